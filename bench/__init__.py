@@ -1,0 +1,1 @@
+"""Leveret beside its peers. Run ``python -m bench --help``."""

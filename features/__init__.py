@@ -1,0 +1,1 @@
+"""Bytes and objects to hashed sparse batches."""

@@ -1,0 +1,84 @@
+"""The one batch type, which every reader makes and every learner takes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.kernels import Array
+
+#: What a row says besides its features.
+LABEL = np.dtype(
+    [
+        ("target", "f4"),  # A number, a class position or a candidate's cost; NaN if unlabeled.
+        ("importance", "f4"),
+        ("initial", "f4"),  # Added to the score.
+        ("action", "u4"),  # The id that an LDF line gives its candidate.
+        ("cost_start", "i4"),  # The row's span of `Batch.costs`.
+        ("cost_end", "i4"),
+        ("text_start", "i4"),  # Where the row's line, and its tag, lie in the text it came from.
+        ("tag_start", "i4"),
+        ("tag_end", "i4"),
+        ("line", "i4"),  # Lines before this one in that text.
+        ("is_shared", "?"),  # The row's features belong to every other row of its group.
+    ],
+    align=True,
+)
+#: One entry of a cost list. The cost is NaN where a class is listed without one.
+COST = np.dtype([("label", "i4"), ("cost", "f4")], align=True)
+#: Consecutive features of one namespace; a run starts where the one before it ends.
+RUN = np.dtype([("end", "i8"), ("namespace", "u1")], align=True)
+
+
+class Batch(NamedTuple):
+    """Rows of hashed features, in groups.
+
+    Row ``r`` has the features ``row_offsets[r]:row_offsets[r + 1]``, and group ``g`` the rows
+    ``group_offsets[g]:group_offsets[g + 1]``. An ordinary example is a group of one row; an LDF
+    example or an n-best list has a row for each candidate.
+    """
+
+    hashes: Array  # uint32
+    values: Array  # float32
+    row_offsets: Array  # int64
+    group_offsets: Array  # int64
+    labels: Array  # LABEL, one per row
+    costs: Array  # COST
+    runs: Array  # RUN
+    run_offsets: Array  # int64, each row's span of `runs`; empty if rows are one namespace each
+
+    @classmethod
+    def of(
+        cls,
+        hashes: Any,
+        values: Any,
+        row_offsets: Any,
+        group_offsets: Any = None,
+        targets: Any = None,
+    ) -> Batch:
+        """A batch without namespaces. Arrays that have the right type are not copied."""
+        rows = len(row_offsets) - 1
+        labels = np.zeros(rows, LABEL)
+        labels["target"] = np.nan if targets is None else targets
+        labels["importance"] = 1
+        return cls(
+            np.ascontiguousarray(hashes, np.uint32),
+            np.ascontiguousarray(values, np.float32),
+            np.ascontiguousarray(row_offsets, np.int64),
+            np.ascontiguousarray(
+                np.arange(rows + 1) if group_offsets is None else group_offsets, np.int64
+            ),
+            labels,
+            np.empty(0, COST),
+            np.empty(0, RUN),
+            np.empty(0, np.int64),
+        )
+
+    @property
+    def row_count(self) -> int:
+        return len(self.row_offsets) - 1
+
+    @property
+    def group_count(self) -> int:
+        return len(self.group_offsets) - 1

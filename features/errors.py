@@ -1,0 +1,20 @@
+"""The one error that bad input raises."""
+
+from __future__ import annotations
+
+import os
+
+
+class InputError(ValueError):
+    """Input that Leveret refuses. It prints as ``FILE:LINE: cause``, leaving out what is unknown."""
+
+    def __init__(
+        self, cause: str, source: str | os.PathLike[str] | None = None, line: int | None = None
+    ) -> None:
+        super().__init__(cause, source, line)
+        self.cause, self.source, self.line = cause, source, line
+
+    def __str__(self) -> str:
+        source = "<stdin>" if self.source == "-" else self.source
+        place = ":".join(str(part) for part in (source, self.line) if part is not None)
+        return f"{place}: {self.cause}" if place else self.cause

@@ -1,0 +1,94 @@
+"""Opening inputs, compressed or not, and writing outputs that are whole or absent."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from typing import IO, Any, TypeAlias
+
+from features.errors import InputError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+# The first bytes of gzip, bzip2, xz and Zstandard. Plain files skip xopen, a slow import.
+_COMPRESSED_STARTS = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+
+
+@contextlib.contextmanager
+def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
+    """Open a file, or standard input for ``-``, as decompressed bytes."""
+    with contextlib.ExitStack() as stack:
+        try:
+            target = sys.stdin.fileno() if path == "-" else path
+            file: Any = stack.enter_context(open(target, "rb", closefd=path != "-"))
+        except OSError as error:
+            raise InputError(error.strerror or str(error), path) from None
+        if file.peek(8).startswith(_COMPRESSED_STARTS):
+            from xopen import xopen
+
+            unpacked = stack.enter_context(xopen(file, "rb", threads=0))
+            file = io.BufferedReader(_Decompressed(unpacked, path))
+        yield file
+
+
+class _Decompressed(io.RawIOBase):
+    """Reports a cut or damaged archive as bad input; each codec has errors of its own."""
+
+    def __init__(self, unpacked: Any, path: FilePath) -> None:
+        self._unpacked, self._path = unpacked, path
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self._unpacked.readinto(buffer))
+        except Exception as error:
+            cause = f"the compressed data is cut short or damaged ({error})"
+            raise InputError(cause, self._path) from None
+
+
+def read_lines(path: FilePath) -> Iterator[str]:
+    """The lines of a UTF-8 file, without their line ends or a byte order mark."""
+    with open_input(path) as file:
+        for number, line in enumerate(file, 1):
+            try:
+                yield line.rstrip(b"\r\n").decode("utf-8-sig")
+            except UnicodeDecodeError:
+                raise InputError("the text is not UTF-8", path, number) from None
+
+
+@contextlib.contextmanager
+def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
+    """Write a file that replaces ``path`` only if the block ends without an error.
+
+    Pipes, devices and the standard streams cannot be replaced, and are written directly.
+    """
+    if descriptor := {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}.get(os.fspath(path)):
+        with open(descriptor, "wb", closefd=False) as stream:
+            yield stream
+        return
+    existing = os.stat(path) if os.path.exists(path) else None
+    if existing and not stat.S_ISREG(existing.st_mode):
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    target = os.path.realpath(path)
+    draft = os.path.join(os.path.dirname(target), f".leveret-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if existing:
+                os.chmod(draft, stat.S_IMODE(existing.st_mode))
+            yield file
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename in (draft, None) and not isinstance(error, BrokenPipeError):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(draft)

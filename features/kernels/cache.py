@@ -1,0 +1,181 @@
+"""Keeps compiled kernels as object files, and loads them without importing Numba.
+
+A file's name is a digest of everything that shapes its code, so a stale one is never found.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import importlib.util
+import os
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.files import atomic_output
+
+JIT_MARK = "callable_from_kernels"
+
+_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_RESULT_TYPES = {b"i": ctypes.c_int64, b"f": ctypes.c_double}
+_DIGEST_SIZE = 32
+_lock = threading.RLock()
+
+#: Called before a kernel is compiled. The commands use it to explain the wait.
+on_compile: list[Callable[[], None]] = []
+
+
+class Entry(NamedTuple):
+    machine_code: Callable[..., int]
+    result_type: Any
+
+
+def cache_folder() -> str:
+    """Where object files are kept: outside the installation, which may be read-only."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.environ.get("LEVERET_CACHE_DIR") or os.path.join(user_cache, "leveret")
+
+
+def load_entry(function: Callable[..., Any], layout: Hashable) -> Entry:
+    """Machine code for ``function`` on arguments of the given layout, compiled if need be."""
+    import llvmlite.binding as llvm
+
+    with _lock:
+        helpers: dict[Any, None] = {}
+        checked = os.environ.get("LEVERET_BOUNDSCHECK") == "1"
+        facts = [*_toolchain(), checked, *_layout_facts(layout), *_code_facts(function, helpers)]
+        symbol = f"{function.__name__}_{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"
+        path = os.path.join(cache_folder(), symbol + ".o")
+        compiled = _read_verified(path)
+        if compiled is None:
+            for announce in on_compile:
+                announce()
+            from features.kernels.compiler import compile_kernel
+
+            compiled = compile_kernel(function, layout, helpers, symbol, _machine(), checked)
+            _write_if_possible(path, compiled)
+        engine = _engine()
+        if not engine.get_function_address(symbol):
+            engine.add_object_file(llvm.ObjectFileRef.from_data(compiled[1:]))
+            engine.finalize_object()
+        return Entry(_PROTOTYPE(engine.get_function_address(symbol)), _RESULT_TYPES[compiled[:1]])
+
+
+def _read_verified(path: str) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            digest, compiled = file.read(_DIGEST_SIZE), file.read()
+    except OSError:
+        return None
+    return compiled if hashlib.sha256(compiled).digest() == digest else None
+
+
+def _write_if_possible(path: str, compiled: bytes) -> None:
+    with contextlib.suppress(OSError):  # Without a writable folder, each process compiles.
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        with atomic_output(path) as file:
+            file.write(hashlib.sha256(compiled).digest() + compiled)
+
+
+@functools.cache
+def _processor() -> tuple[str, str]:
+    """The processor's name and features: the host's, unless ``LEVERET_CPU`` names another."""
+    import llvmlite.binding as llvm
+
+    if name := os.environ.get("LEVERET_CPU"):
+        return name, ""
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _machine() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    name, features = _processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu=name, features=features, opt=3, jit=True)
+
+
+@functools.cache
+def _engine() -> Any:
+    import llvmlite.binding as llvm
+
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+
+
+@functools.cache
+def _toolchain() -> list[object]:
+    import llvmlite
+
+    numba_spec = importlib.util.find_spec("numba")
+    assert numba_spec is not None and numba_spec.origin is not None
+    here = os.path.dirname(__file__)
+    sources = [os.path.join(here, name) for name in os.listdir(here) if name.endswith(".py")]
+    sources.append(os.path.join(os.path.dirname(numba_spec.origin), "_version.py"))
+    digest = hashlib.sha256()
+    for path in sorted(sources, key=os.path.basename):
+        with open(path, "rb") as file:
+            digest.update(file.read())
+    return [digest.digest(), sys.version, np.__version__, llvmlite.__version__, _processor()]
+
+
+def _layout_facts(layout: Any) -> Iterator[object]:
+    if layout[0] == "tuple":
+        yield getattr(layout[1], "_fields", len(layout[2]))
+        for item in layout[2]:
+            yield from _layout_facts(item)
+    else:
+        yield layout[0], getattr(layout[1], "descr", layout[1]), layout[2:]
+
+
+def _code_facts(value: Any, helpers: dict[Any, None]) -> Iterator[object]:
+    """Describe a value that a kernel uses, and all that it uses in turn, from any module.
+
+    Numba freezes globals into the code, so they count too. Collects the functions in ``helpers``.
+    """
+    if isinstance(value, FunctionType):
+        yield value.__qualname__
+        if value not in helpers and (not helpers or JIT_MARK in value.__dict__):
+            helpers[value] = None
+            yield value.__defaults__
+            for cell in value.__closure__ or ():
+                yield from _code_facts(cell.cell_contents, helpers)
+            yield from _body_facts(value.__code__, value.__globals__, helpers)
+    elif isinstance(value, np.ndarray):
+        yield value.dtype.descr, value.shape, value.tobytes()
+    elif isinstance(value, type):
+        members = getattr(value, "__members__", None)
+        yield value.__qualname__, getattr(value, "_fields", None), members and dict(members)
+    elif isinstance(value, tuple):
+        yield getattr(value, "_fields", len(value))
+        for item in value:
+            yield from _code_facts(item, helpers)
+    else:
+        yield getattr(value, "__name__", value)
+
+
+def _body_facts(
+    code: CodeType, scope: dict[str, Any], helpers: dict[Any, None]
+) -> Iterator[object]:
+    yield code.co_code, code.co_names, code.co_varnames
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _body_facts(constant, scope, helpers)
+        else:
+            yield constant
+    used = [scope[name] for name in code.co_names if name in scope]
+    modules_seen = {np}
+    for value in used:  # Grows while it is walked: `module.name` uses the module's global.
+        if not isinstance(value, ModuleType):
+            yield from _code_facts(value, helpers)
+        elif value not in modules_seen:
+            modules_seen.add(value)
+            used += [vars(value)[name] for name in code.co_names if name in vars(value)]

@@ -1,0 +1,85 @@
+"""Operations that kernels need and Numba lacks: short vectors, prefetching, bit counts.
+
+These are declarations. They run only inside kernels; `lowering` gives each its machine code.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+#: A `Lanes` value inside a kernel. Arithmetic, bit and comparison operators work lane by lane,
+#: keep the element type, and accept a scalar on either side.
+Vector: TypeAlias = Any
+_Array: TypeAlias = np.ndarray[Any, Any]
+
+
+class Lanes:
+    """A vector of ``width`` zeros. A function that takes one compiles to any width."""
+
+    def __init__(self, dtype: type[np.generic], width: int) -> None:
+        self.dtype = np.dtype(dtype)
+        self.width = width
+
+    def __repr__(self) -> str:
+        return f"Lanes({self.dtype.str}, {self.width})"
+
+
+def _only_in_kernels() -> Any:
+    raise TypeError("this function can only be called from a kernel")
+
+
+def lane_count(vector: Vector) -> int:
+    """The width of a vector, as a compile-time constant."""
+    return _only_in_kernels()
+
+
+def load(array: _Array, start: Any, like: Vector) -> Vector:
+    """Read a vector of the type of ``like`` from the memory at ``array[start]``, unaligned."""
+    return _only_in_kernels()
+
+
+def store(array: _Array, start: Any, vector: Vector) -> None:
+    """Write a vector to the memory at ``array[start]``, unaligned."""
+    _only_in_kernels()
+
+
+def gather_words(text: _Array, starts: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    """For each lane, the four little-endian 32-bit words at ``text[start:start + 16]``."""
+    return _only_in_kernels()
+
+
+def first_lane(vector: Vector) -> Any:
+    """Lane 0, as a scalar."""
+    return _only_in_kernels()
+
+
+def where(mask: Vector, chosen: Vector, otherwise: Vector) -> Vector:
+    """Lane by lane, ``chosen if mask else otherwise``. One of the two may be a scalar."""
+    return _only_in_kernels()
+
+
+def lane_bits(mask: Vector) -> np.uint64:
+    """A comparison's result as an integer, with lane 0 in the lowest bit."""
+    return _only_in_kernels()
+
+
+def sqrt(vector: Vector) -> Vector:
+    """Correctly rounded square roots."""
+    return _only_in_kernels()
+
+
+def prefetch(array: _Array, index: Any) -> None:
+    """Start fetching ``array[index]`` into the cache. Any index is harmless."""
+    _only_in_kernels()
+
+
+def trailing_zeros(bits: np.uint64) -> int:
+    """The position of the lowest set bit; 64 if there is none."""
+    return _only_in_kernels()
+
+
+def count_ones(bits: np.uint64) -> int:
+    """The number of set bits."""
+    return _only_in_kernels()

@@ -1,0 +1,71 @@
+"""Work ahead on threads, and hand the results over in order."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_END = object()
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
+    """Like `map`, with ``threads`` threads taking items and staying a few results ahead.
+
+    A result is yielded as soon as it is ready, even while the next item blocks on a pipe, and an
+    error is raised at its place in the order. With 0 threads the caller does the work.
+    """
+    if threads == 0:
+        yield from map(function, items)
+        return
+    source, taking = iter(items), threading.Lock()
+    room, finished = threading.Semaphore(2 * threads), threading.Condition()
+    outcomes: dict[int, tuple[Any, BaseException | None]] = {}
+    taken, stopped = 0, False
+
+    def work() -> None:
+        nonlocal taken, stopped
+        while room.acquire() and not stopped:
+            outcome: tuple[Any, BaseException | None]
+            try:
+                with taking:
+                    position, taken = taken, taken + 1
+                    item: Any = next(source, _END)
+                outcome = (_END if item is _END else function(item), None)
+            except BaseException as error:
+                outcome = (_END, error)
+            with finished:
+                outcomes[position] = outcome
+                finished.notify()
+            if outcome[0] is _END:
+                return
+
+    for _ in range(threads):  # Daemons, because one may wait on a pipe for ever.
+        threading.Thread(target=work, daemon=True).start()
+    try:
+        position = 0
+        while True:
+            with finished:
+                while position not in outcomes:
+                    finished.wait()
+                result, error = outcomes.pop(position)
+            if error is not None:
+                raise error
+            if result is _END:
+                return
+            yield result
+            room.release()
+            position += 1
+    finally:
+        stopped = True
+        room.release(threads)

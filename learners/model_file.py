@@ -1,0 +1,114 @@
+"""The one model container: JSON settings and named arrays under a checksum. It holds no pickle.
+
+The layout, little-endian: the magic bytes; u32 format version; u32 header size; u64 file size;
+the JSON header; each array, padded to a multiple of 64 bytes; u32 CRC-32 of all that.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import struct
+import zlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath, atomic_output, open_input
+from features.kernels import Array
+
+MAGIC = b"LEVERET\0"
+FORMAT_VERSION = 1
+
+_PREFIX = struct.Struct("<8sIIQ")
+_CHECKSUM = struct.Struct("<I")
+_ALIGNMENT = 64
+
+
+class StoredModel(NamedTuple):
+    """A model as it is stored. ``parts`` are the models that it carries, such as a tagger."""
+
+    kind: str
+    settings: dict[str, Any]
+    arrays: dict[str, Array]
+    parts: dict[str, StoredModel] = {}  # noqa: RUF012 (never changed in place)
+
+
+def write_model(path: FilePath, model: StoredModel) -> None:
+    """Save a model atomically: a failure leaves any older file whole."""
+    arrays: list[Array] = []
+    header = json.dumps(_describe(model, arrays)).encode()
+    header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
+    pieces: list[Any] = [header]
+    for array in arrays:
+        pieces += [array.reshape(-1).view(np.uint8), bytes(-array.nbytes % _ALIGNMENT)]
+    size = _PREFIX.size + sum(map(len, pieces)) + _CHECKSUM.size
+    checksum = 0
+    with atomic_output(path) as file:
+        for piece in (_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header), size), *pieces):
+            checksum = zlib.crc32(piece, checksum)
+            file.write(piece)
+        file.write(_CHECKSUM.pack(checksum))
+
+
+def read_model(path: FilePath, kind: str | None = None) -> StoredModel:
+    """Load a model, refusing one that is cut, altered, newer, or not of the given kind."""
+    with open_input(path) as file:
+        return parse_model(file.read(), path, kind)
+
+
+def parse_model(content: bytes, path: FilePath, kind: str | None = None) -> StoredModel:
+    """As `read_model`, from the file's bytes. The arrays are read-only views of them."""
+    if not content.startswith(MAGIC):
+        raise InputError("this is not a Leveret model", path)
+    if len(content) < _PREFIX.size:
+        raise InputError("the model is cut short inside its header", path)
+    _, version, header_size, size = _PREFIX.unpack_from(content)
+    if version > FORMAT_VERSION:
+        cause = f"the model has format {version}, and this Leveret reads up to {FORMAT_VERSION}"
+        raise InputError(f"{cause}: upgrade Leveret", path)
+    if len(content) < size:
+        raise InputError(f"the model is cut short: {len(content)} of {size} bytes", path)
+    body = memoryview(content)[: -_CHECKSUM.size]
+    if _CHECKSUM.pack(zlib.crc32(body)) != content[-_CHECKSUM.size :]:
+        raise InputError("the model was altered or damaged: its checksum is wrong", path)
+    try:
+        header_end = _PREFIX.size + header_size
+        model = _rebuild(json.loads(content[_PREFIX.size : header_end]), body[header_end:])
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+        raise InputError(f"the model's header is malformed ({error})", path) from None
+    if kind is not None and model.kind != kind:
+        raise InputError(f"this is a model of kind '{model.kind}', where '{kind}' is needed", path)
+    return model
+
+
+def _describe(model: StoredModel, arrays: list[Array]) -> dict[str, Any]:
+    places = {}
+    for name, array in model.arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"array '{name}' is not numeric; see pack_strings")
+        offset = sum(earlier.nbytes + -earlier.nbytes % _ALIGNMENT for earlier in arrays)
+        places[name] = {"dtype": array.dtype.str, "shape": array.shape, "offset": offset}
+        arrays.append(np.ascontiguousarray(array))
+    parts = {name: _describe(part, arrays) for name, part in model.parts.items()}
+    return {"kind": model.kind, "settings": model.settings, "arrays": places, "parts": parts}
+
+
+def _rebuild(header: dict[str, Any], payload: memoryview) -> StoredModel:
+    arrays = {}
+    for name, place in header["arrays"].items():
+        flat = np.frombuffer(payload, place["dtype"], math.prod(place["shape"]), place["offset"])
+        arrays[name] = flat.reshape(place["shape"])
+    parts = {name: _rebuild(part, payload) for name, part in header["parts"].items()}
+    return StoredModel(header["kind"], header["settings"], arrays, parts)
+
+
+def pack_strings(strings: Iterable[str]) -> Array:
+    """Strings without line breaks, such as a vocabulary, as an array to store."""
+    return np.frombuffer("".join(f"{string}\n" for string in strings).encode(), np.uint8)
+
+
+def unpack_strings(packed: Array) -> list[str]:
+    return packed.tobytes().decode().split("\n")[:-1]

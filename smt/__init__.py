@@ -1,0 +1,14 @@
+"""Reranking, tagging, parsing and inflection for machine translation."""
+
+from features.lazy import lazy_exports
+
+_HOMES = {
+    "read_nbest": "nbest",
+    "Reranker": "rerank.reranker",
+    "Tagger": "tagging.tagger",
+    "Parser": "parsing.parser",
+    "Inflector": "inflection.inflector",
+    "PostEditor": "inflection.posteditor",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_exports(__name__, _HOMES)

@@ -1,0 +1,47 @@
+"""The ``leveret-smt`` command. Each subcommand is a module here, imported only when it is named.
+
+Such a module has ``configure(parser)``, which adds the arguments and sets ``run`` to a function
+of them. It imports NumPy and the rest inside that function, so that ``--help`` is quick.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import sys
+from typing import NoReturn
+
+from learners.console import announce_compiling, run_command
+
+COMMANDS = {
+    "demo": "train and apply a reranker on a small synthetic sample",
+    "score": "score translations against references",
+    "oracle": "pick the best hypothesis of each list, given the references",
+    "rerank": "train or apply a reranker of n-best lists",
+    "ablate": "compare the reranker's feature sets",
+    "tagger": "train, apply or evaluate a tagger",
+    "parser": "train, apply or evaluate a dependency parser",
+    "inflect": "choose Polish word forms from lemmas",
+    "postedit": "repair the inflection of Polish translations",
+}
+
+
+def _run() -> None:
+    parser = argparse.ArgumentParser(
+        prog="leveret-smt", description="Rerank, repair and score machine translation."
+    )
+    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subcommands.add_parser(name, help=summary, description=summary)
+        if sys.argv[1:2] == [name]:
+            importlib.import_module(f"smt.cli.{name}").configure(subparser)
+    arguments = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    announce_compiling()
+    arguments.run(arguments)
+
+
+def main() -> NoReturn:
+    run_command(_run)

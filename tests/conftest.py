@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SHARED_DATA = ROOT.parent / "shared" / "data"
+
+# The whole suite runs on bounds-checked kernels, unless the caller asks otherwise.
+os.environ.setdefault("LEVERET_BOUNDSCHECK", "1")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs the real data in ../shared/data, which cannot be redistributed")
+    return SHARED_DATA
+
+
+def _command(module):
+    def run(*args, stdin=None, cwd=None, env=None, status=0):
+        """Run the command in a process of its own, and check its exit status."""
+        result = subprocess.run(
+            [sys.executable, "-m", module, *map(str, args)],
+            input=stdin or "",
+            cwd=cwd,
+            env={**os.environ, "PYTHONPATH": str(ROOT), **(env or {})},
+            capture_output=True,
+            text=True,
+        )
+        assert result.returncode == status, result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def leveret():
+    return _command("learners")
+
+
+@pytest.fixture(scope="session")
+def leveret_smt():
+    return _command("smt")
