@@ -6,7 +6,7 @@ import os
 
 
 class InputError(ValueError):
-    """Input that Leveret refuses. It prints as ``FILE:LINE: cause``, leaving out what is unknown."""
+    """Input that Leveret refuses. It prints as ``FILE:LINE: cause``, as far as known."""
 
     def __init__(
         self, cause: str, source: str | os.PathLike[str] | None = None, line: int | None = None

@@ -204,8 +204,11 @@ def _gather_words(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         parts.append(builder.load(address, align=1))
     while len(parts) > 1:
         joined = range(2 * parts[0].type.count)
-        parts = [_shuffle(builder, *parts[at : at + 2], joined) for at in range(0, len(parts), 2)]
-    columns = [_shuffle(builder, *parts * 2, range(word, 4 * starts.width, 4)) for word in range(4)]
+        parts = [_shuffle(builder, low, high, joined) for low, high in zip(parts[::2], parts[1::2])]
+    (words,) = parts
+    columns = [
+        _shuffle(builder, words, words, range(word, 4 * starts.width, 4)) for word in range(4)
+    ]
     return context.make_tuple(builder, signature.return_type, columns)
 
 

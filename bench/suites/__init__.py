@@ -1,0 +1,1 @@
+"""Each module here has ``workloads(setting)``, which yields what to time."""

@@ -1,0 +1,88 @@
+"""Times a whole process beside its peer's, in alternating runs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+LEVERET = (sys.executable, "-m", "learners")
+LEVERET_SMT = (sys.executable, "-m", "smt")
+VW = (sys.executable, "-m", "vowpalwabbit")
+
+Command = Sequence[str | Path]
+
+
+class Setting(NamedTuple):
+    folder: Path  # For generated inputs and for outputs.
+    scale: float  # 1 is the large size; the small one is 0.02, and the huge one 10.
+    data: Path | None  # A folder of real data. Without it, suites generate theirs.
+
+
+class Run(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_megabytes: float
+    output: str  # The end of standard output, then of standard error.
+
+
+class Workload(NamedTuple):
+    name: str
+    ours: Command
+    peer: Command | None = None
+    peer_name: str = "VW"
+    items: int = 0  # How many of `unit` a run handles, for a rate.
+    unit: str = ""
+    #: Given our run and the peer's, says how their answers differ, or returns None.
+    disagreement: Callable[[Run, Run], str | None] | None = None
+    stdin: Path | None = None  # Piped to both.
+
+
+def run_once(command: Command, stdin: Path | None = None) -> Run:
+    with contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(2)]
+        start = time.perf_counter()
+        feeder = stdin and stack.enter_context(
+            subprocess.Popen(["cat", stdin], stdout=subprocess.PIPE)
+        )
+        source = feeder.stdout if feeder else subprocess.DEVNULL
+        process = subprocess.Popen(command, stdin=source, stdout=streams[0], stderr=streams[1])
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        output = ""
+        for stream in streams:
+            stream.seek(max(0, stream.tell() - 4096))
+            output += stream.read().decode(errors="replace")
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{output}")
+    peak_unit = 1 if sys.platform == "darwin" else 1024
+    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * peak_unit / 1e6, output)
+
+
+def compare(workload: Workload, repeats: int) -> list[Run]:
+    """Median runs: ours, then the peer's if there is one. Answers must agree first."""
+    commands = [command for command in (workload.ours, workload.peer) if command]
+    run_once(workload.ours, workload.stdin)  # Compiles the kernels and warms the file cache.
+    rounds: list[list[Run]] = []
+    for _ in range(repeats):
+        rounds.append([run_once(command, workload.stdin) for command in commands])
+        if workload.disagreement and (difference := workload.disagreement(*rounds[-1])):
+            raise RuntimeError(f"{workload.name}: {difference}")
+    return [_median(runs) for runs in zip(*rounds)]
+
+
+def _median(runs: Sequence[Run]) -> Run:
+    return Run(
+        statistics.median(run.seconds for run in runs),
+        statistics.median(run.cpu_seconds for run in runs),
+        statistics.median(run.peak_megabytes for run in runs),
+        runs[-1].output,
+    )
