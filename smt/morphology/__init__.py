@@ -1,0 +1,28 @@
+"""Polish morphology: the dictionary, positional tags and agreement.
+
+Only `Dictionary` needs morfeusz2; tags and agreement work without it.
+"""
+
+from smt.morphology.bits import CASE, GENDER, NUMBER, PERSON, agreement, grammar, grammar_table
+from smt.morphology.dictionary import Analysis, Dictionary, Form, Segment
+from smt.morphology.tags import CATEGORIES, GLUE, Tag, convert_tag, detect_tagset, parse_tag
+
+__all__ = [
+    "CASE",
+    "CATEGORIES",
+    "GENDER",
+    "GLUE",
+    "NUMBER",
+    "PERSON",
+    "Analysis",
+    "Dictionary",
+    "Form",
+    "Segment",
+    "Tag",
+    "agreement",
+    "convert_tag",
+    "detect_tagset",
+    "grammar",
+    "grammar_table",
+    "parse_tag",
+]

@@ -1,0 +1,154 @@
+"""The one wrapper of Morfeusz, which analyses and generates Polish words."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from features.errors import InputError
+from smt.morphology.tags import GLUE, TAGSETS, expand_tag
+
+#: Longer words are unknown without a look: Morfeusz's time grows faster than their length.
+LONGEST_WORD = 64
+_LONGEST_ABBREVIATION = 7
+# Morfeusz splits at spaces, stops at a NUL, and complains on stderr about U+FFFD.
+_LOOKED_UP = re.compile(rf"[^\s\x00-\x1f\u180e\u200b\u2060\ud800-\udfff\ufffd]{{1,{LONGEST_WORD}}}")
+_CLITIC_CLASSES = ("aglt", "part", "qub", "ppron3")
+
+
+class Analysis(NamedTuple):
+    lemma: str  # Without the suffix that tells homonyms apart.
+    tag: str
+    qualifiers: str = ""  # Such as ``daw.`` (archaic) or ``pot.`` (colloquial).
+    name: str = ""  # Such as ``nazwisko`` (surname) or ``nazwa_pospolita`` (common noun).
+
+
+class Segment(NamedTuple):
+    """A word, or a part of one that corpora treat as a token."""
+
+    text: str
+    analyses: tuple[Analysis, ...]
+
+
+class Form(NamedTuple):
+    """A cell of a paradigm. A form that serves several tags has them all."""
+
+    text: str
+    tags: tuple[str, ...]
+    qualifiers: str
+    homonym: str  # Morfeusz's whole lemma, such as ``zamek:Sm3~a``.
+
+
+@functools.cache
+def _morfeusz(generate: bool) -> Any:
+    try:
+        import morfeusz2
+    except ImportError:
+        raise InputError(
+            "Polish needs the morfeusz2 package, which is not installed: run "
+            "'pip install morfeusz2' (it has wheels for x86-64 Linux, macOS and Windows)"
+        ) from None
+    return morfeusz2.Morfeusz(analyse=not generate, generate=generate)
+
+
+def _bare(lemma: str) -> str:
+    """A lemma as corpora write it. A colon and an underscore are themselves lemmas."""
+    return lemma[0] + lemma[1:].partition(":")[0].replace("_", " ")
+
+
+class Dictionary:
+    """The SGJP dictionary, with tags in the ``"nkjp"`` or the ``"morfeusz"`` tagset.
+
+    A look-up takes tens of microseconds and is not remembered: make one for each distinct word.
+    Use a dictionary from one thread at a time. Unknown words have no analyses and no forms.
+
+    >>> polish = Dictionary("nkjp")
+    >>> [analysis[:2] for analysis in polish.analyses("informację")]
+    [('informacja', 'subst:sg:acc:f')]
+    >>> [[segment.text for segment in way] for way in polish.segmentations("miałem")]
+    [['miałem'], ['miał', 'em']]
+    """
+
+    def __init__(self, tagset: str = "nkjp") -> None:
+        if tagset not in TAGSETS:
+            raise InputError(f"the tagset is '{tagset}', not one of {', '.join(TAGSETS)}")
+        self.tagset = tagset
+
+    def segmentations(self, word: str) -> list[tuple[Segment, ...]]:
+        """The ways to read a word as a stem and its clitics, the unsplit way first.
+
+        Hyphens and other punctuation are not split off: that is a tokenizer's job.
+        """
+        word = unicodedata.normalize("NFC", word)
+        if not _LOOKED_UP.fullmatch(word):
+            return []
+        # Most abbreviations are known only before a full stop, which is a token of its own.
+        stop = "." if len(word) <= _LONGEST_ABBREVIATION and word.isalpha() else ""
+        edges: dict[tuple[int, int, str], list[Analysis]] = {}
+        for start, end, (text, lemma, tags, names, labels) in _morfeusz(False).analyse(word + stop):
+            if tags != "ign" and (text != stop or not start):
+                rest = (",".join(labels), ",".join(names))
+                lemma = _bare(lemma)
+                edges.setdefault((start, end, text), []).extend(
+                    [Analysis(lemma, tag, *rest) for tag in expand_tag(tags, self.tagset)]
+                )
+        return sorted(_paths(edges, 0, word), key=len)
+
+    def analyses(self, word: str, glued: bool = True) -> list[Analysis]:
+        """The analyses of a whole word, each lemma and tag once.
+
+        With ``glued``, words that corpora split have their stem's lemma and their parts' tags:
+
+        >>> [analysis[:2] for analysis in Dictionary().analyses("chciałabym")]
+        [('chcieć', 'praet:sg:f:imperf+qub+aglt:sg:pri:imperf:nwok')]
+        """
+        found: dict[tuple[str, str], Analysis] = {}
+        for stem, *clitics in self.segmentations(word):
+            if clitics and not glued:
+                break
+            for endings in itertools.product(*(clitic.analyses for clitic in clitics)):
+                suffix = "".join([GLUE + ending.tag for ending in endings])
+                for analysis in stem.analyses:
+                    if suffix:
+                        analysis = analysis._replace(tag=analysis.tag + suffix)
+                    key = analysis[:2]
+                    if key not in found or not analysis.qualifiers:
+                        found[key] = analysis
+        return list(found.values())
+
+    def paradigm(self, lemma: str) -> list[Form]:
+        """The forms of a lemma and of its homonyms, as corpora split them. Case matters.
+
+        >>> [form.text for form in Dictionary().paradigm("kot") if "subst:pl:inst:m2" in form.tags]
+        ['kotami']
+        """
+        lemma = unicodedata.normalize("NFC", lemma)
+        if not _LOOKED_UP.fullmatch(lemma):
+            return []
+        return [
+            Form(text, expand_tag(tags, self.tagset), ",".join(labels), homonym)
+            for text, homonym, tags, _, labels in _morfeusz(True).generate(lemma)
+            if tags != "ign" and _bare(homonym) == lemma
+        ]
+
+
+def _paths(
+    edges: dict[tuple[int, int, str], list[Analysis]], node: int, rest: str
+) -> Iterator[tuple[Segment, ...]]:
+    """The paths from a node of Morfeusz's graph that spell ``rest``, with only clitics inside."""
+    for (start, end, text), analyses in edges.items():
+        if start != node or not rest.startswith(text):
+            continue
+        if node:
+            analyses = [each for each in analyses if each.tag.startswith(_CLITIC_CLASSES)]
+        if not analyses or (text != rest and not text.isalpha()):
+            continue
+        segment = Segment(text, tuple(analyses))
+        if text == rest:
+            yield (segment,)
+        else:
+            yield from ((segment, *tail) for tail in _paths(edges, end, rest[len(text) :]))
