@@ -1,0 +1,16 @@
+"""Learners that rank a group of candidates, given the cost of each."""
+
+from learners.structured.ranking.candidates import Candidates, best_of_groups, score_candidates
+from learners.structured.ranking.listwise import Listwise
+from learners.structured.ranking.mira import Mira
+from learners.structured.ranking.perceptron import Perceptron, perceptron_epoch
+
+__all__ = [
+    "Candidates",
+    "Listwise",
+    "Mira",
+    "Perceptron",
+    "best_of_groups",
+    "perceptron_epoch",
+    "score_candidates",
+]

@@ -1,0 +1,187 @@
+"""Groups of candidates that share parts, and their scores.
+
+A weight table has a power of two of slots for hashed features, then one for each dense feature.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import Array, jit, kernel
+from features.kernels.lanes import prefetch
+
+_PREFETCH_DISTANCE = 32
+_FLOATS_PER_CACHE_LINE = 16
+
+
+class Candidates(NamedTuple):
+    """Candidates in groups. Each is a sum of rows of a batch, its parts, plus dense features.
+
+    Rivals usually differ in few parts, so a part is stored, scored and updated once per group.
+    """
+
+    parts: Batch  # Grouped as the candidates are.
+    members: Array  # int32, the parts of each candidate, counted from the first of its group
+    member_offsets: Array  # int64, each candidate's span of `members`
+    group_offsets: Array  # int64, each group's span of candidates
+    dense: Array  # float32, features by candidates
+    priors: Array  # float32, added to each candidate's score
+    costs: Array  # float32, lower is better
+
+    @classmethod
+    def of(cls, batch: Batch) -> Candidates:
+        """A candidate for each row but the shared ones, which cannot change a ranking."""
+        rows = np.flatnonzero(~batch.labels["is_shared"])
+        group_offsets = np.searchsorted(rows, batch.group_offsets)
+        first_rows = np.repeat(batch.group_offsets[:-1], np.diff(group_offsets))
+        return cls(
+            batch,
+            (rows - first_rows).astype(np.int32),
+            np.arange(len(rows) + 1),
+            group_offsets,
+            np.empty((0, len(rows)), np.float32),
+            batch.labels["initial"][rows],
+            batch.labels["target"][rows],
+        )
+
+    @property
+    def group_count(self) -> int:
+        return len(self.group_offsets) - 1
+
+
+class Scratch(NamedTuple):
+    """Room for the largest group."""
+
+    scores: Array  # float32, per candidate
+    amounts: Array  # float32, per candidate
+    per_part: Array  # float32: the parts' scores, and then how much of each to add
+
+    @classmethod
+    def fitting(cls, candidates: Candidates) -> Scratch:
+        size = np.diff(candidates.group_offsets).max(initial=0)
+        parts = np.diff(candidates.parts.group_offsets).max(initial=0)
+        return cls(*(np.empty(length, np.float32) for length in (size, size, parts)))
+
+
+def checked_order(weights: Array, candidates: Candidates, order: Any = None) -> Array:
+    """The groups to visit, all by default, once it is sure that kernels will stay in bounds."""
+    slots = len(weights) - len(candidates.dense)
+    if slots < 1 or slots & (slots - 1):
+        raise ValueError("a weight table needs a power of two of slots, then the dense weights")
+    if order is None:
+        return np.arange(candidates.group_count)
+    order = np.ascontiguousarray(order, np.int64)
+    if len(order) and not 0 <= order.min() <= order.max() < candidates.group_count:
+        raise IndexError("the order names a group that does not exist")
+    return order
+
+
+@jit
+def first_dense_slot(weights: Array, candidates: Candidates) -> int:
+    return len(weights) - len(candidates.dense)
+
+
+@jit
+def prefetch_group(candidates: Candidates, group: int) -> None:
+    """Shuffled groups defeat the processor's own prefetching."""
+    start, end = candidates.group_offsets[group], candidates.group_offsets[group + 1]
+    for feature in range(len(candidates.dense)):
+        values = candidates.dense[feature]
+        for at in range(start, end + _FLOATS_PER_CACHE_LINE, _FLOATS_PER_CACHE_LINE):
+            prefetch(values, at)
+
+
+@jit
+def score_group(weights: Array, candidates: Candidates, group: int, scratch: Scratch) -> int:
+    """Fill ``scratch.scores``, and return the number of candidates."""
+    parts, scores = candidates.parts, scratch.scores
+    start = candidates.group_offsets[group]
+    size = candidates.group_offsets[group + 1] - start
+    dense_slot = first_dense_slot(weights, candidates)
+    mask, last_feature = dense_slot - 1, len(parts.hashes) - 1
+    for at in range(size):
+        scores[at] = candidates.priors[start + at]
+    for feature in range(len(candidates.dense)):
+        weight, values = weights[dense_slot + feature], candidates.dense[feature]
+        for at in range(size):
+            scores[at] += weight * values[start + at]
+    first_part, end_part = parts.group_offsets[group], parts.group_offsets[group + 1]
+    if first_part == end_part:
+        return size
+    for part in range(first_part, end_part):
+        total = np.float32(0)
+        for at in range(parts.row_offsets[part], parts.row_offsets[part + 1]):
+            prefetch(weights, parts.hashes[min(at + _PREFETCH_DISTANCE, last_feature)] & mask)
+            total += weights[parts.hashes[at] & mask] * parts.values[at]
+        scratch.per_part[part - first_part] = total
+    offsets = candidates.member_offsets
+    for at in range(size):
+        total = np.float32(0)
+        for member in range(offsets[start + at], offsets[start + at + 1]):
+            total += scratch.per_part[candidates.members[member]]
+        scores[at] += total
+    return size
+
+
+@jit
+def clear_parts(candidates: Candidates, group: int, per_part: Array) -> int:
+    """Zero the amount of each of a group's parts, and return their number."""
+    count = candidates.parts.group_offsets[group + 1] - candidates.parts.group_offsets[group]
+    for part in range(count):
+        per_part[part] = 0
+    return count
+
+
+@jit
+def add_to_parts(candidates: Candidates, candidate: int, amount: Any, per_part: Array) -> None:
+    offsets = candidates.member_offsets
+    for member in range(offsets[candidate], offsets[candidate + 1]):
+        per_part[candidates.members[member]] += amount
+
+
+@jit
+def part_features(candidates: Candidates, group: int, part: int, per_part: Array) -> range:
+    """Where a part's features lie; nowhere if its amounts cancelled out."""
+    parts = candidates.parts
+    row = parts.group_offsets[group] + part
+    return range(parts.row_offsets[row], parts.row_offsets[row + (per_part[part] != 0)])
+
+
+@kernel
+def _score_all(weights: Array, candidates: Candidates, scratch: Scratch, scores: Array) -> None:
+    for group in range(len(candidates.group_offsets) - 1):
+        start = candidates.group_offsets[group]
+        for at in range(score_group(weights, candidates, group, scratch)):
+            scores[start + at] = scratch.scores[at]
+
+
+def score_candidates(weights: Array, candidates: Candidates) -> Array:
+    """The score of each candidate under float32 weights; higher is better."""
+    checked_order(weights, candidates)
+    scores = np.empty(len(candidates.priors), np.float32)
+    _score_all(weights, candidates, Scratch.fitting(candidates), scores)
+    return scores
+
+
+@kernel
+def _find_best(scores: Array, group_offsets: Array, best: Array) -> None:
+    for group in range(len(best)):
+        choice = group_offsets[group]
+        for at in range(choice + 1, group_offsets[group + 1]):
+            if scores[at] > scores[choice]:
+                choice = at
+        best[group] = choice
+
+
+def best_of_groups(scores: Array, group_offsets: Array) -> Array:
+    """The position in ``scores`` of each group's highest, the first on a tie. None may be empty.
+
+    >>> best_of_groups(np.array([1.0, 3.0, 2.0, 2.0]), np.array([0, 2, 4])).tolist()
+    [1, 2]
+    """
+    best = np.empty(len(group_offsets) - 1, np.int64)
+    _find_best(np.ascontiguousarray(scores, np.float32), group_offsets, best)
+    return best

@@ -1,0 +1,128 @@
+"""K-best MIRA with hope and fear (Cherry and Foster, 2012), with averaged weights."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.kernels import Array, jit, kernel
+from learners.structured.averaging import AveragedWeights, finish_step
+from learners.structured.ranking.candidates import (
+    Candidates,
+    Scratch,
+    checked_order,
+    first_dense_slot,
+    part_features,
+    prefetch_group,
+    score_group,
+)
+from learners.structured.ranking.perceptron import move_towards, subtract_parts
+
+
+class Metric(NamedTuple):
+    """How good candidates are, where that depends on earlier choices. Both are `jit` functions."""
+
+    #: ``(evidence, start, size, gains)`` fills in the gains of a span of candidates.
+    fill_gains: Callable[..., None]
+    #: ``(evidence, candidate)`` notes the hope of an update.
+    remember: Callable[..., None]
+
+
+@jit
+def _negate_costs(costs: Array, start: int, size: int, gains: Array) -> None:
+    for at in range(size):
+        gains[at] = -costs[start + at]
+
+
+@jit
+def _forget(costs: Array, candidate: int) -> None:
+    pass
+
+
+FIXED_COSTS = Metric(_negate_costs, _forget)
+
+
+@jit
+def _squared_distance(
+    candidates: Candidates, group: int, hope: int, fear: int, per_part: Array, difference: Array
+) -> float:
+    """``difference`` is a weight table of zeros, in which repeated features meet; it stays so."""
+    parts, total = candidates.parts, 0.0
+    mask = first_dense_slot(difference, candidates) - 1
+    part_count = subtract_parts(candidates, group, hope, fear, per_part)
+    for part in range(part_count):
+        for at in part_features(candidates, group, part, per_part):
+            difference[parts.hashes[at] & mask] += per_part[part] * parts.values[at]
+    for part in range(part_count):
+        for at in part_features(candidates, group, part, per_part):
+            total += difference[parts.hashes[at] & mask] ** 2
+            difference[parts.hashes[at] & mask] = 0
+    for feature in range(len(candidates.dense)):
+        total += (candidates.dense[feature, hope] - candidates.dense[feature, fear]) ** 2
+    return total
+
+
+@functools.cache
+def _epoch_kernel(metric: Metric) -> Callable[..., None]:
+    fill_gains, remember = metric
+
+    @kernel
+    def mira_epoch(
+        weights: AveragedWeights,
+        candidates: Candidates,
+        evidence: Any,
+        order: Array,
+        largest_step: float,
+        scratch: Scratch,
+        difference: Array,
+    ) -> None:
+        scores, gains, per_part = scratch
+        for turn in range(len(order)):
+            group = order[turn]
+            prefetch_group(candidates, order[min(turn + 1, len(order) - 1)])
+            start = candidates.group_offsets[group]
+            size = score_group(weights.current, candidates, group, scratch)
+            fill_gains(evidence, start, size, gains)
+            hope = fear = 0
+            highest_hope = highest_fear = np.float32(-np.inf)
+            for at in range(size):
+                if scores[at] + gains[at] > highest_hope:
+                    hope, highest_hope = at, scores[at] + gains[at]
+                if scores[at] - gains[at] > highest_fear:
+                    fear, highest_fear = at, scores[at] - gains[at]
+            if hope != fear and gains[hope] > gains[fear]:
+                loss = gains[hope] - gains[fear] - (scores[hope] - scores[fear])
+                hope, fear = start + hope, start + fear
+                if loss > 0:
+                    distance = _squared_distance(
+                        candidates, group, hope, fear, per_part, difference
+                    )
+                    step = min(largest_step, loss / distance)
+                    move_towards(weights, candidates, group, hope, fear, step, per_part)
+                remember(evidence, hope)
+            finish_step(weights)
+
+    return mira_epoch
+
+
+class Mira:
+    """``step`` is the paper's C, the largest step of one update."""
+
+    def __init__(self, size: int, step: float = 0.01, metric: Metric = FIXED_COSTS) -> None:
+        self.weights, self.step, self.metric = AveragedWeights.zeros(size), step, metric
+        self._difference = np.zeros(size, np.float32)
+
+    def learn(self, candidates: Candidates, order: Any = None, evidence: Any = None) -> None:
+        """``evidence`` goes to the metric; the default metric reads the candidates' costs."""
+        _epoch_kernel(self.metric)(
+            self.weights,
+            candidates,
+            candidates.costs if evidence is None else evidence,
+            checked_order(self.weights.current, candidates, order),
+            float(self.step),
+            Scratch.fitting(candidates),
+            self._difference,
+        )
