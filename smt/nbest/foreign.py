@@ -1,0 +1,86 @@
+"""Sockeye's and fairseq's output, rewritten as Moses' lines."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeAlias
+
+from features.errors import InputError
+from features.files import FilePath
+
+Converter: TypeAlias = Callable[[IO[bytes], FilePath], Iterator[bytes]]
+
+_MOSES_LINE = re.compile(rb"\s*\d+\s*\|\|\|")
+_FAIRSEQ_HYPOTHESIS = re.compile(rb"^H-\d+\t", re.MULTILINE)
+_FAIRSEQ_LINE = re.compile(rb"([HA])-(\d+)\t(.*)")
+_SOCKEYE_ID_ZERO = re.compile(rb'"sentence_id"\s*:\s*0\b')
+
+
+def converter_for(head: bytes) -> Converter | None:
+    """How to rewrite a file that starts so; None if it needs no rewriting."""
+    if _MOSES_LINE.match(head):
+        return None
+    if _FAIRSEQ_HYPOTHESIS.search(head):
+        return _from_fairseq
+    return _from_sockeye if head.lstrip().startswith(b"{") else None
+
+
+def _moses_line(sentence: int, words: bytes, scores: list[float]) -> bytes:
+    if not all(map(math.isfinite, scores)):
+        raise ValueError("a score is not finite")
+    words = words.replace(b"|", b"&#124;").replace(b"\n", b" ")
+    numbers = " ".join(map(repr, scores)).encode()
+    return b"%d ||| %s ||| Score= %s ||| %r" % (sentence, words, numbers, scores[0])
+
+
+def _from_fairseq(file: IO[bytes], path: FilePath) -> Iterator[bytes]:
+    """Each line stays at its number, so that later messages point at the right one."""
+    pending, skipped = b"", 0
+    for number, line in enumerate(file, 1):
+        found = _FAIRSEQ_LINE.match(line.rstrip(b"\r\n"))
+        if found and found[1] == b"H":
+            yield pending + b"\n" * skipped
+            score, _, words = found[3].partition(b"\t")
+            try:
+                pending = _moses_line(int(found[2]), words, [float(score) * math.log(2)])
+            except ValueError:
+                cause = "an H- line of fairseq needs a finite score, a tab and the hypothesis"
+                raise InputError(cause, path, number) from None
+            skipped = 0
+        elif found and pending:
+            pending += b" ||| " + found[3]
+        skipped += 1
+    yield pending + b"\n"
+
+
+def _from_sockeye(file: IO[bytes], path: FilePath) -> Iterator[bytes]:
+    start = file.tell()
+    first_id = 0 if any(map(_SOCKEYE_ID_ZERO.search, file)) else 1  # Sockeye itself counts from 1.
+    file.seek(start)
+    records = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+    for position, (number, line) in enumerate(records):
+        try:
+            record = json.loads(line)
+            sentence = record.get("sentence_id")
+            sentence = sentence - first_id if isinstance(sentence, int) else position
+            for words, costs in _sockeye_hypotheses(record):
+                # An empty input has an infinite cost, and nothing to be ranked against.
+                scores = [-float(cost) if words or math.isfinite(cost) else 0.0 for cost in costs]
+                yield _moses_line(sentence, words.encode(), scores) + b"\n"
+        except KeyError as error:
+            raise InputError(f"this Sockeye record has no {error}", path, number) from None
+        except (ValueError, TypeError, AttributeError, IndexError) as error:
+            raise InputError(f"this is not a Sockeye record ({error})", path, number) from None
+
+
+def _sockeye_hypotheses(record: dict[str, Any]) -> Iterator[tuple[str, list[float]]]:
+    if "translations" not in record:
+        yield record["translation"], [record["score"]]
+        return
+    if len(record["translations"]) != len(record["scores"]):
+        raise ValueError("translations and scores differ in number")
+    for words, costs in zip(record["translations"], record["scores"]):
+        yield words, costs if isinstance(costs, list) else [costs]

@@ -1,0 +1,141 @@
+"""A chunk of whole n-best lists, as flat arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath
+from features.kernels import Array
+from smt.nbest.sentences import Sentences, offsets_of, owners_of
+from smt.nbest.vocabulary import Vocabulary
+
+
+class Hypothesis(NamedTuple):
+    """One entry of a list, for Python code that looks at few."""
+
+    id: int
+    text: str
+    scores: dict[str, list[float]]  # Unlabelled scores are under "".
+    total: float
+    alignment: list[tuple[int, int]] | None  # (source, target) positions
+
+
+class Links(NamedTuple):
+    """Word alignments. Positions count from 0 in the source sentence and in the hypothesis."""
+
+    sources: Array  # int32
+    targets: Array  # int32
+    offsets: Array  # int64, each hypothesis' span of links
+
+
+class Scores(NamedTuple):
+    """The decoder's scores: each hypothesis has labels, and each label one or more values."""
+
+    label_offsets: Array  # int64, each hypothesis' span of labels
+    label_starts: Array  # int32, where in the text each label lies
+    label_lengths: Array  # int32
+    value_offsets: Array  # int32, each label's span of values
+    values: Array  # float32
+
+
+class Origin(NamedTuple):
+    """The lines that a chunk was read from."""
+
+    path: FilePath
+    text: Array  # uint8, padded
+    run_starts: Array  # Where in the text each run of the file's lines starts,
+    run_lines: Array  # and that line's number in the file.
+
+    def error_at(self, place: int, cause: str) -> InputError:
+        run = np.searchsorted(self.run_starts, place, "right") - 1
+        lines_before = np.count_nonzero(self.text[self.run_starts[run] : place] == 10)
+        return InputError(cause, self.path, int(self.run_lines[run] + lines_before))
+
+    def intern(self, vocabulary: Vocabulary, starts: Array, lengths: Array) -> Array:
+        """The ids of spans of the text."""
+        try:
+            return vocabulary.add_spans(self.text, starts, lengths)
+        except UnicodeDecodeError:
+            valid = self.text.tobytes().decode(errors="replace").partition("\ufffd")[0]
+            raise self.error_at(len(valid.encode()), "the text is not UTF-8") from None
+
+
+class Lists(NamedTuple):
+    """List ``l`` has the hypotheses ``offsets[l]:offsets[l + 1]``, at least one, in file order."""
+
+    vocabulary: Vocabulary
+    ids: Array  # int64, each list's sentence, rising; a sentence without a list is left out
+    offsets: Array  # int64
+    hypotheses: Sentences
+    totals: Array  # float64; where the decoder gave none, minus the place in the list
+    scores: Scores
+    links: Links | None  # As read: `checked_links` makes them safe to index with.
+    line_starts: Array  # int64, each hypothesis' place in `origin.text`, and the text's end
+    origin: Origin
+
+    @property
+    def ranks(self) -> Array:
+        """Each hypothesis' place in its list."""
+        return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], np.diff(self.offsets))
+
+    def error(self, hypothesis: int, cause: str) -> InputError:
+        """An error that names the hypothesis' file and line."""
+        return self.origin.error_at(self.line_starts[hypothesis], cause)
+
+    def lines(self, chosen: Array) -> list[bytes]:
+        """The chosen hypotheses' lines as they were read, without their line ends."""
+        text = self.origin.text.tobytes()
+        spans = zip(self.line_starts[chosen].tolist(), self.line_starts[1:][chosen].tolist())
+        return [text[start:end].partition(b"\n")[0].rstrip(b"\r") for start, end in spans]
+
+    def label_ids(self, labels: Vocabulary) -> Array:
+        return self.origin.intern(labels, self.scores.label_starts, self.scores.label_lengths)
+
+    def checked_links(self, sources: Sentences) -> Links:
+        """The links, given each list's source sentence, all of them inside both sentences.
+
+        Neural decoders also link the end of the hypothesis, which is dropped.
+        """
+        if self.links is None:
+            raise self.error(0, "the lists have no word alignments")
+        links = self.links
+        owners = owners_of(links.offsets)
+        source_lengths = np.repeat(sources.lengths, np.diff(self.offsets))[owners]
+        target_lengths = self.hypotheses.lengths[owners]
+        is_inside = (links.sources < source_lengths) & (links.targets < target_lengths)
+        if is_inside.all():
+            return links
+        is_wrong = (links.sources > source_lengths) | (links.targets > target_lengths)
+        for at in np.flatnonzero(is_wrong)[:1]:
+            cause = (
+                f"the link {links.sources[at]}-{links.targets[at]} does not fit a source of "
+                f"{source_lengths[at]} words and a hypothesis of {target_lengths[at]}: "
+                "is the source the one that was decoded?"
+            )
+            raise self.error(owners[at], cause)
+        kept = offsets_of(is_inside)[links.offsets]
+        return Links(links.sources[is_inside], links.targets[is_inside], kept)
+
+    def as_objects(self) -> Iterator[list[Hypothesis]]:
+        labels = Vocabulary(str)
+        names = [labels.words[label] for label in self.label_ids(labels)]
+        texts, scores = self.hypotheses.lines(self.vocabulary), self.scores
+
+        def hypothesis(sentence: int, at: int) -> Hypothesis:
+            named: dict[str, list[float]] = {}
+            for label in range(scores.label_offsets[at], scores.label_offsets[at + 1]):
+                values = scores.values[slice(*scores.value_offsets[label : label + 2])]
+                named.setdefault(names[label], []).extend(float(str(value)) for value in values)
+            alignment = None
+            if (links := self.links) is not None:
+                span = slice(*links.offsets[at : at + 2])
+                alignment = list(zip(links.sources[span].tolist(), links.targets[span].tolist()))
+            total = float(f"{self.totals[at]:.15g}")
+            return Hypothesis(sentence, texts[at], named, total, alignment)
+
+        for sentence, start, end in zip(self.ids.tolist(), self.offsets, self.offsets[1:]):
+            yield [hypothesis(sentence, at) for at in range(start, end)]

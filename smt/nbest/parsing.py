@@ -1,0 +1,219 @@
+"""The kernel that reads lines of Moses' n-best format and of its relatives."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from features.kernels import Array, jit, kernel
+from smt.nbest.layout import Layout
+from smt.nbest.scanning import (
+    BAR,
+    COLON,
+    EQUALS,
+    LINE_FEED,
+    MINUS,
+    SPACE,
+    find_either,
+    is_digit,
+    read_digits,
+    read_number,
+    skip_spaces,
+    token_end,
+)
+
+MAX_WORDS = 2000
+LARGEST_SCORE = 1e15
+
+_FEW_FIELDS, _BAD_SCORE, _NO_VALUE, _BAD_TOTAL, _BAD_LINK, _TOO_LONG, CHANGED = range(1, 8)
+#: Why parsing stopped; ``{}`` is the token at which it did.
+CAUSES = {
+    _FEW_FIELDS: "this line has fewer fields between '|||' than the first lines",
+    _BAD_SCORE: f"'{{}}' among the scores is neither a label nor a number within ±{LARGEST_SCORE:g}",
+    _NO_VALUE: "the label '{}' has no value",
+    _BAD_TOTAL: f"the total score '{{}}' is not one number within ±{LARGEST_SCORE:g}",
+    _BAD_LINK: "'{}' in the word alignment is not a link such as 0-1",
+    _TOO_LONG: f"the hypothesis has more than {MAX_WORDS} words, which is the limit",
+    CHANGED: "the file changed while it was being read",
+}
+_LINES, _WORDS, _LABELS, _VALUES, _LINKS, FAULT = range(6)
+
+
+class Parsed(NamedTuple):
+    """Spans and numbers found in a text. Each ``_offsets`` array says where a line's items are."""
+
+    ids: Array
+    line_starts: Array
+    totals: Array
+    word_offsets: Array
+    word_starts: Array
+    word_lengths: Array
+    label_offsets: Array
+    label_starts: Array
+    label_lengths: Array  # 0 for unlabelled numbers
+    value_offsets: Array  # Per label, not per line.
+    values: Array
+    link_offsets: Array
+    link_sources: Array
+    link_targets: Array
+    counts: Array  # Of lines, words, labels, values and links; then the place of a fault.
+
+    @classmethod
+    def room_for(cls, size: int, lines: int) -> Parsed:
+        """No item is shorter than two bytes. Memory that stays untouched costs nothing."""
+        per_line = {"ids", "line_starts", "word_offsets", "label_offsets", "link_offsets"}
+        arrays = {
+            name: np.empty(lines + 1, np.int64)
+            if name in per_line
+            else np.empty(size // 2 + 1, np.float32 if name == "values" else np.int32)
+            for name in cls._fields
+        }
+        return cls(**arrays | {"totals": np.empty(lines), "counts": np.zeros(6, np.int64)})
+
+
+@jit
+def _field_end(text: Array, at: int) -> int:
+    end = find_either(text, at, BAR, LINE_FEED)
+    while text[end] == BAR and (text[end + 1] != BAR or text[end + 2] != BAR):
+        end = find_either(text, end + 1, BAR, LINE_FEED)
+    return end
+
+
+@jit
+def _source_span_end(text: Array, start: int, limit: int) -> int:
+    """The end of Moses' ``|0-1|`` or ``|0-1,wa=0-0 1-1 ,...|``; ``start`` for anything else."""
+    _, dash = read_digits(text, start + 1)
+    if dash == start + 1 or text[dash] != MINUS or not is_digit(text[dash + 1]):
+        return start
+    closing = find_either(text, dash, BAR, LINE_FEED)
+    return closing + 1 if closing < limit else start
+
+
+@jit
+def _read_words(text: Array, at: int, limit: int, layout: Layout, out: Parsed) -> int:
+    count = first = out.counts[_WORDS]
+    at = skip_spaces(text, at, limit)
+    while at < limit:
+        end = _source_span_end(text, at, limit) if text[at] == BAR else at
+        if end == at:
+            end = word_end = token_end(text, at, limit)
+            if layout.factor_delimiter:
+                word_end = min(end, find_either(text, at + 1, layout.factor_delimiter, LINE_FEED))
+            out.word_starts[count], out.word_lengths[count] = at, word_end - at
+            count += 1
+        at = skip_spaces(text, end, limit)
+    out.counts[_WORDS] = count
+    return _TOO_LONG if count - first > MAX_WORDS else 0
+
+
+@jit
+def _read_score(text: Array, at: int, limit: int, layout: Layout) -> tuple[float, int]:
+    """A token that is a number, and its end; ``at`` for any other token."""
+    value, end = read_number(text, at)
+    if end == at and layout.clips_infinity and _is_minus_infinity(text, at):
+        value, end = -100.0, at + 4  # Moses' own floor for log scores.
+    is_whole_token = text[end] <= SPACE or end == limit
+    return value, end if is_whole_token and abs(value) <= LARGEST_SCORE else at
+
+
+@jit
+def _is_minus_infinity(text: Array, at: int) -> bool:
+    spelled = (text[at + 1] | 32, text[at + 2] | 32, text[at + 3] | 32)
+    return text[at] == MINUS and spelled == (105, 110, 102)
+
+
+@jit
+def _read_scores(text: Array, at: int, limit: int, layout: Layout, out: Parsed) -> int:
+    labels = first_label = out.counts[_LABELS]
+    values = out.counts[_VALUES]
+    awaits_value = False
+    at = skip_spaces(text, at, limit)
+    while at < limit:
+        value, end = _read_score(text, at, limit, layout)
+        if end > at:
+            if labels == first_label:
+                out.label_starts[labels], out.label_lengths[labels] = at, 0
+                out.value_offsets[labels] = values
+                labels += 1
+            out.values[values] = value
+            values += 1
+            awaits_value = False
+        else:  # `LM0=`, the old `lm:`, or cdec's `LM0=-4.1`, of which the next turn reads the rest.
+            end = token_end(text, at, limit)
+            if text[end - 1] != COLON:
+                while end > at and text[end - 1] != EQUALS:
+                    end -= 1
+            if end <= at + 1:
+                out.counts[FAULT] = at
+                return _BAD_SCORE
+            if awaits_value:
+                break
+            out.label_starts[labels], out.label_lengths[labels] = at, end - at - 1
+            out.value_offsets[labels] = values
+            labels += 1
+            awaits_value = True
+        at = skip_spaces(text, end, limit)
+    if awaits_value:
+        out.counts[FAULT] = out.label_starts[labels - 1]
+        return _NO_VALUE
+    out.counts[_LABELS], out.counts[_VALUES] = labels, values
+    return 0
+
+
+@jit
+def _read_links(text: Array, at: int, limit: int, out: Parsed) -> int:
+    count = out.counts[_LINKS]
+    at = skip_spaces(text, at, limit)
+    while at < limit:
+        source, dash = read_digits(text, at)
+        is_link = dash > at and text[dash] == MINUS and is_digit(text[dash + 1])
+        target, end = read_digits(text, dash + 1)
+        if not is_link or (text[end] > SPACE and end < limit) or max(source, target) >= 1 << 30:
+            out.counts[FAULT] = at
+            return _BAD_LINK
+        out.link_sources[count], out.link_targets[count] = source, target
+        count += 1
+        at = skip_spaces(text, end, limit)
+    out.counts[_LINKS] = count
+    return 0
+
+
+@kernel
+def parse_lines(text: Array, size: int, layout: Layout, out: Parsed) -> int:
+    """Read lines whose ids are known to be sound. Returns 0 or a key of `CAUSES`."""
+    at, line, counts = 0, 0, out.counts
+    out.word_offsets[0] = out.label_offsets[0] = out.link_offsets[0] = 0
+    at = skip_spaces(text, at, size)
+    while at < size:
+        out.line_starts[line] = counts[FAULT] = at
+        if line == len(out.totals):
+            return CHANGED
+        out.ids[line], _ = read_digits(text, at)
+        at, field, status = _field_end(text, at), 0, 0
+        while text[at] != LINE_FEED:
+            start, field = at + 3, field + 1
+            at = _field_end(text, start)
+            if field == 1:
+                status = _read_words(text, start, at, layout, out)
+            elif field == layout.scores_field:
+                status = _read_scores(text, start, at, layout, out)
+            elif field == layout.alignment_field:
+                status = _read_links(text, start, at, out)
+            elif field == layout.total_field:
+                start = skip_spaces(text, start, at)
+                out.totals[line], end = _read_score(text, start, at, layout)
+                if end == start or skip_spaces(text, end, at) < at:
+                    counts[FAULT], status = start, _BAD_TOTAL
+            if status:
+                return status
+        is_empty = counts[_WORDS] == out.word_offsets[line]
+        last_needed = max(layout.scores_field, layout.total_field)
+        if field < last_needed or (field < layout.alignment_field and not is_empty):
+            return _FEW_FIELDS
+        at, line = skip_spaces(text, at, size), line + 1
+        out.word_offsets[line], out.label_offsets[line] = counts[_WORDS], counts[_LABELS]
+        out.link_offsets[line] = counts[_LINKS]
+    out.line_starts[line], counts[_LINES] = size, line
+    out.value_offsets[counts[_LABELS]] = counts[_VALUES]
+    return 0 if line == len(out.totals) else CHANGED

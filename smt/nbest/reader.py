@@ -1,0 +1,198 @@
+"""Reads n-best lists chunk by chunk, in order of id."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import IO, TypeAlias
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath, open_input
+from features.hashing import TEXT_PADDING
+from features.kernels import Array
+from features.threads import map_ahead
+from smt.nbest.foreign import converter_for
+from smt.nbest.index import MAX_LINE_BYTES, index_runs
+from smt.nbest.layout import ABSENT, detect_layout
+from smt.nbest.lists import Hypothesis, Links, Lists, Origin, Scores
+from smt.nbest.parsing import CAUSES, CHANGED, FAULT, Parsed, parse_lines
+from smt.nbest.sentences import Sentences, offsets_of
+from smt.nbest.vocabulary import Vocabulary
+
+CHUNK_BYTES = 4 << 20
+MAX_LIST_BYTES = 256 << 20
+_LAYOUT_LINES = 200
+
+
+class Nbest:
+    """The n-best lists of a file. Iterating gives each sentence's list of `Hypothesis`.
+
+    Opening finds where each list lies; reading a chunk then parses only that chunk. Input that is
+    compressed, piped or in a foreign format goes through a temporary file.
+
+    >>> nbest = Nbest(["1 ||| a b ||| LM0= -3 ||| -1.5", "1 ||| a ||| LM0= -4 ||| -2"])
+    >>> [[entry.text for entry in entries] for entries in nbest]
+    [[], ['a b', 'a']]
+    """
+
+    def __init__(
+        self,
+        source: FilePath | Iterable[str],
+        *,
+        factor_delimiter: str = "|",
+        clip_infinity: bool = False,
+    ) -> None:
+        self.path: FilePath = source if isinstance(source, (str, os.PathLike)) else "<lists>"
+        file = _with_random_access(source)
+        if convert := converter_for(_head(file)):
+            with file:
+                file = _spooled(convert(file, self.path))
+        weakref.finalize(self, file.close)
+        self._descriptor = file.fileno()
+        first_lines = _head(file).lstrip().split(b"\n", _LAYOUT_LINES)[:_LAYOUT_LINES]
+        if first_lines[0].count(b"\r") > 1:
+            raise InputError("lines end in bare carriage returns, not line feeds", self.path, 1)
+        self._layout = detect_layout(first_lines, factor_delimiter, clip_infinity)
+        self._runs = index_runs(self._descriptor, file.tell(), self.path)
+        #: The sentences that have a list.
+        self.ids, first_runs = np.unique(self._runs["id"], return_index=True)
+        self._run_offsets = np.append(first_runs, len(self._runs))
+        self._list_bytes = np.diff(
+            offsets_of(self._runs["end"] - self._runs["start"])[self._run_offsets]
+        )
+        for run in self._runs[first_runs[self._list_bytes > MAX_LIST_BYTES]][:1]:
+            cause = f"this list is larger than {MAX_LIST_BYTES >> 20} MB, which is the limit"
+            raise InputError(cause, self.path, run["line"])
+
+    def __len__(self) -> int:
+        """The number of sentences up to the last that has a list."""
+        return int(self.ids[-1]) + 1 if len(self.ids) else 0
+
+    def __iter__(self) -> Iterator[list[Hypothesis]]:
+        expected = 0
+        for lists in self.chunks(Vocabulary()):
+            for entries in lists.as_objects():
+                yield from ([] for _ in range(expected, entries[0].id))
+                yield entries
+                expected = entries[0].id + 1
+
+    @property
+    def has_alignments(self) -> bool:
+        return self._layout.alignment_field != ABSENT
+
+    @property
+    def hypothesis_count(self) -> int:
+        return int(self._runs["size"].sum())
+
+    def chunks(self, vocabulary: Vocabulary) -> Iterator[Lists]:
+        """All lists, read ahead on a thread, which adds their words to the vocabulary."""
+        return map_ahead(lambda chosen: self.read(chosen, vocabulary), self.plan(), threads=1)
+
+    def plan(self, chosen: Array | None = None) -> list[Array]:
+        """Divide rising positions in `ids`, by default all, into chunks to `read`."""
+        chosen = np.arange(len(self.ids)) if chosen is None else chosen
+        chunk_of_list = offsets_of(self._list_bytes[chosen])[:-1] // CHUNK_BYTES
+        return np.split(chosen, np.flatnonzero(np.diff(chunk_of_list)) + 1) if len(chosen) else []
+
+    def read(self, chosen: Array, vocabulary: Vocabulary) -> Lists:
+        """The lists at the given positions in `ids`. Threads may call this at once."""
+        runs = self._runs[self._run_offsets[chosen[0]] : self._run_offsets[chosen[-1] + 1]]
+        runs = runs[np.isin(runs["id"], self.ids[chosen])]
+        places = offsets_of(runs["end"] - runs["start"])
+        size, count = int(places[-1]), int(runs["size"].sum())
+        origin = Origin(self.path, self._read_runs(runs, places), places[:-1], runs["line"])
+        out = Parsed.room_for(size, count)
+        if status := parse_lines(origin.text, size, self._layout, out):
+            raise origin.error_at(out.counts[FAULT], _cause(status, origin.text, out.counts[FAULT]))
+        _, words, labels, values, links, _ = out.counts.tolist()
+        word_ids = origin.intern(vocabulary, out.word_starts[:words], out.word_lengths[:words])
+        lists = Lists(
+            vocabulary,
+            self.ids[chosen],
+            np.append(np.searchsorted(out.ids[:count], self.ids[chosen]), count),
+            Sentences(word_ids, out.word_offsets),
+            out.totals,
+            Scores(
+                out.label_offsets,
+                out.label_starts[:labels],
+                out.label_lengths[:labels],
+                out.value_offsets[: labels + 1],
+                out.values[:values],
+            ),
+            Links(out.link_sources[:links], out.link_targets[:links], out.link_offsets)
+            if self.has_alignments
+            else None,
+            out.line_starts,
+            origin,
+        )
+        if self._layout.total_field == ABSENT:
+            lists.totals[:] = _stand_in_totals(lists)
+        return lists
+
+    def _read_runs(self, runs: Array, places: Array) -> Array:
+        text = np.empty(places[-1] + TEXT_PADDING, np.uint8)
+        text[places[-1] :] = 0
+        jumps = np.flatnonzero(runs["start"][1:] != runs["end"][:-1]) + 1
+        for first, end in zip([0, *jumps], [*jumps, len(runs)]):
+            piece = text[places[first] : places[end]]
+            if os.preadv(self._descriptor, [piece.data], runs["start"][first]) < len(piece) - 1:
+                raise InputError(CAUSES[CHANGED], self.path)
+            piece[-1] = 10  # The file's last line may lack its line feed.
+        return text
+
+
+NbestInput: TypeAlias = FilePath | Nbest | Iterable[str]
+
+
+def read_nbest(
+    source: NbestInput, *, factor_delimiter: str = "|", clip_infinity: bool = False
+) -> Nbest:
+    """Open the lists in a file, in standard input (``-``) or in an iterable of lines.
+
+    The format may be that of Moses, cdec, Joshua, Marian, Nematus, Sockeye or fairseq. Of words
+    with factors only the first is kept. ``clip_infinity`` reads a score of ``-inf`` as -100.
+    """
+    if isinstance(source, Nbest):
+        return source
+    return Nbest(source, factor_delimiter=factor_delimiter, clip_infinity=clip_infinity)
+
+
+def _cause(status: int, text: Array, place: int) -> str:
+    token = b"".join(text[place : place + 60].tobytes().split(b"|||")[0].split()[:1])
+    hint = "; --clip-inf reads it as -100" if token.lower() == b"-inf" else ""
+    return CAUSES[status].format(token.decode(errors="replace")) + hint
+
+
+def _stand_in_totals(lists: Lists) -> Array:
+    """Nematus' first bare number is its total. Named scores without one leave only the order."""
+    scores = lists.scores
+    if scores.label_lengths.any() or (np.diff(scores.label_offsets) != 1).any():
+        return -lists.ranks
+    return scores.values[scores.value_offsets[:-1]]
+
+
+def _head(file: IO[bytes]) -> bytes:
+    """The first bytes, leaving the file at its start or just after a byte order mark."""
+    head = os.pread(file.fileno(), MAX_LINE_BYTES, 0)
+    return head[file.seek(len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)) :]
+
+
+def _spooled(pieces: Iterable[bytes]) -> IO[bytes]:
+    spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the Nbest)
+    spool.writelines(pieces)
+    spool.flush()
+    return spool
+
+
+def _with_random_access(source: FilePath | Iterable[str]) -> IO[bytes]:
+    if not isinstance(source, (str, os.PathLike)):
+        return _spooled(line.rstrip("\r\n").encode() + b"\n" for line in source)
+    with open_input(source) as file:
+        if file.seekable() and file.tell() == 0:
+            return open(os.dup(file.fileno()), "rb")
+        return _spooled(iter(lambda: file.read(CHUNK_BYTES), b""))
