@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.kernels import Array
+from features.memory import reserve
 
 #: What a row says besides its features.
 LABEL = np.dtype(
     [
-        ("target", "f4"),  # A number, a class position or a candidate's cost; NaN if unlabeled.
+        ("target", "f4"),  # A number, a class or a candidate's cost; NaN if unlabeled.
         ("importance", "f4"),
         ("initial", "f4"),  # Added to the score.
         ("action", "u4"),  # The id that an LDF line gives its candidate.
@@ -29,6 +30,9 @@ LABEL = np.dtype(
 COST = np.dtype([("label", "i4"), ("cost", "f4")], align=True)
 #: Consecutive features of one namespace; a run starts where the one before it ends.
 RUN = np.dtype([("end", "i8"), ("namespace", "u1")], align=True)
+
+#: Kernels write whole vectors, so the arrays that they fill have this many entries to spare.
+SPARE_FEATURES = 16
 
 
 class Batch(NamedTuple):
@@ -74,6 +78,39 @@ class Batch(NamedTuple):
             np.empty(0, RUN),
             np.empty(0, np.int64),
         )
+
+    @classmethod
+    def with_room(cls, features: int, rows: int, costs: int = 0, runs: int = 0) -> Batch:
+        """Empty arrays for a kernel to fill; `first_groups` then gives the filled part."""
+        return cls(
+            reserve(features + SPARE_FEATURES, np.uint32),
+            reserve(features + SPARE_FEATURES, np.float32),
+            reserve(rows + 1, np.int64),
+            reserve(rows + 1, np.int64),
+            reserve(rows, LABEL),
+            reserve(costs, COST),
+            reserve(runs, RUN),
+            reserve(rows + 1 if runs else 0, np.int64),
+        )
+
+    def first_groups(self, count: int) -> Batch:
+        """A view of the first ``count`` groups."""
+        rows = self.group_offsets[count]
+        features = self.row_offsets[rows]
+        has_runs = len(self.run_offsets) > 0
+        return Batch(
+            self.hashes[:features],
+            self.values[:features],
+            self.row_offsets[: rows + 1],
+            self.group_offsets[: count + 1],
+            self.labels[:rows],
+            self.costs[: self.labels["cost_end"][rows - 1] if rows else 0],
+            self.runs[: self.run_offsets[rows] if has_runs else 0],
+            self.run_offsets[: rows + 1],
+        )
+
+    def copy(self) -> Batch:
+        return Batch(*(array.copy() for array in self))
 
     @property
     def row_count(self) -> int:

@@ -7,7 +7,7 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any, TypeAlias
 
 from features.errors import InputError
@@ -16,6 +16,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 # The first bytes of gzip, bzip2, xz and Zstandard. Plain files skip xopen, a slow import.
 _COMPRESSED_STARTS = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_STANDARD_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
 
 
 @contextlib.contextmanager
@@ -68,7 +69,7 @@ def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
 
     Pipes, devices and the standard streams cannot be replaced, and are written directly.
     """
-    if descriptor := {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}.get(os.fspath(path)):
+    if descriptor := _STANDARD_STREAMS.get(os.fspath(path)):
         with open(descriptor, "wb", closefd=False) as stream:
             yield stream
         return
@@ -92,3 +93,28 @@ def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             os.unlink(draft)
+
+
+def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None]) -> None:
+    """Refuse, before any work, outputs that would replace an input or each other, or must fail."""
+    taken = {_identity(path): "an input" for path in inputs if path}
+    for path in filter(None, outputs):
+        if os.fspath(path) in _STANDARD_STREAMS:
+            continue
+        if os.path.isdir(path):
+            raise InputError("this is a folder, where a file is needed", path)
+        if os.path.exists(path) and not os.path.isfile(path):
+            continue
+        if not os.access(os.path.dirname(os.path.realpath(path)), os.W_OK):
+            raise InputError("its folder does not exist or is not writable", path)
+        if role := taken.get(_identity(path)):
+            raise InputError(f"this output is also {role}, which would be lost", path)
+        taken[_identity(path)] = "another output"
+
+
+def _identity(path: FilePath) -> object:
+    try:
+        status = os.stat(0 if path == "-" else path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino

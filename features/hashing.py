@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from features.numbers import whole_number
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import (
     Lanes,
@@ -93,18 +94,6 @@ def hash_spans(text: Array, starts: Array, lengths: Array, hashes: Array, count:
         if lane_bits(sizes > 0):
             hashed = _murmur_lanes(text, load(starts, at, _MANY_NAMES), sizes, seeds)
             store(hashes, at, where(sizes > 0, hashed, seeds))
-
-
-@jit
-def whole_number(text: Array, start: int, end: int) -> int:
-    """The value modulo 2**32 of a span of ASCII digits, or -1 for any other span."""
-    number = 0
-    for at in range(start, end):
-        digit = text[at] - 48
-        if not 0 <= digit <= 9:
-            return -1
-        number = (number * 10 + digit) & 0xFFFFFFFF
-    return number
 
 
 @jit

@@ -1,0 +1,119 @@
+"""Applies a recipe to batches, a bounded piece at a time."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from features.batch import SPARE_FEATURES, Batch
+from features.errors import InputError
+from features.expansion import DROPPED, LEVEL, NAMESPACE, Plan, expand_groups
+from features.kernels import Array
+from features.memory import reserve
+from features.recipe import (
+    CANDIDATE_ID,
+    CONSTANT_ID,
+    MAX_ORDER,
+    SHARED_ID,
+    WILDCARD,
+    Recipe,
+    per_namespace,
+)
+
+#: The most features in one example or group, after n-grams and interactions.
+MAX_FEATURES = 50_000_000
+PIECE_FEATURES = 1 << 19
+IN_ORDER = np.empty(0, np.int64)
+
+
+class TooManyFeatures(InputError):
+    """A group is past the limit; ``row`` is its first row in the batch."""
+
+    row = 0
+
+
+class Expander:
+    """Owns the arrays that it fills: a piece is valid until the next one is asked for."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.has_wildcards = any(WILDCARD in pattern for pattern in recipe.interactions)
+        self.plan = Plan(
+            namespace_table(recipe).copy(),
+            *_term_arrays(recipe, ()),
+            recipe.constant,
+            recipe.permutations,
+            bool(recipe.ignore_linear),
+            listed=np.zeros(256, np.int64),
+            next_run=np.zeros(0, np.int64),
+            levels=np.zeros(MAX_ORDER, LEVEL),
+        )
+        self.out = Batch.with_room(PIECE_FEATURES, 0)
+
+    def prepare(self, batch: Batch) -> None:
+        """Fit the plan and the arrays to a batch."""
+        if self.has_wildcards:
+            # VW's wildcards mean "seen so far". Any set with the row's own gives the same features.
+            present = namespaces_in(batch)
+            terms, term_offsets = _term_arrays(self.recipe, present)
+            self.plan = self.plan._replace(terms=terms, term_offsets=term_offsets)
+        runs = max(len(batch.runs), batch.row_count)
+        if len(self.plan.next_run) < runs:
+            self.plan = self.plan._replace(next_run=reserve(2 * runs, np.int64))
+        if len(self.out.labels) < batch.row_count:
+            self.out = Batch.with_room(len(self.out.hashes) - SPARE_FEATURES, 2 * batch.row_count)
+
+    def pieces(self, batch: Batch, order: Array = IN_ORDER) -> Iterator[Batch]:
+        """The expanded groups of a batch, in its own order or in the given one."""
+        self.prepare(batch)
+        span = np.array([0, len(order) or batch.group_count])
+        while span[0] < span[1]:
+            yield self.expand(batch, order, span)
+
+    def expand(self, batch: Batch, order: Array, span: Array) -> Batch:
+        """One piece from the start of ``span``, which moves past it. Call `prepare` first."""
+        while (done := expand_groups(batch, order, span, self.plan, self.out)) < 0:
+            if -done > MAX_FEATURES:
+                error = TooManyFeatures(
+                    f"the example has more than {MAX_FEATURES:,} features after n-grams and"
+                    " interactions, which is the limit"
+                )
+                error.row = batch.group_offsets[order[span[0]] if len(order) else span[0]]
+                raise error
+            self.out = Batch.with_room(min(-4 * done, MAX_FEATURES), len(self.out.labels))
+        span[0] += done
+        return self.out.first_groups(done)._replace(costs=batch.costs)
+
+
+def namespaces_in(batch: Batch) -> tuple[int, ...]:
+    """The ids that a batch uses."""
+    if len(batch.run_offsets) == 0:
+        return (ord(" "),)
+    return tuple(np.flatnonzero(np.bincount(batch.runs["namespace"])).tolist())
+
+
+@functools.lru_cache(maxsize=64)
+def _term_arrays(recipe: Recipe, present: tuple[int, ...]) -> tuple[Array, Array]:
+    interactions = recipe.expanded_interactions(present)
+    terms = np.frombuffer("".join(interactions).encode("latin-1"), np.uint8)
+    return terms, np.cumsum([0, *map(len, interactions)])
+
+
+@functools.lru_cache(maxsize=64)
+def namespace_table(recipe: Recipe) -> Array:
+    table = np.zeros(256, NAMESPACE)
+    ids = np.arange(256)
+    table["merged_into"] = (CANDIDATE_ID, SHARED_ID) if recipe.cross_shared else ids[:, None]
+    kept = np.full(256, not recipe.keep)
+    kept[list(recipe.keep.encode("latin-1"))] = True
+    if not recipe.keep:  # VW lets --keep override --ignore.
+        kept[list(recipe.ignore.encode("latin-1"))] = False
+    table["merged_into"][~kept] = DROPPED
+    table["ngram"] = per_namespace("--ngram", recipe.ngrams)
+    table["skips"] = per_namespace("--skips", recipe.skips)
+    table["ngram"][CONSTANT_ID] = 0
+    table["is_linear"] = True
+    table["is_linear"][list(recipe.ignore_linear.encode("latin-1"))] = False
+    return table

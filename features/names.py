@@ -1,0 +1,130 @@
+"""Names for the features of expanded rows. Nothing here runs unless names are asked for."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.expander import namespace_table
+from features.expansion import DROPPED, OWN, SHARED
+from features.kernels import Array
+from features.recipe import CONSTANT_ID, DEFAULT_NAMESPACE, Recipe
+
+
+class Name(NamedTuple):
+    namespace: str
+    name: str
+    string_value: str = ""
+
+
+class _Ngram(tuple[int, ...]):
+    """The positions of its words. A plain tuple of origins is a product."""
+
+
+_CONSTANT = -1
+
+
+class Namer:
+    """Traces expanded features back to the batch they came from, whose features have names."""
+
+    def __init__(self, recipe: Recipe, source: Batch, name_of: Callable[[int], Name]) -> None:
+        self._recipe, self._source, self._name_of = recipe, source, name_of
+
+    def origins(self, row: int) -> list[Any]:
+        """What each feature of a row is made of, in the order of `features.expansion`."""
+        recipe, source = self._recipe, self._source
+        if source.labels["is_shared"][row]:
+            return []
+        namespaces = self._namespaces(row, OWN)
+        if recipe.constant:
+            namespaces.setdefault(CONSTANT_ID, []).append(_CONSTANT)
+        first = source.group_offsets[np.searchsorted(source.group_offsets, row, "right") - 1]
+        if source.labels["is_shared"][first]:
+            for identity, shared in self._namespaces(first, SHARED).items():
+                namespaces.setdefault(identity, []).extend(shared)
+        origins: list[Any] = []
+        for identity, members in namespaces.items():
+            if chr(identity) not in recipe.ignore_linear:
+                origins += members
+        for terms in _interactions(recipe, frozenset(namespaces)):
+            origins += self._products(terms, namespaces)
+        return origins
+
+    def _namespaces(self, row: int, side: int) -> dict[int, list[Any]]:
+        source, table = self._source, namespace_table(self._recipe)
+        start = int(source.row_offsets[row])
+        runs = [(int(source.row_offsets[row + 1]), ord(DEFAULT_NAMESPACE))]
+        if len(source.run_offsets):
+            runs = source.runs[source.run_offsets[row] : source.run_offsets[row + 1]].tolist()
+        namespaces: dict[int, list[Any]] = {}
+        for end, written in runs:
+            if (identity := int(table["merged_into"][written, side])) != DROPPED:
+                namespaces.setdefault(identity, []).extend(range(start, end))
+            start = end
+        for identity, members in namespaces.items():
+            members += list(_ngrams(members, table["ngram"][identity], table["skips"][identity]))
+        return namespaces
+
+    def _products(self, terms: str, namespaces: dict[int, list[Any]]) -> Iterator[tuple[Any, ...]]:
+        if self._recipe.permutations or len(set(terms)) == len(terms):
+            return itertools.product(*(namespaces.get(ord(term), ()) for term in terms))
+        repeats = (
+            itertools.combinations_with_replacement(namespaces.get(ord(term), ()), len(list(same)))
+            for term, same in itertools.groupby(terms)
+        )
+        return (sum(parts, ()) for parts in itertools.product(*repeats))
+
+    def describe(self, origin: Any) -> str:
+        """A feature's name as VW writes it, such as ``user^ann*item^tea``."""
+        if isinstance(origin, _Ngram):
+            words = [self._name_of(position) for position in origin]
+            name = Name(words[0].namespace, "^".join(word.name for word in words))
+        elif isinstance(origin, tuple):
+            return "*".join(map(self.describe, origin))
+        else:
+            name = Name("", "Constant") if origin == _CONSTANT else self._name_of(origin)
+        prefix = name.namespace and f"{name.namespace}^"
+        return prefix + name.name + (name.string_value and f"^{name.string_value}")
+
+
+@functools.lru_cache(maxsize=256)
+def _interactions(recipe: Recipe, present: frozenset[int]) -> list[str]:
+    return recipe.expanded_interactions(present)
+
+
+def _ngrams(words: list[int], longest: int, skips: int) -> Iterator[_Ngram]:
+    for length in range(2, longest + 1):
+        # Increasing offsets in lexicographic order are the gaps in lexicographic order.
+        for offsets in itertools.combinations(
+            range(1, min(length + skips, len(words))), length - 1
+        ):
+            yield from map(_Ngram, zip(words, *(words[offset:] for offset in offsets)))
+
+
+class NameIndex:
+    """The first name seen for each row of a weight table."""
+
+    def __init__(self, table_rows: int) -> None:
+        self.names: dict[int, str] = {}
+        self._is_named = np.zeros(table_rows, bool)
+
+    def add(self, expanded: Batch, namer: Namer, first_row: int = 0) -> None:
+        """Name what is new in a piece, which starts at ``first_row`` of the namer's batch."""
+        slots: Array = expanded.hashes & np.uint32(len(self._is_named) - 1)
+        unnamed = np.flatnonzero(~self._is_named[slots])
+        features = np.sort(unnamed[np.unique(slots[unnamed], return_index=True)[1]])
+        self._is_named[slots[features]] = True
+        rows = np.searchsorted(expanded.row_offsets, features, "right") - 1
+        news = zip(
+            rows.tolist(),
+            (features - expanded.row_offsets[rows]).tolist(),
+            slots[features].tolist(),
+        )
+        for row, in_row in itertools.groupby(news, key=lambda new: new[0]):
+            origins = namer.origins(first_row + row)
+            self.names.update((slot, namer.describe(origins[place])) for _, place, slot in in_row)

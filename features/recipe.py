@@ -1,0 +1,122 @@
+"""Which features a model makes from its input: hashing, n-grams, interactions and the rest."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from features.errors import InputError
+
+# A namespace's id is one character. VW text gives each its first byte, as VW does.
+DEFAULT_NAMESPACE = " "
+WILDCARD = ":"
+CONSTANT_ID, SHARED_ID, CANDIDATE_ID, AFFIX_ID, SPELLING_ID = 0x80, 0x82, 0x83, 0x84, 0x85
+#: Ids for whole names. No UTF-8 text starts with one of these bytes.
+WHOLE_NAME_IDS = range(0x86, 0xC0)
+
+MAX_ORDER = 32  # Of an interaction or an n-gram, and the most skips.
+MAX_INTERACTIONS = 1_000_000
+
+
+class Recipe(NamedTuple):
+    """The feature settings of a model. Namespaces are written as their ids."""
+
+    interactions: tuple[str, ...] = ()
+    whole_names: tuple[str, ...] = ()  # Namespaces kept apart from others with their first byte.
+    ngrams: tuple[str, ...] = ()  # "2" for every namespace, or "a2".
+    skips: tuple[str, ...] = ()
+    affixes: str = ""  # As VW's --affix: "+3a,-2".
+    spelling: str = ""
+    ignore: str = ""
+    keep: str = ""
+    ignore_linear: str = ""
+    hash_all: bool = False
+    hash_seed: int = 0
+    constant: bool = True
+    permutations: bool = False
+    duplicate_interactions: bool = False
+    cross_shared: bool = False  # All of a group's shared features times all of a candidate's.
+
+    def check(self) -> None:
+        """Refuse settings that are malformed or past the limits."""
+        for pattern in self.interactions:
+            if not 2 <= len(pattern) <= MAX_ORDER:
+                raise InputError(f"interaction '{pattern}' needs 2 to {MAX_ORDER} namespaces")
+        if self.skips and not self.ngrams:
+            raise InputError("--skips needs --ngram")
+        if len(self.whole_names) > len(WHOLE_NAME_IDS):
+            raise InputError(f"interactions can name at most {len(WHOLE_NAME_IDS)} namespaces")
+        if not 0 <= self.hash_seed < 1 << 32:
+            raise InputError("--hash_seed must be from 0 to 4294967295")
+        ids = "".join((*self.interactions, self.spelling, self.ignore, self.keep))
+        if max(ids + self.ignore_linear + self.affixes, default="") > "\xff":
+            raise InputError("a namespace id must be one byte")
+        per_namespace("--ngram", self.ngrams)
+        per_namespace("--skips", self.skips)
+        self.affix_rules()
+
+    def namespace_id(self, name: str) -> int:
+        if name in self.whole_names:
+            return WHOLE_NAME_IDS[self.whole_names.index(name)]
+        return (name or DEFAULT_NAMESPACE).encode(errors="surrogateescape")[0]
+
+    def affix_rules(self) -> list[tuple[int, int]]:
+        """Pairs of a namespace and a length, negative for a suffix, in the order they apply."""
+        rules = []
+        for item in self.affixes.split(",") if self.affixes else ():
+            match = re.fullmatch(r"([-+]?[1-7])([^|:]?)", item)
+            if not match:
+                raise InputError(f"--affix '{item}': write a length of 1 to 7, as in +3a or -2")
+            rules.append((ord(match[2] or DEFAULT_NAMESPACE), int(match[1])))
+        return rules[::-1]
+
+    def expanded_interactions(self, present: Iterable[int]) -> list[str]:
+        """The interactions in VW's order, with wildcards standing for the given namespaces."""
+        if self.cross_shared:
+            return [chr(SHARED_ID) + chr(CANDIDATE_ID)]
+        choices = [chr(it) for it in sorted(present) if 0x20 <= it <= 0x7E or it in WHOLE_NAME_IDS]
+        patterns = self._tidy(self.interactions)
+        filled = (self._fill_wildcards(pattern, choices) for pattern in patterns)
+        expanded = list(itertools.islice(itertools.chain(*filled), MAX_INTERACTIONS + 1))
+        if len(expanded) > MAX_INTERACTIONS:
+            raise InputError(f"the wildcards make more than {MAX_INTERACTIONS:,} interactions")
+        return self._tidy(expanded)
+
+    def _fill_wildcards(self, pattern: str, choices: list[str]) -> Iterable[str]:
+        count = pattern.count(WILDCARD)
+        template = pattern.replace("%", "%%").replace(WILDCARD, "%s")
+        if self.duplicate_interactions:
+            return (template % chosen for chosen in itertools.product(choices, repeat=count))
+        multisets = itertools.combinations_with_replacement(choices, count)
+        return (template % (chosen if count <= 2 else chosen[::-1]) for chosen in multisets)
+
+    def _tidy(self, interactions: Iterable[str]) -> list[str]:
+        tidy, seen = [], set()
+        for interaction in sorted(interactions, key=lambda it: (len(it), it)):
+            ascending = "".join(sorted(interaction))
+            if self.duplicate_interactions or ascending not in seen:
+                seen.add(ascending)
+                has_repeats = len(set(interaction)) < len(interaction)
+                tidy.append(ascending if has_repeats else interaction)
+        return tidy
+
+
+def per_namespace(flag: str, arguments: Iterable[str]) -> list[int]:
+    """The number that ``--ngram`` or ``--skips`` gives each of the 256 namespace ids."""
+    numbers = [0] * 256
+    for argument in arguments:
+        match = re.fullmatch(r"([^0-9]?)([0-9]+)", argument)
+        if not match or match[1] > "\xff":
+            word = re.fullmatch(r"([^0-9]).*?([0-9]+)", argument)
+            example = f"{word[1]}{word[2]}" if word else "2"
+            raise InputError(
+                f"{flag} {argument}: write a number, after at most the namespace's first letter,"
+                f" as in {flag} {example}"
+            )
+        if int(match[2]) > MAX_ORDER:
+            raise InputError(f"{flag} {argument}: the limit is {MAX_ORDER}")
+        for namespace in [ord(match[1])] if match[1] else range(256):
+            numbers[namespace] = int(match[2])
+    return numbers

@@ -1,0 +1,1 @@
+"""Reads Vowpal Wabbit's text format."""

@@ -1,0 +1,134 @@
+"""The kernel that reads whole lines of VW text into a batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from features.batch import Batch
+from features.hashing import hash_spans
+from features.kernels import Array, jit, kernel
+from features.recipe import AFFIX_ID, SPELLING_ID
+from features.vw.head import read_head
+from features.vw.namespaces import Names, add_affixes, add_spellings, read_features, read_name
+from features.vw.syntax import (
+    BAR,
+    NEWLINE,
+    NUL,
+    RETURN,
+    Fault,
+    Grammar,
+    LabelKind,
+    is_blank,
+    spells,
+)
+
+#: The kernel is told the size of the text, and reports the rest.
+COUNTS = np.dtype([("bytes", "i8"), ("lines", "i8"), ("groups", "i8"), ("faults", "i8")])
+
+_BYTE_ORDER_MARK = np.frombuffer(b"\xef\xbb\xbf", np.uint8)
+
+
+@jit
+def _end_run(out: Batch, runs: int, identity: int, end: int) -> int:
+    run = out.runs[runs]
+    run.namespace, run.end = identity, end
+    return runs + 1
+
+
+@jit
+def _read_namespaces(
+    text: Array, at: int, grammar: Grammar, out: Batch, names: Names, row: int
+) -> tuple[int, Fault]:
+    """Read from a line's first bar to its line feed, and return that place or the fault's."""
+    size, runs = out.row_offsets[row], out.run_offsets[row]
+    while text[at] == BAR:
+        at, identity, seed, scale, fault = read_name(text, at + 1, grammar)
+        if fault != Fault.NONE:
+            return at, fault
+        first = size
+        at, size, fault = read_features(text, at, seed, scale, grammar.hash_all, out, names, size)
+        if fault != Fault.NONE:
+            return at, fault
+        if size > first and grammar.derives_features:
+            # VW lists derived namespaces before their source: empty runs claim their places.
+            runs = _end_run(out, _end_run(out, runs, AFFIX_ID, first), SPELLING_ID, first)
+            runs, span = _end_run(out, runs, identity, size), (first, size)
+            size = add_affixes(text, span, identity, seed, grammar, out, names)
+            runs = _end_run(out, runs, AFFIX_ID, size)
+            if grammar.spelled[identity]:
+                size = add_spellings(text, span, seed, out, names, size)
+                runs = _end_run(out, runs, SPELLING_ID, size)
+        elif size > first:
+            runs = _end_run(out, runs, identity, size)
+    out.row_offsets[row + 1], out.run_offsets[row + 1] = size, runs
+    while text[at] == RETURN:
+        at += 1
+    if text[at] == NEWLINE:
+        return at, Fault.NONE
+    return at, Fault.NUL_BYTE if text[at] == NUL else Fault.STRAY_RETURN
+
+
+@jit
+def _is_empty(text: Array, at: int, blanks_count_as_empty: bool) -> bool:
+    while text[at] == RETURN or (blanks_count_as_empty and is_blank(text[at])):
+        at += 1
+    return text[at] == NEWLINE
+
+
+@jit
+def _record_fault(fault: Fault, line: int, position: int, faults: Array, counts: Any) -> None:
+    entry = faults[counts.faults]
+    entry.fault, entry.line, entry.position = fault, line, position
+    counts.faults += 1
+
+
+@jit
+def _end_group(out: Batch, rows: int, faults: Array, counts: Any) -> int:
+    """Close the open group, if there is one. Returns the number of rows that stay."""
+    first = out.group_offsets[counts.groups]
+    if rows == first + 1 and out.labels[first].is_shared:
+        label = out.labels[first]
+        _record_fault(Fault.LONE_SHARED, label.line, label.text_start, faults, counts)
+        return first
+    if rows > first:
+        counts.groups += 1
+        out.group_offsets[counts.groups] = rows
+    return rows
+
+
+@kernel
+def read_lines(
+    text: Array, grammar: Grammar, out: Batch, names: Names, faults: Array, tally: Array
+) -> None:
+    """Read padded text that ends with a line feed. Unless bad lines are skipped, stop at one."""
+    counts = tally[0]
+    counts.lines = counts.groups = counts.faults = 0
+    is_grouped = grammar.label_kind == LabelKind.CANDIDATE
+    at = rows = 0
+    while at < counts.bytes and (counts.faults == 0 or grammar.skips_bad_lines):
+        if spells(text, at, at + 3, _BYTE_ORDER_MARK, 0):
+            at += 3
+        is_empty = _is_empty(text, at, is_grouped)
+        if not is_empty:
+            label = out.labels[rows]
+            label.line, label.text_start = counts.lines, at
+            label.cost_start = label.cost_end = out.labels[rows - 1].cost_end if rows else 0
+            at, fault = read_head(text, at, grammar, label, out.costs)
+            if fault == Fault.NONE:
+                at, fault = _read_namespaces(text, at, grammar, out, names, rows)
+            if fault == Fault.NONE and label.is_shared and rows > out.group_offsets[counts.groups]:
+                fault = Fault.LATE_SHARED
+            if fault == Fault.NONE:
+                rows += 1
+            else:
+                _record_fault(fault, counts.lines, at, faults, counts)
+        while text[at] != NEWLINE:
+            at += 1
+        at += 1
+        counts.lines += 1
+        is_refused = counts.faults > 0 and not grammar.skips_bad_lines
+        if (is_empty or not is_grouped or at == counts.bytes) and not is_refused:
+            rows = _end_group(out, rows, faults, counts)
+    hash_spans(text, names.starts, names.lengths, out.hashes, out.row_offsets[rows])

@@ -1,0 +1,131 @@
+"""Sets up and runs the kernel that reads VW text, and puts its faults into words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from features.batch import SPARE_FEATURES, Batch
+from features.errors import InputError
+from features.hashing import TEXT_PADDING, hash_names
+from features.kernels import Array
+from features.memory import reserve
+from features.recipe import WHOLE_NAME_IDS, Recipe
+from features.vw.lines import COUNTS, read_lines
+from features.vw.namespaces import Names
+from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, Fault, Grammar, LabelKind
+
+_CAUSES = {
+    Fault.LABEL: "the label '{word}' is not a number",
+    Fault.IMPORTANCE: "the importance '{word}' is not a number; a tag starts with ' or touches the |",
+    Fault.INITIAL: "the initial value '{word}' is not a number; a tag starts with ' or touches the |",
+    Fault.TOO_MANY_WORDS: "'{word}' is one word too many for a label; features go after a |",
+    Fault.LABEL_OR_TAG: "'{word}' may be a label or a tag: write \"{word} |\" for a label, "
+    'or "\'{word}|" for a tag',
+    Fault.NO_BAR: "'{word}' is not an example: write a label, a space, a | and features",
+    Fault.CLASS: "the class in '{word}' is not a whole number; see --named_labels",
+    Fault.UNKNOWN_NAME: "the class in '{word}' is not among the named labels",
+    Fault.COST: "the cost in '{word}' is not a number",
+    Fault.NO_ID: "the line has no id: write id:cost, or the id alone, and a space before the |",
+    Fault.LABEL_DEFINITION: "'label:' lines are not supported: put the features on each candidate",
+    Fault.LATE_SHARED: "a shared line must come first in its group; an empty line ends a group",
+    Fault.LONE_SHARED: "the shared line has no candidates after it",
+    Fault.VALUE: "the value in '{word}' is not a number",
+    Fault.NOT_FINITE: "the value in '{word}' is NaN, infinite or too large for 32 bits",
+    Fault.SCALE: "the scale in '|{word}' needs a namespace and a number; "
+    "a feature needs a space after the |",
+    Fault.STRAY_RETURN: "a carriage return inside the line: lines must end with LF or CRLF",
+    Fault.NUL_BYTE: "a NUL byte: the file is binary or UTF-16, and must be UTF-8 text",
+}
+_WORD = re.compile(rb"[^ \t\r\n|]{0,80}(?:(?<=:)[ \t]+[^ \t\r\n|]{1,80})?")
+
+
+def make_grammar(
+    recipe: Recipe,
+    label_kind: LabelKind = LabelKind.NUMBER,
+    class_names: Sequence[str] = (),
+    is_training: bool = True,
+    skips_bad_lines: bool = False,
+) -> Grammar:
+    letters = [b"", *(bytes([byte]) for byte in range(256))]
+    seeds = hash_names(letters, recipe.hash_seed, recipe.hash_all)
+    spelled = np.zeros(256, bool)
+    spelled[list(recipe.spelling.encode("latin-1"))] = True
+    return Grammar(
+        int(label_kind),
+        is_training,
+        skips_bad_lines,
+        recipe.hash_all,
+        recipe.hash_seed,
+        default_seed=int(hash_names([b""], recipe.hash_seed)[0]),
+        letter_seeds=seeds[1:],
+        class_names=_known_names(class_names, range(1, len(class_names) + 1)),
+        whole_names=_known_names(recipe.whole_names, WHOLE_NAME_IDS),
+        affixes=np.array(recipe.affix_rules(), AFFIX),
+        spelled=spelled,
+        derives_features=bool(recipe.affixes or recipe.spelling),
+    )
+
+
+def _known_names(names: Sequence[str], numbers: Iterable[int]) -> Array:
+    return np.array(sorted(zip(hash_names(names).tolist(), numbers)), KNOWN_NAME)
+
+
+class TextParser:
+    """A buffer for text, and arrays that fit whatever that text may hold."""
+
+    def __init__(self, grammar: Grammar, capacity: int) -> None:
+        self.grammar = grammar
+        self.tally = np.zeros(1, COUNTS)
+        self._allocate(capacity)
+
+    def _allocate(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.text = reserve(capacity + TEXT_PADDING, np.uint8)
+        words = capacity // 2 + 2  # Each row, feature and cost takes two bytes at least.
+        derives = self.grammar.derives_features
+        features = words * (2 + len(self.grammar.affixes) if derives else 1)
+        self.arrays = Batch.with_room(features, words, words, words * (5 if derives else 1))
+        self.names = Names(
+            reserve(features + SPARE_FEATURES, np.uint32),
+            reserve(features + SPARE_FEATURES, np.uint32),
+            reserve(capacity + TEXT_PADDING, np.uint8),
+        )
+        self._faults = reserve(words, FAULT)
+        self.read = read_lines.bind(
+            self.text, self.grammar, self.arrays, self.names, self._faults, self.tally
+        )
+
+    def make_room(self, capacity: int, keep: int = 0) -> None:
+        """Grow the buffer, if need be, keeping its first bytes."""
+        if capacity > self.capacity:
+            kept = self.text[:keep]
+            self._allocate(capacity)
+            self.text[:keep] = kept
+
+    def parse(self, size: int) -> Batch:
+        """Read the buffer's first ``size`` bytes, which end with a line feed."""
+        self.tally["bytes"] = size
+        self.read()
+        return self.arrays.first_groups(int(self.tally["groups"][0]))
+
+    @property
+    def line_count(self) -> int:
+        return int(self.tally["lines"][0])
+
+    @property
+    def faults(self) -> Array:
+        return self._faults[: self.tally["faults"][0]]
+
+    def explain(self, entry: np.void, source: str | None, lines_before: int) -> InputError:
+        """The error for one of `faults`."""
+        fault, line, position = entry.tolist()
+        match = _WORD.match(self.text[position : position + 200].tobytes())
+        word = match[0].decode(errors="replace") if match else ""
+        cause = _CAUSES[Fault.NUL_BYTE if "\0" in word else fault]
+        cause = cause.format(word="".join(it if it.isprintable() else "?" for it in word))
+        if re.search(r"(^|:)\s*[-+]?[0-9]+,[0-9]+$", word):
+            cause += "; it has a decimal comma, where a point is needed"
+        return InputError(cause, source, lines_before + line + 1)

@@ -1,0 +1,224 @@
+"""Streams VW text as batches. Threads read and expand ahead; batches arrive in order."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+import select
+import stat
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.errors import InputError
+from features.expander import IN_ORDER, PIECE_FEATURES, Expander, TooManyFeatures
+from features.files import FilePath, open_input
+from features.kernels import Array
+from features.recipe import Recipe
+from features.threads import available_cores, map_ahead
+from features.vw.parser import TextParser, make_grammar
+from features.vw.syntax import NEWLINE, Grammar, LabelKind
+
+#: The longest line, or group of lines.
+MAX_LINE_BYTES = 128 << 20
+CHUNK_BYTES = 1 << 20
+
+_SMALLEST_CHUNK = 1 << 14
+_WHOLE_LINES = re.compile(rb"(?s).*\n")
+WHOLE_GROUPS = re.compile(rb"(?s).*\n[ \t\r]*\n")
+
+
+class Piece(NamedTuple):
+    """Some expanded groups. Every array is reused once the next piece is asked for."""
+
+    batch: Batch
+    lines_before: int  # Before the text that `batch.labels` count lines in.
+    groups_before: int  # Before `batch`, in the whole stream.
+    parser: TextParser  # Has that text.
+    parsed: Batch  # All of that text, before expansion.
+    first_row: int  # Where `batch` starts in `parsed`.
+    is_urgent: bool  # No more input was waiting, so somebody may be waiting for the answers.
+
+
+class _Chunk:
+    """The arrays that one thread works on."""
+
+    def __init__(self, recipe: Recipe, grammar: Grammar) -> None:
+        self.parser = TextParser(grammar, 2 * CHUNK_BYTES)
+        self.expander = Expander(recipe)
+        self.size = 0
+        self.is_urgent = False
+        self.error: InputError | None = None
+
+
+def default_threads() -> int:
+    """One learner keeps up with few readers."""
+    return min(available_cores(), 4)
+
+
+def refuse(error: InputError) -> None:
+    raise error
+
+
+class Reader:
+    """Reads any number of streams, one after another, with one set of buffers."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        grammar: Grammar,
+        threads: int | None = None,
+        on_bad_line: Callable[[InputError], None] = refuse,
+    ) -> None:
+        self._recipe, self._grammar, self._on_bad_line = recipe, grammar, on_bad_line
+        self._threads = default_threads() if threads is None else threads
+        self._chunk_bytes = 4 * _SMALLEST_CHUNK
+        self._idle: list[_Chunk] = []
+        self.bytes_read = self.lines_read = self._groups_read = 0
+
+    def pieces(
+        self,
+        file: io.BufferedIOBase,
+        source: str | None,
+        copy_to: Callable[[Any], object] | None = None,
+    ) -> Generator[Piece, None, None]:
+        """The examples of a stream. ``copy_to`` gets its text, for reading it again."""
+        self.bytes_read = self.lines_read = self._groups_read = 0
+        is_small = size_of(file) <= self._chunk_bytes
+        threads = 0 if is_small or self._threads == 1 else self._threads
+        with contextlib.closing(map_ahead(_begin, self._chunks(file), threads)) as begun:
+            for chunk, parsed, span, batch in begun:
+                if copy_to:
+                    copy_to(chunk.parser.text[: chunk.size])
+                yield from self._finish(chunk, parsed, span, batch, source)
+                self.lines_read += chunk.parser.line_count
+                self.bytes_read += chunk.size
+                if chunk.error:
+                    raise InputError(chunk.error.cause, source, self.lines_read + 1)
+                self._idle.append(chunk)
+
+    def _finish(
+        self,
+        chunk: _Chunk,
+        parsed: Batch,
+        span: Array,
+        batch: Batch | None,
+        source: str | None,
+    ) -> Iterator[Piece]:
+        first_group, features, lines_before = 0, 0, self.lines_read
+        while batch is not None or span[0] < span[1]:
+            try:
+                batch = chunk.expander.expand(parsed, IN_ORDER, span) if batch is None else batch
+            except TooManyFeatures as error:
+                line = lines_before + parsed.labels["line"][error.row] + 1
+                self._on_bad_line(InputError(error.cause, source, line))
+                span[0] += 1
+            else:
+                first_row = parsed.group_offsets[first_group]
+                yield Piece(
+                    batch,
+                    lines_before,
+                    self._groups_read,
+                    chunk.parser,
+                    parsed,
+                    first_row,
+                    chunk.is_urgent,
+                )
+                self._groups_read += batch.group_count
+                features += len(batch.hashes)
+            first_group, batch = span[0], None
+        for fault in chunk.parser.faults:
+            self._on_bad_line(chunk.parser.explain(fault, source, lines_before))
+        # Later chunks should expand to one piece, so that all the work is done ahead.
+        fitting = chunk.size * PIECE_FEATURES * 3 // (4 * max(features, 1))
+        self._chunk_bytes = max(_SMALLEST_CHUNK, min(fitting, CHUNK_BYTES))
+
+    def _chunks(self, file: io.BufferedIOBase) -> Iterator[_Chunk]:
+        """Cut a stream after whole lines or groups, without waiting for more than one."""
+        is_grouped = self._grammar.label_kind == LabelKind.CANDIDATE
+        boundary = WHOLE_GROUPS if is_grouped else _WHOLE_LINES
+        is_waiting = _waiting_test(file)
+        rest, has_ended = b"", False
+        while not has_ended:
+            chunk = self._idle.pop() if self._idle else _Chunk(self._recipe, self._grammar)
+            parser, size = chunk.parser, len(rest)
+            wanted = size + self._chunk_bytes
+            parser.make_room(wanted + 1)
+            parser.text[:size] = np.frombuffer(rest, np.uint8)
+            while True:
+                count = file.readinto1(parser.text[size:wanted].data)
+                size += count
+                has_ended = count == 0
+                chunk.is_urgent = size < wanted and not has_ended and not is_waiting()
+                if has_ended:
+                    parser.text[size] = NEWLINE
+                    chunk.size = size + (size > 0 and parser.text[size - 1] != NEWLINE)
+                    break
+                is_due = size == wanted or chunk.is_urgent
+                if is_due and (whole := boundary.match(parser.text[:size].data)):
+                    chunk.size = whole.end()
+                    break
+                if size > MAX_LINE_BYTES:
+                    unit = "group of lines" if is_grouped else "line"
+                    limit = f"{MAX_LINE_BYTES >> 20} MB, which is the limit"
+                    chunk.error = InputError(f"the {unit} is longer than {limit}")
+                    chunk.size, has_ended = 0, True
+                    break
+                if size == wanted:
+                    wanted = min(4 * wanted, MAX_LINE_BYTES + 1)
+                    parser.make_room(wanted + 1, keep=size)
+            rest = parser.text[chunk.size : size].tobytes()
+            yield chunk
+
+
+def _begin(chunk: _Chunk) -> tuple[_Chunk, Batch, Array, Batch | None]:
+    """A thread's share: parse a chunk and expand its first piece, which is usually all of it."""
+    parsed = chunk.parser.parse(chunk.size)
+    chunk.expander.prepare(parsed)
+    span = np.array([0, parsed.group_count])
+    with contextlib.suppress(TooManyFeatures):  # Met again, in order, where the line is known.
+        if parsed.group_count:
+            return chunk, parsed, span, chunk.expander.expand(parsed, IN_ORDER, span)
+    return chunk, parsed, span, None
+
+
+def size_of(file: io.BufferedIOBase) -> float:
+    """The size of a regular file; infinite for pipes and compressed data."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
+            return status.st_size
+    return float("inf")
+
+
+def _waiting_test(file: io.BufferedIOBase) -> Callable[[], bool]:
+    """A test of whether more input can be read at once."""
+    try:
+        descriptor = file.fileno()
+    except OSError:
+        return lambda: True
+    with contextlib.suppress(OSError, AttributeError):  # Only Linux has it, and only for pipes.
+        import fcntl
+
+        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, CHUNK_BYTES)
+    return lambda: bool(select.select([descriptor], [], [], 0)[0])
+
+
+def read_vw(
+    path: FilePath,
+    recipe: Recipe | None = None,
+    label_kind: LabelKind = LabelKind.NUMBER,
+    threads: int | None = None,
+) -> Iterator[Batch]:
+    """The examples of a VW text file, as batches with every feature that the recipe makes."""
+    recipe = recipe or Recipe()
+    recipe.check()
+    reader = Reader(recipe, make_grammar(recipe, label_kind), threads)
+    with open_input(path) as file:
+        for piece in reader.pieces(file, os.fspath(path)):
+            batch = piece.batch.copy()
+            batch.labels["line"] += piece.lines_before
+            yield batch

@@ -1,0 +1,140 @@
+"""The pieces of VW's text format that its kernels share: bytes, settings and faults."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.kernels import Array, jit
+from features.kernels.lanes import Lanes, lane_bits, load, trailing_zeros
+
+NUL, TAB, NEWLINE, RETURN, SPACE, QUOTE, COLON, BAR = b"\0\t\n\r ':|"
+WINDOW = 64
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+_BYTES = Lanes(np.uint8, WINDOW)
+
+
+class LabelKind(IntEnum):
+    """What stands before a line's first bar."""
+
+    NUMBER = 0  # label [importance [initial]]
+    CLASS = 1  # class [importance]
+    COSTS = 2  # class:cost ...
+    CANDIDATE = 3  # id:cost, or "shared"; an empty line ends a group
+
+
+class Fault(IntEnum):
+    NONE = 0
+    LABEL = 1
+    IMPORTANCE = 2
+    INITIAL = 3
+    TOO_MANY_WORDS = 4
+    LABEL_OR_TAG = 5
+    NO_BAR = 6
+    CLASS = 7
+    UNKNOWN_NAME = 8
+    COST = 9
+    NO_ID = 10
+    LABEL_DEFINITION = 11
+    LATE_SHARED = 12
+    LONE_SHARED = 13
+    VALUE = 14
+    NOT_FINITE = 15
+    SCALE = 16
+    STRAY_RETURN = 17
+    NUL_BYTE = 18
+
+
+#: A refused line: why, and where in the text.
+FAULT = np.dtype([("fault", "i4"), ("line", "i4"), ("position", "i4")])
+#: A name to look up, by its hash. Tables of these are sorted by hash.
+KNOWN_NAME = np.dtype([("hash", "u4"), ("number", "i4")])
+#: A prefix (positive length) or suffix (negative) to take from each name of a namespace.
+AFFIX = np.dtype([("namespace", "i4"), ("length", "i4")])
+
+
+class Grammar(NamedTuple):
+    """How to read a line."""
+
+    label_kind: int
+    is_training: bool
+    skips_bad_lines: bool
+    hash_all: bool
+    hash_seed: int
+    default_seed: int  # The hash of the default namespace.
+    letter_seeds: Array  # The hash of each one-byte namespace name.
+    class_names: Array  # KNOWN_NAME
+    whole_names: Array  # KNOWN_NAME
+    affixes: Array  # AFFIX
+    spelled: Array  # For each namespace id, whether it has spelling features.
+    derives_features: bool
+
+
+@jit
+def is_blank(byte: int) -> bool:
+    return byte == SPACE or byte == TAB
+
+
+@jit
+def ends_word(byte: int) -> bool:
+    return is_blank(byte) or byte == NEWLINE or byte == BAR or byte == RETURN
+
+
+@jit
+def delimiters(text: Array, start: int) -> np.uint64:
+    """One bit for each byte in the window at ``start`` that ends a name."""
+    window = load(text, start, _BYTES)
+    blanks = (window == SPACE) | (window == TAB)
+    breaks = (window == NEWLINE) | (window == RETURN) | (window == NUL)
+    return lane_bits(blanks | breaks | (window == COLON) | (window == BAR))
+
+
+@jit
+def name_end(text: Array, at: int) -> int:
+    while True:
+        bits = delimiters(text, at)
+        if bits:
+            return at + trailing_zeros(bits)
+        at += WINDOW
+
+
+@jit
+def word_end(text: Array, at: int) -> int:
+    """As `name_end`, but a word may hold colons."""
+    while not ends_word(text[at]):
+        at += 1
+    return at
+
+
+@jit
+def skip_blanks(text: Array, at: int) -> int:
+    while is_blank(text[at]):
+        at += 1
+    return at
+
+
+@jit
+def look_up(table: Array, hash_: Any) -> int:
+    """The number of a known name, or -1."""
+    low, high = 0, len(table)
+    while low < high:
+        middle = (low + high) >> 1
+        if table[middle].hash < hash_:
+            low = middle + 1
+        else:
+            high = middle
+    return table[low].number if low < len(table) and table[low].hash == hash_ else -1
+
+
+@jit
+def spells(text: Array, start: int, end: int, word: Array, case_bit: int) -> bool:
+    """Whether a span is ``word``; `numbers.LOWER_CASE_BIT` makes letter case not matter."""
+    if end - start != len(word):
+        return False
+    matched = 0
+    while matched < len(word) and text[start + matched] | case_bit == word[matched]:
+        matched += 1
+    return matched == len(word)

@@ -1,0 +1,27 @@
+"""The ``leveret`` command."""
+
+from __future__ import annotations
+
+import sys
+from typing import NoReturn
+
+from learners.console import announce_compiling, run_command
+from learners.vw.flags import parse_flags
+
+
+def _run() -> None:
+    flags = parse_flags(sys.argv[1:])
+    if flags.version:
+        from importlib.metadata import version
+
+        print(version("leveret"))
+        return
+    from learners.vw.session import Session
+
+    if not flags.quiet:
+        announce_compiling()
+    Session(flags).run()
+
+
+def main() -> NoReturn:
+    run_command(_run)

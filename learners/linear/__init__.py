@@ -1,0 +1,1 @@
+"""Linear learners under VW's reductions: regression, one-against-all, costs, candidates."""

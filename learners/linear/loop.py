@@ -1,0 +1,144 @@
+"""The kernel that takes a batch's groups in order: holds some out, runs the task, keeps totals."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import Array, Kernel, jit, kernel
+from learners.linear.ftrl import ftrl_update
+from learners.linear.minibatch import close_minibatch, minibatch_update
+from learners.linear.online import online_update
+from learners.linear.state import Learner
+from learners.linear.tasks import (
+    Results,
+    Status,
+    candidates_task,
+    cost_sensitive_task,
+    one_against_all_task,
+    scalar_task,
+)
+
+#: What to do with a batch, and how far the kernel has got.
+JOB = np.dtype(
+    [
+        ("group", "i8"),  # The next group; after a refusal, the refused one.
+        ("end", "i8"),
+        ("first_row", "i8"),  # The row whose scores come first in `Results.scores`.
+        ("numbered_before", "i8"),  # The lines, or LDF groups, before this batch in the pass.
+        ("holdout_period", "i8"),  # 0 for none.
+        ("holdout_after", "i8"),  # 0 for none.
+        ("report_at", "f8"),  # Return once the examples weigh this much.
+        ("learns", "?"),
+    ],
+    align=True,
+)
+#: Running totals: one for the examples in use, one for those held out.
+TOTALS = np.dtype(
+    [
+        ("examples", "i8"),
+        ("features", "i8"),
+        ("weight", "f8"),
+        ("labeled_weight", "f8"),
+        ("label_sum", "f8"),
+        ("loss", "f8"),
+        ("distinct_labels", "i8"),  # Counted up to 3.
+        ("labels", "f4", 2),
+    ],
+    align=True,
+)
+IN_USE, HELD_OUT = 0, 1
+
+_TASKS = {
+    "scalar": scalar_task,
+    "oaa": one_against_all_task,
+    "csoaa": cost_sensitive_task,
+    "ldf": candidates_task,
+}
+
+
+@jit
+def _no_update(learner: Learner, batch: Batch, row: int, importance: Any, ahead: int) -> bool:
+    return True
+
+
+@jit
+def _advance_time(learner: Learner, weight: float) -> None:
+    learner.state[0].time += weight
+
+
+@jit
+def _fill_minibatch(learner: Learner, weight: float) -> None:
+    state = learner.state[0]
+    state.batch_size += 1
+    if state.batch_size == learner.rule.minibatch:
+        close_minibatch(learner)
+
+
+#: For each rule: what it does with a row, and what it does after a labeled group.
+_UPDATES = {
+    "none": (_no_update, _advance_time),
+    "online": (online_update, _advance_time),
+    "ftrl": (ftrl_update, _advance_time),
+    "minibatch": (minibatch_update, _fill_minibatch),
+}
+
+
+@jit
+def _add_to_totals(totals: Any, outcome: Any, features: int) -> None:
+    totals.examples += 1
+    totals.features += features
+    totals.weight += outcome.weight
+    if np.isnan(outcome.target):
+        return
+    totals.labeled_weight += outcome.weight
+    totals.label_sum += np.float64(outcome.weight) * outcome.target
+    totals.loss += outcome.loss
+    seen = totals.distinct_labels
+    is_first, is_second = outcome.target == totals.labels[0], outcome.target == totals.labels[1]
+    if seen < 3 and not ((is_first & (seen > 0)) | (is_second & (seen > 1))):
+        if seen < 2:
+            totals.labels[seen] = outcome.target
+        totals.distinct_labels += 1
+
+
+@functools.cache
+def loop_kernel(task_name: str, update_name: str) -> Kernel[..., int]:
+    update, after_group = _UPDATES[update_name]
+    task = _TASKS[task_name](update, update_name == "ftrl")
+    is_grouped = task_name == "ldf"
+
+    @kernel
+    def run_groups(
+        batch: Batch, learner: Learner, jobs: Array, results: Results, totals: Array
+    ) -> int:
+        job = jobs[0]
+        while job.group < job.end:
+            group, outcome = job.group, results.outcomes[job.group]
+            first, end = batch.group_offsets[group], batch.group_offsets[group + 1]
+            number = job.numbered_before + 1 + (group if is_grouped else batch.labels[first].line)
+            is_held_out = 0 < job.holdout_after < number or (
+                job.holdout_period > 0 and number % job.holdout_period == 0
+            )
+            may_learn = job.learns and not is_held_out
+            place = (first - job.first_row) * learner.rule.classes
+            status = task(batch, group, place, learner, may_learn, results)
+            outcome.is_held_out, outcome.is_refused = is_held_out, status != Status.DONE
+            if status != Status.DONE:
+                return status.value
+            outcome.first_class = learner.state[0].first_class != 0
+            is_labeled = not np.isnan(outcome.target)
+            if may_learn and is_labeled:
+                # VW's clock stands still under LDF, so plain SGD has no decay there.
+                after_group(learner, 0.0 if is_grouped else np.float64(outcome.weight))
+            features = batch.row_offsets[end] - batch.row_offsets[first]
+            _add_to_totals(totals[int(is_held_out and is_labeled)], outcome, features)
+            job.group += 1
+            if totals[IN_USE].weight >= job.report_at:
+                return Status.REPORT_DUE.value
+        return Status.DONE.value
+
+    return run_groups

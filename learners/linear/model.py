@@ -1,0 +1,202 @@
+"""A linear model: its settings, its weight table and its optimiser's state."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array, kernel
+from features.kernels.lanes import Lanes
+from features.memory import reserve
+from learners.linear import ftrl, minibatch
+from learners.linear.settings import LINKS, LOSSES, Settings
+from learners.linear.state import (
+    SQUARES,
+    STATE,
+    UNDECIDED,
+    WEIGHT,
+    Learner,
+    PerClass,
+    Rule,
+    fold_regularisation,
+)
+
+_WIDEST_VECTOR = 8
+_LOGIT_LIMIT = 50
+_fold = kernel(fold_regularisation)
+_close_minibatch = kernel(minibatch.close_minibatch)
+
+
+@kernel
+def _find_rows(words: Array, blank: Array, found: Array) -> int:
+    """List the rows of a table whose first words differ from ``blank``."""
+    count = 0
+    for row in range(words.shape[0]):
+        difference = np.uint32(0)
+        for column in range(len(blank)):
+            difference |= words[row, column] ^ blank[column]
+        found[count] = row
+        count += difference != 0
+    return count
+
+
+class LinearModel:
+    """``table[row, field, class]`` holds the weights; a hash's row is its low bits.
+
+    A model that ``can_learn`` is false has room for the weights alone.
+    """
+
+    def __init__(self, settings: Settings, can_learn: bool = True) -> None:
+        settings.check()
+        self.settings, self.can_learn = settings, can_learn
+        width = min(1 << settings.class_bits, _WIDEST_VECTOR)
+        shape = (
+            1 << (settings.bits - settings.class_bits),
+            self._field_count(),
+            -(-settings.classes // width) * width,
+        )
+        _require_memory(4 * shape[0] * shape[1] * shape[2], settings.bits)
+        self.table = reserve(shape[0] * shape[1] * shape[2], np.float32, huge_pages=True).reshape(
+            shape
+        )
+        if self.blank_row().any():
+            self.table[:, : self.stored_fields] = self.blank_row()
+
+        self.state = np.zeros(1, STATE)
+        self.state["time"] = 0 if settings.minibatch else settings.start_time
+        self.state["contraction"], self.state["rate"] = 1, settings.start_rate
+        self.state["first_class"] = 1 if settings.class_names else UNDECIDED
+        if settings.loss in ("logistic", "poisson"):
+            self.state["lowest"], self.state["highest"] = -_LOGIT_LIMIT, _LOGIT_LIMIT
+        self.impose_settings()
+        self.normalisers = np.zeros((shape[2], 2))
+        self.normalisers[0] = settings.start_time * settings.normalized
+        #: The ids of the namespaces in the training data; kept if whole names are in use.
+        self.namespaces_seen: set[int] = set()
+        #: The totals of the runs so far, for --preserve_performance_counters.
+        self.past_totals: dict[str, float] = {}
+
+        classes = PerClass(*np.zeros((len(PerClass._fields), shape[2]), np.float32))
+        classes.wanted[:], classes.target[:] = 1, np.nan
+        touched = reserve(shape[0] + 1 if settings.minibatch else 0, np.uint32)
+        self.learner = Learner(
+            self.table.reshape(-1),
+            self._rule(),
+            self.state,
+            self.normalisers,
+            classes,
+            touched,
+            Lanes(np.float32, width),
+        )
+
+    def impose_settings(self) -> None:
+        """Put into the state what the settings fix."""
+        for name, value in (
+            ("lowest", self.settings.min_prediction),
+            ("highest", self.settings.max_prediction),
+            ("first_class", self.settings.first_class),
+        ):
+            if value is not None:
+                self.state[name] = value
+
+    @property
+    def update_name(self) -> str:
+        if not self.can_learn:
+            return "none"
+        return (
+            "ftrl" if self.settings.ftrl else "minibatch" if self.settings.minibatch else "online"
+        )
+
+    @property
+    def stored_fields(self) -> int:
+        """How many of a row's fields last from one example to the next."""
+        return 3 if self.can_learn and self.settings.has_accumulators else 1
+
+    def _field_count(self) -> int:
+        if self.update_name == "minibatch":
+            return minibatch.FIELDS
+        return 4 if self.stored_fields > 1 else 1
+
+    def _rule(self) -> Rule:
+        settings, (rows, fields, field_size) = self.settings, self.table.shape
+        return Rule(
+            row_mask=rows - 1,
+            row_size=fields * field_size,
+            field_size=field_size,
+            classes=settings.classes,
+            loss=LOSSES.index(settings.loss),
+            tau=np.float32(settings.quantile_tau),
+            link=LINKS.index(settings.link),
+            binary=bool(settings.binary),
+            ldf_classifier=bool(settings.ldf_classifier),
+            widens_down=settings.min_prediction is None,
+            widens_up=settings.max_prediction is None,
+            adaptive=bool(settings.adaptive),
+            normalized=bool(settings.normalized),
+            invariant=bool(settings.invariant),
+            power=np.float32(settings.power_t),
+            l1=np.float32(settings.l1),
+            l2=np.float32(settings.l2),
+            ftrl_alpha=np.float32(settings.ftrl_alpha),
+            ftrl_beta=np.float32(settings.ftrl_beta),
+            minibatch=settings.minibatch,
+        )
+
+    def blank_row(self) -> Array:
+        """The stored fields of a row that no example has touched."""
+        row = np.zeros((self.stored_fields, self.table.shape[2]), np.float32)
+        row[WEIGHT, : self.settings.classes] = self.settings.initial_weight
+        if self.settings.adaptive and self.update_name == "online":
+            row[SQUARES, : self.settings.classes] = self.settings.start_time
+        return row
+
+    def rows_unlike(self, fields: Array) -> Array:
+        """The numbers of the rows whose first fields are not the given ones."""
+        found = reserve(len(self.table) + 1, np.uint32)
+        words = self.table.reshape(len(self.table), -1).view(np.uint32)
+        return found[: _find_rows(words, fields.reshape(-1).view(np.uint32), found)]
+
+    def used_rows(self) -> Array:
+        return self.rows_unlike(self.blank_row())
+
+    def set_rows(self, rows: Array, values: Array) -> None:
+        """Write ``values[row, field, class]``, leaving out the fields that this model lacks."""
+        fields = min(values.shape[1], self.stored_fields)
+        self.table[rows, :fields, : values.shape[2]] = values[:, :fields]
+        if self.update_name == "ftrl":
+            self.table[rows, ftrl.ROOT] = np.sqrt(self.table[rows, SQUARES])
+
+    def effective(self, weights: Array) -> Array:
+        """Stored weights as they count in a score, with the pending L1 and L2 applied."""
+        gravity, contraction = (np.float32(self.state[it][0]) for it in ("gravity", "contraction"))
+        if gravity:
+            weights = np.sign(weights) * np.maximum(np.abs(weights) - gravity, 0)
+        return weights * contraction + np.float32(0)  # Adding zero turns -0 into 0.
+
+    def fold(self) -> None:
+        """Apply the pending L1 and L2 to the table itself."""
+        if self.state["gravity"][0] != 0 or self.state["contraction"][0] != 1:
+            _fold(self.learner)
+
+    def finish_minibatch(self) -> None:
+        if self.state["batch_size"][0]:
+            _close_minibatch(self.learner)
+
+    def finish_pass(self) -> None:
+        self.finish_minibatch()
+        self.state["rate"] *= np.float32(self.settings.decay_learning_rate)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from learners.linear.storage import restore, snapshot
+
+        return restore, (snapshot(self),)
+
+
+def _require_memory(size: int, bits: int) -> None:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if size > memory:
+        cause = f"-b {bits} needs {size / 1e9:.1f} GB, and this machine has {memory / 1e9:.1f} GB"
+        raise InputError(f"{cause}: use fewer bits")

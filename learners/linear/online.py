@@ -1,0 +1,177 @@
+"""VW's online update: plain SGD, with adaptive, normalized and invariant as switches.
+
+The update rules share one signature. Each learns from one row, for the classes that have a
+target, given their predictions. ``ahead`` is the distance to the features worth prefetching.
+It returns False if the numbers have overflowed.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import jit
+from features.kernels.lanes import Vector, lane_bits, lane_count, load, sqrt, store, where
+from learners.linear.losses import (
+    HALF,
+    ONE,
+    TWO,
+    ZERO,
+    Float,
+    invariant_step,
+    loss_slope,
+    loss_value,
+)
+from learners.linear.state import (
+    RATE,
+    SCALE,
+    SQUARES,
+    WEIGHT,
+    Learner,
+    Rule,
+    fold_if_extreme,
+    prefetch_fields,
+    read_field,
+    row_start,
+    write_field,
+)
+
+_SMALLEST_VALUE = np.float32(1.084202e-19)  # Its square is the smallest normal float32.
+_NEGLIGIBLE = 1e-8
+
+
+@jit
+def _scale_power(rule: Rule) -> Float:
+    """A feature's rate goes with its largest value to minus this power."""
+    return TWO if rule.power == HALF and not rule.adaptive else TWO * (ONE - rule.power)
+
+
+@jit
+def _grow_scale(learner: Learner, place: int, size: Float, learns: Vector) -> Vector:
+    """Raise the feature's largest value to ``size``, shrinking its weight to match."""
+    scale = read_field(learner, place, SCALE)
+    grows = (scale < size) & learns
+    if lane_bits(grows):
+        ratio, power = where(grows & (scale > 0), scale / size, 1), _scale_power(learner.rule)
+        shrinkage = ratio if power == 1 else ratio**power
+        write_field(learner, place, WEIGHT, read_field(learner, place, WEIGHT) * shrinkage)
+        scale = where(grows, size, scale)
+        write_field(learner, place, SCALE, scale)
+    return scale
+
+
+@jit
+def _accumulate(learner: Learner, batch: Batch, row: int, block: int, ahead: int) -> None:
+    """Update the accumulators, store each feature's rate, and sum the row's reach and norm."""
+    rule, classes, lanes = learner.rule, learner.classes, learner.lanes
+    slope_squared = load(classes.factor, block, lanes)
+    learns, reach, norm = slope_squared != 0, lanes, lanes
+    is_default = rule.adaptive and rule.normalized and rule.power == HALF
+    for feature in range(batch.row_offsets[row], batch.row_offsets[row + 1]):
+        prefetch_fields(learner, batch, feature + ahead, block)
+        place = row_start(rule, batch.hashes[feature]) + block
+        size = max(abs(batch.values[feature]), _SMALLEST_VALUE)
+        squares = scale = lanes + 1
+        if rule.adaptive:
+            squares = read_field(learner, place, SQUARES) + slope_squared * (size * size)
+            write_field(learner, place, SQUARES, squares)
+        if rule.normalized:
+            scale = _grow_scale(learner, place, size, learns)
+        if is_default:  # One division serves both the rate and the norm.
+            root = sqrt(squares)
+            rate = 1 / (root * scale)
+            relative = where(scale == size, 1, rate * root * size)
+        else:
+            rate = 1 / sqrt(squares) if rule.power == HALF else squares**-rule.power
+            relative = size / scale
+            if rule.normalized:
+                power = _scale_power(rule)
+                rate *= 1 / (scale * scale) if power == 2 else scale**-power
+        write_field(learner, place, RATE, rate)
+        reach += rate * (size * size)
+        norm += relative * relative
+    store(classes.reach, block, reach)
+    store(classes.norm, block, norm)
+
+
+@jit
+def _sum_of_squares(batch: Batch, row: int) -> Float:
+    total = ZERO
+    for feature in range(batch.row_offsets[row], batch.row_offsets[row + 1]):
+        total += batch.values[feature] * batch.values[feature]
+    return total
+
+
+@jit
+def _step(learner: Learner, position: int, importance: Float, rate: Float) -> Float:
+    """How far one class moves along the row's features."""
+    rule, classes, state = learner.rule, learner.classes, learner.state[0]
+    slope, multiplier = classes.slope[position], ONE
+    if rule.normalized:
+        learner.normalisers[position, 0] += importance * np.float64(classes.norm[position])
+        learner.normalisers[position, 1] += importance
+        ratio = np.float32(learner.normalisers[position, 1] / learner.normalisers[position, 0])
+        power = _scale_power(rule)
+        multiplier = np.float32(math.sqrt(ratio) if power == 1 else ratio ** (power * HALF))
+    step = -slope * rate
+    if rule.invariant:
+        prediction, target = classes.prediction[position], classes.target[position]
+        reach = classes.reach[position] * multiplier
+        step = invariant_step(rule.loss, rule.tau, prediction, target, rate, reach)
+    if np.isnan(step):
+        return ZERO
+    if (rule.l1 or rule.l2) and abs(step) > _NEGLIGIBLE:
+        effective_rate = -np.float64(step) / slope if abs(slope) > _NEGLIGIBLE else 0.0
+        state.contraction *= 1 - rule.l2 * effective_rate
+        state.gravity += rule.l1 * effective_rate
+        step /= np.float32(state.contraction)
+    return step * multiplier
+
+
+@jit
+def _move_weights(learner: Learner, batch: Batch, row: int, block: int) -> None:
+    rule, steps = learner.rule, load(learner.classes.factor, block, learner.lanes)
+    moves, has_rates = steps != 0, rule.adaptive or rule.normalized
+    if not lane_bits(moves):
+        return
+    for feature in range(batch.row_offsets[row], batch.row_offsets[row + 1]):
+        place = row_start(rule, batch.hashes[feature]) + block
+        direction = learner.lanes + batch.values[feature]
+        if has_rates:
+            direction *= read_field(learner, place, RATE)
+            if lane_count(steps) > 1:  # A class that stays may have no finite rate yet.
+                direction = where(moves, direction, 0)
+        write_field(learner, place, WEIGHT, read_field(learner, place, WEIGHT) + steps * direction)
+
+
+@jit
+def online_update(learner: Learner, batch: Batch, row: int, importance: Float, ahead: int) -> bool:
+    rule, classes, state = learner.rule, learner.classes, learner.state[0]
+    width, has_rates = lane_count(learner.lanes), rule.adaptive or rule.normalized
+    rate = state.rate * importance
+    if not rule.adaptive:
+        rate *= np.float32(state.time + importance) ** -rule.power
+    plain_reach = _sum_of_squares(batch, row) if rule.invariant and not has_rates else ZERO
+    for block in range(0, rule.field_size, width):
+        any_learns = False
+        for position in range(block, block + width):
+            prediction, target = classes.prediction[position], classes.target[position]
+            slope = ZERO
+            if not np.isnan(target) and loss_value(rule.loss, rule.tau, prediction, target) > 0:
+                slope = loss_slope(rule.loss, rule.tau, prediction, target)
+            classes.slope[position], classes.reach[position] = slope, plain_reach
+            classes.factor[position] = slope * slope * importance if has_rates else slope
+            any_learns |= classes.factor[position] != 0
+        if any_learns:
+            if has_rates:
+                _accumulate(learner, batch, row, block, ahead)
+            for position in range(block, block + width):
+                if classes.factor[position] != 0:
+                    if np.isnan(classes.reach[position]):
+                        return False
+                    classes.factor[position] = _step(learner, position, importance, rate)
+            _move_weights(learner, batch, row, block)
+    fold_if_extreme(learner)
+    return True

@@ -1,0 +1,37 @@
+"""From scores to what users see: links and probabilities."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from features.kernels import Array, kernel
+from learners.linear.losses import apply_link
+from learners.linear.settings import LINKS
+
+
+@kernel
+def _link_all(link: int, scores: Array) -> None:
+    for position in range(len(scores)):
+        scores[position] = apply_link(link, scores[position])
+
+
+def linked(link: str, scores: Array) -> Array:
+    if link == "identity":
+        return scores
+    result = np.array(scores, np.float32)
+    _link_all(LINKS.index(link), result.reshape(-1))
+    return result
+
+
+def class_probabilities(scores: Array) -> Array:
+    """For scores by example and class: each sigmoid as a share of its example's sum."""
+    offsets = np.arange(0, scores.size + 1, scores.shape[1])
+    return candidate_probabilities(-scores.reshape(-1), offsets).reshape(scores.shape)
+
+
+def candidate_probabilities(costs: Array, offsets: Array) -> Array:
+    """The same for predicted costs, where lower is better, in groups of any size."""
+    chances = 1 / (1 + np.exp(np.minimum(costs, 700), dtype=np.float64))
+    if len(chances):
+        chances /= np.repeat(np.add.reduceat(chances, offsets[:-1]), np.diff(offsets))
+    return chances

@@ -1,0 +1,117 @@
+"""Runs a model over expanded batches, to learn or to predict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.errors import InputError
+from features.kernels import Array
+from features.memory import reserve
+from learners.linear.loop import JOB, TOTALS, loop_kernel
+from learners.linear.model import LinearModel
+from learners.linear.storage import DIVERGED
+from learners.linear.tasks import OUTCOME, Results, Status
+
+_SCORES_AT_ONCE = 1 << 18
+
+
+class Span(NamedTuple):
+    """Groups that have been run. The arrays are reused for the next span."""
+
+    start: int
+    end: int
+    outcomes: Array  # OUTCOME, for these groups
+    scores: Array  # By row of these groups, then by class.
+    refusal: InputError | None  # Why the group at `end` was not run.
+    is_report_due: bool
+
+
+class Runner:
+    """Keeps the totals of a run, and the arrays that results come back in."""
+
+    def __init__(self, model: LinearModel, learns: bool = True) -> None:
+        self.model = model
+        self.job = np.zeros(1, JOB)
+        self.job["learns"], self.job["report_at"] = learns, np.inf
+        self.totals = np.zeros(2, TOTALS)
+        self.results = Results(
+            np.zeros(0, OUTCOME), np.zeros(0, np.float32), np.zeros(2, bool), np.zeros((0, 3), "f4")
+        )
+        self._kernel = loop_kernel(model.settings.task, model.update_name if learns else "none")
+
+    def bind(self, batch: Batch, rows: int) -> Callable[[], int]:
+        """The kernel on this batch, with room for the scores of ``rows`` rows."""
+        results, scores = self.results, rows * self.model.settings.classes
+        if len(results.outcomes) < batch.group_count:
+            results = results._replace(outcomes=reserve(2 * batch.group_count, OUTCOME))
+        if len(results.scores) < scores:
+            results = results._replace(scores=reserve(2 * scores, np.float32))
+        self.results = results
+        return self._kernel.bind(batch, self.model.learner, self.job, results, self.totals)
+
+    def spans(self, batch: Batch, start: int = 0, end: int | None = None) -> Iterator[Span]:
+        """Run the groups ``start:end``. A refused one is skipped if the caller goes on."""
+        end = batch.group_count if end is None else end
+        classes, job, offsets = self.model.settings.classes, self.job[0], batch.group_offsets
+        # Only tasks of one row a group have several classes.
+        most = max(1, _SCORES_AT_ONCE // classes) if classes > 1 else batch.row_count
+        run = self.bind(batch, min(most, batch.row_count))
+        while start < end:
+            job["group"], job["end"], job["first_row"] = (
+                start,
+                min(end, start + most),
+                offsets[start],
+            )
+            status = run()
+            stop = int(job["group"])
+            scores = self.results.scores[: (offsets[stop] - offsets[start]) * classes]
+            refusal = self.explain(status, batch, stop)
+            outcomes = self.results.outcomes[start:stop]
+            yield Span(start, stop, outcomes, scores, refusal, status == Status.REPORT_DUE)
+            start = stop + (refusal is not None)
+
+    def run(self, batch: Batch) -> tuple[Array, Array]:
+        """Run a whole batch. Returns copies of its outcomes, and its scores by row and class."""
+        outcomes, scores = [np.zeros(0, OUTCOME)], [np.zeros(0, np.float32)]
+        for span in self.spans(batch):
+            if span.refusal:
+                raise span.refusal
+            outcomes.append(span.outcomes.copy())
+            scores.append(span.scores.copy())
+        return np.concatenate(outcomes), np.concatenate(scores).reshape(
+            -1, self.model.settings.classes
+        )
+
+    def explain(self, status: int, batch: Batch, group: int) -> InputError | None:
+        """The error that a status stands for, if any."""
+        if status <= Status.REPORT_DUE:
+            return None
+        if status == Status.DIVERGED:
+            return Diverged(DIVERGED if self.job["learns"][0] else "the score overflows 32 bits")
+        label = batch.labels[batch.group_offsets[group]]
+        if status == Status.UNKNOWN_CLASS:
+            return InputError(self._unknown_class(batch, label))
+        causes = {
+            Status.ZERO_AND_MINUS_ONE: "the data has both 0 and -1: use one as the negative class",
+            Status.NOT_TWO_CLASSES: "hinge loss needs the labels 1 and -1 (or 0), not {:g}",
+            Status.NEGATIVE_COUNT: "Poisson loss needs labels of 0 or more, not {:g}",
+        }
+        return InputError(causes[Status(status)].format(label["target"]))
+
+    def _unknown_class(self, batch: Batch, label: np.void) -> str:
+        count = self.model.settings.classes
+        listed = batch.costs["label"][label["cost_start"] : label["cost_end"]].tolist()
+        listed = listed or [int(label["target"])]
+        lowest = int(self.model.state["first_class"][0])
+        if lowest < 0:
+            lowest = min(next((it for it in listed if it in (0, count)), 1), 1)
+        stranger = next(it for it in listed if not lowest <= it < lowest + count)
+        return f"class {stranger} is outside the classes {lowest} to {lowest + count - 1}"
+
+
+class Diverged(InputError):
+    """The numbers overflowed. Unlike a bad line, this cannot be skipped."""

@@ -1,0 +1,152 @@
+"""What a linear model learns and how. All of it is saved with the model."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from features.errors import InputError
+from features.recipe import Recipe
+
+TASKS = ("scalar", "oaa", "csoaa", "ldf")
+LOSSES = ("squared", "classic", "hinge", "quantile", "logistic", "poisson")
+LINKS = ("identity", "logistic", "glf1", "poisson")
+WHOLE_PASS = -1  # As a mini-batch size.
+
+MAX_BITS = 32
+MAX_CLASSES = 1 << 20
+_LARGEST = 3e38
+
+
+class Settings(NamedTuple):
+    recipe: Recipe = Recipe()
+    task: str = "scalar"
+    bits: int = 18
+    classes: int = 1
+    class_names: tuple[str, ...] = ()
+    first_class: int | None = None  # 0 or 1; None leaves it to the data.
+    binary: bool = False
+    ldf_classifier: bool = False  # VW's "mc", rather than "m".
+    ldf_ranks: bool = False
+    loss: str = "squared"
+    quantile_tau: float = 0.5
+    link: str = "identity"
+    min_prediction: float | None = None
+    max_prediction: float | None = None
+    adaptive: bool = True
+    normalized: bool = True
+    invariant: bool = True
+    ftrl: bool = False
+    ftrl_alpha: float = 0.5
+    ftrl_beta: float = 1.0
+    minibatch: int = 0  # 0 updates after each example.
+    learning_rate: float | None = None  # None is the update's default.
+    initial_t: float | None = None
+    power_t: float = 0.5
+    decay_learning_rate: float = 1.0
+    l1: float = 0.0
+    l2: float = 0.0
+    initial_weight: float = 0.0
+
+    @property
+    def class_bits(self) -> int:
+        """The low bits of a slot's number, which say its class."""
+        return (self.classes - 1).bit_length()
+
+    @property
+    def has_accumulators(self) -> bool:
+        return self.adaptive or self.normalized or self.ftrl
+
+    @property
+    def start_time(self) -> float:
+        if self.initial_t is not None:
+            return self.initial_t
+        return 0.0 if self.has_accumulators or self.minibatch else 1.0
+
+    @property
+    def base_rate(self) -> float:
+        if self.learning_rate is not None:
+            return self.learning_rate
+        is_scaled = (self.adaptive and self.normalized) or self.minibatch or self.ftrl
+        return 0.5 if is_scaled else 10.0
+
+    @property
+    def start_rate(self) -> float:
+        """VW's eta: the plain schedule is scaled so that its first step is about the base rate."""
+        if self.has_accumulators or self.minibatch:
+            return self.base_rate
+        return float(self.base_rate * self.start_time**self.power_t)
+
+    def check(self) -> None:
+        """Refuse settings that are out of range or contradict each other."""
+        for name, choices in (("task", TASKS), ("loss", LOSSES), ("link", LINKS)):
+            if getattr(self, name) not in choices:
+                raise InputError(
+                    f"{name} '{getattr(self, name)}' is not one of {', '.join(choices)}"
+                )
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not (_is_like(value, low) and low <= value <= high):
+                kind = "a whole number" if isinstance(low, int) else "a number"
+                raise InputError(
+                    f"{name} must be {kind} from {low:.7g} to {high:.7g}, not {value!r}"
+                )
+        self.recipe.check()
+        low, high = self.min_prediction, self.max_prediction
+        names = self.class_names
+        for is_wrong, cause in (
+            (
+                self.class_bits > self.bits,
+                f"{self.classes} classes need -b {self.class_bits} or more",
+            ),
+            (self.task in ("scalar", "ldf") and self.classes > 1, "this task has no classes"),
+            (self.binary and self.task != "scalar", "--binary cannot go with several classes"),
+            (names and self.task not in ("oaa", "csoaa"), "--named_labels needs --oaa or --csoaa"),
+            (
+                names and len(names) != self.classes,
+                f"{len(names)} names for {self.classes} classes",
+            ),
+            (len(set(names)) < len(names) or "" in names, "the named labels must all differ"),
+            (names and self.first_class == 0, "--named_labels cannot go with --indexing 0"),
+            (self.minibatch and self.ftrl, "--minibatch cannot go with --ftrl"),
+            (None not in (low, high) and (low or 0) > (high or 0), "the prediction range is empty"),
+        ):
+            if is_wrong:
+                raise InputError(cause)
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "recipe": self.recipe._asdict()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Settings:
+        return cls(**{**_with_tuples(stored), "recipe": Recipe(**_with_tuples(stored["recipe"]))})
+
+
+_RANGES: dict[str, tuple[float, float]] = {
+    "bits": (1, MAX_BITS),
+    "classes": (1, MAX_CLASSES),
+    "first_class": (0, 1),
+    "minibatch": (WHOLE_PASS, 1 << 62),
+    "quantile_tau": (0.0, 1.0),
+    "min_prediction": (-_LARGEST, _LARGEST),
+    "max_prediction": (-_LARGEST, _LARGEST),
+    "ftrl_alpha": (1e-30, _LARGEST),
+    "ftrl_beta": (0.0, _LARGEST),
+    "learning_rate": (0.0, _LARGEST),
+    "initial_t": (0.0, _LARGEST),
+    "power_t": (0.0, 5.0),
+    "decay_learning_rate": (0.0, _LARGEST),
+    "l1": (0.0, _LARGEST),
+    "l2": (0.0, _LARGEST),
+    "initial_weight": (-_LARGEST, _LARGEST),
+}
+
+
+def _is_like(value: object, example: float) -> bool:
+    return isinstance(value, int) or (
+        isinstance(example, float) and isinstance(value, float) and math.isfinite(value)
+    )
+
+
+def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(it) if isinstance(it, list) else it for name, it in stored.items()}

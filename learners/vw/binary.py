@@ -1,0 +1,239 @@
+"""VW 9's binary model files, read and written."""
+
+from __future__ import annotations
+
+import re
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath, atomic_output
+from features.hashing import hash_names
+from features.kernels import Array
+from features.recipe import WHOLE_NAME_IDS, Recipe
+from learners.linear.ftrl import DUAL
+from learners.linear.model import LinearModel
+from learners.linear.settings import Settings
+from learners.linear.state import SCALE, SQUARES, UNDECIDED, WEIGHT
+from learners.linear.storage import KIND
+from learners.model_file import StoredModel
+from learners.vw.flags import parse_flags
+from learners.vw.options import settings_from, stored_options
+
+VERSION = "9.11.9"
+_CHECKSUM_SIZE = 4
+
+
+class ResumeState(NamedTuple):
+    """What follows the header of a resumable model."""
+
+    initial_t: float
+    norm_sum: float
+    time: float
+    loss: float
+    loss_since_report: float
+    report_at: float
+    lowest: float
+    highest: float
+    labeled_weight: float
+    label_sum: float
+    unlabeled_weight: float
+    examples: int
+    features: int
+    importance_sum: float
+    labeled_weight_at_report: float
+    passes: int
+    gravity: float
+    contraction: float
+
+
+_RESUME_LAYOUT = "<f4d3f3d2Q2dQ2d"
+
+
+class _Cursor:
+    """Reads fields, and keeps the running checksum that VW takes over them one by one."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content, self.position, self.checksum = content, 0, 0
+
+    def take(self, size: int) -> bytes:
+        if self.position + size > len(self.content):
+            raise InputError("the VW model is cut short inside its header")
+        field = self.content[self.position : self.position + size]
+        self.position += size
+        self.checksum = add_to_checksum(self.checksum, field)
+        return field
+
+    def number(self, layout: str = "<I") -> Any:
+        return struct.unpack(layout, self.take(struct.calcsize(layout)))[0]
+
+    def string(self) -> str:
+        return self.take(self.number()).rstrip(b"\0").decode(errors="surrogateescape")
+
+    def short_strings(self) -> list[str]:
+        return [self.take(3).rstrip(b"\0").decode("latin-1") for _ in range(self.number())]
+
+
+def add_to_checksum(checksum: int, field: bytes) -> int:
+    return int(hash_names([field], checksum)[0]) if field else checksum
+
+
+def _row_fields(settings: Settings, is_resumable: bool) -> list[int]:
+    """Which of our fields a row of VW's holds, in its order."""
+    if not is_resumable:
+        return [WEIGHT]
+    if settings.ftrl:
+        return [WEIGHT, DUAL, SQUARES]
+    return [WEIGHT] + [SQUARES] * settings.adaptive + [SCALE] * settings.normalized
+
+
+def _row_type(settings: Settings, fields: int) -> np.dtype[Any]:
+    return np.dtype(
+        [("slot", "<u8" if settings.bits >= 31 else "<u4"), ("values", "<f4", (fields,))]
+    )
+
+
+def parse_vw_model(content: bytes) -> StoredModel:
+    version = re.match(rb"(?s).\0\0\0([0-9]+)\.[0-9]+\.[0-9]+\0", content)
+    if not version:
+        raise InputError("this is not a model of Leveret's or of VW's, or it is cut short")
+    cursor = _Cursor(content)
+    if (written_by := cursor.string()) and version[1] != b"9":
+        raise InputError(f"VW {written_by} wrote this model, and Leveret reads those of VW 9")
+    cursor.checksum = 0
+    cursor.string(), cursor.take(1)  # An id, and a letter for the kind of model.
+    state = {"lowest": cursor.number("<f"), "highest": cursor.number("<f")}
+    bits, topics = cursor.number(), cursor.number()
+    ngrams, skips, options = cursor.short_strings(), cursor.short_strings(), cursor.string()
+    expected = cursor.checksum
+    if (cursor.number(), cursor.number()) != (_CHECKSUM_SIZE, expected):
+        raise InputError("the VW model was altered or damaged: its checksum is wrong")
+    if topics:
+        raise InputError("--lda is not supported")
+    flags = parse_flags(options.split())
+    flags.bit_precision, flags.ngram, flags.skips = bits, ngrams, skips
+    settings, arrays, totals = settings_from(flags), {}, {}
+    if is_resumable := bool(cursor.number("B")):
+        size = struct.calcsize(_RESUME_LAYOUT)
+        resume = ResumeState(*struct.unpack(_RESUME_LAYOUT, cursor.take(size)))
+        state = {it: getattr(resume, it) for it in (*state, "time", "gravity", "contraction")}
+        arrays["normalisers"] = np.zeros((settings.classes, 2))
+        arrays["normalisers"][0] = resume.norm_sum, resume.importance_sum
+        kept = ("examples", "features", "labeled_weight", "label_sum", "loss")
+        totals = {name: getattr(resume, name) for name in kept}
+        totals["weight"] = resume.labeled_weight + resume.unlabeled_weight
+    state["first_class"] = 1 if settings.class_names else UNDECIDED
+    arrays |= _read_rows(memoryview(content)[cursor.position :], settings, is_resumable)
+    header = {
+        "settings": settings.to_json(),
+        "state": state,
+        "namespaces_seen": [],
+        "totals": totals,
+    }
+    return StoredModel(KIND, header, arrays)
+
+
+def _read_rows(content: memoryview, settings: Settings, is_resumable: bool) -> dict[str, Array]:
+    fields = _row_fields(settings, is_resumable)
+    row_type = _row_type(settings, len(fields))
+    if len(content) % row_type.itemsize:
+        raise InputError("the VW model is cut short in the middle of a weight")
+    entries = np.frombuffer(content, row_type)
+    slots = entries["slot"]
+    if (slots[1:] <= slots[:-1]).any() or int(slots.max(initial=0)) >> settings.bits:
+        raise InputError("the VW model is damaged: its weights are out of order or of range")
+    entries = entries[slots & ((1 << settings.class_bits) - 1) < settings.classes]
+    rows, classes = np.divmod(entries["slot"], 1 << settings.class_bits)
+    is_first = np.diff(rows.astype(np.int64), prepend=-1) > 0
+    values = np.zeros((is_first.sum(), 3 if len(fields) > 1 else 1, settings.classes), np.float32)
+    places = np.cumsum(is_first) - 1
+    for column, field in enumerate(fields):
+        values[places, field, classes] = entries["values"][:, column]
+    return {"rows": rows[is_first].astype(np.uint32), "values": values}
+
+
+def vw_rows(model: LinearModel, is_resumable: bool) -> Array:
+    """The slots that are not all zero, with their values as VW lists them."""
+    settings, fields = model.settings, _row_fields(model.settings, is_resumable and model.can_learn)
+    rows = model.rows_unlike(np.zeros_like(model.blank_row()))
+    values = model.table[rows][:, fields, : settings.classes].transpose(0, 2, 1)
+    if not (is_resumable and model.can_learn):
+        values = model.effective(values)
+    places, classes = np.nonzero(values.any(axis=2))
+    entries = np.empty(len(places), _row_type(settings, len(fields)))
+    entries["slot"] = (rows[places].astype(np.int64) << settings.class_bits) + classes
+    entries["values"] = values[places, classes]
+    return entries
+
+
+def resume_state(model: LinearModel) -> ResumeState:
+    state, totals = model.state[0], model.past_totals
+    counters = dict.fromkeys(ResumeState._fields, 0) | {
+        name: totals[name] for name in ResumeState._fields if name in totals
+    }
+    return ResumeState(**counters)._replace(  # type: ignore[arg-type]
+        initial_t=model.settings.start_time,
+        norm_sum=model.normalisers[0, 0],
+        importance_sum=model.normalisers[0, 1],
+        unlabeled_weight=totals.get("weight", 0) - totals.get("labeled_weight", 0),
+        **{name: state[name] for name in ("time", "lowest", "highest", "gravity", "contraction")},
+    )
+
+
+def settings_for_vw(model: LinearModel) -> Settings:
+    """Settings that make VW predict what the model predicts."""
+    settings = model.settings
+    if settings.recipe.cross_shared:
+        raise InputError(
+            "VW cannot cross all shared features with all others: name the interactions"
+        )
+    return settings._replace(
+        recipe=_by_first_bytes(settings.recipe, model.namespaces_seen),
+        first_class=0 if model.state["first_class"][0] == 0 else settings.first_class,
+        link="identity" if settings.binary else settings.link,  # VW would decide after the link.
+    )
+
+
+def _by_first_bytes(recipe: Recipe, others_seen: set[int]) -> Recipe:
+    letters = [Recipe().namespace_id(name) for name in recipe.whole_names]
+    for name, letter in zip(recipe.whole_names, letters):
+        if letters.count(letter) > 1 or letter in others_seen:
+            cause = f"VW would merge the namespace '{name}' with another that starts with"
+            raise InputError(f"{cause} '{name[:1]}': rename one")
+    table = dict(zip(WHOLE_NAME_IDS, letters))
+    return recipe._replace(
+        whole_names=(),
+        interactions=tuple(it.translate(table) for it in recipe.interactions),
+    )
+
+
+def export_vw(model: LinearModel, path: FilePath, weights_only: bool = False) -> None:
+    """Write a model that VW loads."""
+    settings, state = settings_for_vw(model), model.state[0]
+    is_resumable = model.update_name in ("online", "ftrl") and not weights_only
+    entries = vw_rows(model, is_resumable)
+    options = stored_options(settings, is_resumable)
+    fields = [*_string(""), b"m", *(struct.pack("<f", state[it]) for it in ("lowest", "highest"))]
+    fields += [struct.pack("<I", settings.bits), struct.pack("<I", 0)]
+    for arguments in (settings.recipe.ngrams, settings.recipe.skips):
+        fields.append(struct.pack("<I", len(arguments)))
+        fields += [struct.pack("3s", argument.encode("latin-1")) for argument in arguments]
+    fields += _string(options)
+    checksum = 0
+    for field in fields:
+        checksum = add_to_checksum(checksum, field)
+    fields.append(struct.pack("<IIB", _CHECKSUM_SIZE, checksum, is_resumable))
+    if is_resumable:  # VW applies pending L1 only if it is given --l1 again, so apply it here.
+        entries["values"][:, 0] = model.effective(entries["values"][:, 0])
+        resume = resume_state(model)._replace(gravity=0, contraction=1)
+        fields.append(struct.pack(_RESUME_LAYOUT, *resume))
+    with atomic_output(path) as file:
+        file.write(b"".join([*_string(VERSION), *fields]))
+        file.write(entries.view(np.uint8).data)
+
+
+def _string(text: str) -> list[bytes]:
+    encoded = text.encode(errors="surrogateescape") + b"\0"
+    return [struct.pack("<I", len(encoded)), encoded]

@@ -1,0 +1,238 @@
+"""The flags of the ``leveret`` command. This imports nothing heavy, so ``--help`` is quick."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from features.errors import InputError
+from learners.linear.settings import LINKS, LOSSES, WHOLE_PASS
+
+
+class Flag(NamedTuple):
+    names: str
+    help: str
+    metavar: str = ""  # Empty for a switch.
+    convert: Callable[[str], Any] = str
+    repeats: bool = False
+
+
+def _at_least(lowest: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not (text.isdecimal() and lowest <= int(text) < 1 << 62):
+            raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of {lowest} or more")
+        return int(text)
+
+    return convert
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def convert(text: str) -> str:
+        if text not in choices:
+            raise argparse.ArgumentTypeError(f"'{text}' is not one of {', '.join(choices)}")
+        return text
+
+    return convert
+
+
+def _namespace_ids(text: str) -> str:
+    r"""One character for each byte of the argument, after undoing escapes such as \x20."""
+    ids = text.encode(errors="surrogateescape").decode("latin-1")
+    return re.sub(r"\\x([0-9a-fA-F]{2})", lambda escape: chr(int(escape[1], 16)), ids)
+
+
+def _interaction(order: int) -> Callable[[str], str]:
+    def convert(text: str) -> str:
+        if len(ids := _namespace_ids(text)) != order:
+            raise argparse.ArgumentTypeError(
+                f"'{text}' is not the first letters of {order} namespaces"
+            )
+        return ids
+
+    return convert
+
+
+def _batch_size(text: str) -> int:
+    return WHOLE_PASS if text == "all" else _at_least(1)(text)
+
+
+def _interval(text: str) -> int | float:
+    return max(float(text), 1.0) if "." in text else _at_least(1)(text)
+
+
+_count = _at_least(1)
+_ldf_mode = _one_of("m", "mc", "multiline", "multiline-classifier")
+
+GROUPS: dict[str, list[Flag]] = {
+    "input": [
+        Flag(
+            "-d --data", "examples in VW's text format, maybe compressed (default: stdin)", "FILE"
+        ),
+        Flag("--skip_bad_lines", "skip and count malformed lines, instead of stopping at one"),
+        Flag("--no_stdin", "without a file, read no examples"),
+        Flag("--threads", "threads that read; results do not depend on it", "N", _count),
+        Flag("--dask", "train on a Dask cluster, or start one with N workers", "ADDRESS|local:N"),
+    ],
+    "models": [
+        Flag("-f --final_regressor", "save the model", "FILE"),
+        Flag("-i --initial_regressor", "start from a model of Leveret's or of VW 9's", "FILE"),
+        Flag("-t --testonly", "predict without learning"),
+        Flag("--predict_only_model", "save the weights without the optimiser's state"),
+        Flag("--export_vw", "save a model that VW loads", "FILE"),
+        Flag("--readable_model", "write the weights as text", "FILE"),
+        Flag("--invert_hash", "write the weights as text, with their features' names", "FILE"),
+        Flag("--preserve_performance_counters", "go on from the loaded model's totals"),
+    ],
+    "output": [
+        Flag("-p --predictions", "write predictions; 'stdout' or - for standard output", "FILE"),
+        Flag("-r --raw_predictions", "write scores", "FILE"),
+        Flag("--probabilities", "predict a probability for each class or candidate"),
+        Flag("--scores", "predict a score for each class of --oaa"),
+        Flag("--csoaa_rank", "predict a ranking of the candidates"),
+        Flag("--link", f"applied to predictions: {', '.join(LINKS)}", "NAME", _one_of(*LINKS)),
+        Flag("-a --audit", "print each example's features and weights"),
+        Flag(
+            "-P --progress", "a row every N examples; with a point, a factor (2.0)", "N", _interval
+        ),
+        Flag("--quiet", "print no progress and no summary"),
+    ],
+    "task (default: regression)": [
+        Flag("--binary", "two classes, 1 and -1 (or 0)"),
+        Flag("--oaa", "K classes, one against all", "K", _count),
+        Flag("--csoaa", "K classes with costs", "K", _count),
+        Flag(
+            "--csoaa_ldf", "candidates with costs: regress (m) or classify (mc)", "m|mc", _ldf_mode
+        ),
+        Flag("--named_labels", "names for the classes", "A,B,..."),
+        Flag("--indexing", "the first class (default: from the data)", "0|1", _at_least(0)),
+        Flag("--loss_function", ", ".join(LOSSES), "NAME", _one_of(*LOSSES)),
+        Flag("--quantile_tau", "the quantile to predict (0.5)", "X", float),
+        Flag("--min_prediction", "clip predictions here, not at the lowest label", "X", float),
+        Flag("--max_prediction", "clip predictions here, not at the highest label", "X", float),
+    ],
+    "features (a namespace is named by its first letter; : is every one)": [
+        Flag("-b --bit_precision", "the table has 2^N weights (18)", "N", _count),
+        Flag("-q --quadratic", "cross two namespaces", "AB", _interaction(2), True),
+        Flag("--cubic", "cross three", "ABC", _interaction(3), True),
+        Flag("--interactions", "cross any number", "AB...", _namespace_ids, True),
+        Flag("--permutations", "cross a namespace with itself in every order"),
+        Flag("--leave_duplicate_interactions", "keep both ab and ba"),
+        Flag("--ngram", "add n-grams, in all namespaces or in one", "[A]N", _namespace_ids, True),
+        Flag("--skips", "let n-grams skip up to N words", "[A]N", _namespace_ids, True),
+        Flag("--affix", "add prefixes and suffixes, as in +3a,-2", "LIST", _namespace_ids),
+        Flag(
+            "--spelling", "add words' shapes; _ is the default namespace", "A", _namespace_ids, True
+        ),
+        Flag("--ignore", "drop namespaces", "AB...", _namespace_ids, True),
+        Flag("--keep", "drop all other namespaces", "AB...", _namespace_ids, True),
+        Flag(
+            "--ignore_linear", "use namespaces in interactions only", "AB...", _namespace_ids, True
+        ),
+        Flag("--hash", "'all' hashes numeric names too", "strings|all", _one_of("strings", "all")),
+        Flag("--hash_seed", "seed of the hash (0)", "N", _at_least(0)),
+        Flag("--noconstant", "add no constant feature"),
+        Flag("-C --constant", "the constant's first weight", "X", float),
+    ],
+    "update (default: adaptive, normalized and invariant; naming any turns off the rest)": [
+        Flag("--sgd", "plain gradient descent"),
+        Flag("--adaptive", "a rate for each feature (AdaGrad)"),
+        Flag("--normalized", "make each feature's scale not matter"),
+        Flag("--invariant", "importance-aware steps"),
+        Flag("--minibatch", "update once for N examples, or once a pass", "N|all", _batch_size),
+        Flag("--ftrl", "follow the regularised leader"),
+        Flag("--ftrl_alpha", "its rate (0.5)", "X", float),
+        Flag("--ftrl_beta", "its smoothing (1)", "X", float),
+        Flag("-l --learning_rate", "(0.5; 10 unless both adaptive and normalized)", "X", float),
+        Flag("--power_t", "how fast the rate decays (0.5)", "X", float),
+        Flag("--initial_t", "start as if this many examples had been seen", "X", float),
+        Flag("--decay_learning_rate", "multiply the rate by this after each pass", "X", float),
+        Flag("--l1", "L1 regularisation", "X", float),
+        Flag("--l2", "L2 regularisation", "X", float),
+        Flag("--initial_weight", "every weight's first value", "X", float),
+    ],
+    "passes": [
+        Flag(
+            "--passes", "passes over the data; the best on held-out examples is kept", "N", _count
+        ),
+        Flag("--holdout_off", "hold nothing out"),
+        Flag("--holdout_period", "hold out every Nth example (10)", "N", _count),
+        Flag("--holdout_after", "hold out the examples after the Nth instead", "N", _at_least(0)),
+        Flag("--early_terminate", "stop after N passes without a gain (3)", "N", _at_least(0)),
+    ],
+    "accepted for VW's sake; Leveret needs none of them": [
+        Flag("-c --cache", "passes need no cache"),
+        Flag("-k --kill_cache", "there is no cache to go stale"),
+        Flag("--cache_file", "is neither read nor written", "FILE", repeats=True),
+        Flag("--compressed", "compression is recognised by content"),
+        Flag("--save_resume", "models can always be resumed"),
+        Flag("--strict_parse", "malformed lines are always refused"),
+        Flag("--chain_hash", "string values are always hashed this way"),
+        Flag("--random_seed", "nothing here is random", "N"),
+    ],
+}
+_FLAGS = [flag for group in GROUPS.values() for flag in group]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message.removeprefix("argument "))
+
+
+def _make_parser() -> _Parser:
+    parser = _Parser(
+        prog="leveret",
+        usage="leveret [FILE] [flags]",
+        description="Linear learning, with Vowpal Wabbit's flags and its answers.",
+        epilog="Example: leveret train.vw --oaa 3 -f model && leveret test.vw -t -i model -p out",
+        allow_abbrev=False,
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=36, width=100),
+    )
+    parser.add_argument("file", nargs="?", metavar="FILE", help="the same as -d FILE")
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    for title, flags in GROUPS.items():
+        group = parser.add_argument_group(title)
+        for flag in flags:
+            details: dict[str, Any] = {"action": "store_true"}
+            if flag.metavar:
+                details = {"action": "append", "metavar": flag.metavar, "type": flag.convert}
+            group.add_argument(*flag.names.split(), help=flag.help, **details)
+    return parser
+
+
+def parse_flags(words: Sequence[str]) -> argparse.Namespace:
+    """Each flag's value under its long name: None if absent, and a list if it may repeat."""
+    takes_value = {name for flag in _FLAGS if flag.metavar for name in flag.names.split()}
+    known = {name for flag in _FLAGS for name in flag.names.split()} | {"--help", "--version"}
+    joined: list[str] = []
+    for word in words:  # argparse would take the value in "--affix -2a" for a flag.
+        if joined and joined[-1] in takes_value and not word.startswith("--") and word not in known:
+            joined[-1] += f"={word}"
+        elif word.startswith("--") and word.partition("=")[0] not in known:
+            raise InputError(_unknown_flag(word.partition("=")[0], known))
+        else:
+            joined.append(word)
+    arguments = _make_parser().parse_args(joined)
+    for flag in _FLAGS:
+        name = flag.names.split()[-1]
+        values = getattr(arguments, name[2:])
+        if flag.repeats:
+            setattr(arguments, name[2:], values or [])
+        elif flag.metavar and values:
+            # VW takes the first of several learning rates.
+            if len(set(values)) > 1 and name != "--learning_rate":
+                raise InputError(f"{name} is given twice, as {values[0]} and as {values[-1]}")
+            setattr(arguments, name[2:], values[0])
+    if arguments.file and arguments.data not in (None, arguments.file):
+        raise InputError(f"two data files: {arguments.data} and {arguments.file}")
+    arguments.data = arguments.data or arguments.file
+    return arguments
+
+
+def _unknown_flag(name: str, known: set[str]) -> str:
+    import difflib
+
+    similar = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+    advice = f"did you mean {similar[0]}?" if similar else "see leveret --help"
+    return f"{name} is not supported; {advice}"

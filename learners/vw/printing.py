@@ -1,0 +1,125 @@
+"""The kernel that writes lines of predictions, with numbers as C's printf gives them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from features.kernels import Array, jit, kernel
+from features.numbers import power_of_ten
+
+#: How to write a value: not at all; %.0f if whole, else %.6f; %g; %.6f without trailing zeros.
+OMITTED, FIXED, GENERAL, TRIMMED = range(4)
+LONGEST_ITEM = 64  # Besides a key's name.
+
+_NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _LOWER_E = b"\n +-.0:e"
+_INFINITY = np.frombuffer(b"inf", np.uint8)
+_SIGNIFICANT = 6
+
+
+class Lines(NamedTuple):
+    """Lines of items, each ``key``, ``value`` or ``key:value``, and then the line's tag."""
+
+    offsets: Array  # Each line's span of items.
+    keys: Array  # int64; empty if there are none
+    values: Array  # float32
+    style: int
+    tag_starts: Array
+    tag_ends: Array
+    ends_group: Array  # An empty line follows; empty if none does.
+    separator: int = _SPACE
+    starts_with_separator: bool = False
+
+
+@jit
+def _write_byte(out: Array, at: int, byte: int) -> int:
+    out[at] = byte
+    return at + 1
+
+
+@jit
+def _write_bytes(out: Array, at: int, text: Array, start: int, end: int) -> int:
+    for offset in range(end - start):
+        out[at + offset] = text[start + offset]
+    return at + end - start
+
+
+@jit
+def _write_decimal(out: Array, at: int, number: int, decimals: int, trims: bool) -> int:
+    """Write ``number / 10**decimals``."""
+    rest, ten = np.uint64(number), np.uint64(10)
+    while trims and decimals > 0 and rest % ten == 0:
+        rest, decimals = rest // ten, decimals - 1
+    digits = decimals + 1
+    while rest >= power_of_ten(digits):
+        digits += 1
+    end = at + digits + (decimals > 0)
+    for place in range(end - 1, at - 1, -1):
+        if place == end - 1 - decimals and decimals > 0:
+            out[place] = _POINT
+        else:
+            out[place], rest = _ZERO + np.int64(rest % ten), rest // ten
+    return end
+
+
+@jit
+def _write_general(out: Array, at: int, size: float) -> int:
+    exponent = math.floor(math.log10(size))
+    digits = int(np.rint(size * power_of_ten(_SIGNIFICANT - 1 - exponent)))
+    if digits == 10**_SIGNIFICANT:
+        digits, exponent = digits // 10, exponent + 1
+    is_plain = -4 <= exponent < _SIGNIFICANT
+    at = _write_decimal(out, at, digits, _SIGNIFICANT - 1 - (exponent if is_plain else 0), True)
+    if is_plain:
+        return at
+    out[at], out[at + 1] = _LOWER_E, _MINUS if exponent < 0 else _PLUS
+    out[at + 2], out[at + 3] = _ZERO + abs(exponent) // 10, _ZERO + abs(exponent) % 10
+    return at + 4
+
+
+@jit
+def _write_value(out: Array, at: int, value: float, style: int) -> int:
+    out[at], size = _MINUS, abs(value)
+    at += value < 0
+    if not size < np.inf:
+        return _write_bytes(out, at, _INFINITY, 0, len(_INFINITY))
+    if style == GENERAL and size > 0:
+        return _write_general(out, at, size)
+    zeros = 0
+    while size >= 1e15:  # Far beyond the digits that float32 has.
+        size, zeros = np.rint(size / 10), zeros + 1
+    decimals = 0 if size == np.rint(size) else 6
+    number = int(np.rint(size * power_of_ten(decimals)))
+    at = _write_decimal(out, at, number, decimals, style == TRIMMED)
+    for _ in range(zeros):
+        at = _write_byte(out, at, _ZERO)
+    return at
+
+
+@kernel
+def write_lines(lines: Lines, text: Array, names: Array, name_offsets: Array, out: Array) -> int:
+    """Tags come from ``text``. If there are names, key ``k`` is the ``k``-th. Returns the size."""
+    at = 0
+    for line in range(len(lines.offsets) - 1):
+        for item in range(lines.offsets[line], lines.offsets[line + 1]):
+            if item > lines.offsets[line] or lines.starts_with_separator:
+                at = _write_byte(out, at, lines.separator)
+            if len(lines.keys):
+                key = lines.keys[item]
+                if len(names):
+                    at = _write_bytes(out, at, names, name_offsets[key - 1], name_offsets[key])
+                else:
+                    at = _write_decimal(out, at, key, 0, False)
+                if lines.style != OMITTED:
+                    at = _write_byte(out, at, _COLON)
+            if lines.style != OMITTED:
+                at = _write_value(out, at, np.float64(lines.values[item]), lines.style)
+        if lines.tag_ends[line] > lines.tag_starts[line]:
+            at = _write_byte(out, at, _SPACE)
+            at = _write_bytes(out, at, text, lines.tag_starts[line], lines.tag_ends[line])
+        at = _write_byte(out, at, _NEWLINE)
+        if len(lines.ends_group) and lines.ends_group[line]:
+            at = _write_byte(out, at, _NEWLINE)
+    return at

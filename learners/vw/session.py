@@ -1,0 +1,226 @@
+"""One run of the ``leveret`` command: load, pass over the data, write the outputs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from argparse import Namespace
+from typing import IO, TYPE_CHECKING
+
+from features.errors import InputError
+from features.files import atomic_output, check_outputs
+from features.hashing import CONSTANT_HASH
+from features.recipe import CONSTANT_ID
+from features.vw.reader import Piece, refuse
+from features.vw.source import TextSource
+from learners.linear.loop import IN_USE
+from learners.linear.model import LinearModel
+from learners.linear.passes import Schedule, Training, run_passes, run_piece, text_reader
+from learners.linear.runner import Runner
+from learners.linear.state import WEIGHT
+from learners.linear.storage import read_linear, restore, settings_of, snapshot
+from learners.model_file import write_model
+from learners.vw.options import escaped, settings_from
+from learners.vw.report import Report
+
+if TYPE_CHECKING:
+    from features.names import NameIndex
+    from learners.vw.predictions import PredictionWriter
+
+_MODEL_OUTPUTS = ("final_regressor", "export_vw", "readable_model", "invert_hash")
+_COUNTERS = ("examples", "features", "weight", "labeled_weight", "label_sum", "loss")
+_BAD_LINES_SHOWN = 5
+
+
+def load_model(flags: Namespace) -> LinearModel:
+    """The model that the flags describe: a new one, or the one that ``-i`` names."""
+    can_learn = not flags.testonly or bool(flags.final_regressor or flags.export_vw)
+    if flags.initial_regressor:
+        stored = read_linear(flags.initial_regressor)
+        return restore(stored, settings_from(flags, settings_of(stored)), can_learn)
+    model = LinearModel(settings_from(flags), can_learn)
+    if flags.constant:  # As in VW, this is the slot that the constant has without classes.
+        bits = model.settings.class_bits
+        row, position = divmod(CONSTANT_HASH % (1 << model.settings.bits), 1 << bits)
+        model.table[row, WEIGHT, position : min(position + 1, model.settings.classes)] = (
+            flags.constant
+        )
+    return model
+
+
+def save_model(flags: Namespace, model: LinearModel, names: NameIndex | None = None) -> None:
+    weights_only = flags.predict_only_model
+    stored = snapshot(model, weights_only) if flags.final_regressor else None
+    if flags.export_vw:
+        from learners.vw.binary import export_vw
+
+        export_vw(model, flags.export_vw, weights_only)
+    for path, index in ((flags.readable_model, None), (flags.invert_hash, names)):
+        if path:
+            from learners.vw.readable import write_readable
+
+            write_readable(model, path, weights_only, index and index.names)
+    if stored:  # Last, so that a failure of the others leaves the old model.
+        write_model(flags.final_regressor, stored)
+
+
+def schedule_from(flags: Namespace) -> Schedule:
+    passes, holds_out = flags.passes or 1, not (flags.holdout_off or flags.testonly)
+    after = flags.holdout_after if holds_out and flags.holdout_after else 0
+    period = (flags.holdout_period or 10) if holds_out and passes > 1 and not after else 0
+    patience = 3 if flags.early_terminate is None else flags.early_terminate
+    return Schedule(passes, period, after, patience, flags.predict_only_model)
+
+
+class Session:
+    def __init__(self, flags: Namespace) -> None:
+        for name in ("predictions", "raw_predictions"):
+            if getattr(flags, name) == "stdout":
+                setattr(flags, name, "/dev/stdout")
+        outputs = [getattr(flags, it) for it in (*_MODEL_OUTPUTS, "predictions", "raw_predictions")]
+        check_outputs(outputs, inputs=[flags.data or "-"])
+        check_outputs(outputs[1:], inputs=[flags.initial_regressor])  # -f may update it in place.
+        self.flags, self.schedule = flags, schedule_from(flags)
+        self.runner = Runner(load_model(flags), learns=not flags.testonly)
+        if flags.preserve_performance_counters:
+            for name in _COUNTERS:
+                self.runner.totals[name][IN_USE] = self.runner.model.past_totals.get(name, 0)
+        self.report = None if flags.quiet else Report(flags, self.runner, self.schedule)
+        self.on_bad_line = self._skip if flags.skip_bad_lines else refuse
+        self._names: NameIndex | None = None
+        self._writers: list[PredictionWriter] = []
+        self._streams: dict[str, IO[bytes]] = {}
+        self._bad_lines: list[InputError] = []
+        self._bad_line_count = self._passes_done = 0
+        self._has_seen_shared = False
+
+    def run(self) -> None:
+        flags = self.flags
+        with contextlib.ExitStack() as stack:
+            if self.report:
+                stack.callback(self.report.close)
+            training = self._train_on_cluster() if flags.dask else self._train(stack)
+            model, totals = self.runner.model, self.runner.totals[IN_USE]
+            if flags.cache_file and not flags.data and not totals["examples"]:
+                raise InputError("Leveret cannot read VW's caches: name the text with -d")
+            if training.best:
+                model = restore(training.best)
+            model.past_totals = {name: totals[name].item() for name in _COUNTERS}
+            model.past_totals["passes"] = len(training.history)
+            for stream in self._streams.values():
+                stream.flush()
+            save_model(flags, model, self._names)
+        if self.report:
+            self.report.finish(training, model)
+        if self._bad_line_count:
+            print(f"skipped {self._bad_line_count} bad line(s); the first:", file=sys.stderr)
+            print(*sorted(self._bad_lines, key=lambda it: it.line or 0), sep="\n", file=sys.stderr)
+
+    def _train(self, stack: contextlib.ExitStack) -> Training:
+        flags, model = self.flags, self.runner.model
+        reader = text_reader(model.settings, not flags.testonly, flags.threads, self.on_bad_line)
+        path = flags.data or (os.devnull if flags.no_stdin else "-")
+        source = stack.enter_context(TextSource(path, reader, self.schedule.passes))
+        self._open_outputs(stack)
+        if self.report:
+            self.report.begin()
+        saves = any(getattr(flags, name) for name in _MODEL_OUTPUTS)
+        return run_passes(self.runner, self.schedule, lambda: self._one_pass(source), saves)
+
+    def _train_on_cluster(self) -> Training:
+        from learners.cluster.command import train_from_flags
+
+        return train_from_flags(self.flags, self.runner, self.schedule, self.report)
+
+    def _open_outputs(self, stack: contextlib.ExitStack) -> None:
+        flags, model = self.flags, self.runner.model
+
+        def stream(path: str) -> IO[bytes]:
+            path = "/dev/stdout" if path == "-" else path
+            if path not in self._streams:
+                self._streams[path] = stack.enter_context(atomic_output(path))
+            return self._streams[path]
+
+        kind = (
+            "probabilities" if flags.probabilities else "scores" if flags.scores else "predictions"
+        )
+        for path, content in ((flags.predictions, kind), (flags.raw_predictions, "raw")):
+            if path:
+                from learners.vw.predictions import PredictionWriter
+
+                self._writers.append(PredictionWriter(stream(path), model.settings, content))
+        if flags.audit:
+            stream("/dev/stdout")
+        if flags.invert_hash:
+            from features.names import NameIndex
+
+            self._names = NameIndex(len(model.table))
+
+    def _skip(self, error: InputError) -> None:
+        if self._passes_done == 0:
+            self._bad_line_count += 1
+            if len(self._bad_lines) < _BAD_LINES_SHOWN:
+                self._bad_lines.append(error)
+
+    def _one_pass(self, source: TextSource) -> None:
+        with contextlib.closing(source.pieces()) as pieces:
+            for piece in pieces:
+                if self._names and self._passes_done == 0:
+                    from features.vw.names import text_namer
+
+                    namer = text_namer(self.runner.model.settings.recipe, piece)
+                    self._names.add(piece.batch, namer, piece.first_row)
+                if self.report:
+                    self._advise_on_shared(piece, self.report)
+                    self.report.show_progress(source.reader.bytes_read, source.size)
+                self._run_piece(piece, source.name)
+                for stream in self._streams.values() if piece.is_urgent else ():
+                    stream.flush()
+        self._passes_done += 1
+        if self.report:
+            self.report.passes_done = self._passes_done
+
+    def _run_piece(self, piece: Piece, source: str) -> None:
+        auditor, count = None, piece.batch.group_count
+        if self.flags.audit:
+            from learners.vw.readable import Auditor
+
+            auditor = Auditor(self.runner, piece, self._streams["/dev/stdout"])
+        # Outputs that share a stream take turns, an example at a time.
+        step = 1 if auditor or len(self._writers) > len(self._streams) else count
+        for start in range(0, count, step):
+            if auditor:
+                auditor.look_before(start)
+            for span in run_piece(
+                self.runner, piece, source, self.on_bad_line, start, start + step
+            ):
+                if auditor:
+                    auditor.write(span)
+                for writer in self._writers if span.end > span.start else ():
+                    writer.write(piece.batch, span, piece.parser.text)
+                if self.report:
+                    self.report.add(piece.batch, span)
+
+    def _advise_on_shared(self, piece: Piece, report: Report) -> None:
+        """Say so if the first shared line adds the same to every candidate."""
+        parsed, settings = piece.parsed, self.runner.model.settings
+        if self._has_seen_shared or settings.task != "ldf" or not parsed.labels["is_shared"].any():
+            return
+        self._has_seen_shared, row = True, int(parsed.labels["is_shared"].argmax())
+        shared, own = (
+            parsed.runs["namespace"][parsed.run_offsets[it] : parsed.run_offsets[it + 1]].tolist()
+            for it in (row, row + 1)
+        )
+        crossed = "".join(settings.recipe.expanded_interactions({*shared, *own, CONSTANT_ID}))
+        if (
+            shared
+            and own
+            and not (settings.recipe.cross_shared or {*map(chr, shared)} & {*crossed})
+        ):
+            pair = escaped(chr(shared[0]) + chr(own[0]))
+            pair = f"'{pair}'" if "\\" in pair else pair
+            report.say(
+                "note: shared features add the same to every candidate's score, so they cannot"
+                f" affect the ranking; -q {pair} would cross them with the candidates' features"
+            )
