@@ -110,9 +110,13 @@ def bleu_statistics(
     return statistics
 
 
-def line_statistics(hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> Array:
+def line_statistics(
+    hypotheses: Sequence[str],
+    references: Sequence[Sequence[str]],
+    vocabulary: Vocabulary | None = None,
+) -> Array:
     """`bleu_statistics` of tokenized lines, against one or more sets of reference lines."""
-    vocabulary = Vocabulary()
+    vocabulary = Vocabulary() if vocabulary is None else vocabulary
     encoded = [Sentences.of(lines, vocabulary) for lines in (hypotheses, *references)]
     return bleu_statistics(encoded[0], encoded[1:])
 

@@ -30,7 +30,7 @@ _FEW_FIELDS, _BAD_SCORE, _NO_VALUE, _BAD_TOTAL, _BAD_LINK, _TOO_LONG, CHANGED = 
 #: Why parsing stopped; ``{}`` is the token at which it did.
 CAUSES = {
     _FEW_FIELDS: "this line has fewer fields between '|||' than the first lines",
-    _BAD_SCORE: f"'{{}}' among the scores is neither a label nor a number within ±{LARGEST_SCORE:g}",
+    _BAD_SCORE: f"'{{}}' in the scores is neither a label nor a number within ±{LARGEST_SCORE:g}",
     _NO_VALUE: "the label '{}' has no value",
     _BAD_TOTAL: f"the total score '{{}}' is not one number within ±{LARGEST_SCORE:g}",
     _BAD_LINK: "'{}' in the word alignment is not a link such as 0-1",

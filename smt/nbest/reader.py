@@ -19,9 +19,10 @@ from features.threads import map_ahead
 from smt.nbest.foreign import converter_for
 from smt.nbest.index import MAX_LINE_BYTES, index_runs
 from smt.nbest.layout import ABSENT, detect_layout
-from smt.nbest.lists import Hypothesis, Links, Lists, Origin, Scores
-from smt.nbest.parsing import CAUSES, CHANGED, FAULT, Parsed, parse_lines
-from smt.nbest.sentences import Sentences, offsets_of
+from smt.nbest.lists import Hypothesis, Lists, Origin
+from smt.nbest.parsing import CAUSES, CHANGED
+from smt.nbest.raw import RawLists
+from smt.nbest.sentences import offsets_of, take_spans
 from smt.nbest.vocabulary import Vocabulary
 
 CHUNK_BYTES = 4 << 20
@@ -48,7 +49,7 @@ class Nbest:
         clip_infinity: bool = False,
     ) -> None:
         self.path: FilePath = source if isinstance(source, (str, os.PathLike)) else "<lists>"
-        file = _with_random_access(source)
+        file = with_random_access(source)
         if convert := converter_for(_head(file)):
             with file:
                 file = _spooled(convert(file, self.path))
@@ -86,6 +87,10 @@ class Nbest:
         return self._layout.alignment_field != ABSENT
 
     @property
+    def has_totals(self) -> bool:
+        return self._layout.total_field != ABSENT
+
+    @property
     def hypothesis_count(self) -> int:
         return int(self._runs["size"].sum())
 
@@ -101,38 +106,20 @@ class Nbest:
 
     def read(self, chosen: Array, vocabulary: Vocabulary) -> Lists:
         """The lists at the given positions in `ids`. Threads may call this at once."""
-        runs = self._runs[self._run_offsets[chosen[0]] : self._run_offsets[chosen[-1] + 1]]
-        runs = runs[np.isin(runs["id"], self.ids[chosen])]
+        return self.fetch(chosen).parse(vocabulary)
+
+    def fetch(self, chosen: Array) -> RawLists:
+        runs = self._runs[take_spans(self._run_offsets, chosen)[0]]
         places = offsets_of(runs["end"] - runs["start"])
-        size, count = int(places[-1]), int(runs["size"].sum())
         origin = Origin(self.path, self._read_runs(runs, places), places[:-1], runs["line"])
-        out = Parsed.room_for(size, count)
-        if status := parse_lines(origin.text, size, self._layout, out):
-            raise origin.error_at(out.counts[FAULT], _cause(status, origin.text, out.counts[FAULT]))
-        _, words, labels, values, links, _ = out.counts.tolist()
-        word_ids = origin.intern(vocabulary, out.word_starts[:words], out.word_lengths[:words])
-        lists = Lists(
-            vocabulary,
-            self.ids[chosen],
-            np.append(np.searchsorted(out.ids[:count], self.ids[chosen]), count),
-            Sentences(word_ids, out.word_offsets),
-            out.totals,
-            Scores(
-                out.label_offsets,
-                out.label_starts[:labels],
-                out.label_lengths[:labels],
-                out.value_offsets[: labels + 1],
-                out.values[:values],
-            ),
-            Links(out.link_sources[:links], out.link_targets[:links], out.link_offsets)
-            if self.has_alignments
-            else None,
-            out.line_starts,
-            origin,
-        )
-        if self._layout.total_field == ABSENT:
-            lists.totals[:] = _stand_in_totals(lists)
-        return lists
+        return RawLists(origin, self._layout, self.ids[chosen], int(runs["size"].sum()))
+
+    def line_positions(self, chosen: Array) -> Array:
+        """For each hypothesis of the chosen lists, how many come before it in the file."""
+        in_file_order = np.argsort(self._runs["start"])
+        runs, _ = take_spans(self._run_offsets, chosen)
+        offsets = offsets_of(self._runs["size"][in_file_order])
+        return take_spans(offsets, np.argsort(in_file_order)[runs])[0]
 
     def _read_runs(self, runs: Array, places: Array) -> Array:
         text = np.empty(places[-1] + TEXT_PADDING, np.uint8)
@@ -162,20 +149,6 @@ def read_nbest(
     return Nbest(source, factor_delimiter=factor_delimiter, clip_infinity=clip_infinity)
 
 
-def _cause(status: int, text: Array, place: int) -> str:
-    token = b"".join(text[place : place + 60].tobytes().split(b"|||")[0].split()[:1])
-    hint = "; --clip-inf reads it as -100" if token.lower() == b"-inf" else ""
-    return CAUSES[status].format(token.decode(errors="replace")) + hint
-
-
-def _stand_in_totals(lists: Lists) -> Array:
-    """Nematus' first bare number is its total. Named scores without one leave only the order."""
-    scores = lists.scores
-    if scores.label_lengths.any() or (np.diff(scores.label_offsets) != 1).any():
-        return -lists.ranks
-    return scores.values[scores.value_offsets[:-1]]
-
-
 def _head(file: IO[bytes]) -> bytes:
     """The first bytes, leaving the file at its start or just after a byte order mark."""
     head = os.pread(file.fileno(), MAX_LINE_BYTES, 0)
@@ -189,7 +162,8 @@ def _spooled(pieces: Iterable[bytes]) -> IO[bytes]:
     return spool
 
 
-def _with_random_access(source: FilePath | Iterable[str]) -> IO[bytes]:
+def with_random_access(source: FilePath | Iterable[str]) -> IO[bytes]:
+    """The file itself if it is plain and can seek, otherwise a temporary copy of its text."""
     if not isinstance(source, (str, os.PathLike)):
         return _spooled(line.rstrip("\r\n").encode() + b"\n" for line in source)
     with open_input(source) as file:

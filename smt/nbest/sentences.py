@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -66,8 +67,7 @@ class Sentences(NamedTuple):
 
     def lines(self, vocabulary: Vocabulary) -> list[str]:
         words = list(map(vocabulary.words.__getitem__, self.words.tolist()))
-        bounds = self.offsets.tolist()
-        return [" ".join(words[start:end]) for start, end in zip(bounds, bounds[1:])]
+        return [" ".join(words[start:end]) for start, end in pairwise(self.offsets.tolist())]
 
 
 class Text(NamedTuple):

@@ -130,7 +130,7 @@ class Vocabulary:
             return self._add(words)
 
     def add_spans(self, text: Array, starts: Array, lengths: Array) -> Array:
-        """As `add`, for spans of padded bytes. Raises `UnicodeDecodeError` unless they are UTF-8."""
+        """As `add`, for spans of padded bytes. Raises `UnicodeDecodeError` if not UTF-8."""
         with self._lock:
             known = len(self._id_of_spelling)
             self._make_room(known, len(starts), int(lengths.sum()))

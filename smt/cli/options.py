@@ -1,0 +1,110 @@
+"""Arguments that the commands on n-best lists share."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from features.errors import InputError
+
+if TYPE_CHECKING:
+    from smt.rerank.inputs import Corpus
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
+    return int(text)
+
+
+def _delimiter(text: str) -> str:
+    if len(text.encode()) != 1 or text.isspace():
+        raise argparse.ArgumentTypeError("the delimiter is one ASCII character")
+    return text
+
+
+def add_references(parser: argparse.ArgumentParser) -> None:
+    explanation = "references, a line for each sentence; repeat for more of them"
+    parser.add_argument("-r", "--ref", action="append", required=True, help=explanation)
+
+
+def add_lists(parser: argparse.ArgumentParser, trees: bool = False) -> None:
+    """NBEST, how to read it, and its source."""
+    add = parser.add_argument
+    add("lists", metavar="NBEST", help="n-best lists, which may be compressed; - is standard input")
+    add("-s", "--source", metavar="SRC", help="the tokenized sentences that were translated")
+    if trees:
+        add("--trees", metavar="FILE", help="a tree for each hypothesis: bracketed, or CoNLL-U")
+    add("--factor-delimiter", type=_delimiter, default="|", metavar="C", help="(default: |)")
+    add("--clip-inf", action="store_true", help="read a score of -inf as -100")
+
+
+def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees: bool) -> None:
+    """``--dev``, ``--dev-ref`` and so on, or the same under another name."""
+    add = parser.add_argument_group(purpose).add_argument
+    add(f"--{name}", metavar="NBEST")
+    add(f"--{name}-ref", metavar="REF", action="append")
+    add(f"--{name}-source", metavar="SRC")
+    if trees:
+        add(f"--{name}-trees", metavar="FILE")
+
+
+def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Corpus:
+    """The corpus of `add_lists`, or the one that `add_held_out` added under a name."""
+    from smt.nbest import read_nbest, read_text
+    from smt.rerank.inputs import open_corpus
+
+    given, prefix = vars(arguments), f"{name}_" if name else ""
+    nbest = read_nbest(
+        given[name or "lists"],
+        factor_delimiter=arguments.factor_delimiter,
+        clip_infinity=arguments.clip_inf,
+    )
+    references = [read_text(path) for path in given.get(f"{prefix}ref") or ()] or None
+    corpus = open_corpus(nbest, references, given[f"{prefix}source"], given.get(f"{prefix}trees"))
+    if missing := corpus.size - len(nbest.ids):
+        note(f"{nbest.path}: {missing} of {corpus.size} sentences have no list, and stay empty")
+    return corpus
+
+
+def open_held_out(arguments: argparse.Namespace, name: str) -> Corpus | None:
+    given = vars(arguments)
+    if given[name] and given[f"{name}_ref"]:
+        return open_lists(arguments, name)
+    if any(value for key, value in given.items() if key.partition("_")[0] == name):
+        raise InputError(f"the --{name} options need both --{name} and --{name}-ref")
+    return None
+
+
+def input_paths(arguments: argparse.Namespace, names: Iterable[str]) -> list[str]:
+    """The paths given for these arguments. Standard input can be only one of them."""
+    values = [getattr(arguments, name, None) for name in names]
+    paths = [p for value in values for p in (value if isinstance(value, list) else [value]) if p]
+    if paths.count("-") > 1:
+        raise InputError("only one input can be standard input (-)")
+    return paths
+
+
+def check_output(path: str | None, inputs: Iterable[str]) -> None:
+    """Refuse, before any work is done, an output that is an input or cannot be written."""
+    if path is None or path == "-":
+        return
+    if os.path.isfile(path) and any(
+        os.path.exists(p) and os.path.samefile(p, path) for p in inputs
+    ):
+        raise InputError("this is one of the inputs, which the output would overwrite", path)
+    if os.path.isdir(path):
+        raise InputError("this is a folder, not a file", path)
+    if not os.path.isdir(os.path.dirname(path) or "."):
+        raise InputError("its folder does not exist", path)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{line}\n" for line in lines)

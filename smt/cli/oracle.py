@@ -1,0 +1,27 @@
+"""``leveret-smt oracle``: the ceiling of any reranker."""
+
+from __future__ import annotations
+
+import argparse
+
+from smt.cli import options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_lists(parser)
+    options.add_references(parser)
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    import numpy as np
+
+    from smt.metrics.bleu import COLUMNS, bleu
+    from smt.rerank.selection import best_lines, oracle_chunks
+
+    options.input_paths(arguments, ["lists", "ref", "source"])
+    corpus, totals = options.open_lists(arguments), np.zeros((2, COLUMNS), np.int64)
+    options.print_lines(best_lines(oracle_chunks(corpus, totals), corpus.size))
+    options.note(
+        "BLEU of the decoder's first choices {:.2f}, of the oracle {:.2f}".format(*bleu(totals))
+    )

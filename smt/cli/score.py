@@ -1,0 +1,109 @@
+"""``leveret-smt score``: translations against references, and against a baseline."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from typing import TYPE_CHECKING, Any
+
+from features.errors import InputError
+from smt.cli import options
+
+if TYPE_CHECKING:
+    from smt.metrics.measures import Measure
+
+_METRICS = "bleu (the default), chrf, ter, multi-bleu, prf (word precision, recall, F), wer, meteor"
+_ALIASES = dict.fromkeys(("f", "f1", "f-measure", "precision", "recall"), "prf")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("hypotheses", metavar="HYP", help="a translation a line; - is standard input")
+    options.add_references(parser)
+    add("-m", "--metrics", metavar="METRIC", action="extend", nargs="+", help=f"{_METRICS}; all")
+    add("--baseline", metavar="HYP", help="another system, for a paired bootstrap test")
+    add("--json", action="store_true", help="print one JSON object, keyed by metric")
+    add("-lc", "--lowercase", action="store_true", help="ignore letter case")
+    tokenizers = ("none", "13a", "intl", "zh", "char")
+    add("--tokenize", choices=tokenizers, default="none", help="for raw text (default: none)")
+    add = parser.add_argument_group("METEOR").add_argument
+    add("--lang", type=str.lower, help="match lemmas (pl) or stems (en, de, ...) as well")
+    add("--synonyms", metavar="FILE", help="a set of words a line")
+    add("--paraphrases", metavar="FILE", help="'PHRASE ||| PHRASE' a line")
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from smt.metrics.measures import MEASURES, Settings, measure_named
+
+    settings = Settings(len(arguments.ref), *(getattr(arguments, n) for n in Settings._fields[1:]))
+    names = " ".join(arguments.metrics or ["bleu"]).lower().replace(",", " ").split()
+    names = list(MEASURES) if "all" in names else [_ALIASES.get(name, name) for name in names]
+    measures = {name: measure_named(name, settings) for name in names}
+    systems, references = _read(arguments)
+    results = {name: _measure(each, systems, references) for name, each in measures.items()}
+    if arguments.json:
+        print(json.dumps(results, indent=2))
+    else:
+        options.print_lines(_described(measures[name], results[name]) for name in measures)
+
+
+def _read(arguments: argparse.Namespace) -> tuple[list[list[str]], list[list[str]]]:
+    """The lines of the baseline, if any, and of the system; and the sets of references."""
+    from smt.metrics.tokenization import looks_untokenized
+    from smt.nbest import read_text
+
+    options.input_paths(arguments, ["hypotheses", "baseline", "ref", "synonyms", "paraphrases"])
+    system, references = read_text(arguments.hypotheses), [read_text(p) for p in arguments.ref]
+    baselines = [read_text(arguments.baseline)] if arguments.baseline else []
+    if not system.lines:
+        raise InputError("there are no sentences to score", system.name)
+    if system.lines[0].count("|||") > 1:
+        cause = "these are n-best lists; 'rerank apply' and 'oracle' print a line for each"
+        raise InputError(cause, system.name, 1)
+    texts = [*baselines, system, *references]
+    size = max(system.filled_count, min(len(text.lines) for text in texts))
+    expectation = f"{'standard input' if system.name == '-' else system.name} has {size}"
+    lines = [text.fitted(size, expectation).lines for text in texts]
+    for text in references if arguments.tokenize == "none" else ():
+        if looks_untokenized(text.lines, system.lines):
+            options.note(
+                f"{text.name}: the references look untokenized and the translations tokenized, "
+                "so words will fail to match: tokenize both alike, or give --tokenize 13a"
+            )
+    return lines[: -len(references)], lines[-len(references) :]
+
+
+def _measure(
+    measure: Measure, systems: list[list[str]], references: list[list[str]]
+) -> dict[str, Any]:
+    from smt.metrics.bootstrap import paired_bootstrap
+
+    statistics = [measure.count(lines, references) for lines in systems]
+    totals = statistics[-1].sum(axis=0)
+    result = {"name": measure.name, "score": float(measure.score(totals))}
+    result |= {**measure.details(totals), "signature": measure.signature}
+    if len(systems) > 1:
+        baseline, ours = paired_bootstrap(statistics, measure.score)
+        result |= {
+            "interval": [ours.low, ours.high],
+            "baseline": baseline.score,
+            "difference": ours.score - baseline.score,
+            "difference_interval": [ours.gain_low, ours.gain_high],
+            "p_value": ours.p_value,
+        }
+    return result
+
+
+def _described(measure: Measure, result: dict[str, Any]) -> str:
+    score, remark = f"{measure.name} = {result['score']:.2f}", measure.remark(result)
+    if measure.signature:
+        line = "  ".join(filter(None, [score, remark, measure.signature]))
+    else:
+        line = f"{score}, {remark}"  # As multi-bleu.perl prints it.
+    if "baseline" in result:
+        line += (
+            "\n  baseline {baseline:.2f}, difference {difference:+.2f} "
+            "(95% interval {0:+.2f} to {1:+.2f}), p = {p_value:.3f}"
+        ).format(*result["difference_interval"], **result)
+    return line

@@ -1,0 +1,53 @@
+"""BLEU against a fading background of earlier choices, which Moses' ``kbmira`` maximises."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from features.kernels import Array, jit
+from learners.structured.ranking.mira import Metric
+from smt.metrics.bleu import COLUMNS, LENGTH, MATCHES, NGRAMS, ORDERS, REFERENCE_LENGTH
+
+DECAY = 0.999
+
+
+class Evidence(NamedTuple):
+    statistics: Array  # int32, columns by hypotheses
+    background: Array  # float64, a row of statistics; it starts as ones
+    exact_gains: Array  # float64, room for the longest list
+
+    @classmethod
+    def of(cls, statistics: Array, background: Array) -> Evidence:
+        return cls(np.ascontiguousarray(statistics.T), background, np.empty(len(statistics)))
+
+
+@jit
+def _fill_gains(evidence: Evidence, start: int, size: int, gains: Array) -> None:
+    """BLEU with the background added, times the reference length, less the first candidate's."""
+    statistics, background, exact = evidence
+    for at in range(size):
+        matches = ngrams = 1.0
+        for order in range(ORDERS):
+            matches *= statistics[MATCHES + order][start + at] + background[MATCHES + order]
+            ngrams *= statistics[NGRAMS + order][start + at] + background[NGRAMS + order]
+        exact[at] = math.sqrt(math.sqrt(matches / ngrams))
+    for at in range(size):
+        length = statistics[LENGTH][start + at] + background[LENGTH]
+        reference_length = statistics[REFERENCE_LENGTH][start + at] + background[REFERENCE_LENGTH]
+        exact[at] *= reference_length
+        if length < reference_length:
+            exact[at] *= math.exp(1 - reference_length / length)
+        gains[at] = exact[at] - exact[0]
+
+
+@jit
+def _remember(evidence: Evidence, hope: int) -> None:
+    for column in range(COLUMNS):
+        faded = DECAY * evidence.background[column]
+        evidence.background[column] = faded + evidence.statistics[column][hope]
+
+
+BACKGROUND_BLEU = Metric(_fill_gains, _remember)

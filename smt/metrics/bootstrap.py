@@ -1,0 +1,46 @@
+"""Paired bootstrap resampling (Koehn, 2004), with sacrebleu's seed and definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.kernels import Array
+
+RESAMPLES, SEED = 1000, 12345
+
+
+class Estimate(NamedTuple):
+    score: float
+    low: float  # The ends of a 95% confidence interval of the score,
+    high: float
+    gain_low: float  # and of its gain over the baseline.
+    gain_high: float
+    p_value: float  # Of a difference from the baseline as large as this, in either direction.
+
+
+def paired_bootstrap(
+    systems: Sequence[Array], score: Callable[[Array], Any], resamples: int = RESAMPLES
+) -> list[Estimate]:
+    """Compare systems with the first. Each is a row of statistics per sentence.
+
+    ``score`` takes rows of summed statistics and gives a score for each.
+    """
+    joined, count = np.concatenate(systems, axis=1, dtype=np.float64), len(systems[0])
+    random = np.random.default_rng(SEED)
+    draws = (
+        np.bincount(random.integers(count, size=count), minlength=count) for _ in range(resamples)
+    )
+    sums = np.stack([joined.sum(axis=0), *(draw @ joined for draw in draws)])
+    scores = np.array([score(columns) for columns in np.split(sums, len(systems), axis=1)])
+    ends = [resamples // 40, resamples - resamples // 40 - 1]
+    estimates = []
+    for own, gains in zip(scores, scores - scores[0]):
+        distances = np.abs(gains[1:])
+        as_large = np.count_nonzero(distances - distances.mean() >= abs(gains[0]))
+        intervals = (*np.sort(own[1:])[ends], *np.sort(gains[1:])[ends])
+        p_value = (as_large + 1) / (resamples + 1) if gains[0] else 1.0
+        estimates.append(Estimate(*map(float, (own[0], *intervals, p_value))))
+    return estimates

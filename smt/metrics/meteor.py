@@ -1,0 +1,138 @@
+"""METEOR with the parameters of Banerjee and Lavie (2005), and matches of phrases as well."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath, read_lines
+from features.kernels import Array
+
+ALPHA, BETA, GAMMA = 0.9, 3.0, 0.5
+_BEAM = 40
+_STEMMERS = {
+    **{"ar": "arabic", "da": "danish", "de": "german", "en": "english", "es": "spanish"},
+    **{"fi": "finnish", "fr": "french", "hu": "hungarian", "it": "italian", "nl": "dutch"},
+    **{"no": "norwegian", "pt": "portuguese", "ro": "romanian", "ru": "russian"},
+    **{"sv": "swedish", "tr": "turkish"},
+}
+_Phrase = tuple[str, ...]
+
+
+class _Match(NamedTuple):
+    size: int  # In the hypothesis.
+    start: int  # In the reference, as the end is.
+    end: int
+
+
+def _roots_in(lang: str | None) -> Callable[[str], Iterable[str]]:
+    """A word's lemmas in Polish, and its stem in other languages."""
+    if lang is None:
+        return lambda _: ()
+    if lang == "pl":
+        from smt.morphology import Dictionary
+
+        dictionary = Dictionary()
+        return lambda word: [analysis.lemma.lower() for analysis in dictionary.analyses(word)]
+    if lang not in _STEMMERS:
+        raise InputError(f"METEOR has no stemmer for '{lang}', only for pl, {', '.join(_STEMMERS)}")
+    import snowballstemmer
+
+    stemmer = snowballstemmer.stemmer(_STEMMERS[lang])
+    return lambda word: [stemmer.stemWord(word)]
+
+
+class Meteor:
+    """Words match if they are equal, share a lemma or stem, or share a line of the synonyms.
+
+    >>> round(float(meteor(Meteor("en").statistics("the cats sat", "the cat sat"))), 1)
+    98.1
+    """
+
+    def __init__(
+        self,
+        lang: str | None = None,
+        synonyms: FilePath | None = None,
+        paraphrases: FilePath | None = None,
+    ) -> None:
+        roots = _roots_in(lang)
+        synsets: defaultdict[str, list[int]] = defaultdict(list)
+        for number, line in enumerate(read_lines(synonyms) if synonyms else ()):
+            for word in re.findall(r"[^\s,;]+", line.lower()):
+                synsets[word].append(number)
+
+        def keys(word: str) -> frozenset[str | int]:
+            forms = [word, *roots(word)]
+            return frozenset([*forms, *(n for form in forms for n in synsets.get(form, ()))])
+
+        self._keys = functools.cache(keys)
+        self._paraphrases = _read_paraphrases(paraphrases) if paraphrases else {}
+        self._longest = max(map(len, self._paraphrases), default=0)
+
+    def statistics(self, hypothesis: str, reference: str) -> Array:
+        """The words of each sentence, the matched words of each, and the number of chunks."""
+        ours, theirs = (tuple(line.lower().split()) for line in (hypothesis, reference))
+        matches = list(self._matches(ours, theirs))
+        return np.array([len(ours), len(theirs), *_align(matches)])
+
+    def _matches(self, ours: _Phrase, theirs: _Phrase) -> Iterator[list[_Match]]:
+        their_keys = [self._keys(word) for word in theirs]
+        for at, word in enumerate(ours):
+            keys = self._keys(word)
+            found = [_Match(1, n, n + 1) for n, other in enumerate(their_keys) if keys & other]
+            for size in range(1, min(self._longest, len(ours) - at) + 1):
+                for phrase in self._paraphrases.get(ours[at : at + size], ()):
+                    spans = ((start, start + len(phrase)) for start in range(len(theirs)))
+                    found += [_Match(size, a, b) for a, b in spans if theirs[a:b] == phrase]
+            yield found
+
+
+def _align(matches: list[list[_Match]]) -> tuple[int, int, int]:
+    """By beam search, the matches that cover the most words, in the fewest chunks."""
+    # A state is the reference's covered words, as bits, and where the current chunk would go on.
+    # Its rank is the words covered in both, minus the chunks, and the words covered in ours.
+    beams: list[dict[tuple[int, int], tuple[int, int, int]]] = [{} for _ in range(len(matches) + 1)]
+    beams[0][0, -1] = (0, 0, 0)
+
+    def offer(at: int, state: tuple[int, int], rank: tuple[int, int, int]) -> None:
+        beams[at][state] = max(rank, beams[at].get(state, rank))
+
+    for at, options in enumerate(matches):
+        kept = sorted(beams[at].items(), key=lambda entry: entry[1], reverse=True)[:_BEAM]
+        for (covered, open_end), (both, minus_chunks, ours) in kept:
+            offer(at + 1, (covered, -1), (both, minus_chunks, ours))
+            for size, start, end in options:
+                bits = (1 << end) - (1 << start)
+                if not covered & bits:
+                    chunks = minus_chunks - (start != open_end)
+                    rank = (both + size + end - start, chunks, ours + size)
+                    offer(at + size, (covered | bits, end), rank)
+    both, minus_chunks, ours = max(beams[-1].values())
+    return ours, both - ours, -minus_chunks
+
+
+def _read_paraphrases(path: FilePath) -> dict[_Phrase, list[_Phrase]]:
+    table: defaultdict[_Phrase, list[_Phrase]] = defaultdict(list)
+    for number, line in enumerate(read_lines(path), 1):
+        pair = [tuple(side.split()) for side in re.split(r"\|\|\||\t", line.strip().lower())]
+        if pair := [side for side in pair if side]:
+            if len(pair) != 2:
+                raise InputError("a line of paraphrases reads 'PHRASE ||| PHRASE'", path, number)
+            table[pair[0]].append(pair[1])
+            table[pair[1]].append(pair[0])
+    return dict(table)
+
+
+def meteor(totals: Array) -> Any:
+    """METEOR from 0 to 100 of summed statistics, or of each of many such sums."""
+    ours, theirs, ours_matched, theirs_matched, chunks = np.moveaxis(totals, -1, 0)
+    precision, recall = ours_matched / np.maximum(ours, 1), theirs_matched / np.maximum(theirs, 1)
+    mean = precision * recall / np.maximum(ALPHA * precision + (1 - ALPHA) * recall, 1e-30)
+    fragmentation = chunks / np.maximum((ours_matched + theirs_matched) / 2, 1)
+    return 100 * mean * (1 - GAMMA * fragmentation**BETA)

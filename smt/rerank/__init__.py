@@ -1,0 +1,1 @@
+"""Reranking n-best lists: their features, training, and choosing a hypothesis."""

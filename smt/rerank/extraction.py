@@ -1,0 +1,109 @@
+"""From a chunk of input to candidates that a ranker can score or learn from."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from features.kernels import Array
+from learners.structured.ranking import Candidates
+from smt.nbest import Lists, Sentences, Vocabulary
+from smt.nbest.sentences import owners_of
+from smt.rerank.annotation import Annotator
+from smt.rerank.features import DENSE, FEATURE_SETS, FeatureSet, words
+from smt.rerank.features.decoder import decoder_features
+from smt.rerank.features.parts import Block, Dense, Events, block_of, join_blocks
+from smt.rerank.features.view import Symbols, View
+from smt.rerank.inputs import Piece
+from smt.rerank.recipe import Recipe
+from smt.rerank.selection import statistics_of
+
+
+class Example(NamedTuple):
+    """A chunk of lists, ready for a ranker."""
+
+    candidates: Candidates
+    dense_names: list[str]
+    sparse_names: list[str]  # Of the decoder's sparse scores.
+    ids: Array
+    hypotheses: Sentences
+    statistics: Array  # Of BLEU; empty without references.
+
+
+class Extracted(NamedTuple):
+    """A chunk's features, set by set, so that any of them can be combined."""
+
+    sets: dict[str, list[Block | Dense]]
+    ids: Array
+    offsets: Array
+    hypotheses: Sentences
+    totals: Array
+    statistics: Array
+    parsed_count: int
+
+    def example(self, names: Sequence[str] | None = None) -> Example:
+        found = [item for name in names or self.sets for item in self.sets[name]]
+        dense = [item for item in found if isinstance(item, Dense)]
+        blocks = [item for item in found if isinstance(item, Block)]
+        # Only differences within a list matter, and small numbers keep their precision.
+        firsts = self.offsets[owners_of(self.offsets)]
+        no_rows = np.empty((0, len(firsts)), np.float32)
+        values = np.concatenate([no_rows, *(item.values for item in dense)], dtype=np.float32)
+        values -= values.take(firsts, axis=1)
+        priors = (self.totals - self.totals[firsts]).astype(np.float32)
+        parts = join_blocks(blocks, self.offsets)
+        candidates = Candidates(*parts, self.offsets, values, priors, np.zeros_like(priors))
+        dense_names = [name for item in dense for name in item.names]
+        sparse_names = [name for item in dense for name in item.sparse_names]
+        return Example(
+            candidates, dense_names, sparse_names, self.ids, self.hypotheses, self.statistics
+        )
+
+
+class Extractor:
+    """Follows a recipe. Threads may share it; it remembers what it learns of each word."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.vocabulary, self.symbols = recipe, Vocabulary(), Symbols()
+        self._annotator = Annotator(recipe, self.vocabulary, self.symbols)
+        self._sets = {name: self._feature_set(name) for name in recipe.features}
+
+    def _feature_set(self, name: str) -> FeatureSet:
+        if name == DENSE:
+            assert self.recipe.scores is not None
+            return FeatureSet(functools.partial(decoder_features, needed=self.recipe.scores))
+        if name in self.recipe.functions:
+            return FeatureSet(functools.partial(words.custom, function=self.recipe.functions[name]))
+        return FEATURE_SETS[name]
+
+    def view(self, piece: Piece) -> View:
+        lists = piece.raw.parse(self.vocabulary)
+        sources = None if piece.sources is None else Sentences.of(piece.sources, self.vocabulary)
+        view = View(lists, sources, self.symbols)
+        self._annotator.annotate(view, piece.trees)
+        return view
+
+    def features(self, view: View) -> Iterator[tuple[str, Events | Dense]]:
+        for name, feature_set in self._sets.items():
+            for item in feature_set.extract(view):
+                yield name, item
+
+    def extract(self, piece: Piece) -> tuple[Lists, Extracted]:
+        view = self.view(piece)
+        lists = view.lists
+        sets: dict[str, list[Block | Dense]] = {name: [] for name in self._sets}
+        for name, item in self.features(view):
+            sets[name].append(
+                item if isinstance(item, Dense) else block_of(name, item, lists.offsets)
+            )
+        statistics = statistics_of(lists, piece.references) if piece.references else np.empty(0)
+        parsed = int(view.trees.is_parsed.sum()) if view.trees else 0
+        return lists, Extracted(
+            sets, lists.ids, lists.offsets, lists.hypotheses, lists.totals, statistics, parsed
+        )
+
+    def example(self, piece: Piece) -> Example:
+        return self.extract(piece)[1].example()

@@ -1,0 +1,38 @@
+"""The feature sets by name, and what each needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from smt.rerank.features import morphology, source, syntax, tags, words
+from smt.rerank.features.decoder import DENSE
+from smt.rerank.features.parts import Dense, Events
+from smt.rerank.features.view import View
+
+SOURCE, READINGS, TAGS, TREES = "source", "readings", "tags", "trees"
+
+
+class FeatureSet(NamedTuple):
+    extract: Callable[[View], Iterable[Events | Dense]]
+    needs: tuple[str, ...] = ()
+
+
+#: All but ``dense``, which differs between decoders, so that an extractor makes its own.
+FEATURE_SETS = {
+    "ngram": FeatureSet(words.ngram),
+    "pos": FeatureSet(tags.pos, (TAGS,)),
+    "seq-b": FeatureSet(syntax.seq_b, (TREES,)),
+    "seq-c": FeatureSet(syntax.seq_c, (TAGS, TREES)),
+    "cfg": FeatureSet(syntax.cfg, (TREES,)),
+    "head": FeatureSet(syntax.head, (TAGS, TREES)),
+    "vn": FeatureSet(tags.vn, (TAGS,)),
+    "dn": FeatureSet(tags.dn, (TAGS,)),
+    "allnum": FeatureSet(tags.allnum, (TAGS,)),
+    "noall": FeatureSet(tags.noall, (TAGS,)),
+    "verbagr": FeatureSet(tags.verbagr, (TAGS,)),
+    "morph": FeatureSet(morphology.morph, (READINGS,)),
+    "source": FeatureSet(source.source, (SOURCE,)),
+    "consensus": FeatureSet(words.consensus),
+}
+NAMES = (DENSE, *FEATURE_SETS)

@@ -1,0 +1,153 @@
+"""``dense``: the decoder's own scores, dense and sparse, and the length."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.hashing import hash_names
+from features.kernels import Array, kernel
+from smt.nbest import Lists, Vocabulary
+from smt.nbest.lists import Scores
+from smt.nbest.sentences import offsets_of, owners_of
+from smt.rerank.features.parts import Dense, Events, template_hashes
+from smt.rerank.features.view import View
+
+DENSE, LENGTH = "dense", "length"
+_SPARSE = "score"
+_MOST_DENSE_VALUES = 1000
+
+
+class DecoderScores(NamedTuple):
+    """Which scores the training lists had, and so which a model needs."""
+
+    #: The number of values of each label that is dense, in the lists' order.
+    widths: dict[str, int]
+    #: The dense labels that a line may leave out for zero, as cdec does.
+    optional: list[str]
+    #: Labels, and Moses' sparse producers such as ``wt_``, that some line of any input must have.
+    expected: list[str]
+    has_sparse: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{label}[{at}]" for label, width in self.widths.items() for at in range(width)]
+
+
+class _Survey(NamedTuple):
+    labels: list[str]
+    ids: Array  # Of each label in the text.
+    is_attached: Array  # Per label: written ``name=1``, not as Moses' ``name= 1``.
+
+    @classmethod
+    def of(cls, lists: Lists) -> _Survey:
+        vocabulary, scores = Vocabulary(str), lists.scores
+        ids = lists.label_ids(vocabulary)
+        an_example = np.zeros(len(vocabulary), np.int64)
+        an_example[ids] = np.arange(len(ids))
+        lengths = scores.label_lengths[an_example]
+        after = lists.origin.text[scores.label_starts[an_example] + lengths + 1]
+        return cls(vocabulary.words, ids, (after > ord(" ")) & (lengths > 0))
+
+    def families(self) -> list[str]:
+        """A Moses label with an underscore is sparse, and named after its producer."""
+        return [
+            label if is_attached else "".join(label.partition("_")[:2])
+            for label, is_attached in zip(self.labels, self.is_attached)
+        ]
+
+
+def survey_scores(lists: Lists) -> DecoderScores:
+    """Learn the decoder's scores from a sample of its lists."""
+    survey, count = _Survey.of(lists), len(lists.totals)
+    owners = owners_of(lists.scores.label_offsets).astype(np.int64)
+    families, family_ids = np.unique(np.array(survey.families(), str), return_inverse=True)
+    pairs = np.unique(family_ids[survey.ids] * count + owners)
+    shares = (np.bincount(pairs // count, minlength=len(families)) / count)[family_ids]
+    sizes = np.diff(lists.scores.value_offsets)
+    widths, optional = {}, []
+    for at, label in enumerate(survey.labels):
+        if shares[at] >= 0.5 if survey.is_attached[at] else "_" not in label:
+            is_this = survey.ids == at
+            per_line = np.bincount(owners[is_this], sizes[is_this])
+            widths[label] = int(np.bincount(per_line[per_line > 0].astype(int)).argmax())
+            if survey.is_attached[at] or shares[at] < 0.5:
+                optional.append(label)
+    if sum(widths.values()) > _MOST_DENSE_VALUES:
+        raise lists.error(0, f"more than {_MOST_DENSE_VALUES} dense scores, which is the limit")
+    expected = sorted(set(families[family_ids[shares > 0.9]].tolist()))
+    return DecoderScores(widths, optional, expected, len(widths) < len(survey.labels))
+
+
+def require_scores(needed: DecoderScores, lists: Lists) -> None:
+    """Refuse a sample of lists in which scores that the model uses never occur."""
+    found = set(_Survey.of(lists).families())
+    if missing := [family for family in needed.expected if family not in found]:
+        names = ", ".join(map(_spoken, missing))
+        raise lists.error(
+            0, f"the lists lack scores that the model's 'dense' features use: {names}"
+        )
+
+
+def _spoken(label: str) -> str:
+    return f"'{label}{'...' * label.endswith('_')}'" if label else "the unlabelled scores"
+
+
+@kernel
+def _fill_columns(
+    scores: Scores, places: Array, firsts: Array, found: Array, values: Array
+) -> None:
+    """``places`` gives each label's row of ``found``, or -1; ``firsts`` that row's columns."""
+    for hypothesis in range(len(scores.label_offsets) - 1):
+        for label in range(scores.label_offsets[hypothesis], scores.label_offsets[hypothesis + 1]):
+            place = places[label]
+            if place < 0:
+                continue
+            for at in range(scores.value_offsets[label], scores.value_offsets[label + 1]):
+                column = firsts[place] + found[place, hypothesis]
+                if column < firsts[place + 1]:
+                    values[column, hypothesis] = scores.values[at]
+                found[place, hypothesis] += 1
+
+
+def sparse_hashes(names: list[str]) -> Array:
+    return template_hashes(DENSE, [_SPARSE], {_SPARSE: hash_names(names)})[:, 0]
+
+
+def _wrong_count(lists: Lists, hypothesis: int, label: str, found: int, width: int) -> InputError:
+    return lists.error(
+        hypothesis,
+        f"the 'dense' features need {width} value{'s' * (width != 1)} for {_spoken(label)}, "
+        f"and this line has {found or 'none'}",
+    )
+
+
+def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Events]:
+    lists, scores, survey = view.lists, view.lists.scores, _Survey.of(view.lists)
+    place_of = {label: place for place, label in enumerate(needed.widths)}
+    places = np.array([place_of.get(label, -1) for label in survey.labels], np.int32)[survey.ids]
+    firsts = offsets_of(np.array(list(needed.widths.values()), np.int64))
+    found = np.zeros((len(place_of), len(lists.totals)), np.int32)
+    values = np.zeros((firsts[-1] + 1, len(lists.totals)), np.float32)
+    _fill_columns(scores, places, firsts, found, values)
+    for (label, width), counts in zip(needed.widths.items(), found):
+        is_wrong = (counts != width) & ((counts > 0) | (label not in needed.optional))
+        for at in np.flatnonzero(is_wrong)[:1]:
+            raise _wrong_count(lists, at, label, counts[at], width)
+    values[-1] = lists.hypotheses.lengths
+    is_sparse = [
+        needed.has_sparse and label not in place_of and (is_attached or "_" in label)
+        for label, is_attached in zip(survey.labels, survey.is_attached)
+    ]
+    yield Dense([*needed.names, LENGTH], values, list(compress(survey.labels, is_sparse)))
+    if needed.has_sparse:
+        sparse = np.flatnonzero(np.array(is_sparse, bool)[survey.ids])
+        names = view.symbols(survey.labels)[survey.ids[sparse]]
+        offsets = np.searchsorted(sparse, scores.label_offsets)
+        yield Events(
+            offsets, [_SPARSE], lambda _: names, scores.values[scores.value_offsets[sparse]]
+        )

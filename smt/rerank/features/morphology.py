@@ -1,0 +1,65 @@
+"""``morph``: lemmas, classes and agreement of neighbouring words."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+from features.kernels import Array
+from smt.morphology.bits import AGREEING, agreement
+from smt.rerank.features.parts import Events
+from smt.rerank.features.view import View
+
+NEIGHBOURS = [
+    "lemma",
+    "lemma[-1] lemma",
+    "class[-1] class",
+    "lemma[-1] class",
+    "class[-1] lemma",
+    "class[-1] class agreement[-1]",
+    "lemma[-1] case",
+    "lemma[-1] class case",
+]
+#: Words that govern or agree are often apart: a preposition and its noun, a subject and its verb.
+AT_A_DISTANCE = [
+    "class[-2] class[-1] class",
+    "class[-2] class[-1] class agreement[-2]",
+    "class[inflected] class agreement[inflected]",
+    "lemma[governor] class case",
+    "class[verb] class agreement[verb]",
+    "class[verb] negation[verb] class case",
+]
+
+
+@functools.cache
+def _agreement_names() -> list[str]:
+    signs = ("", "+", "-", "?")
+    return [
+        "".join(
+            signs[code >> 2 * at & 3] + name
+            for at, name in enumerate(AGREEING)
+            if code >> 2 * at & 3
+        )
+        or "none"
+        for code in range(256)
+    ]
+
+
+def morph(view: View) -> Iterator[Events]:
+    names = view.symbols(_agreement_names())
+
+    def read(term: str, slots: Array) -> Array:
+        name, places = view.locate(term, slots)
+        if not name.endswith("agreement"):
+            return view[name][places]
+        grammars = view[name.replace("agreement", "grammar")]
+        return names[agreement(grammars[places], grammars[slots])]
+
+    previous = view.slots.previous
+    view.columns["inflected"] = previous(view["grammar"] != 0)
+    view.columns["verb"] = previous(view["is_verb"])
+    view.columns["governor"] = previous(view["is_verb"] | view["is_preposition"])
+    is_negation = view["word"] == view.symbols(["nie"])[0]
+    view.columns["negation"] = is_negation[previous(view["word"] != 0)]
+    yield view.windows(NEIGHBOURS, read)
+    yield view.windows(AT_A_DISTANCE, read)

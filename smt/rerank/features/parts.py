@@ -1,0 +1,157 @@
+"""From feature templates to the parts that a list's hypotheses share.
+
+A feature set describes *events*, such as words or links, by named columns of hashes. Events of one
+list that are equal in every column become one part, and only parts get features.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from features.batch import COST, LABEL, RUN, Batch
+from features.hashing import hash_names, interact
+from features.kernels import Array, kernel
+from smt.metrics.key_table import KeyTable, clear, insert, key_count
+from smt.nbest.sentences import offsets_of
+
+_MIXER = np.uint64(0xD6E8FEB86659FD93)
+
+
+class Events(NamedTuple):
+    """Each template, such as ``"word[-1] word"``, gives each event one feature."""
+
+    offsets: Array  # int64, each hypothesis' span of events
+    templates: Sequence[str]
+    column: Callable[[str], Array]  # A name's hash, or small whole number, for each event.
+    values: Array | None = None  # float32 per event; 1 if absent
+
+
+class Dense(NamedTuple):
+    names: list[str]
+    values: Array  # features by hypotheses
+    sparse_names: Sequence[str] = ()  # The decoder's sparse scores, which Moses needs by name.
+
+
+class Block(NamedTuple):
+    """Parts, and which of them each hypothesis has: the sparse half of `Candidates`."""
+
+    hashes: Array  # uint32
+    values: Array  # float32
+    part_sizes: Array  # uint32, the number of features of each part
+    feature_offsets: Array  # int64, each list's span of features
+    part_offsets: Array  # int64, each list's span of parts
+    members: Array  # uint32
+    member_offsets: Array  # int64, each hypothesis' span of members
+
+
+@kernel
+def _share(
+    keys: Array,
+    list_offsets: Array,
+    table: KeyTable,
+    members: Array,
+    firsts: Array,
+    part_offsets: Array,
+) -> None:
+    for group in range(len(list_offsets) - 1):
+        clear(table, list_offsets[group + 1] - list_offsets[group])
+        for event in range(list_offsets[group], list_offsets[group + 1]):
+            known = key_count(table)
+            members[event] = insert(table, keys[event]) - 1
+            if key_count(table) > known:
+                firsts[part_offsets[group] + known] = event
+        part_offsets[group + 1] = part_offsets[group] + key_count(table)
+
+
+@kernel
+def _mix_into(keys: Array, column: Array) -> None:
+    for event in range(len(keys)):
+        mixed = (keys[event] ^ np.uint64(column[event])) * _MIXER
+        keys[event] = mixed ^ (mixed >> np.uint64(32))
+
+
+def distinct_columns(events: Events, list_offsets: Array) -> tuple[dict[str, Array], Array, Array]:
+    """The parts' columns (their values under ``""``), each event's part, and each list's parts."""
+    names = dict.fromkeys(name for template in events.templates for name in template.split())
+    columns = {name: np.ascontiguousarray(events.column(name), np.uint32) for name in names}
+    if events.values is not None:
+        columns[""] = np.ascontiguousarray(events.values, np.float32).view(np.uint32)
+    count, spans = events.offsets[-1], events.offsets[list_offsets]
+    keys = np.ones(count, np.uint64)
+    for name, column in columns.items():
+        if len(column) != count:
+            raise ValueError(f"column '{name}' has {len(column)} entries for {count} events")
+        _mix_into(keys, column)
+    members, firsts = np.empty(count, np.uint32), np.empty(count, np.int64)
+    part_offsets = np.zeros(len(spans), np.int64)
+    _share(keys, spans, KeyTable.with_room(np.diff(spans).max()), members, firsts, part_offsets)
+    firsts = firsts[: part_offsets[-1]]
+    return {name: column[firsts] for name, column in columns.items()}, members, part_offsets
+
+
+def template_hashes(feature_set: str, templates: Sequence[str], columns: dict[str, Array]) -> Array:
+    """Parts by templates. Stored models depend on these hashes, and so on the templates' text."""
+    seeds = hash_names(f"{feature_set}: {template}" for template in templates)
+    hashes = np.empty((len(next(iter(columns.values()))), len(templates)), np.uint32)
+    for position, template in enumerate(templates):
+        combined = seeds[position : position + 1]
+        for name in template.split():
+            combined = interact(combined, columns[name])
+        hashes[:, position] = combined
+    return hashes
+
+
+def block_of(feature_set: str, events: Events, list_offsets: Array) -> Block:
+    columns, members, part_offsets = distinct_columns(events, list_offsets)
+    hashes = template_hashes(feature_set, events.templates, columns)
+    parts, width = hashes.shape
+    values = columns[""].view(np.float32) if "" in columns else np.ones(parts, np.float32)
+    return Block(
+        hashes.ravel(),
+        np.repeat(values, width),
+        np.full(parts, width, np.uint32),
+        part_offsets * width,
+        part_offsets,
+        members,
+        events.offsets,
+    )
+
+
+@kernel
+def _append_spans(items: Array, offsets: Array, shifts: Array, ends: Array, joined: Array) -> None:
+    for span in range(len(ends)):
+        start, size = offsets[span], offsets[span + 1] - offsets[span]
+        for at in range(size):
+            joined[ends[span] + at] = items[start + at] + shifts[span]
+        ends[span] += size
+
+
+def _interleave(
+    spans: int, pieces: Sequence[tuple[Array, Array]], shifts: Sequence[Array] | None = None
+) -> tuple[Array, Array]:
+    """Join the first span of every (items, offsets), then the second, and so on, as uint32."""
+    offsets = sum((piece[1] for piece in pieces), np.zeros(spans + 1, np.int64))
+    joined, ends = np.empty(offsets[-1], np.uint32), offsets[:-1].copy()
+    for (items, own_offsets), shift in zip(pieces, shifts or [np.zeros_like(ends)] * len(pieces)):
+        _append_spans(items.view(np.uint32), own_offsets, shift, ends, joined)
+    return joined, offsets
+
+
+def join_blocks(blocks: Sequence[Block], list_offsets: Array) -> tuple[Batch, Array, Array]:
+    """The ``parts``, ``members`` and ``member_offsets`` of candidates with all these blocks."""
+    lists, sizes = len(list_offsets) - 1, np.diff(list_offsets)
+    hashes, _ = _interleave(lists, [(each.hashes, each.feature_offsets) for each in blocks])
+    values, _ = _interleave(lists, [(each.values, each.feature_offsets) for each in blocks])
+    part_sizes, groups = _interleave(lists, [(b.part_sizes, b.part_offsets) for b in blocks])
+    shifts, earlier_parts = [], np.zeros(lists, np.int64)
+    for block in blocks:
+        shifts.append(np.repeat(earlier_parts, sizes))
+        earlier_parts += np.diff(block.part_offsets)
+    pieces = [(each.members, each.member_offsets) for each in blocks]
+    members, member_offsets = _interleave(list_offsets[-1], pieces, shifts)
+    unlabelled = (np.empty(0, LABEL), np.empty(0, COST), np.empty(0, RUN), np.empty(0, np.int64))
+    parts = Batch(hashes, values.view(np.float32), offsets_of(part_sizes), groups, *unlabelled)
+    return parts, members.view(np.int32), member_offsets

@@ -1,0 +1,93 @@
+"""Carter and Monz's feature sets over tags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from features.kernels import Array
+from smt.morphology.bits import GENDER, NUMBER, PERSON, agreement
+from smt.nbest.sentences import owners_of
+from smt.rerank.features.parts import Events
+from smt.rerank.features.view import View
+from smt.rerank.features.words import ngrams_of
+
+#: Polish has no articles, and its tagsets call these adjectives.
+_POLISH_DETERMINERS = ("ten", "tamten", "ów", "taki", "mój", "twój", "swój", "nasz", "wasz")
+_POLISH_POSSESSIVES = ("jego", "jej", "ich")
+_CLASH_BITS = 0b10101010
+
+
+def sequence(view: View, column: str) -> Iterator[Events]:
+    yield view.windows(ngrams_of(column))
+    yield view.windows([f"word {column}"])
+
+
+def pos(view: View) -> Iterator[Events]:
+    return sequence(view, "tag")
+
+
+def _count_with_length(view: View, is_counted: Array) -> Iterator[Events]:
+    _, offsets = view.chosen_words(is_counted)
+    columns = {"length": view.lists.hypotheses.lengths, "count": np.diff(offsets)}
+    yield Events(np.arange(len(offsets)), ["length count"], columns.__getitem__)
+
+
+def vn(view: View) -> Iterator[Events]:
+    return _count_with_length(view, view["is_verb"])
+
+
+def dn(view: View) -> Iterator[Events]:
+    is_polish = np.isin(view["lemma"], view.symbols(_POLISH_DETERMINERS))
+    is_polish |= np.isin(view["word"], view.symbols(_POLISH_POSSESSIVES))
+    return _count_with_length(view, view["is_determiner"] | (is_polish & (view["grammar"] != 0)))
+
+
+def _class_counts(view: View) -> tuple[Array, Array]:
+    """The word classes, and each one's count in each hypothesis."""
+    assert view.tagged is not None
+    classes, class_of_tag = np.unique(view.tagged.table["class"], return_inverse=True)
+    owners = owners_of(view.lists.hypotheses.offsets).astype(np.int64)
+    cells = owners * len(classes) + class_of_tag[view.tagged.rows[view.slots.of_words]]
+    counts = np.bincount(cells, minlength=len(view.lists.totals) * len(classes))
+    return classes, counts.reshape(-1, len(classes))
+
+
+def allnum(view: View) -> Iterator[Events]:
+    """Counts of zero are left out: a feature of the length alone stands for them all."""
+    classes, counts = _class_counts(view)
+    owners, found = np.nonzero(counts)
+    lengths, everyone = view.lists.hypotheses.lengths, np.arange(len(counts) + 1)
+    columns = {"length": lengths[owners], "class": classes[found], "count": counts[owners, found]}
+    yield Events(np.searchsorted(owners, everyone), ["length class count"], columns.__getitem__)
+    yield Events(everyone, ["length"], lambda _: lengths)
+
+
+def noall(view: View) -> Iterator[Events]:
+    """A class that a whole list lacks cannot change its order, and is left out."""
+    classes, counts = _class_counts(view)
+    offsets = view.lists.offsets
+    is_in_list = np.add.reduceat(counts, offsets[:-1]) > 0
+    owners, absent = np.nonzero((counts == 0) & is_in_list[owners_of(offsets)])
+    spans = np.searchsorted(owners, np.arange(len(counts) + 1))
+    yield Events(spans, ["absent"], lambda _: classes[absent])
+
+
+def verbagr(view: View) -> Iterator[Events]:
+    """At each coordinating conjunction, the nearest verb on either side."""
+    is_verb = view["is_verb"]
+    left, right = view.slots.previous(is_verb), view.slots.following(is_verb)
+    slots, offsets = view.chosen_words(view["is_coordinator"] & is_verb[left] & is_verb[right])
+    left, right = left[slots], right[slots]
+    # A Penn tag is all class, and has no grammar to clash in.
+    forms, grammars = view["class"], view["grammar"] & (NUMBER | GENDER | PERSON)
+    clashes = agreement(grammars[left], grammars[right]) & _CLASH_BITS
+    agrees = (forms[left] == forms[right]) & (clashes == 0)
+    columns = {
+        "verbs": view.symbols(["disagree", "agree"])[agrees.astype(int)],
+        "left": forms[left],
+        "right": forms[right],
+        "conjunction": view["word"][slots],
+    }
+    yield Events(offsets, ["verbs", "verbs left right", "verbs conjunction"], columns.__getitem__)

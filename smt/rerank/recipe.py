@@ -1,0 +1,179 @@
+"""Which features a reranker uses, what they need, and whether the input has it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from features.errors import InputError
+from learners.model_file import StoredModel
+from smt.nbest import Lists, Vocabulary
+from smt.rerank.features import DENSE, FEATURE_SETS, NAMES, READINGS, SOURCE, TAGS, TREES
+from smt.rerank.features.decoder import DecoderScores, require_scores, survey_scores
+from smt.rerank.features.words import FeatureFunction
+from smt.rerank.inputs import Corpus
+
+if TYPE_CHECKING:
+    from smt.parsing.parser import Parser
+    from smt.tagging.tagger import Tagger
+
+FeatureChoice: TypeAlias = str | Sequence[str | FeatureFunction]
+
+#: Raise this when a feature set changes, and keep the old definition for older models.
+TEMPLATES_VERSION = 1
+#: The sets that are used unasked, as far as the input allows.
+DEFAULT_FEATURES = (DENSE, "ngram", "consensus", "source", "morph", "pos", "head")
+_REMEDIES = {
+    SOURCE: "the source sentences (--source) and lists with word alignments",
+    READINGS: "a tagger (--tagger), or Polish (--lang pl)",
+    TAGS: "a tagger (--tagger) or trees (--trees)",
+    TREES: "a parser (--parser) or trees (--trees)",
+}
+
+
+class Recipe(NamedTuple):
+    features: list[str]
+    functions: dict[str, FeatureFunction]
+    scores: DecoderScores | None
+    tagger: Tagger | None
+    parser: Parser | None
+    uses_dictionary: bool
+    uses_tree_file: bool
+    uses_source: bool
+    uses_totals: bool
+
+    @property
+    def needs(self) -> set[str]:
+        return _needs(self.features)
+
+    def check(self, corpus: Corpus, flag_prefix: str = "") -> None:
+        """Refuse input that lacks something the features use."""
+        nbest = corpus.nbest
+        if not len(nbest):
+            return
+        lacking = []
+        if self.uses_source and corpus.source is None:
+            lacking.append(f"the source sentences (--{flag_prefix}source)")
+        if SOURCE in self.needs and not nbest.has_alignments:
+            lacking.append("word alignments in the lists")
+        if self.uses_tree_file and corpus.trees is None:
+            lacking.append(f"a tree for each hypothesis (--{flag_prefix}trees)")
+        if self.uses_totals and not nbest.has_totals:
+            lacking.append("the decoder's total score in the lists")
+        if lacking:
+            cause = f"the model's features ({', '.join(self.features)}) need "
+            raise InputError(cause + " and ".join(lacking), nbest.path)
+        if self.scores is not None:
+            require_scores(self.scores, _sample(corpus))
+
+    def stored(self) -> StoredModel:
+        settings = self._asdict() | {
+            "version": TEMPLATES_VERSION,
+            "functions": list(self.functions),
+            "scores": self.scores and self.scores._asdict(),
+        }
+        carried = {name: settings.pop(name) for name in ("tagger", "parser")}
+        parts = {name: model.stored() for name, model in carried.items() if model is not None}
+        return StoredModel("reranker features", settings, {}, parts)
+
+    @classmethod
+    def restore(cls, stored: StoredModel, functions: Sequence[FeatureFunction]) -> Recipe:
+        import smt
+
+        settings: dict[str, Any] = dict(stored.settings)
+        if settings.pop("version") > TEMPLATES_VERSION:
+            raise InputError("the model has features of a later release: upgrade Leveret")
+        given = {function.__name__: function for function in functions}
+        if missing := [name for name in settings["functions"] if name not in given]:
+            names = ", ".join(missing)
+            raise InputError(
+                f"the model uses feature functions written in Python ({names}): "
+                f"load it with smt.Reranker.load(path, functions=[{names}])"
+            )
+        settings["functions"] = {name: given[name] for name in settings["functions"]}
+        settings["scores"] = settings["scores"] and DecoderScores(**settings["scores"])
+        tagger, parser = stored.parts.get("tagger"), stored.parts.get("parser")
+        return cls(
+            tagger=tagger and smt.Tagger.restore(tagger),
+            parser=parser and smt.Parser.restore(parser),
+            **settings,
+        )
+
+
+def _needs(features: Sequence[str]) -> set[str]:
+    return {need for name in features if name in FEATURE_SETS for need in FEATURE_SETS[name].needs}
+
+
+def _sample(corpus: Corpus) -> Lists:
+    return corpus.nbest.read(corpus.nbest.plan()[0][:200], Vocabulary())
+
+
+def split_features(choice: FeatureChoice) -> tuple[list[str], dict[str, FeatureFunction]]:
+    """The names of the chosen sets and functions, and the functions by name.
+
+    >>> split_features("ngram, POS+ngram")
+    (['ngram', 'pos'], {})
+    """
+    names, functions = [], {}
+    for item in [choice] if isinstance(choice, str) else choice:
+        if isinstance(item, str):
+            names += re.findall(r"[^\s,+]+", item.lower())
+        elif item.__name__ in (*NAMES, *functions):
+            raise InputError(f"the name of the feature function '{item.__name__}' is taken")
+        else:
+            names.append(item.__name__)
+            functions[item.__name__] = item
+    for name in names:
+        if name not in (*NAMES, *functions):
+            raise InputError(f"there is no feature set '{name}'; there are {', '.join(NAMES)}")
+    if not names:
+        raise InputError(f"no feature set is named; there are {', '.join(NAMES)}")
+    return list(dict.fromkeys(names)), functions
+
+
+def possible_features(
+    corpus: Corpus, lang: str | None, tagger: Tagger | None, parser: Parser | None
+) -> list[str]:
+    has_trees = parser is not None or corpus.trees is not None
+    has_tags = tagger is not None or has_trees
+    available = {
+        SOURCE: corpus.source is not None and corpus.nbest.has_alignments,
+        READINGS: has_tags or lang == "pl",
+        TAGS: has_tags,
+        TREES: has_trees,
+    }
+    return [name for name in NAMES if all(available[need] for need in _needs([name]))]
+
+
+def make_recipe(
+    choice: FeatureChoice | None,
+    corpus: Corpus,
+    lang: str | None,
+    tagger: Tagger | None,
+    parser: Parser | None,
+) -> Recipe:
+    """The recipe for training on a corpus. It keeps only the tools that its features use."""
+    if parser is not None and corpus.trees is not None:
+        raise InputError("give a parser or a file of trees, not both")
+    possible = possible_features(corpus, lang, tagger, parser)
+    features, functions = split_features(choice or [n for n in DEFAULT_FEATURES if n in possible])
+    for name in features:
+        if name not in (*possible, *functions):
+            remedy = _REMEDIES[FEATURE_SETS[name].needs[-1]]
+            raise InputError(f"the feature set '{name}' needs {remedy}", corpus.nbest.path)
+    needs = _needs(features)
+    uses_readings = not needs.isdisjoint((SOURCE, READINGS))
+    uses_tags = uses_readings or TAGS in needs
+    uses_trees = TREES in needs or (uses_tags and tagger is None)
+    return Recipe(
+        features,
+        functions,
+        survey_scores(_sample(corpus)) if DENSE in features else None,
+        tagger if uses_tags else None,
+        parser if uses_trees else None,
+        uses_dictionary=uses_readings and lang == "pl",
+        uses_tree_file=uses_trees and corpus.trees is not None,
+        uses_source=SOURCE in needs or (bool(functions) and corpus.source is not None),
+        uses_totals=corpus.nbest.has_totals,
+    )

@@ -1,0 +1,87 @@
+"""From scores to output, and the two choices that need no model: the oracle and minimum risk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from features.kernels import Array
+from features.threads import available_cores, map_ahead
+from learners.structured.ranking import best_of_groups
+from smt.metrics.bleu import bleu_statistics, sentence_bleu
+from smt.nbest import Lists, Sentences, Vocabulary
+from smt.nbest.sentences import owners_of
+from smt.rerank.inputs import Corpus, Piece
+
+_MOST_THREADS = 8
+
+
+class Scored(NamedTuple):
+    lists: Lists
+    scores: Array  # Per hypothesis; higher is better, and the earlier wins a tie.
+
+    @property
+    def best(self) -> Array:
+        return best_of_groups(self.scores, self.lists.offsets)
+
+    def reordered_lines(self) -> list[bytes]:
+        keys = (-self.scores.astype(np.float32), owners_of(self.lists.offsets))
+        return self.lists.lines(np.lexsort(keys))
+
+
+def thread_count() -> int:
+    """NumPy's share of the work holds the GIL, so many threads would only take memory."""
+    return min(available_cores(), _MOST_THREADS)
+
+
+def scored_chunks(corpus: Corpus, score: Callable[[Piece], Scored]) -> Iterator[Scored]:
+    return map_ahead(score, corpus.pieces(), thread_count())
+
+
+def best_lines(chunks: Iterable[Scored], size: int) -> Iterator[str]:
+    """A line for each of ``size`` sentences: its best hypothesis, or nothing if it has no list."""
+    done = 0
+    for chunk in chunks:
+        lines = chunk.lists.hypotheses.take(chunk.best).lines(chunk.lists.vocabulary)
+        for sentence, line in zip(chunk.lists.ids.tolist(), lines):
+            yield from [""] * (sentence - done)
+            yield line
+            done = sentence + 1
+    yield from [""] * (size - done)
+
+
+def statistics_of(lists: Lists, references: list[list[str]]) -> Array:
+    encoded = [Sentences.of(lines, lists.vocabulary) for lines in references]
+    return bleu_statistics(lists.hypotheses, encoded, lists.offsets)
+
+
+def oracle_chunks(corpus: Corpus, totals: Array) -> Iterator[Scored]:
+    """Score by sentence BLEU. Adds the first choices' and the oracles' statistics to ``totals``."""
+    vocabulary = Vocabulary()
+
+    def score(piece: Piece) -> tuple[Scored, Array]:
+        lists = piece.raw.parse(vocabulary)
+        statistics = statistics_of(lists, piece.references)
+        scored = Scored(lists, sentence_bleu(statistics))
+        return scored, statistics[np.stack([lists.offsets[:-1], scored.best])].sum(axis=1)
+
+    totals += corpus.gap_statistics().sum(axis=0)
+    for scored, sums in map_ahead(score, corpus.pieces(), thread_count()):
+        totals += sums
+        yield scored
+
+
+def minimum_risk_chunks(corpus: Corpus, sharpness: float) -> Iterator[Scored]:
+    """Score by expected BLEU against the list, under the decoder's own beliefs."""
+    from smt.metrics.consensus import expected_bleu, standardized
+
+    vocabulary = Vocabulary()
+
+    def score(piece: Piece) -> Scored:
+        lists = piece.raw.parse(vocabulary)
+        beliefs = sharpness * standardized(lists.totals, lists.offsets)
+        return Scored(lists, expected_bleu(lists.hypotheses, lists.offsets, beliefs[None])[0])
+
+    return scored_chunks(corpus, score)

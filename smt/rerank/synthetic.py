@@ -1,0 +1,123 @@
+"""A made-up English-to-Polish sample, for the demo, the tests and the benchmarks.
+
+A tiny grammar makes the references. The "decoder" gets cases and genders wrong, as phrase-based
+systems do, and its scores see that only dimly.
+"""
+
+from __future__ import annotations
+
+import itertools
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+# Feminine and masculine (inanimate) nouns in the nominative, accusative, genitive and instrumental.
+_NOUNS = {
+    "book": ("f", "książka książkę książki książką"),
+    "map": ("f", "mapa mapę mapy mapą"),
+    "lamp": ("f", "lampa lampę lampy lampą"),
+    "bag": ("f", "torba torbę torby torbą"),
+    "newspaper": ("f", "gazeta gazetę gazety gazetą"),
+    "wardrobe": ("f", "szafa szafę szafy szafą"),
+    "bicycle": ("m", "rower rower roweru rowerem"),
+    "table": ("m", "stół stół stołu stołem"),
+    "key": ("m", "klucz klucz klucza kluczem"),
+    "ticket": ("m", "bilet bilet biletu biletem"),
+    "house": ("m", "dom dom domu domem"),
+    "car": ("m", "samochód samochód samochodu samochodem"),
+}
+_ADJECTIVES = {"new": "now", "old": "star", "small": "mał", "red": "czerwon", "white": "biał"}
+_ENDINGS = {"f": ("a", "ą", "ej", "ą"), "m": ("y", "y", "ego", "ym")}
+_SUBJECTS = {"Anna": "a", "Maria": "a", "Ewa": "a", "Piotr": "", "Jan": "", "Adam": ""}
+_ACCUSATIVE, _GENITIVE, _INSTRUMENTAL = 1, 2, 3
+_VERBS = {
+    "saw": ("widział", _ACCUSATIVE),
+    "bought": ("kupił", _ACCUSATIVE),
+    "left": ("zostawił", _ACCUSATIVE),
+    "sought": ("szukał", _GENITIVE),
+    "used": ("używał", _GENITIVE),
+}
+_PREPOSITIONS = {
+    "beside": ("obok", _GENITIVE),
+    "behind": ("za", _INSTRUMENTAL),
+    "under": ("pod", _INSTRUMENTAL),
+}
+
+
+class Sample(NamedTuple):
+    lists: list[str]  # Moses' lines, with word alignments.
+    references: list[str]
+    sources: list[str]
+
+    def write(self, folder: Path, name: str) -> tuple[Path, Path, Path]:
+        """Write ``name.nbest``, ``name.ref`` and ``name.src``, and return their paths."""
+        paths = (folder / f"{name}.nbest", folder / f"{name}.ref", folder / f"{name}.src")
+        for path, lines in zip(paths, self):
+            path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        return paths
+
+
+class _Word(NamedTuple):
+    source: str
+    forms: list[str]  # The right one first; none for a word that Polish leaves out.
+
+
+def _noun_phrase(chance: random.Random, case: int) -> list[_Word]:
+    noun, adjective = chance.choice(list(_NOUNS)), chance.choice(list(_ADJECTIVES))
+    gender, forms = _NOUNS[noun]
+    endings = [_ENDINGS[gender][case], *itertools.chain(*_ENDINGS.values())]
+    return [
+        _Word("the", []),
+        _Word(adjective, [_ADJECTIVES[adjective] + ending for ending in endings]),
+        _Word(noun, [forms.split()[case], *forms.split()]),
+    ]
+
+
+def _sentence(chance: random.Random) -> list[_Word]:
+    subject, verb, place = (chance.choice(list(c)) for c in (_SUBJECTS, _VERBS, _PREPOSITIONS))
+    (stem, case), (preposition, place_case) = _VERBS[verb], _PREPOSITIONS[place]
+    words = [
+        _Word(subject, [subject]),
+        _Word(verb, [stem + ending for ending in (_SUBJECTS[subject], "", "a")]),
+        *_noun_phrase(chance, case),
+    ]
+    if chance.random() < 0.8:
+        words += [_Word(place, [preposition]), *_noun_phrase(chance, place_case)]
+    return [*words, _Word(".", ["."])]
+
+
+def _decode(sentence: int, words: list[_Word], size: int, chance: random.Random) -> list[str]:
+    kept = [(at, word.forms) for at, word in enumerate(words) if word.forms]
+    # Each form has a fluency, which mildly favours the right one, and a translation score.
+    options = [
+        {
+            form: (chance.gauss(-3, 0.6) + 0.8 * (form == forms[0]), -chance.random())
+            for form in forms
+        }
+        for _, forms in kept
+    ]
+    beam: list[tuple[float, float, tuple[str, ...]]] = [(0.0, 0.0, ())]
+    for scores in options:
+        extended = [
+            (fluency + more, fidelity + also, (*chosen, form))
+            for fluency, fidelity, chosen in beam
+            for form, (more, also) in scores.items()
+        ]
+        beam = sorted(extended, key=lambda entry: -entry[0] - entry[1])[:size]
+    links = " ".join(f"{source}-{target}" for target, (source, _) in enumerate(kept))
+    return [
+        f"{sentence} ||| {' '.join(chosen)}  ||| LM0= {fluency:.4f} WordPenalty0= {-len(chosen)} "
+        f"TranslationModel0= {fidelity:.4f} ||| {(fluency + fidelity) / 2:.5f} ||| {links}"
+        for fluency, fidelity, chosen in beam
+    ]
+
+
+def sample(sentences: int, seed: int = 0, list_size: int = 10) -> Sample:
+    """Lists, references and sources. The decoder's weights are 0.5, 0 and 0.5."""
+    chance, made = random.Random(seed), Sample([], [], [])
+    for sentence in range(sentences):
+        words = _sentence(chance)
+        made.lists.extend(_decode(sentence, words, list_size, chance))
+        made.references.append(" ".join(word.forms[0] for word in words if word.forms))
+        made.sources.append(" ".join(word.source for word in words))
+    return made
