@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -90,20 +89,6 @@ def input_paths(arguments: argparse.Namespace, names: Iterable[str]) -> list[str
     if paths.count("-") > 1:
         raise InputError("only one input can be standard input (-)")
     return paths
-
-
-def check_output(path: str | None, inputs: Iterable[str]) -> None:
-    """Refuse, before any work is done, an output that is an input or cannot be written."""
-    if path is None or path == "-":
-        return
-    if os.path.isfile(path) and any(
-        os.path.exists(p) and os.path.samefile(p, path) for p in inputs
-    ):
-        raise InputError("this is one of the inputs, which the output would overwrite", path)
-    if os.path.isdir(path):
-        raise InputError("this is a folder, not a file", path)
-    if not os.path.isdir(os.path.dirname(path) or "."):
-        raise InputError("its folder does not exist", path)
 
 
 def print_lines(lines: Iterable[str]) -> None:

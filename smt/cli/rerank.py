@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from features.errors import InputError
+from features.files import atomic_output, check_outputs
 from smt.cli import options
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    options.check_output(arguments.output, options.input_paths(arguments, TRAINING_INPUTS))
+    check_outputs([arguments.output], options.input_paths(arguments, TRAINING_INPUTS))
     reranker = reranker_for(arguments, arguments.features)
     corpus, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
     reranker.fit_corpus(corpus, held, arguments.dask).save(arguments.output)
@@ -125,14 +126,13 @@ def _choose_by_risk(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from features.files import atomic_output
     from smt.nbest import read_text
     from smt.rerank.moses import export_weights, weight_files_of
     from smt.rerank.reranker import Reranker
 
     inputs = options.input_paths(arguments, ["model", "ini"])
     reranker, ini = Reranker.load(arguments.model), read_text(arguments.ini)
-    options.check_output(arguments.weight_file, [*inputs, *weight_files_of(ini)])
+    check_outputs([arguments.weight_file], [*inputs, *weight_files_of(ini)])
     lines, sparse_lines = export_weights(reranker, ini, arguments.weight_file)
     if sparse_lines:
         with atomic_output(arguments.weight_file) as file:

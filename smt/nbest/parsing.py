@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit, kernel
+from features.numbers import LOWER_CASE_BIT, is_digit, read_number
 from smt.nbest.layout import Layout
 from smt.nbest.scanning import (
     BAR,
@@ -14,17 +15,17 @@ from smt.nbest.scanning import (
     EQUALS,
     LINE_FEED,
     MINUS,
+    POINT,
     SPACE,
     find_either,
-    is_digit,
     read_digits,
-    read_number,
     skip_spaces,
     token_end,
 )
 
 MAX_WORDS = 2000
 LARGEST_SCORE = 1e15
+_INF = tuple(b"inf")
 
 _FEW_FIELDS, _BAD_SCORE, _NO_VALUE, _BAD_TOTAL, _BAD_LINK, _TOO_LONG, CHANGED = range(1, 8)
 #: Why parsing stopped; ``{}`` is the token at which it did.
@@ -110,7 +111,9 @@ def _read_words(text: Array, at: int, limit: int, layout: Layout, out: Parsed) -
 @jit
 def _read_score(text: Array, at: int, limit: int, layout: Layout) -> tuple[float, int]:
     """A token that is a number, and its end; ``at`` for any other token."""
-    value, end = read_number(text, at)
+    end, value = read_number(text, at)
+    if not (is_digit(text[end - 1]) or text[end - 1] == POINT):  # As in `1e`.
+        end = at
     if end == at and layout.clips_infinity and _is_minus_infinity(text, at):
         value, end = -100.0, at + 4  # Moses' own floor for log scores.
     is_whole_token = text[end] <= SPACE or end == limit
@@ -119,8 +122,10 @@ def _read_score(text: Array, at: int, limit: int, layout: Layout) -> tuple[float
 
 @jit
 def _is_minus_infinity(text: Array, at: int) -> bool:
-    spelled = (text[at + 1] | 32, text[at + 2] | 32, text[at + 3] | 32)
-    return text[at] == MINUS and spelled == (105, 110, 102)
+    differs = text[at] != MINUS
+    for letter in range(3):
+        differs |= text[at + 1 + letter] | LOWER_CASE_BIT != _INF[letter]
+    return not differs
 
 
 @jit

@@ -50,12 +50,12 @@ class Nbest:
     ) -> None:
         self.path: FilePath = source if isinstance(source, (str, os.PathLike)) else "<lists>"
         file = with_random_access(source)
-        if convert := converter_for(_head(file)):
+        if convert := converter_for(head_of(file)):
             with file:
                 file = _spooled(convert(file, self.path))
         weakref.finalize(self, file.close)
         self._descriptor = file.fileno()
-        first_lines = _head(file).lstrip().split(b"\n", _LAYOUT_LINES)[:_LAYOUT_LINES]
+        first_lines = head_of(file).lstrip().split(b"\n", _LAYOUT_LINES)[:_LAYOUT_LINES]
         if first_lines[0].count(b"\r") > 1:
             raise InputError("lines end in bare carriage returns, not line feeds", self.path, 1)
         self._layout = detect_layout(first_lines, factor_delimiter, clip_infinity)
@@ -149,7 +149,7 @@ def read_nbest(
     return Nbest(source, factor_delimiter=factor_delimiter, clip_infinity=clip_infinity)
 
 
-def _head(file: IO[bytes]) -> bytes:
+def head_of(file: IO[bytes]) -> bytes:
     """The first bytes, leaving the file at its start or just after a byte order mark."""
     head = os.pread(file.fileno(), MAX_LINE_BYTES, 0)
     return head[file.seek(len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)) :]

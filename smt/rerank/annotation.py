@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from features.kernels import Array
 from smt.nbest import Vocabulary
-from smt.rerank.features.view import Symbols, View
-from smt.rerank.readings import DictionaryReadings
+from smt.rerank.features.view import BOUNDARY, Readings, Symbols, View
+from smt.rerank.readings import DictionaryReadings, reading_table
 from smt.rerank.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -15,8 +18,28 @@ if TYPE_CHECKING:
 
 class Annotator:
     def __init__(self, recipe: Recipe, vocabulary: Vocabulary, symbols: Symbols) -> None:
+        self._recipe, self._symbols = recipe, symbols
         self._look_up = DictionaryReadings(vocabulary, symbols) if recipe.uses_dictionary else None
 
-    def annotate(self, view: View, trees: TreeLines | None) -> None:
+    def annotate(self, view: View, tree_lines: TreeLines | None) -> None:
         if self._look_up:
             view.looked_up = self._look_up(view.lists.hypotheses, view.slots)
+        if tree_lines is not None and self._recipe.uses_tree_file:
+            self._from_file(view, tree_lines)
+
+    def _tag_table(self, tags: list[str]) -> dict[str, Array]:
+        return reading_table([[tag] for tag in (*tags, BOUNDARY)], self._symbols)
+
+    def _from_file(self, view: View, tree_lines: TreeLines) -> None:
+        tags, lemmas, view.trees = tree_lines.parse(view.lists.hypotheses)
+        if view.tagged is None:
+            names, hashes = Vocabulary(str), self._symbols(lemmas)
+            words = view["word"][view.slots.of_words]
+            hashes = np.where(hashes == self._symbols(["_"]), words, hashes)
+            rows = names.add(tags)
+            view.tagged = _readings(view, rows, self._tag_table(names.words), hashes)
+
+
+def _readings(view: View, rows: Array, table: dict[str, Array], lemmas: Array) -> Readings:
+    spread = view.slots.spread
+    return Readings(spread(rows, len(table["tag"]) - 1), table, spread(lemmas, view.boundary))

@@ -86,16 +86,16 @@ class Extractor:
         self._annotator.annotate(view, piece.trees)
         return view
 
-    def features(self, view: View) -> Iterator[tuple[str, Events | Dense]]:
-        for name, feature_set in self._sets.items():
-            for item in feature_set.extract(view):
+    def features(self, view: View, sets: Sequence[str]) -> Iterator[tuple[str, Events | Dense]]:
+        for name in sets:
+            for item in self._sets[name].extract(view):
                 yield name, item
 
     def extract(self, piece: Piece) -> tuple[Lists, Extracted]:
         view = self.view(piece)
         lists = view.lists
         sets: dict[str, list[Block | Dense]] = {name: [] for name in self._sets}
-        for name, item in self.features(view):
+        for name, item in self.features(view, self.recipe.features):
             sets[name].append(
                 item if isinstance(item, Dense) else block_of(name, item, lists.offsets)
             )

@@ -31,12 +31,13 @@ class Trees(NamedTuple):
 
 
 def from_dependencies(
-    heads: Array, classes: Array, class_names: list[str], offsets: Array, is_parsed: Array
+    heads: Array, tags: Array, tag_names: list[str], offsets: Array, is_parsed: Array
 ) -> Trees:
     """Each head with its dependents is a phrase, named after its class; so is a lone root.
 
     ``heads`` count from 1 in each hypothesis, with 0 for the root, as in CoNLL-U.
     """
+    class_names = [tag.partition(":")[0] or tag for tag in tag_names]
     count, owners = len(heads), owners_of(offsets)
     words, in_tree = np.arange(count), is_parsed[owners]
     is_dependent = in_tree & (heads > 0)
@@ -47,7 +48,7 @@ def from_dependencies(
     above[is_dependent] = count + governors
     return Trees(
         [*class_names, *(f"{name}P" for name in class_names)],
-        np.concatenate([classes, classes + len(class_names)]),
+        np.concatenate([tags, tags + len(class_names)]),
         np.append(
             np.where(has_phrase, count + words, above), np.where(has_phrase, above, NO_PARENT)
         ),

@@ -1,0 +1,61 @@
+"""What a report says, apart from how it looks."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    name: str
+    score: float
+    interval: tuple[float, float] | None = None  # Drawn around the score in the chart.
+    cells: Sequence[str] = ()  # Under the report's `columns`.
+    is_yardstick: bool = False  # A baseline or a ceiling, not a system under test.
+    curve: Sequence[float] = ()  # The score on dev before training, then after each epoch.
+
+
+class Change(NamedTuple):
+    before: str
+    after: str
+    source: str = ""
+    reference: str = ""
+    remark: str = ""
+
+    def marked(self, side: int) -> Iterator[tuple[str, bool]]:
+        """Stretches of ``before`` (0) or ``after`` (1), and whether the other side lacks each.
+
+        >>> list(Change("a b c", "a d c").marked(1))
+        [('a', False), ('d', True), ('c', False)]
+        """
+        sides = (self.before.split(), self.after.split())
+        for action, *bounds in difflib.SequenceMatcher(None, *sides, False).get_opcodes():
+            if words := sides[side][bounds[2 * side] : bounds[2 * side + 1]]:
+                yield " ".join(words), action != "equal"
+
+
+class Report(NamedTuple):
+    """The first row is the baseline. Sections without content are left out of the page."""
+
+    title: str
+    metric: str
+    rows: Sequence[Row]
+    columns: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    subject: str = ""  # The row that the features and the changes belong to.
+    features: Sequence[tuple[str, float]] = ()  # Names and weights.
+    changes: Sequence[Change] = ()
+
+    def cells(self) -> list[list[str]]:
+        """The table, headings first."""
+        body = ([row.name, f"{row.score:.2f}", *row.cells] for row in self.rows)
+        return [["System", self.metric, *self.columns], *body]
+
+    def table(self) -> str:
+        """The table as aligned Markdown."""
+        cells = self.cells()
+        widths = [max(3, *map(len, column)) for column in zip(*cells)]
+        cells.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+        aligned = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells)
+        return "\n".join(f"| {' | '.join(row)} |" for row in aligned)

@@ -1,0 +1,36 @@
+"""Writes a report as a page that has no script and loads nothing."""
+
+from __future__ import annotations
+
+import importlib.resources
+import importlib.util
+
+from features.errors import InputError
+from features.files import FilePath, atomic_output
+from smt.report.content import Report
+
+
+def require_libraries() -> None:
+    """Call before the work that a report describes, so that none of it is lost."""
+    if not all(map(importlib.util.find_spec, ("jinja2", "matplotlib"))):
+        raise InputError("a report needs matplotlib and jinja2: install Leveret's 'report' extra")
+
+
+def write_report(path: FilePath, report: Report) -> None:
+    require_libraries()
+    import jinja2
+
+    from smt.report.charts import curve_chart, score_chart
+
+    layout = importlib.resources.files("smt.report").joinpath("page.html").read_text("utf-8")
+    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
+        layout
+    )
+    page = template.render(
+        report=report,
+        score_chart=score_chart(report),
+        curve_chart=curve_chart(report),
+        heaviest=max((abs(weight) for _, weight in report.features), default=0) or 1,
+    )
+    with atomic_output(path) as file:
+        file.write(page.encode(errors="replace"))

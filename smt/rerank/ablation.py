@@ -1,0 +1,155 @@
+"""Trains a reranker on each of several feature sets, extracting each set once, and compares them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from features.kernels import Array
+from features.threads import map_ahead
+from learners.structured.ranking import best_of_groups
+from smt.metrics.bleu import bleu, precisions, sentence_bleu
+from smt.metrics.bootstrap import paired_bootstrap
+from smt.nbest import Vocabulary
+from smt.nbest.vocabulary import unescape
+from smt.report import Change, Report, Row
+from smt.rerank.decision import Development
+from smt.rerank.extraction import Extracted, Extractor
+from smt.rerank.features import FEATURE_SETS, TREES
+from smt.rerank.inputs import Corpus
+from smt.rerank.naming import strongest_features
+from smt.rerank.recipe import DEFAULT_FEATURES, make_recipe, possible_features, split_features
+from smt.rerank.reranker import Reranker, development_split
+from smt.rerank.selection import thread_count
+from smt.rerank.training import Outcome
+
+COLUMNS = ("Gain", "95% interval", "p", "1-grams", "2-grams", "3-grams", "4-grams", "Parsed")
+_FEATURES_SHOWN, _CHANGES_SHOWN = 15, 40
+
+
+class _System(NamedTuple):
+    name: str
+    picks: list[Array]  # For each chunk of the test lists.
+    sets: Sequence[str] = ()
+    curve: Sequence[float] = ()
+
+
+def default_rows(reranker: Reranker, corpus: Corpus) -> list[str]:
+    """Each set that the inputs allow, then the default combination."""
+    possible = possible_features(corpus, reranker.lang, reranker.tagger, reranker.parser)
+    return [*possible, "+".join(name for name in DEFAULT_FEATURES if name in possible)]
+
+
+def ablate(
+    reranker: Reranker,
+    rows: Sequence[str],
+    corpus: Corpus,
+    held: Corpus | None = None,
+    test: Corpus | None = None,
+    with_details: bool = False,
+) -> Report:
+    """Each row, such as ``"ngram+pos"``, trains as ``reranker`` would with those features.
+
+    ``with_details`` adds the features and changes of the row that does best on dev.
+    """
+    combinations = {"+".join(sets): sets for sets, _ in map(split_features, rows)}
+    recipe = make_recipe(
+        list(combinations), corpus, reranker.lang, reranker.tagger, reranker.parser
+    )
+    gaps_count = held is not None or test is not None
+    corpus, held, gaps = development_split(recipe, corpus, held, reranker.seed)
+    if test is not None:
+        recipe.check(test, "test-")
+    extractor = Extractor(recipe)
+
+    def extract(each: Corpus) -> list[Extracted]:
+        return list(map_ahead(lambda p: extractor.extract(p)[1], each.pieces(), thread_count()))
+
+    training, development = extract(corpus), extract(held)
+    testing = development if test is None else extract(test)
+    systems = [_System("decoder", [chunk.offsets[:-1] for chunk in testing])]
+    outcomes: list[tuple[_System, Outcome]] = []
+    for name, sets in combinations.items():
+        reranker.log(f"{reranker.learner} on {name}")
+        judges = Development([chunk.example(sets) for chunk in development], gaps)
+        outcome = reranker.train_on([chunk.example(sets) for chunk in training], judges)
+        picks = [
+            best_of_groups(outcome.decision.scores(c.example(sets)), c.offsets) for c in testing
+        ]
+        systems.append(_System(name, picks, sets, outcome.curve))
+        outcomes = [max([*outcomes, (systems[-1], outcome)], key=lambda pair: pair[1].bleu)]
+    oracles = [best_of_groups(sentence_bleu(chunk.statistics), chunk.offsets) for chunk in testing]
+    systems.append(_System("oracle", oracles))
+
+    judged = test or held
+    report = Report(
+        "Reranking: feature sets compared",
+        "BLEU",
+        _rows(systems, testing, judged, gaps_count),
+        COLUMNS,
+        [
+            f"The {reranker.learner} learner, trained on {len(corpus.chosen)} lists, tuned on "
+            f"{len(held.chosen)} and scored on "
+            + (f"{len(test.chosen)} others." if test else "those same ones, which flatters it."),
+            "Intervals and p-values are of the gain over the decoder, by paired bootstrap.",
+        ],
+    )
+    if not with_details:
+        return report
+    ((best, outcome),) = outcomes
+    features = strongest_features(
+        outcome, extractor, list(best.sets), corpus.pieces(), _FEATURES_SHOWN
+    )
+    changes = _changes(best, testing, judged, extractor.vocabulary)
+    return report._replace(subject=best.name, features=features, changes=changes)
+
+
+def _rows(
+    systems: list[_System], testing: list[Extracted], corpus: Corpus, gaps_count: bool
+) -> list[Row]:
+    missing = np.setdiff1d(np.arange(corpus.size * gaps_count), corpus.nbest.ids)
+    gaps = corpus.gap_statistics()[missing]
+    statistics = [
+        np.concatenate([*(c.statistics[picks] for c, picks in zip(testing, system.picks)), gaps])
+        for system in systems
+    ]
+    estimates = paired_bootstrap(statistics, bleu)
+    baseline = estimates[0].score
+    parsed = sum(c.parsed_count for c in testing) / sum(len(c.totals) for c in testing)
+    rows = []
+    for system, own, estimate in zip(systems, statistics, estimates):
+        gain = [
+            f"{estimate.score - baseline:+.2f}",
+            f"{estimate.gain_low:+.2f} to {estimate.gain_high:+.2f}",
+            f"{estimate.p_value:.3f}",
+        ]
+        uses_trees = any(TREES in FEATURE_SETS[n].needs for n in system.sets if n in FEATURE_SETS)
+        cells = [
+            *(gain if rows else [""] * len(gain)),
+            *(f"{precision:.1f}" for precision in precisions(own.sum(axis=0))),
+            f"{parsed:.1%}" if uses_trees else "",
+        ]
+        interval = (baseline + estimate.gain_low, baseline + estimate.gain_high)
+        rows.append(
+            Row(system.name, estimate.score, interval, cells, not system.sets, system.curve)
+        )
+    return rows
+
+
+def _changes(
+    system: _System, testing: list[Extracted], corpus: Corpus, vocabulary: Vocabulary
+) -> list[Change]:
+    """The first sentences that changed, whether for better or for worse."""
+    changes = []
+    for chunk, picks in zip(testing, system.picks):
+        for at in np.flatnonzero(picks != chunk.offsets[:-1])[:_CHANGES_SHOWN]:
+            pair, sentence = np.array([chunk.offsets[at], picks[at]]), chunk.ids[at]
+            before, after = chunk.hypotheses.take(pair).lines(vocabulary)
+            source = corpus.source.lines[sentence] if corpus.source else ""
+            scores = 100 * sentence_bleu(chunk.statistics[pair])
+            remark = f"Line {sentence + 1}: sentence BLEU {scores[0]:.0f} → {scores[1]:.0f}"
+            reference = corpus.references[0].lines[sentence]
+            changes.append(Change(before, after, unescape(source), unescape(reference), remark))
+    return changes[:_CHANGES_SHOWN]
