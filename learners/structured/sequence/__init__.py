@@ -1,0 +1,17 @@
+"""Sequence learning: choose one candidate at each position of a lattice."""
+
+from learners.structured.sequence.labeler import SequenceLabeler
+from learners.structured.sequence.lattice import Labels, Lattice
+from learners.structured.sequence.learning import SequenceLearner, Training
+from learners.structured.sequence.model import SequenceModel
+from learners.structured.sequence.search import Beam
+
+__all__ = [
+    "Beam",
+    "Labels",
+    "Lattice",
+    "SequenceLabeler",
+    "SequenceLearner",
+    "SequenceModel",
+    "Training",
+]

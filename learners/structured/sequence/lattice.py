@@ -1,0 +1,146 @@
+"""What the sequence learner sees: labels, and lattices of candidates with hashed features.
+
+A path's score is a sum of three kinds of weights:
+
+- each context of a position, paired with each attribute of the chosen candidate's label;
+- each feature of the chosen candidate;
+- each edge feature of two neighbouring labels, paired with its edge context.
+
+Features are indicators, in tables of a fixed width where the hash 0 fills unused places.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array
+
+#: A context's weights lie side by side, and are summed in vectors of this many.
+ROW_STEP = 16
+
+
+def padded_table(rows: Sequence[Sequence[int]], dtype: Any, filler: int = 0) -> Array:
+    """Rows of any length as one table.
+
+    >>> padded_table([[1], [2, 3]], np.uint32).tolist()
+    [[1, 0], [2, 3]]
+    """
+    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
+    table = np.full((len(rows), sizes.max(initial=0)), filler, dtype)
+    table[np.arange(table.shape[1]) < sizes[:, None]] = [item for row in rows for item in row]
+    return table
+
+
+class Labels(NamedTuple):
+    """What labels share. Build it with `of` or `plain`."""
+
+    attributes: Array  # int32 (labels, any); `width` fills unused places
+    width: int  # A multiple of ROW_STEP, above every attribute.
+    edge_classes: Array  # int32 (labels,), each label's row and column in `edges`
+    edges: Array  # uint32 (classes, classes, edge features), from the left class to the right
+
+    @classmethod
+    def of(
+        cls, attributes: Sequence[Sequence[int]], edges: Any, edge_classes: Any = None
+    ) -> Labels:
+        """Labels with small numbers as attributes, such as one for each case and each gender.
+
+        A context costs a weight for every number up to the largest. Labels that edge features
+        do not tell apart may share an edge class; by default each has its own.
+        """
+        table = padded_table(attributes, np.int32, -1)
+        width = (int(table.max(initial=0)) // ROW_STEP + 1) * ROW_STEP
+        table[table < 0] = width
+        classes = np.arange(len(table)) if edge_classes is None else edge_classes
+        classes = np.ascontiguousarray(classes, np.int32)
+        edges = np.ascontiguousarray(edges, np.uint32)
+        if edges.ndim != 3 or edges.shape[0] != edges.shape[1]:
+            raise InputError("edges must have the shape (classes, classes, features)")
+        if classes.shape != (len(table),) or not _within(classes, len(edges)):
+            raise InputError("each label needs an edge class that the edges have")
+        return cls(table, width, classes, edges)
+
+    @classmethod
+    def plain(cls, count: int, edge_features: int = 1) -> Labels:
+        """Unrelated labels: each is its own attribute, and each pair its own edge features."""
+        edges = np.arange(1, 1 + count * count * edge_features)
+        return cls.of([[at] for at in range(count)], edges.reshape(count, count, edge_features))
+
+
+class Lattice(NamedTuple):
+    """Sequences of positions, each with one or more candidates. Build it with `of` or `full`."""
+
+    sequence_offsets: Array  # int64 (sequences + 1,), into positions
+    candidate_offsets: Array  # int64 (positions + 1,), into candidates
+    labels: Array  # int32 (candidates,)
+    contexts: Array  # uint32 (positions, any)
+    features: Array  # uint32 (candidates, any)
+    #: uint32 (positions, up to the number of edge features). Column ``e`` is paired with
+    #: feature ``e`` of the edges that enter the position.
+    edge_contexts: Array
+
+    @classmethod
+    def of(
+        cls,
+        sequence_offsets: Any,
+        candidate_offsets: Any,
+        labels: Any,
+        contexts: Any = None,
+        features: Any = None,
+        edge_contexts: Any = None,
+    ) -> Lattice:
+        def table(hashes: Any, rows: int) -> Array:
+            return np.ascontiguousarray(
+                np.empty((rows, 0)) if hashes is None else hashes, np.uint32
+            )
+
+        positions = len(candidate_offsets) - 1
+        return cls(
+            np.ascontiguousarray(sequence_offsets, np.int64),
+            np.ascontiguousarray(candidate_offsets, np.int64),
+            np.ascontiguousarray(labels, np.int32),
+            table(contexts, positions),
+            table(features, len(labels)),
+            table(edge_contexts, positions),
+        )
+
+    @classmethod
+    def full(
+        cls, sequence_offsets: Any, contexts: Array, label_count: int, edge_contexts: Any = None
+    ) -> Lattice:
+        """A lattice in which every label is a candidate everywhere."""
+        offsets = np.arange(len(contexts) + 1) * label_count
+        labels = np.tile(np.arange(label_count, dtype=np.int32), len(contexts))
+        return cls.of(sequence_offsets, offsets, labels, contexts, None, edge_contexts)
+
+    def marks(self, gold_labels: Array) -> Array:
+        """For each candidate, whether it has its position's gold label."""
+        return self.labels == np.repeat(gold_labels, np.diff(self.candidate_offsets))
+
+    def check(self, labels: Labels) -> None:
+        """Refuse a lattice that would lead a kernel outside its arrays."""
+        positions, candidates = len(self.candidate_offsets) - 1, len(self.labels)
+        if not _spans(self.sequence_offsets, positions, 0):
+            raise InputError("sequence offsets must rise from 0 to the number of positions")
+        if not _spans(self.candidate_offsets, candidates, 1):
+            raise InputError("candidate offsets must give every position a candidate, in order")
+        if not _within(self.labels, len(labels.attributes)):
+            raise InputError(f"labels must be from 0 to {len(labels.attributes) - 1}")
+        tables = (self.contexts, self.edge_contexts, self.features)
+        if [table.shape[:-1] for table in tables] != [(positions,), (positions,), (candidates,)]:
+            raise InputError("contexts need a row for each position, features for each candidate")
+        if self.edge_contexts.shape[1] > labels.edges.shape[2]:
+            raise InputError("there are more edge contexts than edge features")
+
+
+def _within(numbers: Array, limit: int) -> bool:
+    return not numbers.size or bool(numbers.min() >= 0 and numbers.max() < limit)
+
+
+def _spans(offsets: Array, total: int, shortest: int) -> bool:
+    ends = offsets[:1].tolist() + offsets[-1:].tolist()
+    return ends == [0, total] and bool((np.diff(offsets) >= shortest).all())

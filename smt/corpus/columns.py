@@ -1,0 +1,55 @@
+"""A token a line: ``form tag``, ``form lemma tag``, or CoNLL-2000's ``form tag chunk``."""
+
+from __future__ import annotations
+
+import re
+from itertools import chain, compress
+
+import numpy as np
+
+from smt.corpus.blocks import Block
+from smt.corpus.corpus import Corpus
+
+SENTENCE_ENDS = ("", "</s>")
+CHUNK_LABEL = re.compile(r"O|[BI]-\S+")
+_SEPARATORS = frozenset([*SENTENCE_ENDS, "<s>"])
+_TABS = re.compile(r" *\t[ \t]*")
+_SPACES = re.compile(" +")
+
+
+def _split(line: str) -> list[str]:
+    """Forms and lemmas may contain spaces, if tabs separate them."""
+    return (_TABS if "\t" in line else _SPACES).split(line)
+
+
+def column_names(lines: list[str]) -> tuple[str, ...] | None:
+    """What the columns of these lines mean, if most of the lines have two or three."""
+    rows = [_split(line) for line in map(str.strip, lines) if line not in _SEPARATORS]
+    triples = [row for row in rows if len(row) == 3]
+    if 2 * sum(len(row) == 2 for row in rows) > len(rows):
+        return ("form", "xpos")
+    if 2 * len(triples) < len(rows):
+        return None
+    if 2 * sum(bool(CHUNK_LABEL.fullmatch(row[2])) for row in triples) > len(triples):
+        return ("form", "xpos", "chunk")
+    return ("form", "lemma", "xpos")
+
+
+def parse_columns(block: Block, names: tuple[str, ...]) -> Corpus:
+    """A block of stripped lines that ends with a sentence."""
+    is_token = ~np.fromiter(map(_SEPARATORS.__contains__, block.lines), np.bool_, len(block.lines))
+    token_lines = np.flatnonzero(is_token)
+    rows = list(map(_split, compress(block.lines, is_token.tolist())))
+    widths = np.fromiter(map(len, rows), np.int64, len(rows))
+    for row in np.flatnonzero(widths != len(names))[:1]:
+        cause = f"the file's columns are '{' '.join(names)}', but this line has {widths[row]}"
+        raise block.error(token_lines[row], cause)
+    cells = list(chain.from_iterable(rows))
+    columns = {name: cells[at :: len(names)] for at, name in enumerate(names)}
+    offsets = np.unique(np.append(0, np.searchsorted(token_lines, np.flatnonzero(~is_token))))
+    corpus = Corpus(columns, offsets, block.source, block.first_line + token_lines)
+    for label in dict.fromkeys(columns.get("chunk", ())):
+        if not CHUNK_LABEL.fullmatch(label):
+            cause = f"'{label[:40]}' is not a chunk label such as B-NP, I-NP or O"
+            raise corpus.error(columns["chunk"].index(label), cause)
+    return corpus

@@ -1,0 +1,91 @@
+"""Tells the formats apart by their content, and reads annotated corpora in any of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple, TypeAlias
+
+from features.errors import InputError
+from features.files import FilePath
+from smt.corpus.blocks import Block, read_blocks, whole_sentences
+from smt.corpus.columns import SENTENCE_ENDS, column_names, parse_columns
+from smt.corpus.conllu import parse_conllu
+from smt.corpus.corpus import Corpus
+from smt.corpus.lexes import parse_json
+
+CorpusInput: TypeAlias = FilePath | Corpus
+
+ANNOTATED = ("conllu", "columns", "json")
+_SAMPLE_LINES = 200
+_CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(( *\t[^\t]*){5,}|( +\S+){7} +[\d_]\S* +\S+(?<=_))")
+_CONLLU_COMMENT = re.compile(r"# *(sent_id|text|global\.columns) *=")
+_JSON_START = re.compile(r'(\[\s*)+(\]\s*,\s*\[\s*)*\{\s*"')
+_NBEST_ENTRY = re.compile(r"\d+\s*\|\|\|")
+_BRACKETED = re.compile(r"\(\s*(\(|[^\s()]+\s*\()")
+
+
+class Opened(NamedTuple):
+    """A file whose start has been looked at."""
+
+    #: One of `ANNOTATED`, ``"nbest"``, ``"brackets"`` or ``"text"``. Columns that could as well
+    #: be short sentences count as text.
+    format: str
+    sample: list[str]  # The first lines that are not blank, stripped.
+    blocks: Iterator[Block]
+    path: FilePath
+
+
+def open_any(path: FilePath) -> Opened:
+    blocks = read_blocks(path)
+    first = list(islice(blocks, 1))
+    lines = first[0].lines if first else []
+    sample = list(islice(filter(None, map(str.strip, lines)), _SAMPLE_LINES))
+    return Opened(_format_of(sample), sample, chain(first, blocks), path)
+
+
+def _format_of(sample: list[str]) -> str:
+    if not sample:
+        return "text"
+    rows = [line for line in sample if not line.startswith("#")]
+    if _CONLLU_COMMENT.match(sample[0]) or any(map(_CONLLU_ROW.fullmatch, rows[:3])):
+        return "conllu"
+    if _JSON_START.match("".join(line[:200] for line in sample)):
+        return "json"
+    if _NBEST_ENTRY.match(sample[0]):
+        return "nbest"
+    names = column_names([line[:1000] for line in sample])
+    if names and (sample[0] == "<s>" or "chunk" in names):
+        return "columns"
+    return "brackets" if _BRACKETED.match(" ".join(sample[:2])) else "text"
+
+
+def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
+    """Whole sentences of a file that is known to be a corpus."""
+    if opened.format == "conllu":
+        return map(parse_conllu, whole_sentences(opened.blocks))
+    if opened.format == "json":
+        return iter([parse_json("\n".join(lines_of(opened.blocks)), opened.path)])
+    if (names := column_names(opened.sample)) is None:
+        cause = "this is not an annotated corpus: not CoNLL-U, JSON, or two or three columns"
+        raise InputError(cause, opened.path, 1)
+    return (parse_columns(block, names) for block in whole_sentences(opened.blocks, SENTENCE_ENDS))
+
+
+def lines_of(blocks: Iterable[Block]) -> Iterator[str]:
+    return chain.from_iterable(block.lines for block in blocks)
+
+
+def corpus_chunks(path: FilePath) -> Iterator[Corpus]:
+    """An annotated corpus, about a megabyte of whole sentences at a time."""
+    return annotated_chunks(open_any(path))
+
+
+def read_corpus(source: CorpusInput) -> Corpus:
+    """A whole annotated corpus. One without tokens is refused."""
+    parts = [source] if isinstance(source, Corpus) else list(corpus_chunks(source))
+    if not any(part.token_count for part in parts):
+        name = source.source if isinstance(source, Corpus) else source
+        raise InputError("the corpus has no tokens", name)
+    return parts[0] if len(parts) == 1 else Corpus.joined(parts)
