@@ -40,7 +40,7 @@ class Form(NamedTuple):
     text: str
     tags: tuple[str, ...]
     qualifiers: str
-    homonym: str  # Morfeusz's whole lemma, such as ``zamek:Sm3~a``.
+    name: str
 
 
 @functools.cache
@@ -121,18 +121,19 @@ class Dictionary:
         return list(found.values())
 
     def paradigm(self, lemma: str) -> list[Form]:
-        """The forms of a lemma and of its homonyms, as corpora split them. Case matters.
+        """The forms of a lemma and of its homonyms, as corpora split them. Letter case matters.
 
         >>> [form.text for form in Dictionary().paradigm("kot") if "subst:pl:inst:m2" in form.tags]
         ['kotami']
         """
         lemma = unicodedata.normalize("NFC", lemma)
-        if not _LOOKED_UP.fullmatch(lemma):
+        spelling = lemma.replace(" ", "_").replace("\xa0", "_")  # As in na_przykład, for "np".
+        if not _LOOKED_UP.fullmatch(spelling):
             return []
         return [
-            Form(text, expand_tag(tags, self.tagset), ",".join(labels), homonym)
-            for text, homonym, tags, _, labels in _morfeusz(True).generate(lemma)
-            if tags != "ign" and _bare(homonym) == lemma
+            Form(text, expand_tag(tags, self.tagset), ",".join(labels), ",".join(names))
+            for text, _, tags, names, labels in _morfeusz(True).generate(spelling)
+            if tags != "ign"
         ]
 
 

@@ -24,6 +24,7 @@ CATEGORIES = {
 
 _CATEGORY_OF = {value: name for name, values in CATEGORIES.items() for value in values}
 _NKJP_CLASSES = {"part": "qub", "frag": "burk"}
+_MORFEUSZ_CLASSES = {"qub": "part", "burk": "frag", "numcol": "num"}
 _COLLECTIVITY = ("col", "ncol", "pt")
 
 
@@ -76,6 +77,16 @@ def convert_tag(tag: str, tagset: str) -> str:
     if fields and fields[-1] in _COLLECTIVITY and fields.pop() == "col" and word_class == "num":
         word_class = "numcol"
     return ":".join([_NKJP_CLASSES.get(word_class, word_class), *fields])
+
+
+def class_in(tagset: str, tag: str) -> str:
+    """The word class of a tag of either tagset, as the given one calls it.
+
+    >>> class_in("morfeusz", "qub:wok"), class_in("nkjp", "PART")
+    ('part', 'qub')
+    """
+    word_class = tag.partition(":")[0].partition(GLUE)[0].strip().lower()
+    return (_NKJP_CLASSES if tagset == "nkjp" else _MORFEUSZ_CLASSES).get(word_class, word_class)
 
 
 @functools.cache

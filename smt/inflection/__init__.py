@@ -1,0 +1,1 @@
+"""Choosing the forms of Polish words: from lemmas, or to repair a translation."""

@@ -1,0 +1,229 @@
+"""Chooses each word's form from the lemmas and the word classes of its sentence."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath
+from features.kernels import Array
+from learners.linear.settings import Settings
+from learners.model_file import StoredModel, read_model, write_model
+from smt.corpus import Corpus, read_corpus
+from smt.corpus.reading import CorpusInput
+from smt.inflection.choices import Choices, Templates, Words, chunks_of, describe_tokens
+from smt.inflection.evaluation import Evaluation, count_errors
+from smt.inflection.features import FROM_LEMMAS, thesis_templates
+from smt.inflection.lexicon import Lexicon, fold
+from smt.inflection.sentence_chooser import SentenceChooser, SentenceTrainer
+from smt.inflection.storage import malformed_as_input_error
+from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
+from smt.morphology import detect_tagset
+from smt.morphology.tags import class_in
+from smt.nbest.sentences import offsets_of, take_spans
+
+KIND = "inflector"
+#: The learners, best first, and how many epochs each runs by default.
+EPOCHS = {"crf": 5, "perceptron": 6, "ldf": 2}
+
+
+class Inflector:
+    """Inflects Polish lemmas, choosing among the forms that Morfeusz generates.
+
+    ``"crf"`` and ``"perceptron"`` choose a sentence's forms together, with agreement between
+    words; ``"ldf"`` chooses word by word. The epoch that does best on dev is kept.
+
+    >>> corpus = Corpus.of(
+    ...     [["bez", "wody"], ["z", "wodą"]] * 9,
+    ...     lemma=[["bez", "woda"], ["z", "woda"]] * 9,
+    ...     xpos=[["prep:gen:nwok", "subst:sg:gen:f"], ["prep:inst:nwok", "subst:sg:inst:f"]] * 9,
+    ... )
+    >>> Inflector().fit(corpus).predict([[("z", "prep"), ("Anna", "subst")]])
+    [['z', 'Anną']]
+    """
+
+    def __init__(
+        self,
+        learner: str = "crf",
+        epochs: int | None = None,
+        seed: int = 0,
+        log: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        if learner not in EPOCHS:
+            raise InputError(f"the learner is '{learner}', not one of {', '.join(EPOCHS)}")
+        if epochs is not None and epochs < 1:
+            raise InputError(f"epochs must be 1 or more, not {epochs}")
+        self.learner, self.epochs, self.seed, self.log = learner, epochs, seed, log
+        self.templates: Templates = FROM_LEMMAS
+        self.ldf_settings: Settings = CROSSED
+        self.lexicon = Lexicon("nkjp")
+        #: Accuracy on dev after each epoch.
+        self.curve_: list[float] = []
+        self._weights: StoredModel | None = None
+
+    def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Inflector:
+        """Learn from forms, lemmas and tags. Without ``dev``, a twentieth is set aside."""
+        corpus = read_corpus(corpus)
+        self._adopt_tagset(corpus)
+        training, random = self._encode(corpus), np.random.default_rng(self.seed)
+        if not (np.diff(self.lexicon.form_offsets)[training.words] > 1).any():
+            cause = "no word has forms to choose from: are the lemmas Polish, and XPOS positional?"
+            raise InputError(cause, corpus.source)
+        if dev is None:
+            order, aside = random.permutation(len(corpus)), min(len(corpus) // 20, 1000)
+            held, training = training.take(order[: aside or None]), training.take(order[aside:])
+        else:
+            held = self._encode(read_corpus(dev))
+        bits = min(24, max(16, len(training.words).bit_length() + 7))
+        trainer = (
+            WordTrainer(self.templates, self.ldf_settings._replace(bits=bits))
+            if self.learner == "ldf"
+            else SentenceTrainer(self.templates, self.learner, bits, self.seed)
+        )
+        self.curve_ = []
+        for epoch in range(1, 1 + (self.epochs or EPOCHS[self.learner])):
+            order = random.permutation(len(training.offsets) - 1)
+            for choices, correct in self._examples(training, order):
+                trainer.learn(choices, correct)
+            self._use(weights := trainer.snapshot())
+            forms, _ = self._choose(held.words, held.offsets)
+            is_right = self.lexicon.form_facts["form"][forms] == held.forms
+            self.curve_.append(100 * is_right.sum() / max(1, len(is_right)))
+            self.log(f"epoch {epoch}: {self.curve_[-1]:.2f}% of forms right on dev")
+            if self.curve_[-1] == max(self.curve_):
+                best = weights
+        self._use(best)
+        return self
+
+    def predict(self, sentences: Iterable[Sequence[tuple[str, str]]]) -> list[list[str]]:
+        """The forms of sentences of (lemma, word class) pairs."""
+        sentences = list(sentences)
+        pairs = [pair for sentence in sentences for pair in sentence]
+        if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
+            raise InputError("a sentence must be a list of (lemma, word class) pairs")
+        offsets = offsets_of(np.array(list(map(len, sentences)), np.int64))
+        forms, _ = self.inflect([pair[0] for pair in pairs], [pair[1] for pair in pairs], offsets)
+        return [forms[start:end] for start, end in pairwise(offsets.tolist())]
+
+    def annotate(self, corpus: Corpus) -> Corpus:
+        """The corpus with FORM and XPOS filled, from LEMMA and the first field of XPOS alone."""
+        _require(corpus, "lemma", "xpos")
+        forms, tags = self.inflect(corpus["lemma"], corpus["xpos"], corpus.offsets)
+        return corpus.replace(form=forms, xpos=tags)
+
+    def inflect(
+        self, lemmas: Sequence[str], classes: Sequence[str], offsets: Array
+    ) -> tuple[list[str], list[str]]:
+        """The form and the tag of each token, given flat columns and the sentences' offsets."""
+        lexicon = self.lexicon
+        lexicon.forget_if_full()
+        forms, tags = self._choose(self._word_ids(lemmas, classes), offsets)
+        spellings = lexicon.symbols.spell(lexicon.form_facts["spelling"][forms])
+        return spellings, list(map(lexicon.tags.__getitem__, tags.tolist()))
+
+    def evaluate(self, corpus: CorpusInput) -> Evaluation:
+        corpus, lexicon = read_corpus(corpus), self.lexicon
+        gold = self._encode(corpus)
+        forms, tags = self._choose(gold.words, gold.offsets)
+        is_right = lexicon.form_facts["form"][forms] == gold.forms
+        is_ambiguous = np.diff(lexicon.form_offsets)[gold.words] > 1
+        wrong = np.flatnonzero(~is_right)
+        options, spans = take_spans(lexicon.form_offsets, gold.words[wrong])
+        is_gold = lexicon.form_facts["form"][options] == gold.forms[wrong].repeat(np.diff(spans))
+        avoidable, gold_tags = wrong[np.logical_or.reduceat(is_gold, spans[:-1])], corpus["xpos"]
+        pairs = ((gold_tags[at], lexicon.tags[tags[at]]) for at in avoidable.tolist())
+        counts = (is_right, is_ambiguous, is_right & is_ambiguous)
+        correct, ambiguous, both = (int(each.sum()) for each in counts)
+        errors = count_errors(pairs, len(wrong) - len(avoidable))
+        return Evaluation(len(forms), correct, ambiguous, both, errors)
+
+    def ldf_text(self, corpus: CorpusInput, as_thesis: bool = False) -> Iterator[str]:
+        """A corpus as VW's ``--csoaa_ldf`` text, a group at a time. It needs no training."""
+        from smt.inflection.ldf_text import ldf_groups
+
+        corpus = read_corpus(corpus)
+        if self._weights is None:
+            self._adopt_tagset(corpus)
+        templates = thesis_templates() if as_thesis else self.templates
+        for choices, correct in self._examples(self._encode(corpus)):
+            yield from ldf_groups(choices, templates, correct, as_thesis)
+
+    def save(self, path: FilePath) -> None:
+        settings = {
+            "learner": self.learner,
+            "tagset": self.lexicon.dictionary.tagset,
+            "templates": self.templates._asdict(),
+        }
+        write_model(path, StoredModel(KIND, settings, {}, {"weights": self._trained()}))
+
+    @classmethod
+    def load(cls, path: FilePath) -> Inflector:
+        stored = read_model(path, KIND)
+        with malformed_as_input_error(path):
+            inflector = cls(stored.settings["learner"])
+            inflector.lexicon = Lexicon(stored.settings["tagset"])
+            inflector.templates = Templates(**stored.settings["templates"])
+            inflector._use(stored.parts["weights"])
+            inflector.predict([])  # Follows every template.
+        return inflector
+
+    def _adopt_tagset(self, corpus: Corpus) -> None:
+        tagset = detect_tagset(set(corpus["xpos"]))
+        if tagset != self.lexicon.dictionary.tagset:
+            self.lexicon = Lexicon(tagset)
+
+    def _trained(self) -> StoredModel:
+        if self._weights is None:
+            raise InputError("the inflector is not trained: call fit or load first")
+        return self._weights
+
+    def _use(self, weights: StoredModel) -> None:
+        self._weights = weights
+        self._chooser = (
+            WordChooser(weights, self.templates)
+            if self.learner == "ldf"
+            else SentenceChooser(weights, self.templates, self.learner)
+        )
+
+    def _word_ids(self, lemmas: Sequence[str], tags: Sequence[str]) -> Array:
+        class_of = functools.cache(functools.partial(class_in, self.lexicon.dictionary.tagset))
+        return self.lexicon.word_ids(lemmas, list(map(class_of, tags)))
+
+    def _encode(self, corpus: Corpus) -> Words:
+        _require(corpus, "form", "lemma", "xpos")
+        words = self._word_ids(corpus["lemma"], corpus["xpos"])
+        forms = self.lexicon.symbols.ids(list(map(functools.cache(fold), corpus["form"])))
+        return Words(words, corpus.offsets, forms, self.lexicon.find_tags(corpus["xpos"]))
+
+    def _choices(self, words: Array, offsets: Array) -> Choices:
+        """Features come from here alone, and it is given no form and no tag."""
+        return Choices(self.lexicon, words, describe_tokens(self.lexicon, words, offsets))
+
+    def _examples(self, gold: Words, order: Array | None = None) -> Iterator[tuple[Choices, Array]]:
+        for part in map(gold.take, chunks_of(gold.offsets, order)):
+            choices = self._choices(part.words, part.offsets)
+            yield choices, choices.marks(part.forms, part.tags)
+
+    def _choose(self, words: Array, offsets: Array) -> tuple[Array, Array]:
+        """Each token's form and tag, as ids in the lexicon."""
+        self._trained()
+        forms = self.lexicon.form_offsets[words]
+        tags = self.lexicon.cell_tags[self.lexicon.cell_offsets[forms]]
+        for sentences in chunks_of(offsets):
+            tokens, own_offsets = take_spans(offsets, sentences)
+            choices = self._choices(words[tokens], own_offsets)
+            _, options, best_tags = choices.likeliest(self._chooser.rate(choices))
+            places = tokens[choices.positions]
+            forms[places], tags[places] = choices.forms[options], best_tags
+        return forms, tags
+
+
+def _require(corpus: Corpus, *columns: str) -> None:
+    for name in columns:
+        # A sentence may well be a lone underscore, but then its class is known.
+        if corpus.token_count and not corpus.has(name) and set(corpus["xpos"]) != {"interp"}:
+            raise corpus.error(0, f"the {name.upper()} column is empty, and the inflector needs it")

@@ -1,0 +1,134 @@
+"""Chooses each word's form by itself, as cost-sensitive learning with label-dependent features.
+
+A group's shared row has the contexts, in namespace ``s``. Each form has a row with the attributes
+of all its tags in ``t``, and the features of its spelling in ``w``.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from features.batch import RUN, Batch
+from features.expander import Expander
+from features.hashing import hash_names
+from features.kernels import Array
+from features.recipe import Recipe
+from learners.linear import storage
+from learners.linear.model import LinearModel
+from learners.linear.runner import Runner
+from learners.linear.settings import Settings
+from learners.model_file import StoredModel
+from learners.structured.ranking import best_of_groups
+from smt.inflection.choices import Choices, Templates
+from smt.inflection.labels import ATTRIBUTES, attributes_of
+from smt.nbest.sentences import offsets_of, take_spans
+
+#: Shared features add the same to every form's score, so they matter only when crossed.
+CROSSED = Settings(
+    Recipe(interactions=("st",), ignore_linear="s"),
+    task="ldf",
+    ldf_classifier=True,
+    loss="logistic",
+)
+
+
+class Groups(NamedTuple):
+    """The positions that have several forms and, in training, a correct one among them."""
+
+    positions: Array  # Among the positions of the choices.
+    options: Array
+    offsets: Array  # Each group's span of `options`.
+    costs: Array  # Of each of `options`.
+
+    @classmethod
+    def of(cls, choices: Choices, correct: Array | None = None) -> Groups:
+        is_wanted = np.diff(choices.option_offsets) > 1
+        is_right = np.zeros(len(choices.forms), bool)
+        if correct is not None:
+            is_right = np.logical_or.reduceat(correct, choices.candidate_offsets[:-1])
+            is_wanted &= np.logical_or.reduceat(is_right, choices.option_offsets[:-1])
+        positions = np.flatnonzero(is_wanted)
+        options, offsets = take_spans(choices.option_offsets, positions)
+        return cls(positions, options, offsets, 1 - is_right[options])
+
+
+@functools.lru_cache(maxsize=2)
+def _attribute_bits(tags: tuple[str, ...]) -> Array:
+    bits = [sum(1 << ATTRIBUTES.index(name) for name in attributes_of(tag)) for tag in tags]
+    return np.array(bits, np.int64)
+
+
+def attribute_sets(choices: Choices, options: Array) -> tuple[list[list[str]], Array]:
+    """The distinct sets of attributes among the options, and which set each option has."""
+    bits = _attribute_bits(choices.lexicon.tags)[choices.tags]
+    unions = np.bitwise_or.reduceat(bits, choices.candidate_offsets[:-1])
+    distinct, which = np.unique(unions[options], return_inverse=True)
+    sets = [
+        [name for at, name in enumerate(ATTRIBUTES) if it >> at & 1] for it in distinct.tolist()
+    ]
+    return sets, which
+
+
+def _batch(choices: Choices, templates: Templates, groups: Groups) -> Batch:
+    sets, which = attribute_sets(choices, groups.options)
+    named = [[*names, "+".join(names)] for names in sets]
+    set_hashes = hash_names([f"f^{name}" for names in named for name in names])
+    in_sets, set_offsets = take_spans(offsets_of(np.array(list(map(len, named)))), which)
+    contexts = choices.contexts(templates)[groups.positions]
+    spellings = choices.option_features(templates)[groups.options]
+
+    # The runs of a group are s, then t and w for each of its options.
+    namespaces = np.insert(np.tile(list(b"tw"), len(which)), 2 * groups.offsets[:-1], ord("s"))
+    runs, sizes = np.zeros(len(namespaces), RUN), np.zeros(len(namespaces), np.int64)
+    sizes[namespaces == ord("s")] = np.count_nonzero(contexts, axis=1)
+    sizes[namespaces == ord("t")] = np.diff(set_offsets)
+    sizes[namespaces == ord("w")] = spellings.shape[1]
+    runs["namespace"], runs["end"] = namespaces, np.cumsum(sizes)
+    hashes, homes = np.empty(sizes.sum(), np.uint32), np.repeat(runs["namespace"], sizes)
+    for name, values in zip(b"stw", (contexts[contexts != 0], set_hashes[in_sets], spellings)):
+        hashes[homes == name] = values.ravel()
+
+    run_offsets = np.append(np.flatnonzero(namespaces != ord("w")), len(runs))
+    group_offsets = groups.offsets + np.arange(len(groups.offsets))
+    costs = np.insert(groups.costs.astype(np.float32), groups.offsets[:-1], np.nan)
+    row_offsets = offsets_of(sizes)[run_offsets]
+    batch = Batch.of(hashes, np.ones(len(hashes), np.float32), row_offsets, group_offsets, costs)
+    batch.labels["is_shared"][group_offsets[:-1]] = True
+    return batch._replace(runs=runs, run_offsets=run_offsets)
+
+
+def _run(runner: Runner, choices: Choices, templates: Templates, groups: Groups) -> Array:
+    """The predicted cost of each of the groups' options."""
+    if not len(groups.positions):
+        return np.empty(0)
+    pieces = Expander(runner.model.settings.recipe).pieces(_batch(choices, templates, groups))
+    return np.concatenate([runner.run(piece)[1][:, 0] for piece in pieces])
+
+
+class WordChooser:
+    """Rates the first candidate of each position's best form 1, and the others 0."""
+
+    def __init__(self, stored: StoredModel, templates: Templates) -> None:
+        storage.check_stored(stored)
+        self._runner = Runner(storage.restore(stored, can_learn=False), learns=False)
+        self._templates = templates
+
+    def rate(self, choices: Choices) -> Array:
+        groups = Groups.of(choices)
+        costs = _run(self._runner, choices, self._templates, groups)
+        best = groups.options[best_of_groups(-costs, groups.offsets)]
+        return np.bincount(choices.candidate_offsets[best], minlength=len(choices.tags))
+
+
+class WordTrainer:
+    def __init__(self, templates: Templates, settings: Settings) -> None:
+        self.templates, self._runner = templates, Runner(LinearModel(settings), learns=True)
+
+    def learn(self, choices: Choices, correct: Array) -> None:
+        _run(self._runner, choices, self.templates, Groups.of(choices, correct))
+
+    def snapshot(self) -> StoredModel:
+        return storage.snapshot(self._runner.model, weights_only=True)
