@@ -1,0 +1,70 @@
+"""Training sentences as translations would spell them, so that one model reads both ways."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import groupby
+
+import numpy as np
+
+from smt.corpus import MISSING, Corpus
+from smt.morphology import GLUE, Analysis
+from smt.nbest.sentences import owners_of
+
+Token = tuple[str, str, str]  # Form, lemma and tag.
+Analyser = Callable[[str], list[Analysis]]
+
+_NEGATIONS = ("n't", "n’t")
+
+
+def truecased(corpus: Corpus) -> Corpus:
+    """Every other sentence starts in lower case, if the corpus has its first word so."""
+    forms = list(corpus["form"])
+    known, lemmas = set(forms), corpus["lemma"]
+    for first in corpus.offsets[:-1][np.diff(corpus.offsets) > 0][::2].tolist():
+        lowered, lemma = forms[first].lower(), lemmas[first]
+        if forms[first].istitle() and (lowered in known if lemma == MISSING else lemma.islower()):
+            forms[first] = lowered
+    return corpus.replace(form=forms)
+
+
+def respelled(corpus: Corpus, analyse: Analyser | None) -> tuple[Corpus, list[Token]]:
+    """Copies of the sentences that translations split otherwise, and the tokens new in them.
+
+    Moses cuts ``did n't`` as ``didn 't``, and leaves ``chciał by m`` as ``chciałbym``.
+    """
+    tokens = list(zip(corpus["form"], corpus["lemma"], corpus["xpos"]))
+    suspects = [
+        at
+        for at, (form, _, tag) in enumerate(tokens)
+        if form in _NEGATIONS or (analyse and (form == "by" or tag.startswith("aglt")))
+    ]
+    sentences: list[list[Token]] = []
+    new_tokens: list[Token] = []
+    for sentence, _ in groupby(owners_of(corpus.offsets)[suspects].tolist()):
+        original = tokens[corpus.offsets[sentence] : corpus.offsets[sentence + 1]]
+        copy = _respell(original, analyse)
+        if copy != original:
+            sentences.append(copy)
+            new_tokens += [token for token in copy if token not in original]
+    forms, lemmas, tags = ([[token[at] for token in each] for each in sentences] for at in range(3))
+    return Corpus.of(forms, lemma=lemmas, xpos=tags), new_tokens
+
+
+def _respell(sentence: list[Token], analyse: Analyser | None) -> list[Token]:
+    copy = sentence[:1]
+    for form, lemma, tag in sentence[1:]:
+        stem, stem_lemma, stem_tag = copy[-1]
+        if form in _NEGATIONS:
+            copy[-1:] = [(stem + form[0], stem_lemma, stem_tag), (form[1:], lemma, tag)]
+        elif analyse and _is_clitic(stem, stem_tag, form, tag, analyse):
+            copy[-1] = (stem + form, stem_lemma, stem_tag + GLUE + tag)
+        else:
+            copy.append((form, lemma, tag))
+    return copy
+
+
+def _is_clitic(stem: str, stem_tag: str, form: str, tag: str, analyse: Analyser) -> bool:
+    if form != "by" and not tag.startswith("aglt"):
+        return False
+    return any(analysis.tag == stem_tag + GLUE + tag for analysis in analyse(stem + form))

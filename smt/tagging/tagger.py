@@ -1,0 +1,188 @@
+"""The tagger's public face."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from features.errors import InputError
+from features.files import FilePath
+from learners.model_file import StoredModel, read_model, write_model
+from smt.corpus import Corpus, CorpusInput, read_corpus
+from smt.nbest import Sentences, Vocabulary
+from smt.tagging.chunker import Chunker
+from smt.tagging.evaluation import accuracy, chunk_scores
+from smt.tagging.lexicon import fold
+from smt.tagging.model import TagModel
+from smt.tagging.session import Session
+from smt.tagging.tagset import word_class
+from smt.tagging.training import Schedule, set_aside, train_tags
+
+LEARNERS = ("crf", "perceptron", "unigram")
+#: Rises when facts about words change their meaning; older meanings must then be kept.
+FEATURES_VERSION = 1
+
+
+def corpus_of(sentences: Corpus | Iterable[str | Sequence[str]]) -> Corpus:
+    """Sentences given as a corpus, as lists of tokens, or as tokenized lines."""
+    if isinstance(sentences, Corpus):
+        return sentences
+    if isinstance(sentences, str):
+        raise InputError("give a list of sentences, not one string")
+    return Corpus.of(each.split() if isinstance(each, str) else each for each in sentences)
+
+
+@contextlib.contextmanager
+def unpacking(stored: StoredModel, kind: str) -> Iterator[None]:
+    """Refuses a model of another kind or a later version, or one that lacks a part."""
+    if stored.kind != kind:
+        raise InputError(f"this is a model of kind '{stored.kind}', where '{kind}' is needed")
+    try:
+        if stored.settings["features"] > FEATURES_VERSION:
+            raise InputError(f"this {kind} has features from a later release: upgrade Leveret")
+        yield
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        raise InputError(f"the {kind} is malformed ({error!r})") from None
+
+
+class Tagger:
+    """Gives each token a tag and a lemma, and a chunk label if its corpus had those.
+
+    With ``lang="pl"`` it chooses among Morfeusz's analyses; any other language it learns from
+    the corpus alone. The ``"unigram"`` learner gives a word's commonest tag, or ``<UNK>``.
+
+    >>> corpus = Corpus.of([["hares", "run"]], lemma=[["hare", "run"]], xpos=[["NNS", "VBP"]])
+    >>> Tagger().fit(corpus).predict(["bears run"])
+    [[('bear', 'NNS'), ('run', 'VBP')]]
+    """
+
+    def __init__(
+        self, lang: str | None = None, learner: str = "crf", epochs: int = 8, seed: int = 0
+    ) -> None:
+        if learner not in LEARNERS:
+            raise InputError(f"the learner is '{learner}', not one of {', '.join(LEARNERS)}")
+        if epochs < 1 or seed < 0:
+            raise InputError("training needs at least one epoch, and a seed of 0 or more")
+        self.lang = lang and lang.lower().replace("_", "-").partition("-")[0]
+        self.learner, self.epochs, self.seed = learner, epochs, seed
+        self.column_ = "xpos"
+        self.chunker_: Chunker | None = None
+        self._model: TagModel | None = None
+
+    @property
+    def model(self) -> TagModel:
+        if self._model is None:
+            raise InputError("the tagger is not trained: call fit or load first")
+        return self._model
+
+    @property
+    def tags(self) -> list[str]:
+        return self.model.tags
+
+    def fit(
+        self,
+        corpus: CorpusInput,
+        dev: CorpusInput | None = None,
+        report: Callable[[str], object] = lambda _: None,
+    ) -> Tagger:
+        """Learn XPOS or, if the corpus has none, UPOS. ``dev`` chooses the epoch."""
+        corpus = read_corpus(corpus)
+        self.column_ = corpus.tag_column
+        corpus, held = self._gold(corpus), None if dev is None else self._gold(read_corpus(dev))
+        schedule = Schedule(self.learner, self.epochs, self.seed, report)
+        self._model, self.chunker_ = train_tags(corpus, held, self.lang, schedule), None
+        if corpus.has("chunk") and self.learner != "unigram":
+            parts = set_aside(corpus) if held is None else (corpus, held)
+            self.chunker_ = Chunker.train(*parts, schedule)
+        return self
+
+    def _gold(self, corpus: Corpus) -> Corpus:
+        if not corpus.has(self.column_):
+            raise InputError(f"the corpus has no tags in {self.column_.upper()}", corpus.source)
+        return corpus.replace(xpos=corpus[self.column_])
+
+    def bind(self, vocabulary: Vocabulary) -> Session:
+        """The fast way: a session tags arrays of ids, and analyses each distinct word once."""
+        return Session(self.model, vocabulary)
+
+    def annotate(
+        self, sentences: Corpus | Iterable[str | Sequence[str]], session: Session | None = None
+    ) -> Corpus:
+        """The sentences with their lemmas and tags replaced. A stream can reuse one session."""
+        corpus, session = corpus_of(sentences), session or self.bind(Vocabulary())
+        tagged = session.tag(Sentences(session.vocabulary.add(corpus["form"]), corpus.offsets))
+        tags = list(map(self.tags.__getitem__, tagged.tags.tolist()))
+        lemmas = list(map(session.lemmas.words.__getitem__, tagged.lemmas.tolist()))
+        columns = {"lemma": lemmas, self.column_: tags}
+        if self.chunker_:
+            columns["chunk"] = self.chunker_.chunk(corpus.replace(xpos=tags))
+        return corpus.replace(**columns)
+
+    def predict(self, sentences: Iterable[str | Sequence[str]]) -> list[list[tuple[str, str]]]:
+        """A lemma and a tag for each token of tokenized lines, or of lists of tokens."""
+        tagged = self.annotate(sentences)
+        pairs = map(zip, tagged.sentences("lemma"), tagged.sentences(self.column_))
+        return list(map(list, pairs))
+
+    def evaluate(self, corpus: CorpusInput) -> dict[str, float]:
+        """Percentages on gold tokens. Chunks come from the corpus' own tags, as in CoNLL-2000."""
+        gold = self._gold(read_corpus(corpus))
+        found = self.annotate(gold)
+        tags, lexicon = found[self.column_], self.model.lexicon
+        scores = {"tag": accuracy(tags, gold["xpos"])}
+        if any(word_class(tag) != tag for tag in self.tags):
+            scores["word_class"] = accuracy(tags, gold["xpos"], word_class)
+        unseen = {form for form in set(gold["form"]) if lexicon.likeliest_tag(fold(form)) is None}
+        if pairs := [
+            pair for form, *pair in zip(gold["form"], tags, gold["xpos"]) if form in unseen
+        ]:
+            scores["tag_of_unseen_words"] = accuracy(*zip(*pairs))
+        if gold.has("lemma"):
+            scores["lemma"] = accuracy(found["lemma"], gold["lemma"])
+            scores["lemma_ignoring_case"] = accuracy(found["lemma"], gold["lemma"], str.lower)
+        if self.chunker_ and gold.has("chunk"):
+            scores |= chunk_scores(self.chunker_.chunk(gold), gold["chunk"], gold.offsets)
+            with_ours = chunk_scores(found["chunk"], gold["chunk"], gold.offsets)
+            scores["chunk_f1_from_predicted_tags"] = with_ours["chunk_f1"]
+        return scores
+
+    def as_unigram(self) -> Tagger:
+        """The unigram tagger of the same corpus."""
+        unigram = Tagger(self.lang, "unigram")
+        unigram.column_, unigram._model = self.column_, self.model.as_unigram()
+        return unigram
+
+    def to_stored(self) -> StoredModel:
+        options = {
+            "lang": self.lang,
+            "learner": self.learner,
+            "epochs": self.epochs,
+            "seed": self.seed,
+        }
+        settings = {"features": FEATURES_VERSION, "options": options, "column": self.column_}
+        parts = {"tags": self.model.to_stored()}
+        if self.chunker_:
+            parts["chunker"] = self.chunker_.to_stored()
+        return StoredModel("tagger", settings, {}, parts)
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> Tagger:
+        with unpacking(stored, "tagger"):
+            tagger = cls(**stored.settings["options"])
+            tagger.column_ = stored.settings["column"]
+            tagger._model = TagModel.from_stored(stored.parts["tags"])
+            if "chunker" in stored.parts:
+                tagger.chunker_ = Chunker.from_stored(stored.parts["chunker"])
+        return tagger
+
+    def save(self, path: FilePath) -> None:
+        write_model(path, self.to_stored())
+
+    @classmethod
+    def load(cls, path: FilePath) -> Tagger:
+        try:
+            return cls.from_stored(read_model(path))
+        except InputError as error:
+            raise InputError(error.cause, path) from None

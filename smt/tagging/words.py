@@ -1,0 +1,226 @@
+"""Everything that depends on a word alone: facts for templates, and its candidate tags."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from features.hashing import hash_names
+from features.kernels import Array
+from smt.corpus import MISSING
+from smt.morphology import CASE, CATEGORIES, Analysis, grammar_table, parse_tag
+from smt.nbest.sentences import offsets_of
+from smt.tagging.designs import Anchor
+from smt.tagging.lexicon import Lexicon, fold
+from smt.tagging.tagset import FEW_TAGS, word_class
+
+SPELLING_FACTS = (
+    *("word", "shape", "length"),
+    *(f"suffix{size}" for size in range(1, 6)),
+    *(f"prefix{size}" for size in range(1, 5)),
+)
+#: ``tags`` and ``cases`` are sets of possible ones, ``likely`` is the likeliest word class, and
+#: ``relatives`` has the tags of the words that are this one less a few last letters.
+FACTS = (*SPELLING_FACTS, "lemma", "likely", "relatives", "tags", "cases")
+
+#: A candidate that only the training corpus proposes.
+FROM_CORPUS = 0
+_FROM_ANYWHERE, _FROM_DICTIONARY, _FROM_GUESS = 1, 2, 32
+#: The corpus' tags of a word this frequent are facts about it; a rarer word's would be the answer.
+_TRUSTED = 4
+#: A word this frequent has shown all its tags.
+_FREQUENT = 50
+_MOST_GUESSES, _LEAST_SHARE = 24, 0.002
+_REPEATS = re.compile(r"(.)\1+")
+
+CANDIDATE = np.dtype(
+    [(name, np.int32) for name in ("tag", "count", "lemma_count", "source")]
+    + [("lemma", np.uint32)]
+)
+
+
+class Words(NamedTuple):
+    """A row for each word."""
+
+    facts: Array  # uint32 (words, FACTS)
+    roles: Array  # int64, see `find_neighbours`
+    totals: Array  # int32, its count in the corpus
+    grammars: Array  # uint32, the union of its tags' grammars
+    cells: Array  # uint64, the union of its tags' cells
+    offsets: Array  # int64, into the candidates
+    candidates: Array  # CANDIDATE
+
+    def extended(self, more: Words) -> Words:
+        more = more._replace(offsets=self.offsets[-1] + more.offsets[1:])
+        return Words(*map(np.concatenate, zip(self, more)))
+
+
+class _Shapes(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        sign = chr(code)
+        shape = (
+            "X" if sign.isupper() else "x" if sign.isalpha() else "0" if sign.isdigit() else sign
+        )
+        return self.setdefault(code, shape)
+
+
+_SHAPES = _Shapes()
+
+
+def spelling_facts(words: Sequence[str]) -> Array:
+    """The hashes of `SPELLING_FACTS`, a row for each word."""
+    folded = list(map(fold, words))
+    outlines = [unicodedata.normalize("NFC", word).translate(_SHAPES) for word in words]
+    shapes = {outline: _REPEATS.sub(r"\1\1", outline)[:12] for outline in set(outlines)}
+    columns = [folded, list(map(shapes.__getitem__, outlines))]
+    columns.append([str(min(len(word), 12)) for word in folded])
+    columns += [[word[-size:] for word in folded] for size in range(1, 6)]
+    columns += [[word[:size] for word in folded] for size in range(1, 5)]
+    return _hash_columns(columns)
+
+
+def _hash_columns(columns: Sequence[Sequence[str]]) -> Array:
+    return hash_names(chain.from_iterable(columns)).reshape(len(columns), -1).T
+
+
+def cell_table(tags: Sequence[str]) -> Array:
+    """A bit for each tag's number, case and gender together. The vocative counts as nominative."""
+    numbers, cases, genders = (CATEGORIES[name] for name in ("number", "case", "gender"))
+    cells = np.zeros(len(tags), np.uint64)
+    for at, tag in enumerate(map(parse_tag, tags)):
+        if tag.number and tag.case and tag.gender:
+            row = numbers.index(tag.number) * 6 + cases.index(tag.case) % 6
+            cells[at] = 1 << row * len(genders) + genders.index(tag.gender)
+    return cells
+
+
+class Describer:
+    """Describes words from the lexicon and, if there is one, a dictionary."""
+
+    def __init__(
+        self,
+        tags: list[str],
+        lexicon: Lexicon,
+        anchors: Sequence[Anchor],
+        analyse: Callable[[str], list[Analysis]] | None,
+    ) -> None:
+        self.tags, self.lexicon, self._analyse = tags, lexicon, analyse
+        self.grammars, self.cells = grammar_table(tags), cell_table(tags)
+        self._ids = {tag: at for at, tag in enumerate(tags)}
+        self._classes = list(map(word_class, tags))
+        self._tag_hashes = hash_names(tags)
+        self._anchors = [(set(each.finds.split()), set(each.stops.split())) for each in anchors]
+        self._named_by_anchors = set().union(*chain.from_iterable(self._anchors))
+        self._roles = functools.cache(self._find_roles)
+        self._lemma_counts: Counter[tuple[str, str]] = Counter()
+        if analyse:
+            for lemma, tag, count in zip(
+                lexicon.lemmas, lexicon.tags.tolist(), lexicon.counts.tolist()
+            ):
+                self._lemma_counts[lemma, self._classes[tag]] += count
+
+    def outside(self) -> tuple[Words, list[str]]:
+        """A table with only the row for `OUTSIDE`, which has no facts and no candidates."""
+        nothing = [np.zeros(1, dtype) for dtype in (np.int64, np.int32, np.uint32, np.uint64)]
+        facts, offsets = np.zeros((1, len(FACTS)), np.uint32), np.zeros(2, np.int64)
+        return Words(facts, *nothing, offsets, np.empty(0, CANDIDATE)), []
+
+    def describe(self, words: Sequence[str]) -> tuple[Words, list[str]]:
+        """The words' rows, and each candidate's lemma, which is empty if it must be guessed."""
+        rows: list[list] = []
+        sizes, named, roles = [], [], []
+        for word in words:
+            folded = fold(word)
+            found = self._candidates(word, folded)
+            rows += found
+            sizes.append(len(found))
+            named.append(self._named_facts(folded, found))
+            name = folded if folded in self._named_by_anchors else ""
+            roles.append(self._roles(name, named[-1][1]))
+        *numbers, lemmas = zip(*rows)
+        candidates = np.empty(len(rows), CANDIDATE)
+        for field, column in zip(CANDIDATE.names or (), [*numbers, hash_names(lemmas)]):
+            candidates[field] = column
+        offsets = offsets_of(np.array(sizes))
+        starts, tags, sources = offsets[:-1], candidates["tag"], candidates["source"]
+        totals = np.add.reduceat(candidates["count"], starts, dtype=np.int32)
+        is_sure = (sources >= _FROM_DICTIONARY) & (sources < _FROM_GUESS)
+        is_sure |= np.repeat(totals >= _TRUSTED, sizes) & (candidates["count"] > 1)
+        grammars = np.bitwise_or.reduceat(self.grammars[tags] * is_sure, starts)
+        tag_sets = np.bitwise_xor.reduceat(self._tag_hashes[tags] * is_sure, starts)
+        facts = spelling_facts(words), _hash_columns(list(zip(*named))), tag_sets, grammars & CASE
+        described = Words(
+            np.ascontiguousarray(np.column_stack(facts), np.uint32),
+            np.array(roles, np.int64),
+            totals,
+            grammars,
+            np.bitwise_or.reduceat(self.cells[tags] * is_sure, starts),
+            offsets,
+            candidates,
+        )
+        return described, list(lemmas)
+
+    def _candidates(self, word: str, folded: str) -> list[list]:
+        """Rows of `CANDIDATE`, with the lemma as a string. A tag has only its best lemma."""
+        found: dict[int, list] = {}
+        for analysis in self._analyse(word) if self._analyse else ():
+            if (tag := self._ids.get(analysis.tag)) is not None:
+                lemma, is_marked = analysis.lemma, bool(analysis.qualifiers)
+                times = self._lemma_counts.get((lemma, self._classes[tag]), 0)
+                source = (
+                    _FROM_DICTIONARY + 2 * is_marked + (lemma[0].isupper() != word[0].isupper())
+                )
+                source += 4 * lemma[0].isupper()
+                if tag not in found or (times, -source) > (found[tag][2], -found[tag][3]):
+                    found[tag] = [tag, 0, times, source, lemma]
+        is_known, total = bool(found), 0
+        readings = self.lexicon.readings(folded)
+        for form, tag, lemma, times in sorted(readings, key=lambda each: each.form != word):
+            row = found.setdefault(tag, [tag, 0, 0, FROM_CORPUS, ""])
+            if not row[1] and lemma != MISSING and (form == word or not row[4]):
+                row[4] = lemma
+                row[2] = self._lemma_counts.get((lemma, self._classes[tag]), 0)
+            row[1] += times
+            total += times
+        if not is_known and total < _FREQUENT:
+            for tag, source in self._guesses(word):
+                found.setdefault(tag, [tag, 0, 0, source, ""])[3] = source
+        return list(found.values())
+
+    def _guesses(self, word: str) -> list[tuple[int, int]]:
+        if len(self.tags) <= FEW_TAGS and not self._analyse:
+            return [(tag, _FROM_ANYWHERE) for tag in range(len(self.tags))]
+        shares = self.lexicon.guess_tags(word, len(self.tags))
+        likely = np.flatnonzero(shares >= min(_LEAST_SHARE, shares.max()))
+        best = likely[np.argsort(-shares[likely], kind="stable")[:_MOST_GUESSES]].tolist()
+        return [(tag, _FROM_GUESS - int(math.log2(shares[tag]))) for tag in best]
+
+    def _named_facts(self, folded: str, candidates: list[list]) -> tuple[str, str, str]:
+        is_trusted = sum([row[1] for row in candidates]) >= _TRUSTED
+        usable = [row for row in candidates if is_trusted or row[3] >= _FROM_DICTIONARY]
+        lemma, likely = folded, ""
+        if usable:
+            # Counts of 1 are left out: in training they may be the token itself.
+            best = max(usable, key=lambda row: (row[1] * is_trusted, max(row[2], 1)))
+            lemma = best[4] if is_trusted or best[3] < _FROM_GUESS else folded
+            likely = self._classes[best[0]]
+        if self._analyse:
+            return lemma, likely, ""
+        stems = (folded[:-1], folded[:-2], folded[:-3], folded + "s", folded.rpartition("-")[2])
+        relatives = [self.lexicon.likeliest_tag(stem) for stem in stems if stem != folded]
+        return lemma, likely, str(relatives)
+
+    def _find_roles(self, *names: str) -> int:
+        roles = 0
+        for at, (finds, stops) in enumerate(self._anchors):
+            is_found = finds.isdisjoint(names) == ("not" in finds)
+            roles |= (is_found + 2 * (not stops.isdisjoint(names))) << 2 * at
+        return roles
