@@ -1,0 +1,1 @@
+"""Dependency parsing, and trees from any parser as phrases, heads and chunks."""
