@@ -1,1 +1,13 @@
 """Bytes and objects to hashed sparse batches."""
+
+from features.lazy import lazy_exports
+
+_HOMES = {
+    "Batch": "batch",
+    "FeatureHasher": "hasher",
+    "InputError": "errors",
+    "Recipe": "recipe",
+    "read_vw": "vw.reader",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_exports(__name__, _HOMES)

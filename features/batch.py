@@ -109,6 +109,30 @@ class Batch(NamedTuple):
             self.run_offsets[: rows + 1],
         )
 
+    def part(self, start: int, end: int) -> Batch:
+        """The groups ``start:end``, sharing their features' memory."""
+        rows = slice(self.group_offsets[start], self.group_offsets[end])
+        row_offsets = self.row_offsets[rows.start : rows.stop + 1]
+        run_offsets = self.run_offsets[rows.start : rows.stop + 1]
+        features, labels = slice(row_offsets[0], row_offsets[-1]), self.labels[rows].copy()
+        runs = self.runs[run_offsets[0] : run_offsets[-1]].copy() if len(run_offsets) else self.runs
+        runs["end"] -= features.start
+        costs = (
+            slice(labels["cost_start"][0], labels["cost_end"][-1]) if end > start else slice(0, 0)
+        )
+        labels["cost_start"] -= costs.start
+        labels["cost_end"] -= costs.start
+        return Batch(
+            self.hashes[features],
+            self.values[features],
+            row_offsets - features.start,
+            self.group_offsets[start : end + 1] - rows.start,
+            labels,
+            self.costs[costs],
+            runs,
+            run_offsets - run_offsets[:1],
+        )
+
     def copy(self) -> Batch:
         return Batch(*(array.copy() for array in self))
 

@@ -21,10 +21,12 @@ from features.recipe import (
     Recipe,
     per_namespace,
 )
+from features.threads import map_ahead
 
 #: The most features in one example or group, after n-grams and interactions.
 MAX_FEATURES = 50_000_000
 PIECE_FEATURES = 1 << 19
+_FIRST_PIECE = 1 << 16  # Features before expansion, until it is known how much they grow.
 IN_ORDER = np.empty(0, np.int64)
 
 
@@ -40,9 +42,11 @@ class Expander:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.has_wildcards = any(WILDCARD in pattern for pattern in recipe.interactions)
+        terms, term_offsets = _term_arrays(recipe, ())
         self.plan = Plan(
             namespace_table(recipe).copy(),
-            *_term_arrays(recipe, ()),
+            terms,
+            term_offsets,
             recipe.constant,
             recipe.permutations,
             bool(recipe.ignore_linear),
@@ -85,6 +89,35 @@ class Expander:
             self.out = Batch.with_room(min(-4 * done, MAX_FEATURES), len(self.out.labels))
         span[0] += done
         return self.out.first_groups(done)._replace(costs=batch.costs)
+
+
+def expand_ahead(recipe: Recipe, batch: Batch, order: Array, threads: int) -> Iterator[Batch]:
+    """As `Expander.pieces`, with threads doing the work ahead."""
+    idle: list[Expander] = []
+    groups_at_once = max(1, _FIRST_PIECE * batch.group_count // max(len(batch.hashes), 1))
+
+    def spans() -> Iterator[Array]:
+        start, count = 0, len(order) or batch.group_count
+        while start < count:
+            end = min(count, start + groups_at_once)
+            yield np.array([start, end])
+            start = end
+
+    def begin(span: Array) -> tuple[Expander, Array, Batch]:
+        try:
+            expander = idle.pop()
+        except IndexError:
+            expander = Expander(recipe)
+            expander.prepare(batch)
+        return expander, span, expander.expand(batch, order, span)
+
+    threads = threads if batch.group_count > groups_at_once else 0
+    for expander, span, piece in map_ahead(begin, spans(), threads):
+        groups_at_once = max(1, PIECE_FEATURES // 2 * piece.group_count // (len(piece.hashes) + 1))
+        yield piece
+        while span[0] < span[1]:
+            yield expander.expand(batch, order, span)
+        idle.append(expander)
 
 
 def namespaces_in(batch: Batch) -> tuple[int, ...]:

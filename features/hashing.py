@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from features.numbers import whole_number
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import (
     Lanes,
@@ -19,6 +18,7 @@ from features.kernels.lanes import (
     store,
     where,
 )
+from features.numbers import whole_number
 
 CONSTANT_HASH = 11650396
 INTERACTION_PRIME = 16777619
@@ -100,13 +100,24 @@ def hash_spans(text: Array, starts: Array, lengths: Array, hashes: Array, count:
 def hash_name(text: Array, start: int, end: int, seed: Any, hash_all: bool) -> Any:
     """VW's hash of a name: digits stand for themselves, unless ``hash_all``."""
     number = -1 if hash_all else whole_number(text, start, end)
-    return np.uint32(number + seed) if number >= 0 else murmur(text, start, end, seed)
+    is_number = number >= 0 or start == end  # An empty name keeps its seed.
+    return np.uint32(max(number, 0) + seed) if is_number else murmur(text, start, end, seed)
 
 
 @kernel
 def _hash_names(text: Array, offsets: Array, hash_all: bool, hashes: Array) -> None:
     for name in range(len(hashes)):
         hashes[name] = hash_name(text, offsets[name], offsets[name + 1], hashes[name], hash_all)
+
+
+@kernel
+def _hash_nothing(text: Array, seed: int) -> int:
+    return murmur(text, 0, 0, seed)
+
+
+def default_namespace_hash(seed: int) -> int:
+    """VW hashes the default namespace's empty name, unlike a feature's."""
+    return _hash_nothing(padded(b""), seed) if seed else 0
 
 
 def padded(text: bytes) -> Array:
@@ -120,7 +131,7 @@ def hash_names(names: Iterable[str | bytes], seeds: Any = 0, hash_all: bool = Tr
     >>> hash_names(["a"]).tolist()
     [1009084850]
     """
-    encoded = [name.encode() if isinstance(name, str) else name for name in names]
+    encoded = [it.encode(errors="surrogateescape") if isinstance(it, str) else it for it in names]
     offsets = np.zeros(len(encoded) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
     hashes = np.full(len(encoded), seeds, np.uint32)

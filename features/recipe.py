@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from features.errors import InputError
@@ -38,6 +39,40 @@ class Recipe(NamedTuple):
     permutations: bool = False
     duplicate_interactions: bool = False
     cross_shared: bool = False  # All of a group's shared features times all of a candidate's.
+
+    @classmethod
+    def of(
+        cls,
+        interactions: Iterable[str | Sequence[str]] = (),
+        ngrams: int = 1,
+        skips: int = 0,
+        constant: bool = True,
+        namespaces: Iterable[str] | None = None,
+    ) -> Recipe:
+        """From Python's terms: an interaction is a tuple of whole names, or VW's first letters.
+
+        Of the data's ``namespaces``, those whose merging would matter are kept apart too.
+        """
+        if isinstance(interactions, str):
+            raise InputError("interactions must be a list, such as [('user', 'item')]")
+        given = [it if isinstance(it, str) else tuple(map(str, it)) for it in interactions]
+        named = {name for it in given if not isinstance(it, str) for name in it}
+        if namespaces and (ngrams != 1 or WILDCARD in named):
+            letters = collections.Counter(map(cls().namespace_id, namespaces))
+            named |= {name for name in namespaces if letters[cls().namespace_id(name)] > 1}
+        recipe = cls(
+            whole_names=tuple(sorted(named - {"", WILDCARD})),
+            ngrams=() if ngrams == 1 else (str(ngrams),),
+            skips=(str(skips),) if skips else (),
+            constant=bool(constant),
+        )
+        recipe.check()
+        ids = (
+            it if isinstance(it, str) else map(chr, map(recipe.namespace_id, it)) for it in given
+        )
+        recipe = recipe._replace(interactions=tuple(map("".join, ids)))
+        recipe.check()
+        return recipe
 
     def check(self) -> None:
         """Refuse settings that are malformed or past the limits."""

@@ -6,11 +6,12 @@ the JSON header; each array, padded to a multiple of 64 bytes; u32 CRC-32 of all
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,14 +75,23 @@ def parse_model(content: bytes, path: FilePath, kind: str | None = None) -> Stor
     body = memoryview(content)[: -_CHECKSUM.size]
     if _CHECKSUM.pack(zlib.crc32(body)) != content[-_CHECKSUM.size :]:
         raise InputError("the model was altered or damaged: its checksum is wrong", path)
-    try:
+    with refusing_malformed(path):
         header_end = _PREFIX.size + header_size
         model = _rebuild(json.loads(content[_PREFIX.size : header_end]), body[header_end:])
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
-        raise InputError(f"the model's header is malformed ({error})", path) from None
     if kind is not None and model.kind != kind:
         raise InputError(f"this is a model of kind '{model.kind}', where '{kind}' is needed", path)
     return model
+
+
+@contextlib.contextmanager
+def refusing_malformed(path: FilePath) -> Iterator[None]:
+    """While a stored model is taken apart, any error of malformed data refuses its file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.cause, path) from None
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        raise InputError(f"the model is malformed: {error}", path) from None
 
 
 def _describe(model: StoredModel, arrays: list[Array]) -> dict[str, Any]:

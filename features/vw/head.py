@@ -43,10 +43,16 @@ def _read_word(
 ) -> Fault:
     """Put the ``index``-th word of a label into ``label``."""
     kind = grammar.label_kind
+    # VW's own tests give `class:cost` to a regression, which takes the class for its label.
+    may_have_cost = kind > LabelKind.CLASS or (kind == LabelKind.NUMBER and index == 0)
     split = start
-    while split < end and (kind <= LabelKind.CLASS or text[split] != COLON):
+    while split < end and not (may_have_cost and text[split] == COLON):
         split += 1
-    number = _number(text, start, split)
+    number, cost = _number(text, start, split), np.nan
+    if split + 1 < end:
+        cost = _number(text, split + 1, end)
+        if np.isnan(cost):
+            return Fault.LABEL if kind == LabelKind.NUMBER else Fault.COST
 
     if kind == LabelKind.NUMBER or (kind == LabelKind.CLASS and index > 0):
         if index > (2 if kind == LabelKind.NUMBER else 1):
@@ -58,12 +64,6 @@ def _read_word(
         else:
             label.initial, fault = number, Fault.INITIAL
         return fault if np.isnan(number) else Fault.NONE
-
-    cost = np.nan
-    if split + 1 < end:
-        cost = _number(text, split + 1, end)
-        if np.isnan(cost):
-            return Fault.COST
 
     if kind == LabelKind.CANDIDATE:
         if index > 0:

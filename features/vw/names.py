@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
 
 import numpy as np
 
+from features.batch import Batch
 from features.names import Name, Namer
 from features.recipe import AFFIX_ID, SPELLING_ID, Recipe
 from features.vw.namespaces import SHAPES
+from features.vw.parser import TextParser
 from features.vw.reader import Piece
 
 _NAME = re.compile(rb"[^ \t\r\n|:]*")
@@ -23,8 +26,12 @@ def decode(text: bytes) -> str:
 
 
 def text_namer(recipe: Recipe, piece: Piece) -> Namer:
-    parsed, starts = piece.parsed, piece.parser.names.starts
-    text = piece.parser.text[: piece.parser.tally["bytes"][0]].tobytes()
+    return Namer(recipe, piece.parsed, text_names(recipe, piece.parser, piece.parsed))
+
+
+def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[int], Name]:
+    """The name of each feature of the batch that the parser has just made."""
+    text, starts = parser.text[: parser.tally["bytes"][0]].tobytes(), parser.names.starts
     run_ends, rules = parsed.runs["end"].copy(), recipe.affix_rules()
 
     def read(pattern: re.Pattern[bytes], start: int) -> bytes:
@@ -52,4 +59,4 @@ def text_namer(recipe: Recipe, piece: Piece) -> Namer:
             return Name("affix", f"{letter}{length:+}={decode(affix)}")
         return Name(namespace, decode(name), decode(value))
 
-    return Namer(recipe, parsed, name_of)
+    return name_of

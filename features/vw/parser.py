@@ -9,7 +9,7 @@ import numpy as np
 
 from features.batch import SPARE_FEATURES, Batch
 from features.errors import InputError
-from features.hashing import TEXT_PADDING, hash_names
+from features.hashing import TEXT_PADDING, default_namespace_hash, hash_names
 from features.kernels import Array
 from features.memory import reserve
 from features.recipe import WHOLE_NAME_IDS, Recipe
@@ -17,10 +17,11 @@ from features.vw.lines import COUNTS, read_lines
 from features.vw.namespaces import Names
 from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, Fault, Grammar, LabelKind
 
+_TAG_ADVICE = "; a tag starts with ' or touches the |"
 _CAUSES = {
     Fault.LABEL: "the label '{word}' is not a number",
-    Fault.IMPORTANCE: "the importance '{word}' is not a number; a tag starts with ' or touches the |",
-    Fault.INITIAL: "the initial value '{word}' is not a number; a tag starts with ' or touches the |",
+    Fault.IMPORTANCE: "the importance '{word}' is not a number" + _TAG_ADVICE,
+    Fault.INITIAL: "the initial value '{word}' is not a number" + _TAG_ADVICE,
     Fault.TOO_MANY_WORDS: "'{word}' is one word too many for a label; features go after a |",
     Fault.LABEL_OR_TAG: "'{word}' may be a label or a tag: write \"{word} |\" for a label, "
     'or "\'{word}|" for a tag',
@@ -49,8 +50,7 @@ def make_grammar(
     is_training: bool = True,
     skips_bad_lines: bool = False,
 ) -> Grammar:
-    letters = [b"", *(bytes([byte]) for byte in range(256))]
-    seeds = hash_names(letters, recipe.hash_seed, recipe.hash_all)
+    letters = [bytes([byte]) for byte in range(256)]
     spelled = np.zeros(256, bool)
     spelled[list(recipe.spelling.encode("latin-1"))] = True
     return Grammar(
@@ -59,8 +59,8 @@ def make_grammar(
         skips_bad_lines,
         recipe.hash_all,
         recipe.hash_seed,
-        default_seed=int(hash_names([b""], recipe.hash_seed)[0]),
-        letter_seeds=seeds[1:],
+        default_seed=default_namespace_hash(recipe.hash_seed),
+        letter_seeds=hash_names(letters, recipe.hash_seed, recipe.hash_all),
         class_names=_known_names(class_names, range(1, len(class_names) + 1)),
         whole_names=_known_names(recipe.whole_names, WHOLE_NAME_IDS),
         affixes=np.array(recipe.affix_rules(), AFFIX),
@@ -124,7 +124,7 @@ class TextParser:
         fault, line, position = entry.tolist()
         match = _WORD.match(self.text[position : position + 200].tobytes())
         word = match[0].decode(errors="replace") if match else ""
-        cause = _CAUSES[Fault.NUL_BYTE if "\0" in word else fault]
+        cause = _CAUSES[Fault.NUL_BYTE if "\0" in word else Fault(fault)]
         cause = cause.format(word="".join(it if it.isprintable() else "?" for it in word))
         if re.search(r"(^|:)\s*[-+]?[0-9]+,[0-9]+$", word):
             cause += "; it has a decimal comma, where a point is needed"

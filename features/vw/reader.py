@@ -29,7 +29,7 @@ CHUNK_BYTES = 1 << 20
 
 _SMALLEST_CHUNK = 1 << 14
 _WHOLE_LINES = re.compile(rb"(?s).*\n")
-WHOLE_GROUPS = re.compile(rb"(?s).*\n[ \t\r]*\n")
+_WHOLE_GROUPS = re.compile(rb"(?s).*\n[ \t\r]*\n")
 
 
 class Piece(NamedTuple):
@@ -140,7 +140,7 @@ class Reader:
     def _chunks(self, file: io.BufferedIOBase) -> Iterator[_Chunk]:
         """Cut a stream after whole lines or groups, without waiting for more than one."""
         is_grouped = self._grammar.label_kind == LabelKind.CANDIDATE
-        boundary = WHOLE_GROUPS if is_grouped else _WHOLE_LINES
+        boundary = _WHOLE_GROUPS if is_grouped else _WHOLE_LINES
         is_waiting = _waiting_test(file)
         rest, has_ended = b"", False
         while not has_ended:

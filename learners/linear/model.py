@@ -58,7 +58,7 @@ class LinearModel:
             self._field_count(),
             -(-settings.classes // width) * width,
         )
-        _require_memory(4 * shape[0] * shape[1] * shape[2], settings.bits)
+        require_memory(4 * shape[0] * shape[1] * shape[2], settings.bits)
         self.table = reserve(shape[0] * shape[1] * shape[2], np.float32, huge_pages=True).reshape(
             shape
         )
@@ -195,7 +195,7 @@ class LinearModel:
         return restore, (snapshot(self),)
 
 
-def _require_memory(size: int, bits: int) -> None:
+def require_memory(size: int, bits: int) -> None:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if size > memory:
         cause = f"-b {bits} needs {size / 1e9:.1f} GB, and this machine has {memory / 1e9:.1f} GB"

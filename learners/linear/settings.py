@@ -92,7 +92,7 @@ class Settings(NamedTuple):
                     f"{name} must be {kind} from {low:.7g} to {high:.7g}, not {value!r}"
                 )
         self.recipe.check()
-        low, high = self.min_prediction, self.max_prediction
+        limits = self.min_prediction, self.max_prediction
         names = self.class_names
         for is_wrong, cause in (
             (
@@ -109,7 +109,10 @@ class Settings(NamedTuple):
             (len(set(names)) < len(names) or "" in names, "the named labels must all differ"),
             (names and self.first_class == 0, "--named_labels cannot go with --indexing 0"),
             (self.minibatch and self.ftrl, "--minibatch cannot go with --ftrl"),
-            (None not in (low, high) and (low or 0) > (high or 0), "the prediction range is empty"),
+            (
+                None not in limits and (limits[0] or 0) > (limits[1] or 0),
+                "the prediction range is empty",
+            ),
         ):
             if is_wrong:
                 raise InputError(cause)

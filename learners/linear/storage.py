@@ -9,7 +9,7 @@ from features.files import FilePath, open_input
 from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
 from learners.linear.state import WEIGHT
-from learners.model_file import MAGIC, StoredModel, parse_model
+from learners.model_file import MAGIC, StoredModel, parse_model, refusing_malformed
 
 KIND = "linear"
 DIVERGED = (
@@ -100,8 +100,11 @@ def check_stored(stored: StoredModel) -> None:
 def read_linear(path: FilePath) -> StoredModel:
     """Read a linear model, ours or VW's."""
     with open_input(path) as file:
-        content = file.read()
-    try:
+        return parse_linear(file.read(), path)
+
+
+def parse_linear(content: bytes, path: FilePath) -> StoredModel:
+    with refusing_malformed(path):
         if content.startswith(MAGIC):
             stored = parse_model(content, path, KIND)
         else:
@@ -109,8 +112,4 @@ def read_linear(path: FilePath) -> StoredModel:
 
             stored = parse_vw_model(content)
         check_stored(stored)
-    except InputError as error:
-        raise InputError(error.cause, path) from None
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise InputError(f"the model is malformed: {error}", path) from None
     return stored

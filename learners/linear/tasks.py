@@ -220,6 +220,7 @@ def cost_sensitive_task(update: Update, _is_ftrl: bool) -> Task:
                 return Status.UNKNOWN_CLASS
         state.first_class, lowest = first_class, int(first_class != 0)
         start, learns = 0, may_learn and label.importance > 0
+        scores[:] = np.inf
         while True:
             end = _want_independent(learner, costs, start, lowest)
             if not score_row(learner, batch, row):

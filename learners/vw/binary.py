@@ -77,7 +77,7 @@ class _Cursor:
 
 
 def add_to_checksum(checksum: int, field: bytes) -> int:
-    return int(hash_names([field], checksum)[0]) if field else checksum
+    return int(hash_names([field], checksum)[0])
 
 
 def _row_fields(settings: Settings, is_resumable: bool) -> list[int]:

@@ -6,6 +6,8 @@ import re
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from features.errors import InputError
 from features.recipe import DEFAULT_NAMESPACE, Recipe
 from learners.linear.settings import Settings
@@ -26,6 +28,9 @@ def settings_from(flags: Namespace, stored: Settings | None = None) -> Settings:
     settings = base._replace(**{name: it for name, it in changes.items() if it is not None})
     if stored:
         _refuse_changes(stored, settings)
+        if not (settings.has_accumulators or settings.minibatch):
+            # As in VW, --initial_t scales the plain rate only in the runs that name it.
+            settings = settings._replace(initial_t=flags.initial_t)
     settings.check()
     is_ldf, has_ftrl_flag = settings.task == "ldf", {flags.ftrl_alpha, flags.ftrl_beta} != {None}
     for is_wrong, cause in (
@@ -118,6 +123,10 @@ def escaped(ids: str) -> str:
     return re.sub(r"[^!-~]", lambda byte: f"\\x{ord(byte[0]):02x}", ids)
 
 
+def _as_float32(number: float) -> str:
+    return f"{float(np.float32(number)):.15g}"
+
+
 def stored_options(settings: Settings, is_resumable: bool) -> str:
     """The flags that VW keeps as text in a model with these settings, in its order."""
     recipe = settings.recipe
@@ -147,9 +156,12 @@ def stored_options(settings: Settings, is_resumable: bool) -> str:
         switches = [name for name in _SWITCHES if getattr(settings, name)]
         options += [(name, len(switches) < len(_SWITCHES)) for name in switches or ["sgd"]]
         options.append(
-            ("learning_rate", settings.learning_rate is not None and str(settings.learning_rate))
+            (
+                "learning_rate",
+                settings.learning_rate is not None and _as_float32(settings.learning_rate),
+            )
         )
-        options.append(("power_t", settings.power_t != 0.5 and str(settings.power_t)))
+        options.append(("power_t", settings.power_t != 0.5 and _as_float32(settings.power_t)))
     options.sort(key=lambda option: option[0])
     options += [(it, escaped(getattr(recipe, it))) for it in ("ignore", "ignore_linear", "keep")]
     return "".join(f" --{flag}" if it is True else f" --{flag} {it}" for flag, it in options if it)

@@ -11,17 +11,20 @@ from typing import Any
 import numpy as np
 
 from features.batch import Batch
+from features.vw.reader import Piece
 from learners.linear.loop import HELD_OUT, IN_USE
 from learners.linear.losses import loss_value
-from learners.linear.model import LinearModel
 from learners.linear.passes import Schedule, Training
 from learners.linear.probabilities import class_probabilities
 from learners.linear.runner import Runner, Span
-from learners.linear.settings import LOSSES, MAX_BITS, Settings
+from learners.linear.settings import LOSSES, Settings
+from learners.vw.advice import notes_on, occupancy_lines
 from learners.vw.options import escaped
 
 _COLUMNS = "{:<8.8} {:<8.8} {:>12} {:>14} {:>14} {:>14} {:>8}"
-_CROWDED = 0.3  # From here on, about a third of the features share their weight.
+_HEADING = """
+average  since         example        example        current        current  current
+loss     last          counter         weight          label        predict features"""
 _BAR_DELAY = 0.5
 
 
@@ -32,7 +35,7 @@ class Report:
         self._at_last_row = runner.totals.copy()
         self._log_loss, self._bar, self._started = 0.0, None, time.monotonic()
         self._is_terminal = sys.stderr.isatty()
-        self.passes_done = 0
+        self.passes_done, self._has_begun = 0, False
         self._plan_next_row()
 
     def say(self, text: str) -> None:
@@ -41,14 +44,13 @@ class Report:
         else:
             self._bar.write(text, file=sys.stderr)
 
-    def begin(self) -> None:
-        self.say("\n".join(_settings_lines(self._flags, self._settings, self._schedule)))
-        self.say(
-            "average  since         example        example        current        current  current"
-        )
-        self.say(
-            "loss     last          counter         weight          label        predict features"
-        )
+    def begin(self, first: Piece | None = None) -> None:
+        """Once: the settings, notes on the first examples, and the table's heading."""
+        if not self._has_begun:
+            self._has_begun = True
+            lines = _settings_lines(self._flags, self._settings, self._schedule)
+            lines += [f"note: {note}" for note in notes_on(first, self._settings)] if first else []
+            self.say("\n".join(lines) + _HEADING)
 
     def show_progress(self, bytes_read: int, bytes_in_pass: float) -> None:
         """Move the bar, which appears on a terminal once a run proves slow."""
@@ -87,6 +89,11 @@ class Report:
         self.say(text + (" h" if shown == HELD_OUT else ""))
         last[shown] = totals[shown]
         self._plan_next_row()
+
+    def is_nearly_due(self) -> bool:
+        """Whether an example of weight 1 needs `add`, for a row or for the log loss."""
+        weight, due = self._runner.totals["weight"][IN_USE], self._runner.job["report_at"][0]
+        return bool(self._flags.probabilities or weight + 1 >= due)
 
     def _plan_next_row(self) -> None:
         weight, interval = self._runner.totals["weight"][IN_USE], self._interval
@@ -130,7 +137,8 @@ class Report:
             chances = class_probabilities(scores)[np.arange(len(right)), right]
         return float(-(np.log(chances) * outcomes["weight"][counts]).sum())
 
-    def finish(self, training: Training, model: LinearModel) -> None:
+    def finish(self, training: Training) -> None:
+        self.begin()
         totals, passes = self._runner.totals[IN_USE], len(training.history)
         lines = ["", "finished run", f"number of examples = {totals['examples']}"]
         if passes > 1:
@@ -150,7 +158,7 @@ class Report:
             lines += _best_constant_lines(self._settings, totals)
         lines.append(f"total feature number = {totals['features']}")
         if not self._flags.testonly:
-            lines += _occupancy_lines(model)
+            lines += occupancy_lines(self._runner.model)
         self.say("\n".join(lines))
 
 
@@ -212,14 +220,3 @@ def _best_constant_lines(settings: Settings, totals: np.void) -> list[str]:
         f"best constant = {constant:.6f}",
         f"best constant's loss = {(1 - share) * low_loss + share * high_loss:.6f}",
     ]
-
-
-def _occupancy_lines(model: LinearModel) -> list[str]:
-    rows, bits = len(model.table), model.settings.bits
-    used = len(model.used_rows())
-    lines = [f"weight table = {used / rows:.1%} full"]
-    if used > _CROWDED * rows and bits < MAX_BITS:
-        features = -rows * math.log(1 - min(used, rows - 0.5) / rows)  # Expected, given collisions.
-        better = min(MAX_BITS, bits + math.ceil(math.log2(features / (0.1 * rows))))
-        lines.append(f"many features share a weight: try -b {better}")
-    return lines

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
 import os
 import sys
 from argparse import Namespace
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from features.errors import InputError
 from features.files import atomic_output, check_outputs
 from features.hashing import CONSTANT_HASH
-from features.recipe import CONSTANT_ID
 from features.vw.reader import Piece, refuse
 from features.vw.source import TextSource
 from learners.linear.loop import IN_USE
@@ -21,7 +22,7 @@ from learners.linear.runner import Runner
 from learners.linear.state import WEIGHT
 from learners.linear.storage import read_linear, restore, settings_of, snapshot
 from learners.model_file import write_model
-from learners.vw.options import escaped, settings_from
+from learners.vw.options import settings_from
 from learners.vw.report import Report
 
 if TYPE_CHECKING:
@@ -40,8 +41,8 @@ def load_model(flags: Namespace) -> LinearModel:
         stored = read_linear(flags.initial_regressor)
         return restore(stored, settings_from(flags, settings_of(stored)), can_learn)
     model = LinearModel(settings_from(flags), can_learn)
-    if flags.constant:  # As in VW, this is the slot that the constant has without classes.
-        bits = model.settings.class_bits
+    if flags.constant and not flags.ftrl:  # As in VW, FTRL starts from zero.
+        bits = model.settings.class_bits  # VW sets the slot that the constant has without classes.
         row, position = divmod(CONSTANT_HASH % (1 << model.settings.bits), 1 << bits)
         model.table[row, WEIGHT, position : min(position + 1, model.settings.classes)] = (
             flags.constant
@@ -60,7 +61,7 @@ def save_model(flags: Namespace, model: LinearModel, names: NameIndex | None = N
         if path:
             from learners.vw.readable import write_readable
 
-            write_readable(model, path, weights_only, index and index.names)
+            write_readable(model, path, weights_only, index.names if index else None)
     if stored:  # Last, so that a failure of the others leaves the old model.
         write_model(flags.final_regressor, stored)
 
@@ -74,7 +75,9 @@ def schedule_from(flags: Namespace) -> Schedule:
 
 
 class Session:
-    def __init__(self, flags: Namespace) -> None:
+    """Use it in a ``with`` block. ``goes_on`` says that more examples may follow the data."""
+
+    def __init__(self, flags: Namespace, goes_on: bool = False) -> None:
         for name in ("predictions", "raw_predictions"):
             if getattr(flags, name) == "stdout":
                 setattr(flags, name, "/dev/stdout")
@@ -88,50 +91,74 @@ class Session:
                 self.runner.totals[name][IN_USE] = self.runner.model.past_totals.get(name, 0)
         self.report = None if flags.quiet else Report(flags, self.runner, self.schedule)
         self.on_bad_line = self._skip if flags.skip_bad_lines else refuse
+        self.goes_on, self._training = goes_on, Training([], math.inf, None)
         self._names: NameIndex | None = None
         self._writers: list[PredictionWriter] = []
         self._streams: dict[str, IO[bytes]] = {}
         self._bad_lines: list[InputError] = []
         self._bad_line_count = self._passes_done = 0
-        self._has_seen_shared = False
 
-    def run(self) -> None:
-        flags = self.flags
+    def __enter__(self) -> Session:
         with contextlib.ExitStack() as stack:
+            self._open_outputs(stack)
             if self.report:
                 stack.callback(self.report.close)
-            training = self._train_on_cluster() if flags.dask else self._train(stack)
-            model, totals = self.runner.model, self.runner.totals[IN_USE]
-            if flags.cache_file and not flags.data and not totals["examples"]:
-                raise InputError("Leveret cannot read VW's caches: name the text with -d")
-            if training.best:
-                model = restore(training.best)
-            model.past_totals = {name: totals[name].item() for name in _COUNTERS}
-            model.past_totals["passes"] = len(training.history)
-            for stream in self._streams.values():
-                stream.flush()
-            save_model(flags, model, self._names)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        """Without an error, save the models and let the outputs replace older files."""
+        if error[0]:
+            self._stack.__exit__(*error)
+            return
+        with self._stack:
+            self.runner.model.finish_minibatch()
+            self.flush()
+            self.count_totals()
+            save_model(self.flags, self.runner.model, self._names)
         if self.report:
-            self.report.finish(training, model)
+            self.report.finish(self._training)
         if self._bad_line_count:
             print(f"skipped {self._bad_line_count} bad line(s); the first:", file=sys.stderr)
             print(*sorted(self._bad_lines, key=lambda it: it.line or 0), sep="\n", file=sys.stderr)
 
-    def _train(self, stack: contextlib.ExitStack) -> Training:
-        flags, model = self.flags, self.runner.model
-        reader = text_reader(model.settings, not flags.testonly, flags.threads, self.on_bad_line)
-        path = flags.data or (os.devnull if flags.no_stdin else "-")
-        source = stack.enter_context(TextSource(path, reader, self.schedule.passes))
-        self._open_outputs(stack)
-        if self.report:
-            self.report.begin()
+    def run(self) -> None:
+        with self:
+            self.pass_over_data()
+
+    def pass_over_data(self) -> None:
+        """All the passes, after which the model is the best pass's."""
+        flags, runner = self.flags, self.runner
         saves = any(getattr(flags, name) for name in _MODEL_OUTPUTS)
-        return run_passes(self.runner, self.schedule, lambda: self._one_pass(source), saves)
+        if flags.dask:
+            from learners.cluster.command import train_from_flags
 
-    def _train_on_cluster(self) -> Training:
-        from learners.cluster.command import train_from_flags
+            self._training = train_from_flags(flags, runner, self.schedule, self.report)
+        else:
+            settings = runner.model.settings
+            reader = text_reader(settings, not flags.testonly, flags.threads, self.on_bad_line)
+            path = flags.data or (os.devnull if flags.no_stdin else "-")
+            with TextSource(path, reader, self.schedule.passes) as source:
+                one_pass = functools.partial(self._one_pass, source)
+                self._training = run_passes(runner, self.schedule, one_pass, saves or self.goes_on)
+        if flags.cache_file and not flags.data and not runner.totals["examples"][IN_USE]:
+            raise InputError("Leveret cannot read VW's caches: name the text with -d")
+        if self._training.best:
+            runner.model = restore(self._training.best)
 
-        return train_from_flags(self.flags, self.runner, self.schedule, self.report)
+    def count_totals(self) -> None:
+        """Let the model remember this run's totals."""
+        totals = {name: self.runner.totals[name][IN_USE].item() for name in _COUNTERS}
+        self.runner.model.past_totals = {**totals, "passes": len(self._training.history)}
+
+    def flush(self) -> None:
+        for stream in self._streams.values():
+            stream.flush()
+
+    @property
+    def needs_text(self) -> bool:
+        """Whether anything is written or named for each example."""
+        return bool(self._streams or self._names)
 
     def _open_outputs(self, stack: contextlib.ExitStack) -> None:
         flags, model = self.flags, self.runner.model
@@ -166,22 +193,22 @@ class Session:
     def _one_pass(self, source: TextSource) -> None:
         with contextlib.closing(source.pieces()) as pieces:
             for piece in pieces:
-                if self._names and self._passes_done == 0:
-                    from features.vw.names import text_namer
-
-                    namer = text_namer(self.runner.model.settings.recipe, piece)
-                    self._names.add(piece.batch, namer, piece.first_row)
                 if self.report:
-                    self._advise_on_shared(piece, self.report)
                     self.report.show_progress(source.reader.bytes_read, source.size)
-                self._run_piece(piece, source.name)
-                for stream in self._streams.values() if piece.is_urgent else ():
-                    stream.flush()
+                self.take(piece, source.name)
         self._passes_done += 1
         if self.report:
             self.report.passes_done = self._passes_done
 
-    def _run_piece(self, piece: Piece, source: str) -> None:
+    def take(self, piece: Piece, source: str | None) -> None:
+        """Run a piece, and write all that the flags ask about it."""
+        if self._names and self._passes_done == 0:
+            from features.vw.names import text_namer
+
+            namer = text_namer(self.runner.model.settings.recipe, piece)
+            self._names.add(piece.batch, namer, piece.first_row)
+        if self.report:
+            self.report.begin(piece)
         auditor, count = None, piece.batch.group_count
         if self.flags.audit:
             from learners.vw.readable import Auditor
@@ -201,26 +228,5 @@ class Session:
                     writer.write(piece.batch, span, piece.parser.text)
                 if self.report:
                     self.report.add(piece.batch, span)
-
-    def _advise_on_shared(self, piece: Piece, report: Report) -> None:
-        """Say so if the first shared line adds the same to every candidate."""
-        parsed, settings = piece.parsed, self.runner.model.settings
-        if self._has_seen_shared or settings.task != "ldf" or not parsed.labels["is_shared"].any():
-            return
-        self._has_seen_shared, row = True, int(parsed.labels["is_shared"].argmax())
-        shared, own = (
-            parsed.runs["namespace"][parsed.run_offsets[it] : parsed.run_offsets[it + 1]].tolist()
-            for it in (row, row + 1)
-        )
-        crossed = "".join(settings.recipe.expanded_interactions({*shared, *own, CONSTANT_ID}))
-        if (
-            shared
-            and own
-            and not (settings.recipe.cross_shared or {*map(chr, shared)} & {*crossed})
-        ):
-            pair = escaped(chr(shared[0]) + chr(own[0]))
-            pair = f"'{pair}'" if "\\" in pair else pair
-            report.say(
-                "note: shared features add the same to every candidate's score, so they cannot"
-                f" affect the ranking; -q {pair} would cross them with the candidates' features"
-            )
+        if piece.is_urgent:
+            self.flush()

@@ -1,0 +1,34 @@
+"""What every conversion returns, and the check that all of them make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.errors import InputError
+from features.kernels import Array
+from features.names import Name
+
+
+class Examples(NamedTuple):
+    batch: Batch
+    name_of: Callable[[int], Name]  # The name of each of the batch's features.
+    #: What later inputs must match: a matrix's width, a frame's columns, or nothing.
+    columns: int | list[str] | None = None
+
+
+def finite_floats(numbers: Any, what: str) -> Array:
+    """Numbers as float32, without a copy if they are that already."""
+    try:
+        if np.iscomplexobj(numbers):
+            raise ValueError("they are complex")
+        with np.errstate(over="ignore"):
+            floats = np.asarray(numbers, np.float32, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be real numbers in a regular shape: {error}") from None
+    if floats.size and not np.isfinite([floats.min(), floats.max()]).all():
+        raise InputError(f"{what} contain NaN, infinity or a number too large for 32 bits")
+    return floats

@@ -1,0 +1,156 @@
+"""A linear model on a cluster: weights are averaged by what each worker's accumulators gained.
+
+Every task is a pure function of the first model, the changes since, and a shard. Dask can
+therefore redo the work of a lost worker, with the same result.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.kernels import Array
+from learners.cluster.client import worker_count
+from learners.cluster.merging import Changes, Sealed, average, merge_in_tree, spread, union, upload
+from learners.linear.data import Data, run_through
+from learners.linear.runner import Runner
+from learners.linear.settings import Settings
+from learners.linear.state import SQUARES, UNDECIDED
+from learners.linear.storage import restore, snapshot
+from learners.model_file import StoredModel
+
+_LEAST_MASS = np.float32(1e-20)
+_SUMMED = ("examples", "features", "weight", "labeled_weight", "label_sum", "loss")
+
+
+class _Work(NamedTuple):
+    """What some shards did in one pass."""
+
+    changes: Changes
+    states: list[Array]
+    normalisers: Array  # What they gained.
+    totals: list[Array]
+    namespaces_seen: set[int]
+    bytes_sent: int
+
+
+class _Start(NamedTuple):
+    """The small things that a pass starts from."""
+
+    state: Array
+    normalisers: Array
+    job: Array
+    pass_index: int
+
+
+def _train_shard(first: StoredModel, since: Changes | None, sealed: Sealed, shard: Data) -> _Work:
+    model, start = restore(first), sealed.content
+    if since is not None:
+        model.set_rows(since.rows, since.values)
+    model.state[:], model.normalisers[:] = start.state, start.normalisers
+    before = snapshot(model).arrays
+    runner = Runner(model)
+    runner.job[:] = start.job
+    run_through(shard, runner, start.pass_index)
+    model.finish_minibatch()
+    model.fold()  # Weights cannot be averaged while each worker has its own pending L1 and L2.
+
+    classes, fields = model.settings.classes, model.stored_fields
+    rows = union(before["rows"], model.used_rows())
+    old = spread(before["rows"], before["values"], rows, model.blank_row()[:, :classes])
+    new = model.table[rows, :fields, :classes]
+    has_changed = (new != old).any(axis=(1, 2))
+    old, new = old[has_changed], new[has_changed]
+    gained = (new - old)[:, SQUARES : SQUARES + 1] if fields > 1 else np.zeros_like(new)
+    changes = Changes(rows[has_changed], new, gained + _LEAST_MASS)
+    normalisers = model.normalisers - start.normalisers
+    return _Work(changes, [model.state], normalisers, [runner.totals], model.namespaces_seen, 0)
+
+
+def _merge(left: _Work, right: _Work) -> _Work:
+    return _Work(
+        average(left.changes, right.changes),
+        left.states + right.states,
+        left.normalisers + right.normalisers,
+        left.totals + right.totals,
+        left.namespaces_seen | right.namespaces_seen,
+        left.bytes_sent + right.bytes_sent + right.changes.size_in_bytes,
+    )
+
+
+def _overlay(since: Changes | None, work: _Work) -> Changes:
+    """All that has changed since the first model."""
+    rows, values, mass = work.changes
+    if since is not None:
+        rows = union(since.rows, rows)
+        values = spread(since.rows, since.values, rows)
+        values[np.searchsorted(rows, work.changes.rows)] = work.changes.values
+    return Changes(rows, values, mass[:0])
+
+
+def _first_class(data: Data, settings: Settings) -> int:
+    """Shards must agree on the numbering, so find what a single process would decide."""
+    for batch in data.batches(settings, True):
+        labels = batch.costs["label"] if settings.task == "csoaa" else batch.labels["target"]
+        telling = labels[(labels == 0) | (labels == settings.classes)]
+        if len(telling):
+            return min(int(telling[0]), 1)
+    return 1
+
+
+def on_cluster(client: Any, data: Data, settings: Settings) -> list[Any]:
+    """A future of one shard for each worker. Files are cut by a worker, which can see them."""
+    count = worker_count(client)
+    if hasattr(data, "path"):
+        shards = client.submit(
+            type(data).shards, upload(client, data), count, upload(client, settings)
+        )
+        return [upload(client, shard) for shard in shards.result()]
+    return [upload(client, shard) for shard in data.shards(count, settings)]
+
+
+class ClusterTrainer:
+    """Each `one_pass` brings the runner's model and totals up to date."""
+
+    def __init__(self, client: Any, runner: Runner, data: Data) -> None:
+        self._client, self._runner, model = client, runner, runner.model
+        self._shards = on_cluster(client, data, model.settings)
+        if model.settings.task in ("oaa", "csoaa") and model.state["first_class"][0] == UNDECIDED:
+            found = client.submit(
+                _first_class, upload(client, data), upload(client, model.settings)
+            )
+            model.state["first_class"] = found.result()
+        model.fold()
+        self._first, self._since = upload(client, snapshot(model)), None
+        #: For each pass, the bytes of weights that moved between processes.
+        self.bytes_sent: list[int] = []
+
+    def one_pass(self) -> None:
+        client, runner, model = self._client, self._runner, self._runner.model
+        start = _Start(
+            model.state.copy(), model.normalisers.copy(), runner.job.copy(), len(self.bytes_sent)
+        )
+        start.job["report_at"] = np.inf
+        tasks = [
+            client.submit(_train_shard, self._first, self._since, Sealed(start), shard, pure=False)
+            for shard in self._shards
+        ]
+        merged = merge_in_tree(client, tasks, _merge)
+        self._since = client.submit(_overlay, self._since, merged, pure=False)
+        work = merged.result()
+
+        model.set_rows(work.changes.rows, work.changes.values)
+        states = np.concatenate(work.states)
+        model.state["time"] += (states["time"] - start.state["time"]).sum()
+        model.state["lowest"], model.state["highest"] = (
+            states["lowest"].min(),
+            states["highest"].max(),
+        )
+        model.normalisers += work.normalisers
+        model.namespaces_seen |= work.namespaces_seen
+        for name in _SUMMED:
+            runner.totals[name] += sum(totals[name] for totals in work.totals)
+        # Up the tree and to this process; then down to the workers that lack the result.
+        down = (work.changes.size_in_bytes - work.changes.mass.nbytes) * (len(tasks) - 1)
+        self.bytes_sent.append(work.bytes_sent + work.changes.size_in_bytes + down)

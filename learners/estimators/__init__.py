@@ -1,0 +1,1 @@
+"""The learners as Python classes, over the same kernels as the command."""

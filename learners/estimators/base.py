@@ -1,0 +1,207 @@
+"""What all estimators share: feature parameters, inputs, names and saving."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from features.errors import InputError
+from features.expander import Expander
+from features.files import FilePath
+from features.hashing import CONSTANT_HASH
+from features.kernels import Array
+from features.names import Namer
+from features.objects import Examples
+from features.recipe import WILDCARD, Recipe
+from learners.estimators.inputs import Inputs
+from learners.estimators.naming import SeenNames
+from learners.linear.data import Data, InFile, InMemory
+from learners.linear.passes import PassRecord
+from learners.linear.settings import Settings
+from learners.model_file import StoredModel, write_model
+
+_FEWEST_PASSES, _MOST_PASSES, _UPDATES_WANTED = 5, 500, 50_000
+_MOST_DEFAULT_BITS = 24
+
+
+class NotFittedError(ValueError, AttributeError):
+    """The estimator was asked for what only `fit` gives it."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Estimator:
+    """See the manual's page on Python for the parameters."""
+
+    passes: int | None = None
+    shuffle: bool = True
+    seed: int = 0
+    bits: int | None = None
+    interactions: Sequence[str | Sequence[str]] = ()
+    ngrams: int = 1
+    skips: int = 0
+    constant: bool = True
+
+    #: Whether an example is a group of candidates.
+    _is_grouped: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        self._settings: Settings | None = None
+        self._columns: int | list[str] | None = None
+        self._names = SeenNames()
+        self.history_: list[PassRecord] = []
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Change parameters, for the next `fit`."""
+        if unknown := parameters.keys() - self.get_params().keys():
+            raise TypeError(f"{type(self).__name__} has no parameter '{min(unknown)}'")
+        vars(self).update(parameters)
+        return self
+
+    @property
+    def settings_(self) -> Settings:
+        """All that the fitted model uses, with the defaults filled in."""
+        if self._settings is None:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        return self._settings
+
+    def _recipe(self, inputs: Inputs) -> Recipe:
+        names = inputs.namespace_names()
+        recipe = Recipe.of(self.interactions, self.ngrams, self.skips, self.constant, names)
+        if names is not None and not inputs.is_partial:
+            for name in sorted(set(recipe.whole_names) - names - {WILDCARD}):
+                raise InputError(f"the interactions name '{name}', which is not a namespace of X")
+        return recipe._replace(cross_shared=inputs.has_shared and not self.interactions)
+
+    def _bits(self, settings: Settings, columns: Any) -> int:
+        """A row for each column of a matrix; for hashed features, VW's size for each class."""
+        if self.bits is not None:
+            return plain(self.bits)
+        recipe = settings.recipe
+        is_crossed = recipe.interactions or recipe.ngrams or recipe.cross_shared
+        if isinstance(columns, int) and not is_crossed:
+            apart = (bits for bits in range(1, 25) if CONSTANT_HASH % (1 << bits) >= columns)
+            return next(apart, columns.bit_length()) + settings.class_bits
+        wanted = (22 if is_crossed else 18) + settings.class_bits
+        return min(wanted, max(_MOST_DEFAULT_BITS, settings.class_bits + 14))
+
+    def _pass_count(self, data: Data, examples_per_update: int = 1) -> int:
+        """By default one pass over a file, and over data in memory enough to converge."""
+        if self.passes is not None:
+            if not (isinstance(plain(self.passes), int) and self.passes >= 1):
+                raise InputError(f"passes must be a whole number of 1 or more, not {self.passes!r}")
+            return self.passes
+        if isinstance(data, InFile):
+            return 1
+        updates = max(1, data.batch.group_count // examples_per_update)
+        wanted = _UPDATES_WANTED if examples_per_update == 1 else _UPDATES_WANTED // 10
+        return max(_FEWEST_PASSES, min(_MOST_PASSES, wanted // updates))
+
+    def _data(self, inputs: Inputs, examples: Examples | None, holdout_period: int = 0) -> Data:
+        """What to train on. `partial_fit` keeps the order that it is given."""
+        if examples is None:
+            return InFile(os.fspath(inputs.X))
+        if examples.batch.group_count == 0:
+            raise InputError("there are no examples to learn from")
+        is_shuffled = self.shuffle and not inputs.is_partial
+        return InMemory(examples.batch, self.seed if is_shuffled else None, holdout_period)
+
+    def _test_data(self, X: Any, shared: Any = None) -> Data:
+        settings = self.settings_
+        examples = Inputs(X, shared, self._is_grouped).examples(settings, False, self._columns)
+        return InFile(os.fspath(X)) if examples is None else InMemory(examples.batch)
+
+    def _weights(self, rows: Array, label: Any) -> Array:
+        """The weights of some table rows for a label; for every class if that is None."""
+        raise NotImplementedError
+
+    def _class_suffixes(self, label: Any) -> list[str]:
+        return [""]
+
+    def _explain(self, X: Any, shared: Any, label: Any) -> list[list[tuple[str, float]]]:
+        """For each row of one example: each feature's part in its score, the largest first."""
+        settings = self.settings_
+        examples = Inputs(X, shared, self._is_grouped).examples(settings, False, self._columns)
+        if examples is None or examples.batch.group_count != 1:
+            raise InputError("explain takes one example")
+        namer = Namer(settings.recipe, examples.batch, examples.name_of)
+        (piece,) = Expander(settings.recipe).pieces(examples.batch)
+        rows = piece.hashes % (1 << (settings.bits - settings.class_bits))
+        parts = (self._weights(rows, label)[:, 0] * piece.values).tolist()
+        explanations = []
+        for row in np.flatnonzero(~piece.labels["is_shared"]).tolist():
+            totals: dict[str, float] = {}
+            for origin, part in zip(namer.origins(row), parts[piece.row_offsets[row] :]):
+                name = namer.describe(origin)
+                totals[name] = totals.get(name, 0) + part
+            explanations.append(sorted(totals.items(), key=lambda item: -abs(item[1])))
+        return explanations
+
+    def top_features(
+        self, count: int = 10, X: Any = None, *, shared: Any = None, label: Any = None
+    ) -> list[tuple[str, float]]:
+        """The names and weights of the features with the largest weights, of either sign.
+
+        Names come from the training data. A saved model holds none, so give it examples as ``X``.
+        With several classes, a name ends in its class, unless ``label`` picks one.
+        """
+        settings, seen = self.settings_, self._names
+        if X is not None:
+            seen = SeenNames()
+            seen.add(Inputs(X, shared, self._is_grouped).examples(settings, False) or X, settings)
+        elif isinstance(self._columns, int):
+            seen = seen or SeenNames.of_columns(self._columns, settings)
+        elif not seen:
+            raise InputError("a saved model holds no names: give top_features some examples as X")
+        names = seen.by_row(settings)
+        weights, suffixes = (
+            self._weights(np.array(list(names), int), label),
+            self._class_suffixes(label),
+        )
+        strongest = np.argsort(-np.abs(weights), axis=None, kind="stable")[:count]
+        listed = list(names.values())
+        return [
+            (listed[row] + suffixes[position], float(weights[row, position]))
+            for row, position in zip(*np.unravel_index(strongest, weights.shape))
+        ]
+
+    def _stored(self) -> StoredModel:
+        raise NotImplementedError
+
+    def _learned(self) -> dict[str, Any]:
+        """What `save` keeps besides the model and the parameters."""
+        return {"columns": self._columns, "history": self.history_}
+
+    def _restore(self, stored: StoredModel, learned: dict[str, Any]) -> None:
+        self._columns = learned.get("columns")
+        self.history_ = [PassRecord(*record) for record in learned.get("history", ())]
+
+    def save(self, path: FilePath) -> None:
+        """Write a model file, which `learners.load` opens. It holds no feature names."""
+        _ = self.settings_
+        parameters = {name: it for name, it in self.get_params().items() if not callable(it)}
+        kind = next(it for it in type(self).__mro__ if it.__module__.startswith("learners."))
+        own = {"class": kind.__name__, "parameters": parameters, **self._learned()}
+        try:
+            own = json.loads(json.dumps(own, default=lambda it: it.tolist()))
+        except AttributeError:
+            cause = "a model file holds only labels that are numbers, strings or tuples of them"
+            raise InputError(f"{cause}: pickle this estimator instead") from None
+        stored = self._stored()
+        write_model(path, stored._replace(settings={**stored.settings, "estimator": own}))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_names": SeenNames()}  # The names would carry the training data.
+
+
+def plain(value: Any) -> Any:
+    """NumPy's scalars, which searches over parameters pass, as Python's."""
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,264 @@
+"""Classifiers: logistic regression, and one-against-all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array
+from features.objects import Examples
+from learners.estimators.base import plain
+from learners.estimators.inputs import Inputs, require_answers
+from learners.estimators.linear import LinearEstimator, as_one
+from learners.linear.data import InFile
+from learners.linear.probabilities import class_probabilities
+from learners.linear.settings import Settings
+from learners.model_file import StoredModel
+
+
+def labels_in_text(inputs: Inputs, settings: Settings) -> list[Any]:
+    """The distinct labels, or listed classes, of VW text."""
+    examples, found = inputs.examples(settings, True), set()
+    for batch in (
+        [examples.batch] if examples else InFile(os.fspath(inputs.X)).batches(settings, True)
+    ):
+        labels = batch.costs["label"] if settings.task == "csoaa" else batch.labels["target"]
+        found.update(np.unique(labels[~np.isnan(labels)]).tolist())
+    if not found or any(label % 1 for label in found):
+        raise InputError(
+            "the lines need classes for labels: whole numbers, or the names in `classes`"
+        )
+    return sorted(map(int, found))
+
+
+def numbered_classes(labels: list[int]) -> list[int]:
+    """VW's classes for these labels: from 1, or from 0 if that is among them."""
+    if labels[0] < 0:
+        raise InputError(f"VW text numbers its classes from 0 or 1, and this has {labels[0]}")
+    return list(range(min(labels[0], 1), labels[-1] + 1))
+
+
+def _distinct(labels: Any) -> tuple[list[Any], Array]:
+    """The distinct labels, sorted if they can be, and each label's place among them."""
+    if hasattr(labels, "__array__") and (array := np.asarray(labels)).dtype != object:
+        if array.ndim != 1 and array.shape[1:] != (1,):
+            raise InputError(f"the labels must be one to an example, not of shape {array.shape}")
+        distinct, places = np.unique(array.reshape(-1), return_inverse=True)
+        found = distinct.tolist()
+    else:
+        try:
+            labels = list(labels)
+            found = [plain(label) for label in dict.fromkeys(labels)]
+        except TypeError as error:
+            raise InputError(f"the labels must be a sequence of hashable values: {error}") from None
+        with contextlib.suppress(TypeError):
+            found = sorted(found)
+        places = np.fromiter(
+            map({it: at for at, it in enumerate(found)}.get, labels), int, len(labels)
+        )
+    if any(isinstance(label, float) and not np.isfinite(label) for label in found):
+        raise InputError("the labels contain NaN or infinity")
+    return found, places
+
+
+@dataclass(kw_only=True, eq=False)
+class ClassEstimator(LinearEstimator):
+    """An estimator that predicts one of `classes_`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._classes: list[Any] = []
+
+    @property
+    def classes_(self) -> Array:
+        _ = self.settings_
+        if len(set(map(type, self._classes))) == 1 and isinstance(
+            self._classes[0], (int, float, str)
+        ):
+            return np.array(self._classes)
+        return np.fromiter(self._classes, object, len(self._classes))
+
+    def _position(self, label: Any) -> int:
+        if label not in self._classes:
+            raise InputError(f"{label!r} is not one of the classes {self._classes}")
+        return self._classes.index(label)
+
+    def _weights(self, rows: Array, label: Any) -> Array:
+        weights = super()._weights(rows, label)
+        if label is None:
+            return weights
+        position = self._position(label)
+        return (
+            weights * (2 * position - 1)
+            if self.settings_.task == "scalar"
+            else weights[:, [position]]
+        )
+
+    def _class_suffixes(self, label: Any) -> list[str]:
+        is_single = label is not None or self.settings_.task == "scalar"
+        return [""] if is_single else [f"[{it}]" for it in self._classes]
+
+    def predict(self, X: Any) -> Array:
+        outcomes, scores, _ = self._run(X)
+        if self.settings_.task == "scalar":
+            return self.classes_[(scores[:, 0] > 0).astype(int)]
+        return self.classes_[(outcomes["prediction"] - outcomes["first_class"]).astype(int)]
+
+    def explain(self, example: Any, label: Any = None) -> list[tuple[str, float]]:
+        """Each feature's name and its weight times its value, largest first.
+
+        They sum to the score of ``label``: by default the predicted class or, of two, the second.
+        """
+        if label is None and self.settings_.task != "scalar":
+            label = plain(self.predict(as_one(example))[0])
+        return self._explain(as_one(example), None, label)[0]
+
+    def _learned(self) -> dict[str, Any]:
+        return {**super()._learned(), "classes": self._classes}
+
+    def _restore(self, stored: StoredModel, learned: dict[str, Any]) -> None:
+        super()._restore(stored, learned)
+        settings, first = self.settings_, int(self.model_.state["first_class"][0] != 0)
+        numbers = [-1, 1] if settings.task == "scalar" else range(first, first + settings.classes)
+        classes = learned.get("classes") or settings.class_names or numbers
+        if len(classes) != len(numbers):
+            raise ValueError("its classes do not fit its weights")
+        self._classes = [_hashable(label) for label in classes]
+
+
+def _hashable(label: Any) -> Any:
+    return tuple(map(_hashable, label)) if isinstance(label, list) else label
+
+
+def with_classes(settings: Settings, task: str, classes: list[Any]) -> Settings:
+    """Settings under which the command reads and prints these classes."""
+    settings = settings._replace(task=task, classes=len(classes), first_class=1)
+    names = tuple(map(str, classes))
+    for first in (0, 1):
+        if names == tuple(map(str, range(first, first + len(classes)))):
+            return settings._replace(first_class=first)
+    are_usable = len(set(names)) == len(names) and all(names)
+    return settings._replace(class_names=names) if are_usable else settings
+
+
+@dataclass(kw_only=True, eq=False)
+class OneAgainstAll(ClassEstimator):
+    """One score for each class; the highest wins. Labels may be any hashable values.
+
+    >>> examples = [{"user": "ann", "item": "tea"}, {"user": "ann", "item": "jam"},
+    ...             {"user": "bob", "item": "tea"}, {"user": "bob", "item": "jam"}]
+    >>> model = OneAgainstAll(interactions=[("user", "item")])
+    >>> model.fit(examples, ["buy", "skip", "skip", "view"]).predict(examples).tolist()
+    ['buy', 'skip', 'skip', 'view']
+    >>> model.explain(examples[0])[0][0]
+    'user^ann*item^tea'
+    """
+
+    loss: str = "logistic"
+    _two_classes_share_a_score: ClassVar[bool] = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        classes: Any = None,
+        client: Any = None,
+    ) -> Self:
+        """``classes`` lists all labels. It names those of VW text, and saves searching a file."""
+        return self._fit(Inputs(X), y, sample_weight, classes, client)
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """One more pass, in order. Give ``classes`` first, unless these examples have them all."""
+        return self._fit(Inputs(X, is_partial=True), y, sample_weight, classes)
+
+    def _fit(
+        self, inputs: Inputs, y: Any, sample_weight: Any, given: Any, client: Any = None
+    ) -> Self:
+        require_answers(inputs, y)
+        found, places = ([], None) if y is None else _distinct(y)
+        given = None if given is None else [plain(it) for it in dict.fromkeys(given)]
+        if inputs.is_partial and self._settings:
+            settings, classes = self._settings, self._classes
+            if given is not None and set(given) != set(classes):
+                raise InputError(f"the classes cannot change from {classes} to {given}")
+        else:
+            settings, classes = self._choose_classes(
+                inputs, given or found, y is None, given is None
+            )
+
+        def label(examples: Examples) -> None:
+            positions = {it: position for position, it in enumerate(classes)}
+            if strangers := [it for it in found if it not in positions]:
+                raise InputError(f"{strangers[0]!r} is not one of the classes {classes}")
+            if places is None or len(places) != examples.batch.row_count:
+                raise InputError(
+                    f"there are {examples.batch.row_count} examples, but {len(y)} labels"
+                )
+            targets = np.array([positions[it] for it in found])
+            if settings.task == "scalar":
+                examples.batch.labels["target"] = (2 * targets - 1)[places]
+            else:
+                first_class = (
+                    self.model_.state["first_class"][0]
+                    if settings is self._settings
+                    else settings.first_class
+                )
+                examples.batch.labels["target"] = (targets + (first_class != 0))[places]
+
+        self._learn(inputs, settings, y, label, sample_weight, client)
+        self._classes = classes
+        return self
+
+    def _choose_classes(
+        self, inputs: Inputs, classes: list[Any], are_in_text: bool, are_inferred: bool
+    ) -> tuple[Settings, list[Any]]:
+        settings = self._update_settings(inputs)
+        if are_in_text and not classes:
+            classes = labels_in_text(inputs, settings)
+            if not (self._two_classes_share_a_score and set(classes) <= {-1, 0, 1}):
+                classes = numbered_classes(classes)
+        if self._two_classes_share_a_score:
+            if are_inferred and inputs.is_partial and classes in ([-1], [0], [1]):
+                classes = [-1 if classes == [-1] or are_in_text else 0, 1]
+            if classes in ([-1, 1], [0, 1], [-1, 0, 1]) if are_in_text else len(classes) == 2:
+                link = "logistic" if self.loss == "logistic" else "identity"
+                return settings._replace(link=link, binary=link == "identity"), classes
+        if len(classes) < 2:
+            advice = ": list them all as `classes`" if inputs.is_partial else ""
+            raise InputError(
+                f"the labels have {len(classes)} class, and 2 or more are needed{advice}"
+            )
+        return with_classes(settings, "oaa", classes), classes
+
+    def decision_function(self, X: Any) -> Array:
+        """Scores by example and class; one to an example if two classes share a score."""
+        scores = self._run(X)[1]
+        return scores[:, 0] if self.settings_.task == "scalar" else scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities by example and class. They are calibrated only under logistic loss."""
+        scores = self._run(X)[1]
+        return class_probabilities(np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores)
+
+
+@dataclass(kw_only=True, eq=False)
+class LogisticRegression(OneAgainstAll):
+    """Two classes share one score; with more, this is `OneAgainstAll`.
+
+    >>> model = LogisticRegression().fit([["good", "tea"], ["bad", "tea"]], ["yes", "no"])
+    >>> model.predict([["good", "jam"]]).tolist()
+    ['yes']
+    >>> sorted(name for name, weight in model.top_features(2))
+    ['bad', 'good']
+    """
+
+    _two_classes_share_a_score: ClassVar[bool] = True

@@ -1,0 +1,162 @@
+"""What a caller passes as X, y and weights, checked and turned into a batch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array
+from features.objects import Examples, as_sequence, is_vw_text, namespace_names, to_examples
+from features.objects.examples import finite_floats
+from features.objects.lines import from_lines
+from features.recipe import Recipe
+from features.vw.parser import make_grammar
+from learners.linear.passes import LABEL_KINDS
+from learners.linear.settings import Settings
+
+
+class Inputs:
+    """X is a path, VW lines, or other objects; with ``is_grouped``, groups of those."""
+
+    def __init__(
+        self, X: Any, shared: Any = None, is_grouped: bool = False, is_partial: bool = False
+    ) -> None:
+        self.is_path, self.is_partial = isinstance(X, (str, os.PathLike)), is_partial
+        if isinstance(X, str) and "|" in X and not os.path.exists(X):
+            raise InputError("a string is taken for a path: put lines of VW text in a list")
+        self.X = X if self.is_path else as_sequence(X)
+        self.is_text = self.is_path or is_vw_text(self.X) or (is_grouped and _holds_lines(self.X))
+        self.has_shared, self._sizes = shared is not None, None
+        if self.is_text and shared is not None:
+            raise InputError("VW text has its own shared lines, so `shared` must be None")
+        if is_grouped and not self.is_text:
+            self.X, self._sizes = _flatten_groups(self.X, shared)
+
+    def namespace_names(self) -> set[str] | None:
+        return None if self.is_text else namespace_names(self.X)
+
+    def examples(
+        self, settings: Settings, is_training: bool, columns: Any = None
+    ) -> Examples | None:
+        """The batch, or None for a path. It must have the ``columns`` that the model had."""
+        if self.is_path:
+            return None
+        if self.is_text:
+            kind = LABEL_KINDS[settings.task]
+            grammar = make_grammar(settings.recipe, kind, settings.class_names, is_training)
+            return from_lines(self.X, settings.recipe, grammar)
+        examples = self.objects(settings.recipe)
+        if columns is not None and examples.batch.row_count:
+            _require_columns(examples.columns, columns)
+        return examples
+
+    def objects(self, recipe: Recipe) -> Examples:
+        examples = to_examples(self.X, recipe)
+        if self._sizes is None:
+            return examples
+        offsets = np.concatenate([[0], np.cumsum(self._sizes)]).astype(np.int64)
+        examples.batch.labels["is_shared"][offsets[:-1]] = self.has_shared
+        return examples._replace(batch=examples.batch._replace(group_offsets=offsets))
+
+
+def _holds_lines(groups: Any) -> bool:
+    first = groups[0] if isinstance(groups, list) and groups else None
+    return isinstance(first, (list, tuple)) and is_vw_text(list(first)) and "|" in str(first[0])
+
+
+def _as_record(candidate: Any, namespace: str) -> Any:
+    """A row of numbers, or a single word, as a dict, so that it can stand beside others."""
+    if isinstance(candidate, Mapping):
+        return candidate
+    if hasattr(candidate, "tocsr"):
+        row = candidate.tocoo()
+        return {namespace: dict(zip(row.col.tolist(), row.data.tolist()))}
+    is_numbers = not isinstance(candidate, str) and np.asarray(candidate, object).ndim == 1
+    if is_numbers and len(candidate) and not isinstance(candidate[0], str):
+        return {namespace: dict(enumerate(candidate))}
+    return {namespace: candidate}
+
+
+def _rows_of(examples: Any) -> Any:
+    return examples.to_dict("records") if hasattr(examples, "to_dict") else examples
+
+
+def _flatten_groups(groups: Any, shared: Any) -> tuple[Any, list[int]]:
+    """One sequence of rows, in which a context comes before its candidates."""
+    groups = [_rows_of(as_sequence(group)) for group in groups]
+    sizes = [group.shape[0] if hasattr(group, "shape") else len(group) for group in groups]
+    if 0 in sizes:
+        raise InputError(f"group {sizes.index(0)} has no candidates")
+    if shared is None and groups and all(isinstance(group, np.ndarray) for group in groups):
+        if len({group.shape[1:] for group in groups}) > 1:
+            raise InputError("the groups' candidates do not all have the same number of features")
+        return np.concatenate(groups), sizes
+    if shared is None:
+        return [_as_record(row, "") for group in groups for row in group], sizes
+    contexts = list(_rows_of(as_sequence(shared)))
+    if len(contexts) != len(groups):
+        raise InputError(f"there are {len(groups)} groups, but {len(contexts)} shared contexts")
+    rows = []
+    for context, group in zip(contexts, groups):
+        rows += [_as_record(context, "shared"), *(_as_record(row, "") for row in group)]
+    return rows, [size + 1 for size in sizes]
+
+
+def _require_columns(found: Any, expected: Any) -> None:
+    def described(columns: Any) -> str:
+        if isinstance(columns, list):
+            return f"a data frame with the columns {', '.join(sorted(columns))}"
+        return f"a matrix with {columns} features"
+
+    # Dicts can stand for a frame's rows, but not for a matrix's.
+    if found is None and isinstance(expected, list):
+        return
+    if found is None or described(found) != described(expected):
+        given = "not a matrix" if found is None else described(found)
+        raise InputError(f"X is {given}, but the model was fitted on {described(expected)}")
+
+
+def one_per_example(numbers: Any, count: int, what: str) -> Array:
+    floats = finite_floats(numbers, what)
+    if floats.shape not in ((count,), (count, 1)):
+        raise InputError(f"there are {count} examples, but {what} have shape {floats.shape}")
+    return floats.reshape(-1)
+
+
+def weigh(examples: Examples | None, sample_weight: Any) -> None:
+    """Multiply each example's importance by its weight."""
+    if sample_weight is None:
+        return
+    if examples is None:
+        raise InputError("a file has its own labels and importances: pass only its path")
+    batch = examples.batch
+    weights = one_per_example(sample_weight, batch.group_count, "the sample weights")
+    if (weights < 0).any():
+        raise InputError("the sample weights must not be negative")
+    batch.labels["importance"] *= np.repeat(weights, np.diff(batch.group_offsets))
+
+
+def set_candidate_costs(examples: Examples, costs: Any) -> None:
+    batch = examples.batch
+    is_candidate = ~batch.labels["is_shared"]
+    sizes = np.diff(batch.group_offsets) - ~is_candidate[batch.group_offsets[:-1]]
+    costs = list(costs)
+    if len(costs) != len(sizes):
+        raise InputError(f"there are {len(sizes)} groups, but {len(costs)} lists of costs")
+    for group, (size, listed) in enumerate(zip(sizes.tolist(), costs)):
+        if not hasattr(listed, "__len__") or len(listed) != size:
+            raise InputError(f"group {group} has {size} candidates, and needs as many costs")
+    if costs:
+        flat = [cost for listed in costs for cost in listed]
+        batch.labels["target"][is_candidate] = one_per_example(flat, len(flat), "the costs")
+
+
+def require_answers(inputs: Inputs, answers: Any) -> None:
+    if answers is None and not inputs.is_text:
+        raise InputError("only VW text carries its own labels: pass them beside X")
+    if answers is not None and inputs.is_path:
+        raise InputError("a file has its own labels and importances: pass only its path")
