@@ -1,4 +1,4 @@
-"""Trains a reranker on each of several feature sets, extracting each set once, and compares them."""
+"""Trains a reranker on each of several feature sets, extracted once, and compares them."""
 
 from __future__ import annotations
 

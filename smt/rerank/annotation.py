@@ -20,10 +20,18 @@ class Annotator:
     def __init__(self, recipe: Recipe, vocabulary: Vocabulary, symbols: Symbols) -> None:
         self._recipe, self._symbols = recipe, symbols
         self._look_up = DictionaryReadings(vocabulary, symbols) if recipe.uses_dictionary else None
+        if recipe.tagger is not None:
+            self._session = recipe.tagger.bind(vocabulary)
+            self._table = self._tag_table(recipe.tagger.tags)
 
     def annotate(self, view: View, tree_lines: TreeLines | None) -> None:
         if self._look_up:
-            view.looked_up = self._look_up(view.lists.hypotheses, view.slots)
+            view.readings = self._look_up(view.lists.hypotheses, view.slots)
+        if self._recipe.tagger is not None:
+            tagged = self._session.tag(view.lists.hypotheses)
+            lemmas = self._session.lemmas.hashes[tagged.lemmas]
+            readings = _readings(view, tagged.tags, self._table, lemmas)
+            view.readings = readings._replace(scores=tagged.scores)
         if tree_lines is not None and self._recipe.uses_tree_file:
             self._from_file(view, tree_lines)
 
@@ -32,12 +40,12 @@ class Annotator:
 
     def _from_file(self, view: View, tree_lines: TreeLines) -> None:
         tags, lemmas, view.trees = tree_lines.parse(view.lists.hypotheses)
-        if view.tagged is None:
+        if view.readings is None:
             names, hashes = Vocabulary(str), self._symbols(lemmas)
             words = view["word"][view.slots.of_words]
             hashes = np.where(hashes == self._symbols(["_"]), words, hashes)
             rows = names.add(tags)
-            view.tagged = _readings(view, rows, self._tag_table(names.words), hashes)
+            view.readings = _readings(view, rows, self._tag_table(names.words), hashes)
 
 
 def _readings(view: View, rows: Array, table: dict[str, Array], lemmas: Array) -> Readings:

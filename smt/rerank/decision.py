@@ -15,10 +15,12 @@ from smt.rerank.extraction import Example
 
 
 class Decision(NamedTuple):
-    """A hypothesis scores ``beta * the decoder's total + weights . features``."""
+    """A hypothesis scores ``beta * the decoder's total + bonus * length + weights . features``."""
 
     weights: Array | None  # None keeps the decoder's order.
     beta: float = 1.0
+    #: Sentence BLEU favours shorter output than corpus BLEU does; this makes up for it.
+    bonus: float = 0.0
     #: Above 0, the choice is by expected BLEU under the softmax of the scores times this.
     sharpness: float = 0.0
 
@@ -27,6 +29,8 @@ class Decision(NamedTuple):
         if self.weights is None:
             return np.zeros(len(candidates.priors), np.float32)
         priors = candidates.priors * np.float32(self.beta)
+        if self.bonus:
+            priors += np.float32(self.bonus) * example.extra_words()
         scores = score_candidates(self.weights, candidates._replace(priors=priors))
         if not self.sharpness:
             return scores
@@ -55,12 +59,17 @@ class Development(NamedTuple):
     def judge(self, decision: Decision) -> float:
         return self.bleu_of(map(decision.scores, self.examples))
 
-    def best_beta(self, weights: Array, betas: Sequence[float]) -> tuple[float, Decision]:
-        """The highest BLEU and its decision; the earlier beta wins a tie."""
-        learned = [Decision(weights, 0.0).scores(example) for example in self.examples]
-        priors = [example.candidates.priors for example in self.examples]
-        results = [
-            self.bleu_of(own + np.float32(beta) * prior for own, prior in zip(learned, priors))
-            for beta in betas
+    def best_decision(
+        self, weights: Array, betas: Sequence[float], bonuses: Sequence[float]
+    ) -> tuple[float, Decision]:
+        """The highest BLEU and its decision, the earlier on a tie. Bonuses are shares of beta."""
+        terms = [
+            (Decision(weights, 0.0).scores(each), each.candidates.priors, each.extra_words())
+            for each in self.examples
         ]
-        return max(results), Decision(weights, betas[int(np.argmax(results))])
+        decisions = [Decision(weights, beta, beta * bonus) for beta in betas for bonus in bonuses]
+        results = [
+            self.bleu_of(own + beta * priors + bonus * words for own, priors, words in terms)
+            for _, beta, bonus, _ in decisions
+        ]
+        return max(results), decisions[int(np.argmax(results))]

@@ -32,6 +32,11 @@ class Example(NamedTuple):
     hypotheses: Sentences
     statistics: Array  # Of BLEU; empty without references.
 
+    def extra_words(self) -> Array:
+        """How much longer each hypothesis is than the first of its list."""
+        lengths, offsets = self.hypotheses.lengths.astype(np.float32), self.candidates.group_offsets
+        return lengths - np.repeat(lengths[offsets[:-1]], np.diff(offsets))
+
 
 class Extracted(NamedTuple):
     """A chunk's features, set by set, so that any of them can be combined."""

@@ -46,7 +46,7 @@ def _numbers(words: list[str], path: FilePath, line: int) -> list[float]:
 def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, float]]:
     """What to add to the dense and sparse weights that made the totals, by label."""
     recipe, outcome = reranker.recipe_, reranker.outcome_
-    weights, beta, _ = outcome.decision
+    weights, beta, bonus, _ = outcome.decision
     if recipe.features != [DENSE] or recipe.scores is None:
         used = ", ".join(recipe.features)
         raise InputError(
@@ -61,7 +61,7 @@ def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, floa
     dense = {label: [next(learned) for _ in range(n)] for label, n in recipe.scores.widths.items()}
     # Moses' word penalty is minus the length.
     penalties = [label for label in dense if re.fullmatch(r"WordPenalty\d*|w", label)]
-    per_word = next(learned)
+    per_word = next(learned) + bonus / beta
     if per_word and not penalties:
         raise InputError(f"the lists had no word penalty to carry the weight of the {LENGTH}")
     for label in penalties[:1]:

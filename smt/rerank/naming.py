@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from smt.rerank.extraction import Extractor
-from smt.rerank.features.parts import Events, distinct_columns, template_hashes
+from smt.rerank.features.parts import Events, distinct_events, template_hashes
 from smt.rerank.inputs import Piece
 from smt.rerank.training import Outcome
 
@@ -36,7 +36,7 @@ def strongest_features(
         for name, events in extractor.features(view, sets):
             if not isinstance(events, Events):
                 continue
-            columns, *_ = distinct_columns(events, view.lists.offsets)
+            columns = distinct_events(events, view.lists.offsets).columns
             places = template_hashes(name, events.templates, columns) & np.uint32(slots - 1)
             for part, at in zip(*np.nonzero(is_strong[places])):
                 values = tuple(int(columns[term][part]) for term in events.templates[at].split())

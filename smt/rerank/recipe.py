@@ -74,7 +74,7 @@ class Recipe(NamedTuple):
             "scores": self.scores and self.scores._asdict(),
         }
         carried = {name: settings.pop(name) for name in ("tagger", "parser")}
-        parts = {name: model.stored() for name, model in carried.items() if model is not None}
+        parts = {name: model.to_stored() for name, model in carried.items() if model is not None}
         return StoredModel("reranker features", settings, {}, parts)
 
     @classmethod
@@ -95,8 +95,8 @@ class Recipe(NamedTuple):
         settings["scores"] = settings["scores"] and DecoderScores(**settings["scores"])
         tagger, parser = stored.parts.get("tagger"), stored.parts.get("parser")
         return cls(
-            tagger=tagger and smt.Tagger.restore(tagger),
-            parser=parser and smt.Parser.restore(parser),
+            tagger=tagger and smt.Tagger.from_stored(tagger),
+            parser=parser and smt.Parser.from_stored(parser),
             **settings,
         )
 
@@ -172,7 +172,7 @@ def make_recipe(
         survey_scores(_sample(corpus)) if DENSE in features else None,
         tagger if uses_tags else None,
         parser if uses_trees else None,
-        uses_dictionary=uses_readings and lang == "pl",
+        uses_dictionary=uses_readings and lang == "pl" and "pos" not in possible,
         uses_tree_file=uses_trees and corpus.trees is not None,
         uses_source=SOURCE in needs or (bool(functions) and corpus.source is not None),
         uses_totals=corpus.nbest.has_totals,

@@ -66,7 +66,7 @@ class Reranker:
         self.features, self.learner, self.epochs = features, learner, epochs
         self.tagger = smt.Tagger.load(tagger) if isinstance(tagger, (str, os.PathLike)) else tagger
         self.parser = smt.Parser.load(parser) if isinstance(parser, (str, os.PathLike)) else parser
-        self.lang = lang
+        self.lang = lang or (self.tagger.lang if self.tagger else None)
         self.minimum_risk, self.seed, self.log = minimum_risk, seed, log
 
     def fit(
@@ -139,9 +139,10 @@ class Reranker:
 
     def save(self, path: FilePath) -> None:
         """Write a model that carries its tagger and parser."""
-        weights, beta, sharpness = self.outcome_.decision
+        decision = self.outcome_.decision._asdict()
+        weights = decision.pop("weights")
         settings = self.outcome_._asdict() | {
-            "decision": {"beta": beta, "sharpness": sharpness},
+            "decision": decision,
             "learner": self.learner,
         }
         arrays = {}

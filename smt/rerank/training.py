@@ -10,11 +10,13 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from learners.structured.ranking import Listwise, Mira, Perceptron
+from features.threads import map_ahead
+from learners.structured.ranking import Candidates, Listwise, Mira, Perceptron
 from smt.metrics.background import BACKGROUND_BLEU, Evidence
 from smt.metrics.bleu import COLUMNS, sentence_bleu
 from smt.rerank.decision import Decision, Development
 from smt.rerank.extraction import Example
+from smt.rerank.selection import thread_count
 
 
 class Method(NamedTuple):
@@ -22,16 +24,34 @@ class Method(NamedTuple):
 
     make: Callable[[int], Any]
     epochs: int
-    #: The weight of the decoder's scaled total while training, then others to try on dev.
-    betas: tuple[float, ...]
+    copies: int  # Rankers that see the lists in different orders, and whose weights are averaged.
+    beta: float  # The weight of the decoder's scaled total while training.
+    betas: Sequence[float]  # Tried on dev, with each of the bonuses.
+    bonuses: Sequence[float] = (0.0,)
     #: Only a learner whose scores are log probabilities can choose by minimum risk.
-    sharpnesses: tuple[float, ...] = ()
+    sharpnesses: Sequence[float] = ()
 
 
 METHODS = {
-    "listwise": Method(functools.partial(Listwise, step=0.2, damping=1.0), 6, (2, 1.5, 3), (1.0,)),
-    "mira": Method(functools.partial(Mira, step=0.1, metric=BACKGROUND_BLEU), 10, (1,)),
-    "perceptron": Method(Perceptron, 6, (10, 7, 14, 20, 28, 40)),
+    "listwise": Method(
+        functools.partial(Listwise, step=0.1, damping=1.0),
+        epochs=6,
+        copies=1,
+        beta=2.0,
+        betas=(2.0, 1.5, 3.0),
+        bonuses=(0.0, 0.075, 0.15, 0.225),
+        sharpnesses=(0.8,),
+    ),
+    "mira": Method(
+        functools.partial(Mira, step=0.1, metric=BACKGROUND_BLEU),
+        epochs=20,
+        copies=1,
+        beta=1.0,
+        betas=(1.0,),
+    ),
+    "perceptron": Method(
+        Perceptron, epochs=8, copies=6, beta=3.0, betas=(10.0, 14.0, 7.0, 3.0), bonuses=(0.0, 0.05)
+    ),
 }
 DEFAULT_LEARNER = "listwise"
 _FEWEST_BITS, _MOST_BITS = 18, 24
@@ -74,6 +94,29 @@ def _slot_count(training: Sequence[Example]) -> int:
     return 1 << min(max((features // 4).bit_length(), _FEWEST_BITS), _MOST_BITS) if features else 1
 
 
+class _Pupil:
+    """A ranker with its own order of lists."""
+
+    def __init__(
+        self, ranker: Any, training: Sequence[Example], random: np.random.Generator
+    ) -> None:
+        self._ranker, self._random = ranker, random
+        self._lessons: list[tuple[Candidates, list[Evidence]]] = []
+        background = np.ones(COLUMNS)
+        for example in training:
+            is_mira = isinstance(ranker, Mira)
+            evidence = [Evidence.of(example.statistics, background)] if is_mira else []
+            self._lessons.append((example.candidates, evidence))
+
+    def run_epoch(self) -> Array:
+        """Shuffle the chunks and the lists in each, learn, and return the averaged weights."""
+        for chunk in self._random.permutation(len(self._lessons)):
+            candidates, evidence = self._lessons[chunk]
+            order = self._random.permutation(candidates.group_count)
+            self._ranker.learn(candidates, order, *evidence)
+        return self._ranker.weights.averaged()
+
+
 def train(
     training: Sequence[Example],
     development: Development,
@@ -86,23 +129,23 @@ def train(
     """Train, keeping the epoch that does best on dev. The examples are used up."""
     method = method_named(learner)
     scales, prior_scale = _rescale(training, development.examples)
-    ranker = method.make(_slot_count(training) + len(scales))
-    background, lessons = np.ones(COLUMNS), []
     for example in training:
-        candidates = example.candidates
-        candidates.priors[:] *= method.betas[0]
-        candidates.costs[:] = 1 - sentence_bleu(example.statistics)
-        evidence = [Evidence.of(example.statistics, background)] if learner == "mira" else []
-        lessons.append((candidates, evidence))
+        example.candidates.priors[:] *= method.beta
+        example.candidates.costs[:] = 1 - sentence_bleu(example.statistics)
+    size = _slot_count(training) + len(scales)
+    randoms = np.random.default_rng(seed).spawn(method.copies)
+    pupils = [_Pupil(method.make(size), training, random) for random in randoms]
+    threads = min(thread_count(), method.copies) if method.copies > 1 else 0
 
-    best, best_epoch, random = Decision(None), 0, np.random.default_rng(seed)
+    best, best_epoch = Decision(None), 0
     curve = [development.judge(best)]
     log(f"decoder    dev BLEU {curve[0]:.2f}")
     for epoch in range(1, (epochs or method.epochs) + 1):
-        for chunk in random.permutation(len(lessons)):
-            candidates, evidence = lessons[chunk]
-            ranker.learn(candidates, random.permutation(candidates.group_count), *evidence)
-        result, decision = development.best_beta(ranker.weights.averaged(), method.betas)
+        weights = np.zeros(size, np.float32)
+        for own in map_ahead(_Pupil.run_epoch, pupils, threads):
+            weights += own
+        weights /= method.copies
+        result, decision = development.best_decision(weights, method.betas, method.bonuses)
         log(f"epoch {epoch:<4} dev BLEU {result:.2f}  beta {decision.beta / prior_scale:.3g}")
         if result > max(curve):
             best, best_epoch = decision, epoch

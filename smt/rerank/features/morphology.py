@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
+import numpy as np
+
 from features.kernels import Array
 from smt.morphology.bits import AGREEING, agreement
 from smt.rerank.features.parts import Events
@@ -29,6 +31,12 @@ AT_A_DISTANCE = [
     "class[verb] class agreement[verb]",
     "class[verb] negation[verb] class case",
 ]
+NOUNS_AND_VERBS = [
+    "class class[next_noun] agreement[next_noun]",
+    "class[noun] case[noun] class agreement[noun]",
+    "lemma[verb] case",
+    "class case class[next_verb] agreement[next_verb]",
+]
 
 
 @functools.cache
@@ -50,16 +58,16 @@ def morph(view: View) -> Iterator[Events]:
 
     def read(term: str, slots: Array) -> Array:
         name, places = view.locate(term, slots)
-        if not name.endswith("agreement"):
+        if name != "agreement":
             return view[name][places]
-        grammars = view[name.replace("agreement", "grammar")]
-        return names[agreement(grammars[places], grammars[slots])]
+        return names[agreement(view["grammar"][places], view["grammar"][slots])]
 
     previous = view.slots.previous
     view.columns["inflected"] = previous(view["grammar"] != 0)
-    view.columns["verb"] = previous(view["is_verb"])
+    for kind in ("noun", "verb"):
+        view.columns[kind] = previous(view[f"is_{kind}"])
+        view.columns[f"next_{kind}"] = view.slots.following(view[f"is_{kind}"])
     view.columns["governor"] = previous(view["is_verb"] | view["is_preposition"])
-    is_negation = view["word"] == view.symbols(["nie"])[0]
-    view.columns["negation"] = is_negation[previous(view["word"] != 0)]
-    yield view.windows(NEIGHBOURS, read)
-    yield view.windows(AT_A_DISTANCE, read)
+    view.columns["negation"] = np.roll(view["lemma"], 1) == view.symbols(["nie"])[0]
+    for templates in (NEIGHBOURS, AT_A_DISTANCE, NOUNS_AND_VERBS):
+        yield view.windows(templates, read)

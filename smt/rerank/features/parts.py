@@ -15,8 +15,9 @@ from features.batch import COST, LABEL, RUN, Batch
 from features.hashing import hash_names, interact
 from features.kernels import Array, kernel
 from smt.metrics.key_table import KeyTable, clear, insert, key_count
-from smt.nbest.sentences import offsets_of
+from smt.nbest.sentences import offsets_of, owners_of, take_spans
 
+ANY_SOURCE = "any_source"
 _MIXER = np.uint64(0xD6E8FEB86659FD93)
 
 
@@ -27,6 +28,8 @@ class Events(NamedTuple):
     templates: Sequence[str]
     column: Callable[[str], Array]  # A name's hash, or small whole number, for each event.
     values: Array | None = None  # float32 per event; 1 if absent
+    #: Each list's span of hashes. With it, a template gives a feature for each, as `ANY_SOURCE`.
+    context: tuple[Array, Array] | None = None
 
 
 class Dense(NamedTuple):
@@ -73,10 +76,16 @@ def _mix_into(keys: Array, column: Array) -> None:
         keys[event] = mixed ^ (mixed >> np.uint64(32))
 
 
-def distinct_columns(events: Events, list_offsets: Array) -> tuple[dict[str, Array], Array, Array]:
-    """The parts' columns (their values under ``""``), each event's part, and each list's parts."""
-    names = dict.fromkeys(name for template in events.templates for name in template.split())
-    columns = {name: np.ascontiguousarray(events.column(name), np.uint32) for name in names}
+class Distinct(NamedTuple):
+    columns: dict[str, Array]  # With the values under "".
+    row_offsets: Array  # Each part's span of the columns: one row, unless there is a context.
+    members: Array  # Each event's part.
+    part_offsets: Array  # Each list's span of parts.
+
+
+def distinct_events(events: Events, list_offsets: Array) -> Distinct:
+    names = {name for template in events.templates for name in template.split()} - {ANY_SOURCE}
+    columns = {name: np.ascontiguousarray(events.column(name), np.uint32) for name in sorted(names)}
     if events.values is not None:
         columns[""] = np.ascontiguousarray(events.values, np.float32).view(np.uint32)
     count, spans = events.offsets[-1], events.offsets[list_offsets]
@@ -89,7 +98,13 @@ def distinct_columns(events: Events, list_offsets: Array) -> tuple[dict[str, Arr
     part_offsets = np.zeros(len(spans), np.int64)
     _share(keys, spans, KeyTable.with_room(np.diff(spans).max()), members, firsts, part_offsets)
     firsts = firsts[: part_offsets[-1]]
-    return {name: column[firsts] for name, column in columns.items()}, members, part_offsets
+    row_offsets, crossed = np.arange(len(firsts) + 1), {}
+    if events.context is not None:
+        hashes, offsets = events.context
+        positions, row_offsets = take_spans(offsets, owners_of(part_offsets))
+        firsts, crossed = firsts[owners_of(row_offsets)], {ANY_SOURCE: hashes[positions]}
+    columns = {name: column[firsts] for name, column in columns.items()}
+    return Distinct(columns | crossed, row_offsets, members, part_offsets)
 
 
 def template_hashes(feature_set: str, templates: Sequence[str], columns: dict[str, Array]) -> Array:
@@ -105,15 +120,15 @@ def template_hashes(feature_set: str, templates: Sequence[str], columns: dict[st
 
 
 def block_of(feature_set: str, events: Events, list_offsets: Array) -> Block:
-    columns, members, part_offsets = distinct_columns(events, list_offsets)
+    columns, row_offsets, members, part_offsets = distinct_events(events, list_offsets)
     hashes = template_hashes(feature_set, events.templates, columns)
-    parts, width = hashes.shape
-    values = columns[""].view(np.float32) if "" in columns else np.ones(parts, np.float32)
+    rows, width = hashes.shape
+    values = columns[""].view(np.float32) if "" in columns else np.ones(rows, np.float32)
     return Block(
         hashes.ravel(),
         np.repeat(values, width),
-        np.full(parts, width, np.uint32),
-        part_offsets * width,
+        (np.diff(row_offsets) * width).astype(np.uint32),
+        row_offsets[part_offsets] * width,
         part_offsets,
         members,
         events.offsets,

@@ -1,4 +1,4 @@
-"""``source``: the words of a hypothesis with the source words that they are aligned to."""
+"""``source``: the words of a hypothesis with the source words that they stand for."""
 
 from __future__ import annotations
 
@@ -11,38 +11,92 @@ from smt.nbest.sentences import owners_of, take_spans
 from smt.rerank.features.parts import Events
 from smt.rerank.features.view import Slots, View
 
-LINKS = ["source word", "source[-1] source word", "source[-1] word"]
-LINKS_WITH_READINGS = ["source lemma", "source inflection", "source[-1] inflection"]
-UNALIGNED_SOURCE = ["unaligned"]
-TARGET = []
-TARGET_WITH_READINGS = []
+LINKS = [
+    "source word",
+    "source[-1] word",
+    "source[+1] word",
+    "source[-1] source word",
+    "source source[+1] word",
+]
+LINKS_WITH_READINGS = [
+    *(f"source{place} lemma" for place in ("", "[-1]", "[+1]")),
+    *(f"source{place} inflection" for place in ("", "[-2]", "[-1]", "[+1]")),
+    "source[-1] source lemma",
+    "source source[+1] lemma",
+    *(f"source {category}" for category in ("class", "number", "case")),
+    *(f"source[-1] {category}" for category in ("case", "number", "person", "gender")),
+    "source[-2] case",
+    "source_ending inflection",
+    "source_ending class",
+    "source_last_letter class number",
+]
+#: ``jump`` is how far the source moved since the last aligned word; it also marks unaligned words.
+ORDER = ["word jump", "origin jump", "origin[aligned] jump", "origin[aligned] origin jump"]
+ORDER_WITH_READINGS = ["class[-1] class jump", "origin[aligned] class jump"]
+UNALIGNED = ["unaligned", "unaligned[-1] unaligned", "unaligned unaligned[+1]"]
+#: A tense, a person or a choice of words often hangs on a source word far from the aligned one.
+WHOLE_SOURCE = ["any_source word"]
+WHOLE_SOURCE_WITH_READINGS = ["any_source lemma", "any_source inflection"]
+
+#: A longer source is represented by its start in the last two, which keeps their cost linear.
+_LONGEST_CONTEXT = 40
+_JUMPS = ["<-2", "-2", "-1", "0", "+1", "+2", ">2", "first", "unaligned"]
+_FIRST, _UNALIGNED = _JUMPS.index("first"), _JUMPS.index("unaligned")
 
 
 def source(view: View) -> Iterator[Events]:
     lists, sources = view.lists, view.sources
     assert sources is not None
-    links, source_slots = lists.checked_links(sources), Slots.of(sources)
-    words = source_slots.spread(lists.vocabulary.hashes[sources.words], view.boundary)
-    sentence_of = owners_of(lists.offsets)
-    owners = owners_of(links.offsets)
-    link_sources = source_slots.starts[sentence_of[owners]] + links.sources
+    has_readings = view.readings is not None
+    links, slots = lists.checked_links(sources), Slots.of(sources)
+    hashes = lists.vocabulary.hashes[sources.words]
+    words = slots.spread(hashes, view.boundary)
+    columns = {"source": words, "unaligned": words}
+    if has_readings:
+        distinct, places = np.unique(sources.words, return_inverse=True)
+        for name, letters in (("source_ending", 2), ("source_last_letter", 1)):
+            endings = view.symbols(lists.vocabulary.words[word][-letters:] for word in distinct)
+            columns[name] = slots.spread(endings[places], view.boundary)
+
+    def read(term: str, source_slots: Array, target_slots: Array) -> Array:
+        if term.partition("[")[0] not in columns:
+            return view.at(term, target_slots)
+        name, places = view.locate(term, source_slots)
+        return columns[name][places]
+
+    sentence_of, owners = owners_of(lists.offsets), owners_of(links.offsets)
+    link_sources = slots.starts[sentence_of[owners]] + links.sources
     link_targets = view.slots.starts[owners] + links.targets
+    templates = LINKS + LINKS_WITH_READINGS * has_readings
+    yield Events(links.offsets, templates, lambda term: read(term, link_sources, link_targets))
 
-    def at_link(term: str) -> Array:
-        if term.startswith("source"):
-            return words[view.locate(term, link_sources)[1]]
-        return view.at(term, link_targets)
-
-    templates = LINKS + LINKS_WITH_READINGS * (view.readings is not None)
-    yield Events(links.offsets, templates, at_link)
+    _add_order(view, words, link_sources, link_targets)
+    yield view.windows(ORDER + ORDER_WITH_READINGS * has_readings)
 
     positions, offsets = take_spans(sources.offsets, sentence_of)
     is_unaligned = np.ones(len(positions), bool)
     is_unaligned[offsets[owners] + links.sources] = False
     unaligned = np.flatnonzero(is_unaligned)
-    slots = source_slots.of_words[positions[unaligned]]
+    skipped = slots.of_words[positions[unaligned]]
     yield Events(
-        np.searchsorted(unaligned, offsets),
-        UNALIGNED_SOURCE,
-        lambda term: words[view.locate(term, slots)[1]],
+        np.searchsorted(unaligned, offsets), UNALIGNED, lambda t: read(t, skipped, skipped)
     )
+
+    for template in WHOLE_SOURCE_WITH_READINGS if has_readings else WHOLE_SOURCE:
+        yield view.windows([template])._replace(context=_context(hashes, sources.offsets))
+
+
+def _context(hashes: Array, offsets: Array) -> tuple[Array, Array]:
+    places = np.arange(len(hashes)) - offsets[owners_of(offsets)]
+    kept = np.flatnonzero(places < _LONGEST_CONTEXT)
+    return hashes[kept], np.searchsorted(kept, offsets)
+
+
+def _add_order(view: View, source_words: Array, link_sources: Array, link_targets: Array) -> None:
+    """``origin`` is a word's last aligned source word, and ``aligned`` the last word with one."""
+    origins = np.zeros(len(view["word"]), np.int64)
+    np.maximum.at(origins, link_targets, link_sources)
+    previous = view.slots.previous(origins > 0)
+    jumps = np.where(origins[previous] > 0, np.clip(origins - origins[previous], -3, 3) + 3, _FIRST)
+    view.columns["jump"] = view.symbols(_JUMPS)[np.where(origins > 0, jumps, _UNALIGNED)]
+    view.columns["origin"], view.columns["aligned"] = source_words[origins], previous

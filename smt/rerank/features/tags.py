@@ -9,7 +9,7 @@ import numpy as np
 from features.kernels import Array
 from smt.morphology.bits import GENDER, NUMBER, PERSON, agreement
 from smt.nbest.sentences import owners_of
-from smt.rerank.features.parts import Events
+from smt.rerank.features.parts import Dense, Events
 from smt.rerank.features.view import View
 from smt.rerank.features.words import ngrams_of
 
@@ -24,8 +24,11 @@ def sequence(view: View, column: str) -> Iterator[Events]:
     yield view.windows([f"word {column}"])
 
 
-def pos(view: View) -> Iterator[Events]:
-    return sequence(view, "tag")
+def pos(view: View) -> Iterator[Events | Dense]:
+    """The tagger's score says how grammatical the best reading is: a language model over tags."""
+    yield from sequence(view, "tag")
+    if view.readings is not None and view.readings.scores is not None:
+        yield Dense(["the tagger's score"], view.readings.scores[None])
 
 
 def _count_with_length(view: View, is_counted: Array) -> Iterator[Events]:
@@ -46,10 +49,10 @@ def dn(view: View) -> Iterator[Events]:
 
 def _class_counts(view: View) -> tuple[Array, Array]:
     """The word classes, and each one's count in each hypothesis."""
-    assert view.tagged is not None
-    classes, class_of_tag = np.unique(view.tagged.table["class"], return_inverse=True)
+    assert view.readings is not None
+    classes, class_of_tag = np.unique(view.readings.table["class"], return_inverse=True)
     owners = owners_of(view.lists.hypotheses.offsets).astype(np.int64)
-    cells = owners * len(classes) + class_of_tag[view.tagged.rows[view.slots.of_words]]
+    cells = owners * len(classes) + class_of_tag[view.readings.rows[view.slots.of_words]]
     counts = np.bincount(cells, minlength=len(view.lists.totals) * len(classes))
     return classes, counts.reshape(-1, len(classes))
 

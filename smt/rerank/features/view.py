@@ -75,6 +75,7 @@ class Readings(NamedTuple):
     rows: Array  # Per slot, into the table.
     table: dict[str, Array]
     lemmas: Array  # Per slot.
+    scores: Array | None = None  # A tagger's own, per hypothesis.
 
     def column(self, name: str) -> Array:
         return self.lemmas if name == "lemma" else self.table[name][self.rows]
@@ -91,24 +92,15 @@ class View:
         self.lists, self.sources, self.symbols = lists, sources, symbols
         self.slots = Slots.of(lists.hypotheses)
         self.boundary = symbols([BOUNDARY])[0]
-        self.tagged: Readings | None = None
-        self.looked_up: Readings | None = None
+        self.readings: Readings | None = None
         self.trees: Trees | None = None
         words = lists.vocabulary.hashes[lists.hypotheses.words]
         self.columns = {"word": self.slots.spread(words, self.boundary)}
 
-    @property
-    def readings(self) -> Readings | None:
-        """The tagger's readings, or failing that the dictionary's."""
-        return self.tagged or self.looked_up
-
     def __getitem__(self, name: str) -> Array:
-        """A column. ``possible_case`` and the like come from the dictionary, tagger or not."""
         if name not in self.columns:
-            plain = name.removeprefix("possible_")
-            readings = self.readings if plain == name else self.looked_up
-            assert readings is not None, name
-            self.columns[name] = readings.column(plain)
+            assert self.readings is not None, name
+            self.columns[name] = self.readings.column(name)
         return self.columns[name]
 
     def locate(self, term: str, slots: Array) -> tuple[str, Array]:
