@@ -8,7 +8,7 @@ from itertools import compress, repeat
 import numpy as np
 
 from smt.corpus.blocks import Block
-from smt.corpus.corpus import EMPTY_SENTENCE, FIELDS, Corpus
+from smt.corpus.corpus import EMPTY_SENTENCE, FIELDS, Corpus, as_text
 
 _WIDTH = 1 + len(FIELDS)
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
@@ -58,7 +58,7 @@ def parse_conllu(block: Block) -> Corpus:
 
 
 def _check_ids(corpus: Corpus, ids: list[str]) -> None:
-    expected = list(map(str, corpus.token_numbers().tolist()))
+    expected = as_text(corpus.token_numbers())
     if ids != expected:
         token = next(at for at, pair in enumerate(zip(ids, expected)) if pair[0] != pair[1])
         hint = "; is a blank line missing?" if ids[token] == "1" else ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise, repeat
 
 import numpy as np
 
@@ -101,8 +101,7 @@ class Corpus:
     def take(self, chosen: Array) -> Corpus:
         """The sentences with the given numbers, without their comments."""
         tokens, offsets = take_spans(self.offsets, chosen)
-        picks = tokens.tolist()
-        columns = {name: list(map(each.__getitem__, picks)) for name, each in self.columns.items()}
+        columns = {name: named(each, tokens) for name, each in self.columns.items()}
         lines = None if self.line_numbers is None else self.line_numbers[tokens]
         return Corpus(columns, offsets, self.source, lines)
 
@@ -119,10 +118,16 @@ class Corpus:
 
     def conllu(self) -> str:
         """The corpus as CoNLL-U. Chunk labels go in MISC."""
-        columns = [self[name] for name in FIELDS]
-        if "chunk" in self.columns:
-            columns[-1] = list(map(_with_chunk, columns[-1], self["chunk"]))
-        rows = list(map("\t".join, zip(map(str, self.token_numbers().tolist()), *columns)))
+        given, numbers = dict(self.columns), self.token_numbers()
+        if "chunk" in given:
+            given["misc"] = list(map(_with_chunk, self["misc"], self["chunk"]))
+        columns: list[Iterable[str]] = [as_text(numbers)]
+        for is_given, names in groupby(FIELDS, given.__contains__):
+            if is_given:
+                columns += map(given.__getitem__, names)
+            else:
+                columns.append(repeat("\t".join(MISSING for _ in names)))
+        rows = list(map("\t".join, zip(*columns)))
         if self.layout is None:
             lines = np.full(len(rows) + len(self), None)
             ends = self.offsets[1:] + np.arange(len(self))
@@ -131,6 +136,16 @@ class Corpus:
             lines = self.layout.copy()
         lines[np.equal(lines, np.array(None))] = np.array(rows, object)
         return "\n".join([*lines.tolist(), ""])
+
+
+def named(names: Sequence[str], ids: Array) -> list[str]:
+    """The name of each id."""
+    return list(map(names.__getitem__, ids.tolist()))
+
+
+def as_text(numbers: Array) -> list[str]:
+    """Small numbers as strings, each made once."""
+    return named(list(map(str, range(numbers.max(initial=0) + 1))), numbers)
 
 
 def _with_chunk(misc: str, chunk: str) -> str:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import bisect
 import functools
-import os
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -141,7 +141,7 @@ def _by_analogy(word: str, form: str, lemma: str) -> str | None:
     """What is to the word as the lemma is to the form, if the word has the ending to remove."""
     if lemma == MISSING:
         return word
-    shared = len(os.path.commonprefix([form.lower(), lemma.lower()]))
+    shared = sum(takewhile(bool, map(str.__eq__, form.lower(), lemma.lower())))
     removed, added = form.lower()[shared:], lemma[shared:]
     if not shared or len(word) <= len(removed) or not word.lower().endswith(removed):
         return None

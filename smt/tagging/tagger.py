@@ -9,14 +9,16 @@ from features.errors import InputError
 from features.files import FilePath
 from learners.model_file import StoredModel, read_model, write_model
 from smt.corpus import Corpus, CorpusInput, read_corpus
-from smt.nbest import Sentences, Vocabulary
+from smt.corpus.corpus import named
+from smt.corpus.streams import words_of
+from smt.nbest import Vocabulary
 from smt.tagging.chunker import Chunker
 from smt.tagging.evaluation import accuracy, chunk_scores
 from smt.tagging.lexicon import fold
 from smt.tagging.model import TagModel
-from smt.tagging.session import Session
+from smt.tagging.session import Session, Tagged
 from smt.tagging.tagset import word_class
-from smt.tagging.training import Schedule, set_aside, train_tags
+from smt.tagging.training import Model, Schedule, set_aside, train_tags
 
 LEARNERS = ("crf", "perceptron", "unigram")
 #: Rises when facts about words change their meaning; older meanings must then be kept.
@@ -47,6 +49,13 @@ def unpacking(stored: StoredModel, kind: str) -> Iterator[None]:
         raise InputError(f"the {kind} is malformed ({error!r})") from None
 
 
+def load_as(rebuild: Callable[[StoredModel], Model], path: FilePath) -> Model:
+    try:
+        return rebuild(read_model(path))
+    except InputError as error:
+        raise InputError(error.cause, path) from None
+
+
 class Tagger:
     """Gives each token a tag and a lemma, and a chunk label if its corpus had those.
 
@@ -63,8 +72,6 @@ class Tagger:
     ) -> None:
         if learner not in LEARNERS:
             raise InputError(f"the learner is '{learner}', not one of {', '.join(LEARNERS)}")
-        if epochs < 1 or seed < 0:
-            raise InputError("training needs at least one epoch, and a seed of 0 or more")
         self.lang = lang and lang.lower().replace("_", "-").partition("-")[0]
         self.learner, self.epochs, self.seed = learner, epochs, seed
         self.column_ = "xpos"
@@ -91,7 +98,7 @@ class Tagger:
         corpus = read_corpus(corpus)
         self.column_ = corpus.tag_column
         corpus, held = self._gold(corpus), None if dev is None else self._gold(read_corpus(dev))
-        schedule = Schedule(self.learner, self.epochs, self.seed, report)
+        schedule = Schedule(self.learner, self.epochs, self.seed, report).checked()
         self._model, self.chunker_ = train_tags(corpus, held, self.lang, schedule), None
         if corpus.has("chunk") and self.learner != "unigram":
             parts = set_aside(corpus) if held is None else (corpus, held)
@@ -107,15 +114,15 @@ class Tagger:
         """The fast way: a session tags arrays of ids, and analyses each distinct word once."""
         return Session(self.model, vocabulary)
 
-    def annotate(
-        self, sentences: Corpus | Iterable[str | Sequence[str]], session: Session | None = None
-    ) -> Corpus:
-        """The sentences with their lemmas and tags replaced. A stream can reuse one session."""
-        corpus, session = corpus_of(sentences), session or self.bind(Vocabulary())
-        tagged = session.tag(Sentences(session.vocabulary.add(corpus["form"]), corpus.offsets))
-        tags = list(map(self.tags.__getitem__, tagged.tags.tolist()))
-        lemmas = list(map(session.lemmas.words.__getitem__, tagged.lemmas.tolist()))
-        columns = {"lemma": lemmas, self.column_: tags}
+    def annotate(self, sentences: Corpus | Iterable[str | Sequence[str]]) -> Corpus:
+        """The sentences with their lemmas and tags replaced."""
+        corpus, session = corpus_of(sentences), self.bind(Vocabulary())
+        return self.fill(corpus, session, session.tag(words_of(corpus, session.vocabulary)))
+
+    def fill(self, corpus: Corpus, session: Session, tagged: Tagged) -> Corpus:
+        """Write what a session found into the corpus' columns."""
+        tags = named(self.tags, tagged.tags)
+        columns = {"lemma": named(session.lemmas.words, tagged.lemmas), self.column_: tags}
         if self.chunker_:
             columns["chunk"] = self.chunker_.chunk(corpus.replace(xpos=tags))
         return corpus.replace(**columns)
@@ -182,7 +189,4 @@ class Tagger:
 
     @classmethod
     def load(cls, path: FilePath) -> Tagger:
-        try:
-            return cls.from_stored(read_model(path))
-        except InputError as error:
-            raise InputError(error.cause, path) from None
+        return load_as(cls.from_stored, path)

@@ -13,8 +13,9 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.structured.sequence import Beam, Lattice, SequenceLearner, SequenceModel, Training
 from smt.corpus import MISSING, Corpus
+from smt.corpus.streams import words_of
 from smt.morphology import GLUE, Dictionary, detect_tagset, parse_tag
-from smt.nbest import Sentences, Vocabulary
+from smt.nbest import Vocabulary
 from smt.tagging import designs
 from smt.tagging.lexicon import Lexicon
 from smt.tagging.model import TagModel
@@ -37,6 +38,11 @@ class Schedule(NamedTuple):
     epochs: int
     seed: int
     report: Callable[[str], object]
+
+    def checked(self) -> Schedule:
+        if self.epochs < 1 or self.seed < 0:
+            raise InputError("training needs at least one epoch, and a seed of 0 or more")
+        return self
 
 
 def set_aside(corpus: Corpus) -> tuple[Corpus, Corpus | None]:
@@ -173,7 +179,7 @@ def _learn(
 
     def lattice_of(part: Corpus, is_counted: bool) -> tuple[Lattice, Array]:
         gold = numbered(part["xpos"], model.tags)
-        sentences = Sentences(session.vocabulary.add(part["form"]), part.offsets)
+        sentences = words_of(part, session.vocabulary)
         lattice, _ = model.builder.build(*session.describe(sentences), gold if is_counted else None)
         return lattice, lattice.marks(gold)
 

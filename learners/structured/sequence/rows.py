@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, Vector, load, prefetch, store
+from features.kernels.lanes import Lanes, Vector, lane_count, load, prefetch, store
+from learners.structured.averaging import AveragedWeights, add_to_weight
 from learners.structured.sequence.lattice import ROW_STEP
 
-_ROW_PART = Lanes(np.float32, ROW_STEP)
+ROW_PART = Lanes(np.float32, ROW_STEP)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -33,10 +34,18 @@ def prefetch_row(weights: Array, width: int, slot: int) -> None:
 
 
 @jit
-def sum_rows(weights: Array, width: int, slots: Array, count: int, sums: Array) -> None:
-    """Add up the rows that start at the first ``count`` slots."""
-    for column in range(0, width, ROW_STEP):
-        total: Vector = _ROW_PART
-        for at in range(count):
-            total = total + load(weights, slots[at] + column, _ROW_PART)
+def sum_rows(weights: Array, width: int, slots: Array, sums: Array, zeros: Vector) -> None:
+    """Add up the rows that start at the slots, a vector like ``zeros`` at a time."""
+    for column in range(0, width, lane_count(zeros)):
+        total = zeros
+        for at in range(len(slots)):
+            total = total + load(weights, slots[at] + column, zeros)
         store(sums, column, total)
+
+
+@jit
+def prefer(weights: AveragedWeights, slots: Array, good: int, bad: int) -> None:
+    """The perceptron's step for a greedy search, whose actions are the columns of the rows."""
+    for slot in slots:
+        add_to_weight(weights, slot + good, 1.0)
+        add_to_weight(weights, slot + bad, -1.0)

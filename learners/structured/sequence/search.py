@@ -11,7 +11,7 @@ from features.hashing import interact
 from features.kernels import Array, jit
 from features.kernels.lanes import prefetch
 from learners.structured.sequence.lattice import Labels, Lattice
-from learners.structured.sequence.rows import prefetch_row, slot_of, sum_rows
+from learners.structured.sequence.rows import ROW_PART, prefetch_row, slot_of, sum_rows
 
 _NEGLIGIBLE = -20.0  # As a log probability.
 
@@ -109,7 +109,7 @@ def score_candidates(task: Task, start: int, end: int, dropout: float, salt: int
             trellis.scores[first - base] = 0
             continue
         rows = find_rows(task, position, dropout, salt)
-        sum_rows(weights, labels.width, trellis.slots, rows, trellis.sums)
+        sum_rows(weights, labels.width, trellis.slots[:rows], trellis.sums, ROW_PART)
         for candidate in range(first, last):
             score, label = np.float32(0), lattice.labels[candidate]
             for column in range(labels.attributes.shape[1]):

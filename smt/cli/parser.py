@@ -1,0 +1,51 @@
+"""``leveret-smt parser``: dependency trees."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from smt.cli import options
+from smt.cli.tagger import add_actions, print_chunks, print_scores, train_and_save
+
+if TYPE_CHECKING:
+    from smt.corpus import Corpus
+    from smt.nbest import Sentences
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    train, apply, evaluate = add_actions(parser, "parser", ["conllu", "brackets"])
+    explanation = "the tagger to parse with (default: one trained on CORPUS)"
+    train.add_argument("--tagger", metavar="MODEL", help=explanation)
+    train.set_defaults(run=_train)
+    apply.set_defaults(run=_apply)
+    evaluate.set_defaults(run=_evaluate)
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    from smt.parsing.parser import Parser
+
+    train_and_save(Parser, arguments, tagger=arguments.tagger)
+
+
+def _apply(arguments: argparse.Namespace) -> None:
+    from smt.nbest import Vocabulary
+    from smt.parsing.parser import Parser
+
+    options.input_paths(arguments, ["model", "file"])
+    parser, vocabulary = Parser.load(arguments.model), Vocabulary()
+    session = parser.bind(vocabulary)
+
+    def render(corpus: Corpus, sentences: Sentences) -> str:
+        if arguments.format == "conllu":
+            return parser.fill(corpus, session, session.parse(sentences, relations=True)).conllu()
+        lines = session.parse(sentences).trees().bracketed(corpus["form"], corpus.offsets)
+        return "\n".join([*lines, ""])
+
+    print_chunks(arguments, vocabulary, render)
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    from smt.parsing.parser import Parser
+
+    print_scores(Parser, arguments)

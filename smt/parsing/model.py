@@ -1,0 +1,141 @@
+"""A trained parser's parts, and parsing arrays of word ids with them."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from features.hashing import hash_names
+from features.kernels import Array
+from learners.model_file import StoredModel
+from learners.structured.sequence import SequenceModel
+from learners.structured.sequence.model import checked_weights
+from smt.morphology import grammar_table, parse_tag
+from smt.nbest import Sentences, Vocabulary
+from smt.parsing import transitions
+from smt.parsing.designs import TOKEN_FACTS
+from smt.parsing.heads import to_conllu
+from smt.parsing.relations import relation_labels, relation_lattice, relation_templates
+from smt.parsing.transitions import PLACES, ROW_WIDTH, STATE_FACTS, Machine, Tokens
+from smt.parsing.trees import Trees, from_dependencies
+from smt.tagging.lexicon import fold
+from smt.tagging.session import Session, Tagged, checked, pieces
+from smt.tagging.tagset import word_class
+from smt.tagging.templates import Templates
+
+
+def transition_templates(contexts: list[str]) -> Templates:
+    return Templates.of(contexts, (*TOKEN_FACTS, *STATE_FACTS), PLACES)
+
+
+class ParseModel(NamedTuple):
+    transitions: list[str]  # Templates.
+    weights: Array
+    relations: list[str]  # Their names.
+    relation_contexts: list[str]
+    relation_model: SequenceModel
+
+    def to_stored(self) -> StoredModel:
+        names = ("transitions", "relations", "relation_contexts")
+        settings = {name: getattr(self, name) for name in names}
+        parts = {"relations": self.relation_model.to_stored()}
+        return StoredModel("parse model", settings, {"weights": self.weights}, parts)
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> ParseModel:
+        labels = relation_labels(len(stored.settings["relations"]))
+        return cls(
+            weights=checked_weights(stored.arrays["weights"], ROW_WIDTH),
+            relation_model=SequenceModel.from_stored(stored.parts["relations"], labels),
+            **stored.settings,
+        )
+
+
+class TokenFacts:
+    """Turns what a tagger's session found into `Tokens`."""
+
+    def __init__(self, tagging: Session) -> None:
+        self._tagging, self._lock = tagging, threading.Lock()
+        tags = tagging.model.tags
+        views = [view for tag in tags for view in _views(tag)]
+        self._of_tags, self._grammars = hash_names(views).reshape(-1, 2), grammar_table(tags)
+        self._of_words, self._of_lemmas = np.empty((2, 0, 2), np.uint32)
+
+    def tokens(self, sentences: Sentences, tags: Array, lemmas: Array) -> Tokens:
+        with self._lock:
+            self._of_words = _spelled(self._of_words, self._tagging.vocabulary)
+            self._of_lemmas = _spelled(self._of_lemmas, self._tagging.lemmas)
+        facts = np.zeros((len(tags) + 1, len(TOKEN_FACTS)), np.uint32)
+        facts[1:, 0:3:2] = self._of_words.take(sentences.words, axis=0)
+        facts[1:, 1] = self._of_lemmas[lemmas, 0]
+        facts[1:, 3:] = self._of_tags.take(tags, axis=0)
+        return Tokens(facts, np.append(np.uint32(0), self._grammars[tags]), sentences.offsets)
+
+
+def _views(tag: str) -> tuple[str, str]:
+    if (name := word_class(tag)) != tag:
+        name = name.partition("+")[0]
+        return f"{name} {parse_tag(tag).case}", name
+    return tag, tag[:2] if tag.isupper() and len(tag) <= 4 and tag[0] in "NVJRW" else tag
+
+
+def _spelled(known: Array, vocabulary: Vocabulary) -> Array:
+    """Each word's hash and its suffix's, ignoring case."""
+    new = list(map(fold, vocabulary.words[len(known) : len(vocabulary)]))
+    if not new:
+        return known
+    return np.vstack([known, np.column_stack([hash_names(new), hash_names(w[-3:] for w in new)])])
+
+
+class Parsed(NamedTuple):
+    tagged: Tagged
+    heads: Array  # Counted from 1 in each sentence, with 0 for the root, as in CoNLL-U.
+    relations: Array | None  # Into the parser's `relations`, if they were asked for.
+    offsets: Array
+    tag_names: list[str]
+
+    def trees(self) -> Trees:
+        """The view as phrases. Only an empty sentence has no parse."""
+        is_parsed = np.diff(self.offsets) > 0
+        return from_dependencies(
+            self.heads, self.tagged.tags, self.tag_names, self.offsets, is_parsed
+        )
+
+
+class ParseSession:
+    """A parser bound to a vocabulary, which may keep growing. Threads may share one."""
+
+    def __init__(self, model: ParseModel, tagging: Session) -> None:
+        self.model, self.tagging, self._facts = model, tagging, TokenFacts(tagging)
+        self._templates = transition_templates(model.transitions)
+
+    @functools.cached_property
+    def _relation_templates(self) -> Templates:
+        return relation_templates(self.model.relation_contexts)
+
+    def parse(
+        self, sentences: Sentences, tagged: Tagged | None = None, relations: bool = False
+    ) -> Parsed:
+        """``tagged``, if given, must come from this session's `tagging`."""
+        sentences = checked(sentences, self.tagging.vocabulary)
+        tagged = tagged or self.tagging.tag(sentences)
+        heads, names = np.zeros((2, len(sentences.words)), np.int32)
+        for _, span, piece in pieces(sentences):
+            tokens = self._facts.tokens(piece, tagged.tags[span], tagged.lemmas[span])
+            running = find_heads(self.model.weights, self._templates, tokens)
+            heads[span] = to_conllu(running, piece.offsets)
+            if relations:
+                count = len(self.model.relations)
+                lattice = relation_lattice(self._relation_templates, count, tokens, running)
+                names[span] = lattice.labels[self.model.relation_model.decode(lattice).chosen]
+        found = names if relations else None
+        return Parsed(tagged, heads, found, sentences.offsets, self.tagging.model.tags)
+
+
+def find_heads(weights: Array, templates: Templates, tokens: Tokens) -> Array:
+    machine = Machine.fitting(templates, tokens)
+    transitions.parse(weights, tokens, machine)
+    return machine.heads

@@ -1,0 +1,135 @@
+"""The parser's public face."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath
+from learners.model_file import StoredModel, write_model
+from smt.corpus import Corpus, CorpusInput, read_corpus
+from smt.corpus.corpus import as_text, named
+from smt.corpus.streams import words_of
+from smt.nbest import Vocabulary
+from smt.parsing.heads import read_heads
+from smt.parsing.model import Parsed, ParseModel, ParseSession
+from smt.parsing.training import train_parser, with_trees
+from smt.parsing.trees import Trees
+from smt.tagging.tagger import FEATURES_VERSION, Tagger, corpus_of, load_as, unpacking
+from smt.tagging.training import Schedule, set_aside
+
+
+class Parser:
+    """A dependency parser. It carries a tagger: the one given, or one trained on its treebank.
+
+    >>> tree = {"xpos": [["NNS", "VBP"]], "head": [[2, 0]], "deprel": [["nsubj", "root"]]}
+    >>> Parser().fit(Corpus.of([["hares", "run"]], **tree)).predict(["bears run"])
+    [[(2, 'nsubj'), (0, 'root')]]
+    """
+
+    def __init__(
+        self,
+        lang: str | None = None,
+        tagger: Tagger | FilePath | None = None,
+        epochs: int = 12,
+        seed: int = 0,
+    ) -> None:
+        given = Tagger.load(tagger) if isinstance(tagger, (str, os.PathLike)) else tagger
+        self.tagger, self._trains_tagger = given or Tagger(lang, seed=seed), given is None
+        if lang and self.tagger.lang not in (None, Tagger(lang).lang):
+            raise InputError(f"the tagger is for '{self.tagger.lang}', not for '{lang}'")
+        self.epochs, self.seed = epochs, seed
+        self._model: ParseModel | None = None
+
+    @property
+    def model(self) -> ParseModel:
+        if self._model is None:
+            raise InputError("the parser is not trained: call fit or load first")
+        return self._model
+
+    @property
+    def relations(self) -> list[str]:
+        return self.model.relations
+
+    def fit(
+        self,
+        corpus: CorpusInput,
+        dev: CorpusInput | None = None,
+        report: Callable[[str], object] = lambda _: None,
+    ) -> Parser:
+        """Learn from a treebank's HEAD and DEPREL. ``dev`` chooses the epoch."""
+        schedule = Schedule("perceptron", self.epochs, self.seed, report).checked()
+        corpus = with_trees(read_corpus(corpus))
+        corpus, held = set_aside(corpus) if dev is None else (corpus, with_trees(read_corpus(dev)))
+        if self._trains_tagger:
+            self.tagger.fit(corpus, held, report)
+        self._model = train_parser(self.tagger, corpus, held, schedule)
+        return self
+
+    def bind(self, vocabulary: Vocabulary) -> ParseSession:
+        """The fast way: a session parses arrays of ids."""
+        return ParseSession(self.model, self.tagger.bind(vocabulary))
+
+    def annotate(self, sentences: Corpus | Iterable[str | Sequence[str]]) -> Corpus:
+        """The sentences with heads and relations replaced, and lemmas and tags if they had none."""
+        corpus, session = corpus_of(sentences), self.bind(Vocabulary())
+        parsed = session.parse(words_of(corpus, session.tagging.vocabulary), relations=True)
+        return self.fill(corpus, session, parsed)
+
+    def fill(self, corpus: Corpus, session: ParseSession, parsed: Parsed) -> Corpus:
+        """Write what a session found, relations included, into the corpus' columns."""
+        assert parsed.relations is not None
+        given = {name: column for name, column in corpus.columns.items() if corpus.has(name)}
+        given |= {"head": as_text(parsed.heads), "deprel": named(self.relations, parsed.relations)}
+        return self.tagger.fill(corpus, session.tagging, parsed.tagged).replace(**given)
+
+    def predict(self, sentences: Iterable[str | Sequence[str]]) -> list[list[tuple[int, str]]]:
+        """Each token's head, counted from 1 with 0 for the root, and its relation."""
+        found = self.annotate(sentences)
+        both = zip(found.sentences("head"), found.sentences("deprel"))
+        return [list(zip(map(int, heads), relations)) for heads, relations in both]
+
+    def trees(self, sentences: Corpus | Iterable[str | Sequence[str]]) -> Trees:
+        """The sentences as phrases, heads and chunks."""
+        vocabulary = Vocabulary()
+        return self.bind(vocabulary).parse(words_of(corpus_of(sentences), vocabulary)).trees()
+
+    def evaluate(self, corpus: CorpusInput) -> dict[str, float]:
+        """Attachment scores in percent, on gold tokens with our own tags, punctuation included.
+
+        As in the CoNLL 2018 shared task, LAS ignores the subtypes of relations.
+        """
+        gold = with_trees(read_corpus(corpus))
+        found = self.annotate(gold)
+        is_attached = read_heads(found)[0] == read_heads(gold)[0]
+        ours, right = (
+            [name.partition(":")[0] for name in each["deprel"]] for each in (found, gold)
+        )
+        is_named = np.array(ours, object) == np.array(right, object)
+        return {
+            "uas": 100 * float(is_attached.mean()),
+            "las": 100 * float((is_attached & is_named).mean()),
+        }
+
+    def to_stored(self) -> StoredModel:
+        settings = {"features": FEATURES_VERSION, "epochs": self.epochs, "seed": self.seed}
+        parts = {"tagger": self.tagger.to_stored(), "trees": self.model.to_stored()}
+        return StoredModel("parser", settings, {}, parts)
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> Parser:
+        with unpacking(stored, "parser"):
+            tagger = Tagger.from_stored(stored.parts["tagger"])
+            parser = cls(None, tagger, stored.settings["epochs"], stored.settings["seed"])
+            parser._model = ParseModel.from_stored(stored.parts["trees"])
+        return parser
+
+    def save(self, path: FilePath) -> None:
+        write_model(path, self.to_stored())
+
+    @classmethod
+    def load(cls, path: FilePath) -> Parser:
+        return load_as(cls.from_stored, path)

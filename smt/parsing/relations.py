@@ -1,0 +1,46 @@
+"""Names each arc of a finished tree: subject, object and so on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from features.kernels import Array
+from learners.structured.sequence import Labels, Lattice
+from smt.morphology import agreement
+from smt.parsing.designs import RELATION_PLACES, TOKEN_FACTS
+from smt.parsing.transitions import Tokens
+from smt.tagging.templates import Templates
+
+_FACTS = (*TOKEN_FACTS, "side", "distance", "dependents", "agreement")
+
+
+def relation_labels(count: int) -> Labels:
+    """Arcs are named one by one, so there are no edge features."""
+    return Labels.plain(count, edge_features=0)
+
+
+def relation_templates(contexts: Sequence[str]) -> Templates:
+    return Templates.of(contexts, _FACTS, RELATION_PLACES)
+
+
+def relation_lattice(templates: Templates, count: int, tokens: Tokens, heads: Array) -> Lattice:
+    """``heads`` are numbered as `Tokens` are, with a first entry for no token."""
+    numbers = np.arange(len(heads), dtype=np.int32)
+    gaps = np.where(heads > 0, heads - numbers, 0)
+    first, last = np.zeros((2, len(heads)), np.int32)
+    first[heads[::-1]], last[heads] = numbers[::-1], numbers
+    # Whether a dependent is, say, a copula or a conjunction: a bit for each class, by its hash.
+    dependents = np.zeros(len(heads), np.uint32)
+    classes = tokens.facts[:, TOKEN_FACTS.index("class")]
+    np.bitwise_or.at(dependents, heads, np.uint32(1) << (classes & 31))
+    first[0] = last[0] = dependents[0] = 0
+    before, after = numbers - 1, numbers + 1
+    before[np.isin(before, tokens.offsets)] = 0
+    after[tokens.offsets] = 0
+    agreements = agreement(tokens.grammars, tokens.grammars[heads])
+    of_arcs = np.column_stack([np.sign(gaps), gaps.clip(-5, 5), dependents, agreements])
+    facts = np.hstack([tokens.facts, of_arcs.astype(np.uint32)])
+    neighbours = np.column_stack([numbers, heads, heads[heads], first, last, before, after])
+    return Lattice.full(tokens.offsets, templates.fill(facts, neighbours[1:]), count)
