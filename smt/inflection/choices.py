@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from features.errors import InputError
 from features.kernels import Array
 from learners.structured.ranking import best_of_groups
 from learners.structured.sequence import Lattice
@@ -15,6 +16,7 @@ from smt.inflection.syntax import link_tokens
 from smt.inflection.templates import Tokens, hash_templates
 from smt.nbest.sentences import offsets_of, owners_of, take_spans
 
+LONGEST_SENTENCE = 100_000
 _CHUNK_TOKENS = 20_000
 
 
@@ -36,14 +38,25 @@ class Words(NamedTuple):
     offsets: Array
     forms: Array
     tags: Array
+    facts: Mapping[str, Array] = {}  # More symbols for each token, such as its source word.
+
+    @classmethod
+    def joined(cls, parts: Sequence[Words]) -> Words:
+        columns = zip(*((it.words, np.diff(it.offsets), it.forms, it.tags) for it in parts))
+        words, sizes, forms, tags = map(np.concatenate, columns)
+        facts = {name: np.concatenate([it.facts[name] for it in parts]) for name in parts[0].facts}
+        return cls(words, offsets_of(sizes), forms, tags, facts)
 
     def take(self, chosen: Array) -> Words:
         tokens, offsets = take_spans(self.offsets, chosen)
-        return Words(self.words[tokens], offsets, self.forms[tokens], self.tags[tokens])
+        facts = {name: fact[tokens] for name, fact in self.facts.items()}
+        return Words(self.words[tokens], offsets, self.forms[tokens], self.tags[tokens], facts)
 
 
 def chunks_of(offsets: Array, order: Array | None = None) -> list[Array]:
     """Divide sentences into runs whose lattices take some tens of megabytes."""
+    if (longest := np.diff(offsets).max(initial=0)) > LONGEST_SENTENCE:
+        raise InputError(f"a sentence has {longest:,} tokens; the limit is {LONGEST_SENTENCE:,}")
     order = np.arange(len(offsets) - 1) if order is None else order
     chunk = offsets_of(np.diff(offsets)[order])[:-1] // _CHUNK_TOKENS
     return np.split(order, np.flatnonzero(np.diff(chunk)) + 1)
@@ -119,13 +132,20 @@ class Choices:
         """Whether each option is its token's form, given as a symbol for every token."""
         return self.option_facts["form"] == forms[self.option_tokens]
 
-    def marks(self, forms: Array, tags: Array) -> Array:
-        """The candidates with their token's form and tag or, failing that, with its form."""
-        has_form = self.per_candidate(self.spelled(forms))
-        has_both = has_form & (self.tags == self.per_candidate(tags[self.option_tokens]))
+    def marks(self, is_right: Array, tags: Array) -> Array:
+        """The right options' candidates that have the option's given tag or, failing that, all."""
+        has_form = self.per_candidate(is_right)
+        has_both = has_form & (self.tags == self.per_candidate(tags))
         offsets = self.candidate_offsets[self.option_offsets]
         is_exact = np.logical_or.reduceat(has_both, offsets[:-1])
         return np.where(np.repeat(is_exact, np.diff(offsets)), has_both, has_form)
+
+    def gold_marks(self, gold: Words) -> Array:
+        return self.marks(self.spelled(gold.forms), gold.tags[self.option_tokens])
+
+    def any_option(self, by_option: Array) -> Array:
+        """For each position, whether any of its options is marked."""
+        return np.logical_or.reduceat(by_option, self.option_offsets[:-1])
 
     def likeliest(self, by_candidate: Array) -> tuple[Array, Array, Array]:
         """Each option's total; then each position's best option, and that option's best tag."""

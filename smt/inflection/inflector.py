@@ -12,19 +12,19 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from learners.linear.settings import Settings
-from learners.model_file import StoredModel, read_model, write_model
+from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.reading import CorpusInput
 from smt.inflection.choices import Choices, Templates, Words, chunks_of, describe_tokens
 from smt.inflection.evaluation import Evaluation, count_errors
 from smt.inflection.features import FROM_LEMMAS, thesis_templates
 from smt.inflection.lexicon import Lexicon, fold
-from smt.inflection.sentence_chooser import SentenceChooser, SentenceTrainer
-from smt.inflection.storage import malformed_as_input_error
+from smt.inflection.sentence_chooser import SentenceChooser, SentenceTrainer, table_bits
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
 from smt.morphology import detect_tagset
 from smt.morphology.tags import class_in
 from smt.nbest.sentences import offsets_of, take_spans
+from smt.tagging.training import Schedule, best_epoch, set_aside
 
 KIND = "inflector"
 #: The learners, best first, and how many epochs each runs by default.
@@ -61,42 +61,31 @@ class Inflector:
         self.templates: Templates = FROM_LEMMAS
         self.ldf_settings: Settings = CROSSED
         self.lexicon = Lexicon("nkjp")
-        #: Accuracy on dev after each epoch.
-        self.curve_: list[float] = []
         self._weights: StoredModel | None = None
 
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Inflector:
-        """Learn from forms, lemmas and tags. Without ``dev``, a twentieth is set aside."""
+        """Learn from forms, lemmas and tags. Without ``dev``, some are set aside."""
         corpus = read_corpus(corpus)
+        corpus, held = set_aside(corpus) if dev is None else (corpus, read_corpus(dev))
         self._adopt_tagset(corpus)
         training, random = self._encode(corpus), np.random.default_rng(self.seed)
         if not (np.diff(self.lexicon.form_offsets)[training.words] > 1).any():
             cause = "no word has forms to choose from: are the lemmas Polish, and XPOS positional?"
             raise InputError(cause, corpus.source)
-        if dev is None:
-            order, aside = random.permutation(len(corpus)), min(len(corpus) // 20, 1000)
-            held, training = training.take(order[: aside or None]), training.take(order[aside:])
-        else:
-            held = self._encode(read_corpus(dev))
-        bits = min(24, max(16, len(training.words).bit_length() + 7))
+        bits = table_bits(len(training.words))
         trainer = (
             WordTrainer(self.templates, self.ldf_settings._replace(bits=bits))
             if self.learner == "ldf"
             else SentenceTrainer(self.templates, self.learner, bits, self.seed)
         )
-        self.curve_ = []
-        for epoch in range(1, 1 + (self.epochs or EPOCHS[self.learner])):
-            order = random.permutation(len(training.offsets) - 1)
-            for choices, correct in self._examples(training, order):
+
+        def learn() -> None:
+            for choices, correct in self._examples(training, random.permutation(len(corpus))):
                 trainer.learn(choices, correct)
-            self._use(weights := trainer.snapshot())
-            forms, _ = self._choose(held.words, held.offsets)
-            is_right = self.lexicon.form_facts["form"][forms] == held.forms
-            self.curve_.append(100 * is_right.sum() / max(1, len(is_right)))
-            self.log(f"epoch {epoch}: {self.curve_[-1]:.2f}% of forms right on dev")
-            if self.curve_[-1] == max(self.curve_):
-                best = weights
-        self._use(best)
+
+        judge = None if held is None else functools.partial(self._accuracy, self._encode(held))
+        schedule = Schedule(self.learner, self.epochs or EPOCHS[self.learner], self.seed, self.log)
+        self._use(best_epoch(schedule, learn, trainer.snapshot, judge, "form accuracy"))
         return self
 
     def predict(self, sentences: Iterable[Sequence[tuple[str, str]]]) -> list[list[str]]:
@@ -163,7 +152,7 @@ class Inflector:
     @classmethod
     def load(cls, path: FilePath) -> Inflector:
         stored = read_model(path, KIND)
-        with malformed_as_input_error(path):
+        with refusing_malformed(path):
             inflector = cls(stored.settings["learner"])
             inflector.lexicon = Lexicon(stored.settings["tagset"])
             inflector.templates = Templates(**stored.settings["templates"])
@@ -189,6 +178,11 @@ class Inflector:
             else SentenceChooser(weights, self.templates, self.learner)
         )
 
+    def _accuracy(self, gold: Words, weights: StoredModel) -> float:
+        self._use(weights)
+        forms, _ = self._choose(gold.words, gold.offsets)
+        return 100 * float(np.mean(self.lexicon.form_facts["form"][forms] == gold.forms))
+
     def _word_ids(self, lemmas: Sequence[str], tags: Sequence[str]) -> Array:
         class_of = functools.cache(functools.partial(class_in, self.lexicon.dictionary.tagset))
         return self.lexicon.word_ids(lemmas, list(map(class_of, tags)))
@@ -206,7 +200,7 @@ class Inflector:
     def _examples(self, gold: Words, order: Array | None = None) -> Iterator[tuple[Choices, Array]]:
         for part in map(gold.take, chunks_of(gold.offsets, order)):
             choices = self._choices(part.words, part.offsets)
-            yield choices, choices.marks(part.forms, part.tags)
+            yield choices, choices.gold_marks(part)
 
     def _choose(self, words: Array, offsets: Array) -> tuple[Array, Array]:
         """Each token's form and tag, as ids in the lexicon."""

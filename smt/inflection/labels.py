@@ -6,8 +6,9 @@ import functools
 
 import numpy as np
 
-from features.hashing import hash_names, interact
+from features.hashing import hash_names
 from learners.structured.sequence import Labels
+from smt.inflection.templates import combined
 from smt.morphology import CATEGORIES, GLUE, agreement, grammar_table, parse_tag
 
 #: Stored models depend on this order.
@@ -47,13 +48,13 @@ def labels_of(tags: tuple[str, ...]) -> Labels:
     agrees = agreement(grammars[:, None], grammars)
     compared = {
         "agreement": agrees,
-        "case agreement": interact(interact(case[:, None], case), agrees),
-        "cases": interact(case[:, None], case),
-        "numbers": interact(interact(number, person)[:, None], interact(number, person)),
-        "spelling": interact(interact(number, gender)[:, None], spelling),
+        "case agreement": combined(case[:, None], case, agrees),
+        "cases": combined(case[:, None], case),
+        "numbers": combined(combined(number, person)[:, None], combined(number, person)),
+        "spelling": combined(combined(number, gender)[:, None], spelling),
     }
     seeds = hash_names(f"{at} {name}" for at, name in enumerate(COMPARISONS))
-    edges = [interact(seeds[[at]], compared[name]) for at, name in enumerate(COMPARISONS)]
+    edges = [combined(seeds[[at]], compared[name]) for at, name in enumerate(COMPARISONS)]
     # A last, unused label has the last attribute, so that rows of weights always have one width.
     attributes.append([len(ATTRIBUTES) - 1])
     return Labels.of(attributes, np.stack(edges, axis=2), [*map(classes.get, keys), 0])

@@ -13,6 +13,7 @@ from features.kernels import Array
 from smt.inflection.choices import Choices, Templates
 from smt.inflection.word_chooser import Groups, attribute_sets
 
+_MIXER = 0x5851F42D4C957F2D  # Odd, so that 64-bit keys of different ids almost never meet.
 _SPECIAL = re.compile(r"[%:|\s\x00-\x1f]")
 
 
@@ -39,7 +40,7 @@ def ldf_groups(
         columns = []
         for number, template in enumerate(names):
             paths = [read(path) for path in template.split()]
-            key = functools.reduce(lambda key, ids: key * 1_000_003 + ids, paths, np.int64(0))
+            key = functools.reduce(lambda key, ids: key * _MIXER + ids, paths, np.zeros(1, int))
             _, first, which = np.unique(key, return_index=True, return_inverse=True)
             values = map("^".join, zip(*(symbols.spell(ids[first]) for ids in paths)))
             prefix = "" if as_thesis else f"{number}="

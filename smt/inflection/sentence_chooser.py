@@ -6,9 +6,11 @@ import numpy as np
 
 from features.kernels import Array
 from learners.model_file import StoredModel
-from learners.structured.sequence import Beam, SequenceLearner, SequenceModel, Training
+from learners.structured.averaging import AveragedWeights
+from learners.structured.sequence import Beam, Lattice, SequenceLearner, SequenceModel, Training
 from smt.inflection.choices import Choices, Templates
 from smt.inflection.labels import labels_of
+from smt.nbest.sentences import take_spans
 
 TRAINING = {
     "crf": Training(rate=0.05, margin=0.0),
@@ -17,16 +19,24 @@ TRAINING = {
 _BEAM = Beam(width=16, window=8.0)
 
 
+def table_bits(tokens: int) -> int:
+    """The size of a weight table for this much training text."""
+    return min(24, max(16, tokens.bit_length() + 8))
+
+
 class SentenceChooser:
     """Rates candidates: a CRF by their probabilities, a perceptron by 1 on its best path."""
 
     def __init__(self, stored: StoredModel, templates: Templates, learner: str) -> None:
         self._model = SequenceModel.from_stored(stored, labels_of(()))
-        self._templates, self._learner = templates, learner
+        self.templates, self._learner = templates, learner
+
+    def to_stored(self) -> StoredModel:
+        return self._model.to_stored()
 
     def rate(self, choices: Choices) -> Array:
         model = self._model._replace(labels=labels_of(choices.lexicon.tags))
-        lattice = choices.lattice(self._templates)
+        lattice = choices.lattice(self.templates)
         if self._learner == "crf":
             return model.marginals(lattice)
         return np.bincount(model.decode(lattice).chosen, minlength=len(choices.tags))
@@ -40,8 +50,26 @@ class SentenceTrainer:
         )
 
     def learn(self, choices: Choices, correct: Array) -> None:
+        """Positions with no correct candidate are left out: the learner would believe itself."""
+        lattice = choices.lattice(self.templates)
+        kept = np.flatnonzero(np.logical_or.reduceat(correct, lattice.candidate_offsets[:-1]))
+        candidates, offsets = take_spans(lattice.candidate_offsets, kept)
+        labelled = Lattice.of(
+            np.searchsorted(kept, lattice.sequence_offsets),
+            offsets,
+            lattice.labels[candidates],
+            lattice.contexts[kept],
+            lattice.features.take(candidates, axis=0),
+            lattice.edge_contexts[kept],
+        )
         self._learner.labels = labels_of(choices.lexicon.tags)
-        self._learner.learn(choices.lattice(self.templates), correct)
+        self._learner.learn(labelled, correct[candidates])
+
+    def switch_task(self, templates: Templates) -> None:
+        """Go on from the average so far, which later steps are then not averaged with."""
+        weights = self._learner.weights
+        self._learner.weights = AveragedWeights.zeros(len(weights.current))
+        self._learner.weights.current[:], self.templates = weights.averaged(), templates
 
     def snapshot(self) -> StoredModel:
         return self._learner.model().to_stored()

@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -51,12 +52,17 @@ def listed(text: str) -> list[str]:
     return [template.strip() for template in text.split(",")]
 
 
+def combined(*hashes: Array) -> Array:
+    """One hash of several, element by element."""
+    return functools.reduce(cast(Any, interact), hashes)
+
+
 def hash_templates(templates: Sequence[str], read: Callable[[str], Array], count: int) -> Array:
     """A table of ``count`` items by templates, given the hashes that each path leads to."""
     read = functools.cache(read)
     hashes = np.empty((len(templates), count), np.uint32)
     for row, template, seed in zip(hashes, templates, hash_names(templates)):
-        row[:] = functools.reduce(interact, map(read, template.split()), np.array([seed]))
+        row[:] = combined(np.array([seed]), *map(read, template.split()))
     return hashes.T
 
 

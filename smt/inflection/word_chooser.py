@@ -49,7 +49,7 @@ class Groups(NamedTuple):
         is_right = np.zeros(len(choices.forms), bool)
         if correct is not None:
             is_right = np.logical_or.reduceat(correct, choices.candidate_offsets[:-1])
-            is_wanted &= np.logical_or.reduceat(is_right, choices.option_offsets[:-1])
+            is_wanted &= choices.any_option(is_right)
         positions = np.flatnonzero(is_wanted)
         options, offsets = take_spans(choices.option_offsets, positions)
         return cls(positions, options, offsets, 1 - is_right[options])

@@ -1,0 +1,154 @@
+"""``leveret-smt inflect``: Polish forms from lemmas and word classes."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from features.errors import InputError
+from features.files import check_outputs
+from smt.cli import options
+
+if TYPE_CHECKING:
+    from smt.inflection.ablation import Translations
+
+_CORPUS = "forms, lemmas and tags, as CoNLL-U, three columns or JSON; - is standard input"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+    train = add_action(actions, "train", "learn to inflect from a corpus or text", _train)
+    add = train.add_argument
+    add("corpus", metavar="CORPUS", help=f"{_CORPUS}; with --tagger, text")
+    add("--tagger", metavar="MODEL", help="a Polish tagger, to learn from text")
+    add("--text", metavar="FILE", help="text to learn from as well, and then CORPUS is annotated")
+    learners = ("crf", "perceptron", "ldf")
+    add("--learner", type=str.lower, choices=learners, default="crf", help="(default: crf)")
+    add("--epochs", type=options.positive, metavar="N", help="the best of them on dev is kept")
+    add("-o", "--output", metavar="MODEL", required=True)
+
+    apply = add_action(actions, "apply", "fill in FORM and XPOS of CoNLL-U", _apply)
+    apply.add_argument("model", metavar="MODEL")
+    apply.add_argument("file", metavar="FILE", help="only LEMMA and the class in XPOS are read")
+
+    evaluate = add_action(actions, "eval", "print accuracy, and errors by kind", _evaluate)
+    evaluate.add_argument("model", metavar="MODEL")
+    evaluate.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
+    evaluate.add_argument("--json", action="store_true")
+
+    ldf = add_action(actions, "ldf", "write a corpus as text for --csoaa_ldf", _write_ldf)
+    ldf.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
+    explanation = "ours, or only the lemma and the class, laid out as in the thesis"
+    ldf.add_argument("--layout", choices=("leveret", "thesis"), default="leveret", help=explanation)
+
+    summary = "repeat the experiment of Szklarska's thesis, beside our learners"
+    ablate = add_action(actions, "ablate", summary, _ablate)
+    ablate.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
+    ablate.add_argument("--test", metavar="CORPUS", help="what is scored (default: dev)")
+    ablate.add_argument("--report", metavar="FILE", help="also write a self-contained HTML page")
+    add = ablate.add_argument_group("BLEU on translations, not on the test corpus").add_argument
+    add("--translations", metavar="FILE", help="tokenized text or n-best lists")
+    add("-r", "--ref", action="append", help="their references")
+    add("--tagger", metavar="MODEL", help="a Polish tagger")
+    add("--postedit", metavar="MODEL", help="add a row for this post-editor")
+    add("-s", "--source", metavar="SRC", help="for a post-editor that uses it")
+    for each in (train, ablate):
+        each.add_argument("--dev", metavar="CORPUS", help="(default: a part of CORPUS)")
+        each.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    from smt.corpus import Corpus, read_corpus
+    from smt.inflection.inflector import Inflector
+    from smt.inflection.inputs import tagged_text
+
+    names = ("corpus", "text", "dev", "tagger")
+    check_outputs([arguments.output], options.input_paths(arguments, names))
+    if arguments.text and not arguments.tagger:
+        raise InputError("--text needs a Polish tagger: give --tagger")
+    parts = [] if arguments.tagger and not arguments.text else [read_corpus(arguments.corpus)]
+    if arguments.tagger:
+        parts.append(tagged_text(arguments.text or arguments.corpus, arguments.tagger))
+    inflector = Inflector(arguments.learner, arguments.epochs, arguments.seed % 2**64, options.note)
+    inflector.fit(Corpus.joined(parts), arguments.dev).save(arguments.output)
+
+
+def _apply(arguments: argparse.Namespace) -> None:
+    from smt.corpus import corpus_chunks
+    from smt.inflection.inflector import Inflector
+
+    options.input_paths(arguments, ["model", "file"])
+    inflector = Inflector.load(arguments.model)
+    sys.stdout.writelines(inflector.annotate(it).conllu() for it in corpus_chunks(arguments.file))
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    import json
+
+    from smt.inflection.inflector import Inflector
+
+    options.input_paths(arguments, ["model", "corpus"])
+    scores = Inflector.load(arguments.model).evaluate(arguments.corpus)
+    percentages = {"accuracy": scores.accuracy, "ambiguous_accuracy": scores.ambiguous_accuracy}
+    print(json.dumps(percentages | scores._asdict()) if arguments.json else scores)
+
+
+def _write_ldf(arguments: argparse.Namespace) -> None:
+    from smt.inflection.inflector import Inflector
+
+    sys.stdout.writelines(Inflector().ldf_text(arguments.corpus, arguments.layout == "thesis"))
+
+
+def _ablate(arguments: argparse.Namespace) -> None:
+    from smt.corpus import read_corpus
+    from smt.inflection.ablation import ablate
+    from smt.report import require_libraries, write_report
+    from smt.tagging.training import set_aside
+
+    names = ("corpus", "dev", "test", "translations", "ref", "tagger", "postedit", "source")
+    check_outputs([arguments.report], options.input_paths(arguments, names))
+    if arguments.report:
+        require_libraries()
+    translations, corpus = _translations(arguments), read_corpus(arguments.corpus)
+    corpus, dev = (corpus, read_corpus(arguments.dev)) if arguments.dev else set_aside(corpus)
+    test = read_corpus(arguments.test) if arguments.test else dev
+    if test is None:
+        raise InputError("too few sentences to set some aside: give --test", arguments.corpus)
+    report = ablate(corpus, dev, test, translations, arguments.seed % 2**64, options.note)
+    print(report.table())
+    for line in report.notes:
+        options.note(line)
+    if arguments.report:
+        write_report(arguments.report, report)
+
+
+def _translations(arguments: argparse.Namespace) -> Translations | None:
+    from smt.inflection.ablation import Translations
+    from smt.inflection.inputs import first_entries, open_translations, polish_tagger
+    from smt.inflection.posteditor import PostEditor
+    from smt.nbest import Nbest, read_text
+
+    needed = (arguments.translations, arguments.ref, arguments.tagger)
+    if not any((*needed, arguments.postedit, arguments.source)):
+        return None
+    if not all(needed):
+        raise InputError("BLEU on translations needs all of --translations, -r and --tagger")
+    opened = open_translations(arguments.translations)
+    given = opened if isinstance(opened, Nbest) else list(opened)
+    lines = first_entries(given) if isinstance(given, Nbest) else given
+    expectation = f"{arguments.translations} has {len(lines)} sentences"
+    references = [read_text(path).fitted(len(lines), expectation).lines for path in arguments.ref]
+    edited = None
+    if arguments.postedit:
+        edited = PostEditor.load(arguments.postedit).predict(given, arguments.source)
+    return Translations(lines, references, polish_tagger(arguments.tagger), edited)
+
+
+def add_action(
+    actions: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None]
+) -> argparse.ArgumentParser:
+    action = actions.add_parser(name, help=summary, description=summary)
+    action.set_defaults(run=run)
+    return action

@@ -1,0 +1,126 @@
+"""Repeats the experiment of Szklarska (2016), in which every word was inflected anew; then ours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from features.recipe import Recipe
+from learners.linear.settings import Settings
+from smt.corpus import Corpus
+from smt.inflection.features import thesis_templates
+from smt.inflection.inflector import EPOCHS, Inflector
+from smt.inflection.inputs import split_clitics
+from smt.inflection.lexicon import cased_like, fold
+from smt.metrics.bleu import bleu, line_statistics
+from smt.metrics.bootstrap import paired_bootstrap
+from smt.report import Change, Report, Row
+from smt.tagging.tagger import Tagger
+
+_CLASSES, _LEMMAS = ("-1.class", "+1.class"), ("-1.lemma", "+1.lemma")
+_TWO_LEMMAS = (*_LEMMAS, "-2.lemma", "+2.lemma")
+#: What each set adds to the shared line, and whether that is crossed with the candidate's line.
+#: The thesis' last set put features on the correct candidate alone, which leaks the answer.
+THESIS_SETS = {
+    "lemma and class": ((), False),
+    "+ neighbours' classes": (_CLASSES, False),
+    "+ their classes and lemmas": ((*_CLASSES, *_LEMMAS), False),
+    "+ two lemmas each side": (_TWO_LEMMAS, False),
+    "+ two of both": ((*_TWO_LEMMAS, *_CLASSES, "-2.class", "+2.class"), False),
+    "+ neighbours' classes, -q st": (_CLASSES, True),
+}
+_CHANGES_SHOWN = 40
+
+
+class Translations(NamedTuple):
+    """Tokenized output of a decoder, on which BLEU is measured."""
+
+    lines: list[str]
+    references: list[list[str]]
+    tagger: Tagger
+    post_edited: list[str] | None = None
+
+
+class _System(NamedTuple):
+    name: str
+    lines: list[str]
+    cells: tuple[str, str] = ("", "")
+    is_yardstick: bool = False
+
+
+def _inflectors(seed: int) -> Iterator[tuple[str, Inflector]]:
+    for name, (added, is_crossed) in THESIS_SETS.items():
+        inflector = Inflector("ldf", epochs=1, seed=seed)
+        inflector.templates = thesis_templates(*added)
+        # As `vw --csoaa_ldf m`. The thesis has a form's spelling in t, and we keep it in w.
+        inflector.ldf_settings = Settings(Recipe(("st", "sw") * is_crossed), "ldf")
+        yield f"thesis: {name}", inflector
+    for learner in reversed(EPOCHS):
+        yield f"Leveret: {learner}", Inflector(learner, seed=seed)
+
+
+def ablate(
+    corpus: Corpus,
+    dev: Corpus | None,
+    test: Corpus,
+    translations: Translations | None = None,
+    seed: int = 0,
+    log: Callable[[str], None] = lambda message: None,
+) -> Report:
+    """Each system trains on the features that it is tested with.
+
+    BLEU is of the translations with every word replaced or, without any, of the test corpus with
+    every word replaced, against itself and ignoring case.
+    """
+    if translations:
+        tagged, references = (
+            translations.tagger.annotate(translations.lines),
+            translations.references,
+        )
+        systems = [_System("decoder, untouched", translations.lines, is_yardstick=True)]
+    else:
+        tagged = test.replace(form=list(map(fold, test["form"])))
+        references, systems = [list(map(" ".join, tagged.sentences()))], []
+    parts, spans = split_clitics(tagged)
+
+    def rewritten(forms: list[str]) -> list[str]:
+        whole = (fold("".join(forms[start:end])) for start, end in pairwise(spans.tolist()))
+        words = list(map(cased_like, tagged["form"], whole))
+        return list(map(" ".join, tagged.replace(form=words).sentences()))
+
+    copied = np.mean([fold(form) == fold(it) for form, it in zip(test["form"], test["lemma"])])
+    cells = (f"{100 * copied:.2f}", "")
+    systems.append(_System("copy the lemma", rewritten(parts["lemma"]), cells, True))
+    lexicon = None
+    for name, inflector in _inflectors(seed):
+        log(name)
+        inflector.lexicon = lexicon or inflector.lexicon  # Morfeusz is asked once.
+        lexicon, scores = inflector.fit(corpus, dev).lexicon, inflector.evaluate(test)
+        cells = (f"{scores.accuracy:.2f}", f"{scores.ambiguous_accuracy:.2f}")
+        systems.append(_System(name, rewritten(inflector.annotate(parts)["form"]), cells))
+    if translations and translations.post_edited is not None:
+        systems.append(_System("Leveret: post-editor", translations.post_edited))
+
+    estimates = paired_bootstrap([line_statistics(it.lines, references) for it in systems], bleu)
+    rows = [
+        Row(system.name, it.score, (it.low, it.high), system.cells, system.is_yardstick)
+        for system, it in zip(systems, estimates)
+    ]
+    originals = translations.lines if translations else references[0]
+    changes = [
+        Change(before, after, reference=reference)
+        for before, after, reference in zip(originals, systems[-1].lines, references[0])
+        if before != after
+    ]
+    replaced = "the translations" if translations else "the test corpus, against itself,"
+    notes = [
+        f"Accuracy is of forms from gold lemmas and classes, on {test.token_count} tokens.",
+        f"BLEU is of {replaced} after every word is replaced; a post-editor replaces only some.",
+    ]
+    title, columns = "Inflection: the thesis' features and ours", ("Accuracy", "Ambiguous")
+    return Report(
+        title, "BLEU", rows, columns, notes, systems[-1].name, (), changes[:_CHANGES_SHOWN]
+    )
