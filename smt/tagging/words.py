@@ -16,7 +16,7 @@ import numpy as np
 from features.hashing import hash_names
 from features.kernels import Array
 from smt.corpus import MISSING
-from smt.morphology import CASE, CATEGORIES, Analysis, grammar_table, parse_tag
+from smt.morphology import CASE, CATEGORIES, Analysis, grammar, grammar_table, parse_tag
 from smt.nbest.sentences import offsets_of
 from smt.tagging.designs import Anchor
 from smt.tagging.lexicon import Lexicon, fold
@@ -29,7 +29,7 @@ SPELLING_FACTS = (
 )
 #: ``tags`` and ``cases`` are sets of possible ones, ``likely`` is the likeliest word class, and
 #: ``relatives`` has the tags of the words that are this one less a few last letters.
-FACTS = (*SPELLING_FACTS, "lemma", "likely", "relatives", "tags", "cases")
+FACTS = (*SPELLING_FACTS, "lemma", "likely", "relatives", "tags", "cases", "grammar")
 
 #: A candidate that only the training corpus proposes.
 FROM_CORPUS = 0
@@ -39,6 +39,7 @@ _TRUSTED = 4
 #: A word this frequent has shown all its tags.
 _FREQUENT = 50
 _MOST_GUESSES, _LEAST_SHARE = 24, 0.002
+_ONLY_CASE = {grammar(f":{case}"): f"only_{case}" for case in CATEGORIES["case"]}
 _REPEATS = re.compile(r"(.)\1+")
 
 CANDIDATE = np.dtype(
@@ -136,15 +137,14 @@ class Describer:
     def describe(self, words: Sequence[str]) -> tuple[Words, list[str]]:
         """The words' rows, and each candidate's lemma, which is empty if it must be guessed."""
         rows: list[list] = []
-        sizes, named, roles = [], [], []
+        sizes, named, anchor_names = [], [], []
         for word in words:
             folded = fold(word)
             found = self._candidates(word, folded)
             rows += found
             sizes.append(len(found))
             named.append(self._named_facts(folded, found))
-            name = folded if folded in self._named_by_anchors else ""
-            roles.append(self._roles(name, named[-1][1]))
+            anchor_names.append((folded if folded in self._named_by_anchors else "", named[-1][1]))
         *numbers, lemmas = zip(*rows)
         candidates = np.empty(len(rows), CANDIDATE)
         for field, column in zip(CANDIDATE.names or (), [*numbers, hash_names(lemmas)]):
@@ -156,10 +156,11 @@ class Describer:
         is_sure |= np.repeat(totals >= _TRUSTED, sizes) & (candidates["count"] > 1)
         grammars = np.bitwise_or.reduceat(self.grammars[tags] * is_sure, starts)
         tag_sets = np.bitwise_xor.reduceat(self._tag_hashes[tags] * is_sure, starts)
-        facts = spelling_facts(words), _hash_columns(list(zip(*named))), tag_sets, grammars & CASE
+        facts = spelling_facts(words), _hash_columns(list(zip(*named))), tag_sets, grammars & CASE, grammars
+        roles = map(self._roles, anchor_names, (grammars & CASE).tolist())
         described = Words(
             np.ascontiguousarray(np.column_stack(facts), np.uint32),
-            np.array(roles, np.int64),
+            np.fromiter(roles, np.int64, len(words)),
             totals,
             grammars,
             np.bitwise_or.reduceat(self.cells[tags] * is_sure, starts),
@@ -218,8 +219,8 @@ class Describer:
         relatives = [self.lexicon.likeliest_tag(stem) for stem in stems if stem != folded]
         return lemma, likely, str(relatives)
 
-    def _find_roles(self, *names: str) -> int:
-        roles = 0
+    def _find_roles(self, names: tuple[str, ...], cases: int) -> int:
+        roles, names = 0, (*names, _ONLY_CASE.get(cases & ~grammar(":voc"), ""))
         for at, (finds, stops) in enumerate(self._anchors):
             is_found = finds.isdisjoint(names) == ("not" in finds)
             roles |= (is_found + 2 * (not stops.isdisjoint(names))) << 2 * at
