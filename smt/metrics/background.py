@@ -8,26 +8,32 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit
+from features.kernels.lanes import prefetch
 from learners.structured.ranking.mira import Metric
 from smt.metrics.bleu import COLUMNS, LENGTH, MATCHES, NGRAMS, ORDERS, REFERENCE_LENGTH
 
 DECAY = 0.999
+_PER_CACHE_LINE = 32
 
 
 class Evidence(NamedTuple):
-    statistics: Array  # int32, columns by hypotheses
+    statistics: Array  # uint16, columns by hypotheses
     background: Array  # float64, a row of statistics; it starts as ones
     exact_gains: Array  # float64, room for the longest list
 
     @classmethod
     def of(cls, statistics: Array, background: Array) -> Evidence:
-        return cls(np.ascontiguousarray(statistics.T), background, np.empty(len(statistics)))
+        columns = np.minimum(statistics.T, np.iinfo(np.uint16).max)
+        return cls(np.ascontiguousarray(columns, np.uint16), background, np.empty(len(statistics)))
 
 
 @jit
 def _fill_gains(evidence: Evidence, start: int, size: int, gains: Array) -> None:
     """BLEU with the background added, times the reference length, less the first candidate's."""
     statistics, background, exact = evidence
+    for column in range(COLUMNS):
+        for at in range(start, start + size + _PER_CACHE_LINE, _PER_CACHE_LINE):
+            prefetch(statistics[column], at)
     for at in range(size):
         matches = ngrams = 1.0
         for order in range(ORDERS):

@@ -111,6 +111,8 @@ def _read_words(text: Array, at: int, limit: int, layout: Layout, out: Parsed) -
 @jit
 def _read_score(text: Array, at: int, limit: int, layout: Layout) -> tuple[float, int]:
     """A token that is a number, and its end; ``at`` for any other token."""
+    if text[at] > COLON:  # Most labels.
+        return 0.0, at
     end, value = read_number(text, at)
     if not (is_digit(text[end - 1]) or text[end - 1] == POINT):  # As in `1e`.
         end = at

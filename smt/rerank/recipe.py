@@ -165,6 +165,8 @@ def make_recipe(
     needs = _needs(features)
     uses_readings = not needs.isdisjoint((SOURCE, READINGS))
     uses_tags = uses_readings or TAGS in needs
+    if tagger is None and parser is not None and TREES not in needs:
+        tagger = parser.tagger
     uses_trees = TREES in needs or (uses_tags and tagger is None)
     return Recipe(
         features,

@@ -12,7 +12,7 @@ import smt
 from features.errors import InputError
 from features.files import FilePath
 from features.threads import map_ahead
-from learners.model_file import StoredModel, read_model, write_model
+from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from smt.nbest.reader import NbestInput
 from smt.nbest.sentences import TextInput
 from smt.rerank.decision import Decision, Development
@@ -66,7 +66,10 @@ class Reranker:
         self.features, self.learner, self.epochs = features, learner, epochs
         self.tagger = smt.Tagger.load(tagger) if isinstance(tagger, (str, os.PathLike)) else tagger
         self.parser = smt.Parser.load(parser) if isinstance(parser, (str, os.PathLike)) else parser
-        self.lang = lang or (self.tagger.lang if self.tagger else None)
+        self.lang = lang and lang.lower().replace("_", "-").partition("-")[0]
+        for tool in filter(None, [self.tagger, self.parser and self.parser.tagger]):
+            if self.lang and tool.lang not in (None, self.lang):
+                raise InputError(f"the tagger is for '{tool.lang}', not for '{self.lang}'")
         self.minimum_risk, self.seed, self.log = minimum_risk, seed, log
 
     def fit(
@@ -156,7 +159,7 @@ class Reranker:
     def load(cls, path: FilePath, functions: Sequence[FeatureFunction] = ()) -> Reranker:
         """A model holds no code, so any feature functions of your own must be given again."""
         stored = read_model(path, KIND)
-        try:
+        with refusing_malformed(path):
             recipe = Recipe.restore(stored.parts["features"], functions)
             settings, weights = dict(stored.settings), None
             if "bits" in settings:
@@ -169,10 +172,6 @@ class Reranker:
             reranker = cls(features, learner, None, lang, recipe.tagger, recipe.parser)
             decision = Decision(weights, **settings.pop("decision"))
             reranker.recipe_, reranker.outcome_ = recipe, Outcome(decision, **settings)
-        except InputError as error:
-            raise InputError(error.cause, path) from None
-        except (KeyError, TypeError, IndexError, ValueError) as error:
-            raise InputError(f"the model is malformed ({error!r})", path) from None
         return reranker
 
 

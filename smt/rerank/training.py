@@ -43,7 +43,7 @@ METHODS = {
         sharpnesses=(0.8,),
     ),
     "mira": Method(
-        functools.partial(Mira, step=0.1, metric=BACKGROUND_BLEU),
+        functools.partial(Mira, step=0.05, metric=BACKGROUND_BLEU),
         epochs=20,
         copies=1,
         beta=1.0,

@@ -9,10 +9,10 @@ import numpy as np
 from features.hashing import extend_ngram, interact
 from features.kernels import Array, kernel
 from smt.nbest.sentences import offsets_of
+from smt.parsing.trees import Trees
 from smt.rerank.features.parts import Events
 from smt.rerank.features.tags import sequence
 from smt.rerank.features.view import View
-from smt.rerank.trees import NO_PARENT, Trees
 
 _DEPENDENCY = "parent head child side"
 HEAD_TEMPLATES = [
@@ -34,13 +34,8 @@ def _failures(view: View) -> Events:
 
 
 def _add_chunks(view: View) -> None:
-    """A word's chunk is the lowest phrase above it, which it begins or continues."""
-    trees = _trees_of(view)
-    phrases = trees.parents[: len(view.slots.of_words)]
-    continues = np.append(False, phrases[1:] == phrases[:-1])[: len(phrases)]
-    names = view.symbols([*(f"{name}-{mark}" for name in trees.names for mark in "bc"), "O"])
-    chunks = np.where(phrases == NO_PARENT, -1, 2 * trees.labels[phrases] + continues)
-    view.columns["chunk"] = view.slots.spread(names[chunks], view.boundary)
+    names, chunks = _trees_of(view).chunks(len(view.slots.of_words))
+    view.columns["chunk"] = view.slots.spread(view.symbols(names)[chunks], view.boundary)
 
 
 def seq_b(view: View) -> Iterator[Events]:

@@ -14,7 +14,7 @@ from smt.nbest.sentences import owners_of
 from smt.rerank.features.parts import Events
 
 if TYPE_CHECKING:
-    from smt.rerank.trees import Trees
+    from smt.parsing.trees import Trees
 
 BOUNDARY = "<s>"
 _MARGIN = 2

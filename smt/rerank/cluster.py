@@ -1,0 +1,60 @@
+"""Feature extraction on Dask workers.
+
+Tagging, parsing and hashing take most of training's time, and chunks are independent. The epochs
+stay with the client, so the model is the same as without a cluster.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from learners.cluster.client import connect, worker_count
+from learners.cluster.merging import Sealed, upload
+from learners.model_file import StoredModel
+from smt.rerank.extraction import Example, Extractor
+from smt.rerank.features.words import FeatureFunction
+from smt.rerank.inputs import Corpus
+from smt.rerank.recipe import Recipe
+
+_CHUNKS_AHEAD_PER_WORKER = 3
+_building = threading.Lock()
+
+
+class _Job:
+    """A recipe in a form that can travel. A worker builds one extractor from its copy."""
+
+    def __init__(self, stored: StoredModel, functions: list[FeatureFunction]) -> None:
+        self.stored, self.functions = stored, functions
+        self.extractor: Extractor | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Job, (self.stored, self.functions)
+
+
+def _extract(job: _Job, piece: Sealed) -> Sealed:
+    with _building:
+        if job.extractor is None:
+            job.extractor = Extractor(Recipe.restore(job.stored, job.functions))
+    return Sealed(job.extractor.example(piece.content))
+
+
+def extract_on_cluster(recipe: Recipe, corpora: Sequence[Corpus], dask: Any) -> list[list[Example]]:
+    """``dask`` is a client, an address or ``local:N``. Workers need none of the files."""
+    with connect(dask) if isinstance(dask, str) else contextlib.nullcontext(dask) as client:
+        ahead = _CHUNKS_AHEAD_PER_WORKER * worker_count(client)
+        job = upload(client, _Job(recipe.stored(), list(recipe.functions.values())))
+
+        def examples(corpus: Corpus) -> Iterator[Example]:
+            pending: collections.deque[Any] = collections.deque()
+            for piece in corpus.pieces():
+                pending.append(client.submit(_extract, job, Sealed(piece), pure=False))
+                if len(pending) > ahead:
+                    yield pending.popleft().result().content
+            while pending:
+                yield pending.popleft().result().content
+
+        return [list(examples(corpus)) for corpus in corpora]
