@@ -79,7 +79,7 @@ def _measure(
 ) -> dict[str, Any]:
     from smt.metrics.bootstrap import paired_bootstrap
 
-    statistics = [measure.count(lines, references) for lines in systems]
+    statistics = [measure.tally(lines, references) for lines in systems]
     totals = statistics[-1].sum(axis=0)
     result = {"name": measure.name, "score": float(measure.score(totals))}
     result |= {**measure.details(totals), "signature": measure.signature}

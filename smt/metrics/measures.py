@@ -33,7 +33,7 @@ class Settings(NamedTuple):
 class Measure(NamedTuple):
     name: str
     signature: str
-    count: Counter  # From hypotheses and sets of references to a row for each sentence.
+    tally: Counter  # From hypotheses and sets of references to a row for each sentence.
     score: Callable[[Array], Any]  # From a sum of rows, or from many, to 0-100.
     details: Callable[[Array], dict[str, Any]] = lambda _: {}
     remark: Callable[[dict[str, Any]], str] = lambda _: ""
@@ -201,7 +201,7 @@ def measure_named(name: str, settings: Settings) -> Measure:
     """One of `MEASURES`.
 
     >>> wer = measure_named("wer", Settings())
-    >>> float(wer.score(wer.count(["a b c d"], [["a x c d"]]).sum(axis=0)))
+    >>> float(wer.score(wer.tally(["a b c d"], [["a x c d"]]).sum(axis=0)))
     25.0
     """
     if name not in MEASURES:

@@ -71,7 +71,7 @@ def _number_spans(
     spans, mask = len(starts) - SPANS_AT_ONCE, len(table.slots) - 1
     hash_spans(text, starts, lengths, numbers, spans)
     for span in range(spans):
-        slot, start, size = numbers[span] & mask, np.int64(starts[span]), np.int64(lengths[span])
+        slot, start, size = numbers[span] & mask, starts[span], lengths[span]
         while True:
             number = table.slots[slot]
             if number < 0:

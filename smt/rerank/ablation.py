@@ -118,7 +118,7 @@ def _rows(
     estimates = paired_bootstrap(statistics, bleu)
     baseline = estimates[0].score
     parsed = sum(c.parsed_count for c in testing) / sum(len(c.totals) for c in testing)
-    rows = []
+    rows: list[Row] = []
     for system, own, estimate in zip(systems, statistics, estimates):
         gain = [
             f"{estimate.score - baseline:+.2f}",

@@ -59,8 +59,8 @@ class Recipe(NamedTuple):
             lacking.append("word alignments in the lists")
         if self.uses_tree_file and corpus.trees is None:
             lacking.append(f"a tree for each hypothesis (--{flag_prefix}trees)")
-        if self.uses_totals and not nbest.has_totals:
-            lacking.append("the decoder's total score in the lists")
+        if self.uses_totals != nbest.has_totals:
+            lacking.append(f"lists {'with' if self.uses_totals else 'without'} a total score")
         if lacking:
             cause = f"the model's features ({', '.join(self.features)}) need "
             raise InputError(cause + " and ".join(lacking), nbest.path)
@@ -68,7 +68,7 @@ class Recipe(NamedTuple):
             require_scores(self.scores, _sample(corpus))
 
     def stored(self) -> StoredModel:
-        settings = self._asdict() | {
+        settings: dict[str, Any] = self._asdict() | {
             "version": TEMPLATES_VERSION,
             "functions": list(self.functions),
             "scores": self.scores and self.scores._asdict(),
@@ -115,7 +115,8 @@ def split_features(choice: FeatureChoice) -> tuple[list[str], dict[str, FeatureF
     >>> split_features("ngram, POS+ngram")
     (['ngram', 'pos'], {})
     """
-    names, functions = [], {}
+    names: list[str] = []
+    functions: dict[str, FeatureFunction] = {}
     for item in [choice] if isinstance(choice, str) else choice:
         if isinstance(item, str):
             names += re.findall(r"[^\s,+]+", item.lower())

@@ -67,7 +67,7 @@ class Reranker:
         self.tagger = smt.Tagger.load(tagger) if isinstance(tagger, (str, os.PathLike)) else tagger
         self.parser = smt.Parser.load(parser) if isinstance(parser, (str, os.PathLike)) else parser
         self.lang = lang and lang.lower().replace("_", "-").partition("-")[0]
-        for tool in filter(None, [self.tagger, self.parser and self.parser.tagger]):
+        for tool in filter(None, [self.tagger, self.parser.tagger if self.parser else None]):
             if self.lang and tool.lang not in (None, self.lang):
                 raise InputError(f"the tagger is for '{tool.lang}', not for '{self.lang}'")
         self.minimum_risk, self.seed, self.log = minimum_risk, seed, log

@@ -7,7 +7,7 @@ list that are equal in every column become one part, and only parts get features
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,7 @@ def template_hashes(feature_set: str, templates: Sequence[str], columns: dict[st
     seeds = hash_names(f"{feature_set}: {template}" for template in templates)
     hashes = np.empty((len(next(iter(columns.values()))), len(templates)), np.uint32)
     for position, template in enumerate(templates):
-        combined = seeds[position : position + 1]
+        combined: Any = seeds[position : position + 1]
         for name in template.split():
             combined = interact(combined, columns[name])
         hashes[:, position] = combined

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
@@ -17,6 +18,7 @@ from smt.rerank.features.view import View
 FeatureFunction: TypeAlias = Callable[[Hypothesis, str | None], Mapping[str, float]]
 
 _SHARPNESSES = (3.0, 0.0)
+_calling_users_code = threading.Lock()  # It need not be safe for threads.
 
 
 def ngrams_of(column: str) -> list[str]:
@@ -37,11 +39,12 @@ def consensus(view: View) -> Iterator[Dense]:
 def custom(view: View, function: FeatureFunction) -> Iterator[Events]:
     lists = view.lists
     sources = view.sources.lines(lists.vocabulary) if view.sources else [None] * len(lists.ids)
-    found = [
-        function(hypothesis, source)
-        for hypotheses, source in zip(lists.as_objects(), sources)
-        for hypothesis in hypotheses
-    ]
+    with _calling_users_code:
+        found = [
+            function(hypothesis, source)
+            for hypotheses, source in zip(lists.as_objects(), sources)
+            for hypothesis in hypotheses
+        ]
     values = np.array([value for features in found for value in features.values()], np.float32)
     if not np.isfinite(values).all():
         raise ValueError(

@@ -1,0 +1,66 @@
+import itertools
+import random
+
+import numpy as np
+import pytest
+from sacrebleu import BLEU
+
+from smt.metrics.bleu import bleu, bleu_statistics, line_statistics, sentence_bleu
+from smt.metrics.consensus import WITNESSES, expected_bleu
+from smt.nbest import Sentences, Vocabulary, read_nbest, read_text
+
+
+def random_lines(count, seed, longest=9):
+    chance = random.Random(seed)
+    return [" ".join(chance.choices("abc", k=chance.randint(0, longest))) for _ in range(count)]
+
+
+def sacrebleu_statistics(hypotheses, references):
+    return BLEU(tokenize="none", force=True)._extract_corpus_statistics(hypotheses, references)
+
+
+@pytest.mark.parametrize("sets", [1, 2, 4])
+def test_statistics_equal_sacrebleus(sets):
+    hypotheses = random_lines(500, 0)
+    references = [random_lines(500, 1 + n) for n in range(sets)]
+    ours = line_statistics(hypotheses, references)
+    assert ours.tolist() == sacrebleu_statistics(hypotheses, references)
+
+
+@pytest.mark.parametrize("smoothing", ["exp", "none"])
+def test_scores_of_tiny_corpora_equal_sacrebleus(smoothing):
+    peer = BLEU(tokenize="none", smooth_method=smoothing)
+    for seed in range(200):
+        hypotheses, references = random_lines(2, seed, 6), [random_lines(2, seed + 999, 6)]
+        ours = bleu(line_statistics(hypotheses, references).sum(axis=0), smoothing == "exp")
+        assert ours == pytest.approx(peer.corpus_score(hypotheses, references).score, abs=1e-9)
+
+
+def test_sentence_bleu_adds_one_to_every_order():
+    found = sentence_bleu(line_statistics(["a b x", ""], [["a b c d", "a"]]))
+    assert found == pytest.approx([(3 / 4 * 2 / 3 * 1 / 2) ** 0.25 * np.exp(1 - 4 / 3), 0])
+
+
+def test_expected_bleu_equals_a_sum_over_pairs():
+    offsets = np.array([0, 1, 12, 20 + WITNESSES])
+    lines = random_lines(offsets[-1], 3)
+    beliefs = np.random.default_rng(0).normal(size=(2, len(lines)))
+    ours = expected_bleu(Sentences.of(lines, Vocabulary()), offsets, beliefs)
+    for start, end in itertools.pairwise(offsets):
+        witnesses = start + np.argsort(-beliefs[0, start:end])[:WITNESSES]
+        weights = np.exp(beliefs[:, witnesses])
+        for at in range(start, end):
+            pairs = line_statistics([lines[at]] * len(witnesses), [[lines[w] for w in witnesses]])
+            gains = np.where(pairs[:, 1] == 0, 0, sentence_bleu(pairs))
+            gains += (pairs[:, 1] == 0) * np.prod(1 / (pairs[:, 6:] + 1), axis=1) ** 0.25
+            assert ours[:, at] == pytest.approx(weights @ gains / weights.sum(axis=1), abs=1e-5)
+
+
+def test_statistics_equal_sacrebleus_on_the_test_lists(shared_data):
+    references, vocabulary = read_text(shared_data / "nbest/test.ref.pl"), Vocabulary()
+    for lists in read_nbest(shared_data / "nbest/test.nbest.xz").chunks(vocabulary):
+        ours = bleu_statistics(
+            lists.hypotheses, [references.take(lists.ids, vocabulary)], lists.offsets
+        )
+        repeated = [references.lines[at] for at in np.repeat(lists.ids, np.diff(lists.offsets))]
+        assert ours.tolist() == sacrebleu_statistics(lists.hypotheses.lines(vocabulary), [repeated])
