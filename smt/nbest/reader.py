@@ -22,7 +22,7 @@ from smt.nbest.layout import ABSENT, detect_layout
 from smt.nbest.lists import Hypothesis, Lists, Origin
 from smt.nbest.parsing import CAUSES, CHANGED
 from smt.nbest.raw import RawLists
-from smt.nbest.sentences import offsets_of, take_spans
+from smt.nbest.sentences import BARE_RETURNS, offsets_of, take_spans
 from smt.nbest.vocabulary import Vocabulary
 
 CHUNK_BYTES = 4 << 20
@@ -57,7 +57,7 @@ class Nbest:
         self._descriptor = file.fileno()
         first_lines = head_of(file).lstrip().split(b"\n", _LAYOUT_LINES)[:_LAYOUT_LINES]
         if first_lines[0].count(b"\r") > 1:
-            raise InputError("lines end in bare carriage returns, not line feeds", self.path, 1)
+            raise InputError(BARE_RETURNS, self.path, 1)
         self._layout = detect_layout(first_lines, factor_delimiter, clip_infinity)
         self._runs = index_runs(self._descriptor, file.tell(), self.path)
         #: The sentences that have a list.

@@ -15,6 +15,12 @@ from features.hashing import padded
 from features.kernels import Array
 from smt.nbest.vocabulary import Vocabulary
 
+BARE_RETURNS = "lines end in bare carriage returns, not line feeds"
+
+
+def single_spaced(lines: Iterable[str]) -> list[str]:
+    return [" ".join(line.split()) for line in lines]
+
 
 def offsets_of(sizes: Array) -> Array:
     """Where consecutive spans of the given sizes start, and where the last one ends."""
@@ -107,5 +113,8 @@ def read_text(source: TextInput, name: str = "<text>") -> Text:
     if isinstance(source, Text):
         return source
     if isinstance(source, (str, os.PathLike)):
-        return Text(list(read_lines(source)), source)
+        lines = list(read_lines(source))
+        if len(lines) == 1 and "\r" in lines[0]:
+            raise InputError(BARE_RETURNS, source, 1)
+        return Text(lines, source)
     return Text([line.rstrip("\r\n") for line in source], name)

@@ -27,6 +27,7 @@ _ESCAPES = {
     "&ket;": "]",
 }
 _ESCAPE = re.compile("|".join(_ESCAPES))
+_SPACE = re.compile(r"\s")
 _WIDTH = 32
 _BYTES = Lanes(np.uint8, _WIDTH)
 
@@ -115,6 +116,8 @@ class Vocabulary:
         self.words: list[str] = []
         #: Each word's hash, which unlike its id is the same in every vocabulary.
         self.hashes = np.empty(0, np.uint32)
+        #: Whether a word holds, say, a no-break space: BLEU splits there, and Moses does not.
+        self.has_spaced_words = False
         self._clean = clean
         self._ids: dict[str, int] = {}
         self._spellings = _Spellings.empty(0, 0)
@@ -153,6 +156,7 @@ class Vocabulary:
             if ids[-1] == len(self.words):
                 self.words.append(word)
         if new_words := self.words[len(self.hashes) :]:
+            self.has_spaced_words |= bool(_SPACE.search("".join(new_words)))
             self.hashes = np.concatenate([self.hashes, hash_names(new_words)])
         return np.array(ids, np.int32)
 

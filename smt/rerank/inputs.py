@@ -16,7 +16,7 @@ from smt.metrics.tokenization import ATTACHED_MARK, looks_untokenized
 from smt.nbest import Nbest, Text, Vocabulary, read_nbest, read_text
 from smt.nbest.raw import RawLists
 from smt.nbest.reader import NbestInput
-from smt.nbest.sentences import TextInput
+from smt.nbest.sentences import TextInput, single_spaced
 
 if TYPE_CHECKING:
     from smt.rerank.tree_files import TreeFile, TreeLines
@@ -94,11 +94,11 @@ def open_corpus(
         size = max(size, source_text.filled_count)
         expectation = f"{source_text.name} has {size}"
     texts = [] if references is None else read_references(references)
-    if texts and not len(nbest):
+    if (texts or size) and not len(nbest):
         raise InputError("there are no n-best lists in it", nbest.path)
     if source_text is None and any(text.filled_count > size for text in texts):
         expectation += "; if the last sentences have no lists, give the source too"
-    texts = [text.fitted(size, expectation) for text in texts]
+    texts = [Text(single_spaced(text.fitted(size, expectation).lines), text.name) for text in texts]
     if texts:
         _refuse_untokenized(texts, nbest)
     elif source_text is not None:

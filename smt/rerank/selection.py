@@ -12,7 +12,7 @@ from features.threads import available_cores, map_ahead
 from learners.structured.ranking import best_of_groups
 from smt.metrics.bleu import bleu_statistics, sentence_bleu
 from smt.nbest import Lists, Sentences, Vocabulary
-from smt.nbest.sentences import owners_of
+from smt.nbest.sentences import owners_of, single_spaced
 from smt.rerank.inputs import Corpus, Piece
 
 _MOST_THREADS = 8
@@ -53,8 +53,11 @@ def best_lines(chunks: Iterable[Scored], size: int) -> Iterator[str]:
 
 
 def statistics_of(lists: Lists, references: list[list[str]]) -> Array:
-    encoded = [Sentences.of(lines, lists.vocabulary) for lines in references]
-    return bleu_statistics(lists.hypotheses, encoded, lists.offsets)
+    hypotheses, vocabulary = lists.hypotheses, lists.vocabulary
+    if vocabulary.has_spaced_words:
+        hypotheses = Sentences.of(single_spaced(hypotheses.lines(vocabulary)), vocabulary)
+    encoded = [Sentences.of(lines, vocabulary) for lines in references]
+    return bleu_statistics(hypotheses, encoded, lists.offsets)
 
 
 def oracle_chunks(corpus: Corpus, totals: Array) -> Iterator[Scored]:

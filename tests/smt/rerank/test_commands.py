@@ -64,6 +64,13 @@ def test_the_oracle_has_the_best_sentence_bleu(run, dev):
     assert run("oracle dev.nbest -r dev.ref").stdout.splitlines() == expected
 
 
+def test_bleu_splits_at_no_break_spaces_and_output_keeps_them(run, folder):
+    (folder / "spaced.ref").write_text("a\u00a0b 1 000\n")
+    found = run("oracle - -r spaced.ref", stdin="0 ||| a b 1\u00a0000 ||| 0 ||| 0\n")
+    assert found.stdout == "a b 1\u00a0000\n"
+    assert "oracle 100.00" in found.stderr
+
+
 def test_minimum_risk_prefers_what_the_list_agrees_on(run):
     texts = ["x y z", "a b c d", "a b c e", "a b c", "f a b c"]
     lists = "".join(f"0 ||| {text} ||| 0 ||| {-n / 100}\n" for n, text in enumerate(texts))
@@ -85,6 +92,7 @@ def test_minimum_risk_prefers_what_the_list_agrees_on(run):
         ("apply model dev.nbest", "need the source sentences (--source)"),
         ("apply model train.nbest -s dev.src", "dev.src:101: has 100 lines"),
         ("apply model dev.nbest -s train.src", "is the source the one that was decoded?"),
+        ("apply model - -s dev.src", "<stdin>: there are no n-best lists"),
         ("apply dev.ref dev.nbest", "dev.ref: this is not a Leveret model"),
     ],
 )

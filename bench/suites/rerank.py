@@ -1,0 +1,103 @@
+"""Scoring and reranking. The peer is sacrebleu, scoring each sentence or hypothesis once.
+
+Moses' ``extractor`` and ``kbmira`` together take 1.3 times as long as sacrebleu does on all the
+hypotheses, which lets the MIRA workload be compared with them where Moses is not built.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.timing import LEVERET_SMT, Command, Run, Setting, Workload, run_once
+from features.files import read_lines
+from smt.rerank.synthetic import sample
+
+_LISTS = {"train": 12_000, "dev": 2_000}
+_GENERATED_LISTS, _GENERATED_SIZE = 1000, 100
+#: sacrebleu keeps all it reads in memory, so it is given no more hypotheses than this.
+_MOST_FOR_SACREBLEU = 1_300_000
+_SACREBLEU = (sys.executable, "-m", "sacrebleu", "--tokenize", "none", "--force", "-b", "-w", "2")
+
+
+class _Files(NamedTuple):
+    lists: Path
+    references: Path
+    sources: Path
+    hypotheses: Path  # Every hypothesis, a line each,
+    repeated: Path  # and its reference.
+    size: int
+
+
+def _written(setting: Setting, name: str) -> _Files:
+    """Uncompressed lists, cut or repeated to the setting's scale."""
+    if setting.data is None:
+        lines, references, sources = sample(_GENERATED_LISTS, len(name), _GENERATED_SIZE)
+    else:
+        paths = (setting.data / f"nbest/{name}.{kind}" for kind in ("nbest.xz", "ref.pl", "src.en"))
+        lines, references, sources = (list(read_lines(path)) for path in paths)
+    split = (line.partition(" ") for line in lines)
+    lists = [[each[2] for each in own] for _, own in itertools.groupby(split, lambda each: each[0])]
+    targets = [setting.folder / f"rerank-{name}.{kind}" for kind in _Files._fields[:-1]]
+    files, count = [path.open("w", encoding="utf-8") for path in targets], 0
+    sentences = itertools.cycle(zip(lists, references, sources))
+    for at in range(max(10, round(_LISTS[name] * setting.scale))):
+        rests, reference, source = next(sentences)
+        files[0].writelines(f"{at} {rest}\n" for rest in rests)
+        files[1].write(f"{reference}\n")
+        files[2].write(f"{source}\n")
+        if count < _MOST_FOR_SACREBLEU:
+            files[3].writelines(rest.split("|||")[1].strip() + "\n" for rest in rests)
+            files[4].write(f"{reference}\n" * len(rests))
+        count += len(rests)
+    for file in files:
+        file.close()
+    return _Files._make([*targets, count])
+
+
+def _other_score(ours: Run, peer: Run) -> str | None:
+    found, expected = (re.findall(r"\d+\.\d\d", run.output)[0] for run in (ours, peer))
+    return None if found == expected else f"we score {found}, and sacrebleu {expected}"
+
+
+def workloads(setting: Setting) -> Iterator[Workload]:
+    train, dev = _written(setting, "train"), _written(setting, "dev")
+    model, count = setting.folder / "rerank.model", train.size
+    data: Command = (train.lists, "-r", train.references, "-s", train.sources, "--dev", dev.lists)
+    data = (*data, "--dev-ref", dev.references, "--dev-source", dev.sources)
+    scoring_all = (*_SACREBLEU, train.repeated, "-i", train.hypotheses)
+    peer = scoring_all if count < _MOST_FOR_SACREBLEU else None
+
+    def on_lists(name: str, *arguments: str | Path, peer: Command | None = None) -> Workload:
+        return Workload(name, (*LEVERET_SMT, *arguments), peer, "sacrebleu", count, "hypotheses")
+
+    for metric in ("bleu", "chrf", "ter"):
+        scored = (dev.hypotheses, "-r", dev.repeated)
+        yield Workload(
+            f"score {metric}",
+            (*LEVERET_SMT, "score", *scored, "-m", metric),
+            (*_SACREBLEU, dev.repeated, "-i", dev.hypotheses, "-m", metric),
+            "sacrebleu",
+            min(dev.size, _MOST_FOR_SACREBLEU),
+            "sentences",
+            _other_score,
+        )
+    yield on_lists("oracle", "oracle", train.lists, "-r", train.references, peer=peer)
+    yield on_lists("rerank mbr", "rerank", "mbr", train.lists)
+    training = ("rerank", "train", *data, "-o", model)
+    mira = ("--learner", "mira", "--features", "dense", "--epochs", "60")
+    yield on_lists("rerank train, mira", *training, *mira, peer=peer)
+    perceptron = ("--learner", "perceptron", "--features", "ngram")
+    yield on_lists("rerank train, perceptron", *training, *perceptron)
+    yield on_lists("rerank train, defaults", *training)
+    yield on_lists("ablate", "ablate", *data, "--features", "dense,ngram,dense+ngram")
+
+    applied = setting.folder / "rerank-applied.model"
+    small = (dev.lists, "-r", dev.references, "-s", dev.sources)
+    run_once((*LEVERET_SMT, "rerank", "train", *small, "-o", applied))
+    yield on_lists("rerank apply", "rerank", "apply", applied, train.lists, "-s", train.sources)
+    yield Workload("demo", (*LEVERET_SMT, "demo"))
