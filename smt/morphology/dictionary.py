@@ -52,7 +52,8 @@ def _morfeusz(generate: bool) -> Any:
             "Polish needs the morfeusz2 package, which is not installed: run "
             "'pip install morfeusz2' (it has wheels for x86-64 Linux, macOS and Windows)"
         ) from None
-    return morfeusz2.Morfeusz(analyse=not generate, generate=generate)
+    # The bindings' own wrapper spells out each tag, name and label anew, which doubles the time.
+    return morfeusz2.Morfeusz(analyse=not generate, generate=generate)._morfeusz_obj
 
 
 def _bare(lemma: str) -> str:
@@ -77,6 +78,16 @@ class Dictionary:
         if tagset not in TAGSETS:
             raise InputError(f"the tagset is '{tagset}', not one of {', '.join(TAGSETS)}")
         self.tagset = tagset
+        self._meanings: dict[tuple[int, int, int], tuple[tuple[str, ...], str, str]] = {}
+
+    def _meaning(self, entry: Any, morfeusz: Any) -> tuple[tuple[str, ...], str, str]:
+        """The tags, qualifiers and name of one of Morfeusz's results. Unknown words have no tags."""
+        ids = (entry.tagId, entry.labelsId, entry.nameId)
+        if ids not in self._meanings:
+            tags = () if entry.isIgn() else expand_tag(entry.getTag(morfeusz), self.tagset)
+            labels, names = entry.getLabels(morfeusz), entry.getName(morfeusz)
+            self._meanings[ids] = tags, ",".join(labels), ",".join(names)
+        return self._meanings[ids]
 
     def segmentations(self, word: str) -> list[tuple[Segment, ...]]:
         """The ways to read a word as a stem and its clitics, the unsplit way first.
@@ -89,13 +100,14 @@ class Dictionary:
         # Most abbreviations are known only before a full stop, which is a token of its own.
         stop = "." if len(word) <= _LONGEST_ABBREVIATION and word.isalpha() else ""
         edges: dict[tuple[int, int, str], list[Analysis]] = {}
-        for start, end, (text, lemma, tags, names, labels) in _morfeusz(False).analyse(word + stop):
-            if tags != "ign" and (text != stop or not start):
-                rest = (",".join(labels), ",".join(names))
-                lemma = _bare(lemma)
-                edges.setdefault((start, end, text), []).extend(
-                    [Analysis(lemma, tag, *rest) for tag in expand_tag(tags, self.tagset)]
-                )
+        analyser = _morfeusz(generate=False)
+        for entry in analyser.analyse(word + stop):
+            start, text = entry.startNode, entry.orth
+            if start and text == stop:
+                continue
+            (tags, qualifiers, name), lemma = self._meaning(entry, analyser), _bare(entry.lemma)
+            found = [Analysis(lemma, tag, qualifiers, name) for tag in tags]
+            edges.setdefault((start, entry.endNode, text), []).extend(found)
         return sorted(_paths(edges, 0, word), key=len)
 
     def analyses(self, word: str, glued: bool = True) -> list[Analysis]:
@@ -130,11 +142,10 @@ class Dictionary:
         spelling = lemma.replace(" ", "_").replace("\xa0", "_")  # As in na_przykład, for "np".
         if not _LOOKED_UP.fullmatch(spelling):
             return []
-        return [
-            Form(text, expand_tag(tags, self.tagset), ",".join(labels), ",".join(names))
-            for text, _, tags, names, labels in _morfeusz(True).generate(spelling)
-            if tags != "ign"
-        ]
+        generator = _morfeusz(generate=True)
+        entries = generator.generate(spelling)
+        forms = [Form(entry.orth, *self._meaning(entry, generator)) for entry in entries]
+        return [form for form in forms if form.tags]
 
 
 def _paths(
