@@ -9,7 +9,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
-from learners.model_file import StoredModel, write_model
+from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.corpus import as_text, named
 from smt.corpus.streams import words_of
@@ -18,8 +18,8 @@ from smt.parsing.heads import read_heads
 from smt.parsing.model import Parsed, ParseModel, ParseSession
 from smt.parsing.training import train_parser, with_trees
 from smt.parsing.trees import Trees
-from smt.tagging.tagger import FEATURES_VERSION, Tagger, corpus_of, load_as, unpacking
-from smt.tagging.training import Schedule, set_aside
+from smt.tagging.schedule import Schedule, set_aside
+from smt.tagging.tagger import FEATURES_VERSION, Tagger, check_release, corpus_of
 
 
 class Parser:
@@ -121,10 +121,10 @@ class Parser:
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> Parser:
-        with unpacking(stored, "parser"):
-            tagger = Tagger.from_stored(stored.parts["tagger"])
-            parser = cls(None, tagger, stored.settings["epochs"], stored.settings["seed"])
-            parser._model = ParseModel.from_stored(stored.parts["trees"])
+        check_release(stored, "parser")
+        tagger = Tagger.from_stored(stored.parts["tagger"])
+        parser = cls(None, tagger, stored.settings["epochs"], stored.settings["seed"])
+        parser._model = ParseModel.from_stored(stored.parts["trees"])
         return parser
 
     def save(self, path: FilePath) -> None:
@@ -132,4 +132,5 @@ class Parser:
 
     @classmethod
     def load(cls, path: FilePath) -> Parser:
-        return load_as(cls.from_stored, path)
+        with refusing_malformed(path):
+            return cls.from_stored(read_model(path))

@@ -20,9 +20,9 @@ from smt.parsing.model import ParseModel, TokenFacts, find_heads, transition_tem
 from smt.parsing.relations import relation_labels, relation_lattice, relation_templates
 from smt.parsing.transitions import ROW_WIDTH, Machine, Oracle, Tokens
 from smt.tagging.lexicon import fold
+from smt.tagging.schedule import Schedule, best_epoch, bits_for, numbered
 from smt.tagging.tagger import Tagger
 from smt.tagging.templates import Templates
-from smt.tagging.training import Schedule, best_epoch, bits_for, numbered
 
 MOST_RELATIONS = 250
 _FOLDS = 4

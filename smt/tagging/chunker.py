@@ -16,9 +16,9 @@ from smt.corpus import Corpus
 from smt.nbest import Sentences, Vocabulary
 from smt.tagging.designs import templates
 from smt.tagging.evaluation import chunk_scores, chunk_spans
+from smt.tagging.schedule import SEARCH, TRAINING, Schedule, best_epoch, bits_for, numbered
 from smt.tagging.session import pieces
 from smt.tagging.templates import OFFSETS, Templates, find_neighbours
-from smt.tagging.training import SEARCH, TRAINING, Schedule, best_epoch, bits_for, numbered
 from smt.tagging.words import SPELLING_FACTS, spelling_facts
 
 CONTEXTS = templates("""

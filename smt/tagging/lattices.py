@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,19 +22,19 @@ from smt.tagging.words import FACTS, FROM_CORPUS, Words, cell_table
 #: What a template can say of a candidate. A ``prior`` is how often the corpus gives the word this
 #: tag, and a ``lemma_prior`` how common the lemma is beside the word's other lemmas.
 KEYS = ("tag", "class", "class_case", "lemma", "source", "prior", "lemma_prior")
-_TAG_KEYS = 3
+_CLASS, _TAG_KEYS = 1, 3
 _LEMMA, _SOURCE, _PRIOR, _LEMMA_PRIOR = range(_TAG_KEYS, len(KEYS))
 _HERE = OFFSETS.index("0")
-_AGREE = re.compile(r"agree@(\S+)")
+_AGREE = re.compile(r"(agree|match)@(\S+)")
 
 
 class _Plan(NamedTuple):
     keys: Array  # int64, for each candidate template
     agreeing: Array  # int64, for each candidate template a place, or -1
+    uses_guess: Array  # bool, whether agreement is with the place's guess or with all its tags
     tag_keys: Array  # uint32 (tags, _TAG_KEYS)
     grammars: Array  # uint32 (tags,)
     cells: Array  # uint64 (tags,)
-    values: Array  # uint32 (KEYS,), scratch
 
 
 @jit
@@ -69,75 +69,110 @@ def _list_candidates(
         offsets[token + 1] = count
 
 
+class _Tokens(NamedTuple):
+    neighbours: Array
+    partners: Array  # The part of each candidate template that depends on the token alone.
+    gold: Array
+    entries: Array
+
+
+class _Scratch(NamedTuple):
+    keys: Array  # The value of each of KEYS.
+    #: For each template: its key's value, and the grammar and cells to agree with, if any.
+    values: Array
+    grammars: Array
+    cells: Array
+
+    @classmethod
+    def of(cls, templates: int) -> _Scratch:
+        values, grammars = np.zeros((2, templates), np.uint32)
+        return cls(np.empty(len(KEYS), np.uint32), values, grammars, np.zeros(templates, np.uint64))
+
+
+@jit
+def _find_partners(plan: _Plan, words: Words, neighbours: Array, scratch: _Scratch) -> None:
+    for template in range(len(plan.keys)):
+        if plan.agreeing[template] >= 0:
+            other = neighbours[plan.agreeing[template]]
+            guess = words.guesses[other]
+            uses_guess = plan.uses_guess[template] and guess >= 0
+            scratch.grammars[template] = (
+                plan.grammars[guess] if uses_guess else words.grammars[other]
+            )
+            scratch.cells[template] = plan.cells[guess] if uses_guess else words.cells[other]
+
+
+@jit
+def _hash_features(
+    plan: _Plan, tag: int, partners: Array, scratch: _Scratch, features: Array
+) -> None:
+    for template in range(len(plan.keys)):
+        scratch.values[template] = scratch.keys[plan.keys[template]]
+    grammar, cell = plan.grammars[tag], plan.cells[tag]
+    for template in range(len(plan.keys)):  # Apart from the look-ups above, this vectorises.
+        shares_cell = (cell & scratch.cells[template]) != 0
+        agrees = 2 * agreement(grammar, scratch.grammars[template]) + shares_cell
+        features[template] = interact(
+            interact(partners[template], scratch.values[template]), agrees
+        )
+
+
+@jit
+def _lemma_key(plan: _Plan, candidate: Any) -> np.uint32:
+    return interact(candidate["lemma"], plan.tag_keys[candidate["tag"], _CLASS])
+
+
 @kernel
 def _describe_candidates(
-    plan: _Plan,
-    words: Words,
-    neighbours: Array,
-    partners: Array,
-    gold: Array,
-    entries: Array,
-    lattice: Lattice,
+    plan: _Plan, words: Words, tokens: _Tokens, lattice: Lattice, scratch: _Scratch
 ) -> None:
-    offsets, values = lattice.candidate_offsets, plan.values
-    for token in range(len(neighbours)):
-        first, last = offsets[token], offsets[token + 1]
-        # Counts leave out the training token itself, so that they are worth what they will be.
-        gold_lemma, gold_class, most = 0, 0, 0
-        for at in range(first, last):
-            candidate = words.candidates[entries[at]]
+    """Counts leave out a training token itself, so that they are worth what they will be."""
+    offsets, keys = lattice.candidate_offsets, scratch.keys
+    for token, gold in enumerate(tokens.gold):
+        span, gold_lemma, most = range(offsets[token], offsets[token + 1]), -1, 0
+        for at in span:
+            candidate = words.candidates[tokens.entries[at]]
             lattice.labels[at] = candidate["tag"]
-            if candidate["tag"] == gold[token]:
-                gold_lemma, gold_class = candidate["lemma"], plan.tag_keys[candidate["tag"], 1]
-        if last - first == 1:
+            if candidate["tag"] == gold:
+                gold_lemma = np.int64(_lemma_key(plan, candidate))
+        if len(span) == 1:
             continue
-        for at in range(first, last):
-            candidate = words.candidates[entries[at]]
-            is_own = (
-                candidate["lemma"] == gold_lemma
-                and plan.tag_keys[candidate["tag"], 1] == gold_class
-            )
-            most = max(most, candidate["lemma_count"] - is_own)
-        total = words.totals[neighbours[token, _HERE]] - (gold[token] >= 0)
-        for at in range(first, last):
-            candidate = words.candidates[entries[at]]
-            tag = candidate["tag"]
+        for at in span:
+            candidate = words.candidates[tokens.entries[at]]
+            most = max(most, candidate["lemma_count"] - (_lemma_key(plan, candidate) == gold_lemma))
+        total = words.totals[tokens.neighbours[token, _HERE]] - (gold >= 0)
+        _find_partners(plan, words, tokens.neighbours[token], scratch)
+        for at in span:
+            candidate, tag = words.candidates[tokens.entries[at]], lattice.labels[at]
             for key in range(_TAG_KEYS):
-                values[key] = plan.tag_keys[tag, key]
-            is_own = candidate["lemma"] == gold_lemma and values[1] == gold_class
-            values[_LEMMA] = interact(candidate["lemma"], values[1])
-            values[_SOURCE] = candidate["source"]
-            values[_PRIOR] = _prior(candidate["count"] - (tag == gold[token]), total)
-            values[_LEMMA_PRIOR] = _prior(candidate["lemma_count"] - is_own, most)
-            for template in range(len(plan.keys)):
-                value = values[plan.keys[template]]
-                if plan.agreeing[template] >= 0:
-                    other = neighbours[token, plan.agreeing[template]]
-                    shares_cell = (plan.cells[tag] & words.cells[other]) != 0
-                    agrees = agreement(plan.grammars[tag], words.grammars[other])
-                    value = interact(value, 2 * agrees + shares_cell)
-                lattice.features[at, template] = interact(partners[token, template], value)
+                keys[key] = plan.tag_keys[tag, key]
+            keys[_LEMMA], keys[_SOURCE] = _lemma_key(plan, candidate), candidate["source"]
+            keys[_PRIOR] = _prior(candidate["count"] - (tag == gold), total)
+            keys[_LEMMA_PRIOR] = _prior(
+                candidate["lemma_count"] - (keys[_LEMMA] == gold_lemma), most
+            )
+            _hash_features(plan, tag, tokens.partners[token], scratch, lattice.features[at])
 
 
 class LatticeBuilder:
     def __init__(self, design: Design, tags: Sequence[str]) -> None:
         places = [*OFFSETS, *design.anchors]
         self._sides = [anchor.side for anchor in design.anchors.values()]
-        self._templates = [Templates.of(each, FACTS, places) for each in design[:3]]
+        self._templates = [Templates.of(each, FACTS, places) for each in design[:2]]
         try:
             keys = [KEYS.index(template.split()[0]) for template in design.candidates]
-            matches = map(_AGREE.search, design.candidates)
-            agreeing = [places.index(match[1]) if match else -1 for match in matches]
+            matches = list(map(_AGREE.search, design.candidates))
+            agreeing = [places.index(match[2]) if match else -1 for match in matches]
         except ValueError:
             raise InputError("a candidate's feature uses something unknown") from None
         views = [(tag, word_class(tag), word_class(tag) + parse_tag(tag).case) for tag in tags]
         self._plan = _Plan(
             np.array(keys, np.int64),
             np.array(agreeing, np.int64),
+            np.array([bool(match and match[1] == "match") for match in matches]),
             hash_names(view for each in views for view in each).reshape(-1, _TAG_KEYS),
             grammar_table(tags),
             cell_table(tags),
-            np.empty(0, np.uint32),
         )
 
     def build(
@@ -147,16 +182,16 @@ class LatticeBuilder:
 
         ``gold`` has the tags of sentences that the lexicon was counted from.
         """
-        tokens = sentences.words
-        gold = np.full(len(tokens), -1, np.int32) if gold is None else gold
-        offsets = np.zeros(len(tokens) + 1, np.int64)
-        entries = np.empty((words.offsets[1:][tokens] - words.offsets[tokens]).sum(), np.int32)
-        _list_candidates(words, tokens, gold, offsets, entries)
+        rows = sentences.words
+        gold = np.full(len(rows), -1, np.int32) if gold is None else gold
+        offsets = np.zeros(len(rows) + 1, np.int64)
+        entries = np.empty((words.offsets[1:][rows] - words.offsets[rows]).sum(), np.int32)
+        _list_candidates(words, rows, gold, offsets, entries)
         neighbours = find_neighbours(sentences, words.roles, self._sides)
-        contexts, partners, edges = (each.fill(words.facts, neighbours) for each in self._templates)
+        contexts, partners = (each.fill(words.facts, neighbours) for each in self._templates)
         labels = np.empty(offsets[-1], np.int32)
         features = np.empty((len(labels), partners.shape[1]), np.uint32)
-        lattice = Lattice(sentences.offsets, offsets, labels, contexts, features, edges)
-        plan = self._plan._replace(values=np.empty(len(KEYS), np.uint32))
-        _describe_candidates(plan, words, neighbours, partners, gold, entries, lattice)
+        lattice = Lattice.of(sentences.offsets, offsets, labels, contexts, features)
+        tokens = _Tokens(neighbours, partners, gold, entries)
+        _describe_candidates(self._plan, words, tokens, lattice, _Scratch.of(len(self._plan.keys)))
         return lattice, entries

@@ -62,22 +62,21 @@ class Session:
         self._lock = threading.Lock()
         self._rows = np.empty(0, np.int32)  # Of each word in `_words`, or -1.
         self._spellings = [""]  # Of each row; the first is `OUTSIDE`.
-        self._words, self._lemma_texts = model.describer.outside()
+        self._words = Words.outside()
+        self._lemma_texts: list[str] = []  # Of each candidate; empty if it must be guessed.
         self._lemma_ids = np.empty(0, np.int32)  # Of each candidate that was ever chosen.
         self._unigrams = np.empty((0, 2), np.int32)
 
     def tag(self, sentences: Sentences) -> Tagged:
         sentences = checked(sentences, self.vocabulary)
         scores = np.zeros(len(sentences.offsets) - 1)
-        if self.model.sequence is None:
+        if not self.model.passes:
             tags, lemmas = self._look_up(sentences.words).T.copy()
             return Tagged(tags, lemmas, scores)
         words, rows = self.describe(sentences)
         chosen = np.empty(len(rows.words), np.int32)
         for numbers, tokens, piece in pieces(rows):
-            lattice, entries = self.model.builder.build(words, piece)
-            paths = self.model.sequence.decode(lattice)
-            chosen[tokens], scores[numbers] = entries[paths.chosen], paths.scores
+            chosen[tokens], scores[numbers] = self.model.choose(words, piece)
         return Tagged(words.candidates["tag"][chosen], self._lemmas_of(chosen), scores)
 
     def describe(self, sentences: Sentences) -> tuple[Words, Sentences]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from features.errors import InputError
 from features.files import FilePath
-from learners.model_file import StoredModel, read_model, write_model
+from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.corpus import named
 from smt.corpus.streams import words_of
@@ -16,9 +15,10 @@ from smt.tagging.chunker import Chunker
 from smt.tagging.evaluation import accuracy, chunk_scores
 from smt.tagging.lexicon import fold
 from smt.tagging.model import TagModel
+from smt.tagging.schedule import Schedule, set_aside
 from smt.tagging.session import Session, Tagged
 from smt.tagging.tagset import word_class
-from smt.tagging.training import Model, Schedule, set_aside, train_tags
+from smt.tagging.training import train_tags
 
 LEARNERS = ("crf", "perceptron", "unigram")
 #: Rises when facts about words change their meaning; older meanings must then be kept.
@@ -34,26 +34,11 @@ def corpus_of(sentences: Corpus | Iterable[str | Sequence[str]]) -> Corpus:
     return Corpus.of(each.split() if isinstance(each, str) else each for each in sentences)
 
 
-@contextlib.contextmanager
-def unpacking(stored: StoredModel, kind: str) -> Iterator[None]:
-    """Refuses a model of another kind or a later version, or one that lacks a part."""
+def check_release(stored: StoredModel, kind: str) -> None:
     if stored.kind != kind:
         raise InputError(f"this is a model of kind '{stored.kind}', where '{kind}' is needed")
-    try:
-        if stored.settings["features"] > FEATURES_VERSION:
-            raise InputError(f"this {kind} has features from a later release: upgrade Leveret")
-        yield
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-        raise InputError(f"the {kind} is malformed ({error!r})") from None
-
-
-def load_as(rebuild: Callable[[StoredModel], Model], path: FilePath) -> Model:
-    try:
-        return rebuild(read_model(path))
-    except InputError as error:
-        raise InputError(error.cause, path) from None
+    if stored.settings["features"] > FEATURES_VERSION:
+        raise InputError(f"this {kind} has features from a later release: upgrade Leveret")
 
 
 class Tagger:
@@ -176,12 +161,12 @@ class Tagger:
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> Tagger:
-        with unpacking(stored, "tagger"):
-            tagger = cls(**stored.settings["options"])
-            tagger.column_ = stored.settings["column"]
-            tagger._model = TagModel.from_stored(stored.parts["tags"])
-            if "chunker" in stored.parts:
-                tagger.chunker_ = Chunker.from_stored(stored.parts["chunker"])
+        check_release(stored, "tagger")
+        tagger = cls(**stored.settings["options"])
+        tagger.column_ = stored.settings["column"]
+        tagger._model = TagModel.from_stored(stored.parts["tags"])
+        if "chunker" in stored.parts:
+            tagger.chunker_ = Chunker.from_stored(stored.parts["chunker"])
         return tagger
 
     def save(self, path: FilePath) -> None:
@@ -189,4 +174,5 @@ class Tagger:
 
     @classmethod
     def load(cls, path: FilePath) -> Tagger:
-        return load_as(cls.from_stored, path)
+        with refusing_malformed(path):
+            return cls.from_stored(read_model(path))

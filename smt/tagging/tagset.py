@@ -15,7 +15,8 @@ from smt.morphology import Tag, agreement, grammar_table, parse_tag
 
 #: With up to this many tags, a rare word may have any of them.
 FEW_TAGS = 63
-_MOST_ATTRIBUTES = 95
+#: Each costs a weight in every context's row. More did not help.
+_MOST_ATTRIBUTES = 47
 _FIELD = re.compile(r"[^:|+,;]+")
 
 
@@ -49,12 +50,7 @@ def _commonest(names: list[list[str]], counts: Array) -> list[list[int]]:
 
 
 def _polish_attributes(tag: Tag) -> list[str]:
-    names = [tag.word_class, *filter(None, (tag.number, tag.case, tag.gender, tag.aspect))]
-    if tag.case:
-        names += [f"{tag.word_class} {tag.case}"]
-    if tag.case and tag.number:
-        names += [f"{tag.number} {tag.case}"]
-    return names
+    return [tag.word_class, *filter(None, (tag.number, tag.case, tag.gender, tag.aspect))]
 
 
 def _polish_edges(tags: list[Tag]) -> tuple[Array, list[int]]:
@@ -67,8 +63,7 @@ def _polish_edges(tags: list[Tag]) -> tuple[Array, list[int]]:
     classes = [core.word_class for core in numbers]
     cases = [core.word_class + core.case for core in numbers]
     edges = [
-        _pairs("cases, by word", cases),
-        _pairs("agreement, in context", classes) + agreements,
+        _pairs("cases", cases),
         _pairs("cases and agreement", cases) + agreements,
         _pairs("agreement", classes) + agreements,
         _pairs("tags", whole),

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +27,13 @@ SPELLING_FACTS = (
     *(f"suffix{size}" for size in range(1, 6)),
     *(f"prefix{size}" for size in range(1, 5)),
 )
-#: ``tags`` and ``cases`` are sets of possible ones, ``likely`` is the likeliest word class, and
-#: ``relatives`` has the tags of the words that are this one less a few last letters.
-FACTS = (*SPELLING_FACTS, "lemma", "likely", "relatives", "tags", "cases", "grammar")
+#: The likeliest word class; after a first pass, the class of its guess, and the guess in full.
+TAG_FACTS = ("likely", "guess", "guess_case", "guess_grammar")
+#: ``tags`` and ``cases`` are sets of possible ones, and ``relatives`` has the tags of the words
+#: that are this one less a few last letters.
+FACTS = (*SPELLING_FACTS, "tags", "cases", "lemma", "relatives", *TAG_FACTS)
+#: In a word's roles, that it has them by its spelling, whatever its tag.
+NAMED_BY_ANCHOR = 1 << 62
 
 #: A candidate that only the training corpus proposes.
 FROM_CORPUS = 0
@@ -38,8 +42,9 @@ _FROM_ANYWHERE, _FROM_DICTIONARY, _FROM_GUESS = 1, 2, 32
 _TRUSTED = 4
 #: A word this frequent has shown all its tags.
 _FREQUENT = 50
-_MOST_GUESSES, _LEAST_SHARE = 24, 0.002
-_ONLY_CASE = {grammar(f":{case}"): f"only_{case}" for case in CATEGORIES["case"]}
+_MOST_GUESSES, _LEAST_SHARE = 40, 0.001
+_ONLY_CASE = {grammar(f":{case}"): case for case in CATEGORIES["case"]}
+_NAME_KINDS = {"nazwisko": 2, "imię": 3, "nazwa_geograficzna": 4}
 _REPEATS = re.compile(r"(.)\1+")
 
 CANDIDATE = np.dtype(
@@ -56,8 +61,18 @@ class Words(NamedTuple):
     totals: Array  # int32, its count in the corpus
     grammars: Array  # uint32, the union of its tags' grammars
     cells: Array  # uint64, the union of its tags' cells
+    guesses: Array  # int32, its tag in a first pass, or -1
     offsets: Array  # int64, into the candidates
     candidates: Array  # CANDIDATE
+
+    @classmethod
+    def outside(cls) -> Words:
+        """A table with only the row for `OUTSIDE`, which has no facts and no candidates."""
+        nothing = [np.zeros(1, dtype) for dtype in (np.int64, np.int32, np.uint32, np.uint64)]
+        facts, offsets = np.zeros((1, len(FACTS)), np.uint32), np.zeros(2, np.int64)
+        return cls._make(
+            [facts, *nothing, np.full(1, -1, np.int32), offsets, np.empty(0, CANDIDATE)]
+        )
 
     def extended(self, more: Words) -> Words:
         more = more._replace(offsets=self.offsets[-1] + more.offsets[1:])
@@ -121,18 +136,17 @@ class Describer:
         self._anchors = [(set(each.finds.split()), set(each.stops.split())) for each in anchors]
         self._named_by_anchors = set().union(*chain.from_iterable(self._anchors))
         self._roles = functools.cache(self._find_roles)
+        cases = self.grammars & CASE
+        self.tag_facts = np.column_stack(
+            [hash_names(self._classes), self._tag_hashes, cases, self.grammars]
+        )
+        self.tag_roles = np.array(list(map(self._roles, repeat(""), self._classes, cases.tolist())))
         self._lemma_counts: Counter[tuple[str, str]] = Counter()
         if analyse:
             for lemma, tag, count in zip(
                 lexicon.lemmas, lexicon.tags.tolist(), lexicon.counts.tolist()
             ):
                 self._lemma_counts[lemma, self._classes[tag]] += count
-
-    def outside(self) -> tuple[Words, list[str]]:
-        """A table with only the row for `OUTSIDE`, which has no facts and no candidates."""
-        nothing = [np.zeros(1, dtype) for dtype in (np.int64, np.int32, np.uint32, np.uint64)]
-        facts, offsets = np.zeros((1, len(FACTS)), np.uint32), np.zeros(2, np.int64)
-        return Words(facts, *nothing, offsets, np.empty(0, CANDIDATE)), []
 
     def describe(self, words: Sequence[str]) -> tuple[Words, list[str]]:
         """The words' rows, and each candidate's lemma, which is empty if it must be guessed."""
@@ -144,7 +158,7 @@ class Describer:
             rows += found
             sizes.append(len(found))
             named.append(self._named_facts(folded, found))
-            anchor_names.append((folded if folded in self._named_by_anchors else "", named[-1][1]))
+            anchor_names.append(folded if folded in self._named_by_anchors else "")
         *numbers, lemmas = zip(*rows)
         candidates = np.empty(len(rows), CANDIDATE)
         for field, column in zip(CANDIDATE.names or (), [*numbers, hash_names(lemmas)]):
@@ -156,14 +170,17 @@ class Describer:
         is_sure |= np.repeat(totals >= _TRUSTED, sizes) & (candidates["count"] > 1)
         grammars = np.bitwise_or.reduceat(self.grammars[tags] * is_sure, starts)
         tag_sets = np.bitwise_xor.reduceat(self._tag_hashes[tags] * is_sure, starts)
-        facts = spelling_facts(words), _hash_columns(list(zip(*named))), tag_sets, grammars & CASE, grammars
-        roles = map(self._roles, anchor_names, (grammars & CASE).tolist())
+        by_name = list(zip(*named))
+        facts = [spelling_facts(words), tag_sets, grammars & CASE, _hash_columns(by_name)]
+        facts.append(np.zeros((len(words), len(TAG_FACTS) - 1), np.uint32))
+        roles = map(self._roles, anchor_names, by_name[-1], (grammars & CASE).tolist())
         described = Words(
             np.ascontiguousarray(np.column_stack(facts), np.uint32),
             np.fromiter(roles, np.int64, len(words)),
             totals,
             grammars,
             np.bitwise_or.reduceat(self.cells[tags] * is_sure, starts),
+            np.full(len(words), -1, np.int32),
             offsets,
             candidates,
         )
@@ -179,7 +196,7 @@ class Describer:
                 source = (
                     _FROM_DICTIONARY + 2 * is_marked + (lemma[0].isupper() != word[0].isupper())
                 )
-                source += 4 * lemma[0].isupper()
+                source += 4 * _NAME_KINDS.get(analysis.name, lemma[0].isupper())
                 if tag not in found or (times, -source) > (found[tag][2], -found[tag][3]):
                     found[tag] = [tag, 0, times, source, lemma]
         is_known, total = bool(found), 0
@@ -214,13 +231,15 @@ class Describer:
             lemma = best[4] if is_trusted or best[3] < _FROM_GUESS else folded
             likely = self._classes[best[0]]
         if self._analyse:
-            return lemma, likely, ""
+            return lemma, "", likely
         stems = (folded[:-1], folded[:-2], folded[:-3], folded + "s", folded.rpartition("-")[2])
         relatives = [self.lexicon.likeliest_tag(stem) for stem in stems if stem != folded]
-        return lemma, likely, str(relatives)
+        return lemma, str(relatives), likely
 
-    def _find_roles(self, names: tuple[str, ...], cases: int) -> int:
-        roles, names = 0, (*names, _ONLY_CASE.get(cases & ~grammar(":voc"), ""))
+    def _find_roles(self, word: str, likely: str, cases: int) -> int:
+        roles = NAMED_BY_ANCHOR if word else 0
+        case = _ONLY_CASE.get(cases & ~grammar(":voc"), "")
+        names = word, likely, f"{likely}_{case}"
         for at, (finds, stops) in enumerate(self._anchors):
             is_found = finds.isdisjoint(names) == ("not" in finds)
             roles |= (is_found + 2 * (not stops.isdisjoint(names))) << 2 * at

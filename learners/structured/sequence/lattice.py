@@ -18,6 +18,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
+from learners.model_file import StoredModel
 
 #: A context's weights lie side by side, and are summed in vectors of this many.
 ROW_STEP = 16
@@ -70,6 +71,15 @@ class Labels(NamedTuple):
         edges = np.arange(1, 1 + count * count * edge_features)
         return cls.of([[at] for at in range(count)], edges.reshape(count, count, edge_features))
 
+    def to_stored(self) -> StoredModel:
+        attributes = [[at for at in row if at < self.width] for row in self.attributes.tolist()]
+        arrays = {"edges": self.edges, "edge_classes": self.edge_classes}
+        return StoredModel("labels", {"attributes": attributes}, arrays)
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> Labels:
+        return cls.of(stored.settings["attributes"], **stored.arrays)
+
 
 class Lattice(NamedTuple):
     """Sequences of positions, each with one or more candidates. Build it with `of` or `full`."""
@@ -120,6 +130,14 @@ class Lattice(NamedTuple):
     def marks(self, gold_labels: Array) -> Array:
         """For each candidate, whether it has its position's gold label."""
         return self.labels == np.repeat(gold_labels, np.diff(self.candidate_offsets))
+
+    def numbers(self, sequences: Any = None) -> Array:
+        """A checked copy of these sequence numbers; by default all."""
+        count = len(self.sequence_offsets) - 1
+        numbers = np.arange(count) if sequences is None else np.array(sequences, np.int64)
+        if numbers.ndim != 1 or not _within(numbers, count):
+            raise InputError(f"sequence numbers must be from 0 to {count - 1}")
+        return numbers
 
     def check(self, labels: Labels) -> None:
         """Refuse a lattice that would lead a kernel outside its arrays."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Training(NamedTuple):
     #: Whether a weight's steps shrink as its gradients add up (AdaGrad).
     adaptive: bool = True
     #: Gradients smaller than this change nothing, which saves most of a CRF's writes.
-    tolerance: float = 0.01
+    tolerance: float = 0.003
 
 
 class _State(NamedTuple):
@@ -88,7 +88,7 @@ def _share_best_path(task: Task, length: int) -> None:
 
 @jit
 def _update_candidates(task: Task, state: _State, start: int, at: int, salt: int) -> None:
-    weights, labels, lattice, _, trellis = task
+    weights, labels, lattice, _, trellis, _ = task
     by_attribute, tolerance, is_wrong = state.by_attribute, state.training.tolerance, False
     for place in range(trellis.counts[at]):
         candidate = trellis.candidates[at, place]
@@ -189,21 +189,19 @@ class SequenceLearner:
         self._squares = np.full(len(self.weights.current), 0.1, np.float32)
         self._random = np.random.default_rng(seed)
 
-    def learn(self, lattice: Lattice, correct: Array, shuffle: bool = True) -> int:
-        """Make one pass, and return at how many positions the gold had under half the probability.
+    def learn(self, lattice: Lattice, correct: Array, sequences: Any = None) -> int:
+        """Make a shuffled pass over some sequences, by default all, and count the mistakes.
 
         ``correct`` has a boolean for each candidate. Where a position has several correct
         candidates, or none, the one on the best-scoring path counts as gold.
         """
-        task = prepare(self.weights.current, self.labels, lattice, self.beam, True)
+        task = prepare(self.weights.current, self.labels, lattice, self.beam, summing=True)
         correct = np.ascontiguousarray(correct, np.bool_)
         if correct.shape != lattice.labels.shape:
             raise InputError("each candidate must be marked as correct or not")
         scratch = np.empty_like(task.trellis.scores), np.zeros_like(task.trellis.sums)
         state = _State(self.weights, self._squares, self.training, self.learner == "crf", *scratch)
-        order = np.arange(len(lattice.sequence_offsets) - 1)
-        if shuffle:
-            self._random.shuffle(order)
+        order = self._random.permutation(lattice.numbers(sequences))
         starts = range(0, len(order), _SEQUENCES_PER_CALL)
         return sum(_learn(task, state, correct, order[at:][:_SEQUENCES_PER_CALL]) for at in starts)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from features.errors import InputError
 from features.kernels import Array, kernel
 from learners.model_file import StoredModel
 from learners.structured.sequence.lattice import Labels, Lattice
+from learners.structured.sequence.rows import slot_of
 from learners.structured.sequence.search import (
     Beam,
     Task,
@@ -39,9 +40,9 @@ def _decode(task: Task, paths: Paths) -> None:
 
 
 @kernel
-def _find_marginals(task: Task, marginals: Array) -> None:
+def _find_marginals(task: Task, sequences: Array, marginals: Array) -> None:
     offsets, trellis = task.lattice.sequence_offsets, task.trellis
-    for sequence in range(len(offsets) - 1):
+    for sequence in sequences:
         start, end = offsets[sequence], offsets[sequence + 1]
         if start < end:
             score_candidates(task, start, end, 0.0, 0)
@@ -52,13 +53,25 @@ def _find_marginals(task: Task, marginals: Array) -> None:
                     marginals[trellis.candidates[at, state]] = trellis.shares[at, state]
 
 
+@kernel
+def _sum_edges(weights: Array, labels: Labels, first_column: int, sums: Array) -> None:
+    for left in range(len(sums)):
+        for right in range(len(sums)):
+            for feature in labels.edges[left, right, first_column:]:
+                if feature:
+                    sums[left, right] += weights[slot_of(weights, labels.width, feature)]
+
+
 def prepare(weights: Array, labels: Labels, lattice: Lattice, beam: Beam, summing: bool) -> Task:
     """Check what a kernel will be given, and make its scratch."""
     lattice.check(labels)
+    if len(weights) <= labels.width:
+        raise InputError("the weights have no room for a row")
     beam = Beam(int(beam.width), float(beam.window))
     if not (beam.width >= 1 and beam.window >= 0):
         raise InputError("a beam needs a width of 1 or more, and a window of 0 or more")
-    return Task(weights, labels, lattice, beam, Trellis.fitting(lattice, labels, beam, summing))
+    trellis = Trellis.fitting(lattice, labels, beam, summing)
+    return Task(weights, labels, lattice, beam, trellis, np.empty((0, 0), np.float32))
 
 
 class SequenceModel(NamedTuple):
@@ -67,19 +80,31 @@ class SequenceModel(NamedTuple):
     weights: Array  # float32
     labels: Labels
     beam: Beam
+    summed_edges: tuple[int, Array] | None = None
+
+    def with_summed_edges(self, edge_contexts: int = 0) -> SequenceModel:
+        """The same model, faster on lattices with this many edge contexts."""
+        sums = np.zeros(self.labels.edges.shape[:2], np.float32)
+        _sum_edges(self.weights, self.labels, edge_contexts, sums)
+        return self._replace(summed_edges=(edge_contexts, sums))
+
+    def _task(self, lattice: Lattice, summing: bool) -> Task:
+        task = prepare(self.weights, self.labels, lattice, self.beam, summing)
+        if self.summed_edges and self.summed_edges[0] == lattice.edge_contexts.shape[1]:
+            return task._replace(summed_edges=self.summed_edges[1])
+        return task
 
     def decode(self, lattice: Lattice) -> Paths:
         """The best path through each sequence."""
-        task = prepare(self.weights, self.labels, lattice, self.beam, False)
         positions, sequences = len(lattice.contexts), len(lattice.sequence_offsets) - 1
         paths = Paths(np.empty(positions, np.int64), np.zeros(sequences))
-        _decode(task, paths)
+        _decode(self._task(lattice, summing=False), paths)
         return paths
 
-    def marginals(self, lattice: Lattice) -> Array:
-        """Each candidate's probability under a CRF; 0 for those that fell off the beam."""
+    def marginals(self, lattice: Lattice, sequences: Any = None) -> Array:
+        """Each candidate's probability under a CRF; 0 off the beam, or outside ``sequences``."""
         marginals = np.zeros(len(lattice.labels))
-        _find_marginals(prepare(self.weights, self.labels, lattice, self.beam, True), marginals)
+        _find_marginals(self._task(lattice, summing=True), lattice.numbers(sequences), marginals)
         return marginals
 
     def to_stored(self) -> StoredModel:

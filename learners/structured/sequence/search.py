@@ -67,6 +67,8 @@ class Task(NamedTuple):
     lattice: Lattice
     beam: Beam
     trellis: Trellis
+    #: Once weights stop changing, the edge features without contexts are summed in advance.
+    summed_edges: Array  # float32 (classes, classes), or empty
 
 
 @jit
@@ -99,7 +101,7 @@ def _prefetch_position(task: Task, position: int) -> None:
 @jit
 def score_candidates(task: Task, start: int, end: int, dropout: float, salt: int) -> None:
     """A position's only candidate scores 0, since every path goes through it."""
-    weights, labels, lattice, _, trellis = task
+    weights, labels, lattice, _, trellis, _ = task
     base = lattice.candidate_offsets[start]
     for position in range(start, end):
         if position + 1 < end:
@@ -134,8 +136,10 @@ def edge_slot(task: Task, position: int, left: int, right: int, column: int) -> 
 
 @jit
 def _edge_score(task: Task, position: int, left: int, right: int) -> np.float32:
-    score = np.float32(0)
-    for column in range(task.labels.edges.shape[2]):
+    score, columns = np.float32(0), task.labels.edges.shape[2]
+    if len(task.summed_edges):
+        score, columns = task.summed_edges[left, right], task.lattice.edge_contexts.shape[1]
+    for column in range(columns):
         slot = edge_slot(task, position, left, right, column)
         if slot >= 0:
             score += task.weights[slot]
@@ -168,7 +172,7 @@ def _offer(
 @jit
 def search(task: Task, start: int, end: int) -> None:
     """Fill the beams. The best path ends in the last position's first state."""
-    _, labels, lattice, beam, trellis = task
+    _, labels, lattice, beam, trellis, _ = task
     offsets, base = lattice.candidate_offsets, lattice.candidate_offsets[start]
     for at in range(end - start):
         position, gold_total, gold_origin = start + at, 0.0, 0
