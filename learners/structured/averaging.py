@@ -8,6 +8,8 @@ import numpy as np
 
 from features.kernels import Array, jit
 
+_BLOCK = 1 << 15  # Averaged at a time, so that the float64 intermediates stay in the cache.
+
 
 class AveragedWeights(NamedTuple):
     """Weights and what is needed to average them over all steps, at no cost per untouched weight.
@@ -26,7 +28,11 @@ class AveragedWeights(NamedTuple):
 
     def averaged(self) -> Array:
         """The mean of the weights after each finished step."""
-        return (self.current - self.stamped / max(1, self.steps[0])).astype(np.float32)
+        mean, steps = np.empty_like(self.current), max(1, self.steps[0])
+        for start in range(0, len(mean), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            mean[block] = self.current[block] - self.stamped[block] / steps
+        return mean
 
 
 @jit
