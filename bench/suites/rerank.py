@@ -33,18 +33,23 @@ class _Files(NamedTuple):
     size: int
 
 
+def _sentences(setting: Setting, name: str) -> Iterator[tuple[list[str], str, str]]:
+    """Without end: a list's lines after their id, its reference and its source."""
+    generated = None if setting.data else sample(_GENERATED_LISTS, len(name), _GENERATED_SIZE)
+    stem = f"{setting.data}/nbest/{name}"
+    while True:
+        lines, references, sources = generated or (
+            read_lines(f"{stem}.{kind}") for kind in ("nbest.xz", "ref.pl", "src.en")
+        )
+        grouped = itertools.groupby((line.partition(" ") for line in lines), lambda each: each[0])
+        yield from zip(([each[2] for each in own] for _, own in grouped), references, sources)
+
+
 def _written(setting: Setting, name: str) -> _Files:
     """Uncompressed lists, cut or repeated to the setting's scale."""
-    if setting.data is None:
-        lines, references, sources = sample(_GENERATED_LISTS, len(name), _GENERATED_SIZE)
-    else:
-        paths = (setting.data / f"nbest/{name}.{kind}" for kind in ("nbest.xz", "ref.pl", "src.en"))
-        lines, references, sources = (list(read_lines(path)) for path in paths)
-    split = (line.partition(" ") for line in lines)
-    lists = [[each[2] for each in own] for _, own in itertools.groupby(split, lambda each: each[0])]
     targets = [setting.folder / f"rerank-{name}.{kind}" for kind in _Files._fields[:-1]]
     files, count = [path.open("w", encoding="utf-8") for path in targets], 0
-    sentences = itertools.cycle(zip(lists, references, sources))
+    sentences = _sentences(setting, name)
     for at in range(max(10, round(_LISTS[name] * setting.scale))):
         rests, reference, source = next(sentences)
         files[0].writelines(f"{at} {rest}\n" for rest in rests)

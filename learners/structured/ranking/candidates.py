@@ -24,7 +24,7 @@ class Candidates(NamedTuple):
     """
 
     parts: Batch  # Grouped as the candidates are.
-    members: Array  # int32, the parts of each candidate, counted from the first of its group
+    members: Array  # int32 or uint16: each candidate's parts, counted from its group's first
     member_offsets: Array  # int64, each candidate's span of `members`
     group_offsets: Array  # int64, each group's span of candidates
     dense: Array  # float32, features by candidates

@@ -6,6 +6,7 @@ list that are equal in every column become one part, and only parts get features
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -119,14 +120,23 @@ def template_hashes(feature_set: str, templates: Sequence[str], columns: dict[st
     return hashes
 
 
+@functools.cache
+def _ones_up_to(bits: int) -> Array:
+    return np.ones(1 << bits, np.float32)
+
+
+def _ones(count: int) -> Array:
+    """Most features have the value 1, and all chunks share one array of those."""
+    return _ones_up_to(count.bit_length())[:count]
+
+
 def block_of(feature_set: str, events: Events, list_offsets: Array) -> Block:
     columns, row_offsets, members, part_offsets = distinct_events(events, list_offsets)
     hashes = template_hashes(feature_set, events.templates, columns)
     rows, width = hashes.shape
-    values = columns[""].view(np.float32) if "" in columns else np.ones(rows, np.float32)
     return Block(
         hashes.ravel(),
-        np.repeat(values, width),
+        np.repeat(columns[""].view(np.float32), width) if "" in columns else _ones(rows * width),
         (np.diff(row_offsets) * width).astype(np.uint32),
         row_offsets[part_offsets] * width,
         part_offsets,
@@ -168,5 +178,11 @@ def join_blocks(blocks: Sequence[Block], list_offsets: Array) -> tuple[Batch, Ar
     pieces = [(each.members, each.member_offsets) for each in blocks]
     members, member_offsets = _interleave(list_offsets[-1], pieces, shifts)
     unlabelled = (np.empty(0, LABEL), np.empty(0, COST), np.empty(0, RUN), np.empty(0, np.int64))
-    parts = Batch(hashes, values.view(np.float32), offsets_of(part_sizes), groups, *unlabelled)
-    return parts, members.view(np.int32), member_offsets
+    values = values.view(np.float32)
+    values = _ones(len(values)) if (values == 1).all() else values
+    parts = Batch(hashes, values, offsets_of(part_sizes), groups, *unlabelled)
+    return (
+        parts,
+        members.astype(np.uint16 if earlier_parts.max() < 1 << 16 else np.int32),
+        member_offsets,
+    )
