@@ -12,7 +12,6 @@ from smt.inflection.choices import Choices
 from smt.inflection.templates import combined
 
 _MOST_BITS = 26
-_SLOTS_PER_KEY = 4
 _SCRAMBLE = np.uint32(0x9E3779B1)
 #: A count's level rises by one as it doubles.
 _LEVELS = np.array([count.bit_length() for count in range(256)], np.int32)
@@ -28,7 +27,7 @@ class Counts:
 
     @classmethod
     def empty(cls, contexts: Mapping[str, str], tokens: int) -> Counts:
-        bits = min(_MOST_BITS, (tokens * len(contexts) * _SLOTS_PER_KEY // 2 + 1).bit_length())
+        bits = min(_MOST_BITS, (1024 + tokens * len(contexts)).bit_length())
         return cls(contexts, np.zeros(1 << bits, np.uint8))
 
     def add(self, choices: Choices) -> None:

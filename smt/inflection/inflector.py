@@ -13,6 +13,7 @@ from features.files import FilePath
 from features.kernels import Array
 from learners.linear.settings import Settings
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
+from learners.structured.sequence import Beam
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.reading import CorpusInput
 from smt.inflection.choices import Choices, Templates, Words, chunks_of, describe_tokens
@@ -28,7 +29,8 @@ from smt.tagging.training import Schedule, best_epoch, set_aside
 
 KIND = "inflector"
 #: The learners, best first, and how many epochs each runs by default.
-EPOCHS = {"crf": 5, "perceptron": 6, "ldf": 2}
+EPOCHS = {"crf": 4, "perceptron": 6, "ldf": 2}
+_BEAM = Beam(width=16, window=8.0)
 
 
 class Inflector:
@@ -72,11 +74,11 @@ class Inflector:
         if not (np.diff(self.lexicon.form_offsets)[training.words] > 1).any():
             cause = "no word has forms to choose from: are the lemmas Polish, and XPOS positional?"
             raise InputError(cause, corpus.source)
-        bits = table_bits(len(training.words))
+        bits = table_bits(len(training.words), 24)
         trainer = (
             WordTrainer(self.templates, self.ldf_settings._replace(bits=bits))
             if self.learner == "ldf"
-            else SentenceTrainer(self.templates, self.learner, bits, self.seed)
+            else SentenceTrainer(self.templates, self.learner, bits, _BEAM, self.seed)
         )
 
         def learn() -> None:

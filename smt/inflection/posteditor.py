@@ -12,6 +12,7 @@ import numpy as np
 from features.errors import InputError
 from features.files import FilePath
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
+from learners.structured.sequence import Beam
 from smt.inflection import repair_training as training
 from smt.inflection.choices import Templates
 from smt.inflection.counts import Counts
@@ -29,6 +30,7 @@ from smt.rerank.inputs import Corpus, ReferenceInput, open_corpus
 from smt.tagging.tagger import Tagger
 
 KIND = "posteditor"
+_BEAM = Beam(width=8, window=6.0)
 _LINES_AT_ONCE = 10_000
 _MOST_WORDS = 400_000  # Then what is known of them is dropped, so that memory stays bounded.
 
@@ -91,8 +93,8 @@ class PostEditor:
         reader, random = DraftReader(self.tagger), np.random.default_rng(self.seed)
         answers = [line for it in (corpus, held) for text in it.references for line in text.lines]
         lines = [] if mono is None else _without(read_text(mono).lines, answers)
-        bits = table_bits(sum(line.count(" ") + 1 for line in chain(lines, answers)))
-        trainer, self._counts = SentenceTrainer(FROM_LEMMAS, "crf", bits, self.seed), None
+        bits = table_bits(sum(line.count(" ") + 1 for line in chain(lines, answers)), 22)
+        trainer, self._counts = SentenceTrainer(FROM_LEMMAS, "crf", bits, _BEAM, self.seed), None
         if lines:
             self.log(f"Learning from {len(lines)} lines of text")
             text = training.read_text_words(reader, lines)

@@ -16,12 +16,11 @@ TRAINING = {
     "crf": Training(rate=0.05, margin=0.0),
     "perceptron": Training(rate=0.1, margin=2.0, dropout=0.2),
 }
-_BEAM = Beam(width=16, window=8.0)
 
 
-def table_bits(tokens: int) -> int:
+def table_bits(tokens: int, most: int) -> int:
     """The size of a weight table for this much training text."""
-    return min(24, max(16, tokens.bit_length() + 8))
+    return min(most, max(16, tokens.bit_length() + 8))
 
 
 class SentenceChooser:
@@ -43,11 +42,11 @@ class SentenceChooser:
 
 
 class SentenceTrainer:
-    def __init__(self, templates: Templates, learner: str, bits: int, seed: int) -> None:
+    def __init__(
+        self, templates: Templates, learner: str, bits: int, beam: Beam, seed: int
+    ) -> None:
         self.templates = templates
-        self._learner = SequenceLearner(
-            labels_of(()), learner, bits, _BEAM, TRAINING[learner], seed
-        )
+        self._learner = SequenceLearner(labels_of(()), learner, bits, beam, TRAINING[learner], seed)
 
     def learn(self, choices: Choices, correct: Array) -> None:
         """Positions with no correct candidate are left out: the learner would believe itself."""

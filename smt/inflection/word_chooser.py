@@ -31,7 +31,7 @@ CROSSED = Settings(
     Recipe(interactions=("st",), ignore_linear="s"),
     task="ldf",
     ldf_classifier=True,
-    loss="logistic",
+    learning_rate=0.15,
 )
 
 
@@ -105,7 +105,7 @@ def _run(runner: Runner, choices: Choices, templates: Templates, groups: Groups)
     if not len(groups.positions):
         return np.empty(0)
     pieces = Expander(runner.model.settings.recipe).pieces(_batch(choices, templates, groups))
-    return np.concatenate([runner.run(piece)[1][:, 0] for piece in pieces])
+    return np.concatenate([runner.run(it)[1][~it.labels["is_shared"], 0] for it in pieces])
 
 
 class WordChooser:

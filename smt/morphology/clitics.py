@@ -30,7 +30,7 @@ def _suffixes(tags: tuple[str, ...], end: str, tagset: str) -> list[tuple[str, t
     if stem.rest != "agl":  # Such as mogł-, which needs an ending.
         found.append(("", tags))
     takes_endings = stem.word_class in ("praet", "winien") and stem.rest != "nagl"
-    if takes_endings or (stem.word_class in ("comp", "qub", "part") and end == "by"):
+    if takes_endings or (stem.word_class == "comp" and end == "by"):
         found += _with_endings("", tags, end.endswith(_VOWELS))
     if stem.word_class == "praet" and stem.rest != "agl":
         conditional = tuple(tag + GLUE + convert_tag("part", tagset) for tag in tags)

@@ -81,7 +81,7 @@ class Dictionary:
         self._meanings: dict[tuple[int, int, int], tuple[tuple[str, ...], str, str]] = {}
 
     def _meaning(self, entry: Any, morfeusz: Any) -> tuple[tuple[str, ...], str, str]:
-        """The tags, qualifiers and name of one of Morfeusz's results. Unknown words have no tags."""
+        """The tags, qualifiers and name of one of the results. An unknown word has no tags."""
         ids = (entry.tagId, entry.labelsId, entry.nameId)
         if ids not in self._meanings:
             tags = () if entry.isIgn() else expand_tag(entry.getTag(morfeusz), self.tagset)

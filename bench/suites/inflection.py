@@ -1,0 +1,187 @@
+"""Inflection and post-editing. The peer is VW, on the text that ``inflect ldf`` writes.
+
+Generated data comes from a toy grammar with a small vocabulary, so it leaves out the time that
+real text spends in the dictionary.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import random
+import subprocess
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.timing import LEVERET_SMT, VW, Command, Setting, Workload, run_once
+from features.files import read_lines
+from smt.corpus import Corpus, read_corpus
+from smt.morphology import Dictionary
+
+_NOUNS = {
+    **dict.fromkeys(("student", "nauczyciel", "rolnik", "pisarz"), "m1"),
+    **dict.fromkeys(("kot", "ptak", "koń"), "m2"),
+    **dict.fromkeys(("dom", "stół", "ogród", "most"), "m3"),
+    **dict.fromkeys(("książka", "kobieta", "droga", "szkoła", "ryba"), "f"),
+    **dict.fromkeys(("okno", "miasto", "drzewo", "jezioro"), "n"),
+}
+_ADJECTIVES = {"sg": ("nowy", "stary", "mały", "piękny"), "pl": ("różny", "liczny")}
+_VERBS = ("widzieć", "lubić", "znać", "malować", "oglądać", "pamiętać")
+_PREPOSITIONS = {"obok": "gen", "przy": "loc", "dzięki": "dat", "według": "gen"}
+_SPEAKERS = {"i": "sg:pri", "we": "pl:pri", "you": "sg:sec"}
+_SIZES = {"corpus": 28_500, "text": 145_000, "train": 12_000, "dev": 2_000}
+_LIST_SIZE = 10
+
+
+class Token(NamedTuple):
+    form: str
+    lemma: str
+    tag: str
+    gloss: str  # Stands for the source word; empty if there is none.
+
+
+@functools.cache
+def _cells(lemma: str, word_class: str) -> dict[str, str]:
+    forms = sorted(Dictionary().paradigm(lemma), key=lambda form: not form.qualifiers)
+    return {tag: it.text for it in forms for tag in it.tags if tag.startswith(f"{word_class}:")}
+
+
+def _inflected(lemma: str, tag: str, gloss: str = "") -> Token:
+    return Token(_cells(lemma, tag.partition(":")[0])[tag], lemma, tag, gloss or lemma)
+
+
+def _phrase(chance: random.Random, case: str) -> list[Token]:
+    noun, number = chance.choice(list(_NOUNS)), chance.choice(("sg", "sg", "pl"))
+    shared = f"{number}:{case}:{_NOUNS[noun]}"
+    adjective = _inflected(chance.choice(_ADJECTIVES[number]), f"adj:{shared}:pos")
+    return [adjective, _inflected(noun, f"subst:{shared}", noun + "s" * (number == "pl"))]
+
+
+def sentence(chance: random.Random) -> list[Token]:
+    """Lemmas tell every form but the person of a verb without a subject, which its gloss tells."""
+    verb, is_negated = chance.choice(_VERBS), chance.random() < 0.3
+    if chance.random() < 0.25:
+        speaker = chance.choice(list(_SPEAKERS))
+        tokens, predicate = [], _inflected(verb, f"fin:{_SPEAKERS[speaker]}:imperf", speaker)
+    else:
+        tokens = _phrase(chance, "nom")
+        _, number, _, gender = tokens[1].tag.split(":")
+        tags = (f"fin:{number}:ter:imperf", f"praet:{number}:{gender}:imperf")
+        is_past = chance.random() < 0.5
+        predicate = _inflected(verb, tags[is_past], verb + "ed" * is_past)
+    tokens += [Token("nie", "nie", "qub", "not")] * is_negated
+    tokens += [predicate, *_phrase(chance, "gen" if is_negated else "acc")]
+    if chance.random() < 0.5:
+        word, case = chance.choice(list(_PREPOSITIONS.items()))
+        tokens += [Token(word, word, f"prep:{case}", word), *_phrase(chance, case)]
+    return [*tokens, Token(".", ".", "interp", ".")]
+
+
+def generated_corpus(count: int, seed: int) -> Corpus:
+    chance = random.Random(seed)
+    sentences = [sentence(chance) for _ in range(count)]
+    forms, lemmas, tags = ([[token[at] for token in it] for it in sentences] for at in range(3))
+    return Corpus.of(forms, lemma=lemmas, xpos=tags)
+
+
+def generated_lists(count: int, seed: int) -> tuple[list[str], list[str], list[str]]:
+    """Lines of n-best lists in which some forms are wrong, their references and their sources."""
+    chance, lists, references, sources = random.Random(seed), [], [], []
+
+    def garbled(token: Token) -> str:
+        cells = _cells(token.lemma, token.tag.partition(":")[0])
+        forms = sorted({it for tag, it in cells.items() if not tag.endswith((":com", ":sup"))})
+        return chance.choice(forms) if forms and chance.random() < 0.2 else token.form
+
+    for number in range(count):
+        tokens = sentence(chance)
+        links = " ".join(f"{at}-{at}" for at in range(len(tokens)))
+        for rank in range(_LIST_SIZE):
+            words = " ".join(map(garbled, tokens))
+            lists.append(f"{number} ||| {words} ||| LM0= {-rank} ||| {-rank} ||| {links}")
+        references.append(" ".join(token.form for token in tokens))
+        sources.append(" ".join(token.gloss for token in tokens))
+    return lists, references, sources
+
+
+def _write(path: Path, lines: Iterable[str]) -> Path:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(f"{line}\n" for line in lines)
+    return path
+
+
+def _corpus(setting: Setting, count: int) -> Corpus:
+    if not setting.data:
+        return generated_corpus(count, 0)
+    corpus = read_corpus(setting.data / "polish/train.conllu.gz")
+    return corpus.take(np.arange(count) % len(corpus))
+
+
+def _text(setting: Setting, count: int) -> Iterable[str]:
+    if not setting.data:
+        return map(" ".join, generated_corpus(count, 1).sentences())
+    return itertools.islice(itertools.cycle(read_lines(setting.data / "nbest/mono.pl.gz")), count)
+
+
+def _lists(setting: Setting, name: str, count: int) -> list[Path]:
+    """Lists, references and sources. Real lists are not repeated, so they may be fewer."""
+    parts: tuple[Iterable[str], ...]
+    if setting.data:
+        lists, *texts = (
+            read_lines(setting.data / f"nbest/{name}.{kind}")
+            for kind in ("nbest.xz", "ref.pl", "src.en")
+        )
+        lists = itertools.takewhile(lambda line: int(line.partition(" ")[0]) < count, lists)
+        parts = (lists, *(itertools.islice(text, count) for text in texts))
+    else:
+        parts = generated_lists(count, len(name))
+    return [_write(setting.folder / f"postedit-{name}.{at}", it) for at, it in enumerate(parts)]
+
+
+def workloads(setting: Setting) -> Iterator[Workload]:
+    sizes = {name: max(50, round(size * setting.scale)) for name, size in _SIZES.items()}
+    names = ("conllu", "vw", "model", "tagger", "editor", "text")
+    corpus_file, ldf, model, tagger, editor, text = (
+        setting.folder / f"inflect.{name}" for name in names
+    )
+    corpus = _corpus(setting, sizes["corpus"])
+    corpus_file.write_text(corpus.conllu(), encoding="utf-8")
+
+    def ours(name: str, *arguments: str | Path, tokens: int = corpus.token_count) -> Workload:
+        return Workload(name, (*LEVERET_SMT, *arguments), items=tokens, unit="tokens")
+
+    training: Command = ("inflect", "train", corpus_file, "-o", model)
+    writing = ours("inflect ldf", "inflect", "ldf", corpus_file)
+    yield writing
+    if setting.wants(name := "inflect train, ldf"):
+        with ldf.open("wb") as file:
+            subprocess.run(writing.ours, stdout=file, check=True)
+        flags = ("--csoaa_ldf", "mc", "-q", "st", "--ignore_linear", "s", "-b", "24", "-l", "0.15")
+        one_pass = ours(name, *training, "--learner", "ldf", "--epochs", "1")
+        yield one_pass._replace(peer=(*VW, "-d", ldf, *flags, "--quiet"))
+    yield ours("inflect train, perceptron", *training, "--learner", "perceptron")
+    yield ours("inflect train, crf", *training)
+    if any(map(setting.wants, ("inflect apply", "inflect eval"))):
+        run_once((*LEVERET_SMT, *training))
+        yield ours("inflect apply", "inflect", "apply", model, corpus_file)
+        yield ours("inflect eval", "inflect", "eval", model, corpus_file)
+    if setting.scale < 1:
+        yield ours("inflect ablate", "inflect", "ablate", corpus_file, "--test", corpus_file)
+
+    if any(map(setting.wants, ("postedit train", "postedit apply"))):
+        run_once((*LEVERET_SMT, "tagger", "train", corpus_file, "--lang", "pl", "-o", tagger))
+        _write(text, _text(setting, sizes["text"]))
+        tokens = sum(len(line.split()) for line in read_lines(text))
+        (lists, references, sources), dev = (
+            _lists(setting, it, sizes[it]) for it in ("train", "dev")
+        )
+        training = ("postedit", "train", lists, "-r", references, "--tagger", tagger, "-o", editor)
+        training = (*training, "--mono", text, "--dev", dev[0], "--dev-ref", dev[1])
+        yield ours(
+            "postedit train", *training, "-s", sources, "--dev-source", dev[2], tokens=tokens
+        )
+        run_once((*LEVERET_SMT, *training))
+        yield ours("postedit apply", "postedit", "apply", editor, text, tokens=tokens)

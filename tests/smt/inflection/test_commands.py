@@ -1,0 +1,141 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from bench.suites.inflection import generated_corpus, generated_lists
+from smt.corpus import Corpus, read_corpus
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, toy_corpus, polish_tagger, inflector, editor):
+    folder = tmp_path_factory.mktemp("inflection")
+    (folder / "train").write_text(toy_corpus.conllu())
+    (folder / "test").write_text(generated_corpus(80, 5).conllu())
+    for seed, stem in enumerate(["a", "b"]):
+        for kind, lines in zip(["nbest", "ref", "src"], generated_lists(200, seed)):
+            (folder / f"{stem}.{kind}").write_text("\n".join([*lines, ""]))
+    for name, model in {"tagger": polish_tagger, "inflector": inflector, "editor": editor}.items():
+        model.save(folder / name)
+    return folder
+
+
+@pytest.fixture
+def run(leveret_smt, folder):
+    return lambda line, **options: leveret_smt(*line.split(), cwd=folder, **options)
+
+
+def test_apply_reads_only_lemmas_and_classes_and_agrees_with_eval(run, folder):
+    gold = read_corpus(folder / "test")
+    hidden = gold.replace(
+        form=["_"] * gold.token_count, xpos=[it.partition(":")[0] for it in gold["xpos"]]
+    )
+    output = run("inflect apply inflector -", stdin="# sent_id = 1\n" + hidden.conllu()).stdout
+    assert output == "# sent_id = 1\n" + run("inflect apply inflector test").stdout
+    (folder / "output").write_text(output)
+    correct = sum(map(str.__eq__, read_corpus(folder / "output")["form"], gold["form"]))
+    assert json.loads(run("inflect eval inflector test --json").stdout)["correct"] == correct
+
+
+@pytest.mark.parametrize("inputs", ["a.ref --tagger tagger", "test --text a.ref --tagger tagger"])
+def test_it_learns_from_plain_text(run, inputs):
+    run(f"inflect train {inputs} -o learned")
+    assert float(run("inflect eval learned test").stdout.split()[1]) > 88
+
+
+def test_ldf_text_is_escaped_and_has_the_thesis_layout(run):
+    corpus = Corpus.of(
+        [["a|b:c d", "informację"]],
+        lemma=[["a|b:c d", "informacja"]],
+        xpos=[["subst", "subst:sg:acc:f"]],
+    )
+    shared, *rows = (
+        run("inflect ldf - --layout thesis", stdin=corpus.conllu()).stdout.strip().split("\n")
+    )
+    assert shared == "shared |s informacja subst"
+    assert [row.partition(" ")[2] for row in rows if ":0 " in row] == [
+        "|t informację f^sg f^acc f^f"
+    ]
+    shared = run("inflect ldf -", stdin=corpus.conllu()).stdout.split("\n")[0]
+    assert "a%7Cb%3Ac%20d" in shared and shared.count("|") == 1 and ":" not in shared
+
+
+def test_vw_and_leveret_learn_the_same_from_the_ldf_text(run, folder, leveret):
+    pytest.importorskip("vowpalwabbit")
+    (folder / "ldf").write_text(run("inflect ldf test").stdout)
+    flags = ["-d", folder / "ldf", "--csoaa_ldf", "mc", "-q", "st", "-b", "22"]
+    peer = subprocess.run(
+        [sys.executable, "-m", "vowpalwabbit", *flags], capture_output=True, text=True
+    )
+    ours, theirs = (
+        float(re.search(r"average loss = (\S+)", it.stderr + it.stdout)[1])
+        for it in (leveret(*flags), peer)
+    )
+    assert ours == pytest.approx(theirs, abs=0.02) and ours < 0.6
+
+
+def test_ablate_shows_that_uncrossed_shared_features_do_nothing(run, folder):
+    pytest.importorskip("matplotlib")
+    line = "inflect ablate train --test test --translations b.nbest -r b.ref --tagger tagger"
+    line += " --postedit editor --report page.html"
+    rows = [
+        [cell.strip() for cell in row.split("|")[1:-1]] for row in run(line).stdout.splitlines()[2:]
+    ]
+    bleu, accuracy = ({row[0]: float(row[at] or 0) for row in rows} for at in (1, 2))
+    uncrossed = [
+        it for name, it in accuracy.items() if name.startswith("thesis") and "-q" not in name
+    ]
+    assert len(uncrossed) == 5 and max(uncrossed) < 55 < 90 < accuracy["Leveret: crf"]
+    assert (
+        bleu["thesis: lemma and class"] < bleu["decoder, untouched"] < bleu["Leveret: post-editor"]
+    )
+    assert "Leveret: post-editor" in (folder / "page.html").read_text()
+
+
+def test_reranking_and_post_editing_chain_through_a_pipe(run, folder):
+    data = "a.nbest -r a.ref -s a.src"
+    run(f"rerank train {data} --features ngram -o reranker")
+    assert (
+        "Kept margin"
+        in run(f"postedit train {data} --tagger tagger --mono b.ref -o chained").stderr
+    )
+    reranked = run("rerank apply reranker b.nbest --nbest").stdout
+    result = run("postedit apply chained - -s b.src --explain", stdin=reranked)
+    references = (folder / "b.ref").read_text().splitlines()
+    before = run("rerank apply reranker b.nbest").stdout.splitlines()
+    after = result.stdout.splitlines()
+    assert len(after) == 200
+    assert sum(map(str.__eq__, after, references)) > sum(map(str.__eq__, before, references))
+    explained = re.findall(
+        r"line (\d+), word (\d+): (\S+) \(\S+\) → (\S+) \(\S+\), confidence", result.stderr
+    )
+    assert len(explained) == sum(map(str.__ne__, " ".join(before).split(), " ".join(after).split()))
+    for line, word, old, new in explained:
+        assert [it[int(line) - 1].split()[int(word) - 1] for it in (before, after)] == [old, new]
+
+
+def test_text_as_people_save_it(run):
+    text = "\ufeff{name} nowy kobieta widzi stary dom.\r\n\r\nkot"
+    assert (
+        run("postedit apply editor -", stdin=text).stdout
+        == "{name} nowa kobieta widzi stary dom.\n\nkot\n"
+    )
+    assert run("postedit apply editor -").stdout == run("inflect apply inflector -").stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("inflect train train -o train", "input"),
+        ("postedit train a.nbest -r a.ref --tagger tagger --mono b.ref -o b.ref", "input"),
+        ("inflect train a.ref -o model", "a.ref:1"),
+        ("inflect train train --text a.ref -o model", "--tagger"),
+        ("inflect apply editor test", "kind 'posteditor'"),
+        ("postedit apply editor test", "annotated corpus"),
+        ("inflect ablate train --translations a.nbest", "--tagger"),
+    ],
+)
+def test_mistakes_are_named(run, line, cause):
+    assert cause in run(line, status=1).stderr

@@ -1,0 +1,186 @@
+import random
+import re
+import unicodedata
+
+import numpy as np
+import pytest
+
+from bench.suites.inflection import generated_corpus
+from features.errors import InputError
+from learners.model_file import read_model, write_model
+from smt import Inflector
+from smt.corpus import Corpus
+from smt.inflection.choices import LONGEST_SENTENCE, Choices
+from smt.inflection.inputs import split_clitics
+from smt.inflection.templates import Symbols, Tokens
+
+
+def pairs(text):
+    return [tuple(token.split("/")) for token in text.split()]
+
+
+@pytest.mark.parametrize("learner", ["crf", "perceptron", "ldf"])
+def test_each_learner_inflects_unseen_lemmas_and_survives_saving(learner, toy_corpus, tmp_path):
+    Inflector(learner).fit(toy_corpus).save(tmp_path / "model")
+    loaded = Inflector.load(tmp_path / "model")
+    assert loaded.evaluate(generated_corpus(200, 9)).accuracy > 93
+    sentence = "mały/adj żaba/subst nie/qub znać/praet stary/adj zegar/subst"
+    sentence += " przy/prep nowy/adj rzeka/subst ./interp"
+    assert (
+        " ".join(loaded.predict([pairs(sentence)])[0])
+        == "mała żaba nie znała starego zegara przy nowej rzece ."
+    )
+
+
+def test_training_is_repeatable(toy_corpus, tmp_path):
+    for name in "ab":
+        Inflector(epochs=1).fit(toy_corpus).save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("lemma", "form"),
+    [
+        ("Warszawa", "Warszawie"),
+        ("Szkoła", "Szkole"),
+        ("SZKOŁA", "SZKOLE"),
+        (unicodedata.normalize("NFD", "szkoła"), "szkole"),
+        ("Xyzq", "Xyzq"),
+        ("12:30", "12:30"),
+        ("a b", "a b"),
+        ("", ""),
+    ],
+)
+def test_letter_case_is_kept_and_unknown_lemmas_are_copied(inflector, lemma, form):
+    assert (
+        inflector.predict([[], [("przy", "prep"), ("nowy", "adj"), (lemma, "subst")]])[1][2] == form
+    )
+
+
+@pytest.mark.parametrize("learner", ["crf", "ldf"])
+def test_no_gold_form_or_tag_reaches_the_features(learner, monkeypatch):
+    """Scrambling all that is gold, of every token, leaves every feature of training as it was."""
+    corpus, chance = generated_corpus(60, 3), random.Random(0)
+    scrambled = corpus.replace(
+        form=chance.sample(corpus["form"], corpus.token_count),
+        xpos=[
+            tag.partition(":")[0] + chance.choice([":pl:dat:f", ":sg", ""])
+            for tag in corpus["xpos"]
+        ],
+        feats=["Case=Voc"] * corpus.token_count,
+    )
+    seen = []
+
+    def recorded(method):
+        return lambda choices, templates: seen.append(method(choices, templates)) or seen[-1]
+
+    for name in ("contexts", "option_features", "lattice"):
+        monkeypatch.setattr(Choices, name, recorded(getattr(Choices, name)))
+    runs = []
+    for each in (corpus, scrambled):
+        Inflector(learner, epochs=1).fit(each, each)
+        runs.append([table for it in seen for table in (it if isinstance(it, tuple) else [it])])
+        seen.clear()
+    assert len(runs[0]) == len(runs[1]) > 0
+    assert all(map(np.array_equal, *runs))
+
+
+def test_predictions_do_not_depend_on_other_sentences_or_on_what_was_met_before(
+    inflector, tmp_path
+):
+    corpus = generated_corpus(30, 4)
+    sentences = list(map(list, map(zip, corpus.sentences("lemma"), corpus.sentences("xpos"))))
+    inflector.save(tmp_path / "model")
+    fresh = Inflector.load(tmp_path / "model")
+    assert [fresh.predict([it])[0] for it in sentences[::-1]][::-1] == inflector.predict(sentences)
+
+
+def test_errors_are_sorted_by_category(inflector):
+    def phrase(form, tag):
+        return [
+            ("przy", "przy", "prep:loc"),
+            ("nowej", "nowy", "adj:sg:loc:f:pos"),
+            (form, "szkoła", tag),
+        ]
+
+    golds = [
+        ("szkole", "subst:sg:loc:f"),
+        ("szkołach", "subst:pl:loc:f"),
+        ("szkół", "subst:pl:gen:f"),
+        ("szkle", "subst:sg:loc:f"),
+    ]
+    forms, lemmas, tags = (
+        [[token[at] for token in phrase(*it)] for it in golds] for at in range(3)
+    )
+    scores = inflector.evaluate(Corpus.of(forms, lemma=lemmas, xpos=tags))
+    assert scores[:4] == (12, 9, 8, 5)
+    assert {name: count for name, count in scores.errors.items() if count} == {
+        "case": 1,
+        "number": 2,
+        "not in the dictionary": 1,
+    }
+
+
+def test_the_tagset_comes_from_the_corpus(toy_corpus):
+    tags = [
+        {"qub": "part"}.get(tag, re.sub(r"^(subst.*:n)$", r"\1:ncol", tag))
+        for tag in toy_corpus["xpos"]
+    ]
+    model = Inflector(epochs=2).fit(toy_corpus.replace(xpos=tags))
+    given = Corpus.of(
+        [["_"] * 4], lemma=[["nie", "przy", "nowy", "okno"]], xpos=[["qub", "prep", "adj", "subst"]]
+    )
+    assert model.annotate(given)["xpos"][::3] == ["part", "subst:sg:loc:n:ncol"]
+
+
+def test_links_are_those_of_a_naive_search():
+    chance = np.random.default_rng(0)
+    offsets = np.cumsum([0, *chance.integers(0, 9, 40)])
+    tokens = Tokens(offsets, Symbols())
+    wanted, barrier = chance.random((2, tokens.nowhere + 1)) < 0.3
+    for found, step in ((tokens.before(wanted, barrier), -1), (tokens.after(wanted, barrier), 1)):
+        for start, end in zip(offsets, offsets[1:]):  # noqa: RUF007
+            for token in range(start, end):
+                at = token + step
+                while start <= at < end and not (wanted[at] or barrier[at]):
+                    at += step
+                assert found[token] == (at if start <= at < end and wanted[at] else tokens.nowhere)
+
+
+def test_tagged_text_is_split_as_corpora_are():
+    whole = Corpus.of(
+        [["Chciałbym", "kota"]],
+        lemma=[["chcieć", "kot"]],
+        xpos=[["praet:sg:m1:imperf+qub+aglt:sg:pri:imperf:nwok", "subst:sg:acc:m2"]],
+    )
+    parts, spans = split_clitics(whole)
+    assert (parts["form"], parts["lemma"]) == (
+        ["Chciał", "by", "m", "kota"],
+        ["chcieć", "by", "być", "kot"],
+    )
+    assert spans.tolist() == [0, 3, 4]
+
+
+def test_bad_input_is_refused(inflector, tmp_path):
+    english = Corpus.of([["hares"]], lemma=[["hare"]], xpos=[["NNS"]])
+    inflector.save(tmp_path / "model")
+    stored = read_model(tmp_path / "model")
+    stored.settings["templates"]["forms"] = ["horoscope"]
+    write_model(tmp_path / "model", stored)
+    for action, cause in [
+        (lambda: Inflector().fit(english), "are the lemmas Polish"),
+        (lambda: Inflector().fit(english.replace(lemma=["_"])), "LEMMA column is empty"),
+        (lambda: Inflector("oracle"), "not one of"),
+        (lambda: Inflector().predict([[("kot", "subst")]]), "not trained"),
+        (lambda: inflector.predict([["on", "ma"]]), "pairs"),
+        (lambda: inflector.predict([[(".", "interp")] * (LONGEST_SENTENCE + 1)]), "the limit"),
+        (lambda: Inflector.load(tmp_path / "model"), "malformed"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            action()
+
+
+def test_real_sentences_beat_the_commonest_form(shared_data):
+    model = Inflector(epochs=2).fit(shared_data / "polish/pdb-dev.conllu.gz")
+    assert model.lexicon.dictionary.tagset == "morfeusz"
+    assert model.evaluate(shared_data / "polish/dev.conllu.gz").accuracy > 72

@@ -1,0 +1,155 @@
+import random
+import re
+
+import pytest
+import sacrebleu
+
+from bench.suites.inflection import generated_lists
+from features.errors import InputError
+from smt import PostEditor, Tagger
+from smt.inflection import posteditor
+from smt.morphology import Dictionary
+
+LISTS, REFERENCES, SOURCES = generated_lists(150, 7)
+FIRST = [line.split(" ||| ")[1] for line in LISTS[::10]]
+
+
+def bleu(lines):
+    return sacrebleu.corpus_bleu(lines, [REFERENCES], tokenize="none", force=True).score
+
+
+def test_repairs_raise_bleu(editor, source_editor):
+    plain, informed = editor.predict(LISTS), source_editor.predict(LISTS, SOURCES)
+    assert bleu(FIRST) + 20 < min(bleu(plain), bleu(informed))
+    assert plain == editor.predict(FIRST)
+
+
+def test_the_source_tells_the_person(source_editor):
+    entry = "{} ||| widzi nowy dom . ||| LM0= 0 ||| 0 ||| 0-0 1-1 2-2 3-3"
+    repaired = source_editor.predict(
+        [entry.format(0), entry.format(1)], ["we nowy dom .", "i nowy dom ."]
+    )
+    assert repaired == ["widzimy nowy dom .", "widzę nowy dom ."]
+
+
+def test_raw_text_keeps_its_spacing_case_and_escapes(editor):
+    lines = [
+        "  Nowy\tkobieta  widzi (stary szkołę),\u00a0&quot; ",
+        "",
+        "„nowy kobieta widzi stary dom”...",
+        " ",
+    ]
+    assert editor.predict(lines) == [
+        "  Nowa\tkobieta  widzi (starą szkołę),\u00a0&quot; ",
+        "",
+        "„nowa kobieta widzi stary dom”...",
+        " ",
+    ]
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "Kserokopiarka",
+        "Xyzka",
+        "szkoła.txt",
+        "@szkoła",
+        "x_szkoła",
+        "szkoła2",
+        "12",
+        "np",
+        "<szkoła>",
+    ],
+)
+def test_unknown_names_numbers_and_identifiers_never_change(editor, word):
+    frame = "nowy kot widzi stary dom przy nowej {} ."
+    assert editor.predict([frame.format("szkoła")]) == [frame.format("szkole")]
+    assert editor.predict([frame.format(word)])[0].split()[-2] == word
+
+
+def test_a_known_name_inflects(editor):
+    assert editor.predict(["nowy kot widzi stary dom przy nowej Warszawa ."])[0].endswith(
+        "Warszawie ."
+    )
+
+
+def test_only_inflection_changes_whatever_the_text(editor):
+    chance, polish = random.Random(0), Dictionary()
+    words = [
+        *" ".join(FIRST).split(),
+        *["Tom", "Mary", "KOT", "3,5", "byłem", "większy", "nieznany", "(", "?!", "żebym", "ﬁ", "İ"]
+        * 30,
+    ]
+    lines = [
+        "".join(
+            chance.choice(words) + chance.choice([" ", " ", "  ", ", "])
+            for _ in range(chance.randrange(12))
+        )
+        for _ in range(300)
+    ]
+    edited, changes = editor.predict(lines), editor.explain(lines)
+    differing = []
+    for before, after in zip(lines, edited, strict=True):
+        assert re.split(r"[^\W\d]+", before) == re.split(r"[^\W\d]+", after)
+        pairs = zip(re.findall(r"\w+", before), re.findall(r"\w+", after), strict=True)
+        differing += [(old, new) for old, new in pairs if old != new]
+    assert differing == [(it.before, it.after) for it in changes] and len(differing) > 100
+    for old, new in differing:
+        assert {it.lemma for it in polish.analyses(old)} & {it.lemma for it in polish.analyses(new)}
+    assert all(editor.margin_ < it.lead <= it.confidence < 1.001 for it in changes)
+
+
+def test_chunks_and_forgetting_change_nothing(editor, monkeypatch):
+    expected = editor.explain(FIRST)
+    monkeypatch.setattr(posteditor, "_LINES_AT_ONCE", 40)
+    monkeypatch.setattr(posteditor, "_MOST_WORDS", 0)
+    assert [it[:6] for it in editor.explain(FIRST)] == [it[:6] for it in expected]
+
+
+def test_sentences_without_a_list_stay_as_empty_lines(source_editor):
+    lists = [line for line in LISTS[:50] if not line.startswith(("0 ", "3 "))] + [
+        "5 |||  ||| LM0= 0 ||| 0 ||| "
+    ]
+    edited = source_editor.predict(lists, SOURCES[:7])
+    assert list(map(bool, edited)) == [False, True, True, False, True, False, False]
+
+
+def test_a_model_that_cannot_help_changes_nothing_and_says_so(polish_tagger, tmp_path):
+    messages, (lists, references, _) = [], generated_lists(50, 1)
+    model = PostEditor(polish_tagger, log=messages.append).fit(
+        lists, references, dev=LISTS, dev_references=FIRST
+    )
+    model.save(tmp_path / "model")
+    assert model.margin_ is None and "changes nothing" in messages[-1]
+    assert PostEditor.load(tmp_path / "model").predict(FIRST) == FIRST
+
+
+def test_references_inside_the_text_are_not_learned_from(polish_tagger, tmp_path):
+    lists, references, _ = generated_lists(50, 1)
+    for name, extra in (("a", []), ("b", references)):
+        PostEditor(polish_tagger).fit(lists, references, mono=extra + REFERENCES).save(
+            tmp_path / name
+        )
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_missing_inputs_are_refused_by_name(source_editor, polish_tagger, toy_corpus):
+    unaligned = [line.rpartition(" ||| ")[0] for line in LISTS]
+    for action, cause in [
+        (lambda: source_editor.predict(LISTS), "source"),
+        (lambda: source_editor.predict(unaligned, SOURCES), "alignments"),
+        (lambda: source_editor.predict(FIRST, SOURCES), "alignments"),
+        (lambda: source_editor.predict(LISTS, SOURCES[:-1]), "149 lines"),
+        (lambda: source_editor.predict(LISTS, ["a"] * 150), "does not fit"),
+        (lambda: PostEditor(polish_tagger).fit(unaligned, REFERENCES, SOURCES), "alignments"),
+        (
+            lambda: PostEditor(polish_tagger).fit(
+                LISTS, REFERENCES, SOURCES, dev=LISTS, dev_references=REFERENCES
+            ),
+            "--dev-source",
+        ),
+        (lambda: PostEditor(polish_tagger).predict(FIRST), "not trained"),
+        (lambda: PostEditor(Tagger(epochs=1).fit(toy_corpus)), "--lang pl"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            action()
