@@ -70,7 +70,7 @@ def _number_spans(
 ) -> int:
     """Number each span, adding new ones to the table. Returns the table's new count."""
     spans, mask = len(starts) - SPANS_AT_ONCE, len(table.slots) - 1
-    hash_spans(text, starts, lengths, numbers, spans)
+    hash_spans(text, starts, lengths, numbers, 0, spans)
     for span in range(spans):
         slot, start, size = numbers[span] & mask, starts[span], lengths[span]
         while True:
