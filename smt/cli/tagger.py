@@ -87,6 +87,8 @@ def print_chunks(
     from smt.corpus.streams import token_chunks
 
     chunks = token_chunks(arguments.file, vocabulary, arguments.input)
+    # A thread that leaves a kernel would otherwise wait 5 ms for one that runs Python.
+    sys.setswitchinterval(1e-4)
     threads = min(available_cores(), 4)
     sys.stdout.writelines(map_ahead(lambda chunk: render(*chunk), chunks, threads))
 

@@ -127,19 +127,21 @@ class Corpus:
                 columns += map(given.__getitem__, names)
             else:
                 columns.append(repeat("\t".join(MISSING for _ in names)))
-        rows = list(map("\t".join, zip(*columns)))
+        rows = map("\t".join, zip(*columns))
         if self.layout is None:
-            lines = np.full(len(rows) + len(self), None)
+            lines = np.full(self.token_count + len(self), None)
             ends = self.offsets[1:] + np.arange(len(self))
             lines[ends] = np.where(np.diff(self.offsets), "", EMPTY_SENTENCE + "\n")
         else:
             lines = self.layout.copy()
-        lines[np.equal(lines, np.array(None))] = np.array(rows, object)
+        lines[np.equal(lines, np.array(None))] = np.fromiter(rows, object, self.token_count)
         return "\n".join([*lines.tolist(), ""])
 
 
 def named(names: Sequence[str], ids: Array) -> list[str]:
     """The name of each id."""
+    if len(ids) > len(names):  # Then a table pays for itself.
+        return np.array(names[:], object)[ids].tolist()
     return list(map(names.__getitem__, ids.tolist()))
 
 

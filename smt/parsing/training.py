@@ -103,7 +103,7 @@ def _attachment(templates: Templates, tokens: Tokens, gold: Array, weights: Arra
 def _train_relations(tokens: Tokens, heads: Array, gold: Array, seed: int) -> SequenceModel:
     count = int(gold.max()) + 1
     lattice = relation_lattice(relation_templates(designs.RELATIONS), count, tokens, heads)
-    settings = bits_for(len(gold), 20), Beam(1), Training(dropout=0.1), seed
+    settings = bits_for(len(gold), 20), Beam(1, 0.0), Training(dropout=0.1), seed
     learner = SequenceLearner(relation_labels(count), "perceptron", *settings)
     for _ in range(_RELATION_EPOCHS):
         learner.learn(lattice, lattice.marks(gold))

@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit, kernel
-from features.kernels.lanes import Lanes, prefetch
+from features.kernels.lanes import Lanes, first_lane, prefetch
 from learners.structured.averaging import AveragedWeights, finish_step
 from learners.structured.sequence.rows import prefer, slot_of, sum_rows
 from smt.morphology import agreement
-from smt.tagging.templates import Templates, fill_one
+from smt.tagging.templates import Templates, hash_template
 
 SHIFT, LEFT, RIGHT = range(3)
 ROW_WIDTH = 4
+_ONE_TOKEN = Lanes(np.uint32, 1)
 _ROW = Lanes(np.float32, ROW_WIDTH)
 
 #: ``s`` counts down the stack and ``b`` along the buffer. Then come outermost dependents (``l``,
@@ -51,7 +52,6 @@ class Machine(NamedTuple):
     children: Array  # int32 (tokens + 1, 6): counts on each side, then the outer dependents
     places: Array  # int64
     values: Array  # uint32, of the terms
-    hashes: Array  # uint32, of the templates
     slots: Array  # int64, of the templates
     scores: Array  # float32, of the actions
 
@@ -64,7 +64,6 @@ class Machine(NamedTuple):
             np.zeros((len(tokens.facts), 6), np.int32),
             np.zeros(len(PLACES), np.int64),
             np.zeros(len(templates.facts) + 1, np.uint32),
-            np.zeros(len(templates.seeds), np.uint32),
             np.zeros(len(templates.seeds), np.int64),
             np.zeros(ROW_WIDTH, np.float32),
         )
@@ -97,7 +96,7 @@ def _score_actions(weights: Array, tokens: Tokens, machine: Machine) -> None:
     for term in range(len(templates.facts)):
         token, fact = machine.places[templates.places[term]], templates.facts[term]
         if fact < own_facts:
-            value = np.int64(tokens.facts[token, fact])
+            value = tokens.facts[token, fact]
         elif fact - own_facts == _DISTANCE:
             gap = abs(token - s0) if token else 0
             value = min(gap, 5) + (gap > 7) + (gap > 12)
@@ -106,9 +105,9 @@ def _score_actions(weights: Array, tokens: Tokens, machine: Machine) -> None:
         else:
             value = min(machine.children[token, fact - own_facts], 4)
         machine.values[term] = value
-    fill_one(templates, machine.values, machine.hashes)
     for at in range(len(machine.slots)):
-        machine.slots[at] = slot_of(weights, ROW_WIDTH, machine.hashes[at])
+        hashed = first_lane(hash_template(templates, at, machine.values, _ONE_TOKEN))
+        machine.slots[at] = slot_of(weights, ROW_WIDTH, hashed)
         prefetch(weights, machine.slots[at])
     sum_rows(weights, ROW_WIDTH, machine.slots, machine.scores, _ROW)
 
@@ -180,7 +179,7 @@ def _cheapest(oracle: Oracle, machine: Machine, top: int, front: int, actions: i
         np.int64(oracle.waiting[s0] + (head != b0 and (head >= front or head == s1))),
         np.int64(oracle.waiting[s0] + (head >= front)),
     )
-    least, cheapest = 1 << 30, 0
+    least, cheapest = np.int64(1 << 30), 0
     for action in range(3):
         if actions >> action & 1 and costs[action] <= least:
             cheapest = (cheapest if costs[action] == least else 0) | 1 << action

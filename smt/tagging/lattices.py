@@ -24,6 +24,9 @@ from smt.tagging.words import FACTS, FROM_CORPUS, Words, cell_table
 KEYS = ("tag", "class", "class_case", "lemma", "source", "prior", "lemma_prior")
 _CLASS, _TAG_KEYS = 1, 3
 _LEMMA, _SOURCE, _PRIOR, _LEMMA_PRIOR = range(_TAG_KEYS, len(KEYS))
+_LARGE = 511
+#: 0, 1 and 2, then one more each time a count doubles.
+_MAGNITUDES = np.array([count.bit_length() for count in range(_LARGE + 1)], np.int8)
 _HERE = OFFSETS.index("0")
 _AGREE = re.compile(r"(agree|match)@(\S+)")
 
@@ -39,17 +42,14 @@ class _Plan(NamedTuple):
 
 @jit
 def _magnitude(count: int) -> int:
-    """0, 1 and 2, then one more each time the count doubles."""
-    magnitude = min(count, 2)
-    while count > 3:
-        count, magnitude = count >> 1, magnitude + 1
-    return magnitude
+    return _MAGNITUDES[min(max(count, 0), _LARGE)]
 
 
 @jit
 def _prior(count: int, total: int) -> int:
-    share = 1 + _magnitude(2 * total // count) if count > 0 else 0
-    return min(share, 10) * 16 + min(_magnitude(max(total, 0)), 7)
+    """The rough share of a count in a total, with the rough size of the total."""
+    share = 1 + _magnitude(int(2 * total / count)) if count > 0 else 0
+    return min(share, 10) * 16 + min(_magnitude(total), 7)
 
 
 @kernel
@@ -118,7 +118,7 @@ def _hash_features(
 
 
 @jit
-def _lemma_key(plan: _Plan, candidate: Any) -> np.uint32:
+def _lemma_key(plan: _Plan, candidate: Any) -> Any:
     return interact(candidate["lemma"], plan.tag_keys[candidate["tag"], _CLASS])
 
 
@@ -134,7 +134,7 @@ def _describe_candidates(
             candidate = words.candidates[tokens.entries[at]]
             lattice.labels[at] = candidate["tag"]
             if candidate["tag"] == gold:
-                gold_lemma = np.int64(_lemma_key(plan, candidate))
+                gold_lemma = _lemma_key(plan, candidate)
         if len(span) == 1:
             continue
         for at in span:
@@ -157,7 +157,8 @@ def _describe_candidates(
 class LatticeBuilder:
     def __init__(self, design: Design, tags: Sequence[str]) -> None:
         places = [*OFFSETS, *design.anchors]
-        self._sides = [anchor.side for anchor in design.anchors.values()]
+        used = set(re.findall(r"[@[](\w+)", " ".join(design.contexts + design.candidates)))
+        self._sides = [anchor.side * (name in used) for name, anchor in design.anchors.items()]
         self._templates = [Templates.of(each, FACTS, places) for each in design[:2]]
         try:
             keys = [KEYS.index(template.split()[0]) for template in design.candidates]
@@ -188,7 +189,8 @@ class LatticeBuilder:
         entries = np.empty((words.offsets[1:][rows] - words.offsets[rows]).sum(), np.int32)
         _list_candidates(words, rows, gold, offsets, entries)
         neighbours = find_neighbours(sentences, words.roles, self._sides)
-        contexts, partners = (each.fill(words.facts, neighbours) for each in self._templates)
+        ambiguous = np.flatnonzero(np.diff(offsets) > 1)  # The features of the rest are never read.
+        contexts, partners = (it.fill(words.facts, neighbours, ambiguous) for it in self._templates)
         labels = np.empty(offsets[-1], np.int32)
         features = np.empty((len(labels), partners.shape[1]), np.uint32)
         lattice = Lattice.of(sentences.offsets, offsets, labels, contexts, features)

@@ -7,7 +7,7 @@ import functools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -17,10 +17,16 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel, pack_strings, unpack_strings
 from smt.corpus import MISSING
+from smt.corpus.corpus import named
 
 _DIGIT = re.compile(r"\d")
+_LETTER = re.compile(r"[^\W_]")
 _LONGEST_SUFFIX = 5
-#: Unknown words resemble rare ones, so only readings seen at most this often are examples.
+_MOST_VOTERS = 9
+#: Among this many examples, a word's own readings do not matter.
+_MANY = 200
+#: Unknown words resemble rare ones, so the examples are the rarer half of the readings, and
+#: all those seen at most this often.
 _RARE = 5
 #: A suffix's own tags outweigh those of the shorter suffix once it has this many examples.
 _SMOOTHING = 4
@@ -31,11 +37,16 @@ def fold(word: str) -> str:
     return unicodedata.normalize("NFC", word).lower().replace("’", "'")
 
 
-def _ending(word: str) -> str:
-    """The word backwards, after a mark of its kind, so that similar words sort together."""
-    backwards = _DIGIT.sub("0", fold(word))[::-1]
-    kind = "0" if "0" in backwards else "A" if word[:1].isupper() else "a"
-    return (kind if any(map(str.isalnum, word)) else ".") + backwards
+def _endings(words: list[str]) -> list[str]:
+    """Each word backwards, after a mark of its kind, so that similar words sort together."""
+    backwards = _DIGIT.sub("0", fold("\t".join(words)))[::-1].split("\t")[::-1]
+    return [_kind(word, ending) + ending for word, ending in zip(words, backwards)]
+
+
+def _kind(word: str, ending: str) -> str:
+    if "0" in ending:
+        return "0"
+    return "A" if word[:1].isupper() else "a" if _LETTER.search(word) else "."
 
 
 class Reading(NamedTuple):
@@ -54,6 +65,7 @@ class Lexicon:
         folded = fold("\n".join(forms)).split("\n")
         self._ends = dict(zip(folded, range(1, len(forms) + 1)))
         self._starts = dict(zip(self._ends, [0, *self._ends.values()]))
+        self._shares = functools.lru_cache(2048)(self._find_shares)
 
     @classmethod
     def count(cls, tokens: Iterable[tuple[str, int, str]]) -> Lexicon:
@@ -73,54 +85,55 @@ class Lexicon:
         return self._columns[1][self._starts[folded]] if folded in self._starts else None
 
     @functools.cached_property
-    def _examples(self) -> tuple[list[str], Array]:
-        """The sorted endings of the rare readings, and those readings' places."""
-        rare = np.flatnonzero(self.counts <= max(_RARE, self.counts.min())).tolist()
-        endings, places = zip(*sorted([(_ending(self.forms[at]), at) for at in rare]))
-        return list(endings), np.array(places)
+    def _examples(self) -> tuple[list[str], Array, Array]:
+        """The sorted endings of the rare readings, those readings' places, and their tags."""
+        rare = np.flatnonzero(self.counts <= max(_RARE, np.median(self.counts)))
+        endings = _endings(named(self.forms, rare))
+        order = np.array(sorted(range(len(rare)), key=endings.__getitem__))
+        return named(endings, order), rare[order], self.tags[rare[order]]
 
-    def _similar(self, word: str) -> Iterator[Array]:
-        """All examples, then those of the word's kind that share ever longer suffixes with it.
+    def _similar(self, ending: str) -> slice:
+        """The examples whose endings start so."""
+        endings = self._examples[0]
+        start = bisect.bisect_left(endings, ending)
+        return slice(start, bisect.bisect_left(endings, ending + "\U0010ffff", start))
 
-        The word itself is never among them, so training words are guessed as new ones would be.
-        """
-        endings, places = self._examples
-        ending, folded = _ending(word), fold(word)
-        own_start, own_end = self._starts.get(folded, 0), self._ends.get(folded, 0)
-        for size in range(min(len(ending), 1 + _LONGEST_SUFFIX) + 1):
-            bounds = (ending[:size], ending[:size] + "\U0010ffff")
-            similar = places[slice(*[bisect.bisect_left(endings, bound) for bound in bounds])]
-            if own_end and len(similar) < 1000:  # Among more, its share does not matter.
-                similar = similar[(similar < own_start) | (similar >= own_end)]
-            yield similar
+    def _find_shares(self, ending: str, tag_count: int, own: range) -> Array:
+        """Tag probabilities, smoothed by those of the shorter ending, without ``own`` readings."""
+        _, places, tags = self._examples
+        if not ending:
+            return np.bincount(tags, minlength=tag_count) / len(tags)
+        similar = self._similar(ending)
+        if similar.stop - similar.start > _MANY:
+            own = range(0)
+        shorter = (self._find_shares if own else self._shares)(ending[:-1], tag_count, own)
+        found = tags[similar]
+        if own:
+            found = found[(places[similar] < own.start) | (places[similar] >= own.stop)]
+        if not len(found):
+            return shorter
+        counts = np.bincount(found, minlength=tag_count)
+        return (counts + _SMOOTHING * shorter) / (len(found) + _SMOOTHING)
 
     def guess_tags(self, word: str, tag_count: int) -> Array:
-        """A probability for each tag, from the word's suffixes."""
-        shares = np.bincount(self.tags[:1], minlength=tag_count).astype(np.float64)
-        for similar in self._similar(word):
-            counts = self._tag_counts(similar, tag_count)
-            shares = (counts + _SMOOTHING * shares) / (len(similar) + _SMOOTHING)
-        return shares
+        """A probability for each tag, from the word's suffixes.
 
-    @functools.cached_property
-    def _counted(self) -> dict[tuple[int, int], Array]:
-        return {}
-
-    def _tag_counts(self, similar: Array, tag_count: int) -> Array:
-        if len(similar) < 1000:
-            return np.bincount(self.tags[similar], minlength=tag_count)
-        key = int(similar[0]), len(similar)
-        if key not in self._counted:
-            self._counted[key] = np.bincount(self.tags[similar], minlength=tag_count)
-        return self._counted[key]
+        The word itself is no example, so that training words are guessed as new ones will be.
+        """
+        folded = fold(word)
+        own = range(self._starts.get(folded, 0), self._ends.get(folded, 0))
+        return self._shares(_endings([word])[0][: 1 + _LONGEST_SUFFIX], tag_count, own)
 
     def guess_lemma(self, word: str, tag: int) -> str:
         """Change the word as the most similar words with this tag are changed."""
-        for similar in reversed(list(self._similar(word))[1:]):
-            examples = similar[self.tags[similar] == tag][:50].tolist()
-            guesses = (_by_analogy(word, self.forms[at], self.lemmas[at]) for at in examples)
-            for lemma, _ in Counter(filter(None, guesses)).most_common(1):
-                return lemma
+        (_, places, tags), ending = self._examples, _endings([word])[0]
+        for size in range(min(len(ending), 1 + _LONGEST_SUFFIX), 0, -1):
+            similar = self._similar(ending[:size])
+            examples = places[similar][tags[similar] == tag] if similar.start < similar.stop else ()
+            voters = examples[:: 1 + len(examples) // _MOST_VOTERS]
+            guesses = [_by_analogy(word, self.forms[at], self.lemmas[at]) for at in voters]
+            if any(guesses):
+                return max(filter(None, guesses), key=guesses.count)
         return word
 
     def to_stored(self) -> StoredModel:

@@ -17,6 +17,8 @@ from smt.tagging.session import Session
 from smt.tagging.shortlists import shortlist
 
 _QUICK = Training(rate=0.07, margin=0.5)
+#: The second pass has several times the features, so each takes smaller steps.
+_CAREFUL = {name: training._replace(rate=0.04) for name, training in TRAINING.items()}
 _QUICK_EPOCHS, _FOLDS = 3, 3
 
 
@@ -73,7 +75,7 @@ def train_passes(
         examples.advance(marginals)
         if held:
             held.advance(passes[0].marginals(held.lattice))
-    learner = new_learner(22, TRAINING[name])
+    learner = new_learner(22, (_CAREFUL if passes else TRAINING)[name])
     learn = functools.partial(learner.learn, examples.lattice, examples.correct)
     judge = held.accuracy if held else None
     return [*passes, best_epoch(schedule, learn, learner.model, judge, "tag accuracy")]

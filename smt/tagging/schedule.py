@@ -16,8 +16,8 @@ Model = TypeVar("Model")
 
 SEARCH = {"perceptron": Beam(6), "crf": Beam(8, 8.0)}
 TRAINING = {
-    "perceptron": Training(rate=0.03, margin=2.0, dropout=0.2),
-    "crf": Training(rate=0.04, margin=1.0, dropout=0.2),
+    "perceptron": Training(rate=0.15, margin=2.0, dropout=0.2),
+    "crf": Training(rate=0.15, margin=1.0, dropout=0.2),
 }
 
 

@@ -48,11 +48,8 @@ def shortlist(
     marginals: Array,
 ) -> Shortlists:
     rows = np.append(np.int32(0), sentences.words)
-    short = Words(
-        *(column.take(rows, axis=0) for column in words[:-2]),
-        np.zeros(len(rows) + 1, np.int64),
-        words.candidates[:0],
-    )
+    per_token = [column.take(rows, axis=0) for column in words[:-2]]
+    short = Words._make([*per_token, np.zeros(len(rows) + 1, np.int64), words.candidates[:0]])
     kept = np.empty(len(marginals) + 1, np.int64)
     _keep_likely(lattice, marginals, kept, short)
     entries, guesses = entries[kept[: short.offsets[-1]]], short.guesses[1:]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 
 from features.errors import InputError
 from features.files import FilePath
@@ -127,10 +128,10 @@ class Tagger:
         if any(word_class(tag) != tag for tag in self.tags):
             scores["word_class"] = accuracy(tags, gold["xpos"], word_class)
         unseen = {form for form in set(gold["form"]) if lexicon.likeliest_tag(fold(form)) is None}
-        if pairs := [
-            pair for form, *pair in zip(gold["form"], tags, gold["xpos"]) if form in unseen
-        ]:
-            scores["tag_of_unseen_words"] = accuracy(*zip(*pairs))
+        if unseen:
+            is_unseen = list(map(unseen.__contains__, gold["form"]))
+            ours, right = (list(compress(each, is_unseen)) for each in (tags, gold["xpos"]))
+            scores["tag_of_unseen_words"] = accuracy(ours, right)
         if gold.has("lemma"):
             scores["lemma"] = accuracy(found["lemma"], gold["lemma"])
             scores["lemma_ignoring_case"] = accuracy(found["lemma"], gold["lemma"], str.lower)

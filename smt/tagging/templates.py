@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from features.errors import InputError
-from features.hashing import hash_names, interact
+from features.hashing import INTERACTION_PRIME, hash_names
 from features.kernels import Array, jit, kernel
+from features.kernels.lanes import Lanes, Vector, lane_count, load, store
 from learners.structured.sequence.lattice import padded_table
 from smt.nbest import Sentences
 
@@ -23,6 +24,8 @@ OUTSIDE = 0
 OFFSETS = ("-3", "-2", "-1", "0", "1", "2", "3")
 
 _TERM = re.compile(r"(\w+)\[([-\w]+)\]")
+_AT_ONCE = 16
+_TOKENS = Lanes(np.uint32, _AT_ONCE)
 _REACH = len(OFFSETS) // 2
 
 
@@ -48,31 +51,48 @@ class Templates(NamedTuple):
             np.array([places.index(place) for _, place in terms], np.int32),
         )
 
-    def fill(self, facts: Array, neighbours: Array) -> Array:
-        """Each template's hash at each token, from `find_neighbours` and a row of facts a word."""
+    def fill(self, facts: Array, neighbours: Array, tokens: Array | None = None) -> Array:
+        """Each template's hash at each token, from `find_neighbours` and a row of facts a word.
+
+        If only some ``tokens`` are asked for, the other rows are left unset.
+        """
+        tokens = np.arange(len(neighbours)) if tokens is None else tokens
         hashes = np.empty((len(neighbours), len(self.seeds)), np.uint32)
-        _fill(self, facts, neighbours, np.zeros(len(self.facts) + 1, np.uint32), hashes)
+        scratch = np.zeros((len(self.facts) + 2) * _AT_ONCE, np.uint32)
+        _fill(self, facts, neighbours, tokens, scratch, hashes)
         return hashes
 
 
 @jit
-def fill_one(templates: Templates, values: Array, hashes: Array) -> None:
-    """Hash each template, given the value of each term."""
-    for template in range(len(templates.seeds)):
-        hashed = templates.seeds[template]
-        for column in range(templates.members.shape[1]):
-            hashed = interact(hashed, values[templates.members[template, column]])
-        hashes[template] = hashed
+def hash_template(templates: Templates, template: int, values: Array, zeros: Vector) -> Vector:
+    """One template for a token in each lane. ``values`` has such a vector for each term."""
+    hashed = zeros + templates.seeds[template]
+    for column in range(templates.members.shape[1]):
+        term = templates.members[template, column]
+        hashed = hashed * INTERACTION_PRIME ^ load(values, term * lane_count(zeros), zeros)
+    return hashed
 
 
 @kernel
 def _fill(
-    templates: Templates, facts: Array, neighbours: Array, values: Array, hashes: Array
+    templates: Templates,
+    facts: Array,
+    neighbours: Array,
+    tokens: Array,
+    scratch: Array,
+    hashes: Array,
 ) -> None:
-    for token in range(len(neighbours)):
+    result = len(scratch) - _AT_ONCE
+    for start in range(0, len(tokens), _AT_ONCE):
+        batch = tokens[start : start + _AT_ONCE]
         for term in range(len(templates.facts)):
-            values[term] = facts[neighbours[token, templates.places[term]], templates.facts[term]]
-        fill_one(templates, values, hashes[token])
+            place, fact = templates.places[term], templates.facts[term]
+            for lane in range(len(batch)):
+                scratch[term * _AT_ONCE + lane] = facts[neighbours[batch[lane], place], fact]
+        for template in range(len(templates.seeds)):
+            store(scratch, result, hash_template(templates, template, scratch, _TOKENS))
+            for lane in range(len(batch)):
+                hashes[batch[lane], template] = scratch[result + lane]
 
 
 @kernel
@@ -86,7 +106,7 @@ def _find_neighbours(sentences: Sentences, roles: Array, sides: Array, neighbour
                 neighbours[token, place] = words[other] if start <= other < end else OUTSIDE
         for anchor in range(len(sides)):
             nearest = OUTSIDE
-            for step in range(end - start):
+            for step in range(end - start if sides[anchor] else 0):
                 token = start + step if sides[anchor] < 0 else end - 1 - step
                 neighbours[token, 2 * _REACH + 1 + anchor] = nearest
                 role = roles[words[token]] >> 2 * anchor
@@ -96,8 +116,8 @@ def _find_neighbours(sentences: Sentences, roles: Array, sides: Array, neighbour
 def find_neighbours(sentences: Sentences, roles: Array, sides: Sequence[int]) -> Array:
     """For each token, the word at each of `OFFSETS` and then at each anchor.
 
-    An anchor looks left if its side is negative. A word's ``roles`` have two bits for each
-    anchor: the lower if it is what the anchor looks for, the higher if it ends the search.
+    An anchor's side is -1 for left, 1 for right, or 0 to skip it. A word's ``roles`` have two bits
+    for each anchor: the lower if it is what the anchor looks for, the higher if it ends the search.
     """
     neighbours = np.empty((len(sentences.words), len(OFFSETS) + len(sides)), np.int32)
     _find_neighbours(sentences, roles, np.array(sides, np.int64), neighbours)

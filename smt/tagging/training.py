@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from smt.tagging.lexicon import Lexicon
 from smt.tagging.model import TagModel
 from smt.tagging.passes import train_passes
 from smt.tagging.respelling import Analyser, Token, respelled, truecased
-from smt.tagging.schedule import Schedule, best_epoch, set_aside  # noqa: F401
+from smt.tagging.schedule import Schedule, set_aside
 from smt.tagging.tagset import FEW_TAGS, labels_for, word_class
 
 MOST_TAGS = 2500
@@ -33,6 +34,9 @@ def train_tags(
     if len(tags) > MOST_TAGS:
         cause = f"the corpus has {len(tags)} different tags, and the limit is {MOST_TAGS}"
         raise InputError(f"{cause}; are its columns in the right order?", corpus.source)
+    for name in ("form", "lemma", "xpos"):
+        for value in filter(re.compile(r"[\t\n]").search, set(corpus[name])):
+            raise corpus.error(corpus[name].index(value), f"a {name} has a tab or a line break")
     tagset = analyse = None
     if lang == "pl":
         if not any(parse_tag(tag).case for tag in tags):

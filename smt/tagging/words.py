@@ -141,6 +141,8 @@ class Describer:
             [hash_names(self._classes), self._tag_hashes, cases, self.grammars]
         )
         self.tag_roles = np.array(list(map(self._roles, repeat(""), self._classes, cases.tolist())))
+        is_open = len(tags) <= FEW_TAGS and not analyse
+        self._open_rows = [[tag, 0, 0, _FROM_ANYWHERE, ""] for tag in range(len(tags) * is_open)]
         self._lemma_counts: Counter[tuple[str, str]] = Counter()
         if analyse:
             for lemma, tag, count in zip(
@@ -160,8 +162,10 @@ class Describer:
             named.append(self._named_facts(folded, found))
             anchor_names.append(folded if folded in self._named_by_anchors else "")
         *numbers, lemmas = zip(*rows)
+        distinct = dict.fromkeys(lemmas)
+        lemma_hashes = list(map(dict(zip(distinct, hash_names(distinct).tolist())).get, lemmas))
         candidates = np.empty(len(rows), CANDIDATE)
-        for field, column in zip(CANDIDATE.names or (), [*numbers, hash_names(lemmas)]):
+        for field, column in zip(CANDIDATE.names or (), [*numbers, lemma_hashes]):
             candidates[field] = column
         offsets = offsets_of(np.array(sizes))
         starts, tags, sources = offsets[:-1], candidates["tag"], candidates["source"]
@@ -208,14 +212,17 @@ class Describer:
                 row[2] = self._lemma_counts.get((lemma, self._classes[tag]), 0)
             row[1] += times
             total += times
+        if not is_known and total < _FREQUENT and self._open_rows:
+            opened = list(self._open_rows)
+            for tag, row in found.items():
+                row[3], opened[tag] = _FROM_ANYWHERE, row
+            return opened
         if not is_known and total < _FREQUENT:
             for tag, source in self._guesses(word):
                 found.setdefault(tag, [tag, 0, 0, source, ""])[3] = source
         return list(found.values())
 
     def _guesses(self, word: str) -> list[tuple[int, int]]:
-        if len(self.tags) <= FEW_TAGS and not self._analyse:
-            return [(tag, _FROM_ANYWHERE) for tag in range(len(self.tags))]
         shares = self.lexicon.guess_tags(word, len(self.tags))
         likely = np.flatnonzero(shares >= min(_LEAST_SHARE, shares.max()))
         best = likely[np.argsort(-shares[likely], kind="stable")[:_MOST_GUESSES]].tolist()

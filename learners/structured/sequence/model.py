@@ -125,4 +125,4 @@ def checked_weights(weights: Array, width: int) -> Array:
     is_table = weights.dtype == np.float32 and weights.ndim == 1 and len(weights) > width
     if not (is_table and np.isfinite([weights.min(), weights.max()]).all()):
         raise InputError("the model's weights are malformed")
-    return weights
+    return weights.copy()  # NumPy asks for huge pages, which a file's bytes do not get.

@@ -21,7 +21,7 @@ def table_size(bits: int, width: int) -> int:
 
 
 @jit
-def slot_of(weights: Array, width: int, hashed: Any) -> int:
+def slot_of(weights: Array, width: int, hashed: Any) -> Any:
     """The hash is scrambled first, so callers may combine hashes as cheaply as they like."""
     scrambled = np.uint64(hashed) * _GOLDEN_RATIO >> np.uint64(32)
     return np.int64(scrambled * np.uint64(len(weights) - width) >> np.uint64(32))

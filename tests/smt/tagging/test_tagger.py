@@ -1,0 +1,164 @@
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from features.errors import InputError
+from learners.model_file import write_model
+from smt import Tagger
+from smt.corpus import Corpus, read_corpus
+from smt.nbest import Sentences, Vocabulary
+from smt.tagging.evaluation import chunk_scores
+from smt.tagging.templates import OFFSETS, Templates, find_neighbours
+from smt.tagging.words import spelling_facts
+from tests.smt.grammar import treebank
+
+
+@pytest.fixture(scope="module")
+def tagger():
+    return Tagger().fit(treebank(300, chunks=True))
+
+
+@pytest.fixture(scope="module")
+def model(tagger, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tagger") / "model"
+    tagger.save(path)
+    return path
+
+
+def tags_of(tagger, line):
+    return " ".join(tag for _, tag in tagger.predict([line])[0])
+
+
+@pytest.mark.parametrize("learner", ["crf", "perceptron"])
+def test_context_settles_what_the_word_alone_cannot(learner):
+    trained, test = Tagger(learner=learner).fit(treebank(300, chunks=True)), treebank(50, 1, True)
+    scores = trained.evaluate(test)
+    assert (scores["tag"], scores["lemma"], scores["chunk_f1"]) == (100, 100, 100)
+    assert trained.as_unigram().evaluate(test)["tag"] < 100
+
+
+def test_unknown_words_get_a_tag_and_a_lemma(tagger):
+    assert tagger.predict(["the hares jump the fences ."])[0][1:3] == [
+        ("hare", "NNS"),
+        ("jump", "VBP"),
+    ]
+
+
+def test_unigram_tagger_marks_unseen_words():
+    corpus = Corpus.of([["a", "a", "a"]], xpos=[["X", "Y", "Y"]])
+    assert tags_of(Tagger(learner="unigram").fit(corpus), "a A b") == "Y Y <UNK>"
+
+
+def test_moses_spelling_is_understood(tagger):
+    assert (
+        tags_of(tagger, "the books didn &apos;t walk the plants .") == "DT NNS VBD RB VB DT NNS ."
+    )
+
+
+def test_many_tags_and_universal_tags_need_no_language():
+    forms = [[f"w{n}", f"w{(n + 1) % 90}"] for n in range(90)]
+    tags = [[f"T:{word}" for word in each] for each in forms]
+    trained = Tagger().fit(Corpus.of(forms, upos=tags))
+    assert trained.annotate([["w7", "w8", "new"]])["upos"][:2] == ["T:w7", "T:w8"]
+
+
+def test_training_repeats_and_survives_a_file(tagger, model, tmp_path):
+    Tagger().fit(treebank(300, chunks=True)).save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == model.read_bytes()
+    lines = ["the old hares fish", "", "?"]
+    assert Tagger.load(model).annotate(lines).conllu() == tagger.annotate(lines).conllu()
+
+
+def test_stored_models_rely_on_these_hashes():
+    facts = np.vstack([np.zeros(12, np.uint32), spelling_facts(["Żółw-42"])])
+    sentence = Sentences(np.ones(1, np.int32), np.array([0, 1]))
+    names = [f"f{at}" for at in range(12)]
+    templates = Templates.of([" ".join(f"{name}[0]" for name in names)], names, OFFSETS)
+    hashes = templates.fill(facts, find_neighbours(sentence, np.zeros(2, np.int64), []))
+    assert hashes.tolist() == [[1085155066]]
+
+
+def test_threads_share_a_session_over_a_growing_vocabulary(tagger):
+    batches = [[f"the new{n}s fish the old{n}s ."] * 20 for n in range(30)]
+    session = tagger.bind(Vocabulary())
+
+    def tag(lines):
+        found = session.tag(Sentences.of(lines, session.vocabulary))
+        return [(session.lemmas.words[a], tagger.tags[b]) for a, b in zip(found.lemmas, found.tags)]
+
+    with ThreadPoolExecutor(4) as pool:
+        for lines, found in zip(batches, pool.map(tag, batches)):
+            assert found == tagger.predict(lines[:1])[0] * 20
+    with pytest.raises(InputError, match="not in the vocabulary"):
+        session.tag(Sentences(np.array([10**6]), np.array([0, 1])))
+
+
+def test_a_very_long_line_is_one_sentence(tagger):
+    assert tags_of(tagger, "the books walk the plants . " * 2000).split()[-3:] == ["DT", "NNS", "."]
+
+
+def test_chunks_count_only_when_whole():
+    gold, found = ["B-NP", "I-NP", "B-VP", "I-VP"], ["B-NP", "B-NP", "I-VP", "I-VP"]
+    assert list(chunk_scores(found, gold, np.array([0, 4])).values()) == pytest.approx(
+        [100 / 3, 50, 40]
+    )
+    assert chunk_scores(["B-VP", "I-VP"], ["B-VP", "B-VP"], np.array([0, 1, 2]))["chunk_f1"] == 100
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda stored: stored._replace(kind="parser"), "kind 'parser'"),
+        (lambda stored: stored._replace(parts={}), "malformed"),
+        (lambda stored: stored._replace(settings={"features": 99}), "upgrade"),
+    ],
+)
+def test_a_wrong_model_is_refused(tagger, tmp_path, spoil, message):
+    write_model(tmp_path / "model", spoil(tagger.to_stored()))
+    with pytest.raises(InputError, match=f"model: .*{message}"):
+        Tagger.load(tmp_path / "model")
+
+
+def test_commands_train_apply_and_evaluate(leveret_smt, tmp_path):
+    corpus, model = tmp_path / "train.conllu", tmp_path / "model"
+    corpus.write_text(treebank(250).conllu())
+    assert "keeping epoch" in leveret_smt("tagger", "train", corpus, "-o", model).stderr
+    assert json.loads(leveret_smt("tagger", "eval", model, corpus, "--json").stdout)["tag"] == 100
+    text = "The books walk.\n\nthe plants\n"
+    printed = leveret_smt("tagger", "apply", model, "-", "--format", "factors", stdin=text).stdout
+    assert (
+        printed == "The|the|DT books|book|NNS walk|walk|VBP .|.|.\n\nthe|the|DT plants|plant|NNS\n"
+    )
+    gold = read_corpus(corpus)
+    hidden = gold.replace(lemma=gold["feats"], xpos=gold["feats"]).conllu()
+    assert leveret_smt("tagger", "apply", model, "-", stdin=hidden).stdout == corpus.read_text()
+
+
+def test_training_refuses_without_losing_anything(leveret_smt, tmp_path):
+    corpus = tmp_path / "train.conllu"
+    corpus.write_text(text := treebank(5).conllu())
+    assert "an input" in leveret_smt("tagger", "train", corpus, "-o", corpus, status=1).stderr
+    polish = leveret_smt("tagger", "train", corpus, "--lang", "PL", "-o", tmp_path / "m", status=1)
+    assert "positional tags" in polish.stderr
+    assert list(tmp_path.iterdir()) == [corpus] and corpus.read_text() == text
+
+
+def test_only_polish_needs_morfeusz(model):
+    program = f"""
+import sys; sys.modules["morfeusz2"] = None
+import smt, smt.corpus
+print(smt.Tagger.load({str(model)!r}).predict(["the books"]))
+smt.Tagger("pl").fit(smt.corpus.Corpus.of([["kot"]], xpos=[["subst:sg:nom:m2"]]))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "NNS" in result.stdout and "Polish needs the morfeusz2 package" in result.stderr
+
+
+def test_english_accuracy(shared_data):
+    folder = shared_data / "english"
+    trained = Tagger(epochs=3).fit(folder / "train.conllu.gz")
+    assert trained.evaluate(folder / "dev.conllu.gz")["tag"] > 94
