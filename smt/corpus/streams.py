@@ -24,11 +24,11 @@ _RESERVED_BY_MOSES = str.maketrans(
 )
 
 
-def words_of(corpus: Corpus, vocabulary: Vocabulary) -> Sentences:
-    """A corpus' forms as ids."""
-    distinct = dict.fromkeys(corpus["form"])
+def words_of(corpus: Corpus, vocabulary: Vocabulary, column: str = "form") -> Sentences:
+    """A column as ids."""
+    distinct = dict.fromkeys(corpus[column])
     ids = dict(zip(distinct, vocabulary.add(distinct).tolist()))
-    words = np.fromiter(map(ids.__getitem__, corpus["form"]), np.int32, corpus.token_count)
+    words = np.fromiter(map(ids.__getitem__, corpus[column]), np.int32, corpus.token_count)
     return Sentences(words, corpus.offsets)
 
 

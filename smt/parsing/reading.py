@@ -107,7 +107,7 @@ def _of_conllu(records: list[str], lines: list[int], path: FilePath) -> Annotati
 def _of_corpus(corpus: Corpus) -> Annotation:
     tags, names = corpus[corpus.tag_column], Vocabulary(clean=str)
     heads, is_parsed = read_heads(corpus)
-    ids = words_of(corpus.replace(form=tags), names).words
+    ids = words_of(corpus, names, corpus.tag_column).words
     trees = from_dependencies(heads, ids, names.words, corpus.offsets, is_parsed)
     return Annotation(tags, corpus["lemma"], trees, corpus["form"], corpus.offsets)
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.hashing import hash_names
 from features.kernels import Array
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, Lattice, SequenceLearner, SequenceModel
 from smt.corpus import Corpus
+from smt.corpus.corpus import named
+from smt.corpus.streams import words_of
 from smt.nbest import Sentences, Vocabulary
 from smt.tagging.designs import templates
 from smt.tagging.evaluation import chunk_scores, chunk_spans
@@ -44,17 +45,21 @@ def chunk_lattice(
 
 def token_facts(corpus: Corpus) -> Array:
     words, tags = Vocabulary(), Vocabulary(clean=str)
-    word_ids, tag_ids = words.add(corpus["form"]), tags.add(corpus["xpos"])
-    return np.column_stack([spelling_facts(words.words)[word_ids], hash_names(tags.words)[tag_ids]])
+    word_ids, tag_ids = words_of(corpus, words).words, words_of(corpus, tags, "xpos").words
+    return np.column_stack([spelling_facts(words.words)[word_ids], tags.hashes[tag_ids]])
 
 
-def _with_ends(corpus: Corpus) -> list[str]:
+def with_ends(corpus: Corpus) -> list[str]:
     """Labels that also mark a chunk's end (E) and a chunk of one word (S), which learn better."""
     labels = ["O"] * corpus.token_count
     for start, end, kind in chunk_spans(corpus["chunk"], corpus.offsets):
         marks = "S" if end - start == 1 else "B" + "I" * (end - start - 2) + "E"
         labels[start:end] = [f"{mark}-{kind}" for mark in marks]
     return labels
+
+
+def without_end(label: str) -> str:
+    return {"S": "B", "E": "I"}.get(label[0], label[0]) + label[1:]
 
 
 class Chunker(NamedTuple):
@@ -64,7 +69,7 @@ class Chunker(NamedTuple):
 
     @classmethod
     def train(cls, corpus: Corpus, dev: Corpus | None, schedule: Schedule) -> Chunker:
-        gold = _with_ends(corpus)
+        gold = with_ends(corpus)
         labels, name = sorted(set(gold)), schedule.learner
         lattice = chunk_lattice(CONTEXTS, len(labels), token_facts(corpus), corpus.offsets)
         settings = name, bits_for(corpus.token_count, 22), SEARCH[name], TRAINING[name]
@@ -88,8 +93,7 @@ class Chunker(NamedTuple):
         for _, tokens, piece in pieces(Sentences(chosen, corpus.offsets)):
             lattice = chunk_lattice(self.contexts, len(self.labels), facts[tokens], piece.offsets)
             chosen[tokens] = lattice.labels[self.sequence.decode(lattice).chosen]
-        plain = [{"S": "B", "E": "I"}.get(label[0], label[0]) + label[1:] for label in self.labels]
-        return list(map(plain.__getitem__, chosen.tolist()))
+        return named(list(map(without_end, self.labels)), chosen)
 
     def to_stored(self) -> StoredModel:
         settings = {"labels": self.labels, "contexts": self.contexts}

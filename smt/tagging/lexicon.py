@@ -25,8 +25,8 @@ _LONGEST_SUFFIX = 5
 _MOST_VOTERS = 9
 #: Among this many examples, a word's own readings do not matter.
 _MANY = 200
-#: Unknown words resemble rare ones, so the examples are the rarer half of the readings, and
-#: all those seen at most this often.
+#: Unknown words resemble rare ones, so the examples are the rarer nine tenths of the readings,
+#: and all those seen at most this often.
 _RARE = 5
 #: A suffix's own tags outweigh those of the shorter suffix once it has this many examples.
 _SMOOTHING = 4
@@ -87,7 +87,7 @@ class Lexicon:
     @functools.cached_property
     def _examples(self) -> tuple[list[str], Array, Array]:
         """The sorted endings of the rare readings, those readings' places, and their tags."""
-        rare = np.flatnonzero(self.counts <= max(_RARE, np.median(self.counts)))
+        rare = np.flatnonzero(self.counts <= max(_RARE, np.quantile(self.counts, 0.9)))
         endings = _endings(named(self.forms, rare))
         order = np.array(sorted(range(len(rare)), key=endings.__getitem__))
         return named(endings, order), rare[order], self.tags[rare[order]]

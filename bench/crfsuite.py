@@ -1,0 +1,78 @@
+"""python-crfsuite on the contexts of one of our taggers, as a peer in speed and accuracy.
+
+    python -m bench.crfsuite train|apply|eval tags|chunks TAGGER MODEL FILE
+
+Our kernels find its features, so its time is not that of feature functions in Python. It has no
+features of single candidates, so it lacks our one such feature, the word's count with each tag.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from itertools import chain, pairwise
+
+import pycrfsuite
+
+from features.kernels import Array
+from smt.corpus import Corpus, read_corpus
+from smt.corpus.streams import token_chunks, words_of
+from smt.nbest import Vocabulary
+from smt.tagging.chunker import chunk_lattice, token_facts, with_ends, without_end
+from smt.tagging.evaluation import accuracy, chunk_scores
+from smt.tagging.session import Session
+from smt.tagging.tagger import Tagger
+from smt.tagging.templates import OFFSETS, Templates, find_neighbours
+from smt.tagging.words import FACTS
+
+#: L-BFGS, with the penalty that was best on the English development set.
+_SETTINGS = {"c2": 0.1, "max_iterations": 100, "feature.possible_transitions": True}
+
+
+def _contexts(task: str, tagger: Tagger, session: Session, corpus: Corpus) -> Array:
+    if task == "chunks":
+        assert tagger.chunker_
+        return chunk_lattice(
+            tagger.chunker_.contexts, 1, token_facts(corpus), corpus.offsets
+        ).contexts
+    words, sentences = session.describe(words_of(corpus, session.vocabulary))
+    templates = Templates.of(tagger.model.designs[0].contexts, FACTS, OFFSETS)
+    return templates.fill(words.facts, find_neighbours(sentences, words.roles, []))
+
+
+def main(action: str, task: str, tagger_path: str, model: str, path: str) -> None:
+    tagger = Tagger.load(tagger_path)
+    session = tagger.bind(Vocabulary())
+
+    def sentences(corpus: Corpus) -> Iterator[list[list[str]]]:
+        contexts = _contexts(task, tagger, session, corpus)
+        for start, end in pairwise(corpus.offsets.tolist()):
+            yield [row.tobytes().hex(" ", 4).split() for row in contexts[start:end]]
+
+    if action == "train":
+        corpus, trainer = read_corpus(path), pycrfsuite.Trainer(params=_SETTINGS, verbose=False)
+        gold = corpus.replace(xpos=with_ends(corpus)) if task == "chunks" else corpus
+        for features, labels in zip(sentences(corpus), gold.sentences("xpos")):
+            trainer.append(features, labels)
+        trainer.train(model)
+        return
+    peer = pycrfsuite.Tagger()
+    peer.open(model)
+
+    def labelled(corpus: Corpus) -> list[str]:
+        return list(chain.from_iterable(map(peer.tag, sentences(corpus))))
+
+    if action == "apply":
+        for corpus, _ in token_chunks(path, Vocabulary()):
+            sys.stdout.write(corpus.replace(xpos=labelled(corpus)).conllu())
+    elif task == "chunks":
+        corpus = read_corpus(path)
+        found = list(map(without_end, labelled(corpus)))
+        print(f"chunk f1 {chunk_scores(found, corpus['chunk'], corpus.offsets)['chunk_f1']:.2f}")
+    else:
+        corpus = read_corpus(path)
+        print(f"tag {accuracy(labelled(corpus), corpus['xpos']):.2f}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
