@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +23,11 @@ class Setting(NamedTuple):
     folder: Path  # For generated inputs and for outputs.
     scale: float  # 1 is the large size; the small one is 0.02, and the huge one 10.
     data: Path | None  # A folder of real data. Without it, suites generate theirs.
+    only: str = ""  # A pattern for the workloads' names.
+
+    def wants(self, name: str) -> bool:
+        """Lets a suite skip making the inputs of workloads that will not run."""
+        return bool(re.search(self.only, name))
 
 
 class Run(NamedTuple):
@@ -43,28 +47,48 @@ class Workload(NamedTuple):
     #: Given our run and the peer's, says how their answers differ, or returns None.
     disagreement: Callable[[Run, Run], str | None] | None = None
     stdin: Path | None = None  # Piped to both.
+    times_itself: bool = False  # Each prints `seconds = X` for the part that counts.
+
+
+# A child's peak memory starts from its parent's, so a small process does the starting.
+_STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+cpu_seconds = usage.ru_utime + usage.ru_stime
+print("\\n", time.perf_counter() - start, cpu_seconds, megabytes, file=sys.stderr)
+sys.exit(status != 0)
+"""
 
 
 def run_once(command: Command, stdin: Path | None = None) -> Run:
     with contextlib.ExitStack() as stack:
         streams = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(2)]
-        start = time.perf_counter()
         feeder = stdin and stack.enter_context(
             subprocess.Popen(["cat", stdin], stdout=subprocess.PIPE)
         )
-        source = feeder.stdout if feeder else subprocess.DEVNULL
-        process = subprocess.Popen(command, stdin=source, stdout=streams[0], stderr=streams[1])
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
+        status = subprocess.call(
+            [sys.executable, "-I", "-S", "-c", _STOPWATCH, *command],
+            stdin=feeder.stdout if feeder else subprocess.DEVNULL,
+            stdout=streams[0],
+            stderr=streams[1],
+        )
         output = ""
         for stream in streams:
             stream.seek(max(0, stream.tell() - 4096))
             output += stream.read().decode(errors="replace")
-    if process.returncode:
+    if status:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{output}")
-    peak_unit = 1 if sys.platform == "darwin" else 1024
-    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * peak_unit / 1e6, output)
+    output, _, measured = output.rpartition("\n ")
+    seconds, cpu_seconds, megabytes = map(float, measured.split())
+    return Run(seconds, cpu_seconds, megabytes, output)
+
+
+def reported(run: Run, name: str) -> float:
+    """The number that a run printed as ``name = X``, or 0."""
+    match = re.search(rf"{name} = ([-+0-9.e]+)", run.output)
+    return float(match[1]) if match else 0.0
 
 
 def compare(workload: Workload, repeats: int) -> list[Run]:
@@ -74,6 +98,8 @@ def compare(workload: Workload, repeats: int) -> list[Run]:
     rounds: list[list[Run]] = []
     for _ in range(repeats):
         rounds.append([run_once(command, workload.stdin) for command in commands])
+        if workload.times_itself:
+            rounds[-1] = [run._replace(seconds=reported(run, "seconds")) for run in rounds[-1]]
         if workload.disagreement and (difference := workload.disagreement(*rounds[-1])):
             raise RuntimeError(f"{workload.name}: {difference}")
     return [_median(runs) for runs in zip(*rounds)]

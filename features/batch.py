@@ -32,7 +32,7 @@ COST = np.dtype([("label", "i4"), ("cost", "f4")], align=True)
 RUN = np.dtype([("end", "i8"), ("namespace", "u1")], align=True)
 
 #: Kernels write whole vectors, so the arrays that they fill have this many entries to spare.
-SPARE_FEATURES = 16
+SPARE_FEATURES = 32
 
 
 class Batch(NamedTuple):

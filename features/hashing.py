@@ -27,7 +27,7 @@ NGRAM_PRIME = 27942141
 #: Kernels read whole vectors, so text needs this many spare bytes after its end.
 TEXT_PADDING = 128
 #: `hash_spans` works on this many names at once; its arrays need as many spare entries.
-SPANS_AT_ONCE = 8
+SPANS_AT_ONCE = 16
 
 _ONE_NAME = Lanes(np.uint32, 1)
 _MANY_NAMES = Lanes(np.uint32, SPANS_AT_ONCE)
@@ -85,11 +85,13 @@ def murmur(text: Array, start: int, end: int, seed: Any) -> Any:
 
 
 @jit
-def hash_spans(text: Array, starts: Array, lengths: Array, hashes: Array, count: int) -> None:
+def hash_spans(
+    text: Array, starts: Array, lengths: Array, hashes: Array, start: int, end: int
+) -> None:
     """Replace each seed in ``hashes`` by the hash of its span; an empty span keeps it."""
-    for spare in range(count, count + SPANS_AT_ONCE):
+    for spare in range(end, end + SPANS_AT_ONCE):
         starts[spare] = lengths[spare] = 0
-    for at in range(0, count, SPANS_AT_ONCE):
+    for at in range(start, end, SPANS_AT_ONCE):
         sizes, seeds = load(lengths, at, _MANY_NAMES), load(hashes, at, _MANY_NAMES)
         if lane_bits(sizes > 0):
             hashed = _murmur_lanes(text, load(starts, at, _MANY_NAMES), sizes, seeds)

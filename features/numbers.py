@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, first_lane, load, trailing_zeros
+from features.kernels.lanes import Lanes, Vector, first_lane, load, trailing_zeros
 
-_EIGHT_BYTES = Lanes(np.uint64, 1)
+_EIGHT_BYTES: Vector = Lanes(np.uint64, 1)
 _LARGEST_EXPONENT = 300
 _POWERS_OF_TEN = 10.0 ** np.arange(-_LARGEST_EXPONENT, _LARGEST_EXPONENT + 1)
 _WHOLE_POWERS_OF_TEN = 10 ** np.arange(9)
@@ -27,42 +27,68 @@ def power_of_ten(exponent: int) -> float:
 
 
 @jit
-def _leading_digits(text: Array, start: int) -> tuple[int, int]:
-    """The count and the value of up to eight digits, without a branch on their number."""
-    digits = load(text, start, _EIGHT_BYTES) ^ 0x3030303030303030
-    above_nine = ((digits + 0x7676767676767676) | digits) & 0x8080808080808080
-    count = trailing_zeros(first_lane(above_nine)) >> 3
-    half_shift = 32 - 4 * count  # In two halves, because a shift by 64 is undefined.
-    digits = digits << half_shift << half_shift
-    digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF
-    digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF
-    digits = (digits * 10000 + (digits >> 32)) & 0xFFFFFFFF
-    return count, int(np.int64(first_lane(digits)))
+def _digit_count(word: Vector) -> int:
+    """How many of eight bytes are digits, before the first that is not."""
+    digits = word ^ 0x3030303030303030
+    return (
+        trailing_zeros(first_lane(((digits + 0x7676767676767676) | digits) & 0x8080808080808080))
+        >> 3
+    )
 
 
 @jit
-def _append_digits(text: Array, at: int, number: float) -> tuple[int, float]:
-    """Extend a number by the run of digits at ``at``; also returns the run's end."""
+def _shifted_up(word: Vector, count: int) -> Vector:
+    """By 0 to 8 bytes: in two halves, because a shift by 64 bits is undefined."""
+    return word << 4 * count << 4 * count
+
+
+@jit
+def _digits_value(word: Vector, count: int) -> int:
+    """The number in a word's first bytes, without a branch on how many they are."""
+    digits = _shifted_up(word & 0x0F0F0F0F0F0F0F0F, 8 - count)
+    digits = (digits * (1 + (10 << 8)) >> 8) & 0x00FF00FF00FF00FF
+    digits = (digits * (1 + (100 << 16)) >> 16) & 0x0000FFFF0000FFFF
+    return int(np.int64(first_lane(digits * (1 + (10000 << 32)) >> 32)))
+
+
+@jit
+def _digits_end(text: Array, at: int) -> int:
     while True:
-        count, digits = _leading_digits(text, at)
-        number = number * _WHOLE_POWERS_OF_TEN[np.uintp(count)] + digits
+        count = _digit_count(load(text, at, _EIGHT_BYTES))
         at += count
         if count < 8:
-            return at, number
+            return at
+
+
+@jit
+def _read_digits(text: Array, at: int, point: int, gap: int) -> tuple[int, float]:
+    """The end and the value of a run of digits that steps over ``gap`` bytes at ``point``."""
+    first, number = at, 0.0
+    while True:
+        before, after = load(text, at, _EIGHT_BYTES), load(text, at + gap, _EIGHT_BYTES)
+        word = before ^ (
+            (before ^ after) & _shifted_up(_EIGHT_BYTES - 1, max(0, min(point - at, 8)))
+        )
+        count = _digit_count(word)
+        digits = _digits_value(word, count)
+        number = digits if at == first else number * power_of_ten(count) + digits
+        at += count
+        if count < 8:
+            return at + gap, number
 
 
 @jit
 def whole_number(text: Array, start: int, end: int) -> int:
     """The value modulo 2**32 of a span of digits, or -1 for any other span."""
-    number = 0
-    while start < end and is_digit(text[start]):
-        count, digits = _leading_digits(text, start)
-        if start + count > end:  # The digits run on past the span.
-            digits //= _WHOLE_POWERS_OF_TEN[np.uintp(start + count - end)]
-            count = end - start
-        number = (number * _WHOLE_POWERS_OF_TEN[np.uintp(count)] + digits) & 0xFFFFFFFF
-        start += count
-    return number if start == end else -1
+    number, at = 0, start
+    while at < end:
+        word, count = load(text, at, _EIGHT_BYTES), min(end - at, 8)
+        if _digit_count(word) < count:
+            return -1
+        if at > start:
+            number *= _WHOLE_POWERS_OF_TEN[np.uintp(count)]
+        number, at = (number + _digits_value(word, count)) & 0xFFFFFFFF, at + 8
+    return number
 
 
 @jit
@@ -80,22 +106,21 @@ def _read_hexadecimal(text: Array, at: int) -> tuple[int, float]:
 def read_number(text: Array, start: int) -> tuple[int, float]:
     """The end and the value of the number at ``start``. If there is none, the end is ``start``."""
     sign = text[start]
-    first_digit = start + (sign == _MINUS or sign == _PLUS)
-    at, number = _append_digits(text, first_digit, 0.0)
-    digits, exponent = at - first_digit, 0
-    if text[at] == _POINT:
-        fraction = at + 1
-        at, number = _append_digits(text, fraction, number)
-        digits, exponent = digits + at - fraction, fraction - at
-    if digits == 0:
+    first_digit = start + (
+        (sign == _MINUS) | (sign == _PLUS)
+    )  # No branch: signs are unpredictable.
+    point = _digits_end(text, first_digit)
+    gap = int(text[point] == _POINT)
+    at, number = _read_digits(text, first_digit, point, gap)
+    exponent = point + gap - at
+    if at == first_digit + gap:
         return start, 0.0
     if text[at] | LOWER_CASE_BIT == _LOWER_E:
         exponent_sign = text[at + 1]
         at += 1 + (exponent_sign == _MINUS or exponent_sign == _PLUS)
-        at, written = _append_digits(text, at, 0.0)
+        at, written = _read_digits(text, at, at, 0)
         exponent += int(min(written, 1e6)) * (-1 if exponent_sign == _MINUS else 1)
     elif text[at] | LOWER_CASE_BIT == _LOWER_X and at == first_digit + 1 and number == 0:
         end, number = _read_hexadecimal(text, at + 1)
         at = end if end > at + 1 else at
-    number *= power_of_ten(exponent)
-    return at, -number if sign == _MINUS else number
+    return at, number * power_of_ten(exponent) * (1 - 2 * (sign == _MINUS))

@@ -10,6 +10,7 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 
 # The whole suite runs on bounds-checked kernels, unless the caller asks otherwise.
 os.environ.setdefault("LEVERET_BOUNDSCHECK", "1")
+os.environ["PYTHONPATH"] = str(ROOT)
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +27,7 @@ def _command(module):
             [sys.executable, "-m", module, *map(str, args)],
             input=stdin or "",
             cwd=cwd,
-            env={**os.environ, "PYTHONPATH": str(ROOT), **(env or {})},
+            env={**os.environ, **(env or {})},
             capture_output=True,
             text=True,
         )

@@ -21,6 +21,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FLOAT, _WORD = struct.Struct("d"), struct.Struct("q")
 
 
+class Fixed(int):
+    """An integer argument that is compiled in. Each value is compiled anew, so use few."""
+
+
 def jit(function: Function) -> Function:
     """Mark a function as callable from kernels, which inline it."""
     function.__dict__[cache.JIT_MARK] = True
@@ -76,6 +80,8 @@ def _flatten(value: Any, words: list[int]) -> Hashable:
         return ("array", value.dtype, value.ndim)
     if isinstance(value, tuple):
         return ("tuple", type(value), tuple([_flatten(item, words) for item in value]))
+    if isinstance(value, Fixed):
+        return ("scalar", "int64", int(value))
     if isinstance(value, (bool, np.bool_)):
         words.append(int(value))
         return ("scalar", "boolean")

@@ -39,7 +39,7 @@ def compile_kernel(
         if helper not in _registered:
             register_jitable(boundscheck=checked, **_OPTIONS)(helper)
             _registered.add(helper)
-    unpack = _unpacker(_numba_type(layout))
+    unpack = _unpacker(layout)
 
     def entry(block: Any) -> Any:
         return _widen(function(*unpack(block)))
@@ -47,7 +47,7 @@ def compile_kernel(
     dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(entry)
     dispatcher.compile((types.CPointer(types.int64),))
     (compiled,) = dispatcher.overloads.values()
-    module = llvm.parse_assembly(compiled.library.get_llvm_str())
+    module = llvm.parse_bitcode(compiled.library.serialize_using_bitcode()[2])
     _export_only(module, compiled.fndesc.mangled_name, symbol)
     _optimise(module, machine)
     _require_self_contained(module, function)
@@ -90,19 +90,22 @@ def _numba_type(layout: Any) -> Any:
     return getattr(types, details[0])
 
 
-def _unpacker(arguments_type: Any) -> Any:
+def _unpacker(layout: Any) -> Any:
     """The inverse of `calling._flatten`: rebuilds the arguments from a block of words."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         words = (builder.load(cgutils.gep(builder, args[0], index)) for index in count())
-        return _rebuild(context, builder, arguments_type, words)
+        return _rebuild(context, builder, layout, words)
 
-    return intrinsic(lambda _typing, block: (arguments_type(block), generate))
+    return intrinsic(lambda _typing, block: (_numba_type(layout)(block), generate))
 
 
-def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+def _rebuild(context: Any, builder: Any, layout: Any, words: Iterator[Any]) -> Any:
+    kind = _numba_type(layout)
+    if layout[0] == "scalar" and len(layout) > 2:
+        return context.get_constant(kind, layout[2])
     if isinstance(kind, types.BaseTuple):
-        items = [_rebuild(context, builder, item, words) for item in kind]
+        items = [_rebuild(context, builder, item, words) for item in layout[2]]
         return context.make_tuple(builder, kind, items)
     if isinstance(kind, LanesType):
         return context.get_constant_null(kind)

@@ -23,6 +23,7 @@ class Examples(NamedTuple):
 def finite_floats(numbers: Any, what: str) -> Array:
     """Numbers as float32, without a copy if they are that already."""
     try:
+        numbers = np.asarray(numbers)
         if np.iscomplexobj(numbers):
             raise ValueError("they are complex")
         with np.errstate(over="ignore"):

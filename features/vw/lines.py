@@ -27,6 +27,7 @@ from features.vw.syntax import (
 #: The kernel is told the size of the text, and reports the rest.
 COUNTS = np.dtype([("bytes", "i8"), ("lines", "i8"), ("groups", "i8"), ("faults", "i8")])
 
+_HASHED_AT_ONCE = 512  # Names, while their text is still in the first-level cache.
 _BYTE_ORDER_MARK = np.frombuffer(b"\xef\xbb\xbf", np.uint8)
 
 
@@ -106,7 +107,7 @@ def read_lines(
     counts = tally[0]
     counts.lines = counts.groups = counts.faults = 0
     is_grouped = grammar.label_kind == LabelKind.CANDIDATE
-    at = rows = 0
+    at = rows = hashed = 0
     while at < counts.bytes and (counts.faults == 0 or grammar.skips_bad_lines):
         if spells(text, at, at + 3, _BYTE_ORDER_MARK, 0):
             at += 3
@@ -131,4 +132,8 @@ def read_lines(
         is_refused = counts.faults > 0 and not grammar.skips_bad_lines
         if (is_empty or not is_grouped or at == counts.bytes) and not is_refused:
             rows = _end_group(out, rows, faults, counts)
-    hash_spans(text, names.starts, names.lengths, out.hashes, out.row_offsets[rows])
+            size = out.row_offsets[rows]
+            if size - hashed >= _HASHED_AT_ONCE:
+                hash_spans(text, names.starts, names.lengths, out.hashes, hashed, size)
+                hashed = size
+    hash_spans(text, names.starts, names.lengths, out.hashes, hashed, out.row_offsets[rows])

@@ -9,7 +9,7 @@ import numpy as np
 from features.batch import Batch
 from features.hashing import NGRAM_PRIME, hash_name, murmur
 from features.kernels import Array, jit
-from features.kernels.lanes import trailing_zeros
+from features.kernels.lanes import Lanes, Vector, store, trailing_zeros
 from features.numbers import LOWER_CASE_BIT, is_digit, read_number, whole_number
 from features.vw.syntax import (
     COLON,
@@ -23,11 +23,15 @@ from features.vw.syntax import (
     is_blank,
     look_up,
     name_end,
+    plain_word_ends,
     skip_blanks,
     spells,
     word_end,
 )
 
+_WIDTH = 16
+_HASHES: Vector = Lanes(np.uint32, _WIDTH)
+_VALUES: Vector = Lanes(np.float32, _WIDTH)
 _AFFIX_BASE = 13903957
 _NAN, _INF, _INFINITY = (np.frombuffer(word, np.uint8) for word in (b"nan", b"inf", b"infinity"))
 _PLUS, _MINUS = b"+-"
@@ -84,6 +88,28 @@ def _add_feature(
 
 
 @jit
+def _add_words(
+    ends: np.uint64,
+    window: int,
+    at: int,
+    seed: Any,
+    value: Any,
+    out: Batch,
+    names: Names,
+    size: int,
+) -> tuple[int, int]:
+    """Add the plain words that end at a window's marked bytes: all of most texts."""
+    for spare in range(0, WINDOW // 2, _WIDTH):
+        store(out.hashes, size + spare, _HASHES + seed)
+        store(out.values, size + spare, _VALUES + value)
+    while ends:
+        end = window + trailing_zeros(ends)
+        names.starts[size], names.lengths[size] = at, end - at
+        ends, at, size = ends & (ends - np.uint64(1)), end + 1, size + 1
+    return at, size
+
+
+@jit
 def read_features(
     text: Array,
     at: int,
@@ -95,12 +121,17 @@ def read_features(
     size: int,
 ) -> tuple[int, int, Fault]:
     """Add features until a bar or the line's end. Returns that place, or the fault's."""
+    at = skip_blanks(text, at)
     nameless, window = 0, at - WINDOW
     unit, bits = np.float32(scale), np.uint64(0)
     while True:
         while not bits:
             window += WINDOW
             bits = delimiters(text, window)
+            plain = plain_word_ends(text, window, at, bits)
+            if plain and unit != 0:
+                at, size = _add_words(plain, window, at, seed, unit, out, names, size)
+                bits ^= plain
         end = window + trailing_zeros(bits)
         bits &= bits - np.uint64(1)
         if end < at:  # Inside a value that has been read.
@@ -135,8 +166,9 @@ def read_features(
             # A string value is a name of its own, seeded by the feature's.
             name_hash = hash_name(text, at, end, seed, hash_all)
             _add_feature(text, value_start, stop, name_hash, hash_all, out, names, size)
-        out.values[size] = value
-        size += value != 0
+        if value != 0:
+            out.values[size] = value
+            size += 1
         if not is_blank(text[stop]):
             return stop, size, Fault.NONE
         at = stop + 1

@@ -82,7 +82,7 @@ class Reader:
 
     def pieces(
         self,
-        file: io.BufferedIOBase,
+        file: io.BufferedReader,
         source: str | None,
         copy_to: Callable[[Any], object] | None = None,
     ) -> Generator[Piece, None, None]:
@@ -137,12 +137,13 @@ class Reader:
         fitting = chunk.size * PIECE_FEATURES * 3 // (4 * max(features, 1))
         self._chunk_bytes = max(_SMALLEST_CHUNK, min(fitting, CHUNK_BYTES))
 
-    def _chunks(self, file: io.BufferedIOBase) -> Iterator[_Chunk]:
+    def _chunks(self, file: io.BufferedReader) -> Iterator[_Chunk]:
         """Cut a stream after whole lines or groups, without waiting for more than one."""
         is_grouped = self._grammar.label_kind == LabelKind.CANDIDATE
         boundary = _WHOLE_GROUPS if is_grouped else _WHOLE_LINES
         is_waiting = _waiting_test(file)
-        rest, has_ended = b"", False
+        # Asking for more than is buffered would wait on a pipe, with whole lines in hand.
+        rest, has_ended, buffered = b"", False, len(file.peek())
         while not has_ended:
             chunk = self._idle.pop() if self._idle else _Chunk(self._recipe, self._grammar)
             parser, size = chunk.parser, len(rest)
@@ -150,10 +151,11 @@ class Reader:
             parser.make_room(wanted + 1)
             parser.text[:size] = np.frombuffer(rest, np.uint8)
             while True:
-                count = file.readinto1(parser.text[size:wanted].data)
+                count = file.readinto1(parser.text[size:wanted][: buffered or None].data)
+                buffered = max(0, buffered - count)
                 size += count
                 has_ended = count == 0
-                chunk.is_urgent = size < wanted and not has_ended and not is_waiting()
+                chunk.is_urgent = size < wanted and not (has_ended or buffered or is_waiting())
                 if has_ended:
                     parser.text[size] = NEWLINE
                     chunk.size = size + (size > 0 and parser.text[size - 1] != NEWLINE)
@@ -186,7 +188,7 @@ def _begin(chunk: _Chunk) -> tuple[_Chunk, Batch, Array, Batch | None]:
     return chunk, parsed, span, None
 
 
-def size_of(file: io.BufferedIOBase) -> float:
+def size_of(file: io.BufferedReader) -> float:
     """The size of a regular file; infinite for pipes and compressed data."""
     with contextlib.suppress(OSError):
         if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
@@ -194,7 +196,7 @@ def size_of(file: io.BufferedIOBase) -> float:
     return float("inf")
 
 
-def _waiting_test(file: io.BufferedIOBase) -> Callable[[], bool]:
+def _waiting_test(file: io.BufferedReader) -> Callable[[], bool]:
     """A test of whether more input can be read at once."""
     try:
         descriptor = file.fileno()

@@ -9,8 +9,9 @@ import numpy as np
 
 from features.kernels import Array, jit
 from features.kernels.lanes import Lanes, lane_bits, load, trailing_zeros
+from features.numbers import is_digit
 
-NUL, TAB, NEWLINE, RETURN, SPACE, QUOTE, COLON, BAR = b"\0\t\n\r ':|"
+NUL, TAB, NEWLINE, RETURN, SPACE, QUOTE, ZERO, COLON, BAR = b"\0\t\n\r '0:|"
 WINDOW = 64
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
@@ -90,6 +91,18 @@ def delimiters(text: Array, start: int) -> np.uint64:
     blanks = (window == SPACE) | (window == TAB)
     breaks = (window == NEWLINE) | (window == RETURN) | (window == NUL)
     return lane_bits(blanks | breaks | (window == COLON) | (window == BAR))
+
+
+@jit
+def plain_word_ends(text: Array, window: int, word_start: int, ends: np.uint64) -> np.uint64:
+    """The first of a window's `delimiters`: single spaces after names that start with no digit."""
+    if word_start > window or is_digit(text[word_start]):
+        return np.uint64(0)
+    bytes_, one = load(text, window, _BYTES), np.uint64(1)
+    spaces = lane_bits(bytes_ == SPACE)
+    word_starts = spaces << one | np.uint64(word_start == window)
+    special = (ends & ~spaces) | (word_starts & (spaces | lane_bits(bytes_ - ZERO <= 9)))
+    return spaces & (special - one) & ~special
 
 
 @jit

@@ -28,6 +28,7 @@ from learners.model_file import StoredModel
 
 _SWITCHES = ("adaptive", "normalized", "invariant")
 _UNCLIPPED = 3e38
+_DENSE_RATE = 2.0
 
 
 @dataclass(kw_only=True, eq=False)
@@ -114,7 +115,7 @@ class LinearEstimator(Estimator):
         else:
             settings = settings._replace(bits=self._bits(settings, columns))
             is_automatic = self.passes is None and not (inputs.is_partial or inputs.is_text)
-            model = _fitted_to_labels(settings, data) if is_automatic else LinearModel(settings)
+            model = _suited_to(data, columns, settings) if is_automatic else LinearModel(settings)
         per_update = settings.minibatch if settings.minibatch != WHOLE_PASS else 1 << 62
         passes = 1 if inputs.is_partial else self._pass_count(data, per_update or 1)
         undo = _undoer(model, data) if goes_on else None
@@ -182,18 +183,20 @@ class LinearEstimator(Estimator):
         self._settings = self._model.settings
 
 
-def _fitted_to_labels(settings: Settings, data: Any) -> LinearModel:
-    """A new model. VW's rates suit labels of about 1: for others, rescale and start at the mean."""
-    is_regression = settings.min_prediction is not None and settings.loss != "logistic"
-    if not (is_regression and settings.adaptive and settings.learning_rate is None):
+def _suited_to(data: Any, columns: Any, settings: Settings) -> LinearModel:
+    """A new model. VW's rate suits sparse features and labels of about 1, so adjust it."""
+    if not settings.adaptive or settings.learning_rate is not None:
         return LinearModel(settings)
-    batch = data.batch
-    labels = batch.costs["cost"] if settings.task == "csoaa" else batch.labels["target"]
-    labels = labels.reshape(-1, settings.classes).astype(np.float64)
-    rate = settings.base_rate * (float(labels.std()) or 1.0)
+    batch, width = data.batch, len(columns) if isinstance(columns, list) else columns
+    is_dense = width is not None and len(batch.hashes) > batch.row_count * width / 2
+    rate, start = _DENSE_RATE if is_dense else settings.base_rate, 0
+    if settings.min_prediction is not None and settings.loss != "logistic":  # A regression.
+        labels = batch.costs["cost"] if settings.task == "csoaa" else batch.labels["target"]
+        labels = labels.reshape(-1, settings.classes).astype(np.float64)
+        rate, start = min(rate, 1.0) * (float(labels.std()) or 1.0), labels.mean(axis=0)
     model = LinearModel(settings._replace(learning_rate=rate, ftrl_alpha=rate))
     if settings.recipe.constant and not settings.ftrl:
-        model.table[CONSTANT_HASH % len(model.table), WEIGHT, : settings.classes] = labels.mean(0)
+        model.table[CONSTANT_HASH % len(model.table), WEIGHT, : settings.classes] = start
     return model
 
 

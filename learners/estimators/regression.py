@@ -19,8 +19,8 @@ class LinearRegressor(LinearEstimator):
     """Predicts a number. ``loss`` is ``"squared"``, ``"quantile"`` or ``"poisson"``.
 
     >>> model = LinearRegressor().fit([[1.0], [2.0], [3.0]], [300, 500, 700])
-    >>> model.predict([[10.0]]).round().tolist()
-    [2100.0]
+    >>> model.predict([[5.0]]).round(-1).tolist()
+    [1100.0]
     """
 
     quantile_tau: float = 0.5

@@ -19,6 +19,7 @@ IDENTITY_LINK, LOGISTIC_LINK, GLF1_LINK, POISSON_LINK = range(4)  # As `settings
 Float = Any  # np.float32
 ZERO, HALF, ONE, TWO = (np.float32(number) for number in (0, 0.5, 1, 2))
 _TINY = np.float32(1e-6)
+_LOSSLESS_MARGIN = np.float32(24 * math.log(2))  # From here, 1 + exp(-margin) rounds to 1.
 _POISSON_LIMIT = np.float32(44)
 
 
@@ -55,6 +56,14 @@ def loss_value(loss: int, tau: Float, prediction: Float, label: Float) -> Float:
         log_label = np.float32(math.log(label + _TINY))
         return TWO * (label * (log_label - _limit(prediction)) - (label - _exp(_limit(prediction))))
     return error * error
+
+
+@jit
+def has_loss(loss: int, tau: Float, prediction: Float, label: Float) -> bool:
+    """Whether `loss_value` is above zero. The usual logistic case needs no logarithm for that."""
+    if loss == LOGISTIC and abs(label) == 1:
+        return label * prediction < _LOSSLESS_MARGIN
+    return loss_value(loss, tau, prediction, label) > 0
 
 
 @jit

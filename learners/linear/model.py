@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from features.errors import InputError
-from features.kernels import Array, kernel
+from features.kernels import Array, Fixed, kernel
 from features.kernels.lanes import Lanes
 from features.memory import reserve
 from learners.linear import ftrl, minibatch
@@ -16,15 +16,16 @@ from learners.linear.settings import LINKS, LOSSES, Settings
 from learners.linear.state import (
     SQUARES,
     STATE,
+    TILE,
     UNDECIDED,
     WEIGHT,
+    WIDEST,
     Learner,
     PerClass,
     Rule,
     fold_regularisation,
 )
 
-_WIDEST_VECTOR = 8
 _LOGIT_LIMIT = 50
 _fold = kernel(fold_regularisation)
 _close_minibatch = kernel(minibatch.close_minibatch)
@@ -52,7 +53,7 @@ class LinearModel:
     def __init__(self, settings: Settings, can_learn: bool = True) -> None:
         settings.check()
         self.settings, self.can_learn = settings, can_learn
-        width = min(1 << settings.class_bits, _WIDEST_VECTOR)
+        width = _vector_width(settings)
         shape = (
             1 << (settings.bits - settings.class_bits),
             self._field_count(),
@@ -88,6 +89,7 @@ class LinearModel:
             self.state,
             self.normalisers,
             classes,
+            reserve(4 * TILE, np.float32),
             touched,
             Lanes(np.float32, width),
         )
@@ -122,10 +124,13 @@ class LinearModel:
 
     def _rule(self) -> Rule:
         settings, (rows, fields, field_size) = self.settings, self.table.shape
+        # The commonest shapes and switches are compiled in; the others share one kernel.
+        shape = Fixed if field_size <= WIDEST else int
+        switch = Fixed if settings.adaptive and settings.normalized else int
         return Rule(
             row_mask=rows - 1,
-            row_size=fields * field_size,
-            field_size=field_size,
+            row_size=shape(fields * field_size),
+            field_size=shape(field_size),
             classes=settings.classes,
             loss=LOSSES.index(settings.loss),
             tau=np.float32(settings.quantile_tau),
@@ -134,8 +139,8 @@ class LinearModel:
             ldf_classifier=bool(settings.ldf_classifier),
             widens_down=settings.min_prediction is None,
             widens_up=settings.max_prediction is None,
-            adaptive=bool(settings.adaptive),
-            normalized=bool(settings.normalized),
+            adaptive=switch(settings.adaptive),
+            normalized=switch(settings.normalized),
             invariant=bool(settings.invariant),
             power=np.float32(settings.power_t),
             l1=np.float32(settings.l1),
@@ -193,6 +198,14 @@ class LinearModel:
         from learners.linear.storage import restore, snapshot
 
         return restore, (snapshot(self),)
+
+
+def _vector_width(settings: Settings) -> int:
+    """As many classes at once as fit a vector, unless half of the last one would be padding."""
+    wastes_half = (
+        WIDEST < settings.classes < 4 * WIDEST and -settings.classes % WIDEST >= WIDEST // 2
+    )
+    return min(1 << settings.class_bits, WIDEST // 2 if wastes_half else WIDEST)
 
 
 def require_memory(size: int, bits: int) -> None:

@@ -12,23 +12,25 @@ import math
 import numpy as np
 
 from features.batch import Batch
-from features.kernels import jit
-from features.kernels.lanes import Vector, lane_bits, lane_count, load, sqrt, store, where
+from features.kernels import Array, jit
+from features.kernels.lanes import Lanes, Vector, lane_bits, lane_count, load, sqrt, store, where
 from learners.linear.losses import (
     HALF,
     ONE,
     TWO,
     ZERO,
     Float,
+    has_loss,
     invariant_step,
     loss_slope,
-    loss_value,
 )
 from learners.linear.state import (
     RATE,
     SCALE,
     SQUARES,
+    TILE,
     WEIGHT,
+    WIDEST,
     Learner,
     Rule,
     fold_if_extreme,
@@ -40,6 +42,9 @@ from learners.linear.state import (
 
 _SMALLEST_VALUE = np.float32(1.084202e-19)  # Its square is the smallest normal float32.
 _NEGLIGIBLE = 1e-8
+_SIZES, _SQUARES, _SCALES, _RATES = range(0, 4 * TILE, TILE)  # The parts of `Learner.tile`.
+_WIDE: Vector = Lanes(np.float32, WIDEST)
+_LANE_NUMBERS = np.arange(WIDEST, dtype=np.float32)
 
 
 @jit
@@ -52,7 +57,7 @@ def _scale_power(rule: Rule) -> Float:
 def _grow_scale(learner: Learner, place: int, size: Float, learns: Vector) -> Vector:
     """Raise the feature's largest value to ``size``, shrinking its weight to match."""
     scale = read_field(learner, place, SCALE)
-    grows = (scale < size) & learns
+    grows = (scale < size) & learns if lane_count(scale) > 1 else scale < size
     if lane_bits(grows):
         ratio, power = where(grows & (scale > 0), scale / size, 1), _scale_power(learner.rule)
         shrinkage = ratio if power == 1 else ratio**power
@@ -63,37 +68,73 @@ def _grow_scale(learner: Learner, place: int, size: Float, learns: Vector) -> Ve
 
 
 @jit
-def _accumulate(learner: Learner, batch: Batch, row: int, block: int, ahead: int) -> None:
-    """Update the accumulators, store each feature's rate, and sum the row's reach and norm."""
-    rule, classes, lanes = learner.rule, learner.classes, learner.lanes
-    slope_squared = load(classes.factor, block, lanes)
-    learns, reach, norm = slope_squared != 0, lanes, lanes
-    is_default = rule.adaptive and rule.normalized and rule.power == HALF
-    for feature in range(batch.row_offsets[row], batch.row_offsets[row + 1]):
+def _accumulate(
+    learner: Learner, batch: Batch, start: int, end: int, block: int, ahead: int
+) -> None:
+    """Update some features' accumulators, in order, and copy them to the tile."""
+    rule, lanes, tile = learner.rule, learner.lanes, learner.tile
+    slope_squared = load(learner.classes.factor, block, lanes)
+    for feature in range(start, end):
         prefetch_fields(learner, batch, feature + ahead, block)
-        place = row_start(rule, batch.hashes[feature]) + block
+        place, at = (
+            row_start(rule, batch.hashes[feature]) + block,
+            (feature - start) * lane_count(lanes),
+        )
         size = max(abs(batch.values[feature]), _SMALLEST_VALUE)
-        squares = scale = lanes + 1
+        store(tile, _SIZES + at, lanes + size)
         if rule.adaptive:
             squares = read_field(learner, place, SQUARES) + slope_squared * (size * size)
             write_field(learner, place, SQUARES, squares)
+            store(tile, _SQUARES + at, squares)
         if rule.normalized:
-            scale = _grow_scale(learner, place, size, learns)
-        if is_default:  # One division serves both the rate and the norm.
-            root = sqrt(squares)
-            rate = 1 / (root * scale)
-            relative = where(scale == size, 1, rate * root * size)
-        else:
-            rate = 1 / sqrt(squares) if rule.power == HALF else squares**-rule.power
-            relative = size / scale
-            if rule.normalized:
-                power = _scale_power(rule)
-                rate *= 1 / (scale * scale) if power == 2 else scale**-power
-        write_field(learner, place, RATE, rate)
-        reach += rate * (size * size)
-        norm += relative * relative
-    store(classes.reach, block, reach)
-    store(classes.norm, block, norm)
+            store(tile, _SCALES + at, _grow_scale(learner, place, size, slope_squared != 0))
+
+
+@jit
+def _rates_in_tile(
+    rule: Rule, tile: Array, count: int, reach: Vector, norm: Vector
+) -> tuple[Vector, Vector]:
+    """Roots and divisions, on whole vectors. Also adds to the row's reach and norm."""
+    ones, power = _WIDE + 1, _scale_power(rule)
+    for at in range(0, count, WIDEST):
+        size = load(tile, _SIZES + at, ones)
+        squares = load(tile, _SQUARES + at, ones) if rule.adaptive else ones
+        scale = load(tile, _SCALES + at, ones) if rule.normalized else ones
+        shrinkage = 1 / scale
+        rate = 1 / sqrt(squares) if rule.power == HALF else squares**-rule.power
+        if rule.normalized:
+            rate *= (
+                shrinkage if power == 1 else shrinkage * shrinkage if power == 2 else scale**-power
+            )
+        store(tile, _RATES + at, rate)
+        is_used, relative = load(_LANE_NUMBERS, 0, ones) < count - at, size * shrinkage
+        reach += where(is_used, rate * (size * size), 0)
+        norm += where(is_used, relative * relative, 0)
+    return reach, norm
+
+
+@jit
+def _sum_by_class(wide: Vector, tile: Array, lanes: Vector) -> Vector:
+    store(tile, 0, wide)
+    for at in range(0, WIDEST, lane_count(lanes)):
+        lanes += load(tile, at, lanes)
+    return lanes
+
+
+@jit
+def _store_rates(learner: Learner, batch: Batch, row: int, block: int, ahead: int) -> None:
+    """Give each feature its rate. It goes into the table, so that repeats all use the last."""
+    rule, lanes, tile = learner.rule, learner.lanes, learner.tile
+    reach, norm, width, row_end = _WIDE, _WIDE, lane_count(lanes), batch.row_offsets[row + 1]
+    for start in range(batch.row_offsets[row], row_end, TILE // width):
+        end = min(start + TILE // width, row_end)
+        _accumulate(learner, batch, start, end, block, ahead)
+        reach, norm = _rates_in_tile(rule, tile, (end - start) * width, reach, norm)
+        for feature in range(start, end):
+            rate = load(tile, _RATES + (feature - start) * width, lanes)
+            write_field(learner, row_start(rule, batch.hashes[feature]) + block, RATE, rate)
+    store(learner.classes.reach, block, _sum_by_class(reach, tile, lanes))
+    store(learner.classes.norm, block, _sum_by_class(norm, tile, lanes))
 
 
 @jit
@@ -159,14 +200,14 @@ def online_update(learner: Learner, batch: Batch, row: int, importance: Float, a
         for position in range(block, block + width):
             prediction, target = classes.prediction[position], classes.target[position]
             slope = ZERO
-            if not np.isnan(target) and loss_value(rule.loss, rule.tau, prediction, target) > 0:
+            if not np.isnan(target) and has_loss(rule.loss, rule.tau, prediction, target):
                 slope = loss_slope(rule.loss, rule.tau, prediction, target)
             classes.slope[position], classes.reach[position] = slope, plain_reach
             classes.factor[position] = slope * slope * importance if has_rates else slope
             any_learns |= classes.factor[position] != 0
         if any_learns:
             if has_rates:
-                _accumulate(learner, batch, row, block, ahead)
+                _store_rates(learner, batch, row, block, ahead)
             for position in range(block, block + width):
                 if classes.factor[position] != 0:
                     if np.isnan(classes.reach[position]):

@@ -35,7 +35,8 @@ STATE = np.dtype(
 )
 UNDECIDED = -1
 
-_PREFETCH_DISTANCE = 32
+WIDEST = 16  # Lanes in a vector.
+TILE = 512  # Numbers that are worked on together, in the first-level cache.
 _FLOATS_PER_CACHE_LINE = 16
 
 
@@ -53,8 +54,8 @@ class Rule(NamedTuple):
     ldf_classifier: bool
     widens_down: bool
     widens_up: bool
-    adaptive: bool
-    normalized: bool
+    adaptive: int
+    normalized: int
     invariant: bool
     power: Float
     l1: Float
@@ -83,6 +84,7 @@ class Learner(NamedTuple):
     state: Array  # STATE, one element
     normalisers: Array  # For each class: the sum of the norms, and of the importances.
     classes: PerClass
+    tile: Array  # Scratch: four times TILE floats.
     touched: Array  # The rows that the open mini-batch has touched.
     lanes: Vector  # Zeros, as many as there are classes in one vector.
 
@@ -105,7 +107,7 @@ def write_field(learner: Learner, place: int, field: int, vector: Vector) -> Non
 @jit
 def prefetch_fields(learner: Learner, batch: Batch, feature: int, block: int) -> None:
     """Ask for the fields of a later feature. Each block of classes asks for its share."""
-    place = row_start(learner.rule, batch.hashes[min(feature, len(batch.hashes) - 1)]) + 4 * block
+    place = row_start(learner.rule, batch.hashes[feature]) + 4 * block
     for line in range(0, 4 * lane_count(learner.lanes), _FLOATS_PER_CACHE_LINE):
         prefetch(learner.table, place + line)
 
@@ -120,13 +122,11 @@ def shrink(weights: Vector, amount: Float | Vector) -> Vector:
 def score_row(learner: Learner, batch: Batch, row: int) -> bool:
     """Fill ``classes.raw`` for the wanted classes. False if a score is not finite."""
     rule, lanes, state = learner.rule, learner.lanes, learner.state[0]
-    gravity, last, is_finite = np.float32(state.gravity), len(batch.hashes) - 1, True
+    gravity, is_finite = np.float32(state.gravity), True
     for block in range(0, rule.field_size, lane_count(lanes)):
         if lane_bits(load(learner.classes.wanted, block, lanes) != 0):
             total = lanes + batch.labels[row].initial
             for feature in range(batch.row_offsets[row], batch.row_offsets[row + 1]):
-                later = batch.hashes[min(feature + _PREFETCH_DISTANCE, last)]
-                prefetch(learner.table, row_start(rule, later) + block)
                 weights = read_field(
                     learner, row_start(rule, batch.hashes[feature]) + block, WEIGHT
                 )

@@ -68,7 +68,8 @@ _MOST_AHEAD = 2048  # More would push the current row's weights out of the cache
 def _ahead(batch: Batch, group: int) -> int:
     """While one group learns, the weights of the next are fetched."""
     first, end = batch.group_offsets[group], batch.group_offsets[group + 1]
-    return max(32, min(batch.row_offsets[end] - batch.row_offsets[first], _MOST_AHEAD))
+    size = max(32, batch.row_offsets[end] - batch.row_offsets[first])
+    return min(size, _MOST_AHEAD, len(batch.hashes) - batch.row_offsets[end])
 
 
 @jit

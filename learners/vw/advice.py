@@ -6,6 +6,8 @@ import math
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from features.vw.reader import Piece
 from learners.linear.model import LinearModel
 from learners.linear.settings import MAX_BITS, Settings
@@ -20,11 +22,8 @@ def notes_on(piece: Piece, settings: Settings) -> Iterator[str]:
     if settings.task == "scalar" and re.match(rb"[ \t]*[0-9]+:[-+.0-9]+ ", first_line):
         yield "the labels look like class:cost, whose cost is unused without --csoaa or --csoaa_ldf"
     if parsed.labels["is_shared"].any() and not recipe.cross_shared:
-        row = int(parsed.labels["is_shared"].argmax())
-        shared, own = (
-            parsed.runs["namespace"][parsed.run_offsets[it] : parsed.run_offsets[it + 1]].tolist()
-            for it in (row, row + 1)
-        )
+        is_shared = np.repeat(parsed.labels["is_shared"], np.diff(parsed.run_offsets))
+        shared, own = (parsed.runs["namespace"][it].tolist() for it in (is_shared, ~is_shared))
         crossed = "".join(recipe.expanded_interactions({*shared, *own})).encode("latin-1")
         if shared and own and not set(shared) & set(crossed):
             pair = escaped(chr(shared[0]) + chr(own[0]))

@@ -156,8 +156,8 @@ class Workspace:
             return line
         parsed = line.parser.arrays.first_groups(1)
         (batch,) = line.expander.pieces(parsed)
-        self._session.take(Piece(batch, 0, 0, line.parser, parsed, 0, True), "<example>")
         line.bind(parsed)
+        self._session.take(Piece(batch, 0, 0, line.parser, parsed, 0, True), "<example>")
         return line
 
     def parse(self, example: Example) -> Example:

@@ -1,0 +1,78 @@
+"""Times one Python interface on a VW file: ``python -m bench.python_calls NAME FILE``."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from features import FeatureHasher
+
+PASSES = 5
+
+
+def _classifier(name: str, classes: int) -> Any:
+    if name == "leveret":
+        from learners import LogisticRegression
+
+        return LogisticRegression(passes=PASSES)
+    if name == "SGDClassifier":
+        from sklearn.linear_model import SGDClassifier
+
+        return SGDClassifier(max_iter=PASSES, tol=None, random_state=0)
+    from vowpalwabbit.sklearn import VWClassifier, VWMultiClassifier
+
+    if classes == 2:
+        return VWClassifier(passes=PASSES)
+    return VWMultiClassifier(oaa=classes, passes=PASSES, bit_precision=22)
+
+
+def time_fit(name: str, lines: list[str]) -> None:
+    """Fit on four fifths of the lines, as unit rows of a sparse matrix; test on the rest."""
+    from sklearn.preprocessing import normalize
+
+    X = normalize(FeatureHasher(bits=17).to_scipy(lines).astype(np.float64))
+    y, cut = np.array([int(line.split()[0]) for line in lines]), len(lines) * 4 // 5
+    train, classes = X[:cut], len(set(y.tolist()))
+    if name == "leveret":  # Loads the kernels, as importing loads a peer's code.
+        _classifier(name, classes).fit(train[:500], y[:500])
+    model = _classifier(name, classes)
+    _time(lambda: model.fit(train, y[:cut]))
+    print("accuracy =", np.mean(model.predict(X[cut:]) == y[cut:]))
+
+
+def time_calls(package: str, method: str, lines: list[str]) -> None:
+    workspace = importlib.import_module(package).Workspace("--quiet -q ui --loss_function logistic")
+    call = getattr(workspace, method)
+    for line in lines[:100]:
+        workspace.learn(line)
+    call(lines[0])
+    _time(lambda: [call(line) for line in lines])
+    print("prediction =", workspace.predict(lines[0]))
+
+
+def _time(work: Callable[[], object]) -> None:
+    start = time.perf_counter()
+    work()
+    print("seconds =", time.perf_counter() - start)
+
+
+def main(name: str, path: str) -> None:
+    with open(path, encoding="utf-8") as file:
+        lines = file.read().splitlines()
+    if ":" in name:
+        package, method = name.split(":")
+        time_calls(package, method, lines)
+    else:
+        time_fit(name, lines)
+    sys.stdout.flush()
+    os._exit(0)  # VW can abort while it frees its examples.
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,37 @@
+"""Each flag that the main workloads lack, timed beside VW on a smaller file."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+
+from bench.suites.linear import LOGISTIC, beside_vw
+from bench.synthetic import generate
+from bench.timing import Setting, Workload
+
+#: For each shape and its megabytes at scale 1, the flags. OUT is a file to write.
+FLAGS = {
+    ("two_fields", 190): [
+        *("--ngram 3 --skips 1", "--affix +3d,-2d", "--spelling d", "--ignore q", "--keep q"),
+        *("-q qq --ignore_linear q", "-q qq --permutations", "--cubic qqq", "--hash all"),
+        *("--hash_seed 7", "--noconstant", "--adaptive -l 0.1", "--normalized -l 0.1"),
+        *("--invariant -l 0.1", "--power_t 0.3", "--initial_t 9 --initial_weight 0.01"),
+        *("--loss_function hinge --binary", "--loss_function quantile", "-P 1000"),
+        *("--loss_function classic -l 0.01", f"{LOGISTIC} --link glf1 -p OUT", "-r OUT"),
+        *("--passes 3 --early_terminate 9 -k --cache_file OUT", "--readable_model OUT"),
+    ],
+    ("short_lines", 95): ["-q ::"],
+    ("topics10", 95): [
+        f"--oaa 10 {it} -p OUT" for it in (f"{LOGISTIC} --probabilities", "--scores")
+    ],
+    ("candidates", 95): [f"--csoaa_ldf mc {it} -p OUT" for it in ("", "--csoaa_rank")],
+    ("two_fields", 10): ["--invert_hash OUT", "--audit"],
+}
+
+
+def workloads(setting: Setting) -> Iterator[Workload]:
+    output = shlex.quote(str(setting.folder / "flag-output"))
+    for (shape, megabytes), choices in FLAGS.items():
+        for flags in filter(setting.wants, choices):
+            data = generate(setting.folder, shape, megabytes * setting.scale)
+            yield beside_vw(" ".join(flags.split()), data, flags.replace("OUT", output))

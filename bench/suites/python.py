@@ -1,0 +1,54 @@
+"""The Python classes beside scikit-learn's and VW's, and training on Dask. Imports are not timed."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.suites.linear import real_file
+from bench.synthetic import generate
+from bench.timing import LEVERET, Run, Setting, Workload, reported
+
+_CALLS = (sys.executable, "-m", "bench.python_calls")
+
+
+def _accuracies(ours: Run, theirs: Run) -> str | None:
+    our_accuracy, their_accuracy = (reported(run, "accuracy") for run in (ours, theirs))
+    print(f"<!-- accuracy: ours {our_accuracy:.4f}, the peer's {their_accuracy:.4f} -->")
+    return None
+
+
+def _different_prediction(ours: Run, theirs: Run) -> str | None:
+    gap = abs(reported(ours, "prediction") - reported(theirs, "prediction"))
+    return f"the predictions differ by {gap}" if gap > 1e-2 else None
+
+
+def workloads(setting: Setting) -> Iterator[Workload]:
+    def file(shape: str, real_name: str, megabytes: float) -> Path:
+        if setting.data:
+            return real_file(setting, real_name, max(1, round(setting.scale)))
+        return generate(setting.folder, shape, megabytes * setting.scale)
+
+    for classes, shape, real_name in ((2, "text", "imdb"), (20, "topics20", "news20")):
+        for peer in ("SGDClassifier", "vowpalwabbit"):
+            if setting.wants(name := f"fit, {classes} classes, beside {peer}"):
+                data = file(shape, real_name, 25)
+                ours, theirs = [*_CALLS, "leveret", data], [*_CALLS, peer, data]
+                yield Workload(
+                    name, ours, theirs, peer, disagreement=_accuracies, times_itself=True
+                )
+    for method in ("learn", "predict"):
+        if setting.wants(name := f"Workspace.{method}"):
+            data = file("short_lines", "obd_ctr", 10)
+            ours, theirs = (
+                [*_CALLS, f"{it}:{method}", data] for it in ("learners", "vowpalwabbit")
+            )
+            calls = data.read_bytes().count(b"\n")
+            yield Workload(
+                name, ours, theirs, "VW", calls, "calls", _different_prediction, None, True
+            )
+    if setting.wants(name := "--dask local:2, 5 passes"):
+        flags = ["--oaa", "20", "-b", "22", "--passes", "5", "--holdout_off"]
+        alone = [*LEVERET, file("topics20", "news20", 400), *flags]
+        yield Workload(name, [*alone, "--dask", "local:2"], alone, "one process")

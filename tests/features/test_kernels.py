@@ -1,0 +1,108 @@
+"""Compiling and caching, in processes of their own."""
+
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from features.kernels import kernel
+from features.kernels.lanes import Lanes, lane_bits, load, sqrt, store, where
+
+PROGRAM = """
+import sys
+import numpy as np
+import helper
+from features.kernels import kernel
+
+@kernel
+def last(numbers, index):
+    return helper.scaled(numbers[index])
+
+print(last(np.arange(4), int(sys.argv[1])), "numba" in sys.modules)
+"""
+HELPER = """
+from features.kernels import jit
+FACTOR = {factor}
+
+@jit
+def scaled(number):
+    return number {operator} FACTOR
+"""
+
+
+@pytest.fixture
+def program(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+
+    def start(factor=2, operator="*", index=3, **variables):
+        (tmp_path / "helper.py").write_text(HELPER.format(factor=factor, operator=operator))
+        environment = {**os.environ, "LEVERET_CACHE_DIR": str(tmp_path / "cache"), **variables}
+        command = [sys.executable, "-B", tmp_path / "program.py", str(index)]
+        return subprocess.Popen(
+            command, env=environment, stdout=-1, stderr=subprocess.STDOUT, text=True
+        )
+
+    return start
+
+
+def output(process):
+    return process.communicate()[0].strip()
+
+
+def test_a_second_process_needs_no_numba_and_never_runs_stale_code(program):
+    assert output(program()) == "6 True"
+    assert output(program()) == "6 False"
+    assert output(program(factor=5)) == "15 True"
+    assert output(program(operator="+")) == "5 True"
+
+
+def test_two_first_runs_at_once_and_a_damaged_cache(program, tmp_path):
+    assert [output(it)[0] for it in (program(), program())] == ["6", "6"]
+    (compiled,) = (tmp_path / "cache").iterdir()
+    compiled.write_bytes(compiled.read_bytes()[:-50])
+    assert output(program()) == "6 True"
+
+
+def test_it_works_where_nothing_can_be_written(program, tmp_path):
+    assert output(program(LEVERET_CACHE_DIR=str(tmp_path / "program.py" / "cache"))) == "6 True"
+
+
+@pytest.mark.parametrize("index", [4, -1])
+def test_bounds_checks_reach_every_index(program, index):
+    assert "IndexError" in output(program(index=index, LEVERET_BOUNDSCHECK="1"))
+
+
+class Arguments(NamedTuple):
+    matrix: np.ndarray
+    records: np.ndarray
+    scale: np.float32
+    lanes: Lanes
+
+
+@kernel
+def _roots(arguments, numbers, negate):
+    vector = load(numbers, 1, arguments.lanes) * arguments.scale
+    store(numbers, 1, where(vector > 0, sqrt(vector), 0 - vector if negate else vector))
+    arguments.records[0].bits = lane_bits(vector > 0)
+    return arguments.matrix[1, 2]
+
+
+@pytest.mark.parametrize("width", [1, 8])
+def test_arguments_arrive_and_vectors_work_at_any_width(width):
+    numbers = np.random.default_rng(width).normal(size=10).astype(np.float32)
+    expected, scaled = numbers.copy(), numbers[1 : 1 + width] * 2
+    expected[1 : 1 + width] = np.where(scaled > 0, np.sqrt(np.abs(scaled)), -scaled)
+    records, matrix = np.zeros(1, [("bits", "u8")]), np.arange(6.0).reshape(2, 3) / 2
+    assert (
+        _roots(Arguments(matrix, records, np.float32(2), Lanes(np.float32, width)), numbers, True)
+        == 2.5
+    )
+    np.testing.assert_array_equal(numbers, expected)
+    assert records["bits"][0] == (scaled > 0) @ (1 << np.arange(width))
+    with pytest.raises(TypeError, match="contiguous"):
+        _roots(
+            Arguments(matrix, records, np.float32(2), Lanes(np.float32, width)), numbers[::2], True
+        )

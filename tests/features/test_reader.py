@@ -1,0 +1,159 @@
+"""The reader of VW text: files as people save them, bad lines, limits, and noise."""
+
+import bz2
+import gzip
+import lzma
+
+import numpy as np
+import pytest
+
+from features import InputError, Recipe, expander, read_vw
+from features.files import open_input
+from features.names import NameIndex
+from features.vw import reader
+from features.vw.names import text_namer
+from features.vw.parser import make_grammar
+from features.vw.syntax import LabelKind
+from tests.learners.tools import random_examples
+
+RICH = Recipe(("::", "aab"), ngrams=("a3",), skips=("1",), affixes="+2a,-1", spelling="b ")
+KINDS = {"regression": LabelKind.NUMBER, "csoaa": LabelKind.COSTS, "ldf": LabelKind.CANDIDATE}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def content(text, kind=LabelKind.NUMBER, recipe=None, threads=None):
+        (tmp_path / "data").write_bytes(text if isinstance(text, bytes) else text.encode())
+        batches = list(read_vw(tmp_path / "data", recipe, kind, threads))
+        parts = [
+            (
+                it.hashes,
+                it.values,
+                np.diff(it.row_offsets),
+                np.diff(it.group_offsets),
+                it.labels["target"],
+            )
+            for it in batches
+        ]
+        return [np.concatenate(arrays).tobytes() for arrays in zip(*parts)]
+
+    return content
+
+
+@pytest.mark.parametrize("task", KINDS)
+def test_files_as_people_save_them(read, task):
+    clean = random_examples(np.random.default_rng(0), task, unlabeled=0)
+    expected = read(clean, KINDS[task])
+    for variant in (
+        clean.replace("\n", "\r\n"),
+        "\ufeff" + clean,
+        clean.rstrip("\n"),
+        "\n\n" + clean + "\n\n",
+        clean.replace(" ", "\t"),
+        clean.replace(" ", "  "),
+        clean.replace("shared", "Shared"),
+        clean.replace("\n\n", "\n \t\n\n") if task == "ldf" else clean,
+        *(packer.compress(clean.encode()) for packer in (gzip, bz2, lzma)),
+    ):
+        assert read(variant, KINDS[task]) == expected
+
+
+@pytest.mark.parametrize("task", ["regression", "ldf"])
+def test_chunks_pieces_and_threads_change_nothing(read, task, monkeypatch):
+    text = random_examples(np.random.default_rng(0), task, 300)
+    expected = read(text, KINDS[task], RICH, 1)
+    monkeypatch.setattr(reader, "CHUNK_BYTES", 20)
+    monkeypatch.setattr(reader, "_SMALLEST_CHUNK", 20)
+    monkeypatch.setattr(expander, "PIECE_FEATURES", 10)
+    for threads in (1, 3):
+        assert read(text, KINDS[task], RICH, threads) == expected
+
+
+@pytest.mark.parametrize("value", ["nancy", "info", "e5", "-", "http://a.b"])
+def test_words_after_a_colon_are_strings(tmp_path, value):
+    (tmp_path / "data").write_text(f"1 |a x:{value}|b y\n")
+    (batch,) = read_vw(tmp_path / "data")
+    assert batch.values.tolist() == [1, 1, 1]
+    assert batch.hashes[0] != next(read_vw(tmp_path / "data", Recipe(ignore="a"))).hashes[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "line", "cause"),
+    [
+        ("regression", "oops ", "label 'oops'"),
+        ("regression", "1,5 |a x", "decimal comma"),
+        ("regression", "1-2 |a x", "label '1-2'"),
+        ("regression", "nan |a x", "label 'nan'"),
+        ("regression", "1e39 |a x", "label '1e39'"),
+        ("regression", "1 foo |a x", "importance 'foo'"),
+        ("regression", "1 1 1 1 |a x", "too many"),
+        ("regression", "1|a x", '"1 \\|" for a label, or "\'1\\|" for a tag'),
+        ("regression", "1,2,3", "not an example"),
+        ("regression", "1 |a x:1,5 y", "'x:1,5'.*decimal comma"),
+        ("regression", "1 |a t:12:30", "'t:12:30'"),
+        ("regression", "1 |a x:1.5abc", "'x:1.5abc'"),
+        ("regression", "1 |a x:NaN", "NaN, infinite"),
+        ("regression", "1 |a x:-inf", "NaN, infinite"),
+        ("regression", "1 |a x:1e256", "too large"),
+        ("regression", "1 |a:1e30 x:1e30", "too large"),
+        ("regression", "1 |a:b x", "scale"),
+        ("regression", "1 |:2 x", "scale"),
+        ("regression", "1 |a x\r1 |a y", "carriage return"),
+        ("regression", "1\0 \0|\0a\0", "UTF-16"),
+        ("csoaa", "1:0,5 |a x", "decimal comma"),
+        ("csoaa", "1.5:0 |a x", "whole number"),
+        ("ldf", "|a x", "no id"),
+        ("ldf", "label:3 |a x", "'label:' lines"),
+        ("ldf", "shared |a x", "must come first"),
+    ],
+)
+def test_a_bad_line_is_refused_with_its_place_and_cause(read, kind, line, cause):
+    with pytest.raises(InputError, match=f"data:3: .*{cause}"):
+        read(f"\n1 |a x\n{line}\n1 |a x\n", KINDS[kind])
+
+
+def test_line_numbers_hold_across_chunks(read):
+    with pytest.raises(InputError, match="data:200001: "):
+        read("1 |a some words\n" * 200_000 + "oops |a x\n")
+
+
+@pytest.mark.parametrize("packer", [gzip, bz2, lzma])
+def test_a_cut_archive_is_an_error(read, packer):
+    with pytest.raises(InputError, match="data: .*cut short"):
+        read(packer.compress(b"1 |a x\n" * 1000)[:-6])
+
+
+def test_limits(read, monkeypatch):
+    with pytest.raises(InputError, match="data:2: .*50,000,000 features"):
+        read("1 |a x\n1 |a " + "x " * 2000, recipe=Recipe(("aaaaaaaa",)))
+    monkeypatch.setattr(reader, "MAX_LINE_BYTES", 1 << 20)
+    with pytest.raises(InputError, match="data:2: the line is longer than 1 MB"):
+        read("1 |a x\n1 |a " + "x " * (1 << 20))
+
+
+@pytest.mark.parametrize("kind", LabelKind)
+def test_noise_stays_in_bounds(tmp_path, kind):
+    rng = np.random.default_rng(kind)
+    atoms = [
+        *b"||||    \n\n\t\r:::'-+.e0011ab\0\xff",
+        b"shared ",
+        b"\xef\xbb\xbf",
+        b"x" * 70,
+        b"1:1 |",
+    ]
+    atoms = [it if isinstance(it, bytes) else bytes([it]) for it in atoms]
+    texts = [
+        b"".join(atoms[at] for at in rng.integers(len(atoms), size=size)) for size in (9, 50_000)
+    ]
+    texts += [unit * 40_000 for unit in (b"|", b"|\n", b"1 ", b"| a", b"\n", b"x\n", b"|a :1 ")]
+    recipe, faults = RICH._replace(interactions=("ab",)), []
+    grammar = make_grammar(recipe, kind, is_training=False, skips_bad_lines=True)
+    for text in texts:
+        (tmp_path / "data").write_bytes(text)
+        with open_input(tmp_path / "data") as file:
+            for piece in reader.Reader(recipe, grammar, 1, faults.append).pieces(file, "data"):
+                assert (np.diff(piece.batch.row_offsets) >= 0).all()
+                assert np.isfinite(piece.batch.values).all()
+                if len(piece.batch.hashes) < 50_000:
+                    NameIndex(256).add(piece.batch, text_namer(recipe, piece), piece.first_row)
+    assert faults

@@ -1,0 +1,182 @@
+"""Every form of input, and models that cross to and from the command."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import datasets
+from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import learners
+from learners import LDFClassifier, LinearRegressor, LogisticRegression, OneAgainstAll
+from learners.sklearn import LeveretClassifier, LeveretRegressor
+from tests.learners.tools import numbers_in, ours, random_examples, vw
+
+ONE_PASS = {"passes": 1, "shuffle": False}
+
+
+def test_matrices_of_any_layout_equal_their_vw_lines():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 6)).round(2) * (rng.random((50, 6)) < 0.6)
+    y = rng.choice([-1, 1], 50)
+    lines = [
+        f"{it} | " + " ".join(f"{at}:{x}" for at, x in enumerate(row)) for it, row in zip(y, X)
+    ]
+    expected = LogisticRegression(**ONE_PASS).fit(lines).decision_function(lines)
+    with_zeros = sparse.csr_matrix(np.ones_like(X))
+    with_zeros.data[:] = X.reshape(-1)
+    for form in (X, X.tolist(), np.asfortranarray(X), sparse.coo_array(X), with_zeros):
+        actual = LogisticRegression(**ONE_PASS).fit(form, y).decision_function(form)
+        np.testing.assert_allclose(actual, expected, atol=1e-6)
+    assert with_zeros.nnz == X.size
+
+
+def test_frames_and_dicts_equal_their_vw_lines():
+    frame = pd.DataFrame(
+        {"user": ["ann", "bob", None], "age": [30, 0, 2.5], "url": ["x", "y", "x"]}
+    )
+    dicts = [{"user": "ann", "age": 30, "url": ["x"]}, {"user": {"bob": 1}, "url": "y"}]
+    dicts.append({"age": 2.5, "url": [("x", 1.0)]})
+    lines = ["|user ann |age :30 |url x", "|user bob |url y", "|age :2.5 |url x"]
+    results = []
+    for form in (frame, frame.astype({"url": "category"}), dicts, lines):
+        model = OneAgainstAll(interactions=[("user", "age")], **ONE_PASS).fit(form, ["a", "b", "c"])
+        results.append(model.decision_function(form))
+    for result in results[1:]:
+        np.testing.assert_allclose(result, results[0], atol=1e-6)
+    model = LinearRegressor(interactions=[("user", "age")]).fit(frame, [1, 2, 3])
+    names = {name for name, _ in model.explain(frame.iloc[[0]])}
+    assert names == {"user^ann", "age", "url^x", "user^ann*age", "Constant"}
+    with pytest.raises(ValueError, match="columns age, url, user"):
+        model.predict(frame.drop(columns="age"))
+    with pytest.raises(ValueError, match="'usr'"):
+        LinearRegressor(interactions=[("usr", "age")]).fit(frame, [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "labels", [[("a", 1), ("b", 2), None], [10, 30, 20], ["1", 1, 2.5], [True, False]]
+)
+def test_labels_may_be_any_hashable_values(labels, tmp_path):
+    X = [[f"w{it}"] for it in range(len(labels))]
+    LogisticRegression().fit(X, labels).save(tmp_path / "model")
+    assert learners.load(tmp_path / "model").predict(X).tolist() == labels
+
+
+def test_a_matrix_of_another_width_is_refused():
+    with pytest.raises(ValueError, match="3 features.*2 features"):
+        LinearRegressor().fit(np.eye(2), [0, 1]).predict(np.eye(3))
+
+
+@pytest.mark.parametrize("bad", ["1 | new:1e30", "9 | x", "oops | x"])
+def test_a_failure_late_in_partial_fit_is_undone(bad, tmp_path):
+    lines = ["1 | x", "2 | y", "3 | z"]
+    model = OneAgainstAll(**ONE_PASS).fit(lines)
+    before = model.decision_function(lines)
+    (tmp_path / "data").write_text("\n".join([*lines, bad]))
+    for data in ([*lines, bad], tmp_path / "data"):
+        with pytest.raises(ValueError, match="diverged|class"):
+            model.partial_fit(data)
+        np.testing.assert_array_equal(model.decision_function(lines), before)
+
+
+def test_defaults_need_no_tuning():
+    X, y = datasets.load_iris(return_X_y=True)
+    train, test, train_y, test_y = train_test_split(X, y, test_size=0.5, random_state=0)
+    for model in (OneAgainstAll(), LogisticRegression(minibatch=10)):
+        assert np.mean(model.fit(train, train_y).predict(test) == test_y) >= 0.9
+    np.testing.assert_allclose(model.predict_proba(test).sum(axis=1), 1)
+    X, y = datasets.load_diabetes(return_X_y=True)
+    assert cross_val_score(LeveretRegressor(), X, 1000 * y).mean() > 0.45
+    assert (
+        cross_val_score(LeveretClassifier(), *datasets.load_digits(return_X_y=True)).mean() >= 0.89
+    )
+
+
+def test_holdout_keeps_the_best_pass():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 300)), rng.integers(2, size=200)
+    model = LogisticRegression(passes=50, holdout_period=4).fit(X, y)
+    losses = [record.held_out_loss for record in model.history_]
+    assert len(losses) == np.argmin(losses) + 4
+    chances = model.predict_proba(X[3::4])[np.arange(50), y[3::4]]
+    assert -np.log(chances).mean() == pytest.approx(min(losses), rel=1e-4)
+
+
+def test_shared_features_are_crossed_by_default():
+    rng = np.random.default_rng(0)
+    contexts = rng.normal(size=(200, 2))
+    costs = np.stack([contexts[:, 0] > 0, contexts[:, 0] <= 0], axis=1)
+    groups = [np.eye(2)] * 200
+    model = LDFClassifier().fit(groups, costs, shared=contexts)
+    assert np.mean(model.predict(groups, contexts) == costs.argmin(axis=1)) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("kind", "task", "flags"),
+    [
+        ("LinearRegressor", "regression", ""),
+        ("LogisticRegression", "binary", "--loss_function logistic"),
+        ("OneAgainstAll", "oaa", "--oaa 3 --loss_function logistic --indexing 1"),
+        ("CostSensitiveOneAgainstAll", "csoaa", "--csoaa 3 --indexing 1"),
+        ("LDFClassifier", "ldf", "--csoaa_ldf mc"),
+    ],
+)
+def test_models_cross_between_python_and_the_command(here, kind, task, flags):
+    (here / "data").write_text(random_examples(np.random.default_rng(0), task))
+    lines = (here / "data").read_text().splitlines()
+    ours(f"data {flags} -q ab -b 18 -f command")
+    ours("data -t -i command -r expected")
+    from_command = learners.load("command")
+    assert type(from_command).__name__ == kind
+    for data in (lines, "data", here / "data"):
+        model = getattr(learners, kind)(interactions=["ab"], bits=18, **ONE_PASS).fit(data)
+        model.save("python")
+        ours("data -t -i python -r actual")
+        assert (here / "actual").read_text() == (here / "expected").read_text()
+        np.testing.assert_array_equal(from_command.predict(data), model.predict(data))
+    assert model.top_features(2) == from_command.top_features(2, lines)
+
+
+def test_whole_names_are_exported_only_if_vw_keeps_them_apart(here):
+    lines = ["1 |user ann |item tea", "2 |user bob |item tea |price p"]
+    model = LinearRegressor(interactions=[("user", "item")]).fit(lines)
+    model.save("model")
+    (here / "data").write_text("\n".join(lines))
+    ours("--no_stdin -i model --export_vw exported")
+    vw("-d data -t -i exported -p out")
+    np.testing.assert_allclose(
+        numbers_in((here / "out").read_text()), model.predict(lines), atol=1e-5
+    )
+    model.partial_fit(["1 |url x"]).save("model")
+    with pytest.raises(ValueError, match="merge the namespace 'user'"):
+        ours("--no_stdin -i model --export_vw exported")
+
+
+@pytest.mark.parametrize("adapter", [LeveretClassifier(), LeveretRegressor()], ids=repr)
+def test_scikit_learns_own_checks(adapter):
+    reason = "no stochastic learner treats a weight as a repetition"
+    checks = [f"check_sample_weight_equivalence_on_{it}_data" for it in ("dense", "sparse")]
+    check_estimator(adapter, expected_failed_checks=dict.fromkeys(checks, reason), on_skip=None)
+
+
+def test_pipeline_in_a_grid_search():
+    grid = {
+        "leveretclassifier__l2": np.array([0, 1e-4]),
+        "leveretclassifier__passes": np.array([20]),
+    }
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), LeveretClassifier()), grid, error_score="raise"
+    )
+    assert search.fit(*datasets.load_wine(return_X_y=True)).best_score_ > 0.9
+
+
+def test_learners_import_neither_scipy_nor_scikit_learn():
+    program = "from learners import *; import sys; print(*{it.split('.')[0] for it in sys.modules})"
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"scipy", "sklearn", "numba", "pandas"} & set(imported)

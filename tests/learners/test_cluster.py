@@ -1,0 +1,142 @@
+"""Training on real worker processes."""
+
+import gzip
+import os
+import signal
+
+import numpy as np
+import psutil
+import pytest
+
+from features.errors import InputError
+from features.vw.shards import cut_points
+from learners import LinearRegressor, OneAgainstAll, StructuredPerceptron
+from learners.cluster.client import connect
+from learners.cluster.linear import ClusterTrainer
+from learners.cluster.merging import Changes, average
+from learners.linear.data import InFile, run_through
+from learners.linear.model import LinearModel
+from learners.linear.runner import Runner
+from learners.linear.settings import Settings
+from tests.learners.tools import ours, random_examples
+
+
+@pytest.fixture(scope="module")
+def client():
+    with connect("local:2") as client:
+        yield client
+
+
+@pytest.mark.parametrize("task", ["regression", "ldf"])
+@pytest.mark.parametrize("count", [1, 3, 500])
+def test_shards_split_no_line_and_no_group(tmp_path, task, count):
+    text = random_examples(np.random.default_rng(0), task).replace("\n", "\r\n").encode()
+    (tmp_path / "plain").write_bytes(text)
+    (tmp_path / "packed").write_bytes(gzip.compress(text))
+    cuts = cut_points(tmp_path / "plain", count, task == "ldf")
+    assert cuts == sorted(cuts) == cut_points(tmp_path / "packed", count, task == "ldf")
+    assert (cuts[0], cuts[-1], len(cuts)) == (0, len(text), count + 1)
+    assert all(text[:cut].endswith(b"\r\n" * (1 + (task == "ldf"))) for cut in cuts[1:])
+
+
+def test_merging_in_pairs_is_the_weighted_mean():
+    rng = np.random.default_rng(0)
+    values, mass = (
+        rng.normal(size=(3, 20, 1)),
+        rng.random((3, 20, 1)) * (rng.random((3, 20, 1)) < 0.6),
+    )
+    parts = [Changes(rows := np.flatnonzero(m), v[rows], m[rows]) for v, m in zip(values, mass)]
+    merged = average(average(parts[0], parts[1]), parts[2])
+    np.testing.assert_array_equal(merged.rows, np.flatnonzero(mass.sum(0)))
+    expected = (values * mass).sum(0)[merged.rows] / mass.sum(0)[merged.rows]
+    np.testing.assert_allclose(merged.values, expected)
+
+
+def test_a_pass_averages_by_the_accumulators(client, tmp_path):
+    (tmp_path / "data").write_text(random_examples(np.random.default_rng(0), "regression", 200))
+    data, settings = InFile(str(tmp_path / "data")), Settings(bits=10)
+    tables = []
+    for shard in data.shards(2, settings):
+        run_through(shard, runner := Runner(LinearModel(settings)))
+        tables.append(runner.model.table[:, :2, 0])
+    weights, squares = np.array(tables).transpose(2, 0, 1)
+    trainer = ClusterTrainer(client, runner := Runner(LinearModel(settings)), data)
+    trainer.one_pass()
+    expected = (weights * squares).sum(0) / np.maximum(squares.sum(0), 1e-30)
+    np.testing.assert_allclose(runner.model.table[:, 0, 0], expected, atol=1e-6)
+    assert runner.totals["examples"].sum() == 200
+    assert 0 < trainer.bytes_sent[0] <= 3 * 20 * np.count_nonzero(squares.sum(0))
+
+
+def test_estimators_learn_on_a_cluster(client):
+    best = np.random.default_rng(0).integers(3, size=300)
+    X = [{"key": f"k{it}"} for it in best]
+    assert (OneAgainstAll(passes=3).fit(X, best, client=client).predict(X) == best).all()
+    groups = [[[f"k{it}-{option}"] for option in range(3)] for it in best]
+    model = StructuredPerceptron(passes=3).fit(groups, 1 - np.eye(3)[best], client=client)
+    assert (model.predict(groups) == best).all()
+
+
+def test_mixing_equal_shards_gives_one_shards_perceptron(client):
+    rng = np.random.default_rng(0)
+    groups, costs = list(rng.integers(3, size=(30, 4, 5))), list(rng.random((30, 4)))
+    alone = StructuredPerceptron(passes=3, shuffle=False).fit(groups, costs)
+    mixed = StructuredPerceptron(passes=3, shuffle=False).fit(groups * 2, costs * 2, client=client)
+    np.testing.assert_allclose(*(it.decision_function(groups) for it in (mixed, alone)), atol=1e-4)
+
+
+def test_a_bad_line_has_its_number_in_the_whole_file(client, tmp_path):
+    (tmp_path / "data").write_text("1 | a\n" * 90 + "oops | a\n")
+    with pytest.raises(InputError, match="data:91: the label 'oops'"):
+        LinearRegressor().fit(tmp_path / "data", client=client)
+
+
+def test_a_local_cluster_listens_on_loopback_only(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [
+        it for process in processes for it in process.net_connections() if it.status == "LISTEN"
+    ]
+    assert {it.laddr.ip for it in sockets} == {"127.0.0.1"}
+
+
+class DiesOnce(InFile):
+    """The first worker to reach the second pass is killed in the middle of it."""
+
+    def shards(self, count, settings):
+        return [DiesOnce(*shard) for shard in super().shards(count, settings)]
+
+    def run(self, runner, pass_index=0):
+        for step in super().run(runner, pass_index):
+            if pass_index == 1 and self.start == 0 and not os.path.exists(self.path + ".killed"):
+                open(self.path + ".killed", "w").close()
+                os.kill(os.getpid(), signal.SIGKILL)
+            yield step
+
+
+def test_a_killed_worker_changes_nothing(client, tmp_path):
+    (tmp_path / "data").write_text(random_examples(np.random.default_rng(0), "oaa", 300))
+    tables = []
+    for kind in (InFile, DiesOnce):
+        runner = Runner(LinearModel(Settings(task="oaa", classes=3, bits=12)))
+        trainer = ClusterTrainer(client, runner, kind(str(tmp_path / "data")))
+        for _ in range(3):
+            trainer.one_pass()
+        tables.append(runner.model.table)
+    assert (tmp_path / "data.killed").exists()
+    np.testing.assert_array_equal(*tables)
+
+
+def test_news20_is_within_a_point_of_one_process(shared_data, leveret, here):
+    train, test = (
+        next((shared_data / "vw-bench").glob(f"news20.{it}.*")) for it in ("train", "test")
+    )
+    errors = []
+    for cluster in ([], ["--dask", "local:2"]):
+        leveret(
+            train,
+            *["--oaa", "20", "-b", "22", "--passes", "5", "--holdout_off", "-f", "model"],
+            *cluster,
+        )
+        errors.append(float(ours(f"{test} -t -i model").split("average loss = ")[1].split()[0]))
+    print(errors)
+    assert errors[1] < errors[0] + 0.01
