@@ -1,4 +1,4 @@
-"""A token a line: ``form tag``, ``form lemma tag``, or CoNLL-2000's ``form tag chunk``."""
+"""A token a line: a form and a tag, perhaps with a lemma or, as in CoNLL-2000, a chunk label."""
 
 from __future__ import annotations
 
@@ -32,13 +32,20 @@ def column_names(lines: list[str]) -> tuple[str, ...] | None:
         return None
     if 2 * sum(bool(CHUNK_LABEL.fullmatch(row[2])) for row in triples) > len(triples):
         return ("form", "xpos", "chunk")
-    return ("form", "lemma", "xpos")
+    # A lemma starts as its form does, which tells it from the tag in either order.
+    second, third = (
+        sum(row[0][:2].lower() == row[at][:2].lower() for row in triples) for at in (1, 2)
+    )
+    return ("form", "xpos", "lemma") if third > second else ("form", "lemma", "xpos")
 
 
 def parse_columns(block: Block, names: tuple[str, ...]) -> Corpus:
     """A block of stripped lines that ends with a sentence."""
     is_token = ~np.fromiter(map(_SEPARATORS.__contains__, block.lines), np.bool_, len(block.lines))
     token_lines = np.flatnonzero(is_token)
+    if block.first_line == 1 and "<s>" in block.lines:
+        for line in token_lines[token_lines < block.lines.index("<s>")][:1]:
+            raise block.error(line, "this line comes before the first <s>")
     rows = list(map(_split, compress(block.lines, is_token.tolist())))
     widths = np.fromiter(map(len, rows), np.int64, len(rows))
     for row in np.flatnonzero(widths != len(names))[:1]:

@@ -44,7 +44,7 @@ def _reading(token: Any) -> tuple[str, ...]:
         if not chosen and len(readings) != 1:
             raise InputError('none of its "lexes" has "disamb": true')
         reading = (chosen or readings)[0]
-        cells = token["orth"], reading["base"], reading["CTag"]
+        cells = tuple(map(str.strip, (token["orth"], reading["base"], reading["CTag"])))
         if not all(map(_CELL.fullmatch, cells)):
             raise InputError("a form, lemma or tag is empty, or has a tab or a line break")
     except (KeyError, TypeError, AttributeError):

@@ -19,17 +19,17 @@ CorpusInput: TypeAlias = FilePath | Corpus
 
 ANNOTATED = ("conllu", "columns", "json")
 _SAMPLE_LINES = 200
-_CONLLU_ROW = re.compile(r"\d+([-.]\d+)?(( *\t[^\t]*){5,}|( +\S+){7} +[\d_]\S* +\S+(?<=_))")
+_CONLLU_ROW = re.compile(r"\d+([-.]\d+)?( *(\t[^\t]*){5,}|( +\S+){7} +[\d_]\S* +\S+(?<=_))")
 _CONLLU_COMMENT = re.compile(r"# *(sent_id|text|global\.columns) *=")
+_TABBED_TRIPLE = re.compile(r"\S+\t\S+\t\S+")
 _JSON_START = re.compile(r'(\[\s*)+(\]\s*,\s*\[\s*)*\{\s*"')
 _NBEST_ENTRY = re.compile(r"\d+\s*\|\|\|")
-_BRACKETED = re.compile(r"\(\s*(\(|[^\s()]+\s*\()")
 
 
 class Opened(NamedTuple):
     """A file whose start has been looked at."""
 
-    #: One of `ANNOTATED`, ``"nbest"``, ``"brackets"`` or ``"text"``. Columns that could as well
+    #: One of `ANNOTATED`, ``"nbest"`` or ``"text"``. Columns that could as well
     #: be short sentences count as text.
     format: str
     sample: list[str]  # The first lines that are not blank, stripped.
@@ -56,9 +56,10 @@ def _format_of(sample: list[str]) -> str:
     if _NBEST_ENTRY.match(sample[0]):
         return "nbest"
     names = column_names([line[:1000] for line in sample])
-    if names and (sample[0] == "<s>" or "chunk" in names):
+    is_tabbed = 2 * sum(map(bool, map(_TABBED_TRIPLE.fullmatch, sample))) > len(sample)
+    if names and (sample[0] == "<s>" or "chunk" in names or is_tabbed):
         return "columns"
-    return "brackets" if _BRACKETED.match(" ".join(sample[:2])) else "text"
+    return "text"
 
 
 def annotated_chunks(opened: Opened) -> Iterator[Corpus]:

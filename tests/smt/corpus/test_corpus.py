@@ -80,6 +80,7 @@ def test_columns_are_told_apart(saved):
     assert thesis.sentences("lemma") == [["Ala", "10 000"], ["kot"]]
     assert chunked.sentences("xpos") == [["NNS", "VBP"], ["VB", "."]]
     assert read_corpus(saved(chunked.conllu()))["chunk"] == ["B-NP", "B-VP", "B-VP", "O"]
+    assert streamed(saved("hares\tNNS\thare\nran\tVBD\trun\n"))["lemma"] == ["hare", "run"]
     assert read_corpus(saved("a DT\nhare NN\n"))["xpos"] == ["DT", "NN"]
 
 
@@ -101,6 +102,7 @@ def test_json_takes_the_chosen_reading(saved, indent):
         (CONLLU.encode("iso-8859-2"), ":2: the text is not UTF-8"),
         (CONLLU.replace("\n", "\r"), "bare carriage returns"),
         (CHUNKED + "a b c d\n", ":6: the file's columns are 'form xpos chunk'"),
+        ("form lemma tag\n" + COLUMNS, ":1: this line comes before the first <s>"),
         (CHUNKED + "a DT NP\n", ":6: 'NP' is not a chunk label"),
         ('[[{"orth": "a",\n}]]', ":2: the JSON is malformed"),
         ('[[{"orth": "a"}]]', "sentence 1, token 1: it needs"),
