@@ -12,7 +12,7 @@ from features.kernels import Array
 from learners.structured.ranking import best_of_groups
 from learners.structured.sequence import Lattice
 from smt.inflection.lexicon import Lexicon
-from smt.inflection.syntax import link_tokens
+from smt.inflection.syntax import link_chain, link_tokens
 from smt.inflection.templates import Tokens, hash_templates
 from smt.nbest.sentences import offsets_of, owners_of, take_spans
 
@@ -81,8 +81,7 @@ class Choices:
         self.lexicon, self.words, self.tokens = lexicon, words, tokens
         has_choice = np.diff(lexicon.cell_offsets[lexicon.form_offsets])[words] > 1
         self.positions = np.flatnonzero(has_choice)
-        previous = tokens.links["previous"] = tokens.before(np.append(has_choice, False))
-        tokens.add_fact("gap", np.minimum(tokens.positions - previous, 3).clip(0))
+        link_chain(tokens, np.append(has_choice, False))
         self.forms, self.option_offsets = take_spans(lexicon.form_offsets, words[self.positions])
         self.option_tokens = self.positions[owners_of(self.option_offsets)]
         cells, self.candidate_offsets = take_spans(lexicon.cell_offsets, self.forms)

@@ -13,24 +13,29 @@ from features.files import FilePath
 from features.kernels import Array
 from learners.linear.settings import Settings
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
-from learners.structured.sequence import Beam
+from learners.structured.sequence import Beam, Training
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.reading import CorpusInput
 from smt.inflection.choices import Choices, Templates, Words, chunks_of, describe_tokens
 from smt.inflection.evaluation import Evaluation, count_errors
 from smt.inflection.features import FROM_LEMMAS, thesis_templates
 from smt.inflection.lexicon import Lexicon, fold
-from smt.inflection.sentence_chooser import SentenceChooser, SentenceTrainer, table_bits
+from smt.inflection.sentence_chooser import Design, SentenceChooser, SentenceTrainer, table_bits
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
 from smt.morphology import detect_tagset
 from smt.morphology.tags import class_in
 from smt.nbest.sentences import offsets_of, take_spans
-from smt.tagging.training import Schedule, best_epoch, set_aside
+from smt.tagging.schedule import Schedule, best_epoch, set_aside
 
 KIND = "inflector"
 #: The learners, best first, and how many epochs each runs by default.
-EPOCHS = {"crf": 4, "perceptron": 6, "ldf": 2}
-_BEAM = Beam(width=16, window=8.0)
+EPOCHS = {"crf": 4, "perceptron": 5, "ldf": 2}
+_DESIGNS = {
+    "crf": Design("crf", Beam(24, 9.0), Training(rate=0.05, margin=0.5), 24),
+    "perceptron": Design(
+        "perceptron", Beam(16, 8.0), Training(rate=0.1, margin=3.0, dropout=0.2), 24
+    ),
+}
 
 
 class Inflector:
@@ -74,11 +79,11 @@ class Inflector:
         if not (np.diff(self.lexicon.form_offsets)[training.words] > 1).any():
             cause = "no word has forms to choose from: are the lemmas Polish, and XPOS positional?"
             raise InputError(cause, corpus.source)
-        bits = table_bits(len(training.words), 24)
+        size = len(training.words)
         trainer = (
-            WordTrainer(self.templates, self.ldf_settings._replace(bits=bits))
+            WordTrainer(self.templates, self.ldf_settings._replace(bits=table_bits(size, 24)))
             if self.learner == "ldf"
-            else SentenceTrainer(self.templates, self.learner, bits, _BEAM, self.seed)
+            else SentenceTrainer(self.templates, _DESIGNS[self.learner], size, self.seed)
         )
 
         def learn() -> None:

@@ -145,7 +145,9 @@ def _merge(forms: list[Form]) -> list[tuple[str, str, str, str, tuple[str, ...]]
     for text, tags, qualifiers, _ in forms:
         folded = text.lower()
         if earlier := merged.get(folded):
-            tags, qualifiers = _union(earlier[-1], tags), qualifiers and earlier[-2]
+            # The first tag wins a tie, so it should not be that of an archaic homonym.
+            tags = _union(tags, earlier[-1]) if earlier[-2] else _union(earlier[-1], tags)
+            qualifiers = qualifiers and earlier[-2]
         merged[folded] = folded, text, folded[-2:], qualifiers, tags
     return list(merged.values())
 

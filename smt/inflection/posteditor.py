@@ -12,7 +12,7 @@ import numpy as np
 from features.errors import InputError
 from features.files import FilePath
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
-from learners.structured.sequence import Beam
+from learners.structured.sequence import Beam, Training
 from smt.inflection import repair_training as training
 from smt.inflection.choices import Templates
 from smt.inflection.counts import Counts
@@ -21,7 +21,7 @@ from smt.inflection.features import FROM_LEMMAS
 from smt.inflection.inputs import open_translations, polish_tagger
 from smt.inflection.repair_features import repair_templates
 from smt.inflection.repairs import Change, propose, repaired_lines
-from smt.inflection.sentence_chooser import SentenceChooser, SentenceTrainer, table_bits
+from smt.inflection.sentence_chooser import Design, SentenceChooser, SentenceTrainer
 from smt.inflection.spacing import replace_words, tokenize
 from smt.nbest import Nbest, read_text
 from smt.nbest.reader import NbestInput
@@ -30,7 +30,7 @@ from smt.rerank.inputs import Corpus, ReferenceInput, open_corpus
 from smt.tagging.tagger import Tagger
 
 KIND = "posteditor"
-_BEAM = Beam(width=8, window=6.0)
+_DESIGN = Design("crf", Beam(8, 6.0), Training(rate=0.05, margin=0.0, tolerance=0.01), 22)
 _LINES_AT_ONCE = 10_000
 _MOST_WORDS = 400_000  # Then what is known of them is dropped, so that memory stays bounded.
 
@@ -93,8 +93,8 @@ class PostEditor:
         reader, random = DraftReader(self.tagger), np.random.default_rng(self.seed)
         answers = [line for it in (corpus, held) for text in it.references for line in text.lines]
         lines = [] if mono is None else _without(read_text(mono).lines, answers)
-        bits = table_bits(sum(line.count(" ") + 1 for line in chain(lines, answers)), 22)
-        trainer, self._counts = SentenceTrainer(FROM_LEMMAS, "crf", bits, _BEAM, self.seed), None
+        size = sum(line.count(" ") + 1 for line in chain(lines, answers))
+        trainer, self._counts = SentenceTrainer(FROM_LEMMAS, _DESIGN, size, self.seed), None
         if lines:
             self.log(f"Learning from {len(lines)} lines of text")
             text = training.read_text_words(reader, lines)

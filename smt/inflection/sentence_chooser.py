@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from features.kernels import Array
@@ -12,10 +14,14 @@ from smt.inflection.choices import Choices, Templates
 from smt.inflection.labels import labels_of
 from smt.nbest.sentences import take_spans
 
-TRAINING = {
-    "crf": Training(rate=0.05, margin=0.0),
-    "perceptron": Training(rate=0.1, margin=2.0, dropout=0.2),
-}
+
+class Design(NamedTuple):
+    """How the sequence learner is set up for a task."""
+
+    learner: str
+    beam: Beam
+    training: Training
+    most_bits: int
 
 
 def table_bits(tokens: int, most: int) -> int:
@@ -42,11 +48,10 @@ class SentenceChooser:
 
 
 class SentenceTrainer:
-    def __init__(
-        self, templates: Templates, learner: str, bits: int, beam: Beam, seed: int
-    ) -> None:
-        self.templates = templates
-        self._learner = SequenceLearner(labels_of(()), learner, bits, beam, TRAINING[learner], seed)
+    def __init__(self, templates: Templates, design: Design, tokens: int, seed: int) -> None:
+        learner, beam, training, most_bits = design
+        bits, self.templates = table_bits(tokens, most_bits), templates
+        self._learner = SequenceLearner(labels_of(()), learner, bits, beam, training, seed)
 
     def learn(self, choices: Choices, correct: Array) -> None:
         """Positions with no correct candidate are left out: the learner would believe itself."""

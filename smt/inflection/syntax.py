@@ -19,6 +19,7 @@ PARTICLES = ("qub", "part", "adv", "adja")
 #: Each has templates of its own.
 GROUPS = ("noun", "adjective", "verb", "other")
 _WOMEN = ("pani", "kobieta", "matka", "mama", "żona", "córka", "siostra", "dziewczyna")
+_DIVIDERS = (("prep",), ("comp",), ("inf", "pcon", "pred", "imps"), ("conj",))
 _QUOTES = ('"', "„", "”", "“", "«", "»", "'", "-")
 
 
@@ -85,6 +86,18 @@ def link_tokens(tokens: Tokens) -> None:
     distance = np.where(links["lverb"] == nowhere, 0, tokens.positions - links["lverb"])
     tokens.add_fact("distance", np.digitize(distance, [1, 2, 3, 4, 6, 9]))
     tokens.add_fact("side", (links["lverb"] != nowhere) + 2 * (links["rverb"] != nowhere))
+
+
+def link_chain(tokens: Tokens, is_member: Array) -> None:
+    """Link each token to the previous member of a chain, and say what most divides the two."""
+    tokens.links["previous"] = tokens.before(is_member)
+    dividers = [
+        *(tokens.has("class", *classes) for classes in _DIVIDERS),
+        tokens.has("lemma", ","),
+        tokens.has("class", "interp"),
+    ]
+    found = [tokens.before(it & ~is_member, is_member) != tokens.nowhere for it in dividers]
+    tokens.add_fact("gap", np.select(found, range(1, len(found) + 1), 0))
 
 
 def _either_side(tokens: Tokens, wanted: Array, barrier: Array | None = None) -> list[Array]:

@@ -117,10 +117,10 @@ def test_reranking_and_post_editing_chain_through_a_pipe(run, folder):
 
 
 def test_text_as_people_save_it(run):
-    text = "\ufeff{name} nowy kobieta widzi stary dom.\r\n\r\nkot"
+    text = "\ufeff{name} liczny kobiety widzą stary dom.\r\n\r\nkot"
     assert (
         run("postedit apply editor -", stdin=text).stdout
-        == "{name} nowa kobieta widzi stary dom.\n\nkot\n"
+        == "{name} liczne kobiety widzą stary dom.\n\nkot\n"
     )
     assert run("postedit apply editor -").stdout == run("inflect apply inflector -").stdout == ""
 

@@ -34,15 +34,15 @@ def test_the_source_tells_the_person(source_editor):
 
 def test_raw_text_keeps_its_spacing_case_and_escapes(editor):
     lines = [
-        "  Nowy\tkobieta  widzi (stary szkołę),\u00a0&quot; ",
+        "  Piękna\tkobieta  widzi (piękny szkołę),\u00a0&quot; ",
         "",
-        "„nowy kobieta widzi stary dom”...",
+        "„piękny kobieta widzi stary dom”...",
         " ",
     ]
     assert editor.predict(lines) == [
-        "  Nowa\tkobieta  widzi (starą szkołę),\u00a0&quot; ",
+        "  Piękna\tkobieta  widzi (piękną szkołę),\u00a0&quot; ",
         "",
-        "„nowa kobieta widzi stary dom”...",
+        "„piękna kobieta widzi stary dom”...",
         " ",
     ]
 
