@@ -22,17 +22,16 @@ _STANDARD_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
 @contextlib.contextmanager
 def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
     """Open a file, or standard input for ``-``, as decompressed bytes."""
-    with contextlib.ExitStack() as stack:
-        try:
-            target = sys.stdin.fileno() if path == "-" else path
-            file: Any = stack.enter_context(open(target, "rb", closefd=path != "-"))
-        except OSError as error:
-            raise InputError(error.strerror or str(error), path) from None
+    try:
+        raw = io.FileIO(sys.stdin.fileno() if path == "-" else path, closefd=path != "-")
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+    with raw:  # Closing a buffer instead would wait for any thread that is blocked reading it.
+        file: Any = io.BufferedReader(raw)
         if file.peek(8).startswith(_COMPRESSED_STARTS):
             from xopen import xopen
 
-            unpacked = stack.enter_context(xopen(file, "rb", threads=0))
-            file = io.BufferedReader(_Decompressed(unpacked, path))
+            file = io.BufferedReader(_Decompressed(xopen(file, "rb", threads=0), path))
         yield file
 
 

@@ -1,4 +1,4 @@
-"""The Python classes beside scikit-learn's and VW's, and training on Dask. Imports are not timed."""
+"""The Python classes beside scikit-learn's and VW's, imports not counted; and Dask."""
 
 from __future__ import annotations
 

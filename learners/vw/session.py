@@ -141,8 +141,13 @@ class Session:
             with TextSource(path, reader, self.schedule.passes) as source:
                 one_pass = functools.partial(self._one_pass, source)
                 self._training = run_passes(runner, self.schedule, one_pass, saves or self.goes_on)
-        if flags.cache_file and not flags.data and not runner.totals["examples"][IN_USE]:
-            raise InputError("Leveret cannot read VW's caches: name the text with -d")
+        if not runner.totals["examples"].any():
+            if flags.cache_file and not flags.data:
+                raise InputError("Leveret cannot read VW's caches: name the text with -d")
+            if saves and not (flags.initial_regressor or flags.no_stdin):
+                raise InputError(
+                    "there are no examples, so there is no model to save", flags.data or "-"
+                )
         if self._training.best:
             runner.model = restore(self._training.best)
 

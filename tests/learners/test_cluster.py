@@ -132,11 +132,6 @@ def test_news20_is_within_a_point_of_one_process(shared_data, leveret, here):
     )
     errors = []
     for cluster in ([], ["--dask", "local:2"]):
-        leveret(
-            train,
-            *["--oaa", "20", "-b", "22", "--passes", "5", "--holdout_off", "-f", "model"],
-            *cluster,
-        )
+        leveret(train, "--oaa=20", "-b22", "--passes=5", "--holdout_off", "-f", "model", *cluster)
         errors.append(float(ours(f"{test} -t -i model").split("average loss = ")[1].split()[0]))
-    print(errors)
     assert errors[1] < errors[0] + 0.01

@@ -81,6 +81,7 @@ def test_ldf_holds_out_whole_groups_and_reports_the_right_loss(run):
     ("text", "flags", "cause"),
     [
         ("oops \n", "", "^data:1: "),
+        ("", "", "^data: there are no examples"),
         ("1 |title big", "--ngram title2", "--ngram t2"),
         ("1 | a\n4 | a", "--oaa 3", "data:2: class 4 is outside the classes 1 to 3"),
         ("0 | a\n3 | a", "--oaa 3", "data:2: class 3 is outside the classes 0 to 2"),
