@@ -11,7 +11,7 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.threads import map_ahead
-from learners.structured.ranking import Candidates, Listwise, Mira, Perceptron
+from learners.structured.ranking import Listwise, Mira, Perceptron
 from smt.metrics.background import BACKGROUND_BLEU, Evidence
 from smt.metrics.bleu import COLUMNS, sentence_bleu
 from smt.rerank.decision import Decision, Development
@@ -101,19 +101,25 @@ class _Pupil:
         self, ranker: Any, training: Sequence[Example], random: np.random.Generator
     ) -> None:
         self._ranker, self._random = ranker, random
-        self._lessons: list[tuple[Candidates, list[Evidence]]] = []
-        background = np.ones(COLUMNS)
-        for example in training:
-            is_mira = isinstance(ranker, Mira)
-            evidence = [Evidence.of(example.statistics, background)] if is_mira else []
-            self._lessons.append((example.candidates, evidence))
+        self._background = np.ones(COLUMNS)
+        self._lessons = [self._lesson(example) for example in training]
+
+    def _lesson(self, example: Example) -> tuple[Array, Callable[[], None]]:
+        candidates = example.candidates
+        if isinstance(self._ranker, Mira):
+            return self._ranker.lesson(
+                candidates, Evidence.of(example.statistics, self._background)
+            )
+        order = np.arange(candidates.group_count)
+        return order, functools.partial(self._ranker.learn, candidates, order)
 
     def run_epoch(self) -> Array:
         """Shuffle the chunks and the lists in each, learn, and return the averaged weights."""
         for chunk in self._random.permutation(len(self._lessons)):
-            candidates, evidence = self._lessons[chunk]
-            order = self._random.permutation(candidates.group_count)
-            self._ranker.learn(candidates, order, *evidence)
+            order, learn = self._lessons[chunk]
+            order.sort()
+            self._random.shuffle(order)
+            learn()
         return self._ranker.weights.averaged()
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.kernels import Array, jit, kernel
+from features.kernels import Array, Kernel, jit, kernel
 from learners.structured.averaging import AveragedWeights, finish_step
 from learners.structured.ranking.candidates import (
     Candidates,
@@ -66,7 +66,7 @@ def _squared_distance(
 
 
 @functools.cache
-def _epoch_kernel(metric: Metric) -> Callable[..., None]:
+def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
     fill_gains, remember = metric
 
     @kernel
@@ -117,11 +117,25 @@ class Mira:
 
     def learn(self, candidates: Candidates, order: Any = None, evidence: Any = None) -> None:
         """``evidence`` goes to the metric; the default metric reads the candidates' costs."""
-        _epoch_kernel(self.metric)(
+        order = checked_order(self.weights.current, candidates, order)
+        self._bind(candidates, order, evidence)()
+
+    def lesson(
+        self, candidates: Candidates, evidence: Any = None
+    ) -> tuple[Array, Callable[[], None]]:
+        """An order to shuffle in place, and a call that learns from all groups in that order.
+
+        On a few dense features, passing the arguments anew would be a large share of each epoch.
+        """
+        order = checked_order(self.weights.current, candidates)
+        return order, self._bind(candidates, order, evidence)
+
+    def _bind(self, candidates: Candidates, order: Array, evidence: Any) -> Callable[[], None]:
+        return _epoch_kernel(self.metric).bind(
             self.weights,
             candidates,
             candidates.costs if evidence is None else evidence,
-            checked_order(self.weights.current, candidates, order),
+            order,
             float(self.step),
             Scratch.fitting(candidates),
             self._difference,
