@@ -25,7 +25,7 @@ from smt.tagging.tagger import Tagger
 from smt.tagging.templates import OFFSETS, Templates, find_neighbours
 from smt.tagging.words import FACTS
 
-#: L-BFGS, with the penalty that was best on the English development set.
+#: For L-BFGS, which is its default.
 _SETTINGS = {"c2": 0.1, "max_iterations": 100, "feature.possible_transitions": True}
 
 

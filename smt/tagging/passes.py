@@ -7,6 +7,7 @@ import functools
 import numpy as np
 
 from features.kernels import Array
+from features.threads import available_cores, map_ahead
 from learners.structured.sequence import Labels, SequenceLearner, SequenceModel, Training
 from smt.corpus import Corpus
 from smt.corpus.streams import words_of
@@ -36,6 +37,7 @@ class _Examples:
         """Become the second pass's lattice."""
         first_pass = (*self._words, self.lattice, self._entries, marginals)
         words, sentences, _ = shortlist(self._model.describer, *first_pass)
+        del first_pass, self.lattice  # Makes room for the next one.
         self.lattice, _ = self._model.builders[1].build(words, sentences, self._counted)
         self.correct = self.lattice.marks(self._gold)
 
@@ -67,14 +69,16 @@ def train_passes(
         schedule.report("training the first pass")
         # The second pass must learn from guesses as poor as those on new text, so each third of
         # the corpus is guessed from the other two.
-        marginals, folds = np.zeros(len(examples.correct)), np.arange(len(corpus)) % _FOLDS
-        for fold in range(_FOLDS):
-            stand_in = train_quickly(np.flatnonzero(folds != fold))
+        folds = np.arange(len(corpus)) % _FOLDS
+        parts = [np.flatnonzero(folds != fold) for fold in range(_FOLDS + 1)]  # The last is all.
+        *stand_ins, first = map_ahead(train_quickly, parts, min(available_cores(), len(parts)))
+        marginals = np.zeros(len(examples.correct))
+        for fold, stand_in in enumerate(stand_ins):
             marginals += stand_in.marginals(examples.lattice, np.flatnonzero(folds == fold))
-        passes.append(train_quickly(np.arange(len(corpus))))
+        passes.append(first)
         examples.advance(marginals)
         if held:
-            held.advance(passes[0].marginals(held.lattice))
+            held.advance(first.marginals(held.lattice))
     learner = new_learner(22, (_CAREFUL if passes else TRAINING)[name])
     learn = functools.partial(learner.learn, examples.lattice, examples.correct)
     judge = held.accuracy if held else None
