@@ -32,9 +32,7 @@ KIND = "inflector"
 EPOCHS = {"crf": 4, "perceptron": 5, "ldf": 2}
 _DESIGNS = {
     "crf": Design("crf", Beam(24, 9.0), Training(rate=0.05, margin=0.5), 24),
-    "perceptron": Design(
-        "perceptron", Beam(16, 8.0), Training(rate=0.1, margin=3.0, dropout=0.2), 24
-    ),
+    "perceptron": Design("perceptron", Beam(16, 8.0), Training(margin=3.0, dropout=0.2), 24),
 }
 
 
