@@ -19,7 +19,7 @@ from smt.tagging.model import TagModel
 from smt.tagging.words import Words
 
 #: Lattices of this many tokens stay in the processor's cache.
-_PIECE_TOKENS = 8192
+_PIECE_TOKENS = 16384
 
 
 class Tagged(NamedTuple):
