@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from features.batch import SPARE_FEATURES, Batch
 from features.errors import InputError
 from features.expansion import DROPPED, LEVEL, NAMESPACE, Plan, expand_groups
-from features.kernels import Array
+from features.kernels import Array, packed
 from features.memory import reserve
 from features.recipe import (
     CANDIDATE_ID,
@@ -55,6 +56,7 @@ class Expander:
             levels=np.zeros(MAX_ORDER, LEVEL),
         )
         self.out = Batch.with_room(PIECE_FEATURES, 0)
+        self._last: tuple[Any, ...] = (None, None)
 
     def prepare(self, batch: Batch) -> None:
         """Fit the plan and the arrays to a batch."""
@@ -76,9 +78,14 @@ class Expander:
         while span[0] < span[1]:
             yield self.expand(batch, order, span)
 
+    def _packed(self) -> tuple[Plan, Batch]:
+        if self._last[0] is not self.plan or self._last[1] is not self.out:
+            self._last = self.plan, self.out, (packed(self.plan), packed(self.out))
+        return self._last[2]
+
     def expand(self, batch: Batch, order: Array, span: Array) -> Batch:
         """One piece from the start of ``span``, which moves past it. Call `prepare` first."""
-        while (done := expand_groups(batch, order, span, self.plan, self.out)) < 0:
+        while (done := expand_groups(batch, order, span, *self._packed())) < 0:
             if -done > MAX_FEATURES:
                 error = TooManyFeatures(
                     f"the example has more than {MAX_FEATURES:,} features after n-grams and"
@@ -112,7 +119,7 @@ def expand_ahead(recipe: Recipe, batch: Batch, order: Array, threads: int) -> It
         return expander, span, expander.expand(batch, order, span)
 
     threads = threads if batch.group_count > groups_at_once else 0
-    for expander, span, piece in map_ahead(begin, spans(), threads):
+    for expander, span, piece in map_ahead(begin, spans(), threads, helps=True):
         groups_at_once = max(1, PIECE_FEATURES // 2 * piece.group_count // (len(piece.hashes) + 1))
         yield piece
         while span[0] < span[1]:

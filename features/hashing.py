@@ -18,17 +18,18 @@ from features.kernels.lanes import (
     store,
     where,
 )
-from features.numbers import whole_number
+from features.numbers import whole_number_lanes
 
 CONSTANT_HASH = 11650396
 INTERACTION_PRIME = 16777619
 NGRAM_PRIME = 27942141
 
 #: Kernels read whole vectors, so text needs this many spare bytes after its end.
-TEXT_PADDING = 128
+TEXT_PADDING = 256
 #: `hash_spans` works on this many names at once; its arrays need as many spare entries.
 SPANS_AT_ONCE = 16
 
+_DIGIT_ZERO = ord("0")
 _ONE_NAME = Lanes(np.uint32, 1)
 _MANY_NAMES = Lanes(np.uint32, SPANS_AT_ONCE)
 
@@ -85,25 +86,40 @@ def murmur(text: Array, start: int, end: int, seed: Any) -> Any:
 
 
 @jit
-def hash_spans(
-    text: Array, starts: Array, lengths: Array, hashes: Array, start: int, end: int
-) -> None:
-    """Replace each seed in ``hashes`` by the hash of its span; an empty span keeps it."""
-    for spare in range(end, end + SPANS_AT_ONCE):
-        starts[spare] = lengths[spare] = 0
-    for at in range(start, end, SPANS_AT_ONCE):
-        sizes, seeds = load(lengths, at, _MANY_NAMES), load(hashes, at, _MANY_NAMES)
-        if lane_bits(sizes > 0):
-            hashed = _murmur_lanes(text, load(starts, at, _MANY_NAMES), sizes, seeds)
-            store(hashes, at, where(sizes > 0, hashed, seeds))
+def _hash_lanes(
+    text: Array, starts: Vector, lengths: Vector, seeds: Vector, hash_all: bool
+) -> Vector:
+    """VW's hash of names: digits stand for themselves, unless ``hash_all``; no name is the seed."""
+    if not hash_all and lane_bits((gather_words(text, starts)[0] & 0xFF) - _DIGIT_ZERO <= 9):
+        number, is_number = whole_number_lanes(text, starts, lengths)
+        seeds, lengths = where(is_number, seeds + number, seeds), where(is_number, 0, lengths)
+    if not lane_bits(lengths > 0):
+        return seeds
+    return where(lengths > 0, _murmur_lanes(text, starts, lengths, seeds), seeds)
 
 
 @jit
 def hash_name(text: Array, start: int, end: int, seed: Any, hash_all: bool) -> Any:
-    """VW's hash of a name: digits stand for themselves, unless ``hash_all``."""
-    number = -1 if hash_all else whole_number(text, start, end)
-    is_number = number >= 0 or start == end  # An empty name keeps its seed.
-    return np.uint32(max(number, 0) + seed) if is_number else murmur(text, start, end, seed)
+    zero: Vector = _ONE_NAME
+    return first_lane(_hash_lanes(text, zero + start, zero + (end - start), zero + seed, hash_all))
+
+
+@jit
+def hash_spans(
+    text: Array,
+    starts: Array,
+    lengths: Array,
+    hashes: Array,
+    start: int,
+    end: int,
+    hash_all: bool = True,
+) -> None:
+    """Replace the seeds ``hashes[start:end]`` by the hashes of their spans."""
+    for spare in range(end, end + SPANS_AT_ONCE):
+        starts[spare] = lengths[spare] = 0
+    for at in range(start, end, SPANS_AT_ONCE):
+        places, sizes = load(starts, at, _MANY_NAMES), load(lengths, at, _MANY_NAMES)
+        store(hashes, at, _hash_lanes(text, places, sizes, load(hashes, at, _MANY_NAMES), hash_all))
 
 
 @kernel

@@ -1,16 +1,22 @@
-"""Reads decimal numbers from padded text inside kernels, eight digits at a time."""
+"""Reads numbers from padded text inside kernels: one of any form, or a vector of plain ones."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, Vector, first_lane, load, trailing_zeros
+from features.kernels.lanes import Vector, gather_words, lane_bits, where
 
-_EIGHT_BYTES: Vector = Lanes(np.uint64, 1)
+NOT_DECIMAL = 255
+
 _LARGEST_EXPONENT = 300
 _POWERS_OF_TEN = 10.0 ** np.arange(-_LARGEST_EXPONENT, _LARGEST_EXPONENT + 1)
-_WHOLE_POWERS_OF_TEN = 10 ** np.arange(9)
+_DIGITS_IN_A_WORD = 18
+_LONGEST_DECIMAL = 24
+_MOST_DIGITS = 400_000_000  # Below this, another digit fits 32 bits. Later ones are beyond float32.
+_SIGNED_TENTHS = np.outer(10.0 ** -np.arange(_LONGEST_DECIMAL), [1, -1]).reshape(-1)
 _PLUS, _MINUS, _POINT, _ZERO, _LOWER_A, _LOWER_E, _LOWER_X = b"+-.0aex"
 LOWER_CASE_BIT = 0x20
 
@@ -27,68 +33,62 @@ def power_of_ten(exponent: int) -> float:
 
 
 @jit
-def _digit_count(word: Vector) -> int:
-    """How many of eight bytes are digits, before the first that is not."""
-    digits = word ^ 0x3030303030303030
-    return (
-        trailing_zeros(first_lane(((digits + 0x7676767676767676) | digits) & 0x8080808080808080))
-        >> 3
+def _append_digits(text: Array, at: int, number: float) -> tuple[int, float]:
+    """Extend a number by the run of digits at ``at``; also returns the run's end."""
+    whole, start = 0, at
+    while is_digit(text[at]):
+        whole, at = whole * 10 + (text[at] - _ZERO), at + 1
+        if at - start == _DIGITS_IN_A_WORD:
+            number, whole, start = number * 10.0**_DIGITS_IN_A_WORD + whole, 0, at
+    return at, number * power_of_ten(at - start) + whole
+
+
+@jit
+def whole_number_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector, Vector]:
+    """For each lane's span: its value modulo 2**32, and whether it is all digits."""
+    number, is_number, offset = lengths * 0, lengths > 0, 0
+    while lane_bits(is_number & (lengths > offset)):
+        word = gather_words(text, where(lengths > offset, starts + offset, starts))[0]
+        for shift in range(0, 32, 8):
+            digit, is_past = ((word >> shift) & 0xFF) - _ZERO, lengths <= offset
+            number = where(is_past, number, number * 10 + digit)
+            is_number &= is_past | (digit <= 9)
+            offset += 1
+    return number, is_number
+
+
+@jit
+def decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector, Vector]:
+    """For each lane's span, such as -12.5: its first nine or ten digits, and its form.
+
+    The form holds the sign and the number of decimals. It is NOT_DECIMAL for anything else.
+    """
+    is_negative = gather_words(text, starts)[0] & 0xFF == _MINUS
+    sign = where(is_negative, lengths * 0 + 1, 0)
+    starts, lengths = starts + sign, lengths - sign
+    digits = decimals = points = lengths * 0
+    is_decimal, offset = (lengths > 0) & (lengths <= _LONGEST_DECIMAL), 0
+    while lane_bits(is_decimal & (lengths > offset)):
+        word = gather_words(text, where(is_decimal & (lengths > offset), starts + offset, starts))[
+            0
+        ]
+        for shift in range(0, 32, 8):
+            byte, is_past = (word >> shift) & 0xFF, lengths <= offset
+            is_digit_, is_point = byte - _ZERO <= 9, (byte == _POINT) & (lengths > offset)
+            counts = is_digit_ & (digits < _MOST_DIGITS) & (lengths > offset)
+            digits = where(counts, digits * 10 + (byte - _ZERO), digits)
+            decimals = where(counts, decimals + points, decimals)
+            is_decimal &= is_past | counts | is_point | (is_digit_ & (points > 0))
+            points = where(is_point, points + 1, points)
+            offset += 1
+    return digits, where(
+        is_decimal & (points <= 1) & (lengths > points), 2 * decimals + sign, NOT_DECIMAL
     )
 
 
 @jit
-def _shifted_up(word: Vector, count: int) -> Vector:
-    """By 0 to 8 bytes: in two halves, because a shift by 64 bits is undefined."""
-    return word << 4 * count << 4 * count
-
-
-@jit
-def _digits_value(word: Vector, count: int) -> int:
-    """The number in a word's first bytes, without a branch on how many they are."""
-    digits = _shifted_up(word & 0x0F0F0F0F0F0F0F0F, 8 - count)
-    digits = (digits * (1 + (10 << 8)) >> 8) & 0x00FF00FF00FF00FF
-    digits = (digits * (1 + (100 << 16)) >> 16) & 0x0000FFFF0000FFFF
-    return int(np.int64(first_lane(digits * (1 + (10000 << 32)) >> 32)))
-
-
-@jit
-def _digits_end(text: Array, at: int) -> int:
-    while True:
-        count = _digit_count(load(text, at, _EIGHT_BYTES))
-        at += count
-        if count < 8:
-            return at
-
-
-@jit
-def _read_digits(text: Array, at: int, point: int, gap: int) -> tuple[int, float]:
-    """The end and the value of a run of digits that steps over ``gap`` bytes at ``point``."""
-    first, number = at, 0.0
-    while True:
-        before, after = load(text, at, _EIGHT_BYTES), load(text, at + gap, _EIGHT_BYTES)
-        word = before ^ (
-            (before ^ after) & _shifted_up(_EIGHT_BYTES - 1, max(0, min(point - at, 8)))
-        )
-        count = _digit_count(word)
-        digits = _digits_value(word, count)
-        number = digits if at == first else number * power_of_ten(count) + digits
-        at += count
-        if count < 8:
-            return at + gap, number
-
-
-@jit
-def whole_number(text: Array, start: int, end: int) -> int:
-    """The value modulo 2**32 of a span of digits, or -1 for any other span."""
-    number, at = 0, start
-    while at < end:
-        word, count = load(text, at, _EIGHT_BYTES), min(end - at, 8)
-        if _digit_count(word) < count:
-            return -1
-        if at > start:
-            number *= _WHOLE_POWERS_OF_TEN[np.uintp(count)]
-        number, at = (number + _digits_value(word, count)) & 0xFFFFFFFF, at + 8
-    return number
+def decimal_value(digits: Any, form: Any) -> float:
+    return digits * _SIGNED_TENTHS[form]
 
 
 @jit
@@ -109,16 +109,18 @@ def read_number(text: Array, start: int) -> tuple[int, float]:
     first_digit = start + (
         (sign == _MINUS) | (sign == _PLUS)
     )  # No branch: signs are unpredictable.
-    point = _digits_end(text, first_digit)
-    gap = int(text[point] == _POINT)
-    at, number = _read_digits(text, first_digit, point, gap)
-    exponent = point + gap - at
-    if at == first_digit + gap:
+    at, number = _append_digits(text, first_digit, 0.0)
+    digits, exponent = at - first_digit, 0
+    if text[at] == _POINT:
+        fraction = at + 1
+        at, number = _append_digits(text, fraction, number)
+        digits, exponent = digits + at - fraction, fraction - at
+    if digits == 0:
         return start, 0.0
     if text[at] | LOWER_CASE_BIT == _LOWER_E:
         exponent_sign = text[at + 1]
         at += 1 + (exponent_sign == _MINUS or exponent_sign == _PLUS)
-        at, written = _read_digits(text, at, at, 0)
+        at, written = _append_digits(text, at, 0.0)
         exponent += int(min(written, 1e6)) * (-1 if exponent_sign == _MINUS else 1)
     elif text[at] | LOWER_CASE_BIT == _LOWER_X and at == first_digit + 1 and number == 0:
         end, number = _read_hexadecimal(text, at + 1)

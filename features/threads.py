@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable
@@ -18,43 +19,47 @@ def available_cores() -> int:
 
 
 def map_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, helps: bool = False
 ) -> Generator[Result, None, None]:
     """Like `map`, with ``threads`` threads taking items and staying a few results ahead.
 
     A result is yielded as soon as it is ready, even while the next item blocks on a pipe, and an
-    error is raised at its place in the order. With 0 threads the caller does the work.
+    error is raised at its place in the order. With 0 threads the caller does the work. If it
+    ``helps``, it takes an item instead of waiting; then no item may block.
     """
     if threads == 0:
         yield from map(function, items)
         return
     source, taking = iter(items), threading.Lock()
-    room, finished = threading.Semaphore(2 * threads), threading.Condition()
+    room, finished = threading.Semaphore(2 * (threads + helps)), threading.Condition()
     outcomes: dict[int, tuple[Any, BaseException | None]] = {}
     taken, stopped = 0, False
 
+    def do_one() -> bool:
+        nonlocal taken
+        outcome: tuple[Any, BaseException | None]
+        try:
+            with taking:
+                position, taken = taken, taken + 1
+                item: Any = next(source, _END)
+            outcome = (_END if item is _END else function(item), None)
+        except Exception as error:
+            outcome = (_END, error)
+        with finished:
+            outcomes[position] = outcome
+            finished.notify()
+        return outcome[0] is not _END
+
     def work() -> None:
-        nonlocal taken, stopped
-        while room.acquire() and not stopped:
-            outcome: tuple[Any, BaseException | None]
-            try:
-                with taking:
-                    position, taken = taken, taken + 1
-                    item: Any = next(source, _END)
-                outcome = (_END if item is _END else function(item), None)
-            except BaseException as error:
-                outcome = (_END, error)
-            with finished:
-                outcomes[position] = outcome
-                finished.notify()
-            if outcome[0] is _END:
-                return
+        while room.acquire() and not stopped and do_one():
+            pass
 
     for _ in range(threads):  # Daemons, because one may wait on a pipe for ever.
         threading.Thread(target=work, daemon=True).start()
     try:
-        position = 0
-        while True:
+        for position in itertools.count():
+            while helps and position not in outcomes and room.acquire(blocking=False):
+                helps = do_one()
             with finished:
                 while position not in outcomes:
                     finished.wait()
@@ -65,7 +70,6 @@ def map_ahead(
                 return
             yield result
             room.release()
-            position += 1
     finally:
         stopped = True
         room.release(threads)

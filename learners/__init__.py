@@ -9,6 +9,7 @@ _HOMES = {
     "CostSensitiveOneAgainstAll": "estimators.costs",
     "LDFClassifier": "estimators.candidates",
     "StructuredPerceptron": "estimators.perceptron",
+    "SequenceLabeler": "structured.sequence.labeler",
     "NotFittedError": "estimators.base",
     "Workspace": "vw.workspace",
     "load": "estimators.loading",

@@ -16,11 +16,14 @@ def _run() -> None:
 
         print(version("leveret"))
         return
+    from features.kernels.cache import compile_alongside
     from learners.vw.session import Session
 
     if not flags.quiet:
         announce_compiling()
-    Session(flags).run()
+    session = Session(flags)
+    compile_alongside(session.bind_learner)
+    session.run()
 
 
 def main() -> NoReturn:

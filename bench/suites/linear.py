@@ -109,5 +109,5 @@ def _large_model(name: str, setting: Setting) -> Workload:
     for label, program in (("ours", LEVERET), ("vw", VW)):
         model = setting.folder / f"large-{label}.model"
         run_once([*program, "-d", data, "-q", "qd", "-b", "25", "-f", model])
-        commands.append([*program, "-d", one_line, "-i", model, "-f", f"{model}.again"])
+        commands.append([*program, "-d", str(one_line), "-i", str(model), "-f", f"{model}.again"])
     return Workload(name, commands[0], commands[1], disagreement=different_loss)

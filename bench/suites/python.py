@@ -25,10 +25,10 @@ def _different_prediction(ours: Run, theirs: Run) -> str | None:
 
 
 def workloads(setting: Setting) -> Iterator[Workload]:
-    def file(shape: str, real_name: str, megabytes: float) -> Path:
+    def file(shape: str, real_name: str, megabytes: float) -> str:
         if setting.data:
-            return real_file(setting, real_name, max(1, round(setting.scale)))
-        return generate(setting.folder, shape, megabytes * setting.scale)
+            return str(real_file(setting, real_name, max(1, round(setting.scale))))
+        return str(generate(setting.folder, shape, megabytes * setting.scale))
 
     for classes, shape, real_name in ((2, "text", "imdb"), (20, "topics20", "news20")):
         for peer in ("SGDClassifier", "vowpalwabbit"):
@@ -44,7 +44,7 @@ def workloads(setting: Setting) -> Iterator[Workload]:
             ours, theirs = (
                 [*_CALLS, f"{it}:{method}", data] for it in ("learners", "vowpalwabbit")
             )
-            calls = data.read_bytes().count(b"\n")
+            calls = Path(data).read_bytes().count(b"\n")
             yield Workload(
                 name, ours, theirs, "VW", calls, "calls", _different_prediction, None, True
             )

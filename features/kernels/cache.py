@@ -55,17 +55,50 @@ def load_entry(function: Callable[..., Any], layout: Hashable) -> Entry:
         path = os.path.join(cache_folder(), symbol + ".o")
         compiled = _read_verified(path)
         if compiled is None:
-            for announce in on_compile:
+            for announce in on_compile.copy():
                 announce()
             from features.kernels.compiler import compile_kernel
 
-            compiled = compile_kernel(function, layout, helpers, symbol, _machine(), checked)
-            _write_if_possible(path, compiled)
+            with _turn_to_compile(symbol):
+                if (compiled := _read_verified(path)) is None:
+                    compiled = compile_kernel(
+                        function, layout, helpers, symbol, _machine(), checked
+                    )
+                    _write_if_possible(path, compiled)
         engine = _engine()
         if not engine.get_function_address(symbol):
             engine.add_object_file(llvm.ObjectFileRef.from_data(compiled[1:]))
             engine.finalize_object()
         return Entry(_PROTOTYPE(engine.get_function_address(symbol)), _RESULT_TYPES[compiled[:1]])
+
+
+@contextlib.contextmanager
+def _turn_to_compile(symbol: str) -> Iterator[None]:
+    """Wait for any other process that is compiling this kernel. Each kernel locks its own byte."""
+    import fcntl
+
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # Without a writable folder, each process compiles.
+            os.makedirs(cache_folder(), mode=0o700, exist_ok=True)
+            file = stack.enter_context(open(os.path.join(cache_folder(), "lock"), "ab"))
+            fcntl.lockf(file, fcntl.LOCK_EX, 1, int(symbol[-7:], 16))
+        yield
+
+
+def compile_alongside(bind_kernels: Callable[[], object]) -> None:
+    """If anything must be compiled, let a second process compile these kernels meanwhile."""
+
+    def start() -> None:
+        on_compile.remove(start)
+        if threading.active_count() == 1 and os.fork() == 0:
+            try:
+                os.closerange(0, 3)
+                on_compile.clear()
+                bind_kernels()
+            finally:
+                os._exit(0)
+
+    on_compile.append(start)
 
 
 def _read_verified(path: str) -> bytes | None:
@@ -78,10 +111,8 @@ def _read_verified(path: str) -> bytes | None:
 
 
 def _write_if_possible(path: str, compiled: bytes) -> None:
-    with contextlib.suppress(OSError):  # Without a writable folder, each process compiles.
-        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        with atomic_output(path) as file:
-            file.write(hashlib.sha256(compiled).digest() + compiled)
+    with contextlib.suppress(OSError), atomic_output(path) as file:
+        file.write(hashlib.sha256(compiled).digest() + compiled)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import ctypes
 import functools
 import struct
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -23,6 +23,17 @@ _FLOAT, _WORD = struct.Struct("d"), struct.Struct("q")
 
 class Fixed(int):
     """An integer argument that is compiled in. Each value is compiled anew, so use few."""
+
+
+class _Packed:
+    def __init__(self, value: object) -> None:
+        self.value, self.words = value, list[int]()
+        self.layout = _flatten(value, self.words)
+
+
+def packed(value: Result) -> Result:
+    """A stand-in for a large argument of many calls, which is then taken apart only once."""
+    return cast(Result, _Packed(value))
 
 
 def jit(function: Function) -> Function:
@@ -57,7 +68,7 @@ class Kernel(Generic[Parameters, Result]):
         if entry is None:
             entry = self._entries[layout] = cache.load_entry(self._function, layout)
         machine_code = entry.machine_code
-        block = (ctypes.c_int64 * len(words))(*words)
+        block = struct.pack(f"{len(words)}q", *words)
         result = entry.result_type()
         result_pointer, exception_pointer = ctypes.byref(result), ctypes.byref(ctypes.c_void_p())
 
@@ -78,6 +89,9 @@ def _flatten(value: Any, words: list[int]) -> Hashable:
         words.append(value.ctypes.data)
         words += value.shape
         return ("array", value.dtype, value.ndim)
+    if isinstance(value, _Packed):
+        words += value.words
+        return value.layout
     if isinstance(value, tuple):
         return ("tuple", type(value), tuple([_flatten(item, words) for item in value]))
     if isinstance(value, Fixed):

@@ -11,7 +11,8 @@ from features.hashing import hash_spans
 from features.kernels import Array, jit, kernel
 from features.recipe import AFFIX_ID, SPELLING_ID
 from features.vw.head import read_head
-from features.vw.namespaces import Names, add_affixes, add_spellings, read_features, read_name
+from features.vw.namespaces import add_affixes, add_spellings, read_features, read_name
+from features.vw.strides import Names, marked
 from features.vw.syntax import (
     BAR,
     NEWLINE,
@@ -21,6 +22,7 @@ from features.vw.syntax import (
     Grammar,
     LabelKind,
     is_blank,
+    mark_delimiters,
     spells,
 )
 
@@ -44,12 +46,18 @@ def _read_namespaces(
 ) -> tuple[int, Fault]:
     """Read from a line's first bar to its line feed, and return that place or the fault's."""
     size, runs = out.row_offsets[row], out.run_offsets[row]
+    mark_delimiters(text, at, names.marks)
+    mark = 0
     while text[at] == BAR:
-        at, identity, seed, scale, fault = read_name(text, at + 1, grammar)
+        while names.marks[mark] <= at:
+            mark += 1
+        at, identity, seed, scale, fault = read_name(text, at + 1, marked(names, mark), grammar)
         if fault != Fault.NONE:
             return at, fault
         first = size
-        at, size, fault = read_features(text, at, seed, scale, grammar.hash_all, out, names, size)
+        at, mark, size, fault = read_features(
+            text, at, mark, seed, np.float32(scale), grammar.hash_all, out, names, size
+        )
         if fault != Fault.NONE:
             return at, fault
         if size > first and grammar.derives_features:
@@ -99,6 +107,17 @@ def _end_group(out: Batch, rows: int, faults: Array, counts: Any) -> int:
     return rows
 
 
+@jit
+def _hash_names(
+    text: Array, grammar: Grammar, out: Batch, names: Names, done: int, rows: int, least: int
+) -> int:
+    size = out.row_offsets[rows]
+    if size - done < least:
+        return done
+    hash_spans(text, names.starts, names.lengths, out.hashes, done, size, grammar.hash_all)
+    return size
+
+
 @kernel
 def read_lines(
     text: Array, grammar: Grammar, out: Batch, names: Names, faults: Array, tally: Array
@@ -132,8 +151,5 @@ def read_lines(
         is_refused = counts.faults > 0 and not grammar.skips_bad_lines
         if (is_empty or not is_grouped or at == counts.bytes) and not is_refused:
             rows = _end_group(out, rows, faults, counts)
-            size = out.row_offsets[rows]
-            if size - hashed >= _HASHED_AT_ONCE:
-                hash_spans(text, names.starts, names.lengths, out.hashes, hashed, size)
-                hashed = size
-    hash_spans(text, names.starts, names.lengths, out.hashes, hashed, out.row_offsets[rows])
+            hashed = _hash_names(text, grammar, out, names, hashed, rows, _HASHED_AT_ONCE)
+    _hash_names(text, grammar, out, names, hashed, rows, 0)

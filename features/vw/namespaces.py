@@ -2,36 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from features.batch import Batch
 from features.hashing import NGRAM_PRIME, hash_name, murmur
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, Vector, store, trailing_zeros
-from features.numbers import LOWER_CASE_BIT, is_digit, read_number, whole_number
+from features.numbers import LOWER_CASE_BIT, read_number
+from features.vw.strides import Names, add_pairs, add_words, marked
 from features.vw.syntax import (
     COLON,
     LARGEST_FLOAT,
     SPACE,
-    WINDOW,
     Fault,
     Grammar,
-    delimiters,
     ends_word,
     is_blank,
     look_up,
-    name_end,
-    plain_word_ends,
     skip_blanks,
     spells,
     word_end,
 )
 
-_WIDTH = 16
-_HASHES: Vector = Lanes(np.uint32, _WIDTH)
-_VALUES: Vector = Lanes(np.float32, _WIDTH)
+_SAFE_SCALES = 1e-12, 1e12  # With these, a plain decimal can neither vanish nor overflow.
 _AFFIX_BASE = 13903957
 _NAN, _INF, _INFINITY = (np.frombuffer(word, np.uint8) for word in (b"nan", b"inf", b"infinity"))
 _PLUS, _MINUS = b"+-"
@@ -40,18 +34,11 @@ for _first, _last, _shape in (b"090", b"aza", b"AZA", b"..."):
     SHAPES[_first : _last + 1] = _shape
 
 
-class Names(NamedTuple):
-    """Where each feature's name is in the text. Names are hashed later, many at once."""
-
-    starts: Array
-    lengths: Array  # 0 where the feature's hash is already final.
-    shape: Array  # Scratch for a name's spelling.
-
-
 @jit
-def read_name(text: Array, start: int, grammar: Grammar) -> tuple[int, int, Any, float, Fault]:
-    """Read what follows a bar. Returns its end, the id, the hash and the scale."""
-    end = start if ends_word(text[start]) else name_end(text, start)
+def read_name(
+    text: Array, start: int, end: int, grammar: Grammar
+) -> tuple[int, int, Any, float, Fault]:
+    """Read a namespace's name and any scale. Returns their end, the id, the hash and the scale."""
     identity = text[start] if end > start else SPACE
     if end - start > 1:
         seed = hash_name(text, start, end, grammar.hash_seed, grammar.hash_all)
@@ -80,98 +67,69 @@ def _names_no_number(text: Array, start: int, end: int) -> bool:
 
 @jit
 def _add_feature(
-    text: Array, start: int, end: int, seed: Any, hash_all: bool, out: Batch, names: Names, at: int
-) -> None:
-    number = whole_number(text, start, end) if is_digit(text[start]) and not hash_all else -1
-    names.starts[at], names.lengths[at] = start, end - start if number < 0 else 0
-    out.hashes[at] = seed + max(number, 0)
-
-
-@jit
-def _add_words(
-    ends: np.uint64,
-    window: int,
-    at: int,
-    seed: Any,
-    value: Any,
-    out: Batch,
-    names: Names,
-    size: int,
-) -> tuple[int, int]:
-    """Add the plain words that end at a window's marked bytes: all of most texts."""
-    for spare in range(0, WINDOW // 2, _WIDTH):
-        store(out.hashes, size + spare, _HASHES + seed)
-        store(out.values, size + spare, _VALUES + value)
-    while ends:
-        end = window + trailing_zeros(ends)
-        names.starts[size], names.lengths[size] = at, end - at
-        ends, at, size = ends & (ends - np.uint64(1)), end + 1, size + 1
-    return at, size
+    start: int, end: int, seed: Any, value: Any, out: Batch, names: Names, size: int
+) -> int:
+    names.starts[size], names.lengths[size] = start, end - start
+    out.hashes[size], out.values[size] = seed, value
+    return size + (value != 0)
 
 
 @jit
 def read_features(
     text: Array,
     at: int,
+    mark: int,
     seed: Any,
-    scale: float,
+    scale: Any,
     hash_all: bool,
     out: Batch,
     names: Names,
     size: int,
-) -> tuple[int, int, Fault]:
+) -> tuple[int, int, int, Fault]:
     """Add features until a bar or the line's end. Returns that place, or the fault's."""
-    at = skip_blanks(text, at)
-    nameless, window = 0, at - WINDOW
-    unit, bits = np.float32(scale), np.uint64(0)
+    marks, nameless = names.marks, 0
+    tries_strides = _SAFE_SCALES[0] < abs(scale) < _SAFE_SCALES[1]
     while True:
-        while not bits:
-            window += WINDOW
-            bits = delimiters(text, window)
-            plain = plain_word_ends(text, window, at, bits)
-            if plain and unit != 0:
-                at, size = _add_words(plain, window, at, seed, unit, out, names, size)
-                bits ^= plain
-        end = window + trailing_zeros(bits)
-        bits &= bits - np.uint64(1)
+        end = marked(names, mark)
         if end < at:  # Inside a value that has been read.
+            mark += 1
             continue
-        delimiter = text[end]
-        if delimiter != COLON:
-            if end > at and unit != 0:
-                _add_feature(text, at, end, seed, hash_all, out, names, size)
-                out.values[size] = unit
-                size += 1
-            if not is_blank(delimiter):
-                return end, size, Fault.NONE
-            at = end + 1
-            continue
+        if tries_strides and end > at:
+            taken = 0
+            if text[end] == SPACE and text[marks[mark + 1]] != COLON:
+                taken = add_words(text, mark, seed, scale, out, names, size)
+                size += taken
+            elif text[end] == COLON and text[marks[mark + 2]] == text[marks[mark + 4]] == COLON:
+                pairs, size = add_pairs(text, mark, seed, scale, out, names, size)
+                taken, tries_strides = 2 * pairs, pairs > 1
+            if taken:
+                mark += taken
+                at = marked(names, mark - 1) + 1
+                continue
 
-        value_start = skip_blanks(text, end + 1)
-        stop, number = read_number(text, value_start)
-        if stop > value_start:
-            if not ends_word(text[stop]):
-                return at, size, Fault.VALUE
-            value = np.float32(number) * unit
-            if not abs(value) <= LARGEST_FLOAT:
-                return at, size, Fault.NOT_FINITE
-            _add_feature(text, at, end, seed, hash_all, out, names, size)
-            if end == at:
-                out.hashes[size] = seed + nameless
-                nameless += 1
-        else:
-            stop, value = word_end(text, value_start), np.float32(1)
-            if _names_no_number(text, value_start, stop):
-                return at, size, Fault.NOT_FINITE
-            # A string value is a name of its own, seeded by the feature's.
-            name_hash = hash_name(text, at, end, seed, hash_all)
-            _add_feature(text, value_start, stop, name_hash, hash_all, out, names, size)
-        if value != 0:
-            out.values[size] = value
-            size += 1
+        stop = end
+        if text[end] == COLON:
+            value_start = skip_blanks(text, end + 1)
+            stop, number = read_number(text, value_start)
+            if stop > value_start:
+                value = np.float32(number) * scale
+                if not ends_word(text[stop]):
+                    return at, mark, size, Fault.VALUE
+                if not abs(value) <= LARGEST_FLOAT:
+                    return at, mark, size, Fault.NOT_FINITE
+                size = _add_feature(at, end, seed + nameless * (end == at), value, out, names, size)
+                nameless += end == at
+            else:  # A string value is a name of its own, seeded by the feature's.
+                stop = word_end(text, value_start)
+                if _names_no_number(text, value_start, stop):
+                    return at, mark, size, Fault.NOT_FINITE
+                name_hash = hash_name(text, at, end, seed, hash_all)
+                size = _add_feature(value_start, stop, name_hash, np.float32(1), out, names, size)
+        elif end > at:
+            size = _add_feature(at, end, seed, scale, out, names, size)
         if not is_blank(text[stop]):
-            return stop, size, Fault.NONE
-        at = stop + 1
+            return stop, mark, size, Fault.NONE
+        at, mark = stop + 1, mark + 1
 
 
 @jit
@@ -181,7 +139,10 @@ def _name_of(text: Array, start: int) -> tuple[int, int]:
     while is_blank(text[before]):
         before -= 1
     if text[before] != COLON:
-        return start, name_end(text, start)
+        end = start
+        while not (ends_word(text[end]) or text[end] == COLON):
+            end += 1
+        return start, end
     start = before
     while not ends_word(text[start - 1]):
         start -= 1

@@ -14,7 +14,7 @@ from features.kernels import Array
 from features.memory import reserve
 from features.recipe import WHOLE_NAME_IDS, Recipe
 from features.vw.lines import COUNTS, read_lines
-from features.vw.namespaces import Names
+from features.vw.strides import STRIDE, Names
 from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, Fault, Grammar, LabelKind
 
 _TAG_ADVICE = "; a tag starts with ' or touches the |"
@@ -92,6 +92,8 @@ class TextParser:
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(capacity + TEXT_PADDING, np.uint8),
+            reserve(capacity + TEXT_PADDING, np.uint32),
+            np.zeros(2 * STRIDE, np.uint32),
         )
         self._faults = reserve(words, FAULT)
         self.read = read_lines.bind(

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, lane_bits, load, trailing_zeros
-from features.numbers import is_digit
+from features.kernels.lanes import Lanes, count_ones, lane_bits, load, trailing_zeros
 
-NUL, TAB, NEWLINE, RETURN, SPACE, QUOTE, ZERO, COLON, BAR = b"\0\t\n\r '0:|"
+NUL, TAB, NEWLINE, RETURN, SPACE, QUOTE, COLON, BAR = b"\0\t\n\r ':|"
 WINDOW = 64
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
+_MARKS_AT_ONCE = 14
 _BYTES = Lanes(np.uint8, WINDOW)
 
 
@@ -85,38 +85,29 @@ def ends_word(byte: int) -> bool:
 
 
 @jit
-def delimiters(text: Array, start: int) -> np.uint64:
-    """One bit for each byte in the window at ``start`` that ends a name."""
-    window = load(text, start, _BYTES)
-    blanks = (window == SPACE) | (window == TAB)
-    breaks = (window == NEWLINE) | (window == RETURN) | (window == NUL)
-    return lane_bits(blanks | breaks | (window == COLON) | (window == BAR))
-
-
-@jit
-def plain_word_ends(text: Array, window: int, word_start: int, ends: np.uint64) -> np.uint64:
-    """The first of a window's `delimiters`: single spaces after names that start with no digit."""
-    if word_start > window or is_digit(text[word_start]):
-        return np.uint64(0)
-    bytes_, one = load(text, window, _BYTES), np.uint64(1)
-    spaces = lane_bits(bytes_ == SPACE)
-    word_starts = spaces << one | np.uint64(word_start == window)
-    special = (ends & ~spaces) | (word_starts & (spaces | lane_bits(bytes_ - ZERO <= 9)))
-    return spaces & (special - one) & ~special
-
-
-@jit
-def name_end(text: Array, at: int) -> int:
+def mark_delimiters(text: Array, at: int, marks: Array) -> None:
+    """List where names end, from ``at`` to the line feed or a little further."""
+    count = 0
     while True:
-        bits = delimiters(text, at)
-        if bits:
-            return at + trailing_zeros(bits)
+        window = load(text, at, _BYTES)
+        feeds, blanks = window == NEWLINE, (window == SPACE) | (window == TAB)
+        others = (window == COLON) | (window == BAR) | (window == RETURN) | (window == NUL)
+        bits, written = lane_bits(feeds | blanks | others), count
+        count += count_ones(bits)
+        while (
+            written < count
+        ):  # In strides, writing too many: one guess of the loop's end a window.
+            for offset in range(_MARKS_AT_ONCE):
+                marks[written + offset] = at + trailing_zeros(bits)
+                bits &= bits - np.uint64(1)
+            written += _MARKS_AT_ONCE
+        if lane_bits(feeds):
+            return
         at += WINDOW
 
 
 @jit
 def word_end(text: Array, at: int) -> int:
-    """As `name_end`, but a word may hold colons."""
     while not ends_word(text[at]):
         at += 1
     return at

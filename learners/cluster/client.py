@@ -36,7 +36,6 @@ def connect(address: str) -> Iterator[Any]:
                     dashboard_address=f"{_LOOPBACK}:0",
                     worker_dashboard_address=f"{_LOOPBACK}:0",
                     scheduler_kwargs={"dashboard": False},
-                    dashboard=False,
                     memory_limit=0,
                     silence_logs=logging.CRITICAL,
                 )

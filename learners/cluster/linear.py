@@ -59,7 +59,7 @@ def _train_shard(first: StoredModel, since: Changes | None, sealed: Sealed, shar
     classes, fields = model.settings.classes, model.stored_fields
     rows = union(before["rows"], model.used_rows())
     old = spread(before["rows"], before["values"], rows, model.blank_row()[:, :classes])
-    new = model.table[rows, :fields, :classes]
+    new = model.get_rows(rows, fields)
     has_changed = (new != old).any(axis=(1, 2))
     old, new = old[has_changed], new[has_changed]
     gained = (new - old)[:, SQUARES : SQUARES + 1] if fields > 1 else np.zeros_like(new)

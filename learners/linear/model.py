@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from features.errors import InputError
-from features.kernels import Array, Fixed, kernel
+from features.kernels import Array, Fixed, kernel, packed
 from features.kernels.lanes import Lanes
 from features.memory import reserve
 from learners.linear import ftrl, minibatch
@@ -42,6 +42,17 @@ def _find_rows(words: Array, blank: Array, found: Array) -> int:
         found[count] = row
         count += difference != 0
     return count
+
+
+@kernel
+def _copy_rows(table: Array, rows: Array, values: Array, fields: int, into_table: bool) -> None:
+    for entry in range(len(rows)):
+        for field in range(fields):
+            for position in range(values.shape[2]):
+                if into_table:
+                    table[rows[entry], field, position] = values[entry, field, position]
+                else:
+                    values[entry, field, position] = table[rows[entry], field, position]
 
 
 class LinearModel:
@@ -82,17 +93,29 @@ class LinearModel:
 
         classes = PerClass(*np.zeros((len(PerClass._fields), shape[2]), np.float32))
         classes.wanted[:], classes.target[:] = 1, np.nan
-        touched = reserve(shape[0] + 1 if settings.minibatch else 0, np.uint32)
-        self.learner = Learner(
+        # A single weight's row has a spare field, which saves `last_seen` a cache miss.
+        has_spare = shape[1:] == (4, 1)
+        spare = self.table.reshape(-1).view(np.int32)[3:]
+        self._learner = Learner(
             self.table.reshape(-1),
-            self._rule(),
+            self._rule(last_seen_step=4 if has_spare else 1),
             self.state,
             self.normalisers,
             classes,
-            reserve(4 * TILE, np.float32),
-            touched,
-            Lanes(np.float32, width),
+            tile=reserve(3 * TILE, np.float32),
+            rates=np.zeros(0, np.float32),
+            last_seen=spare if has_spare else reserve(shape[0], np.int32, huge_pages=True),
+            touched=reserve(shape[0] + 1 if settings.minibatch else 0, np.uint32),
+            lanes=Lanes(np.float32, width),
         )
+        self.learner = packed(self._learner)
+
+    def make_room(self, features: int) -> None:
+        """Let `learner` take rows of this many features."""
+        needed = features * self._learner.lanes.width + WIDEST
+        if len(self._learner.rates) < needed:
+            self._learner = self._learner._replace(rates=reserve(2 * needed, np.float32))
+            self.learner = packed(self._learner)
 
     def impose_settings(self) -> None:
         """Put into the state what the settings fix."""
@@ -120,9 +143,10 @@ class LinearModel:
     def _field_count(self) -> int:
         if self.update_name == "minibatch":
             return minibatch.FIELDS
-        return 4 if self.stored_fields > 1 else 1
+        has_fourth = self.settings.ftrl or self.settings.classes == 1
+        return self.stored_fields + (self.stored_fields > 1 and has_fourth)
 
-    def _rule(self) -> Rule:
+    def _rule(self, last_seen_step: int) -> Rule:
         settings, (rows, fields, field_size) = self.settings, self.table.shape
         # The commonest shapes and switches are compiled in; the others share one kernel.
         shape = Fixed if field_size <= WIDEST else int
@@ -131,6 +155,7 @@ class LinearModel:
             row_mask=rows - 1,
             row_size=shape(fields * field_size),
             field_size=shape(field_size),
+            last_seen_step=Fixed(last_seen_step),
             classes=settings.classes,
             loss=LOSSES.index(settings.loss),
             tau=np.float32(settings.quantile_tau),
@@ -167,10 +192,16 @@ class LinearModel:
     def used_rows(self) -> Array:
         return self.rows_unlike(self.blank_row())
 
+    def get_rows(self, rows: Array, fields: int) -> Array:
+        """A copy of the first fields of some rows, by row, field and class."""
+        values = np.empty((len(rows), fields, self.settings.classes), np.float32)
+        _copy_rows(self.table, rows, values, fields, False)
+        return values
+
     def set_rows(self, rows: Array, values: Array) -> None:
         """Write ``values[row, field, class]``, leaving out the fields that this model lacks."""
         fields = min(values.shape[1], self.stored_fields)
-        self.table[rows, :fields, : values.shape[2]] = values[:, :fields]
+        _copy_rows(self.table, rows, np.ascontiguousarray(values, np.float32), fields, True)
         if self.update_name == "ftrl":
             self.table[rows, ftrl.ROOT] = np.sqrt(self.table[rows, SQUARES])
 

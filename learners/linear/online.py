@@ -8,6 +8,7 @@ It returns False if the numbers have overflowed.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,6 @@ from learners.linear.losses import (
     loss_slope,
 )
 from learners.linear.state import (
-    RATE,
     SCALE,
     SQUARES,
     TILE,
@@ -42,7 +42,7 @@ from learners.linear.state import (
 
 _SMALLEST_VALUE = np.float32(1.084202e-19)  # Its square is the smallest normal float32.
 _NEGLIGIBLE = 1e-8
-_SIZES, _SQUARES, _SCALES, _RATES = range(0, 4 * TILE, TILE)  # The parts of `Learner.tile`.
+_SIZES, _SQUARES, _SCALES = range(0, 3 * TILE, TILE)  # The parts of `Learner.tile`.
 _WIDE: Vector = Lanes(np.float32, WIDEST)
 _LANE_NUMBERS = np.arange(WIDEST, dtype=np.float32)
 
@@ -51,6 +51,11 @@ _LANE_NUMBERS = np.arange(WIDEST, dtype=np.float32)
 def _scale_power(rule: Rule) -> Float:
     """A feature's rate goes with its largest value to minus this power."""
     return TWO if rule.power == HALF and not rule.adaptive else TWO * (ONE - rule.power)
+
+
+@jit
+def _last_seen_at(rule: Rule, hash_: Any) -> int:
+    return (hash_ & rule.row_mask) * rule.last_seen_step
 
 
 @jit
@@ -81,7 +86,8 @@ def _accumulate(
             (feature - start) * lane_count(lanes),
         )
         size = max(abs(batch.values[feature]), _SMALLEST_VALUE)
-        store(tile, _SIZES + at, lanes + size)
+        store(tile, _SIZES + at, (lanes + 1) * size)
+        learner.last_seen[_last_seen_at(rule, batch.hashes[feature])] = feature
         if rule.adaptive:
             squares = read_field(learner, place, SQUARES) + slope_squared * (size * size)
             write_field(learner, place, SQUARES, squares)
@@ -92,7 +98,7 @@ def _accumulate(
 
 @jit
 def _rates_in_tile(
-    rule: Rule, tile: Array, count: int, reach: Vector, norm: Vector
+    rule: Rule, tile: Array, count: int, rates: Array, reach: Vector, norm: Vector
 ) -> tuple[Vector, Vector]:
     """Roots and divisions, on whole vectors. Also adds to the row's reach and norm."""
     ones, power = _WIDE + 1, _scale_power(rule)
@@ -100,14 +106,18 @@ def _rates_in_tile(
         size = load(tile, _SIZES + at, ones)
         squares = load(tile, _SQUARES + at, ones) if rule.adaptive else ones
         scale = load(tile, _SCALES + at, ones) if rule.normalized else ones
-        shrinkage = 1 / scale
-        rate = 1 / sqrt(squares) if rule.power == HALF else squares**-rule.power
-        if rule.normalized:
-            rate *= (
-                shrinkage if power == 1 else shrinkage * shrinkage if power == 2 else scale**-power
+        if rule.power == HALF:  # One division serves the rate and the norm.
+            root = sqrt(squares)
+            inverse = 1 / (root * scale)
+            rate, relative = (
+                inverse if rule.adaptive else inverse * inverse,
+                size * (inverse * root),
             )
-        store(tile, _RATES + at, rate)
-        is_used, relative = load(_LANE_NUMBERS, 0, ones) < count - at, size * shrinkage
+        else:
+            rate = squares**-rule.power * scale**-power
+            relative = size / scale
+        store(rates, at, rate)
+        is_used = load(_LANE_NUMBERS, 0, ones) < count - at
         reach += where(is_used, rate * (size * size), 0)
         norm += where(is_used, relative * relative, 0)
     return reach, norm
@@ -122,17 +132,14 @@ def _sum_by_class(wide: Vector, tile: Array, lanes: Vector) -> Vector:
 
 
 @jit
-def _store_rates(learner: Learner, batch: Batch, row: int, block: int, ahead: int) -> None:
-    """Give each feature its rate. It goes into the table, so that repeats all use the last."""
-    rule, lanes, tile = learner.rule, learner.lanes, learner.tile
-    reach, norm, width, row_end = _WIDE, _WIDE, lane_count(lanes), batch.row_offsets[row + 1]
-    for start in range(batch.row_offsets[row], row_end, TILE // width):
-        end = min(start + TILE // width, row_end)
+def _find_rates(learner: Learner, batch: Batch, row: int, block: int, ahead: int) -> None:
+    """Fill ``learner.rates``, and each class's reach and norm."""
+    lanes, tile, width = learner.lanes, learner.tile, lane_count(learner.lanes)
+    first, row_end, reach, norm = batch.row_offsets[row], batch.row_offsets[row + 1], _WIDE, _WIDE
+    for start in range(first, row_end, TILE // width):
+        end, rates = min(start + TILE // width, row_end), learner.rates[(start - first) * width :]
         _accumulate(learner, batch, start, end, block, ahead)
-        reach, norm = _rates_in_tile(rule, tile, (end - start) * width, reach, norm)
-        for feature in range(start, end):
-            rate = load(tile, _RATES + (feature - start) * width, lanes)
-            write_field(learner, row_start(rule, batch.hashes[feature]) + block, RATE, rate)
+        reach, norm = _rates_in_tile(learner.rule, tile, (end - start) * width, rates, reach, norm)
     store(learner.classes.reach, block, _sum_by_class(reach, tile, lanes))
     store(learner.classes.norm, block, _sum_by_class(norm, tile, lanes))
 
@@ -177,13 +184,16 @@ def _move_weights(learner: Learner, batch: Batch, row: int, block: int) -> None:
     moves, has_rates = steps != 0, rule.adaptive or rule.normalized
     if not lane_bits(moves):
         return
-    for feature in range(batch.row_offsets[row], batch.row_offsets[row + 1]):
+    first = batch.row_offsets[row]
+    for feature in range(first, batch.row_offsets[row + 1]):
         place = row_start(rule, batch.hashes[feature]) + block
-        direction = learner.lanes + batch.values[feature]
-        if has_rates:
-            direction *= read_field(learner, place, RATE)
+        direction = learner.lanes + 1
+        if has_rates:  # As in VW, features that share a weight all take the last one's rate.
+            last = learner.last_seen[_last_seen_at(rule, batch.hashes[feature])]
+            direction = load(learner.rates, (last - first) * lane_count(steps), steps)
             if lane_count(steps) > 1:  # A class that stays may have no finite rate yet.
                 direction = where(moves, direction, 0)
+        direction *= batch.values[feature]
         write_field(learner, place, WEIGHT, read_field(learner, place, WEIGHT) + steps * direction)
 
 
@@ -207,7 +217,7 @@ def online_update(learner: Learner, batch: Batch, row: int, importance: Float, a
             any_learns |= classes.factor[position] != 0
         if any_learns:
             if has_rates:
-                _store_rates(learner, batch, row, block, ahead)
+                _find_rates(learner, batch, row, block, ahead)
             for position in range(block, block + width):
                 if classes.factor[position] != 0:
                     if np.isnan(classes.reach[position]):

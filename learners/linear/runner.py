@@ -51,6 +51,7 @@ class Runner:
         if len(results.scores) < scores:
             results = results._replace(scores=reserve(2 * scores, np.float32))
         self.results = results
+        self.model.make_room(len(batch.hashes))
         return self._kernel.bind(batch, self.model.learner, self.job, results, self.totals)
 
     def spans(self, batch: Batch, start: int = 0, end: int | None = None) -> Iterator[Span]:

@@ -16,7 +16,7 @@ from features.kernels.lanes import Vector, lane_bits, lane_count, load, prefetch
 from learners.linear.losses import Float
 
 # The fields of a row. FTRL and mini-batches give some their own names.
-WEIGHT, SQUARES, SCALE, RATE = range(4)
+WEIGHT, SQUARES, SCALE = range(3)
 
 #: What changes during training, besides the table.
 STATE = np.dtype(
@@ -37,7 +37,7 @@ UNDECIDED = -1
 
 WIDEST = 16  # Lanes in a vector.
 TILE = 512  # Numbers that are worked on together, in the first-level cache.
-_FLOATS_PER_CACHE_LINE = 16
+_PREFETCH_DISTANCE = 32
 
 
 class Rule(NamedTuple):
@@ -46,6 +46,7 @@ class Rule(NamedTuple):
     row_mask: int
     row_size: int
     field_size: int  # The classes, rounded up to whole vectors.
+    last_seen_step: int  # From one table row's entry in `last_seen` to the next.
     classes: int
     loss: int
     tau: Float
@@ -84,7 +85,9 @@ class Learner(NamedTuple):
     state: Array  # STATE, one element
     normalisers: Array  # For each class: the sum of the norms, and of the importances.
     classes: PerClass
-    tile: Array  # Scratch: four times TILE floats.
+    tile: Array  # Scratch: three times TILE floats.
+    rates: Array  # Scratch: a vector for each feature of the current row.
+    last_seen: Array  # For each table row, the last of the current row's features to use it.
     touched: Array  # The rows that the open mini-batch has touched.
     lanes: Vector  # Zeros, as many as there are classes in one vector.
 
@@ -106,10 +109,13 @@ def write_field(learner: Learner, place: int, field: int, vector: Vector) -> Non
 
 @jit
 def prefetch_fields(learner: Learner, batch: Batch, feature: int, block: int) -> None:
-    """Ask for the fields of a later feature. Each block of classes asks for its share."""
-    place = row_start(learner.rule, batch.hashes[feature]) + 4 * block
-    for line in range(0, 4 * lane_count(learner.lanes), _FLOATS_PER_CACHE_LINE):
-        prefetch(learner.table, place + line)
+    """Ask for a later feature's fields, for one block of classes."""
+    rule = learner.rule
+    place = row_start(rule, batch.hashes[feature]) + block
+    prefetch(learner.table, place)
+    if rule.row_size > max(rule.field_size, 4):
+        prefetch(learner.table, place + SQUARES * rule.field_size)
+        prefetch(learner.table, place + SCALE * rule.field_size)
 
 
 @jit
@@ -122,11 +128,13 @@ def shrink(weights: Vector, amount: Float | Vector) -> Vector:
 def score_row(learner: Learner, batch: Batch, row: int) -> bool:
     """Fill ``classes.raw`` for the wanted classes. False if a score is not finite."""
     rule, lanes, state = learner.rule, learner.lanes, learner.state[0]
-    gravity, is_finite = np.float32(state.gravity), True
+    gravity, end, is_finite = np.float32(state.gravity), batch.row_offsets[row + 1], True
+    ahead = min(_PREFETCH_DISTANCE, len(batch.hashes) - end)
     for block in range(0, rule.field_size, lane_count(lanes)):
         if lane_bits(load(learner.classes.wanted, block, lanes) != 0):
             total = lanes + batch.labels[row].initial
-            for feature in range(batch.row_offsets[row], batch.row_offsets[row + 1]):
+            for feature in range(batch.row_offsets[row], end):
+                prefetch_fields(learner, batch, feature + ahead, block)
                 weights = read_field(
                     learner, row_start(rule, batch.hashes[feature]) + block, WEIGHT
                 )

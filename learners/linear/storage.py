@@ -24,7 +24,7 @@ def snapshot(model: LinearModel, weights_only: bool = False) -> StoredModel:
     """A copy of all that the model needs to predict and, unless ``weights_only``, to train on."""
     weights_only = weights_only or not model.can_learn
     settings, rows = model.settings, model.used_rows()
-    values = model.table[rows, : 1 if weights_only else model.stored_fields, : settings.classes]
+    values = model.get_rows(rows, 1 if weights_only else model.stored_fields)
     if not np.isfinite(values[:, WEIGHT]).all():
         raise InputError(DIVERGED)
     arrays = {"rows": rows, "values": values}

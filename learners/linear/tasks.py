@@ -61,15 +61,13 @@ class Results(NamedTuple):
 Update = Callable[..., bool]
 Task = Callable[[Batch, int, int, Learner, bool, Results], Status]
 
-_MOST_AHEAD = 2048  # More would push the current row's weights out of the cache.
+_AHEAD = 256
 
 
 @jit
 def _ahead(batch: Batch, group: int) -> int:
-    """While one group learns, the weights of the next are fetched."""
-    first, end = batch.group_offsets[group], batch.group_offsets[group + 1]
-    size = max(32, batch.row_offsets[end] - batch.row_offsets[first])
-    return min(size, _MOST_AHEAD, len(batch.hashes) - batch.row_offsets[end])
+    """While one feature learns, the weights of the one this much later are fetched."""
+    return min(_AHEAD, len(batch.hashes) - batch.row_offsets[batch.group_offsets[group + 1]])
 
 
 @jit

@@ -10,7 +10,11 @@ import sys
 from argparse import Namespace
 from typing import IO, TYPE_CHECKING, Any
 
+import numpy as np
+
+from features.batch import Batch
 from features.errors import InputError
+from features.expander import IN_ORDER, Expander
 from features.files import atomic_output, check_outputs
 from features.hashing import CONSTANT_HASH
 from features.vw.reader import Piece, refuse
@@ -150,6 +154,12 @@ class Session:
                 )
         if self._training.best:
             runner.model = restore(self._training.best)
+
+    def bind_learner(self) -> None:
+        """Load the kernels that come after the reader's, without running an example."""
+        empty = Batch.of([], [], [0])
+        self.runner.bind(empty, 0)
+        Expander(self.runner.model.settings.recipe).expand(empty, IN_ORDER, np.zeros(2, np.int64))
 
     def count_totals(self) -> None:
         """Let the model remember this run's totals."""

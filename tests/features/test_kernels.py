@@ -61,7 +61,7 @@ def test_a_second_process_needs_no_numba_and_never_runs_stale_code(program):
 
 def test_two_first_runs_at_once_and_a_damaged_cache(program, tmp_path):
     assert [output(it)[0] for it in (program(), program())] == ["6", "6"]
-    (compiled,) = (tmp_path / "cache").iterdir()
+    (compiled,) = (tmp_path / "cache").glob("*.o")
     compiled.write_bytes(compiled.read_bytes()[:-50])
     assert output(program()) == "6 True"
 

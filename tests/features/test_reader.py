@@ -69,6 +69,32 @@ def test_chunks_pieces_and_threads_change_nothing(read, task, monkeypatch):
         assert read(text, KINDS[task], RICH, threads) == expected
 
 
+def test_long_runs_of_features_equal_the_same_read_one_by_one(read):
+    rng = np.random.default_rng(0)
+    forms = [
+        "{:.0f}",
+        "{:.3f}",
+        "{:.17f}",
+        "{:.0f}.",
+        "0",
+        "-0.0",
+        "{:.2e}",
+        "{:+.1f}",
+        "{:.0f}000000000",
+    ]
+    values = [
+        rng.choice(forms, p=[0.4, 0.39, *[0.03] * 7]).format(it) for it in rng.normal(0, 99, 3000)
+    ]
+    names = rng.choice(["7", "0123456789012", "7b", "tea", "żółw", "x" * 40], 3000)
+    lines = [" ".join(names), " ".join(map("{}:{}".format, names, values))]
+    text = "".join(f"1 |a:0.5 {line}\n" for line in lines)
+    actual, expected = read(text), read(text.replace(" ", "\t"))  # Tabs keep to the general path.
+    assert actual[0] == expected[0]
+    np.testing.assert_allclose(
+        *(np.frombuffer(it[1], "f4") for it in (actual, expected)), rtol=2e-7
+    )
+
+
 @pytest.mark.parametrize("value", ["nancy", "info", "e5", "-", "http://a.b"])
 def test_words_after_a_colon_are_strings(tmp_path, value):
     (tmp_path / "data").write_text(f"1 |a x:{value}|b y\n")
@@ -92,6 +118,7 @@ def test_words_after_a_colon_are_strings(tmp_path, value):
         ("regression", "1 |a x:1,5 y", "'x:1,5'.*decimal comma"),
         ("regression", "1 |a t:12:30", "'t:12:30'"),
         ("regression", "1 |a x:1.5abc", "'x:1.5abc'"),
+        ("regression", "1 |a " + "x:1 " * 9 + "x:1.2.3 " * 9, "'x:1.2.3'"),
         ("regression", "1 |a x:NaN", "NaN, infinite"),
         ("regression", "1 |a x:-inf", "NaN, infinite"),
         ("regression", "1 |a x:1e256", "too large"),
@@ -145,7 +172,19 @@ def test_noise_stays_in_bounds(tmp_path, kind):
     texts = [
         b"".join(atoms[at] for at in rng.integers(len(atoms), size=size)) for size in (9, 50_000)
     ]
-    texts += [unit * 40_000 for unit in (b"|", b"|\n", b"1 ", b"| a", b"\n", b"x\n", b"|a :1 ")]
+    texts += [
+        unit * 40_000
+        for unit in (
+            b"|",
+            b"|\n",
+            b"1 ",
+            b"| a",
+            b"\n",
+            b"x\n",
+            b"|a :1 ",
+            b"|" + b" a:1" * 9 + b"\n",
+        )
+    ]
     recipe, faults = RICH._replace(interactions=("ab",)), []
     grammar = make_grammar(recipe, kind, is_training=False, skips_bad_lines=True)
     for text in texts:

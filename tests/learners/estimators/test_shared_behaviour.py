@@ -28,7 +28,9 @@ def problem(name, count=120, seed=0):
     return arguments, lambda predicted: np.mean(np.round(predicted * 1.0) == right)
 
 
-@pytest.fixture(params=[it for it in learners.__all__ if hasattr(getattr(learners, it), "fit")])
+@pytest.fixture(
+    params=[it for it in learners.__all__ if hasattr(getattr(learners, it), "top_features")]
+)
 def name(request):
     return request.param
 
