@@ -16,20 +16,25 @@ from features import FeatureHasher
 PASSES = 5
 
 
-def _classifier(name: str, classes: int) -> Any:
+def _classifier(choice: str, classes: int) -> Any:
+    name, loss = choice.split("/")
     if name == "leveret":
         from learners import LogisticRegression
 
-        return LogisticRegression(passes=PASSES)
+        return LogisticRegression(passes=PASSES, loss=loss)
     if name == "SGDClassifier":
         from sklearn.linear_model import SGDClassifier
 
-        return SGDClassifier(max_iter=PASSES, tol=None, random_state=0)
+        return SGDClassifier(
+            loss.replace("logistic", "log_loss"), max_iter=PASSES, tol=None, random_state=0
+        )
     from vowpalwabbit.sklearn import VWClassifier, VWMultiClassifier
 
     if classes == 2:
-        return VWClassifier(passes=PASSES)
-    return VWMultiClassifier(oaa=classes, passes=PASSES, bit_precision=22)
+        return VWClassifier(passes=PASSES, loss_function=loss)
+    return VWMultiClassifier(
+        oaa=classes, passes=PASSES, bit_precision=22, convert_labels=False, loss_function=loss
+    )
 
 
 def time_fit(name: str, lines: list[str]) -> None:
@@ -39,7 +44,7 @@ def time_fit(name: str, lines: list[str]) -> None:
     X = normalize(FeatureHasher(bits=17).to_scipy(lines).astype(np.float64))
     y, cut = np.array([int(line.split()[0]) for line in lines]), len(lines) * 4 // 5
     train, classes = X[:cut], len(set(y.tolist()))
-    if name == "leveret":  # Loads the kernels, as importing loads a peer's code.
+    if name.startswith("leveret"):  # Loads the kernels, as importing loads a peer's code.
         _classifier(name, classes).fit(train[:500], y[:500])
     model = _classifier(name, classes)
     _time(lambda: model.fit(train, y[:cut]))

@@ -98,9 +98,10 @@ class Expander:
         return self.out.first_groups(done)._replace(costs=batch.costs)
 
 
-def expand_ahead(recipe: Recipe, batch: Batch, order: Array, threads: int) -> Iterator[Batch]:
-    """As `Expander.pieces`, with threads doing the work ahead."""
-    idle: list[Expander] = []
+def expand_ahead(
+    recipe: Recipe, batch: Batch, order: Array, threads: int, idle: list[Expander]
+) -> Iterator[Batch]:
+    """As `Expander.pieces`, with threads working ahead. ``idle`` keeps buffers between passes."""
     groups_at_once = max(1, _FIRST_PIECE * batch.group_count // max(len(batch.hashes), 1))
 
     def spans() -> Iterator[Array]:

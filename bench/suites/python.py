@@ -11,6 +11,7 @@ from bench.synthetic import generate
 from bench.timing import LEVERET, Run, Setting, Workload, reported
 
 _CALLS = (sys.executable, "-m", "bench.python_calls")
+_FITS = [("SGDClassifier", "logistic"), ("SGDClassifier", "hinge"), ("vowpalwabbit", "logistic")]
 
 
 def _accuracies(ours: Run, theirs: Run) -> str | None:
@@ -31,10 +32,10 @@ def workloads(setting: Setting) -> Iterator[Workload]:
         return str(generate(setting.folder, shape, megabytes * setting.scale))
 
     for classes, shape, real_name in ((2, "text", "imdb"), (20, "topics20", "news20")):
-        for peer in ("SGDClassifier", "vowpalwabbit"):
-            if setting.wants(name := f"fit, {classes} classes, beside {peer}"):
+        for peer, loss in _FITS:
+            if setting.wants(name := f"fit, {classes} classes, {loss} loss, beside {peer}"):
                 data = file(shape, real_name, 25)
-                ours, theirs = [*_CALLS, "leveret", data], [*_CALLS, peer, data]
+                ours, theirs = ([*_CALLS, f"{it}/{loss}", data] for it in ("leveret", peer))
                 yield Workload(
                     name, ours, theirs, peer, disagreement=_accuracies, times_itself=True
                 )

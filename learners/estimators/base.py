@@ -112,7 +112,7 @@ class Estimator:
         if examples.batch.group_count == 0:
             raise InputError("there are no examples to learn from")
         is_shuffled = self.shuffle and not inputs.is_partial
-        return InMemory(examples.batch, self.seed if is_shuffled else None, holdout_period)
+        return InMemory(examples.batch, self.seed if is_shuffled else None, holdout_period, [])
 
     def _test_data(self, X: Any, shared: Any = None) -> Data:
         settings = self.settings_

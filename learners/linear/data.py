@@ -12,7 +12,7 @@ import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
-from features.expander import IN_ORDER, expand_ahead
+from features.expander import IN_ORDER, Expander, expand_ahead
 from features.files import open_input
 from features.kernels import Array
 from features.threads import available_cores
@@ -27,10 +27,13 @@ class InMemory(NamedTuple):
     batch: Batch  # Not yet expanded.
     seed: int | None = None  # Each pass is shuffled, unless this is None.
     holdout_period: int = 0
+    expanders: list[Expander] | None = None  # Kept from pass to pass, as new memory is slow.
 
     def shards(self, count: int, _settings: Settings) -> list[InMemory]:
         cuts = np.linspace(0, self.batch.group_count, count + 1).astype(int)
-        return [self._replace(batch=self.batch.part(*ends)) for ends in pairwise(cuts)]
+        return [
+            self._replace(batch=self.batch.part(*ends), expanders=None) for ends in pairwise(cuts)
+        ]
 
     def order(self, pass_index: int) -> Array:
         order = IN_ORDER
@@ -47,7 +50,13 @@ class InMemory(NamedTuple):
         self, settings: Settings, _is_training: bool, pass_index: int = 0
     ) -> Iterator[Batch]:
         threads = min(1, available_cores() - 1)
-        return expand_ahead(settings.recipe, self.batch, self.order(pass_index), threads)
+        return expand_ahead(
+            settings.recipe,
+            self.batch,
+            self.order(pass_index),
+            threads,
+            [] if self.expanders is None else self.expanders,
+        )
 
     def run(self, runner: Runner, pass_index: int = 0) -> Iterator[tuple[Batch, Span]]:
         count, done = self.batch.group_count, 0
