@@ -12,7 +12,6 @@ from learners.linear.state import (
     SQUARES,
     WEIGHT,
     Learner,
-    prefetch_fields,
     read_field,
     row_start,
     shrink,
@@ -36,7 +35,7 @@ def weigh_slopes(learner: Learner, block: int, importance: Float) -> bool:
 
 
 @jit
-def ftrl_update(learner: Learner, batch: Batch, row: int, importance: Float, ahead: int) -> bool:
+def ftrl_update(learner: Learner, batch: Batch, row: int, importance: Float) -> bool:
     rule, lanes = learner.rule, learner.lanes
     per_alpha = np.float32(1) / rule.ftrl_alpha
     for block in range(0, rule.field_size, lane_count(lanes)):
@@ -46,7 +45,6 @@ def ftrl_update(learner: Learner, batch: Batch, row: int, importance: Float, ahe
         targets = load(learner.classes.target, block, lanes)
         learns, largest = targets == targets, lanes
         for feature in range(batch.row_offsets[row], batch.row_offsets[row + 1]):
-            prefetch_fields(learner, batch, feature + ahead, block)
             place = row_start(rule, batch.hashes[feature]) + block
             weights, gradient = read_field(learner, place, WEIGHT), slopes * batch.values[feature]
             squares = read_field(learner, place, SQUARES) + gradient * gradient

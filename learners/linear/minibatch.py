@@ -15,7 +15,6 @@ from learners.linear.state import (
     WEIGHT,
     Learner,
     fold_if_extreme,
-    prefetch_fields,
     read_field,
     row_start,
     shrink,
@@ -28,9 +27,7 @@ FIELDS = 6
 
 
 @jit
-def minibatch_update(
-    learner: Learner, batch: Batch, row: int, importance: Float, ahead: int
-) -> bool:
+def minibatch_update(learner: Learner, batch: Batch, row: int, importance: Float) -> bool:
     rule, lanes, state = learner.rule, learner.lanes, learner.state[0]
     features = range(batch.row_offsets[row], batch.row_offsets[row + 1])
     count = state.touched_count
@@ -46,7 +43,6 @@ def minibatch_update(
         slopes = load(learner.classes.factor, block, lanes)
         targets = load(learner.classes.target, block, lanes)
         for feature in features:
-            prefetch_fields(learner, batch, feature + ahead, block)
             place, value = row_start(rule, batch.hashes[feature]) + block, batch.values[feature]
             before = read_field(learner, place, GRADIENT)
             term = slopes * value - read_field(learner, place, ROUNDING)

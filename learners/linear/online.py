@@ -1,8 +1,7 @@
 """VW's online update: plain SGD, with adaptive, normalized and invariant as switches.
 
 The update rules share one signature. Each learns from one row, for the classes that have a
-target, given their predictions. ``ahead`` is the distance to the features worth prefetching.
-It returns False if the numbers have overflowed.
+target, given their predictions. It returns False if the numbers have overflowed.
 """
 
 from __future__ import annotations
@@ -34,7 +33,6 @@ from learners.linear.state import (
     Learner,
     Rule,
     fold_if_extreme,
-    prefetch_fields,
     read_field,
     row_start,
     write_field,
@@ -73,14 +71,11 @@ def _grow_scale(learner: Learner, place: int, size: Float, learns: Vector) -> Ve
 
 
 @jit
-def _accumulate(
-    learner: Learner, batch: Batch, start: int, end: int, block: int, ahead: int
-) -> None:
+def _accumulate(learner: Learner, batch: Batch, start: int, end: int, block: int) -> None:
     """Update some features' accumulators, in order, and copy them to the tile."""
     rule, lanes, tile = learner.rule, learner.lanes, learner.tile
     slope_squared = load(learner.classes.factor, block, lanes)
     for feature in range(start, end):
-        prefetch_fields(learner, batch, feature + ahead, block)
         place, at = (
             row_start(rule, batch.hashes[feature]) + block,
             (feature - start) * lane_count(lanes),
@@ -132,13 +127,13 @@ def _sum_by_class(wide: Vector, tile: Array, lanes: Vector) -> Vector:
 
 
 @jit
-def _find_rates(learner: Learner, batch: Batch, row: int, block: int, ahead: int) -> None:
+def _find_rates(learner: Learner, batch: Batch, row: int, block: int) -> None:
     """Fill ``learner.rates``, and each class's reach and norm."""
     lanes, tile, width = learner.lanes, learner.tile, lane_count(learner.lanes)
     first, row_end, reach, norm = batch.row_offsets[row], batch.row_offsets[row + 1], _WIDE, _WIDE
     for start in range(first, row_end, TILE // width):
         end, rates = min(start + TILE // width, row_end), learner.rates[(start - first) * width :]
-        _accumulate(learner, batch, start, end, block, ahead)
+        _accumulate(learner, batch, start, end, block)
         reach, norm = _rates_in_tile(learner.rule, tile, (end - start) * width, rates, reach, norm)
     store(learner.classes.reach, block, _sum_by_class(reach, tile, lanes))
     store(learner.classes.norm, block, _sum_by_class(norm, tile, lanes))
@@ -198,7 +193,7 @@ def _move_weights(learner: Learner, batch: Batch, row: int, block: int) -> None:
 
 
 @jit
-def online_update(learner: Learner, batch: Batch, row: int, importance: Float, ahead: int) -> bool:
+def online_update(learner: Learner, batch: Batch, row: int, importance: Float) -> bool:
     rule, classes, state = learner.rule, learner.classes, learner.state[0]
     width, has_rates = lane_count(learner.lanes), rule.adaptive or rule.normalized
     rate = state.rate * importance
@@ -217,7 +212,7 @@ def online_update(learner: Learner, batch: Batch, row: int, importance: Float, a
             any_learns |= classes.factor[position] != 0
         if any_learns:
             if has_rates:
-                _find_rates(learner, batch, row, block, ahead)
+                _find_rates(learner, batch, row, block)
             for position in range(block, block + width):
                 if classes.factor[position] != 0:
                     if np.isnan(classes.reach[position]):

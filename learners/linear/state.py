@@ -37,7 +37,7 @@ UNDECIDED = -1
 
 WIDEST = 16  # Lanes in a vector.
 TILE = 512  # Numbers that are worked on together, in the first-level cache.
-_PREFETCH_DISTANCE = 32
+_PREFETCH_DISTANCE = 192  # Features; far enough to span the update of a row.
 
 
 class Rule(NamedTuple):
@@ -108,7 +108,7 @@ def write_field(learner: Learner, place: int, field: int, vector: Vector) -> Non
 
 
 @jit
-def prefetch_fields(learner: Learner, batch: Batch, feature: int, block: int) -> None:
+def _prefetch_fields(learner: Learner, batch: Batch, feature: int, block: int) -> None:
     """Ask for a later feature's fields, for one block of classes."""
     rule = learner.rule
     place = row_start(rule, batch.hashes[feature]) + block
@@ -134,7 +134,7 @@ def score_row(learner: Learner, batch: Batch, row: int) -> bool:
         if lane_bits(load(learner.classes.wanted, block, lanes) != 0):
             total = lanes + batch.labels[row].initial
             for feature in range(batch.row_offsets[row], end):
-                prefetch_fields(learner, batch, feature + ahead, block)
+                _prefetch_fields(learner, batch, feature + ahead, block)
                 weights = read_field(
                     learner, row_start(rule, batch.hashes[feature]) + block, WEIGHT
                 )

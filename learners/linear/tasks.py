@@ -61,14 +61,6 @@ class Results(NamedTuple):
 Update = Callable[..., bool]
 Task = Callable[[Batch, int, int, Learner, bool, Results], Status]
 
-_AHEAD = 256
-
-
-@jit
-def _ahead(batch: Batch, group: int) -> int:
-    """While one feature learns, the weights of the one this much later are fetched."""
-    return min(_AHEAD, len(batch.hashes) - batch.row_offsets[batch.group_offsets[group + 1]])
-
 
 @jit
 def _check_number(learner: Learner, target: Any, negatives_seen: Array) -> tuple[Any, Status]:
@@ -126,7 +118,7 @@ def scalar_task(update: Update, predicts_before_widening: bool) -> Task:
             )
         if learns and importance > 0:
             classes.prediction[0], classes.target[0] = prediction, target
-            if not update(learner, batch, row, importance, _ahead(batch, group)):
+            if not update(learner, batch, row, importance):
                 return Status.DIVERGED
         return Status.DONE
 
@@ -164,7 +156,7 @@ def one_against_all_task(update: Update, clips_afresh: bool) -> Task:
                 widen_range(learner, classes.target[position])
                 if clips_afresh:
                     classes.prediction[position] = clip(learner, classes.raw[position])
-            if importance > 0 and not update(learner, batch, row, importance, _ahead(batch, group)):
+            if importance > 0 and not update(learner, batch, row, importance):
                 return Status.DIVERGED
         return Status.DONE
 
@@ -233,7 +225,7 @@ def cost_sensitive_task(update: Update, _is_ftrl: bool) -> Task:
                     widen_range(learner, cost)
                     classes.target[position] = cost
                     classes.prediction[position] = clip(learner, scores[position])
-            if learns and not update(learner, batch, row, label.importance, _ahead(batch, group)):
+            if learns and not update(learner, batch, row, label.importance):
                 return Status.DIVERGED
             if end == len(costs):
                 break
@@ -286,7 +278,7 @@ def candidates_task(update: Update, _is_ftrl: bool) -> Task:
             if len(results.trace):
                 _trace_row(learner, batch, row, results.trace)
             classes.prediction[0], classes.target[0] = clip(learner, classes.raw[0]), target
-            if importance > 0 and not update(learner, batch, row, importance, _ahead(batch, group)):
+            if importance > 0 and not update(learner, batch, row, importance):
                 return Status.DIVERGED
         return Status.DONE
 
