@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from features.errors import InputError
-from features.kernels import Array, Fixed, kernel, packed
+from features.kernels import Array, Fixed, kernel
 from features.kernels.lanes import Lanes
 from features.memory import reserve
 from learners.linear import ftrl, minibatch
@@ -91,31 +91,29 @@ class LinearModel:
         #: The totals of the runs so far, for --preserve_performance_counters.
         self.past_totals: dict[str, float] = {}
 
-        classes = PerClass(*np.zeros((len(PerClass._fields), shape[2]), np.float32))
-        classes.wanted[:], classes.target[:] = 1, np.nan
         # A single weight's row has a spare field, which saves `last_seen` a cache miss.
-        has_spare = shape[1:] == (4, 1)
+        self._has_spare = shape[1:] == (4, 1)
         spare = self.table.reshape(-1).view(np.int32)[3:]
-        self._learner = Learner(
+        self._last_seen = spare if self._has_spare else reserve(shape[0], np.int32, huge_pages=True)
+        self._touched = reserve(shape[0] + 1 if settings.minibatch else 0, np.uint32)
+
+    def learner(self, longest_row: int = 0) -> Learner:
+        """The model for kernels. Each has its own scratch, so that threads can predict at once."""
+        width = _vector_width(self.settings)
+        classes = PerClass(*np.zeros((len(PerClass._fields), self.table.shape[2]), np.float32))
+        classes.wanted[:], classes.target[:] = 1, np.nan
+        return Learner(
             self.table.reshape(-1),
-            self._rule(last_seen_step=4 if has_spare else 1),
+            self._rule(),
             self.state,
             self.normalisers,
             classes,
             tile=reserve(3 * TILE, np.float32),
-            rates=np.zeros(0, np.float32),
-            last_seen=spare if has_spare else reserve(shape[0], np.int32, huge_pages=True),
-            touched=reserve(shape[0] + 1 if settings.minibatch else 0, np.uint32),
+            rates=reserve(longest_row * width + WIDEST, np.float32),
+            last_seen=self._last_seen,
+            touched=self._touched,
             lanes=Lanes(np.float32, width),
         )
-        self.learner = packed(self._learner)
-
-    def make_room(self, features: int) -> None:
-        """Let `learner` take rows of this many features."""
-        needed = features * self._learner.lanes.width + WIDEST
-        if len(self._learner.rates) < needed:
-            self._learner = self._learner._replace(rates=reserve(2 * needed, np.float32))
-            self.learner = packed(self._learner)
 
     def impose_settings(self) -> None:
         """Put into the state what the settings fix."""
@@ -146,7 +144,7 @@ class LinearModel:
         has_fourth = self.settings.ftrl or self.settings.classes == 1
         return self.stored_fields + (self.stored_fields > 1 and has_fourth)
 
-    def _rule(self, last_seen_step: int) -> Rule:
+    def _rule(self) -> Rule:
         settings, (rows, fields, field_size) = self.settings, self.table.shape
         # The commonest shapes and switches are compiled in; the others share one kernel.
         shape = Fixed if field_size <= WIDEST else int
@@ -155,7 +153,7 @@ class LinearModel:
             row_mask=rows - 1,
             row_size=shape(fields * field_size),
             field_size=shape(field_size),
-            last_seen_step=Fixed(last_seen_step),
+            last_seen_step=Fixed(4 if self._has_spare else 1),
             classes=settings.classes,
             loss=LOSSES.index(settings.loss),
             tau=np.float32(settings.quantile_tau),
@@ -215,11 +213,11 @@ class LinearModel:
     def fold(self) -> None:
         """Apply the pending L1 and L2 to the table itself."""
         if self.state["gravity"][0] != 0 or self.state["contraction"][0] != 1:
-            _fold(self.learner)
+            _fold(self.learner())
 
     def finish_minibatch(self) -> None:
         if self.state["batch_size"][0]:
-            _close_minibatch(self.learner)
+            _close_minibatch(self.learner())
 
     def finish_pass(self) -> None:
         self.finish_minibatch()

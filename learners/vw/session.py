@@ -153,7 +153,7 @@ class Session:
                     "there are no examples, so there is no model to save", flags.data or "-"
                 )
         if self._training.best:
-            runner.model = restore(self._training.best)
+            runner.use(restore(self._training.best))
 
     def bind_learner(self) -> None:
         """Load the kernels that come after the reader's, without running an example."""

@@ -1,6 +1,7 @@
 """Checks that every estimator must pass."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -119,3 +120,11 @@ def test_errors_are_clear_and_change_nothing(name):
         model.set_params(passes=0).fit(X, y)
     np.testing.assert_array_equal(scores(model, X), before)
     assert len(model.history_) == 2
+
+
+def test_threads_can_predict_at_once(name):
+    (X, y), _ = problem(name)
+    model, many = new(name, passes=2).fit(X, y), X * 50
+    with ThreadPoolExecutor(4) as threads:
+        results = list(threads.map(lambda _: scores(model, many), range(8)))
+    assert all(np.array_equal(result, scores(model, many)) for result in results)
