@@ -31,7 +31,7 @@ def map_ahead(
         yield from map(function, items)
         return
     source, taking = iter(items), threading.Lock()
-    room, finished = threading.Semaphore(2 * (threads + helps)), threading.Condition()
+    room, finished = threading.Semaphore(2 * threads + helps), threading.Condition()
     outcomes: dict[int, tuple[Any, BaseException | None]] = {}
     taken, stopped = 0, False
 

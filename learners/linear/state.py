@@ -125,11 +125,11 @@ def shrink(weights: Vector, amount: Float | Vector) -> Vector:
 
 
 @jit
-def score_row(learner: Learner, batch: Batch, row: int) -> bool:
+def score_row(learner: Learner, batch: Batch, row: int, is_cached: bool = False) -> bool:
     """Fill ``classes.raw`` for the wanted classes. False if a score is not finite."""
     rule, lanes, state = learner.rule, learner.lanes, learner.state[0]
     gravity, end, is_finite = np.float32(state.gravity), batch.row_offsets[row + 1], True
-    ahead = min(_PREFETCH_DISTANCE, len(batch.hashes) - end)
+    ahead = 0 if is_cached else min(_PREFETCH_DISTANCE, len(batch.hashes) - end)
     for block in range(0, rule.field_size, lane_count(lanes)):
         if lane_bits(load(learner.classes.wanted, block, lanes) != 0):
             total = lanes + batch.labels[row].initial

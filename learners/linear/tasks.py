@@ -273,7 +273,9 @@ def candidates_task(update: Update, _is_ftrl: bool) -> Task:
                 importance *= (dearest if target == cheapest else target) - cheapest
                 target = -ONE if target == cheapest else ONE
             widen_range(learner, target)
-            if not score_row(learner, batch, row):  # The rows before it have moved the weights.
+            classes.raw[0] = scores[row - first]
+            # Later rows are scored again, as those before have moved the weights.
+            if row > rows.start and not score_row(learner, batch, row, True):
                 return Status.DIVERGED
             if len(results.trace):
                 _trace_row(learner, batch, row, results.trace)
