@@ -52,6 +52,13 @@ class _Decompressed(io.RawIOBase):
             raise InputError(cause, self._path) from None
 
 
+def read_bytes(path: FilePath) -> bytes:
+    with open_input(path) as file:
+        if not file.seekable():
+            return file.read()
+        return file.read(os.fstat(file.fileno()).st_size)  # Knowing the size saves a copy.
+
+
 def read_lines(path: FilePath) -> Iterator[str]:
     """The lines of a UTF-8 file, without their line ends or a byte order mark."""
     with open_input(path) as file:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath, atomic_output, open_input
+from features.files import FilePath, atomic_output, read_bytes
 from features.kernels import Array
 
 MAGIC = b"LEVERET\0"
@@ -56,8 +56,7 @@ def write_model(path: FilePath, model: StoredModel) -> None:
 
 def read_model(path: FilePath, kind: str | None = None) -> StoredModel:
     """Load a model, refusing one that is cut, altered, newer, or not of the given kind."""
-    with open_input(path) as file:
-        return parse_model(file.read(), path, kind)
+    return parse_model(read_bytes(path), path, kind)
 
 
 def parse_model(content: bytes, path: FilePath, kind: str | None = None) -> StoredModel:

@@ -1,4 +1,4 @@
-"""The ``leveret`` command beside VW. At scale 1, VW needs about ten seconds for each workload."""
+"""The ``leveret`` command beside VW. At scale 1, VW needs 6 to 12 seconds for a workload."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ GENERATED = [
     ("L1 and L2", "text", 2500, f"{LOGISTIC} --l1 1e-8 --l2 1e-8"),
     ("plain SGD", "text", 2500, f"{LOGISTIC} --sgd -l 0.1"),
 ]
-#: The real files: how often each is repeated at scale 1, and its flags.
+#: The real files: how often each is repeated at scale 1, and its flags. Small is once.
 REAL = {
     "imdb": (90, LOGISTIC),
     "news20": (60, "--oaa 20 -b 22"),
@@ -66,9 +66,8 @@ def workloads(setting: Setting) -> Iterator[Workload]:
         return
     for name, (times, flags) in REAL.items():
         if setting.wants(name):
-            yield beside_vw(
-                name, real_file(setting, name, max(1, int(times * setting.scale))), flags
-            )
+            repeats = int(times * setting.scale) if setting.scale >= 1 else 1
+            yield beside_vw(name, real_file(setting, name, repeats), flags)
 
 
 def _generated(setting: Setting) -> Iterator[Workload]:

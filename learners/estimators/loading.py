@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from features.files import FilePath, open_input
+from features.files import FilePath, read_bytes
 from learners.estimators import perceptron
 from learners.estimators.candidates import LDFClassifier
 from learners.estimators.classification import LogisticRegression, OneAgainstAll
@@ -28,8 +28,7 @@ _BY_NAME = {
 
 def load(path: FilePath) -> Any:
     """The estimator in a file that `save`, the ``leveret`` command or VW 9 wrote."""
-    with open_input(path) as file:
-        content = file.read()
+    content = read_bytes(path)
     stored = parse_model(content, path) if content.startswith(MAGIC) else None
     if stored is None or stored.kind != perceptron.KIND:
         stored = parse_linear(content, path)

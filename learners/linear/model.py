@@ -27,6 +27,7 @@ from learners.linear.state import (
 )
 
 _LOGIT_LIMIT = 50
+_ROWS_AT_ONCE = 1 << 20
 _fold = kernel(fold_regularisation)
 _close_minibatch = kernel(minibatch.close_minibatch)
 
@@ -181,14 +182,19 @@ class LinearModel:
             row[SQUARES, : self.settings.classes] = self.settings.start_time
         return row
 
-    def rows_unlike(self, fields: Array) -> Array:
-        """The numbers of the rows whose first fields are not the given ones."""
-        found = reserve(len(self.table) + 1, np.uint32)
-        words = self.table.reshape(len(self.table), -1).view(np.uint32)
+    def rows_unlike(self, fields: Array, part: slice = slice(None)) -> Array:
+        """The numbers of the rows, in a part of the table, whose first fields are not these."""
+        words = self.table.reshape(len(self.table), -1).view(np.uint32)[part]
+        found = reserve(len(words) + 1, np.uint32)
         return found[: _find_rows(words, fields.reshape(-1).view(np.uint32), found)]
 
     def used_rows(self) -> Array:
         return self.rows_unlike(self.blank_row())
+
+    def count_used_rows(self) -> int:
+        """In parts, since a list of them all can take hundreds of megabytes."""
+        parts = (slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(self.table), _ROWS_AT_ONCE))
+        return sum(len(self.rows_unlike(self.blank_row(), part)) for part in parts)
 
     def get_rows(self, rows: Array, fields: int) -> Array:
         """A copy of the first fields of some rows, by row, field and class."""

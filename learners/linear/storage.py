@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath, open_input
+from features.files import FilePath, read_bytes
 from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
 from learners.linear.state import WEIGHT
@@ -99,8 +99,7 @@ def check_stored(stored: StoredModel) -> None:
 
 def read_linear(path: FilePath) -> StoredModel:
     """Read a linear model, ours or VW's."""
-    with open_input(path) as file:
-        return parse_linear(file.read(), path)
+    return parse_linear(read_bytes(path), path)
 
 
 def parse_linear(content: bytes, path: FilePath) -> StoredModel:

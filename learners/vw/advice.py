@@ -36,7 +36,7 @@ def notes_on(piece: Piece, settings: Settings) -> Iterator[str]:
 
 def occupancy_lines(model: LinearModel) -> list[str]:
     rows, bits = len(model.table), model.settings.bits
-    used = len(model.used_rows())
+    used = model.count_used_rows()
     lines = [f"weight table = {used / rows:.1%} full"]
     if used > _CROWDED * rows and bits < MAX_BITS:
         features = -rows * math.log(1 - min(used, rows - 0.5) / rows)  # Expected, given collisions.
