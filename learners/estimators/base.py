@@ -79,7 +79,7 @@ class Estimator:
         if names is not None and not inputs.is_partial:
             for name in sorted(set(recipe.whole_names) - names - {WILDCARD}):
                 raise InputError(f"the interactions name '{name}', which is not a namespace of X")
-        return recipe._replace(cross_shared=inputs.has_shared and not self.interactions)
+        return recipe._replace(cross_shared=not self.interactions and inputs.shares_features())
 
     def _bits(self, settings: Settings, columns: Any) -> int:
         """A row for each column of a matrix; for hashed features, VW's size for each class."""

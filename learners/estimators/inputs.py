@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from features.errors import InputError
+from features.files import open_input
 from features.kernels import Array
 from features.objects import Examples, as_sequence, is_vw_text, namespace_names, to_examples
 from features.objects.examples import finite_floats
@@ -17,6 +19,9 @@ from features.recipe import Recipe
 from features.vw.parser import make_grammar
 from learners.linear.passes import LABEL_KINDS
 from learners.linear.settings import Settings
+
+_SHARED_LINE = re.compile(rb"(?im)^(\xef\xbb\xbf)?[ \t]*shared[ \t]")
+_BYTES_SEARCHED = 1 << 20
 
 
 class Inputs:
@@ -30,11 +35,21 @@ class Inputs:
             raise InputError("a string is taken for a path: put lines of VW text in a list")
         self.X = X if self.is_path else as_sequence(X)
         self.is_text = self.is_path or is_vw_text(self.X) or (is_grouped and _holds_lines(self.X))
-        self.has_shared, self._sizes = shared is not None, None
+        self.has_shared, self._sizes, self._is_grouped = shared is not None, None, is_grouped
         if self.is_text and shared is not None:
             raise InputError("VW text has its own shared lines, so `shared` must be None")
         if is_grouped and not self.is_text:
             self.X, self._sizes = _flatten_groups(self.X, shared)
+
+    def shares_features(self) -> bool:
+        """Whether groups have shared features. Of a file, only the start is searched."""
+        if not (self._is_grouped and self.is_text):
+            return self.has_shared
+        if self.is_path:
+            with open_input(self.X) as file:
+                return bool(_SHARED_LINE.search(file.read(_BYTES_SEARCHED)))
+        lines = self.X if is_vw_text(self.X) else (group[0] for group in self.X if group)
+        return any(_SHARED_LINE.search(it.encode() if isinstance(it, str) else it) for it in lines)
 
     def namespace_names(self) -> set[str] | None:
         return None if self.is_text else namespace_names(self.X)
@@ -49,6 +64,8 @@ class Inputs:
             kind = LABEL_KINDS[settings.task]
             grammar = make_grammar(settings.recipe, kind, settings.class_names, is_training)
             return from_lines(self.X, settings.recipe, grammar)
+        if settings.recipe.cross_shared and not self.has_shared and len(self.X):
+            raise InputError("the model was fitted with shared features: pass them as `shared`")
         examples = self.objects(settings.recipe)
         if columns is not None and examples.batch.row_count:
             _require_columns(examples.columns, columns)

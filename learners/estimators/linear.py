@@ -28,6 +28,7 @@ from learners.model_file import StoredModel
 
 _SWITCHES = ("adaptive", "normalized", "invariant")
 _UNCLIPPED = 3e38
+_UNCLIPPED_RATE = 0.05
 _DENSE_RATE = 2.0
 
 
@@ -87,6 +88,8 @@ class LinearEstimator(Estimator):
         """VW never predicts outside the labels that it has seen; nobody expects that of arrays."""
         if inputs.is_text:
             return settings
+        if not (settings.has_accumulators or settings.minibatch or settings.learning_rate):
+            settings = settings._replace(learning_rate=_UNCLIPPED_RATE)  # VW's 10 would diverge.
         return settings._replace(min_prediction=-_UNCLIPPED, max_prediction=_UNCLIPPED)
 
     def _learn(

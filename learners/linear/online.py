@@ -111,6 +111,7 @@ def _rates_in_tile(
         else:
             rate = squares**-rule.power * scale**-power
             relative = size / scale
+        relative = where(relative < 1, relative, 1)  # Also where a tiny value's root underflows.
         store(rates, at, rate)
         is_used = load(_LANE_NUMBERS, 0, ones) < count - at
         reach += where(is_used, rate * (size * size), 0)

@@ -127,6 +127,8 @@ class Workspace:
     def _run(self, example: Example, learns: bool) -> _Line:
         if self._session is None:
             raise InputError("the workspace is finished")
+        if not isinstance(example, (str, list, tuple)):
+            raise InputError("an example is a line of VW text, or a list of lines")
         text = (example if isinstance(example, str) else "\n".join(example)).encode()
         line, size = self._lines[learns], len(text) + 1
         if size > line.parser.capacity:

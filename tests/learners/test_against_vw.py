@@ -139,3 +139,11 @@ def test_progress_table_and_summary(here, task, flags):
     table = r"(?s)average  since.*total feature number = \d+"
     actual, expected = ours(f"-d data {flags}"), vw(f"-d data {flags}").stderr
     assert_same_text(re.search(table, actual)[0], re.search(table, expected)[0], 1e-3)
+
+
+@pytest.mark.parametrize("flags", ["", "--loss_function logistic"])
+def test_a_tiny_value_does_not_stop_learning(here, flags):
+    (here / "data").write_text("1 0.0001 |a tiny:1e-25 x\n" + "1 |a x\n-1 |a y\n" * 5)
+    ours(f"-d data {flags} -r ours")
+    vw(f"-d data {flags} -r vw")
+    assert_same_text((here / "ours").read_text(), (here / "vw").read_text())

@@ -180,3 +180,20 @@ def test_learners_import_neither_scipy_nor_scikit_learn():
     program = "from learners import *; import sys; print(*{it.split('.')[0] for it in sys.modules})"
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"scipy", "sklearn", "numba", "pandas"} & set(imported)
+
+
+def test_shared_lines_are_crossed_too_and_shared_features_cannot_be_forgotten(tmp_path):
+    lines = ["shared |s x", "1:0 |t a", "2:1 |t b", "", "shared |s y", "1:1 |t a", "2:0 |t b"]
+    (tmp_path / "data").write_text("\n".join(lines))
+    for data in (lines, [lines[:3], lines[4:]], tmp_path / "data"):
+        model = LDFClassifier(passes=9).fit(data)
+        assert model.predict(data).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="shared"):
+        model.predict([[{"t": "a"}, {"t": "b"}]])
+
+
+def test_plain_sgd_converges_by_default():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    np.testing.assert_allclose(
+        LinearRegressor(update="sgd").fit(X, X[:, 0]).predict(X), X[:, 0], atol=0.01
+    )
