@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,21 @@ from learners.estimators.classification import LogisticRegression
 from learners.estimators.regression import LinearRegressor
 
 _CHECKS: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
+
+
+def _unchanged_on_error(fit: Any) -> Any:
+    """scikit-learn's validation records the new input's shape before fitting can fail."""
+
+    @functools.wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return guarded
 
 
 class _Adapter(BaseEstimator):
@@ -63,6 +79,7 @@ class _Adapter(BaseEstimator):
 class LeveretClassifier(ClassifierMixin, _Adapter):
     """`learners.LogisticRegression` for scikit-learn."""
 
+    @_unchanged_on_error
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, **_CHECKS)
         check_classification_targets(y)
@@ -97,6 +114,7 @@ class LeveretClassifier(ClassifierMixin, _Adapter):
 class LeveretRegressor(RegressorMixin, _Adapter):
     """`learners.LinearRegressor` for scikit-learn."""
 
+    @_unchanged_on_error
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, y_numeric=True, **_CHECKS)
         self.learner_ = self._new(LinearRegressor).fit(X, y, sample_weight)

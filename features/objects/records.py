@@ -21,6 +21,7 @@ from features.objects.examples import Examples, finite_floats
 from features.recipe import Recipe
 
 _NAMELESS = ""
+CATEGORY_MARK = " (category)"
 
 
 class _Collector:
@@ -46,7 +47,7 @@ class _Collector:
                 self.names += tokens
                 self.values += [1] * len(tokens)
             else:
-                self._add_pairs(map(_as_pair, range(len(tokens)), tokens))
+                self._add_pairs(_as_pairs(tokens))
         self.run_ends.append(len(self.names))
         self.run_namespaces.append(self.namespaces.setdefault(namespace, len(self.namespaces)))
 
@@ -58,11 +59,16 @@ class _Collector:
             self.values.append(value)
 
 
-def _as_pair(position: int, token: Any) -> Any:
-    """Floats are a vector, numbered by place; whole numbers are ids, as in VW text."""
-    if isinstance(token, (float, np.floating)):
-        return position, token
-    return token if isinstance(token, (tuple, list)) else (token, 1)
+def _as_pairs(tokens: Any) -> Iterable[Any]:
+    """Numbers are a vector, except that a list of whole numbers is ids, as in VW text."""
+    numbers = sum(isinstance(token, Real) for token in tokens)
+    if 0 < numbers < len(tokens):
+        raise ValueError("it mixes words and numbers; give numbers a name, as in {'age': 30}")
+    if numbers and (
+        isinstance(tokens, np.ndarray) or not all(isinstance(it, int) for it in tokens)
+    ):
+        return enumerate(tokens)
+    return (token if isinstance(token, (tuple, list)) else (token, 1) for token in tokens)
 
 
 def _seeds(namespaces: list[str], recipe: Recipe) -> Array:
@@ -105,6 +111,21 @@ def from_records(records: list[Any], recipe: Recipe) -> Examples:
     return _assemble(hashes, values, *runs, name_of)
 
 
+def _is_category(column: Any) -> bool:
+    """A column with no values at all has lost its type, and adds nothing as a category."""
+    return column.dtype.name == "category" or column.dtype.kind == "O" or column.isna().all()
+
+
+def frame_records(frame: Any) -> list[dict[Any, Any]]:
+    """A frame's rows as the dicts that have the same features."""
+    records = frame.to_dict("records")
+    for name, column in frame.infer_objects().items():
+        for record, is_missing in zip(records, column.isna() if _is_category(column) else ()):
+            is_tokens = isinstance(record[name], (list, dict))
+            record[name] = None if is_missing else record[name] if is_tokens else str(record[name])
+    return records
+
+
 def from_frame(frame: Any, recipe: Recipe) -> Examples:
     """Numbers are values. Anything else is a category, and a missing one is no feature."""
     columns = [str(name) for name in frame.columns]
@@ -115,14 +136,18 @@ def from_frame(frame: Any, recipe: Recipe) -> Examples:
     categories: dict[int, tuple[Array, list[str]]] = {}
     for place, (name, column) in enumerate(frame.items()):
         column = column.infer_objects()
-        if column.dtype.name != "category" and column.dtype.kind != "O":
+        if not _is_category(column):
             if column.dtype.kind in "mM":
                 raise InputError(f"column '{name}' holds times: turn them into numbers or text")
             numbers = column.astype(float) if column.hasnans else column
             hashes[:, place] = seeds[place]
             values[:, place] = finite_floats(numbers, f"the values of column '{name}'")
         else:
-            codes, distinct = column.factorize()
+            try:
+                codes, distinct = column.factorize()
+            except TypeError:
+                cause = f"column '{name}' holds lists or dicts: pass frame.to_dict('records')"
+                raise InputError(cause) from None
             categories[place] = codes, [*map(str, distinct), ""]
             hashes[:, place] = hash_names(categories[place][1], seeds[place], recipe.hash_all)[
                 codes
@@ -141,7 +166,7 @@ def from_frame(frame: Any, recipe: Recipe) -> Examples:
     )
     runs = np.arange(1, hashes.size + 1), identities, np.arange(len(frame) + 1) * len(columns)
     return _assemble(hashes.reshape(-1), values.reshape(-1), *runs, name_of)._replace(
-        columns=columns
+        columns=[it + CATEGORY_MARK * (at in categories) for at, it in enumerate(columns)]
     )
 
 

@@ -79,6 +79,11 @@ class Estimator:
         if names is not None and not inputs.is_partial:
             for name in sorted(set(recipe.whole_names) - names - {WILDCARD}):
                 raise InputError(f"the interactions name '{name}', which is not a namespace of X")
+            letters = {WILDCARD, " ", *(chr(Recipe().namespace_id(name)) for name in names)}
+            for pattern in self.interactions:
+                if isinstance(pattern, str) and not set(pattern) <= letters:
+                    cause = f"the interaction '{pattern}' is not the first letters of namespaces"
+                    raise InputError(f"{cause}: write whole names as [('user', 'item')]")
         return recipe._replace(cross_shared=not self.interactions and inputs.shares_features())
 
     def _bits(self, settings: Settings, columns: Any) -> int:

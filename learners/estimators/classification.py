@@ -45,8 +45,12 @@ def numbered_classes(labels: list[int]) -> list[int]:
 
 def _distinct(labels: Any) -> tuple[list[Any], Array]:
     """The distinct labels, sorted if they can be, and each label's place among them."""
+    if hasattr(labels, "isna") and np.any(np.asarray(labels.isna())):
+        raise InputError("the labels contain NaN or missing values")
+    if getattr(labels, "shape", ())[1:] == (1,):
+        labels = np.asarray(labels)[:, 0]
     if hasattr(labels, "__array__") and (array := np.asarray(labels)).dtype != object:
-        if array.ndim != 1 and array.shape[1:] != (1,):
+        if array.ndim != 1:
             raise InputError(f"the labels must be one to an example, not of shape {array.shape}")
         distinct, places = np.unique(array.reshape(-1), return_inverse=True)
         found = distinct.tolist()
@@ -115,8 +119,8 @@ class ClassEstimator(LinearEstimator):
         They sum to the score of ``label``: by default the predicted class or, of two, the second.
         """
         if label is None and self.settings_.task != "scalar":
-            label = plain(self.predict(as_one(example))[0])
-        return self._explain(as_one(example), None, label)[0]
+            label = plain(self.predict(as_one(example, self._columns))[0])
+        return self._explain(as_one(example, self._columns), None, label)[0]
 
     def _learned(self) -> dict[str, Any]:
         return {**super()._learned(), "classes": self._classes}
@@ -228,7 +232,7 @@ class OneAgainstAll(ClassEstimator):
                 classes = numbered_classes(classes)
         if self._two_classes_share_a_score:
             if are_inferred and inputs.is_partial and classes in ([-1], [0], [1]):
-                classes = [-1 if classes == [-1] or are_in_text else 0, 1]
+                classes = [-1 if classes == [-1] or (are_in_text and classes == [1]) else 0, 1]
             if classes in ([-1, 1], [0, 1], [-1, 0, 1]) if are_in_text else len(classes) == 2:
                 link = "logistic" if self.loss == "logistic" else "identity"
                 return settings._replace(link=link, binary=link == "identity"), classes

@@ -15,6 +15,7 @@ from features.kernels import Array
 from features.objects import Examples, as_sequence, is_vw_text, namespace_names, to_examples
 from features.objects.examples import finite_floats
 from features.objects.lines import from_lines
+from features.objects.records import frame_records
 from features.recipe import Recipe
 from features.vw.parser import make_grammar
 from learners.linear.passes import LABEL_KINDS
@@ -63,7 +64,13 @@ class Inputs:
         if self.is_text:
             kind = LABEL_KINDS[settings.task]
             grammar = make_grammar(settings.recipe, kind, settings.class_names, is_training)
-            return from_lines(self.X, settings.recipe, grammar)
+            examples = from_lines(self.X, settings.recipe, grammar)
+            count = examples.batch.group_count
+            if not (is_training or self._is_grouped) and (
+                count > len(self.X) or any(self.X[count:])
+            ):
+                raise InputError("each string must be one line and not empty, to get one answer")
+            return examples
         if settings.recipe.cross_shared and not self.has_shared and len(self.X):
             raise InputError("the model was fitted with shared features: pass them as `shared`")
         examples = self.objects(settings.recipe)
@@ -99,7 +106,7 @@ def _as_record(candidate: Any, namespace: str) -> Any:
 
 
 def _rows_of(examples: Any) -> Any:
-    return examples.to_dict("records") if hasattr(examples, "to_dict") else examples
+    return frame_records(examples) if hasattr(examples, "to_dict") else examples
 
 
 def _flatten_groups(groups: Any, shared: Any) -> tuple[Any, list[int]]:

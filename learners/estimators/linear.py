@@ -14,6 +14,7 @@ from features.expander import namespaces_in
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.objects import Examples
+from features.objects.records import CATEGORY_MARK
 from learners.estimators.base import Estimator, plain
 from learners.estimators.inputs import Inputs, require_answers, weigh
 from learners.linear.data import Data, InFile, run_through
@@ -30,6 +31,7 @@ _SWITCHES = ("adaptive", "normalized", "invariant")
 _UNCLIPPED = 3e38
 _UNCLIPPED_RATE = 0.05
 _DENSE_RATE = 2.0
+_USUAL_LABELS = 0.1, 10
 
 
 @dataclass(kw_only=True, eq=False)
@@ -117,8 +119,11 @@ class LinearEstimator(Estimator):
             model = self.model_
         else:
             settings = settings._replace(bits=self._bits(settings, columns))
-            is_automatic = self.passes is None and not (inputs.is_partial or inputs.is_text)
-            model = _suited_to(data, columns, settings) if is_automatic else LinearModel(settings)
+            is_automatic = self.passes is None and not inputs.is_partial
+            if inputs.is_text and not is_automatic:  # Then it learns just as the command does.
+                model = LinearModel(settings)
+            else:
+                model = _suited_to(data, columns, settings, is_automatic)
         per_update = settings.minibatch if settings.minibatch != WHOLE_PASS else 1 << 62
         passes = 1 if inputs.is_partial else self._pass_count(data, per_update or 1)
         undo = _undoer(model, data) if goes_on else None
@@ -186,17 +191,23 @@ class LinearEstimator(Estimator):
         self._settings = self._model.settings
 
 
-def _suited_to(data: Any, columns: Any, settings: Settings) -> LinearModel:
+def _suited_to(data: Any, columns: Any, settings: Settings, is_automatic: bool) -> LinearModel:
     """A new model. VW's rate suits sparse features and labels of about 1, so adjust it."""
-    if not settings.adaptive or settings.learning_rate is not None:
+    if isinstance(data, InFile) or not settings.adaptive or settings.learning_rate is not None:
         return LinearModel(settings)
     batch, width = data.batch, len(columns) if isinstance(columns, list) else columns
     is_dense = width is not None and len(batch.hashes) > batch.row_count * width / 2
-    rate, start = _DENSE_RATE if is_dense else settings.base_rate, 0
-    if settings.min_prediction is not None and settings.loss != "logistic":  # A regression.
-        labels = batch.costs["cost"] if settings.task == "csoaa" else batch.labels["target"]
-        labels = labels.reshape(-1, settings.classes).astype(np.float64)
-        rate, start = min(rate, 1.0) * (float(labels.std()) or 1.0), labels.mean(axis=0)
+    rate, start = _DENSE_RATE if is_dense and is_automatic else settings.base_rate, 0.0
+    labels = batch.costs["cost"] if settings.task == "csoaa" else batch.labels["target"]
+    labels = labels[~np.isnan(labels)].astype(np.float64)
+    is_regression = settings.task in ("scalar", "csoaa") and settings.link == "identity"
+    if is_regression and not settings.binary and len(labels):
+        is_near_one = _USUAL_LABELS[0] < np.abs(labels).max() < _USUAL_LABELS[1]
+        if not is_near_one or (is_automatic and is_dense):
+            start = float(labels.mean())
+            rate = min(rate, 1.0) * (float(labels.std()) or abs(start) or 1.0)
+    if rate == settings.base_rate and not start:
+        return LinearModel(settings)
     model = LinearModel(settings._replace(learning_rate=rate, ftrl_alpha=rate))
     if settings.recipe.constant and not settings.ftrl:
         model.table[CONSTANT_HASH % len(model.table), WEIGHT, : settings.classes] = start
@@ -220,8 +231,11 @@ def _undoer(model: LinearModel, data: Data) -> Callable[[], LinearModel]:
     return undo
 
 
-def as_one(example: Any) -> Any:
+def as_one(example: Any, columns: Any) -> Any:
     """One example, however it is given, as a sequence of one."""
     if hasattr(example, "tocsr") or getattr(example, "ndim", 1) == 2:
         return example if example.ndim == 2 else example.reshape(1, -1)
-    return [example.to_dict() if hasattr(example, "to_dict") else example]
+    if hasattr(example, "to_frame") and isinstance(columns, list):  # A row forgets its categories.
+        categories = [name for name in example.index if f"{name}{CATEGORY_MARK}" in columns]
+        return example.to_frame().T.astype(dict.fromkeys(categories, "category"))
+    return [example]

@@ -55,4 +55,4 @@ class LinearRegressor(LinearEstimator):
 
     def explain(self, example: Any) -> list[tuple[str, float]]:
         """Each feature's name and its part in the score (weight times value), largest first."""
-        return self._explain(as_one(example), None, None)[0]
+        return self._explain(as_one(example, self._columns), None, None)[0]

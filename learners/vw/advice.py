@@ -21,6 +21,9 @@ def notes_on(piece: Piece, settings: Settings) -> Iterator[str]:
     first_line = piece.parser.text[parsed.labels["text_start"][0] :].data
     if settings.task == "scalar" and re.match(rb"[ \t]*[0-9]+:[-+.0-9]+ ", first_line):
         yield "the labels look like class:cost, whose cost is unused without --csoaa or --csoaa_ldf"
+    is_logistic = settings.task == "scalar" and settings.loss == "logistic"
+    if is_logistic and (np.abs(parsed.labels["target"]) > 1).any():
+        yield "logistic loss needs labels from -1 to 1; for more than two classes add --oaa K"
     if parsed.labels["is_shared"].any() and not recipe.cross_shared:
         is_shared = np.repeat(parsed.labels["is_shared"], np.diff(parsed.run_offsets))
         shared, own = (parsed.runs["namespace"][it].tolist() for it in (is_shared, ~is_shared))

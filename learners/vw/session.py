@@ -43,7 +43,10 @@ def load_model(flags: Namespace) -> LinearModel:
     can_learn = not flags.testonly or bool(flags.final_regressor or flags.export_vw)
     if flags.initial_regressor:
         stored = read_linear(flags.initial_regressor)
-        return restore(stored, settings_from(flags, settings_of(stored)), can_learn)
+        model = restore(stored, settings_from(flags, settings_of(stored)), can_learn)
+        if not can_learn:  # As in VW: pending L2 would otherwise shrink initial values too.
+            model.fold()
+        return model
     model = LinearModel(settings_from(flags), can_learn)
     if flags.constant and not flags.ftrl:  # As in VW, FTRL starts from zero.
         bits = model.settings.class_bits  # VW sets the slot that the constant has without classes.
@@ -71,7 +74,7 @@ def save_model(flags: Namespace, model: LinearModel, names: NameIndex | None = N
 
 
 def schedule_from(flags: Namespace) -> Schedule:
-    passes, holds_out = flags.passes or 1, not (flags.holdout_off or flags.testonly)
+    passes, holds_out = flags.passes or 1, not flags.holdout_off
     after = flags.holdout_after if holds_out and flags.holdout_after else 0
     period = (flags.holdout_period or 10) if holds_out and passes > 1 and not after else 0
     patience = 3 if flags.early_terminate is None else flags.early_terminate

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import shlex
+import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -91,22 +93,30 @@ class Workspace:
             try:
                 self._session.pass_over_data()
             except BaseException as error:
-                self.__exit__(type(error), error, error.__traceback__)
+                self._session.__exit__(type(error), error, error.__traceback__)
                 raise
         self._runner, self._settings = self._session.runner, self._session.runner.model.settings
         self._runner.job["holdout_period"] = self._runner.job["holdout_after"] = 0
         self._job = self._runner.job.view(np.int64).data  # Its first fields: group, end, first row.
         self._learns = self._runner.job["learns"].data
         self._lines = [_Line(self._runner, it, _FIRST_CAPACITY) for it in (False, True)]
+        self._lock = threading.Lock()  # Kernels release the GIL, and all calls share their arrays.
+        # As in VW, dropping the workspace writes what the flags ask for.
+        self._finalizer = weakref.finalize(self, self._session.__exit__, None, None, None)
         self._is_quick = not self._session.needs_text
 
     def learn(self, example: Example) -> None:
         """Learn from a line of VW text or, under ``--csoaa_ldf``, from a list of lines."""
-        self._run(example, not self._flags.testonly)
+        with self._lock:
+            self._run(example, not self._flags.testonly)
 
     def predict(self, example: Example) -> Any:
         """A number or a class; a list if the flags ask for probabilities, scores or a ranking."""
-        line, flags, settings = self._run(example, False), self._flags, self._settings
+        with self._lock:
+            return self._answer(self._run(example, False))
+
+    def _answer(self, line: _Line) -> Any:
+        flags, settings = self._flags, self._settings
         results = self._runner.results
         prediction = float(results.outcomes["prediction"][0])
         if settings.task == "scalar":
@@ -179,8 +189,9 @@ class Workspace:
 
     def save(self, path: FilePath) -> None:
         """Write the model, for ``-i`` or `learners.load`. An open mini-batch is closed first."""
-        self._runner.model.finish_minibatch()
-        write_model(path, snapshot(self._runner.model, self._flags.predict_only_model))
+        with self._lock:
+            self._runner.model.finish_minibatch()
+            write_model(path, snapshot(self._runner.model, self._flags.predict_only_model))
 
     def finish(self) -> None:
         """Write what the flags ask for, such as ``-f``, and print the summary."""
@@ -192,4 +203,5 @@ class Workspace:
     def __exit__(self, *error: Any) -> None:
         session, self._session = self._session, None
         if session is not None:
+            self._finalizer.detach()
             session.__exit__(*error)

@@ -147,3 +147,14 @@ def test_a_tiny_value_does_not_stop_learning(here, flags):
     ours(f"-d data {flags} -r ours")
     vw(f"-d data {flags} -r vw")
     assert_same_text((here / "ours").read_text(), (here / "vw").read_text())
+
+
+def test_testing_folds_l2_and_honours_holdout(here):
+    (here / "data").write_text(random_examples(np.random.default_rng(0), "regression"))
+    reports = []
+    for name, program in (("ours", ours), ("vw", vw)):
+        program("-d data --l2 0.01 -f model")
+        report = program(f"-d data -t -i model --holdout_after 20 -r {name}")
+        reports.append(re.search("average loss = .*", getattr(report, "stderr", report))[0])
+    assert_same_text((here / "ours").read_text(), (here / "vw").read_text())
+    assert_same_text(*reports)

@@ -1,6 +1,8 @@
+import gc
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -89,3 +91,15 @@ def test_bad_examples_are_refused_and_harmless():
     workspace.finish()
     with pytest.raises(ValueError, match="finished"):
         workspace.predict("| a")
+
+
+def test_threads_can_share_it_and_dropping_it_saves(here):
+    workspace = Workspace("--quiet -f model")
+    for line in ("1 | a", "-1 | b"):
+        workspace.learn(line)
+    lines = ["| a", "| b"] * 3000
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(workspace.predict, lines)) == list(map(workspace.predict, lines))
+    del workspace
+    gc.collect()
+    assert Workspace("--quiet -i model").predict("| a") > 0

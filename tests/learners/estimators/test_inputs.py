@@ -53,7 +53,7 @@ def test_frames_and_dicts_equal_their_vw_lines():
     model = LinearRegressor(interactions=[("user", "age")]).fit(frame, [1, 2, 3])
     names = {name for name, _ in model.explain(frame.iloc[[0]])}
     assert names == {"user^ann", "age", "url^x", "user^ann*age", "Constant"}
-    with pytest.raises(ValueError, match="columns age, url, user"):
+    with pytest.raises(ValueError, match="columns age, url .*, user"):
         model.predict(frame.drop(columns="age"))
     with pytest.raises(ValueError, match="'usr'"):
         LinearRegressor(interactions=[("usr", "age")]).fit(frame, [1, 2, 3])
@@ -197,3 +197,40 @@ def test_plain_sgd_converges_by_default():
     np.testing.assert_allclose(
         LinearRegressor(update="sgd").fit(X, X[:, 0]).predict(X), X[:, 0], atol=0.01
     )
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_a_regression_fits_labels_of_any_size(scale):
+    X = np.random.default_rng(0).normal(size=(500, 1))
+    y = scale * (10 + X[:, 0])
+    for model in (LinearRegressor(passes=3).fit(X, y), LinearRegressor().partial_fit(X, y)):
+        np.testing.assert_allclose(model.predict(X), y, rtol=0.01)
+
+
+def test_categories_stay_categories():
+    frame = pd.DataFrame({"zip": pd.Categorical([1, 2, 3]), "name": ["a", None, "b"]})
+    assert LDFClassifier().fit([frame[["zip"]]], [[1, 0, 1]]).predict([frame[["zip"]]]) == [1]
+    model = LinearRegressor().fit(frame, [1, 5, 2])
+    assert dict(model.explain(frame.iloc[1])).keys() == {"zip^2", "Constant"}
+    assert model.predict(frame[1:2].assign(name=np.nan)) == model.predict(frame[1:2])
+    with pytest.raises(ValueError, match=r"zip \(category\)"):
+        model.predict(frame.astype({"zip": int}))
+
+
+def test_ambiguous_inputs_are_refused():
+    model = LinearRegressor().fit([{"v": np.array([1, 2])}, {"v": [2, 1.0]}], [0, 1])
+    assert model.predict([{"v": [1.0, 2]}, {"v": np.array([2, 1])}]).round().tolist() == [0, 1]
+    for attempt, cause in [
+        (lambda: model.predict([["a", 30]]), "mixes words and numbers"),
+        (lambda: model.predict(["|a x", "", "|a y"]), "one answer"),
+        (lambda: LinearRegressor(interactions=("user", "item")).fit([{"user": "a"}], [1]), "whole"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            attempt()
+
+
+def test_a_failed_fit_leaves_an_adapter_as_it_was():
+    adapter = LeveretClassifier().fit(np.eye(3), [0, 1, 2])
+    with pytest.raises(ValueError, match="1 class"):
+        adapter.fit(np.eye(2), [0, 0])
+    assert adapter.predict(np.eye(3)).tolist() == [0, 1, 2]
