@@ -104,7 +104,7 @@ def test_json_takes_the_chosen_reading(saved, indent):
         (CHUNKED + "a b c d\n", ":6: the file's columns are 'form xpos chunk'"),
         ("form lemma tag\n" + COLUMNS, ":1: this line comes before the first <s>"),
         (CHUNKED + "a DT NP\n", ":6: 'NP' is not a chunk label"),
-        ('[[{"orth": "a",\n}]]', ":2: the JSON is malformed"),
+        ('[[{"orth":\n}]]', ":2: the JSON is malformed"),
         ('[[{"orth": "a"}]]', "sentence 1, token 1: it needs"),
         ("this is only a line of text\n", "not an annotated corpus"),
         ("", "no tokens"),
