@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import SPARE_FEATURES, Batch
+from features.batch import SPARE_FEATURES, Batch, offsets_of
 from features.errors import InputError
 from features.expansion import DROPPED, LEVEL, NAMESPACE, Plan, expand_groups
 from features.kernels import Array, packed
@@ -139,7 +139,7 @@ def namespaces_in(batch: Batch) -> tuple[int, ...]:
 def _term_arrays(recipe: Recipe, present: tuple[int, ...]) -> tuple[Array, Array]:
     interactions = recipe.expanded_interactions(present)
     terms = np.frombuffer("".join(interactions).encode("latin-1"), np.uint8)
-    return terms, np.cumsum([0, *map(len, interactions)])
+    return terms, offsets_of([*map(len, interactions)])
 
 
 @functools.lru_cache(maxsize=64)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import (
     Lanes,
@@ -150,8 +151,7 @@ def hash_names(names: Iterable[str | bytes], seeds: Any = 0, hash_all: bool = Tr
     [1009084850]
     """
     encoded = [it.encode(errors="surrogateescape") if isinstance(it, str) else it for it in names]
-    offsets = np.zeros(len(encoded) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
+    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
     hashes = np.full(len(encoded), seeds, np.uint32)
     _hash_names(padded(b"".join(encoded)), offsets, hash_all, hashes)
     return hashes

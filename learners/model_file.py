@@ -77,9 +77,14 @@ def parse_model(content: bytes, path: FilePath, kind: str | None = None) -> Stor
     with refusing_malformed(path):
         header_end = _PREFIX.size + header_size
         model = _rebuild(json.loads(content[_PREFIX.size : header_end]), body[header_end:])
-    if kind is not None and model.kind != kind:
-        raise InputError(f"this is a model of kind '{model.kind}', where '{kind}' is needed", path)
+    if kind is not None:
+        require_kind(model, kind, path)
     return model
+
+
+def require_kind(model: StoredModel, kind: str, path: FilePath | None = None) -> None:
+    if model.kind != kind:
+        raise InputError(f"this is a model of kind '{model.kind}', where '{kind}' is needed", path)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import RUN, Batch
+from features.batch import RUN, Batch, offsets_of
 from features.errors import InputError
 from features.hashing import default_namespace_hash, hash_names
 from features.kernels import Array
@@ -180,7 +180,7 @@ def _assemble(
 ) -> Examples:
     """A batch of the features whose value is not zero."""
     kept = np.flatnonzero(values)
-    ends = np.concatenate([[0], np.cumsum(values != 0)])[np.concatenate([[0], run_ends])]
+    ends = offsets_of(values != 0)[np.concatenate([[0], run_ends])]
     runs = np.zeros(len(run_ends), RUN)
     runs["end"], runs["namespace"] = ends[1:], identities
     batch = Batch.of(hashes[kept], values[kept], ends[run_offsets])

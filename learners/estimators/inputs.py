@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.files import open_input
 from features.kernels import Array
@@ -82,7 +83,7 @@ class Inputs:
         examples = to_examples(self.X, recipe)
         if self._sizes is None:
             return examples
-        offsets = np.concatenate([[0], np.cumsum(self._sizes)]).astype(np.int64)
+        offsets = offsets_of(self._sizes)
         examples.batch.labels["is_shared"][offsets[:-1]] = self.has_shared
         return examples._replace(batch=examples.batch._replace(group_offsets=offsets))
 

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from features.batch import Batch
+from features.batch import Batch, offsets_of
 from features.kernels import Array
 from features.memory import reserve
 from learners.linear.probabilities import candidate_probabilities, class_probabilities, linked
@@ -40,7 +40,7 @@ class Candidates:
         self.labels, self.scores = labels[is_candidate], span.scores[is_candidate]
         self.first_labels = labels[starts]
         sizes = np.diff(row_offsets) - self.first_labels["is_shared"]
-        self.offsets = np.concatenate([[0], np.cumsum(sizes)])
+        self.offsets = offsets_of(sizes)
         self.groups = np.repeat(np.arange(len(sizes)), sizes)
         self.chosen = labels["action"][starts + span.outcomes["prediction"].astype(np.int64)]
 
@@ -59,7 +59,7 @@ class PredictionWriter:
         shown = () if kind == "raw" else settings.class_names
         names = [name.encode(errors="surrogateescape") for name in shown]
         self._names = np.frombuffer(b"".join(names), np.uint8)
-        self._name_offsets = np.cumsum([0, *map(len, names)])
+        self._name_offsets = offsets_of([*map(len, names)])
         self._item_size = LONGEST_ITEM + max(map(len, names), default=0)
         self._buffer = np.zeros(0, np.uint8)
 
@@ -89,7 +89,7 @@ class PredictionWriter:
             rows = np.repeat(np.arange(len(labels)), sizes)
             listed = batch.costs["label"][labels["cost_start"][0] :][: len(rows)]
             values = scores[rows, listed - first_class[rows]]
-            return _lines(labels, GENERAL, listed, values, np.concatenate([[0], np.cumsum(sizes)]))
+            return _lines(labels, GENERAL, listed, values, offsets_of(sizes))
         if self._kind == "probabilities":
             values = class_probabilities(scores)
         else:

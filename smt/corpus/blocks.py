@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from features.errors import InputError
 from features.files import FilePath, open_input
+from smt.nbest.sentences import BARE_RETURNS
 
 BLOCK_BYTES = 1 << 20
 LONGEST_LINE = 256 << 20
@@ -39,7 +40,7 @@ def read_blocks(path: FilePath) -> Iterator[Block]:
             # Files joined with `cat` have byte order marks inside them.
             text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n").replace("\r\n", "\n")
             if "\n" not in text and "\r" in text.rstrip():
-                raise InputError("lines end in bare carriage returns, not line feeds", path, 1)
+                raise InputError(BARE_RETURNS, path, 1)
             lines = text.removesuffix("\n").split("\n")
             yield Block(lines, first_line, path)
             first_line += len(lines)

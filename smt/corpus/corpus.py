@@ -8,10 +8,11 @@ from itertools import chain, groupby, pairwise, repeat
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
-from smt.nbest.sentences import offsets_of, owners_of, take_spans
+from smt.nbest.sentences import owners_of, take_spans
 
 #: CoNLL-U's columns after ID.
 FIELDS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")

@@ -9,6 +9,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.files import FilePath
 from features.kernels import Array
 from smt.corpus.blocks import Block
@@ -16,7 +17,7 @@ from smt.corpus.corpus import EMPTY_SENTENCE, MISSING, Corpus, named
 from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, lines_of, open_any
 from smt.corpus.text import looks_raw, split_word
 from smt.nbest import Sentences, Vocabulary, read_nbest
-from smt.nbest.sentences import offsets_of, owners_of, take_spans
+from smt.nbest.sentences import owners_of, take_spans
 
 _SPACING = ("SpaceAfter=No", MISSING)
 _RESERVED_BY_MOSES = str.maketrans(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.kernels import Array
 from learners.structured.ranking import best_of_groups
@@ -14,7 +15,7 @@ from learners.structured.sequence import Lattice
 from smt.inflection.lexicon import Lexicon
 from smt.inflection.syntax import link_chain, link_tokens
 from smt.inflection.templates import Tokens, hash_templates
-from smt.nbest.sentences import offsets_of, owners_of, take_spans
+from smt.nbest.sentences import owners_of, take_spans
 
 LONGEST_SENTENCE = 100_000
 _CHUNK_TOKENS = 20_000

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
@@ -24,7 +25,7 @@ from smt.inflection.sentence_chooser import Design, SentenceChooser, SentenceTra
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
 from smt.morphology import detect_tagset
 from smt.morphology.tags import class_in
-from smt.nbest.sentences import offsets_of, take_spans
+from smt.nbest.sentences import take_spans
 from smt.tagging.schedule import Schedule, best_epoch, set_aside
 
 KIND = "inflector"

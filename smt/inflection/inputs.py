@@ -12,6 +12,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
@@ -22,7 +23,6 @@ from smt.morphology import GLUE, Dictionary, detect_tagset
 from smt.nbest import Nbest, Vocabulary
 from smt.nbest.foreign import converter_for
 from smt.nbest.reader import NbestInput
-from smt.nbest.sentences import offsets_of
 from smt.tagging.tagger import Tagger
 
 _NBEST_ENTRY = re.compile(r"\s*\d+\s*\|\|\|")

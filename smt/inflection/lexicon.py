@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.kernels import Array
 from smt.inflection.templates import Symbols
 from smt.morphology import Dictionary, Form, parse_tag
 from smt.morphology.clitics import with_clitics
-from smt.nbest.sentences import offsets_of
 
 #: What the features know of a word; see `_describe`.
 WORD_FACTS = ("lemma", "class", "kind", "sketch", "gender", "sort", "shape", "prefix", "suffix")

@@ -12,9 +12,9 @@ from itertools import chain, groupby
 
 import numpy as np
 
+from features.batch import offsets_of
 from smt.inflection.repairs import Change
 from smt.nbest import Sentences, Vocabulary
-from smt.nbest.sentences import offsets_of
 
 _OPENING, _CLOSING = "(\"'„“‘«»–—", ".,;:!?…)\"'”’“«»"
 _TOKEN = re.compile(

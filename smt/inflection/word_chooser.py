@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import RUN, Batch
+from features.batch import RUN, Batch, offsets_of
 from features.expander import Expander
 from features.hashing import hash_names
 from features.kernels import Array
@@ -24,7 +24,7 @@ from learners.model_file import StoredModel
 from learners.structured.ranking import best_of_groups
 from smt.inflection.choices import Choices, Templates
 from smt.inflection.labels import ATTRIBUTES, attributes_of
-from smt.nbest.sentences import offsets_of, take_spans
+from smt.nbest.sentences import take_spans
 
 #: Shared features add the same to every form's score, so they matter only when crossed.
 CROSSED = Settings(

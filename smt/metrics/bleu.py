@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.kernels import Array, jit, kernel
 from smt.metrics.key_table import KeyTable, clear, find, insert, key_count, ngram_key
-from smt.nbest.sentences import Sentences, offsets_of
+from smt.nbest.sentences import Sentences
 from smt.nbest.vocabulary import Vocabulary
 
 ORDERS = 4

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
-from smt.nbest.sentences import Sentences, offsets_of, owners_of
+from smt.nbest.sentences import Sentences, owners_of
 from smt.nbest.vocabulary import Vocabulary
 
 

@@ -11,6 +11,7 @@ from typing import IO, TypeAlias
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath, open_input
 from features.hashing import TEXT_PADDING
@@ -22,7 +23,7 @@ from smt.nbest.layout import ABSENT, detect_layout
 from smt.nbest.lists import Hypothesis, Lists, Origin
 from smt.nbest.parsing import CAUSES, CHANGED
 from smt.nbest.raw import RawLists
-from smt.nbest.sentences import BARE_RETURNS, offsets_of, take_spans
+from smt.nbest.sentences import BARE_RETURNS, take_spans
 from smt.nbest.vocabulary import Vocabulary
 
 CHUNK_BYTES = 4 << 20

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath, read_lines
 from features.hashing import padded
@@ -20,13 +21,6 @@ BARE_RETURNS = "lines end in bare carriage returns, not line feeds"
 
 def single_spaced(lines: Iterable[str]) -> list[str]:
     return [" ".join(line.split()) for line in lines]
-
-
-def offsets_of(sizes: Array) -> Array:
-    """Where consecutive spans of the given sizes start, and where the last one ends."""
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
-    return offsets
 
 
 def owners_of(offsets: Array) -> Array:

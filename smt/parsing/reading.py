@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
@@ -17,7 +18,7 @@ from smt.corpus.corpus import EMPTY_SENTENCE, named
 from smt.corpus.reading import annotated_chunks, lines_of, open_any
 from smt.corpus.streams import words_of
 from smt.nbest import Vocabulary
-from smt.nbest.sentences import offsets_of, owners_of
+from smt.nbest.sentences import owners_of
 from smt.parsing.brackets import parse_brackets
 from smt.parsing.heads import read_heads
 from smt.parsing.trees import NO_PARENT, Trees, from_dependencies

@@ -13,6 +13,7 @@ from features.errors import InputError
 from features.files import FilePath
 from features.threads import map_ahead
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
+from smt.languages import language_code
 from smt.nbest.reader import NbestInput
 from smt.nbest.sentences import TextInput
 from smt.rerank.decision import Decision, Development
@@ -66,7 +67,7 @@ class Reranker:
         self.features, self.learner, self.epochs = features, learner, epochs
         self.tagger = smt.Tagger.load(tagger) if isinstance(tagger, (str, os.PathLike)) else tagger
         self.parser = smt.Parser.load(parser) if isinstance(parser, (str, os.PathLike)) else parser
-        self.lang = lang and lang.lower().replace("_", "-").partition("-")[0]
+        self.lang = language_code(lang)
         for tool in filter(None, [self.tagger, self.parser.tagger if self.parser else None]):
             if self.lang and tool.lang not in (None, self.lang):
                 raise InputError(f"the tagger is for '{tool.lang}', not for '{self.lang}'")

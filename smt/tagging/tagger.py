@@ -7,10 +7,17 @@ from itertools import compress
 
 from features.errors import InputError
 from features.files import FilePath
-from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
+from learners.model_file import (
+    StoredModel,
+    read_model,
+    refusing_malformed,
+    require_kind,
+    write_model,
+)
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.corpus import named
 from smt.corpus.streams import words_of
+from smt.languages import language_code
 from smt.nbest import Vocabulary
 from smt.tagging.chunker import Chunker
 from smt.tagging.evaluation import accuracy, chunk_scores
@@ -36,8 +43,7 @@ def corpus_of(sentences: Corpus | Iterable[str | Sequence[str]]) -> Corpus:
 
 
 def check_release(stored: StoredModel, kind: str) -> None:
-    if stored.kind != kind:
-        raise InputError(f"this is a model of kind '{stored.kind}', where '{kind}' is needed")
+    require_kind(stored, kind)
     if stored.settings["features"] > FEATURES_VERSION:
         raise InputError(f"this {kind} has features from a later release: upgrade Leveret")
 
@@ -58,7 +64,7 @@ class Tagger:
     ) -> None:
         if learner not in LEARNERS:
             raise InputError(f"the learner is '{learner}', not one of {', '.join(LEARNERS)}")
-        self.lang = lang and lang.lower().replace("_", "-").partition("-")[0]
+        self.lang = language_code(lang)
         self.learner, self.epochs, self.seed = learner, epochs, seed
         self.column_ = "xpos"
         self.chunker_: Chunker | None = None

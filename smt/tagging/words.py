@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.hashing import hash_names
 from features.kernels import Array
 from smt.corpus import MISSING
 from smt.morphology import CASE, CATEGORIES, Analysis, grammar, grammar_table, parse_tag
-from smt.nbest.sentences import offsets_of
 from smt.tagging.designs import Anchor
 from smt.tagging.lexicon import Lexicon, fold
 from smt.tagging.tagset import FEW_TAGS, word_class

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.hashing import hash_names
@@ -92,4 +93,4 @@ class SequenceLabeler:
         contexts[:, 0] = 1  # A bias for each label.
         is_used = np.arange(contexts.shape[1] - 1) < sizes[:, None]
         contexts[:, 1:][is_used] = hash_names(chain.from_iterable(positions))
-        return Lattice.full(np.cumsum([0, *map(len, X)]), contexts, len(self.classes_))
+        return Lattice.full(offsets_of([*map(len, X)]), contexts, len(self.classes_))

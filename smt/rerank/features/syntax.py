@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from features.batch import offsets_of
 from features.hashing import extend_ngram, interact
 from features.kernels import Array, kernel
-from smt.nbest.sentences import offsets_of
 from smt.parsing.trees import Trees
 from smt.rerank.features.parts import Events
 from smt.rerank.features.tags import sequence

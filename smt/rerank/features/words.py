@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from features.batch import offsets_of
 from smt.metrics.consensus import expected_bleu, standardized
 from smt.nbest import Hypothesis
-from smt.nbest.sentences import offsets_of
 from smt.rerank.features.parts import Dense, Events
 from smt.rerank.features.view import View
 
