@@ -16,6 +16,7 @@ from features.kernels.lanes import (
     gather_words,
     lane_bits,
     load,
+    rotate_left,
     store,
     where,
 )
@@ -28,7 +29,7 @@ NGRAM_PRIME = 27942141
 #: Kernels read whole vectors, so text needs this many spare bytes after its end.
 TEXT_PADDING = 256
 #: `hash_spans` works on this many names at once; its arrays need as many spare entries.
-SPANS_AT_ONCE = 16
+SPANS_AT_ONCE = 32
 
 _DIGIT_ZERO = ord("0")
 _ONE_NAME = Lanes(np.uint32, 1)
@@ -48,32 +49,25 @@ def extend_ngram(prefix: Any, following: Any) -> np.uint32:
 
 
 @jit
-def _rotate_left(words: Vector, bits: int) -> Vector:
-    return (words << bits) | (words >> (32 - bits))
+def _scramble(word: Vector) -> Vector:
+    return rotate_left(word * 0xCC9E2D51, 15) * 0x1B873593
 
 
 @jit
-def _absorb(state: Vector, word: Vector, lengths: Vector, offset: int) -> Vector:
-    """Mix in the word at ``offset`` of each name, which may be whole, partial or past its end."""
-    is_whole = lengths >= offset + 4
-    tail_bytes = where(lengths > offset, lengths & 3, 0)
-    word = where(is_whole, word, word & ((1 << (tail_bytes << 3)) - 1))
-    state ^= _rotate_left(word * 0xCC9E2D51, 15) * 0x1B873593
-    return where(is_whole, _rotate_left(state, 13) * 5 + 0xE6546B64, state)
-
-
-@jit
-def _murmur_lanes(text: Array, starts: Vector, lengths: Vector, state: Vector) -> Vector:
-    """Hash one name per lane. Masks replace the branches on length that would be mispredicted."""
-    offset = 0
-    while lane_bits(lengths > offset):
-        words = gather_words(text, starts + where(lengths > offset, offset, lengths))
-        state = _absorb(state, words[0], lengths, offset)
-        state = _absorb(state, words[1], lengths, offset + 4)
-        state = _absorb(state, words[2], lengths, offset + 8)
-        state = _absorb(state, words[3], lengths, offset + 12)
-        offset += 16
-    state ^= lengths
+def _murmur_lanes(
+    text: Array, starts: Vector, lengths: Vector, state: Vector, words: Any
+) -> Vector:
+    """Hash one name per lane, given its first four words. Masks replace branches on length."""
+    offset, tail = 0, words[0]
+    while True:
+        for index in range(4):
+            tail, offset = where(lengths >= offset, words[index], tail), offset + 4
+            mixed = rotate_left(state ^ _scramble(words[index]), 13) * 5 + 0xE6546B64
+            state = where(lengths >= offset, mixed, state)
+        if not lane_bits(lengths > offset):
+            break
+        words = gather_words(text, where(lengths > offset, starts + offset, starts))
+    state ^= _scramble(tail & ((1 << ((lengths & 3) << 3)) - 1)) ^ lengths
     state = (state ^ (state >> 16)) * 0x85EBCA6B
     state = (state ^ (state >> 13)) * 0xC2B2AE35
     return state ^ (state >> 16)
@@ -83,7 +77,8 @@ def _murmur_lanes(text: Array, starts: Vector, lengths: Vector, state: Vector) -
 def murmur(text: Array, start: int, end: int, seed: Any) -> Any:
     """The hash of ``text[start:end]``. The text must be padded."""
     zero: Vector = _ONE_NAME
-    return first_lane(_murmur_lanes(text, zero + start, zero + (end - start), zero + seed))
+    words = gather_words(text, zero + start)
+    return first_lane(_murmur_lanes(text, zero + start, zero + (end - start), zero + seed, words))
 
 
 @jit
@@ -91,12 +86,13 @@ def _hash_lanes(
     text: Array, starts: Vector, lengths: Vector, seeds: Vector, hash_all: bool
 ) -> Vector:
     """VW's hash of names: digits stand for themselves, unless ``hash_all``; no name is the seed."""
-    if not hash_all and lane_bits((gather_words(text, starts)[0] & 0xFF) - _DIGIT_ZERO <= 9):
-        number, is_number = whole_number_lanes(text, starts, lengths)
+    words = gather_words(text, starts)
+    if not hash_all and lane_bits((words[0] & 0xFF) - _DIGIT_ZERO <= 9):
+        number, is_number = whole_number_lanes(text, starts, lengths, words[0])
         seeds, lengths = where(is_number, seeds + number, seeds), where(is_number, 0, lengths)
     if not lane_bits(lengths > 0):
         return seeds
-    return where(lengths > 0, _murmur_lanes(text, starts, lengths, seeds), seeds)
+    return where(lengths > 0, _murmur_lanes(text, starts, lengths, seeds, words), seeds)
 
 
 @jit
@@ -116,8 +112,8 @@ def hash_spans(
     hash_all: bool = True,
 ) -> None:
     """Replace the seeds ``hashes[start:end]`` by the hashes of their spans."""
-    for spare in range(end, end + SPANS_AT_ONCE):
-        starts[spare] = lengths[spare] = 0
+    store(starts, end, _MANY_NAMES)
+    store(lengths, end, _MANY_NAMES)
     for at in range(start, end, SPANS_AT_ONCE):
         places, sizes = load(starts, at, _MANY_NAMES), load(lengths, at, _MANY_NAMES)
         store(hashes, at, _hash_lanes(text, places, sizes, load(hashes, at, _MANY_NAMES), hash_all))

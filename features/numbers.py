@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Vector, gather_words, lane_bits, where
-
-NOT_DECIMAL = 255
+from features.kernels.lanes import Vector, broadcast, convert, gather_words, lane_bits, where
 
 _LARGEST_EXPONENT = 300
 _POWERS_OF_TEN = 10.0 ** np.arange(-_LARGEST_EXPONENT, _LARGEST_EXPONENT + 1)
 _DIGITS_IN_A_WORD = 18
 _LONGEST_DECIMAL = 24
+_DECIMALS_BITS = _LONGEST_DECIMAL.bit_length()
 _MOST_DIGITS = 400_000_000  # Below this, another digit fits 32 bits. Later ones are beyond float32.
-_SIGNED_TENTHS = np.outer(10.0 ** -np.arange(_LONGEST_DECIMAL), [1, -1]).reshape(-1)
 _PLUS, _MINUS, _POINT, _ZERO, _LOWER_A, _LOWER_E, _LOWER_X = b"+-.0aex"
 LOWER_CASE_BIT = 0x20
 
@@ -44,51 +40,56 @@ def _append_digits(text: Array, at: int, number: float) -> tuple[int, float]:
 
 
 @jit
-def whole_number_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector, Vector]:
-    """For each lane's span: its value modulo 2**32, and whether it is all digits."""
+def whole_number_lanes(
+    text: Array, starts: Vector, lengths: Vector, word: Vector
+) -> tuple[Vector, Vector]:
+    """For each lane's span and its first word: its value modulo 2**32, and if it is all digits."""
     number, is_number, offset = lengths * 0, lengths > 0, 0
-    while lane_bits(is_number & (lengths > offset)):
-        word = gather_words(text, where(lengths > offset, starts + offset, starts))[0]
+    while True:
         for shift in range(0, 32, 8):
             digit, is_past = ((word >> shift) & 0xFF) - _ZERO, lengths <= offset
             number = where(is_past, number, number * 10 + digit)
             is_number &= is_past | (digit <= 9)
             offset += 1
-    return number, is_number
+        if not lane_bits(is_number & (lengths > offset)):
+            return number, is_number
+        word = gather_words(text, where(lengths > offset, starts + offset, starts))[0]
+
+
+@jit
+def _divided(digits: Vector, decimals: Vector) -> Vector:
+    """``digits / 10 ** decimals`` as float32."""
+    number = convert(digits, np.float64)
+    power, factor = broadcast(1, number), 10.0
+    for bit in range(_DECIMALS_BITS):
+        power, factor = where(decimals & (1 << bit) != 0, power * factor, power), factor * factor
+    return convert(number / power, np.float32)
 
 
 @jit
 def decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector, Vector]:
-    """For each lane's span, such as -12.5: its first nine or ten digits, and its form.
-
-    The form holds the sign and the number of decimals. It is NOT_DECIMAL for anything else.
-    """
-    is_negative = gather_words(text, starts)[0] & 0xFF == _MINUS
-    sign = where(is_negative, lengths * 0 + 1, 0)
-    starts, lengths = starts + sign, lengths - sign
-    digits = decimals = points = lengths * 0
-    is_decimal, offset = (lengths > 0) & (lengths <= _LONGEST_DECIMAL), 0
-    while lane_bits(is_decimal & (lengths > offset)):
-        word = gather_words(text, where(is_decimal & (lengths > offset), starts + offset, starts))[
-            0
-        ]
+    """For each lane's span: its value, and whether it is a plain decimal such as -12.5."""
+    words, lengths = gather_words(text, starts), where(lengths <= _LONGEST_DECIMAL, lengths, 0)
+    is_negative = words[0] & 0xFF == _MINUS
+    digits = digit_count = last_used = lengths * 0
+    point, offset = lengths, 0
+    while lane_bits(lengths > offset):
+        if offset == 16:
+            words = gather_words(text, starts + offset)
         for shift in range(0, 32, 8):
-            byte, is_past = (word >> shift) & 0xFF, lengths <= offset
-            is_digit_, is_point = byte - _ZERO <= 9, (byte == _POINT) & (lengths > offset)
-            counts = is_digit_ & (digits < _MOST_DIGITS) & (lengths > offset)
-            digits = where(counts, digits * 10 + (byte - _ZERO), digits)
-            decimals = where(counts, decimals + points, decimals)
-            is_decimal &= is_past | counts | is_point | (is_digit_ & (points > 0))
-            points = where(is_point, points + 1, points)
+            byte, is_inside = (words[0] >> shift) & 0xFF, lengths > offset
+            is_digit_ = is_inside & (byte - _ZERO <= 9)
+            is_used = is_digit_ & (digits < _MOST_DIGITS)
+            digits = where(is_used, digits * 10 + (byte - _ZERO), digits)
+            digit_count = where(is_digit_, digit_count + 1, digit_count)
+            last_used = where(is_used, offset, last_used)
+            point = where(is_inside & (byte == _POINT), offset, point)
             offset += 1
-    return digits, where(
-        is_decimal & (points <= 1) & (lengths > points), 2 * decimals + sign, NOT_DECIMAL
-    )
-
-
-@jit
-def decimal_value(digits: Any, form: Any) -> float:
-    return digits * _SIGNED_TENTHS[form]
+        words = words[1], words[2], words[3], words[0]
+    known = where(point < lengths, digit_count + 1, digit_count)
+    is_decimal = (where(is_negative, known + 1, known) == lengths) & (digit_count > 0)
+    size = _divided(digits, max(last_used, point) - point)
+    return where(is_negative, -size, size), is_decimal & (point <= last_used + 1)
 
 
 @jit

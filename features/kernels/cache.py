@@ -116,7 +116,7 @@ def _write_if_possible(path: str, compiled: bytes) -> None:
 
 
 @functools.cache
-def _processor() -> tuple[str, str]:
+def processor() -> tuple[str, str]:
     """The processor's name and features: the host's, unless ``LEVERET_CPU`` names another."""
     import llvmlite.binding as llvm
 
@@ -130,7 +130,7 @@ def _machine() -> Any:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    name, features = _processor()
+    name, features = processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(cpu=name, features=features, opt=3, jit=True)
 
@@ -149,13 +149,15 @@ def _toolchain() -> list[object]:
     numba_spec = importlib.util.find_spec("numba")
     assert numba_spec is not None and numba_spec.origin is not None
     here = os.path.dirname(__file__)
-    sources = [os.path.join(here, name) for name in os.listdir(here) if name.endswith(".py")]
+    folders = here, os.path.join(here, "lowering")
+    sources = [it.path for at in folders for it in os.scandir(at) if it.name.endswith(".py")]
+    sources.sort()
     sources.append(os.path.join(os.path.dirname(numba_spec.origin), "_version.py"))
     digest = hashlib.sha256()
-    for path in sorted(sources, key=os.path.basename):
+    for path in sources:
         with open(path, "rb") as file:
             digest.update(file.read())
-    return [digest.digest(), sys.version, np.__version__, llvmlite.__version__, _processor()]
+    return [digest.digest(), sys.version, np.__version__, llvmlite.__version__, processor()]
 
 
 def _layout_facts(layout: Any) -> Iterator[object]:

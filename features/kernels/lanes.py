@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-#: A `Lanes` value inside a kernel. Arithmetic, bit and comparison operators work lane by lane,
-#: keep the element type, and accept a scalar on either side.
+#: A `Lanes` value inside a kernel. Arithmetic, bit and comparison operators, `abs`, `min` and
+#: `max` work lane by lane, keep the element type, and accept a scalar on either side.
 Vector: TypeAlias = Any
 _Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -40,9 +40,19 @@ def load(array: _Array, start: Any, like: Vector) -> Vector:
     return _only_in_kernels()
 
 
+def load_first(array: _Array, start: Any, count: Any, like: Vector) -> Vector:
+    """As `load`, with zeros from lane ``count`` on. Their memory is not read."""
+    return _only_in_kernels()
+
+
 def store(array: _Array, start: Any, vector: Vector) -> None:
     """Write a vector to the memory at ``array[start]``, unaligned."""
     _only_in_kernels()
+
+
+def gather(array: _Array, starts: Vector, piece: Vector) -> Vector:
+    """As wide as ``starts``: a vector like ``piece`` from each start in turn, until it is full."""
+    return _only_in_kernels()
 
 
 def gather_words(text: _Array, starts: Vector) -> tuple[Vector, Vector, Vector, Vector]:
@@ -52,6 +62,51 @@ def gather_words(text: _Array, starts: Vector) -> tuple[Vector, Vector, Vector, 
 
 def first_lane(vector: Vector) -> Any:
     """Lane 0, as a scalar."""
+    return _only_in_kernels()
+
+
+def broadcast(number: Any, like: Vector) -> Vector:
+    """One number in every lane."""
+    return _only_in_kernels()
+
+
+def spread(vector: Vector, piece: Vector) -> Vector:
+    """Each lane in turn, repeated to the width of ``piece``, until the vector is full."""
+    return _only_in_kernels()
+
+
+def sum_pieces(vector: Vector, piece: Vector) -> Vector:
+    """The sum of a vector's consecutive pieces, each as wide as ``piece``."""
+    return _only_in_kernels()
+
+
+def halves(vector: Vector) -> tuple[Vector, Vector]:
+    """The low lanes, and the high ones."""
+    return _only_in_kernels()
+
+
+def unzip(low: Vector, high: Vector) -> tuple[Vector, Vector]:
+    """The even lanes of both vectors, and the odd ones."""
+    return _only_in_kernels()
+
+
+def compress(vector: Vector, mask: Vector) -> Vector:
+    """The lanes where the mask holds, moved to the front. The rest mean nothing."""
+    return _only_in_kernels()
+
+
+def compresses_bytes() -> bool:
+    """Whether `compress` on bytes is one instruction here. A compile-time constant."""
+    return _only_in_kernels()
+
+
+def convert(vector: Vector, dtype: type[np.generic]) -> Vector:
+    """The same numbers as floats, or integers as wider integers."""
+    return _only_in_kernels()
+
+
+def reinterpret(vector: Vector, dtype: type[np.generic]) -> Vector:
+    """The same bits as another type of the same size."""
     return _only_in_kernels()
 
 
@@ -67,6 +122,11 @@ def lane_bits(mask: Vector) -> np.uint64:
 
 def sqrt(vector: Vector) -> Vector:
     """Correctly rounded square roots."""
+    return _only_in_kernels()
+
+
+def rotate_left(vector: Vector, bits: int) -> Vector:
+    """Shift integers left, and bring the bits that leave back in on the right."""
     return _only_in_kernels()
 
 

@@ -10,7 +10,8 @@ from features.batch import Batch
 from features.hashing import NGRAM_PRIME, hash_name, murmur
 from features.kernels import Array, jit
 from features.numbers import LOWER_CASE_BIT, read_number
-from features.vw.strides import Names, add_pairs, add_words, marked
+from features.vw.marks import place_of
+from features.vw.strides import Names, add_pairs, add_words
 from features.vw.syntax import (
     COLON,
     LARGEST_FLOAT,
@@ -90,25 +91,21 @@ def read_features(
     marks, nameless = names.marks, 0
     tries_strides = _SAFE_SCALES[0] < abs(scale) < _SAFE_SCALES[1]
     while True:
-        end = marked(names, mark)
-        if end < at:  # Inside a value that has been read.
+        while place_of(marks, mark) < at:  # Inside a value that has been read.
             mark += 1
-            continue
+        stop = end = place_of(marks, mark)
+        kinds, taken = marks.kinds, 0
         if tries_strides and end > at:
-            taken = 0
-            if text[end] == SPACE and text[marks[mark + 1]] != COLON:
-                taken = add_words(text, mark, seed, scale, out, names, size)
+            if kinds[mark] == SPACE and kinds[mark + 1] != COLON:
+                taken = add_words(mark, seed, scale, out, names, size)
                 size += taken
-            elif text[end] == COLON and text[marks[mark + 2]] == text[marks[mark + 4]] == COLON:
+            elif kinds[mark] == kinds[mark + 2] == kinds[mark + 4] == COLON:
                 pairs, size = add_pairs(text, mark, seed, scale, out, names, size)
                 taken, tries_strides = 2 * pairs, pairs > 1
-            if taken:
-                mark += taken
-                at = marked(names, mark - 1) + 1
-                continue
-
-        stop = end
-        if text[end] == COLON:
+        if taken:
+            mark += taken - 1
+            stop = place_of(marks, mark)
+        elif kinds[mark] == COLON:
             value_start = skip_blanks(text, end + 1)
             stop, number = read_number(text, value_start)
             if stop > value_start:

@@ -14,7 +14,8 @@ from features.kernels import Array
 from features.memory import reserve
 from features.recipe import WHOLE_NAME_IDS, Recipe
 from features.vw.lines import COUNTS, read_lines
-from features.vw.strides import STRIDE, Names
+from features.vw.marks import Marks
+from features.vw.strides import Names
 from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, Fault, Grammar, LabelKind
 
 _TAG_ADVICE = "; a tag starts with ' or touches the |"
@@ -92,8 +93,7 @@ class TextParser:
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(capacity + TEXT_PADDING, np.uint8),
-            reserve(capacity + TEXT_PADDING, np.uint32),
-            np.zeros(2 * STRIDE, np.uint32),
+            Marks(*(reserve(capacity + TEXT_PADDING, it) for it in (np.uint32, np.uint8))),
         )
         self._faults = reserve(words, FAULT)
         self.read = read_lines.bind(

@@ -1,7 +1,7 @@
 """Reads the two commonest kinds of feature sixteen at a time: ``name`` and ``name:decimal``.
 
-Each function takes as many as it can from ``marks[mark]`` on, where the mark before is the blank
-before a name, and leaves anything unusual to `namespaces.read_features`.
+Each function takes as many as it can from ``mark`` on, where the mark before is the blank before
+a name, and leaves anything unusual to `namespaces.read_features`.
 """
 
 from __future__ import annotations
@@ -15,19 +15,23 @@ from features.kernels import Array, jit
 from features.kernels.lanes import (
     Lanes,
     Vector,
-    gather_words,
+    broadcast,
+    compress,
+    count_ones,
     lane_bits,
     load,
     store,
     trailing_zeros,
+    unzip,
 )
-from features.numbers import NOT_DECIMAL, decimal_lanes, decimal_value
-from features.vw.syntax import COLON, SPACE
+from features.numbers import decimal_lanes
+from features.vw.marks import Marks
+from features.vw.syntax import COLON, NEWLINE, RETURN, SPACE
 
 STRIDE = 16
+_KINDS: Vector = Lanes(np.uint8, STRIDE)
 _WORDS: Vector = Lanes(np.uint32, STRIDE)
 _FLOATS: Vector = Lanes(np.float32, STRIDE)
-_EVERY_OTHER = np.arange(0, 2 * STRIDE, 2, dtype=np.uint32)
 
 
 class Names(NamedTuple):
@@ -36,31 +40,47 @@ class Names(NamedTuple):
     starts: Array
     lengths: Array  # 0 where the feature's hash is already final.
     shape: Array  # Scratch for a name's spelling.
-    marks: Array  # Scratch for the places of a line's delimiters.
-    decimals: Array  # Scratch for a stride's numbers.
+    marks: Marks
 
 
 @jit
-def marked(names: Names, mark: int) -> int:
-    return int(np.int64(names.marks[mark]))
-
-
-@jit
-def _bytes_at(text: Array, places: Vector) -> Vector:
-    return gather_words(text, places)[0] & 0xFF
-
-
-@jit
-def add_words(
-    text: Array, mark: int, seed: Any, value: Any, out: Batch, names: Names, size: int
-) -> int:
-    """Returns how many it added, each of which takes one mark."""
-    starts, ends = load(names.marks, mark - 1, _WORDS) + 1, load(names.marks, mark, _WORDS)
+def _add(
+    starts: Vector, ends: Vector, seed: Any, values: Vector, out: Batch, names: Names, size: int
+) -> None:
     store(names.starts, size, starts)
     store(names.lengths, size, ends - starts)
-    store(out.hashes, size, _WORDS + seed)
-    store(out.values, size, _FLOATS + value)
-    return trailing_zeros(~lane_bits((_bytes_at(text, ends) == SPACE) & (ends > starts)))
+    store(out.hashes, size, broadcast(seed, _WORDS))
+    store(out.values, size, values)
+
+
+@jit
+def _leading(is_plain: Vector, enders: Vector) -> tuple[int, bool]:
+    """How many plain features come first, up to the line's end; and whether more may follow."""
+    go_on = lane_bits(is_plain & (enders == SPACE))
+    if go_on == (1 << STRIDE) - 1:  # Guessing this lets the next stride start at once.
+        return STRIDE, True
+    count, are_last = trailing_zeros(~go_on), is_plain & ((enders == NEWLINE) | (enders == RETURN))
+    return count + (np.int64(lane_bits(are_last)) >> count & 1), False
+
+
+@jit
+def add_words(mark: int, seed: Any, value: Any, out: Batch, names: Names, size: int) -> int:
+    """Returns how many it added, each of which takes one mark."""
+    places, added, goes_on = names.marks.places, 0, True
+    while goes_on:
+        starts, ends = (
+            load(places, mark + added - 1, _WORDS) + 1,
+            load(places, mark + added, _WORDS),
+        )
+        _add(starts, ends, seed, broadcast(value, _FLOATS), out, names, size + added)
+        count, goes_on = _leading(ends > starts, load(names.marks.kinds, mark + added, _KINDS))
+        added += count
+    return added
+
+
+@jit
+def _every_other(array: Array, at: int, like: Vector) -> tuple[Vector, Vector]:
+    return unzip(load(array, at, like), load(array, at + STRIDE, like))
 
 
 @jit
@@ -68,19 +88,18 @@ def add_pairs(
     text: Array, mark: int, seed: Any, scale: Any, out: Batch, names: Names, size: int
 ) -> tuple[int, int]:
     """Returns how many it read, each of which takes two marks, and the new size."""
-    marks, decimals = names.marks, names.decimals
-    blanks, colons, ends, _ = gather_words(marks, load(_EVERY_OTHER, 0, _WORDS) + (mark - 1))
-    digits, forms = decimal_lanes(text, colons + 1, ends - colons - 1)
-    is_pair = (_bytes_at(text, colons) == COLON) & (_bytes_at(text, ends) == SPACE)
-    count = trailing_zeros(~lane_bits(is_pair & (colons > blanks + 1) & (forms != NOT_DECIMAL)))
-    store(decimals, 0, digits)
-    store(decimals, STRIDE, forms)
-    store(out.hashes, size, _WORDS + seed)
-    for pair in range(count):
-        start, colon = marks[mark + 2 * pair - 1] + 1, marks[mark + 2 * pair]
-        names.starts[size], names.lengths[size] = start, colon - start
-        out.values[size] = (
-            np.float32(decimal_value(decimals[pair], decimals[STRIDE + pair])) * scale
-        )
-        size += decimals[pair] != 0
-    return count, size
+    read, goes_on = 0, True
+    while goes_on:
+        starts = _every_other(names.marks.places, mark + 2 * read - 1, _WORDS)[0] + 1
+        colons, ends = _every_other(names.marks.places, mark + 2 * read, _WORDS)
+        middles, enders = _every_other(names.marks.kinds, mark + 2 * read, _KINDS)
+        numbers, is_decimal = decimal_lanes(text, colons + 1, ends - colons - 1)
+        count, goes_on = _leading((middles == COLON) & (colons > starts) & is_decimal, enders)
+        values, is_kept, kept = numbers * scale, numbers != 0, count
+        zeros = lane_bits(~is_kept) & np.uint64((1 << count) - 1)
+        if zeros:
+            starts, colons = compress(starts, is_kept), compress(colons, is_kept)
+            values, kept = compress(values, is_kept), count - count_ones(zeros)
+        _add(starts, colons, seed, values, out, names, size)
+        read, size = read + count, size + kept
+    return read, size

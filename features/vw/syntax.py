@@ -8,14 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, count_ones, lane_bits, load, trailing_zeros
 
 NUL, TAB, NEWLINE, RETURN, SPACE, QUOTE, COLON, BAR = b"\0\t\n\r ':|"
-WINDOW = 64
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
-
-_MARKS_AT_ONCE = 14
-_BYTES = Lanes(np.uint8, WINDOW)
 
 
 class LabelKind(IntEnum):
@@ -82,28 +77,6 @@ def is_blank(byte: int) -> bool:
 @jit
 def ends_word(byte: int) -> bool:
     return is_blank(byte) or byte == NEWLINE or byte == BAR or byte == RETURN
-
-
-@jit
-def mark_delimiters(text: Array, at: int, marks: Array) -> None:
-    """List where names end, from ``at`` to the line feed or a little further."""
-    count = 0
-    while True:
-        window = load(text, at, _BYTES)
-        feeds, blanks = window == NEWLINE, (window == SPACE) | (window == TAB)
-        others = (window == COLON) | (window == BAR) | (window == RETURN) | (window == NUL)
-        bits, written = lane_bits(feeds | blanks | others), count
-        count += count_ones(bits)
-        while (
-            written < count
-        ):  # In strides, writing too many: one guess of the loop's end a window.
-            for offset in range(_MARKS_AT_ONCE):
-                marks[written + offset] = at + trailing_zeros(bits)
-                bits &= bits - np.uint64(1)
-            written += _MARKS_AT_ONCE
-        if lane_bits(feeds):
-            return
-        at += WINDOW
 
 
 @jit

@@ -61,7 +61,7 @@ _TASKS = {
 
 
 @jit
-def _no_update(learner: Learner, batch: Batch, row: int, importance: Any) -> bool:
+def _no_update(learner: Learner, count: int, importance: Any) -> bool:
     return True
 
 

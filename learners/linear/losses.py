@@ -1,7 +1,7 @@
 """Each loss: its value, its slope, and its importance-aware step (Karampatziakis and Langford).
 
-The arithmetic is float32 on purpose. VW's is, and where its terms cancel, the rounding is part
-of the answer.
+Predictions and labels are vectors, with a lane for each class. The arithmetic is float32 on
+purpose. VW's is, and where its terms cancel, the rounding is part of the answer.
 """
 
 from __future__ import annotations
@@ -9,142 +9,163 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from features.kernels import jit
+from features.kernels.lanes import Vector, lane_bits, where
+from learners.linear.elementary import double, exp, expm1, log, log1p, single
 
 SQUARED, CLASSIC, HINGE, QUANTILE, LOGISTIC, POISSON = range(6)  # As `settings.LOSSES`.
 IDENTITY_LINK, LOGISTIC_LINK, GLF1_LINK, POISSON_LINK = range(4)  # As `settings.LINKS`.
 
 Float = Any  # np.float32
-ZERO, HALF, ONE, TWO = (np.float32(number) for number in (0, 0.5, 1, 2))
-_TINY = np.float32(1e-6)
-_LOSSLESS_MARGIN = np.float32(24 * math.log(2))  # From here, 1 + exp(-margin) rounds to 1.
-_POISSON_LIMIT = np.float32(44)
+_TINY = 1e-6
+_LOSSLESS_MARGIN = 24 * math.log(2)  # From here, 1 + exp(-margin) rounds to 1.
+_POISSON_LIMIT = 44
 
 
 @jit
-def _exp(power: Float) -> Float:
-    return np.float32(math.exp(power))
+def _exp(power: Vector) -> Vector:
+    return single(exp(power))
 
 
 @jit
-def _limit(prediction: Float) -> Float:
-    return max(-_POISSON_LIMIT, min(prediction, _POISSON_LIMIT))
+def _limit(prediction: Vector) -> Vector:
+    return min(max(prediction, -_POISSON_LIMIT), _POISSON_LIMIT)
 
 
 @jit
-def _share(label: Float, sign: Float) -> Float:
+def _sign(label: Vector) -> Vector:
+    return where(label > 0, label * 0 + 1, -1)
+
+
+@jit
+def _share(label: Vector, sign: Vector) -> Vector:
     """A logistic label between -1 and 1 is a mixture of the two; this is the part of ``sign``."""
-    return (ONE + sign * label) * HALF
+    return (1 + sign * label) * 0.5
 
 
 @jit
-def loss_value(loss: int, tau: Float, prediction: Float, label: Float) -> Float:
+def _any_mixed(label: Vector) -> bool:
+    return lane_bits(abs(label) != 1) != 0
+
+
+@jit
+def _logistic_loss(prediction: Vector, label: Vector, sign: Vector) -> Vector:
+    return _share(label, sign) * single(log(1 + _exp(-sign * prediction)))
+
+
+@jit
+def loss_value(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vector:
     error = label - prediction
     if loss == LOGISTIC:
-        sign = ONE if label > 0 else -ONE
-        total = _share(label, sign) * np.float32(math.log(ONE + _exp(-sign * prediction)))
-        if label != sign:
-            total += _share(label, -sign) * np.float32(math.log(ONE + _exp(sign * prediction)))
+        total = _logistic_loss(prediction, label, _sign(label))
+        if _any_mixed(label):
+            total += _logistic_loss(prediction, label, -_sign(label))
         return total
     if loss == HINGE:
-        return max(ZERO, ONE - label * prediction)
+        return max(1 - label * prediction, 0)
     if loss == QUANTILE:
-        return tau * error if error > 0 else (tau - ONE) * error
+        return where(error > 0, tau * error, (tau - 1) * error)
     if loss == POISSON:
-        log_label = np.float32(math.log(label + _TINY))
-        return TWO * (label * (log_label - _limit(prediction)) - (label - _exp(_limit(prediction))))
+        log_label, limited = single(log(label + _TINY)), _limit(prediction)
+        return 2 * (label * (log_label - limited) - (label - _exp(limited)))
     return error * error
 
 
 @jit
-def has_loss(loss: int, tau: Float, prediction: Float, label: Float) -> bool:
-    """Whether `loss_value` is above zero. The usual logistic case needs no logarithm for that."""
-    if loss == LOGISTIC and abs(label) == 1:
+def has_loss(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vector:
+    """Where `loss_value` is above zero. The usual logistic case needs no logarithm for that."""
+    if loss == LOGISTIC and not _any_mixed(label):
         return label * prediction < _LOSSLESS_MARGIN
     return loss_value(loss, tau, prediction, label) > 0
 
 
 @jit
-def loss_slope(loss: int, tau: Float, prediction: Float, label: Float) -> Float:
+def _logistic_slope(prediction: Vector, label: Vector, sign: Vector) -> Vector:
+    return _share(label, sign) * -sign / (1 + _exp(sign * prediction))
+
+
+@jit
+def loss_slope(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vector:
     """The derivative by the prediction."""
     if loss == LOGISTIC:
-        sign = ONE if label > 0 else -ONE
-        total = _share(label, sign) * -sign / (ONE + _exp(sign * prediction))
-        if label != sign:
-            total += _share(label, -sign) * sign / (ONE + _exp(-sign * prediction))
+        total = _logistic_slope(prediction, label, _sign(label))
+        if _any_mixed(label):
+            total += _logistic_slope(prediction, label, -_sign(label))
         return total
     if loss == HINGE:
-        return -label if label * prediction < 1 else ZERO
+        return where(label * prediction < 1, -label, 0)
     if loss == QUANTILE:
-        return ZERO if label == prediction else -tau if label > prediction else ONE - tau
+        zero = prediction * 0
+        return where(label > prediction, zero - tau, where(label < prediction, zero + 1 - tau, 0))
     if loss == POISSON:
         return _exp(_limit(prediction)) - label
-    return TWO * (prediction - label)
+    return 2 * (prediction - label)
 
 
 @jit
-def _lambert_gap(z: float) -> Float:
+def _lambert_gap(z: Vector) -> Vector:
     """LambertW(exp(z)) - z by one Fritsch iteration. VW stops there, so we do."""
-    if z >= 1:
-        guess = 0.86 * z + 0.01
-        residual = z - math.log(guess) - guess
-    else:
-        guess = math.exp(0.8 * z - 0.65)
-        residual = 0.2 * z + 0.65 - guess
-    scale = 2 * (1 + guess) * (1 + guess + 2 * residual / 3)
-    correction = residual / (1 + guess) * (scale - residual) / (scale - 2 * residual)
-    return np.float32(guess * (1 + correction) - z)
+    guess = residual = 0.86 * z + 0.01
+    if lane_bits(z >= 1):
+        residual = z - log(guess) - guess
+    if lane_bits(z < 1):
+        guess = where(z < 1, exp(0.8 * z - 0.65), guess)
+        residual = where(z < 1, 0.2 * z + 0.65 - guess, residual)
+    scale = 2 * (1 + guess) * (1 + guess + residual * (2 / 3))
+    correction = residual * (scale - residual) / ((1 + guess) * (scale - 2 * residual))
+    return single(guess * (1 + correction) - z)
 
 
 @jit
-def _logistic_step(prediction: Float, sign: Float, rate: Float, reach: Float) -> Float:
+def _logistic_step(
+    prediction: Vector, label: Vector, sign: Vector, rate: Float, reach: Vector
+) -> Vector:
     odds = _exp(sign * prediction)
-    if rate * reach < _TINY:
-        return sign * rate / (ONE + odds)
-    gap = _lambert_gap(np.float64(rate * reach + sign * prediction + odds))
-    return -(sign * gap + prediction) / reach
+    gap = _lambert_gap(double(rate * reach + sign * prediction + odds))
+    step = where(rate * reach < _TINY, sign * rate / (1 + odds), -(sign * gap + prediction) / reach)
+    return _share(label, sign) * step
+
+
+@jit
+def _poisson_step(prediction: Vector, label: Vector, rate: Float, reach: Vector) -> Vector:
+    expected, growth = _exp(prediction), label * rate * reach
+    excess = where(label > 0, expected * single(expm1(growth)) / label, expected * rate * reach)
+    step = label * rate - single(log1p(excess)) / reach
+    return where(growth > _POISSON_LIMIT, (single(log(label)) - prediction) / reach, step)
 
 
 @jit
 def invariant_step(
-    loss: int, tau: Float, prediction: Float, label: Float, rate: Float, reach: Float
-) -> Float:
+    loss: int, tau: Float, prediction: Vector, label: Vector, rate: Float, reach: Vector
+) -> Vector:
     """The sum of infinitely many small steps, which never overshoots the label.
 
     ``reach`` is how far the prediction moves for a step of 1.
     """
     error = label - prediction
     if loss == LOGISTIC:
-        sign = ONE if label > 0 else -ONE
-        total = _share(label, sign) * _logistic_step(prediction, sign, rate, reach)
-        if label != sign:
-            total += _share(label, -sign) * _logistic_step(prediction, -sign, rate, reach)
+        total = _logistic_step(prediction, label, _sign(label), rate, reach)
+        if _any_mixed(label):
+            total += _logistic_step(prediction, label, -_sign(label), rate, reach)
         return total
     if loss == HINGE:
-        return label * min(rate, (ONE - label * prediction) / reach)
+        return label * min(rate, (1 - label * prediction) / reach)
     if loss == QUANTILE:
-        return (
-            min(tau * rate, error / reach) if error > 0 else max((tau - ONE) * rate, error / reach)
-        )
+        up, down = min(tau * rate, error / reach), max((tau - 1) * rate, error / reach)
+        return where(error > 0, up, down)
     if loss == POISSON:
-        expected, growth = _exp(_limit(prediction)), label * rate * reach
-        if growth > _POISSON_LIMIT:
-            return (np.float32(math.log(label)) - _limit(prediction)) / reach
-        if label > 0:
-            excess = expected * np.float32(math.expm1(growth)) / label
-            return label * rate - np.float32(math.log1p(excess)) / reach
-        return -np.float32(math.log1p(expected * rate * reach)) / reach
-    if loss == CLASSIC or rate * reach < _TINY:
-        return TWO * error * rate
-    return error * (ONE - _exp(-TWO * rate * reach)) / reach
+        return _poisson_step(_limit(prediction), label, rate, reach)
+    plain = 2 * error * rate
+    if loss == CLASSIC:
+        return plain
+    return where(rate * reach < _TINY, plain, error * (1 - _exp(-2 * rate * reach)) / reach)
 
 
 @jit
-def apply_link(link: int, score: Float) -> Float:
-    if link == LOGISTIC_LINK:
-        return ONE / (ONE + _exp(-score))
-    if link == GLF1_LINK:
-        return TWO / (ONE + _exp(-score)) - ONE
-    return _exp(score) if link == POISSON_LINK else score
+def apply_link(link: int, score: Vector) -> Vector:
+    if link == IDENTITY_LINK:
+        return score
+    if link == POISSON_LINK:
+        return _exp(score)
+    chance = 1 / (1 + _exp(-score))
+    return chance if link == LOGISTIC_LINK else 2 * chance - 1

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from features.batch import Batch
 from features.kernels import jit
-from features.kernels.lanes import Vector, lane_count, load, prefetch, sqrt, where
-from learners.linear.ftrl import weigh_slopes
+from features.kernels.lanes import Vector, broadcast, lane_bits, lane_count, prefetch, sqrt, where
+from learners.linear.ftrl import weighted_slopes
 from learners.linear.losses import Float
+from learners.linear.rows import prefetch_upcoming
 from learners.linear.state import (
     SCALE,
     SQUARES,
@@ -16,7 +16,6 @@ from learners.linear.state import (
     Learner,
     fold_if_extreme,
     read_field,
-    row_start,
     shrink,
     write_field,
 )
@@ -27,32 +26,26 @@ FIELDS = 6
 
 
 @jit
-def minibatch_update(learner: Learner, batch: Batch, row: int, importance: Float) -> bool:
-    rule, lanes, state = learner.rule, learner.lanes, learner.state[0]
-    features = range(batch.row_offsets[row], batch.row_offsets[row + 1])
-    count = state.touched_count
-    for feature in features:
-        flag = row_start(rule, batch.hashes[feature]) + IS_TOUCHED * rule.field_size
-        learner.touched[count] = batch.hashes[feature]
-        count += learner.table[flag] == 0
+def minibatch_update(learner: Learner, count: int, importance: Float) -> bool:
+    rule, staged, state = learner.rule, learner.row, learner.state[0]
+    touched = state.touched_count
+    for feature in range(count):
+        flag = staged.places[feature] + IS_TOUCHED * rule.field_size
+        learner.touched[touched] = staged.places[feature]
+        touched += learner.table[flag] == 0
         learner.table[flag] = 1
-    state.touched_count = count
-    for block in range(0, rule.field_size, lane_count(lanes)):
-        if not weigh_slopes(learner, block, importance):
-            continue
-        slopes = load(learner.classes.factor, block, lanes)
-        targets = load(learner.classes.target, block, lanes)
-        for feature in features:
-            place, value = row_start(rule, batch.hashes[feature]) + block, batch.values[feature]
+    state.touched_count = touched
+    for block in range(0, rule.field_size, lane_count(learner.lanes)):
+        slopes, learns = weighted_slopes(learner, block, importance)
+        for feature in range(count if lane_bits(learns) else 0):
+            prefetch_upcoming(learner, feature, block)
+            place, value = staged.places[feature] + block, staged.values[feature]
             before = read_field(learner, place, GRADIENT)
             term = slopes * value - read_field(learner, place, ROUNDING)
             write_field(learner, place, GRADIENT, before + term)
             write_field(learner, place, ROUNDING, (before + term - before) - term)
-            scale, size = (
-                read_field(learner, place, SCALE),
-                where(targets == targets, lanes + value, 0),
-            )
-            write_field(learner, place, SCALE, where(abs(size) > scale, abs(size), scale))
+            size = where(learns, broadcast(abs(value), slopes), 0)
+            write_field(learner, place, SCALE, max(read_field(learner, place, SCALE), size))
     return True
 
 
@@ -84,9 +77,8 @@ def close_minibatch(learner: Learner) -> None:
         rate /= state.contraction
         state.gravity += rule.l1 * rate
     for entry in range(state.touched_count):
-        later = learner.touched[min(entry + 16, state.touched_count - 1)]
-        prefetch(learner.table, row_start(rule, later))
-        start = row_start(rule, learner.touched[entry])
+        prefetch(learner.table, learner.touched[min(entry + 16, state.touched_count - 1)])
+        start = learner.touched[entry]
         learner.table[start + IS_TOUCHED * rule.field_size] = 0
         for place in range(start, start + rule.field_size, lane_count(lanes)):
             weights = read_field(learner, place, WEIGHT)

@@ -22,6 +22,7 @@ from learners.linear.state import (
     WIDEST,
     Learner,
     PerClass,
+    Row,
     Rule,
     fold_regularisation,
 )
@@ -85,33 +86,42 @@ class LinearModel:
         if settings.loss in ("logistic", "poisson"):
             self.state["lowest"], self.state["highest"] = -_LOGIT_LIMIT, _LOGIT_LIMIT
         self.impose_settings()
-        self.normalisers = np.zeros((shape[2], 2))
+        self.normalisers = np.zeros(
+            (2, shape[2])
+        ).T  # For each class: its norms, and its importances.
         self.normalisers[0] = settings.start_time * settings.normalized
         #: The ids of the namespaces in the training data; kept if whole names are in use.
         self.namespaces_seen: set[int] = set()
         #: The totals of the runs so far, for --preserve_performance_counters.
         self.past_totals: dict[str, float] = {}
 
-        # A single weight's row has a spare field, which saves `last_seen` a cache miss.
-        self._has_spare = shape[1:] == (4, 1)
-        spare = self.table.reshape(-1).view(np.int32)[3:]
-        self._last_seen = spare if self._has_spare else reserve(shape[0], np.int32, huge_pages=True)
-        self._touched = reserve(shape[0] + 1 if settings.minibatch else 0, np.uint32)
+        self._pending = reserve(2 * shape[0], np.float32, huge_pages=True)
+        self._touched = reserve(shape[0] + 1 if settings.minibatch else 0, np.int64)
 
     def learner(self, longest_row: int = 0) -> Learner:
         """The model for kernels. Each has its own scratch, so that threads can predict at once."""
-        width = _vector_width(self.settings)
-        classes = PerClass(*np.zeros((len(PerClass._fields), self.table.shape[2]), np.float32))
+        width, room = _vector_width(self.settings), longest_row + 2 * WIDEST
+        per_class = max(self.table.shape[2], 2 * WIDEST)
+        classes = PerClass(*np.zeros((len(PerClass._fields), per_class), np.float32))
         classes.wanted[:], classes.target[:] = 1, np.nan
+        row = Row(
+            places=reserve(room, np.int64),
+            upcoming=reserve(room, np.int64),
+            values=reserve(room, np.float32),
+            sizes=reserve(room, np.float32),
+            merged=reserve(room, np.float32),
+            rates=reserve(room * width, np.float32),
+        )
         return Learner(
             self.table.reshape(-1),
             self._rule(),
             self.state,
-            self.normalisers,
-            classes,
-            tile=reserve(3 * TILE, np.float32),
-            rates=reserve(longest_row * width + WIDEST, np.float32),
-            last_seen=self._last_seen,
+            norm_sums=self.normalisers[:, 0],
+            importance_sums=self.normalisers[:, 1],
+            classes=classes,
+            row=row,
+            tile=reserve(4 * TILE, np.float32),
+            pending=self._pending,
             touched=self._touched,
             lanes=Lanes(np.float32, width),
         )
@@ -154,7 +164,7 @@ class LinearModel:
             row_mask=rows - 1,
             row_size=shape(fields * field_size),
             field_size=shape(field_size),
-            last_seen_step=Fixed(4 if self._has_spare else 1),
+            pending_shift=(fields * field_size).bit_length() - 1,
             classes=settings.classes,
             loss=LOSSES.index(settings.loss),
             tau=np.float32(settings.quantile_tau),

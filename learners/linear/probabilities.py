@@ -5,14 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from features.kernels import Array, kernel
+from features.kernels.lanes import load, store
 from learners.linear.losses import apply_link
 from learners.linear.settings import LINKS
+from learners.linear.state import ONE_LANE
 
 
 @kernel
 def _link_all(link: int, scores: Array) -> None:
     for position in range(len(scores)):
-        scores[position] = apply_link(link, scores[position])
+        store(scores, position, apply_link(link, load(scores, position, ONE_LANE)))
 
 
 def linked(link: str, scores: Array) -> Array:

@@ -6,17 +6,17 @@ so one vector operation serves several classes, and a weight lies beside its acc
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import Batch
 from features.kernels import Array, jit
-from features.kernels.lanes import Vector, lane_bits, lane_count, load, prefetch, store, where
+from features.kernels.lanes import Lanes, Vector, lane_bits, lane_count, load, store
 from learners.linear.losses import Float
 
 # The fields of a row. FTRL and mini-batches give some their own names.
-WEIGHT, SQUARES, SCALE = range(3)
+WEIGHT, SQUARES, SCALE, PENDING = range(4)
+FIELD_NUMBERS = np.arange(4, dtype=np.float32)
 
 #: What changes during training, besides the table.
 STATE = np.dtype(
@@ -36,8 +36,10 @@ STATE = np.dtype(
 UNDECIDED = -1
 
 WIDEST = 16  # Lanes in a vector.
-TILE = 512  # Numbers that are worked on together, in the first-level cache.
-_PREFETCH_DISTANCE = 192  # Features; far enough to span the update of a row.
+TILE = 512  # Weights that are worked on together, in the first-level cache.
+ONE_LANE: Vector = Lanes(np.float32, 1)
+WHOLE_ROW: Vector = Lanes(np.float32, len(FIELD_NUMBERS))  # If there is only one class.
+WIDE: Vector = Lanes(np.float32, WIDEST)
 
 
 class Rule(NamedTuple):
@@ -46,7 +48,7 @@ class Rule(NamedTuple):
     row_mask: int
     row_size: int
     field_size: int  # The classes, rounded up to whole vectors.
-    last_seen_step: int  # From one table row's entry in `last_seen` to the next.
+    pending_shift: int  # From a row's place in the table to its entry in `Learner.pending`.
     classes: int
     loss: int
     tau: Float
@@ -73,28 +75,32 @@ class PerClass(NamedTuple):
     raw: Array
     prediction: Array
     target: Array  # NaN for the classes that do not learn.
-    slope: Array
-    factor: Array  # What a vector pass multiplies by; 0 leaves the class alone.
-    reach: Array
-    norm: Array
+    spare: Array  # Room for two wide vectors.
+
+
+class Row(NamedTuple):
+    """Scratch arrays with an entry for each feature of the current row, padded to whole vectors."""
+
+    places: Array  # Where its row of the table starts.
+    upcoming: Array  # The same for a feature of the next example.
+    values: Array
+    sizes: Array  # The absolute value, kept from vanishing.
+    merged: Array  # The sum of the values that share its place, if it is the last of them.
+    rates: Array  # A vector for each feature.
 
 
 class Learner(NamedTuple):
     table: Array
     rule: Rule
     state: Array  # STATE, one element
-    normalisers: Array  # For each class: the sum of the norms, and of the importances.
+    norm_sums: Array  # For each class, over the examples that it has learned from.
+    importance_sums: Array
     classes: PerClass
-    tile: Array  # Scratch: three times TILE floats.
-    rates: Array  # Scratch: a vector for each feature of the current row.
-    last_seen: Array  # For each table row, the last of the current row's features to use it.
-    touched: Array  # The rows that the open mini-batch has touched.
+    row: Row
+    tile: Array  # Scratch: four times TILE floats.
+    pending: Array  # With several classes, this stands in for the PENDING field.
+    touched: Array  # The places of the rows that the open mini-batch has touched.
     lanes: Vector  # Zeros, as many as there are classes in one vector.
-
-
-@jit
-def row_start(rule: Rule, hash_: Any) -> int:
-    return (hash_ & rule.row_mask) * rule.row_size
 
 
 @jit
@@ -108,52 +114,18 @@ def write_field(learner: Learner, place: int, field: int, vector: Vector) -> Non
 
 
 @jit
-def _prefetch_fields(learner: Learner, batch: Batch, feature: int, block: int) -> None:
-    """Ask for a later feature's fields, for one block of classes."""
-    rule = learner.rule
-    place = row_start(rule, batch.hashes[feature]) + block
-    prefetch(learner.table, place)
-    if rule.row_size > max(rule.field_size, 4):
-        prefetch(learner.table, place + SQUARES * rule.field_size)
-        prefetch(learner.table, place + SCALE * rule.field_size)
-
-
-@jit
 def shrink(weights: Vector, amount: Float | Vector) -> Vector:
     """Move towards zero by ``amount``, and no further."""
-    return where(abs(weights) > amount, where(weights > 0, weights - amount, weights + amount), 0)
-
-
-@jit
-def score_row(learner: Learner, batch: Batch, row: int, is_cached: bool = False) -> bool:
-    """Fill ``classes.raw`` for the wanted classes. False if a score is not finite."""
-    rule, lanes, state = learner.rule, learner.lanes, learner.state[0]
-    gravity, end, is_finite = np.float32(state.gravity), batch.row_offsets[row + 1], True
-    ahead = 0 if is_cached else min(_PREFETCH_DISTANCE, len(batch.hashes) - end)
-    for block in range(0, rule.field_size, lane_count(lanes)):
-        if lane_bits(load(learner.classes.wanted, block, lanes) != 0):
-            total = lanes + batch.labels[row].initial
-            for feature in range(batch.row_offsets[row], end):
-                _prefetch_fields(learner, batch, feature + ahead, block)
-                weights = read_field(
-                    learner, row_start(rule, batch.hashes[feature]) + block, WEIGHT
-                )
-                if gravity:
-                    weights = shrink(weights, gravity)
-                total += weights * batch.values[feature]
-            total *= state.contraction
-            store(learner.classes.raw, block, total)
-            is_finite &= lane_bits(abs(total) < np.inf) == lane_bits(lanes == 0)
-    return is_finite
+    return weights - min(max(weights, -amount), amount)
 
 
 @jit
 def widen_range(learner: Learner, label: Float) -> None:
     state = learner.state[0]
-    if learner.rule.widens_down:
-        state.lowest = min(state.lowest, label)
-    if learner.rule.widens_up:
-        state.highest = max(state.highest, label)
+    if label < state.lowest and learner.rule.widens_down:
+        state.lowest = label
+    if label > state.highest and learner.rule.widens_up:
+        state.highest = label
 
 
 @jit

@@ -13,16 +13,12 @@ import numpy as np
 
 from features.batch import Batch
 from features.kernels import Array, jit
-from learners.linear.losses import HINGE, LOGISTIC, ONE, POISSON, ZERO, apply_link, loss_value
-from learners.linear.state import (
-    SQUARES,
-    UNDECIDED,
-    Learner,
-    clip,
-    row_start,
-    score_row,
-    widen_range,
-)
+from features.kernels.lanes import broadcast, first_lane
+from learners.linear.losses import HINGE, LOGISTIC, POISSON, apply_link, loss_value
+from learners.linear.rows import score_row, stage_row
+from learners.linear.state import ONE_LANE, SQUARES, UNDECIDED, Learner, clip, widen_range
+
+ZERO, ONE = np.float32(0), np.float32(1)
 
 
 class Status(IntEnum):
@@ -88,6 +84,13 @@ def _numbering(first_class: int, label: int, classes: int) -> tuple[int, bool]:
     return first_class, lowest <= label < lowest + classes
 
 
+@jit
+def loss_at(loss: int, tau: Any, prediction: Any, target: Any) -> Any:
+    """`loss_value` of plain numbers."""
+    predictions, targets = broadcast(prediction, ONE_LANE), broadcast(target, ONE_LANE)
+    return first_lane(loss_value(loss, tau, predictions, targets))
+
+
 def scalar_task(update: Update, predicts_before_widening: bool) -> Task:
     @jit
     def scalar(
@@ -99,7 +102,8 @@ def scalar_task(update: Update, predicts_before_widening: bool) -> Task:
         target, status = _check_number(learner, batch.labels[row].target, results.negatives_seen)
         if status != Status.DONE:
             return status
-        if not score_row(learner, batch, row):
+        features = stage_row(learner, batch, row)
+        if not score_row(learner, features, batch.labels[row].initial):
             return Status.DIVERGED
         raw = results.scores[place] = classes.raw[0]
         shown, learns = clip(learner, raw), may_learn and not np.isnan(target)
@@ -107,18 +111,17 @@ def scalar_task(update: Update, predicts_before_widening: bool) -> Task:
             widen_range(learner, target)
         prediction = clip(learner, raw)
         outcome.target, outcome.weight = target, importance
-        outcome.loss = importance * loss_value(rule.loss, rule.tau, prediction, target)
+        outcome.loss = importance * loss_at(rule.loss, rule.tau, prediction, target)
         if rule.binary:
             outcome.prediction = 1 if prediction > 0 else -1
             if abs(target) == 1:
                 outcome.loss = importance * (outcome.prediction != target)
         else:
-            outcome.prediction = apply_link(
-                rule.link, shown if predicts_before_widening else prediction
-            )
+            linked = broadcast(shown if predicts_before_widening else prediction, ONE_LANE)
+            outcome.prediction = first_lane(apply_link(rule.link, linked))
         if learns and importance > 0:
             classes.prediction[0], classes.target[0] = prediction, target
-            if not update(learner, batch, row, importance):
+            if not update(learner, features, importance):
                 return Status.DIVERGED
         return Status.DONE
 
@@ -138,13 +141,14 @@ def one_against_all_task(update: Update, clips_afresh: bool) -> Task:
             first_class, is_known = _numbering(first_class, int(target), count)
             if not is_known:
                 return Status.UNKNOWN_CLASS
-        if not score_row(learner, batch, row):
+        features = stage_row(learner, batch, row)
+        if not score_row(learner, features, batch.labels[row].initial):
             return Status.DIVERGED
-        best = 0
+        best, best_score = 0, np.float32(-np.inf)
         for position in range(count):
             score = clip(learner, classes.raw[position])
             classes.prediction[position] = results.scores[place + position] = score
-            best = position if score > classes.prediction[best] else best
+            best, best_score = position if score > best_score else best, max(score, best_score)
         outcome.prediction = best + (state.first_class != 0)
         outcome.target, outcome.weight = target, importance
         outcome.loss = importance * (outcome.prediction != target)
@@ -156,7 +160,7 @@ def one_against_all_task(update: Update, clips_afresh: bool) -> Task:
                 widen_range(learner, classes.target[position])
                 if clips_afresh:
                     classes.prediction[position] = clip(learner, classes.raw[position])
-            if importance > 0 and not update(learner, batch, row, importance):
+            if importance > 0 and not update(learner, features, importance):
                 return Status.DIVERGED
         return Status.DONE
 
@@ -211,10 +215,10 @@ def cost_sensitive_task(update: Update, _is_ftrl: bool) -> Task:
                 return Status.UNKNOWN_CLASS
         state.first_class, lowest = first_class, int(first_class != 0)
         start, learns = 0, may_learn and label.importance > 0
-        scores[:] = np.inf
+        scores[:], features = np.inf, stage_row(learner, batch, row)
         while True:
             end = _want_independent(learner, costs, start, lowest)
-            if not score_row(learner, batch, row):
+            if not score_row(learner, features, label.initial):
                 return Status.DIVERGED
             for position in range(count):
                 if classes.wanted[position]:
@@ -225,7 +229,7 @@ def cost_sensitive_task(update: Update, _is_ftrl: bool) -> Task:
                     widen_range(learner, cost)
                     classes.target[position] = cost
                     classes.prediction[position] = clip(learner, scores[position])
-            if learns and not update(learner, batch, row, label.importance):
+            if learns and not update(learner, features, label.importance):
                 return Status.DIVERGED
             if end == len(costs):
                 break
@@ -241,7 +245,7 @@ def _trace_row(learner: Learner, batch: Batch, row: int, trace: Array) -> None:
     rule = learner.rule
     trace[row, 2] = clip(learner, learner.classes.raw[0])
     for feature in range(batch.row_offsets[row], batch.row_offsets[row + 1]):
-        start = row_start(rule, batch.hashes[feature])
+        start = learner.row.places[feature - batch.row_offsets[row]]
         trace[feature, 0] = learner.table[start]
         trace[feature, 1] = learner.table[start + SQUARES] if rule.adaptive else 0
 
@@ -257,7 +261,7 @@ def candidates_task(update: Update, _is_ftrl: bool) -> Task:
         rows = range(first + best, end)
         scores[0], cheapest, dearest, is_labeled = 0, np.float32(np.inf), np.float32(-np.inf), True
         for row in rows:
-            if not score_row(learner, batch, row):
+            if not score_row(learner, stage_row(learner, batch, row), labels[row].initial):
                 return Status.DIVERGED
             scores[row - first], cost = classes.raw[0], labels[row].target
             best = row - first if classes.raw[0] < scores[best] else best
@@ -273,14 +277,17 @@ def candidates_task(update: Update, _is_ftrl: bool) -> Task:
                 importance *= (dearest if target == cheapest else target) - cheapest
                 target = -ONE if target == cheapest else ONE
             widen_range(learner, target)
+            features = stage_row(
+                learner, batch, row, batch.row_offsets[end] - batch.row_offsets[first]
+            )
             classes.raw[0] = scores[row - first]
             # Later rows are scored again, as those before have moved the weights.
-            if row > rows.start and not score_row(learner, batch, row, True):
+            if row > rows.start and not score_row(learner, features, labels[row].initial):
                 return Status.DIVERGED
             if len(results.trace):
                 _trace_row(learner, batch, row, results.trace)
             classes.prediction[0], classes.target[0] = clip(learner, classes.raw[0]), target
-            if importance > 0 and not update(learner, batch, row, importance):
+            if importance > 0 and not update(learner, features, importance):
                 return Status.DIVERGED
         return Status.DONE
 

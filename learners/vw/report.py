@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from features.batch import Batch
+from features.kernels import kernel
 from features.vw.reader import Piece
 from learners.linear.loop import HELD_OUT, IN_USE
-from learners.linear.losses import loss_value
 from learners.linear.passes import Schedule, Training
 from learners.linear.probabilities import class_probabilities
 from learners.linear.runner import Runner, Span
 from learners.linear.settings import LOSSES, Settings
+from learners.linear.tasks import loss_at
 from learners.vw.advice import notes_on, occupancy_lines
 from learners.vw.options import escaped
 
@@ -199,6 +200,9 @@ def _settings_lines(flags: Namespace, settings: Settings, schedule: Schedule) ->
     return [f"{name}{value}" for name, value in facts.items() if value]
 
 
+_loss_at = kernel(loss_at)
+
+
 def _best_constant_lines(settings: Settings, totals: np.void) -> list[str]:
     weight, distinct = totals["labeled_weight"], totals["distinct_labels"]
     mean, is_squared = totals["label_sum"] / weight, settings.loss in ("squared", "classic")
@@ -214,7 +218,7 @@ def _best_constant_lines(settings: Settings, totals: np.void) -> list[str]:
         constant = mean if is_squared else high if settings.quantile_tau < share else low
     loss = LOSSES.index(settings.loss)
     low_loss, high_loss = (
-        loss_value(loss, settings.quantile_tau, constant, it) for it in (low, high)
+        _loss_at(loss, settings.quantile_tau, float(constant), it) for it in (low, high)
     )
     return [
         f"best constant = {constant:.6f}",

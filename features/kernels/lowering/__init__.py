@@ -1,0 +1,6 @@
+"""Teaches Numba the operations of `lanes`, as generic LLVM code that suits any processor."""
+
+from features.kernels.lowering import arithmetic, memory, shuffling
+from features.kernels.lowering.base import LanesType, PlainArray
+
+__all__ = ["LanesType", "PlainArray", "arithmetic", "memory", "shuffling"]

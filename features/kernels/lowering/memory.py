@@ -1,0 +1,111 @@
+"""Reading and writing vectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from features.kernels import lanes
+from features.kernels.lowering.base import (
+    I32,
+    LanesType,
+    as_vectors,
+    call_llvm,
+    define,
+    join,
+    llvm_name,
+    shuffle,
+    vector_among,
+)
+
+_PLACE = (types.Array, types.Integer)
+
+
+def _address(context: Any, builder: Any, kinds: Any, args: Any, vector: Any = None) -> Any:
+    """Of ``array[index]``, the first two arguments; checked and typed if it is for a vector."""
+    array = context.make_array(kinds[0])(context, builder, args[0])
+    start = context.cast(builder, args[1], kinds[1], types.intp)
+    if vector is None:
+        return builder.gep(array.data, [start])
+    if context.enable_boundscheck:
+        item_size = context.get_abi_sizeof(array.data.type.pointee)
+        last = start.type((context.get_abi_sizeof(vector) - 1) // item_size)
+        for index in (start, builder.add(start, last)):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
+
+
+@define(lanes.load, vector_among, (*_PLACE, LanesType))
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(_address(context, builder, signature.args, args, args[2].type), align=1)
+
+
+@define(lanes.load_first, vector_among, (*_PLACE, types.Integer, LanesType))
+def _load_first(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.return_type
+    numbers = ir.Constant(ir.VectorType(I32, kind.width), [I32(it) for it in range(kind.width)])
+    kinds = (LanesType(types.int32, kind.width), signature.args[2])
+    is_read = builder.icmp_signed("<", *as_vectors(context, builder, kinds, (numbers, args[2])))
+    address = _address(context, builder, signature.args, args)
+    name, zeros = f"llvm.masked.load.{llvm_name(kind)}.p0", context.get_constant_null(kind)
+    return call_llvm(builder, name, zeros.type, address, I32(1), is_read, zeros)
+
+
+@define(lanes.store, lambda *_: types.none, (*_PLACE, LanesType))
+def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    builder.store(args[2], _address(context, builder, signature.args, args, args[2].type), align=1)
+    return context.get_dummy_value()
+
+
+def _pieces(context: Any, builder: Any, kinds: Any, args: Any, piece: Any, count: int) -> list[Any]:
+    """Read a piece of an array at each of the first places in a vector."""
+    pieces = []
+    for lane in range(count):
+        place = (args[0], builder.extract_element(args[1], I32(lane)))
+        address = _address(context, builder, (kinds[0], kinds[1].dtype), place, piece)
+        pieces.append(builder.load(address, align=1))
+    return pieces
+
+
+@define(
+    lanes.gather,
+    lambda _, starts, piece: LanesType(piece.dtype, starts.width),
+    (types.Array, LanesType, LanesType),
+)
+def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    count = signature.args[1].width // signature.args[2].width
+    return join(builder, _pieces(context, builder, signature.args, args, args[2].type, count))
+
+
+@define(lanes.gather_words, lambda _, starts: types.UniTuple(starts, 4), (types.Array, LanesType))
+def _gather_words(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    width = signature.args[1].width
+    pieces = _pieces(context, builder, signature.args, args, ir.VectorType(I32, 4), width)
+    if width == 1:
+        words = [shuffle(builder, pieces[0], pieces[0], [word]) for word in range(4)]
+    else:  # Transposing within each four lanes is what processors do fastest.
+        rows = [join(builder, pieces[first::4]) for first in range(4)]
+        even_01, odd_01 = _deal(builder, rows[0], rows[1])
+        even_23, odd_23 = _deal(builder, rows[2], rows[3])
+        word_0, word_2 = _deal(builder, even_01, even_23)
+        word_1, word_3 = _deal(builder, odd_01, odd_23)
+        words = [word_0, word_1, word_2, word_3]
+    return context.make_tuple(builder, signature.return_type, words)
+
+
+def _deal(builder: Any, left: Any, right: Any) -> list[Any]:
+    """From each four lanes of both vectors: the even ones, and the odd ones."""
+    width = left.type.count
+    even = [at + it for at in range(0, width, 4) for it in (0, 2, width, width + 2)]
+    return [shuffle(builder, left, right, [it + odd for it in even]) for odd in range(2)]
+
+
+@define(lanes.prefetch, lambda *_: types.none, _PLACE)
+def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = builder.bitcast(_address(context, builder, signature.args, args), cgutils.voidptr_t)
+    for_reading, into_every_level, data_cache = I32(0), I32(3), I32(1)
+    hints = (for_reading, into_every_level, data_cache)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)
+    return context.get_dummy_value()

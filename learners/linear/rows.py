@@ -1,0 +1,95 @@
+"""Lays out one row of features for the passes that follow, and scores it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import jit
+from features.kernels.lanes import (
+    Lanes,
+    Vector,
+    convert,
+    gather,
+    lane_bits,
+    lane_count,
+    load,
+    load_first,
+    prefetch,
+    spread,
+    store,
+    sum_pieces,
+    where,
+)
+from learners.linear.losses import Float
+from learners.linear.state import SCALE, SQUARES, WIDE, WIDEST, Learner, Rule, shrink
+
+_SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
+_LEAST_AHEAD = 64  # Features; fewer would not cover the wait for memory.
+_HASHES: Vector = Lanes(np.uint32, WIDEST)
+_PLACES: Vector = Lanes(np.uint64, WIDEST)
+_LANE_NUMBERS = np.arange(WIDEST, dtype=np.uint32)
+
+
+@jit
+def _places(rule: Rule, hashes: Vector) -> Vector:
+    return convert(hashes & rule.row_mask, np.uint64) * rule.row_size
+
+
+@jit
+def stage_row(learner: Learner, batch: Batch, row: int, group_size: int = 0) -> int:
+    """Fill ``learner.row``, and return the number of features.
+
+    The padding has no value and no size. Its places differ, so that visits need not queue up.
+    """
+    rule, staged, numbers = learner.rule, learner.row, load(_LANE_NUMBERS, 0, _HASHES)
+    first = batch.row_offsets[row]
+    count = batch.row_offsets[row + 1] - first
+    later = first + max(count, group_size, _LEAST_AHEAD)
+    for at in range(0, count, WIDEST):
+        is_feature = numbers < count - at
+        hashes = where(
+            is_feature, load_first(batch.hashes, first + at, count - at, numbers), numbers
+        )
+        values = load_first(batch.values, first + at, count - at, WIDE)
+        upcoming = load_first(batch.hashes, later + at, len(batch.hashes) - later - at, numbers)
+        store(staged.places, at, _places(rule, hashes))
+        store(staged.upcoming, at, _places(rule, upcoming))
+        store(staged.values, at, values)
+        store(staged.sizes, at, where(is_feature, max(abs(values), _SMALLEST_SIZE), 0))
+    return count
+
+
+@jit
+def features_at_once(learner: Learner) -> int:
+    """How many features fill a wide vector, with a lane for each class of a block."""
+    return WIDEST // lane_count(learner.lanes)
+
+
+@jit
+def prefetch_upcoming(learner: Learner, feature: int, block: int) -> None:
+    """Ask for the fields of the next example's feature, for one block of classes."""
+    rule, place = learner.rule, learner.row.upcoming[feature] + block
+    prefetch(learner.table, place)
+    if rule.row_size > max(rule.field_size, 4):
+        prefetch(learner.table, place + SQUARES * rule.field_size)
+        prefetch(learner.table, place + SCALE * rule.field_size)
+
+
+@jit
+def score_row(learner: Learner, count: int, initial: Float) -> bool:
+    """Fill ``classes.raw`` for the wanted classes. False if a score is not finite."""
+    lanes, staged, state = learner.lanes, learner.row, learner.state[0]
+    gravity, is_finite = np.float32(state.gravity), True
+    for block in range(0, learner.rule.field_size, lane_count(lanes)):
+        if lane_bits(load(learner.classes.wanted, block, lanes) != 0):
+            table, products = learner.table[block:], WIDE
+            for at in range(0, count, features_at_once(learner)):
+                weights = gather(table, load(staged.places, at, _PLACES), lanes)
+                if gravity:
+                    weights = shrink(weights, gravity)
+                products += weights * spread(load(staged.values, at, WIDE), lanes)
+            total = (sum_pieces(products, lanes) + initial) * state.contraction
+            store(learner.classes.raw, block, total)
+            is_finite &= lane_bits(~(abs(total) < np.inf)) == 0
+    return is_finite
