@@ -7,14 +7,14 @@ import numpy as np
 from features.kernels import jit
 from features.kernels.lanes import Vector, lane_bits, lane_count, load, sqrt, where
 from learners.linear.losses import Float, loss_slope
-from learners.linear.rows import prefetch_upcoming
+from learners.linear.rows import prefetch_row
 from learners.linear.state import (
     SQUARES,
     WEIGHT,
     Learner,
     read_field,
     shrink,
-    write_field,
+    write_four_fields,
 )
 
 DUAL, ROOT = 2, 3  # The paper's z; and the root of SQUARES, kept to save taking it again.
@@ -37,7 +37,7 @@ def ftrl_update(learner: Learner, count: int, importance: Float) -> bool:
     for block in range(0, rule.field_size, lane_count(learner.lanes)):
         slopes, learns = weighted_slopes(learner, block, importance)
         for feature in range(count if lane_bits(learns) else 0):
-            prefetch_upcoming(learner, feature, block)
+            prefetch_row(learner, feature)
             place = staged.places[feature] + block
             weights, gradient = read_field(learner, place, WEIGHT), slopes * staged.values[feature]
             squares = read_field(learner, place, SQUARES) + gradient * gradient
@@ -46,9 +46,6 @@ def ftrl_update(learner: Learner, count: int, importance: Float) -> bool:
             dual = read_field(learner, place, DUAL) + (gradient - growth * weights)
             resistance = max(rule.l2 + (rule.ftrl_beta + root) * per_alpha, _SMALLEST)
             leader = (0 - shrink(dual, rule.l1)) / resistance
-            write_field(learner, place, WEIGHT, where(learns, leader, weights))
-            write_field(learner, place, SQUARES, squares)
-            write_field(learner, place, DUAL, dual)
-            write_field(learner, place, ROOT, root)
+            write_four_fields(learner, place, (where(learns, leader, weights), squares, dual, root))
             largest = max(largest, root)
     return not lane_bits(largest == np.inf)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from features.kernels import jit
-from features.kernels.lanes import Vector, broadcast, lane_bits, lane_count, prefetch, sqrt, where
+from features.kernels.lanes import Vector, lane_bits, lane_count, prefetch, sqrt, where
 from learners.linear.ftrl import weighted_slopes
 from learners.linear.losses import Float
-from learners.linear.rows import prefetch_upcoming
+from learners.linear.rows import prefetch_row
 from learners.linear.state import (
     SCALE,
     SQUARES,
@@ -29,23 +29,24 @@ FIELDS = 6
 def minibatch_update(learner: Learner, count: int, importance: Float) -> bool:
     rule, staged, state = learner.rule, learner.row, learner.state[0]
     touched = state.touched_count
-    for feature in range(count):
-        flag = staged.places[feature] + IS_TOUCHED * rule.field_size
-        learner.touched[touched] = staged.places[feature]
-        touched += learner.table[flag] == 0
-        learner.table[flag] = 1
-    state.touched_count = touched
     for block in range(0, rule.field_size, lane_count(learner.lanes)):
         slopes, learns = weighted_slopes(learner, block, importance)
         for feature in range(count if lane_bits(learns) else 0):
-            prefetch_upcoming(learner, feature, block)
+            prefetch_row(learner, feature)
+            flag = staged.places[feature] + IS_TOUCHED * rule.field_size
+            learner.touched[touched] = staged.places[feature]
+            touched += learner.table[flag] == 0
+            learner.table[flag] = 1
             place, value = staged.places[feature] + block, staged.values[feature]
             before = read_field(learner, place, GRADIENT)
             term = slopes * value - read_field(learner, place, ROUNDING)
             write_field(learner, place, GRADIENT, before + term)
             write_field(learner, place, ROUNDING, (before + term - before) - term)
-            size = where(learns, broadcast(abs(value), slopes), 0)
-            write_field(learner, place, SCALE, max(read_field(learner, place, SCALE), size))
+            scale = read_field(learner, place, SCALE)
+            grows = learns & (scale < abs(value))
+            if lane_bits(grows):
+                write_field(learner, place, SCALE, where(grows, abs(value), scale))
+    state.touched_count = touched
     return True
 
 

@@ -86,16 +86,15 @@ class LinearModel:
         if settings.loss in ("logistic", "poisson"):
             self.state["lowest"], self.state["highest"] = -_LOGIT_LIMIT, _LOGIT_LIMIT
         self.impose_settings()
-        self.normalisers = np.zeros(
-            (2, shape[2])
-        ).T  # For each class: its norms, and its importances.
+        #: For each class: the sums of its examples' norms, and of their importances.
+        self.normalisers = np.zeros((shape[2], 2), order="F")
         self.normalisers[0] = settings.start_time * settings.normalized
         #: The ids of the namespaces in the training data; kept if whole names are in use.
         self.namespaces_seen: set[int] = set()
         #: The totals of the runs so far, for --preserve_performance_counters.
         self.past_totals: dict[str, float] = {}
 
-        self._pending = reserve(2 * shape[0], np.float32, huge_pages=True)
+        self._last_seen = reserve(2 * shape[0], np.int32, huge_pages=True)
         self._touched = reserve(shape[0] + 1 if settings.minibatch else 0, np.int64)
 
     def learner(self, longest_row: int = 0) -> Learner:
@@ -109,7 +108,6 @@ class LinearModel:
             upcoming=reserve(room, np.int64),
             values=reserve(room, np.float32),
             sizes=reserve(room, np.float32),
-            merged=reserve(room, np.float32),
             rates=reserve(room * width, np.float32),
         )
         return Learner(
@@ -121,7 +119,7 @@ class LinearModel:
             classes=classes,
             row=row,
             tile=reserve(4 * TILE, np.float32),
-            pending=self._pending,
+            last_seen=self._last_seen,
             touched=self._touched,
             lanes=Lanes(np.float32, width),
         )
@@ -164,7 +162,10 @@ class LinearModel:
             row_mask=rows - 1,
             row_size=shape(fields * field_size),
             field_size=shape(field_size),
-            pending_shift=(fields * field_size).bit_length() - 1,
+            row_bits=(fields * field_size).bit_length() - 1,
+            # Measured: far enough to span an update, and near enough to stay in the cache.
+            prefetch_distance=1536 if settings.task == "ldf" else 512 if field_size == 1 else 192,
+            prefetches_accumulators=fields > 1 and field_size <= 4 * WIDEST,
             classes=settings.classes,
             loss=LOSSES.index(settings.loss),
             tau=np.float32(settings.quantile_tau),

@@ -11,6 +11,7 @@ import numpy as np
 from features.kernels import jit
 from features.kernels.lanes import (
     Vector,
+    broadcast,
     first_lane,
     lane_bits,
     lane_count,
@@ -23,11 +24,12 @@ from features.kernels.lanes import (
 from learners.linear.elementary import double, power_of, single
 from learners.linear.losses import Float, has_loss, invariant_step, loss_slope
 from learners.linear.rates import find_rates, scale_power
-from learners.linear.rows import prefetch_upcoming
+from learners.linear.rows import prefetch_row
 from learners.linear.state import (
     FIELD_NUMBERS,
     ONE_LANE,
     PENDING,
+    UNROLLED,
     WEIGHT,
     WHOLE_ROW,
     WIDE,
@@ -39,7 +41,6 @@ from learners.linear.state import (
 )
 
 _NEGLIGIBLE = 1e-8
-_UNROLLED = 4
 
 
 @jit
@@ -48,7 +49,7 @@ def _sum_of_squares(learner: Learner, count: int) -> Vector:
     for at in range(0, count, WIDEST):
         values = load(learner.row.values, at, WIDE)
         total += values * values
-    return learner.lanes + first_lane(sum_pieces(total, ONE_LANE))
+    return broadcast(first_lane(sum_pieces(total, ONE_LANE)), learner.lanes)
 
 
 @jit
@@ -80,30 +81,19 @@ def _regularise(learner: Learner, steps: Vector, slopes: Vector) -> Vector:
 
 
 @jit
-def _merge_values(learner: Learner, count: int) -> None:
-    """Give the last feature of each table row the values of all that share it, and the rest 0."""
-    staged, shift = learner.row, learner.rule.pending_shift
-    for feature in range(count):
-        learner.pending[staged.places[feature] >> shift] += staged.values[feature]
-    for feature in range(count - 1, -1, -1):
-        slot = staged.places[feature] >> shift
-        staged.merged[feature], learner.pending[slot] = learner.pending[slot], 0
-
-
-@jit
 def _move_weights(learner: Learner, count: int, block: int, steps: Vector) -> None:
     """As in VW, features that share a weight all move it at the last one's rate."""
     staged, width = learner.row, lane_count(steps)
     if not (learner.rule.adaptive or learner.rule.normalized):
         for feature in range(count):
-            prefetch_upcoming(learner, feature, block)
+            prefetch_row(learner, feature)
             place, change = staged.places[feature] + block, steps * staged.values[feature]
             write_field(learner, place, WEIGHT, read_field(learner, place, WEIGHT) + change)
     elif width == 1:  # A lone weight's values were merged in its row, as it accumulated.
         fields = load(FIELD_NUMBERS, 0, WHOLE_ROW)
-        step = where(fields == WEIGHT, WHOLE_ROW + first_lane(steps), 0)
-        for end in range(-(-count // WIDEST) * WIDEST, 0, -_UNROLLED):
-            for feature in range(end - 1, end - 1 - _UNROLLED, -1):
+        step = where(fields == WEIGHT, broadcast(first_lane(steps), fields), 0)
+        for end in range(count + -count % UNROLLED, 0, -UNROLLED):
+            for feature in range(end - 1, end - 1 - UNROLLED, -1):
                 place = staged.places[feature]
                 direction = staged.rates[feature] * learner.table[place + PENDING]
                 row = load(learner.table, place, WHOLE_ROW) + step * direction
@@ -111,7 +101,8 @@ def _move_weights(learner: Learner, count: int, block: int, steps: Vector) -> No
     elif lane_bits(steps != 0):
         for feature in range(count):
             place = staged.places[feature] + block
-            direction = load(staged.rates, feature * width, steps) * staged.merged[feature]
+            last = learner.last_seen[staged.places[feature] >> learner.rule.row_bits]
+            direction = load(staged.rates, last * width, steps) * staged.values[feature]
             moved = read_field(learner, place, WEIGHT) + steps * direction
             write_field(learner, place, WEIGHT, moved)
 
@@ -123,8 +114,6 @@ def online_update(learner: Learner, count: int, importance: Float) -> bool:
     if not rule.adaptive:
         rate *= np.float32(state.time + importance) ** -rule.power
     plain_reach = _sum_of_squares(learner, count) if rule.invariant and not has_rates else lanes
-    if has_rates and lane_count(lanes) > 1:
-        _merge_values(learner, count)
     for block in range(0, rule.field_size, lane_count(lanes)):
         predictions = load(learner.classes.prediction, block, lanes)
         targets = load(learner.classes.target, block, lanes)

@@ -10,9 +10,11 @@ import numpy as np
 
 from features.kernels import jit
 from features.kernels.lanes import (
+    Lanes,
     Vector,
     broadcast,
     first_lane,
+    halves,
     lane_bits,
     lane_count,
     load,
@@ -25,13 +27,14 @@ from features.kernels.lanes import (
 )
 from learners.linear.elementary import power_of
 from learners.linear.losses import Float
-from learners.linear.rows import features_at_once, prefetch_upcoming
+from learners.linear.rows import features_at_once, prefetch_row
 from learners.linear.state import (
     FIELD_NUMBERS,
     PENDING,
     SCALE,
     SQUARES,
     TILE,
+    UNROLLED,
     WEIGHT,
     WHOLE_ROW,
     WIDE,
@@ -42,7 +45,7 @@ from learners.linear.state import (
     write_field,
 )
 
-_UNROLLED = 4
+_MANY_ROWS: Vector = Lanes(np.float32, WIDEST * WHOLE_ROW.width)
 
 
 @jit
@@ -52,26 +55,31 @@ def scale_power(rule: Rule) -> Float:
 
 
 @jit
+def _accumulate_rows(learner: Learner, start: int, end: int, gain: Float) -> None:
+    """For one class, where a single operation changes all of a weight's fields."""
+    rule, staged, fields = learner.rule, learner.row, load(FIELD_NUMBERS, 0, WHOLE_ROW)
+    gains = where(fields == (SQUARES if rule.adaptive else -1), broadcast(gain, fields), 0)
+    no_floor = where(fields == (SCALE if rule.normalized else -1), WHOLE_ROW, -np.inf)
+    for first in range(start, end, UNROLLED):
+        for feature in range(first, first + UNROLLED):
+            prefetch_row(learner, feature)
+            place, size = staged.places[feature], broadcast(staged.sizes[feature], fields)
+            change = where(fields == PENDING, staged.values[feature], gains * size * size)
+            row = load(learner.table, place, fields) + change
+            store(learner.tile, (feature - start) * lane_count(row), row)
+            store(learner.table, place, max(row, no_floor + size))
+
+
+@jit
 def _accumulate(learner: Learner, start: int, end: int, block: int, gains: Vector) -> None:
     """Update some features' accumulators. The tile gets their new squares and old scales."""
     rule, staged, tile, learns = learner.rule, learner.row, learner.tile, gains != 0
-    if lane_count(gains) == 1:  # All of a lone weight's fields change in one operation.
-        fields = load(FIELD_NUMBERS, 0, WHOLE_ROW)
-        gain = where(fields == (SQUARES if rule.adaptive else -1), WHOLE_ROW + first_lane(gains), 0)
-        no_floor = where(fields == (SCALE if rule.normalized else -1), WHOLE_ROW, -np.inf)
-        for first in range(start, end, _UNROLLED):
-            for feature in range(first, first + _UNROLLED):
-                prefetch_upcoming(learner, feature, 0)
-                place, size = staged.places[feature], broadcast(staged.sizes[feature], WHOLE_ROW)
-                change = where(fields == PENDING, staged.values[feature], gain * size * size)
-                row = load(learner.table, place, WHOLE_ROW) + change
-                store(tile, (feature - start) * lane_count(row), row)
-                store(learner.table, place, max(row, no_floor + size))
-        return
+    if lane_count(gains) == 1:
+        return _accumulate_rows(learner, start, end, first_lane(gains))
     for feature in range(start, end):
-        prefetch_upcoming(learner, feature, block)
         place, size = staged.places[feature] + block, staged.sizes[feature]
         at = (feature - start) * lane_count(gains)
+        learner.last_seen[staged.places[feature] >> rule.row_bits] = feature
         if rule.adaptive:
             squares = read_field(learner, place, SQUARES) + gains * (size * size)
             write_field(learner, place, SQUARES, squares)
@@ -86,15 +94,11 @@ def _accumulate(learner: Learner, start: int, end: int, block: int, gains: Vecto
 @jit
 def _read_tile(learner: Learner, at: int) -> tuple[Vector, Vector]:
     """A wide vector of the squares that `_accumulate` left, and one of the scales."""
-    tile = learner.tile
     if lane_count(learner.lanes) > 1:
-        return load(tile, at, WIDE), load(tile, TILE + at, WIDE)
-    at *= lane_count(WHOLE_ROW)
-    even_low, odd_low = unzip(load(tile, at, WIDE), load(tile, at + WIDEST, WIDE))
-    even_high, odd_high = unzip(
-        load(tile, at + 2 * WIDEST, WIDE), load(tile, at + 3 * WIDEST, WIDE)
-    )
-    return unzip(odd_low, odd_high)[0], unzip(even_low, even_high)[1]
+        return load(learner.tile, at, WIDE), load(learner.tile, TILE + at, WIDE)
+    low, high = halves(load(learner.tile, at * lane_count(WHOLE_ROW), _MANY_ROWS))
+    even_fields, odd_fields = unzip(low, high)
+    return unzip(*halves(odd_fields))[0], unzip(*halves(even_fields))[1]
 
 
 @jit
@@ -126,18 +130,12 @@ def find_rates(learner: Learner, count: int, block: int, gains: Vector) -> tuple
 
     Returns each class's reach, and the squared norm of the row over the scales.
     """
-    rule, lanes, staged, at_once = (
-        learner.rule,
-        learner.lanes,
-        learner.row,
-        features_at_once(learner),
-    )
+    rule, lanes, staged = learner.rule, learner.lanes, learner.row
     width, ones, reach, norm = lane_count(lanes), WIDE + 1, WIDE, WIDE
-    padded = -(-count // at_once) * at_once
-    for start in range(0, padded, TILE // width):
-        end = min(start + TILE // width, padded)
+    for start in range(0, count, TILE // width):
+        end = min(start + TILE // width, count)
         _accumulate(learner, start, end, block, gains)
-        for first in range(start, end, at_once):
+        for first in range(start, end, features_at_once(learner)):
             size = spread(load(staged.sizes, first, WIDE), lanes)
             squares, scale = _read_tile(learner, (first - start) * width)
             grows = (scale > 0) & (scale < size)

@@ -25,7 +25,6 @@ from learners.linear.losses import Float
 from learners.linear.state import SCALE, SQUARES, WIDE, WIDEST, Learner, Rule, shrink
 
 _SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
-_LEAST_AHEAD = 64  # Features; fewer would not cover the wait for memory.
 _HASHES: Vector = Lanes(np.uint32, WIDEST)
 _PLACES: Vector = Lanes(np.uint64, WIDEST)
 _LANE_NUMBERS = np.arange(WIDEST, dtype=np.uint32)
@@ -37,7 +36,7 @@ def _places(rule: Rule, hashes: Vector) -> Vector:
 
 
 @jit
-def stage_row(learner: Learner, batch: Batch, row: int, group_size: int = 0) -> int:
+def stage_row(learner: Learner, batch: Batch, row: int) -> int:
     """Fill ``learner.row``, and return the number of features.
 
     The padding has no value and no size. Its places differ, so that visits need not queue up.
@@ -45,7 +44,7 @@ def stage_row(learner: Learner, batch: Batch, row: int, group_size: int = 0) -> 
     rule, staged, numbers = learner.rule, learner.row, load(_LANE_NUMBERS, 0, _HASHES)
     first = batch.row_offsets[row]
     count = batch.row_offsets[row + 1] - first
-    later = first + max(count, group_size, _LEAST_AHEAD)
+    later = first + rule.prefetch_distance
     for at in range(0, count, WIDEST):
         is_feature = numbers < count - at
         hashes = where(
@@ -67,13 +66,22 @@ def features_at_once(learner: Learner) -> int:
 
 
 @jit
-def prefetch_upcoming(learner: Learner, feature: int, block: int) -> None:
-    """Ask for the fields of the next example's feature, for one block of classes."""
-    rule, place = learner.rule, learner.row.upcoming[feature] + block
-    prefetch(learner.table, place)
-    if rule.row_size > max(rule.field_size, 4):
-        prefetch(learner.table, place + SQUARES * rule.field_size)
-        prefetch(learner.table, place + SCALE * rule.field_size)
+def prefetch_row(learner: Learner, feature: int) -> None:
+    """With one class, updates ask for an upcoming row: they have time to spare, and scoring not."""
+    if lane_count(learner.lanes) == 1:
+        prefetch(learner.table, learner.row.upcoming[feature])
+
+
+@jit
+def _prefetch_classes(learner: Learner, first: int, block: int) -> None:
+    """With several, scoring asks for upcoming fields: a block often has nothing to learn."""
+    rule, upcoming = learner.rule, learner.row.upcoming
+    if lane_count(learner.lanes) > 1:
+        for feature in range(first, first + features_at_once(learner)):
+            prefetch(learner.table, upcoming[feature] + block)
+            if rule.prefetches_accumulators:
+                prefetch(learner.table, upcoming[feature] + block + SQUARES * rule.field_size)
+                prefetch(learner.table, upcoming[feature] + block + SCALE * rule.field_size)
 
 
 @jit
@@ -84,11 +92,12 @@ def score_row(learner: Learner, count: int, initial: Float) -> bool:
     for block in range(0, learner.rule.field_size, lane_count(lanes)):
         if lane_bits(load(learner.classes.wanted, block, lanes) != 0):
             table, products = learner.table[block:], WIDE
-            for at in range(0, count, features_at_once(learner)):
-                weights = gather(table, load(staged.places, at, _PLACES), lanes)
+            for first in range(0, count, features_at_once(learner)):
+                _prefetch_classes(learner, first, block)
+                weights = gather(table, load(staged.places, first, _PLACES), lanes)
                 if gravity:
                     weights = shrink(weights, gravity)
-                products += weights * spread(load(staged.values, at, WIDE), lanes)
+                products += weights * spread(load(staged.values, first, WIDE), lanes)
             total = (sum_pieces(products, lanes) + initial) * state.contraction
             store(learner.classes.raw, block, total)
             is_finite &= lane_bits(~(abs(total) < np.inf)) == 0

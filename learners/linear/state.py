@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, Vector, lane_bits, lane_count, load, store
+from features.kernels.lanes import Lanes, Vector, join, lane_bits, lane_count, load, store
 from learners.linear.losses import Float
 
 # The fields of a row. FTRL and mini-batches give some their own names.
@@ -37,6 +37,7 @@ UNDECIDED = -1
 
 WIDEST = 16  # Lanes in a vector.
 TILE = 512  # Weights that are worked on together, in the first-level cache.
+UNROLLED = 4  # Features in one turn of a loop; the row's padding completes the last turn.
 ONE_LANE: Vector = Lanes(np.float32, 1)
 WHOLE_ROW: Vector = Lanes(np.float32, len(FIELD_NUMBERS))  # If there is only one class.
 WIDE: Vector = Lanes(np.float32, WIDEST)
@@ -48,7 +49,9 @@ class Rule(NamedTuple):
     row_mask: int
     row_size: int
     field_size: int  # The classes, rounded up to whole vectors.
-    pending_shift: int  # From a row's place in the table to its entry in `Learner.pending`.
+    row_bits: int  # Dropping so many bits from the rows' places still keeps them apart.
+    prefetch_distance: int  # In features.
+    prefetches_accumulators: bool
     classes: int
     loss: int
     tau: Float
@@ -82,10 +85,9 @@ class Row(NamedTuple):
     """Scratch arrays with an entry for each feature of the current row, padded to whole vectors."""
 
     places: Array  # Where its row of the table starts.
-    upcoming: Array  # The same for a feature of the next example.
+    upcoming: Array  # The same for the feature that is `Rule.prefetch_distance` ahead.
     values: Array
     sizes: Array  # The absolute value, kept from vanishing.
-    merged: Array  # The sum of the values that share its place, if it is the last of them.
     rates: Array  # A vector for each feature.
 
 
@@ -98,7 +100,7 @@ class Learner(NamedTuple):
     classes: PerClass
     row: Row
     tile: Array  # Scratch: four times TILE floats.
-    pending: Array  # With several classes, this stands in for the PENDING field.
+    last_seen: Array  # For each table row of several classes, the last feature that used it.
     touched: Array  # The places of the rows that the open mini-batch has touched.
     lanes: Vector  # Zeros, as many as there are classes in one vector.
 
@@ -111,6 +113,15 @@ def read_field(learner: Learner, place: int, field: int) -> Vector:
 @jit
 def write_field(learner: Learner, place: int, field: int, vector: Vector) -> None:
     store(learner.table, place + field * learner.rule.field_size, vector)
+
+
+@jit
+def write_four_fields(learner: Learner, place: int, fields: tuple[Vector, ...]) -> None:
+    if lane_count(learner.lanes) == 1:  # Stores are scarcer than shuffles.
+        store(learner.table, place, join(join(fields[0], fields[1]), join(fields[2], fields[3])))
+    else:
+        for field in range(4):
+            write_field(learner, place, field, fields[field])
 
 
 @jit

@@ -277,9 +277,7 @@ def candidates_task(update: Update, _is_ftrl: bool) -> Task:
                 importance *= (dearest if target == cheapest else target) - cheapest
                 target = -ONE if target == cheapest else ONE
             widen_range(learner, target)
-            features = stage_row(
-                learner, batch, row, batch.row_offsets[end] - batch.row_offsets[first]
-            )
+            features = stage_row(learner, batch, row)
             classes.raw[0] = scores[row - first]
             # Later rows are scored again, as those before have moved the weights.
             if row > rows.start and not score_row(learner, features, labels[row].initial):
