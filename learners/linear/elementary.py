@@ -1,4 +1,4 @@
-"""Exponentials and logarithms of whole vectors; the C library takes one number at a time.
+"""Exponentials and logarithms of whole vectors. For one lane, the C library's are quicker.
 
 They return float64 with nine or ten right digits, which nearly always rounds to the best float32.
 """
@@ -10,7 +10,15 @@ import math
 import numpy as np
 
 from features.kernels import jit
-from features.kernels.lanes import Vector, convert, reinterpret, where
+from features.kernels.lanes import (
+    Vector,
+    broadcast,
+    convert,
+    first_lane,
+    lane_count,
+    reinterpret,
+    where,
+)
 
 _LOG_2 = math.log(2)
 _FRACTION_BITS, _EXPONENT_BIAS = 52, 1023
@@ -45,6 +53,8 @@ def _exp_parts(power: Vector) -> tuple[Vector, Vector]:
 
 @jit
 def exp(power: Vector) -> Vector:
+    if lane_count(power) == 1:
+        return broadcast(math.exp(first_lane(power)), double(power))
     scale, rest = _exp_parts(power)
     return scale + rest
 
@@ -57,7 +67,9 @@ def expm1(power: Vector) -> Vector:
 
 @jit
 def log(number: Vector) -> Vector:
-    """Of positive numbers. Zero gives about -709, and infinity about 710."""
+    """Of positive numbers. In a wide vector, zero gives about -709, and infinity about 710."""
+    if lane_count(number) == 1:
+        return broadcast(math.log(first_lane(number)), double(number))
     bits = reinterpret(double(number), np.uint64)
     biased = (bits + (_ONE_BITS - _ROOT_HALF_BITS)) >> _FRACTION_BITS
     fraction = reinterpret(bits + _ONE_BITS - (biased << _FRACTION_BITS), np.float64)
@@ -76,4 +88,4 @@ def log1p(number: Vector) -> Vector:
 
 @jit
 def power_of(base: Vector, exponent: float) -> Vector:
-    return single(exp(log(base) * exponent))
+    return single(exp(log(base) * exponent)) if exponent else broadcast(1, base)

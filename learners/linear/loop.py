@@ -18,6 +18,7 @@ from learners.linear.tasks import (
     Status,
     candidates_task,
     cost_sensitive_task,
+    finish_scalar,
     one_against_all_task,
     scalar_task,
 )
@@ -88,6 +89,11 @@ _UPDATES = {
 
 
 @jit
+def _account_of(outcome: Any) -> int:
+    return HELD_OUT if outcome.is_held_out and not np.isnan(outcome.target) else IN_USE
+
+
+@jit
 def _add_to_totals(totals: Any, outcome: Any, features: int) -> None:
     totals.examples += 1
     totals.features += features
@@ -109,16 +115,15 @@ def _add_to_totals(totals: Any, outcome: Any, features: int) -> None:
 def loop_kernel(task_name: str, update_name: str) -> Kernel[..., int]:
     update, after_group = _UPDATES[update_name]
     task = _TASKS[task_name](update, update_name == "ftrl")
-    is_grouped = task_name == "ldf"
+    is_grouped, is_scalar = task_name == "ldf", task_name == "scalar"
 
-    @kernel
-    def run_groups(
-        batch: Batch, learner: Learner, jobs: Array, results: Results, totals: Array
-    ) -> int:
-        job = jobs[0]
+    @jit
+    def run_until_due(
+        batch: Batch, learner: Learner, job: Any, results: Results, weight: float
+    ) -> Status:
         while job.group < job.end:
             group, outcome = job.group, results.outcomes[job.group]
-            first, end = batch.group_offsets[group], batch.group_offsets[group + 1]
+            first = batch.group_offsets[group]
             number = job.numbered_before + 1 + (group if is_grouped else batch.labels[first].line)
             is_held_out = 0 < job.holdout_after < number or (
                 job.holdout_period > 0 and number % job.holdout_period == 0
@@ -128,17 +133,30 @@ def loop_kernel(task_name: str, update_name: str) -> Kernel[..., int]:
             status = task(batch, group, place, learner, may_learn, results)
             outcome.is_held_out, outcome.is_refused = is_held_out, status != Status.DONE
             if status != Status.DONE:
-                return status.value
+                return status
             outcome.first_class = learner.state[0].first_class != 0
-            is_labeled = not np.isnan(outcome.target)
-            if may_learn and is_labeled:
+            if may_learn and not np.isnan(outcome.target):
                 # VW's clock stands still under LDF, so plain SGD has no decay there.
                 after_group(learner, 0.0 if is_grouped else np.float64(outcome.weight))
-            features = batch.row_offsets[end] - batch.row_offsets[first]
-            _add_to_totals(totals[int(is_held_out and is_labeled)], outcome, features)
             job.group += 1
-            if totals[IN_USE].weight >= job.report_at:
-                return Status.REPORT_DUE.value
-        return Status.DONE.value
+            weight += outcome.weight * (_account_of(outcome) == IN_USE)
+            if weight >= job.report_at:
+                return Status.REPORT_DUE
+        return Status.DONE
+
+    @kernel
+    def run_groups(
+        batch: Batch, learner: Learner, jobs: Array, results: Results, totals: Array
+    ) -> int:
+        start = jobs[0].group
+        status = run_until_due(batch, learner, jobs[0], results, totals[IN_USE].weight)
+        # Each update waits for the one before. Apart from them, these overlap with each other.
+        for group in range(start, jobs[0].group):
+            outcome, rows = results.outcomes[group], batch.group_offsets
+            if is_scalar:
+                finish_scalar(learner.rule, outcome)
+            features = batch.row_offsets[rows[group + 1]] - batch.row_offsets[rows[group]]
+            _add_to_totals(totals[_account_of(outcome)], outcome, features)
+        return status.value
 
     return run_groups

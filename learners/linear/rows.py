@@ -25,6 +25,7 @@ from learners.linear.losses import Float
 from learners.linear.state import SCALE, SQUARES, WIDE, WIDEST, Learner, Rule, shrink
 
 _SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
+_STREAM_AHEAD = 256  # Features. The batch comes from another core's cache.
 _HASHES: Vector = Lanes(np.uint32, WIDEST)
 _PLACES: Vector = Lanes(np.uint64, WIDEST)
 _LANE_NUMBERS = np.arange(WIDEST, dtype=np.uint32)
@@ -46,13 +47,13 @@ def stage_row(learner: Learner, batch: Batch, row: int) -> int:
     count = batch.row_offsets[row + 1] - first
     later = first + rule.prefetch_distance
     for at in range(0, count, WIDEST):
-        is_feature = numbers < count - at
-        hashes = where(
-            is_feature, load_first(batch.hashes, first + at, count - at, numbers), numbers
-        )
+        prefetch(batch.hashes, later + at + _STREAM_AHEAD)
+        prefetch(batch.values, first + at + _STREAM_AHEAD)
+        hashes = load_first(batch.hashes, first + at, count - at, numbers)
         values = load_first(batch.values, first + at, count - at, WIDE)
         upcoming = load_first(batch.hashes, later + at, len(batch.hashes) - later - at, numbers)
-        store(staged.places, at, _places(rule, hashes))
+        is_feature = numbers < count - at
+        store(staged.places, at, _places(rule, where(is_feature, hashes, numbers)))
         store(staged.upcoming, at, _places(rule, upcoming))
         store(staged.values, at, values)
         store(staged.sizes, at, where(is_feature, max(abs(values), _SMALLEST_SIZE), 0))

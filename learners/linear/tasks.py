@@ -16,7 +16,7 @@ from features.kernels import Array, jit
 from features.kernels.lanes import broadcast, first_lane
 from learners.linear.losses import HINGE, LOGISTIC, POISSON, apply_link, loss_value
 from learners.linear.rows import score_row, stage_row
-from learners.linear.state import ONE_LANE, SQUARES, UNDECIDED, Learner, clip, widen_range
+from learners.linear.state import ONE_LANE, SQUARES, UNDECIDED, Learner, Rule, clip, widen_range
 
 ZERO, ONE = np.float32(0), np.float32(1)
 
@@ -36,6 +36,7 @@ class Status(IntEnum):
 OUTCOME = np.dtype(
     [
         ("prediction", "f4"),  # A number, a class, or the place of a row in its group.
+        ("clipped", "f4"),  # A number's score, before the link.
         ("target", "f4"),  # NaN if unlabeled.
         ("weight", "f4"),
         ("loss", "f4"),  # Times the weight.
@@ -91,12 +92,27 @@ def loss_at(loss: int, tau: Any, prediction: Any, target: Any) -> Any:
     return first_lane(loss_value(loss, tau, predictions, targets))
 
 
+@jit
+def finish_scalar(rule: Rule, outcome: Any) -> None:
+    """The loss and the link, which no later example waits for."""
+    loss = loss_at(rule.loss, rule.tau, outcome.clipped, outcome.target)
+    if rule.binary:
+        outcome.prediction = 1 if outcome.clipped > 0 else -1
+        loss = (
+            np.float32(outcome.prediction != outcome.target) if abs(outcome.target) == 1 else loss
+        )
+    else:
+        linked = apply_link(rule.link, broadcast(outcome.prediction, ONE_LANE))
+        outcome.prediction = first_lane(linked)
+    outcome.loss = outcome.weight * loss
+
+
 def scalar_task(update: Update, predicts_before_widening: bool) -> Task:
     @jit
     def scalar(
         batch: Batch, group: int, place: int, learner: Learner, may_learn: bool, results: Results
     ) -> Status:
-        rule, classes, outcome = learner.rule, learner.classes, results.outcomes[group]
+        classes, outcome = learner.classes, results.outcomes[group]
         row = batch.group_offsets[group]
         importance = batch.labels[row].importance
         target, status = _check_number(learner, batch.labels[row].target, results.negatives_seen)
@@ -110,15 +126,8 @@ def scalar_task(update: Update, predicts_before_widening: bool) -> Task:
         if learns:
             widen_range(learner, target)
         prediction = clip(learner, raw)
-        outcome.target, outcome.weight = target, importance
-        outcome.loss = importance * loss_at(rule.loss, rule.tau, prediction, target)
-        if rule.binary:
-            outcome.prediction = 1 if prediction > 0 else -1
-            if abs(target) == 1:
-                outcome.loss = importance * (outcome.prediction != target)
-        else:
-            linked = broadcast(shown if predicts_before_widening else prediction, ONE_LANE)
-            outcome.prediction = first_lane(apply_link(rule.link, linked))
+        outcome.target, outcome.weight, outcome.clipped = target, importance, prediction
+        outcome.prediction = shown if predicts_before_widening else prediction
         if learns and importance > 0:
             classes.prediction[0], classes.target[0] = prediction, target
             if not update(learner, features, importance):
