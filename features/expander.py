@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from features.batch import SPARE_FEATURES, Batch, offsets_of
 from features.errors import InputError
 from features.expansion import DROPPED, LEVEL, NAMESPACE, Plan, expand_groups
-from features.kernels import Array, packed
+from features.kernels import Array, Bindings
 from features.memory import reserve
 from features.recipe import (
     CANDIDATE_ID,
@@ -56,7 +55,7 @@ class Expander:
             levels=np.zeros(MAX_ORDER, LEVEL),
         )
         self.out = Batch.with_room(PIECE_FEATURES, 0)
-        self._last: tuple[Any, ...] = (None, None)
+        self._bindings, self._span = Bindings(expand_groups), np.zeros(2, np.int64)
 
     def prepare(self, batch: Batch) -> None:
         """Fit the plan and the arrays to a batch."""
@@ -78,14 +77,10 @@ class Expander:
         while span[0] < span[1]:
             yield self.expand(batch, order, span)
 
-    def _packed(self) -> tuple[Plan, Batch]:
-        if self._last[0] is not self.plan or self._last[1] is not self.out:
-            self._last = self.plan, self.out, (packed(self.plan), packed(self.out))
-        return self._last[2]
-
     def expand(self, batch: Batch, order: Array, span: Array) -> Batch:
         """One piece from the start of ``span``, which moves past it. Call `prepare` first."""
-        while (done := expand_groups(batch, order, span, *self._packed())) < 0:
+        self._span[:] = span
+        while (done := self._bindings.bind(batch, order, self._span, self.plan, self.out)()) < 0:
             if -done > MAX_FEATURES:
                 error = TooManyFeatures(
                     f"the example has more than {MAX_FEATURES:,} features after n-grams and"
@@ -95,6 +90,8 @@ class Expander:
                 raise error
             self.out = Batch.with_room(min(-4 * done, MAX_FEATURES), len(self.out.labels))
         span[0] += done
+        if self.out.costs is not batch.costs:
+            self.out = self.out._replace(costs=batch.costs)
         return self.out.first_groups(done)._replace(costs=batch.costs)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import mmap
 import os
 import stat
 import sys
@@ -57,6 +58,26 @@ def read_bytes(path: FilePath) -> bytes:
         if not file.seekable():
             return file.read()
         return file.read(os.fstat(file.fileno()).st_size)  # Knowing the size saves a copy.
+
+
+class _MappedFile(mmap.mmap):
+    """Tells a file's pages, which are safe to drop, from those of other mappings."""
+
+
+def map_bytes(path: FilePath) -> Any:
+    """As `read_bytes`, but a plain file is mapped. Keep nothing that refers to it for long."""
+    with open_input(path) as file:
+        if file.seekable() and not file.tell() and os.fstat(file.fileno()).st_size:
+            return _MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return file.read()
+
+
+def drop_pages(view: Any) -> None:
+    """If a view is of `map_bytes`, stop holding the pages that have been read so far."""
+    while isinstance(view, memoryview) or hasattr(view, "base"):
+        view = view.obj if isinstance(view, memoryview) else view.base
+    if isinstance(view, _MappedFile):
+        view.madvise(mmap.MADV_DONTNEED)
 
 
 def read_lines(path: FilePath) -> Iterator[str]:

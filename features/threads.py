@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -16,6 +16,15 @@ _END = object()
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def default_threads() -> int:
+    """Work that one thread must take in order keeps few others busy."""
+    return min(available_cores(), 4)
+
+
+def map_on_all_cores(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    return map_ahead(function, items, max(0, min(default_threads(), len(items) // 2) - 1), True)
 
 
 def map_ahead(

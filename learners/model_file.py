@@ -10,14 +10,14 @@ import contextlib
 import json
 import math
 import struct
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from features.errors import InputError
-from features.files import FilePath, atomic_output, read_bytes
+from features.files import FilePath, atomic_output, drop_pages, read_bytes
 from features.kernels import Array
 
 MAGIC = b"LEVERET\0"
@@ -26,6 +26,26 @@ FORMAT_VERSION = 1
 _PREFIX = struct.Struct("<8sIIQ")
 _CHECKSUM = struct.Struct("<I")
 _ALIGNMENT = 64
+_CHECKED_AT_ONCE = 8 << 20
+
+
+class Streamed(NamedTuple):
+    """An array to be written that is made a few rows at a time, and so is never whole in memory."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    parts: Callable[[], Iterable[Array]]
+
+    @property
+    def nbytes(self) -> int:
+        return self.dtype.itemsize * math.prod(self.shape)
+
+    def whole(self) -> Array:
+        array, filled = np.empty(self.shape, self.dtype), 0
+        for part in self.parts():
+            array[filled : filled + len(part)] = part
+            filled += len(part)
+        return array
 
 
 class StoredModel(NamedTuple):
@@ -39,19 +59,28 @@ class StoredModel(NamedTuple):
 
 def write_model(path: FilePath, model: StoredModel) -> None:
     """Save a model atomically: a failure leaves any older file whole."""
-    arrays: list[Array] = []
+    arrays: list[Array | Streamed] = []
     header = json.dumps(_describe(model, arrays)).encode()
     header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
-    pieces: list[Any] = [header]
-    for array in arrays:
-        pieces += [array.reshape(-1).view(np.uint8), bytes(-array.nbytes % _ALIGNMENT)]
-    size = _PREFIX.size + sum(map(len, pieces)) + _CHECKSUM.size
+    size = _PREFIX.size + len(header) + _padded_size(arrays) + _CHECKSUM.size
+
+    def pieces() -> Iterator[Any]:
+        yield _PREFIX.pack(MAGIC, FORMAT_VERSION, len(header), size) + header
+        for array in arrays:
+            for part in array.parts() if isinstance(array, Streamed) else [array]:
+                yield np.ascontiguousarray(part).reshape(-1).view(np.uint8)
+            yield bytes(-array.nbytes % _ALIGNMENT)
+
     checksum = 0
     with atomic_output(path) as file:
-        for piece in (_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header), size), *pieces):
-            checksum = zlib.crc32(piece, checksum)
+        for piece in pieces():
+            checksum = crc32(piece, checksum)
             file.write(piece)
         file.write(_CHECKSUM.pack(checksum))
+
+
+def is_model(content: bytes) -> bool:
+    return content[: len(MAGIC)] == MAGIC
 
 
 def read_model(path: FilePath, kind: str | None = None) -> StoredModel:
@@ -61,7 +90,7 @@ def read_model(path: FilePath, kind: str | None = None) -> StoredModel:
 
 def parse_model(content: bytes, path: FilePath, kind: str | None = None) -> StoredModel:
     """As `read_model`, from the file's bytes. The arrays are read-only views of them."""
-    if not content.startswith(MAGIC):
+    if not is_model(content):
         raise InputError("this is not a Leveret model", path)
     if len(content) < _PREFIX.size:
         raise InputError("the model is cut short inside its header", path)
@@ -71,8 +100,11 @@ def parse_model(content: bytes, path: FilePath, kind: str | None = None) -> Stor
         raise InputError(f"{cause}: upgrade Leveret", path)
     if len(content) < size:
         raise InputError(f"the model is cut short: {len(content)} of {size} bytes", path)
-    body = memoryview(content)[: -_CHECKSUM.size]
-    if _CHECKSUM.pack(zlib.crc32(body)) != content[-_CHECKSUM.size :]:
+    body, checksum = memoryview(content)[: -_CHECKSUM.size], 0
+    for start in range(0, len(body), _CHECKED_AT_ONCE):
+        checksum = crc32(body[start : start + _CHECKED_AT_ONCE], checksum)
+        drop_pages(body)
+    if _CHECKSUM.pack(checksum) != content[-_CHECKSUM.size :]:
         raise InputError("the model was altered or damaged: its checksum is wrong", path)
     with refusing_malformed(path):
         header_end = _PREFIX.size + header_size
@@ -98,14 +130,18 @@ def refusing_malformed(path: FilePath) -> Iterator[None]:
         raise InputError(f"the model is malformed: {error}", path) from None
 
 
-def _describe(model: StoredModel, arrays: list[Array]) -> dict[str, Any]:
+def _padded_size(arrays: list[Array | Streamed]) -> int:
+    return sum(array.nbytes + -array.nbytes % _ALIGNMENT for array in arrays)
+
+
+def _describe(model: StoredModel, arrays: list[Array | Streamed]) -> dict[str, Any]:
     places = {}
     for name, array in model.arrays.items():
         if array.dtype.kind not in "biuf":
             raise TypeError(f"array '{name}' is not numeric; see pack_strings")
-        offset = sum(earlier.nbytes + -earlier.nbytes % _ALIGNMENT for earlier in arrays)
+        offset = _padded_size(arrays)
         places[name] = {"dtype": array.dtype.str, "shape": array.shape, "offset": offset}
-        arrays.append(np.ascontiguousarray(array))
+        arrays.append(array)
     parts = {name: _describe(part, arrays) for name, part in model.parts.items()}
     return {"kind": model.kind, "settings": model.settings, "arrays": places, "parts": parts}
 

@@ -11,6 +11,6 @@ Both follow these rules:
 - They run without the GIL, so threads overlap them.
 """
 
-from features.kernels.calling import Array, Fixed, Kernel, jit, kernel, packed
+from features.kernels.calling import Array, Bindings, Fixed, Kernel, jit, kernel
 
-__all__ = ["Array", "Fixed", "Kernel", "jit", "kernel", "packed"]
+__all__ = ["Array", "Bindings", "Fixed", "Kernel", "jit", "kernel"]

@@ -6,7 +6,7 @@ import ctypes
 import functools
 import struct
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,22 +18,12 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_BINDINGS_KEPT = 12
 _FLOAT, _WORD = struct.Struct("d"), struct.Struct("q")
 
 
 class Fixed(int):
     """An integer argument that is compiled in. Each value is compiled anew, so use few."""
-
-
-class _Packed:
-    def __init__(self, value: object) -> None:
-        self.value, self.words = value, list[int]()
-        self.layout = _flatten(value, self.words)
-
-
-def packed(value: Result) -> Result:
-    """A stand-in for a large argument of many calls, which is then taken apart only once."""
-    return cast(Result, _Packed(value))
 
 
 def jit(function: Function) -> Function:
@@ -81,6 +71,24 @@ class Kernel(Generic[Parameters, Result]):
         return call
 
 
+class Bindings(Generic[Parameters, Result]):
+    """`Kernel.bind` for a few sets of long-lived buffers, each of which is taken apart once.
+
+    Arguments count as the same if they are the same objects, and the last few are kept alive.
+    """
+
+    def __init__(self, kernel: Kernel[Parameters, Result]) -> None:
+        self._kernel = kernel
+        self._calls: dict[tuple[int, ...], Callable[[], Result]] = {}
+
+    def bind(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Callable[[], Result]:
+        key = tuple(map(id, args))
+        self._calls[key] = call = self._calls.pop(key, None) or self._kernel.bind(*args, **kwargs)
+        if len(self._calls) > _BINDINGS_KEPT:
+            del self._calls[next(iter(self._calls))]
+        return call
+
+
 def _flatten(value: Any, words: list[int]) -> Hashable:
     """Append a value's addresses, sizes and numbers to ``words``, and describe its type."""
     if isinstance(value, np.ndarray):
@@ -89,9 +97,6 @@ def _flatten(value: Any, words: list[int]) -> Hashable:
         words.append(value.ctypes.data)
         words += value.shape
         return ("array", value.dtype, value.ndim)
-    if isinstance(value, _Packed):
-        words += value.words
-        return value.layout
     if isinstance(value, tuple):
         return ("tuple", type(value), tuple([_flatten(item, words) for item in value]))
     if isinstance(value, Fixed):

@@ -19,7 +19,7 @@ from features.expander import IN_ORDER, PIECE_FEATURES, Expander, TooManyFeature
 from features.files import FilePath, open_input
 from features.kernels import Array
 from features.recipe import Recipe
-from features.threads import available_cores, map_ahead
+from features.threads import default_threads, map_ahead
 from features.vw.parser import TextParser, make_grammar
 from features.vw.syntax import NEWLINE, Grammar, LabelKind
 
@@ -36,6 +36,7 @@ class Piece(NamedTuple):
     """Some expanded groups. Every array is reused once the next piece is asked for."""
 
     batch: Batch
+    buffers: Batch  # The long-lived arrays that `batch` is the start of.
     lines_before: int  # Before the text that `batch.labels` count lines in.
     groups_before: int  # Before `batch`, in the whole stream.
     parser: TextParser  # Has that text.
@@ -54,10 +55,8 @@ class _Chunk:
         self.is_urgent = False
         self.error: InputError | None = None
 
-
-def default_threads() -> int:
-    """One learner keeps up with few readers."""
-    return min(available_cores(), 4)
+    def expand(self, span: Array) -> Batch:
+        return self.expander.expand(self.parser.arrays, IN_ORDER, span)
 
 
 def refuse(error: InputError) -> None:
@@ -113,7 +112,7 @@ class Reader:
         first_group, features, lines_before = 0, 0, self.lines_read
         while batch is not None or span[0] < span[1]:
             try:
-                batch = chunk.expander.expand(parsed, IN_ORDER, span) if batch is None else batch
+                batch = chunk.expand(span) if batch is None else batch
             except TooManyFeatures as error:
                 line = lines_before + parsed.labels["line"][error.row] + 1
                 self._on_bad_line(InputError(error.cause, source, line))
@@ -122,6 +121,7 @@ class Reader:
                 first_row = parsed.group_offsets[first_group]
                 yield Piece(
                     batch,
+                    chunk.expander.out,
                     lines_before,
                     self._groups_read,
                     chunk.parser,
@@ -185,7 +185,7 @@ def _begin(chunk: _Chunk) -> tuple[_Chunk, Batch, Array, Batch | None]:
     span = np.array([0, parsed.group_count])
     with contextlib.suppress(TooManyFeatures):  # Met again, in order, where the line is known.
         if parsed.group_count:
-            return chunk, parsed, span, chunk.expander.expand(parsed, IN_ORDER, span)
+            return chunk, parsed, span, chunk.expand(span)
     return chunk, parsed, span, None
 
 

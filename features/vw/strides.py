@@ -60,7 +60,7 @@ def _leading(is_plain: Vector, enders: Vector) -> tuple[int, bool]:
     if go_on == (1 << STRIDE) - 1:  # Guessing this lets the next stride start at once.
         return STRIDE, True
     count, are_last = trailing_zeros(~go_on), is_plain & ((enders == NEWLINE) | (enders == RETURN))
-    return count + (np.int64(lane_bits(are_last)) >> count & 1), False
+    return count + int(np.int64(lane_bits(are_last)) >> count & 1), False
 
 
 @jit

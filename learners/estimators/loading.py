@@ -12,7 +12,7 @@ from learners.estimators.costs import CostSensitiveOneAgainstAll
 from learners.estimators.regression import LinearRegressor
 from learners.linear.settings import Settings
 from learners.linear.storage import parse_linear, settings_of
-from learners.model_file import MAGIC, parse_model, refusing_malformed
+from learners.model_file import is_model, parse_model, refusing_malformed
 
 _BY_TASK = {"oaa": OneAgainstAll, "csoaa": CostSensitiveOneAgainstAll, "ldf": LDFClassifier}
 _BY_NAME = {
@@ -29,7 +29,7 @@ _BY_NAME = {
 def load(path: FilePath) -> Any:
     """The estimator in a file that `save`, the ``leveret`` command or VW 9 wrote."""
     content = read_bytes(path)
-    stored = parse_model(content, path) if content.startswith(MAGIC) else None
+    stored = parse_model(content, path) if is_model(content) else None
     if stored is None or stored.kind != perceptron.KIND:
         stored = parse_linear(content, path)
     with refusing_malformed(path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,35 +27,11 @@ from learners.linear.state import (
     Rule,
     fold_regularisation,
 )
+from learners.linear.table import Result, copy_rows, map_parts, rows_unlike
 
 _LOGIT_LIMIT = 50
-_ROWS_AT_ONCE = 1 << 20
 _fold = kernel(fold_regularisation)
 _close_minibatch = kernel(minibatch.close_minibatch)
-
-
-@kernel
-def _find_rows(words: Array, blank: Array, found: Array) -> int:
-    """List the rows of a table whose first words differ from ``blank``."""
-    count = 0
-    for row in range(words.shape[0]):
-        difference = np.uint32(0)
-        for column in range(len(blank)):
-            difference |= words[row, column] ^ blank[column]
-        found[count] = row
-        count += difference != 0
-    return count
-
-
-@kernel
-def _copy_rows(table: Array, rows: Array, values: Array, fields: int, into_table: bool) -> None:
-    for entry in range(len(rows)):
-        for field in range(fields):
-            for position in range(values.shape[2]):
-                if into_table:
-                    table[rows[entry], field, position] = values[entry, field, position]
-                else:
-                    values[entry, field, position] = table[rows[entry], field, position]
 
 
 class LinearModel:
@@ -193,30 +170,29 @@ class LinearModel:
             row[SQUARES, : self.settings.classes] = self.settings.start_time
         return row
 
-    def rows_unlike(self, fields: Array, part: slice = slice(None)) -> Array:
-        """The numbers of the rows, in a part of the table, whose first fields are not these."""
-        words = self.table.reshape(len(self.table), -1).view(np.uint32)[part]
-        found = reserve(len(words) + 1, np.uint32)
-        return found[: _find_rows(words, fields.reshape(-1).view(np.uint32), found)]
+    def rows_unlike(self, fields: Array) -> Array:
+        """The numbers of the rows whose first fields are not these."""
+        parts = map_parts(lambda part: rows_unlike(self.table, fields, part), self.table)
+        return np.concatenate(list(parts))
 
     def used_rows(self) -> Array:
         return self.rows_unlike(self.blank_row())
 
-    def count_used_rows(self) -> int:
-        """In parts, since a list of them all can take hundreds of megabytes."""
-        parts = (slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(self.table), _ROWS_AT_ONCE))
-        return sum(len(self.rows_unlike(self.blank_row(), part)) for part in parts)
+    def map_used_rows(self, function: Callable[[Array], Result]) -> Iterator[Result]:
+        """On a part of `used_rows` at a time, since all can take hundreds of megabytes."""
+        blank = self.blank_row()
+        return map_parts(lambda part: function(rows_unlike(self.table, blank, part)), self.table)
 
     def get_rows(self, rows: Array, fields: int) -> Array:
         """A copy of the first fields of some rows, by row, field and class."""
         values = np.empty((len(rows), fields, self.settings.classes), np.float32)
-        _copy_rows(self.table, rows, values, fields, False)
+        copy_rows(self.table, rows, values, fields, into_table=False)
         return values
 
     def set_rows(self, rows: Array, values: Array) -> None:
         """Write ``values[row, field, class]``, leaving out the fields that this model lacks."""
         fields = min(values.shape[1], self.stored_fields)
-        _copy_rows(self.table, rows, np.ascontiguousarray(values, np.float32), fields, True)
+        copy_rows(self.table, rows, np.ascontiguousarray(values, np.float32), fields, True)
         if self.update_name == "ftrl":
             self.table[rows, ftrl.ROOT] = np.sqrt(self.table[rows, SQUARES])
 

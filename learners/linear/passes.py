@@ -100,7 +100,7 @@ def run_piece(
     runner.job["numbered_before"] = piece.groups_before if is_grouped else piece.lines_before
     if model.settings.recipe.whole_names and runner.job["learns"][0]:
         model.namespaces_seen |= set(piece.parsed.runs["namespace"].tolist()) - {*WHOLE_NAME_IDS}
-    for span in runner.spans(batch, start, end):
+    for span in runner.spans(piece.buffers, start, batch.group_count if end is None else end):
         yield span
         if span.refusal:
             line = piece.lines_before + batch.labels["line"][batch.group_offsets[span.end]] + 1

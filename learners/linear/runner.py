@@ -9,7 +9,7 @@ import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
-from features.kernels import Array, packed
+from features.kernels import Array, Bindings
 from features.memory import reserve
 from learners.linear.loop import JOB, TOTALS, loop_kernel
 from learners.linear.model import LinearModel
@@ -34,6 +34,7 @@ class Runner:
     """Keeps the totals of a run, and the arrays that results come back in."""
 
     def __init__(self, model: LinearModel, learns: bool = True) -> None:
+        self._kernel = loop_kernel(model.settings.task, model.update_name if learns else "none")
         self.use(model)
         self.job = np.zeros(1, JOB)
         self.job["learns"], self.job["report_at"] = learns, np.inf
@@ -41,11 +42,10 @@ class Runner:
         self.results = Results(
             np.zeros(0, OUTCOME), np.zeros(0, np.float32), np.zeros(2, bool), np.zeros((0, 3), "f4")
         )
-        self._kernel = loop_kernel(model.settings.task, model.update_name if learns else "none")
 
     def use(self, model: LinearModel) -> None:
         """Go on with another model of the same settings."""
-        self.model, self._longest_row = model, -1
+        self.model, self._longest_row, self._bindings = model, -1, Bindings(self._kernel)
 
     def bind(self, batch: Batch, rows: int) -> Callable[[], int]:
         """The kernel on this batch, with room for the scores of ``rows`` rows."""
@@ -57,8 +57,8 @@ class Runner:
         self.results = results
         if self._longest_row < len(batch.hashes):
             self._longest_row = 2 * len(batch.hashes)
-            self._learner = packed(self.model.learner(self._longest_row))
-        return self._kernel.bind(batch, self._learner, self.job, results, self.totals)
+            self._learner = self.model.learner(self._longest_row)
+        return self._bindings.bind(batch, self._learner, self.job, results, self.totals)
 
     def spans(self, batch: Batch, start: int = 0, end: int | None = None) -> Iterator[Span]:
         """Run the groups ``start:end``. A refused one is skipped if the caller goes on."""

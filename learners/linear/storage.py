@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath, read_bytes
+from features.files import FilePath, drop_pages, map_bytes
+from features.kernels import Array
 from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
 from learners.linear.state import WEIGHT
-from learners.model_file import MAGIC, StoredModel, parse_model, refusing_malformed
+from learners.linear.table import Result, map_parts
+from learners.model_file import StoredModel, Streamed, is_model, parse_model, refusing_malformed
 
 KIND = "linear"
 DIVERGED = (
@@ -22,18 +27,43 @@ _LEARNING_STATE = ("time", "gravity", "contraction", "rate")
 
 def snapshot(model: LinearModel, weights_only: bool = False) -> StoredModel:
     """A copy of all that the model needs to predict and, unless ``weights_only``, to train on."""
-    weights_only = weights_only or not model.can_learn
-    settings, rows = model.settings, model.used_rows()
-    values = model.get_rows(rows, 1 if weights_only else model.stored_fields)
-    if not np.isfinite(values[:, WEIGHT]).all():
-        raise InputError(DIVERGED)
-    arrays = {"rows": rows, "values": values}
+    stored = streamed(model, weights_only)
+    arrays: dict[str, Any] = stored.arrays
+    for name in ("rows", "values"):
+        arrays[name] = arrays[name].whole()
+    return stored
+
+
+def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
+    """As `snapshot`, without the copy: it must be written before the model changes."""
+    weights_only, settings = weights_only or not model.can_learn, model.settings
+    fields = 1 if weights_only else model.stored_fields
     if weights_only:
         blank_weight = float(model.effective(np.array(settings.initial_weight, np.float32)))
-        settings, values = settings._replace(initial_weight=blank_weight), model.effective(values)
-        is_used = (values != blank_weight).any(axis=(1, 2))
-        arrays = {"rows": rows[is_used], "values": values[is_used]}
-    else:
+        settings = settings._replace(initial_weight=blank_weight)
+
+    def values_of(rows: Array) -> Array:
+        values = model.get_rows(rows, fields)
+        return model.effective(values) if weights_only else values
+
+    def worth_storing(rows: Array) -> Array:
+        return rows[(values_of(rows) != blank_weight).any(axis=(1, 2))] if weights_only else rows
+
+    def checked_count(rows: Array) -> int:
+        if not np.isfinite(model.get_rows(rows, 1)).all():
+            raise InputError(DIVERGED)
+        return len(worth_storing(rows))
+
+    count = sum(model.map_used_rows(checked_count))
+    arrays: dict[str, Any] = {
+        "rows": Streamed(np.dtype(np.uint32), (count,), lambda: model.map_used_rows(worth_storing)),
+        "values": Streamed(
+            np.dtype(np.float32),
+            (count, fields, settings.classes),
+            lambda: model.map_used_rows(lambda rows: values_of(worth_storing(rows))),
+        ),
+    }
+    if not weights_only:
         arrays["normalisers"] = model.normalisers[: settings.classes].copy()
     kept = _PREDICTING_STATE if weights_only else _PREDICTING_STATE + _LEARNING_STATE
     header = {
@@ -49,20 +79,29 @@ def settings_of(stored: StoredModel) -> Settings:
     return Settings.from_json(stored.settings["settings"])
 
 
+def _map_stored(stored: StoredModel, function: Callable[[Array, Array], Result]) -> list[Result]:
+    """On the rows and their values, a part at a time, so that a file is never whole in memory."""
+    rows, values, results = stored.arrays["rows"], stored.arrays["values"], []
+    for result in map_parts(lambda part: function(rows[part], values[part]), values):
+        results.append(result)
+        drop_pages(values)
+    return results
+
+
 def restore(
     stored: StoredModel, settings: Settings | None = None, can_learn: bool = True
 ) -> LinearModel:
     """The model again; with other ``settings`` if it is to go on differently."""
     original = settings_of(stored)
     model = LinearModel(settings or original, can_learn)
-    values, state = stored.arrays["values"], dict(stored.settings["state"])
-    if model.settings.ftrl != original.ftrl:  # The two keep different things beside a weight.
-        values = values[:, :1]
+    state = dict(stored.settings["state"])
+    # FTRL and the others keep different things beside a weight.
+    fields = 1 if model.settings.ftrl != original.ftrl else None
+    _map_stored(stored, lambda rows, values: model.set_rows(rows, values[:, :fields]))
     if model.settings.start_rate != original.start_rate:
         state.pop("rate", None)
     if bool(model.settings.minibatch) != bool(original.minibatch):  # They count time differently.
         state.pop("time", None)
-    model.set_rows(stored.arrays["rows"], values)
     for name, value in state.items():
         model.state[name] = value
     model.impose_settings()
@@ -82,16 +121,20 @@ def check_stored(stored: StoredModel) -> None:
     if not (
         rows.dtype == np.uint32
         and values.shape in [(rows.size, fields, settings.classes) for fields in (1, 3)]
-        and rows.max(initial=0) < 1 << (settings.bits - settings.class_bits)
         and rows.ndim == 1
         and normalisers.shape == (settings.classes, 2)
     ):
         raise ValueError("its arrays do not fit its settings")
+
+    def is_possible(rows: Array, values: Array) -> bool:
+        is_inside = rows.max() < 1 << (settings.bits - settings.class_bits)
+        return is_inside and bool(np.isfinite(values[:, WEIGHT]).all())
+
     if not (
         set(state) <= {*_PREDICTING_STATE, *_LEARNING_STATE}
         and state["first_class"] in (-1, 0, 1)
         and all(abs(value) < 3.5e38 for value in state.values())
-        and np.isfinite(values[:, WEIGHT]).all()
+        and all(_map_stored(stored, is_possible))
     ):
         raise ValueError("it holds impossible numbers")
     set(stored.settings["namespaces_seen"]), dict(stored.settings["totals"])
@@ -99,12 +142,12 @@ def check_stored(stored: StoredModel) -> None:
 
 def read_linear(path: FilePath) -> StoredModel:
     """Read a linear model, ours or VW's."""
-    return parse_linear(read_bytes(path), path)
+    return parse_linear(map_bytes(path), path)
 
 
 def parse_linear(content: bytes, path: FilePath) -> StoredModel:
     with refusing_malformed(path):
-        if content.startswith(MAGIC):
+        if is_model(content):
             stored = parse_model(content, path, KIND)
         else:
             from learners.vw.binary import parse_vw_model

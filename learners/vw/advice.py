@@ -39,7 +39,7 @@ def notes_on(piece: Piece, settings: Settings) -> Iterator[str]:
 
 def occupancy_lines(model: LinearModel) -> list[str]:
     rows, bits = len(model.table), model.settings.bits
-    used = model.count_used_rows()
+    used = sum(model.map_used_rows(len))
     lines = [f"weight table = {used / rows:.1%} full"]
     if used > _CROWDED * rows and bits < MAX_BITS:
         features = -rows * math.log(1 - min(used, rows - 0.5) / rows)  # Expected, given collisions.

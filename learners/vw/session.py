@@ -24,7 +24,7 @@ from learners.linear.model import LinearModel
 from learners.linear.passes import Schedule, Training, run_passes, run_piece, text_reader
 from learners.linear.runner import Runner
 from learners.linear.state import WEIGHT
-from learners.linear.storage import read_linear, restore, settings_of, snapshot
+from learners.linear.storage import read_linear, restore, settings_of, streamed
 from learners.model_file import write_model
 from learners.vw.options import settings_from
 from learners.vw.report import Report
@@ -59,7 +59,7 @@ def load_model(flags: Namespace) -> LinearModel:
 
 def save_model(flags: Namespace, model: LinearModel, names: NameIndex | None = None) -> None:
     weights_only = flags.predict_only_model
-    stored = snapshot(model, weights_only) if flags.final_regressor else None
+    stored = streamed(model, weights_only) if flags.final_regressor else None
     if flags.export_vw:
         from learners.vw.binary import export_vw
 

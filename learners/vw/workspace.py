@@ -21,7 +21,7 @@ from learners.linear.loop import IN_USE
 from learners.linear.passes import LABEL_KINDS
 from learners.linear.probabilities import candidate_probabilities, class_probabilities, linked
 from learners.linear.runner import Runner
-from learners.linear.storage import snapshot
+from learners.linear.storage import streamed
 from learners.model_file import write_model
 from learners.vw.flags import parse_flags
 from learners.vw.session import Session
@@ -169,7 +169,7 @@ class Workspace:
         parsed = line.parser.arrays.first_groups(1)
         (batch,) = line.expander.pieces(parsed)
         line.bind(parsed)
-        self._session.take(Piece(batch, 0, 0, line.parser, parsed, 0, True), "<example>")
+        self._session.take(Piece(batch, batch, 0, 0, line.parser, parsed, 0, True), "<example>")
         return line
 
     def parse(self, example: Example) -> Example:
@@ -191,7 +191,7 @@ class Workspace:
         """Write the model, for ``-i`` or `learners.load`. An open mini-batch is closed first."""
         with self._lock:
             self._runner.model.finish_minibatch()
-            write_model(path, snapshot(self._runner.model, self._flags.predict_only_model))
+            write_model(path, streamed(self._runner.model, self._flags.predict_only_model))
 
     def finish(self) -> None:
         """Write what the flags ask for, such as ``-f``, and print the summary."""

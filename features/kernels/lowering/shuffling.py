@@ -72,7 +72,7 @@ def _sum_pieces(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @define(lanes.unzip, lambda low, _: types.UniTuple(low, 2), _TWO)
 def _unzip(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     end = 2 * signature.args[0].width
-    halves = [shuffle(builder, *args, range(first, end, 2)) for first in range(2)]
+    halves = [shuffle(builder, args[0], args[1], range(first, end, 2)) for first in range(2)]
     return context.make_tuple(builder, signature.return_type, halves)
 
 
