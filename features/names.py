@@ -37,9 +37,17 @@ class Namer:
 
     def origins(self, row: int) -> list[Any]:
         """What each feature of a row is made of, in the order of `features.expansion`."""
+        return self._expand(self._members(row), tuple)
+
+    def names(self, row: int) -> list[str]:
+        """As `describe` of all the `origins`, but each member of a product is described once."""
+        members = self._members(row).items()
+        return self._expand({key: [*map(self.describe, it)] for key, it in members}, "*".join)
+
+    def _members(self, row: int) -> dict[int, list[Any]]:
         recipe, source = self._recipe, self._source
         if source.labels["is_shared"][row]:
-            return []
+            return {}
         namespaces = self._namespaces(row, OWN)
         if recipe.constant:
             namespaces.setdefault(CONSTANT_ID, []).append(_CONSTANT)
@@ -47,13 +55,18 @@ class Namer:
         if source.labels["is_shared"][first]:
             for identity, shared in self._namespaces(first, SHARED).items():
                 namespaces.setdefault(identity, []).extend(shared)
-        origins: list[Any] = []
+        return namespaces
+
+    def _expand(
+        self, namespaces: dict[int, list[Any]], multiply: Callable[[Any], Any]
+    ) -> list[Any]:
+        features: list[Any] = []
         for identity, members in namespaces.items():
-            if chr(identity) not in recipe.ignore_linear:
-                origins += members
-        for terms in _interactions(recipe, frozenset(namespaces)):
-            origins += self._products(terms, namespaces)
-        return origins
+            if chr(identity) not in self._recipe.ignore_linear:
+                features += members
+        for terms in _interactions(self._recipe, frozenset(namespaces)):
+            features += map(multiply, self._products(terms, namespaces))
+        return features
 
     def _namespaces(self, row: int, side: int) -> dict[int, list[Any]]:
         source, table = self._source, namespace_table(self._recipe)
@@ -81,13 +94,13 @@ class Namer:
 
     def describe(self, origin: Any) -> str:
         """A feature's name as VW writes it, such as ``user^ann*item^tea``."""
-        if isinstance(origin, _Ngram):
+        if isinstance(origin, int):
+            name = Name("", "Constant") if origin == _CONSTANT else self._name_of(origin)
+        elif isinstance(origin, _Ngram):
             words = [self._name_of(position) for position in origin]
             name = Name(words[0].namespace, "^".join(word.name for word in words))
-        elif isinstance(origin, tuple):
-            return "*".join(map(self.describe, origin))
         else:
-            name = Name("", "Constant") if origin == _CONSTANT else self._name_of(origin)
+            return "*".join(map(self.describe, origin))
         prefix = name.namespace and f"{name.namespace}^"
         return prefix + name.name + (name.string_value and f"^{name.string_value}")
 

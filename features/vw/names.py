@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import re
 from collections.abc import Callable
-
-import numpy as np
 
 from features.batch import Batch
 from features.names import Name, Namer
@@ -14,9 +13,9 @@ from features.recipe import AFFIX_ID, SPELLING_ID, Recipe
 from features.vw.namespaces import SHAPES
 from features.vw.parser import TextParser
 from features.vw.reader import Piece
+from features.vw.syntax import COLON
 
 _NAME = re.compile(rb"[^ \t\r\n|:]*")
-_STRING_VALUE = re.compile(rb"[^ \t\r\n|]*")
 _NAME_BEFORE_VALUE = re.compile(rb"(?s).*[ \t|]([^ \t|]*):[ \t]*$")
 
 
@@ -25,38 +24,56 @@ def decode(text: bytes) -> str:
     return text.decode(errors="surrogateescape")
 
 
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
 def text_namer(recipe: Recipe, piece: Piece) -> Namer:
     return Namer(recipe, piece.parsed, text_names(recipe, piece.parser, piece.parsed))
 
 
 def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[int], Name]:
     """The name of each feature of the batch that the parser has just made."""
-    text, starts = parser.text[: parser.tally["bytes"][0]].tobytes(), parser.names.starts
-    run_ends, rules = parsed.runs["end"].copy(), recipe.affix_rules()
+    text, rules = parser.text[: parser.tally["bytes"][0]].tobytes(), recipe.affix_rules()
+    starts, lengths = parser.names.starts.data, parser.names.lengths.data
+    run_ends = parsed.runs["end"].copy().data
+    derived = [AFFIX_ID] * bool(rules) + [SPELLING_ID] * bool(recipe.spelling)
 
     def read(pattern: re.Pattern[bytes], start: int) -> bytes:
         match = pattern.match(text, start)
         return match[0] if match else b""
 
     @functools.cache
-    def name_of(feature: int) -> Name:
-        start = int(starts[feature])
-        bar = text.rfind(b"|", 0, start)
-        namespace, name, value = decode(read(_NAME, bar + 1)), read(_NAME, start), b""
-        if text[start - 1] in b": \t" and (named := _NAME_BEFORE_VALUE.match(text, bar, start)):
-            name, value = named[1], read(_STRING_VALUE, start)
-        if not (rules or recipe.spelling):
-            return Name(namespace, decode(name), decode(value))
-        run = int(np.searchsorted(run_ends, feature, "right"))
-        letter = namespace[:1]
-        if parsed.runs["namespace"][run] == SPELLING_ID:
+    def run_facts(run: int) -> tuple[str, int, int | None]:
+        """Its namespace's name, the place of its bar, and its id if its features are derived."""
+        bar, identity = (
+            text.rfind(b"|", 0, starts[run_ends[run] - 1]),
+            parsed.runs["namespace"][run],
+        )
+        return decode(read(_NAME, bar + 1)), bar, identity if identity in derived else None
+
+    def derived_name(feature: int, run: int) -> Name:
+        (namespace, _, kind), start = run_facts(run), starts[feature]
+        while text[start - 1] not in b" \t|":  # A suffix starts inside its name.
+            start -= 1
+        name, letter = read(_NAME, start), namespace[:1]
+        if kind == SPELLING_ID:
             shape = decode(name.translate(SHAPES.tobytes()))
             return Name("spelling", f"{letter}_{shape}" if letter else shape)
-        if parsed.runs["namespace"][run] == AFFIX_ID:
-            lengths = [size for owner, size in rules if owner == recipe.namespace_id(namespace)]
-            length = lengths[(feature - run_ends[run - 1]) % len(lengths)]
-            affix = name[:length] if length > 0 else name[length:]
-            return Name("affix", f"{letter}{length:+}={decode(affix)}")
-        return Name(namespace, decode(name), decode(value))
+        sizes = [size for owner, size in rules if owner == recipe.namespace_id(namespace)]
+        size = sizes[(feature - run_ends[run - 1]) % len(sizes)]
+        return Name("affix", f"{letter}{size:+}={decode(name[:size] if size > 0 else name[size:])}")
+
+    def name_of(feature: int) -> Name:
+        run = bisect.bisect_right(run_ends, feature)
+        (namespace, bar, kind), start = run_facts(run), starts[feature]
+        if kind is not None:
+            return derived_name(feature, run)
+        word, before = decode(text[start : start + lengths[feature]]), start - 1
+        while text[before] in b" \t":
+            before -= 1
+        if text[before] == COLON and (named := _NAME_BEFORE_VALUE.match(text, bar, start)):
+            return Name(namespace, decode(named[1]), word)
+        return Name(namespace, word)
 
     return name_of

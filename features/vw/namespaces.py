@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from features.batch import Batch
-from features.hashing import NGRAM_PRIME, hash_name, murmur
+from features.hashing import NGRAM_PRIME, hash_name, hash_spans, murmur
 from features.kernels import Array, jit
 from features.numbers import LOWER_CASE_BIT, read_number
 from features.vw.marks import place_of
@@ -130,16 +130,14 @@ def read_features(
 
 
 @jit
-def _name_of(text: Array, start: int) -> tuple[int, int]:
-    """The span of a feature's name, given the start of the name or of its string value."""
+def _name_of(text: Array, names: Names, feature: int) -> tuple[int, int]:
+    """The span of a feature's name, which for a string value is not the span that is hashed."""
+    start = int(np.int64(names.starts[feature]))
     before = start - 1
     while is_blank(text[before]):
         before -= 1
     if text[before] != COLON:
-        end = start
-        while not (ends_word(text[end]) or text[end] == COLON):
-            end += 1
-        return start, end
+        return start, start + names.lengths[feature]
     start = before
     while not ends_word(text[start - 1]):
         start -= 1
@@ -147,9 +145,11 @@ def _name_of(text: Array, start: int) -> tuple[int, int]:
 
 
 @jit
-def _add_derived(source: int, hash_: Any, out: Batch, names: Names, at: int) -> None:
-    out.hashes[at], out.values[at] = hash_, out.values[source]
-    names.starts[at], names.lengths[at] = names.starts[source], 0
+def _hash_now(text: Array, span: Any, hash_all: bool, out: Batch, names: Names) -> None:
+    """Derived names are hashed apart from the others, which must then leave them alone."""
+    hash_spans(text, names.starts, names.lengths, out.hashes, span[0], span[1], hash_all)
+    for feature in range(span[0], span[1]):
+        names.lengths[feature] = 0
 
 
 @jit
@@ -159,25 +159,33 @@ def add_affixes(
     """Add the prefixes and suffixes of the features in ``span``, which are the last so far."""
     size = span[1]
     for feature in range(span[0], span[1]):
-        start, end = _name_of(text, names.starts[feature])
+        start, end = _name_of(text, names, feature)
         for affix in grammar.affixes:
             if affix.namespace == identity and end > start:
-                length, is_prefix = abs(affix.length), affix.length > 0
-                first = start if is_prefix else max(start, end - length)
-                hash_ = hash_name(text, first, min(end, first + length), seed, grammar.hash_all)
-                factor = _AFFIX_BASE + (2 * length + is_prefix) * NGRAM_PRIME
-                _add_derived(feature, hash_ * factor, out, names, size)
-                size += 1
+                length = min(abs(affix.length), end - start)
+                first = start if affix.length > 0 else end - length
+                size = _add_feature(
+                    first, first + length, seed, out.values[feature], out, names, size
+                )
+    _hash_now(text, (span[1], size), grammar.hash_all, out, names)
+    feature = span[1]
+    while feature < size:
+        for affix in grammar.affixes:
+            if affix.namespace == identity:
+                kind = 2 * abs(affix.length) + (affix.length > 0)
+                out.hashes[feature] *= _AFFIX_BASE + kind * NGRAM_PRIME
+                feature += 1
     return size
 
 
 @jit
 def add_spellings(text: Array, span: Any, seed: Any, out: Batch, names: Names, size: int) -> int:
     """Add the shape of each name in ``span``: ``Aa0.`` for letters, digits and dots, else ``#``."""
+    first, end = size, 0
     for feature in range(span[0], span[1]):
-        start, end = _name_of(text, names.starts[feature])
-        for at in range(start, end):
-            names.shape[at - start] = SHAPES[text[at]]
-        _add_derived(feature, hash_name(names.shape, 0, end - start, seed, False), out, names, size)
-        size += 1
+        start, end = _name_of(text, names, feature)
+        size = _add_feature(start, end, seed, out.values[feature], out, names, size)
+    for at in range(names.starts[first], end):
+        names.shape[at] = SHAPES[text[at]]
+    _hash_now(names.shape, (first, size), False, out, names)
     return size

@@ -39,7 +39,7 @@ class Names(NamedTuple):
 
     starts: Array
     lengths: Array  # 0 where the feature's hash is already final.
-    shape: Array  # Scratch for a name's spelling.
+    shape: Array  # Scratch: the text with each byte's shape in its place.
     marks: Marks
 
 

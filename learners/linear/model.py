@@ -203,9 +203,13 @@ class LinearModel:
             weights = np.sign(weights) * np.maximum(np.abs(weights) - gravity, 0)
         return weights * contraction + np.float32(0)  # Adding zero turns -0 into 0.
 
+    @property
+    def has_pending_regularisation(self) -> bool:
+        return self.state["gravity"][0] != 0 or self.state["contraction"][0] != 1
+
     def fold(self) -> None:
         """Apply the pending L1 and L2 to the table itself."""
-        if self.state["gravity"][0] != 0 or self.state["contraction"][0] != 1:
+        if self.has_pending_regularisation:
             _fold(self.learner())
 
     def finish_minibatch(self) -> None:

@@ -34,20 +34,20 @@ class Lines(NamedTuple):
 
 
 @jit
-def _write_byte(out: Array, at: int, byte: int) -> int:
+def write_byte(out: Array, at: int, byte: int) -> int:
     out[at] = byte
     return at + 1
 
 
 @jit
-def _write_bytes(out: Array, at: int, text: Array, start: int, end: int) -> int:
+def write_bytes(out: Array, at: int, text: Array, start: int, end: int) -> int:
     for offset in range(end - start):
         out[at + offset] = text[start + offset]
     return at + end - start
 
 
 @jit
-def _write_decimal(out: Array, at: int, number: int, decimals: int, trims: bool) -> int:
+def write_decimal(out: Array, at: int, number: int, decimals: int, trims: bool) -> int:
     """Write ``number / 10**decimals``."""
     rest, ten = np.uint64(number), np.uint64(10)
     while trims and decimals > 0 and rest % ten == 0:
@@ -71,7 +71,7 @@ def _write_general(out: Array, at: int, size: float) -> int:
     if digits == 10**_SIGNIFICANT:
         digits, exponent = digits // 10, exponent + 1
     is_plain = -4 <= exponent < _SIGNIFICANT
-    at = _write_decimal(out, at, digits, _SIGNIFICANT - 1 - (exponent if is_plain else 0), True)
+    at = write_decimal(out, at, digits, _SIGNIFICANT - 1 - (exponent if is_plain else 0), True)
     if is_plain:
         return at
     out[at], out[at + 1] = _LOWER_E, _MINUS if exponent < 0 else _PLUS
@@ -80,11 +80,11 @@ def _write_general(out: Array, at: int, size: float) -> int:
 
 
 @jit
-def _write_value(out: Array, at: int, value: float, style: int) -> int:
+def write_value(out: Array, at: int, value: float, style: int) -> int:
     out[at], size = _MINUS, abs(value)
     at += value < 0
     if not size < np.inf:
-        return _write_bytes(out, at, _INFINITY, 0, len(_INFINITY))
+        return write_bytes(out, at, _INFINITY, 0, len(_INFINITY))
     if style == GENERAL and size > 0:
         return _write_general(out, at, size)
     zeros = 0
@@ -92,9 +92,9 @@ def _write_value(out: Array, at: int, value: float, style: int) -> int:
         size, zeros = np.rint(size / 10), zeros + 1
     decimals = 0 if size == np.rint(size) else 6
     number = int(np.rint(size * power_of_ten(decimals)))
-    at = _write_decimal(out, at, number, decimals, style == TRIMMED)
+    at = write_decimal(out, at, number, decimals, style == TRIMMED)
     for _ in range(zeros):
-        at = _write_byte(out, at, _ZERO)
+        at = write_byte(out, at, _ZERO)
     return at
 
 
@@ -105,21 +105,21 @@ def write_lines(lines: Lines, text: Array, names: Array, name_offsets: Array, ou
     for line in range(len(lines.offsets) - 1):
         for item in range(lines.offsets[line], lines.offsets[line + 1]):
             if item > lines.offsets[line] or lines.starts_with_separator:
-                at = _write_byte(out, at, lines.separator)
+                at = write_byte(out, at, lines.separator)
             if len(lines.keys):
                 key = lines.keys[item]
                 if len(names):
-                    at = _write_bytes(out, at, names, name_offsets[key - 1], name_offsets[key])
+                    at = write_bytes(out, at, names, name_offsets[key - 1], name_offsets[key])
                 else:
-                    at = _write_decimal(out, at, key, 0, False)
+                    at = write_decimal(out, at, key, 0, False)
                 if lines.style != OMITTED:
-                    at = _write_byte(out, at, _COLON)
+                    at = write_byte(out, at, _COLON)
             if lines.style != OMITTED:
-                at = _write_value(out, at, np.float64(lines.values[item]), lines.style)
+                at = write_value(out, at, np.float64(lines.values[item]), lines.style)
         if lines.tag_ends[line] > lines.tag_starts[line]:
-            at = _write_byte(out, at, _SPACE)
-            at = _write_bytes(out, at, text, lines.tag_starts[line], lines.tag_ends[line])
-        at = _write_byte(out, at, _NEWLINE)
+            at = write_byte(out, at, _SPACE)
+            at = write_bytes(out, at, text, lines.tag_starts[line], lines.tag_ends[line])
+        at = write_byte(out, at, _NEWLINE)
         if len(lines.ends_group) and lines.ends_group[line]:
-            at = _write_byte(out, at, _NEWLINE)
+            at = write_byte(out, at, _NEWLINE)
     return at

@@ -31,6 +31,7 @@ from learners.vw.report import Report
 
 if TYPE_CHECKING:
     from features.names import NameIndex
+    from learners.vw.audit import Auditor
     from learners.vw.predictions import PredictionWriter
 
 _MODEL_OUTPUTS = ("final_regressor", "export_vw", "readable_model", "invert_hash")
@@ -227,24 +228,31 @@ class Session:
             self._names.add(piece.batch, namer, piece.first_row)
         if self.report:
             self.report.begin(piece)
-        auditor, count = None, piece.batch.group_count
-        if self.flags.audit:
-            from learners.vw.readable import Auditor
+        with contextlib.ExitStack() as stack:
+            auditor = None
+            if self.flags.audit:
+                from learners.vw.audit import Auditor
 
-            auditor = Auditor(self.runner, piece, self._streams["/dev/stdout"])
+                auditor = Auditor(self.runner, piece, self._streams["/dev/stdout"])
+                stack.callback(auditor.flush)  # What came before a bad line is printed too.
+            self._run_groups(piece, source, auditor)
+        if piece.is_urgent:
+            self.flush()
+
+    def _run_groups(self, piece: Piece, source: str | None, auditor: Auditor | None) -> None:
+        count, on_bad_line = piece.batch.group_count, self.on_bad_line
         # Outputs that share a stream take turns, an example at a time.
-        step = 1 if auditor or len(self._writers) > len(self._streams) else count
+        take_turns = len(self._writers) + bool(auditor) > len(self._streams)
+        step = 1 if auditor or take_turns else count
         for start in range(0, count, step):
             if auditor:
                 auditor.look_before(start)
-            for span in run_piece(
-                self.runner, piece, source, self.on_bad_line, start, start + step
-            ):
+            for span in run_piece(self.runner, piece, source, on_bad_line, start, start + step):
                 if auditor:
-                    auditor.write(span)
+                    auditor.add(span)
+                    if take_turns:
+                        auditor.flush()
                 for writer in self._writers if span.end > span.start else ():
                     writer.write(piece.batch, span, piece.parser.text)
                 if self.report:
                     self.report.add(piece.batch, span)
-        if piece.is_urgent:
-            self.flush()

@@ -1,0 +1,182 @@
+"""``--audit``: each scoring of an example, with its features and the weights that they had."""
+
+from __future__ import annotations
+
+import itertools
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from features.batch import offsets_of
+from features.kernels import Array, jit, kernel
+from features.vw.names import encode, text_namer
+from features.vw.reader import Piece
+from learners.linear.runner import Runner, Span
+from learners.linear.state import SQUARES, WEIGHT
+from learners.vw.printing import (
+    FIXED,
+    GENERAL,
+    LONGEST_ITEM,
+    write_byte,
+    write_bytes,
+    write_decimal,
+    write_value,
+)
+
+_TAB, _NEWLINE, _SPACE, _COLON, _AT = b"\t\n :@"
+_PRINTED_AT_ONCE = 1 << 16  # Features.
+
+
+class _Scoring(NamedTuple):
+    row: int
+    tag_row: int
+    position: int  # The class.
+    score: float
+    weights: Array  # For each feature: the weight, and its squared gradients.
+
+
+class _Lines(NamedTuple):
+    """Many scorings, as columns."""
+
+    offsets: Array  # Each one's span of the entries.
+    scores: Array
+    labels: Array  # Of the rows with their tags.
+    order: Array  # The entries, with the largest part in each score first.
+    slots: Array
+    values: Array
+    weights: Array
+    names: Array  # Bytes, with a line feed after each name.
+    name_offsets: Array
+    has_squares: bool
+
+
+@jit
+def _write_entry(lines: _Lines, entry: int, out: Array, at: int) -> int:
+    name_start, name_end = lines.name_offsets[entry], lines.name_offsets[entry + 1] - 1
+    at = write_bytes(out, write_byte(out, at, _TAB), lines.names, name_start, name_end)
+    at = write_decimal(out, write_byte(out, at, _COLON), lines.slots[entry], 0, False)
+    for column in range(2 + lines.has_squares):
+        number = lines.weights[entry, column - 1] if column else lines.values[entry]
+        at = write_byte(out, at, _AT if column == 2 else _COLON)
+        at = write_value(out, at, np.float64(number), GENERAL)
+    return at
+
+
+@kernel
+def _write_scorings(lines: _Lines, text: Array, out: Array) -> int:
+    at = 0
+    for line in range(len(lines.scores)):
+        at, label = write_value(out, at, np.float64(lines.scores[line]), FIXED), lines.labels[line]
+        if label.tag_end > label.tag_start:
+            at = write_bytes(out, write_byte(out, at, _SPACE), text, label.tag_start, label.tag_end)
+        at = write_byte(out, at, _NEWLINE)
+        for place in range(lines.offsets[line], lines.offsets[line + 1]):
+            at = _write_entry(lines, lines.order[place], out, at)
+        at = write_byte(out, at, _NEWLINE)
+    return at
+
+
+class Auditor:
+    """For one piece: call `look_before` and `add` around each group, and `flush` at the end."""
+
+    def __init__(self, runner: Runner, piece: Piece, stream: IO[bytes]) -> None:
+        self._runner, self._piece, self._stream = runner, piece, stream
+        self._model = model = runner.model
+        self._namer = text_namer(model.settings.recipe, piece)
+        self._learns = bool(runner.job["learns"][0])
+        self._has_squares = self._learns and model.update_name != "ftrl" and model.settings.adaptive
+        self._fields = [WEIGHT, SQUARES if self._has_squares else WEIGHT]
+        self._table_rows = piece.batch.hashes.astype(np.int64) & (len(model.table) - 1)
+        self._features = list(itertools.starmap(slice, itertools.pairwise(piece.batch.row_offsets)))
+        self._is_shared = piece.batch.labels["is_shared"].tolist()
+        self._before: dict[int, Array] = {}
+        self._scorings: list[_Scoring] = []
+        self._waiting_features = 0
+        size = max(len(piece.batch.hashes), piece.batch.row_count)
+        runner.results = runner.results._replace(trace=np.zeros((size, 3), np.float32))
+
+    def look_before(self, group: int) -> None:
+        """Copy the weights that a group is about to change."""
+        self._before.clear()
+        for row in range(*self._piece.batch.group_offsets[group : group + 2].tolist()):
+            if not self._is_shared[row]:
+                fields = self._model.table.take(self._table_rows[self._features[row]], 0)
+                self._before[row] = self._effective(fields.take(self._fields, 1))
+
+    def _effective(self, fields: Array) -> Array:
+        if self._model.has_pending_regularisation:
+            fields[:, 0] = self._model.effective(fields[:, 0])
+        return fields
+
+    def add(self, span: Span) -> None:
+        """Note the group that `look_before` was given, now that it has run."""
+        if span.end == span.start:
+            return
+        batch, model, outcome = self._piece.batch, self._model, span.outcomes[0]
+        first, state, count = (
+            batch.group_offsets[span.start],
+            model.state[0],
+            model.settings.classes,
+        )
+        has_learned = self._learns and not (outcome["is_held_out"] or np.isnan(outcome["target"]))
+        lowest, highest, scores = state["lowest"], state["highest"], span.scores.tolist()
+        # VW gives the first candidate the tag of the shared line.
+        tag_rows = dict(zip(self._before, [first, *list(self._before)[1:]]))
+        for row, fields in self._before.items():
+            for position in self._positions(row, outcome["first_class"]):
+                score = min(max(scores[(row - first) * count + position], lowest), highest)
+                for _ in range(2 if has_learned and model.update_name == "ftrl" else 1):
+                    self._note(_Scoring(row, tag_rows[row], position, score, fields[..., position]))
+        for row in self._before if has_learned and model.settings.task == "ldf" else ():
+            trace = self._runner.results.trace
+            weights = self._effective(trace[self._features[row], :2].copy())
+            self._note(_Scoring(row, tag_rows[row], 0, trace[row, 2], weights))
+
+    def _positions(self, row: int, first_class: int) -> list[int]:
+        batch, settings = self._piece.batch, self._model.settings
+        if settings.task == "csoaa":
+            listed = batch.costs[batch.labels["cost_start"][row] : batch.labels["cost_end"][row]]
+            if len(listed):
+                return (listed["label"] - first_class).tolist()
+        return list(range(settings.classes))
+
+    def _note(self, scoring: _Scoring) -> None:
+        self._scorings.append(scoring)
+        self._waiting_features += len(scoring.weights)
+        if self._waiting_features > _PRINTED_AT_ONCE:
+            self.flush()
+
+    def flush(self) -> None:
+        """Print what has been noted."""
+        if self._scorings:
+            lines = self._lines(*zip(*self._scorings))
+            tags = (lines.labels["tag_end"] - lines.labels["tag_start"]).sum()
+            numbers = 2 * len(lines.slots) + len(lines.scores)
+            out = np.empty(len(lines.names) + tags + numbers * LONGEST_ITEM, np.uint8)
+            self._stream.write(out[: _write_scorings(lines, self._piece.parser.text, out)].data)
+        self._scorings, self._waiting_features = [], 0
+
+    def _lines(self, *columns: tuple) -> _Lines:
+        rows, tag_rows, positions, scores, weights_by_scoring = columns
+        batch, sizes = self._piece.batch, [*map(len, weights_by_scoring)]
+        offsets, weights = offsets_of(sizes), np.concatenate(weights_by_scoring)
+        features = np.arange(offsets[-1]) + np.repeat(
+            batch.row_offsets[[*rows]] - offsets[:-1], sizes
+        )
+        values, slots = batch.values[features], self._table_rows[features]
+        by_row = {row: self._namer.names(self._piece.first_row + row) for row in set(rows)}
+        listed = "\n".join(itertools.chain(*(by_row[row] for row in rows), [""]))
+        names = np.frombuffer(encode(listed), np.uint8)
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        return _Lines(
+            offsets,
+            np.array(scores, np.float32),
+            batch.labels[[*tag_rows]],
+            np.lexsort((-np.abs(weights[:, 0] * values), owners)),
+            (slots << self._model.settings.class_bits) + np.repeat(positions, sizes),
+            values,
+            np.ascontiguousarray(weights),
+            names,
+            np.flatnonzero(np.append(True, names == _NEWLINE)),
+            self._has_squares,
+        )
