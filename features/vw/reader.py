@@ -55,8 +55,9 @@ class _Chunk:
         self.is_urgent = False
         self.error: InputError | None = None
 
-    def expand(self, span: Array) -> Batch:
-        return self.expander.expand(self.parser.arrays, IN_ORDER, span)
+    def expand(self, parsed: Batch, span: Array) -> Batch:
+        """From the parser's own arrays, which stay bound to the kernel from chunk to chunk."""
+        return self.expander.expand(self.parser.arrays, IN_ORDER, span)._replace(costs=parsed.costs)
 
 
 def refuse(error: InputError) -> None:
@@ -112,7 +113,7 @@ class Reader:
         first_group, features, lines_before = 0, 0, self.lines_read
         while batch is not None or span[0] < span[1]:
             try:
-                batch = chunk.expand(span) if batch is None else batch
+                batch = chunk.expand(parsed, span) if batch is None else batch
             except TooManyFeatures as error:
                 line = lines_before + parsed.labels["line"][error.row] + 1
                 self._on_bad_line(InputError(error.cause, source, line))
@@ -185,7 +186,7 @@ def _begin(chunk: _Chunk) -> tuple[_Chunk, Batch, Array, Batch | None]:
     span = np.array([0, parsed.group_count])
     with contextlib.suppress(TooManyFeatures):  # Met again, in order, where the line is known.
         if parsed.group_count:
-            return chunk, parsed, span, chunk.expand(span)
+            return chunk, parsed, span, chunk.expand(parsed, span)
     return chunk, parsed, span, None
 
 
