@@ -97,8 +97,11 @@ class Expander:
 
 def expand_ahead(
     recipe: Recipe, batch: Batch, order: Array, threads: int, idle: list[Expander]
-) -> Iterator[Batch]:
-    """As `Expander.pieces`, with threads working ahead. ``idle`` keeps buffers between passes."""
+) -> Iterator[tuple[Batch, Batch]]:
+    """As `Expander.pieces`, with threads working ahead; each piece comes with its whole buffers.
+
+    ``idle`` keeps those between passes.
+    """
     groups_at_once = max(1, _FIRST_PIECE * batch.group_count // max(len(batch.hashes), 1))
 
     def spans() -> Iterator[Array]:
@@ -119,9 +122,9 @@ def expand_ahead(
     threads = threads if batch.group_count > groups_at_once else 0
     for expander, span, piece in map_ahead(begin, spans(), threads, helps=True):
         groups_at_once = max(1, PIECE_FEATURES // 2 * piece.group_count // (len(piece.hashes) + 1))
-        yield piece
+        yield piece, expander.out
         while span[0] < span[1]:
-            yield expander.expand(batch, order, span)
+            yield expander.expand(batch, order, span), expander.out
         idle.append(expander)
 
 

@@ -46,27 +46,27 @@ class InMemory(NamedTuple):
             order = order[np.argsort((order + 1) % self.holdout_period == 0, kind="stable")]
         return order
 
+    def _pieces(self, settings: Settings, pass_index: int) -> Iterator[tuple[Batch, Batch]]:
+        threads, idle = min(1, available_cores() - 1), self.expanders
+        order = self.order(pass_index)
+        return expand_ahead(
+            settings.recipe, self.batch, order, threads, [] if idle is None else idle
+        )
+
     def batches(
         self, settings: Settings, _is_training: bool, pass_index: int = 0
     ) -> Iterator[Batch]:
-        threads = min(1, available_cores() - 1)
-        return expand_ahead(
-            settings.recipe,
-            self.batch,
-            self.order(pass_index),
-            threads,
-            [] if self.expanders is None else self.expanders,
-        )
+        return (batch for batch, _ in self._pieces(settings, pass_index))
 
     def run(self, runner: Runner, pass_index: int = 0) -> Iterator[tuple[Batch, Span]]:
         count, done = self.batch.group_count, 0
         runner.job["holdout_period"] = 0
         runner.job["holdout_after"] = self.holdout_period and count - count // self.holdout_period
-        for batch in self.batches(runner.model.settings, True, pass_index):
+        for batch, buffers in self._pieces(runner.model.settings, pass_index):
             runner.job["numbered_before"], done = done, done + batch.group_count
             if self.holdout_period:
                 batch.labels["line"] = np.arange(batch.row_count)
-            for span in runner.spans(batch):
+            for span in runner.spans(buffers, 0, batch.group_count):
                 if span.refusal:
                     raise span.refusal
                 yield batch, span
