@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
@@ -11,6 +12,7 @@ import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, register_jitable
 
@@ -23,6 +25,26 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 _registered: set[Callable[..., Any]] = set()
+
+
+class _PartOfKernel(JITCodeLibrary):
+    """Numba optimises every helper and makes machine code of it. Only the whole needs either."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@contextlib.contextmanager
+def _leaving_machine_code_to_us(codegen: Any) -> Iterator[None]:
+    """Numba's lock is held, so only our functions compile meanwhile, and Python calls none."""
+    codegen._library_class, codegen.set_env = _PartOfKernel, lambda _name, _environment: None
+    try:
+        yield
+    finally:
+        del codegen._library_class, codegen.set_env
 
 
 @global_compiler_lock
@@ -45,7 +67,8 @@ def compile_kernel(
         return _widen(function(*unpack(block)))
 
     dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(entry)
-    dispatcher.compile((types.CPointer(types.int64),))
+    with _leaving_machine_code_to_us(dispatcher.targetctx.codegen()):
+        dispatcher.compile((types.CPointer(types.int64),))
     (compiled,) = dispatcher.overloads.values()
     module = llvm.parse_bitcode(compiled.library.serialize_using_bitcode()[2])
     _export_only(module, compiled.fndesc.mangled_name, symbol)
