@@ -32,6 +32,7 @@ class _Work(NamedTuple):
     normalisers: Array  # What they gained.
     totals: list[Array]
     namespaces_seen: set[int]
+    negatives_seen: Array
     bytes_sent: int
 
 
@@ -65,7 +66,8 @@ def _train_shard(first: StoredModel, since: Changes | None, sealed: Sealed, shar
     gained = (new - old)[:, SQUARES : SQUARES + 1] if fields > 1 else np.zeros_like(new)
     changes = Changes(rows[has_changed], new, gained + _LEAST_MASS)
     normalisers = model.normalisers - start.normalisers
-    return _Work(changes, [model.state], normalisers, [runner.totals], model.namespaces_seen, 0)
+    seen = model.namespaces_seen, runner.results.negatives_seen
+    return _Work(changes, [model.state], normalisers, [runner.totals], *seen, 0)
 
 
 def _merge(left: _Work, right: _Work) -> _Work:
@@ -75,6 +77,7 @@ def _merge(left: _Work, right: _Work) -> _Work:
         left.normalisers + right.normalisers,
         left.totals + right.totals,
         left.namespaces_seen | right.namespaces_seen,
+        left.negatives_seen | right.negatives_seen,
         left.bytes_sent + right.bytes_sent + right.changes.size_in_bytes,
     )
 
@@ -149,6 +152,7 @@ class ClusterTrainer:
         )
         model.normalisers += work.normalisers
         model.namespaces_seen |= work.namespaces_seen
+        runner.results.negatives_seen[:] |= work.negatives_seen
         for name in _SUMMED:
             runner.totals[name] += sum(totals[name] for totals in work.totals)
         # Up the tree and to this process; then down to the workers that lack the result.

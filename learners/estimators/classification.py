@@ -128,7 +128,9 @@ class ClassEstimator(LinearEstimator):
     def _restore(self, stored: StoredModel, learned: dict[str, Any]) -> None:
         super()._restore(stored, learned)
         settings, first = self.settings_, int(self.model_.state["first_class"][0] != 0)
-        numbers = [-1, 1] if settings.task == "scalar" else range(first, first + settings.classes)
+        numbers = [*range(first, first + settings.classes)]
+        if settings.task == "scalar":
+            numbers = [self.model_.negative_label, 1]
         classes = learned.get("classes") or settings.class_names or numbers
         if len(classes) != len(numbers):
             raise ValueError("its classes do not fit its weights")

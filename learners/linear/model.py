@@ -68,6 +68,8 @@ class LinearModel:
         self.normalisers[0] = settings.start_time * settings.normalized
         #: The ids of the namespaces in the training data; kept if whole names are in use.
         self.namespaces_seen: set[int] = set()
+        #: What the training data called the negative class: -1, or 0.
+        self.negative_label = -1
         #: The totals of the runs so far, for --preserve_performance_counters.
         self.past_totals: dict[str, float] = {}
 

@@ -70,6 +70,7 @@ def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
         "settings": settings.to_json(),
         "state": {name: model.state[name].item() for name in kept},
         "namespaces_seen": sorted(model.namespaces_seen),
+        "negative_label": model.negative_label,
         "totals": {} if weights_only else model.past_totals,
     }
     return StoredModel(KIND, header, arrays)
@@ -108,6 +109,7 @@ def restore(
     if "normalisers" in stored.arrays:
         model.normalisers[: original.classes] = stored.arrays["normalisers"]
     model.namespaces_seen = set(stored.settings["namespaces_seen"])
+    model.negative_label = 0 if stored.settings.get("negative_label") == 0 else -1
     model.past_totals = stored.settings["totals"]
     return model
 

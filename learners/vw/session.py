@@ -122,7 +122,7 @@ class Session:
         with self._stack:
             self.runner.model.finish_minibatch()
             self.flush()
-            self.count_totals()
+            self.note_run()
             save_model(self.flags, self.runner.model, self._names)
         if self.report:
             self.report.finish(self._training)
@@ -165,8 +165,10 @@ class Session:
         self.runner.bind(empty, 0)
         Expander(self.runner.model.settings.recipe).expand(empty, IN_ORDER, np.zeros(2, np.int64))
 
-    def count_totals(self) -> None:
-        """Let the model remember this run's totals."""
+    def note_run(self) -> None:
+        """Let the model remember this run's totals, and its name for the negative class."""
+        if self.runner.results.negatives_seen[0] and not self.flags.testonly:
+            self.runner.model.negative_label = 0
         totals = {name: self.runner.totals[name][IN_USE].item() for name in _COUNTERS}
         self.runner.model.past_totals = {**totals, "passes": len(self._training.history)}
 

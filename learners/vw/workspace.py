@@ -191,6 +191,8 @@ class Workspace:
         """Write the model, for ``-i`` or `learners.load`. An open mini-batch is closed first."""
         with self._lock:
             self._runner.model.finish_minibatch()
+            if self._session:
+                self._session.note_run()
             write_model(path, streamed(self._runner.model, self._flags.predict_only_model))
 
     def finish(self) -> None:

@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
+import weakref
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from features.kernels import kernel
+from features.kernels import Bindings, kernel
 from features.kernels.lanes import Lanes, lane_bits, load, sqrt, store, where
 
 PROGRAM = """
@@ -73,6 +74,26 @@ def test_it_works_where_nothing_can_be_written(program, tmp_path):
 @pytest.mark.parametrize("index", [4, -1])
 def test_bounds_checks_reach_every_index(program, index):
     assert "IndexError" in output(program(index=index, LEVERET_BOUNDSCHECK="1"))
+
+
+def test_the_users_own_numba_code_works_after_ours(tmp_path):
+    program = """
+import numba, numpy as np
+from features.kernels import kernel
+def largest(numbers):
+    return max(abs(numbers[0]), numbers[1:].sum())
+print(kernel(largest)(np.arange(4)), numba.njit(largest)(np.arange(4)))
+"""
+    environment = {**os.environ, "LEVERET_CACHE_DIR": str(tmp_path)}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"6 6\n"
+
+
+def test_bindings_follow_the_arguments_and_let_old_ones_go():
+    bindings, arrays = Bindings(kernel(lambda it: it[0])), [np.array([it]) for it in range(99)]
+    assert [bindings.bind(it)() for it in arrays * 2] == [*range(99)] * 2
+    assert bindings.bind(arrays[0]) is bindings.bind(arrays[0])
+    forgotten = weakref.ref(arrays.pop(1))
+    assert forgotten() is None
 
 
 class Arguments(NamedTuple):

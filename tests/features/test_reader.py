@@ -95,6 +95,22 @@ def test_long_runs_of_features_equal_the_same_read_one_by_one(read):
     )
 
 
+def test_strides_of_decimals_equal_pythons(tmp_path):
+    rng = np.random.default_rng(0)
+    wholes, fractions = (
+        ["".join(rng.choice([*"0012345679"], size)) for size in rng.integers(most, size=4000)]
+        for most in (12, 16)
+    )
+    signs, points = rng.choice(["", "-"], 4000), rng.choice([".", ".", ""], 4000)
+    values = [it for it in map("".join, zip(signs, wholes, points, fractions)) if it.strip("-.")]
+    lines = np.split(values, np.sort(rng.integers(len(values), size=150)))
+    text = "".join(f"1 |{''.join(f' x:{it}' for it in line)}\n" for line in lines)
+    (tmp_path / "data").write_text(text)
+    batches = read_vw(tmp_path / "data", Recipe(constant=False))
+    expected = [float(it) for it in values if float(it)]
+    np.testing.assert_allclose(np.concatenate([it.values for it in batches]), expected, rtol=1e-7)
+
+
 @pytest.mark.parametrize("value", ["nancy", "info", "e5", "-", "http://a.b"])
 def test_words_after_a_colon_are_strings(tmp_path, value):
     (tmp_path / "data").write_text(f"1 |a x:{value}|b y\n")

@@ -58,6 +58,21 @@ def test_drawn_flags(here, seed):
         assert_same_text((here / "ours.p").read_text(), (here / "vw.p").read_text(), 1e-3)
 
 
+@pytest.mark.parametrize("classes", [1, 2, 7, 20, 70])
+@pytest.mark.parametrize("update", ["", "--power_t 0.3 --initial_weight 0.001", "--ftrl"])
+def test_long_rows_whose_features_share_weights(here, classes, update):
+    rng, lines = np.random.default_rng(classes), []
+    for size in [*range(35), 511, 512, 513, 1100]:
+        pairs = zip(rng.zipf(1.3, size) % 999, rng.normal(size=size) * rng.choice([1, 1, 9], size))
+        label = rng.integers(classes) + 1 if classes > 1 else rng.choice([-1, 1])
+        lines.append(f"{label} | {' '.join(f'{name}:{value:.2f}' for name, value in pairs)}\n")
+    (here / "data").write_text("".join(rng.permutation(lines * 2)))
+    flags = f"-d data --loss_function logistic {update} {f'--oaa {classes}' * (classes > 1)}"
+    ours(f"{flags} -r ours")
+    vw(f"{flags} -r vw")
+    assert_same_text((here / "ours").read_text(), (here / "vw").read_text(), 1e-3)
+
+
 @pytest.fixture(params=MODES)
 def mode(request, here):
     task, flags = MODES[request.param]

@@ -160,9 +160,12 @@ def test_passes_and_threads_on_a_pipe_equal_a_file(leveret, here):
     assert leveret("packed", *flags).stdout == expected
 
 
-def test_a_generic_processor_gives_vws_answers(leveret, here):
-    (here / "data").write_text(random_examples(np.random.default_rng(0), "oaa", classes=11))
-    flags = "-d data --oaa 11 -q ab --quiet -r stdout"
+@pytest.mark.parametrize(("task", "mode"), [("oaa", "--oaa 11"), ("regression", "")])
+def test_a_generic_processor_gives_vws_answers(leveret, here, task, mode):
+    text = random_examples(np.random.default_rng(0), task, classes=11)
+    dense = " ".join(f"{at}:{at % 3 * 0.25}" for at in range(40))
+    (here / "data").write_text(f"1 |c {dense} |c {'w ' * 40}\n{text}" * 2)
+    flags = f"-d data {mode} -q ab --quiet -r stdout"
     generic = leveret(*flags.split(), env={"LEVERET_CPU": "generic", "LEVERET_BOUNDSCHECK": "0"})
     assert_same_text(generic.stdout, vw(flags).stdout)
 

@@ -1,5 +1,6 @@
 """Model files: resuming, size, damage, and formats that releases have written."""
 
+import gzip
 import resource
 import struct
 import subprocess
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 from features.errors import InputError
+from learners.linear import table
 from learners.model_file import StoredModel, pack_strings, read_model, unpack_strings, write_model
 from tests.learners.tools import MODES, assert_same_text, ours, random_examples, vw
 
@@ -42,6 +44,19 @@ def test_size_follows_the_weights_in_use(here):
     (here / "data").write_text("1 |a x y z\n")
     ours("data -b 24 --initial_weight 0.5 --initial_t 3 -f model")
     assert (here / "model").stat().st_size < 2000
+
+
+@pytest.mark.parametrize("flags", ["", "--oaa 3 --ftrl", "--l1 0.01 --predict_only_model"])
+def test_a_model_in_many_parts_is_the_same_file(here, monkeypatch, flags):
+    (here / "data").write_text(random_examples(np.random.default_rng(0), "oaa"))
+    ours(f"data -b 10 -q :: {flags} -f whole")
+    (here / "packed").write_bytes(gzip.compress((here / "whole").read_bytes()))
+    ours("data -i packed -f resumed_whole")
+    monkeypatch.setattr(table, "_PART_BYTES", 100)
+    ours(f"data -b 10 -q :: {flags} -f parts")
+    ours("data -i parts -f resumed_parts")
+    for first, second in ("whole", "parts"), ("resumed_whole", "resumed_parts"):
+        assert (here / first).read_bytes() == (here / second).read_bytes()
 
 
 def test_the_container_keeps_nested_models(tmp_path):

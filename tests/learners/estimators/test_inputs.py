@@ -234,3 +234,12 @@ def test_a_failed_fit_leaves_an_adapter_as_it_was():
     with pytest.raises(ValueError, match="1 class"):
         adapter.fit(np.eye(2), [0, 0])
     assert adapter.predict(np.eye(3)).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("negative", [0, -1])
+def test_a_model_of_the_commands_predicts_the_labels_that_it_learned(here, negative):
+    (here / "data").write_text(f"1 | good\n{negative} | bad\n" * 5)
+    ours("data --loss_function logistic -f model")
+    ours("--no_stdin -i model -f again")
+    for path in ("model", "again"):
+        assert learners.load(path).predict(["| bad", "| good"]).tolist() == [negative, 1]

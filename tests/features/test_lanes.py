@@ -1,0 +1,81 @@
+"""Each vector operation beside NumPy."""
+
+import numpy as np
+import pytest
+
+from features.kernels import kernel
+from features.kernels.lanes import (
+    Lanes,
+    compress,
+    convert,
+    gather,
+    gather_words,
+    halves,
+    join,
+    load,
+    load_first,
+    reinterpret,
+    rotate_left,
+    spread,
+    store,
+    sum_pieces,
+    unzip,
+)
+
+FLOATS, WORDS = Lanes(np.float32, 16), Lanes(np.uint32, 16)
+
+
+@kernel
+def _by_pieces(numbers, starts, piece, out):
+    vector = load(numbers, 0, FLOATS)
+    store(out, 0, gather(numbers, load(starts, 0, WORDS), piece))
+    store(out, 16, spread(vector, piece))
+    store(out, 32, sum_pieces(vector, piece))
+
+
+@pytest.mark.parametrize("width", [1, 4, 16])
+def test_pieces(width):
+    rng, out = np.random.default_rng(width), np.zeros(32 + width, np.float32)
+    numbers, starts = rng.integers(99, size=99).astype("f4"), rng.integers(80, size=16, dtype="u4")
+    _by_pieces(numbers, starts, Lanes(np.float32, width), out)
+    gathered = numbers[starts[:, None] + np.arange(width)].reshape(-1)[:16]
+    sums = numbers[:16].reshape(-1, width).sum(axis=0)
+    assert out.tolist() == [*gathered, *numbers.repeat(width)[:16], *sums]
+
+
+@kernel
+def _rearrange(numbers, count, out):
+    vector = load(numbers, 0, FLOATS)
+    low, high = halves(vector)
+    even, odd = unzip(low, high)
+    store(out, 0, join(odd, even))
+    store(out, 16, load_first(numbers, 14, count, FLOATS))
+    store(out, 32, min(max(-vector, -1), 0.5))
+    store(out, 48, compress(vector, ~(vector > 0)))
+
+
+@pytest.mark.parametrize("count", [-3, 0, 2])
+def test_rearranging_and_reading_up_to_an_end(count):
+    numbers, out = np.random.default_rng(0).normal(size=16).astype("f4"), np.zeros(64, "f4")
+    _rearrange(numbers, count, out)
+    first, kept = numbers[14 : 14 + max(count, 0)], numbers[numbers <= 0]
+    expected = [*numbers[1::2], *numbers[::2], *first, *[0] * (16 - len(first))]
+    assert out[: 48 + len(kept)].tolist() == [*expected, *np.clip(-numbers, -1, 0.5), *kept]
+
+
+@kernel
+def _words(text, starts, out):
+    words = gather_words(text, load(starts, 0, WORDS))
+    for index in range(4):
+        store(out, 16 * index, words[index])
+    store(out, 64, rotate_left(words[0], 8))
+    store(out, 80, reinterpret(convert(words[0], np.float32), np.uint32))
+
+
+def test_words():
+    rng, out = np.random.default_rng(0), np.zeros((6, 16), np.uint32)
+    text, starts = rng.integers(256, size=99, dtype="u1"), rng.integers(80, size=16, dtype="u4")
+    _words(text, starts, out.reshape(-1))
+    words = text[starts[:, None] + np.arange(16)].view("<u4").T
+    rotated, floats = words[0] << 8 | words[0] >> 24, words[0].astype("f4").view("u4")
+    np.testing.assert_array_equal(out, [*words, rotated, floats])
