@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.timing import LEVERET_SMT, Command, Run, Setting, Workload, run_once
-from features.files import read_lines
+from smt.lines import read_lines
 from smt.rerank.synthetic import sample
 
 _LISTS = {"train": 12_000, "dev": 2_000}

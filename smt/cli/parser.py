@@ -36,11 +36,12 @@ def _apply(arguments: argparse.Namespace) -> None:
     parser, vocabulary = Parser.load(arguments.model), Vocabulary()
     session = parser.bind(vocabulary)
 
-    def render(corpus: Corpus, sentences: Sentences) -> str:
+    def render(corpus: Corpus, sentences: Sentences) -> bytes:
         if arguments.format == "conllu":
-            return parser.fill(corpus, session, session.parse(sentences, relations=True)).conllu()
+            parsed = session.parse(sentences, relations=True)
+            return parser.fill(corpus, session, parsed).conllu_bytes()
         lines = session.parse(sentences).trees().bracketed(corpus["form"], corpus.offsets)
-        return "\n".join([*lines, ""])
+        return "\n".join([*lines, ""]).encode()
 
     print_chunks(arguments, vocabulary, render)
 

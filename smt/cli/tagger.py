@@ -81,7 +81,7 @@ def train_and_save(model_type: Any, arguments: argparse.Namespace, **settings: A
 def print_chunks(
     arguments: argparse.Namespace,
     vocabulary: Vocabulary,
-    render: Callable[[Corpus, Sentences], str],
+    render: Callable[[Corpus, Sentences], bytes],
 ) -> None:
     from features.threads import available_cores, map_ahead
     from smt.corpus.streams import token_chunks
@@ -90,7 +90,7 @@ def print_chunks(
     # A thread that leaves a kernel would otherwise wait 5 ms for one that runs Python.
     sys.setswitchinterval(1e-4)
     threads = min(available_cores(), 4)
-    sys.stdout.writelines(map_ahead(lambda chunk: render(*chunk), chunks, threads))
+    sys.stdout.buffer.writelines(map_ahead(lambda chunk: render(*chunk), chunks, threads))
 
 
 def print_scores(model_type: Any, arguments: argparse.Namespace) -> None:
@@ -113,7 +113,7 @@ def _train(arguments: argparse.Namespace) -> None:
 
 
 def _apply(arguments: argparse.Namespace) -> None:
-    from smt.corpus.streams import factors
+    from smt.corpus.factors import factors
     from smt.nbest import Vocabulary
     from smt.tagging.tagger import Tagger
 
@@ -121,9 +121,11 @@ def _apply(arguments: argparse.Namespace) -> None:
     tagger = Tagger.load(arguments.model)
     session = tagger.bind(Vocabulary())
 
-    def render(corpus: Corpus, sentences: Sentences) -> str:
+    def render(corpus: Corpus, sentences: Sentences) -> bytes:
         corpus = tagger.fill(corpus, session, session.tag(sentences))
-        return corpus.conllu() if arguments.format == "conllu" else factors(corpus, tagger.column_)
+        if arguments.format == "factors":
+            return factors(corpus, tagger.column_)
+        return corpus.conllu_bytes()
 
     print_chunks(arguments, session.vocabulary, render)
 

@@ -7,8 +7,8 @@ from itertools import chain, compress
 
 import numpy as np
 
-from smt.corpus.blocks import Block
 from smt.corpus.corpus import Corpus
+from smt.lines import Block
 
 SENTENCE_ENDS = ("", "</s>")
 CHUNK_LABEL = re.compile(r"O|[BI]-\S+")

@@ -7,8 +7,9 @@ from itertools import compress, repeat
 
 import numpy as np
 
-from smt.corpus.blocks import Block
-from smt.corpus.corpus import EMPTY_SENTENCE, FIELDS, Corpus, as_text
+from smt.corpus.cells import Coded, OtherLines, named
+from smt.corpus.corpus import EMPTY_SENTENCE, FIELDS, Corpus
+from smt.lines import Block
 
 _WIDTH = 1 + len(FIELDS)
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
@@ -41,24 +42,25 @@ def parse_conllu(block: Block) -> Corpus:
 
     ends = np.flatnonzero(is_blank)
     tokens_before = np.searchsorted(token_lines, ends)
-    layout = np.array(lines, object)
     follows_line = np.append(False, ~is_blank[:-1])
     is_sentence = np.diff(tokens_before, prepend=0) > 0
-    is_sentence |= follows_line[ends] & (layout[ends - 1] == EMPTY_SENTENCE)
-    layout[token_lines] = None
+    is_sentence |= follows_line[ends] & (np.array(named(lines, ends - 1), object) == EMPTY_SENTENCE)
+    is_other = ~is_blank | follows_line
+    is_other[token_lines] = False
+    others = np.flatnonzero(is_other)
     corpus = Corpus(
         dict(zip(FIELDS, columns)),
         np.append(0, tokens_before[is_sentence]),
         block.source,
         block.first_line + token_lines,
-        layout[~is_blank | follows_line],
+        OtherLines(named(lines, others), np.searchsorted(token_lines, others)),
     )
     _check_ids(corpus, ids)
     return _with_chunks(corpus)
 
 
 def _check_ids(corpus: Corpus, ids: list[str]) -> None:
-    expected = as_text(corpus.token_numbers())
+    expected = named(*Coded.numbers(corpus.token_numbers()))
     if ids != expected:
         token = next(at for at, pair in enumerate(zip(ids, expected)) if pair[0] != pair[1])
         hint = "; is a blank line missing?" if ids[token] == "1" else ""
@@ -67,6 +69,6 @@ def _check_ids(corpus: Corpus, ids: list[str]) -> None:
 
 def _with_chunks(corpus: Corpus) -> Corpus:
     """Chunk labels from MISC, where `Corpus.conllu` writes them."""
-    if not corpus.token_count or not _CHUNK.search(corpus["misc"][0]):
+    if not any(map(_CHUNK.search, set(corpus["misc"]))):
         return corpus
     return corpus.replace(chunk=[m[1] if m else "O" for m in map(_CHUNK.search, corpus["misc"])])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, groupby, pairwise, repeat
 
 import numpy as np
@@ -12,6 +12,7 @@ from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
+from smt.corpus.cells import Coded, Column, OtherLines, coded, named, table_text
 from smt.nbest.sentences import owners_of, take_spans
 
 #: CoNLL-U's columns after ID.
@@ -32,12 +33,12 @@ class Corpus:
     ([['NNS', 'VBP']], ['_', '_'])
     """
 
-    columns: dict[str, list[str]]
+    columns: Mapping[str, Column]
     offsets: Array  # int64
     source: FilePath = "<sentences>"
     line_numbers: Array | None = None  # Of each token in the source.
-    #: CoNLL-U's other lines (comments, ranges, empty nodes, blanks), with None for each token.
-    layout: Array | None = None
+    others: OtherLines | None = None  # CoNLL-U's comments, ranges, empty nodes and blanks.
+    _decoded: dict[str, list[str]] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, forms: Iterable[Sequence[str]], **columns: Iterable[Sequence[str]]) -> Corpus:
@@ -52,23 +53,26 @@ class Corpus:
             if list(map(len, sentences)) != sizes:
                 raise InputError(f"'{name}' does not have a value for each token")
         flat = {name: list(map(str, chain.from_iterable(each))) for name, each in nested.items()}
-        return cls(flat, offsets_of(np.array(sizes, np.int64)))
+        return cls(flat, offsets_of(sizes))
 
     @classmethod
     def joined(cls, parts: Sequence[Corpus]) -> Corpus:
-        """One after another. Line numbers and layout survive if all the parts have them."""
-
-        def together(arrays: list[Array | None]) -> Array | None:
-            present = [array for array in arrays if array is not None]
-            return np.concatenate(present) if len(present) == len(arrays) else None
-
+        """One after another. Line numbers and other lines survive if all the parts have them."""
         names = dict.fromkeys(name for part in parts for name in part.columns)
+        numbers = [part.line_numbers for part in parts if part.line_numbers is not None]
+        others, joined_others = [part.others for part in parts if part.others], None
+        if len(others) == len(parts):
+            starts = offsets_of([part.token_count for part in parts])
+            joined_others = OtherLines(
+                list(chain.from_iterable(each.lines for each in others)),
+                np.concatenate([each.places + start for each, start in zip(others, starts)]),
+            )
         return cls(
             {name: list(chain.from_iterable(part[name] for part in parts)) for name in names},
             offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
             parts[0].source,
-            together([part.line_numbers for part in parts]),
-            together([part.layout for part in parts]),
+            np.concatenate(numbers) if len(numbers) == len(parts) else None,
+            joined_others,
         )
 
     def __len__(self) -> int:
@@ -76,7 +80,16 @@ class Corpus:
         return len(self.offsets) - 1
 
     def __getitem__(self, name: str) -> list[str]:
-        return self.columns.get(name) or [MISSING] * self.token_count
+        column = self.columns.get(name)
+        if not isinstance(column, Coded):
+            return column or [MISSING] * self.token_count
+        if name not in self._decoded:
+            self._decoded[name] = named(*column)
+        return self._decoded[name]
+
+    def coded(self, name: str) -> Coded:
+        """A column as ids into its distinct values."""
+        return coded(self.columns.get(name) or self[name])
 
     @property
     def token_count(self) -> int:
@@ -89,20 +102,21 @@ class Corpus:
 
     def has(self, name: str) -> bool:
         column = self.columns.get(name, [])
-        return any(map(MISSING.__ne__, column))
+        values = coded(column).names if isinstance(column, Coded) else column
+        return any(map(MISSING.__ne__, values))
 
     def sentences(self, name: str = "form") -> list[list[str]]:
         column = self[name]
         return [column[start:end] for start, end in pairwise(self.offsets.tolist())]
 
-    def replace(self, **columns: list[str]) -> Corpus:
+    def replace(self, **columns: Column) -> Corpus:
         """The same sentences, comments and other columns, with these columns replaced."""
         return dataclasses.replace(self, columns={**self.columns, **columns})
 
     def take(self, chosen: Array) -> Corpus:
         """The sentences with the given numbers, without their comments."""
         tokens, offsets = take_spans(self.offsets, chosen)
-        columns = {name: named(each, tokens) for name, each in self.columns.items()}
+        columns = {name: named(self[name], tokens) for name in self.columns}
         lines = None if self.line_numbers is None else self.line_numbers[tokens]
         return Corpus(columns, offsets, self.source, lines)
 
@@ -119,36 +133,25 @@ class Corpus:
 
     def conllu(self) -> str:
         """The corpus as CoNLL-U. Chunk labels go in MISC."""
-        given, numbers = dict(self.columns), self.token_numbers()
+        return self.conllu_bytes().decode()
+
+    def conllu_bytes(self) -> bytes:
+        given, count = dict(self.columns), self.token_count
         if "chunk" in given:
             given["misc"] = list(map(_with_chunk, self["misc"], self["chunk"]))
-        columns: list[Iterable[str]] = [as_text(numbers)]
-        for is_given, names in groupby(FIELDS, given.__contains__):
-            if is_given:
-                columns += map(given.__getitem__, names)
+        columns = [Coded.numbers(self.token_numbers())]
+        for kind, group in groupby(FIELDS, lambda name: type(given.get(name))):
+            names = list(group)
+            if kind is Coded:
+                columns += [coded(given[name]).spelled("\t{}".format) for name in names]
+            elif names[0] in given:
+                rows = map("\t".join, zip(repeat(""), *(given[name] for name in names)))
+                columns.append(Coded(list(rows), np.arange(count)))
             else:
-                columns.append(repeat("\t".join(MISSING for _ in names)))
-        rows = map("\t".join, zip(*columns))
-        if self.layout is None:
-            lines = np.full(self.token_count + len(self), None)
-            ends = self.offsets[1:] + np.arange(len(self))
-            lines[ends] = np.where(np.diff(self.offsets), "", EMPTY_SENTENCE + "\n")
-        else:
-            lines = self.layout.copy()
-        lines[np.equal(lines, np.array(None))] = np.fromiter(rows, object, self.token_count)
-        return "\n".join([*lines.tolist(), ""])
-
-
-def named(names: Sequence[str], ids: Array) -> list[str]:
-    """The name of each id."""
-    if len(ids) > len(names):  # Then a table pays for itself.
-        return np.array(names[:], object)[ids].tolist()
-    return list(map(names.__getitem__, ids.tolist()))
-
-
-def as_text(numbers: Array) -> list[str]:
-    """Small numbers as strings, each made once."""
-    return named(list(map(str, range(numbers.max(initial=0) + 1))), numbers)
+                columns.append(Coded([f"\t{MISSING}" * len(names)], np.zeros(count, np.int32)))
+        columns[-1] = columns[-1].spelled("{}\n".format)
+        ends = np.where(np.diff(self.offsets), "", EMPTY_SENTENCE + "\n")
+        return table_text(columns, self.others or OtherLines(ends.tolist(), self.offsets[1:]))
 
 
 def _with_chunk(misc: str, chunk: str) -> str:

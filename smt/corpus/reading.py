@@ -9,11 +9,12 @@ from typing import NamedTuple, TypeAlias
 
 from features.errors import InputError
 from features.files import FilePath
-from smt.corpus.blocks import Block, read_blocks, whole_sentences
 from smt.corpus.columns import SENTENCE_ENDS, column_names, parse_columns
 from smt.corpus.conllu import parse_conllu
 from smt.corpus.corpus import Corpus
 from smt.corpus.lexes import parse_json
+from smt.lines import Block, lines_of, read_blocks
+from smt.nbest.foreign import looks_like_lists
 
 CorpusInput: TypeAlias = FilePath | Corpus
 
@@ -23,7 +24,6 @@ _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?( *(\t[^\t]*){5,}|( +\S+){7} +[\d_]\S* +
 _CONLLU_COMMENT = re.compile(r"# *(sent_id|text|global\.columns) *=")
 _TABBED_TRIPLE = re.compile(r"\S+\t\S+\t\S+")
 _JSON_START = re.compile(r'(\[\s*)+(\]\s*,\s*\[\s*)*\{\s*"')
-_NBEST_ENTRY = re.compile(r"\d+\s*\|\|\|")
 
 
 class Opened(NamedTuple):
@@ -53,7 +53,7 @@ def _format_of(sample: list[str]) -> str:
         return "conllu"
     if _JSON_START.match("".join(line[:200] for line in sample)):
         return "json"
-    if _NBEST_ENTRY.match(sample[0]):
+    if looks_like_lists("\n".join(sample).encode()):
         return "nbest"
     names = column_names([line[:1000] for line in sample])
     is_tabbed = 2 * sum(map(bool, map(_TABBED_TRIPLE.fullmatch, sample))) > len(sample)
@@ -65,17 +65,28 @@ def _format_of(sample: list[str]) -> str:
 def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
     """Whole sentences of a file that is known to be a corpus."""
     if opened.format == "conllu":
-        return map(parse_conllu, whole_sentences(opened.blocks))
+        return map(parse_conllu, _whole_sentences(opened.blocks))
     if opened.format == "json":
         return iter([parse_json("\n".join(lines_of(opened.blocks)), opened.path)])
     if (names := column_names(opened.sample)) is None:
         cause = "this is not an annotated corpus: not CoNLL-U, JSON, or two or three columns"
         raise InputError(cause, opened.path, 1)
-    return (parse_columns(block, names) for block in whole_sentences(opened.blocks, SENTENCE_ENDS))
+    return (parse_columns(block, names) for block in _whole_sentences(opened.blocks, SENTENCE_ENDS))
 
 
-def lines_of(blocks: Iterable[Block]) -> Iterator[str]:
-    return chain.from_iterable(block.lines for block in blocks)
+def _whole_sentences(blocks: Iterable[Block], ends: tuple[str, ...] = ("",)) -> Iterator[Block]:
+    """Blocks of stripped lines, cut anew so that each stops after one of the lines in ``ends``."""
+    held: list[str] = []
+    for lines, first_line, source in blocks:
+        lines = list(map(str.strip, lines))
+        cut = next((at for at in range(len(lines), 0, -1) if lines[at - 1] in ends), 0)
+        if cut:
+            yield Block(held + lines[:cut], first_line - len(held), source)
+            held = []
+        held += lines[cut:]
+        next_line = first_line + len(lines)
+    if held:
+        yield Block([*held, ends[0]], next_line - len(held), source)
 
 
 def corpus_chunks(path: FilePath) -> Iterator[Corpus]:

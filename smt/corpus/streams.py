@@ -2,35 +2,30 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
 
 from features.batch import offsets_of
 from features.files import FilePath
 from features.kernels import Array
-from smt.corpus.blocks import Block
-from smt.corpus.corpus import EMPTY_SENTENCE, MISSING, Corpus, named
-from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, lines_of, open_any
+from smt.corpus.cells import Coded, OtherLines
+from smt.corpus.corpus import EMPTY_SENTENCE, MISSING, Corpus
+from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, open_any
 from smt.corpus.text import looks_raw, split_word
-from smt.nbest import Sentences, Vocabulary, read_nbest
-from smt.nbest.sentences import owners_of, take_spans
+from smt.lines import Block, lines_of
+from smt.nbest import Nbest, Sentences, Vocabulary
+from smt.nbest.sentences import take_spans
 
 _SPACING = ("SpaceAfter=No", MISSING)
-_RESERVED_BY_MOSES = str.maketrans(
-    {"&": "&amp;", "|": "&#124;", "<": "&lt;", ">": "&gt;", "[": "&#91;", "]": "&#93;", " ": "_"}
-)
 
 
 def words_of(corpus: Corpus, vocabulary: Vocabulary, column: str = "form") -> Sentences:
     """A column as ids."""
-    distinct = dict.fromkeys(corpus[column])
-    ids = dict(zip(distinct, vocabulary.add(distinct).tolist()))
-    words = np.fromiter(map(ids.__getitem__, corpus[column]), np.int32, corpus.token_count)
-    return Sentences(words, corpus.offsets)
+    names, ids = corpus.coded(column)
+    return Sentences(vocabulary.add(names)[ids], corpus.offsets)
 
 
 def token_chunks(
@@ -83,7 +78,7 @@ def _lines(
     columns = {}
     if tokenizer:
         sentences, has_space = tokenizer.split(block.lines)
-        columns["misc"] = named(_SPACING, has_space)
+        columns["misc"] = Coded(_SPACING, has_space)
     else:
         sentences = Sentences.of(block.lines, spellings)
     comments = [
@@ -99,12 +94,12 @@ def _lines(
 def _hypotheses(opened: Opened, spellings: Vocabulary) -> Iterator[tuple[Corpus, Sentences]]:
     """Each is named after its sentence's id and its rank: ``12-1`` is a first choice."""
     can_reopen = opened.path != "-" and os.path.isfile(opened.path)
-    for lists in read_nbest(opened.path if can_reopen else lines_of(opened.blocks)).chunks(
-        spellings
-    ):
-        owners, sentences = owners_of(lists.offsets), lists.hypotheses
-        ranks = np.arange(1, len(owners) + 1) - lists.offsets[owners]
-        comments = list(map("# sent_id = {}-{}".format, lists.ids[owners].tolist(), ranks.tolist()))
+    nbest = Nbest(opened.path if can_reopen else lines_of(opened.blocks), name=opened.path)
+    for lists in nbest.chunks(spellings):
+        sizes, sentences = np.diff(lists.offsets).tolist(), lists.hypotheses
+        ranks = list(map(str, range(1, max(sizes) + 1)))
+        starts = map("# sent_id = {}-".format, lists.ids.tolist())
+        comments = [start + rank for start, size in zip(starts, sizes) for rank in ranks[:size]]
         for empty in np.flatnonzero(sentences.lengths == 0).tolist():
             comments[empty] += f"\n{EMPTY_SENTENCE}"
         yield _commented(sentences, spellings, comments, opened.path), sentences
@@ -114,28 +109,7 @@ def _commented(
     sentences: Sentences, spellings: Vocabulary, comments: list[str], source: FilePath
 ) -> Corpus:
     words, offsets = sentences
-    layout = np.full(len(words) + 2 * len(comments), None)
-    starts = offsets + 2 * np.arange(len(offsets))
-    layout[starts[:-1]], layout[starts[1:] - 1] = np.array(comments, object), ""
-    corpus = Corpus({"form": named(spellings.words, words)}, offsets, source)
-    return dataclasses.replace(corpus, layout=layout)
-
-
-def factors(corpus: Corpus, tag_column: str = "xpos") -> str:
-    """A line of Moses' ``word|lemma|tag`` for each sentence.
-
-    Words keep their spelling, but for bars and spaces. The other factors are escaped.
-
-    >>> factors(Corpus.of([["a", "|"]], lemma=[["a", "|"]], xpos=[["DT", "SYM"]]))
-    'a|a|DT &#124;|&#124;|SYM\\n'
-    """
-    in_words = {ord(sign): _RESERVED_BY_MOSES[ord(sign)] for sign in "| "}
-    columns = [_translated(corpus["form"], in_words)]
-    columns += [_translated(corpus[name], _RESERVED_BY_MOSES) for name in ("lemma", tag_column)]
-    tokens = list(map("|".join, zip(*columns)))
-    spans = pairwise(corpus.offsets.tolist())
-    return "".join([" ".join(tokens[start:end]) + "\n" for start, end in spans])
-
-
-def _translated(column: list[str], table: dict[int, str]) -> Iterator[str]:
-    return map({value: value.translate(table) for value in set(column)}.__getitem__, column)
+    lines = [""] * (2 * len(comments))
+    lines[::2] = comments
+    others = OtherLines(lines, np.repeat(offsets, 2)[1:-1])
+    return Corpus({"form": Coded(spellings.words, words)}, offsets, source, others=others)

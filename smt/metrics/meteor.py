@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath, read_lines
+from features.files import FilePath
 from features.kernels import Array
+from smt.lines import read_lines
 
 ALPHA, BETA, GAMMA = 0.9, 3.0, 0.5
 _BEAM = 40

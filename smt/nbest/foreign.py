@@ -16,7 +16,14 @@ Converter: TypeAlias = Callable[[IO[bytes], FilePath], Iterator[bytes]]
 _MOSES_LINE = re.compile(rb"\s*\d+\s*\|\|\|")
 _FAIRSEQ_HYPOTHESIS = re.compile(rb"^H-\d+\t", re.MULTILINE)
 _FAIRSEQ_LINE = re.compile(rb"([HA])-(\d+)\t(.*)")
+_SOCKEYE_RECORD = re.compile(rb'\s*\{.*"translations?"\s*:')
 _SOCKEYE_ID_ZERO = re.compile(rb'"sentence_id"\s*:\s*0\b')
+
+
+def looks_like_lists(head: bytes) -> bool:
+    """Whether a file that starts so holds n-best lists, in any format, and not plain text."""
+    starts = _MOSES_LINE.match(head) or _SOCKEYE_RECORD.match(head)
+    return bool(starts or _FAIRSEQ_HYPOTHESIS.search(head))
 
 
 def converter_for(head: bytes) -> Converter | None:

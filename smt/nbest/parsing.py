@@ -63,13 +63,10 @@ class Parsed(NamedTuple):
     @classmethod
     def room_for(cls, size: int, lines: int) -> Parsed:
         """No item is shorter than two bytes. Memory that stays untouched costs nothing."""
-        per_line = {"ids", "line_starts", "word_offsets", "label_offsets", "link_offsets"}
-        arrays = {
-            name: np.empty(lines + 1, np.int64)
-            if name in per_line
-            else np.empty(size // 2 + 1, np.float32 if name == "values" else np.int32)
-            for name in cls._fields
-        }
+        arrays: dict[str, Array] = {name: np.empty(size // 2 + 1, np.int32) for name in cls._fields}
+        arrays["values"] = arrays["values"].view(np.float32)
+        for name in ("ids", "line_starts", "word_offsets", "label_offsets", "link_offsets"):
+            arrays[name] = np.empty(lines + 1, np.int64)
         return cls(**arrays | {"totals": np.empty(lines), "counts": np.zeros(6, np.int64)})
 
 

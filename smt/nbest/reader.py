@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import os
 import tempfile
 import weakref
@@ -17,13 +18,14 @@ from features.files import FilePath, open_input
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
 from features.threads import map_ahead
+from smt.lines import BARE_RETURNS
 from smt.nbest.foreign import converter_for
 from smt.nbest.index import MAX_LINE_BYTES, index_runs
 from smt.nbest.layout import ABSENT, detect_layout
 from smt.nbest.lists import Hypothesis, Lists, Origin
 from smt.nbest.parsing import CAUSES, CHANGED
 from smt.nbest.raw import RawLists
-from smt.nbest.sentences import BARE_RETURNS, take_spans
+from smt.nbest.sentences import take_spans
 from smt.nbest.vocabulary import Vocabulary
 
 CHUNK_BYTES = 4 << 20
@@ -48,8 +50,9 @@ class Nbest:
         *,
         factor_delimiter: str = "|",
         clip_infinity: bool = False,
+        name: FilePath = "<lists>",  # What messages call a source that is no path.
     ) -> None:
-        self.path: FilePath = source if isinstance(source, (str, os.PathLike)) else "<lists>"
+        self.path: FilePath = source if isinstance(source, (str, os.PathLike)) else name
         file = with_random_access(source)
         if convert := converter_for(head_of(file)):
             with file:
@@ -64,9 +67,8 @@ class Nbest:
         #: The sentences that have a list.
         self.ids, first_runs = np.unique(self._runs["id"], return_index=True)
         self._run_offsets = np.append(first_runs, len(self._runs))
-        self._list_bytes = np.diff(
-            offsets_of(self._runs["end"] - self._runs["start"])[self._run_offsets]
-        )
+        bytes_before = offsets_of(self._runs["end"] - self._runs["start"])
+        self._list_bytes = np.diff(bytes_before[self._run_offsets])
         for run in self._runs[first_runs[self._list_bytes > MAX_LIST_BYTES]][:1]:
             cause = f"this list is larger than {MAX_LIST_BYTES >> 20} MB, which is the limit"
             raise InputError(cause, self.path, run["line"])
@@ -117,10 +119,14 @@ class Nbest:
 
     def line_positions(self, chosen: Array) -> Array:
         """For each hypothesis of the chosen lists, how many come before it in the file."""
-        in_file_order = np.argsort(self._runs["start"])
-        runs, _ = take_spans(self._run_offsets, chosen)
-        offsets = offsets_of(self._runs["size"][in_file_order])
-        return take_spans(offsets, np.argsort(in_file_order)[runs])[0]
+        offsets, places = self._runs_in_file
+        return take_spans(offsets, places[take_spans(self._run_offsets, chosen)[0]])[0]
+
+    @functools.cached_property
+    def _runs_in_file(self) -> tuple[Array, Array]:
+        """The runs' spans of hypotheses in the file's order, and each run's place in that order."""
+        order = np.argsort(self._runs["start"])
+        return offsets_of(self._runs["size"][order]), np.argsort(order)
 
     def _read_runs(self, runs: Array, places: Array) -> Array:
         text = np.empty(places[-1] + TEXT_PADDING, np.uint8)

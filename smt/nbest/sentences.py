@@ -11,12 +11,11 @@ import numpy as np
 
 from features.batch import offsets_of
 from features.errors import InputError
-from features.files import FilePath, read_lines
+from features.files import FilePath
 from features.hashing import padded
 from features.kernels import Array
+from smt.lines import read_lines
 from smt.nbest.vocabulary import Vocabulary
-
-BARE_RETURNS = "lines end in bare carriage returns, not line feeds"
 
 
 def single_spaced(lines: Iterable[str]) -> list[str]:
@@ -107,8 +106,5 @@ def read_text(source: TextInput, name: str = "<text>") -> Text:
     if isinstance(source, Text):
         return source
     if isinstance(source, (str, os.PathLike)):
-        lines = list(read_lines(source))
-        if len(lines) == 1 and "\r" in lines[0]:
-            raise InputError(BARE_RETURNS, source, 1)
-        return Text(lines, source)
+        return Text(list(read_lines(source)), source)
     return Text([line.rstrip("\r\n") for line in source], name)

@@ -10,7 +10,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array, jit, kernel
-from smt.corpus.corpus import named
+from smt.corpus.cells import named
 from smt.nbest import Sentences, Vocabulary
 from smt.parsing.trees import NO_PARENT
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
+from features.kernels import Array
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from smt.corpus import Corpus, CorpusInput, read_corpus
-from smt.corpus.corpus import as_text, named
+from smt.corpus.cells import Coded
 from smt.corpus.streams import words_of
+from smt.languages import language_code
 from smt.nbest import Vocabulary
 from smt.parsing.heads import read_heads
 from smt.parsing.model import Parsed, ParseModel, ParseSession
@@ -20,6 +22,10 @@ from smt.parsing.training import train_parser, with_trees
 from smt.parsing.trees import Trees
 from smt.tagging.schedule import Schedule, set_aside
 from smt.tagging.tagger import FEATURES_VERSION, Tagger, check_release, corpus_of
+
+
+def _plain_relations(corpus: Corpus) -> Array:
+    return np.array([name.partition(":")[0] for name in corpus["deprel"]], object)
 
 
 class Parser:
@@ -39,7 +45,7 @@ class Parser:
     ) -> None:
         given = Tagger.load(tagger) if isinstance(tagger, (str, os.PathLike)) else tagger
         self.tagger, self._trains_tagger = given or Tagger(lang, seed=seed), given is None
-        if lang and self.tagger.lang not in (None, Tagger(lang).lang):
+        if lang and self.tagger.lang not in (None, language_code(lang)):
             raise InputError(f"the tagger is for '{self.tagger.lang}', not for '{lang}'")
         self.epochs, self.seed = epochs, seed
         self._model: ParseModel | None = None
@@ -83,7 +89,8 @@ class Parser:
         """Write what a session found, relations included, into the corpus' columns."""
         assert parsed.relations is not None
         given = {name: column for name, column in corpus.columns.items() if corpus.has(name)}
-        given |= {"head": as_text(parsed.heads), "deprel": named(self.relations, parsed.relations)}
+        given["head"] = Coded.numbers(parsed.heads)
+        given["deprel"] = Coded(self.relations, parsed.relations)
         return self.tagger.fill(corpus, session.tagging, parsed.tagged).replace(**given)
 
     def predict(self, sentences: Iterable[str | Sequence[str]]) -> list[list[tuple[int, str]]]:
@@ -105,10 +112,7 @@ class Parser:
         gold = with_trees(read_corpus(corpus))
         found = self.annotate(gold)
         is_attached = read_heads(found)[0] == read_heads(gold)[0]
-        ours, right = (
-            [name.partition(":")[0] for name in each["deprel"]] for each in (found, gold)
-        )
-        is_named = np.array(ours, object) == np.array(right, object)
+        is_named = _plain_relations(found) == _plain_relations(gold)
         return {
             "uas": 100 * float(is_attached.mean()),
             "las": 100 * float((is_attached & is_named).mean()),

@@ -12,11 +12,12 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from smt.corpus import MISSING, Corpus, read_corpus
-from smt.corpus.blocks import Block
+from smt.corpus.cells import named
 from smt.corpus.conllu import parse_conllu
-from smt.corpus.corpus import EMPTY_SENTENCE, named
-from smt.corpus.reading import annotated_chunks, lines_of, open_any
+from smt.corpus.corpus import EMPTY_SENTENCE
+from smt.corpus.reading import annotated_chunks, open_any
 from smt.corpus.streams import words_of
+from smt.lines import Block, lines_of
 from smt.nbest import Vocabulary
 from smt.nbest.sentences import owners_of
 from smt.parsing.brackets import parse_brackets

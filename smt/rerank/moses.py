@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath, read_lines
+from features.files import FilePath
+from smt.lines import read_lines
 from smt.nbest import Text
 from smt.rerank.features import DENSE
 from smt.rerank.features.decoder import LENGTH, sparse_hashes

@@ -12,7 +12,7 @@ from features.kernels import Array
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, Lattice, SequenceLearner, SequenceModel
 from smt.corpus import Corpus
-from smt.corpus.corpus import named
+from smt.corpus.cells import named
 from smt.corpus.streams import words_of
 from smt.nbest import Sentences, Vocabulary
 from smt.tagging.designs import templates

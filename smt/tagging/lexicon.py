@@ -17,7 +17,7 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel, pack_strings, unpack_strings
 from smt.corpus import MISSING
-from smt.corpus.corpus import named
+from smt.corpus.cells import named
 
 _DIGIT = re.compile(r"\d")
 _LETTER = re.compile(r"[^\W_]")

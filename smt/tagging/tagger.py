@@ -15,7 +15,7 @@ from learners.model_file import (
     write_model,
 )
 from smt.corpus import Corpus, CorpusInput, read_corpus
-from smt.corpus.corpus import named
+from smt.corpus.cells import Coded, Column
 from smt.corpus.streams import words_of
 from smt.languages import language_code
 from smt.nbest import Vocabulary
@@ -113,8 +113,9 @@ class Tagger:
 
     def fill(self, corpus: Corpus, session: Session, tagged: Tagged) -> Corpus:
         """Write what a session found into the corpus' columns."""
-        tags = named(self.tags, tagged.tags)
-        columns = {"lemma": named(session.lemmas.words, tagged.lemmas), self.column_: tags}
+        tags = Coded(self.tags, tagged.tags)
+        lemmas = Coded(session.lemmas.words, tagged.lemmas)
+        columns: dict[str, Column] = {"lemma": lemmas, self.column_: tags}
         if self.chunker_:
             columns["chunk"] = self.chunker_.chunk(corpus.replace(xpos=tags))
         return corpus.replace(**columns)
@@ -154,12 +155,7 @@ class Tagger:
         return unigram
 
     def to_stored(self) -> StoredModel:
-        options = {
-            "lang": self.lang,
-            "learner": self.learner,
-            "epochs": self.epochs,
-            "seed": self.seed,
-        }
+        options = {name: getattr(self, name) for name in ("lang", "learner", "epochs", "seed")}
         settings = {"features": FEATURES_VERSION, "options": options, "column": self.column_}
         parts = {"tags": self.model.to_stored()}
         if self.chunker_:

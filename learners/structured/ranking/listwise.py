@@ -24,6 +24,7 @@ from learners.structured.ranking.candidates import (
     part_features,
     score_group,
 )
+from learners.structured.softmax import softmax
 
 _PENDING, _SQUARES = 0, 1
 #: A part with less of the gradient than this is left alone. Most are, which halves the time.
@@ -34,18 +35,6 @@ class _Rates(NamedTuple):
     step: float
     sharpness: float
     damping: float
-
-
-@jit
-def _softmax(values: Array, size: int) -> None:
-    highest, total = values[0], 0.0
-    for at in range(size):
-        highest = max(highest, values[at])
-    for at in range(size):
-        values[at] = math.exp(values[at] - highest)
-        total += values[at]
-    for at in range(size):
-        values[at] /= total
 
 
 @jit
@@ -76,8 +65,8 @@ def _epoch(
         if size > 1:
             for at in range(size):
                 amounts[at] = scratch.scores[at] - rates.sharpness * candidates.costs[start + at]
-            _softmax(amounts, size)
-            _softmax(scratch.scores, size)
+            softmax(amounts, size)
+            softmax(scratch.scores, size)
             part_count = clear_parts(candidates, group, per_part)
             for at in range(size):
                 amounts[at] -= scratch.scores[at]

@@ -97,10 +97,8 @@ def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
                 loss = gains[hope] - gains[fear] - (scores[hope] - scores[fear])
                 hope, fear = start + hope, start + fear
                 if loss > 0:
-                    distance = _squared_distance(
-                        candidates, group, hope, fear, per_part, difference
-                    )
-                    step = min(largest_step, loss / distance)
+                    norm = _squared_distance(candidates, group, hope, fear, per_part, difference)
+                    step = min(largest_step, loss / norm)
                     move_towards(weights, candidates, group, hope, fear, step, per_part)
                 remember(evidence, hope)
             finish_step(weights)

@@ -12,7 +12,7 @@ from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.hashing import hash_names
-from learners.model_file import StoredModel, read_model, write_model
+from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from learners.structured.sequence.lattice import Labels, Lattice
 from learners.structured.sequence.learning import SequenceLearner, Training
 from learners.structured.sequence.model import SequenceModel
@@ -70,21 +70,26 @@ class SequenceLabeler:
         return [table[start:end] for start, end in pairwise(lattice.sequence_offsets.tolist())]
 
     def save(self, path: FilePath) -> None:
+        self._require_training()
         settings = {"learner": self.learner, "classes": self.classes_}
         write_model(path, StoredModel(_KIND, settings, {}, {"model": self.model_.to_stored()}))
 
     @classmethod
     def load(cls, path: FilePath) -> SequenceLabeler:
         stored = read_model(path, _KIND)
-        labeler = cls(stored.settings["learner"])
-        labeler.classes_ = stored.settings["classes"]
-        labels = Labels.plain(len(labeler.classes_))
-        labeler.model_ = SequenceModel.from_stored(stored.parts["model"], labels)
+        with refusing_malformed(path):
+            labeler = cls(stored.settings["learner"])
+            labeler.classes_ = stored.settings["classes"]
+            labels = Labels.plain(len(labeler.classes_))
+            labeler.model_ = SequenceModel.from_stored(stored.parts["model"], labels)
         return labeler
 
-    def _lattice(self, X: Named) -> Lattice:
+    def _require_training(self) -> None:
         if not hasattr(self, "classes_"):
             raise InputError("the labeler is not trained: call fit first")
+
+    def _lattice(self, X: Named) -> Lattice:
+        self._require_training()
         positions = list(chain.from_iterable(X))
         if any(issubclass(kind, (str, dict)) for kind in set(map(type, positions))):
             raise InputError("a position must be a list of feature names, such as ['word=time']")

@@ -104,9 +104,8 @@ class Lattice(NamedTuple):
         edge_contexts: Any = None,
     ) -> Lattice:
         def table(hashes: Any, rows: int) -> Array:
-            return np.ascontiguousarray(
-                np.empty((rows, 0)) if hashes is None else hashes, np.uint32
-            )
+            given = np.empty((rows, 0)) if hashes is None else hashes
+            return np.ascontiguousarray(given, np.uint32)
 
         positions = len(candidate_offsets) - 1
         return cls(

@@ -141,9 +141,8 @@ def _learn(task: Task, state: _State, correct: Array, order: Array) -> int:
             trellis.gold[at] = -1
         # First the best of the correct paths, then its rivals in beams that keep it.
         for stage in range(2):
-            _set_scores(
-                task, state, correct, start, end, state.training.margin if stage else -np.inf
-            )
+            bonus = state.training.margin if stage else -np.inf
+            _set_scores(task, state, correct, start, end, bonus)
             search(task, start, end)
             if stage == 0:
                 best_path(trellis, end - start, trellis.gold)
@@ -202,8 +201,8 @@ class SequenceLearner:
         scratch = np.empty_like(task.trellis.scores), np.zeros_like(task.trellis.sums)
         state = _State(self.weights, self._squares, self.training, self.learner == "crf", *scratch)
         order = self._random.permutation(lattice.numbers(sequences))
-        starts = range(0, len(order), _SEQUENCES_PER_CALL)
-        return sum(_learn(task, state, correct, order[at:][:_SEQUENCES_PER_CALL]) for at in starts)
+        parts = np.split(order, range(_SEQUENCES_PER_CALL, len(order), _SEQUENCES_PER_CALL))
+        return sum(_learn(task, state, correct, part) for part in parts)
 
     def model(self) -> SequenceModel:
         """The averaged weights so far. Learning can go on."""

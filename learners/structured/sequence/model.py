@@ -28,29 +28,23 @@ class Paths(NamedTuple):
 
 
 @kernel
-def _decode(task: Task, paths: Paths) -> None:
-    offsets = task.lattice.sequence_offsets
-    for sequence in range(len(paths.scores)):
-        start, end = offsets[sequence], offsets[sequence + 1]
-        if start < end:
-            score_candidates(task, start, end, 0.0, 0)
-            search(task, start, end)
-            best_path(task.trellis, end - start, paths.chosen[start:])
-            paths.scores[sequence] = task.trellis.totals[end - start - 1, 0]
-
-
-@kernel
-def _find_marginals(task: Task, sequences: Array, marginals: Array) -> None:
+def _infer(task: Task, sequences: Array, paths: Paths, marginals: Array) -> None:
+    """Fill the marginals or, if they are empty, the paths. Two kernels would compile for longer."""
     offsets, trellis = task.lattice.sequence_offsets, task.trellis
     for sequence in sequences:
         start, end = offsets[sequence], offsets[sequence + 1]
-        if start < end:
-            score_candidates(task, start, end, 0.0, 0)
-            search(task, start, end)
+        if start == end:
+            continue
+        score_candidates(task, start, end, 0.0, 0)
+        search(task, start, end)
+        if len(marginals):
             sum_paths(task, start, end)
             for at in range(end - start):
                 for state in range(trellis.counts[at]):
                     marginals[trellis.candidates[at, state]] = trellis.shares[at, state]
+        else:
+            best_path(trellis, end - start, paths.chosen[start:])
+            paths.scores[sequence] = trellis.totals[end - start - 1, 0]
 
 
 @kernel
@@ -96,15 +90,15 @@ class SequenceModel(NamedTuple):
 
     def decode(self, lattice: Lattice) -> Paths:
         """The best path through each sequence."""
-        positions, sequences = len(lattice.contexts), len(lattice.sequence_offsets) - 1
-        paths = Paths(np.empty(positions, np.int64), np.zeros(sequences))
-        _decode(self._task(lattice, summing=False), paths)
+        sequences = lattice.numbers()
+        paths = Paths(np.empty(len(lattice.contexts), np.int64), np.zeros(len(sequences)))
+        _infer(self._task(lattice, summing=False), sequences, paths, np.empty(0))
         return paths
 
     def marginals(self, lattice: Lattice, sequences: Any = None) -> Array:
         """Each candidate's probability under a CRF; 0 off the beam, or outside ``sequences``."""
-        marginals = np.zeros(len(lattice.labels))
-        _find_marginals(self._task(lattice, summing=True), lattice.numbers(sequences), marginals)
+        marginals, unasked = np.zeros(len(lattice.labels)), Paths(np.empty(0, int), np.empty(0))
+        _infer(self._task(lattice, summing=True), lattice.numbers(sequences), unasked, marginals)
         return marginals
 
     def to_stored(self) -> StoredModel:

@@ -12,8 +12,7 @@ from features.kernels import Array, jit
 from features.kernels.lanes import prefetch
 from learners.structured.sequence.lattice import Labels, Lattice
 from learners.structured.sequence.rows import ROW_PART, prefetch_row, slot_of, sum_rows
-
-_NEGLIGIBLE = -20.0  # As a log probability.
+from learners.structured.softmax import softmax
 
 
 class Beam(NamedTuple):
@@ -32,7 +31,7 @@ class Trellis(NamedTuple):
     gold: Array  # int64 (positions,), a candidate that the beam must keep, or -1
     counts: Array  # int64 (positions,), of states
     candidates: Array  # int64 (positions, states)
-    classes: Array  # int64 (positions, states), their edge classes
+    classes: Array  # int32 (positions, states), their edge classes
     totals: Array  # float64 (positions, states), of the best path to a state, or of all paths
     origins: Array  # int64 (positions, states), the state before on the best path
     shares: Array  # float64 (positions, states), a state's probability
@@ -51,7 +50,7 @@ class Trellis(NamedTuple):
             np.full(length, -1, np.int64),
             np.empty(length, np.int64),
             np.empty(grid, np.int64),
-            np.empty(grid, np.int64),
+            np.empty(grid, np.int32),
             np.empty(grid, np.float64),
             np.empty(grid, np.int64),
             np.empty(grid, np.float64),
@@ -90,9 +89,8 @@ def _prefetch_position(task: Task, position: int) -> None:
     first, last = lattice.candidate_offsets[position], lattice.candidate_offsets[position + 1]
     if last - first > 1:
         for column in range(lattice.contexts.shape[1]):
-            prefetch_row(
-                weights, width, slot_of(weights, width, lattice.contexts[position, column])
-            )
+            context = lattice.contexts[position, column]
+            prefetch_row(weights, width, slot_of(weights, width, context))
         for candidate in range(first, last):
             for column in range(lattice.features.shape[1]):
                 prefetch(weights, slot_of(weights, width, lattice.features[candidate, column]))
@@ -216,24 +214,6 @@ def best_path(trellis: Trellis, length: int, path: Array) -> None:
 
 
 @jit
-def _soften(scores: Array, count: int) -> float:
-    """Turn scores into probabilities, and return the log of the sum of their exponentials."""
-    if count == 1:
-        only, scores[0] = scores[0], 1
-        return only
-    highest, mass = -np.inf, 0.0
-    for at in range(count):
-        highest = max(highest, scores[at])
-    for at in range(count):
-        gap = scores[at] - highest
-        scores[at] = math.exp(gap) if gap > _NEGLIGIBLE else 0.0
-        mass += scores[at]
-    for at in range(count):
-        scores[at] /= mass
-    return highest + math.log(mass)
-
-
-@jit
 def sum_paths(task: Task, start: int, end: int) -> float:
     """Forward-backward over the beams: fill shares and arrivals, and return the log partition."""
     trellis, last = task.trellis, end - start - 1
@@ -247,10 +227,10 @@ def sum_paths(task: Task, start: int, end: int) -> float:
                 edge = _edge_score(task, start + at, trellis.classes[at - 1, before], right)
                 arrivals[before] = totals[at - 1, before] - reference + edge
             score = trellis.scores[trellis.candidates[at, state] - base]
-            totals[at, state] = reference + _soften(arrivals, counts[at - 1]) + score
+            totals[at, state] = reference + softmax(arrivals, counts[at - 1]) + score
     for state in range(counts[last]):
         shares[last, state] = totals[last, state]
-    log_partition = _soften(shares[last], counts[last])
+    log_partition = softmax(shares[last], counts[last])
     for at in range(last, 0, -1):
         for before in range(counts[at - 1]):
             share = 0.0

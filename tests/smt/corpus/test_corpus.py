@@ -6,8 +6,9 @@ import conllu
 import pytest
 
 from features.errors import InputError
-from smt.corpus import Corpus, blocks, looks_raw, read_corpus, split_word, token_spans
-from smt.corpus.streams import factors, token_chunks
+from smt.corpus import Corpus, looks_raw, read_corpus, split_word, token_spans
+from smt.corpus.factors import factors
+from smt.corpus.streams import token_chunks
 from smt.nbest import Vocabulary
 from tests.smt.grammar import treebank
 
@@ -69,7 +70,7 @@ def test_files_as_people_save_them(saved, text, resave):
 def test_block_size_changes_neither_sentences_nor_line_numbers(saved, monkeypatch, size):
     text = treebank(30).conllu()
     whole = read_corpus(saved(text))
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", size)
+    monkeypatch.setattr("smt.lines.BLOCK_BYTES", size)
     cut = read_corpus(saved(text))
     assert cut.conllu() == text
     assert cut.line_numbers.tolist() == whole.line_numbers.tolist()
@@ -147,4 +148,4 @@ def test_tokenized_text_and_lists_keep_their_tokens(saved):
 
 def test_factors_never_break_a_token():
     corpus = Corpus.of([["a b", "&quot;"], []], lemma=[["a b", "<"], []], xpos=[["X|Y", "."], []])
-    assert factors(corpus) == "a_b|a_b|X&#124;Y &quot;|&lt;|.\n\n"
+    assert factors(corpus) == b"a_b|a_b|X&#124;Y &quot;|&lt;|.\n\n"

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from features.errors import InputError
 from features.files import FilePath, open_input
-from smt.nbest.sentences import BARE_RETURNS
 
+BARE_RETURNS = "lines end in bare carriage returns, not line feeds"
 BLOCK_BYTES = 1 << 20
 LONGEST_LINE = 256 << 20
 
@@ -38,24 +39,19 @@ def read_blocks(path: FilePath) -> Iterator[Block]:
                 line = first_line + content.count(b"\n", 0, error.start)
                 raise InputError("the text is not UTF-8", path, line) from None
             # Files joined with `cat` have byte order marks inside them.
-            text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n").replace("\r\n", "\n")
-            if "\n" not in text and "\r" in text.rstrip():
-                raise InputError(BARE_RETURNS, path, 1)
+            text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
             lines = text.removesuffix("\n").split("\n")
+            if "\r" in text:
+                lines = [line.rstrip("\r") for line in lines]
+            if first_line == len(lines) == 1 and "\r" in lines[0].rstrip():
+                raise InputError(BARE_RETURNS, path, 1)
             yield Block(lines, first_line, path)
             first_line += len(lines)
 
 
-def whole_sentences(blocks: Iterable[Block], ends: tuple[str, ...] = ("",)) -> Iterator[Block]:
-    """Blocks of stripped lines, cut anew so that each stops after one of the lines in ``ends``."""
-    held: list[str] = []
-    for lines, first_line, source in blocks:
-        lines = list(map(str.strip, lines))
-        cut = next((at for at in range(len(lines), 0, -1) if lines[at - 1] in ends), 0)
-        if cut:
-            yield Block(held + lines[:cut], first_line - len(held), source)
-            held = []
-        held += lines[cut:]
-        next_line = first_line + len(lines)
-    if held:
-        yield Block([*held, ends[0]], next_line - len(held), source)
+def lines_of(blocks: Iterable[Block]) -> Iterator[str]:
+    return chain.from_iterable(block.lines for block in blocks)
+
+
+def read_lines(path: FilePath) -> Iterator[str]:
+    return lines_of(read_blocks(path))
