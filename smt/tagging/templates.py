@@ -58,7 +58,7 @@ class Templates(NamedTuple):
         """
         tokens = np.arange(len(neighbours)) if tokens is None else tokens
         hashes = np.empty((len(neighbours), len(self.seeds)), np.uint32)
-        scratch = np.zeros((len(self.facts) + 2) * _AT_ONCE, np.uint32)
+        scratch = np.zeros((len(self.facts) + 1 + len(self.seeds)) * _AT_ONCE, np.uint32)
         _fill(self, facts, neighbours, tokens, scratch, hashes)
         return hashes
 
@@ -82,17 +82,21 @@ def _fill(
     scratch: Array,
     hashes: Array,
 ) -> None:
-    result = len(scratch) - _AT_ONCE
+    results = len(templates.facts) + 1  # In the scratch, they follow the terms and the filler.
     for start in range(0, len(tokens), _AT_ONCE):
         batch = tokens[start : start + _AT_ONCE]
-        for term in range(len(templates.facts)):
-            place, fact = templates.places[term], templates.facts[term]
-            for lane in range(len(batch)):
-                scratch[term * _AT_ONCE + lane] = facts[neighbours[batch[lane], place], fact]
+        for lane in range(len(batch)):
+            words = neighbours[batch[lane]]
+            for term in range(len(templates.facts)):
+                word = words[templates.places[term]]
+                scratch[term * _AT_ONCE + lane] = facts[word, templates.facts[term]]
         for template in range(len(templates.seeds)):
-            store(scratch, result, hash_template(templates, template, scratch, _TOKENS))
-            for lane in range(len(batch)):
-                hashes[batch[lane], template] = scratch[result + lane]
+            hashed = hash_template(templates, template, scratch, _TOKENS)
+            store(scratch, (results + template) * _AT_ONCE, hashed)
+        for lane in range(len(batch)):
+            row = hashes[batch[lane]]
+            for template in range(len(templates.seeds)):
+                row[template] = scratch[(results + template) * _AT_ONCE + lane]
 
 
 @kernel
