@@ -1,0 +1,53 @@
+"""Models that a release wrote, from tiny made-up data, must predict what they did then.
+
+``formats/predictions.json`` has that release's answers. Never write these files again: a later
+format gets files of its own.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import smt
+from learners import SequenceLabeler
+from smt.nbest import Sentences, Vocabulary
+from smt.rerank.inputs import open_corpus
+
+FORMATS = Path(__file__).parent / "formats"
+RELEASED = json.loads((FORMATS / "predictions.json").read_text("utf-8"))
+
+
+def released(name):
+    return FORMATS / f"{name}.model.xz", RELEASED[name]
+
+
+@pytest.mark.parametrize("name", ["tagger-1", "polish-tagger-1"])
+def test_a_tagger(name):
+    if "polish" in name:
+        pytest.importorskip("morfeusz2")
+    path, then = released(name)
+    tagger = smt.Tagger.load(path)
+    assert tagger.annotate(then["lines"]).conllu().splitlines() == then["conllu"]
+    session = tagger.bind(Vocabulary())
+    scores = session.tag(Sentences.of(then["lines"], session.vocabulary)).scores
+    assert scores == pytest.approx(then["scores"], abs=1e-4)
+
+
+def test_a_parser():
+    path, then = released("parser-1")
+    assert smt.Parser.load(path).annotate(then["lines"]).conllu().splitlines() == then["conllu"]
+
+
+def test_a_reranker_with_every_feature_set():
+    path, then = released("reranker-1")
+    reranker = smt.Reranker.load(path)
+    assert reranker.predict(then["lists"], then["sources"]) == then["best"]
+    (chunk,) = reranker.scored(open_corpus(then["lists"], source=then["sources"]))
+    assert chunk.scores == pytest.approx(then["scores"], abs=1e-4)
+
+
+def test_a_sequence_labeler():
+    path, then = released("labeler-1")
+    (probabilities,) = SequenceLabeler.load(path).predict_proba([then["features"]])
+    assert probabilities.ravel() == pytest.approx(then["probabilities"], abs=1e-5)
