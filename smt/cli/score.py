@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from features.errors import InputError
 from smt.cli import options
+from smt.languages import language_code
 
 if TYPE_CHECKING:
     from smt.metrics.measures import Measure
@@ -27,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     tokenizers = ("none", "13a", "intl", "zh", "char")
     add("--tokenize", choices=tokenizers, default="none", help="for raw text (default: none)")
     add = parser.add_argument_group("METEOR").add_argument
-    add("--lang", type=str.lower, help="match lemmas (pl) or stems (en, de, ...) as well")
+    add("--lang", type=language_code, help="match lemmas (pl) or stems (en, de, ...) as well")
     add("--synonyms", metavar="FILE", help="a set of words a line")
     add("--paraphrases", metavar="FILE", help="'PHRASE ||| PHRASE' a line")
     parser.set_defaults(run=_run)
@@ -37,7 +38,7 @@ def _run(arguments: argparse.Namespace) -> None:
     from smt.metrics.measures import MEASURES, Settings, measure_named
 
     settings = Settings(len(arguments.ref), *(getattr(arguments, n) for n in Settings._fields[1:]))
-    names = " ".join(arguments.metrics or ["bleu"]).lower().replace(",", " ").split()
+    names = " ".join(arguments.metrics or ()).lower().replace(",", " ").split() or ["bleu"]
     names = list(MEASURES) if "all" in names else [_ALIASES.get(name, name) for name in names]
     measures = {name: measure_named(name, settings) for name in names}
     systems, references = _read(arguments)

@@ -16,7 +16,7 @@ from smt.nbest import Vocabulary
 from smt.nbest.vocabulary import unescape
 
 Lines: TypeAlias = Sequence[str]
-Counter: TypeAlias = Callable[[Lines, Sequence[Lines]], Array]
+Tally: TypeAlias = Callable[[Lines, Sequence[Lines]], Array]
 
 _ASCII_LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
@@ -33,13 +33,13 @@ class Settings(NamedTuple):
 class Measure(NamedTuple):
     name: str
     signature: str
-    tally: Counter  # From hypotheses and sets of references to a row for each sentence.
+    tally: Tally  # From hypotheses and sets of references to a row for each sentence.
     score: Callable[[Array], Any]  # From a sum of rows, or from many, to 0-100.
     details: Callable[[Array], dict[str, Any]] = lambda _: {}
     remark: Callable[[dict[str, Any]], str] = lambda _: ""
 
 
-def _on_prepared(count: Counter, prepare: Callable[[str], str]) -> Counter:
+def _on_prepared(count: Tally, prepare: Callable[[str], str]) -> Tally:
     def counted(hypotheses: Lines, references: Sequence[Lines]) -> Array:
         prepared = [list(map(prepare, lines)) for lines in (hypotheses, *references)]
         return count(prepared[0], prepared[1:])
@@ -47,7 +47,7 @@ def _on_prepared(count: Counter, prepare: Callable[[str], str]) -> Counter:
     return counted
 
 
-def _on_words(count: Counter, settings: Settings) -> Counter:
+def _on_words(count: Tally, settings: Settings) -> Tally:
     """Count on lines as sacrebleu's BLEU sees them, with words one space apart."""
     tokenize: Callable[[str], str] = str
     if settings.tokenize != "none":
@@ -130,7 +130,7 @@ def _ter(settings: Settings) -> Measure:
 
 def _by_best_reference(
     count: Callable[[Lines, Lines], Array], merit: Callable[[Array], Any]
-) -> Counter:
+) -> Tally:
     def counted(hypotheses: Lines, references: Sequence[Lines]) -> Array:
         rows = np.stack([count(hypotheses, lines) for lines in references])
         return rows[merit(rows).argmax(axis=0), np.arange(len(hypotheses))]
@@ -180,10 +180,12 @@ def _meteor(settings: Settings) -> Measure:
         "paraphrase": settings.paraphrases,
     }
     signature = f"{_signature(settings, True)}|match:{'+'.join(filter(stages.get, stages))}"
-    counter = _by_best_reference(
-        lambda *pair: np.array(list(map(matcher.statistics, *pair))), meteor
-    )
-    return Measure("METEOR", signature, _on_words(counter, settings), meteor)
+
+    def count(hypotheses: Lines, references: Lines) -> Array:
+        return np.array(list(map(matcher.statistics, hypotheses, references)))
+
+    counter = _on_words(_by_best_reference(count, meteor), settings)
+    return Measure("METEOR", signature, counter, meteor)
 
 
 MEASURES = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import re
 from collections import defaultdict
@@ -17,6 +18,8 @@ from smt.lines import read_lines
 
 ALPHA, BETA, GAMMA = 0.9, 3.0, 0.5
 _BEAM = 40
+#: Of a word's matches only this many are tried, the nearest, so that repeats take linear time.
+_MOST_MATCHES = 64
 _STEMMERS = {
     **{"ar": "arabic", "da": "danish", "de": "german", "en": "english", "es": "spanish"},
     **{"fi": "finnish", "fr": "french", "hu": "hungarian", "it": "italian", "nl": "dutch"},
@@ -79,33 +82,43 @@ class Meteor:
     def statistics(self, hypothesis: str, reference: str) -> Array:
         """The words of each sentence, the matched words of each, and the number of chunks."""
         ours, theirs = (tuple(line.lower().split()) for line in (hypothesis, reference))
-        matches = list(self._matches(ours, theirs))
-        return np.array([len(ours), len(theirs), *_align(matches)])
+        return np.array([len(ours), len(theirs), *_align(self._matches(ours, theirs))])
 
     def _matches(self, ours: _Phrase, theirs: _Phrase) -> Iterator[list[_Match]]:
-        their_keys = [self._keys(word) for word in theirs]
+        """The matches that start at each of our words."""
+        places: defaultdict[str | int, list[int]] = defaultdict(list)
+        for place, word in enumerate(theirs):
+            for key in self._keys(word):
+                places[key].append(place)
         for at, word in enumerate(ours):
-            keys = self._keys(word)
-            found = [_Match(1, n, n + 1) for n, other in enumerate(their_keys) if keys & other]
+            expected = at * len(theirs) // len(ours)
+            starts = {n for key in self._keys(word) for n in _near(places[key], expected)}
+            found = [_Match(1, start, start + 1) for start in sorted(starts)]
             for size in range(1, min(self._longest, len(ours) - at) + 1):
                 for phrase in self._paraphrases.get(ours[at : at + size], ()):
-                    spans = ((start, start + len(phrase)) for start in range(len(theirs)))
+                    spans = ((n, n + len(phrase)) for n in _near(places[phrase[0]], expected))
                     found += [_Match(size, a, b) for a, b in spans if theirs[a:b] == phrase]
             yield found
 
 
-def _align(matches: list[list[_Match]]) -> tuple[int, int, int]:
+def _near(places: list[int], expected: int) -> list[int]:
+    middle = bisect.bisect(places, expected)
+    first = max(0, min(middle - _MOST_MATCHES // 2, len(places) - _MOST_MATCHES))
+    return places[first : first + _MOST_MATCHES]
+
+
+def _align(matches: Iterable[list[_Match]]) -> tuple[int, int, int]:
     """By beam search, the matches that cover the most words, in the fewest chunks."""
     # A state is the reference's covered words, as bits, and where the current chunk would go on.
     # Its rank is the words covered in both, minus the chunks, and the words covered in ours.
-    beams: list[dict[tuple[int, int], tuple[int, int, int]]] = [{} for _ in range(len(matches) + 1)]
+    beams: defaultdict[int, dict[tuple[int, int], tuple[int, int, int]]] = defaultdict(dict)
     beams[0][0, -1] = (0, 0, 0)
 
     def offer(at: int, state: tuple[int, int], rank: tuple[int, int, int]) -> None:
         beams[at][state] = max(rank, beams[at].get(state, rank))
 
     for at, options in enumerate(matches):
-        kept = sorted(beams[at].items(), key=lambda entry: entry[1], reverse=True)[:_BEAM]
+        kept = sorted(beams.pop(at).items(), key=lambda entry: entry[1], reverse=True)[:_BEAM]
         for (covered, open_end), (both, minus_chunks, ours) in kept:
             offer(at + 1, (covered, -1), (both, minus_chunks, ours))
             for size, start, end in options:
@@ -114,7 +127,8 @@ def _align(matches: list[list[_Match]]) -> tuple[int, int, int]:
                     chunks = minus_chunks - (start != open_end)
                     rank = (both + size + end - start, chunks, ours + size)
                     offer(at + size, (covered | bits, end), rank)
-    both, minus_chunks, ours = max(beams[-1].values())
+    (last,) = beams.values()
+    both, minus_chunks, ours = max(last.values())
     return ours, both - ours, -minus_chunks
 
 

@@ -1,6 +1,7 @@
 import itertools
 import json
 import random
+import tracemalloc
 from collections import Counter
 
 import pytest
@@ -129,3 +130,20 @@ def test_inputs_that_do_not_fit(score):
     assert "no metric 'blue'" in score("-m", "blue", status=1).stderr
     assert "look untokenized" in score(ref=[x.replace(" .", ".") for x in DATA.references]).stderr
     assert score(ref=[*DATA.references, ""]).stdout == score().stdout
+
+
+def test_meteor_needs_little_memory_for_a_line_of_one_word_repeated():
+    line = "a " * 200
+    tracemalloc.start()
+    statistics = Meteor().statistics(line, line)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert statistics.tolist() == [200, 200, 200, 200, 1]
+    assert peak < 10e6
+
+
+def test_a_language_with_its_region_and_an_empty_list_of_metrics(leveret_smt, tmp_path):
+    (text := tmp_path / "text").write_text("a b c d\n")
+    scoring = ("score", text, "-r", text, "-m")
+    assert "stem.en" in leveret_smt(*scoring, "meteor", "--lang", "en_US").stdout
+    assert leveret_smt(*scoring, "").stdout.startswith("BLEU = 100.00")
