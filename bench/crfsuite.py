@@ -32,9 +32,8 @@ _SETTINGS = {"c2": 0.1, "max_iterations": 100, "feature.possible_transitions": T
 def _contexts(task: str, tagger: Tagger, session: Session, corpus: Corpus) -> Array:
     if task == "chunks":
         assert tagger.chunker_
-        return chunk_lattice(
-            tagger.chunker_.contexts, 1, token_facts(corpus), corpus.offsets
-        ).contexts
+        facts = token_facts(corpus)
+        return chunk_lattice(tagger.chunker_.contexts, 1, facts, corpus.offsets).contexts
     words, sentences = session.describe(words_of(corpus, session.vocabulary))
     templates = Templates.of(tagger.model.designs[0].contexts, FACTS, OFFSETS)
     return templates.fill(words.facts, find_neighbours(sentences, words.roles, []))

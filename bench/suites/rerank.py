@@ -6,6 +6,7 @@ hypotheses, which lets the MIRA workload be compared with them where Moses is no
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 import sys
@@ -19,6 +20,7 @@ from smt.rerank.synthetic import sample
 
 _LISTS = {"train": 12_000, "dev": 2_000}
 _GENERATED_LISTS, _GENERATED_SIZE = 1000, 100
+_SEEDS = {"train": 5, "dev": 3}
 #: sacrebleu keeps all it reads in memory, so it is given no more hypotheses than this.
 _MOST_FOR_SACREBLEU = 1_300_000
 _SACREBLEU = (sys.executable, "-m", "sacrebleu", "--tokenize", "none", "--force", "-b", "-w", "2")
@@ -30,12 +32,14 @@ class _Files(NamedTuple):
     sources: Path
     hypotheses: Path  # Every hypothesis, a line each,
     repeated: Path  # and its reference.
-    size: int
+    firsts: Path  # Each list's first hypothesis.
+    size: int  # In hypotheses.
+    list_count: int
 
 
 def _sentences(setting: Setting, name: str) -> Iterator[tuple[list[str], str, str]]:
     """Without end: a list's lines after their id, its reference and its source."""
-    generated = None if setting.data else sample(_GENERATED_LISTS, len(name), _GENERATED_SIZE)
+    generated = None if setting.data else sample(_GENERATED_LISTS, _SEEDS[name], _GENERATED_SIZE)
     stem = f"{setting.data}/nbest/{name}"
     while True:
         lines, references, sources = generated or (
@@ -47,26 +51,33 @@ def _sentences(setting: Setting, name: str) -> Iterator[tuple[list[str], str, st
 
 def _written(setting: Setting, name: str) -> _Files:
     """Uncompressed lists, cut or repeated to the setting's scale."""
-    targets = [setting.folder / f"rerank-{name}.{kind}" for kind in _Files._fields[:-1]]
-    files, count = [path.open("w", encoding="utf-8") for path in targets], 0
-    sentences = _sentences(setting, name)
-    for at in range(max(10, round(_LISTS[name] * setting.scale))):
-        rests, reference, source = next(sentences)
-        files[0].writelines(f"{at} {rest}\n" for rest in rests)
-        files[1].write(f"{reference}\n")
-        files[2].write(f"{source}\n")
-        if count < _MOST_FOR_SACREBLEU:
-            files[3].writelines(rest.split("|||")[1].strip() + "\n" for rest in rests)
-            files[4].write(f"{reference}\n" * len(rests))
-        count += len(rests)
-    for file in files:
-        file.close()
-    return _Files._make([*targets, count])
+    paths = {kind: setting.folder / f"rerank-{name}.{kind}" for kind in _Files._fields[:-2]}
+    list_count, count = max(10, round(_LISTS[name] * setting.scale)), 0
+    sentences = itertools.islice(_sentences(setting, name), list_count)
+    with contextlib.ExitStack() as stack:
+        files = {it: stack.enter_context(paths[it].open("w", encoding="utf-8")) for it in paths}
+        for at, (rests, reference, source) in enumerate(sentences):
+            texts = [rest.split("|||")[1].strip() + "\n" for rest in rests]
+            files["lists"].writelines(f"{at} {rest}\n" for rest in rests)
+            files["references"].write(f"{reference}\n")
+            files["sources"].write(f"{source}\n")
+            files["firsts"].write(texts[0])
+            if count < _MOST_FOR_SACREBLEU:
+                files["hypotheses"].writelines(texts)
+                files["repeated"].write(f"{reference}\n" * len(rests))
+            count += len(rests)
+    return _Files(**paths, size=count, list_count=list_count)
 
 
 def _other_score(ours: Run, peer: Run) -> str | None:
     found, expected = (re.findall(r"\d+\.\d\d", run.output)[0] for run in (ours, peer))
     return None if found == expected else f"we score {found}, and sacrebleu {expected}"
+
+
+def _scoring(metric: str, hypotheses: Path, references: Path, count: int) -> Workload:
+    ours = (*LEVERET_SMT, "score", hypotheses, "-r", references, "-m", metric)
+    peer = (*_SACREBLEU, references, "-i", hypotheses, "-m", metric)
+    return Workload(f"score {metric}", ours, peer, "sacrebleu", count, "sentences", _other_score)
 
 
 def workloads(setting: Setting) -> Iterator[Workload]:
@@ -80,17 +91,9 @@ def workloads(setting: Setting) -> Iterator[Workload]:
     def on_lists(name: str, *arguments: str | Path, peer: Command | None = None) -> Workload:
         return Workload(name, (*LEVERET_SMT, *arguments), peer, "sacrebleu", count, "hypotheses")
 
-    for metric in ("bleu", "chrf", "ter"):
-        scored = (dev.hypotheses, "-r", dev.repeated)
-        yield Workload(
-            f"score {metric}",
-            (*LEVERET_SMT, "score", *scored, "-m", metric),
-            (*_SACREBLEU, dev.repeated, "-i", dev.hypotheses, "-m", metric),
-            "sacrebleu",
-            min(dev.size, _MOST_FOR_SACREBLEU),
-            "sentences",
-            _other_score,
-        )
+    yield _scoring("bleu", dev.hypotheses, dev.repeated, min(dev.size, _MOST_FOR_SACREBLEU))
+    for metric in ("chrf", "ter"):  # Both sides run sacrebleu's slow code, so fewer lines will do.
+        yield _scoring(metric, train.firsts, train.references, train.list_count)
     yield on_lists("oracle", "oracle", train.lists, "-r", train.references, peer=peer)
     yield on_lists("rerank mbr", "rerank", "mbr", train.lists)
     training = ("rerank", "train", *data, "-o", model)
@@ -103,6 +106,7 @@ def workloads(setting: Setting) -> Iterator[Workload]:
 
     applied = setting.folder / "rerank-applied.model"
     small = (dev.lists, "-r", dev.references, "-s", dev.sources)
-    run_once((*LEVERET_SMT, "rerank", "train", *small, "-o", applied))
+    if setting.wants("rerank apply"):
+        run_once((*LEVERET_SMT, "rerank", "train", *small, "-o", applied))
     yield on_lists("rerank apply", "rerank", "apply", applied, train.lists, "-s", train.sources)
     yield Workload("demo", (*LEVERET_SMT, "demo"))

@@ -29,9 +29,8 @@ def _generated_treebank(count: int, seed: int) -> Corpus:
         steps = chance.choices([1, 2, 7, 11], k=chance.randint(3, 29))
         numbers = list(itertools.accumulate(steps, lambda tag, step: (3 * tag + step) % _TAGS))
         stems = [int(_WORDS ** chance.random() ** 2) for _ in numbers]
-        forms.append(
-            [f"w{stem}{'aeiou'[tag % 5]}{'xyz'[tag % 3]}" for stem, tag in zip(stems, numbers)]
-        )
+        endings = ["aeiou"[tag % 5] + "xyz"[tag % 3] for tag in numbers]
+        forms.append([f"w{stem}{ending}" for stem, ending in zip(stems, endings)])
         tags.append([f"T{tag}" for tag in numbers])
         tops = [0, *(at for at, tag in enumerate(numbers[:-1], 1) if tag % 3 == 0), len(numbers)]
         above = [0, *tops[1:]]
@@ -61,9 +60,8 @@ def _sample(setting: Setting, name: str) -> Iterable[str]:
     if name == "english":
         lines = read_lines(setting.data / "nbest-english/train.nbest.xz")
         return (line.split("|||")[1].strip() for line in lines)
-    return read_lines(
-        setting.data / "nbest" / ("mono.pl.gz" if name == "text" else "train.nbest.xz")
-    )
+    file = "mono.pl.gz" if name == "text" else "train.nbest.xz"
+    return read_lines(setting.data / "nbest" / file)
 
 
 def _input(setting: Setting, name: str) -> tuple[Path, int]:
@@ -74,9 +72,8 @@ def _input(setting: Setting, name: str) -> tuple[Path, int]:
     with path.open("w", encoding="utf-8") as file:
         for number, line in enumerate(itertools.islice(lines, count)):
             tokens += len((line.split("|||")[1] if name == "lists" else line).split())
-            file.write(
-                f"{number // 100} {line.partition(' ')[2]}\n" if name == "lists" else f"{line}\n"
-            )
+            renumbered = f"{number // 100} {line.partition(' ')[2]}" if name == "lists" else line
+            file.write(f"{renumbered}\n")
     return path, tokens
 
 
@@ -93,8 +90,9 @@ def _english_tagging(setting: Setting) -> Iterator[Workload]:
     (corpus, size), (text, tokens) = _corpus(setting, "english"), _input(setting, "english")
     model, theirs = setting.folder / "english.tagger", setting.folder / "english.crfsuite"
 
-    def peer(action: str, path: Path) -> Command:
-        return (*_CRFSUITE, action, "tags", model, theirs, path)
+    def peer(action: str, path: Path) -> Command | None:
+        """Past the large size, crfsuite would train for over half an hour in each run."""
+        return (*_CRFSUITE, action, "tags", model, theirs, path) if setting.scale <= 1 else None
 
     training = ("tagger", "train", corpus, "-o")
     for learner in ("unigram", "perceptron"):
@@ -103,11 +101,13 @@ def _english_tagging(setting: Setting) -> Iterator[Workload]:
     yield _ours("tagger train, English, crf", size, *training, model, peer=peer("train", corpus))
     if any(map(setting.wants, ("tagger apply, English", "tagger eval, English"))):
         if not setting.wants("tagger train, English, crf"):
-            run_once((*LEVERET_SMT, *training, model))
-            run_once(peer("train", corpus))
+            for command in filter(None, [(*LEVERET_SMT, *training, model), peer("train", corpus)]):
+                run_once(command)
         test = setting.data / "english/test.conllu.gz" if setting.data else corpus
         evaluating = _ours("tagger eval, English", 0, "tagger", "eval", model, test)
-        yield evaluating._replace(peer=peer("eval", test), disagreement=_less_accurate)
+        if judged := peer("eval", test):
+            evaluating = evaluating._replace(peer=judged, disagreement=_less_accurate)
+        yield evaluating
         applying = ("tagger", "apply", model, text)
         yield _ours("tagger apply, English", tokens, *applying, peer=peer("apply", text))
 
@@ -122,10 +122,8 @@ def _english_tagging(setting: Setting) -> Iterator[Workload]:
 
 def _polish_tagging(setting: Setting) -> Iterator[Workload]:
     (corpus, size), model = _corpus(setting, "polish"), setting.folder / "polish.tagger"
-    training = _ours(
-        "tagger train, Polish", size, "tagger", "train", corpus, "--lang", "pl", "-o", model
-    )
-    yield training
+    command = ("tagger", "train", corpus, "--lang", "pl", "-o", model)
+    yield (training := _ours("tagger train, Polish", size, *command))
     names = {kind: f"tagger apply, Polish {kind}" for kind in ("text", "lists")}
     if any(map(setting.wants, names.values())) and not setting.wants(training.name):
         run_once(training.ours)
