@@ -22,6 +22,5 @@ def _run(arguments: argparse.Namespace) -> None:
     options.input_paths(arguments, ["lists", "ref", "source"])
     corpus, totals = options.open_lists(arguments), np.zeros((2, COLUMNS), np.int64)
     options.print_lines(best_lines(oracle_chunks(corpus, totals), corpus.size))
-    options.note(
-        "BLEU of the decoder's first choices {:.2f}, of the oracle {:.2f}".format(*bleu(totals))
-    )
+    first, best = bleu(totals)
+    options.note(f"BLEU of the decoder's first choices {first:.2f}, of the oracle {best:.2f}")

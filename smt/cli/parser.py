@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from smt.cli import options
-from smt.cli.tagger import add_actions, print_chunks, print_scores, train_and_save
+from smt.cli.annotating import add_actions, print_chunks, print_scores, train_and_save
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus

@@ -34,13 +34,8 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     options.add_held_out(parser, "dev", purpose, trees=True)
     add = parser.add_argument
     learners = ("listwise", "mira", "perceptron")
-    add(
-        "--learner",
-        type=str.lower,
-        choices=learners,
-        default="listwise",
-        help="(default: listwise)",
-    )
+    default = f"(default: {learners[0]})"
+    add("--learner", type=str.lower, choices=learners, default=learners[0], help=default)
     add("--epochs", type=options.positive, metavar="N", help="the best of them on dev is kept")
     add("--lang", type=str.lower, help="the target language; pl brings in the Polish dictionary")
     add("--tagger", metavar="MODEL", help="from 'tagger train'")

@@ -1,58 +1,16 @@
-"""``leveret-smt tagger``, and the parts of it that ``parser`` shares."""
+"""``leveret-smt tagger``: tags, lemmas and chunks."""
 
 from __future__ import annotations
 
 import argparse
-import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from smt.cli import options
+from smt.cli.annotating import add_actions, print_chunks, print_scores, train_and_save
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
-    from smt.nbest import Sentences, Vocabulary
-
-_CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - is standard input"
-
-
-def add_actions(
-    parser: argparse.ArgumentParser, name: str, formats: list[str]
-) -> list[argparse.ArgumentParser]:
-    """``train``, ``apply`` and ``eval``, with the arguments that taggers and parsers share."""
-    summaries = {
-        "train": f"train a {name} on an annotated corpus",
-        "apply": f"run a {name} on text, n-best lists or a corpus",
-        "eval": f"print a {name}'s accuracy on an annotated corpus",
-    }
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-    train, apply, evaluate = (
-        actions.add_parser(action, help=summary, description=summary)
-        for action, summary in summaries.items()
-    )
-    train.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
-    train.add_argument("-o", "--output", required=True, metavar="MODEL")
-    train.add_argument(
-        "--dev", metavar="CORPUS", help="chooses the epoch (default: a part of CORPUS)"
-    )
-    train.add_argument("--lang", help="pl uses Morfeusz; other languages need only the corpus")
-    train.add_argument("--epochs", type=options.positive, metavar="N")
-    train.add_argument("--seed", type=int, default=0, metavar="N")
-    apply.add_argument("model", metavar="MODEL")
-    apply.add_argument("file", metavar="FILE", help=f"a sentence a line, n-best lists, {_CORPUS}")
-    apply.add_argument(
-        "--input",
-        choices=["auto", "raw", "tokenized", "corpus"],
-        default="auto",
-        help="what FILE is; only raw text is split at punctuation (default: auto)",
-    )
-    apply.add_argument(
-        "--format", choices=formats, default=formats[0], help="(default: %(default)s)"
-    )
-    evaluate.add_argument("model", metavar="MODEL")
-    evaluate.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
-    evaluate.add_argument("--json", action="store_true")
-    return [train, apply, evaluate]
+    from smt.nbest import Sentences
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -66,44 +24,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     train.set_defaults(run=_train)
     apply.set_defaults(run=_apply)
     evaluate.set_defaults(run=_evaluate)
-
-
-def train_and_save(model_type: Any, arguments: argparse.Namespace, **settings: Any) -> None:
-    from features.files import check_outputs
-
-    check_outputs([arguments.output], options.input_paths(arguments, ["corpus", "dev", "tagger"]))
-    if arguments.epochs:
-        settings["epochs"] = arguments.epochs
-    model = model_type(arguments.lang, seed=arguments.seed, **settings)
-    model.fit(arguments.corpus, arguments.dev, options.note).save(arguments.output)
-
-
-def print_chunks(
-    arguments: argparse.Namespace,
-    vocabulary: Vocabulary,
-    render: Callable[[Corpus, Sentences], bytes],
-) -> None:
-    from features.threads import available_cores, map_ahead
-    from smt.corpus.streams import token_chunks
-
-    chunks = token_chunks(arguments.file, vocabulary, arguments.input)
-    # A thread that leaves a kernel would otherwise wait 5 ms for one that runs Python.
-    sys.setswitchinterval(1e-4)
-    threads = min(available_cores(), 4)
-    sys.stdout.buffer.writelines(map_ahead(lambda chunk: render(*chunk), chunks, threads))
-
-
-def print_scores(model_type: Any, arguments: argparse.Namespace) -> None:
-    import json
-
-    options.input_paths(arguments, ["model", "corpus"])
-    scores = model_type.load(arguments.model).evaluate(arguments.corpus)
-    if arguments.json:
-        print(json.dumps(scores))
-    else:
-        options.print_lines(
-            f"{name.replace('_', ' '):<30}{each:6.2f}" for name, each in scores.items()
-        )
 
 
 def _train(arguments: argparse.Namespace) -> None:

@@ -11,7 +11,7 @@ from features.errors import InputError
 from features.files import FilePath
 from features.hashing import TEXT_PADDING
 from features.kernels import Array, kernel
-from smt.nbest.scanning import BAR, LINE_FEED, find_either, read_digits, skip_spaces
+from smt.nbest.scanning import BAR, LINE_FEED, find_either, read_digits, skip_spaces, skip_to_id
 
 MAX_LINE_BYTES = 1 << 20
 MAX_SENTENCES = 50_000_000
@@ -35,7 +35,7 @@ def _find_runs(text: Array, size: int, progress: _Progress, runs: Array) -> int:
         end = find_either(text, start, LINE_FEED, LINE_FEED)
         if end == size:
             break
-        first = skip_spaces(text, start, end)
+        first = skip_to_id(text, start, end)
         if first < end:
             sentence, at = read_digits(text, first)
             bars = skip_spaces(text, at, end)

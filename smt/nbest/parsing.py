@@ -20,6 +20,7 @@ from smt.nbest.scanning import (
     find_either,
     read_digits,
     skip_spaces,
+    skip_to_id,
     token_end,
 )
 
@@ -30,7 +31,7 @@ _INF = tuple(b"inf")
 _FEW_FIELDS, _BAD_SCORE, _NO_VALUE, _BAD_TOTAL, _BAD_LINK, _TOO_LONG, CHANGED = range(1, 8)
 #: Why parsing stopped; ``{}`` is the token at which it did.
 CAUSES = {
-    _FEW_FIELDS: "this line has fewer fields between '|||' than the first lines",
+    _FEW_FIELDS: "this line has fewer fields between '|||' than the first lines, or no scores",
     _BAD_SCORE: f"'{{}}' in the scores is neither a label nor a number within ±{LARGEST_SCORE:g}",
     _NO_VALUE: "the label '{}' has no value",
     _BAD_TOTAL: f"the total score '{{}}' is not one number within ±{LARGEST_SCORE:g}",
@@ -41,7 +42,7 @@ CAUSES = {
 _LINES, _WORDS, _LABELS, _VALUES, _LINKS, FAULT = range(6)
 
 
-class Parsed(NamedTuple):
+class Fields(NamedTuple):
     """Spans and numbers found in a text. Each ``_offsets`` array says where a line's items are."""
 
     ids: Array
@@ -61,7 +62,7 @@ class Parsed(NamedTuple):
     counts: Array  # Of lines, words, labels, values and links; then the place of a fault.
 
     @classmethod
-    def room_for(cls, size: int, lines: int) -> Parsed:
+    def room_for(cls, size: int, lines: int) -> Fields:
         """No item is shorter than two bytes. Memory that stays untouched costs nothing."""
         arrays: dict[str, Array] = {name: np.empty(size // 2 + 1, np.int32) for name in cls._fields}
         arrays["values"] = arrays["values"].view(np.float32)
@@ -89,7 +90,7 @@ def _source_span_end(text: Array, start: int, limit: int) -> int:
 
 
 @jit
-def _read_words(text: Array, at: int, limit: int, layout: Layout, out: Parsed) -> int:
+def _read_words(text: Array, at: int, limit: int, layout: Layout, out: Fields) -> int:
     count = first = out.counts[_WORDS]
     at = skip_spaces(text, at, limit)
     while at < limit:
@@ -128,7 +129,7 @@ def _is_minus_infinity(text: Array, at: int) -> bool:
 
 
 @jit
-def _read_scores(text: Array, at: int, limit: int, layout: Layout, out: Parsed) -> int:
+def _read_scores(text: Array, at: int, limit: int, layout: Layout, out: Fields) -> int:
     labels = first_label = out.counts[_LABELS]
     values = out.counts[_VALUES]
     awaits_value = False
@@ -166,7 +167,7 @@ def _read_scores(text: Array, at: int, limit: int, layout: Layout, out: Parsed) 
 
 
 @jit
-def _read_links(text: Array, at: int, limit: int, out: Parsed) -> int:
+def _read_links(text: Array, at: int, limit: int, out: Fields) -> int:
     count = out.counts[_LINKS]
     at = skip_spaces(text, at, limit)
     while at < limit:
@@ -184,11 +185,10 @@ def _read_links(text: Array, at: int, limit: int, out: Parsed) -> int:
 
 
 @kernel
-def parse_lines(text: Array, size: int, layout: Layout, out: Parsed) -> int:
+def parse_lines(text: Array, size: int, layout: Layout, out: Fields) -> int:
     """Read lines whose ids are known to be sound. Returns 0 or a key of `CAUSES`."""
-    at, line, counts = 0, 0, out.counts
+    at, line, counts = skip_to_id(text, 0, size), 0, out.counts
     out.word_offsets[0] = out.label_offsets[0] = out.link_offsets[0] = 0
-    at = skip_spaces(text, at, size)
     while at < size:
         out.line_starts[line] = counts[FAULT] = at
         if line == len(out.totals):
@@ -215,7 +215,7 @@ def parse_lines(text: Array, size: int, layout: Layout, out: Parsed) -> int:
         last_needed = max(layout.scores_field, layout.total_field)
         if field < last_needed or (field < layout.alignment_field and not is_empty):
             return _FEW_FIELDS
-        at, line = skip_spaces(text, at, size), line + 1
+        at, line = skip_to_id(text, at, size), line + 1
         out.word_offsets[line], out.label_offsets[line] = counts[_WORDS], counts[_LABELS]
         out.link_offsets[line] = counts[_LINKS]
     out.line_starts[line], counts[_LINES] = size, line

@@ -10,7 +10,7 @@ from features.hashing import TEXT_PADDING
 from features.kernels import Array
 from smt.nbest.layout import ABSENT, Layout
 from smt.nbest.lists import Links, Lists, Origin, Scores
-from smt.nbest.parsing import CAUSES, FAULT, Parsed, parse_lines
+from smt.nbest.parsing import CAUSES, FAULT, Fields, parse_lines
 from smt.nbest.sentences import Sentences
 from smt.nbest.vocabulary import Vocabulary
 
@@ -24,7 +24,7 @@ class RawLists(NamedTuple):
     def parse(self, vocabulary: Vocabulary) -> Lists:
         origin, count = self.origin, self.hypothesis_count
         size = len(origin.text) - TEXT_PADDING
-        out = Parsed.room_for(size, count)
+        out = Fields.room_for(size, count)
         if status := parse_lines(origin.text, size, self.layout, out):
             raise origin.error_at(out.counts[FAULT], _cause(status, origin.text, out.counts[FAULT]))
         _, words, labels, values, links, _ = out.counts.tolist()

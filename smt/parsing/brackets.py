@@ -108,12 +108,8 @@ def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -
     """A tree from each record. Parsers fail with ``(())``, ``null`` or nothing: no words."""
     vocabulary = Vocabulary(clean=str)
     vocabulary.add(["(", ")", "-NONE-", "ROOT"])
-    spaced = [
-        record.replace("\n", " ").replace("(", " ( ").replace(")", " ) ")
-        if record.strip() != "null"
-        else ""
-        for record in records
-    ]
+    texts = ("" if record.strip() == "null" else record for record in records)
+    spaced = [text.replace("\n", " ").replace("(", " ( ").replace(")", " ) ") for text in texts]
     items = Sentences.of(spaced, vocabulary)
     room = np.count_nonzero(items.words == _OPEN)
     labels, words, parents, orphans = np.empty((4, room), np.int64)
@@ -128,14 +124,11 @@ def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -
     names = [vocabulary.words[key // 2] for key in distinct.tolist()]
     names = [name if key % 2 else _FUNCTION_TAG.sub("", name) for name, key in zip(names, distinct)]
     rules = [list(_HEADS).index(name) if name in _HEADS else len(_HEADS) for name in names]
-    ranks = [
-        [_rank(name, starts) for name in names] for starts in (*_HEADS.values(), _HEADS_OF_CLAUSES)
-    ]
+    preferences = (*_HEADS.values(), _HEADS_OF_CLAUSES)
+    ranks = np.array([[_rank(name, starts) for name in names] for starts in preferences], np.int64)
     words_before = np.append(0, np.cumsum(is_word))
     anchors, best = words_before[:-1].copy(), np.full(len(labels), 99)
-    _find_anchors(
-        labels, parents, np.array(rules, np.int64), np.array(ranks, np.int64), anchors, best
-    )
+    _find_anchors(labels, parents, np.array(rules, np.int64), ranks, anchors, best)
 
     order = np.argsort(~is_word, kind="stable")
     places = np.full(len(order) + 1, NO_PARENT)  # The last is where NO_PARENT points.

@@ -12,6 +12,8 @@ from features.kernels import Array
 from smt.corpus import MISSING, Corpus
 from smt.nbest.sentences import owners_of
 
+_ABSENT, _MALFORMED = -1, -2
+
 
 def to_running(heads: Array, offsets: Array) -> Array:
     running = np.where(heads > 0, heads + offsets[owners_of(offsets)], 0)
@@ -25,18 +27,14 @@ def to_conllu(running: Array, offsets: Array) -> Array:
 def read_heads(corpus: Corpus) -> tuple[Array, Array]:
     """Each token's HEAD, and whether each sentence has a tree. One without has heads of 0."""
     column, owners, lengths = corpus["head"], owners_of(corpus.offsets), np.diff(corpus.offsets)
-    numbers = {
-        text: int(text) if text.isdecimal() and len(text) < 10 else -2 for text in set(column)
-    }
-    numbers[MISSING] = -1
+    numbers = {it: int(it) if it.isdecimal() and len(it) < 10 else _MALFORMED for it in set(column)}
+    numbers[MISSING] = _ABSENT
     heads = np.fromiter(map(numbers.__getitem__, column), np.int64, len(column))
-    is_parsed = np.bincount(owners[heads != -1], minlength=len(corpus)) > 0
+    is_parsed = np.bincount(owners[heads != _ABSENT], minlength=len(corpus)) > 0
     is_wrong = (heads < 0) | (heads > lengths[owners])
     for token in np.flatnonzero(is_wrong & is_parsed[owners])[:1]:
-        cause = (
-            f"the head is '{column[token][:40]}', not a number from 0 to {lengths[owners[token]]}"
-        )
-        raise corpus.error(token, cause)
+        given, last = column[token][:40], lengths[owners[token]]
+        raise corpus.error(token, f"the head is '{given}', not a number from 0 to {last}")
     heads = heads.clip(0)
     ancestors = to_running(heads, corpus.offsets)
     for _ in range(int(lengths.max(initial=0)).bit_length()):

@@ -99,10 +99,8 @@ class Parsed(NamedTuple):
 
     def trees(self) -> Trees:
         """The view as phrases. Only an empty sentence has no parse."""
-        is_parsed = np.diff(self.offsets) > 0
-        return from_dependencies(
-            self.heads, self.tagged.tags, self.tag_names, self.offsets, is_parsed
-        )
+        tags, is_parsed = self.tagged.tags, np.diff(self.offsets) > 0
+        return from_dependencies(self.heads, tags, self.tag_names, self.offsets, is_parsed)
 
 
 class ParseSession:

@@ -67,9 +67,8 @@ class Trees(NamedTuple):
                     lines[owner].append(labels[self.labels[node]])
                     pending += [NO_PARENT, *reversed(below[node])]
                 else:
-                    lines[owner].append(
-                        f"{labels[self.labels[node]]} {_bracket_free(forms[node])})"
-                    )
+                    word = _bracket_free(forms[node])
+                    lines[owner].append(f"{labels[self.labels[node]]} {word})")
         return ["".join(line).lstrip() for line in lines]
 
 
@@ -93,12 +92,11 @@ def from_dependencies(
     has_phrase[governors] = True
     above = np.full(count, NO_PARENT)
     above[is_dependent] = count + governors
+    over_words = np.where(has_phrase, count + words, above)
     return Trees(
         [*class_names, *(_PHRASE_OF.get(name, f"{name}_P") for name in class_names)],
         np.concatenate([tags, tags + len(class_names)]),
-        np.append(
-            np.where(has_phrase, count + words, above), np.where(has_phrase, above, NO_PARENT)
-        ),
+        np.append(over_words, np.where(has_phrase, above, NO_PARENT)),
         np.concatenate([words, words]),
         is_parsed,
     )

@@ -28,10 +28,8 @@ _FAR_CEILING = 2.5
 
 
 def _svg(figure: Figure) -> str:
-    text = io.StringIO()
-    figure.savefig(
-        text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    )
+    text, no_metadata = io.StringIO(), dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    figure.savefig(text, format="svg", metadata=no_metadata)
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
@@ -55,9 +53,8 @@ def score_chart(report: Report) -> str:
                 axes.hlines(place, *row.interval, color=colour, linewidth=2, alpha=0.45)
             axes.plot(shown, place, ">" if is_far else "o", color=colour)
             beside = (shown if is_far or not row.interval else row.interval[1], place)
-            axes.annotate(
-                f"{row.score:.2f}", beside, (7, 0), textcoords="offset points", va="center"
-            )
+            figures = f"{row.score:.2f}"
+            axes.annotate(figures, beside, (7, 0), textcoords="offset points", va="center")
         axes.set_yticks(range(len(rows)), [_label(row.name) for row in rows])
         axes.set(xlabel=report.metric, ylim=(len(rows) - 0.5, -0.5), xmargin=0.15)
         return _svg(figure)

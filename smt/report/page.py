@@ -23,10 +23,8 @@ def write_report(path: FilePath, report: Report) -> None:
     from smt.report.charts import curve_chart, score_chart
 
     layout = importlib.resources.files("smt.report").joinpath("page.html").read_text("utf-8")
-    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
-        layout
-    )
-    page = template.render(
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    page = environment.from_string(layout).render(
         report=report,
         score_chart=score_chart(report),
         curve_chart=curve_chart(report),

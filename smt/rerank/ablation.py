@@ -55,9 +55,8 @@ def ablate(
     ``with_details`` adds the features and changes of the row that does best on dev.
     """
     combinations = {"+".join(sets): sets for sets, _ in map(split_features, rows)}
-    recipe = make_recipe(
-        list(combinations), corpus, reranker.lang, reranker.tagger, reranker.parser
-    )
+    tools = reranker.lang, reranker.tagger, reranker.parser
+    recipe = make_recipe(list(combinations), corpus, *tools)
     gaps_count = held is not None or test is not None
     corpus, held, gaps = development_split(recipe, corpus, held, reranker.seed)
     if test is not None:
@@ -75,9 +74,8 @@ def ablate(
         reranker.log(f"{reranker.learner} on {name}")
         judges = Development([chunk.example(sets) for chunk in development], gaps)
         outcome = reranker.train_on([chunk.example(sets) for chunk in training], judges)
-        picks = [
-            best_of_groups(outcome.decision.scores(c.example(sets)), c.offsets) for c in testing
-        ]
+        scores = outcome.decision.scores
+        picks = [best_of_groups(scores(chunk.example(sets)), chunk.offsets) for chunk in testing]
         systems.append(_System(name, picks, sets, outcome.curve))
         outcomes = [max([*outcomes, (systems[-1], outcome)], key=lambda pair: pair[1].bleu)]
     oracles = [best_of_groups(sentence_bleu(chunk.statistics), chunk.offsets) for chunk in testing]
@@ -99,9 +97,7 @@ def ablate(
     if not with_details:
         return report
     ((best, outcome),) = outcomes
-    features = strongest_features(
-        outcome, extractor, list(best.sets), corpus.pieces(), _FEATURES_SHOWN
-    )
+    features = strongest_features(outcome, extractor, best.sets, corpus.pieces(), _FEATURES_SHOWN)
     changes = _changes(best, testing, judged, extractor.vocabulary)
     return report._replace(subject=best.name, features=features, changes=changes)
 
@@ -132,9 +128,8 @@ def _rows(
             f"{parsed:.1%}" if uses_trees else "",
         ]
         interval = (baseline + estimate.gain_low, baseline + estimate.gain_high)
-        rows.append(
-            Row(system.name, estimate.score, interval, cells, not system.sets, system.curve)
-        )
+        is_yardstick = not system.sets
+        rows.append(Row(system.name, estimate.score, interval, cells, is_yardstick, system.curve))
     return rows
 
 

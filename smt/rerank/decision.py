@@ -34,9 +34,8 @@ class Decision(NamedTuple):
         scores = score_candidates(self.weights, candidates._replace(priors=priors))
         if not self.sharpness:
             return scores
-        return expected_bleu(
-            example.hypotheses, candidates.group_offsets, scores[None] * self.sharpness
-        )[0]
+        beliefs = scores[None] * self.sharpness
+        return expected_bleu(example.hypotheses, candidates.group_offsets, beliefs)[0]
 
 
 def chosen_statistics(examples: Sequence[Example], scores: Iterable[Array]) -> Array:

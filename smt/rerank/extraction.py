@@ -101,9 +101,8 @@ class Extractor:
         lists = view.lists
         sets: dict[str, list[Block | Dense]] = {name: [] for name in self._sets}
         for name, item in self.features(view, self.recipe.features):
-            sets[name].append(
-                item if isinstance(item, Dense) else block_of(name, item, lists.offsets)
-            )
+            block = item if isinstance(item, Dense) else block_of(name, item, lists.offsets)
+            sets[name].append(block)
         statistics = statistics_of(lists, piece.references) if piece.references else np.empty(0)
         parsed = int(view.trees.is_parsed.sum()) if view.trees else 0
         return lists, Extracted(

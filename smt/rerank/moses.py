@@ -49,10 +49,8 @@ def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, floa
     recipe, outcome = reranker.recipe_, reranker.outcome_
     weights, beta, bonus, _ = outcome.decision
     if recipe.features != [DENSE] or recipe.scores is None:
-        used = ", ".join(recipe.features)
-        raise InputError(
-            f"Moses cannot compute these features: {used}. Train with --features dense"
-        )
+        cause = f"Moses cannot compute these features: {', '.join(recipe.features)}"
+        raise InputError(f"{cause}. Train with --features dense")
     if "" in recipe.scores.widths:
         raise InputError("the model was trained on unlabelled scores, which match no Moses weight")
     if weights is None:

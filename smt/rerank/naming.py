@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from smt.rerank.training import Outcome
 
 
 def strongest_features(
-    outcome: Outcome, extractor: Extractor, sets: list[str], pieces: Iterable[Piece], count: int
+    outcome: Outcome, extractor: Extractor, sets: Sequence[str], pieces: Iterable[Piece], count: int
 ) -> list[tuple[str, float]]:
     """Up to ``count`` features for a hypothesis and as many against, with their weights.
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from features.kernels import Array
-from smt.morphology import Dictionary, grammar, parse_tag
+from smt.morphology import Dictionary, Tag, grammar, parse_tag
 from smt.nbest import Sentences, Vocabulary
 from smt.rerank.features.view import BOUNDARY, Readings, Slots, Symbols
 
@@ -23,6 +23,10 @@ _KINDS = {
 }
 
 
+def _inflection(tag: Tag) -> str:
+    return ":".join(filter(None, (tag.word_class, tag.number, tag.case, tag.gender, tag.person)))
+
+
 def reading_table(tag_sets: Sequence[Sequence[str]], symbols: Symbols) -> dict[str, Array]:
     """A row for each set of tags that a word may have. Alternatives are joined by ``|``."""
     parsed = [[parse_tag(tag) for tag in tags] for tags in tag_sets]
@@ -31,13 +35,7 @@ def reading_table(tag_sets: Sequence[Sequence[str]], symbols: Symbols) -> dict[s
         "tag": [set(tags) for tags in tag_sets],
         "class": classes,
         **{name: [{getattr(tag, name) for tag in tags} for tags in parsed] for name in _CATEGORIES},
-        "inflection": [
-            {
-                ":".join(filter(None, (t.word_class, t.number, t.case, t.gender, t.person)))
-                for t in tags
-            }
-            for tags in parsed
-        ],
+        "inflection": [set(map(_inflection, tags)) for tags in parsed],
     }
     table = {
         name: symbols("|".join(sorted(values - {""})) or "-" for values in column)

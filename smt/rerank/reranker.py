@@ -117,14 +117,18 @@ class Reranker:
         settings = (self.learner, self.epochs, self.seed, self.minimum_risk, self.log)
         return train(examples, development, *settings)
 
+    def _require_training(self) -> None:
+        if not hasattr(self, "recipe_"):
+            raise InputError("this Reranker is not trained: call fit, or Reranker.load")
+
     @property
     def keeps_decoder_order(self) -> bool:
+        self._require_training()
         return self.outcome_.decision.weights is None
 
     def scored(self, corpus: Corpus) -> Iterator[Scored]:
         """Stream a corpus' chunks with their scores."""
-        if not hasattr(self, "recipe_"):
-            raise ValueError("this Reranker is not trained: call fit, or Reranker.load")
+        self._require_training()
         self.recipe_.check(corpus)
         extractor = Extractor(self.recipe_)
 
@@ -143,12 +147,10 @@ class Reranker:
 
     def save(self, path: FilePath) -> None:
         """Write a model that carries its tagger and parser."""
+        self._require_training()
         decision = self.outcome_.decision._asdict()
         weights = decision.pop("weights")
-        settings = self.outcome_._asdict() | {
-            "decision": decision,
-            "learner": self.learner,
-        }
+        settings = self.outcome_._asdict() | {"decision": decision, "learner": self.learner}
         arrays = {}
         if weights is not None:
             slots = np.flatnonzero(weights)

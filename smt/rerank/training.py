@@ -75,9 +75,7 @@ def method_named(learner: str) -> Method:
 
 def _rescale(training: Sequence[Example], others: Sequence[Example]) -> tuple[Array, float]:
     """Bring dense features and totals to a spread of 1 in place, and return the divisors."""
-    squares = sum(
-        np.square(each.candidates.dense, dtype=np.float64).sum(axis=1) for each in training
-    )
+    squares = sum(np.square(each.candidates.dense, dtype=float).sum(axis=1) for each in training)
     priors = np.abs(np.concatenate([each.candidates.priors for each in training]))
     scales = np.sqrt(squares / len(priors)).astype(np.float32)
     scales[scales == 0] = 1
@@ -107,9 +105,8 @@ class _Pupil:
     def _lesson(self, example: Example) -> tuple[Array, Callable[[], None]]:
         candidates = example.candidates
         if isinstance(self._ranker, Mira):
-            return self._ranker.lesson(
-                candidates, Evidence.of(example.statistics, self._background)
-            )
+            evidence = Evidence.of(example.statistics, self._background)
+            return self._ranker.lesson(candidates, evidence)
         order = np.arange(candidates.group_count)
         return order, functools.partial(self._ranker.learn, candidates, order)
 

@@ -19,8 +19,8 @@ from smt.tagging.designs import templates
 from smt.tagging.evaluation import chunk_scores, chunk_spans
 from smt.tagging.schedule import SEARCH, TRAINING, Schedule, best_epoch, bits_for, numbered
 from smt.tagging.session import pieces
+from smt.tagging.spelling import SPELLING_FACTS, spelling_facts
 from smt.tagging.templates import OFFSETS, Templates, find_neighbours
-from smt.tagging.words import SPELLING_FACTS, spelling_facts
 
 CONTEXTS = templates("""
     bias, word[-2], word[-1], word[0], word[1], word[2], word[-1] word[0], word[0] word[1],

@@ -96,10 +96,9 @@ def _find_partners(plan: _Plan, words: Words, neighbours: Array, scratch: _Scrat
             other = neighbours[plan.agreeing[template]]
             guess = words.guesses[other]
             uses_guess = plan.uses_guess[template] and guess >= 0
-            scratch.grammars[template] = (
-                plan.grammars[guess] if uses_guess else words.grammars[other]
-            )
-            scratch.cells[template] = plan.cells[guess] if uses_guess else words.cells[other]
+            grammar = plan.grammars[guess] if uses_guess else words.grammars[other]
+            cells = plan.cells[guess] if uses_guess else words.cells[other]
+            scratch.grammars[template], scratch.cells[template] = grammar, cells
 
 
 @jit
@@ -112,9 +111,8 @@ def _hash_features(
     for template in range(len(plan.keys)):  # Apart from the look-ups above, this vectorises.
         shares_cell = (cell & scratch.cells[template]) != 0
         agrees = 2 * agreement(grammar, scratch.grammars[template]) + shares_cell
-        features[template] = interact(
-            interact(partners[template], scratch.values[template]), agrees
-        )
+        keyed = interact(partners[template], scratch.values[template])
+        features[template] = interact(keyed, agrees)
 
 
 @jit
@@ -148,9 +146,8 @@ def _describe_candidates(
                 keys[key] = plan.tag_keys[tag, key]
             keys[_LEMMA], keys[_SOURCE] = _lemma_key(plan, candidate), candidate["source"]
             keys[_PRIOR] = _prior(candidate["count"] - (tag == gold), total)
-            keys[_LEMMA_PRIOR] = _prior(
-                candidate["lemma_count"] - (keys[_LEMMA] == gold_lemma), most
-            )
+            lemma_count = candidate["lemma_count"] - (keys[_LEMMA] == gold_lemma)
+            keys[_LEMMA_PRIOR] = _prior(lemma_count, most)
             _hash_features(plan, tag, tokens.partners[token], scratch, lattice.features[at])
 
 

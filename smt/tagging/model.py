@@ -64,20 +64,18 @@ class TagModel:
     def to_stored(self) -> StoredModel:
         designs = [design._asdict() for design in self.designs]
         settings = {"tags": self.tags, "tagset": self.tagset, "designs": designs}
-        parts = {f"pass {at}": each.to_stored() for at, each in enumerate(self.passes, 1)}
+        parts = {"lexicon": self.lexicon.to_stored()}
+        parts |= {f"pass {at}": each.to_stored() for at, each in enumerate(self.passes, 1)}
         if self.passes:
             parts["labels"] = self.passes[0].labels.to_stored()
-        return StoredModel(
-            "tag model", settings, {}, {"lexicon": self.lexicon.to_stored(), **parts}
-        )
+        return StoredModel("tag model", settings, {}, parts)
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> TagModel:
         _, settings, _, parts = stored
         tags, designs = settings["tags"], list(map(_design, settings["designs"]))
-        model = cls(
-            tags, Lexicon.from_stored(parts["lexicon"], len(tags)), designs, settings["tagset"]
-        )
+        lexicon = Lexicon.from_stored(parts["lexicon"], len(tags))
+        model = cls(tags, lexicon, designs, settings["tagset"])
         if designs:
             labels = Labels.from_stored(parts["labels"])
             if len(labels.attributes) != len(tags) or len(designs) > 2:

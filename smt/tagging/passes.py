@@ -42,9 +42,8 @@ class _Examples:
         self.correct = self.lattice.marks(self._gold)
 
     def accuracy(self, model: SequenceModel) -> float:
-        return 100 * float(
-            self.correct[model.with_summed_edges().decode(self.lattice).chosen].mean()
-        )
+        paths = model.with_summed_edges().decode(self.lattice)
+        return 100 * float(self.correct[paths.chosen].mean())
 
 
 def train_passes(

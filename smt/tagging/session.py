@@ -99,11 +99,10 @@ class Session:
             self._lemma_ids = _grown(self._lemma_ids, len(words.candidates))
             new = np.unique(chosen[self._lemma_ids[chosen] < 0])
             rows = np.searchsorted(words.offsets, new, "right") - 1
+            tags = words.candidates["tag"][new]
             self._lemma_ids[new] = self.lemmas.add(
                 self._lemma_texts[entry] or guess(self._spellings[row], tag)
-                for entry, row, tag in zip(
-                    new.tolist(), rows.tolist(), words.candidates["tag"][new].tolist()
-                )
+                for entry, row, tag in zip(new.tolist(), rows.tolist(), tags.tolist())
             )
             return self._lemma_ids[chosen]
 

@@ -34,9 +34,8 @@ def labels_for(tags: Sequence[str], counts: Array, lang: str | None) -> Labels:
         return Labels.plain(len(tags))
     fields = [[*dict.fromkeys([tag, *_FIELD.findall(tag)])] for tag in tags]
     edges = [_pairs("tags", tags), _pairs("classes", list(map(word_class, tags)))]
-    edges += [
-        _pairs(f"field {at}", ["".join(each[at : at + 1]) for each in fields]) for at in (2, 3, 4)
-    ]
+    for at in (2, 3, 4):
+        edges.append(_pairs(f"field {at}", ["".join(each[at : at + 1]) for each in fields]))
     return Labels.of(_commonest(fields, counts), np.stack(edges, axis=2))
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain, repeat
@@ -20,13 +18,9 @@ from smt.corpus import MISSING
 from smt.morphology import CASE, CATEGORIES, Analysis, grammar, grammar_table, parse_tag
 from smt.tagging.designs import Anchor
 from smt.tagging.lexicon import Lexicon, fold
+from smt.tagging.spelling import SPELLING_FACTS, hash_columns, spelling_facts
 from smt.tagging.tagset import FEW_TAGS, word_class
 
-SPELLING_FACTS = (
-    *("word", "shape", "length"),
-    *(f"suffix{size}" for size in range(1, 6)),
-    *(f"prefix{size}" for size in range(1, 5)),
-)
 #: The likeliest word class; after a first pass, the class of its guess, and the guess in full.
 TAG_FACTS = ("likely", "guess", "guess_case", "guess_grammar")
 #: ``tags`` and ``cases`` are sets of possible ones, and ``relatives`` has the tags of the words
@@ -45,12 +39,13 @@ _FREQUENT = 50
 _MOST_GUESSES, _LEAST_SHARE = 40, 0.001
 _ONLY_CASE = {grammar(f":{case}"): case for case in CATEGORIES["case"]}
 _NAME_KINDS = {"nazwisko": 2, "imię": 3, "nazwa_geograficzna": 4}
-_REPEATS = re.compile(r"(.)\1+")
 
 CANDIDATE = np.dtype(
     [(name, np.int32) for name in ("tag", "count", "lemma_count", "source")]
     + [("lemma", np.uint32)]
 )
+#: While a word is described, each of its candidates is a list of those fields.
+_TAG, _COUNT, _LEMMA_COUNT, _SOURCE, _LEMMA = range(5)
 
 
 class Words(NamedTuple):
@@ -70,41 +65,12 @@ class Words(NamedTuple):
         """A table with only the row for `OUTSIDE`, which has no facts and no candidates."""
         nothing = [np.zeros(1, dtype) for dtype in (np.int64, np.int32, np.uint32, np.uint64)]
         facts, offsets = np.zeros((1, len(FACTS)), np.uint32), np.zeros(2, np.int64)
-        return cls._make(
-            [facts, *nothing, np.full(1, -1, np.int32), offsets, np.empty(0, CANDIDATE)]
-        )
+        guesses = np.full(1, -1, np.int32)
+        return cls._make([facts, *nothing, guesses, offsets, np.empty(0, CANDIDATE)])
 
     def extended(self, more: Words) -> Words:
         more = more._replace(offsets=self.offsets[-1] + more.offsets[1:])
         return Words(*map(np.concatenate, zip(self, more)))
-
-
-class _Shapes(dict[int, str]):
-    def __missing__(self, code: int) -> str:
-        sign = chr(code)
-        shape = (
-            "X" if sign.isupper() else "x" if sign.isalpha() else "0" if sign.isdigit() else sign
-        )
-        return self.setdefault(code, shape)
-
-
-_SHAPES = _Shapes()
-
-
-def spelling_facts(words: Sequence[str]) -> Array:
-    """The hashes of `SPELLING_FACTS`, a row for each word."""
-    folded = list(map(fold, words))
-    outlines = [unicodedata.normalize("NFC", word).translate(_SHAPES) for word in words]
-    shapes = {outline: _REPEATS.sub(r"\1\1", outline)[:12] for outline in set(outlines)}
-    columns = [folded, list(map(shapes.__getitem__, outlines))]
-    columns.append([str(min(len(word), 12)) for word in folded])
-    columns += [[word[-size:] for word in folded] for size in range(1, 6)]
-    columns += [[word[:size] for word in folded] for size in range(1, 5)]
-    return _hash_columns(columns)
-
-
-def _hash_columns(columns: Sequence[Sequence[str]]) -> Array:
-    return hash_names(chain.from_iterable(columns)).reshape(len(columns), -1).T
 
 
 def cell_table(tags: Sequence[str]) -> Array:
@@ -137,17 +103,15 @@ class Describer:
         self._named_by_anchors = set().union(*chain.from_iterable(self._anchors))
         self._roles = functools.cache(self._find_roles)
         cases = self.grammars & CASE
-        self.tag_facts = np.column_stack(
-            [hash_names(self._classes), self._tag_hashes, cases, self.grammars]
-        )
+        facts = [hash_names(self._classes), self._tag_hashes, cases, self.grammars]
+        self.tag_facts = np.column_stack(facts)
         self.tag_roles = np.array(list(map(self._roles, repeat(""), self._classes, cases.tolist())))
         is_open = len(tags) <= FEW_TAGS and not analyse
         self._open_rows = [[tag, 0, 0, _FROM_ANYWHERE, ""] for tag in range(len(tags) * is_open)]
         self._lemma_counts: Counter[tuple[str, str]] = Counter()
         if analyse:
-            for lemma, tag, count in zip(
-                lexicon.lemmas, lexicon.tags.tolist(), lexicon.counts.tolist()
-            ):
+            readings = zip(lexicon.lemmas, lexicon.tags.tolist(), lexicon.counts.tolist())
+            for lemma, tag, count in readings:
                 self._lemma_counts[lemma, self._classes[tag]] += count
 
     def describe(self, words: Sequence[str]) -> tuple[Words, list[str]]:
@@ -175,7 +139,7 @@ class Describer:
         grammars = np.bitwise_or.reduceat(self.grammars[tags] * is_sure, starts)
         tag_sets = np.bitwise_xor.reduceat(self._tag_hashes[tags] * is_sure, starts)
         by_name = list(zip(*named))
-        facts = [spelling_facts(words), tag_sets, grammars & CASE, _hash_columns(by_name)]
+        facts = [spelling_facts(words), tag_sets, grammars & CASE, hash_columns(by_name)]
         facts.append(np.zeros((len(words), len(TAG_FACTS) - 1), np.uint32))
         roles = map(self._roles, anchor_names, by_name[-1], (grammars & CASE).tolist())
         described = Words(
@@ -197,29 +161,29 @@ class Describer:
             if (tag := self._ids.get(analysis.tag)) is not None:
                 lemma, is_marked = analysis.lemma, bool(analysis.qualifiers)
                 times = self._lemma_counts.get((lemma, self._classes[tag]), 0)
-                source = (
-                    _FROM_DICTIONARY + 2 * is_marked + (lemma[0].isupper() != word[0].isupper())
-                )
-                source += 4 * _NAME_KINDS.get(analysis.name, lemma[0].isupper())
-                if tag not in found or (times, -source) > (found[tag][2], -found[tag][3]):
+                is_name = lemma[0].isupper()
+                source = _FROM_DICTIONARY + 2 * is_marked + (is_name != word[0].isupper())
+                source += 4 * _NAME_KINDS.get(analysis.name, is_name)
+                rival = found.get(tag)
+                if not rival or (times, -source) > (rival[_LEMMA_COUNT], -rival[_SOURCE]):
                     found[tag] = [tag, 0, times, source, lemma]
         is_known, total = bool(found), 0
         readings = self.lexicon.readings(folded)
         for form, tag, lemma, times in sorted(readings, key=lambda each: each.form != word):
             row = found.setdefault(tag, [tag, 0, 0, FROM_CORPUS, ""])
-            if not row[1] and lemma != MISSING and (form == word or not row[4]):
-                row[4] = lemma
-                row[2] = self._lemma_counts.get((lemma, self._classes[tag]), 0)
-            row[1] += times
+            if not row[_COUNT] and lemma != MISSING and (form == word or not row[_LEMMA]):
+                row[_LEMMA] = lemma
+                row[_LEMMA_COUNT] = self._lemma_counts.get((lemma, self._classes[tag]), 0)
+            row[_COUNT] += times
             total += times
         if not is_known and total < _FREQUENT and self._open_rows:
             opened = list(self._open_rows)
             for tag, row in found.items():
-                row[3], opened[tag] = _FROM_ANYWHERE, row
+                row[_SOURCE], opened[tag] = _FROM_ANYWHERE, row
             return opened
         if not is_known and total < _FREQUENT:
             for tag, source in self._guesses(word):
-                found.setdefault(tag, [tag, 0, 0, source, ""])[3] = source
+                found.setdefault(tag, [tag, 0, 0, source, ""])[_SOURCE] = source
         return list(found.values())
 
     def _guesses(self, word: str) -> list[tuple[int, int]]:
@@ -229,14 +193,14 @@ class Describer:
         return [(tag, _FROM_GUESS - int(math.log2(shares[tag]))) for tag in best]
 
     def _named_facts(self, folded: str, candidates: list[list]) -> tuple[str, str, str]:
-        is_trusted = sum([row[1] for row in candidates]) >= _TRUSTED
-        usable = [row for row in candidates if is_trusted or row[3] >= _FROM_DICTIONARY]
+        is_trusted = sum([row[_COUNT] for row in candidates]) >= _TRUSTED
+        usable = [row for row in candidates if is_trusted or row[_SOURCE] >= _FROM_DICTIONARY]
         lemma, likely = folded, ""
         if usable:
             # Counts of 1 are left out: in training they may be the token itself.
-            best = max(usable, key=lambda row: (row[1] * is_trusted, max(row[2], 1)))
-            lemma = best[4] if is_trusted or best[3] < _FROM_GUESS else folded
-            likely = self._classes[best[0]]
+            best = max(usable, key=lambda it: (it[_COUNT] * is_trusted, max(it[_LEMMA_COUNT], 1)))
+            lemma = best[_LEMMA] if is_trusted or best[_SOURCE] < _FROM_GUESS else folded
+            likely = self._classes[best[_TAG]]
         if self._analyse:
             return lemma, "", likely
         stems = (folded[:-1], folded[:-2], folded[:-3], folded + "s", folded.rpartition("-")[2])

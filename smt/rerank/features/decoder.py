@@ -89,9 +89,8 @@ def require_scores(needed: DecoderScores, lists: Lists) -> None:
     found = set(_Survey.of(lists).families())
     if missing := [family for family in needed.expected if family not in found]:
         names = ", ".join(map(_spoken, missing))
-        raise lists.error(
-            0, f"the lists lack scores that the model's 'dense' features use: {names}"
-        )
+        cause = f"the lists lack scores that the model's 'dense' features use: {names}"
+        raise lists.error(0, cause)
 
 
 def _spoken(label: str) -> str:
@@ -149,6 +148,5 @@ def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Even
         sparse = np.flatnonzero(np.array(is_sparse, bool)[survey.ids])
         names = view.symbols(survey.labels)[survey.ids[sparse]]
         offsets = np.searchsorted(sparse, scores.label_offsets)
-        yield Events(
-            offsets, [_SPARSE], lambda _: names, scores.values[scores.value_offsets[sparse]]
-        )
+        sparse_values = scores.values[scores.value_offsets[sparse]]
+        yield Events(offsets, [_SPARSE], lambda _: names, sparse_values)

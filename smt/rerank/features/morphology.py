@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -39,22 +38,17 @@ NOUNS_AND_VERBS = [
 ]
 
 
-@functools.cache
-def _agreement_names() -> list[str]:
-    signs = ("", "+", "-", "?")
-    return [
-        "".join(
-            signs[code >> 2 * at & 3] + name
-            for at, name in enumerate(AGREEING)
-            if code >> 2 * at & 3
-        )
-        or "none"
-        for code in range(256)
-    ]
+def _agreement_name(code: int) -> str:
+    """Such as ``+number-case``, for words that agree in number and clash in case."""
+    signs = (" +-?"[code >> 2 * at & 3] for at in range(len(AGREEING)))
+    return "".join(sign + name for sign, name in zip(signs, AGREEING) if sign != " ") or "none"
+
+
+_AGREEMENT_NAMES = list(map(_agreement_name, range(4 ** len(AGREEING))))
 
 
 def morph(view: View) -> Iterator[Events]:
-    names = view.symbols(_agreement_names())
+    names = view.symbols(_AGREEMENT_NAMES)
 
     def read(term: str, slots: Array) -> Array:
         name, places = view.locate(term, slots)

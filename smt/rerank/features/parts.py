@@ -181,8 +181,5 @@ def join_blocks(blocks: Sequence[Block], list_offsets: Array) -> tuple[Batch, Ar
     values = values.view(np.float32)
     values = _ones(len(values)) if (values == 1).all() else values
     parts = Batch(hashes, values, offsets_of(part_sizes), groups, *unlabelled)
-    return (
-        parts,
-        members.astype(np.uint16 if earlier_parts.max() < 1 << 16 else np.int32),
-        member_offsets,
-    )
+    narrowest = np.uint16 if earlier_parts.max() < 1 << 16 else np.int32
+    return parts, members.astype(narrowest), member_offsets

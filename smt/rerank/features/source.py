@@ -78,9 +78,8 @@ def source(view: View) -> Iterator[Events]:
     is_unaligned[offsets[owners] + links.sources] = False
     unaligned = np.flatnonzero(is_unaligned)
     skipped = slots.of_words[positions[unaligned]]
-    yield Events(
-        np.searchsorted(unaligned, offsets), UNALIGNED, lambda t: read(t, skipped, skipped)
-    )
+    spans = np.searchsorted(unaligned, offsets)
+    yield Events(spans, UNALIGNED, lambda term: read(term, skipped, skipped))
 
     for template in WHOLE_SOURCE_WITH_READINGS if has_readings else WHOLE_SOURCE:
         yield view.windows([template])._replace(context=_context(hashes, sources.offsets))

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from features.batch import offsets_of
+from features.errors import InputError
 from smt.metrics.consensus import expected_bleu, standardized
 from smt.nbest import Hypothesis
 from smt.rerank.features.parts import Dense, Events
@@ -47,8 +48,7 @@ def custom(view: View, function: FeatureFunction) -> Iterator[Events]:
         ]
     values = np.array([value for features in found for value in features.values()], np.float32)
     if not np.isfinite(values).all():
-        raise ValueError(
-            f"the feature function {function.__name__} gave a value that is not finite"
-        )
+        name = function.__name__
+        raise InputError(f"the feature function {name} gave a value that is not finite")
     names = view.symbols(str(name) for features in found for name in features)
-    yield Events(offsets_of(np.array(list(map(len, found)))), ["name"], lambda _: names, values)
+    yield Events(offsets_of(list(map(len, found))), ["name"], lambda _: names, values)

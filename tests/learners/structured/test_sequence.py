@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from features.errors import InputError
+from learners.model_file import StoredModel, write_model
 from learners.structured.sequence import (
     Beam,
     Labels,
@@ -141,3 +142,11 @@ def test_a_malformed_lattice_is_refused(change):
 def test_labeler_refuses_words_in_place_of_feature_lists():
     with pytest.raises(InputError, match="list of feature names"):
         SequenceLabeler().fit([["time", "flies"]], [["noun", "verb"]])
+
+
+def test_a_labeler_refuses_to_save_untrained_and_to_load_a_malformed_file(tmp_path):
+    with pytest.raises(InputError, match="not trained"):
+        SequenceLabeler().save(tmp_path / "model")
+    write_model(tmp_path / "model", StoredModel("sequence labeler", {}, {}))
+    with pytest.raises(InputError, match="model: the model is malformed"):
+        SequenceLabeler.load(tmp_path / "model")

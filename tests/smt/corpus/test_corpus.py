@@ -3,10 +3,13 @@ import json
 import random
 
 import conllu
+import numpy as np
 import pytest
 
 from features.errors import InputError
 from smt.corpus import Corpus, looks_raw, read_corpus, split_word, token_spans
+from smt.corpus.cells import Coded
+from smt.corpus.corpus import FIELDS
 from smt.corpus.factors import factors
 from smt.corpus.streams import token_chunks
 from smt.nbest import Vocabulary
@@ -149,3 +152,40 @@ def test_tokenized_text_and_lists_keep_their_tokens(saved):
 def test_factors_never_break_a_token():
     corpus = Corpus.of([["a b", "&quot;"], []], lemma=[["a b", "<"], []], xpos=[["X|Y", "."], []])
     assert factors(corpus) == b"a_b|a_b|X&#124;Y &quot;|&lt;|.\n\n"
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        "S-0\tx\nH-0\t-0.5\ta b\nH-0\t-0.7\tc\n",
+        '{"scores": [1, 2], "translations": ["a b", "c"]}\n',
+    ],
+)
+def test_lists_of_neural_decoders_are_not_taken_for_text(saved, lists):
+    assert streamed(saved(lists)).sentences() == [["a", "b"], ["c"]]
+    assert streamed(saved("{name} left\n")).sentences() == [["{name}", "left"]]
+
+
+def test_bare_carriage_returns_are_refused_even_before_a_last_line_feed(saved):
+    with pytest.raises(InputError, match="file:1: lines end in bare carriage returns"):
+        streamed(saved("a b\rc d\r\n"))
+
+
+def test_chunks_are_read_when_the_first_word_has_none(saved):
+    rows = "1\tOh\t_\t_\tUH\t_\t_\t_\t_\t_\n2\tgo\t_\t_\tVB\t_\t_\t_\t_\tChunk=B-VP\n"
+    assert read_corpus(saved(rows))["chunk"] == ["O", "B-VP"]
+
+
+def test_columns_of_ids_are_written_as_their_strings_are():
+    chance, names = np.random.default_rng(0), ["unused", "a", "żółć", "long" * 30, "_"]
+    for _ in range(30):
+        offsets = np.append(0, chance.integers(4, size=chance.integers(5)).cumsum())
+        fields = ["form", *chance.choice(FIELDS[1:], 4).tolist()]
+        coded = {field: Coded(names, chance.integers(1, 5, offsets[-1])) for field in fields}
+        corpus = Corpus(coded, offsets)
+        corpus = corpus.replace(**{field: corpus[field] for field in fields[3:]})
+        expected = ""
+        for sentence in zip(*map(corpus.sentences, FIELDS)):
+            rows = ["\t".join([str(at), *row]) for at, row in enumerate(zip(*sentence), 1)]
+            expected += "\n".join(rows or ["# text ="]) + "\n\n"
+        assert corpus.conllu() == expected

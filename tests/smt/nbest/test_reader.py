@@ -185,3 +185,8 @@ def test_links_are_checked_against_both_sentences():
 def test_moses_variants_hold_the_same_hypotheses(shared_data, name):
     plain, other = (entries(shared_data / f"nbest/samples/{n}.nbest") for n in ("plain", name))
     assert [(h.id, h.text, h.total) for h in other] == [(h.id, h.text, h.total) for h in plain]
+
+
+def test_files_joined_with_their_byte_order_marks():
+    lines = ["0 ||| a ||| F= 1 ||| 1", "0 ||| b ||| F= 1 ||| 0", "", "1 ||| c ||| F= 2 ||| 1"]
+    assert list(read_nbest([f"\ufeff{line}" for line in lines])) == list(read_nbest(lines))

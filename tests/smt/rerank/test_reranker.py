@@ -185,3 +185,8 @@ def test_moses_would_choose_as_the_model_does(train, dev):
         export_weights(reranker, Text(old[1:], "ini"), "sparse")
     with pytest.raises(InputError, match="Moses cannot compute"):
         export_weights(Reranker("ngram", epochs=1).fit(*train), Text(old, "ini"))
+
+
+def test_an_untrained_reranker_says_so(tmp_path):
+    with pytest.raises(InputError, match="not trained"):
+        Reranker().save(tmp_path / "model")

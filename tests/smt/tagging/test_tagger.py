@@ -12,8 +12,8 @@ from smt import Tagger
 from smt.corpus import Corpus, read_corpus
 from smt.nbest import Sentences, Vocabulary
 from smt.tagging.evaluation import chunk_scores
+from smt.tagging.spelling import spelling_facts
 from smt.tagging.templates import OFFSETS, Templates, find_neighbours
-from smt.tagging.words import spelling_facts
 from tests.smt.grammar import treebank
 
 
@@ -162,3 +162,8 @@ def test_english_accuracy(shared_data):
     folder = shared_data / "english"
     trained = Tagger(epochs=3).fit(folder / "train.conllu.gz")
     assert trained.evaluate(folder / "dev.conllu.gz")["tag"] > 94
+
+
+def test_an_error_in_piped_lists_names_standard_input(leveret_smt, model):
+    refused = leveret_smt("tagger", "apply", model, "-", stdin="0 ||| a ||| x ||| 1\n", status=1)
+    assert "<stdin>:1: 'x' in the scores" in refused.stderr
