@@ -28,6 +28,10 @@ class Coded(NamedTuple):
         """Small whole numbers, in decimal."""
         return cls(list(map(str, range(numbers.max(initial=0) + 1))), numbers)
 
+    @classmethod
+    def constant(cls, name: str, count: int) -> Coded:
+        return cls([name], np.zeros(count, np.int32))
+
     def spelled(self, spell: Callable[[str], str]) -> Coded:
         return Coded(list(map(spell, self.names)), self.ids)
 

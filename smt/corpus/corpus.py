@@ -148,8 +148,8 @@ class Corpus:
                 rows = map("\t".join, zip(repeat(""), *(given[name] for name in names)))
                 columns.append(Coded(list(rows), np.arange(count)))
             else:
-                columns.append(Coded([f"\t{MISSING}" * len(names)], np.zeros(count, np.int32)))
-        columns[-1] = columns[-1].spelled("{}\n".format)
+                columns.append(Coded.constant(f"\t{MISSING}" * len(names), count))
+        columns.append(Coded.constant("\n", count))
         ends = np.where(np.diff(self.offsets), "", EMPTY_SENTENCE + "\n")
         return table_text(columns, self.others or OtherLines(ends.tolist(), self.offsets[1:]))
 

@@ -66,6 +66,7 @@ class Lexicon:
         self._ends = dict(zip(folded, range(1, len(forms) + 1)))
         self._starts = dict(zip(self._ends, [0, *self._ends.values()]))
         self._shares = functools.lru_cache(2048)(self._find_shares)
+        self._voters = functools.lru_cache(1 << 15)(self._find_voters)
 
     @classmethod
     def count(cls, tokens: Iterable[tuple[str, int, str]]) -> Lexicon:
@@ -124,13 +125,17 @@ class Lexicon:
         own = range(self._starts.get(folded, 0), self._ends.get(folded, 0))
         return self._shares(_endings([word])[0][: 1 + _LONGEST_SUFFIX], tag_count, own)
 
+    def _find_voters(self, ending: str, tag: int) -> list[int]:
+        """A few evenly spread readings with this ending and this tag."""
+        (_, places, tags), similar = self._examples, self._similar(ending)
+        examples = places[similar][tags[similar] == tag]
+        return examples[:: 1 + len(examples) // _MOST_VOTERS].tolist()
+
     def guess_lemma(self, word: str, tag: int) -> str:
         """Change the word as the most similar words with this tag are changed."""
-        (_, places, tags), ending = self._examples, _endings([word])[0]
+        ending = _endings([word])[0]
         for size in range(min(len(ending), 1 + _LONGEST_SUFFIX), 0, -1):
-            similar = self._similar(ending[:size])
-            examples = places[similar][tags[similar] == tag] if similar.start < similar.stop else ()
-            voters = examples[:: 1 + len(examples) // _MOST_VOTERS]
+            voters = self._voters(ending[:size], tag)
             guesses = [_by_analogy(word, self.forms[at], self.lemmas[at]) for at in voters]
             if any(guesses):
                 return max(filter(None, guesses), key=guesses.count)

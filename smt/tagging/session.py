@@ -16,7 +16,7 @@ from smt.corpus import MISSING
 from smt.nbest import Sentences, Vocabulary
 from smt.tagging.lexicon import fold
 from smt.tagging.model import TagModel
-from smt.tagging.words import Words
+from smt.tagging.words import GrowingWords, Words
 
 #: Lattices of this many tokens stay in the processor's cache.
 _PIECE_TOKENS = 16384
@@ -62,7 +62,7 @@ class Session:
         self._lock = threading.Lock()
         self._rows = np.empty(0, np.int32)  # Of each word in `_words`, or -1.
         self._spellings = [""]  # Of each row; the first is `OUTSIDE`.
-        self._words = Words.outside()
+        self._words = GrowingWords()
         self._lemma_texts: list[str] = []  # Of each candidate; empty if it must be guessed.
         self._lemma_ids = np.empty(0, np.int32)  # Of each candidate that was ever chosen.
         self._unigrams = np.empty((0, 2), np.int32)
@@ -87,15 +87,15 @@ class Session:
             if len(new):
                 spellings = list(map(self.vocabulary.words.__getitem__, new.tolist()))
                 described, lemmas = self.model.describer.describe(spellings)
-                self._words = self._words.extended(described)
+                self._words.extend(described)
                 self._rows[new] = len(self._spellings) + np.arange(len(new))
                 self._spellings += spellings
                 self._lemma_texts += lemmas
-            return self._words, Sentences(self._rows[sentences.words], sentences.offsets)
+            return self._words.table, Sentences(self._rows[sentences.words], sentences.offsets)
 
     def _lemmas_of(self, chosen: Array) -> Array:
         with self._lock:
-            words, guess = self._words, self.model.lexicon.guess_lemma
+            words, guess = self._words.table, self.model.lexicon.guess_lemma
             self._lemma_ids = _grown(self._lemma_ids, len(words.candidates))
             new = np.unique(chosen[self._lemma_ids[chosen] < 0])
             rows = np.searchsorted(words.offsets, new, "right") - 1

@@ -68,9 +68,26 @@ class Words(NamedTuple):
         guesses = np.full(1, -1, np.int32)
         return cls._make([facts, *nothing, guesses, offsets, np.empty(0, CANDIDATE)])
 
-    def extended(self, more: Words) -> Words:
-        more = more._replace(offsets=self.offsets[-1] + more.offsets[1:])
-        return Words(*map(np.concatenate, zip(self, more)))
+
+class GrowingWords:
+    """A table with room to spare, so that adding words does not copy the earlier ones each time."""
+
+    def __init__(self) -> None:
+        self.table = self._room = Words.outside()
+
+    def extend(self, more: Words) -> None:
+        """Tables that were handed out before stay as they are."""
+        more = more._replace(offsets=self.table.offsets[-1] + more.offsets[1:])
+        rooms, filled = [], []
+        for room, old, new in zip(self._room, self.table, more):
+            size = len(old) + len(new)
+            if size > len(room):
+                room = np.empty((2 * size, *old.shape[1:]), old.dtype)
+                room[: len(old)] = old
+            room[len(old) : size] = new
+            rooms.append(room)
+            filled.append(room[:size])
+        self._room, self.table = Words._make(rooms), Words._make(filled)
 
 
 def cell_table(tags: Sequence[str]) -> Array:
