@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
-
 import numpy as np
 
 from features.kernels import Array, jit
@@ -11,7 +9,6 @@ from features.kernels.lanes import Lanes, lane_bits, load, trailing_zeros
 from features.numbers import is_digit
 
 LINE_FEED, SPACE, MINUS, POINT, ZERO, COLON, EQUALS, BAR = b"\n -.0:=|"
-_BYTE_ORDER_MARK = tuple(codecs.BOM_UTF8)
 _WIDTH = 32
 _BYTES = Lanes(np.uint8, _WIDTH)
 _HUGE = 10**17
@@ -47,9 +44,13 @@ def skip_spaces(text: Array, at: int, limit: int) -> int:
 @jit
 def skip_to_id(text: Array, at: int, limit: int) -> int:
     """Past spaces, and the byte order marks that files joined with `cat` have inside them."""
-    at = skip_spaces(text, at, limit)
-    while at < limit and (text[at], text[at + 1], text[at + 2]) == _BYTE_ORDER_MARK:
-        at = skip_spaces(text, at + len(_BYTE_ORDER_MARK), limit)
+    while at < limit:
+        if text[at] <= SPACE:
+            at += 1
+        elif text[at] == 0xEF and text[at + 1] == 0xBB and text[at + 2] == 0xBF:
+            at += 3
+        else:
+            break
     return at
 
 
