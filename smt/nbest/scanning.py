@@ -42,6 +42,19 @@ def skip_spaces(text: Array, at: int, limit: int) -> int:
 
 
 @jit
+def skip_to_id(text: Array, at: int, limit: int) -> int:
+    """Past spaces, and the byte order marks that files joined with `cat` have inside them."""
+    while at < limit:
+        if text[at] <= SPACE:
+            at += 1
+        elif text[at] == 0xEF and text[at + 1] == 0xBB and text[at + 2] == 0xBF:
+            at += 3
+        else:
+            break
+    return at
+
+
+@jit
 def read_digits(text: Array, at: int) -> tuple[int, int]:
     """A whole number, which stops growing before it could overflow, and where it ends."""
     number = 0
