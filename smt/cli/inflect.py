@@ -62,7 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _train(arguments: argparse.Namespace) -> None:
     from smt.corpus import Corpus, read_corpus
     from smt.inflection.inflector import Inflector
-    from smt.inflection.inputs import tagged_text
+    from smt.inflection.tagged_text import tagged_text
 
     names = ("corpus", "text", "dev", "tagger")
     check_outputs([arguments.output], options.input_paths(arguments, names))
@@ -126,8 +126,9 @@ def _ablate(arguments: argparse.Namespace) -> None:
 
 def _translations(arguments: argparse.Namespace) -> Translations | None:
     from smt.inflection.ablation import Translations
-    from smt.inflection.inputs import first_entries, open_translations, polish_tagger
     from smt.inflection.posteditor import PostEditor
+    from smt.inflection.tagged_text import polish_tagger
+    from smt.inflection.translations import first_entries, open_translations
     from smt.nbest import Nbest, read_text
 
     needed = (arguments.translations, arguments.ref, arguments.tagger)

@@ -13,8 +13,8 @@ from learners.linear.settings import Settings
 from smt.corpus import Corpus
 from smt.inflection.features import thesis_templates
 from smt.inflection.inflector import EPOCHS, Inflector
-from smt.inflection.inputs import split_clitics
 from smt.inflection.lexicon import cased_like, fold
+from smt.inflection.tagged_text import split_clitics
 from smt.metrics.bleu import bleu, line_statistics
 from smt.metrics.bootstrap import paired_bootstrap
 from smt.report import Change, Report, Row

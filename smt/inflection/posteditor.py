@@ -18,15 +18,17 @@ from smt.inflection.choices import Templates
 from smt.inflection.counts import Counts
 from smt.inflection.drafts import DraftReader, Drafts
 from smt.inflection.features import FROM_LEMMAS
-from smt.inflection.inputs import open_translations, polish_tagger
 from smt.inflection.repair_features import repair_templates
 from smt.inflection.repairs import Change, propose, repaired_lines
 from smt.inflection.sentence_chooser import Design, SentenceChooser, SentenceTrainer
 from smt.inflection.spacing import replace_words, tokenize
+from smt.inflection.tagged_text import polish_tagger
+from smt.inflection.translations import open_translations
 from smt.nbest import Nbest, read_text
 from smt.nbest.reader import NbestInput
 from smt.nbest.sentences import TextInput
 from smt.rerank.inputs import Corpus, ReferenceInput, open_corpus
+from smt.tagging.schedule import Schedule
 from smt.tagging.tagger import Tagger
 
 KIND = "posteditor"
@@ -57,8 +59,7 @@ class PostEditor:
         log: Callable[[str], None] = lambda message: None,
     ) -> None:
         self.tagger = polish_tagger(tagger)
-        if epochs < 1:
-            raise InputError(f"epochs must be 1 or more, not {epochs}")
+        Schedule(_DESIGN.learner, epochs, seed, log).checked()
         self.epochs, self.seed, self.log = epochs, seed, log
         self.margin_: float | None = None
         self.uses_source_ = False
@@ -87,26 +88,26 @@ class PostEditor:
         return self.fit_corpus(open_corpus(lists, references, source), held, mono)
 
     def fit_corpus(self, corpus: Corpus, held: Corpus | None, mono: TextInput | None) -> PostEditor:
-        self.uses_source_ = corpus.source is not None
+        """As `fit`, on opened inputs. If it fails, the post-editor stays as it was."""
+        uses_source = corpus.source is not None
         corpus, held = corpus.split(self.seed) if held is None else (corpus, held)
-        corpus, held = self._checked(corpus), self._checked(held, "--dev-source")
+        corpus, held = _checked(corpus, uses_source), _checked(held, uses_source, "--dev-source")
         reader, random = DraftReader(self.tagger), np.random.default_rng(self.seed)
         answers = [line for it in (corpus, held) for text in it.references for line in text.lines]
         lines = [] if mono is None else _without(read_text(mono).lines, answers)
         size = sum(line.count(" ") + 1 for line in chain(lines, answers))
-        trainer, self._counts = SentenceTrainer(FROM_LEMMAS, _DESIGN, size, self.seed), None
+        trainer, counts = SentenceTrainer(FROM_LEMMAS, _DESIGN, size, self.seed), None
         if lines:
             self.log(f"Learning from {len(lines)} lines of text")
             text = training.read_text_words(reader, lines)
-            self._counts = training.learn_text(trainer, reader, text, random)
+            counts = training.learn_text(trainer, reader, text, random)
         self.log(f"Learning from {len(corpus.chosen)} lists; {len(held.chosen)} choose the margin")
-        trainer.switch_task(repair_templates(self.uses_source_, bool(lines)))
-        for example in training.translation_epochs(
-            reader, corpus, self._counts, self.epochs, random
-        ):
+        trainer.switch_task(repair_templates(uses_source, bool(lines)))
+        for example in training.translation_epochs(reader, corpus, counts, self.epochs, random):
             trainer.learn(*example)
-        self._chooser = SentenceChooser(trainer.snapshot(), trainer.templates, "crf")
-        self.margin_ = training.choose_margin(self._chooser, self._counts, reader, held, self.log)
+        chooser = SentenceChooser(trainer.snapshot(), trainer.templates, "crf")
+        self.margin_ = training.choose_margin(chooser, counts, reader, held, self.log)
+        self._chooser, self._counts, self.uses_source_ = chooser, counts, uses_source
         return self
 
     def predict(self, translations: NbestInput, source: TextInput | None = None) -> list[str]:
@@ -121,14 +122,19 @@ class PostEditor:
         """As `predict` and `explain` together, a chunk at a time."""
         opened = open_translations(translations)
         if isinstance(opened, Nbest):
-            return self._edit_lists(self._checked(open_corpus(opened, None, source)))
-        if self.uses_source_:
+            return self._edit_lists(_checked(open_corpus(opened, None, source), self.uses_source_))
+        if not self.uses_source_:
+            return self._edit_text(opened)
+        path = translations if isinstance(translations, (str, os.PathLike)) else None
+        if any(map(str.strip, opened)):
             raise InputError(
                 "this model uses the source and word alignments, and plain text has no alignments:"
                 " give n-best lists and -s, or train a model without -s",
-                translations if isinstance(translations, (str, os.PathLike)) else None,
+                path,
             )
-        return self._edit_text(opened)
+        if source is not None and read_text(source).filled_count:
+            raise InputError("there are no n-best lists in it, but the source has sentences", path)
+        return iter(())
 
     def save(self, path: FilePath) -> None:
         chooser, counts = self._trained(), self._counts
@@ -159,17 +165,6 @@ class PostEditor:
         if self._chooser is None:
             raise InputError("the post-editor is not trained: call fit or load first")
         return self._chooser
-
-    def _checked(self, corpus: Corpus, flag: str = "-s") -> Corpus:
-        """The corpus with a source exactly if the features use one."""
-        if not self.uses_source_:
-            return corpus._replace(source=None)
-        if corpus.source is None:
-            raise InputError(f"the model's features use the source sentences: give them ({flag})")
-        if len(corpus.chosen) and not corpus.nbest.has_alignments:
-            cause = "the features of the source need word alignments, and these lists have none"
-            raise InputError(cause, corpus.nbest.path)
-        return corpus
 
     def _fresh_reader(self) -> DraftReader:
         if len(self._reader.vocabulary) > _MOST_WORDS:
@@ -203,6 +198,18 @@ class PostEditor:
             changes = self._changes(reader, drafts)
             yield Edited(replace_words(lines, done, changes), changes)
             done += len(lines)
+
+
+def _checked(corpus: Corpus, uses_source: bool, flag: str = "-s") -> Corpus:
+    """The corpus with a source exactly if the features use one."""
+    if not uses_source:
+        return corpus._replace(source=None)
+    if corpus.source is None:
+        raise InputError(f"the model's features use the source sentences: give them ({flag})")
+    if len(corpus.chosen) and not corpus.nbest.has_alignments:
+        cause = "the features of the source need word alignments, and these lists have none"
+        raise InputError(cause, corpus.nbest.path)
+    return corpus
 
 
 def _without(lines: list[str], answers: list[str]) -> list[str]:

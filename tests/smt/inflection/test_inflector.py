@@ -11,7 +11,7 @@ from learners.model_file import read_model, write_model
 from smt import Inflector
 from smt.corpus import Corpus
 from smt.inflection.choices import LONGEST_SENTENCE, Choices
-from smt.inflection.inputs import split_clitics
+from smt.inflection.tagged_text import split_clitics
 from smt.inflection.templates import Symbols, Tokens
 
 

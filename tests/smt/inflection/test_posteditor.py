@@ -114,6 +114,20 @@ def test_sentences_without_a_list_stay_as_empty_lines(source_editor):
     assert list(map(bool, edited)) == [False, True, True, False, True, False, False]
 
 
+@pytest.mark.parametrize("lists", [[], ["", " "]])
+def test_no_lists_are_not_taken_for_plain_text(source_editor, lists):
+    assert source_editor.predict(lists) == source_editor.predict(lists, []) == []
+    with pytest.raises(InputError, match="no n-best lists"):
+        source_editor.predict(lists, SOURCES)
+
+
+def test_a_refused_fit_leaves_a_trained_model_as_it_was(source_editor):
+    expected = source_editor.predict(LISTS, SOURCES)
+    with pytest.raises(InputError, match="two lists or more"):
+        source_editor.fit(LISTS[:10], REFERENCES[:1])
+    assert source_editor.predict(LISTS, SOURCES) == expected
+
+
 def test_a_model_that_cannot_help_changes_nothing_and_says_so(polish_tagger, tmp_path):
     messages, (lists, references, _) = [], generated_lists(50, 1)
     model = PostEditor(polish_tagger, log=messages.append).fit(
@@ -149,6 +163,8 @@ def test_missing_inputs_are_refused_by_name(source_editor, polish_tagger, toy_co
             "--dev-source",
         ),
         (lambda: PostEditor(polish_tagger).predict(FIRST), "not trained"),
+        (lambda: PostEditor(polish_tagger, seed=-1), "seed"),
+        (lambda: source_editor.predict([["nowy", "kot"]]), "must be a string"),
         (lambda: PostEditor(Tagger(epochs=1).fit(toy_corpus)), "--lang pl"),
     ]:
         with pytest.raises(InputError, match=cause):
