@@ -163,7 +163,8 @@ def workloads(setting: Setting) -> Iterator[Workload]:
         one_pass = ours(name, *training, "--learner", "ldf", "--epochs", "1")
         yield one_pass._replace(peer=(*VW, "-d", ldf, *flags, "--quiet"))
     yield ours("inflect train, perceptron", *training, "--learner", "perceptron")
-    yield ours("inflect train, crf", *training)
+    yield ours("inflect train, crf", *training, "--learner", "crf")
+    yield ours("inflect train, ensemble", *training)
     if any(map(setting.wants, ("inflect apply", "inflect eval"))):
         run_once((*LEVERET_SMT, *training))
         yield ours("inflect apply", "inflect", "apply", model, corpus_file)

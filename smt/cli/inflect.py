@@ -24,8 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("corpus", metavar="CORPUS", help=f"{_CORPUS}; with --tagger, text")
     add("--tagger", metavar="MODEL", help="a Polish tagger, to learn from text")
     add("--text", metavar="FILE", help="text to learn from as well, and then CORPUS is annotated")
-    learners = ("crf", "perceptron", "ldf")
-    add("--learner", type=str.lower, choices=learners, default="crf", help="(default: crf)")
+    learners, explanation = ("ensemble", "crf", "perceptron", "ldf"), "(default: %(default)s)"
+    add("--learner", type=str.lower, choices=learners, default=learners[0], help=explanation)
     add("--epochs", type=options.positive, metavar="N", help="the best of them on dev is kept")
     add("-o", "--output", metavar="MODEL", required=True)
 

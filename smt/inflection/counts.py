@@ -9,10 +9,9 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from smt.inflection.choices import Choices
-from smt.inflection.templates import combined
+from smt.inflection.templates import combined, slots_of
 
 _MOST_BITS = 26
-_SCRAMBLE = np.uint32(0x9E3779B1)
 #: A count's level rises by one as it doubles.
 _LEVELS = np.array([count.bit_length() for count in range(256)], np.int32)
 
@@ -51,4 +50,4 @@ class Counts:
         return choices.tokens.hashed(list(self.contexts.values()), choices.positions).T
 
     def _slots(self, contexts: Array, forms: Array) -> Array:
-        return combined(contexts, forms) * _SCRAMBLE >> np.uint32(33 - len(self.table).bit_length())
+        return slots_of(combined(contexts, forms), len(self.table))

@@ -72,6 +72,14 @@ FROM_LEMMAS = Templates(
     forms=listed("lemma form, class qualifiers, class ending"),
     edges=listed(_EDGES),
 )
+#: What the network reads of every token. More links than these made it worse.
+EMBEDDED = listed(
+    """
+    lemma class, class, kind, sketch, class sort, shape, class suffix, class prefix,
+    group gov.sketch, group gov.kind, group head.kind, group outer.sketch, group verb.lemma,
+    group actor.kind, class negated reflexive, group side free verb.negated
+    """
+)
 
 
 def thesis_templates(*added: str) -> Templates:

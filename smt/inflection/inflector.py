@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +18,7 @@ from learners.structured.sequence import Beam, Training
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.reading import CorpusInput
 from smt.inflection.choices import Choices, Templates, Words, chunks_of, describe_tokens
+from smt.inflection.ensemble_chooser import EnsembleChooser, EnsembleTrainer
 from smt.inflection.evaluation import Evaluation, count_errors
 from smt.inflection.features import FROM_LEMMAS, thesis_templates
 from smt.inflection.lexicon import Lexicon, fold
@@ -30,7 +31,7 @@ from smt.tagging.schedule import Schedule, best_epoch, set_aside
 
 KIND = "inflector"
 #: The learners, best first, and how many epochs each runs by default.
-EPOCHS = {"crf": 4, "perceptron": 5, "ldf": 2}
+EPOCHS = {"ensemble": 4, "crf": 4, "perceptron": 5, "ldf": 2}
 _DESIGNS = {
     "crf": Design("crf", Beam(24, 9.0), Training(rate=0.05, margin=0.5), 24),
     "perceptron": Design("perceptron", Beam(16, 8.0), Training(margin=3.0, dropout=0.2), 24),
@@ -41,7 +42,8 @@ class Inflector:
     """Inflects Polish lemmas, choosing among the forms that Morfeusz generates.
 
     ``"crf"`` and ``"perceptron"`` choose a sentence's forms together, with agreement between
-    words; ``"ldf"`` chooses word by word. The epoch that does best on dev is kept.
+    words; ``"ensemble"`` adds a recurrent network to the CRF; ``"ldf"`` chooses word by word.
+    The epoch that does best on dev is kept.
 
     >>> corpus = Corpus.of(
     ...     [["bez", "wody"], ["z", "wodą"]] * 9,
@@ -54,16 +56,15 @@ class Inflector:
 
     def __init__(
         self,
-        learner: str = "crf",
+        learner: str = "ensemble",
         epochs: int | None = None,
         seed: int = 0,
         log: Callable[[str], None] = lambda message: None,
     ) -> None:
         if learner not in EPOCHS:
             raise InputError(f"the learner is '{learner}', not one of {', '.join(EPOCHS)}")
-        if epochs is not None and epochs < 1:
-            raise InputError(f"epochs must be 1 or more, not {epochs}")
         self.learner, self.epochs, self.seed, self.log = learner, epochs, seed, log
+        self._schedule()
         self.templates: Templates = FROM_LEMMAS
         self.ldf_settings: Settings = CROSSED
         self.lexicon = Lexicon("nkjp")
@@ -78,19 +79,14 @@ class Inflector:
         if not (np.diff(self.lexicon.form_offsets)[training.words] > 1).any():
             cause = "no word has forms to choose from: are the lemmas Polish, and XPOS positional?"
             raise InputError(cause, corpus.source)
-        size = len(training.words)
-        trainer = (
-            WordTrainer(self.templates, self.ldf_settings._replace(bits=table_bits(size, 24)))
-            if self.learner == "ldf"
-            else SentenceTrainer(self.templates, _DESIGNS[self.learner], size, self.seed)
-        )
+        schedule = self._schedule()
+        trainer = self._trainer(len(training.words), schedule.epochs)
 
         def learn() -> None:
             for choices, correct in self._examples(training, random.permutation(len(corpus))):
                 trainer.learn(choices, correct)
 
         judge = None if held is None else functools.partial(self._accuracy, self._encode(held))
-        schedule = Schedule(self.learner, self.epochs or EPOCHS[self.learner], self.seed, self.log)
         self._use(best_epoch(schedule, learn, trainer.snapshot, judge, "form accuracy"))
         return self
 
@@ -98,8 +94,8 @@ class Inflector:
         """The forms of sentences of (lemma, word class) pairs."""
         sentences = list(sentences)
         pairs = [pair for sentence in sentences for pair in sentence]
-        if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
-            raise InputError("a sentence must be a list of (lemma, word class) pairs")
+        if not all(map(_is_pair, pairs)):
+            raise InputError("a sentence must be a list of (lemma, word class) pairs of strings")
         offsets = offsets_of(np.array(list(map(len, sentences)), np.int64))
         forms, _ = self.inflect([pair[0] for pair in pairs], [pair[1] for pair in pairs], offsets)
         return [forms[start:end] for start, end in pairwise(offsets.tolist())]
@@ -171,6 +167,19 @@ class Inflector:
         if tagset != self.lexicon.dictionary.tagset:
             self.lexicon = Lexicon(tagset)
 
+    def _schedule(self) -> Schedule:
+        epochs = EPOCHS[self.learner] if self.epochs is None else self.epochs
+        return Schedule(self.learner, epochs, self.seed, self.log).checked()
+
+    def _trainer(self, tokens: int, epochs: int) -> WordTrainer | SentenceTrainer | EnsembleTrainer:
+        if self.learner == "ldf":
+            settings = self.ldf_settings._replace(bits=table_bits(tokens, 24))
+            return WordTrainer(self.templates, settings)
+        if self.learner == "ensemble":
+            crf = SentenceTrainer(self.templates, _DESIGNS["crf"], tokens, self.seed)
+            return EnsembleTrainer(crf, tokens, epochs, self.seed)
+        return SentenceTrainer(self.templates, _DESIGNS[self.learner], tokens, self.seed)
+
     def _trained(self) -> StoredModel:
         if self._weights is None:
             raise InputError("the inflector is not trained: call fit or load first")
@@ -178,11 +187,13 @@ class Inflector:
 
     def _use(self, weights: StoredModel) -> None:
         self._weights = weights
-        self._chooser = (
-            WordChooser(weights, self.templates)
-            if self.learner == "ldf"
-            else SentenceChooser(weights, self.templates, self.learner)
-        )
+        self._chooser: WordChooser | SentenceChooser | EnsembleChooser
+        if self.learner == "ldf":
+            self._chooser = WordChooser(weights, self.templates)
+        elif self.learner == "ensemble":
+            self._chooser = EnsembleChooser(weights, self.templates)
+        else:
+            self._chooser = SentenceChooser(weights, self.templates, self.learner)
 
     def _accuracy(self, gold: Words, weights: StoredModel) -> float:
         self._use(weights)
@@ -220,6 +231,12 @@ class Inflector:
             places = tokens[choices.positions]
             forms[places], tags[places] = choices.forms[options], best_tags
         return forms, tags
+
+
+def _is_pair(token: object) -> bool:
+    if isinstance(token, str) or not isinstance(token, Collection) or len(token) != 2:
+        return False
+    return all(isinstance(it, str) for it in token)
 
 
 def _require(corpus: Corpus, *columns: str) -> None:

@@ -72,11 +72,12 @@ class Lexicon:
         return np.fromiter(map(self._tag_ids.get, tags, itertools.repeat(-1)), np.int32, len(tags))
 
     def _add(self, classes_by_lemma: dict[str, list[str]]) -> None:
-        facts, form_counts, forms = [], [], []
+        """Nothing is kept until all is looked up, so that an interruption does no harm."""
+        words, facts, form_counts, forms = [], [], [], []
         for lemma, classes in classes_by_lemma.items():
             look_up = functools.cache(self.dictionary.paradigm)
             for word_class in classes:
-                self._word_ids[lemma, word_class] = len(self._word_ids)
+                words.append((lemma, word_class))
                 for spelling in (lemma, lemma.lower(), lemma.capitalize()):
                     if own := self._select(look_up(spelling), word_class):
                         break
@@ -86,6 +87,7 @@ class Lexicon:
                 merged = _merge(own) or [(fold(lemma), lemma, "", "", (word_class,))]
                 form_counts.append(len(merged))
                 forms += merged
+        self._word_ids.update(zip(words, itertools.count(len(self._word_ids))))
         *form_facts, tag_sets = zip(*forms)
         for table, columns in ((self.word_facts, zip(*facts)), (self.form_facts, form_facts)):
             for name, column in zip(table, columns):

@@ -49,7 +49,6 @@ def link_tokens(tokens: Tokens) -> None:
     links["verb"] = tokens.first_of(links["lverb"], links["rverb"], tokens.before(verb))
     links["ruler"] = tokens.before(verb | tokens.has("class", "ger", "pact", "ppas"), boundary)
     links["finite"] = tokens.before(finite)
-    links["next"] = tokens.after(finite)
     links["opener"] = tokens.before(boundary | joiner)
     links["ending"] = tokens.after(tokens.has("class", "aglt"), boundary | verb)
     links["speaker"] = tokens.first_of(

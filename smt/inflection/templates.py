@@ -18,9 +18,10 @@ from features.hashing import hash_names, interact
 from features.kernels import Array
 from smt.nbest.sentences import owners_of
 
-#: Counts up to this are their own symbols, so an array of them is a fact as it stands.
-LARGEST_COUNT = 63
-NOWHERE = LARGEST_COUNT + 1
+#: The symbol where a link finds nothing. Counts below it are their own symbols, so an array of
+#: them is a fact as it stands.
+NOWHERE = 64
+_SCRAMBLE = np.uint32(0x9E3779B1)
 
 
 class Symbols:
@@ -55,6 +56,11 @@ def listed(text: str) -> list[str]:
 def combined(*hashes: Array) -> Array:
     """One hash of several, element by element."""
     return functools.reduce(cast(Any, interact), hashes)
+
+
+def slots_of(hashes: Array, size: int) -> Array:
+    """Places in a table whose size is a power of two."""
+    return np.ascontiguousarray(hashes) * _SCRAMBLE >> np.uint32(33 - size.bit_length())
 
 
 def hash_templates(templates: Sequence[str], read: Callable[[str], Array], count: int) -> Array:

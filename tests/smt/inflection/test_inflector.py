@@ -1,6 +1,7 @@
 import random
 import re
 import unicodedata
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from features.errors import InputError
 from learners.model_file import read_model, write_model
 from smt import Inflector
 from smt.corpus import Corpus
+from smt.inflection import ensemble_chooser
 from smt.inflection.choices import LONGEST_SENTENCE, Choices
 from smt.inflection.tagged_text import split_clitics
 from smt.inflection.templates import Symbols, Tokens
@@ -19,7 +21,7 @@ def pairs(text):
     return [tuple(token.split("/")) for token in text.split()]
 
 
-@pytest.mark.parametrize("learner", ["crf", "perceptron", "ldf"])
+@pytest.mark.parametrize("learner", ["ensemble", "crf", "perceptron", "ldf"])
 def test_each_learner_inflects_unseen_lemmas_and_survives_saving(learner, toy_corpus, tmp_path):
     Inflector(learner).fit(toy_corpus).save(tmp_path / "model")
     loaded = Inflector.load(tmp_path / "model")
@@ -57,7 +59,7 @@ def test_letter_case_is_kept_and_unknown_lemmas_are_copied(inflector, lemma, for
     )
 
 
-@pytest.mark.parametrize("learner", ["crf", "ldf"])
+@pytest.mark.parametrize("learner", ["ensemble", "ldf"])
 def test_no_gold_form_or_tag_reaches_the_features(learner, monkeypatch):
     """Scrambling all that is gold, of every token, leaves every feature of training as it was."""
     corpus, chance = generated_corpus(60, 3), random.Random(0)
@@ -72,10 +74,15 @@ def test_no_gold_form_or_tag_reaches_the_features(learner, monkeypatch):
     seen = []
 
     def recorded(method):
-        return lambda choices, templates: seen.append(method(choices, templates)) or seen[-1]
+        def recording(*arguments):
+            seen.append(result := method(*arguments))
+            return result
+
+        return recording
 
     for name in ("contexts", "option_features", "lattice"):
         monkeypatch.setattr(Choices, name, recorded(getattr(Choices, name)))
+    monkeypatch.setattr(ensemble_chooser, "_problem", recorded(ensemble_chooser._problem))
     runs = []
     for each in (corpus, scrambled):
         Inflector(learner, epochs=1).fit(each, each)
@@ -172,12 +179,23 @@ def test_bad_input_is_refused(inflector, tmp_path):
         (lambda: Inflector().fit(english.replace(lemma=["_"])), "LEMMA column is empty"),
         (lambda: Inflector("oracle"), "not one of"),
         (lambda: Inflector().predict([[("kot", "subst")]]), "not trained"),
+        (lambda: Inflector(seed=-1), "seed"),
+        (lambda: Inflector(epochs=0), "epoch"),
         (lambda: inflector.predict([["on", "ma"]]), "pairs"),
+        (lambda: inflector.predict([[("kot", None)]]), "pairs"),
         (lambda: inflector.predict([[(".", "interp")] * (LONGEST_SENTENCE + 1)]), "the limit"),
         (lambda: Inflector.load(tmp_path / "model"), "malformed"),
     ]:
         with pytest.raises(InputError, match=cause):
             action()
+
+
+def test_an_interrupted_look_up_does_no_harm(inflector, monkeypatch):
+    sentence = pairs("przy/prep nowy/adj lampa/subst")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(inflector.lexicon.dictionary, "paradigm", Mock(side_effect=KeyboardInterrupt))
+        inflector.predict([sentence])
+    assert inflector.predict([sentence]) == [["przy", "nowej", "lampie"]]
 
 
 def test_real_sentences_beat_the_commonest_form(shared_data):

@@ -1,0 +1,70 @@
+"""The CRF and a recurrent network together: each is as good alone, but their errors differ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from features.batch import offsets_of
+from features.kernels import Array
+from learners.model_file import StoredModel
+from smt.inflection.choices import Choices, Templates
+from smt.inflection.features import EMBEDDED
+from smt.inflection.labels import labels_of
+from smt.inflection.network import Network, NetworkLearner, Problem
+from smt.inflection.sentence_chooser import SentenceChooser, SentenceTrainer
+from smt.inflection.templates import slots_of
+
+_MOST_ROW_BITS = 18
+
+
+def _problem(
+    choices: Choices, embedded: Sequence[str], templates: Templates, network: Network
+) -> Problem:
+    tokens = choices.tokens
+    counts = np.zeros(tokens.nowhere, np.int64)
+    counts[choices.positions] = np.diff(choices.candidate_offsets[choices.option_offsets])
+    spellings = slots_of(choices.option_features(templates), len(network.feature_weights))
+    return Problem(
+        tokens.offsets,
+        slots_of(tokens.hashed(embedded, tokens.positions[:-1]), len(network.embeddings)),
+        offsets_of(counts),
+        choices.tags,
+        choices.per_candidate(spellings),
+        labels_of(choices.lexicon.tags).attributes,
+    )
+
+
+class EnsembleChooser:
+    """Rates a candidate by the geometric mean of its two probabilities."""
+
+    def __init__(self, stored: StoredModel, templates: Templates) -> None:
+        self._crf = SentenceChooser(stored.parts["crf"], templates, "crf")
+        self._network = Network(**stored.arrays).checked(labels_of(()).width)
+        self._embedded = stored.settings["embedded"]
+
+    def rate(self, choices: Choices) -> Array:
+        problem = _problem(choices, self._embedded, self._crf.templates, self._network)
+        return np.sqrt(self._crf.rate(choices) * self._network.probabilities(problem))
+
+
+class EnsembleTrainer:
+    def __init__(self, crf: SentenceTrainer, tokens: int, epochs: int, seed: int) -> None:
+        rows, self._crf = 1 << min(_MOST_ROW_BITS, tokens.bit_length()), crf
+        self._learner = NetworkLearner(rows, labels_of(()).width, tokens * epochs, seed)
+
+    def learn(self, choices: Choices, correct: Array) -> None:
+        """The two share nothing that changes, so they learn side by side."""
+        problem = _problem(choices, EMBEDDED, self._crf.templates, self._learner.network)
+        with ThreadPoolExecutor(1) as thread:
+            crf = thread.submit(self._crf.learn, choices, correct)
+            self._learner.learn(problem, correct)
+            crf.result()
+
+    def snapshot(self) -> StoredModel:
+        arrays = {name: it.copy() for name, it in self._learner.network._asdict().items()}
+        return StoredModel(
+            "ensemble", {"embedded": EMBEDDED}, arrays, {"crf": self._crf.snapshot()}
+        )
