@@ -80,16 +80,6 @@ def drop_pages(view: Any) -> None:
         view.madvise(mmap.MADV_DONTNEED)
 
 
-def read_lines(path: FilePath) -> Iterator[str]:
-    """The lines of a UTF-8 file, without their line ends or a byte order mark."""
-    with open_input(path) as file:
-        for number, line in enumerate(file, 1):
-            try:
-                yield line.rstrip(b"\r\n").decode("utf-8-sig")
-            except UnicodeDecodeError:
-                raise InputError("the text is not UTF-8", path, number) from None
-
-
 @contextlib.contextmanager
 def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
     """Write a file that replaces ``path`` only if the block ends without an error.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import gc
 import os
 import signal
@@ -14,7 +15,7 @@ from features.errors import InputError
 
 def run_command(command: Callable[[], object]) -> NoReturn:
     """Run a command and end the process: one line for bad input, silence for a closed pipe."""
-    # NumPy's BLAS starts a thread per core on import, which costs time and which we never use.
+    # NumPy's BLAS starts a thread per core on import: that costs time, and our matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     status, message = 0, None
@@ -37,6 +38,17 @@ def run_command(command: Callable[[], object]) -> NoReturn:
         sys.stdout.flush()
     finally:
         os._exit(status)  # Tearing down NumPy and LLVM takes longer than a small run.
+
+
+def at_least(lowest: int) -> Callable[[str], int]:
+    """The type of a flag that takes a whole number."""
+
+    def convert(text: str) -> int:
+        if not (text.isdecimal() and lowest <= int(text) < 1 << 62):
+            raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of {lowest} or more")
+        return int(text)
+
+    return convert
 
 
 def announce_compiling() -> None:

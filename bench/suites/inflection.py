@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.timing import LEVERET_SMT, VW, Command, Setting, Workload, run_once
-from features.files import read_lines
 from smt.corpus import Corpus, read_corpus
+from smt.lines import read_lines
 from smt.morphology import Dictionary
 
 _NOUNS = {

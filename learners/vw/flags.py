@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from features.errors import InputError
+from learners.console import at_least
 from learners.linear.settings import LINKS, LOSSES, WHOLE_PASS
 
 
@@ -17,15 +18,6 @@ class Flag(NamedTuple):
     metavar: str = ""  # Empty for a switch.
     convert: Callable[[str], Any] = str
     repeats: bool = False
-
-
-def _at_least(lowest: int) -> Callable[[str], int]:
-    def convert(text: str) -> int:
-        if not (text.isdecimal() and lowest <= int(text) < 1 << 62):
-            raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of {lowest} or more")
-        return int(text)
-
-    return convert
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:
@@ -55,14 +47,14 @@ def _interaction(order: int) -> Callable[[str], str]:
 
 
 def _batch_size(text: str) -> int:
-    return WHOLE_PASS if text == "all" else _at_least(1)(text)
+    return WHOLE_PASS if text == "all" else at_least(1)(text)
 
 
 def _interval(text: str) -> int | float:
-    return max(float(text), 1.0) if "." in text else _at_least(1)(text)
+    return max(float(text), 1.0) if "." in text else at_least(1)(text)
 
 
-_count = _at_least(1)
+_count = at_least(1)
 _ldf_mode = _one_of("m", "mc", "multiline", "multiline-classifier")
 
 GROUPS: dict[str, list[Flag]] = {
@@ -106,7 +98,7 @@ GROUPS: dict[str, list[Flag]] = {
             "--csoaa_ldf", "candidates with costs: regress (m) or classify (mc)", "m|mc", _ldf_mode
         ),
         Flag("--named_labels", "names for the classes", "A,B,..."),
-        Flag("--indexing", "the first class (default: from the data)", "0|1", _at_least(0)),
+        Flag("--indexing", "the first class (default: from the data)", "0|1", at_least(0)),
         Flag("--loss_function", ", ".join(LOSSES), "NAME", _one_of(*LOSSES)),
         Flag("--quantile_tau", "the quantile to predict (0.5)", "X", float),
         Flag("--min_prediction", "clip predictions here, not at the lowest label", "X", float),
@@ -131,7 +123,7 @@ GROUPS: dict[str, list[Flag]] = {
             "--ignore_linear", "use namespaces in interactions only", "AB...", _namespace_ids, True
         ),
         Flag("--hash", "'all' hashes numeric names too", "strings|all", _one_of("strings", "all")),
-        Flag("--hash_seed", "seed of the hash (0)", "N", _at_least(0)),
+        Flag("--hash_seed", "seed of the hash (0)", "N", at_least(0)),
         Flag("--noconstant", "add no constant feature"),
         Flag("-C --constant", "the constant's first weight", "X", float),
     ],
@@ -158,8 +150,8 @@ GROUPS: dict[str, list[Flag]] = {
         ),
         Flag("--holdout_off", "hold nothing out"),
         Flag("--holdout_period", "hold out every Nth example (10)", "N", _count),
-        Flag("--holdout_after", "hold out the examples after the Nth instead", "N", _at_least(0)),
-        Flag("--early_terminate", "stop after N passes without a gain (3)", "N", _at_least(0)),
+        Flag("--holdout_after", "hold out the examples after the Nth instead", "N", at_least(0)),
+        Flag("--early_terminate", "stop after N passes without a gain (3)", "N", at_least(0)),
     ],
     "accepted for VW's sake; Leveret needs none of them": [
         Flag("-c --cache", "passes need no cache"),

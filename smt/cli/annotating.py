@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from learners.console import at_least
 from smt.cli import options
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def add_actions(
     train.add_argument("-o", "--output", required=True, metavar="MODEL")
     train.add_argument("--dev", metavar="CORPUS", help="chooses the epoch (default: set aside)")
     train.add_argument("--lang", help="pl uses Morfeusz; other languages need only the corpus")
-    train.add_argument("--epochs", type=options.positive, metavar="N")
+    train.add_argument("--epochs", type=at_least(1), metavar="N")
     train.add_argument("--seed", type=int, default=0, metavar="N")
     apply.add_argument("model", metavar="MODEL")
     apply.add_argument("file", metavar="FILE", help=f"a sentence a line, n-best lists, {_CORPUS}")

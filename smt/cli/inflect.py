@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from features.errors import InputError
 from features.files import check_outputs
+from learners.console import at_least
 from smt.cli import options
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--text", metavar="FILE", help="text to learn from as well, and then CORPUS is annotated")
     learners, explanation = ("ensemble", "crf", "perceptron", "ldf"), "(default: %(default)s)"
     add("--learner", type=str.lower, choices=learners, default=learners[0], help=explanation)
-    add("--epochs", type=options.positive, metavar="N", help="the best of them on dev is kept")
+    add("--epochs", type=at_least(1), metavar="N", help="the best of them on dev is kept")
     add("-o", "--output", metavar="MODEL", required=True)
 
     apply = add_action(actions, "apply", "fill in FORM and XPOS of CoNLL-U", _apply)

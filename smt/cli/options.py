@@ -17,12 +17,6 @@ def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
-    return int(text)
-
-
 def _delimiter(text: str) -> str:
     if len(text.encode()) != 1 or text.isspace():
         raise argparse.ArgumentTypeError("the delimiter is one ASCII character")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from features.files import check_outputs
+from learners.console import at_least
 from smt.cli import options
 from smt.cli.inflect import add_action
 
@@ -22,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = train.add_argument
     add("--tagger", metavar="MODEL", required=True, help="from 'tagger train --lang pl'")
     add("--mono", metavar="TEXT", help="Polish text, a sentence a line")
-    add("--epochs", type=options.positive, default=5, metavar="N", help="(default: 5)")
+    add("--epochs", type=at_least(1), default=5, metavar="N", help="(default: 5)")
     add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
     add("-o", "--output", metavar="MODEL", required=True)
 

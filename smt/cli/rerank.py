@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from features.errors import InputError
 from features.files import atomic_output, check_outputs
+from learners.console import at_least
 from smt.cli import options
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     learners = ("listwise", "mira", "perceptron")
     default = f"(default: {learners[0]})"
     add("--learner", type=str.lower, choices=learners, default=learners[0], help=default)
-    add("--epochs", type=options.positive, metavar="N", help="the best of them on dev is kept")
+    add("--epochs", type=at_least(1), metavar="N", help="the best of them on dev is kept")
     add("--lang", type=str.lower, help="the target language; pl brings in the Polish dictionary")
     add("--tagger", metavar="MODEL", help="from 'tagger train'")
     add("--parser", metavar="MODEL", help="from 'parser train'")

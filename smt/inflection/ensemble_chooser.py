@@ -10,10 +10,10 @@ import numpy as np
 from features.batch import offsets_of
 from features.kernels import Array
 from learners.model_file import StoredModel
+from learners.structured.network import Network, NetworkLearner, Problem
 from smt.inflection.choices import Choices, Templates
 from smt.inflection.features import EMBEDDED
 from smt.inflection.labels import labels_of
-from smt.inflection.network import Network, NetworkLearner, Problem
 from smt.inflection.sentence_chooser import SentenceChooser, SentenceTrainer
 from smt.inflection.templates import slots_of
 

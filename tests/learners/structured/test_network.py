@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from features.errors import InputError
-from smt.inflection.network import Network, NetworkLearner, Problem, lstm
-from smt.inflection.network.learning import backward
-from smt.inflection.network.lstm import Batch, Lstm
+from learners.structured.network import Network, NetworkLearner, Problem, lstm
+from learners.structured.network.learning import backward
+from learners.structured.network.lstm import Batch, Lstm
 
 
 def two_way_problem(lengths, features):

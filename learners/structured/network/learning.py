@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from features.kernels import Array, kernel
-from smt.inflection.network import lstm
-from smt.inflection.network.lstm import Batch
-from smt.inflection.network.model import Activations, Network, Problem
+from learners.structured.network import lstm
+from learners.structured.network.lstm import Batch
+from learners.structured.network.model import Activations, Network, Problem
 
 _BATCH_TOKENS = 500
 _MATRIX_RATE, _EMBEDDING_RATE, _FEATURE_RATE = 0.002, 0.04, 0.1

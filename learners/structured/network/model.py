@@ -14,8 +14,8 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array, kernel
-from smt.inflection.network import lstm
-from smt.inflection.network.lstm import GATES, Batch, Lstm, Trace
+from learners.structured.network import lstm
+from learners.structured.network.lstm import GATES, Batch, Lstm, Trace
 
 #: Longer sequences are read in pieces, which bounds memory and gradients.
 _LONGEST_PIECE = 250

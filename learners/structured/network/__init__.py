@@ -1,0 +1,6 @@
+"""A small recurrent network that chooses among candidates."""
+
+from learners.structured.network.learning import NetworkLearner
+from learners.structured.network.model import Network, Problem
+
+__all__ = ["Network", "NetworkLearner", "Problem"]
