@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -34,51 +34,87 @@ def map_ahead(
 
     A result is yielded as soon as it is ready, even while the next item blocks on a pipe, and an
     error is raised at its place in the order. With 0 threads the caller does the work. If it
-    ``helps``, it takes an item instead of waiting; then no item may block.
+    ``helps``, it works on an item that has been taken instead of waiting.
     """
     if threads == 0:
         yield from map(function, items)
         return
-    source, taking = iter(items), threading.Lock()
-    room, finished = threading.Semaphore(2 * threads + helps), threading.Condition()
-    outcomes: dict[int, tuple[Any, BaseException | None]] = {}
-    taken, stopped = 0, False
-
-    def do_one() -> bool:
-        nonlocal taken
-        outcome: tuple[Any, BaseException | None]
-        try:
-            with taking:
-                position, taken = taken, taken + 1
-                item: Any = next(source, _END)
-            outcome = (_END if item is _END else function(item), None)
-        except Exception as error:
-            outcome = (_END, error)
-        with finished:
-            outcomes[position] = outcome
-            finished.notify()
-        return outcome[0] is not _END
-
-    def work() -> None:
-        while room.acquire() and not stopped and do_one():
-            pass
-
+    pipeline = _Pipeline(function, iter(items), 2 * (threads + helps), helps)
     for _ in range(threads):  # Daemons, because one may wait on a pipe for ever.
-        threading.Thread(target=work, daemon=True).start()
+        threading.Thread(target=pipeline.work, daemon=True).start()
     try:
-        for position in itertools.count():
-            while helps and position not in outcomes and room.acquire(blocking=False):
-                helps = do_one()
-            with finished:
-                while position not in outcomes:
-                    finished.wait()
-                result, error = outcomes.pop(position)
-            if error is not None:
-                raise error
-            if result is _END:
-                return
+        while (result := pipeline.next_result()) is not _END:
             yield result
-            room.release()
     finally:
-        stopped = True
-        room.release(threads)
+        pipeline.stop()
+
+
+class _Pipeline:
+    """Items are taken by one thread at a time, and worked on by any."""
+
+    def __init__(
+        self, function: Callable[[Any], Any], source: Iterator[Any], room: int, helps: bool
+    ) -> None:
+        self._function, self._source, self._room, self._helps = function, source, room, helps
+        self._changed = threading.Condition(threading.Lock())  # Guards all that follows.
+        self._waiting: deque[tuple[int, Any]] = deque()
+        self._outcomes: dict[int, tuple[Any, Exception | None]] = {}
+        self._taken, self._in_use = 0, -1  # The caller has the result at position `_in_use`.
+        self._is_taking = self._has_ended = False
+
+    def work(self) -> None:
+        with self._changed:
+            while self._waiting or not self._has_ended:
+                has_room = self._taken < max(self._in_use, 0) + self._room
+                may_take = has_room and not (self._is_taking or self._has_ended)
+                # Taking, such as decompressing, cannot be shared; so with help it goes first.
+                if may_take and (self._helps or not self._waiting):
+                    self._take()
+                elif self._waiting:
+                    self._do_one()
+                else:
+                    self._changed.wait()
+
+    def next_result(self) -> Any:
+        with self._changed:
+            self._in_use += 1
+            self._changed.notify()
+            while self._in_use not in self._outcomes:
+                if self._helps and self._waiting:
+                    self._do_one()
+                else:
+                    self._changed.wait()
+            result, error = self._outcomes.pop(self._in_use)
+        if error:
+            raise error
+        return result
+
+    def stop(self) -> None:
+        with self._changed:
+            self._has_ended = True
+            self._waiting.clear()
+            self._changed.notify_all()
+
+    def _take(self) -> None:
+        position, self._taken, self._is_taking = self._taken, self._taken + 1, True
+        item, error = self._unlocked(next, self._source, _END)
+        if item is _END:
+            self._has_ended, self._outcomes[position] = True, (_END, error)
+        else:
+            self._waiting.append((position, item))
+        self._is_taking = False
+
+    def _do_one(self) -> None:
+        position, item = self._waiting.popleft()
+        self._outcomes[position] = self._unlocked(self._function, item)
+
+    def _unlocked(self, function: Callable[..., Any], *args: Any) -> tuple[Any, Exception | None]:
+        """A result or an error. The others wake once the caller has noted it and let go."""
+        self._changed.release()
+        try:
+            return function(*args), None
+        except Exception as error:
+            return _END, error
+        finally:
+            self._changed.acquire()
+            self._changed.notify_all()

@@ -88,10 +88,8 @@ class Reader:
     ) -> Generator[Piece, None, None]:
         """The examples of a stream. ``copy_to`` gets its text, for reading it again."""
         self.bytes_read = self.lines_read = self._groups_read = 0
-        size = size_of(file)
-        helps = size < float("inf")  # A regular file never blocks, so this thread can read too.
-        threads = 0 if size <= self._chunk_bytes or self._threads == 1 else self._threads - helps
-        with contextlib.closing(map_ahead(_begin, self._chunks(file), threads, helps)) as begun:
+        threads = 0 if size_of(file) <= self._chunk_bytes else self._threads - 1
+        with contextlib.closing(map_ahead(_begin, self._chunks(file), threads, True)) as begun:
             for chunk, parsed, span, batch in begun:
                 if copy_to:
                     copy_to(chunk.parser.text[: chunk.size])

@@ -67,14 +67,13 @@ def print_chunks(
     vocabulary: Vocabulary,
     render: Callable[[Corpus, Sentences], bytes],
 ) -> None:
-    from features.threads import available_cores, map_ahead
+    from features.threads import default_threads, map_ahead
     from smt.corpus.streams import token_chunks
 
     chunks = token_chunks(arguments.file, vocabulary, arguments.input)
     # A thread that leaves a kernel would otherwise wait 5 ms for one that runs Python.
     sys.setswitchinterval(1e-4)
-    threads = min(available_cores(), 4)
-    sys.stdout.buffer.writelines(map_ahead(lambda chunk: render(*chunk), chunks, threads))
+    sys.stdout.buffer.writelines(map_ahead(lambda chunk: render(*chunk), chunks, default_threads()))
 
 
 def print_scores(model_type: Any, arguments: argparse.Namespace) -> None:
