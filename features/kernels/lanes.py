@@ -85,11 +85,6 @@ def halves(vector: Vector) -> tuple[Vector, Vector]:
     return _only_in_kernels()
 
 
-def join(low: Vector, high: Vector) -> Vector:
-    """The inverse of `halves`."""
-    return _only_in_kernels()
-
-
 def unzip(low: Vector, high: Vector) -> tuple[Vector, Vector]:
     """The even lanes of both vectors, and the odd ones."""
     return _only_in_kernels()

@@ -26,17 +26,26 @@ FIELDS = 6
 
 
 @jit
+def _touch_rows(learner: Learner, count: int) -> None:
+    """List the new rows. In one loop, each read of the table would wait for the list to grow."""
+    staged, were_touched, touched = learner.row, learner.row.rates, learner.state[0].touched_count
+    for feature in range(count):
+        prefetch_row(learner, feature)
+        flag = staged.places[feature] + IS_TOUCHED * learner.rule.field_size
+        were_touched[feature], learner.table[flag] = learner.table[flag], 1
+    for feature in range(count):
+        learner.touched[touched] = staged.places[feature]
+        touched += were_touched[feature] == 0
+    learner.state[0].touched_count = touched
+
+
+@jit
 def minibatch_update(learner: Learner, count: int, importance: Float) -> bool:
-    rule, staged, state = learner.rule, learner.row, learner.state[0]
-    touched = state.touched_count
+    rule, staged = learner.rule, learner.row
+    _touch_rows(learner, count)
     for block in range(0, rule.field_size, lane_count(learner.lanes)):
         slopes, learns = weighted_slopes(learner, block, importance)
         for feature in range(count if lane_bits(learns) else 0):
-            prefetch_row(learner, feature)
-            flag = staged.places[feature] + IS_TOUCHED * rule.field_size
-            learner.touched[touched] = staged.places[feature]
-            touched += learner.table[flag] == 0
-            learner.table[flag] = 1
             place, value = staged.places[feature] + block, staged.values[feature]
             before = read_field(learner, place, GRADIENT)
             term = slopes * value - read_field(learner, place, ROUNDING)
@@ -46,7 +55,6 @@ def minibatch_update(learner: Learner, count: int, importance: Float) -> bool:
             grows = learns & (scale < abs(value))
             if lane_bits(grows):
                 write_field(learner, place, SCALE, where(grows, abs(value), scale))
-    state.touched_count = touched
     return True
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, Vector, join, lane_bits, lane_count, load, store
+from features.kernels.lanes import Lanes, Vector, lane_bits, lane_count, load, store
 from learners.linear.losses import Float
 
 # The fields of a row. FTRL and mini-batches give some their own names.
@@ -113,15 +113,6 @@ def read_field(learner: Learner, place: int, field: int) -> Vector:
 @jit
 def write_field(learner: Learner, place: int, field: int, vector: Vector) -> None:
     store(learner.table, place + field * learner.rule.field_size, vector)
-
-
-@jit
-def write_four_fields(learner: Learner, place: int, fields: tuple[Vector, ...]) -> None:
-    if lane_count(learner.lanes) == 1:  # Stores are scarcer than shuffles.
-        store(learner.table, place, join(join(fields[0], fields[1]), join(fields[2], fields[3])))
-    else:
-        for field in range(4):
-            write_field(learner, place, field, fields[field])
 
 
 @jit

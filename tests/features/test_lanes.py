@@ -11,7 +11,6 @@ from features.kernels.lanes import (
     gather,
     gather_words,
     halves,
-    join,
     load,
     load_first,
     reinterpret,
@@ -48,7 +47,8 @@ def _rearrange(numbers, count, out):
     vector = load(numbers, 0, FLOATS)
     low, high = halves(vector)
     even, odd = unzip(low, high)
-    store(out, 0, join(odd, even))
+    store(out, 0, odd)
+    store(out, 8, even)
     store(out, 16, load_first(numbers, 14, count, FLOATS))
     store(out, 32, min(max(-vector, -1), 0.5))
     store(out, 48, compress(vector, ~(vector > 0)))

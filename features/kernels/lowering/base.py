@@ -109,14 +109,6 @@ def shuffle(builder: Any, left: Any, right: Any, picks: Any) -> Any:
     return builder.shuffle_vector(left, right, mask)
 
 
-def join(builder: Any, parts: list[Any]) -> Any:
-    """One vector of 1, 2, 4 or more equal parts."""
-    while len(parts) > 1:
-        both = range(2 * parts[0].type.count)
-        parts = [shuffle(builder, low, high, both) for low, high in zip(parts[::2], parts[1::2])]
-    return parts[0]
-
-
 def llvm_name(kind: LanesType) -> str:
     """How the names of LLVM's intrinsics spell a vector type."""
     return (

@@ -14,7 +14,6 @@ from features.kernels.lowering.base import (
     as_vectors,
     call_llvm,
     define,
-    join,
     llvm_name,
     shuffle,
     vector_among,
@@ -59,6 +58,14 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
+def _join(builder: Any, parts: list[Any]) -> Any:
+    """One vector of 1, 2, 4 or more equal parts."""
+    while len(parts) > 1:
+        both = range(2 * parts[0].type.count)
+        parts = [shuffle(builder, low, high, both) for low, high in zip(parts[::2], parts[1::2])]
+    return parts[0]
+
+
 def _pieces(context: Any, builder: Any, kinds: Any, args: Any, piece: Any, count: int) -> list[Any]:
     """Read a piece of an array at each of the first places in a vector."""
     pieces = []
@@ -76,7 +83,7 @@ def _pieces(context: Any, builder: Any, kinds: Any, args: Any, piece: Any, count
 )
 def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     count = signature.args[1].width // signature.args[2].width
-    return join(builder, _pieces(context, builder, signature.args, args, args[2].type, count))
+    return _join(builder, _pieces(context, builder, signature.args, args, args[2].type, count))
 
 
 @define(lanes.gather_words, lambda _, starts: types.UniTuple(starts, 4), (types.Array, LanesType))
@@ -86,7 +93,7 @@ def _gather_words(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     if width == 1:
         words = [shuffle(builder, pieces[0], pieces[0], [word]) for word in range(4)]
     else:  # Transposing within each four lanes is what processors do fastest.
-        rows = [join(builder, pieces[first::4]) for first in range(4)]
+        rows = [_join(builder, pieces[first::4]) for first in range(4)]
         even_01, odd_01 = _deal(builder, rows[0], rows[1])
         even_23, odd_23 = _deal(builder, rows[2], rows[3])
         word_0, word_2 = _deal(builder, even_01, even_23)

@@ -14,7 +14,6 @@ from features.kernels.lowering.base import (
     as_vectors,
     call_llvm,
     define,
-    join,
     llvm_name,
     shuffle,
     vector_among,
@@ -54,11 +53,6 @@ def _halves_of(builder: Any, vector: Any) -> list[Any]:
 )
 def _halves(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.make_tuple(builder, signature.return_type, _halves_of(builder, args[0]))
-
-
-@define(lanes.join, lambda low, _: LanesType(low.dtype, 2 * low.width), _TWO)
-def _join(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-    return join(builder, list(args))
 
 
 @define(lanes.sum_pieces, lambda _, piece: piece, _TWO)
