@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import mmap
+import sys
 from typing import Any
 
 import numpy as np
 
 from features.kernels import Array
+from features.threads import map_on_all_cores
 
 _HUGE_PAGE = 2 << 20
+_POPULATE_WRITE = 23  # Advice that changes no contents. Python has no name for it.
 
 
 def reserve(count: int, dtype: Any, huge_pages: bool = False) -> Array:
@@ -32,3 +36,16 @@ def reserve(count: int, dtype: Any, huge_pages: bool = False) -> Array:
             memory.madvise(mmap.MADV_HUGEPAGE)
     offset = -np.frombuffer(memory, np.uint8).ctypes.data % alignment
     return np.frombuffer(memory, dtype, count, offset)
+
+
+def claim_pages(array: Array, places: Array) -> None:
+    """Have Linux supply the huge pages of these elements now, on all cores.
+
+    A virtual machine can need seconds for a gigabyte. And before Linux 6.13, a huge page that is
+    read before it is first written is broken up into small ones.
+    """
+    if sys.platform == "linux" and array.nbytes >= _HUGE_PAGE:
+        advise, start = ctypes.CDLL(None).madvise, array.ctypes.data
+        advise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
+        pages = np.flatnonzero(np.bincount(places * array.itemsize // _HUGE_PAGE)) * _HUGE_PAGE
+        list(map_on_all_cores(lambda at: advise(start + at, 1, _POPULATE_WRITE), pages.tolist()))

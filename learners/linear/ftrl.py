@@ -76,9 +76,8 @@ def _follow_leader(
         place, at = staged.places[feature] + block, (feature - start) * lane_count(slopes)
         weights, root = read_field(learner, place, WEIGHT), load(learner.tile, at, slopes)
         growth = (root - read_field(learner, place, ROOT)) * per_alpha
-        dual = read_field(learner, place, DUAL) + (
-            slopes * staged.values[feature] - growth * weights
-        )
+        gradient = slopes * staged.values[feature]
+        dual = read_field(learner, place, DUAL) + (gradient - growth * weights)
         leader = (0 - shrink(dual, rule.l1)) * load(learner.tile, TILE + at, slopes)
         write_field(learner, place, WEIGHT, where(learns, leader, weights))
         write_field(learner, place, DUAL, dual)

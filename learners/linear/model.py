@@ -11,7 +11,7 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array, Fixed, kernel
 from features.kernels.lanes import Lanes
-from features.memory import reserve
+from features.memory import claim_pages, reserve
 from learners.linear import ftrl, minibatch
 from learners.linear.settings import LINKS, LOSSES, Settings
 from learners.linear.state import (
@@ -30,6 +30,7 @@ from learners.linear.state import (
 from learners.linear.table import Result, copy_rows, map_parts, rows_unlike
 
 _LOGIT_LIMIT = 50
+_LARGE_BATCH = 1000  # Features.
 _fold = kernel(fold_regularisation)
 _close_minibatch = kernel(minibatch.close_minibatch)
 
@@ -73,6 +74,7 @@ class LinearModel:
         #: The totals of the runs so far, for --preserve_performance_counters.
         self.past_totals: dict[str, float] = {}
 
+        self._has_claimed = False
         self._last_seen = reserve(2 * shape[0], np.int32, huge_pages=True)
         self._touched = reserve(shape[0] + 1 if settings.minibatch else 0, np.int64)
 
@@ -102,6 +104,13 @@ class LinearModel:
             touched=self._touched,
             lanes=Lanes(np.float32, width),
         )
+
+    def claim_rows(self, hashes: Array) -> None:
+        """Get the memory that the first large batch will write to."""
+        if not self._has_claimed and len(hashes) >= _LARGE_BATCH:
+            self._has_claimed = True
+            rows = hashes[: 16 * _LARGE_BATCH].astype(np.int64) % len(self.table)
+            claim_pages(self.table.reshape(-1), rows * self.table[0].size)
 
     def impose_settings(self) -> None:
         """Put into the state what the settings fix."""

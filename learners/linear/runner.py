@@ -66,6 +66,8 @@ class Runner:
         classes, job, offsets = self.model.settings.classes, self.job[0], batch.group_offsets
         # Only tasks of one row a group have several classes.
         most = max(1, _SCORES_AT_ONCE // classes) if classes > 1 else batch.row_count
+        if job["learns"]:
+            self.model.claim_rows(batch.hashes[: batch.row_offsets[offsets[end]]])
         run = self.bind(batch, min(most, batch.row_count))
         while start < end:
             job["group"], job["end"], job["first_row"] = (
