@@ -24,7 +24,7 @@ from features.kernels.lanes import (
 from learners.linear.elementary import double, power_of, single
 from learners.linear.losses import Float, has_loss, invariant_step, loss_slope
 from learners.linear.rates import find_rates, scale_power
-from learners.linear.rows import prefetch_row
+from learners.linear.rows import prefetch_half, prefetch_row
 from learners.linear.state import (
     FIELD_NUMBERS,
     ONE_LANE,
@@ -93,6 +93,7 @@ def _move_weights(learner: Learner, count: int, block: int, steps: Vector) -> No
         fields = load(FIELD_NUMBERS, 0, WHOLE_ROW)
         step = where(fields == WEIGHT, broadcast(first_lane(steps), fields), 0)
         for end in range(count + -count % UNROLLED, 0, -UNROLLED):
+            prefetch_half(learner, end - UNROLLED, 1)
             for feature in range(end - 1, end - 1 - UNROLLED, -1):
                 place = staged.places[feature]
                 direction = staged.rates[feature] * learner.table[place + PENDING]

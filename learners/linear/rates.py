@@ -27,7 +27,7 @@ from features.kernels.lanes import (
 )
 from learners.linear.elementary import power_of
 from learners.linear.losses import Float
-from learners.linear.rows import features_at_once, prefetch_row
+from learners.linear.rows import features_at_once, prefetch_half
 from learners.linear.state import (
     FIELD_NUMBERS,
     PENDING,
@@ -61,8 +61,8 @@ def _accumulate_rows(learner: Learner, start: int, end: int, gain: Float) -> Non
     gains = where(fields == (SQUARES if rule.adaptive else -1), broadcast(gain, fields), 0)
     no_floor = where(fields == (SCALE if rule.normalized else -1), WHOLE_ROW, -np.inf)
     for first in range(start, end, UNROLLED):
+        prefetch_half(learner, first, 0)
         for feature in range(first, first + UNROLLED):
-            prefetch_row(learner, feature)
             place, size = staged.places[feature], broadcast(staged.sizes[feature], fields)
             change = where(fields == PENDING, staged.values[feature], gains * size * size)
             row = load(learner.table, place, fields) + change

@@ -22,7 +22,7 @@ from features.kernels.lanes import (
     where,
 )
 from learners.linear.losses import Float
-from learners.linear.state import SCALE, SQUARES, WIDE, WIDEST, Learner, Rule, shrink
+from learners.linear.state import SCALE, SQUARES, UNROLLED, WIDE, WIDEST, Learner, Rule, shrink
 
 _SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
 _STREAM_AHEAD = 256  # Features. The batch comes from another core's cache.
@@ -71,6 +71,13 @@ def prefetch_row(learner: Learner, feature: int) -> None:
     """With one class, updates ask for an upcoming row: they have time to spare, and scoring not."""
     if lane_count(learner.lanes) == 1:
         prefetch(learner.table, learner.row.upcoming[feature])
+
+
+@jit
+def prefetch_half(learner: Learner, first: int, half: int) -> None:
+    """For half of an unrolled loop's turn. Shared by two loops, the requests do not pile up."""
+    for feature in range(first + half, first + UNROLLED, 2):
+        prefetch_row(learner, feature)
 
 
 @jit
