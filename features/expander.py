@@ -25,7 +25,7 @@ from features.threads import map_ahead
 
 #: The most features in one example or group, after n-grams and interactions.
 MAX_FEATURES = 50_000_000
-PIECE_FEATURES = 1 << 19
+PIECE_FEATURES = 1 << 18
 _FIRST_PIECE = 1 << 16  # Features before expansion, until it is known how much they grow.
 IN_ORDER = np.empty(0, np.int64)
 

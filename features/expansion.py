@@ -13,7 +13,7 @@ import numpy as np
 from features.batch import SPARE_FEATURES, Batch
 from features.hashing import CONSTANT_HASH, extend_ngram, interact
 from features.kernels import Array, jit, kernel
-from features.kernels.lanes import Lanes, load, store
+from features.kernels.lanes import Lanes, load, prefetch, store
 from features.recipe import CONSTANT_ID, DEFAULT_NAMESPACE
 
 OWN, SHARED = 0, 1
@@ -41,6 +41,7 @@ _WIDTH = 8
 _HASHES, _VALUES = Lanes(np.uint32, _WIDTH), Lanes(np.float32, _WIDTH)
 _DEFAULT_ID = ord(DEFAULT_NAMESPACE)
 _FAR_TOO_MANY = 1e15
+_GROUPS_AHEAD, _MOST_PREFETCHED, _FEATURES_IN_A_CACHE_LINE = 3, 512, 16
 
 
 class Plan(NamedTuple):
@@ -242,6 +243,17 @@ def _add_row(batch: Batch, row: int, shared_row: int, plan: Plan, out: Batch, si
     return size
 
 
+@jit
+def _prefetch_group(batch: Batch, group: int) -> None:
+    """In a shuffled order, the processor cannot guess which features come next."""
+    start = batch.row_offsets[batch.group_offsets[group]]
+    end = min(batch.row_offsets[batch.group_offsets[group + 1]], start + _MOST_PREFETCHED)
+    for feature in range(start, end, _FEATURES_IN_A_CACHE_LINE):
+        prefetch(batch.hashes, feature)
+        prefetch(batch.values, feature)
+    prefetch(batch.labels, batch.group_offsets[group])
+
+
 @kernel
 def expand_groups(batch: Batch, order: Array, span: Array, plan: Plan, out: Batch) -> int:
     """Expand the groups ``order[span[0]:span[1]]`` into ``out``, as many as fit.
@@ -252,6 +264,8 @@ def expand_groups(batch: Batch, order: Array, span: Array, plan: Plan, out: Batc
     size = rows = 0
     for done in range(span[1] - span[0]):
         group = order[span[0] + done] if len(order) else span[0] + done
+        if span[0] + done + _GROUPS_AHEAD < len(order):
+            _prefetch_group(batch, order[span[0] + done + _GROUPS_AHEAD])
         first, end = batch.group_offsets[group], batch.group_offsets[group + 1]
         if rows + end - first > len(out.labels):
             return done

@@ -39,7 +39,7 @@ def map_ahead(
     if threads == 0:
         yield from map(function, items)
         return
-    pipeline = _Pipeline(function, iter(items), 2 * (threads + helps), helps)
+    pipeline = _Pipeline(function, iter(items), threads + 3 if helps else 2 * threads, helps)
     for _ in range(threads):  # Daemons, because one may wait on a pipe for ever.
         threading.Thread(target=pipeline.work, daemon=True).start()
     try:
