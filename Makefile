@@ -14,6 +14,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto
 
 bench: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q features learners smt  # As an ordinary install does.
 	$(BIN)/python -m bench $(ARGS)
 
 $(VENV)/.installed: setup.cfg

@@ -107,9 +107,7 @@ def _read_hexadecimal(text: Array, at: int) -> tuple[int, float]:
 def read_number(text: Array, start: int) -> tuple[int, float]:
     """The end and the value of the number at ``start``. If there is none, the end is ``start``."""
     sign = text[start]
-    first_digit = start + (
-        (sign == _MINUS) | (sign == _PLUS)
-    )  # No branch: signs are unpredictable.
+    first_digit = start + ((sign == _MINUS) | (sign == _PLUS))  # A branch would be mispredicted.
     at, number = _append_digits(text, first_digit, 0.0)
     digits, exponent = at - first_digit, 0
     if text[at] == _POINT:

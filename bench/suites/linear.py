@@ -1,4 +1,4 @@
-"""The ``leveret`` command beside VW. At scale 1, VW needs 6 to 12 seconds for a workload."""
+"""The ``leveret`` command beside VW. At scale 1, VW needs about 10 seconds for a workload."""
 
 from __future__ import annotations
 
@@ -13,29 +13,29 @@ from features.files import open_input
 LOGISTIC = "--loss_function logistic"
 #: Name, shape, megabytes at scale 1, and flags.
 GENERATED = [
-    ("binary logistic", "text", 2500, LOGISTIC),
-    ("long lines", "long_lines", 2300, LOGISTIC),
-    ("short lines, -q", "short_lines", 650, f"{LOGISTIC} -q ui"),
-    ("dense numbers", "dense", 3200, ""),
-    ("n-grams", "text", 1900, f"{LOGISTIC} --ngram 2 -b 22"),
-    ("interactions, -b 18", "two_fields", 700, f"{LOGISTIC} -q qd"),
-    ("interactions, -b 22", "two_fields", 500, f"{LOGISTIC} -q qd -b 22"),
-    ("interactions, -b 26", "two_fields", 300, f"{LOGISTIC} -q qd -b 26"),
+    ("binary logistic", "text", 3000, LOGISTIC),
+    ("long lines", "long_lines", 3000, LOGISTIC),
+    ("short lines, -q", "short_lines", 950, f"{LOGISTIC} -q ui"),
+    ("dense numbers", "dense", 3600, ""),
+    ("n-grams", "text", 3000, f"{LOGISTIC} --ngram 2 -b 22"),
+    ("interactions, -b 18", "two_fields", 1000, f"{LOGISTIC} -q qd"),
+    ("interactions, -b 22", "two_fields", 600, f"{LOGISTIC} -q qd -b 22"),
+    ("interactions, -b 26", "two_fields", 450, f"{LOGISTIC} -q qd -b 26"),
     ("--oaa 10", "topics10", 600, f"{LOGISTIC} --oaa 10 -b 22"),
-    ("--oaa 20", "topics20", 450, "--oaa 20 -b 22"),
-    ("--oaa 1000", "topics1000", 20, "--oaa 1000 -b 24"),
-    ("--csoaa 10", "costs", 750, "--csoaa 10 -b 22"),
+    ("--oaa 20", "topics20", 800, "--oaa 20 -b 22"),
+    ("--oaa 1000", "topics1000", 30, "--oaa 1000 -b 24"),
+    ("--csoaa 10", "costs", 1200, "--csoaa 10 -b 22"),
     ("LDF", "candidates", 250, "--csoaa_ldf mc -q st -b 22"),
-    ("FTRL", "text", 2500, f"{LOGISTIC} --ftrl --l1 1"),
-    ("L1 and L2", "text", 2500, f"{LOGISTIC} --l1 1e-8 --l2 1e-8"),
-    ("plain SGD", "text", 2500, f"{LOGISTIC} --sgd -l 0.1"),
+    ("FTRL", "text", 3000, f"{LOGISTIC} --ftrl --l1 1"),
+    ("L1 and L2", "text", 3000, f"{LOGISTIC} --l1 1e-8 --l2 1e-8"),
+    ("plain SGD", "text", 3000, f"{LOGISTIC} --sgd -l 0.1"),
 ]
 #: The real files: how often each is repeated at scale 1, and its flags. Small is once.
 REAL = {
-    "imdb": (90, LOGISTIC),
-    "news20": (60, "--oaa 20 -b 22"),
+    "imdb": (100, LOGISTIC),
+    "news20": (70, "--oaa 20 -b 22"),
     "obd_ctr": (190, f"{LOGISTIC} -q ui -q ic -b 22"),
-    "fashion14": (22, f"{LOGISTIC} --oaa 10"),
+    "fashion14": (25, f"{LOGISTIC} --oaa 10"),
     "inflect": (3, "--csoaa_ldf mc -q st -b 24"),
 }
 
@@ -81,7 +81,7 @@ def _generated(setting: Setting) -> Iterator[Workload]:
         if wants(name):
             yield beside_vw(name, file(shape, megabytes), flags)
     if wants(name := "mini-batches of 100"):  # VW has none, so the peer is its online update.
-        workload = beside_vw(name, file("text", 2500), LOGISTIC)
+        workload = beside_vw(name, file("text", 3000), LOGISTIC)
         yield workload._replace(ours=[*workload.ours, "--minibatch", "100"], disagreement=None)
     if wants(name := "prediction with -p"):
         sample = generate(folder, "short_lines", 10)
@@ -90,11 +90,11 @@ def _generated(setting: Setting) -> Iterator[Workload]:
         yield beside_vw(name, file("short_lines", 400), flags)
     if wants(name := "5 passes"):
         flags = f"{LOGISTIC} --passes 5 --holdout_off"
-        yield beside_vw(name, file("text", 850), flags, f"-k --cache_file {quoted}/vw.cache")
+        yield beside_vw(name, file("text", 950), flags, f"-k --cache_file {quoted}/vw.cache")
     if wants(name := "gzip input"):
-        yield beside_vw(name, file("text", 1000, ".gz"), LOGISTIC)
+        yield beside_vw(name, file("text", 1250, ".gz"), LOGISTIC)
     if wants(name := "standard input"):
-        yield beside_vw(name, "/dev/stdin", LOGISTIC)._replace(stdin=file("text", 2500))
+        yield beside_vw(name, "/dev/stdin", LOGISTIC)._replace(stdin=file("text", 3000))
     if wants(name := "load and save a large model"):
         yield _large_model(name, setting)
     if wants(name := "start on one line"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,9 +15,12 @@ _CALLS = (sys.executable, "-m", "bench.python_calls")
 _FITS = [("SGDClassifier", "logistic"), ("SGDClassifier", "hinge"), ("vowpalwabbit", "logistic")]
 
 
+_note_once = functools.lru_cache(maxsize=1)(print)
+
+
 def _accuracies(ours: Run, theirs: Run) -> str | None:
     our_accuracy, their_accuracy = (reported(run, "accuracy") for run in (ours, theirs))
-    print(f"<!-- accuracy: ours {our_accuracy:.4f}, the peer's {their_accuracy:.4f} -->")
+    _note_once(f"<!-- accuracy: ours {our_accuracy:.3f}, the peer's {their_accuracy:.3f} -->")
     return None
 
 

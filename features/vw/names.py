@@ -46,10 +46,8 @@ def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[i
     @functools.cache
     def run_facts(run: int) -> tuple[str, int, int | None]:
         """Its namespace's name, the place of its bar, and its id if its features are derived."""
-        bar, identity = (
-            text.rfind(b"|", 0, starts[run_ends[run] - 1]),
-            parsed.runs["namespace"][run],
-        )
+        bar = text.rfind(b"|", 0, starts[run_ends[run] - 1])
+        identity = parsed.runs["namespace"][run]
         return decode(read(_NAME, bar + 1)), bar, identity if identity in derived else None
 
     def derived_name(feature: int, run: int) -> Name:

@@ -68,10 +68,8 @@ def add_words(mark: int, seed: Any, value: Any, out: Batch, names: Names, size: 
     """Returns how many it added, each of which takes one mark."""
     places, added, goes_on = names.marks.places, 0, True
     while goes_on:
-        starts, ends = (
-            load(places, mark + added - 1, _WORDS) + 1,
-            load(places, mark + added, _WORDS),
-        )
+        starts = load(places, mark + added - 1, _WORDS) + 1
+        ends = load(places, mark + added, _WORDS)
         _add(starts, ends, seed, broadcast(value, _FLOATS), out, names, size + added)
         count, goes_on = _leading(ends > starts, load(names.marks.kinds, mark + added, _KINDS))
         added += count

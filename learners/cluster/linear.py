@@ -146,10 +146,8 @@ class ClusterTrainer:
         model.set_rows(work.changes.rows, work.changes.values)
         states = np.concatenate(work.states)
         model.state["time"] += (states["time"] - start.state["time"]).sum()
-        model.state["lowest"], model.state["highest"] = (
-            states["lowest"].min(),
-            states["highest"].max(),
-        )
+        model.state["lowest"] = states["lowest"].min()
+        model.state["highest"] = states["highest"].max()
         model.normalisers += work.normalisers
         model.namespaces_seen |= work.namespaces_seen
         runner.results.negatives_seen[:] |= work.negatives_seen

@@ -167,10 +167,8 @@ class Estimator:
         elif not seen:
             raise InputError("a saved model holds no names: give top_features some examples as X")
         names = seen.by_row(settings)
-        weights, suffixes = (
-            self._weights(np.array(list(names), int), label),
-            self._class_suffixes(label),
-        )
+        weights = self._weights(np.array(list(names), int), label)
+        suffixes = self._class_suffixes(label)
         strongest = np.argsort(-np.abs(weights), axis=None, kind="stable")[:count]
         listed = list(names.values())
         return [

@@ -24,7 +24,7 @@ from learners.linear.runner import Runner
 from learners.linear.settings import WHOLE_PASS, Settings
 from learners.linear.state import WEIGHT
 from learners.linear.storage import restore, snapshot
-from learners.linear.tasks import OUTCOME
+from learners.linear.tasks.results import OUTCOME
 from learners.model_file import StoredModel
 
 _SWITCHES = ("adaptive", "normalized", "invariant")
@@ -143,11 +143,13 @@ class LinearEstimator(Estimator):
         return self
 
     def _train(self, model: LinearModel, data: Data, schedule: Schedule, client: Any) -> Any:
-        runner, indices = (
-            Runner(model),
-            itertools.count(len(self.history_) * (model is self._model)),
-        )
-        one_pass: Callable[[], None] = lambda: run_through(data, runner, next(indices))  # noqa: E731
+        runner = Runner(model)
+        indices = itertools.count(len(self.history_) if model is self._model else 0)
+
+        def pass_here() -> None:
+            run_through(data, runner, next(indices))
+
+        one_pass: Callable[[], None] = pass_here
         if client is not None:
             from learners.cluster.linear import ClusterTrainer
 
@@ -162,11 +164,8 @@ class LinearEstimator(Estimator):
         data, runner = self._test_data(X, shared), Runner(self.model_, learns=False)
         if not isinstance(data, InFile):  # Labels that came with the lines are of no concern.
             data.batch.labels["target"] = np.nan
-        outcomes, scores, sizes = (
-            [np.zeros(0, OUTCOME)],
-            [np.zeros(0, np.float32)],
-            [np.zeros(1, int)],
-        )
+        outcomes, scores = [np.zeros(0, OUTCOME)], [np.zeros(0, np.float32)]
+        sizes = [np.zeros(1, int)]
         for batch, span in data.run(runner):
             offsets = batch.group_offsets[span.start : span.end + 1]
             is_shared = batch.labels["is_shared"][offsets[0] : offsets[-1]]

@@ -13,15 +13,10 @@ from learners.linear.ftrl import ftrl_update
 from learners.linear.minibatch import close_minibatch, minibatch_update
 from learners.linear.online import online_update
 from learners.linear.state import Learner
-from learners.linear.tasks import (
-    Results,
-    Status,
-    candidates_task,
-    cost_sensitive_task,
-    finish_scalar,
-    one_against_all_task,
-    scalar_task,
-)
+from learners.linear.tasks.candidates import candidates_task
+from learners.linear.tasks.classes import cost_sensitive_task, one_against_all_task
+from learners.linear.tasks.results import Results, Status
+from learners.linear.tasks.scalar import finish_scalar, scalar_task
 
 #: What to do with a batch, and how far the kernel has got.
 JOB = np.dtype(

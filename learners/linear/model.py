@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -50,10 +51,8 @@ class LinearModel:
             self._field_count(),
             -(-settings.classes // width) * width,
         )
-        require_memory(4 * shape[0] * shape[1] * shape[2], settings.bits)
-        self.table = reserve(shape[0] * shape[1] * shape[2], np.float32, huge_pages=True).reshape(
-            shape
-        )
+        require_memory(4 * math.prod(shape), settings.bits)
+        self.table = reserve(math.prod(shape), np.float32, huge_pages=True).reshape(shape)
         if self.blank_row().any():
             self.table[:, : self.stored_fields] = self.blank_row()
 

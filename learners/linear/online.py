@@ -81,31 +81,34 @@ def _regularise(learner: Learner, steps: Vector, slopes: Vector) -> Vector:
 
 
 @jit
+def _move_rows(learner: Learner, count: int, step: Float) -> None:
+    """For one class. Going backwards, a weight's last feature takes all of its pending values."""
+    staged, fields = learner.row, load(FIELD_NUMBERS, 0, WHOLE_ROW)
+    steps = where(fields == WEIGHT, broadcast(step, fields), 0)
+    for end in range(count + -count % UNROLLED, 0, -UNROLLED):
+        prefetch_half(learner, end - UNROLLED, 1)
+        for feature in range(end - 1, end - 1 - UNROLLED, -1):
+            place = staged.places[feature]
+            direction = staged.rates[feature] * learner.table[place + PENDING]
+            row = load(learner.table, place, fields) + steps * direction
+            store(learner.table, place, where(fields == PENDING, 0, row))
+
+
+@jit
 def _move_weights(learner: Learner, count: int, block: int, steps: Vector) -> None:
     """As in VW, features that share a weight all move it at the last one's rate."""
-    staged, width = learner.row, lane_count(steps)
-    if not (learner.rule.adaptive or learner.rule.normalized):
-        for feature in range(count):
-            prefetch_row(learner, feature)
-            place, change = staged.places[feature] + block, steps * staged.values[feature]
-            write_field(learner, place, WEIGHT, read_field(learner, place, WEIGHT) + change)
-    elif width == 1:  # A lone weight's values were merged in its row, as it accumulated.
-        fields = load(FIELD_NUMBERS, 0, WHOLE_ROW)
-        step = where(fields == WEIGHT, broadcast(first_lane(steps), fields), 0)
-        for end in range(count + -count % UNROLLED, 0, -UNROLLED):
-            prefetch_half(learner, end - UNROLLED, 1)
-            for feature in range(end - 1, end - 1 - UNROLLED, -1):
-                place = staged.places[feature]
-                direction = staged.rates[feature] * learner.table[place + PENDING]
-                row = load(learner.table, place, WHOLE_ROW) + step * direction
-                store(learner.table, place, where(fields == PENDING, 0, row))
-    elif lane_bits(steps != 0):
-        for feature in range(count):
-            place = staged.places[feature] + block
-            last = learner.last_seen[staged.places[feature] >> learner.rule.row_bits]
-            direction = load(staged.rates, last * width, steps) * staged.values[feature]
-            moved = read_field(learner, place, WEIGHT) + steps * direction
-            write_field(learner, place, WEIGHT, moved)
+    rule, staged = learner.rule, learner.row
+    has_rates = rule.adaptive or rule.normalized
+    if has_rates and lane_count(steps) == 1:
+        return _move_rows(learner, count, first_lane(steps))
+    for feature in range(count):
+        prefetch_row(learner, feature)
+        place, direction = staged.places[feature], broadcast(staged.values[feature], steps)
+        if has_rates:
+            last = learner.last_seen[place >> rule.row_bits]
+            direction *= load(staged.rates, last * lane_count(steps), steps)
+        moved = read_field(learner, place + block, WEIGHT) + steps * direction
+        write_field(learner, place + block, WEIGHT, moved)
 
 
 @jit
@@ -128,15 +131,14 @@ def online_update(learner: Learner, count: int, importance: Float) -> bool:
             continue
         if has_rates:
             reach, norm = find_rates(learner, count, block, gains)
-        is_finite &= lane_bits(learns & ~(reach >= 0)) == 0
+        is_finite &= lane_bits(learns & ~(reach >= 0)) == 0  # Go on, to leave nothing pending.
         if rule.normalized:
             multiplier = _normaliser(learner, block, where(learns, lanes + importance, 0), norm)
         steps = -slopes * rate
         if rule.invariant:
-            steps = invariant_step(
-                rule.loss, rule.tau, predictions, targets, rate, reach * multiplier
-            )
-        learns &= steps == steps
+            reach *= multiplier
+            steps = invariant_step(rule.loss, rule.tau, predictions, targets, rate, reach)
+        learns &= steps == steps  # As in VW, a step of NaN is no step.
         if rule.l1 or rule.l2:
             steps = _regularise(learner, where(learns, steps, 0), slopes)
         _move_weights(learner, count, block, where(learns, steps * multiplier, 0))

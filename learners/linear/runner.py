@@ -14,7 +14,7 @@ from features.memory import reserve
 from learners.linear.loop import JOB, TOTALS, loop_kernel
 from learners.linear.model import LinearModel
 from learners.linear.storage import DIVERGED
-from learners.linear.tasks import OUTCOME, Results, Status
+from learners.linear.tasks.results import OUTCOME, Results, Status
 
 _SCORES_AT_ONCE = 1 << 18
 
@@ -70,11 +70,8 @@ class Runner:
             self.model.claim_rows(batch.hashes[: batch.row_offsets[offsets[end]]])
         run = self.bind(batch, min(most, batch.row_count))
         while start < end:
-            job["group"], job["end"], job["first_row"] = (
-                start,
-                min(end, start + most),
-                offsets[start],
-            )
+            job["group"], job["end"] = start, min(end, start + most)
+            job["first_row"] = offsets[start]
             status = run()
             stop = int(job["group"])
             scores = self.results.scores[: (offsets[stop] - offsets[start]) * classes]
@@ -91,9 +88,8 @@ class Runner:
                 raise span.refusal
             outcomes.append(span.outcomes.copy())
             scores.append(span.scores.copy())
-        return np.concatenate(outcomes), np.concatenate(scores).reshape(
-            -1, self.model.settings.classes
-        )
+        classes = self.model.settings.classes
+        return np.concatenate(outcomes), np.concatenate(scores).reshape(-1, classes)
 
     def explain(self, status: int, batch: Batch, group: int) -> InputError | None:
         """The error that a status stands for, if any."""

@@ -14,7 +14,8 @@ from features.kernels import Array, jit
 from features.kernels.lanes import Lanes, Vector, lane_bits, lane_count, load, store
 from learners.linear.losses import Float
 
-# The fields of a row. FTRL and mini-batches give some their own names.
+# The fields of a row. FTRL and mini-batches give some their own names. A lone weight has PENDING:
+# during an update, the sum of the values of the features that share it, and otherwise 0.
 WEIGHT, SQUARES, SCALE, PENDING = range(4)
 FIELD_NUMBERS = np.arange(4, dtype=np.float32)
 

@@ -18,7 +18,7 @@ from learners.linear.passes import Schedule, Training
 from learners.linear.probabilities import class_probabilities
 from learners.linear.runner import Runner, Span
 from learners.linear.settings import LOSSES, Settings
-from learners.linear.tasks import loss_at
+from learners.linear.tasks.scalar import loss_at
 from learners.vw.advice import notes_on, occupancy_lines
 from learners.vw.options import escaped
 
@@ -112,12 +112,10 @@ class Report:
             return label, f"{action}....." if settings.ldf_ranks else str(action)
         shown = self._class_name(prediction)
         if self._flags.probabilities:
-            shown += (
-                f"({100 * class_probabilities(span.scores[None, -settings.classes :]).max():2.0f}%)"
-            )
-        return self._class_name(
-            target
-        ) if settings.task == "oaa" and label == "known" else label, shown
+            chances = class_probabilities(span.scores[None, -settings.classes :])
+            shown += f"({100 * chances.max():2.0f}%)"
+        is_named = settings.task == "oaa" and label == "known"
+        return self._class_name(target) if is_named else label, shown
 
     def _class_name(self, number: float) -> str:
         names = self._settings.class_names

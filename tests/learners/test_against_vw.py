@@ -47,6 +47,8 @@ def test_drawn_flags(here, seed):
     rng = np.random.default_rng(seed)
     task, choices = TASKS[seed % len(TASKS)]
     flags = f"{rng.choice(choices)} {rng.choice(UPDATES)} {' '.join(rng.choice(EXTRAS, 3, False))}"
+    if re.search(r" --invariant -l.*--ignore_linear", flags):  # A deliberate difference.
+        flags = flags.replace("--ignore_linear a", "")
     # VW's test groups disturb its clock under LDF.
     (here / "data").write_text(random_examples(rng, task, unlabeled=0 if task == "ldf" else 0.1))
     print(flags)
