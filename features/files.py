@@ -68,7 +68,7 @@ def map_bytes(path: FilePath) -> Any:
     """As `read_bytes`, but a plain file is mapped. Keep nothing that refers to it for long."""
     with open_input(path) as file:
         if file.seekable() and not file.tell() and os.fstat(file.fileno()).st_size:
-            return _MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return _MappedFile(file.fileno(), 0, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
         return file.read()
 
 

@@ -49,7 +49,10 @@ class Streamed(NamedTuple):
 
 
 class StoredModel(NamedTuple):
-    """A model as it is stored. ``parts`` are the models that it carries, such as a tagger."""
+    """A model as it is stored. ``parts`` are the models that it carries, such as a tagger.
+
+    One that will only be written may have `Streamed` arrays.
+    """
 
     kind: str
     settings: dict[str, Any]

@@ -82,7 +82,7 @@ class Bindings(Generic[Parameters, Result]):
         self._calls: dict[tuple[int, ...], Callable[[], Result]] = {}
 
     def bind(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Callable[[], Result]:
-        key = tuple(map(id, args))
+        key = tuple(map(id, (*args, *kwargs)))
         self._calls[key] = call = self._calls.pop(key, None) or self._kernel.bind(*args, **kwargs)
         if len(self._calls) > _BINDINGS_KEPT:
             del self._calls[next(iter(self._calls))]

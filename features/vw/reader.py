@@ -37,12 +37,12 @@ class Piece(NamedTuple):
 
     batch: Batch
     buffers: Batch  # The long-lived arrays that `batch` is the start of.
-    lines_before: int  # Before the text that `batch.labels` count lines in.
-    groups_before: int  # Before `batch`, in the whole stream.
-    parser: TextParser  # Has that text.
+    parser: TextParser  # Has the text that `batch.labels` refer to.
     parsed: Batch  # All of that text, before expansion.
-    first_row: int  # Where `batch` starts in `parsed`.
     is_urgent: bool  # No more input was waiting, so somebody may be waiting for the answers.
+    first_row: int = 0  # Where `batch` starts in `parsed`.
+    lines_before: int = 0  # Before that text.
+    groups_before: int = 0  # Before `batch`, in the whole stream.
 
 
 class _Chunk:
@@ -117,17 +117,9 @@ class Reader:
                 self._on_bad_line(InputError(error.cause, source, line))
                 span[0] += 1
             else:
-                first_row = parsed.group_offsets[first_group]
-                yield Piece(
-                    batch,
-                    chunk.expander.out,
-                    lines_before,
-                    self._groups_read,
-                    chunk.parser,
-                    parsed,
-                    first_row,
-                    chunk.is_urgent,
-                )
+                place = parsed.group_offsets[first_group], lines_before, self._groups_read
+                buffers = chunk.expander.out
+                yield Piece(batch, buffers, chunk.parser, parsed, chunk.is_urgent, *place)
                 self._groups_read += batch.group_count
                 features += len(batch.hashes)
             first_group, batch = span[0], None

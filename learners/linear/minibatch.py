@@ -28,7 +28,8 @@ FIELDS = 6
 @jit
 def _touch_rows(learner: Learner, count: int) -> None:
     """List the new rows. In one loop, each read of the table would wait for the list to grow."""
-    staged, were_touched, touched = learner.row, learner.row.rates, learner.state[0].touched_count
+    staged, touched = learner.row, learner.state[0].touched_count
+    were_touched = staged.rates  # Free, as this rule has no rates.
     for feature in range(count):
         prefetch_row(learner, feature)
         flag = staged.places[feature] + IS_TOUCHED * learner.rule.field_size

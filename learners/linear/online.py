@@ -29,7 +29,6 @@ from learners.linear.state import (
     FIELD_NUMBERS,
     ONE_LANE,
     PENDING,
-    UNROLLED,
     WEIGHT,
     WHOLE_ROW,
     WIDE,
@@ -85,13 +84,12 @@ def _move_rows(learner: Learner, count: int, step: Float) -> None:
     """For one class. Going backwards, a weight's last feature takes all of its pending values."""
     staged, fields = learner.row, load(FIELD_NUMBERS, 0, WHOLE_ROW)
     steps = where(fields == WEIGHT, broadcast(step, fields), 0)
-    for end in range(count + -count % UNROLLED, 0, -UNROLLED):
-        prefetch_half(learner, end - UNROLLED, 1)
-        for feature in range(end - 1, end - 1 - UNROLLED, -1):
-            place = staged.places[feature]
-            direction = staged.rates[feature] * learner.table[place + PENDING]
-            row = load(learner.table, place, fields) + steps * direction
-            store(learner.table, place, where(fields == PENDING, 0, row))
+    for feature in range(count - 1, -1, -1):
+        prefetch_half(learner, feature, 1)
+        place = staged.places[feature]
+        direction = staged.rates[feature] * learner.table[place + PENDING]
+        row = load(learner.table, place, fields) + steps * direction
+        store(learner.table, place, where(fields == PENDING, 0, row))
 
 
 @jit

@@ -34,7 +34,6 @@ from learners.linear.state import (
     SCALE,
     SQUARES,
     TILE,
-    UNROLLED,
     WEIGHT,
     WHOLE_ROW,
     WIDE,
@@ -60,14 +59,13 @@ def _accumulate_rows(learner: Learner, start: int, end: int, gain: Float) -> Non
     rule, staged, fields = learner.rule, learner.row, load(FIELD_NUMBERS, 0, WHOLE_ROW)
     gains = where(fields == (SQUARES if rule.adaptive else -1), broadcast(gain, fields), 0)
     no_floor = where(fields == (SCALE if rule.normalized else -1), WHOLE_ROW, -np.inf)
-    for first in range(start, end, UNROLLED):
-        prefetch_half(learner, first, 0)
-        for feature in range(first, first + UNROLLED):
-            place, size = staged.places[feature], broadcast(staged.sizes[feature], fields)
-            change = where(fields == PENDING, staged.values[feature], gains * size * size)
-            row = load(learner.table, place, fields) + change
-            store(learner.tile, (feature - start) * lane_count(row), row)
-            store(learner.table, place, max(row, no_floor + size))
+    for feature in range(start, end):
+        prefetch_half(learner, feature, 0)
+        place, size = staged.places[feature], broadcast(staged.sizes[feature], fields)
+        change = where(fields == PENDING, staged.values[feature], gains * size * size)
+        row = load(learner.table, place, fields) + change
+        store(learner.tile, (feature - start) * lane_count(row), row)
+        store(learner.table, place, max(row, no_floor + size))
 
 
 @jit
@@ -97,8 +95,8 @@ def _read_tile(learner: Learner, at: int) -> tuple[Vector, Vector]:
     if lane_count(learner.lanes) > 1:
         return load(learner.tile, at, WIDE), load(learner.tile, TILE + at, WIDE)
     low, high = halves(load(learner.tile, at * lane_count(WHOLE_ROW), _MANY_ROWS))
-    even_fields, odd_fields = unzip(low, high)
-    return unzip(*halves(odd_fields))[0], unzip(*halves(even_fields))[1]
+    weights_and_scales, squares_and_pending = unzip(low, high)
+    return unzip(*halves(squares_and_pending))[0], unzip(*halves(weights_and_scales))[1]
 
 
 @jit

@@ -22,7 +22,7 @@ from features.kernels.lanes import (
     where,
 )
 from learners.linear.losses import Float
-from learners.linear.state import SCALE, SQUARES, UNROLLED, WIDE, WIDEST, Learner, Rule, shrink
+from learners.linear.state import SCALE, SQUARES, WIDE, WIDEST, Learner, Rule, shrink
 
 _SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
 _STREAM_AHEAD = 256  # Features. The batch comes from another core's cache.
@@ -40,7 +40,7 @@ def _places(rule: Rule, hashes: Vector) -> Vector:
 def stage_row(learner: Learner, batch: Batch, row: int) -> int:
     """Fill ``learner.row``, and return the number of features.
 
-    The padding has no value and no size. Its places differ, so that visits need not queue up.
+    The padding has no value and no size, and its place is only ever read or left as it is.
     """
     rule, staged, numbers = learner.rule, learner.row, load(_LANE_NUMBERS, 0, _HASHES)
     first = batch.row_offsets[row]
@@ -53,7 +53,7 @@ def stage_row(learner: Learner, batch: Batch, row: int) -> int:
         values = load_first(batch.values, first + at, count - at, WIDE)
         upcoming = load_first(batch.hashes, later + at, len(batch.hashes) - later - at, numbers)
         is_feature = numbers < count - at
-        store(staged.places, at, _places(rule, where(is_feature, hashes, numbers)))
+        store(staged.places, at, _places(rule, hashes))
         store(staged.upcoming, at, _places(rule, upcoming))
         store(staged.values, at, values)
         store(staged.sizes, at, where(is_feature, max(abs(values), _SMALLEST_SIZE), 0))
@@ -74,9 +74,9 @@ def prefetch_row(learner: Learner, feature: int) -> None:
 
 
 @jit
-def prefetch_half(learner: Learner, first: int, half: int) -> None:
-    """For half of an unrolled loop's turn. Shared by two loops, the requests do not pile up."""
-    for feature in range(first + half, first + UNROLLED, 2):
+def prefetch_half(learner: Learner, feature: int, half: int) -> None:
+    """For every other feature. Shared between two loops, the requests do not pile up."""
+    if feature & 1 == half:
         prefetch_row(learner, feature)
 
 

@@ -38,7 +38,6 @@ UNDECIDED = -1
 
 WIDEST = 16  # Lanes in a vector.
 TILE = 512  # Weights that are worked on together, in the first-level cache.
-UNROLLED = 4  # Features in one turn of a loop; the row's padding completes the last turn.
 ONE_LANE: Vector = Lanes(np.float32, 1)
 WHOLE_ROW: Vector = Lanes(np.float32, len(FIELD_NUMBERS))  # If there is only one class.
 WIDE: Vector = Lanes(np.float32, WIDEST)

@@ -84,7 +84,8 @@ class Report:
         totals, last = self._runner.totals, self._at_last_row
         shown = HELD_OUT if self.passes_done and totals["examples"][HELD_OUT] else IN_USE
         loss, weight = totals["loss"][shown], totals["labeled_weight"][shown]
-        recent = _mean(loss - last["loss"][shown], weight - last["labeled_weight"][shown])
+        added = float(loss) - float(last["loss"][shown])  # NumPy would warn if both are infinite.
+        recent = _mean(added, weight - last["labeled_weight"][shown])
         counts = totals["examples"][IN_USE], f"{totals['weight'][IN_USE]:.1f}"
         text = _COLUMNS.format(_mean(loss, weight), recent, *counts, label, prediction, features)
         self.say(text + (" h" if shown == HELD_OUT else ""))

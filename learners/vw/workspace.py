@@ -169,7 +169,8 @@ class Workspace:
         parsed = line.parser.arrays.first_groups(1)
         (batch,) = line.expander.pieces(parsed)
         line.bind(parsed)
-        self._session.take(Piece(batch, batch, 0, 0, line.parser, parsed, 0, True), "<example>")
+        piece = Piece(batch, batch, line.parser, parsed, is_urgent=True)
+        self._session.take(piece, "<example>")
         return line
 
     def parse(self, example: Example) -> Example:

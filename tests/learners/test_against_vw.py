@@ -75,6 +75,14 @@ def test_long_rows_whose_features_share_weights(here, classes, update):
     assert_same_text((here / "ours").read_text(), (here / "vw").read_text(), 1e-3)
 
 
+@pytest.mark.parametrize("extreme", ["1e20 |a x", "1 1e38 |a x"])
+def test_a_gradient_that_overflows_harms_no_other_weight(here, extreme):
+    (here / "data").write_text(f"{extreme}\n1 | 0 1 2 3\n1 | 0 1 2\n")
+    ours("-d data -r ours")
+    vw("-d data -r vw")
+    assert_same_text((here / "ours").read_text(), (here / "vw").read_text())
+
+
 @pytest.fixture(params=MODES)
 def mode(request, here):
     task, flags = MODES[request.param]

@@ -22,7 +22,7 @@ def _numbering(first_class: int, label: int, classes: int) -> tuple[int, bool]:
     return first_class, lowest <= label < lowest + classes
 
 
-def one_against_all_task(update: Update, clips_afresh: bool) -> Task:
+def one_against_all_task(update: Update, is_ftrl: bool) -> Task:
     @jit
     def one_against_all(
         batch: Batch, group: int, place: int, learner: Learner, may_learn: bool, results: Results
@@ -52,7 +52,7 @@ def one_against_all_task(update: Update, clips_afresh: bool) -> Task:
             for position in range(count):
                 classes.target[position] = 1 if position == right else -1
                 widen_range(learner, classes.target[position])
-                if clips_afresh:
+                if is_ftrl:  # VW's clips again, to the range as it is by now.
                     classes.prediction[position] = clip(learner, classes.raw[position])
             if importance > 0 and not update(learner, features, importance):
                 return Status.DIVERGED

@@ -54,7 +54,7 @@ def finish_scalar(rule: Rule, outcome: Any) -> None:
     outcome.loss = outcome.weight * loss
 
 
-def scalar_task(update: Update, predicts_before_widening: bool) -> Task:
+def scalar_task(update: Update, is_ftrl: bool) -> Task:
     @jit
     def scalar(
         batch: Batch, group: int, place: int, learner: Learner, may_learn: bool, results: Results
@@ -74,7 +74,8 @@ def scalar_task(update: Update, predicts_before_widening: bool) -> Task:
             widen_range(learner, target)
         prediction = clip(learner, raw)
         outcome.target, outcome.weight, outcome.clipped = target, importance, prediction
-        outcome.prediction = shown if predicts_before_widening else prediction
+        # VW's FTRL shows a prediction from before this label widened the range.
+        outcome.prediction = shown if is_ftrl else prediction
         if learns and importance > 0:
             classes.prediction[0], classes.target[0] = prediction, target
             if not update(learner, features, importance):
