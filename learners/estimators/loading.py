@@ -11,8 +11,8 @@ from learners.estimators.classification import LogisticRegression, OneAgainstAll
 from learners.estimators.costs import CostSensitiveOneAgainstAll
 from learners.estimators.regression import LinearRegressor
 from learners.linear.settings import Settings
-from learners.linear.storage import parse_linear, settings_of
-from learners.model_file import is_model, parse_model, refusing_malformed
+from learners.linear.storage import checked_linear, parse_any, settings_of
+from learners.model_file import refusing_malformed
 
 _BY_TASK = {"oaa": OneAgainstAll, "csoaa": CostSensitiveOneAgainstAll, "ldf": LDFClassifier}
 _BY_NAME = {
@@ -28,10 +28,9 @@ _BY_NAME = {
 
 def load(path: FilePath) -> Any:
     """The estimator in a file that `save`, the ``leveret`` command or VW 9 wrote."""
-    content = read_bytes(path)
-    stored = parse_model(content, path) if is_model(content) else None
-    if stored is None or stored.kind != perceptron.KIND:
-        stored = parse_linear(content, path)
+    stored = parse_any(read_bytes(path), path)
+    if stored.kind != perceptron.KIND:
+        stored = checked_linear(stored, path)
     with refusing_malformed(path):
         own = stored.settings.get("estimator", {})
         if own:

@@ -14,7 +14,14 @@ from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
 from learners.linear.state import WEIGHT
 from learners.linear.table import Result, map_parts
-from learners.model_file import StoredModel, Streamed, is_model, parse_model, refusing_malformed
+from learners.model_file import (
+    StoredModel,
+    Streamed,
+    is_model,
+    parse_model,
+    refusing_malformed,
+    require_kind,
+)
 
 KIND = "linear"
 DIVERGED = (
@@ -144,16 +151,21 @@ def check_stored(stored: StoredModel) -> None:
 
 def read_linear(path: FilePath) -> StoredModel:
     """Read a linear model, ours or VW's."""
-    return parse_linear(map_bytes(path), path)
+    return checked_linear(parse_any(map_bytes(path), path), path)
 
 
-def parse_linear(content: bytes, path: FilePath) -> StoredModel:
+def parse_any(content: bytes, path: FilePath) -> StoredModel:
+    """A model of ours, of any kind, or one of VW's."""
+    if is_model(content):
+        return parse_model(content, path)
+    from learners.vw.binary import parse_vw_model
+
     with refusing_malformed(path):
-        if is_model(content):
-            stored = parse_model(content, path, KIND)
-        else:
-            from learners.vw.binary import parse_vw_model
+        return parse_vw_model(content)
 
-            stored = parse_vw_model(content)
+
+def checked_linear(stored: StoredModel, path: FilePath) -> StoredModel:
+    with refusing_malformed(path):
+        require_kind(stored, KIND)
         check_stored(stored)
     return stored

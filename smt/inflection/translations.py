@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
 import numpy as np
 
 from features.errors import InputError
-from smt.corpus.reading import lines_of, open_any
+from smt.corpus.reading import open_any
+from smt.lines import lines_of
 from smt.nbest import Nbest, Vocabulary
-from smt.nbest.foreign import converter_for
+from smt.nbest.foreign import looks_like_lists
 from smt.nbest.reader import NbestInput
 
-_NBEST_ENTRY = re.compile(r"\s*\d+\s*\|\|\|")
-_SOCKEYE_ENTRY = re.compile(r'\s*\{.*"translations?"\s*:')
 _SAMPLE_LINES = 200
 
 
@@ -34,28 +32,18 @@ def open_translations(translations: NbestInput) -> Nbest | Iterator[str]:
             raise InputError("this is an annotated corpus, not text or n-best lists", path, 1)
         lines = lines_of(opened.blocks)
     head = list(islice(lines, _SAMPLE_LINES))
-    if not _are_lists("\n".join(head)):
+    if not looks_like_lists("\n".join(head).encode()):
         return chain(head, lines)
-    if path is not None and path != "-" and os.path.isfile(path):
-        return Nbest(path)
-    try:  # A pipe cannot be read again.
-        lists = Nbest(chain(head, lines))
-    except InputError as error:
-        raise InputError(error.cause, path or error.source, error.line) from None
-    lists.path = path or lists.path
-    return lists
+    if path is None:
+        return Nbest(chain(head, lines))
+    can_reopen = path != "-" and os.path.isfile(path)
+    return Nbest(path if can_reopen else chain(head, lines), name=path)
 
 
 def _without_line_end(line: object) -> str:
     if not isinstance(line, str):
         raise InputError(f"a translation must be a string, not a {type(line).__name__}")
     return line.rstrip("\r\n")
-
-
-def _are_lists(head: str) -> bool:
-    if head.lstrip().startswith("{"):  # Text may start with a placeholder, such as {name}.
-        return bool(_SOCKEYE_ENTRY.match(head))
-    return bool(_NBEST_ENTRY.match(head) or converter_for(head.encode()))
 
 
 def first_entries(lists: Nbest) -> list[str]:
