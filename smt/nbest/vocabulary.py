@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -39,6 +40,20 @@ def unescape(text: str) -> str:
     "&lt; 's"
     """
     return _ESCAPE.sub(lambda found: _ESCAPES[found[0]], text) if "&" in text else text
+
+
+def composed(text: str) -> str:
+    """Unicode's NFC, the one spelling that canonically equal texts share."""
+    return unicodedata.normalize("NFC", text)
+
+
+def canonical(word: str) -> str:
+    """The spelling by which a word is compared: without Moses' escapes, and in NFC.
+
+    >>> canonical("z\\u0307&apos;") == "ż'"
+    True
+    """
+    return composed(unescape(word))
 
 
 class _Spellings(NamedTuple):
@@ -103,7 +118,7 @@ def _number(
 
 
 class Vocabulary:
-    """Gives each distinct word the next id. A word and its escaped spelling share one.
+    """Gives each distinct word the next id. Spellings that are `canonical`ly equal share one.
 
     It only grows, and threads may share it: take ``len()`` once and use that many entries.
 
@@ -112,7 +127,7 @@ class Vocabulary:
     ([0, 1, 0, 1], ['a', '&'])
     """
 
-    def __init__(self, clean: Callable[[str], str] = unescape) -> None:
+    def __init__(self, clean: Callable[[str], str] = canonical) -> None:
         self.words: list[str] = []
         #: Each word's hash, which unlike its id is the same in every vocabulary.
         self.hashes = np.empty(0, np.uint32)
