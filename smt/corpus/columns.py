@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from itertools import chain, compress
 
 import numpy as np
@@ -15,11 +16,34 @@ CHUNK_LABEL = re.compile(r"O|[BI]-\S+")
 _SEPARATORS = frozenset([*SENTENCE_ENDS, "<s>"])
 _TABS = re.compile(r" *\t[ \t]*")
 _SPACES = re.compile(" +")
+_TABBED_CELLS = re.compile(r"\S+(?: *\t[ \t]*\S+){1,2}")
+#: Such as NNS, PROPN, NNFS1-----A---- or subst:sg:nom:f.
+_TAG = re.compile(r"[A-Z][A-Z\d$-]\S*|[a-z]+\d*:\w\S*")
 
 
 def _split(line: str) -> list[str]:
     """Forms and lemmas may contain spaces, if tabs separate them."""
     return (_TABS if "\t" in line else _SPACES).split(line)
+
+
+def is_tabbed(lines: list[str]) -> bool:
+    """Whether most lines are two or three single words with tabs between them."""
+    rows = [line for line in lines if line not in _SEPARATORS]
+    return 2 * sum(map(bool, map(_TABBED_CELLS.fullmatch, rows))) > len(rows)
+
+
+def may_be_columns(lines: list[str]) -> bool:
+    """Whether most lines have the same number of tabs, or of words with a tag in one place."""
+    tabs: Counter[int] = Counter()
+    tags: Counter[tuple[int, int]] = Counter()
+    rows = [line for line in lines if any(map(str.isalpha, line))]
+    for line in rows:
+        cells = _split(line)
+        if "\t" in line:
+            tabs[len(cells)] += 1
+        elif len(cells) <= 6 and not _TAG.fullmatch(cells[0]):
+            tags.update((len(cells), at) for at, cell in enumerate(cells) if _TAG.fullmatch(cell))
+    return 2 * max([0, *tabs.values(), *tags.values()]) > max(2, len(rows))
 
 
 def column_names(lines: list[str]) -> tuple[str, ...] | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from features.errors import InputError
 from features.files import FilePath
-from smt.corpus.columns import SENTENCE_ENDS, column_names, parse_columns
+from smt.corpus.columns import SENTENCE_ENDS, column_names, is_tabbed, may_be_columns, parse_columns
 from smt.corpus.conllu import parse_conllu
 from smt.corpus.corpus import Corpus
 from smt.corpus.lexes import parse_json
@@ -22,15 +22,14 @@ ANNOTATED = ("conllu", "columns", "json")
 _SAMPLE_LINES = 200
 _CONLLU_ROW = re.compile(r"\d+([-.]\d+)?( *(\t[^\t]*){5,}|( +\S+){7} +[\d_]\S* +\S+(?<=_))")
 _CONLLU_COMMENT = re.compile(r"# *(sent_id|text|global\.columns) *=")
-_TABBED_TRIPLE = re.compile(r"\S+\t\S+\t\S+")
 _JSON_START = re.compile(r'(\[\s*)+(\]\s*,\s*\[\s*)*\{\s*"')
 
 
 class Opened(NamedTuple):
     """A file whose start has been looked at."""
 
-    #: One of `ANNOTATED`, ``"nbest"`` or ``"text"``. Columns that could as well
-    #: be short sentences count as text.
+    #: One of `ANNOTATED`, ``"nbest"``, ``"text"``, or ``"table"`` for columns that
+    #: could as well be sentences.
     format: str
     sample: list[str]  # The first lines that are not blank, stripped.
     blocks: Iterator[Block]
@@ -55,11 +54,11 @@ def _format_of(sample: list[str]) -> str:
         return "json"
     if looks_like_lists("\n".join(sample).encode()):
         return "nbest"
-    names = column_names([line[:1000] for line in sample])
-    is_tabbed = 2 * sum(map(bool, map(_TABBED_TRIPLE.fullmatch, sample))) > len(sample)
-    if names and (sample[0] == "<s>" or "chunk" in names or is_tabbed):
+    sample = [line[:1000] for line in sample]
+    names = column_names(sample)
+    if names and (sample[0] == "<s>" or "chunk" in names or is_tabbed(sample)):
         return "columns"
-    return "text"
+    return "table" if may_be_columns(sample) else "text"
 
 
 def annotated_chunks(opened: Opened) -> Iterator[Corpus]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
-ATTACHED_MARK = re.compile(r"[^\W\d_]{2}[.,!?](?=\s|$)")
-_DETACHED_MARK = re.compile(r"\s[.,!?](?=\s|$)")
+from smt.corpus.text import ATTACHED_MARK, count_marks
+
+__all__ = ["ATTACHED_MARK", "looks_untokenized"]
 
 
 def looks_untokenized(references: Sequence[str], hypotheses: Sequence[str]) -> bool:
@@ -15,8 +15,8 @@ def looks_untokenized(references: Sequence[str], hypotheses: Sequence[str]) -> b
     >>> looks_untokenized(["Yes, it is."], ["yes , it is ."])
     True
     """
-    (attached, detached), (our_attached, our_detached) = (
-        [len(mark.findall("\n".join(lines[:1000]))) for mark in (ATTACHED_MARK, _DETACHED_MARK)]
-        for lines in (references, hypotheses)
-    )
-    return attached > max(1, 4 * detached) and our_detached > max(1, 4 * our_attached)
+    attached, detached = count_marks(references)
+    if attached <= max(1, 4 * detached):
+        return False
+    our_attached, our_detached = count_marks(hypotheses)
+    return our_detached > max(1, 4 * our_attached)

@@ -144,8 +144,8 @@ def test_tokenized_text_and_lists_keep_their_tokens(saved):
     line = "e-mail , np. &quot; a|b ."
     assert not looks_raw([line])
     assert streamed(saved(line)).sentences() == [line.split()]
-    lists = streamed(saved("3 ||| a b, ||| F= 1 ||| 1\n3 |||  ||| F= 1 ||| 0\n"))
-    assert lists.sentences() == [["a", "b,"], []]
+    lists = streamed(saved("3 ||| a b-c ||| F= 1 ||| 1\n3 |||  ||| F= 1 ||| 0\n"))
+    assert lists.sentences() == [["a", "b-c"], []]
     assert "# sent_id = 3-2\n" in lists.conllu()
 
 
