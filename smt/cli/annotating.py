@@ -12,7 +12,8 @@ from smt.cli import options
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
-    from smt.nbest import Sentences, Vocabulary
+    from smt.nbest import Sentences
+    from smt.tagging.session import Session
 
 _CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - is standard input"
 
@@ -43,7 +44,7 @@ def add_actions(
         "--input",
         choices=["auto", "raw", "tokenized", "corpus"],
         default="auto",
-        help="what FILE is; only raw text is split at punctuation (default: auto)",
+        help="what FILE is; only raw text and lists are split at punctuation (default: auto)",
     )
     apply.add_argument("--format", choices=formats, default="conllu", help="(default: conllu)")
     evaluate.add_argument("model", metavar="MODEL")
@@ -64,13 +65,13 @@ def train_and_save(model_type: Any, arguments: argparse.Namespace, **settings: A
 
 def print_chunks(
     arguments: argparse.Namespace,
-    vocabulary: Vocabulary,
+    tagging: Session,
     render: Callable[[Corpus, Sentences], bytes],
 ) -> None:
     from features.threads import default_threads, map_ahead
     from smt.corpus.streams import token_chunks
 
-    chunks = token_chunks(arguments.file, vocabulary, arguments.input)
+    chunks = token_chunks(arguments.file, tagging.vocabulary, arguments.input, tagging.attested)
     # A thread that leaves a kernel would otherwise wait 5 ms for one that runs Python.
     sys.setswitchinterval(1e-4)
     sys.stdout.buffer.writelines(map_ahead(lambda chunk: render(*chunk), chunks, default_threads()))

@@ -33,8 +33,8 @@ def _apply(arguments: argparse.Namespace) -> None:
     from smt.parsing.parser import Parser
 
     options.input_paths(arguments, ["model", "file"])
-    parser, vocabulary = Parser.load(arguments.model), Vocabulary()
-    session = parser.bind(vocabulary)
+    parser = Parser.load(arguments.model)
+    session = parser.bind(Vocabulary())
 
     def render(corpus: Corpus, sentences: Sentences) -> bytes:
         if arguments.format == "conllu":
@@ -43,7 +43,7 @@ def _apply(arguments: argparse.Namespace) -> None:
         lines = session.parse(sentences).trees().bracketed(corpus["form"], corpus.offsets)
         return "\n".join([*lines, ""]).encode()
 
-    print_chunks(arguments, vocabulary, render)
+    print_chunks(arguments, session.tagging, render)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:

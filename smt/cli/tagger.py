@@ -47,7 +47,7 @@ def _apply(arguments: argparse.Namespace) -> None:
             return factors(corpus, tagger.column_)
         return corpus.conllu_bytes()
 
-    print_chunks(arguments, session.vocabulary, render)
+    print_chunks(arguments, session, render)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:

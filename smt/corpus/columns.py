@@ -32,18 +32,23 @@ def is_tabbed(lines: list[str]) -> bool:
     return 2 * sum(map(bool, map(_TABBED_CELLS.fullmatch, rows))) > len(rows)
 
 
+def has_tag_column(lines: list[str]) -> bool:
+    """Whether most lines are a few words, with what looks like a tag in the same place."""
+    rows = [_split(line) for line in lines if any(map(str.isalpha, line))]
+    places = Counter(
+        (len(cells), at)
+        for cells in rows
+        if len(cells) <= 6 and not _TAG.fullmatch(cells[0])
+        for at, cell in enumerate(cells)
+        if _TAG.fullmatch(cell)
+    )
+    return 2 * max(places.values(), default=0) > max(2, len(rows))
+
+
 def may_be_columns(lines: list[str]) -> bool:
-    """Whether most lines have the same number of tabs, or of words with a tag in one place."""
-    tabs: Counter[int] = Counter()
-    tags: Counter[tuple[int, int]] = Counter()
-    rows = [line for line in lines if any(map(str.isalpha, line))]
-    for line in rows:
-        cells = _split(line)
-        if "\t" in line:
-            tabs[len(cells)] += 1
-        elif len(cells) <= 6 and not _TAG.fullmatch(cells[0]):
-            tags.update((len(cells), at) for at, cell in enumerate(cells) if _TAG.fullmatch(cell))
-    return 2 * max([0, *tabs.values(), *tags.values()]) > max(2, len(rows))
+    """Whether most lines have tags, or the same number of tabs."""
+    widths = Counter(len(_split(line)) for line in lines if "\t" in line)
+    return 2 * max(widths.values(), default=0) > max(2, len(lines)) or has_tag_column(lines)
 
 
 def column_names(lines: list[str]) -> tuple[str, ...] | None:

@@ -14,6 +14,7 @@ from features.files import FilePath
 from features.kernels import Array
 from smt.corpus.cells import Coded, Column, OtherLines, coded, named, table_text
 from smt.nbest.sentences import owners_of, take_spans
+from smt.nbest.vocabulary import composed
 
 #: CoNLL-U's columns after ID.
 FIELDS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -112,6 +113,14 @@ class Corpus:
     def replace(self, **columns: Column) -> Corpus:
         """The same sentences, comments and other columns, with these columns replaced."""
         return dataclasses.replace(self, columns={**self.columns, **columns})
+
+    def composed(self) -> Corpus:
+        """The corpus in Unicode's NFC, as models learn and score it."""
+        changed: dict[str, Column] = {}
+        for name in self.columns:
+            if spellings := {it: new for it in set(self[name]) if (new := composed(it)) != it}:
+                changed[name] = list(map(spellings.get, self[name], self[name]))
+        return self.replace(**changed) if changed else self
 
     def take(self, chosen: Array) -> Corpus:
         """The sentences with the given numbers, without their comments."""

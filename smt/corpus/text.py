@@ -143,8 +143,8 @@ class Tokenized(NamedTuple):
     sizes: Array  # The number of tokens in each of the runs that were given.
 
 
-# sacremoses is no faster (0.14 s against 0.13 for 2,000 lines of Czech, and 0.3 s to load), gives no
-# spans, and cuts flags and emoji sequences apart.
+# sacremoses is no faster (0.14 s against 0.13 for 2,000 lines of Czech, and 0.3 s to load), gives
+# no spans, and cuts flags and emoji sequences apart.
 class Tokenizer:
     """Splits raw lines and leaves tokenized ones alone, looking once at each distinct run.
 

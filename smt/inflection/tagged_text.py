@@ -33,7 +33,7 @@ def tagged_text(path: FilePath, tagger: Tagger | FilePath) -> Corpus:
     """Raw or tokenized Polish text as a corpus to learn from, with the tagger's lemmas and tags."""
     tagger = polish_tagger(tagger)
     session, parts = tagger.bind(Vocabulary()), [Corpus.of([])]
-    for corpus, sentences in token_chunks(path, session.vocabulary):
+    for corpus, sentences in token_chunks(path, session.vocabulary, attested=session.attested):
         parts.append(split_clitics(tagger.fill(corpus, session, session.tag(sentences)))[0])
     return dataclasses.replace(Corpus.joined(parts), source=path)
 

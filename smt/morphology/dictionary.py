@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from features.errors import InputError
 from smt.morphology.tags import GLUE, TAGSETS, expand_tag
+from smt.nbest.vocabulary import composed
 
 #: Longer words are unknown without a look: Morfeusz's time grows faster than their length.
 LONGEST_WORD = 64
-_LONGEST_ABBREVIATION = 7
+_ABBREVIATION = re.compile(r"[^\W\d_]{1,7}(\.[^\W\d_]{1,7})*")  # Such as np or m.in
 # Morfeusz splits at spaces, stops at a NUL, and complains on stderr about U+FFFD.
 _LOOKED_UP = re.compile(rf"[^\s\x00-\x1f\u180e\u200b\u2060\ud800-\udfff\ufffd]{{1,{LONGEST_WORD}}}")
 _CLITIC_CLASSES = ("aglt", "part", "qub", "ppron3")
@@ -94,11 +94,11 @@ class Dictionary:
 
         Hyphens and other punctuation are not split off: that is a tokenizer's job.
         """
-        word = unicodedata.normalize("NFC", word)
+        word = composed(word)
         if not _LOOKED_UP.fullmatch(word):
             return []
         # Most abbreviations are known only before a full stop, which is a token of its own.
-        stop = "." if len(word) <= _LONGEST_ABBREVIATION and word.isalpha() else ""
+        stop = "." if _ABBREVIATION.fullmatch(word) else ""
         edges: dict[tuple[int, int, str], list[Analysis]] = {}
         analyser = _morfeusz(generate=False)
         for entry in analyser.analyse(word + stop):
@@ -138,7 +138,7 @@ class Dictionary:
         >>> [form.text for form in Dictionary().paradigm("kot") if "subst:pl:inst:m2" in form.tags]
         ['kotami']
         """
-        lemma = unicodedata.normalize("NFC", lemma)
+        lemma = composed(lemma)
         spelling = lemma.replace(" ", "_").replace("\xa0", "_")  # As in na_przykład, for "np".
         if not _LOOKED_UP.fullmatch(spelling):
             return []

@@ -12,6 +12,7 @@ from features.errors import InputError
 from features.kernels import Array, jit, kernel
 from smt.corpus.cells import named
 from smt.nbest import Sentences, Vocabulary
+from smt.nbest.vocabulary import composed
 from smt.parsing.trees import NO_PARENT
 
 _OPEN, _CLOSE, _TRACE, _ROOT = range(4)  # Their ids.
@@ -121,7 +122,7 @@ def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -
 
     is_word = words >= 0
     distinct, labels = np.unique(2 * labels + is_word, return_inverse=True)
-    names = [vocabulary.words[key // 2] for key in distinct.tolist()]
+    names = [composed(vocabulary.words[key // 2]) for key in distinct.tolist()]
     names = [name if key % 2 else _FUNCTION_TAG.sub("", name) for name, key in zip(names, distinct)]
     rules = [list(_HEADS).index(name) if name in _HEADS else len(_HEADS) for name in names]
     preferences = (*_HEADS.values(), _HEADS_OF_CLAUSES)

@@ -18,7 +18,7 @@ from smt.nbest import Sentences, Vocabulary
 from smt.parsing import transitions
 from smt.parsing.designs import TOKEN_FACTS
 from smt.parsing.heads import to_conllu
-from smt.parsing.relations import relation_labels, relation_lattice, relation_templates
+from smt.parsing.relations import name_arcs, relation_labels, relation_lattice, relation_templates
 from smt.parsing.transitions import PLACES, ROW_WIDTH, STATE_FACTS, Machine, Tokens
 from smt.parsing.trees import Trees, from_dependencies
 from smt.tagging.lexicon import fold
@@ -126,9 +126,9 @@ class ParseSession:
             running = find_heads(self.model.weights, self._templates, tokens)
             heads[span] = to_conllu(running, piece.offsets)
             if relations:
-                count = len(self.model.relations)
-                lattice = relation_lattice(self._relation_templates, count, tokens, running)
-                names[span] = lattice.labels[self.model.relation_model.decode(lattice).chosen]
+                learned = self.model.relations
+                lattice = relation_lattice(self._relation_templates, len(learned), tokens, running)
+                names[span] = name_arcs(self.model.relation_model, learned, lattice, heads[span])
         found = names if relations else None
         return Parsed(tagged, heads, found, sentences.offsets, self.tagging.model.tags)
 

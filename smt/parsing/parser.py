@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Sequence
 
@@ -13,11 +14,13 @@ from features.kernels import Array
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.cells import Coded
+from smt.corpus.revising import without_enhanced_graph
 from smt.corpus.streams import words_of
 from smt.languages import language_code
 from smt.nbest import Vocabulary
 from smt.parsing.heads import read_heads
 from smt.parsing.model import Parsed, ParseModel, ParseSession
+from smt.parsing.relations import relation_names
 from smt.parsing.training import train_parser, with_trees
 from smt.parsing.trees import Trees
 from smt.tagging.schedule import Schedule, set_aside
@@ -58,7 +61,7 @@ class Parser:
 
     @property
     def relations(self) -> list[str]:
-        return self.model.relations
+        return relation_names(self.model.relations)
 
     def fit(
         self,
@@ -66,13 +69,17 @@ class Parser:
         dev: CorpusInput | None = None,
         report: Callable[[str], object] = lambda _: None,
     ) -> Parser:
-        """Learn from a treebank's HEAD and DEPREL. ``dev`` chooses the epoch."""
+        """Learn from a treebank's HEAD and DEPREL. ``dev`` chooses the epoch.
+
+        If it fails, the parser stays as it was.
+        """
         schedule = Schedule("perceptron", self.epochs, self.seed, report).checked()
         corpus = with_trees(read_corpus(corpus))
         corpus, held = set_aside(corpus) if dev is None else (corpus, with_trees(read_corpus(dev)))
+        tagger = self.tagger
         if self._trains_tagger:
-            self.tagger.fit(corpus, held, report)
-        self._model = train_parser(self.tagger, corpus, held, schedule)
+            tagger = copy.copy(tagger).fit(corpus, held, report)
+        self.tagger, self._model = tagger, train_parser(tagger, corpus, held, schedule)
         return self
 
     def bind(self, vocabulary: Vocabulary) -> ParseSession:
@@ -86,8 +93,12 @@ class Parser:
         return self.fill(corpus, session, parsed)
 
     def fill(self, corpus: Corpus, session: ParseSession, parsed: Parsed) -> Corpus:
-        """Write what a session found, relations included, into the corpus' columns."""
+        """Write what a session found, relations included, into the corpus' columns.
+
+        DEPS and empty nodes go, since they enhance another tree.
+        """
         assert parsed.relations is not None
+        corpus = without_enhanced_graph(corpus)
         given = {name: column for name, column in corpus.columns.items() if corpus.has(name)}
         given["head"] = Coded.numbers(parsed.heads)
         given["deprel"] = Coded(self.relations, parsed.relations)
@@ -111,8 +122,9 @@ class Parser:
         """
         gold = with_trees(read_corpus(corpus))
         found = self.annotate(gold)
-        is_attached = read_heads(found)[0] == read_heads(gold)[0]
-        is_named = _plain_relations(found) == _plain_relations(gold)
+        heads = read_heads(gold)[0]
+        is_attached = read_heads(found)[0] == heads
+        is_named = (_plain_relations(found) == _plain_relations(gold)) | (heads == 0)
         return {
             "uas": 100 * float(is_attached.mean()),
             "las": 100 * float((is_attached & is_named).mean()),

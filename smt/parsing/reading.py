@@ -106,12 +106,13 @@ def _of_conllu(records: list[str], lines: list[int], path: FilePath) -> Annotati
         raise InputError(error.cause, path, line) from None
 
 
-def _of_corpus(corpus: Corpus) -> Annotation:
+def _of_corpus(given: Corpus) -> Annotation:
+    corpus = given.composed()
     tags, names = corpus[corpus.tag_column], Vocabulary(clean=str)
     heads, is_parsed = read_heads(corpus)
     ids = words_of(corpus, names, corpus.tag_column).words
     trees = from_dependencies(heads, ids, names.words, corpus.offsets, is_parsed)
-    return Annotation(tags, corpus["lemma"], trees, corpus["form"], corpus.offsets)
+    return Annotation(tags, corpus["lemma"], trees, given["form"], corpus.offsets)
 
 
 def _padded(found: Annotation, offsets: Array) -> Annotation:

@@ -7,18 +7,43 @@ from collections.abc import Sequence
 import numpy as np
 
 from features.kernels import Array
-from learners.structured.sequence import Labels, Lattice
+from learners.structured.sequence import Labels, Lattice, SequenceModel
 from smt.morphology import agreement
 from smt.parsing.designs import RELATION_PLACES, TOKEN_FACTS
 from smt.parsing.transitions import Tokens
 from smt.tagging.templates import Templates
 
+ROOT, UNSPECIFIED = "root", "dep"
 _FACTS = (*TOKEN_FACTS, "side", "distance", "dependents", "agreement")
 
 
 def relation_labels(count: int) -> Labels:
     """Arcs are named one by one, so there are no edge features."""
     return Labels.plain(count, edge_features=0)
+
+
+def relation_names(learned: list[str]) -> list[str]:
+    """A treebank's relations, and then any that CoNLL-U needs and it lacks."""
+    return learned + [ROOT] * (ROOT not in learned) + [UNSPECIFIED] * all(map(_is_root, learned))
+
+
+def _is_root(name: str) -> bool:
+    return name.partition(":")[0].lower() == ROOT
+
+
+def name_arcs(model: SequenceModel, learned: list[str], lattice: Lattice, heads: Array) -> Array:
+    """Each token's place in `relation_names`. Exactly those with a head of 0 are `ROOT`."""
+    names, is_root = relation_names(learned), np.array(list(map(_is_root, learned)))
+    found = lattice.labels[model.decode(lattice).chosen]
+    wrong, others = np.flatnonzero(is_root[found] & (heads > 0)), np.flatnonzero(~is_root)
+    if not len(others):
+        found[wrong] = names.index(UNSPECIFIED)
+    elif len(wrong):
+        again = Lattice.full([0, len(wrong)], lattice.contexts[wrong], len(others))
+        again.labels[:] = others[again.labels]
+        found[wrong] = again.labels[model.decode(again).chosen]
+    found[heads == 0] = names.index(ROOT)
+    return found
 
 
 def relation_templates(contexts: Sequence[str]) -> Templates:

@@ -31,7 +31,8 @@ _RELATION_EPOCHS = 4
 
 
 def with_trees(corpus: Corpus) -> Corpus:
-    """The sentences that have a tree."""
+    """The sentences that have a tree, in NFC."""
+    corpus = corpus.composed()
     _, is_parsed = read_heads(corpus)
     if not is_parsed.any():
         raise InputError("the corpus has no trees: its HEAD column is empty", corpus.source)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import functools
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from itertools import takewhile
@@ -18,6 +17,7 @@ from features.kernels import Array
 from learners.model_file import StoredModel, pack_strings, unpack_strings
 from smt.corpus import MISSING
 from smt.corpus.cells import named
+from smt.nbest.vocabulary import composed
 
 _DIGIT = re.compile(r"\d")
 _LETTER = re.compile(r"[^\W_]")
@@ -34,7 +34,7 @@ _SMOOTHING = 4
 
 def fold(word: str) -> str:
     """The spelling under which a word is counted."""
-    return unicodedata.normalize("NFC", word).lower().replace("’", "'")
+    return composed(word).lower().replace("’", "'")
 
 
 def _endings(words: list[str]) -> list[str]:

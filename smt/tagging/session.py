@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -78,6 +79,14 @@ class Session:
         for numbers, tokens, piece in pieces(rows):
             chosen[tokens], scores[numbers] = self.model.choose(words, piece)
         return Tagged(words.candidates["tag"][chosen], self._lemmas_of(chosen), scores)
+
+    def attested(self, word: str) -> float:
+        """A word's count in the training corpus, or infinity if the dictionary has it."""
+        with self._lock:
+            analyse = self.model.describer.analyse if self.model.passes else None
+            if analyse and analyse(word):
+                return math.inf
+        return sum(reading.times for reading in self.model.lexicon.readings(fold(word)))
 
     def describe(self, sentences: Sentences) -> tuple[Words, Sentences]:
         """A table that has these words, and the sentences as its rows."""

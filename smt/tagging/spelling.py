@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from itertools import chain
 
 from features.hashing import hash_names
 from features.kernels import Array
+from smt.nbest.vocabulary import composed
 from smt.tagging.lexicon import fold
 
 SPELLING_FACTS = (
@@ -32,7 +32,7 @@ _SHAPES = _Shapes()
 def spelling_facts(words: Sequence[str]) -> Array:
     """The hashes of `SPELLING_FACTS`, a row for each word."""
     folded = list(map(fold, words))
-    outlines = [unicodedata.normalize("NFC", word).translate(_SHAPES) for word in words]
+    outlines = [composed(word).translate(_SHAPES) for word in words]
     shapes = {outline: _REPEATS.sub(r"\1\1", outline)[:12] for outline in set(outlines)}
     columns = [folded, list(map(shapes.__getitem__, outlines))]
     columns.append([str(min(len(word), 12)) for word in folded])

@@ -16,6 +16,7 @@ from learners.model_file import (
 )
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.cells import Coded, Column
+from smt.corpus.revising import cleared, differs
 from smt.corpus.streams import words_of
 from smt.languages import language_code
 from smt.nbest import Vocabulary
@@ -46,6 +47,14 @@ def check_release(stored: StoredModel, kind: str) -> None:
     require_kind(stored, kind)
     if stored.settings["features"] > FEATURES_VERSION:
         raise InputError(f"this {kind} has features from a later release: upgrade Leveret")
+
+
+def _gold(corpus: CorpusInput, column: str) -> Corpus:
+    """A corpus to learn from or to score on, with its tags in XPOS."""
+    corpus = read_corpus(corpus).composed()
+    if not corpus.has(column):
+        raise InputError(f"the corpus has no tags in {column.upper()}", corpus.source)
+    return corpus.replace(xpos=corpus[column])
 
 
 class Tagger:
@@ -86,21 +95,20 @@ class Tagger:
         dev: CorpusInput | None = None,
         report: Callable[[str], object] = lambda _: None,
     ) -> Tagger:
-        """Learn XPOS or, if the corpus has none, UPOS. ``dev`` chooses the epoch."""
+        """Learn XPOS or, if the corpus has none, UPOS. ``dev`` chooses the epoch.
+
+        If it fails, the tagger stays as it was.
+        """
         corpus = read_corpus(corpus)
-        self.column_ = corpus.tag_column
-        corpus, held = self._gold(corpus), None if dev is None else self._gold(read_corpus(dev))
+        column = corpus.tag_column
+        corpus, held = _gold(corpus, column), None if dev is None else _gold(dev, column)
         schedule = Schedule(self.learner, self.epochs, self.seed, report).checked()
-        self._model, self.chunker_ = train_tags(corpus, held, self.lang, schedule), None
+        model, chunker = train_tags(corpus, held, self.lang, schedule), None
         if corpus.has("chunk") and self.learner != "unigram":
             parts = set_aside(corpus) if held is None else (corpus, held)
-            self.chunker_ = Chunker.train(*parts, schedule)
+            chunker = Chunker.train(*parts, schedule)
+        self.column_, self._model, self.chunker_ = column, model, chunker
         return self
-
-    def _gold(self, corpus: Corpus) -> Corpus:
-        if not corpus.has(self.column_):
-            raise InputError(f"the corpus has no tags in {self.column_.upper()}", corpus.source)
-        return corpus.replace(xpos=corpus[self.column_])
 
     def bind(self, vocabulary: Vocabulary) -> Session:
         """The fast way: a session tags arrays of ids, and analyses each distinct word once."""
@@ -112,13 +120,21 @@ class Tagger:
         return self.fill(corpus, session, session.tag(words_of(corpus, session.vocabulary)))
 
     def fill(self, corpus: Corpus, session: Session, tagged: Tagged) -> Corpus:
-        """Write what a session found into the corpus' columns."""
+        """Write what a session found into the corpus' columns.
+
+        Where it replaces a tag, the FEATS and the other tag that went with the old one go.
+        """
         tags = Coded(self.tags, tagged.tags)
         lemmas = Coded(session.lemmas.words, tagged.lemmas)
         columns: dict[str, Column] = {"lemma": lemmas, self.column_: tags}
         if self.chunker_:
             columns["chunk"] = self.chunker_.chunk(corpus.replace(xpos=tags))
-        return corpus.replace(**columns)
+        filled = corpus.replace(**columns)
+        if corpus.has(self.column_):
+            other = "upos" if self.column_ == "xpos" else "xpos"
+            filled = cleared(filled, "feats", differs(corpus, filled, self.column_))
+            filled = cleared(filled, other, differs(corpus, filled, self.column_, word_class))
+        return filled
 
     def predict(self, sentences: Iterable[str | Sequence[str]]) -> list[list[tuple[str, str]]]:
         """A lemma and a tag for each token of tokenized lines, or of lists of tokens."""
@@ -128,8 +144,8 @@ class Tagger:
 
     def evaluate(self, corpus: CorpusInput) -> dict[str, float]:
         """Percentages on gold tokens. Chunks come from the corpus' own tags, as in CoNLL-2000."""
-        gold = self._gold(read_corpus(corpus))
-        found = self.annotate(gold)
+        gold = _gold(corpus, self.column_)
+        found = self.annotate(gold).composed()
         tags, lexicon = found[self.column_], self.model.lexicon
         scores = {"tag": accuracy(tags, gold["xpos"])}
         if any(word_class(tag) != tag for tag in self.tags):

@@ -111,7 +111,7 @@ class Describer:
         anchors: Sequence[Anchor],
         analyse: Callable[[str], list[Analysis]] | None,
     ) -> None:
-        self.tags, self.lexicon, self._analyse = tags, lexicon, analyse
+        self.tags, self.lexicon, self.analyse = tags, lexicon, analyse
         self.grammars, self.cells = grammar_table(tags), cell_table(tags)
         self._ids = {tag: at for at, tag in enumerate(tags)}
         self._classes = list(map(word_class, tags))
@@ -174,7 +174,7 @@ class Describer:
     def _candidates(self, word: str, folded: str) -> list[list]:
         """Rows of `CANDIDATE`, with the lemma as a string. A tag has only its best lemma."""
         found: dict[int, list] = {}
-        for analysis in self._analyse(word) if self._analyse else ():
+        for analysis in self.analyse(word) if self.analyse else ():
             if (tag := self._ids.get(analysis.tag)) is not None:
                 lemma, is_marked = analysis.lemma, bool(analysis.qualifiers)
                 times = self._lemma_counts.get((lemma, self._classes[tag]), 0)
@@ -218,7 +218,7 @@ class Describer:
             best = max(usable, key=lambda it: (it[_COUNT] * is_trusted, max(it[_LEMMA_COUNT], 1)))
             lemma = best[_LEMMA] if is_trusted or best[_SOURCE] < _FROM_GUESS else folded
             likely = self._classes[best[_TAG]]
-        if self._analyse:
+        if self.analyse:
             return lemma, "", likely
         stems = (folded[:-1], folded[:-2], folded[:-3], folded + "s", folded.rpartition("-")[2])
         relatives = [self.lexicon.likeliest_tag(stem) for stem in stems if stem != folded]

@@ -1,12 +1,13 @@
 import json
 import random
 
+import conllu
 import numpy as np
 import pytest
 
 from features.errors import InputError
 from smt import Parser, Tagger
-from smt.corpus import Corpus
+from smt.corpus import Corpus, read_corpus
 from smt.parsing import read_trees
 from smt.parsing.heads import read_heads
 from smt.parsing.reading import parse_trees
@@ -133,3 +134,39 @@ def test_commands_train_apply_and_evaluate(leveret_smt, parser, tmp_path):
     assert "2\tbooks\tbook\t_\tNNS\t_\t3\tnsubj\t_\t_\n" in printed
     wrong = leveret_smt("parser", "apply", tagger, corpus, status=1)
     assert "kind 'tagger', where 'parser' is needed" in wrong.stderr
+
+
+@pytest.mark.parametrize("root", ["root", "ROOT", "Pred"])
+def test_exactly_the_words_without_a_head_are_roots(root):
+    rng, corpus = random.Random(0), treebank(60)
+    # Misplaced labels teach the model to give the root's to other words too.
+    names = [rng.choice([name, root]).replace("root", root) for name in corpus["deprel"]]
+    parser = Parser(epochs=1).fit(corpus.replace(deprel=names))
+    sentences = [rng.choices([*STEMS, "the", "."], k=rng.randrange(1, 9)) for _ in range(100)]
+    for head, name in (arc for arcs in parser.predict(sentences) for arc in arcs):
+        assert name == "root" if head == 0 else name.lower() != "root"
+
+
+def test_a_treebank_of_single_words_still_names_arcs():
+    corpus = Corpus.of([["go"]], xpos=[["VB"]], head=[[0]], deprel=[["root"]])
+    assert sorted(name for _, name in Parser().fit(corpus).predict(["go go"])[0]) == ["dep", "root"]
+
+
+def test_the_old_enhanced_graph_goes(parser, tmp_path):
+    (tmp_path / "old").write_text(
+        "# text = thebooks\n1-2\tthebooks\t_\t_\t_\t_\t_\t_\t_\t_\n"
+        "1\tthe\tthe\tDET\tDT\tA=B\t0\troot\t0:root\t_\n1.1\tgo\t_\t_\t_\t_\t_\t_\t1:conj\t_\n"
+        "2\tbooks\tbook\tNOUN\tVBZ\tC=D\t1\tobj\t1.1:obj\t_\n"
+    )
+    (sentence,) = conllu.parse(parser.annotate(read_corpus(tmp_path / "old")).conllu())
+    assert [word["id"] for word in sentence] == [(1, "-", 2), 1, 2]
+    assert not any(word["deps"] for word in sentence) and sentence[2]["feats"] == {"C": "D"}
+
+
+def test_a_failed_fit_changes_nothing():
+    parser, corpus = Parser(epochs=1).fit(treebank(30)), treebank(40)
+    before = parser.annotate(["the books walk"]).conllu()
+    names = list(map(str, range(corpus.token_count)))
+    with pytest.raises(InputError, match="relations"):
+        parser.fit(corpus.replace(deprel=names, xpos=["X"] * len(names)))
+    assert parser.annotate(["the books walk"]).conllu() == before

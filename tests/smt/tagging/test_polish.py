@@ -72,3 +72,12 @@ def test_accuracy_from_a_small_corpus(shared_data):
     trained = Tagger("pl", epochs=3).fit(shared_data / "polish" / "pdb-dev.conllu.gz")
     scores = trained.evaluate(shared_data / "polish" / "pdb-test.conllu.gz")
     assert scores["tag"] > 88 and scores["lemma_ignoring_case"] > 97
+
+
+def test_the_dictionary_keeps_its_abbreviations_whole(leveret_smt, tmp_path):
+    known = Corpus.of([["np", "."]], lemma=[["na przykład", "."]], xpos=[["brev:pun", "interp"]])
+    Tagger("pl", epochs=1).fit(Corpus.joined([corpus(), known])).save(tmp_path / "model")
+    command = "tagger", "apply", tmp_path / "model", "-", "--format", "factors"
+    printed = leveret_smt(*command, stdin="Kupił m.in. chleb.").stdout.split()
+    assert printed[1:3] == ["m.in|między_innymi|brev:pun", ".|.|interp"]
+    assert [token.partition("|")[0] for token in printed[3:5]] == ["chleb", "."]

@@ -1,6 +1,8 @@
+import itertools
 import json
 import subprocess
 import sys
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -167,3 +169,49 @@ def test_english_accuracy(shared_data):
 def test_an_error_in_piped_lists_names_standard_input(leveret_smt, model):
     refused = leveret_smt("tagger", "apply", model, "-", stdin="0 ||| a ||| x ||| 1\n", status=1)
     assert "<stdin>:1: 'x' in the scores" in refused.stderr
+
+
+def accented(form):
+    """A corpus with accents in every column, in one of Unicode's normal forms."""
+    corpus, accents = treebank(40, chunks=True), str.maketrans("aeN", "ąéŃ")
+    return corpus.replace(
+        **{
+            name: [unicodedata.normalize(form, it.translate(accents)) for it in corpus[name]]
+            for name in ("form", "lemma", "xpos", "chunk")
+        }
+    )
+
+
+@pytest.mark.parametrize("learner", ["crf", "unigram"])
+def test_canonically_equal_corpora_are_equal_and_keep_their_forms(learner):
+    corpora = accented("NFC"), accented("NFD")
+    taggers = [Tagger(learner=learner, epochs=2).fit(corpus) for corpus in corpora]
+    expected = taggers[0].annotate(corpora[0])
+    for tagger, corpus in itertools.product(taggers, corpora):
+        found = tagger.annotate(corpus)
+        assert (found["lemma"], found["xpos"]) == (expected["lemma"], expected["xpos"])
+        assert found["form"] == corpus["form"]
+        assert tagger.evaluate(corpus) == taggers[0].evaluate(corpora[0])
+
+
+def test_what_went_with_a_replaced_tag_goes(tagger):
+    old = {"xpos": [["DT", "VBZ", "_"]], "upos": [["DET", "VERB", "VERB"]], "feats": [list("abc")]}
+    found = tagger.annotate(Corpus.of([["the", "books", "walk"]], **old))
+    assert found["xpos"] == ["DT", "NNS", "VBP"]
+    assert (found["upos"], found["feats"]) == (["DET", "_", "VERB"], ["a", "_", "c"])
+
+
+def test_a_failed_fit_changes_nothing():
+    tagger = Tagger(epochs=1).fit(treebank(30))
+    before = tagger.annotate(["the books walk"]).conllu()
+    with pytest.raises(InputError, match="no tags in UPOS"):
+        tagger.fit(Corpus.of([["a"]], upos=[["X"]]), treebank(3))
+    assert tagger.annotate(["the books walk"]).conllu() == before
+
+
+def test_words_that_the_corpus_keeps_whole_are_not_split(leveret_smt, tmp_path):
+    words = ["т.е.", "из-за", "кота", "."]
+    Tagger(epochs=1).fit(Corpus.of([words], xpos=[list("ABCD")])).save(tmp_path / "model")
+    command = "tagger", "apply", tmp_path / "model", "-", "--format", "factors"
+    printed = leveret_smt(*command, stdin="т.е. из-за кота.").stdout
+    assert [token.partition("|")[0] for token in printed.split()] == words

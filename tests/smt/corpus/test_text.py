@@ -1,0 +1,89 @@
+import random
+import unicodedata
+
+import pytest
+import regex
+
+from features.errors import InputError
+from smt.corpus import Corpus, looks_raw, split_word, token_spans
+from smt.corpus.streams import token_chunks
+from smt.corpus.text import word_spans
+from smt.nbest import Vocabulary
+
+
+@pytest.fixture
+def tokens(tmp_path):
+    def read(text, kind="auto"):
+        (tmp_path / "file").write_text(text)
+        chunks = token_chunks(tmp_path / "file", Vocabulary(), kind)
+        return Corpus.joined([corpus for corpus, _ in chunks]).sentences()
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "line", ["भारत देश है", "தமிழ் ஒரு மொழி", "می\u200cخواهم كَتَبَ", "မြန်မာ น้ำ", "👩‍👩‍👧 🇵🇱 👍🏽 #️⃣ ❤️"]
+)
+def test_words_of_any_script_stay_whole(tokens, line):
+    assert tokens(line, "raw") == [line.split()]
+
+
+@pytest.mark.parametrize("spans", [token_spans, word_spans])
+def test_tokens_are_whole_clusters_and_the_same_in_any_normal_form(spans):
+    rng = random.Random(0)
+    pieces = [*"aÉż1.,'-(@≠한\u0301\u200d\u093f\u037e", "n't", "🇵", "👩", "A."]
+    for _ in range(2000):
+        run = "".join(rng.choices(pieces, k=rng.randrange(1, 9)))
+        found = []
+        for form in ("NFC", "NFD"):
+            text = unicodedata.normalize(form, run)
+            edges = {cluster.end() for cluster in regex.finditer(r"\X", text)}
+            assert {end for _, end in spans(text)} <= edges
+            found.append([unicodedata.normalize("NFC", text[a:b]) for a, b in spans(text)])
+        assert found[0] == found[1] and "".join(found[0]) == unicodedata.normalize("NFC", run)
+
+
+@pytest.mark.parametrize("word", ["kota.", "है।", "猫。", "كتاب؟", "ነው።", "է։", "się."])
+@pytest.mark.parametrize("head", ["", "bez kropki\n", "z kropką .\n"])
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_final_mark_is_split_off_whatever_came_before(tokens, word, head, form):
+    word = unicodedata.normalize(form, word)
+    assert looks_raw([word])
+    assert tokens(head * 300 + word)[-1] == split_word(word) == [word[:-1], word[-1]]
+
+
+def test_tokenized_lines_stay_whole_after_raw_ones(tokens):
+    line = "don &apos;t e-mail &quot; np. ."
+    assert not looks_raw(["&quot; tak &quot;"])
+    assert tokens("Mam kota.\n" * 300 + line)[-1] == line.split()
+
+
+def test_a_line_without_marks_is_read_as_the_others_are(tokens):
+    assert tokens("I don't\n" * 300 + "Yes.")[0] == ["I", "do", "n't"]
+    assert tokens("I don't\n" * 300 + "Yes .")[0] == ["I", "don't"]
+    assert tokens("Mam kota. A ty") == [["Mam", "kota", ".", "A", "ty"]]
+
+
+def test_raw_lists_are_split_unless_said_to_be_tokenized(tokens):
+    lists = "0 ||| Mam kota. ||| F= 1 ||| 1\n"
+    assert tokens(lists) == tokens(lists, "raw") == [["Mam", "kota", "."]]
+    assert tokens(lists, "tokenized") == [["Mam", "kota."]]
+
+
+def test_two_tabbed_columns_are_a_corpus(tokens):
+    assert tokens("a\tdet\nhare\tnoun\n\nNew York\tname\n") == [["a", "hare"], ["New York"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a DT\nhare NN\n. .\n",
+        "Ala Ala subst:sg:nom:f\nma mieć fin:sg:ter:imperf\n",
+        "1\tHares run.\n2\tSo do bears.\n",
+        "a\tDT\tB-NP\tO\nhare\tNN\tI-NP\tO\n",
+    ],
+)
+def test_columns_that_may_be_sentences_are_refused(tokens, text):
+    with pytest.raises(InputError, match=r"file:1: .*--input corpus.*--input raw"):
+        tokens(text)
+    assert tokens(text, "tokenized") == [line.split() for line in text.splitlines()]
