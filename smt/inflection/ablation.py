@@ -11,12 +11,14 @@ import numpy as np
 from features.recipe import Recipe
 from learners.linear.settings import Settings
 from smt.corpus import Corpus
+from smt.corpus.text import Tokenizer, word_spans
 from smt.inflection.features import thesis_templates
 from smt.inflection.inflector import EPOCHS, Inflector
 from smt.inflection.lexicon import cased_like, fold
 from smt.inflection.tagged_text import split_clitics
 from smt.metrics.bleu import bleu, line_statistics
 from smt.metrics.bootstrap import paired_bootstrap
+from smt.nbest import Vocabulary
 from smt.report import Change, Report, Row
 from smt.tagging.tagger import Tagger
 
@@ -36,12 +38,23 @@ _CHANGES_SHOWN = 40
 
 
 class Translations(NamedTuple):
-    """Tokenized output of a decoder, on which BLEU is measured."""
+    """Output of a decoder, on which BLEU is measured."""
 
     lines: list[str]
     references: list[list[str]]
     tagger: Tagger
     post_edited: list[str] | None = None
+
+    def tokenized(self) -> Translations:
+        """With raw lines split into words, and all in their canonical spelling."""
+
+        def split(lines: list[str]) -> list[str]:
+            tokenizer = Tokenizer(Vocabulary(), word_spans)
+            return tokenizer.read(lines).sentences.lines(tokenizer.vocabulary)
+
+        edited = self.post_edited and split(self.post_edited)
+        references = list(map(split, self.references))
+        return Translations(split(self.lines), references, self.tagger, edited)
 
 
 class _System(NamedTuple):
@@ -76,6 +89,7 @@ def ablate(
     every word replaced, against itself and ignoring case.
     """
     if translations:
+        translations = translations.tokenized()
         tagged, references = (
             translations.tagger.annotate(translations.lines),
             translations.references,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
+from smt.corpus.text import Tokenized, Tokenizer, word_spans
 from smt.inflection.choices import Words
 from smt.inflection.lexicon import Lexicon, fold
 from smt.inflection.templates import NOWHERE, Symbols, Tokens
@@ -32,7 +33,8 @@ _PERSONS = "he him his she her they them their we us our"
 
 class Drafts(NamedTuple):
     ids: Array  # Each one's line, from 0.
-    sentences: Sentences
+    lines: Sequence[str]  # As they are written.
+    tokens: Tokenized
     words: Words
 
 
@@ -41,6 +43,8 @@ class DraftReader:
 
     def __init__(self, tagger: Tagger) -> None:
         self.vocabulary = Vocabulary()
+        # The dictionary lacks plik.txt, @kot and 10-go, so as whole words they never change.
+        self.tokenizer = Tokenizer(self.vocabulary, word_spans)
         self.lexicon = Lexicon(detect_tagset(tagger.tags), whole_words=True)
         self._session, self._tags = tagger.bind(self.vocabulary), tagger.tags
         self._classes = list(map(_fixed_part, tagger.tags))
@@ -66,23 +70,34 @@ class DraftReader:
         tag_ids = lexicon.find_tags(self._tags)[tagged.tags]
         return Words(words, sentences.offsets, forms, tag_ids, facts)
 
+    def read_lines(self, lines: Sequence[str], first_line: int = 0, kind: str = "raw") -> Drafts:
+        tokens = self.tokenizer.read([line.replace("\n", " ") for line in lines], kind)
+        return Drafts(
+            first_line + np.arange(len(lines)), lines, tokens, self.read(tokens.sentences)
+        )
+
     def read_entries(self, piece: Piece, ranks: Sequence[int]) -> Drafts:
         """Each list's entry of each rank in turn, or its last where it is too short."""
-        lists = piece.raw.parse(self.vocabulary)
+        lists = piece.raw.parse(self.tokenizer.spellings)
         chosen = np.minimum(lists.offsets[:-1] + np.c_[ranks], lists.offsets[1:] - 1).ravel()
-        sentences, ids = lists.hypotheses.take(chosen), np.tile(lists.ids, len(ranks))
-        words = self.read(sentences)
+        runs, ids = lists.hypotheses.take(chosen), np.tile(lists.ids, len(ranks))
+        tokens = self.tokenizer.split(runs)
+        words = self.read(tokens.sentences)
         if piece.sources is not None:
             sources = Sentences.of(piece.sources, self.vocabulary)
             links = lists.checked_links(sources)
             own, offsets = take_spans(links.offsets, chosen)
             sources = sources.take(owners_of(lists.offsets)[chosen])
             links = Links(links.sources[own], links.targets[own], offsets)
-            words = self._with_source(words, sources, links)
-        return Drafts(ids, sentences, words)
+            facts = self._source_facts(runs, sources, links)
+            of_tokens = {name: fact.repeat(tokens.sizes) for name, fact in facts.items()}
+            words = words._replace(facts={**words.facts, **of_tokens})
+        return Drafts(ids, runs.lines(self.tokenizer.spellings), tokens, words)
 
-    def _with_source(self, drafts: Words, sources: Sentences, links: Links) -> Words:
-        """Add facts about the last source word that each token is linked to, and the first."""
+    def _source_facts(
+        self, drafts: Sentences, sources: Sentences, links: Links
+    ) -> dict[str, Array]:
+        """Of the last source word that each word of the lists is linked to, and of the first."""
         source = _describe_source(self._fold(sources.words), sources.offsets, self.lexicon.symbols)
         owners = owners_of(links.offsets)
         targets, origins = drafts.offsets[owners] + links.targets, sources.offsets[owners]
@@ -93,7 +108,7 @@ class DraftReader:
         last[last < 0] = source.nowhere
         facts = {f"source_{name}": source.read(path, last) for name, path in _SOURCE_FACTS.items()}
         facts["source_first"] = np.where(first == last, NOWHERE, source.read("word", first))
-        return drafts._replace(facts={**drafts.facts, **facts})
+        return facts
 
 
 _SOURCE_FACTS = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -17,6 +18,7 @@ from learners.model_file import StoredModel, read_model, refusing_malformed, wri
 from learners.structured.sequence import Beam, Training
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.reading import CorpusInput
+from smt.corpus.revising import cleared, differs, with_forms
 from smt.inflection.choices import Choices, Templates, Words, chunks_of, describe_tokens
 from smt.inflection.ensemble_chooser import EnsembleChooser, EnsembleTrainer
 from smt.inflection.evaluation import Evaluation, count_errors
@@ -71,7 +73,16 @@ class Inflector:
         self._weights: StoredModel | None = None
 
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Inflector:
-        """Learn from forms, lemmas and tags. Without ``dev``, some are set aside."""
+        """Learn from forms, lemmas and tags. Without ``dev``, some are set aside.
+
+        If it fails, the inflector stays as it was.
+        """
+        trained = copy.copy(self)
+        trained._train(corpus, dev)
+        vars(self).update(vars(trained))
+        return self
+
+    def _train(self, corpus: CorpusInput, dev: CorpusInput | None) -> None:
         corpus = read_corpus(corpus)
         corpus, held = set_aside(corpus) if dev is None else (corpus, read_corpus(dev))
         self._adopt_tagset(corpus)
@@ -88,7 +99,6 @@ class Inflector:
 
         judge = None if held is None else functools.partial(self._accuracy, self._encode(held))
         self._use(best_epoch(schedule, learn, trainer.snapshot, judge, "form accuracy"))
-        return self
 
     def predict(self, sentences: Iterable[Sequence[tuple[str, str]]]) -> list[list[str]]:
         """The forms of sentences of (lemma, word class) pairs."""
@@ -101,10 +111,14 @@ class Inflector:
         return [forms[start:end] for start, end in pairwise(offsets.tolist())]
 
     def annotate(self, corpus: Corpus) -> Corpus:
-        """The corpus with FORM and XPOS filled, from LEMMA and the first field of XPOS alone."""
+        """The corpus with FORM and XPOS filled, from LEMMA and the first field of XPOS alone.
+
+        Ranges and ``# text`` follow the new forms, and FEATS go where the tag changes.
+        """
         _require(corpus, "lemma", "xpos")
         forms, tags = self.inflect(corpus["lemma"], corpus["xpos"], corpus.offsets)
-        return corpus.replace(form=forms, xpos=tags)
+        filled = with_forms(corpus, forms).replace(xpos=tags)
+        return cleared(filled, "feats", differs(corpus, filled, "xpos"))
 
     def inflect(
         self, lemmas: Sequence[str], classes: Sequence[str], offsets: Array

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from features.kernels import Array
 from smt.inflection.templates import Symbols
 from smt.morphology import Dictionary, Form, parse_tag
 from smt.morphology.clitics import with_clitics
+from smt.nbest.vocabulary import composed
 
 #: What the features know of a word; see `_describe`.
 WORD_FACTS = ("lemma", "class", "kind", "sketch", "gender", "sort", "shape", "prefix", "suffix")
@@ -74,17 +74,17 @@ class Lexicon:
     def _add(self, classes_by_lemma: dict[str, list[str]]) -> None:
         """Nothing is kept until all is looked up, so that an interruption does no harm."""
         words, facts, form_counts, forms = [], [], [], []
-        for lemma, classes in classes_by_lemma.items():
-            look_up = functools.cache(self.dictionary.paradigm)
+        for given, classes in classes_by_lemma.items():
+            lemma, look_up = composed(given), functools.cache(self.dictionary.paradigm)
             for word_class in classes:
-                words.append((lemma, word_class))
+                words.append((given, word_class))
                 for spelling in (lemma, lemma.lower(), lemma.capitalize()):
                     if own := self._select(look_up(spelling), word_class):
                         break
                 facts.append(_describe(lemma, word_class.partition(":")[0], own, look_up(spelling)))
                 if spelling != lemma:
                     own = [form._replace(text=cased_like(lemma, form.text.lower())) for form in own]
-                merged = _merge(own) or [(fold(lemma), lemma, "", "", (word_class,))]
+                merged = _merge(own) or [(fold(lemma), given, "", "", (word_class,))]
                 form_counts.append(len(merged))
                 forms += merged
         self._word_ids.update(zip(words, itertools.count(len(self._word_ids))))
@@ -111,7 +111,7 @@ class Lexicon:
 
 def fold(text: str) -> str:
     """The spelling under which forms are compared."""
-    return unicodedata.normalize("NFC", text).lower()
+    return composed(text).lower()
 
 
 def cased_like(model: str, form: str) -> str:

@@ -21,12 +21,12 @@ from smt.inflection.features import FROM_LEMMAS
 from smt.inflection.repair_features import repair_templates
 from smt.inflection.repairs import Change, propose, repaired_lines
 from smt.inflection.sentence_chooser import Design, SentenceChooser, SentenceTrainer
-from smt.inflection.spacing import replace_words, tokenize
 from smt.inflection.tagged_text import polish_tagger
-from smt.inflection.translations import open_translations
+from smt.inflection.translations import open_translations, read_sentences
 from smt.nbest import Nbest, read_text
 from smt.nbest.reader import NbestInput
 from smt.nbest.sentences import TextInput
+from smt.nbest.vocabulary import canonical, unescape
 from smt.rerank.inputs import Corpus, ReferenceInput, open_corpus
 from smt.tagging.schedule import Schedule
 from smt.tagging.tagger import Tagger
@@ -94,7 +94,7 @@ class PostEditor:
         corpus, held = _checked(corpus, uses_source), _checked(held, uses_source, "--dev-source")
         reader, random = DraftReader(self.tagger), np.random.default_rng(self.seed)
         answers = [line for it in (corpus, held) for text in it.references for line in text.lines]
-        lines = [] if mono is None else _without(read_text(mono).lines, answers)
+        lines = [] if mono is None else _without(read_sentences(mono), answers)
         size = sum(line.count(" ") + 1 for line in chain(lines, answers))
         trainer, counts = SentenceTrainer(FROM_LEMMAS, _DESIGN, size, self.seed), None
         if lines:
@@ -179,12 +179,13 @@ class PostEditor:
 
     def _edit_lists(self, corpus: Corpus) -> Iterator[Edited]:
         done = 0
+        self._reader.tokenizer.start_text()
         for piece in corpus.pieces():
             reader = self._fresh_reader()
             drafts = reader.read_entries(piece, [0])
             changes = self._changes(reader, drafts)
             lines = np.full(drafts.ids[-1] + 1 - done, "", object)
-            lines[drafts.ids - done] = repaired_lines(drafts, reader, changes)
+            lines[drafts.ids - done] = list(map(unescape, repaired_lines(drafts, reader, changes)))
             yield Edited(lines.tolist(), changes)
             done += len(lines)
         yield Edited([""] * (corpus.size - done), [])
@@ -193,10 +194,9 @@ class PostEditor:
         done = 0
         while lines := list(islice(text, _LINES_AT_ONCE)):
             reader = self._fresh_reader()
-            sentences = tokenize(lines, reader.vocabulary)
-            drafts = Drafts(done + np.arange(len(lines)), sentences, reader.read(sentences))
+            drafts = reader.read_lines(lines, done)
             changes = self._changes(reader, drafts)
-            yield Edited(replace_words(lines, done, changes), changes)
+            yield Edited(repaired_lines(drafts, reader, changes), changes)
             done += len(lines)
 
 
@@ -214,5 +214,9 @@ def _checked(corpus: Corpus, uses_source: bool, flag: str = "-s") -> Corpus:
 
 def _without(lines: list[str], answers: list[str]) -> list[str]:
     """Text that held the references would seem, in training, to know every right form."""
-    known = {"", *(" ".join(line.lower().split()) for line in answers)}
-    return [line for line in lines if " ".join(line.lower().split()) not in known]
+
+    def letters(line: str) -> str:
+        return "".join(canonical(line).lower().split())
+
+    known = {"", *map(letters, answers)}
+    return [line for line in lines if letters(line) not in known]

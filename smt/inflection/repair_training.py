@@ -13,9 +13,7 @@ from smt.inflection.drafts import DraftReader
 from smt.inflection.repair_features import COUNTED
 from smt.inflection.repairs import draft_choices, propose, repaired_lines
 from smt.inflection.sentence_chooser import SentenceChooser, SentenceTrainer
-from smt.inflection.spacing import tokenize
 from smt.metrics.bleu import bleu, line_statistics
-from smt.nbest import Sentences
 from smt.nbest.sentences import owners_of
 from smt.rerank.inputs import Corpus
 
@@ -26,8 +24,7 @@ _LINES_AT_ONCE = 50_000
 
 def read_text_words(reader: DraftReader, lines: Sequence[str]) -> Words:
     starts = range(0, max(1, len(lines)), _LINES_AT_ONCE)
-    blocks = (tokenize(lines[at : at + _LINES_AT_ONCE], reader.vocabulary) for at in starts)
-    return Words.joined(list(map(reader.read, blocks)))
+    return Words.joined([reader.read_lines(lines[at : at + _LINES_AT_ONCE]).words for at in starts])
 
 
 def learn_text(
@@ -61,9 +58,7 @@ def translation_epochs(
         ids.append(drafts.ids)
         turns.append(np.arange(epochs).repeat(len(drafts.ids) // epochs))
     words, lines, epoch_of = Words.joined(parts), np.concatenate(ids), np.concatenate(turns)
-    references = [
-        reader.read(Sentences.of(it.lines, reader.vocabulary)) for it in corpus.references
-    ]
+    references = [reader.read_lines(it.lines, kind="auto").words for it in corpus.references]
     for epoch in range(epochs):
         for chunk in chunks_of(
             words.offsets, random.permutation(np.flatnonzero(epoch_of == epoch))

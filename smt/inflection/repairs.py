@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from smt.inflection.drafts import DraftReader, Drafts
 from smt.inflection.lexicon import Lexicon, cased_like
 from smt.inflection.sentence_chooser import SentenceChooser
 from smt.morphology import Dictionary
-from smt.nbest.sentences import Sentences, take_spans
+from smt.nbest.sentences import take_spans
 
 _BEFORE_A_SENTENCE = frozenset('.!?…:"„“«-–—(')
 
@@ -69,7 +70,7 @@ def propose(
         tokens = choices.positions[picked]
         sentences = choices.tokens.sentence[tokens]
         is_copied = words.facts.get("source_word", words.forms - 1)[tokens] == words.forms[tokens]
-        surface = drafts.sentences.words[places]
+        surface, spellings = drafts.tokens.sentences.words[places], drafts.tokens.spellings[places]
         for at, token, sentence, form, old_tag, copied in zip(
             picked.tolist(),
             tokens.tolist(),
@@ -85,7 +86,8 @@ def propose(
             if _may_change(lexicon.dictionary, before, after, old_tag, may_be_common):
                 line, new_tag = int(drafts.ids[chunk[sentence]]), lexicon.tags[tags[at]]
                 odds = float(totals[best[at]]), float(leads[at])
-                yield Change(line, word, before, after, old_tag, new_tag, *odds)
+                written = reader.tokenizer.spellings.words[spellings[token]]
+                yield Change(line, word, written, after, old_tag, new_tag, *odds)
 
 
 def _may_change(
@@ -101,10 +103,15 @@ def _may_change(
 
 
 def repaired_lines(drafts: Drafts, reader: DraftReader, changes: list[Change]) -> list[str]:
-    """Drafts of rising lines with their changes made, as tokenized text."""
-    words, offsets = drafts.sentences
-    starts = offsets[np.searchsorted(drafts.ids, [change.line for change in changes])]
-    words = words.copy()
-    places = starts + np.array([change.word for change in changes], np.int64)
-    words[places] = reader.vocabulary.add(change.after for change in changes)
-    return Sentences(words, offsets).lines(reader.vocabulary)
+    """Drafts of rising lines with their changes made, and all else as it is written."""
+    lines, spellings = list(drafts.lines), reader.tokenizer.spellings.words
+    for number, own in groupby(changes, lambda change: change.line):
+        at, afters = int(drafts.ids.searchsorted(number)), {it.word: it.after for it in own}
+        line, pieces, end = lines[at], [], 0
+        tokens = drafts.tokens.spellings[drafts.words.offsets[at] :][: max(afters) + 1]
+        for word, token in enumerate(map(spellings.__getitem__, tokens.tolist())):
+            start = line.index(token, end)
+            pieces += [line[end:start], afters.get(word, token)]
+            end = start + len(token)
+        lines[at] = "".join([*pieces, line[end:]])
+    return lines

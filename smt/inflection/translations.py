@@ -9,11 +9,13 @@ from itertools import chain, islice
 import numpy as np
 
 from features.errors import InputError
-from smt.corpus.reading import open_any
+from smt.corpus.columns import has_tag_column
+from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, open_any
 from smt.lines import lines_of
-from smt.nbest import Nbest, Vocabulary
+from smt.nbest import Nbest, Vocabulary, read_text
 from smt.nbest.foreign import looks_like_lists
 from smt.nbest.reader import NbestInput
+from smt.nbest.sentences import TextInput
 
 _SAMPLE_LINES = 200
 
@@ -28,9 +30,11 @@ def open_translations(translations: NbestInput) -> Nbest | Iterator[str]:
         lines = map(_without_line_end, translations)  # type: ignore[arg-type]
     else:
         opened = open_any(path)
-        if opened.format in ("conllu", "json"):
-            raise InputError("this is an annotated corpus, not text or n-best lists", path, 1)
-        lines = lines_of(opened.blocks)
+        if opened.format in ANNOTATED:
+            cause = "this is an annotated corpus, not text or n-best lists"
+            hint = "; if its lines are sentences, write spaces for their tabs"
+            raise InputError(cause + hint * (opened.format == "columns"), path, 1)
+        lines = _untagged_lines(opened)
     head = list(islice(lines, _SAMPLE_LINES))
     if not looks_like_lists("\n".join(head).encode()):
         return chain(head, lines)
@@ -38,6 +42,25 @@ def open_translations(translations: NbestInput) -> Nbest | Iterator[str]:
         return Nbest(chain(head, lines))
     can_reopen = path != "-" and os.path.isfile(path)
     return Nbest(path if can_reopen else chain(head, lines), name=path)
+
+
+def read_sentences(text: TextInput) -> list[str]:
+    """The lines of a text, or the sentences of a corpus."""
+    if not isinstance(text, (str, os.PathLike)):
+        return read_text(text).lines
+    opened = open_any(text)
+    if opened.format == "nbest":
+        raise InputError("these are n-best lists, not text with a sentence a line", text, 1)
+    if opened.format in ANNOTATED:
+        return [" ".join(it) for corpus in annotated_chunks(opened) for it in corpus.sentences()]
+    return list(_untagged_lines(opened))
+
+
+def _untagged_lines(opened: Opened) -> Iterator[str]:
+    if opened.format == "table" and has_tag_column(opened.sample):
+        cause = "the lines look like words with their tags: give a sentence a line, without tags"
+        raise InputError(cause, opened.path, 1)
+    return lines_of(opened.blocks)
 
 
 def _without_line_end(line: object) -> str:

@@ -10,7 +10,7 @@ from bench.suites.inflection import generated_corpus
 from features.errors import InputError
 from learners.model_file import read_model, write_model
 from smt import Inflector
-from smt.corpus import Corpus
+from smt.corpus import Corpus, read_corpus
 from smt.inflection import ensemble_chooser
 from smt.inflection.choices import LONGEST_SENTENCE, Choices
 from smt.inflection.tagged_text import split_clitics
@@ -202,3 +202,32 @@ def test_real_sentences_beat_the_commonest_form(shared_data):
     model = Inflector(epochs=2).fit(shared_data / "polish/pdb-dev.conllu.gz")
     assert model.lexicon.dictionary.tagset == "morfeusz"
     assert model.evaluate(shared_data / "polish/dev.conllu.gz").accuracy > 72
+
+
+def test_text_ranges_and_feats_follow_the_new_forms(inflector, tmp_path):
+    (tmp_path / "old").write_text(
+        "# text =\n\n# text = przy szkoła.\n1-2\tprzyszkoła\t_\t_\t_\t_\t_\t_\t_\tSpaceAfter=No\n"
+        "1\tprzy\tprzy\tADP\tprep:loc\tA=B\t_\t_\t_\t_\n"
+        "2\tszkoła\tszkoła\tNOUN\tsubst:sg:nom:f\tCase=Nom\t_\t_\t_\t_\n"
+        "3\t.\t.\tPUNCT\tinterp\t_\t_\t_\t_\t_\n"
+    )
+    found = inflector.annotate(read_corpus(tmp_path / "old"))
+    assert found.conllu().startswith("# text =\n\n# text = przyszkole.\n1-2\tprzyszkole\t")
+    assert (found["upos"], found["feats"]) == (["ADP", "NOUN", "PUNCT"], ["A=B", "_", "_"])
+
+
+def test_a_decomposed_lemma_has_the_same_forms(inflector):
+    lemmas = [unicodedata.normalize(form, "żabA") for form in ("NFC", "NFD")]
+    first, second = inflector.predict([[("przy", "prep"), (it, "subst")] for it in lemmas])
+    assert first == second
+
+
+def test_an_interrupted_fit_changes_nothing(toy_corpus):
+    def interrupt(message):
+        raise KeyboardInterrupt
+
+    inflector = Inflector("ldf", epochs=1).fit(toy_corpus)
+    before, inflector.log = inflector.evaluate(toy_corpus), interrupt
+    with pytest.raises(KeyboardInterrupt):
+        inflector.fit(toy_corpus.replace(form=toy_corpus["lemma"]))
+    assert inflector.evaluate(toy_corpus) == before

@@ -1,5 +1,6 @@
 import random
 import re
+import unicodedata
 
 import pytest
 import sacrebleu
@@ -8,6 +9,7 @@ from bench.suites.inflection import generated_lists
 from features.errors import InputError
 from smt import PostEditor, Tagger
 from smt.inflection import posteditor
+from smt.inflection.translations import read_sentences
 from smt.morphology import Dictionary
 
 LISTS, REFERENCES, SOURCES = generated_lists(150, 7)
@@ -169,3 +171,35 @@ def test_missing_inputs_are_refused_by_name(source_editor, polish_tagger, toy_co
     ]:
         with pytest.raises(InputError, match=cause):
             action()
+
+
+def decomposed(lines):
+    return [unicodedata.normalize("NFD", line) for line in lines]
+
+
+@pytest.mark.parametrize("layout", ["{}", "0 ||| {} ||| LM0= 0 ||| 0"])
+def test_raw_and_decomposed_words_are_repaired_and_the_others_keep_their_bytes(editor, layout):
+    (start,) = decomposed(["piękna kobieta widzi stary dom przy nowej"])
+    assert editor.predict([layout.format(f"{start} szkoła.")]) == [f"{start} szkole."]
+
+
+def test_raw_lists_keep_their_alignments(source_editor):
+    entry = "0 ||| (widzi nowy dom). ||| LM0= 0 ||| 0 ||| 0-0 1-1 2-2"
+    assert source_editor.predict([entry], ["we nowy dom"]) == ["(widzimy nowy dom)."]
+
+
+def test_decomposed_training_data_gives_the_same_model(polish_tagger):
+    lists, references, _ = generated_lists(100, 1)
+    mono = generated_lists(100, 2)[1] + references
+    first = PostEditor(polish_tagger, 1).fit(lists, references, mono=mono)
+    second = PostEditor(polish_tagger, 1).fit(decomposed(lists), references, mono=decomposed(mono))
+    assert first.explain(FIRST) == second.explain(FIRST) != []
+
+
+def test_columns_are_never_taken_for_text(editor, tmp_path):
+    (tmp_path / "tabs").write_text("nowy\tadj:sg\nkot\tsubst:sg\n")
+    (tmp_path / "spaces").write_text("nowy adj:sg\nkot subst:sg\n")
+    assert read_sentences(tmp_path / "tabs") == ["nowy kot"]
+    for name, cause in {"tabs": "annotated corpus", "spaces": "words with their tags"}.items():
+        with pytest.raises(InputError, match=cause):
+            editor.predict(tmp_path / name)
