@@ -10,8 +10,9 @@ from typing import IO, Any, TypeAlias
 
 from features.errors import InputError
 from features.files import FilePath
+from smt.nbest.parsing import CLIP_HINT
 
-Converter: TypeAlias = Callable[[IO[bytes], FilePath], Iterator[bytes]]
+Converter: TypeAlias = Callable[[IO[bytes], FilePath, bool], Iterator[bytes]]
 
 _MOSES_LINE = re.compile(rb"\s*\d+\s*\|\|\|")
 _FAIRSEQ_HYPOTHESIS = re.compile(rb"^H-\d+\t", re.MULTILINE)
@@ -35,15 +36,15 @@ def converter_for(head: bytes) -> Converter | None:
     return _from_sockeye if head.lstrip().startswith(b"{") else None
 
 
-def _moses_line(sentence: int, words: bytes, scores: list[float]) -> bytes:
-    if not all(map(math.isfinite, scores)):
-        raise ValueError("a score is not finite")
+def _moses_line(sentence: int, words: bytes, scores: list[float], clips: bool) -> bytes:
+    if not all(math.isfinite(score) or (clips and score < 0) for score in scores):
+        raise ValueError(f"a score is not finite; {CLIP_HINT}")
     words = words.replace(b"|", b"&#124;").replace(b"\n", b" ")
     numbers = " ".join(map(repr, scores)).encode()
     return b"%d ||| %s ||| Score= %s ||| %r" % (sentence, words, numbers, scores[0])
 
 
-def _from_fairseq(file: IO[bytes], path: FilePath) -> Iterator[bytes]:
+def _from_fairseq(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[bytes]:
     """Each line stays at its number, so that later messages point at the right one."""
     pending, skipped = b"", 0
     for number, line in enumerate(file, 1):
@@ -52,10 +53,11 @@ def _from_fairseq(file: IO[bytes], path: FilePath) -> Iterator[bytes]:
             yield pending + b"\n" * skipped
             score, _, words = found[3].partition(b"\t")
             try:
-                pending = _moses_line(int(found[2]), words, [float(score) * math.log(2)])
+                pending = _moses_line(int(found[2]), words, [float(score) * math.log(2)], clips)
             except ValueError:
                 cause = "an H- line of fairseq needs a finite score, a tab and the hypothesis"
-                raise InputError(cause, path, number) from None
+                hint = f"; {CLIP_HINT}" if score == b"-inf" else ""
+                raise InputError(cause + hint, path, number) from None
             skipped = 0
         elif found and pending:
             pending += b" ||| " + found[3]
@@ -63,7 +65,7 @@ def _from_fairseq(file: IO[bytes], path: FilePath) -> Iterator[bytes]:
     yield pending + b"\n"
 
 
-def _from_sockeye(file: IO[bytes], path: FilePath) -> Iterator[bytes]:
+def _from_sockeye(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[bytes]:
     start = file.tell()
     first_id = 0 if any(map(_SOCKEYE_ID_ZERO.search, file)) else 1  # Sockeye itself counts from 1.
     file.seek(start)
@@ -76,7 +78,7 @@ def _from_sockeye(file: IO[bytes], path: FilePath) -> Iterator[bytes]:
             for words, costs in _sockeye_hypotheses(record):
                 # An empty input has an infinite cost, and nothing to be ranked against.
                 scores = [-float(cost) if words or math.isfinite(cost) else 0.0 for cost in costs]
-                yield _moses_line(sentence, words.encode(), scores) + b"\n"
+                yield _moses_line(sentence, words.encode(), scores, clips) + b"\n"
         except KeyError as error:
             raise InputError(f"this Sockeye record has no {error}", path, number) from None
         except (ValueError, TypeError, AttributeError, IndexError) as error:

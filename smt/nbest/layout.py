@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
+
+from features.errors import InputError
+from features.files import FilePath
 
 ABSENT = -1
 
 _LINKS = re.compile(rb"\d+-\d+(\s|$)")
 #: What Marian prints before the features: soft alignments, and a score for each word.
-_MARIAN_EXTRAS = re.compile(rb"WordScores=|[\d.e-]+,[\d.e-]+")
+_MARIAN_EXTRAS = re.compile(rb"WordScores=[^=]*$|[\d.e-]+,[\d.e-]+")
 _SOURCE_SPAN = re.compile(rb"\|\d+-\d+[^|]*\|")
+#: Moses' spans cover the source from its first word, and one follows the last phrase.
+_SEGMENTED = re.compile(rb"(?=.*\s\|0-\d).*\s\|\d+-\d+[^|]*\|$")
+_UNSIGNED = re.compile(rb"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?=\s|$)")
 
 
 class Layout(NamedTuple):
@@ -21,9 +28,13 @@ class Layout(NamedTuple):
     alignment_field: int
     factor_delimiter: int  # A byte, or 0 if words have no factors.
     clips_infinity: bool
+    has_source_spans: bool  # Otherwise `|2-1|` is a word.
+    has_costs: bool  # Lower scores are better.
 
 
-def detect_layout(lines: list[bytes], factor_delimiter: str, clips_infinity: bool) -> Layout:
+def detect_layout(
+    lines: list[bytes], factor_delimiter: str, clips_infinity: bool, path: FilePath = "<lists>"
+) -> Layout:
     """The layout of a file that starts with these lines.
 
     >>> detect_layout([b"0 ||| a ||| 0-0 ||| F0= -4 ||| -2"], "|", False)[:3]
@@ -48,10 +59,33 @@ def detect_layout(lines: list[bytes], factor_delimiter: str, clips_infinity: boo
     words = _SOURCE_SPAN.sub(b" ", b" ".join(row[1] for row in rows)).split()
     delimiter = factor_delimiter.encode()
     has_factors = 2 * sum(delimiter in word[1:-1] for word in words) > len(words)
+    texts = [row[1] for row in rows if row[1]]
     return Layout(
         scores,
         scores + 1 if has_total else ABSENT,
         next(aligned, ABSENT),
         delimiter[0] if has_factors else 0,
         clips_infinity,
+        2 * sum(bool(_SEGMENTED.match(text)) for text in texts) > len(texts),
+        not has_total and _are_costs([row for row in rows if row[scores:]], scores, path),
     )
+
+
+def _are_costs(rows: list[list[bytes]], field: int, path: FilePath) -> bool:
+    """Lists are best first, so bare numbers that rise from 0 up are costs, as in early Nematus."""
+    if any(b"=" in row[field] or b":" in row[field] for row in rows):
+        return False
+    found = [_UNSIGNED.match(row[field]) for row in rows]
+    numbers = [(row[0], float(number[0])) for row, number in zip(rows, found) if number]
+    if len(numbers) < len(rows):
+        return False
+    numbers.sort(key=lambda pair: pair[0])
+    rises = [b > a for (one, a), (other, b) in pairwise(numbers) if one == other and a != b]
+    share = sum(rises) / max(len(rises), 1)
+    if 0.1 < share < 0.9:
+        cause = (
+            "the scores are positive and in no order, so they may be costs or merits: "
+            "put each list's best line first, or add '||| TOTAL', in which higher is better"
+        )
+        raise InputError(cause, path, 1)
+    return share >= 0.9

@@ -11,8 +11,8 @@ from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
-from smt.nbest.sentences import Sentences, owners_of
-from smt.nbest.vocabulary import Vocabulary
+from smt.nbest.sentences import Sentences, owners_of, take_spans
+from smt.nbest.vocabulary import Vocabulary, composed, unescape
 
 
 class Hypothesis(NamedTuple):
@@ -72,6 +72,8 @@ class Lists(NamedTuple):
     ids: Array  # int64, each list's sentence, rising; a sentence without a list is left out
     offsets: Array  # int64
     hypotheses: Sentences
+    word_starts: Array  # int32, where in `origin.text` each of their words lies
+    word_lengths: Array  # int32
     totals: Array  # float64; where the decoder gave none, minus the place in the list
     scores: Scores
     links: Links | None  # As read: `checked_links` makes them safe to index with.
@@ -92,6 +94,13 @@ class Lists(NamedTuple):
         text = self.origin.text.tobytes()
         spans = zip(self.line_starts[chosen].tolist(), self.line_starts[1:][chosen].tolist())
         return [text[start:end].partition(b"\n")[0].rstrip(b"\r") for start, end in spans]
+
+    def texts(self, chosen: Array) -> list[str]:
+        """The chosen hypotheses in their own spelling, which ids lose, but without escapes."""
+        words, offsets = take_spans(self.hypotheses.offsets, chosen)
+        spellings = Vocabulary(unescape)
+        ids = self.origin.intern(spellings, self.word_starts[words], self.word_lengths[words])
+        return Sentences(ids, offsets).lines(spellings)
 
     def label_ids(self, labels: Vocabulary) -> Array:
         return self.origin.intern(labels, self.scores.label_starts, self.scores.label_lengths)
@@ -121,22 +130,35 @@ class Lists(NamedTuple):
         kept = offsets_of(is_inside)[links.offsets]
         return Links(links.sources[is_inside], links.targets[is_inside], kept)
 
-    def as_objects(self) -> Iterator[list[Hypothesis]]:
-        labels = Vocabulary(str)
-        names = [labels.words[label] for label in self.label_ids(labels)]
-        texts, scores = self.hypotheses.lines(self.vocabulary), self.scores
+    def named_scores(
+        self, chosen: Array, is_composed: bool = False
+    ) -> list[dict[str, list[float]]]:
+        """The chosen hypotheses' scores by label."""
+        labels, scores = Vocabulary(composed if is_composed else str), self.scores
+        ids = self.label_ids(labels)
 
-        def hypothesis(sentence: int, at: int) -> Hypothesis:
+        def scores_of(at: int) -> dict[str, list[float]]:
             named: dict[str, list[float]] = {}
             for label in range(scores.label_offsets[at], scores.label_offsets[at + 1]):
                 values = scores.values[slice(*scores.value_offsets[label : label + 2])]
-                named.setdefault(names[label], []).extend(float(str(value)) for value in values)
+                named.setdefault(labels.words[ids[label]], []).extend(map(float, map(str, values)))
+            return named
+
+        return list(map(scores_of, chosen.tolist()))
+
+    def as_objects(self, is_composed: bool = False) -> Iterator[list[Hypothesis]]:
+        """Words and labels keep their spelling, or with ``is_composed`` are in NFC."""
+        everything = np.arange(len(self.totals))
+        texts = self.hypotheses.lines(self.vocabulary) if is_composed else self.texts(everything)
+        scores = self.named_scores(everything, is_composed)
+
+        def hypothesis(sentence: int, at: int) -> Hypothesis:
             alignment = None
             if (links := self.links) is not None:
                 span = slice(*links.offsets[at : at + 2])
                 alignment = list(zip(links.sources[span].tolist(), links.targets[span].tolist()))
             total = float(f"{self.totals[at]:.15g}")
-            return Hypothesis(sentence, texts[at], named, total, alignment)
+            return Hypothesis(sentence, texts[at], scores[at], total, alignment)
 
         for sentence, start, end in zip(self.ids.tolist(), self.offsets, self.offsets[1:]):
             yield [hypothesis(sentence, at) for at in range(start, end)]

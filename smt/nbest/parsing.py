@@ -26,7 +26,10 @@ from smt.nbest.scanning import (
 
 MAX_WORDS = 2000
 LARGEST_SCORE = 1e15
+FLOOR = -100.0  # Moses' own, for log scores.
+CLIP_HINT = "--clip-inf reads -inf as -100"
 _INF = tuple(b"inf")
+_WORD_SCORES = tuple(b"WordScores=")
 
 _FEW_FIELDS, _BAD_SCORE, _NO_VALUE, _BAD_TOTAL, _BAD_LINK, _TOO_LONG, CHANGED = range(1, 8)
 #: Why parsing stopped; ``{}`` is the token at which it did.
@@ -94,7 +97,8 @@ def _read_words(text: Array, at: int, limit: int, layout: Layout, out: Fields) -
     count = first = out.counts[_WORDS]
     at = skip_spaces(text, at, limit)
     while at < limit:
-        end = _source_span_end(text, at, limit) if text[at] == BAR else at
+        may_be_span = text[at] == BAR and layout.has_source_spans
+        end = _source_span_end(text, at, limit) if may_be_span else at
         if end == at:
             end = word_end = token_end(text, at, limit)
             if layout.factor_delimiter:
@@ -115,7 +119,7 @@ def _read_score(text: Array, at: int, limit: int, layout: Layout) -> tuple[float
     if not (is_digit(text[end - 1]) or text[end - 1] == POINT):  # As in `1e`.
         end = at
     if end == at and layout.clips_infinity and _is_minus_infinity(text, at):
-        value, end = -100.0, at + 4  # Moses' own floor for log scores.
+        value, end = FLOOR, at + 4
     is_whole_token = text[end] <= SPACE or end == limit
     return value, end if is_whole_token and abs(value) <= LARGEST_SCORE else at
 
@@ -126,6 +130,25 @@ def _is_minus_infinity(text: Array, at: int) -> bool:
     for letter in range(3):
         differs |= text[at + 1 + letter] | LOWER_CASE_BIT != _INF[letter]
     return not differs
+
+
+@jit
+def _is_word_scores(text: Array, at: int, end: int) -> bool:
+    if end - at != len(_WORD_SCORES):
+        return False
+    differs = False
+    for letter in range(len(_WORD_SCORES)):
+        differs |= text[at + letter] != _WORD_SCORES[letter]
+    return not differs
+
+
+@jit
+def _skip_numbers(text: Array, at: int, limit: int) -> int:
+    """To the next label."""
+    at = skip_spaces(text, at, limit)
+    while at < limit and find_either(text, at, EQUALS, LINE_FEED) >= token_end(text, at, limit):
+        at = skip_spaces(text, token_end(text, at, limit), limit)
+    return at
 
 
 @jit
@@ -154,6 +177,9 @@ def _read_scores(text: Array, at: int, limit: int, layout: Layout, out: Fields) 
                 return _BAD_SCORE
             if awaits_value:
                 break
+            if _is_word_scores(text, at, end):  # Marian's: as many as the line has words.
+                at = _skip_numbers(text, end, limit)
+                continue
             out.label_starts[labels], out.label_lengths[labels] = at, end - at - 1
             out.value_offsets[labels] = values
             labels += 1

@@ -10,8 +10,8 @@ from features.hashing import TEXT_PADDING
 from features.kernels import Array
 from smt.nbest.layout import ABSENT, Layout
 from smt.nbest.lists import Links, Lists, Origin, Scores
-from smt.nbest.parsing import CAUSES, FAULT, Fields, parse_lines
-from smt.nbest.sentences import Sentences
+from smt.nbest.parsing import CAUSES, CLIP_HINT, FAULT, FLOOR, Fields, parse_lines
+from smt.nbest.sentences import Sentences, owners_of
 from smt.nbest.vocabulary import Vocabulary
 
 
@@ -28,13 +28,14 @@ class RawLists(NamedTuple):
         if status := parse_lines(origin.text, size, self.layout, out):
             raise origin.error_at(out.counts[FAULT], _cause(status, origin.text, out.counts[FAULT]))
         _, words, labels, values, links, _ = out.counts.tolist()
-        word_ids = origin.intern(vocabulary, out.word_starts[:words], out.word_lengths[:words])
+        spans = out.word_starts[:words], out.word_lengths[:words]
         alignments = Links(out.link_sources[:links], out.link_targets[:links], out.link_offsets)
         lists = Lists(
             vocabulary,
             self.ids,
             np.append(np.searchsorted(out.ids[:count], self.ids), count),
-            Sentences(word_ids, out.word_offsets),
+            Sentences(origin.intern(vocabulary, *spans), out.word_offsets),
+            *spans,
             out.totals,
             Scores(
                 out.label_offsets,
@@ -47,14 +48,20 @@ class RawLists(NamedTuple):
             out.line_starts,
             origin,
         )
+        if self.layout.has_costs:
+            lists.scores.values[:] *= -1
         if self.layout.total_field == ABSENT:
             lists.totals[:] = _stand_in_totals(lists)
+        if self.layout.clips_infinity:
+            # A long sentence's totals lie below the floor, and must not lose to a clipped one.
+            lowest = np.minimum.reduceat(lists.totals, lists.offsets[:-1])[owners_of(lists.offsets)]
+            np.copyto(lists.totals, lowest, where=lists.totals == FLOOR)
         return lists
 
 
 def _cause(status: int, text: Array, place: int) -> str:
     token = b"".join(text[place : place + 60].tobytes().split(b"|||")[0].split()[:1])
-    hint = "; --clip-inf reads it as -100" if token.lower() == b"-inf" else ""
+    hint = f"; {CLIP_HINT}" if token.lower() == b"-inf" else ""
     return CAUSES[status].format(token.decode(errors="replace")) + hint
 
 

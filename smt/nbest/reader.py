@@ -20,7 +20,7 @@ from features.kernels import Array
 from features.threads import map_ahead
 from smt.lines import BARE_RETURNS
 from smt.nbest.foreign import converter_for
-from smt.nbest.index import MAX_LINE_BYTES, index_runs
+from smt.nbest.index import MAX_LINE_BYTES, MAX_SENTENCES, index_runs
 from smt.nbest.layout import ABSENT, detect_layout
 from smt.nbest.lists import Hypothesis, Lists, Origin
 from smt.nbest.parsing import CAUSES, CHANGED
@@ -56,13 +56,14 @@ class Nbest:
         file = with_random_access(source)
         if convert := converter_for(head_of(file)):
             with file:
-                file = _spooled(convert(file, self.path))
+                file = _spooled(convert(file, self.path, clip_infinity))
         weakref.finalize(self, file.close)
         self._descriptor = file.fileno()
         first_lines = head_of(file).lstrip().split(b"\n", _LAYOUT_LINES)[:_LAYOUT_LINES]
         if first_lines[0].count(b"\r") > 1:
             raise InputError(BARE_RETURNS, self.path, 1)
-        self._layout = detect_layout(first_lines, factor_delimiter, clip_infinity)
+        self._layout = detect_layout(first_lines, factor_delimiter, clip_infinity, self.path)
+        self._is_foreign = convert is not None
         self._runs = index_runs(self._descriptor, file.tell(), self.path)
         #: The sentences that have a list.
         self.ids, first_runs = np.unique(self._runs["id"], return_index=True)
@@ -97,8 +98,31 @@ class Nbest:
     def hypothesis_count(self) -> int:
         return int(self._runs["size"].sum())
 
+    def refuse_restarts(self) -> None:
+        """Refuse ids that start again, for callers that cannot tell how many sentences there are.
+
+        Shards that were joined look just like several runs over the same sentences.
+        """
+        runs = self._runs[np.argsort(self._runs["start"])]
+        runs = runs[np.diff(runs["id"], prepend=-1) != 0]  # The index parts runs at its blocks.
+        if len(runs) == len(self.ids):
+            return
+        firsts = np.flatnonzero(np.diff(runs["id"], prepend=MAX_SENTENCES) < 0)
+        # A shard may lack its first few lists. Shuffled lines fall back to any id.
+        slack = np.diff(firsts, append=len(runs)) // 10
+        # fairseq prints in any order, but never parts a list.
+        if self._is_foreign or (runs["id"][firsts] <= self.ids[0] + slack).all():
+            run = np.delete(runs, np.unique(runs["id"], return_index=True)[1])[0]
+            cause = (
+                f"the ids start again, with a second list for sentence {run['id']}. If these are "
+                "other sentences, take each shard by itself, or number them on. If they are the "
+                "same, give a source with a line for each id, or sort the lines (sort -s -n)"
+            )
+            raise InputError(cause, self.path, run["line"])
+
     def chunks(self, vocabulary: Vocabulary) -> Iterator[Lists]:
         """All lists, read ahead on a thread, which adds their words to the vocabulary."""
+        self.refuse_restarts()
         return map_ahead(lambda chosen: self.read(chosen, vocabulary), self.plan(), threads=1)
 
     def plan(self, chosen: Array | None = None) -> list[Array]:

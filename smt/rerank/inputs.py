@@ -96,6 +96,9 @@ def open_corpus(
     texts = [] if references is None else read_references(references)
     if (texts or size) and not len(nbest):
         raise InputError("there are no n-best lists in it", nbest.path)
+    counts = [text.filled_count for text in (source_text, *texts) if text is not None]
+    if not counts or max(counts) > len(nbest):
+        nbest.refuse_restarts()
     if source_text is None and any(text.filled_count > size for text in texts):
         expectation += "; if the last sentences have no lists, give the source too"
     texts = [Text(single_spaced(text.fitted(size, expectation).lines), text.name) for text in texts]

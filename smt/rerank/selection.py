@@ -44,7 +44,7 @@ def best_lines(chunks: Iterable[Scored], size: int) -> Iterator[str]:
     """A line for each of ``size`` sentences: its best hypothesis, or nothing if it has no list."""
     done = 0
     for chunk in chunks:
-        lines = chunk.lists.hypotheses.take(chunk.best).lines(chunk.lists.vocabulary)
+        lines = chunk.lists.texts(chunk.best)
         for sentence, line in zip(chunk.lists.ids.tolist(), lines):
             yield from [""] * (sentence - done)
             yield line

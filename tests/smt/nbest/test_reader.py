@@ -46,6 +46,8 @@ def written(tmp_path, content):
         ("0 ||| a b ||| tm_pt_0=-3.000 ||| -1", {"tm_pt_0": [-3]}, -1, None),
         ("0 ||| a b ||| 0-0 ||| WordScores= -1 -2 ||| F0= -4 ||| -2", {"F0": [-4]}, -2, [(0, 0)]),
         ("0 ||| a b ||| 0.9,0.1 0.2,0.8 ||| F0=-4 S= 1 ||| -2", {"F0": [-4], "S": [1]}, -2, None),
+        ("0 ||| a b ||| F0= -1 WordScores= -.3 -.7 ||| -2", {"F0": [-1]}, -2, None),
+        ("0 ||| a b ||| WordScores= -.3 -inf F0= -1 |||-2", {"F0": [-1]}, -2, None),
         ("0 ||| a b ||| -2.5 -7", {"": [-2.5, -7]}, -2.5, None),
     ],
 )
@@ -57,6 +59,39 @@ def test_escapes_bars_and_other_factor_delimiters():
     line = "0 ||| &amp;lt; &#124; | a|b &apos;s |x| c d ||| 1 ||| 1"
     assert entries([line])[0].text == "&lt; | | a|b 's |x| c d"
     assert entries(["0 ||| a/X b/Y ||| 1 ||| 1"], factor_delimiter="/")[0].text == "a b"
+
+
+@pytest.mark.parametrize("text", ["wynik |2-1| dziś", "wynik |2-1|", "|0-0| do przerwy"])
+def test_a_span_is_a_word_in_lists_that_are_not_segmented(text):
+    assert entries([f"0 ||| {text} ||| F0= -1 ||| -1"])[0].text == text
+
+
+def test_each_hypothesis_keeps_its_spelling():
+    texts = ["ż &amp; ż", "z\u0307 &amp; ż"]
+    found = entries([f"0 ||| {text} ||| 1 ||| 1" for text in texts])
+    assert [entry.text for entry in found] == ["ż & ż", "z\u0307 & ż"]
+
+
+def test_rising_numbers_are_costs():
+    def totals(*numbers):
+        return [entry.total for entry in entries([f"0 ||| a ||| {n}" for n in numbers])]
+
+    assert totals(0, 0.5, 9) == [0, -0.5, -9]
+    assert totals(9, 0.5, 0) == [9, 0.5, 0]
+    assert totals(-9, -0.5) == [-9, -0.5]
+    with pytest.raises(InputError, match="costs or merits"):
+        totals(1, 9, 2)
+
+
+@pytest.mark.parametrize("form", ["{} ||| a ||| 1 ||| 1", "H-{}\t-1\ta"])
+def test_joined_shards_are_refused(form):
+    with pytest.raises(InputError, match="<lists>:4: the ids start again"):
+        entries([form.format(sentence) for sentence in (0, 1, 2, 0, 1)])
+
+
+def test_a_list_larger_than_a_block_is_one_list():
+    (lists,) = read_nbest([f"0 ||| {'a' * 2**18} ||| 1 ||| 1"] * 9).chunks(Vocabulary())
+    assert lists.offsets.tolist() == [0, 9]
 
 
 def test_gaps_and_empty_hypotheses():
@@ -139,6 +174,24 @@ def test_a_bad_line_is_named(tmp_path, line, cause):
 def test_minus_infinity_is_clipped_on_request():
     (entry,) = entries(["0 ||| a ||| LM0= -inf ||| -Inf"], clip_infinity=True)
     assert (entry.scores, entry.total) == ({"LM0": [-100]}, -100)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["H-0\t-1\ta", "H-0\t-inf\tb"],
+        ['{"translations": ["a", "b"], "scores": [1, Infinity]}'],
+    ],
+)
+def test_minus_infinity_in_other_formats(lines):
+    assert entries(lines, clip_infinity=True)[1].total == -100
+    with pytest.raises(InputError, match="--clip-inf"):
+        entries(lines)
+
+
+def test_a_clipped_total_beats_no_other():
+    found = entries(["0 ||| a ||| -250", "0 ||| b ||| -inf"], clip_infinity=True)
+    assert [entry.total for entry in found] == [-250, -250]
 
 
 def test_any_order_and_chunking_gives_the_same_lists(monkeypatch):
