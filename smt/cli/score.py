@@ -25,23 +25,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--baseline", metavar="HYP", help="another system, for a paired bootstrap test")
     add("--json", action="store_true", help="print one JSON object, keyed by metric")
     add("-lc", "--lowercase", action="store_true", help="ignore letter case")
-    tokenizers = ("none", "13a", "intl", "zh", "char")
-    add("--tokenize", choices=tokenizers, default="none", help="for raw text (default: none)")
+    tokenizers = ("none", "13a", "intl", "zh", "ja-mecab", "ko-mecab", "char")
+    explanation = "(default: sacrebleu's for raw text, and none for tokenized text)"
+    add("--tokenize", choices=tokenizers, help=explanation)
+    explanation = "chooses the tokenizer (zh, ja, ko), and METEOR's lemmas (pl) or stems (en, ...)"
+    add("--lang", type=language_code, help=explanation)
     add = parser.add_argument_group("METEOR").add_argument
-    add("--lang", type=language_code, help="match lemmas (pl) or stems (en, de, ...) as well")
     add("--synonyms", metavar="FILE", help="a set of words a line")
     add("--paraphrases", metavar="FILE", help="'PHRASE ||| PHRASE' a line")
     parser.set_defaults(run=_run)
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    from smt.metrics.measures import MEASURES, Settings, measure_named
+    from smt.metrics.measures import MEASURES, Settings, default_tokenizer, measure_named
 
-    settings = Settings(len(arguments.ref), *(getattr(arguments, n) for n in Settings._fields[1:]))
+    systems, references = _read(arguments)
+    settings = Settings(
+        lowercase=arguments.lowercase,
+        tokenize=arguments.tokenize or default_tokenizer([*references, *systems], arguments.lang),
+        lang=arguments.lang,
+        synonyms=arguments.synonyms,
+        paraphrases=arguments.paraphrases,
+    ).describing(systems, references)
     names = " ".join(arguments.metrics or ()).lower().replace(",", " ").split() or ["bleu"]
     names = list(MEASURES) if "all" in names else [_ALIASES.get(name, name) for name in names]
     measures = {name: measure_named(name, settings) for name in names}
-    systems, references = _read(arguments)
     results = {name: _measure(each, systems, references) for name, each in measures.items()}
     if arguments.json:
         print(json.dumps(results, indent=2))
@@ -53,16 +61,18 @@ def _read(arguments: argparse.Namespace) -> tuple[list[list[str]], list[list[str
     """The lines of the baseline, if any, and of the system; and the sets of references."""
     from smt.metrics.tokenization import looks_untokenized
     from smt.nbest import read_text
+    from smt.nbest.foreign import looks_like_lists
 
     options.input_paths(arguments, ["hypotheses", "baseline", "ref", "synonyms", "paraphrases"])
     system, references = read_text(arguments.hypotheses), [read_text(p) for p in arguments.ref]
     baselines = [read_text(arguments.baseline)] if arguments.baseline else []
     if not system.lines:
         raise InputError("there are no sentences to score", system.name)
-    if system.lines[0].count("|||") > 1:
-        cause = "these are n-best lists; 'rerank apply' and 'oracle' print a line for each"
-        raise InputError(cause, system.name, 1)
     texts = [*baselines, system, *references]
+    for text in texts:
+        if looks_like_lists("\n".join(text.lines[:100]).encode()):
+            cause = "these are n-best lists; 'rerank apply' and 'oracle' print a line for each"
+            raise InputError(cause, text.name, 1)
     size = max(system.filled_count, min(len(text.lines) for text in texts))
     expectation = f"{'standard input' if system.name == '-' else system.name} has {size}"
     lines = [text.fitted(size, expectation).lines for text in texts]
@@ -70,7 +80,7 @@ def _read(arguments: argparse.Namespace) -> tuple[list[list[str]], list[list[str
         if looks_untokenized(text.lines, system.lines):
             options.note(
                 f"{text.name}: the references look untokenized and the translations tokenized, "
-                "so words will fail to match: tokenize both alike, or give --tokenize 13a"
+                "so words will fail to match: tokenize both alike, or leave out --tokenize none"
             )
     return lines[: -len(references)], lines[-len(references) :]
 

@@ -78,10 +78,11 @@ def _fill_statistics(
                     row[MATCHES + order] += used <= counts.allowed[ngram]
             for order in range(ORDERS):
                 row[NGRAMS + order] = max(0, length - order)
-            closest = -1
+            closest = 0  # A blank line is no reference.
             for which in range(first, last):
                 size = references.offsets[which + 1] - references.offsets[which]
-                if closest < 0 or (abs(size - length), size) < (abs(closest - length), closest):
+                is_closer = (abs(size - length), size) < (abs(closest - length), closest)
+                if closest == 0 or (size > 0 and is_closer):
                     closest = size
             row[LENGTH], row[REFERENCE_LENGTH] = length, closest
 

@@ -1,4 +1,4 @@
-"""Paired bootstrap resampling (Koehn, 2004), with sacrebleu's seed and definitions."""
+"""Paired bootstrap resampling (Koehn, 2004), with sacrebleu's seed and resamples."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Estimate(NamedTuple):
     high: float
     gain_low: float  # and of its gain over the baseline.
     gain_high: float
-    p_value: float  # Of a difference from the baseline as large as this, in either direction.
+    p_value: float  # Two-sided: below 0.05 just when the gain's interval leaves out 0.
 
 
 def paired_bootstrap(
@@ -36,11 +36,12 @@ def paired_bootstrap(
     sums = np.stack([joined.sum(axis=0), *(draw @ joined for draw in draws)])
     scores = np.array([score(columns) for columns in np.split(sums, len(systems), axis=1)])
     ends = [resamples // 40, resamples - resamples // 40 - 1]
+    gain_ends = [max(ends[0] - 1, 0), min(ends[1] + 1, resamples - 1)]
     estimates = []
     for own, gains in zip(scores, scores - scores[0]):
-        distances = np.abs(gains[1:])
-        as_large = np.count_nonzero(distances - distances.mean() >= abs(gains[0]))
-        intervals = (*np.sort(own[1:])[ends], *np.sort(gains[1:])[ends])
-        p_value = (as_large + 1) / (resamples + 1) if gains[0] else 1.0
+        # Not sacrebleu's p-value, which can be 0.01 while the interval holds 0.
+        contrary = min(np.count_nonzero(gains[1:] <= 0), np.count_nonzero(gains[1:] >= 0))
+        intervals = (*np.sort(own[1:])[ends], *np.sort(gains[1:])[gain_ends])
+        p_value = min((2 * contrary + 1) / (resamples + 1), 1.0)
         estimates.append(Estimate(*map(float, (own[0], *intervals, p_value))))
     return estimates

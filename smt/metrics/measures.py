@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import string
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -13,21 +14,64 @@ from features.files import FilePath
 from features.kernels import Array
 from smt.metrics import bleu as ours
 from smt.nbest import Vocabulary
-from smt.nbest.vocabulary import unescape
+from smt.nbest.vocabulary import canonical, composed, unescape
 
 Lines: TypeAlias = Sequence[str]
 Tally: TypeAlias = Callable[[Lines, Sequence[Lines]], Array]
 
 _ASCII_LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_CHRF_ORDERS, _CHRF_BETA = 6, 2
+#: sacrebleu's tokenizers for the languages that 13a does not suit.
+_TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+_KANA = re.compile("[\u3041-\u30fa]")
+_HAN_OR_KANA = re.compile("[\u3041-\u30ff\u3400-\u9fff]+")
 
 
 class Settings(NamedTuple):
-    reference_count: int = 1
+    reference_count: int | None = 1  # None if it differs between sentences.
     lowercase: bool = False
     tokenize: str = "none"
     lang: str | None = None
     synonyms: FilePath | None = None
     paraphrases: FilePath | None = None
+    #: Whether the text has what we undo and sacrebleu does not. The signature then says so.
+    has_escapes: bool = False
+    has_decomposed: bool = False
+
+    @property
+    def clean(self) -> Callable[[str], str]:
+        """Only Moses' tokenized text is escaped. Raw text reaches the tokenizer as in sacrebleu."""
+        return canonical if self.tokenize == "none" else composed
+
+    def describing(self, systems: Sequence[Lines], references: Sequence[Lines]) -> Settings:
+        """These settings, with what their signatures must say of the text."""
+        counts = {len(_given(lines)) for lines in zip(*references)}
+        text = "\n".join("\n".join(lines) for lines in (*systems, *references))
+        return self._replace(
+            reference_count=counts.pop() if len(counts) == 1 else None,
+            has_escapes=self.tokenize == "none" and unescape(text) != text,
+            has_decomposed=composed(text) != text,
+        )
+
+
+def default_tokenizer(texts: Sequence[Lines], lang: str | None) -> str:
+    """sacrebleu's for the language if any of the texts is raw, and otherwise "none".
+
+    >>> default_tokenizer([["It is."]], None), default_tokenizer([["我有一只猫"]], None)
+    ('13a', 'zh')
+    """
+    from smt.corpus import looks_raw
+
+    samples = [lines[:: max(1, len(lines) // 1000)] for lines in texts]
+    for sample in map("\n".join, samples):
+        runs = _HAN_OR_KANA.findall(sample)
+        letters = sum(map(len, runs))
+        if lang is None and 3 * letters > len(sample):
+            lang = "ja" if 10 * len(_KANA.findall(sample)) > letters else "zh"
+        # Words of Chinese and Japanese have under two letters on average.
+        if lang in ("zh", "ja") and letters > 3 * len(runs):
+            return _TOKENIZERS[lang]
+    return _TOKENIZERS.get(lang or "", "13a") if any(map(looks_raw, samples)) else "none"
 
 
 class Measure(NamedTuple):
@@ -37,6 +81,11 @@ class Measure(NamedTuple):
     score: Callable[[Array], Any]  # From a sum of rows, or from many, to 0-100.
     details: Callable[[Array], dict[str, Any]] = lambda _: {}
     remark: Callable[[dict[str, Any]], str] = lambda _: ""
+
+
+def _given(references: Lines) -> list[str]:
+    """One sentence's references. A blank line is none, unless there is no other."""
+    return [line for line in references if line.strip()] or [""]
 
 
 def _on_prepared(count: Tally, prepare: Callable[[str], str]) -> Tally:
@@ -49,23 +98,40 @@ def _on_prepared(count: Tally, prepare: Callable[[str], str]) -> Tally:
 
 def _on_words(count: Tally, settings: Settings) -> Tally:
     """Count on lines as sacrebleu's BLEU sees them, with words one space apart."""
-    tokenize: Callable[[str], str] = str
-    if settings.tokenize != "none":
-        from sacrebleu import BLEU
+    tokenize = str if settings.tokenize == "none" else _sacrebleu(settings).tokenizer
+    case, clean = str.lower if settings.lowercase else str, settings.clean
+    return _on_prepared(count, lambda line: " ".join(tokenize(case(clean(line)).rstrip()).split()))
 
-        tokenize = BLEU(tokenize=settings.tokenize).tokenizer
-    case = str.lower if settings.lowercase else str
-    return _on_prepared(count, lambda line: " ".join(tokenize(case(unescape(line))).split()))
+
+def _stand_in_references(settings: Settings) -> list[list[Any]]:
+    """sacrebleu signs a metric only once it has counted references."""
+    count = settings.reference_count
+    return [["a"]] * count if count else [["a", "a"], ["a", None]]
+
+
+def _sacrebleu(settings: Settings) -> Any:
+    from sacrebleu import BLEU
+
+    name, references = settings.tokenize, _stand_in_references(settings)
+    try:
+        return BLEU(settings.lowercase, tokenize=name, references=references)
+    except RuntimeError:  # Its way of saying that MeCab is missing.
+        cause = f"the tokenizer {name} needs: pip install 'sacrebleu[{name[:2]}]'"
+        raise InputError(f"{cause}. Or choose another, such as --tokenize char") from None
+
+
+def _signed(signature: object, settings: Settings) -> str:
+    escapes, forms = (
+        "|unescape:moses" * settings.has_escapes,
+        "|unicode:nfc" * settings.has_decomposed,
+    )
+    return f"{signature}{escapes}{forms}"
 
 
 def _signature(settings: Settings, lowercase: bool = False) -> str:
     case = "lc" if settings.lowercase or lowercase else "mixed"
-    return f"nrefs:{settings.reference_count}|case:{case}|tok:{settings.tokenize}"
-
-
-def _sacrebleu_signature(metric: Any, settings: Settings) -> str:
-    metric.num_refs = settings.reference_count
-    return str(metric.get_signature())
+    count = settings.reference_count or "var"
+    return _signed(f"nrefs:{count}|case:{case}|tok:{settings.tokenize}", settings)
 
 
 def _bleu_statistics(hypotheses: Lines, references: Sequence[Lines]) -> Array:
@@ -91,9 +157,7 @@ def _bleu_remark(details: dict[str, Any]) -> str:
 
 
 def _bleu(settings: Settings) -> Measure:
-    from sacrebleu import BLEU
-
-    signature = _sacrebleu_signature(BLEU(settings.lowercase, tokenize=settings.tokenize), settings)
+    signature = _signed(_sacrebleu(settings).get_signature(), settings)
     count = _on_words(_bleu_statistics, settings)
     return Measure("BLEU", signature, count, ours.bleu, _bleu_details, _bleu_remark)
 
@@ -101,31 +165,14 @@ def _bleu(settings: Settings) -> Measure:
 def _multi_bleu(settings: Settings) -> Measure:
     """The script reads bytes: it lowercases only ASCII, and neither tokenizes nor unescapes."""
     table = _ASCII_LOWER_CASE if settings.lowercase else {}
-    count = _on_prepared(_bleu_statistics, lambda line: line.translate(table))
+    count = _on_prepared(_bleu_statistics, lambda line: composed(line).translate(table))
     return Measure("BLEU", "", count, lambda t: ours.bleu(t, False), _bleu_details, _bleu_remark)
 
 
-def _through_sacrebleu(name: str, metric: Any, settings: Settings) -> Measure:
-    def count(hypotheses: Lines, references: Sequence[Lines]) -> Array:
-        return np.array(metric._extract_corpus_statistics(hypotheses, references))
-
-    def score(totals: Array) -> Any:
-        return np.apply_along_axis(lambda t: metric._compute_score_from_stats(t).score, -1, totals)
-
-    signature = _sacrebleu_signature(metric, settings)
-    return Measure(name, signature, _on_prepared(count, unescape), score)
-
-
-def _chrf(settings: Settings) -> Measure:
-    from sacrebleu import CHRF
-
-    return _through_sacrebleu("chrF2", CHRF(lowercase=settings.lowercase), settings)
-
-
-def _ter(settings: Settings) -> Measure:
-    from sacrebleu import TER
-
-    return _through_sacrebleu("TER", TER(), settings)
+def _best_rows(rows: Array, merit: Callable[[Array], Any], references: Sequence[Lines]) -> Array:
+    """From a row for each set of references and each sentence, each sentence's best."""
+    is_given = np.array([[bool(line.strip()) for line in lines] for lines in references])
+    return rows[np.where(is_given, merit(rows), -np.inf).argmax(axis=0), np.arange(rows.shape[1])]
 
 
 def _by_best_reference(
@@ -133,9 +180,68 @@ def _by_best_reference(
 ) -> Tally:
     def counted(hypotheses: Lines, references: Sequence[Lines]) -> Array:
         rows = np.stack([count(hypotheses, lines) for lines in references])
-        return rows[merit(rows).argmax(axis=0), np.arange(len(hypotheses))]
+        return _best_rows(rows, merit, references)
 
     return counted
+
+
+def _chrf_score(totals: Array) -> Any:
+    """A row has, for each order, the n-grams of the hypothesis, of the reference, and of both."""
+    said, meant, common = (totals[..., column::3] for column in range(3))
+    orders = np.maximum(((said > 0) & (meant > 0)).sum(axis=-1), 1)
+    precision, recall = ((common / np.maximum(n, 1)).sum(axis=-1) / orders for n in (said, meant))
+    weight = _CHRF_BETA**2
+    return 100 * (
+        (1 + weight) * precision * recall / np.maximum(weight * precision + recall, 1e-30)
+    )
+
+
+def _chrf(settings: Settings) -> Measure:
+    """sacrebleu gives no statistics for a sentence in public, and resampling needs them."""
+    from sacrebleu import CHRF
+    from sacrebleu.metrics.helpers import extract_all_char_ngrams
+
+    def rows_of(*lines: str) -> list[list[int]]:
+        ours, *others = (extract_all_char_ngrams(line, _CHRF_ORDERS) for line in lines)
+        rows: list[list[int]] = [[] for _ in others]
+        for row, theirs in zip(rows, others):
+            for said, meant in zip(ours, theirs):
+                shared = said.keys() & meant.keys()
+                common = sum(
+                    map(min, map(said.__getitem__, shared), map(meant.__getitem__, shared))
+                )
+                row += [said.total() if meant else 0, meant.total(), common]
+        return rows
+
+    def count(hypotheses: Lines, references: Sequence[Lines]) -> Array:
+        rows = np.array(list(map(rows_of, hypotheses, *references))).swapaxes(0, 1)
+        return _best_rows(rows, _chrf_score, references)
+
+    metric = CHRF(lowercase=settings.lowercase, references=_stand_in_references(settings))
+    case, clean = str.lower if settings.lowercase else str, settings.clean
+    counter = _on_prepared(count, lambda line: case(clean(line)))
+    return Measure("chrF2", _signed(metric.get_signature(), settings), counter, _chrf_score)
+
+
+def _error_rate(totals: Array) -> Any:
+    """Edits over words of the reference."""
+    return 100 * totals[..., 0] / np.maximum(totals[..., 1], 1)
+
+
+def _ter(settings: Settings) -> Measure:
+    from sacrebleu import TER
+
+    metric = TER(references=_stand_in_references(settings))
+
+    def count(hypotheses: Lines, references: Sequence[Lines]) -> Array:
+        scores: Any = map(metric.sentence_score, hypotheses, map(_given, zip(*references)))
+        return np.array([(score.num_edits, score.ref_length) for score in scores])
+
+    def score(totals: Array) -> Any:
+        return np.where(totals[..., 1] > 0, _error_rate(totals), 100.0 * (totals[..., 0] > 0))
+
+    signature = _signed(metric.get_signature(), settings)
+    return Measure("TER", signature, _on_prepared(count, settings.clean), score)
 
 
 def _f_measure(settings: Settings) -> Measure:
@@ -162,20 +268,18 @@ def _wer(settings: Settings) -> Measure:
         pairs = zip(map(str.split, hypotheses), map(str.split, references))
         return np.array([(Levenshtein.distance(said, meant), len(meant)) for said, meant in pairs])
 
-    def score(totals: Array) -> Any:
-        return 100 * totals[..., 0] / np.maximum(totals[..., 1], 1)
-
-    counter = _on_words(_by_best_reference(count, lambda rows: -score(rows)), settings)
-    return Measure("WER", _signature(settings), counter, score)
+    counter = _on_words(_by_best_reference(count, lambda rows: -_error_rate(rows)), settings)
+    return Measure("WER", _signature(settings), counter, _error_rate)
 
 
 def _meteor(settings: Settings) -> Measure:
     from smt.metrics.meteor import Meteor, meteor
 
-    matcher = Meteor(settings.lang, settings.synonyms, settings.paraphrases)
+    lang = None if settings.lang in _TOKENIZERS else settings.lang  # These have no stems.
+    matcher = Meteor(lang, settings.synonyms, settings.paraphrases)
     stages = {
         "exact": True,
-        f"{'lemma' if settings.lang == 'pl' else 'stem'}.{settings.lang}": settings.lang,
+        f"{'lemma' if lang == 'pl' else 'stem'}.{lang}": lang,
         "synonym": settings.synonyms,
         "paraphrase": settings.paraphrases,
     }

@@ -15,6 +15,7 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from smt.lines import read_lines
+from smt.nbest.vocabulary import canonical, composed
 
 ALPHA, BETA, GAMMA = 0.9, 3.0, 0.5
 _BEAM = 40
@@ -68,7 +69,7 @@ class Meteor:
         roots = _roots_in(lang)
         synsets: defaultdict[str, list[int]] = defaultdict(list)
         for number, line in enumerate(read_lines(synonyms) if synonyms else ()):
-            for word in re.findall(r"[^\s,;]+", line.lower()):
+            for word in re.findall(r"[^\s,;]+", canonical(line).lower()):
                 synsets[word].append(number)
 
         def keys(word: str) -> frozenset[str | int]:
@@ -81,7 +82,7 @@ class Meteor:
 
     def statistics(self, hypothesis: str, reference: str) -> Array:
         """The words of each sentence, the matched words of each, and the number of chunks."""
-        ours, theirs = (tuple(line.lower().split()) for line in (hypothesis, reference))
+        ours, theirs = (tuple(composed(line).lower().split()) for line in (hypothesis, reference))
         return np.array([len(ours), len(theirs), *_align(self._matches(ours, theirs))])
 
     def _matches(self, ours: _Phrase, theirs: _Phrase) -> Iterator[list[_Match]]:
@@ -135,7 +136,8 @@ def _align(matches: Iterable[list[_Match]]) -> tuple[int, int, int]:
 def _read_paraphrases(path: FilePath) -> dict[_Phrase, list[_Phrase]]:
     table: defaultdict[_Phrase, list[_Phrase]] = defaultdict(list)
     for number, line in enumerate(read_lines(path), 1):
-        pair = [tuple(side.split()) for side in re.split(r"\|\|\||\t", line.strip().lower())]
+        sides = re.split(r"\|\|\||\t", line.strip())
+        pair = [tuple(canonical(side).lower().split()) for side in sides]
         if pair := [side for side in pair if side]:
             if len(pair) != 2:
                 raise InputError("a line of paraphrases reads 'PHRASE ||| PHRASE'", path, number)

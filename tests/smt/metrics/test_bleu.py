@@ -16,7 +16,10 @@ def random_lines(count, seed, longest=9):
 
 
 def sacrebleu_statistics(hypotheses, references):
-    return BLEU(tokenize="none", force=True)._extract_corpus_statistics(hypotheses, references)
+    peer = BLEU(tokenize="none", effective_order=True)
+    given = (list(filter(None, lines)) or [""] for lines in zip(*references))
+    scores = map(peer.sentence_score, hypotheses, given)
+    return [[each.sys_len, each.ref_len, *each.counts, *each.totals] for each in scores]
 
 
 @pytest.mark.parametrize("sets", [1, 2, 4])

@@ -2,13 +2,16 @@ import itertools
 import json
 import random
 import tracemalloc
+import unicodedata
 from collections import Counter
 
+import numpy as np
 import pytest
 from sacrebleu import BLEU, CHRF, TER
 from sacrebleu.significance import PairedTest
 
-from smt.metrics.measures import Settings, measure_named
+from smt.metrics.bootstrap import paired_bootstrap
+from smt.metrics.measures import MEASURES, Settings, default_tokenizer, measure_named
 from smt.metrics.meteor import Meteor, meteor
 from smt.nbest import read_nbest
 from smt.rerank.synthetic import sample
@@ -63,9 +66,82 @@ def test_the_bootstrap_equals_sacrebleus(score):
     _, results = PairedTest(systems, metrics, [DATA.references], "bs", 1000)()
     baseline, expected = results["BLEU"]
     assert found["baseline"] == pytest.approx(baseline.score)
-    assert found["p_value"] == pytest.approx(expected.p_value)
     assert (found["interval"][1] - found["interval"][0]) / 2 == pytest.approx(expected.ci, 1e-4)
     assert "p = 1.000" in score("--baseline", "hyp").stdout
+
+
+def test_the_p_value_agrees_with_the_interval():
+    chance, verdicts = np.random.default_rng(0), set()
+    for _ in range(40):
+        gains = chance.exponential(size=(30, 1)) ** 2 - 1
+        _, found = paired_bootstrap([0 * gains, gains], lambda totals: totals[..., 0])
+        verdicts.add((found.p_value < 0.05, found.gain_low > 0 or found.gain_high < 0))
+    assert verdicts == {(True, True), (False, False)}
+
+
+def assert_sacrebleus(found, hypotheses, references, **options):
+    for name, peer in {"bleu": BLEU(**options), "chrf": CHRF(), "ter": TER()}.items():
+        assert found[name]["score"] == pytest.approx(
+            peer.corpus_score(hypotheses, references).score
+        )
+        assert found[name]["signature"] == str(peer.get_signature())
+
+
+@pytest.mark.parametrize(
+    ("said", "meant", "flags", "lang"),
+    [
+        ("Yes, the cat sat on it.", "Yes, the cat sat on that.", [], "en"),
+        ("It&apos;s fine &amp; so on .", "It's fine & so on .", ["--tokenize", "13a"], "en"),
+        ("वह एक बड़ा देश है, भारत।", "वह एक बड़ा देश है, चीन।", [], "hi"),
+        ("我有一只黑色的猫", "我有一只白色的猫", ["--lang", "zh_CN"], "zh"),
+        ("我有一只黑色的猫。", "我有一只白色的猫。", [], "zh"),
+    ],
+)
+def test_raw_text_scores_as_in_sacrebleu(score, said, meant, flags, lang):
+    found = json.loads(score("-m", "all", "--json", *flags, hyp=[said], ref=[meant]).stdout)
+    assert_sacrebleus(found, [said], [[meant]], trg_lang=lang)
+
+
+def test_segmented_chinese_is_not_tokenized_again():
+    assert default_tokenizer([["我 有 一只 黑色 的 猫 。"]], "zh") == "none"
+    assert default_tokenizer([["私は黒い猫を飼っています"]], None) == "ja-mecab"
+
+
+def test_the_signature_shows_what_sacrebleu_would_not_do(score):
+    said = unicodedata.normalize("NFD", "żółta łódź &apos; płynie dziś wolno .")
+    found = score("-m", "bleu,chrf,ter,wer", hyp=[said], ref=["żółta łódź ' płynie dziś wolno ."])
+    assert found.stdout.startswith("BLEU = 100.00")
+    assert found.stdout.count("|unescape:moses|unicode:nfc\n") == 4
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_canonically_equal_text_is_equal(name):
+    line = "żółta łódź płynie 한국 Việt ."
+    other = unicodedata.normalize("NFD", line)
+    assert total(name, [other], [[line]]) == total(name, [line], [[other]])
+    assert total(name, [other], [[line]]) == total(name, [line], [[line]])
+
+
+def test_meteors_tables_may_be_decomposed(tmp_path):
+    (tmp_path / "synonyms").write_text(unicodedata.normalize("NFD", "łódź żaglówka\n"))
+    (tmp_path / "paraphrases").write_text(unicodedata.normalize("NFD", "dziś ||| tego dnia\n"))
+    matcher = Meteor(None, tmp_path / "synonyms", tmp_path / "paraphrases")
+    assert matcher.statistics("łódź dziś", "żaglówka tego dnia").tolist() == [2, 3, 2, 3, 1]
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_a_blank_line_is_no_reference(name):
+    hypotheses, full = ["a", "x", "a b c d e", ""], ["a b c d", "a b c", "a b c d e", ""]
+    for references in ([full, [""] * 4], [[" "] * 4, full]):
+        assert total(name, hypotheses, references) == total(name, hypotheses, [full])
+
+
+def test_missing_references_score_as_in_sacrebleu(score):
+    other = [line if at % 3 else None for at, line in enumerate(SECOND)]
+    short = [" ".join(line.split()[: at % 9]) for at, line in enumerate(FIRST)]
+    flags = ("-r", "other", "-m", "all", "--json", "--tokenize", "none")
+    found = json.loads(score(*flags, hyp=short, other=[line or "" for line in other]).stdout)
+    assert_sacrebleus(found, short, [DATA.references, other], tokenize="none")
 
 
 def edit_distance(said, meant):
@@ -128,7 +204,9 @@ def test_inputs_that_do_not_fit(score):
     assert "has 60 lines, but hyp has 59" in score(hyp=FIRST[:-1], status=1).stderr
     assert "n-best lists" in score(hyp=DATA.lists, status=1).stderr
     assert "no metric 'blue'" in score("-m", "blue", status=1).stderr
-    assert "look untokenized" in score(ref=[x.replace(" .", ".") for x in DATA.references]).stderr
+    raw = [line.replace(" .", ".") for line in DATA.references]
+    assert "look untokenized" in score("--tokenize", "none", ref=raw).stderr
+    assert "n-best lists" in score(ref=['{"translation": "a"}'] * 60, status=1).stderr
     assert score(ref=[*DATA.references, ""]).stdout == score().stdout
 
 
