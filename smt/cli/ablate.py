@@ -20,7 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"the rows, with + joining the sets of one: {FEATURE_NAMES} "
         "(default: each that the inputs allow, then the default combination)",
     )
-    parser.add_argument("--base", metavar="A+B", help="sets to add to every row")
+    parser.add_argument(
+        "--base", metavar="A+B", help="sets to add to every row, and to test it against"
+    )
     parser.add_argument("--report", metavar="FILE", help="also write a self-contained HTML page")
     parser.set_defaults(run=_run)
 
@@ -36,9 +38,7 @@ def _run(arguments: argparse.Namespace) -> None:
     reranker, corpus = reranker_for(arguments, None), options.open_lists(arguments)
     held, test = (options.open_held_out(arguments, name) for name in ("dev", "test"))
     rows = ",".join(arguments.features or default_rows(reranker, corpus)).strip(",").split(",")
-    if arguments.base:
-        rows = [arguments.base, *(f"{arguments.base}+{row}" for row in rows)]
-    report = ablate(reranker, rows, corpus, held, test, with_details=bool(arguments.report))
+    report = ablate(reranker, rows, corpus, held, test, bool(arguments.report), arguments.base)
     print(report.table())
     for line in report.notes:
         options.note(line)

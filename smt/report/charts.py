@@ -38,7 +38,7 @@ def _label(name: str) -> str:
 
 
 def score_chart(report: Report) -> str:
-    rows, baseline = report.rows, report.rows[0].score
+    rows, baseline = report.rows, report.rows[report.baseline].score
     ends = [end for row in rows if not row.is_yardstick for end in row.interval or (row.score,)]
     edge = baseline + 1.2 * max(0.1, *(abs(end - baseline) for end in [baseline, *ends]))
     with matplotlib.rc_context(_STYLE):

@@ -36,7 +36,7 @@ class Change(NamedTuple):
 
 
 class Report(NamedTuple):
-    """The first row is the baseline. Sections without content are left out of the page."""
+    """Sections without content are left out of the page."""
 
     title: str
     metric: str
@@ -46,6 +46,7 @@ class Report(NamedTuple):
     subject: str = ""  # The row that the features and the changes belong to.
     features: Sequence[tuple[str, float]] = ()  # Names and weights.
     changes: Sequence[Change] = ()
+    baseline: int = 0  # The row that gains are measured from.
 
     def cells(self) -> list[list[str]]:
         """The table, headings first."""

@@ -23,7 +23,7 @@ from smt.rerank.naming import strongest_features
 from smt.rerank.recipe import DEFAULT_FEATURES, make_recipe, possible_features, split_features
 from smt.rerank.reranker import Reranker, development_split
 from smt.rerank.selection import thread_count
-from smt.rerank.training import Outcome
+from smt.rerank.training import Outcome, method_named
 
 COLUMNS = ("Gain", "95% interval", "p", "1-grams", "2-grams", "3-grams", "4-grams", "Parsed")
 _FEATURES_SHOWN, _CHANGES_SHOWN = 15, 40
@@ -49,11 +49,15 @@ def ablate(
     held: Corpus | None = None,
     test: Corpus | None = None,
     with_details: bool = False,
+    base: str | None = None,
 ) -> Report:
     """Each row, such as ``"ngram+pos"``, trains as ``reranker`` would with those features.
 
+    ``base`` is added to every row, and they are tested against it instead of the decoder.
     ``with_details`` adds the features and changes of the row that does best on dev.
     """
+    if base:
+        rows = [base, *(f"{base}+{row}" for row in rows)]
     combinations = {"+".join(sets): sets for sets, _ in map(split_features, rows)}
     tools = reranker.lang, reranker.tagger, reranker.parser
     recipe = make_recipe(list(combinations), corpus, *tools)
@@ -68,42 +72,56 @@ def ablate(
 
     training, development = extract(corpus), extract(held)
     testing = development if test is None else extract(test)
-    systems = [_System("decoder", [chunk.offsets[:-1] for chunk in testing])]
-    outcomes: list[tuple[_System, Outcome]] = []
-    for name, sets in combinations.items():
+    decoder = _System("decoder", [chunk.offsets[:-1] for chunk in testing])
+    # The row that is best on dev settles for all whether to choose by minimum risk, whose gain
+    # would otherwise be credited to the features of some rows.
+    sharpnesses = method_named(reranker.learner).sharpnesses if reranker.minimum_risk else ()
+    by_sharpness = {sharpness: [decoder] for sharpness in (0.0, *sharpnesses)}
+    outcomes: list[tuple[int, Outcome]] = []
+    for row, (name, sets) in enumerate(combinations.items(), 1):
         reranker.log(f"{reranker.learner} on {name}")
         judges = Development([chunk.example(sets) for chunk in development], gaps)
         outcome = reranker.train_on([chunk.example(sets) for chunk in training], judges)
-        scores = outcome.decision.scores
-        picks = [best_of_groups(scores(chunk.example(sets)), chunk.offsets) for chunk in testing]
-        systems.append(_System(name, picks, sets, outcome.curve))
-        outcomes = [max([*outcomes, (systems[-1], outcome)], key=lambda pair: pair[1].bleu)]
+        examples = [chunk.example(sets) for chunk in testing]
+        for sharpness, systems in by_sharpness.items():
+            scores = outcome.decision._replace(sharpness=sharpness).scores
+            picks = [
+                best_of_groups(scores(each), each.candidates.group_offsets) for each in examples
+            ]
+            systems.append(_System(name, picks, sets, outcome.curve))
+        outcomes = [max([*outcomes, (row, outcome)], key=lambda pair: pair[1].bleu)]
+    ((row, outcome),) = outcomes
+    systems = by_sharpness[outcome.decision.sharpness]
+    best, baseline = systems[row], 1 if base else 0
     oracles = [best_of_groups(sentence_bleu(chunk.statistics), chunk.offsets) for chunk in testing]
     systems.append(_System("oracle", oracles))
 
     judged = test or held
+    rule = "minimum risk" if outcome.decision.sharpness else "its highest score"
     report = Report(
         "Reranking: feature sets compared",
         "BLEU",
-        _rows(systems, testing, judged, gaps_count),
+        _rows(systems, testing, judged, gaps_count, baseline),
         COLUMNS,
         [
             f"The {reranker.learner} learner, trained on {len(corpus.chosen)} lists, tuned on "
             f"{len(held.chosen)} and scored on "
             + (f"{len(test.chosen)} others." if test else "those same ones, which flatters it."),
-            "Intervals and p-values are of the gain over the decoder, by paired bootstrap.",
+            f"Every model chooses by {rule}.",
+            "Gains, intervals and p-values are against "
+            f"{systems[baseline].name if base else 'the decoder'}, by paired bootstrap.",
         ],
+        baseline=baseline,
     )
     if not with_details:
         return report
-    ((best, outcome),) = outcomes
     features = strongest_features(outcome, extractor, best.sets, corpus.pieces(), _FEATURES_SHOWN)
     changes = _changes(best, testing, judged, extractor.vocabulary)
     return report._replace(subject=best.name, features=features, changes=changes)
 
 
 def _rows(
-    systems: list[_System], testing: list[Extracted], corpus: Corpus, gaps_count: bool
+    systems: list[_System], testing: list[Extracted], corpus: Corpus, gaps_count: bool, base: int
 ) -> list[Row]:
     missing = np.setdiff1d(np.arange(corpus.size * gaps_count), corpus.nbest.ids)
     gaps = corpus.gap_statistics()[missing]
@@ -111,8 +129,8 @@ def _rows(
         np.concatenate([*(c.statistics[picks] for c, picks in zip(testing, system.picks)), gaps])
         for system in systems
     ]
-    estimates = paired_bootstrap(statistics, bleu)
-    baseline = estimates[0].score
+    _, *estimates = paired_bootstrap([statistics[base], *statistics], bleu)
+    baseline = estimates[base].score
     parsed = sum(c.parsed_count for c in testing) / sum(len(c.totals) for c in testing)
     rows: list[Row] = []
     for system, own, estimate in zip(systems, statistics, estimates):
@@ -123,7 +141,7 @@ def _rows(
         ]
         uses_trees = any(TREES in FEATURE_SETS[n].needs for n in system.sets if n in FEATURE_SETS)
         cells = [
-            *(gain if rows else [""] * len(gain)),
+            *(gain if len(rows) != base else [""] * len(gain)),
             *(f"{precision:.1f}" for precision in precisions(own.sum(axis=0))),
             f"{parsed:.1%}" if uses_trees else "",
         ]
