@@ -85,7 +85,10 @@ class Extractor:
         return FEATURE_SETS[name]
 
     def view(self, piece: Piece) -> View:
-        lists = piece.raw.parse(self.vocabulary)
+        raw = piece.raw
+        if not self.recipe.negates_costs:
+            raw = raw._replace(layout=raw.layout._replace(has_costs=False))
+        lists = raw.parse(self.vocabulary)
         sources = None if piece.sources is None else Sentences.of(piece.sources, self.vocabulary)
         view = View(lists, sources, self.symbols)
         self._annotator.annotate(view, piece.trees)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +14,32 @@ from features.errors import InputError
 from features.files import FilePath
 from smt.lines import read_lines
 from smt.nbest import Text
+from smt.nbest.vocabulary import composed
 from smt.rerank.features import DENSE
 from smt.rerank.features.decoder import LENGTH, sparse_hashes
+from smt.rerank.recipe import ListSample
 from smt.rerank.reranker import Reranker
 
-_SECTION = re.compile(r"\s*\[([\w-]+)\]\s*")
-_TUNABLE_COMPONENTS = re.compile(r"\btuneable-components=(\S+)")
+_SECTION = re.compile(r"\[([^\]]*)\]")
+_BOOLEANS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
+    ("no", "n", "false", "0"), False
+)
+#: What an unknown word adds to the unprinted score of UnknownWordPenalty.
+_UNKNOWN_WORD = -100.0
+
+
+class _Function(NamedTuple):
+    """A line of ``[feature]``."""
+
+    is_tunable: bool
+    components: list[bool] | None  # Which are tunable, and so printed in the lists.
+
+
+class _Weights(NamedTuple):
+    """A line of ``[weight]``."""
+
+    line: int | None  # None for Moses' defaults.
+    values: list[float]
 
 
 def _decimal(value: float) -> str:
@@ -25,23 +48,77 @@ def _decimal(value: float) -> str:
 
 
 def _sections(ini: Text) -> Iterator[tuple[str, int, str]]:
-    """Each line with its section and its number."""
+    """Each setting with its section and its line's number, without its comment."""
     section = "weight"  # A bare file of weights has no heading.
     for number, line in enumerate(ini.lines, 1):
-        if heading := _SECTION.fullmatch(line):
+        setting = line.partition("#")[0].strip()
+        if heading := _SECTION.match(setting):
             section = heading[1]
-        yield "" if heading or line.strip()[:1] in ("", "#") else section, number, line
+        elif setting:
+            yield section, number, setting
 
 
 def weight_files_of(ini: Text) -> list[str]:
-    return [line.strip() for section, _, line in _sections(ini) if section == "weight-file"]
+    return [setting for section, _, setting in _sections(ini) if section == "weight-file"]
 
 
 def _numbers(words: list[str], path: FilePath, line: int) -> list[float]:
     try:
-        return [float(word) for word in words]
+        numbers = [float(word) for word in words]
     except ValueError:
-        raise InputError("a weight is not a number", path, line) from None
+        numbers = [math.nan]
+    if not all(map(math.isfinite, numbers)):
+        raise InputError("a weight is not a number", path, line)
+    return numbers
+
+
+def _read_functions(ini: Text) -> dict[str, _Function]:
+    """By name. Moses numbers those without ``name=`` from 0, each kind by itself."""
+    functions, unnamed = {}, Counter[str]()
+    for section, number, setting in _sections(ini):
+        if section != "feature":
+            continue
+        kind, *words = composed(setting).split()
+        arguments = dict(word.partition("=")[::2] for word in words)
+        name = arguments.get("name") or f"{kind}{unnamed[kind]}"
+        unnamed[kind] += not arguments.get("name")
+        components = arguments.get("tuneable-components", "").split(",")
+        flags = [arguments.get("tuneable", "1"), *filter(None, components)]
+        try:
+            is_tunable, *tunable = (_BOOLEANS[flag.lower()] for flag in flags)
+        except KeyError as error:
+            raise InputError(
+                f"{error} is not one of {', '.join(_BOOLEANS)}", ini.name, number
+            ) from None
+        functions[name] = _Function(is_tunable, tunable or None)
+    return functions
+
+
+def _read_weights(ini: Text) -> dict[str, _Weights]:
+    """By name. A repeated name replaces the earlier, and ``[weight]`` replaces ``[weight-add]``."""
+    found: dict[str, dict[str, _Weights]] = {"weight-add": {}, "weight": {}}
+    for section, number, setting in _sections(ini):
+        if section == "weight-overwrite":
+            cause = "[weight-overwrite] would override the new weights: move it into [weight]"
+            raise InputError(cause, ini.name, number)
+        if section in found:
+            label, *values = composed(setting).split()
+            if not label.endswith("=") or not values:
+                raise InputError("a weight line reads 'Name= value ...'", ini.name, number)
+            found[section][label[:-1]] = _Weights(number, _numbers(values, ini.name, number))
+    return found["weight-add"] | found["weight"]
+
+
+def _read_weight_file(path: str) -> dict[str, float]:
+    weights = {}
+    for number, line in enumerate(read_lines(path), 1):
+        # A name may hold a '#', so a comment starts a line or follows the value.
+        words = re.sub(r"^\s*#.*|\s#.*", "", line).split()
+        if len(words) not in (0, 2):
+            raise InputError("a line of a weight file reads 'name value'", path, number)
+        if words:
+            (weights[words[0]],) = _numbers(words[1:], path, number)
+    return weights
 
 
 def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, float]]:
@@ -53,6 +130,8 @@ def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, floa
         raise InputError(f"{cause}. Train with --features dense")
     if "" in recipe.scores.widths:
         raise InputError("the model was trained on unlabelled scores, which match no Moses weight")
+    if not recipe.uses_totals:
+        raise InputError("the model was trained on lists without totals, which Moses did not print")
     if weights is None:
         return {}, {}
     slots = len(weights) - len(outcome.dense_names)
@@ -70,14 +149,50 @@ def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, floa
     return dense, {name: value for name, value in zip(names, values.tolist()) if value}
 
 
-def _tunable_places(ini: Text, label: str, count: int) -> list[int]:
+def _tunable_places(function: _Function | None, count: int) -> list[int]:
     """Which of a function's weights its scores in the lists belong to."""
-    for section, _, line in _sections(ini):
-        flags = _TUNABLE_COMPONENTS.search(line)
-        if section == "feature" and flags and f"name={label}" in line.split():
-            on = ("true", "yes", "1")
-            return [at for at, flag in enumerate(flags[1].lower().split(",")) if flag in on]
-    return list(range(count))
+    flags = function and function.components
+    return [at for at, flag in enumerate(flags or [True] * count) if flag]
+
+
+def _has_unprinted_scores(functions: dict[str, _Function], weights: dict[str, _Weights]) -> bool:
+    """Whether scores that the lists lack count in their totals, which then prove nothing."""
+    for name, (is_tunable, components) in functions.items():
+        values = weights[name].values if name in weights else [1.0] * len(components or [True])
+        flags = components or [is_tunable] * len(values)
+        is_frozen = any(value and not flag for value, flag in zip(values, flags))
+        if is_frozen and not name.startswith("UnknownWordPenalty"):
+            return True
+    return False
+
+
+def _check_totals(
+    samples: Sequence[ListSample], weights: dict[str, list[float]], ini: Text
+) -> None:
+    """Within a list, weights times scores must differ as the totals do, up to unknown words."""
+    penalties = (values[0] for name, values in weights.items() if "UnknownWordPenalty" in name)
+    per_unknown = _UNKNOWN_WORD * next(penalties, 1.0)
+
+    def unexplained(total: float, scores: dict[str, list[float]]) -> tuple[float, float]:
+        """The rest of a total, and how much of it may come from printing few digits."""
+        pairs = [
+            pair for name in scores for pair in zip(weights.get(composed(name), ()), scores[name])
+        ]
+        rounding = sum(abs(w) * (5e-4 + 1e-5 * abs(score)) for w, score in [(1.0, total), *pairs])
+        return total - sum(weight * score for weight, score in pairs), rounding
+
+    misses = []
+    for sample in samples:
+        (first, slack), *others = (unexplained(*hypothesis) for hypothesis in sample)
+        for rest, rounding in others:
+            gap = math.remainder(rest - first, per_unknown or math.inf)
+            misses.append(abs(gap) > slack + rounding)
+    if 50 * sum(misses) > len(misses):
+        cause = (
+            f"these weights do not give the totals of the training lists ({sum(misses)} of "
+            f"{len(misses)} differ): give the whole configuration that decoded them"
+        )
+        raise InputError(cause, ini.name)
 
 
 def export_weights(
@@ -89,49 +204,69 @@ def export_weights(
     Untunable weights and all other lines stay as they are.
     """
     dense, sparse = _changes(reranker)
-    lines = list(ini.lines)
-    last_lines: dict[str, tuple[int, list[float]]] = {}  # A repeated name replaces the earlier.
-    old_sparse: dict[str, float] = {}
-    for section, number, line in _sections(ini):
-        if section == "weight":
-            label, *values = line.split()
-            if not label.endswith("=") or not values:
-                raise InputError("a weight line reads 'Name= value ...'", ini.name, number)
-            last_lines[label[:-1]] = number, _numbers(values, ini.name, number)
-        elif section == "weight-file" and sparse:
-            old_sparse |= _read_weight_file(line.strip())
-            lines[number - 1] = ""
-    for label, changes in dense.items():
-        if label not in last_lines:
-            raise InputError(f"[weight] has no line for '{label}', which the lists have", ini.name)
-        number, weights = last_lines[label]
-        places = _tunable_places(ini, label, len(changes))
-        if len(places) != len(changes) or places[-1] >= len(weights):
-            cause = f"'{label}' has {len(weights)} weights here and {len(changes)} in the lists"
+    if not dense and not sparse:
+        return list(ini.lines), []
+    functions, weights = _read_functions(ini), _read_weights(ini)
+    places = {}
+    for label, changes in list(dense.items()):
+        function = functions.get(label)
+        places[label] = _tunable_places(function, len(changes))
+        count = len(function.components) if function and function.components else len(changes)
+        if function is not None:
+            weights.setdefault(label, _Weights(None, [1.0] * count))
+        elif label not in weights:
+            has_producer = not functions or label.startswith(tuple(f"{n}_" for n in functions))
+            if "_" not in label or count > 1 or not has_producer:
+                raise InputError(
+                    f"[weight] has no line for '{label}', which the lists have", ini.name
+                )
+            (sparse[label],) = dense.pop(label)  # Sparse to Moses, though nearly all lines have it.
+            continue
+        number, values = weights[label]
+        if len(values) != count or len(places[label]) != len(changes):
+            cause = (
+                f"'{label}' has {len(values)} weights here and {len(changes)} in the lists: "
+                "give the configuration that decoded them, with its [feature] section"
+            )
             raise InputError(cause, ini.name, number)
-        for place, change in zip(places, changes):
-            weights[place] += change
-        lines[number - 1] = " ".join([f"{label}=", *map(_decimal, weights)])
+
+    recipe = reranker.recipe_
+    has_sparse = sparse or (recipe.scores and recipe.scores.has_sparse)
+    old_files = weight_files_of(ini) if has_sparse else []
+    old_sparse = _read_weight_file(old_files[0]) if old_files else {}  # Moses reads no other.
+    if not _has_unprinted_scores(functions, weights):
+        printed = {composed(name): [value] for name, value in old_sparse.items()}
+        printed |= {name: values for name, (_, values) in weights.items()}
+        printed |= {label: [weights[label].values[at] for at in places[label]] for label in dense}
+        _check_totals(recipe.total_samples, printed, ini)
+
+    lines, added = list(ini.lines), []
+
+    def change(name: str, by: dict[int, float]) -> None:
+        number, values = weights[name]
+        new = " ".join(_decimal(value + by.get(at, 0.0)) for at, value in enumerate(values))
+        if number is None:
+            added.append(f"{name}= {new}")
+        else:
+            setting, mark, comment = lines[number - 1].partition("#")
+            lines[number - 1] = f"{setting.split()[0]} {new}{' ' * bool(mark)}{mark}{comment}"
+
+    for label, changes in dense.items():
+        change(label, dict(zip(places[label], changes)))
+    for name in [name for name in sparse if composed(name) in weights]:
+        if composed(name) == name or composed(name) not in sparse:
+            change(composed(name), {0: sparse.pop(name)})
+    if added:
+        lines += ["", "[weight]", *added]
     if not sparse:
         return lines, []
     if weight_file is None:
         raise InputError("the model has sparse weights: name a file for them with --weight-file")
-    for name, change in sparse.items():
-        if name in last_lines:
-            number, (old, *_) = last_lines[name]
-            lines[number - 1] = f"{name}= {_decimal(old + change)}"
-        else:
-            old_sparse[name] = old_sparse.get(name, 0.0) + change
-    lines = [line for line in lines if line.strip() != "[weight-file]"]
+    for name, by in sparse.items():
+        old_sparse[name] = old_sparse.get(name, 0.0) + by
+    for section, number, _ in _sections(ini):
+        if section == "weight-file":
+            lines[number - 1] = ""
+    lines = [line for line in lines if line.partition("#")[0].strip() != "[weight-file]"]
     weight_lines = [f"{name} {_decimal(value)}" for name, value in old_sparse.items()]
     return [*lines, "", "[weight-file]", str(weight_file)], weight_lines
-
-
-def _read_weight_file(path: str) -> dict[str, float]:
-    weights = {}
-    for number, line in enumerate(read_lines(path), 1):
-        if words := line.split():
-            if len(words) != 2:
-                raise InputError("a line of a weight file reads 'name value'", path, number)
-            (weights[words[0]],) = _numbers(words[1:], path, number)
-    return weights

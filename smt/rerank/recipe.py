@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from features.errors import InputError
 from learners.model_file import StoredModel
 from smt.nbest import Lists, Vocabulary
@@ -21,15 +23,20 @@ if TYPE_CHECKING:
 FeatureChoice: TypeAlias = str | Sequence[str | FeatureFunction]
 
 #: Raise this when a feature set changes, and keep the old definition for older models.
-TEMPLATES_VERSION = 1
+TEMPLATES_VERSION = 2
 #: The sets that are used unasked, as far as the input allows.
 DEFAULT_FEATURES = (DENSE, "ngram", "consensus", "source", "morph", "pos", "head")
+_SAMPLED_LISTS = 50
 _REMEDIES = {
     SOURCE: "the source sentences (--source) and lists with word alignments",
     READINGS: "a tagger (--tagger), or Polish (--lang pl)",
     TAGS: "a tagger (--tagger) or trees (--trees)",
     TREES: "a parser (--parser) or trees (--trees)",
 }
+
+
+#: Some hypotheses of one list: each one's total, and its scores by label.
+ListSample: TypeAlias = Sequence[tuple[float, dict[str, list[float]]]]
 
 
 class Recipe(NamedTuple):
@@ -42,6 +49,10 @@ class Recipe(NamedTuple):
     uses_tree_file: bool
     uses_source: bool
     uses_totals: bool
+    #: Models of version 1 learned from costs as they were written.
+    negates_costs: bool = False
+    #: By these, `export` tells whether a configuration decoded the training lists.
+    total_samples: Sequence[ListSample] = ()
 
     @property
     def needs(self) -> set[str]:
@@ -107,6 +118,16 @@ def _needs(features: Sequence[str]) -> set[str]:
 
 def _sample(corpus: Corpus) -> Lists:
     return corpus.nbest.read(corpus.nbest.plan()[0][:200], Vocabulary())
+
+
+def _total_samples(corpus: Corpus) -> list[ListSample]:
+    """The first, middle and last hypothesis of lists from all over the corpus."""
+    chosen = corpus.chosen[:: max(1, len(corpus.chosen) // _SAMPLED_LISTS)]
+    lists = corpus.nbest.read(corpus.nbest.plan(chosen)[0], Vocabulary())
+    firsts, lasts = lists.offsets[:-1], lists.offsets[1:] - 1
+    picks = np.stack([firsts, (firsts + lasts) // 2, lasts], axis=1).ravel()
+    found = list(zip(lists.totals[picks].tolist(), lists.named_scores(picks)))
+    return [found[at : at + 3] for at in range(0, len(found), 3)]
 
 
 def split_features(choice: FeatureChoice) -> tuple[list[str], dict[str, FeatureFunction]]:
@@ -179,4 +200,6 @@ def make_recipe(
         uses_tree_file=uses_trees and corpus.trees is not None,
         uses_source=SOURCE in needs or (bool(functions) and corpus.source is not None),
         uses_totals=corpus.nbest.has_totals,
+        negates_costs=True,
+        total_samples=_total_samples(corpus) if features == [DENSE] else (),
     )

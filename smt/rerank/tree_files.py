@@ -13,6 +13,7 @@ from features.files import FilePath
 from features.kernels import Array
 from smt.nbest import Nbest, Sentences
 from smt.nbest.reader import head_of, with_random_access
+from smt.nbest.vocabulary import composed
 from smt.parsing.reading import Annotation, parse_trees
 
 _CONLLU_WORD = re.compile(rb"^\d+\t", re.MULTILINE)
@@ -27,7 +28,7 @@ class TreeLines(NamedTuple):
     lines: list[int]
 
     def parse(self, hypotheses: Sentences) -> Annotation:
-        records = [record.decode(errors="replace") for record in self.records]
+        records = [composed(record.decode(errors="replace")) for record in self.records]
         return parse_trees(records, self.lines, self.path, self.is_conllu, hypotheses.lengths)
 
 

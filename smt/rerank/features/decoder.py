@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,14 @@ from features.kernels import Array, kernel
 from smt.nbest import Lists, Vocabulary
 from smt.nbest.lists import Scores
 from smt.nbest.sentences import owners_of
+from smt.nbest.vocabulary import composed
 from smt.rerank.features.parts import Dense, Events, template_hashes
 from smt.rerank.features.view import View
 
 DENSE, LENGTH = "dense", "length"
 _SPARSE = "score"
 _MOST_DENSE_VALUES = 1000
+_NEARLY_ALL = 0.9
 
 
 class DecoderScores(NamedTuple):
@@ -43,19 +44,24 @@ class _Survey(NamedTuple):
     labels: list[str]
     ids: Array  # Of each label in the text.
     is_attached: Array  # Per label: written ``name=1``, not as Moses' ``name= 1``.
+    spellings: dict[str, int]  # The ids of labels as they are written, which Moses goes by.
 
     @classmethod
     def of(cls, lists: Lists) -> _Survey:
-        vocabulary, scores = Vocabulary(str), lists.scores
-        ids = lists.label_ids(vocabulary)
+        written, vocabulary, scores = Vocabulary(str), Vocabulary(composed), lists.scores
+        ids = lists.label_ids(written)
+        merged = vocabulary.add(written.words)
+        if len(vocabulary) < len(written):
+            ids = merged[ids]
         an_example = np.zeros(len(vocabulary), np.int64)
         an_example[ids] = np.arange(len(ids))
         lengths = scores.label_lengths[an_example]
         after = lists.origin.text[scores.label_starts[an_example] + lengths + 1]
-        return cls(vocabulary.words, ids, (after > ord(" ")) & (lengths > 0))
+        spellings = dict(zip(written.words, merged.tolist()))
+        return cls(vocabulary.words, ids, (after > ord(" ")) & (lengths > 0), spellings)
 
     def families(self) -> list[str]:
-        """A Moses label with an underscore is sparse, and named after its producer."""
+        """Moses names a sparse score after its producer, up to an underscore."""
         return [
             label if is_attached else "".join(label.partition("_")[:2])
             for label, is_attached in zip(self.labels, self.is_attached)
@@ -67,20 +73,35 @@ def survey_scores(lists: Lists) -> DecoderScores:
     survey, count = _Survey.of(lists), len(lists.totals)
     owners = owners_of(lists.scores.label_offsets).astype(np.int64)
     families, family_ids = np.unique(np.array(survey.families(), str), return_inverse=True)
-    pairs = np.unique(family_ids[survey.ids] * count + owners)
-    shares = (np.bincount(pairs // count, minlength=len(families)) / count)[family_ids]
+
+    def shares_of_lines(ids: Array) -> Array:
+        return np.bincount(np.unique(ids.astype(np.int64) * count + owners) // count) / count
+
+    shares, family_shares = shares_of_lines(survey.ids), shares_of_lines(family_ids[survey.ids])
     sizes = np.diff(lists.scores.value_offsets)
+    has_several = np.bincount(survey.ids, sizes > 1) > 0
+    has_fractions = (
+        np.bincount(survey.ids, lists.scores.values[lists.scores.value_offsets[:-1]] % 1) > 0
+    )
     widths, optional = {}, []
     for at, label in enumerate(survey.labels):
-        if shares[at] >= 0.5 if survey.is_attached[at] else "_" not in label:
+        if survey.is_attached[at]:
+            is_dense, is_optional = shares[at] >= 0.5, True
+        elif "_" in label and not has_several[at]:
+            # A count on every line of the sample may still be Moses' sparse score, left out at 0.
+            is_dense = shares[at] >= _NEARLY_ALL
+            is_optional = shares[at] < 1 or not has_fractions[at]
+        else:
+            is_dense, is_optional = True, shares[at] < 0.5
+        if is_dense or has_several[at]:
             is_this = survey.ids == at
             per_line = np.bincount(owners[is_this], sizes[is_this])
             widths[label] = int(np.bincount(per_line[per_line > 0].astype(int)).argmax())
-            if survey.is_attached[at] or shares[at] < 0.5:
+            if is_optional:
                 optional.append(label)
     if sum(widths.values()) > _MOST_DENSE_VALUES:
         raise lists.error(0, f"more than {_MOST_DENSE_VALUES} dense scores, which is the limit")
-    expected = sorted(set(families[family_ids[shares > 0.9]].tolist()))
+    expected = families[family_shares > _NEARLY_ALL].tolist()
     return DecoderScores(widths, optional, expected, len(widths) < len(survey.labels))
 
 
@@ -115,7 +136,9 @@ def _fill_columns(
 
 
 def sparse_hashes(names: list[str]) -> Array:
-    return template_hashes(DENSE, [_SPARSE], {_SPARSE: hash_names(names)})[:, 0]
+    return template_hashes(DENSE, [_SPARSE], {_SPARSE: hash_names(list(map(composed, names)))})[
+        :, 0
+    ]
 
 
 def _wrong_count(lists: Lists, hypothesis: int, label: str, found: int, width: int) -> InputError:
@@ -143,7 +166,8 @@ def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Even
         needed.has_sparse and label not in place_of and (is_attached or "_" in label)
         for label, is_attached in zip(survey.labels, survey.is_attached)
     ]
-    yield Dense([*needed.names, LENGTH], values, list(compress(survey.labels, is_sparse)))
+    sparse_names = [name for name, label in survey.spellings.items() if is_sparse[label]]
+    yield Dense([*needed.names, LENGTH], values, sparse_names)
     if needed.has_sparse:
         sparse = np.flatnonzero(np.array(is_sparse, bool)[survey.ids])
         names = view.symbols(survey.labels)[survey.ids[sparse]]

@@ -11,6 +11,7 @@ from features.hashing import hash_names
 from features.kernels import Array
 from smt.nbest import Lists, Sentences
 from smt.nbest.sentences import owners_of
+from smt.nbest.vocabulary import composed
 from smt.rerank.features.parts import Events
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Symbols:
         self.is_naming = False
 
     def __call__(self, strings: Iterable[str]) -> Array:
-        strings = list(strings)
+        strings = list(map(composed, strings))
         hashes = hash_names(strings)
         self.names.update(zip(hashes.tolist(), strings))
         return hashes

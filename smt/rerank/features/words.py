@@ -43,7 +43,7 @@ def custom(view: View, function: FeatureFunction) -> Iterator[Events]:
     with _calling_users_code:
         found = [
             function(hypothesis, source)
-            for hypotheses, source in zip(lists.as_objects(), sources)
+            for hypotheses, source in zip(lists.as_objects(is_composed=True), sources)
             for hypothesis in hypotheses
         ]
     values = np.array([value for features in found for value in features.values()], np.float32)

@@ -71,6 +71,33 @@ def test_bleu_splits_at_no_break_spaces_and_output_keeps_them(run, folder):
     assert "oracle 100.00" in found.stderr
 
 
+def test_output_keeps_its_spelling_and_a_blank_line_is_no_reference(run, folder):
+    (folder / "one.ref").write_text("ż b c d e f\n")
+    (folder / "two.ref").write_text("\n")
+    lists = "0 ||| ż ||| 0 ||| 0\n0 ||| z\u0307 b c d x ||| 0 ||| -1\n"
+    assert run("oracle - -r one.ref -r two.ref", stdin=lists).stdout == "z\u0307 b c d x\n"
+
+
+def test_minimum_risk_reads_costs(run):
+    assert run("rerank mbr -", stdin="0 ||| good ||| 0.1\n0 ||| bad ||| 9\n").stdout == "good\n"
+
+
+def test_ids_that_start_again_need_a_source_that_fits(run, dev):
+    twice = "\n".join(dev.lists * 2)
+    assert len(run("rerank mbr - -s dev.src", stdin=twice).stdout.splitlines()) == 100
+    for command in ("rerank mbr -", "rerank mbr - -s train.src", "oracle - -r train.ref"):
+        assert ":1001: the ids start again" in run(command, stdin=twice, status=1).stderr
+
+
+def test_rows_are_tested_against_the_base(run):
+    found = run(f"ablate {TRAIN} --base ngram --features dense")
+    lines = found.stdout.splitlines()[2:]
+    _, base, row, _ = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    assert base[2:5] == ["", "", ""]
+    assert float(row[2]) == pytest.approx(float(row[1]) - float(base[1]), abs=0.011)
+    assert "against ngram" in found.stderr and "Every model chooses by" in found.stderr
+
+
 def test_minimum_risk_prefers_what_the_list_agrees_on(run):
     texts = ["x y z", "a b c d", "a b c e", "a b c", "f a b c"]
     lists = "".join(f"0 ||| {text} ||| 0 ||| {-n / 100}\n" for n, text in enumerate(texts))

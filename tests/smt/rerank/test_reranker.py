@@ -1,5 +1,6 @@
 import itertools
 import re
+import unicodedata
 
 import numpy as np
 import pytest
@@ -96,6 +97,30 @@ def test_the_units_of_scores_do_not_matter(train, dev):
     plain = Reranker("dense,ngram").fit(*train).predict(dev.lists)
     scaled = Reranker("dense,ngram").fit(rescaled(train.lists), train.references)
     assert sum(map(str.__ne__, plain, scaled.predict(rescaled(dev.lists)))) <= 1
+
+
+@pytest.mark.parametrize("values", [r"\1e-3", r"-5 \1"])
+def test_a_score_on_every_line_is_dense_whatever_its_name(train, dev, values):
+    def predicted(name):
+        lists = [
+            [re.sub(r"LM0= (\S+)", f"{name}= {values}", line) for line in data.lists]
+            for data in (train, dev)
+        ]
+        return Reranker("dense").fit(lists[0], train.references).predict(lists[1])
+
+    assert predicted("comet_qe") == predicted("LM0") != first_choices(dev.lists)
+
+
+def test_decomposed_text_gives_the_same_model_and_keeps_its_spelling(train, dev):
+    def decomposed(lines):
+        return [unicodedata.normalize("NFD", line) for line in lines]
+
+    features = ["dense", "ngram", "source", endings]
+    lists, held = with_sparse_scores(train.lists), with_sparse_scores(dev.lists)
+    expected = Reranker(features).fit(lists, *train[1:]).predict(held, dev.sources)
+    mixed = Reranker(features).fit(decomposed(lists), *train[1:])
+    assert mixed.predict(held, dev.sources) == expected != decomposed(expected)
+    assert mixed.predict(decomposed(held), dev.sources) == decomposed(expected)
 
 
 def test_a_model_that_beats_nothing_keeps_the_order(train, dev, tmp_path):
