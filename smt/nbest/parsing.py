@@ -37,7 +37,7 @@ CAUSES = {
     _FEW_FIELDS: "this line has fewer fields between '|||' than the first lines, or no scores",
     _BAD_SCORE: f"'{{}}' in the scores is neither a label nor a number within ±{LARGEST_SCORE:g}",
     _NO_VALUE: "the label '{}' has no value",
-    _BAD_TOTAL: f"the total score '{{}}' is not one number within ±{LARGEST_SCORE:g}",
+    _BAD_TOTAL: f"the total score '{{}}' is not a number within ±{LARGEST_SCORE:g}, or not alone",
     _BAD_LINK: "'{}' in the word alignment is not a link such as 0-1",
     _TOO_LONG: f"the hypothesis has more than {MAX_WORDS} words, which is the limit",
     CHANGED: "the file changed while it was being read",

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 #: One reference a sentence, as a path or as lines, or a sequence of such sets.
 ReferenceInput: TypeAlias = TextInput | Sequence[TextInput]
 
-_SAMPLE_LISTS = 100
+_SAMPLE_LISTS, _SAMPLE_LINES = 100, 1000
 
 
 class Piece(NamedTuple):
@@ -128,7 +128,7 @@ def _refuse_untokenized(references: list[Text], nbest: Nbest) -> None:
     lists = nbest.read(nbest.plan()[0][:_SAMPLE_LISTS], Vocabulary())
     first_choices = lists.hypotheses.take(lists.offsets[:-1]).lines(lists.vocabulary)
     for text in references:
-        if looks_untokenized(text.lines, first_choices):
+        if looks_untokenized(text.lines[:_SAMPLE_LINES], first_choices):
             line = next(at for at, line in enumerate(text.lines, 1) if ATTACHED_MARK.search(line))
             cause = (
                 "the references look untokenized (punctuation clings to words) and the lists "

@@ -75,7 +75,8 @@ def survey_scores(lists: Lists) -> DecoderScores:
     families, family_ids = np.unique(np.array(survey.families(), str), return_inverse=True)
 
     def shares_of_lines(ids: Array) -> Array:
-        return np.bincount(np.unique(ids.astype(np.int64) * count + owners) // count) / count
+        pairs = np.sort(ids.astype(np.int64) * count + owners)
+        return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] // count) / count
 
     shares, family_shares = shares_of_lines(survey.ids), shares_of_lines(family_ids[survey.ids])
     sizes = np.diff(lists.scores.value_offsets)
