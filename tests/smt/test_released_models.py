@@ -36,7 +36,13 @@ def test_a_tagger(name):
 
 def test_a_parser():
     path, then = released("parser-1")
-    assert smt.Parser.load(path).annotate(then["lines"]).conllu().splitlines() == then["conllu"]
+    lines = smt.Parser.load(path).annotate(then["lines"]).conllu().splitlines()
+    for line, old_line in zip(lines, then["conllu"], strict=True):
+        cells, old = line.split("\t"), old_line.split("\t")
+        if line and (old[6] == "0") != (old[7] == "root"):  # Invalid CoNLL-U, which is mended.
+            assert (cells[6] == "0") == (cells[7] == "root")
+            old[7] = cells[7]
+        assert cells == old
 
 
 def test_a_reranker_with_every_feature_set():
