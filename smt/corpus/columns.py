@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import chain, compress
 
 import numpy as np
@@ -16,6 +17,8 @@ CHUNK_LABEL = re.compile(r"O|[BI]-\S+")
 _SEPARATORS = frozenset([*SENTENCE_ENDS, "<s>"])
 _TABS = re.compile(r" *\t[ \t]*")
 _SPACES = re.compile(" +")
+_DELIMITERS = re.compile("[,;]")
+_HEADING = re.compile("word|token|form|orth|lemma|base|c?tag|[ux]?pos|chunk|label")
 _TABBED_CELLS = re.compile(r"\S+(?: *\t[ \t]*\S+){1,2}")
 #: Such as NNS, PROPN, NNFS1-----A---- or subst:sg:nom:f.
 _TAG = re.compile(r"[A-Z][A-Z\d$-]\S*|[a-z]+\d*:\w\S*")
@@ -35,6 +38,7 @@ def is_tabbed(lines: list[str]) -> bool:
 def has_tag_column(lines: list[str]) -> bool:
     """Whether most lines are a few words, with what looks like a tag in the same place."""
     rows = [_split(line) for line in lines if any(map(str.isalpha, line))]
+    rows = [cells if len(cells) > 1 else _DELIMITERS.split(cells[0]) for cells in rows]
     places = Counter(
         (len(cells), at)
         for cells in rows
@@ -54,9 +58,11 @@ def may_be_columns(lines: list[str]) -> bool:
 def column_names(lines: list[str]) -> tuple[str, ...] | None:
     """What the columns of these lines mean, if most of the lines have two or three."""
     rows = [_split(line) for line in map(str.strip, lines) if line not in _SEPARATORS]
-    triples = [row for row in rows if len(row) == 3]
-    if 2 * sum(len(row) == 2 for row in rows) > len(rows):
-        return ("form", "xpos")
+    pairs, triples = ([row for row in rows if len(row) == width] for width in (2, 3))
+    if 2 * len(pairs) > len(rows):
+        left, right = zip(*pairs)
+        is_swapped = _are_tags(left) and not _are_tags(right) and len({*left}) < len({*right})
+        return ("xpos", "form") if is_swapped else ("form", "xpos")
     if 2 * len(triples) < len(rows):
         return None
     if 2 * sum(bool(CHUNK_LABEL.fullmatch(row[2])) for row in triples) > len(triples):
@@ -65,7 +71,20 @@ def column_names(lines: list[str]) -> tuple[str, ...] | None:
     second, third = (
         sum(row[0][:2].lower() == row[at][:2].lower() for row in triples) for at in (1, 2)
     )
+    lemmas = [row[2 if third > second else 1] for row in triples]
+    is_numbered = len(triples) > 1 and all(row[0].isdecimal() for row in triples)
+    if 2 * max(second, third) < len(triples) and (is_numbered or _are_tags(lemmas)):
+        return None  # Such as a number, a form and a tag, or a form and two tags.
     return ("form", "xpos", "lemma") if third > second else ("form", "lemma", "xpos")
+
+
+def _are_tags(cells: Sequence[str]) -> bool:
+    return 2 * sum(map(bool, map(_TAG.fullmatch, cells))) > len(cells)
+
+
+def _is_header(cells: list[str]) -> bool:
+    names = {cell.lower() for cell in cells}
+    return len(names) == len(cells) > 1 and all(map(_HEADING.fullmatch, names))
 
 
 def parse_columns(block: Block, names: tuple[str, ...]) -> Corpus:
@@ -76,6 +95,8 @@ def parse_columns(block: Block, names: tuple[str, ...]) -> Corpus:
         for line in token_lines[token_lines < block.lines.index("<s>")][:1]:
             raise block.error(line, "this line comes before the first <s>")
     rows = list(map(_split, compress(block.lines, is_token.tolist())))
+    if block.first_line == 1 and rows and _is_header(rows[0]):
+        raise block.error(token_lines[0], "this line names the columns: remove it")
     widths = np.fromiter(map(len, rows), np.int64, len(rows))
     for row in np.flatnonzero(widths != len(names))[:1]:
         cause = f"the file's columns are '{' '.join(names)}', but this line has {widths[row]}"

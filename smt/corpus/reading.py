@@ -68,7 +68,10 @@ def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
     if opened.format == "json":
         return iter([parse_json("\n".join(lines_of(opened.blocks)), opened.path)])
     if (names := column_names(opened.sample)) is None:
-        cause = "this is not an annotated corpus: not CoNLL-U, JSON, or two or three columns"
+        cause = (
+            "this is not an annotated corpus: not CoNLL-U, JSON, or the columns "
+            "'form tag', 'form lemma tag' or 'form tag chunk'"
+        )
         raise InputError(cause, opened.path, 1)
     return (parse_columns(block, names) for block in _whole_sentences(opened.blocks, SENTENCE_ENDS))
 

@@ -38,6 +38,7 @@ _TOKEN = regex.compile(
     """,
     regex.VERBOSE,
 )
+_FIRST_COMBINING = "\u0300"  # Each character below it is a cluster, and is in NFC.
 _GRAPHEME = regex.compile(r"\X")
 _COMPOUND = regex.compile(r"\w{1,32}+(?:[.-]\w++){1,5}")
 _UNSPACED = regex.compile(r"\S+")
@@ -87,17 +88,19 @@ def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
     spans = []
     for run in _UNSPACED.finditer(line):
         text, start = run[0], run.start()
-        if text.isascii():
-            outline, places = text, list(range(start, run.end() + 1))
+        places: Sequence[int] = range(start, run.end() + 1)
+        if max(text) < _FIRST_COMBINING:
+            outline = text
         else:
             # The pattern sees one character for each cluster, the same in any normal form.
             clusters = _GRAPHEME.findall(text)
             outline = "".join([unicodedata.normalize("NFC", it)[0] for it in clusters])
             places = list(accumulate(map(len, clusters), initial=start))
-        at = 0
-        while token := _TOKEN.match(outline, at):
+        at, is_compound = 0, "-" in outline or "." in outline[:-1]
+        while at < len(outline) and (token := _TOKEN.match(outline, at)):
             end = token.end()
-            if attested and (found := _COMPOUND.match(outline, at)) and found.end() > end:
+            found = _COMPOUND.match(outline, at) if is_compound else None
+            if attested and found and found.end() > end:
                 has_stop = "." in found[0] and outline.startswith(".", found.end())
                 ends = range(found.end(), found.end() + 1 + has_stop)
                 weights = {it: attested(line[places[at] : places[it]]) for it in ends}

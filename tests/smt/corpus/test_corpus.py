@@ -86,6 +86,7 @@ def test_columns_are_told_apart(saved):
     assert read_corpus(saved(chunked.conllu()))["chunk"] == ["B-NP", "B-VP", "B-VP", "O"]
     assert streamed(saved("hares\tNNS\thare\nran\tVBD\trun\n"))["lemma"] == ["hare", "run"]
     assert read_corpus(saved("a DT\nhare NN\n"))["xpos"] == ["DT", "NN"]
+    assert streamed(saved("DT\ta\nNN\thare\nNN\trun\n"))["form"] == ["a", "hare", "run"]
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -111,6 +112,9 @@ def test_json_takes_the_chosen_reading(saved, indent):
         ('[[{"orth":\n}]]', ":2: the JSON is malformed"),
         ('[[{"orth": "a"}]]', "sentence 1, token 1: it needs"),
         ("this is only a line of text\n", "not an annotated corpus"),
+        ("Word\tPOS\na\tDT\n", ":1: this line names the columns"),
+        ("a\tDET\tDT\nhare\tNOUN\tNN\n", "not an annotated corpus"),
+        ("1\ta\tDT\n2\thare\tNN\n", "not an annotated corpus"),
         ("", "no tokens"),
     ],
 )

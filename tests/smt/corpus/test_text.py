@@ -79,6 +79,7 @@ def test_two_tabbed_columns_are_a_corpus(tokens):
     [
         "a DT\nhare NN\n. .\n",
         "Ala Ala subst:sg:nom:f\nma mieć fin:sg:ter:imperf\n",
+        "a,DT\nhare,NN\n",
         "1\tHares run.\n2\tSo do bears.\n",
         "a\tDT\tB-NP\tO\nhare\tNN\tI-NP\tO\n",
     ],
