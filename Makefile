@@ -11,6 +11,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	LEVERET_BOUNDSCHECK=0 $(BIN)/pytest -n auto -m shipped
 	$(BIN)/pytest -n auto
 
 bench: $(VENV)/.installed-dev

@@ -23,9 +23,13 @@ LABEL = np.dtype(
         ("tag_end", "i4"),
         ("line", "i4"),  # Lines before this one in that text.
         ("is_shared", "?"),  # The row's features belong to every other row of its group.
+        ("role", "u1"),
     ],
     align=True,
 )
+#: Roles of a row. The last two have no features: a line that is being skipped, and VW's ``save|``.
+EXAMPLE, BAD_LINE, SAVE_LINE = range(3)
+
 #: One entry of a cost list. The cost is NaN where a class is listed without one.
 COST = np.dtype([("label", "i4"), ("cost", "f4")], align=True)
 #: Consecutive features of one namespace; a run starts where the one before it ends.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.batch import SPARE_FEATURES, Batch
+from features.batch import EXAMPLE, SPARE_FEATURES, Batch
 from features.hashing import CONSTANT_HASH, extend_ngram, interact
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, load, prefetch, store
@@ -271,7 +271,7 @@ def expand_groups(batch: Batch, order: Array, span: Array, plan: Plan, out: Batc
             return done
         shared_row = first if first < end and batch.labels[first].is_shared else -1
         for row in range(first, end):
-            if row != shared_row:
+            if row != shared_row and batch.labels[row].role == EXAMPLE:
                 size = _add_row(batch, row, shared_row, plan, out, size)
                 if size > _room(out):
                     return done if done else -size

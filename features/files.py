@@ -4,32 +4,34 @@ from __future__ import annotations
 
 import contextlib
 import io
-import mmap
 import os
+import re
 import stat
-import sys
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from features.errors import InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 # The first bytes of gzip, bzip2, xz and Zstandard. Plain files skip xopen, a slow import.
-_COMPRESSED_STARTS = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
-_STANDARD_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
+_COMPRESSED = re.compile(rb"\x1f\x8b|BZh[1-9](1AY&SY|\x17rE8P\x90)|\xfd7zXZ|\x28\xb5\x2f\xfd")
+_CHANGED = "the file changed while it was being read"
+_MOST_LINKS = 40
 
 
 @contextlib.contextmanager
 def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
     """Open a file, or standard input for ``-``, as decompressed bytes."""
-    try:
-        raw = io.FileIO(sys.stdin.fileno() if path == "-" else path, closefd=path != "-")
-    except OSError as error:
-        raise InputError(error.strerror or str(error), path) from None
-    with raw:  # Closing a buffer instead would wait for any thread that is blocked reading it.
-        file: Any = io.BufferedReader(raw)
-        if file.peek(8).startswith(_COMPRESSED_STARTS):
+    # Closing a buffer, and not the raw file, would wait for any thread that is blocked reading it.
+    with contextlib.ExitStack() as stack:
+        try:
+            raw = stack.enter_context(io.FileIO(0 if path == "-" else path, closefd=path != "-"))
+            file: Any = io.BufferedReader(raw)
+            head = file.peek()
+        except OSError as error:
+            raise InputError(error.strerror or str(error), path) from None
+        if _COMPRESSED.match(head):
             from xopen import xopen
 
             file = io.BufferedReader(_Decompressed(xopen(file, "rb", threads=0), path))
@@ -60,78 +62,221 @@ def read_bytes(path: FilePath) -> bytes:
         return file.read(os.fstat(file.fileno()).st_size)  # Knowing the size saves a copy.
 
 
-class _MappedFile(mmap.mmap):
-    """Tells a file's pages, which are safe to drop, from those of other mappings."""
+def is_stream(path: FilePath) -> bool:
+    """Whether an input can be read only once, as a pipe can."""
+    return path == "-" or (os.path.exists(path) and not os.path.isfile(path))
 
 
-def map_bytes(path: FilePath) -> Any:
-    """As `read_bytes`, but a plain file is mapped. Keep nothing that refers to it for long."""
+def _stamp(file: FilePath | int) -> tuple[int, int]:
+    status = os.stat(file)
+    return status.st_size, status.st_mtime_ns
+
+
+class Source(NamedTuple):
+    """An input under the name that messages give it. See `rereadable` for the other fields."""
+
+    name: str
+    copy: str | None = None
+    stamp: tuple[int, int] | None = None
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[io.BufferedReader]:
+        with open_input(self.copy or self.name) as file:
+            if self.copy:
+                file.seek(0)  # Some systems share the position among a descriptor's names.
+            self._check()
+            yield file
+            self._check()
+
+    def _check(self) -> None:
+        if self.stamp and _stamp(self.name) != self.stamp:
+            raise InputError(_CHANGED, self.name)
+
+
+@contextlib.contextmanager
+def rereadable(path: FilePath) -> Iterator[Source]:
+    """An input that is the same each time it is opened, or else is refused.
+
+    A stream is first copied to an unnamed temporary file.
+    """
     with open_input(path) as file:
-        if file.seekable() and not file.tell() and os.fstat(file.fileno()).st_size:
-            return _MappedFile(file.fileno(), 0, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
-        return file.read()
+        if not is_stream(path):
+            yield Source(os.fspath(path), stamp=_stamp(path))
+            return
+        import shutil
+
+        with scratch_file() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            yield Source(os.fspath(path), f"/dev/fd/{copy.fileno()}")
 
 
-def drop_pages(view: Any) -> None:
-    """If a view is of `map_bytes`, stop holding the pages that have been read so far."""
-    while isinstance(view, memoryview) or hasattr(view, "base"):
-        view = view.obj if isinstance(view, memoryview) else view.base
-    if isinstance(view, _MappedFile):
-        view.madvise(mmap.MADV_DONTNEED)
+class FileBytes:
+    """A plain file, read where it is sliced. Unlike a mapping, it survives being cut meanwhile."""
+
+    def __init__(self, descriptor: int, path: FilePath) -> None:
+        self._descriptor, self._path, self._stamp = descriptor, path, _stamp(descriptor)
+
+    def __len__(self) -> int:
+        return self._stamp[0]
+
+    def __getitem__(self, span: slice) -> bytearray:
+        start, end, _ = span.indices(len(self))
+        content = bytearray(max(0, end - start))
+        self.read_into(memoryview(content), start)
+        return content
+
+    def read_into(self, buffer: memoryview, start: int) -> None:
+        while buffer.nbytes and (count := os.preadv(self._descriptor, [buffer], start)):
+            buffer, start = buffer[count:], start + count
+        if buffer.nbytes or _stamp(self._descriptor) != self._stamp:
+            raise InputError(_CHANGED, self._path)
+
+
+@contextlib.contextmanager
+def open_bytes(path: FilePath) -> Iterator[Any]:
+    """As `read_bytes`, but a plain file stays on disk, as `FileBytes`."""
+    with open_input(path) as file:
+        is_plain = file.seekable() and not file.tell() and os.fstat(file.fileno()).st_size
+        yield FileBytes(file.fileno(), path) if is_plain else file.read()
+
+
+class _NamedFile(io.FileIO):
+    """Says which file a failed write was to."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError as error:
+            error.filename = self.name
+            raise
+
+
+def writer(descriptor: int, name: FilePath, closes: bool = True) -> io.BufferedWriter:
+    """A buffered file, which unlike a raw one goes on after a short write."""
+    raw = _NamedFile(descriptor, "w", closefd=closes)
+    raw.name = os.fspath(name)
+    return io.BufferedWriter(raw)
+
+
+def scratch_file() -> io.BufferedWriter:
+    """A file without a name in the temporary folder. Its descriptor can be read too."""
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        return writer(os.dup(file.fileno()), f"a temporary file in {tempfile.gettempdir()}")
+
+
+def descriptor_named(path: FilePath) -> int | None:
+    """The open descriptor that a path such as ``-``, ``/dev/stdout`` or ``/dev/fd/3`` means."""
+    if path == "-":
+        return 1
+    for _ in range(_MOST_LINKS):
+        folder, name = os.path.split(path)
+        folder = os.path.realpath(folder)
+        if re.fullmatch(rf"(/dev|/proc/{os.getpid()}(/task/\d+)?)/fd/[0-9]+", f"{folder}/{name}"):
+            return int(name)
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
 
 
 @contextlib.contextmanager
 def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
     """Write a file that replaces ``path`` only if the block ends without an error.
 
-    Pipes, devices and the standard streams cannot be replaced, and are written directly.
+    Pipes, devices and open descriptors cannot be replaced, and are written directly.
     """
-    if descriptor := _STANDARD_STREAMS.get(os.fspath(path)):
-        with open(descriptor, "wb", closefd=False) as stream:
-            yield stream
-        return
-    existing = os.stat(path) if os.path.exists(path) else None
-    if existing and not stat.S_ISREG(existing.st_mode):
-        with open(path, "wb") as stream:
-            yield stream
-        return
-    target = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(target), f".leveret-{os.urandom(6).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if existing:
-                os.chmod(draft, stat.S_IMODE(existing.st_mode))
+    check_outputs([path], [])
+    if (descriptor := descriptor_named(path)) is not None:
+        direct = writer(descriptor, "<stdout>" if descriptor == 1 else path, closes=False)
+    elif is_stream(path):
+        direct = writer(os.open(path, os.O_WRONLY), path)
+    else:
+        with _replacement(path) as file:
             yield file
-        os.replace(draft, target)
+        return
+    with direct:
+        yield direct
+
+
+@contextlib.contextmanager
+def _replacement(path: FilePath) -> Iterator[IO[bytes]]:
+    """Where Linux allows, the draft has no name until it is whole, so not even a kill leaves it."""
+    target, process = os.path.realpath(path), os.getpid()
+    draft = os.path.join(os.path.dirname(target), f".leveret-{os.urandom(6).hex()}.tmp")
+    descriptor = _open_unnamed(os.path.dirname(target))
+    is_named = descriptor is None
+    try:
+        if is_named:
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        with writer(descriptor, path) as file:
+            if os.path.exists(target):
+                _copy_permissions(os.stat(target), descriptor)
+            yield file
+            file.flush()
+            if not is_named:
+                os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)
+        if os.getpid() == process:  # A forked child must leave its parent's files alone.
+            os.replace(draft, target)
     except OSError as error:
-        if error.filename in (draft, None) and not isinstance(error, BrokenPipeError):
+        if draft in (error.filename, error.filename2):
             error.filename = os.fspath(path)
         raise
     finally:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            os.unlink(draft)
+        if os.getpid() == process or not is_named:
+            with contextlib.suppress(OSError):
+                os.unlink(draft)
+
+
+def _open_unnamed(folder: str) -> Any:
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            return os.open(folder, os.O_WRONLY | os.O_TMPFILE, 0o666)
+    return None
+
+
+def _copy_permissions(old: os.stat_result, descriptor: int) -> None:
+    for owners in ((-1, old.st_gid), (old.st_uid, -1)):
+        with contextlib.suppress(OSError):  # Only root may give a file away.
+            os.fchown(descriptor, *owners)
+    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
 
 
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None]) -> None:
     """Refuse, before any work, outputs that would replace an input or each other, or must fail."""
-    taken = {_identity(path): "an input" for path in inputs if path}
-    for path in filter(None, outputs):
-        if os.fspath(path) in _STANDARD_STREAMS:
-            continue
-        if os.path.isdir(path):
-            raise InputError("this is a folder, where a file is needed", path)
-        if os.path.exists(path) and not os.path.isfile(path):
-            continue
-        if not os.access(os.path.dirname(os.path.realpath(path)), os.W_OK):
-            raise InputError("its folder does not exist or is not writable", path)
-        if role := taken.get(_identity(path)):
+    taken = {_identity(0 if path == "-" else path): "an input" for path in inputs if path}
+    for path in (it for it in outputs if it is not None):
+        descriptor = descriptor_named(path)
+        if descriptor is None:
+            _require_writable(path)
+        identity = _identity(path if descriptor is None else descriptor)
+        role = taken.get(identity) if identity else None
+        if role and not (role == "a stream" and descriptor is not None):
             raise InputError(f"this output is also {role}, which would be lost", path)
-        taken[_identity(path)] = "another output"
+        taken[identity] = "another output" if descriptor is None else "a stream"
 
 
-def _identity(path: FilePath) -> object:
+def _require_writable(path: FilePath) -> None:
+    if not os.fspath(path):
+        raise InputError("the name of an output file is empty")
+    if os.path.isdir(path) or os.fspath(path).endswith("/"):
+        raise InputError("this is a folder, where a file is needed", path)
+    if is_stream(path):
+        return
+    folder = os.path.dirname(os.path.realpath(path))
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        raise InputError("its folder does not exist or is not writable", path)
+    # Root has access to any file, but the mode still says that this one is to be kept.
+    if os.path.exists(path) and not (os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222):
+        raise InputError("the file is read-only", path)
+
+
+def _identity(file: FilePath | int) -> object:
+    """What tells regular files apart, also before they exist; None for anything else."""
     try:
-        status = os.stat(0 if path == "-" else path)
+        status = os.stat(file)
     except OSError:
-        return os.path.realpath(path)
-    return status.st_dev, status.st_ino
+        return None if isinstance(file, int) else os.path.realpath(file)
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

@@ -49,6 +49,14 @@ def extend_ngram(prefix: Any, following: Any) -> np.uint32:
 
 
 @jit
+def uniform(number: int) -> float:
+    """A number from 0 to 1 that looks random, and is the same for the same whole number."""
+    mixed = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.int64(mixed >> np.uint64(11)) * 2.0**-53
+
+
+@jit
 def _scramble(word: Vector) -> Vector:
     return rotate_left(word * 0xCC9E2D51, 15) * 0x1B873593
 

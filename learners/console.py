@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import io
 import os
 import signal
 import sys
@@ -11,6 +12,15 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from features.errors import InputError
+from features.files import writer
+
+
+class _Signalled(BaseException):
+    """Unwinds the command, so that it leaves no draft and no worker behind."""
+
+
+def _stop(number: int, _frame: object) -> None:
+    raise _Signalled(number)
 
 
 def run_command(command: Callable[[], object]) -> NoReturn:
@@ -18,9 +28,16 @@ def run_command(command: Callable[[], object]) -> NoReturn:
     # NumPy's BLAS starts a thread per core on import: that costs time, and our matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    _prepare_streams()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, it stays ignored.
+            signal.signal(number, _stop)
     status, message = 0, None
     try:
-        command()
+        try:
+            command()
+        except SystemExit as exit_:  # From argparse, after its help or its own message.
+            status = int(exit_.code or 0)
         sys.stdout.flush()
     except InputError as error:
         status, message = 1, str(error)
@@ -32,12 +49,27 @@ def run_command(command: Callable[[], object]) -> NoReturn:
         status, message = 1, f"out of memory: {error}"
     except KeyboardInterrupt:
         status, message = 128 + signal.SIGINT, "interrupted"
+    except _Signalled as stop:
+        os._exit(128 + stop.args[0])  # Flushing could wait for ever on a full pipe.
     try:
         if message:
             print(message, file=sys.stderr, flush=True)
         sys.stdout.flush()
     finally:
         os._exit(status)  # Tearing down NumPy and LLVM takes longer than a small run.
+
+
+def _prepare_streams() -> None:
+    """Make standard output UTF-8, and have every failure of it, or of standard input, raise."""
+    # The next file opened would take a closed stream's place. Opened the wrong way, it still fails.
+    for stream, mode in ((sys.stdin, os.O_WRONLY), (sys.stdout, os.O_RDONLY)):
+        if stream is None:
+            os.open(os.devnull, mode)
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    # Under PYTHONUNBUFFERED, Python's own drops the rest of a short write.
+    is_prompt = os.isatty(1) or getattr(sys.stdout, "write_through", False)
+    output = writer(1, "<stdout>", closes=False)
+    sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogateescape", line_buffering=is_prompt)
 
 
 def at_least(lowest: int) -> Callable[[str], int]:
@@ -53,10 +85,15 @@ def at_least(lowest: int) -> Callable[[str], int]:
 
 def announce_compiling() -> None:
     """Say, once, why the first run after installing is slow."""
-    from features.kernels.cache import on_compile
+    from features.kernels.cache import cache_folder, is_cache_usable, on_compile
 
     def announce() -> None:
         on_compile.remove(announce)
-        print("Compiling for this processor; later runs start at once.", file=sys.stderr)
+        outlook = "later runs start at once"
+        if not is_cache_usable():
+            outlook = (
+                f"so will each run, as {cache_folder()} is not a folder that only you can write"
+            )
+        print(f"Compiling for this processor; {outlook}.", file=sys.stderr)
 
     on_compile.append(announce)

@@ -17,7 +17,7 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from features.errors import InputError
-from features.files import FilePath, atomic_output, drop_pages, read_bytes
+from features.files import FileBytes, FilePath, atomic_output, read_bytes
 from features.kernels import Array
 
 MAGIC = b"LEVERET\0"
@@ -26,7 +26,7 @@ FORMAT_VERSION = 1
 _PREFIX = struct.Struct("<8sIIQ")
 _CHECKSUM = struct.Struct("<I")
 _ALIGNMENT = 64
-_CHECKED_AT_ONCE = 8 << 20
+_CHECKED_AT_ONCE = 1 << 19
 
 
 class Streamed(NamedTuple):
@@ -48,10 +48,28 @@ class Streamed(NamedTuple):
         return array
 
 
+class OnDisk:
+    """An array of an open model file, which reads the rows that a slice asks for."""
+
+    def __init__(self, file: FileBytes, start: int, dtype: np.dtype[Any], shape: list[int]) -> None:
+        self._file, self._start, self.dtype, self.shape = file, start, dtype, tuple(shape)
+        self.nbytes = dtype.itemsize * math.prod(shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> Array:
+        first, end, _ = rows.indices(len(self))
+        part = np.empty((end - first, *self.shape[1:]), self.dtype)
+        start = self._start + first * self.nbytes // max(len(self), 1)
+        self._file.read_into(part.reshape(-1).view(np.uint8).data, start)
+        return part
+
+
 class StoredModel(NamedTuple):
     """A model as it is stored. ``parts`` are the models that it carries, such as a tagger.
 
-    One that will only be written may have `Streamed` arrays.
+    One that will only be written may have `Streamed` arrays, and one being read `OnDisk` ones.
     """
 
     kind: str
@@ -91,27 +109,26 @@ def read_model(path: FilePath, kind: str | None = None) -> StoredModel:
     return parse_model(read_bytes(path), path, kind)
 
 
-def parse_model(content: bytes, path: FilePath, kind: str | None = None) -> StoredModel:
-    """As `read_model`, from the file's bytes. The arrays are read-only views of them."""
+def parse_model(content: Any, path: FilePath, kind: str | None = None) -> StoredModel:
+    """As `read_model`, from the file's bytes or `FileBytes`. The arrays are not copied."""
     if not is_model(content):
         raise InputError("this is not a Leveret model", path)
     if len(content) < _PREFIX.size:
         raise InputError("the model is cut short inside its header", path)
-    _, version, header_size, size = _PREFIX.unpack_from(content)
+    _, version, header_size, size = _PREFIX.unpack(content[: _PREFIX.size])
     if version > FORMAT_VERSION:
         cause = f"the model has format {version}, and this Leveret reads up to {FORMAT_VERSION}"
         raise InputError(f"{cause}: upgrade Leveret", path)
     if len(content) < size:
         raise InputError(f"the model is cut short: {len(content)} of {size} bytes", path)
-    body, checksum = memoryview(content)[: -_CHECKSUM.size], 0
-    for start in range(0, len(body), _CHECKED_AT_ONCE):
-        checksum = crc32(body[start : start + _CHECKED_AT_ONCE], checksum)
-        drop_pages(body)
+    end, checksum = len(content) - _CHECKSUM.size, 0
+    for start in range(0, end, _CHECKED_AT_ONCE):
+        checksum = crc32(content[start : min(start + _CHECKED_AT_ONCE, end)], checksum)
     if _CHECKSUM.pack(checksum) != content[-_CHECKSUM.size :]:
         raise InputError("the model was altered or damaged: its checksum is wrong", path)
     with refusing_malformed(path):
         header_end = _PREFIX.size + header_size
-        model = _rebuild(json.loads(content[_PREFIX.size : header_end]), body[header_end:])
+        model = _rebuild(json.loads(content[_PREFIX.size : header_end]), content, header_end)
     if kind is not None:
         require_kind(model, kind, path)
     return model
@@ -149,12 +166,19 @@ def _describe(model: StoredModel, arrays: list[Array | Streamed]) -> dict[str, A
     return {"kind": model.kind, "settings": model.settings, "arrays": places, "parts": parts}
 
 
-def _rebuild(header: dict[str, Any], payload: memoryview) -> StoredModel:
-    arrays = {}
+def _rebuild(header: dict[str, Any], content: Any, payload: int) -> StoredModel:
+    arrays: dict[str, Any] = {}
     for name, place in header["arrays"].items():
-        flat = np.frombuffer(payload, place["dtype"], math.prod(place["shape"]), place["offset"])
-        arrays[name] = flat.reshape(place["shape"])
-    parts = {name: _rebuild(part, payload) for name, part in header["parts"].items()}
+        dtype, shape, start = np.dtype(place["dtype"]), place["shape"], payload + place["offset"]
+        count = math.prod(shape)
+        is_inside = payload <= start <= len(content) - count * dtype.itemsize
+        if not is_inside or dtype.kind not in "biuf" or min(shape, default=0) < 0:
+            raise ValueError(f"the array '{name}' is not numbers inside the file")
+        if isinstance(content, FileBytes):
+            arrays[name] = OnDisk(content, start, dtype, shape)
+        else:
+            arrays[name] = np.frombuffer(content, dtype, count, start).reshape(shape)
+    parts = {name: _rebuild(part, content, payload) for name, part in header["parts"].items()}
     return StoredModel(header["kind"], header["settings"], arrays, parts)
 
 

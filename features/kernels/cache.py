@@ -11,6 +11,7 @@ import functools
 import hashlib
 import importlib.util
 import os
+import stat
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -19,6 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from features.errors import InputError
 from features.files import atomic_output
 
 JIT_MARK = "callable_from_kernels"
@@ -43,6 +45,19 @@ def cache_folder() -> str:
     return os.environ.get("LEVERET_CACHE_DIR") or os.path.join(user_cache, "leveret")
 
 
+def is_cache_usable() -> bool:
+    """Make the folder if need be. What it holds is run, so nobody else may be able to write it."""
+    try:
+        os.makedirs(cache_folder(), mode=0o700, exist_ok=True)
+        return _is_private(os.stat(cache_folder()))
+    except OSError:
+        return False
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
 def load_entry(function: Callable[..., Any], layout: Hashable) -> Entry:
     """Machine code for ``function`` on arguments of the given layout, compiled if need be."""
     import llvmlite.binding as llvm
@@ -52,19 +67,18 @@ def load_entry(function: Callable[..., Any], layout: Hashable) -> Entry:
         checked = os.environ.get("LEVERET_BOUNDSCHECK") == "1"
         facts = [*_toolchain(), checked, *_layout_facts(layout), *_code_facts(function, helpers)]
         symbol = f"{function.__name__}_{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"
-        path = os.path.join(cache_folder(), symbol + ".o")
-        compiled = _read_verified(path)
+        compiled = _read_verified(symbol)
         if compiled is None:
             for announce in on_compile.copy():
                 announce()
             from features.kernels.compiler import compile_kernel
 
             with _turn_to_compile(symbol):
-                if (compiled := _read_verified(path)) is None:
+                if (compiled := _read_verified(symbol)) is None:
                     compiled = compile_kernel(
                         function, layout, helpers, symbol, _machine(), checked
                     )
-                    _write_if_possible(path, compiled)
+                    _write_if_possible(symbol, compiled)
         engine = _engine()
         if not engine.get_function_address(symbol):
             engine.add_object_file(llvm.ObjectFileRef.from_data(compiled[1:]))
@@ -79,8 +93,7 @@ def _turn_to_compile(symbol: str) -> Iterator[None]:
 
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # Without a writable folder, each process compiles.
-            os.makedirs(cache_folder(), mode=0o700, exist_ok=True)
-            file = stack.enter_context(open(os.path.join(cache_folder(), "lock"), "ab"))
+            file = stack.enter_context(open(_cached("lock"), "ab"))
             fcntl.lockf(file, fcntl.LOCK_EX, 1, int(symbol[-7:], 16))
         yield
 
@@ -90,7 +103,7 @@ def compile_alongside(bind_kernels: Callable[[], object]) -> None:
 
     def start() -> None:
         on_compile.remove(start)
-        if threading.active_count() == 1 and os.fork() == 0:
+        if is_cache_usable() and threading.active_count() == 1 and os.fork() == 0:
             try:
                 os.closerange(0, 3)
                 on_compile.clear()
@@ -101,18 +114,32 @@ def compile_alongside(bind_kernels: Callable[[], object]) -> None:
     on_compile.append(start)
 
 
-def _read_verified(path: str) -> bytes | None:
+def _cached(name: str) -> str:
+    if not is_cache_usable():
+        raise PermissionError(cache_folder())
+    return os.path.join(cache_folder(), name)
+
+
+def _digest(symbol: str, compiled: bytes) -> bytes:
+    return hashlib.sha256(symbol.encode() + compiled).digest()
+
+
+def _read_verified(symbol: str) -> bytes | None:
     try:
-        with open(path, "rb") as file:
+        with open(_cached(f"{symbol}.o"), "rb") as file:
+            # Whoever can write a folder further up could have swapped ours since it was checked.
+            is_private = _is_private(os.fstat(file.fileno()))
             digest, compiled = file.read(_DIGEST_SIZE), file.read()
     except OSError:
         return None
-    return compiled if hashlib.sha256(compiled).digest() == digest else None
+    return compiled if is_private and _digest(symbol, compiled) == digest else None
 
 
-def _write_if_possible(path: str, compiled: bytes) -> None:
-    with contextlib.suppress(OSError), atomic_output(path) as file:
-        file.write(hashlib.sha256(compiled).digest() + compiled)
+def _write_if_possible(symbol: str, compiled: bytes) -> None:
+    with contextlib.suppress(OSError, InputError), atomic_output(_cached(f"{symbol}.o")) as file:
+        os.fchown(file.fileno(), os.geteuid(), -1)
+        os.fchmod(file.fileno(), 0o644)
+        file.write(_digest(symbol, compiled) + compiled)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from features.batch import EXAMPLE, SAVE_LINE
 from features.hashing import hash_name, murmur
 from features.kernels import Array, jit
 from features.numbers import LOWER_CASE_BIT, read_number
@@ -13,7 +14,9 @@ from features.vw.syntax import (
     BAR,
     COLON,
     LARGEST_FLOAT,
+    NEWLINE,
     QUOTE,
+    RETURN,
     Fault,
     Grammar,
     LabelKind,
@@ -26,6 +29,7 @@ from features.vw.syntax import (
 )
 
 _SHARED, _LABEL = np.frombuffer(b"shared", np.uint8), np.frombuffer(b"label", np.uint8)
+_SAVE, _UNDERSCORE = np.frombuffer(b"save", np.uint8), ord("_")
 _UNLABELED_CLASS = -1
 _LARGEST_CLASS = 1 << 24  # Beyond it float32 skips whole numbers.
 
@@ -91,13 +95,32 @@ def _read_word(
 
 
 @jit
+def _read_save(text: Array, at: int, label: Any) -> bool:
+    """Whether a line has only the tag ``save`` or ``save_NAME``, which is then the label's."""
+    start = at + (text[at] == QUOTE)
+    if not spells(text, start, start + len(_SAVE), _SAVE, 0):
+        return False
+    end = rest = word_end(text, start)
+    while is_blank(text[rest]) or text[rest] == BAR or text[rest] == RETURN:
+        rest += 1
+    is_tag = start > at or not is_blank(text[end])
+    is_save = end == start + len(_SAVE) or text[start + len(_SAVE)] == _UNDERSCORE
+    if is_tag and is_save and text[rest] == NEWLINE:
+        label.role, label.tag_start, label.tag_end = SAVE_LINE, start, end
+    return label.role == SAVE_LINE
+
+
+@jit
 def read_head(
     text: Array, start: int, grammar: Grammar, label: Any, costs: Array
 ) -> tuple[int, Fault]:
     """Fill ``label`` from the line at ``start``. Returns where the head, or the fault, is."""
     label.target, label.importance, label.initial = np.nan, 1, 0
     label.action, label.is_shared, label.tag_start, label.tag_end = 0, False, 0, 0
-    words, at = 0, skip_blanks(text, start)
+    words, at, label.role = 0, skip_blanks(text, start), EXAMPLE
+    if _read_save(text, at, label):
+        return skip_blanks(text, label.tag_end), Fault.NONE
+    first_word = at
     while not ends_word(text[at]):
         end = word_end(text, at)
         following = skip_blanks(text, end)
@@ -108,15 +131,17 @@ def read_head(
             fault = _read_word(text, at, end, words, grammar, label, costs)
             if is_doubtful and fault == Fault.NONE:
                 return at, Fault.LABEL_OR_TAG
-            if is_doubtful and text[end] != BAR:
-                return at, Fault.NO_BAR
             if not is_tag and fault != Fault.NONE:
                 return at, fault
+        if is_tag and text[at] != QUOTE and text[end] != BAR:  # As a row of a table would be.
+            return first_word, Fault.NO_BAR
         if is_tag:
             label.tag_start, label.tag_end = at + (text[at] == QUOTE), end
         else:
             words += 1
         at = following
+    if words > 1 and text[at] != BAR and grammar.label_kind <= LabelKind.CLASS:
+        return first_word, Fault.NO_BAR
     if words == 0 and grammar.label_kind == LabelKind.CANDIDATE:
         return at, Fault.NO_ID
     return at, Fault.NONE

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import Batch
+from features.batch import BAD_LINE, SAVE_LINE, Batch
 from features.hashing import hash_spans
 from features.kernels import Array, jit, kernel
 from features.recipe import AFFIX_ID, SPELLING_ID
@@ -94,13 +94,23 @@ def _record_fault(fault: Fault, line: int, position: int, faults: Array, counts:
 
 
 @jit
-def _end_group(out: Batch, rows: int, faults: Array, counts: Any) -> int:
+def _keep_place(out: Batch, row: int) -> None:
+    """Leave a bad line as an empty row, so that the answers still line up with the input."""
+    label = out.labels[row]
+    label.role, label.target, label.cost_end = BAD_LINE, np.nan, label.cost_start
+    out.row_offsets[row + 1], out.run_offsets[row + 1] = out.row_offsets[row], out.run_offsets[row]
+
+
+@jit
+def _end_group(out: Batch, rows: int, grammar: Grammar, faults: Array, counts: Any) -> int:
     """Close the open group, if there is one. Returns the number of rows that stay."""
     first = out.group_offsets[counts.groups]
-    if rows == first + 1 and out.labels[first].is_shared:
+    if rows == first + 1 and out.labels[first].is_shared and out.labels[first].role != BAD_LINE:
         label = out.labels[first]
         _record_fault(Fault.LONE_SHARED, label.line, label.text_start, faults, counts)
-        return first
+        if not grammar.skips_bad_lines:
+            return first
+        _keep_place(out, first)
     if rows > first:
         counts.groups += 1
         out.group_offsets[counts.groups] = rows
@@ -133,7 +143,7 @@ def read_lines(
             mark, marked_to = 0, mark_lines(text, at, end, names.marks)
         if spells(text, at, at + 3, _BYTE_ORDER_MARK, 0):
             at += 3
-        is_empty = _is_empty(text, at, is_grouped)
+        ends_group = is_empty = _is_empty(text, at, is_grouped)
         if not is_empty:
             label = out.labels[rows]
             label.line, label.text_start = counts.lines, at
@@ -141,18 +151,20 @@ def read_lines(
             at, fault = read_head(text, at, grammar, label, out.costs)
             if fault == Fault.NONE:
                 at, mark, fault = _read_namespaces(text, at, mark, grammar, out, names, rows)
-            if fault == Fault.NONE and label.is_shared and rows > out.group_offsets[counts.groups]:
-                fault = Fault.LATE_SHARED
-            if fault == Fault.NONE:
-                rows += 1
-            else:
+            if rows == out.group_offsets[counts.groups]:
+                ends_group = label.role == SAVE_LINE
+            elif fault == Fault.NONE and (label.is_shared or label.role == SAVE_LINE):
+                fault = Fault.LATE_SHARED if label.is_shared else Fault.SAVE_IN_GROUP
+            if fault != Fault.NONE:
                 _record_fault(fault, counts.lines, at, faults, counts)
+                _keep_place(out, rows)
+            rows += fault == Fault.NONE or grammar.skips_bad_lines
         while text[at] != NEWLINE:
             at += 1
         at += 1
         counts.lines += 1
         is_refused = counts.faults > 0 and not grammar.skips_bad_lines
-        if (is_empty or not is_grouped or at == counts.bytes) and not is_refused:
-            rows = _end_group(out, rows, faults, counts)
+        if (ends_group or not is_grouped or at == counts.bytes) and not is_refused:
+            rows = _end_group(out, rows, grammar, faults, counts)
             hashed = _hash_names(text, grammar, out, names, hashed, rows, _HASHED_AT_ONCE)
     _hash_names(text, grammar, out, names, hashed, rows, 0)

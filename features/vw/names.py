@@ -48,7 +48,9 @@ def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[i
         """Its namespace's name, the place of its bar, and its id if its features are derived."""
         bar = text.rfind(b"|", 0, starts[run_ends[run] - 1])
         identity = parsed.runs["namespace"][run]
-        return decode(read(_NAME, bar + 1)), bar, identity if identity in derived else None
+        # A written namespace may have such an id too, but two empty runs come before it.
+        is_derived = identity in derived and run_ends[run - 1] > (run > 2 and run_ends[run - 3])
+        return decode(read(_NAME, bar + 1)), bar, identity if is_derived else None
 
     def derived_name(feature: int, run: int) -> Name:
         (namespace, _, kind), start = run_facts(run), starts[feature]

@@ -39,6 +39,7 @@ _CAUSES = {
     Fault.SCALE: "the scale in '|{word}' needs a namespace and a number; "
     "a feature needs a space after the |",
     Fault.STRAY_RETURN: "a carriage return inside the line: lines must end with LF or CRLF",
+    Fault.SAVE_IN_GROUP: "a save line must stand between groups, after an empty line",
     Fault.NUL_BYTE: "a NUL byte: the file is binary or UTF-16, and must be UTF-8 text",
 }
 _WORD = re.compile(rb"[^ \t\r\n|]{0,80}(?:(?<=:)[ \t]+[^ \t\r\n|]{1,80})?")
@@ -124,10 +125,13 @@ class TextParser:
     def explain(self, entry: np.void, source: str | None, lines_before: int) -> InputError:
         """The error for one of `faults`."""
         fault, line, position = entry.tolist()
-        match = _WORD.match(self.text[position : position + 200].tobytes())
+        context = self.text[position : position + 200].tobytes()
+        match = _WORD.match(context)
         word = match[0].decode(errors="replace") if match else ""
-        cause = _CAUSES[Fault.NUL_BYTE if "\0" in word else Fault(fault)]
+        cause = _CAUSES[Fault.NUL_BYTE if b"\0" in context.partition(b"\n")[0] else Fault(fault)]
         cause = cause.format(word="".join(it if it.isprintable() else "?" for it in word))
-        if re.search(r"(^|:)\s*[-+]?[0-9]+,[0-9]+$", word):
+        if fault == Fault.NO_BAR and re.search("[,;]", word) and word.isprintable():
+            cause += "; a table such as a CSV file is not VW text"
+        elif re.search(r"(^|:)\s*[-+]?[0-9]+,[0-9]+$", word):
             cause += "; it has a decimal comma, where a point is needed"
         return InputError(cause, source, lines_before + line + 1)

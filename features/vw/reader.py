@@ -9,11 +9,11 @@ import re
 import select
 import stat
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import Batch
+from features.batch import BAD_LINE, Batch
 from features.errors import InputError
 from features.expander import IN_ORDER, PIECE_FEATURES, Expander, TooManyFeatures
 from features.files import FilePath, open_input
@@ -80,19 +80,15 @@ class Reader:
         self._idle: list[_Chunk] = []
         self.bytes_read = self.lines_read = self._groups_read = 0
 
-    def pieces(
-        self,
-        file: io.BufferedReader,
-        source: str | None,
-        copy_to: Callable[[Any], object] | None = None,
-    ) -> Generator[Piece, None, None]:
-        """The examples of a stream. ``copy_to`` gets its text, for reading it again."""
+    def pieces(self, file: io.BufferedReader, source: str | None) -> Generator[Piece, None, None]:
+        """The examples of a stream."""
         self.bytes_read = self.lines_read = self._groups_read = 0
         threads = 0 if size_of(file) <= self._chunk_bytes else self._threads - 1
         with contextlib.closing(map_ahead(_begin, self._chunks(file), threads, True)) as begun:
             for chunk, parsed, span, batch in begun:
-                if copy_to:
-                    copy_to(chunk.parser.text[: chunk.size])
+                if not self.bytes_read and _is_table(chunk, parsed):
+                    cause = "no line has a label or a feature: a table is not VW text"
+                    raise InputError(cause, source, 1)
                 yield from self._finish(chunk, parsed, span, batch, source)
                 self.lines_read += chunk.parser.line_count
                 self.bytes_read += chunk.size
@@ -115,7 +111,8 @@ class Reader:
             except TooManyFeatures as error:
                 line = lines_before + parsed.labels["line"][error.row] + 1
                 self._on_bad_line(InputError(error.cause, source, line))
-                span[0] += 1
+                rows = slice(*parsed.group_offsets[span[0] : span[0] + 2])
+                parsed.labels["role"][rows] = BAD_LINE
             else:
                 place = parsed.group_offsets[first_group], lines_before, self._groups_read
                 buffers = chunk.expander.out
@@ -167,6 +164,15 @@ class Reader:
                     parser.make_room(wanted + 1, keep=size)
             rest = parser.text[chunk.size : size].tobytes()
             yield chunk
+
+
+def _is_table(chunk: _Chunk, parsed: Batch) -> bool:
+    """Rows such as ``ann|31|tea`` read as a tag and empty namespaces."""
+    labels = parsed.labels
+    if len(parsed.hashes) or len(labels) < 2 or not (labels["tag_end"] > 0).all():
+        return False
+    is_unlabeled = np.isnan(labels["target"]).all() and not len(parsed.costs)
+    return bool(is_unlabeled and re.search(rb"\|[^\s|]", chunk.parser.text[: chunk.size].data))
 
 
 def _begin(chunk: _Chunk) -> tuple[_Chunk, Batch, Array, Batch | None]:

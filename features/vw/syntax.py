@@ -42,6 +42,7 @@ class Fault(IntEnum):
     SCALE = 16
     STRAY_RETURN = 17
     NUL_BYTE = 18
+    SAVE_IN_GROUP = 19
 
 
 #: A refused line: why, and where in the text.

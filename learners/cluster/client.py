@@ -48,8 +48,32 @@ def connect(address: str) -> Iterator[Any]:
 
 
 def worker_count(client: Any) -> int:
+    """How many workers there are. All of them, and the scheduler, must run this very code."""
     try:
         client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT)
     except TimeoutError:
         raise InputError("the Dask cluster has no workers") from None
-    return len(client.nthreads())
+
+    def installed() -> tuple[str, str] | None:  # Local, so that it travels whole.
+        import hashlib
+        import pathlib
+        from importlib.metadata import distributions
+        from importlib.util import find_spec
+
+        specs = [find_spec(name) for name in ("features", "learners", "smt", "numba")]
+        origins = [pathlib.Path(it.origin) for it in specs if it and it.origin]
+        if len(origins) < len(specs):
+            return None
+        sources = (path for it in origins[:-1] for path in sorted(it.parent.rglob("*.py")))
+        digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+        return next((it.version for it in distributions(name="leveret")), ""), digest
+
+    ours, workers = installed(), client.run(installed)
+    found = {f"the worker at {address}": theirs for address, theirs in workers.items()}
+    for name, theirs in {"the scheduler": client.run_on_scheduler(installed), **found}.items():
+        if not theirs:
+            raise InputError(f"Dask: {name} lacks Leveret: install it there")
+        if ours and (theirs[1] != ours[1] or "" != theirs[0] != ours[0] != ""):
+            cause = f"{name} has another release of Leveret ({theirs[0]}) than this ({ours[0]})"
+            raise InputError(f"Dask: {cause}, or other code: install the same one there")
+    return len(workers)

@@ -6,8 +6,9 @@ import os
 from argparse import Namespace
 
 from features.errors import InputError
+from features.files import is_stream, rereadable
 from learners.cluster.client import connect
-from learners.cluster.linear import ClusterTrainer
+from learners.cluster.linear import NEEDS_A_FILE, ClusterTrainer
 from learners.linear.data import InFile
 from learners.linear.passes import Schedule, Training, run_passes
 from learners.linear.runner import Runner
@@ -25,10 +26,10 @@ def train_from_flags(
     for name in _NEED_ONE_PROCESS:
         if getattr(flags, name):
             raise InputError(f"--{name} cannot go with --dask, which only trains")
-    if flags.data in (None, "-") or (os.path.exists(flags.data) and not os.path.isfile(flags.data)):
-        raise InputError("--dask needs a file that the workers can read, not a stream")
-    with connect(flags.dask) as client:
-        trainer = ClusterTrainer(client, runner, InFile(os.path.abspath(flags.data)))
+    if is_stream(flags.data or "-"):
+        raise InputError(NEEDS_A_FILE)
+    with rereadable(os.path.abspath(flags.data)) as source, connect(flags.dask) as client:
+        trainer = ClusterTrainer(client, runner, InFile(source))
 
         def one_pass() -> None:
             trainer.one_pass()

@@ -6,20 +6,24 @@ therefore redo the work of a lost worker, with the same result.
 
 from __future__ import annotations
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from features.errors import InputError
+from features.files import is_stream
 from features.kernels import Array
 from learners.cluster.client import worker_count
 from learners.cluster.merging import Changes, Sealed, average, merge_in_tree, spread, union, upload
-from learners.linear.data import Data, run_through
-from learners.linear.runner import Runner
+from learners.linear.data import Data, InFile, run_through
+from learners.linear.runner import ZERO_AND_MINUS_ONE, Runner
 from learners.linear.settings import Settings
 from learners.linear.state import SQUARES, UNDECIDED
 from learners.linear.storage import restore, snapshot
 from learners.model_file import StoredModel
 
+NEEDS_A_FILE = "Dask needs a file that the workers can read, not a stream"
 _LEAST_MASS = np.float32(1e-20)
 _SUMMED = ("examples", "features", "weight", "labeled_weight", "label_sum", "loss")
 
@@ -33,6 +37,8 @@ class _Work(NamedTuple):
     totals: list[Array]
     namespaces_seen: set[int]
     negatives_seen: Array
+    label_counts: Array
+    samples: list[Array]
     bytes_sent: int
 
 
@@ -66,7 +72,9 @@ def _train_shard(first: StoredModel, since: Changes | None, sealed: Sealed, shar
     gained = (new - old)[:, SQUARES : SQUARES + 1] if fields > 1 else np.zeros_like(new)
     changes = Changes(rows[has_changed], new, gained + _LEAST_MASS)
     normalisers = model.normalisers - start.normalisers
-    seen = model.namespaces_seen, runner.results.negatives_seen
+    results = runner.results
+    samples = [results.sample[: results.sampled_from[0]]]
+    seen = model.namespaces_seen, results.negatives_seen, results.label_counts, samples
     return _Work(changes, [model.state], normalisers, [runner.totals], *seen, 0)
 
 
@@ -78,6 +86,8 @@ def _merge(left: _Work, right: _Work) -> _Work:
         left.totals + right.totals,
         left.namespaces_seen | right.namespaces_seen,
         left.negatives_seen | right.negatives_seen,
+        left.label_counts + right.label_counts,
+        left.samples + right.samples,
         left.bytes_sent + right.bytes_sent + right.changes.size_in_bytes,
     )
 
@@ -92,9 +102,9 @@ def _overlay(since: Changes | None, work: _Work) -> Changes:
     return Changes(rows, values, mass[:0])
 
 
-def _first_class(data: Data, settings: Settings) -> int:
+def _first_class(shards: list[Data], settings: Settings) -> int:
     """Shards must agree on the numbering, so find what a single process would decide."""
-    for batch in data.batches(settings, True):
+    for batch in (it for shard in shards for it in shard.batches(settings, True)):
         labels = batch.costs["label"] if settings.task == "csoaa" else batch.labels["target"]
         telling = labels[(labels == 0) | (labels == settings.classes)]
         if len(telling):
@@ -105,7 +115,10 @@ def _first_class(data: Data, settings: Settings) -> int:
 def on_cluster(client: Any, data: Data, settings: Settings) -> list[Any]:
     """A future of one shard for each worker. Files are cut by a worker, which can see them."""
     count = worker_count(client)
-    if hasattr(data, "path"):
+    if isinstance(data, InFile):
+        if is_stream(data.source.name):
+            raise InputError(NEEDS_A_FILE)
+        data = data._replace(source=data.source._replace(name=os.path.abspath(data.source.name)))
         shards = client.submit(
             type(data).shards, upload(client, data), count, upload(client, settings)
         )
@@ -118,11 +131,10 @@ class ClusterTrainer:
 
     def __init__(self, client: Any, runner: Runner, data: Data) -> None:
         self._client, self._runner, model = client, runner, runner.model
+        self._source = data.source.name if isinstance(data, InFile) else None
         self._shards = on_cluster(client, data, model.settings)
         if model.settings.task in ("oaa", "csoaa") and model.state["first_class"][0] == UNDECIDED:
-            found = client.submit(
-                _first_class, upload(client, data), upload(client, model.settings)
-            )
+            found = client.submit(_first_class, self._shards, upload(client, model.settings))
             model.state["first_class"] = found.result()
         model.fold()
         self._first, self._since = upload(client, snapshot(model)), None
@@ -141,7 +153,9 @@ class ClusterTrainer:
         ]
         merged = merge_in_tree(client, tasks, _merge)
         self._since = client.submit(_overlay, self._since, merged, pure=False)
-        work = merged.result()
+        work, results = merged.result(), runner.results
+        if work.negatives_seen.all():  # Each shard has seen only its own labels.
+            raise InputError(ZERO_AND_MINUS_ONE, self._source)
 
         model.set_rows(work.changes.rows, work.changes.values)
         states = np.concatenate(work.states)
@@ -150,7 +164,10 @@ class ClusterTrainer:
         model.state["highest"] = states["highest"].max()
         model.normalisers += work.normalisers
         model.namespaces_seen |= work.namespaces_seen
-        runner.results.negatives_seen[:] |= work.negatives_seen
+        results.negatives_seen[:] |= work.negatives_seen
+        results.label_counts[:] += work.label_counts
+        sample = np.concatenate([it[: len(results.sample) // len(tasks)] for it in work.samples])
+        results.sample[: len(sample)], results.sampled_from[0] = sample, len(sample)
         for name in _SUMMED:
             runner.totals[name] += sum(totals[name] for totals in work.totals)
         # Up the tree and to this process; then down to the workers that lack the result.

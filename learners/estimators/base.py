@@ -13,7 +13,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.expander import Expander
-from features.files import FilePath
+from features.files import FilePath, Source, is_stream
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.names import Namer
@@ -113,16 +113,20 @@ class Estimator:
     def _data(self, inputs: Inputs, examples: Examples | None, holdout_period: int = 0) -> Data:
         """What to train on. `partial_fit` keeps the order that it is given."""
         if examples is None:
-            return InFile(os.fspath(inputs.X))
+            return InFile(inputs.source(is_last_read=inputs.is_partial or self.passes in (None, 1)))
         if examples.batch.group_count == 0:
             raise InputError("there are no examples to learn from")
         is_shuffled = self.shuffle and not inputs.is_partial
         return InMemory(examples.batch, self.seed if is_shuffled else None, holdout_period, [])
 
+    def _remember_names(self, inputs: Inputs, examples: Examples | None) -> None:
+        if examples or not is_stream(inputs.X):
+            self._names.add(examples or os.path.abspath(inputs.X), self.settings_)
+
     def _test_data(self, X: Any, shared: Any = None) -> Data:
         settings = self.settings_
         examples = Inputs(X, shared, self._is_grouped).examples(settings, False, self._columns)
-        return InFile(os.fspath(X)) if examples is None else InMemory(examples.batch)
+        return InFile(Source(os.fspath(X))) if examples is None else InMemory(examples.batch)
 
     def _weights(self, rows: Array, label: Any) -> Array:
         """The weights of some table rows for a label; for every class if that is None."""
@@ -165,7 +169,8 @@ class Estimator:
         elif isinstance(self._columns, int):
             seen = seen or SeenNames.of_columns(self._columns, settings)
         elif not seen:
-            raise InputError("a saved model holds no names: give top_features some examples as X")
+            cause = "a saved model, or one fitted on a stream, holds no names"
+            raise InputError(f"{cause}: give top_features some examples as X")
         names = seen.by_row(settings)
         weights = self._weights(np.array(list(names), int), label)
         suffixes = self._class_suffixes(label)

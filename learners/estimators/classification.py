@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -24,9 +23,7 @@ from learners.model_file import StoredModel
 def labels_in_text(inputs: Inputs, settings: Settings) -> list[Any]:
     """The distinct labels, or listed classes, of VW text."""
     examples, found = inputs.examples(settings, True), set()
-    for batch in (
-        [examples.batch] if examples else InFile(os.fspath(inputs.X)).batches(settings, True)
-    ):
+    for batch in [examples.batch] if examples else InFile(inputs.source()).batches(settings, True):
         labels = batch.costs["label"] if settings.task == "csoaa" else batch.labels["target"]
         found.update(np.unique(labels[~np.isnan(labels)]).tolist())
     if not found or any(label % 1 for label in found):

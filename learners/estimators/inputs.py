@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from features.batch import offsets_of
 from features.errors import InputError
-from features.files import open_input
+from features.files import Source, rereadable
 from features.kernels import Array
 from features.objects import Examples, as_sequence, is_vw_text, namespace_names, to_examples
 from features.objects.examples import finite_floats
@@ -38,17 +40,28 @@ class Inputs:
         self.X = X if self.is_path else as_sequence(X)
         self.is_text = self.is_path or is_vw_text(self.X) or (is_grouped and _holds_lines(self.X))
         self.has_shared, self._sizes, self._is_grouped = shared is not None, None, is_grouped
+        self._source: Source | None = None
         if self.is_text and shared is not None:
             raise InputError("VW text has its own shared lines, so `shared` must be None")
         if is_grouped and not self.is_text:
             self.X, self._sizes = _flatten_groups(self.X, shared)
+
+    def source(self, is_last_read: bool = False) -> Source:
+        """The path. Unless one read will do, a stream is copied for as long as this lasts."""
+        if self._source is None:
+            if is_last_read:
+                return Source(os.fspath(self.X))
+            stack = contextlib.ExitStack()
+            weakref.finalize(self, stack.close)
+            self._source = stack.enter_context(rereadable(self.X))
+        return self._source
 
     def shares_features(self) -> bool:
         """Whether groups have shared features. Of a file, only the start is searched."""
         if not (self._is_grouped and self.is_text):
             return self.has_shared
         if self.is_path:
-            with open_input(self.X) as file:
+            with self.source().open() as file:
                 return bool(_SHARED_LINE.search(file.read(_BYTES_SEARCHED)))
         lines = self.X if is_vw_text(self.X) else (group[0] for group in self.X if group)
         return any(_SHARED_LINE.search(it.encode() if isinstance(it, str) else it) for it in lines)

@@ -139,7 +139,7 @@ class LinearEstimator(Estimator):
             self.__post_init__()
         self._model, self._settings, self._columns = model, model.settings, columns
         self.history_ += history
-        self._names.add(examples or inputs.X, model.settings)
+        self._remember_names(inputs, examples)
         return self
 
     def _train(self, model: LinearModel, data: Data, schedule: Schedule, client: Any) -> Any:

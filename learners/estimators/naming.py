@@ -7,7 +7,7 @@ import os
 import numpy as np
 
 from features.expander import Expander
-from features.files import FilePath
+from features.files import FilePath, Source
 from features.names import NameIndex, Namer
 from features.objects import Examples, to_examples
 from learners.linear.data import InFile
@@ -54,7 +54,7 @@ class SeenNames:
                 continue
             from features.vw.names import text_namer
 
-            with InFile(os.fspath(source)).pieces(settings, False) as pieces:
+            with InFile(Source(os.fspath(source))).pieces(settings, False) as pieces:
                 for piece in pieces:
                     index.add(piece.batch, text_namer(settings.recipe, piece), piece.first_row)
         self._pending, self._pending_features = [], 0

@@ -161,7 +161,7 @@ class StructuredPerceptron(Estimator):
             self._settings, self._columns = settings, columns
         self._state, self._averaged, self._is_searched = state, averaged, searches
         self.history_ += history
-        self._names.add(examples or inputs.X, settings)
+        self._remember_names(inputs, examples)
         return self
 
     def _search_epoch(

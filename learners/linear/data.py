@@ -13,7 +13,7 @@ import numpy as np
 from features.batch import Batch
 from features.errors import InputError
 from features.expander import IN_ORDER, Expander, expand_ahead
-from features.files import open_input
+from features.files import Source
 from features.kernels import Array
 from features.threads import available_cores
 from features.vw.reader import Piece
@@ -75,28 +75,28 @@ class InMemory(NamedTuple):
 class InFile(NamedTuple):
     """VW text, read in order: all of a file, or the bytes ``start:end`` of its text."""
 
-    path: str
+    source: Source
     start: int = 0
     end: int | None = None
     threads: int | None = None
 
     def shards(self, count: int, settings: Settings) -> list[InFile]:
-        cuts = cut_points(self.path, count, is_grouped=settings.task == "ldf")
-        return [InFile(self.path, start, end, threads=1) for start, end in pairwise(cuts)]
+        cuts = cut_points(self.source.name, count, is_grouped=settings.task == "ldf")
+        return [InFile(self.source, start, end, threads=1) for start, end in pairwise(cuts)]
 
     @contextlib.contextmanager
     def pieces(self, settings: Settings, is_training: bool) -> Iterator[Iterator[Piece]]:
         """Within the block, errors get their line in the whole file."""
-        with open_input(self.path) as whole:
+        with self.source.open() as whole:
             file: Any = whole
             if self.end is not None:
                 file = io.BufferedReader(ByteRange(whole, self.start, self.end))
             reader = text_reader(settings, is_training, self.threads)
             try:
-                with contextlib.closing(reader.pieces(file, self.path)) as pieces:
+                with contextlib.closing(reader.pieces(file, self.source.name)) as pieces:
                     yield pieces
             except InputError as error:
-                line = error.line and error.line + lines_before(self.path, self.start)
+                line = error.line and error.line + lines_before(self.source.name, self.start)
                 raise InputError(error.cause, error.source, line) from None
 
     def batches(
@@ -108,7 +108,9 @@ class InFile(NamedTuple):
     def run(self, runner: Runner, _pass_index: int = 0) -> Iterator[tuple[Batch, Span]]:
         with self.pieces(runner.model.settings, bool(runner.job["learns"][0])) as pieces:
             for piece in pieces:
-                yield from ((piece.batch, span) for span in run_piece(runner, piece, self.path))
+                yield from (
+                    (piece.batch, span) for span in run_piece(runner, piece, self.source.name)
+                )
 
 
 Data = InMemory | InFile

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import Batch
+from features.batch import BAD_LINE, EXAMPLE, Batch
+from features.hashing import uniform
 from features.kernels import Array, Kernel, jit, kernel
 from learners.linear.ftrl import ftrl_update
 from learners.linear.minibatch import close_minibatch, minibatch_update
@@ -106,6 +107,28 @@ def _add_to_totals(totals: Any, outcome: Any, features: int) -> None:
         totals.distinct_labels += 1
 
 
+@jit
+def _note_label(results: Results, outcome: Any) -> None:
+    """Count it, and let it into the sample by reservoir sampling (Vitter, 1985)."""
+    counts, target = results.label_counts[_account_of(outcome)], outcome.target
+    if -1 <= target < len(counts) - 1 and target == int(target):
+        counts[int(target) + 1] += 1
+    place = seen = results.sampled_from[0]
+    results.sampled_from[0] += 1
+    if seen >= len(results.sample):
+        place = np.int64(uniform(seen) * (seen + 1))
+    if place < len(results.sample):
+        results.sample[place] = outcome
+
+
+@jit
+def _status_of_lines(batch: Batch, group: int) -> Status:
+    for row in range(batch.group_offsets[group], batch.group_offsets[group + 1]):
+        if batch.labels[row].role != EXAMPLE:
+            return Status.BAD_LINE if batch.labels[row].role == BAD_LINE else Status.SAVE_LINE
+    return Status.DONE
+
+
 @functools.cache
 def loop_kernel(task_name: str, update_name: str) -> Kernel[..., int]:
     update, after_group = _UPDATES[update_name]
@@ -125,8 +148,10 @@ def loop_kernel(task_name: str, update_name: str) -> Kernel[..., int]:
             )
             may_learn = job.learns and not is_held_out
             place = (first - job.first_row) * learner.rule.classes
-            status = task(batch, group, place, learner, may_learn, results)
-            outcome.is_held_out, outcome.is_refused = is_held_out, status != Status.DONE
+            status = _status_of_lines(batch, group)
+            if status == Status.DONE:
+                status = task(batch, group, place, learner, may_learn, results)
+            outcome.is_held_out = is_held_out
             if status != Status.DONE:
                 return status
             outcome.first_class = learner.state[0].first_class != 0
@@ -152,6 +177,8 @@ def loop_kernel(task_name: str, update_name: str) -> Kernel[..., int]:
                 finish_scalar(learner.rule, outcome)
             features = batch.row_offsets[rows[group + 1]] - batch.row_offsets[rows[group]]
             _add_to_totals(totals[_account_of(outcome)], outcome, features)
+            if not np.isnan(outcome.target):
+                _note_label(results, outcome)
         return status.value
 
     return run_groups

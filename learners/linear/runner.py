@@ -17,6 +17,9 @@ from learners.linear.storage import DIVERGED
 from learners.linear.tasks.results import OUTCOME, Results, Status
 
 _SCORES_AT_ONCE = 1 << 18
+ZERO_AND_MINUS_ONE = "the data has both 0 and -1: use one as the negative class"
+_SAMPLE_SIZE = 1 << 14
+_LABELS_COUNTED = 100  # Of a regression, where small whole labels may well be classes.
 
 
 class Span(NamedTuple):
@@ -40,7 +43,13 @@ class Runner:
         self.job["learns"], self.job["report_at"] = learns, np.inf
         self.totals = np.zeros(2, TOTALS)
         self.results = Results(
-            np.zeros(0, OUTCOME), np.zeros(0, np.float32), np.zeros(2, bool), np.zeros((0, 3), "f4")
+            outcomes=np.zeros(0, OUTCOME),
+            scores=np.zeros(0, np.float32),
+            negatives_seen=np.zeros(2, bool),
+            label_counts=np.zeros((2, 2 + max(model.settings.classes, _LABELS_COUNTED)), np.int64),
+            sample=reserve(_SAMPLE_SIZE, OUTCOME),
+            sampled_from=np.zeros(1, np.int64),
+            trace=np.zeros((0, 3), np.float32),
         )
 
     def use(self, model: LinearModel) -> None:
@@ -97,11 +106,19 @@ class Runner:
             return None
         if status == Status.DIVERGED:
             return Diverged(DIVERGED if self.job["learns"][0] else "the score overflows 32 bits")
+        if status == Status.BAD_LINE:
+            return BadLine("the line is malformed")
+        if status == Status.SAVE_LINE:
+            return SaveLine(
+                "a save line needs the command or a Workspace, which know where to save"
+            )
         label = batch.labels[batch.group_offsets[group]]
         if status == Status.UNKNOWN_CLASS:
             return InputError(self._unknown_class(batch, label))
         causes = {
-            Status.ZERO_AND_MINUS_ONE: "the data has both 0 and -1: use one as the negative class",
+            Status.ZERO_AND_MINUS_ONE: ZERO_AND_MINUS_ONE,
+            Status.NOT_A_CLASS: "logistic loss needs labels from -1 to 1, not {:g}; for more than"
+            " two classes add --oaa K",
             Status.NOT_TWO_CLASSES: "hinge loss needs the labels 1 and -1 (or 0), not {:g}",
             Status.NEGATIVE_COUNT: "Poisson loss needs labels of 0 or more, not {:g}",
         }
@@ -116,6 +133,14 @@ class Runner:
             lowest = min(next((it for it in listed if it in (0, count)), 1), 1)
         stranger = next(it for it in listed if not lowest <= it < lowest + count)
         return f"class {stranger} is outside the classes {lowest} to {lowest + count - 1}"
+
+
+class BadLine(InputError):
+    """A line that is being skipped, and that the reader reports."""
+
+
+class SaveLine(InputError):
+    """The data asks for the model to be saved here."""
 
 
 class Diverged(InputError):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath, drop_pages, map_bytes
+from features.files import FilePath, open_bytes
 from features.kernels import Array
 from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
@@ -89,11 +90,8 @@ def settings_of(stored: StoredModel) -> Settings:
 
 def _map_stored(stored: StoredModel, function: Callable[[Array, Array], Result]) -> list[Result]:
     """On the rows and their values, a part at a time, so that a file is never whole in memory."""
-    rows, values, results = stored.arrays["rows"], stored.arrays["values"], []
-    for result in map_parts(lambda part: function(rows[part], values[part]), values):
-        results.append(result)
-        drop_pages(values)
-    return results
+    rows, values = stored.arrays["rows"], stored.arrays["values"]
+    return list(map_parts(lambda part: function(rows[part], values[part]), values))
 
 
 def restore(
@@ -114,7 +112,7 @@ def restore(
         model.state[name] = value
     model.impose_settings()
     if "normalisers" in stored.arrays:
-        model.normalisers[: original.classes] = stored.arrays["normalisers"]
+        model.normalisers[: original.classes] = stored.arrays["normalisers"][:]
     model.namespaces_seen = set(stored.settings["namespaces_seen"])
     model.negative_label = 0 if stored.settings.get("negative_label") == 0 else -1
     model.past_totals = stored.settings["totals"]
@@ -129,8 +127,8 @@ def check_stored(stored: StoredModel) -> None:
     normalisers = stored.arrays.get("normalisers", np.zeros((settings.classes, 2)))
     if not (
         rows.dtype == np.uint32
-        and values.shape in [(rows.size, fields, settings.classes) for fields in (1, 3)]
-        and rows.ndim == 1
+        and values.shape in [(len(rows), fields, settings.classes) for fields in (1, 3)]
+        and len(rows.shape) == 1
         and normalisers.shape == (settings.classes, 2)
     ):
         raise ValueError("its arrays do not fit its settings")
@@ -149,19 +147,21 @@ def check_stored(stored: StoredModel) -> None:
     set(stored.settings["namespaces_seen"]), dict(stored.settings["totals"])
 
 
-def read_linear(path: FilePath) -> StoredModel:
-    """Read a linear model, ours or VW's."""
-    return checked_linear(parse_any(map_bytes(path), path), path)
+@contextlib.contextmanager
+def open_linear(path: FilePath) -> Iterator[StoredModel]:
+    """A linear model, ours or VW's, to `restore` within the block."""
+    with open_bytes(path) as content:
+        yield checked_linear(parse_any(content, path), path)
 
 
-def parse_any(content: bytes, path: FilePath) -> StoredModel:
+def parse_any(content: Any, path: FilePath) -> StoredModel:
     """A model of ours, of any kind, or one of VW's."""
     if is_model(content):
         return parse_model(content, path)
     from learners.vw.binary import parse_vw_model
 
     with refusing_malformed(path):
-        return parse_vw_model(content)
+        return parse_vw_model(content[:])
 
 
 def checked_linear(stored: StoredModel, path: FilePath) -> StoredModel:

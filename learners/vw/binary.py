@@ -61,7 +61,7 @@ class _Cursor:
     def take(self, size: int) -> bytes:
         if self.position + size > len(self.content):
             raise InputError("the VW model is cut short inside its header")
-        field = self.content[self.position : self.position + size]
+        field = bytes(self.content[self.position : self.position + size])
         self.position += size
         self.checksum = add_to_checksum(self.checksum, field)
         return field
@@ -141,9 +141,11 @@ def _read_rows(content: memoryview, settings: Settings, is_resumable: bool) -> d
     if len(content) % row_type.itemsize:
         raise InputError("the VW model is cut short in the middle of a weight")
     entries = np.frombuffer(content, row_type)
+    if (entries["slot"][1:] < entries["slot"][:-1]).any():  # As --sparse_weights writes them.
+        entries = entries[np.argsort(entries["slot"])]
     slots = entries["slot"]
-    if (slots[1:] <= slots[:-1]).any() or int(slots.max(initial=0)) >> settings.bits:
-        raise InputError("the VW model is damaged: its weights are out of order or of range")
+    if (slots[1:] == slots[:-1]).any() or int(slots.max(initial=0)) >> settings.bits:
+        raise InputError("the VW model is damaged: a weight is repeated or out of range")
     entries = entries[slots & ((1 << settings.class_bits) - 1) < settings.classes]
     rows, classes = np.divmod(entries["slot"], 1 << settings.class_bits)
     is_first = np.diff(rows.astype(np.int64), prepend=-1) > 0

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import math
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -51,7 +53,17 @@ def _batch_size(text: str) -> int:
 
 
 def _interval(text: str) -> int | float:
-    return max(float(text), 1.0) if "." in text else at_least(1)(text)
+    """A number of examples or, as a float, a factor. As in VW, only a point tells which."""
+    number = float(text)
+    if not 0 <= number < 1 << 62:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of 0 or more")
+    return number + (number <= 1) if "." in text else max(math.ceil(number), 1)
+
+
+def _path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the file's name is empty")
+    return text
 
 
 _count = at_least(1)
@@ -59,9 +71,7 @@ _ldf_mode = _one_of("m", "mc", "multiline", "multiline-classifier")
 
 GROUPS: dict[str, list[Flag]] = {
     "input": [
-        Flag(
-            "-d --data", "examples in VW's text format, maybe compressed (default: stdin)", "FILE"
-        ),
+        Flag("-d --data", "VW text, maybe compressed; -d may be left out (default: stdin)", "FILE"),
         Flag("--skip_bad_lines", "skip and count malformed lines, instead of stopping at one"),
         Flag("--no_stdin", "without a file, read no examples"),
         Flag("--threads", "threads that read; results do not depend on it", "N", _count),
@@ -75,6 +85,7 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--export_vw", "save a model that VW loads", "FILE"),
         Flag("--readable_model", "write the weights as text", "FILE"),
         Flag("--invert_hash", "write the weights as text, with their features' names", "FILE"),
+        Flag("--save_folder", "let a line 'save_NAME|' of the data save the model here", "FOLDER"),
         Flag("--preserve_performance_counters", "go on from the loaded model's totals"),
     ],
     "output": [
@@ -159,11 +170,13 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--cache_file", "is neither read nor written", "FILE", repeats=True),
         Flag("--compressed", "compression is recognised by content"),
         Flag("--save_resume", "models can always be resumed"),
+        Flag("--sparse_weights", "models of this kind load too"),
         Flag("--strict_parse", "malformed lines are always refused"),
         Flag("--chain_hash", "string values are always hashed this way"),
         Flag("--random_seed", "nothing here is random", "N"),
     ],
 }
+_FIRST_VALUE_COUNTS = ("--learning_rate", "--power_t")
 _FLAGS = [flag for group in GROUPS.values() for flag in group]
 
 
@@ -181,45 +194,71 @@ def _make_parser() -> _Parser:
         allow_abbrev=False,
         formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=36, width=100),
     )
-    parser.add_argument("file", nargs="?", metavar="FILE", help="the same as -d FILE")
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     for title, flags in GROUPS.items():
         group = parser.add_argument_group(title)
         for flag in flags:
             details: dict[str, Any] = {"action": "store_true"}
             if flag.metavar:
-                details = {"action": "append", "metavar": flag.metavar, "type": flag.convert}
+                convert = _path if flag.metavar in ("FILE", "FOLDER") else flag.convert
+                details = {"action": "append", "metavar": flag.metavar, "type": convert}
             group.add_argument(*flag.names.split(), help=flag.help, **details)
     return parser
 
 
 def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     """Each flag's value under its long name: None if absent, and a list if it may repeat."""
-    takes_value = {name for flag in _FLAGS if flag.metavar for name in flag.names.split()}
-    known = {name for flag in _FLAGS for name in flag.names.split()} | {"--help", "--version"}
-    joined: list[str] = []
-    for word in words:  # argparse would take the value in "--affix -2a" for a flag.
-        if joined and joined[-1] in takes_value and not word.startswith("--") and word not in known:
-            joined[-1] += f"={word}"
-        elif word.startswith("--") and word.partition("=")[0] not in known:
-            raise InputError(_unknown_flag(word.partition("=")[0], known))
-        else:
-            joined.append(word)
-    arguments = _make_parser().parse_args(joined)
+    arguments = _make_parser().parse_args(_one_word_each(words))
     for flag in _FLAGS:
         name = flag.names.split()[-1]
         values = getattr(arguments, name[2:])
         if flag.repeats:
             setattr(arguments, name[2:], values or [])
         elif flag.metavar and values:
-            # VW takes the first of several learning rates.
-            if len(set(values)) > 1 and name != "--learning_rate":
-                raise InputError(f"{name} is given twice, as {values[0]} and as {values[-1]}")
+            if len(set(values)) > 1 and name not in _FIRST_VALUE_COUNTS:
+                given = (
+                    "two data files are given," if name == "--data" else f"{name} is given twice,"
+                )
+                raise InputError(f"{given} as {values[0]} and as {values[-1]}")
             setattr(arguments, name[2:], values[0])
-    if arguments.file and arguments.data not in (None, arguments.file):
-        raise InputError(f"two data files: {arguments.data} and {arguments.file}")
-    arguments.data = arguments.data or arguments.file
     return arguments
+
+
+def _one_word_each(words: Sequence[str]) -> list[str]:
+    """Each value as ``--flag=value``, by VW's rules: a list flag takes all up to the next flag."""
+    by_name = {name: flag for flag in _FLAGS for name in flag.names.split()}
+    known = {*by_name, "-h", "--help", "--version"}
+    pairs: list[tuple[str, str | None]] = []
+    later_values: list[int] = []
+    for word in words:
+        name, value = pairs[-1] if pairs else ("--help", None)
+        flag, is_long = by_name.get(name, Flag(name, "")), word.startswith("--")
+        if flag.metavar and value is None and not is_long and word not in known:
+            pairs[-1] = name, word  # Also one such as the -2a of --affix.
+        elif word.startswith("-") and word != "-":
+            name, equals, rest = word.partition("=") if is_long else (word[:2], word[2:3], word[2:])
+            if name not in known:
+                raise InputError(_unknown_flag(name, known))
+            pairs.append((name, rest.removeprefix("=" * (not is_long)) if equals else None))
+        elif flag.repeats:
+            later_values.append(len(pairs))
+            pairs.append((name, word))
+        else:
+            pairs.append(("--data", word))
+    if not any(name in ("-d", "--data") for name, _ in pairs):  # Then FILE may follow a list.
+        for at in later_values[::-1]:
+            if (
+                (word := pairs[at][1] or "") == "-"
+                or re.search(r"\w[./]|/\w", word)
+                or _is_file(word)
+            ):
+                pairs[at] = "--data", word
+                break
+    return [name if value is None else f"{name}={value}" for name, value in pairs]
+
+
+def _is_file(word: str) -> bool:
+    return os.path.exists(word) and not os.path.isdir(word)
 
 
 def _unknown_flag(name: str, known: set[str]) -> str:

@@ -79,6 +79,14 @@ class PredictionWriter:
         size = write_lines(lines, text, self._names, self._name_offsets, self._buffer)
         self.file.write(self._buffer[:size].data)
 
+    def write_gap(self, batch: Batch, group: int) -> None:
+        """For a group that is skipped: ``nan`` on each line where it would have had an answer."""
+        labels, count = batch.labels[slice(*batch.group_offsets[group : group + 2])], 1
+        is_list = self._settings.task == "ldf" and self._kind != "raw"
+        if self._settings.task == "ldf" and not (is_list and self._settings.ldf_ranks):
+            count = max(1, len(labels) - (is_list and labels["is_shared"][0]))
+        self.file.write(b"nan\n" * count + b"\n" * is_list)
+
     def _class_lines(self, batch: Batch, span: Span, labels: Array) -> Lines:
         if self._kind == "predictions":
             return _lines(labels, OMITTED, keys=span.outcomes["prediction"])

@@ -11,15 +11,13 @@ from typing import Any
 import numpy as np
 
 from features.batch import Batch
-from features.kernels import kernel
 from features.vw.reader import Piece
 from learners.linear.loop import HELD_OUT, IN_USE
-from learners.linear.passes import Schedule, Training
+from learners.linear.passes import Sample, Schedule, Training
 from learners.linear.probabilities import class_probabilities
 from learners.linear.runner import Runner, Span
-from learners.linear.settings import LOSSES, Settings
-from learners.linear.tasks.scalar import loss_at
-from learners.vw.advice import notes_on, occupancy_lines
+from learners.linear.settings import Settings
+from learners.vw.advice import best_constant, constant_lines, losses_at, notes_on, occupancy_lines
 from learners.vw.options import escaped
 
 _COLUMNS = "{:<8.8} {:<8.8} {:>12} {:>14} {:>14} {:>14} {:>8}"
@@ -157,6 +155,7 @@ class Report:
         if is_scalar and totals["labeled_weight"] > 0:
             lines += _best_constant_lines(self._settings, totals)
         lines.append(f"total feature number = {totals['features']}")
+        lines += constant_lines(self._settings, training.sample or Sample.of(self._runner, False))
         if not self._flags.testonly:
             lines += occupancy_lines(self._runner.model)
         self.say("\n".join(lines))
@@ -199,9 +198,6 @@ def _settings_lines(flags: Namespace, settings: Settings, schedule: Schedule) ->
     return [f"{name}{value}" for name, value in facts.items() if value]
 
 
-_loss_at = kernel(loss_at)
-
-
 def _best_constant_lines(settings: Settings, totals: np.void) -> list[str]:
     weight, distinct = totals["labeled_weight"], totals["distinct_labels"]
     mean, is_squared = totals["label_sum"] / weight, settings.loss in ("squared", "classic")
@@ -209,17 +205,7 @@ def _best_constant_lines(settings: Settings, totals: np.void) -> list[str]:
     if distinct > 2 or low == high or settings.loss == "poisson":
         return [f"best constant = {mean:.6f}"] if is_squared and low != high else []
     share = (mean - low) / (high - low)  # Of the higher label.
-    if settings.loss == "logistic":
-        constant = math.log(share / (1 - share)) if 0 < share < 1 else 1 if share > 0 else -1
-    elif settings.loss == "hinge":
-        constant = 1 if share > 0.5 else -1
-    else:
-        constant = mean if is_squared else high if settings.quantile_tau < share else low
-    loss = LOSSES.index(settings.loss)
-    low_loss, high_loss = (
-        _loss_at(loss, settings.quantile_tau, float(constant), it) for it in (low, high)
-    )
-    return [
-        f"best constant = {constant:.6f}",
-        f"best constant's loss = {(1 - share) * low_loss + share * high_loss:.6f}",
-    ]
+    labels, shares = np.array([low, high]), np.array([1 - share, share])
+    constant = best_constant(settings, labels, shares)
+    loss = shares @ losses_at(settings, constant, labels)
+    return [f"best constant = {constant:.6f}", f"best constant's loss = {loss:.6f}"]

@@ -15,16 +15,23 @@ import numpy as np
 from features.batch import Batch
 from features.errors import InputError
 from features.expander import IN_ORDER, Expander
-from features.files import atomic_output, check_outputs
+from features.files import (
+    FilePath,
+    Source,
+    atomic_output,
+    check_outputs,
+    descriptor_named,
+    is_stream,
+    rereadable,
+)
 from features.hashing import CONSTANT_HASH
-from features.vw.reader import Piece, refuse
-from features.vw.source import TextSource
+from features.vw.reader import Piece, Reader, refuse, size_of
 from learners.linear.loop import IN_USE
 from learners.linear.model import LinearModel
 from learners.linear.passes import Schedule, Training, run_passes, run_piece, text_reader
-from learners.linear.runner import Runner
+from learners.linear.runner import Diverged, Runner, SaveLine
 from learners.linear.state import WEIGHT
-from learners.linear.storage import read_linear, restore, settings_of, streamed
+from learners.linear.storage import open_linear, restore, settings_of, streamed
 from learners.model_file import write_model
 from learners.vw.options import settings_from
 from learners.vw.report import Report
@@ -35,6 +42,7 @@ if TYPE_CHECKING:
     from learners.vw.predictions import PredictionWriter
 
 _MODEL_OUTPUTS = ("final_regressor", "export_vw", "readable_model", "invert_hash")
+OUTPUTS = (*_MODEL_OUTPUTS, "predictions", "raw_predictions")
 _COUNTERS = ("examples", "features", "weight", "labeled_weight", "label_sum", "loss")
 _BAD_LINES_SHOWN = 5
 
@@ -43,8 +51,8 @@ def load_model(flags: Namespace) -> LinearModel:
     """The model that the flags describe: a new one, or the one that ``-i`` names."""
     can_learn = not flags.testonly or bool(flags.final_regressor or flags.export_vw)
     if flags.initial_regressor:
-        stored = read_linear(flags.initial_regressor)
-        model = restore(stored, settings_from(flags, settings_of(stored)), can_learn)
+        with open_linear(flags.initial_regressor) as stored:
+            model = restore(stored, settings_from(flags, settings_of(stored)), can_learn)
         if not can_learn:  # As in VW: pending L2 would otherwise shrink initial values too.
             model.fold()
         return model
@@ -82,18 +90,35 @@ def schedule_from(flags: Namespace) -> Schedule:
     return Schedule(passes, period, after, patience, flags.predict_only_model)
 
 
+def _inside(folder: str | None, name: str) -> str:
+    """Data may name a file only in the folder, by its path from here or from there."""
+    if folder is None:
+        raise InputError("the data may name a file to save only with --save_folder FOLDER")
+    allowed = os.path.join(os.path.realpath(folder), "")
+    for path in () if "\0" in name else map(os.path.realpath, (name, os.path.join(folder, name))):
+        if path.startswith(allowed) and not is_stream(path):
+            return path
+    raise InputError(f"{name!r} is not a file inside --save_folder {folder}")
+
+
 class Session:
     """Use it in a ``with`` block. ``goes_on`` says that more examples may follow the data."""
 
-    def __init__(self, flags: Namespace, goes_on: bool = False) -> None:
+    def __init__(
+        self, flags: Namespace, goes_on: bool = False, model: LinearModel | None = None
+    ) -> None:
         for name in ("predictions", "raw_predictions"):
             if getattr(flags, name) == "stdout":
                 setattr(flags, name, "/dev/stdout")
-        outputs = [getattr(flags, it) for it in (*_MODEL_OUTPUTS, "predictions", "raw_predictions")]
+        outputs = [getattr(flags, it) for it in OUTPUTS]
+        if flags.testonly and flags.final_regressor and not flags.initial_regressor:
+            raise InputError("-t learns nothing, so -f would save an empty model: did you mean -i?")
+        if flags.save_folder and not os.path.isdir(flags.save_folder):
+            raise InputError("--save_folder needs a folder that exists", flags.save_folder)
         check_outputs(outputs, inputs=[flags.data or "-"])
         check_outputs(outputs[1:], inputs=[flags.initial_regressor])  # -f may update it in place.
         self.flags, self.schedule = flags, schedule_from(flags)
-        self.runner = Runner(load_model(flags), learns=not flags.testonly)
+        self.runner = Runner(model or load_model(flags), learns=not flags.testonly)
         if flags.preserve_performance_counters:
             for name in _COUNTERS:
                 self.runner.totals[name][IN_USE] = self.runner.model.past_totals.get(name, 0)
@@ -102,7 +127,7 @@ class Session:
         self.goes_on, self._training = goes_on, Training([], math.inf, None)
         self._names: NameIndex | None = None
         self._writers: list[PredictionWriter] = []
-        self._streams: dict[str, IO[bytes]] = {}
+        self._streams: dict[str | int, IO[bytes]] = {}
         self._bad_lines: list[InputError] = []
         self._bad_line_count = self._passes_done = 0
 
@@ -123,6 +148,7 @@ class Session:
             self.runner.model.finish_minibatch()
             self.flush()
             self.note_run()
+            self.require_weights([getattr(self.flags, name) for name in _MODEL_OUTPUTS])
             save_model(self.flags, self.runner.model, self._names)
         if self.report:
             self.report.finish(self._training)
@@ -146,18 +172,51 @@ class Session:
             settings = runner.model.settings
             reader = text_reader(settings, not flags.testonly, flags.threads, self.on_bad_line)
             path = flags.data or (os.devnull if flags.no_stdin else "-")
-            with TextSource(path, reader, self.schedule.passes) as source:
-                one_pass = functools.partial(self._one_pass, source)
+            once = contextlib.nullcontext(Source(path))
+            with rereadable(path) if self.schedule.passes > 1 else once as source:
+                one_pass = functools.partial(self._one_pass, source, reader)
                 self._training = run_passes(runner, self.schedule, one_pass, saves or self.goes_on)
         if not runner.totals["examples"].any():
             if flags.cache_file and not flags.data:
                 raise InputError("Leveret cannot read VW's caches: name the text with -d")
-            if saves and not (flags.initial_regressor or flags.no_stdin):
-                raise InputError(
-                    "there are no examples, so there is no model to save", flags.data or "-"
-                )
+            if self._bad_lines:
+                first = self._bad_lines[0]
+                raise InputError(f"every line is bad: {first.cause}", first.source, first.line)
         if self._training.best:
             runner.use(restore(self._training.best))
+
+    def require_weights(self, paths: list[str | None]) -> None:
+        """Refuse to save a model that has learned nothing, unless that is meant and harmless."""
+        flags, totals = self.flags, self.runner.totals
+        if flags.initial_regressor or (totals["labeled_weight"][IN_USE] and not flags.testonly):
+            return
+        has_examples = totals["examples"].any()
+        is_listing = has_examples and not (flags.final_regressor or flags.export_vw)
+        for path in filter(None, paths):
+            is_taken = (
+                descriptor_named(path) is None and os.path.isfile(path) and os.path.getsize(path)
+            )
+            if is_taken or not (flags.no_stdin or self.goes_on or is_listing):
+                lack = (
+                    "no labelled example was learned" if has_examples else "there are no examples"
+                )
+                source = flags.data or (None if flags.no_stdin or self.goes_on else "-")
+                raise InputError(f"{lack}, so there is no model to save in {path}", source)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model as it is now."""
+        self.require_weights([os.fspath(path)])
+        self.note_run()
+        write_model(path, streamed(self.runner.model, self.flags.predict_only_model))
+
+    def _save_as_told(self, tag: str) -> None:
+        """For a line of the data that is ``save`` or ``save_NAME``."""
+        flags, name = self.flags, tag.partition("_")[2]
+        if not (name or flags.final_regressor):
+            raise InputError("a save line needs -f, to say where")
+        path = _inside(flags.save_folder, name) if name else flags.final_regressor
+        check_outputs([path], [flags.data or "-", flags.predictions, flags.raw_predictions])
+        self.save(path)
 
     def bind_learner(self) -> None:
         """Load the kernels that come after the reader's, without running an example."""
@@ -185,10 +244,10 @@ class Session:
         flags, model = self.flags, self.runner.model
 
         def stream(path: str) -> IO[bytes]:
-            path = "/dev/stdout" if path == "-" else path
-            if path not in self._streams:
-                self._streams[path] = stack.enter_context(atomic_output(path))
-            return self._streams[path]
+            key = descriptor_named(path) or path
+            if key not in self._streams:
+                self._streams[key] = stack.enter_context(atomic_output(path))
+            return self._streams[key]
 
         kind = (
             "probabilities" if flags.probabilities else "scores" if flags.scores else "predictions"
@@ -211,11 +270,11 @@ class Session:
             if len(self._bad_lines) < _BAD_LINES_SHOWN:
                 self._bad_lines.append(error)
 
-    def _one_pass(self, source: TextSource) -> None:
-        with contextlib.closing(source.pieces()) as pieces:
+    def _one_pass(self, source: Source, reader: Reader) -> None:
+        with source.open() as file, contextlib.closing(reader.pieces(file, source.name)) as pieces:
             for piece in pieces:
                 if self.report:
-                    self.report.show_progress(source.reader.bytes_read, source.size)
+                    self.report.show_progress(reader.bytes_read, size_of(file))
                 self.take(piece, source.name)
         self._passes_done += 1
         if self.report:
@@ -235,7 +294,7 @@ class Session:
             if self.flags.audit:
                 from learners.vw.audit import Auditor
 
-                auditor = Auditor(self.runner, piece, self._streams["/dev/stdout"])
+                auditor = Auditor(self.runner, piece, self._streams[1])
                 stack.callback(auditor.flush)  # What came before a bad line is printed too.
             self._run_groups(piece, source, auditor)
         if piece.is_urgent:
@@ -249,12 +308,22 @@ class Session:
         for start in range(0, count, step):
             if auditor:
                 auditor.look_before(start)
-            for span in run_piece(self.runner, piece, source, on_bad_line, start, start + step):
+            groups = start, start + step
+            for span in run_piece(
+                self.runner, piece, source, on_bad_line, *groups, self._save_as_told
+            ):
                 if auditor:
                     auditor.add(span)
                     if take_turns:
                         auditor.flush()
                 for writer in self._writers if span.end > span.start else ():
                     writer.write(piece.batch, span, piece.parser.text)
+                if (
+                    span.refusal
+                    and not isinstance(span.refusal, (SaveLine, Diverged))
+                    and self.flags.skip_bad_lines
+                ):
+                    for writer in self._writers:
+                        writer.write_gap(piece.batch, span.end)
                 if self.report:
                     self.report.add(piece.batch, span)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
+import os
+import sys
 import threading
 import weakref
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -18,16 +20,18 @@ from features.files import FilePath
 from features.vw.parser import TextParser, make_grammar
 from features.vw.reader import MAX_LINE_BYTES, Piece
 from learners.linear.loop import IN_USE
+from learners.linear.model import LinearModel
 from learners.linear.passes import LABEL_KINDS
 from learners.linear.probabilities import candidate_probabilities, class_probabilities, linked
 from learners.linear.runner import Runner
-from learners.linear.storage import streamed
-from learners.model_file import write_model
+from learners.linear.storage import restore, snapshot
+from learners.linear.tasks.results import Status
 from learners.vw.flags import parse_flags
-from learners.vw.session import Session
+from learners.vw.session import OUTPUTS, Session
 
 Example = str | Sequence[str]
 _FIRST_CAPACITY = 1 << 16
+_NOT_COPIED = (*OUTPUTS, "data", "passes", "save_folder")
 
 
 class _Line:
@@ -79,19 +83,23 @@ class Workspace:
     def __init__(
         self, arg_str: str | None = None, arg_list: Sequence[str] | None = None, **flags: Any
     ) -> None:
-        words = [*shlex.split(arg_str or ""), *(arg_list or ())]
+        words = [*(arg_str or "").split(), *(arg_list or ())]
         for name, given in flags.items():
             flag = f"-{name}" if len(name) == 1 else f"--{name}"
             for value in given if isinstance(given, (list, tuple)) else [given]:
                 if value is not False and value is not None:
                     words += [flag] if value is True else [flag, str(value)]
-        self._flags = parse_flags(words)
+        self._start(parse_flags(words))
+
+    def _start(self, flags: Namespace, model: LinearModel | None = None) -> None:
+        self._flags = flags
         if (self._flags.passes or 1) > 1 and not self._flags.data:
             raise InputError("--passes needs a data file, as -d FILE")
-        self._session: Session | None = Session(self._flags, goes_on=True).__enter__()
+        self._session, self._is_open = Session(flags, True, model).__enter__(), True
         if self._flags.data:
             try:
                 self._session.pass_over_data()
+                self._session.flush()
             except BaseException as error:
                 self._session.__exit__(type(error), error, error.__traceback__)
                 raise
@@ -101,8 +109,7 @@ class Workspace:
         self._learns = self._runner.job["learns"].data
         self._lines = [_Line(self._runner, it, _FIRST_CAPACITY) for it in (False, True)]
         self._lock = threading.Lock()  # Kernels release the GIL, and all calls share their arrays.
-        # As in VW, dropping the workspace writes what the flags ask for.
-        self._finalizer = weakref.finalize(self, self._session.__exit__, None, None, None)
+        self._finalizer = weakref.finalize(self, _finish_dropped, self._session, os.getpid())
         self._is_quick = not self._session.needs_text
 
     def learn(self, example: Example) -> None:
@@ -135,11 +142,13 @@ class Workspace:
         return candidate_probabilities(scores, np.array([0, len(scores)])).tolist()
 
     def _run(self, example: Example, learns: bool) -> _Line:
-        if self._session is None:
+        if not self._is_open:
             raise InputError("the workspace is finished")
         if not isinstance(example, (str, list, tuple)):
             raise InputError("an example is a line of VW text, or a list of lines")
-        text = (example if isinstance(example, str) else "\n".join(example)).encode()
+        if not isinstance(example, str):
+            example = "\n".join([line.rstrip("\r\n") for line in example])
+        text = example.encode(errors="surrogateescape")
         line, size = self._lines[learns], len(text) + 1
         if size > line.parser.capacity:
             if size > MAX_LINE_BYTES:
@@ -161,11 +170,15 @@ class Workspace:
             and line.expand() == 1
         ):
             job[0], job[1], job[2] = 0, 1, 0
-            if (status := line.run()) and (
-                refusal := self._runner.explain(status, line.parser.arrays, 0)
+            status = line.run()
+            if (
+                status
+                and status != Status.SAVE_LINE
+                and (refusal := self._runner.explain(status, line.parser.arrays, 0))
             ):
                 raise refusal
-            return line
+            if status != Status.SAVE_LINE:
+                return line
         parsed = line.parser.arrays.first_groups(1)
         (batch,) = line.expander.pieces(parsed)
         line.bind(parsed)
@@ -192,9 +205,19 @@ class Workspace:
         """Write the model, for ``-i`` or `learners.load`. An open mini-batch is closed first."""
         with self._lock:
             self._runner.model.finish_minibatch()
-            if self._session:
-                self._session.note_run()
-            write_model(path, streamed(self._runner.model, self._flags.predict_only_model))
+            self._session.save(path)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A copy goes on from the model and the totals, and writes none of the flags' files."""
+        with self._lock:
+            self._runner.model.finish_minibatch()
+            flags = Namespace(**vars(self._flags) | dict.fromkeys(_NOT_COPIED))
+            return flags, snapshot(self._runner.model), self._runner.totals.copy()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        flags, stored, totals = state
+        self._start(flags, restore(stored, can_learn=not flags.testonly))
+        self._runner.totals[:] = totals
 
     def finish(self) -> None:
         """Write what the flags ask for, such as ``-f``, and print the summary."""
@@ -204,7 +227,17 @@ class Workspace:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        session, self._session = self._session, None
-        if session is not None:
+        if self._is_open:
+            self._is_open = False
             self._finalizer.detach()
-            session.__exit__(*error)
+            self._session.__exit__(*error)
+
+
+def _finish_dropped(session: Session, process: int) -> None:
+    """As in VW, dropping a workspace writes its files; but not in a crash, or in a forked child."""
+    has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    error = SystemExit() if has_crashed or os.getpid() != process else None
+    try:
+        session.__exit__(error and type(error), error, None)
+    except InputError as refusal:  # Nobody is there to catch it.
+        print(refusal, file=sys.stderr)

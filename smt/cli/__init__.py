@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import io
 import sys
 from typing import NoReturn
 
+from features.errors import InputError
 from learners.console import announce_compiling, run_command
 
 COMMANDS = {
@@ -37,8 +37,9 @@ def _run() -> None:
         if sys.argv[1:2] == [name]:
             importlib.import_module(f"smt.cli.{name}").configure(subparser)
     arguments = parser.parse_args()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+    for name, value in vars(arguments).items():  # Such as a shell's variable that was not set.
+        if value == "" or (isinstance(value, list) and "" in value):
+            raise InputError(f"the argument '{name.replace('_', '-')}' is empty")
     announce_compiling()
     arguments.run(arguments)
 

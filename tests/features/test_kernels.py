@@ -127,3 +127,12 @@ def test_arguments_arrive_and_vectors_work_at_any_width(width):
         _roots(
             Arguments(matrix, records, np.float32(2), Lanes(np.float32, width)), numbers[::2], True
         )
+
+
+def test_a_cache_that_others_can_write_is_not_used(program, tmp_path):
+    assert [output(program()) for _ in range(2)] == ["6 True", "6 False"]
+    (compiled,) = (tmp_path / "cache").glob("*.o")
+    compiled.chmod(0o666)
+    assert [output(program()) for _ in range(2)] == ["6 True", "6 False"]
+    (tmp_path / "cache").chmod(0o777)
+    assert [output(program()) for _ in range(2)] == ["6 True", "6 True"]

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from features.errors import InputError
+from features.files import Source
 from features.vw.shards import cut_points
 from learners import LinearRegressor, OneAgainstAll, StructuredPerceptron
 from learners.cluster.client import connect
@@ -54,7 +55,7 @@ def test_merging_in_pairs_is_the_weighted_mean():
 
 def test_a_pass_averages_by_the_accumulators(client, tmp_path):
     (tmp_path / "data").write_text(random_examples(np.random.default_rng(0), "regression", 200))
-    data, settings = InFile(str(tmp_path / "data")), Settings(bits=10)
+    data, settings = InFile(Source(str(tmp_path / "data"))), Settings(bits=10)
     tables = []
     for shard in data.shards(2, settings):
         run_through(shard, runner := Runner(LinearModel(settings)))
@@ -107,8 +108,12 @@ class DiesOnce(InFile):
 
     def run(self, runner, pass_index=0):
         for step in super().run(runner, pass_index):
-            if pass_index == 1 and self.start == 0 and not os.path.exists(self.path + ".killed"):
-                open(self.path + ".killed", "w").close()
+            if (
+                pass_index == 1
+                and self.start == 0
+                and not os.path.exists(self.source.name + ".killed")
+            ):
+                open(self.source.name + ".killed", "w").close()
                 os.kill(os.getpid(), signal.SIGKILL)
             yield step
 
@@ -118,7 +123,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     tables = []
     for kind in (InFile, DiesOnce):
         runner = Runner(LinearModel(Settings(task="oaa", classes=3, bits=12)))
-        trainer = ClusterTrainer(client, runner, kind(str(tmp_path / "data")))
+        trainer = ClusterTrainer(client, runner, kind(Source(str(tmp_path / "data"))))
         for _ in range(3):
             trainer.one_pass()
         tables.append(runner.model.table)
@@ -135,3 +140,25 @@ def test_news20_is_within_a_point_of_one_process(shared_data, leveret, here):
         leveret(train, "--oaa=20", "-b22", "--passes=5", "--holdout_off", "-f", "model", *cluster)
         errors.append(float(ours(f"{test} -t -i model").split("average loss = ")[1].split()[0]))
     assert errors[1] < errors[0] + 0.01
+
+
+def test_zero_and_minus_one_in_different_shards_are_refused(client, tmp_path):
+    (tmp_path / "data").write_text("0 | a\n1 | b\n" * 9 + "1 | b\n" * 50 + "-1 | a\n" * 9)
+    with pytest.raises(InputError, match="both 0 and -1"):
+        LinearRegressor(loss="logistic").fit(tmp_path / "data", client=client)
+
+
+@pytest.mark.parametrize("cause", ["lacks Leveret", "another release"])
+def test_a_cluster_without_this_release_is_refused(tmp_path, cause):
+    def replace_smt(folder):
+        import importlib.machinery
+        import sys
+        import types
+
+        sys.modules["smt"] = types.ModuleType("smt")
+        sys.modules["smt"].__spec__ = importlib.machinery.ModuleSpec("smt", None, origin=folder)
+
+    with connect("local:1") as client:
+        client.run(replace_smt, str(tmp_path / "init") if "another" in cause else None)
+        with pytest.raises(InputError, match=f"the worker at .*{cause}"):
+            LinearRegressor().fit([[1.0], [2.0]], [1, 2], client=client)

@@ -9,6 +9,7 @@ import pytest
 from features.errors import InputError
 from tests.learners.tools import assert_same_text, numbers_in, ours, vw
 
+pytestmark = pytest.mark.shipped
 CASES_FILE = Path(__file__).parents[3] / "shared/data/vw-cases/cases.json"
 CASES = json.loads(CASES_FILE.read_text()) if CASES_FILE.exists() else [{"id": "absent"}]
 

@@ -14,6 +14,7 @@ from learners import SequenceLabeler
 from smt.nbest import Sentences, Vocabulary
 from smt.rerank.inputs import open_corpus
 
+pytestmark = pytest.mark.shipped
 FORMATS = Path(__file__).parent / "formats"
 RELEASED = json.loads((FORMATS / "predictions.json").read_text("utf-8"))
 

@@ -79,6 +79,7 @@ def _want_independent(learner: Learner, costs: Array, start: int, lowest: int) -
 @jit
 def _choose_cheapest(costs: Array, scores: Array, lowest: int, outcome: Any) -> None:
     best, cost, least_cost = 0, np.float32(0), np.float32(np.inf)
+    outcome.target = np.nan
     if len(costs) == 0:
         for position in range(len(scores)):
             best = position if scores[position] < scores[best] else best
@@ -88,9 +89,8 @@ def _choose_cheapest(costs: Array, scores: Array, lowest: int, outcome: Any) -> 
         if entry == 0 or scores[position] < scores[best] or is_tie:
             best, cost = position, costs[entry].cost
         if costs[entry].cost < least_cost:
-            least_cost = costs[entry].cost
+            least_cost, outcome.target = costs[entry].cost, costs[entry].label
     outcome.prediction, outcome.weight = best + lowest, 1
-    outcome.target = 0 if least_cost < np.inf else np.nan
     outcome.loss = 0 if np.isnan(cost) else cost - least_cost
 
 

@@ -22,6 +22,9 @@ class Status(IntEnum):
     NOT_TWO_CLASSES = 4
     NEGATIVE_COUNT = 5
     UNKNOWN_CLASS = 6
+    NOT_A_CLASS = 7
+    BAD_LINE = 8
+    SAVE_LINE = 9
 
 
 #: What became of one group.
@@ -34,7 +37,6 @@ OUTCOME = np.dtype(
         ("loss", "f4"),  # Times the weight.
         ("first_class", "i1"),
         ("is_held_out", "?"),
-        ("is_refused", "?"),
     ],
     align=True,
 )
@@ -44,6 +46,9 @@ class Results(NamedTuple):
     outcomes: Array  # OUTCOME, one for each group
     scores: Array  # One for each row and class.
     negatives_seen: Array  # Whether the labels 0 and -1 have occurred.
+    label_counts: Array  # For the examples in use and those held out: by whole label, from -1.
+    sample: Array  # OUTCOME, a uniform sample of the labeled examples
+    sampled_from: Array  # int64, one element: how many there have been
     trace: Array  # For --audit: each LDF row's score, weights and squares just before it learns.
 
 

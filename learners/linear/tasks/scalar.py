@@ -29,6 +29,8 @@ def _check_number(learner: Learner, target: Any, negatives_seen: Array) -> tuple
         target = np.float32(-1) if is_zero else target
         if rule.loss == HINGE and abs(target) != 1 and not np.isnan(target):
             return target, Status.NOT_TWO_CLASSES
+        if rule.loss == LOGISTIC and abs(target) > 1:
+            return target, Status.NOT_A_CLASS
     return target, Status.DONE
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from smt import Inflector, PostEditor
 
+pytestmark = pytest.mark.shipped
 FOLDER = Path(__file__).parent / "formats"
 RECORDED = json.loads((FOLDER / "predictions-1.json").read_text(encoding="utf-8"))
 

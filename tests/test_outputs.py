@@ -1,0 +1,188 @@
+"""Every command that writes notices when it cannot, and leaves nothing behind when stopped."""
+
+import os
+import resource
+import signal
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from features import InputError, files
+from features.files import atomic_output
+
+# The first input is the one that is left waiting for a signal. OUT is a file to write.
+TRAINING = {
+    "learn": "learners {data.vw} --quiet -f OUT",
+    "rerank": "smt rerank train {a.nbest} -r a.ref -s a.src --epochs 1 -o OUT",
+    "dense": "smt rerank train {a.nbest} -r a.ref --features dense --epochs 1 -o OUT",
+    "tagger": "smt tagger train {en.conllu} --epochs 1 -o OUT",
+    "parser": "smt parser train {en.conllu} --epochs 1 -o OUT",
+    "polish": "smt tagger train {pl.conllu} --lang pl --epochs 1 -o OUT",
+    "inflect": "smt inflect train {pl.conllu} --epochs 1 -o OUT",
+    "postedit": "smt postedit train {a.nbest} -r a.ref --tagger polish --epochs 1 -o OUT",
+}
+COMMANDS = [
+    *TRAINING.values(),
+    *(f"learners {{data.vw}} --quiet {flag} OUT" for flag in ("-p", "-r", "--export_vw")),
+    *(f"learners {{data.vw}} --quiet {flag} OUT" for flag in ("--readable_model", "--invert_hash")),
+    "learners {data.vw} --quiet -p -",
+    "learners {data.vw} --quiet --audit",
+    "learners --help",
+    "smt demo",
+    "smt score {a.ref} -r a.ref",
+    "smt oracle {a.nbest} -r a.ref",
+    "smt rerank apply rerank {a.nbest} -s a.src",
+    "smt rerank apply rerank {a.nbest} -s a.src --nbest",
+    "smt rerank mbr {a.nbest}",
+    "smt rerank export dense {moses.ini}",
+    "smt ablate {a.nbest} -r a.ref --features ngram --epochs 1",
+    "smt ablate {a.nbest} -r a.ref --features ngram --epochs 1 --report OUT",
+    "smt tagger apply tagger {a.src}",
+    "smt tagger eval tagger {en.conllu}",
+    "smt parser apply parser {a.src}",
+    "smt parser eval parser {en.conllu}",
+    "smt inflect apply inflect {pl.conllu}",
+    "smt inflect eval inflect {pl.conllu}",
+    "smt inflect ldf {pl.conllu}",
+    "smt postedit apply postedit {a.ref}",
+]
+
+
+def start(command, folder, output="out", source=None, limit=None, **streams):
+    def prepare():
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+        if limit:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+    words = [str(source) if source and it[0] == "{" else it.strip("{}") for it in command.split()]
+    return subprocess.Popen(
+        [sys.executable, "-B", "-m", *(str(output) if it == "OUT" else it for it in words)],
+        cwd=folder,
+        env={**os.environ, "PYTHONUNBUFFERED": "1"},
+        preexec_fn=prepare,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
+    )
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=600)
+    assert b"Traceback" not in errors
+    return process.returncode, output, errors.decode()
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    pytest.importorskip("morfeusz2")
+    from bench.suites.inflection import generated_corpus
+    from smt.rerank.synthetic import sample
+    from tests.smt.grammar import treebank
+
+    folder = tmp_path_factory.mktemp("inputs")
+    sample(60).write(folder, "a")
+    (folder / "data.vw").write_text("1 |a x\n-1 |a y\n" * 9)
+    (folder / "en.conllu").write_text(treebank(30).conllu(), "utf-8")
+    (folder / "pl.conllu").write_text(generated_corpus(60, 0).conllu(), "utf-8")
+    (folder / "moses.ini").write_text(
+        "[weight]\nLM0= 0.5\nWordPenalty0= 0\nTranslationModel0= 0.5\n"
+    )
+    for name, command in TRAINING.items():
+        status, _, errors = finish(start(command, folder, name))
+        assert status == 0, errors
+    return folder
+
+
+@pytest.mark.shipped
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_command_writes_its_result(command, inputs, tmp_path):
+    status, output, errors = finish(start(command, inputs, tmp_path / "out"))
+    assert status == 0, errors
+    assert len((tmp_path / "out").read_bytes() if "OUT" in command else output) > 10
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_failed_write_is_an_error(command, inputs, tmp_path):
+    old, to_file = tmp_path / "out", "OUT" in command
+    old.write_text("old")
+    with open(tmp_path / "stdout", "wb") as limited:
+        stdout = subprocess.DEVNULL if to_file else limited
+        status, _, errors = finish(start(command, inputs, old, limit=10, stdout=stdout))
+    assert (status, errors.splitlines()[-1]) == (
+        1,
+        f"{old if to_file else '<stdout>'}: File too large",
+    )
+    assert old.read_text() == "old" and len(os.listdir(tmp_path)) == 2
+
+    with open("/dev/full", "wb") as full:
+        status, _, errors = finish(start(command, inputs, "-", stdout=full))
+    assert (status, errors.splitlines()[-1]) == (1, "<stdout>: No space left on device")
+
+    reader, pipe = os.pipe()
+    os.close(reader)
+    status, _, errors = finish(start(command, inputs, "-", stdout=pipe))
+    os.close(pipe)
+    assert status == 128 + signal.SIGPIPE and "pipe" not in errors
+
+
+@pytest.mark.parametrize("command", [it for it in COMMANDS if "OUT" in it])
+def test_a_signal_leaves_the_old_file_and_no_other(command, inputs, tmp_path):
+    number = (signal.SIGTERM, signal.SIGHUP)[COMMANDS.index(command) % 2]
+    (tmp_path / "out").write_text("old")
+    os.mkfifo(tmp_path / "fifo")
+    process = start(command, inputs, tmp_path / "out", tmp_path / "fifo")
+    with open(tmp_path / "fifo", "wb"):
+        process.send_signal(number)
+        assert finish(process)[0] == 128 + number
+    assert sorted(os.listdir(tmp_path)) == ["fifo", "out"]
+    assert (tmp_path / "out").read_text() == "old"
+
+
+@pytest.mark.parametrize("name", ["/dev/fd/1", "/proc/self/fd/1", "/dev/stdout", "link"])
+def test_an_open_descriptor_is_appended_to(tmp_path, name):
+    (tmp_path / "data").write_text("1 |a x\n")
+    (tmp_path / "log").write_text("before\n")
+    (tmp_path / "link").symlink_to("/dev/stdout")
+    with open(tmp_path / "log", "ab") as log:
+        assert finish(start("learners data -p OUT", tmp_path, name, stdout=log))[0] == 0
+    assert (tmp_path / "log").read_text() == "before\n0\n"
+
+
+@pytest.mark.parametrize(
+    ("redirection", "message"),
+    [
+        ("<&-", "<stdin>: Bad file descriptor\n"),
+        ("</dev/null data >&-", "<stdout>: Bad file descriptor\n"),
+    ],
+)
+def test_a_closed_stream_is_refused(tmp_path, redirection, message):
+    (tmp_path / "data").write_text("1 |a x\n")
+    command = f"'{sys.executable}' -m learners --quiet -p - -f model {redirection}"
+    result = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.returncode, result.stderr, os.listdir(tmp_path)) == (1, message, ["data"])
+
+
+def test_an_empty_name_is_refused(leveret, leveret_smt):
+    for flag in ("-f", "-i", "-d", "-p"):
+        assert "empty" in leveret(flag, "", stdin="1 | a\n", status=1).stderr
+    assert "empty" in leveret_smt("tagger", "train", "-", "--dev", "", "-o", "m", status=1).stderr
+
+
+@pytest.mark.parametrize("is_unnamed", [True, False])
+def test_replacing_keeps_the_owner_and_respects_the_mode(tmp_path, monkeypatch, is_unnamed):
+    if not is_unnamed:
+        monkeypatch.setattr(files, "_open_unnamed", lambda _: None)
+    path, owner = tmp_path / "model", os.geteuid() or 4321
+    path.write_text("old")
+    os.chown(path, owner, -1)
+    path.chmod(0o640)
+    with pytest.raises(KeyboardInterrupt), atomic_output(path):
+        raise KeyboardInterrupt
+    with atomic_output(path) as file:
+        file.write(b"new")
+    assert (path.stat().st_uid, stat.S_IMODE(path.stat().st_mode)) == (owner, 0o640)
+    path.chmod(0o444)
+    with pytest.raises(InputError, match="read-only"), atomic_output(path):
+        pass
+    assert (path.read_text(), os.listdir(tmp_path)) == ("new", ["model"])
