@@ -17,13 +17,13 @@ import pycrfsuite
 from features.kernels import Array
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.streams import token_chunks, words_of
-from smt.nbest import Vocabulary
 from smt.tagging.chunker import chunk_lattice, token_facts, with_ends, without_end
 from smt.tagging.evaluation import accuracy, chunk_scores
 from smt.tagging.session import Session
 from smt.tagging.tagger import Tagger
 from smt.tagging.templates import OFFSETS, Templates, find_neighbours
 from smt.tagging.words import FACTS
+from smt.text.vocabulary import Vocabulary
 
 #: For L-BFGS, which is its default.
 _SETTINGS = {"c2": 0.1, "max_iterations": 100, "feature.possible_transitions": True}

@@ -39,13 +39,6 @@ RUN = np.dtype([("end", "i8"), ("namespace", "u1")], align=True)
 SPARE_FEATURES = 32
 
 
-def offsets_of(sizes: Any) -> Array:
-    """Where consecutive spans of the given sizes start, and where the last one ends."""
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
-    return offsets
-
-
 class Batch(NamedTuple):
     """Rows of hashed features, in groups.
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+from typing import TypeAlias
+
+FilePath: TypeAlias = str | os.PathLike[str]
 
 
 class InputError(ValueError):
     """Input that Leveret refuses. It prints as ``FILE:LINE: cause``, as far as known."""
 
-    def __init__(
-        self, cause: str, source: str | os.PathLike[str] | None = None, line: int | None = None
-    ) -> None:
+    def __init__(self, cause: str, source: FilePath | None = None, line: int | None = None) -> None:
         super().__init__(cause, source, line)
         self.cause, self.source, self.line = cause, source, line
 

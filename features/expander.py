@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from features.batch import SPARE_FEATURES, Batch, offsets_of
+from features.batch import SPARE_FEATURES, Batch
 from features.errors import InputError
 from features.expansion import DROPPED, LEVEL, NAMESPACE, Plan, expand_groups
 from features.kernels import Array, Bindings
@@ -21,6 +21,7 @@ from features.recipe import (
     Recipe,
     per_namespace,
 )
+from features.spans import offsets_of
 from features.threads import map_ahead
 
 #: The most features in one example or group, after n-grams and interactions.

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import (
     Lanes,
@@ -21,6 +20,7 @@ from features.kernels.lanes import (
     where,
 )
 from features.numbers import whole_number_lanes
+from features.spans import offsets_of
 
 CONSTANT_HASH = 11650396
 INTERACTION_PRIME = 16777619

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from features.errors import InputError
-from features.files import writer
+from features.outputs import writer
 
 
 class _Signalled(BaseException):

@@ -17,8 +17,9 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from features.errors import InputError
-from features.files import FileBytes, FilePath, atomic_output, read_bytes
+from features.files import FileBytes, FilePath, read_bytes
 from features.kernels import Array
+from features.outputs import atomic_output
 
 MAGIC = b"LEVERET\0"
 FORMAT_VERSION = 1

@@ -8,7 +8,7 @@ _HOMES = {
     "Tagger": "tagging.tagger",
     "Parser": "parsing.parser",
     "Inflector": "inflection.inflector",
-    "PostEditor": "inflection.posteditor",
+    "PostEditor": "postedit.posteditor",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_exports(__name__, _HOMES)

@@ -18,8 +18,8 @@ import numpy as np
 
 from bench.timing import LEVERET_SMT, VW, Command, Setting, Workload, run_once
 from smt.corpus import Corpus, read_corpus
-from smt.lines import read_lines
 from smt.morphology import Dictionary
+from smt.text.lines import read_lines
 
 _NOUNS = {
     **dict.fromkeys(("student", "nauczyciel", "rolnik", "pisarz"), "m1"),

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.timing import LEVERET_SMT, Command, Run, Setting, Workload, run_once
-from smt.lines import read_lines
 from smt.rerank.synthetic import sample
+from smt.text.lines import read_lines
 
 _LISTS = {"train": 12_000, "dev": 2_000}
 _GENERATED_LISTS, _GENERATED_SIZE = 1000, 100

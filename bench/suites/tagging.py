@@ -14,7 +14,7 @@ import numpy as np
 from bench.suites.inflection import generated_corpus, generated_lists
 from bench.timing import LEVERET_SMT, Command, Run, Setting, Workload, run_once
 from smt.corpus import Corpus, read_corpus
-from smt.lines import read_lines
+from smt.text.lines import read_lines
 
 _CRFSUITE = (sys.executable, "-m", "bench.crfsuite")
 #: In sentences, or for lists in hypotheses.

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.errors import InputError
-from features.files import atomic_output
+from features.outputs import atomic_output
 
 JIT_MARK = "callable_from_kernels"
 

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import RUN, Batch, offsets_of
+from features.batch import RUN, Batch
 from features.errors import InputError
 from features.hashing import default_namespace_hash, hash_names
 from features.kernels import Array
 from features.names import Name
 from features.objects.examples import Examples, finite_floats
 from features.recipe import Recipe
+from features.spans import offsets_of
 
 _NAMELESS = ""
 CATEGORY_MARK = " (category)"

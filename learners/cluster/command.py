@@ -6,7 +6,8 @@ import os
 from argparse import Namespace
 
 from features.errors import InputError
-from features.files import is_stream, rereadable
+from features.files import rereadable
+from features.outputs import is_stream
 from learners.cluster.client import connect
 from learners.cluster.linear import NEEDS_A_FILE, ClusterTrainer
 from learners.linear.data import InFile

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.errors import InputError
-from features.files import is_stream
 from features.kernels import Array
+from features.outputs import is_stream
 from learners.cluster.client import worker_count
 from learners.cluster.merging import Changes, Sealed, average, merge_in_tree, spread, union, upload
 from learners.linear.data import Data, InFile, run_through

@@ -13,11 +13,12 @@ import numpy as np
 
 from features.errors import InputError
 from features.expander import Expander
-from features.files import FilePath, Source, is_stream
+from features.files import FilePath, Source
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.names import Namer
 from features.objects import Examples
+from features.outputs import is_stream
 from features.recipe import WILDCARD, Recipe
 from learners.estimators.inputs import Inputs
 from learners.estimators.naming import SeenNames

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.errors import InputError
 from features.files import Source, rereadable
 from features.kernels import Array
@@ -20,6 +19,7 @@ from features.objects.examples import finite_floats
 from features.objects.lines import from_lines
 from features.objects.records import frame_records
 from features.recipe import Recipe
+from features.spans import offsets_of
 from features.vw.parser import make_grammar
 from learners.linear.passes import LABEL_KINDS
 from learners.linear.settings import Settings

@@ -7,8 +7,8 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.kernels import Array, jit, kernel
+from features.spans import offsets_of
 from features.vw.names import encode, text_namer
 from features.vw.reader import Piece
 from learners.linear.runner import Runner, Span

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath, atomic_output
+from features.files import FilePath
 from features.hashing import hash_names
 from features.kernels import Array
+from features.outputs import atomic_output
 from features.recipe import WHOLE_NAME_IDS, Recipe
 from learners.linear.ftrl import DUAL
 from learners.linear.model import LinearModel

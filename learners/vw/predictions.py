@@ -6,9 +6,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from features.batch import Batch, offsets_of
+from features.batch import Batch
 from features.kernels import Array
 from features.memory import reserve
+from features.spans import offsets_of
 from learners.linear.probabilities import candidate_probabilities, class_probabilities, linked
 from learners.linear.runner import Span
 from learners.linear.settings import Settings

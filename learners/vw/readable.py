@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from features.files import FilePath, atomic_output
+from features.files import FilePath
+from features.outputs import atomic_output
 from features.vw.names import encode
 from learners.linear.model import LinearModel
 from learners.vw.binary import VERSION, add_to_checksum, resume_state, vw_rows

@@ -15,16 +15,9 @@ import numpy as np
 from features.batch import Batch
 from features.errors import InputError
 from features.expander import IN_ORDER, Expander
-from features.files import (
-    FilePath,
-    Source,
-    atomic_output,
-    check_outputs,
-    descriptor_named,
-    is_stream,
-    rereadable,
-)
+from features.files import FilePath, Source, rereadable
 from features.hashing import CONSTANT_HASH
+from features.outputs import atomic_output, check_outputs, descriptor_named, is_stream
 from features.vw.reader import Piece, Reader, refuse, size_of
 from learners.linear.loop import IN_USE
 from learners.linear.model import LinearModel

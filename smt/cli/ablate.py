@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from features.files import check_outputs
+from features.outputs import check_outputs
 from smt.cli import options
 from smt.cli.rerank import FEATURE_NAMES, TRAINING_INPUTS, add_training, reranker_for
 

@@ -12,8 +12,8 @@ from smt.cli import options
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
-    from smt.nbest import Sentences
     from smt.tagging.session import Session
+    from smt.text.sentences import Sentences
 
 _CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - is standard input"
 
@@ -54,7 +54,7 @@ def add_actions(
 
 
 def train_and_save(model_type: Any, arguments: argparse.Namespace, **settings: Any) -> None:
-    from features.files import check_outputs
+    from features.outputs import check_outputs
 
     check_outputs([arguments.output], options.input_paths(arguments, ["corpus", "dev", "tagger"]))
     if arguments.epochs:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from features.errors import InputError
-from features.files import check_outputs
+from features.outputs import check_outputs
 from learners.console import at_least
 from smt.cli import options
 
@@ -126,11 +126,12 @@ def _ablate(arguments: argparse.Namespace) -> None:
 
 
 def _translations(arguments: argparse.Namespace) -> Translations | None:
+    from smt.data.translations import first_entries, open_translations
     from smt.inflection.ablation import Translations
-    from smt.inflection.posteditor import PostEditor
     from smt.inflection.tagged_text import polish_tagger
-    from smt.inflection.translations import first_entries, open_translations
-    from smt.nbest import Nbest, read_text
+    from smt.nbest import Nbest
+    from smt.postedit.posteditor import PostEditor
+    from smt.text.sentences import read_text
 
     needed = (arguments.translations, arguments.ref, arguments.tagger)
     if not any((*needed, arguments.postedit, arguments.source)):

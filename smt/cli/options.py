@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from features.errors import InputError
 
 if TYPE_CHECKING:
-    from smt.rerank.inputs import Corpus
+    from smt.data.dataset import Dataset
 
 
 def note(message: str) -> None:
@@ -49,10 +49,11 @@ def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees
         add(f"--{name}-trees", metavar="FILE")
 
 
-def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Corpus:
+def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Dataset:
     """The corpus of `add_lists`, or the one that `add_held_out` added under a name."""
-    from smt.nbest import read_nbest, read_text
-    from smt.rerank.inputs import open_corpus
+    from smt.data.dataset import open_dataset
+    from smt.nbest import read_nbest
+    from smt.text.sentences import read_text
 
     given, prefix = vars(arguments), f"{name}_" if name else ""
     nbest = read_nbest(
@@ -61,13 +62,13 @@ def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Corpus
         clip_infinity=arguments.clip_inf,
     )
     references = [read_text(path) for path in given.get(f"{prefix}ref") or ()] or None
-    corpus = open_corpus(nbest, references, given[f"{prefix}source"], given.get(f"{prefix}trees"))
+    corpus = open_dataset(nbest, references, given[f"{prefix}source"], given.get(f"{prefix}trees"))
     if missing := corpus.size - len(nbest.ids):
         note(f"{nbest.path}: {missing} of {corpus.size} sentences have no list, and stay empty")
     return corpus
 
 
-def open_held_out(arguments: argparse.Namespace, name: str) -> Corpus | None:
+def open_held_out(arguments: argparse.Namespace, name: str) -> Dataset | None:
     given = vars(arguments)
     if given[name] and given[f"{name}_ref"]:
         return open_lists(arguments, name)

@@ -10,7 +10,7 @@ from smt.cli.annotating import add_actions, print_chunks, print_scores, train_an
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
-    from smt.nbest import Sentences
+    from smt.text.sentences import Sentences
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +29,8 @@ def _train(arguments: argparse.Namespace) -> None:
 
 
 def _apply(arguments: argparse.Namespace) -> None:
-    from smt.nbest import Vocabulary
     from smt.parsing.parser import Parser
+    from smt.text.vocabulary import Vocabulary
 
     options.input_paths(arguments, ["model", "file"])
     parser = Parser.load(arguments.model)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from features.files import check_outputs
+from features.outputs import check_outputs
 from learners.console import at_least
 from smt.cli import options
 from smt.cli.inflect import add_action
@@ -36,16 +36,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from smt.inflection.posteditor import PostEditor
+    from smt.postedit.posteditor import PostEditor
 
     check_outputs([arguments.output], options.input_paths(arguments, _TRAINING_INPUTS))
     editor = PostEditor(arguments.tagger, arguments.epochs, arguments.seed % 2**64, options.note)
     corpus, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
-    editor.fit_corpus(corpus, held, arguments.mono).save(arguments.output)
+    editor.fit_dataset(corpus, held, arguments.mono).save(arguments.output)
 
 
 def _apply(arguments: argparse.Namespace) -> None:
-    from smt.inflection.posteditor import PostEditor
+    from smt.postedit.posteditor import PostEditor
 
     options.input_paths(arguments, ["model", "file", "source"])
     editor = PostEditor.load(arguments.model)

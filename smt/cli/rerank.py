@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from features.errors import InputError
-from features.files import atomic_output, check_outputs
+from features.outputs import atomic_output, check_outputs
 from learners.console import at_least
 from smt.cli import options
 
@@ -89,7 +89,7 @@ def _train(arguments: argparse.Namespace) -> None:
     check_outputs([arguments.output], options.input_paths(arguments, TRAINING_INPUTS))
     reranker = reranker_for(arguments, arguments.features)
     corpus, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
-    reranker.fit_corpus(corpus, held, arguments.dask).save(arguments.output)
+    reranker.fit_dataset(corpus, held, arguments.dask).save(arguments.output)
 
 
 def _print(chunks: Iterable[Scored], size: int, whole_lists: bool) -> None:
@@ -122,9 +122,9 @@ def _choose_by_risk(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from smt.nbest import read_text
     from smt.rerank.moses import export_weights, weight_files_of
     from smt.rerank.reranker import Reranker
+    from smt.text.sentences import read_text
 
     inputs = options.input_paths(arguments, ["model", "ini"])
     reranker, ini = Reranker.load(arguments.model), read_text(arguments.ini)

@@ -10,7 +10,7 @@ from itertools import chain, compress
 import numpy as np
 
 from smt.corpus.corpus import Corpus
-from smt.lines import Block
+from smt.text.lines import LineBlock
 
 SENTENCE_ENDS = ("", "</s>")
 CHUNK_LABEL = re.compile(r"O|[BI]-\S+")
@@ -87,7 +87,7 @@ def _is_header(cells: list[str]) -> bool:
     return len(names) == len(cells) > 1 and all(map(_HEADING.fullmatch, names))
 
 
-def parse_columns(block: Block, names: tuple[str, ...]) -> Corpus:
+def parse_columns(block: LineBlock, names: tuple[str, ...]) -> Corpus:
     """A block of stripped lines that ends with a sentence."""
     is_token = ~np.fromiter(map(_SEPARATORS.__contains__, block.lines), np.bool_, len(block.lines))
     token_lines = np.flatnonzero(is_token)

@@ -10,16 +10,16 @@ from itertools import compress, repeat
 
 import numpy as np
 
-from smt.corpus.cells import Coded, OtherLines, named
 from smt.corpus.corpus import EMPTY_SENTENCE, FIELDS, Corpus
-from smt.lines import Block
+from smt.text.cells import Coded, OtherLines, named
+from smt.text.lines import LineBlock
 
 _WIDTH = 1 + len(FIELDS)
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 _CHUNK = re.compile(r"(?:^|\|)Chunk=([^|]+)")
 
 
-def parse_conllu(block: Block) -> Corpus:
+def parse_conllu(block: LineBlock) -> Corpus:
     """A block of stripped lines that ends with a blank one."""
     lines = block.lines
     initials = np.array(lines, "U1")

@@ -8,17 +8,18 @@ from itertools import chain, groupby, pairwise, repeat
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
-from smt.corpus.cells import Coded, Column, OtherLines, coded, named, table_text
-from smt.nbest.sentences import owners_of, take_spans
-from smt.nbest.vocabulary import composed
+from features.spans import offsets_of, owners_of, take_spans
+from smt.text.cells import Coded, Column, OtherLines, coded, named, table_text
+from smt.text.vocabulary import composed
 
 #: CoNLL-U's columns after ID.
 FIELDS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 MISSING = "_"
+#: The tag of a word that a tagger or a parser could not place.
+UNKNOWN = "<UNK>"
 #: CoNLL-U has no way to write a sentence without words, so this comment stands for one.
 EMPTY_SENTENCE = "# text ="
 

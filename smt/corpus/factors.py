@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from smt.corpus.cells import Coded, OtherLines, table_text
 from smt.corpus.corpus import Corpus
+from smt.text.cells import Coded, OtherLines, table_text
 
 _IN_WORDS = str.maketrans({"|": "&#124;", " ": "_"})
 _IN_FACTORS = _IN_WORDS | str.maketrans(

@@ -13,8 +13,8 @@ from smt.corpus.columns import SENTENCE_ENDS, column_names, is_tabbed, may_be_co
 from smt.corpus.conllu import parse_conllu
 from smt.corpus.corpus import Corpus
 from smt.corpus.lexes import parse_json
-from smt.lines import Block, lines_of, read_blocks
 from smt.nbest.foreign import looks_like_lists
+from smt.text.lines import LineBlock, lines_of, read_blocks
 
 CorpusInput: TypeAlias = FilePath | Corpus
 
@@ -32,7 +32,7 @@ class Opened(NamedTuple):
     #: could as well be sentences.
     format: str
     sample: list[str]  # The first lines that are not blank, stripped.
-    blocks: Iterator[Block]
+    blocks: Iterator[LineBlock]
     path: FilePath
 
 
@@ -76,19 +76,21 @@ def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
     return (parse_columns(block, names) for block in _whole_sentences(opened.blocks, SENTENCE_ENDS))
 
 
-def _whole_sentences(blocks: Iterable[Block], ends: tuple[str, ...] = ("",)) -> Iterator[Block]:
+def _whole_sentences(
+    blocks: Iterable[LineBlock], ends: tuple[str, ...] = ("",)
+) -> Iterator[LineBlock]:
     """Blocks of stripped lines, cut anew so that each stops after one of the lines in ``ends``."""
     held: list[str] = []
     for lines, first_line, source in blocks:
         lines = list(map(str.strip, lines))
         cut = next((at for at in range(len(lines), 0, -1) if lines[at - 1] in ends), 0)
         if cut:
-            yield Block(held + lines[:cut], first_line - len(held), source)
+            yield LineBlock(held + lines[:cut], first_line - len(held), source)
             held = []
         held += lines[cut:]
         next_line = first_line + len(lines)
     if held:
-        yield Block([*held, ends[0]], next_line - len(held), source)
+        yield LineBlock([*held, ends[0]], next_line - len(held), source)
 
 
 def corpus_chunks(path: FilePath) -> Iterator[Corpus]:

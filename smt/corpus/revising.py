@@ -10,9 +10,9 @@ from itertools import compress
 import numpy as np
 
 from features.kernels import Array
-from smt.corpus.cells import Coded, OtherLines
 from smt.corpus.corpus import MISSING, Corpus
-from smt.nbest.vocabulary import composed
+from smt.text.cells import Coded, OtherLines
+from smt.text.vocabulary import composed
 
 _EMPTY_NODE = re.compile(r"\d+\.\d+ *\t")
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9}) *\t")

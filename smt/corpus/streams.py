@@ -10,12 +10,14 @@ import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
-from smt.corpus.cells import Coded, OtherLines
 from smt.corpus.corpus import EMPTY_SENTENCE, MISSING, Corpus
 from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, open_any
-from smt.corpus.text import Attestation, Tokenized, Tokenizer, token_spans
-from smt.lines import Block, lines_of
-from smt.nbest import Nbest, Sentences, Vocabulary
+from smt.nbest import Nbest
+from smt.text.cells import Coded, OtherLines
+from smt.text.lines import LineBlock, lines_of
+from smt.text.sentences import Sentences
+from smt.text.tokenizer import Attestation, Tokenized, Tokenizer, token_spans
+from smt.text.vocabulary import Vocabulary
 
 _SPACING = (MISSING, "SpaceAfter=No")
 
@@ -49,7 +51,7 @@ def token_chunks(
     return (_lines(block, tokenizer, kind) for block in opened.blocks)
 
 
-def _lines(block: Block, tokenizer: Tokenizer, kind: str) -> tuple[Corpus, Sentences]:
+def _lines(block: LineBlock, tokenizer: Tokenizer, kind: str) -> tuple[Corpus, Sentences]:
     tokens = tokenizer.read(block.lines, kind)
     comments = [
         f"# sent_id = {number}\n# text = {line.strip()}".replace("\r", " ")

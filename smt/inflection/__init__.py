@@ -1,1 +1,1 @@
-"""Choosing the forms of Polish words: from lemmas, or to repair a translation."""
+"""Choosing the forms of words from their lemmas."""

@@ -11,16 +11,16 @@ import numpy as np
 from features.recipe import Recipe
 from learners.linear.settings import Settings
 from smt.corpus import Corpus
-from smt.corpus.text import Tokenizer, word_spans
-from smt.inflection.features import thesis_templates
 from smt.inflection.inflector import EPOCHS, Inflector
-from smt.inflection.lexicon import cased_like, fold
 from smt.inflection.tagged_text import split_clitics
 from smt.metrics.bleu import bleu, line_statistics
 from smt.metrics.bootstrap import paired_bootstrap
-from smt.nbest import Vocabulary
-from smt.report import Change, Report, Row
+from smt.paradigms.features import thesis_templates
+from smt.paradigms.table import cased_like, fold
+from smt.report import Comparison, Difference, SystemScore
 from smt.tagging.tagger import Tagger
+from smt.text.tokenizer import Tokenizer, word_spans
+from smt.text.vocabulary import Vocabulary
 
 _CLASSES, _LEMMAS = ("-1.class", "+1.class"), ("-1.lemma", "+1.lemma")
 _TWO_LEMMAS = (*_LEMMAS, "-2.lemma", "+2.lemma")
@@ -82,7 +82,7 @@ def ablate(
     translations: Translations | None = None,
     seed: int = 0,
     log: Callable[[str], None] = lambda message: None,
-) -> Report:
+) -> Comparison:
     """Each system trains on the features that it is tested with.
 
     BLEU is of the translations with every word replaced or, without any, of the test corpus with
@@ -120,12 +120,12 @@ def ablate(
 
     estimates = paired_bootstrap([line_statistics(it.lines, references) for it in systems], bleu)
     rows = [
-        Row(system.name, it.score, (it.low, it.high), system.cells, system.is_yardstick)
+        SystemScore(system.name, it.score, (it.low, it.high), system.cells, system.is_yardstick)
         for system, it in zip(systems, estimates)
     ]
     originals = translations.lines if translations else references[0]
     changes = [
-        Change(before, after, reference=reference)
+        Difference(before, after, reference=reference)
         for before, after, reference in zip(originals, systems[-1].lines, references[0])
         if before != after
     ]
@@ -135,6 +135,6 @@ def ablate(
         f"BLEU is of {replaced} after every word is replaced; a post-editor replaces only some.",
     ]
     title, columns = "Inflection: the thesis' features and ours", ("Accuracy", "Ambiguous")
-    return Report(
+    return Comparison(
         title, "BLEU", rows, columns, notes, systems[-1].name, (), changes[:_CHANGES_SHOWN]
     )

@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.kernels import Array
+from features.spans import offsets_of
 from learners.model_file import StoredModel
 from learners.structured.network import Network, NetworkLearner, Problem
-from smt.inflection.choices import Choices, Templates
-from smt.inflection.features import EMBEDDED
-from smt.inflection.labels import labels_of
-from smt.inflection.sentence_chooser import SentenceChooser, SentenceTrainer
-from smt.inflection.templates import slots_of
+from smt.paradigms.choices import Choices, Templates
+from smt.paradigms.features import EMBEDDED
+from smt.paradigms.labels import labels_of
+from smt.paradigms.sentence_chooser import SentenceChooser, SentenceTrainer
+from smt.paradigms.templates import slots_of
 
 _MOST_ROW_BITS = 18
 

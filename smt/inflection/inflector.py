@@ -9,26 +9,25 @@ from itertools import pairwise
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
+from features.spans import offsets_of, take_spans
 from learners.linear.settings import Settings
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from learners.structured.sequence import Beam, Training
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.reading import CorpusInput
 from smt.corpus.revising import cleared, differs, with_forms
-from smt.inflection.choices import Choices, Templates, Words, chunks_of, describe_tokens
 from smt.inflection.ensemble_chooser import EnsembleChooser, EnsembleTrainer
 from smt.inflection.evaluation import Evaluation, count_errors
-from smt.inflection.features import FROM_LEMMAS, thesis_templates
-from smt.inflection.lexicon import Lexicon, fold
-from smt.inflection.sentence_chooser import Design, SentenceChooser, SentenceTrainer, table_bits
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
 from smt.morphology import detect_tagset
 from smt.morphology.tags import class_in
-from smt.nbest.sentences import take_spans
+from smt.paradigms.choices import Choices, Templates, Words, chunks_of, describe_tokens
+from smt.paradigms.features import FROM_LEMMAS, thesis_templates
+from smt.paradigms.sentence_chooser import Design, SentenceChooser, SentenceTrainer, table_bits
+from smt.paradigms.table import Lexicon, fold
 from smt.tagging.schedule import Schedule, best_epoch, set_aside
 
 KIND = "inflector"

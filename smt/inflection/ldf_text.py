@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 
 from features.kernels import Array
-from smt.inflection.choices import Choices, Templates
 from smt.inflection.word_chooser import Groups, attribute_sets
+from smt.paradigms.choices import Choices, Templates
 
 _MIXER = 0x5851F42D4C957F2D  # Odd, so that 64-bit keys of different ids almost never meet.
 _SPECIAL = re.compile(r"[%:|\s\x00-\x1f]")

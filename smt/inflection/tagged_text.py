@@ -10,15 +10,15 @@ from itertools import chain
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
+from features.spans import offsets_of
 from smt.corpus import Corpus
 from smt.corpus.streams import token_chunks
 from smt.morphology import GLUE, Dictionary, detect_tagset
-from smt.nbest import Vocabulary
 from smt.tagging.tagger import Tagger
+from smt.text.vocabulary import Vocabulary
 
 
 def polish_tagger(tagger: Tagger | FilePath) -> Tagger:

@@ -11,20 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import RUN, Batch, offsets_of
+from features.batch import RUN, Batch
 from features.expander import Expander
 from features.hashing import hash_names
 from features.kernels import Array
 from features.recipe import Recipe
+from features.spans import offsets_of, take_spans
 from learners.linear import storage
 from learners.linear.model import LinearModel
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.model_file import StoredModel
 from learners.structured.ranking import best_of_groups
-from smt.inflection.choices import Choices, Templates
-from smt.inflection.labels import ATTRIBUTES, attributes_of
-from smt.nbest.sentences import take_spans
+from smt.paradigms.choices import Choices, Templates
+from smt.paradigms.labels import ATTRIBUTES, attributes_of
 
 #: Shared features add the same to every form's score, so they matter only when crossed.
 CROSSED = Settings(

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.kernels import Array, jit, kernel
-from smt.metrics.key_table import KeyTable, clear, find, insert, key_count, ngram_key
-from smt.nbest.sentences import Sentences
-from smt.nbest.vocabulary import Vocabulary
+from features.key_table import KeyTable, clear, find, insert, key_count, ngram_key
+from features.spans import offsets_of
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
 
 ORDERS = 4
 LENGTH, REFERENCE_LENGTH, MATCHES, NGRAMS, COLUMNS = 0, 1, 2, 2 + ORDERS, 2 + 2 * ORDERS

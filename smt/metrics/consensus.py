@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit, kernel
+from features.key_table import KeyTable, clear, find, insert, key_count, ngram_key
+from features.spans import owners_of
 from smt.metrics.bleu import ORDERS
-from smt.metrics.key_table import KeyTable, clear, find, insert, key_count, ngram_key
-from smt.nbest.sentences import Sentences, owners_of
+from smt.text.sentences import Sentences
 
 #: Only a list's likeliest hypotheses stand in for the reference, which keeps the time linear.
 WITNESSES = 128

@@ -13,8 +13,7 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from smt.metrics import bleu as ours
-from smt.nbest import Vocabulary
-from smt.nbest.vocabulary import canonical, composed, unescape
+from smt.text.vocabulary import Vocabulary, canonical, composed, unescape
 
 Lines: TypeAlias = Sequence[str]
 Tally: TypeAlias = Callable[[Lines, Sequence[Lines]], Array]
@@ -60,7 +59,7 @@ def default_tokenizer(texts: Sequence[Lines], lang: str | None) -> str:
     >>> default_tokenizer([["It is."]], None), default_tokenizer([["我有一只猫"]], None)
     ('13a', 'zh')
     """
-    from smt.corpus import looks_raw
+    from smt.text.tokenizer import looks_raw
 
     samples = [lines[:: max(1, len(lines) // 1000)] for lines in texts]
     for sample in map("\n".join, samples):

@@ -14,8 +14,8 @@ import numpy as np
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
-from smt.lines import read_lines
-from smt.nbest.vocabulary import canonical, composed
+from smt.text.lines import read_lines
+from smt.text.vocabulary import canonical, composed
 
 ALPHA, BETA, GAMMA = 0.9, 3.0, 0.5
 _BEAM = 40

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from features.errors import InputError
 from smt.morphology.tags import GLUE, TAGSETS, expand_tag
-from smt.nbest.vocabulary import composed
+from smt.text.vocabulary import composed
 
 #: Longer words are unknown without a look: Morfeusz's time grows faster than their length.
 LONGEST_WORD = 64

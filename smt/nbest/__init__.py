@@ -2,8 +2,8 @@
 
 from smt.nbest.lists import Hypothesis, Links, Lists
 from smt.nbest.reader import Nbest, read_nbest
-from smt.nbest.sentences import Sentences, Text, read_text
-from smt.nbest.vocabulary import Vocabulary
+from smt.text.sentences import Sentences, Text, read_text
+from smt.text.vocabulary import Vocabulary
 
 __all__ = [
     "Hypothesis",

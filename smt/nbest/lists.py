@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
-from smt.nbest.sentences import Sentences, owners_of, take_spans
-from smt.nbest.vocabulary import Vocabulary, composed, unescape
+from features.spans import offsets_of, owners_of, take_spans
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary, composed, unescape
 
 
 class Hypothesis(NamedTuple):

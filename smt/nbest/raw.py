@@ -8,11 +8,12 @@ import numpy as np
 
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
+from features.spans import owners_of
 from smt.nbest.layout import ABSENT, Layout
 from smt.nbest.lists import Links, Lists, Origin, Scores
 from smt.nbest.parsing import CAUSES, CLIP_HINT, FAULT, FLOOR, Fields, parse_lines
-from smt.nbest.sentences import Sentences, owners_of
-from smt.nbest.vocabulary import Vocabulary
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
 
 
 class RawLists(NamedTuple):

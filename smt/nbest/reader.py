@@ -12,21 +12,20 @@ from typing import IO, TypeAlias
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath, open_input
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
+from features.spans import offsets_of, take_spans
 from features.threads import map_ahead
-from smt.lines import BARE_RETURNS
 from smt.nbest.foreign import converter_for
 from smt.nbest.index import MAX_LINE_BYTES, MAX_SENTENCES, index_runs
 from smt.nbest.layout import ABSENT, detect_layout
 from smt.nbest.lists import Hypothesis, Lists, Origin
 from smt.nbest.parsing import CAUSES, CHANGED
 from smt.nbest.raw import RawLists
-from smt.nbest.sentences import take_spans
-from smt.nbest.vocabulary import Vocabulary
+from smt.text.lines import BARE_RETURNS
+from smt.text.vocabulary import Vocabulary
 
 CHUNK_BYTES = 4 << 20
 MAX_LIST_BYTES = 256 << 20

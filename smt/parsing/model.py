@@ -14,17 +14,18 @@ from learners.model_file import StoredModel
 from learners.structured.sequence import SequenceModel
 from learners.structured.sequence.model import checked_weights
 from smt.morphology import grammar_table, parse_tag
-from smt.nbest import Sentences, Vocabulary
 from smt.parsing import transitions
 from smt.parsing.designs import TOKEN_FACTS
-from smt.parsing.heads import to_conllu
 from smt.parsing.relations import name_arcs, relation_labels, relation_lattice, relation_templates
 from smt.parsing.transitions import PLACES, ROW_WIDTH, STATE_FACTS, Machine, Tokens
-from smt.parsing.trees import Trees, from_dependencies
 from smt.tagging.lexicon import fold
 from smt.tagging.session import Session, Tagged, checked, pieces
 from smt.tagging.tagset import word_class
 from smt.tagging.templates import Templates
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
+from smt.trees.heads import to_conllu
+from smt.trees.phrases import Trees, from_dependencies
 
 
 def transition_templates(contexts: list[str]) -> Templates:

@@ -13,18 +13,18 @@ from features.files import FilePath
 from features.kernels import Array
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from smt.corpus import Corpus, CorpusInput, read_corpus
-from smt.corpus.cells import Coded
 from smt.corpus.revising import without_enhanced_graph
 from smt.corpus.streams import words_of
 from smt.languages import language_code
-from smt.nbest import Vocabulary
-from smt.parsing.heads import read_heads
 from smt.parsing.model import Parsed, ParseModel, ParseSession
 from smt.parsing.relations import relation_names
 from smt.parsing.training import train_parser, with_trees
-from smt.parsing.trees import Trees
 from smt.tagging.schedule import Schedule, set_aside
 from smt.tagging.tagger import FEATURES_VERSION, Tagger, check_release, corpus_of
+from smt.text.cells import Coded
+from smt.text.vocabulary import Vocabulary
+from smt.trees.heads import read_heads
+from smt.trees.phrases import Trees
 
 
 def _plain_relations(corpus: Corpus) -> Array:

@@ -13,9 +13,7 @@ from learners.structured.sequence import Beam, SequenceLearner, SequenceModel, T
 from learners.structured.sequence.rows import table_size
 from smt.corpus import Corpus
 from smt.corpus.streams import words_of
-from smt.nbest import Vocabulary
 from smt.parsing import designs, transitions
-from smt.parsing.heads import read_heads, to_running
 from smt.parsing.model import ParseModel, TokenFacts, find_heads, transition_templates
 from smt.parsing.relations import relation_labels, relation_lattice, relation_templates
 from smt.parsing.transitions import ROW_WIDTH, Machine, Oracle, Tokens
@@ -23,6 +21,8 @@ from smt.tagging.lexicon import fold
 from smt.tagging.schedule import Schedule, best_epoch, bits_for, numbered
 from smt.tagging.tagger import Tagger
 from smt.tagging.templates import Templates
+from smt.text.vocabulary import Vocabulary
+from smt.trees.heads import read_heads, to_running
 
 MOST_RELATIONS = 250
 _FOLDS = 4

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from smt.report.content import Report
+from smt.report.content import Comparison
 
 _ACCENT, _GREY = "#1f6f8b", "#8a8f98"
 _STYLE: dict[Any, Any] = {
@@ -37,7 +37,7 @@ def _label(name: str) -> str:
     return name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
 
 
-def score_chart(report: Report) -> str:
+def score_chart(report: Comparison) -> str:
     rows, baseline = report.rows, report.rows[report.baseline].score
     ends = [end for row in rows if not row.is_yardstick for end in row.interval or (row.score,)]
     edge = baseline + 1.2 * max(0.1, *(abs(end - baseline) for end in [baseline, *ends]))
@@ -60,7 +60,7 @@ def score_chart(report: Report) -> str:
         return _svg(figure)
 
 
-def curve_chart(report: Report) -> str | None:
+def curve_chart(report: Comparison) -> str | None:
     rows = sorted((row for row in report.rows if row.curve), key=lambda row: -max(row.curve))
     if not rows:
         return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 
-class Row(NamedTuple):
+class SystemScore(NamedTuple):
     name: str
     score: float
     interval: tuple[float, float] | None = None  # Drawn around the score in the chart.
@@ -16,7 +16,7 @@ class Row(NamedTuple):
     curve: Sequence[float] = ()  # The score on dev before training, then after each epoch.
 
 
-class Change(NamedTuple):
+class Difference(NamedTuple):
     before: str
     after: str
     source: str = ""
@@ -26,7 +26,7 @@ class Change(NamedTuple):
     def marked(self, side: int) -> Iterator[tuple[str, bool]]:
         """Stretches of ``before`` (0) or ``after`` (1), and whether the other side lacks each.
 
-        >>> list(Change("a b c", "a d c").marked(1))
+        >>> list(Difference("a b c", "a d c").marked(1))
         [('a', False), ('d', True), ('c', False)]
         """
         sides = (self.before.split(), self.after.split())
@@ -35,17 +35,17 @@ class Change(NamedTuple):
                 yield " ".join(words), action != "equal"
 
 
-class Report(NamedTuple):
+class Comparison(NamedTuple):
     """Sections without content are left out of the page."""
 
     title: str
     metric: str
-    rows: Sequence[Row]
+    rows: Sequence[SystemScore]
     columns: Sequence[str] = ()
     notes: Sequence[str] = ()
     subject: str = ""  # The row that the features and the changes belong to.
     features: Sequence[tuple[str, float]] = ()  # Names and weights.
-    changes: Sequence[Change] = ()
+    changes: Sequence[Difference] = ()
     baseline: int = 0  # The row that gains are measured from.
 
     def cells(self) -> list[list[str]]:

@@ -6,8 +6,9 @@ import importlib.resources
 import importlib.util
 
 from features.errors import InputError
-from features.files import FilePath, atomic_output
-from smt.report.content import Report
+from features.files import FilePath
+from features.outputs import atomic_output
+from smt.report.content import Comparison
 
 
 def require_libraries() -> None:
@@ -16,7 +17,7 @@ def require_libraries() -> None:
         raise InputError("a report needs matplotlib and jinja2: install Leveret's 'report' extra")
 
 
-def write_report(path: FilePath, report: Report) -> None:
+def write_report(path: FilePath, report: Comparison) -> None:
     require_libraries()
     import jinja2
 

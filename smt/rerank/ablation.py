@@ -10,20 +10,19 @@ import numpy as np
 from features.kernels import Array
 from features.threads import map_ahead
 from learners.structured.ranking import best_of_groups
+from smt.data.dataset import Dataset
 from smt.metrics.bleu import bleu, precisions, sentence_bleu
 from smt.metrics.bootstrap import paired_bootstrap
-from smt.nbest import Vocabulary
-from smt.nbest.vocabulary import unescape
-from smt.report import Change, Report, Row
+from smt.report import Comparison, Difference, SystemScore
 from smt.rerank.decision import Development
 from smt.rerank.extraction import Extracted, Extractor
 from smt.rerank.features import FEATURE_SETS, TREES
-from smt.rerank.inputs import Corpus
 from smt.rerank.naming import strongest_features
 from smt.rerank.recipe import DEFAULT_FEATURES, make_recipe, possible_features, split_features
 from smt.rerank.reranker import Reranker, development_split
 from smt.rerank.selection import thread_count
 from smt.rerank.training import Outcome, method_named
+from smt.text.vocabulary import Vocabulary, unescape
 
 COLUMNS = ("Gain", "95% interval", "p", "1-grams", "2-grams", "3-grams", "4-grams", "Parsed")
 _FEATURES_SHOWN, _CHANGES_SHOWN = 15, 40
@@ -36,7 +35,7 @@ class _System(NamedTuple):
     curve: Sequence[float] = ()
 
 
-def default_rows(reranker: Reranker, corpus: Corpus) -> list[str]:
+def default_rows(reranker: Reranker, corpus: Dataset) -> list[str]:
     """Each set that the inputs allow, then the default combination."""
     possible = possible_features(corpus, reranker.lang, reranker.tagger, reranker.parser)
     return [*possible, "+".join(name for name in DEFAULT_FEATURES if name in possible)]
@@ -45,12 +44,12 @@ def default_rows(reranker: Reranker, corpus: Corpus) -> list[str]:
 def ablate(
     reranker: Reranker,
     rows: Sequence[str],
-    corpus: Corpus,
-    held: Corpus | None = None,
-    test: Corpus | None = None,
+    corpus: Dataset,
+    held: Dataset | None = None,
+    test: Dataset | None = None,
     with_details: bool = False,
     base: str | None = None,
-) -> Report:
+) -> Comparison:
     """Each row, such as ``"ngram+pos"``, trains as ``reranker`` would with those features.
 
     ``base`` is added to every row, and they are tested against it instead of the decoder.
@@ -67,7 +66,7 @@ def ablate(
         recipe.check(test, "test-")
     extractor = Extractor(recipe)
 
-    def extract(each: Corpus) -> list[Extracted]:
+    def extract(each: Dataset) -> list[Extracted]:
         return list(map_ahead(lambda p: extractor.extract(p)[1], each.pieces(), thread_count()))
 
     training, development = extract(corpus), extract(held)
@@ -98,7 +97,7 @@ def ablate(
 
     judged = test or held
     rule = "minimum risk" if outcome.decision.sharpness else "its highest score"
-    report = Report(
+    report = Comparison(
         "Reranking: feature sets compared",
         "BLEU",
         _rows(systems, testing, judged, gaps_count, baseline),
@@ -121,8 +120,8 @@ def ablate(
 
 
 def _rows(
-    systems: list[_System], testing: list[Extracted], corpus: Corpus, gaps_count: bool, base: int
-) -> list[Row]:
+    systems: list[_System], testing: list[Extracted], corpus: Dataset, gaps_count: bool, base: int
+) -> list[SystemScore]:
     missing = np.setdiff1d(np.arange(corpus.size * gaps_count), corpus.nbest.ids)
     gaps = corpus.gap_statistics()[missing]
     statistics = [
@@ -132,7 +131,7 @@ def _rows(
     _, *estimates = paired_bootstrap([statistics[base], *statistics], bleu)
     baseline = estimates[base].score
     parsed = sum(c.parsed_count for c in testing) / sum(len(c.totals) for c in testing)
-    rows: list[Row] = []
+    rows: list[SystemScore] = []
     for system, own, estimate in zip(systems, statistics, estimates):
         gain = [
             f"{estimate.score - baseline:+.2f}",
@@ -147,13 +146,15 @@ def _rows(
         ]
         interval = (baseline + estimate.gain_low, baseline + estimate.gain_high)
         is_yardstick = not system.sets
-        rows.append(Row(system.name, estimate.score, interval, cells, is_yardstick, system.curve))
+        rows.append(
+            SystemScore(system.name, estimate.score, interval, cells, is_yardstick, system.curve)
+        )
     return rows
 
 
 def _changes(
-    system: _System, testing: list[Extracted], corpus: Corpus, vocabulary: Vocabulary
-) -> list[Change]:
+    system: _System, testing: list[Extracted], corpus: Dataset, vocabulary: Vocabulary
+) -> list[Difference]:
     """The first sentences that changed, whether for better or for worse."""
     changes = []
     for chunk, picks in zip(testing, system.picks):
@@ -164,5 +165,5 @@ def _changes(
             scores = 100 * sentence_bleu(chunk.statistics[pair])
             remark = f"Line {sentence + 1}: sentence BLEU {scores[0]:.0f} → {scores[1]:.0f}"
             reference = corpus.references[0].lines[sentence]
-            changes.append(Change(before, after, unescape(source), unescape(reference), remark))
+            changes.append(Difference(before, after, unescape(source), unescape(reference), remark))
     return changes[:_CHANGES_SHOWN]

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from features.kernels import Array
-from smt.nbest import Vocabulary
 from smt.rerank.features.view import BOUNDARY, Readings, Symbols, View
 from smt.rerank.readings import DictionaryReadings, reading_table
 from smt.rerank.recipe import Recipe
+from smt.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from smt.rerank.tree_files import TreeLines
+    from smt.data.tree_files import TreeLines
 
 
 class Annotator:

@@ -15,9 +15,9 @@ from typing import Any
 from learners.cluster.client import connect, worker_count
 from learners.cluster.merging import Sealed, upload
 from learners.model_file import StoredModel
+from smt.data.dataset import Dataset
 from smt.rerank.extraction import Example, Extractor
 from smt.rerank.features.words import FeatureFunction
-from smt.rerank.inputs import Corpus
 from smt.rerank.recipe import Recipe
 
 _CHUNKS_AHEAD_PER_WORKER = 3
@@ -42,13 +42,15 @@ def _extract(job: _Job, piece: Sealed) -> Sealed:
     return Sealed(job.extractor.example(piece.content))
 
 
-def extract_on_cluster(recipe: Recipe, corpora: Sequence[Corpus], dask: Any) -> list[list[Example]]:
+def extract_on_cluster(
+    recipe: Recipe, corpora: Sequence[Dataset], dask: Any
+) -> list[list[Example]]:
     """``dask`` is a client, an address or ``local:N``. Workers need none of the files."""
     with connect(dask) if isinstance(dask, str) else contextlib.nullcontext(dask) as client:
         ahead = _CHUNKS_AHEAD_PER_WORKER * worker_count(client)
         job = upload(client, _Job(recipe.stored(), list(recipe.functions.values())))
 
-        def examples(corpus: Corpus) -> Iterator[Example]:
+        def examples(corpus: Dataset) -> Iterator[Example]:
             pending: collections.deque[Any] = collections.deque()
             for piece in corpus.pieces():
                 pending.append(client.submit(_extract, job, Sealed(piece), pure=False))

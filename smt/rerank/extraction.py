@@ -9,17 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
+from features.spans import owners_of
 from learners.structured.ranking import Candidates
-from smt.nbest import Lists, Sentences, Vocabulary
-from smt.nbest.sentences import owners_of
+from smt.data.dataset import RawChunk
+from smt.nbest import Lists
 from smt.rerank.annotation import Annotator
 from smt.rerank.features import DENSE, FEATURE_SETS, FeatureSet, words
 from smt.rerank.features.decoder import decoder_features
 from smt.rerank.features.parts import Block, Dense, Events, block_of, join_blocks
 from smt.rerank.features.view import Symbols, View
-from smt.rerank.inputs import Piece
 from smt.rerank.recipe import Recipe
 from smt.rerank.selection import statistics_of
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
 
 
 class Example(NamedTuple):
@@ -84,7 +86,7 @@ class Extractor:
             return FeatureSet(functools.partial(words.custom, function=self.recipe.functions[name]))
         return FEATURE_SETS[name]
 
-    def view(self, piece: Piece) -> View:
+    def view(self, piece: RawChunk) -> View:
         raw = piece.raw
         if not self.recipe.negates_costs:
             raw = raw._replace(layout=raw.layout._replace(has_costs=False))
@@ -99,7 +101,7 @@ class Extractor:
             for item in self._sets[name].extract(view):
                 yield name, item
 
-    def extract(self, piece: Piece) -> tuple[Lists, Extracted]:
+    def extract(self, piece: RawChunk) -> tuple[Lists, Extracted]:
         view = self.view(piece)
         lists = view.lists
         sets: dict[str, list[Block | Dense]] = {name: [] for name in self._sets}
@@ -112,5 +114,5 @@ class Extractor:
             sets, lists.ids, lists.offsets, lists.hypotheses, lists.totals, statistics, parsed
         )
 
-    def example(self, piece: Piece) -> Example:
+    def example(self, piece: RawChunk) -> Example:
         return self.extract(piece)[1].example()

@@ -12,13 +12,13 @@ import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
-from smt.lines import read_lines
-from smt.nbest import Text
-from smt.nbest.vocabulary import composed
 from smt.rerank.features import DENSE
 from smt.rerank.features.decoder import LENGTH, sparse_hashes
 from smt.rerank.recipe import ListSample
 from smt.rerank.reranker import Reranker
+from smt.text.lines import read_lines
+from smt.text.sentences import Text
+from smt.text.vocabulary import composed
 
 _SECTION = re.compile(r"\[([^\]]*)\]")
 _BOOLEANS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(

@@ -7,14 +7,18 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from smt.data.dataset import RawChunk
 from smt.rerank.extraction import Extractor
 from smt.rerank.features.parts import Events, distinct_events, template_hashes
-from smt.rerank.inputs import Piece
 from smt.rerank.training import Outcome
 
 
 def strongest_features(
-    outcome: Outcome, extractor: Extractor, sets: Sequence[str], pieces: Iterable[Piece], count: int
+    outcome: Outcome,
+    extractor: Extractor,
+    sets: Sequence[str],
+    pieces: Iterable[RawChunk],
+    count: int,
 ) -> list[tuple[str, float]]:
     """Up to ``count`` features for a hypothesis and as many against, with their weights.
 

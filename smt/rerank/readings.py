@@ -9,8 +9,9 @@ import numpy as np
 
 from features.kernels import Array
 from smt.morphology import Dictionary, Tag, grammar, parse_tag
-from smt.nbest import Sentences, Vocabulary
 from smt.rerank.features.view import BOUNDARY, Readings, Slots, Symbols
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
 
 _CATEGORIES = ("case", "number", "gender", "person")
 #: Word classes of the Polish tagsets, of the Penn Treebank and of Universal Dependencies.

@@ -10,11 +10,12 @@ import numpy as np
 
 from features.errors import InputError
 from learners.model_file import StoredModel
-from smt.nbest import Lists, Vocabulary
+from smt.data.dataset import Dataset
+from smt.nbest import Lists
 from smt.rerank.features import DENSE, FEATURE_SETS, NAMES, READINGS, SOURCE, TAGS, TREES
 from smt.rerank.features.decoder import DecoderScores, require_scores, survey_scores
 from smt.rerank.features.words import FeatureFunction
-from smt.rerank.inputs import Corpus
+from smt.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from smt.parsing.parser import Parser
@@ -58,7 +59,7 @@ class Recipe(NamedTuple):
     def needs(self) -> set[str]:
         return _needs(self.features)
 
-    def check(self, corpus: Corpus, flag_prefix: str = "") -> None:
+    def check(self, corpus: Dataset, flag_prefix: str = "") -> None:
         """Refuse input that lacks something the features use."""
         nbest = corpus.nbest
         if not len(nbest):
@@ -116,11 +117,11 @@ def _needs(features: Sequence[str]) -> set[str]:
     return {need for name in features if name in FEATURE_SETS for need in FEATURE_SETS[name].needs}
 
 
-def _sample(corpus: Corpus) -> Lists:
+def _sample(corpus: Dataset) -> Lists:
     return corpus.nbest.read(corpus.nbest.plan()[0][:200], Vocabulary())
 
 
-def _total_samples(corpus: Corpus) -> list[ListSample]:
+def _total_samples(corpus: Dataset) -> list[ListSample]:
     """The first, middle and last hypothesis of lists from all over the corpus."""
     chosen = corpus.chosen[:: max(1, len(corpus.chosen) // _SAMPLED_LISTS)]
     lists = corpus.nbest.read(corpus.nbest.plan(chosen)[0], Vocabulary())
@@ -155,7 +156,7 @@ def split_features(choice: FeatureChoice) -> tuple[list[str], dict[str, FeatureF
 
 
 def possible_features(
-    corpus: Corpus, lang: str | None, tagger: Tagger | None, parser: Parser | None
+    corpus: Dataset, lang: str | None, tagger: Tagger | None, parser: Parser | None
 ) -> list[str]:
     has_trees = parser is not None or corpus.trees is not None
     has_tags = tagger is not None or has_trees
@@ -170,7 +171,7 @@ def possible_features(
 
 def make_recipe(
     choice: FeatureChoice | None,
-    corpus: Corpus,
+    corpus: Dataset,
     lang: str | None,
     tagger: Tagger | None,
     parser: Parser | None,

@@ -13,16 +13,16 @@ from features.errors import InputError
 from features.files import FilePath
 from features.threads import map_ahead
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
+from smt.data.dataset import Dataset, RawChunk, ReferenceInput, open_dataset
 from smt.languages import language_code
 from smt.nbest.reader import NbestInput
-from smt.nbest.sentences import TextInput
 from smt.rerank.decision import Decision, Development
 from smt.rerank.extraction import Example, Extractor
 from smt.rerank.features.words import FeatureFunction
-from smt.rerank.inputs import Corpus, Piece, ReferenceInput, open_corpus
 from smt.rerank.recipe import FeatureChoice, Recipe, make_recipe
 from smt.rerank.selection import Scored, best_lines, scored_chunks, thread_count
 from smt.rerank.training import DEFAULT_LEARNER, Outcome, method_named, train
+from smt.text.sentences import TextInput
 
 if TYPE_CHECKING:
     from smt.parsing.parser import Parser
@@ -92,11 +92,11 @@ class Reranker:
         """
         if (dev is None) != (dev_references is None):
             raise InputError("development lists and their references go together")
-        corpus = open_corpus(lists, references, source, trees)
-        held = None if dev is None else open_corpus(dev, dev_references, dev_source, dev_trees)
-        return self.fit_corpus(corpus, held, dask)
+        corpus = open_dataset(lists, references, source, trees)
+        held = None if dev is None else open_dataset(dev, dev_references, dev_source, dev_trees)
+        return self.fit_dataset(corpus, held, dask)
 
-    def fit_corpus(self, corpus: Corpus, held: Corpus | None, dask: Any = None) -> Reranker:
+    def fit_dataset(self, corpus: Dataset, held: Dataset | None, dask: Any = None) -> Reranker:
         recipe = make_recipe(self.features, corpus, self.lang, self.tagger, self.parser)
         corpus, held, gaps = development_split(recipe, corpus, held, self.seed)
         self.log(
@@ -126,13 +126,13 @@ class Reranker:
         self._require_training()
         return self.outcome_.decision.weights is None
 
-    def scored(self, corpus: Corpus) -> Iterator[Scored]:
+    def scored(self, corpus: Dataset) -> Iterator[Scored]:
         """Stream a corpus' chunks with their scores."""
         self._require_training()
         self.recipe_.check(corpus)
         extractor = Extractor(self.recipe_)
 
-        def score(piece: Piece) -> Scored:
+        def score(piece: RawChunk) -> Scored:
             lists, extracted = extractor.extract(piece)
             return Scored(lists, self.outcome_.decision.scores(extracted.example()))
 
@@ -142,7 +142,7 @@ class Reranker:
         self, lists: NbestInput, source: TextInput | None = None, *, trees: FilePath | None = None
     ) -> list[str]:
         """The best hypothesis of each sentence; an empty string where it has no list."""
-        corpus = open_corpus(lists, None, source, trees)
+        corpus = open_dataset(lists, None, source, trees)
         return list(best_lines(self.scored(corpus), corpus.size))
 
     def save(self, path: FilePath) -> None:
@@ -179,8 +179,8 @@ class Reranker:
 
 
 def development_split(
-    recipe: Recipe, corpus: Corpus, held: Corpus | None, seed: int
-) -> tuple[Corpus, Corpus, Any]:
+    recipe: Recipe, corpus: Dataset, held: Dataset | None, seed: int
+) -> tuple[Dataset, Dataset, Any]:
     """Lists to train on, lists to judge by, and the statistics of the latter's missing lists."""
     if held is None:
         return *corpus.split(seed), 0
@@ -188,7 +188,7 @@ def development_split(
     return corpus, held, held.gap_statistics().sum(axis=0)
 
 
-def _extract(recipe: Recipe, corpora: Sequence[Corpus], dask: Any) -> list[list[Example]]:
+def _extract(recipe: Recipe, corpora: Sequence[Dataset], dask: Any) -> list[list[Example]]:
     if dask is not None:
         from smt.rerank.cluster import extract_on_cluster
 

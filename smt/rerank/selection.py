@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
+from features.spans import owners_of
 from features.threads import available_cores, map_ahead
 from learners.structured.ranking import best_of_groups
+from smt.data.dataset import Dataset, RawChunk
 from smt.metrics.bleu import bleu_statistics, sentence_bleu
-from smt.nbest import Lists, Sentences, Vocabulary
-from smt.nbest.sentences import owners_of, single_spaced
-from smt.rerank.inputs import Corpus, Piece
+from smt.nbest import Lists
+from smt.text.sentences import Sentences, single_spaced
+from smt.text.vocabulary import Vocabulary
 
 _MOST_THREADS = 8
 
@@ -36,7 +38,7 @@ def thread_count() -> int:
     return min(available_cores(), _MOST_THREADS)
 
 
-def scored_chunks(corpus: Corpus, score: Callable[[Piece], Scored]) -> Iterator[Scored]:
+def scored_chunks(corpus: Dataset, score: Callable[[RawChunk], Scored]) -> Iterator[Scored]:
     return map_ahead(score, corpus.pieces(), thread_count())
 
 
@@ -60,11 +62,11 @@ def statistics_of(lists: Lists, references: list[list[str]]) -> Array:
     return bleu_statistics(hypotheses, encoded, lists.offsets)
 
 
-def oracle_chunks(corpus: Corpus, totals: Array) -> Iterator[Scored]:
+def oracle_chunks(corpus: Dataset, totals: Array) -> Iterator[Scored]:
     """Score by sentence BLEU. Adds the first choices' and the oracles' statistics to ``totals``."""
     vocabulary = Vocabulary()
 
-    def score(piece: Piece) -> tuple[Scored, Array]:
+    def score(piece: RawChunk) -> tuple[Scored, Array]:
         lists = piece.raw.parse(vocabulary)
         statistics = statistics_of(lists, piece.references)
         scored = Scored(lists, sentence_bleu(statistics))
@@ -76,13 +78,13 @@ def oracle_chunks(corpus: Corpus, totals: Array) -> Iterator[Scored]:
         yield scored
 
 
-def minimum_risk_chunks(corpus: Corpus, sharpness: float) -> Iterator[Scored]:
+def minimum_risk_chunks(corpus: Dataset, sharpness: float) -> Iterator[Scored]:
     """Score by expected BLEU against the list, under the decoder's own beliefs."""
     from smt.metrics.consensus import expected_bleu, standardized
 
     vocabulary = Vocabulary()
 
-    def score(piece: Piece) -> Scored:
+    def score(piece: RawChunk) -> Scored:
         lists = piece.raw.parse(vocabulary)
         beliefs = sharpness * standardized(lists.totals, lists.offsets)
         return Scored(lists, expected_bleu(lists.hypotheses, lists.offsets, beliefs[None])[0])

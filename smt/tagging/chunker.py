@@ -12,15 +12,16 @@ from features.kernels import Array
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, Lattice, SequenceLearner, SequenceModel
 from smt.corpus import Corpus
-from smt.corpus.cells import named
 from smt.corpus.streams import words_of
-from smt.nbest import Sentences, Vocabulary
 from smt.tagging.designs import templates
 from smt.tagging.evaluation import chunk_scores, chunk_spans
 from smt.tagging.schedule import SEARCH, TRAINING, Schedule, best_epoch, bits_for, numbered
 from smt.tagging.session import pieces
 from smt.tagging.spelling import SPELLING_FACTS, spelling_facts
 from smt.tagging.templates import OFFSETS, Templates, find_neighbours
+from smt.text.cells import named
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
 
 CONTEXTS = templates("""
     bias, word[-2], word[-1], word[0], word[1], word[2], word[-1] word[0], word[0] word[1],

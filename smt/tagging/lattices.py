@@ -13,11 +13,11 @@ from features.hashing import hash_names, interact
 from features.kernels import Array, jit, kernel
 from learners.structured.sequence import Lattice
 from smt.morphology import agreement, grammar_table, parse_tag
-from smt.nbest import Sentences
 from smt.tagging.designs import Design
 from smt.tagging.tagset import word_class
 from smt.tagging.templates import OFFSETS, Templates, find_neighbours
 from smt.tagging.words import FACTS, FROM_CORPUS, Words, cell_table
+from smt.text.sentences import Sentences
 
 #: What a template can say of a candidate. A ``prior`` is how often the corpus gives the word this
 #: tag, and a ``lemma_prior`` how common the lemma is beside the word's other lemmas.

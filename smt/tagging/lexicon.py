@@ -16,8 +16,8 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel, pack_strings, unpack_strings
 from smt.corpus import MISSING
-from smt.corpus.cells import named
-from smt.nbest.vocabulary import composed
+from smt.text.cells import named
+from smt.text.vocabulary import composed
 
 _DIGIT = re.compile(r"\d")
 _LETTER = re.compile(r"[^\W_]")

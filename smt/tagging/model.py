@@ -10,15 +10,14 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, SequenceModel
+from smt.corpus.corpus import UNKNOWN
 from smt.morphology import Analysis, Dictionary
-from smt.nbest import Sentences
 from smt.tagging.designs import Anchor, Design
 from smt.tagging.lattices import LatticeBuilder
 from smt.tagging.lexicon import Lexicon
 from smt.tagging.shortlists import shortlist
 from smt.tagging.words import Describer, Words
-
-UNKNOWN = "<UNK>"
+from smt.text.sentences import Sentences
 
 
 @dataclasses.dataclass

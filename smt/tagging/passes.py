@@ -11,11 +11,11 @@ from features.threads import available_cores, map_ahead
 from learners.structured.sequence import Labels, SequenceLearner, SequenceModel, Training
 from smt.corpus import Corpus
 from smt.corpus.streams import words_of
-from smt.nbest import Vocabulary
 from smt.tagging.model import TagModel
 from smt.tagging.schedule import SEARCH, TRAINING, Schedule, best_epoch, bits_for, numbered
 from smt.tagging.session import Session
 from smt.tagging.shortlists import shortlist
+from smt.text.vocabulary import Vocabulary
 
 _QUICK = Training(rate=0.07, margin=0.5)
 #: The second pass has several times the features, so each takes smaller steps.

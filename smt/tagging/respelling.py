@@ -7,9 +7,9 @@ from itertools import groupby
 
 import numpy as np
 
+from features.spans import owners_of
 from smt.corpus import MISSING, Corpus
 from smt.morphology import GLUE, Analysis
-from smt.nbest.sentences import owners_of
 
 Token = tuple[str, str, str]  # Form, lemma and tag.
 Analyser = Callable[[str], list[Analysis]]

@@ -14,10 +14,11 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from smt.corpus import MISSING
-from smt.nbest import Sentences, Vocabulary
 from smt.tagging.lexicon import fold
 from smt.tagging.model import TagModel
 from smt.tagging.words import GrowingWords, Words
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
 
 #: Lattices of this many tokens stay in the processor's cache.
 _PIECE_TOKENS = 16384

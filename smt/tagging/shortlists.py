@@ -11,8 +11,8 @@ import numpy as np
 
 from features.kernels import Array, kernel
 from learners.structured.sequence import Lattice
-from smt.nbest import Sentences
 from smt.tagging.words import FACTS, NAMED_BY_ANCHOR, TAG_FACTS, Describer, Words
+from smt.text.sentences import Sentences
 
 _LEAST_PROBABILITY = 0.002
 _FIRST_TAG_FACT = len(FACTS) - len(TAG_FACTS)

@@ -8,8 +8,8 @@ from itertools import chain
 
 from features.hashing import hash_names
 from features.kernels import Array
-from smt.nbest.vocabulary import composed
 from smt.tagging.lexicon import fold
+from smt.text.vocabulary import composed
 
 SPELLING_FACTS = (
     *("word", "shape", "length"),

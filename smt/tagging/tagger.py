@@ -15,11 +15,9 @@ from learners.model_file import (
     write_model,
 )
 from smt.corpus import Corpus, CorpusInput, read_corpus
-from smt.corpus.cells import Coded, Column
 from smt.corpus.revising import cleared, differs
 from smt.corpus.streams import words_of
 from smt.languages import language_code
-from smt.nbest import Vocabulary
 from smt.tagging.chunker import Chunker
 from smt.tagging.evaluation import accuracy, chunk_scores
 from smt.tagging.lexicon import fold
@@ -28,6 +26,8 @@ from smt.tagging.schedule import Schedule, set_aside
 from smt.tagging.session import Session, Tagged
 from smt.tagging.tagset import word_class
 from smt.tagging.training import train_tags
+from smt.text.cells import Coded, Column
+from smt.text.vocabulary import Vocabulary
 
 LEARNERS = ("crf", "perceptron", "unigram")
 #: Rises when facts about words change their meaning; older meanings must then be kept.

@@ -17,7 +17,7 @@ from features.hashing import INTERACTION_PRIME, hash_names
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, Vector, lane_count, load, store
 from learners.structured.sequence.lattice import padded_table
-from smt.nbest import Sentences
+from smt.text.sentences import Sentences
 
 #: The row of facts that stands for what lies beyond a sentence, and for an anchor not found.
 OUTSIDE = 0

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.hashing import hash_names
 from features.kernels import Array
+from features.spans import offsets_of
 from smt.corpus import MISSING
 from smt.morphology import CASE, CATEGORIES, Analysis, grammar, grammar_table, parse_tag
 from smt.tagging.designs import Anchor

@@ -11,8 +11,8 @@ import pytest
 
 import smt
 from learners import SequenceLabeler
+from smt.data.dataset import open_dataset
 from smt.nbest import Sentences, Vocabulary
-from smt.rerank.inputs import open_corpus
 
 pytestmark = pytest.mark.shipped
 FORMATS = Path(__file__).parent / "formats"
@@ -50,7 +50,7 @@ def test_a_reranker_with_every_feature_set():
     path, then = released("reranker-1")
     reranker = smt.Reranker.load(path)
     assert reranker.predict(then["lists"], then["sources"]) == then["best"]
-    (chunk,) = reranker.scored(open_corpus(then["lists"], source=then["sources"]))
+    (chunk,) = reranker.scored(open_dataset(then["lists"], source=then["sources"]))
     assert chunk.scores == pytest.approx(then["scores"], abs=1e-4)
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.kernels import Array, jit, kernel
+from features.spans import offsets_of
 
 GATES = 4
 _HALF, _ONE, _TWO = np.float32(0.5), np.float32(1), np.float32(2)

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.errors import InputError
 from features.files import FilePath
 from features.hashing import hash_names
+from features.spans import offsets_of
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from learners.structured.sequence.lattice import Labels, Lattice
 from learners.structured.sequence.learning import SequenceLearner, Training

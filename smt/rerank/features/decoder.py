@@ -7,16 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.errors import InputError
 from features.hashing import hash_names
 from features.kernels import Array, kernel
-from smt.nbest import Lists, Vocabulary
+from features.spans import offsets_of, owners_of
+from smt.nbest import Lists
 from smt.nbest.lists import Scores
-from smt.nbest.sentences import owners_of
-from smt.nbest.vocabulary import composed
 from smt.rerank.features.parts import Dense, Events, template_hashes
 from smt.rerank.features.view import View
+from smt.text.vocabulary import Vocabulary, composed
 
 DENSE, LENGTH = "dense", "length"
 _SPARSE = "score"

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.batch import COST, LABEL, RUN, Batch, offsets_of
+from features.batch import COST, LABEL, RUN, Batch
 from features.hashing import hash_names, interact
 from features.kernels import Array, kernel
-from smt.metrics.key_table import KeyTable, clear, insert, key_count
-from smt.nbest.sentences import owners_of, take_spans
+from features.key_table import KeyTable, clear, insert, key_count
+from features.spans import offsets_of, owners_of, take_spans
 
 ANY_SOURCE = "any_source"
 _MIXER = np.uint64(0xD6E8FEB86659FD93)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from features.kernels import Array
-from smt.nbest.sentences import owners_of, take_spans
+from features.spans import owners_of, take_spans
 from smt.rerank.features.parts import Events
 from smt.rerank.features.view import Slots, View
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.hashing import extend_ngram, interact
 from features.kernels import Array, kernel
-from smt.parsing.trees import Trees
+from features.spans import offsets_of
 from smt.rerank.features.parts import Events
 from smt.rerank.features.tags import sequence
 from smt.rerank.features.view import View
+from smt.trees.phrases import Trees
 
 _DEPENDENCY = "parent head child side"
 HEAD_TEMPLATES = [

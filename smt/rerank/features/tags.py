@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from features.kernels import Array
+from features.spans import owners_of
 from smt.morphology.bits import GENDER, NUMBER, PERSON, agreement
-from smt.nbest.sentences import owners_of
 from smt.rerank.features.parts import Dense, Events
 from smt.rerank.features.view import View
 from smt.rerank.features.words import ngrams_of

@@ -9,13 +9,14 @@ import numpy as np
 
 from features.hashing import hash_names
 from features.kernels import Array
-from smt.nbest import Lists, Sentences
-from smt.nbest.sentences import owners_of
-from smt.nbest.vocabulary import composed
+from features.spans import owners_of
+from smt.nbest import Lists
 from smt.rerank.features.parts import Events
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import composed
 
 if TYPE_CHECKING:
-    from smt.parsing.trees import Trees
+    from smt.trees.phrases import Trees
 
 BOUNDARY = "<s>"
 _MARGIN = 2

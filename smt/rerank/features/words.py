@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from features.batch import offsets_of
 from features.errors import InputError
+from features.spans import offsets_of
 from smt.metrics.consensus import expected_bleu, standardized
 from smt.nbest import Hypothesis
 from smt.rerank.features.parts import Dense, Events

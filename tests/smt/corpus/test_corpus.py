@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from features.errors import InputError
-from smt.corpus import Corpus, looks_raw, read_corpus, split_word, token_spans
-from smt.corpus.cells import Coded
+from smt.corpus import Corpus, read_corpus
 from smt.corpus.corpus import FIELDS
 from smt.corpus.factors import factors
 from smt.corpus.streams import token_chunks
-from smt.nbest import Vocabulary
+from smt.text.cells import Coded
+from smt.text.tokenizer import looks_raw, split_word, token_spans
+from smt.text.vocabulary import Vocabulary
 from tests.smt.grammar import treebank
 
 CONLLU = """\
@@ -73,7 +74,7 @@ def test_files_as_people_save_them(saved, text, resave):
 def test_block_size_changes_neither_sentences_nor_line_numbers(saved, monkeypatch, size):
     text = treebank(30).conllu()
     whole = read_corpus(saved(text))
-    monkeypatch.setattr("smt.lines.BLOCK_BYTES", size)
+    monkeypatch.setattr("smt.text.lines.BLOCK_BYTES", size)
     cut = read_corpus(saved(text))
     assert cut.conllu() == text
     assert cut.line_numbers.tolist() == whole.line_numbers.tolist()

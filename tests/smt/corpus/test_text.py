@@ -5,10 +5,10 @@ import pytest
 import regex
 
 from features.errors import InputError
-from smt.corpus import Corpus, looks_raw, split_word, token_spans
+from smt.corpus import Corpus
 from smt.corpus.streams import token_chunks
-from smt.corpus.text import word_spans
-from smt.nbest import Vocabulary
+from smt.text.tokenizer import looks_raw, split_word, token_spans, word_spans
+from smt.text.vocabulary import Vocabulary
 
 
 @pytest.fixture

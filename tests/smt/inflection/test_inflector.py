@@ -12,9 +12,9 @@ from learners.model_file import read_model, write_model
 from smt import Inflector
 from smt.corpus import Corpus, read_corpus
 from smt.inflection import ensemble_chooser
-from smt.inflection.choices import LONGEST_SENTENCE, Choices
 from smt.inflection.tagged_text import split_clitics
-from smt.inflection.templates import Symbols, Tokens
+from smt.paradigms.choices import LONGEST_SENTENCE, Choices
+from smt.paradigms.templates import Symbols, Tokens
 
 
 def pairs(text):

@@ -8,9 +8,9 @@ import sacrebleu
 from bench.suites.inflection import generated_lists
 from features.errors import InputError
 from smt import PostEditor, Tagger
-from smt.inflection import posteditor
-from smt.inflection.translations import read_sentences
+from smt.data.translations import read_sentences
 from smt.morphology import Dictionary
+from smt.postedit import posteditor
 
 LISTS, REFERENCES, SOURCES = generated_lists(150, 7)
 FIRST = [line.split(" ||| ")[1] for line in LISTS[::10]]

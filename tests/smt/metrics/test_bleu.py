@@ -7,7 +7,9 @@ from sacrebleu import BLEU
 
 from smt.metrics.bleu import bleu, bleu_statistics, line_statistics, sentence_bleu
 from smt.metrics.consensus import WITNESSES, expected_bleu
-from smt.nbest import Sentences, Vocabulary, read_nbest, read_text
+from smt.nbest import read_nbest
+from smt.text.sentences import Sentences, read_text
+from smt.text.vocabulary import Vocabulary
 
 
 def random_lines(count, seed, longest=9):

@@ -7,7 +7,9 @@ import pytest
 
 from features.errors import InputError
 from smt import read_nbest
-from smt.nbest import Hypothesis, Sentences, Vocabulary, reader
+from smt.nbest import Hypothesis, reader
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
 
 SCORES = {"LM0": [-4.5], "TM0": [-1.0, 2e-3]}
 CLEAN = (

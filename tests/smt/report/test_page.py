@@ -1,6 +1,6 @@
 from html.parser import HTMLParser
 
-from smt.report import Change, Report, Row, write_report
+from smt.report import Comparison, Difference, SystemScore, write_report
 
 MARKUP = '<script>x</script><img src="a"> $a_$ &amp;'
 
@@ -25,9 +25,12 @@ def page_of(tmp_path, report):
 
 
 def test_all_text_stays_text(tmp_path):
-    rows = [Row("base", 1, is_yardstick=True), Row(MARKUP, 2, (1, 3), [MARKUP], curve=[1, 2])]
-    changes = [Change("a b", f"a {MARKUP}", MARKUP, MARKUP, MARKUP)]
-    report = Report(MARKUP, "BLEU", rows, [MARKUP], [MARKUP], MARKUP, [(MARKUP, -1)], changes)
+    rows = [
+        SystemScore("base", 1, is_yardstick=True),
+        SystemScore(MARKUP, 2, (1, 3), [MARKUP], curve=[1, 2]),
+    ]
+    changes = [Difference("a b", f"a {MARKUP}", MARKUP, MARKUP, MARKUP)]
+    report = Comparison(MARKUP, "BLEU", rows, [MARKUP], [MARKUP], MARKUP, [(MARKUP, -1)], changes)
     page = page_of(tmp_path, report)
     assert not {"script", "img", "link"} & set(page.tags)
     assert page.tags.count("svg") == 2
@@ -35,7 +38,7 @@ def test_all_text_stays_text(tmp_path):
 
 
 def test_a_bare_report(tmp_path):
-    report = Report("Title", "Accuracy", [Row("only", 66.666)])
+    report = Comparison("Title", "Accuracy", [SystemScore("only", 66.666)])
     assert page_of(tmp_path, report).tags.count("svg") == 1
     assert report.table().splitlines() == [
         "| System | Accuracy |",

@@ -7,10 +7,10 @@ import pytest
 
 from features.errors import InputError
 from learners.structured.ranking import score_candidates
+from smt.data.dataset import open_dataset
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import NAMES
 from smt.rerank.features.parts import Dense, distinct_events, template_hashes
-from smt.rerank.inputs import open_corpus
 from smt.rerank.recipe import make_recipe
 
 SKY = "(S (NP (DT The) (NN sky)) (VP (MD will) (VP (VB fall))))"
@@ -18,7 +18,7 @@ VERBS = "(S (VP (VBD was) (VBG shouting) (CC and) ({} {})))"
 
 
 def extractor_for(features, lists, source=None, trees=None, lang=None, parser=None):
-    corpus = open_corpus(lists, None, source, trees)
+    corpus = open_dataset(lists, None, source, trees)
     return Extractor(make_recipe(features, corpus, lang, None, parser)), next(corpus.pieces())
 
 

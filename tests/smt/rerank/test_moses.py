@@ -4,8 +4,8 @@ import pytest
 
 from features.errors import InputError
 from smt import Reranker, read_nbest
-from smt.nbest import Text
 from smt.rerank.moses import export_weights
+from smt.text.sentences import Text
 
 INI = """[feature] # all of them
 KENLM name=LM0 # tuneable-components=0

@@ -9,14 +9,15 @@ from features.errors import InputError
 from learners.structured.ranking import Mira
 from smt import Reranker, Tagger, read_nbest
 from smt.corpus import Corpus
+from smt.data.dataset import open_dataset
 from smt.metrics.background import BACKGROUND_BLEU, Evidence
 from smt.metrics.bleu import bleu, line_statistics
-from smt.nbest import Text, reader
+from smt.nbest import reader
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import NAMES
-from smt.rerank.inputs import open_corpus
 from smt.rerank.moses import export_weights
 from smt.rerank.recipe import make_recipe
+from smt.text.sentences import Text
 
 
 def first_choices(lists):
@@ -61,7 +62,7 @@ def test_tags_from_any_tagger(learner, train, dev, tmp_path):
 
 
 def test_mira_equals_a_naive_kbmira(train):
-    corpus = open_corpus(train.lists, train.references)
+    corpus = open_dataset(train.lists, train.references)
     example = Extractor(make_recipe("dense", corpus, None, None, None)).example(
         next(corpus.pieces())
     )

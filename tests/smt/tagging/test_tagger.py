@@ -12,10 +12,11 @@ from features.errors import InputError
 from learners.model_file import write_model
 from smt import Tagger
 from smt.corpus import Corpus, read_corpus
-from smt.nbest import Sentences, Vocabulary
 from smt.tagging.evaluation import chunk_scores
 from smt.tagging.spelling import spelling_facts
 from smt.tagging.templates import OFFSETS, Templates, find_neighbours
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
 from tests.smt.grammar import treebank
 
 

@@ -1,0 +1,43 @@
+"""Ragged arrays: items end to end, and offsets that say where each span of them starts."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from features.kernels import Array
+
+
+def offsets_of(sizes: Any) -> Array:
+    """Where consecutive spans of the given sizes start, and where the last one ends."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def owners_of(offsets: Array) -> Array:
+    """For each item, the span that it lies in."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def places_in_spans(offsets: Array) -> Array:
+    """For each item, how many come before it in its span."""
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
+
+
+def take_spans(offsets: Array, chosen: Array) -> tuple[Array, Array]:
+    """The positions of the items in the chosen spans, and those spans' offsets among them.
+
+    >>> [part.tolist() for part in take_spans(np.array([0, 2, 3]), np.array([1, 0]))]
+    [[2, 0, 1], [0, 1, 3]]
+    """
+    sizes = offsets[1:][chosen] - offsets[chosen]
+    taken = offsets_of(sizes)
+    return np.repeat(offsets[chosen] - taken[:-1], sizes) + np.arange(taken[-1]), taken
+
+
+def split_spans(items: Any, offsets: Array) -> list[Any]:
+    """Each span of a list or an array."""
+    return [items[start:end] for start, end in pairwise(offsets.tolist())]

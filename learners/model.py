@@ -1,0 +1,104 @@
+"""The life cycle that every model shares: parameters, fitting, saving, loading and pickling."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, ClassVar, Self
+
+from features.errors import InputError
+from features.files import FilePath
+from learners.model_file import (
+    StoredModel,
+    read_model,
+    refusing_malformed,
+    require_kind,
+    write_model,
+)
+
+
+class NotFittedError(InputError, AttributeError):
+    """The model was asked for what only ``fit`` or ``load`` gives it."""
+
+
+class Model:
+    """A subclass keeps each parameter of its constructor in an attribute of the same name.
+
+    Its ``fit`` changes nothing until it has succeeded, and then sets `is_fitted`. It says what it
+    has learned in `_stored`, and takes that back in `_restore`.
+    """
+
+    #: What a file calls this sort of model.
+    kind: ClassVar[str]
+    #: Rises when what is stored changes its meaning. `_migrated` then brings older files up to it.
+    version: ClassVar[int] = 1
+    is_fitted = False
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's parameters by name. ``deep`` is there for scikit-learn."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def require_fitted(self) -> None:
+        """Raise `NotFittedError` unless the model was fitted or loaded."""
+        if not self.is_fitted:
+            raise NotFittedError(
+                f"this {type(self).__name__} is not fitted: call fit or load first"
+            )
+
+    def save(self, path: FilePath) -> None:
+        """Write a model file, which holds no code. A failure leaves any older file whole."""
+        write_model(path, self.to_stored())
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """The model that `save` wrote to ``path``, in this release or an earlier one."""
+        with refusing_malformed(path):
+            return cls.from_stored(read_model(path))
+
+    def to_stored(self) -> StoredModel:
+        """The model as `save` writes it, for another model to carry."""
+        self.require_fitted()
+        stored = self._stored()
+        return stored._replace(settings={**stored.settings, "version": self.version})
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel, **parameters: Any) -> Self:
+        """The inverse of `to_stored`. ``parameters`` are those that a file cannot hold."""
+        require_kind(stored, cls.kind)
+        settings = dict(stored.settings)
+        version, stored = settings.pop("version", 1), stored._replace(settings=settings)
+        if version > cls.version:
+            raise InputError(f"this {cls.kind} is from a later release: upgrade Leveret")
+        if version < cls.version:
+            stored = cls._migrated(stored, version)
+        model = cls(**cls._parameters(stored) | parameters)
+        model._restore(stored)
+        model.is_fitted = True
+        return model
+
+    def __getstate__(self) -> tuple[dict[str, Any], StoredModel | None]:
+        parameters = self.get_params()
+        parameters.pop("log", None)  # It belongs to this process, and is often a lambda.
+        return parameters, self._stored() if self.is_fitted else None
+
+    def __setstate__(self, state: tuple[dict[str, Any], StoredModel | None]) -> None:
+        parameters, stored = state
+        type(self).__init__(self, **parameters)
+        if stored:
+            self._restore(stored)
+            self.is_fitted = True
+
+    def _stored(self) -> StoredModel:
+        raise NotImplementedError
+
+    def _restore(self, stored: StoredModel) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
+        """The constructor's arguments for a stored model."""
+        raise NotImplementedError
+
+    @classmethod
+    def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
+        """A model of an earlier version, as this one would have stored it."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Lists with their references, sources and trees, checked against each other."""

@@ -1,0 +1,138 @@
+"""Lists with their references and source, checked against each other."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath
+from features.kernels import Array
+from smt.metrics.bleu import COLUMNS, line_statistics
+from smt.nbest import Nbest, read_nbest
+from smt.nbest.raw import RawLists
+from smt.nbest.reader import NbestInput
+from smt.text.sentences import Text, TextInput, read_text, single_spaced
+from smt.text.tokenizer import ATTACHED_MARK, looks_untokenized
+from smt.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from smt.data.tree_files import TreeFile, TreeLines
+
+#: One reference a sentence, as a path or as lines, or a sequence of such sets.
+ReferenceInput: TypeAlias = TextInput | Sequence[TextInput]
+
+_SAMPLE_LISTS, _SAMPLE_LINES = 100, 1000
+
+
+class RawChunk(NamedTuple):
+    """All the input for one chunk of lists. It can be sent to another process."""
+
+    raw: RawLists
+    references: list[list[str]]
+    sources: list[str] | None
+    trees: TreeLines | None
+
+
+class Dataset(NamedTuple):
+    nbest: Nbest
+    references: list[Text]  # Each with `size` lines, as the source has.
+    source: Text | None
+    trees: TreeFile | None
+    size: int  # Sentences, with those that have no list.
+    chosen: Array  # The lists in use, as positions in `nbest.ids`.
+
+    def piece(self, chosen: Array) -> RawChunk:
+        ids = self.nbest.ids[chosen].tolist()
+        return RawChunk(
+            self.nbest.fetch(chosen),
+            [[text.lines[at] for at in ids] for text in self.references],
+            None if self.source is None else [self.source.lines[at] for at in ids],
+            None if self.trees is None else self.trees.fetch(self.nbest.line_positions(chosen)),
+        )
+
+    def pieces(self) -> Iterator[RawChunk]:
+        return map(self.piece, self.nbest.plan(self.chosen))
+
+    def gap_statistics(self) -> Array:
+        """BLEU statistics, by sentence, of an empty output for those that have no list."""
+        statistics = np.zeros((self.size, COLUMNS), np.int32)
+        gaps = np.setdiff1d(np.arange(self.size), self.nbest.ids)
+        if len(gaps):
+            references = [[text.lines[at] for at in gaps] for text in self.references]
+            statistics[gaps] = line_statistics([""] * len(gaps), references)
+        return statistics
+
+    def split(self, seed: int) -> tuple[Dataset, Dataset]:
+        """Training lists, and a tenth (at most 2,000) set aside for development."""
+        if len(self.chosen) < 2:
+            cause = "without development lists, training needs two lists or more"
+            raise InputError(cause, self.nbest.path)
+        shuffled = np.random.default_rng(seed).permutation(self.chosen)
+        aside = min(max(len(shuffled) // 10, min(len(shuffled) // 3, 50), 1), 2000)
+        training, development = np.sort(shuffled[aside:]), np.sort(shuffled[:aside])
+        return self._replace(chosen=training), self._replace(chosen=development)
+
+
+def open_dataset(
+    lists: NbestInput,
+    references: ReferenceInput | None = None,
+    source: TextInput | None = None,
+    trees: FilePath | None = None,
+) -> Dataset:
+    """The number of sentences comes from the source if there is one, else from the last id."""
+    nbest = read_nbest(lists)
+    size = len(nbest)
+    expectation = f"{nbest.path} has lists for {size} sentences (ids 0 to {size - 1})"
+    source_text = None
+    if source is not None:
+        source_text = read_text(source, "<source>")
+        if len(source_text.lines) < size:
+            source_text.fitted(size, expectation)
+        size = max(size, source_text.filled_count)
+        expectation = f"{source_text.name} has {size}"
+    texts = [] if references is None else read_references(references)
+    if (texts or size) and not len(nbest):
+        raise InputError("there are no n-best lists in it", nbest.path)
+    counts = [text.filled_count for text in (source_text, *texts) if text is not None]
+    if not counts or max(counts) > len(nbest):
+        nbest.refuse_restarts()
+    if source_text is None and any(text.filled_count > size for text in texts):
+        expectation += "; if the last sentences have no lists, give the source too"
+    texts = [Text(single_spaced(text.fitted(size, expectation).lines), text.name) for text in texts]
+    if texts:
+        _refuse_untokenized(texts, nbest)
+    elif source_text is not None:
+        size = len(source_text.lines)  # Blank lines at its end are sentences too.
+    tree_file = None
+    if trees is not None:
+        from smt.data.tree_files import TreeFile
+
+        tree_file = TreeFile(trees, nbest)
+    return Dataset(nbest, texts, source_text, tree_file, size, np.arange(len(nbest.ids)))
+
+
+def read_references(references: ReferenceInput) -> list[Text]:
+    """Sets of references. In a sequence, a string is a sentence, never a path."""
+    if isinstance(references, (str, os.PathLike, Text)):
+        return [read_text(references)]
+    items: list[TextInput] = list(references)
+    sentences = [item for item in items if isinstance(item, str)]
+    sets = [sentences] if len(sentences) == len(items) else items
+    return [read_text(each, "<references>") for each in sets]
+
+
+def _refuse_untokenized(references: list[Text], nbest: Nbest) -> None:
+    lists = nbest.read(nbest.plan()[0][:_SAMPLE_LISTS], Vocabulary())
+    first_choices = lists.hypotheses.take(lists.offsets[:-1]).lines(lists.vocabulary)
+    for text in references:
+        if looks_untokenized(text.lines[:_SAMPLE_LINES], first_choices):
+            line = next(at for at, line in enumerate(text.lines, 1) if ATTACHED_MARK.search(line))
+            cause = (
+                "the references look untokenized (punctuation clings to words) and the lists "
+                "tokenized: tokenize and case the references as the decoder's output is"
+            )
+            raise InputError(cause, text.name, line)

@@ -1,0 +1,78 @@
+"""Opens translations, which may be text or n-best lists."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+
+from features.errors import InputError
+from smt.corpus.columns import has_tag_column
+from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, open_any
+from smt.nbest import Nbest
+from smt.nbest.foreign import looks_like_lists
+from smt.nbest.reader import NbestInput
+from smt.text.lines import lines_of
+from smt.text.sentences import TextInput, read_text
+from smt.text.vocabulary import Vocabulary
+
+_SAMPLE_LINES = 200
+
+
+def open_translations(translations: NbestInput) -> Nbest | Iterator[str]:
+    """N-best lists in any format, or else lines of text, which are read as they are needed."""
+    if isinstance(translations, Nbest):
+        return translations
+    path = translations if isinstance(translations, (str, os.PathLike)) else None
+    lines: Iterator[str]
+    if path is None:
+        lines = map(_without_line_end, translations)  # type: ignore[arg-type]
+    else:
+        opened = open_any(path)
+        if opened.format in ANNOTATED:
+            cause = "this is an annotated corpus, not text or n-best lists"
+            hint = "; if its lines are sentences, write spaces for their tabs"
+            raise InputError(cause + hint * (opened.format == "columns"), path, 1)
+        lines = _untagged_lines(opened)
+    head = list(islice(lines, _SAMPLE_LINES))
+    if not looks_like_lists("\n".join(head).encode()):
+        return chain(head, lines)
+    if path is None:
+        return Nbest(chain(head, lines))
+    can_reopen = path != "-" and os.path.isfile(path)
+    return Nbest(path if can_reopen else chain(head, lines), name=path)
+
+
+def read_sentences(text: TextInput) -> list[str]:
+    """The lines of a text, or the sentences of a corpus."""
+    if not isinstance(text, (str, os.PathLike)):
+        return read_text(text).lines
+    opened = open_any(text)
+    if opened.format == "nbest":
+        raise InputError("these are n-best lists, not text with a sentence a line", text, 1)
+    if opened.format in ANNOTATED:
+        return [" ".join(it) for corpus in annotated_chunks(opened) for it in corpus.sentences()]
+    return list(_untagged_lines(opened))
+
+
+def _untagged_lines(opened: Opened) -> Iterator[str]:
+    if opened.format == "table" and has_tag_column(opened.sample):
+        cause = "the lines look like words with their tags: give a sentence a line, without tags"
+        raise InputError(cause, opened.path, 1)
+    return lines_of(opened.blocks)
+
+
+def _without_line_end(line: object) -> str:
+    if not isinstance(line, str):
+        raise InputError(f"a translation must be a string, not a {type(line).__name__}")
+    return line.rstrip("\r\n")
+
+
+def first_entries(lists: Nbest) -> list[str]:
+    """The decoder's choice for each sentence; nothing where it has no list."""
+    lines = np.full(len(lists), "", object)
+    for chunk in lists.chunks(vocabulary := Vocabulary()):
+        lines[chunk.ids] = chunk.hypotheses.take(chunk.offsets[:-1]).lines(vocabulary)
+    return lines.tolist()

@@ -1,0 +1,1 @@
+"""Choosing among the forms of lemmas: what the inflector and the post-editor both stand on."""

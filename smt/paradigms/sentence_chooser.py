@@ -1,0 +1,79 @@
+"""Chooses all the forms of a sentence together, with the sequence learner."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from features.kernels import Array
+from features.spans import take_spans
+from learners.model_file import StoredModel
+from learners.structured.averaging import AveragedWeights
+from learners.structured.sequence import Beam, Lattice, SequenceLearner, SequenceModel, Training
+from smt.paradigms.choices import Choices, Templates
+from smt.paradigms.labels import labels_of
+
+
+class Design(NamedTuple):
+    """How the sequence learner is set up for a task."""
+
+    learner: str
+    beam: Beam
+    training: Training
+    most_bits: int
+
+
+def table_bits(tokens: int, most: int) -> int:
+    """The size of a weight table for this much training text."""
+    return min(most, max(16, tokens.bit_length() + 8))
+
+
+class SentenceChooser:
+    """Rates candidates: a CRF by their probabilities, a perceptron by 1 on its best path."""
+
+    def __init__(self, stored: StoredModel, templates: Templates, learner: str) -> None:
+        self._model = SequenceModel.from_stored(stored, labels_of(()))
+        self.templates, self._learner = templates, learner
+
+    def to_stored(self) -> StoredModel:
+        return self._model.to_stored()
+
+    def rate(self, choices: Choices) -> Array:
+        model = self._model._replace(labels=labels_of(choices.lexicon.tags))
+        lattice = choices.lattice(self.templates)
+        if self._learner == "crf":
+            return model.marginals(lattice)
+        return np.bincount(model.decode(lattice).chosen, minlength=len(choices.tags))
+
+
+class SentenceTrainer:
+    def __init__(self, templates: Templates, design: Design, tokens: int, seed: int) -> None:
+        learner, beam, training, most_bits = design
+        bits, self.templates = table_bits(tokens, most_bits), templates
+        self._learner = SequenceLearner(labels_of(()), learner, bits, beam, training, seed)
+
+    def learn(self, choices: Choices, correct: Array) -> None:
+        """Positions with no correct candidate are left out: the learner would believe itself."""
+        lattice = choices.lattice(self.templates)
+        kept = np.flatnonzero(np.logical_or.reduceat(correct, lattice.candidate_offsets[:-1]))
+        candidates, offsets = take_spans(lattice.candidate_offsets, kept)
+        labelled = Lattice.of(
+            np.searchsorted(kept, lattice.sequence_offsets),
+            offsets,
+            lattice.labels[candidates],
+            lattice.contexts[kept],
+            lattice.features.take(candidates, axis=0),
+            lattice.edge_contexts[kept],
+        )
+        self._learner.labels = labels_of(choices.lexicon.tags)
+        self._learner.learn(labelled, correct[candidates])
+
+    def switch_task(self, templates: Templates) -> None:
+        """Go on from the average so far, which later steps are then not averaged with."""
+        weights = self._learner.weights
+        self._learner.weights = AveragedWeights.zeros(len(weights.current))
+        self._learner.weights.current[:], self.templates = weights.averaged(), templates
+
+    def snapshot(self) -> StoredModel:
+        return self._learner.model().to_stored()

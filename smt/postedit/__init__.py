@@ -1,0 +1,1 @@
+"""Repairing the inflection of translations."""

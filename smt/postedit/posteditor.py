@@ -1,0 +1,224 @@
+"""Repairs the inflection of Polish translations."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath
+from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
+from learners.structured.sequence import Beam, Training
+from smt.data.dataset import Dataset, ReferenceInput, open_dataset
+from smt.data.translations import open_translations, read_sentences
+from smt.inflection.tagged_text import polish_tagger
+from smt.nbest import Nbest
+from smt.nbest.reader import NbestInput
+from smt.paradigms.choices import Templates
+from smt.paradigms.features import FROM_LEMMAS
+from smt.paradigms.sentence_chooser import Design, SentenceChooser, SentenceTrainer
+from smt.postedit import training
+from smt.postedit.counts import Counts
+from smt.postedit.drafts import DraftReader, Drafts
+from smt.postedit.features import repair_templates
+from smt.postedit.repairs import Change, propose, repaired_lines
+from smt.tagging.schedule import Schedule
+from smt.tagging.tagger import Tagger
+from smt.text.sentences import TextInput, read_text
+from smt.text.vocabulary import canonical, unescape
+
+KIND = "posteditor"
+_DESIGN = Design("crf", Beam(8, 6.0), Training(rate=0.05, margin=0.0, tolerance=0.01), 22)
+_LINES_AT_ONCE = 10_000
+_MOST_WORDS = 400_000  # Then what is known of them is dropped, so that memory stays bounded.
+
+
+class Edited(NamedTuple):
+    """Consecutive lines of output, and what was changed in them."""
+
+    lines: list[str]
+    changes: list[Change]
+
+
+class PostEditor:
+    """Changes a word's form when another form of its lemma is likelier by a margin.
+
+    It needs a Polish tagger, and carries it when saved. After `fit`, ``margin_`` is the margin
+    that did best on dev, or None if none helped: such a model changes nothing.
+    """
+
+    def __init__(
+        self,
+        tagger: Tagger | FilePath,
+        epochs: int = 5,
+        seed: int = 0,
+        log: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        self.tagger = polish_tagger(tagger)
+        Schedule(_DESIGN.learner, epochs, seed, log).checked()
+        self.epochs, self.seed, self.log = epochs, seed, log
+        self.margin_: float | None = None
+        self.uses_source_ = False
+        self._counts: Counts | None = None
+        self._chooser: SentenceChooser | None = None
+        self._reader = DraftReader(self.tagger)
+
+    def fit(
+        self,
+        lists: NbestInput,
+        references: ReferenceInput,
+        source: TextInput | None = None,
+        *,
+        mono: TextInput | None = None,
+        dev: NbestInput | None = None,
+        dev_references: ReferenceInput | None = None,
+        dev_source: TextInput | None = None,
+    ) -> PostEditor:
+        """Each input is a path or its lines; ``mono`` is Polish text, a sentence a line.
+
+        Without ``dev``, some lists are set aside to choose the margin.
+        """
+        if (dev is None) != (dev_references is None):
+            raise InputError("development lists and their references go together")
+        held = None if dev is None else open_dataset(dev, dev_references, dev_source)
+        return self.fit_dataset(open_dataset(lists, references, source), held, mono)
+
+    def fit_dataset(
+        self, corpus: Dataset, held: Dataset | None, mono: TextInput | None
+    ) -> PostEditor:
+        """As `fit`, on opened inputs. If it fails, the post-editor stays as it was."""
+        uses_source = corpus.source is not None
+        corpus, held = corpus.split(self.seed) if held is None else (corpus, held)
+        corpus, held = _checked(corpus, uses_source), _checked(held, uses_source, "--dev-source")
+        reader, random = DraftReader(self.tagger), np.random.default_rng(self.seed)
+        answers = [line for it in (corpus, held) for text in it.references for line in text.lines]
+        lines = [] if mono is None else _without(read_sentences(mono), answers)
+        size = sum(line.count(" ") + 1 for line in chain(lines, answers))
+        trainer, counts = SentenceTrainer(FROM_LEMMAS, _DESIGN, size, self.seed), None
+        if lines:
+            self.log(f"Learning from {len(lines)} lines of text")
+            text = training.read_text_words(reader, lines)
+            counts = training.learn_text(trainer, reader, text, random)
+        self.log(f"Learning from {len(corpus.chosen)} lists; {len(held.chosen)} choose the margin")
+        trainer.switch_task(repair_templates(uses_source, bool(lines)))
+        for example in training.translation_epochs(reader, corpus, counts, self.epochs, random):
+            trainer.learn(*example)
+        chooser = SentenceChooser(trainer.snapshot(), trainer.templates, "crf")
+        self.margin_ = training.choose_margin(chooser, counts, reader, held, self.log)
+        self._chooser, self._counts, self.uses_source_ = chooser, counts, uses_source
+        return self
+
+    def predict(self, translations: NbestInput, source: TextInput | None = None) -> list[str]:
+        """A repaired line for each line of text, or for the first entry of each n-best list."""
+        return [line for edited in self.edit(translations, source) for line in edited.lines]
+
+    def explain(self, translations: NbestInput, source: TextInput | None = None) -> list[Change]:
+        """The changes that `predict` makes."""
+        return [change for edited in self.edit(translations, source) for change in edited.changes]
+
+    def edit(self, translations: NbestInput, source: TextInput | None = None) -> Iterator[Edited]:
+        """As `predict` and `explain` together, a chunk at a time."""
+        opened = open_translations(translations)
+        if isinstance(opened, Nbest):
+            return self._edit_lists(_checked(open_dataset(opened, None, source), self.uses_source_))
+        if not self.uses_source_:
+            return self._edit_text(opened)
+        path = translations if isinstance(translations, (str, os.PathLike)) else None
+        if any(map(str.strip, opened)):
+            raise InputError(
+                "this model uses the source and word alignments, and plain text has no alignments:"
+                " give n-best lists and -s, or train a model without -s",
+                path,
+            )
+        if source is not None and read_text(source).filled_count:
+            raise InputError("there are no n-best lists in it, but the source has sentences", path)
+        return iter(())
+
+    def save(self, path: FilePath) -> None:
+        chooser, counts = self._trained(), self._counts
+        settings = {
+            "margin": self.margin_,
+            "source": self.uses_source_,
+            "templates": chooser.templates._asdict(),
+            "counted": counts and counts.contexts,
+        }
+        parts = {"weights": chooser.to_stored(), "tagger": self.tagger.to_stored()}
+        arrays = {"counts": counts.table} if counts else {}
+        write_model(path, StoredModel(KIND, settings, arrays, parts))
+
+    @classmethod
+    def load(cls, path: FilePath) -> PostEditor:
+        _, settings, arrays, parts = read_model(path, KIND)
+        with refusing_malformed(path):
+            editor = cls(Tagger.from_stored(parts["tagger"]))
+            templates = Templates(**settings["templates"])
+            editor._chooser = SentenceChooser(parts["weights"], templates, "crf")
+            editor.margin_ = None if settings["margin"] is None else float(settings["margin"])
+            editor.uses_source_ = bool(settings["source"])
+            if settings["counted"]:
+                editor._counts = Counts(settings["counted"], arrays["counts"])
+        return editor
+
+    def _trained(self) -> SentenceChooser:
+        if self._chooser is None:
+            raise InputError("the post-editor is not trained: call fit or load first")
+        return self._chooser
+
+    def _fresh_reader(self) -> DraftReader:
+        if len(self._reader.vocabulary) > _MOST_WORDS:
+            self._reader = DraftReader(self.tagger)
+        return self._reader
+
+    def _changes(self, reader: DraftReader, drafts: Drafts) -> list[Change]:
+        chooser = self._trained()
+        if self.margin_ is None:
+            return []
+        return list(propose(chooser, self._counts, reader, drafts, self.margin_))
+
+    def _edit_lists(self, corpus: Dataset) -> Iterator[Edited]:
+        done = 0
+        self._reader.tokenizer.start_text()
+        for piece in corpus.pieces():
+            reader = self._fresh_reader()
+            drafts = reader.read_entries(piece, [0])
+            changes = self._changes(reader, drafts)
+            lines = np.full(drafts.ids[-1] + 1 - done, "", object)
+            lines[drafts.ids - done] = list(map(unescape, repaired_lines(drafts, reader, changes)))
+            yield Edited(lines.tolist(), changes)
+            done += len(lines)
+        yield Edited([""] * (corpus.size - done), [])
+
+    def _edit_text(self, text: Iterator[str]) -> Iterator[Edited]:
+        done = 0
+        while lines := list(islice(text, _LINES_AT_ONCE)):
+            reader = self._fresh_reader()
+            drafts = reader.read_lines(lines, done)
+            changes = self._changes(reader, drafts)
+            yield Edited(repaired_lines(drafts, reader, changes), changes)
+            done += len(lines)
+
+
+def _checked(corpus: Dataset, uses_source: bool, flag: str = "-s") -> Dataset:
+    """The corpus with a source exactly if the features use one."""
+    if not uses_source:
+        return corpus._replace(source=None)
+    if corpus.source is None:
+        raise InputError(f"the model's features use the source sentences: give them ({flag})")
+    if len(corpus.chosen) and not corpus.nbest.has_alignments:
+        cause = "the features of the source need word alignments, and these lists have none"
+        raise InputError(cause, corpus.nbest.path)
+    return corpus
+
+
+def _without(lines: list[str], answers: list[str]) -> list[str]:
+    """Text that held the references would seem, in training, to know every right form."""
+
+    def letters(line: str) -> str:
+        return "".join(canonical(line).lower().split())
+
+    known = {"", *map(letters, answers)}
+    return [line for line in lines if letters(line) not in known]

@@ -1,0 +1,117 @@
+"""Proposing changes to drafts, and which words may never change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from features.spans import take_spans
+from smt.morphology import Dictionary
+from smt.paradigms.choices import Choices, Words, chunks_of, describe_tokens
+from smt.paradigms.sentence_chooser import SentenceChooser
+from smt.paradigms.table import Lexicon, cased_like
+from smt.postedit.counts import Counts
+from smt.postedit.drafts import DraftReader, Drafts
+
+_BEFORE_A_SENTENCE = frozenset('.!?…:"„“«-–—(')
+
+
+class Change(NamedTuple):
+    """One word's repair. Lines and words count from 0."""
+
+    line: int
+    word: int
+    before: str
+    after: str
+    tag_before: str
+    tag_after: str
+    confidence: float  # The new form's probability.
+    lead: float  # How far that is above the old form's.
+
+    def __str__(self) -> str:
+        return (
+            f"line {self.line + 1}, word {self.word + 1}: {self.before} ({self.tag_before}) → "
+            f"{self.after} ({self.tag_after}), confidence {self.confidence:.2f}"
+        )
+
+
+def draft_choices(lexicon: Lexicon, drafts: Words, counts: Counts | None = None) -> Choices:
+    tokens = describe_tokens(lexicon, drafts.words, drafts.offsets)
+    for name, fact in drafts.facts.items():
+        tokens.add_fact(name, fact)
+    choices = Choices(lexicon, drafts.words, tokens)
+    is_written = choices.spelled(drafts.forms)
+    choices.option_facts["same"] = is_written.astype(np.int32)
+    if counts:
+        counts.describe(choices, is_written)
+    return choices
+
+
+def propose(
+    chooser: SentenceChooser,
+    counts: Counts | None,
+    reader: DraftReader,
+    drafts: Drafts,
+    margin: float,
+) -> Iterator[Change]:
+    """The changes whose lead is above the margin, in the order of the text."""
+    lexicon, spell = reader.lexicon, reader.lexicon.symbols.spell
+    for chunk in chunks_of(drafts.words.offsets):
+        words, (places, _) = drafts.words.take(chunk), take_spans(drafts.words.offsets, chunk)
+        choices = draft_choices(lexicon, words, counts)
+        totals, best, tags = choices.likeliest(chooser.rate(choices))
+        is_written = choices.option_facts["same"] > 0
+        leads = totals[best] - np.add.reduceat(totals * is_written, choices.option_offsets[:-1])
+        # A form outside its lemma's paradigm is an unknown word, or has a wrongly guessed lemma.
+        picked = np.flatnonzero((leads > margin) & choices.any_option(is_written))
+        tokens = choices.positions[picked]
+        sentences = choices.tokens.sentence[tokens]
+        is_copied = words.facts.get("source_word", words.forms - 1)[tokens] == words.forms[tokens]
+        surface, spellings = drafts.tokens.sentences.words[places], drafts.tokens.spellings[places]
+        for at, token, sentence, form, old_tag, copied in zip(
+            picked.tolist(),
+            tokens.tolist(),
+            sentences.tolist(),
+            spell(choices.option_facts["form"][best[picked]]),
+            spell(words.facts["tag"][tokens]),
+            is_copied.tolist(),
+        ):
+            word = token - int(words.offsets[sentence])
+            previous, before = (reader.vocabulary.words[it] for it in surface[[token - 1, token]])
+            after = cased_like(before, form)
+            may_be_common = not copied and (not word or previous[-1] in _BEFORE_A_SENTENCE)
+            if _may_change(lexicon.dictionary, before, after, old_tag, may_be_common):
+                line, new_tag = int(drafts.ids[chunk[sentence]]), lexicon.tags[tags[at]]
+                odds = float(totals[best[at]]), float(leads[at])
+                written = reader.tokenizer.spellings.words[spellings[token]]
+                yield Change(line, word, written, after, old_tag, new_tag, *odds)
+
+
+def _may_change(
+    dictionary: Dictionary, before: str, after: str, tag: str, may_be_common: bool
+) -> bool:
+    """A capitalised word is a name unless it starts a sentence, and only known names inflect."""
+    if tag.startswith("brev") or any(map(str.isdigit, before)):
+        return False
+    if before.islower():
+        return True
+    old, new = ({it.lemma for it in dictionary.analyses(word)} for word in (before, after))
+    return any(may_be_common or not lemma.islower() for lemma in old & new)
+
+
+def repaired_lines(drafts: Drafts, reader: DraftReader, changes: list[Change]) -> list[str]:
+    """Drafts of rising lines with their changes made, and all else as it is written."""
+    lines, spellings = list(drafts.lines), reader.tokenizer.spellings.words
+    for number, own in groupby(changes, lambda change: change.line):
+        at, afters = int(drafts.ids.searchsorted(number)), {it.word: it.after for it in own}
+        line, pieces, end = lines[at], [], 0
+        tokens = drafts.tokens.spellings[drafts.words.offsets[at] :][: max(afters) + 1]
+        for word, token in enumerate(map(spellings.__getitem__, tokens.tolist())):
+            start = line.index(token, end)
+            pieces += [line[end:start], afters.get(word, token)]
+            end = start + len(token)
+        lines[at] = "".join([*pieces, line[end:]])
+    return lines

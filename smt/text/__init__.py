@@ -1,0 +1,1 @@
+"""Lines, tokens, and strings as ids: what lists and corpora both stand on."""

@@ -1,0 +1,268 @@
+"""Tells raw text from tokenized, and tokenizes it.
+
+Tokens are pieces of the text as it stands, so its spacing and its bytes can be restored.
+"""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, chain, pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import regex
+
+from features.kernels import Array
+from features.spans import offsets_of, take_spans
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary, unescape
+
+#: How well a dictionary or a corpus attests a word; 0 if it does not.
+Attestation: TypeAlias = Callable[[str], float]
+Span: TypeAlias = tuple[int, int]
+
+_LETTER = r"[\w\p{N}\u00ad\u2060]"  # With the soft hyphen and the word joiner.
+_ENGLISH_CLITIC = rf"(?:n['’]t|['’](?:s|m|d|re|ve|ll))(?!{_LETTER})"
+_WORD = rf"(?:(?!(?<=\w){_ENGLISH_CLITIC}){_LETTER})+"
+_TOKEN = regex.compile(
+    rf"""
+      (?:https?://|www\.)\S*[\w/]
+    | [\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+
+    | &(?:amp|lt|gt|apos|quot|\#\d+);
+    | (?:[A-Z]\.){{2,}} | (?:Mrs?|Ms|Dr|e\.g|i\.e)\.
+    | \d+(?:[.,:/]\d+)+
+    | (?<=\w){_ENGLISH_CLITIC}
+    | {_WORD}(?:(?!{_ENGLISH_CLITIC})['’]{_WORD})*
+    | \.{{2,}} | -{{2,}} | \S
+    """,
+    regex.VERBOSE,
+)
+_FIRST_COMBINING = "\u0300"  # Each character below it is a cluster, and is in NFC.
+_GRAPHEME = regex.compile(r"\X")
+_COMPOUND = regex.compile(r"\w{1,32}+(?:[.-]\w++){1,5}")
+_UNSPACED = regex.compile(r"\S+")
+_OPENING = regex.compile(r"[(¿¡–—\p{Quotation_Mark}]")
+_CLOSING = regex.compile(r"[)…\p{Terminal_Punctuation}\p{Quotation_Mark}]+")
+
+# The marks that end a clause in any script. A stop or a colon may as well be part of a word.
+_MARK = r"[^\P{Terminal_Punctuation}.:]"
+_CLOSERS = r"[)…\p{Terminal_Punctuation}\p{Quotation_Mark}]{0,8}"
+#: Punctuation that no tokenizer leaves on a word. A stop counts only at the end of a line.
+ATTACHED_MARK = regex.compile(
+    rf"""
+      {_MARK} (?<=[\p{{L}}\p{{M}}].) (?<!&\w{{2,4}};) (?:{_CLOSERS}(?!\S) | (?<=[。、，！？；]))
+    | \. (?<=(?:\p{{L}}\p{{M}}*\p{{L}}|\p{{Lo}})\p{{M}}*\.) {_CLOSERS} [^\S\n]* $
+    | [("„“«¿¡] (?<!\S.) \w
+    """,
+    regex.VERBOSE | regex.MULTILINE,
+)
+_DETACHED_MARK = regex.compile(rf'(?:{_MARK}|[.()"])(?<!\S.)(?!\S)')
+_FINAL_MARK = regex.compile(rf"\w[\p{{Terminal_Punctuation}}…]{_CLOSERS}$")
+
+
+def count_marks(lines: Iterable[str]) -> tuple[int, int]:
+    """How many marks of punctuation cling to words, and how many stand alone."""
+    text = "\n".join(lines)
+    return len(ATTACHED_MARK.findall(text)), len(_DETACHED_MARK.findall(text))
+
+
+def looks_raw(lines: Iterable[str]) -> bool:
+    """Whether punctuation clings to words more often than it stands alone, in any script.
+
+    >>> looks_raw(["Yes, it is."]), looks_raw(["yes , Mr. Hare ."]), looks_raw(["देश है।"])
+    (True, False, True)
+    """
+    attached, detached = count_marks(lines)
+    return attached > detached
+
+
+def looks_untokenized(references: Sequence[str], hypotheses: Sequence[str]) -> bool:
+    """Whether punctuation clings to words in the references, but not in the hypotheses.
+
+    >>> looks_untokenized(["Yes, it is."], ["yes , it is ."])
+    True
+    """
+    attached, detached = count_marks(references)
+    if attached <= max(1, 4 * detached):
+        return False
+    our_attached, our_detached = count_marks(hypotheses)
+    return our_detached > max(1, 4 * our_attached)
+
+
+def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
+    """Where each token of a raw line starts and ends, which is never inside a grapheme cluster.
+
+    A word with stops or hyphens inside stays whole if it is ``attested``.
+
+    >>> token_spans(" Ala,  kot"), token_spans("m.in.", {"m.in"}.__contains__)
+    ([(1, 4), (4, 5), (7, 10)], [(0, 4), (4, 5)])
+    """
+    spans = []
+    for run in _UNSPACED.finditer(line):
+        text, start = run[0], run.start()
+        places: Sequence[int] = range(start, run.end() + 1)
+        if max(text) < _FIRST_COMBINING:
+            outline = text
+        else:
+            # The pattern sees one character for each cluster, the same in any normal form.
+            clusters = _GRAPHEME.findall(text)
+            outline = "".join([unicodedata.normalize("NFC", it)[0] for it in clusters])
+            places = list(accumulate(map(len, clusters), initial=start))
+        at, is_compound = 0, "-" in outline or "." in outline[:-1]
+        while at < len(outline) and (token := _TOKEN.match(outline, at)):
+            end = token.end()
+            found = _COMPOUND.match(outline, at) if is_compound else None
+            if attested and found and found.end() > end:
+                has_stop = "." in found[0] and outline.startswith(".", found.end())
+                ends = range(found.end(), found.end() + 1 + has_stop)
+                weights = {it: attested(line[places[at] : places[it]]) for it in ends}
+                end = max(ends, key=weights.__getitem__) if any(weights.values()) else end
+            spans.append((places[at], places[end]))
+            at = end
+    return spans
+
+
+def word_spans(line: str) -> list[Span]:
+    """As `token_spans`, but only the punctuation of prose leaves a word, and only at its ends.
+
+    >>> line = "(plik.txt), @kot 10-go..."
+    >>> [line[start:end] for start, end in word_spans(line)]
+    ['(', 'plik.txt', ')', ',', '@kot', '10-go', '...']
+    """
+    spans = []
+    for run in _UNSPACED.finditer(line):
+        own = [(run.start() + start, run.start() + end) for start, end in token_spans(run[0])]
+        tokens, first, last = [unescape(line[start:end]) for start, end in own], 0, len(own)
+        while first < last and _OPENING.fullmatch(tokens[first]):
+            first += 1
+        while first < last and _CLOSING.fullmatch(tokens[last - 1]):
+            last -= 1
+        word = [(own[first][0], own[last - 1][1])] if first < last else []
+        spans += own[:first] + word + own[last:]
+    return spans
+
+
+def split_word(word: str) -> list[str]:
+    """The tokens of a run of characters without spaces.
+
+    >>> split_word('("isn\\'t,'), split_word("3,5%"), split_word("Kennedy'ego")
+    (['(', '"', 'is', "n't", ','], ['3,5', '%'], ["Kennedy'ego"])
+    """
+    return [word[start:end] for start, end in token_spans(word)]
+
+
+class Tokenized(NamedTuple):
+    sentences: Sentences  # Ids in the tokenizer's `vocabulary`.
+    spellings: Array  # Each token as it is written, as an id in the tokenizer's `spellings`.
+    is_glued: Array  # int8, whether the next token follows without a space.
+    sizes: Array  # The number of tokens in each of the runs that were given.
+
+
+# sacremoses is no faster (0.14 s against 0.13 for 2,000 lines of Czech, and 0.3 s to load), gives
+# no spans, and cuts flags and emoji sequences apart.
+class Tokenizer:
+    """Splits raw lines and leaves tokenized ones alone, looking once at each distinct run.
+
+    A *run* is what stands between spaces.
+
+    >>> tokenizer = Tokenizer(vocabulary := Vocabulary())
+    >>> tokenizer.read(["an e-mail , Mr. Hare", "Mam kota."]).sentences.lines(vocabulary)
+    ['an e-mail , Mr. Hare', 'Mam kota .']
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary, spans: Callable[[str], list[Span]] = token_spans
+    ) -> None:
+        self.vocabulary, self.spellings, self._spans = vocabulary, Vocabulary(clean=str), spans
+        self._ids = np.empty(0, np.int32)  # Of each spelling in the vocabulary.
+        self._marks = np.empty(0, _MARK_COUNTS)  # Of each spelling.
+        self._splits = np.empty(0, np.int64)  # Of each spelling among `_offsets`, or -1.
+        self._offsets = np.zeros(1, np.int64)  # Each split's span of the pieces.
+        self._pieces, self._is_glued = np.empty(0, np.int32), np.empty(0, np.int8)
+        self.start_text()
+
+    def start_text(self) -> None:
+        """Forget how earlier lines were punctuated."""
+        self._totals = np.zeros(3, np.int64)
+
+    def read(self, lines: Sequence[str], kind: str = "auto") -> Tokenized:
+        """Lines that are ``"raw"`` or ``"tokenized"``.
+
+        With ``"auto"`` a line's own punctuation decides, and failing that the text's so far.
+        """
+        return self.split(Sentences.of(lines, self.spellings), kind)
+
+    def split(self, runs: Sentences, kind: str = "auto") -> Tokenized:
+        """As `read`, for ids in `spellings`."""
+        is_raw = self._guess(runs) if kind == "auto" else np.full(len(runs.lengths), kind == "raw")
+        (words, offsets), sizes = runs, np.ones(len(runs.words), np.int32)
+        is_glued = np.zeros(len(words), np.int8)
+        if is_raw.any():
+            is_split = is_raw.repeat(runs.lengths)
+            splits = self._splits_of(words[is_split])
+            pieces, spans = take_spans(self._offsets, splits)
+            sizes[is_split] = np.diff(spans)
+            words, is_piece = words.repeat(sizes), is_split.repeat(sizes)
+            offsets, is_glued = offsets_of(sizes)[offsets], np.zeros(len(words), np.int8)
+            words[is_piece], is_glued[is_piece] = self._pieces[pieces], self._is_glued[pieces]
+        new = self.spellings.words[len(self._ids) : len(self.spellings)]
+        self._ids = np.append(self._ids, self.vocabulary.add(new))
+        return Tokenized(Sentences(self._ids.take(words), offsets), words, is_glued, sizes)
+
+    def _guess(self, runs: Sentences) -> Array:
+        """Whether each sentence is raw."""
+        new = self.spellings.words[len(self._marks) : len(self.spellings)]
+        self._marks = np.append(self._marks, np.array(list(map(_marks_of, new)), _MARK_COUNTS))
+        places = np.flatnonzero(self._marks.view(np.uint64).astype(bool).take(runs.words))
+        marks = self._marks[runs.words[places]]
+        lines = np.searchsorted(runs.offsets, places, "right") - 1
+        is_last = places + 1 == runs.offsets[lines + 1]
+        attached, detached, unsure, stops = (
+            np.bincount(lines, counts, len(runs.offsets) - 1)
+            for counts in (
+                np.where(is_last, marks["attached_if_last"], marks["attached"]),
+                *(marks[name] for name in ("detached", "unsure", "stop")),
+            )
+        )
+        self._totals += [int(counts.sum()) for counts in (attached, detached, unsure)]
+        all_attached, all_detached, all_unsure = self._totals.tolist()
+        is_mostly_raw = all_attached > all_detached or (all_unsure > 0 and not all_detached)
+        # French and Hindi put a space before some marks, but never before a comma or a stop.
+        return (attached > detached) | is_mostly_raw & ((attached > 0) | (stops == 0))
+
+    def _splits_of(self, runs: Array) -> Array:
+        missing = len(self.spellings) - len(self._splits)
+        self._splits = np.append(self._splits, np.full(missing, -1))
+        new = np.unique(runs[self._splits[runs] < 0])
+        found = [self._pieces_of(self.spellings.words[run]) for run in new.tolist()]
+        if pieces := list(chain.from_iterable(found)):
+            texts, is_glued = zip(*pieces)
+            self._pieces = np.append(self._pieces, self.spellings.add(texts))
+            self._is_glued = np.append(self._is_glued, np.array(is_glued, np.int8))
+        self._splits[new] = len(self._offsets) - 1 + np.arange(len(new))
+        ends = self._offsets[-1] + np.cumsum(list(map(len, found)), dtype=np.int64)
+        self._offsets = np.append(self._offsets, ends)
+        return self._splits[runs]
+
+    def _pieces_of(self, run: str) -> list[tuple[str, bool]]:
+        if run.isalpha():
+            return [(run, False)]
+        spans = pairwise([*self._spans(run), (-1, -1)])
+        return [(run[start:end], end == following) for (start, end), (following, _) in spans]
+
+
+#: What a run says of its line. ``unsure`` is a mark that may be an abbreviation's, and ``stop`` a
+#: lone stop or comma. The record is 8 bytes, so that one comparison finds the runs without marks.
+_MARK_COUNTS = np.dtype(
+    [(name, np.uint16) for name in ("attached", "attached_if_last", "detached")]
+    + [("unsure", np.uint8), ("stop", np.uint8)]
+)
+
+
+def _marks_of(run: str) -> tuple[int, ...]:
+    if run.isalnum():
+        return (0, 0, 0, 0, 0)
+    inside, (at_end, detached) = len(ATTACHED_MARK.findall(f"{run} a")), count_marks([run])
+    counts = inside, at_end, detached, bool(_FINAL_MARK.search(unescape(run))), run in (".", ",")
+    return tuple(min(count, 255) for count in counts)

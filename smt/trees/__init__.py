@@ -1,0 +1,1 @@
+"""Syntax trees from any parser, as phrases, heads and chunks."""
