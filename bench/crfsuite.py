@@ -19,7 +19,7 @@ from smt.corpus import Corpus, read_corpus
 from smt.corpus.streams import token_chunks, words_of
 from smt.tagging.chunker import chunk_lattice, token_facts, with_ends, without_end
 from smt.tagging.evaluation import accuracy, chunk_scores
-from smt.tagging.session import Session
+from smt.tagging.session import TagSession
 from smt.tagging.tagger import Tagger
 from smt.tagging.templates import OFFSETS, Templates, find_neighbours
 from smt.tagging.words import FACTS
@@ -29,7 +29,7 @@ from smt.text.vocabulary import Vocabulary
 _SETTINGS = {"c2": 0.1, "max_iterations": 100, "feature.possible_transitions": True}
 
 
-def _contexts(task: str, tagger: Tagger, session: Session, corpus: Corpus) -> Array:
+def _contexts(task: str, tagger: Tagger, session: TagSession, corpus: Corpus) -> Array:
     if task == "chunks":
         assert tagger.chunker_
         facts = token_facts(corpus)

@@ -12,7 +12,7 @@ from smt.cli import options
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
-    from smt.tagging.session import Session
+    from smt.tagging.session import TagSession
     from smt.text.sentences import Sentences
 
 _CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - is standard input"
@@ -65,7 +65,7 @@ def train_and_save(model_type: Any, arguments: argparse.Namespace, **settings: A
 
 def print_chunks(
     arguments: argparse.Namespace,
-    tagging: Session,
+    tagging: TagSession,
     render: Callable[[Corpus, Sentences], bytes],
 ) -> None:
     from features.threads import default_threads, map_ahead

@@ -104,9 +104,9 @@ def _write_ldf(arguments: argparse.Namespace) -> None:
 
 def _ablate(arguments: argparse.Namespace) -> None:
     from smt.corpus import read_corpus
+    from smt.corpus.splitting import set_aside
     from smt.inflection.ablation import ablate
     from smt.report import require_libraries, write_report
-    from smt.tagging.schedule import set_aside
 
     names = ("corpus", "dev", "test", "translations", "ref", "tagger", "postedit", "source")
     check_outputs([arguments.report], options.input_paths(arguments, names))

@@ -19,6 +19,7 @@ from learners.structured.sequence import Beam, Training
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.reading import CorpusInput
 from smt.corpus.revising import cleared, differs, with_forms
+from smt.corpus.splitting import set_aside
 from smt.inflection.ensemble_chooser import EnsembleChooser, EnsembleTrainer
 from smt.inflection.evaluation import Evaluation, count_errors
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
@@ -28,7 +29,7 @@ from smt.paradigms.choices import Choices, Templates, Words, chunks_of, describe
 from smt.paradigms.features import FROM_LEMMAS, thesis_templates
 from smt.paradigms.sentence_chooser import Design, SentenceChooser, SentenceTrainer, table_bits
 from smt.paradigms.table import Lexicon, fold
-from smt.tagging.schedule import Schedule, best_epoch, set_aside
+from smt.tagging.schedule import Schedule, best_epoch
 
 KIND = "inflector"
 #: The learners, best first, and how many epochs each runs by default.

@@ -1,8 +1,40 @@
-"""Language codes as users write them."""
+"""All that is known of particular languages. Other code asks a `Language`, and names none."""
 
 from __future__ import annotations
+
+from smt.languages.language import FunctionWords, Language, WordClasses
+from smt.languages.polish import POLISH
+
+LANGUAGES: list[Language] = [POLISH]
+
+_ALL = [Language(), *LANGUAGES]
+#: For tags and words of unknown origin: each role's members in any language.
+ALL_CLASSES = WordClasses._make(sum(role, ()) for role in zip(*(it.classes for it in _ALL)))
+ALL_WORDS = FunctionWords._make(sum(role, ()) for role in zip(*(it.words for it in _ALL)))
+
+__all__ = [
+    "ALL_CLASSES",
+    "ALL_WORDS",
+    "LANGUAGES",
+    "POLISH",
+    "FunctionWords",
+    "Language",
+    "WordClasses",
+    "language_code",
+    "language_for",
+]
 
 
 def language_code(lang: str | None) -> str | None:
     """The language alone, in lower case: ``pl`` for ``PL`` or ``pl_PL``."""
     return lang and lang.lower().replace("_", "-").partition("-")[0]
+
+
+def language_for(lang: str | None) -> Language:
+    """The language of a code as users write it. Any code is good, and so is none.
+
+    >>> language_for("pl_PL").words.negation, language_for("en").has_dictionary
+    (('nie',), False)
+    """
+    code = language_code(lang)
+    return next((known for known in LANGUAGES if known.code == code), Language(code))

@@ -19,7 +19,7 @@ from smt.parsing.designs import TOKEN_FACTS
 from smt.parsing.relations import name_arcs, relation_labels, relation_lattice, relation_templates
 from smt.parsing.transitions import PLACES, ROW_WIDTH, STATE_FACTS, Machine, Tokens
 from smt.tagging.lexicon import fold
-from smt.tagging.session import Session, Tagged, checked, pieces
+from smt.tagging.session import Tagged, TagSession, checked, pieces
 from smt.tagging.tagset import word_class
 from smt.tagging.templates import Templates
 from smt.text.sentences import Sentences
@@ -58,7 +58,7 @@ class ParseModel(NamedTuple):
 class TokenFacts:
     """Turns what a tagger's session found into `Tokens`."""
 
-    def __init__(self, tagging: Session) -> None:
+    def __init__(self, tagging: TagSession) -> None:
         self._tagging, self._lock = tagging, threading.Lock()
         tags = tagging.model.tags
         views = [view for tag in tags for view in _views(tag)]
@@ -107,7 +107,7 @@ class Parsed(NamedTuple):
 class ParseSession:
     """A parser bound to a vocabulary, which may keep growing. Threads may share one."""
 
-    def __init__(self, model: ParseModel, tagging: Session) -> None:
+    def __init__(self, model: ParseModel, tagging: TagSession) -> None:
         self.model, self.tagging, self._facts = model, tagging, TokenFacts(tagging)
         self._templates = transition_templates(model.transitions)
 

@@ -14,12 +14,13 @@ from features.kernels import Array
 from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.revising import without_enhanced_graph
+from smt.corpus.splitting import set_aside
 from smt.corpus.streams import words_of
 from smt.languages import language_code
 from smt.parsing.model import Parsed, ParseModel, ParseSession
 from smt.parsing.relations import relation_names
 from smt.parsing.training import train_parser, with_trees
-from smt.tagging.schedule import Schedule, set_aside
+from smt.tagging.schedule import Schedule
 from smt.tagging.tagger import FEATURES_VERSION, Tagger, check_release, corpus_of
 from smt.text.cells import Coded
 from smt.text.vocabulary import Vocabulary

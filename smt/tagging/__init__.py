@@ -1,1 +1,13 @@
-"""Tags, lemmas and chunks: from a corpus alone, or for Polish among Morfeusz's analyses."""
+"""Tags, lemmas and chunks: from a corpus alone, or among a dictionary's analyses."""
+
+from typing import TYPE_CHECKING
+
+from features.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from smt.tagging.session import Tagged, TagSession
+    from smt.tagging.tagger import Tagger
+
+__all__ = ["TagSession", "Tagged", "Tagger"]
+_HOMES = {"TagSession": "session", "Tagged": "session", "Tagger": "tagger"}
+__getattr__ = lazy_exports(__name__, _HOMES)

@@ -13,7 +13,7 @@ from smt.corpus import Corpus
 from smt.corpus.streams import words_of
 from smt.tagging.model import TagModel
 from smt.tagging.schedule import SEARCH, TRAINING, Schedule, best_epoch, bits_for, numbered
-from smt.tagging.session import Session
+from smt.tagging.session import TagSession
 from smt.tagging.shortlists import shortlist
 from smt.text.vocabulary import Vocabulary
 
@@ -26,7 +26,7 @@ _QUICK_EPOCHS, _FOLDS = 3, 3
 class _Examples:
     """A corpus as the lattice of one pass."""
 
-    def __init__(self, session: Session, corpus: Corpus, is_counted: bool) -> None:
+    def __init__(self, session: TagSession, corpus: Corpus, is_counted: bool) -> None:
         self._model, self._gold = session.model, numbered(corpus["xpos"], session.model.tags)
         self._counted = self._gold if is_counted else None
         self._words = session.describe(words_of(corpus, session.vocabulary))
@@ -49,7 +49,7 @@ class _Examples:
 def train_passes(
     model: TagModel, labels: Labels, corpus: Corpus, dev: Corpus | None, schedule: Schedule
 ) -> list[SequenceModel]:
-    session, name = Session(model, Vocabulary()), schedule.learner
+    session, name = TagSession(model, Vocabulary()), schedule.learner
     examples = _Examples(session, corpus, is_counted=True)
     held = None if dev is None else _Examples(session, dev, is_counted=False)
 

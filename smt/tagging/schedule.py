@@ -10,7 +10,6 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from learners.structured.sequence import Beam, Training
-from smt.corpus import Corpus
 
 Model = TypeVar("Model")
 
@@ -31,14 +30,6 @@ class Schedule(NamedTuple):
         if self.epochs < 1 or self.seed < 0:
             raise InputError("training needs at least one epoch, and a seed of 0 or more")
         return self
-
-
-def set_aside(corpus: Corpus) -> tuple[Corpus, Corpus | None]:
-    """A training part, and up to 500 evenly spread sentences to choose the epoch on."""
-    if len(corpus) < 200:
-        return corpus, None
-    is_held = np.arange(1, len(corpus) + 1) % max(20, len(corpus) // 500) == 0
-    return corpus.take(np.flatnonzero(~is_held)), corpus.take(np.flatnonzero(is_held))
 
 
 def best_epoch(

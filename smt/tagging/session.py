@@ -55,7 +55,7 @@ def _grown(array: Array, size: int) -> Array:
     return np.pad(array, (0, size - len(array)), constant_values=-1) if size > len(array) else array
 
 
-class Session:
+class TagSession:
     """A tagger bound to a vocabulary, which may keep growing. Threads may share one."""
 
     def __init__(self, model: TagModel, vocabulary: Vocabulary) -> None:

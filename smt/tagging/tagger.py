@@ -16,14 +16,15 @@ from learners.model_file import (
 )
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.revising import cleared, differs
+from smt.corpus.splitting import set_aside
 from smt.corpus.streams import words_of
 from smt.languages import language_code
 from smt.tagging.chunker import Chunker
 from smt.tagging.evaluation import accuracy, chunk_scores
 from smt.tagging.lexicon import fold
 from smt.tagging.model import TagModel
-from smt.tagging.schedule import Schedule, set_aside
-from smt.tagging.session import Session, Tagged
+from smt.tagging.schedule import Schedule
+from smt.tagging.session import Tagged, TagSession
 from smt.tagging.tagset import word_class
 from smt.tagging.training import train_tags
 from smt.text.cells import Coded, Column
@@ -110,16 +111,16 @@ class Tagger:
         self.column_, self._model, self.chunker_ = column, model, chunker
         return self
 
-    def bind(self, vocabulary: Vocabulary) -> Session:
+    def bind(self, vocabulary: Vocabulary) -> TagSession:
         """The fast way: a session tags arrays of ids, and analyses each distinct word once."""
-        return Session(self.model, vocabulary)
+        return TagSession(self.model, vocabulary)
 
     def annotate(self, sentences: Corpus | Iterable[str | Sequence[str]]) -> Corpus:
         """The sentences with their lemmas and tags replaced."""
         corpus, session = corpus_of(sentences), self.bind(Vocabulary())
         return self.fill(corpus, session, session.tag(words_of(corpus, session.vocabulary)))
 
-    def fill(self, corpus: Corpus, session: Session, tagged: Tagged) -> Corpus:
+    def fill(self, corpus: Corpus, session: TagSession, tagged: Tagged) -> Corpus:
         """Write what a session found into the corpus' columns.
 
         Where it replaces a tag, the FEATS and the other tag that went with the old one go.

@@ -9,13 +9,14 @@ import numpy as np
 
 from features.errors import InputError
 from smt.corpus import MISSING, Corpus
+from smt.corpus.splitting import set_aside
 from smt.morphology import GLUE, Dictionary, detect_tagset, parse_tag
 from smt.tagging.designs import ANY_LANGUAGE, MANY_TAGS, POLISH
 from smt.tagging.lexicon import Lexicon
 from smt.tagging.model import TagModel
 from smt.tagging.passes import train_passes
 from smt.tagging.respelling import Analyser, Token, respelled, truecased
-from smt.tagging.schedule import Schedule, set_aside
+from smt.tagging.schedule import Schedule
 from smt.tagging.tagset import FEW_TAGS, labels_for, word_class
 
 MOST_TAGS = 2500

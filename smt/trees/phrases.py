@@ -8,19 +8,20 @@ import numpy as np
 
 from features.kernels import Array
 from features.spans import owners_of
+from smt.languages import ALL_CLASSES
 
 NO_PARENT = -1
 
-#: The word classes that head each kind of phrase: Penn's, the universal ones, and Polish ones.
+#: The word classes that head each kind of phrase.
 _HEADED_BY = {
-    "NP": "NN NNS NNP NNPS PRP NOUN PROPN PRON subst depr ger ppron12 ppron3 siebie",
-    "VP": "VB VBD VBG VBN VBP VBZ MD VERB AUX fin praet inf impt imps bedzie winien pred pcon pant",
-    "ADJP": "JJ JJR JJS ADJ adj pact ppas",
-    "ADVP": "RB RBR RBS ADV adv",
-    "PP": "IN TO ADP prep",
-    "QP": "CD NUM num numcol",
+    "NP": ALL_CLASSES.noun,
+    "VP": ALL_CLASSES.verb,
+    "ADJP": ALL_CLASSES.adjective,
+    "ADVP": ALL_CLASSES.adverb,
+    "PP": ALL_CLASSES.preposition,
+    "QP": ALL_CLASSES.numeral,
 }
-_PHRASE_OF = {name: phrase for phrase, names in _HEADED_BY.items() for name in names.split()}
+_PHRASE_OF = {name: phrase for phrase, names in _HEADED_BY.items() for name in names}
 
 
 class Trees(NamedTuple):

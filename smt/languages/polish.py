@@ -1,0 +1,36 @@
+"""Polish. Its parts are imported when they are used, so that naming the language costs nothing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from smt.languages.language import Language
+from smt.languages.polish_words import CLASSES, WORDS
+
+if TYPE_CHECKING:
+    from features.kernels import Array
+    from smt.morphology import Dictionary
+    from smt.templates import Tokens
+
+
+class Polish(Language):
+    has_dictionary = True
+    classes, words = CLASSES, WORDS
+
+    def dictionary(self, tagset: str = "nkjp") -> Dictionary:
+        from smt.morphology import Dictionary
+
+        return Dictionary(tagset)
+
+    def link_tokens(self, tokens: Tokens) -> None:
+        from smt.languages.polish_syntax import link_tokens
+
+        link_tokens(tokens)  # type: ignore[arg-type, unused-ignore]
+
+    def link_chain(self, tokens: Tokens, is_member: Array) -> None:
+        from smt.languages.polish_syntax import link_chain
+
+        link_chain(tokens, is_member)  # type: ignore[arg-type, unused-ignore]
+
+
+POLISH = Polish("pl")

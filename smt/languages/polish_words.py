@@ -1,0 +1,34 @@
+"""Polish word classes, in Morfeusz's tagset and in the NKJP's, and function words."""
+
+from smt.languages.language import FunctionWords, WordClasses
+
+_FINITE = ("fin", "bedzie", "praet", "impt", "winien", "imps", "pred")
+_PRONOUNS = ("ppron12", "ppron3")
+
+CLASSES = WordClasses(
+    verb=(*_FINITE, "inf", "pcon", "pant"),
+    finite_verb=_FINITE,
+    infinitive=("inf",),
+    uninflected_verb=("pred", "pcon", "pant"),
+    conjugation=("fin", "bedzie", "praet", "impt", "inf"),
+    noun=("subst", "depr", "ger", *_PRONOUNS, "siebie"),
+    pronoun=_PRONOUNS,
+    reflexive=("siebie",),
+    adjective=("adj", "ppas", "pact"),
+    adverb=("adv",),
+    numeral=("num", "numcol"),
+    preposition=("prep",),
+    coordinator=("conj",),
+    subordinator=("comp",),
+    particle=("qub", "part"),
+    punctuation=("interp",),
+)
+WORDS = FunctionWords(
+    negation=("nie",),
+    reflexive=("się",),
+    relative=("który", "jaki"),
+    copula=("być", "to"),
+    # Polish has no articles, and its tagsets call these adjectives.
+    determiners=("ten", "tamten", "ów", "taki", "mój", "twój", "swój", "nasz", "wasz"),
+    possessives=("jego", "jej", "ich"),
+)
