@@ -1,4 +1,4 @@
-"""Scores as probabilities, for the CRF and the listwise ranker."""
+"""Scores as probabilities, for the CRF, the listwise ranker and the network."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ import numpy as np
 
 from features.kernels import Array, jit
 
-_NEGLIGIBLE = -20.0  # As a log probability.
+#: A log probability that is too small to be worth its exponential, or an update.
+NEGLIGIBLE = -20.0
 
 
 @jit
-def softmax(scores: Array, count: int) -> float:
-    """Turn scores into probabilities, and return the log of the sum of their exponentials."""
+def softmax(scores: Array, count: int, negligible: float) -> float:
+    """Turn scores into probabilities, and return the log of the sum of their exponentials.
+
+    A score that lies ``-negligible`` or more below the highest gets a probability of 0.
+    """
     if count == 1:
         only, scores[0] = scores[0], 1
         return only
@@ -22,7 +26,7 @@ def softmax(scores: Array, count: int) -> float:
         highest = max(highest, scores[at])
     for at in range(count):
         gap = scores[at] - highest
-        scores[at] = math.exp(gap) if gap > _NEGLIGIBLE else 0.0
+        scores[at] = math.exp(gap) if gap > negligible else 0.0
         mass += scores[at]
     for at in range(count):
         scores[at] /= mass

@@ -24,7 +24,7 @@ from learners.structured.ranking.candidates import (
     part_features,
     score_group,
 )
-from learners.structured.softmax import softmax
+from learners.structured.softmax import NEGLIGIBLE, softmax
 
 _PENDING, _SQUARES = 0, 1
 #: A part with less of the gradient than this is left alone. Most are, which halves the time.
@@ -65,8 +65,8 @@ def _epoch(
         if size > 1:
             for at in range(size):
                 amounts[at] = scratch.scores[at] - rates.sharpness * candidates.costs[start + at]
-            softmax(amounts, size)
-            softmax(scratch.scores, size)
+            softmax(amounts, size, NEGLIGIBLE)
+            softmax(scratch.scores, size, NEGLIGIBLE)
             part_count = clear_parts(candidates, group, per_part)
             for at in range(size):
                 amounts[at] -= scratch.scores[at]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array, jit, kernel
+from learners.structured.adagrad import adagrad_rate
 from learners.structured.averaging import AveragedWeights, add_to_weight, finish_step
 from learners.structured.sequence.lattice import Labels, Lattice
 from learners.structured.sequence.model import SequenceModel, prepare
@@ -51,10 +51,10 @@ class _State(NamedTuple):
 
 @jit
 def _step(state: _State, slot: int, gradient: float) -> None:
+    rate = state.training.rate
     if state.training.adaptive:
-        state.squares[slot] += gradient * gradient
-        gradient /= math.sqrt(state.squares[slot])
-    add_to_weight(state.weights, slot, state.training.rate * gradient)
+        rate = adagrad_rate(state.squares, slot, gradient * gradient, rate)
+    add_to_weight(state.weights, slot, rate * gradient)
 
 
 @jit

@@ -12,7 +12,7 @@ from features.kernels import Array, jit
 from features.kernels.lanes import prefetch
 from learners.structured.sequence.lattice import Labels, Lattice
 from learners.structured.sequence.rows import ROW_PART, prefetch_row, slot_of, sum_rows
-from learners.structured.softmax import softmax
+from learners.structured.softmax import NEGLIGIBLE, softmax
 
 
 class Beam(NamedTuple):
@@ -227,10 +227,10 @@ def sum_paths(task: Task, start: int, end: int) -> float:
                 edge = _edge_score(task, start + at, trellis.classes[at - 1, before], right)
                 arrivals[before] = totals[at - 1, before] - reference + edge
             score = trellis.scores[trellis.candidates[at, state] - base]
-            totals[at, state] = reference + softmax(arrivals, counts[at - 1]) + score
+            totals[at, state] = reference + softmax(arrivals, counts[at - 1], NEGLIGIBLE) + score
     for state in range(counts[last]):
         shares[last, state] = totals[last, state]
-    log_partition = softmax(shares[last], counts[last])
+    log_partition = softmax(shares[last], counts[last], NEGLIGIBLE)
     for at in range(last, 0, -1):
         for before in range(counts[at - 1]):
             share = 0.0
