@@ -28,7 +28,7 @@ from learners.structured.softmax import NEGLIGIBLE, softmax
 
 _PENDING, _SQUARES = 0, 1
 #: A part with less of the gradient than this is left alone. Most are, which halves the time.
-NEGLIGIBLE = 1e-4
+SMALLEST_GRADIENT = 1e-4
 
 
 class _Rates(NamedTuple):
@@ -73,7 +73,7 @@ def _epoch(
                 add_to_parts(candidates, start + at, amounts[at], per_part)
             # A feature may be in several parts, and AdaGrad needs the square of its whole gradient.
             for part in range(part_count):
-                if abs(per_part[part]) < NEGLIGIBLE:
+                if abs(per_part[part]) < SMALLEST_GRADIENT:
                     per_part[part] = 0
                 for at in part_features(candidates, group, part, per_part):
                     slot = parts.hashes[at] & mask
