@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from features.errors import InputError
 from learners.console import announce_compiling, run_command
+from smt.cli.options import add_action
 
 COMMANDS = {
     "demo": "train and apply a reranker on a small synthetic sample",
@@ -33,7 +34,7 @@ def _run() -> None:
     )
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        subparser = subcommands.add_parser(name, help=summary, description=summary)
+        subparser = add_action(subcommands, name, summary)
         if sys.argv[1:2] == [name]:
             importlib.import_module(f"smt.cli.{name}").configure(subparser)
     arguments = parser.parse_args()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from learners.console import at_least
 from smt.cli import options
+from smt.cli.options import add_action
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
@@ -28,10 +29,7 @@ def add_actions(
         "eval": f"print a {name}'s accuracy on an annotated corpus",
     }
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    train, apply, evaluate = (
-        actions.add_parser(action, help=summary, description=summary)
-        for action, summary in summaries.items()
-    )
+    train, apply, evaluate = (add_action(actions, *each) for each in summaries.items())
     train.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
     train.add_argument("-o", "--output", required=True, metavar="MODEL")
     train.add_argument("--dev", metavar="CORPUS", help="chooses the epoch (default: set aside)")

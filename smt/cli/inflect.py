@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from features.errors import InputError
 from features.outputs import check_outputs
 from learners.console import at_least
 from smt.cli import options
+from smt.cli.options import add_action
 
 if TYPE_CHECKING:
     from smt.inflection.ablation import Translations
@@ -147,11 +147,3 @@ def _translations(arguments: argparse.Namespace) -> Translations | None:
     if arguments.postedit:
         edited = PostEditor.load(arguments.postedit).predict(given, arguments.source)
     return Translations(lines, references, polish_tagger(arguments.tagger), edited)
-
-
-def add_action(
-    actions: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None]
-) -> argparse.ArgumentParser:
-    action = actions.add_parser(name, help=summary, description=summary)
-    action.set_defaults(run=run)
-    return action

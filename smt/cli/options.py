@@ -1,11 +1,11 @@
-"""Arguments that the commands on n-best lists share."""
+"""Arguments that several commands share."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 from features.errors import InputError
 
@@ -21,6 +21,16 @@ def _delimiter(text: str) -> str:
     if len(text.encode()) != 1 or text.isspace():
         raise argparse.ArgumentTypeError("the delimiter is one ASCII character")
     return text
+
+
+def add_action(
+    actions: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None] | None = None
+) -> argparse.ArgumentParser:
+    """A subcommand such as ``train``, among the ``actions`` that ``add_subparsers`` gave."""
+    action = actions.add_parser(name, help=summary, description=summary)
+    if run:
+        action.set_defaults(run=run)
+    return action
 
 
 def add_references(parser: argparse.ArgumentParser) -> None:

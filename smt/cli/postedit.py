@@ -7,7 +7,7 @@ import argparse
 from features.outputs import check_outputs
 from learners.console import at_least
 from smt.cli import options
-from smt.cli.inflect import add_action
+from smt.cli.options import add_action
 
 _TRAINING_INPUTS = ("lists", "ref", "source", "dev", "dev_ref", "dev_source", "tagger", "mono")
 

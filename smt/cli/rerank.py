@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import math
 import sys
 from collections.abc import Iterable
@@ -55,12 +56,7 @@ def reranker_for(arguments: argparse.Namespace, features: str | None) -> Reranke
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    def action(name: str, summary: str, run: object) -> argparse.ArgumentParser:
-        subparser = actions.add_parser(name, help=summary, description=summary)
-        subparser.set_defaults(run=run)
-        return subparser
-
+    action = functools.partial(options.add_action, actions)
     train = action("train", "learn from n-best lists and their references", _train)
     add_training(train)
     explanation = f"of {FEATURE_NAMES} (default: the best that the inputs allow)"
