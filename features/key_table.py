@@ -1,4 +1,4 @@
-"""A small hash table that kernels clear and refill for each list: of n-grams, or of contexts."""
+"""The one probing hash table for kernels: of a list's n-grams or contexts, or of spellings."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.kernels import Array, jit
+from features.kernels import Array, jit, kernel
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -22,6 +22,18 @@ class KeyTable(NamedTuple):
     def with_room(cls, keys: int) -> KeyTable:
         slots = 4 << int(keys).bit_length()
         return cls(np.empty(slots, np.uint64), np.empty(slots, np.int32), np.zeros(2, np.int64))
+
+    @property
+    def size(self) -> int:
+        return int(self.state[1])
+
+    def copied(self, count: int, room: int) -> KeyTable:
+        """A table with room for more keys, in which the first ``count`` keep their numbers."""
+        used = np.flatnonzero(self.numbers[: self.state[0] + 1] if count else [])
+        keys = self.keys[used[np.argsort(self.numbers[used])][:count]]
+        table = KeyTable.with_room(room)
+        _refill(table, keys, room)
+        return table
 
 
 @jit
@@ -52,11 +64,19 @@ def find(table: KeyTable, key: np.uint64) -> int:
 
 @jit
 def insert(table: KeyTable, key: np.uint64) -> int:
+    """A key's number, which it is given if it is new. There must be room for it."""
     slot = _slot(table, key)
     if table.numbers[slot] == 0:
         table.state[1] += 1
         table.keys[slot], table.numbers[slot] = key, table.state[1]
     return table.numbers[slot]
+
+
+@kernel
+def _refill(table: KeyTable, keys: Array, room: int) -> None:
+    clear(table, room)
+    for key in keys:
+        insert(table, key)
 
 
 @jit

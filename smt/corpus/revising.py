@@ -12,7 +12,7 @@ import numpy as np
 from features.kernels import Array
 from smt.corpus.corpus import MISSING, Corpus
 from smt.text.cells import Coded, OtherLines
-from smt.text.vocabulary import composed
+from smt.text.vocabulary import Vocabulary, composed
 
 _EMPTY_NODE = re.compile(r"\d+\.\d+ *\t")
 _RANGE = re.compile(r"(\d{1,9})-(\d{1,9}) *\t")
@@ -22,9 +22,7 @@ _TEXT = re.compile(r"# *text *=")
 def differs(old: Corpus, new: Corpus, name: str, view: Callable[[str], str] = str) -> Array:
     """Which tokens had a value in a column, and now have another."""
     (old_names, old_ids), (new_names, new_ids) = old.coded(name), new.coded(name)
-    views = [view(composed(value)) for value in (*old_names, *new_names)]
-    ids = {value: at for at, value in enumerate(views)}
-    numbers = np.fromiter(map(ids.__getitem__, views), np.int64, len(views))
+    numbers = Vocabulary(lambda value: view(composed(value))).add([*old_names, *new_names])
     was_given = np.fromiter(map(MISSING.__ne__, old_names), np.bool_, len(old_names))
     return was_given[old_ids] & (numbers[old_ids] != numbers[len(old_names) + new_ids])
 

@@ -12,6 +12,7 @@ from features.hashing import padded
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, load, store
 from features.spans import offsets_of
+from smt.text.vocabulary import Vocabulary
 
 _WIDTH = 32
 _BYTES = Lanes(np.uint8, _WIDTH)
@@ -60,8 +61,8 @@ def coded(column: Column) -> Coded:
         is_used[column.ids] = True
         renumbered = np.cumsum(is_used, dtype=np.int32) - 1
         return Coded(named(column.names, np.flatnonzero(is_used)), renumbered.take(column.ids))
-    ids = {name: at for at, name in enumerate(dict.fromkeys(column))}
-    return Coded(list(ids), np.fromiter(map(ids.__getitem__, column), np.int32, len(column)))
+    names = Vocabulary(clean=str)
+    return Coded(names.words, names.add(column))
 
 
 class _Pool(NamedTuple):

@@ -6,13 +6,15 @@ import re
 import threading
 import unicodedata
 from collections.abc import Callable, Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
 
-from features.hashing import SPANS_AT_ONCE, TEXT_PADDING, hash_names, hash_spans, padded
+from features.hashing import SPANS_AT_ONCE, TEXT_PADDING, hash_names, hash_spans
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, lane_bits, load, trailing_zeros
+from features.key_table import KeyTable, find, insert, key_count
 
 _ESCAPES = {
     "&amp;": "&",
@@ -29,6 +31,8 @@ _ESCAPES = {
 }
 _ESCAPE = re.compile("|".join(_ESCAPES))
 _SPACE = re.compile(r"\s")
+_LEAST_ROOM = 4096
+_NEXT_KEY = np.uint64(1 << 32)
 _WIDTH = 32
 _BYTES = Lanes(np.uint8, _WIDTH)
 
@@ -57,17 +61,22 @@ def canonical(word: str) -> str:
 
 
 class _Spellings(NamedTuple):
-    """A hash table of byte strings, numbered in order of arrival."""
+    """Byte strings, numbered from 0 in order of arrival."""
 
-    slots: Array  # int32, a spelling's number, or -1
+    table: KeyTable  # By their hashes. Where those collide, later ones count on in the upper half.
     pool: Array  # uint8, the spellings, each followed by a line feed
     starts: Array  # int64, each one's place in the pool
 
-    @classmethod
-    def empty(cls, capacity: int, pool_size: int) -> _Spellings:
-        slots = np.full(2 << capacity.bit_length(), -1, np.int32)
-        pool = np.zeros(pool_size + TEXT_PADDING, np.uint8)
-        return cls(slots, pool, np.zeros(capacity + 1, np.int64))
+    def copied(self, count: int, size: int) -> _Spellings:
+        """The first ``count`` spellings, with room for more: at least for one of ``size`` bytes."""
+        used, room = self.starts[count], max(4 * count, _LEAST_ROOM)
+        pool = np.zeros(max(4 * used, 16 * room) + size + TEXT_PADDING, np.uint8)
+        starts = np.zeros(room + 1, np.int64)
+        pool[:used], starts[: count + 1] = self.pool[:used], self.starts[: count + 1]
+        return _Spellings(self.table.copied(count, room), pool, starts)
+
+
+_NO_SPELLINGS = _Spellings(KeyTable.with_room(0), np.empty(0, np.uint8), np.zeros(1, np.int64))
 
 
 @jit
@@ -80,46 +89,43 @@ def _same_bytes(left: Array, left_start: int, right: Array, right_start: int, si
 
 
 @kernel
+def _hash_all(text: Array, starts: Array, lengths: Array, hashes: Array) -> None:
+    hash_spans(text, starts, lengths, hashes, 0, len(starts) - SPANS_AT_ONCE)
+
+
+@kernel
 def _number_spans(
-    table: _Spellings, count: int, text: Array, starts: Array, lengths: Array, numbers: Array
+    known: _Spellings, text: Array, starts: Array, lengths: Array, numbers: Array, first: int
 ) -> int:
-    """Number each span, adding new ones to the table. Returns the table's new count."""
-    spans, mask = len(starts) - SPANS_AT_ONCE, len(table.slots) - 1
-    hash_spans(text, starts, lengths, numbers, 0, spans)
-    for span in range(spans):
-        slot, start, size = numbers[span] & mask, starts[span], lengths[span]
-        while True:
-            number = table.slots[slot]
-            if number < 0:
-                number = table.slots[slot] = count
-                place = table.starts[count]
-                for at in range(size):
-                    table.pool[place + at] = text[start + at]
-                table.pool[place + size] = 10
-                count += 1
-                table.starts[count] = place + size + 1
+    """Replace hashes by numbers, adding new spellings. Returns the span at which room ran out."""
+    table, pool, places = known
+    count = key_count(table)
+    for span in range(first, len(starts) - SPANS_AT_ONCE):
+        key, start, size = np.uint64(numbers[span]), starts[span], np.int64(lengths[span])
+        number = find(table, key) - 1 if count else -1
+        while number >= 0:
+            is_as_long = places[number + 1] - places[number] - 1 == size
+            if is_as_long and _same_bytes(pool, places[number], text, start, size):
                 break
-            place = table.starts[number]
-            is_as_long = table.starts[number + 1] - place - 1 == size
-            if is_as_long and _same_bytes(table.pool, place, text, start, size):
-                break
-            slot = (slot + 1) & mask
+            key += _NEXT_KEY
+            number = find(table, key) - 1
+        if number < 0:
+            place = places[count]
+            if count + 1 == len(places) or place + size + TEXT_PADDING > len(pool):
+                return span
+            for at in range(size):
+                pool[place + at] = text[start + at]
+            pool[place + size] = 10
+            number, count = count, insert(table, key)
+            places[count] = place + size + 1
         numbers[span] = number
-    return count
-
-
-def _number(
-    table: _Spellings, count: int, text: Array, starts: Array, lengths: Array
-) -> tuple[Array, int]:
-    columns = np.zeros((3, len(starts) + SPANS_AT_ONCE), np.uint32)
-    columns[0, : len(starts)], columns[1, : len(starts)] = starts, lengths
-    count = _number_spans(table, count, text, *columns)
-    return columns[2, : len(starts)], count
+    return len(starts) - SPANS_AT_ONCE
 
 
 class Vocabulary:
-    """Gives each distinct word the next id. Spellings that are `canonical`ly equal share one.
+    """Gives each distinct word the next id. Spellings that ``clean`` makes equal share one.
 
+    By default those are the `canonical`ly equal ones; with `str`, none are.
     It only grows, and threads may share it: take ``len()`` once and use that many entries.
 
     >>> vocabulary = Vocabulary()
@@ -135,7 +141,7 @@ class Vocabulary:
         self.has_spaced_words = False
         self._clean = clean
         self._ids: dict[str, int] = {}
-        self._spellings = _Spellings.empty(0, 0)
+        self._spellings = _NO_SPELLINGS
         self._id_of_spelling = np.empty(0, np.int32)
         self._lock = threading.Lock()
 
@@ -147,41 +153,45 @@ class Vocabulary:
         with self._lock:
             return self._add(words)
 
+    def hash(self, words: Iterable[str]) -> Array:
+        """The hash of each word. The words are added, so that hashes can be spelled again."""
+        ids = self.add(words)
+        return self.hashes.take(ids)
+
     def add_spans(self, text: Array, starts: Array, lengths: Array) -> Array:
         """As `add`, for spans of padded bytes. Raises `UnicodeDecodeError` if not UTF-8."""
         with self._lock:
             known = len(self._id_of_spelling)
-            self._make_room(known, len(starts), int(lengths.sum()))
-            table = self._spellings
-            numbers, count = _number(table, known, text, starts, lengths)
-            if count > known:
-                spellings = table.pool[table.starts[known] : table.starts[count] - 1].tobytes()
+            numbers = self._number(text, starts, lengths)
+            table, pool, places = self._spellings
+            if table.size > known:
+                spellings = pool[places[known] : places[table.size] - 1].tobytes()
                 try:
                     new_ids = self._add(spellings.decode().split("\n"))
                 except UnicodeDecodeError:
-                    table.slots[table.slots >= known] = -1
+                    self._spellings = self._spellings.copied(known, 0)
                     raise
                 self._id_of_spelling = np.concatenate([self._id_of_spelling, new_ids])
             return self._id_of_spelling.take(numbers)
 
-    def _add(self, words: Iterable[str]) -> Array:
-        ids = []
-        for word in map(self._clean, words):
-            ids.append(self._ids.setdefault(word, len(self.words)))
-            if ids[-1] == len(self.words):
-                self.words.append(word)
-        if new_words := self.words[len(self.hashes) :]:
-            self.has_spaced_words |= bool(_SPACE.search("".join(new_words)))
-            self.hashes = np.concatenate([self.hashes, hash_names(new_words)])
-        return np.array(ids, np.int32)
+    def _number(self, text: Array, starts: Array, lengths: Array) -> Array:
+        count, done = len(starts), 0
+        columns = np.zeros((3, count + SPANS_AT_ONCE), np.uint32)
+        columns[0, :count], columns[1, :count] = starts, lengths
+        starts, lengths, numbers = columns
+        _hash_all(text, starts, lengths, numbers)
+        while (
+            done := _number_spans(self._spellings, text, starts, lengths, numbers, done)
+        ) < count:
+            self._spellings = self._spellings.copied(self._spellings.table.size, int(lengths[done]))
+        return numbers[:count]
 
-    def _make_room(self, known: int, spans: int, size: int) -> None:
-        old = self._spellings
-        used = int(old.starts[known])
-        needed = used + size + spans
-        if known + spans >= len(old.starts) or needed + TEXT_PADDING > len(old.pool):
-            capacity = max(2 * known + spans + spans // 4, len(old.starts))
-            self._spellings = _Spellings.empty(capacity, max(2 * needed, len(old.pool)))
-            starts = old.starts[: known + 1]
-            text = padded(old.pool[:used].tobytes())
-            _number(self._spellings, 0, text, starts[:-1], np.diff(starts) - 1)
+    def _add(self, words: Iterable[str]) -> Array:
+        cleaned = list(words if self._clean is str else map(self._clean, words))
+        if new := list(filterfalse(self._ids.__contains__, dict.fromkeys(cleaned))):
+            hashes = np.concatenate([self.hashes, hash_names(new)])
+            self._ids.update(zip(new, range(len(self), len(hashes))))
+            self.has_spaced_words |= bool(_SPACE.search("".join(new)))
+            self.words += new
+            self.hashes = hashes  # Last, since other threads go by its length.
+        return np.fromiter(map(self._ids.__getitem__, cleaned), np.int32, len(cleaned))

@@ -1,12 +1,15 @@
 import random
 import unicodedata
 
+import numpy as np
 import pytest
 import regex
 
 from features.errors import InputError
+from features.hashing import padded
 from smt.corpus import Corpus
 from smt.corpus.streams import token_chunks
+from smt.text.sentences import Sentences
 from smt.text.tokenizer import looks_raw, split_word, token_spans, word_spans
 from smt.text.vocabulary import Vocabulary
 
@@ -88,3 +91,16 @@ def test_columns_that_may_be_sentences_are_refused(tokens, text):
     with pytest.raises(InputError, match=r"file:1: .*--input corpus.*--input raw"):
         tokens(text)
     assert tokens(text, "tokenized") == [line.split() for line in text.splitlines()]
+
+
+def test_a_vocabulary_keeps_its_ids_as_it_grows_and_after_bad_bytes():
+    words = [f"w{number}" for number in range(200_000)] + ["long" * 2_000_000]
+    vocabulary = Vocabulary()
+    Sentences.of([" ".join(words[:5000])], vocabulary)
+    with pytest.raises(UnicodeDecodeError):
+        vocabulary.add_spans(padded(b"new \xff"), np.array([0, 4]), np.array([3, 1]))
+    for _ in range(2):
+        ids = Sentences.of([" ".join(words)], vocabulary).words
+        assert ids.tolist() == list(range(len(words)))
+    assert vocabulary.words == words
+    assert len(set(vocabulary.hashes.tolist())) < len(words)  # Some hashes collided.
