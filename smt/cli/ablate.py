@@ -35,10 +35,10 @@ def _run(arguments: argparse.Namespace) -> None:
     check_outputs([arguments.report], options.input_paths(arguments, names))
     if arguments.report:
         require_libraries()
-    reranker, corpus = reranker_for(arguments, None), options.open_lists(arguments)
+    reranker, dataset = reranker_for(arguments, None), options.open_lists(arguments)
     held, test = (options.open_held_out(arguments, name) for name in ("dev", "test"))
-    rows = ",".join(arguments.features or default_rows(reranker, corpus)).strip(",").split(",")
-    report = ablate(reranker, rows, corpus, held, test, bool(arguments.report), arguments.base)
+    rows = ",".join(arguments.features or default_rows(reranker, dataset)).strip(",").split(",")
+    report = ablate(reranker, rows, dataset, held, test, bool(arguments.report), arguments.base)
     print(report.table())
     for line in report.notes:
         options.note(line)

@@ -60,7 +60,7 @@ def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees
 
 
 def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Dataset:
-    """The corpus of `add_lists`, or the one that `add_held_out` added under a name."""
+    """The dataset of `add_lists`, or the one that `add_held_out` added under a name."""
     from smt.data.dataset import open_dataset
     from smt.nbest import read_nbest
     from smt.text.sentences import read_text
@@ -72,10 +72,10 @@ def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Datase
         clip_infinity=arguments.clip_inf,
     )
     references = [read_text(path) for path in given.get(f"{prefix}ref") or ()] or None
-    corpus = open_dataset(nbest, references, given[f"{prefix}source"], given.get(f"{prefix}trees"))
-    if missing := corpus.size - len(nbest.ids):
-        note(f"{nbest.path}: {missing} of {corpus.size} sentences have no list, and stay empty")
-    return corpus
+    dataset = open_dataset(nbest, references, given[f"{prefix}source"], given.get(f"{prefix}trees"))
+    if missing := dataset.size - len(nbest.ids):
+        note(f"{nbest.path}: {missing} of {dataset.size} sentences have no list, and stay empty")
+    return dataset
 
 
 def open_held_out(arguments: argparse.Namespace, name: str) -> Dataset | None:

@@ -20,7 +20,7 @@ def _run(arguments: argparse.Namespace) -> None:
     from smt.rerank.selection import best_lines, oracle_chunks
 
     options.input_paths(arguments, ["lists", "ref", "source"])
-    corpus, totals = options.open_lists(arguments), np.zeros((2, COLUMNS), np.int64)
-    options.print_lines(best_lines(oracle_chunks(corpus, totals), corpus.size))
+    dataset, totals = options.open_lists(arguments), np.zeros((2, COLUMNS), np.int64)
+    options.print_lines(best_lines(oracle_chunks(dataset, totals), dataset.size))
     first, best = bleu(totals)
     options.note(f"BLEU of the decoder's first choices {first:.2f}, of the oracle {best:.2f}")

@@ -84,8 +84,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _train(arguments: argparse.Namespace) -> None:
     check_outputs([arguments.output], options.input_paths(arguments, TRAINING_INPUTS))
     reranker = reranker_for(arguments, arguments.features)
-    corpus, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
-    reranker.fit_dataset(corpus, held, arguments.dask).save(arguments.output)
+    dataset, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
+    reranker.fit_dataset(dataset, held, arguments.dask).save(arguments.output)
 
 
 def _print(chunks: Iterable[Scored], size: int, whole_lists: bool) -> None:
@@ -101,10 +101,10 @@ def _apply(arguments: argparse.Namespace) -> None:
     from smt.rerank.reranker import Reranker
 
     options.input_paths(arguments, ["model", "lists", "source", "trees"])
-    reranker, corpus = Reranker.load(arguments.model), options.open_lists(arguments)
+    reranker, dataset = Reranker.load(arguments.model), options.open_lists(arguments)
     if reranker.keeps_decoder_order:
         options.note("This model keeps the decoder's order: nothing beat it in training.")
-    _print(reranker.scored(corpus), corpus.size, arguments.nbest)
+    _print(reranker.scored(dataset), dataset.size, arguments.nbest)
 
 
 def _choose_by_risk(arguments: argparse.Namespace) -> None:
@@ -113,8 +113,8 @@ def _choose_by_risk(arguments: argparse.Namespace) -> None:
     if not (math.isfinite(arguments.sharpness) and arguments.sharpness >= 0):
         raise InputError("--sharpness must be a number from 0 up")
     options.input_paths(arguments, ["lists", "source"])
-    corpus = options.open_lists(arguments)
-    _print(minimum_risk_chunks(corpus, arguments.sharpness), corpus.size, arguments.nbest)
+    dataset = options.open_lists(arguments)
+    _print(minimum_risk_chunks(dataset, arguments.sharpness), dataset.size, arguments.nbest)
 
 
 def _export(arguments: argparse.Namespace) -> None:

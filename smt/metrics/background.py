@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,21 +17,24 @@ DECAY = 0.999
 _PER_CACHE_LINE = 32
 
 
-class Evidence(NamedTuple):
+class BackgroundState(NamedTuple):
     statistics: Array  # uint16, columns by hypotheses
     background: Array  # float64, a row of statistics; it starts as ones
     exact_gains: Array  # float64, room for the longest list
 
-    @classmethod
-    def of(cls, statistics: Array, background: Array) -> Evidence:
-        columns = np.minimum(statistics.T, np.iinfo(np.uint16).max)
-        return cls(np.ascontiguousarray(columns, np.uint16), background, np.empty(len(statistics)))
+
+def background_states(chunks: Iterable[Array]) -> Iterator[BackgroundState]:
+    """A state for each chunk's BLEU statistics. They share one background."""
+    background = np.ones(COLUMNS)
+    for statistics in chunks:
+        columns = np.ascontiguousarray(np.minimum(statistics.T, np.iinfo(np.uint16).max), np.uint16)
+        yield BackgroundState(columns, background, np.empty(len(statistics)))
 
 
 @jit
-def _fill_gains(evidence: Evidence, start: int, size: int, gains: Array) -> None:
+def _fill_gains(state: BackgroundState, start: int, size: int, gains: Array) -> None:
     """BLEU with the background added, times the reference length, less the first candidate's."""
-    statistics, background, exact = evidence
+    statistics, background, exact = state
     for column in range(COLUMNS):
         for at in range(start, start + size + _PER_CACHE_LINE, _PER_CACHE_LINE):
             prefetch(statistics[column], at)
@@ -50,10 +54,10 @@ def _fill_gains(evidence: Evidence, start: int, size: int, gains: Array) -> None
 
 
 @jit
-def _remember(evidence: Evidence, hope: int) -> None:
+def _remember(state: BackgroundState, hope: int) -> None:
     for column in range(COLUMNS):
-        faded = DECAY * evidence.background[column]
-        evidence.background[column] = faded + evidence.statistics[column][hope]
+        faded = DECAY * state.background[column]
+        state.background[column] = faded + state.statistics[column][hope]
 
 
 BACKGROUND_BLEU = Metric(_fill_gains, _remember)

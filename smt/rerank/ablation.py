@@ -14,37 +14,37 @@ from smt.data.dataset import Dataset
 from smt.metrics.bleu import bleu, precisions, sentence_bleu
 from smt.metrics.bootstrap import paired_bootstrap
 from smt.report import Comparison, Difference, SystemScore
+from smt.rerank.config import DEFAULT_FEATURES, make_config, possible_features, split_features
 from smt.rerank.decision import Development
 from smt.rerank.extraction import Extracted, Extractor
 from smt.rerank.features import FEATURE_SETS, TREES
 from smt.rerank.naming import strongest_features
-from smt.rerank.recipe import DEFAULT_FEATURES, make_recipe, possible_features, split_features
 from smt.rerank.reranker import Reranker, development_split
 from smt.rerank.selection import thread_count
-from smt.rerank.training import Outcome, method_named
+from smt.rerank.training import TrainingResult, method_named
 from smt.text.vocabulary import Vocabulary, unescape
 
 COLUMNS = ("Gain", "95% interval", "p", "1-grams", "2-grams", "3-grams", "4-grams", "Parsed")
 _FEATURES_SHOWN, _CHANGES_SHOWN = 15, 40
 
 
-class _System(NamedTuple):
+class _AblationRow(NamedTuple):
     name: str
     picks: list[Array]  # For each chunk of the test lists.
     sets: Sequence[str] = ()
     curve: Sequence[float] = ()
 
 
-def default_rows(reranker: Reranker, corpus: Dataset) -> list[str]:
+def default_rows(reranker: Reranker, dataset: Dataset) -> list[str]:
     """Each set that the inputs allow, then the default combination."""
-    possible = possible_features(corpus, reranker.lang, reranker.tagger, reranker.parser)
+    possible = possible_features(dataset, reranker.lang, reranker.tagger, reranker.parser)
     return [*possible, "+".join(name for name in DEFAULT_FEATURES if name in possible)]
 
 
 def ablate(
     reranker: Reranker,
     rows: Sequence[str],
-    corpus: Dataset,
+    dataset: Dataset,
     held: Dataset | None = None,
     test: Dataset | None = None,
     with_details: bool = False,
@@ -59,51 +59,51 @@ def ablate(
         rows = [base, *(f"{base}+{row}" for row in rows)]
     combinations = {"+".join(sets): sets for sets, _ in map(split_features, rows)}
     tools = reranker.lang, reranker.tagger, reranker.parser
-    recipe = make_recipe(list(combinations), corpus, *tools)
+    config = make_config(list(combinations), dataset, *tools)
     gaps_count = held is not None or test is not None
-    corpus, held, gaps = development_split(recipe, corpus, held, reranker.seed)
+    dataset, held, gaps = development_split(config, dataset, held, reranker.seed)
     if test is not None:
-        recipe.check(test, "test-")
-    extractor = Extractor(recipe)
+        config.check(test, "test-")
+    extractor = Extractor(config)
 
     def extract(each: Dataset) -> list[Extracted]:
         return list(map_ahead(lambda p: extractor.extract(p)[1], each.pieces(), thread_count()))
 
-    training, development = extract(corpus), extract(held)
+    training, development = extract(dataset), extract(held)
     testing = development if test is None else extract(test)
-    decoder = _System("decoder", [chunk.offsets[:-1] for chunk in testing])
+    decoder = _AblationRow("decoder", [chunk.offsets[:-1] for chunk in testing])
     # The row that is best on dev settles for all whether to choose by minimum risk, whose gain
     # would otherwise be credited to the features of some rows.
     sharpnesses = method_named(reranker.learner).sharpnesses if reranker.minimum_risk else ()
     by_sharpness = {sharpness: [decoder] for sharpness in (0.0, *sharpnesses)}
-    outcomes: list[tuple[int, Outcome]] = []
+    results: list[tuple[int, TrainingResult]] = []
     for row, (name, sets) in enumerate(combinations.items(), 1):
         reranker.log(f"{reranker.learner} on {name}")
         judges = Development([chunk.example(sets) for chunk in development], gaps)
-        outcome = reranker.train_on([chunk.example(sets) for chunk in training], judges)
+        result = reranker.train_on([chunk.example(sets) for chunk in training], judges)
         examples = [chunk.example(sets) for chunk in testing]
         for sharpness, systems in by_sharpness.items():
-            scores = outcome.decision._replace(sharpness=sharpness).scores
+            scores = result.rule._replace(sharpness=sharpness).scores
             picks = [
                 best_of_groups(scores(each), each.candidates.group_offsets) for each in examples
             ]
-            systems.append(_System(name, picks, sets, outcome.curve))
-        outcomes = [max([*outcomes, (row, outcome)], key=lambda pair: pair[1].bleu)]
-    ((row, outcome),) = outcomes
-    systems = by_sharpness[outcome.decision.sharpness]
+            systems.append(_AblationRow(name, picks, sets, result.curve))
+        results = [max([*results, (row, result)], key=lambda pair: pair[1].bleu)]
+    ((row, result),) = results
+    systems = by_sharpness[result.rule.sharpness]
     best, baseline = systems[row], 1 if base else 0
     oracles = [best_of_groups(sentence_bleu(chunk.statistics), chunk.offsets) for chunk in testing]
-    systems.append(_System("oracle", oracles))
+    systems.append(_AblationRow("oracle", oracles))
 
     judged = test or held
-    rule = "minimum risk" if outcome.decision.sharpness else "its highest score"
+    rule = "minimum risk" if result.rule.sharpness else "its highest score"
     report = Comparison(
         "Reranking: feature sets compared",
         "BLEU",
         _rows(systems, testing, judged, gaps_count, baseline),
         COLUMNS,
         [
-            f"The {reranker.learner} learner, trained on {len(corpus.chosen)} lists, tuned on "
+            f"The {reranker.learner} learner, trained on {len(dataset.chosen)} lists, tuned on "
             f"{len(held.chosen)} and scored on "
             + (f"{len(test.chosen)} others." if test else "those same ones, which flatters it."),
             f"Every model chooses by {rule}.",
@@ -114,16 +114,20 @@ def ablate(
     )
     if not with_details:
         return report
-    features = strongest_features(outcome, extractor, best.sets, corpus.pieces(), _FEATURES_SHOWN)
+    features = strongest_features(result, extractor, best.sets, dataset.pieces(), _FEATURES_SHOWN)
     changes = _changes(best, testing, judged, extractor.vocabulary)
     return report._replace(subject=best.name, features=features, changes=changes)
 
 
 def _rows(
-    systems: list[_System], testing: list[Extracted], corpus: Dataset, gaps_count: bool, base: int
+    systems: list[_AblationRow],
+    testing: list[Extracted],
+    dataset: Dataset,
+    gaps_count: bool,
+    base: int,
 ) -> list[SystemScore]:
-    missing = np.setdiff1d(np.arange(corpus.size * gaps_count), corpus.nbest.ids)
-    gaps = corpus.gap_statistics()[missing]
+    missing = np.setdiff1d(np.arange(dataset.size * gaps_count), dataset.nbest.ids)
+    gaps = dataset.gap_statistics()[missing]
     statistics = [
         np.concatenate([*(c.statistics[picks] for c, picks in zip(testing, system.picks)), gaps])
         for system in systems
@@ -153,7 +157,7 @@ def _rows(
 
 
 def _changes(
-    system: _System, testing: list[Extracted], corpus: Dataset, vocabulary: Vocabulary
+    system: _AblationRow, testing: list[Extracted], dataset: Dataset, vocabulary: Vocabulary
 ) -> list[Difference]:
     """The first sentences that changed, whether for better or for worse."""
     changes = []
@@ -161,9 +165,9 @@ def _changes(
         for at in np.flatnonzero(picks != chunk.offsets[:-1])[:_CHANGES_SHOWN]:
             pair, sentence = np.array([chunk.offsets[at], picks[at]]), chunk.ids[at]
             before, after = chunk.hypotheses.take(pair).lines(vocabulary)
-            source = corpus.source.lines[sentence] if corpus.source else ""
+            source = dataset.source.lines[sentence] if dataset.source else ""
             scores = 100 * sentence_bleu(chunk.statistics[pair])
             remark = f"Line {sentence + 1}: sentence BLEU {scores[0]:.0f} → {scores[1]:.0f}"
-            reference = corpus.references[0].lines[sentence]
+            reference = dataset.references[0].lines[sentence]
             changes.append(Difference(before, after, unescape(source), unescape(reference), remark))
     return changes[:_CHANGES_SHOWN]

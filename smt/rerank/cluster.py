@@ -16,47 +16,47 @@ from learners.cluster.client import connect, worker_count
 from learners.cluster.merging import Sealed, upload
 from learners.model_file import StoredModel
 from smt.data.dataset import Dataset
+from smt.rerank.config import FeatureConfig
 from smt.rerank.extraction import Example, Extractor
 from smt.rerank.features.words import FeatureFunction
-from smt.rerank.recipe import Recipe
 
 _CHUNKS_AHEAD_PER_WORKER = 3
 _building = threading.Lock()
 
 
-class _Job:
-    """A recipe in a form that can travel. A worker builds one extractor from its copy."""
+class _TravellingConfig:
+    """A configuration in a form that can travel. A worker builds one extractor from its copy."""
 
     def __init__(self, stored: StoredModel, functions: list[FeatureFunction]) -> None:
         self.stored, self.functions = stored, functions
         self.extractor: Extractor | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Job, (self.stored, self.functions)
+        return _TravellingConfig, (self.stored, self.functions)
 
 
-def _extract(job: _Job, piece: Sealed) -> Sealed:
+def _extract(job: _TravellingConfig, piece: Sealed) -> Sealed:
     with _building:
         if job.extractor is None:
-            job.extractor = Extractor(Recipe.restore(job.stored, job.functions))
+            job.extractor = Extractor(FeatureConfig.restore(job.stored, job.functions))
     return Sealed(job.extractor.example(piece.content))
 
 
 def extract_on_cluster(
-    recipe: Recipe, corpora: Sequence[Dataset], dask: Any
+    config: FeatureConfig, datasets: Sequence[Dataset], dask: Any
 ) -> list[list[Example]]:
     """``dask`` is a client, an address or ``local:N``. Workers need none of the files."""
     with connect(dask) if isinstance(dask, str) else contextlib.nullcontext(dask) as client:
         ahead = _CHUNKS_AHEAD_PER_WORKER * worker_count(client)
-        job = upload(client, _Job(recipe.stored(), list(recipe.functions.values())))
+        job = upload(client, _TravellingConfig(config.stored(), list(config.functions.values())))
 
-        def examples(corpus: Dataset) -> Iterator[Example]:
+        def examples(dataset: Dataset) -> Iterator[Example]:
             pending: collections.deque[Any] = collections.deque()
-            for piece in corpus.pieces():
+            for piece in dataset.pieces():
                 pending.append(client.submit(_extract, job, Sealed(piece), pure=False))
                 if len(pending) > ahead:
                     yield pending.popleft().result().content
             while pending:
                 yield pending.popleft().result().content
 
-        return [list(examples(corpus)) for corpus in corpora]
+        return [list(examples(dataset)) for dataset in datasets]

@@ -14,7 +14,7 @@ from smt.metrics.consensus import expected_bleu
 from smt.rerank.extraction import Example
 
 
-class Decision(NamedTuple):
+class DecisionRule(NamedTuple):
     """A hypothesis scores ``beta * the decoder's total + bonus * length + weights . features``."""
 
     weights: Array | None  # None keeps the decoder's order.
@@ -55,20 +55,20 @@ class Development(NamedTuple):
     def bleu_of(self, scores: Iterable[Array]) -> float:
         return float(bleu(chosen_statistics(self.examples, scores).sum(axis=0) + self.gaps))
 
-    def judge(self, decision: Decision) -> float:
-        return self.bleu_of(map(decision.scores, self.examples))
+    def judge(self, rule: DecisionRule) -> float:
+        return self.bleu_of(map(rule.scores, self.examples))
 
-    def best_decision(
+    def best_rule(
         self, weights: Array, betas: Sequence[float], bonuses: Sequence[float]
-    ) -> tuple[float, Decision]:
-        """The highest BLEU and its decision, the earlier on a tie. Bonuses are shares of beta."""
+    ) -> tuple[float, DecisionRule]:
+        """The highest BLEU and its rule, the earlier on a tie. Bonuses are shares of beta."""
         terms = [
-            (Decision(weights, 0.0).scores(each), each.candidates.priors, each.extra_words())
+            (DecisionRule(weights, 0.0).scores(each), each.candidates.priors, each.extra_words())
             for each in self.examples
         ]
-        decisions = [Decision(weights, beta, beta * bonus) for beta in betas for bonus in bonuses]
+        rules = [DecisionRule(weights, beta, beta * bonus) for beta in betas for bonus in bonuses]
         results = [
             self.bleu_of(own + beta * priors + bonus * words for own, priors, words in terms)
-            for _, beta, bonus, _ in decisions
+            for _, beta, bonus, _ in rules
         ]
-        return max(results), decisions[int(np.argmax(results))]
+        return max(results), rules[int(np.argmax(results))]

@@ -14,14 +14,14 @@ from learners.structured.ranking import Candidates
 from smt.data.dataset import RawChunk
 from smt.nbest import Lists
 from smt.rerank.annotation import Annotator
+from smt.rerank.config import FeatureConfig
 from smt.rerank.features import DENSE, FEATURE_SETS, FeatureSet, words
 from smt.rerank.features.decoder import decoder_features
-from smt.rerank.features.parts import Block, Dense, Events, block_of, join_blocks
-from smt.rerank.features.view import Symbols, View
-from smt.rerank.recipe import Recipe
+from smt.rerank.features.parts import Dense, Events, SharedParts, join_parts, shared_parts
+from smt.rerank.features.view import View
 from smt.rerank.selection import statistics_of
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import Vocabulary, composed
 
 
 class Example(NamedTuple):
@@ -43,7 +43,7 @@ class Example(NamedTuple):
 class Extracted(NamedTuple):
     """A chunk's features, set by set, so that any of them can be combined."""
 
-    sets: dict[str, list[Block | Dense]]
+    sets: dict[str, list[SharedParts | Dense]]
     ids: Array
     offsets: Array
     hypotheses: Sentences
@@ -54,14 +54,14 @@ class Extracted(NamedTuple):
     def example(self, names: Sequence[str] | None = None) -> Example:
         found = [item for name in names or self.sets for item in self.sets[name]]
         dense = [item for item in found if isinstance(item, Dense)]
-        blocks = [item for item in found if isinstance(item, Block)]
+        sparse = [item for item in found if isinstance(item, SharedParts)]
         # Only differences within a list matter, and small numbers keep their precision.
         firsts = self.offsets[owners_of(self.offsets)]
         no_rows = np.empty((0, len(firsts)), np.float32)
         values = np.concatenate([no_rows, *(item.values for item in dense)], dtype=np.float32)
         values -= values.take(firsts, axis=1)
         priors = (self.totals - self.totals[firsts]).astype(np.float32)
-        parts = join_blocks(blocks, self.offsets)
+        parts = join_parts(sparse, self.offsets)
         candidates = Candidates(*parts, self.offsets, values, priors, np.zeros_like(priors))
         dense_names = [name for item in dense for name in item.names]
         sparse_names = [name for item in dense for name in item.sparse_names]
@@ -71,24 +71,24 @@ class Extracted(NamedTuple):
 
 
 class Extractor:
-    """Follows a recipe. Threads may share it; it remembers what it learns of each word."""
+    """Makes features. Threads may share it; it remembers what it learns of each word."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.vocabulary, self.symbols = recipe, Vocabulary(), Symbols()
-        self._annotator = Annotator(recipe, self.vocabulary, self.symbols)
-        self._sets = {name: self._feature_set(name) for name in recipe.features}
+    def __init__(self, config: FeatureConfig) -> None:
+        self.config, self.vocabulary, self.symbols = config, Vocabulary(), Vocabulary(composed)
+        self._annotator = Annotator(config, self.vocabulary, self.symbols)
+        self._sets = {name: self._feature_set(name) for name in config.features}
 
     def _feature_set(self, name: str) -> FeatureSet:
         if name == DENSE:
-            assert self.recipe.scores is not None
-            return FeatureSet(functools.partial(decoder_features, needed=self.recipe.scores))
-        if name in self.recipe.functions:
-            return FeatureSet(functools.partial(words.custom, function=self.recipe.functions[name]))
+            assert self.config.scores is not None
+            return FeatureSet(functools.partial(decoder_features, needed=self.config.scores))
+        if name in self.config.functions:
+            return FeatureSet(functools.partial(words.custom, function=self.config.functions[name]))
         return FEATURE_SETS[name]
 
     def view(self, piece: RawChunk) -> View:
         raw = piece.raw
-        if not self.recipe.negates_costs:
+        if not self.config.negates_costs:
             raw = raw._replace(layout=raw.layout._replace(has_costs=False))
         lists = raw.parse(self.vocabulary)
         sources = None if piece.sources is None else Sentences.of(piece.sources, self.vocabulary)
@@ -104,15 +104,21 @@ class Extractor:
     def extract(self, piece: RawChunk) -> tuple[Lists, Extracted]:
         view = self.view(piece)
         lists = view.lists
-        sets: dict[str, list[Block | Dense]] = {name: [] for name in self._sets}
-        for name, item in self.features(view, self.recipe.features):
-            block = item if isinstance(item, Dense) else block_of(name, item, lists.offsets)
-            sets[name].append(block)
+        sets: dict[str, list[SharedParts | Dense]] = {name: [] for name in self._sets}
+        for name, item in self.features(view, self.config.features):
+            sets[name].append(
+                item if isinstance(item, Dense) else shared_parts(name, item, lists.offsets)
+            )
         statistics = statistics_of(lists, piece.references) if piece.references else np.empty(0)
         parsed = int(view.trees.is_parsed.sum()) if view.trees else 0
         return lists, Extracted(
             sets, lists.ids, lists.offsets, lists.hypotheses, lists.totals, statistics, parsed
         )
+
+    def spellings(self) -> dict[int, str]:
+        """The text of each hash of a word or a symbol that was met so far."""
+        both = self.vocabulary, self.symbols
+        return {hashed: text for it in both for hashed, text in zip(it.hashes.tolist(), it.words)}
 
     def example(self, piece: RawChunk) -> Example:
         return self.extract(piece)[1].example()

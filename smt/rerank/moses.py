@@ -12,9 +12,9 @@ import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
+from smt.rerank.config import ListSample
 from smt.rerank.features import DENSE
 from smt.rerank.features.decoder import LENGTH, sparse_hashes
-from smt.rerank.recipe import ListSample
 from smt.rerank.reranker import Reranker
 from smt.text.lines import read_lines
 from smt.text.sentences import Text
@@ -123,20 +123,20 @@ def _read_weight_file(path: str) -> dict[str, float]:
 
 def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, float]]:
     """What to add to the dense and sparse weights that made the totals, by label."""
-    recipe, outcome = reranker.recipe_, reranker.outcome_
-    weights, beta, bonus, _ = outcome.decision
-    if recipe.features != [DENSE] or recipe.scores is None:
-        cause = f"Moses cannot compute these features: {', '.join(recipe.features)}"
+    config, result = reranker.config_, reranker.result_
+    weights, beta, bonus, _ = result.rule
+    if config.features != [DENSE] or config.scores is None:
+        cause = f"Moses cannot compute these features: {', '.join(config.features)}"
         raise InputError(f"{cause}. Train with --features dense")
-    if "" in recipe.scores.widths:
+    if "" in config.scores.widths:
         raise InputError("the model was trained on unlabelled scores, which match no Moses weight")
-    if not recipe.uses_totals:
+    if not config.uses_totals:
         raise InputError("the model was trained on lists without totals, which Moses did not print")
     if weights is None:
         return {}, {}
-    slots = len(weights) - len(outcome.dense_names)
+    slots = len(weights) - len(result.dense_names)
     learned = iter((weights[slots:].astype(float) / beta).tolist())
-    dense = {label: [next(learned) for _ in range(n)] for label, n in recipe.scores.widths.items()}
+    dense = {label: [next(learned) for _ in range(n)] for label, n in config.scores.widths.items()}
     # Moses' word penalty is minus the length.
     penalties = [label for label in dense if re.fullmatch(r"WordPenalty\d*|w", label)]
     per_word = next(learned) + bonus / beta
@@ -144,7 +144,7 @@ def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, floa
         raise InputError(f"the lists had no word penalty to carry the weight of the {LENGTH}")
     for label in penalties[:1]:
         dense[label][0] -= per_word
-    names = outcome.sparse_names
+    names = result.sparse_names
     values = weights[sparse_hashes(names) & np.uint32(slots - 1)].astype(float) / beta
     return dense, {name: value for name, value in zip(names, values.tolist()) if value}
 
@@ -230,15 +230,15 @@ def export_weights(
             )
             raise InputError(cause, ini.name, number)
 
-    recipe = reranker.recipe_
-    has_sparse = sparse or (recipe.scores and recipe.scores.has_sparse)
+    config = reranker.config_
+    has_sparse = sparse or (config.scores and config.scores.has_sparse)
     old_files = weight_files_of(ini) if has_sparse else []
     old_sparse = _read_weight_file(old_files[0]) if old_files else {}  # Moses reads no other.
     if not _has_unprinted_scores(functions, weights):
         printed = {composed(name): [value] for name, value in old_sparse.items()}
         printed |= {name: values for name, (_, values) in weights.items()}
         printed |= {label: [weights[label].values[at] for at in places[label]] for label in dense}
-        _check_totals(recipe.total_samples, printed, ini)
+        _check_totals(config.total_samples, printed, ini)
 
     lines, added = list(ini.lines), []
 

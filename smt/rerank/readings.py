@@ -8,19 +8,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from features.kernels import Array
+from smt.languages import ALL_CLASSES
 from smt.morphology import Dictionary, Tag, grammar, parse_tag
-from smt.rerank.features.view import BOUNDARY, Readings, Slots, Symbols
+from smt.rerank.features.view import BOUNDARY, Readings
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
 
 _CATEGORIES = ("case", "number", "gender", "person")
-#: Word classes of the Polish tagsets, of the Penn Treebank and of Universal Dependencies.
+#: Stored models depend on these, in every language and tagset.
 _KINDS = {
-    "is_verb": "fin bedzie praet impt imps inf winien VB VBD VBG VBN VBP VBZ MD VERB AUX",
-    "is_noun": "subst depr ger ppron12 ppron3 NN NNS NNP NNPS PRP NOUN PROPN PRON",
-    "is_preposition": "prep IN TO ADP",
-    "is_determiner": "DT PDT DET",
-    "is_coordinator": "conj CC CCONJ",
+    "is_verb": {*ALL_CLASSES.verb} - {*ALL_CLASSES.uninflected_verb},
+    "is_noun": {*ALL_CLASSES.noun} - {*ALL_CLASSES.reflexive},
+    "is_preposition": {*ALL_CLASSES.preposition},
+    "is_determiner": {*ALL_CLASSES.determiner},
+    "is_coordinator": {*ALL_CLASSES.coordinator},
 }
 
 
@@ -28,7 +29,7 @@ def _inflection(tag: Tag) -> str:
     return ":".join(filter(None, (tag.word_class, tag.number, tag.case, tag.gender, tag.person)))
 
 
-def reading_table(tag_sets: Sequence[Sequence[str]], symbols: Symbols) -> dict[str, Array]:
+def reading_table(tag_sets: Sequence[Sequence[str]], symbols: Vocabulary) -> dict[str, Array]:
     """A row for each set of tags that a word may have. Alternatives are joined by ``|``."""
     parsed = [[parse_tag(tag) for tag in tags] for tags in tag_sets]
     classes = [{tag.word_class or ":" for tag in tags} for tags in parsed]
@@ -39,32 +40,29 @@ def reading_table(tag_sets: Sequence[Sequence[str]], symbols: Symbols) -> dict[s
         "inflection": [set(map(_inflection, tags)) for tags in parsed],
     }
     table = {
-        name: symbols("|".join(sorted(values - {""})) or "-" for values in column)
+        name: symbols.hash("|".join(sorted(values - {""})) or "-" for values in column)
         for name, column in choices.items()
     }
-    for name, listed in _KINDS.items():
-        members = set(listed.split())
+    for name, members in _KINDS.items():
         table[name] = np.array([not members.isdisjoint(found) for found in classes], bool)
     unions = [np.bitwise_or.reduce([grammar(tag) for tag in tags]) for tags in tag_sets]
     return table | {"grammar": np.array(unions, np.uint32)}
 
 
 class DictionaryReadings:
-    """All that Morfeusz allows for each word of a growing vocabulary."""
+    """All that a dictionary allows for each word of a growing vocabulary."""
 
-    def __init__(self, vocabulary: Vocabulary, symbols: Symbols) -> None:
-        self._dictionary, self._vocabulary, self._symbols = Dictionary(), vocabulary, symbols
+    def __init__(self, dictionary: Dictionary, vocabulary: Vocabulary, symbols: Vocabulary) -> None:
+        self._dictionary, self._vocabulary, self._symbols = dictionary, vocabulary, symbols
         self._row_of_tags: dict[tuple[str, ...], int] = {(BOUNDARY,): 0}
         self._table = reading_table([[BOUNDARY]], symbols)
         self._rows, self._lemmas = np.empty(0, np.int32), np.empty(0, np.uint32)
         self._lock = threading.Lock()
 
-    def __call__(self, sentences: Sentences, slots: Slots) -> Readings:
+    def __call__(self, sentences: Sentences) -> Readings:
         with self._lock:
             self._look_up(self._vocabulary.words[len(self._rows) : len(self._vocabulary)])
-            rows, lemmas = self._rows[sentences.words], self._lemmas[sentences.words]
-            boundary = self._table["tag"][0]
-            return Readings(slots.spread(rows, 0), self._table, slots.spread(lemmas, boundary))
+            return Readings(self._rows[sentences.words], self._table, self._lemmas[sentences.words])
 
     def _look_up(self, words: list[str]) -> None:
         known, rows, lemmas = len(self._row_of_tags), [], []
@@ -78,4 +76,4 @@ class DictionaryReadings:
         added = reading_table(list(self._row_of_tags)[known:], self._symbols)
         self._table = {name: np.append(old, added[name]) for name, old in self._table.items()}
         self._rows = np.append(self._rows, np.array(rows, np.int32))
-        self._lemmas = np.append(self._lemmas, self._symbols(lemmas))
+        self._lemmas = np.append(self._lemmas, self._symbols.hash(lemmas))

@@ -38,8 +38,8 @@ def thread_count() -> int:
     return min(available_cores(), _MOST_THREADS)
 
 
-def scored_chunks(corpus: Dataset, score: Callable[[RawChunk], Scored]) -> Iterator[Scored]:
-    return map_ahead(score, corpus.pieces(), thread_count())
+def scored_chunks(dataset: Dataset, score: Callable[[RawChunk], Scored]) -> Iterator[Scored]:
+    return map_ahead(score, dataset.pieces(), thread_count())
 
 
 def best_lines(chunks: Iterable[Scored], size: int) -> Iterator[str]:
@@ -62,7 +62,7 @@ def statistics_of(lists: Lists, references: list[list[str]]) -> Array:
     return bleu_statistics(hypotheses, encoded, lists.offsets)
 
 
-def oracle_chunks(corpus: Dataset, totals: Array) -> Iterator[Scored]:
+def oracle_chunks(dataset: Dataset, totals: Array) -> Iterator[Scored]:
     """Score by sentence BLEU. Adds the first choices' and the oracles' statistics to ``totals``."""
     vocabulary = Vocabulary()
 
@@ -72,13 +72,13 @@ def oracle_chunks(corpus: Dataset, totals: Array) -> Iterator[Scored]:
         scored = Scored(lists, sentence_bleu(statistics))
         return scored, statistics[np.stack([lists.offsets[:-1], scored.best])].sum(axis=1)
 
-    totals += corpus.gap_statistics().sum(axis=0)
-    for scored, sums in map_ahead(score, corpus.pieces(), thread_count()):
+    totals += dataset.gap_statistics().sum(axis=0)
+    for scored, sums in map_ahead(score, dataset.pieces(), thread_count()):
         totals += sums
         yield scored
 
 
-def minimum_risk_chunks(corpus: Dataset, sharpness: float) -> Iterator[Scored]:
+def minimum_risk_chunks(dataset: Dataset, sharpness: float) -> Iterator[Scored]:
     """Score by expected BLEU against the list, under the decoder's own beliefs."""
     from smt.metrics.consensus import expected_bleu, standardized
 
@@ -89,4 +89,4 @@ def minimum_risk_chunks(corpus: Dataset, sharpness: float) -> Iterator[Scored]:
         beliefs = sharpness * standardized(lists.totals, lists.offsets)
         return Scored(lists, expected_bleu(lists.hypotheses, lists.offsets, beliefs[None])[0])
 
-    return scored_chunks(corpus, score)
+    return scored_chunks(dataset, score)

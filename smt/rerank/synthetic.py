@@ -44,7 +44,7 @@ _PREPOSITIONS = {
 }
 
 
-class Sample(NamedTuple):
+class SyntheticLists(NamedTuple):
     lists: list[str]  # Moses' lines, with word alignments.
     references: list[str]
     sources: list[str]
@@ -57,36 +57,38 @@ class Sample(NamedTuple):
         return paths
 
 
-class _Word(NamedTuple):
+class _AlignedWord(NamedTuple):
     source: str
     forms: list[str]  # The right one first; none for a word that Polish leaves out.
 
 
-def _noun_phrase(chance: random.Random, case: int) -> list[_Word]:
+def _noun_phrase(chance: random.Random, case: int) -> list[_AlignedWord]:
     noun, adjective = chance.choice(list(_NOUNS)), chance.choice(list(_ADJECTIVES))
     gender, forms = _NOUNS[noun]
     endings = [_ENDINGS[gender][case], *itertools.chain(*_ENDINGS.values())]
     return [
-        _Word("the", []),
-        _Word(adjective, [_ADJECTIVES[adjective] + ending for ending in endings]),
-        _Word(noun, [forms.split()[case], *forms.split()]),
+        _AlignedWord("the", []),
+        _AlignedWord(adjective, [_ADJECTIVES[adjective] + ending for ending in endings]),
+        _AlignedWord(noun, [forms.split()[case], *forms.split()]),
     ]
 
 
-def _sentence(chance: random.Random) -> list[_Word]:
+def _sentence(chance: random.Random) -> list[_AlignedWord]:
     subject, verb, place = (chance.choice(list(c)) for c in (_SUBJECTS, _VERBS, _PREPOSITIONS))
     (stem, case), (preposition, place_case) = _VERBS[verb], _PREPOSITIONS[place]
     words = [
-        _Word(subject, [subject]),
-        _Word(verb, [stem + ending for ending in (_SUBJECTS[subject], "", "a")]),
+        _AlignedWord(subject, [subject]),
+        _AlignedWord(verb, [stem + ending for ending in (_SUBJECTS[subject], "", "a")]),
         *_noun_phrase(chance, case),
     ]
     if chance.random() < 0.8:
-        words += [_Word(place, [preposition]), *_noun_phrase(chance, place_case)]
-    return [*words, _Word(".", ["."])]
+        words += [_AlignedWord(place, [preposition]), *_noun_phrase(chance, place_case)]
+    return [*words, _AlignedWord(".", ["."])]
 
 
-def _decode(sentence: int, words: list[_Word], size: int, chance: random.Random) -> list[str]:
+def _decode(
+    sentence: int, words: list[_AlignedWord], size: int, chance: random.Random
+) -> list[str]:
     kept = [(at, word.forms) for at, word in enumerate(words) if word.forms]
     # Each form has a fluency, which mildly favours the right one, and a translation score.
     options = [
@@ -112,9 +114,9 @@ def _decode(sentence: int, words: list[_Word], size: int, chance: random.Random)
     ]
 
 
-def sample(sentences: int, seed: int = 0, list_size: int = 10) -> Sample:
+def sample(sentences: int, seed: int = 0, list_size: int = 10) -> SyntheticLists:
     """Lists, references and sources. The decoder's weights are 0.5, 0 and 0.5."""
-    chance, made = random.Random(seed), Sample([], [], [])
+    chance, made = random.Random(seed), SyntheticLists([], [], [])
     for sentence in range(sentences):
         words = _sentence(chance)
         made.lists.extend(_decode(sentence, words, list_size, chance))

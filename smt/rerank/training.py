@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.threads import map_ahead
-from learners.structured.ranking import Listwise, Mira, Perceptron
-from smt.metrics.background import BACKGROUND_BLEU, Evidence
-from smt.metrics.bleu import COLUMNS, sentence_bleu
-from smt.rerank.decision import Decision, Development
+from learners.epochs import EarlyStopping, Log, best_epoch, silent
+from learners.structured.ranking import Listwise, Mira, Perceptron, Ranker, RankerEnsemble
+from smt.metrics.background import BACKGROUND_BLEU, background_states
+from smt.metrics.bleu import sentence_bleu
+from smt.rerank.decision import DecisionRule, Development
 from smt.rerank.extraction import Example
 from smt.rerank.selection import thread_count
 
@@ -22,7 +23,7 @@ from smt.rerank.selection import thread_count
 class Method(NamedTuple):
     """A learner with the settings that did best on development data."""
 
-    make: Callable[[int], Any]
+    make: Callable[[int], Ranker]
     epochs: int
     copies: int  # Rankers that see the lists in different orders, and whose weights are averaged.
     beta: float  # The weight of the decoder's scaled total while training.
@@ -30,6 +31,8 @@ class Method(NamedTuple):
     bonuses: Sequence[float] = (0.0,)
     #: Only a learner whose scores are log probabilities can choose by minimum risk.
     sharpnesses: Sequence[float] = ()
+    #: From each chunk's BLEU statistics, the state that the ranker's metric reads.
+    states: Callable[[list[Array]], Iterable[Any]] = lambda chunks: [None] * len(chunks)
 
 
 METHODS = {
@@ -48,6 +51,7 @@ METHODS = {
         copies=1,
         beta=1.0,
         betas=(1.0,),
+        states=background_states,
     ),
     "perceptron": Method(
         Perceptron, epochs=8, copies=6, beta=3.0, betas=(10.0, 14.0, 7.0, 3.0), bonuses=(0.0, 0.05)
@@ -57,14 +61,14 @@ DEFAULT_LEARNER = "listwise"
 _FEWEST_BITS, _MOST_BITS = 18, 24
 
 
-class Outcome(NamedTuple):
-    decision: Decision
+class TrainingResult(NamedTuple):
+    rule: DecisionRule
     dense_names: list[str]
     dense_scales: list[float]  # Each dense feature's usual distance from a list's first value.
     sparse_names: list[str]  # The decoder's sparse scores that training met.
     epoch: int  # 0 if the decoder's order is kept.
     curve: list[float]  # BLEU on dev: the decoder's, then after each epoch.
-    bleu: float  # Of the decision.
+    bleu: float  # Of the rule.
 
 
 def method_named(learner: str) -> Method:
@@ -92,34 +96,6 @@ def _slot_count(training: Sequence[Example]) -> int:
     return 1 << min(max((features // 4).bit_length(), _FEWEST_BITS), _MOST_BITS) if features else 1
 
 
-class _Pupil:
-    """A ranker with its own order of lists."""
-
-    def __init__(
-        self, ranker: Any, training: Sequence[Example], random: np.random.Generator
-    ) -> None:
-        self._ranker, self._random = ranker, random
-        self._background = np.ones(COLUMNS)
-        self._lessons = [self._lesson(example) for example in training]
-
-    def _lesson(self, example: Example) -> tuple[Array, Callable[[], None]]:
-        candidates = example.candidates
-        if isinstance(self._ranker, Mira):
-            evidence = Evidence.of(example.statistics, self._background)
-            return self._ranker.lesson(candidates, evidence)
-        order = np.arange(candidates.group_count)
-        return order, functools.partial(self._ranker.learn, candidates, order)
-
-    def run_epoch(self) -> Array:
-        """Shuffle the chunks and the lists in each, learn, and return the averaged weights."""
-        for chunk in self._random.permutation(len(self._lessons)):
-            order, learn = self._lessons[chunk]
-            order.sort()
-            self._random.shuffle(order)
-            learn()
-        return self._ranker.weights.averaged()
-
-
 def train(
     training: Sequence[Example],
     development: Development,
@@ -127,8 +103,8 @@ def train(
     epochs: int | None = None,
     seed: int = 0,
     minimum_risk: bool = True,
-    log: Callable[[str], object] = lambda _: None,
-) -> Outcome:
+    log: Log = silent,
+) -> TrainingResult:
     """Train, keeping the epoch that does best on dev. The examples are used up."""
     method = method_named(learner)
     scales, prior_scale = _rescale(training, development.examples)
@@ -136,34 +112,35 @@ def train(
         example.candidates.priors[:] *= method.beta
         example.candidates.costs[:] = 1 - sentence_bleu(example.statistics)
     size = _slot_count(training) + len(scales)
-    randoms = np.random.default_rng(seed).spawn(method.copies)
-    pupils = [_Pupil(method.make(size), training, random) for random in randoms]
-    threads = min(thread_count(), method.copies) if method.copies > 1 else 0
-
-    best, best_epoch = Decision(None), 0
-    curve = [development.judge(best)]
-    log(f"decoder    dev BLEU {curve[0]:.2f}")
-    for epoch in range(1, (epochs or method.epochs) + 1):
-        weights = np.zeros(size, np.float32)
-        for own in map_ahead(_Pupil.run_epoch, pupils, threads):
-            weights += own
-        weights /= method.copies
-        result, decision = development.best_decision(weights, method.betas, method.bonuses)
-        log(f"epoch {epoch:<4} dev BLEU {result:.2f}  beta {decision.beta / prior_scale:.3g}")
-        if result > max(curve):
-            best, best_epoch = decision, epoch
-        curve.append(result)
-
-    best_result = max(curve)
-    for sharpness in method.sharpnesses if minimum_risk and best_epoch else ():
-        result = development.judge(best._replace(sharpness=sharpness))
-        log(f"epoch {best_epoch:<4} dev BLEU {result:.2f}  choosing by minimum risk")
-        if result > best_result:
-            best, best_result = best._replace(sharpness=sharpness), result
+    ensemble = RankerEnsemble(
+        [method.make(size) for _ in range(method.copies)],
+        [example.candidates for example in training],
+        seed,
+        thread_count(),
+        lambda: method.states([example.statistics for example in training]),
+    )
+    baseline = development.judge(DecisionRule(None))
+    log(f"decoder: BLEU {baseline:.2f} on held-out data")
+    stopping = EarlyStopping[tuple[float, DecisionRule]](baseline=baseline)
+    _, tuned = best_epoch(
+        epochs or method.epochs,
+        ensemble.run_epoch,
+        lambda: development.best_rule(ensemble.weights, method.betas, method.bonuses),
+        operator.itemgetter(0),
+        "BLEU",
+        log,
+        stopping,
+    )
+    epoch, bleu = stopping.best_epoch, stopping.best_score
+    best = tuned if epoch else DecisionRule(None)
+    for sharpness in method.sharpnesses if minimum_risk and epoch else ():
+        score = development.judge(best._replace(sharpness=sharpness))
+        log(f"choosing by minimum risk: BLEU {score:.2f} on held-out data")
+        if score > bleu:
+            best, bleu = best._replace(sharpness=sharpness), score
     if best.weights is not None:
         best.weights[len(best.weights) - len(scales) :] /= scales
         best = best._replace(beta=best.beta / prior_scale)
     sparse_names = sorted({name for example in training for name in example.sparse_names})
-    return Outcome(
-        best, training[0].dense_names, scales.tolist(), sparse_names, best_epoch, curve, best_result
-    )
+    dense_names, curve = training[0].dense_names, [baseline, *stopping.scores]
+    return TrainingResult(best, dense_names, scales.tolist(), sparse_names, epoch, curve, bleu)

@@ -101,7 +101,7 @@ def _number_spans(
     table, pool, places = known
     count = key_count(table)
     for span in range(first, len(starts) - SPANS_AT_ONCE):
-        key, start, size = np.uint64(numbers[span]), starts[span], np.int64(lengths[span])
+        key, start, size = np.uint64(numbers[span]), starts[span], lengths[span]
         number = find(table, key) - 1 if count else -1
         while number >= 0:
             is_as_long = places[number + 1] - places[number] - 1 == size

@@ -4,12 +4,15 @@ from learners.structured.ranking.candidates import Candidates, best_of_groups, s
 from learners.structured.ranking.listwise import Listwise
 from learners.structured.ranking.mira import Mira
 from learners.structured.ranking.perceptron import Perceptron, perceptron_epoch
+from learners.structured.ranking.ranker import Ranker, RankerEnsemble
 
 __all__ = [
     "Candidates",
     "Listwise",
     "Mira",
     "Perceptron",
+    "Ranker",
+    "RankerEnsemble",
     "best_of_groups",
     "perceptron_epoch",
     "score_candidates",

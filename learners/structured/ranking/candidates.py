@@ -52,7 +52,7 @@ class Candidates(NamedTuple):
         return len(self.group_offsets) - 1
 
 
-class Scratch(NamedTuple):
+class GroupBuffers(NamedTuple):
     """Room for the largest group."""
 
     scores: Array  # float32, per candidate
@@ -60,7 +60,7 @@ class Scratch(NamedTuple):
     per_part: Array  # float32: the parts' scores, and then how much of each to add
 
     @classmethod
-    def fitting(cls, candidates: Candidates) -> Scratch:
+    def fitting(cls, candidates: Candidates) -> GroupBuffers:
         size = np.diff(candidates.group_offsets).max(initial=0)
         parts = np.diff(candidates.parts.group_offsets).max(initial=0)
         return cls(*(np.empty(length, np.float32) for length in (size, size, parts)))
@@ -95,9 +95,9 @@ def prefetch_group(candidates: Candidates, group: int) -> None:
 
 
 @jit
-def score_group(weights: Array, candidates: Candidates, group: int, scratch: Scratch) -> int:
-    """Fill ``scratch.scores``, and return the number of candidates."""
-    parts, scores = candidates.parts, scratch.scores
+def score_group(weights: Array, candidates: Candidates, group: int, buffers: GroupBuffers) -> int:
+    """Fill ``buffers.scores``, and return the number of candidates."""
+    parts, scores = candidates.parts, buffers.scores
     start = candidates.group_offsets[group]
     size = candidates.group_offsets[group + 1] - start
     dense_slot = first_dense_slot(weights, candidates)
@@ -116,12 +116,12 @@ def score_group(weights: Array, candidates: Candidates, group: int, scratch: Scr
         for at in range(parts.row_offsets[part], parts.row_offsets[part + 1]):
             prefetch(weights, parts.hashes[min(at + _PREFETCH_DISTANCE, last_feature)] & mask)
             total += weights[parts.hashes[at] & mask] * parts.values[at]
-        scratch.per_part[part - first_part] = total
+        buffers.per_part[part - first_part] = total
     offsets = candidates.member_offsets
     for at in range(size):
         total = np.float32(0)
         for member in range(offsets[start + at], offsets[start + at + 1]):
-            total += scratch.per_part[candidates.members[member]]
+            total += buffers.per_part[candidates.members[member]]
         scores[at] += total
     return size
 
@@ -151,18 +151,20 @@ def part_features(candidates: Candidates, group: int, part: int, per_part: Array
 
 
 @kernel
-def _score_all(weights: Array, candidates: Candidates, scratch: Scratch, scores: Array) -> None:
+def _score_all(
+    weights: Array, candidates: Candidates, buffers: GroupBuffers, scores: Array
+) -> None:
     for group in range(len(candidates.group_offsets) - 1):
         start = candidates.group_offsets[group]
-        for at in range(score_group(weights, candidates, group, scratch)):
-            scores[start + at] = scratch.scores[at]
+        for at in range(score_group(weights, candidates, group, buffers)):
+            scores[start + at] = buffers.scores[at]
 
 
 def score_candidates(weights: Array, candidates: Candidates) -> Array:
     """The score of each candidate under float32 weights; higher is better."""
     checked_order(weights, candidates)
     scores = np.empty(len(candidates.priors), np.float32)
-    _score_all(weights, candidates, Scratch.fitting(candidates), scores)
+    _score_all(weights, candidates, GroupBuffers.fitting(candidates), scores)
     return scores
 
 

@@ -6,24 +6,25 @@ The gradient is that of the cross-entropy between the softmax and the same softm
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import prefetch
+from learners.structured.adagrad import adagrad_rate
 from learners.structured.averaging import AveragedWeights, add_to_weight, finish_step
 from learners.structured.ranking.candidates import (
     Candidates,
-    Scratch,
+    GroupBuffers,
     add_to_parts,
-    checked_order,
     clear_parts,
     first_dense_slot,
     part_features,
     score_group,
 )
+from learners.structured.ranking.ranker import Ranker
 from learners.structured.softmax import NEGLIGIBLE, softmax
 
 _PENDING, _SQUARES = 0, 1
@@ -31,19 +32,17 @@ _PENDING, _SQUARES = 0, 1
 SMALLEST_GRADIENT = 1e-4
 
 
-class _Rates(NamedTuple):
+class _ListwiseRates(NamedTuple):
     step: float
     sharpness: float
-    damping: float
 
 
 @jit
-def _apply_pending(weights: AveragedWeights, sums: Array, slot: int, rates: _Rates) -> None:
+def _apply_pending(weights: AveragedWeights, sums: Array, slot: int, rates: _ListwiseRates) -> None:
     descent = sums[slot, _PENDING]
     if descent != 0:
         sums[slot, _PENDING] = 0
-        sums[slot, _SQUARES] += descent * descent
-        rate = rates.step / math.sqrt(sums[slot, _SQUARES] + rates.damping)
+        rate = adagrad_rate(sums[slot], _SQUARES, descent * descent, rates.step)
         add_to_weight(weights, slot, rate * descent)
 
 
@@ -53,23 +52,23 @@ def _epoch(
     sums: Array,
     candidates: Candidates,
     order: Array,
-    rates: _Rates,
-    scratch: Scratch,
+    rates: _ListwiseRates,
+    buffers: GroupBuffers,
 ) -> None:
-    parts, per_part, amounts = candidates.parts, scratch.per_part, scratch.amounts
+    parts, per_part, amounts = candidates.parts, buffers.per_part, buffers.amounts
     dense_slot = first_dense_slot(weights.current, candidates)
     mask = dense_slot - 1
     for group in order:
         start = candidates.group_offsets[group]
-        size = score_group(weights.current, candidates, group, scratch)
+        size = score_group(weights.current, candidates, group, buffers)
         if size > 1:
             for at in range(size):
-                amounts[at] = scratch.scores[at] - rates.sharpness * candidates.costs[start + at]
+                amounts[at] = buffers.scores[at] - rates.sharpness * candidates.costs[start + at]
             softmax(amounts, size, NEGLIGIBLE)
-            softmax(scratch.scores, size, NEGLIGIBLE)
+            softmax(buffers.scores, size, NEGLIGIBLE)
             part_count = clear_parts(candidates, group, per_part)
             for at in range(size):
-                amounts[at] -= scratch.scores[at]
+                amounts[at] -= buffers.scores[at]
                 add_to_parts(candidates, start + at, amounts[at], per_part)
             # A feature may be in several parts, and AdaGrad needs the square of its whole gradient.
             for part in range(part_count):
@@ -91,17 +90,20 @@ def _epoch(
         finish_step(weights)
 
 
-class Listwise:
-    """``damping`` starts each sum of squared gradients, so that a faint first one moves little."""
+class Listwise(Ranker):
+    """``step`` is AdaGrad's rate, and ``sharpness`` how strongly costs reweight the softmax.
+
+    ``damping`` starts each sum of squared gradients, so that a faint first one moves little.
+    """
 
     def __init__(
         self, size: int, step: float = 0.1, sharpness: float = 15.0, damping: float = 0.1
     ) -> None:
-        self.weights = AveragedWeights.zeros(size)
+        super().__init__(size)
         self._sums = np.zeros((size, 2), np.float32)
-        self._rates = _Rates(float(step), float(sharpness), float(damping))
+        self._sums[:, _SQUARES] = damping
+        self._rates = _ListwiseRates(float(step), float(sharpness))
 
-    def learn(self, candidates: Candidates, order: Any = None) -> None:
-        order = checked_order(self.weights.current, candidates, order)
-        scratch = Scratch.fitting(candidates)
-        _epoch(self.weights, self._sums, candidates, order, self._rates, scratch)
+    def _bind(self, candidates: Candidates, order: Array, state: Any) -> Callable[[], object]:
+        buffers = GroupBuffers.fitting(candidates)
+        return _epoch.bind(self.weights, self._sums, candidates, order, self._rates, buffers)

@@ -12,22 +12,22 @@ from features.kernels import Array, Kernel, jit, kernel
 from learners.structured.averaging import AveragedWeights, finish_step
 from learners.structured.ranking.candidates import (
     Candidates,
-    Scratch,
-    checked_order,
+    GroupBuffers,
     first_dense_slot,
     part_features,
     prefetch_group,
     score_group,
 )
 from learners.structured.ranking.perceptron import move_towards, subtract_parts
+from learners.structured.ranking.ranker import Ranker
 
 
 class Metric(NamedTuple):
     """How good candidates are, where that depends on earlier choices. Both are `jit` functions."""
 
-    #: ``(evidence, start, size, gains)`` fills in the gains of a span of candidates.
+    #: ``(state, start, size, gains)`` fills in the gains of a span of candidates.
     fill_gains: Callable[..., None]
-    #: ``(evidence, candidate)`` notes the hope of an update.
+    #: ``(state, candidate)`` notes the hope of an update.
     remember: Callable[..., None]
 
 
@@ -73,19 +73,19 @@ def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
     def mira_epoch(
         weights: AveragedWeights,
         candidates: Candidates,
-        evidence: Any,
+        state: Any,
         order: Array,
         largest_step: float,
-        scratch: Scratch,
+        buffers: GroupBuffers,
         difference: Array,
     ) -> None:
-        scores, gains, per_part = scratch
+        scores, gains, per_part = buffers
         for turn in range(len(order)):
             group = order[turn]
             prefetch_group(candidates, order[min(turn + 1, len(order) - 1)])
             start = candidates.group_offsets[group]
-            size = score_group(weights.current, candidates, group, scratch)
-            fill_gains(evidence, start, size, gains)
+            size = score_group(weights.current, candidates, group, buffers)
+            fill_gains(state, start, size, gains)
             hope = fear = 0
             highest_hope = highest_fear = np.float32(-np.inf)
             for at in range(size):
@@ -100,41 +100,30 @@ def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
                     norm = _squared_distance(candidates, group, hope, fear, per_part, difference)
                     step = min(largest_step, loss / norm)
                     move_towards(weights, candidates, group, hope, fear, step, per_part)
-                remember(evidence, hope)
+                remember(state, hope)
             finish_step(weights)
 
     return mira_epoch
 
 
-class Mira:
-    """``step`` is the paper's C, the largest step of one update."""
+class Mira(Ranker):
+    """``step`` is the paper's C, the largest step of one update.
+
+    ``metric`` reads the state that `learn` is given. The default one reads the candidates' costs.
+    """
 
     def __init__(self, size: int, step: float = 0.01, metric: Metric = FIXED_COSTS) -> None:
-        self.weights, self.step, self.metric = AveragedWeights.zeros(size), step, metric
+        super().__init__(size)
+        self.step, self.metric = step, metric
         self._difference = np.zeros(size, np.float32)
 
-    def learn(self, candidates: Candidates, order: Any = None, evidence: Any = None) -> None:
-        """``evidence`` goes to the metric; the default metric reads the candidates' costs."""
-        order = checked_order(self.weights.current, candidates, order)
-        self._bind(candidates, order, evidence)()
-
-    def lesson(
-        self, candidates: Candidates, evidence: Any = None
-    ) -> tuple[Array, Callable[[], None]]:
-        """An order to shuffle in place, and a call that learns from all groups in that order.
-
-        On a few dense features, passing the arguments anew would be a large share of each epoch.
-        """
-        order = checked_order(self.weights.current, candidates)
-        return order, self._bind(candidates, order, evidence)
-
-    def _bind(self, candidates: Candidates, order: Array, evidence: Any) -> Callable[[], None]:
+    def _bind(self, candidates: Candidates, order: Array, state: Any) -> Callable[[], None]:
         return _epoch_kernel(self.metric).bind(
             self.weights,
             candidates,
-            candidates.costs if evidence is None else evidence,
+            candidates.costs if state is None else state,
             order,
             float(self.step),
-            Scratch.fitting(candidates),
+            GroupBuffers.fitting(candidates),
             self._difference,
         )

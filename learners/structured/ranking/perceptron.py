@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from features.kernels import Array, jit, kernel
 from learners.structured.averaging import AveragedWeights, add_to_weight, finish_step
 from learners.structured.ranking.candidates import (
     Candidates,
-    Scratch,
+    GroupBuffers,
     add_to_parts,
     checked_order,
     clear_parts,
@@ -18,6 +19,7 @@ from learners.structured.ranking.candidates import (
     part_features,
     score_group,
 )
+from learners.structured.ranking.ranker import Ranker
 
 
 @jit
@@ -53,14 +55,18 @@ def move_towards(
 
 @kernel
 def _epoch(
-    weights: AveragedWeights, candidates: Candidates, order: Array, step: float, scratch: Scratch
+    weights: AveragedWeights,
+    candidates: Candidates,
+    order: Array,
+    step: float,
+    buffers: GroupBuffers,
 ) -> int:
-    mistakes, scores = 0, scratch.scores
+    mistakes, scores = 0, buffers.scores
     for group in order:
         start = candidates.group_offsets[group]
         costs = candidates.costs[start:]
         pick = oracle = 0
-        for at in range(score_group(weights.current, candidates, group, scratch)):
+        for at in range(score_group(weights.current, candidates, group, buffers)):
             if scores[at] > scores[pick]:
                 pick = at
             is_tied = costs[at] == costs[oracle]
@@ -68,7 +74,7 @@ def _epoch(
                 oracle = at
         if pick != oracle and costs[pick] > costs[oracle]:
             good, bad = start + oracle, start + pick
-            move_towards(weights, candidates, group, good, bad, step, scratch.per_part)
+            move_towards(weights, candidates, group, good, bad, step, buffers.per_part)
             mistakes += 1
         finish_step(weights)
     return mistakes
@@ -82,14 +88,16 @@ def perceptron_epoch(
     Of equally cheap candidates, the weights move towards the one that scores highest.
     """
     order = checked_order(weights.current, candidates, order)
-    return _epoch(weights, candidates, order, float(step), Scratch.fitting(candidates))
+    return _epoch(weights, candidates, order, float(step), GroupBuffers.fitting(candidates))
 
 
-class Perceptron:
-    """`perceptron_epoch` with the interface of the other rankers."""
+class Perceptron(Ranker):
+    """`perceptron_epoch` as a `Ranker`. ``step`` is the size of each update."""
 
     def __init__(self, size: int, step: float = 1.0) -> None:
-        self.weights, self.step = AveragedWeights.zeros(size), step
+        super().__init__(size)
+        self.step = float(step)
 
-    def learn(self, candidates: Candidates, order: Any = None) -> None:
-        perceptron_epoch(self.weights, candidates, order, self.step)
+    def _bind(self, candidates: Candidates, order: Array, state: Any) -> Callable[[], object]:
+        buffers = GroupBuffers.fitting(candidates)
+        return _epoch.bind(self.weights, candidates, order, self.step, buffers)

@@ -13,7 +13,7 @@ from features.kernels import Array, kernel
 from features.spans import offsets_of, owners_of
 from smt.nbest import Lists
 from smt.nbest.lists import Scores
-from smt.rerank.features.parts import Dense, Events, template_hashes
+from smt.rerank.features.parts import Dense, Events, template_set
 from smt.rerank.features.view import View
 from smt.text.vocabulary import Vocabulary, composed
 
@@ -136,9 +136,8 @@ def _fill_columns(
 
 
 def sparse_hashes(names: list[str]) -> Array:
-    return template_hashes(DENSE, [_SPARSE], {_SPARSE: hash_names(list(map(composed, names)))})[
-        :, 0
-    ]
+    hashes = hash_names(map(composed, names))
+    return template_set(DENSE, _SPARSE).hash_columns(lambda _: hashes, len(hashes))[:, 0]
 
 
 def _wrong_count(lists: Lists, hypothesis: int, label: str, found: int, width: int) -> InputError:
@@ -170,7 +169,7 @@ def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Even
     yield Dense([*needed.names, LENGTH], values, sparse_names)
     if needed.has_sparse:
         sparse = np.flatnonzero(np.array(is_sparse, bool)[survey.ids])
-        names = view.symbols(survey.labels)[survey.ids[sparse]]
+        names = view.symbols.hash(survey.labels)[survey.ids[sparse]]
         offsets = np.searchsorted(sparse, scores.label_offsets)
         sparse_values = scores.values[scores.value_offsets[sparse]]
         yield Events(offsets, [_SPARSE], lambda _: names, sparse_values)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from features.kernels import Array
+from smt.languages import ALL_WORDS
 from smt.morphology.bits import AGREEING, agreement
 from smt.rerank.features.parts import Events
 from smt.rerank.features.view import View
+from smt.templates import Term
 
 NEIGHBOURS = [
     "lemma",
@@ -48,20 +48,18 @@ _AGREEMENT_NAMES = list(map(_agreement_name, range(4 ** len(AGREEING))))
 
 
 def morph(view: View) -> Iterator[Events]:
-    names = view.symbols(_AGREEMENT_NAMES)
+    names = view.symbols.hash(_AGREEMENT_NAMES)
 
-    def read(term: str, slots: Array) -> Array:
-        name, places = view.locate(term, slots)
-        if name != "agreement":
-            return view[name][places]
-        return names[agreement(view["grammar"][places], view["grammar"][slots])]
+    def column(term: Term) -> Array:
+        if term.fact != "agreement":
+            return view.column(term)
+        return names[agreement(view.column(term._replace(fact="grammar")), view["grammar"][:-1])]
 
-    previous = view.slots.previous
-    view.columns["inflected"] = previous(view["grammar"] != 0)
+    view.links["inflected"] = view.before(view["grammar"] != 0)
     for kind in ("noun", "verb"):
-        view.columns[kind] = previous(view[f"is_{kind}"])
-        view.columns[f"next_{kind}"] = view.slots.following(view[f"is_{kind}"])
-    view.columns["governor"] = previous(view["is_verb"] | view["is_preposition"])
-    view.columns["negation"] = np.roll(view["lemma"], 1) == view.symbols(["nie"])[0]
+        view.links[kind] = view.before(view[f"is_{kind}"])
+        view.links[f"next_{kind}"] = view.after(view[f"is_{kind}"])
+    view.links["governor"] = view.before(view["is_verb"] | view["is_preposition"])
+    view.facts["negation"] = view.has("lemma", *ALL_WORDS.negation)[view.follow("-1")]
     for templates in (NEIGHBOURS, AT_A_DISTANCE, NOUNS_AND_VERBS):
-        yield view.windows(templates, read)
+        yield view.at_each_token(templates, column)

@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from features.batch import COST, LABEL, RUN, Batch
-from features.hashing import hash_names, interact
 from features.kernels import Array, kernel
 from features.key_table import KeyTable, clear, insert, key_count
 from features.spans import offsets_of, owners_of, take_spans
+from smt.templates import HERE, TemplateSet, Term
 
-ANY_SOURCE = "any_source"
+ANY_SOURCE = Term("any_source", HERE)
+#: Among the columns of distinct events, their values.
+VALUE = Term("", HERE)
 _MIXER = np.uint64(0xD6E8FEB86659FD93)
 
 
@@ -27,10 +29,17 @@ class Events(NamedTuple):
 
     offsets: Array  # int64, each hypothesis' span of events
     templates: Sequence[str]
-    column: Callable[[str], Array]  # A name's hash, or small whole number, for each event.
+    column: Callable[[Term], Array]  # A term's hash, or small whole number, for each event.
     values: Array | None = None  # float32 per event; 1 if absent
     #: Each list's span of hashes. With it, a template gives a feature for each, as `ANY_SOURCE`.
     context: tuple[Array, Array] | None = None
+    #: Gives the text of hashes that no vocabulary has, for naming features.
+    spellings: Callable[[], dict[int, str]] = dict
+
+    @classmethod
+    def of(cls, offsets: Array, templates: Sequence[str], columns: dict[str, Array]) -> Events:
+        """Events that are not tokens, so that their templates name columns and follow no links."""
+        return cls(offsets, templates, lambda term: columns[term.fact])
 
 
 class Dense(NamedTuple):
@@ -39,7 +48,7 @@ class Dense(NamedTuple):
     sparse_names: Sequence[str] = ()  # The decoder's sparse scores, which Moses needs by name.
 
 
-class Block(NamedTuple):
+class SharedParts(NamedTuple):
     """Parts, and which of them each hypothesis has: the sparse half of `Candidates`."""
 
     hashes: Array  # uint32
@@ -77,23 +86,23 @@ def _mix_into(keys: Array, column: Array) -> None:
         keys[event] = mixed ^ (mixed >> np.uint64(32))
 
 
-class Distinct(NamedTuple):
-    columns: dict[str, Array]  # With the values under "".
+class DistinctEvents(NamedTuple):
+    columns: dict[Term, Array]
     row_offsets: Array  # Each part's span of the columns: one row, unless there is a context.
     members: Array  # Each event's part.
     part_offsets: Array  # Each list's span of parts.
 
 
-def distinct_events(events: Events, list_offsets: Array) -> Distinct:
-    names = {name for template in events.templates for name in template.split()} - {ANY_SOURCE}
-    columns = {name: np.ascontiguousarray(events.column(name), np.uint32) for name in sorted(names)}
+def distinct_events(events: Events, list_offsets: Array) -> DistinctEvents:
+    terms = [term for term in template_set("", *events.templates).terms if term != ANY_SOURCE]
+    columns = {term: np.ascontiguousarray(events.column(term), np.uint32) for term in terms}
     if events.values is not None:
-        columns[""] = np.ascontiguousarray(events.values, np.float32).view(np.uint32)
+        columns[VALUE] = np.ascontiguousarray(events.values, np.float32).view(np.uint32)
     count, spans = events.offsets[-1], events.offsets[list_offsets]
     keys = np.ones(count, np.uint64)
-    for name, column in columns.items():
+    for term, column in columns.items():
         if len(column) != count:
-            raise ValueError(f"column '{name}' has {len(column)} entries for {count} events")
+            raise ValueError(f"{term} has {len(column)} entries for {count} events")
         _mix_into(keys, column)
     members, firsts = np.empty(count, np.uint32), np.empty(count, np.int64)
     part_offsets = np.zeros(len(spans), np.int64)
@@ -104,20 +113,22 @@ def distinct_events(events: Events, list_offsets: Array) -> Distinct:
         hashes, offsets = events.context
         positions, row_offsets = take_spans(offsets, owners_of(part_offsets))
         firsts, crossed = firsts[owners_of(row_offsets)], {ANY_SOURCE: hashes[positions]}
-    columns = {name: column[firsts] for name, column in columns.items()}
-    return Distinct(columns | crossed, row_offsets, members, part_offsets)
+    columns = {term: column[firsts] for term, column in columns.items()}
+    return DistinctEvents(columns | crossed, row_offsets, members, part_offsets)
 
 
-def template_hashes(feature_set: str, templates: Sequence[str], columns: dict[str, Array]) -> Array:
-    """Parts by templates. Stored models depend on these hashes, and so on the templates' text."""
-    seeds = hash_names(f"{feature_set}: {template}" for template in templates)
-    hashes = np.empty((len(next(iter(columns.values()))), len(templates)), np.uint32)
-    for position, template in enumerate(templates):
-        combined: Any = seeds[position : position + 1]
-        for name in template.split():
-            combined = interact(combined, columns[name])
-        hashes[:, position] = combined
-    return hashes
+@functools.cache
+def template_set(feature_set: str, *templates: str) -> TemplateSet:
+    """Stored models depend on these hashes, and so on the set's name and the templates' text."""
+    return TemplateSet(templates, f"{feature_set}: ")
+
+
+def template_hashes(
+    feature_set: str, templates: Sequence[str], columns: dict[Term, Array]
+) -> Array:
+    """Parts by templates."""
+    count = len(next(iter(columns.values())))
+    return template_set(feature_set, *templates).hash_columns(columns.__getitem__, count)
 
 
 @functools.cache
@@ -130,13 +141,15 @@ def _ones(count: int) -> Array:
     return _ones_up_to(count.bit_length())[:count]
 
 
-def block_of(feature_set: str, events: Events, list_offsets: Array) -> Block:
+def shared_parts(feature_set: str, events: Events, list_offsets: Array) -> SharedParts:
     columns, row_offsets, members, part_offsets = distinct_events(events, list_offsets)
     hashes = template_hashes(feature_set, events.templates, columns)
     rows, width = hashes.shape
-    return Block(
+    return SharedParts(
         hashes.ravel(),
-        np.repeat(columns[""].view(np.float32), width) if "" in columns else _ones(rows * width),
+        np.repeat(columns[VALUE].view(np.float32), width)
+        if VALUE in columns
+        else _ones(rows * width),
         (np.diff(row_offsets) * width).astype(np.uint32),
         row_offsets[part_offsets] * width,
         part_offsets,
@@ -165,17 +178,17 @@ def _interleave(
     return joined, offsets
 
 
-def join_blocks(blocks: Sequence[Block], list_offsets: Array) -> tuple[Batch, Array, Array]:
-    """The ``parts``, ``members`` and ``member_offsets`` of candidates with all these blocks."""
+def join_parts(sets: Sequence[SharedParts], list_offsets: Array) -> tuple[Batch, Array, Array]:
+    """The ``parts``, ``members`` and ``member_offsets`` of candidates with all these parts."""
     lists, sizes = len(list_offsets) - 1, np.diff(list_offsets)
-    hashes, _ = _interleave(lists, [(each.hashes, each.feature_offsets) for each in blocks])
-    values, _ = _interleave(lists, [(each.values, each.feature_offsets) for each in blocks])
-    part_sizes, groups = _interleave(lists, [(b.part_sizes, b.part_offsets) for b in blocks])
+    hashes, _ = _interleave(lists, [(each.hashes, each.feature_offsets) for each in sets])
+    values, _ = _interleave(lists, [(each.values, each.feature_offsets) for each in sets])
+    part_sizes, groups = _interleave(lists, [(b.part_sizes, b.part_offsets) for b in sets])
     shifts, earlier_parts = [], np.zeros(lists, np.int64)
-    for block in blocks:
+    for each in sets:
         shifts.append(np.repeat(earlier_parts, sizes))
-        earlier_parts += np.diff(block.part_offsets)
-    pieces = [(each.members, each.member_offsets) for each in blocks]
+        earlier_parts += np.diff(each.part_offsets)
+    pieces = [(each.members, each.member_offsets) for each in sets]
     members, member_offsets = _interleave(list_offsets[-1], pieces, shifts)
     unlabelled = (np.empty(0, LABEL), np.empty(0, COST), np.empty(0, RUN), np.empty(0, np.int64))
     values = values.view(np.float32)

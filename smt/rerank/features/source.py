@@ -9,7 +9,8 @@ import numpy as np
 from features.kernels import Array
 from features.spans import owners_of, take_spans
 from smt.rerank.features.parts import Events
-from smt.rerank.features.view import Slots, View
+from smt.rerank.features.view import View
+from smt.templates import Term, Tokens
 
 LINKS = [
     "source word",
@@ -48,41 +49,39 @@ def source(view: View) -> Iterator[Events]:
     lists, sources = view.lists, view.sources
     assert sources is not None
     has_readings = view.readings is not None
-    links, slots = lists.checked_links(sources), Slots.of(sources)
-    hashes = lists.vocabulary.hashes[sources.words]
-    words = slots.spread(hashes, view.boundary)
-    columns = {"source": words, "unaligned": words}
+    links, hashes = lists.checked_links(sources), lists.vocabulary.hashes[sources.words]
+    tokens = Tokens(sources.offsets, view.outside)
+    tokens.add_fact("source", hashes)
+    tokens.add_fact("unaligned", hashes)
     if has_readings:
         distinct, places = np.unique(sources.words, return_inverse=True)
         for name, letters in (("source_ending", 2), ("source_last_letter", 1)):
-            endings = view.symbols(lists.vocabulary.words[word][-letters:] for word in distinct)
-            columns[name] = slots.spread(endings[places], view.boundary)
-
-    def read(term: str, source_slots: Array, target_slots: Array) -> Array:
-        if term.partition("[")[0] not in columns:
-            return view.at(term, target_slots)
-        name, places = view.locate(term, source_slots)
-        return columns[name][places]
+            endings = (lists.vocabulary.words[word][-letters:] for word in distinct)
+            tokens.add_fact(name, view.symbols.hash(endings)[places])
 
     sentence_of, owners = owners_of(lists.offsets), owners_of(links.offsets)
-    link_sources = slots.starts[sentence_of[owners]] + links.sources
-    link_targets = view.slots.starts[owners] + links.targets
-    templates = LINKS + LINKS_WITH_READINGS * has_readings
-    yield Events(links.offsets, templates, lambda term: read(term, link_sources, link_targets))
+    link_sources = sources.offsets[sentence_of[owners]] + links.sources
+    link_targets = view.offsets[owners] + links.targets
 
-    _add_order(view, words, link_sources, link_targets)
-    yield view.windows(ORDER + ORDER_WITH_READINGS * has_readings)
+    def column(term: Term) -> Array:
+        if term.fact in tokens.facts:
+            return tokens.read(term, tokens.positions).take(link_sources)
+        return view.column(term).take(link_targets)
+
+    yield Events(links.offsets, LINKS + LINKS_WITH_READINGS * has_readings, column)
+
+    _add_order(view, tokens.facts["source"], link_sources, link_targets)
+    yield view.at_each_token(ORDER + ORDER_WITH_READINGS * has_readings)
 
     positions, offsets = take_spans(sources.offsets, sentence_of)
     is_unaligned = np.ones(len(positions), bool)
     is_unaligned[offsets[owners] + links.sources] = False
     unaligned = np.flatnonzero(is_unaligned)
-    skipped = slots.of_words[positions[unaligned]]
-    spans = np.searchsorted(unaligned, offsets)
-    yield Events(spans, UNALIGNED, lambda term: read(term, skipped, skipped))
+    spans, skipped = np.searchsorted(unaligned, offsets), positions[unaligned]
+    yield Events(spans, UNALIGNED, lambda term: tokens.read(term, skipped))
 
     for template in WHOLE_SOURCE_WITH_READINGS if has_readings else WHOLE_SOURCE:
-        yield view.windows([template])._replace(context=_context(hashes, sources.offsets))
+        yield view.at_each_token([template])._replace(context=_context(hashes, sources.offsets))
 
 
 def _context(hashes: Array, offsets: Array) -> tuple[Array, Array]:
@@ -93,9 +92,10 @@ def _context(hashes: Array, offsets: Array) -> tuple[Array, Array]:
 
 def _add_order(view: View, source_words: Array, link_sources: Array, link_targets: Array) -> None:
     """``origin`` is a word's last aligned source word, and ``aligned`` the last word with one."""
-    origins = np.zeros(len(view["word"]), np.int64)
+    origins = np.full(view.nowhere + 1, -1)
     np.maximum.at(origins, link_targets, link_sources)
-    previous = view.slots.previous(origins > 0)
-    jumps = np.where(origins[previous] > 0, np.clip(origins - origins[previous], -3, 3) + 3, _FIRST)
-    view.columns["jump"] = view.symbols(_JUMPS)[np.where(origins > 0, jumps, _UNALIGNED)]
-    view.columns["origin"], view.columns["aligned"] = source_words[origins], previous
+    view.links["aligned"] = view.before(origins >= 0)
+    previous = origins[view.links["aligned"]]
+    jumps = np.where(previous >= 0, np.clip(origins - previous, -3, 3) + 3, _FIRST)
+    view.facts["jump"] = view.symbols.hash(_JUMPS)[np.where(origins >= 0, jumps, _UNALIGNED)]
+    view.facts["origin"] = source_words[origins]  # At -1 is what lies outside.

@@ -29,13 +29,13 @@ def _trees_of(view: View) -> Trees:
 
 def _failures(view: View) -> Events:
     has_failed = ~_trees_of(view).is_parsed
-    flags = view.symbols(["none"]).repeat(has_failed.sum())
+    flags = view.symbols.hash(["none"]).repeat(has_failed.sum())
     return Events(offsets_of(has_failed), ["parse"], lambda _: flags)
 
 
 def _add_chunks(view: View) -> None:
-    names, chunks = _trees_of(view).chunks(len(view.slots.of_words))
-    view.columns["chunk"] = view.slots.spread(view.symbols(names)[chunks], view.boundary)
+    names, chunks = _trees_of(view).chunks(len(view.words))
+    view.add_word_fact("chunk", view.symbols.hash(names)[chunks])
 
 
 def seq_b(view: View) -> Iterator[Events]:
@@ -47,9 +47,9 @@ def seq_b(view: View) -> Iterator[Events]:
 def seq_c(view: View) -> Iterator[Events]:
     _add_chunks(view)
     for terms in (["tag", "chunk"], ["word", "tag", "chunk"]):
-        yield view.windows([" ".join(terms)])
+        yield view.at_each_token([" ".join(terms)])
     bigram = "tag[-1] chunk[-1] tag chunk"
-    yield view.windows([bigram, f"tag[-2] chunk[-2] {bigram}"])
+    yield view.at_each_token([bigram, f"tag[-2] chunk[-2] {bigram}"])
     yield _failures(view)
 
 
@@ -62,44 +62,48 @@ def _hash_rules(labels: Array, children: Array, offsets: Array, rules: Array) ->
 
 def cfg(view: View) -> Iterator[Events]:
     trees = _trees_of(view)
-    labels = view.symbols(trees.names)[trees.labels]
+    labels = view.symbols.hash(trees.names)[trees.labels]
     phrases, children, offsets = trees.families()
     rules = labels[phrases]
     _hash_rules(labels, children, offsets, rules)
-    if view.symbols.is_naming:
-        for rule, at in zip(*np.unique(rules, return_index=True)):
-            nodes = [phrases[at], *children[offsets[at] : offsets[at + 1]]]
-            parent, *rest = (trees.names[label] for label in trees.labels[nodes])
-            view.symbols.names[int(rule)] = " ".join([parent, "->", *rest])
-    slots = view.slots.of_words[trees.anchors[phrases]]
-    yield Events(_spans(view, slots), ["rule"], lambda _: rules)
+
+    def spelled(at: int) -> str:
+        nodes = [phrases[at], *children[offsets[at] : offsets[at + 1]]]
+        parent, *rest = (trees.names[label] for label in trees.labels[nodes])
+        return " ".join([parent, "->", *rest])
+
+    def spellings() -> dict[int, str]:
+        return {int(rule): spelled(at) for rule, at in zip(*np.unique(rules, return_index=True))}
+
+    spans = _spans(view, view.words[trees.anchors[phrases]])
+    yield Events(spans, ["rule"], lambda _: rules, spellings=spellings)
     yield _failures(view)
 
 
 def head(view: View) -> Iterator[Events]:
     trees = _trees_of(view)
-    labels = view.symbols(trees.names)[trees.labels]
+    labels = view.symbols.hash(trees.names)[trees.labels]
     phrases, children, offsets = trees.families()
     sizes = np.diff(offsets)
     parents = np.repeat(phrases, sizes)
     is_head = trees.anchors[children] == trees.anchors[parents]
     head_places, places = np.repeat(np.flatnonzero(is_head), sizes), np.flatnonzero(~is_head)
     parents, heads, others = parents[places], children[head_places[places]], children[places]
-    head_slots, other_slots = (view.slots.of_words[trees.anchors[n]] for n in (heads, others))
+    head_tokens, other_tokens = (view.words[trees.anchors[n]] for n in (heads, others))
     columns = {
         "parent": labels[parents],
         "head": labels[heads],
         "child": labels[others],
-        "side": view.symbols(_SIDES)[np.clip(places - head_places[places], -2, 2) + 2],
+        "side": view.symbols.hash(_SIDES)[np.clip(places - head_places[places], -2, 2) + 2],
     }
     for name in ("word", "tag"):
-        columns[f"head_{name}"] = view[name][head_slots]
-        columns[f"child_{name}"] = view[name][other_slots]
-    yield Events(_spans(view, head_slots), HEAD_TEMPLATES, columns.__getitem__)
+        columns[f"head_{name}"] = view[name][head_tokens]
+        columns[f"child_{name}"] = view[name][other_tokens]
+    yield Events.of(_spans(view, head_tokens), HEAD_TEMPLATES, columns)
     yield _failures(view)
 
 
-def _spans(view: View, slots: Array) -> Array:
-    """Each hypothesis' span of events, which come hypothesis by hypothesis at these slots."""
-    owners = np.searchsorted(view.slots.starts, slots, "right") - 1
+def _spans(view: View, tokens: Array) -> Array:
+    """Each hypothesis' span of events, which come hypothesis by hypothesis at these tokens."""
+    owners = np.searchsorted(view.offsets, tokens, "right") - 1
     return offsets_of(np.bincount(owners, minlength=len(view.lists.totals)))

@@ -8,20 +8,18 @@ import numpy as np
 
 from features.kernels import Array
 from features.spans import owners_of
+from smt.languages import ALL_WORDS
 from smt.morphology.bits import GENDER, NUMBER, PERSON, agreement
 from smt.rerank.features.parts import Dense, Events
 from smt.rerank.features.view import View
 from smt.rerank.features.words import ngrams_of
 
-#: Polish has no articles, and its tagsets call these adjectives.
-_POLISH_DETERMINERS = ("ten", "tamten", "ów", "taki", "mój", "twój", "swój", "nasz", "wasz")
-_POLISH_POSSESSIVES = ("jego", "jej", "ich")
 _CLASH_BITS = 0b10101010
 
 
 def sequence(view: View, column: str) -> Iterator[Events]:
-    yield view.windows(ngrams_of(column))
-    yield view.windows([f"word {column}"])
+    yield view.at_each_token(ngrams_of(column))
+    yield view.at_each_token([f"word {column}"])
 
 
 def pos(view: View) -> Iterator[Events | Dense]:
@@ -34,7 +32,7 @@ def pos(view: View) -> Iterator[Events | Dense]:
 def _count_with_length(view: View, is_counted: Array) -> Iterator[Events]:
     _, offsets = view.chosen_words(is_counted)
     columns = {"length": view.lists.hypotheses.lengths, "count": np.diff(offsets)}
-    yield Events(np.arange(len(offsets)), ["length count"], columns.__getitem__)
+    yield Events.of(np.arange(len(offsets)), ["length count"], columns)
 
 
 def vn(view: View) -> Iterator[Events]:
@@ -42,9 +40,8 @@ def vn(view: View) -> Iterator[Events]:
 
 
 def dn(view: View) -> Iterator[Events]:
-    is_polish = np.isin(view["lemma"], view.symbols(_POLISH_DETERMINERS))
-    is_polish |= np.isin(view["word"], view.symbols(_POLISH_POSSESSIVES))
-    return _count_with_length(view, view["is_determiner"] | (is_polish & (view["grammar"] != 0)))
+    is_listed = view.has("lemma", *ALL_WORDS.determiners) | view.has("word", *ALL_WORDS.possessives)
+    return _count_with_length(view, view["is_determiner"] | (is_listed & (view["grammar"] != 0)))
 
 
 def _class_counts(view: View) -> tuple[Array, Array]:
@@ -52,7 +49,7 @@ def _class_counts(view: View) -> tuple[Array, Array]:
     assert view.readings is not None
     classes, class_of_tag = np.unique(view.readings.table["class"], return_inverse=True)
     owners = owners_of(view.lists.hypotheses.offsets).astype(np.int64)
-    cells = owners * len(classes) + class_of_tag[view.readings.rows[view.slots.of_words]]
+    cells = owners * len(classes) + class_of_tag[view.readings.rows]
     counts = np.bincount(cells, minlength=len(view.lists.totals) * len(classes))
     return classes, counts.reshape(-1, len(classes))
 
@@ -63,7 +60,7 @@ def allnum(view: View) -> Iterator[Events]:
     owners, found = np.nonzero(counts)
     lengths, everyone = view.lists.hypotheses.lengths, np.arange(len(counts) + 1)
     columns = {"length": lengths[owners], "class": classes[found], "count": counts[owners, found]}
-    yield Events(np.searchsorted(owners, everyone), ["length class count"], columns.__getitem__)
+    yield Events.of(np.searchsorted(owners, everyone), ["length class count"], columns)
     yield Events(everyone, ["length"], lambda _: lengths)
 
 
@@ -80,17 +77,17 @@ def noall(view: View) -> Iterator[Events]:
 def verbagr(view: View) -> Iterator[Events]:
     """At each coordinating conjunction, the nearest verb on either side."""
     is_verb = view["is_verb"]
-    left, right = view.slots.previous(is_verb), view.slots.following(is_verb)
-    slots, offsets = view.chosen_words(view["is_coordinator"] & is_verb[left] & is_verb[right])
-    left, right = left[slots], right[slots]
+    left, right = view.before(is_verb), view.after(is_verb)
+    chosen, offsets = view.chosen_words(view["is_coordinator"] & is_verb[left] & is_verb[right])
+    left, right = left[chosen], right[chosen]
     # A Penn tag is all class, and has no grammar to clash in.
     forms, grammars = view["class"], view["grammar"] & (NUMBER | GENDER | PERSON)
     clashes = agreement(grammars[left], grammars[right]) & _CLASH_BITS
     agrees = (forms[left] == forms[right]) & (clashes == 0)
     columns = {
-        "verbs": view.symbols(["disagree", "agree"])[agrees.astype(int)],
+        "verbs": view.symbols.hash(["disagree", "agree"])[agrees.astype(int)],
         "left": forms[left],
         "right": forms[right],
-        "conjunction": view["word"][slots],
+        "conjunction": view["word"][chosen],
     }
-    yield Events(offsets, ["verbs", "verbs left right", "verbs conjunction"], columns.__getitem__)
+    yield Events.of(offsets, ["verbs", "verbs left right", "verbs conjunction"], columns)

@@ -2,128 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from features.hashing import hash_names
 from features.kernels import Array
 from features.spans import owners_of
-from smt.nbest import Lists
+from smt.nbest import Lists, Sentences, Vocabulary
 from smt.rerank.features.parts import Events
-from smt.text.sentences import Sentences
-from smt.text.vocabulary import composed
+from smt.templates import HERE, Term, Tokens
 
 if TYPE_CHECKING:
     from smt.trees.phrases import Trees
 
 BOUNDARY = "<s>"
-_MARGIN = 2
-
-
-class Symbols:
-    """Hashes strings other than words, and remembers them so that features can be named."""
-
-    def __init__(self) -> None:
-        self.names: dict[int, str] = {}
-        #: While this is set, feature sets also spell out what they hash in kernels.
-        self.is_naming = False
-
-    def __call__(self, strings: Iterable[str]) -> Array:
-        strings = list(map(composed, strings))
-        hashes = hash_names(strings)
-        self.names.update(zip(hashes.tolist(), strings))
-        return hashes
-
-
-class Slots(NamedTuple):
-    """Sentences laid out with two boundary slots around each, so that windows need no tests."""
-
-    of_words: Array  # Each word's slot.
-    starts: Array  # Each sentence's first slot, and where one more sentence would start.
-
-    @classmethod
-    def of(cls, sentences: Sentences) -> Slots:
-        margins = _MARGIN * np.arange(1, len(sentences.offsets) + 1)
-        words = np.arange(len(sentences.words)) + margins[owners_of(sentences.offsets)]
-        return cls(words, sentences.offsets + margins)
-
-    def spread(self, per_word: Array, boundary: object) -> Array:
-        per_slot = np.full(self.starts[-1] + 1, boundary, per_word.dtype)
-        per_slot[self.of_words] = per_word
-        return per_slot
-
-    def words_and_ends(self) -> tuple[Array, Array]:
-        """The slots of the words and of the boundary after each sentence, and their offsets."""
-        chosen = self.spread(np.ones(len(self.of_words), bool), False)
-        chosen[self.starts[1:] - _MARGIN] = True
-        return np.flatnonzero(chosen), self.starts - np.arange(len(self.starts)) - _MARGIN
-
-    def previous(self, is_wanted: Array) -> Array:
-        """For each slot, the nearest wanted one before it in its sentence, or a boundary."""
-        marks = self.spread(is_wanted[self.of_words], True) * np.arange(len(is_wanted))
-        return np.append(0, np.maximum.accumulate(marks)[:-1])
-
-    def following(self, is_wanted: Array) -> Array:
-        last = len(is_wanted) - 1
-        marks = np.where(self.spread(is_wanted[self.of_words], True), np.arange(last + 1), last)
-        return np.append(np.minimum.accumulate(marks[::-1])[::-1][1:], last)
 
 
 class Readings(NamedTuple):
-    """A tag, or what a dictionary allows, for each slot."""
+    """A tag, or what a dictionary allows, for each word."""
 
-    rows: Array  # Per slot, into the table.
-    table: dict[str, Array]
-    lemmas: Array  # Per slot.
+    rows: Array  # Per word, into the table.
+    table: dict[str, Array]  # Facts by name. The first row is the boundary's.
+    lemmas: Array  # Per word.
     scores: Array | None = None  # A tagger's own, per hypothesis.
 
-    def column(self, name: str) -> Array:
-        return self.lemmas if name == "lemma" else self.table[name][self.rows]
 
+class View(Tokens):
+    """The tokens are each hypothesis' words and then its end, which has the facts of `BOUNDARY`.
 
-class View:
-    """Named per-slot columns, made on first use, and templates over them.
-
-    In a template, ``word`` is the column at the event's slot, ``word[-1]`` at the slot before,
-    and ``word[verb]`` at the slot that the column ``verb`` points to.
+    ``symbols`` hashes strings other than words, and keeps them so that features can be named.
     """
 
-    def __init__(self, lists: Lists, sources: Sentences | None, symbols: Symbols) -> None:
+    def __init__(self, lists: Lists, sources: Sentences | None, symbols: Vocabulary) -> None:
+        words, offsets = lists.hypotheses
+        super().__init__(offsets + np.arange(len(offsets)), symbols.hash([BOUNDARY])[0])
         self.lists, self.sources, self.symbols = lists, sources, symbols
-        self.slots = Slots.of(lists.hypotheses)
-        self.boundary = symbols([BOUNDARY])[0]
         self.readings: Readings | None = None
         self.trees: Trees | None = None
-        words = lists.vocabulary.hashes[lists.hypotheses.words]
-        self.columns = {"word": self.slots.spread(words, self.boundary)}
+        #: Each word's place among the tokens.
+        self.words = np.arange(len(words)) + owners_of(offsets)
+        self.add_word_fact("word", lists.vocabulary.hashes[words])
+
+    def add_word_fact(self, name: str, per_word: Array, outside: int | None = None) -> None:
+        fill = self.outside if outside is None else outside
+        fact = self.facts[name] = np.full(self.nowhere + 1, fill, per_word.dtype)
+        fact[self.words] = per_word
+
+    def add_readings(self, readings: Readings) -> None:
+        self.readings = readings
+        self.add_word_fact("lemma", readings.lemmas)
+        self.add_word_fact("reading", readings.rows, 0)
 
     def __getitem__(self, name: str) -> Array:
-        if name not in self.columns:
+        """A fact of every token. Those of the readings' table are made on first use."""
+        if name not in self.facts:
             assert self.readings is not None, name
-            self.columns[name] = self.readings.column(name)
-        return self.columns[name]
+            self.facts[name] = self.readings.table[name].take(self.facts["reading"])
+        return self.facts[name]
 
-    def locate(self, term: str, slots: Array) -> tuple[str, Array]:
-        """The column's name and the slots that a term of a template stands for."""
-        name, _, place = term.rstrip("]").partition("[")
-        if not place:
-            return name, slots
-        return name, slots + int(place) if place[0] in "+-" else self[place][slots]
+    def column(self, term: Term) -> Array:
+        """A term's value for every token."""
+        fact = self[term.fact]
+        return fact[:-1] if term.place == HERE else fact.take(self.follow(term.place)[:-1])
 
-    def at(self, term: str, slots: Array) -> Array:
-        name, places = self.locate(term, slots)
-        return self[name][places]
-
-    def windows(
-        self, templates: Sequence[str], read: Callable[[str, Array], Array] | None = None
+    def at_each_token(
+        self, templates: Sequence[str], column: Callable[[Term], Array] | None = None
     ) -> Events:
-        """An event at each word and at each hypothesis' end."""
-        slots, offsets = self.slots.words_and_ends()
-        return Events(offsets, templates, lambda term: (read or self.at)(term, slots))
+        return Events(self.offsets, templates, column or self.column)
 
     def chosen_words(self, is_chosen: Array) -> tuple[Array, Array]:
-        """The slots of the words at which a column is true, and each hypothesis' span of them."""
-        slots = self.slots.of_words[is_chosen[self.slots.of_words]]
-        return slots, np.searchsorted(slots, self.slots.starts)
+        """The words at which a fact is true, and each hypothesis' span of them."""
+        chosen = self.words[is_chosen[self.words]]
+        return chosen, np.searchsorted(chosen, self.offsets)

@@ -27,7 +27,7 @@ def ngrams_of(column: str) -> list[str]:
 
 
 def ngram(view: View) -> Iterator[Events]:
-    yield view.windows(ngrams_of("word"))
+    yield view.at_each_token(ngrams_of("word"))
 
 
 def consensus(view: View) -> Iterator[Dense]:
@@ -50,5 +50,5 @@ def custom(view: View, function: FeatureFunction) -> Iterator[Events]:
     if not np.isfinite(values).all():
         name = function.__name__
         raise InputError(f"the feature function {name} gave a value that is not finite")
-    names = view.symbols(str(name) for features in found for name in features)
+    names = view.symbols.hash(str(name) for features in found for name in features)
     yield Events(offsets_of(list(map(len, found))), ["name"], lambda _: names, values)

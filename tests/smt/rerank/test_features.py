@@ -8,10 +8,11 @@ import pytest
 from features.errors import InputError
 from learners.structured.ranking import score_candidates
 from smt.data.dataset import open_dataset
+from smt.rerank.config import make_config
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import NAMES
-from smt.rerank.features.parts import Dense, distinct_events, template_hashes
-from smt.rerank.recipe import make_recipe
+from smt.rerank.features.parts import VALUE, Dense, distinct_events, template_hashes
+from smt.templates import TemplateSet
 
 SKY = "(S (NP (DT The) (NN sky)) (VP (MD will) (VP (VB fall))))"
 VERBS = "(S (VP (VBD was) (VBG shouting) (CC and) ({} {})))"
@@ -19,7 +20,7 @@ VERBS = "(S (VP (VBD was) (VBG shouting) (CC and) ({} {})))"
 
 def extractor_for(features, lists, source=None, trees=None, lang=None, parser=None):
     corpus = open_dataset(lists, None, source, trees)
-    return Extractor(make_recipe(features, corpus, lang, None, parser)), next(corpus.pieces())
+    return Extractor(make_config(features, corpus, lang, None, parser)), next(corpus.pieces())
 
 
 def rows_by_hypothesis(events, list_offsets):
@@ -37,20 +38,18 @@ def rows_by_hypothesis(events, list_offsets):
 def named(name, lists, **inputs):
     """For each hypothesis, its features counted by name."""
     extractor, piece = extractor_for(name, lists, **inputs)
-    extractor.symbols.is_naming = True
     view, counts = extractor.view(piece), [Counter() for _ in lists]
     for _, events in extractor.features(view, [name]):
         if isinstance(events, Dense):
             for own, values in zip(counts, events.values.T):
                 own.update(dict(zip(events.names, values.tolist())))
             continue
-        words = extractor.vocabulary
-        spelling = dict(zip(words.hashes.tolist(), words.words)) | extractor.symbols.names
+        spelling = extractor.spellings() | events.spellings()
         columns, rows = rows_by_hypothesis(events, view.lists.offsets)
         for own, row in ((own, row) for own, its in zip(counts, rows) for row in its):
-            for template in events.templates:
-                values = [spelling.get(columns[t][row], columns[t][row]) for t in template.split()]
-                weight = columns[""].view(np.float32)[row] if "" in columns else 1
+            for template, terms in zip(events.templates, TemplateSet(events.templates).terms_of):
+                values = [spelling.get(columns[t][row], columns[t][row]) for t in terms]
+                weight = columns[VALUE].view(np.float32)[row] if VALUE in columns else 1
                 own[f"{template}: {' '.join(map(str, values))}"] += weight
     return counts
 

@@ -10,13 +10,13 @@ from learners.structured.ranking import Mira
 from smt import Reranker, Tagger, read_nbest
 from smt.corpus import Corpus
 from smt.data.dataset import open_dataset
-from smt.metrics.background import BACKGROUND_BLEU, Evidence
+from smt.metrics.background import BACKGROUND_BLEU, background_states
 from smt.metrics.bleu import bleu, line_statistics
 from smt.nbest import reader
+from smt.rerank.config import make_config
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import NAMES
 from smt.rerank.moses import export_weights
-from smt.rerank.recipe import make_recipe
 from smt.text.sentences import Text
 
 
@@ -41,7 +41,7 @@ def reloaded(reranker, tmp_path, **options):
 def test_each_learner_gains_and_survives_saving(learner, train, dev, tmp_path):
     reranker = Reranker(learner=learner).fit(*train)
     lines = reranker.predict(dev.lists, dev.sources)
-    assert reranker.recipe_.features == ["dense", "ngram", "consensus", "source"]
+    assert reranker.config_.features == ["dense", "ngram", "consensus", "source"]
     assert gain(lines, dev) > 8
     assert reloaded(reranker, tmp_path).predict(dev.lists, dev.sources) == lines
 
@@ -63,13 +63,13 @@ def test_tags_from_any_tagger(learner, train, dev, tmp_path):
 
 def test_mira_equals_a_naive_kbmira(train):
     corpus = open_dataset(train.lists, train.references)
-    example = Extractor(make_recipe("dense", corpus, None, None, None)).example(
+    example = Extractor(make_config("dense", corpus, None, None, None)).example(
         next(corpus.pieces())
     )
     candidates, statistics = example.candidates, example.statistics
     order = np.random.default_rng(0).integers(300, size=1500)
     ranker = Mira(1 + len(candidates.dense), 0.01, BACKGROUND_BLEU)
-    ranker.learn(candidates, order, Evidence.of(statistics, np.ones(10)))
+    ranker.learn(candidates, order, *background_states([statistics]))
 
     weights, background, history = np.zeros(len(candidates.dense)), np.ones(10), []
     for group in order:
@@ -214,5 +214,5 @@ def test_moses_would_choose_as_the_model_does(train, dev):
 
 
 def test_an_untrained_reranker_says_so(tmp_path):
-    with pytest.raises(InputError, match="not trained"):
+    with pytest.raises(InputError, match="not fitted"):
         Reranker().save(tmp_path / "model")

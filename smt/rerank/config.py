@@ -11,6 +11,7 @@ import numpy as np
 from features.errors import InputError
 from learners.model_file import StoredModel
 from smt.data.dataset import Dataset
+from smt.languages import LANGUAGES, language_for
 from smt.nbest import Lists
 from smt.rerank.features import DENSE, FEATURE_SETS, NAMES, READINGS, SOURCE, TAGS, TREES
 from smt.rerank.features.decoder import DecoderScores, require_scores, survey_scores
@@ -18,19 +19,18 @@ from smt.rerank.features.words import FeatureFunction
 from smt.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from smt.parsing.parser import Parser
-    from smt.tagging.tagger import Tagger
+    from smt.parsing import Parser
+    from smt.tagging import Tagger
 
 FeatureChoice: TypeAlias = str | Sequence[str | FeatureFunction]
 
-#: Raise this when a feature set changes, and keep the old definition for older models.
-TEMPLATES_VERSION = 2
 #: The sets that are used unasked, as far as the input allows.
 DEFAULT_FEATURES = (DENSE, "ngram", "consensus", "source", "morph", "pos", "head")
 _SAMPLED_LISTS = 50
+_WITH_DICTIONARY = " or ".join(str(it.code) for it in LANGUAGES if it.has_dictionary)
 _REMEDIES = {
     SOURCE: "the source sentences (--source) and lists with word alignments",
-    READINGS: "a tagger (--tagger), or Polish (--lang pl)",
+    READINGS: f"a tagger (--tagger), or a dictionary (--lang {_WITH_DICTIONARY})",
     TAGS: "a tagger (--tagger) or trees (--trees)",
     TREES: "a parser (--parser) or trees (--trees)",
 }
@@ -40,17 +40,17 @@ _REMEDIES = {
 ListSample: TypeAlias = Sequence[tuple[float, dict[str, list[float]]]]
 
 
-class Recipe(NamedTuple):
+class FeatureConfig(NamedTuple):
     features: list[str]
     functions: dict[str, FeatureFunction]
     scores: DecoderScores | None
     tagger: Tagger | None
     parser: Parser | None
-    uses_dictionary: bool
+    dictionary_lang: str | None  # Whose dictionary stands in for a tagger.
     uses_tree_file: bool
     uses_source: bool
     uses_totals: bool
-    #: Models of version 1 learned from costs as they were written.
+    #: The oldest models learned from costs as they were written.
     negates_costs: bool = False
     #: By these, `export` tells whether a configuration decoded the training lists.
     total_samples: Sequence[ListSample] = ()
@@ -59,17 +59,17 @@ class Recipe(NamedTuple):
     def needs(self) -> set[str]:
         return _needs(self.features)
 
-    def check(self, corpus: Dataset, flag_prefix: str = "") -> None:
+    def check(self, dataset: Dataset, flag_prefix: str = "") -> None:
         """Refuse input that lacks something the features use."""
-        nbest = corpus.nbest
+        nbest = dataset.nbest
         if not len(nbest):
             return
         lacking = []
-        if self.uses_source and corpus.source is None:
+        if self.uses_source and dataset.source is None:
             lacking.append(f"the source sentences (--{flag_prefix}source)")
         if SOURCE in self.needs and not nbest.has_alignments:
             lacking.append("word alignments in the lists")
-        if self.uses_tree_file and corpus.trees is None:
+        if self.uses_tree_file and dataset.trees is None:
             lacking.append(f"a tree for each hypothesis (--{flag_prefix}trees)")
         if self.uses_totals != nbest.has_totals:
             lacking.append(f"lists {'with' if self.uses_totals else 'without'} a total score")
@@ -77,11 +77,10 @@ class Recipe(NamedTuple):
             cause = f"the model's features ({', '.join(self.features)}) need "
             raise InputError(cause + " and ".join(lacking), nbest.path)
         if self.scores is not None:
-            require_scores(self.scores, _sample(corpus))
+            require_scores(self.scores, _sample(dataset))
 
     def stored(self) -> StoredModel:
         settings: dict[str, Any] = self._asdict() | {
-            "version": TEMPLATES_VERSION,
             "functions": list(self.functions),
             "scores": self.scores and self.scores._asdict(),
         }
@@ -90,12 +89,8 @@ class Recipe(NamedTuple):
         return StoredModel("reranker features", settings, {}, parts)
 
     @classmethod
-    def restore(cls, stored: StoredModel, functions: Sequence[FeatureFunction]) -> Recipe:
-        import smt
-
+    def restore(cls, stored: StoredModel, functions: Sequence[FeatureFunction]) -> FeatureConfig:
         settings: dict[str, Any] = dict(stored.settings)
-        if settings.pop("version") > TEMPLATES_VERSION:
-            raise InputError("the model has features of a later release: upgrade Leveret")
         given = {function.__name__: function for function in functions}
         if missing := [name for name in settings["functions"] if name not in given]:
             names = ", ".join(missing)
@@ -105,26 +100,30 @@ class Recipe(NamedTuple):
             )
         settings["functions"] = {name: given[name] for name in settings["functions"]}
         settings["scores"] = settings["scores"] and DecoderScores(**settings["scores"])
-        tagger, parser = stored.parts.get("tagger"), stored.parts.get("parser")
-        return cls(
-            tagger=tagger and smt.Tagger.from_stored(tagger),
-            parser=parser and smt.Parser.from_stored(parser),
-            **settings,
-        )
+        settings["tagger"] = settings["parser"] = None
+        if "tagger" in stored.parts:
+            from smt.tagging import Tagger
+
+            settings["tagger"] = Tagger.from_stored(stored.parts["tagger"])
+        if "parser" in stored.parts:
+            from smt.parsing import Parser
+
+            settings["parser"] = Parser.from_stored(stored.parts["parser"])
+        return cls(**settings)
 
 
 def _needs(features: Sequence[str]) -> set[str]:
     return {need for name in features if name in FEATURE_SETS for need in FEATURE_SETS[name].needs}
 
 
-def _sample(corpus: Dataset) -> Lists:
-    return corpus.nbest.read(corpus.nbest.plan()[0][:200], Vocabulary())
+def _sample(dataset: Dataset) -> Lists:
+    return dataset.nbest.read(dataset.nbest.plan()[0][:200], Vocabulary())
 
 
-def _total_samples(corpus: Dataset) -> list[ListSample]:
-    """The first, middle and last hypothesis of lists from all over the corpus."""
-    chosen = corpus.chosen[:: max(1, len(corpus.chosen) // _SAMPLED_LISTS)]
-    lists = corpus.nbest.read(corpus.nbest.plan(chosen)[0], Vocabulary())
+def _total_samples(dataset: Dataset) -> list[ListSample]:
+    """The first, middle and last hypothesis of lists from all over the dataset."""
+    chosen = dataset.chosen[:: max(1, len(dataset.chosen) // _SAMPLED_LISTS)]
+    lists = dataset.nbest.read(dataset.nbest.plan(chosen)[0], Vocabulary())
     firsts, lasts = lists.offsets[:-1], lists.offsets[1:] - 1
     picks = np.stack([firsts, (firsts + lasts) // 2, lasts], axis=1).ravel()
     found = list(zip(lists.totals[picks].tolist(), lists.named_scores(picks)))
@@ -156,51 +155,52 @@ def split_features(choice: FeatureChoice) -> tuple[list[str], dict[str, FeatureF
 
 
 def possible_features(
-    corpus: Dataset, lang: str | None, tagger: Tagger | None, parser: Parser | None
+    dataset: Dataset, lang: str | None, tagger: Tagger | None, parser: Parser | None
 ) -> list[str]:
-    has_trees = parser is not None or corpus.trees is not None
+    has_trees = parser is not None or dataset.trees is not None
     has_tags = tagger is not None or has_trees
     available = {
-        SOURCE: corpus.source is not None and corpus.nbest.has_alignments,
-        READINGS: has_tags or lang == "pl",
+        SOURCE: dataset.source is not None and dataset.nbest.has_alignments,
+        READINGS: has_tags or language_for(lang).has_dictionary,
         TAGS: has_tags,
         TREES: has_trees,
     }
     return [name for name in NAMES if all(available[need] for need in _needs([name]))]
 
 
-def make_recipe(
+def make_config(
     choice: FeatureChoice | None,
-    corpus: Dataset,
+    dataset: Dataset,
     lang: str | None,
     tagger: Tagger | None,
     parser: Parser | None,
-) -> Recipe:
-    """The recipe for training on a corpus. It keeps only the tools that its features use."""
-    if parser is not None and corpus.trees is not None:
+) -> FeatureConfig:
+    """What to train with on a dataset. It keeps only the tools that its features use."""
+    if parser is not None and dataset.trees is not None:
         raise InputError("give a parser or a file of trees, not both")
-    possible = possible_features(corpus, lang, tagger, parser)
+    possible = possible_features(dataset, lang, tagger, parser)
     features, functions = split_features(choice or [n for n in DEFAULT_FEATURES if n in possible])
     for name in features:
         if name not in (*possible, *functions):
             remedy = _REMEDIES[FEATURE_SETS[name].needs[-1]]
-            raise InputError(f"the feature set '{name}' needs {remedy}", corpus.nbest.path)
+            raise InputError(f"the feature set '{name}' needs {remedy}", dataset.nbest.path)
     needs = _needs(features)
     uses_readings = not needs.isdisjoint((SOURCE, READINGS))
     uses_tags = uses_readings or TAGS in needs
     if tagger is None and parser is not None and TREES not in needs:
         tagger = parser.tagger
+    has_only_dictionary = "morph" in possible and "pos" not in possible
     uses_trees = TREES in needs or (uses_tags and tagger is None)
-    return Recipe(
+    return FeatureConfig(
         features,
         functions,
-        survey_scores(_sample(corpus)) if DENSE in features else None,
+        survey_scores(_sample(dataset)) if DENSE in features else None,
         tagger if uses_tags else None,
         parser if uses_trees else None,
-        uses_dictionary=uses_readings and lang == "pl" and "pos" not in possible,
-        uses_tree_file=uses_trees and corpus.trees is not None,
-        uses_source=SOURCE in needs or (bool(functions) and corpus.source is not None),
-        uses_totals=corpus.nbest.has_totals,
+        dictionary_lang=lang if uses_readings and has_only_dictionary else None,
+        uses_tree_file=uses_trees and dataset.trees is not None,
+        uses_source=SOURCE in needs or (bool(functions) and dataset.source is not None),
+        uses_totals=dataset.nbest.has_totals,
         negates_costs=True,
-        total_samples=_total_samples(corpus) if features == [DENSE] else (),
+        total_samples=_total_samples(dataset) if features == [DENSE] else (),
     )

@@ -1,0 +1,83 @@
+"""What the rankers share: their interface, and epochs over chunks of groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from features.kernels import Array
+from features.threads import map_ahead
+from learners.structured.averaging import AveragedWeights
+from learners.structured.ranking.candidates import Candidates, checked_order
+
+
+class Ranker:
+    """An update rule with ``size`` weights: a power of two, and one for each dense feature."""
+
+    def __init__(self, size: int) -> None:
+        self.weights = AveragedWeights.zeros(size)
+
+    def learn(self, candidates: Candidates, order: Any = None, state: Any = None) -> None:
+        """Learn from the groups in ``order``, by default all. ``state`` is for MIRA's metric."""
+        self._bind(candidates, checked_order(self.weights.current, candidates, order), state)()
+
+    def _bind(self, candidates: Candidates, order: Array, state: Any) -> Callable[[], object]:
+        """A call that learns from the groups that ``order`` then holds."""
+        raise NotImplementedError
+
+
+class _ShuffledEpochs:
+    """A ranker with its own order of groups."""
+
+    def __init__(
+        self, ranker: Ranker, chunks: Iterable[tuple[Candidates, Any]], random: np.random.Generator
+    ) -> None:
+        self._ranker, self._random = ranker, random
+        # On a few dense features, passing the arguments anew would be a large share of each epoch.
+        self._calls = []
+        for candidates, state in chunks:
+            order = checked_order(ranker.weights.current, candidates)
+            self._calls.append((order, ranker._bind(candidates, order, state)))
+
+    def run(self) -> Array:
+        """Shuffle the chunks and the groups in each, learn, and return the averaged weights."""
+        for chunk in self._random.permutation(len(self._calls)):
+            order, learn = self._calls[chunk]
+            order.sort()
+            self._random.shuffle(order)
+            learn()
+        return self._ranker.weights.averaged()
+
+
+class RankerEnsemble:
+    """``rankers`` that see the same ``chunks`` in different orders, which ``seed`` settles.
+
+    ``states`` is called for each ranker, and gives the state of its metric for each chunk.
+    The result does not depend on ``threads``.
+    """
+
+    def __init__(
+        self,
+        rankers: Sequence[Ranker],
+        chunks: Sequence[Candidates],
+        seed: int = 0,
+        threads: int = 1,
+        states: Callable[[], Iterable[Any]] = lambda: repeat(None),
+    ) -> None:
+        randoms = np.random.default_rng(seed).spawn(len(rankers))
+        self._members = [
+            _ShuffledEpochs(ranker, zip(chunks, states()), random)
+            for ranker, random in zip(rankers, randoms)
+        ]
+        self._threads = min(threads, len(rankers)) if len(rankers) > 1 else 0
+        #: The mean of the rankers' averaged weights, a new array after each epoch.
+        self.weights = np.zeros(len(rankers[0].weights.current), np.float32)
+
+    def run_epoch(self) -> None:
+        self.weights = np.zeros_like(self.weights)
+        for own in map_ahead(_ShuffledEpochs.run, self._members, self._threads):
+            self.weights += own
+        self.weights /= len(self._members)
