@@ -11,6 +11,7 @@ import numpy as np
 from features.errors import InputError
 from smt.corpus.columns import has_tag_column
 from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, open_any
+from smt.data.dataset import open_dataset
 from smt.nbest import Nbest
 from smt.nbest.foreign import looks_like_lists
 from smt.nbest.reader import NbestInput
@@ -70,9 +71,13 @@ def _without_line_end(line: object) -> str:
     return line.rstrip("\r\n")
 
 
-def first_entries(lists: Nbest) -> list[str]:
-    """The decoder's choice for each sentence; nothing where it has no list."""
-    lines = np.full(len(lists), "", object)
-    for chunk in lists.chunks(vocabulary := Vocabulary()):
-        lines[chunk.ids] = chunk.hypotheses.take(chunk.offsets[:-1]).lines(vocabulary)
+def first_entries(lists: Nbest, source: TextInput | None = None) -> list[str]:
+    """The decoder's choice for each sentence, as written but for escapes; empty without a list.
+
+    A source says how many sentences there are, and so allows ids that start again.
+    """
+    lines, vocabulary = np.full(open_dataset(lists, None, source).size, "", object), Vocabulary()
+    for chosen in lists.plan():
+        chunk = lists.read(chosen, vocabulary)
+        lines[chunk.ids] = chunk.texts(chunk.offsets[:-1])
     return lines.tolist()
