@@ -34,6 +34,10 @@ class AveragedWeights(NamedTuple):
             mean[block] = self.current[block] - self.stamped[block] / steps
         return mean
 
+    def restarted(self) -> AveragedWeights:
+        """Weights that go on from the mean so far, which later steps are not averaged with."""
+        return self.zeros(len(self.current))._replace(current=self.averaged())
+
 
 @jit
 def add_to_weight(weights: AveragedWeights, slot: Any, amount: Any) -> None:

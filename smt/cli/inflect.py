@@ -62,8 +62,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _train(arguments: argparse.Namespace) -> None:
     from smt.corpus import Corpus, read_corpus
-    from smt.inflection.inflector import Inflector
-    from smt.inflection.tagged_text import tagged_text
+    from smt.inflection import Inflector
+    from smt.inflection.tagged_text import inflecting_tagger, tagged_text
 
     names = ("corpus", "text", "dev", "tagger")
     check_outputs([arguments.output], options.input_paths(arguments, names))
@@ -71,14 +71,15 @@ def _train(arguments: argparse.Namespace) -> None:
         raise InputError("--text needs a Polish tagger: give --tagger")
     parts = [] if arguments.tagger and not arguments.text else [read_corpus(arguments.corpus)]
     if arguments.tagger:
-        parts.append(tagged_text(arguments.text or arguments.corpus, arguments.tagger))
+        tagger = inflecting_tagger(arguments.tagger)
+        parts.append(tagged_text(arguments.text or arguments.corpus, tagger))
     inflector = Inflector(arguments.learner, arguments.epochs, arguments.seed % 2**64, options.note)
     inflector.fit(Corpus.joined(parts), arguments.dev).save(arguments.output)
 
 
 def _apply(arguments: argparse.Namespace) -> None:
     from smt.corpus import corpus_chunks
-    from smt.inflection.inflector import Inflector
+    from smt.inflection import Inflector
 
     options.input_paths(arguments, ["model", "file"])
     inflector = Inflector.load(arguments.model)
@@ -88,7 +89,7 @@ def _apply(arguments: argparse.Namespace) -> None:
 def _evaluate(arguments: argparse.Namespace) -> None:
     import json
 
-    from smt.inflection.inflector import Inflector
+    from smt.inflection import Inflector
 
     options.input_paths(arguments, ["model", "corpus"])
     scores = Inflector.load(arguments.model).evaluate(arguments.corpus)
@@ -97,7 +98,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 
 def _write_ldf(arguments: argparse.Namespace) -> None:
-    from smt.inflection.inflector import Inflector
+    from smt.inflection import Inflector
 
     sys.stdout.writelines(Inflector().ldf_text(arguments.corpus, arguments.layout == "thesis"))
 
@@ -128,9 +129,9 @@ def _ablate(arguments: argparse.Namespace) -> None:
 def _translations(arguments: argparse.Namespace) -> Translations | None:
     from smt.data.translations import first_entries, open_translations
     from smt.inflection.ablation import Translations
-    from smt.inflection.tagged_text import polish_tagger
+    from smt.inflection.tagged_text import inflecting_tagger
     from smt.nbest import Nbest
-    from smt.postedit.posteditor import PostEditor
+    from smt.postedit import PostEditor
     from smt.text.sentences import read_text
 
     needed = (arguments.translations, arguments.ref, arguments.tagger)
@@ -140,10 +141,11 @@ def _translations(arguments: argparse.Namespace) -> Translations | None:
         raise InputError("BLEU on translations needs all of --translations, -r and --tagger")
     opened = open_translations(arguments.translations)
     given = opened if isinstance(opened, Nbest) else list(opened)
-    lines = first_entries(given) if isinstance(given, Nbest) else given
+    source = arguments.source and read_text(arguments.source)
+    lines = first_entries(given, source) if isinstance(given, Nbest) else given
     expectation = f"{arguments.translations} has {len(lines)} sentences"
     references = [read_text(path).fitted(len(lines), expectation).lines for path in arguments.ref]
     edited = None
     if arguments.postedit:
-        edited = PostEditor.load(arguments.postedit).predict(given, arguments.source)
-    return Translations(lines, references, polish_tagger(arguments.tagger), edited)
+        edited = PostEditor.load(arguments.postedit).predict(given, source)
+    return Translations(lines, references, inflecting_tagger(arguments.tagger), edited)

@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from smt.postedit.posteditor import PostEditor
+    from smt.postedit import PostEditor
 
     check_outputs([arguments.output], options.input_paths(arguments, _TRAINING_INPUTS))
     editor = PostEditor(arguments.tagger, arguments.epochs, arguments.seed % 2**64, options.note)
@@ -45,7 +45,7 @@ def _train(arguments: argparse.Namespace) -> None:
 
 
 def _apply(arguments: argparse.Namespace) -> None:
-    from smt.postedit.posteditor import PostEditor
+    from smt.postedit import PostEditor
 
     options.input_paths(arguments, ["model", "file", "source"])
     editor = PostEditor.load(arguments.model)

@@ -1,1 +1,5 @@
 """Choosing the forms of words from their lemmas."""
+
+from smt.inflection.inflector import Inflector
+
+__all__ = ["Inflector"]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from features.recipe import Recipe
+from features.spans import split_spans
+from learners.epochs import Log, silent
 from learners.linear.settings import Settings
 from smt.corpus import Corpus
 from smt.inflection.inflector import EPOCHS, Inflector
@@ -18,12 +19,12 @@ from smt.metrics.bootstrap import paired_bootstrap
 from smt.paradigms.features import thesis_templates
 from smt.paradigms.table import cased_like, fold
 from smt.report import Comparison, Difference, SystemScore
-from smt.tagging.tagger import Tagger
+from smt.tagging import Tagger
 from smt.text.tokenizer import Tokenizer, word_spans
 from smt.text.vocabulary import Vocabulary
 
-_CLASSES, _LEMMAS = ("-1.class", "+1.class"), ("-1.lemma", "+1.lemma")
-_TWO_LEMMAS = (*_LEMMAS, "-2.lemma", "+2.lemma")
+_CLASSES, _LEMMAS = ("class[-1]", "class[+1]"), ("lemma[-1]", "lemma[+1]")
+_TWO_LEMMAS = (*_LEMMAS, "lemma[-2]", "lemma[+2]")
 #: What each set adds to the shared line, and whether that is crossed with the candidate's line.
 #: The thesis' last set put features on the correct candidate alone, which leaks the answer.
 THESIS_SETS = {
@@ -31,7 +32,7 @@ THESIS_SETS = {
     "+ neighbours' classes": (_CLASSES, False),
     "+ their classes and lemmas": ((*_CLASSES, *_LEMMAS), False),
     "+ two lemmas each side": (_TWO_LEMMAS, False),
-    "+ two of both": ((*_TWO_LEMMAS, *_CLASSES, "-2.class", "+2.class"), False),
+    "+ two of both": ((*_TWO_LEMMAS, *_CLASSES, "class[-2]", "class[+2]"), False),
     "+ neighbours' classes, -q st": (_CLASSES, True),
 }
 _CHANGES_SHOWN = 40
@@ -57,7 +58,7 @@ class Translations(NamedTuple):
         return Translations(split(self.lines), references, self.tagger, edited)
 
 
-class _System(NamedTuple):
+class _SystemOutput(NamedTuple):
     name: str
     lines: list[str]
     cells: tuple[str, str] = ("", "")
@@ -66,11 +67,10 @@ class _System(NamedTuple):
 
 def _inflectors(seed: int) -> Iterator[tuple[str, Inflector]]:
     for name, (added, is_crossed) in THESIS_SETS.items():
-        inflector = Inflector("ldf", epochs=1, seed=seed)
-        inflector.templates = thesis_templates(*added)
         # As `vw --csoaa_ldf m`. The thesis has a form's spelling in t, and we keep it in w.
-        inflector.ldf_settings = Settings(Recipe(("st", "sw") * is_crossed), "ldf")
-        yield f"thesis: {name}", inflector
+        settings = Settings(Recipe(("st", "sw") * is_crossed), "ldf")
+        templates = thesis_templates(*added)
+        yield f"thesis: {name}", Inflector("ldf", 1, seed, templates=templates, ldf=settings)
     for learner in reversed(EPOCHS):
         yield f"Leveret: {learner}", Inflector(learner, seed=seed)
 
@@ -81,7 +81,7 @@ def ablate(
     test: Corpus,
     translations: Translations | None = None,
     seed: int = 0,
-    log: Callable[[str], None] = lambda message: None,
+    log: Log = silent,
 ) -> Comparison:
     """Each system trains on the features that it is tested with.
 
@@ -94,29 +94,29 @@ def ablate(
             translations.tagger.annotate(translations.lines),
             translations.references,
         )
-        systems = [_System("decoder, untouched", translations.lines, is_yardstick=True)]
+        systems = [_SystemOutput("decoder, untouched", translations.lines, is_yardstick=True)]
     else:
         tagged = test.replace(form=list(map(fold, test["form"])))
         references, systems = [list(map(" ".join, tagged.sentences()))], []
-    parts, spans = split_clitics(tagged)
+    paradigms = Inflector().paradigms
+    parts, spans = split_clitics(tagged, paradigms.language)
 
     def rewritten(forms: list[str]) -> list[str]:
-        whole = (fold("".join(forms[start:end])) for start, end in pairwise(spans.tolist()))
+        whole = (fold("".join(own)) for own in split_spans(forms, spans))
         words = list(map(cased_like, tagged["form"], whole))
         return list(map(" ".join, tagged.replace(form=words).sentences()))
 
     copied = np.mean([fold(form) == fold(it) for form, it in zip(test["form"], test["lemma"])])
     cells = (f"{100 * copied:.2f}", "")
-    systems.append(_System("copy the lemma", rewritten(parts["lemma"]), cells, True))
-    lexicon = None
+    systems.append(_SystemOutput("copy the lemma", rewritten(parts["lemma"]), cells, True))
     for name, inflector in _inflectors(seed):
         log(name)
-        inflector.lexicon = lexicon or inflector.lexicon  # Morfeusz is asked once.
-        lexicon, scores = inflector.fit(corpus, dev).lexicon, inflector.evaluate(test)
+        inflector.paradigms = paradigms  # Morfeusz is asked once.
+        paradigms, scores = inflector.fit(corpus, dev).paradigms, inflector.evaluate(test)
         cells = (f"{scores.accuracy:.2f}", f"{scores.ambiguous_accuracy:.2f}")
-        systems.append(_System(name, rewritten(inflector.annotate(parts)["form"]), cells))
+        systems.append(_SystemOutput(name, rewritten(inflector.annotate(parts)["form"]), cells))
     if translations and translations.post_edited is not None:
-        systems.append(_System("Leveret: post-editor", translations.post_edited))
+        systems.append(_SystemOutput("Leveret: post-editor", translations.post_edited))
 
     estimates = paired_bootstrap([line_statistics(it.lines, references) for it in systems], bleu)
     rows = [

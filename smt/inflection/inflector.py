@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath
 from features.kernels import Array
-from features.spans import offsets_of, take_spans
+from features.spans import offsets_of, split_spans, take_spans
+from learners.epochs import Log, best_epoch, check_epochs, silent
 from learners.linear.settings import Settings
-from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
+from learners.model import Model
+from learners.model_file import StoredModel
 from learners.structured.sequence import Beam, Training
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.reading import CorpusInput
@@ -23,29 +23,40 @@ from smt.corpus.splitting import set_aside
 from smt.inflection.ensemble_chooser import EnsembleChooser, EnsembleTrainer
 from smt.inflection.evaluation import Evaluation, count_errors
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
+from smt.languages import POLISH, FormRules, language_for
 from smt.morphology import detect_tagset
 from smt.morphology.tags import class_in
-from smt.paradigms.choices import Choices, Templates, Words, chunks_of, describe_tokens
+from smt.paradigms.choices import Choices, ChoiceTemplates, Lemmatized, chunks_of, migrated
 from smt.paradigms.features import FROM_LEMMAS, thesis_templates
-from smt.paradigms.sentence_chooser import Design, SentenceChooser, SentenceTrainer, table_bits
-from smt.paradigms.table import Lexicon, fold
-from smt.tagging.schedule import Schedule, best_epoch
+from smt.paradigms.sentence_chooser import (
+    SentenceChooser,
+    SentenceTrainer,
+    SequenceOptions,
+    table_bits,
+)
+from smt.paradigms.table import Paradigms, fold
 
-KIND = "inflector"
+_Chooser: TypeAlias = WordChooser | SentenceChooser | EnsembleChooser
+
 #: The learners, best first, and how many epochs each runs by default.
 EPOCHS = {"ensemble": 4, "crf": 4, "perceptron": 5, "ldf": 2}
-_DESIGNS = {
-    "crf": Design("crf", Beam(24, 9.0), Training(rate=0.05, margin=0.5), 24),
-    "perceptron": Design("perceptron", Beam(16, 8.0), Training(margin=3.0, dropout=0.2), 24),
+_OPTIONS = {
+    "crf": SequenceOptions("crf", Beam(24, 9.0), Training(rate=0.05, margin=0.5), 24),
+    "perceptron": SequenceOptions(
+        "perceptron", Beam(16, 8.0), Training(margin=3.0, dropout=0.2), 24
+    ),
 }
 
 
-class Inflector:
-    """Inflects Polish lemmas, choosing among the forms that Morfeusz generates.
+class Inflector(Model):
+    """Inflects lemmas, choosing among the forms that the language's dictionary generates.
 
-    ``"crf"`` and ``"perceptron"`` choose a sentence's forms together, with agreement between
-    words; ``"ensemble"`` adds a recurrent network to the CRF; ``"ldf"`` chooses word by word.
-    The epoch that does best on dev is kept.
+    ``learner``: ``"crf"`` and ``"perceptron"`` choose a sentence's forms together, with agreement
+    between words; ``"ensemble"`` adds a recurrent network to the CRF; ``"ldf"`` chooses word by
+    word. Of ``epochs`` (by default, the learner's `EPOCHS`), the one that does best on dev is kept.
+    ``seed`` orders the sentences, and ``log`` is given each line of progress. ``lang`` is a
+    language with a dictionary. ``templates`` are the features, and ``ldf`` is how that learner
+    is set up.
 
     >>> corpus = Corpus.of(
     ...     [["bez", "wody"], ["z", "wodą"]] * 9,
@@ -56,66 +67,75 @@ class Inflector:
     [['z', 'Anną']]
     """
 
+    kind = "inflector"
+    version = 2
+
     def __init__(
         self,
         learner: str = "ensemble",
         epochs: int | None = None,
         seed: int = 0,
-        log: Callable[[str], None] = lambda message: None,
+        log: Log = silent,
+        *,
+        lang: str | None = POLISH.code,
+        templates: ChoiceTemplates = FROM_LEMMAS,
+        ldf: Settings = CROSSED,
     ) -> None:
         if learner not in EPOCHS:
             raise InputError(f"the learner is '{learner}', not one of {', '.join(EPOCHS)}")
+        check_epochs(epochs, seed)
         self.learner, self.epochs, self.seed, self.log = learner, epochs, seed, log
-        self._schedule()
-        self.templates: Templates = FROM_LEMMAS
-        self.ldf_settings: Settings = CROSSED
-        self.lexicon = Lexicon("nkjp")
-        self._weights: StoredModel | None = None
+        self.lang, self.templates, self.ldf = lang, templates, ldf
+        self.paradigms = Paradigms(language_for(lang), detect_tagset(()))
 
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Inflector:
-        """Learn from forms, lemmas and tags. Without ``dev``, some are set aside.
+        """Learn from the forms, lemmas and tags of ``corpus``, which may be a path.
 
-        If it fails, the inflector stays as it was.
+        ``dev`` chooses the epoch; without it, some sentences are set aside. The class has an
+        example.
         """
-        trained = copy.copy(self)
-        trained._train(corpus, dev)
-        vars(self).update(vars(trained))
-        return self
-
-    def _train(self, corpus: CorpusInput, dev: CorpusInput | None) -> None:
+        check_epochs(self.epochs, self.seed)
         corpus = read_corpus(corpus)
         corpus, held = set_aside(corpus) if dev is None else (corpus, read_corpus(dev))
-        self._adopt_tagset(corpus)
-        training, random = self._encode(corpus), np.random.default_rng(self.seed)
-        if not (np.diff(self.lexicon.form_offsets)[training.words] > 1).any():
-            cause = "no word has forms to choose from: are the lemmas Polish, and XPOS positional?"
+        paradigms, random = self._paradigms_for(corpus), np.random.default_rng(self.seed)
+        training = _encode(paradigms, corpus)
+        if not (np.diff(paradigms.form_offsets)[training.words] > 1).any():
+            name = type(paradigms.language).__name__
+            cause = f"no word has forms to choose from: are the lemmas {name}, and XPOS positional?"
             raise InputError(cause, corpus.source)
-        schedule = self._schedule()
-        trainer = self._trainer(len(training.words), schedule.epochs)
+        epochs = self.epochs or EPOCHS[self.learner]
+        trainer = self._trainer(paradigms.rules, len(training.words), epochs)
 
         def learn() -> None:
-            for choices, correct in self._examples(training, random.permutation(len(corpus))):
-                trainer.learn(choices, correct)
+            for example in _examples(paradigms, training, random.permutation(len(corpus))):
+                trainer.learn(*example)
 
-        judge = None if held is None else functools.partial(self._accuracy, self._encode(held))
-        self._use(best_epoch(schedule, learn, trainer.snapshot, judge, "form accuracy"))
+        def accuracy(gold: Lemmatized, weights: StoredModel) -> float:
+            forms, _ = _choose(self._chooser_of(weights), paradigms, gold.words, gold.offsets)
+            return 100 * float(np.mean(paradigms.form_facts["form"][forms] == gold.forms))
+
+        judge = None if held is None else functools.partial(accuracy, _encode(paradigms, held))
+        weights = best_epoch(epochs, learn, trainer.snapshot, judge, "form accuracy", self.log)
+        self._chooser, self._weights = self._chooser_of(weights), weights
+        self.paradigms, self.is_fitted = paradigms, True
+        return self
 
     def predict(self, sentences: Iterable[Sequence[tuple[str, str]]]) -> list[list[str]]:
-        """The forms of sentences of (lemma, word class) pairs."""
+        """The forms of ``sentences`` of (lemma, word class) pairs. The class has an example."""
         sentences = list(sentences)
         pairs = [pair for sentence in sentences for pair in sentence]
         if not all(map(_is_pair, pairs)):
             raise InputError("a sentence must be a list of (lemma, word class) pairs of strings")
-        offsets = offsets_of(np.array(list(map(len, sentences)), np.int64))
+        offsets = offsets_of(list(map(len, sentences)))
         forms, _ = self.inflect([pair[0] for pair in pairs], [pair[1] for pair in pairs], offsets)
-        return [forms[start:end] for start, end in pairwise(offsets.tolist())]
+        return split_spans(forms, offsets)
 
     def annotate(self, corpus: Corpus) -> Corpus:
         """The corpus with FORM and XPOS filled, from LEMMA and the first field of XPOS alone.
 
         Ranges and ``# text`` follow the new forms, and FEATS go where the tag changes.
         """
-        _require(corpus, "lemma", "xpos")
+        _require(self.paradigms, corpus, "lemma", "xpos")
         forms, tags = self.inflect(corpus["lemma"], corpus["xpos"], corpus.offsets)
         filled = with_forms(corpus, forms).replace(xpos=tags)
         return cleared(filled, "feats", differs(corpus, filled, "xpos"))
@@ -124,23 +144,28 @@ class Inflector:
         self, lemmas: Sequence[str], classes: Sequence[str], offsets: Array
     ) -> tuple[list[str], list[str]]:
         """The form and the tag of each token, given flat columns and the sentences' offsets."""
-        lexicon = self.lexicon
-        lexicon.forget_if_full()
-        forms, tags = self._choose(self._word_ids(lemmas, classes), offsets)
-        spellings = lexicon.symbols.spell(lexicon.form_facts["spelling"][forms])
-        return spellings, list(map(lexicon.tags.__getitem__, tags.tolist()))
+        self.require_fitted()
+        paradigms = self.paradigms
+        paradigms.forget_if_full()
+        forms, tags = _choose(
+            self._chooser, paradigms, _word_ids(paradigms, lemmas, classes), offsets
+        )
+        spellings = paradigms.spell(paradigms.form_facts["spelling"][forms])
+        return spellings, list(map(paradigms.tags.__getitem__, tags.tolist()))
 
     def evaluate(self, corpus: CorpusInput) -> Evaluation:
-        corpus, lexicon = read_corpus(corpus), self.lexicon
-        gold = self._encode(corpus)
-        forms, tags = self._choose(gold.words, gold.offsets)
-        is_right = lexicon.form_facts["form"][forms] == gold.forms
-        is_ambiguous = np.diff(lexicon.form_offsets)[gold.words] > 1
+        """How many of the forms of ``corpus`` it chooses, and the kinds of its errors."""
+        self.require_fitted()
+        corpus, paradigms = read_corpus(corpus), self.paradigms
+        gold = _encode(paradigms, corpus)
+        forms, tags = _choose(self._chooser, paradigms, gold.words, gold.offsets)
+        is_right = paradigms.form_facts["form"][forms] == gold.forms
+        is_ambiguous = np.diff(paradigms.form_offsets)[gold.words] > 1
         wrong = np.flatnonzero(~is_right)
-        options, spans = take_spans(lexicon.form_offsets, gold.words[wrong])
-        is_gold = lexicon.form_facts["form"][options] == gold.forms[wrong].repeat(np.diff(spans))
+        options, spans = take_spans(paradigms.form_offsets, gold.words[wrong])
+        is_gold = paradigms.form_facts["form"][options] == gold.forms[wrong].repeat(np.diff(spans))
         avoidable, gold_tags = wrong[np.logical_or.reduceat(is_gold, spans[:-1])], corpus["xpos"]
-        pairs = ((gold_tags[at], lexicon.tags[tags[at]]) for at in avoidable.tolist())
+        pairs = ((gold_tags[at], paradigms.tags[tags[at]]) for at in avoidable.tolist())
         counts = (is_right, is_ambiguous, is_right & is_ambiguous)
         correct, ambiguous, both = (int(each.sum()) for each in counts)
         errors = count_errors(pairs, len(wrong) - len(avoidable))
@@ -151,100 +176,102 @@ class Inflector:
         from smt.inflection.ldf_text import ldf_groups
 
         corpus = read_corpus(corpus)
-        if self._weights is None:
-            self._adopt_tagset(corpus)
+        paradigms = self.paradigms if self.is_fitted else self._paradigms_for(corpus)
         templates = thesis_templates() if as_thesis else self.templates
-        for choices, correct in self._examples(self._encode(corpus)):
+        for choices, correct in _examples(paradigms, _encode(paradigms, corpus)):
             yield from ldf_groups(choices, templates, correct, as_thesis)
 
-    def save(self, path: FilePath) -> None:
+    def _paradigms_for(self, corpus: Corpus) -> Paradigms:
+        tagset, known = detect_tagset(set(corpus["xpos"])), self.paradigms
+        return known if tagset == known.dictionary.tagset else Paradigms(known.language, tagset)
+
+    def _trainer(
+        self, rules: FormRules, tokens: int, epochs: int
+    ) -> WordTrainer | SentenceTrainer | EnsembleTrainer:
+        if self.learner == "ldf":
+            return WordTrainer(self.templates, self.ldf._replace(bits=table_bits(tokens, 24)))
+        if self.learner == "ensemble":
+            crf = SentenceTrainer(self.templates, _OPTIONS["crf"], rules, tokens, self.seed)
+            return EnsembleTrainer(crf, rules, tokens, epochs, self.seed)
+        return SentenceTrainer(self.templates, _OPTIONS[self.learner], rules, tokens, self.seed)
+
+    def _chooser_of(self, weights: StoredModel) -> _Chooser:
+        if self.learner == "ldf":
+            return WordChooser(weights, self.templates)
+        if self.learner == "ensemble":
+            return EnsembleChooser(weights, self.templates, self.paradigms.rules)
+        return SentenceChooser(weights, self.templates, self.learner, self.paradigms.rules)
+
+    def _stored(self) -> StoredModel:
         settings = {
-            "learner": self.learner,
-            "tagset": self.lexicon.dictionary.tagset,
+            "options": {
+                name: getattr(self, name) for name in ("learner", "epochs", "seed", "lang")
+            },
+            "tagset": self.paradigms.dictionary.tagset,
             "templates": self.templates._asdict(),
         }
-        write_model(path, StoredModel(KIND, settings, {}, {"weights": self._trained()}))
+        return StoredModel(self.kind, settings, {}, {"weights": self._weights})
 
     @classmethod
-    def load(cls, path: FilePath) -> Inflector:
-        stored = read_model(path, KIND)
-        with refusing_malformed(path):
-            inflector = cls(stored.settings["learner"])
-            inflector.lexicon = Lexicon(stored.settings["tagset"])
-            inflector.templates = Templates(**stored.settings["templates"])
-            inflector._use(stored.parts["weights"])
-            inflector.predict([])  # Follows every template.
-        return inflector
+    def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
+        templates = ChoiceTemplates(**stored.settings["templates"])
+        return {**stored.settings["options"], "templates": templates}
 
-    def _adopt_tagset(self, corpus: Corpus) -> None:
-        tagset = detect_tagset(set(corpus["xpos"]))
-        if tagset != self.lexicon.dictionary.tagset:
-            self.lexicon = Lexicon(tagset)
+    def _restore(self, stored: StoredModel) -> None:
+        self.paradigms = Paradigms(self.paradigms.language, stored.settings["tagset"])
+        self._weights = stored.parts["weights"]
+        self._chooser = self._chooser_of(self._weights)
+        # Follows every template, so that a malformed one is refused now.
+        _choose(self._chooser, self.paradigms, np.empty(0, np.int32), offsets_of([]))
 
-    def _schedule(self) -> Schedule:
-        epochs = EPOCHS[self.learner] if self.epochs is None else self.epochs
-        return Schedule(self.learner, epochs, self.seed, self.log).checked()
+    @classmethod
+    def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
+        old, weights = stored.settings, stored.parts["weights"]
+        if old["learner"] == "ensemble":
+            embedded = list(map(migrated, weights.settings["embedded"]))
+            weights = weights._replace(settings={"embedded": embedded})
+        settings = {
+            "options": {"learner": old["learner"]},
+            "tagset": old["tagset"],
+            "templates": ChoiceTemplates(**old["templates"]).migrated()._asdict(),
+        }
+        return StoredModel(cls.kind, settings, {}, {"weights": weights})
 
-    def _trainer(self, tokens: int, epochs: int) -> WordTrainer | SentenceTrainer | EnsembleTrainer:
-        if self.learner == "ldf":
-            settings = self.ldf_settings._replace(bits=table_bits(tokens, 24))
-            return WordTrainer(self.templates, settings)
-        if self.learner == "ensemble":
-            crf = SentenceTrainer(self.templates, _DESIGNS["crf"], tokens, self.seed)
-            return EnsembleTrainer(crf, tokens, epochs, self.seed)
-        return SentenceTrainer(self.templates, _DESIGNS[self.learner], tokens, self.seed)
 
-    def _trained(self) -> StoredModel:
-        if self._weights is None:
-            raise InputError("the inflector is not trained: call fit or load first")
-        return self._weights
+def _word_ids(paradigms: Paradigms, lemmas: Sequence[str], tags: Sequence[str]) -> Array:
+    class_of = functools.cache(functools.partial(class_in, paradigms.dictionary.tagset))
+    return paradigms.word_ids(lemmas, list(map(class_of, tags)))
 
-    def _use(self, weights: StoredModel) -> None:
-        self._weights = weights
-        self._chooser: WordChooser | SentenceChooser | EnsembleChooser
-        if self.learner == "ldf":
-            self._chooser = WordChooser(weights, self.templates)
-        elif self.learner == "ensemble":
-            self._chooser = EnsembleChooser(weights, self.templates)
-        else:
-            self._chooser = SentenceChooser(weights, self.templates, self.learner)
 
-    def _accuracy(self, gold: Words, weights: StoredModel) -> float:
-        self._use(weights)
-        forms, _ = self._choose(gold.words, gold.offsets)
-        return 100 * float(np.mean(self.lexicon.form_facts["form"][forms] == gold.forms))
+def _encode(paradigms: Paradigms, corpus: Corpus) -> Lemmatized:
+    _require(paradigms, corpus, "form", "lemma", "xpos")
+    words = _word_ids(paradigms, corpus["lemma"], corpus["xpos"])
+    forms = paradigms.symbols.add(map(functools.cache(fold), corpus["form"]))
+    return Lemmatized(words, corpus.offsets, forms, paradigms.find_tags(corpus["xpos"]))
 
-    def _word_ids(self, lemmas: Sequence[str], tags: Sequence[str]) -> Array:
-        class_of = functools.cache(functools.partial(class_in, self.lexicon.dictionary.tagset))
-        return self.lexicon.word_ids(lemmas, list(map(class_of, tags)))
 
-    def _encode(self, corpus: Corpus) -> Words:
-        _require(corpus, "form", "lemma", "xpos")
-        words = self._word_ids(corpus["lemma"], corpus["xpos"])
-        forms = self.lexicon.symbols.ids(list(map(functools.cache(fold), corpus["form"])))
-        return Words(words, corpus.offsets, forms, self.lexicon.find_tags(corpus["xpos"]))
+def _examples(
+    paradigms: Paradigms, gold: Lemmatized, order: Array | None = None
+) -> Iterator[tuple[Choices, Array]]:
+    """Chunks with their correct candidates. Features are given no form and no tag."""
+    for part in map(gold.take, chunks_of(gold.offsets, order)):
+        choices = Choices(paradigms, part.words, part.offsets)
+        yield choices, choices.gold_candidates(part)
 
-    def _choices(self, words: Array, offsets: Array) -> Choices:
-        """Features come from here alone, and it is given no form and no tag."""
-        return Choices(self.lexicon, words, describe_tokens(self.lexicon, words, offsets))
 
-    def _examples(self, gold: Words, order: Array | None = None) -> Iterator[tuple[Choices, Array]]:
-        for part in map(gold.take, chunks_of(gold.offsets, order)):
-            choices = self._choices(part.words, part.offsets)
-            yield choices, choices.gold_marks(part)
-
-    def _choose(self, words: Array, offsets: Array) -> tuple[Array, Array]:
-        """Each token's form and tag, as ids in the lexicon."""
-        self._trained()
-        forms = self.lexicon.form_offsets[words]
-        tags = self.lexicon.cell_tags[self.lexicon.cell_offsets[forms]]
-        for sentences in chunks_of(offsets):
-            tokens, own_offsets = take_spans(offsets, sentences)
-            choices = self._choices(words[tokens], own_offsets)
-            _, options, best_tags = choices.likeliest(self._chooser.rate(choices))
-            places = tokens[choices.positions]
-            forms[places], tags[places] = choices.forms[options], best_tags
-        return forms, tags
+def _choose(
+    chooser: _Chooser, paradigms: Paradigms, words: Array, offsets: Array
+) -> tuple[Array, Array]:
+    """Each token's form and tag, as ids in the paradigms."""
+    forms = paradigms.form_offsets[words]
+    tags = paradigms.cell_tags[paradigms.cell_offsets[forms]]
+    for sentences in chunks_of(offsets):
+        tokens, own_offsets = take_spans(offsets, sentences)
+        choices = Choices(paradigms, words[tokens], own_offsets)
+        _, options, best_tags = choices.likeliest(chooser.rate(choices))
+        places = tokens[choices.positions]
+        forms[places], tags[places] = choices.forms[options], best_tags
+    return forms, tags
 
 
 def _is_pair(token: object) -> bool:
@@ -253,8 +280,9 @@ def _is_pair(token: object) -> bool:
     return all(isinstance(it, str) for it in token)
 
 
-def _require(corpus: Corpus, *columns: str) -> None:
+def _require(paradigms: Paradigms, corpus: Corpus, *columns: str) -> None:
+    punctuation = set(paradigms.language.classes.punctuation)
     for name in columns:
         # A sentence may well be a lone underscore, but then its class is known.
-        if corpus.token_count and not corpus.has(name) and set(corpus["xpos"]) != {"interp"}:
+        if not corpus.has(name) and not punctuation.issuperset(corpus["xpos"]):
             raise corpus.error(0, f"the {name.upper()} column is empty, and the inflector needs it")

@@ -6,7 +6,6 @@ of all its tags in ``t``, and the features of its spelling in ``w``.
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +22,7 @@ from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.model_file import StoredModel
 from learners.structured.ranking import best_of_groups
-from smt.paradigms.choices import Choices, Templates
-from smt.paradigms.labels import ATTRIBUTES, attributes_of
+from smt.paradigms.choices import Choices, ChoiceTemplates
 
 #: Shared features add the same to every form's score, so they matter only when crossed.
 CROSSED = Settings(
@@ -55,24 +53,17 @@ class Groups(NamedTuple):
         return cls(positions, options, offsets, 1 - is_right[options])
 
 
-@functools.lru_cache(maxsize=2)
-def _attribute_bits(tags: tuple[str, ...]) -> Array:
-    bits = [sum(1 << ATTRIBUTES.index(name) for name in attributes_of(tag)) for tag in tags]
-    return np.array(bits, np.int64)
-
-
 def attribute_sets(choices: Choices, options: Array) -> tuple[list[list[str]], Array]:
     """The distinct sets of attributes among the options, and which set each option has."""
-    bits = _attribute_bits(choices.lexicon.tags)[choices.tags]
+    names, places = choices.paradigms.rules.attributes, choices.labels.attributes.astype(np.int64)
+    bits = np.bitwise_or.reduce((places < len(names)) << places, axis=1)[choices.tags]
     unions = np.bitwise_or.reduceat(bits, choices.candidate_offsets[:-1])
     distinct, which = np.unique(unions[options], return_inverse=True)
-    sets = [
-        [name for at, name in enumerate(ATTRIBUTES) if it >> at & 1] for it in distinct.tolist()
-    ]
+    sets = [[name for at, name in enumerate(names) if it >> at & 1] for it in distinct.tolist()]
     return sets, which
 
 
-def _batch(choices: Choices, templates: Templates, groups: Groups) -> Batch:
+def _batch(choices: Choices, templates: ChoiceTemplates, groups: Groups) -> Batch:
     sets, which = attribute_sets(choices, groups.options)
     named = [[*names, "+".join(names)] for names in sets]
     set_hashes = hash_names([f"f^{name}" for names in named for name in names])
@@ -100,7 +91,7 @@ def _batch(choices: Choices, templates: Templates, groups: Groups) -> Batch:
     return batch._replace(runs=runs, run_offsets=run_offsets)
 
 
-def _run(runner: Runner, choices: Choices, templates: Templates, groups: Groups) -> Array:
+def _run(runner: Runner, choices: Choices, templates: ChoiceTemplates, groups: Groups) -> Array:
     """The predicted cost of each of the groups' options."""
     if not len(groups.positions):
         return np.empty(0)
@@ -111,7 +102,7 @@ def _run(runner: Runner, choices: Choices, templates: Templates, groups: Groups)
 class WordChooser:
     """Rates the first candidate of each position's best form 1, and the others 0."""
 
-    def __init__(self, stored: StoredModel, templates: Templates) -> None:
+    def __init__(self, stored: StoredModel, templates: ChoiceTemplates) -> None:
         storage.check_stored(stored)
         self._runner = Runner(storage.restore(stored, can_learn=False), learns=False)
         self._templates = templates
@@ -124,7 +115,7 @@ class WordChooser:
 
 
 class WordTrainer:
-    def __init__(self, templates: Templates, settings: Settings) -> None:
+    def __init__(self, templates: ChoiceTemplates, settings: Settings) -> None:
         self.templates, self._runner = templates, Runner(LinearModel(settings), learns=True)
 
     def learn(self, choices: Choices, correct: Array) -> None:

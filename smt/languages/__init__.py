@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from smt.languages.language import FunctionWords, Language, WordClasses
+from smt.languages.english import ENGLISH
+from smt.languages.language import GROUPS, FormRules, FunctionWords, Language, WordClasses
 from smt.languages.polish import POLISH
 
-LANGUAGES: list[Language] = [POLISH]
+LANGUAGES: list[Language] = [ENGLISH, POLISH]
 
 _ALL = [Language(), *LANGUAGES]
 #: For tags and words of unknown origin: each role's members in any language.
@@ -15,8 +16,11 @@ ALL_WORDS = FunctionWords._make(sum(role, ()) for role in zip(*(it.words for it 
 __all__ = [
     "ALL_CLASSES",
     "ALL_WORDS",
+    "ENGLISH",
+    "GROUPS",
     "LANGUAGES",
     "POLISH",
+    "FormRules",
     "FunctionWords",
     "Language",
     "WordClasses",

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from features.kernels import Array
-    from smt.morphology import Dictionary
+    from smt.morphology import Dictionary, Form
     from smt.templates import Tokens
+
+#: The values of the fact ``group``, which `Language.link_tokens` gives each token.
+GROUPS = ("noun", "adjective", "verb", "other")
 
 
 class WordClasses(NamedTuple):
@@ -35,6 +39,7 @@ class WordClasses(NamedTuple):
     subordinator: tuple[str, ...] = ()
     particle: tuple[str, ...] = ()
     punctuation: tuple[str, ...] = ()
+    abbreviation: tuple[str, ...] = ()
 
 
 class FunctionWords(NamedTuple):
@@ -47,6 +52,42 @@ class FunctionWords(NamedTuple):
     determiners: tuple[str, ...] = ()
     #: These are forms, since their lemma is a personal pronoun.
     possessives: tuple[str, ...] = ()
+
+
+class SourceCues(NamedTuple):
+    """Forms, in lower case, that a translation into an inflected language turns into endings."""
+
+    pronouns: tuple[str, ...] = ()
+    prepositions: tuple[str, ...] = ()
+    auxiliaries: tuple[str, ...] = ()
+    negations: tuple[str, ...] = ()
+    #: Pronouns that show the gender or the number of someone, even in a later clause.
+    persons: tuple[str, ...] = ()
+    #: The first that fits a word is its ending.
+    endings: tuple[str, ...] = ()
+
+
+class LemmaFacts(NamedTuple):
+    """What the dictionary alone tells of a lemma in a class."""
+
+    kind: str  # The class, with what governs other words: a noun's gender, a preposition's cases.
+    sketch: str  # The lemma of a function word, and the class of any other.
+    gender: str  # A noun's, and the class of any other word.
+    sort: str  # Such as a surname, or a transitive verb.
+
+
+class FormRules(NamedTuple):
+    """What it takes to choose among a lemma's forms, besides the dictionary."""
+
+    #: What tags may have in common, and so share weights by. Stored models depend on the order.
+    attributes: tuple[str, ...]
+    #: The attributes of spellings that depend on a neighbour.
+    variants: tuple[str, ...]
+    attributes_of: Callable[[str], tuple[str, ...]]
+    #: From a lemma in lower case, its class, its forms in that class and all its forms.
+    describe: Callable[[str, str, list[Form], list[Form]], LemmaFacts]
+    #: The words of running text that are made from a form, with tags of the given tagset.
+    whole_words: Callable[[Form, str], Iterable[Form]]
 
 
 class Language:
@@ -74,6 +115,7 @@ class Language:
         punctuation=("PUNCT",),
     )
     words = FunctionWords()
+    source_cues = SourceCues()
 
     def __init__(self, code: str | None = None) -> None:
         self.code = code
@@ -82,8 +124,13 @@ class Language:
         """A new dictionary that analyses and generates words, if the language has one."""
         return None
 
-    def link_tokens(self, tokens: Tokens) -> None:
-        """Add the links and facts of a rough syntax to tokens that have a lemma and a class."""
+    def form_rules(self) -> FormRules | None:
+        """The rules for inflecting and post-editing, which also need a dictionary."""
+        return None
 
-    def link_chain(self, tokens: Tokens, is_member: Array) -> None:
-        """Link each token to the previous member of a chain, and say what divides the two."""
+    def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:
+        """Add a rough syntax: the links and facts that `smt.paradigms.features` reads.
+
+        The tokens have a lemma, a class and `LemmaFacts`. ``has_choice`` is whether each has
+        several forms or tags, and the link ``previous`` chains those.
+        """

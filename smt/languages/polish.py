@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from smt.languages.language import Language
+from smt.languages.language import FormRules, Language
 from smt.languages.polish_words import CLASSES, WORDS
 
 if TYPE_CHECKING:
@@ -22,15 +22,15 @@ class Polish(Language):
 
         return Dictionary(tagset)
 
-    def link_tokens(self, tokens: Tokens) -> None:
+    def form_rules(self) -> FormRules:
+        from smt.languages.polish_forms import RULES
+
+        return RULES
+
+    def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:
         from smt.languages.polish_syntax import link_tokens
 
-        link_tokens(tokens)  # type: ignore[arg-type, unused-ignore]
-
-    def link_chain(self, tokens: Tokens, is_member: Array) -> None:
-        from smt.languages.polish_syntax import link_chain
-
-        link_chain(tokens, is_member)  # type: ignore[arg-type, unused-ignore]
+        link_tokens(tokens, has_choice)
 
 
 POLISH = Polish("pl")

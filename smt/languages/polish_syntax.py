@@ -5,37 +5,36 @@ The links are guesses. Templates name both their ends, so the learner finds out 
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
+from features.hashing import hash_names
 from features.kernels import Array
-from smt.paradigms.templates import Tokens
+from smt.languages.language import GROUPS
+from smt.languages.polish_words import CLASSES, WORDS
+from smt.templates import Tokens
 
-NOUNS = ("subst", "depr", "ger", "ppron12", "ppron3", "siebie")
-ADJECTIVES = ("adj", "ppas", "pact")
-NUMERALS = ("num", "numcol", "dig")
-FINITE_VERBS = ("fin", "bedzie", "praet", "impt", "winien", "imps", "pred")
-OTHER_VERBS = ("inf", "pcon", "pant")
-PARTICLES = ("qub", "part", "adv", "adja")
-#: Each has templates of its own.
-GROUPS = ("noun", "adjective", "verb", "other")
 _WOMEN = ("pani", "kobieta", "matka", "mama", "żona", "córka", "siostra", "dziewczyna")
-_DIVIDERS = (("prep",), ("comp",), ("inf", "pcon", "pred", "imps"), ("conj",))
+_SPEAKERS = ("ja", "ty", "my", "wy", "mój", "twój", "nasz")
+_SUBJECTLESS = (*CLASSES.infinitive, "pcon", "pred", "imps")
+_DIVIDERS = (CLASSES.preposition, CLASSES.subordinator, _SUBJECTLESS, CLASSES.coordinator)
 _QUOTES = ('"', "„", "”", "“", "«", "»", "'", "-")
 
 
-def link_tokens(tokens: Tokens) -> None:
-    """Add the links and the facts that depend on them. The tokens need a lemma and a class."""
+def link_tokens(tokens: Tokens, has_choice: Array) -> None:
     links, nowhere = tokens.links, tokens.nowhere
-    noun, adjective = tokens.has("class", *NOUNS), tokens.has("class", *ADJECTIVES)
-    numeral, preposition = tokens.has("class", *NUMERALS), tokens.has("class", "prep")
-    finite = tokens.has("class", *FINITE_VERBS)
-    verb = finite | tokens.has("class", *OTHER_VERBS)
-    quote = tokens.has("lemma", *_QUOTES)
-    filler = tokens.has("class", *PARTICLES, "aglt") | quote
-    joiner = tokens.has("class", "conj") | tokens.has("lemma", ",")
-    boundary = (tokens.has("class", "interp") & ~quote) | tokens.has("class", "comp")
-    relative = tokens.has("lemma", "który", "jaki")
-    joins_adjectives = joiner & adjective[links["-1"]] & (adjective & ~relative)[links["+1"]]
+    in_class = functools.partial(tokens.has, "class")
+    noun, adjective = in_class(*CLASSES.noun), in_class(*CLASSES.adjective)
+    numeral, preposition = in_class(*CLASSES.numeral, "dig"), in_class(*CLASSES.preposition)
+    verb, finite = in_class(*CLASSES.verb), in_class(*CLASSES.finite_verb)
+    infinitive, ending = in_class(*CLASSES.infinitive), in_class("aglt")
+    quote, relative = tokens.has("lemma", *_QUOTES), tokens.has("lemma", *WORDS.relative)
+    filler = in_class(*CLASSES.particle, *CLASSES.adverb, "adja") | ending | quote
+    joiner = in_class(*CLASSES.coordinator) | tokens.has("lemma", ",")
+    boundary = (in_class(*CLASSES.punctuation) & ~quote) | in_class(*CLASSES.subordinator)
+    previous, following = tokens.follow("-1"), tokens.follow("1")
+    joins_adjectives = joiner & adjective[previous] & (adjective & ~relative)[following]
     modifier = adjective | filler | joins_adjectives
 
     links["left"], links["right"] = tokens.before(~filler), tokens.after(~filler)
@@ -47,18 +46,16 @@ def link_tokens(tokens: Tokens) -> None:
     links["lverb"] = tokens.before(verb, boundary)
     links["rverb"] = tokens.after(verb, boundary)
     links["verb"] = tokens.first_of(links["lverb"], links["rverb"], tokens.before(verb))
-    links["ruler"] = tokens.before(verb | tokens.has("class", "ger", "pact", "ppas"), boundary)
+    links["ruler"] = tokens.before(verb | in_class("ger", "pact", "ppas"), boundary)
     links["finite"] = tokens.before(finite)
     links["opener"] = tokens.before(boundary | joiner)
-    links["ending"] = tokens.after(tokens.has("class", "aglt"), boundary | verb)
-    links["speaker"] = tokens.first_of(
-        *_either_side(tokens, tokens.has("lemma", "ja", "ty", "my", "wy", "mój", "twój", "nasz"))
-    )
+    links["ending"] = tokens.after(ending, boundary | verb)
+    links["speaker"] = tokens.first_of(*_either_side(tokens, tokens.has("lemma", *_SPEAKERS)))
     links["last"] = np.append(tokens.offsets[1:] - 1, nowhere)[tokens.sentence]
 
     # A noun that no preposition or other noun governs is a subject or an object.
-    free = noun & ~(preposition | (noun & ~tokens.has("class", "ppron12", "ppron3")))[outer]
-    free &= ~tokens.has("class", "siebie")
+    free = noun & ~(preposition | (noun & ~in_class(*CLASSES.pronoun)))[outer]
+    free &= ~in_class(*CLASSES.reflexive)
     links["lfree"] = tokens.before(free, boundary | finite)
     links["rfree"] = tokens.after(free, boundary | finite)
     links["far"] = tokens.before(free)
@@ -73,30 +70,36 @@ def link_tokens(tokens: Tokens) -> None:
     is_name = tokens.has("sort", "imię", "nazwisko") | tokens.has("lemma", *_WOMEN)
     links["person"] = tokens.first_of(*_either_side(tokens, is_name | tokens.has("gender", "m1")))
 
-    groups = tokens.symbols.ids(GROUPS)
-    members = [noun, adjective | numeral, finite | tokens.has("class", "aglt", "inf")]
+    groups = hash_names(GROUPS)
+    members = [noun, adjective | numeral, finite | ending | infinitive]
     tokens.add_fact("group", np.select(members, groups[:-1], groups[-1]))
-    negated = (tokens.has("lemma", "nie") & ~noun)[links["-1"]]
-    is_infinitive = tokens.has("class", "inf")
-    tokens.add_fact("negated", negated + 2 * (is_infinitive & negated[links["lverb"]]))
-    tokens.add_fact("reflexive", _near(tokens, tokens.has("lemma", "się"), boundary | finite))
-    tokens.add_fact("free", _near(tokens, free, boundary | verb))
-    tokens.add_fact("infinitive", _near(tokens, is_infinitive, boundary | finite))
+    negated = (tokens.has("lemma", *WORDS.negation) & ~noun)[previous]
+    _add_number(tokens, "negated", negated + 2 * (infinitive & negated[links["lverb"]]))
+    reflexive = tokens.has("lemma", *WORDS.reflexive)
+    _add_number(tokens, "reflexive", _near(tokens, reflexive, boundary | finite))
+    _add_number(tokens, "free", _near(tokens, free, boundary | verb))
+    _add_number(tokens, "infinitive", _near(tokens, infinitive, boundary | finite))
     distance = np.where(links["lverb"] == nowhere, 0, tokens.positions - links["lverb"])
-    tokens.add_fact("distance", np.digitize(distance, [1, 2, 3, 4, 6, 9]))
-    tokens.add_fact("side", (links["lverb"] != nowhere) + 2 * (links["rverb"] != nowhere))
+    _add_number(tokens, "distance", np.digitize(distance, [1, 2, 3, 4, 6, 9]))
+    _add_number(tokens, "side", (links["lverb"] != nowhere) + 2 * (links["rverb"] != nowhere))
+    _link_chain(tokens, has_choice)
 
 
-def link_chain(tokens: Tokens, is_member: Array) -> None:
+def _link_chain(tokens: Tokens, is_member: Array) -> None:
     """Link each token to the previous member of a chain, and say what most divides the two."""
     tokens.links["previous"] = tokens.before(is_member)
     dividers = [
         *(tokens.has("class", *classes) for classes in _DIVIDERS),
         tokens.has("lemma", ","),
-        tokens.has("class", "interp"),
+        tokens.has("class", *CLASSES.punctuation),
     ]
     found = [tokens.before(it & ~is_member, is_member) != tokens.nowhere for it in dividers]
-    tokens.add_fact("gap", np.select(found, range(1, len(found) + 1), 0))
+    _add_number(tokens, "gap", np.select(found, range(1, len(found) + 1), 0))
+
+
+def _add_number(tokens: Tokens, fact: str, digits: Array) -> None:
+    """Stored models know a number by the hash of its digit."""
+    tokens.add_fact(fact, hash_names("0123456789").take(digits))
 
 
 def _either_side(tokens: Tokens, wanted: Array, barrier: Array | None = None) -> list[Array]:

@@ -22,6 +22,7 @@ CLASSES = WordClasses(
     subordinator=("comp",),
     particle=("qub", "part"),
     punctuation=("interp",),
+    abbreviation=("brev",),
 )
 WORDS = FunctionWords(
     negation=("nie",),

@@ -2,37 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
+from features.hashing import hash_names
 from features.kernels import Array
 from features.spans import offsets_of, owners_of, take_spans
 from learners.structured.ranking import best_of_groups
-from learners.structured.sequence import Lattice
-from smt.languages.polish_syntax import link_chain, link_tokens
-from smt.paradigms.table import Lexicon
-from smt.paradigms.templates import Tokens, hash_templates
+from learners.structured.sequence import Labels, Lattice
+from smt.paradigms.labels import labels_of
+from smt.paradigms.table import NOTHING, Paradigms
+from smt.templates import HERE, TemplateSet, Term, Tokens, with_seed_of
 
 LONGEST_SENTENCE = 100_000
 _CHUNK_TOKENS = 20_000
+_SCRAMBLE = np.uint32(0x9E3779B1)
 
 
-class Templates(NamedTuple):
+class ChoiceTemplates(NamedTuple):
     """A model's features. They are saved with it."""
 
     #: For each group of word classes, facts that are crossed with a candidate's attributes.
     contexts: Mapping[str, Sequence[str]]
-    #: Features of a candidate's spelling; a path may also be a fact of the form.
+    #: Features of a candidate's spelling; a term may also be a fact of the form.
     forms: Sequence[str] = ()
     #: Facts that are crossed with `labels.COMPARISONS`, one with each.
     edges: Sequence[str] = ()
 
+    def migrated(self) -> ChoiceTemplates:
+        """Templates of version 1 in today's notation."""
+        contexts = {group: list(map(migrated, each)) for group, each in self.contexts.items()}
+        forms, edges = (list(map(migrated, each)) for each in (self.forms, self.edges))
+        return ChoiceTemplates(contexts, forms, edges)
 
-class Words(NamedTuple):
-    """Sentences of a lexicon's words, with their forms (symbols) and tags where they are known."""
+
+def migrated(template: str) -> str:
+    """A template of version 1 in today's notation, with the hashes that it had.
+
+    >>> migrated("class verb.-1.lemma").partition(" #")[0]
+    'class lemma[verb.-1]'
+    """
+    paths = (path.rpartition(".") for path in template.split())
+    terms = (f"{fact}[{place}]" if place else fact for place, _, fact in paths)
+    return with_seed_of(template, " ".join(terms))
+
+
+@functools.lru_cache(maxsize=64)
+def template_set(*templates: str) -> TemplateSet:
+    return TemplateSet(templates)
+
+
+def slots_of(hashes: Array, size: int) -> Array:
+    """Places in a table whose size is a power of two."""
+    return hashes * _SCRAMBLE >> np.uint32(33 - size.bit_length())
+
+
+class Lemmatized(NamedTuple):
+    """Sentences of a table's words, with their forms (symbols) and tags where they are known."""
 
     words: Array
     offsets: Array
@@ -41,16 +71,16 @@ class Words(NamedTuple):
     facts: Mapping[str, Array] = {}  # More symbols for each token, such as its source word.
 
     @classmethod
-    def joined(cls, parts: Sequence[Words]) -> Words:
+    def joined(cls, parts: Sequence[Lemmatized]) -> Lemmatized:
         columns = zip(*((it.words, np.diff(it.offsets), it.forms, it.tags) for it in parts))
         words, sizes, forms, tags = map(np.concatenate, columns)
         facts = {name: np.concatenate([it.facts[name] for it in parts]) for name in parts[0].facts}
         return cls(words, offsets_of(sizes), forms, tags, facts)
 
-    def take(self, chosen: Array) -> Words:
+    def take(self, chosen: Array) -> Lemmatized:
         tokens, offsets = take_spans(self.offsets, chosen)
         facts = {name: fact[tokens] for name, fact in self.facts.items()}
-        return Words(self.words[tokens], offsets, self.forms[tokens], self.tags[tokens], facts)
+        return Lemmatized(self.words[tokens], offsets, self.forms[tokens], self.tags[tokens], facts)
 
 
 def chunks_of(offsets: Array, order: Array | None = None) -> list[Array]:
@@ -62,64 +92,72 @@ def chunks_of(offsets: Array, order: Array | None = None) -> list[Array]:
     return np.split(order, np.flatnonzero(np.diff(chunk)) + 1)
 
 
-def describe_tokens(lexicon: Lexicon, words: Array, offsets: Array) -> Tokens:
-    """All that features may know of sentences, which is what their lemmas and classes tell."""
-    tokens = Tokens(offsets, lexicon.symbols)
-    for name, column in lexicon.word_facts.items():
-        tokens.add_fact(name, column[words])
-    link_tokens(tokens)
-    return tokens
-
-
 class Choices:
     """The *positions* are the tokens with several cells; the rest are left out of the chain.
 
     An *option* is one form at one position, and a *candidate* is one cell of an option.
+    Features know only what lemmas and classes tell, and the symbols in ``facts``.
     """
 
-    def __init__(self, lexicon: Lexicon, words: Array, tokens: Tokens) -> None:
-        self.lexicon, self.words, self.tokens = lexicon, words, tokens
-        has_choice = np.diff(lexicon.cell_offsets[lexicon.form_offsets])[words] > 1
+    def __init__(
+        self, paradigms: Paradigms, words: Array, offsets: Array, facts: Mapping[str, Array] = {}
+    ) -> None:
+        hashes, language = paradigms.symbols.hashes, paradigms.language
+        self.paradigms, self.words = paradigms, words
+        self.tokens = Tokens(offsets, outside=hashes[NOTHING])
+        of_words = {name: column[words] for name, column in paradigms.word_facts.items()}
+        for name, symbols in {**of_words, **facts}.items():
+            self.tokens.add_fact(name, hashes[symbols])
+        has_choice = np.diff(paradigms.cell_offsets[paradigms.form_offsets])[words] > 1
         self.positions = np.flatnonzero(has_choice)
-        link_chain(tokens, np.append(has_choice, False))
-        self.forms, self.option_offsets = take_spans(lexicon.form_offsets, words[self.positions])
+        language.link_tokens(self.tokens, np.append(has_choice, False))
+        self.forms, self.option_offsets = take_spans(paradigms.form_offsets, words[self.positions])
         self.option_tokens = self.positions[owners_of(self.option_offsets)]
-        cells, self.candidate_offsets = take_spans(lexicon.cell_offsets, self.forms)
-        self.tags = lexicon.cell_tags[cells]
-        self.option_facts = {name: fact[self.forms] for name, fact in lexicon.form_facts.items()}
+        cells, self.candidate_offsets = take_spans(paradigms.cell_offsets, self.forms)
+        self.tags = paradigms.cell_tags[cells]
+        self.option_facts = {name: fact[self.forms] for name, fact in paradigms.form_facts.items()}
 
-    def groups(self, templates: Templates) -> list[tuple[Array, Sequence[str]]]:
+    def groups(self, templates: ChoiceTemplates) -> list[tuple[Array, Sequence[str]]]:
         """Which positions take each list of context templates."""
         group = self.tokens.facts["group"][self.positions]
-        names = self.lexicon.symbols.ids(list(templates.contexts))
+        names = hash_names(templates.contexts)
         return [(group == name, each) for name, each in zip(names, templates.contexts.values())]
 
-    def contexts(self, templates: Templates) -> Array:
+    def hashed(self, templates: Iterable[str], tokens: Array) -> Array:
+        """The hashes of some tokens by templates."""
+        return self.tokens.hashed(template_set(*templates), tokens)
+
+    def contexts(self, templates: ChoiceTemplates) -> Array:
         width = max(map(len, templates.contexts.values()))
         table = np.zeros((len(self.positions), width), np.uint32)
         for members, each in self.groups(templates):
-            table[members, : len(each)] = self.tokens.hashed(each, self.positions[members])
+            table[members, : len(each)] = self.hashed(each, self.positions[members])
         return table
 
-    def read(self, path: str) -> Array:
-        """The symbol at the end of a path from each option."""
-        if path in self.option_facts:
-            return self.option_facts[path]
-        return self.per_option(self.tokens.read(path, self.positions))
+    def is_option_fact(self, term: Term) -> bool:
+        return term.place == HERE and term.fact in self.option_facts
 
-    def option_features(self, templates: Templates) -> Array:
-        hashes = self.lexicon.symbols.hashes
-        return hash_templates(templates.forms, lambda it: hashes[self.read(it)], len(self.forms))
+    def option_features(self, templates: ChoiceTemplates) -> Array:
+        def read(term: Term) -> Array:
+            if self.is_option_fact(term):
+                return self.paradigms.symbols.hashes[self.option_facts[term.fact]]
+            return self.per_option(self.tokens.read(term, self.positions))
 
-    def lattice(self, templates: Templates) -> Lattice:
+        return template_set(*templates.forms).hash_columns(read, len(self.forms))
+
+    def lattice(self, templates: ChoiceTemplates) -> Lattice:
         return Lattice.of(
             np.searchsorted(self.positions, self.tokens.offsets),
             self.candidate_offsets[self.option_offsets],
             self.tags,
             self.contexts(templates),
-            self.per_candidate(np.ascontiguousarray(self.option_features(templates))),
-            self.tokens.hashed(templates.edges, self.positions),
+            self.per_candidate(self.option_features(templates)),
+            self.hashed(templates.edges, self.positions),
         )
+
+    @property
+    def labels(self) -> Labels:
+        return labels_of(self.paradigms.rules, self.paradigms.tags)
 
     def per_option(self, by_position: Array) -> Array:
         return np.repeat(by_position, np.diff(self.option_offsets), axis=0)
@@ -131,19 +169,19 @@ class Choices:
         """Whether each option is its token's form, given as a symbol for every token."""
         return self.option_facts["form"] == forms[self.option_tokens]
 
-    def marks(self, is_right: Array, tags: Array) -> Array:
-        """The right options' candidates that have the option's given tag or, failing that, all."""
+    def correct_candidates(self, is_right: Array, tags: Array) -> Array:
+        """A mask of the right options' candidates: those with the given tag, or else all."""
         has_form = self.per_candidate(is_right)
         has_both = has_form & (self.tags == self.per_candidate(tags))
         offsets = self.candidate_offsets[self.option_offsets]
         is_exact = np.logical_or.reduceat(has_both, offsets[:-1])
         return np.where(np.repeat(is_exact, np.diff(offsets)), has_both, has_form)
 
-    def gold_marks(self, gold: Words) -> Array:
-        return self.marks(self.spelled(gold.forms), gold.tags[self.option_tokens])
+    def gold_candidates(self, gold: Lemmatized) -> Array:
+        return self.correct_candidates(self.spelled(gold.forms), gold.tags[self.option_tokens])
 
     def any_option(self, by_option: Array) -> Array:
-        """For each position, whether any of its options is marked."""
+        """For each position, whether it holds for any of its options."""
         return np.logical_or.reduceat(by_option, self.option_offsets[:-1])
 
     def likeliest(self, by_candidate: Array) -> tuple[Array, Array, Array]:

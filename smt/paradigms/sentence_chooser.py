@@ -9,13 +9,13 @@ import numpy as np
 from features.kernels import Array
 from features.spans import take_spans
 from learners.model_file import StoredModel
-from learners.structured.averaging import AveragedWeights
 from learners.structured.sequence import Beam, Lattice, SequenceLearner, SequenceModel, Training
-from smt.paradigms.choices import Choices, Templates
+from smt.languages import FormRules
+from smt.paradigms.choices import Choices, ChoiceTemplates
 from smt.paradigms.labels import labels_of
 
 
-class Design(NamedTuple):
+class SequenceOptions(NamedTuple):
     """How the sequence learner is set up for a task."""
 
     learner: str
@@ -32,15 +32,17 @@ def table_bits(tokens: int, most: int) -> int:
 class SentenceChooser:
     """Rates candidates: a CRF by their probabilities, a perceptron by 1 on its best path."""
 
-    def __init__(self, stored: StoredModel, templates: Templates, learner: str) -> None:
-        self._model = SequenceModel.from_stored(stored, labels_of(()))
+    def __init__(
+        self, stored: StoredModel, templates: ChoiceTemplates, learner: str, rules: FormRules
+    ) -> None:
+        self._model = SequenceModel.from_stored(stored, labels_of(rules))
         self.templates, self._learner = templates, learner
 
     def to_stored(self) -> StoredModel:
         return self._model.to_stored()
 
     def rate(self, choices: Choices) -> Array:
-        model = self._model._replace(labels=labels_of(choices.lexicon.tags))
+        model = self._model._replace(labels=choices.labels)
         lattice = choices.lattice(self.templates)
         if self._learner == "crf":
             return model.marginals(lattice)
@@ -48,10 +50,17 @@ class SentenceChooser:
 
 
 class SentenceTrainer:
-    def __init__(self, templates: Templates, design: Design, tokens: int, seed: int) -> None:
-        learner, beam, training, most_bits = design
+    def __init__(
+        self,
+        templates: ChoiceTemplates,
+        options: SequenceOptions,
+        rules: FormRules,
+        tokens: int,
+        seed: int,
+    ) -> None:
+        learner, beam, training, most_bits = options
         bits, self.templates = table_bits(tokens, most_bits), templates
-        self._learner = SequenceLearner(labels_of(()), learner, bits, beam, training, seed)
+        self._learner = SequenceLearner(labels_of(rules), learner, bits, beam, training, seed)
 
     def learn(self, choices: Choices, correct: Array) -> None:
         """Positions with no correct candidate are left out: the learner would believe itself."""
@@ -66,14 +75,11 @@ class SentenceTrainer:
             lattice.features.take(candidates, axis=0),
             lattice.edge_contexts[kept],
         )
-        self._learner.labels = labels_of(choices.lexicon.tags)
+        self._learner.labels = choices.labels
         self._learner.learn(labelled, correct[candidates])
 
-    def switch_task(self, templates: Templates) -> None:
-        """Go on from the average so far, which later steps are then not averaged with."""
-        weights = self._learner.weights
-        self._learner.weights = AveragedWeights.zeros(len(weights.current))
-        self._learner.weights.current[:], self.templates = weights.averaged(), templates
+    def switch_task(self, templates: ChoiceTemplates) -> None:
+        self.templates, self._learner.weights = templates, self._learner.weights.restarted()
 
     def snapshot(self) -> StoredModel:
         return self._learner.model().to_stored()

@@ -8,40 +8,61 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from features.errors import InputError
 from features.kernels import Array
 from features.spans import offsets_of
-from smt.morphology import Dictionary, Form, parse_tag
-from smt.morphology.clitics import with_clitics
-from smt.paradigms.templates import Symbols
-from smt.text.vocabulary import composed
+from smt.languages import GROUPS, LANGUAGES, Language, language_for
+from smt.morphology import Form, parse_tag
+from smt.text.vocabulary import Vocabulary, composed
 
-#: What the features know of a word; see `_describe`.
+#: What the features know of a word; see `LemmaFacts`.
 WORD_FACTS = ("lemma", "class", "kind", "sketch", "gender", "sort", "shape", "prefix", "suffix")
-#: Whole verbs may move among these classes, as from the infinitive to the present.
-VERB_CLASSES = frozenset(("fin", "bedzie", "praet", "impt", "inf"))
-_FUNCTION_CLASSES = ("prep", "ppron12", "interp", "comp", "conj", "qub", "part")
+#: The symbol where a link finds nothing. Counts below it are their own symbols, so an array of
+#: them is a fact as it stands.
+NOTHING = 64
 _MOST_WORDS = 150_000  # About 300 MB.
 
 
-class Lexicon:
+def tagger_language(lang: str | None, tagger: object) -> Language:
+    """The language of a tagger, given as it is or as a path, if its words can be inflected."""
+    language = language_for(lang)
+    if language.form_rules() is None:
+        path = tagger if isinstance(tagger, (str, os.PathLike)) else None
+        codes = " or ".join(f"--lang {it.code}" for it in LANGUAGES if it.form_rules())
+        raise InputError(
+            f"inflection needs a tagger with a dictionary: train one with {codes}", path
+        )
+    return language
+
+
+class Paradigms:
     """Grows as words are met. With ``whole_words``, forms have their clitics, as in running text.
 
     A class may fix categories, as ``adj:pos`` does. A word that the dictionary lacks has one
-    cell: its lemma, with its class as the tag.
+    cell: its lemma, with its class as the tag. Facts are *symbols*, ids in `symbols`; features use
+    their hashes, so a model does not depend on the ids.
     """
 
-    def __init__(self, tagset: str, whole_words: bool = False) -> None:
-        self.dictionary, self.whole_words = Dictionary(tagset), whole_words
+    def __init__(self, language: Language, tagset: str, whole_words: bool = False) -> None:
+        dictionary, rules = language.dictionary(tagset), language.form_rules()
+        if dictionary is None or rules is None:
+            raise InputError(f"there is no dictionary of forms for the language '{language.code}'")
+        self.language, self.dictionary, self.rules = language, dictionary, rules
+        self._whole_words = whole_words
+        # Whole verbs may move among these classes, as from the infinitive to the present.
+        self._conjugation = language.classes.conjugation if whole_words else ()
         self._clear()
 
     def _clear(self) -> None:
-        self.symbols = Symbols()
+        self.symbols = Vocabulary(clean=str)
+        self.symbols.add([*map(str, range(NOTHING)), "<none>", *GROUPS])
         self.tags: tuple[str, ...] = ()
         self._tag_ids: dict[str, int] = {}
         self._word_ids: dict[tuple[str, str], int] = {}
@@ -54,7 +75,7 @@ class Lexicon:
 
     def forget_if_full(self) -> None:
         """Call between chunks, so that an endless input takes bounded memory. Ids change."""
-        if len(self._word_ids) > _MOST_WORDS or len(self.symbols.texts) > 20 * _MOST_WORDS:
+        if len(self._word_ids) > _MOST_WORDS or len(self.symbols) > 20 * _MOST_WORDS:
             self._clear()
 
     def word_ids(self, lemmas: Sequence[str], classes: Sequence[str]) -> Array:
@@ -66,6 +87,9 @@ class Lexicon:
         if new:
             self._add(new)
         return np.fromiter(map(self._word_ids.__getitem__, words), np.int32, len(words))
+
+    def spell(self, symbols: Array) -> list[str]:
+        return list(map(self.symbols.words.__getitem__, symbols.tolist()))
 
     def find_tags(self, tags: Sequence[str]) -> Array:
         """The id of each tag, or -1 if no cell has it."""
@@ -81,7 +105,7 @@ class Lexicon:
                 for spelling in (lemma, lemma.lower(), lemma.capitalize()):
                     if own := self._select(look_up(spelling), word_class):
                         break
-                facts.append(_describe(lemma, word_class.partition(":")[0], own, look_up(spelling)))
+                facts.append(self._describe(lemma, word_class, own, look_up(spelling)))
                 if spelling != lemma:
                     own = [form._replace(text=cased_like(lemma, form.text.lower())) for form in own]
                 merged = _merge(own) or [(fold(lemma), given, "", "", (word_class,))]
@@ -91,7 +115,7 @@ class Lexicon:
         *form_facts, tag_sets = zip(*forms)
         for table, columns in ((self.word_facts, zip(*facts)), (self.form_facts, form_facts)):
             for name, column in zip(table, columns):
-                table[name] = np.append(table[name], self.symbols.ids(column))
+                table[name] = np.append(table[name], self.symbols.add(column))
         distinct = dict.fromkeys(tag_sets)
         for tag in itertools.chain.from_iterable(distinct):
             self._tag_ids.setdefault(tag, len(self._tag_ids))
@@ -103,10 +127,19 @@ class Lexicon:
         self.cell_offsets = _extended(self.cell_offsets, list(map(len, tag_sets)))
 
     def _select(self, paradigm: list[Form], word_class: str) -> list[Form]:
-        own = [form for form in paradigm if _fits(form.tags[0], word_class, self.whole_words)]
-        if not self.whole_words:
+        own = [form for form in paradigm if _fits(form.tags[0], word_class, self._conjugation)]
+        if not self._whole_words:
             return own
-        return [word for form in own for word in with_clitics(form, self.dictionary.tagset)]
+        return [it for form in own for it in self.rules.whole_words(form, self.dictionary.tagset)]
+
+    def _describe(
+        self, lemma: str, word_class: str, own: list[Form], paradigm: list[Form]
+    ) -> tuple[str, ...]:
+        """The `WORD_FACTS`, from the lemma and the dictionary alone."""
+        folded, word_class = fold(lemma), word_class.partition(":")[0]
+        known = self.rules.describe(folded, word_class, own, paradigm)
+        shape = "upper" if lemma.isupper() else "title" if lemma[:1].isupper() else "lower"
+        return folded, word_class, *known, shape, folded[:4], folded[-3:]
 
 
 def fold(text: str) -> str:
@@ -134,10 +167,10 @@ def _extended(offsets: Array, sizes: Any) -> Array:
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _fits(tag: str, word_class: str, whole_words: bool) -> bool:
+def _fits(tag: str, word_class: str, conjugation: tuple[str, ...]) -> bool:
     found, wanted = parse_tag(tag), parse_tag(word_class)
-    if whole_words and wanted.word_class in VERB_CLASSES:
-        return found.word_class in VERB_CLASSES
+    if wanted.word_class in conjugation:
+        return found.word_class in conjugation
     return all(value in ("", other) for value, other in zip(wanted, found))
 
 
@@ -157,47 +190,3 @@ def _merge(forms: list[Form]) -> list[tuple[str, str, str, str, tuple[str, ...]]
 @functools.lru_cache(maxsize=1 << 16)
 def _union(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(first + second))
-
-
-@functools.lru_cache(maxsize=1 << 14)
-def _values(tag_sets: frozenset[tuple[str, ...]], category: str) -> str:
-    return ".".join(sorted({getattr(parse_tag(t), category) for tags in tag_sets for t in tags}))
-
-
-def _describe(lemma: str, word_class: str, own: list[Form], paradigm: list[Form]) -> list[str]:
-    """The `WORD_FACTS`, from the lemma and the dictionary alone.
-
-    The kind adds to the class what governs other words: a noun's gender, a preposition's cases.
-    The sketch is the lemma of a function word, and the class of any other.
-    """
-    folded = fold(lemma)
-    usual = [form for form in own if not form.qualifiers] or own
-    values = functools.partial(_values, frozenset([form.tags for form in usual]))
-    gender, sort = word_class, ""
-    if lemma.isascii() and lemma.isdigit():
-        is_few = lemma[-1] in "234" and lemma[-2:-1] != "1"  # 22 koty, but 12 kotów.
-        kind = "year" if len(lemma) == 4 else "one" if lemma == "1" else "few" if is_few else "many"
-    elif word_class == "subst":
-        gender, sort = values("gender"), usual[0].name if usual else ""
-        kind = f"{gender}:{values('number')}"
-    elif word_class == "prep":
-        kind = values("case")
-    elif word_class in _FUNCTION_CLASSES or word_class.startswith("num"):
-        kind = folded
-    else:
-        kind, sort = values("aspect"), values("degree")
-        if any(form.tags[0].startswith("ppas") for form in paradigm):
-            sort = "transitive"
-    is_function_word = word_class in _FUNCTION_CLASSES or folded in ("który", "być", "to")
-    shape = "upper" if lemma.isupper() else "title" if lemma[:1].isupper() else "lower"
-    return [
-        folded,
-        word_class,
-        f"{word_class}:{kind}",
-        folded if is_function_word else word_class,
-        gender,
-        sort,
-        shape,
-        folded[:4],
-        folded[-3:],
-    ]

@@ -1,1 +1,5 @@
 """Repairing the inflection of translations."""
+
+from smt.postedit.posteditor import PostEditor
+
+__all__ = ["PostEditor"]

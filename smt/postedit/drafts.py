@@ -11,42 +11,40 @@ import numpy as np
 from features.kernels import Array
 from features.spans import owners_of, take_spans
 from smt.data.dataset import RawChunk
+from smt.languages import ENGLISH, language_for
 from smt.morphology import detect_tagset, parse_tag
 from smt.nbest.lists import Links
-from smt.paradigms.choices import Words
-from smt.paradigms.table import Lexicon, fold
-from smt.paradigms.templates import NOWHERE, Symbols, Tokens
-from smt.tagging.tagger import Tagger
+from smt.paradigms.choices import Lemmatized
+from smt.paradigms.table import NOTHING, Paradigms, fold
+from smt.tagging import Tagger
+from smt.templates import HERE, Tokens
 from smt.text.sentences import Sentences
 from smt.text.tokenizer import Tokenized, Tokenizer, word_spans
 from smt.text.vocabulary import Vocabulary
 
-# English words that Polish turns into endings. Any other source still has its words' own features.
-_PRONOUNS = "i you he she it we they there who this that these those"
-_PREPOSITIONS = "of to in on at for with by from about into as than without over under like"
-_AUXILIARIES = (
-    "am 'm is 's are 're was were be been do does did don doesn didn have has had 've "
-    "will 'll won would 'd can could should must let please"
-)
-_NEGATIONS = "not 't n't no never nothing nobody"
-_PERSONS = "he him his she her they them their we us our"
+#: Where a fact ``source_...`` is read from a token's source word, besides the named links.
+_SOURCE_PLACES = {"word": HERE, "before": "-1", "earlier": "-2", "after": "1"}
+# A model is not told its source language. Any other still has its words' own features.
+_CUES = ENGLISH.source_cues
 
 
 class Drafts(NamedTuple):
     ids: Array  # Each one's line, from 0.
     lines: Sequence[str]  # As they are written.
     tokens: Tokenized
-    words: Words
+    words: Lemmatized
 
 
 class DraftReader:
-    """Tags sentences of one vocabulary, and finds their words in a lexicon of whole words."""
+    """Tags sentences of one vocabulary, and finds their words in a table of whole words."""
 
     def __init__(self, tagger: Tagger) -> None:
         self.vocabulary = Vocabulary()
         # The dictionary lacks plik.txt, @kot and 10-go, so as whole words they never change.
         self.tokenizer = Tokenizer(self.vocabulary, word_spans)
-        self.lexicon = Lexicon(detect_tagset(tagger.tags), whole_words=True)
+        self.paradigms = Paradigms(
+            language_for(tagger.lang), detect_tagset(tagger.tags), whole_words=True
+        )
         self._session, self._tags = tagger.bind(self.vocabulary), tagger.tags
         self._classes = list(map(_fixed_part, tagger.tags))
         self._folded = np.empty(0, np.int32)
@@ -54,22 +52,22 @@ class DraftReader:
     def _fold(self, words: Array) -> Array:
         """The symbol of each of the vocabulary's words, in lower case."""
         new = self.vocabulary.words[len(self._folded) : len(self.vocabulary)]
-        self._folded = np.append(self._folded, self.lexicon.symbols.ids(list(map(fold, new))))
+        self._folded = np.append(self._folded, self.paradigms.symbols.add(list(map(fold, new))))
         return self._folded[words]
 
-    def read(self, sentences: Sentences) -> Words:
-        tagged, lexicon = self._session.tag(sentences), self.lexicon
+    def read(self, sentences: Sentences) -> Lemmatized:
+        tagged, paradigms = self._session.tag(sentences), self.paradigms
         pairs = tagged.lemmas.astype(np.int64) * len(self._tags) + tagged.tags
         distinct, which = np.unique(pairs, return_inverse=True)
         lemmas, tags = (each.tolist() for each in np.divmod(distinct, len(self._tags)))
-        words = lexicon.word_ids(
+        words = paradigms.word_ids(
             list(map(self._session.lemmas.words.__getitem__, lemmas)),
             list(map(self._classes.__getitem__, tags)),
         )[which]
         forms = self._fold(sentences.words)
-        facts = {"written": forms, "tag": lexicon.symbols.ids(self._tags)[tagged.tags]}
-        tag_ids = lexicon.find_tags(self._tags)[tagged.tags]
-        return Words(words, sentences.offsets, forms, tag_ids, facts)
+        facts = {"written": forms, "tag": paradigms.symbols.add(self._tags)[tagged.tags]}
+        tag_ids = paradigms.find_tags(self._tags)[tagged.tags]
+        return Lemmatized(words, sentences.offsets, forms, tag_ids, facts)
 
     def read_lines(self, lines: Sequence[str], first_line: int = 0, kind: str = "raw") -> Drafts:
         tokens = self.tokenizer.read([line.replace("\n", " ") for line in lines], kind)
@@ -99,7 +97,8 @@ class DraftReader:
         self, drafts: Sentences, sources: Sentences, links: Links
     ) -> dict[str, Array]:
         """Of the last source word that each word of the lists is linked to, and of the first."""
-        source = _describe_source(self._fold(sources.words), sources.offsets, self.lexicon.symbols)
+        words, symbols = np.append(self._fold(sources.words), NOTHING), self.paradigms.symbols
+        source = _linked_source(symbols.hashes[words], sources.offsets)
         owners = owners_of(links.offsets)
         targets, origins = drafts.offsets[owners] + links.targets, sources.offsets[owners]
         last = np.full(len(drafts.words), -1)
@@ -107,51 +106,34 @@ class DraftReader:
         np.maximum.at(last, targets, origins + links.sources)
         np.minimum.at(first, targets, origins + links.sources)
         last[last < 0] = source.nowhere
-        facts = {f"source_{name}": source.read(path, last) for name, path in _SOURCE_FACTS.items()}
-        facts["source_first"] = np.where(first == last, NOWHERE, source.read("word", first))
-        return facts
+        places = {link: link for link in source.links if link != HERE} | _SOURCE_PLACES
+        facts = {name: words[source.follow(place)[last]] for name, place in places.items()}
+        facts["first"] = np.where(first == last, NOTHING, words[first])
+        distinct, which = np.unique(words[last], return_inverse=True)
+        endings = symbols.add(map(_ending, self.paradigms.spell(distinct)))[which]
+        facts["ending"] = np.where(last == source.nowhere, NOTHING, endings)
+        return {f"source_{name}": fact.astype(np.int32) for name, fact in facts.items()}
 
 
-_SOURCE_FACTS = {
-    "word": "word",
-    "ending": "ending",
-    "before": "-1.word",
-    "earlier": "-2.word",
-    "after": "+1.word",
-    "pronoun": "pronoun.word",
-    "preposition": "preposition.word",
-    "auxiliary": "auxiliary.word",
-    "negation": "negation.word",
-    "person": "person.word",
-    "opening": "opening.word",
-}
-
-
-def _describe_source(words: Array, offsets: Array, symbols: Symbols) -> Tokens:
-    source = Tokens(offsets, symbols)
-    source.add_fact("word", words)
-    distinct, which = np.unique(words, return_inverse=True)
-    source.add_fact("ending", symbols.ids([_ending(it) for it in symbols.spell(distinct)])[which])
-
-    def among(words: str) -> Array:
-        return source.has("word", *words.split())
-
-    stop = among(", ; : . ? !")
+def _linked_source(hashes: Array, offsets: Array) -> Tokens:
+    """Links from source words, whose hashes end with the one for nowhere."""
+    source = Tokens(offsets, outside=hashes[-1])
+    source.add_fact("word", hashes)
+    among = functools.partial(source.has, "word")
+    stop, pronoun, auxiliary = among(*",;:.?!"), among(*_CUES.pronouns), among(*_CUES.auxiliaries)
     source.links |= {
-        "pronoun": source.before(among(_PRONOUNS), stop),
-        "preposition": source.before(
-            among(_PREPOSITIONS), stop | among(f"{_PRONOUNS} {_AUXILIARIES}")
-        ),
-        "auxiliary": source.before(among(_AUXILIARIES), stop),
-        "negation": source.before(among(_NEGATIONS), stop),
-        "person": source.before(among(_PERSONS)),
+        "pronoun": source.before(pronoun, stop),
+        "preposition": source.before(among(*_CUES.prepositions), stop | pronoun | auxiliary),
+        "auxiliary": source.before(auxiliary, stop),
+        "negation": source.before(among(*_CUES.negations), stop),
+        "person": source.before(among(*_CUES.persons)),
         "opening": np.append(offsets[:-1], source.nowhere)[source.sentence],
     }
     return source
 
 
 def _ending(word: str) -> str:
-    return next((it for it in ("ing", "ed", "ss", "s") if word.endswith(it)), "")
+    return next(filter(word.endswith, _CUES.endings), "")
 
 
 @functools.cache

@@ -1,38 +1,37 @@
-"""Repairs the inflection of Polish translations."""
+"""Repairs the inflection of translations."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
-from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
+from learners.epochs import Log, check_epochs, silent
+from learners.model import Model
+from learners.model_file import StoredModel
 from learners.structured.sequence import Beam, Training
 from smt.data.dataset import Dataset, ReferenceInput, open_dataset
 from smt.data.translations import open_translations, read_sentences
-from smt.inflection.tagged_text import polish_tagger
 from smt.nbest import Nbest
 from smt.nbest.reader import NbestInput
-from smt.paradigms.choices import Templates
+from smt.paradigms.choices import ChoiceTemplates, migrated
 from smt.paradigms.features import FROM_LEMMAS
-from smt.paradigms.sentence_chooser import Design, SentenceChooser, SentenceTrainer
-from smt.postedit import training
-from smt.postedit.counts import Counts
+from smt.paradigms.sentence_chooser import SentenceChooser, SentenceTrainer, SequenceOptions
+from smt.paradigms.table import tagger_language
 from smt.postedit.drafts import DraftReader, Drafts
-from smt.postedit.features import repair_templates
+from smt.postedit.features import FormCounts, repair_templates
 from smt.postedit.repairs import Change, propose, repaired_lines
-from smt.tagging.schedule import Schedule
-from smt.tagging.tagger import Tagger
+from smt.postedit.training import choose_margin, learn_lists, learn_text
+from smt.tagging import Tagger
 from smt.text.sentences import TextInput, read_text
 from smt.text.vocabulary import canonical, unescape
 
-KIND = "posteditor"
-_DESIGN = Design("crf", Beam(8, 6.0), Training(rate=0.05, margin=0.0, tolerance=0.01), 22)
+_OPTIONS = SequenceOptions("crf", Beam(8, 6.0), Training(rate=0.05, margin=0.0, tolerance=0.01), 22)
 _LINES_AT_ONCE = 10_000
 _MOST_WORDS = 400_000  # Then what is known of them is dropped, so that memory stays bounded.
 
@@ -44,27 +43,41 @@ class Edited(NamedTuple):
     changes: list[Change]
 
 
-class PostEditor:
+class PostEditor(Model):
     """Changes a word's form when another form of its lemma is likelier by a margin.
 
-    It needs a Polish tagger, and carries it when saved. After `fit`, ``margin_`` is the margin
-    that did best on dev, or None if none helped: such a model changes nothing.
+    ``tagger`` is a tagger with a dictionary, or its path; the model carries it when saved. Each of
+    ``epochs`` learns from another entry of each list, in an order that ``seed`` sets. ``log`` is
+    given each line of progress. After `fit`, ``margin_`` is the margin that did best on dev, or
+    None if none helped: such a model changes nothing.
+
+    >>> from smt.corpus import Corpus
+    >>> corpus = Corpus.of(
+    ...     [["kot", "siedzi", "przy", "oknie"]],
+    ...     lemma=[["kot", "siedzieć", "przy", "okno"]],
+    ...     xpos=[["subst:sg:nom:m2", "fin:sg:ter:imperf", "prep:loc", "subst:sg:loc:n"]],
+    ... )
+    >>> lists = [f"{at} ||| kot siedzi przy okno ||| LM0= 0 ||| 0" for at in range(30)]
+    >>> editor = PostEditor(Tagger("pl").fit(corpus)).fit(lists, ["kot siedzi przy oknie"] * 30)
+    >>> editor.predict(["Kot siedzi przy okno."])
+    ['Kot siedzi przy oknie.']
+    >>> [(change.before, change.after) for change in editor.explain(lists[:1])]
+    [('okno', 'oknie')]
     """
 
+    kind = "posteditor"
+    version = 2
+
     def __init__(
-        self,
-        tagger: Tagger | FilePath,
-        epochs: int = 5,
-        seed: int = 0,
-        log: Callable[[str], None] = lambda message: None,
+        self, tagger: Tagger | FilePath, epochs: int = 5, seed: int = 0, log: Log = silent
     ) -> None:
-        self.tagger = polish_tagger(tagger)
-        Schedule(_DESIGN.learner, epochs, seed, log).checked()
+        self.tagger = tagger if isinstance(tagger, Tagger) else Tagger.load(tagger)
+        tagger_language(self.tagger.lang, tagger)
+        check_epochs(epochs, seed)
         self.epochs, self.seed, self.log = epochs, seed, log
         self.margin_: float | None = None
         self.uses_source_ = False
-        self._counts: Counts | None = None
-        self._chooser: SentenceChooser | None = None
+        self._counts: FormCounts | None = None
         self._reader = DraftReader(self.tagger)
 
     def fit(
@@ -78,9 +91,11 @@ class PostEditor:
         dev_references: ReferenceInput | None = None,
         dev_source: TextInput | None = None,
     ) -> PostEditor:
-        """Each input is a path or its lines; ``mono`` is Polish text, a sentence a line.
+        """Learn from n-best ``lists`` and their ``references``. The class has an example.
 
-        Without ``dev``, some lists are set aside to choose the margin.
+        Each input is a path or its lines. With a ``source``, the lists need word alignments.
+        ``mono`` is target-side text, a sentence a line. The ``dev`` inputs choose the margin;
+        without them, some lists are set aside.
         """
         if (dev is None) != (dev_references is None):
             raise InputError("development lists and their references go together")
@@ -98,30 +113,34 @@ class PostEditor:
         answers = [line for it in (corpus, held) for text in it.references for line in text.lines]
         lines = [] if mono is None else _without(read_sentences(mono), answers)
         size = sum(line.count(" ") + 1 for line in chain(lines, answers))
-        trainer, counts = SentenceTrainer(FROM_LEMMAS, _DESIGN, size, self.seed), None
+        rules = reader.paradigms.rules
+        trainer, counts = SentenceTrainer(FROM_LEMMAS, _OPTIONS, rules, size, self.seed), None
         if lines:
             self.log(f"Learning from {len(lines)} lines of text")
-            text = training.read_text_words(reader, lines)
-            counts = training.learn_text(trainer, reader, text, random)
+            counts = learn_text(trainer, reader, lines, random)
         self.log(f"Learning from {len(corpus.chosen)} lists; {len(held.chosen)} choose the margin")
         trainer.switch_task(repair_templates(uses_source, bool(lines)))
-        for example in training.translation_epochs(reader, corpus, counts, self.epochs, random):
-            trainer.learn(*example)
-        chooser = SentenceChooser(trainer.snapshot(), trainer.templates, "crf")
-        self.margin_ = training.choose_margin(chooser, counts, reader, held, self.log)
+        weights = learn_lists(trainer, reader, corpus, counts, self.epochs, random)
+        chooser = SentenceChooser(weights, trainer.templates, "crf", rules)
+        self.margin_ = choose_margin(chooser, counts, reader, held, self.log)
         self._chooser, self._counts, self.uses_source_ = chooser, counts, uses_source
+        self.is_fitted = True
         return self
 
     def predict(self, translations: NbestInput, source: TextInput | None = None) -> list[str]:
-        """A repaired line for each line of text, or for the first entry of each n-best list."""
+        """A repaired line for each line of text, or for the first entry of each n-best list.
+
+        ``translations`` and ``source`` are paths or lines. The class has an example.
+        """
         return [line for edited in self.edit(translations, source) for line in edited.lines]
 
     def explain(self, translations: NbestInput, source: TextInput | None = None) -> list[Change]:
-        """The changes that `predict` makes."""
+        """The changes that `predict` makes to the same arguments. The class has an example."""
         return [change for edited in self.edit(translations, source) for change in edited.changes]
 
     def edit(self, translations: NbestInput, source: TextInput | None = None) -> Iterator[Edited]:
         """As `predict` and `explain` together, a chunk at a time."""
+        self.require_fitted()
         opened = open_translations(translations)
         if isinstance(opened, Nbest):
             return self._edit_lists(_checked(open_dataset(opened, None, source), self.uses_source_))
@@ -138,35 +157,40 @@ class PostEditor:
             raise InputError("there are no n-best lists in it, but the source has sentences", path)
         return iter(())
 
-    def save(self, path: FilePath) -> None:
-        chooser, counts = self._trained(), self._counts
+    def _stored(self) -> StoredModel:
+        chooser, counts = self._chooser, self._counts
         settings = {
+            "options": {"epochs": self.epochs, "seed": self.seed},
             "margin": self.margin_,
             "source": self.uses_source_,
             "templates": chooser.templates._asdict(),
             "counted": counts and counts.contexts,
         }
         parts = {"weights": chooser.to_stored(), "tagger": self.tagger.to_stored()}
-        arrays = {"counts": counts.table} if counts else {}
-        write_model(path, StoredModel(KIND, settings, arrays, parts))
+        return StoredModel(self.kind, settings, {"counts": counts.table} if counts else {}, parts)
 
     @classmethod
-    def load(cls, path: FilePath) -> PostEditor:
-        _, settings, arrays, parts = read_model(path, KIND)
-        with refusing_malformed(path):
-            editor = cls(Tagger.from_stored(parts["tagger"]))
-            templates = Templates(**settings["templates"])
-            editor._chooser = SentenceChooser(parts["weights"], templates, "crf")
-            editor.margin_ = None if settings["margin"] is None else float(settings["margin"])
-            editor.uses_source_ = bool(settings["source"])
-            if settings["counted"]:
-                editor._counts = Counts(settings["counted"], arrays["counts"])
-        return editor
+    def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
+        return {**stored.settings["options"], "tagger": Tagger.from_stored(stored.parts["tagger"])}
 
-    def _trained(self) -> SentenceChooser:
-        if self._chooser is None:
-            raise InputError("the post-editor is not trained: call fit or load first")
-        return self._chooser
+    def _restore(self, stored: StoredModel) -> None:
+        settings, rules = stored.settings, self._reader.paradigms.rules
+        templates = ChoiceTemplates(**settings["templates"])
+        self._chooser = SentenceChooser(stored.parts["weights"], templates, "crf", rules)
+        self.margin_ = None if settings["margin"] is None else float(settings["margin"])
+        self.uses_source_ = bool(settings["source"])
+        if settings["counted"]:
+            self._counts = FormCounts(settings["counted"], stored.arrays["counts"])
+
+    @classmethod
+    def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
+        old = stored.settings
+        changed = {
+            "options": {},
+            "templates": ChoiceTemplates(**old["templates"]).migrated()._asdict(),
+            "counted": {name: migrated(it) for name, it in (old["counted"] or {}).items()},
+        }
+        return stored._replace(settings=old | changed)
 
     def _fresh_reader(self) -> DraftReader:
         if len(self._reader.vocabulary) > _MOST_WORDS:
@@ -174,10 +198,9 @@ class PostEditor:
         return self._reader
 
     def _changes(self, reader: DraftReader, drafts: Drafts) -> list[Change]:
-        chooser = self._trained()
         if self.margin_ is None:
             return []
-        return list(propose(chooser, self._counts, reader, drafts, self.margin_))
+        return list(propose(self._chooser, self._counts, reader, drafts, self.margin_))
 
     def _edit_lists(self, corpus: Dataset) -> Iterator[Edited]:
         done = 0

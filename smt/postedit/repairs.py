@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from features.spans import take_spans
-from smt.morphology import Dictionary
-from smt.paradigms.choices import Choices, Words, chunks_of, describe_tokens
+from smt.paradigms.choices import chunks_of
 from smt.paradigms.sentence_chooser import SentenceChooser
-from smt.paradigms.table import Lexicon, cased_like
-from smt.postedit.counts import Counts
+from smt.paradigms.table import Paradigms, cased_like
 from smt.postedit.drafts import DraftReader, Drafts
+from smt.postedit.features import FormCounts, draft_choices
 
 _BEFORE_A_SENTENCE = frozenset('.!?…:"„“«-–—(')
 
@@ -38,30 +37,18 @@ class Change(NamedTuple):
         )
 
 
-def draft_choices(lexicon: Lexicon, drafts: Words, counts: Counts | None = None) -> Choices:
-    tokens = describe_tokens(lexicon, drafts.words, drafts.offsets)
-    for name, fact in drafts.facts.items():
-        tokens.add_fact(name, fact)
-    choices = Choices(lexicon, drafts.words, tokens)
-    is_written = choices.spelled(drafts.forms)
-    choices.option_facts["same"] = is_written.astype(np.int32)
-    if counts:
-        counts.describe(choices, is_written)
-    return choices
-
-
 def propose(
     chooser: SentenceChooser,
-    counts: Counts | None,
+    counts: FormCounts | None,
     reader: DraftReader,
     drafts: Drafts,
     margin: float,
 ) -> Iterator[Change]:
     """The changes whose lead is above the margin, in the order of the text."""
-    lexicon, spell = reader.lexicon, reader.lexicon.symbols.spell
+    paradigms, spell = reader.paradigms, reader.paradigms.spell
     for chunk in chunks_of(drafts.words.offsets):
         words, (places, _) = drafts.words.take(chunk), take_spans(drafts.words.offsets, chunk)
-        choices = draft_choices(lexicon, words, counts)
+        choices = draft_choices(paradigms, words, counts)
         totals, best, tags = choices.likeliest(chooser.rate(choices))
         is_written = choices.option_facts["same"] > 0
         leads = totals[best] - np.add.reduceat(totals * is_written, choices.option_offsets[:-1])
@@ -83,22 +70,24 @@ def propose(
             previous, before = (reader.vocabulary.words[it] for it in surface[[token - 1, token]])
             after = cased_like(before, form)
             may_be_common = not copied and (not word or previous[-1] in _BEFORE_A_SENTENCE)
-            if _may_change(lexicon.dictionary, before, after, old_tag, may_be_common):
-                line, new_tag = int(drafts.ids[chunk[sentence]]), lexicon.tags[tags[at]]
+            if _may_change(paradigms, before, after, old_tag, may_be_common):
+                line, new_tag = int(drafts.ids[chunk[sentence]]), paradigms.tags[tags[at]]
                 odds = float(totals[best[at]]), float(leads[at])
                 written = reader.tokenizer.spellings.words[spellings[token]]
                 yield Change(line, word, written, after, old_tag, new_tag, *odds)
 
 
 def _may_change(
-    dictionary: Dictionary, before: str, after: str, tag: str, may_be_common: bool
+    paradigms: Paradigms, before: str, after: str, tag: str, may_be_common: bool
 ) -> bool:
     """A capitalised word is a name unless it starts a sentence, and only known names inflect."""
-    if tag.startswith("brev") or any(map(str.isdigit, before)):
+    if tag.startswith(paradigms.language.classes.abbreviation) or any(map(str.isdigit, before)):
         return False
     if before.islower():
         return True
-    old, new = ({it.lemma for it in dictionary.analyses(word)} for word in (before, after))
+    old, new = (
+        {it.lemma for it in paradigms.dictionary.analyses(word)} for word in (before, after)
+    )
     return any(may_be_common or not lemma.islower() for lemma in old & new)
 
 

@@ -2,52 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from features.kernels import Array
 from features.spans import owners_of
+from learners.epochs import Log, best_epoch
+from learners.model_file import StoredModel
 from smt.data.dataset import Dataset
 from smt.metrics.bleu import bleu, line_statistics
-from smt.paradigms.choices import Choices, Words, chunks_of
+from smt.paradigms.choices import Choices, Lemmatized, chunks_of
 from smt.paradigms.sentence_chooser import SentenceChooser, SentenceTrainer
-from smt.postedit.counts import Counts
 from smt.postedit.drafts import DraftReader
-from smt.postedit.features import COUNTED
-from smt.postedit.repairs import draft_choices, propose, repaired_lines
+from smt.postedit.features import COUNTED, FormCounts, draft_choices
+from smt.postedit.repairs import propose, repaired_lines
 
 #: From the most cautious, which wins a tie.
 MARGINS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 _LINES_AT_ONCE = 50_000
 
 
-def read_text_words(reader: DraftReader, lines: Sequence[str]) -> Words:
-    starts = range(0, max(1, len(lines)), _LINES_AT_ONCE)
-    return Words.joined([reader.read_lines(lines[at : at + _LINES_AT_ONCE]).words for at in starts])
-
-
 def learn_text(
-    trainer: SentenceTrainer, reader: DraftReader, text: Words, random: np.random.Generator
-) -> Counts:
+    trainer: SentenceTrainer, reader: DraftReader, lines: list[str], random: np.random.Generator
+) -> FormCounts:
     """Learn to inflect the text's lemmas, and count its forms, in one pass."""
-    counts = Counts.empty(COUNTED, len(text.words))
+    blocks = (lines[at : at + _LINES_AT_ONCE] for at in range(0, len(lines), _LINES_AT_ONCE))
+    text = Lemmatized.joined([reader.read_lines(block).words for block in blocks])
+    counts = FormCounts.empty(COUNTED, len(text.words))
     for chunk in chunks_of(text.offsets, random.permutation(len(text.offsets) - 1)):
         part = text.take(chunk)
-        choices = draft_choices(reader.lexicon, part)
+        choices = draft_choices(reader.paradigms, part)
         counts.add(choices)
-        trainer.learn(choices, choices.gold_marks(part))
+        trainer.learn(choices, choices.gold_candidates(part))
     return counts
 
 
-def translation_epochs(
+def learn_lists(
+    trainer: SentenceTrainer,
     reader: DraftReader,
     corpus: Dataset,
-    counts: Counts | None,
+    counts: FormCounts | None,
     epochs: int,
     random: np.random.Generator,
-) -> Iterator[tuple[Choices, Array]]:
-    """Examples for all epochs. Each takes another entry of each list; the last takes the first.
+) -> StoredModel:
+    """Each epoch takes another entry of each list, and the last takes the first.
 
     Other entries make other mistakes, and a reranker may well choose one of them.
     """
@@ -57,17 +56,20 @@ def translation_epochs(
         parts.append(drafts.words)
         ids.append(drafts.ids)
         turns.append(np.arange(epochs).repeat(len(drafts.ids) // epochs))
-    words, lines, epoch_of = Words.joined(parts), np.concatenate(ids), np.concatenate(turns)
+    words, lines, epoch_of = Lemmatized.joined(parts), np.concatenate(ids), np.concatenate(turns)
     references = [reader.read_lines(it.lines, kind="auto").words for it in corpus.references]
-    for epoch in range(epochs):
-        for chunk in chunks_of(
-            words.offsets, random.permutation(np.flatnonzero(epoch_of == epoch))
-        ):
-            choices = draft_choices(reader.lexicon, words.take(chunk), counts)
-            yield choices, reference_marks(choices, [it.take(lines[chunk]) for it in references])
+    entries = (np.flatnonzero(epoch_of == epoch) for epoch in range(epochs))
+
+    def learn() -> None:
+        for chunk in chunks_of(words.offsets, random.permutation(next(entries))):
+            choices = draft_choices(reader.paradigms, words.take(chunk), counts)
+            own_references = [it.take(lines[chunk]) for it in references]
+            trainer.learn(choices, reference_candidates(choices, own_references))
+
+    return best_epoch(epochs, learn, trainer.snapshot, judge=None, measure="")
 
 
-def reference_marks(choices: Choices, references: Sequence[Words]) -> Array:
+def reference_candidates(choices: Choices, references: Sequence[Lemmatized]) -> Array:
     """The written form is right if a reference has it; otherwise, any form that one has."""
 
     def keys(sentences: Array, forms: Array) -> Array:
@@ -80,15 +82,15 @@ def reference_marks(choices: Choices, references: Sequence[Words]) -> Array:
     found = order[np.searchsorted(present, wanted, sorter=order).clip(max=len(order) - 1)]
     is_present, is_written = present[found] == wanted, choices.option_facts["same"] > 0
     stays = choices.per_option(choices.any_option(is_present & is_written))
-    return choices.marks(np.where(stays, is_written, is_present), tags[found])
+    return choices.correct_candidates(np.where(stays, is_written, is_present), tags[found])
 
 
 def choose_margin(
     chooser: SentenceChooser,
-    counts: Counts | None,
+    counts: FormCounts | None,
     reader: DraftReader,
     held: Dataset,
-    log: Callable[[str], None],
+    log: Log,
 ) -> float | None:
     """The margin with the best BLEU on the first entries, or None if no change is as good."""
     margins = (1.0, *MARGINS)

@@ -1,6 +1,6 @@
 """A small recurrent network that chooses among candidates."""
 
 from learners.structured.network.learning import NetworkLearner
-from learners.structured.network.model import Network, Problem
+from learners.structured.network.model import Network, NetworkInput
 
-__all__ = ["Network", "NetworkLearner", "Problem"]
+__all__ = ["Network", "NetworkInput", "NetworkLearner"]

@@ -7,9 +7,10 @@ import math
 import numpy as np
 
 from features.kernels import Array, kernel
+from learners.structured.adagrad import adagrad_rate
 from learners.structured.network import lstm
-from learners.structured.network.lstm import Batch
-from learners.structured.network.model import Activations, Network, Problem
+from learners.structured.network.lstm import PackedSequences
+from learners.structured.network.model import Activations, Network, NetworkInput
 
 _BATCH_TOKENS = 500
 _MATRIX_RATE, _EMBEDDING_RATE, _FEATURE_RATE = 0.002, 0.04, 0.1
@@ -19,7 +20,20 @@ _MEAN_PACE, _SQUARE_PACE, _EPSILON = np.float32(0.1), np.float32(0.01), np.float
 
 
 class NetworkLearner:
-    """``tokens`` is how many it will see in all: its rates fall to 0 over the second half."""
+    """Trains a `Network` with ``rows`` embeddings, a power of two, to score ``attributes``.
+
+    ``tokens`` is how many it will see in all: its rates fall to 0 over the second half. ``seed``
+    sets the first weights, the order of batches and the dropout.
+
+    >>> offsets, labels = np.array([0, 1]), np.array([0, 1], np.int32)
+    >>> features = np.zeros((2, 1), np.uint32)
+    >>> given = NetworkInput(offsets, features[:1], 2 * offsets, labels, features, np.c_[labels])
+    >>> learner = NetworkLearner(rows=4, attributes=2, tokens=20, seed=0)
+    >>> for _ in range(20):
+    ...     learner.learn(given, np.array([False, True]))
+    >>> int(learner.network.probabilities(given).argmax())
+    1
+    """
 
     def __init__(self, rows: int, attributes: int, tokens: int, seed: int) -> None:
         self._random, self._total, self._seen = np.random.default_rng(seed), tokens, 0
@@ -29,25 +43,27 @@ class NetworkLearner:
         self._feature_squares = np.ones_like(feature_weights)
         self._moments = [np.zeros((2, it.size), np.float32) for it in self._matrices]
 
-    def learn(self, problem: Problem, correct: Array) -> None:
+    def learn(self, given: NetworkInput, correct: Array) -> None:
         """One pass. A token may have several correct candidates; with none it teaches nothing."""
-        batches, probabilities = problem.batches(_BATCH_TOKENS), np.zeros(len(correct))
+        batches, probabilities = given.batches(_BATCH_TOKENS), np.zeros(len(correct))
         for at in self._random.permutation(len(batches)):
-            self._step(problem, batches[at], correct, probabilities)
+            self._step(given, batches[at], correct, probabilities)
 
-    def _step(self, problem: Problem, batch: Batch, correct: Array, probabilities: Array) -> None:
+    def _step(
+        self, given: NetworkInput, batch: PackedSequences, correct: Array, probabilities: Array
+    ) -> None:
         network, pace = self.network, min(1.0, 2 * (1 - self._seen / self._total))
         self._seen += len(batch.tokens)
-        features = problem.token_features[batch.tokens]
+        features = given.token_features[batch.tokens]
         values = self._dropout(features.shape)
         inputs = network.embed(features, values)
         kept = self._dropout(inputs.shape)
-        activations = network.forward(problem, batch, inputs * kept, probabilities)
+        activations = network.forward(given, batch, inputs * kept, probabilities)
 
         tokens = batch.tokens[activations.rows]
         by_score = np.zeros((len(tokens), network.to_attributes.shape[1] + 1), np.float32)
         table = network.feature_weights, self._feature_squares, pace * _FEATURE_RATE
-        _learn_candidates(problem, tokens, correct, probabilities, by_score, *table)
+        _learn_candidates(given, tokens, correct, probabilities, by_score, *table)
         gradients, by_input = backward(network, batch, activations, by_score[:, :-1])
         by_input *= kept
         table = network.embeddings, self._embedding_squares, pace * _EMBEDDING_RATE
@@ -60,7 +76,7 @@ class NetworkLearner:
 
 
 def backward(
-    network: Network, batch: Batch, activations: Activations, by_score: Array
+    network: Network, batch: PackedSequences, activations: Activations, by_score: Array
 ) -> tuple[list[Array], Array]:
     """From the gradient by attributes' scores, those by the network's matrices and its inputs."""
     trace, rows, seen, hidden = activations
@@ -75,7 +91,7 @@ def backward(
 
 @kernel
 def _learn_candidates(
-    problem: Problem,
+    given: NetworkInput,
     tokens: Array,
     correct: Array,
     probabilities: Array,
@@ -86,20 +102,19 @@ def _learn_candidates(
 ) -> None:
     """The loss is minus the log of the correct candidates' total probability."""
     for row in range(len(tokens)):
-        first = problem.candidate_offsets[tokens[row]]
-        last = problem.candidate_offsets[tokens[row] + 1]
+        first = given.candidate_offsets[tokens[row]]
+        last = given.candidate_offsets[tokens[row] + 1]
         total = 0.0
         for candidate in range(first, last):
             total += probabilities[candidate] * correct[candidate]
         for candidate in range(first, last if total else first):
             gradient = probabilities[candidate] * (total - correct[candidate]) / total
             if abs(gradient) > _NEGLIGIBLE:
-                for column in range(problem.attributes.shape[1]):
-                    by_score[row, problem.attributes[problem.labels[candidate], column]] += gradient
-                for column in range(problem.candidate_features.shape[1]):
-                    slot = problem.candidate_features[candidate, column]
-                    squares[slot] += gradient * gradient
-                    weights[slot] -= rate * gradient / math.sqrt(squares[slot])
+                for column in range(given.attributes.shape[1]):
+                    by_score[row, given.attributes[given.labels[candidate], column]] += gradient
+                for column in range(given.candidate_features.shape[1]):
+                    slot = given.candidate_features[candidate, column]
+                    weights[slot] -= gradient * adagrad_rate(squares, slot, gradient**2, rate)
 
 
 @kernel
@@ -117,8 +132,7 @@ def _learn_embeddings(
         for column in range(features.shape[1]):
             if values[row, column]:
                 slot = features[row, column]
-                squares[slot] += mean_squares[row]
-                step = np.float32(rate / math.sqrt(squares[slot]))
+                step = np.float32(adagrad_rate(squares, slot, mean_squares[row], rate))
                 for at in range(embeddings.shape[1]):
                     embeddings[slot, at] -= step * by_input[row, at]
 

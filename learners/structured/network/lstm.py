@@ -25,7 +25,7 @@ class Step(NamedTuple):
     previous: int
 
 
-class Batch(NamedTuple):
+class PackedSequences(NamedTuple):
     """A row for each token: first tokens, then second ones and so on, so that none is padding."""
 
     tokens: Array  # Of each row.
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     steps: list[Step]
 
     @classmethod
-    def of(cls, starts: Array, lengths: Array) -> Batch:
+    def of(cls, starts: Array, lengths: Array) -> PackedSequences:
         """The sequences must come longest first."""
         times, sequences = np.nonzero(np.arange(lengths[0])[:, None] < lengths)
         sizes = np.bincount(times)
@@ -66,7 +66,7 @@ class Trace(NamedTuple):
     states: Array
 
 
-def forward(lstm: Lstm, batch: Batch, inputs: Array) -> tuple[Array, Trace]:
+def forward(lstm: Lstm, batch: PackedSequences, inputs: Array) -> tuple[Array, Trace]:
     """For each row of inputs, both directions' states side by side."""
     units, both_ways = lstm.from_state.shape[1], np.stack([inputs, inputs[batch.mirrors]])
     shape = (3, 2, len(inputs) + batch.steps[0].size, units)
@@ -83,7 +83,9 @@ def forward(lstm: Lstm, batch: Batch, inputs: Array) -> tuple[Array, Trace]:
     return np.hstack([states[0, : len(inputs)], states[1, batch.mirrors]]), trace
 
 
-def backward(lstm: Lstm, batch: Batch, trace: Trace, by_output: Array) -> tuple[Lstm, Array]:
+def backward(
+    lstm: Lstm, batch: PackedSequences, trace: Trace, by_output: Array
+) -> tuple[Lstm, Array]:
     """The gradients by the weights and by the inputs. The trace's gates are overwritten."""
     units, by_gate = lstm.from_state.shape[1], trace.gates
     by_state = np.zeros_like(trace.states)

@@ -15,7 +15,8 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array, kernel
 from learners.structured.network import lstm
-from learners.structured.network.lstm import GATES, Batch, Lstm, Trace
+from learners.structured.network.lstm import GATES, Lstm, PackedSequences, Trace
+from learners.structured.softmax import softmax
 
 #: Longer sequences are read in pieces, which bounds memory and gradients.
 _LONGEST_PIECE = 250
@@ -23,7 +24,7 @@ _TOKENS_AT_ONCE = 2000
 _INPUTS, _UNITS, _HIDDEN = 64, 96, 128
 
 
-class Problem(NamedTuple):
+class NetworkInput(NamedTuple):
     """Sequences of tokens. A token without candidates is only context."""
 
     sequence_offsets: Array  # Into tokens.
@@ -33,7 +34,7 @@ class Problem(NamedTuple):
     candidate_features: Array  # (candidates, any), places in `Network.feature_weights`
     attributes: Array  # (labels, any); the number of attributes fills unused places
 
-    def batches(self, tokens: int) -> list[Batch]:
+    def batches(self, tokens: int) -> list[PackedSequences]:
         """Sequences of like lengths, about this many tokens at a time."""
         offsets = self.sequence_offsets
         places = np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
@@ -41,7 +42,7 @@ class Problem(NamedTuple):
         lengths = np.diff(starts, append=offsets[-1])
         order = np.argsort(-lengths, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(np.cumsum(lengths[order]) // tokens)) + 1)
-        return [Batch.of(starts[part], lengths[part]) for part in parts if len(part)]
+        return [PackedSequences.of(starts[part], lengths[part]) for part in parts if len(part)]
 
 
 class Activations(NamedTuple):
@@ -85,13 +86,13 @@ class Network(NamedTuple):
     def lstm(self) -> Lstm:
         return Lstm(self.from_input, self.from_state, self.gate_bias)
 
-    def probabilities(self, problem: Problem) -> Array:
+    def probabilities(self, given: NetworkInput) -> Array:
         """Of each candidate, among those of its token."""
-        probabilities = np.zeros(len(problem.labels))
-        for batch in problem.batches(_TOKENS_AT_ONCE):
-            features = problem.token_features[batch.tokens]
+        probabilities = np.zeros(len(given.labels))
+        for batch in given.batches(_TOKENS_AT_ONCE):
+            features = given.token_features[batch.tokens]
             inputs = self.embed(features, np.ones(features.shape, np.float32))
-            self.forward(problem, batch, inputs, probabilities)
+            self.forward(given, batch, inputs, probabilities)
         return probabilities
 
     def embed(self, features: Array, values: Array) -> Array:
@@ -100,16 +101,16 @@ class Network(NamedTuple):
         return inputs
 
     def forward(
-        self, problem: Problem, batch: Batch, inputs: Array, probabilities: Array
+        self, given: NetworkInput, batch: PackedSequences, inputs: Array, probabilities: Array
     ) -> Activations:
         """Fill in the probabilities of the batch's candidates."""
         states, trace = lstm.forward(self.lstm, batch, inputs)
-        offsets = problem.candidate_offsets
+        offsets = given.candidate_offsets
         rows = np.flatnonzero(offsets[batch.tokens + 1] > offsets[batch.tokens])
         seen = np.hstack([states[rows], inputs[rows]])
         hidden = np.maximum(seen @ self.to_hidden + self.hidden_bias, 0)
         scores = np.pad(hidden @ self.to_attributes, ((0, 0), (0, 1)))  # For unused places.
-        _softmax(problem, batch.tokens[rows], scores, self.feature_weights, probabilities)
+        _rate_candidates(given, batch.tokens[rows], scores, self.feature_weights, probabilities)
         return Activations(trace, rows, seen, hidden)
 
 
@@ -129,22 +130,17 @@ def _add_embeddings(embeddings: Array, features: Array, values: Array, inputs: A
 
 
 @kernel
-def _softmax(
-    problem: Problem, tokens: Array, scores: Array, weights: Array, probabilities: Array
+def _rate_candidates(
+    given: NetworkInput, tokens: Array, scores: Array, weights: Array, probabilities: Array
 ) -> None:
     for row in range(len(tokens)):
-        first = problem.candidate_offsets[tokens[row]]
-        last = problem.candidate_offsets[tokens[row] + 1]
-        highest, total = -math.inf, 0.0
+        first = given.candidate_offsets[tokens[row]]
+        last = given.candidate_offsets[tokens[row] + 1]
         for candidate in range(first, last):
             score = 0.0
-            for column in range(problem.attributes.shape[1]):
-                score += scores[row, problem.attributes[problem.labels[candidate], column]]
-            for column in range(problem.candidate_features.shape[1]):
-                score += weights[problem.candidate_features[candidate, column]]
-            probabilities[candidate], highest = score, max(highest, score)
-        for candidate in range(first, last):
-            probabilities[candidate] = math.exp(probabilities[candidate] - highest)
-            total += probabilities[candidate]
-        for candidate in range(first, last):
-            probabilities[candidate] /= total
+            for column in range(given.attributes.shape[1]):
+                score += scores[row, given.attributes[given.labels[candidate], column]]
+            for column in range(given.candidate_features.shape[1]):
+                score += weights[given.candidate_features[candidate, column]]
+            probabilities[candidate] = score
+        softmax(probabilities[first:last], last - first, -math.inf)

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from features.errors import InputError
-from learners.structured.network import Network, NetworkLearner, Problem, lstm
+from learners.structured.network import Network, NetworkInput, NetworkLearner, lstm
 from learners.structured.network.learning import backward
-from learners.structured.network.lstm import Batch, Lstm
+from learners.structured.network.lstm import Lstm, PackedSequences
 
 
-def two_way_problem(lengths, features):
+def two_way_input(lengths, features):
     """Each token has one feature, and chooses between labels 0 and 1."""
     count = len(features)
-    return Problem(
+    return NetworkInput(
         np.cumsum([0, *lengths]),
         features.astype(np.uint32)[:, None].copy(),
         2 * np.arange(count + 1),
@@ -34,7 +34,7 @@ def test_states_are_those_of_a_naive_lstm():
     random = np.random.default_rng(0)
     weights = Lstm(*(random.normal(size=(2, size, 12)).astype(np.float32) for size in (5, 3, 1)))
     inputs, starts, lengths = random.normal(size=(11, 5)), [1, 7, 0], [6, 4, 1]
-    batch = Batch.of(np.array(starts), np.array(lengths))
+    batch = PackedSequences.of(np.array(starts), np.array(lengths))
     states = np.empty((11, 6))
     states[batch.tokens], _ = lstm.forward(weights, batch, np.float32(inputs[batch.tokens]))
     for start, length in zip(starts, lengths):
@@ -46,13 +46,13 @@ def test_states_are_those_of_a_naive_lstm():
 
 def test_gradients_match_finite_differences():
     random = np.random.default_rng(1)
-    network, problem = Network.initial(4, 2, random), two_way_problem([5, 0, 2, 3], np.zeros(10))
+    network, given = Network.initial(4, 2, random), two_way_input([5, 0, 2, 3], np.zeros(10))
     network.hidden_bias[:] = np.tile([3, -3], 64)  # Far from the kink.
-    [batch], by_score = problem.batches(100), np.float32(random.normal(size=(10, 2)))
+    [batch], by_score = given.batches(100), np.float32(random.normal(size=(10, 2)))
     inputs = np.float32(random.normal(size=(10, 64)))
 
     def activations():
-        return network.forward(problem, batch, inputs, np.zeros(20))
+        return network.forward(given, batch, inputs, np.zeros(20))
 
     by_matrices, by_input = backward(network, batch, activations(), by_score)
     for array, gradient in zip([*network[2:], inputs], [*by_matrices, by_input], strict=True):
@@ -68,18 +68,18 @@ def test_gradients_match_finite_differences():
 def test_it_learns_what_only_distant_tokens_tell():
     """A token's label is the first token's feature, exclusive-or the last one's."""
     features = np.random.default_rng(2).integers(0, 2, (2000, 5))
-    problem = two_way_problem([5] * 2000, features.ravel())
-    correct = problem.labels == np.repeat(features[:, 0] ^ features[:, -1], 10)
+    given = two_way_input([5] * 2000, features.ravel())
+    correct = given.labels == np.repeat(features[:, 0] ^ features[:, -1], 10)
     learner = NetworkLearner(4, 2, 15 * features.size, 0)
     for _ in range(15):
-        learner.learn(problem, correct)
-    assert learner.network.probabilities(problem)[correct].min() > 0.5
+        learner.learn(given, correct)
+    assert learner.network.probabilities(given)[correct].min() > 0.5
 
 
 def test_batches_hold_each_token_once_whatever_the_lengths():
-    problem = two_way_problem([0, 700, 1, 0, 250], np.zeros(951))
-    assert sorted(np.concatenate([it.tokens for it in problem.batches(300)])) == list(range(951))
-    assert two_way_problem([0], np.zeros(0)).batches(300) == []
+    given = two_way_input([0, 700, 1, 0, 250], np.zeros(951))
+    assert sorted(np.concatenate([it.tokens for it in given.batches(300)])) == list(range(951))
+    assert two_way_input([0], np.zeros(0)).batches(300) == []
 
 
 def test_malformed_weights_are_refused():

@@ -13,8 +13,9 @@ from smt import Inflector
 from smt.corpus import Corpus, read_corpus
 from smt.inflection import ensemble_chooser
 from smt.inflection.tagged_text import split_clitics
+from smt.languages import POLISH
 from smt.paradigms.choices import LONGEST_SENTENCE, Choices
-from smt.paradigms.templates import Symbols, Tokens
+from smt.templates import Tokens
 
 
 def pairs(text):
@@ -82,7 +83,9 @@ def test_no_gold_form_or_tag_reaches_the_features(learner, monkeypatch):
 
     for name in ("contexts", "option_features", "lattice"):
         monkeypatch.setattr(Choices, name, recorded(getattr(Choices, name)))
-    monkeypatch.setattr(ensemble_chooser, "_problem", recorded(ensemble_chooser._problem))
+    monkeypatch.setattr(
+        ensemble_chooser, "_network_input", recorded(ensemble_chooser._network_input)
+    )
     runs = []
     for each in (corpus, scrambled):
         Inflector(learner, epochs=1).fit(each, each)
@@ -143,7 +146,7 @@ def test_the_tagset_comes_from_the_corpus(toy_corpus):
 def test_links_are_those_of_a_naive_search():
     chance = np.random.default_rng(0)
     offsets = np.cumsum([0, *chance.integers(0, 9, 40)])
-    tokens = Tokens(offsets, Symbols())
+    tokens = Tokens(offsets, 0)
     wanted, barrier = chance.random((2, tokens.nowhere + 1)) < 0.3
     for found, step in ((tokens.before(wanted, barrier), -1), (tokens.after(wanted, barrier), 1)):
         for start, end in zip(offsets, offsets[1:]):  # noqa: RUF007
@@ -160,7 +163,7 @@ def test_tagged_text_is_split_as_corpora_are():
         lemma=[["chcieć", "kot"]],
         xpos=[["praet:sg:m1:imperf+qub+aglt:sg:pri:imperf:nwok", "subst:sg:acc:m2"]],
     )
-    parts, spans = split_clitics(whole)
+    parts, spans = split_clitics(whole, POLISH)
     assert (parts["form"], parts["lemma"]) == (
         ["Chciał", "by", "m", "kota"],
         ["chcieć", "by", "być", "kot"],
@@ -178,7 +181,7 @@ def test_bad_input_is_refused(inflector, tmp_path):
         (lambda: Inflector().fit(english), "are the lemmas Polish"),
         (lambda: Inflector().fit(english.replace(lemma=["_"])), "LEMMA column is empty"),
         (lambda: Inflector("oracle"), "not one of"),
-        (lambda: Inflector().predict([[("kot", "subst")]]), "not trained"),
+        (lambda: Inflector().predict([[("kot", "subst")]]), "not fitted"),
         (lambda: Inflector(seed=-1), "seed"),
         (lambda: Inflector(epochs=0), "epoch"),
         (lambda: inflector.predict([["on", "ma"]]), "pairs"),
@@ -193,27 +196,32 @@ def test_bad_input_is_refused(inflector, tmp_path):
 def test_an_interrupted_look_up_does_no_harm(inflector, monkeypatch):
     sentence = pairs("przy/prep nowy/adj lampa/subst")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(inflector.lexicon.dictionary, "paradigm", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(
+            inflector.paradigms.dictionary, "paradigm", Mock(side_effect=KeyboardInterrupt)
+        )
         inflector.predict([sentence])
     assert inflector.predict([sentence]) == [["przy", "nowej", "lampie"]]
 
 
 def test_real_sentences_beat_the_commonest_form(shared_data):
     model = Inflector(epochs=2).fit(shared_data / "polish/pdb-dev.conllu.gz")
-    assert model.lexicon.dictionary.tagset == "morfeusz"
+    assert model.paradigms.dictionary.tagset == "morfeusz"
     assert model.evaluate(shared_data / "polish/dev.conllu.gz").accuracy > 72
 
 
 def test_text_ranges_and_feats_follow_the_new_forms(inflector, tmp_path):
     (tmp_path / "old").write_text(
-        "# text =\n\n# text = przy szkoła.\n1-2\tprzyszkoła\t_\t_\t_\t_\t_\t_\t_\tSpaceAfter=No\n"
-        "1\tprzy\tprzy\tADP\tprep:loc\tA=B\t_\t_\t_\t_\n"
-        "2\tszkoła\tszkoła\tNOUN\tsubst:sg:nom:f\tCase=Nom\t_\t_\t_\t_\n"
-        "3\t.\t.\tPUNCT\tinterp\t_\t_\t_\t_\t_\n"
+        "# text =\n\n# text = przy nowy szkoła.\n1\tprzy\tprzy\tADP\tprep:loc\tA=B\t_\t_\t_\t_\n"
+        "2-3\tnowyszkoła\t_\t_\t_\t_\t_\t_\t_\tSpaceAfter=No\n"
+        "2\tnowy\tnowy\tADJ\tadj:sg:nom:m1:pos\tCase=Nom\t_\t_\t_\t_\n"
+        "3\tszkoła\tszkoła\tNOUN\tsubst:sg:nom:f\tCase=Nom\t_\t_\t_\t_\n"
+        "4\t.\t.\tPUNCT\tinterp\t_\t_\t_\t_\t_\n"
     )
     found = inflector.annotate(read_corpus(tmp_path / "old"))
-    assert found.conllu().startswith("# text =\n\n# text = przyszkole.\n1-2\tprzyszkole\t")
-    assert (found["upos"], found["feats"]) == (["ADP", "NOUN", "PUNCT"], ["A=B", "_", "_"])
+    assert found.conllu().startswith("# text =\n\n# text = przy nowejszkole.\n1\tprzy\t")
+    assert "\n2-3\tnowejszkole\t" in found.conllu()
+    assert found["upos"] == ["ADP", "ADJ", "NOUN", "PUNCT"]
+    assert found["feats"] == ["A=B", "_", "_", "_"]
 
 
 def test_a_decomposed_lemma_has_the_same_forms(inflector):
