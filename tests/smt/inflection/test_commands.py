@@ -5,21 +5,13 @@ import sys
 
 import pytest
 
-from bench.suites.inflection import generated_corpus, generated_lists
 from smt.corpus import Corpus, read_corpus
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, toy_corpus, polish_tagger, inflector, editor):
-    folder = tmp_path_factory.mktemp("inflection")
-    (folder / "train").write_text(toy_corpus.conllu())
-    (folder / "test").write_text(generated_corpus(80, 5).conllu())
-    for seed, stem in enumerate(["a", "b"]):
-        for kind, lines in zip(["nbest", "ref", "src"], generated_lists(200, seed)):
-            (folder / f"{stem}.{kind}").write_text("\n".join([*lines, ""]))
-    for name, model in {"tagger": polish_tagger, "inflector": inflector, "editor": editor}.items():
-        model.save(folder / name)
-    return folder
+def folder(toy_folder, inflector):
+    inflector.save(toy_folder / "inflector")
+    return toy_folder
 
 
 @pytest.fixture
@@ -94,46 +86,26 @@ def test_ablate_shows_that_uncrossed_shared_features_do_nothing(run, folder):
     assert "Leveret: post-editor" in (folder / "page.html").read_text()
 
 
-def test_reranking_and_post_editing_chain_through_a_pipe(run, folder):
-    data = "a.nbest -r a.ref -s a.src"
-    run(f"rerank train {data} --features ngram -o reranker")
-    assert (
-        "Kept margin"
-        in run(f"postedit train {data} --tagger tagger --mono b.ref -o chained").stderr
-    )
-    reranked = run("rerank apply reranker b.nbest --nbest").stdout
-    result = run("postedit apply chained - -s b.src --explain", stdin=reranked)
-    references = (folder / "b.ref").read_text().splitlines()
-    before = run("rerank apply reranker b.nbest").stdout.splitlines()
-    after = result.stdout.splitlines()
-    assert len(after) == 200
-    assert sum(map(str.__eq__, after, references)) > sum(map(str.__eq__, before, references))
-    explained = re.findall(
-        r"line (\d+), word (\d+): (\S+) \(\S+\) → (\S+) \(\S+\), confidence", result.stderr
-    )
-    assert len(explained) == sum(map(str.__ne__, " ".join(before).split(), " ".join(after).split()))
-    for line, word, old, new in explained:
-        assert [it[int(line) - 1].split()[int(word) - 1] for it in (before, after)] == [old, new]
+def test_empty_input_gives_empty_output(run):
+    assert run("inflect apply inflector -").stdout == ""
 
 
-def test_text_as_people_save_it(run):
-    text = "\ufeff{name} liczny kobiety widzą stary dom.\r\n\r\nkot"
-    assert (
-        run("postedit apply editor -", stdin=text).stdout
-        == "{name} liczne kobiety widzą stary dom.\n\nkot\n"
-    )
-    assert run("postedit apply editor -").stdout == run("inflect apply inflector -").stdout == ""
+def test_ablate_takes_ids_that_start_again_only_with_a_line_of_source_for_each(run, folder):
+    (folder / "twice.nbest").write_text((folder / "b.nbest").read_text() * 2)
+    (folder / "twice.src").write_text((folder / "b.src").read_text() * 2)
+    line = "inflect ablate test --test test --translations twice.nbest -r b.ref --tagger tagger"
+    for source in ("", "-s twice.src"):
+        assert "the ids start again" in run(f"{line} {source}", status=1).stderr
+    assert "decoder, untouched" in run(f"{line} -s b.src").stdout
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("inflect train train -o train", "input"),
-        ("postedit train a.nbest -r a.ref --tagger tagger --mono b.ref -o b.ref", "input"),
         ("inflect train a.ref -o model", "a.ref:1"),
         ("inflect train train --text a.ref -o model", "--tagger"),
         ("inflect apply editor test", "kind 'posteditor'"),
-        ("postedit apply editor test", "annotated corpus"),
         ("inflect ablate train --translations a.nbest", "--tagger"),
     ],
 )

@@ -5,31 +5,18 @@ from pathlib import Path
 
 import pytest
 
-from smt import Inflector, PostEditor
+from smt import Inflector
 
 pytestmark = pytest.mark.shipped
 FOLDER = Path(__file__).parent / "formats"
 RECORDED = json.loads((FOLDER / "predictions-1.json").read_text(encoding="utf-8"))
 
 
-def reopened(kind, name, tmp_path):
-    """The stored model, and the same after saving it anew."""
-    model = kind.load(FOLDER / f"{name}-1.model.xz")
-    model.save(tmp_path / "model")
-    return model, kind.load(tmp_path / "model")
-
-
-@pytest.mark.parametrize("learner", ["crf", "perceptron", "ldf"])
+@pytest.mark.parametrize("learner", ["ensemble", "crf", "perceptron", "ldf"])
 def test_inflectors_predict_as_they_did(learner, tmp_path):
+    """The ensemble's network was given 8 units a layer, so that its file is small."""
     sentences = [[it.split("/") for it in line.split()] for line in RECORDED["lemmas"]]
-    for inflector in reopened(Inflector, f"inflector-{learner}", tmp_path):
+    released = Inflector.load(FOLDER / f"inflector-{learner}-1.model.xz")
+    released.save(tmp_path / "model")
+    for inflector in (released, Inflector.load(tmp_path / "model")):
         assert list(map(" ".join, inflector.predict(sentences))) == RECORDED[learner]
-
-
-def test_the_post_editor_predicts_as_it_did(tmp_path):
-    for editor in reopened(PostEditor, "posteditor", tmp_path):
-        changes = editor.explain(RECORDED["lists"], RECORDED["sources"])
-        assert [[it.line, it.word, it.after, it.confidence] for it in changes] == [
-            [*place, pytest.approx(confidence, abs=1e-3)]
-            for *place, confidence in RECORDED["changes"]
-        ]

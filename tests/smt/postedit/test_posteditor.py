@@ -8,8 +8,9 @@ import sacrebleu
 from bench.suites.inflection import generated_lists
 from features.errors import InputError
 from smt import PostEditor, Tagger
-from smt.data.translations import read_sentences
+from smt.data.translations import first_entries, read_sentences
 from smt.morphology import Dictionary
+from smt.nbest import Nbest
 from smt.postedit import posteditor
 
 LISTS, REFERENCES, SOURCES = generated_lists(150, 7)
@@ -164,7 +165,7 @@ def test_missing_inputs_are_refused_by_name(source_editor, polish_tagger, toy_co
             ),
             "--dev-source",
         ),
-        (lambda: PostEditor(polish_tagger).predict(FIRST), "not trained"),
+        (lambda: PostEditor(polish_tagger).predict(FIRST), "not fitted"),
         (lambda: PostEditor(polish_tagger, seed=-1), "seed"),
         (lambda: source_editor.predict([["nowy", "kot"]]), "must be a string"),
         (lambda: PostEditor(Tagger(epochs=1).fit(toy_corpus)), "--lang pl"),
@@ -203,3 +204,16 @@ def test_columns_are_never_taken_for_text(editor, tmp_path):
     for name, cause in {"tabs": "annotated corpus", "spaces": "words with their tags"}.items():
         with pytest.raises(InputError, match=cause):
             editor.predict(tmp_path / name)
+
+
+def test_first_entries_keep_their_bytes_but_for_escapes():
+    (text,) = decomposed(["żółw &amp; kot"])
+    lists = [f"1 ||| {it} ||| LM0= 0 ||| 0" for it in (text, "pies")]
+    assert first_entries(Nbest(lists)) == ["", text.replace("&amp;", "&")]
+
+
+def test_ids_start_again_only_with_a_line_of_source_for_each(editor):
+    for source in (None, SOURCES * 2):
+        with pytest.raises(InputError, match="the ids start again"):
+            editor.predict(LISTS * 2, source)
+    assert editor.predict(LISTS * 2, SOURCES) == editor.predict(LISTS)

@@ -1,0 +1,23 @@
+"""The first release trained this model on a few toy sentences, and made these predictions."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from smt import PostEditor
+
+pytestmark = pytest.mark.shipped
+FOLDER = Path(__file__).parent / "formats"
+RECORDED = json.loads((FOLDER / "predictions-1.json").read_text(encoding="utf-8"))
+
+
+def test_the_post_editor_predicts_as_it_did(tmp_path):
+    released = PostEditor.load(FOLDER / "posteditor-1.model.xz")
+    released.save(tmp_path / "model")
+    for editor in (released, PostEditor.load(tmp_path / "model")):
+        changes = editor.explain(RECORDED["lists"], RECORDED["sources"])
+        assert [[it.line, it.word, it.after, it.confidence] for it in changes] == [
+            [*place, pytest.approx(confidence, abs=1e-3)]
+            for *place, confidence in RECORDED["changes"]
+        ]
