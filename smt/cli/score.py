@@ -37,10 +37,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    from smt.metrics.measures import MEASURES, Settings, default_tokenizer, measure_named
+    from smt.metrics.measures import MEASURES, MetricSettings, default_tokenizer, measure_named
 
     systems, references = _read(arguments)
-    settings = Settings(
+    settings = MetricSettings(
         lowercase=arguments.lowercase,
         tokenize=arguments.tokenize or default_tokenizer([*references, *systems], arguments.lang),
         lang=arguments.lang,

@@ -12,7 +12,7 @@ from features.files import FilePath
 from smt.corpus.columns import SENTENCE_ENDS, column_names, is_tabbed, may_be_columns, parse_columns
 from smt.corpus.conllu import parse_conllu
 from smt.corpus.corpus import Corpus
-from smt.corpus.lexes import parse_json
+from smt.corpus.tagger_json import parse_json
 from smt.nbest.foreign import looks_like_lists
 from smt.text.lines import LineBlock, lines_of, read_blocks
 

@@ -21,7 +21,7 @@ ORDERS = 4
 LENGTH, REFERENCE_LENGTH, MATCHES, NGRAMS, COLUMNS = 0, 1, 2, 2 + ORDERS, 2 + 2 * ORDERS
 
 
-class _Counts(NamedTuple):
+class _ReferenceCounts(NamedTuple):
     """For each n-gram of a list's references."""
 
     allowed: Array  # Its highest count in one reference.
@@ -30,14 +30,16 @@ class _Counts(NamedTuple):
 
 
 @jit
-def _count_once_more(counts: _Counts, ngram: int, sentence: int) -> int:
+def _count_once_more(counts: _ReferenceCounts, ngram: int, sentence: int) -> int:
     used = counts.used[ngram] + 1 if counts.user[ngram] == sentence else 1
     counts.used[ngram], counts.user[ngram] = used, sentence
     return used
 
 
 @jit
-def _learn_reference(references: Sentences, which: int, table: KeyTable, counts: _Counts) -> None:
+def _learn_reference(
+    references: Sentences, which: int, table: KeyTable, counts: _ReferenceCounts
+) -> None:
     end = references.offsets[which + 1]
     for start in range(references.offsets[which], end):
         ngram = 0
@@ -57,7 +59,7 @@ def _fill_statistics(
     references: Sentences,
     per_list: int,
     table: KeyTable,
-    counts: _Counts,
+    counts: _ReferenceCounts,
     statistics: Array,
 ) -> None:
     for group in range(len(list_offsets) - 1):
@@ -105,7 +107,7 @@ def bleu_statistics(
     )
     by_list = joined.take(np.arange(lists * len(references)).reshape(len(references), -1).T.ravel())
     room = ORDERS * int(np.diff(by_list.offsets[:: len(references)]).max(initial=0))
-    counts = _Counts(*np.zeros((3, room + 1), np.int64))
+    counts = _ReferenceCounts(*np.zeros((3, room + 1), np.int64))
     statistics = np.zeros((count, COLUMNS), np.int32)
     table = KeyTable.with_room(4 * room)  # Sparse, because most look-ups fail.
     _fill_statistics(hypotheses, list_offsets, by_list, len(references), table, counts, statistics)

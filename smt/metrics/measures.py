@@ -12,6 +12,7 @@ import numpy as np
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
+from smt.languages import language_for
 from smt.metrics import bleu as ours
 from smt.text.vocabulary import Vocabulary, canonical, composed, unescape
 
@@ -26,7 +27,7 @@ _KANA = re.compile("[\u3041-\u30fa]")
 _HAN_OR_KANA = re.compile("[\u3041-\u30ff\u3400-\u9fff]+")
 
 
-class Settings(NamedTuple):
+class MetricSettings(NamedTuple):
     reference_count: int | None = 1  # None if it differs between sentences.
     lowercase: bool = False
     tokenize: str = "none"
@@ -42,7 +43,7 @@ class Settings(NamedTuple):
         """Only Moses' tokenized text is escaped. Raw text reaches the tokenizer as in sacrebleu."""
         return canonical if self.tokenize == "none" else composed
 
-    def describing(self, systems: Sequence[Lines], references: Sequence[Lines]) -> Settings:
+    def describing(self, systems: Sequence[Lines], references: Sequence[Lines]) -> MetricSettings:
         """These settings, with what their signatures must say of the text."""
         counts = {len(_given(lines)) for lines in zip(*references)}
         text = "\n".join("\n".join(lines) for lines in (*systems, *references))
@@ -95,20 +96,20 @@ def _on_prepared(count: Tally, prepare: Callable[[str], str]) -> Tally:
     return counted
 
 
-def _on_words(count: Tally, settings: Settings) -> Tally:
+def _on_words(count: Tally, settings: MetricSettings) -> Tally:
     """Count on lines as sacrebleu's BLEU sees them, with words one space apart."""
     tokenize = str if settings.tokenize == "none" else _sacrebleu(settings).tokenizer
     case, clean = str.lower if settings.lowercase else str, settings.clean
     return _on_prepared(count, lambda line: " ".join(tokenize(case(clean(line)).rstrip()).split()))
 
 
-def _stand_in_references(settings: Settings) -> list[list[Any]]:
+def _stand_in_references(settings: MetricSettings) -> list[list[Any]]:
     """sacrebleu signs a metric only once it has counted references."""
     count = settings.reference_count
     return [["a"]] * count if count else [["a", "a"], ["a", None]]
 
 
-def _sacrebleu(settings: Settings) -> Any:
+def _sacrebleu(settings: MetricSettings) -> Any:
     from sacrebleu import BLEU
 
     name, references = settings.tokenize, _stand_in_references(settings)
@@ -119,7 +120,7 @@ def _sacrebleu(settings: Settings) -> Any:
         raise InputError(f"{cause}. Or choose another, such as --tokenize char") from None
 
 
-def _signed(signature: object, settings: Settings) -> str:
+def _signed(signature: object, settings: MetricSettings) -> str:
     escapes, forms = (
         "|unescape:moses" * settings.has_escapes,
         "|unicode:nfc" * settings.has_decomposed,
@@ -127,7 +128,7 @@ def _signed(signature: object, settings: Settings) -> str:
     return f"{signature}{escapes}{forms}"
 
 
-def _signature(settings: Settings, lowercase: bool = False) -> str:
+def _signature(settings: MetricSettings, lowercase: bool = False) -> str:
     case = "lc" if settings.lowercase or lowercase else "mixed"
     count = settings.reference_count or "var"
     return _signed(f"nrefs:{count}|case:{case}|tok:{settings.tokenize}", settings)
@@ -155,13 +156,13 @@ def _bleu_remark(details: dict[str, Any]) -> str:
     )
 
 
-def _bleu(settings: Settings) -> Measure:
+def _bleu(settings: MetricSettings) -> Measure:
     signature = _signed(_sacrebleu(settings).get_signature(), settings)
     count = _on_words(_bleu_statistics, settings)
     return Measure("BLEU", signature, count, ours.bleu, _bleu_details, _bleu_remark)
 
 
-def _multi_bleu(settings: Settings) -> Measure:
+def _multi_bleu(settings: MetricSettings) -> Measure:
     """The script reads bytes: it lowercases only ASCII, and neither tokenizes nor unescapes."""
     table = _ASCII_LOWER_CASE if settings.lowercase else {}
     count = _on_prepared(_bleu_statistics, lambda line: composed(line).translate(table))
@@ -195,7 +196,7 @@ def _chrf_score(totals: Array) -> Any:
     )
 
 
-def _chrf(settings: Settings) -> Measure:
+def _chrf(settings: MetricSettings) -> Measure:
     """sacrebleu gives no statistics for a sentence in public, and resampling needs them."""
     from sacrebleu import CHRF
     from sacrebleu.metrics.helpers import extract_all_char_ngrams
@@ -227,7 +228,7 @@ def _error_rate(totals: Array) -> Any:
     return 100 * totals[..., 0] / np.maximum(totals[..., 1], 1)
 
 
-def _ter(settings: Settings) -> Measure:
+def _ter(settings: MetricSettings) -> Measure:
     from sacrebleu import TER
 
     metric = TER(references=_stand_in_references(settings))
@@ -243,7 +244,7 @@ def _ter(settings: Settings) -> Measure:
     return Measure("TER", signature, _on_prepared(count, settings.clean), score)
 
 
-def _f_measure(settings: Settings) -> Measure:
+def _f_measure(settings: MetricSettings) -> Measure:
     def count(hypotheses: Lines, references: Lines) -> Array:
         columns = [ours.MATCHES, ours.LENGTH, ours.REFERENCE_LENGTH]
         return _bleu_statistics(hypotheses, [references])[:, columns]
@@ -260,7 +261,7 @@ def _f_measure(settings: Settings) -> Measure:
     return Measure("F-measure", _signature(settings), counter, score, details, remark)
 
 
-def _wer(settings: Settings) -> Measure:
+def _wer(settings: MetricSettings) -> Measure:
     from rapidfuzz.distance import Levenshtein
 
     def count(hypotheses: Lines, references: Lines) -> Array:
@@ -271,14 +272,14 @@ def _wer(settings: Settings) -> Measure:
     return Measure("WER", _signature(settings), counter, _error_rate)
 
 
-def _meteor(settings: Settings) -> Measure:
+def _meteor(settings: MetricSettings) -> Measure:
     from smt.metrics.meteor import Meteor, meteor
 
     lang = None if settings.lang in _TOKENIZERS else settings.lang  # These have no stems.
     matcher = Meteor(lang, settings.synonyms, settings.paraphrases)
     stages = {
         "exact": True,
-        f"{'lemma' if lang == 'pl' else 'stem'}.{lang}": lang,
+        f"{'lemma' if language_for(lang).has_dictionary else 'stem'}.{lang}": lang,
         "synonym": settings.synonyms,
         "paraphrase": settings.paraphrases,
     }
@@ -302,10 +303,10 @@ MEASURES = {
 }
 
 
-def measure_named(name: str, settings: Settings) -> Measure:
+def measure_named(name: str, settings: MetricSettings) -> Measure:
     """One of `MEASURES`.
 
-    >>> wer = measure_named("wer", Settings())
+    >>> wer = measure_named("wer", MetricSettings())
     >>> float(wer.score(wer.tally(["a b c d"], [["a x c d"]]).sum(axis=0)))
     25.0
     """

@@ -14,6 +14,7 @@ import numpy as np
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
+from smt.languages import LANGUAGES, language_for
 from smt.text.lines import read_lines
 from smt.text.vocabulary import canonical, composed
 
@@ -37,16 +38,14 @@ class _Match(NamedTuple):
 
 
 def _roots_in(lang: str | None) -> Callable[[str], Iterable[str]]:
-    """A word's lemmas in Polish, and its stem in other languages."""
+    """A word's lemmas if the language has a dictionary, and otherwise its stem."""
     if lang is None:
         return lambda _: ()
-    if lang == "pl":
-        from smt.morphology import Dictionary
-
-        dictionary = Dictionary()
+    if (dictionary := language_for(lang).dictionary()) is not None:
         return lambda word: [analysis.lemma.lower() for analysis in dictionary.analyses(word)]
     if lang not in _STEMMERS:
-        raise InputError(f"METEOR has no stemmer for '{lang}', only for pl, {', '.join(_STEMMERS)}")
+        known = [*(str(it.code) for it in LANGUAGES if it.has_dictionary), *_STEMMERS]
+        raise InputError(f"METEOR has no stemmer for '{lang}', only for {', '.join(known)}")
     import snowballstemmer
 
     stemmer = snowballstemmer.stemmer(_STEMMERS[lang])

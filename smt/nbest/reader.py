@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import functools
 import os
-import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import IO, TypeAlias
@@ -16,6 +15,7 @@ from features.errors import InputError
 from features.files import FilePath, open_input
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
+from features.outputs import scratch_file
 from features.spans import offsets_of, take_spans
 from features.threads import map_ahead
 from smt.nbest.foreign import converter_for
@@ -186,10 +186,10 @@ def head_of(file: IO[bytes]) -> bytes:
 
 
 def _spooled(pieces: Iterable[bytes]) -> IO[bytes]:
-    spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the Nbest)
-    spool.writelines(pieces)
-    spool.flush()
-    return spool
+    with scratch_file() as spool:
+        spool.writelines(pieces)
+        spool.flush()
+        return open(os.dup(spool.fileno()), "rb")
 
 
 def with_random_access(source: FilePath | Iterable[str]) -> IO[bytes]:

@@ -6,7 +6,7 @@ import pytest
 from sacrebleu import BLEU
 
 from smt.metrics.bleu import bleu, bleu_statistics, line_statistics, sentence_bleu
-from smt.metrics.consensus import WITNESSES, expected_bleu
+from smt.metrics.consensus import PSEUDO_REFERENCES, expected_bleu
 from smt.nbest import read_nbest
 from smt.text.sentences import Sentences, read_text
 from smt.text.vocabulary import Vocabulary
@@ -47,15 +47,15 @@ def test_sentence_bleu_adds_one_to_every_order():
 
 
 def test_expected_bleu_equals_a_sum_over_pairs():
-    offsets = np.array([0, 1, 12, 20 + WITNESSES])
+    offsets = np.array([0, 1, 12, 20 + PSEUDO_REFERENCES])
     lines = random_lines(offsets[-1], 3)
     beliefs = np.random.default_rng(0).normal(size=(2, len(lines)))
     ours = expected_bleu(Sentences.of(lines, Vocabulary()), offsets, beliefs)
     for start, end in itertools.pairwise(offsets):
-        witnesses = start + np.argsort(-beliefs[0, start:end])[:WITNESSES]
-        weights = np.exp(beliefs[:, witnesses])
+        references = start + np.argsort(-beliefs[0, start:end])[:PSEUDO_REFERENCES]
+        weights = np.exp(beliefs[:, references])
         for at in range(start, end):
-            pairs = line_statistics([lines[at]] * len(witnesses), [[lines[w] for w in witnesses]])
+            pairs = line_statistics([lines[at]] * len(references), [[lines[w] for w in references]])
             gains = np.where(pairs[:, 1] == 0, 0, sentence_bleu(pairs))
             gains += (pairs[:, 1] == 0) * np.prod(1 / (pairs[:, 6:] + 1), axis=1) ** 0.25
             assert ours[:, at] == pytest.approx(weights @ gains / weights.sum(axis=1), abs=1e-5)

@@ -11,7 +11,7 @@ from sacrebleu import BLEU, CHRF, TER
 from sacrebleu.significance import PairedTest
 
 from smt.metrics.bootstrap import paired_bootstrap
-from smt.metrics.measures import MEASURES, Settings, default_tokenizer, measure_named
+from smt.metrics.measures import MEASURES, MetricSettings, default_tokenizer, measure_named
 from smt.metrics.meteor import Meteor, meteor
 from smt.nbest import read_nbest
 from smt.rerank.synthetic import sample
@@ -31,7 +31,7 @@ def score(tmp_path, leveret_smt):
 
 
 def total(name, hypotheses, references, **settings):
-    measure = measure_named(name, Settings(len(references), **settings))
+    measure = measure_named(name, MetricSettings(len(references), **settings))
     sums = measure.tally(hypotheses, references).sum(axis=0)
     return measure.score(sums), measure.details(sums)
 
