@@ -69,7 +69,12 @@ def ablate(
     def extract(each: Dataset) -> list[Extracted]:
         return list(map_ahead(lambda p: extractor.extract(p)[1], each.pieces(), thread_count()))
 
-    training, development = extract(dataset), extract(held)
+    training = extract(dataset)
+    fuller = config.with_missed_scores((it.missed_scores for it in training), dataset.nbest.path)
+    if fuller is not config:
+        extractor = Extractor(fuller)
+        training = extract(dataset)
+    development = extract(held)
     testing = development if test is None else extract(test)
     decoder = _AblationRow("decoder", [chunk.offsets[:-1] for chunk in testing])
     # The row that is best on dev settles for all whether to choose by minimum risk, whose gain

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from features.errors import InputError
+from features.files import FilePath
 from learners.model_file import StoredModel
 from smt.data.dataset import Dataset
 from smt.languages import LANGUAGES, language_for
 from smt.nbest import Lists
 from smt.rerank.features import DENSE, FEATURE_SETS, NAMES, READINGS, SOURCE, TAGS, TREES
-from smt.rerank.features.decoder import DecoderScores, require_scores, survey_scores
+from smt.rerank.features.decoder import DecoderScores, check_width, require_scores, survey_scores
 from smt.rerank.features.words import FeatureFunction
 from smt.text.vocabulary import Vocabulary
 
@@ -78,6 +79,19 @@ class FeatureConfig(NamedTuple):
             raise InputError(cause + " and ".join(lacking), nbest.path)
         if self.scores is not None:
             require_scores(self.scores, _sample(dataset))
+
+    def with_missed_scores(
+        self, chunks: Iterable[Mapping[str, int]], path: FilePath
+    ) -> FeatureConfig:
+        """Scores are learned from the first lists. This adds those that later chunks brought."""
+        missed: dict[str, int] = {}
+        for label, width in (item for chunk in chunks for item in chunk.items()):
+            missed[label] = max(width, missed.get(label, 0))
+        if self.scores is None or not missed:
+            return self
+        scores = self.scores.extended(missed)
+        check_width(scores.widths, path)
+        return self._replace(scores=scores)
 
     def stored(self) -> StoredModel:
         settings: dict[str, Any] = self._asdict() | {

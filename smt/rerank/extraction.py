@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ class Example(NamedTuple):
     ids: Array
     hypotheses: Sentences
     statistics: Array  # Of BLEU; empty without references.
+    missed_scores: Mapping[str, int]
 
     def extra_words(self) -> Array:
         """How much longer each hypothesis is than the first of its list."""
@@ -51,6 +52,11 @@ class Extracted(NamedTuple):
     statistics: Array
     parsed_count: int
 
+    @property
+    def missed_scores(self) -> Mapping[str, int]:
+        dense = self.sets.get(DENSE)
+        return dense[0].missed_scores if dense and isinstance(dense[0], Dense) else {}
+
     def example(self, names: Sequence[str] | None = None) -> Example:
         found = [item for name in names or self.sets for item in self.sets[name]]
         dense = [item for item in found if isinstance(item, Dense)]
@@ -66,7 +72,13 @@ class Extracted(NamedTuple):
         dense_names = [name for item in dense for name in item.names]
         sparse_names = [name for item in dense for name in item.sparse_names]
         return Example(
-            candidates, dense_names, sparse_names, self.ids, self.hypotheses, self.statistics
+            candidates,
+            dense_names,
+            sparse_names,
+            self.ids,
+            self.hypotheses,
+            self.statistics,
+            self.missed_scores,
         )
 
 

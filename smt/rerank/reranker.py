@@ -115,6 +115,13 @@ class Reranker(Model):
             f"{len(dataset.chosen)} lists to train on, {len(held.chosen)} for development"
         )
         training, development = _extract(config, [dataset, held], dask)
+        fuller = config.with_missed_scores(
+            (it.missed_scores for it in training), dataset.nbest.path
+        )
+        if fuller is not config:
+            del training, development
+            config = fuller
+            training, development = _extract(config, [dataset, held], dask)
         result = self.train_on(training, Development(development, gaps))
         if result.epoch:
             gain = result.bleu - result.curve[0]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
+from features.files import FilePath
 from features.hashing import hash_names
 from features.kernels import Array, kernel
 from features.spans import offsets_of, owners_of
@@ -38,6 +39,15 @@ class DecoderScores(NamedTuple):
     def names(self) -> list[str]:
         return [f"{label}[{at}]" for label, width in self.widths.items() for at in range(width)]
 
+    def extended(self, missed: Mapping[str, int]) -> DecoderScores:
+        """With labels that the sample lacked, by their widths. A width of 0 means sparse."""
+        dense = {label: width for label, width in missed.items() if width}
+        return self._replace(
+            widths=self.widths | dense,
+            optional=[*self.optional, *dense],
+            has_sparse=self.has_sparse or len(dense) < len(missed),
+        )
+
 
 class _Survey(NamedTuple):
     labels: list[str]
@@ -58,6 +68,9 @@ class _Survey(NamedTuple):
         after = lists.origin.text[scores.label_starts[an_example] + lengths + 1]
         spellings = dict(zip(written.words, merged.tolist()))
         return cls(vocabulary.words, ids, (after > ord(" ")) & (lengths > 0), spellings)
+
+    def may_be_sparse(self) -> list[bool]:
+        return [is_it or "_" in label for label, is_it in zip(self.labels, self.is_attached)]
 
     def families(self) -> list[str]:
         """Moses names a sparse score after its producer, up to an underscore."""
@@ -99,10 +112,14 @@ def survey_scores(lists: Lists) -> DecoderScores:
             widths[label] = int(np.bincount(per_line[per_line > 0].astype(int)).argmax())
             if is_optional:
                 optional.append(label)
-    if sum(widths.values()) > _MOST_DENSE_VALUES:
-        raise lists.error(0, f"more than {_MOST_DENSE_VALUES} dense scores, which is the limit")
+    check_width(widths, lists.origin.path)
     expected = families[family_shares > _NEARLY_ALL].tolist()
     return DecoderScores(widths, optional, expected, len(widths) < len(survey.labels))
+
+
+def check_width(widths: dict[str, int], path: FilePath) -> None:
+    if sum(widths.values()) > _MOST_DENSE_VALUES:
+        raise InputError(f"more than {_MOST_DENSE_VALUES} dense scores, which is the limit", path)
 
 
 def require_scores(needed: DecoderScores, lists: Lists) -> None:
@@ -148,6 +165,20 @@ def _wrong_count(lists: Lists, hypothesis: int, label: str, found: int, width: i
     )
 
 
+def _missed(scores: Scores, survey: _Survey, needed: DecoderScores) -> dict[str, int]:
+    """The labels of which ``needed`` would lose values, for `DecoderScores.extended`."""
+    if all(map(needed.widths.__contains__, survey.labels)):
+        return {}
+    widths = np.zeros(len(survey.labels), np.int32)
+    np.maximum.at(widths, survey.ids, np.diff(scores.value_offsets))
+    missed: dict[str, int] = {}
+    for label, width, may_be_sparse in zip(survey.labels, widths.tolist(), survey.may_be_sparse()):
+        is_sparse = may_be_sparse and width == 1
+        if label not in needed.widths and not (is_sparse and needed.has_sparse):
+            missed[label] = 0 if is_sparse else width
+    return missed
+
+
 def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Events]:
     lists, scores, survey = view.lists, view.lists.scores, _Survey.of(view.lists)
     place_of = {label: place for place, label in enumerate(needed.widths)}
@@ -162,11 +193,11 @@ def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Even
             raise _wrong_count(lists, at, label, counts[at], width)
     values[-1] = lists.hypotheses.lengths
     is_sparse = [
-        needed.has_sparse and label not in place_of and (is_attached or "_" in label)
-        for label, is_attached in zip(survey.labels, survey.is_attached)
+        needed.has_sparse and label not in place_of and may_be_sparse
+        for label, may_be_sparse in zip(survey.labels, survey.may_be_sparse())
     ]
     sparse_names = [name for name, label in survey.spellings.items() if is_sparse[label]]
-    yield Dense([*needed.names, LENGTH], values, sparse_names)
+    yield Dense([*needed.names, LENGTH], values, sparse_names, _missed(scores, survey, needed))
     if needed.has_sparse:
         sparse = np.flatnonzero(np.array(is_sparse, bool)[survey.ids])
         names = view.symbols.hash(survey.labels)[survey.ids[sparse]]

@@ -7,7 +7,7 @@ list that are equal in every column become one part, and only parts get features
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,7 @@ class Dense(NamedTuple):
     names: list[str]
     values: Array  # features by hypotheses
     sparse_names: Sequence[str] = ()  # The decoder's sparse scores, which Moses needs by name.
+    missed_scores: Mapping[str, int] = {}  # The decoder's, which the configuration lacks.
 
 
 class SharedParts(NamedTuple):

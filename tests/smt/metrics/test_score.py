@@ -224,4 +224,5 @@ def test_a_language_with_its_region_and_an_empty_list_of_metrics(leveret_smt, tm
     (text := tmp_path / "text").write_text("a b c d\n")
     scoring = ("score", text, "-r", text, "-m")
     assert "stem.en" in leveret_smt(*scoring, "meteor", "--lang", "en_US").stdout
-    assert leveret_smt(*scoring, "").stdout.startswith("BLEU = 100.00")
+    assert "'metrics' is empty" in leveret_smt(*scoring, "", status=1).stderr
+    assert leveret_smt(*scoring, ",").stdout.startswith("BLEU = 100.00")

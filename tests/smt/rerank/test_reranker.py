@@ -112,6 +112,19 @@ def test_a_score_on_every_line_is_dense_whatever_its_name(train, dev, values):
     assert predicted("comet_qe") == predicted("LM0") != first_choices(dev.lists)
 
 
+@pytest.mark.parametrize("score", ["comet_qe= -5 {}", "Comet= {}", "comet_qe= {}"])
+def test_a_score_may_first_appear_late_in_the_lists(train, dev, score):
+    def with_score(data, first):
+        for line in data.lists:
+            number, text, *_ = line.split(" ||| ")
+            reference = data.references[int(number)].split()
+            late = score.format(sum(map(str.__eq__, text.split(), reference)))
+            yield line.replace("LM0=", f"{late} LM0=") if int(number) >= first else line
+
+    reranker = Reranker("dense").fit(list(with_score(train, 200)), train.references)
+    assert gain(reranker.predict(list(with_score(dev, 0))), dev) > 15
+
+
 def test_decomposed_text_gives_the_same_model_and_keeps_its_spelling(train, dev):
     def decomposed(lines):
         return [unicodedata.normalize("NFD", line) for line in lines]
