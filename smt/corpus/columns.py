@@ -20,6 +20,10 @@ _SPACES = re.compile(" +")
 _DELIMITERS = re.compile("[,;]")
 _HEADING = re.compile("word|token|form|orth|lemma|base|c?tag|[ux]?pos|chunk|label")
 _TABBED_CELLS = re.compile(r"\S+(?: *\t[ \t]*\S+){1,2}")
+#: A line as spreadsheets and R write it: a quoted cell beside a tab, or only quoted cells.
+_QUOTED_CELLS = re.compile(r'(.*\t)?"[^\t]+"\t.*|.*\t"[^\t]+"|"[^"\s]+"([ ,;]"[^"\s]+")+')
+_ESCAPED_QUOTE = '""""'
+QUOTED = "the cells are in quotation marks, as spreadsheets write them: export without quoting"
 #: Such as NNS, PROPN, NNFS1-----A---- or subst:sg:nom:f.
 _TAG = re.compile(r"[A-Z][A-Z\d$-]\S*|[a-z]+\d*:\w\S*")
 
@@ -33,6 +37,11 @@ def is_tabbed(lines: list[str]) -> bool:
     """Whether most lines are two or three single words with tabs between them."""
     rows = [line for line in lines if line not in _SEPARATORS]
     return 2 * sum(map(bool, map(_TABBED_CELLS.fullmatch, rows))) > len(rows)
+
+
+def is_quoted(lines: list[str]) -> bool:
+    """Whether most lines have cells in quotation marks."""
+    return 2 * sum(bool(_QUOTED_CELLS.fullmatch(line[:1000])) for line in lines) > len(lines)
 
 
 def has_tag_column(lines: list[str]) -> bool:
@@ -87,6 +96,19 @@ def _is_header(cells: list[str]) -> bool:
     return len(names) == len(cells) > 1 and all(map(_HEADING.fullmatch, names))
 
 
+def _is_title(lines: list[str], tags: list[str]) -> bool:
+    """Whether the first row is unlike all others: it has no tab, or words in place of a tag."""
+    if len(lines) > 1 and "\t" not in lines[0] and all("\t" in line for line in lines[1:]):
+        return True
+    first, others = tags[0], set(tags[1:])
+    is_words = first.replace(" ", "").isalpha() and not first.isupper()
+    return is_words and len(others) > 1 and _shape(first) not in map(_shape, others)
+
+
+def _shape(tag: str) -> tuple[bool, ...]:
+    return tag[0].isupper(), tag == tag.upper(), " " in tag
+
+
 def parse_columns(block: LineBlock, names: tuple[str, ...]) -> Corpus:
     """A block of stripped lines that ends with a sentence."""
     is_token = ~np.fromiter(map(_SEPARATORS.__contains__, block.lines), np.bool_, len(block.lines))
@@ -94,7 +116,8 @@ def parse_columns(block: LineBlock, names: tuple[str, ...]) -> Corpus:
     if block.first_line == 1 and "<s>" in block.lines:
         for line in token_lines[token_lines < block.lines.index("<s>")][:1]:
             raise block.error(line, "this line comes before the first <s>")
-    rows = list(map(_split, compress(block.lines, is_token.tolist())))
+    lines = list(compress(block.lines, is_token.tolist()))
+    rows = list(map(_split, lines))
     if block.first_line == 1 and rows and _is_header(rows[0]):
         raise block.error(token_lines[0], "this line names the columns: remove it")
     widths = np.fromiter(map(len, rows), np.int64, len(rows))
@@ -103,6 +126,10 @@ def parse_columns(block: LineBlock, names: tuple[str, ...]) -> Corpus:
         raise block.error(token_lines[row], cause)
     cells = list(chain.from_iterable(rows))
     columns = {name: cells[at :: len(names)] for at, name in enumerate(names)}
+    if block.first_line == 1 and rows and _is_title(lines, columns["xpos"]):
+        raise block.error(token_lines[0], "this line is a title or names the columns: remove it")
+    if _ESCAPED_QUOTE in columns["form"] and '"' not in columns["form"]:
+        raise block.error(token_lines[columns["form"].index(_ESCAPED_QUOTE)], QUOTED)
     offsets = np.unique(np.append(0, np.searchsorted(token_lines, np.flatnonzero(~is_token))))
     corpus = Corpus(columns, offsets, block.source, block.first_line + token_lines)
     for label in dict.fromkeys(columns.get("chunk", ())):

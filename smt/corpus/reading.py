@@ -9,10 +9,18 @@ from typing import NamedTuple, TypeAlias
 
 from features.errors import InputError
 from features.files import FilePath
-from smt.corpus.columns import SENTENCE_ENDS, column_names, is_tabbed, may_be_columns, parse_columns
+from smt.corpus.columns import (
+    QUOTED,
+    SENTENCE_ENDS,
+    column_names,
+    is_quoted,
+    is_tabbed,
+    may_be_columns,
+    parse_columns,
+)
 from smt.corpus.conllu import parse_conllu
 from smt.corpus.corpus import Corpus
-from smt.corpus.tagger_json import parse_json
+from smt.corpus.tagger_json import COMMENT_MARKS, parse_json
 from smt.nbest.foreign import looks_like_lists
 from smt.text.lines import LineBlock, lines_of, read_blocks
 
@@ -50,23 +58,27 @@ def _format_of(sample: list[str]) -> str:
     rows = [line for line in sample if not line.startswith("#")]
     if _CONLLU_COMMENT.match(sample[0]) or any(map(_CONLLU_ROW.fullmatch, rows[:3])):
         return "conllu"
-    if _JSON_START.match("".join(line[:200] for line in sample)):
+    if _JSON_START.match("".join(it[:200] for it in sample if not it.startswith(COMMENT_MARKS))):
         return "json"
     if looks_like_lists("\n".join(sample).encode()):
         return "nbest"
     sample = [line[:1000] for line in sample]
     names = column_names(sample)
-    if names and (sample[0] == "<s>" or "chunk" in names or is_tabbed(sample)):
+    if is_quoted(sample) or (
+        names and (sample[0] == "<s>" or "chunk" in names or is_tabbed(sample))
+    ):
         return "columns"
     return "table" if may_be_columns(sample) else "text"
 
 
 def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
     """Whole sentences of a file that is known to be a corpus."""
+    if opened.format == "json":
+        return iter([parse_json(lines_of(opened.blocks), opened.path)])
+    if is_quoted(opened.sample):
+        raise InputError(QUOTED, opened.path, 1)
     if opened.format == "conllu":
         return map(parse_conllu, _whole_sentences(opened.blocks))
-    if opened.format == "json":
-        return iter([parse_json("\n".join(lines_of(opened.blocks)), opened.path)])
     if (names := column_names(opened.sample)) is None:
         cause = (
             "this is not an annotated corpus: not CoNLL-U, JSON, or the columns "

@@ -5,16 +5,20 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from features.errors import InputError
 from features.files import FilePath
 from smt.corpus.corpus import Corpus
 
+COMMENT_MARKS = ("#", "//")
 _CELL = re.compile(r"[^\t\r\n\ud800-\udfff]+")
 
 
-def parse_json(text: str, source: FilePath) -> Corpus:
+def parse_json(lines: Iterable[str], source: FilePath) -> Corpus:
+    """Lines that are comments are skipped."""
+    text = "\n".join("" if line.lstrip().startswith(COMMENT_MARKS) else line for line in lines)
     try:
         sentences = json.loads(text)
     except json.JSONDecodeError as error:

@@ -93,6 +93,34 @@ def test_columns_that_may_be_sentences_are_refused(tokens, text):
     assert tokens(text, "tokenized") == [line.split() for line in text.splitlines()]
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('"a"\t"DT"\n"hare"\t"NN"\n', ":1: the cells are in quotation marks"),
+        ('"a"\tDT\n"hare"\tNN\n', ":1: the cells are in quotation marks"),
+        ('"a" "DT"\n"hare" "NN"\n', ":1: the cells are in quotation marks"),
+        ('a\tDT\n""""\tSYM\nhare\tNN\n', ":2: the cells are in quotation marks"),
+        ("My corpus\na\tdet\nhare\tnoun\n", ":1: this line is a title"),
+        ("Słowo\tZnacznik\nAla\tsubst:sg\nma\tfin:sg\n", ":1: this line is a title"),
+        ("text\tpart of speech\na\tDT\nhare\tNN\n", ":1: this line is a title"),
+    ],
+)
+def test_quoted_cells_and_titles_are_refused(tokens, text, cause):
+    with pytest.raises(InputError, match=cause):
+        tokens(text)
+
+
+def test_quotation_marks_may_be_tokens_and_text(tokens):
+    assert tokens('"\tinterp\nNie\tqub\n"\tinterp\n') == [['"', "Nie", '"']]
+    assert tokens('"Nie."\n') == [['"', "Nie", ".", '"']]
+
+
+@pytest.mark.parametrize("comment", ["# tagged today", "// tagged today"])
+def test_json_may_follow_a_comment(tokens, comment):
+    token = '{"orth": "kota", "lexes": [{"base": "kot", "CTag": "subst"}]}'
+    assert tokens(f"{comment}\n[[{token}]]\n") == [["kota"]]
+
+
 def test_a_vocabulary_keeps_its_ids_as_it_grows_and_after_bad_bytes():
     words = [f"w{number}" for number in range(200_000)] + ["long" * 2_000_000]
     vocabulary = Vocabulary()
