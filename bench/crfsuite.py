@@ -12,39 +12,34 @@ import sys
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
+import numpy as np
 import pycrfsuite
 
 from features.kernels import Array
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.streams import token_chunks, words_of
-from smt.tagging.chunker import chunk_lattice, token_facts, with_ends, without_end
+from smt.tagging import BoundTagger, Tagger
+from smt.tagging.chunker import chunk_contexts, with_ends, without_end
 from smt.tagging.evaluation import accuracy, chunk_scores
-from smt.tagging.session import TagSession
-from smt.tagging.tagger import Tagger
-from smt.tagging.templates import OFFSETS, Templates, find_neighbours
-from smt.tagging.words import FACTS
 from smt.text.vocabulary import Vocabulary
 
 #: For L-BFGS, which is its default.
 _SETTINGS = {"c2": 0.1, "max_iterations": 100, "feature.possible_transitions": True}
 
 
-def _contexts(task: str, tagger: Tagger, session: TagSession, corpus: Corpus) -> Array:
+def _contexts(task: str, tagger: Tagger, bound: BoundTagger, corpus: Corpus) -> Array:
     if task == "chunks":
         assert tagger.chunker_
-        facts = token_facts(corpus)
-        return chunk_lattice(tagger.chunker_.contexts, 1, facts, corpus.offsets).contexts
-    words, sentences = session.describe(words_of(corpus, session.vocabulary))
-    templates = Templates.of(tagger.model.designs[0].contexts, FACTS, OFFSETS)
-    return templates.fill(words.facts, find_neighbours(sentences, words.roles, []))
+        return np.vstack([it for _, _, it in chunk_contexts(tagger.chunker_.contexts, corpus)])
+    return tagger.model.builders[0].contexts(*bound.look_up(words_of(corpus, bound.vocabulary)))
 
 
 def main(action: str, task: str, tagger_path: str, model: str, path: str) -> None:
     tagger = Tagger.load(tagger_path)
-    session = tagger.bind(Vocabulary())
+    bound = tagger.bind(Vocabulary())
 
     def sentences(corpus: Corpus) -> Iterator[list[list[str]]]:
-        contexts = _contexts(task, tagger, session, corpus)
+        contexts = _contexts(task, tagger, bound, corpus)
         for start, end in pairwise(corpus.offsets.tolist()):
             yield [row.tobytes().hex(" ", 4).split() for row in contexts[start:end]]
 

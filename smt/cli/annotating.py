@@ -13,7 +13,7 @@ from smt.cli.options import add_action
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
-    from smt.tagging.session import TagSession
+    from smt.tagging import BoundTagger
     from smt.text.sentences import Sentences
 
 _CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - is standard input"
@@ -57,13 +57,13 @@ def train_and_save(model_type: Any, arguments: argparse.Namespace, **settings: A
     check_outputs([arguments.output], options.input_paths(arguments, ["corpus", "dev", "tagger"]))
     if arguments.epochs:
         settings["epochs"] = arguments.epochs
-    model = model_type(arguments.lang, seed=arguments.seed, **settings)
-    model.fit(arguments.corpus, arguments.dev, options.note).save(arguments.output)
+    model = model_type(arguments.lang, seed=arguments.seed, log=options.note, **settings)
+    model.fit(arguments.corpus, arguments.dev).save(arguments.output)
 
 
 def print_chunks(
     arguments: argparse.Namespace,
-    tagging: TagSession,
+    tagging: BoundTagger,
     render: Callable[[Corpus, Sentences], bytes],
 ) -> None:
     from features.threads import default_threads, map_ahead

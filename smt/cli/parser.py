@@ -23,30 +23,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from smt.parsing.parser import Parser
+    from smt.parsing import Parser
 
     train_and_save(Parser, arguments, tagger=arguments.tagger)
 
 
 def _apply(arguments: argparse.Namespace) -> None:
-    from smt.parsing.parser import Parser
+    from smt.parsing import Parser
     from smt.text.vocabulary import Vocabulary
 
     options.input_paths(arguments, ["model", "file"])
     parser = Parser.load(arguments.model)
-    session = parser.bind(Vocabulary())
+    bound = parser.bind(Vocabulary())
 
     def render(corpus: Corpus, sentences: Sentences) -> bytes:
         if arguments.format == "conllu":
-            parsed = session.parse(sentences, relations=True)
-            return parser.fill(corpus, session, parsed).conllu_bytes()
-        lines = session.parse(sentences).trees().bracketed(corpus["form"], corpus.offsets)
+            parsed = bound.parse(sentences, relations=True)
+            return parser.fill(corpus, bound, parsed).conllu_bytes()
+        lines = bound.parse(sentences).trees().bracketed(corpus["form"], corpus.offsets)
         return "\n".join([*lines, ""]).encode()
 
-    print_chunks(arguments, session.tagging, render)
+    print_chunks(arguments, bound.tagging, render)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    from smt.parsing.parser import Parser
+    from smt.parsing import Parser
 
     print_scores(Parser, arguments)

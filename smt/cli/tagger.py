@@ -27,30 +27,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from smt.tagging.tagger import Tagger
+    from smt.tagging import Tagger
 
     train_and_save(Tagger, arguments, learner=arguments.learner)
 
 
 def _apply(arguments: argparse.Namespace) -> None:
     from smt.corpus.factors import factors
-    from smt.tagging.tagger import Tagger
+    from smt.tagging import Tagger
     from smt.text.vocabulary import Vocabulary
 
     options.input_paths(arguments, ["model", "file"])
     tagger = Tagger.load(arguments.model)
-    session = tagger.bind(Vocabulary())
+    bound = tagger.bind(Vocabulary())
 
     def render(corpus: Corpus, sentences: Sentences) -> bytes:
-        corpus = tagger.fill(corpus, session, session.tag(sentences))
+        corpus = tagger.fill(corpus, bound, bound.tag(sentences))
         if arguments.format == "factors":
             return factors(corpus, tagger.column_)
         return corpus.conllu_bytes()
 
-    print_chunks(arguments, session, render)
+    print_chunks(arguments, bound, render)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    from smt.tagging.tagger import Tagger
+    from smt.tagging import Tagger
 
     print_scores(Tagger, arguments)

@@ -15,7 +15,7 @@ from learners.epochs import Log, best_epoch, check_epochs, silent
 from learners.linear.settings import Settings
 from learners.model import Model
 from learners.model_file import StoredModel
-from learners.structured.sequence import Beam, Training
+from learners.structured.sequence import Beam, UpdateOptions
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.reading import CorpusInput
 from smt.corpus.revising import cleared, differs, with_forms
@@ -41,9 +41,9 @@ _Chooser: TypeAlias = WordChooser | SentenceChooser | EnsembleChooser
 #: The learners, best first, and how many epochs each runs by default.
 EPOCHS = {"ensemble": 4, "crf": 4, "perceptron": 5, "ldf": 2}
 _OPTIONS = {
-    "crf": SequenceOptions("crf", Beam(24, 9.0), Training(rate=0.05, margin=0.5), 24),
+    "crf": SequenceOptions("crf", Beam(24, 9.0), UpdateOptions(rate=0.05, margin=0.5), 24),
     "perceptron": SequenceOptions(
-        "perceptron", Beam(16, 8.0), Training(margin=3.0, dropout=0.2), 24
+        "perceptron", Beam(16, 8.0), UpdateOptions(margin=3.0, dropout=0.2), 24
     ),
 }
 

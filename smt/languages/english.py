@@ -1,6 +1,6 @@
 """English, as a source of translations. As a target, it is learned from a corpus alone."""
 
-from smt.languages.language import Language, SourceCues
+from smt.languages.language import FunctionWords, Language, SourceCues
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -8,6 +8,7 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 class English(Language):
+    words = FunctionWords(negative_clitics=("n't", "n’t"))
     source_cues = SourceCues(
         pronouns=_words("i you he she it we they there who this that these those"),
         prepositions=_words(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from features.kernels import Array
+    from smt.languages.tagging import TaggingRules
     from smt.morphology import Dictionary, Form
     from smt.templates import Tokens
 
@@ -52,6 +53,8 @@ class FunctionWords(NamedTuple):
     determiners: tuple[str, ...] = ()
     #: These are forms, since their lemma is a personal pronoun.
     possessives: tuple[str, ...] = ()
+    #: Forms that treebanks split off a verb, and Moses splits one letter later.
+    negative_clitics: tuple[str, ...] = ()
 
 
 class SourceCues(NamedTuple):
@@ -122,6 +125,10 @@ class Language:
 
     def dictionary(self, tagset: str = "nkjp") -> Dictionary | None:
         """A new dictionary that analyses and generates words, if the language has one."""
+        return None
+
+    def tagging_rules(self) -> TaggingRules | None:
+        """The rules for tagging with the dictionary. Without them, only a corpus is used."""
         return None
 
     def form_rules(self) -> FormRules | None:

@@ -9,6 +9,7 @@ from smt.languages.polish_words import CLASSES, WORDS
 
 if TYPE_CHECKING:
     from features.kernels import Array
+    from smt.languages.tagging import TaggingRules
     from smt.morphology import Dictionary
     from smt.templates import Tokens
 
@@ -21,6 +22,11 @@ class Polish(Language):
         from smt.morphology import Dictionary
 
         return Dictionary(tagset)
+
+    def tagging_rules(self) -> TaggingRules:
+        from smt.languages.polish_tagging import RULES
+
+        return RULES
 
     def form_rules(self) -> FormRules:
         from smt.languages.polish_forms import RULES

@@ -5,7 +5,15 @@ Only `Dictionary` needs morfeusz2; tags and agreement work without it.
 
 from smt.morphology.bits import CASE, GENDER, NUMBER, PERSON, agreement, grammar, grammar_table
 from smt.morphology.dictionary import Analysis, Dictionary, Form, Segment
-from smt.morphology.tags import CATEGORIES, GLUE, Tag, convert_tag, detect_tagset, parse_tag
+from smt.morphology.tags import (
+    CATEGORIES,
+    GLUE,
+    Tag,
+    class_of,
+    convert_tag,
+    detect_tagset,
+    parse_tag,
+)
 
 __all__ = [
     "CASE",
@@ -20,6 +28,7 @@ __all__ = [
     "Segment",
     "Tag",
     "agreement",
+    "class_of",
     "convert_tag",
     "detect_tagset",
     "grammar",

@@ -7,7 +7,7 @@ ambiguous word is the union of its tags' grammars, and ``grammar & CASE`` is its
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,11 @@ NOT_SHARED, AGREES, CLASHES = 0, 1, 2
 
 @functools.lru_cache(maxsize=1 << 14)
 def grammar(tag: str) -> int:
-    """The bits of a tag's number, case, gender and person."""
+    """The bits of a tag's number, case, gender and person.
+
+    >>> grammar("subst:sg:acc:f") & CASE == grammar("prep:acc")
+    True
+    """
     parsed = parse_tag(tag)
     return sum(_BITS.get(getattr(parsed, name), 0) for name in AGREEING)
 
@@ -36,6 +40,17 @@ def grammar(tag: str) -> int:
 def grammar_table(tags: Iterable[str]) -> Array:
     """The grammar of each tag, for a kernel to index by tag id."""
     return np.fromiter(map(grammar, tags), np.uint32)
+
+
+def cell_table(tags: Sequence[str]) -> Array:
+    """A bit for each tag's number, case and gender together. The vocative counts as nominative."""
+    numbers, cases, genders = (CATEGORIES[name] for name in ("number", "case", "gender"))
+    cells = np.zeros(len(tags), np.uint64)
+    for at, tag in enumerate(map(parse_tag, tags)):
+        if tag.number and tag.case and tag.gender:
+            row = numbers.index(tag.number) * 6 + cases.index(tag.case) % 6
+            cells[at] = 1 << row * len(genders) + genders.index(tag.gender)
+    return cells
 
 
 @jit

@@ -60,6 +60,15 @@ def parse_tag(tag: str) -> Tag:
     return Tag(word_class, **named, rest=rest)
 
 
+def class_of(tag: str) -> str:
+    """A positional tag's first field, or all of a plain tag.
+
+    >>> class_of("subst:sg:acc:f"), class_of("NNS"), class_of(":")
+    ('subst', 'NNS', ':')
+    """
+    return tag[:1] + tag[1:].partition(":")[0]
+
+
 def convert_tag(tag: str, tagset: str) -> str:
     """One of Morfeusz's tags in the given tagset.
 

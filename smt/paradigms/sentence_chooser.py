@@ -9,7 +9,13 @@ import numpy as np
 from features.kernels import Array
 from features.spans import take_spans
 from learners.model_file import StoredModel
-from learners.structured.sequence import Beam, Lattice, SequenceLearner, SequenceModel, Training
+from learners.structured.sequence import (
+    Beam,
+    Lattice,
+    SequenceLearner,
+    SequenceModel,
+    UpdateOptions,
+)
 from smt.languages import FormRules
 from smt.paradigms.choices import Choices, ChoiceTemplates
 from smt.paradigms.labels import labels_of
@@ -20,7 +26,7 @@ class SequenceOptions(NamedTuple):
 
     learner: str
     beam: Beam
-    training: Training
+    training: UpdateOptions
     most_bits: int
 
 

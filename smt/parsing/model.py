@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 from typing import NamedTuple
 
@@ -11,25 +10,20 @@ import numpy as np
 from features.hashing import hash_names
 from features.kernels import Array
 from learners.model_file import StoredModel
+from learners.structured.greedy import ROW_WIDTH
+from learners.structured.rows import checked_weights
 from learners.structured.sequence import SequenceModel
-from learners.structured.sequence.model import checked_weights
-from smt.morphology import grammar_table, parse_tag
-from smt.parsing import transitions
-from smt.parsing.designs import TOKEN_FACTS
-from smt.parsing.relations import name_arcs, relation_labels, relation_lattice, relation_templates
-from smt.parsing.transitions import PLACES, ROW_WIDTH, STATE_FACTS, Machine, Tokens
-from smt.tagging.lexicon import fold
-from smt.tagging.session import Tagged, TagSession, checked, pieces
-from smt.tagging.tagset import word_class
-from smt.tagging.templates import Templates
+from smt.corpus.pieces import checked, pieces
+from smt.morphology import class_of, grammar_table, parse_tag
+from smt.morphology.spelling import fold
+from smt.parsing.features import TOKEN_FACTS
+from smt.parsing.relations import name_arcs, relation_labels, relation_lattice, relation_plan
+from smt.parsing.transitions import TaggedTokens, find_heads, transition_plan
+from smt.tagging import BoundTagger, Tagged
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
 from smt.trees.heads import to_conllu
 from smt.trees.phrases import Trees, from_dependencies
-
-
-def transition_templates(contexts: list[str]) -> Templates:
-    return Templates.of(contexts, (*TOKEN_FACTS, *STATE_FACTS), PLACES)
 
 
 class ParseModel(NamedTuple):
@@ -56,16 +50,16 @@ class ParseModel(NamedTuple):
 
 
 class TokenFacts:
-    """Turns what a tagger's session found into `Tokens`."""
+    """Turns what a bound tagger found into `TaggedTokens`."""
 
-    def __init__(self, tagging: TagSession) -> None:
+    def __init__(self, tagging: BoundTagger) -> None:
         self._tagging, self._lock = tagging, threading.Lock()
         tags = tagging.model.tags
         views = [view for tag in tags for view in _views(tag)]
         self._of_tags, self._grammars = hash_names(views).reshape(-1, 2), grammar_table(tags)
         self._of_words, self._of_lemmas = np.empty((2, 0, 2), np.uint32)
 
-    def tokens(self, sentences: Sentences, tags: Array, lemmas: Array) -> Tokens:
+    def tokens(self, sentences: Sentences, tags: Array, lemmas: Array) -> TaggedTokens:
         with self._lock:
             self._of_words = _spelled(self._of_words, self._tagging.vocabulary)
             self._of_lemmas = _spelled(self._of_lemmas, self._tagging.lemmas)
@@ -73,11 +67,11 @@ class TokenFacts:
         facts[1:, 0:3:2] = self._of_words.take(sentences.words, axis=0)
         facts[1:, 1] = self._of_lemmas[lemmas, 0]
         facts[1:, 3:] = self._of_tags.take(tags, axis=0)
-        return Tokens(facts, np.append(np.uint32(0), self._grammars[tags]), sentences.offsets)
+        return TaggedTokens(facts, np.append(np.uint32(0), self._grammars[tags]), sentences.offsets)
 
 
 def _views(tag: str) -> tuple[str, str]:
-    if (name := word_class(tag)) != tag:
+    if (name := class_of(tag)) != tag:
         name = name.partition("+")[0]
         return f"{name} {parse_tag(tag).case}", name
     return tag, tag[:2] if tag.isupper() and len(tag) <= 4 and tag[0] in "NVJRW" else tag
@@ -92,6 +86,8 @@ def _spelled(known: Array, vocabulary: Vocabulary) -> Array:
 
 
 class Parsed(NamedTuple):
+    """What `BoundParser.parse` found."""
+
     tagged: Tagged
     heads: Array  # Counted from 1 in each sentence, with 0 for the root, as in CoNLL-U.
     relations: Array | None  # Into the parser's `relations`, if they were asked for.
@@ -104,37 +100,31 @@ class Parsed(NamedTuple):
         return from_dependencies(self.heads, tags, self.tag_names, self.offsets, is_parsed)
 
 
-class ParseSession:
-    """A parser bound to a vocabulary, which may keep growing. Threads may share one."""
+class BoundParser:
+    """A parser bound to a vocabulary, which may keep growing. Threads may share one.
 
-    def __init__(self, model: ParseModel, tagging: TagSession) -> None:
+    `Parser.bind` makes one, and has an example.
+    """
+
+    def __init__(self, model: ParseModel, tagging: BoundTagger) -> None:
         self.model, self.tagging, self._facts = model, tagging, TokenFacts(tagging)
-        self._templates = transition_templates(model.transitions)
-
-    @functools.cached_property
-    def _relation_templates(self) -> Templates:
-        return relation_templates(self.model.relation_contexts)
+        self._transitions = transition_plan(model.transitions)
+        self._relations = relation_plan(model.relation_contexts)
 
     def parse(
         self, sentences: Sentences, tagged: Tagged | None = None, relations: bool = False
     ) -> Parsed:
-        """``tagged``, if given, must come from this session's `tagging`."""
+        """``tagged``, if given, must come from `tagging`. Arcs get ``relations`` if asked."""
         sentences = checked(sentences, self.tagging.vocabulary)
         tagged = tagged or self.tagging.tag(sentences)
         heads, names = np.zeros((2, len(sentences.words)), np.int32)
         for _, span, piece in pieces(sentences):
             tokens = self._facts.tokens(piece, tagged.tags[span], tagged.lemmas[span])
-            running = find_heads(self.model.weights, self._templates, tokens)
+            running = find_heads(self.model.weights, self._transitions, tokens)
             heads[span] = to_conllu(running, piece.offsets)
             if relations:
                 learned = self.model.relations
-                lattice = relation_lattice(self._relation_templates, len(learned), tokens, running)
+                lattice = relation_lattice(self._relations, len(learned), tokens, running)
                 names[span] = name_arcs(self.model.relation_model, learned, lattice, heads[span])
         found = names if relations else None
         return Parsed(tagged, heads, found, sentences.offsets, self.tagging.model.tags)
-
-
-def find_heads(weights: Array, templates: Templates, tokens: Tokens) -> Array:
-    machine = Machine.fitting(templates, tokens)
-    transitions.parse(weights, tokens, machine)
-    return machine.heads

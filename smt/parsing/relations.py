@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from features.kernels import Array
 from learners.structured.sequence import Labels, Lattice, SequenceModel
 from smt.morphology import agreement
-from smt.parsing.designs import RELATION_PLACES, TOKEN_FACTS
-from smt.parsing.transitions import Tokens
-from smt.tagging.templates import Templates
+from smt.parsing.features import RELATION_PLACES, TOKEN_FACTS
+from smt.parsing.transitions import TaggedTokens
+from smt.templates import TemplatePlan, TemplateSet, hash_tables
 
 ROOT, UNSPECIFIED = "root", "dep"
 _FACTS = (*TOKEN_FACTS, "side", "distance", "dependents", "agreement")
@@ -46,12 +44,12 @@ def name_arcs(model: SequenceModel, learned: list[str], lattice: Lattice, heads:
     return found
 
 
-def relation_templates(contexts: Sequence[str]) -> Templates:
-    return Templates.of(contexts, _FACTS, RELATION_PLACES)
+def relation_plan(templates: list[str]) -> TemplatePlan:
+    return TemplateSet(templates).plan(_FACTS, RELATION_PLACES)
 
 
-def relation_lattice(templates: Templates, count: int, tokens: Tokens, heads: Array) -> Lattice:
-    """``heads`` are numbered as `Tokens` are, with a first entry for no token."""
+def relation_lattice(plan: TemplatePlan, count: int, tokens: TaggedTokens, heads: Array) -> Lattice:
+    """``heads`` are numbered as `TaggedTokens` are, with a first entry for no token."""
     numbers = np.arange(len(heads), dtype=np.int32)
     gaps = np.where(heads > 0, heads - numbers, 0)
     first, last = np.zeros((2, len(heads)), np.int32)
@@ -68,4 +66,4 @@ def relation_lattice(templates: Templates, count: int, tokens: Tokens, heads: Ar
     of_arcs = np.column_stack([np.sign(gaps), gaps.clip(-5, 5), dependents, agreements])
     facts = np.hstack([tokens.facts, of_arcs.astype(np.uint32)])
     neighbours = np.column_stack([numbers, heads, heads[heads], first, last, before, after])
-    return Lattice.full(tokens.offsets, templates.fill(facts, neighbours[1:]), count)
+    return Lattice.full(tokens.offsets, hash_tables(plan, facts, neighbours[1:]), count)

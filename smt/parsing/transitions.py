@@ -10,17 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.kernels import Array, jit, kernel
-from features.kernels.lanes import Lanes, first_lane, prefetch
-from learners.structured.averaging import AveragedWeights, finish_step
-from learners.structured.sequence.rows import prefer, slot_of, sum_rows
+from features.kernels import Array, jit
+from features.kernels.lanes import Lanes, first_lane
+from learners.structured.greedy import GreedySearch, TransitionSystem
 from smt.morphology import agreement
-from smt.tagging.templates import Templates, hash_template
+from smt.parsing.features import TOKEN_FACTS
+from smt.templates import TemplatePlan, TemplateSet, hash_template
 
 SHIFT, LEFT, RIGHT = range(3)
-ROW_WIDTH = 4
 _ONE_TOKEN = Lanes(np.uint32, 1)
-_ROW = Lanes(np.float32, ROW_WIDTH)
 
 #: ``s`` counts down the stack and ``b`` along the buffer. Then come outermost dependents (``l``,
 #: ``r``), the next ones in (``l2``, ``r2``), and the words just before and after the stack's top.
@@ -28,152 +26,137 @@ PLACES = (
     *("s0", "s1", "s2", "b0", "b1", "b2", "b3", "s0before", "s0after", "b0before"),
     *("s0l", "s0l2", "s0r", "s0r2", "s1l", "s1r", "s1r2", "b0l", "b0l2"),
 )
+_S0, _S1, _B0 = map(PLACES.index, ("s0", "s1", "b0"))
 #: These facts follow a token's own. ``distance`` and ``agreement`` are measured from ``s0``.
 STATE_FACTS = ("lefts", "rights", "distance", "agreement")
-_LEFTS, _RIGHTS, _DISTANCE, _AGREEMENT = range(len(STATE_FACTS))
-_LEFTMOST, _NEXT_LEFT, _RIGHTMOST, _NEXT_RIGHT = range(2, 6)
+_LEFTS, _RIGHTS, _DISTANCE, _AGREEMENT = range(len(TOKEN_FACTS), len(TOKEN_FACTS + STATE_FACTS))
 
-#: The right action must win by this much in training.
-_MARGIN = 30.0
+#: A token's dependents on one side.
+_DEPENDENTS = np.dtype([(name, np.int32) for name in ("count", "outermost", "next")])
+#: The top of the stack, the front of the buffer, and the sentence's tokens.
+_CURSOR = np.dtype([(name, np.int64) for name in ("top", "front", "first", "end")])
+_EMPTY = 2  # The top of an empty stack.
 
 
-class Tokens(NamedTuple):
-    facts: Array  # uint32 (tokens + 1, facts)
+class TaggedTokens(NamedTuple):
+    facts: Array  # uint32 (tokens + 1, TOKEN_FACTS)
     grammars: Array  # uint32 (tokens + 1,)
     offsets: Array  # int64, of sentences, counting tokens from 0
 
 
-class Machine(NamedTuple):
-    """The state of the search, and scratch."""
+class Configuration(NamedTuple):
+    """The state of one pass through some sentences."""
 
-    templates: Templates
+    plan: TemplatePlan
+    tokens: TaggedTokens
+    cursor: Array  # _CURSOR, one element
     stack: Array  # int64; three zeros lie under the words.
     heads: Array  # int32 (tokens + 1,)
-    children: Array  # int32 (tokens + 1, 6): counts on each side, then the outer dependents
-    places: Array  # int64
+    lefts: Array  # _DEPENDENTS (tokens + 1,)
+    rights: Array
+    places: Array  # int64, the token at each of `PLACES`
     values: Array  # uint32, of the terms
-    slots: Array  # int64, of the templates
-    scores: Array  # float32, of the actions
 
     @classmethod
-    def fitting(cls, templates: Templates, tokens: Tokens) -> Machine:
+    def initial(cls, plan: TemplatePlan, tokens: TaggedTokens) -> Configuration:
         return cls(
-            templates,
+            plan,
+            tokens,
+            np.zeros(1, _CURSOR),
             np.zeros(np.diff(tokens.offsets).max(initial=0) + 4, np.int64),
             np.zeros(len(tokens.facts), np.int32),
-            np.zeros((len(tokens.facts), 6), np.int32),
+            np.zeros(len(tokens.facts), _DEPENDENTS),
+            np.zeros(len(tokens.facts), _DEPENDENTS),
             np.zeros(len(PLACES), np.int64),
-            np.zeros(len(templates.facts) + 1, np.uint32),
-            np.zeros(len(templates.seeds), np.int64),
-            np.zeros(ROW_WIDTH, np.float32),
+            np.zeros(len(plan.facts) + 1, np.uint32),
         )
 
 
-_EMPTY = 2  # The top of an empty stack.
+@jit
+def _start(state: Configuration, sentence: int) -> None:
+    cursor, offsets = state.cursor[0], state.tokens.offsets
+    cursor["first"], cursor["end"] = offsets[sentence] + 1, offsets[sentence + 1] + 1
+    cursor["top"], cursor["front"] = _EMPTY, cursor["first"]
 
 
 @jit
-def _find_places(machine: Machine, top: int, front: int, first: int, end: int) -> None:
-    places, stack, children = machine.places, machine.stack, machine.children
+def _legal(state: Configuration) -> int:
+    cursor = state.cursor[0]
+    has_front, depth = cursor["front"] < cursor["end"], cursor["top"] - _EMPTY
+    return has_front << SHIFT | (has_front and depth > 0) << LEFT | (depth > 1) << RIGHT
+
+
+@jit
+def _find_places(state: Configuration) -> None:
+    places, cursor, lefts, rights = state.places, state.cursor[0], state.lefts, state.rights
+    front, end = cursor["front"], cursor["end"]
     for depth in range(3):
-        places[depth] = stack[top - depth]
+        places[depth] = state.stack[cursor["top"] - depth]
     for ahead in range(4):
         places[3 + ahead] = front + ahead if front + ahead < end else 0
-    s0, s1, b0 = places[0], places[1], places[3]
-    places[7] = s0 - 1 if s0 > first else 0
+    s0, s1, b0 = places[_S0], places[_S1], places[_B0]
+    places[7] = s0 - 1 if s0 > cursor["first"] else 0
     places[8] = s0 + 1 if s0 + 1 < end else 0
     places[9] = front - 1
-    for at in range(4):
-        places[10 + at] = children[s0, _LEFTMOST + at]
-    places[14], places[15] = children[s1, _LEFTMOST], children[s1, _RIGHTMOST]
-    places[16] = children[s1, _NEXT_RIGHT]
-    places[17], places[18] = children[b0, _LEFTMOST], children[b0, _NEXT_LEFT]
+    places[10], places[11] = lefts[s0]["outermost"], lefts[s0]["next"]
+    places[12], places[13] = rights[s0]["outermost"], rights[s0]["next"]
+    places[14] = lefts[s1]["outermost"]
+    places[15], places[16] = rights[s1]["outermost"], rights[s1]["next"]
+    places[17], places[18] = lefts[b0]["outermost"], lefts[b0]["next"]
 
 
 @jit
-def _score_actions(weights: Array, tokens: Tokens, machine: Machine) -> None:
-    templates, own_facts, s0 = machine.templates, tokens.facts.shape[1], machine.places[0]
-    for term in range(len(templates.facts)):
-        token, fact = machine.places[templates.places[term]], templates.facts[term]
-        if fact < own_facts:
+def _features(state: Configuration, hashes: Array) -> None:
+    _find_places(state)
+    plan, tokens, s0 = state.plan, state.tokens, state.places[_S0]
+    for term in range(len(plan.facts)):
+        token, fact = state.places[plan.places[term]], plan.facts[term]
+        if fact < _LEFTS:
             value = tokens.facts[token, fact]
-        elif fact - own_facts == _DISTANCE:
+        elif fact == _DISTANCE:
             gap = abs(token - s0) if token else 0
             value = min(gap, 5) + (gap > 7) + (gap > 12)
-        elif fact - own_facts == _AGREEMENT:
+        elif fact == _AGREEMENT:
             value = agreement(tokens.grammars[token], tokens.grammars[s0])
         else:
-            value = min(machine.children[token, fact - own_facts], 4)
-        machine.values[term] = value
-    for at in range(len(machine.slots)):
-        hashed = first_lane(hash_template(templates, at, machine.values, _ONE_TOKEN))
-        machine.slots[at] = slot_of(weights, ROW_WIDTH, hashed)
-        prefetch(weights, machine.slots[at])
-    sum_rows(weights, ROW_WIDTH, machine.slots, machine.scores, _ROW)
+            value = min((state.rights if fact == _RIGHTS else state.lefts)[token]["count"], 4)
+        state.values[term] = value
+    for template in range(len(hashes)):
+        hashes[template] = first_lane(hash_template(plan, template, state.values, _ONE_TOKEN))
 
 
 @jit
-def _possible(top: int, front: int, end: int) -> int:
-    """A bit for each action that can be taken."""
-    has_front = front < end
-    return has_front << SHIFT | (has_front and top > _EMPTY) << LEFT | (top > _EMPTY + 1) << RIGHT
-
-
-@jit
-def _best(scores: Array, actions: int) -> int:
-    best = -1
-    for action in range(3):
-        if actions >> action & 1 and (best < 0 or scores[action] > scores[best]):
-            best = action
-    return best
-
-
-@jit
-def _attach(machine: Machine, dependent: int, head: int) -> None:
-    children, side = machine.children, _RIGHTS if dependent > head else _LEFTS
-    outermost = _RIGHTMOST if dependent > head else _LEFTMOST
-    machine.heads[dependent] = head
-    children[head, side] += 1
-    children[head, outermost + 1], children[head, outermost] = children[head, outermost], dependent
-
-
-@jit
-def _take(machine: Machine, action: int, top: int, front: int) -> tuple[int, int]:
-    stack = machine.stack
+def _take(state: Configuration, action: int) -> None:
+    stack, cursor = state.stack, state.cursor[0]
+    top, front = cursor["top"], cursor["front"]
     if action == SHIFT:
-        stack[top + 1] = front
-        return top + 1, front + 1
-    _attach(machine, stack[top], front if action == LEFT else stack[top - 1])
-    return top - 1, front
+        stack[top + 1], cursor["top"], cursor["front"] = front, top + 1, front + 1
+        return
+    dependent, head = stack[top], front if action == LEFT else stack[top - 1]
+    side = (state.lefts if action == LEFT else state.rights)[head]
+    side["count"] += 1
+    side["next"], side["outermost"] = side["outermost"], dependent
+    state.heads[dependent], cursor["top"] = head, top - 1
 
 
-@kernel
-def parse(weights: Array, tokens: Tokens, machine: Machine) -> None:
-    """Fill the heads of a fresh machine."""
-    for sentence in range(len(tokens.offsets) - 1):
-        first, end = tokens.offsets[sentence] + 1, tokens.offsets[sentence + 1] + 1
-        top, front = _EMPTY, first
-        for _ in range(2 * (end - first) - 1):
-            actions = _possible(top, front, end)
-            if actions & (actions - 1):
-                _find_places(machine, top, front, first, end)
-                _score_actions(weights, tokens, machine)
-            top, front = _take(machine, _best(machine.scores, actions), top, front)
-
-
-class Oracle(NamedTuple):
+class DynamicOracle(NamedTuple):
     heads: Array  # int32 (tokens + 1,), the gold
     waiting: Array  # int32 (tokens + 1,), a token's dependents that are still in the buffer
     stacked: Array  # int32 (tokens + 1,), and those on the stack
 
+    @classmethod
+    def initial(cls, heads: Array) -> DynamicOracle:
+        dependents = np.bincount(heads[1:], minlength=len(heads)).astype(np.int32)
+        return cls(heads, dependents, np.zeros_like(dependents))
+
 
 @jit
-def _cheapest(oracle: Oracle, machine: Machine, top: int, front: int, actions: int) -> int:
-    """The actions that lose the fewest gold arcs (Goldberg and Nivre, 2013), as bits."""
-    s0, s1, b0 = machine.places[0], machine.places[1], machine.places[3]
-    head, front_head = oracle.heads[s0], oracle.heads[b0]
+def _cheapest(oracle: DynamicOracle, state: Configuration, actions: int) -> int:
+    """The actions that lose the fewest gold arcs (Goldberg and Nivre, 2013)."""
+    s0, s1, b0 = state.places[_S0], state.places[_S1], state.places[_B0]
+    head, front_head, front = oracle.heads[s0], oracle.heads[b0], state.cursor[0]["front"]
     # Only the bottom of the stack can become the root: shifting the root onto a word loses it.
-    buries_head = 0 < front_head < s0 and machine.heads[front_head] == 0
+    buries_head = 0 < front_head < s0 and state.heads[front_head] == 0
     costs = (
         np.int64(oracle.stacked[b0] + buries_head + (front_head == 0)),
         np.int64(oracle.waiting[s0] + (head != b0 and (head >= front or head == s1))),
@@ -187,35 +170,24 @@ def _cheapest(oracle: Oracle, machine: Machine, top: int, front: int, actions: i
     return cheapest
 
 
-@kernel
-def learn(
-    weights: AveragedWeights,
-    tokens: Tokens,
-    machine: Machine,
-    oracle: Oracle,
-    order: Array,
-    explores: bool,
-) -> None:
-    """One pass with a fresh machine. When it explores, the parser follows its own mistakes."""
-    scores = machine.scores
-    for sentence in order:
-        first, end = tokens.offsets[sentence] + 1, tokens.offsets[sentence + 1] + 1
-        top, front = _EMPTY, first
-        for _ in range(2 * (end - first) - 1):
-            actions = _possible(top, front, end)
-            action = _best(scores, actions)
-            if actions & (actions - 1):
-                _find_places(machine, top, front, first, end)
-                _score_actions(weights.current, tokens, machine)
-                cheapest = _cheapest(oracle, machine, top, front, actions)
-                good, bad = _best(scores, cheapest), _best(scores, actions & ~cheapest)
-                if bad >= 0 and scores[good] < scores[bad] + _MARGIN:
-                    prefer(weights, machine.slots, good, bad)
-                action = _best(scores, actions) if explores else good
-            if action == SHIFT:
-                oracle.waiting[oracle.heads[front]] -= 1
-                oracle.stacked[oracle.heads[front]] += 1
-            else:
-                oracle.stacked[oracle.heads[machine.stack[top]]] -= 1
-            top, front = _take(machine, action, top, front)
-        finish_step(weights)
+@jit
+def _observe(oracle: DynamicOracle, state: Configuration, action: int) -> None:
+    cursor = state.cursor[0]
+    if action == SHIFT:
+        oracle.waiting[oracle.heads[cursor["front"]]] -= 1
+        oracle.stacked[oracle.heads[cursor["front"]]] += 1
+    else:
+        oracle.stacked[oracle.heads[state.stack[cursor["top"]]]] -= 1
+
+
+ARC_HYBRID = GreedySearch(TransitionSystem(_start, _legal, _features, _take, _cheapest, _observe))
+
+
+def transition_plan(templates: list[str]) -> TemplatePlan:
+    return TemplateSet(templates).plan(TOKEN_FACTS + STATE_FACTS, PLACES)
+
+
+def find_heads(weights: Array, plan: TemplatePlan, tokens: TaggedTokens) -> Array:
+    state = Configuration.initial(plan, tokens)
+    ARC_HYBRID.decode(weights, state, len(tokens.offsets) - 1, len(plan.seeds))
+    return state.heads

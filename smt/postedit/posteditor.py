@@ -14,7 +14,7 @@ from features.files import FilePath
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel
-from learners.structured.sequence import Beam, Training
+from learners.structured.sequence import Beam, UpdateOptions
 from smt.data.dataset import Dataset, ReferenceInput, open_dataset
 from smt.data.translations import open_translations, read_sentences
 from smt.nbest import Nbest
@@ -31,7 +31,9 @@ from smt.tagging import Tagger
 from smt.text.sentences import TextInput, read_text
 from smt.text.vocabulary import canonical, unescape
 
-_OPTIONS = SequenceOptions("crf", Beam(8, 6.0), Training(rate=0.05, margin=0.0, tolerance=0.01), 22)
+_OPTIONS = SequenceOptions(
+    "crf", Beam(8, 6.0), UpdateOptions(rate=0.05, margin=0.0, tolerance=0.01), 22
+)
 _LINES_AT_ONCE = 10_000
 _MOST_WORDS = 400_000  # Then what is known of them is dropped, so that memory stays bounded.
 

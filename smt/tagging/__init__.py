@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from features.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from smt.tagging.session import Tagged, TagSession
+    from smt.tagging.bound import BoundTagger, Tagged
     from smt.tagging.tagger import Tagger
 
-__all__ = ["TagSession", "Tagged", "Tagger"]
-_HOMES = {"TagSession": "session", "Tagged": "session", "Tagger": "tagger"}
+__all__ = ["BoundTagger", "Tagged", "Tagger"]
+_HOMES = {"BoundTagger": "bound", "Tagged": "bound", "Tagger": "tagger"}
 __getattr__ = lazy_exports(__name__, _HOMES)

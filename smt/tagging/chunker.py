@@ -2,52 +2,44 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from features.kernels import Array
 from learners.model_file import StoredModel
-from learners.structured.sequence import Labels, Lattice, SequenceLearner, SequenceModel
+from learners.structured.sequence import Labels, Lattice, SequenceModel
 from smt.corpus import Corpus
+from smt.corpus.pieces import pieces
 from smt.corpus.streams import words_of
-from smt.tagging.designs import templates
-from smt.tagging.evaluation import chunk_scores, chunk_spans
-from smt.tagging.schedule import SEARCH, TRAINING, Schedule, best_epoch, bits_for, numbered
-from smt.tagging.session import pieces
-from smt.tagging.spelling import SPELLING_FACTS, spelling_facts
-from smt.tagging.templates import OFFSETS, Templates, find_neighbours
+from smt.morphology.spelling import SPELLING_FACTS, spelling_facts
+from smt.tagging.evaluation import chunk_spans
+from smt.templates import TemplateSet, follow_links, hash_tables, listed
 from smt.text.cells import named
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
 
-CONTEXTS = templates("""
-    bias, word[-2], word[-1], word[0], word[1], word[2], word[-1] word[0], word[0] word[1],
-    tag[-2], tag[-1], tag[0], tag[1], tag[2],
-    tag[-2] tag[-1], tag[-1] tag[0], tag[0] tag[1], tag[1] tag[2],
-    tag[-2] tag[-1] tag[0], tag[-1] tag[0] tag[1], tag[0] tag[1] tag[2],
-    word[0] tag[0], word[0] tag[-1], word[0] tag[1], word[-1] tag[0], word[1] tag[0],
-    suffix2[0], suffix3[0], shape[0], suffix3[-1], suffix3[1], tag[1] tag[2] tag[3]
+CONTEXTS = listed("""
+    0, word[-2], word[-1], word, word[1], word[2], word[-1] word, word word[1],
+    tag[-2], tag[-1], tag, tag[1], tag[2],
+    tag[-2] tag[-1], tag[-1] tag, tag tag[1], tag[1] tag[2],
+    tag[-2] tag[-1] tag, tag[-1] tag tag[1], tag tag[1] tag[2],
+    word tag, word tag[-1], word tag[1], word[-1] tag, word[1] tag,
+    suffix2, suffix3, shape, suffix3[-1], suffix3[1], tag[1] tag[2] tag[3]
 """)
+_STEPS = range(-3, 4)
 
 
-def chunk_lattice(
-    contexts: Sequence[str], label_count: int, facts: Array, offsets: Array
-) -> Lattice:
-    """``facts`` has a row for each token."""
-    rows = Sentences(np.arange(1, len(facts) + 1, dtype=np.int32), offsets)
-    neighbours = find_neighbours(rows, np.empty(0, np.int64), [])
-    compiled = Templates.of(contexts, (*SPELLING_FACTS, "tag"), OFFSETS)
-    hashes = compiled.fill(np.pad(facts, ((1, 0), (0, 0))), neighbours)
-    return Lattice.full(offsets, hashes, label_count)
-
-
-def token_facts(corpus: Corpus) -> Array:
+def chunk_contexts(templates: list[str], corpus: Corpus) -> Iterator[tuple[slice, Array, Array]]:
+    """For each piece of a corpus: its tokens, its sentences' offsets, and its hashed contexts."""
+    plan = TemplateSet(templates).plan((*SPELLING_FACTS, "tag"), list(map(str, _STEPS)))
     words, tags = Vocabulary(), Vocabulary(clean=str)
     word_ids, tag_ids = words_of(corpus, words).words, words_of(corpus, tags, "xpos").words
-    return np.column_stack([spelling_facts(words.words)[word_ids], tags.hashes[tag_ids]])
+    facts = np.column_stack([spelling_facts(words.words)[word_ids], tags.hashes[tag_ids]])
+    facts, outside = np.pad(facts, ((0, 1), (0, 0))), len(facts)
+    for _, tokens, piece in pieces(Sentences(np.arange(outside, dtype=np.int32), corpus.offsets)):
+        yield tokens, piece.offsets, hash_tables(plan, facts, follow_links(*piece, outside, _STEPS))
 
 
 def with_ends(corpus: Corpus) -> list[str]:
@@ -68,31 +60,11 @@ class Chunker(NamedTuple):
     contexts: list[str]
     sequence: SequenceModel
 
-    @classmethod
-    def train(cls, corpus: Corpus, dev: Corpus | None, schedule: Schedule) -> Chunker:
-        gold = with_ends(corpus)
-        labels, name = sorted(set(gold)), schedule.learner
-        lattice = chunk_lattice(CONTEXTS, len(labels), token_facts(corpus), corpus.offsets)
-        settings = name, bits_for(corpus.token_count, 22), SEARCH[name], TRAINING[name]
-        learner = SequenceLearner(Labels.plain(len(labels)), *settings, schedule.seed)
-
-        def judge(chunker: Chunker) -> float:
-            assert dev is not None
-            return chunk_scores(chunker.chunk(dev), dev["chunk"], dev.offsets)["chunk_f1"]
-
-        return best_epoch(
-            schedule,
-            functools.partial(learner.learn, lattice, lattice.marks(numbered(gold, labels))),
-            lambda: cls(labels, CONTEXTS, learner.model()),
-            judge if dev is not None and dev.has("chunk") else None,
-            "chunk F1",
-        )
-
     def chunk(self, corpus: Corpus) -> list[str]:
         """B-, I- and O labels for a corpus with tags in XPOS."""
-        facts, chosen = token_facts(corpus), np.empty(corpus.token_count, np.int32)
-        for _, tokens, piece in pieces(Sentences(chosen, corpus.offsets)):
-            lattice = chunk_lattice(self.contexts, len(self.labels), facts[tokens], piece.offsets)
+        chosen = np.empty(corpus.token_count, np.int32)
+        for tokens, offsets, contexts in chunk_contexts(self.contexts, corpus):
+            lattice = Lattice.full(offsets, contexts, len(self.labels))
             chosen[tokens] = lattice.labels[self.sequence.decode(lattice).chosen]
         return named(list(map(without_end, self.labels)), chosen)
 

@@ -1,4 +1,4 @@
-"""Sentences of described words as a lattice of candidate tags with their features."""
+"""Sentences of analysed words as a lattice of candidate tags with their features."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from features.errors import InputError
 from features.hashing import hash_names, interact
 from features.kernels import Array, jit, kernel
 from learners.structured.sequence import Lattice
-from smt.morphology import agreement, grammar_table, parse_tag
-from smt.tagging.designs import Design
-from smt.tagging.tagset import word_class
-from smt.tagging.templates import OFFSETS, Templates, find_neighbours
-from smt.tagging.words import FACTS, FROM_CORPUS, Words, cell_table
+from smt.languages.tagging import TagFeatures
+from smt.morphology import agreement, class_of, grammar_table, parse_tag
+from smt.morphology.bits import cell_table
+from smt.tagging.candidates import CORPUS
+from smt.tagging.words import FACTS, OUTSIDE, WordTable
+from smt.templates import TemplateSet, follow_links, hash_tables, with_seed_of
 from smt.text.sentences import Sentences
 
 #: What a template can say of a candidate. A ``prior`` is how often the corpus gives the word this
@@ -27,11 +28,14 @@ _LEMMA, _SOURCE, _PRIOR, _LEMMA_PRIOR = range(_TAG_KEYS, len(KEYS))
 _LARGE = 511
 #: 0, 1 and 2, then one more each time a count doubles.
 _MAGNITUDES = np.array([count.bit_length() for count in range(_LARGE + 1)], np.int8)
-_HERE = OFFSETS.index("0")
-_AGREE = re.compile(r"(agree|match)@(\S+)")
+_STEPS = range(-3, 4)
+_HERE = _STEPS.index(0)
+_CANDIDATE_TEMPLATE = re.compile(
+    r"(?P<key>\w*) ?(?:(?P<test>agree|match)@(?P<place>\S+))?(?P<terms>.*)"
+)
 
 
-class _Plan(NamedTuple):
+class _CandidatePlan(NamedTuple):
     keys: Array  # int64, for each candidate template
     agreeing: Array  # int64, for each candidate template a place, or -1
     uses_guess: Array  # bool, whether agreement is with the place's guess or with all its tags
@@ -54,7 +58,7 @@ def _prior(count: int, total: int) -> int:
 
 @kernel
 def _list_candidates(
-    words: Words, tokens: Array, gold: Array, offsets: Array, entries: Array
+    words: WordTable, tokens: Array, gold: Array, offsets: Array, entries: Array
 ) -> None:
     """A candidate that only this very token put in the lexicon would be missing in new text."""
     count = 0
@@ -63,20 +67,20 @@ def _list_candidates(
         for entry in range(first, last):
             candidate = words.candidates[entry]
             is_own = candidate["tag"] == gold[token] and candidate["count"] == 1
-            if not (is_own and candidate["source"] == FROM_CORPUS and last - first > 1):
+            if not (is_own and candidate["origin"] == CORPUS and last - first > 1):
                 entries[count] = entry
                 count += 1
         offsets[token + 1] = count
 
 
-class _Tokens(NamedTuple):
-    neighbours: Array
+class _TokenContexts(NamedTuple):
+    neighbours: Array  # The row of the word at each place.
     partners: Array  # The part of each candidate template that depends on the token alone.
     gold: Array
     entries: Array
 
 
-class _Scratch(NamedTuple):
+class _CandidateValues(NamedTuple):
     keys: Array  # The value of each of KEYS.
     #: For each template: its key's value, and the grammar and cells to agree with, if any.
     values: Array
@@ -84,13 +88,15 @@ class _Scratch(NamedTuple):
     cells: Array
 
     @classmethod
-    def of(cls, templates: int) -> _Scratch:
+    def of(cls, templates: int) -> _CandidateValues:
         values, grammars = np.zeros((2, templates), np.uint32)
         return cls(np.empty(len(KEYS), np.uint32), values, grammars, np.zeros(templates, np.uint64))
 
 
 @jit
-def _find_partners(plan: _Plan, words: Words, neighbours: Array, scratch: _Scratch) -> None:
+def _find_partners(
+    plan: _CandidatePlan, words: WordTable, neighbours: Array, scratch: _CandidateValues
+) -> None:
     for template in range(len(plan.keys)):
         if plan.agreeing[template] >= 0:
             other = neighbours[plan.agreeing[template]]
@@ -103,7 +109,7 @@ def _find_partners(plan: _Plan, words: Words, neighbours: Array, scratch: _Scrat
 
 @jit
 def _hash_features(
-    plan: _Plan, tag: int, partners: Array, scratch: _Scratch, features: Array
+    plan: _CandidatePlan, tag: int, partners: Array, scratch: _CandidateValues, features: Array
 ) -> None:
     for template in range(len(plan.keys)):
         scratch.values[template] = scratch.keys[plan.keys[template]]
@@ -116,13 +122,17 @@ def _hash_features(
 
 
 @jit
-def _lemma_key(plan: _Plan, candidate: Any) -> Any:
+def _lemma_key(plan: _CandidatePlan, candidate: Any) -> Any:
     return interact(candidate["lemma"], plan.tag_keys[candidate["tag"], _CLASS])
 
 
 @kernel
 def _describe_candidates(
-    plan: _Plan, words: Words, tokens: _Tokens, lattice: Lattice, scratch: _Scratch
+    plan: _CandidatePlan,
+    words: WordTable,
+    tokens: _TokenContexts,
+    lattice: Lattice,
+    scratch: _CandidateValues,
 ) -> None:
     """Counts leave out a training token itself, so that they are worth what they will be."""
     offsets, keys = lattice.candidate_offsets, scratch.keys
@@ -144,7 +154,8 @@ def _describe_candidates(
             candidate, tag = words.candidates[tokens.entries[at]], lattice.labels[at]
             for key in range(_TAG_KEYS):
                 keys[key] = plan.tag_keys[tag, key]
-            keys[_LEMMA], keys[_SOURCE] = _lemma_key(plan, candidate), candidate["source"]
+            keys[_LEMMA] = _lemma_key(plan, candidate)
+            keys[_SOURCE] = candidate["origin"] + candidate["detail"]
             keys[_PRIOR] = _prior(candidate["count"] - (tag == gold), total)
             lemma_count = candidate["lemma_count"] - (keys[_LEMMA] == gold_lemma)
             keys[_LEMMA_PRIOR] = _prior(lemma_count, most)
@@ -152,29 +163,40 @@ def _describe_candidates(
 
 
 class LatticeBuilder:
-    def __init__(self, design: Design, tags: Sequence[str]) -> None:
-        places = [*OFFSETS, *design.anchors]
-        used = set(re.findall(r"[@[](\w+)", " ".join(design.contexts + design.candidates)))
-        self._sides = [anchor.side * (name in used) for name, anchor in design.anchors.items()]
-        self._templates = [Templates.of(each, FACTS, places) for each in design[:2]]
-        try:
-            keys = [KEYS.index(template.split()[0]) for template in design.candidates]
-            matches = list(map(_AGREE.search, design.candidates))
-            agreeing = [places.index(match[2]) if match else -1 for match in matches]
-        except ValueError:
-            raise InputError("a candidate's feature uses something unknown") from None
-        views = [(tag, word_class(tag), word_class(tag) + parse_tag(tag).case) for tag in tags]
-        self._plan = _Plan(
-            np.array(keys, np.int64),
-            np.array(agreeing, np.int64),
-            np.array([bool(match and match[1] == "match") for match in matches]),
+    """One pass's features, ready for kernels."""
+
+    def __init__(self, features: TagFeatures, tags: Sequence[str]) -> None:
+        places = [*map(str, _STEPS), *features.links]
+        parts = [next(_CANDIDATE_TEMPLATE.finditer(text)) for text in features.candidates]
+        if not all(it["key"] in KEYS and it["place"] in (None, *places) for it in parts):
+            raise InputError("a candidate's feature uses something unknown")
+        # The whole text is the seed, unless it ends in one.
+        partners = [
+            it["terms"] if "#" in it[0] else with_seed_of(it[0], it["terms"]) for it in parts
+        ]
+        sets = TemplateSet(features.contexts), TemplateSet(partners)
+        self._contexts, self._partners = (each.plan(FACTS, places) for each in sets)
+        used = {term.place for each in sets for term in each.terms} | {it["place"] for it in parts}
+        self._sides = [link.side * (name in used) for name, link in features.links.items()]
+        views = [(tag, class_of(tag), class_of(tag) + parse_tag(tag).case) for tag in tags]
+        self._plan = _CandidatePlan(
+            np.array([KEYS.index(it["key"]) for it in parts], np.int64),
+            np.array([places.index(it["place"]) if it["place"] else -1 for it in parts], np.int64),
+            np.array([it["test"] == "match" for it in parts]),
             hash_names(view for each in views for view in each).reshape(-1, _TAG_KEYS),
             grammar_table(tags),
             cell_table(tags),
         )
 
+    def contexts(self, words: WordTable, sentences: Sentences) -> Array:
+        """The hashed contexts of every token, even one with a single candidate."""
+        return hash_tables(self._contexts, words.facts, self._neighbours(words, sentences))
+
+    def _neighbours(self, words: WordTable, sentences: Sentences) -> Array:
+        return follow_links(*sentences, OUTSIDE, _STEPS, self._sides, words.roles)
+
     def build(
-        self, words: Words, sentences: Sentences, gold: Array | None = None
+        self, words: WordTable, sentences: Sentences, gold: Array | None = None
     ) -> tuple[Lattice, Array]:
         """The lattice, and the place of each of its candidates in ``words.candidates``.
 
@@ -185,12 +207,14 @@ class LatticeBuilder:
         offsets = np.zeros(len(rows) + 1, np.int64)
         entries = np.empty((words.offsets[1:][rows] - words.offsets[rows]).sum(), np.int32)
         _list_candidates(words, rows, gold, offsets, entries)
-        neighbours = find_neighbours(sentences, words.roles, self._sides)
+        neighbours = self._neighbours(words, sentences)
         ambiguous = np.flatnonzero(np.diff(offsets) > 1)  # The features of the rest are never read.
-        contexts, partners = (it.fill(words.facts, neighbours, ambiguous) for it in self._templates)
+        contexts = hash_tables(self._contexts, words.facts, neighbours, ambiguous)
+        partners = hash_tables(self._partners, words.facts, neighbours, ambiguous)
         labels = np.empty(offsets[-1], np.int32)
         features = np.empty((len(labels), partners.shape[1]), np.uint32)
         lattice = Lattice.of(sentences.offsets, offsets, labels, contexts, features)
-        tokens = _Tokens(neighbours, partners, gold, entries)
-        _describe_candidates(self._plan, words, tokens, lattice, _Scratch.of(len(self._plan.keys)))
+        tokens = _TokenContexts(neighbours, partners, gold, entries)
+        scratch = _CandidateValues.of(len(self._plan.keys))
+        _describe_candidates(self._plan, words, tokens, lattice, scratch)
         return lattice, entries

@@ -16,8 +16,8 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel, pack_strings, unpack_strings
 from smt.corpus import MISSING
+from smt.morphology.spelling import fold
 from smt.text.cells import named
-from smt.text.vocabulary import composed
 
 _DIGIT = re.compile(r"\d")
 _LETTER = re.compile(r"[^\W_]")
@@ -30,11 +30,6 @@ _MANY = 200
 _RARE = 5
 #: A suffix's own tags outweigh those of the shorter suffix once it has this many examples.
 _SMOOTHING = 4
-
-
-def fold(word: str) -> str:
-    """The spelling under which a word is counted."""
-    return composed(word).lower().replace("’", "'")
 
 
 def _endings(words: list[str]) -> list[str]:
@@ -56,7 +51,7 @@ class Reading(NamedTuple):
     times: int
 
 
-class Lexicon:
+class TagLexicon:
     """Counts of form, tag and lemma, sorted by the folded form and then commonest first."""
 
     def __init__(self, forms: list[str], lemmas: list[str], tags: Array, counts: Array) -> None:
@@ -69,7 +64,7 @@ class Lexicon:
         self._voters = functools.lru_cache(1 << 15)(self._find_voters)
 
     @classmethod
-    def count(cls, tokens: Iterable[tuple[str, int, str]]) -> Lexicon:
+    def count(cls, tokens: Iterable[tuple[str, int, str]]) -> TagLexicon:
         """From each token's form, tag and lemma."""
         counted = sorted(Counter(tokens).items(), key=lambda it: (fold(it[0][0]), -it[1]))
         forms, tags, lemmas = map(list, zip(*(reading for reading, _ in counted)))
@@ -146,7 +141,7 @@ class Lexicon:
         return StoredModel("lexicon", {}, {**strings, "tags": self.tags, "counts": self.counts})
 
     @classmethod
-    def from_stored(cls, stored: StoredModel, tag_count: int) -> Lexicon:
+    def from_stored(cls, stored: StoredModel, tag_count: int) -> TagLexicon:
         forms, lemmas = (unpack_strings(stored.arrays[name]) for name in ("forms", "lemmas"))
         tags, counts = (stored.arrays[name].astype(np.int32) for name in ("tags", "counts"))
         is_even = tags.shape == counts.shape == (len(forms),) == (len(lemmas),)

@@ -4,53 +4,63 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
 
 from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, SequenceModel
 from smt.corpus.corpus import UNKNOWN
-from smt.morphology import Analysis, Dictionary
-from smt.tagging.designs import Anchor, Design
+from smt.languages import Language
+from smt.languages.tagging import NearestWord, TagFeatures
+from smt.tagging.candidates import Analyser, CandidateFinder
 from smt.tagging.lattices import LatticeBuilder
-from smt.tagging.lexicon import Lexicon
+from smt.tagging.lexicon import TagLexicon
 from smt.tagging.shortlists import shortlist
-from smt.tagging.words import Describer, Words
+from smt.tagging.words import WordAnalyser, WordTable
+from smt.templates import with_old_padding
 from smt.text.sentences import Sentences
 
 
 @dataclasses.dataclass
 class TagModel:
+    language: Language
     tags: list[str]
-    lexicon: Lexicon
-    #: For each pass. All have the same anchors, and all but the last only make shortlists.
-    designs: list[Design]
-    #: The tagset in which Morfeusz is asked, or None to do without it.
-    tagset: str | None
+    lexicon: TagLexicon
+    #: For each pass. All but the last only make shortlists.
+    features: list[TagFeatures] = dataclasses.field(default_factory=list)
+    #: The tagset in which the language's dictionary is asked, or None to do without it.
+    tagset: str | None = None
     #: For each pass. The unigram tagger has none, and its last tag is `UNKNOWN`.
     passes: list[SequenceModel] = dataclasses.field(default_factory=list)
-    analyse: Callable[[str], list[Analysis]] | None = None
+    #: In training, the dictionary's look-up with a cache.
+    analyse: Analyser | None = None
 
     @functools.cached_property
-    def describer(self) -> Describer:
-        analyse = self.analyse or (Dictionary(self.tagset).analyses if self.tagset else None)
-        return Describer(self.tags, self.lexicon, list(self.designs[0].anchors.values()), analyse)
+    def finder(self) -> CandidateFinder:
+        dictionary = self.language.dictionary(self.tagset) if self.tagset else None
+        if not (dictionary and (rules := self.language.tagging_rules())):
+            return CandidateFinder(self.tags, self.lexicon)
+        analyse = self.analyse or dictionary.analyses
+        return CandidateFinder(self.tags, self.lexicon, analyse, rules.name_kinds)
+
+    @functools.cached_property
+    def analyser(self) -> WordAnalyser:
+        return WordAnalyser(self.finder, self.features[0].links.values())
 
     @functools.cached_property
     def builders(self) -> list[LatticeBuilder]:
-        return [LatticeBuilder(design, self.tags) for design in self.designs]
+        return [LatticeBuilder(features, self.tags) for features in self.features]
 
     @functools.cached_property
     def _quick_passes(self) -> list[SequenceModel]:
         return [model.with_summed_edges() for model in self.passes]
 
-    def choose(self, words: Words, sentences: Sentences) -> tuple[Array, Array]:
+    def choose(self, words: WordTable, sentences: Sentences) -> tuple[Array, Array]:
         """Each token's place in ``words.candidates``, and each sentence's score."""
         lattice, entries = self.builders[0].build(words, sentences)
         if len(self.passes) > 1:
             marginals = self._quick_passes[0].marginals(lattice)
-            short = shortlist(self.describer, words, sentences, lattice, entries, marginals)
+            short = shortlist(self.analyser, words, sentences, lattice, entries, marginals)
             lattice, places = self.builders[1].build(short.words, short.sentences)
             entries = short.entries[places]
         paths = self._quick_passes[-1].decode(lattice)
@@ -58,11 +68,10 @@ class TagModel:
 
     def as_unigram(self) -> TagModel:
         tags = self.tags if self.tags[-1] == UNKNOWN else [*self.tags, UNKNOWN]
-        return TagModel(tags, self.lexicon, [], None)
+        return TagModel(self.language, tags, self.lexicon)
 
     def to_stored(self) -> StoredModel:
-        designs = [design._asdict() for design in self.designs]
-        settings = {"tags": self.tags, "tagset": self.tagset, "designs": designs}
+        settings = {"tags": self.tags, "tagset": self.tagset, "features": self.features}
         parts = {"lexicon": self.lexicon.to_stored()}
         parts |= {f"pass {at}": each.to_stored() for at, each in enumerate(self.passes, 1)}
         if self.passes:
@@ -70,20 +79,27 @@ class TagModel:
         return StoredModel("tag model", settings, {}, parts)
 
     @classmethod
-    def from_stored(cls, stored: StoredModel) -> TagModel:
+    def from_stored(cls, stored: StoredModel, language: Language) -> TagModel:
         _, settings, _, parts = stored
-        tags, designs = settings["tags"], list(map(_design, settings["designs"]))
-        lexicon = Lexicon.from_stored(parts["lexicon"], len(tags))
-        model = cls(tags, lexicon, designs, settings["tagset"])
-        if designs:
+        tags, features = settings["tags"], []
+        for contexts, candidates, links in settings["features"]:
+            links = {name: NearestWord(*link) for name, link in links.items()}
+            features.append(TagFeatures(contexts, candidates, links))
+        lexicon = TagLexicon.from_stored(parts["lexicon"], len(tags))
+        model = cls(language, tags, lexicon, features, settings["tagset"])
+        if features:
             labels = Labels.from_stored(parts["labels"])
-            if len(labels.attributes) != len(tags) or len(designs) > 2:
+            if len(labels.attributes) != len(tags) or len(features) > 2:
                 raise InputError("the model's tags are malformed")
             for number in range(1, len(model.builders) + 1):
                 model.passes.append(SequenceModel.from_stored(parts[f"pass {number}"], labels))
         return model
 
 
-def _design(stored: dict) -> Design:
-    anchors = {name: Anchor(*anchor) for name, anchor in stored["anchors"].items()}
-    return Design(**{**stored, "anchors": anchors})
+def migrated_tag_model(stored: StoredModel) -> StoredModel:
+    """From version 1."""
+    features = [
+        [with_old_padding(it["contexts"]), with_old_padding(it["candidates"]), it["anchors"]]
+        for it in stored.settings["designs"]
+    ]
+    return stored._replace(settings={**stored.settings, "features": features})

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import groupby
 
 import numpy as np
 
 from features.spans import owners_of
 from smt.corpus import MISSING, Corpus
-from smt.morphology import GLUE, Analysis
+from smt.languages import ALL_WORDS
+from smt.languages.tagging import TaggingRules
+from smt.morphology import GLUE
+from smt.tagging.candidates import Analyser
 
 Token = tuple[str, str, str]  # Form, lemma and tag.
-Analyser = Callable[[str], list[Analysis]]
 
-_NEGATIONS = ("n't", "n’t")
+_NEGATIONS = ALL_WORDS.negative_clitics
 
 
 def truecased(corpus: Corpus) -> Corpus:
@@ -28,22 +29,21 @@ def truecased(corpus: Corpus) -> Corpus:
     return corpus.replace(form=forms)
 
 
-def respelled(corpus: Corpus, analyse: Analyser | None) -> tuple[Corpus, list[Token]]:
+def respelled(
+    corpus: Corpus, rules: TaggingRules | None, analyse: Analyser | None
+) -> tuple[Corpus, list[Token]]:
     """Copies of the sentences that translations split otherwise, and the tokens new in them.
 
     Moses cuts ``did n't`` as ``didn 't``, and leaves ``chciał by m`` as ``chciałbym``.
     """
     tokens = list(zip(corpus["form"], corpus["lemma"], corpus["xpos"]))
-    suspects = [
-        at
-        for at, (form, _, tag) in enumerate(tokens)
-        if form in _NEGATIONS or (analyse and (form == "by" or tag.startswith("aglt")))
-    ]
+    clitics = {it for it in set(tokens) if rules.is_clitic(it[0], it[2])} if rules else set()
+    suspects = [at for at, it in enumerate(tokens) if it[0] in _NEGATIONS or it in clitics]
     sentences: list[list[Token]] = []
     new_tokens: list[Token] = []
     for sentence, _ in groupby(owners_of(corpus.offsets)[suspects].tolist()):
         original = tokens[corpus.offsets[sentence] : corpus.offsets[sentence + 1]]
-        copy = _respell(original, analyse)
+        copy = _respell(original, clitics, analyse)
         if copy != original:
             sentences.append(copy)
             new_tokens += [token for token in copy if token not in original]
@@ -51,20 +51,15 @@ def respelled(corpus: Corpus, analyse: Analyser | None) -> tuple[Corpus, list[To
     return Corpus.of(forms, lemma=lemmas, xpos=tags), new_tokens
 
 
-def _respell(sentence: list[Token], analyse: Analyser | None) -> list[Token]:
+def _respell(sentence: list[Token], clitics: set[Token], analyse: Analyser | None) -> list[Token]:
     copy = sentence[:1]
     for form, lemma, tag in sentence[1:]:
         stem, stem_lemma, stem_tag = copy[-1]
+        joined = analyse(stem + form) if analyse and (form, lemma, tag) in clitics else []
         if form in _NEGATIONS:
             copy[-1:] = [(stem + form[0], stem_lemma, stem_tag), (form[1:], lemma, tag)]
-        elif analyse and _is_clitic(stem, stem_tag, form, tag, analyse):
+        elif any(analysis.tag == stem_tag + GLUE + tag for analysis in joined):
             copy[-1] = (stem + form, stem_lemma, stem_tag + GLUE + tag)
         else:
             copy.append((form, lemma, tag))
     return copy
-
-
-def _is_clitic(stem: str, stem_tag: str, form: str, tag: str, analyse: Analyser) -> bool:
-    if form != "by" and not tag.startswith("aglt"):
-        return False
-    return any(analysis.tag == stem_tag + GLUE + tag for analysis in analyse(stem + form))

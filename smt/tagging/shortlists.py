@@ -11,7 +11,7 @@ import numpy as np
 
 from features.kernels import Array, kernel
 from learners.structured.sequence import Lattice
-from smt.tagging.words import FACTS, NAMED_BY_ANCHOR, TAG_FACTS, Describer, Words
+from smt.tagging.words import FACTS, OUTSIDE, TAG_FACTS, WordAnalyser, WordTable
 from smt.text.sentences import Sentences
 
 _LEAST_PROBABILITY = 0.002
@@ -19,13 +19,13 @@ _FIRST_TAG_FACT = len(FACTS) - len(TAG_FACTS)
 
 
 class Shortlists(NamedTuple):
-    words: Words
+    words: WordTable
     sentences: Sentences  # As rows of `words`.
     entries: Array  # Each of its candidates' place among those of the first pass's words.
 
 
 @kernel
-def _keep_likely(lattice: Lattice, marginals: Array, kept: Array, short: Words) -> None:
+def _keep_likely(lattice: Lattice, marginals: Array, kept: Array, short: WordTable) -> None:
     count = 0
     for token in range(len(lattice.contexts)):
         first, last = lattice.candidate_offsets[token], lattice.candidate_offsets[token + 1]
@@ -40,21 +40,20 @@ def _keep_likely(lattice: Lattice, marginals: Array, kept: Array, short: Words) 
 
 
 def shortlist(
-    describer: Describer,
-    words: Words,
+    analyser: WordAnalyser,
+    words: WordTable,
     sentences: Sentences,
     lattice: Lattice,
     entries: Array,
     marginals: Array,
 ) -> Shortlists:
-    rows = np.append(np.int32(0), sentences.words)
+    rows = np.append(np.int32(OUTSIDE), sentences.words)
     per_token = [column.take(rows, axis=0) for column in words[:-2]]
-    short = Words._make([*per_token, np.zeros(len(rows) + 1, np.int64), words.candidates[:0]])
+    short = WordTable._make([*per_token, np.zeros(len(rows) + 1, np.int64), words.candidates[:0]])
     kept = np.empty(len(marginals) + 1, np.int64)
     _keep_likely(lattice, marginals, kept, short)
     entries, guesses = entries[kept[: short.offsets[-1]]], short.guesses[1:]
-    short.facts[1:, _FIRST_TAG_FACT:] = describer.tag_facts.take(guesses, axis=0)
-    roles = short.roles[1:]
-    np.copyto(roles, describer.tag_roles[guesses], where=roles & NAMED_BY_ANCHOR == 0)
+    short.facts[1:, _FIRST_TAG_FACT:] = analyser.tag_facts.take(guesses, axis=0)
+    np.copyto(short.roles[1:], analyser.tag_roles[guesses], where=~short.is_link_word[1:])
     tokens = Sentences(np.arange(1, len(rows), dtype=np.int32), sentences.offsets)
     return Shortlists(short._replace(candidates=words.candidates.take(entries)), tokens, entries)

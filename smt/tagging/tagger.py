@@ -2,52 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
+from typing import Any
 
 from features.errors import InputError
-from features.files import FilePath
-from learners.model_file import (
-    StoredModel,
-    read_model,
-    refusing_malformed,
-    require_kind,
-    write_model,
-)
+from learners.epochs import Log, check_epochs, silent
+from learners.model import Model
+from learners.model_file import StoredModel
 from smt.corpus import Corpus, CorpusInput, read_corpus
+from smt.corpus.pieces import SentencesInput, corpus_of
 from smt.corpus.revising import cleared, differs
-from smt.corpus.splitting import set_aside
 from smt.corpus.streams import words_of
-from smt.languages import language_code
+from smt.languages import language_code, language_for
+from smt.morphology import class_of
+from smt.morphology.spelling import fold
+from smt.tagging.bound import BoundTagger, Tagged
 from smt.tagging.chunker import Chunker
 from smt.tagging.evaluation import accuracy, chunk_scores
-from smt.tagging.lexicon import fold
-from smt.tagging.model import TagModel
-from smt.tagging.schedule import Schedule
-from smt.tagging.session import Tagged, TagSession
-from smt.tagging.tagset import word_class
-from smt.tagging.training import train_tags
+from smt.tagging.model import TagModel, migrated_tag_model
+from smt.tagging.training import TagTrainer
+from smt.templates import with_old_padding
 from smt.text.cells import Coded, Column
 from smt.text.vocabulary import Vocabulary
 
 LEARNERS = ("crf", "perceptron", "unigram")
-#: Rises when facts about words change their meaning; older meanings must then be kept.
-FEATURES_VERSION = 1
-
-
-def corpus_of(sentences: Corpus | Iterable[str | Sequence[str]]) -> Corpus:
-    """Sentences given as a corpus, as lists of tokens, or as tokenized lines."""
-    if isinstance(sentences, Corpus):
-        return sentences
-    if isinstance(sentences, str):
-        raise InputError("give a list of sentences, not one string")
-    return Corpus.of(each.split() if isinstance(each, str) else each for each in sentences)
-
-
-def check_release(stored: StoredModel, kind: str) -> None:
-    require_kind(stored, kind)
-    if stored.settings["features"] > FEATURES_VERSION:
-        raise InputError(f"this {kind} has features from a later release: upgrade Leveret")
 
 
 def _gold(corpus: CorpusInput, column: str) -> Corpus:
@@ -58,75 +36,90 @@ def _gold(corpus: CorpusInput, column: str) -> Corpus:
     return corpus.replace(xpos=corpus[column])
 
 
-class Tagger:
+class Tagger(Model):
     """Gives each token a tag and a lemma, and a chunk label if its corpus had those.
 
     With ``lang="pl"`` it chooses among Morfeusz's analyses; any other language it learns from
-    the corpus alone. The ``"unigram"`` learner gives a word's commonest tag, or ``<UNK>``.
+    the corpus alone. The ``learner`` is ``"crf"``, ``"perceptron"``, or ``"unigram"``, which gives
+    a word's commonest tag or ``<UNK>``. Training makes ``epochs`` passes, shuffled by the
+    ``seed``, and tells ``log`` how it goes.
 
     >>> corpus = Corpus.of([["hares", "run"]], lemma=[["hare", "run"]], xpos=[["NNS", "VBP"]])
     >>> Tagger().fit(corpus).predict(["bears run"])
     [[('bear', 'NNS'), ('run', 'VBP')]]
     """
 
+    kind, version = "tagger", 2
+
     def __init__(
-        self, lang: str | None = None, learner: str = "crf", epochs: int = 8, seed: int = 0
+        self,
+        lang: str | None = None,
+        learner: str = "crf",
+        epochs: int = 8,
+        seed: int = 0,
+        log: Log = silent,
     ) -> None:
         if learner not in LEARNERS:
             raise InputError(f"the learner is '{learner}', not one of {', '.join(LEARNERS)}")
         self.lang = language_code(lang)
-        self.learner, self.epochs, self.seed = learner, epochs, seed
+        self.learner, self.epochs, self.seed, self.log = learner, epochs, seed, log
         self.column_ = "xpos"
         self.chunker_: Chunker | None = None
-        self._model: TagModel | None = None
 
     @property
     def model(self) -> TagModel:
-        if self._model is None:
-            raise InputError("the tagger is not trained: call fit or load first")
+        self.require_fitted()
         return self._model
 
     @property
     def tags(self) -> list[str]:
+        """The tags that it can give."""
         return self.model.tags
 
-    def fit(
-        self,
-        corpus: CorpusInput,
-        dev: CorpusInput | None = None,
-        report: Callable[[str], object] = lambda _: None,
-    ) -> Tagger:
+    def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Tagger:
         """Learn XPOS or, if the corpus has none, UPOS. ``dev`` chooses the epoch.
 
         If it fails, the tagger stays as it was.
         """
+        check_epochs(self.epochs, self.seed)
         corpus = read_corpus(corpus)
         column = corpus.tag_column
         corpus, held = _gold(corpus, column), None if dev is None else _gold(dev, column)
-        schedule = Schedule(self.learner, self.epochs, self.seed, report).checked()
-        model, chunker = train_tags(corpus, held, self.lang, schedule), None
+        trainer = TagTrainer(
+            language_for(self.lang), self.learner, self.epochs, self.seed, self.log
+        )
+        model, chunker = trainer.tag_model(corpus, held), None
         if corpus.has("chunk") and self.learner != "unigram":
-            parts = set_aside(corpus) if held is None else (corpus, held)
-            chunker = Chunker.train(*parts, schedule)
-        self.column_, self._model, self.chunker_ = column, model, chunker
+            chunker = trainer.chunker(corpus, held)
+        self.column_, self._model, self.chunker_, self.is_fitted = column, model, chunker, True
         return self
 
-    def bind(self, vocabulary: Vocabulary) -> TagSession:
-        """The fast way: a session tags arrays of ids, and analyses each distinct word once."""
-        return TagSession(self.model, vocabulary)
+    def bind(self, vocabulary: Vocabulary) -> BoundTagger:
+        """The fast way: the result tags arrays of ids, and analyses each distinct word once.
 
-    def annotate(self, sentences: Corpus | Iterable[str | Sequence[str]]) -> Corpus:
+        >>> from smt.nbest import Sentences
+        >>> bound = Tagger().fit(Corpus.of([["a", "b"]], xpos=[["X", "Y"]])).bind(Vocabulary())
+        >>> bound.tag(Sentences.of(["a b"], bound.vocabulary)).tags.tolist()
+        [0, 1]
+        """
+        return BoundTagger(self.model, vocabulary)
+
+    def knows(self, word: str) -> bool:
+        """Whether its training corpus had the word, in any letter case."""
+        return self.model.lexicon.likeliest_tag(fold(word)) is not None
+
+    def annotate(self, sentences: SentencesInput) -> Corpus:
         """The sentences with their lemmas and tags replaced."""
-        corpus, session = corpus_of(sentences), self.bind(Vocabulary())
-        return self.fill(corpus, session, session.tag(words_of(corpus, session.vocabulary)))
+        corpus, bound = corpus_of(sentences), self.bind(Vocabulary())
+        return self.fill(corpus, bound, bound.tag(words_of(corpus, bound.vocabulary)))
 
-    def fill(self, corpus: Corpus, session: TagSession, tagged: Tagged) -> Corpus:
-        """Write what a session found into the corpus' columns.
+    def fill(self, corpus: Corpus, bound: BoundTagger, tagged: Tagged) -> Corpus:
+        """Write what the bound tagger found into the corpus' columns.
 
         Where it replaces a tag, the FEATS and the other tag that went with the old one go.
         """
         tags = Coded(self.tags, tagged.tags)
-        lemmas = Coded(session.lemmas.words, tagged.lemmas)
+        lemmas = Coded(bound.lemmas.words, tagged.lemmas)
         columns: dict[str, Column] = {"lemma": lemmas, self.column_: tags}
         if self.chunker_:
             columns["chunk"] = self.chunker_.chunk(corpus.replace(xpos=tags))
@@ -134,10 +127,10 @@ class Tagger:
         if corpus.has(self.column_):
             other = "upos" if self.column_ == "xpos" else "xpos"
             filled = cleared(filled, "feats", differs(corpus, filled, self.column_))
-            filled = cleared(filled, other, differs(corpus, filled, self.column_, word_class))
+            filled = cleared(filled, other, differs(corpus, filled, self.column_, class_of))
         return filled
 
-    def predict(self, sentences: Iterable[str | Sequence[str]]) -> list[list[tuple[str, str]]]:
+    def predict(self, sentences: SentencesInput) -> list[list[tuple[str, str]]]:
         """A lemma and a tag for each token of tokenized lines, or of lists of tokens."""
         tagged = self.annotate(sentences)
         pairs = map(zip, tagged.sentences("lemma"), tagged.sentences(self.column_))
@@ -147,11 +140,11 @@ class Tagger:
         """Percentages on gold tokens. Chunks come from the corpus' own tags, as in CoNLL-2000."""
         gold = _gold(corpus, self.column_)
         found = self.annotate(gold).composed()
-        tags, lexicon = found[self.column_], self.model.lexicon
+        tags = found[self.column_]
         scores = {"tag": accuracy(tags, gold["xpos"])}
-        if any(word_class(tag) != tag for tag in self.tags):
-            scores["word_class"] = accuracy(tags, gold["xpos"], word_class)
-        unseen = {form for form in set(gold["form"]) if lexicon.likeliest_tag(fold(form)) is None}
+        if any(class_of(tag) != tag for tag in self.tags):
+            scores["word_class"] = accuracy(tags, gold["xpos"], class_of)
+        unseen = {form for form in set(gold["form"]) if not self.knows(form)}
         if unseen:
             is_unseen = list(map(unseen.__contains__, gold["form"]))
             ours, right = (list(compress(each, is_unseen)) for each in (tags, gold["xpos"]))
@@ -169,30 +162,30 @@ class Tagger:
         """The unigram tagger of the same corpus."""
         unigram = Tagger(self.lang, "unigram")
         unigram.column_, unigram._model = self.column_, self.model.as_unigram()
+        unigram.is_fitted = True
         return unigram
 
-    def to_stored(self) -> StoredModel:
+    def _stored(self) -> StoredModel:
         options = {name: getattr(self, name) for name in ("lang", "learner", "epochs", "seed")}
-        settings = {"features": FEATURES_VERSION, "options": options, "column": self.column_}
         parts = {"tags": self.model.to_stored()}
         if self.chunker_:
             parts["chunker"] = self.chunker_.to_stored()
-        return StoredModel("tagger", settings, {}, parts)
+        return StoredModel(self.kind, {"options": options, "column": self.column_}, {}, parts)
 
     @classmethod
-    def from_stored(cls, stored: StoredModel) -> Tagger:
-        check_release(stored, "tagger")
-        tagger = cls(**stored.settings["options"])
-        tagger.column_ = stored.settings["column"]
-        tagger._model = TagModel.from_stored(stored.parts["tags"])
+    def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
+        return stored.settings["options"]
+
+    def _restore(self, stored: StoredModel) -> None:
+        self.column_ = stored.settings["column"]
+        self._model = TagModel.from_stored(stored.parts["tags"], language_for(self.lang))
         if "chunker" in stored.parts:
-            tagger.chunker_ = Chunker.from_stored(stored.parts["chunker"])
-        return tagger
-
-    def save(self, path: FilePath) -> None:
-        write_model(path, self.to_stored())
+            self.chunker_ = Chunker.from_stored(stored.parts["chunker"])
 
     @classmethod
-    def load(cls, path: FilePath) -> Tagger:
-        with refusing_malformed(path):
-            return cls.from_stored(read_model(path))
+    def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
+        parts = {"tags": migrated_tag_model(stored.parts["tags"])}
+        if old := stored.parts.get("chunker"):
+            contexts = with_old_padding(old.settings["contexts"])
+            parts["chunker"] = old._replace(settings={**old.settings, "contexts": contexts})
+        return stored._replace(parts=parts)

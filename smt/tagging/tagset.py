@@ -11,7 +11,7 @@ import numpy as np
 from features.hashing import INTERACTION_PRIME, hash_names
 from features.kernels import Array
 from learners.structured.sequence import Labels
-from smt.morphology import Tag, agreement, grammar_table, parse_tag
+from smt.morphology import Tag, agreement, class_of, grammar_table, parse_tag
 
 #: With up to this many tags, a rare word may have any of them.
 FEW_TAGS = 63
@@ -20,20 +20,15 @@ _MOST_ATTRIBUTES = 47
 _FIELD = re.compile(r"[^:|+,;]+")
 
 
-def word_class(tag: str) -> str:
-    """A positional tag's first field, or all of a plain tag."""
-    return tag[:1] + tag[1:].partition(":")[0]
-
-
-def labels_for(tags: Sequence[str], counts: Array, lang: str | None) -> Labels:
-    if lang == "pl":
+def labels_for(tags: Sequence[str], counts: Array, is_positional: bool) -> Labels:
+    if is_positional:
         parsed = list(map(parse_tag, tags))
-        attributes = _commonest(list(map(_polish_attributes, parsed)), counts)
-        return Labels.of(attributes, *_polish_edges(parsed))
+        attributes = _commonest(list(map(_positional_attributes, parsed)), counts)
+        return Labels.of(attributes, *_positional_edges(parsed))
     if len(tags) <= FEW_TAGS:
         return Labels.plain(len(tags))
     fields = [[*dict.fromkeys([tag, *_FIELD.findall(tag)])] for tag in tags]
-    edges = [_pairs("tags", tags), _pairs("classes", list(map(word_class, tags)))]
+    edges = [_pairs("tags", tags), _pairs("classes", list(map(class_of, tags)))]
     for at in (2, 3, 4):
         edges.append(_pairs(f"field {at}", ["".join(each[at : at + 1]) for each in fields]))
     return Labels.of(_commonest(fields, counts), np.stack(edges, axis=2))
@@ -48,11 +43,11 @@ def _commonest(names: list[list[str]], counts: Array) -> list[list[int]]:
     return [[numbers[name] for name in each if name in numbers] for each in names]
 
 
-def _polish_attributes(tag: Tag) -> list[str]:
+def _positional_attributes(tag: Tag) -> list[str]:
     return [tag.word_class, *filter(None, (tag.number, tag.case, tag.gender, tag.aspect))]
 
 
-def _polish_edges(tags: list[Tag]) -> tuple[Array, list[int]]:
+def _positional_edges(tags: list[Tag]) -> tuple[Array, list[int]]:
     """Edges see only the class and the categories that agree, which leaves a third of the tags."""
     cores = [Tag(*tag[:5]) for tag in tags]
     numbers = {core: at for at, core in enumerate(dict.fromkeys(cores))}

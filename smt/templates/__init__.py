@@ -7,7 +7,7 @@ or a name: ``lemma[verb.-1]`` is the lemma of the token before this token's verb
 
 from smt.templates.hashing import TemplatePlan, TemplateSet, hash_tables, hash_template
 from smt.templates.links import follow_links
-from smt.templates.notation import HERE, ZERO, Term, listed, with_seed_of
+from smt.templates.notation import HERE, ZERO, Term, listed, with_old_padding, with_seed_of
 from smt.templates.tokens import Tokens
 
 __all__ = [
@@ -21,5 +21,6 @@ __all__ = [
     "hash_tables",
     "hash_template",
     "listed",
+    "with_old_padding",
     "with_seed_of",
 ]

@@ -44,3 +44,18 @@ def parse_template(template: str, prefix: str = "") -> tuple[list[Term], int]:
 def with_seed_of(old_text: str, template: str) -> str:
     """A template that hashes as it did under another text, for migrating a stored model."""
     return f"{template} #{hash_names([old_text])[0]}".lstrip()
+
+
+def with_old_padding(templates: list[str]) -> list[str]:
+    """The templates of a tagger or a parser of version 1, so that they hash as they did.
+
+    Each was padded with zeros to the length of the longest. Only a term had brackets.
+
+    >>> with_old_padding(["bias", "word[0]"])
+    ['0 #2999287691', 'word[0] #2366326594']
+    """
+    longest = max((old.count("[") for old in templates), default=0)
+    return [
+        with_seed_of(old, old.removeprefix("bias") + f" {ZERO}" * (longest - old.count("[")))
+        for old in templates
+    ]

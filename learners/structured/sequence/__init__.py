@@ -2,9 +2,11 @@
 
 from learners.structured.sequence.labeler import SequenceLabeler
 from learners.structured.sequence.lattice import Labels, Lattice
-from learners.structured.sequence.learning import SequenceLearner, Training
+from learners.structured.sequence.learning import SequenceLearner, UpdateOptions
 from learners.structured.sequence.model import SequenceModel
 from learners.structured.sequence.search import Beam
+
+Training = UpdateOptions  # Its name in the first release's manual.
 
 __all__ = [
     "Beam",
@@ -14,4 +16,5 @@ __all__ = [
     "SequenceLearner",
     "SequenceModel",
     "Training",
+    "UpdateOptions",
 ]

@@ -1,36 +1,40 @@
-"""Sequence labelling from named features, for any task."""
+"""Sequence labelling from named features, for any space."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain, pairwise
-from typing import TypeAlias
+from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath
 from features.hashing import hash_names
-from features.spans import offsets_of
-from learners.model_file import StoredModel, read_model, refusing_malformed, write_model
+from features.spans import offsets_of, split_spans
+from learners.epochs import Log, check_epochs, silent
+from learners.model import Model
+from learners.model_file import StoredModel
 from learners.structured.sequence.lattice import Labels, Lattice
-from learners.structured.sequence.learning import SequenceLearner, Training
+from learners.structured.sequence.learning import SequenceLearner, UpdateOptions
 from learners.structured.sequence.model import SequenceModel
 from learners.structured.sequence.search import Beam
 
 #: For each sequence and each of its positions, the names of the features that are present.
 Named: TypeAlias = Sequence[Sequence[Sequence[str]]]
 
-_KIND = "sequence labeler"
 
-
-class SequenceLabeler:
+class SequenceLabeler(Model):
     """Gives each position one of the labels seen in training.
+
+    It makes ``epochs`` passes, and tells ``log`` the mistakes of each. The other parameters are
+    those of `SequenceLearner`.
 
     >>> X = [[["w=time"], ["w=flies"]], [["w=flies"], ["w=bite"]]]
     >>> SequenceLabeler().fit(X, [["noun", "verb"], ["noun", "verb"]]).predict(X[:1])
     [['noun', 'verb']]
     """
+
+    kind = "sequence labeler"
 
     def __init__(
         self,
@@ -38,64 +42,69 @@ class SequenceLabeler:
         epochs: int = 10,
         bits: int = 22,
         beam: Beam = Beam(),  # noqa: B008 (immutable)
-        training: Training = Training(),  # noqa: B008
+        training: UpdateOptions = UpdateOptions(),  # noqa: B008
         seed: int = 0,
+        log: Log = silent,
     ) -> None:
         self.learner, self.epochs, self.bits = learner, epochs, bits
-        self.beam, self.training, self.seed = beam, training, seed
+        self.beam, self.training, self.seed, self.log = beam, training, seed, log
 
     def fit(self, X: Named, y: Sequence[Sequence[str]]) -> SequenceLabeler:
+        """Learn ``y``, a label for each position. If it fails, the labeler stays as it was."""
+        check_epochs(self.epochs, self.seed)
         if list(map(len, X)) != list(map(len, y)) or not any(map(len, y)):
             raise InputError("training needs positions, and one label for each of them")
         classes, gold = np.unique(list(chain.from_iterable(y)), return_inverse=True)
-        self.classes_: list[str] = classes.tolist()
-        labels, lattice = Labels.plain(len(classes)), self._lattice(X)
+        labels, lattice = Labels.plain(len(classes)), _lattice(X, len(classes))
         settings = self.learner, self.bits, self.beam, self.training, self.seed
         learner, correct = SequenceLearner(labels, *settings), lattice.marks(gold)
-        for _ in range(self.epochs):
-            learner.learn(lattice, correct)
-        self.model_ = learner.model()
+        for epoch in range(1, self.epochs + 1):
+            mistakes = learner.learn(lattice, correct)
+            self.log(f"epoch {epoch}: {mistakes} mistakes")
+        self.model_, self.classes_, self.is_fitted = learner.model(), classes.tolist(), True
         return self
 
     def predict(self, X: Named) -> list[list[str]]:
-        lattice = self._lattice(X)
+        """The best labels for each sequence."""
+        self.require_fitted()
+        lattice = _lattice(X, len(self.classes_))
         chosen = lattice.labels[self.model_.decode(lattice).chosen]
         names = list(map(self.classes_.__getitem__, chosen.tolist()))
-        return [names[start:end] for start, end in pairwise(lattice.sequence_offsets.tolist())]
+        return split_spans(names, lattice.sequence_offsets)
 
     def predict_proba(self, X: Named) -> list[np.ndarray]:
         """For each sequence, positions by `classes_`. Only a CRF's are calibrated."""
-        lattice = self._lattice(X)
+        self.require_fitted()
+        lattice = _lattice(X, len(self.classes_))
         table = self.model_.marginals(lattice).reshape(-1, len(self.classes_))
-        return [table[start:end] for start, end in pairwise(lattice.sequence_offsets.tolist())]
+        return split_spans(table, lattice.sequence_offsets)
 
-    def save(self, path: FilePath) -> None:
-        self._require_training()
-        settings = {"learner": self.learner, "classes": self.classes_}
-        write_model(path, StoredModel(_KIND, settings, {}, {"model": self.model_.to_stored()}))
+    def _stored(self) -> StoredModel:
+        settings: dict[str, Any] = {"learner": self.learner, "classes": self.classes_}
+        settings["options"] = {it: int(getattr(self, it)) for it in ("epochs", "bits", "seed")}
+        settings["training"] = np.array(self.training, float).tolist()
+        return StoredModel(self.kind, settings, {}, {"model": self.model_.to_stored()})
 
     @classmethod
-    def load(cls, path: FilePath) -> SequenceLabeler:
-        stored = read_model(path, _KIND)
-        with refusing_malformed(path):
-            labeler = cls(stored.settings["learner"])
-            labeler.classes_ = stored.settings["classes"]
-            labels = Labels.plain(len(labeler.classes_))
-            labeler.model_ = SequenceModel.from_stored(stored.parts["model"], labels)
-        return labeler
+    def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
+        settings = stored.settings  # The first release kept only the learner and the classes.
+        training = UpdateOptions(*settings.get("training", ()))
+        return {"learner": settings["learner"], "training": training, **settings.get("options", {})}
 
-    def _require_training(self) -> None:
-        if not hasattr(self, "classes_"):
-            raise InputError("the labeler is not trained: call fit first")
+    def _restore(self, stored: StoredModel) -> None:
+        self.classes_ = stored.settings["classes"]
+        labels = Labels.plain(len(self.classes_))
+        self.model_ = SequenceModel.from_stored(stored.parts["model"], labels)
+        self.beam = self.model_.beam
 
-    def _lattice(self, X: Named) -> Lattice:
-        self._require_training()
-        positions = list(chain.from_iterable(X))
-        if any(issubclass(kind, (str, dict)) for kind in set(map(type, positions))):
-            raise InputError("a position must be a list of feature names, such as ['word=time']")
-        sizes = np.fromiter(map(len, positions), np.int64, len(positions))
-        contexts = np.zeros((len(positions), 1 + sizes.max(initial=0)), np.uint32)
-        contexts[:, 0] = 1  # A bias for each label.
-        is_used = np.arange(contexts.shape[1] - 1) < sizes[:, None]
-        contexts[:, 1:][is_used] = hash_names(chain.from_iterable(positions))
-        return Lattice.full(offsets_of([*map(len, X)]), contexts, len(self.classes_))
+
+def _lattice(X: Named, label_count: int) -> Lattice:
+    positions = list(chain.from_iterable(X))
+    if any(issubclass(kind, (str, dict)) for kind in set(map(type, positions))):
+        raise InputError("a position must be a list of feature names, such as ['word=time']")
+    sizes = np.fromiter(map(len, positions), np.int64, len(positions))
+    contexts = np.zeros((len(positions), 1 + sizes.max(initial=0)), np.uint32)
+    contexts[:, 0] = 1  # A bias for each label.
+    is_used = np.arange(contexts.shape[1] - 1) < sizes[:, None]
+    contexts[:, 1:][is_used] = hash_names(chain.from_iterable(positions))
+    return Lattice.full(offsets_of([*map(len, X)]), contexts, label_count)

@@ -19,25 +19,15 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel
-
-#: A context's weights lie side by side, and are summed in vectors of this many.
-ROW_STEP = 16
-
-
-def padded_table(rows: Sequence[Sequence[int]], dtype: Any, filler: int = 0) -> Array:
-    """Rows of any length as one table.
-
-    >>> padded_table([[1], [2, 3]], np.uint32).tolist()
-    [[1, 0], [2, 3]]
-    """
-    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    table = np.full((len(rows), sizes.max(initial=0)), filler, dtype)
-    table[np.arange(table.shape[1]) < sizes[:, None]] = [item for row in rows for item in row]
-    return table
+from learners.structured.rows import ROW_STEP
 
 
 class Labels(NamedTuple):
-    """What labels share. Build it with `of` or `plain`."""
+    """What labels share. Build it with `of` or `plain`.
+
+    >>> Labels.of([[0, 1], [0, 2]], edges=[[[1], [2]], [[3], [4]]]).attributes.tolist()
+    [[0, 1], [0, 2]]
+    """
 
     attributes: Array  # int32 (labels, any); `width` fills unused places
     width: int  # A multiple of ROW_STEP, above every attribute.
@@ -53,7 +43,9 @@ class Labels(NamedTuple):
         A context costs a weight for every number up to the largest. Labels that edge features
         do not tell apart may share an edge class; by default each has its own.
         """
-        table = padded_table(attributes, np.int32, -1)
+        sizes = np.fromiter(map(len, attributes), np.int64, len(attributes))
+        table = np.full((len(sizes), sizes.max(initial=0)), -1, np.int32)
+        table[np.arange(table.shape[1]) < sizes[:, None]] = [it for row in attributes for it in row]
         width = (int(table.max(initial=0)) // ROW_STEP + 1) * ROW_STEP
         table[table < 0] = width
         classes = np.arange(len(table)) if edge_classes is None else edge_classes
@@ -82,7 +74,11 @@ class Labels(NamedTuple):
 
 
 class Lattice(NamedTuple):
-    """Sequences of positions, each with one or more candidates. Build it with `of` or `full`."""
+    """Sequences of positions, each with one or more candidates. Build it with `of` or `full`.
+
+    >>> Lattice.of([0, 2], candidate_offsets=[0, 1, 3], labels=[0, 0, 1]).marks([0, 1]).tolist()
+    [True, False, True]
+    """
 
     sequence_offsets: Array  # int64 (sequences + 1,), into positions
     candidate_offsets: Array  # int64 (positions + 1,), into candidates

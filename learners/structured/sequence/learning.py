@@ -10,12 +10,12 @@ from features.errors import InputError
 from features.kernels import Array, jit, kernel
 from learners.structured.adagrad import adagrad_rate
 from learners.structured.averaging import AveragedWeights, add_to_weight, finish_step
+from learners.structured.rows import slot_of, table_size
 from learners.structured.sequence.lattice import Labels, Lattice
 from learners.structured.sequence.model import SequenceModel, prepare
-from learners.structured.sequence.rows import slot_of, table_size
 from learners.structured.sequence.search import (
     Beam,
-    Task,
+    SearchSpace,
     best_path,
     edge_slot,
     find_rows,
@@ -28,7 +28,9 @@ LEARNERS = ("perceptron", "crf")
 _SEQUENCES_PER_CALL = 4096  # Ctrl-C is noticed between calls.
 
 
-class Training(NamedTuple):
+class UpdateOptions(NamedTuple):
+    """How a `SequenceLearner` moves its weights."""
+
     rate: float = 0.1
     #: Added to the score of each wrong candidate, so that the right one must win by this much.
     margin: float = 1.0
@@ -40,42 +42,42 @@ class Training(NamedTuple):
     tolerance: float = 0.003
 
 
-class _State(NamedTuple):
+class _Updater(NamedTuple):
     weights: AveragedWeights
     squares: Array  # float32, each weight's sum of squared gradients
-    training: Training
+    training: UpdateOptions
     is_crf: bool
     saved_scores: Array  # float32, scratch like `Trellis.scores`
     by_attribute: Array  # float32, scratch like `Trellis.sums`
 
 
 @jit
-def _step(state: _State, slot: int, gradient: float) -> None:
-    rate = state.training.rate
-    if state.training.adaptive:
-        rate = adagrad_rate(state.squares, slot, gradient * gradient, rate)
-    add_to_weight(state.weights, slot, rate * gradient)
+def _step(updater: _Updater, slot: int, gradient: float) -> None:
+    rate = updater.training.rate
+    if updater.training.adaptive:
+        rate = adagrad_rate(updater.squares, slot, gradient * gradient, rate)
+    add_to_weight(updater.weights, slot, rate * gradient)
 
 
 @jit
 def _set_scores(
-    task: Task, state: _State, correct: Array, start: int, end: int, bonus: float
+    space: SearchSpace, updater: _Updater, correct: Array, start: int, end: int, bonus: float
 ) -> None:
     """Add a bonus to wrong candidates. Where none is marked correct, none is wrong."""
-    offsets, base = task.lattice.candidate_offsets, task.lattice.candidate_offsets[start]
+    offsets, base = space.lattice.candidate_offsets, space.lattice.candidate_offsets[start]
     for position in range(start, end):
         is_labelled = False
         for candidate in range(offsets[position], offsets[position + 1]):
             is_labelled |= correct[candidate]
         for candidate in range(offsets[position], offsets[position + 1]):
             extra = bonus if is_labelled and not correct[candidate] else 0.0
-            task.trellis.scores[candidate - base] = state.saved_scores[candidate - base] + extra
+            space.trellis.scores[candidate - base] = updater.saved_scores[candidate - base] + extra
 
 
 @jit
-def _share_best_path(task: Task, length: int) -> None:
+def _share_best_path(space: SearchSpace, length: int) -> None:
     """The perceptron's stand-in for `sum_paths`: the best path has all the probability."""
-    trellis, best = task.trellis, 0
+    trellis, best = space.trellis, 0
     for at in range(length - 1, -1, -1):
         for state in range(trellis.counts[at]):
             trellis.shares[at, state] = state == best
@@ -87,9 +89,11 @@ def _share_best_path(task: Task, length: int) -> None:
 
 
 @jit
-def _update_candidates(task: Task, state: _State, start: int, at: int, salt: int) -> None:
-    weights, labels, lattice, _, trellis, _ = task
-    by_attribute, tolerance, is_wrong = state.by_attribute, state.training.tolerance, False
+def _update_candidates(
+    space: SearchSpace, updater: _Updater, start: int, at: int, salt: int
+) -> None:
+    weights, labels, lattice, _, trellis, _ = space
+    by_attribute, tolerance, is_wrong = updater.by_attribute, updater.training.tolerance, False
     for place in range(trellis.counts[at]):
         candidate = trellis.candidates[at, place]
         gradient = (candidate == trellis.gold[at]) - trellis.shares[at, place]
@@ -100,69 +104,79 @@ def _update_candidates(task: Task, state: _State, start: int, at: int, salt: int
             for column in range(lattice.features.shape[1]):
                 feature = lattice.features[candidate, column]
                 if feature:
-                    _step(state, slot_of(weights, labels.width, feature), gradient)
+                    _step(updater, slot_of(weights, labels.width, feature), gradient)
     if is_wrong:
-        rows = find_rows(task, start + at, state.training.dropout, salt)
+        rows = find_rows(space, start + at, updater.training.dropout, salt)
         for attribute in range(labels.width):
             if abs(by_attribute[attribute]) > tolerance:
                 for row in range(rows):
-                    _step(state, trellis.slots[row] + attribute, by_attribute[attribute])
+                    _step(updater, trellis.slots[row] + attribute, by_attribute[attribute])
             by_attribute[attribute] = 0
 
 
 @jit
-def _update_edges(task: Task, state: _State, start: int, at: int) -> None:
-    trellis = task.trellis
+def _update_edges(space: SearchSpace, updater: _Updater, start: int, at: int) -> None:
+    trellis = space.trellis
     for place in range(trellis.counts[at]):
         ends_in_gold = trellis.candidates[at, place] == trellis.gold[at]
         for before in range(trellis.counts[at - 1]):
             is_gold = ends_in_gold and trellis.candidates[at - 1, before] == trellis.gold[at - 1]
             gradient = is_gold - trellis.shares[at, place] * trellis.arrivals[at, place, before]
-            if abs(gradient) > state.training.tolerance:
+            if abs(gradient) > updater.training.tolerance:
                 left, right = trellis.classes[at - 1, before], trellis.classes[at, place]
-                for column in range(task.labels.edges.shape[2]):
-                    slot = edge_slot(task, start + at, left, right, column)
+                for column in range(space.labels.edges.shape[2]):
+                    slot = edge_slot(space, start + at, left, right, column)
                     if slot >= 0:
-                        _step(state, slot, gradient)
+                        _step(updater, slot, gradient)
 
 
 @kernel
-def _learn(task: Task, state: _State, correct: Array, order: Array) -> int:
-    lattice, trellis, mistakes = task.lattice, task.trellis, 0
+def _learn(space: SearchSpace, updater: _Updater, correct: Array, order: Array) -> int:
+    lattice, trellis, mistakes = space.lattice, space.trellis, 0
     for sequence in order:
         start, end = lattice.sequence_offsets[sequence], lattice.sequence_offsets[sequence + 1]
         if start == end:
             continue
-        salt = state.weights.steps[0] * 0x9E3779B1 & 0xFFFFFFFF
-        score_candidates(task, start, end, state.training.dropout, salt)
+        salt = updater.weights.steps[0] * 0x9E3779B1 & 0xFFFFFFFF
+        score_candidates(space, start, end, updater.training.dropout, salt)
         for at in range(lattice.candidate_offsets[end] - lattice.candidate_offsets[start]):
-            state.saved_scores[at] = trellis.scores[at]
+            updater.saved_scores[at] = trellis.scores[at]
         for at in range(end - start):
             trellis.gold[at] = -1
         # First the best of the correct paths, then its rivals in beams that keep it.
         for stage in range(2):
-            bonus = state.training.margin if stage else -np.inf
-            _set_scores(task, state, correct, start, end, bonus)
-            search(task, start, end)
+            bonus = updater.training.margin if stage else -np.inf
+            _set_scores(space, updater, correct, start, end, bonus)
+            search(space, start, end)
             if stage == 0:
                 best_path(trellis, end - start, trellis.gold)
-        if state.is_crf:
-            sum_paths(task, start, end)
+        if updater.is_crf:
+            sum_paths(space, start, end)
         else:
-            _share_best_path(task, end - start)
+            _share_best_path(space, end - start)
         for at in range(end - start):
             for place in range(trellis.counts[at]):
                 is_gold = trellis.candidates[at, place] == trellis.gold[at]
                 mistakes += is_gold and trellis.shares[at, place] < 0.5
-            _update_candidates(task, state, start, at, salt)
+            _update_candidates(space, updater, start, at, salt)
             if at:
-                _update_edges(task, state, start, at)
-        finish_step(state.weights)
+                _update_edges(space, updater, start, at)
+        finish_step(updater.weights)
     return mistakes
 
 
 class SequenceLearner:
-    """Learns from lattices, a sequence at a time, as ``"perceptron"`` or as ``"crf"``."""
+    """Learns from lattices, a sequence at a time, as ``"perceptron"`` or as ``"crf"``.
+
+    It has ``2 ** bits`` weights, searches with the ``beam``, updates as ``training`` says, and
+    shuffles by the ``seed``.
+
+    >>> lattice = Lattice.full([0, 2], np.array([[11], [12]]), label_count=2)
+    >>> learner = SequenceLearner(Labels.plain(2), bits=10)
+    >>> mistakes = learner.learn(lattice, lattice.marks(np.array([1, 0])))
+    >>> lattice.labels[learner.model().decode(lattice).chosen].tolist()
+    [1, 0]
+    """
 
     def __init__(
         self,
@@ -170,7 +184,7 @@ class SequenceLearner:
         learner: str = "crf",
         bits: int = 22,
         beam: Beam = Beam(),  # noqa: B008 (immutable)
-        training: Training = Training(),  # noqa: B008
+        training: UpdateOptions = UpdateOptions(),  # noqa: B008
         seed: int = 0,
     ) -> None:
         if learner not in LEARNERS:
@@ -181,7 +195,7 @@ class SequenceLearner:
         if not (0 < rate < 1e6 and 0 <= margin < 1e6 and 0 <= dropout < 1 and tolerance >= 0):
             raise InputError(f"a setting is out of range in {training}")
         self.labels, self.learner, self.beam = labels, learner, beam
-        self.training = Training(
+        self.training = UpdateOptions(
             float(rate), float(margin), float(dropout), bool(adaptive), max(float(tolerance), 1e-7)
         )
         self.weights = AveragedWeights.zeros(table_size(bits, labels.width))
@@ -194,15 +208,17 @@ class SequenceLearner:
         ``correct`` has a boolean for each candidate. Where a position has several correct
         candidates, or none, the one on the best-scoring path counts as gold.
         """
-        task = prepare(self.weights.current, self.labels, lattice, self.beam, summing=True)
+        space = prepare(self.weights.current, self.labels, lattice, self.beam, summing=True)
         correct = np.ascontiguousarray(correct, np.bool_)
         if correct.shape != lattice.labels.shape:
             raise InputError("each candidate must be marked as correct or not")
-        scratch = np.empty_like(task.trellis.scores), np.zeros_like(task.trellis.sums)
-        state = _State(self.weights, self._squares, self.training, self.learner == "crf", *scratch)
+        scratch = np.empty_like(space.trellis.scores), np.zeros_like(space.trellis.sums)
+        updater = _Updater(
+            self.weights, self._squares, self.training, self.learner == "crf", *scratch
+        )
         order = self._random.permutation(lattice.numbers(sequences))
         parts = np.split(order, range(_SEQUENCES_PER_CALL, len(order), _SEQUENCES_PER_CALL))
-        return sum(_learn(task, state, correct, part) for part in parts)
+        return sum(_learn(space, updater, correct, part) for part in parts)
 
     def model(self) -> SequenceModel:
         """The averaged weights so far. Learning can go on."""

@@ -9,11 +9,11 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array, kernel
 from learners.model_file import StoredModel
+from learners.structured.rows import checked_weights, slot_of
 from learners.structured.sequence.lattice import Labels, Lattice
-from learners.structured.sequence.rows import slot_of
 from learners.structured.sequence.search import (
     Beam,
-    Task,
+    SearchSpace,
     Trellis,
     best_path,
     score_candidates,
@@ -28,17 +28,17 @@ class Paths(NamedTuple):
 
 
 @kernel
-def _infer(task: Task, sequences: Array, paths: Paths, marginals: Array) -> None:
+def _infer(space: SearchSpace, sequences: Array, paths: Paths, marginals: Array) -> None:
     """Fill the marginals or, if they are empty, the paths. Two kernels would compile for longer."""
-    offsets, trellis = task.lattice.sequence_offsets, task.trellis
+    offsets, trellis = space.lattice.sequence_offsets, space.trellis
     for sequence in sequences:
         start, end = offsets[sequence], offsets[sequence + 1]
         if start == end:
             continue
-        score_candidates(task, start, end, 0.0, 0)
-        search(task, start, end)
+        score_candidates(space, start, end, 0.0, 0)
+        search(space, start, end)
         if len(marginals):
-            sum_paths(task, start, end)
+            sum_paths(space, start, end)
             for at in range(end - start):
                 for state in range(trellis.counts[at]):
                     marginals[trellis.candidates[at, state]] = trellis.shares[at, state]
@@ -56,7 +56,9 @@ def _sum_edges(weights: Array, labels: Labels, first_column: int, sums: Array) -
                     sums[left, right] += weights[slot_of(weights, labels.width, feature)]
 
 
-def prepare(weights: Array, labels: Labels, lattice: Lattice, beam: Beam, summing: bool) -> Task:
+def prepare(
+    weights: Array, labels: Labels, lattice: Lattice, beam: Beam, summing: bool
+) -> SearchSpace:
     """Check what a kernel will be given, and make its scratch."""
     lattice.check(labels)
     if len(weights) <= labels.width:
@@ -65,11 +67,16 @@ def prepare(weights: Array, labels: Labels, lattice: Lattice, beam: Beam, summin
     if not (beam.width >= 1 and beam.window >= 0):
         raise InputError("a beam needs a width of 1 or more, and a window of 0 or more")
     trellis = Trellis.fitting(lattice, labels, beam, summing)
-    return Task(weights, labels, lattice, beam, trellis, np.empty((0, 0), np.float32))
+    return SearchSpace(weights, labels, lattice, beam, trellis, np.empty((0, 0), np.float32))
 
 
 class SequenceModel(NamedTuple):
-    """Threads may share one."""
+    """What `SequenceLearner.model` returns: it searches lattices. Threads may share one.
+
+    >>> model = SequenceModel(np.zeros(64, np.float32), Labels.plain(2), Beam())
+    >>> model.marginals(Lattice.full([0, 1], np.array([[7]]), 2)).tolist()
+    [0.5, 0.5]
+    """
 
     weights: Array  # float32
     labels: Labels
@@ -82,23 +89,23 @@ class SequenceModel(NamedTuple):
         _sum_edges(self.weights, self.labels, edge_contexts, sums)
         return self._replace(summed_edges=(edge_contexts, sums))
 
-    def _task(self, lattice: Lattice, summing: bool) -> Task:
-        task = prepare(self.weights, self.labels, lattice, self.beam, summing)
+    def _space(self, lattice: Lattice, summing: bool) -> SearchSpace:
+        space = prepare(self.weights, self.labels, lattice, self.beam, summing)
         if self.summed_edges and self.summed_edges[0] == lattice.edge_contexts.shape[1]:
-            return task._replace(summed_edges=self.summed_edges[1])
-        return task
+            return space._replace(summed_edges=self.summed_edges[1])
+        return space
 
     def decode(self, lattice: Lattice) -> Paths:
         """The best path through each sequence."""
         sequences = lattice.numbers()
         paths = Paths(np.empty(len(lattice.contexts), np.int64), np.zeros(len(sequences)))
-        _infer(self._task(lattice, summing=False), sequences, paths, np.empty(0))
+        _infer(self._space(lattice, summing=False), sequences, paths, np.empty(0))
         return paths
 
     def marginals(self, lattice: Lattice, sequences: Any = None) -> Array:
         """Each candidate's probability under a CRF; 0 off the beam, or outside ``sequences``."""
         marginals, unasked = np.zeros(len(lattice.labels)), Paths(np.empty(0, int), np.empty(0))
-        _infer(self._task(lattice, summing=True), lattice.numbers(sequences), unasked, marginals)
+        _infer(self._space(lattice, summing=True), lattice.numbers(sequences), unasked, marginals)
         return marginals
 
     def to_stored(self) -> StoredModel:
@@ -112,11 +119,3 @@ class SequenceModel(NamedTuple):
         width, window = stored.settings["width"], stored.settings["window"]
         weights = checked_weights(stored.arrays["weights"], labels.width)
         return cls(weights, labels, Beam(width, np.inf if window is None else window))
-
-
-def checked_weights(weights: Array, width: int) -> Array:
-    """A table from a model file, refused unless it has room for a row and is finite."""
-    is_table = weights.dtype == np.float32 and weights.ndim == 1 and len(weights) > width
-    if not (is_table and np.isfinite([weights.min(), weights.max()]).all()):
-        raise InputError("the model's weights are malformed")
-    return weights.copy()  # NumPy asks for huge pages, which a file's bytes do not get.

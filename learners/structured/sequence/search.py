@@ -10,8 +10,8 @@ import numpy as np
 from features.hashing import interact
 from features.kernels import Array, jit
 from features.kernels.lanes import prefetch
+from learners.structured.rows import ROW_PART, prefetch_row, slot_of, sum_rows
 from learners.structured.sequence.lattice import Labels, Lattice
-from learners.structured.sequence.rows import ROW_PART, prefetch_row, slot_of, sum_rows
 from learners.structured.softmax import NEGLIGIBLE, softmax
 
 
@@ -58,7 +58,7 @@ class Trellis(NamedTuple):
         )
 
 
-class Task(NamedTuple):
+class SearchSpace(NamedTuple):
     """All that the search of a sequence reads and writes."""
 
     weights: Array
@@ -71,21 +71,21 @@ class Task(NamedTuple):
 
 
 @jit
-def find_rows(task: Task, position: int, dropout: float, salt: int) -> int:
+def find_rows(space: SearchSpace, position: int, dropout: float, salt: int) -> int:
     """List the rows of a position's contexts, less a share that ``salt`` picks. Returns a count."""
-    contexts, count = task.lattice.contexts, 0
+    contexts, count = space.lattice.contexts, 0
     dropped_below = np.int64(dropout * 65536)
     for column in range(contexts.shape[1]):
         context = contexts[position, column]
-        task.trellis.slots[count] = slot_of(task.weights, task.labels.width, context)
+        space.trellis.slots[count] = slot_of(space.weights, space.labels.width, context)
         lot = ((context ^ salt) * 0x2C1B3C6D >> 16) & 0xFFFF
         count += (context != 0) & (lot >= dropped_below)
     return count
 
 
 @jit
-def _prefetch_position(task: Task, position: int) -> None:
-    weights, lattice, width = task.weights, task.lattice, task.labels.width
+def _prefetch_position(space: SearchSpace, position: int) -> None:
+    weights, lattice, width = space.weights, space.lattice, space.labels.width
     first, last = lattice.candidate_offsets[position], lattice.candidate_offsets[position + 1]
     if last - first > 1:
         for column in range(lattice.contexts.shape[1]):
@@ -97,18 +97,18 @@ def _prefetch_position(task: Task, position: int) -> None:
 
 
 @jit
-def score_candidates(task: Task, start: int, end: int, dropout: float, salt: int) -> None:
+def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, salt: int) -> None:
     """A position's only candidate scores 0, since every path goes through it."""
-    weights, labels, lattice, _, trellis, _ = task
+    weights, labels, lattice, _, trellis, _ = space
     base = lattice.candidate_offsets[start]
     for position in range(start, end):
         if position + 1 < end:
-            _prefetch_position(task, position + 1)
+            _prefetch_position(space, position + 1)
         first, last = lattice.candidate_offsets[position], lattice.candidate_offsets[position + 1]
         if last - first == 1:
             trellis.scores[first - base] = 0
             continue
-        rows = find_rows(task, position, dropout, salt)
+        rows = find_rows(space, position, dropout, salt)
         sum_rows(weights, labels.width, trellis.slots[:rows], trellis.sums, ROW_PART)
         for candidate in range(first, last):
             score, label = np.float32(0), lattice.labels[candidate]
@@ -122,25 +122,25 @@ def score_candidates(task: Task, start: int, end: int, dropout: float, salt: int
 
 
 @jit
-def edge_slot(task: Task, position: int, left: int, right: int, column: int) -> int:
+def edge_slot(space: SearchSpace, position: int, left: int, right: int, column: int) -> int:
     """The slot of one feature of an edge between two edge classes, or -1."""
-    feature = task.labels.edges[left, right, column]
+    feature = space.labels.edges[left, right, column]
     if feature == 0:
         return -1
-    if column < task.lattice.edge_contexts.shape[1]:
-        feature = interact(feature, task.lattice.edge_contexts[position, column])
-    return slot_of(task.weights, task.labels.width, feature)
+    if column < space.lattice.edge_contexts.shape[1]:
+        feature = interact(feature, space.lattice.edge_contexts[position, column])
+    return slot_of(space.weights, space.labels.width, feature)
 
 
 @jit
-def _edge_score(task: Task, position: int, left: int, right: int) -> np.float32:
-    score, columns = np.float32(0), task.labels.edges.shape[2]
-    if len(task.summed_edges):
-        score, columns = task.summed_edges[left, right], task.lattice.edge_contexts.shape[1]
+def _edge_score(space: SearchSpace, position: int, left: int, right: int) -> np.float32:
+    score, columns = np.float32(0), space.labels.edges.shape[2]
+    if len(space.summed_edges):
+        score, columns = space.summed_edges[left, right], space.lattice.edge_contexts.shape[1]
     for column in range(columns):
-        slot = edge_slot(task, position, left, right, column)
+        slot = edge_slot(space, position, left, right, column)
         if slot >= 0:
-            score += task.weights[slot]
+            score += space.weights[slot]
     return score
 
 
@@ -168,9 +168,9 @@ def _offer(
 
 
 @jit
-def search(task: Task, start: int, end: int) -> None:
+def search(space: SearchSpace, start: int, end: int) -> None:
     """Fill the beams. The best path ends in the last position's first state."""
-    _, labels, lattice, beam, trellis, _ = task
+    _, labels, lattice, beam, trellis, _ = space
     offsets, base = lattice.candidate_offsets, lattice.candidate_offsets[start]
     for at in range(end - start):
         position, gold_total, gold_origin = start + at, 0.0, 0
@@ -182,7 +182,7 @@ def search(task: Task, start: int, end: int) -> None:
             total, origin = -np.inf if at else 0.0, 0
             right = labels.edge_classes[lattice.labels[candidate]]
             for state in range(trellis.counts[at - 1] if at else 0):
-                edge = _edge_score(task, position, trellis.classes[at - 1, state], right)
+                edge = _edge_score(space, position, trellis.classes[at - 1, state], right)
                 if trellis.totals[at - 1, state] + edge > total:
                     total, origin = trellis.totals[at - 1, state] + edge, state
             total += score
@@ -214,17 +214,17 @@ def best_path(trellis: Trellis, length: int, path: Array) -> None:
 
 
 @jit
-def sum_paths(task: Task, start: int, end: int) -> float:
+def sum_paths(space: SearchSpace, start: int, end: int) -> float:
     """Forward-backward over the beams: fill shares and arrivals, and return the log partition."""
-    trellis, last = task.trellis, end - start - 1
+    trellis, last = space.trellis, end - start - 1
     counts, totals, shares = trellis.counts, trellis.totals, trellis.shares
-    base = task.lattice.candidate_offsets[start]
+    base = space.lattice.candidate_offsets[start]
     for at in range(1, last + 1):
         reference = totals[at - 1, 0]  # Keeps float32 exact enough in long sequences.
         for state in range(counts[at]):
             arrivals, right = trellis.arrivals[at, state], trellis.classes[at, state]
             for before in range(counts[at - 1]):
-                edge = _edge_score(task, start + at, trellis.classes[at - 1, before], right)
+                edge = _edge_score(space, start + at, trellis.classes[at - 1, before], right)
                 arrivals[before] = totals[at - 1, before] - reference + edge
             score = trellis.scores[trellis.candidates[at, state] - base]
             totals[at, state] = reference + softmax(arrivals, counts[at - 1], NEGLIGIBLE) + score

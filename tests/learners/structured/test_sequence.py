@@ -14,7 +14,7 @@ from learners.structured.sequence import (
     SequenceLabeler,
     SequenceLearner,
     SequenceModel,
-    Training,
+    UpdateOptions,
 )
 
 BITS = 10
@@ -102,7 +102,7 @@ def test_a_step_is_the_brute_force_gradient(seed, name):
     scores += 0.5 * errors
     rival = softmax(scores) @ counts if name == "crf" else counts[scores.argmax()]
 
-    training = Training(rate=1, margin=0.5, adaptive=False, tolerance=0)
+    training = UpdateOptions(rate=1, margin=0.5, adaptive=False, tolerance=0)
     learner = SequenceLearner(labels, name, BITS, Beam(4), training)
     learner.weights.current[:] = weights
     learner.learn(lattice, correct)
@@ -145,8 +145,16 @@ def test_labeler_refuses_words_in_place_of_feature_lists():
 
 
 def test_a_labeler_refuses_to_save_untrained_and_to_load_a_malformed_file(tmp_path):
-    with pytest.raises(InputError, match="not trained"):
+    with pytest.raises(InputError, match="not fitted"):
         SequenceLabeler().save(tmp_path / "model")
     write_model(tmp_path / "model", StoredModel("sequence labeler", {}, {}))
     with pytest.raises(InputError, match="model: the model is malformed"):
         SequenceLabeler.load(tmp_path / "model")
+
+
+def test_a_failed_fit_leaves_the_labeler_as_it_was():
+    X, y = [[["w=time"], ["w=flies"]]], [["noun", "verb"]]
+    labeler = SequenceLabeler(bits=10).fit(X, y)
+    with pytest.raises(InputError, match="list of feature names"):
+        labeler.fit([["a", "b", "c"]], [["x", "y", "z"]])
+    assert labeler.predict(X) == y

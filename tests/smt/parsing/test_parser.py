@@ -1,4 +1,5 @@
 import json
+import pickle
 import random
 
 import conllu
@@ -170,3 +171,11 @@ def test_a_failed_fit_changes_nothing():
     with pytest.raises(InputError, match="relations"):
         parser.fit(corpus.replace(deprel=names, xpos=["X"] * len(names)))
     assert parser.annotate(["the books walk"]).conllu() == before
+
+
+def test_a_copy_remembers_whether_the_tagger_was_given(parser):
+    copy = pickle.loads(pickle.dumps(Parser(epochs=1))).fit(treebank(30))
+    assert Parser.from_stored(copy.to_stored()).get_params()["tagger"] is None
+    given = pickle.loads(pickle.dumps(Parser(tagger=parser.tagger, epochs=1).fit(treebank(30))))
+    tagger = given.tagger
+    assert given.fit(treebank(20)).tagger is tagger

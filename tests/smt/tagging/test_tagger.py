@@ -12,9 +12,9 @@ from features.errors import InputError
 from learners.model_file import write_model
 from smt import Tagger
 from smt.corpus import Corpus, read_corpus
+from smt.morphology.spelling import spelling_facts
 from smt.tagging.evaluation import chunk_scores
-from smt.tagging.spelling import spelling_facts
-from smt.tagging.templates import OFFSETS, Templates, find_neighbours
+from smt.templates import TemplateSet, hash_tables, with_old_padding
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
 from tests.smt.grammar import treebank
@@ -77,11 +77,10 @@ def test_training_repeats_and_survives_a_file(tagger, model, tmp_path):
 
 
 def test_stored_models_rely_on_these_hashes():
-    facts = np.vstack([np.zeros(12, np.uint32), spelling_facts(["Żółw-42"])])
-    sentence = Sentences(np.ones(1, np.int32), np.array([0, 1]))
     names = [f"f{at}" for at in range(12)]
-    templates = Templates.of([" ".join(f"{name}[0]" for name in names)], names, OFFSETS)
-    hashes = templates.fill(facts, find_neighbours(sentence, np.zeros(2, np.int64), []))
+    templates = TemplateSet(with_old_padding([" ".join(f"{name}[0]" for name in names)]))
+    facts = np.ascontiguousarray(spelling_facts(["Żółw-42"]))
+    hashes = hash_tables(templates.plan(names, ["0"]), facts, np.zeros((1, 1), np.int32))
     assert hashes.tolist() == [[1085155066]]
 
 
@@ -117,7 +116,7 @@ def test_chunks_count_only_when_whole():
     [
         (lambda stored: stored._replace(kind="parser"), "kind 'parser'"),
         (lambda stored: stored._replace(parts={}), "malformed"),
-        (lambda stored: stored._replace(settings={"features": 99}), "upgrade"),
+        (lambda stored: stored._replace(settings={"version": 99}), "upgrade"),
     ],
 )
 def test_a_wrong_model_is_refused(tagger, tmp_path, spoil, message):

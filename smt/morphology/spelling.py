@@ -8,7 +8,6 @@ from itertools import chain
 
 from features.hashing import hash_names
 from features.kernels import Array
-from smt.tagging.lexicon import fold
 from smt.text.vocabulary import composed
 
 SPELLING_FACTS = (
@@ -29,6 +28,11 @@ class _Shapes(dict[int, str]):
 _SHAPES = _Shapes()
 
 
+def fold(word: str) -> str:
+    """The spelling under which a word is counted."""
+    return composed(word).lower().replace("’", "'")
+
+
 def spelling_facts(words: Sequence[str]) -> Array:
     """The hashes of `SPELLING_FACTS`, a row for each word."""
     folded = list(map(fold, words))
@@ -38,8 +42,4 @@ def spelling_facts(words: Sequence[str]) -> Array:
     columns.append([str(min(len(word), 12)) for word in folded])
     columns += [[word[-size:] for word in folded] for size in range(1, 6)]
     columns += [[word[:size] for word in folded] for size in range(1, 5)]
-    return hash_columns(columns)
-
-
-def hash_columns(columns: Sequence[Sequence[str]]) -> Array:
     return hash_names(chain.from_iterable(columns)).reshape(len(columns), -1).T

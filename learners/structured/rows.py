@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from features.errors import InputError
 from features.kernels import Array, jit
 from features.kernels.lanes import Lanes, Vector, lane_count, load, prefetch, store
-from learners.structured.averaging import AveragedWeights, add_to_weight
-from learners.structured.sequence.lattice import ROW_STEP
 
+#: A context's weights lie side by side, and are summed in vectors of this many.
+ROW_STEP = 16
 ROW_PART = Lanes(np.float32, ROW_STEP)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -18,6 +19,19 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 def table_size(bits: int, width: int) -> int:
     """Rows may start at any of ``2 ** bits`` slots, so the last needs room after them."""
     return (1 << bits) + width
+
+
+def bits_for(positions: int, most: int) -> int:
+    """The size of a table for so much training data: small corpora give small models."""
+    return min(most, max(14, positions.bit_length() + 5))
+
+
+def checked_weights(weights: Array, width: int) -> Array:
+    """A table from a model file, refused unless it has room for a row and is finite."""
+    is_table = weights.dtype == np.float32 and weights.ndim == 1 and len(weights) > width
+    if not (is_table and np.isfinite([weights.min(), weights.max()]).all()):
+        raise InputError("the model's weights are malformed")
+    return weights.copy()  # NumPy asks for huge pages, which a file's bytes do not get.
 
 
 @jit
@@ -41,11 +55,3 @@ def sum_rows(weights: Array, width: int, slots: Array, sums: Array, zeros: Vecto
         for at in range(len(slots)):
             total = total + load(weights, slots[at] + column, zeros)
         store(sums, column, total)
-
-
-@jit
-def prefer(weights: AveragedWeights, slots: Array, good: int, bad: int) -> None:
-    """The perceptron's step for a greedy search, whose actions are the columns of the rows."""
-    for slot in slots:
-        add_to_weight(weights, slot + good, 1.0)
-        add_to_weight(weights, slot + bad, -1.0)

@@ -1,15 +1,15 @@
-"""The features of new parsers. A trained parser carries its own copy."""
+"""The features of new parsers. A trained parser carries its own copy. ``0`` is the bias."""
 
 from __future__ import annotations
 
-from smt.tagging.designs import templates
+from smt.templates import listed
 
 #: For Penn tags ``tag`` is the tag and ``class`` its first two letters. For positional tags
 #: ``tag`` is the word class with the case.
 TOKEN_FACTS = ("word", "lemma", "suffix", "tag", "class")
 
-TRANSITIONS = templates("""
-    bias, word[s0], tag[s0], word[s0] tag[s0], word[s1], tag[s1], word[s1] tag[s1],
+TRANSITIONS = listed("""
+    0, word[s0], tag[s0], word[s0] tag[s0], word[s1], tag[s1], word[s1] tag[s1],
     word[b0], tag[b0], word[b0] tag[b0], word[b1], word[b1] tag[b1], word[b2],
     lemma[s0] lemma[b0], lemma[s0] tag[s0] tag[b0], tag[s0] lemma[b0] tag[b0], tag[s0] tag[b0],
     lemma[s1] lemma[s0], lemma[s1] tag[s1] tag[s0], tag[s1] lemma[s0] tag[s0], tag[s1] tag[s0],
@@ -33,7 +33,7 @@ TRANSITIONS = templates("""
     lefts[s0] tag[s0], rights[s0] tag[s0], lefts[s0] lemma[s0], rights[s0] lemma[s0],
     lefts[b0] tag[b0] class[s0], rights[s1] tag[s1] class[s0], rights[s1] lemma[s1]
 """)
-AGREEMENTS = templates("""
+AGREEMENTS = listed("""
     agreement[b0] tag[s0] class[b0], agreement[s1] tag[s0] class[s1],
     agreement[b1] class[s0] class[b0] class[b1], agreement[s1] agreement[b0] class[s0] class[b0],
     agreement[s2] agreement[s1] class[s0]
@@ -42,8 +42,8 @@ AGREEMENTS = templates("""
 #: A relation is chosen for ``d``, a dependent of ``h``, which depends on ``g``. ``first`` and
 #: ``last`` are the outermost dependents of ``d``. The side and distance are those of the arc.
 RELATION_PLACES = ("d", "h", "g", "first", "last", "before", "after")
-RELATIONS = templates("""
-    bias, word[d], tag[d] side[d], lemma[d] class[h] side[d], lemma[h] tag[d] side[d],
+RELATIONS = listed("""
+    0, word[d], tag[d] side[d], lemma[d] class[h] side[d], lemma[h] tag[d] side[d],
     tag[d] tag[h] side[d], class[d] class[h] distance[d], lemma[d] lemma[h], suffix[d] class[h],
     word[first] class[d] class[h], tag[first] tag[d] class[h] side[d], word[first] lemma[h],
     tag[last] tag[d] side[d], class[d] tag[h] class[g] side[d], tag[before] tag[d] side[d],

@@ -1,0 +1,126 @@
+"""Greedy search through a transition system, and its averaged perceptron with a dynamic oracle.
+
+A feature's hash names a row of weights, with a column for each action. A set of actions is an
+integer with a bit for each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.kernels import Array, jit, kernel
+from features.kernels.lanes import Lanes, prefetch
+from learners.structured.averaging import AveragedWeights, add_to_weight, finish_step
+from learners.structured.rows import slot_of, sum_rows, table_size
+
+#: The most actions that a system may have.
+ROW_WIDTH = 4
+_ROW = Lanes(np.float32, ROW_WIDTH)
+
+
+class TransitionSystem(NamedTuple):
+    """``@jit`` functions of a *state* and an *oracle*, which are the system's own named tuples."""
+
+    start: Callable[..., None]  # (state, number of an example)
+    legal: Callable[..., int]  # (state) -> actions; none once the example is done
+    features: Callable[..., None]  # (state, array to fill with hashes)
+    take: Callable[..., None]  # (state, action)
+    cheapest: Callable[..., int]  # (oracle, state, actions) -> those that lose least
+    observe: Callable[..., None]  # (oracle, state, action), just before the action is taken
+
+
+@jit
+def _best(scores: Array, actions: int) -> int:
+    best = -1
+    for action in range(ROW_WIDTH):
+        if actions >> action & 1 and (best < 0 or scores[action] > scores[best]):
+            best = action
+    return best
+
+
+@jit
+def _score(weights: Array, slots: Array, scores: Array) -> None:
+    """Turn hashes into slots, and score every action."""
+    for at in range(len(slots)):
+        slots[at] = slot_of(weights, ROW_WIDTH, slots[at])
+        prefetch(weights, slots[at])
+    sum_rows(weights, ROW_WIDTH, slots, scores, _ROW)
+
+
+class GreedySearch:
+    """A system's kernels. Its functions are compiled into them, so a step makes no calls."""
+
+    def __init__(self, system: TransitionSystem) -> None:
+        start, legal, features, take, cheapest, observe = system
+
+        @kernel
+        def decode(weights: Array, state: Any, count: int, slots: Array, scores: Array) -> None:
+            for example in range(count):
+                start(state, example)
+                while legal(state):
+                    actions = legal(state)
+                    if actions & (actions - 1):  # There is a choice.
+                        features(state, slots)
+                        _score(weights, slots, scores)
+                    take(state, _best(scores, actions))
+
+        @kernel
+        def learn(
+            weights: AveragedWeights,
+            state: Any,
+            oracle: Any,
+            order: Array,
+            margin: float,
+            slots: Array,
+            scores: Array,
+        ) -> None:
+            explores = weights.steps[0] > 0
+            for example in order:
+                start(state, example)
+                while legal(state):
+                    actions = legal(state)
+                    action = _best(scores, actions)
+                    if actions & (actions - 1):
+                        features(state, slots)
+                        _score(weights.current, slots, scores)
+                        right = cheapest(oracle, state, actions)
+                        good, bad = _best(scores, right), _best(scores, actions & ~right)
+                        if bad >= 0 and scores[good] < scores[bad] + margin:
+                            for slot in slots:
+                                add_to_weight(weights, slot + good, 1.0)
+                                add_to_weight(weights, slot + bad, -1.0)
+                        action = _best(scores, actions) if explores else good
+                    observe(oracle, state, action)
+                    take(state, action)
+                finish_step(weights)
+
+        self._decode, self._learn = decode, learn
+
+    def decode(self, weights: Array, state: Any, examples: int, features: int) -> None:
+        """Take the best actions through each example. A step has so many ``features``."""
+        self._decode(weights, state, examples, *_scratch(features))
+
+
+class GreedyLearner:
+    """Learns ``2 ** bits`` weights under which a cheapest action wins by the ``margin``.
+
+    After its first pass it follows its own mistakes, and so learns to recover from them
+    (Goldberg and Nivre, 2013).
+    """
+
+    def __init__(self, search: GreedySearch, bits: int, margin: float, seed: int = 0) -> None:
+        self.search, self.margin = search, float(margin)
+        self.weights = AveragedWeights.zeros(table_size(bits, ROW_WIDTH))
+        self._random = np.random.default_rng(seed)
+
+    def learn(self, state: Any, oracle: Any, examples: int, features: int) -> None:
+        """Make one shuffled pass. The counts are as for `GreedySearch.decode`."""
+        order = self._random.permutation(examples)
+        self.search._learn(self.weights, state, oracle, order, self.margin, *_scratch(features))
+
+
+def _scratch(features: int) -> tuple[Array, Array]:
+    return np.zeros(features, np.int64), np.zeros(ROW_WIDTH, np.float32)
