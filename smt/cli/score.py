@@ -60,8 +60,8 @@ def _run(arguments: argparse.Namespace) -> None:
 def _read(arguments: argparse.Namespace) -> tuple[list[list[str]], list[list[str]]]:
     """The lines of the baseline, if any, and of the system; and the sets of references."""
     from smt.nbest.foreign import looks_like_lists
+    from smt.text.punctuation import looks_untokenized
     from smt.text.sentences import read_text
-    from smt.text.tokenizer import looks_untokenized
 
     options.input_paths(arguments, ["hypotheses", "baseline", "ref", "synonyms", "paraphrases"])
     system, references = read_text(arguments.hypotheses), [read_text(p) for p in arguments.ref]

@@ -15,8 +15,8 @@ from smt.metrics.bleu import COLUMNS, line_statistics
 from smt.nbest import Nbest, read_nbest
 from smt.nbest.raw import RawLists
 from smt.nbest.reader import NbestInput
+from smt.text.punctuation import ATTACHED_MARK, looks_untokenized
 from smt.text.sentences import Text, TextInput, read_text, single_spaced
-from smt.text.tokenizer import ATTACHED_MARK, looks_untokenized
 from smt.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:

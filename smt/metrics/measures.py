@@ -14,6 +14,7 @@ from features.files import FilePath
 from features.kernels import Array
 from smt.languages import language_for
 from smt.metrics import bleu as ours
+from smt.text.punctuation import looks_raw
 from smt.text.vocabulary import Vocabulary, canonical, composed, unescape
 
 Lines: TypeAlias = Sequence[str]
@@ -23,6 +24,7 @@ _ASCII_LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase
 _CHRF_ORDERS, _CHRF_BETA = 6, 2
 #: sacrebleu's tokenizers for the languages that 13a does not suit.
 _TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+_SAMPLE_LINES = 300
 _KANA = re.compile("[\u3041-\u30fa]")
 _HAN_OR_KANA = re.compile("[\u3041-\u30ff\u3400-\u9fff]+")
 
@@ -60,9 +62,7 @@ def default_tokenizer(texts: Sequence[Lines], lang: str | None) -> str:
     >>> default_tokenizer([["It is."]], None), default_tokenizer([["我有一只猫"]], None)
     ('13a', 'zh')
     """
-    from smt.text.tokenizer import looks_raw
-
-    samples = [lines[:: max(1, len(lines) // 1000)] for lines in texts]
+    samples = [lines[:: max(1, len(lines) // _SAMPLE_LINES)] for lines in texts]
     for sample in map("\n".join, samples):
         runs = _HAN_OR_KANA.findall(sample)
         letters = sum(map(len, runs))

@@ -1,13 +1,14 @@
-"""Tells raw text from tokenized, and tokenizes it.
+"""Tokenizes raw text.
 
 Tokens are pieces of the text as it stands, so its spacing and its bytes can be restored.
 """
 
 from __future__ import annotations
 
+import functools
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, chain, pairwise
+from collections.abc import Callable, Sequence
+from itertools import accumulate, chain, compress, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ import regex
 
 from features.kernels import Array
 from features.spans import offsets_of, take_spans
+from smt.text.punctuation import ATTACHED_MARK, CLOSERS, count_marks
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary, unescape
 
@@ -44,50 +46,9 @@ _COMPOUND = regex.compile(r"\w{1,32}+(?:[.-]\w++){1,5}")
 _UNSPACED = regex.compile(r"\S+")
 _OPENING = regex.compile(r"[(¿¡–—\p{Quotation_Mark}]")
 _CLOSING = regex.compile(r"[)…\p{Terminal_Punctuation}\p{Quotation_Mark}]+")
-
-# The marks that end a clause in any script. A stop or a colon may as well be part of a word.
-_MARK = r"[^\P{Terminal_Punctuation}.:]"
-_CLOSERS = r"[)…\p{Terminal_Punctuation}\p{Quotation_Mark}]{0,8}"
-#: Punctuation that no tokenizer leaves on a word. A stop counts only at the end of a line.
-ATTACHED_MARK = regex.compile(
-    rf"""
-      {_MARK} (?<=[\p{{L}}\p{{M}}].) (?<!&\w{{2,4}};) (?:{_CLOSERS}(?!\S) | (?<=[。、，！？；]))
-    | \. (?<=(?:\p{{L}}\p{{M}}*\p{{L}}|\p{{Lo}})\p{{M}}*\.) {_CLOSERS} [^\S\n]* $
-    | [("„“«¿¡] (?<!\S.) \w
-    """,
-    regex.VERBOSE | regex.MULTILINE,
-)
-_DETACHED_MARK = regex.compile(rf'(?:{_MARK}|[.()"])(?<!\S.)(?!\S)')
-_FINAL_MARK = regex.compile(rf"\w[\p{{Terminal_Punctuation}}…]{_CLOSERS}$")
-
-
-def count_marks(lines: Iterable[str]) -> tuple[int, int]:
-    """How many marks of punctuation cling to words, and how many stand alone."""
-    text = "\n".join(lines)
-    return len(ATTACHED_MARK.findall(text)), len(_DETACHED_MARK.findall(text))
-
-
-def looks_raw(lines: Iterable[str]) -> bool:
-    """Whether punctuation clings to words more often than it stands alone, in any script.
-
-    >>> looks_raw(["Yes, it is."]), looks_raw(["yes , Mr. Hare ."]), looks_raw(["देश है।"])
-    (True, False, True)
-    """
-    attached, detached = count_marks(lines)
-    return attached > detached
-
-
-def looks_untokenized(references: Sequence[str], hypotheses: Sequence[str]) -> bool:
-    """Whether punctuation clings to words in the references, but not in the hypotheses.
-
-    >>> looks_untokenized(["Yes, it is."], ["yes , it is ."])
-    True
-    """
-    attached, detached = count_marks(references)
-    if attached <= max(1, 4 * detached):
-        return False
-    our_attached, our_detached = count_marks(hypotheses)
-    return our_detached > max(1, 4 * our_attached)
+_FINAL_MARK = regex.compile(rf"\w[\p{{Terminal_Punctuation}}…]{CLOSERS}$")
+_STAND_IN = "word"  # Too long to be an abbreviation.
+_FIRST_INDIC = "\u0900"  # No letter below it forms a cluster with a mark that follows.
 
 
 def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
@@ -174,12 +135,13 @@ class Tokenizer:
     def __init__(
         self, vocabulary: Vocabulary, spans: Callable[[str], list[Span]] = token_spans
     ) -> None:
-        self.vocabulary, self.spellings, self._spans = vocabulary, Vocabulary(clean=str), spans
+        self.vocabulary, self.spellings = vocabulary, Vocabulary(clean=str)
         self._ids = np.empty(0, np.int32)  # Of each spelling in the vocabulary.
         self._marks = np.empty(0, _MARK_COUNTS)  # Of each spelling.
         self._splits = np.empty(0, np.int64)  # Of each spelling among `_offsets`, or -1.
         self._offsets = np.zeros(1, np.int64)  # Each split's span of the pieces.
         self._pieces, self._is_glued = np.empty(0, np.int32), np.empty(0, np.int8)
+        self._cut = functools.lru_cache(1024)(functools.partial(_cut, spans))
         self.start_text()
 
     def start_text(self) -> None:
@@ -213,7 +175,10 @@ class Tokenizer:
     def _guess(self, runs: Sentences) -> Array:
         """Whether each sentence is raw."""
         new = self.spellings.words[len(self._marks) : len(self.spellings)]
-        self._marks = np.append(self._marks, np.array(list(map(_marks_of, new)), _MARK_COUNTS))
+        marks = np.zeros(len(new), _MARK_COUNTS)
+        marked = [at for at, run in enumerate(new) if not run.isalnum()]
+        marks[marked] = [_marks_of(_simplified(new[at])) for at in marked]
+        self._marks = np.append(self._marks, marks)
         places = np.flatnonzero(self._marks.view(np.uint64).astype(bool).take(runs.words))
         marks = self._marks[runs.words[places]]
         lines = np.searchsorted(runs.offsets, places, "right") - 1
@@ -235,21 +200,39 @@ class Tokenizer:
         missing = len(self.spellings) - len(self._splits)
         self._splits = np.append(self._splits, np.full(missing, -1))
         new = np.unique(runs[self._splits[runs] < 0])
-        found = [self._pieces_of(self.spellings.words[run]) for run in new.tolist()]
-        if pieces := list(chain.from_iterable(found)):
-            texts, is_glued = zip(*pieces)
-            self._pieces = np.append(self._pieces, self.spellings.add(texts))
-            self._is_glued = np.append(self._is_glued, np.array(is_glued, np.int8))
-        self._splits[new] = len(self._offsets) - 1 + np.arange(len(new))
-        ends = self._offsets[-1] + np.cumsum(list(map(len, found)), dtype=np.int64)
+        texts = list(map(self.spellings.words.__getitem__, new.tolist()))
+        is_word = np.fromiter(map(str.isalpha, texts), np.bool_, len(texts))  # Its own piece.
+        found = list(map(self._pieces_of, compress(texts, (~is_word).tolist())))
+        pieces, words = list(chain.from_iterable(found)), new[is_word]
+        ids = self.spellings.add(text for text, _ in pieces)
+        is_glued = np.array([0] * len(words) + [is_glued for _, is_glued in pieces], np.int8)
+        self._pieces = np.concatenate([self._pieces, words, ids])
+        self._is_glued = np.append(self._is_glued, is_glued)
+        self._splits[np.append(words, new[~is_word])] = len(self._offsets) - 1 + np.arange(len(new))
+        sizes = [1] * len(words) + list(map(len, found))
+        ends = self._offsets[-1] + np.cumsum(sizes, dtype=np.int64)
         self._offsets = np.append(self._offsets, ends)
         return self._splits[runs]
 
     def _pieces_of(self, run: str) -> list[tuple[str, bool]]:
-        if run.isalpha():
-            return [(run, False)]
-        spans = pairwise([*self._spans(run), (-1, -1)])
-        return [(run[start:end], end == following) for (start, end), (following, _) in spans]
+        short = _simplified(run)
+        if short is run:
+            return self._cut(run)
+        (first, is_glued), *others = self._cut(short)
+        return [(run[: len(run) - len(short) + len(first)], is_glued), *others]
+
+
+def _cut(spans: Callable[[str], list[Span]], run: str) -> list[tuple[str, bool]]:
+    """A run's tokens, and whether each is glued to the next."""
+    pairs = pairwise([*spans(run), (-1, -1)])
+    return [(run[start:end], end == following) for (start, end), (following, _) in pairs]
+
+
+def _simplified(run: str) -> str:
+    """Most runs with marks are a plain word before them. One word can stand for all of those."""
+    word = run.rstrip('.,:;!?")“”')
+    is_plain = len(word) >= len(_STAND_IN) and word.isalpha() and word[-1] < _FIRST_INDIC
+    return _STAND_IN + run[len(word) :] if is_plain else run
 
 
 #: What a run says of its line. ``unsure`` is a mark that may be an abbreviation's, and ``stop`` a
@@ -260,9 +243,8 @@ _MARK_COUNTS = np.dtype(
 )
 
 
+@functools.lru_cache(1024)
 def _marks_of(run: str) -> tuple[int, ...]:
-    if run.isalnum():
-        return (0, 0, 0, 0, 0)
     inside, (at_end, detached) = len(ATTACHED_MARK.findall(f"{run} a")), count_marks([run])
     counts = inside, at_end, detached, bool(_FINAL_MARK.search(unescape(run))), run in (".", ",")
     return tuple(min(count, 255) for count in counts)

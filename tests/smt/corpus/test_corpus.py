@@ -12,7 +12,8 @@ from smt.corpus.corpus import FIELDS
 from smt.corpus.factors import factors
 from smt.corpus.streams import token_chunks
 from smt.text.cells import Coded
-from smt.text.tokenizer import looks_raw, split_word, token_spans
+from smt.text.punctuation import looks_raw
+from smt.text.tokenizer import split_word, token_spans
 from smt.text.vocabulary import Vocabulary
 from tests.smt.grammar import treebank
 

@@ -9,8 +9,9 @@ from features.errors import InputError
 from features.hashing import padded
 from smt.corpus import Corpus
 from smt.corpus.streams import token_chunks
+from smt.text.punctuation import looks_raw
 from smt.text.sentences import Sentences
-from smt.text.tokenizer import looks_raw, split_word, token_spans, word_spans
+from smt.text.tokenizer import Tokenizer, split_word, token_spans, word_spans
 from smt.text.vocabulary import Vocabulary
 
 
@@ -53,6 +54,16 @@ def test_a_final_mark_is_split_off_whatever_came_before(tokens, word, head, form
     word = unicodedata.normalize(form, word)
     assert looks_raw([word])
     assert tokens(head * 300 + word)[-1] == split_word(word) == [word[:-1], word[-1]]
+
+
+@pytest.mark.parametrize("spans", [token_spans, word_spans])
+def test_the_tokenizers_short_cuts_change_nothing(spans):
+    rng = random.Random(0)
+    pieces = ["kota", "żółw", "дом", "Mrs", "www", "A", "ൎ", "n't", *'.,:;!?")“”-(']
+    runs = ["".join(rng.choices(pieces, k=rng.randrange(1, 5))) for _ in range(5000)]
+    tokenizer = Tokenizer(vocabulary := Vocabulary(str), spans)
+    expected = [" ".join(run[start:end] for start, end in spans(run)) for run in runs]
+    assert tokenizer.read(runs, "raw").sentences.lines(vocabulary) == expected
 
 
 def test_tokenized_lines_stay_whole_after_raw_ones(tokens):
