@@ -21,7 +21,7 @@ def with_clitics(form: Form, tagset: str) -> Iterator[Form]:
     ['była', 'byłam', 'byłaś', 'byłaby', 'byłabym', 'byłabyś']
     """
     for suffix, tags in _suffixes(form.tags, form.text[-2:], tagset):
-        yield Form(form.text + suffix, tags, form.qualifiers, form.name)
+        yield Form(form.text + suffix, tags, form.qualifiers, form.name) if suffix else form
 
 
 @functools.cache

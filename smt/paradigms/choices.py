@@ -141,7 +141,7 @@ class Choices:
         def read(term: Term) -> Array:
             if self.is_option_fact(term):
                 return self.paradigms.symbols.hashes[self.option_facts[term.fact]]
-            return self.per_option(self.tokens.read(term, self.positions))
+            return self.tokens.read(term, self.option_tokens)
 
         return template_set(*templates.forms).hash_columns(read, len(self.forms))
 

@@ -43,6 +43,8 @@ _TOKEN = regex.compile(
 _FIRST_COMBINING = "\u0300"  # Each character below it is a cluster, and is in NFC.
 _GRAPHEME = regex.compile(r"\X")
 _COMPOUND = regex.compile(r"\w{1,32}+(?:[.-]\w++){1,5}")
+#: Most runs of raw text that are not plain words. It leaves out "Mr." and combining characters.
+_WORD_AND_MARK = regex.compile(r"[^\P{L}\u0300-\U0010ffff]+(?<!^(?:Mrs?|Ms|Dr))[.,;:!?]")
 _UNSPACED = regex.compile(r"\S+")
 _OPENING = regex.compile(r"[(¿¡–—\p{Quotation_Mark}]")
 _CLOSING = regex.compile(r"[)…\p{Terminal_Punctuation}\p{Quotation_Mark}]+")
@@ -91,6 +93,8 @@ def word_spans(line: str) -> list[Span]:
     >>> [line[start:end] for start, end in word_spans(line)]
     ['(', 'plik.txt', ')', ',', '@kot', '10-go', '...']
     """
+    if _WORD_AND_MARK.fullmatch(line):
+        return [(0, len(line) - 1), (len(line) - 1, len(line))]
     spans = []
     for run in _UNSPACED.finditer(line):
         own = [(run.start() + start, run.start() + end) for start, end in token_spans(run[0])]
