@@ -22,8 +22,9 @@ from smt.corpus.revising import cleared, differs, with_forms
 from smt.corpus.splitting import set_aside
 from smt.inflection.ensemble_chooser import EnsembleChooser, EnsembleTrainer
 from smt.inflection.evaluation import Evaluation, count_errors
+from smt.inflection.ldf_text import ldf_groups
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
-from smt.languages import POLISH, FormRules, language_for
+from smt.languages import POLISH, language_for
 from smt.morphology import detect_tagset
 from smt.morphology.tags import class_in
 from smt.paradigms.choices import Choices, ChoiceTemplates, Lemmatized, chunks_of, migrated
@@ -40,12 +41,8 @@ _Chooser: TypeAlias = WordChooser | SentenceChooser | EnsembleChooser
 
 #: The learners, best first, and how many epochs each runs by default.
 EPOCHS = {"ensemble": 4, "crf": 4, "perceptron": 5, "ldf": 2}
-_OPTIONS = {
-    "crf": SequenceOptions("crf", Beam(24, 9.0), UpdateOptions(rate=0.05, margin=0.5), 24),
-    "perceptron": SequenceOptions(
-        "perceptron", Beam(16, 8.0), UpdateOptions(margin=3.0, dropout=0.2), 24
-    ),
-}
+_CRF = SequenceOptions("crf", Beam(24, 9.0), UpdateOptions(rate=0.05, margin=0.5))
+_PERCEPTRON = SequenceOptions("perceptron", Beam(16, 8.0), UpdateOptions(margin=3.0, dropout=0.2))
 
 
 class Inflector(Model):
@@ -63,8 +60,11 @@ class Inflector(Model):
     ...     lemma=[["bez", "woda"], ["z", "woda"]] * 9,
     ...     xpos=[["prep:gen:nwok", "subst:sg:gen:f"], ["prep:inst:nwok", "subst:sg:inst:f"]] * 9,
     ... )
-    >>> Inflector().fit(corpus).predict([[("z", "prep"), ("Anna", "subst")]])
+    >>> inflector = Inflector().fit(corpus)
+    >>> inflector.predict([[("z", "prep"), ("Anna", "subst")]])
     [['z', 'Anną']]
+    >>> inflector.annotate(corpus)["form"][:2], inflector.evaluate(corpus).accuracy
+    (['bez', 'wody'], 100.0)
     """
 
     kind = "inflector"
@@ -91,8 +91,7 @@ class Inflector(Model):
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Inflector:
         """Learn from the forms, lemmas and tags of ``corpus``, which may be a path.
 
-        ``dev`` chooses the epoch; without it, some sentences are set aside. The class has an
-        example.
+        ``dev`` chooses the epoch; without it, some sentences are set aside.
         """
         check_epochs(self.epochs, self.seed)
         corpus = read_corpus(corpus)
@@ -104,7 +103,7 @@ class Inflector(Model):
             cause = f"no word has forms to choose from: are the lemmas {name}, and XPOS positional?"
             raise InputError(cause, corpus.source)
         epochs = self.epochs or EPOCHS[self.learner]
-        trainer = self._trainer(paradigms.rules, len(training.words), epochs)
+        trainer = self._trainer(len(training.words), epochs)
 
         def learn() -> None:
             for example in _examples(paradigms, training, random.permutation(len(corpus))):
@@ -121,7 +120,7 @@ class Inflector(Model):
         return self
 
     def predict(self, sentences: Iterable[Sequence[tuple[str, str]]]) -> list[list[str]]:
-        """The forms of ``sentences`` of (lemma, word class) pairs. The class has an example."""
+        """The forms of ``sentences`` of (lemma, word class) pairs."""
         sentences = list(sentences)
         pairs = [pair for sentence in sentences for pair in sentence]
         if not all(map(_is_pair, pairs)):
@@ -172,9 +171,10 @@ class Inflector(Model):
         return Evaluation(len(forms), correct, ambiguous, both, errors)
 
     def ldf_text(self, corpus: CorpusInput, as_thesis: bool = False) -> Iterator[str]:
-        """A corpus as VW's ``--csoaa_ldf`` text, a group at a time. It needs no training."""
-        from smt.inflection.ldf_text import ldf_groups
+        """A corpus as VW's ``--csoaa_ldf`` text, a group at a time. It needs no training.
 
+        ``as_thesis`` gives only the lemma and the class as features, in the thesis' layout.
+        """
         corpus = read_corpus(corpus)
         paradigms = self.paradigms if self.is_fitted else self._paradigms_for(corpus)
         templates = thesis_templates() if as_thesis else self.templates
@@ -185,15 +185,15 @@ class Inflector(Model):
         tagset, known = detect_tagset(set(corpus["xpos"])), self.paradigms
         return known if tagset == known.dictionary.tagset else Paradigms(known.language, tagset)
 
-    def _trainer(
-        self, rules: FormRules, tokens: int, epochs: int
-    ) -> WordTrainer | SentenceTrainer | EnsembleTrainer:
+    def _trainer(self, tokens: int, epochs: int) -> WordTrainer | SentenceTrainer | EnsembleTrainer:
+        bits, rules = table_bits(tokens, 24), self.paradigms.rules
         if self.learner == "ldf":
-            return WordTrainer(self.templates, self.ldf._replace(bits=table_bits(tokens, 24)))
+            return WordTrainer(self.templates, self.ldf._replace(bits=bits))
+        options = _PERCEPTRON if self.learner == "perceptron" else _CRF
+        trainer = SentenceTrainer(self.templates, options, rules, bits, self.seed)
         if self.learner == "ensemble":
-            crf = SentenceTrainer(self.templates, _OPTIONS["crf"], rules, tokens, self.seed)
-            return EnsembleTrainer(crf, rules, tokens, epochs, self.seed)
-        return SentenceTrainer(self.templates, _OPTIONS[self.learner], rules, tokens, self.seed)
+            return EnsembleTrainer(trainer, rules, tokens, epochs, self.seed)
+        return trainer
 
     def _chooser_of(self, weights: StoredModel) -> _Chooser:
         if self.learner == "ldf":
@@ -203,13 +203,9 @@ class Inflector(Model):
         return SentenceChooser(weights, self.templates, self.learner, self.paradigms.rules)
 
     def _stored(self) -> StoredModel:
-        settings = {
-            "options": {
-                name: getattr(self, name) for name in ("learner", "epochs", "seed", "lang")
-            },
-            "tagset": self.paradigms.dictionary.tagset,
-            "templates": self.templates._asdict(),
-        }
+        options = {name: getattr(self, name) for name in ("learner", "epochs", "seed", "lang")}
+        tagset, templates = self.paradigms.dictionary.tagset, self.templates._asdict()
+        settings = {"options": options, "tagset": tagset, "templates": templates}
         return StoredModel(self.kind, settings, {}, {"weights": self._weights})
 
     @classmethod

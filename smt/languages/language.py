@@ -97,6 +97,12 @@ class Language:
     """A language that is known only from a corpus, with Penn's or the universal tags.
 
     A subclass for a language says what more there is to know, and is listed in `LANGUAGES`.
+    ``code`` is what ``--lang`` calls it.
+
+    >>> class Czech(Language):
+    ...     words = FunctionWords(reflexive=("se", "si"))
+    >>> Czech("cs").words.reflexive, Czech("cs").dictionary()
+    (('se', 'si'), None)
     """
 
     #: Whether `dictionary` gives one, which may take an optional package to open.

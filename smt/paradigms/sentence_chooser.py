@@ -26,8 +26,7 @@ class SequenceOptions(NamedTuple):
 
     learner: str
     beam: Beam
-    training: UpdateOptions
-    most_bits: int
+    updates: UpdateOptions
 
 
 def table_bits(tokens: int, most: int) -> int:
@@ -56,17 +55,18 @@ class SentenceChooser:
 
 
 class SentenceTrainer:
+    """Hands chunks of choices to the sequence learner, as lattices."""
+
     def __init__(
         self,
         templates: ChoiceTemplates,
         options: SequenceOptions,
         rules: FormRules,
-        tokens: int,
+        bits: int,
         seed: int,
     ) -> None:
-        learner, beam, training, most_bits = options
-        bits, self.templates = table_bits(tokens, most_bits), templates
-        self._learner = SequenceLearner(labels_of(rules), learner, bits, beam, training, seed)
+        (learner, beam, updates), self.templates = options, templates
+        self._learner = SequenceLearner(labels_of(rules), learner, bits, beam, updates, seed)
 
     def learn(self, choices: Choices, correct: Array) -> None:
         """Positions with no correct candidate are left out: the learner would believe itself."""
@@ -85,6 +85,7 @@ class SentenceTrainer:
         self._learner.learn(labelled, correct[candidates])
 
     def switch_task(self, templates: ChoiceTemplates) -> None:
+        """Go on with other features, from the average of the weights so far."""
         self.templates, self._learner.weights = templates, self._learner.weights.restarted()
 
     def snapshot(self) -> StoredModel:

@@ -21,7 +21,12 @@ from smt.nbest import Nbest
 from smt.nbest.reader import NbestInput
 from smt.paradigms.choices import ChoiceTemplates, migrated
 from smt.paradigms.features import FROM_LEMMAS
-from smt.paradigms.sentence_chooser import SentenceChooser, SentenceTrainer, SequenceOptions
+from smt.paradigms.sentence_chooser import (
+    SentenceChooser,
+    SentenceTrainer,
+    SequenceOptions,
+    table_bits,
+)
 from smt.paradigms.table import tagger_language
 from smt.postedit.drafts import DraftReader, Drafts
 from smt.postedit.features import FormCounts, repair_templates
@@ -31,9 +36,7 @@ from smt.tagging import Tagger
 from smt.text.sentences import TextInput, read_text
 from smt.text.vocabulary import canonical, unescape
 
-_OPTIONS = SequenceOptions(
-    "crf", Beam(8, 6.0), UpdateOptions(rate=0.05, margin=0.0, tolerance=0.01), 22
-)
+_OPTIONS = SequenceOptions("crf", Beam(8, 6.0), UpdateOptions(rate=0.05, margin=0, tolerance=0.01))
 _LINES_AT_ONCE = 10_000
 _MOST_WORDS = 400_000  # Then what is known of them is dropped, so that memory stays bounded.
 
@@ -93,7 +96,7 @@ class PostEditor(Model):
         dev_references: ReferenceInput | None = None,
         dev_source: TextInput | None = None,
     ) -> PostEditor:
-        """Learn from n-best ``lists`` and their ``references``. The class has an example.
+        """Learn from n-best ``lists`` and their ``references``.
 
         Each input is a path or its lines. With a ``source``, the lists need word alignments.
         ``mono`` is target-side text, a sentence a line. The ``dev`` inputs choose the margin;
@@ -115,8 +118,8 @@ class PostEditor(Model):
         answers = [line for it in (corpus, held) for text in it.references for line in text.lines]
         lines = [] if mono is None else _without(read_sentences(mono), answers)
         size = sum(line.count(" ") + 1 for line in chain(lines, answers))
-        rules = reader.paradigms.rules
-        trainer, counts = SentenceTrainer(FROM_LEMMAS, _OPTIONS, rules, size, self.seed), None
+        rules, bits = reader.paradigms.rules, table_bits(size, 22)
+        trainer, counts = SentenceTrainer(FROM_LEMMAS, _OPTIONS, rules, bits, self.seed), None
         if lines:
             self.log(f"Learning from {len(lines)} lines of text")
             counts = learn_text(trainer, reader, lines, random)
@@ -132,12 +135,12 @@ class PostEditor(Model):
     def predict(self, translations: NbestInput, source: TextInput | None = None) -> list[str]:
         """A repaired line for each line of text, or for the first entry of each n-best list.
 
-        ``translations`` and ``source`` are paths or lines. The class has an example.
+        ``translations`` and ``source`` are paths or lines.
         """
         return [line for edited in self.edit(translations, source) for line in edited.lines]
 
     def explain(self, translations: NbestInput, source: TextInput | None = None) -> list[Change]:
-        """The changes that `predict` makes to the same arguments. The class has an example."""
+        """The changes that `predict` makes to the same arguments."""
         return [change for edited in self.edit(translations, source) for change in edited.changes]
 
     def edit(self, translations: NbestInput, source: TextInput | None = None) -> Iterator[Edited]:
