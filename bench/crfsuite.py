@@ -21,6 +21,8 @@ from smt.corpus.streams import token_chunks, words_of
 from smt.tagging import BoundTagger, Tagger
 from smt.tagging.chunker import chunk_contexts, with_ends, without_end
 from smt.tagging.evaluation import accuracy, chunk_scores
+from smt.tagging.words import FACTS, OUTSIDE, STEPS
+from smt.templates import TemplateSet, follow_links, hash_tables
 from smt.text.vocabulary import Vocabulary
 
 #: For L-BFGS, which is its default.
@@ -31,7 +33,9 @@ def _contexts(task: str, tagger: Tagger, bound: BoundTagger, corpus: Corpus) -> 
     if task == "chunks":
         assert tagger.chunker_
         return np.vstack([it for _, _, it in chunk_contexts(tagger.chunker_.contexts, corpus)])
-    return tagger.model.builders[0].contexts(*bound.look_up(words_of(corpus, bound.vocabulary)))
+    words, sentences = bound.look_up(words_of(corpus, bound.vocabulary))
+    plan = TemplateSet(tagger.model.features[0].contexts).plan(FACTS, list(map(str, STEPS)))
+    return hash_tables(plan, words.facts, follow_links(*sentences, OUTSIDE, STEPS))
 
 
 def main(action: str, task: str, tagger_path: str, model: str, path: str) -> None:

@@ -97,7 +97,7 @@ class GreedySearch:
                     take(state, action)
                 finish_step(weights)
 
-        self._decode, self._learn = decode, learn
+        self._decode, self.learning_kernel = decode, learn
 
     def decode(self, weights: Array, state: Any, examples: int, features: int) -> None:
         """Take the best actions through each example. A step has so many ``features``."""
@@ -112,14 +112,14 @@ class GreedyLearner:
     """
 
     def __init__(self, search: GreedySearch, bits: int, margin: float, seed: int = 0) -> None:
-        self.search, self.margin = search, float(margin)
+        self._learn, self.margin = search.learning_kernel, float(margin)
         self.weights = AveragedWeights.zeros(table_size(bits, ROW_WIDTH))
         self._random = np.random.default_rng(seed)
 
     def learn(self, state: Any, oracle: Any, examples: int, features: int) -> None:
         """Make one shuffled pass. The counts are as for `GreedySearch.decode`."""
         order = self._random.permutation(examples)
-        self.search._learn(self.weights, state, oracle, order, self.margin, *_scratch(features))
+        self._learn(self.weights, state, oracle, order, self.margin, *_scratch(features))
 
 
 def _scratch(features: int) -> tuple[Array, Array]:

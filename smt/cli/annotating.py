@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import smt
 from learners.console import at_least
 from smt.cli import options
 from smt.cli.options import add_action
@@ -21,8 +23,8 @@ _CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - i
 
 def add_actions(
     parser: argparse.ArgumentParser, name: str, formats: list[str]
-) -> list[argparse.ArgumentParser]:
-    """``train``, ``apply`` and ``eval``, with the arguments that taggers and parsers share."""
+) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
+    """Add ``train``, ``apply`` and ``eval``. Returns the first two, which have more arguments."""
     summaries = {
         "train": f"train a {name} on an annotated corpus",
         "apply": f"run a {name} on text, n-best lists or a corpus",
@@ -48,16 +50,18 @@ def add_actions(
     evaluate.add_argument("model", metavar="MODEL")
     evaluate.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
     evaluate.add_argument("--json", action="store_true")
-    return [train, apply, evaluate]
+    train.set_defaults(run=functools.partial(_train, name.title()))
+    evaluate.set_defaults(run=functools.partial(_evaluate, name.title()))
+    return train, apply
 
 
-def train_and_save(model_type: Any, arguments: argparse.Namespace, **settings: Any) -> None:
+def _train(class_name: str, arguments: argparse.Namespace) -> None:
     from features.outputs import check_outputs
 
     check_outputs([arguments.output], options.input_paths(arguments, ["corpus", "dev", "tagger"]))
-    if arguments.epochs:
-        settings["epochs"] = arguments.epochs
-    model = model_type(arguments.lang, seed=arguments.seed, log=options.note, **settings)
+    given = {name: vars(arguments).get(name) for name in ("learner", "tagger", "epochs", "seed")}
+    settings = {name: value for name, value in given.items() if value is not None}
+    model = getattr(smt, class_name)(arguments.lang, log=options.note, **settings)
     model.fit(arguments.corpus, arguments.dev).save(arguments.output)
 
 
@@ -75,11 +79,11 @@ def print_chunks(
     sys.stdout.buffer.writelines(map_ahead(lambda chunk: render(*chunk), chunks, default_threads()))
 
 
-def print_scores(model_type: Any, arguments: argparse.Namespace) -> None:
+def _evaluate(class_name: str, arguments: argparse.Namespace) -> None:
     import json
 
     options.input_paths(arguments, ["model", "corpus"])
-    scores = model_type.load(arguments.model).evaluate(arguments.corpus)
+    scores = getattr(smt, class_name).load(arguments.model).evaluate(arguments.corpus)
     if arguments.json:
         print(json.dumps(scores))
     else:

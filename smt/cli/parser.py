@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from smt.cli import options
-from smt.cli.annotating import add_actions, print_chunks, print_scores, train_and_save
+from smt.cli.annotating import add_actions, print_chunks
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
@@ -14,18 +14,10 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    train, apply, evaluate = add_actions(parser, "parser", ["conllu", "brackets"])
+    train, apply = add_actions(parser, "parser", ["conllu", "brackets"])
     explanation = "the tagger to parse with (default: one trained on CORPUS)"
     train.add_argument("--tagger", metavar="MODEL", help=explanation)
-    train.set_defaults(run=_train)
     apply.set_defaults(run=_apply)
-    evaluate.set_defaults(run=_evaluate)
-
-
-def _train(arguments: argparse.Namespace) -> None:
-    from smt.parsing import Parser
-
-    train_and_save(Parser, arguments, tagger=arguments.tagger)
 
 
 def _apply(arguments: argparse.Namespace) -> None:
@@ -44,9 +36,3 @@ def _apply(arguments: argparse.Namespace) -> None:
         return "\n".join([*lines, ""]).encode()
 
     print_chunks(arguments, bound.tagging, render)
-
-
-def _evaluate(arguments: argparse.Namespace) -> None:
-    from smt.parsing import Parser
-
-    print_scores(Parser, arguments)

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from smt.cli import options
-from smt.cli.annotating import add_actions, print_chunks, print_scores, train_and_save
+from smt.cli.annotating import add_actions, print_chunks
 
 if TYPE_CHECKING:
     from smt.corpus import Corpus
@@ -14,22 +14,14 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    train, apply, evaluate = add_actions(parser, "tagger", ["conllu", "factors"])
+    train, apply = add_actions(parser, "tagger", ["conllu", "factors"])
     train.add_argument(
         "--learner",
         choices=["crf", "perceptron", "unigram"],
         default="crf",
         help="unigram gives each word its commonest tag, or <UNK> (default: crf)",
     )
-    train.set_defaults(run=_train)
     apply.set_defaults(run=_apply)
-    evaluate.set_defaults(run=_evaluate)
-
-
-def _train(arguments: argparse.Namespace) -> None:
-    from smt.tagging import Tagger
-
-    train_and_save(Tagger, arguments, learner=arguments.learner)
 
 
 def _apply(arguments: argparse.Namespace) -> None:
@@ -48,9 +40,3 @@ def _apply(arguments: argparse.Namespace) -> None:
         return corpus.conllu_bytes()
 
     print_chunks(arguments, bound, render)
-
-
-def _evaluate(arguments: argparse.Namespace) -> None:
-    from smt.tagging import Tagger
-
-    print_scores(Tagger, arguments)

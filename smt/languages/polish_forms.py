@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 
 from smt.languages.language import FormRules, LemmaFacts
+from smt.languages.polish_clitics import with_clitics
 from smt.languages.polish_words import CLASSES, WORDS
 from smt.morphology import CATEGORIES, GLUE, Form, parse_tag
-from smt.morphology.clitics import with_clitics
 
 _ATTRIBUTES = (
     *(value for name in ("number", "case", "gender", "person") for value in CATEGORIES[name]),

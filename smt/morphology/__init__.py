@@ -1,4 +1,4 @@
-"""Polish morphology: the dictionary, positional tags and agreement.
+"""Morphology: the Polish dictionary, positional tags, agreement and facts of spelling.
 
 Only `Dictionary` needs morfeusz2; tags and agreement work without it.
 """

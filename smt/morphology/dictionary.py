@@ -21,6 +21,8 @@ _CLITIC_CLASSES = ("aglt", "part", "qub", "ppron3")
 
 
 class Analysis(NamedTuple):
+    """One reading of a word."""
+
     lemma: str  # Without the suffix that tells homonyms apart.
     tag: str
     qualifiers: str = ""  # Such as ``daw.`` (archaic) or ``pot.`` (colloquial).

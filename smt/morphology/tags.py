@@ -110,7 +110,11 @@ def expand_tag(dotted: str, tagset: str) -> tuple[str, ...]:
 
 
 def detect_tagset(tags: Iterable[str]) -> str:
-    """Which of `TAGSETS` a corpus uses, from its tags or word classes."""
+    """Which of `TAGSETS` a corpus uses, from its ``tags`` or word classes.
+
+    >>> detect_tagset(["part", "subst:sg:nom:f"]), detect_tagset(["qub"])
+    ('morfeusz', 'nkjp')
+    """
     votes: Counter[str] = Counter()
     for tag in tags:
         if convert_tag(tag, "nkjp") != tag:

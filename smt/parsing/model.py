@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from learners.structured.greedy import ROW_WIDTH
 from learners.structured.rows import checked_weights
 from learners.structured.sequence import SequenceModel
 from smt.corpus.pieces import checked, pieces
-from smt.morphology import class_of, grammar_table, parse_tag
+from smt.morphology import GLUE, class_of, grammar_table, parse_tag
 from smt.morphology.spelling import fold
 from smt.parsing.features import TOKEN_FACTS
 from smt.parsing.relations import name_arcs, relation_labels, relation_lattice, relation_plan
@@ -55,34 +56,40 @@ class TokenFacts:
     def __init__(self, tagging: BoundTagger) -> None:
         self._tagging, self._lock = tagging, threading.Lock()
         tags = tagging.model.tags
-        views = [view for tag in tags for view in _views(tag)]
-        self._of_tags, self._grammars = hash_names(views).reshape(-1, 2), grammar_table(tags)
-        self._of_words, self._of_lemmas = np.empty((2, 0, 2), np.uint32)
+        self._tags, self._classes = map(hash_names, zip(*map(_views, tags)))
+        self._grammars = grammar_table(tags)
+        self._words = self._lemmas = self._suffixes = np.empty(0, np.uint32)
 
     def tokens(self, sentences: Sentences, tags: Array, lemmas: Array) -> TaggedTokens:
         with self._lock:
-            self._of_words = _spelled(self._of_words, self._tagging.vocabulary)
-            self._of_lemmas = _spelled(self._of_lemmas, self._tagging.lemmas)
+            vocabulary = self._tagging.vocabulary
+            self._words = _hashed(self._words, vocabulary, fold)
+            self._suffixes = _hashed(self._suffixes, vocabulary, lambda word: fold(word)[-3:])
+            self._lemmas = _hashed(self._lemmas, self._tagging.lemmas, fold)
+        columns = {
+            "word": self._words.take(sentences.words),
+            "lemma": self._lemmas.take(lemmas),
+            "suffix": self._suffixes.take(sentences.words),
+            "tag": self._tags.take(tags),
+            "class": self._classes.take(tags),
+        }
         facts = np.zeros((len(tags) + 1, len(TOKEN_FACTS)), np.uint32)
-        facts[1:, 0:3:2] = self._of_words.take(sentences.words, axis=0)
-        facts[1:, 1] = self._of_lemmas[lemmas, 0]
-        facts[1:, 3:] = self._of_tags.take(tags, axis=0)
+        np.stack([columns[name] for name in TOKEN_FACTS], axis=1, out=facts[1:])
         return TaggedTokens(facts, np.append(np.uint32(0), self._grammars[tags]), sentences.offsets)
 
 
 def _views(tag: str) -> tuple[str, str]:
+    """The facts ``tag`` and ``class``, as `TOKEN_FACTS` describes them."""
     if (name := class_of(tag)) != tag:
-        name = name.partition("+")[0]
+        name = name.partition(GLUE)[0]
         return f"{name} {parse_tag(tag).case}", name
     return tag, tag[:2] if tag.isupper() and len(tag) <= 4 and tag[0] in "NVJRW" else tag
 
 
-def _spelled(known: Array, vocabulary: Vocabulary) -> Array:
-    """Each word's hash and its suffix's, ignoring case."""
-    new = list(map(fold, vocabulary.words[len(known) : len(vocabulary)]))
-    if not new:
-        return known
-    return np.vstack([known, np.column_stack([hash_names(new), hash_names(w[-3:] for w in new)])])
+def _hashed(known: Array, vocabulary: Vocabulary, view: Callable[[str], str]) -> Array:
+    """The hash of a view of each word, of which the first are known."""
+    new = vocabulary.words[len(known) : len(vocabulary)]
+    return np.append(known, hash_names(map(view, new))) if new else known
 
 
 class Parsed(NamedTuple):

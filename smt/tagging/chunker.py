@@ -15,6 +15,7 @@ from smt.corpus.pieces import pieces
 from smt.corpus.streams import words_of
 from smt.morphology.spelling import SPELLING_FACTS, spelling_facts
 from smt.tagging.evaluation import chunk_spans
+from smt.tagging.words import STEPS
 from smt.templates import TemplateSet, follow_links, hash_tables, listed
 from smt.text.cells import named
 from smt.text.sentences import Sentences
@@ -28,18 +29,17 @@ CONTEXTS = listed("""
     word tag, word tag[-1], word tag[1], word[-1] tag, word[1] tag,
     suffix2, suffix3, shape, suffix3[-1], suffix3[1], tag[1] tag[2] tag[3]
 """)
-_STEPS = range(-3, 4)
 
 
 def chunk_contexts(templates: list[str], corpus: Corpus) -> Iterator[tuple[slice, Array, Array]]:
     """For each piece of a corpus: its tokens, its sentences' offsets, and its hashed contexts."""
-    plan = TemplateSet(templates).plan((*SPELLING_FACTS, "tag"), list(map(str, _STEPS)))
+    plan = TemplateSet(templates).plan((*SPELLING_FACTS, "tag"), list(map(str, STEPS)))
     words, tags = Vocabulary(), Vocabulary(clean=str)
     word_ids, tag_ids = words_of(corpus, words).words, words_of(corpus, tags, "xpos").words
     facts = np.column_stack([spelling_facts(words.words)[word_ids], tags.hashes[tag_ids]])
     facts, outside = np.pad(facts, ((0, 1), (0, 0))), len(facts)
     for _, tokens, piece in pieces(Sentences(np.arange(outside, dtype=np.int32), corpus.offsets)):
-        yield tokens, piece.offsets, hash_tables(plan, facts, follow_links(*piece, outside, _STEPS))
+        yield tokens, piece.offsets, hash_tables(plan, facts, follow_links(*piece, outside, STEPS))
 
 
 def with_ends(corpus: Corpus) -> list[str]:

@@ -16,7 +16,7 @@ from smt.languages.tagging import TagFeatures
 from smt.morphology import agreement, class_of, grammar_table, parse_tag
 from smt.morphology.bits import cell_table
 from smt.tagging.candidates import CORPUS
-from smt.tagging.words import FACTS, OUTSIDE, WordTable
+from smt.tagging.words import FACTS, OUTSIDE, STEPS, WordTable
 from smt.templates import TemplateSet, follow_links, hash_tables, with_seed_of
 from smt.text.sentences import Sentences
 
@@ -28,8 +28,7 @@ _LEMMA, _SOURCE, _PRIOR, _LEMMA_PRIOR = range(_TAG_KEYS, len(KEYS))
 _LARGE = 511
 #: 0, 1 and 2, then one more each time a count doubles.
 _MAGNITUDES = np.array([count.bit_length() for count in range(_LARGE + 1)], np.int8)
-_STEPS = range(-3, 4)
-_HERE = _STEPS.index(0)
+_HERE = STEPS.index(0)
 _CANDIDATE_TEMPLATE = re.compile(
     r"(?P<key>\w*) ?(?:(?P<test>agree|match)@(?P<place>\S+))?(?P<terms>.*)"
 )
@@ -80,7 +79,7 @@ class _TokenContexts(NamedTuple):
     entries: Array
 
 
-class _CandidateValues(NamedTuple):
+class _KeyValues(NamedTuple):
     keys: Array  # The value of each of KEYS.
     #: For each template: its key's value, and the grammar and cells to agree with, if any.
     values: Array
@@ -88,14 +87,14 @@ class _CandidateValues(NamedTuple):
     cells: Array
 
     @classmethod
-    def of(cls, templates: int) -> _CandidateValues:
+    def of(cls, templates: int) -> _KeyValues:
         values, grammars = np.zeros((2, templates), np.uint32)
         return cls(np.empty(len(KEYS), np.uint32), values, grammars, np.zeros(templates, np.uint64))
 
 
 @jit
 def _find_partners(
-    plan: _CandidatePlan, words: WordTable, neighbours: Array, scratch: _CandidateValues
+    plan: _CandidatePlan, words: WordTable, neighbours: Array, scratch: _KeyValues
 ) -> None:
     for template in range(len(plan.keys)):
         if plan.agreeing[template] >= 0:
@@ -109,7 +108,7 @@ def _find_partners(
 
 @jit
 def _hash_features(
-    plan: _CandidatePlan, tag: int, partners: Array, scratch: _CandidateValues, features: Array
+    plan: _CandidatePlan, tag: int, partners: Array, scratch: _KeyValues, features: Array
 ) -> None:
     for template in range(len(plan.keys)):
         scratch.values[template] = scratch.keys[plan.keys[template]]
@@ -132,7 +131,7 @@ def _describe_candidates(
     words: WordTable,
     tokens: _TokenContexts,
     lattice: Lattice,
-    scratch: _CandidateValues,
+    scratch: _KeyValues,
 ) -> None:
     """Counts leave out a training token itself, so that they are worth what they will be."""
     offsets, keys = lattice.candidate_offsets, scratch.keys
@@ -166,7 +165,7 @@ class LatticeBuilder:
     """One pass's features, ready for kernels."""
 
     def __init__(self, features: TagFeatures, tags: Sequence[str]) -> None:
-        places = [*map(str, _STEPS), *features.links]
+        places = [*map(str, STEPS), *features.links]
         parts = [next(_CANDIDATE_TEMPLATE.finditer(text)) for text in features.candidates]
         if not all(it["key"] in KEYS and it["place"] in (None, *places) for it in parts):
             raise InputError("a candidate's feature uses something unknown")
@@ -188,13 +187,6 @@ class LatticeBuilder:
             cell_table(tags),
         )
 
-    def contexts(self, words: WordTable, sentences: Sentences) -> Array:
-        """The hashed contexts of every token, even one with a single candidate."""
-        return hash_tables(self._contexts, words.facts, self._neighbours(words, sentences))
-
-    def _neighbours(self, words: WordTable, sentences: Sentences) -> Array:
-        return follow_links(*sentences, OUTSIDE, _STEPS, self._sides, words.roles)
-
     def build(
         self, words: WordTable, sentences: Sentences, gold: Array | None = None
     ) -> tuple[Lattice, Array]:
@@ -207,7 +199,7 @@ class LatticeBuilder:
         offsets = np.zeros(len(rows) + 1, np.int64)
         entries = np.empty((words.offsets[1:][rows] - words.offsets[rows]).sum(), np.int32)
         _list_candidates(words, rows, gold, offsets, entries)
-        neighbours = self._neighbours(words, sentences)
+        neighbours = follow_links(*sentences, OUTSIDE, STEPS, self._sides, words.roles)
         ambiguous = np.flatnonzero(np.diff(offsets) > 1)  # The features of the rest are never read.
         contexts = hash_tables(self._contexts, words.facts, neighbours, ambiguous)
         partners = hash_tables(self._partners, words.facts, neighbours, ambiguous)
@@ -215,6 +207,6 @@ class LatticeBuilder:
         features = np.empty((len(labels), partners.shape[1]), np.uint32)
         lattice = Lattice.of(sentences.offsets, offsets, labels, contexts, features)
         tokens = _TokenContexts(neighbours, partners, gold, entries)
-        scratch = _CandidateValues.of(len(self._plan.keys))
+        scratch = _KeyValues.of(len(self._plan.keys))
         _describe_candidates(self._plan, words, tokens, lattice, scratch)
         return lattice, entries

@@ -9,7 +9,6 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, SequenceModel
-from smt.corpus.corpus import UNKNOWN
 from smt.languages import Language
 from smt.languages.tagging import NearestWord, TagFeatures
 from smt.tagging.candidates import Analyser, CandidateFinder
@@ -30,7 +29,7 @@ class TagModel:
     features: list[TagFeatures] = dataclasses.field(default_factory=list)
     #: The tagset in which the language's dictionary is asked, or None to do without it.
     tagset: str | None = None
-    #: For each pass. The unigram tagger has none, and its last tag is `UNKNOWN`.
+    #: For each pass. The unigram tagger has none, and its last tag is ``<UNK>``.
     passes: list[SequenceModel] = dataclasses.field(default_factory=list)
     #: In training, the dictionary's look-up with a cache.
     analyse: Analyser | None = None
@@ -65,10 +64,6 @@ class TagModel:
             entries = short.entries[places]
         paths = self._quick_passes[-1].decode(lattice)
         return entries[paths.chosen], paths.scores
-
-    def as_unigram(self) -> TagModel:
-        tags = self.tags if self.tags[-1] == UNKNOWN else [*self.tags, UNKNOWN]
-        return TagModel(self.language, tags, self.lexicon)
 
     def to_stored(self) -> StoredModel:
         settings = {"tags": self.tags, "tagset": self.tagset, "features": self.features}

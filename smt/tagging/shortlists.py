@@ -48,8 +48,9 @@ def shortlist(
     marginals: Array,
 ) -> Shortlists:
     rows = np.append(np.int32(OUTSIDE), sentences.words)
-    per_token = [column.take(rows, axis=0) for column in words[:-2]]
-    short = WordTable._make([*per_token, np.zeros(len(rows) + 1, np.int64), words.candidates[:0]])
+    by_word = set(WordTable._fields) - {"offsets", "candidates"}
+    by_token = {name: getattr(words, name).take(rows, axis=0) for name in by_word}
+    short = words._replace(offsets=np.zeros(len(rows) + 1, np.int64), **by_token)
     kept = np.empty(len(marginals) + 1, np.int64)
     _keep_likely(lattice, marginals, kept, short)
     entries, guesses = entries[kept[: short.offsets[-1]]], short.guesses[1:]

@@ -158,13 +158,6 @@ class Tagger(Model):
             scores["chunk_f1_from_predicted_tags"] = with_ours["chunk_f1"]
         return scores
 
-    def as_unigram(self) -> Tagger:
-        """The unigram tagger of the same corpus."""
-        unigram = Tagger(self.lang, "unigram")
-        unigram.column_, unigram._model = self.column_, self.model.as_unigram()
-        unigram.is_fitted = True
-        return unigram
-
     def _stored(self) -> StoredModel:
         options = {name: getattr(self, name) for name in ("lang", "learner", "epochs", "seed")}
         parts = {"tags": self.model.to_stored()}

@@ -22,6 +22,7 @@ from learners.structured.sequence import (
     UpdateOptions,
 )
 from smt.corpus import MISSING, Corpus
+from smt.corpus.corpus import UNKNOWN
 from smt.corpus.splitting import set_aside
 from smt.corpus.streams import words_of
 from smt.languages import Language
@@ -99,7 +100,7 @@ class TagTrainer(NamedTuple):
         copies, new_tokens = respelled(part, rules, analyse)
         tags = sorted({*tags, *(tag for _, _, tag in new_tokens)} - {MISSING})
         if self.learner == "unigram":
-            return TagModel(language, tags, _count(corpus, new_tokens, tags)).as_unigram()
+            return TagModel(language, [*tags, UNKNOWN], _count(corpus, new_tokens, tags))
         features = [ANY_LANGUAGE if len(tags) <= FEW_TAGS else MANY_TAGS]
         if rules and analyse:
             tags += _unseen_tags(tags, {*corpus["form"], *rules.words_with_clitics}, analyse)
@@ -157,9 +158,7 @@ class TagTrainer(NamedTuple):
             # The second pass must learn from guesses as poor as those on new text, so each third
             # of the corpus is guessed from the other two.
             folds = np.arange(len(corpus)) % _FOLDS
-            parts = [
-                np.flatnonzero(folds != fold) for fold in range(_FOLDS + 1)
-            ]  # The last is all.
+            parts = [np.flatnonzero(folds != it) for it in range(_FOLDS + 1)]  # The last is all.
             *stand_ins, first = map_ahead(train_quickly, parts, min(available_cores(), len(parts)))
             marginals = np.zeros(len(gold.correct))
             for fold, stand_in in enumerate(stand_ins):

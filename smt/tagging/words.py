@@ -33,6 +33,8 @@ TAG_FACTS = ("likely", "guess", "guess_case", "guess_grammar")
 FACTS = (*SPELLING_FACTS, "tags", "cases", "lemma", "relatives", *TAG_FACTS)
 #: The row for what lies beyond a sentence, and for a link that finds nothing.
 OUTSIDE = 0
+#: The offsets that templates may use.
+STEPS = range(-3, 4)
 
 #: The corpus' tags of a word this frequent are facts about it; a rarer word's would be the answer.
 _TRUSTED = 4

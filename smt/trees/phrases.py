@@ -25,7 +25,13 @@ _PHRASE_OF = {name: phrase for phrase, names in _HEADED_BY.items() for name in n
 
 
 class Trees(NamedTuple):
-    """Nodes: first one for each word, then the phrases, sentence by sentence."""
+    """Nodes: first one for each word, then the phrases, sentence by sentence.
+
+    >>> heads, tags, offsets = np.array([2, 0]), np.array([0, 1]), np.array([0, 2])
+    >>> trees = from_dependencies(heads, tags, ["DT", "NN"], offsets, np.array([True]))
+    >>> trees.bracketed(["the", "sky"], offsets)
+    ['(NP (DT the) (NN sky))']
+    """
 
     names: list[str]
     labels: Array  # Per node, into `names`.

@@ -25,6 +25,8 @@ from smt.trees.phrases import NO_PARENT, Trees, from_dependencies
 
 
 class Annotation(NamedTuple):
+    """What `read_trees` found."""
+
     tags: list[str]  # Per word.
     lemmas: list[str]  # Per word; "_" where there is none.
     trees: Trees
@@ -33,7 +35,14 @@ class Annotation(NamedTuple):
 
 
 def read_trees(path: FilePath) -> Annotation:
-    """A whole file. Where bracketed trees are one a line, a blank line is a failed parse."""
+    """All of the file at ``path``. Among bracketed trees of a line each, a blank one has failed.
+
+    >>> import tempfile
+    >>> with tempfile.NamedTemporaryFile("w") as file:
+    ...     print("(NP (DT the) (NN sky))", file=file, flush=True)
+    ...     read_trees(file.name).tags
+    ['DT', 'NN']
+    """
     opened = open_any(path)
     if opened.format == "conllu":
         return _of_corpus(read_corpus(Corpus.joined(list(annotated_chunks(opened)))))

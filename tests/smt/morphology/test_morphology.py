@@ -10,6 +10,7 @@ import pytest
 from features.errors import InputError
 from features.kernels import kernel
 from smt.corpus import read_corpus
+from smt.languages.polish_clitics import with_clitics
 from smt.morphology import (
     Dictionary,
     agreement,
@@ -18,7 +19,6 @@ from smt.morphology import (
     grammar_table,
     parse_tag,
 )
-from smt.morphology.clitics import with_clitics
 
 morfeusz2 = pytest.importorskip("morfeusz2")
 

@@ -41,7 +41,7 @@ def test_context_settles_what_the_word_alone_cannot(learner):
     trained, test = Tagger(learner=learner).fit(treebank(300, chunks=True)), treebank(50, 1, True)
     scores = trained.evaluate(test)
     assert (scores["tag"], scores["lemma"], scores["chunk_f1"]) == (100, 100, 100)
-    assert trained.as_unigram().evaluate(test)["tag"] < 100
+    assert Tagger(learner="unigram").fit(treebank(300, chunks=True)).evaluate(test)["tag"] < 100
 
 
 def test_unknown_words_get_a_tag_and_a_lemma(tagger):
