@@ -106,12 +106,16 @@ def _whole_sentences(
 
 
 def corpus_chunks(path: FilePath) -> Iterator[Corpus]:
-    """An annotated corpus, about a megabyte of whole sentences at a time."""
+    """The annotated corpus at ``path``, about a megabyte of whole sentences at a time."""
     return annotated_chunks(open_any(path))
 
 
 def read_corpus(source: CorpusInput) -> Corpus:
-    """A whole annotated corpus. One without tokens is refused."""
+    """A whole annotated corpus, from a path or as it is given. One without tokens is refused.
+
+    >>> read_corpus(Corpus.of([["Hares", "run"]])).token_count
+    2
+    """
     parts = [source] if isinstance(source, Corpus) else list(corpus_chunks(source))
     if not any(part.token_count for part in parts):
         name = source.source if isinstance(source, Corpus) else source

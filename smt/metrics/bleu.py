@@ -119,7 +119,13 @@ def line_statistics(
     references: Sequence[Sequence[str]],
     vocabulary: Vocabulary | None = None,
 ) -> Array:
-    """`bleu_statistics` of tokenized lines, against one or more sets of reference lines."""
+    """`bleu_statistics` of tokenized lines, against one or more sets of reference lines.
+
+    The ``vocabulary`` says which spellings are one word; by default, the canonically equal ones.
+
+    >>> line_statistics(["a b"], [["a c"]]).tolist()
+    [[2, 2, 1, 0, 0, 0, 2, 1, 0, 0]]
+    """
     vocabulary = Vocabulary() if vocabulary is None else vocabulary
     encoded = [Sentences.of(lines, vocabulary) for lines in (hypotheses, *references)]
     return bleu_statistics(encoded[0], encoded[1:])
@@ -152,7 +158,11 @@ def bleu(totals: Array, smooth: bool = True) -> Any:
 
 
 def sentence_bleu(statistics: Array) -> Array:
-    """BLEU+1 of each row from 0 to 1, as Moses' ``sentence-bleu``: 1 is added to every order."""
+    """BLEU+1 of each row from 0 to 1, as Moses' ``sentence-bleu``: 1 is added to every order.
+
+    >>> sentence_bleu(line_statistics(["a b"], [["a b"]])).tolist()
+    [1.0]
+    """
     product = np.ones(len(statistics))
     for order in range(ORDERS):
         product *= (statistics[:, MATCHES + order] + 1) / (statistics[:, NGRAMS + order] + 1)

@@ -26,7 +26,12 @@ def paired_bootstrap(
 ) -> list[Estimate]:
     """Compare systems with the first. Each is a row of statistics per sentence.
 
-    ``score`` takes rows of summed statistics and gives a score for each.
+    ``score`` takes rows of summed statistics and gives a score for each. The sentences are drawn
+    anew ``resamples`` times.
+
+    >>> _, ours = paired_bootstrap([np.zeros((5, 1)), np.ones((5, 1))], lambda sums: sums[:, 0])
+    >>> ours.gain_low, ours.p_value < 0.05
+    (5.0, True)
     """
     joined, count = np.concatenate(systems, axis=1, dtype=np.float64), len(systems[0])
     random = np.random.default_rng(SEED)

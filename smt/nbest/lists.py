@@ -16,7 +16,11 @@ from smt.text.vocabulary import Vocabulary, composed, unescape
 
 
 class Hypothesis(NamedTuple):
-    """One entry of a list, for Python code that looks at few."""
+    """One entry of a list, for Python code that looks at few.
+
+    >>> Hypothesis(0, "a b", {"LM0": [-3.0]}, -1.5, [(0, 0), (1, 1)]).scores["LM0"]
+    [-3.0]
+    """
 
     id: int
     text: str
@@ -66,7 +70,13 @@ class Origin(NamedTuple):
 
 
 class Lists(NamedTuple):
-    """List ``l`` has the hypotheses ``offsets[l]:offsets[l + 1]``, at least one, in file order."""
+    """List ``l`` has the hypotheses ``offsets[l]:offsets[l + 1]``, at least one, in file order.
+
+    >>> from smt.nbest import read_nbest
+    >>> (lists,) = read_nbest(["1 ||| a b ||| F= 1 ||| -1"]).chunks(Vocabulary())
+    >>> lists.ids.tolist(), lists.hypotheses.words.tolist(), lists.totals.tolist()
+    ([1], [0, 1], [-1.0])
+    """
 
     vocabulary: Vocabulary
     ids: Array  # int64, each list's sentence, rising; a sentence without a list is left out

@@ -36,7 +36,8 @@ class Nbest:
     """The n-best lists of a file. Iterating gives each sentence's list of `Hypothesis`.
 
     Opening finds where each list lies; reading a chunk then parses only that chunk. Input that is
-    compressed, piped or in a foreign format goes through a temporary file.
+    compressed, piped or in a foreign format goes through a temporary file. The parameters are
+    those of `read_nbest`.
 
     >>> nbest = Nbest(["1 ||| a b ||| LM0= -3 ||| -1.5", "1 ||| a ||| LM0= -4 ||| -2"])
     >>> [[entry.text for entry in entries] for entries in nbest]
@@ -172,7 +173,11 @@ def read_nbest(
     """Open the lists in a file, in standard input (``-``) or in an iterable of lines.
 
     The format may be that of Moses, cdec, Joshua, Marian, Nematus, Sockeye or fairseq. Of words
-    with factors only the first is kept. ``clip_infinity`` reads a score of ``-inf`` as -100.
+    with factors, which ``factor_delimiter`` separates, only the first is kept. ``clip_infinity``
+    reads a score of ``-inf`` as -100.
+
+    >>> [[it.text for it in entries] for entries in read_nbest(["0 ||| a|DT ||| F= 1 ||| 1"])]
+    [['a']]
     """
     if isinstance(source, Nbest):
         return source

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class SystemScore(NamedTuple):
+    """A row of a `Comparison`."""
+
     name: str
     score: float
     interval: tuple[float, float] | None = None  # Drawn around the score in the chart.
@@ -17,6 +19,8 @@ class SystemScore(NamedTuple):
 
 
 class Difference(NamedTuple):
+    """A sentence that a system changed."""
+
     before: str
     after: str
     source: str = ""
@@ -36,7 +40,13 @@ class Difference(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """Sections without content are left out of the page."""
+    """Sections without content are left out of the page.
+
+    >>> print(Comparison("Title", "BLEU", [SystemScore("decoder", 27.4)]).table())
+    | System  |  BLEU |
+    | ------- | ----: |
+    | decoder | 27.40 |
+    """
 
     title: str
     metric: str

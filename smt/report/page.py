@@ -18,6 +18,7 @@ def require_libraries() -> None:
 
 
 def write_report(path: FilePath, report: Comparison) -> None:
+    """Write ``report`` to ``path`` as HTML. A failure leaves any older file whole."""
     require_libraries()
     import jinja2
 

@@ -42,6 +42,8 @@ ListSample: TypeAlias = Sequence[tuple[float, dict[str, list[float]]]]
 
 
 class FeatureConfig(NamedTuple):
+    """All that extraction needs, which training settles and a model keeps."""
+
     features: list[str]
     functions: dict[str, FeatureFunction]
     scores: DecoderScores | None

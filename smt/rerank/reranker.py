@@ -97,7 +97,11 @@ class Reranker(Model):
         dev_trees: FilePath | None = None,
         dask: Any = None,
     ) -> Reranker:
-        """Each input is a path or its lines. Without ``dev``, some lists are set aside for it.
+        """Learn from n-best ``lists``, one or more sets of ``references``, and their ``source``.
+
+        Each is a path or its lines. ``trees`` is a file with another parser's tree for each
+        hypothesis. The ``dev`` inputs are the same for choosing the epoch; without them, some
+        lists are set aside.
 
         With ``dask`` (a client, an address or ``local:N``), workers extract the features.
         """
@@ -155,7 +159,10 @@ class Reranker(Model):
     def predict(
         self, lists: NbestInput, source: TextInput | None = None, *, trees: FilePath | None = None
     ) -> list[str]:
-        """The best hypothesis of each sentence; an empty string where it has no list."""
+        """The best hypothesis of each sentence; an empty string where it has no list.
+
+        The inputs are as for `fit`. ``source`` and ``trees`` are needed if the features use them.
+        """
         dataset = open_dataset(lists, None, source, trees)
         return list(best_lines(self.scored(dataset), dataset.size))
 

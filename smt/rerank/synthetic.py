@@ -115,7 +115,14 @@ def _decode(
 
 
 def sample(sentences: int, seed: int = 0, list_size: int = 10) -> SyntheticLists:
-    """Lists, references and sources. The decoder's weights are 0.5, 0 and 0.5."""
+    """Lists of ``list_size`` hypotheses for some ``sentences``, with references and sources.
+
+    The same ``seed`` gives the same sample. The decoder's weights are 0.5, 0 and 0.5.
+
+    >>> made = sample(2, list_size=3)
+    >>> len(made.lists), len(made.references), len(made.sources)
+    (6, 2, 2)
+    """
     chance, made = random.Random(seed), SyntheticLists([], [], [])
     for sentence in range(sentences):
         words = _sentence(chance)

@@ -23,7 +23,12 @@ def single_spaced(lines: Iterable[str]) -> list[str]:
 
 
 class Sentences(NamedTuple):
-    """Sentence ``s`` is ``words[offsets[s]:offsets[s + 1]]``."""
+    """Sentence ``s`` is ``words[offsets[s]:offsets[s + 1]]``.
+
+    >>> sentences = Sentences.of(["a b", "", "b"], Vocabulary())
+    >>> sentences.words.tolist(), sentences.offsets.tolist()
+    ([0, 1, 1], [0, 2, 2, 3])
+    """
 
     words: Array  # int32, ids in a vocabulary
     offsets: Array  # int64
@@ -86,7 +91,11 @@ TextInput: TypeAlias = FilePath | Text | Iterable[str]
 
 
 def read_text(source: TextInput, name: str = "<text>") -> Text:
-    """One sentence a line, from a path or from the sentences themselves."""
+    """One sentence a line, from a path or from sentences, which messages then call ``name``.
+
+    >>> read_text(["a b\\n", "c"])
+    Text(lines=['a b', 'c'], name='<text>')
+    """
     if isinstance(source, Text):
         return source
     if isinstance(source, (str, os.PathLike)):

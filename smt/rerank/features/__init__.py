@@ -14,6 +14,8 @@ SOURCE, READINGS, TAGS, TREES = "source", "readings", "tags", "trees"
 
 
 class FeatureSet(NamedTuple):
+    """Models store a set by its name. To change what it gives, add a set under a new name."""
+
     extract: Callable[[View], Iterable[Events | Dense]]
     needs: tuple[str, ...] = ()
 
