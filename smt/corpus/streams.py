@@ -12,7 +12,6 @@ from features.errors import InputError
 from features.files import FilePath
 from smt.corpus.corpus import EMPTY_SENTENCE, MISSING, Corpus
 from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, open_any
-from smt.nbest import Nbest
 from smt.text.cells import Coded, OtherLines
 from smt.text.lines import LineBlock, lines_of
 from smt.text.sentences import Sentences
@@ -66,6 +65,8 @@ def _hypotheses(
     opened: Opened, tokenizer: Tokenizer, kind: str
 ) -> Iterator[tuple[Corpus, Sentences]]:
     """Each is named after its sentence's id and its rank: ``12-1`` is a first choice."""
+    from smt.nbest import Nbest
+
     can_reopen = opened.path != "-" and os.path.isfile(opened.path)
     nbest = Nbest(opened.path if can_reopen else lines_of(opened.blocks), name=opened.path)
     for lists in nbest.chunks(tokenizer.spellings):

@@ -1,9 +1,14 @@
 """N-best lists, sources and references, as arrays of word ids."""
 
-from smt.nbest.lists import Hypothesis, Links, Lists
-from smt.nbest.reader import Nbest, read_nbest
+from typing import TYPE_CHECKING
+
+from features.lazy import lazy_exports
 from smt.text.sentences import Sentences, Text, read_text
 from smt.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from smt.nbest.lists import Hypothesis, Links, Lists
+    from smt.nbest.reader import Nbest, read_nbest
 
 __all__ = [
     "Hypothesis",
@@ -16,3 +21,6 @@ __all__ = [
     "read_nbest",
     "read_text",
 ]
+_HOMES = {"Nbest": "reader", "read_nbest": "reader"}
+_HOMES |= dict.fromkeys(["Hypothesis", "Links", "Lists"], "lists")
+__getattr__ = lazy_exports(__name__, _HOMES)

@@ -10,10 +10,10 @@ from typing import IO, Any, TypeAlias
 
 from features.errors import InputError
 from features.files import FilePath
-from smt.nbest.parsing import CLIP_HINT
 
 Converter: TypeAlias = Callable[[IO[bytes], FilePath, bool], Iterator[bytes]]
 
+CLIP_HINT = "--clip-inf reads -inf as -100"
 _MOSES_LINE = re.compile(rb"\s*\d+\s*\|\|\|")
 _FAIRSEQ_HYPOTHESIS = re.compile(rb"^H-\d+\t", re.MULTILINE)
 _FAIRSEQ_LINE = re.compile(rb"([HA])-(\d+)\t(.*)")

@@ -27,7 +27,6 @@ from smt.nbest.scanning import (
 MAX_WORDS = 2000
 LARGEST_SCORE = 1e15
 FLOOR = -100.0  # Moses' own, for log scores.
-CLIP_HINT = "--clip-inf reads -inf as -100"
 _INF = tuple(b"inf")
 _WORD_SCORES = tuple(b"WordScores=")
 

@@ -9,9 +9,10 @@ import numpy as np
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
 from features.spans import owners_of
+from smt.nbest.foreign import CLIP_HINT
 from smt.nbest.layout import ABSENT, Layout
 from smt.nbest.lists import Links, Lists, Origin, Scores
-from smt.nbest.parsing import CAUSES, CLIP_HINT, FAULT, FLOOR, Fields, parse_lines
+from smt.nbest.parsing import CAUSES, FAULT, FLOOR, Fields, parse_lines
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
 
