@@ -39,9 +39,7 @@ class Annotator:
             has_own = self._config.tagger is not None
             tagged = parsed.tagged if parsed and not has_own else self._tagging.tag(hypotheses)
             lemmas = self._tagging.lemmas.hashes[tagged.lemmas]
-            view.add_readings(
-                Readings(tagged.tags + np.int32(1), self._table, lemmas, tagged.scores)
-            )
+            view.add_readings(Readings(tagged.tags + 1, self._table, lemmas, tagged.scores))
         if self._look_up:
             view.add_readings(self._look_up(hypotheses))
         if tree_lines is not None and self._config.uses_tree_file:

@@ -30,7 +30,6 @@ class Example(NamedTuple):
     candidates: Candidates
     dense_names: list[str]
     sparse_names: list[str]  # Of the decoder's sparse scores.
-    ids: Array
     hypotheses: Sentences
     statistics: Array  # Of BLEU; empty without references.
     missed_scores: Mapping[str, int]
@@ -75,7 +74,6 @@ class Extracted(NamedTuple):
             candidates,
             dense_names,
             sparse_names,
-            self.ids,
             self.hypotheses,
             self.statistics,
             self.missed_scores,

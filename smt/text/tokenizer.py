@@ -108,15 +108,6 @@ def word_spans(line: str) -> list[Span]:
     return spans
 
 
-def split_word(word: str) -> list[str]:
-    """The tokens of a run of characters without spaces.
-
-    >>> split_word('("isn\\'t,'), split_word("3,5%"), split_word("Kennedy'ego")
-    (['(', '"', 'is', "n't", ','], ['3,5', '%'], ["Kennedy'ego"])
-    """
-    return [word[start:end] for start, end in token_spans(word)]
-
-
 class Tokenized(NamedTuple):
     sentences: Sentences  # Ids in the tokenizer's `vocabulary`.
     spellings: Array  # Each token as it is written, as an id in the tokenizer's `spellings`.

@@ -13,7 +13,7 @@ from smt.corpus.factors import factors
 from smt.corpus.streams import token_chunks
 from smt.text.cells import Coded
 from smt.text.punctuation import looks_raw
-from smt.text.tokenizer import split_word, token_spans
+from smt.text.tokenizer import token_spans
 from smt.text.vocabulary import Vocabulary
 from tests.smt.grammar import treebank
 
@@ -31,6 +31,10 @@ CONLLU = """\
 """
 COLUMNS = "<s>\nAla\tAla\tsubst\n10 000\t10 000\tnum\n</s>\n<s>\nkota\tkot\tsubst\n</s>\n"
 CHUNKED = "Hares NNS B-NP\nrun VBP B-VP\n\nGo VB B-VP\n! . O\n"
+
+
+def split_word(word):
+    return [word[start:end] for start, end in token_spans(word)]
 
 
 @pytest.fixture

@@ -11,8 +11,12 @@ from smt.corpus import Corpus
 from smt.corpus.streams import token_chunks
 from smt.text.punctuation import looks_raw
 from smt.text.sentences import Sentences
-from smt.text.tokenizer import Tokenizer, split_word, token_spans, word_spans
+from smt.text.tokenizer import Tokenizer, token_spans, word_spans
 from smt.text.vocabulary import Vocabulary
+
+
+def split_word(word):
+    return [word[start:end] for start, end in token_spans(word)]
 
 
 @pytest.fixture
@@ -64,6 +68,11 @@ def test_the_tokenizers_short_cuts_change_nothing(spans):
     tokenizer = Tokenizer(vocabulary := Vocabulary(str), spans)
     expected = [" ".join(run[start:end] for start, end in spans(run)) for run in runs]
     assert tokenizer.read(runs, "raw").sentences.lines(vocabulary) == expected
+
+
+def test_clitics_numbers_and_apostrophes():
+    assert split_word("(\"isn't,") == ["(", '"', "is", "n't", ","]
+    assert (split_word("3,5%"), split_word("Kennedy'ego")) == (["3,5", "%"], ["Kennedy'ego"])
 
 
 def test_tokenized_lines_stay_whole_after_raw_ones(tokens):
