@@ -18,7 +18,7 @@ from smt.morphology import Analysis, class_of
 from smt.tagging.lexicon import TagLexicon
 from smt.tagging.tagset import FEW_TAGS
 
-Analyser: TypeAlias = Callable[[str], list[Analysis]]
+DictionaryLookup: TypeAlias = Callable[[str], list[Analysis]]
 
 #: Origins: the training corpus alone, all of a small tagset, the dictionary, and the suffix.
 #: Templates see origin plus detail as the ``source``, so each leaves room for its details.
@@ -61,7 +61,7 @@ class CandidateFinder:
         self,
         tags: list[str],
         lexicon: TagLexicon,
-        analyse: Analyser | None = None,
+        analyse: DictionaryLookup | None = None,
         name_kinds: Sequence[str] = (),
     ) -> None:
         self.tags, self.lexicon, self.analyse = tags, lexicon, analyse

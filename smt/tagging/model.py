@@ -11,7 +11,7 @@ from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, SequenceModel
 from smt.languages import Language
 from smt.languages.tagging import NearestWord, TagFeatures
-from smt.tagging.candidates import Analyser, CandidateFinder
+from smt.tagging.candidates import CandidateFinder, DictionaryLookup
 from smt.tagging.lattices import LatticeBuilder
 from smt.tagging.lexicon import TagLexicon
 from smt.tagging.shortlists import shortlist
@@ -32,7 +32,7 @@ class TagModel:
     #: For each pass. The unigram tagger has none, and its last tag is ``<UNK>``.
     passes: list[SequenceModel] = dataclasses.field(default_factory=list)
     #: In training, the dictionary's look-up with a cache.
-    analyse: Analyser | None = None
+    analyse: DictionaryLookup | None = None
 
     @functools.cached_property
     def finder(self) -> CandidateFinder:

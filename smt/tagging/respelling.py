@@ -11,7 +11,7 @@ from smt.corpus import MISSING, Corpus
 from smt.languages import ALL_WORDS
 from smt.languages.tagging import TaggingRules
 from smt.morphology import GLUE
-from smt.tagging.candidates import Analyser
+from smt.tagging.candidates import DictionaryLookup
 
 Token = tuple[str, str, str]  # Form, lemma and tag.
 
@@ -30,7 +30,7 @@ def truecased(corpus: Corpus) -> Corpus:
 
 
 def respelled(
-    corpus: Corpus, rules: TaggingRules | None, analyse: Analyser | None
+    corpus: Corpus, rules: TaggingRules | None, analyse: DictionaryLookup | None
 ) -> tuple[Corpus, list[Token]]:
     """Copies of the sentences that translations split otherwise, and the tokens new in them.
 
@@ -51,7 +51,9 @@ def respelled(
     return Corpus.of(forms, lemma=lemmas, xpos=tags), new_tokens
 
 
-def _respell(sentence: list[Token], clitics: set[Token], analyse: Analyser | None) -> list[Token]:
+def _respell(
+    sentence: list[Token], clitics: set[Token], analyse: DictionaryLookup | None
+) -> list[Token]:
     copy = sentence[:1]
     for form, lemma, tag in sentence[1:]:
         stem, stem_lemma, stem_tag = copy[-1]

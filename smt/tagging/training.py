@@ -29,7 +29,7 @@ from smt.languages import Language
 from smt.languages.tagging import ANY_LANGUAGE, MANY_TAGS
 from smt.morphology import GLUE, class_of, detect_tagset, parse_tag
 from smt.tagging.bound import BoundTagger
-from smt.tagging.candidates import Analyser
+from smt.tagging.candidates import DictionaryLookup
 from smt.tagging.chunker import CONTEXTS, Chunker, chunk_contexts, with_ends
 from smt.tagging.evaluation import chunk_scores
 from smt.tagging.lexicon import TagLexicon
@@ -197,7 +197,7 @@ def _count(corpus: Corpus, more: list[Token], tags: list[str]) -> TagLexicon:
     return TagLexicon.count((form, ids[tag], lemma) for form, lemma, tag in tokens if tag in ids)
 
 
-def _unseen_tags(tags: list[str], words: set[str], analyse: Analyser) -> list[str]:
+def _unseen_tags(tags: list[str], words: set[str], analyse: DictionaryLookup) -> list[str]:
     """Tags that the dictionary gives and the corpus happens to lack, of classes that it has."""
     found = {analysis.tag for word in words for analysis in analyse(word)}.difference(tags)
     classes = {class_of(tag.partition(GLUE)[0]) for tag in tags}
