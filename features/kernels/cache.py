@@ -60,7 +60,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 def load_entry(function: Callable[..., Any], layout: Hashable) -> Entry:
     """Machine code for ``function`` on arguments of the given layout, compiled if need be."""
-    import llvmlite.binding as llvm
+    from features.kernels.machine import link
 
     with _lock:
         helpers: dict[Any, None] = {}
@@ -75,15 +75,9 @@ def load_entry(function: Callable[..., Any], layout: Hashable) -> Entry:
 
             with _turn_to_compile(symbol):
                 if (compiled := _read_verified(symbol)) is None:
-                    compiled = compile_kernel(
-                        function, layout, helpers, symbol, _machine(), checked
-                    )
+                    compiled = compile_kernel(function, layout, helpers, symbol, checked)
                     _write_if_possible(symbol, compiled)
-        engine = _engine()
-        if not engine.get_function_address(symbol):
-            engine.add_object_file(llvm.ObjectFileRef.from_data(compiled[1:]))
-            engine.finalize_object()
-        return Entry(_PROTOTYPE(engine.get_function_address(symbol)), _RESULT_TYPES[compiled[:1]])
+        return Entry(_PROTOTYPE(link(symbol, compiled[1:])), _RESULT_TYPES[compiled[:1]])
 
 
 @contextlib.contextmanager
@@ -143,35 +137,10 @@ def _write_if_possible(symbol: str, compiled: bytes) -> None:
 
 
 @functools.cache
-def processor() -> tuple[str, str]:
-    """The processor's name and features: the host's, unless ``LEVERET_CPU`` names another."""
-    import llvmlite.binding as llvm
-
-    if name := os.environ.get("LEVERET_CPU"):
-        return name, ""
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-
-
-def _machine() -> Any:
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    name, features = processor()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu=name, features=features, opt=3, jit=True)
-
-
-@functools.cache
-def _engine() -> Any:
-    import llvmlite.binding as llvm
-
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
-
-
-@functools.cache
 def _toolchain() -> list[object]:
     import llvmlite
+
+    from features.kernels.machine import processor
 
     numba_spec = importlib.util.find_spec("numba")
     assert numba_spec is not None and numba_spec.origin is not None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
@@ -11,40 +10,19 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler_lock import global_compiler_lock
+from numba import types
 from numba.extending import intrinsic, register_jitable
 
-from features.kernels.lowering import LanesType, PlainArray
+from features.kernels.lowering import I32, LanesType, PlainArray
+from features.kernels.machine import target_machine
+from features.kernels.numba_internals import (
+    JIT_OPTIONS,
+    array_at,
+    compile_to_bitcode,
+    global_compiler_lock,
+)
 
-_OPTIONS = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "forceinline": True,
-    "no_cfunc_wrapper": True,
-}
 _registered: set[Callable[..., Any]] = set()
-
-
-class _PartOfKernel(JITCodeLibrary):
-    """Numba optimises every helper and makes machine code of it. Only the whole needs either."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-@contextlib.contextmanager
-def _leaving_machine_code_to_us(codegen: Any) -> Iterator[None]:
-    """Numba's lock is held, so only our functions compile meanwhile, and Python calls none."""
-    codegen._library_class, codegen.set_env = _PartOfKernel, lambda _name, _environment: None
-    try:
-        yield
-    finally:
-        del codegen._library_class, codegen.set_env
 
 
 @global_compiler_lock
@@ -53,29 +31,25 @@ def compile_kernel(
     layout: Any,
     helpers: Iterable[Callable[..., Any]],
     symbol: str,
-    machine: Any,
     checked: bool,
 ) -> bytes:
     """One byte for the type of the result (``i`` or ``f``), then the object file."""
     for helper in helpers:
         if helper not in _registered:
-            register_jitable(boundscheck=checked, **_OPTIONS)(helper)
+            register_jitable(boundscheck=checked, **JIT_OPTIONS)(helper)
             _registered.add(helper)
     unpack = _unpacker(layout)
 
     def entry(block: Any) -> Any:
         return _widen(function(*unpack(block)))
 
-    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(entry)
-    with _leaving_machine_code_to_us(dispatcher.targetctx.codegen()):
-        dispatcher.compile((types.CPointer(types.int64),))
-    (compiled,) = dispatcher.overloads.values()
-    module = llvm.parse_bitcode(compiled.library.serialize_using_bitcode()[2])
-    _export_only(module, compiled.fndesc.mangled_name, symbol)
-    _optimise(module, machine)
+    dispatcher = numba.njit(no_cpython_wrapper=True, **JIT_OPTIONS)(entry)
+    bitcode, name, result = compile_to_bitcode(dispatcher, (types.CPointer(types.int64),))
+    module = llvm.parse_bitcode(bitcode)
+    _export_only(module, name, symbol)
+    _optimise(module, machine := target_machine())
     _require_self_contained(module, function)
-    returns_float = compiled.signature.return_type == types.float64
-    return (b"f" if returns_float else b"i") + bytes(machine.emit_object(module))
+    return (b"f" if result == types.float64 else b"i") + bytes(machine.emit_object(module))
 
 
 def _export_only(module: Any, entry_name: str, symbol: str) -> None:
@@ -117,7 +91,7 @@ def _unpacker(layout: Any) -> Any:
     """The inverse of `calling._flatten`: rebuilds the arguments from a block of words."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        words = (builder.load(cgutils.gep(builder, args[0], index)) for index in count())
+        words = (builder.load(builder.gep(args[0], [I32(index)])) for index in count())
         return _rebuild(context, builder, layout, words)
 
     return intrinsic(lambda _typing, block: (_numba_type(layout)(block), generate))
@@ -137,17 +111,8 @@ def _rebuild(context: Any, builder: Any, layout: Any, words: Iterator[Any]) -> A
         return context.cast(builder, number, types.float64, kind)
     if not isinstance(kind, types.Array):
         return context.cast(builder, next(words), types.int64, kind)
-    array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(next(words), array.data.type)
-    shape = [next(words) for _ in range(kind.ndim)]
-    item_size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
-    strides = [context.get_constant(types.intp, item_size)]
-    for size in reversed(shape[1:]):
-        strides.insert(0, builder.mul(strides[0], size))
-    context.populate_array(
-        array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
-    )
-    return array._getvalue()
+    address, *shape = (next(words) for _ in range(1 + kind.ndim))
+    return array_at(context, builder, kind, address, shape)
 
 
 @intrinsic

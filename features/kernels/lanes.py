@@ -55,9 +55,19 @@ def gather(array: _Array, starts: Vector, piece: Vector) -> Vector:
     return _only_in_kernels()
 
 
-def gather_words(text: _Array, starts: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """For each lane, the four little-endian 32-bit words at ``text[start:start + 16]``."""
+def scatter(array: _Array, starts: Vector, vector: Vector, piece: Vector) -> None:
+    """The inverse of `gather`. Of pieces with the same start, the last one stays."""
+    _only_in_kernels()
+
+
+def gather_words(array: _Array, starts: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    """For each lane, the four 32-bit words from its start on: floats, or else little-endian."""
     return _only_in_kernels()
+
+
+def scatter_words(array: _Array, starts: Vector, words: tuple[Vector, ...]) -> None:
+    """The inverse of `gather_words`. Of lanes with the same start, the last one stays."""
+    _only_in_kernels()
 
 
 def first_lane(vector: Vector) -> Any:
@@ -101,7 +111,7 @@ def compresses_bytes() -> bool:
 
 
 def convert(vector: Vector, dtype: type[np.generic]) -> Vector:
-    """The same numbers as floats, or integers as wider integers."""
+    """The same numbers as floats, or unsigned integers as other such integers."""
     return _only_in_kernels()
 
 

@@ -15,6 +15,8 @@ from features.kernels.lanes import (
     load_first,
     reinterpret,
     rotate_left,
+    scatter,
+    scatter_words,
     spread,
     store,
     sum_pieces,
@@ -79,3 +81,22 @@ def test_words():
     words = text[starts[:, None] + np.arange(16)].view("<u4").T
     rotated, floats = words[0] << 8 | words[0] >> 24, words[0].astype("f4").view("u4")
     np.testing.assert_array_equal(out, [*words, rotated, floats])
+
+
+@kernel
+def _scatter(numbers, starts, piece, pieces, words):
+    places = load(starts, 0, WORDS)
+    scatter(pieces, places, load(numbers, 0, FLOATS), piece)
+    scatter_words(words, places, gather_words(numbers, load(starts, 16, WORDS)))
+
+
+@pytest.mark.parametrize("width", [1, 4, 16])
+def test_scattering_goes_in_order(width):
+    rng, (actual, expected) = np.random.default_rng(width), np.zeros((2, 2, 40), np.float32)
+    numbers, starts = rng.normal(size=40).astype("f4"), rng.integers(24, size=32, dtype="u4")
+    _scatter(numbers, starts, Lanes(np.float32, width), *actual)
+    for start, piece in zip(starts, numbers[:16].reshape(-1, width)):
+        expected[0, start : start + width] = piece
+    for start, source in zip(starts, starts[16:]):
+        expected[1, start : start + 4] = numbers[source : source + 4]
+    np.testing.assert_array_equal(actual, expected)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
 from features.kernels import lanes
 from features.kernels.lowering.base import (
@@ -101,7 +101,7 @@ def _convert(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     if new == old:
         return args[0]
     if isinstance(new, types.Integer):
-        instruction = builder.zext
+        instruction = builder.zext if new.bitwidth > old.bitwidth else builder.trunc
     elif isinstance(old, types.Integer):
         instruction = builder.uitofp
     else:
@@ -127,7 +127,7 @@ def _lane_bits(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @define(lanes.trailing_zeros, lambda _: types.int64, (types.Integer,))
 def _trailing_zeros(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-    return builder.cttz(args[0], cgutils.false_bit)
+    return builder.cttz(args[0], ir.IntType(1)(0))
 
 
 @define(lanes.count_ones, lambda _: types.int64, (types.Integer,))

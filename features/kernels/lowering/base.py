@@ -8,12 +8,11 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.imputils import lower_constant
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba import types
 from numba.extending import lower_builtin, models, register_model, typeof_impl
 
 from features.kernels import lanes
+from features.kernels.numba_internals import declare_types, get_or_insert_function, lower_constant
 
 I32 = ir.IntType(32)
 
@@ -71,14 +70,11 @@ lower_builtin(operator.setitem, PlainArray, types.Integer, types.Any)(
 def define(function: Any, result: Callable[..., Any], *patterns: tuple[Any, ...]) -> Any:
     """Register a code generator for ``function``; ``result`` maps argument types to its type."""
 
-    class Typing(AbstractTemplate):
-        def generic(self, args: Any, _keywords: Any) -> Any:
-            for pattern in patterns:
-                if len(args) == len(pattern) and all(map(isinstance, args, pattern)):
-                    return result(*args)(*args)
-            return None
+    def signature_for(args: tuple[Any, ...]) -> Any:
+        fits = (len(args) == len(it) and all(map(isinstance, args, it)) for it in patterns)
+        return result(*args)(*args) if any(fits) else None
 
-    infer_global(function)(Typing)
+    declare_types(function, signature_for)
 
     def register(generate: Callable[..., Any]) -> None:
         for pattern in patterns:
@@ -118,4 +114,4 @@ def llvm_name(kind: LanesType) -> str:
 
 def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
     prototype = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+    return builder.call(get_or_insert_function(builder.module, prototype, name), args)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 
 from features.kernels import lanes
 from features.kernels.lowering.base import (
@@ -18,6 +18,7 @@ from features.kernels.lowering.base import (
     shuffle,
     vector_among,
 )
+from features.kernels.numba_internals import do_boundscheck
 
 _PLACE = (types.Array, types.Integer)
 
@@ -32,7 +33,7 @@ def _address(context: Any, builder: Any, kinds: Any, args: Any, vector: Any = No
         item_size = context.get_abi_sizeof(array.data.type.pointee)
         last = start.type((context.get_abi_sizeof(vector) - 1) // item_size)
         for index in (start, builder.add(start, last)):
-            cgutils.do_boundscheck(context, builder, index, array.nitems)
+            do_boundscheck(context, builder, index, array.nitems)
     return builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
 
 
@@ -66,14 +67,12 @@ def _join(builder: Any, parts: list[Any]) -> Any:
     return parts[0]
 
 
-def _pieces(context: Any, builder: Any, kinds: Any, args: Any, piece: Any, count: int) -> list[Any]:
-    """Read a piece of an array at each of the first places in a vector."""
-    pieces = []
-    for lane in range(count):
-        place = (args[0], builder.extract_element(args[1], I32(lane)))
-        address = _address(context, builder, (kinds[0], kinds[1].dtype), place, piece)
-        pieces.append(builder.load(address, align=1))
-    return pieces
+def _addresses(
+    context: Any, builder: Any, kinds: Any, args: Any, piece: Any, count: int
+) -> list[Any]:
+    """Of a piece of an array at each of the first places in a vector."""
+    places = [(args[0], builder.extract_element(args[1], I32(lane))) for lane in range(count)]
+    return [_address(context, builder, (kinds[0], kinds[1].dtype), it, piece) for it in places]
 
 
 @define(
@@ -83,23 +82,59 @@ def _pieces(context: Any, builder: Any, kinds: Any, args: Any, piece: Any, count
 )
 def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     count = signature.args[1].width // signature.args[2].width
-    return _join(builder, _pieces(context, builder, signature.args, args, args[2].type, count))
+    addresses = _addresses(context, builder, signature.args, args, args[2].type, count)
+    return _join(builder, [builder.load(address, align=1) for address in addresses])
 
 
-@define(lanes.gather_words, lambda _, starts: types.UniTuple(starts, 4), (types.Array, LanesType))
+@define(lanes.scatter, lambda *_: types.none, (types.Array, LanesType, LanesType, LanesType))
+def _scatter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    width = signature.args[3].width
+    count = signature.args[1].width // width
+    addresses = _addresses(context, builder, signature.args, args, args[3].type, count)
+    for at, address in enumerate(addresses):
+        piece = shuffle(builder, args[2], args[2], range(at * width, (at + 1) * width))
+        builder.store(piece, address, align=1)
+    return context.get_dummy_value()
+
+
+def _words_type(array: Any, starts: LanesType) -> LanesType:
+    return LanesType(types.float32 if array.dtype == types.float32 else types.uint32, starts.width)
+
+
+@define(
+    lanes.gather_words,
+    lambda *kinds: types.UniTuple(_words_type(*kinds), 4),
+    (types.Array, LanesType),
+)
 def _gather_words(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     width = signature.args[1].width
-    pieces = _pieces(context, builder, signature.args, args, ir.VectorType(I32, 4), width)
+    piece = ir.VectorType(context.get_value_type(signature.return_type[0].dtype), 4)
+    addresses = _addresses(context, builder, signature.args, args, piece, width)
+    pieces = [builder.load(address, align=1) for address in addresses]
     if width == 1:
         words = [shuffle(builder, pieces[0], pieces[0], [word]) for word in range(4)]
-    else:  # Transposing within each four lanes is what processors do fastest.
-        rows = [_join(builder, pieces[first::4]) for first in range(4)]
-        even_01, odd_01 = _deal(builder, rows[0], rows[1])
-        even_23, odd_23 = _deal(builder, rows[2], rows[3])
-        word_0, word_2 = _deal(builder, even_01, even_23)
-        word_1, word_3 = _deal(builder, odd_01, odd_23)
-        words = [word_0, word_1, word_2, word_3]
+    else:
+        words = _transpose(builder, [_join(builder, pieces[first::4]) for first in range(4)])
     return context.make_tuple(builder, signature.return_type, words)
+
+
+@define(lanes.scatter_words, lambda *_: types.none, (types.Array, LanesType, types.UniTuple))
+def _scatter_words(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    rows = _transpose(builder, [builder.extract_value(args[2], word) for word in range(4)])
+    piece, width = ir.VectorType(rows[0].type.element, 4), signature.args[1].width
+    for at, address in enumerate(_addresses(context, builder, signature.args, args, piece, width)):
+        row, first = rows[at % 4], at - at % 4
+        builder.store(shuffle(builder, row, row, range(first, first + 4)), address, align=1)
+    return context.get_dummy_value()
+
+
+def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
+    """Within each four lanes of four vectors, which is what processors do fastest."""
+    even_01, odd_01 = _deal(builder, rows[0], rows[1])
+    even_23, odd_23 = _deal(builder, rows[2], rows[3])
+    word_0, word_2 = _deal(builder, even_01, even_23)
+    word_1, word_3 = _deal(builder, odd_01, odd_23)
+    return [word_0, word_1, word_2, word_3]
 
 
 def _deal(builder: Any, left: Any, right: Any) -> list[Any]:
@@ -111,7 +146,9 @@ def _deal(builder: Any, left: Any, right: Any) -> list[Any]:
 
 @define(lanes.prefetch, lambda *_: types.none, _PLACE)
 def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    address = builder.bitcast(_address(context, builder, signature.args, args), cgutils.voidptr_t)
+    address = builder.bitcast(
+        _address(context, builder, signature.args, args), ir.IntType(8).as_pointer()
+    )
     for_reading, into_every_level, data_cache = I32(0), I32(3), I32(1)
     hints = (for_reading, into_every_level, data_cache)
     call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, *hints)

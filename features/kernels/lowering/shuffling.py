@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
-from features.kernels import cache, lanes
+from features.kernels import lanes
 from features.kernels.lowering.base import (
     I32,
     LanesType,
@@ -18,6 +18,7 @@ from features.kernels.lowering.base import (
     shuffle,
     vector_among,
 )
+from features.kernels.machine import processor
 
 _TWO = (LanesType, LanesType)
 
@@ -79,4 +80,4 @@ def _compress(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @define(lanes.compresses_bytes, lambda: types.boolean, ())
 def _compresses_bytes(_context: Any, _builder: Any, _signature: Any, _args: Any) -> Any:
-    return ir.IntType(1)("+avx512vbmi2" in cache.processor()[1])
+    return ir.IntType(1)("+avx512vbmi2" in processor()[1])
