@@ -94,8 +94,10 @@ def main() -> None:
                 print(_row(results[-1]), flush=True)
         (arguments.out / f"{title}.json").write_text(json.dumps(results, indent=1))
         if ratios := {it["workload"]: it["ratio"] for it in results if "ratio" in it}:
-            print(f"\nGeometric mean: {statistics.geometric_mean(ratios.values()):.1f}")
             peers = {it["peer_name"] for it in results if "ratio" in it}
+            for peer in sorted(peers):
+                alike = [it["ratio"] for it in results if "ratio" in it and it["peer_name"] == peer]
+                print(f"\nGeometric mean beside {peer}: {statistics.geometric_mean(alike):.1f}")
             draw_chart(
                 ratios,
                 peers.pop() if len(peers) == 1 else "the peer",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class Expander:
         )
         self.out = Batch.with_room(PIECE_FEATURES, 0)
         self._bindings, self._span = Bindings(expand_groups), np.zeros(2, np.int64)
+        self._given = self._order = IN_ORDER
 
     def prepare(self, batch: Batch) -> None:
         """Fit the plan and the arrays to a batch."""
@@ -81,7 +82,12 @@ class Expander:
     def expand(self, batch: Batch, order: Array, span: Array) -> Batch:
         """One piece from the start of ``span``, which moves past it. Call `prepare` first."""
         self._span[:] = span
-        while (done := self._bindings.bind(batch, order, self._span, self.plan, self.out)()) < 0:
+        if order is not self._given:  # A copy, which stays bound to the kernel from pass to pass.
+            self._order = self._order if len(order) == len(self._order) else np.empty_like(order)
+            self._given, self._order[:] = order, order
+        while (
+            done := self._bindings.bind(batch, self._order, self._span, self.plan, self.out)()
+        ) < 0:
             if -done > MAX_FEATURES:
                 error = TooManyFeatures(
                     f"the example has more than {MAX_FEATURES:,} features after n-grams and"
@@ -97,9 +103,9 @@ class Expander:
 
 
 def expand_ahead(
-    recipe: Recipe, batch: Batch, order: Array, threads: int, idle: list[Expander]
-) -> Iterator[tuple[Batch, Batch]]:
-    """As `Expander.pieces`, with threads working ahead; each piece comes with its whole buffers.
+    make: Callable[[], Expander], batch: Batch, order: Array, threads: int, idle: list[Expander]
+) -> Iterator[tuple[Batch, Expander]]:
+    """As `Expander.pieces`, with threads working ahead; each piece comes with its expander.
 
     ``idle`` keeps those between passes.
     """
@@ -116,16 +122,18 @@ def expand_ahead(
         try:
             expander = idle.pop()
         except IndexError:
-            expander = Expander(recipe)
+            expander = make()
             expander.prepare(batch)
         return expander, span, expander.expand(batch, order, span)
 
+    for expander in idle:
+        expander.prepare(batch)
     threads = threads if batch.group_count > groups_at_once else 0
     for expander, span, piece in map_ahead(begin, spans(), threads, helps=True):
         groups_at_once = max(1, PIECE_FEATURES // 2 * piece.group_count // (len(piece.hashes) + 1))
-        yield piece, expander.out
+        yield piece, expander
         while span[0] < span[1]:
-            yield expander.expand(batch, order, span), expander.out
+            yield expander.expand(batch, order, span), expander
         idle.append(expander)
 
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import mmap
+import os
 import sys
 from typing import Any
 
 import numpy as np
 
+from features.errors import InputError
 from features.kernels import Array
 from features.threads import map_on_all_cores
 
-_HUGE_PAGE = 2 << 20
+HUGE_PAGE = 2 << 20
 _POPULATE_WRITE = 23  # Advice that changes no contents. Python has no name for it.
 
 
@@ -26,7 +28,7 @@ def reserve(count: int, dtype: Any, huge_pages: bool = False) -> Array:
     size = count * np.dtype(dtype).itemsize
     if size < mmap.PAGESIZE:
         return np.zeros(count, dtype)
-    alignment = _HUGE_PAGE if huge_pages and size >= _HUGE_PAGE else 1
+    alignment = HUGE_PAGE if huge_pages and size >= HUGE_PAGE else 1
     try:
         memory = mmap.mmap(-1, size + alignment, flags=mmap.MAP_PRIVATE)
     except OSError:
@@ -38,14 +40,24 @@ def reserve(count: int, dtype: Any, huge_pages: bool = False) -> Array:
     return np.frombuffer(memory, dtype, count, offset)
 
 
-def claim_pages(array: Array, places: Array) -> None:
-    """Have Linux supply the huge pages of these elements now, on all cores.
+def claim_pages(array: Array) -> None:
+    """Have Linux supply an array's huge pages now, on all cores.
 
     A virtual machine can need seconds for a gigabyte. And before Linux 6.13, a huge page that is
     read before it is first written is broken up into small ones.
     """
-    if sys.platform == "linux" and array.nbytes >= _HUGE_PAGE:
+    if sys.platform == "linux" and array.nbytes >= HUGE_PAGE:
         advise, start = ctypes.CDLL(None).madvise, array.ctypes.data
         advise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
-        pages = np.flatnonzero(np.bincount(places * array.itemsize // _HUGE_PAGE)) * _HUGE_PAGE
-        list(map_on_all_cores(lambda at: advise(start + at, 1, _POPULATE_WRITE), pages.tolist()))
+        pages = list(range(start, start + array.nbytes, HUGE_PAGE))
+        list(map_on_all_cores(lambda page: advise(page, 1, _POPULATE_WRITE), pages))
+
+
+def physical_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def require_memory(size: float, what: str, advice: str) -> None:
+    if size > (memory := physical_memory()):
+        cause = f"{what} would need {size / 1e9:.1f} GB, and this machine has {memory / 1e9:.1f} GB"
+        raise InputError(f"{cause}: {advice}")

@@ -155,3 +155,8 @@ def per_namespace(flag: str, arguments: Iterable[str]) -> list[int]:
         for namespace in [ord(match[1])] if match[1] else range(256):
             numbers[namespace] = int(match[2])
     return numbers
+
+
+def escaped(ids: str) -> str:
+    """Namespace ids as a flag's argument."""
+    return re.sub(r"[^!-~]", lambda byte: f"\\x{ord(byte[0]):02x}", ids)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from collections import deque
@@ -25,6 +26,44 @@ def default_threads() -> int:
 
 def map_on_all_cores(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
     return map_ahead(function, items, max(0, min(default_threads(), len(items) // 2) - 1), True)
+
+
+@functools.cache
+def _pool(_process: int, threads: int) -> Any:
+    """Threads that wait for short calls. Those of a parent are gone in a forked child."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(threads)
+
+
+def run_together(calls: list[Callable[[], Result]], threads: int | None = None) -> list[Result]:
+    """On so many threads, of which the caller is one; by default, one each.
+
+    No call is still running when this returns or raises.
+    """
+    if len(calls) == 1:
+        return [calls[0]()]
+    waiting, results = deque(enumerate(calls)), dict[int, Result]()
+
+    def work() -> None:
+        while True:
+            try:
+                at, call = waiting.popleft()
+            except IndexError:
+                return
+            results[at] = call()
+
+    others = min(threads or len(calls), len(calls)) - 1
+    helpers = [_pool(os.getpid(), others).submit(work) for _ in range(others)]
+    try:
+        work()
+    finally:
+        waiting.clear()
+        errors = [helper.cancel() or helper.exception() for helper in helpers]
+    for error in errors:
+        if isinstance(error, BaseException):
+            raise error
+    return [results[at] for at in range(len(calls))]
 
 
 def map_ahead(

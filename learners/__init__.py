@@ -10,7 +10,7 @@ _HOMES = {
     "LDFClassifier": "estimators.candidates",
     "StructuredPerceptron": "estimators.perceptron",
     "SequenceLabeler": "structured.sequence.labeler",
-    "NotFittedError": "estimators.base",
+    "NotFittedError": "model",
     "Workspace": "vw.workspace",
     "load": "estimators.loading",
 }

@@ -21,6 +21,10 @@ def _run() -> None:
 
     if not flags.quiet:
         announce_compiling()
+    if flags.sweep or flags.tune:
+        from learners.vw.sweeping import run_sweep
+
+        return run_sweep(flags)
     session = Session(flags)
     compile_alongside(session.bind_learner)
     session.run()

@@ -88,9 +88,6 @@ def _generated(setting: Setting) -> Iterator[Workload]:
         run_once([*VW, "-d", sample, *LOGISTIC.split(), "-q", "ui", "-f", folder / "short.model"])
         flags = f"{LOGISTIC} -t -i {quoted}/short.model -p {quoted}/predictions"
         yield beside_vw(name, file("short_lines", 400), flags)
-    if wants(name := "5 passes"):
-        flags = f"{LOGISTIC} --passes 5 --holdout_off"
-        yield beside_vw(name, file("text", 950), flags, f"-k --cache_file {quoted}/vw.cache")
     if wants(name := "gzip input"):
         yield beside_vw(name, file("text", 1250, ".gz"), LOGISTIC)
     if wants(name := "standard input"):

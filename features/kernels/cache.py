@@ -25,7 +25,8 @@ from features.outputs import atomic_output
 
 JIT_MARK = "callable_from_kernels"
 
-_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+# It takes three pointers. Declaring them would add a conversion to every call.
+_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int)
 _RESULT_TYPES = {b"i": ctypes.c_int64, b"f": ctypes.c_double}
 _DIGEST_SIZE = 32
 _lock = threading.RLock()

@@ -18,7 +18,6 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_BINDINGS_KEPT = 12
 _FLOAT, _WORD = struct.Struct("d"), struct.Struct("q")
 
 
@@ -74,17 +73,17 @@ class Kernel(Generic[Parameters, Result]):
 class Bindings(Generic[Parameters, Result]):
     """`Kernel.bind` for a few sets of long-lived buffers, each of which is taken apart once.
 
-    Arguments count as the same if they are the same objects, and the last few are kept alive.
+    Arguments count as the same if they are the same objects, and the last ``room`` sets stay alive.
     """
 
-    def __init__(self, kernel: Kernel[Parameters, Result]) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Kernel[Parameters, Result], room: int = 12) -> None:
+        self._kernel, self._room = kernel, room
         self._calls: dict[tuple[int, ...], Callable[[], Result]] = {}
 
     def bind(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Callable[[], Result]:
         key = tuple(map(id, (*args, *kwargs)))
         self._calls[key] = call = self._calls.pop(key, None) or self._kernel.bind(*args, **kwargs)
-        if len(self._calls) > _BINDINGS_KEPT:
+        if len(self._calls) > self._room:
             del self._calls[next(iter(self._calls))]
         return call
 

@@ -50,24 +50,29 @@ def store(array: _Array, start: Any, vector: Vector) -> None:
     _only_in_kernels()
 
 
-def gather(array: _Array, starts: Vector, piece: Vector) -> Vector:
-    """As wide as ``starts``: a vector like ``piece`` from each start in turn, until it is full."""
+def gather(table: _Array, rows: _Array, row_size: int, piece: Vector, like: Vector) -> Vector:
+    """A vector like ``piece`` from the start of each row in turn, until ``like`` is full."""
     return _only_in_kernels()
 
 
-def scatter(array: _Array, starts: Vector, vector: Vector, piece: Vector) -> None:
-    """The inverse of `gather`. Of pieces with the same start, the last one stays."""
+def scatter(table: _Array, rows: _Array, row_size: int, piece: Vector, vector: Vector) -> None:
+    """The inverse of `gather`. If a row is listed twice, the later piece stays."""
     _only_in_kernels()
 
 
-def gather_words(array: _Array, starts: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """For each lane, the four 32-bit words from its start on: floats, or else little-endian."""
+def gather_columns(table: _Array, rows: _Array, row_size: int, like: Vector) -> tuple[Vector, ...]:
+    """The first four columns of as many rows as there are lanes."""
     return _only_in_kernels()
 
 
-def scatter_words(array: _Array, starts: Vector, words: tuple[Vector, ...]) -> None:
-    """The inverse of `gather_words`. Of lanes with the same start, the last one stays."""
+def scatter_columns(table: _Array, rows: _Array, row_size: int, four: tuple[Vector, ...]) -> None:
+    """The inverse of `gather_columns`. If a row is listed twice, the later lane stays."""
     _only_in_kernels()
+
+
+def gather_words(text: _Array, starts: Vector) -> tuple[Vector, Vector, Vector, Vector]:
+    """For each lane, the four little-endian 32-bit words at ``text[start:start + 16]``."""
+    return _only_in_kernels()
 
 
 def first_lane(vector: Vector) -> Any:
@@ -85,6 +90,11 @@ def spread(vector: Vector, piece: Vector) -> Vector:
     return _only_in_kernels()
 
 
+def repeat(piece: Vector, like: Vector) -> Vector:
+    """The whole piece again and again, to the width of ``like``."""
+    return _only_in_kernels()
+
+
 def sum_pieces(vector: Vector, piece: Vector) -> Vector:
     """The sum of a vector's consecutive pieces, each as wide as ``piece``."""
     return _only_in_kernels()
@@ -97,6 +107,11 @@ def halves(vector: Vector) -> tuple[Vector, Vector]:
 
 def unzip(low: Vector, high: Vector) -> tuple[Vector, Vector]:
     """The even lanes of both vectors, and the odd ones."""
+    return _only_in_kernels()
+
+
+def interleave(even: Vector, odd: Vector) -> tuple[Vector, Vector]:
+    """The inverse of `unzip`."""
     return _only_in_kernels()
 
 

@@ -115,6 +115,10 @@ class TextParser:
         return self.arrays.first_groups(int(self.tally["groups"][0]))
 
     @property
+    def size(self) -> int:
+        return int(self.tally["bytes"][0])
+
+    @property
     def line_count(self) -> int:
         return int(self.tally["lines"][0])
 

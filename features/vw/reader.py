@@ -36,21 +36,22 @@ class Piece(NamedTuple):
     """Some expanded groups. Every array is reused once the next piece is asked for."""
 
     batch: Batch
-    buffers: Batch  # The long-lived arrays that `batch` is the start of.
+    expander: Expander  # Has the long-lived arrays that `batch` is the start of.
     parser: TextParser  # Has the text that `batch.labels` refer to.
     parsed: Batch  # All of that text, before expansion.
     is_urgent: bool  # No more input was waiting, so somebody may be waiting for the answers.
     first_row: int = 0  # Where `batch` starts in `parsed`.
     lines_before: int = 0  # Before that text.
     groups_before: int = 0  # Before `batch`, in the whole stream.
+    progress: tuple[int, float] = (0, float("inf"))  # The bytes before that text, and in all.
 
 
 class _Chunk:
     """The arrays that one thread works on."""
 
-    def __init__(self, recipe: Recipe, grammar: Grammar) -> None:
+    def __init__(self, expander: Expander, grammar: Grammar) -> None:
         self.parser = TextParser(grammar, 2 * CHUNK_BYTES)
-        self.expander = Expander(recipe)
+        self.expander = expander
         self.size = 0
         self.is_urgent = False
         self.error: InputError | None = None
@@ -72,9 +73,11 @@ class Reader:
         recipe: Recipe,
         grammar: Grammar,
         threads: int | None = None,
-        on_bad_line: Callable[[InputError], None] = refuse,
+        on_bad_line: Callable[[InputError], object] = refuse,
+        make_expander: Callable[[], Expander] | None = None,
     ) -> None:
-        self._recipe, self._grammar, self._on_bad_line = recipe, grammar, on_bad_line
+        self._make_expander = make_expander or (lambda: Expander(recipe))
+        self._grammar, self._on_bad_line = grammar, on_bad_line
         self._threads = default_threads() if threads is None else threads
         self._chunk_bytes = 4 * _SMALLEST_CHUNK
         self._idle: list[_Chunk] = []
@@ -83,7 +86,8 @@ class Reader:
     def pieces(self, file: io.BufferedReader, source: str | None) -> Generator[Piece, None, None]:
         """The examples of a stream."""
         self.bytes_read = self.lines_read = self._groups_read = 0
-        threads = 0 if size_of(file) <= self._chunk_bytes else self._threads - 1
+        self._size = size_of(file)
+        threads = 0 if self._size <= self._chunk_bytes else self._threads - 1
         with contextlib.closing(map_ahead(_begin, self._chunks(file), threads, True)) as begun:
             for chunk, parsed, span, batch in begun:
                 if not self.bytes_read and _is_table(chunk, parsed):
@@ -115,8 +119,8 @@ class Reader:
                 parsed.labels["role"][rows] = BAD_LINE
             else:
                 place = parsed.group_offsets[first_group], lines_before, self._groups_read
-                buffers = chunk.expander.out
-                yield Piece(batch, buffers, chunk.parser, parsed, chunk.is_urgent, *place)
+                origin = chunk.expander, chunk.parser, parsed, chunk.is_urgent
+                yield Piece(batch, *origin, *place, (self.bytes_read, self._size))
                 self._groups_read += batch.group_count
                 features += len(batch.hashes)
             first_group, batch = span[0], None
@@ -134,7 +138,7 @@ class Reader:
         # Asking for more than is buffered would wait on a pipe, with whole lines in hand.
         rest, has_ended, buffered = b"", False, len(file.peek())
         while not has_ended:
-            chunk = self._idle.pop() if self._idle else _Chunk(self._recipe, self._grammar)
+            chunk = self._idle.pop() if self._idle else _Chunk(self._make_expander(), self._grammar)
             parser, size = chunk.parser, len(rest)
             wanted = size + self._chunk_bytes
             parser.make_room(wanted + 1)

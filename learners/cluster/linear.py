@@ -17,15 +17,20 @@ from features.outputs import is_stream
 from learners.cluster.client import worker_count
 from learners.cluster.merging import Changes, Sealed, average, merge_in_tree, spread, union, upload
 from learners.linear.data import Data, InFile, run_through
-from learners.linear.runner import ZERO_AND_MINUS_ONE, Runner
+from learners.linear.index import BLANK
+from learners.linear.model import LinearModel
+from learners.linear.results import SUMMED
+from learners.linear.runner import Runner
 from learners.linear.settings import Settings
-from learners.linear.state import SQUARES, UNDECIDED
+from learners.linear.state import UNDECIDED
 from learners.linear.storage import restore, snapshot
+from learners.linear.tasks import TASKS
+from learners.linear.tasks.scalar import ZERO_AND_MINUS_ONE
+from learners.linear.tasks.task import task_of
 from learners.model_file import StoredModel
 
 NEEDS_A_FILE = "Dask needs a file that the workers can read, not a stream"
 _LEAST_MASS = np.float32(1e-20)
-_SUMMED = ("examples", "features", "weight", "labeled_weight", "label_sum", "loss")
 
 
 class _Work(NamedTuple):
@@ -51,26 +56,29 @@ class _Start(NamedTuple):
     pass_index: int
 
 
+def _set_slots(model: LinearModel, changes: Changes) -> None:
+    model.set_rows(model.index.rows_of(changes.rows, adds=True), changes.values)
+
+
 def _train_shard(first: StoredModel, since: Changes | None, sealed: Sealed, shard: Data) -> _Work:
     model, start = restore(first), sealed.content
     if since is not None:
-        model.set_rows(since.rows, since.values)
+        _set_slots(model, since)
     model.state[:], model.normalisers[:] = start.state, start.normalisers
-    before = snapshot(model).arrays
-    runner = Runner(model)
+    before = model.get_rows(np.arange(model.index.row_count))
+    runner = Runner(model, threads=1)
     runner.job[:] = start.job
     run_through(shard, runner, start.pass_index)
     model.finish_minibatch()
     model.fold()  # Weights cannot be averaged while each worker has its own pending L1 and L2.
 
-    classes, fields = model.settings.classes, model.stored_fields
-    rows = union(before["rows"], model.used_rows())
-    old = spread(before["rows"], before["values"], rows, model.blank_row()[:, :classes])
-    new = model.get_rows(rows, fields)
+    slots = np.sort(model.index.slots[1:])
+    rows = model.index.rows_of(slots)
+    old, new = before[np.where(rows < len(before), rows, BLANK)], model.get_rows(rows)
     has_changed = (new != old).any(axis=(1, 2))
     old, new = old[has_changed], new[has_changed]
-    gained = (new - old)[:, SQUARES : SQUARES + 1] if fields > 1 else np.zeros_like(new)
-    changes = Changes(rows[has_changed], new, gained + _LEAST_MASS)
+    gained = model.rule.evidence(new) - model.rule.evidence(old)
+    changes = Changes(slots[has_changed], new, gained + _LEAST_MASS)
     normalisers = model.normalisers - start.normalisers
     results = runner.results
     samples = [results.sample[: results.sampled_from[0]]]
@@ -105,7 +113,7 @@ def _overlay(since: Changes | None, work: _Work) -> Changes:
 def _first_class(shards: list[Data], settings: Settings) -> int:
     """Shards must agree on the numbering, so find what a single process would decide."""
     for batch in (it for shard in shards for it in shard.batches(settings, True)):
-        labels = batch.costs["label"] if settings.task == "csoaa" else batch.labels["target"]
+        labels = task_of(settings).labels_in(batch)
         telling = labels[(labels == 0) | (labels == settings.classes)]
         if len(telling):
             return min(int(telling[0]), 1)
@@ -133,7 +141,7 @@ class ClusterTrainer:
         self._client, self._runner, model = client, runner, runner.model
         self._source = data.source.name if isinstance(data, InFile) else None
         self._shards = on_cluster(client, data, model.settings)
-        if model.settings.task in ("oaa", "csoaa") and model.state["first_class"][0] == UNDECIDED:
+        if TASKS[model.settings.task].has_classes and model.state["first_class"][0] == UNDECIDED:
             found = client.submit(_first_class, self._shards, upload(client, model.settings))
             model.state["first_class"] = found.result()
         model.fold()
@@ -157,7 +165,7 @@ class ClusterTrainer:
         if work.negatives_seen.all():  # Each shard has seen only its own labels.
             raise InputError(ZERO_AND_MINUS_ONE, self._source)
 
-        model.set_rows(work.changes.rows, work.changes.values)
+        _set_slots(model, work.changes)
         states = np.concatenate(work.states)
         model.state["time"] += (states["time"] - start.state["time"]).sum()
         model.state["lowest"] = states["lowest"].min()
@@ -168,7 +176,7 @@ class ClusterTrainer:
         results.label_counts[:] += work.label_counts
         sample = np.concatenate([it[: len(results.sample) // len(tasks)] for it in work.samples])
         results.sample[: len(sample)], results.sampled_from[0] = sample, len(sample)
-        for name in _SUMMED:
+        for name in SUMMED:
             runner.totals[name] += sum(totals[name] for totals in work.totals)
         # Up the tree and to this process; then down to the workers that lack the result.
         down = (work.changes.size_in_bytes - work.changes.mass.nbytes) * (len(tasks) - 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import inspect
 import json
 import os
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.expander import Expander
-from features.files import FilePath, Source
+from features.files import Source
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.names import Namer
@@ -25,19 +25,30 @@ from learners.estimators.naming import SeenNames
 from learners.linear.data import Data, InFile, InMemory
 from learners.linear.passes import PassRecord
 from learners.linear.settings import Settings
-from learners.model_file import StoredModel, write_model
+from learners.model import Model
+from learners.model_file import StoredModel
 
 _FEWEST_PASSES, _MOST_PASSES, _UPDATES_WANTED = 5, 500, 50_000
 _MOST_DEFAULT_BITS = 24
 
 
-class NotFittedError(ValueError, AttributeError):
-    """The estimator was asked for what only `fit` gives it."""
-
-
 @dataclass(kw_only=True, eq=False)
-class Estimator:
-    """See the manual's page on Python for the parameters."""
+class Estimator(Model):
+    """A model of hashed features. Subclasses get the text of `_manual` added to their own."""
+
+    _manual: ClassVar[str] = """
+    X is an array, a sparse matrix, a data frame, a list of dicts, of token lists or of lines of VW
+    text, or the path of a VW file. Text carries its own labels.
+
+    Parameters, all keywords:
+
+    passes: by default one over a file; in memory 5 to 500, enough for about 50,000 updates.
+    shuffle, seed: whether and how data in memory is shuffled for each pass.
+    bits: the size of the hash; by default enough for a matrix's columns, or else 18 to 24.
+    interactions: namespaces to cross, as in ``[("user", "item")]``, or VW's ``["ui"]``.
+    ngrams, skips: the longest n-gram to add, and how many words it may skip.
+    constant: whether to add a constant feature.
+    """
 
     passes: int | None = None
     shuffle: bool = True
@@ -57,8 +68,10 @@ class Estimator:
         self._names = SeenNames()
         self.history_: list[PassRecord] = []
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    def __init_subclass__(cls) -> None:
+        manuals = filter(None, (vars(it).get("_manual") for it in reversed(cls.__mro__)))
+        own = inspect.cleandoc(cls.__doc__ or "")
+        cls.__doc__ = "\n".join([own, "", *map(inspect.cleandoc, manuals)])
 
     def set_params(self, **parameters: Any) -> Self:
         """Change parameters, for the next `fit`."""
@@ -70,8 +83,8 @@ class Estimator:
     @property
     def settings_(self) -> Settings:
         """All that the fitted model uses, with the defaults filled in."""
-        if self._settings is None:
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        self.require_fitted()
+        assert self._settings
         return self._settings
 
     def _recipe(self, inputs: Inputs) -> Recipe:
@@ -111,14 +124,22 @@ class Estimator:
         wanted = _UPDATES_WANTED if examples_per_update == 1 else _UPDATES_WANTED // 10
         return max(_FEWEST_PASSES, min(_MOST_PASSES, wanted // updates))
 
-    def _data(self, inputs: Inputs, examples: Examples | None, holdout_period: int = 0) -> Data:
+    def _data(
+        self,
+        inputs: Inputs,
+        examples: Examples | None,
+        holdout_period: int = 0,
+        rereads: bool = True,
+    ) -> Data:
         """What to train on. `partial_fit` keeps the order that it is given."""
         if examples is None:
-            return InFile(inputs.source(is_last_read=inputs.is_partial or self.passes in (None, 1)))
+            return InFile(inputs.source(is_last_read=not rereads))
         if examples.batch.group_count == 0:
             raise InputError("there are no examples to learn from")
         is_shuffled = self.shuffle and not inputs.is_partial
-        return InMemory(examples.batch, self.seed if is_shuffled else None, holdout_period, [])
+        return InMemory(
+            examples.batch, self.seed if is_shuffled else None, holdout_period, []
+        ).numbered()
 
     def _remember_names(self, inputs: Inputs, examples: Examples | None) -> None:
         if examples or not is_stream(inputs.X):
@@ -129,8 +150,8 @@ class Estimator:
         examples = Inputs(X, shared, self._is_grouped).examples(settings, False, self._columns)
         return InFile(Source(os.fspath(X))) if examples is None else InMemory(examples.batch)
 
-    def _weights(self, rows: Array, label: Any) -> Array:
-        """The weights of some table rows for a label; for every class if that is None."""
+    def _weights(self, slots: Array, label: Any) -> Array:
+        """The weights of some slots for a label; for every class if that is None."""
         raise NotImplementedError
 
     def _class_suffixes(self, label: Any) -> list[str]:
@@ -144,7 +165,7 @@ class Estimator:
             raise InputError("explain takes one example")
         namer = Namer(settings.recipe, examples.batch, examples.name_of)
         (piece,) = Expander(settings.recipe).pieces(examples.batch)
-        rows = piece.hashes % (1 << (settings.bits - settings.class_bits))
+        rows = piece.hashes % (1 << settings.slot_bits)
         parts = (self._weights(rows, label)[:, 0] * piece.values).tolist()
         explanations = []
         for row in np.flatnonzero(~piece.labels["is_shared"]).tolist():
@@ -182,33 +203,36 @@ class Estimator:
             for row, position in zip(*np.unravel_index(strongest, weights.shape))
         ]
 
-    def _stored(self) -> StoredModel:
-        raise NotImplementedError
-
     def _learned(self) -> dict[str, Any]:
-        """What `save` keeps besides the model and the parameters."""
+        """What is stored besides the weights and the parameters. It holds no feature names."""
         return {"columns": self._columns, "history": self.history_}
 
-    def _restore(self, stored: StoredModel, learned: dict[str, Any]) -> None:
-        self._columns = learned.get("columns")
-        self.history_ = [PassRecord(*record) for record in learned.get("history", ())]
-
-    def save(self, path: FilePath) -> None:
-        """Write a model file, which `learners.load` opens. It holds no feature names."""
-        _ = self.settings_
+    def _with_estimator(self, stored: StoredModel) -> StoredModel:
         parameters = {name: it for name, it in self.get_params().items() if not callable(it)}
         kind = next(it for it in type(self).__mro__ if it.__module__.startswith("learners."))
         own = {"class": kind.__name__, "parameters": parameters, **self._learned()}
+        return stored._replace(settings={**stored.settings, "estimator": own})
+
+    def to_stored(self) -> StoredModel:
+        stored = super().to_stored()
         try:
-            own = json.loads(json.dumps(own, default=lambda it: it.tolist()))
+            settings = json.loads(json.dumps(stored.settings, default=lambda it: it.tolist()))
         except AttributeError:
             cause = "a model file holds only labels that are numbers, strings or tuples of them"
             raise InputError(f"{cause}: pickle this estimator instead") from None
-        stored = self._stored()
-        write_model(path, stored._replace(settings={**stored.settings, "estimator": own}))
+        return stored._replace(settings=settings)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_names": SeenNames()}  # The names would carry the training data.
+    @classmethod
+    def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
+        own = stored.settings["estimator"]
+        if own["class"] not in [it.__name__ for it in cls.__mro__]:
+            raise InputError(f"this is a {own['class']}, where a {cls.__name__} is needed")
+        return own["parameters"]
+
+    def _restore(self, stored: StoredModel) -> None:
+        learned = stored.settings.get("estimator", {})
+        self._columns = learned.get("columns")
+        self.history_ = [PassRecord(*record) for record in learned.get("history", ())]
 
 
 def plain(value: Any) -> Any:

@@ -12,25 +12,30 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from learners.estimators.base import plain
-from learners.estimators.inputs import Inputs, require_answers
-from learners.estimators.linear import LinearEstimator, as_one
+from learners.estimators.inputs import Inputs
+from learners.estimators.linear import Labelled, LinearEstimator, as_one
 from learners.linear.data import InFile
 from learners.linear.probabilities import class_probabilities
 from learners.linear.settings import Settings
+from learners.linear.tasks.task import task_of
 from learners.model_file import StoredModel
 
 
 def labels_in_text(inputs: Inputs, settings: Settings) -> list[Any]:
     """The distinct labels, or listed classes, of VW text."""
-    examples, found = inputs.examples(settings, True), set()
-    for batch in [examples.batch] if examples else InFile(inputs.source()).batches(settings, True):
-        labels = batch.costs["label"] if settings.task == "csoaa" else batch.labels["target"]
-        found.update(np.unique(labels[~np.isnan(labels)]).tolist())
-    if not found or any(label % 1 for label in found):
-        raise InputError(
-            "the lines need classes for labels: whole numbers, or the names in `classes`"
-        )
-    return sorted(map(int, found))
+    if inputs.labels is None:
+        examples, found = inputs.examples(settings, True), set()
+        for batch in (
+            [examples.batch] if examples else InFile(inputs.source()).batches(settings, True)
+        ):
+            labels = task_of(settings).labels_in(batch)
+            found.update(np.unique(labels[~np.isnan(labels)]).tolist())
+        if not found or any(label % 1 for label in found):
+            raise InputError(
+                "the lines need classes for labels: whole numbers, or the names in `classes`"
+            )
+        inputs.labels = sorted(map(int, found))
+    return inputs.labels
 
 
 def numbered_classes(labels: list[int]) -> list[int]:
@@ -71,13 +76,9 @@ def _distinct(labels: Any) -> tuple[list[Any], Array]:
 class ClassEstimator(LinearEstimator):
     """An estimator that predicts one of `classes_`."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._classes: list[Any] = []
-
     @property
     def classes_(self) -> Array:
-        _ = self.settings_
+        self.require_fitted()
         if len(set(map(type, self._classes))) == 1 and isinstance(
             self._classes[0], (int, float, str)
         ):
@@ -89,8 +90,8 @@ class ClassEstimator(LinearEstimator):
             raise InputError(f"{label!r} is not one of the classes {self._classes}")
         return self._classes.index(label)
 
-    def _weights(self, rows: Array, label: Any) -> Array:
-        weights = super()._weights(rows, label)
+    def _weights(self, slots: Array, label: Any) -> Array:
+        weights = super()._weights(slots, label)
         if label is None:
             return weights
         position = self._position(label)
@@ -105,6 +106,7 @@ class ClassEstimator(LinearEstimator):
         return [""] if is_single else [f"[{it}]" for it in self._classes]
 
     def predict(self, X: Any) -> Array:
+        """One of `classes_` for each example."""
         outcomes, scores, _ = self._run(X)
         if self.settings_.task == "scalar":
             return self.classes_[(scores[:, 0] > 0).astype(int)]
@@ -122,13 +124,16 @@ class ClassEstimator(LinearEstimator):
     def _learned(self) -> dict[str, Any]:
         return {**super()._learned(), "classes": self._classes}
 
-    def _restore(self, stored: StoredModel, learned: dict[str, Any]) -> None:
-        super()._restore(stored, learned)
-        settings, first = self.settings_, int(self.model_.state["first_class"][0] != 0)
+    def _restore(self, stored: StoredModel) -> None:
+        super()._restore(stored)
+        assert self._model
+        settings, first = self._model.settings, int(self._model.state_of("first_class") != 0)
         numbers = [*range(first, first + settings.classes)]
         if settings.task == "scalar":
-            numbers = [self.model_.negative_label, 1]
-        classes = learned.get("classes") or settings.class_names or numbers
+            numbers = [self._model.negative_label, 1]
+        classes = (
+            stored.settings.get("estimator", {}).get("classes") or settings.class_names or numbers
+        )
         if len(classes) != len(numbers):
             raise ValueError("its classes do not fit its weights")
         self._classes = [_hashable(label) for label in classes]
@@ -162,6 +167,8 @@ class OneAgainstAll(ClassEstimator):
     'user^ann*item^tea'
     """
 
+    _tasks: ClassVar[tuple[str, ...]] = ("oaa",)
+
     loss: str = "logistic"
     _two_classes_share_a_score: ClassVar[bool] = False
 
@@ -172,59 +179,47 @@ class OneAgainstAll(ClassEstimator):
         sample_weight: Any = None,
         *,
         classes: Any = None,
+        validation: Any = None,
         client: Any = None,
     ) -> Self:
-        """``classes`` lists all labels. It names those of VW text, and saves searching a file."""
-        return self._fit(Inputs(X), y, sample_weight, classes, client)
+        """Learn afresh. ``validation`` is ``(X, y)``, or text. A Dask ``client`` spreads the work.
+
+        ``classes`` lists all labels. It names those of VW text, and saves searching a file.
+        """
+        return self._learn(Labelled(Inputs(X), y, sample_weight, classes), client, validation)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """One more pass, in order. Give ``classes`` first, unless these examples have them all."""
-        return self._fit(Inputs(X, is_partial=True), y, sample_weight, classes)
-
-    def _fit(
-        self, inputs: Inputs, y: Any, sample_weight: Any, given: Any, client: Any = None
-    ) -> Self:
-        require_answers(inputs, y)
-        found, places = ([], None) if y is None else _distinct(y)
-        given = None if given is None else [plain(it) for it in dict.fromkeys(given)]
-        if inputs.is_partial and self._settings:
-            settings, classes = self._settings, self._classes
-            if given is not None and set(given) != set(classes):
-                raise InputError(f"the classes cannot change from {classes} to {given}")
-        else:
-            settings, classes = self._choose_classes(
-                inputs, given or found, y is None, given is None
+        if self.is_fitted and classes is not None and {*map(plain, classes)} != {*self._classes}:
+            raise InputError(
+                f"the classes cannot change from {self._classes} to {[*map(plain, classes)]}"
             )
+        return self._learn(Labelled(Inputs(X, is_partial=True), y, sample_weight, classes))
 
-        def label(examples: Examples) -> None:
-            positions = {it: position for position, it in enumerate(classes)}
-            if strangers := [it for it in found if it not in positions]:
-                raise InputError(f"{strangers[0]!r} is not one of the classes {classes}")
-            if places is None or len(places) != examples.batch.row_count:
-                raise InputError(
-                    f"there are {examples.batch.row_count} examples, but {len(y)} labels"
-                )
-            targets = np.array([positions[it] for it in found])
-            if settings.task == "scalar":
-                examples.batch.labels["target"] = (2 * targets - 1)[places]
-            else:
-                first_class = (
-                    self.model_.state["first_class"][0]
-                    if settings is self._settings
-                    else settings.first_class
-                )
-                examples.batch.labels["target"] = (targets + (first_class != 0))[places]
+    def _label(
+        self, examples: Examples, answers: Any, first_class: int, classes: list[Any]
+    ) -> Examples:
+        """A ``first_class`` of -1 means two classes that share a score."""
+        (found, places), batch = _distinct(answers), examples.batch
+        positions = {it: position for position, it in enumerate(classes)}
+        if strangers := [it for it in found if it not in positions]:
+            raise InputError(f"{strangers[0]!r} is not one of the classes {classes}")
+        if len(places) != batch.row_count:
+            raise InputError(f"there are {batch.row_count} examples, but {len(places)} labels")
+        targets = np.array([positions[it] for it in found]) * (2 if first_class < 0 else 1)
+        batch.labels["target"] = (targets + first_class)[places]
+        return examples
 
-        self._learn(inputs, settings, y, label, sample_weight, client)
-        self._classes = classes
-        return self
-
-    def _choose_classes(
-        self, inputs: Inputs, classes: list[Any], are_in_text: bool, are_inferred: bool
-    ) -> tuple[Settings, list[Any]]:
-        settings = self._update_settings(inputs)
+    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
+        inputs, are_in_text, are_inferred = (
+            given.inputs,
+            given.answers is None,
+            given.classes is None,
+        )
+        classes = [] if are_inferred else [plain(it) for it in dict.fromkeys(given.classes)]
+        classes = classes or ([] if are_in_text else _distinct(given.answers)[0])
         if are_in_text and not classes:
             classes = labels_in_text(inputs, settings)
             if not (self._two_classes_share_a_score and set(classes) <= {-1, 0, 1}):
@@ -264,4 +259,5 @@ class LogisticRegression(OneAgainstAll):
     ['bad', 'good']
     """
 
+    _tasks = ("scalar", "oaa")
     _two_classes_share_a_score: ClassVar[bool] = True

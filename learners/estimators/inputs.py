@@ -20,8 +20,7 @@ from features.objects.lines import from_lines
 from features.objects.records import frame_records
 from features.recipe import Recipe
 from features.spans import offsets_of
-from features.vw.parser import make_grammar
-from learners.linear.passes import LABEL_KINDS
+from learners.linear.data import grammar_for
 from learners.linear.settings import Settings
 
 _SHARED_LINE = re.compile(rb"(?im)^(\xef\xbb\xbf)?[ \t]*shared[ \t]")
@@ -41,6 +40,8 @@ class Inputs:
         self.is_text = self.is_path or is_vw_text(self.X) or (is_grouped and _holds_lines(self.X))
         self.has_shared, self._sizes, self._is_grouped = shared is not None, None, is_grouped
         self._source: Source | None = None
+        #: The labels of VW text, once it has been searched for them.
+        self.labels: list[int] | None = None
         if self.is_text and shared is not None:
             raise InputError("VW text has its own shared lines, so `shared` must be None")
         if is_grouped and not self.is_text:
@@ -76,9 +77,7 @@ class Inputs:
         if self.is_path:
             return None
         if self.is_text:
-            kind = LABEL_KINDS[settings.task]
-            grammar = make_grammar(settings.recipe, kind, settings.class_names, is_training)
-            examples = from_lines(self.X, settings.recipe, grammar)
+            examples = from_lines(self.X, settings.recipe, grammar_for(settings, is_training))
             count = examples.batch.group_count
             if not (is_training or self._is_grouped) and (
                 count > len(self.X) or any(self.X[count:])

@@ -10,11 +10,15 @@ from learners.estimators.candidates import LDFClassifier
 from learners.estimators.classification import LogisticRegression, OneAgainstAll
 from learners.estimators.costs import CostSensitiveOneAgainstAll
 from learners.estimators.regression import LinearRegressor
-from learners.linear.settings import Settings
-from learners.linear.storage import checked_linear, parse_any, settings_of
-from learners.model_file import refusing_malformed
+from learners.linear.storage import settings_of
+from learners.model_file import refusing_malformed, require_kind
+from learners.vw.opening import parse_any
 
-_BY_TASK = {"oaa": OneAgainstAll, "csoaa": CostSensitiveOneAgainstAll, "ldf": LDFClassifier}
+_BY_TASK: dict[str, Any] = {
+    "oaa": OneAgainstAll,
+    "csoaa": CostSensitiveOneAgainstAll,
+    "ldf": LDFClassifier,
+}
 _BY_NAME = {
     kind.__name__: kind
     for kind in (
@@ -27,23 +31,18 @@ _BY_NAME = {
 
 
 def load(path: FilePath) -> Any:
-    """The estimator in a file that `save`, the ``leveret`` command or VW 9 wrote."""
+    """The estimator in a file that `save`, the ``leveret`` command or VW 9 wrote.
+
+    >>> LogisticRegression().fit([["good"], ["bad"]], [1, 0]).save("opinions.model")
+    >>> load("opinions.model").predict([["good"]]).tolist()
+    [1]
+    """
     stored = parse_any(read_bytes(path), path)
-    if stored.kind != perceptron.KIND:
-        stored = checked_linear(stored, path)
     with refusing_malformed(path):
-        own = stored.settings.get("estimator", {})
-        if own:
-            estimator = _BY_NAME[own["class"]](**own["parameters"])
-        else:
-            estimator = _estimator_for(settings_of(stored))
-        estimator._restore(stored, own)
-    return estimator
-
-
-def _estimator_for(settings: Settings) -> Any:
-    is_binary = (
-        settings.binary or settings.loss in ("logistic", "hinge") or settings.link == "logistic"
-    )
-    kind = _BY_TASK.get(settings.task, LogisticRegression if is_binary else LinearRegressor)
-    return kind(bits=settings.bits, loss=settings.loss, l1=settings.l1, l2=settings.l2)
+        if own := stored.settings.get("estimator"):
+            return _BY_NAME[own["class"]].from_stored(stored)
+        require_kind(stored, LinearRegressor.kind)
+        settings = settings_of(stored)
+        is_binary = settings.binary or {settings.loss, settings.link} & {"logistic", "hinge"}
+        kind = _BY_TASK.get(settings.task, LogisticRegression if is_binary else LinearRegressor)
+        return kind.from_stored(stored)

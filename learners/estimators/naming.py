@@ -43,8 +43,8 @@ class SeenNames:
         self._pending_features += len(source.batch.hashes) if isinstance(source, Examples) else 0
 
     def by_row(self, settings: Settings) -> dict[int, str]:
-        """The name of each row of the weight table that the data has touched."""
-        index = self._index = self._index or NameIndex(1 << (settings.bits - settings.class_bits))
+        """The name of each slot that the data has touched."""
+        index = self._index = self._index or NameIndex(1 << settings.slot_bits)
         for source in self._pending:
             if isinstance(source, Examples):
                 namer, row = Namer(settings.recipe, source.batch, source.name_of), 0
@@ -54,8 +54,7 @@ class SeenNames:
                 continue
             from features.vw.names import text_namer
 
-            with InFile(Source(os.fspath(source))).pieces(settings, False) as pieces:
-                for piece in pieces:
-                    index.add(piece.batch, text_namer(settings.recipe, piece), piece.first_row)
+            for piece in InFile(Source(os.fspath(source))).pieces(settings, False):
+                index.add(piece.batch, text_namer(settings.recipe, piece), piece.first_row)
         self._pending, self._pending_features = [], 0
         return index.names

@@ -14,9 +14,10 @@ from features.batch import Batch
 from features.errors import InputError
 from features.expander import Expander
 from features.kernels import Array
+from features.memory import require_memory
 from features.objects.examples import finite_floats
+from features.spans import split_spans
 from learners.estimators.base import Estimator
-from learners.estimators.candidates import by_group
 from learners.estimators.inputs import (
     Inputs,
     one_per_example,
@@ -25,7 +26,6 @@ from learners.estimators.inputs import (
     weigh,
 )
 from learners.linear.data import Data
-from learners.linear.model import require_memory
 from learners.linear.passes import PassRecord
 from learners.linear.settings import Settings
 from learners.model_file import StoredModel
@@ -37,7 +37,6 @@ from learners.structured.ranking import (
     score_candidates,
 )
 
-KIND = "perceptron"
 Scorer = Callable[[Any], Array]
 
 
@@ -78,6 +77,9 @@ class StructuredPerceptron(Estimator):
     >>> model.fit([["hares", "run"]], [["N", "V"]]).predict([["run", "hares"]])
     [['V', 'N']]
     """
+
+    _manual: ClassVar[str] = "features, search: for outputs that are too many to list, as above."
+    kind: ClassVar[str] = "perceptron"
 
     features: Callable[[Any, Any], Any] | None = None
     search: Callable[[Any, Scorer], Any] | None = None
@@ -131,7 +133,8 @@ class StructuredPerceptron(Estimator):
         if examples is not None and y is not None and not searches:
             set_candidate_costs(examples, y)
         weigh(examples, weights)
-        data, columns = self._data(inputs, examples), examples and examples.columns
+        rereads = not (is_partial or self.passes in (None, 1))
+        data, columns = self._data(inputs, examples, 0, rereads), examples and examples.columns
         if goes_on:
             state = AveragedWeights(*(array.copy() for array in self._state))
         else:
@@ -160,7 +163,7 @@ class StructuredPerceptron(Estimator):
             self.__post_init__()
             self._settings, self._columns = settings, columns
         self._state, self._averaged, self._is_searched = state, averaged, searches
-        self.history_ += history
+        self.history_, self.is_fitted = self.history_ + history, True
         self._remember_names(inputs, examples)
         return self
 
@@ -214,24 +217,24 @@ class StructuredPerceptron(Estimator):
     def decision_function(self, groups: Any, shared: Any = None) -> list[Array]:
         """For each group, its candidates' scores. The highest wins."""
         scores, offsets = self._scores(groups, shared)
-        return by_group(scores.astype(np.float64), offsets)
+        return split_spans(scores.astype(np.float64), offsets)
 
     def explain(self, group: Any, shared: Any = None) -> list[list[tuple[str, float]]]:
         """For each candidate of one group: its features' names and their parts in its score."""
         return self._explain([group], None if shared is None else [shared], None)
 
-    def _weights(self, rows: Array, label: Any) -> Array:
-        return self._averaged[rows, None]
+    def _weights(self, slots: Array, label: Any) -> Array:
+        return self._averaged[slots, None]
 
     def _stored(self) -> StoredModel:
         current, stamped, steps = self._state
         rows = np.flatnonzero((current != 0) | (stamped != 0)).astype(np.uint32)
         header = {"settings": self.settings_.to_json(), "is_searched": self._is_searched}
         arrays = {"rows": rows, "current": current[rows], "stamped": stamped[rows], "steps": steps}
-        return StoredModel(KIND, header, arrays)
+        return self._with_estimator(StoredModel(self.kind, header, arrays))
 
-    def _restore(self, stored: StoredModel, learned: dict[str, Any]) -> None:
-        super()._restore(stored, learned)
+    def _restore(self, stored: StoredModel) -> None:
+        super()._restore(stored)
         self._settings = Settings.from_json(stored.settings["settings"])
         self._state, arrays = _blank_weights(self._settings), stored.arrays
         self._state.current[arrays["rows"]] = arrays["current"]
@@ -242,7 +245,7 @@ class StructuredPerceptron(Estimator):
 
 def _blank_weights(settings: Settings) -> AveragedWeights:
     settings.check()
-    require_memory(32 << settings.bits, settings.bits)
+    require_memory(32 << settings.bits, f"{settings.bits} bits", "use fewer")
     return AveragedWeights.zeros(1 << settings.bits)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from features.kernels import Array
 from features.objects import Examples
 from learners.estimators.base import plain
 from learners.estimators.inputs import Inputs, one_per_example
-from learners.estimators.linear import LinearEstimator, as_one
+from learners.estimators.linear import Labelled, LinearEstimator, as_one
+from learners.linear.settings import Settings
 
 
 @dataclass(kw_only=True, eq=False)
@@ -23,30 +24,42 @@ class LinearRegressor(LinearEstimator):
     [1100.0]
     """
 
+    _manual: ClassVar[str] = 'quantile_tau: the quantile that the loss "quantile" predicts.'
+    _tasks = ("scalar",)
+
     quantile_tau: float = 0.5
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, client: Any = None) -> Self:
-        return self._fit(Inputs(X), y, sample_weight, client)
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        validation: Any = None,
+        client: Any = None,
+    ) -> Self:
+        """Learn afresh. ``validation`` is ``(X, y)`` or text; ``client`` is Dask's."""
+        return self._learn(Labelled(Inputs(X), y, sample_weight), client, validation)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """One more pass, over these examples in their order."""
-        return self._fit(Inputs(X, is_partial=True), y, sample_weight)
+        return self._learn(Labelled(Inputs(X, is_partial=True), y, sample_weight))
 
-    def _fit(self, inputs: Inputs, y: Any, sample_weight: Any, client: Any = None) -> Self:
-        def label(examples: Examples) -> None:
-            batch = examples.batch
-            batch.labels["target"] = one_per_example(y, batch.row_count, "the labels")
+    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
+        settings = settings._replace(quantile_tau=plain(self.quantile_tau))
+        if self.loss == "poisson":
+            return settings._replace(link="poisson"), []
+        return self._clipped_only_for_text(settings, given.inputs), []
 
-        settings = self._settings if inputs.is_partial else None
-        if settings is None:
-            settings = self._update_settings(inputs)._replace(quantile_tau=plain(self.quantile_tau))
-            if self.loss == "poisson":
-                settings = settings._replace(link="poisson")
-            else:
-                settings = self._clipped_only_for_text(settings, inputs)
-        return self._learn(inputs, settings, y, label, sample_weight, client)
+    def _label(
+        self, examples: Examples, answers: Any, first_class: int, classes: list[Any]
+    ) -> Examples:
+        batch = examples.batch
+        batch.labels["target"] = one_per_example(answers, batch.row_count, "the labels")
+        return examples
 
     def predict(self, X: Any) -> Array:
+        """A number for each example."""
         return self._run(X)[0]["prediction"].astype(np.float64)
 
     def decision_function(self, X: Any) -> Array:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,18 +16,38 @@ from features.expander import IN_ORDER, Expander, expand_ahead
 from features.files import Source
 from features.kernels import Array
 from features.threads import available_cores
-from features.vw.reader import Piece
+from features.vw.parser import make_grammar
+from features.vw.reader import Piece, Reader, refuse
 from features.vw.shards import ByteRange, cut_points, lines_before
-from learners.linear.passes import run_piece, text_reader
-from learners.linear.runner import Runner, Span
+from features.vw.syntax import Grammar
+from learners.linear.preparing import Preparation, Prepared
+from learners.linear.results import Span
+from learners.linear.runner import Runner
 from learners.linear.settings import Settings
+from learners.linear.tasks.task import task_of
+
+
+class Passable(Protocol):
+    def prepared(self, preparation: Preparation, pass_index: int = 0) -> Iterator[Prepared]:
+        """One pass. Each piece is valid until the next is asked for."""
+
+
+def grammar_for(settings: Settings, is_training: bool, skips_bad_lines: bool = False) -> Grammar:
+    kind = task_of(settings).label_kind
+    return make_grammar(settings.recipe, kind, settings.class_names, is_training, skips_bad_lines)
 
 
 class InMemory(NamedTuple):
+    """For the holdout, a group's number is the ``line`` of its rows. See `numbered`."""
+
     batch: Batch  # Not yet expanded.
     seed: int | None = None  # Each pass is shuffled, unless this is None.
     holdout_period: int = 0
-    expanders: list[Expander] | None = None  # Kept from pass to pass, as new memory is slow.
+    expanders: list[Expander] | None = None  # For `batches` to keep from pass to pass.
+
+    def numbered(self) -> InMemory:
+        self.batch.labels["line"][self.batch.group_offsets[:-1]] = np.arange(self.batch.group_count)
+        return self
 
     def shards(self, count: int, _settings: Settings) -> list[InMemory]:
         cuts = np.linspace(0, self.batch.group_count, count + 1).astype(int)
@@ -36,40 +56,30 @@ class InMemory(NamedTuple):
         ]
 
     def order(self, pass_index: int) -> Array:
-        order = IN_ORDER
+        order, count = IN_ORDER, self.batch.group_count
         if self.seed is not None:
-            order = np.random.default_rng([self.seed, pass_index]).permutation(
-                self.batch.group_count
-            )
-        if self.holdout_period:  # The same examples in every pass, and after the others.
-            order = order if len(order) else np.arange(self.batch.group_count)
-            order = order[np.argsort((order + 1) % self.holdout_period == 0, kind="stable")]
+            order = np.random.default_rng([self.seed, pass_index]).permutation(count)
+        if self.holdout_period:  # Those that are held out come after the others.
+            order = order if len(order) else np.arange(count)
+            numbers = self.batch.labels["line"][self.batch.group_offsets[order]] + 1
+            order = order[np.argsort(numbers % self.holdout_period == 0, kind="stable")]
         return order
 
-    def _pieces(self, settings: Settings, pass_index: int) -> Iterator[tuple[Batch, Batch]]:
-        threads, idle = min(1, available_cores() - 1), self.expanders
-        order = self.order(pass_index)
-        return expand_ahead(
-            settings.recipe, self.batch, order, threads, [] if idle is None else idle
-        )
+    def _expanded(
+        self, make_expander: Callable[[], Expander], idle: list[Expander], pass_index: int
+    ) -> Iterator[tuple[Batch, Any]]:
+        threads = min(1, available_cores() - 1)
+        return expand_ahead(make_expander, self.batch, self.order(pass_index), threads, idle)
 
     def batches(
         self, settings: Settings, _is_training: bool, pass_index: int = 0
     ) -> Iterator[Batch]:
-        return (batch for batch, _ in self._pieces(settings, pass_index))
+        idle = [] if self.expanders is None else self.expanders
+        return (it for it, _ in self._expanded(lambda: Expander(settings.recipe), idle, pass_index))
 
-    def run(self, runner: Runner, pass_index: int = 0) -> Iterator[tuple[Batch, Span]]:
-        count, done = self.batch.group_count, 0
-        runner.job["holdout_period"] = 0
-        runner.job["holdout_after"] = self.holdout_period and count - count // self.holdout_period
-        for batch, buffers in self._pieces(runner.model.settings, pass_index):
-            runner.job["numbered_before"], done = done, done + batch.group_count
-            if self.holdout_period:
-                batch.labels["line"] = np.arange(batch.row_count)
-            for span in runner.spans(buffers, 0, batch.group_count):
-                if span.refusal:
-                    raise span.refusal
-                yield batch, span
+    def prepared(self, preparation: Preparation, pass_index: int = 0) -> Iterator[Prepared]:
+        for batch, preparer in self._expanded(preparation.preparer, preparation.idle, pass_index):
+            yield preparer.complete(batch)
 
 
 class InFile(NamedTuple):
@@ -79,43 +89,67 @@ class InFile(NamedTuple):
     start: int = 0
     end: int | None = None
     threads: int | None = None
+    on_bad_line: Callable[[InputError], object] = refuse  # Any other skips them.
 
     def shards(self, count: int, settings: Settings) -> list[InFile]:
-        cuts = cut_points(self.source.name, count, is_grouped=settings.task == "ldf")
+        cuts = cut_points(self.source.name, count, task_of(settings).is_grouped)
         return [InFile(self.source, start, end, threads=1) for start, end in pairwise(cuts)]
 
-    @contextlib.contextmanager
-    def pieces(self, settings: Settings, is_training: bool) -> Iterator[Iterator[Piece]]:
-        """Within the block, errors get their line in the whole file."""
+    def pieces(
+        self,
+        settings: Settings,
+        is_training: bool,
+        make_expander: Callable[[], Expander] | None = None,
+    ) -> Iterator[Piece]:
+        grammar = grammar_for(settings, is_training, self.on_bad_line is not refuse)
+        reader = Reader(settings.recipe, grammar, self.threads, self.on_bad_line, make_expander)
         with self.source.open() as whole:
             file: Any = whole
             if self.end is not None:
                 file = io.BufferedReader(ByteRange(whole, self.start, self.end))
-            reader = text_reader(settings, is_training, self.threads)
-            try:
-                with contextlib.closing(reader.pieces(file, self.source.name)) as pieces:
-                    yield pieces
-            except InputError as error:
-                line = error.line and error.line + lines_before(self.source.name, self.start)
-                raise InputError(error.cause, error.source, line) from None
+            yield from reader.pieces(file, self.source.name)
+
+    @contextlib.contextmanager
+    def numbering_lines(self) -> Iterator[None]:
+        """Within the block, errors get their line in the whole file."""
+        try:
+            yield
+        except InputError as error:
+            line = error.line and error.line + lines_before(self.source.name, self.start)
+            raise type(error)(error.cause, error.source, line) from None
 
     def batches(
         self, settings: Settings, is_training: bool, _pass_index: int = 0
     ) -> Iterator[Batch]:
-        with self.pieces(settings, is_training) as pieces:
-            yield from (piece.batch for piece in pieces)
+        with self.numbering_lines():
+            yield from (piece.batch for piece in self.pieces(settings, is_training))
 
-    def run(self, runner: Runner, _pass_index: int = 0) -> Iterator[tuple[Batch, Span]]:
-        with self.pieces(runner.model.settings, bool(runner.job["learns"][0])) as pieces:
-            for piece in pieces:
-                yield from (
-                    (piece.batch, span) for span in run_piece(runner, piece, self.source.name)
-                )
+    def prepared(self, preparation: Preparation, pass_index: int = 0) -> Iterator[Prepared]:
+        is_grouped = task_of(preparation.settings).is_grouped
+        for piece in self.pieces(
+            preparation.settings, preparation.is_training, preparation.preparer
+        ):
+            preparer: Any = piece.expander
+            yield preparer.complete(piece.batch)._replace(
+                lines_before=piece.lines_before,
+                groups_before=piece.groups_before if is_grouped else None,
+                text=piece.parser.text[: piece.parser.size],
+                source=self.source.name,
+                progress=piece.progress,
+                piece=piece,
+            )
 
 
 Data = InMemory | InFile
 
 
+def spans_of(data: Data, runner: Runner, pass_index: int = 0) -> Iterator[tuple[Batch, Span]]:
+    """One pass of one model."""
+    with data.numbering_lines() if isinstance(data, InFile) else contextlib.nullcontext():
+        for prepared in data.prepared(runner.preparation, pass_index):
+            yield from ((prepared.batch, span) for span in runner.checked_spans(prepared))
+
+
 def run_through(data: Data, runner: Runner, pass_index: int = 0) -> None:
-    for _ in data.run(runner, pass_index):
+    for _ in spans_of(data, runner, pass_index):
         pass

@@ -87,5 +87,5 @@ def log1p(number: Vector) -> Vector:
 
 
 @jit
-def power_of(base: Vector, exponent: float) -> Vector:
-    return single(exp(log(base) * exponent)) if exponent else broadcast(1, base)
+def power_of(base: Vector, exponent: Vector) -> Vector:
+    return where(exponent == 0, 1, single(exp(log(base) * double(exponent))))

@@ -10,78 +10,11 @@ import numpy as np
 from features.batch import BAD_LINE, EXAMPLE, Batch
 from features.hashing import uniform
 from features.kernels import Array, Kernel, jit, kernel
-from learners.linear.ftrl import ftrl_update
-from learners.linear.minibatch import close_minibatch, minibatch_update
-from learners.linear.online import online_update
+from learners.linear.preparing import Lookup
+from learners.linear.results import HELD_OUT, IN_USE, Results, Status
+from learners.linear.rules.rule import Rule
 from learners.linear.state import Learner
-from learners.linear.tasks.candidates import candidates_task
-from learners.linear.tasks.classes import cost_sensitive_task, one_against_all_task
-from learners.linear.tasks.results import Results, Status
-from learners.linear.tasks.scalar import finish_scalar, scalar_task
-
-#: What to do with a batch, and how far the kernel has got.
-JOB = np.dtype(
-    [
-        ("group", "i8"),  # The next group; after a refusal, the refused one.
-        ("end", "i8"),
-        ("first_row", "i8"),  # The row whose scores come first in `Results.scores`.
-        ("numbered_before", "i8"),  # The lines, or LDF groups, before this batch in the pass.
-        ("holdout_period", "i8"),  # 0 for none.
-        ("holdout_after", "i8"),  # 0 for none.
-        ("report_at", "f8"),  # Return once the examples weigh this much.
-        ("learns", "?"),
-    ],
-    align=True,
-)
-#: Running totals: one for the examples in use, one for those held out.
-TOTALS = np.dtype(
-    [
-        ("examples", "i8"),
-        ("features", "i8"),
-        ("weight", "f8"),
-        ("labeled_weight", "f8"),
-        ("label_sum", "f8"),
-        ("loss", "f8"),
-        ("distinct_labels", "i8"),  # Counted up to 3.
-        ("labels", "f4", 2),
-    ],
-    align=True,
-)
-IN_USE, HELD_OUT = 0, 1
-
-_TASKS = {
-    "scalar": scalar_task,
-    "oaa": one_against_all_task,
-    "csoaa": cost_sensitive_task,
-    "ldf": candidates_task,
-}
-
-
-@jit
-def _no_update(learner: Learner, count: int, importance: Any) -> bool:
-    return True
-
-
-@jit
-def _advance_time(learner: Learner, weight: float) -> None:
-    learner.state[0].time += weight
-
-
-@jit
-def _fill_minibatch(learner: Learner, weight: float) -> None:
-    state = learner.state[0]
-    state.batch_size += 1
-    if state.batch_size == learner.rule.minibatch:
-        close_minibatch(learner)
-
-
-#: For each rule: what it does with a row, and what it does after a labeled group.
-_UPDATES = {
-    "none": (_no_update, _advance_time),
-    "online": (online_update, _advance_time),
-    "ftrl": (ftrl_update, _advance_time),
-    "minibatch": (minibatch_update, _fill_minibatch),
-}
+from learners.linear.tasks.task import Task
 
 
 @jit
@@ -129,36 +62,52 @@ def _status_of_lines(batch: Batch, group: int) -> Status:
     return Status.DONE
 
 
+@jit
+def _is_held_out(batch: Batch, group: int, job: Any) -> bool:
+    in_batch = group if job.counts_groups else batch.labels[batch.group_offsets[group]].line
+    number = job.counted_before + in_batch + 1
+    is_periodic = job.holdout_period > 0 and number % job.holdout_period == 0
+    return is_periodic or 0 < job.holdout_after < number
+
+
+@jit
+def _share_facts(first: Array, others: Array) -> None:
+    """Give a variant's outcomes what is the same for all."""
+    for at in range(len(first)):
+        known, outcome = first[at], others[at]
+        outcome.target, outcome.weight = known.target, known.weight
+        outcome.first_class, outcome.is_held_out = known.first_class, known.is_held_out
+
+
 @functools.cache
-def loop_kernel(task_name: str, update_name: str) -> Kernel[..., int]:
-    update, after_group = _UPDATES[update_name]
-    task = _TASKS[task_name](update, update_name == "ftrl")
-    is_grouped, is_scalar = task_name == "ldf", task_name == "scalar"
+def loop_kernel(task: type[Task], rule: type[Rule]) -> Kernel[..., int]:
+    """A run compiles only the pair that it uses."""
+    run_group, finish, is_grouped = task.runner_for(rule), task.finish, task.is_grouped
+    after_example = rule.after_example
 
     @jit
     def run_until_due(
-        batch: Batch, learner: Learner, job: Any, results: Results, weight: float
+        batch: Batch, lookup: Lookup, learner: Learner, job: Any, results: Results
     ) -> Status:
-        while job.group < job.end:
-            group, outcome = job.group, results.outcomes[job.group]
-            first = batch.group_offsets[group]
-            number = job.numbered_before + 1 + (group if is_grouped else batch.labels[first].line)
-            is_held_out = 0 < job.holdout_after < number or (
-                job.holdout_period > 0 and number % job.holdout_period == 0
-            )
+        job.stop, weight = job.start, results.totals[0][IN_USE].weight
+        per_row = learner.config.classes * learner.config.variants
+        while job.stop < job.end:
+            group, outcome = job.stop, results.outcomes[0][job.stop]
+            is_held_out = _is_held_out(batch, group, job)
             may_learn = job.learns and not is_held_out
-            place = (first - job.first_row) * learner.rule.classes
+            place = (batch.group_offsets[group] - batch.group_offsets[job.start]) * per_row
             status = _status_of_lines(batch, group)
             if status == Status.DONE:
-                status = task(batch, group, place, learner, may_learn, results)
-            outcome.is_held_out = is_held_out
+                scores = results.scores[place:]
+                status = run_group(batch, lookup, group, scores, learner, may_learn, results)
             if status != Status.DONE:
                 return status
+            outcome.is_held_out = is_held_out
             outcome.first_class = learner.state[0].first_class != 0
             if may_learn and not np.isnan(outcome.target):
                 # VW's clock stands still under LDF, so plain SGD has no decay there.
-                after_group(learner, 0.0 if is_grouped else np.float64(outcome.weight))
-            job.group += 1
+                after_example(learner, 0.0 if is_grouped else np.float64(outcome.weight))
+            job.stop += 1
             weight += outcome.weight * (_account_of(outcome) == IN_USE)
             if weight >= job.report_at:
                 return Status.REPORT_DUE
@@ -166,19 +115,22 @@ def loop_kernel(task_name: str, update_name: str) -> Kernel[..., int]:
 
     @kernel
     def run_groups(
-        batch: Batch, learner: Learner, jobs: Array, results: Results, totals: Array
+        batch: Batch, lookup: Lookup, learner: Learner, jobs: Array, results: Results
     ) -> int:
-        start = jobs[0].group
-        status = run_until_due(batch, learner, jobs[0], results, totals[IN_USE].weight)
+        job, rows = jobs[0], batch.group_offsets
+        status = run_until_due(batch, lookup, learner, job, results) if job.runs else Status.DONE
         # Each update waits for the one before. Apart from them, these overlap with each other.
-        for group in range(start, jobs[0].group):
-            outcome, rows = results.outcomes[group], batch.group_offsets
-            if is_scalar:
-                finish_scalar(learner.rule, outcome)
-            features = batch.row_offsets[rows[group + 1]] - batch.row_offsets[rows[group]]
-            _add_to_totals(totals[_account_of(outcome)], outcome, features)
-            if not np.isnan(outcome.target):
-                _note_label(results, outcome)
+        for variant in range(learner.config.variants if job.finishes else 0):
+            outcomes = results.outcomes[variant][job.start : job.stop]
+            if variant:
+                _share_facts(results.outcomes[0][job.start : job.stop], outcomes)
+            finish(batch, learner, job.start, outcomes, results.scores, variant)
+            for at in range(len(outcomes)):
+                outcome, group = outcomes[at], job.start + at
+                features = batch.row_offsets[rows[group + 1]] - batch.row_offsets[rows[group]]
+                _add_to_totals(results.totals[variant][_account_of(outcome)], outcome, features)
+                if variant == 0 and not np.isnan(outcome.target):
+                    _note_label(results, outcome)
         return status.value
 
     return run_groups

@@ -118,47 +118,55 @@ def _lambert_gap(z: Vector) -> Vector:
 
 @jit
 def _logistic_step(
-    prediction: Vector, label: Vector, sign: Vector, rate: Float, reach: Vector
+    prediction: Vector, label: Vector, sign: Vector, rate: Vector, sensitivity: Vector
 ) -> Vector:
     odds = _exp(sign * prediction)
-    gap = _lambert_gap(double(rate * reach + sign * prediction + odds))
-    step = where(rate * reach < _TINY, sign * rate / (1 + odds), -(sign * gap + prediction) / reach)
+    gap = _lambert_gap(double(rate * sensitivity + sign * prediction + odds))
+    step = where(
+        rate * sensitivity < _TINY,
+        sign * rate / (1 + odds),
+        -(sign * gap + prediction) / sensitivity,
+    )
     return _share(label, sign) * step
 
 
 @jit
-def _poisson_step(prediction: Vector, label: Vector, rate: Float, reach: Vector) -> Vector:
-    expected, growth = _exp(prediction), label * rate * reach
-    excess = where(label > 0, expected * single(expm1(growth)) / label, expected * rate * reach)
-    step = label * rate - single(log1p(excess)) / reach
-    return where(growth > _POISSON_LIMIT, (single(log(label)) - prediction) / reach, step)
+def _poisson_step(prediction: Vector, label: Vector, rate: Vector, sensitivity: Vector) -> Vector:
+    expected, growth = _exp(prediction), label * rate * sensitivity
+    excess = where(
+        label > 0, expected * single(expm1(growth)) / label, expected * rate * sensitivity
+    )
+    step = label * rate - single(log1p(excess)) / sensitivity
+    return where(growth > _POISSON_LIMIT, (single(log(label)) - prediction) / sensitivity, step)
 
 
 @jit
 def invariant_step(
-    loss: int, tau: Float, prediction: Vector, label: Vector, rate: Float, reach: Vector
+    loss: int, tau: Float, prediction: Vector, label: Vector, rate: Vector, sensitivity: Vector
 ) -> Vector:
     """The sum of infinitely many small steps, which never overshoots the label.
 
-    ``reach`` is how far the prediction moves for a step of 1.
+    ``sensitivity`` is how far the prediction moves for a step of 1.
     """
     error = label - prediction
     if loss == LOGISTIC:
-        total = _logistic_step(prediction, label, _sign(label), rate, reach)
+        total = _logistic_step(prediction, label, _sign(label), rate, sensitivity)
         if _any_mixed(label):
-            total += _logistic_step(prediction, label, -_sign(label), rate, reach)
+            total += _logistic_step(prediction, label, -_sign(label), rate, sensitivity)
         return total
     if loss == HINGE:
-        return label * min(rate, (1 - label * prediction) / reach)
+        return label * min(rate, (1 - label * prediction) / sensitivity)
     if loss == QUANTILE:
-        up, down = min(tau * rate, error / reach), max((tau - 1) * rate, error / reach)
+        up, down = min(tau * rate, error / sensitivity), max((tau - 1) * rate, error / sensitivity)
         return where(error > 0, up, down)
     if loss == POISSON:
-        return _poisson_step(_limit(prediction), label, rate, reach)
+        return _poisson_step(_limit(prediction), label, rate, sensitivity)
     plain = 2 * error * rate
     if loss == CLASSIC:
         return plain
-    return where(rate * reach < _TINY, plain, error * (1 - _exp(-2 * rate * reach)) / reach)
+    return where(
+        rate * sensitivity < _TINY, plain, error * (1 - _exp(-2 * rate * sensitivity)) / sensitivity
+    )
 
 
 @jit

@@ -1,33 +1,27 @@
-"""Several passes over the data, with a holdout set and early stopping."""
+"""Several passes over the data, for one model or many, with a holdout set and early stopping."""
 
 from __future__ import annotations
 
+import functools
 import math
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.recipe import WHOLE_NAME_IDS
-from features.vw.parser import make_grammar
-from features.vw.reader import Piece, Reader, refuse
-from features.vw.syntax import LabelKind
-from learners.linear.loop import HELD_OUT, IN_USE
-from learners.linear.runner import BadLine, Diverged, Runner, SaveLine, Span
-from learners.linear.settings import Settings
-from learners.linear.storage import snapshot
-from learners.model_file import StoredModel
-
-LABEL_KINDS = {
-    "scalar": LabelKind.NUMBER,
-    "oaa": LabelKind.CLASS,
-    "csoaa": LabelKind.COSTS,
-    "ldf": LabelKind.CANDIDATE,
-}
-
+from features.threads import available_cores, run_together
+from features.vw.reader import refuse
+from learners.epochs import EarlyStopping, Log, silent
+from learners.linear.data import Data, InFile, Passable
+from learners.linear.keeping import Kept
+from learners.linear.metrics import HIGHER_IS_BETTER, Evaluation
+from learners.linear.model import LinearModel
+from learners.linear.preparing import Preparation, Prepared
+from learners.linear.results import HELD_OUT, IN_USE
+from learners.linear.runner import Diverged, Runner
+from learners.linear.tasks.task import task_of
 
 _TOO_UNLIKELY = 1e-3
 
@@ -36,8 +30,18 @@ class Schedule(NamedTuple):
     passes: int = 1
     holdout_period: int = 0  # 0 for none.
     holdout_after: int = 0
-    patience: int = 3  # Passes without a new best held-out loss, before stopping.
+    patience: int = 3  # Passes without a new best on the held-out examples, before stopping.
     folds: bool = False  # Apply L1 and L2 to the table after each pass.
+    metrics: tuple[str, ...] = ()  # The first, if there is one, judges in place of the loss.
+
+
+class Resources(NamedTuple):
+    """How training may use the machine, and whom it tells. No result depends on these."""
+
+    threads: int | None = None
+    budget: int | None = None  # Bytes, for the examples that are kept between passes.
+    log: Log = silent
+    on_piece: Callable[[Prepared], object] = id
 
 
 class PassRecord(NamedTuple):
@@ -58,43 +62,220 @@ class Sample(NamedTuple):
         return cls(outcomes[outcomes["is_held_out"] == is_held_out], len(outcomes) == count)
 
 
-class Training(NamedTuple):
-    history: list[PassRecord]
-    best_loss: float  # On the held-out examples; infinite if there were none.
-    best: StoredModel | None  # The best pass, unless that is the last.
-    sample: Sample | None = None  # Of the best pass's held-out examples, or else of the last pass.
+class Trial:
+    """How one model's settings have fared.
+
+    ``loss`` and ``metrics`` are those of the best pass on held-out examples, if there ``is_tested``
+    on any. Otherwise the loss is progressive, over all passes, and the metrics are the last pass's.
+    """
+
+    def __init__(self, runner: Runner, variant: int = 0, patience: int = 0) -> None:
+        self.settings, self.totals = runner.model.variants[variant], runner.results.totals[variant]
+        self.history: list[PassRecord] = []
+        self.loss, self.score, self.best_pass = math.nan, -math.inf, 0
+        self.metrics: dict[str, float] = {}
+        self.sample: Sample | None = None  # Of the held-out examples.
+        self.is_tested = self.has_diverged = False
+        self.stopping = EarlyStopping[None](patience)
+
+    @property
+    def goes_on(self) -> bool:
+        return not (self.has_diverged or self.stopping.should_stop)
+
+    def add(self, record: PassRecord, metrics: dict[str, float]) -> bool:
+        """Note a pass, and return whether it is now the one that counts."""
+        self.history.append(record)
+        self.is_tested |= not math.isnan(record.held_out_loss)
+        loss = record.held_out_loss if self.is_tested else _mean_loss(self.totals[IN_USE])
+        name, value = next(iter(metrics.items()), ("", math.nan))
+        score = -loss if math.isnan(value) else value if name in HIGHER_IS_BETTER else -value
+        if self.is_tested:
+            self.stopping.add(score, lambda: None)
+            if self.stopping.best_epoch not in (0, len(self.history)):
+                return False
+        self.loss, self.score, self.metrics, self.best_pass = (
+            loss,
+            score,
+            metrics,
+            len(self.history),
+        )
+        return True
 
 
-def run_passes(
-    runner: Runner, schedule: Schedule, one_pass: Callable[[], object], keeps_best: bool = True
-) -> Training:
-    runner.job["holdout_period"] = schedule.holdout_period
-    runner.job["holdout_after"] = schedule.holdout_after
-    history: list[PassRecord] = []
-    best, best_loss, best_count, sample = None, math.inf, 0, None
-    while len(history) < schedule.passes:
-        before = runner.totals.copy()
-        runner.results.sampled_from[0] = 0
-        one_pass()
-        if runner.job["learns"][0]:
-            if schedule.holdout_period and not history:
-                _require_fair_holdout(runner, schedule.holdout_period)
-            runner.model.finish_pass()
-        if schedule.folds:
-            runner.model.fold()
-        weights = runner.totals["labeled_weight"] - before["labeled_weight"]
-        losses = runner.totals["loss"] - before["loss"]
-        means = [
-            float(loss / weight) if weight else math.nan for loss, weight in zip(losses, weights)
-        ]
-        history.append(PassRecord(means[IN_USE], means[HELD_OUT]))
-        if means[HELD_OUT] < best_loss:
-            best_loss, best_count = means[HELD_OUT], len(history)
-            sample = Sample.of(runner, is_held_out=True)
-            best = snapshot(runner.model) if keeps_best and best_count < schedule.passes else None
-        elif best_count and len(history) - best_count == schedule.patience:
-            break
-    return Training(history, best_loss, best, sample)
+class Winner(NamedTuple):
+    trial: Trial
+    model: LinearModel
+
+
+def _mean_loss(totals: np.void, before: np.void | None = None) -> float:
+    loss, weight = float(totals["loss"]), float(totals["labeled_weight"])
+    if before is not None:
+        loss, weight = loss - float(before["loss"]), weight - float(before["labeled_weight"])
+    return loss / weight if weight else math.nan
+
+
+class Trainer:
+    """Trains models that share one `Preparation`. If it ``keeps`` the data, that is read once."""
+
+    def __init__(
+        self,
+        data: Data,
+        validation: Data | None,
+        preparation: Preparation,
+        resources: Resources,
+        keeps: bool,
+        keeps_tags: bool = False,
+    ) -> None:
+        self.preparation, self._resources, budget = preparation, resources, resources.budget
+        self._on_bad_line = data.on_bad_line if isinstance(data, InFile) else refuse
+        self._validation = None
+        if validation is not None:
+            self._validation, self._for_validation = _read_validation(
+                validation, preparation, budget
+            )
+            budget = max(0, self._validation.budget)
+        is_shuffled = not isinstance(data, InFile) and data.seed is not None
+        self.data: Passable = Kept(data, budget, keeps_tags) if keeps and not is_shuffled else data
+        preparation.adds_rows |= self.data is not data
+        #: Whether a model that diverges only loses.
+        self.is_sweep = False
+
+    def train(
+        self,
+        runners: list[Runner],
+        schedule: Schedule,
+        winner: EarlyStopping[Winner] | None = None,
+        one_pass: Callable[[], object] | None = None,
+    ) -> list[Trial]:
+        """A trial for each variant of each runner's model. Their best passes go to ``winner``.
+
+        ``one_pass`` replaces the usual one.
+        """
+        entrants = [_Entrant(it, schedule, self._validation is not None) for it in runners]
+        trials = [trial for entrant in entrants for trial in entrant.trials]
+        for number in range(1, schedule.passes + 1):
+            if not (active := [it for it in entrants if any(trial.goes_on for trial in it.trials)]):
+                break
+            for entrant in active:
+                entrant.begin_pass()
+            if one_pass:
+                one_pass()
+            else:
+                self._pass(self.data, self.preparation, [it.runner for it in active], number)
+            for entrant in active:
+                entrant.end_pass(number)
+            if self._validation:
+                checkers = [it.checker for it in active if it.checker]
+                self._pass(self._validation, self._for_validation, checkers, 0)
+            for entrant in active:
+                entrant.judge(number, winner)
+            if self._resources.log is not silent:
+                self._resources.log(_progress(number, trials))
+        for runner in runners:
+            runner.observers = []
+        return trials
+
+    def _pass(
+        self,
+        data: Passable,
+        preparation: Preparation,
+        runners: list[Runner],
+        number: int,
+    ) -> None:
+        def run(runner: Runner, prepared: Prepared) -> None:
+            if len(runner.model.variants) == 1 and runner.has_overflowed(0):
+                return
+            skips = self._on_bad_line is not refuse and runner is not runners[0]
+            try:
+                for _ in runner.checked_spans(prepared, id if skips else self._on_bad_line):
+                    pass
+            except Diverged:
+                if not self.is_sweep:
+                    raise
+                runner.give_up()
+
+        threads = self._resources.threads or available_cores()
+        for prepared in data.prepared(preparation, number - 1):
+            run_together([functools.partial(run, it, prepared) for it in runners], threads)
+            if data is self.data:
+                self._resources.on_piece(prepared)
+
+
+def _read_validation(data: Data, like: Preparation, budget: int | None) -> tuple[Kept, Preparation]:
+    """Before any training, so that its faults are met at once."""
+    preparation = Preparation(like.settings, like.index, finds_repeats=False, is_training=False)
+    preparation.adds_rows, kept, has_labels = True, Kept(data, budget), False
+    for prepared in kept.prepared(preparation):
+        has_labels |= not np.isnan(task_of(like.settings).labels_in(prepared.batch)).all()
+    if not has_labels:
+        source = data.source.name if isinstance(data, InFile) else None
+        raise InputError("the validation data has no labelled example", source)
+    return kept, preparation
+
+
+class _Entrant:
+    """A runner's trials; and the runner that scores its model on the validation data."""
+
+    def __init__(self, runner: Runner, schedule: Schedule, is_validated: bool) -> None:
+        self.runner, self._schedule, model = runner, schedule, runner.model
+        runner.job["holdout_period"] = schedule.holdout_period
+        runner.job["holdout_after"] = schedule.holdout_after
+        self.trials = [Trial(runner, it, schedule.patience) for it in range(len(model.variants))]
+        self.checker = Runner(model, False, runner.threads, True) if is_validated else None
+        self._evaluations = [Evaluation(model.task, schedule.metrics) for _ in self.trials]
+        if schedule.metrics:
+            (self.checker or runner).observers = [it.add for it in self._evaluations]
+
+    def begin_pass(self) -> None:
+        self._before = self.runner.results.totals.copy()
+        self.runner.results.sampled_from[0] = 0
+        if self.checker:
+            self.checker.results.totals[:] = self.checker.results.sampled_from[0] = 0
+
+    def end_pass(self, number: int) -> None:
+        if self.runner.job["learns"][0]:
+            if self._schedule.holdout_period and number == 1:
+                _require_fair_holdout(self.runner, self._schedule.holdout_period)
+            self.runner.model.finish_pass()
+            self.runner.note_labels()
+        if self._schedule.folds:
+            self.runner.model.fold()
+
+    def judge(self, number: int, winner: EarlyStopping[Winner] | None) -> None:
+        runner, checker, is_last = self.runner, self.checker, number == self._schedule.passes
+        for variant, trial in enumerate(self.trials):
+            metrics = self._evaluations[variant].take() if self._schedule.metrics else {}
+            if trial.goes_on:
+                trial.has_diverged = any(
+                    it and it.has_overflowed(variant) for it in (runner, checker)
+                )
+            if not trial.goes_on:
+                continue
+            trial.totals = runner.results.totals[variant].copy()
+            losses = [*map(_mean_loss, trial.totals, self._before[variant])]
+            if checker:
+                losses[HELD_OUT] = _mean_loss(checker.results.totals[variant, IN_USE])
+            if not trial.add(PassRecord(*losses), metrics):
+                continue
+            if variant == 0 and trial.is_tested:
+                trial.sample = Sample.of(checker or runner, not checker)
+            if winner and (trial.is_tested or is_last):
+                is_final = is_last and len(self.trials) == 1
+                winner.add(trial.score, functools.partial(self._winner, variant, is_final))
+
+    def _winner(self, variant: int, is_final: bool) -> Winner:
+        model = self.runner.model
+        return Winner(self.trials[variant], model if is_final else model.copy(variant))
+
+
+def _progress(number: int, trials: list[Trial]) -> str:
+    best = max(trials, key=lambda trial: trial.score if trial.score == trial.score else -math.inf)
+    if len(trials) > 1:
+        left = sum(trial.goes_on for trial in trials)
+        return f"pass {number}: {left} of {len(trials)} settings go on; best loss {best.loss:.6f}"
+    last = best.history[-1] if best.history else PassRecord(math.nan, math.nan)
+    kind, loss = ("held-out", last.held_out_loss) if best.is_tested else ("progressive", last.loss)
+    return f"pass {number}: {kind} loss {loss:.6f}"
 
 
 def _require_fair_holdout(runner: Runner, period: int) -> None:
@@ -110,49 +291,3 @@ def _require_fair_holdout(runner: Runner, period: int) -> None:
             f" one line in {period} that is held out, so it would never be learned: shuffle the"
             " data, or give another --holdout_period, or --holdout_off"
         )
-
-
-def text_reader(
-    settings: Settings,
-    is_training: bool,
-    threads: int | None = None,
-    on_bad_line: Callable[[InputError], None] = refuse,
-) -> Reader:
-    """A reader of the VW text that suits a model. Lines are skipped unless that is `refuse`."""
-    kind, skips = LABEL_KINDS[settings.task], on_bad_line is not refuse
-    grammar = make_grammar(settings.recipe, kind, settings.class_names, is_training, skips)
-    return Reader(settings.recipe, grammar, threads, on_bad_line)
-
-
-def run_piece(
-    runner: Runner,
-    piece: Piece,
-    source: str | None,
-    on_bad_line: Callable[[InputError], None] = refuse,
-    start: int = 0,
-    end: int | None = None,
-    save: Callable[[str], None] | None = None,
-) -> Iterator[Span]:
-    """As `Runner.spans`, with each refusal given its place. ``save`` gets each save line's tag."""
-    batch, model = piece.batch, runner.model
-    is_grouped = model.settings.task == "ldf"
-    runner.job["numbered_before"] = piece.groups_before if is_grouped else piece.lines_before
-    if model.settings.recipe.whole_names and runner.job["learns"][0]:
-        model.namespaces_seen |= set(piece.parsed.runs["namespace"].tolist()) - {*WHOLE_NAME_IDS}
-    for span in runner.spans(piece.buffers, start, batch.group_count if end is None else end):
-        yield span
-        refusal = span.refusal
-        if refusal and not isinstance(refusal, BadLine):
-            label = batch.labels[batch.group_offsets[span.end]]
-            if save and isinstance(refusal, SaveLine):
-                try:
-                    save(
-                        os.fsdecode(
-                            piece.parser.text[label["tag_start"] : label["tag_end"]].tobytes()
-                        )
-                    )
-                    continue
-                except InputError as error:
-                    refusal = SaveLine(str(error))
-            handle = refuse if isinstance(refusal, (Diverged, SaveLine)) else on_bad_line
-            handle(InputError(refusal.cause, source, int(piece.lines_before + label["line"] + 1)))

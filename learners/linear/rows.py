@@ -1,112 +1,251 @@
-"""Lays out one row of features for the passes that follow, and scores it."""
+"""Lays out one row of features for the loops that follow, and scores it."""
 
 from __future__ import annotations
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.batch import Batch
-from features.kernels import jit
+from features.kernels import Array, jit
 from features.kernels.lanes import (
     Lanes,
     Vector,
+    broadcast,
     convert,
     gather,
+    gather_columns,
+    interleave,
     lane_bits,
     lane_count,
     load,
     load_first,
     prefetch,
+    repeat,
+    scatter,
+    scatter_columns,
     spread,
     store,
     sum_pieces,
+    unzip,
     where,
 )
+from learners.linear.elementary import double, single
+from learners.linear.index import BLANK
 from learners.linear.losses import Float
-from learners.linear.state import SCALE, SQUARES, WIDE, WIDEST, Learner, Rule, shrink
+from learners.linear.preparing import Lookup
+from learners.linear.state import (
+    SCALE,
+    SQUARES,
+    WEIGHT,
+    WIDE,
+    WIDEST,
+    Learner,
+    blocks_of,
+    lanes_of,
+    of_variants,
+    shrink,
+    survives,
+)
 
 _SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
-_STREAM_AHEAD = 256  # Features. The batch comes from another core's cache.
-_HASHES: Vector = Lanes(np.uint32, WIDEST)
-_PLACES: Vector = Lanes(np.uint64, WIDEST)
-_LANE_NUMBERS = np.arange(WIDEST, dtype=np.uint32)
+_ROWS: Vector = Lanes(np.uint32, WIDEST)
+
+_STREAM_AHEAD = 256  # Features. They come from another core's cache, or from memory.
+_COPIES: Vector = Lanes(np.uint16, WIDEST)
+_LANE_NUMBERS = np.arange(WIDEST, dtype=np.float32)
+_PAIR: Vector = Lanes(np.float32, 2)
+_FLOATS_IN_CACHE_LINE = 16
 
 
-@jit
-def _places(rule: Rule, hashes: Vector) -> Vector:
-    return convert(hashes & rule.row_mask, np.uint64) * rule.row_size
+class Row(NamedTuple):
+    """An entry for each feature, padded to whole vectors with zeros and the blank row.
 
-
-@jit
-def stage_row(learner: Learner, batch: Batch, row: int) -> int:
-    """Fill ``learner.row``, and return the number of features.
-
-    The padding has no value and no size, and its place is only ever read or left as it is.
+    The last four run over the features so far that share this one's weight. With them, a rule can
+    give every feature what it would get in its turn, while it works on whole vectors.
     """
-    rule, staged, numbers = learner.rule, learner.row, load(_LANE_NUMBERS, 0, _HASHES)
-    first = batch.row_offsets[row]
-    count = batch.row_offsets[row + 1] - first
-    later = first + rule.prefetch_distance
-    for at in range(0, count, WIDEST):
-        prefetch(batch.hashes, later + at + _STREAM_AHEAD)
-        prefetch(batch.values, first + at + _STREAM_AHEAD)
-        hashes = load_first(batch.hashes, first + at, count - at, numbers)
-        values = load_first(batch.values, first + at, count - at, WIDE)
-        upcoming = load_first(batch.hashes, later + at, len(batch.hashes) - later - at, numbers)
-        is_feature = numbers < count - at
-        store(staged.places, at, _places(rule, hashes))
-        store(staged.upcoming, at, _places(rule, upcoming))
-        store(staged.values, at, values)
-        store(staged.sizes, at, where(is_feature, max(abs(values), _SMALLEST_SIZE), 0))
-    return count
+
+    size: int
+    learns: bool  # Whether an update may follow.
+    rows: Array  # Of the table.
+    upcoming: Array  # The rows of features some way ahead.
+    values: Array
+    sizes: Array  # The absolute values, kept from vanishing.
+    sums: Array
+    squares: Array
+    largest: Array  # Of the sizes.
+    earliest: Array  # The first of those.
+
+
+STAGED_ARRAYS = 6
+
+
+@jit
+def _is_feature(count: int) -> Vector:
+    return load(_LANE_NUMBERS, 0, WIDE) < count
+
+
+@jit
+def _stage_running_sums(repeats: Array, row: Row) -> None:
+    for at in range(0, row.size, WIDEST):
+        sizes = load(row.sizes, at, WIDE)
+        store(row.sums, at, load(row.values, at, WIDE))
+        store(row.largest, at, sizes)
+        store(row.earliest, at, sizes)
+    for at in range(len(repeats)):
+        earlier, later = repeats[at].earlier, repeats[at].later
+        row.sums[later] += row.sums[earlier]
+        row.squares[later] += row.squares[earlier]
+        row.largest[later] = max(row.largest[later], row.largest[earlier])
+        row.earliest[later] = row.earliest[earlier]
+
+
+@jit
+def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learns: bool) -> Row:
+    """A row of the batch. It is valid until the next is staged."""
+    first, is_unit = batch.row_offsets[number], lookup.summary[0].is_unit
+    size, distance = batch.row_offsets[number + 1] - first, learner.extent[0].prefetch_distance
+    needs_sums = learns and learner.config.needs_running_sums
+    has_repeats, rows, staging = (
+        needs_sums and lookup.summary[0].has_repeats,
+        learner.rows,
+        learner.staging,
+    )
+    values, sizes, sums, squares = staging[0], staging[1], staging[2], staging[3]
+    for at in range(0, size, WIDEST):
+        is_feature = _is_feature(size - at)
+        prefetch(lookup.rows, first + at + distance + _STREAM_AHEAD)
+        store(rows, at, where(is_feature, load(lookup.rows, first + at, _ROWS), BLANK))
+        if is_unit:
+            store(values, at, where(is_feature, broadcast(1, WIDE), 0))
+            if has_repeats:
+                prefetch(lookup.copies, first + at + _STREAM_AHEAD)
+                store(
+                    sums, at, where(is_feature, single(load(lookup.copies, first + at, _COPIES)), 0)
+                )
+        else:
+            prefetch(batch.values, first + at + _STREAM_AHEAD)
+            given = load_first(batch.values, first + at, size - at, WIDE)
+            magnitudes = where(is_feature, max(abs(given), _SMALLEST_SIZE), 0)
+            store(values, at, given)
+            store(sizes, at, magnitudes)
+            store(squares, at, magnitudes * magnitudes)
+    upcoming, ends = lookup.rows[first + distance :], lookup.repeat_offsets
+    if is_unit:
+        sums = sums if has_repeats else values
+        return Row(size, learns, rows, upcoming, values, values, sums, sums, values, values)
+    if not (has_repeats and ends[number + 1] > ends[number]):
+        return Row(size, learns, rows, upcoming, values, sizes, values, squares, sizes, sizes)
+    row = Row(size, learns, rows, upcoming, values, sizes, sums, squares, staging[4], staging[5])
+    _stage_running_sums(lookup.repeats[ends[number] : ends[number + 1]], row)
+    return row
 
 
 @jit
 def features_at_once(learner: Learner) -> int:
-    """How many features fill a wide vector, with a lane for each class of a block."""
+    """How many features fill a wide vector, each with the lanes of a block."""
     return WIDEST // lane_count(learner.lanes)
 
 
 @jit
-def prefetch_row(learner: Learner, feature: int) -> None:
-    """With one class, updates ask for an upcoming row: they have time to spare, and scoring not."""
-    if lane_count(learner.lanes) == 1:
-        prefetch(learner.table, learner.row.upcoming[feature])
+def of_features(learner: Learner, array: Array, first: int) -> Vector:
+    """A wide vector with each feature's entry in all of its lanes."""
+    return spread(load(array, first, WIDE), learner.lanes)
 
 
 @jit
-def prefetch_half(learner: Learner, feature: int, half: int) -> None:
-    """For every other feature. Shared between two loops, the requests do not pile up."""
-    if feature & 1 == half:
-        prefetch_row(learner, feature)
+def prefetch_rows(learner: Learner, table: Array, row: Row, first: int, count: int) -> None:
+    """Ask for the rows of some upcoming features, unless the table is small enough to be cached."""
+    size = learner.config.row_size
+    for feature in range(count if learner.extent[0].prefetch_distance else 0):
+        for offset in range(0, size, _FLOATS_IN_CACHE_LINE):
+            prefetch(table, row.upcoming[first + feature] * size + offset)
 
 
 @jit
-def _prefetch_classes(learner: Learner, first: int, block: int) -> None:
-    """With several, scoring asks for upcoming fields: a block often has nothing to learn."""
-    rule, upcoming = learner.rule, learner.row.upcoming
-    if lane_count(learner.lanes) > 1:
-        for feature in range(first, first + features_at_once(learner)):
-            prefetch(learner.table, upcoming[feature] + block)
-            if rule.prefetches_accumulators:
-                prefetch(learner.table, upcoming[feature] + block + SQUARES * rule.field_size)
-                prefetch(learner.table, upcoming[feature] + block + SCALE * rule.field_size)
+def place_of(learner: Learner, row: Row, feature: int) -> int:
+    """Where a feature's row starts in a block's table."""
+    return row.rows[feature] * learner.config.row_size
 
 
 @jit
-def score_row(learner: Learner, count: int, initial: Float) -> bool:
-    """Fill ``classes.raw`` for the wanted classes. False if a score is not finite."""
-    lanes, staged, state = learner.lanes, learner.row, learner.state[0]
-    gravity, is_finite = np.float32(state.gravity), True
-    for block in range(0, learner.rule.field_size, lane_count(lanes)):
-        if lane_bits(load(learner.classes.wanted, block, lanes) != 0):
-            table, products = learner.table[block:], WIDE
-            for first in range(0, count, features_at_once(learner)):
-                _prefetch_classes(learner, first, block)
-                weights = gather(table, load(staged.places, first, _PLACES), lanes)
-                if gravity:
-                    weights = shrink(weights, gravity)
-                products += weights * spread(load(staged.values, first, WIDE), lanes)
-            total = (sum_pieces(products, lanes) + initial) * state.contraction
-            store(learner.classes.raw, block, total)
-            is_finite &= lane_bits(~(abs(total) < np.inf)) == 0
+def work_place(learner: Learner, first: int, field: int) -> int:
+    """Where ``learner.work`` has a field of a wide vector of features. It has room for four."""
+    return 4 * first * lane_count(learner.lanes) + field * WIDEST
+
+
+@jit
+def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector:
+    """Copy a wide vector of features' fields to ``learner.work``, and return their weights."""
+    lanes, width, size = learner.lanes, lane_count(learner.lanes), learner.config.row_size
+    rows, scales = row.rows[first:], WIDE
+    if width > 1:
+        weights = gather(table, rows, size, lanes, WIDE)
+        squares = gather(table[SQUARES * width :], rows, size, lanes, WIDE)
+        if learner.config.has_scales:
+            scales = gather(table[SCALE * width :], rows, size, lanes, WIDE)
+    elif learner.config.has_scales:
+        weights, squares, scales, _ = gather_columns(table, rows, size, WIDE)
+    else:
+        low = gather(table, rows, size, _PAIR, WIDE)
+        weights, squares = unzip(low, gather(table, rows[WIDEST // 2 :], size, _PAIR, WIDE))
+    store(learner.work, work_place(learner, first, WEIGHT), weights)
+    store(learner.work, work_place(learner, first, SQUARES), squares)
+    if learner.config.has_scales:
+        store(learner.work, work_place(learner, first, SCALE), scales)
+    return weights
+
+
+@jit
+def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Vector) -> None:
+    """The inverse of `fetch_fields`. Of features that share a row, the last one's fields stay."""
+    lanes, width, size = learner.lanes, lane_count(learner.lanes), learner.config.row_size
+    rows = row.rows[first:]
+    squares = load(learner.work, work_place(learner, first, SQUARES), WIDE)
+    scales = load(learner.work, work_place(learner, first, SCALE), WIDE)
+    if width > 1:
+        scatter(table, rows, size, lanes, weights)
+        scatter(table[SQUARES * width :], rows, size, lanes, squares)
+        if learner.config.has_scales:
+            scatter(table[SCALE * width :], rows, size, lanes, scales)
+    elif learner.config.has_scales:
+        scatter_columns(table, rows, size, (weights, squares, scales, WIDE))
+    else:
+        low, high = interleave(weights, squares)
+        scatter(table, rows, size, _PAIR, low)
+        scatter(table, rows[WIDEST // 2 :], size, _PAIR, high)
+
+
+@jit
+def score_row(learner: Learner, row: Row, initial: Float, precision: Any) -> bool:
+    """Fill ``per_lane.raw`` for the wanted classes. False if a score is not finite.
+
+    ``precision`` is the type of the sum. In float64, rows tie if they differ only in features that
+    have no weight, as they do in VW. With one lane, it also fetches the fields for the update.
+    """
+    lanes, state, is_finite = learner.lanes, learner.state[0], True
+    keeps_fields = lane_count(lanes) == 1 and learner.config.needs_running_sums and row.learns
+    gravity, size = (
+        single(of_variants(learner, state.gravity, double(lanes))),
+        learner.config.row_size,
+    )
+    contraction = single(of_variants(learner, state.contraction, double(lanes)))
+    for block in blocks_of(learner):
+        if lane_bits(lanes_of(learner, learner.per_lane.wanted, block) != 0):
+            table, products = learner.table[block], convert(WIDE, precision)
+            for first in range(0, row.size, features_at_once(learner)):
+                if lane_count(lanes) > 1:  # With one lane, the update has more time to spare.
+                    prefetch_rows(learner, table, row, first, features_at_once(learner))
+                if keeps_fields:
+                    weights = fetch_fields(learner, table, row, first)
+                else:
+                    weights = gather(table, row.rows[first:], size, lanes, WIDE)
+                if lane_bits(gravity != 0):
+                    weights = shrink(weights, repeat(gravity, WIDE))
+                products += convert(weights * of_features(learner, row.values, first), precision)
+            total = (
+                single(sum_pieces(products, convert(lanes, precision))) + initial
+            ) * contraction
+            store(learner.per_lane.raw, block * lane_count(lanes), total)
+            is_finite &= survives(learner, ~(abs(total) < np.inf))
     return is_finite

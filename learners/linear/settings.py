@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 from features.errors import InputError
 from features.recipe import Recipe
+from learners.linear.rules import RULES
+from learners.linear.tasks import TASKS
 
-TASKS = ("scalar", "oaa", "csoaa", "ldf")
+SWITCHES = ("adaptive", "normalized", "invariant")
 LOSSES = ("squared", "classic", "hinge", "quantile", "logistic", "poisson")
 LINKS = ("identity", "logistic", "glf1", "poisson")
+METRICS = ("auc", "logloss", "accuracy", "f1", "rmse", "mae")
 WHOLE_PASS = -1  # As a mini-batch size.
 
 MAX_BITS = 32
@@ -33,14 +36,14 @@ class Settings(NamedTuple):
     link: str = "identity"
     min_prediction: float | None = None
     max_prediction: float | None = None
+    rule: str = "online"
     adaptive: bool = True
     normalized: bool = True
     invariant: bool = True
-    ftrl: bool = False
-    ftrl_alpha: float = 0.5
-    ftrl_beta: float = 1.0
-    minibatch: int = 0  # 0 updates after each example.
-    learning_rate: float | None = None  # None is the update's default.
+    minibatch: int = 0  # The size, under that rule.
+    ftrl_alpha: float | None = None  # For these four, None is the rule's default.
+    ftrl_beta: float | None = None
+    learning_rate: float | None = None
     initial_t: float | None = None
     power_t: float = 0.5
     decay_learning_rate: float = 1.0
@@ -53,33 +56,9 @@ class Settings(NamedTuple):
         """The low bits of a slot's number, which say its class."""
         return (self.classes - 1).bit_length()
 
-    @property
-    def has_accumulators(self) -> bool:
-        return self.adaptive or self.normalized or self.ftrl
-
-    @property
-    def start_time(self) -> float:
-        if self.initial_t is not None:
-            return self.initial_t
-        return 0.0 if self.has_accumulators or self.minibatch else 1.0
-
-    @property
-    def base_rate(self) -> float:
-        if self.learning_rate is not None:
-            return self.learning_rate
-        is_scaled = (self.adaptive and self.normalized) or self.minibatch or self.ftrl
-        return 0.5 if is_scaled else 10.0
-
-    @property
-    def start_rate(self) -> float:
-        """VW's eta: the plain schedule is scaled so that its first step is about the base rate."""
-        if self.has_accumulators or self.minibatch:
-            return self.base_rate
-        return float(self.base_rate * self.start_time**self.power_t)
-
     def check(self) -> None:
         """Refuse settings that are out of range or contradict each other."""
-        for name, choices in (("task", TASKS), ("loss", LOSSES), ("link", LINKS)):
+        for name, choices in (("task", TASKS), ("rule", RULES), ("loss", LOSSES), ("link", LINKS)):
             if getattr(self, name) not in choices:
                 raise InputError(
                     f"{name} '{getattr(self, name)}' is not one of {', '.join(choices)}"
@@ -93,22 +72,25 @@ class Settings(NamedTuple):
                 )
         self.recipe.check()
         limits = self.min_prediction, self.max_prediction
-        names = self.class_names
+        names, has_classes = self.class_names, TASKS[self.task].has_classes
         for is_wrong, cause in (
             (
                 self.class_bits > self.bits,
                 f"{self.classes} classes need -b {self.class_bits} or more",
             ),
-            (self.task in ("scalar", "ldf") and self.classes > 1, "this task has no classes"),
-            (self.binary and self.task != "scalar", "--binary cannot go with several classes"),
-            (names and self.task not in ("oaa", "csoaa"), "--named_labels needs --oaa or --csoaa"),
+            (not has_classes and self.classes > 1, "this task has no classes"),
+            (self.binary and TASKS[self.task].flag, "--binary cannot go with several classes"),
+            (names and not has_classes, "--named_labels needs --oaa or --csoaa"),
             (
                 names and len(names) != self.classes,
                 f"{len(names)} names for {self.classes} classes",
             ),
             (len(set(names)) < len(names) or "" in names, "the named labels must all differ"),
             (names and self.first_class == 0, "--named_labels cannot go with --indexing 0"),
-            (self.minibatch and self.ftrl, "--minibatch cannot go with --ftrl"),
+            (
+                bool(self.minibatch) != (self.rule == "minibatch"),
+                f"--minibatch cannot go with --{self.rule}",
+            ),
             (
                 None not in limits and (limits[0] or 0) > (limits[1] or 0),
                 "the prediction range is empty",
@@ -117,11 +99,18 @@ class Settings(NamedTuple):
             if is_wrong:
                 raise InputError(cause)
 
+    @property
+    def slot_bits(self) -> int:
+        """The low bits of a hash that choose its weights."""
+        return self.bits - self.class_bits
+
     def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "recipe": self.recipe._asdict()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Settings:
+        if "rule" not in stored:
+            stored = _with_rule(stored)
         return cls(**{**_with_tuples(stored), "recipe": Recipe(**_with_tuples(stored["recipe"]))})
 
 
@@ -149,6 +138,15 @@ def _is_like(value: object, example: float) -> bool:
     return isinstance(value, int) or (
         isinstance(example, float) and isinstance(value, float) and math.isfinite(value)
     )
+
+
+def _with_rule(stored: dict[str, Any]) -> dict[str, Any]:
+    """The first release had a switch for FTRL, and stored FTRL's defaults under any rule."""
+    stored = dict(stored)
+    if stored.pop("ftrl", False):
+        return stored | {"rule": "ftrl"}
+    rule = "minibatch" if stored.get("minibatch") else "online"
+    return stored | {"rule": rule, "ftrl_alpha": None, "ftrl_beta": None}
 
 
 def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:

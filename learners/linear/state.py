@@ -1,7 +1,8 @@
 """A linear learner as its kernels see it, and the small steps that all update rules share.
 
-The weight table has a row for each hash. A row holds each field for every class side by side,
-so one vector operation serves several classes, and a weight lies beside its accumulators.
+Kernels work on vectors with a *lane* for each class or, in a sweep, for each *variant* of a model.
+A *block* is as many lanes as one vector has. The table is ``[block, row, field, lane]``: a weight
+lies beside its accumulators, and threads that take different blocks share no cache line.
 """
 
 from __future__ import annotations
@@ -11,21 +12,33 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, Vector, lane_bits, lane_count, load, store
+from features.kernels.lanes import (
+    Lanes,
+    Vector,
+    broadcast,
+    lane_bits,
+    lane_count,
+    load,
+    store,
+    where,
+)
+from learners.linear.elementary import double, single
 from learners.linear.losses import Float
 
-# The fields of a row. FTRL and mini-batches give some their own names. A lone weight has PENDING:
-# during an update, the sum of the values of the features that share it, and otherwise 0.
-WEIGHT, SQUARES, SCALE, PENDING = range(4)
-FIELD_NUMBERS = np.arange(4, dtype=np.float32)
+#: The first fields of a row. Some rules give the last two their own meaning.
+WEIGHT, SQUARES, SCALE = range(3)
 
-#: What changes during training, besides the table.
+WIDEST = 16  # Lanes in a vector.
+ONE_LANE: Vector = Lanes(np.float32, 1)
+WIDE: Vector = Lanes(np.float32, WIDEST)
+
+#: What changes during training, besides the table. The arrays have an entry for each variant.
 STATE = np.dtype(
     [
+        ("gravity", "f8", WIDEST),  # L1 and L2 are lazy: a weight is contraction * shrink(w, this).
+        ("contraction", "f8", WIDEST),
+        ("rate", "f4", WIDEST),
         ("time", "f8"),  # The importance of all examples so far, or the number of mini-batches.
-        ("gravity", "f8"),  # L1 and L2 act lazily: a weight is contraction * shrink(w, gravity).
-        ("contraction", "f8"),
-        ("rate", "f4"),
         ("lowest", "f4"),  # Predictions are clipped to the range of the labels so far.
         ("highest", "f4"),
         ("first_class", "i4"),  # 0 or 1, or UNDECIDED.
@@ -35,24 +48,21 @@ STATE = np.dtype(
     align=True,
 )
 UNDECIDED = -1
+#: The settings in which variants may differ. A block's lanes are repeated to fill each array.
+PARAMETERS = np.dtype(
+    [(name, "f4", WIDEST) for name in ("power_t", "l1", "l2", "ftrl_alpha", "ftrl_beta")],
+    align=True,
+)
+#: How much of the table is in use, and how far ahead its rows are fetched, in features; or 0.
+EXTENT = np.dtype([("row_count", "i8"), ("prefetch_distance", "i8")])
 
-WIDEST = 16  # Lanes in a vector.
-TILE = 512  # Weights that are worked on together, in the first-level cache.
-ONE_LANE: Vector = Lanes(np.float32, 1)
-WHOLE_ROW: Vector = Lanes(np.float32, len(FIELD_NUMBERS))  # If there is only one class.
-WIDE: Vector = Lanes(np.float32, WIDEST)
 
+class Config(NamedTuple):
+    """The settings that all lanes share."""
 
-class Rule(NamedTuple):
-    """The settings that kernels need."""
-
-    row_mask: int
     row_size: int
-    field_size: int  # The classes, rounded up to whole vectors.
-    row_bits: int  # Dropping so many bits from the rows' places still keeps them apart.
-    prefetch_distance: int  # In features.
-    prefetches_accumulators: bool
     classes: int
+    variants: int
     loss: int
     tau: Float
     link: int
@@ -60,59 +70,81 @@ class Rule(NamedTuple):
     ldf_classifier: bool
     widens_down: bool
     widens_up: bool
+    needs_running_sums: int
+    has_scales: int  # Or else every value so far has been 1, and rows leave their scale out.
     adaptive: int
     normalized: int
     invariant: bool
-    power: Float
-    l1: Float
-    l2: Float
-    ftrl_alpha: Float
-    ftrl_beta: Float
+    has_usual_power: int  # 0.5, in every lane.
+    regularises: bool
+    couples_classes: bool
     minibatch: int
 
 
-class PerClass(NamedTuple):
-    """Scratch arrays with an entry for each class of the current row."""
+class PerLane(NamedTuple):
+    """Scratch arrays with an entry for each lane of every block."""
 
     wanted: Array  # Non-zero for the classes to score.
     raw: Array
     prediction: Array
-    target: Array  # NaN for the classes that do not learn.
-    spare: Array  # Room for two wide vectors.
-
-
-class Row(NamedTuple):
-    """Scratch arrays with an entry for each feature of the current row, padded to whole vectors."""
-
-    places: Array  # Where its row of the table starts.
-    upcoming: Array  # The same for the feature that is `Rule.prefetch_distance` ahead.
-    values: Array
-    sizes: Array  # The absolute value, kept from vanishing.
-    rates: Array  # A vector for each feature.
+    target: Array  # NaN for the lanes that do not learn.
+    spare: Array  # Room for three wide vectors.
 
 
 class Learner(NamedTuple):
-    table: Array
-    rule: Rule
+    table: Array  # By block; then its rows, end to end.
+    first_block: int  # The blocks that this learner works on.
+    end_block: int
+    config: Config
+    parameters: Array  # PARAMETERS, one element
+    extent: Array  # EXTENT, one element
     state: Array  # STATE, one element
-    norm_sums: Array  # For each class, over the examples that it has learned from.
+    norm_sums: Array  # For each lane, over the examples that it has learned from.
     importance_sums: Array
-    classes: PerClass
-    row: Row
-    tile: Array  # Scratch: four times TILE floats.
-    last_seen: Array  # For each table row of several classes, the last feature that used it.
     touched: Array  # The places of the rows that the open mini-batch has touched.
-    lanes: Vector  # Zeros, as many as there are classes in one vector.
+    per_lane: PerLane
+    rows: Array  # Scratch for a staged row: see `rows.Row`.
+    staging: Array
+    work: Array  # Scratch for a rule: four vectors of lanes for each feature.
+    overflowed: Array  # uint64, one element: a bit for each variant whose numbers have.
+    lanes: Vector  # Zeros, one for each lane of a block.
 
 
 @jit
-def read_field(learner: Learner, place: int, field: int) -> Vector:
-    return load(learner.table, place + field * learner.rule.field_size, learner.lanes)
+def blocks_of(learner: Learner) -> range:
+    return range(learner.first_block, learner.end_block)
 
 
 @jit
-def write_field(learner: Learner, place: int, field: int, vector: Vector) -> None:
-    store(learner.table, place + field * learner.rule.field_size, vector)
+def lanes_of(learner: Learner, array: Array, block: int) -> Vector:
+    """One block's part of an array of floats that has an entry for each lane."""
+    return load(array, block * lane_count(learner.lanes), learner.lanes)
+
+
+@jit
+def of_variants(learner: Learner, array: Array, like: Vector) -> Vector:
+    """For each lane, its variant's entry in one of the state's arrays."""
+    return load(array, 0, like) if learner.config.variants > 1 else broadcast(array[0], like)
+
+
+@jit
+def read_field(learner: Learner, table: Array, place: int, field: int) -> Vector:
+    """From the row that starts at a place in one block's table."""
+    return load(table, place + field * lane_count(learner.lanes), learner.lanes)
+
+
+@jit
+def write_field(table: Array, place: int, field: int, vector: Vector) -> None:
+    store(table, place + field * lane_count(vector), vector)
+
+
+@jit
+def survives(learner: Learner, has_overflowed: Vector) -> bool:
+    """Whether to go on. A variant that overflows is only noted, as the others are unharmed."""
+    if learner.config.variants == 1:
+        return lane_bits(has_overflowed) == 0
+    learner.overflowed[0] |= lane_bits(has_overflowed)
+    return True
 
 
 @jit
@@ -124,33 +156,31 @@ def shrink(weights: Vector, amount: Float | Vector) -> Vector:
 @jit
 def widen_range(learner: Learner, label: Float) -> None:
     state = learner.state[0]
-    if label < state.lowest and learner.rule.widens_down:
+    if label < state.lowest and learner.config.widens_down:
         state.lowest = label
-    if label > state.highest and learner.rule.widens_up:
+    if label > state.highest and learner.config.widens_up:
         state.highest = label
 
 
 @jit
-def clip(learner: Learner, score: Float) -> Float:
-    state = learner.state[0]
-    return state.highest if score > state.highest else max(score, state.lowest)
+def clip(learner: Learner, score: Float | Vector) -> Float | Vector:
+    return min(max(score, learner.state[0].lowest), learner.state[0].highest)
 
 
 @jit
-def fold_regularisation(learner: Learner) -> None:
-    """Apply the pending L1 and L2 to every weight."""
-    state, rule = learner.state[0], learner.rule
-    for start in range(0, len(learner.table), rule.row_size):
-        for place in range(start, start + rule.field_size, lane_count(learner.lanes)):
-            weights = read_field(learner, place, WEIGHT)
-            if lane_bits(weights != 0):  # Writing would make untouched pages real.
-                folded = shrink(weights, np.float32(state.gravity)) * state.contraction
-                write_field(learner, place, WEIGHT, folded)
-    state.gravity, state.contraction = 0, 1
-
-
-@jit
-def fold_if_extreme(learner: Learner) -> None:
-    state = learner.state[0]
-    if state.contraction < 1e-9 or state.gravity > 1000:
-        fold_regularisation(learner)
+def fold_regularisation(learner: Learner, only_extreme: bool) -> None:
+    """Apply the pending L1 and L2 to every weight; or only where their numbers near overflow."""
+    state, size, doubles = learner.state[0], learner.config.row_size, double(learner.lanes)
+    gravity = of_variants(learner, state.gravity, doubles)
+    contraction = of_variants(learner, state.contraction, doubles)
+    folds = (contraction < 1e-9) | (gravity > 1000) if only_extreme else doubles == 0
+    if not lane_bits(folds):
+        return
+    for block in blocks_of(learner):
+        table = learner.table[block]
+        for place in range(0, learner.extent[0].row_count * size, size):
+            weights = read_field(learner, table, place, WEIGHT)
+            folded = shrink(weights, single(gravity)) * single(contraction)
+            write_field(table, place, WEIGHT, where(folds, folded, weights))
+    store(state.gravity, 0, where(folds, 0, gravity))
+    store(state.contraction, 0, where(folds, 1, contraction))

@@ -1,26 +1,27 @@
-"""A linear model to and from the model container. Only the rows in use are stored."""
+"""A linear model to and from the model container. Only the rows in use are stored.
+
+The array ``rows`` has their slots, in any order, and ``values`` is ``[row, field, class]``.
+"""
 
 from __future__ import annotations
 
-import contextlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath, open_bytes
 from features.kernels import Array
+from learners.linear.index import BLANK, RowIndex
 from learners.linear.model import LinearModel
+from learners.linear.rules.rule import rule_of
 from learners.linear.settings import Settings
 from learners.linear.state import WEIGHT
-from learners.linear.table import Result, map_parts
+from learners.linear.table import map_parts
 from learners.model_file import (
     StoredModel,
     Streamed,
-    is_model,
-    parse_model,
-    refusing_malformed,
     require_kind,
 )
 
@@ -29,6 +30,7 @@ DIVERGED = (
     "training diverged: lower the learning rate (-l), leave out --sgd, or scale down the"
     " largest feature values, labels and importances"
 )
+_FIRST_ROWS = 1 << 12  # They usually tell whether the model has values other than 1.
 _PREDICTING_STATE = ("lowest", "highest", "first_class")
 _LEARNING_STATE = ("time", "gravity", "contraction", "rate")
 
@@ -44,39 +46,33 @@ def snapshot(model: LinearModel, weights_only: bool = False) -> StoredModel:
 
 def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
     """As `snapshot`, without the copy: it must be written before the model changes."""
-    weights_only, settings = weights_only or not model.can_learn, model.settings
-    fields = 1 if weights_only else model.stored_fields
-    if weights_only:
-        blank_weight = float(model.effective(np.array(settings.initial_weight, np.float32)))
-        settings = settings._replace(initial_weight=blank_weight)
+    weights_only, rows = weights_only or not model.can_learn, model.used_rows()
+    fields = 1 if weights_only else model.rule.stored_fields()
+    shape = fields, model.settings.classes
 
-    def values_of(rows: Array) -> Array:
-        values = model.get_rows(rows, fields)
+    def values_of(some: Array | list[int]) -> Array:
+        values = model.get_rows(some, fields)
+        if not np.isfinite(values[:, WEIGHT]).all():
+            raise InputError(DIVERGED)
         return model.effective(values) if weights_only else values
 
-    def worth_storing(rows: Array) -> Array:
-        return rows[(values_of(rows) != blank_weight).any(axis=(1, 2))] if weights_only else rows
+    def in_parts(function: Callable[[Array], Array]) -> Iterator[Array]:
+        return map_parts(lambda part: function(rows[part]), 0, len(rows), 4 * math.prod(shape))
 
-    def checked_count(rows: Array) -> int:
-        if not np.isfinite(model.get_rows(rows, 1)).all():
-            raise InputError(DIVERGED)
-        return len(worth_storing(rows))
-
-    count = sum(model.map_used_rows(checked_count))
+    blank_weight = values_of([BLANK])[0, WEIGHT, 0].item()  # L1 and L2 change it too.
+    if weights_only:
+        kept_rows = in_parts(lambda some: some[(values_of(some) != blank_weight).any(axis=(1, 2))])
+        rows = np.concatenate([rows[:0], *kept_rows])
     arrays: dict[str, Any] = {
-        "rows": Streamed(np.dtype(np.uint32), (count,), lambda: model.map_used_rows(worth_storing)),
-        "values": Streamed(
-            np.dtype(np.float32),
-            (count, fields, settings.classes),
-            lambda: model.map_used_rows(lambda rows: values_of(worth_storing(rows))),
-        ),
+        "rows": Streamed(rows.dtype, rows.shape, lambda: in_parts(model.index.slots.take)),
+        "values": Streamed(np.dtype(np.float32), (len(rows), *shape), lambda: in_parts(values_of)),
     }
     if not weights_only:
-        arrays["normalisers"] = model.normalisers[: settings.classes].copy()
+        arrays["normalisers"] = model.normalisers[: model.settings.classes].copy()
     kept = _PREDICTING_STATE if weights_only else _PREDICTING_STATE + _LEARNING_STATE
     header = {
-        "settings": settings.to_json(),
-        "state": {name: model.state[name].item() for name in kept},
+        "settings": model.settings._replace(initial_weight=blank_weight).to_json(),
+        "state": {name: model.state_of(name) for name in kept},
         "namespaces_seen": sorted(model.namespaces_seen),
         "negative_label": model.negative_label,
         "totals": {} if weights_only else model.past_totals,
@@ -88,23 +84,37 @@ def settings_of(stored: StoredModel) -> Settings:
     return Settings.from_json(stored.settings["settings"])
 
 
-def _map_stored(stored: StoredModel, function: Callable[[Array, Array], Result]) -> list[Result]:
-    """On the rows and their values, a part at a time, so that a file is never whole in memory."""
-    rows, values = stored.arrays["rows"], stored.arrays["values"]
-    return list(map_parts(lambda part: function(rows[part], values[part]), values))
-
-
 def restore(
-    stored: StoredModel, settings: Settings | None = None, can_learn: bool = True
+    stored: StoredModel,
+    settings: Settings | None = None,
+    can_learn: bool = True,
+    index: RowIndex | None = None,
 ) -> LinearModel:
-    """The model again; with other ``settings`` if it is to go on differently."""
-    original = settings_of(stored)
-    model = LinearModel(settings or original, can_learn)
-    state = dict(stored.settings["state"])
-    # FTRL and the others keep different things beside a weight.
-    fields = 1 if model.settings.ftrl != original.ftrl else None
-    _map_stored(stored, lambda rows, values: model.set_rows(rows, values[:, :fields]))
-    if model.settings.start_rate != original.start_rate:
+    """The model again; with other ``settings`` if it is to go on differently.
+
+    The values are read a part at a time, so that a file is never whole in memory.
+    """
+    original, state = settings_of(stored), dict(stored.settings["state"])
+    model = LinearModel(settings or original, can_learn, index)
+    old, new, values = rule_of(original), rule_of(model.settings), stored.arrays["values"]
+    fields = None if old.accumulators == new.accumulators else 1
+    if model.needs_scales_for(values[:_FIRST_ROWS][:, :fields]):
+        model.add_scales()
+
+    def restore_part(part: slice) -> bool:
+        """False if the table must change first, which no thread may do while others write."""
+        given = values[part][:, :fields]
+        if not np.isfinite(given[:, WEIGHT]).all():
+            raise InputError("the model is malformed: it holds impossible numbers")
+        if fits := not model.needs_scales_for(given):
+            model.set_rows(rows[part], given)
+        return fits
+
+    rows = model.index.rows_of(stored.arrays["rows"][:], adds=True)
+    model.make_room()
+    while not all([*map_parts(restore_part, 0, len(rows), 4 * math.prod(values.shape[1:]))]):
+        model.add_scales()
+    if new.start_rate() != old.start_rate():
         state.pop("rate", None)
     if bool(model.settings.minibatch) != bool(original.minibatch):  # They count time differently.
         state.pop("time", None)
@@ -121,51 +131,24 @@ def restore(
 
 def check_stored(stored: StoredModel) -> None:
     """Raise `ValueError`, or another error of malformed data, unless `restore` can trust it."""
+    require_kind(stored, KIND)
     settings, state = settings_of(stored), stored.settings["state"]
     settings.check()
     rows, values = stored.arrays["rows"], stored.arrays["values"]
+    all_fields = rule_of(settings).stored_fields()
     normalisers = stored.arrays.get("normalisers", np.zeros((settings.classes, 2)))
     if not (
         rows.dtype == np.uint32
-        and values.shape in [(len(rows), fields, settings.classes) for fields in (1, 3)]
+        and values.shape in [(len(rows), fields, settings.classes) for fields in (1, all_fields)]
         and len(rows.shape) == 1
         and normalisers.shape == (settings.classes, 2)
     ):
         raise ValueError("its arrays do not fit its settings")
-
-    def is_possible(rows: Array, values: Array) -> bool:
-        is_inside = rows.max() < 1 << (settings.bits - settings.class_bits)
-        return is_inside and bool(np.isfinite(values[:, WEIGHT]).all())
-
     if not (
         set(state) <= {*_PREDICTING_STATE, *_LEARNING_STATE}
         and state["first_class"] in (-1, 0, 1)
         and all(abs(value) < 3.5e38 for value in state.values())
-        and all(_map_stored(stored, is_possible))
+        and int(rows[:].max(initial=0)) >> settings.slot_bits == 0
     ):
         raise ValueError("it holds impossible numbers")
     set(stored.settings["namespaces_seen"]), dict(stored.settings["totals"])
-
-
-@contextlib.contextmanager
-def open_linear(path: FilePath) -> Iterator[StoredModel]:
-    """A linear model, ours or VW's, to `restore` within the block."""
-    with open_bytes(path) as content:
-        yield checked_linear(parse_any(content, path), path)
-
-
-def parse_any(content: Any, path: FilePath) -> StoredModel:
-    """A model of ours, of any kind, or one of VW's."""
-    if is_model(content):
-        return parse_model(content, path)
-    from learners.vw.binary import parse_vw_model
-
-    with refusing_malformed(path):
-        return parse_vw_model(content[:])
-
-
-def checked_linear(stored: StoredModel, path: FilePath) -> StoredModel:
-    with refusing_malformed(path):
-        require_kind(stored, KIND)
-        check_stored(stored)
-    return stored

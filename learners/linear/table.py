@@ -1,4 +1,4 @@
-"""Finds, reads and writes rows of a weight table, ``table[row, field, class]``."""
+"""Finds, reads and writes rows of a weight table, ``table[block, row, field, lane]``."""
 
 from __future__ import annotations
 
@@ -16,28 +16,32 @@ _PART_BYTES = 2 << 20
 
 
 @kernel
-def _find_rows(words: Array, blank: Array, width: int, first: int, found: Array) -> int:
+def _find_rows(words: Array, blank: Array, width: int, first: int, end: int, found: Array) -> int:
     count = 0
-    for row in range(words.shape[0]):
+    for row in range(first, end):
         difference = np.uint32(0)
-        for column in range(width):
-            difference |= words[row, column] ^ blank[column]
-        found[count] = first + row
+        for block in range(len(words)):
+            for column in range(width):
+                difference |= words[block, row, column] ^ blank[block, column]
+        found[count] = row
         count += difference != 0
     return count
 
 
 @kernel
 def _copy_rows(
-    table: Array, rows: Array, values: Array, fields: int, classes: int, into_table: bool
+    table: Array, rows: Array, values: Array, fields: int, lanes: int, into_table: bool
 ) -> None:
-    for entry in range(len(rows)):
-        for field in range(fields):
-            for position in range(classes):
-                if into_table:
-                    table[rows[entry], field, position] = values[entry, field, position]
-                else:
-                    values[entry, field, position] = table[rows[entry], field, position]
+    for block in range(len(table)):
+        first = block * lanes
+        for entry in range(len(rows)):
+            for field in range(fields):
+                stored, given = table[block][rows[entry]][field], values[entry][field]
+                for lane in range(1 if lanes == 1 else min(lanes, len(given) - first)):
+                    if into_table:
+                        stored[lane] = given[first + lane]
+                    else:
+                        given[first + lane] = stored[lane]
 
 
 def _fixed_if(usual: int, number: int) -> int:
@@ -46,19 +50,23 @@ def _fixed_if(usual: int, number: int) -> int:
 
 
 def rows_unlike(table: Array, fields: Array, part: slice) -> Array:
-    """The numbers of the rows, in a part of the table, whose first fields are not these."""
-    words, blank = table.reshape(len(table), -1).view(np.uint32)[part], fields.reshape(-1)
-    found = np.empty(len(words) + 1, np.uint32)
-    width = _fixed_if(3, len(blank))
-    return found[: _find_rows(words, blank.view(np.uint32), width, part.start, found)]
+    """Those of some rows whose first fields are not ``fields[block, field, lane]``."""
+    words = table.reshape(*table.shape[:2], -1).view(np.uint32)
+    blank = np.ascontiguousarray(fields).reshape(len(table), -1).view(np.uint32)
+    found, width = np.empty(part.stop - part.start + 1, np.uint32), _fixed_if(2, blank.shape[1])
+    return found[: _find_rows(words, blank, width, part.start, part.stop, found)]
 
 
-def copy_rows(table: Array, rows: Array, values: Array, fields: int, into_table: bool) -> None:
+def copy_rows(table: Array, rows: Array, values: Array, into_table: bool) -> None:
     """Between some rows' first fields and ``values[row, field, class]``."""
-    _copy_rows(table, rows, values, fields, _fixed_if(1, values.shape[2]), into_table)
+    fields = min(values.shape[1], table.shape[2])
+    _copy_rows(table, rows, values, fields, _fixed_if(1, table.shape[3]), into_table)
 
 
-def map_parts(function: Callable[[slice], Result], array: Array) -> Iterator[Result]:
-    """Work through a table, or a list of its rows, in parts that fit a cache, on several cores."""
-    step = max(1, _PART_BYTES * len(array) // max(array.nbytes, 1))
-    return map_on_all_cores(function, [slice(at, at + step) for at in range(0, len(array), step)])
+def map_parts(
+    function: Callable[[slice], Result], start: int, end: int, row_bytes: int
+) -> Iterator[Result]:
+    """Work through some rows in parts that fit a cache, on several cores."""
+    step = max(1, _PART_BYTES // row_bytes)
+    parts = [slice(at, min(at + step, end)) for at in range(start, end, step)]
+    return map_on_all_cores(function, parts)

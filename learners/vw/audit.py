@@ -10,10 +10,8 @@ import numpy as np
 from features.kernels import Array, jit, kernel
 from features.spans import offsets_of
 from features.vw.names import encode, text_namer
-from features.vw.reader import Piece
-from learners.linear.runner import Runner, Span
-from learners.linear.state import SQUARES, WEIGHT
-from learners.vw.printing import (
+from learners.linear.preparing import Prepared
+from learners.linear.printing import (
     FIXED,
     GENERAL,
     LONGEST_ITEM,
@@ -22,6 +20,9 @@ from learners.vw.printing import (
     write_decimal,
     write_value,
 )
+from learners.linear.results import Span
+from learners.linear.runner import Runner
+from learners.linear.state import SQUARES, WEIGHT
 
 _TAB, _NEWLINE, _SPACE, _COLON, _AT = b"\t\n :@"
 _PRINTED_AT_ONCE = 1 << 16  # Features.
@@ -35,7 +36,7 @@ class _Scoring(NamedTuple):
     weights: Array  # For each feature: the weight, and its squared gradients.
 
 
-class _Lines(NamedTuple):
+class _Scorings(NamedTuple):
     """Many scorings, as columns."""
 
     offsets: Array  # Each one's span of the entries.
@@ -51,7 +52,7 @@ class _Lines(NamedTuple):
 
 
 @jit
-def _write_entry(lines: _Lines, entry: int, out: Array, at: int) -> int:
+def _write_entry(lines: _Scorings, entry: int, out: Array, at: int) -> int:
     name_start, name_end = lines.name_offsets[entry], lines.name_offsets[entry + 1] - 1
     at = write_bytes(out, write_byte(out, at, _TAB), lines.names, name_start, name_end)
     at = write_decimal(out, write_byte(out, at, _COLON), lines.slots[entry], 0, False)
@@ -63,7 +64,7 @@ def _write_entry(lines: _Lines, entry: int, out: Array, at: int) -> int:
 
 
 @kernel
-def _write_scorings(lines: _Lines, text: Array, out: Array) -> int:
+def _write_scorings(lines: _Scorings, text: Array, out: Array) -> int:
     at = 0
     for line in range(len(lines.scores)):
         at, label = write_value(out, at, np.float64(lines.scores[line]), FIXED), lines.labels[line]
@@ -79,14 +80,17 @@ def _write_scorings(lines: _Lines, text: Array, out: Array) -> int:
 class Auditor:
     """For one piece: call `look_before` and `add` around each group, and `flush` at the end."""
 
-    def __init__(self, runner: Runner, piece: Piece, stream: IO[bytes]) -> None:
+    def __init__(self, runner: Runner, prepared: Prepared, stream: IO[bytes]) -> None:
+        piece = prepared.piece
+        assert piece
         self._runner, self._piece, self._stream = runner, piece, stream
         self._model = model = runner.model
         self._namer = text_namer(model.settings.recipe, piece)
         self._learns = bool(runner.job["learns"][0])
-        self._has_squares = self._learns and model.update_name != "ftrl" and model.settings.adaptive
+        self._has_squares = self._learns and model.rule.takes_switches and model.settings.adaptive
         self._fields = [WEIGHT, SQUARES if self._has_squares else WEIGHT]
-        self._table_rows = piece.batch.hashes.astype(np.int64) & (len(model.table) - 1)
+        self._table_rows = prepared.lookup.rows
+        self._slots = piece.batch.hashes.astype(np.int64) & (model.index.slot_count - 1)
         self._features = list(itertools.starmap(slice, itertools.pairwise(piece.batch.row_offsets)))
         self._is_shared = piece.batch.labels["is_shared"].tolist()
         self._before: dict[int, Array] = {}
@@ -100,12 +104,11 @@ class Auditor:
         self._before.clear()
         for row in range(*self._piece.batch.group_offsets[group : group + 2].tolist()):
             if not self._is_shared[row]:
-                fields = self._model.table.take(self._table_rows[self._features[row]], 0)
+                fields = self._model.get_rows(self._table_rows[self._features[row]])
                 self._before[row] = self._effective(fields.take(self._fields, 1))
 
     def _effective(self, fields: Array) -> Array:
-        if self._model.has_pending_regularisation:
-            fields[:, 0] = self._model.effective(fields[:, 0])
+        fields[:, 0] = self._model.effective(fields[:, 0])
         return fields
 
     def add(self, span: Span) -> None:
@@ -123,22 +126,14 @@ class Auditor:
         # VW gives the first candidate the tag of the shared line.
         tag_rows = dict(zip(self._before, [first, *list(self._before)[1:]]))
         for row, fields in self._before.items():
-            for position in self._positions(row, outcome["first_class"]):
+            for position in model.task.scored_classes(batch, row, outcome["first_class"]):
                 score = min(max(scores[(row - first) * count + position], lowest), highest)
-                for _ in range(2 if has_learned and model.update_name == "ftrl" else 1):
+                for _ in range(2 if has_learned and model.rule.predicts_first else 1):
                     self._note(_Scoring(row, tag_rows[row], position, score, fields[..., position]))
-        for row in self._before if has_learned and model.settings.task == "ldf" else ():
+        for row in self._before if has_learned and model.task.is_grouped else ():
             trace = self._runner.results.trace
             weights = self._effective(trace[self._features[row], :2].copy())
             self._note(_Scoring(row, tag_rows[row], 0, trace[row, 2], weights))
-
-    def _positions(self, row: int, first_class: int) -> list[int]:
-        batch, settings = self._piece.batch, self._model.settings
-        if settings.task == "csoaa":
-            listed = batch.costs[batch.labels["cost_start"][row] : batch.labels["cost_end"][row]]
-            if len(listed):
-                return (listed["label"] - first_class).tolist()
-        return list(range(settings.classes))
 
     def _note(self, scoring: _Scoring) -> None:
         self._scorings.append(scoring)
@@ -156,19 +151,19 @@ class Auditor:
             self._stream.write(out[: _write_scorings(lines, self._piece.parser.text, out)].data)
         self._scorings, self._waiting_features = [], 0
 
-    def _lines(self, *columns: tuple) -> _Lines:
+    def _lines(self, *columns: tuple) -> _Scorings:
         rows, tag_rows, positions, scores, weights_by_scoring = columns
         batch, sizes = self._piece.batch, [*map(len, weights_by_scoring)]
         offsets, weights = offsets_of(sizes), np.concatenate(weights_by_scoring)
         features = np.arange(offsets[-1]) + np.repeat(
             batch.row_offsets[[*rows]] - offsets[:-1], sizes
         )
-        values, slots = batch.values[features], self._table_rows[features]
+        values, slots = batch.values[features], self._slots[features]
         by_row = {row: self._namer.names(self._piece.first_row + row) for row in set(rows)}
         listed = "\n".join(itertools.chain(*(by_row[row] for row in rows), [""]))
         names = np.frombuffer(encode(listed), np.uint8)
         owners = np.repeat(np.arange(len(sizes)), sizes)
-        return _Lines(
+        return _Scorings(
             offsets,
             np.array(scores, np.float32),
             batch.labels[[*tag_rows]],

@@ -14,10 +14,11 @@ from features.hashing import hash_names
 from features.kernels import Array
 from features.outputs import atomic_output
 from features.recipe import WHOLE_NAME_IDS, Recipe
-from learners.linear.ftrl import DUAL
+from learners.linear.index import BLANK
 from learners.linear.model import LinearModel
+from learners.linear.rules.rule import rule_of
 from learners.linear.settings import Settings
-from learners.linear.state import SCALE, SQUARES, UNDECIDED, WEIGHT
+from learners.linear.state import UNDECIDED, WEIGHT
 from learners.linear.storage import KIND
 from learners.model_file import StoredModel
 from learners.vw.flags import parse_flags
@@ -83,11 +84,7 @@ def add_to_checksum(checksum: int, field: bytes) -> int:
 
 def _row_fields(settings: Settings, is_resumable: bool) -> list[int]:
     """Which of our fields a row of VW's holds, in its order."""
-    if not is_resumable:
-        return [WEIGHT]
-    if settings.ftrl:
-        return [WEIGHT, DUAL, SQUARES]
-    return [WEIGHT] + [SQUARES] * settings.adaptive + [SCALE] * settings.normalized
+    return (is_resumable and rule_of(settings).vw_fields()) or [WEIGHT]
 
 
 def _row_type(settings: Settings, fields: int) -> np.dtype[Any]:
@@ -150,7 +147,8 @@ def _read_rows(content: memoryview, settings: Settings, is_resumable: bool) -> d
     entries = entries[slots & ((1 << settings.class_bits) - 1) < settings.classes]
     rows, classes = np.divmod(entries["slot"], 1 << settings.class_bits)
     is_first = np.diff(rows.astype(np.int64), prepend=-1) > 0
-    values = np.zeros((is_first.sum(), 3 if len(fields) > 1 else 1, settings.classes), np.float32)
+    stored_fields = rule_of(settings).stored_fields() if len(fields) > 1 else 1
+    values = np.zeros((is_first.sum(), stored_fields, settings.classes), np.float32)
     places = np.cumsum(is_first) - 1
     for column, field in enumerate(fields):
         values[places, field, classes] = entries["values"][:, column]
@@ -158,30 +156,36 @@ def _read_rows(content: memoryview, settings: Settings, is_resumable: bool) -> d
 
 
 def vw_rows(model: LinearModel, is_resumable: bool) -> Array:
-    """The slots that are not all zero, with their values as VW lists them."""
-    settings, fields = model.settings, _row_fields(model.settings, is_resumable and model.can_learn)
-    rows = model.rows_unlike(np.zeros_like(model.blank_row()))
-    values = model.table[rows][:, fields, : settings.classes].transpose(0, 2, 1)
-    if not (is_resumable and model.can_learn):
-        values = model.effective(values)
+    """The slots that are not all zero, in order, with their values as VW lists them."""
+    is_resumable, settings, index = is_resumable and model.can_learn, model.settings, model.index
+    if model.get_rows([BLANK]).any():
+        slots = np.arange(index.slot_count, dtype=np.uint32)
+    else:
+        slots = np.sort(index.slots[model.used_rows()])
+    fields = _row_fields(settings, is_resumable)
+    values = model.get_rows(index.rows_of(slots))[:, fields].transpose(0, 2, 1)
+    values = values if is_resumable else model.effective(values)
     places, classes = np.nonzero(values.any(axis=2))
     entries = np.empty(len(places), _row_type(settings, len(fields)))
-    entries["slot"] = (rows[places].astype(np.int64) << settings.class_bits) + classes
+    entries["slot"] = (slots[places].astype(np.int64) << settings.class_bits) + classes
     entries["values"] = values[places, classes]
     return entries
 
 
 def resume_state(model: LinearModel) -> ResumeState:
-    state, totals = model.state[0], model.past_totals
+    totals = model.past_totals
     counters = dict.fromkeys(ResumeState._fields, 0) | {
         name: totals[name] for name in ResumeState._fields if name in totals
     }
     return ResumeState(**counters)._replace(  # type: ignore[arg-type]
-        initial_t=model.settings.start_time,
+        initial_t=rule_of(model.settings).start_time(),
         norm_sum=model.normalisers[0, 0],
         importance_sum=model.normalisers[0, 1],
         unlabeled_weight=totals.get("weight", 0) - totals.get("labeled_weight", 0),
-        **{name: state[name] for name in ("time", "lowest", "highest", "gravity", "contraction")},
+        **{
+            name: model.state_of(name)
+            for name in ("time", "lowest", "highest", "gravity", "contraction")
+        },
     )
 
 
@@ -215,7 +219,7 @@ def _by_first_bytes(recipe: Recipe, others_seen: set[int]) -> Recipe:
 def export_vw(model: LinearModel, path: FilePath, weights_only: bool = False) -> None:
     """Write a model that VW loads."""
     settings, state = settings_for_vw(model), model.state[0]
-    is_resumable = model.update_name in ("online", "ftrl") and not weights_only
+    is_resumable = bool(model.rule.vw_fields()) and not weights_only
     entries = vw_rows(model, is_resumable)
     options = stored_options(settings, is_resumable)
     fields = [*_string(""), b"m", *(struct.pack("<f", state[it]) for it in ("lowest", "highest"))]

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from features.errors import InputError
 from learners.console import at_least
-from learners.linear.settings import LINKS, LOSSES, WHOLE_PASS
+from learners.linear.rules import RULES
+from learners.linear.settings import LINKS, LOSSES, METRICS, WHOLE_PASS
+from learners.linear.tasks import TASKS, Listing
 
 
 class Flag(NamedTuple):
@@ -67,14 +69,24 @@ def _path(text: str) -> str:
 
 
 _count = at_least(1)
-_ldf_mode = _one_of("m", "mc", "multiline", "multiline-classifier")
+
+
+def _task_flag(task: Listing) -> Flag:
+    if task.has_classes:
+        return Flag(f"--{task.flag}", task.help, "K", _count)
+    return Flag(f"--{task.flag}", task.help, "|".join(task.modes[:2]), _one_of(*task.modes))
+
+
+def _metrics(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_one_of(*METRICS)(it.strip().lower()) for it in text.split(",")))
+
 
 GROUPS: dict[str, list[Flag]] = {
     "input": [
         Flag("-d --data", "VW text, maybe compressed; -d may be left out (default: stdin)", "FILE"),
         Flag("--skip_bad_lines", "skip and count malformed lines, instead of stopping at one"),
         Flag("--no_stdin", "without a file, read no examples"),
-        Flag("--threads", "threads that read; results do not depend on it", "N", _count),
+        Flag("--threads", "threads to use; results do not depend on it", "N", _count),
         Flag("--dask", "train on a Dask cluster, or start one with N workers", "ADDRESS|local:N"),
     ],
     "models": [
@@ -103,11 +115,7 @@ GROUPS: dict[str, list[Flag]] = {
     ],
     "task (default: regression)": [
         Flag("--binary", "two classes, 1 and -1 (or 0)"),
-        Flag("--oaa", "K classes, one against all", "K", _count),
-        Flag("--csoaa", "K classes with costs", "K", _count),
-        Flag(
-            "--csoaa_ldf", "candidates with costs: regress (m) or classify (mc)", "m|mc", _ldf_mode
-        ),
+        *(_task_flag(it) for it in TASKS.values() if it.flag),
         Flag("--named_labels", "names for the classes", "A,B,..."),
         Flag("--indexing", "the first class (default: from the data)", "0|1", at_least(0)),
         Flag("--loss_function", ", ".join(LOSSES), "NAME", _one_of(*LOSSES)),
@@ -144,9 +152,11 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--normalized", "make each feature's scale not matter"),
         Flag("--invariant", "importance-aware steps"),
         Flag("--minibatch", "update once for N examples, or once a pass", "N|all", _batch_size),
-        Flag("--ftrl", "follow the regularised leader"),
-        Flag("--ftrl_alpha", "its rate (0.5)", "X", float),
-        Flag("--ftrl_beta", "its smoothing (1)", "X", float),
+        *(Flag(f"--{name}", text) for name, text in RULES.items() if text),
+        Flag(
+            "--ftrl_alpha", "the rate of --ftrl (0.5), or first capital of --coin (4)", "X", float
+        ),
+        Flag("--ftrl_beta", "their smoothing (1)", "X", float),
         Flag("-l --learning_rate", "(0.5; 10 unless both adaptive and normalized)", "X", float),
         Flag("--power_t", "how fast the rate decays (0.5)", "X", float),
         Flag("--initial_t", "start as if this many examples had been seen", "X", float),
@@ -163,6 +173,23 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--holdout_period", "hold out every Nth example (10)", "N", _count),
         Flag("--holdout_after", "hold out the examples after the Nth instead", "N", at_least(0)),
         Flag("--early_terminate", "stop after N passes without a gain (3)", "N", at_least(0)),
+        Flag(
+            "--pass_memory",
+            "keep so much of the data in memory, the rest on disk (1024)",
+            "MB",
+            at_least(0),
+        ),
+    ],
+    "choosing settings": [
+        Flag(
+            "--sweep",
+            "train with each value of a flag; -f saves the best",
+            "NAME=A,B",
+            repeats=True,
+        ),
+        Flag("--tune", "find the rate, L1, L2 and the number of passes"),
+        Flag("--validate", "judge passes and settings on this, in place of a holdout", "FILE"),
+        Flag("--metrics", f"report {', '.join(METRICS)}; the first one judges", "A,B", _metrics),
     ],
     "accepted for VW's sake; Leveret needs none of them": [
         Flag("-c --cache", "passes need no cache"),
@@ -170,7 +197,7 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--cache_file", "is neither read nor written", "FILE", repeats=True),
         Flag("--compressed", "compression is recognised by content"),
         Flag("--save_resume", "models can always be resumed"),
-        Flag("--sparse_weights", "models of this kind load too"),
+        Flag("--sparse_weights", "memory always follows the weights in use"),
         Flag("--strict_parse", "malformed lines are always refused"),
         Flag("--chain_hash", "string values are always hashed this way"),
         Flag("--random_seed", "nothing here is random", "N"),
@@ -178,15 +205,27 @@ GROUPS: dict[str, list[Flag]] = {
 }
 _FIRST_VALUE_COUNTS = ("--learning_rate", "--power_t")
 _FLAGS = [flag for group in GROUPS.values() for flag in group]
+# These would make the losses incomparable, by changing the labels or the held-out examples.
+_NOT_SWEPT = ("--binary", "--named_labels", "--indexing", "--holdout_", "--pass_memory")
+#: The flags that --sweep takes, by each of their names.
+SWEEPABLE = {
+    name: flag
+    for title, group in GROUPS.items()
+    if title.startswith(("task", "features", "update", "passes"))
+    for flag in group
+    if flag.metavar != "K" and not flag.names.startswith(_NOT_SWEPT)
+    for name in flag.names.split()
+}
 
 
-class _Parser(argparse.ArgumentParser):
+class _FlagParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(message.removeprefix("argument "))
 
 
-def _make_parser() -> _Parser:
-    parser = _Parser(
+def _make_parser(given: set[str]) -> _FlagParser:
+    """Unless help is wanted, with the given flags alone: all take as long as a small file."""
+    parser = _FlagParser(
         prog="leveret",
         usage="leveret [FILE] [flags]",
         description="Linear learning, with Vowpal Wabbit's flags and its answers.",
@@ -197,7 +236,7 @@ def _make_parser() -> _Parser:
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     for title, flags in GROUPS.items():
         group = parser.add_argument_group(title)
-        for flag in flags:
+        for flag in (it for it in flags if given & {"-h", "--help", *it.names.split()}):
             details: dict[str, Any] = {"action": "store_true"}
             if flag.metavar:
                 convert = _path if flag.metavar in ("FILE", "FOLDER") else flag.convert
@@ -208,10 +247,11 @@ def _make_parser() -> _Parser:
 
 def parse_flags(words: Sequence[str]) -> argparse.Namespace:
     """Each flag's value under its long name: None if absent, and a list if it may repeat."""
-    arguments = _make_parser().parse_args(_one_word_each(words))
+    words = _one_word_each(words)
+    arguments = _make_parser({word.partition("=")[0] for word in words}).parse_args(words)
     for flag in _FLAGS:
         name = flag.names.split()[-1]
-        values = getattr(arguments, name[2:])
+        values = vars(arguments).setdefault(name[2:], None if flag.metavar else False)
         if flag.repeats:
             setattr(arguments, name[2:], values or [])
         elif flag.metavar and values:
@@ -238,9 +278,9 @@ def _one_word_each(words: Sequence[str]) -> list[str]:
         elif word.startswith("-") and word != "-":
             name, equals, rest = word.partition("=") if is_long else (word[:2], word[2:3], word[2:])
             if name not in known:
-                raise InputError(_unknown_flag(name, known))
+                raise InputError(unknown_flag(name, known))
             pairs.append((name, rest.removeprefix("=" * (not is_long)) if equals else None))
-        elif flag.repeats:
+        elif flag.repeats and (name != "--sweep" or "=" in word):
             later_values.append(len(pairs))
             pairs.append((name, word))
         else:
@@ -261,9 +301,9 @@ def _is_file(word: str) -> bool:
     return os.path.exists(word) and not os.path.isdir(word)
 
 
-def _unknown_flag(name: str, known: set[str]) -> str:
+def unknown_flag(name: str, known: set[str], fault: str = "is not supported") -> str:
     import difflib
 
     similar = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
     advice = f"did you mean {similar[0]}?" if similar else "see leveret --help"
-    return f"{name} is not supported; {advice}"
+    return f"{name} {fault}; {advice}"

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from argparse import Namespace
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from features.errors import InputError
-from features.recipe import DEFAULT_NAMESPACE, Recipe
-from learners.linear.settings import Settings
+from features.hashing import CONSTANT_HASH
+from features.recipe import DEFAULT_NAMESPACE, Recipe, escaped
+from learners.linear.model import Constant
+from learners.linear.passes import Schedule
+from learners.linear.rules import RULES
+from learners.linear.rules.rule import rule_of
+from learners.linear.settings import SWITCHES, Settings
+from learners.linear.tasks import TASKS
+from learners.linear.tasks.task import task_class, task_of
 
-_SWITCHES = ("adaptive", "normalized", "invariant")
+_OUTPUTS_NEED = {
+    "scores": "--oaa",
+    "probabilities": "--oaa or --csoaa_ldf; for two classes use --link logistic",
+    "csoaa_rank": "--csoaa_ldf",
+}
 _SAME_NAME = (
     *("quantile_tau", "min_prediction", "max_prediction", "ftrl_alpha", "ftrl_beta", "minibatch"),
     *("learning_rate", "initial_t", "power_t", "decay_learning_rate", "l1", "l2", "initial_weight"),
@@ -24,21 +33,24 @@ def settings_from(flags: Namespace, stored: Settings | None = None) -> Settings:
     base = stored or Settings()
     changes = {name: getattr(flags, name) for name in _SAME_NAME}
     changes |= {"bits": flags.bit_precision, "loss": flags.loss_function, "link": flags.link}
-    changes |= _task(flags) | _update(flags, base) | {"recipe": _recipe(flags, base.recipe)}
+    changes |= _task(flags) | _rule(flags, base) | {"recipe": _recipe(flags, base.recipe)}
     settings = base._replace(**{name: it for name, it in changes.items() if it is not None})
     if stored:
         _refuse_changes(stored, settings)
-        if not (settings.has_accumulators or settings.minibatch):
+        if rule_of(settings).is_plain_descent():
             # As in VW, --initial_t scales the plain rate only in the runs that name it.
             settings = settings._replace(initial_t=flags.initial_t)
     settings.check()
-    is_ldf, has_ftrl_flag = settings.task == "ldf", {flags.ftrl_alpha, flags.ftrl_beta} != {None}
+    for name, needs in _OUTPUTS_NEED.items():
+        if getattr(flags, name) and name not in task_of(settings).outputs:
+            raise InputError(f"--{name} needs {needs}")
+    has_ftrl_flag = {flags.ftrl_alpha, flags.ftrl_beta} != {None}
     for is_wrong, cause in (
-        (flags.scores and settings.task != "oaa", "--scores needs --oaa"),
-        (flags.probabilities and not (is_ldf or settings.task == "oaa"), _NO_PROBABILITIES),
-        (flags.csoaa_rank and not (is_ldf or flags.csoaa), "--csoaa_rank needs --csoaa_ldf"),
-        (flags.indexing is not None and settings.task == "scalar", "--indexing needs classes"),
-        (has_ftrl_flag and not settings.ftrl, "--ftrl_alpha and --ftrl_beta need --ftrl"),
+        (flags.indexing is not None and not TASKS[settings.task].flag, "--indexing needs classes"),
+        (
+            has_ftrl_flag and not rule_of(settings).defaults,
+            "--ftrl_alpha and --ftrl_beta need --ftrl or --coin",
+        ),
         (flags.minibatch and flags.invariant, "--minibatch cannot go with --invariant"),
     ):
         if is_wrong:
@@ -46,35 +58,60 @@ def settings_from(flags: Namespace, stored: Settings | None = None) -> Settings:
     return settings
 
 
-_NO_PROBABILITIES = (
-    "--probabilities needs --oaa or --csoaa_ldf; for two classes use --link logistic"
-)
+def output_from(flags: Namespace) -> str:
+    """What ``-p`` writes."""
+    return "probabilities" if flags.probabilities else "scores" if flags.scores else "predictions"
+
+
+def schedule_from(flags: Namespace) -> Schedule:
+    passes, holds_out = flags.passes or 1, not (flags.holdout_off or flags.validate)
+    after = flags.holdout_after if holds_out and flags.holdout_after else 0
+    period = (flags.holdout_period or 10) if holds_out and passes > 1 and not after else 0
+    patience = 3 if flags.early_terminate is None else flags.early_terminate
+    return Schedule(passes, period, after, patience, flags.predict_only_model, flags.metrics or ())
+
+
+def constant_from(flags: Namespace, settings: Settings) -> Constant | None:
+    """For ``-C``, a slot and its weights. VW sets the one that the constant has without classes."""
+    slot, place = divmod(CONSTANT_HASH % (1 << settings.bits), 1 << settings.class_bits)
+    weights = [
+        flags.constant if it == place else settings.initial_weight for it in range(settings.classes)
+    ]
+    return (slot, tuple(weights)) if flags.constant else None
+
+
+def _only_one(flags: Namespace, names: Iterable[str]) -> str | None:
+    chosen = [name for name in names if getattr(flags, name, None)]
+    if len(chosen) > 1:
+        raise InputError(f"--{chosen[0]} cannot go with --{chosen[1]}")
+    return chosen[0] if chosen else None
 
 
 def _task(flags: Namespace) -> dict[str, Any]:
-    chosen = [name for name in ("oaa", "csoaa", "csoaa_ldf") if getattr(flags, name)]
-    if len(chosen) > 1:
-        raise InputError(f"--{chosen[0]} cannot go with --{chosen[1]}")
-    return {
-        "task": chosen[0].removeprefix("csoaa_") if chosen else None,
-        "classes": flags.oaa or flags.csoaa,
+    changes = {
         "class_names": flags.named_labels and tuple(flags.named_labels.split(",")),
         "first_class": flags.indexing,
         "binary": flags.binary or None,
-        "ldf_classifier": flags.csoaa_ldf and flags.csoaa_ldf in ("mc", "multiline-classifier"),
         "ldf_ranks": flags.csoaa_rank or None,
     }
+    by_flag = {listing.flag: name for name, listing in TASKS.items()}
+    if flag := _only_one(flags, by_flag):
+        changes |= {
+            "task": by_flag[flag],
+            **task_class(by_flag[flag]).settings_for(getattr(flags, flag)),
+        }
+    return changes
 
 
-def _update(flags: Namespace, base: Settings) -> dict[str, Any]:
-    named = [name for name in ("sgd", *_SWITCHES) if getattr(flags, name)]
-    if named and (flags.ftrl or base.ftrl):
-        raise InputError(f"--{named[0]} cannot go with --ftrl")
-    if not named:
-        return {"ftrl": flags.ftrl or None}
-    if not all(getattr(base, name) for name in _SWITCHES):  # As if the model's were named again.
-        named += [name for name in _SWITCHES if getattr(base, name)]
-    return {name: name in named for name in _SWITCHES}
+def _rule(flags: Namespace, base: Settings) -> dict[str, Any]:
+    rule = _only_one(flags, RULES) or base.rule
+    if not (named := [name for name in ("sgd", *SWITCHES) if getattr(flags, name)]):
+        return {"rule": rule}
+    if not rule_of(base._replace(rule=rule)).takes_switches:
+        raise InputError(f"--{named[0]} cannot go with --{rule}")
+    if not all(getattr(base, name) for name in SWITCHES):  # As if the model's were named again.
+        named += [name for name in SWITCHES if getattr(base, name)]
+    return {"rule": rule} | {name: name in named for name in SWITCHES}
 
 
 def _recipe(flags: Namespace, base: Recipe) -> Recipe:
@@ -118,23 +155,13 @@ def _refuse_changes(stored: Settings, new: Settings) -> None:
             raise InputError(f"{what} is {was} in the model, and cannot become {now}")
 
 
-def escaped(ids: str) -> str:
-    """Namespace ids as a flag's argument."""
-    return re.sub(r"[^!-~]", lambda byte: f"\\x{ord(byte[0]):02x}", ids)
-
-
-def _as_float32(number: float) -> str:
-    return f"{float(np.float32(number)):.15g}"
-
-
 def stored_options(settings: Settings, is_resumable: bool) -> str:
     """The flags that VW keeps as text in a model with these settings, in its order."""
     recipe = settings.recipe
     options: list[tuple[str, Any]] = [
         ("affix", recipe.affixes),
-        ("binary", settings.binary),
-        ("csoaa_rank", settings.ldf_ranks and settings.task == "ldf"),
-        ("ftrl", settings.ftrl),
+        *task_of(settings).vw_options(),
+        *rule_of(settings).vw_options(is_resumable),
         ("hash", recipe.hash_all and "all"),
         ("hash_seed", recipe.hash_seed),
         ("indexing", settings.first_class is not None and str(settings.first_class)),
@@ -144,24 +171,10 @@ def stored_options(settings: Settings, is_resumable: bool) -> str:
         ("noconstant", not recipe.constant),
         ("permutations", recipe.permutations),
     ]
-    if settings.task == "ldf":
-        options.append(("csoaa_ldf", "mc" if settings.ldf_classifier else "m"))
-    elif settings.task != "scalar":
-        options.append((settings.task, settings.classes))
     for pattern in recipe.interactions:
         flag = {2: "quadratic", 3: "cubic"}.get(len(pattern), "interactions")
         options.append((flag, escaped(pattern)))
     options += [("spelling", escaped(it.replace(DEFAULT_NAMESPACE, "_"))) for it in recipe.spelling]
-    if is_resumable and not settings.ftrl:
-        switches = [name for name in _SWITCHES if getattr(settings, name)]
-        options += [(name, len(switches) < len(_SWITCHES)) for name in switches or ["sgd"]]
-        options.append(
-            (
-                "learning_rate",
-                settings.learning_rate is not None and _as_float32(settings.learning_rate),
-            )
-        )
-        options.append(("power_t", settings.power_t != 0.5 and _as_float32(settings.power_t)))
     options.sort(key=lambda option: option[0])
     options += [(it, escaped(getattr(recipe, it))) for it in ("ignore", "ignore_linear", "keep")]
     return "".join(f" --{flag}" if it is True else f" --{flag} {it}" for flag, it in options if it)

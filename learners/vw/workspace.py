@@ -14,60 +14,86 @@ import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
-from features.expander import IN_ORDER, Expander
+from features.expander import IN_ORDER
 from features.expansion import expand_groups
 from features.files import FilePath
-from features.vw.parser import TextParser, make_grammar
+from features.vw.parser import TextParser
 from features.vw.reader import MAX_LINE_BYTES, Piece
-from learners.linear.loop import IN_USE
+from learners.linear.data import grammar_for
 from learners.linear.model import LinearModel
-from learners.linear.passes import LABEL_KINDS
-from learners.linear.probabilities import candidate_probabilities, class_probabilities, linked
+from learners.linear.preparing import Preparation, Prepared
+from learners.linear.results import IN_USE, Status
 from learners.linear.runner import Runner
 from learners.linear.storage import restore, snapshot
-from learners.linear.tasks.results import Status
+from learners.vw.files import OUTPUTS
 from learners.vw.flags import parse_flags
-from learners.vw.session import OUTPUTS, Session
+from learners.vw.options import output_from
+from learners.vw.session import Session
 
 Example = str | Sequence[str]
-_FIRST_CAPACITY = 1 << 16
-_NOT_COPIED = (*OUTPUTS, "data", "passes", "save_folder")
+_FIRST_CAPACITY, _FIRST_ROW_SIZE = 1 << 16, 1 << 10
+_NOT_COPIED = (*OUTPUTS, "data", "passes", "save_folder", "validate", "metrics")
+_SOURCE = "<example>"
+_REPORT_DUE = int(Status.REPORT_DUE)
 
 
 class _Line:
-    """The three kernels bound to fixed arrays, so that one example costs three plain calls."""
+    """The kernels bound to fixed arrays, so that one example costs four plain calls."""
 
-    def __init__(self, runner: Runner, is_training: bool, capacity: int) -> None:
-        settings = runner.model.settings
-        kind = LABEL_KINDS[settings.task]
-        grammar = make_grammar(settings.recipe, kind, settings.class_names, is_training)
-        self.parser, self.expander = TextParser(grammar, capacity), Expander(settings.recipe)
-        self.text = self.parser.text.data
-        self.counts = self.parser.tally.view(np.int64).data  # Bytes, lines, groups, faults.
-        self._runner, self._namespaces = runner, b""
+    def __init__(self, runner: Runner, learns: bool, capacity: int) -> None:
+        model, self._runner, self._namespaces = runner.model, runner, b""
+        self._learns = learns
+        finds_repeats = learns and model.rule.needs_running_sums()
+        self.preparer = Preparation(model.settings, model.index, finds_repeats, learns).preparer()
+        self.parser = TextParser(grammar_for(model.settings, learns), capacity)
+        # Views, as NumPy's own indexing takes as long as a kernel.
+        self.text, self._index_rows = self.parser.text.data, model.index.arrays.row_count.data
+        self.size, self.groups, self.faults = (
+            self.parser.tally[name].data for name in ("bytes", "groups", "faults")
+        )
+        self._results: object = None
 
-    def bind(self, parsed: Batch) -> None:
-        """Fit the arrays, and any wildcards, to an example like this one."""
-        self.expander.prepare(parsed)
-        source, plan, out = self.parser.arrays, self.expander.plan, self.expander.out
+    def bind(self, parsed: Batch, prepared: Prepared) -> None:
+        """Fit the arrays, and any wildcards, to an example like the one just prepared."""
+        source, plan, out = self.parser.arrays, self.preparer.plan, self.preparer.out
         self._rows, self._runs = len(out.labels), len(plan.next_run)
         self._namespaces = parsed.runs["namespace"].tobytes()
         self._row_counts, self._run_counts = source.group_offsets.data, source.run_offsets.data
-        self.expand = expand_groups.bind(source, IN_ORDER, np.array([0, 1]), plan, out)
-        self.run = self._runner.bind(out._replace(costs=source.costs), self._rows)
-        self.results = self._runner.results
+        self._longest_row = prepared.lookup.summary["longest_row"].data
+        self._row_size = max(_FIRST_ROW_SIZE, 2 * self._longest_row[0])
+        self._expand = expand_groups.bind(source, IN_ORDER, np.array([0, 1]), plan, out)
+        self._look_up = self.preparer.bind(1, looks_ahead=True, completes=True)
+        buffers = out._replace(costs=source.costs)
+        self.run = self._runner.bind(prepared._replace(buffers=buffers), self._rows, self._row_size)
+        model = self._model = self._runner.model
+        self._results, self._table, self._index = (
+            self._runner.results,
+            model.table,
+            model.index.arrays,
+        )
+        self._ready_rows, self._is_unit = model.row_count, prepared.lookup.summary["is_unit"].data
+        self._needs_unit_values = self._learns and not model.has_scales
 
-    def fits(self) -> bool:
-        """Whether the example that has just been parsed suits what is bound."""
-        if not hasattr(self, "run") or self.results is not self._runner.results:
+    def prepare(self) -> bool:
+        """The example that has just been parsed. False if it does not suit what is bound."""
+        if self._results is not self._runner.results:
             return False
-        rows = self._row_counts[1]
+        rows, model = self._row_counts[1], self._model
         runs = self._run_counts[rows]
-        if self.expander.has_wildcards:
+        if self.preparer.has_wildcards:
             present = self.parser.arrays.runs["namespace"][:runs].tobytes()
             if present.translate(None, self._namespaces):
                 return False
-        return rows <= self._rows and runs <= self._runs
+        if rows > self._rows or runs > self._runs or self._index is not model.index.arrays:
+            return False
+        if self._expand() != 1 or self._look_up() or self._longest_row[0] > self._row_size:
+            return False
+        if self._needs_unit_values and not self._is_unit[0]:
+            return False
+        if self._index_rows[0] > self._ready_rows:
+            model.make_room()
+            self._ready_rows = model.row_count
+        return self._table is model.table
 
 
 class Workspace:
@@ -93,8 +119,11 @@ class Workspace:
 
     def _start(self, flags: Namespace, model: LinearModel | None = None) -> None:
         self._flags = flags
-        if (self._flags.passes or 1) > 1 and not self._flags.data:
-            raise InputError("--passes needs a data file, as -d FILE")
+        if flags.sweep or flags.tune:
+            raise InputError("a Workspace has one model: sweep with the command or an estimator")
+        for name in ("passes", "validate", "metrics"):
+            if getattr(flags, name) not in (None, 1) and not flags.data:
+                raise InputError(f"--{name} needs a data file, as -d FILE")
         self._session, self._is_open = Session(flags, True, model).__enter__(), True
         if self._flags.data:
             try:
@@ -103,10 +132,9 @@ class Workspace:
             except BaseException as error:
                 self._session.__exit__(type(error), error, error.__traceback__)
                 raise
-        self._runner, self._settings = self._session.runner, self._session.runner.model.settings
+        self._runner, self._task = self._session.runner, self._session.runner.model.task
         self._runner.job["holdout_period"] = self._runner.job["holdout_after"] = 0
-        self._job = self._runner.job.view(np.int64).data  # Its first fields: group, end, first row.
-        self._learns = self._runner.job["learns"].data
+        self._learns, self._output = self._runner.job["learns"].data, output_from(flags)
         self._lines = [_Line(self._runner, it, _FIRST_CAPACITY) for it in (False, True)]
         self._lock = threading.Lock()  # Kernels release the GIL, and all calls share their arrays.
         self._finalizer = weakref.finalize(self, _finish_dropped, self._session, os.getpid())
@@ -120,26 +148,9 @@ class Workspace:
     def predict(self, example: Example) -> Any:
         """A number or a class; a list if the flags ask for probabilities, scores or a ranking."""
         with self._lock:
-            return self._answer(self._run(example, False))
-
-    def _answer(self, line: _Line) -> Any:
-        flags, settings = self._flags, self._settings
-        results = self._runner.results
-        prediction = float(results.outcomes["prediction"][0])
-        if settings.task == "scalar":
-            return prediction
-        if settings.task != "ldf":
-            scores = results.scores[None, : settings.classes]
-            if flags.probabilities:
-                return class_probabilities(scores)[0].tolist()
-            return linked(settings.link, scores)[0].tolist() if flags.scores else int(prediction)
-        labels = line.parser.arrays.labels[: line.parser.arrays.group_offsets[1]]
-        if not (settings.ldf_ranks or flags.probabilities):
-            return int(labels["action"][int(prediction)])
-        scores = results.scores[int(labels["is_shared"][0]) : len(labels)]
-        if settings.ldf_ranks:
-            return scores.tolist()
-        return candidate_probabilities(scores, np.array([0, len(scores)])).tolist()
+            line, results = self._run(example, False), self._runner.results
+            prediction = results.outcomes["prediction"].item(0)
+            return self._task.answer(self._output, line.parser.arrays, prediction, results.scores)
 
     def _run(self, example: Example, learns: bool) -> _Line:
         if not self._is_open:
@@ -154,36 +165,26 @@ class Workspace:
             if size > MAX_LINE_BYTES:
                 raise InputError(f"the example is longer than {MAX_LINE_BYTES >> 20} MB, the limit")
             line = self._lines[learns] = _Line(self._runner, learns, 2 * size)
-        line.text[:size], line.counts[0] = text + b"\n", size
+        line.text[:size], line.size[0] = text + b"\n", size
         line.parser.read()
-        if line.counts[3]:
-            raise line.parser.explain(line.parser.faults[0], "<example>", 0)
-        if line.counts[2] != 1:
-            raise InputError(f"expected one example, and the text holds {line.counts[2]}")
-        self._learns[0], job = learns, self._job
+        if line.faults[0]:
+            raise line.parser.explain(line.parser.faults[0], _SOURCE, 0)
+        if line.groups[0] != 1:
+            raise InputError(f"expected one example, and the text holds {line.groups[0]}")
+        self._learns[0], report = learns, self._session.report
         # Up to the next row of the progress table, and while nothing is written, stay in kernels.
-        report = self._session.report
-        if (
-            self._is_quick
-            and not (report and report.is_nearly_due())
-            and line.fits()
-            and line.expand() == 1
-        ):
-            job[0], job[1], job[2] = 0, 1, 0
-            status = line.run()
-            if (
-                status
-                and status != Status.SAVE_LINE
-                and (refusal := self._runner.explain(status, line.parser.arrays, 0))
-            ):
-                raise refusal
-            if status != Status.SAVE_LINE:
+        if self._is_quick and not (report and report.is_nearly_due()) and line.prepare():
+            if (status := line.run()) <= _REPORT_DUE:
                 return line
+            if status != Status.SAVE_LINE:
+                raise self._runner.explain(status, line.parser.arrays, 0) or AssertionError
         parsed = line.parser.arrays.first_groups(1)
-        (batch,) = line.expander.pieces(parsed)
-        line.bind(parsed)
-        piece = Piece(batch, batch, line.parser, parsed, is_urgent=True)
-        self._session.take(piece, "<example>")
+        (batch,) = line.preparer.pieces(parsed)
+        piece = Piece(batch, line.preparer, line.parser, parsed, is_urgent=True)
+        prepared = line.preparer.complete(batch)
+        prepared = prepared._replace(text=line.parser.text, source=_SOURCE, piece=piece)
+        line.bind(parsed, prepared)
+        self._session.take(prepared)
         return line
 
     def parse(self, example: Example) -> Example:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from features.batch import RUN, Batch
-from features.expander import Expander
 from features.hashing import hash_names
 from features.kernels import Array
 from features.recipe import Recipe
 from features.spans import offsets_of, take_spans
 from learners.linear import storage
+from learners.linear.data import InMemory, spans_of
 from learners.linear.model import LinearModel
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
@@ -95,8 +95,9 @@ def _run(runner: Runner, choices: Choices, templates: ChoiceTemplates, groups: G
     """The predicted cost of each of the groups' options."""
     if not len(groups.positions):
         return np.empty(0)
-    pieces = Expander(runner.model.settings.recipe).pieces(_batch(choices, templates, groups))
-    return np.concatenate([runner.run(it)[1][~it.labels["is_shared"], 0] for it in pieces])
+    batch = _batch(choices, templates, groups)
+    scores = [span.scores.copy() for _, span in spans_of(InMemory(batch), runner)]
+    return np.concatenate(scores)[~batch.labels["is_shared"]]
 
 
 class WordChooser:

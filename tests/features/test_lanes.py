@@ -9,14 +9,16 @@ from features.kernels.lanes import (
     compress,
     convert,
     gather,
+    gather_columns,
     gather_words,
     halves,
+    interleave,
     load,
     load_first,
     reinterpret,
     rotate_left,
     scatter,
-    scatter_words,
+    scatter_columns,
     spread,
     store,
     sum_pieces,
@@ -29,7 +31,7 @@ FLOATS, WORDS = Lanes(np.float32, 16), Lanes(np.uint32, 16)
 @kernel
 def _by_pieces(numbers, starts, piece, out):
     vector = load(numbers, 0, FLOATS)
-    store(out, 0, gather(numbers, load(starts, 0, WORDS), piece))
+    store(out, 0, gather(numbers, starts, 1, piece, FLOATS))
     store(out, 16, spread(vector, piece))
     store(out, 32, sum_pieces(vector, piece))
 
@@ -51,18 +53,25 @@ def _rearrange(numbers, count, out):
     even, odd = unzip(low, high)
     store(out, 0, odd)
     store(out, 8, even)
+    store(out, 48, interleave(even, odd)[0])
+    store(out, 56, interleave(even, odd)[1])
     store(out, 16, load_first(numbers, 14, count, FLOATS))
     store(out, 32, min(max(-vector, -1), 0.5))
-    store(out, 48, compress(vector, ~(vector > 0)))
+    store(out, 64, compress(vector, ~(vector > 0)))
 
 
 @pytest.mark.parametrize("count", [-3, 0, 2])
 def test_rearranging_and_reading_up_to_an_end(count):
-    numbers, out = np.random.default_rng(0).normal(size=16).astype("f4"), np.zeros(64, "f4")
+    numbers, out = np.random.default_rng(0).normal(size=16).astype("f4"), np.zeros(80, "f4")
     _rearrange(numbers, count, out)
     first, kept = numbers[14 : 14 + max(count, 0)], numbers[numbers <= 0]
     expected = [*numbers[1::2], *numbers[::2], *first, *[0] * (16 - len(first))]
-    assert out[: 48 + len(kept)].tolist() == [*expected, *np.clip(-numbers, -1, 0.5), *kept]
+    assert out[: 64 + len(kept)].tolist() == [
+        *expected,
+        *np.clip(-numbers, -1, 0.5),
+        *numbers,
+        *kept,
+    ]
 
 
 @kernel
@@ -85,18 +94,17 @@ def test_words():
 
 @kernel
 def _scatter(numbers, starts, piece, pieces, words):
-    places = load(starts, 0, WORDS)
-    scatter(pieces, places, load(numbers, 0, FLOATS), piece)
-    scatter_words(words, places, gather_words(numbers, load(starts, 16, WORDS)))
+    scatter(pieces, starts, 2, piece, load(numbers, 0, FLOATS))
+    scatter_columns(words, starts, 1, gather_columns(numbers, starts[16:], 1, FLOATS))
 
 
 @pytest.mark.parametrize("width", [1, 4, 16])
 def test_scattering_goes_in_order(width):
-    rng, (actual, expected) = np.random.default_rng(width), np.zeros((2, 2, 40), np.float32)
+    rng, (actual, expected) = np.random.default_rng(width), np.zeros((2, 2, 70), np.float32)
     numbers, starts = rng.normal(size=40).astype("f4"), rng.integers(24, size=32, dtype="u4")
     _scatter(numbers, starts, Lanes(np.float32, width), *actual)
     for start, piece in zip(starts, numbers[:16].reshape(-1, width)):
-        expected[0, start : start + width] = piece
+        expected[0, 2 * start : 2 * start + width] = piece
     for start, source in zip(starts, starts[16:]):
         expected[1, start : start + 4] = numbers[source : source + 4]
     np.testing.assert_array_equal(actual, expected)

@@ -31,6 +31,7 @@ UPDATES = [
     ),
     *("--adaptive --invariant", "--adaptive --normalized -l 0.1", "--normalized --invariant"),
     *("--ftrl", "--ftrl --ftrl_alpha 0.1 --ftrl_beta 0.5"),
+    *("--coin", "--coin --ftrl_alpha 1 --ftrl_beta 0.5"),
 ]
 EXTRAS = [
     *("-q ab", "-q ba -q aa", "-q ::", "-q a:", "--cubic abc", "--cubic bab", "--cubic :::"),
@@ -62,7 +63,7 @@ def test_drawn_flags(here, seed):
 
 
 @pytest.mark.parametrize("classes", [1, 2, 7, 20, 70])
-@pytest.mark.parametrize("update", ["", "--power_t 0.3 --initial_weight 0.001", "--ftrl"])
+@pytest.mark.parametrize("update", ["", "--power_t 0.3 --initial_weight 0.001", "--ftrl", "--coin"])
 def test_long_rows_whose_features_share_weights(here, classes, update):
     rng, lines = np.random.default_rng(classes), []
     for size in [*range(35), 511, 512, 513, 1100]:
@@ -94,7 +95,7 @@ def mode(request, here):
 
 
 @pytest.mark.parametrize(
-    "extra", ["", "--predict_only_model", "--ftrl", "--sgd -l 0.01 --l1 0.001"]
+    "extra", ["", "--predict_only_model", "--ftrl", "--coin", "--sgd -l 0.01 --l1 0.001"]
 )
 def test_models_cross_in_both_directions(here, mode, extra):
     flags = rf"{mode} {extra} -q '\x20a' --ngram b2 --affix +2a --hash_seed 3 -b 16"
@@ -107,7 +108,7 @@ def test_models_cross_in_both_directions(here, mode, extra):
         assert_same_text((here / name).read_text(), (here / "expected").read_text())
 
 
-@pytest.mark.parametrize("update", ["", "--ftrl", "--sgd -l 0.01", "--normalized -l 0.1"])
+@pytest.mark.parametrize("update", ["", "--ftrl", "--coin", "--sgd -l 0.01", "--normalized -l 0.1"])
 def test_training_goes_on_from_the_others_model(here, update):
     rng = np.random.default_rng(2)
     (here / "data").write_text(random_examples(rng, "regression", unlabeled=0))

@@ -17,8 +17,9 @@ from features import InputError
 from features.files import open_bytes
 from learners import LDFClassifier, LinearRegressor, OneAgainstAll, Workspace
 from learners.linear.model import LinearModel
-from learners.linear.storage import open_linear, restore
+from learners.linear.storage import restore
 from learners.vw.flags import parse_flags
+from learners.vw.opening import open_linear
 from tests.learners.tools import MODES, assert_same_text, ours, random_examples, vw
 
 
@@ -153,12 +154,22 @@ def test_fitting_on_a_pipe_equals_fitting_on_a_file(here, kind, task, passes):
 
 
 @pytest.mark.parametrize("changed", ["1 | a\n", "1 | a\n-1 | b\n1 | c\n"])
-def test_a_file_that_changes_between_passes_is_noticed(here, monkeypatch, changed):
+def test_a_file_that_changes_between_passes_is_harmless_or_noticed(here, monkeypatch, changed):
+    def outcomes():
+        for train in (
+            lambda: ours("data --passes 2"),
+            lambda: LinearRegressor(passes=2).fit("data").history_[1].loss,
+        ):
+            (here / "data").write_text("1 | a\n-1 | b\n")
+            yield train()
+
+    expected = list(outcomes())
     monkeypatch.setattr(LinearModel, "finish_pass", lambda _: (here / "data").write_text(changed))
-    for train in (lambda: ours("data --passes 2"), lambda: LinearRegressor(passes=2).fit("data")):
+    assert list(outcomes()) == expected
+    for flags in ("--passes 2 --audit", "--sweep b=10,12"):  # These read it again.
         (here / "data").write_text("1 | a\n-1 | b\n")
         with pytest.raises(InputError, match="changed while"):
-            train()
+            ours(f"data {flags}")
 
 
 def test_a_model_that_is_cut_while_it_is_read_is_refused(trained):

@@ -53,18 +53,22 @@ def test_merging_in_pairs_is_the_weighted_mean():
     np.testing.assert_allclose(merged.values, expected)
 
 
+def whole_table(model):
+    return model.get_rows(model.index.rows_of(np.arange(model.index.slot_count)))
+
+
 def test_a_pass_averages_by_the_accumulators(client, tmp_path):
     (tmp_path / "data").write_text(random_examples(np.random.default_rng(0), "regression", 200))
     data, settings = InFile(Source(str(tmp_path / "data"))), Settings(bits=10)
     tables = []
     for shard in data.shards(2, settings):
         run_through(shard, runner := Runner(LinearModel(settings)))
-        tables.append(runner.model.table[:, :2, 0])
+        tables.append(whole_table(runner.model)[:, :2, 0])
     weights, squares = np.array(tables).transpose(2, 0, 1)
     trainer = ClusterTrainer(client, runner := Runner(LinearModel(settings)), data)
     trainer.one_pass()
     expected = (weights * squares).sum(0) / np.maximum(squares.sum(0), 1e-30)
-    np.testing.assert_allclose(runner.model.table[:, 0, 0], expected, atol=1e-6)
+    np.testing.assert_allclose(whole_table(runner.model)[:, 0, 0], expected, atol=1e-6)
     assert runner.totals["examples"].sum() == 200
     assert 0 < trainer.bytes_sent[0] <= 3 * 20 * np.count_nonzero(squares.sum(0))
 
@@ -106,8 +110,8 @@ class DiesOnce(InFile):
     def shards(self, count, settings):
         return [DiesOnce(*shard) for shard in super().shards(count, settings)]
 
-    def run(self, runner, pass_index=0):
-        for step in super().run(runner, pass_index):
+    def prepared(self, preparation, pass_index=0):
+        for step in super().prepared(preparation, pass_index):
             if (
                 pass_index == 1
                 and self.start == 0
@@ -126,7 +130,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
         trainer = ClusterTrainer(client, runner, kind(Source(str(tmp_path / "data"))))
         for _ in range(3):
             trainer.one_pass()
-        tables.append(runner.model.table)
+        tables.append(whole_table(runner.model))
     assert (tmp_path / "data.killed").exists()
     np.testing.assert_array_equal(*tables)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from learners.vw.flags import parse_flags
 from learners.vw.session import Session
+from learners.vw.sweeping import run_sweep
 
 NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]\d+)?(?![\w.])")
 
@@ -22,7 +23,8 @@ def words_of(flags):
 def ours(flags):
     """Run `leveret` in this process, and return its report."""
     with contextlib.redirect_stderr(io.StringIO()) as report:
-        Session(parse_flags(words_of(flags))).run()
+        flags = parse_flags(words_of(flags))
+        run_sweep(flags) if flags.sweep or flags.tune else Session(flags).run()
     return report.getvalue()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -21,6 +22,7 @@ from features.kernels.lowering.base import (
 from features.kernels.numba_internals import do_boundscheck
 
 _PLACE = (types.Array, types.Integer)
+_ROWS = (types.Array, types.Array, types.Integer)
 
 
 def _address(context: Any, builder: Any, kinds: Any, args: Any, vector: Any = None) -> Any:
@@ -67,65 +69,71 @@ def _join(builder: Any, parts: list[Any]) -> Any:
     return parts[0]
 
 
-def _addresses(
+def _row_addresses(
     context: Any, builder: Any, kinds: Any, args: Any, piece: Any, count: int
-) -> list[Any]:
-    """Of a piece of an array at each of the first places in a vector."""
-    places = [(args[0], builder.extract_element(args[1], I32(lane))) for lane in range(count)]
-    return [_address(context, builder, (kinds[0], kinds[1].dtype), it, piece) for it in places]
+) -> Iterator[Any]:
+    """Of a piece of each of some rows, given a table, the rows' numbers and their size."""
+    size, number_type = context.cast(builder, args[2], kinds[2], types.intp), kinds[1].dtype
+    for at in range(count):
+        place, number = (args[1], size.type(at)), context.get_value_type(number_type)
+        address = _address(context, builder, (kinds[1], types.intp), place, number)
+        if count > 2:  # LLVM would join plain loads into a vector, and slowly take that apart.
+            row = builder.load_atomic(address, "unordered", number_type.bitwidth // 8)
+        else:
+            row = builder.load(address)
+        place = args[0], builder.mul(context.cast(builder, row, number_type, types.intp), size)
+        yield _address(context, builder, (kinds[0], types.intp), place, piece)
 
 
-@define(
-    lanes.gather,
-    lambda _, starts, piece: LanesType(piece.dtype, starts.width),
-    (types.Array, LanesType, LanesType),
-)
+@define(lanes.gather, lambda *kinds: kinds[4], (*_ROWS, LanesType, LanesType))
 def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    count = signature.args[1].width // signature.args[2].width
-    addresses = _addresses(context, builder, signature.args, args, args[2].type, count)
+    count = signature.args[4].width // signature.args[3].width
+    addresses = _row_addresses(context, builder, signature.args, args, args[3].type, count)
     return _join(builder, [builder.load(address, align=1) for address in addresses])
 
 
-@define(lanes.scatter, lambda *_: types.none, (types.Array, LanesType, LanesType, LanesType))
+@define(lanes.scatter, lambda *_: types.none, (*_ROWS, LanesType, LanesType))
 def _scatter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    width = signature.args[3].width
-    count = signature.args[1].width // width
-    addresses = _addresses(context, builder, signature.args, args, args[3].type, count)
+    width, count = signature.args[3].width, signature.args[4].width // signature.args[3].width
+    addresses = _row_addresses(context, builder, signature.args, args, args[3].type, count)
     for at, address in enumerate(addresses):
-        piece = shuffle(builder, args[2], args[2], range(at * width, (at + 1) * width))
+        piece = shuffle(builder, args[4], args[4], range(at * width, (at + 1) * width))
         builder.store(piece, address, align=1)
     return context.get_dummy_value()
 
 
-def _words_type(array: Any, starts: LanesType) -> LanesType:
-    return LanesType(types.float32 if array.dtype == types.float32 else types.uint32, starts.width)
+@define(lanes.gather_columns, lambda *kinds: types.UniTuple(kinds[3], 4), (*_ROWS, LanesType))
+def _gather_columns(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    piece, count = ir.VectorType(args[3].type.element, 4), args[3].type.count
+    addresses = _row_addresses(context, builder, signature.args, args, piece, count)
+    return context.make_tuple(builder, signature.return_type, _columns_at(builder, addresses))
 
 
-@define(
-    lanes.gather_words,
-    lambda *kinds: types.UniTuple(_words_type(*kinds), 4),
-    (types.Array, LanesType),
-)
-def _gather_words(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    width = signature.args[1].width
-    piece = ir.VectorType(context.get_value_type(signature.return_type[0].dtype), 4)
-    addresses = _addresses(context, builder, signature.args, args, piece, width)
-    pieces = [builder.load(address, align=1) for address in addresses]
-    if width == 1:
-        words = [shuffle(builder, pieces[0], pieces[0], [word]) for word in range(4)]
-    else:
-        words = _transpose(builder, [_join(builder, pieces[first::4]) for first in range(4)])
-    return context.make_tuple(builder, signature.return_type, words)
-
-
-@define(lanes.scatter_words, lambda *_: types.none, (types.Array, LanesType, types.UniTuple))
-def _scatter_words(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    rows = _transpose(builder, [builder.extract_value(args[2], word) for word in range(4)])
-    piece, width = ir.VectorType(rows[0].type.element, 4), signature.args[1].width
-    for at, address in enumerate(_addresses(context, builder, signature.args, args, piece, width)):
+@define(lanes.scatter_columns, lambda *_: types.none, (*_ROWS, types.UniTuple))
+def _scatter_columns(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    rows = _transpose(builder, [builder.extract_value(args[3], column) for column in range(4)])
+    piece, count = ir.VectorType(rows[0].type.element, 4), rows[0].type.count
+    addresses = _row_addresses(context, builder, signature.args, args, piece, count)
+    for at, address in enumerate(addresses):
         row, first = rows[at % 4], at - at % 4
         builder.store(shuffle(builder, row, row, range(first, first + 4)), address, align=1)
     return context.get_dummy_value()
+
+
+@define(lanes.gather_words, lambda _, starts: types.UniTuple(starts, 4), (types.Array, LanesType))
+def _gather_words(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    text, starts = signature.args
+    places = [(args[0], builder.extract_element(args[1], I32(it))) for it in range(starts.width)]
+    piece = ir.VectorType(I32, 4)
+    addresses = (_address(context, builder, (text, starts.dtype), it, piece) for it in places)
+    return context.make_tuple(builder, signature.return_type, _columns_at(builder, addresses))
+
+
+def _columns_at(builder: Any, addresses: Iterator[Any]) -> list[Any]:
+    pieces = [builder.load(address, align=1) for address in addresses]
+    if len(pieces) == 1:
+        return [shuffle(builder, pieces[0], pieces[0], [column]) for column in range(4)]
+    return _transpose(builder, [_join(builder, pieces[first::4]) for first in range(4)])
 
 
 def _transpose(builder: Any, rows: list[Any]) -> list[Any]:

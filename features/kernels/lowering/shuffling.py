@@ -44,6 +44,12 @@ def _spread(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return shuffle(builder, args[0], args[0], [it // piece.width for it in range(vector.width)])
 
 
+@define(lanes.repeat, lambda piece, like: LanesType(piece.dtype, like.width), _TWO)
+def _repeat(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    piece, like = signature.args
+    return shuffle(builder, args[0], args[0], [it % piece.width for it in range(like.width)])
+
+
 def _halves_of(builder: Any, vector: Any) -> list[Any]:
     half = vector.type.count // 2
     return [shuffle(builder, vector, vector, range(first, first + half)) for first in (0, half)]
@@ -68,6 +74,14 @@ def _sum_pieces(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _unzip(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     end = 2 * signature.args[0].width
     halves = [shuffle(builder, args[0], args[1], range(first, end, 2)) for first in range(2)]
+    return context.make_tuple(builder, signature.return_type, halves)
+
+
+@define(lanes.interleave, lambda even, _: types.UniTuple(even, 2), _TWO)
+def _interleave(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    width = signature.args[0].width
+    picks = [lane + side for lane in range(width) for side in (0, width)]
+    halves = [shuffle(builder, args[0], args[1], picks[it : it + width]) for it in (0, width)]
     return context.make_tuple(builder, signature.return_type, halves)
 
 

@@ -2,86 +2,202 @@
 
 from __future__ import annotations
 
+import math
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from features.batch import Batch
+from features.errors import InputError
 from features.kernels import Array, jit
-from features.kernels.lanes import broadcast, first_lane
+from features.kernels.lanes import broadcast, load, store, where
+from features.vw.reader import Piece
+from features.vw.syntax import LabelKind
+from learners.linear.constants import best_constant, losses_at
 from learners.linear.losses import HINGE, LOGISTIC, POISSON, apply_link, loss_value
+from learners.linear.preparing import Lookup
+from learners.linear.printing import FIXED, Lines, lines_of
+from learners.linear.results import Results, Span, Status
 from learners.linear.rows import score_row, stage_row
-from learners.linear.state import ONE_LANE, Learner, Rule, clip, widen_range
-from learners.linear.tasks.results import Results, Status, Task, Update
+from learners.linear.rules.rule import Rule
+from learners.linear.state import WIDE, WIDEST, Config, Learner, clip, lanes_of, widen_range
+from learners.linear.tasks.task import Task, commonest
+
+ZERO_AND_MINUS_ONE = "the data has both 0 and -1: use one as the negative class"
 
 
 @jit
-def _check_number(learner: Learner, target: Any, negatives_seen: Array) -> tuple[Any, Status]:
-    rule = learner.rule
-    if rule.loss == POISSON and target < 0:
-        return target, Status.NEGATIVE_COUNT
-    if rule.binary or rule.loss == LOGISTIC or rule.loss == HINGE:
-        is_zero, is_minus_one = target == 0, target == -1
-        if (is_zero & negatives_seen[1]) | (is_minus_one & negatives_seen[0]):
-            return target, Status.ZERO_AND_MINUS_ONE
-        negatives_seen[0] |= is_zero
-        negatives_seen[1] |= is_minus_one
-        target = np.float32(-1) if is_zero else target
-        if rule.loss == HINGE and abs(target) != 1 and not np.isnan(target):
-            return target, Status.NOT_TWO_CLASSES
-        if rule.loss == LOGISTIC and abs(target) > 1:
-            return target, Status.NOT_A_CLASS
-    return target, Status.DONE
+def _checked(config: Config, target: Any, negatives_seen: Array) -> tuple[Any, bool]:
+    """The label as the loss wants it, and whether it is allowed."""
+    if config.loss == POISSON and target < 0:
+        return target, False
+    if not (config.binary or config.loss == LOGISTIC or config.loss == HINGE):
+        return target, True
+    is_zero, is_minus_one = target == 0, target == -1
+    if (is_zero & negatives_seen[1]) | (is_minus_one & negatives_seen[0]):
+        return target, False
+    negatives_seen[0] |= is_zero
+    negatives_seen[1] |= is_minus_one
+    target = np.float32(-1) if is_zero else target
+    is_too_large = abs(target) > 1 and (config.loss == LOGISTIC or config.loss == HINGE)
+    return target, not (is_too_large or (abs(target) < 1 and config.loss == HINGE))
 
 
 @jit
-def loss_at(loss: int, tau: Any, prediction: Any, target: Any) -> Any:
-    """`loss_value` of plain numbers."""
-    predictions, targets = broadcast(prediction, ONE_LANE), broadcast(target, ONE_LANE)
-    return first_lane(loss_value(loss, tau, predictions, targets))
+def _finish(
+    batch: Batch, learner: Learner, start: int, outcomes: Array, scores: Array, variant: int
+) -> None:
+    """No later example waits for the loss and the link, so they take a vector of examples."""
+    config, spare = learner.config, learner.per_lane.spare
+    for first in range(0, len(outcomes), WIDEST):
+        some = outcomes[first : first + WIDEST]
+        for at in range(len(some)):
+            spare[at], spare[WIDEST + at] = some[at].clipped, some[at].target
+            spare[2 * WIDEST + at] = some[at].prediction
+        clipped, targets = load(spare, 0, WIDE), load(spare, WIDEST, WIDE)
+        losses = loss_value(config.loss, config.tau, clipped, targets)
+        if config.binary:
+            predictions = where(clipped > 0, WIDE + 1, -1)
+            losses = where(abs(targets) == 1, abs(predictions - targets) / 2, losses)
+        else:
+            predictions = apply_link(config.link, load(spare, 2 * WIDEST, WIDE))
+        store(spare, 0, predictions)
+        store(spare, WIDEST, losses)
+        for at in range(len(some)):
+            some[at].prediction, some[at].loss = spare[at], some[at].weight * spare[WIDEST + at]
 
 
-@jit
-def finish_scalar(rule: Rule, outcome: Any) -> None:
-    """The loss and the link, which no later example waits for."""
-    loss = loss_at(rule.loss, rule.tau, outcome.clipped, outcome.target)
-    if rule.binary:
-        outcome.prediction = 1 if outcome.clipped > 0 else -1
-        loss = (
-            np.float32(outcome.prediction != outcome.target) if abs(outcome.target) == 1 else loss
-        )
-    else:
-        linked = apply_link(rule.link, broadcast(outcome.prediction, ONE_LANE))
-        outcome.prediction = first_lane(linked)
-    outcome.loss = outcome.weight * loss
+class Scalar(Task):
+    label_kind, finish = LabelKind.NUMBER, _finish
 
+    @staticmethod
+    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
+        update, predicts_first = rule.update, rule.predicts_first
 
-def scalar_task(update: Update, is_ftrl: bool) -> Task:
-    @jit
-    def scalar(
-        batch: Batch, group: int, place: int, learner: Learner, may_learn: bool, results: Results
-    ) -> Status:
-        classes, outcome = learner.classes, results.outcomes[group]
-        row = batch.group_offsets[group]
-        importance = batch.labels[row].importance
-        target, status = _check_number(learner, batch.labels[row].target, results.negatives_seen)
-        if status != Status.DONE:
-            return status
-        features = stage_row(learner, batch, row)
-        if not score_row(learner, features, batch.labels[row].initial):
-            return Status.DIVERGED
-        raw = results.scores[place] = classes.raw[0]
-        shown, learns = clip(learner, raw), may_learn and not np.isnan(target)
-        if learns:
-            widen_range(learner, target)
-        prediction = clip(learner, raw)
-        outcome.target, outcome.weight, outcome.clipped = target, importance, prediction
-        # VW's FTRL shows a prediction from before this label widened the range.
-        outcome.prediction = shown if is_ftrl else prediction
-        if learns and importance > 0:
-            classes.prediction[0], classes.target[0] = prediction, target
-            if not update(learner, features, importance):
+        @jit
+        def run(
+            batch: Batch,
+            lookup: Lookup,
+            group: int,
+            scores: Array,
+            learner: Learner,
+            may_learn: bool,
+            results: Results,
+        ) -> Status:
+            per_lane, outcomes, number = (
+                learner.per_lane,
+                results.outcomes,
+                batch.group_offsets[group],
+            )
+            label, variants = batch.labels[number], range(learner.config.variants)
+            target, is_allowed = _checked(learner.config, label.target, results.negatives_seen)
+            if not is_allowed:
+                return Status.BAD_LABEL
+            outcomes[0][group].target, outcomes[0][group].weight = target, label.importance
+            learns = may_learn and not np.isnan(target)
+            row = stage_row(learner, batch, lookup, number, learns)
+            if not score_row(learner, row, label.initial, np.float32):
                 return Status.DIVERGED
-        return Status.DONE
+            for variant in variants:
+                outcomes[variant][group].prediction = clip(learner, per_lane.raw[variant])
+            if learns:
+                widen_range(learner, target)
+                store(per_lane.prediction, 0, clip(learner, lanes_of(learner, per_lane.raw, 0)))
+                store(per_lane.target, 0, broadcast(target, learner.lanes))
+                if label.importance > 0 and not update(learner, row, label.importance):
+                    return Status.DIVERGED
+            for variant in variants:  # The rule may have scored the row again.
+                outcome, scores[variant] = outcomes[variant][group], per_lane.raw[variant]
+                outcome.clipped = clip(learner, scores[variant])
+                outcome.prediction = outcome.prediction if predicts_first else outcome.clipped
+            return Status.DONE
 
-    return scalar
+        return run
+
+    def vw_options(self) -> list[tuple[str, Any]]:
+        return [("binary", self.settings.binary)]
+
+    def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
+        label, loss = batch.labels["target"][batch.group_offsets[group]], self.settings.loss
+        if loss == "poisson" and label < 0:
+            return f"Poisson loss needs labels of 0 or more, not {label:g}"
+        if label in (0, -1):
+            return ZERO_AND_MINUS_ONE
+        if loss == "hinge":
+            return f"hinge loss needs the labels 1 and -1 (or 0), not {label:g}"
+        advice = "for more than two classes add --oaa K"
+        return f"logistic loss needs labels from -1 to 1, not {label:g}; {advice}"
+
+    def notes_on(self, first: Piece) -> Iterator[str]:
+        line = first.parser.text[first.parsed.labels["text_start"][0] :].data
+        if re.match(rb"[ \t]*[0-9]+:[-+.0-9]+ ", line):
+            yield (
+                "the labels look like class:cost, whose cost is unused without --csoaa"
+                " or --csoaa_ldf"
+            )
+
+    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+        values = span.scores if output == "raw" else span.outcomes["prediction"]
+        return lines_of(labels, FIXED, values=values)
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        return prediction
+
+    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
+        target, prediction = span.outcomes[["target", "prediction"]][-1].tolist()
+        return "unknown" if math.isnan(target) else f"{target:.4f}", f"{prediction:.4f}"
+
+    def columns(self) -> tuple[str, ...]:
+        has_chances = "logistic" in (self.settings.loss, self.settings.link)
+        return ("truth", "predicted", "scores", "error") + ("chance",) * has_chances
+
+    def observe(self, column: str, batch: Batch, span: Span) -> Array:
+        outcomes = span.outcomes
+        scores = outcomes["clipped"].astype(np.float64)
+        labels = batch.labels["target"][span.start : span.end]  # As written: 0 is still 0.
+        if column == "error":
+            return outcomes["prediction"].astype(np.float64) - labels
+        if len(others := labels[(np.abs(labels) % 1 > 0) | (np.abs(labels) > 1)]):
+            raise InputError(f"these metrics need the labels 1 and -1 (or 0), not {others[0]:g}")
+        if column == "chance":
+            return np.exp(-np.logaddexp(0, np.where(labels > 0, -scores, scores)))
+        if column == "truth":
+            return (labels > 0).astype(np.int8)
+        if column == "scores":
+            return outcomes["clipped"][:, None]
+        # The classes meet halfway between their targets: at a half, where one is learned as 0.
+        halfway = np.where(outcomes["target"] == 0, 0.5, 0)
+        return np.column_stack([outcomes["clipped"], halfway.astype(np.float32)])
+
+    def predicted_classes(self, observed: Array) -> Array:
+        scores, halfway = observed.T
+        return (scores > halfway.max(initial=0)).astype(np.int8)
+
+    def is_comparable(self) -> bool:
+        return self.settings.binary
+
+    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
+        if self.settings.binary:
+            return commonest(labels, weights)
+        constant = best_constant(self.settings, labels, weights)
+        return constant, losses_at(self.settings, constant, labels)
+
+    def summary_lines(self, totals: np.void) -> list[str]:
+        """VW's, which it gives only where the totals tell."""
+        settings, distinct = self.settings, totals["distinct_labels"]
+        low, high = sorted(totals["labels"].tolist())  # With one label, the other counts as 0.
+        if low == high or not totals["labeled_weight"]:
+            return []
+        mean = totals["label_sum"] / totals["labeled_weight"]
+        if distinct > 2 or settings.loss == "poisson":
+            return [f"best constant = {mean:.6f}"] * (settings.loss in ("squared", "classic"))
+        share = (mean - low) / (high - low)  # Of the higher label.
+        labels, shares = np.array([low, high]), np.array([1 - share, share])
+        constant = best_constant(settings, labels, shares)
+        loss = shares @ losses_at(settings, constant, labels)
+        return [f"best constant = {constant:.6f}", f"best constant's loss = {loss:.6f}"]
+
+
+TASK = Scalar

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,21 @@ class Lines(NamedTuple):
     ends_group: Array  # An empty line follows; empty if none does.
     separator: int = _SPACE
     starts_with_separator: bool = False
+
+
+def lines_of(
+    tags: Array, style: int, keys: Any = (), values: Any = (), offsets: Any = None, ends: Any = ()
+) -> Lines:
+    """One line for each label in ``tags``; without ``offsets``, one item to a line."""
+    return Lines(
+        np.arange(len(tags) + 1) if offsets is None else np.ascontiguousarray(offsets, np.int64),
+        np.ascontiguousarray(keys, np.int64).reshape(-1),
+        np.ascontiguousarray(values, np.float32).reshape(-1),
+        style,
+        np.ascontiguousarray(tags["tag_start"]),
+        np.ascontiguousarray(tags["tag_end"]),
+        np.ascontiguousarray(ends, bool),
+    )
 
 
 @jit

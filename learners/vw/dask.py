@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
 
 from features.errors import InputError
-from features.files import rereadable
 from features.outputs import is_stream
 from learners.cluster.client import connect
 from learners.cluster.linear import NEEDS_A_FILE, ClusterTrainer
 from learners.linear.data import InFile
-from learners.linear.passes import Schedule, Training, run_passes
 from learners.linear.runner import Runner
 from learners.vw.report import Report
 
@@ -21,16 +22,25 @@ _NEED_ONE_PROCESS = (
 )
 
 
-def train_from_flags(
-    flags: Namespace, runner: Runner, schedule: Schedule, report: Report | None
-) -> Training:
+def check_flags(flags: Namespace) -> str:
+    """Returns the path at which the workers find the data."""
     for name in _NEED_ONE_PROCESS:
         if getattr(flags, name):
             raise InputError(f"--{name} cannot go with --dask, which only trains")
+    if flags.metrics and not flags.validate:
+        raise InputError("with --dask, --metrics needs --validate")
     if is_stream(flags.data or "-"):
         raise InputError(NEEDS_A_FILE)
-    with rereadable(os.path.abspath(flags.data)) as source, connect(flags.dask) as client:
-        trainer = ClusterTrainer(client, runner, InFile(source))
+    return os.path.abspath(flags.data)
+
+
+@contextlib.contextmanager
+def cluster_passes(
+    address: str, runner: Runner, data: InFile, report: Report | None
+) -> Iterator[Any]:
+    """A function that makes one pass on the cluster."""
+    with connect(address) as client:
+        trainer = ClusterTrainer(client, runner, data)
 
         def one_pass() -> None:
             trainer.one_pass()
@@ -39,7 +49,6 @@ def train_from_flags(
                 report.row()
                 report.passes_done += 1
 
-        training = run_passes(runner, schedule, one_pass)
+        yield one_pass
     if report:
         report.say(f"bytes sent per pass = {sum(trainer.bytes_sent) // len(trainer.bytes_sent)}")
-    return training

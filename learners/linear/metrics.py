@@ -1,0 +1,113 @@
+"""Measures of a pass's predictions, as scikit-learn defines them, with importances as weights.
+
+A task gives the columns that they need, with an entry for each example: the ``truth`` and the
+``predicted`` class, from 0; ``scores`` that rank examples, for each class or for the second of two;
+the ``chance`` that the truth was given; whether the choice ``is_right``; a number's ``error``.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.errors import InputError
+from features.kernels import Array
+from learners.linear.results import Span
+from learners.linear.settings import METRICS
+from learners.linear.tasks.task import Task
+
+
+def _area_under_curve(weights: Array, is_positive: Array, scores: Array) -> float:
+    """The chance that a positive example outranks a negative one. A tie counts half."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    positives, negatives = (np.bincount(ranks, weights * it) for it in (is_positive, ~is_positive))
+    pairs = positives.sum() * negatives.sum()
+    return positives @ (np.cumsum(negatives) - negatives / 2) / pairs if pairs else math.nan
+
+
+def _auc(weights: Array, truth: Array, scores: Array) -> float:
+    if scores.shape[1] <= 2:
+        return _area_under_curve(weights, truth == 1, scores[:, -1])
+    areas = [_area_under_curve(weights, truth == it, scores[:, it]) for it in np.unique(truth)]
+    return float(np.mean(areas))
+
+
+def _f1(weights: Array, truth: Array, predicted: Array) -> float:
+    """Of the second of two classes; or else the mean over those that occur."""
+    size = max(truth.max(), predicted.max(), 1) + 1
+    hits = np.bincount(truth, weights * (truth == predicted), size)
+    sizes = np.bincount(truth, weights, size) + np.bincount(predicted, weights, size)
+    scores = 2 * hits / np.where(sizes > 0, sizes, 1)
+    return scores[1] if size == 2 else scores[np.union1d(truth, predicted)].mean()
+
+
+def _mean(weights: Array, values: Array) -> float:
+    return weights @ values / weights.sum()
+
+
+def _log_loss(weights: Array, chance: Array) -> float:
+    return _mean(weights, -np.log(np.maximum(chance, np.finfo(float).eps)))
+
+
+class _Metric(NamedTuple):
+    name: str
+    columns: tuple[str, ...]
+    measure: Callable[..., float]
+
+
+_METRICS = [
+    _Metric("auc", ("truth", "scores"), _auc),
+    _Metric("logloss", ("chance",), _log_loss),
+    _Metric("accuracy", ("is_right",), _mean),
+    _Metric("accuracy", ("truth", "predicted"), lambda weights, a, b: _mean(weights, a == b)),
+    _Metric("f1", ("truth", "predicted"), _f1),
+    _Metric("rmse", ("error",), lambda weights, error: math.sqrt(_mean(weights, error**2))),
+    _Metric("mae", ("error",), lambda weights, error: _mean(weights, np.abs(error))),
+]
+HIGHER_IS_BETTER = ("auc", "accuracy", "f1")
+
+
+def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
+    possible = {it.name: it for it in _METRICS if {*it.columns} <= {*task.columns()}}
+    for name in names:
+        if name not in METRICS:
+            raise InputError(f"the metric '{name}' is not one of {', '.join(METRICS)}")
+        if name not in possible:
+            advice = "; it needs --loss_function logistic" * (name == "logloss")
+            raise InputError(f"this model has {', '.join(possible)}, and no {name}{advice}")
+    return [possible[name] for name in names]
+
+
+class Evaluation:
+    """Collects what the metrics need of one variant's labeled examples."""
+
+    def __init__(self, task: Task, names: Sequence[str]) -> None:
+        self._task, self._metrics = task, metrics_for(task, names)
+        self._columns = {column for it in self._metrics for column in it.columns}
+        self._parts: dict[bool, list[dict[str, Array]]] = {False: [], True: []}
+
+    def add(self, batch: Batch, span: Span) -> None:
+        outcomes = span.outcomes
+        columns = {name: self._task.observe(name, batch, span) for name in self._columns}
+        columns["weights"] = outcomes["weight"]
+        counts = ~np.isnan(outcomes["target"]) & (outcomes["weight"] > 0)
+        for is_held_out, parts in self._parts.items():
+            if (chosen := counts & (outcomes["is_held_out"] == is_held_out)).any():
+                parts.append({name: it[chosen] for name, it in columns.items()})
+
+    def take(self) -> dict[str, float]:
+        """The metrics of the held-out examples so far, or without any, of all; and start again."""
+        parts, self._parts = self._parts[True] or self._parts[False], {False: [], True: []}
+        if not parts:
+            return {it.name: math.nan for it in self._metrics}
+        whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        if "predicted" in whole:
+            whole["predicted"] = self._task.predicted_classes(whole["predicted"])
+        weights = whole["weights"].astype(np.float64)
+        return {
+            it.name: float(it.measure(weights, *map(whole.get, it.columns))) for it in self._metrics
+        }

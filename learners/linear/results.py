@@ -1,0 +1,91 @@
+"""What the learning kernel is told to do, and what it gives back."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array
+
+
+class Status(IntEnum):
+    DONE = 0
+    REPORT_DUE = 1
+    DIVERGED = 2
+    # The rest refuse the example, before it has changed anything.
+    BAD_LABEL = 3
+    BAD_LINE = 4
+    SAVE_LINE = 5
+
+
+JOB = np.dtype(
+    [
+        ("start", "i8"),  # The groups to run.
+        ("end", "i8"),
+        ("stop", "i8"),  # How far the kernel has got; after a refusal, to the refused group.
+        ("runs", "?"),  # Score and learn the learner's own blocks.
+        ("finishes", "?"),  # From the scores of all blocks, find the outcomes and add them up.
+        ("learns", "?"),
+        ("counts_groups", "?"),  # For the holdout; or else it counts lines.
+        ("counted_before", "i8"),  # Those before this batch in the pass.
+        ("holdout_period", "i8"),  # 0 for none.
+        ("holdout_after", "i8"),  # 0 for none.
+        ("report_at", "f8"),  # Return once the examples weigh this much.
+    ],
+    align=True,
+)
+#: What became of one group.
+OUTCOME = np.dtype(
+    [
+        ("prediction", "f4"),  # A number, a class, or the place of a row in its group.
+        ("clipped", "f4"),  # A number's score, before the link.
+        ("target", "f4"),  # NaN if unlabeled.
+        ("weight", "f4"),
+        ("loss", "f4"),  # Times the weight.
+        ("first_class", "i1"),
+        ("is_held_out", "?"),
+    ],
+    align=True,
+)
+#: Running totals: one for the examples in use, one for those held out.
+TOTALS = np.dtype(
+    [
+        ("examples", "i8"),
+        ("features", "i8"),
+        ("weight", "f8"),
+        ("labeled_weight", "f8"),
+        ("label_sum", "f8"),
+        ("loss", "f8"),
+        ("distinct_labels", "i8"),  # Counted up to 3.
+        ("labels", "f4", 2),
+    ],
+    align=True,
+)
+IN_USE, HELD_OUT = 0, 1
+#: The totals that add up over runs and over workers.
+SUMMED = ("examples", "features", "weight", "labeled_weight", "label_sum", "loss")
+
+
+class Results(NamedTuple):
+    outcomes: Array  # OUTCOME, by variant and group
+    scores: Array  # By row, and then by class or variant.
+    totals: Array  # TOTALS, by variant and account
+    negatives_seen: Array  # Whether the labels 0 and -1 have occurred.
+    label_counts: Array  # For the examples in use and those held out: by whole label, from -1.
+    sample: Array  # OUTCOME, a uniform sample of the first variant's labeled examples
+    sampled_from: Array  # int64, one element: how many there have been
+    trace: Array  # For --audit: each LDF row's score, weights and squares just before it learns.
+
+
+class Span(NamedTuple):
+    """Groups that have been run, as one variant saw them. The next span reuses the arrays."""
+
+    start: int
+    end: int
+    outcomes: Array  # OUTCOME, for these groups
+    scores: Array  # By row of these groups, then by class.
+    refusal: InputError | None = None  # Why the group at `end` was not run.
+    is_report_due: bool = False

@@ -1,0 +1,211 @@
+"""VW's default update: plain SGD, with adaptive, normalized and invariant as switches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from features.kernels import Array, jit
+from features.kernels.lanes import (
+    Vector,
+    broadcast,
+    first_lane,
+    lane_bits,
+    lane_count,
+    load,
+    sqrt,
+    store,
+    sum_pieces,
+    where,
+)
+from learners.linear.elementary import double, power_of, single
+from learners.linear.losses import Float, has_loss, invariant_step, loss_slope
+from learners.linear.rows import Row, place_of, prefetch_rows
+from learners.linear.rules.rates import find_rates, move_at_rates, scale_power
+from learners.linear.rules.rule import Rule
+from learners.linear.settings import SWITCHES
+from learners.linear.state import (
+    ONE_LANE,
+    SCALE,
+    SQUARES,
+    WEIGHT,
+    WIDE,
+    WIDEST,
+    Learner,
+    blocks_of,
+    fold_regularisation,
+    lanes_of,
+    of_variants,
+    read_field,
+    survives,
+    write_field,
+)
+
+_NEGLIGIBLE = 1e-8
+
+
+@jit
+def _sum_of_squares(learner: Learner, row: Row) -> Vector:
+    total = WIDE
+    for at in range(0, row.size, WIDEST):
+        values = load(row.values, at, WIDE)
+        total += values * values
+    return broadcast(first_lane(sum_pieces(total, ONE_LANE)), learner.lanes)
+
+
+@jit
+def _normaliser(learner: Learner, block: int, importances: Vector, norm: Vector) -> Vector:
+    """What scales each lane's steps to the mean norm of its rows so far."""
+    added, first = double(importances), block * lane_count(norm)
+    norms = load(learner.norm_sums, first, added) + where(added > 0, added * double(norm), 0)
+    weights = load(learner.importance_sums, first, added) + added
+    store(learner.norm_sums, first, norms)
+    store(learner.importance_sums, first, weights)
+    ratio = single(weights / norms)
+    if learner.config.has_usual_power:
+        return sqrt(ratio) if learner.config.adaptive else ratio
+    return power_of(ratio, scale_power(learner, ratio) / 2)
+
+
+@jit
+def _regularise(learner: Learner, steps: Vector, slopes: Vector) -> Vector:
+    """Add to the pending L1 and L2. Classes share them, and so take turns."""
+    given, state, spare = learner.parameters[0], learner.state[0], learner.per_lane.spare
+    store(spare, 0, steps)
+    store(spare, WIDEST, slopes)
+    for lane in range(lane_count(steps)):
+        step, slope, variant = (
+            spare[lane],
+            spare[WIDEST + lane],
+            lane * (learner.config.variants > 1),
+        )
+        if abs(step) > _NEGLIGIBLE:
+            effective_rate = -np.float64(step) / slope if abs(slope) > _NEGLIGIBLE else 0.0
+            state.contraction[variant] *= 1 - given.l2[lane] * effective_rate
+            state.gravity[variant] += given.l1[lane] * effective_rate
+            spare[lane] /= np.float32(state.contraction[variant])
+    return load(spare, 0, steps)
+
+
+@jit
+def _move_evenly(learner: Learner, table: Array, row: Row, steps: Vector) -> None:
+    for feature in range(row.size):
+        prefetch_rows(learner, table, row, feature, lane_count(steps) == 1)
+        place, move = place_of(learner, row, feature), steps * row.values[feature]
+        write_field(table, place, WEIGHT, read_field(learner, table, place, WEIGHT) + move)
+
+
+@jit
+def _update(learner: Learner, row: Row, importance: Float) -> bool:
+    config, lanes, state, is_finite = learner.config, learner.lanes, learner.state[0], True
+    has_rates = config.adaptive or config.normalized
+    rate = of_variants(learner, state.rate, lanes) * importance
+    if not config.adaptive:
+        time = broadcast(state.time + importance, lanes)
+        rate *= power_of(time, -load(learner.parameters[0].power_t, 0, lanes))
+    squared_norm = _sum_of_squares(learner, row) if config.invariant and not has_rates else lanes
+    for block in blocks_of(learner):
+        table = learner.table[block]
+        predictions = lanes_of(learner, learner.per_lane.prediction, block)
+        targets = lanes_of(learner, learner.per_lane.target, block)
+        learns = has_loss(config.loss, config.tau, predictions, targets)
+        if not lane_bits(learns):
+            continue
+        slopes = where(learns, loss_slope(config.loss, config.tau, predictions, targets), 0)
+        gains = slopes * slopes * importance if has_rates else slopes
+        learns, sensitivity, norm, multiplier = gains != 0, squared_norm, lanes, lanes + 1
+        if not lane_bits(learns):
+            continue
+        if has_rates:
+            sensitivity, norm = find_rates(learner, table, row, gains)
+        is_finite &= survives(learner, learns & ~(sensitivity >= 0))
+        if config.normalized:
+            multiplier = _normaliser(learner, block, where(learns, lanes + importance, 0), norm)
+        steps = -slopes * rate
+        if config.invariant:
+            sensitivity *= multiplier
+            steps = invariant_step(config.loss, config.tau, predictions, targets, rate, sensitivity)
+        learns &= steps == steps  # As in VW, a step of NaN is no step.
+        if config.regularises:
+            steps = _regularise(learner, where(learns, steps, 0), slopes)
+        steps = where(learns, steps * multiplier, 0)
+        if has_rates:
+            move_at_rates(learner, table, row, steps)
+        else:
+            _move_evenly(learner, table, row, steps)
+    if config.regularises:
+        fold_regularisation(learner, True)
+    return is_finite
+
+
+class Online(Rule):
+    update = _update
+    accumulators, takes_switches = "squares and scales", True
+    lane_settings = ("learning_rate", "power_t", "decay_learning_rate", "l1", "l2")
+    tuned_values: ClassVar[dict[str, Sequence[float]]] = {
+        "l2": [1e-9, 1e-8, 1e-7, 1e-6, 3e-6, 1e-5, 1e-4, 1e-3],
+        "l1": [1e-9, 1e-8, 1e-7, 3e-7, 1e-6, 3e-6, 1e-5, 1e-4],
+    }
+
+    def is_plain_descent(self) -> bool:
+        return not (self.settings.adaptive or self.settings.normalized)
+
+    def needs_running_sums(self) -> bool:
+        return not self.is_plain_descent()
+
+    def couples_classes(self) -> bool:
+        return bool(self.settings.l1 or self.settings.l2)
+
+    def stored_fields(self) -> int:
+        return 1 if self.is_plain_descent() else 3
+
+    def row_fields(self, lanes: int) -> int:
+        """With one lane, a row is padded to be read as one short vector."""
+        return 4 if lanes == 1 and not self.is_plain_descent() else self.stored_fields()
+
+    def can_imply_scales(self) -> bool:
+        is_default = self.settings.adaptive and self.settings.normalized
+        return is_default and not self.start_time()
+
+    def blank_fields(self) -> list[float]:
+        return super().blank_fields() + [self.start_time()] * self.settings.adaptive
+
+    def vw_fields(self) -> list[int]:
+        return [WEIGHT] + [SQUARES] * self.settings.adaptive + [SCALE] * self.settings.normalized
+
+    def vw_options(self, is_resumable: bool) -> list[tuple[str, Any]]:
+        settings = self.settings
+        switches = [name for name in SWITCHES if getattr(settings, name)]
+        options: list[tuple[str, Any]] = [
+            *((name, len(switches) < len(SWITCHES)) for name in switches or ["sgd"]),
+            ("learning_rate", settings.learning_rate is not None and _text(settings.learning_rate)),
+            ("power_t", settings.power_t != 0.5 and _text(settings.power_t)),
+        ]
+        return options if is_resumable else []
+
+    def start_time(self) -> float:
+        given = self.settings.initial_t
+        return float(self.is_plain_descent()) if given is None else given
+
+    def start_norm(self) -> float:
+        return self.start_time() * self.settings.normalized
+
+    def base_rate(self) -> float:
+        is_scaled = self.settings.adaptive and self.settings.normalized
+        return (
+            10.0 if self.settings.learning_rate is None and not is_scaled else super().base_rate()
+        )
+
+    def start_rate(self) -> float:
+        """VW's eta: the plain schedule is scaled so that its first step is about the base rate."""
+        time = self.start_time() if self.is_plain_descent() else 1
+        return float(self.base_rate() * time**self.settings.power_t)
+
+
+def _text(number: float) -> str:
+    return f"{float(np.float32(number)):.15g}"
+
+
+RULE = Online

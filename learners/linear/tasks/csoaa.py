@@ -1,0 +1,156 @@
+"""Cost-sensitive one against all: each class's cost is predicted, and the cheapest wins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import Array, jit
+from features.spans import offsets_of, owners_of
+from features.vw.syntax import LabelKind
+from learners.linear.preparing import Lookup
+from learners.linear.printing import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.results import Results, Span, Status
+from learners.linear.rows import score_row, stage_row
+from learners.linear.rules.rule import Rule
+from learners.linear.state import Learner, clip, widen_range
+from learners.linear.tasks.oaa import numbering, own_classes, unknown_class
+from learners.linear.tasks.task import Task
+
+
+@jit
+def _want_independent(learner: Learner, costs: Array, start: int, lowest: int) -> int:
+    """Want the listed classes from ``start`` for as long as none can affect another's score."""
+    per_lane, end = learner.per_lane, start
+    for place in range(learner.config.classes):
+        per_lane.wanted[place], per_lane.target[place] = len(costs) == 0, np.nan
+    while end < len(costs) and not per_lane.wanted[costs[end].label - lowest]:
+        per_lane.wanted[costs[end].label - lowest] = 1
+        end += 1
+        if learner.config.couples_classes:
+            break
+    return end
+
+
+@jit
+def _choose_cheapest(costs: Array, scores: Array, outcome: Any) -> None:
+    best, cost, least_cost, lowest = 0, np.float32(0), np.float32(np.inf), outcome.first_class
+    for place in range(0 if len(costs) else len(scores)):
+        best = place if scores[place] < scores[best] else best
+    for entry in range(len(costs)):
+        place = costs[entry].label - lowest
+        is_tie = scores[place] == scores[best] and place < best
+        if entry == 0 or scores[place] < scores[best] or is_tie:
+            best, cost = place, costs[entry].cost
+        if costs[entry].cost < least_cost:
+            least_cost, outcome.target = costs[entry].cost, costs[entry].label
+    outcome.prediction = best + lowest
+    outcome.loss = 0 if np.isnan(cost) else cost - least_cost
+
+
+@jit
+def _finish(
+    batch: Batch, learner: Learner, start: int, outcomes: Array, scores: Array, variant: int
+) -> None:
+    count = learner.config.classes
+    for at in range(len(outcomes)):
+        label = batch.labels[start + at]
+        costs = batch.costs[label.cost_start : label.cost_end]
+        _choose_cheapest(costs, scores[at * count :][:count], outcomes[at])
+
+
+class Csoaa(Task):
+    label_kind, finish = LabelKind.COSTS, _finish
+    outputs = ("csoaa_rank",)  # VW takes it, to no effect.
+
+    @staticmethod
+    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
+        update = rule.update
+
+        @jit
+        def run(
+            batch: Batch,
+            lookup: Lookup,
+            group: int,
+            scores: Array,
+            learner: Learner,
+            may_learn: bool,
+            results: Results,
+        ) -> Status:
+            per_lane, state, outcome = (
+                learner.per_lane,
+                learner.state[0],
+                results.outcomes[0][group],
+            )
+            label, first_class = batch.labels[group], state.first_class
+            costs = batch.costs[label.cost_start : label.cost_end]
+            outcome.target, outcome.weight = np.nan, 1
+            for entry in range(len(costs)):
+                first_class, is_known = numbering(
+                    first_class, costs[entry].label, learner.config.classes
+                )
+                if not is_known:
+                    return Status.BAD_LABEL
+                outcome.target = (
+                    outcome.target if np.isnan(costs[entry].cost) else costs[entry].label
+                )
+            state.first_class, lowest = first_class, int(first_class != 0)
+            start, learns = 0, may_learn and label.importance > 0
+            row = stage_row(learner, batch, lookup, group, learns)
+            for place in own_classes(learner):
+                scores[place] = np.inf
+            while True:
+                end = _want_independent(learner, costs, start, lowest)
+                if not score_row(learner, row, label.initial, np.float32):
+                    return Status.DIVERGED
+                for entry in range(start, end if learns else start):
+                    place, cost = costs[entry].label - lowest, costs[entry].cost
+                    if not np.isnan(cost):
+                        widen_range(learner, cost)
+                        per_lane.target[place] = cost
+                        per_lane.prediction[place] = clip(learner, per_lane.raw[place])
+                if learns and not update(learner, row, label.importance):
+                    return Status.DIVERGED
+                for place in own_classes(learner):
+                    scores[place] = per_lane.raw[place] if per_lane.wanted[place] else scores[place]
+                if end == len(costs):
+                    return Status.DONE
+                start = end
+
+        return run
+
+    def _listed(self, batch: Batch, row: int) -> Array:
+        return batch.costs["label"][batch.labels["cost_start"][row] : batch.labels["cost_end"][row]]
+
+    def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
+        return unknown_class(
+            self._listed(batch, group).tolist(), first_class, self.settings.classes
+        )
+
+    def labels_in(self, batch: Batch) -> Array:
+        return batch.costs["label"]
+
+    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+        if output == "predictions":
+            return lines_of(labels, OMITTED, keys=span.outcomes["prediction"])
+        offsets = offsets_of(labels["cost_end"] - labels["cost_start"])
+        rows, scores = owners_of(offsets), span.scores.reshape(len(labels), -1)
+        listed = batch.costs["label"][labels["cost_start"][0] :][: len(rows)]
+        values = scores[rows, listed - span.outcomes["first_class"][rows]]
+        return lines_of(labels, GENERAL, listed, values, offsets)
+
+    def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:
+        listed = (self._listed(batch, row) - first_class).tolist()
+        return listed or super().scored_classes(batch, row, first_class)
+
+    def columns(self) -> tuple[str, ...]:
+        return ("is_right",)
+
+    def observe(self, column: str, batch: Batch, span: Span) -> Array:
+        return span.outcomes["loss"] == 0
+
+
+TASK = Csoaa

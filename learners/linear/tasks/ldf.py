@@ -1,0 +1,205 @@
+"""Label-dependent features: a score for each row of a group, of which the lowest wins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import Array, jit
+from features.kernels.lanes import broadcast, store
+from features.recipe import escaped
+from features.spans import offsets_of, owners_of
+from features.vw.reader import Piece
+from features.vw.syntax import LabelKind
+from learners.linear.preparing import Lookup
+from learners.linear.printing import FIXED, GENERAL, OMITTED, TRIMMED, Lines, lines_of
+from learners.linear.probabilities import candidate_probabilities
+from learners.linear.results import Results, Span, Status
+from learners.linear.rows import Row, place_of, score_row, stage_row
+from learners.linear.rules.rule import Rule
+from learners.linear.state import SQUARES, Learner, clip, lanes_of, widen_range
+from learners.linear.tasks.task import Task
+
+
+@jit
+def _candidates(batch: Batch, group: int) -> range:
+    first = batch.group_offsets[group]
+    return range(first + batch.labels[first].is_shared, batch.group_offsets[group + 1])
+
+
+@jit
+def _trace_row(learner: Learner, batch: Batch, number: int, row: Row, trace: Array) -> None:
+    table, first = learner.table[0], batch.row_offsets[number]
+    trace[number, 2] = clip(learner, learner.per_lane.raw[0])
+    for feature in range(row.size):
+        place = place_of(learner, row, feature)
+        trace[first + feature, 0] = table[place]
+        trace[first + feature, 1] = table[place + SQUARES] if learner.config.adaptive else 0
+
+
+@jit
+def _finish(
+    batch: Batch, learner: Learner, start: int, outcomes: Array, scores: Array, variant: int
+) -> None:
+    scores, stride = scores[variant:], learner.config.variants
+    for at in range(len(outcomes)):
+        rows, origin = _candidates(batch, start + at), batch.group_offsets[start]
+        best = rows.start
+        for row in rows:
+            is_lower = scores[(row - origin) * stride] < scores[(best - origin) * stride]
+            best = row if is_lower else best
+        outcomes[at].prediction = best - batch.group_offsets[start + at]
+        outcomes[at].loss = batch.labels[best].target
+
+
+class _CandidateRows:
+    """The rows of some groups that are candidates, which leaves out the shared ones."""
+
+    def __init__(self, batch: Batch, span: Span) -> None:
+        row_offsets = batch.group_offsets[span.start : span.end + 1]
+        labels = batch.labels[row_offsets[0] : row_offsets[-1]]
+        starts, is_candidate = row_offsets[:-1] - row_offsets[0], ~labels["is_shared"]
+        self.labels, self.scores = labels[is_candidate], span.scores[is_candidate]
+        self.first_labels = labels[starts]
+        self.offsets = offsets_of(np.diff(row_offsets) - self.first_labels["is_shared"])
+        self.groups = owners_of(self.offsets)
+        self.chosen = labels["action"][starts + span.outcomes["prediction"].astype(np.int64)]
+
+    def probabilities(self) -> Array:
+        return candidate_probabilities(self.scores, self.offsets)
+
+
+class Ldf(Task):
+    label_kind, is_grouped, finish = LabelKind.CANDIDATE, True, _finish
+    outputs = ("probabilities", "csoaa_rank")
+
+    @staticmethod
+    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
+        update = rule.update
+
+        @jit
+        def run(
+            batch: Batch,
+            lookup: Lookup,
+            group: int,
+            scores: Array,
+            learner: Learner,
+            may_learn: bool,
+            results: Results,
+        ) -> Status:
+            per_lane, labels, variants = learner.per_lane, batch.labels, learner.config.variants
+            first, rows = batch.group_offsets[group], _candidates(batch, group)
+            cheapest, dearest, is_labeled = np.float32(np.inf), np.float32(-np.inf), True
+            scores[:variants] = 0
+            for number in range(rows.stop - 1, rows.start - 1, -1):  # So the first is ready.
+                row, cost = (
+                    stage_row(learner, batch, lookup, number, may_learn and number == rows.start),
+                    labels[number].target,
+                )
+                if not score_row(learner, row, labels[number].initial, np.float64):
+                    return Status.DIVERGED
+                for variant in range(variants):
+                    scores[(number - first) * variants + variant] = per_lane.raw[variant]
+                cheapest, dearest = min(cheapest, cost), max(dearest, cost)
+                is_labeled &= not np.isnan(cost)
+            outcome = results.outcomes[0][group]
+            outcome.target, outcome.weight = 0 if is_labeled else np.nan, 1
+            if not (may_learn and is_labeled):
+                return Status.DONE
+            for number in rows:
+                target, importance = labels[number].target, labels[number].importance
+                if learner.config.ldf_classifier:
+                    importance *= (dearest if target == cheapest else target) - cheapest
+                    target = np.float32(-1) if target == cheapest else np.float32(1)
+                widen_range(learner, target)
+                row = stage_row(learner, batch, lookup, number, True)
+                # Later rows are scored again, as those before have moved the weights.
+                if number > rows.start and not score_row(
+                    learner, row, labels[number].initial, np.float32
+                ):
+                    return Status.DIVERGED
+                if len(results.trace):
+                    _trace_row(learner, batch, number, row, results.trace)
+                store(per_lane.prediction, 0, clip(learner, lanes_of(learner, per_lane.raw, 0)))
+                store(per_lane.target, 0, broadcast(target, learner.lanes))
+                if importance > 0 and not update(learner, row, importance):
+                    return Status.DIVERGED
+            return Status.DONE
+
+        return run
+
+    @classmethod
+    def settings_for(cls, value: Any) -> dict[str, Any]:
+        return {"ldf_classifier": value in ("mc", "multiline-classifier")}
+
+    def vw_options(self) -> list[tuple[str, Any]]:
+        mode = "mc" if self.settings.ldf_classifier else "m"
+        return [("csoaa_ldf", mode), ("csoaa_rank", self.settings.ldf_ranks)]
+
+    def notes_on(self, first: Piece) -> Iterator[str]:
+        parsed, recipe = first.parsed, self.settings.recipe
+        is_shared = np.repeat(parsed.labels["is_shared"], np.diff(parsed.run_offsets))
+        shared, own = (parsed.runs["namespace"][it].tolist() for it in (is_shared, ~is_shared))
+        crossed = "".join(recipe.expanded_interactions({*shared, *own})).encode("latin-1")
+        if shared and own and not (recipe.cross_shared or set(shared) & set(crossed)):
+            pair = escaped(chr(shared[0]) + chr(own[0]))
+            pair = pair if pair.isalnum() else f"'{pair}'"
+            yield (
+                "shared features add the same to every candidate's score, so they cannot affect"
+                f" the ranking; -q {pair} would cross them with the candidates' features"
+            )
+
+    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+        if output == "raw":
+            return lines_of(labels, GENERAL, labels["action"], span.scores)
+        rows = _CandidateRows(batch, span)
+        actions, groups = rows.labels["action"], rows.groups
+        if self.settings.ldf_ranks:
+            order, ends = (
+                np.lexsort((actions, rows.scores, groups)),
+                np.ones(len(rows.chosen), bool),
+            )
+            ranked = actions[order], rows.scores[order], rows.offsets
+            return lines_of(rows.first_labels, TRIMMED, *ranked, ends)._replace(separator=ord(","))
+        ends = np.diff(groups, append=-1) != 0
+        if output == "probabilities":
+            return lines_of(
+                rows.first_labels[groups], FIXED, values=rows.probabilities(), ends=ends
+            )
+        keys = np.where(actions == rows.chosen[groups], actions, 0)
+        return lines_of(rows.labels, OMITTED, keys, ends=ends)
+
+    def gap(self, output: str, labels: Array) -> bytes:
+        if output == "raw":
+            return b"nan\n" * len(labels)
+        count = 1 if self.settings.ldf_ranks else max(1, len(labels) - labels["is_shared"][0])
+        return b"nan\n" * count + b"\n"
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        if not (self.settings.ldf_ranks or output == "probabilities"):
+            return int(batch.labels["action"][int(prediction)])
+        scores = scores[int(batch.labels["is_shared"][0]) : batch.group_offsets[1]]
+        if self.settings.ldf_ranks:
+            return scores.tolist()
+        return candidate_probabilities(scores, np.array([0, len(scores)])).tolist()
+
+    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
+        label, place = super().shown(output, batch, span)
+        action = batch.labels["action"][batch.group_offsets[span.end - 1] + int(place)]
+        return label, f"{action}....." if self.settings.ldf_ranks else str(action)
+
+    def columns(self) -> tuple[str, ...]:
+        return "is_right", "chance"
+
+    def observe(self, column: str, batch: Batch, span: Span) -> Array:
+        rows = _CandidateRows(batch, span)
+        cheapest = np.lexsort((rows.labels["target"], rows.groups))[rows.offsets[:-1]]
+        if column == "chance":
+            return rows.probabilities()[cheapest]
+        return span.outcomes["loss"] == rows.labels["target"][cheapest]
+
+
+TASK = Ldf

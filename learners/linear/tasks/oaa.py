@@ -1,0 +1,167 @@
+"""One against all: a score for each class, of which the highest wins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import Array, jit
+from features.kernels.lanes import lane_count
+from features.vw.syntax import LabelKind
+from learners.linear.preparing import Lookup
+from learners.linear.printing import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.probabilities import class_probabilities, linked
+from learners.linear.results import Results, Span, Status
+from learners.linear.rows import score_row, stage_row
+from learners.linear.rules.rule import Rule
+from learners.linear.state import UNDECIDED, Learner, clip, widen_range
+from learners.linear.tasks.task import Task, commonest
+
+
+@jit
+def numbering(first_class: int, label: int, classes: int) -> tuple[int, bool]:
+    """Classes count from 1 unless 0 is met before the last. Also says if the label is a class."""
+    if first_class == UNDECIDED and (label == 0 or label == classes):
+        first_class = min(label, 1)
+    lowest = 0 if first_class == 0 else 1
+    return first_class, lowest <= label < lowest + classes
+
+
+def unknown_class(listed: list[int], first_class: int, classes: int) -> str:
+    for label in listed:
+        first_class, is_known = numbering(first_class, label, classes)
+        if not is_known:
+            break
+    lowest = int(first_class != 0)
+    return f"class {label} is outside the classes {lowest} to {lowest + classes - 1}"
+
+
+@jit
+def own_classes(learner: Learner) -> range:
+    """The places of those in the learner's blocks."""
+    width = lane_count(learner.lanes)
+    return range(
+        learner.first_block * width, min(learner.end_block * width, learner.config.classes)
+    )
+
+
+@jit
+def _finish(
+    batch: Batch, learner: Learner, start: int, outcomes: Array, scores: Array, variant: int
+) -> None:
+    count = learner.config.classes
+    for at in range(len(outcomes)):
+        outcome, best, best_score = outcomes[at], 0, np.float32(-np.inf)
+        for position in range(count):
+            score = scores[at * count + position]
+            best, best_score = position if score > best_score else best, max(score, best_score)
+        outcome.prediction += best
+        outcome.loss = outcome.weight * (outcome.prediction != outcome.target)
+
+
+class Oaa(Task):
+    label_kind, finish = LabelKind.CLASS, _finish
+    outputs = ("scores", "probabilities")
+
+    @staticmethod
+    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
+        update, predicts_first = rule.update, rule.predicts_first
+
+        @jit
+        def run(
+            batch: Batch,
+            lookup: Lookup,
+            group: int,
+            scores: Array,
+            learner: Learner,
+            may_learn: bool,
+            results: Results,
+        ) -> Status:
+            per_lane, state, outcome = (
+                learner.per_lane,
+                learner.state[0],
+                results.outcomes[0][group],
+            )
+            number, first_class = batch.group_offsets[group], state.first_class
+            label = batch.labels[number]
+            learns = may_learn and not np.isnan(label.target)
+            if not np.isnan(label.target):
+                first_class, is_known = numbering(
+                    first_class, int(label.target), learner.config.classes
+                )
+                if not is_known:
+                    return Status.BAD_LABEL
+            row = stage_row(learner, batch, lookup, number, learns)
+            if not score_row(learner, row, label.initial, np.float32):
+                return Status.DIVERGED
+            for place in own_classes(learner):
+                per_lane.prediction[place] = scores[place] = clip(learner, per_lane.raw[place])
+            outcome.target, outcome.weight = label.target, label.importance
+            outcome.prediction = state.first_class != 0  # `_finish` adds the best place.
+            if not learns:
+                return Status.DONE
+            state.first_class, right = first_class, int(label.target) - (first_class != 0)
+            for place in range(learner.config.classes):
+                per_lane.target[place] = 1 if place == right else -1
+                widen_range(learner, per_lane.target[place])
+                if predicts_first:  # Then VW clips again, to the range as it is by now.
+                    per_lane.prediction[place] = clip(learner, per_lane.raw[place])
+            is_finite = label.importance <= 0 or update(learner, row, label.importance)
+            return Status.DONE if is_finite else Status.DIVERGED
+
+        return run
+
+    def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
+        return unknown_class(
+            [int(batch.labels["target"][group])], first_class, self.settings.classes
+        )
+
+    def _values(self, output: str, scores: Array) -> Array:
+        scores = scores.reshape(-1, self.settings.classes)
+        is_chance = output == "probabilities"
+        return class_probabilities(scores) if is_chance else linked(self.settings.link, scores)
+
+    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+        if output == "predictions":
+            return lines_of(labels, OMITTED, keys=span.outcomes["prediction"])
+        count = self.settings.classes
+        keys = span.outcomes["first_class"][:, None] + np.arange(count)
+        offsets = np.arange(len(labels) + 1) * count
+        lines = lines_of(labels, GENERAL, keys, self._values(output, span.scores), offsets)
+        return lines._replace(starts_with_separator=output == "raw")
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        if output == "predictions":
+            return int(prediction)
+        return self._values(output, scores[: self.settings.classes])[0].tolist()
+
+    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
+        label, prediction = super().shown(output, batch, span)
+        if output == "probabilities":
+            chances = self._values(output, span.scores[-self.settings.classes :])
+            prediction += f"({100 * chances.max():2.0f}%)"
+        return self.class_name(
+            span.outcomes["target"][-1]
+        ) if label == "known" else label, prediction
+
+    def columns(self) -> tuple[str, ...]:
+        return "truth", "predicted", "scores", "chance"
+
+    def observe(self, column: str, batch: Batch, span: Span) -> Array:
+        outcomes = span.outcomes
+        if column == "predicted":
+            return (outcomes["prediction"] - outcomes["first_class"]).astype(np.int32)
+        truth = np.nan_to_num(outcomes["target"] - outcomes["first_class"]).astype(np.int32)
+        if column == "truth":
+            return truth
+        chances = self._values("probabilities", span.scores)
+        return chances if column == "scores" else chances[np.arange(len(truth)), truth]
+
+    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
+        return commonest(labels, weights)
+
+
+TASK = Oaa

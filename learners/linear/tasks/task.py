@@ -1,0 +1,133 @@
+"""How a task describes itself: its labels, its kernels, and how its answers are shown."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import Array
+from features.vw.reader import Piece
+from features.vw.syntax import LabelKind
+from learners.linear.printing import Lines
+from learners.linear.results import Span, Status
+from learners.linear.rules.rule import Rule
+from learners.linear.settings import Settings
+from learners.linear.tasks import TASKS
+
+
+class Task:
+    """A task under some settings.
+
+    An ``output`` is ``"predictions"``, ``"raw"``, or one of `outputs`, which flags ask for.
+    """
+
+    label_kind: ClassVar[LabelKind]
+    #: Whether an example is a group of rows.
+    is_grouped: ClassVar[bool] = False
+    outputs: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @staticmethod
+    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
+        """A jit function of ``batch, lookup, group, scores, learner, may_learn, results``.
+
+        It scores a group and lets the rule learn, in the learner's blocks alone. It sets the first
+        variant's target and weight.
+        """
+        raise NotImplementedError
+
+    #: A jit function of ``batch, learner, start, outcomes, scores, variant``, for some groups that
+    #: have been run. It sets one variant's predictions and losses.
+    finish: ClassVar[Callable[..., None]]
+
+    @classmethod
+    def settings_for(cls, value: Any) -> dict[str, Any]:
+        """What the value of the task's flag means."""
+        return {"classes": value}
+
+    def vw_options(self) -> list[tuple[str, Any]]:
+        """The flags that VW keeps in a model, with their values."""
+        return [(TASKS[self.settings.task].flag, self.settings.classes)]
+
+    def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
+        """The cause of `Status.BAD_LABEL`."""
+        raise NotImplementedError
+
+    def labels_in(self, batch: Batch) -> Array:
+        """All the numbers or classes that a batch names."""
+        return batch.labels["target"]
+
+    def notes_on(self, first: Piece) -> Iterator[str]:
+        """Signs, in the first examples, that a flag is missing."""
+        return iter(())
+
+    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+        """What ``-p`` or ``-r`` writes for a span, whose rows have these labels."""
+        raise NotImplementedError
+
+    def gap(self, output: str, labels: Array) -> bytes:
+        """For a group that is skipped: ``nan`` on each line where it would have had an answer."""
+        return b"nan\n"
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        """What a `Workspace` gives for a batch's first group."""
+        return int(prediction)
+
+    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
+        """The last group's label and prediction, for the progress table."""
+        outcome = span.outcomes[-1]
+        label = "unknown" if math.isnan(outcome["target"]) else "known"
+        return label, self.class_name(outcome["prediction"])
+
+    def class_name(self, number: float) -> str:
+        names = self.settings.class_names
+        return names[int(number) - 1] if names else str(int(number))
+
+    def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:
+        """Their places, from 0, in the order in which VW scores them."""
+        return list(range(self.settings.classes))
+
+    def columns(self) -> tuple[str, ...]:
+        """Those that `observe` can give, which decide the metrics."""
+        return ()
+
+    def observe(self, column: str, batch: Batch, span: Span) -> Array:
+        """An entry for each group, which means nothing if that is unlabeled. See `metrics`."""
+        raise NotImplementedError
+
+    def predicted_classes(self, observed: Array) -> Array:
+        """From the whole of the column ``"predicted"``."""
+        return observed
+
+    def is_comparable(self) -> bool:
+        """Whether the reported loss is the same measure under every loss function."""
+        return True
+
+    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array] | None:
+        """The one prediction that would do best on these labels, and its loss on each."""
+        return None
+
+    def summary_lines(self, totals: np.void) -> list[str]:
+        return []
+
+
+def task_class(name: str) -> type[Task]:
+    return importlib.import_module(f"{__package__}.{name}").TASK
+
+
+def task_of(settings: Settings) -> Task:
+    return task_class(settings.task)(settings)
+
+
+def commonest(labels: Array, weights: Array) -> tuple[float, Array]:
+    """`Task.constant_losses`, where the loss counts mistakes."""
+    distinct, places = np.unique(labels, return_inverse=True)
+    constant = distinct[np.bincount(places, weights).argmax()]
+    return constant, labels != constant
