@@ -34,7 +34,10 @@ def _unchanged_on_error(fit: Any) -> Any:
 
 
 class _Adapter(BaseEstimator):
-    """The parameters are those of the estimator inside, which is ``learner_`` once fitted."""
+    """The parameters are those of the estimator inside, which is ``learner_`` once fitted.
+
+    That has ``metrics_``, ``best_params_`` and ``trials_``. ``validation`` is ``(X, y)``.
+    """
 
     def __init__(
         self,
@@ -52,11 +55,18 @@ class _Adapter(BaseEstimator):
         constant: bool = True,
         shuffle: bool = True,
         random_state: Any = 0,
+        holdout_period: int | None = None,
+        metrics: Any = (),
+        sweep: Any = None,
+        tune: bool = False,
+        pass_memory: int | None = None,
     ) -> None:
         self.loss, self.passes, self.learning_rate = loss, passes, learning_rate
         self.power_t, self.update, self.minibatch = power_t, update, minibatch
         self.l1, self.l2, self.bits, self.interactions = l1, l2, bits, interactions
         self.constant, self.shuffle, self.random_state = constant, shuffle, random_state
+        self.holdout_period, self.metrics, self.pass_memory = holdout_period, metrics, pass_memory
+        self.sweep, self.tune = sweep, tune
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -71,6 +81,9 @@ class _Adapter(BaseEstimator):
         seed = check_random_state(parameters.pop("random_state", None)).randint(1 << 31)
         return kind(**parameters, seed=seed)
 
+    def _validation(self, pair: Any) -> Any:
+        return pair and validate_data(self, *pair, reset=False, **_CHECKS)
+
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
         return validate_data(self, X, reset=False, **_CHECKS)
@@ -80,10 +93,11 @@ class LeveretClassifier(ClassifierMixin, _Adapter):
     """`learners.LogisticRegression` for scikit-learn."""
 
     @_unchanged_on_error
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
         X, y = validate_data(self, X, y, **_CHECKS)
         check_classification_targets(y)
-        self.learner_ = self._new(LogisticRegression).fit(X, y, sample_weight)
+        learner, validation = self._new(LogisticRegression), self._validation(validation)
+        self.learner_ = learner.fit(X, y, sample_weight, validation=validation)
         self.classes_ = np.unique(y)
         return self
 
@@ -115,9 +129,10 @@ class LeveretRegressor(RegressorMixin, _Adapter):
     """`learners.LinearRegressor` for scikit-learn."""
 
     @_unchanged_on_error
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
         X, y = validate_data(self, X, y, y_numeric=True, **_CHECKS)
-        self.learner_ = self._new(LinearRegressor).fit(X, y, sample_weight)
+        learner, validation = self._new(LinearRegressor), self._validation(validation)
+        self.learner_ = learner.fit(X, y, sample_weight, validation=validation)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

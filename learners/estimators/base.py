@@ -216,7 +216,7 @@ class Estimator(Model):
     def to_stored(self) -> StoredModel:
         stored = super().to_stored()
         try:
-            settings = json.loads(json.dumps(stored.settings, default=lambda it: it.tolist()))
+            settings = json.loads(json.dumps(stored.settings, default=_listed))
         except AttributeError:
             cause = "a model file holds only labels that are numbers, strings or tuples of them"
             raise InputError(f"{cause}: pickle this estimator instead") from None
@@ -233,6 +233,10 @@ class Estimator(Model):
         learned = stored.settings.get("estimator", {})
         self._columns = learned.get("columns")
         self.history_ = [PassRecord(*record) for record in learned.get("history", ())]
+
+
+def _listed(values: Any) -> Any:
+    return list(values) if isinstance(values, (range, set)) else values.tolist()
 
 
 def plain(value: Any) -> Any:

@@ -10,10 +10,9 @@ import numpy as np
 
 from features.hashing import CONSTANT_HASH
 from features.objects import Examples
-from learners.epochs import EarlyStopping
 from learners.linear.data import Data, InFile
 from learners.linear.model import Constant, LinearModel
-from learners.linear.passes import Resources, Schedule, Trainer, Trial, Winner
+from learners.linear.passes import Contest, Resources, Schedule, Trainer, Trial
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
@@ -63,7 +62,7 @@ def fit_once(
     resources: Resources,
     client: Any = None,
 ) -> Fit:
-    runner, winner, one_pass = Runner(model), EarlyStopping[Winner](), None
+    runner, winner, one_pass = Runner(model), Contest(), None
     keeps = schedule.passes > 1 and client is None
     trainer = Trainer(data, validation, runner.preparation, resources, keeps)
     if client is not None:
@@ -88,6 +87,8 @@ def fit_sweep(
     if tunes:
         tune(sweep, combine, "learning_rate")
     winner, trial, model = sweep.winner()
+    if caution := sweep.caution():
+        resources.log(f"note: {caution}")
     rows = [
         {"params": it.values, "loss": each.loss, **each.metrics, "best_pass": each.best_pass}
         for it, each in sweep.trials

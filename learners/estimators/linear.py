@@ -34,6 +34,7 @@ from learners.model_file import StoredModel
 
 _UNCLIPPED, _UNCLIPPED_RATE = 3e38, 0.05
 _SWEEP_HOLDOUT = 10
+_VALIDATION_FORMS = "validation is VW text, a tuple (X, y), or for groups (groups, costs, shared)"
 _NOT_SWEPT = {"shuffle", "seed", "holdout_period", "sweep", "tune", "metrics", "pass_memory", "log"}
 
 
@@ -78,7 +79,7 @@ class LinearEstimator(Estimator):
     sweep: Mapping[str, Sequence[Any]] | None = None
     tune: bool = False
     pass_memory: int | None = None
-    log: Log = silent
+    log: Log | None = silent
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -150,6 +151,9 @@ class LinearEstimator(Estimator):
         if examples is not None and given.answers is not None:
             first_class = -1 if settings.task == "scalar" else int(settings.first_class != 0)
             examples = self._label(examples, given.answers, first_class, classes)
+            if len(classes) == 2 and settings.task == "scalar" and settings.loss == "logistic":
+                # This loss takes 0 for -1, and a probability's error is from 0 or 1.
+                examples.batch.labels["target"] = examples.batch.labels["target"] > 0
         weigh(examples, given.sample_weight)
         return examples
 
@@ -185,13 +189,14 @@ class LinearEstimator(Estimator):
             return fit_once(model, data, None, schedule, self._resources()), examples
 
     def _metrics(self) -> tuple[str, ...]:
-        return tuple(self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics)
+        names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics or ()
+        return tuple(str(it).strip() for it in names)
 
     def _resources(self) -> Resources:
         size = plain(self.pass_memory)
         if size is not None and not (isinstance(size, int) and size >= 0):
             raise InputError(f"pass_memory must be a whole number of megabytes, not {size!r}")
-        return Resources(budget=None if size is None else size << 20, log=self.log)
+        return Resources(budget=None if size is None else size << 20, log=self.log or silent)
 
     def _run(self, X: Any, shared: Any = None) -> tuple[Array, Array, Array]:
         """Each group's outcome, the scores by row and class, and which rows start a group."""
@@ -246,12 +251,13 @@ class _Problem:
         self._is_sweep = bool(estimator.sweep or estimator.tune)
         self._examples: dict[Any, Examples | None] = {}
         if validation is not None:
-            X, y, shared = (
-                (*validation, None, None)[:3]
-                if isinstance(validation, tuple)
-                else (validation, None, None)
-            )
+            parts = validation if isinstance(validation, tuple) else (validation,)
+            if not 0 < len(parts) <= 2 + estimator._is_grouped:
+                raise InputError(_VALIDATION_FORMS)
+            X, y, shared = (*parts, None, None)[:3]
             self._validation = Labelled(Inputs(X, shared, estimator._is_grouped), y)
+            if y is None and not self._validation.inputs.is_text:
+                raise InputError(_VALIDATION_FORMS)
         period = plain(estimator.holdout_period) or 0
         if not isinstance(period, int) or period < 0 or period == 1:
             raise InputError(f"holdout_period must be None, or 2 or more, not {period!r}")
@@ -299,7 +305,8 @@ class _Problem:
         per_update = settings.minibatch if settings.minibatch != WHOLE_PASS else 1 << 62
         passes = 1 if inputs.is_partial else estimator._pass_count(data, per_update or 1)
         passes = max(passes, MOST_PASSES) if estimator.tune and is_automatic else passes
-        holds_out = self._is_sweep and passes > 1 and not self._validation
+        repeats = passes > 1 or "passes" in values  # Then one pass must be judged as the others.
+        holds_out = self._is_sweep and repeats and not self._validation
         period = self._period or _SWEEP_HOLDOUT * holds_out
         return Combination(
             values, settings, Schedule(passes, period, metrics=estimator._metrics()), constant

@@ -94,6 +94,8 @@ class LinearModel:
         self.negative_label = -1
         #: The totals of the runs so far, for --preserve_performance_counters.
         self.past_totals: dict[str, float] = {}
+        #: A loaded model's first rate, and what it has decayed to. Any other starts afresh.
+        self.resumed_rates: dict[float, float] = {}
 
     def impose_settings(self) -> None:
         """Put into the state what the settings fix."""
@@ -185,10 +187,12 @@ class LinearModel:
         model._grow(self.row_count)
         model._take_rows(self.table, self.row_count, lanes)
         model._extent[:], model.normalisers[:] = self._extent, self.normalisers[lanes]
-        rates, model.state[:] = model.state["rate"].copy(), self.state
-        for name in ("gravity", "contraction", "rate"):
+        model.state[:] = self.state
+        for name in ("gravity", "contraction"):
             model.state[name] = self.state_of(name, variant)
-        np.copyto(model.state["rate"], rates, where=rates != np.float32(rule_of(own).start_rate()))
+        reached = self.resumed_rates | {rule_of(own).start_rate(): self.state_of("rate", variant)}
+        rates = [rule_of(it).start_rate() for it in model.variants]
+        model.state["rate"] = np.resize([reached.get(it, it) for it in rates], WIDEST)
         model.namespaces_seen, model.negative_label = {*self.namespaces_seen}, self.negative_label
         model.past_totals = self.past_totals
         return model

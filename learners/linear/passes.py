@@ -107,6 +107,19 @@ class Winner(NamedTuple):
     model: LinearModel
 
 
+class Contest:
+    """Keeps the best pass of any trial. Of equals the earliest wins, whichever is met first."""
+
+    def __init__(self) -> None:
+        self.best: Winner | None = None
+        self._rank = -math.inf, 0
+
+    def enter(self, trial: Trial, model: Callable[[], LinearModel]) -> None:
+        if (rank := (trial.score, -trial.best_pass)) > self._rank:
+            self.best = None  # Makes room for the next.
+            self.best, self._rank = Winner(trial, model()), rank
+
+
 def _mean_loss(totals: np.void, before: np.void | None = None) -> float:
     loss, weight = float(totals["loss"]), float(totals["labeled_weight"])
     if before is not None:
@@ -144,7 +157,7 @@ class Trainer:
         self,
         runners: list[Runner],
         schedule: Schedule,
-        winner: EarlyStopping[Winner] | None = None,
+        winner: Contest | None = None,
         one_pass: Callable[[], object] | None = None,
     ) -> list[Trial]:
         """A trial for each variant of each runner's model. Their best passes go to ``winner``.
@@ -241,7 +254,7 @@ class _Entrant:
         if self._schedule.folds:
             self.runner.model.fold()
 
-    def judge(self, number: int, winner: EarlyStopping[Winner] | None) -> None:
+    def judge(self, number: int, winner: Contest | None) -> None:
         runner, checker, is_last = self.runner, self.checker, number == self._schedule.passes
         for variant, trial in enumerate(self.trials):
             metrics = self._evaluations[variant].take() if self._schedule.metrics else {}
@@ -261,11 +274,10 @@ class _Entrant:
                 trial.sample = Sample.of(checker or runner, not checker)
             if winner and (trial.is_tested or is_last):
                 is_final = is_last and len(self.trials) == 1
-                winner.add(trial.score, functools.partial(self._winner, variant, is_final))
+                winner.enter(trial, functools.partial(self._model_of, variant, is_final))
 
-    def _winner(self, variant: int, is_final: bool) -> Winner:
-        model = self.runner.model
-        return Winner(self.trials[variant], model if is_final else model.copy(variant))
+    def _model_of(self, variant: int, is_final: bool) -> LinearModel:
+        return self.runner.model if is_final else self.runner.model.copy(variant)
 
 
 def _progress(number: int, trials: list[Trial]) -> str:

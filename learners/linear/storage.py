@@ -114,6 +114,7 @@ def restore(
     model.make_room()
     while not all([*map_parts(restore_part, 0, len(rows), 4 * math.prod(values.shape[1:]))]):
         model.add_scales()
+    model.resumed_rates = {old.start_rate(): state.get("rate", old.start_rate())}
     if new.start_rate() != old.start_rate():
         state.pop("rate", None)
     if bool(model.settings.minibatch) != bool(original.minibatch):  # They count time differently.

@@ -14,12 +14,11 @@ from typing import Any, NamedTuple, TypeVar
 from features.errors import InputError
 from features.memory import physical_memory
 from features.threads import available_cores
-from learners.epochs import EarlyStopping
 from learners.linear.data import Data
 from learners.linear.index import RowIndex
 from learners.linear.metrics import metrics_for
 from learners.linear.model import MOST_LANES, Constant, LinearModel
-from learners.linear.passes import Resources, Schedule, Trainer, Trial, Winner
+from learners.linear.passes import Contest, Resources, Schedule, Trainer, Trial
 from learners.linear.preparing import Preparation
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
@@ -64,8 +63,8 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> Iterator
 
 def features_of(combination: Combination) -> Hashable:
     """Combinations for which this is equal read the data together."""
-    settings = combination.settings
-    return settings.recipe, settings.slot_bits, settings.task, settings.class_names
+    settings, period = combination.settings, combination.schedule.holdout_period
+    return settings.recipe, settings.slot_bits, settings.task, settings.class_names, period
 
 
 def _lanes_of(combinations: list[Combination]) -> Iterator[list[Combination]]:
@@ -88,7 +87,7 @@ def comparable(combinations: list[Combination]) -> list[Combination]:
     settings = [it.settings for it in combinations]
     losses = {(it.loss, it.quantile_tau) for it in settings}
     metrics = combinations[0].schedule.metrics
-    if len(losses) > 1 and not (metrics or task_of(settings[0]).is_comparable()):
+    if len(losses) > 1 and not (metrics or all(task_of(it).is_comparable() for it in settings)):
         metrics = ("accuracy" if any(it in ("logistic", "hinge") for it, _ in losses) else "rmse",)
     for it in settings:
         it.check()
@@ -112,8 +111,12 @@ class Sweep:
         self._data_for, self._resources = data_for, resources
         self._new_model, self._goes_on = new_model, goes_on
         self._trainers: dict[Hashable, Trainer] = {}
-        self._best = EarlyStopping[Winner]()
+        self._best = Contest()
         self.trials: list[tuple[Combination, Trial]] = []
+
+    @property
+    def has_winner(self) -> bool:
+        return self._best.best is not None
 
     def winner(self) -> tuple[Combination, Trial, LinearModel]:
         if self._best.best is None:
@@ -121,6 +124,15 @@ class Sweep:
             raise InputError(DIVERGED if has_diverged else "no labelled example was learned")
         best, model = self._best.best
         return next(it for it, trial in self.trials if trial is best), best, model
+
+    def caution(self) -> str | None:
+        """Why the winner may not be the best on new examples."""
+        trials = [it for _, it in self.trials if not it.has_diverged]
+        if any(len(it.history) > 1 and not it.is_tested for it in trials):
+            return "later passes were judged on examples already learned, which favours overfitting"
+        if len({it.is_tested for it in trials}) > 1:
+            return "one pass has no holdout, so its loss is progressive, and unlike the others"
+        return None
 
     def run(self, combinations: list[Combination]) -> None:
         trials: dict[int, Trial] = {}
@@ -138,7 +150,7 @@ class Sweep:
     ) -> dict[int, Trial]:
         """Take as many models as are sure to fit in memory."""
         first, threads = waiting[0][0], self._resources.threads or available_cores()
-        trainer = self._trainers.get(key := (features_of(first), first.schedule.holdout_period))
+        trainer = self._trainers.get(key := features_of(first))
         index = trainer.preparation.index if trainer else RowIndex(first.settings.slot_bits)
         rows, room = index.row_count if trainer else index.slot_count, physical_memory() // 4
         models, taken = list[LinearModel](), list[Combination]()

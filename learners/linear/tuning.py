@@ -21,35 +21,43 @@ def tune(
     sweep: Sweep, combine: Callable[[dict[str, Any]], Combination], rate_name: str | None = None
 ) -> None:
     """Go on from the sweep's winner, if it has run. ``combine`` takes values by setting."""
-    start = sweep.winner()[0] if sweep.trials else combine({})
+    start = sweep.winner()[0] if sweep.has_winner else combine({})
     rule = rule_of(start.settings)
-    rate_name, first_rate = rate_name or rule.rate_setting, rule.value_of(rule.rate_setting) or 1
+    setting, tried = rule.rate_setting, len(sweep.trials)
+    rate_name = rate_name or setting
 
-    def best() -> dict[str, Any]:
-        return sweep.winner()[0].values if sweep.trials else {}
+    def value_of(name: str, combination: Combination) -> float:
+        return rule_of(combination.settings).value_of(name)
+
+    def best() -> Combination:
+        """Or while all have diverged, the one with the least rate."""
+        if sweep.has_winner:
+            return sweep.winner()[0]
+        others = (it for it, _ in sweep.trials[tried:])
+        return min(others, key=lambda it: value_of(setting, it), default=start)
 
     def attempt(changes: Iterable[dict[str, float]]) -> None:
-        tried, around = [it.values for it, _ in sweep.trials], best()
+        known, around = [it.values for it, _ in sweep.trials], best().values
         rounded = [{name: float(f"{it:.3g}") for name, it in each.items()} for each in changes]
-        if untried := [around | it for it in rounded if around | it not in tried]:
+        if untried := [around | it for it in rounded if around | it not in known]:
             sweep.run([combine(it)._replace(schedule=start.schedule) for it in untried])
 
     def scaled(name: str, value: float, powers: Iterable[float]) -> list[dict[str, float]]:
         return [{name: value * 2**power} for power in powers if value]
 
     def rate() -> float:
-        return float(best().get(rate_name, first_rate))
+        return value_of(setting, best())
 
-    attempt(scaled(rate_name, first_rate, range(-9, 7)))
+    attempt(scaled(rate_name, rate() or 1, range(-9, 7)))
     for _ in range(_MOST_WIDENINGS):  # While the best rate is the least or the greatest so far.
-        rates = [float(it.values.get(rate_name, first_rate)) for it, _ in sweep.trials]
+        rates = [value_of(setting, it) for it, _ in sweep.trials]
         if min(rates) < rate() < max(rates):
             break
         attempt(scaled(rate_name, rate(), range(1, 9) if rate() == max(rates) else range(-8, 0)))
     for name, values in rule.tuned_values.items():
         attempt({name: value} for value in values)
     attempt(scaled(rate_name, rate(), (-2, -1, -0.5, -0.25, 0.25, 0.5, 1, 2)))
-    penalties = [(name, float(best().get(name, 0))) for name in rule.tuned_values]
+    penalties = [(name, value_of(name, best())) for name in rule.tuned_values]
     attempt(it for name, value in penalties for it in scaled(name, value, (-1, -0.5, 0.5, 1)))
 
 

@@ -13,11 +13,11 @@ from features.errors import InputError
 from features.files import FilePath, Source, rereadable
 from features.outputs import atomic_output, check_outputs, descriptor_named
 from features.vw.reader import refuse
-from learners.epochs import EarlyStopping, silent
+from learners.epochs import silent
 from learners.linear.data import InFile
 from learners.linear.metrics import metrics_for
 from learners.linear.model import LinearModel
-from learners.linear.passes import Resources, Trainer, Trial, Winner
+from learners.linear.passes import Contest, Resources, Trainer, Trial
 from learners.linear.preparing import Prepared
 from learners.linear.results import IN_USE, SUMMED
 from learners.linear.runner import Diverged, Runner, SaveLine
@@ -101,7 +101,7 @@ class Session:
         self, source: Source | None = None, validation: Source | None = None
     ) -> None:
         """All the passes, after which the model is the best pass's. The flags name the sources."""
-        flags, runner, winner = self.flags, self.runner, EarlyStopping[Winner]()
+        flags, runner, winner = self.flags, self.runner, Contest()
         repeats = self.schedule.passes > 1
         rereads = flags.dask or (repeats and flags.audit)  # An audit needs the text itself.
         with contextlib.ExitStack() as stack:
@@ -221,9 +221,10 @@ class Session:
             self._names = NameIndex(model.index.slot_count)
 
     def _one_pass(self, trainer: Trainer) -> None:
+        self.bad_lines.is_counting = self._passes_done == 0  # Through the validation data too.
         for prepared in trainer.data.prepared(trainer.preparation):
             self.take(prepared)
-        self._passes_done, self.bad_lines.is_counting = self._passes_done + 1, False
+        self._passes_done += 1
         if self.report:
             self.report.passes_done = self._passes_done
 

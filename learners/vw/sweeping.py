@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import math
 import shlex
+import sys
 from argparse import Namespace
 from typing import Any
 
 from features.errors import InputError
 from features.files import Source, rereadable
+from features.outputs import descriptor_named
 from learners.linear.index import RowIndex
 from learners.linear.model import LinearModel
 from learners.linear.passes import Trial
@@ -17,7 +19,7 @@ from learners.linear.settings import Settings
 from learners.linear.storage import settings_of
 from learners.linear.sweep import Combination, Sweep, comparable, features_of, grid
 from learners.linear.tuning import MOST_PASSES, tune, tuned_passes
-from learners.vw.files import BadLines, check_files, data_path, load_model
+from learners.vw.files import OUTPUTS, BadLines, check_files, data_path, load_model
 from learners.vw.flags import SWEEPABLE, parse_flags, unknown_flag
 from learners.vw.opening import open_linear
 from learners.vw.options import constant_from, schedule_from, settings_from
@@ -137,9 +139,15 @@ def run_sweep(flags: Namespace) -> None:
         bar.close()
         winner, trial, model = sweep.winner()
         values = winner.values | (tuned_passes(winner, trial) if flags.tune else {})
-        print(*_table(sweep.trials, trial), sep="\n")
+        paths = filter(None, (getattr(flags, name) for name in OUTPUTS))
+        out = sys.stderr if flags.audit or 1 in map(descriptor_named, paths) else sys.stdout
+        print(*_table(sweep.trials, trial), sep="\n", file=out)
         words = [word for name, value in values.items() for word in _words(name, value)]
-        print(f"best flags: {shlex.join(words)}".rstrip(), flush=True)
+        if trial.metrics and not flags.metrics and len(trial.history) > 1:  # It chose the pass.
+            words += ["--metrics", *trial.metrics]
+        print(f"best flags: {shlex.join(words)}".rstrip(), file=out, flush=True)
+        if caution := sweep.caution():
+            log(f"note: {caution}; --validate FILE judges all alike")
         del sweep
         flags = combiner.flags_for(values)
         flags.metrics = winner.schedule.metrics

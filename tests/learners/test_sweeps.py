@@ -2,6 +2,8 @@
 
 import itertools
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from sklearn import metrics
 
 import learners
 from features.errors import InputError
+from learners.sklearn import LeveretClassifier
 from tests.learners.tools import assert_same_text, ours, random_examples
 
 LOGISTIC = "--loss_function logistic"
@@ -64,6 +67,7 @@ def table_of(output):
         ("--oaa 3 --passes 4", "learning_rate=0.1,1,5 l2=0,1e-5"),
         ("--csoaa_ldf mc -q ac", "learning_rate=0.01,0.1,1,10"),
         ("-i start", "learning_rate=0.1,0.5,2 l1=0,1e-5"),
+        ("-i start --ftrl", "ftrl_alpha=0.1,0.5,2 l1=0,1"),
     ],
 )
 def test_each_result_equals_that_of_a_separate_run(here, data, capsys, flags, swept):
@@ -72,7 +76,7 @@ def test_each_result_equals_that_of_a_separate_run(here, data, capsys, flags, sw
     for name in ("data", "later") if "ldf" in flags else ():
         (here / name).write_text(random_examples(np.random.default_rng(0), "ldf", 200))
     if "-i " in flags:
-        ours("later --l1 1e-6 -f start")
+        ours(f"later --l1 1e-6 --decay_learning_rate 0.3 -f start {'--ftrl' * ('ftrl' in flags)}")
     choices = dict(it.split("=") for it in swept.split())
     ours(f"data {flags} {' '.join(f'--sweep {it}' for it in swept.split())} -f swept")
     rows, best_flags = table_of(capsys.readouterr().out)
@@ -233,3 +237,83 @@ def test_an_estimator_tunes_itself_and_refuses_a_bad_sweep(data):
         with pytest.raises(InputError, match=cause):
             tuned.set_params(sweep=sweep).fit("data")
     assert tuned.best_params_["passes"] == again.passes
+
+
+def test_a_stream_serves_settings_with_and_without_a_holdout(here, data):
+    command = [sys.executable, "-m", "learners", "--sweep", "passes=1,3"]
+    text = (here / "data").read_text()
+    result = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
+    rows, _ = table_of(result.stdout)
+    assert float(rows[1]["loss"]) == reported(ours("data --passes 3"), "average loss")
+    assert "note: one pass has no holdout" in result.stderr
+
+
+def test_a_choice_on_learned_examples_comes_with_a_note(data):
+    assert "overfitting" in ours("data --passes 2 --holdout_off --sweep l=1,2")
+    assert "note:" not in ours("data --passes 2 --sweep l=1,2")
+
+
+def test_threads_do_not_decide_a_tie(here, capsys):
+    (here / "data").write_text("1 | a b\n-1 | a\n" * 3)
+    outputs = set()
+    for threads in (1, 2):  # With so many bits, there are only as many models at once as threads.
+        flags = "--binary -b 32 --validate data --passes 20 --early_terminate 0 -C 1"
+        ours(f"data {flags} --sweep l=0.1,1 --threads {threads}")
+        outputs.add(capsys.readouterr().out)
+    (rows, best_flags), *others = map(table_of, outputs)
+    assert rows[0]["loss"] == rows[1]["loss"] and best_flags == "--learning_rate 1" and not others
+
+
+def test_the_table_keeps_out_of_predictions_on_standard_output(data, capfd):
+    assert "best flags" in ours("data --sweep l=1,2 -p stdout")
+    assert len([float(it) for it in capfd.readouterr().out.splitlines()]) == 600
+
+
+def test_the_best_flags_name_a_metric_that_chose_the_pass(data, capsys):
+    ours("data --passes 3 --sweep loss_function=squared,logistic")
+    assert table_of(capsys.readouterr().out)[1].endswith("--metrics accuracy")
+
+
+def test_validation_with_classes_that_training_lacks(here):
+    (here / "data").write_text("1 | a\n2 | b\n")
+    (here / "later").write_text("0 | a\n2 | b\n7 | c\n")
+    report = ours("data --oaa 3 --passes 2 --validate later --skip_bad_lines --metrics f1,accuracy")
+    assert reported(report, "accuracy") == 0.5 and "skipped 1 bad line" in report
+
+
+def test_tuning_goes_on_from_an_absent_value_and_from_rates_that_all_diverge(data):
+    ours("data --sweep l=none --sweep l2=none --tune --passes 2")
+    X = np.random.default_rng(0).normal(size=(200, 3)) * 1e3
+    model = learners.LinearRegressor(update="sgd", tune=True, passes=5).fit(X, X[:, 0])
+    np.testing.assert_allclose(model.predict(X), X[:, 0], atol=10)
+
+
+@pytest.fixture
+def matrix():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    return X, (X[:, 0] + rng.normal(size=300) > 0).astype(int)
+
+
+def test_an_estimator_judges_all_settings_alike(here, matrix):
+    model = learners.LogisticRegression(sweep={"loss": ["hinge", "logistic"]}).fit(*matrix)
+    assert all("accuracy" in it for it in model.trials_)
+    model = learners.LogisticRegression(sweep={"passes": range(1, 3)}, log=None).fit(*matrix)
+    assert not np.isnan(model.history_[0].held_out_loss)
+    assert model.trials_[1]["loss"] <= model.trials_[0]["loss"]
+    model.save("model")
+    assert learners.load("model").sweep == {"passes": [1, 2]}
+
+
+def test_an_adapter_sweeps_and_measures_errors_from_zero_and_one(matrix):
+    (X, y), sweep = matrix, {"l2": [0, 0.1]}
+    model = LeveretClassifier(sweep=sweep, metrics="auc, rmse").fit(X, y, validation=matrix)
+    expected = metrics.root_mean_squared_error(y, model.predict_proba(X)[:, 1])
+    assert model.learner_.metrics_["rmse"] == pytest.approx(expected, abs=1e-5)
+    assert len(model.learner_.trials_) == 2
+
+
+def test_validation_of_another_form_is_refused(matrix):
+    for validation in ((), (*matrix, np.ones(300)), matrix[0]):
+        with pytest.raises(InputError, match="validation is VW text"):
+            learners.LogisticRegression().fit(*matrix, validation=validation)

@@ -155,6 +155,7 @@ class Oaa(Task):
         if column == "predicted":
             return (outcomes["prediction"] - outcomes["first_class"]).astype(np.int32)
         truth = np.nan_to_num(outcomes["target"] - outcomes["first_class"]).astype(np.int32)
+        truth %= self.settings.classes  # A first 0 takes the place of the last class, also unseen.
         if column == "truth":
             return truth
         chances = self._values("probabilities", span.scores)
