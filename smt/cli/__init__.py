@@ -1,6 +1,6 @@
-"""The ``leveret-smt`` command. Each subcommand is a module here, imported only when it is named.
+"""The ``leveret-smt`` command. A subcommand's module is imported only when it is named.
 
-Such a module has ``configure(parser)``, which adds the arguments and sets ``run`` to a function
+Such a module has ``add_NAME(parser)``, which adds the arguments and sets ``run`` to a function
 of them. It imports NumPy and the rest inside that function, so that ``--help`` is quick.
 """
 
@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from features.errors import InputError
 from learners.console import announce_compiling, run_command
-from smt.cli.options import add_action
+from smt.cli.options import add_action, check_paths
 
 COMMANDS = {
     "demo": "train and apply a reranker on a small synthetic sample",
@@ -26,6 +26,8 @@ COMMANDS = {
     "inflect": "choose Polish word forms from lemmas",
     "postedit": "repair the inflection of Polish translations",
 }
+#: For the subcommands that have no module of their own name.
+_MODULES = {"oracle": "rerank", "ablate": "rerank", "tagger": "annotating", "parser": "annotating"}
 
 
 def _run() -> None:
@@ -36,11 +38,13 @@ def _run() -> None:
     for name, summary in COMMANDS.items():
         subparser = add_action(subcommands, name, summary)
         if sys.argv[1:2] == [name]:
-            importlib.import_module(f"smt.cli.{name}").configure(subparser)
+            module = importlib.import_module(f"smt.cli.{_MODULES.get(name, name)}")
+            getattr(module, f"add_{name}")(subparser)
     arguments = parser.parse_args()
     for name, value in vars(arguments).items():  # Such as a shell's variable that was not set.
         if value == "" or (isinstance(value, list) and "" in value):
             raise InputError(f"the argument '{name.replace('_', '-')}' is empty")
+    check_paths(arguments)
     announce_compiling()
     arguments.run(arguments)
 

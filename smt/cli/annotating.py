@@ -1,9 +1,10 @@
-"""What ``leveret-smt tagger`` and ``leveret-smt parser`` share."""
+"""``leveret-smt tagger`` (tags, lemmas and chunks) and ``parser`` (dependency trees)."""
 
 from __future__ import annotations
 
 import argparse
 import functools
+import json
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - is standard input"
 
 
-def add_actions(
+def _add_actions(
     parser: argparse.ArgumentParser, name: str, formats: list[str]
 ) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
     """Add ``train``, ``apply`` and ``eval``. Returns the first two, which have more arguments."""
@@ -56,16 +57,13 @@ def add_actions(
 
 
 def _train(class_name: str, arguments: argparse.Namespace) -> None:
-    from features.outputs import check_outputs
-
-    check_outputs([arguments.output], options.input_paths(arguments, ["corpus", "dev", "tagger"]))
     given = {name: vars(arguments).get(name) for name in ("learner", "tagger", "epochs", "seed")}
     settings = {name: value for name, value in given.items() if value is not None}
     model = getattr(smt, class_name)(arguments.lang, log=options.note, **settings)
     model.fit(arguments.corpus, arguments.dev).save(arguments.output)
 
 
-def print_chunks(
+def _print_chunks(
     arguments: argparse.Namespace,
     tagging: BoundTagger,
     render: Callable[[Corpus, Sentences], bytes],
@@ -80,12 +78,61 @@ def print_chunks(
 
 
 def _evaluate(class_name: str, arguments: argparse.Namespace) -> None:
-    import json
-
-    options.input_paths(arguments, ["model", "corpus"])
     scores = getattr(smt, class_name).load(arguments.model).evaluate(arguments.corpus)
     if arguments.json:
         print(json.dumps(scores))
     else:
         for name, score in scores.items():
             print(f"{name.replace('_', ' '):<30}{score:6.2f}")
+
+
+def add_tagger(parser: argparse.ArgumentParser) -> None:
+    train, apply = _add_actions(parser, "tagger", ["conllu", "factors"])
+    train.add_argument(
+        "--learner",
+        choices=["crf", "perceptron", "unigram"],
+        default="crf",
+        help="unigram gives each word its commonest tag, or <UNK> (default: crf)",
+    )
+    apply.set_defaults(run=_apply_tagger)
+
+
+def _apply_tagger(arguments: argparse.Namespace) -> None:
+    from smt.corpus.corpus import factors
+    from smt.tagging import Tagger
+    from smt.text.vocabulary import Vocabulary
+
+    tagger = Tagger.load(arguments.model)
+    bound = tagger.bind(Vocabulary())
+
+    def render(corpus: Corpus, sentences: Sentences) -> bytes:
+        corpus = tagger.fill(corpus, bound, bound.tag(sentences))
+        if arguments.format == "factors":
+            return factors(corpus, tagger.column_)
+        return corpus.conllu_bytes()
+
+    _print_chunks(arguments, bound, render)
+
+
+def add_parser(parser: argparse.ArgumentParser) -> None:
+    train, apply = _add_actions(parser, "parser", ["conllu", "brackets"])
+    explanation = "the tagger to parse with (default: one trained on CORPUS)"
+    train.add_argument("--tagger", metavar="MODEL", help=explanation)
+    apply.set_defaults(run=_apply_parser)
+
+
+def _apply_parser(arguments: argparse.Namespace) -> None:
+    from smt.parsing import Parser
+    from smt.text.vocabulary import Vocabulary
+
+    parser = Parser.load(arguments.model)
+    bound = parser.bind(Vocabulary())
+
+    def render(corpus: Corpus, sentences: Sentences) -> bytes:
+        if arguments.format == "conllu":
+            parsed = bound.parse(sentences, relations=True)
+            return parser.fill(corpus, bound, parsed).conllu_bytes()
+        lines = bound.parse(sentences).trees().bracketed(corpus["form"], corpus.offsets)
+        return "\n".join([*lines, ""]).encode()
+
+    _print_chunks(arguments, bound.tagging, render)

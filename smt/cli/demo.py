@@ -15,7 +15,7 @@ On your own lists:
   leveret-smt score test.out -r test.ref"""
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_demo(parser: argparse.ArgumentParser) -> None:
     explanation = "also write the sample there, to try the other commands on"
     parser.add_argument("--write", metavar="NEW_FOLDER", help=explanation)
     parser.set_defaults(run=_run)

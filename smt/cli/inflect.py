@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import json
 import sys
 from typing import TYPE_CHECKING
 
 from features.errors import InputError
-from features.outputs import check_outputs
 from learners.console import at_least
 from smt.cli import options
 from smt.cli.options import add_action
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _CORPUS = "forms, lemmas and tags, as CoNLL-U, three columns or JSON; - is standard input"
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_inflect(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     train = add_action(actions, "train", "learn to inflect from a corpus or text", _train)
     add = train.add_argument
@@ -65,8 +65,6 @@ def _train(arguments: argparse.Namespace) -> None:
     from smt.inflection import Inflector
     from smt.inflection.tagged_text import inflecting_tagger, tagged_text
 
-    names = ("corpus", "text", "dev", "tagger")
-    check_outputs([arguments.output], options.input_paths(arguments, names))
     if arguments.text and not arguments.tagger:
         raise InputError("--text needs a Polish tagger: give --tagger")
     parts = [] if arguments.tagger and not arguments.text else [read_corpus(arguments.corpus)]
@@ -81,17 +79,13 @@ def _apply(arguments: argparse.Namespace) -> None:
     from smt.corpus import corpus_chunks
     from smt.inflection import Inflector
 
-    options.input_paths(arguments, ["model", "file"])
     inflector = Inflector.load(arguments.model)
     sys.stdout.writelines(inflector.annotate(it).conllu() for it in corpus_chunks(arguments.file))
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    import json
-
     from smt.inflection import Inflector
 
-    options.input_paths(arguments, ["model", "corpus"])
     scores = Inflector.load(arguments.model).evaluate(arguments.corpus)
     percentages = {"accuracy": scores.accuracy, "ambiguous_accuracy": scores.ambiguous_accuracy}
     print(json.dumps(percentages | scores._asdict()) if arguments.json else scores)
@@ -105,25 +99,15 @@ def _write_ldf(arguments: argparse.Namespace) -> None:
 
 def _ablate(arguments: argparse.Namespace) -> None:
     from smt.corpus import read_corpus
-    from smt.corpus.splitting import set_aside
     from smt.inflection.ablation import ablate
-    from smt.report import require_libraries, write_report
 
-    names = ("corpus", "dev", "test", "translations", "ref", "tagger", "postedit", "source")
-    check_outputs([arguments.report], options.input_paths(arguments, names))
-    if arguments.report:
-        require_libraries()
     translations, corpus = _translations(arguments), read_corpus(arguments.corpus)
-    corpus, dev = (corpus, read_corpus(arguments.dev)) if arguments.dev else set_aside(corpus)
+    corpus, dev = (corpus, read_corpus(arguments.dev)) if arguments.dev else corpus.set_aside()
     test = read_corpus(arguments.test) if arguments.test else dev
     if test is None:
         raise InputError("too few sentences to set some aside: give --test", arguments.corpus)
     report = ablate(corpus, dev, test, translations, arguments.seed % 2**64, options.note)
-    print(report.table())
-    for line in report.notes:
-        options.note(line)
-    if arguments.report:
-        write_report(arguments.report, report)
+    options.show_report(report, arguments.report)
 
 
 def _translations(arguments: argparse.Namespace) -> Translations | None:

@@ -8,9 +8,18 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from features.errors import InputError
+from features.outputs import check_outputs
 
 if TYPE_CHECKING:
     from smt.data.dataset import Dataset
+    from smt.report import Comparison
+
+#: The arguments of any command that name inputs. ``dev`` also stands for ``dev_ref`` and so on.
+_INPUTS = (
+    *("model", "tagger", "parser", "postedit", "ini", "file", "corpus", "text", "mono"),
+    *("lists", "ref", "source", "trees", "dev", "test", "translations"),
+    *("hypotheses", "baseline", "synonyms", "paraphrases"),
+)
 
 
 def note(message: str) -> None:
@@ -87,13 +96,27 @@ def open_held_out(arguments: argparse.Namespace, name: str) -> Dataset | None:
     return None
 
 
-def input_paths(arguments: argparse.Namespace, names: Iterable[str]) -> list[str]:
-    """The paths given for these arguments. Standard input can be only one of them."""
-    values = [getattr(arguments, name, None) for name in names]
+def check_paths(arguments: argparse.Namespace) -> None:
+    """Refuse, before any work is done, inputs that clash and outputs that cannot be written."""
+    given = vars(arguments)
+    values = [value for name, value in given.items() if name.partition("_")[0] in _INPUTS]
     paths = [p for value in values for p in (value if isinstance(value, list) else [value]) if p]
     if paths.count("-") > 1:
         raise InputError("only one input can be standard input (-)")
-    return paths
+    check_outputs([given.get("output"), given.get("report")], paths)
+    if given.get("report"):
+        from smt.report.page import require_libraries
+
+        require_libraries()
+
+
+def show_report(report: Comparison, path: str | None) -> None:
+    from smt.report import write_report
+
+    print(report.table())
+    note("\n".join(report.notes))
+    if path:
+        write_report(path, report)
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import argparse
 
-from features.outputs import check_outputs
 from learners.console import at_least
 from smt.cli import options
 from smt.cli.options import add_action
 
-_TRAINING_INPUTS = ("lists", "ref", "source", "dev", "dev_ref", "dev_source", "tagger", "mono")
 
-
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_postedit(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     summary = "learn from n-best lists and their references"
     train = add_action(actions, "train", summary, _train)
@@ -38,7 +35,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _train(arguments: argparse.Namespace) -> None:
     from smt.postedit import PostEditor
 
-    check_outputs([arguments.output], options.input_paths(arguments, _TRAINING_INPUTS))
     editor = PostEditor(arguments.tagger, arguments.epochs, arguments.seed % 2**64, options.note)
     corpus, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
     editor.fit_dataset(corpus, held, arguments.mono).save(arguments.output)
@@ -47,7 +43,6 @@ def _train(arguments: argparse.Namespace) -> None:
 def _apply(arguments: argparse.Namespace) -> None:
     from smt.postedit import PostEditor
 
-    options.input_paths(arguments, ["model", "file", "source"])
     editor = PostEditor.load(arguments.model)
     if editor.margin_ is None:
         options.note("This model changes nothing: no margin helped in training.")

@@ -1,4 +1,4 @@
-"""``leveret-smt rerank``: train a model, apply it, choose without one, or hand weights to Moses."""
+"""``leveret-smt rerank``, ``ablate`` (which features help) and ``oracle`` (the ceiling)."""
 
 from __future__ import annotations
 
@@ -22,14 +22,9 @@ FEATURE_NAMES = (
     "dense, ngram, pos, seq-b, seq-c, cfg, head, vn, dn, allnum, noall, verbagr, morph, source, "
     "consensus"
 )
-#: The arguments of `add_training` that name inputs.
-TRAINING_INPUTS = (
-    *("lists", "ref", "source", "trees", "tagger", "parser"),
-    *("dev", "dev_ref", "dev_source", "dev_trees"),
-)
 
 
-def add_training(parser: argparse.ArgumentParser) -> None:
+def _add_training(parser: argparse.ArgumentParser) -> None:
     options.add_lists(parser, trees=True)
     options.add_references(parser)
     purpose = "development data (by default, some of the lists are set aside)"
@@ -46,7 +41,7 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
 
 
-def reranker_for(arguments: argparse.Namespace, features: str | None) -> Reranker:
+def _reranker_for(arguments: argparse.Namespace, features: str | None) -> Reranker:
     from smt.rerank.reranker import Reranker
 
     shared = {n: getattr(arguments, n) for n in ("learner", "epochs", "lang", "tagger", "parser")}
@@ -54,11 +49,11 @@ def reranker_for(arguments: argparse.Namespace, features: str | None) -> Reranke
     return Reranker(features, **shared, minimum_risk=minimum_risk, seed=seed, log=options.note)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_rerank(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     action = functools.partial(options.add_action, actions)
     train = action("train", "learn from n-best lists and their references", _train)
-    add_training(train)
+    _add_training(train)
     explanation = f"of {FEATURE_NAMES} (default: the best that the inputs allow)"
     train.add_argument("--features", metavar="A,B", action="append", help=explanation)
     train.add_argument("--dask", metavar="ADDRESS|local:N", help="extract features on a cluster")
@@ -82,8 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    check_outputs([arguments.output], options.input_paths(arguments, TRAINING_INPUTS))
-    reranker = reranker_for(arguments, arguments.features)
+    reranker = _reranker_for(arguments, arguments.features)
     dataset, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
     reranker.fit_dataset(dataset, held, arguments.dask).save(arguments.output)
 
@@ -100,7 +94,6 @@ def _print(chunks: Iterable[Scored], size: int, whole_lists: bool) -> None:
 def _apply(arguments: argparse.Namespace) -> None:
     from smt.rerank.reranker import Reranker
 
-    options.input_paths(arguments, ["model", "lists", "source", "trees"])
     reranker, dataset = Reranker.load(arguments.model), options.open_lists(arguments)
     if reranker.keeps_decoder_order:
         options.note("This model keeps the decoder's order: nothing beat it in training.")
@@ -112,7 +105,6 @@ def _choose_by_risk(arguments: argparse.Namespace) -> None:
 
     if not (math.isfinite(arguments.sharpness) and arguments.sharpness >= 0):
         raise InputError("--sharpness must be a number from 0 up")
-    options.input_paths(arguments, ["lists", "source"])
     dataset = options.open_lists(arguments)
     _print(minimum_risk_chunks(dataset, arguments.sharpness), dataset.size, arguments.nbest)
 
@@ -122,11 +114,56 @@ def _export(arguments: argparse.Namespace) -> None:
     from smt.rerank.reranker import Reranker
     from smt.text.sentences import read_text
 
-    inputs = options.input_paths(arguments, ["model", "ini"])
     reranker, ini = Reranker.load(arguments.model), read_text(arguments.ini)
-    check_outputs([arguments.weight_file], [*inputs, *weight_files_of(ini)])
+    check_outputs([arguments.weight_file], [arguments.model, arguments.ini, *weight_files_of(ini)])
     lines, sparse_lines = export_weights(reranker, ini, arguments.weight_file)
     if sparse_lines:
         with atomic_output(arguments.weight_file) as file:
             file.write("".join(f"{line}\n" for line in sparse_lines).encode())
     options.print_lines(lines)
+
+
+def add_ablate(parser: argparse.ArgumentParser) -> None:
+    _add_training(parser)
+    options.add_held_out(parser, "test", "what the table is scored on (default: dev)", trees=True)
+    parser.add_argument(
+        "--features",
+        metavar="A,B+C",
+        action="extend",
+        nargs="+",
+        help=f"the rows, with + joining the sets of one: {FEATURE_NAMES} "
+        "(default: each that the inputs allow, then the default combination)",
+    )
+    parser.add_argument(
+        "--base", metavar="A+B", help="sets to add to every row, and to test it against"
+    )
+    parser.add_argument("--report", metavar="FILE", help="also write a self-contained HTML page")
+    parser.set_defaults(run=_ablate)
+
+
+def _ablate(arguments: argparse.Namespace) -> None:
+    from smt.rerank.ablation import ablate, default_rows
+
+    reranker, dataset = _reranker_for(arguments, None), options.open_lists(arguments)
+    held, test = (options.open_held_out(arguments, name) for name in ("dev", "test"))
+    rows = ",".join(arguments.features or default_rows(reranker, dataset)).strip(",").split(",")
+    report = ablate(reranker, rows, dataset, held, test, bool(arguments.report), arguments.base)
+    options.show_report(report, arguments.report)
+
+
+def add_oracle(parser: argparse.ArgumentParser) -> None:
+    options.add_lists(parser)
+    options.add_references(parser)
+    parser.set_defaults(run=_oracle)
+
+
+def _oracle(arguments: argparse.Namespace) -> None:
+    import numpy as np
+
+    from smt.metrics.bleu import COLUMNS, bleu
+    from smt.rerank.selection import best_lines, oracle_chunks
+
+    dataset, totals = options.open_lists(arguments), np.zeros((2, COLUMNS), np.int64)
+    options.print_lines(best_lines(oracle_chunks(dataset, totals), dataset.size))
+    first, best = bleu(totals)
+    options.note(f"BLEU of the decoder's first choices {first:.2f}, of the oracle {best:.2f}")

@@ -17,7 +17,7 @@ _METRICS = "bleu (the default), chrf, ter, multi-bleu, prf (word precision, reca
 _ALIASES = dict.fromkeys(("f", "f1", "f-measure", "precision", "recall"), "prf")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_score(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("hypotheses", metavar="HYP", help="a translation a line; - is standard input")
     options.add_references(parser)
@@ -63,7 +63,6 @@ def _read(arguments: argparse.Namespace) -> tuple[list[list[str]], list[list[str
     from smt.text.punctuation import looks_untokenized
     from smt.text.sentences import read_text
 
-    options.input_paths(arguments, ["hypotheses", "baseline", "ref", "synonyms", "paraphrases"])
     system, references = read_text(arguments.hypotheses), [read_text(p) for p in arguments.ref]
     baselines = [read_text(arguments.baseline)] if arguments.baseline else []
     if not system.lines:
