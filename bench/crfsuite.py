@@ -19,8 +19,8 @@ from features.kernels import Array
 from smt.corpus import Corpus, read_corpus
 from smt.corpus.streams import token_chunks, words_of
 from smt.tagging import BoundTagger, Tagger
-from smt.tagging.chunker import chunk_contexts, with_ends, without_end
-from smt.tagging.evaluation import accuracy, chunk_scores
+from smt.tagging.chunker import chunk_contexts, chunk_scores, with_ends, without_end
+from smt.tagging.tagger import accuracy
 from smt.tagging.words import FACTS, OUTSIDE, STEPS
 from smt.templates import TemplateSet, follow_links, hash_tables
 from smt.text.vocabulary import Vocabulary

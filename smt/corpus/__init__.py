@@ -3,10 +3,4 @@
 from smt.corpus.corpus import MISSING, Corpus
 from smt.corpus.reading import CorpusInput, corpus_chunks, read_corpus
 
-__all__ = [
-    "MISSING",
-    "Corpus",
-    "CorpusInput",
-    "corpus_chunks",
-    "read_corpus",
-]
+__all__ = ["MISSING", "Corpus", "CorpusInput", "corpus_chunks", "read_corpus"]

@@ -10,6 +10,7 @@ from itertools import compress, repeat
 
 import numpy as np
 
+from features.spans import places_in_spans
 from smt.corpus.corpus import EMPTY_SENTENCE, FIELDS, Corpus
 from smt.text.cells import Coded, OtherLines, named
 from smt.text.lines import LineBlock
@@ -63,7 +64,7 @@ def parse_conllu(block: LineBlock) -> Corpus:
 
 
 def _check_ids(corpus: Corpus, ids: list[str]) -> None:
-    expected = named(*Coded.numbers(corpus.token_numbers()))
+    expected = named(*Coded.numbers(places_in_spans(corpus.offsets) + 1))
     if ids != expected:
         token = next(at for at, pair in enumerate(zip(ids, expected)) if pair[0] != pair[1])
         hint = "; is a blank line missing?" if ids[token] == "1" else ""

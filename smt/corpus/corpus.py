@@ -1,17 +1,17 @@
-"""Annotated sentences, column by column."""
+"""Annotated sentences, column by column, and their text as CoNLL-U or as Moses' factors."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, groupby, pairwise, repeat
+from itertools import chain, groupby, repeat
 
 import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
-from features.spans import offsets_of, owners_of, take_spans
+from features.spans import offsets_of, owners_of, places_in_spans, split_spans, take_spans
 from smt.text.cells import Coded, Column, OtherLines, coded, named, table_text
 from smt.text.vocabulary import composed
 
@@ -22,6 +22,10 @@ MISSING = "_"
 UNKNOWN = "<UNK>"
 #: CoNLL-U has no way to write a sentence without words, so this comment stands for one.
 EMPTY_SENTENCE = "# text ="
+_IN_WORDS = str.maketrans({"|": "&#124;", " ": "_"})
+_IN_FACTORS = _IN_WORDS | str.maketrans(
+    {"&": "&amp;", "<": "&lt;", ">": "&gt;", "[": "&#91;", "]": "&#93;"}
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,8 +112,7 @@ class Corpus:
         return any(map(MISSING.__ne__, values))
 
     def sentences(self, name: str = "form") -> list[list[str]]:
-        column = self[name]
-        return [column[start:end] for start, end in pairwise(self.offsets.tolist())]
+        return split_spans(self[name], self.offsets)
 
     def replace(self, **columns: Column) -> Corpus:
         """The same sentences, comments and other columns, with these columns replaced."""
@@ -130,16 +133,18 @@ class Corpus:
         lines = None if self.line_numbers is None else self.line_numbers[tokens]
         return Corpus(columns, offsets, self.source, lines)
 
+    def set_aside(self) -> tuple[Corpus, Corpus | None]:
+        """A training part, and up to 500 evenly spread sentences to choose the epoch on."""
+        if len(self) < 200:
+            return self, None
+        is_held = np.arange(1, len(self) + 1) % max(20, len(self) // 500) == 0
+        return self.take(np.flatnonzero(~is_held)), self.take(np.flatnonzero(is_held))
+
     def error(self, token: int, cause: str) -> InputError:
         """An error that names a token's line or, failing that, its sentence."""
         if self.line_numbers is not None:
             return InputError(cause, self.source, int(self.line_numbers[token]))
         return InputError(f"sentence {owners_of(self.offsets)[token] + 1}: {cause}", self.source)
-
-    def token_numbers(self) -> Array:
-        """Each token's place in its sentence, from 1."""
-        starts = np.repeat(self.offsets[:-1], np.diff(self.offsets))
-        return np.arange(1, self.token_count + 1) - starts
 
     def conllu(self) -> str:
         """The corpus as CoNLL-U. Chunk labels go in MISC."""
@@ -149,7 +154,7 @@ class Corpus:
         given, count = dict(self.columns), self.token_count
         if "chunk" in given:
             given["misc"] = list(map(_with_chunk, self["misc"], self["chunk"]))
-        columns = [Coded.numbers(self.token_numbers())]
+        columns = [Coded.numbers(places_in_spans(self.offsets) + 1)]
         for kind, group in groupby(FIELDS, lambda name: type(given.get(name))):
             names = list(group)
             if kind is Coded:
@@ -167,3 +172,21 @@ class Corpus:
 def _with_chunk(misc: str, chunk: str) -> str:
     kept = [item for item in misc.split("|") if item != MISSING and not item.startswith("Chunk=")]
     return "|".join([f"Chunk={chunk}", *kept])
+
+
+def factors(corpus: Corpus, tag_column: str = "xpos") -> bytes:
+    """A line of ``word|lemma|tag`` for each sentence, in UTF-8.
+
+    Words keep their spelling, but for bars and spaces. The other factors are escaped.
+
+    >>> factors(Corpus.of([["a", "|"]], lemma=[["a", "|"]], xpos=[["DT", "SYM"]]))
+    b'a|a|DT &#124;|&#124;|SYM\\n'
+    """
+    columns = [corpus.coded("form").spelled(lambda word: word.translate(_IN_WORDS))]
+    for name in ("lemma", tag_column):
+        columns.append(corpus.coded(name).spelled(lambda value: f"|{value.translate(_IN_FACTORS)}"))
+    ends, is_empty = corpus.offsets[1:], np.diff(corpus.offsets) == 0
+    is_last = np.zeros(corpus.token_count, np.int32)
+    is_last[ends[~is_empty] - 1] = 1
+    blanks = OtherLines([""] * int(is_empty.sum()), ends[is_empty])
+    return table_text([*columns, Coded([" ", "\n"], is_last)], blanks)

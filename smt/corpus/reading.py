@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -9,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from features.errors import InputError
 from features.files import FilePath
+from smt import nbest
 from smt.corpus.columns import (
     QUOTED,
     SENTENCE_ENDS,
@@ -42,6 +44,11 @@ class Opened(NamedTuple):
     sample: list[str]  # The first lines that are not blank, stripped.
     blocks: Iterator[LineBlock]
     path: FilePath
+
+    def lists(self) -> nbest.Nbest:
+        """The file as n-best lists. One that can be opened again is not copied."""
+        can_reopen = self.path != "-" and os.path.isfile(self.path)
+        return nbest.Nbest(self.path if can_reopen else lines_of(self.blocks), name=self.path)
 
 
 def open_any(path: FilePath) -> Opened:
@@ -106,7 +113,13 @@ def _whole_sentences(
 
 
 def corpus_chunks(path: FilePath) -> Iterator[Corpus]:
-    """The annotated corpus at ``path``, about a megabyte of whole sentences at a time."""
+    """The annotated corpus at ``path``, about a megabyte of whole sentences at a time.
+
+    >>> from pathlib import Path
+    >>> _ = Path("corpus.txt").write_text("Hares\\tNNS\\nrun\\tVBP\\n\\n")
+    >>> [chunk["xpos"] for chunk in corpus_chunks("corpus.txt")]
+    [['NNS', 'VBP']]
+    """
     return annotated_chunks(open_any(path))
 
 

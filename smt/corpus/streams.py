@@ -1,10 +1,11 @@
-"""Anything that has sentences, as a stream of tokens to tag: text, n-best lists or a corpus."""
+"""Text, n-best lists or a corpus on their way into a tagger or a parser: checked, and cut up."""
 
 from __future__ import annotations
 
 import functools
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,12 +14,17 @@ from features.files import FilePath
 from smt.corpus.corpus import EMPTY_SENTENCE, MISSING, Corpus
 from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, open_any
 from smt.text.cells import Coded, OtherLines
-from smt.text.lines import LineBlock, lines_of
+from smt.text.lines import LineBlock
 from smt.text.sentences import Sentences
 from smt.text.tokenizer import Attestation, Tokenized, Tokenizer, token_spans
 from smt.text.vocabulary import Vocabulary
 
 _SPACING = (MISSING, "SpaceAfter=No")
+#: A corpus, lists of tokens, or tokenized lines.
+SentencesInput: TypeAlias = Corpus | Iterable[str | Sequence[str]]
+
+#: Lattices of this many tokens stay in the processor's cache.
+_PIECE_TOKENS = 16384
 
 
 def words_of(corpus: Corpus, vocabulary: Vocabulary, column: str = "form") -> Sentences:
@@ -65,11 +71,7 @@ def _hypotheses(
     opened: Opened, tokenizer: Tokenizer, kind: str
 ) -> Iterator[tuple[Corpus, Sentences]]:
     """Each is named after its sentence's id and its rank: ``12-1`` is a first choice."""
-    from smt.nbest import Nbest
-
-    can_reopen = opened.path != "-" and os.path.isfile(opened.path)
-    nbest = Nbest(opened.path if can_reopen else lines_of(opened.blocks), name=opened.path)
-    for lists in nbest.chunks(tokenizer.spellings):
+    for lists in opened.lists().chunks(tokenizer.spellings):
         tokens = tokenizer.split(lists.hypotheses, kind)
         sizes, sentences = np.diff(lists.offsets).tolist(), tokens.sentences
         ranks = list(map(str, range(1, max(sizes) + 1)))
@@ -91,3 +93,32 @@ def _commented(
     if tokens.is_glued.any():
         columns["misc"] = Coded(_SPACING, tokens.is_glued)
     return Corpus(columns, offsets, source, others=others)
+
+
+def corpus_of(sentences: SentencesInput) -> Corpus:
+    if isinstance(sentences, Corpus):
+        return sentences
+    if isinstance(sentences, str):
+        raise InputError("give a list of sentences, not one string")
+    return Corpus.of(each.split() if isinstance(each, str) else each for each in sentences)
+
+
+def checked(sentences: Sentences, vocabulary: Vocabulary) -> Sentences:
+    """Sentences that a kernel can trust."""
+    words = np.ascontiguousarray(sentences.words, np.int32)
+    offsets = np.ascontiguousarray(sentences.offsets, np.int64)
+    if offsets[0] or offsets[-1] != len(words) or (np.diff(offsets) < 0).any():
+        raise InputError("sentence offsets must rise from 0 to the number of words")
+    if len(words) and not 0 <= words.min() <= words.max() < len(vocabulary):
+        raise InputError("a word id is not in the vocabulary")
+    return Sentences(words, offsets)
+
+
+def pieces(sentences: Sentences) -> Iterator[tuple[slice, slice, Sentences]]:
+    """Runs of sentences: their numbers, their tokens' numbers, and the sentences themselves."""
+    words, offsets = sentences
+    cuts = np.searchsorted(offsets, np.arange(0, len(words), _PIECE_TOKENS))
+    for first, last in pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist()):
+        tokens = slice(offsets[first], offsets[last])
+        piece = Sentences(words[tokens], offsets[first : last + 1] - offsets[first])
+        yield slice(first, last), tokens, piece

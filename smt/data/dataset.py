@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
+from features.threads import available_cores, map_ahead
 from smt.metrics.bleu import COLUMNS, line_statistics
 from smt.nbest import Nbest, read_nbest
-from smt.nbest.raw import RawLists
+from smt.nbest.parsing import RawLists
 from smt.nbest.reader import NbestInput
 from smt.text.punctuation import ATTACHED_MARK, looks_untokenized
 from smt.text.sentences import Text, TextInput, read_text, single_spaced
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
 ReferenceInput: TypeAlias = TextInput | Sequence[TextInput]
 
 _SAMPLE_LISTS, _SAMPLE_LINES = 100, 1000
+_MOST_THREADS = 8
+_Result = TypeVar("_Result")
+
+
+def thread_count() -> int:
+    """NumPy's share of the work holds the GIL, so many threads would only take memory."""
+    return min(available_cores(), _MOST_THREADS)
 
 
 class RawChunk(NamedTuple):
@@ -56,6 +64,10 @@ class Dataset(NamedTuple):
 
     def pieces(self) -> Iterator[RawChunk]:
         return map(self.piece, self.nbest.plan(self.chosen))
+
+    def map(self, function: Callable[[RawChunk], _Result]) -> Iterator[_Result]:
+        """A function of each of the `pieces`, worked out ahead on threads."""
+        return map_ahead(function, self.pieces(), thread_count())
 
     def gap_statistics(self) -> Array:
         """BLEU statistics, by sentence, of an empty output for those that have no list."""
@@ -113,6 +125,15 @@ def open_dataset(
 
         tree_file = TreeFile(trees, nbest)
     return Dataset(nbest, texts, source_text, tree_file, size, np.arange(len(nbest.ids)))
+
+
+def open_development(
+    lists: NbestInput | None, references: ReferenceInput | None, *others: Any
+) -> Dataset | None:
+    """As `open_dataset`, for lists that need not be given."""
+    if (lists is None) != (references is None):
+        raise InputError("development lists and their references go together")
+    return None if lists is None else open_dataset(lists, references, *others)
 
 
 def read_references(references: ReferenceInput) -> list[Text]:

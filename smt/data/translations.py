@@ -26,24 +26,17 @@ def open_translations(translations: NbestInput) -> Nbest | Iterator[str]:
     """N-best lists in any format, or else lines of text, which are read as they are needed."""
     if isinstance(translations, Nbest):
         return translations
-    path = translations if isinstance(translations, (str, os.PathLike)) else None
-    lines: Iterator[str]
-    if path is None:
-        lines = map(_without_line_end, translations)  # type: ignore[arg-type]
-    else:
-        opened = open_any(path)
-        if opened.format in ANNOTATED:
-            cause = "this is an annotated corpus, not text or n-best lists"
-            hint = "; if its lines are sentences, write spaces for their tabs"
-            raise InputError(cause + hint * (opened.format == "columns"), path, 1)
-        lines = _untagged_lines(opened)
-    head = list(islice(lines, _SAMPLE_LINES))
-    if not looks_like_lists("\n".join(head).encode()):
-        return chain(head, lines)
-    if path is None:
-        return Nbest(chain(head, lines))
-    can_reopen = path != "-" and os.path.isfile(path)
-    return Nbest(path if can_reopen else chain(head, lines), name=path)
+    if not isinstance(translations, (str, os.PathLike)):
+        lines = map(_without_line_end, translations)
+        head = list(islice(lines, _SAMPLE_LINES))
+        are_lists = looks_like_lists("\n".join(head).encode())
+        return Nbest(chain(head, lines)) if are_lists else chain(head, lines)
+    opened = open_any(translations)
+    if opened.format in ANNOTATED:
+        cause = "this is an annotated corpus, not text or n-best lists"
+        hint = "; if its lines are sentences, write spaces for their tabs"
+        raise InputError(cause + hint * (opened.format == "columns"), opened.path, 1)
+    return opened.lists() if opened.format == "nbest" else _untagged_lines(opened)
 
 
 def read_sentences(text: TextInput) -> list[str]:

@@ -15,7 +15,8 @@ from smt.nbest import Nbest
 from smt.nbest.reader import head_of, with_random_access
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import composed
-from smt.trees.reading import Annotation, parse_trees
+from smt.trees.phrases import Annotation
+from smt.trees.reading import parse_trees
 
 _CONLLU_WORD = re.compile(rb"^\d+\t", re.MULTILINE)
 

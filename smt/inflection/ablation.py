@@ -17,11 +17,11 @@ from smt.inflection.tagged_text import split_clitics
 from smt.metrics.bleu import bleu, line_statistics
 from smt.metrics.bootstrap import paired_bootstrap
 from smt.paradigms.features import thesis_templates
-from smt.paradigms.table import cased_like, fold
+from smt.paradigms.table import cased_like
 from smt.report import Comparison, Difference, SystemScore
 from smt.tagging import Tagger
 from smt.text.tokenizer import Tokenizer, word_spans
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import Vocabulary, lowered
 
 _CLASSES, _LEMMAS = ("class[-1]", "class[+1]"), ("lemma[-1]", "lemma[+1]")
 _TWO_LEMMAS = (*_LEMMAS, "lemma[-2]", "lemma[+2]")
@@ -90,23 +90,23 @@ def ablate(
     """
     if translations:
         translations = translations.tokenized()
-        tagged, references = (
-            translations.tagger.annotate(translations.lines),
-            translations.references,
-        )
+        tagged = translations.tagger.annotate(translations.lines)
+        references = translations.references
         systems = [_SystemOutput("decoder, untouched", translations.lines, is_yardstick=True)]
     else:
-        tagged = test.replace(form=list(map(fold, test["form"])))
+        tagged = test.replace(form=list(map(lowered, test["form"])))
         references, systems = [list(map(" ".join, tagged.sentences()))], []
     paradigms = Inflector().paradigms
     parts, spans = split_clitics(tagged, paradigms.language)
 
     def rewritten(forms: list[str]) -> list[str]:
-        whole = (fold("".join(own)) for own in split_spans(forms, spans))
+        whole = (lowered("".join(own)) for own in split_spans(forms, spans))
         words = list(map(cased_like, tagged["form"], whole))
         return list(map(" ".join, tagged.replace(form=words).sentences()))
 
-    copied = np.mean([fold(form) == fold(it) for form, it in zip(test["form"], test["lemma"])])
+    copied = np.mean(
+        [lowered(form) == lowered(it) for form, it in zip(test["form"], test["lemma"])]
+    )
     cells = (f"{100 * copied:.2f}", "")
     systems.append(_SystemOutput("copy the lemma", rewritten(parts["lemma"]), cells, True))
     for name, inflector in _inflectors(seed):

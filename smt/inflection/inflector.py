@@ -16,10 +16,8 @@ from learners.linear.settings import Settings
 from learners.model import Model
 from learners.model_file import StoredModel
 from learners.structured.sequence import Beam, UpdateOptions
-from smt.corpus import Corpus, read_corpus
-from smt.corpus.reading import CorpusInput
+from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.revising import cleared, differs, with_forms
-from smt.corpus.splitting import set_aside
 from smt.inflection.ensemble_chooser import EnsembleChooser, EnsembleTrainer
 from smt.inflection.evaluation import Evaluation, count_errors
 from smt.inflection.ldf_text import ldf_groups
@@ -35,7 +33,8 @@ from smt.paradigms.sentence_chooser import (
     SequenceOptions,
     table_bits,
 )
-from smt.paradigms.table import Paradigms, fold
+from smt.paradigms.table import Paradigms
+from smt.text.vocabulary import lowered
 
 _Chooser: TypeAlias = WordChooser | SentenceChooser | EnsembleChooser
 
@@ -95,7 +94,7 @@ class Inflector(Model):
         """
         check_epochs(self.epochs, self.seed)
         corpus = read_corpus(corpus)
-        corpus, held = set_aside(corpus) if dev is None else (corpus, read_corpus(dev))
+        corpus, held = corpus.set_aside() if dev is None else (corpus, read_corpus(dev))
         paradigms, random = self._paradigms_for(corpus), np.random.default_rng(self.seed)
         training = _encode(paradigms, corpus)
         if not (np.diff(paradigms.form_offsets)[training.words] > 1).any():
@@ -242,7 +241,7 @@ def _word_ids(paradigms: Paradigms, lemmas: Sequence[str], tags: Sequence[str]) 
 def _encode(paradigms: Paradigms, corpus: Corpus) -> Lemmatized:
     _require(paradigms, corpus, "form", "lemma", "xpos")
     words = _word_ids(paradigms, corpus["lemma"], corpus["xpos"])
-    forms = paradigms.symbols.add(map(functools.cache(fold), corpus["form"]))
+    forms = paradigms.symbols.add(map(functools.cache(lowered), corpus["form"]))
     return Lemmatized(words, corpus.offsets, forms, paradigms.find_tags(corpus["xpos"]))
 
 

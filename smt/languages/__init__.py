@@ -30,7 +30,11 @@ __all__ = [
 
 
 def language_code(lang: str | None) -> str | None:
-    """The language alone, in lower case: ``pl`` for ``PL`` or ``pl_PL``."""
+    """The language of ``lang`` alone, in lower case.
+
+    >>> language_code("PL"), language_code("pl_PL")
+    ('pl', 'pl')
+    """
     return lang and lang.lower().replace("_", "-").partition("-")[0]
 
 

@@ -16,7 +16,11 @@ GROUPS = ("noun", "adjective", "verb", "other")
 
 
 class WordClasses(NamedTuple):
-    """Word classes by role. A class is a positional tag's first field, or all of a plain tag."""
+    """Word classes by role. A class is a positional tag's first field, or all of a plain tag.
+
+    >>> Language().classes.infinitive
+    ('VB',)
+    """
 
     verb: tuple[str, ...] = ()
     #: Verbs that can head a clause.
@@ -44,7 +48,11 @@ class WordClasses(NamedTuple):
 
 
 class FunctionWords(NamedTuple):
-    """Lemmas by role, for the roles that word classes do not show."""
+    """Lemmas by role, for the roles that word classes do not show.
+
+    >>> FunctionWords(negation=("ne",)).copula
+    ()
+    """
 
     negation: tuple[str, ...] = ()
     reflexive: tuple[str, ...] = ()
@@ -80,7 +88,12 @@ class LemmaFacts(NamedTuple):
 
 
 class FormRules(NamedTuple):
-    """What it takes to choose among a lemma's forms, besides the dictionary."""
+    """What it takes to choose among a lemma's forms, besides the dictionary.
+
+    >>> from smt.languages import POLISH
+    >>> POLISH.form_rules().attributes_of("prep:gen")
+    ('gen',)
+    """
 
     #: What tags may have in common, and so share weights by. Stored models depend on the order.
     attributes: tuple[str, ...]

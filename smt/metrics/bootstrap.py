@@ -21,13 +21,11 @@ class Estimate(NamedTuple):
     p_value: float  # Two-sided: below 0.05 just when the gain's interval leaves out 0.
 
 
-def paired_bootstrap(
-    systems: Sequence[Array], score: Callable[[Array], Any], resamples: int = RESAMPLES
-) -> list[Estimate]:
+def paired_bootstrap(systems: Sequence[Array], score: Callable[[Array], Any]) -> list[Estimate]:
     """Compare systems with the first. Each is a row of statistics per sentence.
 
     ``score`` takes rows of summed statistics and gives a score for each. The sentences are drawn
-    anew ``resamples`` times.
+    anew `RESAMPLES` times.
 
     >>> _, ours = paired_bootstrap([np.zeros((5, 1)), np.ones((5, 1))], lambda sums: sums[:, 0])
     >>> ours.gain_low, ours.p_value < 0.05
@@ -36,17 +34,17 @@ def paired_bootstrap(
     joined, count = np.concatenate(systems, axis=1, dtype=np.float64), len(systems[0])
     random = np.random.default_rng(SEED)
     draws = (
-        np.bincount(random.integers(count, size=count), minlength=count) for _ in range(resamples)
+        np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)
     )
     sums = np.stack([joined.sum(axis=0), *(draw @ joined for draw in draws)])
     scores = np.array([score(columns) for columns in np.split(sums, len(systems), axis=1)])
-    ends = [resamples // 40, resamples - resamples // 40 - 1]
-    gain_ends = [max(ends[0] - 1, 0), min(ends[1] + 1, resamples - 1)]
+    ends = [RESAMPLES // 40, RESAMPLES - RESAMPLES // 40 - 1]
+    gain_ends = [max(ends[0] - 1, 0), min(ends[1] + 1, RESAMPLES - 1)]
     estimates = []
     for own, gains in zip(scores, scores - scores[0]):
         # Not sacrebleu's p-value, which can be 0.01 while the interval holds 0.
         contrary = min(np.count_nonzero(gains[1:] <= 0), np.count_nonzero(gains[1:] >= 0))
         intervals = (*np.sort(own[1:])[ends], *np.sort(gains[1:])[gain_ends])
-        p_value = min((2 * contrary + 1) / (resamples + 1), 1.0)
+        p_value = min((2 * contrary + 1) / (RESAMPLES + 1), 1.0)
         estimates.append(Estimate(*map(float, (own[0], *intervals, p_value))))
     return estimates

@@ -9,7 +9,7 @@ import numpy as np
 
 from features.kernels import Array, jit, kernel
 from features.key_table import KeyTable, clear, find, insert, key_count, ngram_key
-from features.spans import owners_of
+from features.spans import owners_of, places_in_spans
 from smt.metrics.bleu import ORDERS
 from smt.text.sentences import Sentences
 
@@ -106,7 +106,7 @@ def expected_bleu(hypotheses: Sentences, list_offsets: Array, beliefs: Array) ->
     """
     owners, starts = owners_of(list_offsets), list_offsets[:-1]
     by_belief = np.lexsort((-beliefs[0], owners))
-    is_reference = np.arange(len(owners)) - starts[owners] < PSEUDO_REFERENCES
+    is_reference = places_in_spans(list_offsets) < PSEUDO_REFERENCES
     ordered = np.where(is_reference, beliefs[:, by_belief], -np.inf)
     weights = np.exp(ordered - np.maximum.reduceat(ordered, starts, axis=1)[:, owners])
     weights /= np.add.reduceat(weights, starts, axis=1)[:, owners]

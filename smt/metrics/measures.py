@@ -121,10 +121,8 @@ def _sacrebleu(settings: MetricSettings) -> Any:
 
 
 def _signed(signature: object, settings: MetricSettings) -> str:
-    escapes, forms = (
-        "|unescape:moses" * settings.has_escapes,
-        "|unicode:nfc" * settings.has_decomposed,
-    )
+    escapes = "|unescape:moses" * settings.has_escapes
+    forms = "|unicode:nfc" * settings.has_decomposed
     return f"{signature}{escapes}{forms}"
 
 

@@ -16,7 +16,7 @@ from features.files import FilePath
 from features.kernels import Array
 from smt.languages import LANGUAGES, language_for
 from smt.text.lines import read_lines
-from smt.text.vocabulary import canonical, composed
+from smt.text.vocabulary import canonical, lowered
 
 ALPHA, BETA, GAMMA = 0.9, 3.0, 0.5
 _BEAM = 40
@@ -81,7 +81,7 @@ class Meteor:
 
     def statistics(self, hypothesis: str, reference: str) -> Array:
         """The words of each sentence, the matched words of each, and the number of chunks."""
-        ours, theirs = (tuple(composed(line).lower().split()) for line in (hypothesis, reference))
+        ours, theirs = (tuple(lowered(line).split()) for line in (hypothesis, reference))
         return np.array([len(ours), len(theirs), *_align(self._matches(ours, theirs))])
 
     def _matches(self, ours: _Phrase, theirs: _Phrase) -> Iterator[list[_Match]]:

@@ -4,7 +4,7 @@ Only `Dictionary` needs morfeusz2; tags and agreement work without it.
 """
 
 from smt.morphology.bits import CASE, GENDER, NUMBER, PERSON, agreement, grammar, grammar_table
-from smt.morphology.dictionary import Analysis, Dictionary, Form, Segment
+from smt.morphology.dictionary import Analysis, Dictionary, Form
 from smt.morphology.tags import (
     CATEGORIES,
     GLUE,
@@ -25,7 +25,6 @@ __all__ = [
     "Analysis",
     "Dictionary",
     "Form",
-    "Segment",
     "Tag",
     "agreement",
     "class_of",

@@ -38,7 +38,11 @@ def grammar(tag: str) -> int:
 
 
 def grammar_table(tags: Iterable[str]) -> Array:
-    """The grammar of each tag, for a kernel to index by tag id."""
+    """The grammar of each of the ``tags``, for a kernel to index by tag id.
+
+    >>> grammar_table(["interp", "adj:pl"]).tolist()
+    [0, 2]
+    """
     return np.fromiter(map(grammar, tags), np.uint32)
 
 

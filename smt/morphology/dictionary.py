@@ -14,6 +14,7 @@ from smt.text.vocabulary import composed
 
 #: Longer words are unknown without a look: Morfeusz's time grows faster than their length.
 LONGEST_WORD = 64
+UNKNOWN_TAG = "ign"
 _ABBREVIATION = re.compile(r"[^\W\d_]{1,7}(\.[^\W\d_]{1,7})*")  # Such as np or m.in
 # Morfeusz splits at spaces, stops at a NUL, and complains on stderr about U+FFFD.
 _LOOKED_UP = re.compile(rf"[^\s\x00-\x1f\u180e\u200b\u2060\ud800-\udfff\ufffd]{{1,{LONGEST_WORD}}}")
@@ -21,7 +22,11 @@ _CLITIC_CLASSES = ("aglt", "part", "qub", "ppron3")
 
 
 class Analysis(NamedTuple):
-    """One reading of a word."""
+    """One reading of a word.
+
+    >>> Dictionary().analyses("kotu")[0].lemma
+    'kot'
+    """
 
     lemma: str  # Without the suffix that tells homonyms apart.
     tag: str
@@ -37,7 +42,11 @@ class Segment(NamedTuple):
 
 
 class Form(NamedTuple):
-    """A cell of a paradigm. A form that serves several tags has them all."""
+    """A cell of a paradigm. A form that serves several tags has them all.
+
+    >>> Dictionary().paradigm("rzeka")[0].text
+    'rzeka'
+    """
 
     text: str
     tags: tuple[str, ...]
@@ -112,18 +121,16 @@ class Dictionary:
             edges.setdefault((start, entry.endNode, text), []).extend(found)
         return sorted(_paths(edges, 0, word), key=len)
 
-    def analyses(self, word: str, glued: bool = True) -> list[Analysis]:
+    def analyses(self, word: str) -> list[Analysis]:
         """The analyses of a whole word, each lemma and tag once.
 
-        With ``glued``, words that corpora split have their stem's lemma and their parts' tags:
+        Words that corpora split have their stem's lemma and their parts' tags:
 
         >>> [analysis[:2] for analysis in Dictionary().analyses("chciałabym")]
         [('chcieć', 'praet:sg:f:imperf+qub+aglt:sg:pri:imperf:nwok')]
         """
         found: dict[tuple[str, str], Analysis] = {}
         for stem, *clitics in self.segmentations(word):
-            if clitics and not glued:
-                break
             for endings in itertools.product(*(clitic.analyses for clitic in clitics)):
                 suffix = "".join([GLUE + ending.tag for ending in endings])
                 for analysis in stem.analyses:

@@ -8,7 +8,7 @@ from itertools import chain
 
 from features.hashing import hash_names
 from features.kernels import Array
-from smt.text.vocabulary import composed
+from smt.text.vocabulary import composed, lowered
 
 SPELLING_FACTS = (
     *("word", "shape", "length"),
@@ -29,8 +29,8 @@ _SHAPES = _Shapes()
 
 
 def fold(word: str) -> str:
-    """The spelling under which a word is counted."""
-    return composed(word).lower().replace("’", "'")
+    """The spelling under which a word is counted: `lowered`, and with one kind of apostrophe."""
+    return lowered(word).replace("’", "'")
 
 
 def spelling_facts(words: Sequence[str]) -> Array:

@@ -29,7 +29,11 @@ _COLLECTIVITY = ("col", "ncol", "pt")
 
 
 class Tag(NamedTuple):
-    """A tag's fields by name. A category that the tag lacks is empty."""
+    """A tag's fields by name. A category that the tag lacks is empty.
+
+    >>> Tag("prep", case="gen") == parse_tag("prep:gen")
+    True
+    """
 
     word_class: str
     number: str = ""

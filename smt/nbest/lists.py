@@ -90,11 +90,6 @@ class Lists(NamedTuple):
     line_starts: Array  # int64, each hypothesis' place in `origin.text`, and the text's end
     origin: Origin
 
-    @property
-    def ranks(self) -> Array:
-        """Each hypothesis' place in its list."""
-        return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], np.diff(self.offsets))
-
     def error(self, hypothesis: int, cause: str) -> InputError:
         """An error that names the hypothesis' file and line."""
         return self.origin.error_at(self.line_starts[hypothesis], cause)

@@ -22,8 +22,7 @@ from smt.nbest.foreign import converter_for
 from smt.nbest.index import MAX_LINE_BYTES, MAX_SENTENCES, index_runs
 from smt.nbest.layout import ABSENT, detect_layout
 from smt.nbest.lists import Hypothesis, Lists, Origin
-from smt.nbest.parsing import CAUSES, CHANGED
-from smt.nbest.raw import RawLists
+from smt.nbest.parsing import CAUSES, CHANGED, RawLists
 from smt.text.lines import BARE_RETURNS
 from smt.text.vocabulary import Vocabulary
 

@@ -125,7 +125,8 @@ class Choices:
 
     def hashed(self, templates: Iterable[str], tokens: Array) -> Array:
         """The hashes of some tokens by templates."""
-        return self.tokens.hashed(template_set(*templates), tokens)
+        read = functools.partial(self.tokens.read, tokens=tokens)
+        return template_set(*templates).hash_columns(read, len(tokens))
 
     def contexts(self, templates: ChoiceTemplates) -> Array:
         width = max(map(len, templates.contexts.values()))
@@ -188,8 +189,6 @@ class Choices:
         """Each option's total; then each position's best option, and that option's best tag."""
         totals = np.add.reduceat(by_candidate, self.candidate_offsets[:-1])
         options = best_of_groups(totals, self.option_offsets)
-        return totals, options, self.best_tags(by_candidate, options)
-
-    def best_tags(self, by_candidate: Array, options: Array) -> Array:
         candidates, offsets = take_spans(self.candidate_offsets, options)
-        return self.tags[candidates[best_of_groups(by_candidate[candidates], offsets)]]
+        best = candidates[best_of_groups(by_candidate[candidates], offsets)]
+        return totals, options, self.tags[best]

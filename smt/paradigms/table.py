@@ -20,7 +20,7 @@ from features.kernels import Array
 from features.spans import offsets_of
 from smt.languages import GROUPS, LANGUAGES, Language, language_for
 from smt.morphology import Form, parse_tag
-from smt.text.vocabulary import Vocabulary, composed
+from smt.text.vocabulary import Vocabulary, composed, lowered
 
 #: What the features know of a word; see `LemmaFacts`.
 WORD_FACTS = ("lemma", "class", "kind", "sketch", "gender", "sort", "shape", "prefix", "suffix")
@@ -108,7 +108,7 @@ class Paradigms:
                 facts.append(self._describe(lemma, word_class, own, look_up(spelling)))
                 if spelling != lemma:
                     own = [form._replace(text=cased_like(lemma, form.text.lower())) for form in own]
-                merged = _merge(own) or [(fold(lemma), given, "", "", (word_class,))]
+                merged = _merge(own) or [(lowered(lemma), given, "", "", (word_class,))]
                 form_counts.append(len(merged))
                 forms += merged
         self._word_ids.update(zip(words, itertools.count(len(self._word_ids))))
@@ -136,15 +136,10 @@ class Paradigms:
         self, lemma: str, word_class: str, own: list[Form], paradigm: list[Form]
     ) -> tuple[str, ...]:
         """The `WORD_FACTS`, from the lemma and the dictionary alone."""
-        folded, word_class = fold(lemma), word_class.partition(":")[0]
+        folded, word_class = lowered(lemma), word_class.partition(":")[0]
         known = self.rules.describe(folded, word_class, own, paradigm)
         shape = "upper" if lemma.isupper() else "title" if lemma[:1].isupper() else "lower"
         return folded, word_class, *known, shape, folded[:4], folded[-3:]
-
-
-def fold(text: str) -> str:
-    """The spelling under which forms are compared."""
-    return composed(text).lower()
 
 
 def cased_like(model: str, form: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from learners.model_file import StoredModel
 from learners.structured.greedy import ROW_WIDTH
 from learners.structured.rows import checked_weights
 from learners.structured.sequence import SequenceModel
-from smt.corpus.pieces import checked, pieces
+from smt.corpus.streams import checked, pieces
 from smt.morphology import GLUE, class_of, grammar_table, parse_tag
 from smt.morphology.spelling import fold
 from smt.parsing.features import TOKEN_FACTS
@@ -22,7 +21,7 @@ from smt.parsing.relations import name_arcs, relation_labels, relation_lattice, 
 from smt.parsing.transitions import TaggedTokens, find_heads, transition_plan
 from smt.tagging import BoundTagger, Tagged
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import PerWord, Vocabulary
 from smt.trees.heads import to_conllu
 from smt.trees.phrases import Trees, from_dependencies
 
@@ -54,22 +53,17 @@ class TokenFacts:
     """Turns what a bound tagger found into `TaggedTokens`."""
 
     def __init__(self, tagging: BoundTagger) -> None:
-        self._tagging, self._lock = tagging, threading.Lock()
         tags = tagging.model.tags
         self._tags, self._classes = map(hash_names, zip(*map(_views, tags)))
         self._grammars = grammar_table(tags)
-        self._words = self._lemmas = self._suffixes = np.empty(0, np.uint32)
+        self._words, self._lemmas = _hashed(tagging.vocabulary, fold), _hashed(tagging.lemmas, fold)
+        self._suffixes = _hashed(tagging.vocabulary, lambda word: fold(word)[-3:])
 
     def tokens(self, sentences: Sentences, tags: Array, lemmas: Array) -> TaggedTokens:
-        with self._lock:
-            vocabulary = self._tagging.vocabulary
-            self._words = _hashed(self._words, vocabulary, fold)
-            self._suffixes = _hashed(self._suffixes, vocabulary, lambda word: fold(word)[-3:])
-            self._lemmas = _hashed(self._lemmas, self._tagging.lemmas, fold)
         columns = {
-            "word": self._words.take(sentences.words),
-            "lemma": self._lemmas.take(lemmas),
-            "suffix": self._suffixes.take(sentences.words),
+            "word": self._words.rows().take(sentences.words),
+            "lemma": self._lemmas.rows().take(lemmas),
+            "suffix": self._suffixes.rows().take(sentences.words),
             "tag": self._tags.take(tags),
             "class": self._classes.take(tags),
         }
@@ -86,14 +80,12 @@ def _views(tag: str) -> tuple[str, str]:
     return tag, tag[:2] if tag.isupper() and len(tag) <= 4 and tag[0] in "NVJRW" else tag
 
 
-def _hashed(known: Array, vocabulary: Vocabulary, view: Callable[[str], str]) -> Array:
-    """The hash of a view of each word, of which the first are known."""
-    new = vocabulary.words[len(known) : len(vocabulary)]
-    return np.append(known, hash_names(map(view, new))) if new else known
+def _hashed(vocabulary: Vocabulary, view: Callable[[str], str]) -> PerWord:
+    return PerWord(vocabulary, lambda words: hash_names(map(view, words)))
 
 
 class Parsed(NamedTuple):
-    """What `BoundParser.parse` found."""
+    """What `BoundParser.parse` found. `Parser.bind` has an example."""
 
     tagged: Tagged
     heads: Array  # Counted from 1 in each sentence, with 0 for the root, as in CoNLL-U.
@@ -118,12 +110,10 @@ class BoundParser:
         self._transitions = transition_plan(model.transitions)
         self._relations = relation_plan(model.relation_contexts)
 
-    def parse(
-        self, sentences: Sentences, tagged: Tagged | None = None, relations: bool = False
-    ) -> Parsed:
-        """``tagged``, if given, must come from `tagging`. Arcs get ``relations`` if asked."""
+    def parse(self, sentences: Sentences, relations: bool = False) -> Parsed:
+        """Tag and parse ``sentences`` of ids. Arcs get ``relations`` if asked."""
         sentences = checked(sentences, self.tagging.vocabulary)
-        tagged = tagged or self.tagging.tag(sentences)
+        tagged = self.tagging.tag(sentences)
         heads, names = np.zeros((2, len(sentences.words)), np.int32)
         for _, span, piece in pieces(sentences):
             tokens = self._facts.tokens(piece, tagged.tags[span], tagged.lemmas[span])

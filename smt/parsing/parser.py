@@ -14,10 +14,8 @@ from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel
 from smt.corpus import Corpus, CorpusInput, read_corpus
-from smt.corpus.pieces import SentencesInput, corpus_of
 from smt.corpus.revising import without_enhanced_graph
-from smt.corpus.splitting import set_aside
-from smt.corpus.streams import words_of
+from smt.corpus.streams import SentencesInput, corpus_of, words_of
 from smt.languages import language_code
 from smt.parsing.model import BoundParser, Parsed, ParseModel
 from smt.parsing.relations import relation_names
@@ -83,7 +81,7 @@ class Parser(Model):
         """
         check_epochs(self.epochs, self.seed)
         corpus = with_trees(read_corpus(corpus))
-        corpus, held = set_aside(corpus) if dev is None else (corpus, with_trees(read_corpus(dev)))
+        corpus, held = corpus.set_aside() if dev is None else (corpus, with_trees(read_corpus(dev)))
         tagger = self.tagger
         if self._trains_tagger:
             tagger = Tagger(self.lang, seed=self.seed, log=self.log).fit(corpus, held)

@@ -9,7 +9,7 @@ from learners.structured.sequence import Labels, Lattice, SequenceModel
 from smt.morphology import agreement
 from smt.parsing.features import RELATION_PLACES, TOKEN_FACTS
 from smt.parsing.transitions import TaggedTokens
-from smt.templates import TemplatePlan, TemplateSet, hash_tables
+from smt.templates.hashing import TemplatePlan, TemplateSet, hash_tables
 
 ROOT, UNSPECIFIED = "root", "dep"
 _FACTS = (*TOKEN_FACTS, "side", "distance", "dependents", "agreement")

@@ -27,7 +27,8 @@ from smt.parsing.transitions import (
     transition_plan,
 )
 from smt.tagging import Tagger
-from smt.templates import TemplatePlan
+from smt.templates.hashing import TemplatePlan
+from smt.text.cells import numbered
 from smt.text.vocabulary import Vocabulary
 from smt.trees.heads import read_heads, to_running
 
@@ -100,9 +101,7 @@ def train_parser(
     if dev is not None:
         judge = functools.partial(_attachment, plan, _tokens(tagger, dev), _gold_heads(dev))
     weights = best_epoch(epochs, learn, learner.weights.averaged, judge, "UAS", log)
-    names = Vocabulary(clean=str)
-    names.add(relations)
-    namer = _train_relations(tokens, gold, names.add(corpus["deprel"]), seed)
+    namer = _train_relations(tokens, gold, numbered(corpus["deprel"], relations), seed)
     return ParseModel(templates, weights, relations, RELATIONS, namer)
 
 

@@ -15,7 +15,7 @@ from features.kernels.lanes import Lanes, first_lane
 from learners.structured.greedy import GreedySearch, TransitionSystem
 from smt.morphology import agreement
 from smt.parsing.features import TOKEN_FACTS
-from smt.templates import TemplatePlan, TemplateSet, hash_template
+from smt.templates.hashing import TemplatePlan, TemplateSet, hash_template
 
 SHIFT, LEFT, RIGHT = range(3)
 _ONE_TOKEN = Lanes(np.uint32, 1)

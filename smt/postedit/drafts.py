@@ -15,12 +15,13 @@ from smt.languages import ENGLISH, language_for
 from smt.morphology import detect_tagset, parse_tag
 from smt.nbest.lists import Links
 from smt.paradigms.choices import Lemmatized
-from smt.paradigms.table import NOTHING, Paradigms, fold
+from smt.paradigms.table import NOTHING, Paradigms
 from smt.tagging import Tagger
 from smt.templates import HERE, Tokens
+from smt.text.cells import named
 from smt.text.sentences import Sentences
 from smt.text.tokenizer import Tokenized, Tokenizer, word_spans
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import PerWord, Vocabulary, lowered
 
 #: Where a fact ``source_...`` is read from a token's source word, besides the named links.
 _SOURCE_PLACES = {"word": HERE, "before": "-1", "earlier": "-2", "after": "1"}
@@ -47,24 +48,18 @@ class DraftReader:
         )
         self._session, self._tags = tagger.bind(self.vocabulary), tagger.tags
         self._classes = list(map(_fixed_part, tagger.tags))
-        self._folded = np.empty(0, np.int32)
-
-    def _fold(self, words: Array) -> Array:
-        """The symbol of each of the vocabulary's words, in lower case."""
-        new = self.vocabulary.words[len(self._folded) : len(self.vocabulary)]
-        self._folded = np.append(self._folded, self.paradigms.symbols.add(list(map(fold, new))))
-        return self._folded[words]
+        symbols = self.paradigms.symbols
+        #: The symbol of each of the vocabulary's words, in lower case.
+        self._lowered = PerWord(self.vocabulary, lambda words: symbols.add(map(lowered, words)))
 
     def read(self, sentences: Sentences) -> Lemmatized:
         tagged, paradigms = self._session.tag(sentences), self.paradigms
         pairs = tagged.lemmas.astype(np.int64) * len(self._tags) + tagged.tags
         distinct, which = np.unique(pairs, return_inverse=True)
-        lemmas, tags = (each.tolist() for each in np.divmod(distinct, len(self._tags)))
-        words = paradigms.word_ids(
-            list(map(self._session.lemmas.words.__getitem__, lemmas)),
-            list(map(self._classes.__getitem__, tags)),
-        )[which]
-        forms = self._fold(sentences.words)
+        lemmas, tags = np.divmod(distinct, len(self._tags))
+        lemma_names = named(self._session.lemmas.words, lemmas)
+        words = paradigms.word_ids(lemma_names, named(self._classes, tags))[which]
+        forms = self._lowered.rows()[sentences.words]
         facts = {"written": forms, "tag": paradigms.symbols.add(self._tags)[tagged.tags]}
         tag_ids = paradigms.find_tags(self._tags)[tagged.tags]
         return Lemmatized(words, sentences.offsets, forms, tag_ids, facts)
@@ -97,7 +92,8 @@ class DraftReader:
         self, drafts: Sentences, sources: Sentences, links: Links
     ) -> dict[str, Array]:
         """Of the last source word that each word of the lists is linked to, and of the first."""
-        words, symbols = np.append(self._fold(sources.words), NOTHING), self.paradigms.symbols
+        symbols = self.paradigms.symbols
+        words = np.append(self._lowered.rows()[sources.words], NOTHING)
         source = _linked_source(symbols.hashes[words], sources.offsets)
         owners = owners_of(links.offsets)
         targets, origins = drafts.offsets[owners] + links.targets, sources.offsets[owners]

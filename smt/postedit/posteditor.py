@@ -15,7 +15,7 @@ from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel
 from learners.structured.sequence import Beam, UpdateOptions
-from smt.data.dataset import Dataset, ReferenceInput, open_dataset
+from smt.data.dataset import Dataset, ReferenceInput, open_dataset, open_development
 from smt.data.translations import open_translations, read_sentences
 from smt.nbest import Nbest
 from smt.nbest.reader import NbestInput
@@ -102,9 +102,7 @@ class PostEditor(Model):
         ``mono`` is target-side text, a sentence a line. The ``dev`` inputs choose the margin;
         without them, some lists are set aside.
         """
-        if (dev is None) != (dev_references is None):
-            raise InputError("development lists and their references go together")
-        held = None if dev is None else open_dataset(dev, dev_references, dev_source)
+        held = open_development(dev, dev_references, dev_source)
         return self.fit_dataset(open_dataset(lists, references, source), held, mono)
 
     def fit_dataset(

@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 
 class SystemScore(NamedTuple):
-    """A row of a `Comparison`."""
+    """A row of a `Comparison`.
+
+    >>> SystemScore("decoder", 27.4, interval=(26.9, 27.9)).is_yardstick
+    False
+    """
 
     name: str
     score: float
@@ -19,7 +23,11 @@ class SystemScore(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """A sentence that a system changed."""
+    """A sentence that a system changed.
+
+    >>> list(Difference("a b c", "a d c").marked(1))
+    [('a', False), ('d', True), ('c', False)]
+    """
 
     before: str
     after: str
@@ -28,11 +36,7 @@ class Difference(NamedTuple):
     remark: str = ""
 
     def marked(self, side: int) -> Iterator[tuple[str, bool]]:
-        """Stretches of ``before`` (0) or ``after`` (1), and whether the other side lacks each.
-
-        >>> list(Difference("a b c", "a d c").marked(1))
-        [('a', False), ('d', True), ('c', False)]
-        """
+        """Stretches of ``before`` (0) or ``after`` (1), and whether the other side lacks each."""
         sides = (self.before.split(), self.after.split())
         for action, *bounds in difflib.SequenceMatcher(None, *sides, False).get_opcodes():
             if words := sides[side][bounds[2 * side] : bounds[2 * side + 1]]:

@@ -18,7 +18,11 @@ def require_libraries() -> None:
 
 
 def write_report(path: FilePath, report: Comparison) -> None:
-    """Write ``report`` to ``path`` as HTML. A failure leaves any older file whole."""
+    """Write ``report`` to ``path`` as HTML. A failure leaves any older file whole.
+
+    >>> from smt.report import SystemScore
+    >>> write_report("report.html", Comparison("Title", "BLEU", [SystemScore("decoder", 27.4)]))
+    """
     require_libraries()
     import jinja2
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from features.kernels import Array
-from features.threads import map_ahead
 from learners.structured.ranking import best_of_groups
-from smt.data.dataset import Dataset
+from smt.data.dataset import Dataset, RawChunk
 from smt.metrics.bleu import bleu, precisions, sentence_bleu
 from smt.metrics.bootstrap import paired_bootstrap
 from smt.report import Comparison, Difference, SystemScore
@@ -18,9 +18,8 @@ from smt.rerank.config import DEFAULT_FEATURES, make_config, possible_features, 
 from smt.rerank.decision import Development
 from smt.rerank.extraction import Extracted, Extractor
 from smt.rerank.features import FEATURE_SETS, TREES
-from smt.rerank.naming import strongest_features
+from smt.rerank.features.parts import Events, distinct_events, template_hashes, template_set
 from smt.rerank.reranker import Reranker, development_split
-from smt.rerank.selection import thread_count
 from smt.rerank.training import TrainingResult, method_named
 from smt.text.vocabulary import Vocabulary, unescape
 
@@ -67,10 +66,10 @@ def ablate(
     extractor = Extractor(config)
 
     def extract(each: Dataset) -> list[Extracted]:
-        return list(map_ahead(lambda p: extractor.extract(p)[1], each.pieces(), thread_count()))
+        return list(each.map(lambda piece: extractor.extract(piece)[1]))
 
     training = extract(dataset)
-    fuller = config.with_missed_scores((it.missed_scores for it in training), dataset.nbest.path)
+    fuller = config.with_missed_scores((it.missed_scores for it in training), dataset)
     if fuller is not config:
         extractor = Extractor(fuller)
         training = extract(dataset)
@@ -119,7 +118,7 @@ def ablate(
     )
     if not with_details:
         return report
-    features = strongest_features(result, extractor, best.sets, dataset.pieces(), _FEATURES_SHOWN)
+    features = _strongest_features(result, extractor, best.sets, dataset.pieces(), _FEATURES_SHOWN)
     changes = _changes(best, testing, judged, extractor.vocabulary)
     return report._replace(subject=best.name, features=features, changes=changes)
 
@@ -176,3 +175,48 @@ def _changes(
             reference = dataset.references[0].lines[sentence]
             changes.append(Difference(before, after, unescape(source), unescape(reference), remark))
     return changes[:_CHANGES_SHOWN]
+
+
+def _strongest_features(
+    result: TrainingResult,
+    extractor: Extractor,
+    sets: Sequence[str],
+    pieces: Iterable[RawChunk],
+    count: int,
+) -> list[tuple[str, float]]:
+    """Up to ``count`` features for a hypothesis and as many against, with their weights.
+
+    They are found by hashing the training input again. A dense weight is per usual difference in
+    its feature. Where features share a slot, the commonest names it.
+    """
+    weights = result.rule.weights
+    if weights is None:
+        return []
+    slots = len(weights) - len(result.dense_names)
+    used = np.flatnonzero(weights[:slots])
+    by_weight = used[np.argsort(weights[used])]
+    is_strong = np.zeros(slots, bool)
+    is_strong[by_weight[:count]] = is_strong[by_weight[-count:]] = True
+    found: defaultdict[int, Counter[tuple[str, str, tuple[int, ...]]]] = defaultdict(Counter)
+    spelling: dict[int, str] = {}
+    for piece in pieces:
+        view = extractor.view(piece)
+        for name, events in extractor.features(view, sets):
+            if not isinstance(events, Events):
+                continue
+            spelling |= events.spellings()
+            terms_of = template_set(name, *events.templates).terms_of
+            columns = distinct_events(events, view.lists.offsets).columns
+            places = template_hashes(name, events.templates, columns) & np.uint32(slots - 1)
+            for part, at in zip(*np.nonzero(is_strong[places])):
+                values = tuple(int(columns[term][part]) for term in terms_of[at])
+                found[int(places[part, at])][name, events.templates[at], values] += 1
+
+    spelling |= extractor.spellings()
+    named = list(zip(result.dense_names, (weights[slots:] * result.dense_scales).tolist()))
+    for slot, features in found.items():
+        (name, template, values), _ = features.most_common(1)[0]
+        terms = (f"{t}={spelling.get(value, value)}" for t, value in zip(template.split(), values))
+        named.append((f"{name}: {' '.join(terms)}", float(weights[slot])))
+    named.sort(key=lambda feature: -abs(feature[1]))
+    return [each for sign in (1, -1) for each in [f for f in named if f[1] * sign > 0][:count]]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath
 from learners.model_file import StoredModel
+from smt import tagging
 from smt.data.dataset import Dataset
 from smt.languages import LANGUAGES, language_for
 from smt.nbest import Lists
@@ -83,7 +83,7 @@ class FeatureConfig(NamedTuple):
             require_scores(self.scores, _sample(dataset))
 
     def with_missed_scores(
-        self, chunks: Iterable[Mapping[str, int]], path: FilePath
+        self, chunks: Iterable[Mapping[str, int]], dataset: Dataset
     ) -> FeatureConfig:
         """Scores are learned from the first lists. This adds those that later chunks brought."""
         missed: dict[str, int] = {}
@@ -92,7 +92,7 @@ class FeatureConfig(NamedTuple):
         if self.scores is None or not missed:
             return self
         scores = self.scores.extended(missed)
-        check_width(scores.widths, path)
+        check_width(scores.widths, dataset.nbest.path)
         return self._replace(scores=scores)
 
     def stored(self) -> StoredModel:
@@ -118,9 +118,7 @@ class FeatureConfig(NamedTuple):
         settings["scores"] = settings["scores"] and DecoderScores(**settings["scores"])
         settings["tagger"] = settings["parser"] = None
         if "tagger" in stored.parts:
-            from smt.tagging import Tagger
-
-            settings["tagger"] = Tagger.from_stored(stored.parts["tagger"])
+            settings["tagger"] = tagging.Tagger.from_stored(stored.parts["tagger"])
         if "parser" in stored.parts:
             from smt.parsing import Parser
 

@@ -38,22 +38,17 @@ class DecisionRule(NamedTuple):
         return expected_bleu(example.hypotheses, candidates.group_offsets, beliefs)[0]
 
 
-def chosen_statistics(examples: Sequence[Example], scores: Iterable[Array]) -> Array:
-    """The BLEU statistics of each list's best hypothesis."""
-    return np.concatenate(
-        [
-            example.statistics[best_of_groups(each, example.candidates.group_offsets)]
-            for example, each in zip(examples, scores)
-        ]
-    )
-
-
 class Development(NamedTuple):
     examples: Sequence[Example]
     gaps: Array  # The summed statistics of sentences that have no list.
 
     def bleu_of(self, scores: Iterable[Array]) -> float:
-        return float(bleu(chosen_statistics(self.examples, scores).sum(axis=0) + self.gaps))
+        """Of each list's best hypothesis."""
+        chosen = [
+            example.statistics[best_of_groups(each, example.candidates.group_offsets)]
+            for example, each in zip(self.examples, scores)
+        ]
+        return float(bleu(np.concatenate(chosen).sum(axis=0) + self.gaps))
 
     def judge(self, rule: DecisionRule) -> float:
         return self.bleu_of(map(rule.scores, self.examples))

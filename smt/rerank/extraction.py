@@ -13,12 +13,12 @@ from features.spans import owners_of
 from learners.structured.ranking import Candidates
 from smt.data.dataset import RawChunk
 from smt.nbest import Lists
-from smt.rerank.annotation import Annotator
 from smt.rerank.config import FeatureConfig
 from smt.rerank.features import DENSE, FEATURE_SETS, FeatureSet, words
 from smt.rerank.features.decoder import decoder_features
 from smt.rerank.features.parts import Dense, Events, SharedParts, join_parts, shared_parts
 from smt.rerank.features.view import View
+from smt.rerank.readings import Annotator
 from smt.rerank.selection import statistics_of
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary, composed
@@ -68,15 +68,10 @@ class Extracted(NamedTuple):
         priors = (self.totals - self.totals[firsts]).astype(np.float32)
         parts = join_parts(sparse, self.offsets)
         candidates = Candidates(*parts, self.offsets, values, priors, np.zeros_like(priors))
-        dense_names = [name for item in dense for name in item.names]
-        sparse_names = [name for item in dense for name in item.sparse_names]
+        labels = [name for item in dense for name in item.names]
+        sparse_labels = [name for item in dense for name in item.sparse_names]
         return Example(
-            candidates,
-            dense_names,
-            sparse_names,
-            self.hypotheses,
-            self.statistics,
-            self.missed_scores,
+            candidates, labels, sparse_labels, self.hypotheses, self.statistics, self.missed_scores
         )
 
 

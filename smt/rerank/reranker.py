@@ -10,18 +10,18 @@ import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
-from features.threads import map_ahead
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel, read_model, refusing_malformed
-from smt.data.dataset import Dataset, RawChunk, ReferenceInput, open_dataset
+from smt import tagging
+from smt.data.dataset import Dataset, RawChunk, ReferenceInput, open_dataset, open_development
 from smt.languages import POLISH, language_code
 from smt.nbest.reader import NbestInput
 from smt.rerank.config import FeatureChoice, FeatureConfig, make_config
 from smt.rerank.decision import DecisionRule, Development
 from smt.rerank.extraction import Example, Extractor
 from smt.rerank.features.words import FeatureFunction
-from smt.rerank.selection import Scored, best_lines, scored_chunks, thread_count
+from smt.rerank.selection import Scored, best_lines
 from smt.rerank.training import DEFAULT_LEARNER, TrainingResult, method_named, train
 from smt.text.sentences import TextInput
 
@@ -70,9 +70,7 @@ class Reranker(Model):
         check_epochs(epochs, seed)
         self.features, self.learner, self.epochs = features, learner, epochs
         if isinstance(tagger, (str, os.PathLike)):
-            from smt.tagging import Tagger
-
-            tagger = Tagger.load(tagger)
+            tagger = tagging.Tagger.load(tagger)
         if isinstance(parser, (str, os.PathLike)):
             from smt.parsing import Parser
 
@@ -105,10 +103,8 @@ class Reranker(Model):
 
         With ``dask`` (a client, an address or ``local:N``), workers extract the features.
         """
-        if (dev is None) != (dev_references is None):
-            raise InputError("development lists and their references go together")
         dataset = open_dataset(lists, references, source, trees)
-        held = None if dev is None else open_dataset(dev, dev_references, dev_source, dev_trees)
+        held = open_development(dev, dev_references, dev_source, dev_trees)
         return self.fit_dataset(dataset, held, dask)
 
     def fit_dataset(self, dataset: Dataset, held: Dataset | None, dask: Any = None) -> Reranker:
@@ -119,9 +115,7 @@ class Reranker(Model):
             f"{len(dataset.chosen)} lists to train on, {len(held.chosen)} for development"
         )
         training, development = _extract(config, [dataset, held], dask)
-        fuller = config.with_missed_scores(
-            (it.missed_scores for it in training), dataset.nbest.path
-        )
+        fuller = config.with_missed_scores((it.missed_scores for it in training), dataset)
         if fuller is not config:
             del training, development
             config = fuller
@@ -154,7 +148,7 @@ class Reranker(Model):
             lists, extracted = extractor.extract(piece)
             return Scored(lists, self.result_.rule.scores(extracted.example()))
 
-        return scored_chunks(dataset, score)
+        return dataset.map(score)
 
     def predict(
         self, lists: NbestInput, source: TextInput | None = None, *, trees: FilePath | None = None
@@ -233,4 +227,4 @@ def _extract(config: FeatureConfig, datasets: Sequence[Dataset], dask: Any) -> l
 
         return extract_on_cluster(config, datasets, dask)
     extractor = Extractor(config)
-    return [list(map_ahead(extractor.example, each.pieces(), thread_count())) for each in datasets]
+    return [list(each.map(extractor.example)) for each in datasets]

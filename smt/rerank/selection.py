@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from features.kernels import Array
 from features.spans import owners_of
-from features.threads import available_cores, map_ahead
 from learners.structured.ranking import best_of_groups
 from smt.data.dataset import Dataset, RawChunk
 from smt.metrics.bleu import bleu_statistics, sentence_bleu
 from smt.nbest import Lists
 from smt.text.sentences import Sentences, single_spaced
 from smt.text.vocabulary import Vocabulary
-
-_MOST_THREADS = 8
 
 
 class Scored(NamedTuple):
@@ -31,15 +28,6 @@ class Scored(NamedTuple):
     def reordered_lines(self) -> list[bytes]:
         keys = (-self.scores.astype(np.float32), owners_of(self.lists.offsets))
         return self.lists.lines(np.lexsort(keys))
-
-
-def thread_count() -> int:
-    """NumPy's share of the work holds the GIL, so many threads would only take memory."""
-    return min(available_cores(), _MOST_THREADS)
-
-
-def scored_chunks(dataset: Dataset, score: Callable[[RawChunk], Scored]) -> Iterator[Scored]:
-    return map_ahead(score, dataset.pieces(), thread_count())
 
 
 def best_lines(chunks: Iterable[Scored], size: int) -> Iterator[str]:
@@ -73,7 +61,7 @@ def oracle_chunks(dataset: Dataset, totals: Array) -> Iterator[Scored]:
         return scored, statistics[np.stack([lists.offsets[:-1], scored.best])].sum(axis=1)
 
     totals += dataset.gap_statistics().sum(axis=0)
-    for scored, sums in map_ahead(score, dataset.pieces(), thread_count()):
+    for scored, sums in dataset.map(score):
         totals += sums
         yield scored
 
@@ -89,4 +77,4 @@ def minimum_risk_chunks(dataset: Dataset, sharpness: float) -> Iterator[Scored]:
         beliefs = sharpness * standardized(lists.totals, lists.offsets)
         return Scored(lists, expected_bleu(lists.hypotheses, lists.offsets, beliefs[None])[0])
 
-    return scored_chunks(dataset, score)
+    return dataset.map(score)

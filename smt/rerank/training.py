@@ -13,11 +13,11 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.epochs import EarlyStopping, Log, best_epoch, silent
 from learners.structured.ranking import Listwise, Mira, Perceptron, Ranker, RankerEnsemble
+from smt.data.dataset import thread_count
 from smt.metrics.background import BACKGROUND_BLEU, background_states
 from smt.metrics.bleu import sentence_bleu
 from smt.rerank.decision import DecisionRule, Development
 from smt.rerank.extraction import Example
-from smt.rerank.selection import thread_count
 
 
 class Method(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 from collections import Counter
@@ -11,16 +12,16 @@ import numpy as np
 
 from features.kernels import Array
 from smt.corpus import MISSING
-from smt.corpus.pieces import checked, pieces
+from smt.corpus.streams import checked, pieces
 from smt.morphology.spelling import fold
 from smt.tagging.model import TagModel
 from smt.tagging.words import GrowingTable, WordTable
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import PerWord, Vocabulary
 
 
 class Tagged(NamedTuple):
-    """What `BoundTagger.tag` found."""
+    """What `BoundTagger.tag` found. `Tagger.bind` has an example."""
 
     tags: Array  # int32 (tokens,), into the tagger's `tags`
     lemmas: Array  # int32 (tokens,), into the bound tagger's `lemmas`
@@ -46,14 +47,14 @@ class BoundTagger:
         self._words = GrowingTable()
         self._lemma_texts: list[str] = []  # Of each candidate; empty if it must be guessed.
         self._lemma_ids = np.empty(0, np.int32)  # Of each candidate that was ever chosen.
-        self._unigrams = np.empty((0, 2), np.int32)
+        self._unigrams = PerWord(vocabulary, functools.partial(_unigrams, model, self.lemmas))
 
     def tag(self, sentences: Sentences) -> Tagged:
         """Tag sentences of ids in `vocabulary`."""
         sentences = checked(sentences, self.vocabulary)
         scores = np.zeros(len(sentences.offsets) - 1)
         if not self.model.passes:
-            tags, lemmas = self._unigrams_of(sentences.words).T.copy()
+            tags, lemmas = self._unigrams.rows()[sentences.words].T.copy()
             return Tagged(tags, lemmas, scores)
         words, rows = self.look_up(sentences)
         chosen = np.empty(len(rows.words), np.int32)
@@ -96,24 +97,22 @@ class BoundTagger:
             )
             return self._lemma_ids[chosen]
 
-    def _unigrams_of(self, words: Array) -> Array:
-        """Each word's commonest tag, and its commonest lemma with that tag."""
-        with self._lock:
-            new = self.vocabulary.words[len(self._unigrams) : len(self.vocabulary)]
-            if new:
-                tags, lemmas = zip(*map(self._commonest, new))
-                found = np.column_stack([np.array(tags, np.int32), self.lemmas.add(lemmas)])
-                self._unigrams = np.concatenate([self._unigrams, found])
-            return self._unigrams[words]
 
-    def _commonest(self, word: str) -> tuple[int, str]:
-        readings = self.model.lexicon.readings(fold(word))
-        readings = [each for each in readings if each.form == word] or readings
-        if not readings:
-            return len(self.model.tags) - 1, word
-        counts: Counter[int] = Counter()
-        for reading in readings:
-            counts[reading.tag] += reading.times
-        tag = counts.most_common(1)[0][0]
-        lemma = next(each.lemma for each in readings if each.tag == tag)
-        return tag, word if lemma == MISSING else lemma
+def _unigrams(model: TagModel, lemmas: Vocabulary, words: list[str]) -> Array:
+    found = [_commonest(model, word) for word in words]
+    tags = np.array([tag for tag, _ in found], np.int32)
+    return np.column_stack([tags, lemmas.add(lemma for _, lemma in found)])
+
+
+def _commonest(model: TagModel, word: str) -> tuple[int, str]:
+    """A word's commonest tag, and its commonest lemma with that tag."""
+    readings = model.lexicon.readings(fold(word))
+    readings = [each for each in readings if each.form == word] or readings
+    if not readings:
+        return len(model.tags) - 1, word
+    counts: Counter[int] = Counter()
+    for reading in readings:
+        counts[reading.tag] += reading.times
+    tag = counts.most_common(1)[0][0]
+    lemma = next(each.lemma for each in readings if each.tag == tag)
+    return tag, word if lemma == MISSING else lemma

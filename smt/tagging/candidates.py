@@ -102,10 +102,8 @@ class CandidateFinder:
             if (tag := self._ids.get(tag_name)) is None:
                 continue
             is_name = lemma[0].isupper()
-            name_kind, changes_case = (
-                self._name_kinds.get(name, is_name),
-                is_name != word[0].isupper(),
-            )
+            name_kind = self._name_kinds.get(name, is_name)
+            changes_case = is_name != word[0].isupper()
             oddness = 4 * name_kind + 2 * bool(qualifiers) + changes_case
             lemma_count = self._lemma_counts.get((lemma, self.classes[tag]), 0)
             rival = by_tag.get(tag)

@@ -1,8 +1,8 @@
-"""Marks flat phrases, as in CoNLL-2000, from words and their tags."""
+"""Marks flat phrases, as in CoNLL-2000, from words and their tags, and scores them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,8 @@ from features.kernels import Array
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, Lattice, SequenceModel
 from smt.corpus import Corpus
-from smt.corpus.pieces import pieces
-from smt.corpus.streams import words_of
+from smt.corpus.streams import pieces, words_of
 from smt.morphology.spelling import SPELLING_FACTS, spelling_facts
-from smt.tagging.evaluation import chunk_spans
 from smt.tagging.words import STEPS
 from smt.templates import TemplateSet, follow_links, hash_tables, listed
 from smt.text.cells import named
@@ -77,3 +75,28 @@ class Chunker(NamedTuple):
         labels = stored.settings["labels"]
         sequence = SequenceModel.from_stored(stored.parts["sequence"], Labels.plain(len(labels)))
         return cls(labels, stored.settings["contexts"], sequence)
+
+
+def chunk_spans(labels: Sequence[str], offsets: Array) -> Iterator[tuple[int, int, str]]:
+    """Each chunk's start, end and kind. As in ``conlleval``, a stray I- label begins a chunk.
+
+    >>> list(chunk_spans(["B-NP", "I-NP", "O", "I-VP"], np.array([0, 4])))
+    [(0, 2, 'NP'), (3, 4, 'VP')]
+    """
+    firsts, start, kind = set(offsets.tolist()), 0, ""
+    for at, label in enumerate([*labels, "O"]):
+        if at in firsts or label != f"I-{kind}":
+            if kind:
+                yield start, at, kind
+            start, kind = at, label[2:]
+
+
+def chunk_scores(found: Sequence[str], gold: Sequence[str], offsets: Array) -> dict[str, float]:
+    """Percentages."""
+    ours, right = set(chunk_spans(found, offsets)), set(chunk_spans(gold, offsets))
+    hits = 100 * len(ours & right)
+    return {
+        "chunk_precision": hits / max(1, len(ours)),
+        "chunk_recall": hits / max(1, len(right)),
+        "chunk_f1": 2 * hits / max(1, len(ours) + len(right)),
+    }

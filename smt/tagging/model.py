@@ -12,11 +12,9 @@ from learners.structured.sequence import Labels, SequenceModel
 from smt.languages import Language
 from smt.languages.tagging import NearestWord, TagFeatures
 from smt.tagging.candidates import CandidateFinder, DictionaryLookup
-from smt.tagging.lattices import LatticeBuilder
+from smt.tagging.lattices import LatticeBuilder, shortlist
 from smt.tagging.lexicon import TagLexicon
-from smt.tagging.shortlists import shortlist
 from smt.tagging.words import WordAnalyser, WordTable
-from smt.templates import with_old_padding
 from smt.text.sentences import Sentences
 
 
@@ -89,12 +87,3 @@ class TagModel:
             for number in range(1, len(model.builders) + 1):
                 model.passes.append(SequenceModel.from_stored(parts[f"pass {number}"], labels))
         return model
-
-
-def migrated_tag_model(stored: StoredModel) -> StoredModel:
-    """From version 1."""
-    features = [
-        [with_old_padding(it["contexts"]), with_old_padding(it["candidates"]), it["anchors"]]
-        for it in stored.settings["designs"]
-    ]
-    return stored._replace(settings={**stored.settings, "features": features})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -9,17 +10,15 @@ from features.errors import InputError
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel
-from smt.corpus import Corpus, CorpusInput, read_corpus
-from smt.corpus.pieces import SentencesInput, corpus_of
+from smt.corpus import MISSING, Corpus, CorpusInput, read_corpus
 from smt.corpus.revising import cleared, differs
-from smt.corpus.streams import words_of
+from smt.corpus.streams import SentencesInput, corpus_of, words_of
 from smt.languages import language_code, language_for
 from smt.morphology import class_of
 from smt.morphology.spelling import fold
 from smt.tagging.bound import BoundTagger, Tagged
-from smt.tagging.chunker import Chunker
-from smt.tagging.evaluation import accuracy, chunk_scores
-from smt.tagging.model import TagModel, migrated_tag_model
+from smt.tagging.chunker import Chunker, chunk_scores
+from smt.tagging.model import TagModel
 from smt.tagging.training import TagTrainer
 from smt.templates import with_old_padding
 from smt.text.cells import Coded, Column
@@ -34,6 +33,12 @@ def _gold(corpus: CorpusInput, column: str) -> Corpus:
     if not corpus.has(column):
         raise InputError(f"the corpus has no tags in {column.upper()}", corpus.source)
     return corpus.replace(xpos=corpus[column])
+
+
+def accuracy(found: Sequence[str], gold: Sequence[str], view: Callable[[str], str] = str) -> float:
+    """The percentage over the tokens that have a gold value."""
+    hits = [view(one) == view(right) for one, right in zip(found, gold) if right != MISSING]
+    return 100 * sum(hits) / max(1, len(hits))
 
 
 class Tagger(Model):
@@ -177,7 +182,12 @@ class Tagger(Model):
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
-        parts = {"tags": migrated_tag_model(stored.parts["tags"])}
+        tags = stored.parts["tags"]
+        features = [
+            [with_old_padding(it["contexts"]), with_old_padding(it["candidates"]), it["anchors"]]
+            for it in tags.settings["designs"]
+        ]
+        parts = {"tags": tags._replace(settings={**tags.settings, "features": features})}
         if old := stored.parts.get("chunker"):
             contexts = with_old_padding(old.settings["contexts"])
             parts["chunker"] = old._replace(settings={**old.settings, "contexts": contexts})

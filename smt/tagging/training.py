@@ -23,20 +23,19 @@ from learners.structured.sequence import (
 )
 from smt.corpus import MISSING, Corpus
 from smt.corpus.corpus import UNKNOWN
-from smt.corpus.splitting import set_aside
 from smt.corpus.streams import words_of
 from smt.languages import Language
 from smt.languages.tagging import ANY_LANGUAGE, MANY_TAGS
 from smt.morphology import GLUE, class_of, detect_tagset, parse_tag
 from smt.tagging.bound import BoundTagger
 from smt.tagging.candidates import DictionaryLookup
-from smt.tagging.chunker import CONTEXTS, Chunker, chunk_contexts, with_ends
-from smt.tagging.evaluation import chunk_scores
+from smt.tagging.chunker import CONTEXTS, Chunker, chunk_contexts, chunk_scores, with_ends
+from smt.tagging.lattices import shortlist
 from smt.tagging.lexicon import TagLexicon
 from smt.tagging.model import TagModel
 from smt.tagging.respelling import Token, respelled, truecased
-from smt.tagging.shortlists import shortlist
 from smt.tagging.tagset import FEW_TAGS, labels_for
+from smt.text.cells import numbered
 from smt.text.vocabulary import Vocabulary
 
 MOST_TAGS = 2500
@@ -55,7 +54,7 @@ class _GoldLattice:
     """A corpus as the lattice of one pass, with its correct candidates."""
 
     def __init__(self, tagger: BoundTagger, corpus: Corpus, is_counted: bool) -> None:
-        self._model, self._gold = tagger.model, _numbered(corpus["xpos"], tagger.model.tags)
+        self._model, self._gold = tagger.model, numbered(corpus["xpos"], tagger.model.tags)
         self._counted = self._gold if is_counted else None
         self._words = tagger.look_up(words_of(corpus, tagger.vocabulary))
         self.lattice, self._entries = self._model.builders[0].build(*self._words, self._counted)
@@ -96,7 +95,7 @@ class TagTrainer(NamedTuple):
             analyse = functools.cache(dictionary.analyses) if dictionary else None
 
         is_whole = dev is not None or self.learner == "unigram"
-        part, dev = (corpus, dev) if is_whole else set_aside(corpus)
+        part, dev = (corpus, dev) if is_whole else corpus.set_aside()
         copies, new_tokens = respelled(part, rules, analyse)
         tags = sorted({*tags, *(tag for _, _, tag in new_tokens)} - {MISSING})
         if self.learner == "unigram":
@@ -114,7 +113,7 @@ class TagTrainer(NamedTuple):
         return TagModel(language, tags, lexicon, features, tagset, passes)
 
     def chunker(self, corpus: Corpus, dev: Corpus | None) -> Chunker:
-        corpus, dev = set_aside(corpus) if dev is None else (corpus, dev)
+        corpus, dev = corpus.set_aside() if dev is None else (corpus, dev)
         gold = with_ends(corpus)
         labels = sorted(set(gold))
         contexts = np.vstack([contexts for _, _, contexts in chunk_contexts(CONTEXTS, corpus)])
@@ -127,7 +126,7 @@ class TagTrainer(NamedTuple):
 
         return best_epoch(
             self.epochs,
-            functools.partial(learner.learn, lattice, lattice.marks(_numbered(gold, labels))),
+            functools.partial(learner.learn, lattice, lattice.marks(numbered(gold, labels))),
             lambda: Chunker(labels, CONTEXTS, learner.model()),
             judge if dev is not None and dev.has("chunk") else None,
             "chunk F1",
@@ -183,12 +182,6 @@ def _checked_tags(corpus: Corpus) -> list[str]:
         for value in filter(re.compile(r"[\t\n]").search, set(corpus[name])):
             raise corpus.error(corpus[name].index(value), f"a {name} has a tab or a line break")
     return tags
-
-
-def _numbered(values: list[str], names: list[str]) -> Array:
-    """Each value's place among the names, or -1."""
-    ids = Vocabulary(clean=str).add([*names, *values])[len(names) :]
-    return np.where(ids < len(names), ids, np.int32(-1))
 
 
 def _count(corpus: Corpus, more: list[Token], tags: list[str]) -> TagLexicon:

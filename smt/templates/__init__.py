@@ -5,21 +5,18 @@ Without brackets the place is the token itself. In brackets it is a path of *lin
 or a name: ``lemma[verb.-1]`` is the lemma of the token before this token's verb.
 """
 
-from smt.templates.hashing import TemplatePlan, TemplateSet, hash_tables, hash_template
+from smt.templates.hashing import TemplateSet, hash_tables
 from smt.templates.links import follow_links
-from smt.templates.notation import HERE, ZERO, Term, listed, with_old_padding, with_seed_of
+from smt.templates.notation import HERE, Term, listed, with_old_padding, with_seed_of
 from smt.templates.tokens import Tokens
 
 __all__ = [
     "HERE",
-    "ZERO",
-    "TemplatePlan",
     "TemplateSet",
     "Term",
     "Tokens",
     "follow_links",
     "hash_tables",
-    "hash_template",
     "listed",
     "with_old_padding",
     "with_seed_of",

@@ -79,6 +79,10 @@ def hash_tables(
     """As `hash_columns`, where ``places[token, place]`` is a row of ``facts``, such as a word's.
 
     If only some ``tokens`` are asked for, the other rows are left unset.
+
+    >>> plan, facts = TemplateSet(["word"]).plan(["word"], ["0"]), np.array([[7]], np.uint32)
+    >>> hash_tables(plan, facts, np.zeros((3, 1), np.int32)).shape
+    (3, 1)
     """
     tokens = np.arange(len(places)) if tokens is None else tokens
     hashes = np.empty((len(places), len(plan.seeds)), np.uint32)

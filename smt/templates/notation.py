@@ -18,12 +18,22 @@ _SEED = re.compile(r"(.*?) ?#([0-9]{1,10})")
 
 
 class Term(NamedTuple):
+    """A fact at a place.
+
+    >>> parse_template("word[-1]")[0] == [Term("word", "-1")]
+    True
+    """
+
     fact: str
     place: str  # Links joined by dots. Offsets have no plus sign.
 
 
 def listed(text: str) -> list[str]:
-    """Templates that are written with commas between them."""
+    """The templates of a ``text`` that has commas between them.
+
+    >>> listed("word, tag[-1] tag")
+    ['word', 'tag[-1] tag']
+    """
     return [" ".join(template.split()) for template in text.split(",")]
 
 
@@ -42,7 +52,11 @@ def parse_template(template: str, prefix: str = "") -> tuple[list[Term], int]:
 
 
 def with_seed_of(old_text: str, template: str) -> str:
-    """A template that hashes as it did under another text, for migrating a stored model."""
+    """A ``template`` that hashes as it did under an ``old_text``, for migrating a stored model.
+
+    >>> with_seed_of("bias", "0")
+    '0 #2999287691'
+    """
     return f"{template} #{hash_names([old_text])[0]}".lstrip()
 
 

@@ -10,7 +10,6 @@ from features.errors import InputError
 from features.hashing import hash_names
 from features.kernels import Array
 from features.spans import owners_of
-from smt.templates.hashing import TemplateSet
 from smt.templates.links import BARRIER, WANTED, follow_links
 from smt.templates.notation import HERE, Term
 
@@ -83,10 +82,6 @@ class Tokens:
         for link in () if term.place == HERE else term.place.split("."):
             tokens = self.follow(link).take(tokens)
         return self.facts[term.fact].take(tokens)
-
-    def hashed(self, templates: TemplateSet, tokens: Array) -> Array:
-        """The hashes of some tokens by templates."""
-        return templates.hash_columns(lambda term: self.read(term, tokens), len(tokens))
 
     def _nearest(self, side: int, wanted: Array, barrier: Array | None) -> Array:
         roles = wanted.view(np.int8) * np.int8(WANTED)

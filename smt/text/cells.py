@@ -54,6 +54,12 @@ def named(names: Sequence[str], ids: Array) -> list[str]:
     return list(map(names.__getitem__, ids.tolist()))
 
 
+def numbered(values: list[str], names: list[str]) -> Array:
+    """Each value's place among the names, or -1."""
+    ids = Vocabulary(clean=str).add([*names, *values])[len(names) :]
+    return np.where(ids < len(names), ids, np.int32(-1))
+
+
 def coded(column: Column) -> Coded:
     """Any column as ids into just the names that it uses."""
     if isinstance(column, Coded):

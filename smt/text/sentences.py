@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,7 +12,7 @@ from features.errors import InputError
 from features.files import FilePath
 from features.hashing import padded
 from features.kernels import Array
-from features.spans import take_spans
+from features.spans import split_spans, take_spans
 from smt.text.lines import read_lines
 from smt.text.vocabulary import Vocabulary
 
@@ -55,7 +54,7 @@ class Sentences(NamedTuple):
 
     def lines(self, vocabulary: Vocabulary) -> list[str]:
         words = list(map(vocabulary.words.__getitem__, self.words.tolist()))
-        return [" ".join(words[start:end]) for start, end in pairwise(self.offsets.tolist())]
+        return list(map(" ".join, split_spans(words, self.offsets)))
 
 
 class Text(NamedTuple):
@@ -82,9 +81,6 @@ class Text(NamedTuple):
         while count and not self.lines[count - 1].strip():
             count -= 1
         return count
-
-    def take(self, ids: Array, vocabulary: Vocabulary) -> Sentences:
-        return Sentences.of([self.lines[at] for at in ids.tolist()], vocabulary)
 
 
 TextInput: TypeAlias = FilePath | Text | Iterable[str]

@@ -18,7 +18,7 @@ from features.kernels import Array
 from features.spans import offsets_of, take_spans
 from smt.text.punctuation import ATTACHED_MARK, CLOSERS, count_marks
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import Vocabulary, unescape
+from smt.text.vocabulary import PerWord, Vocabulary, unescape
 
 #: How well a dictionary or a corpus attests a word; 0 if it does not.
 Attestation: TypeAlias = Callable[[str], float]
@@ -131,8 +131,8 @@ class Tokenizer:
         self, vocabulary: Vocabulary, spans: Callable[[str], list[Span]] = token_spans
     ) -> None:
         self.vocabulary, self.spellings = vocabulary, Vocabulary(clean=str)
-        self._ids = np.empty(0, np.int32)  # Of each spelling in the vocabulary.
-        self._marks = np.empty(0, _MARK_COUNTS)  # Of each spelling.
+        self._ids = PerWord(self.spellings, vocabulary.add)
+        self._marks = PerWord(self.spellings, _mark_counts)
         self._splits = np.empty(0, np.int64)  # Of each spelling among `_offsets`, or -1.
         self._offsets = np.zeros(1, np.int64)  # Each split's span of the pieces.
         self._pieces, self._is_glued = np.empty(0, np.int32), np.empty(0, np.int8)
@@ -163,19 +163,13 @@ class Tokenizer:
             words, is_piece = words.repeat(sizes), is_split.repeat(sizes)
             offsets, is_glued = offsets_of(sizes)[offsets], np.zeros(len(words), np.int8)
             words[is_piece], is_glued[is_piece] = self._pieces[pieces], self._is_glued[pieces]
-        new = self.spellings.words[len(self._ids) : len(self.spellings)]
-        self._ids = np.append(self._ids, self.vocabulary.add(new))
-        return Tokenized(Sentences(self._ids.take(words), offsets), words, is_glued, sizes)
+        return Tokenized(Sentences(self._ids.rows().take(words), offsets), words, is_glued, sizes)
 
     def _guess(self, runs: Sentences) -> Array:
         """Whether each sentence is raw."""
-        new = self.spellings.words[len(self._marks) : len(self.spellings)]
-        marks = np.zeros(len(new), _MARK_COUNTS)
-        marked = [at for at, run in enumerate(new) if not run.isalnum()]
-        marks[marked] = [_marks_of(_simplified(new[at])) for at in marked]
-        self._marks = np.append(self._marks, marks)
-        places = np.flatnonzero(self._marks.view(np.uint64).astype(bool).take(runs.words))
-        marks = self._marks[runs.words[places]]
+        by_spelling = self._marks.rows()
+        places = np.flatnonzero(by_spelling.view(np.uint64).astype(bool).take(runs.words))
+        marks = by_spelling[runs.words[places]]
         lines = np.searchsorted(runs.offsets, places, "right") - 1
         is_last = places + 1 == runs.offsets[lines + 1]
         attached, detached, unsure, stops = (
@@ -236,6 +230,13 @@ _MARK_COUNTS = np.dtype(
     [(name, np.uint16) for name in ("attached", "attached_if_last", "detached")]
     + [("unsure", np.uint8), ("stop", np.uint8)]
 )
+
+
+def _mark_counts(runs: list[str]) -> Array:
+    marks = np.zeros(len(runs), _MARK_COUNTS)
+    marked = [at for at, run in enumerate(runs) if not run.isalnum()]
+    marks[marked] = [_marks_of(_simplified(runs[at])) for at in marked]
+    return marks
 
 
 @functools.lru_cache(1024)

@@ -51,6 +51,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def lowered(text: str) -> str:
+    """The spelling under which forms are compared, whatever their letter case."""
+    return composed(text).lower()
+
+
 def canonical(word: str) -> str:
     """The spelling by which a word is compared: without Moses' escapes, and in NFC.
 
@@ -195,3 +200,20 @@ class Vocabulary:
             self.words += new
             self.hashes = hashes  # Last, since other threads go by its length.
         return np.fromiter(map(self._ids.__getitem__, cleaned), np.int32, len(cleaned))
+
+
+class PerWord:
+    """What ``describe`` says of each word of a growing vocabulary, which it is asked only once.
+
+    It gives an array with a row for each of a list of words. Threads may share the table.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, describe: Callable[[list[str]], Array]) -> None:
+        self._vocabulary, self._describe = vocabulary, describe
+        self._rows, self._lock = describe([]), threading.Lock()
+
+    def rows(self) -> Array:
+        with self._lock:
+            if new := self._vocabulary.words[len(self._rows) : len(self._vocabulary)]:
+                self._rows = np.concatenate([self._rows, self._describe(new)])
+            return self._rows

@@ -10,10 +10,12 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array, jit, kernel
+from features.spans import offsets_of
+from smt.corpus import MISSING
 from smt.text.cells import named
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary, composed
-from smt.trees.phrases import NO_PARENT
+from smt.trees.phrases import NO_PARENT, Annotation, Trees
 
 _OPEN, _CLOSE, _TRACE, _ROOT = range(4)  # Their ids.
 _FUNCTION_TAG = re.compile(r"(?<=\w)[-=].*")
@@ -37,17 +39,6 @@ class _Nodes(NamedTuple):
     words: Array  # -1 for a phrase.
     parents: Array
     offsets: Array  # Of each tree's nodes.
-
-
-class Brackets(NamedTuple):
-    """Nodes: the words, then the phrases."""
-
-    names: list[str]
-    labels: Array
-    parents: Array
-    anchors: Array
-    forms: list[str]
-    lengths: Array  # Each tree's number of words.
 
 
 @jit
@@ -105,7 +96,7 @@ def _rank(label: str, starts: tuple[str, ...]) -> int:
     return next((at for at, start in enumerate(starts) if label.startswith(start)), len(starts))
 
 
-def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -> Brackets:
+def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -> Annotation:
     """A tree from each record. Parsers fail with ``(())``, ``null`` or nothing: no words."""
     vocabulary = Vocabulary(clean=str)
     vocabulary.add(["(", ")", "-NONE-", "ROOT"])
@@ -127,7 +118,7 @@ def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -
     rules = [list(_HEADS).index(name) if name in _HEADS else len(_HEADS) for name in names]
     preferences = (*_HEADS.values(), _HEADS_OF_CLAUSES)
     ranks = np.array([[_rank(name, starts) for name in names] for starts in preferences], np.int64)
-    words_before = np.append(0, np.cumsum(is_word))
+    words_before = offsets_of(is_word)
     anchors, best = words_before[:-1].copy(), np.full(len(labels), 99)
     _find_anchors(labels, parents, np.array(rules, np.int64), ranks, anchors, best)
 
@@ -135,5 +126,8 @@ def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -
     places = np.full(len(order) + 1, NO_PARENT)  # The last is where NO_PARENT points.
     places[order] = np.arange(len(order))
     forms = named(vocabulary.words, words[is_word])
-    lengths = np.diff(words_before[offsets])
-    return Brackets(names, labels[order], places[parents[order]], anchors[order], forms, lengths)
+    offsets = words_before[offsets]
+    trees = Trees(
+        names, labels[order], places[parents[order]], anchors[order], np.diff(offsets) > 0
+    )
+    return Annotation(named(names, labels[is_word]), [MISSING] * len(forms), trees, forms, offsets)

@@ -79,6 +79,16 @@ class Trees(NamedTuple):
         return ["".join(line).lstrip() for line in lines]
 
 
+class Annotation(NamedTuple):
+    """What `read_trees` found. That has an example."""
+
+    tags: list[str]  # Per word.
+    lemmas: list[str]  # Per word; "_" where there is none.
+    trees: Trees
+    forms: list[str]
+    offsets: Array  # Of each sentence's words.
+
+
 def _bracket_free(text: str) -> str:
     return text.replace("(", "-LRB-").replace(")", "-RRB-").replace(" ", "_")
 

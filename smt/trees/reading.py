@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,31 +15,19 @@ from smt.corpus.conllu import parse_conllu
 from smt.corpus.corpus import EMPTY_SENTENCE, UNKNOWN
 from smt.corpus.reading import annotated_chunks, open_any
 from smt.corpus.streams import words_of
-from smt.text.cells import named
 from smt.text.lines import LineBlock, lines_of
 from smt.text.vocabulary import Vocabulary
 from smt.trees.brackets import parse_brackets
 from smt.trees.heads import read_heads
-from smt.trees.phrases import NO_PARENT, Trees, from_dependencies
-
-
-class Annotation(NamedTuple):
-    """What `read_trees` found."""
-
-    tags: list[str]  # Per word.
-    lemmas: list[str]  # Per word; "_" where there is none.
-    trees: Trees
-    forms: list[str]
-    offsets: Array  # Of each sentence's words.
+from smt.trees.phrases import NO_PARENT, Annotation, Trees, from_dependencies
 
 
 def read_trees(path: FilePath) -> Annotation:
     """All of the file at ``path``. Among bracketed trees of a line each, a blank one has failed.
 
-    >>> import tempfile
-    >>> with tempfile.NamedTemporaryFile("w") as file:
-    ...     print("(NP (DT the) (NN sky))", file=file, flush=True)
-    ...     read_trees(file.name).tags
+    >>> from pathlib import Path
+    >>> _ = Path("trees.txt").write_text("(NP (DT the) (NN sky))")
+    >>> read_trees("trees.txt").tags
     ['DT', 'NN']
     """
     opened = open_any(path)
@@ -84,13 +71,7 @@ def parse_trees(
     def fail(record: int, cause: str) -> InputError:
         return InputError(cause, path, lines[record])
 
-    if is_conllu:
-        found = _of_conllu(records, lines, path)
-    else:
-        names, labels, parents, anchors, forms, sizes = parse_brackets(records, fail)
-        trees = Trees(names, labels, parents, anchors, sizes > 0)
-        tags = named(names, labels[: len(forms)])
-        found = Annotation(tags, [MISSING] * len(forms), trees, forms, offsets_of(sizes))
+    found = _of_conllu(records, lines, path) if is_conllu else parse_brackets(records, fail)
     if lengths is None:
         return found
     sizes = np.diff(found.offsets)

@@ -14,6 +14,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array, kernel
+from features.spans import places_in_spans
 from learners.structured.network import lstm
 from learners.structured.network.lstm import GATES, Lstm, PackedSequences, Trace
 from learners.structured.softmax import softmax
@@ -25,7 +26,10 @@ _INPUTS, _UNITS, _HIDDEN = 64, 96, 128
 
 
 class NetworkInput(NamedTuple):
-    """Sequences of tokens. A token without candidates is only context."""
+    """Sequences of tokens. A token without candidates is only context.
+
+    `NetworkLearner` has an example.
+    """
 
     sequence_offsets: Array  # Into tokens.
     token_features: Array  # (tokens, any), rows of `Network.embeddings`
@@ -37,8 +41,7 @@ class NetworkInput(NamedTuple):
     def batches(self, tokens: int) -> list[PackedSequences]:
         """Sequences of like lengths, about this many tokens at a time."""
         offsets = self.sequence_offsets
-        places = np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
-        starts = np.flatnonzero(places % _LONGEST_PIECE == 0)
+        starts = np.flatnonzero(places_in_spans(offsets) % _LONGEST_PIECE == 0)
         lengths = np.diff(starts, append=offsets[-1])
         order = np.argsort(-lengths, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(np.cumsum(lengths[order]) // tokens)) + 1)
@@ -53,7 +56,11 @@ class Activations(NamedTuple):
 
 
 class Network(NamedTuple):
-    """All are float32. The first two are hashed tables, and the next three an `Lstm`."""
+    """All are float32. The first two are hashed tables, and the next three an `Lstm`.
+
+    >>> Network.initial(rows=4, attributes=2, random=np.random.default_rng(0)).embeddings.shape
+    (4, 64)
+    """
 
     embeddings: Array
     feature_weights: Array

@@ -12,6 +12,7 @@ import numpy as np
 from features.batch import Batch
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import prefetch
+from features.spans import offsets_of
 
 _PREFETCH_DISTANCE = 32
 _FLOATS_PER_CACHE_LINE = 16
@@ -21,6 +22,10 @@ class Candidates(NamedTuple):
     """Candidates in groups. Each is a sum of rows of a batch, its parts, plus dense features.
 
     Rivals usually differ in few parts, so a part is stored, scored and updated once per group.
+
+    >>> two = Candidates.plain([[1], [2, 3]], costs=[1, 0], group_offsets=[0, 2])
+    >>> two.group_count, two.costs.tolist()
+    (1, [1.0, 0.0])
     """
 
     parts: Batch  # Grouped as the candidates are.
@@ -46,6 +51,13 @@ class Candidates(NamedTuple):
             batch.labels["initial"][rows],
             batch.labels["target"][rows],
         )
+
+    @classmethod
+    def plain(cls, features: list[list[int]], costs: Any, group_offsets: Any) -> Candidates:
+        """Candidates that share no parts, from the hashes of each one's ``features``."""
+        hashes = np.concatenate(features).astype(np.uint32)
+        offsets = offsets_of(list(map(len, features))), np.array(group_offsets)
+        return cls.of(Batch.of(hashes, np.ones(len(hashes), np.float32), *offsets, np.array(costs)))
 
     @property
     def group_count(self) -> int:
@@ -161,7 +173,12 @@ def _score_all(
 
 
 def score_candidates(weights: Array, candidates: Candidates) -> Array:
-    """The score of each candidate under float32 weights; higher is better."""
+    """The score of each of the ``candidates`` under float32 ``weights``; higher is better.
+
+    >>> two = Candidates.plain([[1], [2, 3]], [1, 0], [0, 2])
+    >>> score_candidates(np.arange(4, dtype=np.float32), two).tolist()
+    [1.0, 5.0]
+    """
     checked_order(weights, candidates)
     scores = np.empty(len(candidates.priors), np.float32)
     _score_all(weights, candidates, GroupBuffers.fitting(candidates), scores)

@@ -91,9 +91,15 @@ def _epoch(
 
 
 class Listwise(Ranker):
-    """``step`` is AdaGrad's rate, and ``sharpness`` how strongly costs reweight the softmax.
+    """Learns ``size`` weights, with ``step`` as AdaGrad's rate.
 
-    ``damping`` starts each sum of squared gradients, so that a faint first one moves little.
+    ``sharpness`` is how strongly costs reweight the softmax. ``damping`` starts each sum of squared
+    gradients, so that a faint first one moves little.
+
+    >>> ranker = Listwise(2)
+    >>> ranker.learn(Candidates.plain([[0], [1]], costs=[1, 0], group_offsets=[0, 2]))
+    >>> int(ranker.weights.averaged().argmax())
+    1
     """
 
     def __init__(

@@ -107,9 +107,14 @@ def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
 
 
 class Mira(Ranker):
-    """``step`` is the paper's C, the largest step of one update.
+    """Learns ``size`` weights. ``step`` is the paper's C, the largest step of one update.
 
     ``metric`` reads the state that `learn` is given. The default one reads the candidates' costs.
+
+    >>> ranker = Mira(2, step=0.25)
+    >>> ranker.learn(Candidates.plain([[0], [1]], costs=[1, 0], group_offsets=[0, 2]))
+    >>> ranker.weights.averaged().tolist()
+    [-0.25, 0.25]
     """
 
     def __init__(self, size: int, step: float = 0.01, metric: Metric = FIXED_COSTS) -> None:

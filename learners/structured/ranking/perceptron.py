@@ -86,13 +86,22 @@ def perceptron_epoch(
     """Learn from the groups in ``order``, and return in how many the pick was not the cheapest.
 
     Of equally cheap candidates, the weights move towards the one that scores highest.
+
+    >>> perceptron_epoch(AveragedWeights.zeros(2), Candidates.plain([[0], [1]], [1, 0], [0, 2]))
+    1
     """
     order = checked_order(weights.current, candidates, order)
     return _epoch(weights, candidates, order, float(step), GroupBuffers.fitting(candidates))
 
 
 class Perceptron(Ranker):
-    """`perceptron_epoch` as a `Ranker`. ``step`` is the size of each update."""
+    """`perceptron_epoch` as a `Ranker` of ``size`` weights. ``step`` is the size of each update.
+
+    >>> ranker = Perceptron(2)
+    >>> ranker.learn(Candidates.plain([[0], [1]], costs=[1, 0], group_offsets=[0, 2]))
+    >>> ranker.weights.averaged().tolist()
+    [-1.0, 1.0]
+    """
 
     def __init__(self, size: int, step: float = 1.0) -> None:
         super().__init__(size)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -15,7 +15,11 @@ from learners.structured.ranking.candidates import Candidates, checked_order
 
 
 class Ranker:
-    """An update rule with ``size`` weights: a power of two, and one for each dense feature."""
+    """An update rule with ``size`` weights: a power of two, and one for each dense feature.
+
+    >>> Ranker(2).weights.averaged().tolist()
+    [0.0, 0.0]
+    """
 
     def __init__(self, size: int) -> None:
         self.weights = AveragedWeights.zeros(size)
@@ -29,27 +33,22 @@ class Ranker:
         raise NotImplementedError
 
 
-class _ShuffledEpochs:
-    """A ranker with its own order of groups."""
-
-    def __init__(
-        self, ranker: Ranker, chunks: Iterable[tuple[Candidates, Any]], random: np.random.Generator
-    ) -> None:
-        self._ranker, self._random = ranker, random
-        # On a few dense features, passing the arguments anew would be a large share of each epoch.
-        self._calls = []
-        for candidates, state in chunks:
-            order = checked_order(ranker.weights.current, candidates)
-            self._calls.append((order, ranker._bind(candidates, order, state)))
-
-    def run(self) -> Array:
-        """Shuffle the chunks and the groups in each, learn, and return the averaged weights."""
-        for chunk in self._random.permutation(len(self._calls)):
-            order, learn = self._calls[chunk]
+def _shuffled_epochs(
+    ranker: Ranker, chunks: Iterable[tuple[Candidates, Any]], random: np.random.Generator
+) -> Iterator[Array]:
+    """The averaged weights after each epoch, which shuffles the chunks and the groups in each."""
+    # On a few dense features, passing the arguments anew would be a large share of each epoch.
+    calls = []
+    for candidates, state in chunks:
+        order = checked_order(ranker.weights.current, candidates)
+        calls.append((order, ranker._bind(candidates, order, state)))
+    while True:
+        for chunk in random.permutation(len(calls)):
+            order, learn = calls[chunk]
             order.sort()
-            self._random.shuffle(order)
+            random.shuffle(order)
             learn()
-        return self._ranker.weights.averaged()
+        yield ranker.weights.averaged()
 
 
 class RankerEnsemble:
@@ -57,6 +56,12 @@ class RankerEnsemble:
 
     ``states`` is called for each ranker, and gives the state of its metric for each chunk.
     The result does not depend on ``threads``.
+
+    >>> from learners.structured.ranking import Perceptron
+    >>> ensemble = RankerEnsemble([Perceptron(2)], [Candidates.plain([[0], [1]], [1, 0], [0, 2])])
+    >>> ensemble.run_epoch()
+    >>> ensemble.weights.tolist()
+    [-1.0, 1.0]
     """
 
     def __init__(
@@ -69,7 +74,7 @@ class RankerEnsemble:
     ) -> None:
         randoms = np.random.default_rng(seed).spawn(len(rankers))
         self._members = [
-            _ShuffledEpochs(ranker, zip(chunks, states()), random)
+            _shuffled_epochs(ranker, zip(chunks, states()), random)
             for ranker, random in zip(rankers, randoms)
         ]
         self._threads = min(threads, len(rankers)) if len(rankers) > 1 else 0
@@ -78,6 +83,6 @@ class RankerEnsemble:
 
     def run_epoch(self) -> None:
         self.weights = np.zeros_like(self.weights)
-        for own in map_ahead(_ShuffledEpochs.run, self._members, self._threads):
+        for own in map_ahead(next, self._members, self._threads):
             self.weights += own
         self.weights /= len(self._members)

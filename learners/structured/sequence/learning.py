@@ -29,7 +29,11 @@ _SEQUENCES_PER_CALL = 4096  # Ctrl-C is noticed between calls.
 
 
 class UpdateOptions(NamedTuple):
-    """How a `SequenceLearner` moves its weights."""
+    """How a `SequenceLearner` moves its weights.
+
+    >>> UpdateOptions(dropout=0.2).rate
+    0.1
+    """
 
     rate: float = 0.1
     #: Added to the score of each wrong candidate, so that the right one must win by this much.

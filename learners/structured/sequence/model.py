@@ -48,10 +48,10 @@ def _infer(space: SearchSpace, sequences: Array, paths: Paths, marginals: Array)
 
 
 @kernel
-def _sum_edges(weights: Array, labels: Labels, first_column: int, sums: Array) -> None:
+def _sum_edges(weights: Array, labels: Labels, sums: Array) -> None:
     for left in range(len(sums)):
         for right in range(len(sums)):
-            for feature in labels.edges[left, right, first_column:]:
+            for feature in labels.edges[left, right]:
                 if feature:
                     sums[left, right] += weights[slot_of(weights, labels.width, feature)]
 
@@ -81,18 +81,18 @@ class SequenceModel(NamedTuple):
     weights: Array  # float32
     labels: Labels
     beam: Beam
-    summed_edges: tuple[int, Array] | None = None
+    summed_edges: Array | None = None
 
-    def with_summed_edges(self, edge_contexts: int = 0) -> SequenceModel:
-        """The same model, faster on lattices with this many edge contexts."""
+    def with_summed_edges(self) -> SequenceModel:
+        """The same model, faster on lattices without edge contexts."""
         sums = np.zeros(self.labels.edges.shape[:2], np.float32)
-        _sum_edges(self.weights, self.labels, edge_contexts, sums)
-        return self._replace(summed_edges=(edge_contexts, sums))
+        _sum_edges(self.weights, self.labels, sums)
+        return self._replace(summed_edges=sums)
 
     def _space(self, lattice: Lattice, summing: bool) -> SearchSpace:
         space = prepare(self.weights, self.labels, lattice, self.beam, summing)
-        if self.summed_edges and self.summed_edges[0] == lattice.edge_contexts.shape[1]:
-            return space._replace(summed_edges=self.summed_edges[1])
+        if self.summed_edges is not None and not lattice.edge_contexts.shape[1]:
+            return space._replace(summed_edges=self.summed_edges)
         return space
 
     def decode(self, lattice: Lattice) -> Paths:

@@ -16,7 +16,11 @@ from learners.structured.softmax import NEGLIGIBLE, softmax
 
 
 class Beam(NamedTuple):
-    """Each position keeps its ``width`` best candidates, if within ``window`` of the best."""
+    """Each position keeps its ``width`` best candidates, if within ``window`` of the best.
+
+    >>> Beam(width=4)
+    Beam(width=4, window=inf)
+    """
 
     width: int = 12
     window: float = math.inf
@@ -66,7 +70,7 @@ class SearchSpace(NamedTuple):
     lattice: Lattice
     beam: Beam
     trellis: Trellis
-    #: Once weights stop changing, the edge features without contexts are summed in advance.
+    #: Once weights stop changing, edge features that have no contexts are summed in advance.
     summed_edges: Array  # float32 (classes, classes), or empty
 
 
@@ -134,10 +138,10 @@ def edge_slot(space: SearchSpace, position: int, left: int, right: int, column: 
 
 @jit
 def _edge_score(space: SearchSpace, position: int, left: int, right: int) -> np.float32:
-    score, columns = np.float32(0), space.labels.edges.shape[2]
     if len(space.summed_edges):
-        score, columns = space.summed_edges[left, right], space.lattice.edge_contexts.shape[1]
-    for column in range(columns):
+        return space.summed_edges[left, right]
+    score = np.float32(0)
+    for column in range(space.labels.edges.shape[2]):
         slot = edge_slot(space, position, left, right, column)
         if slot >= 0:
             score += space.weights[slot]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from features.kernels import Array
-from features.spans import owners_of, take_spans
+from features.spans import owners_of, places_in_spans, take_spans
 from smt.rerank.features.parts import Events
 from smt.rerank.features.view import View
 from smt.templates import Term, Tokens
@@ -85,8 +85,7 @@ def source(view: View) -> Iterator[Events]:
 
 
 def _context(hashes: Array, offsets: Array) -> tuple[Array, Array]:
-    places = np.arange(len(hashes)) - offsets[owners_of(offsets)]
-    kept = np.flatnonzero(places < _LONGEST_CONTEXT)
+    kept = np.flatnonzero(places_in_spans(offsets) < _LONGEST_CONTEXT)
     return hashes[kept], np.searchsorted(kept, offsets)
 
 

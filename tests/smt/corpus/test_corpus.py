@@ -8,8 +8,7 @@ import pytest
 
 from features.errors import InputError
 from smt.corpus import Corpus, read_corpus
-from smt.corpus.corpus import FIELDS
-from smt.corpus.factors import factors
+from smt.corpus.corpus import FIELDS, factors
 from smt.corpus.streams import token_chunks
 from smt.text.cells import Coded
 from smt.text.punctuation import looks_raw

@@ -64,8 +64,7 @@ def test_expected_bleu_equals_a_sum_over_pairs():
 def test_statistics_equal_sacrebleus_on_the_test_lists(shared_data):
     references, vocabulary = read_text(shared_data / "nbest/test.ref.pl"), Vocabulary()
     for lists in read_nbest(shared_data / "nbest/test.nbest.xz").chunks(vocabulary):
-        ours = bleu_statistics(
-            lists.hypotheses, [references.take(lists.ids, vocabulary)], lists.offsets
-        )
+        own = [references.lines[at] for at in lists.ids]
+        ours = bleu_statistics(lists.hypotheses, [Sentences.of(own, vocabulary)], lists.offsets)
         repeated = [references.lines[at] for at in np.repeat(lists.ids, np.diff(lists.offsets))]
         assert ours.tolist() == sacrebleu_statistics(lists.hypotheses.lines(vocabulary), [repeated])

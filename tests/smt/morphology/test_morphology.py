@@ -10,7 +10,7 @@ import pytest
 from features.errors import InputError
 from features.kernels import kernel
 from smt.corpus import read_corpus
-from smt.languages.polish_clitics import with_clitics
+from smt.languages.polish_forms import with_clitics
 from smt.morphology import (
     Dictionary,
     agreement,
@@ -72,7 +72,8 @@ def test_analyses_are_those_of_the_bindings(word):
         for _, _, (text, lemma, tag, _, _) in morfeusz2.Morfeusz(expand_tags=True).analyse(word)
         if text == word
     }
-    assert {analysis[:2] for analysis in Dictionary("morfeusz").analyses(word, False)} == expected
+    whole = [it for it in Dictionary("morfeusz").analyses(word) if "+" not in it.tag]
+    assert {analysis[:2] for analysis in whole} == expected
 
 
 def test_awkward_words():

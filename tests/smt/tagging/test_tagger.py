@@ -13,7 +13,7 @@ from learners.model_file import write_model
 from smt import Tagger
 from smt.corpus import Corpus, read_corpus
 from smt.morphology.spelling import spelling_facts
-from smt.tagging.evaluation import chunk_scores
+from smt.tagging.chunker import chunk_scores
 from smt.templates import TemplateSet, hash_tables, with_old_padding
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
