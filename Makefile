@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SHELL := bash
 
-.PHONY: demo test bench
+.PHONY: demo test test-quick bench
 
 demo: $(VENV)/.installed
 	$(BIN)/leveret-smt demo
@@ -13,6 +14,12 @@ test: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	LEVERET_BOUNDSCHECK=0 $(BIN)/pytest -n auto -m shipped
 	$(BIN)/pytest -n auto
+
+# For another Python, as in `make test-quick PYTHON=python3.15 VENV=/tmp/venv`. It needs no peer.
+test-quick: $(VENV)/.installed
+	$(BIN)/pip install --quiet pytest pytest-xdist scipy
+	$(BIN)/pytest -n auto features tests/features/test_{kernels,lanes,numba_internals}.py \
+		learners/estimators learners/vw smt/metrics
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q features learners smt  # As an ordinary install does.

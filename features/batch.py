@@ -44,7 +44,12 @@ class Batch(NamedTuple):
 
     Row ``r`` has the features ``row_offsets[r]:row_offsets[r + 1]``, and group ``g`` the rows
     ``group_offsets[g]:group_offsets[g + 1]``. An ordinary example is a group of one row; an LDF
-    example or an n-best list has a row for each candidate.
+    example or an n-best list has a row for each candidate. ``hashes`` and ``values`` describe the
+    features, ``labels`` and ``costs`` the answers, and ``runs`` and ``run_offsets`` the namespaces.
+
+    >>> batch = Batch.of(hashes=[7, 9, 7], values=[1, 0.5, 2], row_offsets=[0, 2, 3])
+    >>> batch.row_count, batch.part(1, 2).values.tolist()
+    (2, [2.0])
     """
 
     hashes: Array  # uint32

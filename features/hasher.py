@@ -21,6 +21,10 @@ from features.vw.parser import make_grammar
 class FeatureHasher:
     """Turns examples into the columns that VW would give them. It has nothing to fit.
 
+    There are ``2**bits`` columns. ``interactions`` lists namespaces to cross, by whole name or by
+    VW's first letters; ``ngrams`` is the longest n-gram, which ``skips`` so many words at most;
+    and ``constant`` adds VW's constant feature.
+
     >>> FeatureHasher().transform([{"a": ["x"]}]).hashes.tolist()
     [55432]
     >>> hasher = FeatureHasher(bits=10, interactions=[("user", "item")])

@@ -22,7 +22,16 @@ MAX_INTERACTIONS = 1_000_000
 
 
 class Recipe(NamedTuple):
-    """The feature settings of a model. Namespaces are written as their ids."""
+    """The feature settings of a model. Namespaces are written as their ids.
+
+    Most fields mean what VW's flags do: ``interactions``, ``ngrams``, ``skips``, ``affixes``,
+    ``spelling``, ``ignore``, ``keep``, ``ignore_linear``, ``hash_all``, ``hash_seed``,
+    ``constant``, ``permutations`` and ``duplicate_interactions``. ``whole_names`` and
+    ``cross_shared`` are our own.
+
+    >>> Recipe(interactions=("a:",)).expanded_interactions(b"ab")
+    ['aa', 'ab']
+    """
 
     interactions: tuple[str, ...] = ()
     whole_names: tuple[str, ...] = ()  # Namespaces kept apart from others with their first byte.

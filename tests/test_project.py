@@ -1,7 +1,12 @@
 """The rules of the tree, the examples in the manual, and installing."""
 
 import ast
+import collections
+import configparser
 import doctest
+import graphlib
+import importlib.metadata
+import inspect
 import re
 import shutil
 import subprocess
@@ -16,24 +21,110 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.S | re.M)
 
 
-@pytest.mark.parametrize(
-    ("package", "forbidden"),
-    [("features", {"learners", "smt"}), ("learners", {"smt", "numba"}), ("smt", {"numba"})],
-)
-def test_imports_point_one_way(package, forbidden):
-    for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, (ast.Import, ast.ImportFrom)):
-                names = (
-                    [node.module]
-                    if isinstance(node, ast.ImportFrom)
-                    else [it.name for it in node.names]
-                )
-                assert not {name.split(".")[0] for name in names} & {
-                    *forbidden,
-                    "bench",
-                    "vowpalwabbit",
-                }, path
+#: A package imports only from those on earlier lines.
+LAYERS = """
+features
+learners.structured learners.linear
+learners.cluster
+learners.vw
+learners.estimators
+smt.text
+smt.templates smt.morphology
+smt.languages
+smt.nbest
+smt.corpus
+smt.trees
+smt.metrics smt.report
+smt.data
+smt.paradigms
+smt.tagging
+smt.parsing
+smt.rerank smt.inflection smt.postedit
+smt.cli
+"""
+JOBS = {"smt.tagging", "smt.parsing", "smt.rerank", "smt.inflection", "smt.postedit"}
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        path.read_text()
+    )
+    for package in ("features", "learners", "smt")
+    for path in (ROOT / package).rglob("*.py")
+}
+
+
+def imports_of(module):
+    """All of them: also those inside functions, and those for type checking."""
+    for node in ast.walk(SOURCES[module]):
+        if isinstance(node, ast.Import):
+            yield from (it.name for it in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            inner = (f"{node.module}.{it.name}" for it in node.names)
+            yield from (it if it in SOURCES else node.module for it in inner)
+
+
+def package_of(module):
+    return ".".join(module.split(".")[:2])
+
+
+def test_imports_point_one_way():
+    layers = {name: at for at, line in enumerate(LAYERS.splitlines()) for name in line.split()}
+    tops = ["features", "learners", "smt"]
+    for module in SOURCES:
+        for imported in SOURCES.keys() & imports_of(module):
+            here, there = package_of(module), package_of(imported)
+            assert tops.index(there.split(".")[0]) <= tops.index(here.split(".")[0]), (
+                module,
+                imported,
+            )
+            if here != there and {here, there} <= layers.keys():
+                assert layers[there] < layers[here], (module, imported)
+                assert not {here, there} <= JOBS or imported == there, (module, imported)
+
+
+@pytest.mark.parametrize("unit", [str, package_of], ids=["modules", "packages"])
+def test_there_is_no_circle_of_imports(unit):
+    graph = collections.defaultdict(set)
+    for module in SOURCES:
+        graph[unit(module)] |= {*map(unit, SOURCES.keys() & imports_of(module))} - {unit(module)}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(graph)
+
+
+def test_a_class_name_has_one_meaning():
+    homes = collections.defaultdict(list)
+    for module, tree in SOURCES.items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(module)
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}
+
+
+def test_the_requirements_are_what_the_source_imports():
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    lists = [config["options"]["install_requires"]]
+    lists += [config["options.extras_require"][it] for it in ("dask", "sklearn", "report")]
+    required = set(re.findall(r"(?m)^[\w-]+", "\n".join(lists)))
+    tops = {it.partition(".")[0] for module in SOURCES for it in imports_of(module)}
+    tops -= {*sys.stdlib_module_names, "features", "learners", "smt"}
+    distributions = importlib.metadata.packages_distributions()
+    assert {distributions[it][0].lower().replace("_", "-") for it in tops} == required
+
+
+def test_only_the_kernels_compiler_imports_numba():
+    users = {module for module in SOURCES if "numba" in " ".join(imports_of(module))}
+    assert {*map(package_of, users)} == {"features.kernels"}
+
+
+@pytest.mark.parametrize("package", ["features", "learners", "smt"])
+def test_each_export_explains_its_parameters_with_an_example(package):
+    module = importlib.import_module(package)
+    for name in module.__all__:
+        public = getattr(module, name)
+        if isinstance(public, type) and issubclass(public, Exception):
+            continue
+        assert ">>>" in public.__doc__, name
+        for parameter in inspect.signature(public).parameters:
+            assert re.search(rf"\b{parameter}\b", public.__doc__), (name, parameter)
 
 
 @pytest.mark.parametrize(

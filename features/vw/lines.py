@@ -10,10 +10,10 @@ from features.batch import BAD_LINE, SAVE_LINE, Batch
 from features.hashing import hash_spans
 from features.kernels import Array, jit, kernel
 from features.recipe import AFFIX_ID, SPELLING_ID
+from features.vw.delimiters import find_delimiters, place_of
 from features.vw.head import read_head
-from features.vw.marks import mark_lines, place_of
 from features.vw.namespaces import add_affixes, add_spellings, read_features, read_name
-from features.vw.strides import Names
+from features.vw.plain_features import Names
 from features.vw.syntax import (
     BAR,
     NEWLINE,
@@ -30,7 +30,7 @@ from features.vw.syntax import (
 COUNTS = np.dtype([("bytes", "i8"), ("lines", "i8"), ("groups", "i8"), ("faults", "i8")])
 
 # Bytes, and names: few enough that their text stays in the first-level cache.
-_MARKED_AT_ONCE, _HASHED_AT_ONCE = 4096, 512
+_SCANNED_AT_ONCE, _HASHED_AT_ONCE = 4096, 512
 _BYTE_ORDER_MARK = np.frombuffer(b"\xef\xbb\xbf", np.uint8)
 
 
@@ -43,23 +43,23 @@ def _end_run(out: Batch, runs: int, identity: int, end: int) -> int:
 
 @jit
 def _read_namespaces(
-    text: Array, at: int, mark: int, grammar: Grammar, out: Batch, names: Names, row: int
+    text: Array, at: int, cursor: int, grammar: Grammar, out: Batch, names: Names, row: int
 ) -> tuple[int, int, Fault]:
     """Read from a line's first bar to its line feed, and return that place or the fault's."""
     size, runs = out.row_offsets[row], out.run_offsets[row]
     while text[at] == BAR:
-        while place_of(names.marks, mark) <= at:
-            mark += 1
-        name_end = place_of(names.marks, mark)
+        while place_of(names.delimiters, cursor) <= at:
+            cursor += 1
+        name_end = place_of(names.delimiters, cursor)
         at, identity, seed, scale, fault = read_name(text, at + 1, name_end, grammar)
         if fault != Fault.NONE:
-            return at, mark, fault
+            return at, cursor, fault
         first = size
-        at, mark, size, fault = read_features(
-            text, at, mark, seed, np.float32(scale), grammar.hash_all, out, names, size
+        at, cursor, size, fault = read_features(
+            text, at, cursor, seed, np.float32(scale), grammar.hash_all, out, names, size
         )
         if fault != Fault.NONE:
-            return at, mark, fault
+            return at, cursor, fault
         if size > first and grammar.derives_features:
             # VW lists derived namespaces before their source: empty runs claim their places.
             runs = _end_run(out, _end_run(out, runs, AFFIX_ID, first), SPELLING_ID, first)
@@ -75,8 +75,8 @@ def _read_namespaces(
     while text[at] == RETURN:
         at += 1
     if text[at] == NEWLINE:
-        return at, mark, Fault.NONE
-    return at, mark, Fault.NUL_BYTE if text[at] == NUL else Fault.STRAY_RETURN
+        return at, cursor, Fault.NONE
+    return at, cursor, Fault.NUL_BYTE if text[at] == NUL else Fault.STRAY_RETURN
 
 
 @jit
@@ -136,11 +136,11 @@ def read_lines(
     counts = tally[0]
     counts.lines = counts.groups = counts.faults = 0
     is_grouped = grammar.label_kind == LabelKind.CANDIDATE
-    at = rows = hashed = mark = marked_to = 0
+    at = rows = hashed = cursor = scanned_to = 0
     while at < counts.bytes and (counts.faults == 0 or grammar.skips_bad_lines):
-        if at >= marked_to:
-            end = min(at + _MARKED_AT_ONCE, counts.bytes)
-            mark, marked_to = 0, mark_lines(text, at, end, names.marks)
+        if at >= scanned_to:
+            end = min(at + _SCANNED_AT_ONCE, counts.bytes)
+            cursor, scanned_to = 0, find_delimiters(text, at, end, names.delimiters)
         if spells(text, at, at + 3, _BYTE_ORDER_MARK, 0):
             at += 3
         ends_group = is_empty = _is_empty(text, at, is_grouped)
@@ -150,7 +150,7 @@ def read_lines(
             label.cost_start = label.cost_end = out.labels[rows - 1].cost_end if rows else 0
             at, fault = read_head(text, at, grammar, label, out.costs)
             if fault == Fault.NONE:
-                at, mark, fault = _read_namespaces(text, at, mark, grammar, out, names, rows)
+                at, cursor, fault = _read_namespaces(text, at, cursor, grammar, out, names, rows)
             if rows == out.group_offsets[counts.groups]:
                 ends_group = label.role == SAVE_LINE
             elif fault == Fault.NONE and (label.is_shared or label.role == SAVE_LINE):

@@ -10,8 +10,8 @@ from features.batch import Batch
 from features.hashing import NGRAM_PRIME, hash_name, hash_spans, murmur
 from features.kernels import Array, jit
 from features.numbers import LOWER_CASE_BIT, read_number
-from features.vw.marks import place_of
-from features.vw.strides import Names, add_pairs, add_words
+from features.vw.delimiters import place_of
+from features.vw.plain_features import Names, add_pairs, add_words
 from features.vw.syntax import (
     COLON,
     LARGEST_FLOAT,
@@ -79,7 +79,7 @@ def _add_feature(
 def read_features(
     text: Array,
     at: int,
-    mark: int,
+    cursor: int,
     seed: Any,
     scale: Any,
     hash_all: bool,
@@ -88,45 +88,45 @@ def read_features(
     size: int,
 ) -> tuple[int, int, int, Fault]:
     """Add features until a bar or the line's end. Returns that place, or the fault's."""
-    marks, nameless = names.marks, 0
+    delimiters, nameless = names.delimiters, 0
     tries_strides = _SAFE_SCALES[0] < abs(scale) < _SAFE_SCALES[1]
     while True:
-        while place_of(marks, mark) < at:  # Inside a value that has been read.
-            mark += 1
-        stop = end = place_of(marks, mark)
-        kinds, taken = marks.kinds, 0
+        while place_of(delimiters, cursor) < at:  # Inside a value that has been read.
+            cursor += 1
+        stop = end = place_of(delimiters, cursor)
+        kinds, taken = delimiters.kinds, 0
         if tries_strides and end > at:
-            if kinds[mark] == SPACE and kinds[mark + 1] != COLON:
-                taken = add_words(mark, seed, scale, out, names, size)
+            if kinds[cursor] == SPACE and kinds[cursor + 1] != COLON:
+                taken = add_words(cursor, seed, scale, out, names, size)
                 size += taken
-            elif kinds[mark] == kinds[mark + 2] == kinds[mark + 4] == COLON:
-                pairs, size = add_pairs(text, mark, seed, scale, out, names, size)
+            elif kinds[cursor] == kinds[cursor + 2] == kinds[cursor + 4] == COLON:
+                pairs, size = add_pairs(text, cursor, seed, scale, out, names, size)
                 taken, tries_strides = 2 * pairs, pairs > 1
         if taken:
-            mark += taken - 1
-            stop = place_of(marks, mark)
-        elif kinds[mark] == COLON:
+            cursor += taken - 1
+            stop = place_of(delimiters, cursor)
+        elif kinds[cursor] == COLON:
             value_start = skip_blanks(text, end + 1)
             stop, number = read_number(text, value_start)
             if stop > value_start:
                 value = np.float32(number) * scale
                 if not ends_word(text[stop]):
-                    return at, mark, size, Fault.VALUE
+                    return at, cursor, size, Fault.VALUE
                 if not abs(value) <= LARGEST_FLOAT:
-                    return at, mark, size, Fault.NOT_FINITE
+                    return at, cursor, size, Fault.NOT_FINITE
                 size = _add_feature(at, end, seed + nameless * (end == at), value, out, names, size)
                 nameless += end == at
             else:  # A string value is a name of its own, seeded by the feature's.
                 stop = word_end(text, value_start)
                 if _names_no_number(text, value_start, stop):
-                    return at, mark, size, Fault.NOT_FINITE
+                    return at, cursor, size, Fault.NOT_FINITE
                 name_hash = hash_name(text, at, end, seed, hash_all)
                 size = _add_feature(value_start, stop, name_hash, np.float32(1), out, names, size)
         elif end > at:
             size = _add_feature(at, end, seed, scale, out, names, size)
         if not is_blank(text[stop]):
-            return stop, mark, size, Fault.NONE
-        at, mark = stop + 1, mark + 1
+            return stop, cursor, size, Fault.NONE
+        at, cursor = stop + 1, cursor + 1
 
 
 @jit

@@ -13,9 +13,9 @@ from features.hashing import TEXT_PADDING, default_namespace_hash, hash_names
 from features.kernels import Array
 from features.memory import reserve
 from features.recipe import WHOLE_NAME_IDS, Recipe
+from features.vw.delimiters import Delimiters
 from features.vw.lines import COUNTS, read_lines
-from features.vw.marks import Marks
-from features.vw.strides import Names
+from features.vw.plain_features import Names
 from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, Fault, Grammar, LabelKind
 
 _TAG_ADVICE = "; a tag starts with ' or touches the |"
@@ -94,7 +94,7 @@ class TextParser:
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(capacity + TEXT_PADDING, np.uint8),
-            Marks(*(reserve(capacity + TEXT_PADDING, it) for it in (np.uint32, np.uint8))),
+            Delimiters(*(reserve(capacity + TEXT_PADDING, it) for it in (np.uint32, np.uint8))),
         )
         self._faults = reserve(words, FAULT)
         self.read = read_lines.bind(

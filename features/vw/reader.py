@@ -217,7 +217,15 @@ def read_vw(
     label_kind: LabelKind = LabelKind.NUMBER,
     threads: int | None = None,
 ) -> Iterator[Batch]:
-    """The examples of a VW text file, as batches with every feature that the recipe makes."""
+    """The examples of the VW text at ``path``, as batches with all the features of a ``recipe``.
+
+    ``label_kind`` says how to read the labels. So many ``threads`` read ahead.
+
+    >>> with open("tiny.vw", "w") as file:
+    ...     print("1 |item tea price:2.5", file=file)
+    >>> [batch.values.tolist() for batch in read_vw("tiny.vw")]
+    [[1.0, 2.5, 1.0]]
+    """
     recipe = recipe or Recipe()
     recipe.check()
     reader = Reader(recipe, make_grammar(recipe, label_kind), threads)

@@ -28,7 +28,7 @@ _OFFSETS = np.arange(_WINDOW, dtype=np.uint8)
 _AT_ONCE = 16
 
 
-class Marks(NamedTuple):
+class Delimiters(NamedTuple):
     """The delimiters, in order. Entries past the last mean nothing, but are places in the text."""
 
     places: Array  # uint32
@@ -36,40 +36,42 @@ class Marks(NamedTuple):
 
 
 @jit
-def place_of(marks: Marks, mark: int) -> int:
-    return int(np.int64(marks.places[mark]))
+def place_of(delimiters: Delimiters, cursor: int) -> int:
+    return int(np.int64(delimiters.places[cursor]))
 
 
 @jit
-def _add_window(text: Array, at: int, is_delimiter: Vector, marks: Marks, count: int) -> int:
+def _add_window(
+    text: Array, at: int, is_delimiter: Vector, delimiters: Delimiters, count: int
+) -> int:
     """Writing too many is faster than a loop whose end the processor cannot guess."""
     bits = lane_bits(is_delimiter)
     end = count + count_ones(bits)
     if compresses_bytes():
         offsets = compress(load(_OFFSETS, 0, _BYTES), is_delimiter)
         low, high = halves(offsets)
-        store(marks.kinds, count, compress(load(text, at, _BYTES), is_delimiter))
-        store(marks.places, count, convert(low, np.uint32) + at)
+        store(delimiters.kinds, count, compress(load(text, at, _BYTES), is_delimiter))
+        store(delimiters.places, count, convert(low, np.uint32) + at)
         if end > count + _WINDOW // 2:
-            store(marks.places, count + _WINDOW // 2, convert(high, np.uint32) + at)
+            store(delimiters.places, count + _WINDOW // 2, convert(high, np.uint32) + at)
         return end
     for first in range(count, end, _AT_ONCE):
-        for mark in range(first, first + _AT_ONCE):
+        for cursor in range(first, first + _AT_ONCE):
             place = at + trailing_zeros(bits)
-            marks.places[mark], marks.kinds[mark] = place, text[place]
+            delimiters.places[cursor], delimiters.kinds[cursor] = place, text[place]
             bits &= bits - np.uint64(1)
     return end
 
 
 @jit
-def mark_lines(text: Array, at: int, end: int, marks: Marks) -> int:
-    """Mark from ``at`` to the end of a line near ``end``, and return where the next line starts."""
+def find_delimiters(text: Array, at: int, end: int, delimiters: Delimiters) -> int:
+    """Scan from ``at`` to the end of a line near ``end``, and return where the next line starts."""
     count = 0
     while True:
         window = load(text, at, _BYTES)
         feeds, blanks = window == NEWLINE, (window == SPACE) | (window == TAB)
         others = (window == COLON) | (window == BAR) | (window == RETURN) | (window == NUL)
-        count = _add_window(text, at, feeds | blanks | others, marks, count)
+        count = _add_window(text, at, feeds | blanks | others, delimiters, count)
         if at + _WINDOW >= end and lane_bits(feeds):
             return at + trailing_zeros(lane_bits(feeds)) + 1
         at += _WINDOW
