@@ -27,6 +27,7 @@ class _Ngram(tuple[int, ...]):
 
 
 _CONSTANT = -1
+_MOST_RECENT = 1 << 20
 
 
 class Namer:
@@ -120,18 +121,22 @@ def _ngrams(words: list[int], longest: int, skips: int) -> Iterator[_Ngram]:
 
 
 class NameIndex:
-    """The first name seen for each row of a weight table."""
+    """The first name seen for each of so many slots."""
 
-    def __init__(self, table_rows: int) -> None:
+    def __init__(self, slot_count: int) -> None:
         self.names: dict[int, str] = {}
-        self._is_named = np.zeros(table_rows, bool)
+        self._slot_mask = np.uint32(slot_count - 1)
+        # Named slots, by their low bits. Few features get past this to the dict.
+        self._recent = np.full(min(slot_count, _MOST_RECENT), -1)
 
     def add(self, expanded: Batch, namer: Namer, first_row: int = 0) -> None:
         """Name what is new in a piece, which starts at ``first_row`` of the namer's batch."""
-        slots: Array = expanded.hashes & np.uint32(len(self._is_named) - 1)
-        unnamed = np.flatnonzero(~self._is_named[slots])
-        features = np.sort(unnamed[np.unique(slots[unnamed], return_index=True)[1]])
-        self._is_named[slots[features]] = True
+        slots: Array = expanded.hashes & self._slot_mask
+        places = slots & np.uint32(len(self._recent) - 1)
+        unknown = np.flatnonzero(self._recent[places] != slots)
+        features = np.sort(unknown[np.unique(slots[unknown], return_index=True)[1]])
+        self._recent[places[features]] = slots[features]
+        features = features[[slot not in self.names for slot in slots[features].tolist()]]
         rows = np.searchsorted(expanded.row_offsets, features, "right") - 1
         news = zip(
             rows.tolist(),

@@ -22,7 +22,7 @@ from features.kernels import Array
 from features.outputs import atomic_output
 
 MAGIC = b"LEVERET\0"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # As 1, but a model's settings give its own version, which 1 would not check.
 
 _PREFIX = struct.Struct("<8sIIQ")
 _CHECKSUM = struct.Struct("<I")

@@ -94,6 +94,12 @@ def _generated(setting: Setting) -> Iterator[Workload]:
         yield beside_vw(name, "/dev/stdin", LOGISTIC)._replace(stdin=file("text", 3000))
     if wants(name := "load and save a large model"):
         yield _large_model(name, setting)
+    if wants(name := "-b 29 on 6 MB, for memory"):
+        sample, model = generate(folder, "text", 6), f"{quoted}/wide.model"
+        yield beside_vw(name, sample, f"{LOGISTIC} --ngram 2 -b 29 -f {model}", "--sparse_weights")
+        yield beside_vw(
+            f"{name}, predicting", sample, f"{LOGISTIC} -t -i {model}", "--sparse_weights"
+        )
     if wants(name := "start on one line"):
         yield beside_vw(name, repeated(b"1 |a x\n", 1, folder / "one-line.vw"), "")
 
