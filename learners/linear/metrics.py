@@ -16,6 +16,7 @@ import numpy as np
 from features.batch import Batch
 from features.errors import InputError
 from features.kernels import Array
+from learners.linear.model import LinearModel
 from learners.linear.results import Span
 from learners.linear.settings import METRICS
 from learners.linear.tasks.task import Task
@@ -85,8 +86,8 @@ def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
 class Evaluation:
     """Collects what the metrics need of one variant's labeled examples."""
 
-    def __init__(self, task: Task, names: Sequence[str]) -> None:
-        self._task, self._metrics = task, metrics_for(task, names)
+    def __init__(self, model: LinearModel, names: Sequence[str]) -> None:
+        self._model, self._task, self._metrics = model, model.task, metrics_for(model.task, names)
         self._columns = {column for it in self._metrics for column in it.columns}
         self._parts: dict[bool, list[dict[str, Array]]] = {False: [], True: []}
 
@@ -106,7 +107,8 @@ class Evaluation:
             return {it.name: math.nan for it in self._metrics}
         whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if "predicted" in whole:
-            whole["predicted"] = self._task.predicted_classes(whole["predicted"])
+            lowest = self._model.state_of("lowest")
+            whole["predicted"] = self._task.predicted_classes(whole["predicted"], lowest)
         weights = whole["weights"].astype(np.float64)
         return {
             it.name: float(it.measure(weights, *map(whole.get, it.columns))) for it in self._metrics

@@ -235,7 +235,7 @@ class _Entrant:
         runner.job["holdout_after"] = schedule.holdout_after
         self.trials = [Trial(runner, it, schedule.patience) for it in range(len(model.variants))]
         self.checker = Runner(model, False, runner.threads, True) if is_validated else None
-        self._evaluations = [Evaluation(model.task, schedule.metrics) for _ in self.trials]
+        self._evaluations = [Evaluation(model, schedule.metrics) for _ in self.trials]
         if schedule.metrics:
             (self.checker or runner).observers = [it.add for it in self._evaluations]
 

@@ -128,10 +128,13 @@ class Sweep:
     def caution(self) -> str | None:
         """Why the winner may not be the best on new examples."""
         trials = [it for _, it in self.trials if not it.has_diverged]
+        advice = "give validation data"
         if any(len(it.history) > 1 and not it.is_tested for it in trials):
-            return "later passes were judged on examples already learned, which favours overfitting"
+            return f"passes were judged on examples already learned, and may overfit: {advice}"
         if len({it.is_tested for it in trials}) > 1:
-            return "one pass has no holdout, so its loss is progressive, and unlike the others"
+            return f"one pass has no holdout, so its loss is unlike the others: {advice}"
+        if len(trials) > 1 and len({(it.score, it.best_pass) for it in trials}) == 1:
+            return "all settings did exactly as well, so they may have no effect on this model"
         return None
 
     def run(self, combinations: list[Combination]) -> None:

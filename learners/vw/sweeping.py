@@ -109,6 +109,7 @@ def run_sweep(flags: Namespace) -> None:
     combiner, bad_lines, bar = _Combiner(flags), BadLines(), ProgressBar(flags.passes or 1)
     combinations = comparable([combiner.combine(it) for it in grid(_choices(flags.sweep))])
     runs_again = any(getattr(flags, name) for name in _PER_EXAMPLE)
+    runs_again |= flags.preserve_performance_counters
     rereads = runs_again or len({features_of(it) for it in combinations}) > 1
 
     def log(line: str) -> None:
@@ -147,7 +148,7 @@ def run_sweep(flags: Namespace) -> None:
             words += ["--metrics", *trial.metrics]
         print(f"best flags: {shlex.join(words)}".rstrip(), file=out, flush=True)
         if caution := sweep.caution():
-            log(f"note: {caution}; --validate FILE judges all alike")
+            log(f"note: {caution}")
         del sweep
         flags = combiner.flags_for(values)
         flags.metrics = winner.schedule.metrics

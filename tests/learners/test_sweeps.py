@@ -170,6 +170,21 @@ def test_two_classes_metrics_equal_scikit_learns(here, data, labels, flags):
     assert reported(trained, "average loss") == reported(tested, "average loss")
 
 
+def test_a_model_of_zeros_and_ones_parts_them_at_a_half_where_all_are_ones(here, data):
+    data(labels=(0, 1))
+    (here / "ones").write_text(re.sub("(?m)^0", "1", (here / "later").read_text()))
+    ours("data -f model")
+    report, weights = ours("ones -t -i model -p out --metrics accuracy"), data()[1]
+    expected = np.average(np.loadtxt(here / "out") > 0.5, weights=weights)
+    assert reported(report, "accuracy") == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_sweep_can_go_on_from_the_models_totals(data):
+    ours("later -f start")
+    report = ours("data -i start --preserve_performance_counters --sweep l=1,2")
+    assert reported(report, "number of examples") == 900
+
+
 def test_several_classes_metrics_equal_scikit_learns(data):
     truth, weights = data(labels=(1, 2, 3, 4))
     names, weighted = ["auc", "logloss", "accuracy", "f1"], {"sample_weight": weights}
@@ -248,8 +263,9 @@ def test_a_stream_serves_settings_with_and_without_a_holdout(here, data):
     assert "note: one pass has no holdout" in result.stderr
 
 
-def test_a_choice_on_learned_examples_comes_with_a_note(data):
-    assert "overfitting" in ours("data --passes 2 --holdout_off --sweep l=1,2")
+def test_a_doubtful_choice_comes_with_a_note(data):
+    assert "overfit" in ours("data --passes 2 --holdout_off --sweep l=1,2")
+    assert "no effect" in ours("data --ftrl --sweep l=1,2")
     assert "note:" not in ours("data --passes 2 --sweep l=1,2")
 
 

@@ -171,9 +171,9 @@ class Scalar(Task):
         halfway = np.where(outcomes["target"] == 0, 0.5, 0)
         return np.column_stack([outcomes["clipped"], halfway.astype(np.float32)])
 
-    def predicted_classes(self, observed: Array) -> Array:
-        scores, halfway = observed.T
-        return (scores > halfway.max(initial=0)).astype(np.int8)
+    def predicted_classes(self, observed: Array, lowest: float) -> Array:
+        (scores, halfway), learned_zero = observed.T, lowest >= 0 and not self.settings.binary
+        return (scores > halfway.max(initial=0.5 * learned_zero)).astype(np.int8)
 
     def is_comparable(self) -> bool:
         return self.settings.binary

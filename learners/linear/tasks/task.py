@@ -102,8 +102,8 @@ class Task:
         """An entry for each group, which means nothing if that is unlabeled. See `metrics`."""
         raise NotImplementedError
 
-    def predicted_classes(self, observed: Array) -> Array:
-        """From the whole of the column ``"predicted"``."""
+    def predicted_classes(self, observed: Array, lowest: float) -> Array:
+        """From the whole of the column ``"predicted"``, and the model's lowest prediction."""
         return observed
 
     def is_comparable(self) -> bool:
