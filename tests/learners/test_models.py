@@ -128,10 +128,11 @@ def test_a_full_disk_leaves_the_old_model_whole(here, model):
     assert {it.name for it in here.iterdir()} == {"data", "model", "other"}
 
 
-def test_format_1_still_opens(here):
-    """The file is `leveret -b 8 --oaa 3 -q ab` on these lines, as the first release wrote it."""
+@pytest.mark.parametrize(("name", "rule"), [("linear", ""), ("ftrl", "--ftrl --ftrl_alpha 0.2")])
+def test_format_1_still_opens(here, name, rule):
+    """The first release wrote each file, from these lines and the flags that VW gets."""
     (here / "data").write_text("1 |a rain |b coat\n2 |a sun |b hat\n3 |a fog |b lamp:2\n")
-    ours(f"data -i {Path(__file__).parent / 'formats/linear-1.model'} -r resumed")
-    vw("-d data -b 8 --oaa 3 -q ab --passes 2 -c -r both")
+    ours(f"data -i {Path(__file__).parent / 'formats' / name}-1.model -r resumed")
+    vw(f"-d data -b 8 --oaa 3 -q ab {rule} --passes 2 -c -r both")
     second_pass = (here / "both").read_text().splitlines(keepends=True)[3:]
     assert_same_text((here / "resumed").read_text(), "".join(second_pass))
