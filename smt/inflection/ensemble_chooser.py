@@ -67,6 +67,5 @@ class EnsembleTrainer:
 
     def snapshot(self) -> StoredModel:
         arrays = {name: it.copy() for name, it in self._learner.network._asdict().items()}
-        return StoredModel(
-            "ensemble", {"embedded": EMBEDDED}, arrays, {"crf": self._crf.snapshot()}
-        )
+        parts = {"crf": self._crf.snapshot()}
+        return StoredModel("ensemble", {"embedded": EMBEDDED}, arrays, parts)

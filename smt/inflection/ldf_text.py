@@ -12,9 +12,9 @@ import numpy as np
 from features.kernels import Array
 from features.spans import places_in_spans
 from smt.inflection.word_chooser import Groups, attribute_sets
-from smt.paradigms.choices import Choices, ChoiceTemplates, template_set
+from smt.paradigms.choices import Choices, ChoiceTemplates
 from smt.paradigms.table import NOTHING
-from smt.templates import Term
+from smt.templates import Term, template_set
 
 _MIXER = 0x5851F42D4C957F2D  # Odd, so that 64-bit keys of different ids almost never meet.
 _SPECIAL = re.compile(r"[%:|\s\x00-\x1f]")

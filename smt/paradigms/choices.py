@@ -16,7 +16,7 @@ from learners.structured.ranking import best_of_groups
 from learners.structured.sequence import Labels, Lattice
 from smt.paradigms.labels import labels_of
 from smt.paradigms.table import NOTHING, Paradigms
-from smt.templates import HERE, TemplateSet, Term, Tokens, with_seed_of
+from smt.templates import HERE, Term, Tokens, template_set, with_seed_of
 
 LONGEST_SENTENCE = 100_000
 _CHUNK_TOKENS = 20_000
@@ -49,11 +49,6 @@ def migrated(template: str) -> str:
     paths = (path.rpartition(".") for path in template.split())
     terms = (f"{fact}[{place}]" if place else fact for place, _, fact in paths)
     return with_seed_of(template, " ".join(terms))
-
-
-@functools.lru_cache(maxsize=64)
-def template_set(*templates: str) -> TemplateSet:
-    return TemplateSet(templates)
 
 
 def slots_of(hashes: Array, size: int) -> Array:

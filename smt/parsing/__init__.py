@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from features.lazy import lazy_exports
-from smt.trees.phrases import Annotation, Trees
+from smt.trees.phrases import Trees
 from smt.trees.reading import read_trees
 
 if TYPE_CHECKING:
-    from smt.parsing.model import BoundParser, Parsed
+    from smt.parsing.model import BoundParser
     from smt.parsing.parser import Parser
 
-__all__ = ["Annotation", "BoundParser", "Parsed", "Parser", "Trees", "read_trees"]
-_HOMES = {"BoundParser": "model", "Parsed": "model", "Parser": "parser"}
+__all__ = ["BoundParser", "Parser", "Trees", "read_trees"]
+_HOMES = {"BoundParser": "model", "Parser": "parser"}
 __getattr__ = lazy_exports(__name__, _HOMES)

@@ -85,7 +85,7 @@ def _hashed(vocabulary: Vocabulary, view: Callable[[str], str]) -> PerWord:
 
 
 class Parsed(NamedTuple):
-    """What `BoundParser.parse` found. `Parser.bind` has an example."""
+    """What `BoundParser.parse` found."""
 
     tagged: Tagged
     heads: Array  # Counted from 1 in each sentence, with 0 for the root, as in CoNLL-U.
@@ -102,7 +102,14 @@ class Parsed(NamedTuple):
 class BoundParser:
     """A parser bound to a vocabulary, which may keep growing. Threads may share one.
 
-    `Parser.bind` makes one, and has an example.
+    `Parser.bind` makes one.
+
+    >>> from smt import Parser
+    >>> from smt.corpus import Corpus
+    >>> treebank = Corpus.of([["a", "b"]], xpos=[["X", "Y"]], head=[[2, 0]])
+    >>> bound = Parser().fit(treebank).bind(Vocabulary())
+    >>> bound.parse(Sentences.of(["a b"], bound.tagging.vocabulary)).heads.tolist()
+    [2, 0]
     """
 
     def __init__(self, model: ParseModel, tagging: BoundTagger) -> None:

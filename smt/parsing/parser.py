@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from learners.epochs import Log, check_epochs, silent
@@ -56,8 +55,7 @@ class Parser(Model):
     ) -> None:
         given = Tagger.load(tagger) if isinstance(tagger, (str, os.PathLike)) else tagger
         self.tagger, self._trains_tagger = given or Tagger(lang, seed=seed), given is None
-        if lang and self.tagger.lang not in (None, language_code(lang)):
-            raise InputError(f"the tagger is for '{self.tagger.lang}', not for '{lang}'")
+        self.tagger.require_lang(lang)
         self.lang, self.epochs, self.seed, self.log = language_code(lang), epochs, seed, log
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -90,14 +88,7 @@ class Parser(Model):
         return self
 
     def bind(self, vocabulary: Vocabulary) -> BoundParser:
-        """The fast way: the result parses arrays of ids.
-
-        >>> from smt.nbest import Sentences
-        >>> treebank = Corpus.of([["a", "b"]], xpos=[["X", "Y"]], head=[[2, 0]])
-        >>> bound = Parser().fit(treebank).bind(Vocabulary())
-        >>> bound.parse(Sentences.of(["a b"], bound.tagging.vocabulary)).heads.tolist()
-        [2, 0]
-        """
+        """The fast way: the result parses arrays of ids."""
         return BoundParser(self.model, self.tagger.bind(vocabulary))
 
     def annotate(self, sentences: SentencesInput) -> Corpus:

@@ -18,9 +18,10 @@ from smt.rerank.config import DEFAULT_FEATURES, make_config, possible_features, 
 from smt.rerank.decision import Development
 from smt.rerank.extraction import Extracted, Extractor
 from smt.rerank.features import FEATURE_SETS, TREES
-from smt.rerank.features.parts import Events, distinct_events, template_hashes, template_set
+from smt.rerank.features.parts import Events, distinct_events, template_hashes
 from smt.rerank.reranker import Reranker, development_split
 from smt.rerank.training import TrainingResult, method_named
+from smt.templates import template_set
 from smt.text.vocabulary import Vocabulary, unescape
 
 COLUMNS = ("Gain", "95% interval", "p", "1-grams", "2-grams", "3-grams", "4-grams", "Parsed")
@@ -205,7 +206,7 @@ def _strongest_features(
             if not isinstance(events, Events):
                 continue
             spelling |= events.spellings()
-            terms_of = template_set(name, *events.templates).terms_of
+            terms_of = template_set(*events.templates).terms_of
             columns = distinct_events(events, view.lists.offsets).columns
             places = template_hashes(name, events.templates, columns) & np.uint32(slots - 1)
             for part, at in zip(*np.nonzero(is_strong[places])):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from features.errors import InputError
 from features.files import FilePath
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
@@ -78,8 +77,7 @@ class Reranker(Model):
         self.tagger, self.parser = tagger, parser
         self.lang = language_code(lang)
         for tool in filter(None, [self.tagger, self.parser.tagger if self.parser else None]):
-            if self.lang and tool.lang not in (None, self.lang):
-                raise InputError(f"the tagger is for '{tool.lang}', not for '{self.lang}'")
+            tool.require_lang(self.lang)
         self.minimum_risk, self.seed, self.log = minimum_risk, seed, log
 
     def fit(

@@ -21,7 +21,11 @@ from smt.text.vocabulary import PerWord, Vocabulary
 
 
 class Tagged(NamedTuple):
-    """What `BoundTagger.tag` found. `Tagger.bind` has an example."""
+    """What `BoundTagger.tag` found.
+
+    >>> Tagged(tags=np.array([0, 1]), lemmas=np.array([0, 0]), scores=np.zeros(1)).tags.tolist()
+    [0, 1]
+    """
 
     tags: Array  # int32 (tokens,), into the tagger's `tags`
     lemmas: Array  # int32 (tokens,), into the bound tagger's `lemmas`
@@ -35,7 +39,13 @@ def _grown(array: Array, size: int) -> Array:
 class BoundTagger:
     """A tagger bound to a vocabulary, which may keep growing. Threads may share one.
 
-    `Tagger.bind` makes one, and has an example.
+    `Tagger.bind` makes one.
+
+    >>> from smt import Tagger
+    >>> from smt.corpus import Corpus
+    >>> bound = Tagger().fit(Corpus.of([["a", "b"]], xpos=[["X", "Y"]])).bind(Vocabulary())
+    >>> bound.tag(Sentences.of(["a b"], bound.vocabulary)).tags.tolist()
+    [0, 1]
     """
 
     def __init__(self, model: TagModel, vocabulary: Vocabulary) -> None:

@@ -100,14 +100,13 @@ class Tagger(Model):
         return self
 
     def bind(self, vocabulary: Vocabulary) -> BoundTagger:
-        """The fast way: the result tags arrays of ids, and analyses each distinct word once.
-
-        >>> from smt.nbest import Sentences
-        >>> bound = Tagger().fit(Corpus.of([["a", "b"]], xpos=[["X", "Y"]])).bind(Vocabulary())
-        >>> bound.tag(Sentences.of(["a b"], bound.vocabulary)).tags.tolist()
-        [0, 1]
-        """
+        """The fast way: the result tags arrays of ids, and analyses each distinct word once."""
         return BoundTagger(self.model, vocabulary)
+
+    def require_lang(self, lang: str | None) -> None:
+        """Refuse a tagger that was trained for another language than ``lang``."""
+        if lang and self.lang not in (None, language_code(lang)):
+            raise InputError(f"the tagger is for '{self.lang}', not for '{lang}'")
 
     def knows(self, word: str) -> bool:
         """Whether its training corpus had the word, in any letter case."""

@@ -5,7 +5,7 @@ Without brackets the place is the token itself. In brackets it is a path of *lin
 or a name: ``lemma[verb.-1]`` is the lemma of the token before this token's verb.
 """
 
-from smt.templates.hashing import TemplateSet, hash_tables
+from smt.templates.hashing import TemplateSet, hash_tables, template_set
 from smt.templates.links import follow_links
 from smt.templates.notation import HERE, Term, listed, with_old_padding, with_seed_of
 from smt.templates.tokens import Tokens
@@ -18,6 +18,7 @@ __all__ = [
     "follow_links",
     "hash_tables",
     "listed",
+    "template_set",
     "with_old_padding",
     "with_seed_of",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -71,6 +72,16 @@ class TemplateSet:
         hashes = np.empty((count, len(self.terms_of)), np.uint32)
         _hash_columns(self._by_column, columns, _scratch(self._by_column), hashes)
         return hashes
+
+
+@functools.lru_cache(maxsize=256)
+def template_set(*templates: str, prefix: str = "") -> TemplateSet:
+    """The `TemplateSet` of these ``templates`` and this ``prefix``, parsed only once.
+
+    >>> template_set("word") is template_set("word")
+    True
+    """
+    return TemplateSet(templates, prefix)
 
 
 def hash_tables(

@@ -80,7 +80,7 @@ class Trees(NamedTuple):
 
 
 class Annotation(NamedTuple):
-    """What `read_trees` found. That has an example."""
+    """What `read_trees` found."""
 
     tags: list[str]  # Per word.
     lemmas: list[str]  # Per word; "_" where there is none.

@@ -28,7 +28,9 @@ _INPUTS, _UNITS, _HIDDEN = 64, 96, 128
 class NetworkInput(NamedTuple):
     """Sequences of tokens. A token without candidates is only context.
 
-    `NetworkLearner` has an example.
+    >>> given = NetworkInput(np.array([0, 2, 3]), *[np.empty(0)] * 5)
+    >>> given.batches(tokens=10)[0].tokens.tolist()
+    [0, 2, 1]
     """
 
     sequence_offsets: Array  # Into tokens.

@@ -14,8 +14,9 @@ from features.kernels import Array, kernel
 from features.spans import offsets_of, owners_of
 from smt.nbest import Lists
 from smt.nbest.lists import Scores
-from smt.rerank.features.parts import Dense, Events, template_set
+from smt.rerank.features.parts import Dense, Events, template_hashes
 from smt.rerank.features.view import View
+from smt.templates import HERE, Term
 from smt.text.vocabulary import Vocabulary, composed
 
 DENSE, LENGTH = "dense", "length"
@@ -153,8 +154,8 @@ def _fill_columns(
 
 
 def sparse_hashes(names: list[str]) -> Array:
-    hashes = hash_names(map(composed, names))
-    return template_set(DENSE, _SPARSE).hash_columns(lambda _: hashes, len(hashes))[:, 0]
+    columns = {Term(_SPARSE, HERE): hash_names(map(composed, names))}
+    return template_hashes(DENSE, [_SPARSE], columns)[:, 0]
 
 
 def _wrong_count(lists: Lists, hypothesis: int, label: str, found: int, width: int) -> InputError:

@@ -16,7 +16,7 @@ from features.batch import COST, LABEL, RUN, Batch
 from features.kernels import Array, kernel
 from features.key_table import KeyTable, clear, insert, key_count
 from features.spans import offsets_of, owners_of, take_spans
-from smt.templates import HERE, TemplateSet, Term
+from smt.templates import HERE, Term, template_set
 
 ANY_SOURCE = Term("any_source", HERE)
 #: Among the columns of distinct events, their values.
@@ -95,7 +95,7 @@ class DistinctEvents(NamedTuple):
 
 
 def distinct_events(events: Events, list_offsets: Array) -> DistinctEvents:
-    terms = [term for term in template_set("", *events.templates).terms if term != ANY_SOURCE]
+    terms = [term for term in template_set(*events.templates).terms if term != ANY_SOURCE]
     columns = {term: np.ascontiguousarray(events.column(term), np.uint32) for term in terms}
     if events.values is not None:
         columns[VALUE] = np.ascontiguousarray(events.values, np.float32).view(np.uint32)
@@ -118,18 +118,13 @@ def distinct_events(events: Events, list_offsets: Array) -> DistinctEvents:
     return DistinctEvents(columns | crossed, row_offsets, members, part_offsets)
 
 
-@functools.cache
-def template_set(feature_set: str, *templates: str) -> TemplateSet:
-    """Stored models depend on these hashes, and so on the set's name and the templates' text."""
-    return TemplateSet(templates, f"{feature_set}: ")
-
-
 def template_hashes(
     feature_set: str, templates: Sequence[str], columns: dict[Term, Array]
 ) -> Array:
-    """Parts by templates."""
+    """Parts by templates. Stored models depend on these, and so on the set's name and the text."""
     count = len(next(iter(columns.values())))
-    return template_set(feature_set, *templates).hash_columns(columns.__getitem__, count)
+    hashing = template_set(*templates, prefix=f"{feature_set}: ")
+    return hashing.hash_columns(columns.__getitem__, count)
 
 
 @functools.cache
