@@ -12,7 +12,7 @@ ERROR_CATEGORIES = ("case", "number", "gender", "person")
 OTHER, UNREACHABLE = "other", "not in the dictionary"
 
 
-class Evaluation(NamedTuple):
+class FormAccuracy(NamedTuple):
     """Forms are compared ignoring letter case. An *ambiguous* token has several to choose from."""
 
     tokens: int

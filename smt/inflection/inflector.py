@@ -19,7 +19,7 @@ from learners.structured.sequence import Beam, UpdateOptions
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.revising import cleared, differs, with_forms
 from smt.inflection.ensemble_chooser import EnsembleChooser, EnsembleTrainer
-from smt.inflection.evaluation import Evaluation, count_errors
+from smt.inflection.evaluation import FormAccuracy, count_errors
 from smt.inflection.ldf_text import ldf_groups
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
 from smt.languages import POLISH, language_for
@@ -151,7 +151,7 @@ class Inflector(Model):
         spellings = paradigms.spell(paradigms.form_facts["spelling"][forms])
         return spellings, list(map(paradigms.tags.__getitem__, tags.tolist()))
 
-    def evaluate(self, corpus: CorpusInput) -> Evaluation:
+    def evaluate(self, corpus: CorpusInput) -> FormAccuracy:
         """How many of the forms of ``corpus`` it chooses, and the kinds of its errors."""
         self.require_fitted()
         corpus, paradigms = read_corpus(corpus), self.paradigms
@@ -167,7 +167,7 @@ class Inflector(Model):
         counts = (is_right, is_ambiguous, is_right & is_ambiguous)
         correct, ambiguous, both = (int(each.sum()) for each in counts)
         errors = count_errors(pairs, len(wrong) - len(avoidable))
-        return Evaluation(len(forms), correct, ambiguous, both, errors)
+        return FormAccuracy(len(forms), correct, ambiguous, both, errors)
 
     def ldf_text(self, corpus: CorpusInput, as_thesis: bool = False) -> Iterator[str]:
         """A corpus as VW's ``--csoaa_ldf`` text, a group at a time. It needs no training.

@@ -169,7 +169,7 @@ NbestInput: TypeAlias = FilePath | Nbest | Iterable[str]
 def read_nbest(
     source: NbestInput, *, factor_delimiter: str = "|", clip_infinity: bool = False
 ) -> Nbest:
-    """Open the lists in a file, in standard input (``-``) or in an iterable of lines.
+    """Open the lists in ``source``: a file, standard input (``-``) or an iterable of lines.
 
     The format may be that of Moses, cdec, Joshua, Marian, Nematus, Sockeye or fairseq. Of words
     with factors, which ``factor_delimiter`` separates, only the first is kept. ``clip_infinity``

@@ -26,8 +26,8 @@ Named: TypeAlias = Sequence[Sequence[Sequence[str]]]
 class SequenceLabeler(Model):
     """Gives each position one of the labels seen in training.
 
-    It makes ``epochs`` passes, and tells ``log`` the mistakes of each. The other parameters are
-    those of `SequenceLearner`.
+    It makes ``epochs`` passes, and tells ``log`` the mistakes of each. ``learner``, ``bits``,
+    ``beam``, ``training`` and ``seed`` are as for `SequenceLearner`.
 
     >>> X = [[["w=time"], ["w=flies"]], [["w=flies"], ["w=bite"]]]
     >>> SequenceLabeler().fit(X, [["noun", "verb"], ["noun", "verb"]]).predict(X[:1])
