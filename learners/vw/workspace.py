@@ -97,7 +97,9 @@ class _Line:
 
 
 class Workspace:
-    """Takes VW's flags, as a string or as keywords, and learns from one example at a time.
+    """Learns from one example at a time.
+
+    It takes VW's flags in the string ``arg_str``, in ``arg_list``, or as keyword ``flags``.
 
     >>> with Workspace("--oaa 3", quiet=True) as workspace:
     ...     for line in ["1 | rain", "2 | sun", "3 | fog"]:
