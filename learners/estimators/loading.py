@@ -31,7 +31,7 @@ _BY_NAME = {
 
 
 def load(path: FilePath) -> Any:
-    """The estimator in a file that `save`, the ``leveret`` command or VW 9 wrote.
+    """The estimator that `save`, the ``leveret`` command or VW 9 wrote to ``path``.
 
     >>> LogisticRegression().fit([["good"], ["bad"]], [1, 0]).save("opinions.model")
     >>> load("opinions.model").predict([["good"]]).tolist()
