@@ -129,7 +129,7 @@ class RowIndex:
         return self.arrays.slots[: self.row_count]
 
     def rows_of(self, hashes: Array | list[int], adds: bool = False) -> Array:
-        hashes = np.ascontiguousarray(hashes, np.uint32)
+        """The hashes are sliced a part at a time, so they may be an array on disk."""
         self.make_room(len(hashes) * adds)
         return _all_rows(self.arrays, hashes, adds)
 
@@ -150,10 +150,10 @@ class RowIndex:
         self.arrays = arrays._replace(row_count=self.arrays.row_count)
 
 
-def _all_rows(index: IndexArrays, hashes: Array, adds: bool) -> Array:
+def _all_rows(index: IndexArrays, hashes: Array | list[int], adds: bool) -> Array:
     rows = reserve(len(hashes), np.uint32, huge_pages=True)
     in_order = np.arange(min(len(hashes), _AT_ONCE), dtype=np.uint32)
     for start in range(0, len(hashes), _AT_ONCE):
-        part = hashes[start : start + _AT_ONCE]
+        part = np.ascontiguousarray(hashes[start : start + _AT_ONCE], np.uint32)
         _find_or_add(index, part, in_order[: len(part)], rows[start:], adds)
     return rows

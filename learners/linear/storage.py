@@ -110,7 +110,7 @@ def restore(
             model.set_rows(rows[part], given)
         return fits
 
-    rows = model.index.rows_of(stored.arrays["rows"][:], adds=True)
+    rows = model.index.rows_of(stored.arrays["rows"], adds=True)
     model.make_room()
     while not all([*map_parts(restore_part, 0, len(rows), 4 * math.prod(values.shape[1:]))]):
         model.add_scales()
@@ -149,7 +149,9 @@ def check_stored(stored: StoredModel) -> None:
         set(state) <= {*_PREDICTING_STATE, *_LEARNING_STATE}
         and state["first_class"] in (-1, 0, 1)
         and all(abs(value) < 3.5e38 for value in state.values())
-        and int(rows[:].max(initial=0)) >> settings.slot_bits == 0
+        and not any(
+            map_parts(lambda it: int(rows[it].max()) >> settings.slot_bits, 0, len(rows), 4)
+        )
     ):
         raise ValueError("it holds impossible numbers")
     set(stored.settings["namespaces_seen"]), dict(stored.settings["totals"])
