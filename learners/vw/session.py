@@ -178,6 +178,7 @@ class Session:
         """Load the kernels that come after the reader's, without running an example."""
         empty, preparer = Batch.of([], [], [0]), self.runner.preparation.preparer()
         preparer.bind(0, looks_ahead=False, completes=False)
+        preparer.lookup.summary["is_unit"] = True  # As most text is.
         self.runner.bind(Prepared(empty, empty, preparer.lookup), 0, 0)
 
     def note_run(self) -> None:
