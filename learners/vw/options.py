@@ -8,7 +8,7 @@ from typing import Any
 
 from features.errors import InputError
 from features.hashing import CONSTANT_HASH
-from features.recipe import DEFAULT_NAMESPACE, Recipe, escaped
+from features.recipe import DEFAULT_NAMESPACE, escaped
 from learners.linear.model import Constant
 from learners.linear.passes import Schedule
 from learners.linear.rules import RULES
@@ -16,6 +16,7 @@ from learners.linear.rules.rule import rule_of
 from learners.linear.settings import SWITCHES, Settings
 from learners.linear.tasks import TASKS
 from learners.linear.tasks.task import task_class, task_of
+from learners.vw.feature_options import recipe_from
 
 _OUTPUTS_NEED = {
     "scores": "--oaa",
@@ -33,7 +34,7 @@ def settings_from(flags: Namespace, stored: Settings | None = None) -> Settings:
     base = stored or Settings()
     changes = {name: getattr(flags, name) for name in _SAME_NAME}
     changes |= {"bits": flags.bit_precision, "loss": flags.loss_function, "link": flags.link}
-    changes |= _task(flags) | _rule(flags, base) | {"recipe": _recipe(flags, base.recipe)}
+    changes |= _task(flags) | _rule(flags, base) | {"recipe": recipe_from(flags, base.recipe)}
     settings = base._replace(**{name: it for name, it in changes.items() if it is not None})
     if stored:
         _refuse_changes(stored, settings)
@@ -112,30 +113,6 @@ def _rule(flags: Namespace, base: Settings) -> dict[str, Any]:
     if not all(getattr(base, name) for name in SWITCHES):  # As if the model's were named again.
         named += [name for name in SWITCHES if getattr(base, name)]
     return {"rule": rule} | {name: name in named for name in SWITCHES}
-
-
-def _recipe(flags: Namespace, base: Recipe) -> Recipe:
-    def merged(stored: Any, given: Any) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*stored, *given]))
-
-    interactions = (*flags.quadratic, *flags.cubic, *flags.interactions)
-    spelling = [DEFAULT_NAMESPACE if it[0] == "_" else it[0] for it in flags.spelling if it]
-    return base._replace(
-        interactions=interactions or base.interactions,
-        whole_names=() if interactions else base.whole_names,
-        ngrams=merged(base.ngrams, flags.ngram),
-        skips=merged(base.skips, flags.skips),
-        affixes=flags.affix or base.affixes,
-        spelling="".join(merged(base.spelling, spelling)),
-        ignore="".join(merged(base.ignore, "".join(flags.ignore))),
-        keep="".join(merged(base.keep, "".join(flags.keep))),
-        ignore_linear="".join(merged(base.ignore_linear, "".join(flags.ignore_linear))),
-        hash_all=flags.hash == "all" if flags.hash else base.hash_all,
-        hash_seed=base.hash_seed if flags.hash_seed is None else flags.hash_seed,
-        constant=base.constant and not flags.noconstant,
-        permutations=base.permutations or flags.permutations,
-        duplicate_interactions=base.duplicate_interactions or flags.leave_duplicate_interactions,
-    )
 
 
 def _refuse_changes(stored: Settings, new: Settings) -> None:

@@ -1,0 +1,32 @@
+"""From VW's flags to a recipe for features."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import Any
+
+from features.recipe import DEFAULT_NAMESPACE, Recipe
+
+
+def recipe_from(flags: Namespace, base: Recipe) -> Recipe:
+    def merged(stored: Any, given: Any) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*stored, *given]))
+
+    interactions = (*flags.quadratic, *flags.cubic, *flags.interactions)
+    spelling = [DEFAULT_NAMESPACE if it[0] == "_" else it[0] for it in flags.spelling if it]
+    return base._replace(
+        interactions=interactions or base.interactions,
+        whole_names=() if interactions else base.whole_names,
+        ngrams=merged(base.ngrams, flags.ngram),
+        skips=merged(base.skips, flags.skips),
+        affixes=flags.affix or base.affixes,
+        spelling="".join(merged(base.spelling, spelling)),
+        ignore="".join(merged(base.ignore, "".join(flags.ignore))),
+        keep="".join(merged(base.keep, "".join(flags.keep))),
+        ignore_linear="".join(merged(base.ignore_linear, "".join(flags.ignore_linear))),
+        hash_all=flags.hash == "all" if flags.hash else base.hash_all,
+        hash_seed=base.hash_seed if flags.hash_seed is None else flags.hash_seed,
+        constant=base.constant and not flags.noconstant,
+        permutations=base.permutations or flags.permutations,
+        duplicate_interactions=base.duplicate_interactions or flags.leave_duplicate_interactions,
+    )

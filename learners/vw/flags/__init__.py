@@ -1,0 +1,126 @@
+"""The flags of the ``leveret`` command. This imports nothing heavy, so ``--help`` is quick."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from features.errors import InputError
+from learners.vw.flags import learning, running
+from learners.vw.flags.flag import Flag
+
+GROUPS = learning.GROUPS | running.GROUPS
+_FIRST_VALUE_COUNTS = ("--learning_rate", "--power_t")
+_FLAGS = [flag for group in GROUPS.values() for flag in group]
+# These would make the losses incomparable, by changing the labels or the held-out examples.
+_NOT_SWEPT = ("--binary", "--named_labels", "--indexing", "--holdout_", "--pass_memory")
+#: The flags that --sweep takes, by each of their names.
+SWEEPABLE = {
+    name: flag
+    for title, group in GROUPS.items()
+    if title.startswith(("task", "features", "update", "passes"))
+    for flag in group
+    if flag.metavar != "K" and not flag.names.startswith(_NOT_SWEPT)
+    for name in flag.names.split()
+}
+
+
+def _path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the file's name is empty")
+    return text
+
+
+class _FlagParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message.removeprefix("argument "))
+
+
+def _make_parser(given: set[str]) -> _FlagParser:
+    """Unless help is wanted, with the given flags alone: all take as long as a small file."""
+    parser = _FlagParser(
+        prog="leveret",
+        usage="leveret [FILE] [flags]",
+        description="Linear learning, with Vowpal Wabbit's flags and its answers.",
+        epilog="Example: leveret train.vw --oaa 3 -f model && leveret test.vw -t -i model -p out",
+        allow_abbrev=False,
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=36, width=100),
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    for title, flags in GROUPS.items():
+        group = parser.add_argument_group(title)
+        for flag in (it for it in flags if given & {"-h", "--help", *it.names.split()}):
+            details: dict[str, Any] = {"action": "store_true"}
+            if flag.metavar:
+                convert = _path if flag.metavar in ("FILE", "FOLDER") else flag.convert
+                details = {"action": "append", "metavar": flag.metavar, "type": convert}
+            group.add_argument(*flag.names.split(), help=flag.help, **details)
+    return parser
+
+
+def parse_flags(words: Sequence[str]) -> argparse.Namespace:
+    """Each flag's value under its long name: None if absent, and a list if it may repeat."""
+    words = _one_word_each(words)
+    arguments = _make_parser({word.partition("=")[0] for word in words}).parse_args(words)
+    for flag in _FLAGS:
+        name = flag.names.split()[-1]
+        values = vars(arguments).setdefault(name[2:], None if flag.metavar else False)
+        if flag.repeats:
+            setattr(arguments, name[2:], values or [])
+        elif flag.metavar and values:
+            if len(set(values)) > 1 and name not in _FIRST_VALUE_COUNTS:
+                given = (
+                    "two data files are given," if name == "--data" else f"{name} is given twice,"
+                )
+                raise InputError(f"{given} as {values[0]} and as {values[-1]}")
+            setattr(arguments, name[2:], values[0])
+    return arguments
+
+
+def _one_word_each(words: Sequence[str]) -> list[str]:
+    """Each value as ``--flag=value``, by VW's rules: a list flag takes all up to the next flag."""
+    by_name = {name: flag for flag in _FLAGS for name in flag.names.split()}
+    known = {*by_name, "-h", "--help", "--version"}
+    pairs: list[tuple[str, str | None]] = []
+    later_values: list[int] = []
+    for word in words:
+        name, value = pairs[-1] if pairs else ("--help", None)
+        flag, is_long = by_name.get(name, Flag(name, "")), word.startswith("--")
+        if flag.metavar and value is None and not is_long and word not in known:
+            pairs[-1] = name, word  # Also one such as the -2a of --affix.
+        elif word.startswith("-") and word != "-":
+            name, equals, rest = word.partition("=") if is_long else (word[:2], word[2:3], word[2:])
+            if name not in known:
+                raise InputError(unknown_flag(name, known))
+            pairs.append((name, rest.removeprefix("=" * (not is_long)) if equals else None))
+        elif flag.repeats and (name != "--sweep" or "=" in word):
+            later_values.append(len(pairs))
+            pairs.append((name, word))
+        else:
+            pairs.append(("--data", word))
+    if not any(name in ("-d", "--data") for name, _ in pairs):  # Then FILE may follow a list.
+        for at in later_values[::-1]:
+            if (
+                (word := pairs[at][1] or "") == "-"
+                or re.search(r"\w[./]|/\w", word)
+                or _is_file(word)
+            ):
+                pairs[at] = "--data", word
+                break
+    return [name if value is None else f"{name}={value}" for name, value in pairs]
+
+
+def _is_file(word: str) -> bool:
+    return os.path.exists(word) and not os.path.isdir(word)
+
+
+def unknown_flag(name: str, known: set[str], fault: str = "is not supported") -> str:
+    import difflib
+
+    similar = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+    advice = f"did you mean {similar[0]}?" if similar else "see leveret --help"
+    return f"{name} {fault}; {advice}"

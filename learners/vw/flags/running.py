@@ -1,0 +1,127 @@
+"""The flags that say what a run reads and writes."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable
+
+from learners.console import at_least
+from learners.linear.settings import LINKS, METRICS
+from learners.vw.flags.flag import Flag, count, namespace_ids, one_of
+
+
+def _interaction(order: int) -> Callable[[str], str]:
+    def convert(text: str) -> str:
+        if len(ids := namespace_ids(text)) != order:
+            raise argparse.ArgumentTypeError(
+                f"'{text}' is not the first letters of {order} namespaces"
+            )
+        return ids
+
+    return convert
+
+
+def _interval(text: str) -> int | float:
+    """A number of examples or, as a float, a factor. As in VW, only a point tells which."""
+    number = float(text)
+    if not 0 <= number < 1 << 62:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of 0 or more")
+    return number + (number <= 1) if "." in text else max(math.ceil(number), 1)
+
+
+def _metrics(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(one_of(*METRICS)(it.strip().lower()) for it in text.split(",")))
+
+
+GROUPS: dict[str, list[Flag]] = {
+    "input": [
+        Flag("-d --data", "VW text, maybe compressed; -d may be left out (default: stdin)", "FILE"),
+        Flag("--skip_bad_lines", "skip and count malformed lines, instead of stopping at one"),
+        Flag("--no_stdin", "without a file, read no examples"),
+        Flag("--threads", "threads to use; results do not depend on it", "N", count),
+        Flag("--dask", "train on a Dask cluster, or start one with N workers", "ADDRESS|local:N"),
+    ],
+    "models": [
+        Flag("-f --final_regressor", "save the model", "FILE"),
+        Flag("-i --initial_regressor", "start from a model of Leveret's or of VW 9's", "FILE"),
+        Flag("-t --testonly", "predict without learning"),
+        Flag("--predict_only_model", "save the weights without the optimiser's state"),
+        Flag("--export_vw", "save a model that VW loads", "FILE"),
+        Flag("--readable_model", "write the weights as text", "FILE"),
+        Flag("--invert_hash", "write the weights as text, with their features' names", "FILE"),
+        Flag("--save_folder", "let a line 'save_NAME|' of the data save the model here", "FOLDER"),
+        Flag("--preserve_performance_counters", "go on from the loaded model's totals"),
+    ],
+    "output": [
+        Flag("-p --predictions", "write predictions; 'stdout' or - for standard output", "FILE"),
+        Flag("-r --raw_predictions", "write scores", "FILE"),
+        Flag("--probabilities", "predict a probability for each class or candidate"),
+        Flag("--scores", "predict a score for each class of --oaa"),
+        Flag("--csoaa_rank", "predict a ranking of the candidates"),
+        Flag("--link", f"applied to predictions: {', '.join(LINKS)}", "NAME", one_of(*LINKS)),
+        Flag("-a --audit", "print each example's features and weights"),
+        Flag(
+            "-P --progress", "a row every N examples; with a point, a factor (2.0)", "N", _interval
+        ),
+        Flag("--quiet", "print no progress and no summary"),
+    ],
+    "features (a namespace is named by its first letter; : is every one)": [
+        Flag("-b --bit_precision", "the table has 2^N weights (18)", "N", count),
+        Flag("-q --quadratic", "cross two namespaces", "AB", _interaction(2), True),
+        Flag("--cubic", "cross three", "ABC", _interaction(3), True),
+        Flag("--interactions", "cross any number", "AB...", namespace_ids, True),
+        Flag("--permutations", "cross a namespace with itself in every order"),
+        Flag("--leave_duplicate_interactions", "keep both ab and ba"),
+        Flag("--ngram", "add n-grams, in all namespaces or in one", "[A]N", namespace_ids, True),
+        Flag("--skips", "let n-grams skip up to N words", "[A]N", namespace_ids, True),
+        Flag("--affix", "add prefixes and suffixes, as in +3a,-2", "LIST", namespace_ids),
+        Flag(
+            "--spelling", "add words' shapes; _ is the default namespace", "A", namespace_ids, True
+        ),
+        Flag("--ignore", "drop namespaces", "AB...", namespace_ids, True),
+        Flag("--keep", "drop all other namespaces", "AB...", namespace_ids, True),
+        Flag(
+            "--ignore_linear", "use namespaces in interactions only", "AB...", namespace_ids, True
+        ),
+        Flag("--hash", "'all' hashes numeric names too", "strings|all", one_of("strings", "all")),
+        Flag("--hash_seed", "seed of the hash (0)", "N", at_least(0)),
+        Flag("--noconstant", "add no constant feature"),
+        Flag("-C --constant", "the constant's first weight", "X", float),
+    ],
+    "passes": [
+        Flag("--passes", "passes over the data; the best on held-out examples is kept", "N", count),
+        Flag("--holdout_off", "hold nothing out"),
+        Flag("--holdout_period", "hold out every Nth example (10)", "N", count),
+        Flag("--holdout_after", "hold out the examples after the Nth instead", "N", at_least(0)),
+        Flag("--early_terminate", "stop after N passes without a gain (3)", "N", at_least(0)),
+        Flag(
+            "--pass_memory",
+            "keep so much of the data in memory, the rest on disk (1024)",
+            "MB",
+            at_least(0),
+        ),
+    ],
+    "choosing settings": [
+        Flag(
+            "--sweep",
+            "train with each value of a flag; -f saves the best",
+            "NAME=A,B",
+            repeats=True,
+        ),
+        Flag("--tune", "find the rate, L1, L2 and the number of passes"),
+        Flag("--validate", "judge passes and settings on this, in place of a holdout", "FILE"),
+        Flag("--metrics", f"report {', '.join(METRICS)}; the first one judges", "A,B", _metrics),
+    ],
+    "accepted for VW's sake; Leveret needs none of them": [
+        Flag("-c --cache", "passes need no cache"),
+        Flag("-k --kill_cache", "there is no cache to go stale"),
+        Flag("--cache_file", "is neither read nor written", "FILE", repeats=True),
+        Flag("--compressed", "compression is recognised by content"),
+        Flag("--save_resume", "models can always be resumed"),
+        Flag("--sparse_weights", "memory always follows the weights in use"),
+        Flag("--strict_parse", "malformed lines are always refused"),
+        Flag("--chain_hash", "string values are always hashed this way"),
+        Flag("--random_seed", "nothing here is random", "N"),
+    ],
+}
