@@ -25,8 +25,11 @@ def linked(link: str, scores: Array) -> Array:
     return result
 
 
-def class_probabilities(scores: Array) -> Array:
-    """For scores by example and class: each sigmoid as a share of its example's sum."""
+def class_probabilities(scores: Array, softmax: bool = False) -> Array:
+    """For scores by example and class: each sigmoid, or exponential, as a share of their sum."""
+    if softmax:
+        powers = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=np.float64)
+        return powers / powers.sum(axis=1, keepdims=True)
     offsets = np.arange(0, scores.size + 1, scores.shape[1])
     return candidate_probabilities(-scores.reshape(-1), offsets).reshape(scores.shape)
 

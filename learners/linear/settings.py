@@ -29,6 +29,7 @@ class Settings(NamedTuple):
     class_names: tuple[str, ...] = ()
     first_class: int | None = None  # 0 or 1; None leaves it to the data.
     binary: bool = False
+    softmax: bool = False  # How the classes' scores become probabilities. Learning ignores it.
     ldf_classifier: bool = False  # VW's "mc", rather than "m".
     ldf_ranks: bool = False
     loss: str = "squared"

@@ -121,8 +121,9 @@ class Oaa(Task):
 
     def _values(self, output: str, scores: Array) -> Array:
         scores = scores.reshape(-1, self.settings.classes)
-        is_chance = output == "probabilities"
-        return class_probabilities(scores) if is_chance else linked(self.settings.link, scores)
+        if output == "probabilities":
+            return class_probabilities(scores, self.settings.softmax)
+        return linked(self.settings.link, scores)
 
     def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
         if output == "predictions":
