@@ -13,6 +13,7 @@ from features.kernels.lanes import Lanes, Vector, lane_count, load, prefetch, st
 #: A context's weights lie side by side, and are summed in vectors of this many.
 ROW_STEP = 16
 ROW_PART = Lanes(np.float32, ROW_STEP)
+_LARGEST_HALF = float(np.finfo(np.float16).max)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -26,12 +27,27 @@ def bits_for(positions: int, most: int) -> int:
     return min(most, max(14, positions.bit_length() + 5))
 
 
+def rounded(weights: Array) -> Array:
+    """Weights in 16 bits, which are plenty to predict with."""
+    return weights.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
+
+
+def narrowed(weights: Array) -> Array:
+    """Weights to store: in 16 bits if they were `rounded`, so that nothing is lost."""
+    with np.errstate(over="ignore"):
+        halves = weights.astype(np.float16)
+    return halves if np.array_equal(halves, weights) else weights
+
+
 def checked_weights(weights: Array, width: int) -> Array:
     """A table from a model file, refused unless it has room for a row and is finite."""
-    is_table = weights.dtype == np.float32 and weights.ndim == 1 and len(weights) > width
+    is_table = (
+        weights.dtype in (np.float16, np.float32) and weights.ndim == 1 and len(weights) > width
+    )
+    weights = weights.astype(np.float32)  # A copy gets huge pages, which a file's bytes do not.
     if not (is_table and np.isfinite([weights.min(), weights.max()]).all()):
         raise InputError("the model's weights are malformed")
-    return weights.copy()  # NumPy asks for huge pages, which a file's bytes do not get.
+    return weights
 
 
 @jit

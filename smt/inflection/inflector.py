@@ -15,18 +15,21 @@ from learners.epochs import Log, best_epoch, check_epochs, silent
 from learners.linear.settings import Settings
 from learners.model import Model
 from learners.model_file import StoredModel
+from learners.structured.network import NetworkLearner
 from learners.structured.sequence import Beam, UpdateOptions
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.revising import cleared, differs, with_forms
-from smt.inflection.ensemble_chooser import EnsembleChooser, EnsembleTrainer
 from smt.inflection.evaluation import FormAccuracy, count_errors
 from smt.inflection.ldf_text import ldf_groups
+from smt.inflection.migration import migrated_inflector
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
 from smt.languages import POLISH, language_for
 from smt.morphology import detect_tagset
 from smt.morphology.tags import class_in
-from smt.paradigms.choices import Choices, ChoiceTemplates, Lemmatized, chunks_of, migrated
-from smt.paradigms.features import FROM_LEMMAS, thesis_templates
+from smt.paradigms.choices import Choices, ChoiceTemplates, Lemmatized, chunks_of
+from smt.paradigms.ensemble_chooser import EnsembleChooser, EnsembleTrainer
+from smt.paradigms.features import EMBEDDED, FROM_LEMMAS, thesis_templates
+from smt.paradigms.labels import labels_of
 from smt.paradigms.sentence_chooser import (
     SentenceChooser,
     SentenceTrainer,
@@ -39,7 +42,7 @@ from smt.text.vocabulary import lowered
 _Chooser: TypeAlias = WordChooser | SentenceChooser | EnsembleChooser
 
 #: The learners, best first, and how many epochs each runs by default.
-EPOCHS = {"ensemble": 4, "crf": 4, "perceptron": 5, "ldf": 2}
+EPOCHS = {"ensemble": 8, "crf": 4, "perceptron": 5, "ldf": 2}
 _CRF = SequenceOptions("crf", Beam(24, 9.0), UpdateOptions(rate=0.05, margin=0.5))
 _PERCEPTRON = SequenceOptions("perceptron", Beam(16, 8.0), UpdateOptions(margin=3.0, dropout=0.2))
 
@@ -67,7 +70,7 @@ class Inflector(Model):
     """
 
     kind = "inflector"
-    version = 2
+    version = 3
 
     def __init__(
         self,
@@ -191,7 +194,8 @@ class Inflector(Model):
         options = _PERCEPTRON if self.learner == "perceptron" else _CRF
         trainer = SentenceTrainer(self.templates, options, rules, bits, self.seed)
         if self.learner == "ensemble":
-            return EnsembleTrainer(trainer, rules, tokens, epochs, self.seed)
+            network = NetworkLearner(labels_of(rules).width, tokens, epochs, seed=self.seed)
+            return EnsembleTrainer(trainer, network, EMBEDDED)
         return trainer
 
     def _chooser_of(self, weights: StoredModel) -> _Chooser:
@@ -221,16 +225,7 @@ class Inflector(Model):
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
-        old, weights = stored.settings, stored.parts["weights"]
-        if old["learner"] == "ensemble":
-            embedded = list(map(migrated, weights.settings["embedded"]))
-            weights = weights._replace(settings={"embedded": embedded})
-        settings = {
-            "options": {"learner": old["learner"]},
-            "tagset": old["tagset"],
-            "templates": ChoiceTemplates(**old["templates"]).migrated()._asdict(),
-        }
-        return StoredModel(cls.kind, settings, {}, {"weights": weights})
+        return migrated_inflector(stored, version)
 
 
 def _word_ids(paradigms: Paradigms, lemmas: Sequence[str], tags: Sequence[str]) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -106,6 +106,27 @@ class FormRules(NamedTuple):
     whole_words: Callable[[Form, str], Iterable[Form]]
 
 
+class CategoryRules(NamedTuple):
+    """What it takes to give a lemma the categories that a user asks for.
+
+    >>> from smt.languages import POLISH
+    >>> POLISH.category_rules().classes_for("verb", {"Tense": "Past"})
+    ('praet', 'winien')
+    """
+
+    #: The categories of tags besides `smt.morphology.CATEGORIES`, with their values.
+    categories: Mapping[str, tuple[str, ...]]
+    #: From a tag, the values that it has without spelling them out, such as a tense.
+    implied: Callable[[str], Iterable[str]]
+    #: From parsed FEATS, what they say of those categories.
+    read_feats: Callable[[Mapping[str, str]], dict[str, str]]
+    #: From a class or a UPOS in lower case, and parsed FEATS: the classes to try, in order.
+    classes_for: Callable[[str, Mapping[str, str]], tuple[str, ...]]
+    #: The class of endings that corpora split off, and the classes that take them.
+    clitic: str
+    hosts: tuple[str, ...]
+
+
 class Language:
     """A language that is known only from a corpus, with Penn's or the universal tags.
 
@@ -152,6 +173,10 @@ class Language:
 
     def form_rules(self) -> FormRules | None:
         """The rules for inflecting and post-editing, which also need a dictionary."""
+        return None
+
+    def category_rules(self) -> CategoryRules | None:
+        """The rules by which the inflector reads the categories that it is given."""
         return None
 
     def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from smt.languages.language import FormRules, Language
+from smt.languages.language import CategoryRules, FormRules, Language
 from smt.languages.polish_words import CLASSES, WORDS
 
 if TYPE_CHECKING:
@@ -30,6 +30,11 @@ class Polish(Language):
 
     def form_rules(self) -> FormRules:
         from smt.languages.polish_forms import RULES
+
+        return RULES
+
+    def category_rules(self) -> CategoryRules:
+        from smt.languages.polish_categories import RULES
 
         return RULES
 

@@ -8,6 +8,7 @@ from smt.morphology.dictionary import Analysis, Dictionary, Form
 from smt.morphology.tags import (
     CATEGORIES,
     GLUE,
+    WITH_FEATS,
     Tag,
     class_of,
     convert_tag,
@@ -22,6 +23,7 @@ __all__ = [
     "GLUE",
     "NUMBER",
     "PERSON",
+    "WITH_FEATS",
     "Analysis",
     "Dictionary",
     "Form",

@@ -7,6 +7,7 @@ ambiguous word is the union of its tags' grammars, and ``grammar & CASE`` is its
 from __future__ import annotations
 
 import functools
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,11 +17,18 @@ from features.kernels import Array, jit
 from smt.morphology.tags import CATEGORIES, parse_tag
 
 AGREEING = ("number", "case", "gender", "person")
-_BITS = {
-    value: 1 << position
-    for position, value in enumerate(value for name in AGREEING for value in CATEGORIES[name])
+#: What only FEATS have. Any still rarer value shares a bit with one of these.
+_OTHER_VALUES = {
+    "number": ["dual"],
+    "case": "par ine ela ill ade abl all ess tra abs erg sbl sup".split(),  # noqa: SIM905
+    "gender": ["com"],
 }
-NUMBER, CASE, GENDER, PERSON = (sum(_BITS[v] for v in CATEGORIES[name]) for name in AGREEING)
+_VALUES = [(name, value) for name in AGREEING for value in CATEGORIES[name]]
+_VALUES += [(name, value) for name, values in _OTHER_VALUES.items() for value in values]
+_BITS = {pair: 1 << position for position, pair in enumerate(_VALUES)}
+NUMBER, CASE, GENDER, PERSON = (
+    sum(bit for pair, bit in _BITS.items() if pair[0] == name) for name in AGREEING
+)
 
 #: What `agreement` says of each category.
 NOT_SHARED, AGREES, CLASHES = 0, 1, 2
@@ -34,7 +42,13 @@ def grammar(tag: str) -> int:
     True
     """
     parsed = parse_tag(tag)
-    return sum(_BITS.get(getattr(parsed, name), 0) for name in AGREEING)
+    return sum({_bit(name, it) for name in AGREEING for it in getattr(parsed, name).split(".")})
+
+
+def _bit(category: str, value: str) -> int:
+    if value and (category, value) not in _BITS and (others := _OTHER_VALUES.get(category)):
+        value = others[zlib.crc32(value.encode()) % len(others)]
+    return _BITS.get((category, value), 0)
 
 
 def grammar_table(tags: Iterable[str]) -> Array:
@@ -51,7 +65,7 @@ def cell_table(tags: Sequence[str]) -> Array:
     numbers, cases, genders = (CATEGORIES[name] for name in ("number", "case", "gender"))
     cells = np.zeros(len(tags), np.uint64)
     for at, tag in enumerate(map(parse_tag, tags)):
-        if tag.number and tag.case and tag.gender:
+        if tag.number in numbers and tag.case in cases and tag.gender in genders:
             row = numbers.index(tag.number) * 6 + cases.index(tag.case) % 6
             cells[at] = 1 << row * len(genders) + genders.index(tag.gender)
     return cells

@@ -8,9 +8,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from smt.morphology.feats import categories_in, parse_feats
+
 TAGSETS = ("morfeusz", "nkjp")
 #: Joins the tags of a word that corpora split: ``praet:sg:f:imperf+aglt:sg:pri:imperf:nwok``.
 GLUE = "+"
+#: Joins a word class and FEATS into what reads as a tag. No corpus has it in a tag.
+WITH_FEATS = "\t"
 #: The values of each category. Stored models depend on their order.
 CATEGORIES = {
     "number": ("sg", "pl"),
@@ -53,7 +57,12 @@ def parse_tag(tag: str) -> Tag:
     >>> tag = parse_tag("praet:sg:f:imperf+aglt:sg:pri:imperf:nwok")
     >>> tag.word_class, tag.gender, tag.person, tag.case
     ('praet', 'f', 'pri', '')
+    >>> parse_tag(f"NOUN{WITH_FEATS}Case=Ine|Number=Plur")[:3]
+    ('NOUN', 'pl', 'ine')
     """
+    if WITH_FEATS in tag:
+        word_class, _, feats = tag.partition(WITH_FEATS)
+        return Tag(word_class, **categories_in(parse_feats(feats)))
     stem, *clitics = tag.split(GLUE)
     word_class, *fields = stem.split(":")
     named = {_CATEGORY_OF[field]: field for field in fields if field in _CATEGORY_OF}
@@ -70,6 +79,8 @@ def class_of(tag: str) -> str:
     >>> class_of("subst:sg:acc:f"), class_of("NNS"), class_of(":")
     ('subst', 'NNS', ':')
     """
+    if WITH_FEATS in tag:
+        return tag.partition(WITH_FEATS)[0]
     return tag[:1] + tag[1:].partition(":")[0]
 
 

@@ -2,89 +2,183 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from features.errors import InputError
 from features.kernels import Array, kernel
 from learners.structured.adagrad import adagrad_rate
 from learners.structured.network import lstm
-from learners.structured.network.lstm import PackedSequences
-from learners.structured.network.model import Activations, Network, NetworkInput
+from learners.structured.network.embeddings import NO_ROW, EmbeddingLearner, slot_in
+from learners.structured.network.lstm import COLUMN_STEP, PackedSequences, Trace
+from learners.structured.network.model import Network, NetworkInput
+from learners.structured.rows import bits_for, rounded
 
 _BATCH_TOKENS = 500
-_MATRIX_RATE, _EMBEDDING_RATE, _FEATURE_RATE = 0.002, 0.04, 0.1
-_DROPOUT = 0.1  # Of a token's features, and then of the numbers in their sum.
+#: A model keeps the vectors of this many features, which bounds its file.
+_MOST_FEATURES = 90_000
 _NEGLIGIBLE = 1e-7  # With 1e-3, the gradients that are left out add up and training diverges.
 _MEAN_PACE, _SQUARE_PACE, _EPSILON = np.float32(0.1), np.float32(0.01), np.float32(1e-8)
+#: Masks are cut from this many random numbers, which is quicker than drawing new ones.
+_NOISE = 1 << 19
+
+
+class NetworkOptions(NamedTuple):
+    """The sizes of a network, and how a `NetworkLearner` moves its weights.
+
+    >>> NetworkOptions(units=32).inputs
+    64
+    """
+
+    inputs: int = 64
+    #: Of the LSTM, in each direction.
+    units: int = 96
+    hidden: int = 128
+    #: The share of numbers hidden at each step, in the inputs and in what the hidden layer reads.
+    dropout: float = 0.15
+    #: The share of a token's features hidden at each step.
+    feature_dropout: float = 0.1
+    #: A feature seen this often is hidden half the time besides, as new text will often lack it.
+    rare: float = 1.0
+    matrix_rate: float = 0.002
+    embedding_rate: float = 0.02
+    feature_rate: float = 0.05
 
 
 class NetworkLearner:
-    """Trains a `Network` with ``rows`` embeddings, a power of two, to score ``attributes``.
+    """Trains a `Network` to score ``attributes``, in ``epochs`` over so many ``tokens``.
 
-    ``tokens`` is how many it will see in all: its rates fall to 0 over the second half. ``seed``
-    sets the first weights, the order of batches and the dropout.
+    It counts features in the first epoch, and its rates fall to 0 over the second half of all.
+    ``options`` sizes the network, and ``seed`` sets the first weights, the order and the dropout.
 
     >>> offsets, labels = np.array([0, 1]), np.array([0, 1], np.int32)
-    >>> features = np.zeros((2, 1), np.uint32)
-    >>> given = NetworkInput(offsets, features[:1], 2 * offsets, labels, features, np.c_[labels])
-    >>> learner = NetworkLearner(rows=4, attributes=2, tokens=20, seed=0)
+    >>> features, words = np.ones((2, 1), np.uint32), np.array([0])
+    >>> given = NetworkInput(offsets, words, features, 2 * offsets, labels, features, np.c_[labels])
+    >>> learner = NetworkLearner(attributes=2, tokens=1, epochs=20)
     >>> for _ in range(20):
     ...     learner.learn(given, np.array([False, True]))
-    >>> int(learner.network.probabilities(given).argmax())
+    >>> int(learner.model().probabilities(given).argmax())
     1
     """
 
-    def __init__(self, rows: int, attributes: int, tokens: int, seed: int) -> None:
-        self._random, self._total, self._seen = np.random.default_rng(seed), tokens, 0
-        self.network = Network.initial(rows, attributes, self._random)
-        _, feature_weights, *self._matrices = self.network
-        self._embedding_squares = np.full(rows, 0.05, np.float32)
-        self._feature_squares = np.ones_like(feature_weights)
-        self._moments = [np.zeros((2, it.size), np.float32) for it in self._matrices]
+    def __init__(
+        self,
+        attributes: int,
+        tokens: int,
+        epochs: int,
+        options: NetworkOptions = NetworkOptions(),  # noqa: B008 (immutable)
+        seed: int = 0,
+    ) -> None:
+        if options.units % COLUMN_STEP or min(options[:3]) < 1:
+            raise InputError(f"a network's units must be a multiple of {COLUMN_STEP}")
+        self.options, self._random = options, np.random.default_rng(seed)
+        self.restart(tokens, epochs)
+        self._features = EmbeddingLearner(bits_for(tokens, 22), options.inputs)
+        weights = np.zeros(1 << bits_for(tokens, 20), np.float32)
+        network = Network.initial((*options[:3], attributes), self._random)
+        self._network = network._replace(feature_weights=weights)
+        self._feature_squares = np.ones_like(weights)
+        self._moments = [np.zeros((2, it.size), np.float32) for it in network[2:]]
+        self._noise = self._random.random(_NOISE, np.float32)
+        self._masks = (self._noise >= options.dropout) / np.float32(1 - options.dropout)
+
+    def restart(self, tokens: int, epochs: int) -> None:
+        """Go on to ``epochs`` over other ``tokens``: count their features, at full rates again."""
+        self._tokens, self._total, self._seen = tokens, max(1, tokens * epochs), 0
 
     def learn(self, given: NetworkInput, correct: Array) -> None:
         """One pass. A token may have several correct candidates; with none it teaches nothing."""
+        if self._seen < self._tokens:
+            self._features.count(given.word_features[given.words])
+        self._network = self._network._replace(embeddings=self._features.embeddings)
+        rows, counts = self._network.embeddings.rows_of(given.word_features), self._features.counts
+        chances = counts / (counts + self.options.rare) * (1 - self.options.feature_dropout)
         batches, probabilities = given.batches(_BATCH_TOKENS), np.zeros(len(correct))
-        for at in self._random.permutation(len(batches)):
-            self._step(given, batches[at], correct, probabilities)
+        for batch in map(batches.__getitem__, self._random.permutation(len(batches))):
+            own = rows.take(given.words[batch.tokens], axis=0)
+            own[self._cut(self._noise, own.shape) >= chances[own]] = NO_ROW
+            self._step(given, batch, own, correct, probabilities)
+
+    def model(self) -> Network:
+        """The network so far. Learning can go on."""
+        _, weights, *matrices = self._network
+        # In training, each sum lacked a share of its features.
+        embeddings = self._features.commonest(_MOST_FEATURES, 1 - self.options.feature_dropout)
+        weights = rounded(weights).astype(np.float32)
+        return Network(embeddings, weights, *map(np.copy, matrices))
 
     def _step(
-        self, given: NetworkInput, batch: PackedSequences, correct: Array, probabilities: Array
+        self,
+        given: NetworkInput,
+        batch: PackedSequences,
+        rows: Array,
+        correct: Array,
+        probabilities: Array,
     ) -> None:
-        network, pace = self.network, min(1.0, 2 * (1 - self._seen / self._total))
+        network, options = self._network, self.options
+        pace = min(1.0, max(0.0, 2 * (1 - self._seen / self._total)))
         self._seen += len(batch.tokens)
-        features = given.token_features[batch.tokens]
-        values = self._dropout(features.shape)
-        inputs = network.embed(features, values)
-        kept = self._dropout(inputs.shape)
-        activations = network.forward(given, batch, inputs * kept, probabilities)
+        inputs, dropout = network.embeddings.summed(rows), functools.partial(self._cut, self._masks)
+        kept = dropout(inputs.shape)
+        activations = forward(network, given, batch, inputs * kept, probabilities, dropout)
 
         tokens = batch.tokens[activations.rows]
-        by_score = np.zeros((len(tokens), network.to_attributes.shape[1] + 1), np.float32)
-        table = network.feature_weights, self._feature_squares, pace * _FEATURE_RATE
+        by_score = np.zeros((len(tokens), network.to_attributes.shape[1]), np.float32)
+        table = network.feature_weights, self._feature_squares, pace * options.feature_rate
         _learn_candidates(given, tokens, correct, probabilities, by_score, *table)
-        gradients, by_input = backward(network, batch, activations, by_score[:, :-1])
-        by_input *= kept
-        table = network.embeddings, self._embedding_squares, pace * _EMBEDDING_RATE
-        _learn_embeddings(features, values, by_input, np.square(by_input).mean(axis=1), *table)
-        for matrix, gradient, moments in zip(self._matrices, gradients, self._moments):
-            _adam(matrix.ravel(), gradient.ravel(), moments, np.float32(pace * _MATRIX_RATE))
+        gradients, by_input = backward(network, batch, activations, by_score)
+        self._features.learn(rows, by_input * kept, pace * options.embedding_rate)
+        for matrix, gradient, moments in zip(network[2:], gradients, self._moments):
+            _adam(matrix.ravel(), gradient.ravel(), moments, np.float32(pace * options.matrix_rate))
 
-    def _dropout(self, shape: tuple[int, ...]) -> Array:
-        return (self._random.random(shape, np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
+    def _cut(self, noise: Array, shape: tuple[int, ...]) -> Array:
+        size = math.prod(shape)
+        if 2 * size > len(noise):
+            noise = np.resize(noise, 2 * size)
+        start = self._random.integers(len(noise) - size)
+        return noise[start : start + size].reshape(shape)
+
+
+class Activations(NamedTuple):
+    inputs: Array
+    trace: Trace
+    rows: Array  # Those of the batch that have a choice. The rest are by these rows.
+    kept: Array  # The mask of dropout on `seen`.
+    seen: Array  # What the hidden layer reads.
+    hidden: Array
+
+
+def forward(
+    network: Network,
+    given: NetworkInput,
+    batch: PackedSequences,
+    inputs: Array,
+    probabilities: Array,
+    dropout: Callable[[tuple[int, ...]], Array],
+) -> Activations:
+    """Fill in the probabilities of the batch's candidates. ``dropout`` makes a mask."""
+    projected, rows = network.lstm.projected(inputs), given.ambiguous(batch)
+    trace = lstm.forward(network.lstm, batch, projected, np.arange(len(inputs)), learns=True)
+    seen = np.hstack([*trace.outputs(batch, rows), inputs[rows]])
+    seen *= (kept := dropout(seen.shape))
+    hidden = network.rate(given, batch.tokens[rows], seen, probabilities)
+    return Activations(inputs, trace, rows, kept, seen, hidden)
 
 
 def backward(
     network: Network, batch: PackedSequences, activations: Activations, by_score: Array
 ) -> tuple[list[Array], Array]:
     """From the gradient by attributes' scores, those by the network's matrices and its inputs."""
-    trace, rows, seen, hidden = activations
+    inputs, trace, rows, kept, seen, hidden = activations
     by_hidden = by_score @ network.to_attributes.T * (hidden > 0)
-    by_seen = np.zeros((len(batch.tokens), seen.shape[1]), seen.dtype)
-    by_seen[rows] = by_hidden @ network.to_hidden.T
-    by_states, by_own_input = np.hsplit(by_seen, [-network.embeddings.shape[1]])
-    by_lstm, by_input = lstm.backward(network.lstm, batch, trace, by_states)
+    by_seen = np.zeros((len(inputs), seen.shape[1]), seen.dtype)
+    by_seen[rows] = by_hidden @ network.to_hidden.T * kept
+    by_states, by_own_input = np.hsplit(by_seen, [-inputs.shape[1]])
+    by_lstm, by_input = lstm.backward(network.lstm, batch, inputs, trace, by_states)
     gradients = [*by_lstm, seen.T @ by_hidden, by_hidden.sum(axis=0), hidden.T @ by_score]
     return gradients, by_input + by_own_input
 
@@ -110,31 +204,12 @@ def _learn_candidates(
         for candidate in range(first, last if total else first):
             gradient = probabilities[candidate] * (total - correct[candidate]) / total
             if abs(gradient) > _NEGLIGIBLE:
-                for column in range(given.attributes.shape[1]):
-                    by_score[row, given.attributes[given.labels[candidate], column]] += gradient
+                for attribute in given.attributes[given.labels[candidate]]:
+                    if attribute < by_score.shape[1]:
+                        by_score[row, attribute] += gradient
                 for column in range(given.candidate_features.shape[1]):
-                    slot = given.candidate_features[candidate, column]
+                    slot = slot_in(weights, given.candidate_features[candidate, column])
                     weights[slot] -= gradient * adagrad_rate(squares, slot, gradient**2, rate)
-
-
-@kernel
-def _learn_embeddings(
-    features: Array,
-    values: Array,
-    by_input: Array,
-    mean_squares: Array,
-    embeddings: Array,
-    squares: Array,
-    rate: float,
-) -> None:
-    """An embedding's numbers share one sum of squares."""
-    for row in range(len(features)):
-        for column in range(features.shape[1]):
-            if values[row, column]:
-                slot = features[row, column]
-                step = np.float32(adagrad_rate(squares, slot, mean_squares[row], rate))
-                for at in range(embeddings.shape[1]):
-                    embeddings[slot, at] -= step * by_input[row, at]
 
 
 @kernel

@@ -15,30 +15,33 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array, kernel
 from features.spans import places_in_spans
+from learners.model_file import StoredModel
 from learners.structured.network import lstm
-from learners.structured.network.lstm import GATES, Lstm, PackedSequences, Trace
+from learners.structured.network.embeddings import NO_ROW, Embeddings, slot_in
+from learners.structured.network.lstm import GATES, UNIT_STEP, Lstm, PackedSequences
+from learners.structured.rows import narrowed
 from learners.structured.softmax import softmax
 
 #: Longer sequences are read in pieces, which bounds memory and gradients.
 _LONGEST_PIECE = 250
 _TOKENS_AT_ONCE = 2000
-_INPUTS, _UNITS, _HIDDEN = 64, 96, 128
 
 
 class NetworkInput(NamedTuple):
     """Sequences of tokens. A token without candidates is only context.
 
-    >>> given = NetworkInput(np.array([0, 2, 3]), *[np.empty(0)] * 5)
+    >>> given = NetworkInput(np.array([0, 2, 3]), *[np.empty(0)] * 6)
     >>> given.batches(tokens=10)[0].tokens.tolist()
     [0, 2, 1]
     """
 
     sequence_offsets: Array  # Into tokens.
-    token_features: Array  # (tokens, any), rows of `Network.embeddings`
+    words: Array  # (tokens,), rows of `word_features`, which like tokens may share
+    word_features: Array  # uint32 (words, any), hashes; 0 fills unused places
     candidate_offsets: Array  # (tokens + 1,)
     labels: Array  # (candidates,)
-    candidate_features: Array  # (candidates, any), places in `Network.feature_weights`
-    attributes: Array  # (labels, any); the number of attributes fills unused places
+    candidate_features: Array  # uint32 (candidates, any), hashes
+    attributes: Array  # (labels, any); a number past the last attribute fills unused places
 
     def batches(self, tokens: int) -> list[PackedSequences]:
         """Sequences of like lengths, about this many tokens at a time."""
@@ -49,23 +52,23 @@ class NetworkInput(NamedTuple):
         parts = np.split(order, np.flatnonzero(np.diff(np.cumsum(lengths[order]) // tokens)) + 1)
         return [PackedSequences.of(starts[part], lengths[part]) for part in parts if len(part)]
 
-
-class Activations(NamedTuple):
-    trace: Trace
-    rows: Array  # Those of the batch that have candidates. The rest are by these rows.
-    seen: Array  # What the hidden layer reads.
-    hidden: Array
+    def ambiguous(self, batch: PackedSequences) -> Array:
+        """The rows of a batch that have several candidates."""
+        offsets = self.candidate_offsets
+        return np.flatnonzero(offsets[batch.tokens + 1] - offsets[batch.tokens] > 1)
 
 
 class Network(NamedTuple):
-    """All are float32. The first two are hashed tables, and the next three an `Lstm`.
+    """What `NetworkLearner.model` returns. Threads may share one.
 
-    >>> Network.initial(rows=4, attributes=2, random=np.random.default_rng(0)).embeddings.shape
-    (4, 64)
+    >>> network = Network.initial((4, 8, 16, 2), np.random.default_rng(0))
+    >>> network.to_attributes.shape
+    (16, 2)
     """
 
-    embeddings: Array
-    feature_weights: Array
+    embeddings: Embeddings
+    feature_weights: Array  # A hashed table, whose size is a power of two.
+    #: These three are an `Lstm`.
     from_input: Array
     from_state: Array
     gate_bias: Array
@@ -74,22 +77,37 @@ class Network(NamedTuple):
     to_attributes: Array
 
     @classmethod
-    def initial(cls, rows: int, attributes: int, random: np.random.Generator) -> Network:
-        shapes = _shapes(rows, _INPUTS, _UNITS, _HIDDEN, attributes)
-        new = cls(*(np.zeros(shape, np.float32) for shape in shapes))
+    def initial(cls, sizes: tuple[int, int, int, int], random: np.random.Generator) -> Network:
+        """``sizes`` are those of an input, a state, the hidden layer and the attributes."""
+        embeddings = Embeddings(np.full(2, NO_ROW, np.int32), np.zeros((0, sizes[0]), np.float32))
+        arrays = (np.zeros(shape, np.float32) for shape in [(2,), *_shapes(*sizes)])
+        new = cls(embeddings, *arrays)
         for matrix in (new.from_input, new.from_state, new.to_hidden, new.to_attributes):
             matrix[:] = random.normal(0, 0.6 / math.sqrt(matrix.shape[-2]), matrix.shape)
         new.hidden_bias[:] = 0.1  # With embeddings of zero, no gradient would pass otherwise.
         return new
 
-    def checked(self, attributes: int) -> Network:
-        """Refuse arrays from a file that would lead a kernel astray."""
-        rows, inputs = self.embeddings.shape
-        shapes = _shapes(rows, inputs, self.from_state.shape[1], len(self.hidden_bias), attributes)
-        is_sound = all(it.dtype == np.float32 and np.isfinite(it).all() for it in self)
-        if not (is_sound and rows.bit_count() == 1 and [it.shape for it in self] == shapes):
+    def to_stored(self) -> StoredModel:
+        """Tables that 16 bits hold exactly, as a learner leaves them, are stored so."""
+        index, vectors = self.embeddings
+        slots = np.flatnonzero(index != NO_ROW).astype(np.uint32)
+        tables = {"embeddings": vectors[index[slots]], "feature_weights": self.feature_weights}
+        arrays = self._asdict() | {name: narrowed(it) for name, it in tables.items()}
+        return StoredModel("network", {"slots": len(index)}, {**arrays, "slots": slots})
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel, attributes: int) -> Network:
+        """Refuses arrays that would lead a kernel astray."""
+        arrays = [stored.arrays[name].astype(np.float32) for name in cls._fields]
+        vectors, weights, *matrices = arrays
+        size, slots = stored.settings["slots"], stored.arrays["slots"]
+        shapes = _shapes(vectors.shape[1], matrices[1].shape[1], len(matrices[4]), attributes)
+        is_even = [it.shape for it in matrices] == shapes and vectors.ndim == 1 + weights.ndim == 2
+        is_even &= matrices[1].shape[1] % UNIT_STEP == 0
+        are_tables = all(it.bit_count() == 1 and it < 1 << 28 for it in (size, len(weights)))
+        if not (is_even and are_tables and all(np.isfinite(it).all() for it in arrays)):
             raise InputError("the model's network is malformed")
-        return self
+        return cls(Embeddings.at_slots(slots, size, vectors), weights, *matrices)
 
     @property
     def lstm(self) -> Lstm:
@@ -97,45 +115,32 @@ class Network(NamedTuple):
 
     def probabilities(self, given: NetworkInput) -> Array:
         """Of each candidate, among those of its token."""
-        probabilities = np.zeros(len(given.labels))
+        probabilities = np.ones(len(given.labels))
+        inputs = self.embeddings.summed(self.embeddings.rows_of(given.word_features))
+        projected = self.lstm.projected(inputs)
         for batch in given.batches(_TOKENS_AT_ONCE):
-            features = given.token_features[batch.tokens]
-            inputs = self.embed(features, np.ones(features.shape, np.float32))
-            self.forward(given, batch, inputs, probabilities)
+            words, rows = given.words[batch.tokens], given.ambiguous(batch)
+            trace = lstm.forward(self.lstm, batch, projected, words, learns=False)
+            seen = np.hstack([*trace.outputs(batch, rows), inputs.take(words[rows], 0)])
+            self.rate(given, batch.tokens[rows], seen, probabilities)
         return probabilities
 
-    def embed(self, features: Array, values: Array) -> Array:
-        inputs = np.zeros((len(features), self.embeddings.shape[1]), self.embeddings.dtype)
-        _add_embeddings(self.embeddings, features, values, inputs)
-        return inputs
+    def rate(self, given: NetworkInput, tokens: Array, seen: Array, probabilities: Array) -> Array:
+        """Fill in the probabilities of some tokens' candidates, and return the hidden layer.
 
-    def forward(
-        self, given: NetworkInput, batch: PackedSequences, inputs: Array, probabilities: Array
-    ) -> Activations:
-        """Fill in the probabilities of the batch's candidates."""
-        states, trace = lstm.forward(self.lstm, batch, inputs)
-        offsets = given.candidate_offsets
-        rows = np.flatnonzero(offsets[batch.tokens + 1] > offsets[batch.tokens])
-        seen = np.hstack([states[rows], inputs[rows]])
-        hidden = np.maximum(seen @ self.to_hidden + self.hidden_bias, 0)
-        scores = np.pad(hidden @ self.to_attributes, ((0, 0), (0, 1)))  # For unused places.
-        _rate_candidates(given, batch.tokens[rows], scores, self.feature_weights, probabilities)
-        return Activations(trace, rows, seen, hidden)
+        ``seen`` has each token's two states and its input.
+        """
+        hidden = seen @ self.to_hidden
+        hidden += self.hidden_bias
+        np.maximum(hidden, 0, out=hidden)
+        scores = hidden @ self.to_attributes
+        _rate_candidates(given, tokens, scores, self.feature_weights, probabilities)
+        return hidden
 
 
-def _shapes(rows: int, inputs: int, units: int, hidden: int, outputs: int) -> list[tuple[int, ...]]:
-    tables = [(rows, inputs), (4 * rows,)]
+def _shapes(inputs: int, units: int, hidden: int, outputs: int) -> list[tuple[int, ...]]:
     recurrent = [(2, size, GATES * units) for size in (inputs, units, 1)]
-    return [*tables, *recurrent, (2 * units + inputs, hidden), (hidden,), (hidden, outputs)]
-
-
-@kernel
-def _add_embeddings(embeddings: Array, features: Array, values: Array, inputs: Array) -> None:
-    for row in range(len(features)):
-        for column in range(features.shape[1]):
-            embedding, value = embeddings[features[row, column]], values[row, column]
-            for at in range(len(embedding)):
-                inputs[row, at] += value * embedding[at]
+    return [*recurrent, (2 * units + inputs, hidden), (hidden,), (hidden, outputs)]
 
 
 @kernel
@@ -147,9 +152,10 @@ def _rate_candidates(
         last = given.candidate_offsets[tokens[row] + 1]
         for candidate in range(first, last):
             score = 0.0
-            for column in range(given.attributes.shape[1]):
-                score += scores[row, given.attributes[given.labels[candidate], column]]
+            for attribute in given.attributes[given.labels[candidate]]:
+                if attribute < scores.shape[1]:
+                    score += scores[row, attribute]
             for column in range(given.candidate_features.shape[1]):
-                score += weights[given.candidate_features[candidate, column]]
+                score += weights[slot_in(weights, given.candidate_features[candidate, column])]
             probabilities[candidate] = score
         softmax(probabilities[first:last], last - first, -math.inf)

@@ -88,6 +88,8 @@ class Lattice(NamedTuple):
     #: uint32 (positions, up to the number of edge features). Column ``e`` is paired with
     #: feature ``e`` of the edges that enter the position.
     edge_contexts: Array
+    #: float32 (candidates,), added to their scores as they are, such as another model's; or empty.
+    priors: Array = np.empty(0, np.float32)
 
     @classmethod
     def of(
@@ -146,6 +148,8 @@ class Lattice(NamedTuple):
         tables = (self.contexts, self.edge_contexts, self.features)
         if [table.shape[:-1] for table in tables] != [(positions,), (positions,), (candidates,)]:
             raise InputError("contexts need a row for each position, features for each candidate")
+        if self.priors.dtype != np.float32 or self.priors.shape not in [(0,), (candidates,)]:
+            raise InputError("priors need a float32 for each candidate")
         if self.edge_contexts.shape[1] > labels.edges.shape[2]:
             raise InputError("there are more edge contexts than edge features")
 

@@ -115,7 +115,8 @@ def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, s
         rows = find_rows(space, position, dropout, salt)
         sum_rows(weights, labels.width, trellis.slots[:rows], trellis.sums, ROW_PART)
         for candidate in range(first, last):
-            score, label = np.float32(0), lattice.labels[candidate]
+            score = lattice.priors[candidate] if len(lattice.priors) else np.float32(0)
+            label = lattice.labels[candidate]
             for column in range(labels.attributes.shape[1]):
                 score += trellis.sums[labels.attributes[label, column]]
             for column in range(lattice.features.shape[1]):

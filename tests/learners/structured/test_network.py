@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from features.errors import InputError
-from learners.structured.network import Network, NetworkInput, NetworkLearner, lstm
-from learners.structured.network.learning import backward
+from learners.structured.network import Network, NetworkInput, NetworkLearner, NetworkOptions, lstm
+from learners.structured.network.learning import backward, forward
 from learners.structured.network.lstm import Lstm, PackedSequences
 
 
@@ -12,7 +12,8 @@ def two_way_input(lengths, features):
     count = len(features)
     return NetworkInput(
         np.cumsum([0, *lengths]),
-        features.astype(np.uint32)[:, None].copy(),
+        features.astype(np.int64),
+        np.array([[11], [12]], np.uint32),
         2 * np.arange(count + 1),
         np.tile(np.arange(2, dtype=np.int32), count),
         np.zeros((2 * count, 1), np.uint32),
@@ -30,29 +31,38 @@ def naive_states(from_input, from_state, bias, inputs):
         yield state
 
 
-def test_states_are_those_of_a_naive_lstm():
+@pytest.mark.parametrize("learns", [False, True])
+def test_states_are_those_of_a_naive_lstm(learns):
     random = np.random.default_rng(0)
-    weights = Lstm(*(random.normal(size=(2, size, 12)).astype(np.float32) for size in (5, 3, 1)))
-    inputs, starts, lengths = random.normal(size=(11, 5)), [1, 7, 0], [6, 4, 1]
+    weights = Lstm(*(random.normal(size=(2, size, 32)).astype(np.float32) for size in (5, 8, 1)))
+    inputs, starts, lengths = random.normal(size=(18, 5)), [1, 7, 11, 14, 16, 0], [6, 4, 3, 2, 2, 1]
     batch = PackedSequences.of(np.array(starts), np.array(lengths))
-    states = np.empty((11, 6))
-    states[batch.tokens], _ = lstm.forward(weights, batch, np.float32(inputs[batch.tokens]))
+    trace = lstm.forward(
+        weights, batch, weights.projected(np.float32(inputs)), batch.tokens, learns
+    )
+    states = np.empty((18, 16))
+    states[batch.tokens] = np.hstack(trace.outputs(batch, np.arange(18)))
     for start, length in zip(starts, lengths):
         own = inputs[start : start + length]
         rightward = list(naive_states(*(it[0] for it in weights), own))
         leftward = list(naive_states(*(it[1] for it in weights), own[::-1]))[::-1]
-        assert states[start : start + length] == pytest.approx(np.c_[rightward, leftward], abs=1e-5)
+        assert states[start : start + length] == pytest.approx(np.c_[rightward, leftward], abs=5e-5)
 
 
 def test_gradients_match_finite_differences():
     random = np.random.default_rng(1)
-    network, given = Network.initial(4, 2, random), two_way_input([5, 0, 2, 3], np.zeros(10))
+    network, given = (
+        Network.initial((64, 16, 128, 2), random),
+        two_way_input([5, 0, 2, 3], np.zeros(10)),
+    )
     network.hidden_bias[:] = np.tile([3, -3], 64)  # Far from the kink.
     [batch], by_score = given.batches(100), np.float32(random.normal(size=(10, 2)))
     inputs = np.float32(random.normal(size=(10, 64)))
 
+    mask = np.float32(random.integers(0, 2, (10, 96)))
+
     def activations():
-        return network.forward(given, batch, inputs, np.zeros(20))
+        return forward(network, given, batch, inputs, np.zeros(20), lambda shape: mask)
 
     by_matrices, by_input = backward(network, batch, activations(), by_score)
     for array, gradient in zip([*network[2:], inputs], [*by_matrices, by_input], strict=True):
@@ -70,10 +80,12 @@ def test_it_learns_what_only_distant_tokens_tell():
     features = np.random.default_rng(2).integers(0, 2, (2000, 5))
     given = two_way_input([5] * 2000, features.ravel())
     correct = given.labels == np.repeat(features[:, 0] ^ features[:, -1], 10)
-    learner = NetworkLearner(4, 2, 15 * features.size, 0)
-    for _ in range(15):
+    learner = NetworkLearner(
+        2, features.size, 25, NetworkOptions(embedding_rate=0.05, dropout=0.1, feature_dropout=0.0)
+    )
+    for _ in range(25):
         learner.learn(given, correct)
-    assert learner.network.probabilities(given)[correct].min() > 0.5
+    assert learner.model().probabilities(given)[correct].min() > 0.5
 
 
 def test_batches_hold_each_token_once_whatever_the_lengths():
@@ -82,13 +94,20 @@ def test_batches_hold_each_token_once_whatever_the_lengths():
     assert two_way_input([0], np.zeros(0)).batches(300) == []
 
 
-def test_malformed_weights_are_refused():
-    network = Network.initial(4, 2, np.random.default_rng(0))
-    assert network.checked(2) is network
+def test_a_stored_network_is_the_same_and_keeps_only_features_seen_twice():
+    given = two_way_input([3], np.array([0, 1, 0]))
+    learner = NetworkLearner(2, tokens=3, epochs=5)
+    for _ in range(5):
+        learner.learn(given, given.labels == 1)
+    stored = learner.model().to_stored()
+    assert stored.arrays["embeddings"].shape == (1, 64)
+    assert stored.arrays["embeddings"].dtype == np.float16
+    again = Network.from_stored(stored, 2).probabilities(given)
+    assert np.array_equal(again, learner.model().probabilities(given))
     for change in (
-        {"embeddings": network.embeddings[:3]},
-        {"to_attributes": network.to_attributes[:, :1]},
-        {"gate_bias": network.gate_bias + np.nan},
+        {"embeddings": stored.arrays["embeddings"][:, :3]},
+        {"to_attributes": stored.arrays["to_attributes"][:, :1]},
+        {"gate_bias": stored.arrays["gate_bias"] + np.nan},
     ):
         with pytest.raises(InputError, match="malformed"):
-            network._replace(**change).checked(2)
+            Network.from_stored(stored._replace(arrays=stored.arrays | change), 2)

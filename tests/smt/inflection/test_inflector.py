@@ -11,9 +11,9 @@ from features.errors import InputError
 from learners.model_file import read_model, write_model
 from smt import Inflector
 from smt.corpus import Corpus, read_corpus
-from smt.inflection import ensemble_chooser
 from smt.inflection.tagged_text import split_clitics
 from smt.languages import POLISH
+from smt.paradigms import ensemble_chooser
 from smt.paradigms.choices import LONGEST_SENTENCE, Choices
 
 

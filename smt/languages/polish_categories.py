@@ -1,0 +1,104 @@
+"""Polish categories as users ask for them. The tags show tense and mood only by the word class."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from smt.languages.language import CategoryRules
+from smt.languages.polish_words import CLASSES
+from smt.morphology import GLUE, parse_tag
+
+#: Where a word has one spelling for both values, its tag names neither.
+_VARIANTS = {
+    "accent": ("akc", "nakc"),
+    "prepositional": ("praep", "npraep"),
+    "vocalicity": ("wok", "nwok"),
+    "agglutination": ("agl", "nagl"),
+    "government": ("congr", "rec"),
+    "collectivity": ("col", "ncol", "pt"),
+    "stop": ("pun", "npun"),
+}
+_CATEGORIES = {"tense": ("past", "pres", "fut"), "mood": ("ind", "imp", "cnd"), **_VARIANTS}
+_IMPLIED = {
+    "praet": ("past", "ind"),
+    "imps": ("past", "ind"),
+    "bedzie": ("fut", "ind"),
+    "impt": ("imp", "pres"),
+    "winien": ("pres", "ind"),
+    "fin": ("ind",),
+    "pcon": ("pres",),
+    "pant": ("past",),
+}
+_FROM_FEATS = {
+    "PrepCase=Pre": {"prepositional": "praep"},
+    "PrepCase=Npr": {"prepositional": "npraep"},
+    "Variant=Long": {"accent": "akc", "vocalicity": "wok"},
+    "Variant=Short": {"accent": "nakc", "vocalicity": "nwok"},
+}
+_FROM_UPOS = {
+    "noun": ("subst", "brev"),
+    "propn": ("subst", "brev"),
+    "pron": ("ppron12", "ppron3", "siebie", "subst", "adj", "qub"),
+    "det": ("adj", "num"),
+    "adp": ("prep",),
+    "cconj": ("conj",),
+    "sconj": ("comp",),
+    "punct": ("interp",),
+    "intj": ("interj",),
+}
+_VERBS = ("verb", "aux")
+
+
+def _implied(tag: str) -> Iterator[str]:
+    parsed = parse_tag(tag)
+    is_conditional = any(part in CLASSES.particle for part in tag.split(GLUE)[1:])
+    yield from ("cnd", "past") if is_conditional else _IMPLIED.get(parsed.word_class, ())
+    if parsed.word_class == "fin":
+        yield "fut" if parsed.aspect == "perf" else "pres"
+    if not parsed.person and parsed.word_class in (*RULES.hosts, *CLASSES.noun):
+        yield "ter"
+    yield from (parsed.degree or "pos", parsed.negation or "aff")
+    for values in _VARIANTS.values():
+        if set(values).isdisjoint(parsed.rest.split(":")):
+            yield from values
+
+
+def _read_feats(feats: Mapping[str, str]) -> dict[str, str]:
+    found = {it.lower(): feats[it].lower() for it in ("Tense", "Mood") if it in feats}
+    for name, value in feats.items():
+        found |= _FROM_FEATS.get(f"{name}={value}", {})
+    # Treebanks also give the person of an owner, and 0 for an impersonal verb.
+    return found | ({"person": ""} if "Poss" in feats or feats.get("Person") == "0" else {})
+
+
+def _verb_classes(feats: Mapping[str, str]) -> tuple[str, ...]:
+    form, tense, mood = (feats.get(name) for name in ("VerbForm", "Tense", "Mood"))
+    choices = [
+        (form == "Inf", ("inf",)),
+        (form == "Vnoun", ("ger",)),
+        (form == "Conv", ("pant",) if tense == "Past" else ("pcon", "pant")),
+        (
+            form == "Part" and "Voice" in feats,
+            ("ppas" if feats.get("Voice") == "Pass" else "pact",),
+        ),
+        (feats.get("Person") == "0", ("imps",)),
+        (mood == "Imp", ("impt",)),
+        (mood == "Cnd" or tense == "Past", ("praet", "winien")),
+        (tense == "Fut", ("bedzie", "fin")),
+        (tense == "Pres", ("fin", "winien", "pred")),
+    ]
+    return next((classes for holds, classes in choices if holds), ())
+
+
+def _classes_for(name: str, feats: Mapping[str, str]) -> tuple[str, ...]:
+    asked = _verb_classes(feats)
+    if name in _VERBS:
+        return asked or ("fin", "winien", "pred")
+    if name in CLASSES.conjugation and name not in asked:
+        return (*(it for it in asked if it in CLASSES.conjugation), name)
+    if name in ("noun", "adj") and feats.get("VerbForm") in ("Vnoun", "Part"):
+        return (*_FROM_UPOS.get(name, (name,)), *asked)
+    return _FROM_UPOS.get(name, (name,))
+
+
+RULES = CategoryRules(_CATEGORIES, _implied, _read_feats, _classes_for, "aglt", ("praet", "winien"))

@@ -1,0 +1,86 @@
+"""The CRF and a recurrent network together: each is as good alone, but their errors differ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from features.kernels import Array
+from features.spans import offsets_of
+from learners.model_file import StoredModel
+from learners.structured.network import Network, NetworkInput, NetworkLearner
+from learners.structured.rows import rounded
+from smt.languages import FormRules
+from smt.paradigms.choices import Choices, ChoiceTemplates
+from smt.paradigms.labels import labels_of
+from smt.paradigms.sentence_chooser import SentenceChooser, SentenceTrainer
+
+
+def _network_input(
+    choices: Choices, embedded: Sequence[str], templates: ChoiceTemplates
+) -> NetworkInput:
+    tokens = choices.tokens.positions[:-1]
+    counts = np.zeros(len(tokens), np.int64)
+    counts[choices.positions] = np.diff(choices.candidate_offsets[choices.option_offsets])
+    return NetworkInput(
+        choices.tokens.offsets,
+        tokens,
+        choices.hashed(embedded, tokens),
+        offsets_of(counts),
+        choices.tags,
+        choices.per_candidate(choices.option_features(templates)),
+        choices.labels.attributes,
+    )
+
+
+class EnsembleChooser:
+    """Rates a candidate by the geometric mean of its two probabilities."""
+
+    def __init__(self, stored: StoredModel, templates: ChoiceTemplates, rules: FormRules) -> None:
+        self._crf = SentenceChooser(stored.parts["crf"], templates, "crf", rules)
+        self._network = Network.from_stored(stored.parts["network"], labels_of(rules).width)
+        self.templates, self._stored = templates, stored
+
+    def to_stored(self) -> StoredModel:
+        return self._stored
+
+    def rate_each(self, choices: Choices) -> tuple[Array, Array]:
+        """The CRF's probabilities, and the network's."""
+        given = _network_input(choices, self._stored.settings["embedded"], self.templates)
+        return self._crf.rate(choices), self._network.probabilities(given)
+
+    def rate(self, choices: Choices) -> Array:
+        return np.sqrt(np.multiply(*self.rate_each(choices)))
+
+
+class EnsembleTrainer:
+    """``embedded`` are the templates that the network reads of every token."""
+
+    def __init__(
+        self, crf: SentenceTrainer, network: NetworkLearner, embedded: Sequence[str]
+    ) -> None:
+        self._crf, self._network, self._embedded = crf, network, embedded
+
+    def learn(self, choices: Choices, correct: Array) -> None:
+        """The two share nothing that changes, so they learn side by side."""
+        given = _network_input(choices, self._embedded, self._crf.templates)
+        with ThreadPoolExecutor(1) as thread:
+            crf = thread.submit(self._crf.learn, choices, correct)
+            self._network.learn(given, correct)
+            crf.result()
+
+    def switch_task(
+        self, templates: ChoiceTemplates, embedded: Sequence[str], tokens: int, epochs: int
+    ) -> None:
+        """Go on with other features, for some epochs over so many tokens."""
+        self._crf.switch_task(templates)
+        self._network.restart(tokens, epochs)
+        self._embedded = embedded
+
+    def snapshot(self) -> StoredModel:
+        crf = self._crf.snapshot()
+        crf = crf._replace(arrays={"weights": rounded(crf.arrays["weights"])})
+        parts = {"crf": crf, "network": self._network.model().to_stored()}
+        return StoredModel("ensemble", {"embedded": list(self._embedded)}, {}, parts)
