@@ -51,6 +51,8 @@ class Expander:
             recipe.constant,
             recipe.permutations,
             bool(recipe.ignore_linear),
+            recipe.sorts,
+            (1 << recipe.sort_bits) - 1,
             listed=np.zeros(256, np.int64),
             next_run=np.zeros(0, np.int64),
             levels=np.zeros(MAX_ORDER, LEVEL),
@@ -164,6 +166,7 @@ def namespace_table(recipe: Recipe) -> Array:
     table["ngram"] = per_namespace("--ngram", recipe.ngrams)
     table["skips"] = per_namespace("--skips", recipe.skips)
     table["ngram"][CONSTANT_ID] = 0
+    table["limit"] = recipe.feature_limits()
     table["is_linear"] = True
     table["is_linear"][list(recipe.ignore_linear.encode("latin-1"))] = False
     return table

@@ -15,6 +15,7 @@ from features.hashing import CONSTANT_HASH, extend_ngram, interact
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, load, prefetch, store
 from features.recipe import CONSTANT_ID, DEFAULT_NAMESPACE
+from features.sorting import sort_distinct
 
 OWN, SHARED = 0, 1
 DROPPED = NO_RUN = -1
@@ -25,6 +26,7 @@ NAMESPACE = np.dtype(
         ("merged_into", "i2", 2),  # By OWN or SHARED: the id that it counts as, or DROPPED.
         ("ngram", "i2"),
         ("skips", "i2"),
+        ("limit", "i4"),  # On its features, with their n-grams.
         ("is_linear", "?"),
         ("is_listed", "?"),
         ("first_run", "i8", 2),
@@ -51,9 +53,13 @@ class Plan(NamedTuple):
     has_constant: bool
     permutations: bool
     drops_linear: bool
+    sorts: bool
+    sort_mask: int  # The bits of a hash that sorting goes by.
     listed: Array  # Scratch: the current row's ids, in order of appearance.
     next_run: Array  # Scratch: for each run, the row's next one with the same id.
     levels: Array  # Scratch: LEVEL
+    marked: Array = np.zeros(0, np.uint8)  # The ids whose place in each row the caller wants.
+    spans: Array = np.zeros((0, 0, 2), np.int32)  # Filled by row and marked id: start and end.
 
 
 # Each `_add` function takes the number of features in `out`, and returns the new number. Past
@@ -200,6 +206,9 @@ def _add_namespace(batch: Batch, identity: int, plan: Plan, out: Batch, size: in
             run = plan.next_run[run]
         if namespace.ngram > 1:
             size = _add_ngrams(side_start, namespace, plan.levels, out, size)
+        if (plan.sorts or size - side_start > namespace.limit) and size <= _room(out):
+            size = sort_distinct(out, side_start, size, plan.sort_mask)
+            size = min(size, side_start + namespace.limit)
     if identity == CONSTANT_ID and plan.has_constant:
         if size < _room(out):
             out.hashes[size], out.values[size] = CONSTANT_HASH, 1
@@ -222,7 +231,9 @@ def _drop_linear(plan: Plan, listed: int, out: Batch, size: int) -> int:
 
 
 @jit
-def _add_row(batch: Batch, row: int, shared_row: int, plan: Plan, out: Batch, size: int) -> int:
+def _add_row(
+    batch: Batch, row: int, shared_row: int, plan: Plan, out: Batch, out_row: int, size: int
+) -> int:
     listed = _chain_runs(batch, row, OWN, plan, 0)
     if plan.has_constant:
         listed = _list(plan, CONSTANT_ID, listed)
@@ -237,6 +248,9 @@ def _add_row(batch: Batch, row: int, shared_row: int, plan: Plan, out: Batch, si
             size = _add_interaction(plan, terms, out, size)
     if plan.drops_linear and size <= _room(out):
         size = _drop_linear(plan, listed, out, size)
+    for at in range(len(plan.marked)):
+        namespace, span = plan.namespaces[plan.marked[at]], plan.spans[out_row][at]
+        span[0], span[1] = namespace.start, namespace.end
     for position in range(listed):
         namespace = plan.namespaces[plan.listed[position]]
         namespace.is_listed, namespace.start, namespace.end = False, 0, 0
@@ -272,7 +286,7 @@ def expand_groups(batch: Batch, order: Array, span: Array, plan: Plan, out: Batc
         shared_row = first if first < end and batch.labels[first].is_shared else -1
         for row in range(first, end):
             if row != shared_row and batch.labels[row].role == EXAMPLE:
-                size = _add_row(batch, row, shared_row, plan, out, size)
+                size = _add_row(batch, row, shared_row, plan, out, rows, size)
                 if size > _room(out):
                     return done if done else -size
             out.labels[rows] = batch.labels[row]

@@ -6,7 +6,7 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from features.errors import FilePath, InputError
@@ -14,6 +14,7 @@ from features.outputs import is_stream, scratch_file
 
 # The first bytes of gzip, bzip2, xz and Zstandard. Plain files skip xopen, a slow import.
 _COMPRESSED = re.compile(rb"\x1f\x8b|BZh[1-9](1AY&SY|\x17rE8P\x90)|\xfd7zXZ|\x28\xb5\x2f\xfd")
+_BLOCK_BYTES = 1 << 20
 _CHANGED = "the file changed while it was being read"
 
 
@@ -52,6 +53,30 @@ class _Decompressed(io.RawIOBase):
             raise InputError(cause, self._path) from None
 
 
+class _Joined(io.RawIOBase):
+    """Blocks of bytes as a stream. Its descriptor, which tells of waiting input, is the file's."""
+
+    def __init__(self, blocks: Iterator[bytes], file: io.BufferedReader) -> None:
+        self._blocks, self._file, self._rest = filter(None, blocks), file, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._blocks, b""))
+        count = min(len(rest), len(buffer))
+        buffer[:count], self._rest = rest[:count], rest[count:]
+        return count
+
+
+def blocks_in(file: io.BufferedReader) -> Iterator[bytes]:
+    """The rest of a file, without waiting for more of a pipe than it has."""
+    return iter(lambda: file.read1(_BLOCK_BYTES), b"")
+
+
 def read_bytes(path: FilePath) -> bytes:
     with open_input(path) as file:
         if not file.seekable():
@@ -59,17 +84,35 @@ def read_bytes(path: FilePath) -> bytes:
         return file.read(os.fstat(file.fileno()).st_size)  # Knowing the size saves a copy.
 
 
-def _stamp(file: FilePath | int) -> tuple[int, int]:
+def stamp_of(file: FilePath | int) -> tuple[int, int]:
+    """What changes when a file does."""
     status = os.stat(file)
     return status.st_size, status.st_mtime_ns
 
 
+def stamp_if_any(path: FilePath | None) -> tuple[int, int] | None:
+    return stamp_of(path) if path and os.path.isfile(path) else None
+
+
+class RecordStream(io.BufferedReader):
+    """Holds the records of VW's caches, where any other stream holds text."""
+
+
+#: From an open input to the bytes that are to be read in its place.
+View = Callable[[io.BufferedReader], Iterator[bytes]]
+
+
 class Source(NamedTuple):
-    """An input under the name that messages give it. See `rereadable` for the other fields."""
+    """An input under the name that messages give it. See `rereadable` for `copy` and `stamp`."""
 
     name: str
     copy: str | None = None
     stamp: tuple[int, int] | None = None
+    views: tuple[View, ...] = ()
+    has_records: bool = False
+
+    def through(self, view: View) -> Source:
+        return self._replace(views=(*self.views, view))
 
     @contextlib.contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
@@ -77,37 +120,39 @@ class Source(NamedTuple):
             if self.copy:
                 file.seek(0)  # Some systems share the position among a descriptor's names.
             self._check()
+            for view in self.views:
+                joined = _Joined(view(file), file)
+                file = RecordStream(joined) if self.has_records else io.BufferedReader(joined)
             yield file
             self._check()
 
     def _check(self) -> None:
-        if self.stamp and _stamp(self.name) != self.stamp:
+        if self.stamp and stamp_of(self.name) != self.stamp:
             raise InputError(_CHANGED, self.name)
 
 
 @contextlib.contextmanager
-def rereadable(path: FilePath) -> Iterator[Source]:
+def rereadable(path: FilePath | Source) -> Iterator[Source]:
     """An input that is the same each time it is opened, or else is refused.
 
     A stream is first copied to an unnamed temporary file.
     """
-    with open_input(path) as file:
-        if not is_stream(path):
-            yield Source(os.fspath(path), stamp=_stamp(path))
+    source = path if isinstance(path, Source) else Source(os.fspath(path))
+    with source.open() as file:
+        if not is_stream(source.name):
+            yield source._replace(stamp=stamp_of(source.name))
             return
-        import shutil
-
         with scratch_file() as copy:
-            shutil.copyfileobj(file, copy)
+            copy.writelines(blocks_in(file))
             copy.flush()
-            yield Source(os.fspath(path), f"/dev/fd/{copy.fileno()}")
+            yield Source(source.name, f"/dev/fd/{copy.fileno()}")
 
 
 class FileBytes:
     """A plain file, read where it is sliced. Unlike a mapping, it survives being cut meanwhile."""
 
     def __init__(self, descriptor: int, path: FilePath) -> None:
-        self._descriptor, self._path, self._stamp = descriptor, path, _stamp(descriptor)
+        self._descriptor, self._path, self._stamp = descriptor, path, stamp_of(descriptor)
 
     def __len__(self) -> int:
         return self._stamp[0]
@@ -121,7 +166,7 @@ class FileBytes:
     def read_into(self, buffer: memoryview, start: int) -> None:
         while buffer.nbytes and (count := os.preadv(self._descriptor, [buffer], start)):
             buffer, start = buffer[count:], start + count
-        if buffer.nbytes or _stamp(self._descriptor) != self._stamp:
+        if buffer.nbytes or stamp_of(self._descriptor) != self._stamp:
             raise InputError(_CHANGED, self._path)
 
 

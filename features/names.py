@@ -12,6 +12,7 @@ import numpy as np
 from features.batch import Batch
 from features.expander import namespace_table
 from features.expansion import DROPPED, OWN, SHARED
+from features.hashing import NGRAM_PRIME
 from features.kernels import Array
 from features.recipe import CONSTANT_ID, DEFAULT_NAMESPACE, Recipe
 
@@ -38,14 +39,14 @@ class Namer:
 
     def origins(self, row: int) -> list[Any]:
         """What each feature of a row is made of, in the order of `features.expansion`."""
-        return self._expand(self._members(row), tuple)
+        return self._expand(self.members(row), tuple)
 
     def names(self, row: int) -> list[str]:
         """As `describe` of all the `origins`, but each member of a product is described once."""
-        members = self._members(row).items()
+        members = self.members(row).items()
         return self._expand({key: [*map(self.describe, it)] for key, it in members}, "*".join)
 
-    def _members(self, row: int) -> dict[int, list[Any]]:
+    def members(self, row: int) -> dict[int, list[Any]]:
         recipe, source = self._recipe, self._source
         if source.labels["is_shared"][row]:
             return {}
@@ -82,7 +83,18 @@ class Namer:
             start = end
         for identity, members in namespaces.items():
             members += list(_ngrams(members, table["ngram"][identity], table["skips"][identity]))
+            if self._recipe.sorts or len(members) > table["limit"][identity]:
+                members[:] = self._distinct(members)[: table["limit"][identity]]
         return namespaces
+
+    def _distinct(self, members: list[Any]) -> list[Any]:
+        """As `features.sorting` leaves them."""
+        source, mask, by_key = self._source, (1 << self._recipe.sort_bits) - 1, dict[int, Any]()
+        for member in members:
+            words = source.hashes[[*member] if isinstance(member, _Ngram) else [member]].tolist()
+            key = functools.reduce(lambda left, right: left * NGRAM_PRIME + right, words) & mask
+            by_key.setdefault(key, member)
+        return [by_key[key] for key in sorted(by_key)]
 
     def _products(self, terms: str, namespaces: dict[int, list[Any]]) -> Iterator[tuple[Any, ...]]:
         if self._recipe.permutations or len(set(terms)) == len(terms):

@@ -14,11 +14,13 @@ from features.errors import InputError
 DEFAULT_NAMESPACE = " "
 WILDCARD = ":"
 CONSTANT_ID, SHARED_ID, CANDIDATE_ID, AFFIX_ID, SPELLING_ID = 0x80, 0x82, 0x83, 0x84, 0x85
+DICTIONARY_ID = 0x87
 #: Ids for whole names. No UTF-8 text starts with one of these bytes.
 WHOLE_NAME_IDS = range(0x86, 0xC0)
 
 MAX_ORDER = 32  # Of an interaction or an n-gram, and the most skips.
 MAX_INTERACTIONS = 1_000_000
+_NO_LIMIT = (1 << 31) - 1
 
 
 class Recipe(NamedTuple):
@@ -26,8 +28,9 @@ class Recipe(NamedTuple):
 
     Most fields mean what VW's flags do: ``interactions``, ``ngrams``, ``skips``, ``affixes``,
     ``spelling``, ``ignore``, ``keep``, ``ignore_linear``, ``hash_all``, ``hash_seed``,
-    ``constant``, ``permutations`` and ``duplicate_interactions``. ``whole_names`` and
-    ``cross_shared`` are our own.
+    ``constant``, ``permutations``, ``duplicate_interactions``, ``redefinitions``, ``sorts``,
+    ``limits`` and ``dictionaries``. ``whole_names``, ``cross_shared``, ``sort_bits`` and
+    ``dictionary_texts`` are our own.
 
     >>> Recipe(interactions=("a:",)).expanded_interactions(b"ab")
     ['aa', 'ab']
@@ -48,6 +51,12 @@ class Recipe(NamedTuple):
     permutations: bool = False
     duplicate_interactions: bool = False
     cross_shared: bool = False  # All of a group's shared features times all of a candidate's.
+    redefinitions: tuple[str, ...] = ()  # As VW's --redefine: "n:=abc".
+    sorts: bool = False
+    limits: tuple[str, ...] = ()  # As `ngrams`.
+    sort_bits: int = 32  # VW sorts, also for a limit, by the bits that -b keeps.
+    dictionaries: tuple[str, ...] = ()  # As VW's --dictionary: "w:FILE".
+    dictionary_texts: tuple[str, ...] = ()  # What those files hold, so that a model needs none.
 
     @classmethod
     def of(
@@ -99,12 +108,37 @@ class Recipe(NamedTuple):
             raise InputError("a namespace id must be one byte")
         per_namespace("--ngram", self.ngrams)
         per_namespace("--skips", self.skips)
-        self.affix_rules()
+        self.affix_rules(), self.renamed_ids(), self.feature_limits()
+        if self.sorts and self.ngrams:
+            raise InputError("--sort_features cannot go with --ngram, which needs the words' order")
+        if not 1 <= self.sort_bits <= 32:
+            raise InputError("a hash has 32 bits")
+        if self.dictionaries and DICTIONARY_ID in WHOLE_NAME_IDS[: len(self.whole_names)]:
+            raise InputError("--dictionary cannot go with interactions of whole names")
 
     def namespace_id(self, name: str) -> int:
         if name in self.whole_names:
             return WHOLE_NAME_IDS[self.whole_names.index(name)]
-        return (name or DEFAULT_NAMESPACE).encode(errors="surrogateescape")[0]
+        if not name:
+            return ord(DEFAULT_NAMESPACE)
+        first = name.encode(errors="surrogateescape")[0]
+        return self.renamed_ids()[first] if self.redefinitions else first
+
+    def renamed_ids(self) -> list[int]:
+        """The id of a name with each first byte. As in VW, the default namespace keeps its own."""
+        ids = list(range(256))
+        for argument in self.redefinitions:
+            new, is_sound, olds = argument.partition(":=")
+            if not is_sound or len(new) > 1 or max(argument) > "\xff":
+                raise InputError(
+                    f"--redefine {argument}: write N:=S, where N is one letter or none"
+                )
+            for old in range(256) if WILDCARD in olds else map(ord, olds):
+                ids[old] = ord(new or DEFAULT_NAMESPACE)
+        return ids
+
+    def feature_limits(self) -> list[int]:
+        return per_namespace("--feature_limit", self.limits, _NO_LIMIT, _NO_LIMIT)
 
     def affix_rules(self) -> list[tuple[int, int]]:
         """Pairs of a namespace and a length, negative for a suffix, in the order they apply."""
@@ -120,7 +154,8 @@ class Recipe(NamedTuple):
         """The interactions in VW's order, with wildcards standing for the given namespaces."""
         if self.cross_shared:
             return [chr(SHARED_ID) + chr(CANDIDATE_ID)]
-        choices = [chr(it) for it in sorted(present) if 0x20 <= it <= 0x7E or it in WHOLE_NAME_IDS]
+        whole = WHOLE_NAME_IDS[: len(self.whole_names) if self.dictionaries else None]
+        choices = [chr(it) for it in sorted(present) if 0x20 <= it <= 0x7E or it in whole]
         patterns = self._tidy(self.interactions)
         filled = (self._fill_wildcards(pattern, choices) for pattern in patterns)
         expanded = list(itertools.islice(itertools.chain(*filled), MAX_INTERACTIONS + 1))
@@ -147,9 +182,11 @@ class Recipe(NamedTuple):
         return tidy
 
 
-def per_namespace(flag: str, arguments: Iterable[str]) -> list[int]:
-    """The number that ``--ngram`` or ``--skips`` gives each of the 256 namespace ids."""
-    numbers = [0] * 256
+def per_namespace(
+    flag: str, arguments: Iterable[str], default: int = 0, most: int = MAX_ORDER
+) -> list[int]:
+    """The number that a flag such as ``--ngram`` gives each of the 256 namespace ids."""
+    numbers = [default] * 256
     for argument in arguments:
         match = re.fullmatch(r"([^0-9]?)([0-9]+)", argument)
         if not match or match[1] > "\xff":
@@ -159,8 +196,8 @@ def per_namespace(flag: str, arguments: Iterable[str]) -> list[int]:
                 f"{flag} {argument}: write a number, after at most the namespace's first letter,"
                 f" as in {flag} {example}"
             )
-        if int(match[2]) > MAX_ORDER:
-            raise InputError(f"{flag} {argument}: the limit is {MAX_ORDER}")
+        if int(match[2]) > most:
+            raise InputError(f"{flag} {argument}: the limit is {most}")
         for namespace in [ord(match[1])] if match[1] else range(256):
             numbers[namespace] = int(match[2])
     return numbers

@@ -9,10 +9,10 @@ import numpy as np
 from features.batch import BAD_LINE, SAVE_LINE, Batch
 from features.hashing import hash_spans
 from features.kernels import Array, jit, kernel
-from features.recipe import AFFIX_ID, SPELLING_ID
+from features.recipe import AFFIX_ID, DICTIONARY_ID, SPELLING_ID
 from features.vw.delimiters import find_delimiters, place_of
 from features.vw.head import read_head
-from features.vw.namespaces import add_affixes, add_spellings, read_features, read_name
+from features.vw.namespaces import add_affixes, add_entries, add_spellings, read_features, read_name
 from features.vw.plain_features import Names
 from features.vw.syntax import (
     BAR,
@@ -26,8 +26,11 @@ from features.vw.syntax import (
     spells,
 )
 
-#: The kernel is told the size of the text, and reports the rest.
-COUNTS = np.dtype([("bytes", "i8"), ("lines", "i8"), ("groups", "i8"), ("faults", "i8")])
+#: The kernel is told the size of the text, and the room for the features of dictionaries' entries.
+#: It reports the rest.
+COUNTS = np.dtype(
+    [(it, "i8") for it in ("bytes", "entry_room", "lines", "groups", "faults", "entries")]
+)
 
 # Bytes, and names: few enough that their text stays in the first-level cache.
 _SCANNED_AT_ONCE, _HASHED_AT_ONCE = 4096, 512
@@ -43,7 +46,14 @@ def _end_run(out: Batch, runs: int, identity: int, end: int) -> int:
 
 @jit
 def _read_namespaces(
-    text: Array, at: int, cursor: int, grammar: Grammar, out: Batch, names: Names, row: int
+    text: Array,
+    at: int,
+    cursor: int,
+    grammar: Grammar,
+    out: Batch,
+    names: Names,
+    row: int,
+    counts: Any,
 ) -> tuple[int, int, Fault]:
     """Read from a line's first bar to its line feed, and return that place or the fault's."""
     size, runs = out.row_offsets[row], out.run_offsets[row]
@@ -69,6 +79,9 @@ def _read_namespaces(
             if grammar.spelled[identity]:
                 size = add_spellings(text, span, seed, out, names, size)
                 runs = _end_run(out, runs, SPELLING_ID, size)
+            if grammar.dictionary.has_words[identity]:
+                size = add_entries(text, span, identity, grammar, out, names, size, counts)
+                runs = _end_run(out, runs, DICTIONARY_ID, size)
         elif size > first:
             runs = _end_run(out, runs, identity, size)
     out.row_offsets[row + 1], out.run_offsets[row + 1] = size, runs
@@ -87,7 +100,7 @@ def _is_empty(text: Array, at: int, blanks_count_as_empty: bool) -> bool:
 
 
 @jit
-def _record_fault(fault: Fault, line: int, position: int, faults: Array, counts: Any) -> None:
+def record_fault(fault: Fault, line: int, position: int, faults: Array, counts: Any) -> None:
     entry = faults[counts.faults]
     entry.fault, entry.line, entry.position = fault, line, position
     counts.faults += 1
@@ -102,12 +115,12 @@ def _keep_place(out: Batch, row: int) -> None:
 
 
 @jit
-def _end_group(out: Batch, rows: int, grammar: Grammar, faults: Array, counts: Any) -> int:
+def end_group(out: Batch, rows: int, grammar: Grammar, faults: Array, counts: Any) -> int:
     """Close the open group, if there is one. Returns the number of rows that stay."""
     first = out.group_offsets[counts.groups]
     if rows == first + 1 and out.labels[first].is_shared and out.labels[first].role != BAD_LINE:
         label = out.labels[first]
-        _record_fault(Fault.LONE_SHARED, label.line, label.text_start, faults, counts)
+        record_fault(Fault.LONE_SHARED, label.line, label.text_start, faults, counts)
         if not grammar.skips_bad_lines:
             return first
         _keep_place(out, first)
@@ -134,7 +147,7 @@ def read_lines(
 ) -> None:
     """Read padded text that ends with a line feed. Unless bad lines are skipped, stop at one."""
     counts = tally[0]
-    counts.lines = counts.groups = counts.faults = 0
+    counts.lines = counts.groups = counts.faults = counts.entries = 0
     is_grouped = grammar.label_kind == LabelKind.CANDIDATE
     at = rows = hashed = cursor = scanned_to = 0
     while at < counts.bytes and (counts.faults == 0 or grammar.skips_bad_lines):
@@ -150,13 +163,15 @@ def read_lines(
             label.cost_start = label.cost_end = out.labels[rows - 1].cost_end if rows else 0
             at, fault = read_head(text, at, grammar, label, out.costs)
             if fault == Fault.NONE:
-                at, cursor, fault = _read_namespaces(text, at, cursor, grammar, out, names, rows)
+                at, cursor, fault = _read_namespaces(
+                    text, at, cursor, grammar, out, names, rows, counts
+                )
             if rows == out.group_offsets[counts.groups]:
                 ends_group = label.role == SAVE_LINE
             elif fault == Fault.NONE and (label.is_shared or label.role == SAVE_LINE):
                 fault = Fault.LATE_SHARED if label.is_shared else Fault.SAVE_IN_GROUP
             if fault != Fault.NONE:
-                _record_fault(fault, counts.lines, at, faults, counts)
+                record_fault(fault, counts.lines, at, faults, counts)
                 _keep_place(out, rows)
             rows += fault == Fault.NONE or grammar.skips_bad_lines
         while text[at] != NEWLINE:
@@ -165,6 +180,6 @@ def read_lines(
         counts.lines += 1
         is_refused = counts.faults > 0 and not grammar.skips_bad_lines
         if (ends_group or not is_grouped or at == counts.bytes) and not is_refused:
-            rows = _end_group(out, rows, grammar, faults, counts)
+            rows = end_group(out, rows, grammar, faults, counts)
             hashed = _hash_names(text, grammar, out, names, hashed, rows, _HASHED_AT_ONCE)
     _hash_names(text, grammar, out, names, hashed, rows, 0)

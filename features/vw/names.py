@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from features.batch import Batch
 from features.names import Name, Namer
-from features.recipe import AFFIX_ID, SPELLING_ID, Recipe
+from features.recipe import AFFIX_ID, DICTIONARY_ID, SPELLING_ID, Recipe
 from features.vw.namespaces import SHAPES
 from features.vw.parser import TextParser
 from features.vw.reader import Piece
@@ -34,6 +34,8 @@ def text_namer(recipe: Recipe, piece: Piece) -> Namer:
 
 def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[int], Name]:
     """The name of each feature of the batch that the parser has just made."""
+    if not parser.has_names:
+        return lambda feature: Name("", str(parsed.hashes[feature]))
     text, rules = parser.text[: parser.tally["bytes"][0]].tobytes(), recipe.affix_rules()
     starts, lengths = parser.names.starts.data, parser.names.lengths.data
     run_ends = parsed.runs["end"].copy().data
@@ -50,6 +52,7 @@ def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[i
         identity = parsed.runs["namespace"][run]
         # A written namespace may have such an id too, but two empty runs come before it.
         is_derived = identity in derived and run_ends[run - 1] > (run > 2 and run_ends[run - 3])
+        is_derived |= identity == DICTIONARY_ID and bool(recipe.dictionaries)
         return decode(read(_NAME, bar + 1)), bar, identity if is_derived else None
 
     def derived_name(feature: int, run: int) -> Name:
@@ -57,6 +60,11 @@ def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[i
         while text[start - 1] not in b" \t|":  # A suffix starts inside its name.
             start -= 1
         name, letter = read(_NAME, start), namespace[:1]
+        if kind == DICTIONARY_ID:
+            hash_ = parsed.hashes[feature] & (1 << recipe.sort_bits) - 1
+            return Name(
+                "dictionary", f"{chr(recipe.namespace_id(namespace))}_{decode(name)}={hash_}"
+            )
         if kind == SPELLING_ID:
             shape = decode(name.translate(SHAPES.tobytes()))
             return Name("spelling", f"{letter}_{shape}" if letter else shape)

@@ -11,6 +11,7 @@ from features.hashing import NGRAM_PRIME, hash_name, hash_spans, murmur
 from features.kernels import Array, jit
 from features.numbers import LOWER_CASE_BIT, read_number
 from features.vw.delimiters import place_of
+from features.vw.glossary import entries_near, is_entry_of
 from features.vw.plain_features import Names, add_pairs, add_words
 from features.vw.syntax import (
     COLON,
@@ -45,6 +46,7 @@ def read_name(
         seed = hash_name(text, start, end, grammar.hash_seed, grammar.hash_all)
     else:
         seed = grammar.letter_seeds[identity] if end > start else np.uint32(grammar.default_seed)
+    identity = grammar.renamed[identity] if end > start else identity
     if len(grammar.whole_names):
         own_identity = look_up(grammar.whole_names, murmur(text, start, end, 0))
         identity = own_identity if own_identity >= 0 else identity
@@ -188,4 +190,29 @@ def add_spellings(text: Array, span: Any, seed: Any, out: Batch, names: Names, s
     for at in range(names.starts[first], end):
         names.shape[at] = SHAPES[text[at]]
     _hash_now(names.shape, (first, size), False, out, names)
+    return size
+
+
+@jit
+def add_entries(
+    text: Array,
+    span: Any,
+    identity: int,
+    grammar: Grammar,
+    out: Batch,
+    names: Names,
+    size: int,
+    counts: Any,
+) -> int:
+    """Add what the dictionaries give the names in ``span``. Past the room, only count it."""
+    glossary = grammar.dictionary
+    for feature in range(span[0], span[1]):
+        start, end = _name_of(text, names, feature)
+        for entry in entries_near(glossary, text, start, end):
+            if is_entry_of(glossary, entry, identity, text, (start, end)):
+                first, last = glossary.feature_offsets[entry], glossary.feature_offsets[entry + 1]
+                counts.entries += last - first
+                for at in range(first, last if counts.entries <= counts.entry_room else first):
+                    hash_, value = glossary.hashes[at], glossary.values[at]
+                    size = _add_feature(start, start, hash_, value, out, names, size)
     return size

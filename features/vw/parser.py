@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from features.kernels import Array
 from features.memory import reserve
 from features.recipe import WHOLE_NAME_IDS, Recipe
 from features.vw.delimiters import Delimiters
+from features.vw.glossary import NO_WORDS, Glossary
 from features.vw.lines import COUNTS, read_lines
 from features.vw.plain_features import Names
-from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, Fault, Grammar, LabelKind
+from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, NEWLINE, Fault, Grammar, LabelKind
 
 _TAG_ADVICE = "; a tag starts with ' or touches the |"
 _CAUSES = {
@@ -42,6 +44,9 @@ _CAUSES = {
     Fault.SAVE_IN_GROUP: "a save line must stand between groups, after an empty line",
     Fault.NUL_BYTE: "a NUL byte: the file is binary or UTF-16, and must be UTF-8 text",
 }
+#: From the start of some text to the end of its last whole line, or group of lines.
+WHOLE_LINES, WHOLE_GROUPS = re.compile(rb"(?s).*\n"), re.compile(rb"(?s).*\n[ \t\r]*\n")
+_MOST_ENTRY_FEATURES = 200_000_000
 _WORD = re.compile(rb"[^ \t\r\n|]{0,80}(?:(?<=:)[ \t]+[^ \t\r\n|]{1,80})?")
 
 
@@ -67,8 +72,26 @@ def make_grammar(
         whole_names=_known_names(recipe.whole_names, WHOLE_NAME_IDS),
         affixes=np.array(recipe.affix_rules(), AFFIX),
         spelled=spelled,
-        derives_features=bool(recipe.affixes or recipe.spelling),
+        derives_features=bool(recipe.affixes or recipe.spelling or recipe.dictionaries),
+        renamed=np.array(recipe.renamed_ids(), np.uint8),
+        dictionary=_glossary(recipe) if recipe.dictionaries else NO_WORDS,
     )
+
+
+@functools.lru_cache(maxsize=2)
+def _glossary(recipe: Recipe) -> Glossary:
+    from features.vw.dictionaries import glossary_of
+
+    def parse(text: bytes, source: str) -> Batch:
+        plain = Recipe(hash_all=recipe.hash_all, hash_seed=recipe.hash_seed)
+        parser = TextParser(make_grammar(plain), len(text))
+        parser.text[: len(text)] = np.frombuffer(text, np.uint8)
+        batch = parser.parse(len(text))
+        if len(parser.faults):
+            raise parser.explain(parser.faults[0], source, 0)
+        return batch
+
+    return glossary_of(recipe, parse)
 
 
 def _known_names(names: Sequence[str], numbers: Iterable[int]) -> Array:
@@ -77,6 +100,9 @@ def _known_names(names: Sequence[str], numbers: Iterable[int]) -> Array:
 
 class TextParser:
     """A buffer for text, and arrays that fit whatever that text may hold."""
+
+    #: Whether `names` says where in the text the features' names are.
+    has_names = True
 
     def __init__(self, grammar: Grammar, capacity: int) -> None:
         self.grammar = grammar
@@ -87,9 +113,9 @@ class TextParser:
         self.capacity = capacity
         self.text = reserve(capacity + TEXT_PADDING, np.uint8)
         words = capacity // 2 + 2  # Each row, feature and cost takes two bytes at least.
+        features = self._most_features() + int(self.tally["entry_room"][0])
         derives = self.grammar.derives_features
-        features = words * (2 + len(self.grammar.affixes) if derives else 1)
-        self.arrays = Batch.with_room(features, words, words, words * (5 if derives else 1))
+        self.arrays = Batch.with_room(features, words, words, words * (6 if derives else 1))
         self.names = Names(
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(features + SPARE_FEATURES, np.uint32),
@@ -97,9 +123,27 @@ class TextParser:
             Delimiters(*(reserve(capacity + TEXT_PADDING, it) for it in (np.uint32, np.uint8))),
         )
         self._faults = reserve(words, FAULT)
-        self.read = read_lines.bind(
+        self.read = self._bind()
+
+    def _most_features(self) -> int:
+        for_each_word = 2 + len(self.grammar.affixes) if self.grammar.derives_features else 1
+        return (self.capacity // 2 + 2) * for_each_word
+
+    def _bind(self) -> Callable[[], None]:
+        return read_lines.bind(
             self.text, self.grammar, self.arrays, self.names, self._faults, self.tally
         )
+
+    def whole_groups(self, size: int) -> int:
+        """How many of the buffer's first ``size`` bytes can be parsed before more arrive."""
+        is_grouped = self.grammar.label_kind == LabelKind.CANDIDATE
+        whole = (WHOLE_GROUPS if is_grouped else WHOLE_LINES).match(self.text[:size].data)
+        return whole.end() if whole else 0
+
+    def end_text(self, size: int) -> int:
+        """No more will arrive: end the last line, and return the new size."""
+        self.text[size] = NEWLINE
+        return size + int(size > 0 and self.text[size - 1] != NEWLINE)
 
     def make_room(self, capacity: int, keep: int = 0) -> None:
         """Grow the buffer, if need be, keeping its first bytes."""
@@ -112,7 +156,21 @@ class TextParser:
         """Read the buffer's first ``size`` bytes, which end with a line feed."""
         self.tally["bytes"] = size
         self.read()
+        self.fit_entries()
         return self.arrays.first_groups(int(self.tally["groups"][0]))
+
+    def fit_entries(self) -> None:
+        """After `read`: if the dictionaries' features had no room, make some and read again."""
+        needed, room = self.tally[["entries", "entry_room"]].item()
+        if needed > room:
+            if needed > _MOST_ENTRY_FEATURES:
+                raise InputError(
+                    "the dictionaries add too many features at once: the limit is 200,000,000"
+                )
+            self.tally["entry_room"], text = 2 * needed, self.text
+            self._allocate(self.capacity)
+            self.text[: self.capacity] = text[: self.capacity]
+            self.read()
 
     @property
     def size(self) -> int:

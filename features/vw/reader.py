@@ -16,20 +16,18 @@ import numpy as np
 from features.batch import BAD_LINE, Batch
 from features.errors import InputError
 from features.expander import IN_ORDER, PIECE_FEATURES, Expander, TooManyFeatures
-from features.files import FilePath, open_input
+from features.files import FilePath, RecordStream, open_input
 from features.kernels import Array
 from features.recipe import Recipe
 from features.threads import default_threads, map_ahead
 from features.vw.parser import TextParser, make_grammar
-from features.vw.syntax import NEWLINE, Grammar, LabelKind
+from features.vw.syntax import Grammar, LabelKind
 
 #: The longest line, or group of lines.
 MAX_LINE_BYTES = 128 << 20
 CHUNK_BYTES = 1 << 20
 
 _SMALLEST_CHUNK = 1 << 14
-_WHOLE_LINES = re.compile(rb"(?s).*\n")
-_WHOLE_GROUPS = re.compile(rb"(?s).*\n[ \t\r]*\n")
 
 
 class Piece(NamedTuple):
@@ -49,9 +47,8 @@ class Piece(NamedTuple):
 class _Chunk:
     """The arrays that one thread works on."""
 
-    def __init__(self, expander: Expander, grammar: Grammar) -> None:
-        self.parser = TextParser(grammar, 2 * CHUNK_BYTES)
-        self.expander = expander
+    def __init__(self, expander: Expander, parser: TextParser) -> None:
+        self.expander, self.parser = expander, parser
         self.size = 0
         self.is_urgent = False
         self.error: InputError | None = None
@@ -130,15 +127,22 @@ class Reader:
         fitting = chunk.size * PIECE_FEATURES * 3 // (4 * max(features, 1))
         self._chunk_bytes = max(_SMALLEST_CHUNK, min(fitting, CHUNK_BYTES))
 
+    def _new_chunk(self, file: io.BufferedReader) -> _Chunk:
+        kind = TextParser
+        if isinstance(file, RecordStream):
+            from features.vw.records import RecordParser
+
+            kind = RecordParser
+        return _Chunk(self._make_expander(), kind(self._grammar, 2 * CHUNK_BYTES))
+
     def _chunks(self, file: io.BufferedReader) -> Iterator[_Chunk]:
         """Cut a stream after whole lines or groups, without waiting for more than one."""
         is_grouped = self._grammar.label_kind == LabelKind.CANDIDATE
-        boundary = _WHOLE_GROUPS if is_grouped else _WHOLE_LINES
         is_waiting = _waiting_test(file)
         # Asking for more than is buffered would wait on a pipe, with whole lines in hand.
         rest, has_ended, buffered = b"", False, len(file.peek())
         while not has_ended:
-            chunk = self._idle.pop() if self._idle else _Chunk(self._make_expander(), self._grammar)
+            chunk = self._idle.pop() if self._idle else self._new_chunk(file)
             parser, size = chunk.parser, len(rest)
             wanted = size + self._chunk_bytes
             parser.make_room(wanted + 1)
@@ -150,12 +154,11 @@ class Reader:
                 has_ended = count == 0
                 chunk.is_urgent = size < wanted and not (has_ended or buffered or is_waiting())
                 if has_ended:
-                    parser.text[size] = NEWLINE
-                    chunk.size = size + (size > 0 and parser.text[size - 1] != NEWLINE)
+                    chunk.size = parser.end_text(size)
                     break
                 is_due = size == wanted or chunk.is_urgent
-                if is_due and (whole := boundary.match(parser.text[:size].data)):
-                    chunk.size = whole.end()
+                if is_due and (whole := parser.whole_groups(size)):
+                    chunk.size = whole
                     break
                 if size > MAX_LINE_BYTES:
                     unit = "group of lines" if is_grouped else "line"
@@ -173,7 +176,9 @@ class Reader:
 def _is_table(chunk: _Chunk, parsed: Batch) -> bool:
     """Rows such as ``ann|31|tea`` read as a tag and empty namespaces."""
     labels = parsed.labels
-    if len(parsed.hashes) or len(labels) < 2 or not (labels["tag_end"] > 0).all():
+    if len(parsed.hashes) or len(labels) < 2 or not chunk.parser.has_names:
+        return False
+    if not (labels["tag_end"] > 0).all():
         return False
     is_unlabeled = np.isnan(labels["target"]).all() and not len(parsed.costs)
     return bool(is_unlabeled and re.search(rb"\|[^\s|]", chunk.parser.text[: chunk.size].data))

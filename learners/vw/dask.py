@@ -18,20 +18,19 @@ from learners.vw.report import Report
 
 _NEED_ONE_PROCESS = (
     *("testonly", "predictions", "raw_predictions", "audit", "invert_hash", "probabilities"),
-    *("holdout_after", "skip_bad_lines"),
+    *("holdout_after", "skip_bad_lines", "examples", "initial_pass_length"),
 )
 
 
-def check_flags(flags: Namespace) -> str:
-    """Returns the path at which the workers find the data."""
+def check_flags(flags: Namespace) -> None:
     for name in _NEED_ONE_PROCESS:
         if getattr(flags, name):
             raise InputError(f"--{name} cannot go with --dask, which only trains")
     if flags.metrics and not flags.validate:
         raise InputError("with --dask, --metrics needs --validate")
-    if is_stream(flags.data or "-"):
+    if is_stream(flags.data or "-") or (flags.cache_file and not os.path.exists(flags.data)):
         raise InputError(NEEDS_A_FILE)
-    return os.path.abspath(flags.data)
+    flags.data = os.path.abspath(flags.data)  # The workers have other working folders.
 
 
 @contextlib.contextmanager

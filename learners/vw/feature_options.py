@@ -6,6 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 from features.recipe import DEFAULT_NAMESPACE, Recipe
+from learners.linear.settings import Settings
 
 
 def recipe_from(flags: Namespace, base: Recipe) -> Recipe:
@@ -29,4 +30,30 @@ def recipe_from(flags: Namespace, base: Recipe) -> Recipe:
         constant=base.constant and not flags.noconstant,
         permutations=base.permutations or flags.permutations,
         duplicate_interactions=base.duplicate_interactions or flags.leave_duplicate_interactions,
+        redefinitions=merged(base.redefinitions, flags.redefine),
+        sorts=base.sorts or flags.sort_features,
+        limits=merged(base.limits, flags.feature_limit),
+        dictionaries=merged(base.dictionaries, flags.dictionary),
+    )
+
+
+def completed(settings: Settings, flags: Namespace) -> Settings:
+    """With what the recipe needs besides its flags: the bits, and the dictionaries' contents.
+
+    A model's own copy of a dictionary is used, unless the flags name the file again.
+    """
+    recipe = settings.recipe
+    if not (recipe.sorts or recipe.limits or recipe.dictionaries):
+        return settings
+    from features.vw.dictionaries import read_dictionary
+
+    known = dict(zip(recipe.dictionaries, recipe.dictionary_texts))
+    texts = tuple(
+        known[it]
+        if it in known and it not in flags.dictionary
+        else read_dictionary(it, flags.dictionary_path)
+        for it in recipe.dictionaries
+    )
+    return settings._replace(
+        recipe=recipe._replace(sort_bits=settings.bits, dictionary_texts=texts)
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -13,6 +12,8 @@ from learners.linear.index import RowIndex
 from learners.linear.model import LinearModel
 from learners.linear.storage import restore, settings_of, streamed
 from learners.model_file import write_model
+from learners.vw.feature_options import completed
+from learners.vw.logs import Logs
 from learners.vw.opening import open_linear
 from learners.vw.options import constant_from, settings_from
 
@@ -28,12 +29,25 @@ def data_path(flags: Namespace) -> str:
     return flags.data or (os.devnull if flags.no_stdin else "-")
 
 
+def without_outputs(flags: Namespace) -> Namespace:
+    """The flags of a run on the same model that reads no data, and writes no file."""
+    paths = dict.fromkeys((*OUTPUTS, "data", "passes", "save_folder", "validate", "metrics"))
+    switches = dict.fromkeys(("cache", "daemon", "save_per_pass"), False)
+    return Namespace(**vars(flags) | paths | switches | {"cache_file": []})
+
+
 def check_files(flags: Namespace) -> None:
     """Before any work, refuse outputs that cannot be written or that would destroy something."""
     for name in ("predictions", "raw_predictions"):
         if getattr(flags, name) == "stdout":
             setattr(flags, name, "/dev/stdout")
+    for name in OUTPUTS if flags.dry_run else ():
+        if name not in MODEL_OUTPUTS or os.path.isfile(getattr(flags, name) or ""):
+            setattr(flags, name, None)
     outputs = [getattr(flags, it) for it in OUTPUTS]
+    outputs += [flags.pid_file, flags.port_file] * flags.daemon
+    if flags.save_per_pass and not (flags.final_regressor or flags.dry_run):
+        raise InputError("--save_per_pass needs -f, to say where")
     if flags.testonly and flags.final_regressor and not flags.initial_regressor:
         raise InputError("-t learns nothing, so -f would save an empty model: did you mean -i?")
     if flags.save_folder and not os.path.isdir(flags.save_folder):
@@ -50,10 +64,11 @@ def load_model(flags: Namespace, index: RowIndex | None = None) -> LinearModel:
     """The model that the flags describe: a new one, or the one that ``-i`` names."""
     can_learn = not flags.testonly or bool(flags.final_regressor or flags.export_vw)
     if not flags.initial_regressor:
-        settings = settings_from(flags)
+        settings = completed(settings_from(flags), flags)
         return LinearModel(settings, can_learn, index).starting_from(constant_from(flags, settings))
     with open_linear(flags.initial_regressor) as stored:
-        model = restore(stored, settings_from(flags, settings_of(stored)), can_learn, index)
+        settings = completed(settings_from(flags, settings_of(stored)), flags)
+        model = restore(stored, settings, can_learn, index)
     if not can_learn:  # As in VW: pending L2 would otherwise shrink initial values too.
         model.fold()
     return model
@@ -98,7 +113,7 @@ class BadLines:
         if self.is_counting and len(self.first) < _BAD_LINES_SHOWN:
             self.first.append(error)
 
-    def report(self) -> None:
+    def report(self, logs: Logs) -> None:
         if self.count:
-            print(f"skipped {self.count} bad line(s); the first:", file=sys.stderr)
-            print(*sorted(self.first, key=lambda it: it.line or 0), sep="\n", file=sys.stderr)
+            first = map(str, sorted(self.first, key=lambda it: it.line or 0))
+            logs.note("\n".join([f"skipped {self.count} bad line(s); the first:", *first]), "error")

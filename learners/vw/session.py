@@ -6,20 +6,20 @@ import contextlib
 import functools
 import os
 from argparse import Namespace
+from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, Any
 
 from features.batch import Batch
 from features.errors import InputError
-from features.files import FilePath, Source, rereadable
+from features.files import FilePath, Source
 from features.outputs import atomic_output, check_outputs, descriptor_named
 from features.vw.reader import refuse
-from learners.epochs import silent
 from learners.linear.data import InFile
 from learners.linear.metrics import metrics_for
 from learners.linear.model import LinearModel
 from learners.linear.passes import Contest, Resources, Trainer, Trial
 from learners.linear.preparing import Prepared
-from learners.linear.results import IN_USE, SUMMED
+from learners.linear.results import IN_USE, SUMMED, Span
 from learners.linear.runner import Diverged, Runner, SaveLine
 from learners.linear.storage import streamed
 from learners.model_file import write_model
@@ -27,18 +27,22 @@ from learners.vw.files import (
     MODEL_OUTPUTS,
     BadLines,
     check_files,
-    data_path,
     inside,
     load_model,
     save_model,
 )
+from learners.vw.logs import Logs
 from learners.vw.options import output_from, schedule_from
 from learners.vw.report import Report
+from learners.vw.sources import pass_sources
 
 if TYPE_CHECKING:
     from features.names import NameIndex
     from learners.vw.audit import Auditor
     from learners.vw.predictions import PredictionWriter
+
+#: Runs a piece's groups from a start to an end.
+Spans = Callable[[int, int], Iterator[Span]]
 
 
 def resources_from(flags: Namespace) -> Resources:
@@ -54,21 +58,37 @@ class Session:
     """Use it in a ``with`` block. ``goes_on`` says that more examples may follow the data."""
 
     def __init__(
-        self, flags: Namespace, goes_on: bool = False, model: LinearModel | None = None
+        self,
+        flags: Namespace,
+        goes_on: bool = False,
+        model: LinearModel | None = None,
+        logs: Logs | None = None,
     ) -> None:
         check_files(flags)
         self.flags, self.schedule, self.goes_on = flags, schedule_from(flags), goes_on
-        self.runner = Runner(model or load_model(flags), not flags.testonly, flags.threads)
-        metrics_for(self.runner.model.task, self.schedule.metrics)
-        if flags.preserve_performance_counters:
-            for name in SUMMED:
-                self.runner.totals[name][IN_USE] = self.runner.model.past_totals.get(name, 0)
-        self.report = None if flags.quiet else Report(flags, self.runner, self.schedule)
-        self.trial, self.bad_lines = Trial(self.runner), BadLines()
+        self.logs, self.bad_lines = logs or Logs(flags), BadLines()
+        #: Whether the model was given its weights, and so is worth saving before it learns.
+        self.has_weights = bool(flags.initial_regressor)
         self._names: NameIndex | None = None
         self._writers: list[PredictionWriter] = []
         self._streams: dict[str | int, IO[bytes]] = {}
-        self._passes_done = 0
+        self._passes_done, self._parts = 0, list[Source]()
+        self.use(model or load_model(flags))
+
+    def use(self, model: LinearModel) -> None:
+        """Start afresh with this model. Open outputs stay open."""
+        flags = self.flags
+        self.runner = Runner(model, not flags.testonly, flags.threads)
+        metrics_for(model.task, self.schedule.metrics)
+        if flags.preserve_performance_counters:
+            for name in SUMMED:
+                self.runner.totals[name][IN_USE] = model.past_totals.get(name, 0)
+        self.report = None if flags.quiet else Report(flags, self.runner, self.schedule)
+        if self.report:
+            self.logs.to_stderr, self.report.say = self.report.bar.say, self.logs.say
+        self.trial = Trial(self.runner)
+        if self.needs_text:
+            self._open_outputs(self._stack)
 
     def __enter__(self) -> Session:
         with contextlib.ExitStack() as stack:
@@ -84,14 +104,15 @@ class Session:
             self._stack.__exit__(*error)
             return
         with self._stack:
-            self.runner.model.finish_minibatch()
+            if not self.flags.testonly:
+                self.runner.model.finish_minibatch()
             self.flush()
             self.note_run()
             self.require_weights([getattr(self.flags, name) for name in MODEL_OUTPUTS])
             save_model(self.flags, self.runner.model, self._names)
         if self.report:
             self.report.finish(self.trial)
-        self.bad_lines.report()
+        self.bad_lines.report(self.logs)
 
     def run(self, source: Source | None = None, validation: Source | None = None) -> None:
         with self:
@@ -102,20 +123,30 @@ class Session:
     ) -> None:
         """All the passes, after which the model is the best pass's. The flags name the sources."""
         flags, runner, winner = self.flags, self.runner, Contest()
-        repeats = self.schedule.passes > 1
-        rereads = flags.dask or (repeats and flags.audit)  # An audit needs the text itself.
-        with contextlib.ExitStack() as stack:
-            path = data_path(flags)
-            if flags.dask:
-                from learners.vw.dask import check_flags
+        if flags.dry_run:
+            return
+        if flags.dask:
+            from learners.vw.dask import check_flags
 
-                path = check_flags(flags)
-            source = source or (stack.enter_context(rereadable(path)) if rereads else Source(path))
-            data, held_out = in_file(flags, source, self.bad_lines), None
+            check_flags(flags)
+        # An audit needs the text itself.
+        rereads = flags.dask or (self.schedule.passes > 1 and flags.audit)
+        with contextlib.ExitStack() as stack:
+            bits = runner.model.settings.bits
+            sources = (
+                [source]
+                if source
+                else stack.enter_context(pass_sources(flags, bits, rereads, self.logs))
+            )
+            if len(sources) > 1:
+                self.schedule = self.schedule._replace(passes=len(sources))
+            if len({*sources}) > 1:
+                self._parts, rereads = sources, True
+            data, held_out = in_file(flags, sources[0], self.bad_lines), None
             if flags.validate:
                 held_out = in_file(flags, validation or Source(flags.validate), self.bad_lines)
-            log = self.report.say if self.report and held_out else silent
-            resources, keeps = resources_from(flags)._replace(log=log), repeats and not rereads
+            resources = resources_from(flags)._replace(log=self._after_pass)
+            keeps = self.schedule.passes > 1 and not rereads
             trainer = Trainer(
                 data, held_out, runner.preparation, resources, keeps, bool(self._writers)
             )
@@ -130,21 +161,32 @@ class Session:
             (self.trial,) = trainer.train(
                 [runner], self.schedule, winner if saves else None, one_pass
             )
-        self.require_examples()
+            self.require_examples()
         if winner.best:
             runner.use(winner.best.model)
 
+    def _after_pass(self, progress: str) -> None:
+        flags = self.flags
+        if self.report and flags.validate:
+            self.report.say(progress)
+        self._passes_done += 1
+        if flags.save_per_pass:
+            path = f"{flags.final_regressor}.{self._passes_done}"
+            check_outputs([path], [flags.data, flags.validate, flags.initial_regressor])
+            self.save(path)
+
     def require_examples(self) -> None:
+        flags = self.flags
         if not self.runner.totals["examples"].any():
-            if self.flags.cache_file and not self.flags.data:
-                raise InputError("Leveret cannot read VW's caches: name the text with -d")
             for first in self.bad_lines.first:
                 raise InputError(f"every line is bad: {first.cause}", first.source, first.line)
+            for path in () if flags.data else flags.cache_file:
+                raise InputError("there are no examples in a cache here, nor in any data", path)
 
     def require_weights(self, paths: list[str | None]) -> None:
         """Refuse to save a model that has learned nothing, unless that is meant and harmless."""
         flags, totals = self.flags, self.runner.totals
-        if flags.initial_regressor or (totals["labeled_weight"][IN_USE] and not flags.testonly):
+        if self.has_weights or (totals["labeled_weight"][IN_USE] and not flags.testonly):
             return
         has_examples = totals["examples"].any()
         is_listing = has_examples and not (flags.final_regressor or flags.export_vw)
@@ -152,7 +194,7 @@ class Session:
             is_taken = (
                 descriptor_named(path) is None and os.path.isfile(path) and os.path.getsize(path)
             )
-            if is_taken or not (flags.no_stdin or self.goes_on or is_listing):
+            if is_taken or not (flags.no_stdin or flags.dry_run or self.goes_on or is_listing):
                 lack = (
                     "no labelled example was learned" if has_examples else "there are no examples"
                 )
@@ -165,13 +207,14 @@ class Session:
         self.note_run()
         write_model(path, streamed(self.runner.model, self.flags.predict_only_model))
 
-    def _save_as_told(self, tag: str) -> None:
+    def save_as_told(self, tag: str) -> None:
         """For a line of the data that is ``save`` or ``save_NAME``."""
         flags, name = self.flags, tag.partition("_")[2]
         if not (name or flags.final_regressor):
             raise InputError("a save line needs -f, to say where")
         path = inside(flags.save_folder, name) if name else flags.final_regressor
-        check_outputs([path], [flags.data or "-", flags.predictions, flags.raw_predictions])
+        others = [flags.predictions, flags.raw_predictions, flags.pid_file, flags.port_file]
+        check_outputs([path], [flags.data or "-", *others])
         self.save(path)
 
     def bind_learner(self) -> None:
@@ -198,7 +241,7 @@ class Session:
         return bool(self._streams or self._names)
 
     def _open_outputs(self, stack: contextlib.ExitStack) -> None:
-        flags, model = self.flags, self.runner.model
+        flags, model, self._writers = self.flags, self.runner.model, []
 
         def stream(path: str) -> IO[bytes]:
             key = descriptor_named(path) or path
@@ -223,16 +266,21 @@ class Session:
 
     def _one_pass(self, trainer: Trainer) -> None:
         self.bad_lines.is_counting = self._passes_done == 0  # Through the validation data too.
-        for prepared in trainer.data.prepared(trainer.preparation):
+        data = trainer.data
+        if self._parts:
+            data = in_file(self.flags, self._parts[self._passes_done], self.bad_lines)
+        for prepared in data.prepared(trainer.preparation):
             self.take(prepared)
-        self._passes_done += 1
         if self.report:
-            self.report.passes_done = self._passes_done
+            self.report.passes_done = self._passes_done + 1
 
-    def take(self, prepared: Prepared) -> None:
-        """Run a piece, and write all that the flags ask about it."""
+    def take(self, prepared: Prepared, spans: Spans | None = None) -> None:
+        """Run a piece, and write all that the flags ask about it.
+
+        ``spans`` stands in for the runner's own, and then deals with each refusal.
+        """
         piece = prepared.piece
-        if piece and self._names and (self.goes_on or self._passes_done == 0):
+        if piece and self._names and (self.goes_on or self._parts or self._passes_done == 0):
             from features.vw.names import text_namer
 
             namer = text_namer(self.runner.model.settings.recipe, piece)
@@ -245,24 +293,25 @@ class Session:
 
             auditor = Auditor(self.runner, prepared, self._streams[1])
             try:
-                self._run_groups(prepared, auditor)
+                self._run_groups(prepared, auditor, spans)
             finally:  # What came before a bad line is printed too.
                 auditor.flush()
         else:
-            self._run_groups(prepared, None)
+            self._run_groups(prepared, None, spans)
         if piece and piece.is_urgent:
             self.flush()
 
-    def _run_groups(self, prepared: Prepared, auditor: Auditor | None) -> None:
-        batch, skips = prepared.batch, self.flags.skip_bad_lines
-        handlers = self.bad_lines.skip if skips else refuse, self._save_as_told
+    def _run_groups(self, prepared: Prepared, auditor: Auditor | None, spans: Spans | None) -> None:
+        batch, skips = prepared.batch, self.flags.skip_bad_lines or bool(spans)
+        handlers = self.bad_lines.skip if skips else refuse, self.save_as_told
+        spans = spans or functools.partial(self.runner.checked_spans, prepared, *handlers)
         # Outputs that share a stream take turns, an example at a time.
         take_turns = len(self._writers) + bool(auditor) > len(self._streams)
         step = 1 if auditor or take_turns else batch.group_count
         for start in range(0, batch.group_count, step):
             if auditor:
                 auditor.look_before(start)
-            for span in self.runner.checked_spans(prepared, *handlers, start, start + step):
+            for span in spans(start, start + step):
                 if auditor:
                     auditor.add(span)
                     if take_turns:

@@ -19,12 +19,15 @@ from learners.linear.settings import Settings
 from learners.linear.storage import settings_of
 from learners.linear.sweep import Combination, Sweep, comparable, features_of, grid
 from learners.linear.tuning import MOST_PASSES, tune, tuned_passes
-from learners.vw.files import OUTPUTS, BadLines, check_files, data_path, load_model
+from learners.vw.feature_options import completed
+from learners.vw.files import OUTPUTS, BadLines, check_files, load_model
 from learners.vw.flags import SWEEPABLE, parse_flags, unknown_flag
+from learners.vw.logs import Logs
 from learners.vw.opening import open_linear
 from learners.vw.options import constant_from, schedule_from, settings_from
 from learners.vw.progress_bar import ProgressBar
 from learners.vw.session import Session, in_file, resources_from
+from learners.vw.sources import pass_sources
 
 _ABSENT = ("", "none")
 _SWITCH_WORDS = dict.fromkeys(("on", "true", "yes", "1"), "on") | dict.fromkeys(
@@ -89,7 +92,7 @@ class _Combiner:
     def combine(self, values: dict[str, Any]) -> Combination:
         try:
             flags = self.flags_for(values)
-            settings = settings_from(flags, self._stored)
+            settings = completed(settings_from(flags, self._stored), flags)
         except InputError as error:
             given = " ".join(f"{name}={value}" for name, value in values.items())
             raise InputError(f"--sweep {given}: {error}" if values else str(error)) from None
@@ -100,7 +103,7 @@ class _Combiner:
 
 
 def run_sweep(flags: Namespace) -> None:
-    for name in ("testonly", "dask"):
+    for name in ("testonly", "dask", "daemon", "initial_pass_length"):
         if getattr(flags, name):
             raise InputError(f"--{name} cannot go with {'--sweep' if flags.sweep else '--tune'}")
     check_files(flags)
@@ -109,20 +112,23 @@ def run_sweep(flags: Namespace) -> None:
     combiner, bad_lines, bar = _Combiner(flags), BadLines(), ProgressBar(flags.passes or 1)
     combinations = comparable([combiner.combine(it) for it in grid(_choices(flags.sweep))])
     runs_again = any(getattr(flags, name) for name in _PER_EXAMPLE)
-    runs_again |= flags.preserve_performance_counters
+    runs_again |= flags.preserve_performance_counters or flags.save_per_pass
     rereads = runs_again or len({features_of(it) for it in combinations}) > 1
+
+    logs = Logs(flags)
+    logs.to_stderr = bar.say
 
     def log(line: str) -> None:
         bad_lines.is_counting = False
         if not flags.quiet:
-            bar.say(line)
+            logs.say(line)
 
     with contextlib.ExitStack() as stack:
         stack.callback(bar.close)
-        sources = [
-            stack.enter_context(rereadable(path)) if rereads else Source(path)
-            for path in filter(None, (data_path(flags), flags.validate))
-        ]
+        bits = max(it.settings.bits for it in combinations)
+        sources = stack.enter_context(pass_sources(flags, bits, rereads, logs))
+        if path := flags.validate:
+            sources.append(stack.enter_context(rereadable(path)) if rereads else Source(path))
         data, *validation = (in_file(flags, source, bad_lines) for source in sources)
         resources = resources_from(flags)._replace(
             log=log, on_piece=id if flags.quiet else bar.move_to

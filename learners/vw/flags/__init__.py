@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from features.errors import InputError
-from learners.vw.flags import learning, running
+from learners.vw.flags import learning, running, tables
 from learners.vw.flags.flag import Flag
 
-GROUPS = learning.GROUPS | running.GROUPS
+GROUPS = learning.GROUPS | running.GROUPS | tables.GROUPS
 _FIRST_VALUE_COUNTS = ("--learning_rate", "--power_t")
+#: What VW has and Leveret lacks, by the start of its flags.
+_REFUSED = {
+    r"cb|ccb_|slates|cats|warm_cb|explore_eval|epsilon|dsjson|multiworld_test|automl": (
+        "Leveret has no contextual bandits"
+    ),
+    r"search": "Leveret has no learning to search; for sequences, see learners.SequenceLabeler",
+    r"lda": "Leveret has no topic models",
+    r"(ksvm|kernel|reprocess)$": "Leveret has no kernel SVM; -q, --lrq and --nn fit curves too",
+    r"span_server|(unique_id|total|node)$": "to train on several machines, use --dask",
+    r"active|cs_active": "Leveret has no active learning",
+    r"(json|flatbuffer)$": "the data must be VW text or a table",
+}
 _FLAGS = [flag for group in GROUPS.values() for flag in group]
 # These would make the losses incomparable, by changing the labels or the held-out examples.
 _NOT_SWEPT = ("--binary", "--named_labels", "--indexing", "--holdout_", "--pass_memory")
@@ -78,7 +89,16 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
                 )
                 raise InputError(f"{given} as {values[0]} and as {values[-1]}")
             setattr(arguments, name[2:], values[0])
+    _add_implied(arguments)
     return arguments
+
+
+def _add_implied(flags: argparse.Namespace) -> None:
+    flags.testonly |= flags.noop
+    flags.daemon |= flags.port is not None or bool(flags.pid_file)
+    flags.daemon &= not (flags.no_daemon or flags.dry_run)
+    flags.log_level = flags.log_level or ("error" if flags.quiet else "info")
+    flags.quiet |= flags.driver_output_off
 
 
 def _one_word_each(words: Sequence[str]) -> list[str]:
@@ -98,7 +118,7 @@ def _one_word_each(words: Sequence[str]) -> list[str]:
                 raise InputError(unknown_flag(name, known))
             pairs.append((name, rest.removeprefix("=" * (not is_long)) if equals else None))
         elif flag.repeats and (name != "--sweep" or "=" in word):
-            later_values.append(len(pairs))
+            later_values += [len(pairs)] * (name != "--dictionary" or word[1:2] != ":")
             pairs.append((name, word))
         else:
             pairs.append(("--data", word))
@@ -121,6 +141,9 @@ def _is_file(word: str) -> bool:
 def unknown_flag(name: str, known: set[str], fault: str = "is not supported") -> str:
     import difflib
 
+    for pattern, reason in _REFUSED.items():
+        if re.match(pattern, name.removeprefix("--")):
+            return f"{name} {fault}: {reason}"
     similar = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
     advice = f"did you mean {similar[0]}?" if similar else "see leveret --help"
     return f"{name} {fault}; {advice}"

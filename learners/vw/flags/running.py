@@ -34,11 +34,36 @@ def _metrics(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(one_of(*METRICS)(it.strip().lower()) for it in text.split(",")))
 
 
+def _limit(text: str) -> int | None:
+    return None if text == "-1" else at_least(0)(text)
+
+
+def _seed(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 1 << 64):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number that fits 64 bits")
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if (port := at_least(0)(text)) >> 16:
+        raise argparse.ArgumentTypeError(f"{port} is past the last port, 65535")
+    return port
+
+
+LOG_LEVELS = ("info", "warn", "error", "critical", "off")
 GROUPS: dict[str, list[Flag]] = {
     "input": [
         Flag("-d --data", "VW text, maybe compressed; -d may be left out (default: stdin)", "FILE"),
         Flag("--skip_bad_lines", "skip and count malformed lines, instead of stopping at one"),
         Flag("--no_stdin", "without a file, read no examples"),
+        Flag("--examples", "read only the first N lines", "N", _limit),
+        Flag("--initial_pass_length", "begin with passes over N lines", "N", _limit),
+        Flag("--cache_file", "keep the data here; without data, read it", "FILE", repeats=True),
+        Flag("-c --cache", "the same in DATA.cache, which only names a file's data"),
+        Flag("-k --kill_cache", "never read the cache, and let it replace any file"),
+        Flag("--noop", "read the data and learn nothing, as to build a cache"),
+        Flag("--dry_run", "print the settings; read no data, and replace no file"),
+        Flag("--random_seed", "for learners that draw random numbers (0)", "N", _seed),
         Flag("--threads", "threads to use; results do not depend on it", "N", count),
         Flag("--dask", "train on a Dask cluster, or start one with N workers", "ADDRESS|local:N"),
     ],
@@ -50,6 +75,7 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--export_vw", "save a model that VW loads", "FILE"),
         Flag("--readable_model", "write the weights as text", "FILE"),
         Flag("--invert_hash", "write the weights as text, with their features' names", "FILE"),
+        Flag("--save_per_pass", "save each pass's model too, as FILE.1, FILE.2 and so on"),
         Flag("--save_folder", "let a line 'save_NAME|' of the data save the model here", "FOLDER"),
         Flag("--preserve_performance_counters", "go on from the loaded model's totals"),
     ],
@@ -61,10 +87,28 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--csoaa_rank", "predict a ranking of the candidates"),
         Flag("--link", f"applied to predictions: {', '.join(LINKS)}", "NAME", one_of(*LINKS)),
         Flag("-a --audit", "print each example's features and weights"),
+    ],
+    "serving": [
+        Flag("--daemon", "answer lines over TCP, in the background"),
+        Flag("--foreground", "do not go to the background"),
+        Flag("--port", "0 picks a free one (26542)", "N", _port),
+        Flag("--bind", "listen here, so that other machines may connect (127.0.0.1)", "ADDRESS"),
+        Flag("--port_file", "write the port here, once ready", "FILE"),
+        Flag("--pid_file", "write the process's id here", "FILE"),
+        Flag("--num_children", "with -t, requests to work on at once (the cores)", "N", count),
+        Flag("--no_daemon", "cancel these flags"),
+    ],
+    "logging": [
         Flag(
             "-P --progress", "a row every N examples; with a point, a factor (2.0)", "N", _interval
         ),
-        Flag("--quiet", "print no progress and no summary"),
+        Flag("--quiet", "print no progress and no summary, and log errors only"),
+        Flag("--driver_output_off", "print no progress and no summary"),
+        Flag("--driver_output", "print them here (stderr)", "STREAM", one_of("stdout", "stderr")),
+        Flag("--dont_output_best_constant", "leave that out of the summary"),
+        Flag("--log_level", ", ".join(LOG_LEVELS), "LEVEL", one_of(*LOG_LEVELS)),
+        Flag("--log_output", "log here (stderr)", "STREAM", one_of("stdout", "stderr", "compat")),
+        Flag("--limit_output", "log at most N messages; 0 for all", "N", at_least(0)),
     ],
     "features (a namespace is named by its first letter; : is every one)": [
         Flag("-b --bit_precision", "the table has 2^N weights (18)", "N", count),
@@ -84,6 +128,11 @@ GROUPS: dict[str, list[Flag]] = {
         Flag(
             "--ignore_linear", "use namespaces in interactions only", "AB...", namespace_ids, True
         ),
+        Flag("--redefine", "let the namespaces S count as N", "N:=S", namespace_ids, True),
+        Flag("--dictionary", "add the features that a file gives words", "[A:]FILE", repeats=True),
+        Flag("--dictionary_path", "look for dictionaries here first", "FOLDER", repeats=True),
+        Flag("--sort_features", "sort each namespace by hash, and drop repeats"),
+        Flag("--feature_limit", "keep N features of a namespace", "[A]N", namespace_ids, True),
         Flag("--hash", "'all' hashes numeric names too", "strings|all", one_of("strings", "all")),
         Flag("--hash_seed", "seed of the hash (0)", "N", at_least(0)),
         Flag("--noconstant", "add no constant feature"),
@@ -114,14 +163,14 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--metrics", f"report {', '.join(METRICS)}; the first one judges", "A,B", _metrics),
     ],
     "accepted for VW's sake; Leveret needs none of them": [
-        Flag("-c --cache", "passes need no cache"),
-        Flag("-k --kill_cache", "there is no cache to go stale"),
-        Flag("--cache_file", "is neither read nor written", "FILE", repeats=True),
         Flag("--compressed", "compression is recognised by content"),
         Flag("--save_resume", "models can always be resumed"),
         Flag("--sparse_weights", "memory always follows the weights in use"),
         Flag("--strict_parse", "malformed lines are always refused"),
         Flag("--chain_hash", "string values are always hashed this way"),
-        Flag("--random_seed", "nothing here is random", "N"),
+        Flag("--per_model_save_load", "every class's state is always saved"),
+        Flag("--onethread", "see --threads"),
+        Flag("--ring_size", "buffers size themselves", "N", count),
+        Flag("--example_queue_limit", "likewise", "N", count),
     ],
 }

@@ -1,0 +1,61 @@
+"""Finds and reads the files of ``--dictionary``: a word on each line, and then its features."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from features.batch import Batch
+from features.errors import InputError
+from features.files import read_bytes
+from features.recipe import DEFAULT_NAMESPACE, Recipe
+from features.spans import offsets_of, owners_of
+from features.vw.glossary import Glossary
+
+_ENTRY = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*([^ \t\r\n]*)(.*)")
+
+
+def _split(argument: str) -> tuple[int, str]:
+    """The namespace's id, and the file's name."""
+    if len(argument) > 2 and argument[1] == ":":
+        return os.fsencode(argument)[0], argument[2:]
+    return ord(DEFAULT_NAMESPACE), argument
+
+
+def read_dictionary(argument: str, folders: Sequence[str]) -> str:
+    """A character for each byte. As in VW, the working folder and then PATH are searched last."""
+    name = _split(argument)[1]
+    for folder in (*folders, "", *os.get_exec_path()):
+        if os.path.isfile(path := os.path.join(folder, name)):
+            return read_bytes(path).decode("latin-1")
+    raise InputError("there is no such dictionary; --dictionary_path says where to look", name)
+
+
+def glossary_of(recipe: Recipe, parse: Callable[[bytes, str], Batch]) -> Glossary:
+    """``parse`` reads lines of VW text, which come from the named file."""
+    if len(recipe.dictionary_texts) != len(recipe.dictionaries):
+        raise InputError("this model of VW's needs its dictionaries: open it with -i")
+    namespaces, words, hashes, values, sizes = list[int](), list[bytes](), [], [], []
+    for argument, text in zip(recipe.dictionaries, recipe.dictionary_texts):
+        identity, name = _split(argument)
+        listed, features = zip(*_ENTRY.findall(text.encode("latin-1")))
+        batch = parse(b"|%b\n" % b"\n|".join(features), name)
+        # As in VW, only the default namespace counts, and only a word's first entry.
+        is_default = batch.runs["namespace"] == ord(DEFAULT_NAMESPACE)
+        is_kept = np.repeat(is_default, np.diff(batch.runs["end"], prepend=0))
+        rows = owners_of(batch.row_offsets)
+        first = {listed[row]: row for row in np.unique(rows[is_kept])[::-1].tolist()}
+        chosen = sorted(first.values())
+        is_kept &= np.isin(rows, chosen)
+        namespaces += [identity] * len(chosen)
+        words += [listed[row] for row in chosen]
+        hashes.append(batch.hashes[is_kept])
+        values.append(batch.values[is_kept])
+        sizes.append(np.bincount(rows[is_kept], minlength=len(listed))[chosen])
+    offsets = offsets_of(np.concatenate(sizes))
+    return Glossary.of(
+        namespaces, words, Batch.of(np.concatenate(hashes), np.concatenate(values), offsets)
+    )

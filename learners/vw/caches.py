@@ -1,0 +1,183 @@
+"""``--cache_file``. Passes need no cache, so one serves only a later run that is given no data.
+
+Ours is a header that names the data, and then the text as it was read. The header starts as that
+of a VW cache with too few bits, so that VW builds its own in its place.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import json
+import os
+import select
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+from features.errors import InputError
+from features.files import Source, blocks_in, open_input, stamp_of
+from features.outputs import atomic_output, check_outputs, is_stream
+from features.vw.records import header_of, read_header
+from learners.vw.files import OUTPUTS
+from learners.vw.logs import Logs
+
+_OUR_HEADER = header_of("9.11.9", bits=0)
+_SIZE_BYTES, _LONGEST_HEADER = 8, 1 << 16
+_STDIN_SECONDS = 1.0
+
+
+class _Contents(NamedTuple):
+    """What a cache of ours says of itself."""
+
+    origin: str | None  # The data's path, unless that was a stream.
+    stamp: list[int] | None
+    lines: int | None  # By --examples.
+    has_text: bool
+
+
+def cache_paths(flags: Namespace) -> list[str]:
+    paths = [*flags.cache_file, *[f"{flags.data or ''}.cache"] * flags.cache]
+    return [path for path in paths if not is_stream(path)]
+
+
+def reads_caches(flags: Namespace, logs: Logs) -> bool:
+    """Whether they stand in for the data: they exist, and it does not."""
+    paths = cache_paths(flags)
+    if flags.kill_cache or not (paths and all(map(os.path.exists, paths))):
+        return False
+    if flags.data:
+        return flags.data != "-" and not os.path.exists(flags.data)
+    return flags.no_stdin or not _has_standard_input(logs)
+
+
+def _has_standard_input(logs: Logs) -> bool:
+    """A silent pipe is waited for, unless it is only the one that our parent has."""
+    import fcntl
+    import termios
+
+    if os.isatty(0):
+        return False
+    if not select.select([0], [], [], _STDIN_SECONDS)[0]:
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(0), os.stat(f"/proc/{os.getppid()}/fd/0")):
+                return False
+        logs.note("waiting for standard input; with --no_stdin, the cache is read at once", "warn")
+        select.select([0], [], [])
+    try:
+        return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    except OSError:  # As for /dev/null.
+        return False
+
+
+def _read_contents(file: io.BufferedReader, path: str) -> _Contents:
+    """After the header that VW shares. The file is left at its text."""
+    size = int.from_bytes(file.read(_SIZE_BYTES), "little")
+    with contextlib.suppress(ValueError, TypeError):
+        contents = _Contents(*json.loads(file.readline(_LONGEST_HEADER)))
+        if size == os.path.getsize(path) and isinstance(contents.origin, str | None):
+            return contents
+    raise InputError("the cache is cut short or damaged: build it again", path)
+
+
+def _require_fresh(path: str, origin: str, is_stale: bool) -> None:
+    if is_stale:
+        cause = f"{origin} has changed since this cache was made from it: give the data with -d"
+        raise InputError(cause, path)
+
+
+def _inspect(path: str, bits: int) -> _Contents | None:
+    """Refuse a cache that cannot be used. None stands for one of VW's."""
+    with open_input(path) as file:
+        if not (header := read_header(file)):
+            raise InputError("this is not a cache of Leveret's or of VW's", path)
+        contents = None if header[1] else _read_contents(file, path)
+    if contents and contents.origin and os.path.exists(contents.origin):
+        _require_fresh(path, contents.origin, [*stamp_of(contents.origin)] != contents.stamp)
+    elif contents and not contents.has_text:
+        cause = f"{contents.origin} is gone, and -c only names its data; --cache_file keeps a copy"
+        raise InputError(cause, path)
+    elif not contents:
+        if not header[0].startswith("9."):
+            raise InputError(f"VW {header[0]} wrote this cache, and those of VW 9 are read", path)
+        if header[1] < bits:
+            raise InputError(f"this cache has -b {header[1]}, and the model needs -b {bits}", path)
+        if (origin := path.removesuffix(".cache")) != path and os.path.isfile(origin):
+            _require_fresh(path, origin, stamp_of(origin)[1] > stamp_of(path)[1])
+    return contents
+
+
+def cached_data(flags: Namespace, bits: int) -> Source:
+    """All the caches, one after another."""
+    paths = cache_paths(flags)
+    check_outputs([getattr(flags, name) for name in OUTPUTS], paths)
+    found = [_inspect(path, bits) for path in paths]
+    if any(found) and not all(found):
+        raise InputError("caches of VW's and of Leveret's cannot be read in one run")
+    check_outputs([getattr(flags, name) for name in OUTPUTS], [it.origin for it in found if it])
+    first = found[0]
+    origin = first.origin if len(paths) == 1 and first and first.lines is None else None
+    if origin and os.path.exists(origin):
+        return Source(origin)
+    return Source(paths[0], has_records=not first).through(lambda _: _joined(paths))
+
+
+def _joined(paths: list[str]) -> Iterator[bytes]:
+    for path in paths:
+        with contextlib.ExitStack() as stack:
+            file = stack.enter_context(open_input(path))
+            header, last = read_header(file), b"\n"
+            is_ours = header and not header[1]
+            if is_ours and not (contents := _read_contents(file, path)).has_text:
+                file = stack.enter_context(open_input(contents.origin or ""))
+            for last in blocks_in(file):
+                yield last
+            if is_ours and not last.endswith(b"\n"):
+                yield b"\n"
+
+
+@contextlib.contextmanager
+def caching(flags: Namespace, source: Source) -> Iterator[Source]:
+    """The same data. If the block succeeds, the first cache holds what was read of it."""
+    path, is_file = cache_paths(flags)[0], not is_stream(source.name)
+    # A copy costs time and space, which is worth it only if a later run is likely to want it.
+    has_text = not flags.dask and (bool(flags.cache_file) or not is_file)
+    origin, stamp = (
+        (os.path.abspath(source.name), [*stamp_of(source.name)]) if is_file else [None] * 2
+    )
+    contents = _Contents(origin, stamp, flags.examples, has_text or flags.examples is not None)
+    can_write = os.access(os.path.dirname(os.path.abspath(path)), os.W_OK)
+    if _is_current(path, contents, flags.kill_cache) or not (can_write or flags.cache_file):
+        yield source
+        return
+    inputs = [source.name, flags.validate, flags.initial_regressor]
+    check_outputs([path], [*inputs, *(getattr(flags, name) for name in OUTPUTS)])
+    with atomic_output(path) as file:
+        file.write(_OUR_HEADER + bytes(_SIZE_BYTES) + json.dumps(contents).encode() + b"\n")
+        copying = functools.partial(_copied, file, file.tell())
+        yield source.through(copying) if contents.has_text else source
+        size = file.seek(0, os.SEEK_END)
+        file.seek(len(_OUR_HEADER))
+        file.write(size.to_bytes(_SIZE_BYTES, "little"))
+
+
+def _is_current(path: str, wanted: _Contents, may_replace_any: bool) -> bool:
+    if not (os.path.isfile(path) and os.path.getsize(path)):
+        return False
+    with open_input(path) as file:
+        header = read_header(file)
+        if not (header or may_replace_any):
+            raise InputError("this is not a cache, so only -k lets one replace it", path)
+        with contextlib.suppress(InputError):
+            if header and not header[1] and wanted.origin:
+                return _read_contents(file, path) in (wanted, wanted._replace(has_text=True))
+    return False
+
+
+def _copied(copy: IO[bytes], start: int, file: io.BufferedReader) -> Iterator[bytes]:
+    """Data that is read again writes the same bytes again."""
+    copy.seek(start)
+    for block in blocks_in(file):
+        copy.write(block)
+        yield block
