@@ -21,10 +21,14 @@ def _run() -> None:
 
     if not flags.quiet:
         announce_compiling()
-    if flags.sweep or flags.tune:
+    if (flags.sweep or flags.tune) and not flags.dry_run:
         from learners.vw.sweeping import run_sweep
 
         return run_sweep(flags)
+    if flags.daemon:
+        from learners.serving.daemon import serve
+
+        return serve(flags)
     session = Session(flags)
     compile_alongside(session.bind_learner)
     session.run()

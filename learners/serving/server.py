@@ -1,0 +1,213 @@
+"""The sockets: a thread for each client, which alone waits when that client is slow."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import resource
+import select
+import socket
+import socketserver
+import threading
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from features.errors import InputError
+from features.vw.parser import WHOLE_GROUPS, WHOLE_LINES
+
+#: The longest line, or group of lines.
+MAX_REQUEST_BYTES = 16 << 20
+MAX_CLIENTS = 4096
+
+_SMALL_READ, _LARGE_READ = 1 << 16, 1 << 19
+_SPARE_DESCRIPTORS = 64
+_GRACE_SECONDS = 2
+_LINE_END, _GROUP_END = re.compile(rb"\n"), re.compile(rb"\n[ \t\r]*\n")
+_SAVE_LINE = re.compile(rb"\s*('save(_[^\s|]*)?[ \t|]*|save(_[^\s|]*)?(\|[ \t|]*)?)\r?\n")
+_HTTP_POST = re.compile(rb"POST /")
+
+
+class Service(Protocol):
+    """What answers the requests. Any thread may call `answer`."""
+
+    #: Whether an empty line ends a request, and its answer.
+    is_grouped: bool
+    #: The stamp of ``-i``, as the service itself last wrote it.
+    last_saved: object
+
+    def answer(self, text: bytes) -> bytes:
+        """To whole requests."""
+
+    def reload(self) -> None:
+        """Load ``-i`` again, or raise and change nothing."""
+
+    def __enter__(self) -> Any: ...
+
+    def __exit__(self, *error: Any) -> None:
+        """Without an error, save the model."""
+
+
+def error_line(cause: object, is_grouped: bool = False) -> bytes:
+    line = f"error: {' '.join(str(cause).splitlines())}\n" + "\n" * is_grouped
+    return line.encode(errors="replace")
+
+
+class Requests:
+    """Cuts what a client sends after whole lines or groups, and holds the rest up to the limit."""
+
+    def __init__(self, is_grouped: bool) -> None:
+        self._is_grouped = is_grouped
+        self._end = _GROUP_END if is_grouped else _LINE_END
+        self._whole = WHOLE_GROUPS if is_grouped else WHOLE_LINES
+        self._held, self._tail = bytearray(), b""  # The tail is a line end that may end a group.
+        #: Of the request that has begun.
+        self.size = 0
+
+    def cut(self, data: bytes) -> Iterator[bytes | None]:
+        """None stands for a request past the limit, once that has ended."""
+        begun = b""
+        if self.size:
+            end = self._end.search(self._tail + data)
+            taken = end.end() - len(self._tail) if end else len(data)
+            self._hold(data[:taken])
+            data = data[taken:]
+            if end and self.size > MAX_REQUEST_BYTES:
+                yield None
+            begun = self._release() if end else b""
+        taken = whole.end() if (whole := self._whole.match(data)) else 0
+        self._hold(data[taken:])
+        if begun or taken:
+            yield begun + data[:taken]
+        if self._is_grouped and self.size < _SMALL_READ and _SAVE_LINE.fullmatch(self._held):
+            yield self._release()
+
+    def _hold(self, part: bytes) -> None:
+        self.size += len(part)
+        self._held += part
+        if self.size > MAX_REQUEST_BYTES:
+            self._held = bytearray()
+        if self._is_grouped:
+            _, line_end, last = (self._tail + part).rpartition(b"\n")
+            self._tail = b"" if last.strip(b" \t\r") else line_end
+
+    def _release(self) -> bytes:
+        held, self._held, self._tail, self.size = bytes(self._held), bytearray(), b"", 0
+        return held
+
+
+class _Connection(socketserver.BaseRequestHandler):
+    server: Server
+
+    def handle(self) -> None:
+        client, service = self.request, self.server.service
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+        self._requests = requests = Requests(service.is_grouped)
+        self._is_listening, ending = True, b"\n\n" if service.is_grouped else b"\n"
+        data = self._receive(_SMALL_READ)
+        if data and _HTTP_POST.match(data):  # Any web page can have a browser send one to loopback.
+            self._send(error_line("this is not an HTTP server: send lines over plain TCP"))
+            return
+        while data:
+            if not requests.size and data.endswith(ending):
+                self._send(service.answer(data))
+            else:
+                self._answer(data)
+            data = self._receive(_SMALL_READ if len(data) < _SMALL_READ else _LARGE_READ)
+        # As in a file, the last line needs no line end; but not if it may have been cut off.
+        if (
+            requests.size
+            and data is not None
+            and self._is_listening
+            and not self.server.is_stopping
+        ):
+            self._answer(ending)
+
+    def _answer(self, data: bytes) -> None:
+        service = self.server.service
+        for text in self._requests.cut(data):
+            unit = "group of lines" if service.is_grouped else "line"
+            cause = f"the {unit} is longer than {MAX_REQUEST_BYTES >> 20} MB, which is the limit"
+            self._send(service.answer(text) if text else error_line(cause, service.is_grouped))
+
+    def _receive(self, size: int) -> bytes | None:
+        try:
+            return self.request.recv(size)
+        except OSError:
+            return None
+
+    def _send(self, answers: bytes) -> None:
+        """What a client sent before it left is still learned."""
+        try:
+            if answers and self._is_listening:
+                self.request.sendall(answers)
+        except OSError:
+            self._is_listening = False
+
+
+class Server(socketserver.ThreadingTCPServer):
+    """Has its port from the start. Clients are let in once it has a `service`, and is started."""
+
+    allow_reuse_address, daemon_threads, request_queue_size = True, True, MAX_CLIENTS
+    service: Service
+
+    def __init__(self, host: str, port: int) -> None:
+        self.is_stopping, self._clients = False, set[socket.socket]()
+        self._change, self._most_clients = threading.Condition(), _room_for_clients()
+        try:
+            family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            self.address_family = family
+            super().__init__(address, _Connection, bind_and_activate=False)  # type: ignore[arg-type]
+            self.server_bind()
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", error)
+            raise InputError(f"cannot listen on {host}, port {port}: {cause}") from None
+
+    def start(self, service: Service) -> None:
+        self.service = service
+        self.server_activate()
+        threading.Thread(target=self.serve_forever, args=[0.1], daemon=True).start()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        with self._change:
+            if has_room := len(self._clients) < self._most_clients:
+                self._clients.add(request)
+        if not has_room:
+            with contextlib.suppress(OSError):
+                request.send(error_line(f"there are {self._most_clients} clients, the limit"))
+        return has_room
+
+    def close_request(self, request: Any) -> None:
+        with self._change:
+            self._clients.discard(request)
+            super().close_request(request)
+            self._change.notify()
+
+    def stop(self) -> None:
+        """Answer what has arrived. Clients that are still busy after a moment are cut off."""
+        self.shutdown()
+        self.timeout = 0
+        for _ in range(MAX_CLIENTS):  # Those that have connected, and were not yet let in.
+            waiting = select.poll()
+            waiting.register(self, select.POLLIN)
+            if not waiting.poll(0):
+                break
+            self.handle_request()
+        self.server_close()
+        with self._change:
+            self.is_stopping = True
+            for ends, seconds in ((socket.SHUT_RD, _GRACE_SECONDS), (socket.SHUT_RDWR, None)):
+                for client in self._clients:
+                    with contextlib.suppress(OSError):
+                        client.shutdown(ends)
+                self._change.wait_for(lambda: not self._clients, seconds)
+
+
+def _room_for_clients() -> int:
+    """Each takes a file descriptor, of which a process often starts with too few."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_CLIENTS + _SPARE_DESCRIPTORS
+    if 0 <= allowed < wanted:
+        wanted = wanted if most == resource.RLIM_INFINITY else min(wanted, most)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+    return max(1, wanted - _SPARE_DESCRIPTORS)

@@ -1,0 +1,241 @@
+"""Answers VW text with what ``-p`` would write for it."""
+
+from __future__ import annotations
+
+import functools
+import io
+import queue
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from features.batch import BAD_LINE, Batch
+from features.errors import InputError
+from features.files import stamp_if_any
+from features.kernels import Array, Bindings, jit, kernel
+from features.threads import available_cores
+from features.vw.syntax import LabelKind
+from learners.linear.model import LinearModel
+from learners.linear.preparing import Prepared
+from learners.linear.printing import Lines, write_lines
+from learners.linear.results import SUMMED, Span
+from learners.linear.runner import BadLine, SaveLine
+from learners.serving.server import error_line
+from learners.vw.feeding import Feeder
+from learners.vw.files import load_model, without_outputs
+from learners.vw.logs import Logs
+from learners.vw.options import output_from
+from learners.vw.predictions import PredictionWriter
+from learners.vw.session import Session
+
+_LARGEST_GRADIENT = 1e18  # Its square nearly fills 32 bits.
+_TOO_LARGE = "the label, the importance and the values are too large to learn from in 32 bits"
+_SHORT_ANSWER, _SHAPES_KEPT = 1 << 16, 256
+_EXACT = 1e9  # Below it, Python writes the digits that the kernel does.
+
+
+@jit
+def _gradient_bound(batch: Batch, row: int) -> float:
+    label, largest = batch.labels[row], np.float32(1)
+    is_labeled, size = not np.isnan(label.target), 1.0
+    if is_labeled:
+        size = max(size, abs(label.target))
+    for entry in batch.costs[label.cost_start : label.cost_end]:
+        is_labeled, size = True, abs(entry.cost) if abs(entry.cost) > size else size
+    for at in range(batch.row_offsets[row], batch.row_offsets[row + 1] * is_labeled):
+        largest = max(largest, abs(batch.values[at]))
+    return is_labeled * size * largest * np.sqrt(max(1, label.importance))
+
+
+@kernel
+def _refuse_overflows(batch: Batch, groups: Array) -> None:
+    """One such example would spoil the model for every client."""
+    for row in range(batch.group_offsets[groups[0]]):
+        if _gradient_bound(batch, row) > _LARGEST_GRADIENT:
+            batch.labels[row].role = BAD_LINE
+
+
+class _AnswerWriter(PredictionWriter):
+    """Binding the kernel takes longer than all the rest, so it is bound once for each shape."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(io.BytesIO(), session.runner.model.task, output_from(session.flags))
+        self._short, self._bound = np.zeros(_SHORT_ANSWER, np.uint8), dict[Any, Any]()
+        self._is_one_number = False
+
+    def take(self) -> bytes:
+        """All that has been written."""
+        written, self.file = self.file, io.BytesIO()
+        return written.getvalue()  # type: ignore[attr-defined]
+
+    def one(self, feeder: Feeder, text_size: int) -> bytes:
+        """The answer to the one example that has just run."""
+        batch, text = feeder.buffers, feeder.parser.text
+        # The commonest answer is worth a short cut: the rest takes a third of a round trip.
+        if self._is_one_number and abs(number := feeder.prediction[0]) < _EXACT:
+            answer = b"%d" % number if number.is_integer() else b"%.6f" % number
+            start, end = feeder.tag_start[0], feeder.tag_end[0]
+            return answer + (b" %b\n" % text[start:end].tobytes() if end > start else b"\n")
+        span, labels = feeder.span(), batch.labels[: batch.group_offsets.item(1)]
+        lines = self._task.lines(self._output, batch, span, labels)
+        items = len(lines.keys) + len(lines.values) + len(labels) + 1
+        if items * self._item_size + text_size * len(labels) > _SHORT_ANSWER:
+            self.write(batch, span, text)
+            return self.take()
+        shape = id(text), len(lines.offsets), len(lines.keys), len(lines.values)
+        kept, write = self._bound.get(shape) or self._bind(shape, lines, text)
+        for place, array in kept:
+            array[:] = lines[place]
+        return self._short[: write()].tobytes()
+
+    def _bind(self, shape: Any, lines: Lines, text: Array) -> tuple[Any, Callable[[], int]]:
+        if len(self._bound) == _SHAPES_KEPT:
+            self._bound.clear()
+        own: Any = [it.copy() if isinstance(it, np.ndarray) else it for it in lines]
+        kept = [(place, it) for place, it in enumerate(own) if np.ndim(it) and len(it)]
+        has_numbers = self._task.label_kind <= LabelKind.COSTS and not len(self._names)
+        is_alone = len(lines.keys) + len(lines.values) == 1 and self._output == "predictions"
+        self._is_one_number = has_numbers and is_alone
+        write = write_lines.bind(Lines(*own), text, self._names, self._name_offsets, self._short)
+        self._bound[shape] = kept, write
+        return kept, write
+
+
+class _Worker:
+    """Answers for one thread at a time."""
+
+    def __init__(self, session: Session, save: Callable[[str], None]) -> None:
+        self.session, self._save, self._learns = session, save, not session.flags.testonly
+        self._feeder = Feeder(session, self._learns, skips_bad_lines=True)
+        self._writer, self._is_grouped = (
+            _AnswerWriter(session),
+            session.runner.model.task.is_grouped,
+        )
+        self._check, self._checked = Bindings(_refuse_overflows), np.ones(1, np.int64)
+
+    def answer(self, text: bytes) -> bytes:
+        feeder = self._feeder
+        feeder.read(text)
+        if not feeder.is_ready():
+            return self._answer_all()
+        if self._learns:
+            self._check.bind(feeder.buffers, self._checked)()
+        if refusal := feeder.run():
+            return self._refuse(refusal, feeder.buffers, 0, {})
+        return self._writer.one(feeder, len(text))
+
+    def _answer_all(self) -> bytes:
+        parser, self._left = self._feeder.parser, self._feeder.groups[0]
+        faults = {it.line: it for it in (parser.explain(it, None, 0) for it in parser.faults)}
+        try:
+            for prepared in self._feeder.pieces(lambda error: faults.update({error.line: error})):
+                if self._learns:
+                    _refuse_overflows(prepared.buffers, np.array([prepared.batch.group_count]))
+                self.session.take(prepared, functools.partial(self._spans, prepared, faults))
+        except (InputError, MemoryError, OSError) as error:  # Such as a full disk, under -p.
+            self.session.logs.note(str(error), "error")
+            self._writer.file.write(error_line(error, self._is_grouped) * self._left)
+        return self._writer.take()
+
+    def _spans(self, prepared: Prepared, faults: Any, start: int, end: int) -> Iterator[Span]:
+        for span in self.session.runner.spans(prepared, start, end):
+            if span.end > span.start:
+                self._writer.write(prepared.batch, span, prepared.text)
+            if span.refusal:
+                self._writer.file.write(
+                    self._refuse(span.refusal, prepared.batch, span.end, faults)
+                )
+            self._left -= span.end - span.start + bool(span.refusal)
+            yield span
+
+    def _refuse(self, refusal: Exception, batch: Batch, group: int, faults: Any) -> bytes:
+        """As in VW, a save line that succeeds has no answer."""
+        labels = batch.labels[batch.group_offsets[group] : batch.group_offsets[group + 1]]
+        cause: object = refusal
+        if isinstance(refusal, BadLine):
+            lines = (labels["line"] + 1).tolist()
+            cause = next((faults[it].cause for it in lines if it in faults), _TOO_LARGE)
+        elif isinstance(refusal, SaveLine):
+            try:
+                self._save(self._feeder.tag(labels[0]))
+                return b""
+            except (InputError, OSError) as error:
+                cause = error
+        return error_line(cause, self._is_grouped)
+
+
+class TextService:
+    """One worker learns, so that no update is lost. Several can predict with one model."""
+
+    def __init__(self, flags: Namespace, logs: Logs) -> None:
+        self._flags, self._session = flags, Session(flags, goes_on=True, logs=logs)
+        self.is_grouped = self._session.runner.model.task.is_grouped
+        self._idle = queue.SimpleQueue[_Worker]()
+        self._workers: list[_Worker] = []
+        self.last_saved: object = None
+
+    def __enter__(self) -> Self:
+        self._warm_up(self._session.runner.model)
+        self._session.__enter__()
+        self._hire()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._retire()
+        self._session.__exit__(*error)
+
+    def answer(self, text: bytes) -> bytes:
+        worker = self._idle.get()
+        try:
+            return worker.answer(text)
+        finally:
+            self._idle.put(worker)
+
+    def reload(self) -> None:
+        model = load_model(self._flags)
+        if model.task.is_grouped != self.is_grouped:
+            raise InputError("only one of the two models takes groups of lines")
+        self._warm_up(model)
+        self._retire()
+        try:
+            self._session.use(model)
+        finally:
+            self._hire()
+
+    def _save(self, tag: str) -> None:
+        path = self._flags.initial_regressor
+        before = stamp_if_any(path)
+        self._session.save_as_told(tag)
+        if stamp_if_any(path) != before:
+            self.last_saved = stamp_if_any(path)
+
+    def _silent_worker(self, model: LinearModel) -> _Worker:
+        flags = without_outputs(self._flags)
+        flags.quiet, flags.audit, flags.preserve_performance_counters = True, False, False
+        return _Worker(Session(flags, True, model), self._save)
+
+    def _warm_up(self, model: LinearModel) -> None:
+        """No client should wait for a kernel to be compiled. Unlabelled text teaches nothing."""
+        worker = self._silent_worker(model)
+        for _ in range(2):
+            worker.answer(b"1 | a:2\n\n" if self.is_grouped else b"| a:2\n")
+
+    def _hire(self) -> None:
+        flags, session = self._flags, self._session
+        model, count = session.runner.model, 1
+        if flags.testonly and not session.needs_text:
+            count = min(flags.num_children or available_cores(), available_cores())
+        self._workers = [_Worker(session, self._save)]
+        self._workers += [self._silent_worker(model) for _ in range(count - 1)]
+        for worker in self._workers:
+            self._idle.put(worker)
+
+    def _retire(self) -> None:
+        """Wait for each worker to finish its request, and add up their totals."""
+        for _ in self._workers:
+            self._idle.get()
+        for worker in self._workers[1:]:
+            for name in SUMMED:
+                self._session.runner.totals[name] += worker.session.runner.totals[name]

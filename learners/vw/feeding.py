@@ -1,0 +1,165 @@
+"""Gives a session text from memory, as a `Workspace` and the daemon do."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from features.batch import BAD_LINE, Batch
+from features.errors import InputError
+from features.expander import IN_ORDER, TooManyFeatures
+from features.expansion import expand_groups
+from features.vw.parser import TextParser
+from features.vw.reader import Piece, refuse
+from learners.linear.data import grammar_for
+from learners.linear.preparing import Preparation, Prepared
+from learners.linear.results import Span, Status
+from learners.vw.session import Session
+
+#: The hashes and values of a line's features, by the id of their namespace.
+Namespaces = dict[int, list[tuple[int, float]]]
+_FIRST_CAPACITY, _FIRST_ROW_SIZE = 1 << 16, 1 << 10
+_REPORT_DUE = int(Status.REPORT_DUE)
+
+
+class Feeder:
+    """The kernels stay bound to its arrays, so that one example costs four plain calls.
+
+    `read` some text; then either `is_ready` and `run`, or give the session its `pieces`.
+    """
+
+    def __init__(self, session: Session, learns: bool, skips_bad_lines: bool = False) -> None:
+        self.session, self._runner, self._learns = session, session.runner, learns
+        model, self._job = self._runner.model, self._runner.job
+        finds_repeats = learns and model.rule.needs_running_sums()
+        self.preparer = Preparation(model.settings, model.index, finds_repeats, learns).preparer()
+        grammar = grammar_for(model.settings, learns, skips_bad_lines)
+        self.parser = TextParser(grammar, _FIRST_CAPACITY)
+        # Views, as NumPy's own indexing takes as long as a kernel.
+        self._text, self._index_rows = self.parser.text.data, model.index.arrays.row_count.data
+        self._size, self.groups, self.faults = (
+            self.parser.tally[name].data for name in ("bytes", "groups", "faults")
+        )
+        self._start, self._end = self._job["start"].data, self._job["end"].data
+        self._runner_learns = self._job["learns"].data
+        self._writes, self._source = session.needs_text, self.parser.arrays
+        self._has_dictionaries = bool(model.settings.recipe.dictionaries)
+        self._has_log_loss = session.flags.probabilities
+        self._results: object = None
+        self._ready_rows = 0
+
+    def read(self, text: bytes) -> None:
+        """Parse whole lines."""
+        parser, size = self.parser, len(text)
+        if size > parser.capacity:
+            parser.make_room(2 * size)
+        if self._text.obj is not parser.text:
+            self._text = parser.text.data
+        self._text[:size], self._size[0], parser.has_names = text, size, True
+        self._runner_learns[0] = self._learns  # Two feeders may share the runner.
+        parser.read()
+        if self._has_dictionaries:
+            parser.fit_entries()
+
+    def read_hashed(self, heads: bytes, rows: list[Namespaces]) -> None:
+        """As `read`, for lines whose features are not in their text."""
+        features = [it for row in rows for members in row.values() for it in members]
+        self.parser.make_room(2 * (len(features) + sum(map(len, rows))))
+        self.read(heads)
+        arrays, self.parser.has_names, size, runs = self.parser.arrays, False, 0, 0
+        if features:
+            arrays.hashes[: len(features)], arrays.values[: len(features)] = zip(*features)
+        for number, row in enumerate(rows, 1):
+            for identity, members in row.items():
+                size += len(members)
+                arrays.runs[runs], runs = (size, identity), runs + 1
+            arrays.row_offsets[number], arrays.run_offsets[number] = size, runs
+
+    def is_ready(self) -> bool:
+        """Prepare the text, if it is one example that suits what is bound."""
+        if self._results is not self._runner.results or self._source is not self.parser.arrays:
+            return False
+        if self.groups[0] != 1 or self.faults[0]:
+            return False
+        rows, model = self._row_counts[1], self._model
+        runs = self._run_counts[rows]
+        if self.preparer.has_wildcards:
+            present = self._source.runs["namespace"][:runs].tobytes()
+            if present.translate(None, self._namespaces):
+                return False
+        if rows > self._rows or runs > self._runs or self._index is not model.index.arrays:
+            return False
+        if self._expand() != 1 or self._look_up() or self._longest_row[0] > self._row_size:
+            return False
+        if self._needs_unit_values and not self._is_unit[0]:
+            return False
+        if self._index_rows[0] > self._ready_rows:
+            model.make_room()
+            self._ready_rows = model.row_count
+        return self._table is model.table
+
+    def run(self) -> InputError | None:
+        """The example that `is_ready`. Returns the reason, if it is refused."""
+        self._start[0], self._end[0] = 0, 1
+        if (status := self._run()) > _REPORT_DUE:
+            return self._runner.explain(status, self.buffers, 0)
+        report = self.session.report
+        if report and (status or (self._has_log_loss and not math.isnan(self._target[0]))):
+            report.add(self.buffers, self.span()._replace(is_report_due=bool(status)))
+        return None
+
+    def tag(self, label: np.void) -> str:
+        return os.fsdecode(self.parser.text[label["tag_start"] : label["tag_end"]].tobytes())
+
+    def span(self) -> Span:
+        """What became of the one example that has just run."""
+        results, rows = self._runner.results, self.parser.arrays.group_offsets.item(1)
+        scores = results.scores[: rows * self._runner.model.lane_count]
+        return Span(0, 1, results.outcomes[0, :1], scores)
+
+    def pieces(self, on_bad_line: Callable[[InputError], object] = refuse) -> Iterator[Prepared]:
+        """All of the text. A group with too many features becomes a bad line."""
+        parser, preparer, self._results = self.parser, self.preparer, None
+        parsed, span = parser.arrays.first_groups(self.groups[0]), np.array([0, self.groups[0]])
+        preparer.prepare(parsed)
+        while span[0] < span[1]:
+            first, end = parsed.group_offsets[span[0] : span[0] + 2]
+            try:
+                batch = preparer.expand(parser.arrays, IN_ORDER, span)._replace(costs=parsed.costs)
+            except TooManyFeatures as error:
+                on_bad_line(InputError(error.cause, line=parsed.labels["line"][first] + 1))
+                parsed.labels["role"][first:end] = BAD_LINE
+                continue
+            piece = Piece(batch, preparer, parser, parsed, is_urgent=True, first_row=first)
+            prepared = preparer.complete(batch)._replace(text=parser.text, piece=piece)
+            if parsed.group_count == 1 and not self._writes:
+                self._bind(parsed, prepared)
+            yield prepared
+
+    def _bind(self, parsed: Batch, prepared: Prepared) -> None:
+        """Fit the arrays, and any wildcards, to an example like the one just prepared."""
+        source, plan, self.buffers = self.parser.arrays, self.preparer.plan, self.preparer.out
+        self._source, self._namespaces = source, parsed.runs["namespace"].tobytes()
+        self._rows, self._runs = len(self.buffers.labels), len(plan.next_run)
+        self._row_counts, self._run_counts = source.group_offsets.data, source.run_offsets.data
+        self._longest_row = prepared.lookup.summary["longest_row"].data
+        self._row_size = max(_FIRST_ROW_SIZE, 2 * self._longest_row[0])
+        self._expand = expand_groups.bind(source, IN_ORDER, np.array([0, 1]), plan, self.buffers)
+        self._look_up = self.preparer.bind(1, looks_ahead=True, completes=True)
+        self._run = self._runner.bind(prepared, self._rows, self._row_size)
+        model = self._model = self._runner.model
+        self._results, self._table = self._runner.results, model.table
+        self._index = model.index.arrays
+        self._ready_rows = model.row_count
+        self._is_unit: Any = prepared.lookup.summary["is_unit"].data
+        outcome = self._runner.results.outcomes[0, :1]
+        self.prediction: Any = outcome["prediction"].data
+        self._target = outcome["target"].data
+        self.tag_start, self.tag_end = (
+            source.labels[it][:1].data for it in ("tag_start", "tag_end")
+        )
+        self._needs_unit_values: bool = self._learns and not model.has_scales
