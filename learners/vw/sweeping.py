@@ -37,7 +37,7 @@ _SWITCH_WORDS = dict.fromkeys(("on", "true", "yes", "1"), "on") | dict.fromkeys(
 _PER_EXAMPLE = ("predictions", "raw_predictions", "audit", "invert_hash", "probabilities")
 
 
-def _choices(arguments: list[str]) -> dict[str, list[str]]:
+def swept_choices(arguments: list[str]) -> dict[str, list[str]]:
     """Each swept flag's long name, and its values as typed."""
     choices: dict[str, list[str]] = {}
     for argument in arguments:
@@ -61,7 +61,7 @@ def _choices(arguments: list[str]) -> dict[str, list[str]]:
     return choices
 
 
-def _words(name: str, value: Any) -> list[str]:
+def swept_words(name: str, value: Any) -> list[str]:
     """The flags that a swept value stands for. One that can repeat takes several, with spaces."""
     flag = SWEEPABLE[f"--{name}"]
     if not flag.metavar or value == "none":
@@ -83,7 +83,7 @@ class _Combiner:
         flags = Namespace(**vars(self._flags))
         for name, value in values.items():
             if (name, value) not in self._parsed:
-                words = [*_words(name, value), "-d", "-"]
+                words = [*swept_words(name, value), "-d", "-"]
                 self._parsed[name, value] = getattr(parse_flags(words), name)
             new = self._parsed[name, value]
             setattr(flags, name, getattr(flags, name) + new if isinstance(new, list) else new)
@@ -110,7 +110,7 @@ def run_sweep(flags: Namespace) -> None:
     if flags.tune and not (flags.passes or (flags.holdout_off and not flags.validate)):
         flags.passes = MOST_PASSES
     combiner, bad_lines, bar = _Combiner(flags), BadLines(), ProgressBar(flags.passes or 1)
-    combinations = comparable([combiner.combine(it) for it in grid(_choices(flags.sweep))])
+    combinations = comparable([combiner.combine(it) for it in grid(swept_choices(flags.sweep))])
     runs_again = any(getattr(flags, name) for name in _PER_EXAMPLE)
     runs_again |= flags.preserve_performance_counters or flags.save_per_pass
     rereads = runs_again or len({features_of(it) for it in combinations}) > 1
@@ -149,7 +149,7 @@ def run_sweep(flags: Namespace) -> None:
         paths = filter(None, (getattr(flags, name) for name in OUTPUTS))
         out = sys.stderr if flags.audit or 1 in map(descriptor_named, paths) else sys.stdout
         print(*_table(sweep.trials, trial), sep="\n", file=out)
-        words = [word for name, value in values.items() for word in _words(name, value)]
+        words = [word for name, value in values.items() for word in swept_words(name, value)]
         if trial.metrics and not flags.metrics and len(trial.history) > 1:  # It chose the pass.
             words += ["--metrics", *trial.metrics]
         print(f"best flags: {shlex.join(words)}".rstrip(), file=out, flush=True)
@@ -177,5 +177,9 @@ def _table(trials: list[tuple[Combination, Trial]], best: Trial) -> list[str]:
             shown = ["diverged"] + ["n.a."] * len(best.metrics)
         values = [str(combination.values.get(name, "-")) for name in names]
         rows.append([*values, *shown, *[str(trial.best_pass)] * has_passes, "*" * (trial is best)])
+    return aligned(rows)
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
