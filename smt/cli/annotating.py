@@ -108,7 +108,8 @@ def _apply_tagger(arguments: argparse.Namespace) -> None:
     def render(corpus: Corpus, sentences: Sentences) -> bytes:
         corpus = tagger.fill(corpus, bound, bound.tag(sentences))
         if arguments.format == "factors":
-            return factors(corpus, tagger.column_)
+            lemmas = corpus.columns["lemma" if tagger.gives_lemmas_ else "form"]
+            return factors(corpus.replace(lemma=lemmas), tagger.column_)
         return corpus.conllu_bytes()
 
     _print_chunks(arguments, bound, render)

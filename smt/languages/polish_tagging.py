@@ -1,7 +1,7 @@
 """How Polish is tagged: a quick pass shortlists tags, and a careful one tests agreement."""
 
 from smt.languages.polish_words import CLASSES
-from smt.languages.tagging import NearestWord, TagFeatures, TaggingRules
+from smt.languages.tagging import NearestWord, NetworkFeatures, TagFeatures, TaggingRules
 from smt.templates import listed
 
 _VERBS = " ".join(CLASSES.verb)
@@ -116,6 +116,12 @@ _ENDINGS = "m ś em eś śmy ście by bym byś byśmy byście"
 
 RULES = TaggingRules(
     passes=[_SHORTLIST, _DECISION],
+    network=NetworkFeatures(
+        listed(
+            "word, lemma, likely, shape, suffix1, suffix2, suffix3, suffix4, prefix3, tags, cases"
+        ),
+        listed("prior, lemma_prior, source shape shape[-1], tag"),
+    ),
     is_clitic=lambda form, tag: form == "by" or tag.startswith("aglt"),
     words_with_clitics=[stem + end for stem in _STEMS.split() for end in _ENDINGS.split()],
     name_kinds=("nazwisko", "imię", "nazwa_geograficzna"),

@@ -27,11 +27,21 @@ class TagFeatures(NamedTuple):
     links: dict[str, NearestWord] = {}  # noqa: RUF012 (never changed in place)
 
 
+class NetworkFeatures(NamedTuple):
+    """What a network beside the last pass reads, besides a word's possible tags and its guess."""
+
+    #: Templates of the word alone.
+    words: list[str]
+    #: Some of the last pass's templates of candidates.
+    candidates: list[str]
+
+
 class TaggingRules(NamedTuple):
     """For a language with a dictionary and positional tags."""
 
     #: One or two, with the same links.
     passes: list[TagFeatures]
+    network: NetworkFeatures
     #: From a form and its tag, whether running text may join it to the word before.
     is_clitic: Callable[[str, str], bool]
     #: Between them, they have the tags of all such joined words.
@@ -54,9 +64,9 @@ ANY_LANGUAGE = TagFeatures(
 )
 
 #: Too many tags for each to be an attribute, so the candidates' features name the whole tag.
-MANY_TAGS = ANY_LANGUAGE._replace(
+MANY_TAGS = TagFeatures(
+    contexts=ANY_LANGUAGE.contexts + listed("kin kinship, kin suffix1, kin suffix2"),
     candidates=listed("""
-        prior, source, tag, tag word, tag suffix2, tag suffix3, tag word[-1],
-        tag suffix2[-1], tag suffix2[1]
-    """)
+        prior, source, tag, tag word, tag suffix2, tag suffix3, class agree@1 likely[1]
+    """),
 )

@@ -27,6 +27,15 @@ def parse_feats(feats: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in items}
 
 
+def format_feats(feats: Mapping[str, str]) -> str:
+    """The inverse of `parse_feats`, in the order that CoNLL-U asks for.
+
+    >>> format_feats({"NumType": "Card", "Number": "Plur"}), format_feats({})
+    ('Number=Plur|NumType=Card', '_')
+    """
+    return "|".join(f"{name}={feats[name]}" for name in sorted(feats, key=str.lower)) or "_"
+
+
 def categories_in(feats: Mapping[str, str]) -> dict[str, str]:
     """The categories of `Tag` that parsed ``feats`` give. Dots join alternatives.
 

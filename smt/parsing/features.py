@@ -5,7 +5,8 @@ from __future__ import annotations
 from smt.templates import listed
 
 #: For Penn tags ``tag`` is the tag and ``class`` its first two letters. For positional tags
-#: ``tag`` is the word class with the case.
+#: ``tag`` is the word class with the case. With UPOS, that is the class, and ``tag`` adds the case
+#: and a coarse XPOS.
 TOKEN_FACTS = ("word", "lemma", "suffix", "tag", "class")
 
 TRANSITIONS = listed("""

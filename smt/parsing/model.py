@@ -19,7 +19,7 @@ from smt.morphology.spelling import fold
 from smt.parsing.features import TOKEN_FACTS
 from smt.parsing.relations import name_arcs, relation_labels, relation_lattice, relation_plan
 from smt.parsing.transitions import TaggedTokens, find_heads, transition_plan
-from smt.tagging import BoundTagger, Tagged
+from smt.tagging import BoundTagger, Tagged, Tagset
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import PerWord, Vocabulary
 from smt.trees.heads import to_conllu
@@ -53,13 +53,15 @@ class TokenFacts:
     """Turns what a bound tagger found into `TaggedTokens`."""
 
     def __init__(self, tagging: BoundTagger) -> None:
-        tags = tagging.model.tags
-        self._tags, self._classes = map(hash_names, zip(*map(_views, tags)))
-        self._grammars = grammar_table(tags)
+        tagset = tagging.model.tagset
+        views = (_views(tagset, at) for at in range(len(tagset)))
+        self._tags, self._classes = map(hash_names, zip(*views))
+        self._grammars = grammar_table(tagset.described)
         self._words, self._lemmas = _hashed(tagging.vocabulary, fold), _hashed(tagging.lemmas, fold)
         self._suffixes = _hashed(tagging.vocabulary, lambda word: fold(word)[-3:])
 
     def tokens(self, sentences: Sentences, tags: Array, lemmas: Array) -> TaggedTokens:
+        """``tags`` are full ones."""
         columns = {
             "word": self._words.rows().take(sentences.words),
             "lemma": self._lemmas.rows().take(lemmas),
@@ -72,8 +74,11 @@ class TokenFacts:
         return TaggedTokens(facts, np.append(np.uint32(0), self._grammars[tags]), sentences.offsets)
 
 
-def _views(tag: str) -> tuple[str, str]:
+def _views(tagset: Tagset, at: int) -> tuple[str, str]:
     """The facts ``tag`` and ``class``, as `TOKEN_FACTS` describes them."""
+    tag, described = tagset.tags[at], tagset.described[at]
+    if described != tag:
+        return f"{tagset.fine_class(at)} {parse_tag(described).case}", class_of(described)
     if (name := class_of(tag)) != tag:
         name = name.partition(GLUE)[0]
         return f"{name} {parse_tag(tag).case}", name
@@ -123,7 +128,7 @@ class BoundParser:
         tagged = self.tagging.tag(sentences)
         heads, names = np.zeros((2, len(sentences.words)), np.int32)
         for _, span, piece in pieces(sentences):
-            tokens = self._facts.tokens(piece, tagged.tags[span], tagged.lemmas[span])
+            tokens = self._facts.tokens(piece, tagged.full_tags[span], tagged.lemmas[span])
             running = find_heads(self.model.weights, self._transitions, tokens)
             heads[span] = to_conllu(running, piece.offsets)
             if relations:
@@ -131,4 +136,6 @@ class BoundParser:
                 lattice = relation_lattice(self._relations, len(learned), tokens, running)
                 names[span] = name_arcs(self.model.relation_model, learned, lattice, heads[span])
         found = names if relations else None
-        return Parsed(tagged, heads, found, sentences.offsets, self.tagging.model.tags)
+        return Parsed(
+            tagged, heads, found, sentences.offsets, self.tagging.model.tagset.distinct_tags
+        )

@@ -87,9 +87,9 @@ class Parser(Model):
         self.tagger, self._model, self.is_fitted = tagger, model, True
         return self
 
-    def bind(self, vocabulary: Vocabulary) -> BoundParser:
-        """The fast way: the result parses arrays of ids."""
-        return BoundParser(self.model, self.tagger.bind(vocabulary))
+    def bind(self, vocabulary: Vocabulary, network: bool = True) -> BoundParser:
+        """The fast way: the result parses arrays of ids. ``network`` is as in `Tagger.bind`."""
+        return BoundParser(self.model, self.tagger.bind(vocabulary, network))
 
     def annotate(self, sentences: SentencesInput) -> Corpus:
         """The sentences with heads and relations replaced, and lemmas and tags if they had none."""

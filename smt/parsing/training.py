@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -52,8 +53,8 @@ def with_trees(corpus: Corpus) -> Corpus:
 def _tokens(tagger: Tagger, corpus: Corpus) -> TaggedTokens:
     bound = tagger.bind(Vocabulary())
     sentences = words_of(corpus, bound.vocabulary)
-    tags, lemmas, _ = bound.tag(sentences)
-    return TokenFacts(bound).tokens(sentences, tags, lemmas)
+    tagged = bound.tag(sentences)
+    return TokenFacts(bound).tokens(sentences, tagged.full_tags, tagged.lemmas)
 
 
 def _has_seen(tagger: Tagger, corpus: Corpus) -> bool:
@@ -65,13 +66,18 @@ def _has_seen(tagger: Tagger, corpus: Corpus) -> bool:
 def _unbiased_tokens(tagger: Tagger, corpus: Corpus, seed: int, log: Log) -> TaggedTokens:
     """A tagger is too good on its own corpus, so each part of that is tagged from the others."""
     tokens = _tokens(tagger, corpus)
-    if len(corpus) < 10 * _FOLDS or not (corpus.has(tagger.column_) and _has_seen(tagger, corpus)):
+    learned = tagger.tagset.columns
+    if len(corpus) < 10 * _FOLDS or not (
+        all(map(corpus.has, learned)) and _has_seen(tagger, corpus)
+    ):
         return tokens
+    columns = {name: corpus[name] for name in ("form", "lemma", *learned)}
+    corpus = dataclasses.replace(corpus, columns=columns)
     for number, held in enumerate(np.array_split(np.arange(len(corpus)), _FOLDS), 1):
         log(f"tagging part {number} of {_FOLDS} with a tagger of the other parts")
         others = corpus.take(np.setdiff1d(np.arange(len(corpus)), held))
         stand_in = Tagger(tagger.lang, tagger.learner, _FOLD_EPOCHS, seed)
-        part = _tokens(stand_in.fit(others.replace(xpos=others[tagger.column_])), corpus.take(held))
+        part = _tokens(stand_in.fit(*others.set_aside()), corpus.take(held))
         span = slice(corpus.offsets[held[0]] + 1, corpus.offsets[held[-1] + 1] + 1)
         tokens.facts[span], tokens.grammars[span] = part.facts[1:], part.grammars[1:]
     return tokens

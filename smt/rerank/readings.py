@@ -22,6 +22,7 @@ from smt.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from smt.data.tree_files import TreeLines
+    from smt.tagging import Tagset
 
 _CATEGORIES = ("case", "number", "gender", "person")
 #: Stored models depend on these, in every language and tagset.
@@ -58,6 +59,19 @@ def reading_table(tag_sets: Sequence[Sequence[str]], symbols: Vocabulary) -> dic
     return table | {"grammar": np.array(unions, np.uint32)}
 
 
+def _tag_table(tags: Sequence[str], symbols: Vocabulary) -> dict[str, Array]:
+    return reading_table([[tag] for tag in (BOUNDARY, *tags)], symbols)
+
+
+def _tagset_table(tagset: Tagset, symbols: Vocabulary) -> dict[str, Array]:
+    """A row for each of a tagger's full tags. Classes and categories come from UPOS and FEATS."""
+    table = _tag_table(tagset.described, symbols)
+    if tagset.described != tagset.tags:
+        table["tag"] = symbols.hash([BOUNDARY, *tagset.tags])
+        table["class"] = symbols.hash([BOUNDARY, *map(tagset.fine_class, range(len(tagset)))])
+    return table
+
+
 class DictionaryReadings:
     """All that a dictionary allows for each word of a growing vocabulary."""
 
@@ -89,17 +103,20 @@ class DictionaryReadings:
 
 
 class Annotator:
-    """Tags come from the tagger, else with the trees, and a dictionary stands in for both."""
+    """Tags come from the tagger, else with the trees, and a dictionary stands in for both.
+
+    A tagger's network is left out, since it would double the time on so many hypotheses.
+    """
 
     def __init__(self, config: FeatureConfig, vocabulary: Vocabulary, symbols: Vocabulary) -> None:
         self._config, self._symbols = config, symbols
         dictionary = language_for(config.dictionary_lang).dictionary()
         self._look_up = dictionary and DictionaryReadings(dictionary, vocabulary, symbols)
-        self._parsing = config.parser.bind(vocabulary) if config.parser else None
+        self._parsing = config.parser.bind(vocabulary, network=False) if config.parser else None
         self._tagging = self._parsing.tagging if self._parsing else None
         if config.tagger:
-            self._tagging = config.tagger.bind(vocabulary)
-        self._table = self._tag_table(self._tagging.model.tags) if self._tagging else {}
+            self._tagging = config.tagger.bind(vocabulary, network=False)
+        self._table = _tagset_table(self._tagging.model.tagset, symbols) if self._tagging else {}
 
     def annotate(self, view: View, tree_lines: TreeLines | None) -> None:
         hypotheses, parsed = view.lists.hypotheses, None
@@ -110,7 +127,7 @@ class Annotator:
             has_own = self._config.tagger is not None
             tagged = parsed.tagged if parsed and not has_own else self._tagging.tag(hypotheses)
             lemmas = self._tagging.lemmas.hashes[tagged.lemmas]
-            view.add_readings(Readings(tagged.tags + 1, self._table, lemmas, tagged.scores))
+            view.add_readings(Readings(tagged.full_tags + 1, self._table, lemmas, tagged.scores))
         if self._look_up:
             view.add_readings(self._look_up(hypotheses))
         if tree_lines is not None and self._config.uses_tree_file:
@@ -119,11 +136,8 @@ class Annotator:
             if view.readings is None:
                 view.add_readings(self._readings_of(view, found.tags, found.lemmas))
 
-    def _tag_table(self, tags: list[str]) -> dict[str, Array]:
-        return reading_table([[tag] for tag in (BOUNDARY, *tags)], self._symbols)
-
     def _readings_of(self, view: View, tags: list[str], lemmas: list[str]) -> Readings:
         names, hashes = Vocabulary(str), self._symbols.hash(lemmas)
         hashes = np.where(hashes == self._symbols.hash(["_"]), view["word"][view.words], hashes)
         rows = names.add(tags)
-        return Readings(rows + 1, self._tag_table(names.words), hashes)
+        return Readings(rows + 1, _tag_table(names.words, self._symbols), hashes)

@@ -23,13 +23,15 @@ from smt.text.vocabulary import PerWord, Vocabulary
 class Tagged(NamedTuple):
     """What `BoundTagger.tag` found.
 
-    >>> Tagged(tags=np.array([0, 1]), lemmas=np.array([0, 0]), scores=np.zeros(1)).tags.tolist()
+    >>> tags = np.array([0, 1])
+    >>> Tagged(tags, lemmas=np.array([0, 0]), scores=np.zeros(1), full_tags=tags).tags.tolist()
     [0, 1]
     """
 
     tags: Array  # int32 (tokens,), into the tagger's `tags`
     lemmas: Array  # int32 (tokens,), into the bound tagger's `lemmas`
     scores: Array  # float64 (sentences,), the model's score of the best tags
+    full_tags: Array  # int32 (tokens,), into the tagger's `tagset`, which has UPOS and FEATS too
 
 
 def _grown(array: Array, size: int) -> Array:
@@ -48,8 +50,8 @@ class BoundTagger:
     [0, 1]
     """
 
-    def __init__(self, model: TagModel, vocabulary: Vocabulary) -> None:
-        self.model, self.vocabulary = model, vocabulary
+    def __init__(self, model: TagModel, vocabulary: Vocabulary, network: bool = True) -> None:
+        self.model, self.vocabulary, self._network = model, vocabulary, network
         self.lemmas = Vocabulary(clean=str)
         self._lock = threading.Lock()
         self._rows = np.empty(0, np.int32)  # Of each word in `_words`, or -1.
@@ -65,12 +67,16 @@ class BoundTagger:
         scores = np.zeros(len(sentences.offsets) - 1)
         if not self.model.passes:
             tags, lemmas = self._unigrams.rows()[sentences.words].T.copy()
-            return Tagged(tags, lemmas, scores)
+            return self._tagged(tags, lemmas, scores)
         words, rows = self.look_up(sentences)
         chosen = np.empty(len(rows.words), np.int32)
         for numbers, tokens, piece in pieces(rows):
-            chosen[tokens], scores[numbers] = self.model.choose(words, piece)
-        return Tagged(words.candidates["tag"][chosen], self._lemmas_of(chosen), scores)
+            chosen[tokens], scores[numbers] = self.model.choose(words, piece, self._network)
+        return self._tagged(words.candidates["tag"][chosen], self._lemmas_of(chosen), scores)
+
+    def _tagged(self, full_tags: Array, lemmas: Array, scores: Array) -> Tagged:
+        tagset = self.model.tagset
+        return Tagged(tagset.column(tagset.columns[0], full_tags).ids, lemmas, scores, full_tags)
 
     def attested(self, word: str) -> float:
         """A word's count in the training corpus, or infinity if the dictionary has it."""
@@ -96,7 +102,7 @@ class BoundTagger:
 
     def _lemmas_of(self, chosen: Array) -> Array:
         with self._lock:
-            words, guess = self._words.table, self.model.lexicon.guess_lemma
+            words, guess = self._words.table, self.model.guess_lemma
             self._lemma_ids = _grown(self._lemma_ids, len(words.candidates))
             new = np.unique(chosen[self._lemma_ids[chosen] < 0])
             rows = np.searchsorted(words.offsets, new, "right") - 1
@@ -119,7 +125,7 @@ def _commonest(model: TagModel, word: str) -> tuple[int, str]:
     readings = model.lexicon.readings(fold(word))
     readings = [each for each in readings if each.form == word] or readings
     if not readings:
-        return len(model.tags) - 1, word
+        return len(model.tagset) - 1, word
     counts: Counter[int] = Counter()
     for reading in readings:
         counts[reading.tag] += reading.times

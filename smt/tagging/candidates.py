@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,7 +17,8 @@ from features.kernels import Array
 from smt.corpus import MISSING
 from smt.morphology import Analysis, class_of
 from smt.tagging.lexicon import TagLexicon
-from smt.tagging.tagset import FEW_TAGS
+from smt.tagging.tagset import FEW_TAGS, Tagset
+from smt.text.cells import named
 
 DictionaryLookup: TypeAlias = Callable[[str], list[Analysis]]
 
@@ -59,18 +61,20 @@ class CandidateFinder:
 
     def __init__(
         self,
-        tags: list[str],
+        tagset: Tagset,
         lexicon: TagLexicon,
         analyse: DictionaryLookup | None = None,
         name_kinds: Sequence[str] = (),
     ) -> None:
-        self.tags, self.lexicon, self.analyse = tags, lexicon, analyse
-        self.classes = list(map(class_of, tags))
-        self._ids = {tag: at for at, tag in enumerate(tags)}
+        self.tagset, self.lexicon, self.analyse = tagset, lexicon, analyse
+        self.classes = list(map(class_of, tagset.described))
+        self._ids: dict[str, list[int]] = {}
+        for at, tag in enumerate(tagset.tags):
+            self._ids.setdefault(tag, []).append(at)
         # 0 is no name, and 1 a name of any other kind.
         self._name_kinds = {kind: number for number, kind in enumerate(name_kinds, 2)}
-        is_open = len(tags) <= FEW_TAGS and not analyse
-        self._any_tag = [TagCandidate(tag, TAGSET) for tag in range(len(tags))] if is_open else []
+        is_open = len(tagset) <= FEW_TAGS and not analyse
+        self._any_tag = [TagCandidate(tag, TAGSET) for tag in range(len(tagset))] if is_open else []
         self._lemma_counts: Counter[tuple[str, str]] = Counter()
         if analyse:
             readings = zip(lexicon.lemmas, lexicon.tags.tolist(), lexicon.counts.tolist())
@@ -89,7 +93,7 @@ class CandidateFinder:
             for tag, seen in by_tag.items():
                 seen.origin, candidates[tag] = TAGSET, seen
             return candidates
-        shares = self.lexicon.guess_tags(word, len(self.tags))
+        shares = self.lexicon.guess_tags(word, len(self.tagset))
         likely = np.flatnonzero(shares >= min(_LEAST_SHARE, shares.max()))
         for tag in likely[np.argsort(-shares[likely], kind="stable")[:_MOST_GUESSES]].tolist():
             guess = by_tag.setdefault(tag, TagCandidate(tag, SUFFIX))
@@ -99,8 +103,9 @@ class CandidateFinder:
     def _analysed(self, word: str) -> dict[int, TagCandidate]:
         by_tag: dict[int, TagCandidate] = {}
         for lemma, tag_name, qualifiers, name in self.analyse(word) if self.analyse else ():
-            if (tag := self._ids.get(tag_name)) is None:
+            if not (full_tags := self._ids.get(tag_name)):
                 continue
+            tag = full_tags[0] if len(full_tags) == 1 else self._fitting(lemma, full_tags)
             is_name = lemma[0].isupper()
             name_kind = self._name_kinds.get(name, is_name)
             changes_case = is_name != word[0].isupper()
@@ -110,6 +115,26 @@ class CandidateFinder:
             if not rival or (lemma_count, -oddness) > (rival.lemma_count, -rival.detail):
                 by_tag[tag] = TagCandidate(tag, DICTIONARY, oddness, lemma, 0, lemma_count)
         return by_tag
+
+    def _fitting(self, lemma: str, full_tags: list[int]) -> int:
+        """Of full tags with one XPOS, that most like the lemma's own, or else the usual one."""
+        by_lemma, kinds = self._usual_tags
+        own, parts = by_lemma.get((lemma, self.classes[full_tags[0]])), self.tagset.parts
+        return max(
+            full_tags,
+            key=lambda it: (
+                0 if own is None else -len(parts[it] ^ parts[own]),
+                kinds[it, lemma[0].isupper()],
+            ),
+        )
+
+    @functools.cached_property
+    def _usual_tags(self) -> tuple[dict[tuple[str, str], int], Counter[tuple[int, bool]]]:
+        """Each lemma's commonest full tag in a class; and how many names and others have each."""
+        order = np.argsort(self.lexicon.counts, kind="stable")
+        readings = list(zip(named(self.lexicon.lemmas, order), self.lexicon.tags[order].tolist()))
+        by_lemma = {(lemma, self.classes[tag]): tag for lemma, tag in readings}
+        return by_lemma, Counter((tag, lemma[:1].isupper()) for lemma, tag in readings)
 
     def _add_readings(self, word: str, folded: str, by_tag: dict[int, TagCandidate]) -> int:
         """Add what the corpus says, this very spelling first. Returns the word's count."""

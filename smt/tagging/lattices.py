@@ -7,7 +7,6 @@ each token. The second then has few candidates to weigh, and sees what its neigh
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from smt.languages.tagging import TagFeatures
 from smt.morphology import agreement, class_of, grammar_table, parse_tag
 from smt.morphology.bits import cell_table
 from smt.tagging.candidates import CORPUS
+from smt.tagging.tagset import Tagset
 from smt.tagging.words import FACTS, OUTSIDE, STEPS, TAG_FACTS, WordAnalyser, WordTable
 from smt.templates import TemplateSet, follow_links, hash_tables, with_seed_of
 from smt.text.sentences import Sentences
@@ -170,7 +170,8 @@ def _describe_candidates(
 class LatticeBuilder:
     """One pass's features, ready for kernels."""
 
-    def __init__(self, features: TagFeatures, tags: Sequence[str]) -> None:
+    def __init__(self, features: TagFeatures, tagset: Tagset) -> None:
+        tags = tagset.described
         places = [*map(str, STEPS), *features.links]
         parts = [next(_CANDIDATE_TEMPLATE.finditer(text)) for text in features.candidates]
         if not all(it["key"] in KEYS and it["place"] in (None, *places) for it in parts):
@@ -183,7 +184,10 @@ class LatticeBuilder:
         self._contexts, self._partners = (each.plan(FACTS, places) for each in sets)
         used = {term.place for each in sets for term in each.terms} | {it["place"] for it in parts}
         self._sides = [link.side * (name in used) for name, link in features.links.items()]
-        views = [(tag, class_of(tag), class_of(tag) + parse_tag(tag).case) for tag in tags]
+        views = [
+            (name, class_of(it), class_of(it) + parse_tag(it).case)
+            for name, it in zip(tagset.names, tags)
+        ]
         self._plan = _CandidatePlan(
             np.array([KEYS.index(it["key"]) for it in parts], np.int64),
             np.array([places.index(it["place"]) if it["place"] else -1 for it in parts], np.int64),

@@ -7,7 +7,6 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +15,13 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel, pack_strings, unpack_strings
 from smt.corpus import MISSING
+from smt.morphology.edits import shared_length
 from smt.morphology.spelling import fold
 from smt.text.cells import named
 
 _DIGIT = re.compile(r"\d")
 _LETTER = re.compile(r"[^\W_]")
-_LONGEST_SUFFIX = 5
+LONGEST_SUFFIX, _SHORTEST_STEM = 5, 3
 _MOST_VOTERS = 9
 #: Among this many examples, a word's own readings do not matter.
 _MANY = 200
@@ -32,7 +32,7 @@ _RARE = 5
 _SMOOTHING = 4
 
 
-def _endings(words: list[str]) -> list[str]:
+def endings_of(words: list[str]) -> list[str]:
     """Each word backwards, after a mark of its kind, so that similar words sort together."""
     backwards = _DIGIT.sub("0", fold("\t".join(words)))[::-1].split("\t")[::-1]
     return [_kind(word, ending) + ending for word, ending in zip(words, backwards)]
@@ -84,7 +84,7 @@ class TagLexicon:
     def _examples(self) -> tuple[list[str], Array, Array]:
         """The sorted endings of the rare readings, those readings' places, and their tags."""
         rare = np.flatnonzero(self.counts <= max(_RARE, np.quantile(self.counts, 0.9)))
-        endings = _endings(named(self.forms, rare))
+        endings = endings_of(named(self.forms, rare))
         order = np.array(sorted(range(len(rare)), key=endings.__getitem__))
         return named(endings, order), rare[order], self.tags[rare[order]]
 
@@ -93,6 +93,29 @@ class TagLexicon:
         endings = self._examples[0]
         start = bisect.bisect_left(endings, ending)
         return slice(start, bisect.bisect_left(endings, ending + "\U0010ffff", start))
+
+    def examples(self, ending: str) -> tuple[Array, Array]:
+        """The rare readings that have one of `endings_of`, and their tags."""
+        (_, places, tags), similar = self._examples, self._similar(ending)
+        return places[similar], tags[similar]
+
+    @functools.cached_property
+    def _sorted(self) -> list[str]:
+        return list(self._starts)
+
+    def kin(self, folded: str) -> tuple[int, int]:
+        """The likeliest tag of the other word that starts most like this one, or -1.
+
+        Also in how many letters the two differ.
+        """
+        words, found, longest = self._sorted, (-1, -1), _SHORTEST_STEM - 1
+        at = bisect.bisect_left(words, folded)
+        after = at + (folded in self._starts)
+        for other in sorted(words[max(at - 1, 0) : at] + words[after : after + 1], key=len):
+            if (size := shared_length(folded, other)) > longest:
+                tag = self._columns[1][self._starts[other]]
+                found, longest = (tag, len(folded) + len(other) - 2 * size), size
+        return found
 
     def _find_shares(self, ending: str, tag_count: int, own: range) -> Array:
         """Tag probabilities, smoothed by those of the shorter ending, without ``own`` readings."""
@@ -118,18 +141,18 @@ class TagLexicon:
         """
         folded = fold(word)
         own = range(self._starts.get(folded, 0), self._ends.get(folded, 0))
-        return self._shares(_endings([word])[0][: 1 + _LONGEST_SUFFIX], tag_count, own)
+        return self._shares(endings_of([word])[0][: 1 + LONGEST_SUFFIX], tag_count, own)
 
     def _find_voters(self, ending: str, tag: int) -> list[int]:
         """A few evenly spread readings with this ending and this tag."""
-        (_, places, tags), similar = self._examples, self._similar(ending)
-        examples = places[similar][tags[similar] == tag]
+        places, tags = self.examples(ending)
+        examples = places[tags == tag]
         return examples[:: 1 + len(examples) // _MOST_VOTERS].tolist()
 
     def guess_lemma(self, word: str, tag: int) -> str:
-        """Change the word as the most similar words with this tag are changed."""
-        ending = _endings([word])[0]
-        for size in range(min(len(ending), 1 + _LONGEST_SUFFIX), 0, -1):
+        """As taggers before version 3 do: by the most similar words with this very tag."""
+        ending = endings_of([word])[0]
+        for size in range(min(len(ending), 1 + LONGEST_SUFFIX), 0, -1):
             voters = self._voters(ending[:size], tag)
             guesses = [_by_analogy(word, self.forms[at], self.lemmas[at]) for at in voters]
             if any(guesses):
@@ -154,7 +177,7 @@ def _by_analogy(word: str, form: str, lemma: str) -> str | None:
     """What is to the word as the lemma is to the form, if the word has the ending to remove."""
     if lemma == MISSING:
         return word
-    shared = sum(takewhile(bool, map(str.__eq__, form.lower(), lemma.lower())))
+    shared = shared_length(form.lower(), lemma.lower())
     removed, added = form.lower()[shared:], lemma[shared:]
     if not shared or len(word) <= len(removed) or not word.lower().endswith(removed):
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 from features.errors import InputError
 from features.kernels import Array
@@ -13,7 +14,10 @@ from smt.languages import Language
 from smt.languages.tagging import NearestWord, TagFeatures
 from smt.tagging.candidates import CandidateFinder, DictionaryLookup
 from smt.tagging.lattices import LatticeBuilder, shortlist
+from smt.tagging.lemmas import LemmaGuesser
 from smt.tagging.lexicon import TagLexicon
+from smt.tagging.network import Guessed, TagNetwork
+from smt.tagging.tagset import Tagset
 from smt.tagging.words import WordAnalyser, WordTable
 from smt.text.sentences import Sentences
 
@@ -21,24 +25,34 @@ from smt.text.sentences import Sentences
 @dataclasses.dataclass
 class TagModel:
     language: Language
-    tags: list[str]
+    tagset: Tagset
     lexicon: TagLexicon
     #: For each pass. All but the last only make shortlists.
     features: list[TagFeatures] = dataclasses.field(default_factory=list)
     #: The tagset in which the language's dictionary is asked, or None to do without it.
-    tagset: str | None = None
+    dictionary_tagset: str | None = None
     #: For each pass. The unigram tagger has none, and its last tag is ``<UNK>``.
     passes: list[SequenceModel] = dataclasses.field(default_factory=list)
+    network: TagNetwork | None = None
+    #: Whether lemmas are guessed by a `LemmaGuesser`.
+    edits_lemmas: bool = True
     #: In training, the dictionary's look-up with a cache.
     analyse: DictionaryLookup | None = None
 
     @functools.cached_property
     def finder(self) -> CandidateFinder:
-        dictionary = self.language.dictionary(self.tagset) if self.tagset else None
+        dictionary = self.dictionary_tagset and self.language.dictionary(self.dictionary_tagset)
         if not (dictionary and (rules := self.language.tagging_rules())):
-            return CandidateFinder(self.tags, self.lexicon)
+            return CandidateFinder(self.tagset, self.lexicon)
         analyse = self.analyse or dictionary.analyses
-        return CandidateFinder(self.tags, self.lexicon, analyse, rules.name_kinds)
+        return CandidateFinder(self.tagset, self.lexicon, analyse, rules.name_kinds)
+
+    @functools.cached_property
+    def guess_lemma(self) -> Callable[[str, int], str]:
+        """From a word and its full tag."""
+        if not self.edits_lemmas:
+            return self.lexicon.guess_lemma
+        return LemmaGuesser(self.lexicon, self.finder.classes).guess
 
     @functools.cached_property
     def analyser(self) -> WordAnalyser:
@@ -46,13 +60,13 @@ class TagModel:
 
     @functools.cached_property
     def builders(self) -> list[LatticeBuilder]:
-        return [LatticeBuilder(features, self.tags) for features in self.features]
+        return [LatticeBuilder(features, self.tagset) for features in self.features]
 
     @functools.cached_property
     def _quick_passes(self) -> list[SequenceModel]:
         return [model.with_summed_edges() for model in self.passes]
 
-    def choose(self, words: WordTable, sentences: Sentences) -> tuple[Array, Array]:
+    def choose(self, words: WordTable, sentences: Sentences, network: bool) -> tuple[Array, Array]:
         """Each token's place in ``words.candidates``, and each sentence's score."""
         lattice, entries = self.builders[0].build(words, sentences)
         if len(self.passes) > 1:
@@ -60,15 +74,26 @@ class TagModel:
             short = shortlist(self.analyser, words, sentences, lattice, entries, marginals)
             lattice, places = self.builders[1].build(short.words, short.sentences)
             entries = short.entries[places]
+            if network and self.network:
+                guessed = Guessed(words, sentences, short.words.guesses[1:], lattice)
+                lattice = self.network.advised(guessed)
         paths = self._quick_passes[-1].decode(lattice)
         return entries[paths.chosen], paths.scores
 
     def to_stored(self) -> StoredModel:
-        settings = {"tags": self.tags, "tagset": self.tagset, "features": self.features}
+        settings = {
+            "tags": self.tagset.names,
+            "columns": self.tagset.columns,
+            "tagset": self.dictionary_tagset,
+            "features": self.features,
+            "edits_lemmas": self.edits_lemmas,
+        }
         parts = {"lexicon": self.lexicon.to_stored()}
         parts |= {f"pass {at}": each.to_stored() for at, each in enumerate(self.passes, 1)}
         if self.passes:
             parts["labels"] = self.passes[0].labels.to_stored()
+        if self.network:
+            parts["network"] = self.network.to_stored()
         return StoredModel("tag model", settings, {}, parts)
 
     @classmethod
@@ -79,11 +104,15 @@ class TagModel:
             links = {name: NearestWord(*link) for name, link in links.items()}
             features.append(TagFeatures(contexts, candidates, links))
         lexicon = TagLexicon.from_stored(parts["lexicon"], len(tags))
-        model = cls(language, tags, lexicon, features, settings["tagset"])
+        tagset = Tagset(tags, settings["columns"], language.tagging_rules() is not None)
+        model = cls(language, tagset, lexicon, features, settings["tagset"])
+        model.edits_lemmas = settings["edits_lemmas"]
         if features:
             labels = Labels.from_stored(parts["labels"])
             if len(labels.attributes) != len(tags) or len(features) > 2:
                 raise InputError("the model's tags are malformed")
             for number in range(1, len(model.builders) + 1):
                 model.passes.append(SequenceModel.from_stored(parts[f"pass {number}"], labels))
+        if "network" in parts:
+            model.network = TagNetwork.from_stored(parts["network"], features[-1], tagset)
         return model

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
@@ -10,10 +11,10 @@ from features.spans import owners_of
 from smt.corpus import MISSING, Corpus
 from smt.languages import ALL_WORDS
 from smt.languages.tagging import TaggingRules
-from smt.morphology import GLUE
 from smt.tagging.candidates import DictionaryLookup
+from smt.tagging.tagset import glued, tag_of
 
-Token = tuple[str, str, str]  # Form, lemma and tag.
+Token = tuple[str, str, str]  # Form, lemma and full tag.
 
 _NEGATIONS = ALL_WORDS.negative_clitics
 
@@ -30,7 +31,10 @@ def truecased(corpus: Corpus) -> Corpus:
 
 
 def respelled(
-    corpus: Corpus, rules: TaggingRules | None, analyse: DictionaryLookup | None
+    corpus: Corpus,
+    columns: Sequence[str],
+    rules: TaggingRules | None,
+    analyse: DictionaryLookup | None,
 ) -> tuple[Corpus, list[Token]]:
     """Copies of the sentences that translations split otherwise, and the tokens new in them.
 
@@ -43,7 +47,7 @@ def respelled(
     new_tokens: list[Token] = []
     for sentence, _ in groupby(owners_of(corpus.offsets)[suspects].tolist()):
         original = tokens[corpus.offsets[sentence] : corpus.offsets[sentence + 1]]
-        copy = _respell(original, clitics, analyse)
+        copy = _respell(original, columns, clitics, analyse)
         if copy != original:
             sentences.append(copy)
             new_tokens += [token for token in copy if token not in original]
@@ -52,7 +56,10 @@ def respelled(
 
 
 def _respell(
-    sentence: list[Token], clitics: set[Token], analyse: DictionaryLookup | None
+    sentence: list[Token],
+    columns: Sequence[str],
+    clitics: set[Token],
+    analyse: DictionaryLookup | None,
 ) -> list[Token]:
     copy = sentence[:1]
     for form, lemma, tag in sentence[1:]:
@@ -60,8 +67,8 @@ def _respell(
         joined = analyse(stem + form) if analyse and (form, lemma, tag) in clitics else []
         if form in _NEGATIONS:
             copy[-1:] = [(stem + form[0], stem_lemma, stem_tag), (form[1:], lemma, tag)]
-        elif any(analysis.tag == stem_tag + GLUE + tag for analysis in joined):
-            copy[-1] = (stem + form, stem_lemma, stem_tag + GLUE + tag)
+        elif joined and tag_of(whole := glued(stem_tag, tag, columns)) in [it.tag for it in joined]:
+            copy[-1] = (stem + form, stem_lemma, whole)
         else:
             copy.append((form, lemma, tag))
     return copy

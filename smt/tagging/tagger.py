@@ -6,7 +6,11 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from features.errors import InputError
+from features.kernels import Array
+from features.spans import split_spans
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel
@@ -19,20 +23,21 @@ from smt.morphology.spelling import fold
 from smt.tagging.bound import BoundTagger, Tagged
 from smt.tagging.chunker import Chunker, chunk_scores
 from smt.tagging.model import TagModel
+from smt.tagging.tagset import TAG_COLUMNS, Tagset
 from smt.tagging.training import TagTrainer
 from smt.templates import with_old_padding
-from smt.text.cells import Coded, Column
+from smt.text.cells import Coded, Column, named
 from smt.text.vocabulary import Vocabulary
 
 LEARNERS = ("crf", "perceptron", "unigram")
 
 
 def _gold(corpus: CorpusInput, column: str) -> Corpus:
-    """A corpus to learn from or to score on, with its tags in XPOS."""
+    """A corpus to learn from or to score on."""
     corpus = read_corpus(corpus).composed()
     if not corpus.has(column):
         raise InputError(f"the corpus has no tags in {column.upper()}", corpus.source)
-    return corpus.replace(xpos=corpus[column])
+    return corpus
 
 
 def accuracy(found: Sequence[str], gold: Sequence[str], view: Callable[[str], str] = str) -> float:
@@ -42,7 +47,7 @@ def accuracy(found: Sequence[str], gold: Sequence[str], view: Callable[[str], st
 
 
 class Tagger(Model):
-    """Gives each token a tag and a lemma, and a chunk label if its corpus had those.
+    """Gives each token XPOS, UPOS, FEATS, a lemma and a chunk label: those that its corpus had.
 
     With ``lang="pl"`` it chooses among Morfeusz's analyses; any other language it learns from
     the corpus alone. The ``learner`` is ``"crf"``, ``"perceptron"``, or ``"unigram"``, which gives
@@ -54,7 +59,7 @@ class Tagger(Model):
     [[('bear', 'NNS'), ('run', 'VBP')]]
     """
 
-    kind, version = "tagger", 2
+    kind, version = "tagger", 3
 
     def __init__(
         self,
@@ -68,7 +73,6 @@ class Tagger(Model):
             raise InputError(f"the learner is '{learner}', not one of {', '.join(LEARNERS)}")
         self.lang = language_code(lang)
         self.learner, self.epochs, self.seed, self.log = learner, epochs, seed, log
-        self.column_ = "xpos"
         self.chunker_: Chunker | None = None
 
     @property
@@ -79,29 +83,43 @@ class Tagger(Model):
     @property
     def tags(self) -> list[str]:
         """The tags that it can give."""
-        return self.model.tags
+        return self.tagset.distinct_tags
+
+    @property
+    def tagset(self) -> Tagset:
+        """The combinations of XPOS, UPOS and FEATS that it can give."""
+        return self.model.tagset
+
+    @property
+    def column_(self) -> str:
+        """The column that `tags` belong in: XPOS, or UPOS if the corpus had no XPOS."""
+        return self.tagset.columns[0]
 
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Tagger:
-        """Learn XPOS or, if the corpus has none, UPOS. ``dev`` chooses the epoch.
+        """Learn whichever of XPOS, UPOS, FEATS and LEMMA the corpus has. ``dev`` chooses the epoch.
 
         If it fails, the tagger stays as it was.
         """
         check_epochs(self.epochs, self.seed)
-        corpus = read_corpus(corpus)
+        corpus, language = read_corpus(corpus), language_for(self.lang)
         column = corpus.tag_column
         corpus, held = _gold(corpus, column), None if dev is None else _gold(dev, column)
-        trainer = TagTrainer(
-            language_for(self.lang), self.learner, self.epochs, self.seed, self.log
-        )
-        model, chunker = trainer.tag_model(corpus, held), None
+        columns = list(filter(corpus.has, TAG_COLUMNS))
+        trainer = TagTrainer(language, self.learner, self.epochs, self.seed, self.log)
+        model, chunker = trainer.tag_model(corpus, held, columns), None
         if corpus.has("chunk") and self.learner != "unigram":
-            chunker = trainer.chunker(corpus, held)
-        self.column_, self._model, self.chunker_, self.is_fitted = column, model, chunker, True
+            held = None if held is None else held.replace(xpos=held[column])
+            chunker = trainer.chunker(corpus.replace(xpos=corpus[column]), held)
+        self.gives_lemmas_ = corpus.has("lemma") or model.dictionary_tagset is not None
+        self._model, self.chunker_, self.is_fitted = model, chunker, True
         return self
 
-    def bind(self, vocabulary: Vocabulary) -> BoundTagger:
-        """The fast way: the result tags arrays of ids, and analyses each distinct word once."""
-        return BoundTagger(self.model, vocabulary)
+    def bind(self, vocabulary: Vocabulary, network: bool = True) -> BoundTagger:
+        """The fast way: the result tags arrays of ids, and analyses each distinct word once.
+
+        Without its ``network``, a tagger that has one is quicker and a little less accurate.
+        """
+        return BoundTagger(self.model, vocabulary, network)
 
     def require_lang(self, lang: str | None) -> None:
         """Refuse a tagger that was trained for another language than ``lang``."""
@@ -118,48 +136,72 @@ class Tagger(Model):
         return self.fill(corpus, bound, bound.tag(words_of(corpus, bound.vocabulary)))
 
     def fill(self, corpus: Corpus, bound: BoundTagger, tagged: Tagged) -> Corpus:
-        """Write what the bound tagger found into the corpus' columns.
+        """Write what the bound tagger found into the columns that it learned.
 
-        Where it replaces a tag, the FEATS and the other tag that went with the old one go.
+        Where it replaces a tag, the other columns' values that went with the old one go.
         """
-        tags = Coded(self.tags, tagged.tags)
-        lemmas = Coded(bound.lemmas.words, tagged.lemmas)
-        columns: dict[str, Column] = {"lemma": lemmas, self.column_: tags}
+        learned, tagset = self.tagset.columns, self.tagset
+        columns: dict[str, Column] = {it: tagset.column(it, tagged.full_tags) for it in learned}
+        if self.gives_lemmas_:
+            columns["lemma"] = Coded(bound.lemmas.words, tagged.lemmas)
         if self.chunker_:
-            columns["chunk"] = self.chunker_.chunk(corpus.replace(xpos=tags))
+            columns["chunk"] = self.chunker_.chunk(corpus.replace(xpos=columns[self.column_]))
         filled = corpus.replace(**columns)
-        if corpus.has(self.column_):
-            other = "upos" if self.column_ == "xpos" else "xpos"
-            filled = cleared(filled, "feats", differs(corpus, filled, self.column_))
-            filled = cleared(filled, other, differs(corpus, filled, self.column_, class_of))
+        for name in TAG_COLUMNS if corpus.has(self.column_) else ():
+            if name not in learned:
+                view = str if name == "feats" else class_of
+                filled = cleared(filled, name, differs(corpus, filled, self.column_, view))
         return filled
 
     def predict(self, sentences: SentencesInput) -> list[list[tuple[str, str]]]:
-        """A lemma and a tag for each token of tokenized lines, or of lists of tokens."""
-        tagged = self.annotate(sentences)
-        pairs = map(zip, tagged.sentences("lemma"), tagged.sentences(self.column_))
-        return list(map(list, pairs))
+        """A lemma and a tag for each token of tokenized lines, or of lists of tokens.
+
+        A tagger that learned no lemmas gives each word as its own.
+        """
+        corpus, bound = corpus_of(sentences), self.bind(Vocabulary())
+        tagged = bound.tag(words_of(corpus, bound.vocabulary))
+        pairs = zip(named(bound.lemmas.words, tagged.lemmas), named(self.tags, tagged.tags))
+        return split_spans(list(pairs), corpus.offsets)
 
     def evaluate(self, corpus: CorpusInput) -> dict[str, float]:
-        """Percentages on gold tokens. Chunks come from the corpus' own tags, as in CoNLL-2000."""
-        gold = _gold(corpus, self.column_)
+        """Percentages on gold tokens, for each column that both the corpus and the tagger have.
+
+        Chunks come from the corpus' own tags, as in CoNLL-2000.
+        """
+        gold = read_corpus(corpus).composed()
+        shared = [
+            it for it in ("upos", "xpos", "feats") if it in self.tagset.columns and gold.has(it)
+        ]
+        if not shared:
+            raise InputError(f"the corpus has no tags in {self.column_.upper()}", gold.source)
         found = self.annotate(gold).composed()
-        tags = found[self.column_]
-        scores = {"tag": accuracy(tags, gold["xpos"])}
-        if any(class_of(tag) != tag for tag in self.tags):
-            scores["word_class"] = accuracy(tags, gold["xpos"], class_of)
-        unseen = {form for form in set(gold["form"]) if not self.knows(form)}
-        if unseen:
-            is_unseen = list(map(unseen.__contains__, gold["form"]))
-            ours, right = (list(compress(each, is_unseen)) for each in (tags, gold["xpos"]))
-            scores["tag_of_unseen_words"] = accuracy(ours, right)
-        if gold.has("lemma"):
+        scores = self._tag_scores(found, gold) if self.column_ in shared else {}
+        # As in the CoNLL 2018 shared task, a word that has no FEATS must be given none.
+        is_right: dict[str, Array] = {
+            it: np.array(found[it], object) == np.array(gold[it], object) for it in shared
+        }
+        if len(shared) > 1:
+            is_right["all_tags"] = np.logical_and.reduce(list(is_right.values()))
+        scores |= {name: 100 * float(each.mean()) for name, each in is_right.items()}
+        if gold.has("lemma") and self.gives_lemmas_:
             scores["lemma"] = accuracy(found["lemma"], gold["lemma"])
             scores["lemma_ignoring_case"] = accuracy(found["lemma"], gold["lemma"], str.lower)
-        if self.chunker_ and gold.has("chunk"):
-            scores |= chunk_scores(self.chunker_.chunk(gold), gold["chunk"], gold.offsets)
+        if self.chunker_ and gold.has("chunk") and self.column_ in shared:
+            from_gold = self.chunker_.chunk(gold.replace(xpos=gold[self.column_]))
+            scores |= chunk_scores(from_gold, gold["chunk"], gold.offsets)
             with_ours = chunk_scores(found["chunk"], gold["chunk"], gold.offsets)
             scores["chunk_f1_from_predicted_tags"] = with_ours["chunk_f1"]
+        return scores
+
+    def _tag_scores(self, found: Corpus, gold: Corpus) -> dict[str, float]:
+        tags = found[self.column_], gold[self.column_]
+        scores = {"tag": accuracy(*tags)}
+        if any(class_of(tag) != tag for tag in self.tags):
+            scores["word_class"] = accuracy(*tags, class_of)
+        if unseen := {form for form in set(gold["form"]) if not self.knows(form)}:
+            is_unseen = list(map(unseen.__contains__, gold["form"]))
+            ours, right = (list(compress(each, is_unseen)) for each in tags)
+            scores["tag_of_unseen_words"] = accuracy(ours, right)
         return scores
 
     def _stored(self) -> StoredModel:
@@ -167,27 +209,44 @@ class Tagger(Model):
         parts = {"tags": self.model.to_stored()}
         if self.chunker_:
             parts["chunker"] = self.chunker_.to_stored()
-        return StoredModel(self.kind, {"options": options, "column": self.column_}, {}, parts)
+        return StoredModel(
+            self.kind, {"options": options, "gives_lemmas": self.gives_lemmas_}, {}, parts
+        )
 
     @classmethod
     def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
         return stored.settings["options"]
 
     def _restore(self, stored: StoredModel) -> None:
-        self.column_ = stored.settings["column"]
+        self.gives_lemmas_ = stored.settings["gives_lemmas"]
         self._model = TagModel.from_stored(stored.parts["tags"], language_for(self.lang))
         if "chunker" in stored.parts:
             self.chunker_ = Chunker.from_stored(stored.parts["chunker"])
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
+        if version == 1:
+            stored = _in_one_notation(stored)
         tags = stored.parts["tags"]
-        features = [
-            [with_old_padding(it["contexts"]), with_old_padding(it["candidates"]), it["anchors"]]
-            for it in tags.settings["designs"]
-        ]
-        parts = {"tags": tags._replace(settings={**tags.settings, "features": features})}
-        if old := stored.parts.get("chunker"):
-            contexts = with_old_padding(old.settings["contexts"])
-            parts["chunker"] = old._replace(settings={**old.settings, "contexts": contexts})
-        return stored._replace(parts=parts)
+        tags = tags._replace(
+            settings={
+                **tags.settings,
+                "columns": [stored.settings["column"]],
+                "edits_lemmas": False,
+            }
+        )
+        settings = {**stored.settings, "gives_lemmas": True}
+        return stored._replace(settings=settings, parts=stored.parts | {"tags": tags})
+
+
+def _in_one_notation(stored: StoredModel) -> StoredModel:
+    tags = stored.parts["tags"]
+    features = [
+        [with_old_padding(it["contexts"]), with_old_padding(it["candidates"]), it["anchors"]]
+        for it in tags.settings["designs"]
+    ]
+    parts = {"tags": tags._replace(settings={**tags.settings, "features": features})}
+    if old := stored.parts.get("chunker"):
+        contexts = with_old_padding(old.settings["contexts"])
+        parts["chunker"] = old._replace(settings={**old.settings, "contexts": contexts})
+    return stored._replace(parts=parts)

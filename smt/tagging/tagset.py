@@ -1,71 +1,155 @@
-"""Tags as labels for the sequence learner: what they have in common, and their edge features."""
+"""What a tagger chooses among: *full tags*, each a value for every column that it learns.
+
+A full tag is one string, with tabs between its values. The first value is the *tag*: XPOS if the
+corpus has that, and otherwise UPOS.
+"""
 
 from __future__ import annotations
 
-import re
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-import numpy as np
-
-from features.hashing import INTERACTION_PRIME, hash_names
+from features.errors import InputError
 from features.kernels import Array
-from learners.structured.sequence import Labels
-from smt.morphology import Tag, agreement, class_of, grammar_table, parse_tag
+from smt.corpus import MISSING, Corpus
+from smt.corpus.corpus import UNKNOWN
+from smt.morphology import GLUE, WITH_FEATS, class_of
+from smt.morphology.feats import format_feats, parse_feats
+from smt.text.cells import Coded, coded
 
+TAG_COLUMNS = ("xpos", "upos", "feats")
 #: With up to this many tags, a rare word may have any of them.
 FEW_TAGS = 63
-#: Each costs a weight in every context's row. More did not help.
-_MOST_ATTRIBUTES = 47
-_FIELD = re.compile(r"[^:|+,;]+")
+_BETWEEN = "\t"
+#: What a word has of the FEATS of a clitic that is joined to it.
+_FROM_CLITICS = ("Number", "Person")
 
 
-def labels_for(tags: Sequence[str], counts: Array, is_positional: bool) -> Labels:
-    if is_positional:
-        parsed = list(map(parse_tag, tags))
-        attributes = _commonest(list(map(_positional_attributes, parsed)), counts)
-        return Labels.of(attributes, *_positional_edges(parsed))
-    if len(tags) <= FEW_TAGS:
-        return Labels.plain(len(tags))
-    fields = [[*dict.fromkeys([tag, *_FIELD.findall(tag)])] for tag in tags]
-    edges = [_pairs("tags", tags), _pairs("classes", list(map(class_of, tags)))]
-    for at in (2, 3, 4):
-        edges.append(_pairs(f"field {at}", ["".join(each[at : at + 1]) for each in fields]))
-    return Labels.of(_commonest(fields, counts), np.stack(edges, axis=2))
+def full_tags(corpus: Corpus, columns: Sequence[str]) -> list[str]:
+    """Each token's full tag, or `MISSING` if it has no value in any of the columns."""
+    empty, rows = _BETWEEN.join([MISSING] * len(columns)), zip(*map(corpus.__getitem__, columns))
+    joined = list(map(_BETWEEN.join, rows))
+    return list(map({empty: MISSING}.get, joined, joined))
 
 
-def _commonest(names: list[list[str]], counts: Array) -> list[list[int]]:
-    """Each tag's attributes as numbers, without those too rare to earn a place in every row."""
-    tally: Counter[str] = Counter()
-    for each, count in zip(names, counts.tolist()):
-        tally.update(dict.fromkeys(each, count))
-    numbers = {name: at for at, (name, _) in enumerate(tally.most_common(_MOST_ATTRIBUTES))}
-    return [[numbers[name] for name in each if name in numbers] for each in names]
+def unknown_tag(columns: Sequence[str]) -> str:
+    """The full tag of a word of which nothing is known. As UPOS beside XPOS, that is ``X``."""
+    return _BETWEEN.join([UNKNOWN, *("X" if name == "upos" else MISSING for name in columns[1:])])
 
 
-def _positional_attributes(tag: Tag) -> list[str]:
-    return [tag.word_class, *filter(None, (tag.number, tag.case, tag.gender, tag.aspect))]
+def tag_of(full_tag: str) -> str:
+    return full_tag.partition(_BETWEEN)[0]
 
 
-def _positional_edges(tags: list[Tag]) -> tuple[Array, list[int]]:
-    """Edges see only the class and the categories that agree, which leaves a third of the tags."""
-    cores = [Tag(*tag[:5]) for tag in tags]
-    numbers = {core: at for at, core in enumerate(dict.fromkeys(cores))}
-    whole = [":".join(core) for core in numbers]
-    grammars = grammar_table(whole)
-    agreements = agreement(grammars[:, None], grammars).astype(np.uint32)
-    classes = [core.word_class for core in numbers]
-    cases = [core.word_class + core.case for core in numbers]
-    edges = [
-        _pairs("cases", cases),
-        _pairs("cases and agreement", cases) + agreements,
-        _pairs("agreement", classes) + agreements,
-        _pairs("tags", whole),
-    ]
-    return np.stack(edges, axis=2), [numbers[core] for core in cores]
+def glued(stem: str, clitic: str, columns: Sequence[str]) -> str:
+    """The full tag of a word, from those of its parts."""
+    ours, theirs = (dict(zip(columns, it.split(_BETWEEN))) for it in (stem, clitic))
+    ours[columns[0]] += GLUE + tag_of(clitic)
+    if "feats" in ours:
+        added = parse_feats(theirs.get("feats", MISSING))
+        added = {name: added[name] for name in _FROM_CLITICS if name in added}
+        ours["feats"] = format_feats(added | parse_feats(ours["feats"]))
+    return _BETWEEN.join(ours.values())
 
 
-def _pairs(name: str, views: Sequence[str]) -> Array:
-    """A hash for each pair of a left and a right view."""
-    left = hash_names(f"{name} {view}" for view in views)
-    return left[:, None] * np.uint32(INTERACTION_PRIME) ^ hash_names(views)
+class Tagset:
+    """The ``names`` of full tags over some ``columns``.
+
+    ``is_positional`` says that the tags themselves tell the word class and the categories.
+
+    >>> tagset = Tagset(["NNS\\tNOUN\\tNumber=Plur"], TAG_COLUMNS, is_positional=False)
+    >>> tagset.tags, tagset.fine_class(0)
+    (['NNS'], 'NOUN NNS')
+    """
+
+    def __init__(self, names: list[str], columns: Sequence[str], is_positional: bool) -> None:
+        self.names, self.columns, self.is_positional = names, tuple(columns), is_positional
+        rows = [name.split(_BETWEEN) for name in names]
+        if {*map(len, rows)} != {len(columns)} or not {*columns} <= {*TAG_COLUMNS}:
+            raise InputError("the model's tags are malformed")
+        #: For each column, the value of each full tag.
+        self.values: dict[str, Coded] = dict(zip(columns, map(coded, map(list, zip(*rows)))))
+        self.tags = [row[0] for row in rows]
+        self.distinct_tags = list(self.values[columns[0]].names)
+        #: Whether the tags are mere word classes, as Penn's are.
+        self.is_coarse = len(self.distinct_tags) <= FEW_TAGS
+        #: Each full tag as `smt.morphology.parse_tag` and `class_of` read it.
+        self.described = self.tags
+        if len(columns) > 1 and not is_positional:
+            self.described = [_described(dict(zip(columns, row))) for row in rows]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def column(self, name: str, ids: Array) -> Coded:
+        """The values of some full tags."""
+        return Coded(self.values[name].names, self.values[name].ids[ids])
+
+    def fine_class(self, at: int) -> str:
+        """A full tag's word class, with an XPOS that is a finer class."""
+        word_class, tag = class_of(self.described[at]), self.tags[at]
+        is_finer = self.is_coarse and self.described[at] != tag != word_class
+        return f"{word_class} {tag}" if is_finer else word_class
+
+    @functools.cached_property
+    def parts(self) -> list[frozenset[str]]:
+        """Each full tag's UPOS and the items of its FEATS."""
+        return [frozenset(it.replace(_BETWEEN, "|").split("|")[1:]) for it in self.names]
+
+    def completed(self, tags: Iterable[str]) -> list[str]:
+        """Full tags for positional tags that are not here, modelled on the nearest that are."""
+        if len(self.columns) == 1:
+            return list(tags)
+        complete, glue = (
+            functools.cache(self._complete),
+            functools.partial(glued, columns=self.columns),
+        )
+        return [functools.reduce(glue, map(complete, tag.split(GLUE))) for tag in tags]
+
+    def _complete(self, tag: str) -> str:
+        fields = set(tag.split(":"))
+
+        def closeness(at: int) -> tuple[bool, int, int]:
+            own = self.tags[at]
+            return (
+                class_of(own) == class_of(tag),
+                -len(fields ^ {*own.split(":")}),
+                -len(self.parts[at]),
+            )
+
+        nearest = max(range(len(self)), key=closeness)
+        values = dict(zip(self.columns, [tag, *self.names[nearest].split(_BETWEEN)[1:]]))
+        if "feats" in values:
+            theirs, items = set(self.tags[nearest].split(":")), set(values["feats"].split("|"))
+            items = items.difference(*map(self._implied, theirs - fields))
+            items = items.union(*map(self._implied, sorted(fields - theirs)))
+            values["feats"] = format_feats(parse_feats("|".join(sorted(items))))
+        return _BETWEEN.join(values.values())
+
+    def _implied(self, field: str) -> set[str]:
+        """The FEATS that nearly all tags with this field have, and few others."""
+        having, counts = self._by_field
+        total, own = having[field], counts.get(field, Counter())
+        return {
+            item
+            for item, times in own.items()
+            if "=" in item
+            and times > 0.8 * total
+            and counts[""][item] - times < 0.55 * (len(self) - total)
+        }
+
+    @functools.cached_property
+    def _by_field(self) -> tuple[Counter[str], dict[str, Counter[str]]]:
+        having: Counter[str] = Counter()
+        counts: dict[str, Counter[str]] = {}
+        for tag, parts in zip(self.tags, self.parts):
+            for field in {"", *tag.split(":")}:
+                having[field] += 1
+                counts.setdefault(field, Counter()).update(parts)
+        return having, counts
+
+
+def _described(values: dict[str, str]) -> str:
+    word_class = values.get("upos") or class_of(values["xpos"])
+    return word_class + WITH_FEATS + values.get("feats", MISSING)

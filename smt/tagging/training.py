@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +14,7 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.threads import available_cores, map_ahead
-from learners.epochs import Log, best_epoch
+from learners.epochs import EarlyStopping, Log, best_epoch, silent
 from learners.structured.rows import bits_for
 from learners.structured.sequence import (
     Beam,
@@ -22,7 +25,7 @@ from learners.structured.sequence import (
     UpdateOptions,
 )
 from smt.corpus import MISSING, Corpus
-from smt.corpus.corpus import UNKNOWN
+from smt.corpus.revising import cleared
 from smt.corpus.streams import words_of
 from smt.languages import Language
 from smt.languages.tagging import ANY_LANGUAGE, MANY_TAGS
@@ -30,15 +33,19 @@ from smt.morphology import GLUE, class_of, detect_tagset, parse_tag
 from smt.tagging.bound import BoundTagger
 from smt.tagging.candidates import DictionaryLookup
 from smt.tagging.chunker import CONTEXTS, Chunker, chunk_contexts, chunk_scores, with_ends
+from smt.tagging.labels import labels_for
 from smt.tagging.lattices import shortlist
 from smt.tagging.lexicon import TagLexicon
 from smt.tagging.model import TagModel
+from smt.tagging.network import Guessed, NetworkReader, TagNetworkTrainer, scored_attributes
 from smt.tagging.respelling import Token, respelled, truecased
-from smt.tagging.tagset import FEW_TAGS, labels_for
+from smt.tagging.tagset import FEW_TAGS, Tagset, full_tags, tag_of, unknown_tag
 from smt.text.cells import numbered
 from smt.text.vocabulary import Vocabulary
 
-MOST_TAGS = 2500
+MOST_TAGS, _SUSPECT_TAGS = 20_000, 2500
+#: A corpus of fewer tokens cannot spare its held-out sentences, and is quick to learn twice.
+_SMALL_CORPUS = 100_000
 
 _BEAMS = {"perceptron": Beam(6), "crf": Beam(8, 8.0)}
 _UPDATES = {
@@ -46,35 +53,45 @@ _UPDATES = {
     "crf": UpdateOptions(rate=0.15, margin=1.0, dropout=0.2),
 }
 _QUICK_UPDATES, _QUICK_EPOCHS, _FOLDS = UpdateOptions(rate=0.07, margin=0.5), 3, 3
+#: Many tags make many features, most of them rare.
+_CAUTIOUS_UPDATES = UpdateOptions(rate=0.05, margin=2.0, dropout=0.3)
 #: A second pass has several times the features, so each takes smaller steps.
 _SECOND_RATE = 0.04
 
 
-class _GoldLattice:
-    """A corpus as the lattice of one pass, with its correct candidates."""
+class _CorpusLattice:
+    """A corpus as the lattice of one pass. ``gold`` has the full tags of one that was counted."""
 
-    def __init__(self, tagger: BoundTagger, corpus: Corpus, is_counted: bool) -> None:
-        self._model, self._gold = tagger.model, numbered(corpus["xpos"], tagger.model.tags)
-        self._counted = self._gold if is_counted else None
+    def __init__(self, tagger: BoundTagger, corpus: Corpus, gold: Array | None = None) -> None:
+        self._model, self._corpus, self._gold = tagger.model, corpus, gold
         self._words = tagger.look_up(words_of(corpus, tagger.vocabulary))
-        self.lattice, self._entries = self._model.builders[0].build(*self._words, self._counted)
-        self.correct = self.lattice.marks(self._gold)
+        self.lattice, self._entries = self._model.builders[0].build(*self._words, gold)
 
     def advance(self, marginals: Array) -> None:
         """Become the second pass's lattice."""
         first_pass = (*self._words, self.lattice, self._entries, marginals)
         words, sentences, _ = shortlist(self._model.analyser, *first_pass)
         del first_pass, self.lattice  # Makes room for the next one.
-        self.lattice, _ = self._model.builders[1].build(words, sentences, self._counted)
-        self.correct = self.lattice.marks(self._gold)
+        self.lattice, _ = self._model.builders[1].build(words, sentences, self._gold)
+        self.guessed = Guessed(*self._words, words.guesses[1:], self.lattice)
 
-    def accuracy(self, model: SequenceModel) -> float:
-        paths = model.with_summed_edges().decode(self.lattice)
-        return 100 * float(self.correct[paths.chosen].mean())
+    def correct(self) -> Array:
+        assert self._gold is not None
+        return self.lattice.marks(self._gold)
+
+    def accuracy(self, model: TagModel) -> float:
+        """Of the columns that the corpus has, together."""
+        lattice = model.network.advised(self.guessed) if model.network else self.lattice
+        chosen = lattice.labels[model.passes[-1].with_summed_edges().decode(lattice).chosen]
+        is_right = np.ones(len(chosen), bool)
+        for name in filter(self._corpus.has, model.tagset.columns):
+            names, ids = model.tagset.column(name, chosen)
+            is_right &= ids == numbered(self._corpus[name], list(names))
+        return 100 * float(is_right.mean())
 
 
 class TagTrainer(NamedTuple):
-    """Its corpora have their tags in XPOS."""
+    """The corpora for its chunker have their tags in XPOS."""
 
     language: Language
     learner: str
@@ -82,35 +99,55 @@ class TagTrainer(NamedTuple):
     seed: int
     log: Log
 
-    def tag_model(self, corpus: Corpus, dev: Corpus | None) -> TagModel:
-        language, tags = self.language, _checked_tags(corpus)
-        rules, tagset, analyse = language.tagging_rules(), None, None
-        if rules:
-            if not any(parse_tag(tag).case for tag in tags):
-                cause = f"'{language.code}' needs positional tags such as subst:sg:nom:f"
-                remedy = "give no language to learn its own tags"
-                raise InputError(f"{cause}, which the corpus lacks; {remedy}", corpus.source)
-            tagset = detect_tagset(tags)
-            dictionary = language.dictionary(tagset)
-            analyse = functools.cache(dictionary.analyses) if dictionary else None
-
-        is_whole = dev is not None or self.learner == "unigram"
-        part, dev = (corpus, dev) if is_whole else corpus.set_aside()
-        copies, new_tokens = respelled(part, rules, analyse)
-        tags = sorted({*tags, *(tag for _, _, tag in new_tokens)} - {MISSING})
+    def tag_model(self, corpus: Corpus, dev: Corpus | None, columns: Sequence[str]) -> TagModel:
+        is_whole, rules = (
+            dev is not None or self.learner == "unigram",
+            self.language.tagging_rules(),
+        )
+        dev = dev if is_whole else corpus.set_aside()[1]
+        corpus = _with_full_tags(corpus, columns, bool(rules))
+        part, names = corpus if is_whole else corpus.set_aside()[0], _checked_tags(corpus)
+        dictionary_tagset, analyse = self._dictionary(corpus, names)
+        copies, new_tokens = respelled(part, columns, rules, analyse)
+        names = sorted({*names, *(tag for _, _, tag in new_tokens)} - {MISSING})
         if self.learner == "unigram":
-            return TagModel(language, [*tags, UNKNOWN], _count(corpus, new_tokens, tags))
-        features = [ANY_LANGUAGE if len(tags) <= FEW_TAGS else MANY_TAGS]
+            tagset = Tagset([*names, unknown_tag(columns)], columns, bool(rules))
+            return TagModel(self.language, tagset, _count(corpus, new_tokens, names))
+        features = [ANY_LANGUAGE if len(names) <= FEW_TAGS else MANY_TAGS]
         if rules and analyse:
-            tags += _unseen_tags(tags, {*corpus["form"], *rules.words_with_clitics}, analyse)
+            seen, words = Tagset(names, columns, True), {*corpus["form"], *rules.words_with_clitics}
+            names = names + seen.completed(_unseen_tags(seen.tags, words, analyse))
             features = rules.passes
-        lexicon = _count(part, new_tokens, tags)
-        labels = labels_for(tags, np.bincount(lexicon.tags, lexicon.counts, len(tags)), bool(rules))
-        draft = TagModel(language, tags, lexicon, features, tagset, analyse=analyse)
-        passes = self._passes(draft, labels, truecased(Corpus.joined([part, copies])), dev)
-        if part is not corpus:  # Once the epoch is chosen, the held-out words are worth knowing.
-            lexicon = _count(corpus, new_tokens, tags)
-        return TagModel(language, tags, lexicon, features, tagset, passes)
+        tagset = Tagset(names, columns, bool(rules))
+
+        def trained(trainer: TagTrainer, part: Corpus, dev: Corpus | None) -> tuple[TagModel, int]:
+            lexicon = _count(part, new_tokens, names)
+            draft = TagModel(
+                self.language, tagset, lexicon, features, dictionary_tagset, analyse=analyse
+            )
+            return trainer._with_passes(draft, truecased(Corpus.joined([part, copies])), dev)
+
+        model, epoch = trained(self, part, dev)
+        if part is not corpus and corpus.token_count < _SMALL_CORPUS:
+            self.log("training again, with the held-out sentences")
+            model, _ = trained(self._replace(epochs=epoch, log=silent), corpus, None)
+        # Once the epoch is chosen, the held-out words are worth knowing.
+        lexicon = model.lexicon if part is corpus else _count(corpus, new_tokens, names)
+        return dataclasses.replace(model, lexicon=lexicon, analyse=None)
+
+    def _dictionary(
+        self, corpus: Corpus, names: list[str]
+    ) -> tuple[str | None, DictionaryLookup | None]:
+        """The tagset in which to ask the language's dictionary, and its look-up."""
+        if not self.language.tagging_rules():
+            return None, None
+        tags = list(map(tag_of, names))
+        if not any(parse_tag(tag).case for tag in tags):
+            cause = f"'{self.language.code}' needs positional tags such as subst:sg:nom:f"
+            remedy = "give no language to learn its own tags"
+            raise InputError(f"{cause}, which the corpus lacks; {remedy}", corpus.source)
+        dictionary = self.language.dictionary(tagset := detect_tagset(tags))
+        return tagset, functools.cache(dictionary.analyses) if dictionary else None
 
     def chunker(self, corpus: Corpus, dev: Corpus | None) -> Chunker:
         corpus, dev = corpus.set_aside() if dev is None else (corpus, dev)
@@ -139,49 +176,91 @@ class TagTrainer(NamedTuple):
         bits = bits_for(corpus.token_count, most_bits)
         return SequenceLearner(labels, self.learner, bits, _BEAMS[self.learner], updates, self.seed)
 
-    def _passes(
-        self, model: TagModel, labels: Labels, corpus: Corpus, dev: Corpus | None
-    ) -> list[SequenceModel]:
-        tagger, updates, passes = BoundTagger(model, Vocabulary()), _UPDATES[self.learner], []
-        gold = _GoldLattice(tagger, corpus, is_counted=True)
-        held = None if dev is None else _GoldLattice(tagger, dev, is_counted=False)
+    def _with_passes(
+        self, draft: TagModel, corpus: Corpus, dev: Corpus | None
+    ) -> tuple[TagModel, int]:
+        """The trained model, and the epoch that was kept."""
+        counts = np.bincount(draft.lexicon.tags, draft.lexicon.counts, len(draft.tagset))
+        labels, tagger = labels_for(draft.tagset, counts), BoundTagger(draft, Vocabulary())
+        gold = _CorpusLattice(tagger, corpus, numbered(corpus["xpos"], draft.tagset.names))
+        held = None if dev is None else _CorpusLattice(tagger, dev)
+        passes, updates, network = [], _UPDATES[self.learner], None
+        if draft.features == [MANY_TAGS]:
+            updates = _CAUTIOUS_UPDATES
+        if len(draft.features) > 1:
+            passes = [self._first_pass(labels, corpus, gold, held)]
+            updates = updates._replace(rate=_SECOND_RATE)
+            if self.learner == "crf" and (rules := self.language.tagging_rules()):
+                attributes = scored_attributes(draft.tagset, counts)
+                reader = NetworkReader(rules.network, draft.features[-1], draft.tagset, attributes)
+                network = TagNetworkTrainer(
+                    reader, gold.guessed, gold.correct(), self.epochs, self.seed
+                )
+        learner, correct = self._new_learner(labels, corpus, 22, updates), gold.correct()
+        stopping = EarlyStopping[TagModel](prefers_later=True)
+
+        def learn() -> None:
+            """The CRF and the network share nothing that changes, so they learn side by side."""
+            with ThreadPoolExecutor(1) as thread:
+                beside = thread.submit(network.learn) if network else None
+                learner.learn(gold.lattice, correct)
+                if beside:
+                    beside.result()
+
+        def snapshot() -> TagModel:
+            beside = network.snapshot() if network else None
+            return dataclasses.replace(draft, passes=[*passes, learner.model()], network=beside)
+
+        judge = held.accuracy if held else None
+        model = best_epoch(self.epochs, learn, snapshot, judge, "tag accuracy", self.log, stopping)
+        return model, stopping.best_epoch
+
+    def _first_pass(
+        self, labels: Labels, corpus: Corpus, gold: _CorpusLattice, held: _CorpusLattice | None
+    ) -> SequenceModel:
+        """Train it, and advance the lattices.
+
+        The second pass must learn from guesses as poor as those on new text, so each third of the
+        corpus is guessed from the other two.
+        """
 
         def train_quickly(sentences: Array) -> SequenceModel:
             learner = self._new_learner(labels, corpus, 21, _QUICK_UPDATES)
             for _ in range(_QUICK_EPOCHS):
-                learner.learn(gold.lattice, gold.correct, sentences)
+                learner.learn(gold.lattice, correct, sentences)
             return learner.model().with_summed_edges()
 
-        if len(model.features) > 1:
-            self.log("training the first pass")
-            # The second pass must learn from guesses as poor as those on new text, so each third
-            # of the corpus is guessed from the other two.
-            folds = np.arange(len(corpus)) % _FOLDS
-            parts = [np.flatnonzero(folds != it) for it in range(_FOLDS + 1)]  # The last is all.
-            *stand_ins, first = map_ahead(train_quickly, parts, min(available_cores(), len(parts)))
-            marginals = np.zeros(len(gold.correct))
-            for fold, stand_in in enumerate(stand_ins):
-                marginals += stand_in.marginals(gold.lattice, np.flatnonzero(folds == fold))
-            gold.advance(marginals)
-            if held:
-                held.advance(first.marginals(held.lattice))
-            passes, updates = [first], updates._replace(rate=_SECOND_RATE)
-        learner = self._new_learner(labels, corpus, 22, updates)
-        learn = functools.partial(learner.learn, gold.lattice, gold.correct)
-        judge = held.accuracy if held else None
-        last = best_epoch(self.epochs, learn, learner.model, judge, "tag accuracy", self.log)
-        return [*passes, last]
+        self.log("training the first pass")
+        folds, correct = np.arange(len(corpus)) % _FOLDS, gold.correct()
+        parts = [np.flatnonzero(folds != it) for it in range(_FOLDS + 1)]  # The last is all.
+        *stand_ins, first = map_ahead(train_quickly, parts, min(available_cores(), len(parts)))
+        marginals = np.zeros(len(correct))
+        for fold, stand_in in enumerate(stand_ins):
+            marginals += stand_in.marginals(gold.lattice, np.flatnonzero(folds == fold))
+        gold.advance(marginals)
+        if held:
+            held.advance(first.marginals(held.lattice))
+        return first
+
+
+def _with_full_tags(corpus: Corpus, columns: Sequence[str], is_positional: bool) -> Corpus:
+    """The corpus with full tags in XPOS. Beside a dictionary, one without a tag is of no use."""
+    for name in ("form", "lemma", *columns):
+        for value in filter(re.compile(r"[\t\n]").search, set(corpus[name])):
+            raise corpus.error(corpus[name].index(value), f"a {name} has a tab or a line break")
+    is_useless = is_positional & (np.array(corpus["xpos"], object) == MISSING)
+    return cleared(corpus.replace(xpos=full_tags(corpus, columns)), "xpos", is_useless)
 
 
 def _checked_tags(corpus: Corpus) -> list[str]:
     tags = sorted(set(corpus["xpos"]) - {MISSING})
     if len(tags) > MOST_TAGS:
         cause = f"the corpus has {len(tags)} different tags, and the limit is {MOST_TAGS}"
-        raise InputError(f"{cause}; are its columns in the right order?", corpus.source)
-    for name in ("form", "lemma", "xpos"):
-        for value in filter(re.compile(r"[\t\n]").search, set(corpus[name])):
-            raise corpus.error(corpus[name].index(value), f"a {name} has a tab or a line break")
-    return tags
+    elif len(tags) > max(_SUSPECT_TAGS, 2 * (words := len(set(corpus["form"])))):
+        cause = f"the corpus has {len(tags)} different tags, but only {words} different words"
+    else:
+        return tags
+    raise InputError(f"{cause}; are its columns in the right order?", corpus.source)
 
 
 def _count(corpus: Corpus, more: list[Token], tags: list[str]) -> TagLexicon:

@@ -13,7 +13,7 @@ from features.hashing import hash_names
 from features.kernels import Array
 from features.spans import offsets_of
 from smt.languages.tagging import NearestWord
-from smt.morphology import CASE, CATEGORIES, grammar, grammar_table
+from smt.morphology import CASE, CATEGORIES, grammar, grammar_table, parse_tag
 from smt.morphology.bits import cell_table
 from smt.morphology.spelling import SPELLING_FACTS, fold, spelling_facts
 from smt.tagging.candidates import (
@@ -29,8 +29,9 @@ from smt.templates.links import BARRIER, WANTED
 #: The likeliest word class; after a first pass, the class of its guess, and the guess in full.
 TAG_FACTS = ("likely", "guess", "guess_case", "guess_grammar")
 #: ``tags`` and ``cases`` are sets of possible ones, and ``relatives`` has the tags of the words
-#: that are this one less a few last letters.
-FACTS = (*SPELLING_FACTS, "tags", "cases", "lemma", "relatives", *TAG_FACTS)
+#: that are this one less a few last letters. ``kin`` has the class and the gender of the word that
+#: starts most like it, and ``kinship`` says in how many letters the two differ.
+FACTS = (*SPELLING_FACTS, "tags", "cases", "lemma", "relatives", "kin", "kinship", *TAG_FACTS)
 #: The row for what lies beyond a sentence, and for a link that finds nothing.
 OUTSIDE = 0
 #: The offsets that templates may use.
@@ -51,6 +52,12 @@ class WordTable(NamedTuple):
     guesses: Array  # int32, its tag in a first pass, or -1
     offsets: Array  # int64, into the candidates
     candidates: Array  # CANDIDATE
+
+
+def sure_candidates(candidates: Array, offsets: Array, totals: Array) -> Array:
+    """Which candidates are facts about their words, and neither guesses nor a token's own tag."""
+    is_sure = np.repeat(totals >= _TRUSTED, np.diff(offsets)) & (candidates["count"] > 1)
+    return is_sure | (candidates["origin"] == DICTIONARY)
 
 
 class GrowingTable:
@@ -88,9 +95,11 @@ class WordAnalyser:
     """Makes rows of a `WordTable`. `tag_facts` and `tag_roles` are what a guess puts in one."""
 
     def __init__(self, finder: CandidateFinder, links: Iterable[NearestWord]) -> None:
-        self._finder, tags = finder, finder.tags
+        self._finder, tags = finder, finder.tagset.described
         self._grammars, self._cells = grammar_table(tags), cell_table(tags)
-        self._tag_hashes = hash_names(tags)
+        self._tag_hashes = hash_names(finder.tagset.names)
+        kinds = (f"{it.word_class} {it.gender} {it.aspect}" for it in map(parse_tag, tags))
+        self._kinds = hash_names([*kinds, ""])
         self._links = [(set(link.finds.split()), set(link.stops.split())) for link in links]
         self._link_words = set().union(*chain.from_iterable(self._links))
         self._roles = functools.cache(self._find_roles)
@@ -110,8 +119,7 @@ class WordAnalyser:
         candidates = candidate_records(flat, lemmas)
         totals = np.add.reduceat(candidates["count"], offsets[:-1], dtype=np.int32)
         is_trusted = totals >= _TRUSTED
-        is_sure = np.repeat(is_trusted, np.diff(offsets)) & (candidates["count"] > 1)
-        is_sure |= candidates["origin"] == DICTIONARY
+        is_sure = sure_candidates(candidates, offsets, totals)
 
         def over_sure_tags(combine: np.ufunc, by_tag: Array) -> Array:
             return combine.reduceat(by_tag[candidates["tag"]] * is_sure, offsets[:-1])
@@ -124,6 +132,10 @@ class WordAnalyser:
         facts[:, FACTS.index("cases")] = grammars & CASE
         facts[:, FACTS.index("lemma")] = hash_names(likely_lemmas)
         facts[:, FACTS.index("relatives")] = hash_names(map(self._relatives, folded))
+        if not self._finder.analyse:
+            tags, distances = np.array(list(map(self._finder.lexicon.kin, folded))).T
+            facts[:, FACTS.index("kin")] = self._kinds[tags]
+            facts[:, FACTS.index("kinship")] = np.digitize(distances, [0, 3, 5, 8])
         facts[:, FACTS.index("likely")] = hash_names(classes)
         link_words = [word if word in self._link_words else "" for word in folded]
         roles = map(self._roles, link_words, classes, (grammars & CASE).tolist())

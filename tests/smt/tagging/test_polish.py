@@ -4,7 +4,9 @@ import unicodedata
 import pytest
 
 from smt import Tagger
-from smt.corpus import Corpus
+from smt.corpus import Corpus, read_corpus
+from smt.text.sentences import Sentences
+from smt.text.vocabulary import Vocabulary
 
 pytest.importorskip("morfeusz2")
 
@@ -69,9 +71,19 @@ def test_the_tagset_comes_from_the_corpus():
 
 
 def test_accuracy_from_a_small_corpus(shared_data):
-    trained = Tagger("pl", epochs=3).fit(shared_data / "polish" / "pdb-dev.conllu.gz")
+    trained = Tagger("pl", epochs=3).fit(
+        *read_corpus(shared_data / "polish/pdb-dev.conllu.gz").set_aside()
+    )
     scores = trained.evaluate(shared_data / "polish" / "pdb-test.conllu.gz")
     assert scores["tag"] > 88 and scores["lemma_ignoring_case"] > 97
+    assert scores["upos"] > 96 and scores["feats"] > 87
+
+
+def test_the_network_can_be_left_out():
+    trained, vocabulary = Tagger("pl", epochs=2).fit(corpus()), Vocabulary()
+    sentences = Sentences.of(["mały młyn zasłania duży samochód"], vocabulary)
+    both, alone = (trained.bind(vocabulary, it).tag(sentences) for it in (True, False))
+    assert both.tags.tolist() == alone.tags.tolist() and both.scores < alone.scores
 
 
 def test_the_dictionary_keeps_its_abbreviations_whole(leveret_smt, tmp_path):

@@ -1,0 +1,73 @@
+"""Lemmas for the words, and the readings of words, that the training corpus lacks."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+
+from smt.corpus import MISSING
+from smt.morphology.edits import EditRule
+from smt.morphology.spelling import fold
+from smt.tagging.lexicon import LONGEST_SUFFIX, TagLexicon, endings_of
+from smt.text.cells import coded
+
+_UNCHANGED = EditRule("", "", "", False)
+#: The vote of an example that has the word class, but perhaps not the very tag.
+_OTHER_TAG = 0.125
+#: A suffix's own examples outweigh those of the shorter suffix once there are this many.
+_SMOOTHING = 3.0
+#: A guess that is a lemma of the corpus, in that word class, is this many times as likely.
+_ATTESTED = 30.0
+#: Few words have any one prefix, so a rule whose prefix fits says more than its share.
+_PREFIXED = 10.0
+_MOST_RULES, _MOST_VOTERS = 12, 30
+
+
+class LemmaGuesser:
+    """Changes a word as the corpus' words with a like ending and tag are changed.
+
+    ``classes`` has the word class of each full tag.
+    """
+
+    def __init__(self, lexicon: TagLexicon, classes: list[str]) -> None:
+        self._lexicon, self._classes = lexicon, coded(classes).ids
+        self._class_of: list[int] = self._classes.tolist()
+        self._attested = set(zip(lexicon.lemmas, self._classes[lexicon.tags].tolist()))
+        self._rule = functools.cache(self._find_rule)
+        self._shares = functools.lru_cache(1 << 15)(self._find_shares)
+
+    def guess(self, word: str, tag: int) -> str:
+        word_class, readings = self._class_of[tag], self._lexicon.readings(fold(word))
+        for reading in readings:
+            is_alike = reading.form == word or reading.form.islower()
+            if is_alike and self._class_of[reading.tag] == word_class and reading.lemma != MISSING:
+                return reading.lemma
+        guesses: dict[str, float] = {}
+        for rule, share in self._shares(endings_of([word])[0][: 1 + LONGEST_SUFFIX], tag):
+            if lemma := rule.apply(word):
+                share *= _ATTESTED if (lemma, word_class) in self._attested else 1
+                guesses[lemma] = guesses.get(lemma, 0) + share * (_PREFIXED if rule.prefix else 1)
+        return max(guesses, key=guesses.__getitem__, default=word)
+
+    def _find_rule(self, reading: int) -> EditRule | None:
+        form, lemma = self._lexicon.forms[reading], self._lexicon.lemmas[reading]
+        return _UNCHANGED if lemma == MISSING else EditRule.between(form, lemma)
+
+    def _find_shares(self, ending: str, tag: int) -> list[tuple[EditRule, float]]:
+        """The likeliest rules, smoothed by those of the shorter ending."""
+        if not ending:
+            return []
+        shorter, (readings, tags) = self._shares(ending[:-1], tag), self._lexicon.examples(ending)
+        votes: defaultdict[EditRule, float] = defaultdict(float)
+        same_tag, same_class = tags == tag, self._classes[tags] == self._class_of[tag]
+        for voters, weight in (readings[same_tag], 1), (readings[same_class], _OTHER_TAG):
+            for rule in map(self._rule, voters[:: 1 + len(voters) // _MOST_VOTERS].tolist()):
+                if rule:
+                    votes[rule] += weight
+        if not votes:
+            return shorter
+        total = sum(votes.values()) + _SMOOTHING
+        for rule, share in shorter:
+            votes[rule] += _SMOOTHING * share
+        likeliest = sorted(votes, key=votes.__getitem__, reverse=True)[:_MOST_RULES]
+        return [(rule, votes[rule] / total) for rule in likeliest]
