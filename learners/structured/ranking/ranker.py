@@ -59,8 +59,7 @@ class RankerEnsemble:
 
     >>> from learners.structured.ranking import Perceptron
     >>> ensemble = RankerEnsemble([Perceptron(2)], [Candidates.plain([[0], [1]], [1, 0], [0, 2])])
-    >>> ensemble.run_epoch()
-    >>> ensemble.weights.tolist()
+    >>> ensemble.run_epoch().tolist()
     [-1.0, 1.0]
     """
 
@@ -81,8 +80,10 @@ class RankerEnsemble:
         #: The mean of the rankers' averaged weights, a new array after each epoch.
         self.weights = np.zeros(len(rankers[0].weights.current), np.float32)
 
-    def run_epoch(self) -> None:
+    def run_epoch(self) -> Array:
+        """Returns the new `weights`."""
         self.weights = np.zeros_like(self.weights)
         for own in map_ahead(next, self._members, self._threads):
             self.weights += own
         self.weights /= len(self._members)
+        return self.weights

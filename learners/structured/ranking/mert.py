@@ -1,0 +1,142 @@
+"""Minimum error rate training (Och, 2003): exact line searches on a measure of the whole corpus.
+
+Along a line, each candidate's score is linear, so a group's best changes at a few points only.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.kernels import Array, kernel
+from features.spans import offsets_of
+from features.threads import map_ahead
+from learners.structured.ranking.candidates import Candidates
+
+#: A smaller gain is none, and a narrower stretch of a line is one that rounding would miss.
+_LEAST_GAIN, _LEAST_WIDTH = 1e-9, 1e-6
+_MOST_SWEEPS = 50
+
+
+class _Envelopes(NamedTuple):
+    firsts: Array  # Each group's best, far down the line.
+    steps: Array  # Where a group's best changes,
+    old: Array  # from which candidate,
+    new: Array  # and to which.
+
+
+@kernel
+def _trace(scores: Array, slopes: Array, group_offsets: Array, found: _Envelopes) -> int:
+    """Walk along each group's upper envelope. It has few pieces, so this beats sorting."""
+    count = 0
+    for group in range(len(found.firsts)):
+        start, end = group_offsets[group], group_offsets[group + 1]
+        best = start
+        for at in range(start + 1, end):
+            if (slopes[at], scores[best]) < (slopes[best], scores[at]):
+                best = at
+        found.firsts[group] = best
+        while True:
+            # The nearest crossing is at `gap / rise`. Comparing products spares the divisions.
+            following, gap, rise = -1, 1.0, 0.0
+            for at in range(start, end):
+                own_gap, own_rise = scores[best] - scores[at], slopes[at] - slopes[best]
+                if own_rise > 0 and (own_gap * rise, rise) < (gap * own_rise, own_rise):
+                    following, gap, rise = at, own_gap, own_rise
+            if following < 0:
+                break
+            found.steps[count], found.old[count], found.new[count] = gap / rise, best, following
+            best, count = following, count + 1
+    return count
+
+
+@kernel
+def _find_winners(scores: Array, group_offsets: Array, winners: Array) -> None:
+    """As `best_of_groups`, in the double precision that narrow stretches need."""
+    for group in range(len(winners)):
+        start = group_offsets[group]
+        winners[group] = start + np.argmax(scores[start : group_offsets[group + 1]])
+
+
+class Mert:
+    """Tunes the dense weights of some ``chunks`` of candidates. Their parts are ignored.
+
+    Each chunk has ``statistics``, a row for each candidate. ``measure`` takes sums of rows, one
+    from each group, and gives a score for each sum; higher is better.
+
+    >>> two = Candidates.plain([[0], [0]], [0, 0], [0, 2])._replace(dense=np.float32([[0, 1]]))
+    >>> mert = Mert([two], [np.array([[3], [5]])], lambda sums: sums[..., 0])
+    >>> weights, score = mert.climb(np.array([-1.0]), np.eye(1))
+    >>> bool(weights[0] > 0), score
+    (True, 5.0)
+    """
+
+    def __init__(
+        self,
+        chunks: Sequence[Candidates],
+        statistics: Sequence[Array],
+        measure: Callable[[Array], Any],
+    ) -> None:
+        self._dense = np.concatenate([it.dense for it in chunks], axis=1, dtype=np.float64)
+        self._priors = np.concatenate([it.priors for it in chunks], dtype=np.float64)
+        self._offsets = offsets_of(np.concatenate([np.diff(it.group_offsets) for it in chunks]))
+        self._statistics, self._measure = np.concatenate(statistics), measure
+
+    def score(self, weights: Array) -> float:
+        """The measure of each group's best candidate."""
+        winners = np.empty(len(self._offsets) - 1, np.int64)
+        _find_winners(self._priors + weights @ self._dense, self._offsets, winners)
+        return float(self._measure(self._statistics[winners].sum(axis=0)))
+
+    def line_search(self, scores: Array, slopes: Array) -> tuple[float, float]:
+        """The step at which ``scores + step * slopes`` measures highest, and that measure."""
+        groups, room, rows = len(self._offsets) - 1, len(scores), self._statistics
+        found = _Envelopes(
+            np.empty(groups, np.int64), np.empty(room), *np.empty((2, room), np.int64)
+        )
+        order = np.argsort(found.steps[: _trace(scores, slopes, self._offsets, found)])
+        changes = rows[found.new[order]] - rows[found.old[order]]
+        sums = np.cumsum(np.vstack([rows[found.firsts].sum(axis=0), changes]), axis=0)
+        steps = found.steps[order]
+        if not len(steps):
+            return 0.0, float(self._measure(sums[0]))
+        # Past the last change, a little way will do.
+        ends = [steps[0] - 0.2 * (1 + abs(steps[0])), steps[-1] + 0.2 * (1 + abs(steps[-1]))]
+        bounds = np.concatenate([ends[:1], steps, ends[1:]])
+        middles = (bounds[1:] + bounds[:-1]) / 2
+        is_wide = np.diff(bounds) > _LEAST_WIDTH * (1 + np.abs(middles))
+        measures = np.where(is_wide, self._measure(sums), -np.inf)
+        tied = middles[measures == measures.max()]
+        return float(tied[np.abs(tied).argmin()]), float(measures.max())
+
+    def climb(self, start: Array, directions: Array) -> tuple[Array, float]:
+        """Search along each row of ``directions`` in turn, until none of them gains."""
+        weights, best, idle = np.array(start, np.float64), self.score(start), 0
+        scores = self._priors + weights @ self._dense
+        for turn in range(_MOST_SWEEPS * len(directions)):
+            direction = directions[turn % len(directions)]
+            used = np.flatnonzero(direction)
+            slopes = direction[used] @ self._dense[used]
+            step, measure = self.line_search(scores, slopes)
+            idle += 1
+            if measure > best + _LEAST_GAIN:
+                weights += step * direction
+                scores += step * slopes
+                best, idle = measure, 1
+            if idle >= len(directions):
+                break
+        return weights, self.score(weights)
+
+    def restarts(
+        self, tries: Iterable[tuple[Array, Array]], threads: int = 1
+    ) -> Iterator[tuple[Array, float]]:
+        """The best weights so far and their measure, after each start with its directions.
+
+        The result does not depend on ``threads``.
+        """
+        best = None
+        for found in map_ahead(lambda each: self.climb(*each), tries, threads * (threads > 1)):
+            best = found if best is None or found[1] > best[1] + _LEAST_GAIN else best
+            yield best
