@@ -4,6 +4,7 @@ from features.lazy import lazy_exports
 
 _HOMES = {
     "read_nbest": "nbest",
+    "merge": "data.merging",
     "Reranker": "rerank.reranker",
     "Tagger": "tagging.tagger",
     "Parser": "parsing.parser",

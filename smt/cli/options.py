@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 #: The arguments of any command that name inputs. ``dev`` also stands for ``dev_ref`` and so on.
 _INPUTS = (
     *("model", "tagger", "parser", "postedit", "ini", "file", "corpus", "text", "mono"),
-    *("lists", "ref", "source", "trees", "dev", "test", "translations"),
+    *("lists", "ref", "source", "trees", "scores", "dev", "test", "translations"),
     *("hypotheses", "baseline", "synonyms", "paraphrases"),
 )
 
@@ -47,13 +47,28 @@ def add_references(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-r", "--ref", action="append", required=True, help=explanation)
 
 
+def named_file(text: str) -> tuple[str, str]:
+    name, _, path = text.partition("=")
+    if not (name and path):
+        raise InputError(f"'{text}' should read NAME=FILE")
+    return name, path
+
+
+def add_tokenize(parser: argparse.ArgumentParser) -> None:
+    tokenizers = ("none", "13a", "intl", "zh", "ja-mecab", "ko-mecab", "char")
+    explanation = "for BLEU (default: sacrebleu's for raw text, and none for tokenized text)"
+    parser.add_argument("--tokenize", choices=tokenizers, help=explanation)
+
+
 def add_lists(parser: argparse.ArgumentParser, trees: bool = False) -> None:
-    """NBEST, how to read it, and its source."""
+    """NBEST, how to read it, and its source. ``trees`` adds the files that go line by line."""
     add = parser.add_argument
     add("lists", metavar="NBEST", help="n-best lists, which may be compressed; - is standard input")
-    add("-s", "--source", metavar="SRC", help="the tokenized sentences that were translated")
+    add("-s", "--source", metavar="SRC", help="the sentences that were translated")
     if trees:
         add("--trees", metavar="FILE", help="a tree for each hypothesis: bracketed, or CoNLL-U")
+        explanation = "a number for each hypothesis, a line each, in any units; repeatable"
+        add("--scores", metavar="NAME=FILE", action="append", help=explanation)
     add("--factor-delimiter", type=_delimiter, default="|", metavar="C", help="(default: |)")
     add("--clip-inf", action="store_true", help="read a score of -inf as -100")
 
@@ -66,6 +81,7 @@ def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees
     add(f"--{name}-source", metavar="SRC")
     if trees:
         add(f"--{name}-trees", metavar="FILE")
+        add(f"--{name}-scores", metavar="NAME=FILE", action="append")
 
 
 def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Dataset:
@@ -81,7 +97,11 @@ def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Datase
         clip_infinity=arguments.clip_inf,
     )
     references = [read_text(path) for path in given.get(f"{prefix}ref") or ()] or None
-    dataset = open_dataset(nbest, references, given[f"{prefix}source"], given.get(f"{prefix}trees"))
+    scores = list(map(named_file, given.get(f"{prefix}scores") or ()))
+    if len(dict(scores)) < len(scores):
+        raise InputError("two files of scores have the same name")
+    others = given[f"{prefix}source"], given.get(f"{prefix}trees"), dict(scores)
+    dataset = open_dataset(nbest, references, *others)
     if missing := dataset.size - len(nbest.ids):
         note(f"{nbest.path}: {missing} of {dataset.size} sentences have no list, and stay empty")
     return dataset
@@ -99,7 +119,11 @@ def open_held_out(arguments: argparse.Namespace, name: str) -> Dataset | None:
 def check_paths(arguments: argparse.Namespace) -> None:
     """Refuse, before any work is done, inputs that clash and outputs that cannot be written."""
     given = vars(arguments)
-    values = [value for name, value in given.items() if name.partition("_")[0] in _INPUTS]
+    values = [
+        [named_file(each)[1] for each in value or ()] if name.endswith("scores") else value
+        for name, value in given.items()
+        if name.partition("_")[0] in _INPUTS
+    ]
     paths = [p for value in values for p in (value if isinstance(value, list) else [value]) if p]
     if paths.count("-") > 1:
         raise InputError("only one input can be standard input (-)")

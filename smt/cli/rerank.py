@@ -20,20 +20,29 @@ if TYPE_CHECKING:
 
 FEATURE_NAMES = (
     "dense, ngram, pos, seq-b, seq-c, cfg, head, vn, dn, allnum, noall, verbagr, morph, source, "
-    "consensus"
+    "consensus, context, lexicon, references, lm, systems, scores"
 )
+
+
+def _add_metric(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--metric", type=str.lower, default="bleu", help="bleu (the default) or chrf"
+    )
+    options.add_tokenize(parser)
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
     options.add_lists(parser, trees=True)
     options.add_references(parser)
-    purpose = "development data (by default, some of the lists are set aside)"
+    purpose = "development data (by default, cross-validation on the lists)"
     options.add_held_out(parser, "dev", purpose, trees=True)
     add = parser.add_argument
-    learners = ("listwise", "mira", "perceptron")
+    learners = ("listwise", "mira", "perceptron", "mert", "pro")
     default = f"(default: {learners[0]})"
     add("--learner", type=str.lower, choices=learners, default=learners[0], help=default)
-    add("--epochs", type=at_least(1), metavar="N", help="the best of them on dev is kept")
+    add("--epochs", type=at_least(1), metavar="N", help="the best is kept; for mert, starts")
+    _add_metric(parser)
+    add("--mono", metavar="TEXT", help="target-language text, a sentence a line")
     add("--lang", type=str.lower, help="the target language; pl brings in the Polish dictionary")
     add("--tagger", metavar="MODEL", help="from 'tagger train'")
     add("--parser", metavar="MODEL", help="from 'parser train'")
@@ -44,7 +53,8 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 def _reranker_for(arguments: argparse.Namespace, features: str | None) -> Reranker:
     from smt.rerank.reranker import Reranker
 
-    shared = {n: getattr(arguments, n) for n in ("learner", "epochs", "lang", "tagger", "parser")}
+    names = ("learner", "epochs", "lang", "tagger", "parser", "metric", "tokenize")
+    shared = {name: getattr(arguments, name) for name in names}
     seed, minimum_risk = arguments.seed % 2**64, not arguments.no_mbr
     return Reranker(features, **shared, minimum_risk=minimum_risk, seed=seed, log=options.note)
 
@@ -65,8 +75,12 @@ def add_rerank(parser: argparse.ArgumentParser) -> None:
 
     mbr = action("mbr", "choose by minimum Bayes risk, with no model", _choose_by_risk)
     options.add_lists(mbr)
-    explanation = "the log odds of a list's best hypothesis over its median (default: 5)"
-    mbr.add_argument("--sharpness", type=float, default=5.0, metavar="X", help=explanation)
+    _add_metric(mbr)
+    explanation = (
+        "the log odds of a list's best hypothesis over its median (default: 5; 0 for lists "
+        "without scores; merged systems count by their votes)"
+    )
+    mbr.add_argument("--sharpness", type=float, metavar="X", help=explanation)
     for subparser in (apply, mbr):
         subparser.add_argument("--nbest", action="store_true", help="print whole lists, reordered")
 
@@ -79,14 +93,16 @@ def add_rerank(parser: argparse.ArgumentParser) -> None:
 def _train(arguments: argparse.Namespace) -> None:
     reranker = _reranker_for(arguments, arguments.features)
     dataset, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
-    reranker.fit_dataset(dataset, held, arguments.dask).save(arguments.output)
+    reranker.fit_dataset(dataset, held, arguments.dask, arguments.mono).save(arguments.output)
 
 
 def _print(chunks: Iterable[Scored], size: int, whole_lists: bool) -> None:
     from smt.rerank.selection import best_lines
 
     if not whole_lists:
-        return options.print_lines(best_lines(chunks, size))
+        # A hypothesis that came in JSON may hold line breaks.
+        lines = (line.replace("\n", " ").replace("\r", " ") for line in best_lines(chunks, size))
+        return options.print_lines(lines)
     for chunk in chunks:
         sys.stdout.buffer.write(b"\n".join([*chunk.reordered_lines(), b""]))
 
@@ -96,17 +112,22 @@ def _apply(arguments: argparse.Namespace) -> None:
 
     reranker, dataset = Reranker.load(arguments.model), options.open_lists(arguments)
     if reranker.keeps_decoder_order:
-        options.note("This model keeps the decoder's order: nothing beat it in training.")
+        options.note(
+            f"This model keeps {reranker.config_.baseline}'s order: nothing beat it in training."
+        )
     _print(reranker.scored(dataset), dataset.size, arguments.nbest)
 
 
 def _choose_by_risk(arguments: argparse.Namespace) -> None:
     from smt.rerank.selection import minimum_risk_chunks
 
-    if not (math.isfinite(arguments.sharpness) and arguments.sharpness >= 0):
+    if not 0 <= (arguments.sharpness or 0) < math.inf:
         raise InputError("--sharpness must be a number from 0 up")
     dataset = options.open_lists(arguments)
-    _print(minimum_risk_chunks(dataset, arguments.sharpness), dataset.size, arguments.nbest)
+    scoring = dataset.scoring(arguments.metric, arguments.tokenize)
+    _print(
+        minimum_risk_chunks(dataset, scoring, arguments.sharpness), dataset.size, arguments.nbest
+    )
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -146,24 +167,27 @@ def _ablate(arguments: argparse.Namespace) -> None:
 
     reranker, dataset = _reranker_for(arguments, None), options.open_lists(arguments)
     held, test = (options.open_held_out(arguments, name) for name in ("dev", "test"))
-    rows = ",".join(arguments.features or default_rows(reranker, dataset)).strip(",").split(",")
-    report = ablate(reranker, rows, dataset, held, test, bool(arguments.report), arguments.base)
+    asked = arguments.features or default_rows(reranker, dataset, bool(arguments.mono))
+    rows, details = ",".join(asked).strip(",").split(","), bool(arguments.report)
+    report = ablate(reranker, rows, dataset, held, test, details, arguments.base, arguments.mono)
     options.show_report(report, arguments.report)
 
 
 def add_oracle(parser: argparse.ArgumentParser) -> None:
     options.add_lists(parser)
     options.add_references(parser)
+    _add_metric(parser)
     parser.set_defaults(run=_oracle)
 
 
 def _oracle(arguments: argparse.Namespace) -> None:
     import numpy as np
 
-    from smt.metrics.bleu import COLUMNS, bleu
-    from smt.rerank.selection import best_lines, oracle_chunks
+    from smt.rerank.selection import oracle_chunks
 
-    dataset, totals = options.open_lists(arguments), np.zeros((2, COLUMNS), np.int64)
-    options.print_lines(best_lines(oracle_chunks(dataset, totals), dataset.size))
-    first, best = bleu(totals)
-    options.note(f"BLEU of the decoder's first choices {first:.2f}, of the oracle {best:.2f}")
+    dataset = options.open_lists(arguments)
+    scoring = dataset.scoring(arguments.metric, arguments.tokenize)
+    totals = np.stack([dataset.gap_statistics(scoring).sum(axis=0)] * 2)
+    _print(oracle_chunks(dataset, scoring, totals), dataset.size, whole_lists=False)
+    name, (first, best) = scoring.metric.name, scoring.metric.score(totals)
+    options.note(f"{name} of the decoder's first choices {first:.2f}, of the oracle {best:.2f}")

@@ -25,9 +25,7 @@ def add_score(parser: argparse.ArgumentParser) -> None:
     add("--baseline", metavar="HYP", help="another system, for a paired bootstrap test")
     add("--json", action="store_true", help="print one JSON object, keyed by metric")
     add("-lc", "--lowercase", action="store_true", help="ignore letter case")
-    tokenizers = ("none", "13a", "intl", "zh", "ja-mecab", "ko-mecab", "char")
-    explanation = "(default: sacrebleu's for raw text, and none for tokenized text)"
-    add("--tokenize", choices=tokenizers, help=explanation)
+    options.add_tokenize(parser)
     explanation = "chooses the tokenizer (zh, ja, ko), and METEOR's lemmas (pl) or stems (en, ...)"
     add("--lang", type=language_code, help=explanation)
     add = parser.add_argument_group("METEOR").add_argument
@@ -37,15 +35,20 @@ def add_score(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    from smt.metrics.measures import MEASURES, MetricSettings, default_tokenizer, measure_named
+    from smt.metrics.measures import MEASURES, MetricSettings, measure_named
+    from smt.metrics.tokenizers import default_tokenizer
+    from smt.text.subwords import in_whole_words
 
-    systems, references = _read(arguments)
+    systems, references = written = _read(arguments)
+    if arguments.tokenize != "none":
+        systems, references = (list(map(in_whole_words, texts)) for texts in written)
     settings = MetricSettings(
         lowercase=arguments.lowercase,
         tokenize=arguments.tokenize or default_tokenizer([*references, *systems], arguments.lang),
         lang=arguments.lang,
         synonyms=arguments.synonyms,
         paraphrases=arguments.paraphrases,
+        has_pieces=(systems, references) != written,
     ).describing(systems, references)
     names = " ".join(arguments.metrics or ()).lower().replace(",", " ").split() or ["bleu"]
     names = list(MEASURES) if "all" in names else [_ALIASES.get(name, name) for name in names]

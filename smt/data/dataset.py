@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,12 +12,15 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from features.threads import available_cores, map_ahead
-from smt.metrics.bleu import COLUMNS, line_statistics
+from smt.data.outside_scores import ScoresInput, read_scores
+from smt.metrics.scoring import Scoring
+from smt.metrics.tokenizers import default_tokenizer
 from smt.nbest import Nbest, read_nbest
 from smt.nbest.parsing import RawLists
 from smt.nbest.reader import NbestInput
 from smt.text.punctuation import ATTACHED_MARK, looks_untokenized
 from smt.text.sentences import Text, TextInput, read_text, single_spaced
+from smt.text.subwords import in_whole_words
 from smt.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -28,6 +31,7 @@ ReferenceInput: TypeAlias = TextInput | Sequence[TextInput]
 
 _SAMPLE_LISTS, _SAMPLE_LINES = 100, 1000
 _MOST_THREADS = 8
+FOLDS, _LISTS_TOGETHER = 5, 20
 _Result = TypeVar("_Result")
 
 
@@ -43,6 +47,7 @@ class RawChunk(NamedTuple):
     references: list[list[str]]
     sources: list[str] | None
     trees: TreeLines | None
+    scores: Mapping[str, Array] = {}
 
 
 class Dataset(NamedTuple):
@@ -52,14 +57,18 @@ class Dataset(NamedTuple):
     trees: TreeFile | None
     size: int  # Sentences, with those that have no list.
     chosen: Array  # The lists in use, as positions in `nbest.ids`.
+    scores: Mapping[str, Array] = {}  # From outside, for each hypothesis in the file's order.
 
     def piece(self, chosen: Array) -> RawChunk:
         ids = self.nbest.ids[chosen].tolist()
+        is_by_line = self.trees is not None or self.scores
+        lines = self.nbest.line_positions(chosen) if is_by_line else chosen[:0]
         return RawChunk(
             self.nbest.fetch(chosen),
             [[text.lines[at] for at in ids] for text in self.references],
             None if self.source is None else [self.source.lines[at] for at in ids],
-            None if self.trees is None else self.trees.fetch(self.nbest.line_positions(chosen)),
+            None if self.trees is None else self.trees.fetch(lines),
+            {name: values[lines] for name, values in self.scores.items()},
         )
 
     def pieces(self) -> Iterator[RawChunk]:
@@ -69,14 +78,32 @@ class Dataset(NamedTuple):
         """A function of each of the `pieces`, worked out ahead on threads."""
         return map_ahead(function, self.pieces(), thread_count())
 
-    def gap_statistics(self) -> Array:
-        """BLEU statistics, by sentence, of an empty output for those that have no list."""
-        statistics = np.zeros((self.size, COLUMNS), np.int32)
+    def sampled_choices(self) -> list[str]:
+        return _sampled_choices(self.nbest)
+
+    def scoring(
+        self, metric: str = "bleu", tokenizer: str | None = None, lang: str | None = None
+    ) -> Scoring:
+        """By default with the ``tokenizer`` that ``score`` would choose for these texts."""
+        if tokenizer is None:
+            texts = [*(text.lines for text in self.references), self.sampled_choices()]
+            tokenizer = default_tokenizer(texts, lang)
+        return Scoring.named(metric, tokenizer)
+
+    def gap_statistics(self, scoring: Scoring | None = None) -> Array:
+        """Statistics, by sentence, of an empty output for those that have no list."""
         gaps = np.setdiff1d(np.arange(self.size), self.nbest.ids)
-        if len(gaps):
-            references = [[text.lines[at] for at in gaps] for text in self.references]
-            statistics[gaps] = line_statistics([""] * len(gaps), references)
+        references = [[text.lines[at] for at in gaps] for text in self.references]
+        rows = (scoring or Scoring.named()).of_lines([""] * len(gaps), references)
+        statistics = np.zeros((self.size, rows.shape[1]), np.int32)
+        statistics[gaps] = rows
         return statistics
+
+    def folds(self) -> list[Dataset]:
+        """Up to `FOLDS` parts. Neighbours stay together, since they may share a document."""
+        block = min(max(len(self.chosen) // (2 * FOLDS), 1), _LISTS_TOGETHER)
+        folds = np.arange(len(self.chosen)) // block % FOLDS
+        return [self._replace(chosen=self.chosen[folds == fold]) for fold in np.unique(folds)]
 
     def split(self, seed: int) -> tuple[Dataset, Dataset]:
         """Training lists, and a tenth (at most 2,000) set aside for development."""
@@ -94,6 +121,7 @@ def open_dataset(
     references: ReferenceInput | None = None,
     source: TextInput | None = None,
     trees: FilePath | None = None,
+    scores: ScoresInput | None = None,
 ) -> Dataset:
     """The number of sentences comes from the source if there is one, else from the last id."""
     nbest = read_nbest(lists)
@@ -107,24 +135,27 @@ def open_dataset(
         size = max(size, source_text.filled_count)
         expectation = f"{source_text.name} has {size}"
     texts = [] if references is None else read_references(references)
-    if (texts or size) and not len(nbest):
+    if (texts or size) and not len(nbest.ids):
         raise InputError("there are no n-best lists in it", nbest.path)
     counts = [text.filled_count for text in (source_text, *texts) if text is not None]
     if not counts or max(counts) > len(nbest):
         nbest.refuse_restarts()
     if source_text is None and any(text.filled_count > size for text in texts):
         expectation += "; if the last sentences have no lists, give the source too"
-    texts = [Text(single_spaced(text.fitted(size, expectation).lines), text.name) for text in texts]
-    if texts:
+    texts = [text.fitted(size, expectation) for text in texts]
+    texts = [Text(in_whole_words(single_spaced(lines)), name) for lines, name in texts]
+    # Decoders of pieces keep letter case, so the metric's tokenizer makes both sides alike.
+    if texts and not (nbest.layout.subwords or nbest.layout.keeps_spacing):
         _refuse_untokenized(texts, nbest)
-    elif source_text is not None:
+    elif not texts and source_text is not None:
         size = len(source_text.lines)  # Blank lines at its end are sentences too.
     tree_file = None
     if trees is not None:
         from smt.data.tree_files import TreeFile
 
         tree_file = TreeFile(trees, nbest)
-    return Dataset(nbest, texts, source_text, tree_file, size, np.arange(len(nbest.ids)))
+    numbers = {name: read_scores(name, given, nbest) for name, given in (scores or {}).items()}
+    return Dataset(nbest, texts, source_text, tree_file, size, np.arange(len(nbest.ids)), numbers)
 
 
 def open_development(
@@ -146,9 +177,15 @@ def read_references(references: ReferenceInput) -> list[Text]:
     return [read_text(each, "<references>") for each in sets]
 
 
+def _sampled_choices(nbest: Nbest) -> list[str]:
+    """The first choices of lists from all over the file."""
+    spread = np.arange(0, len(nbest.ids), len(nbest.ids) // _SAMPLE_LISTS + 1)
+    chunks = (nbest.read(chosen, Vocabulary()) for chosen in nbest.plan(spread)[:1])
+    return [line for lists in chunks for line in lists.texts(lists.offsets[:-1])]
+
+
 def _refuse_untokenized(references: list[Text], nbest: Nbest) -> None:
-    lists = nbest.read(nbest.plan()[0][:_SAMPLE_LISTS], Vocabulary())
-    first_choices = lists.hypotheses.take(lists.offsets[:-1]).lines(lists.vocabulary)
+    first_choices = _sampled_choices(nbest)
     for text in references:
         if looks_untokenized(text.lines[:_SAMPLE_LINES], first_choices):
             line = next(at for at, line in enumerate(text.lines, 1) if ATTACHED_MARK.search(line))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 import numpy as np
@@ -17,7 +17,7 @@ from smt.nbest.foreign import looks_like_lists
 from smt.nbest.reader import NbestInput
 from smt.text.lines import lines_of
 from smt.text.sentences import TextInput, read_text
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import Vocabulary, canonical
 
 _SAMPLE_LINES = 200
 
@@ -27,7 +27,10 @@ def open_translations(translations: NbestInput) -> Nbest | Iterator[str]:
     if isinstance(translations, Nbest):
         return translations
     if not isinstance(translations, (str, os.PathLike)):
-        lines = map(_without_line_end, translations)
+        first = list(islice(items := iter(translations), 1))
+        if first and isinstance(first[0], (list, tuple)):
+            return Nbest(chain(first, items))
+        lines = map(_without_line_end, chain(first, items))
         head = list(islice(lines, _SAMPLE_LINES))
         are_lists = looks_like_lists("\n".join(head).encode())
         return Nbest(chain(head, lines)) if are_lists else chain(head, lines)
@@ -49,6 +52,16 @@ def read_sentences(text: TextInput) -> list[str]:
     if opened.format in ANNOTATED:
         return [" ".join(it) for corpus in annotated_chunks(opened) for it in corpus.sentences()]
     return list(_untagged_lines(opened))
+
+
+def without_answers(lines: Iterable[str], answers: Iterable[str]) -> list[str]:
+    """Text that held the references would seem, in training, to know every right answer."""
+
+    def letters(line: str) -> str:
+        return "".join(canonical(line).lower().split())
+
+    known = {"", *map(letters, answers)}
+    return [line for line in lines if letters(line) not in known]
 
 
 def _untagged_lines(opened: Opened) -> Iterator[str]:

@@ -6,14 +6,15 @@ matches of each order from 1 to 4, then the n-grams of each order.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from features.kernels import Array, jit, kernel
-from features.key_table import KeyTable, clear, find, insert, key_count, ngram_key
-from features.spans import offsets_of
+from smt.metrics.metric import CorpusMetric
+from smt.metrics.ngrams import clipped_matches
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
 
@@ -21,72 +22,21 @@ ORDERS = 4
 LENGTH, REFERENCE_LENGTH, MATCHES, NGRAMS, COLUMNS = 0, 1, 2, 2 + ORDERS, 2 + 2 * ORDERS
 
 
-class _ReferenceCounts(NamedTuple):
-    """For each n-gram of a list's references."""
-
-    allowed: Array  # Its highest count in one reference.
-    used: Array  # Its count so far in the sentence named by `user`.
-    user: Array
-
-
-@jit
-def _count_once_more(counts: _ReferenceCounts, ngram: int, sentence: int) -> int:
-    used = counts.used[ngram] + 1 if counts.user[ngram] == sentence else 1
-    counts.used[ngram], counts.user[ngram] = used, sentence
-    return used
-
-
-@jit
-def _learn_reference(
-    references: Sentences, which: int, table: KeyTable, counts: _ReferenceCounts
-) -> None:
-    end = references.offsets[which + 1]
-    for start in range(references.offsets[which], end):
-        ngram = 0
-        for at in range(start, min(start + ORDERS, end)):
-            known = key_count(table)
-            ngram = insert(table, ngram_key(ngram, references.words[at]))
-            if ngram > known:
-                counts.allowed[ngram] = 0
-            used = _count_once_more(counts, ngram, -1 - which)
-            counts.allowed[ngram] = max(counts.allowed[ngram], used)
-
-
 @kernel
-def _fill_statistics(
-    hypotheses: Sentences,
-    list_offsets: Array,
-    references: Sentences,
-    per_list: int,
-    table: KeyTable,
-    counts: _ReferenceCounts,
-    statistics: Array,
+def _fill_rows(
+    matches: Array, lengths: Array, list_offsets: Array, reference_lengths: Array, rows: Array
 ) -> None:
     for group in range(len(list_offsets) - 1):
-        first, last = group * per_list, (group + 1) * per_list
-        clear(table, 4 * ORDERS * (references.offsets[last] - references.offsets[first]))
-        for which in range(first, last):
-            _learn_reference(references, which, table, counts)
-        for hypothesis in range(list_offsets[group], list_offsets[group + 1]):
-            row, end = statistics[hypothesis], hypotheses.offsets[hypothesis + 1]
-            length = end - hypotheses.offsets[hypothesis]
-            for start in range(end - length, end):
-                ngram = 0
-                for order in range(min(ORDERS, end - start)):
-                    ngram = find(table, ngram_key(ngram, hypotheses.words[start + order]))
-                    if ngram == 0:
-                        break
-                    used = _count_once_more(counts, ngram, 1 + hypothesis)
-                    row[MATCHES + order] += used <= counts.allowed[ngram]
-            for order in range(ORDERS):
-                row[NGRAMS + order] = max(0, length - order)
-            closest = 0  # A blank line is no reference.
-            for which in range(first, last):
-                size = references.offsets[which + 1] - references.offsets[which]
+        for at in range(list_offsets[group], list_offsets[group + 1]):
+            length, closest = lengths[at], 0  # A blank line is no reference.
+            for size in reference_lengths[group]:
                 is_closer = (abs(size - length), size) < (abs(closest - length), closest)
                 if closest == 0 or (size > 0 and is_closer):
                     closest = size
-            row[LENGTH], row[REFERENCE_LENGTH] = length, closest
+            rows[at, LENGTH], rows[at, REFERENCE_LENGTH] = length, closest
+            for order in range(ORDERS):
+                rows[at, MATCHES + order] = matches[at, order]
+                rows[at, NGRAMS + order] = max(0, length - order)
 
 
 def bleu_statistics(
@@ -98,19 +48,10 @@ def bleu_statistics(
     """
     count = len(hypotheses.offsets) - 1
     list_offsets = np.arange(count + 1) if list_offsets is None else list_offsets
-    lists = len(list_offsets) - 1
-    if not references or any(len(each.offsets) != lists + 1 for each in references):
-        raise ValueError("each set of references needs one sentence for each list")
-    joined = Sentences(
-        np.concatenate([each.words for each in references]),
-        offsets_of(np.concatenate([each.lengths for each in references])),
-    )
-    by_list = joined.take(np.arange(lists * len(references)).reshape(len(references), -1).T.ravel())
-    room = ORDERS * int(np.diff(by_list.offsets[:: len(references)]).max(initial=0))
-    counts = _ReferenceCounts(*np.zeros((3, room + 1), np.int64))
-    statistics = np.zeros((count, COLUMNS), np.int32)
-    table = KeyTable.with_room(4 * room)  # Sparse, because most look-ups fail.
-    _fill_statistics(hypotheses, list_offsets, by_list, len(references), table, counts, statistics)
+    matches = clipped_matches(hypotheses, references, list_offsets, ORDERS)
+    reference_lengths = np.stack([each.lengths for each in references], axis=1)
+    statistics = np.empty((count, COLUMNS), np.int32)
+    _fill_rows(matches, hypotheses.lengths, list_offsets, reference_lengths, statistics)
     return statistics
 
 
@@ -167,3 +108,24 @@ def sentence_bleu(statistics: Array) -> Array:
     for order in range(ORDERS):
         product *= (statistics[:, MATCHES + order] + 1) / (statistics[:, NGRAMS + order] + 1)
     return np.sqrt(np.sqrt(product)) * brevity_penalty(statistics)
+
+
+@jit
+def _pairwise_bleu(matches: Array, length: int, lengths: Array, count: int, gains: Array) -> None:
+    """BLEU+1 against each of ``count`` references."""
+    ngrams = 1.0
+    for order in range(ORDERS):
+        ngrams *= max(0, length - order) + 1
+    for reference in range(count):
+        product = np.float32(1 / ngrams)
+        for order in range(ORDERS):
+            product *= np.float32(matches[order, reference] + 1)
+        gains[reference] = np.sqrt(np.sqrt(product))
+    for reference in range(count):
+        if lengths[reference] > length:
+            gains[reference] *= math.exp(1 - lengths[reference] / length)
+
+
+METRIC = CorpusMetric(
+    "BLEU", bleu_statistics, bleu, smoothed=sentence_bleu, pairwise=(_pairwise_bleu, ORDERS)
+)

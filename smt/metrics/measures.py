@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import string
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -14,19 +13,14 @@ from features.files import FilePath
 from features.kernels import Array
 from smt.languages import language_for
 from smt.metrics import bleu as ours
-from smt.text.punctuation import looks_raw
+from smt.metrics.chrf import characters_of, chrf, chrf_statistics
+from smt.metrics.tokenizers import OWN_TOKENIZERS, tokenizer_named
 from smt.text.vocabulary import Vocabulary, canonical, composed, unescape
 
 Lines: TypeAlias = Sequence[str]
 Tally: TypeAlias = Callable[[Lines, Sequence[Lines]], Array]
 
 _ASCII_LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_CHRF_ORDERS, _CHRF_BETA = 6, 2
-#: sacrebleu's tokenizers for the languages that 13a does not suit.
-_TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
-_SAMPLE_LINES = 300
-_KANA = re.compile("[\u3041-\u30fa]")
-_HAN_OR_KANA = re.compile("[\u3041-\u30ff\u3400-\u9fff]+")
 
 
 class MetricSettings(NamedTuple):
@@ -39,6 +33,7 @@ class MetricSettings(NamedTuple):
     #: Whether the text has what we undo and sacrebleu does not. The signature then says so.
     has_escapes: bool = False
     has_decomposed: bool = False
+    has_pieces: bool = False
 
     @property
     def clean(self) -> Callable[[str], str]:
@@ -54,24 +49,6 @@ class MetricSettings(NamedTuple):
             has_escapes=self.tokenize == "none" and unescape(text) != text,
             has_decomposed=composed(text) != text,
         )
-
-
-def default_tokenizer(texts: Sequence[Lines], lang: str | None) -> str:
-    """sacrebleu's for the language if any of the texts is raw, and otherwise "none".
-
-    >>> default_tokenizer([["It is."]], None), default_tokenizer([["我有一只猫"]], None)
-    ('13a', 'zh')
-    """
-    samples = [lines[:: max(1, len(lines) // _SAMPLE_LINES)] for lines in texts]
-    for sample in map("\n".join, samples):
-        runs = _HAN_OR_KANA.findall(sample)
-        letters = sum(map(len, runs))
-        if lang is None and 3 * letters > len(sample):
-            lang = "ja" if 10 * len(_KANA.findall(sample)) > letters else "zh"
-        # Words of Chinese and Japanese have under two letters on average.
-        if lang in ("zh", "ja") and letters > 3 * len(runs):
-            return _TOKENIZERS[lang]
-    return _TOKENIZERS.get(lang or "", "13a") if any(map(looks_raw, samples)) else "none"
 
 
 class Measure(NamedTuple):
@@ -98,9 +75,9 @@ def _on_prepared(count: Tally, prepare: Callable[[str], str]) -> Tally:
 
 def _on_words(count: Tally, settings: MetricSettings) -> Tally:
     """Count on lines as sacrebleu's BLEU sees them, with words one space apart."""
-    tokenize = str if settings.tokenize == "none" else _sacrebleu(settings).tokenizer
+    tokenize = tokenizer_named(settings.tokenize)
     case, clean = str.lower if settings.lowercase else str, settings.clean
-    return _on_prepared(count, lambda line: " ".join(tokenize(case(clean(line)).rstrip()).split()))
+    return _on_prepared(count, lambda line: tokenize(case(clean(line))))
 
 
 def _stand_in_references(settings: MetricSettings) -> list[list[Any]]:
@@ -109,21 +86,11 @@ def _stand_in_references(settings: MetricSettings) -> list[list[Any]]:
     return [["a"]] * count if count else [["a", "a"], ["a", None]]
 
 
-def _sacrebleu(settings: MetricSettings) -> Any:
-    from sacrebleu import BLEU
-
-    name, references = settings.tokenize, _stand_in_references(settings)
-    try:
-        return BLEU(settings.lowercase, tokenize=name, references=references)
-    except RuntimeError:  # Its way of saying that MeCab is missing.
-        cause = f"the tokenizer {name} needs: pip install 'sacrebleu[{name[:2]}]'"
-        raise InputError(f"{cause}. Or choose another, such as --tokenize char") from None
-
-
 def _signed(signature: object, settings: MetricSettings) -> str:
     escapes = "|unescape:moses" * settings.has_escapes
     forms = "|unicode:nfc" * settings.has_decomposed
-    return f"{signature}{escapes}{forms}"
+    pieces = "|subwords:joined" * settings.has_pieces
+    return f"{signature}{escapes}{forms}{pieces}"
 
 
 def _signature(settings: MetricSettings, lowercase: bool = False) -> str:
@@ -155,8 +122,11 @@ def _bleu_remark(details: dict[str, Any]) -> str:
 
 
 def _bleu(settings: MetricSettings) -> Measure:
-    signature = _signed(_sacrebleu(settings).get_signature(), settings)
-    count = _on_words(_bleu_statistics, settings)
+    from sacrebleu import BLEU
+
+    count, references = _on_words(_bleu_statistics, settings), _stand_in_references(settings)
+    metric = BLEU(settings.lowercase, tokenize=settings.tokenize, references=references)
+    signature = _signed(metric.get_signature(), settings)
     return Measure("BLEU", signature, count, ours.bleu, _bleu_details, _bleu_remark)
 
 
@@ -183,42 +153,17 @@ def _by_best_reference(
     return counted
 
 
-def _chrf_score(totals: Array) -> Any:
-    """A row has, for each order, the n-grams of the hypothesis, of the reference, and of both."""
-    said, meant, common = (totals[..., column::3] for column in range(3))
-    orders = np.maximum(((said > 0) & (meant > 0)).sum(axis=-1), 1)
-    precision, recall = ((common / np.maximum(n, 1)).sum(axis=-1) / orders for n in (said, meant))
-    weight = _CHRF_BETA**2
-    return 100 * (
-        (1 + weight) * precision * recall / np.maximum(weight * precision + recall, 1e-30)
-    )
-
-
 def _chrf(settings: MetricSettings) -> Measure:
-    """sacrebleu gives no statistics for a sentence in public, and resampling needs them."""
     from sacrebleu import CHRF
-    from sacrebleu.metrics.helpers import extract_all_char_ngrams
-
-    def rows_of(*lines: str) -> list[list[int]]:
-        ours, *others = (extract_all_char_ngrams(line, _CHRF_ORDERS) for line in lines)
-        rows: list[list[int]] = [[] for _ in others]
-        for row, theirs in zip(rows, others):
-            for said, meant in zip(ours, theirs):
-                shared = said.keys() & meant.keys()
-                common = sum(
-                    map(min, map(said.__getitem__, shared), map(meant.__getitem__, shared))
-                )
-                row += [said.total() if meant else 0, meant.total(), common]
-        return rows
 
     def count(hypotheses: Lines, references: Sequence[Lines]) -> Array:
-        rows = np.array(list(map(rows_of, hypotheses, *references))).swapaxes(0, 1)
-        return _best_rows(rows, _chrf_score, references)
+        said, *meant = map(characters_of, (hypotheses, *references))
+        return chrf_statistics(said, meant, np.arange(len(hypotheses) + 1))
 
     metric = CHRF(lowercase=settings.lowercase, references=_stand_in_references(settings))
     case, clean = str.lower if settings.lowercase else str, settings.clean
     counter = _on_prepared(count, lambda line: case(clean(line)))
-    return Measure("chrF2", _signed(metric.get_signature(), settings), counter, _chrf_score)
+    return Measure("chrF2", _signed(metric.get_signature(), settings), counter, chrf)
 
 
 def _error_rate(totals: Array) -> Any:
@@ -273,7 +218,7 @@ def _wer(settings: MetricSettings) -> Measure:
 def _meteor(settings: MetricSettings) -> Measure:
     from smt.metrics.meteor import Meteor, meteor
 
-    lang = None if settings.lang in _TOKENIZERS else settings.lang  # These have no stems.
+    lang = None if settings.lang in OWN_TOKENIZERS else settings.lang  # These have no stems.
     matcher = Meteor(lang, settings.synonyms, settings.paraphrases)
     stages = {
         "exact": True,

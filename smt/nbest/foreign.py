@@ -1,7 +1,9 @@
-"""Sockeye's and fairseq's output, rewritten as Moses' lines."""
+"""Tells formats apart, and rewrites Sockeye's and fairseq's output as Moses' lines."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import json
 import math
 import re
@@ -10,29 +12,37 @@ from typing import IO, Any, TypeAlias
 
 from features.errors import InputError
 from features.files import FilePath
+from smt.nbest.strings import CLIP_HINT, from_json_lists, starts_like_json_lists
 
 Converter: TypeAlias = Callable[[IO[bytes], FilePath, bool], Iterator[bytes]]
 
-CLIP_HINT = "--clip-inf reads -inf as -100"
 _MOSES_LINE = re.compile(rb"\s*\d+\s*\|\|\|")
 _FAIRSEQ_HYPOTHESIS = re.compile(rb"^H-\d+\t", re.MULTILINE)
-_FAIRSEQ_LINE = re.compile(rb"([HA])-(\d+)\t(.*)")
+_FAIRSEQ_LINE = re.compile(rb"([HDA])-(\d+)\t(.*)")
 _SOCKEYE_RECORD = re.compile(rb'\s*\{.*"translations?"\s*:')
 _SOCKEYE_ID_ZERO = re.compile(rb'"sentence_id"\s*:\s*0\b')
 
 
 def looks_like_lists(head: bytes) -> bool:
     """Whether a file that starts so holds n-best lists, in any format, and not plain text."""
+    if starts_like_json_lists(head):
+        with contextlib.suppress(ValueError, RecursionError):  # A sentence may start so too.
+            return isinstance(json.loads(head.lstrip().partition(b"\n")[0]), list)
     starts = _MOSES_LINE.match(head) or _SOCKEYE_RECORD.match(head)
     return bool(starts or _FAIRSEQ_HYPOTHESIS.search(head))
 
 
-def converter_for(head: bytes) -> Converter | None:
-    """How to rewrite a file that starts so; None if it needs no rewriting."""
+def converter_for(head: bytes, prefers_finished: bool = True) -> Converter | None:
+    """How to rewrite a file that starts so; None if it needs no rewriting.
+
+    ``prefers_finished`` takes fairseq's text after its own joining and detokenizing.
+    """
     if _MOSES_LINE.match(head):
         return None
     if _FAIRSEQ_HYPOTHESIS.search(head):
-        return _from_fairseq
+        return functools.partial(_from_fairseq, prefers_finished=prefers_finished)
+    if head.lstrip().startswith(b"[") and (starts_like_json_lists(head) or b"|||" not in head):
+        return from_json_lists
     return _from_sockeye if head.lstrip().startswith(b"{") else None
 
 
@@ -44,13 +54,33 @@ def _moses_line(sentence: int, words: bytes, scores: list[float], clips: bool) -
     return b"%d ||| %s ||| Score= %s ||| %r" % (sentence, words, numbers, scores[0])
 
 
-def _from_fairseq(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[bytes]:
+def _is_finished_apart(file: IO[bytes]) -> bool:
+    """Whether fairseq's D- lines differ from the H- lines, to which its alignments belong."""
+    start, hypothesis, differs = file.tell(), b"", False
+    for found in filter(None, map(_FAIRSEQ_LINE.match, file)):
+        if differs := found[1] == b"D" and found[3].split()[1:] != hypothesis.split()[1:]:
+            break
+        hypothesis = found[3]
+    file.seek(start)
+    return differs
+
+
+def _from_fairseq(
+    file: IO[bytes], path: FilePath, clips: bool, prefers_finished: bool
+) -> Iterator[bytes]:
     """Each line stays at its number, so that later messages point at the right one."""
+    kinds = b"HD" if prefers_finished and _is_finished_apart(file) else b"HA"
     pending, skipped = b"", 0
     for number, line in enumerate(file, 1):
         found = _FAIRSEQ_LINE.match(line.rstrip(b"\r\n"))
-        if found and found[1] == b"H":
-            yield pending + b"\n" * skipped
+        if found is None or found[1] not in kinds:
+            pass
+        elif found[1] == b"A":
+            pending += b" ||| " + found[3] if pending else b""
+        else:
+            if found[1] == b"H":
+                yield pending + b"\n" * skipped
+                skipped = 0
             score, _, words = found[3].partition(b"\t")
             try:
                 pending = _moses_line(int(found[2]), words, [float(score) * math.log(2)], clips)
@@ -58,9 +88,6 @@ def _from_fairseq(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[byte
                 cause = "an H- line of fairseq needs a finite score, a tab and the hypothesis"
                 hint = f"; {CLIP_HINT}" if score == b"-inf" else ""
                 raise InputError(cause + hint, path, number) from None
-            skipped = 0
-        elif found and pending:
-            pending += b" ||| " + found[3]
         skipped += 1
     yield pending + b"\n"
 

@@ -83,6 +83,9 @@ def _why_no_id(line: bytes) -> str:
     if b"\0" in line:
         return "the text is not UTF-8"
     if b"|||" not in line:
-        return "this is not an n-best line, 'ID ||| WORDS ||| SCORES ||| TOTAL': it has no '|||'"
+        return (
+            "this is not an n-best line, 'ID ||| WORDS ||| SCORES ||| TOTAL': it has no '|||'. "
+            "'leveret-smt merge' makes lists from systems' plain outputs"
+        )
     given = line.split(b"|||")[0].strip().decode(errors="replace")
     return f"the sentence id '{given}' is not a whole number from 0 up"

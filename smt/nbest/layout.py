@@ -8,8 +8,13 @@ from typing import NamedTuple
 
 from features.errors import InputError
 from features.files import FilePath
+from smt.text.subwords import WHOLE_WORDS, subword_scheme
 
 ABSENT = -1
+MAX_WORDS = 2000
+LARGEST_SCORE = 1e15
+#: The labels that `merge` writes: how many systems agree, and which gave a hypothesis.
+VOTES, SYSTEM = "Votes", "System."
 
 _LINKS = re.compile(rb"\d+-\d+(\s|$)")
 #: What Marian prints before the features: soft alignments, and a score for each word.
@@ -30,6 +35,17 @@ class Layout(NamedTuple):
     clips_infinity: bool
     has_source_spans: bool  # Otherwise `|2-1|` is a word.
     has_costs: bool  # Lower scores are better.
+    has_scores: bool
+    is_merged: bool
+    keeps_spacing: bool = False  # We wrote the lines, so every space of a hypothesis is its own.
+    subwords: int = WHOLE_WORDS
+
+    def with_subwords(self, lines: list[bytes]) -> Layout:
+        """Set to join any pieces in these lines. Links between pieces say nothing of words."""
+        texts = [line.split(b"|||", 2)[1] for line in lines if line.count(b"|||") > 1]
+        if not (scheme := subword_scheme(texts)):
+            return self
+        return self._replace(subwords=scheme, alignment_field=ABSENT, keeps_spacing=False)
 
 
 def detect_layout(
@@ -60,6 +76,8 @@ def detect_layout(
     delimiter = factor_delimiter.encode()
     has_factors = 2 * sum(delimiter in word[1:-1] for word in words) > len(words)
     texts = [row[1] for row in rows if row[1]]
+    first_scores = b"".join(examples[scores : scores + 1])
+    is_merged = first_scores.startswith(f"{VOTES}= ".encode()) and SYSTEM.encode() in first_scores
     return Layout(
         scores,
         scores + 1 if has_total else ABSENT,
@@ -68,6 +86,9 @@ def detect_layout(
         clips_infinity,
         2 * sum(bool(_SEGMENTED.match(text)) for text in texts) > len(texts),
         not has_total and _are_costs([row for row in rows if row[scores:]], scores, path),
+        bool(first_scores) or has_total,
+        is_merged,
+        keeps_spacing=is_merged,
     )
 
 

@@ -11,6 +11,8 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from features.spans import offsets_of, owners_of, take_spans
+from smt.nbest.layout import Layout, detect_layout
+from smt.nbest.strings import restored
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary, composed, unescape
 
@@ -89,6 +91,23 @@ class Lists(NamedTuple):
     links: Links | None  # As read: `checked_links` makes them safe to index with.
     line_starts: Array  # int64, each hypothesis' place in `origin.text`, and the text's end
     origin: Origin
+    layout: Layout
+    decoded_lengths: Array  # In the decoder's own tokens, which may be pieces.
+
+    @classmethod
+    def alone(cls, sentences: Sentences, vocabulary: Vocabulary) -> Lists:
+        """Any sentences as lists of one, for code that reads only their words."""
+        count, nothing = len(sentences.offsets) - 1, np.empty(0, np.int32)
+        places, layout = np.arange(count + 1), detect_layout([], "|", False)
+        words = (vocabulary, places[:-1], places, sentences, nothing, nothing)
+        scores = np.zeros(count), Scores(places * 0, *[nothing] * 4), None
+        lines = nothing, Origin("<text>", *[nothing] * 3), layout
+        return cls(*words, *scores, *lines, sentences.lengths)
+
+    @property
+    def everything(self) -> Array:
+        """Every hypothesis, for the methods that take chosen ones."""
+        return np.arange(len(self.totals))
 
     def error(self, hypothesis: int, cause: str) -> InputError:
         """An error that names the hypothesis' file and line."""
@@ -102,6 +121,9 @@ class Lists(NamedTuple):
 
     def texts(self, chosen: Array) -> list[str]:
         """The chosen hypotheses in their own spelling, which ids lose, but without escapes."""
+        if self.layout.keeps_spacing:
+            fields = (line.split(b"|||", 2)[1].decode() for line in self.lines(chosen))
+            return [restored(field.removeprefix(" ").removesuffix(" ")) for field in fields]
         words, offsets = take_spans(self.hypotheses.offsets, chosen)
         spellings = Vocabulary(unescape)
         ids = self.origin.intern(spellings, self.word_starts[words], self.word_lengths[words])
@@ -153,7 +175,7 @@ class Lists(NamedTuple):
 
     def as_objects(self, is_composed: bool = False) -> Iterator[list[Hypothesis]]:
         """Words and labels keep their spelling, or with ``is_composed`` are in NFC."""
-        everything = np.arange(len(self.totals))
+        everything = self.everything
         texts = self.hypotheses.lines(self.vocabulary) if is_composed else self.texts(everything)
         scores = self.named_scores(everything, is_composed)
 

@@ -10,9 +10,9 @@ from features.hashing import TEXT_PADDING
 from features.kernels import Array, jit, kernel
 from features.numbers import LOWER_CASE_BIT, is_digit, read_number
 from features.spans import owners_of, places_in_spans
-from smt.nbest.foreign import CLIP_HINT
-from smt.nbest.layout import ABSENT, Layout
+from smt.nbest.layout import ABSENT, LARGEST_SCORE, MAX_WORDS, Layout
 from smt.nbest.lists import Links, Lists, Origin, Scores
+from smt.nbest.pieces import joined_words
 from smt.nbest.scanning import (
     BAR,
     COLON,
@@ -27,11 +27,10 @@ from smt.nbest.scanning import (
     skip_to_id,
     token_end,
 )
+from smt.nbest.strings import CLIP_HINT
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
 
-MAX_WORDS = 2000
-LARGEST_SCORE = 1e15
 FLOOR = -100.0  # Moses' own, for log scores.
 _INF = tuple(b"inf")
 _WORD_SCORES = tuple(b"WordScores=")
@@ -269,13 +268,15 @@ class RawLists(NamedTuple):
         if status := parse_lines(origin.text, size, self.layout, out):
             raise origin.error_at(out.counts[FAULT], _cause(status, origin.text, out.counts[FAULT]))
         _, words, labels, values, links, _ = out.counts.tolist()
-        spans = out.word_starts[:words], out.word_lengths[:words]
+        spans, offsets = (out.word_starts[:words], out.word_lengths[:words]), out.word_offsets
+        if self.layout.subwords:
+            origin, spans, offsets = joined_words(origin, *spans, offsets, self.layout.subwords)
         alignments = Links(out.link_sources[:links], out.link_targets[:links], out.link_offsets)
         lists = Lists(
             vocabulary,
             self.ids,
             np.append(np.searchsorted(out.ids[:count], self.ids), count),
-            Sentences(origin.intern(vocabulary, *spans), out.word_offsets),
+            Sentences(origin.intern(vocabulary, *spans), offsets),
             *spans,
             out.totals,
             Scores(
@@ -288,6 +289,8 @@ class RawLists(NamedTuple):
             None if self.layout.alignment_field == ABSENT else alignments,
             out.line_starts,
             origin,
+            self.layout,
+            np.diff(out.word_offsets),
         )
         if self.layout.has_costs:
             lists.scores.values[:] *= -1

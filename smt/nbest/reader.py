@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import codecs
 import functools
+import itertools
 import os
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import IO, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,12 +24,20 @@ from smt.nbest.index import MAX_LINE_BYTES, MAX_SENTENCES, index_runs
 from smt.nbest.layout import ABSENT, detect_layout
 from smt.nbest.lists import Hypothesis, Lists, Origin
 from smt.nbest.parsing import CAUSES, CHANGED, RawLists
+from smt.nbest.strings import from_json_lists, json_lines, list_count
 from smt.text.lines import BARE_RETURNS
 from smt.text.vocabulary import Vocabulary
 
 CHUNK_BYTES = 4 << 20
 MAX_LIST_BYTES = 256 << 20
 _LAYOUT_LINES = 200
+_SAMPLES, _SAMPLE_BYTES = 32, 1 << 15
+
+
+class _Verbatim(NamedTuple):
+    """Lists that are already open, to be read again without joining anything."""
+
+    file: IO[bytes]
 
 
 class Nbest:
@@ -45,23 +54,33 @@ class Nbest:
 
     def __init__(
         self,
-        source: FilePath | Iterable[str],
+        source: FilePath | Iterable[Any] | _Verbatim,
         *,
         factor_delimiter: str = "|",
         clip_infinity: bool = False,
         name: FilePath = "<lists>",  # What messages call a source that is no path.
     ) -> None:
         self.path: FilePath = source if isinstance(source, (str, os.PathLike)) else name
-        file = with_random_access(source)
-        if convert := converter_for(head_of(file)):
-            with file:
-                file = _spooled(convert(file, self.path, clip_infinity))
+        joins = not isinstance(source, _Verbatim)
+        file = self._given = source.file if isinstance(source, _Verbatim) else _opened(source, name)
         weakref.finalize(self, file.close)
+        self._options: dict[str, Any] = {
+            "factor_delimiter": factor_delimiter,
+            "clip_infinity": clip_infinity,
+        }
+        self._least_size = 0
+        if convert := converter_for(head_of(file), prefers_finished=joins):
+            file = _spooled(convert(file, self.path, clip_infinity))
+            weakref.finalize(self, file.close)
         self._descriptor = file.fileno()
         first_lines = head_of(file).lstrip().split(b"\n", _LAYOUT_LINES)[:_LAYOUT_LINES]
         if first_lines[0].count(b"\r") > 1:
             raise InputError(BARE_RETURNS, self.path, 1)
-        self._layout = detect_layout(first_lines, factor_delimiter, clip_infinity, self.path)
+        layout = detect_layout(first_lines, factor_delimiter, clip_infinity, self.path)
+        if convert is from_json_lists:
+            head_of(self._given)
+            layout, self._least_size = layout._replace(keeps_spacing=True), list_count(self._given)
+        self.layout = layout.with_subwords(_spread_lines(self._descriptor)) if joins else layout
         self._is_foreign = convert is not None
         self._runs = index_runs(self._descriptor, file.tell(), self.path)
         #: The sentences that have a list.
@@ -74,8 +93,8 @@ class Nbest:
             raise InputError(cause, self.path, run["line"])
 
     def __len__(self) -> int:
-        """The number of sentences up to the last that has a list."""
-        return int(self.ids[-1]) + 1 if len(self.ids) else 0
+        """The number of sentences up to the last that has a list, be it an empty one."""
+        return max(int(self.ids[-1]) + 1 if len(self.ids) else 0, self._least_size)
 
     def __iter__(self) -> Iterator[list[Hypothesis]]:
         expected = 0
@@ -84,14 +103,22 @@ class Nbest:
                 yield from ([] for _ in range(expected, entries[0].id))
                 yield entries
                 expected = entries[0].id + 1
+        yield from ([] for _ in range(expected, len(self)))
+
+    def verbatim(self) -> Nbest:
+        """The same lists with pieces left apart, for models that learned from them so."""
+        if not (self._is_foreign or self.layout.subwords):
+            return self
+        file = open(os.dup(self._given.fileno()), "rb")  # noqa: SIM115 (the lists close it)
+        return Nbest(_Verbatim(file), **self._options, name=self.path)
 
     @property
     def has_alignments(self) -> bool:
-        return self._layout.alignment_field != ABSENT
+        return self.layout.alignment_field != ABSENT
 
     @property
     def has_totals(self) -> bool:
-        return self._layout.total_field != ABSENT
+        return self.layout.total_field != ABSENT
 
     @property
     def hypothesis_count(self) -> int:
@@ -138,12 +165,18 @@ class Nbest:
         runs = self._runs[take_spans(self._run_offsets, chosen)[0]]
         places = offsets_of(runs["end"] - runs["start"])
         origin = Origin(self.path, self._read_runs(runs, places), places[:-1], runs["line"])
-        return RawLists(origin, self._layout, self.ids[chosen], int(runs["size"].sum()))
+        return RawLists(origin, self.layout, self.ids[chosen], int(runs["size"].sum()))
 
     def line_positions(self, chosen: Array) -> Array:
         """For each hypothesis of the chosen lists, how many come before it in the file."""
         offsets, places = self._runs_in_file
         return take_spans(offsets, places[take_spans(self._run_offsets, chosen)[0]])[0]
+
+    def list_sizes_in_file(self) -> Array:
+        """The number of hypotheses in each stretch of the file that has one id."""
+        runs = self._runs[np.argsort(self._runs["start"])]
+        firsts = np.flatnonzero(np.diff(runs["id"], prepend=-1))
+        return np.diff(offsets_of(runs["size"])[np.append(firsts, len(runs))])
 
     @functools.cached_property
     def _runs_in_file(self) -> tuple[Array, Array]:
@@ -163,20 +196,24 @@ class Nbest:
         return text
 
 
-NbestInput: TypeAlias = FilePath | Nbest | Iterable[str]
+#: Besides a path: lines, or for each sentence its strings or (string, score) pairs.
+NbestInput: TypeAlias = FilePath | Nbest | Iterable[Any]
 
 
 def read_nbest(
     source: NbestInput, *, factor_delimiter: str = "|", clip_infinity: bool = False
 ) -> Nbest:
-    """Open the lists in ``source``: a file, standard input (``-``) or an iterable of lines.
+    """Open the lists in ``source``: a file, standard input (``-``), lines, or Python's lists.
 
-    The format may be that of Moses, cdec, Joshua, Marian, Nematus, Sockeye or fairseq. Of words
-    with factors, which ``factor_delimiter`` separates, only the first is kept. ``clip_infinity``
-    reads a score of ``-inf`` as -100.
+    A list holds strings or (string, score) pairs, best first, and a file may have one a line in
+    JSON. Otherwise the format is that of Moses, cdec, Joshua, Marian, Nematus, Sockeye or fairseq.
+    Subword pieces are joined. Of words with factors, which ``factor_delimiter`` separates, only the
+    first is kept. ``clip_infinity`` reads a score of ``-inf`` as -100.
 
     >>> [[it.text for it in entries] for entries in read_nbest(["0 ||| a|DT ||| F= 1 ||| 1"])]
     [['a']]
+    >>> [[it.text for it in entries] for entries in read_nbest([["a", "b"], [("sle@@ eps", -1.5)]])]
+    [['a', 'b'], ['sleeps']]
     """
     if isinstance(source, Nbest):
         return source
@@ -187,6 +224,32 @@ def head_of(file: IO[bytes]) -> bytes:
     """The first bytes, leaving the file at its start or just after a byte order mark."""
     head = os.pread(file.fileno(), MAX_LINE_BYTES, 0)
     return head[file.seek(len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)) :]
+
+
+def _spread_lines(descriptor: int) -> list[bytes]:
+    """Lines from all over a file, some of them cut; all the lines of a small one."""
+    size = os.fstat(descriptor).st_size
+    if size <= _SAMPLES * _SAMPLE_BYTES:
+        return os.pread(descriptor, size, 0).split(b"\n")
+    starts = range(0, size, size // _SAMPLES + 1)
+    return [
+        line for at in starts for line in os.pread(descriptor, _SAMPLE_BYTES, at).split(b"\n")[1:]
+    ]
+
+
+def _opened(source: FilePath | Iterable[Any], name: FilePath) -> IO[bytes]:
+    if isinstance(source, (str, os.PathLike)):
+        return with_random_access(source)
+    first = list(itertools.islice(items := iter(source), 1))
+    if first and not isinstance(first[0], str):
+        return _spooled(json_lines(itertools.chain(first, items), name))
+    return with_random_access(map(_as_line, itertools.chain(first, items)))
+
+
+def _as_line(line: object) -> str:
+    if not isinstance(line, str):
+        raise InputError(f"the first item is a line, so none can be a {type(line).__name__}")
+    return line
 
 
 def _spooled(pieces: Iterable[bytes]) -> IO[bytes]:

@@ -11,20 +11,26 @@ import numpy as np
 from features.kernels import Array
 from learners.structured.ranking import best_of_groups
 from smt.data.dataset import Dataset, RawChunk
-from smt.metrics.bleu import bleu, precisions, sentence_bleu
+from smt.metrics import bleu
 from smt.metrics.bootstrap import paired_bootstrap
+from smt.metrics.metric import CorpusMetric, metric_named
 from smt.report import Comparison, Difference, SystemScore
-from smt.rerank.config import DEFAULT_FEATURES, make_config, possible_features, split_features
-from smt.rerank.decision import Development
+from smt.rerank.choosing import possible_features, split_features
+from smt.rerank.decision import DecisionRule
 from smt.rerank.extraction import Extracted, Extractor
-from smt.rerank.features import FEATURE_SETS, TREES
+from smt.rerank.features import TREES, is_dense, needs_of
 from smt.rerank.features.parts import Events, distinct_events, template_hashes
-from smt.rerank.reranker import Reranker, development_split
-from smt.rerank.training import TrainingResult, method_named
+from smt.rerank.gathering import extract_all, gap_rows
+from smt.rerank.methods import method_named
+from smt.rerank.preparation import as_model_reads
+from smt.rerank.reranker import Reranker
+from smt.rerank.training import Development, TrainingResult
 from smt.templates import template_set
+from smt.text.sentences import TextInput
 from smt.text.vocabulary import Vocabulary, unescape
 
-COLUMNS = ("Gain", "95% interval", "p", "1-grams", "2-grams", "3-grams", "4-grams", "Parsed")
+#: Gains are also given for sentences whose references have so many words.
+LENGTHS = {"1-6 words": (0, 6), "7-10": (7, 10), "11-20": (11, 20), "21+": (21, np.inf)}
 _FEATURES_SHOWN, _CHANGES_SHOWN = 15, 40
 
 
@@ -35,10 +41,15 @@ class _AblationRow(NamedTuple):
     curve: Sequence[float] = ()
 
 
-def default_rows(reranker: Reranker, dataset: Dataset) -> list[str]:
+def default_rows(reranker: Reranker, dataset: Dataset, has_mono: bool = False) -> list[str]:
     """Each set that the inputs allow, then the default combination."""
-    possible = possible_features(dataset, reranker.lang, reranker.tagger, reranker.parser)
-    return [*possible, "+".join(name for name in DEFAULT_FEATURES if name in possible)]
+    sets = possible_features(dataset, reranker.lang, reranker.tagger, reranker.parser, has_mono)
+    allowed = filter(is_dense, sets) if method_named(reranker.learner).is_dense else sets
+    return [*allowed, "+".join(reranker.default_features(dataset, has_mono))]
+
+
+def _by_set(extractor: Extractor, piece: RawChunk, fold: int | None) -> Extracted:
+    return extractor.extract(piece, fold)[1]
 
 
 def ablate(
@@ -49,97 +60,95 @@ def ablate(
     test: Dataset | None = None,
     with_details: bool = False,
     base: str | None = None,
+    mono: TextInput | None = None,
 ) -> Comparison:
     """Each row, such as ``"ngram+pos"``, trains as ``reranker`` would with those features.
 
     ``base`` is added to every row, and they are tested against it instead of the decoder.
-    ``with_details`` adds the features and changes of the row that does best on dev.
+    ``with_details`` adds the features and changes of the row that does best on held-out lists.
     """
     if base:
         rows = [base, *(f"{base}+{row}" for row in rows)]
     combinations = {"+".join(sets): sets for sets, _ in map(split_features, rows)}
-    tools = reranker.lang, reranker.tagger, reranker.parser
-    config = make_config(list(combinations), dataset, *tools)
-    gaps_count = held is not None or test is not None
-    dataset, held, gaps = development_split(config, dataset, held, reranker.seed)
-    if test is not None:
-        config.check(test, "test-")
-    extractor = Extractor(config)
+    is_split = held is None and test is None  # The table needs lists that training has not seen.
+    if is_split:
+        dataset, held = dataset.split(reranker.seed)
+    others = {name: it for name, it in (("dev", held), ("test", test)) if it is not None}
+    config = reranker.configure(list(combinations), dataset, others, mono)
+    config, folds, extracted = extract_all(config, dataset, list(others.values()), _by_set)
+    judged, testing = list(others.values())[-1], extracted[-1]
+    gaps = {name: gap_rows(config, it)[: 0 if is_split else None] for name, it in others.items()}
+    training, metric = reranker.training(dataset), metric_named(config.metric)
 
-    def extract(each: Dataset) -> list[Extracted]:
-        return list(each.map(lambda piece: extractor.extract(piece)[1]))
+    def picks_of(rule: DecisionRule, sets: Sequence[str]) -> list[Array]:
+        return [best_of_groups(rule.scores(it.example(sets), metric), it.offsets) for it in testing]
 
-    training = extract(dataset)
-    fuller = config.with_missed_scores((it.missed_scores for it in training), dataset)
-    if fuller is not config:
-        extractor = Extractor(fuller)
-        training = extract(dataset)
-    development = extract(held)
-    testing = development if test is None else extract(test)
-    decoder = _AblationRow("decoder", [chunk.offsets[:-1] for chunk in testing])
-    # The row that is best on dev settles for all whether to choose by minimum risk, whose gain
-    # would otherwise be credited to the features of some rows.
-    sharpnesses = method_named(reranker.learner).sharpnesses if reranker.minimum_risk else ()
-    by_sharpness = {sharpness: [decoder] for sharpness in (0.0, *sharpnesses)}
+    name = config.baseline.removeprefix("the ")
+    first = _AblationRow(name, [chunk.baseline for chunk in testing])
+    # The row that is best on held-out lists settles for all whether to choose by minimum risk,
+    # whose gain would otherwise be credited to the features of some rows.
+    by_sharpness = {rule.sharpness: [first] for rule in (DecisionRule(None), *training.rules)}
     results: list[tuple[int, TrainingResult]] = []
     for row, (name, sets) in enumerate(combinations.items(), 1):
         reranker.log(f"{reranker.learner} on {name}")
-        judges = Development([chunk.example(sets) for chunk in development], gaps)
-        result = reranker.train_on([chunk.example(sets) for chunk in training], judges)
-        examples = [chunk.example(sets) for chunk in testing]
+        judges = held and Development([it.example(sets) for it in extracted[0]], gaps["dev"])
+        result = training.run([[it.example(sets) for it in fold] for fold in folds], judges)
         for sharpness, systems in by_sharpness.items():
-            scores = result.rule._replace(sharpness=sharpness).scores
-            picks = [
-                best_of_groups(scores(each), each.candidates.group_offsets) for each in examples
-            ]
+            picks = picks_of(result.rule._replace(sharpness=sharpness), sets)
             systems.append(_AblationRow(name, picks, sets, result.curve))
-        results = [max([*results, (row, result)], key=lambda pair: pair[1].bleu)]
+        results = [max([*results, (row, result)], key=lambda pair: pair[1].score)]
     ((row, result),) = results
     systems = by_sharpness[result.rule.sharpness]
     best, baseline = systems[row], 1 if base else 0
-    oracles = [best_of_groups(sentence_bleu(chunk.statistics), chunk.offsets) for chunk in testing]
+    oracles = [best_of_groups(metric.sentence_scores(it.statistics), it.offsets) for it in testing]
     systems.append(_AblationRow("oracle", oracles))
 
-    judged = test or held
     rule = "minimum risk" if result.rule.sharpness else "its highest score"
+    tuned = f"on {len(held.chosen)}" if held else "by cross-validation"
+    columns, cells = _table(systems, testing, judged, [*gaps.values()][-1], baseline, metric)
     report = Comparison(
         "Reranking: feature sets compared",
-        "BLEU",
-        _rows(systems, testing, judged, gaps_count, baseline),
-        COLUMNS,
+        metric.name,
+        cells,
+        columns,
         [
-            f"The {reranker.learner} learner, trained on {len(dataset.chosen)} lists, tuned on "
-            f"{len(held.chosen)} and scored on "
+            f"The {reranker.learner} learner, trained on {len(dataset.chosen)} lists, tuned "
+            f"{tuned} and scored on "
             + (f"{len(test.chosen)} others." if test else "those same ones, which flatters it."),
             f"Every model chooses by {rule}.",
             "Gains, intervals and p-values are against "
-            f"{systems[baseline].name if base else 'the decoder'}, by paired bootstrap.",
+            f"{systems[baseline].name if base else config.baseline}, by paired bootstrap.",
+            "The last columns have the gain by the number of words in the reference.",
         ],
         baseline=baseline,
     )
     if not with_details:
         return report
-    features = _strongest_features(result, extractor, best.sets, dataset.pieces(), _FEATURES_SHOWN)
-    changes = _changes(best, testing, judged, extractor.vocabulary)
+    pieces = as_model_reads(config, dataset).pieces()
+    features = _strongest_features(result, Extractor(config), best.sets, pieces, _FEATURES_SHOWN)
+    changes = _changes(first, best, testing, judged, metric)
     return report._replace(subject=best.name, features=features, changes=changes)
 
 
-def _rows(
+def _table(
     systems: list[_AblationRow],
     testing: list[Extracted],
     dataset: Dataset,
-    gaps_count: bool,
+    gaps: Array,
     base: int,
-) -> list[SystemScore]:
-    missing = np.setdiff1d(np.arange(dataset.size * gaps_count), dataset.nbest.ids)
-    gaps = dataset.gap_statistics()[missing]
+    metric: CorpusMetric,
+) -> tuple[list[str], list[SystemScore]]:
     statistics = [
         np.concatenate([*(c.statistics[picks] for c, picks in zip(testing, system.picks)), gaps])
         for system in systems
     ]
-    _, *estimates = paired_bootstrap([statistics[base], *statistics], bleu)
+    _, *estimates = paired_bootstrap([statistics[base], *statistics], metric.score)
     baseline = estimates[base].score
     parsed = sum(c.parsed_count for c in testing) / sum(len(c.totals) for c in testing)
+    references = dataset.references[0].lines
+    words = np.array([len(references[at].split()) for chunk in testing for at in chunk.ids])
+    bands = {name: np.flatnonzero((a <= words) & (words <= b)) for name, (a, b) in LENGTHS.items()}
+    orders = range(bleu.ORDERS if metric is bleu.METRIC else 0)
     rows: list[SystemScore] = []
     for system, own, estimate in zip(systems, statistics, estimates):
         gain = [
@@ -147,35 +156,50 @@ def _rows(
             f"{estimate.gain_low:+.2f} to {estimate.gain_high:+.2f}",
             f"{estimate.p_value:.3f}",
         ]
-        uses_trees = any(TREES in FEATURE_SETS[n].needs for n in system.sets if n in FEATURE_SETS)
+        sums = [
+            np.stack([own[band], statistics[base][band]]).sum(axis=1) for band in bands.values()
+        ]
+        by_length = [f"{np.subtract(*metric.score(it)):+.2f}" * bool(it.any()) for it in sums]
+        is_base = len(rows) == base
         cells = [
-            *(gain if len(rows) != base else [""] * len(gain)),
-            *(f"{precision:.1f}" for precision in precisions(own.sum(axis=0))),
-            f"{parsed:.1%}" if uses_trees else "",
+            *(cell * (not is_base) for cell in gain),
+            *(f"{bleu.precisions(own.sum(axis=0))[order]:.1f}" for order in orders),
+            f"{parsed:.1%}" if TREES in needs_of(system.sets) else "",
+            *(cell * (not is_base) for cell in by_length),
         ]
         interval = (baseline + estimate.gain_low, baseline + estimate.gain_high)
         is_yardstick = not system.sets
         rows.append(
             SystemScore(system.name, estimate.score, interval, cells, is_yardstick, system.curve)
         )
-    return rows
+    precisions = (f"{order + 1}-grams" for order in orders)
+    return ["Gain", "95% interval", "p", *precisions, "Parsed", *bands], rows
 
 
 def _changes(
-    system: _AblationRow, testing: list[Extracted], dataset: Dataset, vocabulary: Vocabulary
+    first: _AblationRow,
+    system: _AblationRow,
+    testing: list[Extracted],
+    dataset: Dataset,
+    metric: CorpusMetric,
 ) -> list[Difference]:
     """The first sentences that changed, whether for better or for worse."""
-    changes = []
-    for chunk, picks in zip(testing, system.picks):
-        for at in np.flatnonzero(picks != chunk.offsets[:-1])[:_CHANGES_SHOWN]:
-            pair, sentence = np.array([chunk.offsets[at], picks[at]]), chunk.ids[at]
-            before, after = chunk.hypotheses.take(pair).lines(vocabulary)
-            source = dataset.source.lines[sentence] if dataset.source else ""
-            scores = 100 * sentence_bleu(chunk.statistics[pair])
-            remark = f"Line {sentence + 1}: sentence BLEU {scores[0]:.0f} → {scores[1]:.0f}"
-            reference = dataset.references[0].lines[sentence]
-            changes.append(Difference(before, after, unescape(source), unescape(reference), remark))
-    return changes[:_CHANGES_SHOWN]
+    changes: list[Difference] = []
+    for chunk, before, after in zip(testing, first.picks, system.picks):
+        if len(changes) >= _CHANGES_SHOWN:
+            break
+        lists = dataset.nbest.read(np.searchsorted(dataset.nbest.ids, chunk.ids), Vocabulary())
+        for at in np.flatnonzero(before != after)[: _CHANGES_SHOWN - len(changes)]:
+            pair, sentence = np.array([before[at], after[at]]), chunk.ids[at]
+            source = unescape(dataset.source.lines[sentence]) if dataset.source else ""
+            old, new = 100 * metric.sentence_scores(chunk.statistics[pair])
+            remark = f"Line {sentence + 1}: sentence {metric.name} {old:.0f} → {new:.0f}"
+            reference, (was, now) = (
+                unescape(dataset.references[0].lines[sentence]),
+                lists.texts(pair),
+            )
+            changes.append(Difference(was, now, source, reference, remark))
+    return changes
 
 
 def _strongest_features(

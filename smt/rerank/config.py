@@ -2,40 +2,33 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
-
-import numpy as np
 
 from features.errors import InputError
 from learners.model_file import StoredModel
 from smt import tagging
+from smt.data.aligner import Aligner
 from smt.data.dataset import Dataset
-from smt.languages import LANGUAGES, language_for
+from smt.metrics.tokenizers import is_raw
 from smt.nbest import Lists
-from smt.rerank.features import DENSE, FEATURE_SETS, NAMES, READINGS, SOURCE, TAGS, TREES
-from smt.rerank.features.decoder import DecoderScores, check_width, require_scores, survey_scores
+from smt.nbest.layout import SYSTEM
+from smt.rerank.features import (
+    DENSE,
+    needs_of,
+)
+from smt.rerank.features.decoder import DecoderScores, check_width, require_scores
 from smt.rerank.features.words import FeatureFunction
+from smt.rerank.knowledge import Knowledge
+from smt.text.subwords import in_whole_words
 from smt.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from smt.parsing import Parser
     from smt.tagging import Tagger
 
-FeatureChoice: TypeAlias = str | Sequence[str | FeatureFunction]
 
-#: The sets that are used unasked, as far as the input allows.
-DEFAULT_FEATURES = (DENSE, "ngram", "consensus", "source", "morph", "pos", "head")
-_SAMPLED_LISTS = 50
-_WITH_DICTIONARY = " or ".join(str(it.code) for it in LANGUAGES if it.has_dictionary)
-_REMEDIES = {
-    SOURCE: "the source sentences (--source) and lists with word alignments",
-    READINGS: f"a tagger (--tagger), or a dictionary (--lang {_WITH_DICTIONARY})",
-    TAGS: "a tagger (--tagger) or trees (--trees)",
-    TREES: "a parser (--parser) or trees (--trees)",
-}
-
+_COUNTED = {"aligner": Aligner.restore, "mono": Knowledge.restore, "references": Knowledge.restore}
 
 #: Some hypotheses of one list: each one's total, and its scores by label.
 ListSample: TypeAlias = Sequence[tuple[float, dict[str, list[float]]]]
@@ -57,30 +50,80 @@ class FeatureConfig(NamedTuple):
     negates_costs: bool = False
     #: By these, `export` tells whether a configuration decoded the training lists.
     total_samples: Sequence[ListSample] = ()
+    #: Older models learned from subword pieces and raw text as they were written.
+    reads_words: bool = False
+    has_raw_lists: bool = False
+    has_raw_source: bool = False
+    metric: str = "bleu"
+    tokenizer: str = "none"  # The metric's.
+    #: For each score from outside, its usual difference within a list.
+    score_units: Mapping[str, float] = {}
+    #: Each merged system's weight in their consensus, by label. The first was best in training.
+    systems: Mapping[str, float] = {}
+    aligner: Aligner | None = None
+    mono: Knowledge | None = None
+    references: Knowledge | None = None
+    #: For each fold of the training lists, what the other folds' references say. It is not saved.
+    references_by_fold: Sequence[Knowledge] = ()
 
     @property
     def needs(self) -> set[str]:
-        return _needs(self.features)
+        return needs_of(self.features)
+
+    @property
+    def baseline(self) -> str:
+        return (
+            f"the system {next(iter(self.systems)).removeprefix(SYSTEM)}"
+            if self.systems
+            else "the decoder"
+        )
+
+    @property
+    def uses_given_links(self) -> bool:
+        return "source" in self.features and self.aligner is None
+
+    def for_input(self, dataset: Dataset) -> FeatureConfig:
+        """Set to tokenize what is raw, unless links, trees or Moses count the words as written."""
+        is_fixed = self.uses_given_links or self.uses_tree_file or self.features == [DENSE]
+        if is_fixed or not self.reads_words or not len(dataset.chosen):
+            return self
+        sources = [] if dataset.source is None else in_whole_words(dataset.source.lines)
+        return self._replace(
+            has_raw_lists=self.has_raw_lists or is_raw(dataset.sampled_choices()),
+            has_raw_source=self.has_raw_source or is_raw(sources),
+        )
 
     def check(self, dataset: Dataset, flag_prefix: str = "") -> None:
         """Refuse input that lacks something the features use."""
         nbest = dataset.nbest
-        if not len(nbest):
+        if not len(nbest.ids):
             return
         lacking = []
         if self.uses_source and dataset.source is None:
             lacking.append(f"the source sentences (--{flag_prefix}source)")
-        if SOURCE in self.needs and not nbest.has_alignments:
+        if self.uses_given_links and not nbest.has_alignments:
             lacking.append("word alignments in the lists")
         if self.uses_tree_file and dataset.trees is None:
             lacking.append(f"a tree for each hypothesis (--{flag_prefix}trees)")
+        for name in self.score_units:
+            if name not in dataset.scores:
+                lacking.append(f"the score '{name}' (--{flag_prefix}scores {name}=FILE)")
         if self.uses_totals != nbest.has_totals:
             lacking.append(f"lists {'with' if self.uses_totals else 'without'} a total score")
         if lacking:
             cause = f"the model's features ({', '.join(self.features)}) need "
             raise InputError(cause + " and ".join(lacking), nbest.path)
+        for name in dataset.scores:
+            if name not in self.score_units:
+                raise InputError(f"the model is not trained with the score '{name}'", nbest.path)
+        if self.systems and sorted(found := system_labels(dataset)) != sorted(self.systems):
+            ours, theirs = (
+                ", ".join(sorted(it)).replace(SYSTEM, "") for it in (self.systems, found)
+            )
+            cause = f"the model merges the systems {ours}, and these lists have {theirs or 'none'}"
+            raise InputError(f"{cause}. Name them alike with 'merge NAME=FILE'", nbest.path)
         if self.scores is not None:
-            require_scores(self.scores, _sample(dataset))
+            require_scores(self.scores, first_lists(dataset))
 
     def with_missed_scores(
         self, chunks: Iterable[Mapping[str, int]], dataset: Dataset
@@ -95,13 +138,17 @@ class FeatureConfig(NamedTuple):
         check_width(scores.widths, dataset.nbest.path)
         return self._replace(scores=scores)
 
-    def stored(self) -> StoredModel:
+    def stored(self, with_folds: bool = False) -> StoredModel:
         settings: dict[str, Any] = self._asdict() | {
             "functions": list(self.functions),
             "scores": self.scores and self.scores._asdict(),
         }
         carried = {name: settings.pop(name) for name in ("tagger", "parser")}
         parts = {name: model.to_stored() for name, model in carried.items() if model is not None}
+        counted = {name: settings.pop(name) for name in _COUNTED}
+        folds = settings.pop("references_by_fold")
+        counted |= {f"fold {at}": it for at, it in enumerate(folds if with_folds else ())}
+        parts |= {name: model.stored() for name, model in counted.items() if model is not None}
         return StoredModel("reranker features", settings, {}, parts)
 
     @classmethod
@@ -123,98 +170,19 @@ class FeatureConfig(NamedTuple):
             from smt.parsing import Parser
 
             settings["parser"] = Parser.from_stored(stored.parts["parser"])
-        return cls(**settings)
+        for name in _COUNTED.keys() & stored.parts.keys():
+            settings[name] = _COUNTED[name](stored.parts[name])
+        folds = [part for name, part in stored.parts.items() if name.startswith("fold ")]
+        return cls(**settings, references_by_fold=list(map(Knowledge.restore, folds)))
 
 
-def _needs(features: Sequence[str]) -> set[str]:
-    return {need for name in features if name in FEATURE_SETS for need in FEATURE_SETS[name].needs}
-
-
-def _sample(dataset: Dataset) -> Lists:
+def first_lists(dataset: Dataset) -> Lists:
     return dataset.nbest.read(dataset.nbest.plan()[0][:200], Vocabulary())
 
 
-def _total_samples(dataset: Dataset) -> list[ListSample]:
-    """The first, middle and last hypothesis of lists from all over the dataset."""
-    chosen = dataset.chosen[:: max(1, len(dataset.chosen) // _SAMPLED_LISTS)]
-    lists = dataset.nbest.read(dataset.nbest.plan(chosen)[0], Vocabulary())
-    firsts, lasts = lists.offsets[:-1], lists.offsets[1:] - 1
-    picks = np.stack([firsts, (firsts + lasts) // 2, lasts], axis=1).ravel()
-    found = list(zip(lists.totals[picks].tolist(), lists.named_scores(picks)))
-    return [found[at : at + 3] for at in range(0, len(found), 3)]
-
-
-def split_features(choice: FeatureChoice) -> tuple[list[str], dict[str, FeatureFunction]]:
-    """The names of the chosen sets and functions, and the functions by name.
-
-    >>> split_features("ngram, POS+ngram")
-    (['ngram', 'pos'], {})
-    """
-    names: list[str] = []
-    functions: dict[str, FeatureFunction] = {}
-    for item in [choice] if isinstance(choice, str) else choice:
-        if isinstance(item, str):
-            names += re.findall(r"[^\s,+]+", item.lower())
-        elif item.__name__ in (*NAMES, *functions):
-            raise InputError(f"the name of the feature function '{item.__name__}' is taken")
-        else:
-            names.append(item.__name__)
-            functions[item.__name__] = item
-    for name in names:
-        if name not in (*NAMES, *functions):
-            raise InputError(f"there is no feature set '{name}'; there are {', '.join(NAMES)}")
-    if not names:
-        raise InputError(f"no feature set is named; there are {', '.join(NAMES)}")
-    return list(dict.fromkeys(names)), functions
-
-
-def possible_features(
-    dataset: Dataset, lang: str | None, tagger: Tagger | None, parser: Parser | None
-) -> list[str]:
-    has_trees = parser is not None or dataset.trees is not None
-    has_tags = tagger is not None or has_trees
-    available = {
-        SOURCE: dataset.source is not None and dataset.nbest.has_alignments,
-        READINGS: has_tags or language_for(lang).has_dictionary,
-        TAGS: has_tags,
-        TREES: has_trees,
-    }
-    return [name for name in NAMES if all(available[need] for need in _needs([name]))]
-
-
-def make_config(
-    choice: FeatureChoice | None,
-    dataset: Dataset,
-    lang: str | None,
-    tagger: Tagger | None,
-    parser: Parser | None,
-) -> FeatureConfig:
-    """What to train with on a dataset. It keeps only the tools that its features use."""
-    if parser is not None and dataset.trees is not None:
-        raise InputError("give a parser or a file of trees, not both")
-    possible = possible_features(dataset, lang, tagger, parser)
-    features, functions = split_features(choice or [n for n in DEFAULT_FEATURES if n in possible])
-    for name in features:
-        if name not in (*possible, *functions):
-            remedy = _REMEDIES[FEATURE_SETS[name].needs[-1]]
-            raise InputError(f"the feature set '{name}' needs {remedy}", dataset.nbest.path)
-    needs = _needs(features)
-    uses_readings = not needs.isdisjoint((SOURCE, READINGS))
-    uses_tags = uses_readings or TAGS in needs
-    if tagger is None and parser is not None and TREES not in needs:
-        tagger = parser.tagger
-    has_only_dictionary = "morph" in possible and "pos" not in possible
-    uses_trees = TREES in needs or (uses_tags and tagger is None)
-    return FeatureConfig(
-        features,
-        functions,
-        survey_scores(_sample(dataset)) if DENSE in features else None,
-        tagger if uses_tags else None,
-        parser if uses_trees else None,
-        dictionary_lang=lang if uses_readings and has_only_dictionary else None,
-        uses_tree_file=uses_trees and dataset.trees is not None,
-        uses_source=SOURCE in needs or (bool(functions) and dataset.source is not None),
-        uses_totals=dataset.nbest.has_totals,
-        negates_costs=True,
-        total_samples=_total_samples(dataset) if features == [DENSE] else (),
-    )
+def system_labels(dataset: Dataset) -> list[str]:
+    if not dataset.nbest.layout.is_merged:
+        return []
+    lists = dataset.nbest.read(dataset.chosen[:1], Vocabulary())
+    (scores,) = lists.named_scores(lists.offsets[:1], is_composed=True)
+    return [label for label in scores if label.startswith(SYSTEM)]

@@ -9,34 +9,45 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
-from features.spans import owners_of
-from learners.structured.ranking import Candidates
+from learners.structured.ranking import Candidates, best_of_groups
+from smt.data.aligner import stems_of
 from smt.data.dataset import RawChunk
+from smt.metrics.scoring import Scoring
 from smt.nbest import Lists
 from smt.rerank.config import FeatureConfig
 from smt.rerank.features import DENSE, FEATURE_SETS, FeatureSet, words
-from smt.rerank.features.decoder import decoder_features
+from smt.rerank.features.decoder import decoder_features, scores_named
 from smt.rerank.features.parts import Dense, Events, SharedParts, join_parts, shared_parts
 from smt.rerank.features.view import View
 from smt.rerank.readings import Annotator
-from smt.rerank.selection import statistics_of
 from smt.text.sentences import Sentences
+from smt.text.tokenizer import tokenized
 from smt.text.vocabulary import Vocabulary, composed
 
+#: A score from outside that lies further off, such as a stand-in for a failure, counts as this.
+_MOST_UNITS = 30.0
 
-class Example(NamedTuple):
+
+def from_firsts(values: Array, list_offsets: Array) -> Array:
+    """Only differences within a list matter, and small numbers keep their precision."""
+    return values - np.repeat(values[..., list_offsets[:-1]], np.diff(list_offsets), axis=-1)
+
+
+class RankedChunk(NamedTuple):
     """A chunk of lists, ready for a ranker."""
 
     candidates: Candidates
     dense_names: list[str]
     sparse_names: list[str]  # Of the decoder's sparse scores.
-    hypotheses: Sentences
-    statistics: Array  # Of BLEU; empty without references.
+    hypotheses: Sentences  # As the metric sees them.
+    lengths: Array
+    baseline: Array  # Each list's hypothesis that the decoder, or the best system, chose.
+    statistics: Array  # Of the metric; empty without references.
     missed_scores: Mapping[str, int]
 
     def extra_words(self) -> Array:
         """How much longer each hypothesis is than the first of its list."""
-        lengths, offsets = self.hypotheses.lengths.astype(np.float32), self.candidates.group_offsets
+        lengths, offsets = self.lengths.astype(np.float32), self.candidates.group_offsets
         return lengths - np.repeat(lengths[offsets[:-1]], np.diff(offsets))
 
 
@@ -47,7 +58,9 @@ class Extracted(NamedTuple):
     ids: Array
     offsets: Array
     hypotheses: Sentences
-    totals: Array
+    lengths: Array
+    totals: Array  # Of merged lists, the systems' weighted consensus.
+    baseline: Array
     statistics: Array
     parsed_count: int
 
@@ -56,23 +69,20 @@ class Extracted(NamedTuple):
         dense = self.sets.get(DENSE)
         return dense[0].missed_scores if dense and isinstance(dense[0], Dense) else {}
 
-    def example(self, names: Sequence[str] | None = None) -> Example:
+    def example(self, names: Sequence[str] | None = None) -> RankedChunk:
         found = [item for name in names or self.sets for item in self.sets[name]]
         dense = [item for item in found if isinstance(item, Dense)]
         sparse = [item for item in found if isinstance(item, SharedParts)]
-        # Only differences within a list matter, and small numbers keep their precision.
-        firsts = self.offsets[owners_of(self.offsets)]
-        no_rows = np.empty((0, len(firsts)), np.float32)
+        no_rows = np.empty((0, len(self.totals)), np.float32)
         values = np.concatenate([no_rows, *(item.values for item in dense)], dtype=np.float32)
-        values -= values.take(firsts, axis=1)
-        priors = (self.totals - self.totals[firsts]).astype(np.float32)
+        values = np.ascontiguousarray(from_firsts(values, self.offsets))
+        priors = from_firsts(self.totals, self.offsets).astype(np.float32)
         parts = join_parts(sparse, self.offsets)
         candidates = Candidates(*parts, self.offsets, values, priors, np.zeros_like(priors))
         labels = [name for item in dense for name in item.names]
         sparse_labels = [name for item in dense for name in item.sparse_names]
-        return Example(
-            candidates, labels, sparse_labels, self.hypotheses, self.statistics, self.missed_scores
-        )
+        scored = self.hypotheses, self.lengths, self.baseline, self.statistics
+        return RankedChunk(candidates, labels, sparse_labels, *scored, self.missed_scores)
 
 
 class Extractor:
@@ -81,6 +91,7 @@ class Extractor:
     def __init__(self, config: FeatureConfig) -> None:
         self.config, self.vocabulary, self.symbols = config, Vocabulary(), Vocabulary(composed)
         self._annotator = Annotator(config, self.vocabulary, self.symbols)
+        self.scoring = Scoring.named(config.metric, config.tokenizer)
         self._sets = {name: self._feature_set(name) for name in config.features}
 
     def _feature_set(self, name: str) -> FeatureSet:
@@ -91,14 +102,40 @@ class Extractor:
             return FeatureSet(functools.partial(words.custom, function=self.config.functions[name]))
         return FEATURE_SETS[name]
 
-    def view(self, piece: RawChunk) -> View:
-        raw = piece.raw
-        if not self.config.negates_costs:
+    def words_of(self, piece: RawChunk) -> View:
+        """A chunk in tokens, of which nothing more is known yet."""
+        config, raw, vocabulary = self.config, piece.raw, self.vocabulary
+        if not config.negates_costs:
             raw = raw._replace(layout=raw.layout._replace(has_costs=False))
-        lists = raw.parse(self.vocabulary)
-        sources = None if piece.sources is None else Sentences.of(piece.sources, self.vocabulary)
+        lists = raw.parse(vocabulary)
+        sources = None if piece.sources is None else Sentences.of(piece.sources, vocabulary)
+        written = lists, sources
+        if config.has_raw_lists:
+            tokens = tokenized(lists.hypotheses, vocabulary)
+            lists = lists._replace(hypotheses=tokens, decoded_lengths=tokens.lengths)
+        if config.has_raw_source and sources is not None:
+            sources = tokenized(sources, vocabulary)
+        if config.aligner is not None and sources is not None:
+            stems = stems_of(sources, vocabulary), stems_of(lists.hypotheses, vocabulary)
+            lists = lists._replace(links=config.aligner.links(*stems, lists.offsets))
         view = View(lists, sources, self.symbols)
+        view.as_written = written
+        return view
+
+    def view(self, piece: RawChunk, fold: int | None = None) -> View:
+        """Training lists name their ``fold``, so that no feature knows their own references."""
+        config, view = self.config, self.words_of(piece)
         self._annotator.annotate(view, piece.trees)
+        offsets = view.lists.offsets
+        for name, unit in config.score_units.items():
+            differences = from_firsts(piece.scores[name], offsets) / unit
+            view.scores[name] = differences.clip(-_MOST_UNITS, _MOST_UNITS)
+        if config.systems:
+            view.votes = dict(zip(config.systems, scores_named(view.lists, list(config.systems))))
+        if config.mono is not None:
+            view.mono = config.mono
+        if config.references is not None:
+            view.references = config.references if fold is None else config.references_by_fold[fold]
         return view
 
     def features(self, view: View, sets: Sequence[str]) -> Iterator[tuple[str, Events | Dense]]:
@@ -106,18 +143,26 @@ class Extractor:
             for item in self._sets[name].extract(view):
                 yield name, item
 
-    def extract(self, piece: RawChunk) -> tuple[Lists, Extracted]:
-        view = self.view(piece)
-        lists = view.lists
+    def extract(self, piece: RawChunk, fold: int | None = None) -> tuple[Lists, Extracted]:
+        view = self.view(piece, fold)
+        lists, _ = view.as_written
         sets: dict[str, list[SharedParts | Dense]] = {name: [] for name in self._sets}
         for name, item in self.features(view, self.config.features):
             sets[name].append(
                 item if isinstance(item, Dense) else shared_parts(name, item, lists.offsets)
             )
-        statistics = statistics_of(lists, piece.references) if piece.references else np.empty(0)
+        said, meant = self.scoring.encode(lists, piece.references)
+        statistics = (
+            self.scoring.metric.statistics(said, meant, lists.offsets) if meant else np.empty(0)
+        )
+        totals, baseline = lists.totals, lists.offsets[:-1]
+        if view.votes:
+            totals = words.weighted_consensus(view, self.config.systems)
+            baseline = best_of_groups(next(iter(view.votes.values())), lists.offsets)
         parsed = int(view.trees.is_parsed.sum()) if view.trees else 0
+        lengths = view.lists.decoded_lengths
         return lists, Extracted(
-            sets, lists.ids, lists.offsets, lists.hypotheses, lists.totals, statistics, parsed
+            sets, lists.ids, lists.offsets, said, lengths, totals, baseline, statistics, parsed
         )
 
     def spellings(self) -> dict[int, str]:
@@ -125,5 +170,5 @@ class Extractor:
         both = self.vocabulary, self.symbols
         return {hashed: text for it in both for hashed, text in zip(it.hashes.tolist(), it.words)}
 
-    def example(self, piece: RawChunk) -> Example:
-        return self.extract(piece)[1].example()
+    def example(self, piece: RawChunk, fold: int | None = None) -> RankedChunk:
+        return self.extract(piece, fold)[1].example()

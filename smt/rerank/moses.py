@@ -16,9 +16,9 @@ from smt.rerank.config import ListSample
 from smt.rerank.features import DENSE
 from smt.rerank.features.decoder import LENGTH, sparse_hashes
 from smt.rerank.reranker import Reranker
-from smt.text.lines import read_lines
 from smt.text.sentences import Text
 from smt.text.vocabulary import composed
+from smt.tuning.weights import WORD_PENALTY, decimal, numbers_of, read_sparse_weights
 
 _SECTION = re.compile(r"\[([^\]]*)\]")
 _BOOLEANS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
@@ -42,11 +42,6 @@ class _Weights(NamedTuple):
     values: list[float]
 
 
-def _decimal(value: float) -> str:
-    """Moses' tuning driver misreads exponents."""
-    return np.format_float_positional(value, 9, fractional=False, trim="-")
-
-
 def _sections(ini: Text) -> Iterator[tuple[str, int, str]]:
     """Each setting with its section and its line's number, without its comment."""
     section = "weight"  # A bare file of weights has no heading.
@@ -60,16 +55,6 @@ def _sections(ini: Text) -> Iterator[tuple[str, int, str]]:
 
 def weight_files_of(ini: Text) -> list[str]:
     return [setting for section, _, setting in _sections(ini) if section == "weight-file"]
-
-
-def _numbers(words: list[str], path: FilePath, line: int) -> list[float]:
-    try:
-        numbers = [float(word) for word in words]
-    except ValueError:
-        numbers = [math.nan]
-    if not all(map(math.isfinite, numbers)):
-        raise InputError("a weight is not a number", path, line)
-    return numbers
 
 
 def _read_functions(ini: Text) -> dict[str, _Function]:
@@ -105,20 +90,8 @@ def _read_weights(ini: Text) -> dict[str, _Weights]:
             label, *values = composed(setting).split()
             if not label.endswith("=") or not values:
                 raise InputError("a weight line reads 'Name= value ...'", ini.name, number)
-            found[section][label[:-1]] = _Weights(number, _numbers(values, ini.name, number))
+            found[section][label[:-1]] = _Weights(number, numbers_of(values, ini.name, number))
     return found["weight-add"] | found["weight"]
-
-
-def _read_weight_file(path: str) -> dict[str, float]:
-    weights = {}
-    for number, line in enumerate(read_lines(path), 1):
-        # A name may hold a '#', so a comment starts a line or follows the value.
-        words = re.sub(r"^\s*#.*|\s#.*", "", line).split()
-        if len(words) not in (0, 2):
-            raise InputError("a line of a weight file reads 'name value'", path, number)
-        if words:
-            (weights[words[0]],) = _numbers(words[1:], path, number)
-    return weights
 
 
 def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, float]]:
@@ -138,7 +111,7 @@ def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, floa
     learned = iter((weights[slots:].astype(float) / beta).tolist())
     dense = {label: [next(learned) for _ in range(n)] for label, n in config.scores.widths.items()}
     # Moses' word penalty is minus the length.
-    penalties = [label for label in dense if re.fullmatch(r"WordPenalty\d*|w", label)]
+    penalties = [label for label in dense if WORD_PENALTY.fullmatch(label)]
     per_word = next(learned) + bonus / beta
     if per_word and not penalties:
         raise InputError(f"the lists had no word penalty to carry the weight of the {LENGTH}")
@@ -233,7 +206,7 @@ def export_weights(
     config = reranker.config_
     has_sparse = sparse or (config.scores and config.scores.has_sparse)
     old_files = weight_files_of(ini) if has_sparse else []
-    old_sparse = _read_weight_file(old_files[0]) if old_files else {}  # Moses reads no other.
+    old_sparse = read_sparse_weights(old_files[0]) if old_files else {}  # Moses reads no other.
     if not _has_unprinted_scores(functions, weights):
         printed = {composed(name): [value] for name, value in old_sparse.items()}
         printed |= {name: values for name, (_, values) in weights.items()}
@@ -244,7 +217,7 @@ def export_weights(
 
     def change(name: str, by: dict[int, float]) -> None:
         number, values = weights[name]
-        new = " ".join(_decimal(value + by.get(at, 0.0)) for at, value in enumerate(values))
+        new = " ".join(decimal(value + by.get(at, 0.0)) for at, value in enumerate(values))
         if number is None:
             added.append(f"{name}= {new}")
         else:
@@ -268,5 +241,5 @@ def export_weights(
         if section == "weight-file":
             lines[number - 1] = ""
     lines = [line for line in lines if line.partition("#")[0].strip() != "[weight-file]"]
-    weight_lines = [f"{name} {_decimal(value)}" for name, value in old_sparse.items()]
+    weight_lines = [f"{name} {decimal(value)}" for name, value in old_sparse.items()]
     return [*lines, "", "[weight-file]", str(weight_file)], weight_lines

@@ -8,27 +8,36 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from features.errors import InputError
 from features.files import FilePath
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel, read_model, refusing_malformed
 from smt import tagging
 from smt.data.dataset import Dataset, RawChunk, ReferenceInput, open_dataset, open_development
+from smt.data.outside_scores import ScoresInput
 from smt.languages import POLISH, language_code
+from smt.metrics.metric import metric_named
 from smt.nbest.reader import NbestInput
-from smt.rerank.config import FeatureChoice, FeatureConfig, make_config
-from smt.rerank.decision import DecisionRule, Development
-from smt.rerank.extraction import Example, Extractor
+from smt.rerank.choosing import DEFAULT_FEATURES, FeatureChoice, make_config, possible_features
+from smt.rerank.config import FeatureConfig
+from smt.rerank.decision import DecisionRule
+from smt.rerank.extraction import Extractor
+from smt.rerank.features import is_dense
 from smt.rerank.features.words import FeatureFunction
+from smt.rerank.gathering import extract_all, gap_rows
+from smt.rerank.methods import DEFAULT_LEARNER, method_for, method_named
+from smt.rerank.preparation import as_model_reads, prepared
 from smt.rerank.selection import Scored, best_lines
-from smt.rerank.training import DEFAULT_LEARNER, TrainingResult, method_named, train
+from smt.rerank.training import Development, RerankerTraining, TrainingResult
+from smt.rerank.validation import Gain
 from smt.text.sentences import TextInput
 
 if TYPE_CHECKING:
     from smt.parsing import Parser
     from smt.tagging import Tagger
 
-_STORED_PARAMETERS = ("learner", "epochs", "lang", "minimum_risk", "seed")
+_STORED_PARAMETERS = ("learner", "epochs", "lang", "minimum_risk", "seed", "metric", "tokenize")
 
 
 class Reranker(Model):
@@ -36,11 +45,12 @@ class Reranker(Model):
 
     ``features`` names feature sets, and may hold functions from a `Hypothesis` and its source
     sentence to a dict of values; by default it is the best that the inputs allow. ``learner`` is
-    ``"listwise"``, ``"mira"`` or ``"perceptron"``; of its ``epochs``, the best on dev is kept.
-    ``tagger`` and ``parser`` are models or their paths, and are saved with the reranker. Without
-    them, ``lang`` brings in that language's dictionary. ``minimum_risk`` lets the listwise learner
-    choose by expected BLEU where that does better on dev. ``seed`` settles the order of the lists,
-    and which are set aside. ``log`` receives a line for each epoch.
+    ``"listwise"``, ``"mira"``, ``"perceptron"``, ``"mert"`` or ``"pro"``; of its ``epochs``, the
+    best on held-out lists is kept. ``metric`` is ``"bleu"`` or ``"chrf"``, and ``tokenize`` names
+    sacrebleu's tokenizer if the guess is wrong. ``tagger`` and ``parser`` are models or their
+    paths, and are saved with the reranker. Without them, ``lang`` brings in that language's
+    dictionary. ``minimum_risk`` lets the listwise learner choose by the expected metric where that
+    does better. ``seed`` settles the order of the lists. ``log`` receives lines of progress.
 
     >>> from smt.rerank.synthetic import sample
     >>> train, test = sample(300, seed=1), sample(50, seed=2)
@@ -49,7 +59,7 @@ class Reranker(Model):
     50
     """
 
-    kind, version = "reranker", 2
+    kind, version = "reranker", 3
     config_: FeatureConfig
     result_: TrainingResult
 
@@ -64,8 +74,11 @@ class Reranker(Model):
         minimum_risk: bool = True,
         seed: int = 0,
         log: Log = silent,
+        metric: str = "bleu",
+        tokenize: str | None = None,
     ) -> None:
         method_named(learner)
+        metric_named(metric)
         check_epochs(epochs, seed)
         self.features, self.learner, self.epochs = features, learner, epochs
         if isinstance(tagger, (str, os.PathLike)):
@@ -79,6 +92,7 @@ class Reranker(Model):
         for tool in filter(None, [self.tagger, self.parser.tagger if self.parser else None]):
             tool.require_lang(self.lang)
         self.minimum_risk, self.seed, self.log = minimum_risk, seed, log
+        self.metric, self.tokenize = metric, tokenize
 
     def fit(
         self,
@@ -92,70 +106,126 @@ class Reranker(Model):
         dev_source: TextInput | None = None,
         dev_trees: FilePath | None = None,
         dask: Any = None,
+        scores: ScoresInput | None = None,
+        dev_scores: ScoresInput | None = None,
+        mono: TextInput | None = None,
     ) -> Reranker:
         """Learn from n-best ``lists``, one or more sets of ``references``, and their ``source``.
 
-        Each is a path or its lines. ``trees`` is a file with another parser's tree for each
-        hypothesis. The ``dev`` inputs are the same for choosing the epoch; without them, some
-        lists are set aside.
+        Each is a path or its lines, and the lists may be anything that `smt.read_nbest` takes.
+        ``trees`` is a file with another parser's tree for each hypothesis. ``scores`` has, by name,
+        a number for each: in a file, flat, or list by list. ``mono`` is target-language text. The
+        ``dev`` inputs are the same for choosing the epoch; without them, cross-validation does.
 
         With ``dask`` (a client, an address or ``local:N``), workers extract the features.
         """
-        dataset = open_dataset(lists, references, source, trees)
-        held = open_development(dev, dev_references, dev_source, dev_trees)
-        return self.fit_dataset(dataset, held, dask)
+        dataset = open_dataset(lists, references, source, trees, scores)
+        held = open_development(dev, dev_references, dev_source, dev_trees, dev_scores)
+        return self.fit_dataset(dataset, held, dask, mono)
 
-    def fit_dataset(self, dataset: Dataset, held: Dataset | None, dask: Any = None) -> Reranker:
-        config = make_config(self.features, dataset, self.lang, self.tagger, self.parser)
-        dataset, held, gaps = development_split(config, dataset, held, self.seed)
-        self.log(
-            f"{self.learner} on {', '.join(config.features)}: "
-            f"{len(dataset.chosen)} lists to train on, {len(held.chosen)} for development"
+    def fit_dataset(
+        self,
+        dataset: Dataset,
+        held: Dataset | None,
+        dask: Any = None,
+        mono: TextInput | None = None,
+    ) -> Reranker:
+        config = self.configure(self.features, dataset, {"dev": held} if held else {}, mono)
+        self.log(f"{self.learner} on {', '.join(config.features)}: {len(dataset.chosen)} lists")
+        config, folds, others = extract_all(
+            config, dataset, [held] if held else [], Extractor.example, dask
         )
-        training, development = _extract(config, [dataset, held], dask)
-        fuller = config.with_missed_scores((it.missed_scores for it in training), dataset)
-        if fuller is not config:
-            del training, development
-            config = fuller
-            training, development = _extract(config, [dataset, held], dask)
-        result = self.train_on(training, Development(development, gaps))
-        if result.epoch:
-            gain = result.bleu - result.curve[0]
-            self.log(f"Dev BLEU {result.bleu:.2f} ({gain:+.2f} over the decoder).")
-        else:
-            self.log("Nothing beat the decoder on dev, so the model keeps the decoder's order.")
+        development = Development(others[0], gap_rows(config, held)) if held else None
+        result = self.training(dataset).run(folds, development)
         self.config_, self.result_, self.is_fitted = config, result, True
+        self.log(self._verdict("on dev" if held else "by cross-validation"))
         return self
 
-    def train_on(self, examples: Sequence[Example], development: Development) -> TrainingResult:
-        settings = (self.learner, self.epochs, self.seed, self.minimum_risk, self.log)
-        return train(examples, development, *settings)
+    def default_features(self, dataset: Dataset, has_mono: bool) -> list[str]:
+        possible = possible_features(dataset, self.lang, self.tagger, self.parser, has_mono)
+        allowed = filter(is_dense, possible) if method_named(self.learner).is_dense else possible
+        return list(filter({*allowed}.__contains__, DEFAULT_FEATURES))
+
+    def configure(
+        self,
+        features: FeatureChoice | None,
+        dataset: Dataset,
+        others: dict[str, Dataset],
+        mono: TextInput | None,
+    ) -> FeatureConfig:
+        """Check the inputs, of which ``others`` are held out, and learn what needs no weights."""
+        if not len(dataset.chosen) > ("dev" not in others):
+            cause = "without development lists, training needs two lists or more"
+            raise InputError(cause, dataset.nbest.path)
+        features = features or self.default_features(dataset, mono is not None)
+        config = make_config(
+            features, dataset, self.lang, self.tagger, self.parser, mono is not None
+        )
+        sparse = [name for name in config.features if not is_dense(name)]
+        if sparse and method_named(self.learner).is_dense:
+            cause = f"{self.learner} tunes dense features only, which {', '.join(sparse)} are not"
+            raise InputError(f"{cause}: leave them out, or choose another learner")
+        tokenizer = dataset.scoring(self.metric, self.tokenize, self.lang).tokenizer
+        config = config._replace(metric=self.metric, tokenizer=tokenizer)
+        return prepared(config, dataset, others, mono, self.log)
+
+    def training(self, dataset: Dataset) -> RerankerTraining:
+        method = method_for(self.learner, len(dataset.chosen), dataset.nbest.layout.is_merged)
+        schedule = self.epochs or method.epochs, method.rules(self.minimum_risk), self.seed
+        return RerankerTraining(method, metric_named(self.metric), *schedule, self.log)
+
+    @property
+    def gain_(self) -> Gain | None:
+        """What to expect on new data over the decoder, or the best system, with its interval."""
+        self.require_fitted()
+        return self.result_.gain
 
     @property
     def keeps_decoder_order(self) -> bool:
+        """Whether nothing beat the decoder, or the best of merged systems."""
         self.require_fitted()
         return self.result_.rule.weights is None
+
+    def _verdict(self, method: str) -> str:
+        result, name = self.result_, metric_named(self.metric).name
+        if self.keeps_decoder_order or result.gain is None:
+            return f"Nothing gained {method}, so the model keeps {self.config_.baseline}'s order."
+        expected, low, high = result.gain
+        return (
+            f"Expected gain on new data: {expected:+.2f} {name} (95% interval {low:+.2f} to "
+            f"{high:+.2f}) over {self.config_.baseline}, which has {result.curve[0]:.2f}. "
+            f"Estimated {method}, from {result.held_out} sentences."
+        )
 
     def scored(self, dataset: Dataset) -> Iterator[Scored]:
         """Stream a dataset's chunks with their scores."""
         self.require_fitted()
+        dataset = as_model_reads(self.config_, dataset)
         self.config_.check(dataset)
-        extractor = Extractor(self.config_)
+        extractor = Extractor(self.config_.for_input(dataset))
 
         def score(piece: RawChunk) -> Scored:
             lists, extracted = extractor.extract(piece)
-            return Scored(lists, self.result_.rule.scores(extracted.example()))
+            return Scored(
+                lists, self.result_.rule.scores(extracted.example(), extractor.scoring.metric)
+            )
 
         return dataset.map(score)
 
     def predict(
-        self, lists: NbestInput, source: TextInput | None = None, *, trees: FilePath | None = None
+        self,
+        lists: NbestInput,
+        source: TextInput | None = None,
+        *,
+        trees: FilePath | None = None,
+        scores: ScoresInput | None = None,
     ) -> list[str]:
         """The best hypothesis of each sentence; an empty string where it has no list.
 
-        The inputs are as for `fit`. ``source`` and ``trees`` are needed if the features use them.
+        The inputs are as for `fit`. ``source``, ``trees`` and ``scores`` are needed if the features
+        use them.
         """
-        dataset = open_dataset(lists, None, source, trees)
+        dataset = open_dataset(lists, None, source, trees, scores)
         return list(best_lines(self.scored(dataset), dataset.size))
 
     @classmethod
@@ -194,35 +264,21 @@ class Reranker(Model):
             size = 2 ** min(settings.pop("bits"), 32) + len(settings["dense_names"])
             weights = np.zeros(size, np.float32)
             weights[stored.arrays["slots"]] = stored.arrays["weights"]
+        settings["gain"] = settings.get("gain") and Gain(*settings["gain"])
         self.result_ = TrainingResult(DecisionRule(weights, **settings.pop("rule")), **settings)
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
-        """Version 1 knew one dictionary, and of the parameters kept only the learner."""
+        """Version 2 knew one metric. Version 1 also knew one dictionary, and of the parameters
+        kept only the learner."""
         features = stored.parts["features"]
         settings, config = dict(stored.settings), dict(features.settings)
+        settings["score"] = settings.pop("bleu")
+        if version == 2:
+            return stored._replace(settings=settings)
         del config["version"]
         lang = config["dictionary_lang"] = POLISH.code if config.pop("uses_dictionary") else None
         settings["rule"] = settings.pop("decision")
         settings["parameters"] = {"learner": settings.pop("learner"), "lang": lang}
         parts = {"features": features._replace(settings=config)}
         return stored._replace(settings=settings, parts=parts)
-
-
-def development_split(
-    config: FeatureConfig, dataset: Dataset, held: Dataset | None, seed: int
-) -> tuple[Dataset, Dataset, Any]:
-    """Lists to train on, lists to judge by, and the statistics of the latter's missing lists."""
-    if held is None:
-        return *dataset.split(seed), 0
-    config.check(held, "dev-")
-    return dataset, held, held.gap_statistics().sum(axis=0)
-
-
-def _extract(config: FeatureConfig, datasets: Sequence[Dataset], dask: Any) -> list[list[Example]]:
-    if dask is not None:
-        from smt.rerank.cluster import extract_on_cluster
-
-        return extract_on_cluster(config, datasets, dask)
-    extractor = Extractor(config)
-    return [list(each.map(extractor.example)) for each in datasets]

@@ -11,10 +11,12 @@ from features.kernels import Array
 from features.spans import owners_of
 from learners.structured.ranking import best_of_groups
 from smt.data.dataset import Dataset, RawChunk
-from smt.metrics.bleu import bleu_statistics, sentence_bleu
+from smt.metrics.consensus import expected_scores, standardized
+from smt.metrics.scoring import Scoring
 from smt.nbest import Lists
-from smt.text.sentences import Sentences, single_spaced
 from smt.text.vocabulary import Vocabulary
+
+USUAL_SHARPNESS = 5.0
 
 
 class Scored(NamedTuple):
@@ -42,39 +44,39 @@ def best_lines(chunks: Iterable[Scored], size: int) -> Iterator[str]:
     yield from [""] * (size - done)
 
 
-def statistics_of(lists: Lists, references: list[list[str]]) -> Array:
-    hypotheses, vocabulary = lists.hypotheses, lists.vocabulary
-    if vocabulary.has_spaced_words:
-        hypotheses = Sentences.of(single_spaced(hypotheses.lines(vocabulary)), vocabulary)
-    encoded = [Sentences.of(lines, vocabulary) for lines in references]
-    return bleu_statistics(hypotheses, encoded, lists.offsets)
-
-
-def oracle_chunks(dataset: Dataset, totals: Array) -> Iterator[Scored]:
-    """Score by sentence BLEU. Adds the first choices' and the oracles' statistics to ``totals``."""
+def oracle_chunks(dataset: Dataset, scoring: Scoring, totals: Array) -> Iterator[Scored]:
+    """Score each hypothesis. Adds the first choices' and the oracles' statistics to ``totals``."""
     vocabulary = Vocabulary()
 
     def score(piece: RawChunk) -> tuple[Scored, Array]:
         lists = piece.raw.parse(vocabulary)
-        statistics = statistics_of(lists, piece.references)
-        scored = Scored(lists, sentence_bleu(statistics))
+        statistics = scoring.statistics(lists, piece.references)
+        scored = Scored(lists, scoring.metric.sentence_scores(statistics))
         return scored, statistics[np.stack([lists.offsets[:-1], scored.best])].sum(axis=1)
 
-    totals += dataset.gap_statistics().sum(axis=0)
     for scored, sums in dataset.map(score):
         totals += sums
         yield scored
 
 
-def minimum_risk_chunks(dataset: Dataset, sharpness: float) -> Iterator[Scored]:
-    """Score by expected BLEU against the list, under the decoder's own beliefs."""
-    from smt.metrics.consensus import expected_bleu, standardized
+def minimum_risk_chunks(
+    dataset: Dataset, scoring: Scoring, sharpness: float | None = None
+) -> Iterator[Scored]:
+    """Score by the expected metric against the list, under the decoder's own beliefs.
 
-    vocabulary = Vocabulary()
+    Without a ``sharpness``, merged systems count by their votes, and unscored hypotheses alike.
+    """
+    vocabulary, layout = Vocabulary(), dataset.nbest.layout
+    usual = USUAL_SHARPNESS if layout.has_scores else 0.0
 
     def score(piece: RawChunk) -> Scored:
         lists = piece.raw.parse(vocabulary)
-        beliefs = sharpness * standardized(lists.totals, lists.offsets)
-        return Scored(lists, expected_bleu(lists.hypotheses, lists.offsets, beliefs[None])[0])
+        beliefs = lists.totals
+        if sharpness is not None or not layout.is_merged:
+            factor = usual if sharpness is None else sharpness
+            beliefs = factor * standardized(lists.totals, lists.offsets)
+        hypotheses, _ = scoring.encode(lists)
+        expected = expected_scores(scoring.metric, hypotheses, lists.offsets, beliefs[None])
+        return Scored(lists, expected[0])
 
     return dataset.map(score)

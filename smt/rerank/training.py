@@ -1,63 +1,22 @@
-"""Epochs of a ranker over extracted lists, judged on development data."""
+"""Trains a ranker on extracted lists, choosing on development data or by cross-validation."""
 
 from __future__ import annotations
 
-import functools
-import operator
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from features.errors import InputError
 from features.kernels import Array
-from learners.epochs import EarlyStopping, Log, best_epoch, silent
-from learners.structured.ranking import Listwise, Mira, Perceptron, Ranker, RankerEnsemble
-from smt.data.dataset import thread_count
-from smt.metrics.background import BACKGROUND_BLEU, background_states
-from smt.metrics.bleu import sentence_bleu
-from smt.rerank.decision import DecisionRule, Development
-from smt.rerank.extraction import Example
+from learners.epochs import EarlyStopping, Log, silent
+from learners.structured.ranking import best_of_groups
+from smt.metrics.metric import CorpusMetric
+from smt.rerank.decision import DecisionRule, scores_under
+from smt.rerank.extraction import RankedChunk
+from smt.rerank.methods import ENOUGH_LISTS, Method
+from smt.rerank.validation import Gain, Trials, choose, gains_on_new_data
 
-
-class Method(NamedTuple):
-    """A learner with the settings that did best on development data."""
-
-    make: Callable[[int], Ranker]
-    epochs: int
-    copies: int  # Rankers that see the lists in different orders, and whose weights are averaged.
-    beta: float  # The weight of the decoder's scaled total while training.
-    betas: Sequence[float]  # Tried on dev, with each of the bonuses.
-    bonuses: Sequence[float] = (0.0,)
-    #: Only a learner whose scores are log probabilities can choose by minimum risk.
-    sharpnesses: Sequence[float] = ()
-    #: From each chunk's BLEU statistics, the state that the ranker's metric reads.
-    states: Callable[[list[Array]], Iterable[Any]] = lambda chunks: [None] * len(chunks)
-
-
-METHODS = {
-    "listwise": Method(
-        functools.partial(Listwise, step=0.1, damping=1.0),
-        epochs=6,
-        copies=1,
-        beta=2.0,
-        betas=(2.0, 1.5, 3.0),
-        bonuses=(0.0, 0.075, 0.15, 0.225),
-        sharpnesses=(0.8,),
-    ),
-    "mira": Method(
-        functools.partial(Mira, step=0.05, metric=BACKGROUND_BLEU),
-        epochs=20,
-        copies=1,
-        beta=1.0,
-        betas=(1.0,),
-        states=background_states,
-    ),
-    "perceptron": Method(
-        Perceptron, epochs=8, copies=6, beta=3.0, betas=(10.0, 14.0, 7.0, 3.0), bonuses=(0.0, 0.05)
-    ),
-}
-DEFAULT_LEARNER = "listwise"
 _FEWEST_BITS, _MOST_BITS = 18, 24
 
 
@@ -66,20 +25,21 @@ class TrainingResult(NamedTuple):
     dense_names: list[str]
     dense_scales: list[float]  # Each dense feature's usual distance from a list's first value.
     sparse_names: list[str]  # The decoder's sparse scores that training met.
-    epoch: int  # 0 if the decoder's order is kept.
-    curve: list[float]  # BLEU on dev: the decoder's, then after each epoch.
-    bleu: float  # Of the rule.
+    epoch: int  # 0 if no weights are kept.
+    curve: list[float]  # The metric on held-out lists: the baseline's, then after each epoch.
+    score: float  # Of the rule.
+    gain: Gain | None = None  # To be expected on new lists. Older models do not say.
+    held_out: int = 0  # The number of sentences behind that.
 
 
-def method_named(learner: str) -> Method:
-    if learner not in METHODS:
-        raise InputError(f"there is no learner '{learner}'; there are {', '.join(METHODS)}")
-    return METHODS[learner]
+class Development(NamedTuple):
+    examples: Sequence[RankedChunk]
+    gaps: Array  # The statistics of each sentence that has no list.
 
 
-def _rescale(training: Sequence[Example], others: Sequence[Example]) -> tuple[Array, float]:
+def _rescale(training: Sequence[RankedChunk], others: Sequence[RankedChunk]) -> tuple[Array, float]:
     """Bring dense features and totals to a spread of 1 in place, and return the divisors."""
-    squares = sum(np.square(each.candidates.dense, dtype=float).sum(axis=1) for each in training)
+    squares = sum(np.einsum("ij,ij->i", *[it.candidates.dense] * 2, dtype=float) for it in training)
     priors = np.abs(np.concatenate([each.candidates.priors for each in training]))
     scales = np.sqrt(squares / len(priors)).astype(np.float32)
     scales[scales == 0] = 1
@@ -91,56 +51,109 @@ def _rescale(training: Sequence[Example], others: Sequence[Example]) -> tuple[Ar
     return scales, prior_scale
 
 
-def _slot_count(training: Sequence[Example]) -> int:
+def _slot_count(training: Sequence[RankedChunk]) -> int:
     features = sum(len(example.candidates.parts.hashes) for example in training)
     return 1 << min(max((features // 4).bit_length(), _FEWEST_BITS), _MOST_BITS) if features else 1
 
 
-def train(
-    training: Sequence[Example],
-    development: Development,
-    learner: str,
-    epochs: int | None = None,
-    seed: int = 0,
-    minimum_risk: bool = True,
-    log: Log = silent,
-) -> TrainingResult:
-    """Train, keeping the epoch that does best on dev. The examples are used up."""
-    method = method_named(learner)
-    scales, prior_scale = _rescale(training, development.examples)
-    for example in training:
-        example.candidates.priors[:] *= method.beta
-        example.candidates.costs[:] = 1 - sentence_bleu(example.statistics)
-    size = _slot_count(training) + len(scales)
-    ensemble = RankerEnsemble(
-        [method.make(size) for _ in range(method.copies)],
-        [example.candidates for example in training],
-        seed,
-        thread_count(),
-        lambda: method.states([example.statistics for example in training]),
-    )
-    baseline = development.judge(DecisionRule(None))
-    log(f"decoder: BLEU {baseline:.2f} on held-out data")
-    stopping = EarlyStopping[tuple[float, DecisionRule]](baseline=baseline)
-    _, tuned = best_epoch(
-        epochs or method.epochs,
-        ensemble.run_epoch,
-        lambda: development.best_rule(ensemble.weights, method.betas, method.bonuses),
-        operator.itemgetter(0),
-        "BLEU",
-        log,
-        stopping,
-    )
-    epoch, bleu = stopping.best_epoch, stopping.best_score
-    best = tuned if epoch else DecisionRule(None)
-    for sharpness in method.sharpnesses if minimum_risk and epoch else ():
-        score = development.judge(best._replace(sharpness=sharpness))
-        log(f"choosing by minimum risk: BLEU {score:.2f} on held-out data")
-        if score > bleu:
-            best, bleu = best._replace(sharpness=sharpness), score
-    if best.weights is not None:
-        best.weights[len(best.weights) - len(scales) :] /= scales
-        best = best._replace(beta=best.beta / prior_scale)
-    sparse_names = sorted({name for example in training for name in example.sparse_names})
-    dense_names, curve = training[0].dense_names, [baseline, *stopping.scores]
-    return TrainingResult(best, dense_names, scales.tolist(), sparse_names, epoch, curve, bleu)
+def _list_count(examples: Sequence[RankedChunk]) -> int:
+    return sum(example.candidates.group_count for example in examples)
+
+
+def _chosen_rows(example: RankedChunk, scores: Sequence[Array]) -> Array:
+    """Lists by rules by columns."""
+    picks = [best_of_groups(own, example.candidates.group_offsets) for own in scores]
+    return example.statistics[np.array(picks).T]
+
+
+class RerankerTraining(NamedTuple):
+    method: Method
+    metric: CorpusMetric
+    epochs: int
+    rules: Sequence[DecisionRule]
+    seed: int = 0
+    log: Log = silent
+
+    def run(
+        self, folds: Sequence[Sequence[RankedChunk]], development: Development | None
+    ) -> TrainingResult:
+        """The examples are used up. Without development data, folds are held out."""
+        training = list(itertools.chain(*folds))
+        held = development.examples if development else ()
+        scales, prior_scale = _rescale(training, held)
+        slots = 1 if self.method.is_dense else _slot_count(training)
+        size = slots + len(scales)
+        for example in training:
+            example.candidates.costs[:] = 1 - self.metric.sentence_scores(example.statistics)
+        if development:
+            trials, weights = self._validate(training, held, size, self.log)
+            trials = trials.with_gaps(development.gaps)
+        else:
+            trials, weights = self._cross_validate(folds, size)
+        baseline, scores = (self.metric.score(each.sum(axis=0)) for each in trials)
+        first = self._first_candidate
+        (epoch, at), candidates = (
+            choose(scores[first:]),
+            trials._replace(models=trials.models[:, first:]),
+        )
+        curve, rule = [float(baseline), *scores[:, at].tolist()], self.rules[at]
+        gains = gains_on_new_data(candidates, self.metric.score)
+        if gains.mean() + self.method.leeway * gains.std() > 0:
+            epoch += first + 1
+            self.log(f"keeping epoch {epoch}" + ", choosing by minimum risk" * bool(rule.sharpness))
+            # A few dense weights gain nothing from a last fold of very many lists.
+            if not development and (slots > 1 or _list_count(folds[0]) < ENOUGH_LISTS):
+                self.log(f"training on all {_list_count(training)} lists")
+                del weights
+                weights = next(itertools.islice(self._epochs(training, size), epoch - 1, None))
+            weights[slots:] /= scales
+            rule = rule._replace(weights=weights, beta=rule.beta / prior_scale)
+        else:
+            epoch, rule, gains = 0, DecisionRule(None), np.zeros(1)
+        sparse_names = sorted({name for example in training for name in example.sparse_names})
+        names, estimate = training[0].dense_names, (Gain.of(gains), len(trials.models))
+        return TrainingResult(
+            rule, names, scales.tolist(), sparse_names, epoch, curve, curve[epoch], *estimate
+        )
+
+    @property
+    def _first_candidate(self) -> int:
+        """The number of epochs that come before any which may be kept."""
+        return 0 if self.method.chooses_epoch else self.epochs - 1
+
+    def _epochs(self, examples: Sequence[RankedChunk], size: int) -> Iterator[Array]:
+        beta = np.float32(self.method.beta)
+        chunks = (it.candidates._replace(priors=it.candidates.priors * beta) for it in examples)
+        weighted = [it._replace(candidates=chunk) for it, chunk in zip(examples, chunks)]
+        return self.method.run(weighted, size, self.metric, self.seed)
+
+    def _validate(
+        self, training: Sequence[RankedChunk], held: Sequence[RankedChunk], size: int, log: Log
+    ) -> tuple[Trials, Array]:
+        """What each epoch makes of the held-out lists, and the weights that `choose` will pick."""
+        metric, stopping, found = self.metric, EarlyStopping[Array](), []
+        baseline = np.concatenate([it.statistics[it.baseline] for it in held])
+        log(f"at first: {metric.name} {metric.score(baseline.sum(axis=0)):.2f} on held-out data")
+        for epoch, weights in zip(range(1, self.epochs + 1), self._epochs(training, size)):
+            rows = [_chosen_rows(it, scores_under(self.rules, weights, it, metric)) for it in held]
+            found.append(np.concatenate(rows))
+            score = metric.score(found[-1].sum(axis=0)).mean()
+            log(f"epoch {epoch}: {metric.name} {score:.2f} on held-out data")
+            if epoch > self._first_candidate:
+                stopping.add(score, weights.view)
+        assert stopping.best is not None
+        return Trials(baseline, np.stack(found, axis=1)), stopping.best
+
+    def _cross_validate(
+        self, folds: Sequence[Sequence[RankedChunk]], size: int
+    ) -> tuple[Trials, Array]:
+        parts: list[Trials] = []
+        for at, held in enumerate(folds):
+            self.log(f"holding out fold {at + 1} of {len(folds)}: {_list_count(held)} lists")
+            others = list(itertools.chain(*folds[:at], *folds[at + 1 :]))
+            log = self.log if _list_count(held) >= ENOUGH_LISTS else silent
+            trials, weights = self._validate(others, held, size, log)
+            parts.append(trials)
+            if sum(len(part.models) for part in parts) >= ENOUGH_LISTS:
+                break
+        return Trials.joined(parts), weights

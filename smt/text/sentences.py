@@ -12,13 +12,24 @@ from features.errors import InputError
 from features.files import FilePath
 from features.hashing import padded
 from features.kernels import Array
-from features.spans import split_spans, take_spans
+from features.spans import offsets_of, split_spans, take_spans
 from smt.text.lines import read_lines
 from smt.text.vocabulary import Vocabulary
 
 
 def single_spaced(lines: Iterable[str]) -> list[str]:
     return [" ".join(line.split()) for line in lines]
+
+
+def word_spans_of(text: Array) -> tuple[Array, Array, Array]:
+    """Each word's start and length, and each line's span of words.
+
+    The text is padded, and has a line feed before each line and after the last.
+    """
+    is_word = text > 32
+    edges = np.flatnonzero(is_word[1:] != is_word[:-1]) + 1
+    starts, ends = edges[::2], edges[1::2]
+    return starts, ends - starts, np.searchsorted(starts, np.flatnonzero(text == 10))
 
 
 class Sentences(NamedTuple):
@@ -36,13 +47,15 @@ class Sentences(NamedTuple):
     def of(cls, lines: Sequence[str], vocabulary: Vocabulary) -> Sentences:
         """Lines split at ASCII white space, as decoders split them."""
         text = padded("\n".join(["", *lines, ""]).encode())
-        is_word = text > 32
-        edges = np.flatnonzero(is_word[1:] != is_word[:-1]) + 1
-        starts, ends = edges[::2], edges[1::2]
-        offsets = np.searchsorted(starts, np.flatnonzero(text == 10))
+        starts, lengths, offsets = word_spans_of(text)
         if len(offsets) != len(lines) + 1:
             raise InputError("a sentence has a line break inside it")
-        return cls(vocabulary.add_spans(text, starts, ends - starts), offsets)
+        return cls(vocabulary.add_spans(text, starts, lengths), offsets)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Sentences]) -> Sentences:
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.words for part in parts]), offsets_of(lengths))
 
     @property
     def lengths(self) -> Array:
@@ -51,6 +64,19 @@ class Sentences(NamedTuple):
     def take(self, chosen: Array) -> Sentences:
         positions, offsets = take_spans(self.offsets, chosen)
         return Sentences(self.words[positions], offsets)
+
+    def expanded(self, parts: Sentences) -> Sentences:
+        """With each word replaced by the sentence of ``parts`` that has its number."""
+        words, offsets = parts.take(self.words)
+        return Sentences(words, offsets[self.offsets])
+
+    def distinct(self, vocabulary: Vocabulary) -> tuple[list[str], Sentences]:
+        """The words that occur, and the sentences as places among those."""
+        is_used = np.zeros(len(vocabulary), bool)
+        is_used[self.words] = True
+        words = list(map(vocabulary.words.__getitem__, np.flatnonzero(is_used).tolist()))
+        places = np.cumsum(is_used, dtype=np.int32) - 1
+        return words, Sentences(places.take(self.words), self.offsets)
 
     def lines(self, vocabulary: Vocabulary) -> list[str]:
         words = list(map(vocabulary.words.__getitem__, self.words.tolist()))

@@ -46,6 +46,7 @@ _COMPOUND = regex.compile(r"\w{1,32}+(?:[.-]\w++){1,5}")
 #: Most runs of raw text that are not plain words. It leaves out "Mr." and combining characters.
 _WORD_AND_MARK = regex.compile(r"[^\P{L}\u0300-\U0010ffff]+(?<!^(?:Mrs?|Ms|Dr))[.,;:!?]")
 _UNSPACED = regex.compile(r"\S+")
+_UNSPACED_LETTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
 _OPENING = regex.compile(r"[(¿¡–—\p{Quotation_Mark}]")
 _CLOSING = regex.compile(r"[)…\p{Terminal_Punctuation}\p{Quotation_Mark}]+")
 _FINAL_MARK = regex.compile(rf"\w[\p{{Terminal_Punctuation}}…]{CLOSERS}$")
@@ -209,6 +210,18 @@ class Tokenizer:
             return self._cut(run)
         (first, is_glued), *others = self._cut(short)
         return [(run[: len(run) - len(short) + len(first)], is_glued), *others]
+
+
+def tokenized(runs: Sentences, vocabulary: Vocabulary) -> Sentences:
+    """Raw sentences of a vocabulary as tokens of the same. A Han or kana character is one.
+
+    >>> runs = Sentences.of(["Yes, 我有"], vocabulary := Vocabulary())
+    >>> tokenized(runs, vocabulary).lines(vocabulary)
+    ['Yes , 我 有']
+    """
+    words, places = runs.distinct(vocabulary)
+    spaced = _UNSPACED_LETTER.sub(r" \g<0> ", "\n".join(words)).split("\n") if words else []
+    return places.expanded(Tokenizer(vocabulary).read(spaced, "raw").sentences)
 
 
 def _cut(spans: Callable[[str], list[Span]], run: str) -> list[tuple[str, bool]]:

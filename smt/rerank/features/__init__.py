@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from smt.rerank.features import morphology, source, syntax, tags, words
+from smt.rerank.features import counted, decoder, morphology, source, syntax, tags, words
 from smt.rerank.features.decoder import DENSE
 from smt.rerank.features.parts import Dense, Events
 from smt.rerank.features.view import View
 
 SOURCE, READINGS, TAGS, TREES = "source", "readings", "tags", "trees"
+MONO, REFERENCES, SCORES, SYSTEMS = "mono", "references", "scores", "systems"
 
 
 class FeatureSet(NamedTuple):
@@ -18,6 +19,7 @@ class FeatureSet(NamedTuple):
 
     extract: Callable[[View], Iterable[Events | Dense]]
     needs: tuple[str, ...] = ()
+    is_dense: bool = False
 
 
 #: All but ``dense``, which differs between decoders, so that an extractor makes its own.
@@ -35,6 +37,20 @@ FEATURE_SETS = {
     "verbagr": FeatureSet(tags.verbagr, (TAGS,)),
     "morph": FeatureSet(morphology.morph, (READINGS,)),
     "source": FeatureSet(source.source, (SOURCE,)),
-    "consensus": FeatureSet(words.consensus),
+    "consensus": FeatureSet(words.consensus, is_dense=True),
+    "context": FeatureSet(source.context, (SOURCE,)),
+    "lexicon": FeatureSet(counted.lexicon, (REFERENCES, SOURCE), is_dense=True),
+    "references": FeatureSet(counted.references, (REFERENCES,), is_dense=True),
+    "lm": FeatureSet(counted.lm, (MONO,), is_dense=True),
+    "systems": FeatureSet(words.systems, (SYSTEMS,), is_dense=True),
+    "scores": FeatureSet(decoder.outside, (SCORES,), is_dense=True),
 }
 NAMES = (DENSE, *FEATURE_SETS)
+
+
+def needs_of(names: Iterable[str]) -> set[str]:
+    return {need for name in names if name in FEATURE_SETS for need in FEATURE_SETS[name].needs}
+
+
+def is_dense(name: str) -> bool:
+    return name == DENSE or (name in FEATURE_SETS and FEATURE_SETS[name].is_dense)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -158,6 +158,12 @@ def sparse_hashes(names: list[str]) -> Array:
     return template_hashes(DENSE, [_SPARSE], columns)[:, 0]
 
 
+def scores_named(lists: Lists, labels: Sequence[str]) -> Array:
+    """Labels by hypotheses, for labels of one value that every line must have."""
+    needed = DecoderScores(dict.fromkeys(labels, 1), [], [], False)
+    return _dense_scores(lists, needed, _Survey.of(lists))[:-1]
+
+
 def _wrong_count(lists: Lists, hypothesis: int, label: str, found: int, width: int) -> InputError:
     return lists.error(
         hypothesis,
@@ -180,21 +186,27 @@ def _missed(scores: Scores, survey: _Survey, needed: DecoderScores) -> dict[str,
     return missed
 
 
-def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Events]:
-    lists, scores, survey = view.lists, view.lists.scores, _Survey.of(view.lists)
+def _dense_scores(lists: Lists, needed: DecoderScores, survey: _Survey) -> Array:
+    """A row for each dense score, and one for the length."""
     place_of = {label: place for place, label in enumerate(needed.widths)}
     places = np.array([place_of.get(label, -1) for label in survey.labels], np.int32)[survey.ids]
     firsts = offsets_of(np.array(list(needed.widths.values()), np.int64))
     found = np.zeros((len(place_of), len(lists.totals)), np.int32)
     values = np.zeros((firsts[-1] + 1, len(lists.totals)), np.float32)
-    _fill_columns(scores, places, firsts, found, values)
+    _fill_columns(lists.scores, places, firsts, found, values)
     for (label, width), counts in zip(needed.widths.items(), found):
         is_wrong = (counts != width) & ((counts > 0) | (label not in needed.optional))
         for at in np.flatnonzero(is_wrong)[:1]:
             raise _wrong_count(lists, at, label, counts[at], width)
-    values[-1] = lists.hypotheses.lengths
+    values[-1] = lists.decoded_lengths
+    return values
+
+
+def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Events]:
+    scores, survey = view.lists.scores, _Survey.of(view.lists)
+    values = _dense_scores(view.lists, needed, survey)
     is_sparse = [
-        needed.has_sparse and label not in place_of and may_be_sparse
+        needed.has_sparse and label not in needed.widths and may_be_sparse
         for label, may_be_sparse in zip(survey.labels, survey.may_be_sparse())
     ]
     sparse_names = [name for name, label in survey.spellings.items() if is_sparse[label]]
@@ -205,3 +217,8 @@ def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Even
         offsets = np.searchsorted(sparse, scores.label_offsets)
         sparse_values = scores.values[scores.value_offsets[sparse]]
         yield Events(offsets, [_SPARSE], lambda _: names, sparse_values)
+
+
+def outside(view: View) -> Iterator[Dense]:
+    """``scores``: the numbers that were given beside the lists."""
+    yield Dense(list(view.scores), np.stack(list(view.scores.values())))

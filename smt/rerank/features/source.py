@@ -1,4 +1,4 @@
-"""``source``: the words of a hypothesis with the source words that they stand for."""
+"""``source`` and ``context``: the words of a hypothesis with those of its source."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from features.kernels import Array
 from features.spans import owners_of, places_in_spans, take_spans
+from smt.rerank.features.counted import endings_of
 from smt.rerank.features.parts import Events
-from smt.rerank.features.view import View
+from smt.rerank.features.view import BOUNDARY, View
 from smt.templates import Term, Tokens
+from smt.text.cells import named
 
 LINKS = [
     "source word",
@@ -82,6 +84,25 @@ def source(view: View) -> Iterator[Events]:
 
     for template in WHOLE_SOURCE_WITH_READINGS if has_readings else WHOLE_SOURCE:
         yield view.at_each_token([template])._replace(context=_context(hashes, sources.offsets))
+
+
+def context(view: View) -> Iterator[Events]:
+    """Pairs of source words, such as "didn 't", tell a tense or a mood that neither does alone."""
+    sources = view.sources
+    assert sources is not None
+    words = [word.lower() for word in named(view.lists.vocabulary.words, sources.words)]
+    earlier = np.where(
+        places_in_spans(sources.offsets) > 0, np.roll(np.array(words, object), 1), BOUNDARY
+    )
+    singles = _context(view.symbols.hash(words), sources.offsets)
+    pairs = _context(view.symbols.hash(map(" ".join, zip(earlier, words))), sources.offsets)
+    if view.readings is None:
+        view.add_word_fact("ending", endings_of(view))
+        crossings = [("ending", pairs), ("ending", singles)]
+    else:
+        crossings = [("inflection", pairs), ("word", singles), ("class[-1] class", singles)]
+    for terms, hashes in crossings:
+        yield view.at_each_token([f"any_source {terms}"])._replace(context=hashes)
 
 
 def _context(hashes: Array, offsets: Array) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from features.kernels import Array
 from features.spans import owners_of
 from smt.nbest import Lists, Sentences, Vocabulary
 from smt.rerank.features.parts import Events
+from smt.rerank.knowledge import Knowledge
 from smt.templates import HERE, Term, Tokens
 
 if TYPE_CHECKING:
@@ -38,8 +39,16 @@ class View(Tokens):
         words, offsets = lists.hypotheses
         super().__init__(offsets + np.arange(len(offsets)), symbols.hash([BOUNDARY])[0])
         self.lists, self.sources, self.symbols = lists, sources, symbols
+        #: The lists and the sources before any raw text was tokenized.
+        self.as_written = lists, sources
         self.readings: Readings | None = None
         self.trees: Trees | None = None
+        #: From outside, in the model's units.
+        self.scores: dict[str, Array] = {}
+        #: Each merged system's votes, by its label.
+        self.votes: dict[str, Array] = {}
+        #: What was learned from target-language text, and from other sentences' references.
+        self.mono = self.references = Knowledge()
         #: Each word's place among the tokens.
         self.words = np.arange(len(words)) + owners_of(offsets)
         self.add_word_fact("word", lists.vocabulary.hashes[words])
@@ -48,6 +57,11 @@ class View(Tokens):
         fill = self.outside if outside is None else outside
         fact = self.facts[name] = np.full(self.nowhere + 1, fill, per_word.dtype)
         fact[self.words] = per_word
+
+    def spelled(self, sentences: Sentences, spell: Callable[[str], str]) -> Array:
+        """For each word of some sentences, the hash of what ``spell`` makes of it."""
+        words, places = sentences.distinct(self.lists.vocabulary)
+        return self.symbols.hash(map(spell, words)).take(places.words)
 
     def add_readings(self, readings: Readings) -> None:
         self.readings = readings

@@ -9,9 +9,12 @@ from typing import TypeAlias
 import numpy as np
 
 from features.errors import InputError
+from features.kernels import Array
 from features.spans import offsets_of
-from smt.metrics.consensus import expected_bleu, standardized
-from smt.nbest import Hypothesis
+from smt.metrics import bleu, chrf
+from smt.metrics.consensus import expected_scores, standardized
+from smt.metrics.scoring import Scoring
+from smt.nbest import Hypothesis, Lists
 from smt.rerank.features.parts import Dense, Events
 from smt.rerank.features.view import View
 
@@ -19,6 +22,7 @@ from smt.rerank.features.view import View
 FeatureFunction: TypeAlias = Callable[[Hypothesis, str | None], Mapping[str, float]]
 
 _SHARPNESSES = (3.0, 0.0)
+_NO_VOTE = 1e-12
 _calling_users_code = threading.Lock()  # It need not be safe for threads.
 
 
@@ -34,12 +38,33 @@ def consensus(view: View) -> Iterator[Dense]:
     lists = view.lists
     beliefs = np.outer(_SHARPNESSES, standardized(lists.totals, lists.offsets))
     names = [f"expected BLEU at sharpness {sharpness:g}" for sharpness in _SHARPNESSES]
-    yield Dense(names, expected_bleu(lists.hypotheses, lists.offsets, beliefs))
+    yield Dense(names, expected_scores(bleu.METRIC, lists.hypotheses, lists.offsets, beliefs))
+
+
+def _likeness(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
+    """In each metric, the mean score against the hypotheses as each row of votes weighs them."""
+    for metric in (bleu.METRIC, chrf.METRIC):
+        hypotheses, _ = Scoring(metric, "none").encode(lists)
+        beliefs = np.log(np.maximum(votes, _NO_VOTE))
+        yield metric.name, expected_scores(metric, hypotheses, lists.offsets, beliefs)
+
+
+def weighted_consensus(view: View, weights: Mapping[str, float]) -> Array:
+    """How like the systems' outputs each hypothesis is, if better systems count for more."""
+    votes = np.array(list(weights.values())) @ np.stack([view.votes[label] for label in weights])
+    return np.mean([scores[0] for _, scores in _likeness(view.lists, votes[None])], axis=0)
+
+
+def systems(view: View) -> Iterator[Dense]:
+    """How like each system's output a hypothesis is: a consensus whose weights are learned."""
+    votes = np.stack(list(view.votes.values()))
+    for name, scores in _likeness(view.lists, np.vstack([votes.sum(axis=0), votes])):
+        yield Dense([f"{name} against {label}" for label in ("all systems", *view.votes)], scores)
 
 
 def custom(view: View, function: FeatureFunction) -> Iterator[Events]:
-    lists = view.lists
-    sources = view.sources.lines(lists.vocabulary) if view.sources else [None] * len(lists.ids)
+    lists, written = view.as_written
+    sources = written.lines(lists.vocabulary) if written else [None] * len(lists.ids)
     with _calling_users_code:
         found = [
             function(hypothesis, source)

@@ -6,7 +6,8 @@ import pytest
 from sacrebleu import BLEU
 
 from smt.metrics.bleu import bleu, bleu_statistics, line_statistics, sentence_bleu
-from smt.metrics.consensus import PSEUDO_REFERENCES, expected_bleu
+from smt.metrics.consensus import PSEUDO_REFERENCES, expected_scores
+from smt.metrics.metric import metric_named
 from smt.nbest import read_nbest
 from smt.text.sentences import Sentences, read_text
 from smt.text.vocabulary import Vocabulary
@@ -50,7 +51,9 @@ def test_expected_bleu_equals_a_sum_over_pairs():
     offsets = np.array([0, 1, 12, 20 + PSEUDO_REFERENCES])
     lines = random_lines(offsets[-1], 3)
     beliefs = np.random.default_rng(0).normal(size=(2, len(lines)))
-    ours = expected_bleu(Sentences.of(lines, Vocabulary()), offsets, beliefs)
+    ours = expected_scores(
+        metric_named("bleu"), Sentences.of(lines, Vocabulary()), offsets, beliefs
+    )
     for start, end in itertools.pairwise(offsets):
         references = start + np.argsort(-beliefs[0, start:end])[:PSEUDO_REFERENCES]
         weights = np.exp(beliefs[:, references])

@@ -11,8 +11,9 @@ from sacrebleu import BLEU, CHRF, TER
 from sacrebleu.significance import PairedTest
 
 from smt.metrics.bootstrap import paired_bootstrap
-from smt.metrics.measures import MEASURES, MetricSettings, default_tokenizer, measure_named
+from smt.metrics.measures import MEASURES, MetricSettings, measure_named
 from smt.metrics.meteor import Meteor, meteor
+from smt.metrics.tokenizers import default_tokenizer
 from smt.nbest import read_nbest
 from smt.rerank.synthetic import sample
 

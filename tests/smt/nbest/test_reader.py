@@ -118,7 +118,7 @@ def test_sockeye(first_id):
 
 def test_fairseq_in_batch_order():
     text = (
-        "2024 | INFO | loading\nS-1\tx\nT-1\ty\nH-1\t-1\tb .\nD-1\t-1\tb.\nP-1\t-1 -1\nA-1\t0-0\n"
+        "2024 | INFO | loading\nS-1\tx\nT-1\ty\nH-1\t-1\tb .\nD-1\t-1\tb .\nP-1\t-1 -1\nA-1\t0-0\n"
         "S-0\tx\nH-0\t-2\ta\nA-0\t1-0\nH-0\t-4\t\nA-0\t\nGenerate test with beam=2: BLEU4 = 1\n"
     )
     found = entries(text.splitlines())

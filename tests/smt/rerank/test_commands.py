@@ -5,6 +5,7 @@ from smt.cli.rerank import FEATURE_NAMES
 from smt.metrics.bleu import line_statistics, sentence_bleu
 from smt.rerank.features import NAMES
 
+DEFAULT = "dense+ngram+consensus+source+context+lexicon+references"
 TRAIN = (
     "train.nbest -r train.ref -s train.src --dev dev.nbest --dev-ref dev.ref --dev-source dev.src"
 )
@@ -141,14 +142,12 @@ def test_export_prints_a_weight_section(run, folder):
 def test_a_row_of_the_ablation_is_what_training_gives(run, folder):
     table = run(f"ablate {TRAIN} --features vn", status=1).stderr
     assert "'vn' needs a tagger" in table
-    table = run(
-        f"ablate {TRAIN} --features dense,dense+ngram+consensus+source --report page"
-    ).stdout
+    table = run(f"ablate {TRAIN} --features dense,{DEFAULT} --report page").stdout
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
     assert [row[0] for row in rows] == [
         "decoder",
         "dense",
-        "dense+ngram+consensus+source",
+        DEFAULT,
         "oracle",
     ]
     output = run("rerank apply model dev.nbest -s dev.src").stdout

@@ -8,7 +8,7 @@ import pytest
 from features.errors import InputError
 from learners.structured.ranking import score_candidates
 from smt.data.dataset import open_dataset
-from smt.rerank.config import make_config
+from smt.rerank.choosing import make_config
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import NAMES
 from smt.rerank.features.parts import VALUE, Dense, distinct_events, template_hashes
@@ -171,11 +171,12 @@ def test_trees_must_fit_the_lists(from_trees):
 
 def test_shared_parts_score_as_unshared_features_would(dev, toy_parser):
     lists = [*dev.lists[:60], "6 |||  ||| LM0= 0 WordPenalty0= 0 TranslationModel0= 0 ||| 0 ||| "]
-    extractor, piece = extractor_for(NAMES, lists, dev.sources, parser=toy_parser)
+    names = NAMES[: NAMES.index("lexicon")]  # The rest are dense.
+    extractor, piece = extractor_for(names, lists, dev.sources, parser=toy_parser)
     candidates, view = extractor.example(piece).candidates, extractor.view(piece)
     weights = np.random.default_rng(0).normal(size=1024 + len(candidates.dense)).astype(np.float32)
     expected = weights[1024:] @ candidates.dense + candidates.priors
-    for name, events in extractor.features(view, NAMES):
+    for name, events in extractor.features(view, names):
         if not isinstance(events, Dense):
             columns, rows = rows_by_hypothesis(events, view.lists.offsets)
             sums = weights[template_hashes(name, events.templates, columns) % 1024].sum(axis=1)

@@ -13,10 +13,11 @@ from smt.data.dataset import open_dataset
 from smt.metrics.background import BACKGROUND_BLEU, background_states
 from smt.metrics.bleu import bleu, line_statistics
 from smt.nbest import reader
-from smt.rerank.config import make_config
+from smt.rerank.choosing import make_config
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import NAMES
 from smt.rerank.moses import export_weights
+from smt.rerank.synthetic import sample
 from smt.text.sentences import Text
 
 
@@ -37,17 +38,25 @@ def reloaded(reranker, tmp_path, **options):
     return Reranker.load(tmp_path / "model", **options)
 
 
-@pytest.mark.parametrize("learner", ["perceptron", "mira", "listwise"])
+@pytest.mark.parametrize("learner", ["perceptron", "mira", "listwise", "pro"])
 def test_each_learner_gains_and_survives_saving(learner, train, dev, tmp_path):
     reranker = Reranker(learner=learner).fit(*train)
     lines = reranker.predict(dev.lists, dev.sources)
-    assert reranker.config_.features == ["dense", "ngram", "consensus", "source"]
+    assert reranker.config_.features == [
+        "dense",
+        "ngram",
+        "consensus",
+        "source",
+        "context",
+        "lexicon",
+        "references",
+    ]
     assert gain(lines, dev) > 8
     assert reloaded(reranker, tmp_path).predict(dev.lists, dev.sources) == lines
 
 
 def test_a_model_carries_its_parser(train, dev, toy_parser, tmp_path):
-    reranker = Reranker(NAMES, parser=toy_parser).fit(*train)
+    reranker = Reranker(NAMES[:-2], parser=toy_parser).fit(*train, mono=sample(300, 3).references)
     lines = reranker.predict(dev.lists, dev.sources)
     assert gain(lines, dev) > 15
     assert reloaded(reranker, tmp_path).predict(dev.lists, dev.sources) == lines
@@ -195,8 +204,8 @@ def test_features_that_the_inputs_do_not_allow(train, features, cause):
 
 def test_lists_without_words_or_scores(toy_parser):
     lists = ["0 |||  |||  ||| 0", "1 |||  |||  ||| 0"]
-    features = [name for name in NAMES if name != "source"]
-    assert Reranker(features, parser=toy_parser).fit(lists, ["a", ""]).predict(lists) == ["", ""]
+    reranker = Reranker(NAMES[:-2], parser=toy_parser).fit(lists, ["a", ""], ["", "b"], mono=["c"])
+    assert reranker.predict(lists, ["", "b"]) == ["", ""]
 
 
 def with_sparse_scores(lists):

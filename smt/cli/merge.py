@@ -1,0 +1,37 @@
+"""``leveret-smt merge``: several systems' outputs or lists as one set of lists."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from features.errors import InputError
+from smt.cli import options
+
+
+def add_merge(parser: argparse.ArgumentParser) -> None:
+    explanation = (
+        "a translation a line, or n-best lists. A system is named after what sets its path apart, "
+        "and needs the same name in training and in use"
+    )
+    parser.add_argument("file", metavar="[NAME=]FILE", nargs="+", help=explanation)
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from smt.data.merging import merge, system_names
+
+    given = [
+        ("", it) if os.path.exists(it) or "=" not in it else options.named_file(it)
+        for it in arguments.file
+    ]
+    paths = [path for _, path in given]
+    if paths.count("-") > 1:
+        raise InputError("only one input can be standard input (-)")
+    guesses = iter(system_names([path for name, path in given if not name] or [""]))
+    names = [name or next(guesses) for name, _ in given]
+    for name, path in zip(names, paths):
+        if names.count(name) > 1:
+            raise InputError("two systems would have one name: give each as NAME=FILE", path)
+    options.print_lines(merge(dict(zip(names, paths))))
+    options.note(f"Merged the systems {', '.join(names)}")

@@ -1,0 +1,133 @@
+"""One set of lists from the outputs, or the lists, of several systems."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+from features.errors import InputError
+from features.files import FilePath
+from features.spans import split_spans
+from smt.data.translations import open_translations
+from smt.nbest import Nbest
+from smt.nbest.layout import SYSTEM, VOTES
+from smt.nbest.reader import NbestInput
+from smt.nbest.strings import escaped
+from smt.text.punctuation import looks_raw
+from smt.text.sentences import Text
+from smt.text.subwords import in_whole_words
+from smt.text.vocabulary import Vocabulary, composed, unescape
+
+MAX_SYSTEMS = 100
+_GAP = "Gap."
+_COMPRESSION = re.compile(r"\.(gz|bz2|xz|zst)$")
+_SAMPLE_LINES = 1000
+
+#: One system's hypotheses for a sentence, best first, with their totals.
+_Entries = Sequence[tuple[str, float]]
+
+
+class _System(NamedTuple):
+    source: FilePath
+    least: int  # Sentences, without blank lines at the end,
+    most: int  # and with them.
+    has_totals: bool
+    entries: Iterator[_Entries]
+
+
+def system_names(paths: Sequence[str]) -> list[str]:
+    """What sets each path apart, so that the names are the same for training and for test files.
+
+    >>> system_names(["train/hyp.A.gz", "train/hyp.B"]), system_names(["a/dev.txt", "b/dev.txt"])
+    (['A', 'B'], ['a', 'b'])
+    """
+    parts = [re.split(r"[/._-]", _COMPRESSION.sub("", os.path.normpath(it))) for it in paths]
+    shared = Counter(parts[0])
+    for own in parts[1:]:
+        shared &= Counter(own)
+    names = ["-".join(filter(None, (Counter(own) - shared).elements())) for own in parts]
+    return [name or "first" for name in names]
+
+
+def _label(name: str) -> str:
+    """Without what would end a label, or make it sparse to Moses."""
+    return re.sub(r"[\s=|_]", "-", composed(name))
+
+
+def _entries_of(nbest: Nbest) -> Iterator[_Entries]:
+    done = 0
+    for lists in nbest.chunks(Vocabulary()):
+        texts = lists.texts(lists.everything)
+        entries = split_spans(list(zip(texts, lists.totals.tolist())), lists.offsets)
+        for sentence, own in zip(lists.ids.tolist(), entries):
+            yield from repeat((), sentence - done)
+            yield own
+            done = sentence + 1
+    yield from repeat(())
+
+
+def _open(name: str, source: NbestInput) -> _System:
+    path = source if isinstance(source, (str, os.PathLike)) else f"<{name}>"
+    opened = open_translations(source)
+    if isinstance(opened, Nbest):
+        return _System(path, len(opened), len(opened), opened.has_totals, _entries_of(opened))
+    lines = in_whole_words(list(opened))
+    if not looks_raw(lines[:_SAMPLE_LINES]):  # Only Moses' tokenized text is escaped.
+        lines = list(map(unescape, lines))
+    entries = ([(line, 0.0)] for line in lines)
+    return _System(path, Text(lines, path).filled_count, len(lines), False, entries)
+
+
+def _sentence_count(systems: Sequence[_System]) -> int:
+    longest = max(systems, key=lambda system: system.least)
+    for system in systems:
+        if system.most < longest.least or not longest.least:
+            cause = f"has {system.most} sentences, but {longest.source} has {longest.least}"
+            raise InputError(cause if longest.least else "there is nothing to merge", system.source)
+    return min(system.most for system in systems)
+
+
+def _merged_list(sentence: int, labels: Sequence[str], systems: Sequence[_System]) -> Iterable[str]:
+    texts: dict[str, str] = {}
+    found: list[dict[str, tuple[float, float]]] = []  # For each system: each text's vote and gap.
+    for system in systems:
+        entries = next(system.entries)
+        found.append({})
+        for rank, (text, total) in enumerate(entries, 1):
+            key = " ".join(composed(text).split())
+            texts.setdefault(key, text)
+            found[-1].setdefault(key, (1 / rank, total - entries[0][1]))
+    absent = [(0.0, min((gap for _, gap in own.values()), default=0.0)) for own in found]
+    votes = {key: sum(own[key][0] for own in found if key in own) for key in texts}
+    for key in sorted(texts, key=lambda key: (not key, -votes[key])):
+        scores = f"{VOTES}= {votes[key]:.6g}"
+        for label, system, own, otherwise in zip(labels, systems, found, absent):
+            vote, gap = own.get(key, otherwise)
+            scores += f" {SYSTEM}{label}= {vote:.6g}"
+            scores += f" {_GAP}{label}= {gap:.6g}" if system.has_totals else ""
+        yield f"{sentence} ||| {escaped(texts[key])} ||| {scores} ||| {math.log(votes[key]):.6g}"
+
+
+def merge(systems: Mapping[str, NbestInput]) -> Iterator[str]:
+    """Lines of n-best lists with the distinct hypotheses of ``systems``, most agreed on first.
+
+    Each system, by name, is a path, its output's lines, or its lists. It gives a hypothesis a vote
+    of 1 over its rank. The total is the log of the votes.
+
+    >>> print(*merge({"a": ["Yes."], "b": ["Aye."], "c": ["Aye."]}), sep="\\n")
+    0 ||| Aye. ||| Votes= 2 System.a= 0 System.b= 1 System.c= 1 ||| 0.693147
+    0 ||| Yes. ||| Votes= 1 System.a= 1 System.b= 0 System.c= 0 ||| 0
+    """
+    if not 1 <= len(systems) <= MAX_SYSTEMS:
+        raise InputError(f"merging takes from 1 to {MAX_SYSTEMS} systems, which is the limit")
+    labels = list(map(_label, systems))
+    if len(set(labels)) < len(labels):
+        raise InputError(f"two systems have the same name: {', '.join(labels)}")
+    opened = [_open(name, source) for name, source in systems.items()]
+    sentences = range(_sentence_count(opened))
+    return (line for at in sentences for line in _merged_list(at, labels, opened))

@@ -1,0 +1,102 @@
+"""Lists of strings, from Python or as JSON lines, rewritten as Moses' lines."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from features.errors import InputError
+from features.files import FilePath
+from smt.nbest.layout import LARGEST_SCORE, MAX_WORDS
+from smt.text.vocabulary import unescape
+
+CLIP_HINT = "--clip-inf reads -inf as -100"
+#: A line break is carried as a control character, which parts words as it did.
+_ESCAPES = str.maketrans({"&": "&amp;", "|": "&#124;", "\n": "\x1c", "\r": "\x1d"})
+_LINE_BREAKS = str.maketrans("\x1c\x1d", "\n\r")
+_ANY_TO_ESCAPE = re.compile("[&|\n\r]")
+_JSON_LIST = re.compile(rb'\s*(\[\s*\]\s*)*\[\s*(\[\s*)?("|\{\s*"|\]\s*$)')
+_TEXT_KEYS = ("text", "translation_text", "generated_text")
+_SHAPE = "a list holds strings, or pairs of a string and its score"
+
+
+def escaped(text: str) -> str:
+    """Any text as the hypothesis of a line. `restored` undoes this.
+
+    >>> escaped("a|b &lt;"), restored(escaped("a|b &lt;"))
+    ('a&#124;b &amp;lt;', 'a|b &lt;')
+    """
+    return text.translate(_ESCAPES) if _ANY_TO_ESCAPE.search(text) else text
+
+
+def restored(text: str) -> str:
+    return unescape(text).translate(_LINE_BREAKS)
+
+
+def starts_like_json_lists(head: bytes) -> bool:
+    return bool(_JSON_LIST.match(head))
+
+
+def json_lines(lists: Iterable[Any], path: FilePath) -> Iterator[bytes]:
+    """Python's lists in the form that a file would have. Scores may be any library's numbers."""
+    for number, hypotheses in enumerate(lists, 1):
+        try:
+            if isinstance(hypotheses, (str, bytes, dict)):
+                raise TypeError(f"this is a {type(hypotheses).__name__}")
+            yield json.dumps(list(hypotheses), default=float).encode() + b"\n"
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{_SHAPE} ({error})", path, number) from None
+
+
+def _text_and_score(entry: Any, clips: bool) -> tuple[str, float | None]:
+    if isinstance(entry, dict):
+        entry = [next((entry[key] for key in _TEXT_KEYS if key in entry), None), entry.get("score")]
+    text, score = entry if isinstance(entry, list) and len(entry) == 2 else (entry, None)
+    if not isinstance(text, str) or not (score is None or type(score) in (int, float)):
+        raise ValueError(f"{_SHAPE}, not {json.dumps(entry, ensure_ascii=False)[:60]}")
+    if len(text) > 2 * MAX_WORDS and len(text.split()) > MAX_WORDS:
+        raise ValueError(f"a hypothesis has more than {MAX_WORDS} words, which is the limit")
+    if score is not None and not (abs(score) <= LARGEST_SCORE or (clips and score == -math.inf)):
+        hint = f"; {CLIP_HINT}" if score == -math.inf else ""
+        raise ValueError(f"the score {score} is not a number within ±{LARGEST_SCORE:g}{hint}")
+    return text, score
+
+
+def _lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[list[tuple[bytes, Any]]]:
+    for number, line in enumerate(file, 1):
+        try:
+            if not (text := line.decode().removeprefix("\ufeff").strip()):
+                continue
+            if not isinstance(record := json.loads(text), list):
+                raise ValueError(f"each line must be a list; {_SHAPE}")
+            entries = [_text_and_score(entry, clips) for entry in record]
+            if len({score is None for _, score in entries}) > 1:
+                raise ValueError("some hypotheses of this list have a score, and some have none")
+            yield [(escaped(text).encode(), score) for text, score in entries]
+        except UnicodeError:
+            raise InputError("the text is not UTF-8", path, number) from None
+        except (json.JSONDecodeError, RecursionError) as error:
+            cause = f"each line must be a whole list in JSON ({getattr(error, 'msg', 'too deep')})"
+            raise InputError(cause, path, number) from None
+        except ValueError as error:
+            raise InputError(str(error), path, number) from None
+
+
+def list_count(file: IO[bytes]) -> int:
+    """Of a file of JSON lines, whose last lists may be empty."""
+    return sum(not line.isspace() for line in file)
+
+
+def from_json_lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[bytes]:
+    """Beside lists with scores, one without is scored by place."""
+    start = file.tell()
+    is_scored = any(found and found[0][1] is not None for found in _lists(file, path, clips))
+    file.seek(start)
+    for sentence, entries in enumerate(_lists(file, path, clips)):
+        for place, (text, given) in enumerate(entries):
+            score = -place if given is None else given
+            scores = b" Score= %r ||| %r" % (score, score) if is_scored else b""
+            yield b"%d ||| %s |||%s\n" % (sentence, text, scores)

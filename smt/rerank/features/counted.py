@@ -1,0 +1,108 @@
+"""``lm``, ``references`` and ``lexicon``: scores under models that were counted from a text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from features.kernels import Array
+from features.spans import owners_of
+from smt.data.aligner import Aligner, stems_of
+from smt.rerank.features.parts import Dense
+from smt.rerank.features.view import View
+from smt.rerank.knowledge import Knowledge
+from smt.text.language_model import LanguageModel
+from smt.text.sentences import Sentences
+
+#: The order of each model, for words with readings and without. A *skeleton* keeps the frequent
+#: words, and has only the inflection of the others, or without readings their endings.
+MONO_ORDERS = (
+    {"word": 3, "lemma": 3, "tag": 5, "class": 7, "skeleton": 5},
+    {"word": 4, "skeleton": 5},
+)
+REFERENCE_ORDERS = {"word": 3, "lemma": 3, "skeleton": 4}, {"word": 3, "skeleton": 4}
+_FREQUENT_WORDS, _ENDING_LETTERS = 150, 2
+_FORWARD, _BACKWARD = "source to target", "target to source"
+
+
+def endings_of(view: View) -> Array:
+    return view.spelled(view.lists.hypotheses, lambda word: f"-{word[-_ENDING_LETTERS:].lower()}")
+
+
+def _symbols(view: View, name: str, words: Array, frequent: Array, has_readings: bool) -> Array:
+    if name == "word":
+        return words
+    if name == "skeleton":
+        others = view["inflection"][view.words] if has_readings else endings_of(view)
+        return np.where(np.isin(words, frequent), words, others)
+    return view[name][view.words]
+
+
+def _lowered(view: View) -> Array:
+    return view.spelled(view.lists.hypotheses, str.lower)
+
+
+def language_models(
+    text: View, orders: tuple[Mapping[str, int], ...], subsets: list[Array], prunes: bool = False
+) -> list[Knowledge]:
+    """Models of each of some subsets of a text's sentences."""
+    words, has_readings = _lowered(text), text.readings is not None
+    distinct, counts = np.unique(words, return_counts=True)
+    frequent = distinct[np.argsort(-counts, kind="stable")[:_FREQUENT_WORDS]]
+    models: list[dict[str, LanguageModel]] = [{} for _ in subsets]
+    for name, order in orders[not has_readings].items():
+        symbols = _symbols(text, name, words, frequent, has_readings)
+        sentences = Sentences(symbols, text.lists.hypotheses.offsets)
+        for own, subset in zip(models, subsets):
+            own[name] = LanguageModel.fit(*sentences.take(subset), order, prunes)
+    return [Knowledge(own, frequent, has_readings=has_readings) for own in models]
+
+
+def _fluency(view: View, knowledge: Knowledge, text: str) -> Iterator[Dense]:
+    words, models = _lowered(view), knowledge.language_models
+    for name, model in models.items():
+        symbols = _symbols(view, name, words, knowledge.frequent_words, knowledge.has_readings)
+        logs, orders = model.score(symbols, view.lists.hypotheses.offsets)
+        yield Dense([f"{name} model of {text}"], np.add.reduceat(logs, view.offsets[:-1])[None])
+        if name == "word":
+            unknown = np.add.reduceat(orders == 0, view.offsets[:-1], dtype=np.float32)
+            yield Dense([f"words missing from {text}"], unknown[None])
+
+
+def lm(view: View) -> Iterator[Dense]:
+    return _fluency(view, view.mono, "the text")
+
+
+def references(view: View) -> Iterator[Dense]:
+    return _fluency(view, view.references, "the references")
+
+
+def _sides(view: View, uses_lemmas: bool) -> tuple[Sentences, Sentences]:
+    assert view.sources is not None
+    hypotheses, vocabulary = view.lists.hypotheses, view.lists.vocabulary
+    targets = stems_of(hypotheses, vocabulary)
+    if uses_lemmas:
+        targets = Sentences(view["lemma"][view.words], hypotheses.offsets)
+    return stems_of(view.sources, vocabulary), targets
+
+
+def with_lexicons(text: View, subsets: list[Array], known: list[Knowledge]) -> list[Knowledge]:
+    """Add those of each subset of a text's sentences with their sources."""
+    uses_lemmas, found = text.readings is not None, []
+    sources, targets = _sides(text, uses_lemmas)
+    for subset, knowledge in zip(subsets, known):
+        pair = sources.take(subset), targets.take(subset)
+        lexicons = {_FORWARD: Aligner.fit(*pair), _BACKWARD: Aligner.fit(*pair[::-1])}
+        found.append(knowledge._replace(lexicons=lexicons, has_readings=uses_lemmas))
+    return found
+
+
+def lexicon(view: View) -> Iterator[Dense]:
+    """Forward it sees words that the source does not call for, and backward those left out."""
+    lists, lexicons = view.lists, view.references.lexicons
+    sources, targets = _sides(view, view.references.has_readings)
+    repeated, singly = sources.take(owners_of(lists.offsets)), np.arange(len(lists.totals) + 1)
+    forward = lexicons[_FORWARD].log_likelihoods(sources, targets, lists.offsets)
+    backward = lexicons[_BACKWARD].log_likelihoods(targets, repeated, singly)
+    yield Dense([_FORWARD, _BACKWARD], np.stack([forward, backward]))

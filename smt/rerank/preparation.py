@@ -1,0 +1,185 @@
+"""What training settles before it makes features: units, links, and models counted from text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array
+from features.spans import offsets_of
+from learners.epochs import Log
+from learners.structured.ranking import best_of_groups
+from smt.data.aligner import MOST_WORD_PAIRS, Aligner, stems_of
+from smt.data.dataset import Dataset, RawChunk
+from smt.data.translations import read_sentences, without_answers
+from smt.metrics.scoring import Scoring
+from smt.metrics.tokenizers import is_raw
+from smt.nbest import Lists
+from smt.nbest.layout import SYSTEM
+from smt.rerank.config import FeatureConfig, system_labels
+from smt.rerank.extraction import Extractor, from_firsts
+from smt.rerank.features import MONO, REFERENCES, counted
+from smt.rerank.features.decoder import scores_named
+from smt.rerank.features.view import View
+from smt.rerank.knowledge import Knowledge
+from smt.rerank.readings import Annotator
+from smt.text.sentences import Sentences, Text, TextInput
+from smt.text.subwords import in_whole_words
+from smt.text.tokenizer import tokenized
+from smt.text.vocabulary import Vocabulary, composed
+
+MOST_MONO_WORDS = 10_000_000
+_ALIGNED_PER_LIST = 4
+#: A system that scores so many points less than another has 1/e of its say.
+_SYSTEM_SPREAD = 4.0
+
+
+def as_model_reads(config: FeatureConfig, dataset: Dataset) -> Dataset:
+    """With the source's pieces joined; for older models, with none joined."""
+    if not config.reads_words:
+        return dataset._replace(nbest=dataset.nbest.verbatim())
+    if dataset.source is None or config.uses_given_links:
+        return dataset
+    return dataset._replace(source=Text(in_whole_words(dataset.source.lines), dataset.source.name))
+
+
+def prepared(
+    config: FeatureConfig,
+    dataset: Dataset,
+    others: Mapping[str, Dataset],
+    mono: TextInput | None,
+    log: Log,
+) -> FeatureConfig:
+    """The configuration with all that is learned without weights. ``others`` are held out."""
+    scoring = Scoring.named(config.metric, config.tokenizer)
+    learns_links = "source" in config.features and (
+        not dataset.nbest.has_alignments
+        or (is_raw(dataset.sampled_choices()) and not config.uses_tree_file)
+    )
+    config = config._replace(
+        score_units={name: _unit(dataset, name) for name in dataset.scores},
+        systems=_weighted_systems(dataset, scoring, log),
+        aligner=Aligner(np.empty(0, np.uint64), np.empty(0)) if learns_links else None,
+    ).for_input(dataset)
+    for name, other in others.items():
+        config.check(other, f"{name}-")
+    dataset = as_model_reads(config, dataset)
+    if learns_links:
+        config = config._replace(aligner=_aligner(config._replace(aligner=None), dataset))
+    if config.needs.isdisjoint((MONO, REFERENCES)):
+        return config
+    reader = _TextReader(config)
+    if mono is not None:
+        lines = _mono_lines(mono, [dataset, *others.values()], log)
+        text, everything = reader.view(lines, is_raw(lines)), [np.arange(len(lines))]
+        (knowledge,) = counted.language_models(text, counted.MONO_ORDERS, everything, prunes=True)
+        config = config._replace(mono=knowledge)
+    if REFERENCES in config.needs:
+        *by_fold, whole = _reference_knowledge(config, dataset, reader)
+        config = config._replace(references=whole, references_by_fold=by_fold)
+    return config
+
+
+def _unit(dataset: Dataset, name: str) -> float:
+    """A median, which a few wild values leave alone."""
+    offsets = offsets_of(dataset.nbest.list_sizes_in_file())
+    sizes = np.abs(from_firsts(dataset.scores[name], offsets))
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+
+
+def _weighted_systems(dataset: Dataset, scoring: Scoring, log: Log) -> dict[str, float]:
+    if not (labels := system_labels(dataset)):
+        return {}
+
+    def totals(piece: RawChunk) -> Array:
+        lists = piece.raw.parse(Vocabulary())
+        choices = [best_of_groups(votes, lists.offsets) for votes in scores_named(lists, labels)]
+        return scoring.statistics(lists, piece.references)[np.array(choices)].sum(axis=1)
+
+    scores = scoring.metric.score(np.sum(list(dataset.map(totals)), axis=0))
+    name = labels[scores.argmax()].removeprefix(SYSTEM)
+    log(
+        f"The best system is {name}: {scoring.metric.name} {scores.max():.2f} on the training lists"
+    )
+    weights = np.exp((scores - scores.max()) / _SYSTEM_SPREAD)
+    return {labels[at]: float(weights[at]) for at in np.argsort(-scores, kind="stable")}
+
+
+def _aligner(config: FeatureConfig, dataset: Dataset) -> Aligner:
+    """From the hypotheses. A reference's words would be linked better than new lists' can be."""
+    extractor = Extractor(config._replace(tagger=None, parser=None, dictionary_lang=None))
+    sources, targets, size = [], [], 0
+    for view in map(extractor.words_of, dataset.pieces()):
+        assert view.sources is not None
+        offsets, turns = view.lists.offsets, np.arange(_ALIGNED_PER_LIST)[:, None]
+        chosen = np.unique(offsets[:-1] + np.diff(offsets) * turns // _ALIGNED_PER_LIST)
+        sources.append(view.sources.take(np.searchsorted(offsets, chosen, "right") - 1))
+        targets.append(view.lists.hypotheses.take(chosen))
+        if (size := size + sources[-1].lengths @ targets[-1].lengths) > MOST_WORD_PAIRS:
+            break
+    sides = (Sentences.joined(side) for side in (sources, targets))
+    return Aligner.fit(*(stems_of(side, extractor.vocabulary) for side in sides))
+
+
+class _TextReader:
+    """Gives other text the tokens and the readings that hypotheses get."""
+
+    def __init__(self, config: FeatureConfig) -> None:
+        tagger = config.tagger or (config.parser.tagger if config.parser else None)
+        self._vocabulary, self._symbols = Vocabulary(), Vocabulary(composed)
+        tools = config._replace(tagger=tagger, parser=None)
+        self._annotator = Annotator(tools, self._vocabulary, self._symbols)
+
+    def tokens(self, lines: list[str], is_raw: bool) -> Sentences:
+        runs = Sentences.of(lines, self._vocabulary)
+        return tokenized(runs, self._vocabulary) if is_raw else runs
+
+    def view(self, lines: list[str], is_raw: bool, sources: Sentences | None = None) -> View:
+        lists = Lists.alone(self.tokens(lines, is_raw), self._vocabulary)
+        view = View(lists, sources, self._symbols)
+        self._annotator.annotate(view, None)
+        return view
+
+
+def _mono_lines(mono: TextInput, datasets: Sequence[Dataset], log: Log) -> list[str]:
+    given = in_whole_words([line for line in read_sentences(mono) if line.strip()])
+    answers = chain.from_iterable(text.lines for it in datasets for text in it.references)
+    if not (lines := without_answers(given, answers)):
+        name = mono if isinstance(mono, str) else None
+        raise InputError("the text (--mono) has no sentence that is not a reference", name)
+    words = sum(line.count(" ") + 1 for line in lines)
+    kept = lines[:: (words - 1) // MOST_MONO_WORDS + 1]
+    remarks = [f"Language models from {len(kept)} sentences of text"]
+    remarks += [f"{len(given) - len(lines)} are references, and left out"] * (lines != given)
+    remarks += [f"a sample, since the limit is {MOST_MONO_WORDS:,} words"] * (kept != lines)
+    log("; ".join(remarks))
+    return kept
+
+
+def _reference_knowledge(
+    config: FeatureConfig, dataset: Dataset, reader: _TextReader
+) -> list[Knowledge]:
+    """What the references say without each fold's own, and then what all of them say."""
+    fold_of = np.full(dataset.size, -1)
+    for number, fold in enumerate(folds := dataset.folds()):
+        fold_of[dataset.nbest.ids[fold.chosen]] = number
+    ids = np.flatnonzero(fold_of >= 0).tolist()
+    pairs = [(at, text.lines[at]) for at in ids for text in dataset.references if text.lines[at]]
+    ids, lines = [at for at, _ in pairs], [line for _, line in pairs]
+    # A sentence that recurs in another fold would still give its own reference away.
+    owners = Vocabulary(str).add(lines)
+    subsets = [
+        np.flatnonzero(~np.isin(owners, owners[fold_of[ids] == number]))
+        for number in range(len(folds) + 1)
+    ]
+    sources = None
+    if "lexicon" in config.features and dataset.source is not None:
+        sources = reader.tokens([dataset.source.lines[at] for at in ids], config.has_raw_source)
+    text = reader.view(lines, config.has_raw_lists or is_raw(lines), sources)
+    known = [Knowledge()] * len(subsets)
+    if "references" in config.features:
+        known = counted.language_models(text, counted.REFERENCE_ORDERS, subsets)
+    return known if sources is None else counted.with_lexicons(text, subsets, known)

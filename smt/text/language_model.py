@@ -1,0 +1,157 @@
+"""An n-gram language model over any symbols, such as the hashes of words, lemmas or tags.
+
+It is interpolated modified Kneser-Ney (Chen and Goodman, 1999), kept in backoff form.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array, jit, kernel
+from features.key_table import KeyTable, find
+from features.spans import offsets_of, owners_of, places_in_spans
+from learners.model_file import StoredModel
+from smt.text.stored_keys import table_of
+
+MAX_ORDER = 12
+_START, _END = np.uint64(1 << 32), np.uint64(2 << 32)  # No symbol is so large.
+_MIXER, _SEED, _HALF = np.uint64(0xD6E8FEB86659FD93), np.uint64(1 << 63), np.uint64(32)
+#: For counts of 1, 2 and more, where a text is too small or too regular to estimate them.
+_USUAL_DISCOUNTS = np.array([0.5, 1.0, 1.5])
+
+
+class _Ngrams(NamedTuple):
+    table: KeyTable
+    logs: Array  # float32, by number in the table: the log probability and the log backoff
+
+
+@jit
+def _extended(key: np.uint64, earlier: np.uint64) -> np.uint64:
+    """An n-gram's key grows to the left, so a search can stop at the first that is missing."""
+    mixed = (key ^ earlier) * _MIXER
+    return mixed ^ (mixed >> _HALF)
+
+
+@kernel
+def _extend_all(keys: Array, earlier: Array) -> None:
+    for at in range(len(keys)):
+        keys[at] = _extended(keys[at], earlier[at])
+
+
+@kernel
+def _score(
+    model: _Ngrams, symbols: Array, offsets: Array, backoffs: Array, logs: Array, orders: Array
+) -> None:
+    """``backoffs[n]`` is that of the n-gram of ``n + 1`` symbols that ends at the last token."""
+    start_backoff = model.logs[find(model.table, _extended(_SEED, _START)), 1]
+    for sentence in range(len(offsets) - 1):
+        start, end = offsets[sentence], offsets[sentence + 1]
+        backoffs[0], contexts = start_backoff, 1
+        for token in range(start, end + 1):
+            penalty, log, key, matched = np.float32(0), model.logs[0, 0], _SEED, 0
+            for context in range(contexts):
+                penalty += backoffs[context]
+            for at in range(token, token - min(contexts + 1, len(backoffs)), -1):
+                symbol = _END if at == end else _START if at < start else np.uint64(symbols[at])
+                key = _extended(key, symbol)
+                ngram = find(model.table, key)
+                if ngram == 0:
+                    break
+                log = model.logs[ngram, 0] + penalty
+                penalty -= backoffs[matched] if matched < contexts else 0
+                backoffs[matched] = model.logs[ngram, 1]
+                matched += 1
+            logs[token + sentence] = log if matched else log + penalty
+            orders[token + sentence], contexts = matched, matched
+
+
+def _discounts(counts: Array) -> Array:
+    """What each count gives up."""
+    having = np.bincount(np.minimum(counts, 5), minlength=5)[1:5]
+    estimated = _USUAL_DISCOUNTS
+    if having.all():
+        ratios = having[0] / (having[0] + 2 * having[1]) * having[1:] / having[:-1]
+        estimated = np.arange(1, 4) - np.arange(2, 5) * ratios
+    return np.append(0, estimated if (estimated > 0).all() else _USUAL_DISCOUNTS)[counts.clip(0, 3)]
+
+
+class LanguageModel:
+    """N-grams up to an ``order``, by their ``keys``, with ``logs`` as `fit` makes them.
+
+    >>> model = LanguageModel.fit(np.array([7, 8, 7, 8], np.uint32), np.array([0, 2, 4]), order=2)
+    >>> logs, orders = model.score(np.array([7, 9], np.uint32), np.array([0, 2]))
+    >>> orders.tolist(), bool(logs[0] > logs[1])
+    ([2, 0, 1], True)
+    """
+
+    def __init__(self, order: int, keys: Array, logs: Array) -> None:
+        is_sound = (keys.dtype, logs.dtype, logs.shape) == ("u8", "f4", (len(keys) + 1, 2))
+        if not (is_sound and 1 <= order <= MAX_ORDER and np.isfinite(logs).all()):
+            raise InputError("the language model is malformed")
+        self.order, self._keys = order, np.array(keys)
+        self._ngrams = _Ngrams(table_of(self._keys), np.array(logs))
+
+    @classmethod
+    def fit(cls, symbols: Array, offsets: Array, order: int, prunes: bool = False) -> LanguageModel:
+        """Learn from sentences, each a span of uint32 ``symbols``.
+
+        ``prunes`` leaves out the n-grams of three or more that occur once, which are most.
+        """
+        framed_offsets = offsets_of(np.diff(offsets) + 2)
+        framed = np.full(framed_offsets[-1], _END)
+        framed[framed_offsets[:-1]] = _START
+        framed[np.arange(len(symbols)) + 2 * owners_of(offsets) + 1] = symbols
+        places, ends = places_in_spans(framed_offsets), np.arange(len(framed))
+        keys = np.full(len(framed), _SEED)
+        levels = []  # For each order: keys, counts, places of an example, suffixes and contexts.
+        numbers = np.zeros(len(framed), np.int64)  # Of the n-gram of the last order at each place.
+        for length in range(1, order + 1):
+            fits = places[ends] >= length - 1
+            ends, keys = ends[fits], keys[fits]
+            _extend_all(keys, framed[ends - (length - 1)])
+            distinct, found, counts = np.unique(keys, return_inverse=True, return_counts=True)
+            examples = np.empty(len(distinct), np.int64)
+            examples[found] = ends
+            levels.append((distinct, counts, examples, numbers[examples], numbers[examples - 1]))
+            numbers[ends] = found
+        lower = np.array(
+            [1 / max(len(levels[0][0]), 1)]
+        )  # The start is never predicted; unknowns are.
+        probabilities, backoffs, kept = [lower], [], []
+        for length, (distinct, counts, examples, suffixes, contexts) in enumerate(levels, 1):
+            kept.append(counts > (prunes and length > 2))
+            if length < order:  # An n-gram counts once for each symbol that it follows.
+                continued = np.bincount(levels[length][3], minlength=len(distinct))
+                counts = np.where(places[examples] == length - 1, counts, continued)
+            counts = counts * (places[examples] > 0)
+            discounts = np.where(kept[-1], _discounts(counts), counts)
+            totals = np.bincount(contexts, counts, len(lower))
+            spare = np.bincount(contexts, discounts, len(lower)) / np.maximum(totals, 1)
+            lower = (counts - discounts) / totals[contexts] + spare[contexts] * lower[suffixes]
+            probabilities.append(lower)
+            backoffs.append(np.where(totals > 0, spare, 1))
+        probabilities[0] = probabilities[0] * backoffs[0]
+        columns = np.concatenate(probabilities), np.concatenate([*backoffs, np.ones(len(lower))])
+        logs = np.log(np.stack(columns, axis=1)).astype(np.float32)
+        keys, is_kept = np.concatenate([level[0] for level in levels]), np.concatenate(kept)
+        return cls(order, keys[is_kept], logs[np.append(True, is_kept)])
+
+    def score(self, symbols: Array, offsets: Array) -> tuple[Array, Array]:
+        """For each token, and after each sentence for its end: the natural log of its
+        probability, and the length of the longest known n-gram that ends there."""
+        size = len(symbols) + len(offsets) - 1
+        logs, orders = np.empty(size, np.float32), np.empty(size, np.int8)
+        symbols = np.ascontiguousarray(symbols, np.uint32)
+        _score(self._ngrams, symbols, offsets, np.zeros(self.order, np.float32), logs, orders)
+        return logs, orders
+
+    def stored(self) -> StoredModel:
+        arrays = {"keys": self._keys, "logs": self._ngrams.logs}
+        return StoredModel("language model", {"order": self.order}, arrays)
+
+    @classmethod
+    def restore(cls, stored: StoredModel) -> LanguageModel:
+        return cls(stored.settings["order"], stored.arrays["keys"], stored.arrays["logs"])

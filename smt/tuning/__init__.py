@@ -1,0 +1,1 @@
+"""The programs that Moses' ``mert-moses.pl`` calls, for its ``--mertdir``."""

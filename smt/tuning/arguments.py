@@ -1,0 +1,117 @@
+"""The command lines of Moses' programs. A flag that we cannot honour is refused, never ignored."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+from features.errors import InputError
+from learners.console import at_least
+from smt.tuning.folder import PROGRAMS
+
+
+class _ProgramParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        message = message.replace("unrecognized arguments", "cannot do what these ask for")
+        raise InputError(f"Leveret's {self.prog}: {message}")
+
+
+def _listed(text: str) -> list[str]:
+    return list(filter(None, text.split(",")))
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError("it must be above 0")
+    return float(text)
+
+
+def _add_scorer(add: Any, short: bool = False) -> None:
+    add(*["-s"] * short, "--sctype", help="BLEU or CHRF")
+    add("-c", "--scconfig", default="", help="case:true|false, reflen:closest|shortest|average")
+
+
+def _add_pool(add: Any) -> None:
+    for flags in (("-F", "--ffile"), ("-S", "--scfile")):
+        add(*flags, type=_listed, action="extend", required=True, help="from 'extractor'")
+    add("-r", "--random-seed", "--rseed", dest="seed", type=at_least(0), default=0)
+
+
+def _extractor(add: Any) -> None:
+    _add_scorer(add, short=True)
+    add("-r", "--reference", type=_listed, required=True)
+    add("-n", "--nbest", type=_listed, required=True)
+    add("-F", "--ffile", default="features.data")
+    add("-S", "--scfile", default="statscore.data")
+    add("-b", "--binary", action="store_true", help="the files always are")
+    add("-v", "--verbose", metavar="LEVEL")
+
+
+def _evaluator(add: Any) -> None:
+    _add_scorer(add, short=True)
+    add("-R", "--reference", type=_listed, required=True)
+    add("-n", "--nbest", "-C", "--candidate", required=True, help="lists, or a translation a line")
+
+
+def _mert(add: Any) -> None:
+    _add_scorer(add, short=True)
+    _add_pool(add)
+    add("-d", "--pdim", type=at_least(1), required=True)
+    add("-i", "--ifile", type=_listed, required=True)
+    add("-n", "--ntry", type=at_least(0), default=1, help="random starts")
+    add("-m", "--nrandom", type=at_least(0), default=0, help="random directions")
+    add("-t", "--type", choices=("powell", "random-direction"), default="powell")
+    add("-o", "--optimize", type=_listed, help="the weights to tune, such as LM0_0")
+    add("-p", "--sparse-weights", help="their sum is one more dense score")
+    add("-T", "--threads", type=at_least(1), default=1)
+    add("-v", "--verbose", metavar="LEVEL")
+
+
+def _kbmira(add: Any) -> None:
+    _add_scorer(add)
+    _add_pool(add)
+    add("-d", "--dense-init")
+    add("-s", "--sparse-init")
+    add("-o", "--output-file", required=True)
+    add("-J", "--iters", type=at_least(1), default=60)
+    add("-C", "--cparam", type=_positive, default=0.01)
+    add("-D", "--decay", type=_positive, default=0.999)
+    add("-t", "--type", choices=("nbest",), default="nbest")
+    add("--verbose", action="store_true")
+
+
+def _pro(add: Any) -> None:
+    _add_pool(add)
+    add("-o", "--output-file", required=True)
+    add("-b", "--smooth-brevity-penalty", action="store_true")
+
+
+def _megam(add: Any) -> None:
+    for flag in ("-fvals", "-nobias"):
+        add(flag, action="store_true")
+    add("-maxi")
+    add("kind", choices=("binary",))
+    add("file", help="from 'pro', which has already found the weights")
+
+
+def run_program() -> None:
+    """The first argument names one of `PROGRAMS`."""
+    name, *words = sys.argv[1:] or [""]
+    if name not in PROGRAMS:
+        raise InputError(f"name one of {', '.join(PROGRAMS)}; 'leveret-smt mertdir' sets them up")
+    if name == "pro" and "-o" in words[:-1]:
+        # The driver overlooks a failure here. An earlier run's result must not stand in for it.
+        Path(words[words.index("-o") + 1]).unlink(missing_ok=True)
+    parser = _ProgramParser(prog=name, allow_abbrev=False)
+    adders = (_extractor, _mert, _kbmira, _pro, _evaluator, _megam)
+    adders[PROGRAMS.index(name)](parser.add_argument)
+    arguments = parser.parse_args(words)
+
+    from smt.tuning import extracting, optimizers
+
+    runs = {"extractor": extracting.extractor, "evaluator": extracting.evaluator}
+    runs |= {"mert": optimizers.mert, "kbmira": optimizers.kbmira, "pro": optimizers.pro}
+    runs.get(name, optimizers.megam)(arguments)

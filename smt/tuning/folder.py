@@ -1,0 +1,44 @@
+"""Writes the folder of programs. Each is a script that runs this installation."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from features.errors import InputError
+from features.files import FilePath
+from features.outputs import atomic_output
+
+#: Without the last, the driver would try to download MegaM.
+PROGRAMS = ("extractor", "mert", "kbmira", "pro", "evaluator", "megam_i686.opt")
+_HEADER = "#!/bin/sh\n# Written by 'leveret-smt mertdir', for mert-moses.pl --mertdir.\n"
+
+
+def _is_ours(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_HEADER)) == _HEADER.encode()
+
+
+def write_programs(folder: FilePath) -> Path:
+    """Make or update the ``folder``, and return the absolute path that the driver needs."""
+    absolute = Path(folder).absolute()
+    if odd := re.search(r"[^\w/.,+@%:=-]", str(absolute)):
+        cause = f"mert-moses.pl does not quote paths, so this one cannot have '{odd[0]}' in it"
+        raise InputError(cause, absolute)
+    for path in (absolute / name for name in PROGRAMS):
+        if (path.exists() or path.is_symlink()) and not _is_ours(path):
+            raise InputError(
+                "this is another program, which would be lost: name a new folder", path
+            )
+    absolute.mkdir(parents=True, exist_ok=True)
+    root, python = (shlex.quote(str(it)) for it in (Path(__file__).parents[2], sys.executable))
+    for name in PROGRAMS:
+        command = f'PYTHONPATH={root}"${{PYTHONPATH:+:$PYTHONPATH}}" exec {python} -P -m smt.tuning'
+        with atomic_output(absolute / name) as file:
+            file.write(f'{_HEADER}{command} {name} "$@"\n'.encode())
+        (absolute / name).chmod(0o755)
+    return absolute

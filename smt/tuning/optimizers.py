@@ -1,0 +1,166 @@
+"""``mert``, ``kbmira`` and ``pro``: from the pool of hypotheses to the next round's weights."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import FilePath, read_bytes
+from features.kernels import Array
+from features.outputs import atomic_output
+from learners.structured.ranking import (
+    Candidates,
+    Mert,
+    Pro,
+    RankerEnsemble,
+    best_of_groups,
+    score_candidates,
+)
+from smt.metrics import bleu
+from smt.metrics.background import mira_for
+from smt.metrics.metric import CorpusMetric, metric_named
+from smt.tuning.pool import Pool, read_pool
+from smt.tuning.weights import WORD_PENALTY, decimal, read_dense_weights, read_sparse_weights
+
+_PRO_EPOCHS, _PRO_STEP = 15, 0.2
+_PRO_HEADER = "# Weights from Leveret's pro\n"
+
+
+def _open(arguments: argparse.Namespace) -> tuple[Pool, CorpusMetric]:
+    pool, asked = read_pool(arguments.ffile, arguments.scfile), vars(arguments).get("sctype")
+    if asked and asked.lower() != pool.metric:
+        raise InputError(
+            f"the statistics are of {pool.metric}, not of {asked}", arguments.scfile[0]
+        )
+    if not pool.dense_names:
+        raise InputError("the lists have no dense scores", arguments.ffile[0])
+    return pool, metric_named(pool.metric)
+
+
+def _write(path: FilePath, text: str) -> None:
+    with atomic_output(path) as file:
+        file.write(text.encode())
+
+
+def _table(pool: Pool, dense: Array, sparse: Mapping[str, float]) -> Array:
+    weights = np.append(np.zeros(pool.slots), dense).astype(np.float32)
+    weights[: len(pool.sparse_names)] = [sparse.get(name, 0.0) for name in pool.sparse_names]
+    return weights
+
+
+def _weight_lines(pool: Pool, weights: Array, earlier: Mapping[str, float]) -> str:
+    """Whole weights. Those of sparse scores that these lists lack stay as they were."""
+    if not np.isfinite(weights).all() or not weights[pool.slots :].any():
+        raise InputError("no weights can be learned: no hypothesis is better than its rivals")
+    dense = {f"F{at}": value for at, value in enumerate(weights[pool.slots :].tolist())}
+    sparse = {**earlier, **dict(zip(pool.sparse_names, weights.tolist()))}
+    named = dense | {name: value for name, value in sparse.items() if value}
+    return "".join(f"{name} {decimal(value)}\n" for name, value in named.items())
+
+
+def _judge(pool: Pool, candidates: Candidates, metric: CorpusMetric) -> Callable[[Array], float]:
+    def judge(weights: Array) -> float:
+        best = best_of_groups(score_candidates(weights, candidates), candidates.group_offsets)
+        return float(metric.score(pool.statistics[best].sum(axis=0)))
+
+    return judge
+
+
+def _spreads(candidates: Candidates) -> Array:
+    """Each dense score's usual distance from its list's first."""
+    spreads = np.sqrt(np.square(candidates.dense, dtype=float).mean(axis=1))
+    return np.where(spreads > 0, spreads, 1)
+
+
+def mert(arguments: argparse.Namespace) -> None:
+    """Climb from the given weights and from random ones, and report the best point."""
+    pool, metric = _open(arguments)
+    candidates, names = pool.candidates(), pool.dense_names
+    if arguments.pdim != len(names):
+        raise InputError(f"-d is {arguments.pdim}, but the lists have {len(names)} dense scores")
+    if arguments.sparse_weights:
+        weights = _table(pool, np.zeros(len(names)), read_sparse_weights(arguments.sparse_weights))
+        dense = np.vstack([candidates.dense, score_candidates(weights, candidates)])
+        candidates, names = candidates._replace(dense=dense), [*names, "sparse"]
+    if unknown := [name for name in arguments.optimize or () if name not in names]:
+        raise InputError(f"there is no weight '{unknown[0]}'; there are {', '.join(names)}")
+    is_tuned = np.isin(names, arguments.optimize or names)
+    files = [np.array(read_dense_weights(path, len(names))) for path in arguments.ifile]
+    if len(files[0]) != 3:
+        raise InputError("needs three lines: weights, minima and maxima", arguments.ifile[0])
+    random, (_, lowest, highest) = np.random.default_rng(arguments.seed), files[0]
+    # The present weights come first and so win a tie, by which the driver knows to stop.
+    starts = [rows[0] for rows in reversed(files)]
+    drawn = lowest + (highest - lowest) * random.random((arguments.ntry, len(names)))
+    starts += list(np.where(is_tuned, drawn, starts[0]))
+    slanted = random.normal(size=(len(starts), arguments.nrandom, len(names))) * is_tuned
+    axes = np.eye(len(names))[is_tuned & (arguments.type == "powell" or not arguments.nrandom)]
+    tries = zip(starts, (np.vstack([axes, own / _spreads(candidates)]) for own in slanted))
+    search = Mert([candidates], [pool.statistics], metric.score)
+    *_, (best, score) = search.restarts(tries, arguments.threads)
+    if is_tuned.all() and best.any():
+        best = best / np.abs(best).sum()
+    point = " ".join(map(decimal, best))
+    _write("weights.txt", f"{point}\n")
+    print(f"Best point: {point} => {score / 100:.6f}", file=sys.stderr)
+
+
+def kbmira(arguments: argparse.Namespace) -> None:
+    """As Moses' program: of the averaged weights after each epoch, the best on these lists."""
+    pool, metric = _open(arguments)
+    if arguments.decay > 1:
+        raise InputError("--decay must be at most 1")
+    count, path = len(pool.dense_names), arguments.dense_init
+    dense = np.array(read_dense_weights(path, count)[0]) if path else np.zeros(count)
+    sparse = read_sparse_weights(arguments.sparse_init) if arguments.sparse_init else {}
+    candidates, start = pool.candidates(), _table(pool, dense, sparse)
+    candidates.costs[:] = 1 - metric.sentence_scores(pool.statistics)
+    judge = _judge(pool, candidates, metric)
+    chunks = [candidates._replace(priors=score_candidates(start, candidates))]
+    ranker, states = mira_for(
+        metric, len(start), arguments.cparam, chunks, [pool.statistics], arguments.decay
+    )
+    ensemble = RankerEnsemble([ranker], chunks, arguments.seed, states=lambda: states)
+    best = max((start + ensemble.run_epoch() for _ in range(arguments.iters)), key=judge)
+    _write(arguments.output_file, _weight_lines(pool, best, sparse))
+    print(f"Best BLEU = {judge(best) / 100:.6f}", file=sys.stderr)
+
+
+def _length_correction(
+    pool: Pool, candidates: Candidates, weights: Array, metric: CorpusMetric
+) -> Array:
+    """Sentence BLEU favours short output (Nakov et al., 2012). One line search makes up for it."""
+    words = [at for at, name in enumerate(pool.dense_names) if WORD_PENALTY.fullmatch(name[:-2])]
+    scored = candidates._replace(priors=score_candidates(weights, candidates))
+    axes = np.eye(len(pool.dense_names))
+    return Mert([scored], [pool.statistics], metric.score).climb(0 * axes[0], axes[words[:1]])[0]
+
+
+def pro(arguments: argparse.Namespace) -> None:
+    """Unlike Moses' program, this also fits the classifier, which `megam` only passes on."""
+    pool, metric = _open(arguments)
+    candidates, rows = pool.candidates(), pool.statistics.copy()
+    if arguments.smooth_brevity_penalty and metric is bleu.METRIC:
+        rows[:, bleu.REFERENCE_LENGTH] += 1
+    candidates.costs[:] = 1 - metric.sentence_scores(rows)
+    spreads = _spreads(candidates).astype(np.float32)
+    candidates.dense[:] /= spreads[:, None]
+    ranker = Pro(pool.slots + len(spreads), _PRO_STEP, seed=arguments.seed)
+    ensemble = RankerEnsemble([ranker], [candidates], arguments.seed)
+    for _ in range(_PRO_EPOCHS):
+        weights = ensemble.run_epoch()
+    weights[pool.slots :] += _length_correction(pool, candidates, weights, metric)
+    weights[pool.slots :] /= spreads
+    _write(arguments.output_file, _PRO_HEADER + _weight_lines(pool, weights, {}))
+
+
+def megam(arguments: argparse.Namespace) -> None:
+    text = read_bytes(arguments.file).decode() if os.path.exists(arguments.file) else ""
+    if not text.startswith(_PRO_HEADER):
+        raise InputError("Leveret's pro did not write this: see its message before", arguments.file)
+    print(text.removeprefix(_PRO_HEADER), end="")
