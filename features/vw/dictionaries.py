@@ -49,6 +49,8 @@ def glossary_of(recipe: Recipe, parse: Callable[[bytes, str], Batch]) -> Glossar
         rows = owners_of(batch.row_offsets)
         first = {listed[row]: row for row in np.unique(rows[is_kept])[::-1].tolist()}
         chosen = sorted(first.values())
+        if not chosen:
+            raise InputError("the dictionary has no line with a word and its features", name)
         is_kept &= np.isin(rows, chosen)
         namespaces += [identity] * len(chosen)
         words += [listed[row] for row in chosen]

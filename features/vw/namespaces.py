@@ -160,7 +160,7 @@ def add_affixes(
 ) -> int:
     """Add the prefixes and suffixes of the features in ``span``, which are the last so far."""
     size = span[1]
-    for feature in range(span[0], span[1]):
+    for feature in range(span[0], span[1] if len(grammar.affixes) else span[0]):
         start, end = _name_of(text, names, feature)
         for affix in grammar.affixes:
             if affix.namespace == identity and end > start:

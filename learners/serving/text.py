@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import queue
+import re
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -16,13 +17,12 @@ from features.errors import InputError
 from features.files import stamp_if_any
 from features.kernels import Array, Bindings, jit, kernel
 from features.threads import available_cores
-from features.vw.syntax import LabelKind
 from learners.linear.model import LinearModel
 from learners.linear.preparing import Prepared
-from learners.linear.printing import Lines, write_lines
 from learners.linear.results import SUMMED, Span
 from learners.linear.runner import BadLine, SaveLine
 from learners.serving.server import error_line
+from learners.serving.short_cuts import short_cut
 from learners.vw.feeding import Feeder
 from learners.vw.files import load_model, without_outputs
 from learners.vw.logs import Logs
@@ -32,8 +32,8 @@ from learners.vw.session import Session
 
 _LARGEST_GRADIENT = 1e18  # Its square nearly fills 32 bits.
 _TOO_LARGE = "the label, the importance and the values are too large to learn from in 32 bits"
-_SHORT_ANSWER, _SHAPES_KEPT = 1 << 16, 256
-_EXACT = 1e9  # Below it, Python writes the digits that the kernel does.
+_FEW = 10  # Examples, which are quicker one by one than as a batch.
+_LINE, _GROUP = re.compile(rb".*\n"), re.compile(rb"(?s).*?\n[ \t\r]*\n|.+")
 
 
 @jit
@@ -57,74 +57,47 @@ def _refuse_overflows(batch: Batch, groups: Array) -> None:
             batch.labels[row].role = BAD_LINE
 
 
-class _AnswerWriter(PredictionWriter):
-    """Binding the kernel takes longer than all the rest, so it is bound once for each shape."""
-
-    def __init__(self, session: Session) -> None:
-        super().__init__(io.BytesIO(), session.runner.model.task, output_from(session.flags))
-        self._short, self._bound = np.zeros(_SHORT_ANSWER, np.uint8), dict[Any, Any]()
-        self._is_one_number = False
-
-    def take(self) -> bytes:
-        """All that has been written."""
-        written, self.file = self.file, io.BytesIO()
-        return written.getvalue()  # type: ignore[attr-defined]
-
-    def one(self, feeder: Feeder, text_size: int) -> bytes:
-        """The answer to the one example that has just run."""
-        batch, text = feeder.buffers, feeder.parser.text
-        # The commonest answer is worth a short cut: the rest takes a third of a round trip.
-        if self._is_one_number and abs(number := feeder.prediction[0]) < _EXACT:
-            answer = b"%d" % number if number.is_integer() else b"%.6f" % number
-            start, end = feeder.tag_start[0], feeder.tag_end[0]
-            return answer + (b" %b\n" % text[start:end].tobytes() if end > start else b"\n")
-        span, labels = feeder.span(), batch.labels[: batch.group_offsets.item(1)]
-        lines = self._task.lines(self._output, batch, span, labels)
-        items = len(lines.keys) + len(lines.values) + len(labels) + 1
-        if items * self._item_size + text_size * len(labels) > _SHORT_ANSWER:
-            self.write(batch, span, text)
-            return self.take()
-        shape = id(text), len(lines.offsets), len(lines.keys), len(lines.values)
-        kept, write = self._bound.get(shape) or self._bind(shape, lines, text)
-        for place, array in kept:
-            array[:] = lines[place]
-        return self._short[: write()].tobytes()
-
-    def _bind(self, shape: Any, lines: Lines, text: Array) -> tuple[Any, Callable[[], int]]:
-        if len(self._bound) == _SHAPES_KEPT:
-            self._bound.clear()
-        own: Any = [it.copy() if isinstance(it, np.ndarray) else it for it in lines]
-        kept = [(place, it) for place, it in enumerate(own) if np.ndim(it) and len(it)]
-        has_numbers = self._task.label_kind <= LabelKind.COSTS and not len(self._names)
-        is_alone = len(lines.keys) + len(lines.values) == 1 and self._output == "predictions"
-        self._is_one_number = has_numbers and is_alone
-        write = write_lines.bind(Lines(*own), text, self._names, self._name_offsets, self._short)
-        self._bound[shape] = kept, write
-        return kept, write
-
-
 class _Worker:
     """Answers for one thread at a time."""
 
     def __init__(self, session: Session, save: Callable[[str], None]) -> None:
         self.session, self._save, self._learns = session, save, not session.flags.testonly
         self._feeder = Feeder(session, self._learns, skips_bad_lines=True)
-        self._writer, self._is_grouped = (
-            _AnswerWriter(session),
-            session.runner.model.task.is_grouped,
-        )
+        task, output = session.runner.model.task, output_from(session.flags)
+        self._answers, self._is_grouped = io.BytesIO(), task.is_grouped
+        self._writer = PredictionWriter(self._answers, task, output)
+        self._short_cut = short_cut(task, output)
+        self._request = _GROUP if task.is_grouped else _LINE
         self._check, self._checked = Bindings(_refuse_overflows), np.ones(1, np.int64)
 
     def answer(self, text: bytes) -> bytes:
         feeder = self._feeder
-        feeder.read(text)
+        try:
+            feeder.read(text)
+        except (InputError, MemoryError) as error:  # A dictionary can make too many features.
+            requests = self._request.findall(text)
+            if len(requests) == 1:
+                return error_line(error, self._is_grouped)
+            return b"".join(map(self.answer, requests))
         if not feeder.is_ready():
+            if 1 < feeder.groups[0] <= _FEW:
+                requests = self._request.findall(text)
+                if 1 < len(requests) <= 2 * _FEW:
+                    return b"".join(map(self.answer, requests))
             return self._answer_all()
         if self._learns:
             self._check.bind(feeder.buffers, self._checked)()
         if refusal := feeder.run():
             return self._refuse(refusal, feeder.buffers, 0, {})
-        return self._writer.one(feeder, len(text))
+        if self._short_cut and (answer := self._short_cut(feeder)):
+            return answer
+        self._writer.write(feeder.buffers, feeder.span(), feeder.parser.text)
+        return self._written()
+
+    def _written(self) -> bytes:
+        written = self._answers.getvalue()
+        self._answers.truncate(self._answers.seek(0))
+        return written
 
     def _answer_all(self) -> bytes:
         parser, self._left = self._feeder.parser, self._feeder.groups[0]
@@ -136,17 +109,15 @@ class _Worker:
                 self.session.take(prepared, functools.partial(self._spans, prepared, faults))
         except (InputError, MemoryError, OSError) as error:  # Such as a full disk, under -p.
             self.session.logs.note(str(error), "error")
-            self._writer.file.write(error_line(error, self._is_grouped) * self._left)
-        return self._writer.take()
+            self._answers.write(error_line(error, self._is_grouped) * self._left)
+        return self._written()
 
     def _spans(self, prepared: Prepared, faults: Any, start: int, end: int) -> Iterator[Span]:
         for span in self.session.runner.spans(prepared, start, end):
             if span.end > span.start:
                 self._writer.write(prepared.batch, span, prepared.text)
             if span.refusal:
-                self._writer.file.write(
-                    self._refuse(span.refusal, prepared.batch, span.end, faults)
-                )
+                self._answers.write(self._refuse(span.refusal, prepared.batch, span.end, faults))
             self._left -= span.end - span.start + bool(span.refusal)
             yield span
 

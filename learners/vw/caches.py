@@ -38,7 +38,8 @@ class _Contents(NamedTuple):
 
 
 def cache_paths(flags: Namespace) -> list[str]:
-    paths = [*flags.cache_file, *[f"{flags.data or ''}.cache"] * flags.cache]
+    is_implied = flags.cache and not (flags.data and is_stream(flags.data))
+    paths = [*flags.cache_file, *[f"{flags.data or ''}.cache"] * is_implied]
     return [path for path in paths if not is_stream(path)]
 
 
@@ -169,6 +170,9 @@ def _is_current(path: str, wanted: _Contents, may_replace_any: bool) -> bool:
         header = read_header(file)
         if not (header or may_replace_any):
             raise InputError("this is not a cache, so only -k lets one replace it", path)
+        if header and header[1] and not may_replace_any:  # VW's stays, if its name shows its age.
+            is_named = os.path.abspath(path) == f"{wanted.origin}.cache"
+            return is_named and stamp_of(wanted.origin or "")[1] <= stamp_of(path)[1]
         with contextlib.suppress(InputError):
             if header and not header[1] and wanted.origin:
                 return _read_contents(file, path) in (wanted, wanted._replace(has_text=True))

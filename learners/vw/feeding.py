@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,23 @@ from learners.vw.session import Session
 Namespaces = dict[int, list[tuple[int, float]]]
 _FIRST_CAPACITY, _FIRST_ROW_SIZE = 1 << 16, 1 << 10
 _REPORT_DUE = int(Status.REPORT_DUE)
+
+
+class ExampleViews(NamedTuple):
+    """Of the example that has just run. They are quicker to index than arrays."""
+
+    prediction: Any
+    target: Any
+    loss: Any
+    first_class: Any
+    tag_starts: Any  # These four are by row.
+    tag_ends: Any
+    actions: Any
+    is_shared: Any
+    scores: Any
+    group_offsets: Any
+    row_offsets: Any  # After expansion.
+    examples: Any  # The runner's totals.
 
 
 class Feeder:
@@ -51,6 +68,7 @@ class Feeder:
         self._has_log_loss = session.flags.probabilities
         self._results: object = None
         self._ready_rows = 0
+        self.views: ExampleViews
 
     def read(self, text: bytes) -> None:
         """Parse whole lines."""
@@ -70,14 +88,14 @@ class Feeder:
         features = [it for row in rows for members in row.values() for it in members]
         self.parser.make_room(2 * (len(features) + sum(map(len, rows))))
         self.read(heads)
-        arrays, self.parser.has_names, size, runs = self.parser.arrays, False, 0, 0
-        if features:
-            arrays.hashes[: len(features)], arrays.values[: len(features)] = zip(*features)
+        arrays, self.parser.has_names, size, runs = self.parser.arrays, False, 0, []
         for number, row in enumerate(rows, 1):
             for identity, members in row.items():
-                size += len(members)
-                arrays.runs[runs], runs = (size, identity), runs + 1
-            arrays.row_offsets[number], arrays.run_offsets[number] = size, runs
+                runs.append((size := size + len(members), identity))
+            arrays.row_offsets[number], arrays.run_offsets[number] = size, len(runs)
+        arrays.runs[: len(runs)] = runs
+        if features:
+            arrays.hashes[:size], arrays.values[:size] = zip(*features)
 
     def is_ready(self) -> bool:
         """Prepare the text, if it is one example that suits what is bound."""
@@ -108,7 +126,7 @@ class Feeder:
         if (status := self._run()) > _REPORT_DUE:
             return self._runner.explain(status, self.buffers, 0)
         report = self.session.report
-        if report and (status or (self._has_log_loss and not math.isnan(self._target[0]))):
+        if report and (status or (self._has_log_loss and not math.isnan(self.views.target[0]))):
             report.add(self.buffers, self.span()._replace(is_report_due=bool(status)))
         return None
 
@@ -123,6 +141,8 @@ class Feeder:
 
     def pieces(self, on_bad_line: Callable[[InputError], object] = refuse) -> Iterator[Prepared]:
         """All of the text. A group with too many features becomes a bad line."""
+        if not self.groups[0]:
+            return
         parser, preparer, self._results = self.parser, self.preparer, None
         parsed, span = parser.arrays.first_groups(self.groups[0]), np.array([0, self.groups[0]])
         preparer.prepare(parsed)
@@ -139,6 +159,15 @@ class Feeder:
             if parsed.group_count == 1 and not self._writes:
                 self._bind(parsed, prepared)
             yield prepared
+        outcome, labels = self._runner.results.outcomes[0, :1], parser.arrays.labels
+        arrays = [outcome[it] for it in ("prediction", "target", "loss", "first_class")]
+        arrays += [labels[it] for it in ("tag_start", "tag_end", "action", "is_shared")]
+        arrays += [
+            self._runner.results.scores,
+            parser.arrays.group_offsets,
+            preparer.out.row_offsets,
+        ]
+        self.views = ExampleViews(*(it.data for it in (*arrays, self._runner.totals["examples"])))
 
     def _bind(self, parsed: Batch, prepared: Prepared) -> None:
         """Fit the arrays, and any wildcards, to an example like the one just prepared."""
@@ -156,10 +185,4 @@ class Feeder:
         self._index = model.index.arrays
         self._ready_rows = model.row_count
         self._is_unit: Any = prepared.lookup.summary["is_unit"].data
-        outcome = self._runner.results.outcomes[0, :1]
-        self.prediction: Any = outcome["prediction"].data
-        self._target = outcome["target"].data
-        self.tag_start, self.tag_end = (
-            source.labels[it][:1].data for it in ("tag_start", "tag_end")
-        )
         self._needs_unit_values: bool = self._learns and not model.has_scales

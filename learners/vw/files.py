@@ -7,7 +7,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from features.errors import InputError
-from features.outputs import check_outputs, is_stream
+from features.outputs import atomic_output, check_outputs, is_stream
 from learners.linear.index import RowIndex
 from learners.linear.model import LinearModel
 from learners.linear.storage import restore, settings_of, streamed
@@ -20,7 +20,13 @@ from learners.vw.options import constant_from, settings_from
 if TYPE_CHECKING:
     from features.names import NameIndex
 
-MODEL_OUTPUTS = ("final_regressor", "export_vw", "readable_model", "invert_hash")
+MODEL_OUTPUTS = (
+    "final_regressor",
+    "export_vw",
+    "readable_model",
+    "invert_hash",
+    "dump_json_weights_experimental",
+)
 OUTPUTS = (*MODEL_OUTPUTS, "predictions", "raw_predictions")
 _BAD_LINES_SHOWN = 5
 
@@ -86,11 +92,27 @@ def save_model(flags: Namespace, model: LinearModel, names: NameIndex | None = N
             from learners.vw.readable import write_readable
 
             write_readable(model, path, weights_only, index.names if index else None)
+    if flags.dump_json_weights_experimental:
+        from learners.vw.json_weights import as_json
+
+        with atomic_output(flags.dump_json_weights_experimental) as file:
+            file.write(as_json(model).encode())
     if stored:  # Last, so that a failure of the others leaves the old model.
         write_model(flags.final_regressor, stored)
 
 
-def inside(folder: str | None, name: str) -> str:
+def path_to_save(flags: Namespace, tag: str) -> str:
+    """For a line of the data that is ``save`` or ``save_NAME``."""
+    name = tag.partition("_")[2]
+    if not (name or flags.final_regressor):
+        raise InputError("a save line needs -f, to say where")
+    path = _inside(flags.save_folder, name) if name else flags.final_regressor
+    others = [flags.predictions, flags.raw_predictions, flags.pid_file, flags.port_file]
+    check_outputs([path], [flags.data or "-", *others])
+    return path
+
+
+def _inside(folder: str | None, name: str) -> str:
     """Data may name a file only in the folder, by its path from here or from there."""
     if folder is None:
         raise InputError("the data may name a file to save only with --save_folder FOLDER")

@@ -27,8 +27,8 @@ from learners.vw.files import (
     MODEL_OUTPUTS,
     BadLines,
     check_files,
-    inside,
     load_model,
+    path_to_save,
     save_model,
 )
 from learners.vw.logs import Logs
@@ -209,13 +209,7 @@ class Session:
 
     def save_as_told(self, tag: str) -> None:
         """For a line of the data that is ``save`` or ``save_NAME``."""
-        flags, name = self.flags, tag.partition("_")[2]
-        if not (name or flags.final_regressor):
-            raise InputError("a save line needs -f, to say where")
-        path = inside(flags.save_folder, name) if name else flags.final_regressor
-        others = [flags.predictions, flags.raw_predictions, flags.pid_file, flags.port_file]
-        check_outputs([path], [flags.data or "-", *others])
-        self.save(path)
+        self.save(path_to_save(self.flags, tag))
 
     def bind_learner(self) -> None:
         """Load the kernels that come after the reader's, without running an example."""

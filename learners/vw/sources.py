@@ -10,7 +10,10 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 
+import numpy as np
+
 from features.files import RecordStream, Source, blocks_in, rereadable
+from features.vw.syntax import NEWLINE
 from learners.vw.files import data_path
 from learners.vw.logs import Logs
 
@@ -67,7 +70,7 @@ def _counted(file: io.BufferedReader) -> Iterator[tuple[bytes, int]]:
         return
     block = b"\n"
     for block in blocks_in(file):
-        yield block, block.count(b"\n")
+        yield block, int(np.count_nonzero(np.frombuffer(block, np.uint8) == NEWLINE))
     if not block.endswith(b"\n"):
         yield b"\n", 1
 

@@ -2,104 +2,39 @@
 
 from __future__ import annotations
 
-import os
-import sys
-import threading
+import copy
 import weakref
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-import numpy as np
-
-from features.batch import Batch
 from features.errors import InputError
-from features.expander import IN_ORDER
-from features.expansion import expand_groups
 from features.files import FilePath
-from features.vw.parser import TextParser
-from features.vw.reader import MAX_LINE_BYTES, Piece
-from learners.linear.data import grammar_for
 from learners.linear.model import LinearModel
-from learners.linear.preparing import Preparation, Prepared
-from learners.linear.results import IN_USE, Status
-from learners.linear.runner import Runner
+from learners.linear.results import IN_USE, SUMMED
+from learners.linear.runner import SaveLine
 from learners.linear.storage import restore, snapshot
-from learners.vw.files import OUTPUTS
+from learners.vw.describing import Description
+from learners.vw.dropping import Finisher
+from learners.vw.example import Example, LastRun
+from learners.vw.feeding import Feeder
+from learners.vw.files import without_outputs
 from learners.vw.flags import parse_flags
+from learners.vw.inspecting import SOURCE, read_examples, read_text
+from learners.vw.logs import Logs
 from learners.vw.options import output_from
 from learners.vw.session import Session
+from learners.vw.weights import merged
 
-Example = str | Sequence[str]
-_FIRST_CAPACITY, _FIRST_ROW_SIZE = 1 << 16, 1 << 10
-_NOT_COPIED = (*OUTPUTS, "data", "passes", "save_folder", "validate", "metrics")
-_SOURCE = "<example>"
-_REPORT_DUE = int(Status.REPORT_DUE)
+#: Under ``--csoaa_ldf``, a list of the others is a group.
+Given = str | Example | Mapping[Any, Any] | Sequence[Any]
 
 
-class _Line:
-    """The kernels bound to fixed arrays, so that one example costs four plain calls."""
-
-    def __init__(self, runner: Runner, learns: bool, capacity: int) -> None:
-        model, self._runner, self._namespaces = runner.model, runner, b""
-        self._learns = learns
-        finds_repeats = learns and model.rule.needs_running_sums()
-        self.preparer = Preparation(model.settings, model.index, finds_repeats, learns).preparer()
-        self.parser = TextParser(grammar_for(model.settings, learns), capacity)
-        # Views, as NumPy's own indexing takes as long as a kernel.
-        self.text, self._index_rows = self.parser.text.data, model.index.arrays.row_count.data
-        self.size, self.groups, self.faults = (
-            self.parser.tally[name].data for name in ("bytes", "groups", "faults")
-        )
-        self._results: object = None
-
-    def bind(self, parsed: Batch, prepared: Prepared) -> None:
-        """Fit the arrays, and any wildcards, to an example like the one just prepared."""
-        source, plan, out = self.parser.arrays, self.preparer.plan, self.preparer.out
-        self._rows, self._runs = len(out.labels), len(plan.next_run)
-        self._namespaces = parsed.runs["namespace"].tobytes()
-        self._row_counts, self._run_counts = source.group_offsets.data, source.run_offsets.data
-        self._longest_row = prepared.lookup.summary["longest_row"].data
-        self._row_size = max(_FIRST_ROW_SIZE, 2 * self._longest_row[0])
-        self._expand = expand_groups.bind(source, IN_ORDER, np.array([0, 1]), plan, out)
-        self._look_up = self.preparer.bind(1, looks_ahead=True, completes=True)
-        buffers = out._replace(costs=source.costs)
-        self.run = self._runner.bind(prepared._replace(buffers=buffers), self._rows, self._row_size)
-        model = self._model = self._runner.model
-        self._results, self._table, self._index = (
-            self._runner.results,
-            model.table,
-            model.index.arrays,
-        )
-        self._ready_rows, self._is_unit = model.row_count, prepared.lookup.summary["is_unit"].data
-        self._needs_unit_values = self._learns and not model.has_scales
-
-    def prepare(self) -> bool:
-        """The example that has just been parsed. False if it does not suit what is bound."""
-        if self._results is not self._runner.results:
-            return False
-        rows, model = self._row_counts[1], self._model
-        runs = self._run_counts[rows]
-        if self.preparer.has_wildcards:
-            present = self.parser.arrays.runs["namespace"][:runs].tobytes()
-            if present.translate(None, self._namespaces):
-                return False
-        if rows > self._rows or runs > self._runs or self._index is not model.index.arrays:
-            return False
-        if self._expand() != 1 or self._look_up() or self._longest_row[0] > self._row_size:
-            return False
-        if self._needs_unit_values and not self._is_unit[0]:
-            return False
-        if self._index_rows[0] > self._ready_rows:
-            model.make_room()
-            self._ready_rows = model.row_count
-        return self._table is model.table
-
-
-class Workspace:
+class Workspace(Description):
     """Learns from one example at a time.
 
-    It takes VW's flags in the string ``arg_str``, in ``arg_list``, or as keyword ``flags``.
+    It takes VW's flags in the string ``arg_str``, in ``arg_list``, or as keyword ``flags``. With
+    ``enable_logging``, it keeps its report for `get_log`, and does not print it.
 
     >>> with Workspace("--oaa 3", quiet=True) as workspace:
     ...     for line in ["1 | rain", "2 | sun", "3 | fog"]:
@@ -109,118 +44,211 @@ class Workspace:
     """
 
     def __init__(
-        self, arg_str: str | None = None, arg_list: Sequence[str] | None = None, **flags: Any
+        self,
+        arg_str: str | None = None,
+        enable_logging: bool = False,
+        arg_list: Sequence[str] | None = None,
+        **flags: Any,
     ) -> None:
+        if not isinstance(enable_logging, int):
+            raise InputError("give a list of flags by its keyword, as arg_list=[...]")
         words = [*(arg_str or "").split(), *(arg_list or ())]
         for name, given in flags.items():
             flag = f"-{name}" if len(name) == 1 else f"--{name}"
             for value in given if isinstance(given, (list, tuple)) else [given]:
                 if value is not False and value is not None:
                     words += [flag] if value is True else [flag, str(value)]
-        self._start(parse_flags(words))
+        self._start(parse_flags(words), words, keeps_logs=enable_logging)
 
-    def _start(self, flags: Namespace, model: LinearModel | None = None) -> None:
-        self._flags = flags
+    def _start(
+        self,
+        flags: Namespace,
+        words: list[str],
+        model: LinearModel | None = None,
+        keeps_logs: bool = False,
+    ) -> None:
         if flags.sweep or flags.tune:
             raise InputError("a Workspace has one model: sweep with the command or an estimator")
+        if flags.daemon:
+            raise InputError("a Workspace does not serve: run leveret --daemon")
+        has_data = bool(flags.data or (flags.cache_file and flags.passes))
         for name in ("passes", "validate", "metrics"):
-            if getattr(flags, name) not in (None, 1) and not flags.data:
+            if getattr(flags, name) not in (None, 1) and not has_data:
                 raise InputError(f"--{name} needs a data file, as -d FILE")
-        self._session, self._is_open = Session(flags, True, model).__enter__(), True
-        if self._flags.data:
-            try:
-                self._session.pass_over_data()
-                self._session.flush()
-            except BaseException as error:
-                self._session.__exit__(type(error), error, error.__traceback__)
-                raise
-        self._runner, self._task = self._session.runner, self._session.runner.model.task
-        self._runner.job["holdout_period"] = self._runner.job["holdout_after"] = 0
-        self._learns, self._output = self._runner.job["learns"].data, output_from(flags)
-        self._lines = [_Line(self._runner, it, _FIRST_CAPACITY) for it in (False, True)]
-        self._lock = threading.Lock()  # Kernels release the GIL, and all calls share their arrays.
-        self._finalizer = weakref.finalize(self, _finish_dropped, self._session, os.getpid())
-        self._is_quick = not self._session.needs_text
+        flags.no_stdin = True
+        session = Session(flags, True, model, Logs(flags, keeps_logs)).__enter__()
+        try:
+            if has_data:
+                session.pass_over_data()
+                session.flush()
+            elif keeps_logs and session.report:
+                session.report.begin()
+        except BaseException as error:
+            session.__exit__(type(error), error, error.__traceback__)
+            raise
+        self._describe(session, words)
+        session.runner.job["holdout_period"] = session.runner.job["holdout_after"] = 0
+        self._may_learn, self._output = not flags.testonly, output_from(flags)
+        self._task = self._model.task
+        self._feeders, self._aside = [Feeder(session, it) for it in (False, True)], list[Feeder]()
+        self.finished, self.parser_ran = False, has_data
+        self._finalizer = weakref.finalize(self, Finisher(session))
 
-    def learn(self, example: Example) -> None:
-        """Learn from a line of VW text or, under ``--csoaa_ldf``, from a list of lines."""
+    def learn(self, ec: Given, label: object = None) -> None:
+        """From a line of VW text, an `Example`, or a dict of namespaces with its ``label``."""
         with self._lock:
-            self._run(example, not self._flags.testonly)
+            self._weights.page, learns = None, self._may_learn
+            if isinstance(text := self._text_or_examples(ec, label), str):
+                read_text(self._feeders[learns], text)
+                self._run(self._feeders[learns])
+            else:
+                self._run_examples(text, learns and not any(it.is_test_only for it in text))
 
-    def predict(self, example: Example) -> Any:
+    def predict(self, ec: Given, prediction_type: int | None = None) -> Any:
         """A number or a class; a list if the flags ask for probabilities, scores or a ranking."""
         with self._lock:
-            line, results = self._run(example, False), self._runner.results
-            prediction = results.outcomes["prediction"].item(0)
-            return self._task.answer(self._output, line.parser.arrays, prediction, results.scores)
+            given = self._text_or_examples(ec)
+            if isinstance(given, str) and prediction_type is None:
+                read_text(self._feeders[False], given)
+                self._run(self._feeders[False])
+                return self._answer(self._feeders[False])
+            is_own = isinstance(ec, Example) or (
+                isinstance(ec, list) and isinstance(ec[0], Example)
+            )
+            lines = self._lines_of(given) if isinstance(given, str) else given
+            self._run_examples(lines, learns=False, counts=not is_own)
+            return lines[0].get_prediction(prediction_type)
 
-    def _run(self, example: Example, learns: bool) -> _Line:
-        if not self._is_open:
+    learn_multi, predict_multi = learn, predict
+
+    def _text_or_examples(self, given: Any, label: object = None) -> str | list[Example]:
+        if self.finished:
             raise InputError("the workspace is finished")
-        if not isinstance(example, (str, list, tuple)):
-            raise InputError("an example is a line of VW text, or a list of lines")
-        if not isinstance(example, str):
-            example = "\n".join([line.rstrip("\r\n") for line in example])
-        text = example.encode(errors="surrogateescape")
-        line, size = self._lines[learns], len(text) + 1
-        if size > line.parser.capacity:
-            if size > MAX_LINE_BYTES:
-                raise InputError(f"the example is longer than {MAX_LINE_BYTES >> 20} MB, the limit")
-            line = self._lines[learns] = _Line(self._runner, learns, 2 * size)
-        line.text[:size], line.size[0] = text + b"\n", size
-        line.parser.read()
-        if line.faults[0]:
-            raise line.parser.explain(line.parser.faults[0], _SOURCE, 0)
-        if line.groups[0] != 1:
-            raise InputError(f"expected one example, and the text holds {line.groups[0]}")
-        self._learns[0], report = learns, self._session.report
-        # Up to the next row of the progress table, and while nothing is written, stay in kernels.
-        if self._is_quick and not (report and report.is_nearly_due()) and line.prepare():
-            if (status := line.run()) <= _REPORT_DUE:
-                return line
-            if status != Status.SAVE_LINE:
-                raise self._runner.explain(status, line.parser.arrays, 0) or AssertionError
-        parsed = line.parser.arrays.first_groups(1)
-        (batch,) = line.preparer.pieces(parsed)
-        piece = Piece(batch, line.preparer, line.parser, parsed, is_urgent=True)
-        prepared = line.preparer.complete(batch)
-        prepared = prepared._replace(text=line.parser.text, source=_SOURCE, piece=piece)
-        line.bind(parsed, prepared)
-        self._session.take(prepared)
-        return line
+        if isinstance(given, str) and label is None:
+            return given
+        if isinstance(given, Example) and label is None:
+            return [given]
+        items = given if isinstance(given, (list, tuple)) else [given]
+        if label is None and all(isinstance(it, str) for it in items):
+            return "\n".join([line.rstrip("\r\n") for line in items])
+        lines = [it if isinstance(it, Example) else Example(self, it) for it in items]
+        if label is not None:
+            labels = label if isinstance(label, (list, tuple)) else [label]
+            if len(labels) != len(lines):
+                raise InputError(f"there are {len(labels)} labels for {len(lines)} lines")
+            for line, text in zip(lines, labels):
+                line.set_label_string(text)
+        return lines
 
-    def parse(self, example: Example) -> Example:
-        """Text needs no preparing here, so this returns it."""
+    def _lines_of(self, text: str, label_type: int | None = None) -> list[Example]:
+        lines = text.strip("\r\n").split("\n")
+        if len(lines) > 1 and not self._task.is_grouped:
+            raise InputError(f"expected one example, and the text holds {len(lines)}")
+        return [Example(self, line, label_type) for line in lines]
+
+    def _run(self, feeder: Feeder) -> None:
+        if not feeder.is_ready():
+            for prepared in feeder.pieces():
+                feeder.session.take(prepared._replace(source=SOURCE))
+        elif refusal := feeder.run():
+            if not isinstance(refusal, SaveLine):
+                raise refusal
+            self._session.save_as_told(feeder.tag(feeder.buffers.labels[0]))
+
+    def _answer(self, feeder: Feeder) -> Any:
+        prediction, scores = feeder.views.prediction[0], feeder.session.runner.results.scores
+        return self._task.answer(self._output, feeder.parser.arrays, prediction, scores)
+
+    def _run_examples(self, lines: list[Example], learns: bool, counts: bool = True) -> None:
+        """One that ``counts`` goes into the totals and the outputs."""
+        feeder = self._feeders[learns] if counts else self._feeder_aside()
+        read_examples(feeder, lines, self._task.is_grouped)
+        self._run(feeder)
+        views, answer, lanes = feeder.views, self._answer(feeder), self._model.lane_count
+        prediction, number = views.prediction[0], views.examples[IN_USE] - 1 if counts else 0
+        for row, line in enumerate(lines):
+            if self._task.is_grouped and self._output == "probabilities":
+                prediction = [0.0, *answer][row + len(answer) + 1 - len(lines)]
+            scores = views.scores[row * lanes : (row + 1) * lanes].tolist()
+            size = views.row_offsets[row + 1] - views.row_offsets[row]
+            line.scored = LastRun(
+                answer, prediction, views.loss[0], views.first_class[0], scores, size, number
+            )
+            line.is_pending, line.setup_done = not counts, True
+
+    def _session_aside(self, audits: bool = False) -> Session:
+        """On the same model, with totals of its own and no outputs."""
+        flags = without_outputs(self._session.flags)
+        flags.quiet, flags.testonly, flags.audit = True, flags.testonly or audits, audits
+        return Session(flags, True, self._model)
+
+    def _feeder_aside(self) -> Feeder:
+        self._aside = self._aside or [Feeder(self._session_aside(), learns=False)]
+        return self._aside[0]
+
+    def scored_now(self, example: Example) -> Example:
+        """A copy that has been predicted, as if it stood alone."""
+        with self._lock:
+            self._run_examples([example := copy.copy(example)], learns=False, counts=False)
         return example
 
-    example = parse
+    def parse(self, str_ex: Given, labelType: int | None = None) -> Any:
+        """An `Example`; or under ``--csoaa_ldf`` a list, with one for each line."""
+        given = self._text_or_examples(str_ex)
+        lines = self._lines_of(given, labelType) if isinstance(given, str) else given
+        return lines if self._task.is_grouped else lines[0]
 
-    def finish_example(self, example: Example) -> None:
-        """There is nothing to release."""
+    def example(self, stringOrDict: Any = None, labelType: int | None = None) -> Any:
+        """An `Example` of a line, of a dict of namespaces, or of nothing yet."""
+        has_lines = isinstance(stringOrDict, str) and "\n" in stringOrDict.strip()
+        if has_lines or isinstance(stringOrDict, (list, tuple)):
+            return self.parse(stringOrDict, labelType)
+        return Example(self, stringOrDict, labelType)
 
-    def get_sum_loss(self) -> float:
-        return float(self._runner.totals["loss"][IN_USE])
+    def finish_example(self, ex: Given) -> None:
+        """One that was only predicted now goes into the totals and the outputs."""
+        lines = [it for it in (ex if isinstance(ex, list) else [ex]) if isinstance(it, Example)]
+        with self._lock:
+            if any(it.is_pending for it in lines) and not self.finished:
+                self._run_examples([*map(copy.copy, lines)], learns=False)
+        for line in lines:
+            line.is_pending, line.finished = False, True
 
-    def get_weighted_examples(self) -> float:
-        return float(self._runner.totals["weight"][IN_USE])
+    def setup_example(self, example: Example) -> None:
+        example.setup_example()
 
-    def save(self, path: FilePath) -> None:
+    def unsetup_example(self, example: Example) -> None:
+        example.unsetup_example()
+
+    def audit_example(self, example: Given) -> None:
+        """Print what ``--audit`` would, by the weights as they are now."""
+        given = self._text_or_examples(example)
+        lines = self._lines_of(given) if isinstance(given, str) else given
+        with self._lock, self._session_aside(audits=True) as session:
+            read_examples(feeder := Feeder(session, learns=False), lines, self._task.is_grouped)
+            self._run(feeder)
+
+    def run_parser(self) -> None:
+        """There is nothing left to do: the data was read at the start."""
+
+    def save(self, filename: FilePath) -> None:
         """Write the model, for ``-i`` or `learners.load`. An open mini-batch is closed first."""
         with self._lock:
-            self._runner.model.finish_minibatch()
-            self._session.save(path)
+            self._model.finish_minibatch()
+            self._weights.page = None
+            self._session.save(filename)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy goes on from the model and the totals, and writes none of the flags' files."""
         with self._lock:
-            self._runner.model.finish_minibatch()
-            flags = Namespace(**vars(self._flags) | dict.fromkeys(_NOT_COPIED))
-            return flags, snapshot(self._runner.model), self._runner.totals.copy()
+            self._model.finish_minibatch()
+            flags, totals = without_outputs(self._session.flags), self._session.runner.totals.copy()
+            return flags, self._words, snapshot(self._model), totals, self._session.has_weights
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        flags, stored, totals = state
-        self._start(flags, restore(stored, can_learn=not flags.testonly))
-        self._runner.totals[:] = totals
+        flags, words, stored, totals, has_weights = state
+        self._start(flags, words, restore(stored, can_learn=not flags.testonly))
+        self._session.runner.totals[:], self._session.has_weights = totals, has_weights
 
     def finish(self) -> None:
         """Write what the flags ask for, such as ``-f``, and print the summary."""
@@ -230,17 +258,31 @@ class Workspace:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        if self._is_open:
-            self._is_open = False
-            self._finalizer.detach()
-            self._session.__exit__(*error)
+        with self._lock:
+            if not self.finished:
+                self.finished = True
+                self._finalizer.detach()
+                self._session.__exit__(*error)
 
 
-def _finish_dropped(session: Session, process: int) -> None:
-    """As in VW, dropping a workspace writes its files; but not in a crash, or in a forked child."""
-    has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    error = SystemExit() if has_crashed or os.getpid() != process else None
-    try:
-        session.__exit__(error and type(error), error, None)
-    except InputError as refusal:  # Nobody is there to catch it.
-        print(refusal, file=sys.stderr)
+def merge_models(base_model: Workspace | None, models: Sequence[Workspace]) -> Workspace:
+    """A workspace with the average of ``models``, which all started from ``base_model``, if any.
+
+    >>> first, second = Workspace(quiet=True), Workspace(quiet=True)
+    >>> first.learn("1 | tea"), second.learn("-1 | jam")
+    (None, None)
+    >>> both = merge_models(None, [first, second])
+    >>> both.predict("| tea") > 0 > both.predict("| jam")
+    True
+    """
+    if not models:
+        raise InputError("there are no models to merge")
+    totals = [it._session.runner.totals for it in models]
+    weights = [it["labeled_weight"][IN_USE] for it in totals]
+    model = merged(base_model._model if base_model else None, [it._model for it in models], weights)
+    result, first = Workspace.__new__(Workspace), models[0]
+    result._start(without_outputs(first._session.flags), first._words, model)
+    result._session.has_weights = True
+    for name in SUMMED:
+        result._session.runner.totals[name] = sum(it[name] for it in totals)
+    return result

@@ -57,6 +57,24 @@ def test_a_workspace_that_dies_or_learns_nothing_saves_nothing(here, trained, bo
     assert (here / "model").read_bytes() == trained
 
 
+@pytest.mark.parametrize(
+    ("ending", "written"),
+    [
+        ("sys.exit(1)", set()),
+        ("(lambda w: sys.exit('failed'))(globals().pop('w'))", set()),
+        ("raise SystemExit(1)", {"model.unfinished"}),
+        ("sys.exit()", {"model"}),
+        ("with contextlib.suppress(SystemExit): sys.exit(1)", {"model"}),
+    ],
+)
+def test_an_open_workspace_replaces_a_model_only_if_its_program_succeeds(
+    here, trained, ending, written
+):
+    program = "import contextlib, sys, learners; w = learners.Workspace('--quiet -f model')\n"
+    subprocess.run([sys.executable, "-c", f"{program}w.learn('1 | z')\n{ending}"], check=False)
+    assert {it.name for it in here.glob("model*") if it.read_bytes() != trained} == written
+
+
 def test_a_forked_child_leaves_a_workspace_alone(here):
     program = """
 import os, sys

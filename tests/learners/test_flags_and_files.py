@@ -187,3 +187,10 @@ def test_the_report_and_the_log_go_where_they_are_told(here, capsys):
 def test_a_refusal_names_its_cause(here, flags, cause):
     with pytest.raises(InputError, match=cause):
         ours(f"--no_stdin {flags}")
+
+
+def test_the_weights_as_json_are_vws(here):
+    write_data()
+    ours("data --dump_json_weights_experimental ours")
+    vw("-d data --dump_json_weights_experimental theirs")
+    assert_same_text(*(Path(it).read_text().replace(" ", "") for it in ("ours", "theirs")))

@@ -1,5 +1,6 @@
 import gc
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from learners import Workspace
+from learners import Workspace, pyvw
 from tests.learners.tools import ours, random_examples
 
 # One program for both packages, which differs in its import alone.
@@ -103,3 +104,135 @@ def test_threads_can_share_it_and_dropping_it_saves(here):
     del workspace
     gc.collect()
     assert Workspace("--quiet -i model").predict("| a") > 0
+
+
+# Notes all that the two packages should agree on.
+EXAMPLES_PROGRAM = """import pyvw
+import json, os, sys
+seen = {}
+def note(name, thing, *getters):
+    for getter in getters:
+        seen[f"{len(seen)} {name}.{getter}"] = eval(f"thing.{getter}")
+def look(name, ex):
+    bits = lambda index: index % ex.vw.num_weights()
+    seen[f"{len(seen)} {name}"] = [it for f, v in ex.iter_features() for it in (bits(f), v)]
+    note(name, ex, "num_namespaces()", "namespace(0)", "num_features_in('a')", "get_tag()")
+    note(name, ex, "sum_feat_sq('a')", "feature_weight('a', 0)", "setup_done")
+for flags, labels, getters in json.loads(sys.argv[1]):
+    vw = pyvw.Workspace(flags, quiet=True)
+    note(flags, vw, "get_label_type()", "get_prediction_type()", "num_weights()", "get_stride()")
+    note(flags, vw, "hash_space('user')", "hash_space(' ')", "hash_feature('12', 5)")
+    for label in labels * 2:
+        text = vw.parse(f"{label} 'tag|a x y:2 |b z | 7:0.5")
+        built = vw.example({"a": ["x", ("y", 3.0), 11], "item": {"tea": 0.5, "jam": 0}})
+        built.set_label_string(label)
+        built.push_features("b", ["z", ("gone", 2.0)])
+        built.push_feature("a", "last", 0.25)
+        note(flags, built, "pop_feature('b')", "get_feature_id('a', 'x')")
+        changed = vw.example(f"{label} |a x |c w |d dropped")
+        if "ngram" not in flags:
+            changed.push_hashed_feature("c", 99, 2.0)
+            changed.pop_namespace()
+        for ex in (text, built, changed):
+            look(flags, ex)
+            seen[f"{len(seen)} {flags} predict"] = vw.predict(ex)
+            vw.learn(ex)
+            look(flags, ex)
+            note(flags, ex, "get_prediction()", "get_feature_number()", *getters)
+            if ex is text:
+                vw.finish_example(ex)
+        if label == labels[-1]:
+            note(flags, vw, "get_weight(116060)", "get_weight(202097)", "get_weight(55432)")
+            vw.set_weight(55432, 0, 0.75)
+            vw.set_weight(221729, 0, -0.75)
+vw, other = pyvw.Workspace(quiet=True), pyvw.Workspace(quiet=True)
+for ex in map(vw.parse, ["1 |a x", "2 3 |a y", "4 |a x y"]):
+    vw.predict(ex)
+    if ex.get_simplelabel_label() != 2:
+        vw.learn(ex)
+    vw.finish_example(ex)
+note("totals", vw, "get_sum_loss()", "get_weighted_examples()", "get_weight_from_name('x', 'a')")
+note("state", vw, "get_weight(55432, 1)", "get_weight(55432, 2)")
+other.learn("-1 |a x z")
+both = pyvw.merge_models(None, [vw, other])
+note("merged", both, *(f"get_weight_from_name('{it}', 'a')" for it in "xyz"))
+vw = pyvw.Workspace("--csoaa_ldf m -q sa", quiet=True)
+for _ in range(2):
+    group = [vw.example(it) for it in ("shared |s u", "1:0 |a x", "2:1 |a y")]
+    vw.learn(group)
+    for ex in group[1:]:
+        note("ldf", ex, "get_costsensitive_class(0)", "get_label().costs[0].cost")
+    seen[f"{len(seen)} ldf"] = vw.predict(vw.parse("shared |s u\\n1 |a y\\n2 |a x"))
+print(json.dumps(seen), flush=True)
+os._exit(0)
+"""
+SCALAR = ["get_partial_prediction()", "get_loss()", "get_total_sum_feat_sq()"]
+SCALAR += [f"get_label().{it}" for it in ("label", "weight", "initial", "prediction")]
+COSTS = [f"get_label().costs[1].{it}" for it in ("label", "cost", "partial_prediction")]
+CASES = [
+    ("-q ab", ["1", "-2 3 0.5"], SCALAR),
+    ("--ngram 2 --loss_function logistic --hash all --hash_seed 3 --ftrl", ["1", "-1"], SCALAR[3:]),
+    ("--oaa 3", ["2", "3 2"], ["get_multiclass_label()", "get_label().weight"]),
+    ("--oaa 3 --probabilities --loss_function logistic", ["1", "2"], ["get_scalars()"]),
+    ("--csoaa 3", ["1:1 2:0.5", "3:0 1:2"], [*COSTS, "get_costsensitive_prediction()"]),
+]
+
+
+def test_examples_hashes_and_weights_are_as_in_vw():
+    actual, expected = (
+        json.loads(
+            subprocess.check_output(
+                [sys.executable, "-c", f"from {package} {EXAMPLES_PROGRAM}", json.dumps(CASES)]
+            )
+        )
+        for package in ("learners", "vowpalwabbit")
+    )
+    assert actual.keys() == expected.keys()
+    wrong = {
+        name: (it, expected[name])
+        for name, it in actual.items()
+        if it != pytest.approx(expected[name], abs=1e-4)
+    }
+    assert not wrong, "\n".join(map(str, wrong.items()))
+
+
+def test_all_of_vws_public_names_are_there():
+    import vowpalwabbit
+
+    elsewhere = r"_|.*(cb_|cbandits|ccb|slates|search|pdf|decision|active|topic|options)|[lpt][A-Z]"
+    for name in ("Workspace", "Example", "ExampleNamespace"):
+        lacking = set(dir(getattr(vowpalwabbit, name))) - set(dir(getattr(pyvw, name)))
+        assert [it for it in lacking if not re.match(elsewhere, it)] == []
+    for name in ("LabelType", "PredictionType"):
+        for kind in getattr(pyvw, name):
+            assert kind == getattr(vowpalwabbit, name)[kind.name]
+
+
+def test_dicts_learn_as_their_text_does():
+    text, dicts = (Workspace("--quiet -q ui") for _ in range(2))
+    for price in (2.5, 1, 4):
+        text.learn(f"{price} |user ann |item tea price:{price}")
+        dicts.learn({"user": ["ann"], "item": {"tea": 1, "price": price}}, label=price)
+    assert (
+        dicts.predict({"user": ["ann"], "item": ["tea"]}) == text.predict("|user ann |item tea") > 0
+    )
+    for features in ("ann", [("a", "b")], [("a", float("nan"))], [1.5]):
+        with pytest.raises(ValueError, match=r"a name or an index|a list or a dict"):
+            dicts.predict({"user": features})
+    ranker = Workspace("--quiet --csoaa_ldf m")
+    ranker.learn([{"a": ["x"]}, {"a": ["y"]}], label=["0:1", "1:0"])
+    assert ranker.predict([{"a": ["x"]}, {"a": ["y"]}]) == 1
+
+
+def test_it_keeps_its_log_and_saves_weights_that_were_set(here, capfd):
+    workspace = pyvw.vw("-f model -b 20", enable_logging=True)
+    workspace.set_weight_from_name("x", "a", 0.5)
+    assert "Num weight bits = 20" in workspace.get_log()
+    workspace.finish()
+    assert "finished run" in workspace.get_driver_output() and capfd.readouterr().err == ""
+    loaded = Workspace("-i model --quiet")
+    (weight,) = json.loads(loaded.json_weights())["weights"]
+    assert weight == {"index": loaded.hash_feature("x", loaded.hash_space("a")), "value": 0.5}
+    loaded.audit_example(loaded.example("|a x"))
+    assert f"a^x:{weight['index']}:1:0.5" in capfd.readouterr().out
+    assert loaded.get_arguments() == " -i model --quiet"

@@ -24,6 +24,7 @@ _REFUSED = {
     r"(ksvm|kernel|reprocess)$": "Leveret has no kernel SVM; -q, --lrq and --nn fit curves too",
     r"span_server|(unique_id|total|node)$": "to train on several machines, use --dask",
     r"active|cs_active": "Leveret has no active learning",
+    r"dump_json_weights_include": "--invert_hash has the names and the optimiser's state",
     r"(json|flatbuffer)$": "the data must be VW text or a table",
 }
 _FLAGS = [flag for group in GROUPS.values() for flag in group]

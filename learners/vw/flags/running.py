@@ -75,6 +75,7 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--export_vw", "save a model that VW loads", "FILE"),
         Flag("--readable_model", "write the weights as text", "FILE"),
         Flag("--invert_hash", "write the weights as text, with their features' names", "FILE"),
+        Flag("--dump_json_weights_experimental", "write the weights as JSON", "FILE"),
         Flag("--save_per_pass", "save each pass's model too, as FILE.1, FILE.2 and so on"),
         Flag("--save_folder", "let a line 'save_NAME|' of the data save the model here", "FOLDER"),
         Flag("--preserve_performance_counters", "go on from the loaded model's totals"),

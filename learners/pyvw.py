@@ -1,0 +1,42 @@
+"""Stands in for ``vowpalwabbit.pyvw``, with the names that VW 8 had too."""
+
+from learners.vw.describing import VWOption
+from learners.vw.example import Example
+from learners.vw.example_features import ExampleNamespace, NamespaceId
+from learners.vw.labels import (
+    AbstractLabel,
+    CostSensitiveElement,
+    CostSensitiveLabel,
+    LabelType,
+    MulticlassLabel,
+    MulticlassProbabilitiesLabel,
+    MultilabelLabel,
+    PredictionType,
+    SimpleLabel,
+    get_label_class_from_enum,
+)
+from learners.vw.workspace import Workspace, merge_models
+
+__all__ = [
+    "AbstractLabel",
+    "CostSensitiveElement",
+    "CostSensitiveLabel",
+    "Example",
+    "ExampleNamespace",
+    "LabelType",
+    "MulticlassLabel",
+    "MulticlassProbabilitiesLabel",
+    "MultilabelLabel",
+    "NamespaceId",
+    "PredictionType",
+    "SimpleLabel",
+    "VWOption",
+    "Workspace",
+    "get_label_class_from_enum",
+    "merge_models",
+]
+
+vw, example, namespace_id, example_namespace = Workspace, Example, NamespaceId, ExampleNamespace
+abstract_label, simple_label, multiclass_label = AbstractLabel, SimpleLabel, MulticlassLabel
+multiclass_probabilities_label = MulticlassProbabilitiesLabel
+cost_sensitive_label, get_prediction = CostSensitiveLabel, Example.get_prediction

@@ -1,0 +1,148 @@
+"""Reads examples for a `Workspace`, and looks inside them without running them."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from features.batch import Batch
+from features.errors import InputError
+from features.expander import Expander
+from features.hashing import TEXT_PADDING, default_namespace_hash, hash_name, hash_names
+from features.kernels import Array, kernel
+from features.names import Name, Namer
+from features.recipe import Recipe
+from features.vw.names import decode, encode
+from features.vw.reader import MAX_LINE_BYTES
+from features.vw.syntax import LARGEST_FLOAT
+from learners.vw.example import Example, Head
+from learners.vw.feeding import Feeder, Namespaces
+from learners.vw.session import Session
+
+SOURCE = "<example>"
+_SHORT_NAME, _NAMES_KEPT = 256, 1 << 16
+
+
+def read_text(feeder: Feeder, text: str) -> None:
+    """One example, or an error."""
+    encoded = f"{text}\n".encode(errors="surrogateescape")
+    if len(encoded) > MAX_LINE_BYTES:
+        raise InputError(f"the example is longer than {MAX_LINE_BYTES >> 20} MB, the limit")
+    feeder.read(encoded)
+    if feeder.faults[0] or feeder.groups[0] != 1:
+        _refuse(feeder)
+
+
+def read_examples(feeder: Feeder, lines: list[Example], is_grouped: bool) -> None:
+    """As `read_text`. Candidates that were given no label are known by their places."""
+    if all(it.text is not None for it in lines):
+        return read_text(feeder, "\n".join([f"{it.head}|{it.text}" for it in lines]))
+    rows = [it.given() for it in lines]
+    heads = [it.head or f"{at} " * is_grouped for at, it in enumerate(lines)]
+    feeder.read_hashed(encode("|\n".join([*heads, ""])), rows)
+    if feeder.faults[0] or feeder.groups[0] != 1:
+        _refuse(feeder)
+
+
+def _refuse(feeder: Feeder) -> None:
+    if feeder.faults[0]:
+        raise feeder.parser.explain(feeder.parser.faults[0], SOURCE, 0)
+    raise InputError(f"expected one example, and the text holds {feeder.groups[0]}")
+
+
+@kernel
+def _hash_one(text: Array, size_and_seed: Array, hash_all: bool) -> int:
+    return hash_name(text, 0, size_and_seed[0], np.uint32(size_and_seed[1]), hash_all)
+
+
+def name_hasher(recipe: Recipe, bits: int) -> Callable[[str, int], int]:
+    """VW's hash of one name from a seed. Names come again, and a call takes microseconds."""
+    text, job, lock = (
+        np.zeros(_SHORT_NAME + TEXT_PADDING, np.uint8),
+        np.zeros(2, int),
+        threading.Lock(),
+    )
+    bound = functools.cache(lambda: _hash_one.bind(text, job, recipe.hash_all))
+    text_view, job_view = text.data, job.data
+
+    @functools.lru_cache(maxsize=_NAMES_KEPT)
+    def hash_of(name: str, seed: int) -> int:
+        encoded, seed = encode(name) if recipe.hash_all else encode(name).strip(), seed % (1 << 32)
+        if not encoded and recipe.hash_all:
+            hash_ = default_namespace_hash(seed)
+        elif len(encoded) > _SHORT_NAME:
+            hash_ = hash_names([encoded], seed, recipe.hash_all).item()
+        else:
+            with lock:
+                text_view[: len(encoded)], job_view[0], job_view[1] = encoded, len(encoded), seed
+                hash_ = bound()()
+        return hash_ % (1 << bits)
+
+    return hash_of
+
+
+class Inspector:
+    """It has arrays of its own, so that it disturbs no example that is running."""
+
+    def __init__(self, session: Session) -> None:
+        self._feeder, self._lock = Feeder(session, learns=False), threading.RLock()
+        self._model, self._expander = session.runner.model, functools.cache(Expander)
+
+    def _read(self, example: Example) -> Batch:
+        """The example is the first row. A candidate follows a line that may be a shared one."""
+        is_grouped, lines = self._model.task.is_grouped, [example]
+        if is_grouped:
+            lines.append(Example(example.vw, "0 |"))
+        read_examples(self._feeder, lines, is_grouped)
+        parsed = self._feeder.parser.arrays.first_groups(1)
+        return parsed._replace(group_offsets=np.arange(parsed.row_count + 1)).first_groups(1)
+
+    def head(self, example: Example) -> Head:
+        with self._lock:
+            parsed, text = self._read(example), self._feeder.parser.text
+            label, costs = parsed.labels[0], parsed.costs.tolist()
+            target, importance, initial = label[["target", "importance", "initial"]].item()
+            if self._model.task.is_grouped:
+                costs = [(int(label["action"]), -LARGEST_FLOAT if label["is_shared"] else target)]
+            tag = decode(text[label["tag_start"] : label["tag_end"]].tobytes())
+            return Head(target, importance, initial, costs, tag)
+
+    def given_features(self, example: Example) -> Namespaces:
+        with self._lock:
+            parsed, given, start = self._read(example), Namespaces(), 0
+            hashes = parsed.hashes & (1 << self._model.settings.bits) - 1
+            features = list(zip(hashes.tolist(), parsed.values.tolist()))
+            for end, identity in parsed.runs.tolist():
+                if end > start:
+                    given.setdefault(identity, []).extend(features[start:end])
+                start = end
+            return given
+
+    def _expanded(self, example: Example, recipe: Recipe) -> tuple[Batch, Batch]:
+        parsed = self._read(example).copy()
+        parsed.labels["is_shared"] = False
+        parsed.hashes[:] &= (1 << (32 if example.text is None else self._model.settings.bits)) - 1
+        return parsed, next(self._expander(recipe).pieces(parsed)).copy()
+
+    def set_up_features(self, example: Example) -> Namespaces:
+        settings, set_up, start = self._model.settings, Namespaces(), 0
+        recipe = settings.recipe._replace(interactions=(), ignore_linear="", cross_shared=False)
+        with self._lock:
+            parsed, expanded = self._expanded(example, recipe)
+        indices = expanded.hashes.astype(np.int64) << settings.class_bits
+        features = list(zip(indices.tolist(), expanded.values.tolist()))
+        for identity, members in Namer(recipe, parsed, lambda _: Name("", "")).members(0).items():
+            if members or identity in example.given():
+                set_up[identity], start = (
+                    features[start : start + len(members)],
+                    start + len(members),
+                )
+        return set_up
+
+    def sum_of_squares(self, example: Example) -> float:
+        with self._lock:
+            values = self._expanded(example, self._model.settings.recipe)[1].values
+        return float(values @ values)

@@ -1,0 +1,179 @@
+"""The kinds of label and of prediction in VW's Python interface, with its numbers for them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+
+class LabelType(IntEnum):
+    """What `Workspace.get_label_type` gives.
+
+    >>> LabelType(2).name
+    'MULTICLASS'
+    """
+
+    SIMPLE = 1
+    MULTICLASS = 2
+    COST_SENSITIVE = 3
+    MULTILABEL = 10
+
+
+class PredictionType(IntEnum):
+    """What `Workspace.get_prediction_type` gives.
+
+    >>> PredictionType(0).name
+    'SCALAR'
+    """
+
+    SCALAR = 0
+    SCALARS = 1
+    ACTION_SCORES = 2
+    ACTION_PROBS = 3
+    MULTICLASS = 4
+    MULTILABELS = 5
+    PROB = 6
+    MULTICLASSPROBS = 7
+
+
+class AbstractLabel:
+    """An example's label. Its ``str`` suits `Example.set_label_string`."""
+
+    @staticmethod
+    def from_example(example: Any) -> AbstractLabel:
+        raise NotImplementedError
+
+
+def _with_defaults_left_out(*numbers: tuple[float, float | None]) -> str:
+    given = max(place for place, (number, default) in enumerate(numbers) if number != default)
+    return " ".join(str(number) for number, _ in numbers[: given + 1])
+
+
+@dataclass
+class SimpleLabel(AbstractLabel):
+    """A number: the ``label``, its ``weight``, an ``initial`` score, and the ``prediction``.
+
+    >>> str(SimpleLabel(1.0, weight=2.0))
+    '1.0 2.0'
+    """
+
+    label: float = 0.0
+    weight: float = 1.0
+    initial: float = 0.0
+    prediction: float = 0.0
+
+    @staticmethod
+    def from_example(example: Any) -> SimpleLabel:
+        parts = ("label", "weight", "initial", "prediction")
+        return SimpleLabel(*(getattr(example, f"get_simplelabel_{it}")() for it in parts))
+
+    def __str__(self) -> str:
+        return _with_defaults_left_out((self.label, None), (self.weight, 1), (self.initial, 0))
+
+
+@dataclass
+class MulticlassLabel(AbstractLabel):
+    """A class: the ``label``, its ``weight``, and the ``prediction``.
+
+    >>> str(MulticlassLabel(3))
+    '3'
+    """
+
+    label: int = 1
+    weight: float = 1.0
+    prediction: int = 1
+
+    @staticmethod
+    def from_example(example: Any) -> MulticlassLabel:
+        parts = ("label", "weight", "prediction")
+        return MulticlassLabel(*(getattr(example, f"get_multiclass_{it}")() for it in parts))
+
+    def __str__(self) -> str:
+        return _with_defaults_left_out((self.label, None), (self.weight, 1))
+
+
+@dataclass
+class MulticlassProbabilitiesLabel(AbstractLabel):
+    """A ``prediction`` of each class's probability.
+
+    >>> str(MulticlassProbabilitiesLabel([0.25, 0.75]))
+    '1:0.25 2:0.75'
+    """
+
+    prediction: list[float] = field(default_factory=list)
+
+    @staticmethod
+    def from_example(example: Any) -> MulticlassProbabilitiesLabel:
+        return MulticlassProbabilitiesLabel(example.get_scalars())
+
+    def __str__(self) -> str:
+        return " ".join(f"{label}:{it}" for label, it in enumerate(self.prediction, 1))
+
+
+@dataclass
+class CostSensitiveElement:
+    """A class's ``label``, ``cost`` and ``partial_prediction``. Its ``wap_value`` is always 0.
+
+    >>> CostSensitiveElement(2, 0.5).cost
+    0.5
+    """
+
+    label: int
+    cost: float = 0.0
+    partial_prediction: float = 0.0
+    wap_value: float = 0.0
+
+
+@dataclass
+class CostSensitiveLabel(AbstractLabel):
+    """Classes with their ``costs``, and the ``prediction``.
+
+    >>> str(CostSensitiveLabel([CostSensitiveElement(1, 0.5), CostSensitiveElement(2)]))
+    '1:0.5 2:0.0'
+    """
+
+    costs: list[CostSensitiveElement] = field(default_factory=list)
+    prediction: float = 0.0
+
+    @staticmethod
+    def from_example(example: Any) -> CostSensitiveLabel:
+        parts = ("class", "cost", "partial_prediction")
+        costs = [
+            CostSensitiveElement(*(getattr(example, f"get_costsensitive_{it}")(at) for it in parts))
+            for at in range(example.get_costsensitive_num_costs())
+        ]
+        return CostSensitiveLabel(costs, example.get_costsensitive_prediction())
+
+    def __str__(self) -> str:
+        return " ".join(f"{it.label}:{it.cost}" for it in self.costs)
+
+
+@dataclass
+class MultilabelLabel(AbstractLabel):
+    """Any number of ``labels``.
+
+    >>> str(MultilabelLabel([0, 2]))
+    '0,2'
+    """
+
+    labels: list[int]
+
+    @staticmethod
+    def from_example(example: Any) -> MultilabelLabel:
+        return MultilabelLabel(example.get_multilabel_labels())
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self.labels))
+
+
+_CLASSES: dict[int, type[AbstractLabel]] = {
+    LabelType.SIMPLE: SimpleLabel,
+    LabelType.MULTICLASS: MulticlassLabel,
+    LabelType.COST_SENSITIVE: CostSensitiveLabel,
+    LabelType.MULTILABEL: MultilabelLabel,
+}
+
+
+def get_label_class_from_enum(label_type: int) -> type[AbstractLabel]:
+    return _CLASSES[label_type]

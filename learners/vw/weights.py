@@ -1,0 +1,87 @@
+"""A `Workspace`'s weights by VW's indices, and merging those of several."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from features.errors import InputError
+from features.vw.syntax import LARGEST_FLOAT
+from learners.linear.model import LinearModel
+from learners.linear.state import SQUARES, UNDECIDED, WEIGHT
+
+_PAGE = 256  # Slots. Scripts often read every weight in turn, and a look-up takes 50 microseconds.
+
+
+class Weights:
+    """An ``offset`` past 0 chooses one of the optimiser's numbers, in VW's order."""
+
+    def __init__(self, model: LinearModel) -> None:
+        self._model, self._fields = model, model.rule.vw_fields() or [WEIGHT]
+        #: The number of the page that was last read, and its rows. Learning must reset it.
+        self.page: tuple[int, Any] | None = None
+
+    def _place(self, index: int, offset: int) -> tuple[int, int, int]:
+        if not 0 <= offset < len(self._fields):
+            raise InputError(f"this model's weights have offsets below {len(self._fields)}")
+        settings = self._model.settings
+        slot, lane = divmod(int(index) % (1 << settings.bits), 1 << settings.class_bits)
+        return slot, self._fields[offset], lane
+
+    def get(self, index: int, offset: int) -> float:
+        (slot, field, lane), model = self._place(index, offset), self._model
+        if not self.page or self.page[0] != slot // _PAGE:
+            slots = np.arange(_PAGE) + slot // _PAGE * _PAGE
+            self.page = slot // _PAGE, model.get_rows(model.index.rows_of(slots))
+        return self.page[1].item(slot % _PAGE, field, lane) if lane < model.lane_count else 0.0
+
+    def set(self, index: int, offset: int, value: float) -> None:
+        (slot, field, lane), model, self.page = self._place(index, offset), self._model, None
+        if not abs(value) <= LARGEST_FLOAT:
+            raise InputError(f"a weight must be a finite number, not {value!r}")
+        if lane < model.lane_count:  # The others belong to no class.
+            rows = model.index.rows_of([slot], adds=True)
+            values = model.get_rows(rows)
+            values[0, field, lane] = value
+            model.set_rows(rows, values)
+
+
+def merged(base: LinearModel | None, models: Sequence[LinearModel], shares: Any) -> LinearModel:
+    """VW's average of what each model has added to the base.
+
+    A weight's share is that of its adaptive accumulator's gain, or else the model's own.
+    """
+    everyone, settings = [*models, *filter(None, [base])], models[0].settings
+    if any(it.settings != settings or not it.can_learn for it in everyone):
+        raise InputError("only models with the same settings, and without -t, can be merged")
+    if not models[0].rule.takes_switches:
+        raise InputError(f"as in VW, models of --{settings.rule} cannot be merged")
+    slots = np.unique(np.concatenate([it.index.slots[it.used_rows()] for it in everyone]))
+
+    def values_of(model: LinearModel) -> Any:
+        values = model.get_rows(model.index.rows_of(slots))
+        values[:, WEIGHT] = model.effective(values[:, WEIGHT])
+        return values
+
+    start = values_of(base) if base else 0
+    gains = np.stack([values_of(it) - start for it in models])
+    mass = gains[:, :, SQUARES, None] if settings.adaptive else np.reshape(shares, (-1, 1, 1, 1))
+    total = mass.sum(axis=0)
+    result = LinearModel(settings)
+    values = start + (gains * (mass / np.where(total > 0, total, 1))).sum(axis=0)
+    result.set_rows(result.index.rows_of(slots, adds=True), values.astype(np.float32))
+    first = base or LinearModel(settings)
+    result.normalisers[:] = first.normalisers + sum(
+        it.normalisers - first.normalisers for it in models
+    )
+    result.state["time"] = first.state["time"] + sum(
+        it.state["time"] - first.state["time"] for it in models
+    )
+    result.state["lowest"] = min(it.state_of("lowest") for it in everyone)
+    result.state["highest"] = max(it.state_of("highest") for it in everyone)
+    result.state["first_class"] = min(
+        {it.state_of("first_class") for it in everyone} - {UNDECIDED}, default=UNDECIDED
+    )
+    return result

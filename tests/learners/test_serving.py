@@ -1,0 +1,217 @@
+"""The daemon, on loopback and on ports that it picks itself."""
+
+import contextlib
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from learners import Workspace
+from learners.serving import server
+from learners.serving.server import Requests
+from learners.serving.text import TextService
+from learners.vw.flags import parse_flags
+from learners.vw.logs import Logs
+from tests.learners.tools import ours, random_examples
+
+PATIENCE = 240  # Seconds; a first run compiles.
+COMMAND = [sys.executable, "-m", "learners", "--port", "0", "--port_file", "port"]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def daemon(flags):
+    """It must end well on SIGTERM. What it says is in the file `log`."""
+    with open("log", "w") as log:
+        process = subprocess.Popen([*COMMAND, "--foreground", *flags.split()], stderr=log)
+    try:
+        wait_until(lambda: os.path.exists("port") or process.poll() is not None)
+        yield process
+        process.terminate()
+        assert process.wait(PATIENCE) == 0
+    finally:
+        process.kill()
+        process.wait()
+        assert "Traceback" not in Path("log").read_text()
+
+
+def connect():
+    return socket.create_connection(("127.0.0.1", int(Path("port").read_text())), PATIENCE)
+
+
+def ask(text):
+    """As netcat does."""
+    with connect() as client:
+        client.sendall(text.encode())
+        client.shutdown(socket.SHUT_WR)
+        return client.makefile().read()
+
+
+def service(flags):
+    flags = parse_flags(f"--daemon --quiet {flags}".split())
+    return TextService(flags, Logs(flags))
+
+
+@pytest.mark.parametrize(
+    ("task", "flags"),
+    [
+        ("regression", "-q ::"),
+        ("oaa", "--oaa 3"),
+        ("oaa", "--oaa 3 --probabilities"),
+        ("oaa", "--oaa 3 --scores"),
+        ("oaa", "--oaa 3 --scores --link logistic"),
+        ("ldf", "--csoaa_ldf mc -q ac --probabilities"),
+        ("csoaa", "--csoaa 3"),
+        ("ldf", "--csoaa_ldf mc -q ac"),
+        ("ldf", "--csoaa_ldf m --csoaa_rank"),
+    ],
+)
+def test_the_answers_and_the_model_are_the_commands(here, task, flags):
+    text = random_examples(np.random.default_rng(0), task, 90)
+    (here / "data").write_text(text)
+    ours(f"data {flags} -p expected --predict_only_model --readable_model expected.w")
+    end = "\n\n" if task == "ldf" else "\n"
+    examples = [it + end for it in text.split(end)[:-1]]
+    requests = [*examples[:30], "".join(examples[30:60]), "".join(examples[60:63]), *examples[63:]]
+    with service(f"{flags} --predict_only_model --readable_model actual.w") as it:
+        answers = b"".join(it.answer(request.encode()) for request in requests)
+    assert answers == (here / "expected").read_bytes()
+    assert (here / "actual.w").read_text() == (here / "expected.w").read_text()
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_bad_line_gets_one_error_and_changes_nothing(here, at_once):
+    (here / "folder").mkdir()
+    cases = {
+        "1 | a:1,5": "decimal comma",
+        "hello": "not an example",
+        "7 | a": "logistic loss",
+        "1 | a:1e30": "too large",
+        "1 | " + "w " * 999: "50,000,000",
+        "save|": "needs -f",
+        "save_../out|": "not a file inside",
+    }
+    lines = [f"{it}\n".encode() for bad in cases for it in ("1 | a", bad)]
+    flags = "--loss_function logistic --interactions \\x20\\x20\\x20\\x20"
+    with service(f"{flags} --save_folder folder") as it, service(flags) as spared:
+        answers = b"".join(map(it.answer, [b"".join(lines)] if at_once else lines)).splitlines()
+        assert answers[::2] == spared.answer(b"".join(lines[::2])).splitlines()
+        assert it.answer(b"save_in|\n") == b""
+    for answer, cause in zip(answers[1::2], cases.values(), strict=True):
+        assert answer.startswith(b"error: ") and cause.encode() in answer
+    assert sorted(map(str, Path().rglob("*"))) == ["folder", "folder/in"]
+
+
+def test_a_bad_group_gets_one_error(here):
+    with service("--csoaa_ldf m -r raw") as it:
+        answers = it.answer(b"1 | a\n2 | b\n\n1 | a:x:y:\n2 | b:1,5\n3 | c:1,5\n\n4 | d\n\n")
+    first, bad, last, _ = answers.split(b"\n\n")
+    assert (first, bad[:6], bad.count(b"\n"), last) == (b"1\n0", b"error:", 0, b"4")
+    assert (here / "raw").read_text().split() == ["1:0", "2:0", "nan", "nan", "nan", "4:0"]
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\n\n", b"\r\n \r\n"])
+def test_requests_are_cut_right_however_they_arrive(end, monkeypatch):
+    monkeypatch.setattr(server, "MAX_REQUEST_BYTES", 60)
+    rng, is_grouped = np.random.default_rng(0), len(end) > 1
+    sent = [(b"1 | a\n" * is_grouped + b"x" * size) + end for size in rng.integers(1, 99, 200)]
+    text, requests, received = b"".join(sent), Requests(is_grouped), b""
+    while text:
+        size = rng.integers(1, 30)
+        for whole in requests.cut(text[:size]):
+            assert whole is None or whole.endswith(end)
+            received += whole or b"!"
+        text = text[size:]
+    assert received == b"".join(it if len(it) <= 60 else b"!" for it in sent)
+
+
+def test_200_clients_lose_no_update_beside_slow_silent_and_vanished_ones(here):
+    def teach(number):
+        with clients[number] as client, client.makefile() as answers:
+            for turn in range(5):
+                client.sendall(f"1 '{number}.{turn}| w{number}\n".encode())
+                assert answers.readline().split()[1] == f"{number}.{turn}"
+
+    with daemon("-f model --noconstant"), contextlib.ExitStack() as stack:
+        silent, halting, deaf, vanishing = (stack.enter_context(connect()) for _ in range(4))
+        halting.sendall(b"1 | half")
+        deaf.settimeout(0.5)
+        with pytest.raises(TimeoutError):  # It reads no answer, so the daemon stops reading it.
+            for _ in range(1000):
+                deaf.sendall(b"'" + b"t" * 100_000 + b"| a\n")
+        vanishing.sendall(b"1 | cut")
+        vanishing.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        vanishing.close()
+        clients = [connect() for _ in range(200)]
+        with ThreadPoolExecutor(200) as threads:
+            list(threads.map(teach, range(200)))
+        assert ask("x" * (17 << 20) + "\nsave|\n| a").splitlines()[1:] == ["0"]
+        assert os.path.exists("model") and silent
+        with connect() as hasty:
+            hasty.sendall(b"1 | last\n" * 5)
+        stack.pop_all()  # They stay connected through SIGTERM.
+    for client in (silent, halting, deaf):
+        client.close()
+    trained = Workspace("-i model --quiet")
+    weights = [trained.get_weight_from_name(it) for it in ("half", "cut", "last", "w0", "w199")]
+    assert weights[:2] == [0, 0] and weights[2:] == pytest.approx([weights[2]] * 3, rel=1e-5)
+    assert "weighted label sum = 1005.0" in Path("log").read_text()
+
+
+def test_sighup_loads_a_new_model_and_not_a_damaged_one(here):
+    for name, label in (("model", 1), ("new", -1)):
+        (here / "data").write_text(f"{label} | a\n")
+        ours(f"data -f {name} {'-b 20' * (label < 0)}")
+
+    def keep_asking():
+        with connect() as client, client.makefile() as answers:
+            for _ in range(1_000_000):
+                client.sendall(b"| a\n")
+                if float(answers.readline()) < 0:
+                    return True
+
+    with daemon("-t -i model") as process, ThreadPoolExecutor() as threads:
+        before = ask("| a\n")
+        (here / "model").write_bytes((here / "new").read_bytes()[:-9])
+        process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "the old model goes on" in Path("log").read_text())
+        assert ask("| a\n") == before
+        asking = [threads.submit(keep_asking) for _ in range(3)]
+        os.replace("new", "model")
+        process.send_signal(signal.SIGHUP)
+        assert all(it.result() for it in asking)
+        assert ask("POST / HTTP/1.1\r\n\r\n| a\n").startswith("error: this is not an HTTP")
+
+
+def test_in_the_background_it_is_ready_when_the_command_returns(here, leveret):
+    assert "No such file" in leveret("--port", 0, "-i", "missing", status=1).stderr
+    flags = ["--pid_file", "pid", "-f", "model"]
+    result = subprocess.run([*COMMAND, *flags], capture_output=True, text=True, timeout=PATIENCE)
+    process = int(Path("pid").read_text())
+    try:
+        assert result.returncode == 0 and "listening on 127.0.0.1" in result.stderr
+        assert ask("1 | a\n") == "0\n"
+        os.kill(process, signal.SIGHUP)
+        assert ask("| a\n") == "0.506931\n"
+        assert "in use" in leveret("--port", Path("port").read_text().strip(), status=1).stderr
+    finally:
+        os.kill(process, signal.SIGTERM)
+    wait_until(lambda: os.path.exists("model"))
+    assert (
+        leveret("--port", 0, "--no_daemon", "-t", "-i", "model", "-p", "-", stdin="| a").stdout
+        == "0.506931\n"
+    )
