@@ -134,11 +134,11 @@ class Aligner:
     ``keys`` and ``probabilities`` are the lexicon that `fit` learns.
 
     >>> vocabulary = Vocabulary()
-    >>> sources = Sentences.of(["red house", "red", "house"] * 9, vocabulary)
-    >>> targets = Sentences.of(["maison rouge", "rouge", "maison"] * 9, vocabulary)
+    >>> sources = Sentences.of(["a big red house", *["red", "house"] * 9], vocabulary)
+    >>> targets = Sentences.of(["une grande maison rouge", *["rouge", "maison"] * 9], vocabulary)
     >>> sources, targets = stems_of(sources, vocabulary), stems_of(targets, vocabulary)
-    >>> Aligner.fit(sources, targets).links(sources, targets, np.arange(28)).sources[:4].tolist()
-    [1, 0, 0, 1]
+    >>> Aligner.fit(sources, targets).links(sources, targets, np.arange(20)).sources[:4].tolist()
+    [0, 1, 3, 2]
     """
 
     def __init__(self, keys: Array, probabilities: Array) -> None:
