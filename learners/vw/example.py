@@ -14,6 +14,10 @@ from learners.vw.labels import AbstractLabel, LabelType, PredictionType, get_lab
 _NO_CLASS = (1 << 32) - 1
 
 
+class NotAnExample(InputError, TypeError):
+    """VW raises a `TypeError` for these."""
+
+
 class Head(NamedTuple):
     """What stands before a line's first bar."""
 
@@ -71,7 +75,7 @@ class Example(Features):
         if isinstance(given, Mapping):
             self.push_feature_dict(vw, given)
         elif text is None and given is not None:
-            raise InputError("an example is a line of VW text, or a dict of namespaces")
+            raise NotAnExample("an example is a line of VW text, or a dict of namespaces")
         self.labelType = LabelType(labelType) if labelType else vw.get_label_type()
         self.scored, self.is_test_only = _NOT_SCORED, False
         #: Whether it has been predicted, and is yet to be counted and written.
@@ -86,7 +90,8 @@ class Example(Features):
         self.vw.learn(self)
 
     def set_label_string(self, string: object) -> None:
-        """The label as VW text has it. The tag stays."""
+        """The label as VW text has it, or as an object. The tag stays."""
+        string = string.as_text() if isinstance(string, AbstractLabel) else string
         if {*str(string)} & {*"|\n"}:
             raise InputError(f"{string!r} is more than a label")
         tag = self.get_tag()

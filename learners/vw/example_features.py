@@ -9,7 +9,7 @@ from features.errors import InputError
 from features.vw.syntax import LARGEST_FLOAT
 from learners.vw.feeding import Namespaces
 
-_HASH_MASK = (1 << 32) - 1
+_HASH_MASK = (1 << 64) - 1
 
 
 class NamespaceId:

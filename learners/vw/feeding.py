@@ -95,7 +95,8 @@ class Feeder:
             arrays.row_offsets[number], arrays.run_offsets[number] = size, len(runs)
         arrays.runs[: len(runs)] = runs
         if features:
-            arrays.hashes[:size], arrays.values[:size] = zip(*features)
+            hashes, arrays.values[:size] = zip(*features)
+            arrays.hashes[:size] = np.array(hashes, np.uint64)  # Only the low bits matter.
 
     def is_ready(self) -> bool:
         """Prepare the text, if it is one example that suits what is bound."""

@@ -18,7 +18,7 @@ from features.recipe import Recipe
 from features.vw.names import decode, encode
 from features.vw.reader import MAX_LINE_BYTES
 from features.vw.syntax import LARGEST_FLOAT
-from learners.vw.example import Example, Head
+from learners.vw.example import Example, Head, NotAnExample
 from learners.vw.feeding import Feeder, Namespaces
 from learners.vw.session import Session
 
@@ -50,7 +50,7 @@ def read_examples(feeder: Feeder, lines: list[Example], is_grouped: bool) -> Non
 def _refuse(feeder: Feeder) -> None:
     if feeder.faults[0]:
         raise feeder.parser.explain(feeder.parser.faults[0], SOURCE, 0)
-    raise InputError(f"expected one example, and the text holds {feeder.groups[0]}")
+    raise NotAnExample(f"expected one example, and the text holds {feeder.groups[0]}")
 
 
 @kernel

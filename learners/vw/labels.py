@@ -38,16 +38,19 @@ class PredictionType(IntEnum):
 
 
 class AbstractLabel:
-    """An example's label. Its ``str`` suits `Example.set_label_string`."""
+    """An example's label. Its ``str`` is VW's."""
+
+    def as_text(self) -> str:
+        """As it stands before a line's first bar."""
+        return str(self)
 
     @staticmethod
     def from_example(example: Any) -> AbstractLabel:
         raise NotImplementedError
 
 
-def _with_defaults_left_out(*numbers: tuple[float, float | None]) -> str:
-    given = max(place for place, (number, default) in enumerate(numbers) if number != default)
-    return " ".join(str(number) for number, _ in numbers[: given + 1])
+def _weighted(label: float, weight: float) -> str:
+    return f"{label}" if weight == 1 else f"{label}:{weight}"
 
 
 @dataclass
@@ -55,7 +58,7 @@ class SimpleLabel(AbstractLabel):
     """A number: the ``label``, its ``weight``, an ``initial`` score, and the ``prediction``.
 
     >>> str(SimpleLabel(1.0, weight=2.0))
-    '1.0 2.0'
+    '1.0:2.0'
     """
 
     label: float = 0.0
@@ -69,7 +72,10 @@ class SimpleLabel(AbstractLabel):
         return SimpleLabel(*(getattr(example, f"get_simplelabel_{it}")() for it in parts))
 
     def __str__(self) -> str:
-        return _with_defaults_left_out((self.label, None), (self.weight, 1), (self.initial, 0))
+        return _weighted(self.label, self.weight)
+
+    def as_text(self) -> str:
+        return f"{self.label} {self.weight} {self.initial}"
 
 
 @dataclass
@@ -90,7 +96,10 @@ class MulticlassLabel(AbstractLabel):
         return MulticlassLabel(*(getattr(example, f"get_multiclass_{it}")() for it in parts))
 
     def __str__(self) -> str:
-        return _with_defaults_left_out((self.label, None), (self.weight, 1))
+        return _weighted(self.label, self.weight)
+
+    def as_text(self) -> str:
+        return f"{self.label} {self.weight}"
 
 
 @dataclass

@@ -16,7 +16,7 @@ from learners.linear.runner import SaveLine
 from learners.linear.storage import restore, snapshot
 from learners.vw.describing import Description
 from learners.vw.dropping import Finisher
-from learners.vw.example import Example, LastRun
+from learners.vw.example import Example, LastRun, NotAnExample
 from learners.vw.feeding import Feeder
 from learners.vw.files import without_outputs
 from learners.vw.flags import parse_flags
@@ -143,7 +143,7 @@ class Workspace(Description):
     def _lines_of(self, text: str, label_type: int | None = None) -> list[Example]:
         lines = text.strip("\r\n").split("\n")
         if len(lines) > 1 and not self._task.is_grouped:
-            raise InputError(f"expected one example, and the text holds {len(lines)}")
+            raise NotAnExample(f"expected one example, and the text holds {len(lines)}")
         return [Example(self, line, label_type) for line in lines]
 
     def _run(self, feeder: Feeder) -> None:
@@ -277,12 +277,18 @@ def merge_models(base_model: Workspace | None, models: Sequence[Workspace]) -> W
     """
     if not models:
         raise InputError("there are no models to merge")
-    totals = [it._session.runner.totals for it in models]
-    weights = [it["labeled_weight"][IN_USE] for it in totals]
+
+    def gain(workspace: Workspace, name: str) -> Any:
+        total = workspace._session.runner.totals[name]
+        has_base = workspace._session.flags.preserve_performance_counters
+        return total - base_model._session.runner.totals[name] if base_model and has_base else total
+
+    weights = [gain(it, "labeled_weight")[IN_USE] for it in models]
     model = merged(base_model._model if base_model else None, [it._model for it in models], weights)
     result, first = Workspace.__new__(Workspace), models[0]
     result._start(without_outputs(first._session.flags), first._words, model)
     result._session.has_weights = True
     for name in SUMMED:
-        result._session.runner.totals[name] = sum(it[name] for it in totals)
+        start = base_model._session.runner.totals[name] if base_model else 0
+        result._session.runner.totals[name] = start + sum(gain(it, name) for it in models)
     return result
