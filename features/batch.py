@@ -30,7 +30,7 @@ LABEL = np.dtype(
 #: Roles of a row. The last two have no features: a line that is being skipped, and VW's ``save|``.
 EXAMPLE, BAD_LINE, SAVE_LINE = range(3)
 
-#: One entry of a cost list. The cost is NaN where a class is listed without one.
+#: One entry of a cost list, or one of several labels. The cost is NaN where there is none.
 COST = np.dtype([("label", "i4"), ("cost", "f4")], align=True)
 #: Consecutive features of one namespace; a run starts where the one before it ends.
 RUN = np.dtype([("end", "i8"), ("namespace", "u1")], align=True)

@@ -30,6 +30,7 @@ from features.vw.syntax import (
 
 _SHARED, _LABEL = np.frombuffer(b"shared", np.uint8), np.frombuffer(b"label", np.uint8)
 _SAVE, _UNDERSCORE = np.frombuffer(b"save", np.uint8), ord("_")
+_COMMA, _ZERO, _NINE = b",09"
 _UNLABELED_CLASS = -1
 _LARGEST_CLASS = 1 << 24  # Beyond it float32 skips whole numbers.
 
@@ -42,11 +43,28 @@ def _number(text: Array, start: int, end: int) -> float:
 
 
 @jit
+def _read_labels(text: Array, start: int, end: int, label: Any, costs: Array) -> Fault:
+    """Whole numbers with commas between them."""
+    number, label.target = -1, 0
+    for at in range(start, end + 1):
+        if at < end and text[at] != _COMMA:
+            if not _ZERO <= text[at] <= _NINE or number > _LARGEST_CLASS:
+                return Fault.CLASS
+            number = 10 * max(number, 0) + text[at] - _ZERO
+        elif number >= 0:
+            costs[label.cost_end].label, costs[label.cost_end].cost = number, np.nan
+            label.cost_end, number = label.cost_end + 1, -1
+    return Fault.NONE
+
+
+@jit
 def _read_word(
     text: Array, start: int, end: int, index: int, grammar: Grammar, label: Any, costs: Array
 ) -> Fault:
     """Put the ``index``-th word of a label into ``label``."""
     kind = grammar.label_kind
+    if kind == LabelKind.LABELS:
+        return _read_labels(text, start, end, label, costs) if index == 0 else Fault.TOO_MANY_WORDS
     # VW's own tests give `class:cost` to a regression, which takes the class for its label.
     may_have_cost = kind > LabelKind.CLASS or (kind == LabelKind.NUMBER and index == 0)
     split = start
@@ -133,6 +151,8 @@ def read_head(
                 return at, Fault.LABEL_OR_TAG
             if not is_tag and fault != Fault.NONE:
                 return at, fault
+            if is_doubtful:  # A tag after all, though it may have begun like a label.
+                label.target, label.cost_end = np.nan, label.cost_start
         if is_tag and text[at] != QUOTE and text[end] != BAR:  # As a row of a table would be.
             return first_word, Fault.NO_BAR
         if is_tag:

@@ -20,6 +20,7 @@ class LabelKind(IntEnum):
     CLASS = 1  # class [importance]
     COSTS = 2  # class:cost ...
     CANDIDATE = 3  # id:cost, or "shared"; an empty line ends a group
+    LABELS = 4  # label,label,...
 
 
 class Fault(IntEnum):

@@ -23,8 +23,7 @@ from learners.linear.results import SUMMED
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.linear.state import UNDECIDED
-from learners.linear.storage import restore, snapshot
-from learners.linear.tasks import TASKS
+from learners.linear.storage import RANDOM_STATE, restore, snapshot
 from learners.linear.tasks.scalar import ZERO_AND_MINUS_ONE
 from learners.linear.tasks.task import task_of
 from learners.model_file import StoredModel
@@ -139,9 +138,11 @@ class ClusterTrainer:
 
     def __init__(self, client: Any, runner: Runner, data: Data) -> None:
         self._client, self._runner, model = client, runner, runner.model
+        if model.rule.needs_passes:
+            raise InputError(f"--{model.settings.rule} cannot go with --dask")
         self._source = data.source.name if isinstance(data, InFile) else None
         self._shards = on_cluster(client, data, model.settings)
-        if TASKS[model.settings.task].has_classes and model.state["first_class"][0] == UNDECIDED:
+        if model.task.has_indexing and model.state["first_class"][0] == UNDECIDED:
             found = client.submit(_first_class, self._shards, upload(client, model.settings))
             model.state["first_class"] = found.result()
         model.fold()
@@ -168,6 +169,8 @@ class ClusterTrainer:
         _set_slots(model, work.changes)
         states = np.concatenate(work.states)
         model.state["time"] += (states["time"] - start.state["time"]).sum()
+        for name in RANDOM_STATE:  # Or else every pass would draw the same numbers.
+            model.state[name] = states[name][-1]
         model.state["lowest"] = states["lowest"].min()
         model.state["highest"] = states["highest"].max()
         model.normalisers += work.normalisers

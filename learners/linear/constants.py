@@ -13,6 +13,8 @@ from learners.linear.losses import loss_value
 from learners.linear.settings import LOSSES, Settings
 from learners.linear.state import ONE_LANE
 
+_MOST_STEPS = 20
+
 
 def best_constant(settings: Settings, labels: Array, weights: Array) -> float:
     """The one score with the least loss on these labels."""
@@ -21,6 +23,10 @@ def best_constant(settings: Settings, labels: Array, weights: Array) -> float:
         order = np.argsort(labels)
         shares = np.cumsum(weights[order]) / weights.sum()
         return float(labels[order][np.searchsorted(shares[:-1], settings.quantile_tau, "right")])
+    if settings.loss == "expectile":  # Newton's method, which ends in a few steps.
+        for _ in range(_MOST_STEPS):
+            shares = weights * np.where(labels < mean, settings.tau, 1 - settings.tau)
+            mean = float(labels @ shares / shares.sum())
     if settings.loss == "hinge":
         return 1 if mean > 0 else -1
     if settings.loss == "logistic":  # As in VW, one class alone gives its label.
@@ -37,5 +43,5 @@ def _fill_losses(loss: int, tau: float, score: float, labels: Array, losses: Arr
 
 def losses_at(settings: Settings, score: float, labels: Array) -> Array:
     losses, loss = np.empty(len(labels)), LOSSES.index(settings.loss)
-    _fill_losses(loss, float(settings.quantile_tau), float(score), labels.astype("f4"), losses)
+    _fill_losses(loss, float(settings.tau), float(score), labels.astype("f4"), losses)
     return losses

@@ -35,9 +35,14 @@ class IndexArrays(NamedTuple):
 
 
 @jit
+def spread_key(number: int) -> np.uint32:
+    """Each number has its own key, whose high bits are well mixed (Fibonacci hashing)."""
+    return np.uint32(number * _GOLDEN_RATIO)
+
+
+@jit
 def key_of(index: IndexArrays, hash_: int) -> np.uint32:
-    """Each slot has its own key, whose high bits are well mixed (Fibonacci hashing)."""
-    return np.uint32((hash_ & index.slot_mask) * _GOLDEN_RATIO)
+    return spread_key(hash_ & index.slot_mask)
 
 
 @jit

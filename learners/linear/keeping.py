@@ -28,15 +28,15 @@ class _Packed(NamedTuple):
     """A piece whose arrays lie end to end in some bytes."""
 
     empty: Prepared  # Without its arrays.
-    shapes: list[tuple[Any, int]]  # Each one's type and length.
+    shapes: list[tuple[Any, tuple[int, ...]]]  # Each one's type and shape.
     offsets: list[int]
 
     def arrays_in(self, content: Array) -> list[Array]:
         places = zip(self.shapes, self.offsets)
-        return [np.frombuffer(content, dtype, count, at) for (dtype, count), at in places]
+        return [np.ndarray(shape, dtype, content.data, at) for (dtype, shape), at in places]
 
     def unpack(self, content: Array) -> Prepared:
-        *arrays, text = self.arrays_in(content)
+        text, *arrays = self.arrays_in(content)
         batch, lookup = Batch(*arrays[: len(Batch._fields)]), Lookup(*arrays[len(Batch._fields) :])
         return self.empty._replace(batch=batch, buffers=batch, lookup=lookup, text=text)
 
@@ -47,14 +47,17 @@ def _needed_arrays(prepared: Prepared, keeps_tags: bool) -> list[Array]:
     has_repeats = lookup.summary["has_repeats"][0]
     offsets = lookup.repeat_offsets[: batch.row_count + 1 if has_repeats and not is_unit else 0]
     needs_text = labels["tag_end"].any() and (keeps_tags or SAVE_LINE in labels["role"])
+    spans = [lookup.spans[: batch.row_count]] if np.ndim(lookup.spans) else []
+    hashes = batch.hashes[: size if spans else 0]  # They seed the factors.
     return [
-        *batch._replace(hashes=batch.hashes[:0], values=batch.values[: 0 if is_unit else size]),
+        prepared.text[: None if needs_text else 0],
+        *batch._replace(hashes=hashes, values=batch.values[: 0 if is_unit else size]),
         lookup.rows[: size + SPARE_ROWS],
         lookup.copies[: size + WIDEST if is_unit and has_repeats else 0],
         lookup.repeats[: offsets[-1] if len(offsets) else 0],
         offsets,
         lookup.summary,
-        prepared.text[: None if needs_text else 0],
+        *spans,
     ]
 
 
@@ -86,21 +89,21 @@ class Kept:
         empty = prepared._replace(
             **dict.fromkeys(("batch", "buffers", "lookup", "text", "piece"), nothing)
         )
-        packed, size = _Packed(empty, [(it.dtype, len(it)) for it in arrays], offsets), offsets[-1]
+        packed, size = _Packed(empty, [(it.dtype, it.shape) for it in arrays], offsets), offsets[-1]
         self.budget -= size
         if self.budget >= 0:
             if len(self._slab) < size:
                 self._slab = reserve(max(size, _SLAB_BYTES), np.uint8, huge_pages=True)
             content, self._slab = self._slab[:size], self._slab[size:]
             for array, start in zip(arrays, offsets):
-                content[start : start + array.nbytes] = array.view(np.uint8)
+                content[start : start + array.nbytes] = array.reshape(-1).view(np.uint8)
             self._in_memory.append(packed.unpack(content))
             return
         if self._file is None:
             self._file = scratch_file()
             weakref.finalize(self, self._file.raw.close)  # What is not yet written is not needed.
         for array in arrays:
-            self._file.write(array.view(np.uint8).data)
+            self._file.write(array.reshape(-1).view(np.uint8).data)
             self._file.write(bytes(-array.nbytes % _ALIGNMENT))
         self._in_file.append(packed)
 

@@ -10,9 +10,9 @@ import numpy as np
 from features.batch import BAD_LINE, EXAMPLE, Batch
 from features.hashing import uniform
 from features.kernels import Array, Kernel, jit, kernel
+from learners.linear.base import BaseLearner
 from learners.linear.preparing import Lookup
 from learners.linear.results import HELD_OUT, IN_USE, Results, Status
-from learners.linear.rules.rule import Rule
 from learners.linear.state import Learner
 from learners.linear.tasks.task import Task
 
@@ -80,23 +80,26 @@ def _share_facts(first: Array, others: Array) -> None:
 
 
 @functools.cache
-def loop_kernel(task: type[Task], rule: type[Rule]) -> Kernel[..., int]:
+def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
     """A run compiles only the pair that it uses."""
-    run_group, finish, is_grouped = task.runner_for(rule), task.finish, task.is_grouped
-    after_example = rule.after_example
+    run_group, finish, is_grouped = task.runner_for(base), task.finish, task.is_grouped
+    after_example, has_clock = base.after_example, task.has_clock
+    before_group, finish_base = base.before_group, base.finish
 
     @jit
     def run_until_due(
         batch: Batch, lookup: Lookup, learner: Learner, job: Any, results: Results
     ) -> Status:
         job.stop, weight = job.start, results.totals[0][IN_USE].weight
-        per_row = learner.config.classes * learner.config.variants
+        per_row = learner.config.score_count
         while job.stop < job.end:
             group, outcome = job.stop, results.outcomes[0][job.stop]
             is_held_out = _is_held_out(batch, group, job)
             may_learn = job.learns and not is_held_out
             place = (batch.group_offsets[group] - batch.group_offsets[job.start]) * per_row
             status = _status_of_lines(batch, group)
+            if before_group is not None:
+                before_group(learner, batch, group, is_grouped)
             if status == Status.DONE:
                 scores = results.scores[place:]
                 status = run_group(batch, lookup, group, scores, learner, may_learn, results)
@@ -105,8 +108,7 @@ def loop_kernel(task: type[Task], rule: type[Rule]) -> Kernel[..., int]:
             outcome.is_held_out = is_held_out
             outcome.first_class = learner.state[0].first_class != 0
             if may_learn and not np.isnan(outcome.target):
-                # VW's clock stands still under LDF, so plain SGD has no decay there.
-                after_example(learner, 0.0 if is_grouped else np.float64(outcome.weight))
+                after_example(learner, np.float64(outcome.weight) if has_clock else 0.0)
             job.stop += 1
             weight += outcome.weight * (_account_of(outcome) == IN_USE)
             if weight >= job.report_at:
@@ -125,6 +127,8 @@ def loop_kernel(task: type[Task], rule: type[Rule]) -> Kernel[..., int]:
             if variant:
                 _share_facts(results.outcomes[0][job.start : job.stop], outcomes)
             finish(batch, learner, job.start, outcomes, results.scores, variant)
+            if finish_base is not None:
+                finish_base(learner, outcomes, results.scores)
             for at in range(len(outcomes)):
                 outcome, group = outcomes[at], job.start + at
                 features = batch.row_offsets[rows[group + 1]] - batch.row_offsets[rows[group]]

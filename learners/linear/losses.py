@@ -10,10 +10,10 @@ import math
 from typing import Any
 
 from features.kernels import jit
-from features.kernels.lanes import Vector, lane_bits, where
+from features.kernels.lanes import Vector, broadcast, lane_bits, where
 from learners.linear.elementary import double, exp, expm1, log, log1p, single
 
-SQUARED, CLASSIC, HINGE, QUANTILE, LOGISTIC, POISSON = range(6)  # As `settings.LOSSES`.
+SQUARED, CLASSIC, HINGE, QUANTILE, LOGISTIC, POISSON, EXPECTILE = range(7)  # As `settings.LOSSES`.
 IDENTITY_LINK, LOGISTIC_LINK, GLF1_LINK, POISSON_LINK = range(4)  # As `settings.LINKS`.
 
 Float = Any  # np.float32
@@ -49,6 +49,11 @@ def _any_mixed(label: Vector) -> bool:
 
 
 @jit
+def _expectile_share(tau: Float, error: Vector) -> Vector:
+    return where(error < 0, broadcast(tau, error), 1 - broadcast(tau, error))
+
+
+@jit
 def _logistic_loss(prediction: Vector, label: Vector, sign: Vector) -> Vector:
     return _share(label, sign) * single(log(1 + _exp(-sign * prediction)))
 
@@ -68,6 +73,8 @@ def loss_value(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vect
     if loss == POISSON:
         log_label, limited = single(log(label + _TINY)), _limit(prediction)
         return 2 * (label * (log_label - limited) - (label - _exp(limited)))
+    if loss == EXPECTILE:
+        return error * error * _expectile_share(tau, error)
     return error * error
 
 
@@ -99,7 +106,22 @@ def loss_slope(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vect
         return where(label > prediction, zero - tau, where(label < prediction, zero + 1 - tau, 0))
     if loss == POISSON:
         return _exp(_limit(prediction)) - label
+    if loss == EXPECTILE:
+        return 2 * (prediction - label) * _expectile_share(tau, label - prediction)
     return 2 * (prediction - label)
+
+
+@jit
+def loss_curvature(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vector:
+    """The second derivative."""
+    if loss == LOGISTIC:
+        chance = 1 / (1 + _exp(_sign(label) * prediction))
+        return chance * (1 - chance)
+    if loss == POISSON:
+        return _exp(_limit(prediction))
+    if loss == EXPECTILE:
+        return 2 * _expectile_share(tau, label - prediction)
+    return broadcast(0 if loss in (HINGE, QUANTILE) else 2, prediction)
 
 
 @jit
@@ -161,6 +183,8 @@ def invariant_step(
         return where(error > 0, up, down)
     if loss == POISSON:
         return _poisson_step(_limit(prediction), label, rate, sensitivity)
+    if loss == EXPECTILE:
+        rate *= _expectile_share(tau, error)
     plain = 2 * error * rate
     if loss == CLASSIC:
         return plain

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from features.errors import InputError
 from features.kernels import Array, Fixed, kernel
-from features.kernels.lanes import Lanes
 from features.memory import HUGE_PAGE, require_memory, reserve
+from learners.linear.assembly import block_width, config_of, for_task
 from learners.linear.index import BLANK, RowIndex
-from learners.linear.rows import STAGED_ARRAYS
 from learners.linear.rules.rule import Rule, rule_of
-from learners.linear.settings import LINKS, LOSSES, Settings
+from learners.linear.scratch import scratch_for
+from learners.linear.settings import Settings
 from learners.linear.state import (
     EXTENT,
     PARAMETERS,
@@ -24,21 +25,17 @@ from learners.linear.state import (
     UNDECIDED,
     WEIGHT,
     WIDEST,
-    Config,
     Learner,
-    PerLane,
     fold_regularisation,
 )
 from learners.linear.table import copy_rows, map_parts, rows_unlike
 from learners.linear.tasks.task import task_of
 
-#: In a block, until wider ones too are enough for two cores to share.
-MOST_LANES = 8
-
-#: The constant feature's slot, and its first weight for each class.
+#: The constant feature's slot, and its first weights, of which NaN leaves one as it is.
 Constant = tuple[int, tuple[float, ...]]
 
 _LOGIT_LIMIT = 50
+_MOST_FLAT_BYTES = 4 << 32  # Places have 32 bits.
 _ROOMY_BYTES, _CACHED_BYTES, _BLANKED_BYTES = 256 << 20, 8 << 20, 1 << 16
 _fold = kernel(fold_regularisation)
 
@@ -61,12 +58,11 @@ class LinearModel:
         self.settings, self.variants, self.can_learn = settings, variants or [settings], can_learn
         self.index, self.task = index or RowIndex(settings.slot_bits), task_of(settings)
         self.rule = rule_of(settings) if can_learn else Rule(settings)
-        self.lane_count = settings.classes * len(self.variants)
-        most = WIDEST if self.lane_count >= 2 * WIDEST else MOST_LANES
-        self._width = min(1 << (self.lane_count - 1).bit_length(), most)
+        self.lane_count = settings.weight_count * len(self.variants)
+        self._width = block_width(self.task, self.lane_count, self.index)
         blocks = -(-self.lane_count // self._width)
         #: Until a value other than 1 is learned from, rows are a third or a half shorter.
-        self.has_scales = not self.rule.can_imply_scales()
+        self.has_scales = settings.is_flat or not self.rule.can_imply_scales()
         self.table = np.zeros((blocks, 1, self._row_fields(), self._width), np.float32)
         self._touched, self._extent = np.zeros(0, np.int64), np.zeros(1, EXTENT)
         self._extent["row_count"] = 1
@@ -76,7 +72,7 @@ class LinearModel:
 
         self.state, self._parameters = np.zeros(1, STATE), np.zeros(1, PARAMETERS)
         rules = [rule_of(it) for it in self.variants]
-        rules += rules[:1] * (self._width - len(rules))
+        rules += rules[:1] * (min(self._width, WIDEST) - len(rules))
         for name in PARAMETERS.names or ():
             self._parameters[name] = np.resize([it.value_of(name) for it in rules], WIDEST)
         self.state["rate"] = np.resize([it.start_rate() for it in rules], WIDEST)
@@ -85,6 +81,7 @@ class LinearModel:
         if settings.loss in ("logistic", "poisson"):
             self.state["lowest"], self.state["highest"] = -_LOGIT_LIMIT, _LOGIT_LIMIT
         self.impose_settings()
+        self.seed_generators()
         #: For each lane: the sums of its examples' norms, and of their importances.
         self.normalisers = reserve(2 * blocks * self._width, np.float64).reshape(2, -1).T
         self.normalisers[: len(self.variants)] = rules[0].start_norm()
@@ -105,6 +102,13 @@ class LinearModel:
             ("first_class", self.settings.first_class),
         ):
             if value is not None:
+                self.state[name] = value
+
+    def seed_generators(self) -> None:
+        if self.settings.draws:
+            from learners.linear.randomness import first_states
+
+            for name, value in first_states(self.settings).items():
                 self.state[name] = value
 
     def state_of(self, name: str, variant: int = 0) -> Any:
@@ -137,6 +141,8 @@ class LinearModel:
         if ready >= needed:
             return
         needed = min(needed + _BLANKED_BYTES // self.row_bytes, self.index.slot_count + 1)
+        if self.settings.is_flat and needed * self.row_bytes > _MOST_FLAT_BYTES:
+            raise InputError("the weights in use are past the limit of 16 GB: use fewer bits (-b)")
         if needed > self.table.shape[1]:
             self._grow(needed)
         table, by_field = self.table, self.table.shape[2:]
@@ -182,7 +188,7 @@ class LinearModel:
         self.finish_minibatch()
         own = self.variants[variant]
         model = LinearModel((variants or [own])[0], self.can_learn, self.index, variants)
-        lanes = slice(variant, variant + 1) if self.settings.classes == 1 else slice(None)
+        lanes = slice(variant, variant + 1) if self.settings.weight_count == 1 else slice(None)
         model.has_scales = self.has_scales
         model._grow(self.row_count)
         model._take_rows(self.table, self.row_count, lanes)
@@ -198,56 +204,28 @@ class LinearModel:
         return model
 
     def learner(self, longest_row: int = 0) -> Learner:
-        """The model for kernels. Each has its own scratch, so that threads can predict at once."""
-        room, blocks = -(-longest_row // WIDEST) * WIDEST + 2 * WIDEST, len(self.table)
-        size = max(blocks * self._width, 3 * WIDEST)
-        per_lane = PerLane(*np.zeros((len(PerLane._fields), size), np.float32))
-        per_lane.wanted[:], per_lane.target[:] = 1, np.nan
+        """The table for a rule. Each has its own scratch, so that threads can predict at once."""
+        blocks, width = len(self.table), 1 if self.settings.is_flat else self._width
         return Learner(
-            self.table.reshape(blocks, -1),
             first_block=0 if blocks > 1 else Fixed(0),
             end_block=blocks if blocks > 1 else Fixed(1),
-            config=self._config(),
+            first_lane=Fixed(0),
+            table=self.table.reshape(blocks, -1),
+            config=config_of(self.variants, self.rule, self.table, self.has_scales),
             parameters=self._parameters,
             extent=self._extent,
             state=self.state,
             norm_sums=self.normalisers[:, 0],
             importance_sums=self.normalisers[:, 1],
             touched=self._touched,
-            per_lane=per_lane,
-            rows=reserve(room, np.uint32),
-            staging=reserve(STAGED_ARRAYS * room, np.float32).reshape(-1, room),
-            work=reserve(4 * room * self._width, np.float32),
             overflowed=np.zeros(1, np.uint64),
-            lanes=Lanes(np.float32, self._width),
+            **scratch_for(longest_row, width, blocks),
         )
 
-    def _config(self) -> Config:
-        settings, variants = self.settings, len(self.variants)
-        # The commonest switches are compiled in; the others share one kernel.
-        has_usual_power = all(it.power_t == 0.5 for it in self.variants)
-        switch = Fixed if settings.adaptive and settings.normalized and has_usual_power else int
-        return Config(
-            row_size=Fixed(self.table[0, 0].size),
-            classes=settings.classes,
-            variants=Fixed(1) if variants == 1 else variants,
-            loss=LOSSES.index(settings.loss),
-            tau=np.float32(settings.quantile_tau),
-            link=LINKS.index(settings.link),
-            binary=bool(settings.binary),
-            ldf_classifier=bool(settings.ldf_classifier),
-            widens_down=settings.min_prediction is None,
-            widens_up=settings.max_prediction is None,
-            needs_running_sums=switch(self.rule.needs_running_sums()),
-            has_scales=Fixed(self.has_scales),
-            adaptive=switch(settings.adaptive),
-            normalized=switch(settings.normalized),
-            invariant=bool(settings.invariant),
-            has_usual_power=switch(has_usual_power),
-            regularises=any(it.l1 or it.l2 for it in self.variants),
-            couples_classes=self.rule.couples_classes(),
-            minibatch=settings.minibatch,
-        )
+    def task_learner(self, longest_row: int, is_training: bool) -> Learner:
+        """The whole model, for the task."""
+        plain = self.learner(self.task.room_for(longest_row) + self.settings.hidden_units)
+        return for_task(plain, self.task, self.index, is_training)
 
     def _copy(self, rows: Array | list[int], values: Array, into_table: bool) -> Array:
         copy_rows(self.table, np.ascontiguousarray(rows, np.uint32), values, into_table)
@@ -276,9 +254,22 @@ class LinearModel:
         return is_lacking and bool((values[:, SCALE] != (values[:, SQUARES] > 0)).any())
 
     def starting_from(self, constant: Constant | None) -> LinearModel:
-        """As in VW, rules that work their weights out from their sums start from zero."""
-        if constant and rule_of(self.settings).takes_switches:
-            self.set_rows(self.index.rows_of([constant[0]], adds=True), np.array([[constant[1]]]))
+        """Give a new model its first weights. As in VW, only gradient descent takes a constant."""
+        settings = self.settings
+        if settings.matrix_rank or (settings.random_start and not settings.initial_weight):
+            from learners.linear.randomness import random_weights
+
+            size = self.index.slot_count * self.row_bytes
+            require_memory(size, "a random weight for every slot", "use fewer bits (-b)")
+            rows = self.index.rows_of(np.arange(self.index.slot_count, dtype=np.uint32), adds=True)
+            for part in random_weights(settings, self.state["random"]):
+                self.set_rows(rows[: len(part)], part[:, None])
+                rows = rows[len(part) :]
+        if constant and rule_of(settings).takes_switches and not settings.matrix_rank:
+            row = self.index.rows_of([constant[0]], adds=True)
+            weights, given = self.get_rows(row, 1), np.array(constant[1])
+            np.copyto(weights[0, 0, : len(given)], given, where=~np.isnan(given))
+            self.set_rows(row, weights)
         return self
 
     def used_rows(self) -> Array:
@@ -314,3 +305,10 @@ class LinearModel:
         self.finish_minibatch()
         decays = np.array([it.decay_learning_rate for it in self.variants], np.float32)
         self.state["rate"][0, : len(decays)] *= decays
+        self.rule.finish_pass(
+            self.table[:, : self.row_count], self.index, self.state, self.normalisers
+        )
+
+    def take_step(self) -> None:
+        """The one that a rule has planned from a whole pass, if any."""
+        self.rule.take_step(self.table)

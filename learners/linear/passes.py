@@ -75,12 +75,12 @@ class Trial:
         self.loss, self.score, self.best_pass = math.nan, -math.inf, 0
         self.metrics: dict[str, float] = {}
         self.sample: Sample | None = None  # Of the held-out examples.
-        self.is_tested = self.has_diverged = False
+        self.is_tested = self.has_diverged = self.has_converged = False
         self.stopping = EarlyStopping[None](patience)
 
     @property
     def goes_on(self) -> bool:
-        return not (self.has_diverged or self.stopping.should_stop)
+        return not (self.has_diverged or self.has_converged or self.stopping.should_stop)
 
     def add(self, record: PassRecord, metrics: dict[str, float]) -> bool:
         """Note a pass, and return whether it is now the one that counts."""
@@ -170,7 +170,7 @@ class Trainer:
             if not (active := [it for it in entrants if any(trial.goes_on for trial in it.trials)]):
                 break
             for entrant in active:
-                entrant.begin_pass()
+                entrant.begin_pass(number)
             if one_pass:
                 one_pass()
             else:
@@ -239,7 +239,9 @@ class _Entrant:
         if schedule.metrics:
             (self.checker or runner).observers = [it.add for it in self._evaluations]
 
-    def begin_pass(self) -> None:
+    def begin_pass(self, number: int) -> None:
+        self.runner.model.state["lines_seen"] += number > 1  # VW marks a pass's end with a line.
+        self.runner.model.take_step()
         self._before = self.runner.results.totals.copy()
         self.runner.results.sampled_from[0] = 0
         if self.checker:
@@ -250,12 +252,15 @@ class _Entrant:
             if self._schedule.holdout_period and number == 1:
                 _require_fair_holdout(self.runner, self._schedule.holdout_period)
             self.runner.model.finish_pass()
+            if not self.runner.totals["labeled_weight"][HELD_OUT]:  # Or keep the weights it judged.
+                self.runner.model.take_step()
             self.runner.note_labels()
         if self._schedule.folds:
             self.runner.model.fold()
 
     def judge(self, number: int, winner: Contest | None) -> None:
-        runner, checker, is_last = self.runner, self.checker, number == self._schedule.passes
+        runner, checker = self.runner, self.checker
+        is_last = number == self._schedule.passes or runner.model.rule.has_converged
         for variant, trial in enumerate(self.trials):
             metrics = self._evaluations[variant].take() if self._schedule.metrics else {}
             if trial.goes_on:
@@ -265,6 +270,7 @@ class _Entrant:
             if not trial.goes_on:
                 continue
             trial.totals = runner.results.totals[variant].copy()
+            trial.has_converged = runner.model.rule.has_converged
             losses = [*map(_mean_loss, trial.totals, self._before[variant])]
             if checker:
                 losses[HELD_OUT] = _mean_loss(checker.results.totals[variant, IN_USE])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -50,6 +51,7 @@ class Lookup(NamedTuple):
     repeats: Array  # REPEAT
     repeat_offsets: Array  # int64, each row's span of those
     summary: Array  # SUMMARY, one element
+    spans: Any = 0  # By row and `Settings.factored_ids`: its start and end in the batch.
 
 
 class Prepared(NamedTuple):
@@ -120,6 +122,18 @@ def _prepare(
     return work.missing
 
 
+@kernel
+def _count_products(batch: Batch, lookup: Lookup, products: Array, progress: Array) -> None:
+    """Let the longest row allow for them."""
+    summary = lookup.summary[0]
+    for row in range(batch.group_offsets[progress[0].groups]):
+        size, spans = batch.row_offsets[row + 1] - batch.row_offsets[row], lookup.spans[row]
+        for at in range(len(products) if size else 0):
+            left, right = spans[products[at][0]], spans[products[at][1]]
+            size += np.int64(left[1] - left[0]) * (right[1] - right[0]) * products[at][2]
+        summary.longest_row = max(summary.longest_row, size)
+
+
 class Preparation:
     """What some models, which share their features and their index, want of their data."""
 
@@ -154,7 +168,24 @@ class Preparer(Expander):
         self._progress = np.zeros(1, _PROGRESS)
         self._progress["finds_repeats"] = preparation.finds_repeats
         self._progress["adds_rows"] = preparation.adds_rows
-        self._room = 0, 0
+        self._has_spans = bool(preparation.settings.factorised or preparation.settings.matrix_rank)
+        self._room, ids = (0, 0), preparation.settings.factored_ids
+        #: Rows grow by the products of factors: the places in `ids` of two namespaces, and a rank.
+        self._products = np.array(
+            [
+                (ids.index(left), ids.index(right), rank)
+                for some, rank in preparation.settings.factorised
+                for left, right in itertools.combinations(some, 2)
+                if not preparation.settings.matrix_rank
+            ]
+        )
+        self.plan = self.plan._replace(marked=np.frombuffer(ids.encode("latin-1"), np.uint8))
+
+    def prepare(self, batch: Batch) -> None:
+        super().prepare(batch)
+        if len(self.plan.spans) < len(self.out.labels) and len(self.plan.marked):
+            shape = len(self.out.labels), len(self.plan.marked), 2
+            self.plan = self.plan._replace(spans=np.zeros(shape, np.int32))
 
     def expand(self, batch: Batch, order: Array, span: Array) -> Batch:
         piece = super().expand(batch, order, span)
@@ -180,8 +211,13 @@ class Preparer(Expander):
                 reserve(features, REPEAT),
                 reserve(rows, np.int64),
                 np.zeros(1, SUMMARY),
+                self.plan.spans if self._has_spans else 0,
             )
         work = self._progress[0]
         work["groups"], work["looks_ahead"], work["completes"] = groups, looks_ahead, completes
         scratch = self._counts(features), self._missing_features, self._progress
-        return self._kernel.bind(self.out, self._index.arrays, self.lookup, *scratch)
+        prepare = self._kernel.bind(self.out, self._index.arrays, self.lookup, *scratch)
+        if not (looks_ahead and len(self._products)):
+            return prepare
+        grow = _count_products.bind(self.out, self.lookup, self._products, self._progress)
+        return lambda: (prepare(), grow())[0]

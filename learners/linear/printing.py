@@ -10,11 +10,13 @@ import numpy as np
 from features.kernels import Array, jit, kernel
 from features.numbers import power_of_ten
 
-#: How to write a value: not at all; %.0f if whole, else %.6f; %g; %.6f without trailing zeros.
-OMITTED, FIXED, GENERAL, TRIMMED = range(4)
+#: A value's styles: not at all; %.0f if whole, else %.6f; %g; %.6f without trailing zeros; %.6f.
+OMITTED, FIXED, GENERAL, TRIMMED, DECIMALS = range(5)
+#: Keys that are not written. Before the second, a comma takes the separator's place.
+NO_KEY, AFTER_COMMA = -1, -2
 LONGEST_ITEM = 64  # Besides a key's name.
 
-_NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _LOWER_E = b"\n +-.0:e"
+_NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _LOWER_E, _COMMA = b"\n +-.0:e,"
 _INFINITY = np.frombuffer(b"inf", np.uint8)
 _SIGNIFICANT = 6
 
@@ -31,6 +33,8 @@ class Lines(NamedTuple):
     ends_group: Array  # An empty line follows; empty if none does.
     separator: int = _SPACE
     starts_with_separator: bool = False
+    items_after_tag: int = 0
+    is_padded: Array = np.zeros(0, bool)  # A space follows the items; empty if none does.
 
 
 def lines_of(
@@ -105,11 +109,21 @@ def write_value(out: Array, at: int, value: float, style: int) -> int:
     zeros = 0
     while size >= 1e15:  # Far beyond the digits that float32 has.
         size, zeros = np.rint(size / 10), zeros + 1
-    decimals = 0 if size == np.rint(size) else 6
+    decimals = 0 if size == np.rint(size) and (style != DECIMALS or size > 1e12) else 6
     number = int(np.rint(size * power_of_ten(decimals)))
     at = write_decimal(out, at, number, decimals, style == TRIMMED)
     for _ in range(zeros):
         at = write_byte(out, at, _ZERO)
+    return at
+
+
+@jit
+def _write_tag(lines: Lines, line: int, text: Array, out: Array, at: int) -> int:
+    if len(lines.is_padded) and lines.is_padded[line]:
+        at = write_byte(out, at, _SPACE)
+    if lines.tag_ends[line] > lines.tag_starts[line]:
+        at = write_byte(out, at, _SPACE)
+        at = write_bytes(out, at, text, lines.tag_starts[line], lines.tag_ends[line])
     return at
 
 
@@ -118,11 +132,16 @@ def write_lines(lines: Lines, text: Array, names: Array, name_offsets: Array, ou
     """Tags come from ``text``. If there are names, key ``k`` is the ``k``-th. Returns the size."""
     at = 0
     for line in range(len(lines.offsets) - 1):
-        for item in range(lines.offsets[line], lines.offsets[line + 1]):
-            if item > lines.offsets[line] or lines.starts_with_separator:
-                at = write_byte(out, at, lines.separator)
-            if len(lines.keys):
-                key = lines.keys[item]
+        start, end = lines.offsets[line], lines.offsets[line + 1]
+        for item in range(start, end + 1):
+            if item == end - lines.items_after_tag:
+                at = _write_tag(lines, line, text, out, at)
+            if item == end:
+                break
+            key = lines.keys[item] if len(lines.keys) else NO_KEY
+            if item > start or lines.starts_with_separator:
+                at = write_byte(out, at, _COMMA if key == AFTER_COMMA else lines.separator)
+            if key >= 0:
                 if len(names):
                     at = write_bytes(out, at, names, name_offsets[key - 1], name_offsets[key])
                 else:
@@ -131,9 +150,6 @@ def write_lines(lines: Lines, text: Array, names: Array, name_offsets: Array, ou
                     at = write_byte(out, at, _COLON)
             if lines.style != OMITTED:
                 at = write_value(out, at, np.float64(lines.values[item]), lines.style)
-        if lines.tag_ends[line] > lines.tag_starts[line]:
-            at = write_byte(out, at, _SPACE)
-            at = write_bytes(out, at, text, lines.tag_starts[line], lines.tag_ends[line])
         at = write_byte(out, at, _NEWLINE)
         if len(lines.ends_group) and lines.ends_group[line]:
             at = write_byte(out, at, _NEWLINE)

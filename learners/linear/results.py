@@ -89,3 +89,4 @@ class Span(NamedTuple):
     scores: Array  # By row of these groups, then by class.
     refusal: InputError | None = None  # Why the group at `end` was not run.
     is_report_due: bool = False
+    details: Array = np.zeros(0, np.float32)  # By row: what a reduction tells beside one score.

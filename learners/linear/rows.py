@@ -49,11 +49,11 @@ from learners.linear.state import (
 )
 
 _SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
-_ROWS: Vector = Lanes(np.uint32, WIDEST)
+WIDE_ROWS: Vector = Lanes(np.uint32, WIDEST)
 
 _STREAM_AHEAD = 256  # Features. They come from another core's cache, or from memory.
 _COPIES: Vector = Lanes(np.uint16, WIDEST)
-_LANE_NUMBERS = np.arange(WIDEST, dtype=np.float32)
+LANE_NUMBERS = np.arange(WIDEST, dtype=np.float32)
 _PAIR: Vector = Lanes(np.float32, 2)
 _FLOATS_IN_CACHE_LINE = 16
 
@@ -81,8 +81,22 @@ STAGED_ARRAYS = 6
 
 
 @jit
-def _is_feature(count: int) -> Vector:
-    return load(_LANE_NUMBERS, 0, WIDE) < count
+def are_first(count: int) -> Vector:
+    return load(LANE_NUMBERS, 0, WIDE) < count
+
+
+@jit
+def sizes_of(values: Vector) -> Vector:
+    return max(abs(values), _SMALLEST_SIZE)
+
+
+@jit
+def carry_sums(row: Row, earlier: int, later: int) -> None:
+    """From one feature to the next that shares its weight."""
+    row.sums[later] += row.sums[earlier]
+    row.squares[later] += row.squares[earlier]
+    row.largest[later] = max(row.largest[later], row.largest[earlier])
+    row.earliest[later] = row.earliest[earlier]
 
 
 @jit
@@ -93,11 +107,7 @@ def _stage_running_sums(repeats: Array, row: Row) -> None:
         store(row.largest, at, sizes)
         store(row.earliest, at, sizes)
     for at in range(len(repeats)):
-        earlier, later = repeats[at].earlier, repeats[at].later
-        row.sums[later] += row.sums[earlier]
-        row.squares[later] += row.squares[earlier]
-        row.largest[later] = max(row.largest[later], row.largest[earlier])
-        row.earliest[later] = row.earliest[earlier]
+        carry_sums(row, repeats[at].earlier, repeats[at].later)
 
 
 @jit
@@ -113,9 +123,9 @@ def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learn
     )
     values, sizes, sums, squares = staging[0], staging[1], staging[2], staging[3]
     for at in range(0, size, WIDEST):
-        is_feature = _is_feature(size - at)
+        is_feature = are_first(size - at)
         prefetch(lookup.rows, first + at + distance + _STREAM_AHEAD)
-        store(rows, at, where(is_feature, load(lookup.rows, first + at, _ROWS), BLANK))
+        store(rows, at, where(is_feature, load(lookup.rows, first + at, WIDE_ROWS), BLANK))
         if is_unit:
             store(values, at, where(is_feature, broadcast(1, WIDE), 0))
             if has_repeats:
@@ -126,7 +136,7 @@ def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learn
         else:
             prefetch(batch.values, first + at + _STREAM_AHEAD)
             given = load_first(batch.values, first + at, size - at, WIDE)
-            magnitudes = where(is_feature, max(abs(given), _SMALLEST_SIZE), 0)
+            magnitudes = where(is_feature, sizes_of(given), 0)
             store(values, at, given)
             store(sizes, at, magnitudes)
             store(squares, at, magnitudes * magnitudes)
@@ -156,8 +166,8 @@ def of_features(learner: Learner, array: Array, first: int) -> Vector:
 @jit
 def prefetch_rows(learner: Learner, table: Array, row: Row, first: int, count: int) -> None:
     """Ask for the rows of some upcoming features, unless the table is small enough to be cached."""
-    size = learner.config.row_size
-    for feature in range(count if learner.extent[0].prefetch_distance else 0):
+    size, is_due = learner.config.row_size, learner.extent[0].prefetch_distance > 0
+    for feature in range(count if is_due and not learner.config.is_flat else 0):
         for offset in range(0, size, _FLOATS_IN_CACHE_LINE):
             prefetch(table, row.upcoming[first + feature] * size + offset)
 
@@ -165,7 +175,7 @@ def prefetch_rows(learner: Learner, table: Array, row: Row, first: int, count: i
 @jit
 def place_of(learner: Learner, row: Row, feature: int) -> int:
     """Where a feature's row starts in a block's table."""
-    return row.rows[feature] * learner.config.row_size
+    return row.rows[feature] * learner.config.row_step
 
 
 @jit
@@ -177,9 +187,9 @@ def work_place(learner: Learner, first: int, field: int) -> int:
 @jit
 def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector:
     """Copy a wide vector of features' fields to ``learner.work``, and return their weights."""
-    lanes, width, size = learner.lanes, lane_count(learner.lanes), learner.config.row_size
+    lanes, width, size = learner.lanes, learner.config.field_size, learner.config.row_step
     rows, scales = row.rows[first:], WIDE
-    if width > 1:
+    if learner.config.is_flat or width > 1:
         weights = gather(table, rows, size, lanes, WIDE)
         squares = gather(table[SQUARES * width :], rows, size, lanes, WIDE)
         if learner.config.has_scales:
@@ -199,11 +209,11 @@ def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector
 @jit
 def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Vector) -> None:
     """The inverse of `fetch_fields`. Of features that share a row, the last one's fields stay."""
-    lanes, width, size = learner.lanes, lane_count(learner.lanes), learner.config.row_size
+    lanes, width, size = learner.lanes, learner.config.field_size, learner.config.row_step
     rows = row.rows[first:]
     squares = load(learner.work, work_place(learner, first, SQUARES), WIDE)
     scales = load(learner.work, work_place(learner, first, SCALE), WIDE)
-    if width > 1:
+    if learner.config.is_flat or width > 1:
         scatter(table, rows, size, lanes, weights)
         scatter(table[SQUARES * width :], rows, size, lanes, squares)
         if learner.config.has_scales:
@@ -221,13 +231,13 @@ def score_row(learner: Learner, row: Row, initial: Float, precision: Any) -> boo
     """Fill ``per_lane.raw`` for the wanted classes. False if a score is not finite.
 
     ``precision`` is the type of the sum. In float64, rows tie if they differ only in features that
-    have no weight, as they do in VW. With one lane, it also fetches the fields for the update.
+    have no weight, as they do in VW. With one lane, it can also fetch the fields for the update.
     """
     lanes, state, is_finite = learner.lanes, learner.state[0], True
-    keeps_fields = lane_count(lanes) == 1 and learner.config.needs_running_sums and row.learns
+    keeps_fields = learner.config.fetches_early and learner.config.needs_running_sums and row.learns
     gravity, size = (
         single(of_variants(learner, state.gravity, double(lanes))),
-        learner.config.row_size,
+        learner.config.row_step,
     )
     contraction = single(of_variants(learner, state.contraction, double(lanes)))
     for block in blocks_of(learner):

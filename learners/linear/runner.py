@@ -11,11 +11,13 @@ import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
+from features.expander import MAX_FEATURES
 from features.kernels import Bindings
 from features.memory import reserve
 from features.recipe import WHOLE_NAME_IDS
 from features.threads import available_cores, run_together
 from features.vw.reader import refuse
+from learners.linear.assembly import base_of, is_parallel, score_count
 from learners.linear.loop import loop_kernel
 from learners.linear.model import LinearModel
 from learners.linear.preparing import Preparation, Prepared
@@ -57,8 +59,10 @@ class Runner:
         shares_kernel: bool = False,
     ) -> None:
         rule = model.rule if learns or shares_kernel else Rule(model.settings)
-        self._kernel = loop_kernel(type(model.task), type(rule))  # type: ignore[arg-type]
-        self.threads = 1 if learns and rule.couples_classes() else threads or available_cores()
+        self._kernel = loop_kernel(type(model.task), base_of(model.settings, type(rule)))  # type: ignore[arg-type]
+        is_serial = (learns and rule.couples_classes()) or not is_parallel(model.task)
+        self.threads, self._is_training = 1 if is_serial else threads or available_cores(), learns
+        self.score_count = score_count(model.task) * len(model.variants)
         self.job = np.zeros(1, JOB)
         self.job[["runs", "finishes", "learns", "report_at"]] = True, True, learns, np.inf
         variants, counted = len(model.variants), max(model.settings.classes, _LABELS_COUNTED)
@@ -106,15 +110,18 @@ class Runner:
         model, results, groups = self.model, self.results, prepared.buffers.group_count
         if self.job["learns"][0] and not prepared.lookup.summary["is_unit"][0]:
             model.add_scales()
+        if longest_row > MAX_FEATURES:
+            raise InputError(f"an example's factors make over {MAX_FEATURES:,} features, the limit")
         model.make_room()
         if results.outcomes.shape[1] < groups:
             outcomes = reserve(len(model.variants) * 2 * groups, OUTCOME).reshape(-1, 2 * groups)
             results = results._replace(outcomes=outcomes)
-        if len(results.scores) < rows * model.lane_count:
-            results = results._replace(scores=reserve(2 * rows * model.lane_count, np.float32))
+        if len(results.scores) < rows * self.score_count:
+            results = results._replace(scores=reserve(2 * rows * self.score_count, np.float32))
         if self._table is not model.table or self._longest_row < longest_row:
             self._table, self._longest_row = model.table, max(self._longest_row, 2 * longest_row)
-            self._learner = model.learner(self._longest_row)._replace(overflowed=self._overflowed)
+            self._learner = model.task_learner(self._longest_row, self._is_training)
+            self._learner = self._learner._replace(overflowed=self._overflowed)
             self._bindings, self._shares = Bindings(self._kernel, _BINDINGS_KEPT), list[_Share]()
         if results is not self.results:
             self.results, self._shares = results, []
@@ -132,7 +139,7 @@ class Runner:
             model.namespaces_seen |= {*seen} - {*WHOLE_NAME_IDS}
         most = batch.row_count
         if not model.task.is_grouped:
-            most = min(most, max(1, _SCORES_AT_ONCE // model.lane_count))
+            most = min(most, max(1, _SCORES_AT_ONCE // self.score_count))
         run = self.bind(prepared, most, prepared.lookup.summary["longest_row"][0])
         while start < end:
             job["start"], job["end"] = start, min(end, start + most)
@@ -144,15 +151,23 @@ class Runner:
             yield self._span(batch, 0, refusal, status == Status.REPORT_DUE)
             start = stop + (refusal is not None)
 
+    def last_span(self, batch: Batch) -> Span:
+        """The groups that the kernel has just run."""
+        return self._span(batch, 0)
+
     def _span(
         self, batch: Batch, variant: int, refusal: InputError | None = None, is_due: bool = False
     ) -> Span:
         start, stop = int(self.job["start"][0]), int(self.job["stop"][0])
-        count = (batch.group_offsets[stop] - batch.group_offsets[start]) * self.model.lane_count
+        count = (batch.group_offsets[stop] - batch.group_offsets[start]) * self.score_count
         scores = self.results.scores[variant : count : len(self.model.variants)]
-        return Span(
+        span = Span(
             start, stop, self.results.outcomes[variant, start:stop], scores, refusal, is_due
         )
+        if self.model.settings.reductions and self.model.settings.task == "scalar":
+            by_row = scores.reshape(-1, self.score_count)
+            span = span._replace(scores=by_row[:, 0], details=by_row[:, 1:])
+        return span
 
     def checked_spans(
         self,
@@ -221,7 +236,8 @@ class _Share:
     """One thread's blocks, with its own copy of all else that the kernel writes to but scores."""
 
     def __init__(self, runner: Runner, first_block: int, end_block: int) -> None:
-        learner, outcomes = runner.model.learner(runner._longest_row), runner.results.outcomes
+        learner = runner.model.task_learner(runner._longest_row, runner._is_training)
+        outcomes = runner.results.outcomes
         self.learner = learner._replace(
             first_block=first_block, end_block=end_block, state=learner.state.copy()
         )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from features.errors import InputError
@@ -11,13 +13,15 @@ from learners.linear.rules import RULES
 from learners.linear.tasks import TASKS
 
 SWITCHES = ("adaptive", "normalized", "invariant")
-LOSSES = ("squared", "classic", "hinge", "quantile", "logistic", "poisson")
+LOSSES = ("squared", "classic", "hinge", "quantile", "logistic", "poisson", "expectile")
 LINKS = ("identity", "logistic", "glf1", "poisson")
 METRICS = ("auc", "logloss", "accuracy", "f1", "rmse", "mae")
+RANDOM_STARTS = ("random_weights", "normal_weights", "truncated_normal_weights")
 WHOLE_PASS = -1  # As a mini-batch size.
 
 MAX_BITS = 32
 MAX_CLASSES = 1 << 20
+_MOST_OF_A_KIND = 1 << 12  # Hidden units, factors, rounds, or remembered steps.
 _LARGEST = 3e38
 
 
@@ -51,11 +55,89 @@ class Settings(NamedTuple):
     l1: float = 0.0
     l2: float = 0.0
     initial_weight: float = 0.0
+    random_start: str = ""  # One of `RANDOM_STARTS`.
+    random_seed: int = 0
+    masked: bool = False  # Weights that are zero stay zero.
+    expectile_q: float = 0.5
+    class_weights: tuple[tuple[int, float], ...] = ()  # Labels, and factors for their importances.
+    errors: int = 0  # The lost matches that a class survives in a tournament.
+    subsample: int = 0  # The wrong classes that learn from each example; 0 for all.
+    bootstrap: int = 0
+    bootstrap_votes: bool = False
+    hidden_units: int = 0
+    passes_input: bool = False  # The output layer also sees the features.
+    shares_hidden: bool = False  # All classes have one hidden layer.
+    dropout: bool = False
+    low_rank: tuple[str, ...] = ()  # Two namespace ids and a rank, as in "ab4".
+    low_rank_dropout: bool = False
+    field_aware: str = ""  # Any number of ids and a rank.
+    matrix_rank: int = 0
+    matrix_pairs: tuple[str, ...] = ()
+    memory: int = 15  # These four are for L-BFGS.
+    termination: float = 0.001
+    always_curvature: bool = False
+    regularises_constant: bool = True
+    model_id: str = ""
+
+    @property
+    def tau(self) -> float:
+        """The loss's parameter."""
+        return self.expectile_q if self.loss == "expectile" else self.quantile_tau
+
+    @property
+    def problems(self) -> int:
+        """The scores that the task asks for: one for each class, or each match of a tournament."""
+        if self.task == "ect":
+            return max(1, self.classes * (self.errors + 1) - 1)
+        return self.classes
+
+    @property
+    def factorised(self) -> list[tuple[str, int]]:
+        """Namespaces of which every two interact through factors, and how many those are."""
+        given = sorted({*self.low_rank, self.field_aware} - {""})
+        ids = [it[:2] if it in self.low_rank else it.rstrip("0123456789") for it in given]
+        ranks = [int(it[len(start) :]) for it, start in zip(given, ids)]
+        return [*zip(ids, ranks), *((it, self.matrix_rank) for it in self.matrix_pairs)]
+
+    @property
+    def factored_ids(self) -> str:
+        return "".join(sorted({it for ids, _ in self.factorised for it in ids}))
+
+    @property
+    def draws(self) -> bool:
+        """Whether the model uses random numbers."""
+        return bool(self.reductions or self.random_start or self.subsample)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the table is: see `learners.linear.state`."""
+        return bool(self.hidden_units or self.low_rank or self.field_aware or self.matrix_rank)
+
+    @property
+    def problem_size(self) -> int:
+        """The weights that a feature has in one bootstrap round of one problem."""
+        if self.matrix_rank:
+            return 1 + 2 * self.matrix_rank
+        sizes = (rank * (len(ids) if self.field_aware else 1) for ids, rank in self.factorised)
+        return (1 + max(sizes, default=0)) * (1 + self.hidden_units)
+
+    @property
+    def weight_count(self) -> int:
+        """A feature's weights. VW puts a network's output layer anywhere up to a power of two."""
+        count = self.problems * max(self.bootstrap, 1) * self.problem_size
+        return 1 << (count - 1).bit_length() if self.hidden_units else count
 
     @property
     def class_bits(self) -> int:
-        """The low bits of a slot's number, which say its class."""
-        return (self.classes - 1).bit_length()
+        """The low bits of a slot's number in VW, which say which of a feature's weights it is."""
+        return 0 if self.matrix_rank else (self.weight_count - 1).bit_length()
+
+    @property
+    def reductions(self) -> tuple[str, ...]:
+        """The flags of those that stand between the task and the rule, from the top."""
+        given = self.bootstrap, self.field_aware, self.low_rank, self.hidden_units, self.matrix_rank
+        flags = "bootstrap", "lrqfa", "lrq", "nn", "rank"
+        return tuple(flag for flag, it in zip(flags, given) if it)
 
     def check(self) -> None:
         """Refuse settings that are out of range or contradict each other."""
@@ -72,12 +154,14 @@ class Settings(NamedTuple):
                     f"{name} must be {kind} from {low:.7g} to {high:.7g}, not {value!r}"
                 )
         self.recipe.check()
+        self._check_factors()
         limits = self.min_prediction, self.max_prediction
         names, has_classes = self.class_names, TASKS[self.task].has_classes
+        what = "classes" if self.weight_count == self.classes else "weights for each feature"
         for is_wrong, cause in (
             (
                 self.class_bits > self.bits,
-                f"{self.classes} classes need -b {self.class_bits} or more",
+                f"{self.weight_count} {what} need -b {self.class_bits} or more",
             ),
             (not has_classes and self.classes > 1, "this task has no classes"),
             (self.binary and TASKS[self.task].flag, "--binary cannot go with several classes"),
@@ -96,9 +180,49 @@ class Settings(NamedTuple):
                 None not in limits and (limits[0] or 0) > (limits[1] or 0),
                 "the prediction range is empty",
             ),
+            (self.random_start not in ("", *RANDOM_STARTS), "the random start is unknown"),
+            (not self.expectile_q, "expectile_q must be above 0"),
+            (
+                not all(_is_like(it, 0.0) and 0 <= it <= _LARGEST for _, it in self.class_weights),
+                "a class's weight must be a number of 0 or more",
+            ),
+            (self.errors and self.task != "ect", "--error needs --ect"),
+            (self.errors >= max(self.classes - 1, 1), "--error must be 2 below --ect, or less"),
+            (self.subsample and self.task != "oaa", "--oaa_subsample needs --oaa"),
         ):
             if is_wrong:
                 raise InputError(cause)
+        flags = {*self._flags()}
+        for flag, others in _CONFLICTS.items():
+            if flag in flags and (clashing := sorted(flags & {*others.split()})):
+                raise InputError(f"--{flag} cannot go with --{clashing[0]}")
+
+    def _check_factors(self) -> None:
+        for flag, pattern, given in (
+            ("--lrq", "[^:]{2}", self.low_rank),
+            ("--lrqfa", "[^:]+[^:0-9]", [self.field_aware] * bool(self.field_aware)),
+        ):
+            for it in given:
+                match = re.fullmatch(f"{pattern}([1-9][0-9]*)", it)
+                if not match or max(it) > "\xff" or int(match[1]) > _MOST_OF_A_KIND:
+                    cause = f"write namespaces' first letters and a rank up to {_MOST_OF_A_KIND}"
+                    raise InputError(f"{flag} {it}: {cause}, as in {flag} ab4")
+        if any(len(it) != 2 or ":" in it for it in self.matrix_pairs):
+            raise InputError("--rank takes only pairs of named namespaces, as in -q ui")
+
+    def _flags(self) -> Iterator[str]:
+        """Those in use that do not go with everything."""
+        yield from (TASKS[self.task].flag, self.rule, *self.reductions)
+        for flag, value in (
+            ("classweight", self.class_weights),
+            ("named_labels", self.class_names),
+            ("indexing", self.first_class is not None),
+            ("ignore_linear", self.recipe.ignore_linear),
+            ("feature_mask", self.masked),
+            ("adaptive", self.adaptive),
+            ("normalized", self.normalized),
+        ):
+            yield from [flag] * bool(value)
 
     @property
     def slot_bits(self) -> int:
@@ -115,6 +239,20 @@ class Settings(NamedTuple):
         return cls(**{**_with_tuples(stored), "recipe": Recipe(**_with_tuples(stored["recipe"]))})
 
 
+_LISTS = "csoaa csoaa_ldf wap_ldf multilabel_oaa"
+#: For each flag, those that it cannot go with.
+_CONFLICTS = {
+    "classweight": _LISTS,
+    "multilabel_oaa": "named_labels indexing",
+    "ect": "indexing",
+    "minibatch": "bootstrap lrq lrqfa nn rank",
+    "bfgs": "bootstrap lrq lrqfa nn rank ect",
+    "feature_mask": "minibatch ftrl coin pistol bfgs rank",
+    "lrq": "lrqfa wap_ldf ignore_linear",
+    "lrqfa": "wap_ldf ignore_linear",
+    "rank": f"{_LISTS} oaa ect bootstrap lrq lrqfa nn ftrl coin pistol adaptive normalized"
+    " ignore_linear",
+}
 _RANGES: dict[str, tuple[float, float]] = {
     "bits": (1, MAX_BITS),
     "classes": (1, MAX_CLASSES),
@@ -132,6 +270,12 @@ _RANGES: dict[str, tuple[float, float]] = {
     "l1": (0.0, _LARGEST),
     "l2": (0.0, _LARGEST),
     "initial_weight": (-_LARGEST, _LARGEST),
+    "random_seed": (0, (1 << 64) - 1),
+    "expectile_q": (0.0, 0.5),
+    "errors": (0, 30),
+    "subsample": (0, MAX_CLASSES),
+    **dict.fromkeys(("bootstrap", "hidden_units", "matrix_rank", "memory"), (0, _MOST_OF_A_KIND)),
+    "termination": (0.0, _LARGEST),
 }
 
 
@@ -151,4 +295,8 @@ def _with_rule(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(it) if isinstance(it, list) else it for name, it in stored.items()}
+    return {name: _frozen(it) for name, it in stored.items()}
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -3,11 +3,14 @@
 Kernels work on vectors with a *lane* for each class or, in a sweep, for each *variant* of a model.
 A *block* is as many lanes as one vector has. The table is ``[block, row, field, lane]``: a weight
 lies beside its accumulators, and threads that take different blocks share no cache line.
+
+A *flat* table, for `reductions`, is one block that has all lanes. Its learners are views, whose
+vectors can start at any lane, and whose rows of features give places in the table.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +47,12 @@ STATE = np.dtype(
         ("first_class", "i4"),  # 0 or 1, or UNDECIDED.
         ("batch_size", "i8"),  # The examples in the open mini-batch, and the rows they touched.
         ("touched_count", "i8"),
+        ("random", "u8"),  # The states of VW's generators: the shared one, and those for dropout.
+        ("unit_random", "u8"),
+        ("factor_random", "u8"),
+        ("lines_seen", "i8"),  # They decide which side of a pair of factors learns first.
+        ("stage", "i8"),  # What a pass is for, under L-BFGS.
+        ("next_sample", "i8"),  # Where the next sample of classes starts.
     ],
     align=True,
 )
@@ -61,7 +70,13 @@ class Config(NamedTuple):
     """The settings that all lanes share."""
 
     row_size: int
+    field_size: int
+    row_step: int  # From a feature's entry in `Row.rows` to its place: `row_size`, or 1 if flat.
+    is_flat: int
+    fetches_early: int  # Scoring a row also fetches the fields for its update.
+    masks: int
     classes: int
+    score_count: int  # For each row, of all variants.
     variants: int
     loss: int
     tau: Float
@@ -92,9 +107,10 @@ class PerLane(NamedTuple):
 
 
 class Learner(NamedTuple):
-    table: Array  # By block; then its rows, end to end.
     first_block: int  # The blocks that this learner works on.
     end_block: int
+    first_lane: int  # Of a view, in `norm_sums` and `importance_sums`.
+    table: Array  # By block; then its rows, end to end.
     config: Config
     parameters: Array  # PARAMETERS, one element
     extent: Array  # EXTENT, one element
@@ -108,6 +124,16 @@ class Learner(NamedTuple):
     work: Array  # Scratch for a rule: four vectors of lanes for each feature.
     overflowed: Array  # uint64, one element: a bit for each variant whose numbers have.
     lanes: Vector  # Zeros, one for each lane of a block.
+    # What only some models need. The others' kernels see a 0, which costs nothing to compile.
+    task: Any = 0
+    reduction: Any = 0
+    class_weights: Any = 0
+
+
+@jit
+def narrowed(learner: Learner, block: int, first_lane: int) -> Learner:
+    """The learner on one of its blocks alone."""
+    return Learner(block, block + 1, first_lane, *learner[3:])
 
 
 @jit
@@ -130,12 +156,12 @@ def of_variants(learner: Learner, array: Array, like: Vector) -> Vector:
 @jit
 def read_field(learner: Learner, table: Array, place: int, field: int) -> Vector:
     """From the row that starts at a place in one block's table."""
-    return load(table, place + field * lane_count(learner.lanes), learner.lanes)
+    return load(table, place + field * learner.config.field_size, learner.lanes)
 
 
 @jit
-def write_field(table: Array, place: int, field: int, vector: Vector) -> None:
-    store(table, place + field * lane_count(vector), vector)
+def write_field(learner: Learner, table: Array, place: int, field: int, vector: Vector) -> None:
+    store(table, place + field * learner.config.field_size, vector)
 
 
 @jit
@@ -176,11 +202,12 @@ def fold_regularisation(learner: Learner, only_extreme: bool) -> None:
     folds = (contraction < 1e-9) | (gravity > 1000) if only_extreme else doubles == 0
     if not lane_bits(folds):
         return
-    for block in blocks_of(learner):
+    for block in range(len(learner.table)):
         table = learner.table[block]
-        for place in range(0, learner.extent[0].row_count * size, size):
-            weights = read_field(learner, table, place, WEIGHT)
-            folded = shrink(weights, single(gravity)) * single(contraction)
-            write_field(table, place, WEIGHT, where(folds, folded, weights))
+        for start in range(0, learner.extent[0].row_count * size, size):
+            for place in range(start, start + learner.config.field_size, lane_count(doubles)):
+                weights = load(table, place, learner.lanes)
+                folded = shrink(weights, single(gravity)) * single(contraction)
+                store(table, place, where(folds, folded, weights))
     store(state.gravity, 0, where(folds, 0, gravity))
     store(state.contraction, 0, where(folds, 1, contraction))

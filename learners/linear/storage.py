@@ -1,6 +1,6 @@
 """A linear model to and from the model container. Only the rows in use are stored.
 
-The array ``rows`` has their slots, in any order, and ``values`` is ``[row, field, class]``.
+The array ``rows`` has their slots, in any order, and ``values`` is ``[row, field, weight]``.
 """
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ DIVERGED = (
 _FIRST_ROWS = 1 << 12  # They usually tell whether the model has values other than 1.
 _PREDICTING_STATE = ("lowest", "highest", "first_class")
 _LEARNING_STATE = ("time", "gravity", "contraction", "rate")
+RANDOM_STATE = ("random", "unit_random", "factor_random", "lines_seen", "next_sample")
 
 
 def snapshot(model: LinearModel, weights_only: bool = False) -> StoredModel:
@@ -48,7 +49,7 @@ def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
     """As `snapshot`, without the copy: it must be written before the model changes."""
     weights_only, rows = weights_only or not model.can_learn, model.used_rows()
     fields = 1 if weights_only else model.rule.stored_fields()
-    shape = fields, model.settings.classes
+    shape = fields, model.settings.weight_count
 
     def values_of(some: Array | list[int]) -> Array:
         values = model.get_rows(some, fields)
@@ -68,8 +69,11 @@ def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
         "values": Streamed(np.dtype(np.float32), (len(rows), *shape), lambda: in_parts(values_of)),
     }
     if not weights_only:
-        arrays["normalisers"] = model.normalisers[: model.settings.classes].copy()
-    kept = _PREDICTING_STATE if weights_only else _PREDICTING_STATE + _LEARNING_STATE
+        arrays["normalisers"] = model.normalisers[: model.settings.weight_count].copy()
+    kept: tuple[str, ...] = (
+        _PREDICTING_STATE if weights_only else _PREDICTING_STATE + _LEARNING_STATE
+    )
+    kept += RANDOM_STATE * model.settings.draws
     header = {
         "settings": model.settings._replace(initial_weight=blank_weight).to_json(),
         "state": {name: model.state_of(name) for name in kept},
@@ -122,8 +126,10 @@ def restore(
     for name, value in state.items():
         model.state[name] = value
     model.impose_settings()
+    if model.settings.random_seed != original.random_seed:
+        model.seed_generators()
     if "normalisers" in stored.arrays:
-        model.normalisers[: original.classes] = stored.arrays["normalisers"][:]
+        model.normalisers[: original.weight_count] = stored.arrays["normalisers"][:]
     model.namespaces_seen = set(stored.settings["namespaces_seen"])
     model.negative_label = 0 if stored.settings.get("negative_label") == 0 else -1
     model.past_totals = stored.settings["totals"]
@@ -137,17 +143,20 @@ def check_stored(stored: StoredModel) -> None:
     settings.check()
     rows, values = stored.arrays["rows"], stored.arrays["values"]
     all_fields = rule_of(settings).stored_fields()
-    normalisers = stored.arrays.get("normalisers", np.zeros((settings.classes, 2)))
+    normalisers = stored.arrays.get("normalisers", np.zeros((settings.weight_count, 2)))
     if not (
         rows.dtype == np.uint32
-        and values.shape in [(len(rows), fields, settings.classes) for fields in (1, all_fields)]
+        and values.shape
+        in [(len(rows), fields, settings.weight_count) for fields in (1, all_fields)]
         and len(rows.shape) == 1
-        and normalisers.shape == (settings.classes, 2)
+        and normalisers.shape == (settings.weight_count, 2)
     ):
         raise ValueError("its arrays do not fit its settings")
     if not (
-        set(state) <= {*_PREDICTING_STATE, *_LEARNING_STATE}
+        set(state) <= {*_PREDICTING_STATE, *_LEARNING_STATE, *RANDOM_STATE}
         and state["first_class"] in (-1, 0, 1)
+        and all(0 <= state.get(name, 0) < 1 << 64 for name in RANDOM_STATE)
+        and state.get("next_sample", 0) < settings.classes
         and all(abs(value) < 3.5e38 for value in state.values())
         and not any(
             map_parts(lambda it: int(rows[it].max()) >> settings.slot_bits, 0, len(rows), 4)

@@ -14,16 +14,18 @@ from typing import Any, NamedTuple, TypeVar
 from features.errors import InputError
 from features.memory import physical_memory
 from features.threads import available_cores
+from learners.linear.assembly import MOST_LANES
 from learners.linear.data import Data
 from learners.linear.index import RowIndex
 from learners.linear.metrics import metrics_for
-from learners.linear.model import MOST_LANES, Constant, LinearModel
+from learners.linear.model import Constant, LinearModel
 from learners.linear.passes import Contest, Resources, Schedule, Trainer, Trial
 from learners.linear.preparing import Preparation
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.linear.storage import DIVERGED
+from learners.linear.tasks import TASKS
 from learners.linear.tasks.task import task_of
 
 Item = TypeVar("Item")
@@ -64,14 +66,16 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> Iterator
 def features_of(combination: Combination) -> Hashable:
     """Combinations for which this is equal read the data together."""
     settings, period = combination.settings, combination.schedule.holdout_period
-    return settings.recipe, settings.slot_bits, settings.task, settings.class_names, period
+    made = settings.recipe, settings.slot_bits, *settings.factorised
+    return made, settings.task, settings.class_names, period
 
 
 def _lanes_of(combinations: list[Combination]) -> Iterator[list[Combination]]:
     """Each list can be the variants of one model."""
 
     def all_but_lanes(it: Combination) -> Hashable:
-        names = rule_of(it.settings).lane_settings if it.settings.classes == 1 else ()
+        has_lanes = TASKS[it.settings.task].has_classes or it.settings.reductions
+        names = () if has_lanes else rule_of(it.settings).lane_settings
         shared = [value for name, value in it.settings._asdict().items() if name not in names]
         return *shared, it.constant, names or id(it)
 
@@ -85,7 +89,7 @@ def _lanes_of(combinations: list[Combination]) -> Iterator[list[Combination]]:
 def comparable(combinations: list[Combination]) -> list[Combination]:
     """Checked; and if their losses measure different things, with a metric to judge them."""
     settings = [it.settings for it in combinations]
-    losses = {(it.loss, it.quantile_tau) for it in settings}
+    losses = {(it.loss, it.tau) for it in settings}
     metrics = combinations[0].schedule.metrics
     if len(losses) > 1 and not (metrics or all(task_of(it).is_comparable() for it in settings)):
         metrics = ("accuracy" if any(it in ("logistic", "hinge") for it, _ in losses) else "rmse",)

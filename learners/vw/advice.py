@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from learners.linear.model import LinearModel
 from learners.linear.passes import Sample
-from learners.linear.settings import MAX_BITS
+from learners.linear.settings import MAX_BITS, Settings
 from learners.linear.tasks.task import Task
 
 _STANDARD_ERRORS, _ROUNDING, _LARGE_LABEL = 2, 1e-6, 10
@@ -37,7 +38,16 @@ def constant_lines(task: Task, sample: Sample) -> list[str]:
     return [f"the constant {shown} would do better (loss {loss:.4g}, not {own:.4g}): try {remedy}"]
 
 
+def settings_notes(settings: Settings) -> Iterator[str]:
+    if settings.matrix_rank and not settings.matrix_pairs:
+        yield "--rank has nothing to factorise without a pair, such as -q ui"
+    if settings.l1 and (settings.matrix_rank or settings.rule == "bfgs"):
+        yield "as in VW, --l1 has no effect under --rank or --bfgs"
+
+
 def occupancy_lines(model: LinearModel) -> list[str]:
+    if model.settings.matrix_rank or model.settings.random_start:  # Every slot has a weight.
+        return []
     rows, bits, used = model.index.slot_count, model.settings.bits, len(model.used_rows())
     lines = [f"weight table = {used / rows:.1%} full"]
     if used > _CROWDED * rows and bits < MAX_BITS:

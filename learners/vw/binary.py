@@ -1,4 +1,4 @@
-"""VW 9's binary model files, read and written."""
+"""VW's binary model files: those of versions 8 and 9 are read, and those of 9 written."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from features.files import FilePath
 from features.hashing import hash_names
 from features.kernels import Array
 from features.outputs import atomic_output
-from features.recipe import WHOLE_NAME_IDS, Recipe
+from features.recipe import WHOLE_NAME_IDS, WILDCARD, Recipe
 from learners.linear.index import BLANK
 from learners.linear.model import LinearModel
 from learners.linear.rules.rule import rule_of
@@ -52,6 +52,7 @@ class ResumeState(NamedTuple):
 
 
 _RESUME_LAYOUT = "<f4d3f3d2Q2dQ2d"
+_NO_PENALTY = struct.pack("<2d", 0, 1)  # The last two fields, which VW 8 lacks.
 
 
 class _Cursor:
@@ -88,36 +89,55 @@ def _row_fields(settings: Settings, is_resumable: bool) -> list[int]:
 
 
 def _row_type(settings: Settings, fields: int) -> np.dtype[Any]:
-    return np.dtype(
-        [("slot", "<u8" if settings.bits >= 31 else "<u4"), ("values", "<f4", (fields,))]
-    )
+    is_long = settings.bits >= 31 or settings.matrix_rank
+    return np.dtype([("slot", "<u8" if is_long else "<u4"), ("values", "<f4", (fields,))])
 
 
-def parse_vw_model(content: bytes) -> StoredModel:
-    version = re.match(rb"(?s).\0\0\0([0-9]+)\.[0-9]+\.[0-9]+\0", content)
-    if not version:
+def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, Any], int]:
+    """The settings, the range of predictions, and VW's major version."""
+    if not re.match(rb"(?s).\0\0\0[0-9]+\.[0-9]+\.[0-9]+\0", cursor.content):
         raise InputError("this is not a model of Leveret's or of VW's, or it is cut short")
-    cursor = _Cursor(content)
-    if (written_by := cursor.string()) and version[1] != b"9":
-        raise InputError(f"VW {written_by} wrote this model, and Leveret reads those of VW 9")
+    version = tuple(map(int, (written_by := cursor.string()).split(".")))
+    if version[0] not in (8, 9):
+        raise InputError(f"VW {written_by} wrote this model, and Leveret reads those of VW 8 and 9")
     cursor.checksum = 0
-    cursor.string(), cursor.take(1)  # An id, and a letter for the kind of model.
+    model_id = cursor.string() if version >= (8, 0, 3) else ""
+    cursor.take(1)  # A letter for the kind of model.
     state = {"lowest": cursor.number("<f"), "highest": cursor.number("<f")}
     bits, topics = cursor.number(), cursor.number()
     ngrams, skips, options = cursor.short_strings(), cursor.short_strings(), cursor.string()
     expected = cursor.checksum
-    if (cursor.number(), cursor.number()) != (_CHECKSUM_SIZE, expected):
+    if version == (8, 0, 1):  # It took the header whole.
+        expected = add_to_checksum(0, cursor.content[: cursor.position])
+    if version > (8, 0, 0) and (cursor.number(), cursor.number()) != (_CHECKSUM_SIZE, expected):
         raise InputError("the VW model was altered or damaged: its checksum is wrong")
     if topics:
         raise InputError("--lda is not supported")
     flags = parse_flags(options.split())
-    flags.bit_precision, flags.ngram, flags.skips = bits, ngrams, skips
-    settings, arrays, totals = settings_from(flags), {}, {}
-    if is_resumable := bool(cursor.number("B")):
-        size = struct.calcsize(_RESUME_LAYOUT)
-        resume = ResumeState(*struct.unpack(_RESUME_LAYOUT, cursor.take(size)))
+    flags.bit_precision, flags.ngram, flags.skips, flags.id = bits, ngrams, skips, model_id
+    settings = settings_from(flags)
+    _require_same_factors(settings)
+    return settings, state, version[0]
+
+
+def _require_same_factors(settings: Settings) -> None:
+    crossed = "".join(settings.recipe.interactions)
+    if settings.factorised and {*crossed} & {WILDCARD, *settings.factored_ids}:
+        raise InputError(
+            "VW also crosses the factors of a namespace that is in an interaction, and Leveret"
+            " does not, so such a model cannot pass between them"
+        )
+
+
+def parse_vw_model(content: bytes) -> StoredModel:
+    cursor, arrays, totals = _Cursor(content), {}, {}
+    settings, state, version = _read_header(cursor)
+    if is_resumable := not settings.matrix_rank and bool(cursor.number("B")):
+        lacking = _NO_PENALTY * (version == 8)
+        given = cursor.take(struct.calcsize(_RESUME_LAYOUT) - len(lacking))
+        resume = ResumeState(*struct.unpack(_RESUME_LAYOUT, given + lacking))
         state = {it: getattr(resume, it) for it in (*state, "time", "gravity", "contraction")}
-        arrays["normalisers"] = np.zeros((settings.classes, 2))
+        arrays["normalisers"] = np.zeros((settings.weight_count, 2))
         arrays["normalisers"][0] = resume.norm_sum, resume.importance_sum
         kept = ("examples", "features", "labeled_weight", "label_sum", "loss")
         totals = {name: getattr(resume, name) for name in kept}
@@ -135,7 +155,7 @@ def parse_vw_model(content: bytes) -> StoredModel:
 
 def _read_rows(content: memoryview, settings: Settings, is_resumable: bool) -> dict[str, Array]:
     fields = _row_fields(settings, is_resumable)
-    row_type = _row_type(settings, len(fields))
+    row_type = _row_type(settings, settings.weight_count if settings.matrix_rank else len(fields))
     if len(content) % row_type.itemsize:
         raise InputError("the VW model is cut short in the middle of a weight")
     entries = np.frombuffer(content, row_type)
@@ -144,11 +164,13 @@ def _read_rows(content: memoryview, settings: Settings, is_resumable: bool) -> d
     slots = entries["slot"]
     if (slots[1:] == slots[:-1]).any() or int(slots.max(initial=0)) >> settings.bits:
         raise InputError("the VW model is damaged: a weight is repeated or out of range")
-    entries = entries[slots & ((1 << settings.class_bits) - 1) < settings.classes]
+    if settings.matrix_rank:
+        return {"rows": slots.astype(np.uint32), "values": entries["values"][:, None]}
+    entries = entries[slots & ((1 << settings.class_bits) - 1) < settings.weight_count]
     rows, classes = np.divmod(entries["slot"], 1 << settings.class_bits)
     is_first = np.diff(rows.astype(np.int64), prepend=-1) > 0
     stored_fields = rule_of(settings).stored_fields() if len(fields) > 1 else 1
-    values = np.zeros((is_first.sum(), stored_fields, settings.classes), np.float32)
+    values = np.zeros((is_first.sum(), stored_fields, settings.weight_count), np.float32)
     places = np.cumsum(is_first) - 1
     for column, field in enumerate(fields):
         values[places, field, classes] = entries["values"][:, column]
@@ -165,6 +187,10 @@ def vw_rows(model: LinearModel, is_resumable: bool) -> Array:
     fields = _row_fields(settings, is_resumable)
     values = model.get_rows(index.rows_of(slots))[:, fields].transpose(0, 2, 1)
     values = values if is_resumable else model.effective(values)
+    if settings.matrix_rank:  # A slot has all of a feature's weights.
+        entries = np.empty(len(slots), _row_type(settings, settings.weight_count))
+        entries["slot"], entries["values"] = slots, values[:, :, 0]
+        return entries
     places, classes = np.nonzero(values.any(axis=2))
     entries = np.empty(len(places), _row_type(settings, len(fields)))
     entries["slot"] = (slots[places].astype(np.int64) << settings.class_bits) + classes
@@ -196,33 +222,37 @@ def settings_for_vw(model: LinearModel) -> Settings:
         raise InputError(
             "VW cannot cross all shared features with all others: name the interactions"
         )
+    _require_same_factors(settings)
+    letters = _first_bytes(settings.recipe, model.namespaces_seen)
+    interactions = tuple(it.translate(letters) for it in settings.recipe.interactions)
     return settings._replace(
-        recipe=_by_first_bytes(settings.recipe, model.namespaces_seen),
+        recipe=settings.recipe._replace(whole_names=(), interactions=interactions),
+        low_rank=tuple(it.translate(letters) for it in settings.low_rank),
+        field_aware=settings.field_aware.translate(letters),
+        matrix_pairs=tuple(it.translate(letters) for it in settings.matrix_pairs),
         first_class=0 if model.state["first_class"][0] == 0 else settings.first_class,
         link="identity" if settings.binary else settings.link,  # VW would decide after the link.
     )
 
 
-def _by_first_bytes(recipe: Recipe, others_seen: set[int]) -> Recipe:
+def _first_bytes(recipe: Recipe, others_seen: set[int]) -> dict[int, int]:
+    """For the id of each whole name, the one that it has in VW."""
     letters = [Recipe().namespace_id(name) for name in recipe.whole_names]
     for name, letter in zip(recipe.whole_names, letters):
         if letters.count(letter) > 1 or letter in others_seen:
             cause = f"VW would merge the namespace '{name}' with another that starts with"
             raise InputError(f"{cause} '{name[:1]}': rename one")
-    table = dict(zip(WHOLE_NAME_IDS, letters))
-    return recipe._replace(
-        whole_names=(),
-        interactions=tuple(it.translate(table) for it in recipe.interactions),
-    )
+    return dict(zip(WHOLE_NAME_IDS, letters))
 
 
 def export_vw(model: LinearModel, path: FilePath, weights_only: bool = False) -> None:
     """Write a model that VW loads."""
     settings, state = settings_for_vw(model), model.state[0]
-    is_resumable = bool(model.rule.vw_fields()) and not weights_only
+    is_resumable = bool(model.rule.vw_fields()) and not (weights_only or settings.matrix_rank)
     entries = vw_rows(model, is_resumable)
-    options = stored_options(settings, is_resumable)
-    fields = [*_string(""), b"m", *(struct.pack("<f", state[it]) for it in ("lowest", "highest"))]
+    options = stored_options(settings, is_resumable, model.state_of("random"))
+    fields = [*_string(settings.model_id), b"m"]
+    fields += [struct.pack("<f", state[it]) for it in ("lowest", "highest")]
     fields += [struct.pack("<I", settings.bits), struct.pack("<I", 0)]
     for arguments in (settings.recipe.ngrams, settings.recipe.skips):
         fields.append(struct.pack("<I", len(arguments)))
@@ -231,7 +261,8 @@ def export_vw(model: LinearModel, path: FilePath, weights_only: bool = False) ->
     checksum = 0
     for field in fields:
         checksum = add_to_checksum(checksum, field)
-    fields.append(struct.pack("<IIB", _CHECKSUM_SIZE, checksum, is_resumable))
+    fields.append(struct.pack("<II", _CHECKSUM_SIZE, checksum))
+    fields += [bytes([is_resumable])] * (not settings.matrix_rank)
     if is_resumable:  # VW applies pending L1 only if it is given --l1 again, so apply it here.
         entries["values"][:, 0] = model.effective(entries["values"][:, 0])
         resume = resume_state(model)._replace(gravity=0, contraction=1)

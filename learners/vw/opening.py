@@ -1,14 +1,20 @@
-"""Opens a model file, whether it is ours or VW's."""
+"""Opens a model file, whether it is ours or VW's, and makes the model that flags describe."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from features.errors import InputError
 from features.files import FilePath, open_bytes
-from learners.linear.storage import check_stored
+from learners.linear.index import RowIndex
+from learners.linear.model import LinearModel
+from learners.linear.settings import Settings
+from learners.linear.storage import check_stored, restore, settings_of
 from learners.model_file import StoredModel, is_model, parse_model, refusing_malformed
+from learners.vw.options import constant_from
 
 
 def parse_any(content: Any, path: FilePath) -> StoredModel:
@@ -29,3 +35,46 @@ def open_linear(path: FilePath) -> Iterator[StoredModel]:
         with refusing_malformed(path):
             check_stored(stored)
         yield stored
+
+
+def model_from(
+    flags: Namespace, index: RowIndex | None, settings_for: Callable[[Settings | None], Settings]
+) -> LinearModel:
+    """A new one, or the one that ``-i`` names. Without that, a mask is also the start, as in VW.
+
+    ``settings_for`` adds the flags to a stored model's settings, if there are any.
+    """
+    can_learn = not flags.testonly or bool(flags.final_regressor or flags.export_vw)
+    if flags.audit_regressor and not flags.initial_regressor:
+        raise InputError("--audit_regressor needs a model, as -i FILE")
+    if path := flags.initial_regressor or flags.feature_mask:
+        with open_linear(path) as stored:
+            base = settings_of(stored)
+            if (
+                not flags.initial_regressor
+            ):  # The penalties that made the mask have done their work.
+                base = base._replace(l1=0.0, l2=0.0)
+            model = restore(stored, settings_for(base), can_learn, index)
+        if flags.feature_mask or not can_learn:  # Pending L2 would shrink initial values too.
+            model.fold()
+    else:
+        settings = settings_for(None)
+        model = LinearModel(settings, can_learn, index).starting_from(
+            constant_from(flags, settings)
+        )
+    if flags.initial_regressor and flags.feature_mask not in (None, flags.initial_regressor):
+        _keep_masked(model, flags.feature_mask)
+    if model.rule.needs_passes and not flags.testonly and (flags.passes or 1) < 2:
+        raise InputError(f"--{model.settings.rule} needs --passes 2 or more")
+    return model
+
+
+def _keep_masked(model: LinearModel, path: FilePath) -> None:
+    """Zero the weights that the mask lacks."""
+    with open_linear(path) as stored:
+        mask = restore(stored)
+    if len({(it.settings.bits, it.settings.weight_count) for it in (model, mask)}) > 1:
+        raise InputError("the mask has another -b or task than the model", path)
+    rows = model.used_rows()
+    values = model.get_rows(rows, 1) * (mask.weights_of(model.index.slots[rows]) != 0)[:, None]
+    model.set_rows(rows, values)

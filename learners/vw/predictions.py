@@ -29,7 +29,7 @@ class PredictionWriter:
         labels = batch.labels[batch.group_offsets[span.start] : batch.group_offsets[span.end]]
         lines = self._task.lines(self._output, batch, span, labels)
         tags = int((lines.tag_ends - lines.tag_starts).sum())
-        room = int(lines.offsets[-1]) * self._item_size + 3 * len(lines.offsets) + tags
+        room = int(lines.offsets[-1]) * self._item_size + 4 * len(lines.offsets) + tags
         if len(self._buffer) < room:
             self._buffer = reserve(2 * room, np.uint8)
         size = write_lines(lines, text, self._names, self._name_offsets, self._buffer)

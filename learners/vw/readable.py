@@ -1,6 +1,8 @@
-"""Weights as text: ``--readable_model`` and ``--invert_hash``."""
+"""Weights as text: ``--readable_model``, ``--invert_hash`` and ``--audit_regressor``."""
 
 from __future__ import annotations
+
+import numpy as np
 
 from features.files import FilePath
 from features.outputs import atomic_output
@@ -40,13 +42,33 @@ def write_readable(
             file.write(encode("".join([template % row for row in rows])))
 
 
+def write_audited(model: LinearModel, path: FilePath, names: dict[int, str]) -> None:
+    """The weights that are not zero, in the order in which the data named them."""
+    settings, slots = model.settings, np.fromiter(names, np.int64, len(names))
+    weights, listed = model.weights_of(slots), [*names.values()]
+    places, lanes = np.nonzero(weights)
+    numbers = (slots[places] << settings.class_bits) + lanes * (not settings.matrix_rank)
+    rows = zip(lanes.tolist(), places.tolist(), numbers.tolist(), weights[places, lanes].tolist())
+    template = "{0}:" * (settings.weight_count > 1) + "{1}:{2}:{3:g}\n"
+    with atomic_output(path) as file:
+        file.writelines(
+            encode(template.format(lane, listed[at], *rest)) for lane, at, *rest in rows
+        )
+
+
 def _header(model: LinearModel, weights_only: bool) -> str:
     settings, state = model.settings, model.state[0]
-    fields = [f"Version {VERSION}\n", "Id \n", f"Min label:{state['lowest']:g}\n"]
+    fields = [
+        f"Version {VERSION}\n",
+        f"Id {settings.model_id}\n",
+        f"Min label:{state['lowest']:g}\n",
+    ]
     fields += [f"Max label:{state['highest']:g}\n", f"bits:{settings.bits}\n", "lda:0\n"]
     for name, arguments in (("ngram", settings.recipe.ngrams), ("skip", settings.recipe.skips)):
         fields += [f"{len(arguments)} {name}:", *(f"{argument} " for argument in arguments), "\n"]
-    fields.append(f"options:{stored_options(settings, not weights_only)}\n")
+    fields.append(
+        f"options:{stored_options(settings, not weights_only, model.state_of('random'))}\n"
+    )
     checksum = 0
     for field in fields[1:]:
         checksum = add_to_checksum(checksum, encode(field))

@@ -15,7 +15,7 @@ from learners.linear.results import HELD_OUT, IN_USE, Span
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
-from learners.vw.advice import constant_lines, occupancy_lines
+from learners.vw.advice import constant_lines, occupancy_lines, settings_notes
 from learners.vw.options import output_from
 from learners.vw.progress_bar import ProgressBar
 
@@ -30,9 +30,11 @@ class Report:
         self._flags, self._runner, self._schedule = flags, runner, schedule
         self._settings, self._interval = runner.model.settings, flags.progress or 2.0
         self._at_last_row = runner.totals.copy()
-        self._task, self._log_loss = runner.model.task, 0.0 if flags.probabilities else None
+        self._task, self._log_loss = runner.model.task, None
+        if flags.probabilities and "chance" in self._task.columns():
+            self._log_loss = 0.0
         self.bar = ProgressBar(schedule.passes)
-        self.say = self.bar.say
+        self.say = runner.model.rule.log = self.bar.say
         self.passes_done, self._has_begun = 0, False
         self._plan_next_row()
 
@@ -42,7 +44,8 @@ class Report:
             self._has_begun = True
             lines = _settings_lines(self._flags, self._settings, self._schedule)
             lines += [f"note: {note}" for note in self._task.notes_on(first)] if first else []
-            self.say("\n".join(lines) + _HEADING)
+            lines += [f"note: {note}" for note in settings_notes(self._settings)]
+            self.say("\n".join(lines) + _HEADING * (not self._runner.model.rule.needs_passes))
 
     def add(self, batch: Batch, span: Span) -> None:
         if self._log_loss is not None and span.end > span.start:
@@ -64,15 +67,10 @@ class Report:
         last[shown] = totals[shown]
         self._plan_next_row()
 
-    def is_nearly_due(self) -> bool:
-        """Whether an example of weight 1 needs `add`, for a row or for the log loss."""
-        weight, due = self._runner.totals["weight"][IN_USE], self._runner.job["report_at"][0]
-        return bool(self._flags.probabilities or weight + 1 >= due)
-
     def _plan_next_row(self) -> None:
         weight, interval = self._runner.totals["weight"][IN_USE], self._interval
         due = weight + interval if isinstance(interval, int) else weight * interval or 1
-        self._runner.job["report_at"] = due
+        self._runner.job["report_at"] = np.inf if self._runner.model.rule.needs_passes else due
 
     def _log_loss_of(self, batch: Batch, span: Span) -> float:
         outcomes = span.outcomes
@@ -122,6 +120,9 @@ def _settings_lines(flags: Namespace, settings: Settings, schedule: Schedule) ->
         "creating quadratic features for pairs: ": crossing(2),
         "creating cubic features for triples: ": crossing(3),
         "creating features for following interactions: ": crossing(4),
+        "creating low rank quadratic features for pairs: ": " ".join(
+            map(escaped, settings.low_rank)
+        ),
         "ignoring namespaces beginning with: ": " ".join(map(escaped, recipe.ignore)),
         "ignoring linear terms for namespaces beginning with: ": " ".join(recipe.ignore_linear),
         "using namespaces beginning with: ": " ".join(map(escaped, recipe.keep)),

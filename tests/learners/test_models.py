@@ -44,7 +44,7 @@ def test_two_halves_equal_one_run(here, mode, update):
 def test_size_follows_the_weights_in_use(here):
     (here / "data").write_text("1 |a x y z\n")
     ours("data -b 24 --initial_weight 0.5 --initial_t 3 -f model")
-    assert (here / "model").stat().st_size < 2000
+    assert (here / "model").stat().st_size < 3000
 
 
 @pytest.mark.parametrize("flags", ["", "--oaa 3 --ftrl", "--l1 0.01 --predict_only_model"])

@@ -6,4 +6,6 @@ RULES = {
     "minibatch": "",
     "ftrl": "follow the regularised leader",
     "coin": "coin betting, which needs no learning rate",
+    "pistol": "PiSTOL, which needs none either",
+    "bfgs": "L-BFGS, which takes one step for each pass",
 }

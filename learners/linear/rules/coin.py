@@ -11,6 +11,7 @@ from learners.linear.rows import Row, place_of, prefetch_rows
 from learners.linear.rules.rule import Rule, weighted_slopes
 from learners.linear.state import (
     WEIGHT,
+    WIDEST,
     Learner,
     blocks_of,
     clip,
@@ -52,11 +53,12 @@ def _mean_norms(learner: Learner, block: int, norms: Vector, importance: Float) 
     """Over all updates so far. Classes share the sums, and so take turns."""
     spare, width = learner.per_lane.spare, lane_count(norms)
     store(spare, 0, norms)
+    store(spare, WIDEST, learner.lanes + importance)
     for lane in range(width):
         target = learner.per_lane.target[block * width + lane]
         if target == target:
-            learner.norm_sums[0] += importance * float(spare[lane])
-            learner.importance_sums[0] += importance
+            learner.norm_sums[0] += spare[WIDEST + lane] * float(spare[lane])
+            learner.importance_sums[0] += spare[WIDEST + lane]
         spare[lane] = (learner.norm_sums[0] + _LEAST_NORM) / learner.importance_sums[0]
     return load(spare, 0, norms)
 
@@ -74,10 +76,10 @@ def _settle(
     )
     steepest = where(abs(slopes) > steepest, max(abs(slopes), least), steepest)
     bet, gradient = _bet(learner, table, place, steepest * scale), slopes * value
-    write_field(table, place, _SCALE, scale)
-    write_field(table, place, _STEEPEST, steepest)
+    write_field(learner, table, place, _SCALE, scale)
+    write_field(learner, table, place, _STEEPEST, steepest)
     for field, change in (_DESCENT, -gradient), (_SIZES, abs(gradient)), (_WEALTH, -gradient * bet):
-        write_field(table, place, field, read_field(learner, table, place, field) + change)
+        write_field(learner, table, place, field, read_field(learner, table, place, field) + change)
     return bet
 
 
@@ -101,7 +103,7 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
             place = place_of(learner, row, feature)
             bet = _settle(learner, table, place, row.values[feature], slopes, learns)
             weights = read_field(learner, table, place, WEIGHT)
-            write_field(table, place, WEIGHT, where(learns, bet / norms, weights))
+            write_field(learner, table, place, WEIGHT, where(learns, bet / norms, weights))
     return is_finite
 
 
@@ -115,6 +117,9 @@ class Coin(Rule):
 
     def evidence(self, values: Array) -> Array:
         return values[:, _SIZES, None]
+
+    def vw_stride(self) -> int:
+        return 8
 
     def vw_fields(self) -> list[int]:
         return list(range(self.stored_fields()))

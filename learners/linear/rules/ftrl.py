@@ -46,7 +46,7 @@ def _add_squares(learner: Learner, table: Array, row: Row, slopes: Vector, copie
         prefetch_rows(learner, table, row, feature, lane_count(slopes) == 1)
         place, gradient = place_of(learner, row, feature), slopes * row.values[feature]
         squares = read_field(learner, table, place, SQUARES) + gradient * gradient
-        write_field(table, place, SQUARES, squares)
+        write_field(learner, table, place, SQUARES, squares)
         store(copies, feature * lane_count(slopes), squares)
 
 
@@ -86,9 +86,9 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
             gradient = slopes * row.values[feature]
             dual = read_field(learner, table, place, _DUAL) + (gradient - growth * weights)
             leader = (0 - shrink(dual, l1)) * load(rates, feature * width, lanes)
-            write_field(table, place, WEIGHT, where(learns, leader, weights))
-            write_field(table, place, _DUAL, dual)
-            write_field(table, place, _ROOT, root)
+            write_field(learner, table, place, WEIGHT, where(learns, leader, weights))
+            write_field(learner, table, place, _DUAL, dual)
+            write_field(learner, table, place, _ROOT, root)
     return is_finite
 
 

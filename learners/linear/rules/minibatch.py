@@ -54,12 +54,12 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
             place, value = place_of(learner, row, feature), row.values[feature]
             before = read_field(learner, table, place, _GRADIENT)
             term = slopes * value - read_field(learner, table, place, _ROUNDING)
-            write_field(table, place, _GRADIENT, before + term)
-            write_field(table, place, _ROUNDING, (before + term - before) - term)
+            write_field(learner, table, place, _GRADIENT, before + term)
+            write_field(learner, table, place, _ROUNDING, (before + term - before) - term)
             scale = read_field(learner, table, place, SCALE)
             grows = learns & (scale < abs(value))
             if lane_bits(grows):
-                write_field(table, place, SCALE, where(grows, abs(value), scale))
+                write_field(learner, table, place, SCALE, where(grows, abs(value), scale))
     return True
 
 
@@ -69,7 +69,7 @@ def _adaptive_step(
 ) -> Vector:
     """Each weight has its own rate, so L1 and L2 are a proximal step at that rate."""
     squares = read_field(learner, table, place, SQUARES) + gradient * gradient
-    write_field(table, place, SQUARES, squares)
+    write_field(learner, table, place, SQUARES, squares)
     rate = learner.state[0].rate[0] / (sqrt(squares) * read_field(learner, table, place, SCALE))
     moved, given = weights - rate * gradient, learner.parameters[0]
     if learner.config.regularises:
@@ -100,9 +100,9 @@ def _close(learner: Learner) -> None:
                 weights -= gradient * rate
             else:
                 weights = _adaptive_step(learner, table, place, weights, gradient)
-            write_field(table, place, WEIGHT, weights)
+            write_field(learner, table, place, WEIGHT, weights)
             for field in (_GRADIENT, _ROUNDING, _IS_TOUCHED):
-                write_field(table, place, field, learner.lanes)
+                write_field(learner, table, place, field, learner.lanes)
     state.batch_size = state.touched_count = 0
 
 

@@ -58,7 +58,7 @@ def _sum_of_squares(learner: Learner, row: Row) -> Vector:
 @jit
 def _normaliser(learner: Learner, block: int, importances: Vector, norm: Vector) -> Vector:
     """What scales each lane's steps to the mean norm of its rows so far."""
-    added, first = double(importances), block * lane_count(norm)
+    added, first = double(importances), learner.first_lane + block * lane_count(norm)
     norms = load(learner.norm_sums, first, added) + where(added > 0, added * double(norm), 0)
     weights = load(learner.importance_sums, first, added) + added
     store(learner.norm_sums, first, norms)
@@ -94,7 +94,10 @@ def _move_evenly(learner: Learner, table: Array, row: Row, steps: Vector) -> Non
     for feature in range(row.size):
         prefetch_rows(learner, table, row, feature, lane_count(steps) == 1)
         place, move = place_of(learner, row, feature), steps * row.values[feature]
-        write_field(table, place, WEIGHT, read_field(learner, table, place, WEIGHT) + move)
+        weights = read_field(learner, table, place, WEIGHT)
+        if learner.config.masks:
+            move = where(weights != 0, move, 0)
+        write_field(learner, table, place, WEIGHT, weights + move)
 
 
 @jit
@@ -103,7 +106,7 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
     has_rates = config.adaptive or config.normalized
     rate = of_variants(learner, state.rate, lanes) * importance
     if not config.adaptive:
-        time = broadcast(state.time + importance, lanes)
+        time = single(double(lanes + importance) + state.time)
         rate *= power_of(time, -load(learner.parameters[0].power_t, 0, lanes))
     squared_norm = _sum_of_squares(learner, row) if config.invariant and not has_rates else lanes
     for block in blocks_of(learner):
@@ -167,10 +170,13 @@ class Online(Rule):
 
     def can_imply_scales(self) -> bool:
         is_default = self.settings.adaptive and self.settings.normalized
-        return is_default and not self.start_time()
+        return is_default and not (self.start_time() or self.settings.masked)
 
     def blank_fields(self) -> list[float]:
         return super().blank_fields() + [self.start_time()] * self.settings.adaptive
+
+    def vw_stride(self) -> int:
+        return 1 if self.is_plain_descent() else 4
 
     def vw_fields(self) -> list[int]:
         return [WEIGHT] + [SQUARES] * self.settings.adaptive + [SCALE] * self.settings.normalized

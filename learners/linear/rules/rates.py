@@ -88,16 +88,21 @@ def find_rates(learner: Learner, table: Array, row: Row, gains: Vector) -> tuple
     gains, ones, sensitivity, norm = repeat(gains, WIDE), WIDE + 1, WIDE, WIDE
     learns = where(gains != 0, ones, 0)
     for first in range(0, row.size, features_at_once(learner)):
-        if lane_count(lanes) == 1:
+        if config.fetches_early:
             prefetch_rows(learner, table, row, first, WIDEST // 2)
         else:
             fetch_fields(learner, table, row, first)
-        sums = squared = of_features(learner, row.sums, first)
+        sums, squared = (
+            of_features(learner, row.sums, first),
+            of_features(learner, row.squares, first),
+        )
         size, scales, squares = ones, ones, ones
         if config.has_scales:
-            squared = of_features(learner, row.squares, first)
             size = of_features(learner, row.sizes, first)
             scales = _grow_scales(learner, row, first, learns) if config.normalized else ones
+        if config.masks:
+            is_masked = load(work, work_place(learner, first, WEIGHT), WIDE) == 0
+            sums, squared = where(is_masked, 0, sums), where(is_masked, 0, squared)
         is_feature = squared > 0
         if config.adaptive:
             at = work_place(learner, first, SQUARES)

@@ -10,6 +10,8 @@ import numpy as np
 
 from features.kernels import Array, Kernel, jit
 from features.kernels.lanes import Vector, where
+from learners.epochs import Log, silent
+from learners.linear.index import RowIndex
 from learners.linear.losses import Float, loss_slope
 from learners.linear.rows import Row
 from learners.linear.settings import Settings
@@ -29,7 +31,8 @@ def _advance_time(learner: Learner, importance: float) -> None:
 class Rule:
     """A rule under some settings. This one learns nothing, and so serves for predicting."""
 
-    #: Learns from a row, in the lanes that have a target. False if the numbers have overflowed.
+    #: Learns from a row, in the lanes that have a target. The importance is a number, or a vector
+    #: for a learner on one block. False if the numbers have overflowed.
     update: ClassVar[Callable[..., bool]] = _no_update
     after_example: ClassVar[Callable[..., None]] = _advance_time
     #: A kernel that ends the open mini-batch. If there is one, it gets `Learner.touched`.
@@ -48,9 +51,20 @@ class Rule:
     tuned_values: ClassVar[dict[str, Sequence[float]]] = {}
     #: Whether VW predicts in a call of its own, before the label widens the range.
     predicts_first: ClassVar[bool] = False
+    #: Whether `update` needs no score, and leaves its own in ``per_lane.raw``.
+    scores_itself: ClassVar[bool] = False
+    #: Whether it moves the weights only between passes.
+    needs_passes: ClassVar[bool] = False
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self.has_converged = settings, False
+        self.log: Log = silent
+
+    def finish_pass(self, table: Array, index: RowIndex, state: Array, sums: Array) -> None:
+        """Given the rows in use, and `LinearModel.normalisers`."""
+
+    def take_step(self, table: Array) -> None:
+        """The one that `finish_pass` planned, unless it has been taken."""
 
     def stored_fields(self) -> int:
         """How many of a row's fields last from one example to the next."""
@@ -74,6 +88,10 @@ class Rule:
     def evidence(self, values: Array) -> Array:
         """What rises as a weight learns, by row, one field and class. Workers average by it."""
         return values[:, SQUARES, None] if values.shape[1] > 1 else np.zeros_like(values)
+
+    def vw_stride(self) -> int:
+        """The floats that a weight takes in VW, which some of its random numbers depend on."""
+        return 4
 
     def vw_fields(self) -> list[int]:
         """The fields that VW stores to resume, in its order; none if it lacks the rule."""

@@ -15,14 +15,14 @@ class Listing(NamedTuple):
         return bool(self.flag and not self.modes)
 
 
+_LDF_MODES = ("m", "mc", "multiline", "multiline-classifier")
 #: By name, which is also the file's.
 TASKS = {
     "scalar": Listing(),
     "oaa": Listing("oaa", "K classes, one against all"),
     "csoaa": Listing("csoaa", "K classes with costs"),
-    "ldf": Listing(
-        "csoaa_ldf",
-        "candidates with costs: regress (m) or classify (mc)",
-        ("m", "mc", "multiline", "multiline-classifier"),
-    ),
+    "ect": Listing("ect", "K classes in a tournament, in time log K"),
+    "multilabel": Listing("multilabel_oaa", "any number of the labels 0 to K-1"),
+    "ldf": Listing("csoaa_ldf", "candidates with costs: regress (m) or classify (mc)", _LDF_MODES),
+    "wap": Listing("wap_ldf", "candidates with costs: compare all pairs", _LDF_MODES),
 }

@@ -11,11 +11,10 @@ from features.batch import Batch
 from features.kernels import Array, jit
 from features.spans import offsets_of, owners_of
 from features.vw.syntax import LabelKind
+from learners.linear.base import BaseLearner
 from learners.linear.preparing import Lookup
 from learners.linear.printing import GENERAL, OMITTED, Lines, lines_of
 from learners.linear.results import Results, Span, Status
-from learners.linear.rows import score_row, stage_row
-from learners.linear.rules.rule import Rule
 from learners.linear.state import Learner, clip, widen_range
 from learners.linear.tasks.oaa import numbering, own_classes, unknown_class
 from learners.linear.tasks.task import Task
@@ -65,10 +64,16 @@ def _finish(
 class Csoaa(Task):
     label_kind, finish = LabelKind.COSTS, _finish
     outputs = ("csoaa_rank",)  # VW takes it, to no effect.
+    has_indexing = True
 
-    @staticmethod
-    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
-        update = rule.update
+    @classmethod
+    def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
+        stage, score, update, scores_itself = (
+            base.stage,
+            base.score,
+            base.update,
+            base.scores_itself,
+        )
 
         @jit
         def run(
@@ -99,12 +104,14 @@ class Csoaa(Task):
                 )
             state.first_class, lowest = first_class, int(first_class != 0)
             start, learns = 0, may_learn and label.importance > 0
-            row = stage_row(learner, batch, lookup, group, learns)
+            row = stage(learner, batch, lookup, group, learns)
             for place in own_classes(learner):
                 scores[place] = np.inf
             while True:
                 end = _want_independent(learner, costs, start, lowest)
-                if not score_row(learner, row, label.initial, np.float32):
+                is_lone_target = end == start + 1 and not np.isnan(costs[start].cost)
+                needs_score = not (scores_itself and learns and is_lone_target)
+                if needs_score and not score(learner, row, label.initial, np.float32):
                     return Status.DIVERGED
                 for entry in range(start, end if learns else start):
                     place, cost = costs[entry].label - lowest, costs[entry].cost

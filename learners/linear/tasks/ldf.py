@@ -14,13 +14,14 @@ from features.recipe import escaped
 from features.spans import offsets_of, owners_of
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
+from learners.linear.base import BaseLearner
 from learners.linear.preparing import Lookup
 from learners.linear.printing import FIXED, GENERAL, OMITTED, TRIMMED, Lines, lines_of
 from learners.linear.probabilities import candidate_probabilities
 from learners.linear.results import Results, Span, Status
-from learners.linear.rows import Row, place_of, score_row, stage_row
-from learners.linear.rules.rule import Rule
+from learners.linear.rows import Row, place_of
 from learners.linear.state import SQUARES, Learner, clip, lanes_of, widen_range
+from learners.linear.tasks import TASKS
 from learners.linear.tasks.task import Task
 
 
@@ -74,11 +75,49 @@ class _CandidateRows:
 
 class Ldf(Task):
     label_kind, is_grouped, finish = LabelKind.CANDIDATE, True, _finish
-    outputs = ("probabilities", "csoaa_rank")
+    outputs, has_clock = ("probabilities", "csoaa_rank"), False
 
     @staticmethod
-    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
-        update = rule.update
+    def teacher_for(base: BaseLearner) -> Callable[..., bool]:
+        """A jit function that learns from a group's candidates, of which the first is scored."""
+        stage, score, update, scores_itself = (
+            base.stage,
+            base.score,
+            base.update,
+            base.scores_itself,
+        )
+
+        @jit
+        def teach(batch: Batch, lookup: Lookup, rows: Any, learner: Learner, trace: Array) -> bool:
+            per_lane, labels = learner.per_lane, batch.labels
+            cheapest, dearest = np.float32(np.inf), np.float32(-np.inf)
+            for number in rows:
+                cost = labels[number].target
+                cheapest, dearest = min(cheapest, cost), max(dearest, cost)
+            for number in rows:
+                target, importance = labels[number].target, labels[number].importance
+                if learner.config.ldf_classifier:
+                    importance *= (dearest if target == cheapest else target) - cheapest
+                    target = np.float32(-1) if target == cheapest else np.float32(1)
+                widen_range(learner, target)
+                row = stage(learner, batch, lookup, number, True)
+                # Later rows are scored again, as those before have moved the weights.
+                needs_score = importance <= 0 if scores_itself else number > rows.start
+                if needs_score and not score(learner, row, labels[number].initial, np.float32):
+                    return False
+                if len(trace):
+                    _trace_row(learner, batch, number, row, trace)
+                store(per_lane.prediction, 0, clip(learner, lanes_of(learner, per_lane.raw, 0)))
+                store(per_lane.target, 0, broadcast(target, learner.lanes))
+                if importance > 0 and not update(learner, row, importance):
+                    return False
+            return True
+
+        return teach
+
+    @classmethod
+    def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
+        stage, score, teach = base.stage, base.score, cls.teacher_for(base)
 
         @jit
         def run(
@@ -90,43 +129,20 @@ class Ldf(Task):
             may_learn: bool,
             results: Results,
         ) -> Status:
-            per_lane, labels, variants = learner.per_lane, batch.labels, learner.config.variants
+            labels, variants, is_labeled = batch.labels, learner.config.variants, True
             first, rows = batch.group_offsets[group], _candidates(batch, group)
-            cheapest, dearest, is_labeled = np.float32(np.inf), np.float32(-np.inf), True
             scores[:variants] = 0
             for number in range(rows.stop - 1, rows.start - 1, -1):  # So the first is ready.
-                row, cost = (
-                    stage_row(learner, batch, lookup, number, may_learn and number == rows.start),
-                    labels[number].target,
-                )
-                if not score_row(learner, row, labels[number].initial, np.float64):
+                row = stage(learner, batch, lookup, number, may_learn and number == rows.start)
+                if not score(learner, row, labels[number].initial, np.float64):
                     return Status.DIVERGED
                 for variant in range(variants):
-                    scores[(number - first) * variants + variant] = per_lane.raw[variant]
-                cheapest, dearest = min(cheapest, cost), max(dearest, cost)
-                is_labeled &= not np.isnan(cost)
+                    scores[(number - first) * variants + variant] = learner.per_lane.raw[variant]
+                is_labeled &= not np.isnan(labels[number].target)
             outcome = results.outcomes[0][group]
             outcome.target, outcome.weight = 0 if is_labeled else np.nan, 1
-            if not (may_learn and is_labeled):
-                return Status.DONE
-            for number in rows:
-                target, importance = labels[number].target, labels[number].importance
-                if learner.config.ldf_classifier:
-                    importance *= (dearest if target == cheapest else target) - cheapest
-                    target = np.float32(-1) if target == cheapest else np.float32(1)
-                widen_range(learner, target)
-                row = stage_row(learner, batch, lookup, number, True)
-                # Later rows are scored again, as those before have moved the weights.
-                if number > rows.start and not score_row(
-                    learner, row, labels[number].initial, np.float32
-                ):
-                    return Status.DIVERGED
-                if len(results.trace):
-                    _trace_row(learner, batch, number, row, results.trace)
-                store(per_lane.prediction, 0, clip(learner, lanes_of(learner, per_lane.raw, 0)))
-                store(per_lane.target, 0, broadcast(target, learner.lanes))
-                if importance > 0 and not update(learner, row, importance):
-                    return Status.DIVERGED
+            if may_learn and is_labeled and not teach(batch, lookup, rows, learner, results.trace):
+                return Status.DIVERGED
             return Status.DONE
 
         return run
@@ -137,7 +153,7 @@ class Ldf(Task):
 
     def vw_options(self) -> list[tuple[str, Any]]:
         mode = "mc" if self.settings.ldf_classifier else "m"
-        return [("csoaa_ldf", mode), ("csoaa_rank", self.settings.ldf_ranks)]
+        return [(TASKS[self.settings.task].flag, mode), ("csoaa_rank", self.settings.ldf_ranks)]
 
     def notes_on(self, first: Piece) -> Iterator[str]:
         parsed, recipe = first.parsed, self.settings.recipe

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from features.batch import Batch
 from features.kernels import Array, jit
 from features.kernels.lanes import lane_count
 from features.vw.syntax import LabelKind
+from learners.linear.base import BaseLearner
 from learners.linear.preparing import Lookup
 from learners.linear.printing import GENERAL, OMITTED, Lines, lines_of
 from learners.linear.probabilities import class_probabilities, linked
 from learners.linear.results import Results, Span, Status
-from learners.linear.rows import score_row, stage_row
-from learners.linear.rules.rule import Rule
+from learners.linear.rows import Row
 from learners.linear.state import UNDECIDED, Learner, clip, widen_range
 from learners.linear.tasks.task import Task, commonest
 
@@ -64,11 +64,30 @@ def _finish(
 
 class Oaa(Task):
     label_kind, finish = LabelKind.CLASS, _finish
-    outputs = ("scores", "probabilities")
+    outputs: ClassVar[tuple[str, ...]] = ("scores", "probabilities")
+    has_indexing = True
 
     @staticmethod
-    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
-        update, predicts_first = rule.update, rule.predicts_first
+    def teacher_for(base: BaseLearner) -> Callable[..., bool]:
+        """A jit function that learns from a scored row, given the place of the right class."""
+        update, predicts_first = base.update, base.predicts_first
+
+        @jit
+        def teach(learner: Learner, row: Row, right: int, outcome: Any) -> bool:
+            per_lane = learner.per_lane
+            for place in range(learner.config.classes):
+                per_lane.target[place] = 1 if place == right else -1
+                widen_range(learner, per_lane.target[place])
+                if predicts_first:  # Then VW clips again, to the range as it is by now.
+                    per_lane.prediction[place] = clip(learner, per_lane.raw[place])
+            return outcome.weight <= 0 or update(learner, row, outcome.weight)
+
+        return teach
+
+    @classmethod
+    def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
+        stage, score, predicted = base.stage, base.score, base.predicted
+        teach, importance_of = cls.teacher_for(base), base.importance_of
 
         @jit
         def run(
@@ -94,23 +113,17 @@ class Oaa(Task):
                 )
                 if not is_known:
                     return Status.BAD_LABEL
-            row = stage_row(learner, batch, lookup, number, learns)
-            if not score_row(learner, row, label.initial, np.float32):
+            row = stage(learner, batch, lookup, number, learns)
+            if not score(learner, row, label.initial, np.float32):
                 return Status.DIVERGED
             for place in own_classes(learner):
-                per_lane.prediction[place] = scores[place] = clip(learner, per_lane.raw[place])
-            outcome.target, outcome.weight = label.target, label.importance
+                per_lane.prediction[place] = scores[place] = predicted(learner, place)
+            outcome.target, outcome.weight = label.target, importance_of(learner, label, learns)
             outcome.prediction = state.first_class != 0  # `_finish` adds the best place.
             if not learns:
                 return Status.DONE
             state.first_class, right = first_class, int(label.target) - (first_class != 0)
-            for place in range(learner.config.classes):
-                per_lane.target[place] = 1 if place == right else -1
-                widen_range(learner, per_lane.target[place])
-                if predicts_first:  # Then VW clips again, to the range as it is by now.
-                    per_lane.prediction[place] = clip(learner, per_lane.raw[place])
-            is_finite = label.importance <= 0 or update(learner, row, label.importance)
-            return Status.DONE if is_finite else Status.DIVERGED
+            return Status.DONE if teach(learner, row, right, outcome) else Status.DIVERGED
 
         return run
 

@@ -15,13 +15,12 @@ from features.kernels import Array, jit
 from features.kernels.lanes import broadcast, load, store, where
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
+from learners.linear.base import BaseLearner
 from learners.linear.constants import best_constant, losses_at
 from learners.linear.losses import HINGE, LOGISTIC, POISSON, apply_link, loss_value
 from learners.linear.preparing import Lookup
 from learners.linear.printing import FIXED, Lines, lines_of
 from learners.linear.results import Results, Span, Status
-from learners.linear.rows import score_row, stage_row
-from learners.linear.rules.rule import Rule
 from learners.linear.state import WIDE, WIDEST, Config, Learner, clip, lanes_of, widen_range
 from learners.linear.tasks.task import Task, commonest
 
@@ -72,9 +71,11 @@ def _finish(
 class Scalar(Task):
     label_kind, finish = LabelKind.NUMBER, _finish
 
-    @staticmethod
-    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
-        update, predicts_first = rule.update, rule.predicts_first
+    @classmethod
+    def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
+        stage, score, update, predicted = base.stage, base.score, base.update, base.predicted
+        predicts_first, importance_of = base.predicts_first, base.importance_of
+        learns_at_once, describe = base.scores_itself and not predicts_first, base.describe
 
         @jit
         def run(
@@ -95,23 +96,29 @@ class Scalar(Task):
             target, is_allowed = _checked(learner.config, label.target, results.negatives_seen)
             if not is_allowed:
                 return Status.BAD_LABEL
-            outcomes[0][group].target, outcomes[0][group].weight = target, label.importance
             learns = may_learn and not np.isnan(target)
-            row = stage_row(learner, batch, lookup, number, learns)
-            if not score_row(learner, row, label.initial, np.float32):
+            importance = importance_of(learner, label, learns)
+            outcomes[0][group].target, outcomes[0][group].weight = target, importance
+            row = stage(learner, batch, lookup, number, learns)
+            if learns_at_once and learns:
+                widen_range(learner, target)
+            needs_score = not (learns_at_once and learns and importance > 0)
+            if needs_score and not score(learner, row, label.initial, np.float32):
                 return Status.DIVERGED
             for variant in variants:
-                outcomes[variant][group].prediction = clip(learner, per_lane.raw[variant])
+                outcomes[variant][group].prediction = predicted(learner, variant)
             if learns:
                 widen_range(learner, target)
                 store(per_lane.prediction, 0, clip(learner, lanes_of(learner, per_lane.raw, 0)))
                 store(per_lane.target, 0, broadcast(target, learner.lanes))
-                if label.importance > 0 and not update(learner, row, label.importance):
+                if importance > 0 and not update(learner, row, importance):
                     return Status.DIVERGED
             for variant in variants:  # The rule may have scored the row again.
                 outcome, scores[variant] = outcomes[variant][group], per_lane.raw[variant]
-                outcome.clipped = clip(learner, scores[variant])
+                outcome.clipped = predicted(learner, variant)
                 outcome.prediction = outcome.prediction if predicts_first else outcome.clipped
+            if describe is not None:
+                describe(learner, scores[1:])
             return Status.DONE
 
         return run
@@ -139,6 +146,11 @@ class Scalar(Task):
             )
 
     def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+        if self.settings.reductions:
+            from learners.linear.reductions.stack import top_reduction
+
+            if lines := top_reduction(self.settings).lines(output, span, labels):
+                return lines
         values = span.scores if output == "raw" else span.outcomes["prediction"]
         return lines_of(labels, FIXED, values=values)
 

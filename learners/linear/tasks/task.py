@@ -13,9 +13,9 @@ from features.batch import Batch
 from features.kernels import Array
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
+from learners.linear.base import BaseLearner
 from learners.linear.printing import Lines
 from learners.linear.results import Span, Status
-from learners.linear.rules.rule import Rule
 from learners.linear.settings import Settings
 from learners.linear.tasks import TASKS
 
@@ -30,15 +30,24 @@ class Task:
     #: Whether an example is a group of rows.
     is_grouped: ClassVar[bool] = False
     outputs: ClassVar[tuple[str, ...]] = ()
+    #: Whether examples move the time that plain SGD's rate falls with. In VW, some tasks' do not.
+    has_clock: ClassVar[bool] = True
+    #: Whether an example needs few of the problems. Each then has a block of its own.
+    picks_problems: ClassVar[bool] = False
+    #: Whether threads can share out the blocks.
+    is_parallel: ClassVar[bool] = True
+    #: Whether the data decides if classes count from 0 or 1.
+    has_indexing: ClassVar[bool] = False
+    can_audit: ClassVar[bool] = True
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
-    @staticmethod
-    def runner_for(rule: type[Rule]) -> Callable[..., Status]:
+    @classmethod
+    def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
         """A jit function of ``batch, lookup, group, scores, learner, may_learn, results``.
 
-        It scores a group and lets the rule learn, in the learner's blocks alone. It sets the first
+        It scores a group and lets the base learn, in the learner's blocks alone. It sets the first
         variant's target and weight.
         """
         raise NotImplementedError
@@ -46,6 +55,18 @@ class Task:
     #: A jit function of ``batch, learner, start, outcomes, scores, variant``, for some groups that
     #: have been run. It sets one variant's predictions and losses.
     finish: ClassVar[Callable[..., None]]
+
+    def score_count(self) -> int:
+        """For each row."""
+        return self.settings.classes
+
+    def room_for(self, longest_row: int) -> int:
+        """The features in the longest row that the task stages."""
+        return longest_row
+
+    def workings(self, room: int) -> Any:
+        """`Learner.task`."""
+        return 0
 
     @classmethod
     def settings_for(cls, value: Any) -> dict[str, Any]:
@@ -123,7 +144,8 @@ def task_class(name: str) -> type[Task]:
 
 
 def task_of(settings: Settings) -> Task:
-    return task_class(settings.task)(settings)
+    is_sampled = 0 < settings.subsample < settings.classes
+    return task_class("subsample" if is_sampled else settings.task)(settings)
 
 
 def commonest(labels: Array, weights: Array) -> tuple[float, Array]:

@@ -1,0 +1,205 @@
+"""Solves a task's problems one after another, in a flat table: see `learners.linear.state`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import Array, jit
+from features.kernels.lanes import Vector, first_lane, load, prefetch, store
+from learners.linear.base import BaseLearner
+from learners.linear.losses import Float
+from learners.linear.preparing import Lookup
+from learners.linear.rows import WIDE_ROWS, Row, score_row, sizes_of, stage_row
+from learners.linear.state import ONE_LANE, WIDE, WIDEST, Learner, blocks_of, clip, narrowed
+
+#: A jit function of ``flat, row, offset, target, importance``, for the problem whose weights start
+#: at the lane ``offset``. It predicts and, unless the target is NaN, learns. It returns the raw
+#: score, which is NaN after an overflow, and the clipped prediction.
+Step = Callable[..., tuple[Float, Float]]
+
+NO_TARGET = np.float32(np.nan)
+#: The row that is being solved.
+CURRENT = np.dtype(
+    [
+        ("initial", "f4"),
+        ("importance", "f4"),
+        ("line", "i8"),  # Among all that the model has seen.
+        ("first_line", "i8"),  # What the batch's first row would have, going by this group.
+    ],
+    align=True,
+)
+_FLOATS_IN_CACHE_LINE, _FEATURES_AHEAD, _MOST_PREFETCHED = 16, 48, 64
+
+
+class Flat(NamedTuple):
+    """`Learner.reduction`, for a flat table."""
+
+    single: Learner  # A view with one lane.
+    current: Array  # CURRENT, one element
+    predictions: Array  # By problem.
+    problem_size: int
+    is_training: bool  # Or else nothing in the model may change.
+    factors: Any = 0
+    network: Any = 0
+
+
+@jit
+def moved(view: Learner, row: Row, offset: int) -> Row:
+    """The row for a view, on the weights that lie so many lanes on."""
+    for at in range(0, row.size, WIDEST):
+        store(view.rows, at, load(row.rows, at, WIDE_ROWS) + offset)
+    return Row(row.size, row.learns, view.rows, *row[3:])
+
+
+@jit
+def row_over(places: Array, staging: Array, size: int, learns: bool) -> Row:
+    """For a reduction to fill with features of its own, and then to `pad`."""
+    values, sizes, sums = staging[0], staging[1], staging[2]
+    return Row(
+        size, learns, places, places, values, sizes, sums, staging[3], staging[4], staging[5]
+    )
+
+
+@jit
+def put_features(row: Row, at: int, places: Vector, values: Vector) -> None:
+    """A wide vector of them, each with a weight of its own."""
+    sizes = sizes_of(values)
+    store(row.rows, at, places)
+    store(row.values, at, values)
+    store(row.sizes, at, sizes)
+    put_sums(row, at, values, sizes * sizes, sizes, sizes)
+
+
+@jit
+def put_sums(
+    row: Row, at: int, sums: Vector, squares: Vector, largest: Vector, earliest: Vector
+) -> None:
+    store(row.sums, at, sums)
+    store(row.squares, at, squares)
+    store(row.largest, at, largest)
+    store(row.earliest, at, earliest)
+
+
+@jit
+def copy_features(source: Row, row: Row, offset: int) -> None:
+    for at in range(0, source.size, WIDEST):
+        store(row.rows, at, load(source.rows, at, WIDE_ROWS) + offset)
+        store(row.values, at, load(source.values, at, WIDE))
+        store(row.sizes, at, load(source.sizes, at, WIDE))
+        sums, squares = load(source.sums, at, WIDE), load(source.squares, at, WIDE)
+        largest, earliest = load(source.largest, at, WIDE), load(source.earliest, at, WIDE)
+        put_sums(row, at, sums, squares, largest, earliest)
+
+
+@jit
+def pad(row: Row) -> None:
+    store(row.rows, row.size, WIDE_ROWS)
+    store(row.values, row.size, WIDE)
+    store(row.sizes, row.size, WIDE)
+    put_sums(row, row.size, WIDE, WIDE, WIDE, WIDE)
+
+
+def solver_for(update: Callable[..., bool]) -> Callable[..., tuple[Float, Float]]:
+    """As a `Step`, but of a view with one lane and a row that is in place, and ``initial`` last."""
+
+    @jit
+    def solve(
+        view: Learner, row: Row, lane: int, target: Float, importance: Float, initial: Float
+    ) -> tuple[Float, Float]:
+        per_lane, learns = view.per_lane, target == target
+        is_finite = score_row(view, Row(row.size, learns, *row[2:]), initial, np.float32)
+        if learns and is_finite:
+            per_lane.prediction[0], per_lane.target[0] = clip(view, per_lane.raw[0]), target
+            is_finite = update(narrowed(view, 0, lane), row, importance)
+        return per_lane.raw[0] if is_finite else NO_TARGET, clip(view, per_lane.raw[0])
+
+    return solve
+
+
+def linear_step(update: Callable[..., bool]) -> Step:
+    solve = solver_for(update)
+
+    @jit
+    def step(
+        flat: Flat, row: Row, offset: int, target: Float, importance: Float
+    ) -> tuple[Float, Float]:
+        row = moved(flat.single, row, offset) if offset else row
+        return solve(flat.single, row, offset, target, importance, flat.current[0].initial)
+
+    return step
+
+
+@jit
+def _count_lines(learner: Learner, batch: Batch, group: int, is_grouped: bool) -> None:
+    flat, state, first = learner.reduction, learner.state[0], batch.group_offsets[group]
+    flat.current[0].first_line = state.lines_seen - first
+    if flat.is_training:
+        state.lines_seen += batch.group_offsets[group + 1] - first + is_grouped
+
+
+@jit
+def _predicted(learner: Learner, problem: int) -> Float:
+    return learner.reduction.predictions[problem]
+
+
+@jit
+def _prefetch_upcoming(learner: Learner, rows: Array) -> None:
+    size = learner.config.row_size
+    for at in range(len(rows) if size <= _MOST_PREFETCHED else 0):
+        for offset in range(0, size, _FLOATS_IN_CACHE_LINE):
+            prefetch(learner.table[0], rows[at] * size + offset)
+
+
+def in_turn(step: Step, rule: BaseLearner, note_row: Any = None) -> BaseLearner:
+    """``note_row`` is a jit function of ``flat, batch, lookup, number, row``."""
+
+    @jit
+    def stage(learner: Learner, batch: Batch, lookup: Lookup, number: int, learns: bool) -> Row:
+        row, label = stage_row(learner, batch, lookup, number, learns), batch.labels[number]
+        for at in range(0, row.size, WIDEST):
+            store(row.rows, at, load(row.rows, at, WIDE_ROWS) * learner.config.row_size)
+        _prefetch_upcoming(
+            learner, lookup.rows[batch.row_offsets[number] + _FEATURES_AHEAD :][: row.size]
+        )
+        current = learner.reduction.current[0]
+        current.initial, current.importance = label.initial, label.importance
+        current.line = current.first_line + number
+        if note_row is not None:
+            note_row(learner.reduction, batch, lookup, number, row)
+        return row
+
+    @jit
+    def solve(learner: Learner, row: Row, problem: int, target: Float, importance: Float) -> bool:
+        flat = learner.reduction
+        raw, prediction = step(flat, row, problem * flat.problem_size, target, importance)
+        learner.per_lane.raw[problem], flat.predictions[problem] = raw, prediction
+        return abs(raw) < np.inf
+
+    @jit
+    def score(learner: Learner, row: Row, initial: Float, precision: Any) -> bool:
+        for problem in blocks_of(learner):
+            is_wanted = learner.per_lane.wanted[problem] != 0
+            if is_wanted and not solve(learner, row, problem, NO_TARGET, np.float32(0)):
+                return False
+        return True
+
+    @jit
+    def update(learner: Learner, row: Row, importance: Float) -> bool:
+        for problem in blocks_of(learner):
+            target, weight = learner.per_lane.target[problem], first_lane(ONE_LANE + importance)
+            if target == target and not solve(learner, row, problem, target, weight):
+                return False
+        return True
+
+    return rule._replace(
+        stage=stage,
+        score=score,
+        update=update,
+        predicted=_predicted,
+        before_group=_count_lines,
+        scores_itself=True,
+    )

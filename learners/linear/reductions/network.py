@@ -1,0 +1,299 @@
+"""``--nn``: one hidden layer of tanh units, which are the lanes of a view.
+
+As in VW, each layer learns by the ordinary rule. A unit's target is its input, less the slope of
+the loss by that input. The output layer's weights have slots in the table, like any others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from features.hashing import CONSTANT_HASH
+from features.kernels import Array, Fixed, jit
+from features.kernels.lanes import (
+    Vector,
+    convert,
+    first_lane,
+    lane_bits,
+    lane_count,
+    load,
+    reinterpret,
+    store,
+    where,
+)
+from learners.linear.elementary import double
+from learners.linear.index import RowIndex
+from learners.linear.losses import SQUARED, Float, loss_slope
+from learners.linear.printing import AFTER_COMMA, GENERAL, NO_KEY, Lines, lines_of
+from learners.linear.randomness import draw
+from learners.linear.reductions.flat import (
+    NO_TARGET,
+    Flat,
+    Step,
+    copy_features,
+    moved,
+    pad,
+    put_features,
+    row_over,
+    solver_for,
+)
+from learners.linear.reductions.reduction import Reduction
+from learners.linear.results import Span
+from learners.linear.rows import WIDE_ROWS, Row, are_first, carry_sums, score_row
+from learners.linear.rules.rule import rule_of
+from learners.linear.scratch import view_of
+from learners.linear.state import ONE_LANE, WIDE, WIDEST, Learner, narrowed, shrink
+
+_OUTPUT_SLOT = 533357803
+_MOST_INPUT = 3
+_ROUNDER, _DOUBLE_ROUNDER = 1.5 * 2**23, 1.5 * 2**52  # Adding one leaves a whole number.
+# The arrays that have an entry for each unit. `_KEPT` is 0 for a unit that is dropped, and
+# otherwise the factor that makes up for those.
+_INPUT, _ACTIVATION, _KEPT, _OUTGOING, _TARGET = range(5)
+
+
+class Layers(NamedTuple):
+    hidden: Learner  # These two views have squared loss.
+    seeder: Learner
+    units: int
+    passes_input: bool
+    shares_hidden: bool
+    drops: bool
+    has_constant: bool
+    bias_places: Array  # By lane: the weights that VW seeds as biases, though no example has them.
+    output_places: Array  # By lane of a hidden unit: its outgoing weight; then the output's bias.
+    by_unit: Array
+
+
+@jit
+def _tanh(x: Vector) -> Vector:
+    """By Mineiro's approximation of a power of two, whose errors are part of VW's answers."""
+    power = (-2 * x) * 1.442695040
+    nearest = (power + _ROUNDER) - _ROUNDER
+    whole = where(abs(nearest) > abs(power), where(power < 0, nearest + 1, nearest - 1), nearest)
+    part = where(power < 0, power - whole + 1, power - whole)
+    exponent = power + 121.2740575 + 27.7280233 / (4.84252568 - part) - 1.49012907 * part
+    bits = reinterpret(double(exponent) * 2.0**23 + _DOUBLE_ROUNDER, np.uint64)
+    return 2 / (1 + reinterpret(convert(bits, np.uint32), np.float32)) - 1
+
+
+@jit
+def _forward(flat: Flat, row: Row, first: int) -> bool:
+    layers, is_finite = flat.network, True
+    view, inputs = layers.hidden, layers.by_unit[_INPUT]
+    for unit in range(0, layers.units, lane_count(view.lanes)):
+        own = moved(view, row, first + unit) if first + unit else row
+        is_finite &= score_row(view, own, flat.current[0].initial, np.float32)
+        raw = load(view.per_lane.raw, 0, view.lanes)
+        store(inputs, unit, min(max(raw, -_MOST_INPUT), _MOST_INPUT))
+    for unit in range(0, layers.units, WIDEST):
+        store(layers.by_unit[_ACTIVATION], unit, _tanh(load(inputs, unit, WIDE)))
+        store(layers.by_unit[_KEPT], unit, WIDE + 1)
+        store(layers.by_unit[_TARGET], unit, WIDE + NO_TARGET)
+    return is_finite
+
+
+@jit
+def _drop_half(flat: Flat, is_first: bool) -> None:
+    """A random half of the units learns from the example, and then the other half."""
+    kept, state = flat.network.by_unit[_KEPT], flat.single.state[0]
+    for unit in range(flat.network.units):
+        if is_first:
+            state.unit_random, number = draw(state.unit_random)
+            kept[unit] = 2 * (number >= 0.5)
+        else:
+            kept[unit] = 2 - kept[unit]
+
+
+@jit
+def _carry_shared(output: Row, count: int, own: Array) -> None:
+    """A passed feature may happen to have one of the output layer's own weights."""
+    low = high = own[0]
+    for unit in range(len(own)):
+        low, high = min(low, own[unit]), max(high, own[unit])
+    for at in range(0, count, WIDEST):
+        if lane_bits(load(output.rows, at, WIDE_ROWS) - low <= high - low):
+            break
+    else:
+        return
+    for unit in range(len(own)):
+        for feature in range(count - 1, -1, -1):
+            if output.rows[feature] == own[unit]:
+                carry_sums(output, feature, count + unit)
+                break
+
+
+@jit
+def _output_row(flat: Flat, row: Row, offset: int) -> Row:
+    """The activations; and either the features before them, or a constant after them."""
+    layers, units, own = flat.network, flat.network.units, flat.network.output_places[offset:]
+    passed = row.size if layers.passes_input else 0
+    size = passed + units + (not layers.passes_input)
+    output = row_over(flat.single.rows, flat.single.staging, size, True)
+    if passed:
+        copy_features(row, output, offset + units)
+    for unit in range(0, units + 1, WIDEST):
+        values = load(layers.by_unit[_ACTIVATION], unit, WIDE)
+        values = where(are_first(units - unit), values * load(layers.by_unit[_KEPT], unit, WIDE), 1)
+        put_features(output, passed + unit, load(own, unit, WIDE_ROWS), values)
+    pad(output)
+    if passed:
+        _carry_shared(output, passed, own[:units])
+    return output
+
+
+@jit
+def _propagate(flat: Flat, offset: int, prediction: Float, target: Float) -> None:
+    """Set the targets of the units that are kept."""
+    layers, config, state = flat.network, flat.single.config, flat.single.state[0]
+    by_unit, table = layers.by_unit, flat.single.table[0]
+    slope = loss_slope(config.loss, config.tau, ONE_LANE + prediction, ONE_LANE + target)
+    for unit in range(layers.units):
+        by_unit[_OUTGOING][unit] = table[layers.output_places[offset + unit]]
+    for unit in range(0, layers.units, WIDEST):
+        weights = shrink(load(by_unit[_OUTGOING], unit, WIDE), np.float32(state.gravity[0]))
+        weights = min(max(weights * state.contraction[0], -_MOST_INPUT), _MOST_INPUT)
+        inputs, kept = load(by_unit[_INPUT], unit, WIDE), load(by_unit[_KEPT], unit, WIDE)
+        activations = load(by_unit[_ACTIVATION], unit, WIDE)
+        steps = 0.5 * weights * first_lane(slope) * (kept * (1 - activations * activations))
+        targets = min(max(inputs - steps, -_MOST_INPUT), _MOST_INPUT)
+        learns = are_first(layers.units - unit) & (targets != inputs)
+        store(by_unit[_TARGET], unit, where(learns, targets, load(by_unit[_TARGET], unit, WIDE)))
+
+
+def network_step(update: Callable[..., bool]) -> Step:
+    solve = solver_for(update)
+
+    @jit
+    def seed(flat: Flat, first: int, is_bias: bool) -> None:
+        """Weights leave the saddle point at zero by learning a random target."""
+        layers, view = flat.network, flat.network.seeder
+        places, state = layers.bias_places if is_bias else layers.output_places, view.state[0]
+        size = int(layers.has_constant or not is_bias)
+        for lane in range(first, first + layers.units):
+            if size and abs(view.table[0][places[lane]]) > np.float32(state.gravity[0]):
+                continue
+            state.random, number = draw(state.random)
+            spread = np.float32(1) if is_bias else np.sqrt(np.float32(layers.units))
+            row = row_over(view.rows, view.staging, size, True)
+            put_features(row, 0, WIDE_ROWS + places[lane], WIDE + 1)
+            pad(row)
+            target, owner = (
+                np.float32(number - 0.5) / spread,
+                lane if is_bias else first + layers.units,
+            )
+            solve(view, row, owner, target, np.float32(1), np.float32(0))
+
+    @jit
+    def teach_units(flat: Flat, row: Row, first: int, importance: Float) -> bool:
+        layers, view, is_finite = flat.network, flat.network.hidden, True
+        for unit in range(0, layers.units, lane_count(view.lanes)):
+            store(view.per_lane.prediction, 0, load(layers.by_unit[_INPUT], unit, view.lanes))
+            store(view.per_lane.target, 0, load(layers.by_unit[_TARGET], unit, view.lanes))
+            own = moved(view, row, first + unit) if first + unit else row
+            is_finite &= update(narrowed(view, 0, first + unit), own, importance)
+        return is_finite
+
+    @jit
+    def step(
+        flat: Flat, row: Row, offset: int, target: Float, importance: Float
+    ) -> tuple[Float, Float]:
+        layers, state, learns, is_finite = (
+            flat.network,
+            flat.single.state[0],
+            target == target,
+            True,
+        )
+        first, lowest, highest = offset * (not layers.shares_hidden), state.lowest, state.highest
+        for is_bias in (True, False):
+            if flat.is_training:
+                state.lowest, state.highest = -_MOST_INPUT, _MOST_INPUT
+                seed(flat, first if is_bias else offset, is_bias)
+                state.lowest, state.highest = lowest, highest
+            if is_bias:
+                is_finite = _forward(flat, row, first)
+        drops, answer = learns and layers.drops, (NO_TARGET, NO_TARGET)
+        for half in range(1 + drops):
+            if drops:
+                _drop_half(flat, half == 0)
+            output, lane = _output_row(flat, row, offset), offset + layers.units
+            solved = solve(flat.single, output, lane, target, importance, flat.current[0].initial)
+            answer, is_finite = (
+                solved if half == 0 else answer,
+                is_finite & (solved[0] == solved[0]),
+            )
+            if learns:
+                _propagate(flat, offset, solved[1], target)
+        if learns:
+            state.lowest, state.highest = -_MOST_INPUT, _MOST_INPUT
+            is_finite &= teach_units(flat, row, first, importance)
+            state.lowest, state.highest = lowest, highest
+        return answer[0] if is_finite else NO_TARGET, answer[1]
+
+    return step
+
+
+@jit
+def describe_units(learner: Learner, details: Array) -> None:
+    layers = learner.reduction.network
+    for unit in range(layers.units):
+        details[2 * unit] = layers.by_unit[_INPUT][unit]
+        details[2 * unit + 1] = layers.by_unit[_ACTIVATION][unit]
+
+
+class HiddenLayer(Reduction):
+    def width(self) -> int:
+        """Of the hidden view. Under factors, the units' weights overlap, so they take turns."""
+        units = self.settings.hidden_units
+        return 1 if self.settings.factorised else min(max(1 << (units - 1).bit_length(), 4), WIDEST)
+
+    def field_size(self) -> int:
+        """With room for the last vector of units."""
+        settings, width = self.settings, self.width()
+        last = (settings.problems * max(settings.bootstrap, 1) - 1) * settings.problem_size
+        size = max(settings.weight_count, last + -(-settings.hidden_units // width) * width)
+        return -(-size // width) * width
+
+    def own_weights(self, index: RowIndex) -> tuple[Array, Array]:
+        """The rows and lanes of `Layers.bias_places` and `Layers.output_places`."""
+        settings = self.settings
+        starts = (
+            CONSTANT_HASH // rule_of(settings).vw_stride(),
+            _OUTPUT_SLOT + settings.hidden_units,
+        )
+        hashes, lanes = np.divmod(
+            np.add.outer(starts, np.arange(settings.weight_count)), settings.weight_count
+        )
+        return index.rows_of(hashes.reshape(-1), adds=True).reshape(2, -1), lanes
+
+    def workings(self, single: Learner, index: RowIndex) -> Layers:
+        settings, (rows, lanes) = self.settings, self.own_weights(index)
+        places = np.pad(rows * single.config.row_size + lanes, ((0, 0), (0, WIDEST))).astype("u4")
+        config = single.config._replace(loss=Fixed(SQUARED))
+        late = config._replace(fetches_early=Fixed(False))
+        return Layers(
+            view_of(single._replace(config=late), self.width()),
+            view_of(single._replace(config=config), 1),
+            settings.hidden_units,
+            bool(settings.passes_input),
+            bool(settings.shares_hidden),
+            bool(settings.dropout),
+            bool(settings.recipe.constant),
+            places[0],
+            places[1],
+            np.zeros((_TARGET + 1, (settings.hidden_units // WIDEST + 1) * WIDEST), np.float32),
+        )
+
+    def detail_count(self) -> int:
+        return 2 * self.settings.hidden_units
+
+    def lines(self, output: str, span: Span, labels: Array) -> Lines | None:
+        if output != "raw":
+            return None
+        units = np.arange(self.settings.hidden_units)
+        keys = np.append(np.column_stack([units, np.full_like(units, AFTER_COMMA)]), NO_KEY)
+        values, offsets = np.column_stack([span.details, span.scores]), np.arange(len(labels) + 1)
+        return lines_of(labels, GENERAL, np.tile(keys, len(labels)), values, offsets * len(keys))

@@ -1,0 +1,77 @@
+"""Puts a model's reductions together: their jit functions, and the learner that those take."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from features.kernels import Fixed
+from learners.linear.base import BaseLearner
+from learners.linear.index import RowIndex
+from learners.linear.reductions.bootstrap import Bootstrap, bootstrapped
+from learners.linear.reductions.factors import factor_step, factors_for, note_features, note_spans
+from learners.linear.reductions.flat import CURRENT, Flat, in_turn, linear_step
+from learners.linear.reductions.matrix import matrix_field_size, matrix_for, matrix_step
+from learners.linear.reductions.network import HiddenLayer, describe_units, network_step
+from learners.linear.reductions.reduction import Reduction
+from learners.linear.scratch import view_of
+from learners.linear.settings import Settings
+from learners.linear.state import Learner
+
+
+@functools.cache
+def stacked_base(rule: BaseLearner, flags: tuple[str, ...], has_one_score: bool) -> BaseLearner:
+    """``flags`` are `Settings.reductions`."""
+    base, has_factors = rule, "lrq" in flags or "lrqfa" in flags
+    if "rank" in flags:
+        base = in_turn(matrix_step, rule, note_spans)
+    elif "nn" in flags or has_factors:
+        step = (network_step if "nn" in flags else linear_step)(rule.update)
+        base = (
+            in_turn(factor_step(step), rule, note_features) if has_factors else in_turn(step, rule)
+        )
+    if "nn" in flags:
+        base = base._replace(predicts_first=False, describe=describe_units)
+    return bootstrapped(base, has_one_score) if "bootstrap" in flags else base
+
+
+def top_reduction(settings: Settings) -> Reduction:
+    """The one that decides what is printed."""
+    kind = Bootstrap if settings.bootstrap else HiddenLayer if settings.hidden_units else Reduction
+    return kind(settings)
+
+
+def flat_field_size(settings: Settings, index: RowIndex) -> int:
+    """The lanes of a flat table. Weights that belong to no feature get their rows."""
+    if settings.hidden_units:
+        HiddenLayer(settings).own_weights(index)
+        return HiddenLayer(settings).field_size()
+    return matrix_field_size(settings) if settings.matrix_rank else settings.weight_count
+
+
+def stacked(plain: Learner, settings: Settings, index: RowIndex, is_training: bool) -> Learner:
+    """The learner that a task sees, which has one lane, and a block for each problem."""
+    learner = plain
+    if settings.is_flat:
+        problems, room = settings.problems * max(settings.bootstrap, 1), len(plain.rows)
+        current, predictions = np.zeros(1, CURRENT), np.zeros(problems, np.float32)
+        flat = Flat(plain, current, predictions, settings.problem_size, is_training)
+        if settings.matrix_rank:
+            flat = flat._replace(factors=matrix_for(settings))
+        elif settings.factorised:
+            flat = flat._replace(factors=factors_for(settings, room))
+        if settings.hidden_units:
+            flat = flat._replace(network=HiddenLayer(settings).workings(plain, index))
+        learner = _above(plain, problems)._replace(reduction=flat)
+    if settings.bootstrap:
+        rounds = Bootstrap(settings).workings(learner, is_training)
+        learner = _above(plain, settings.problems)._replace(reduction=rounds)
+    return learner
+
+
+def _above(plain: Learner, problems: int) -> Learner:
+    return view_of(plain, 1, problems)._replace(
+        end_block=problems if problems > 1 else Fixed(1),
+        config=plain.config._replace(couples_classes=True),
+    )

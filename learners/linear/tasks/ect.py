@@ -1,0 +1,231 @@
+"""Error-correcting tournaments (Beygelzimer, Langford and Ravikumar, 2009).
+
+Classes play knock-out matches, each of which is a problem with two classes. A match's loser goes
+on to the next tournament, if there is one, and a play-off chooses among the tournaments' winners.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import Array, jit
+from features.vw.syntax import LabelKind
+from learners.linear.base import BaseLearner
+from learners.linear.losses import Float
+from learners.linear.preparing import Lookup
+from learners.linear.printing import OMITTED, Lines, lines_of
+from learners.linear.results import Results, Span, Status
+from learners.linear.rows import Row
+from learners.linear.state import Learner, clip, narrowed, widen_range
+from learners.linear.tasks.oaa import unknown_class
+from learners.linear.tasks.task import Task, commonest
+
+#: A class or, after those, a match: the two that meet, and the next matches, which are 0 if none.
+NODE = np.dtype([(name, "i4") for name in ("left", "right", "winner", "loser", "is_final")])
+
+
+class Bracket(NamedTuple):
+    nodes: Array  # NODE
+    finals: Array  # Each tournament's last match.
+    height: int  # Of the play-off, whose problems follow the matches'.
+    has_won: Array  # Scratch, by tournament.
+
+
+@functools.lru_cache(maxsize=8)
+def _draw_up(classes: int, tournaments: int) -> tuple[Array, Array]:
+    """Round by round, neighbours meet in each tournament."""
+    nodes = [dict.fromkeys(NODE.names or (), 0) for _ in range(classes)]
+    homes, finals = [0] * classes, []
+    fields = [[*range(classes)], *([] for _ in range(tournaments - 1))]
+    while classes > 1 and any(fields):
+        following: list[list[int]] = [[] for _ in range(tournaments + 1)]
+        for number, field in enumerate(fields):
+            is_final = len(field) == 2 and not (number and fields[number - 1])
+            for left, right in zip(field[::2], field[1::2]):
+                match = len(nodes)
+                for player in (left, right):
+                    nodes[player]["winner" if homes[player] == number else "loser"] = match
+                if nodes[left]["is_final"]:
+                    nodes[left]["winner"] = match
+                nodes.append(dict(zip(NODE.names or (), (left, right, 0, 0, is_final))))
+                homes.append(number)
+                finals += [match] * is_final
+                following[number + is_final].append(match)
+                following[number + 1].append(match)
+            following[number] += field[len(field) // 2 * 2 :]
+        fields = following[:-1]
+    return np.array([tuple(it.values()) for it in nodes], NODE), np.array(finals or [0])
+
+
+@jit
+def _count_mistakes(
+    batch: Batch, learner: Learner, start: int, outcomes: Array, scores: Array, variant: int
+) -> None:
+    for at in range(len(outcomes)):
+        outcomes[at].loss = outcomes[at].weight * (outcomes[at].prediction != outcomes[at].target)
+
+
+def _player_for(base: BaseLearner) -> tuple[Callable[..., Float], Callable[..., Float]]:
+    """Jit functions that give one problem's prediction, or NaN after an overflow."""
+    score, update, predicted, scores_itself = (
+        base.score,
+        base.update,
+        base.predicted,
+        base.scores_itself,
+    )
+
+    @jit
+    def predict(learner: Learner, row: Row, problem: int, learns: bool) -> Float:
+        one, own = narrowed(learner, problem, 0), Row(row.size, learns, *row[2:])
+        is_finite = score(one, own, np.float32(0), np.float32)
+        return predicted(learner, problem) if is_finite else np.float32(np.nan)
+
+    @jit
+    def learn(learner: Learner, row: Row, problem: int, is_left: bool, importance: Float) -> Float:
+        target = learner.per_lane.target[problem] = np.float32(-1 if is_left else 1)
+        widen_range(learner, target)
+        is_finite = scores_itself or not np.isnan(predict(learner, row, problem, True))
+        learner.per_lane.prediction[problem] = clip(learner, learner.per_lane.raw[problem])
+        is_finite &= importance <= 0 or update(narrowed(learner, problem, 0), row, importance)
+        return predicted(learner, problem) if is_finite else np.float32(np.nan)
+
+    return predict, learn
+
+
+class Ect(Task):
+    label_kind, finish = LabelKind.CLASS, _count_mistakes
+    picks_problems, is_parallel, can_audit = True, False, False
+
+    @classmethod
+    def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
+        stage, importance_of, (predict, learn) = base.stage, base.importance_of, _player_for(base)
+
+        @jit
+        def champion(learner: Learner, row: Row) -> int:
+            """From the play-off down to a class's place; or -1 after an overflow."""
+            bracket, classes, total, chosen = learner.task, learner.config.classes, np.float32(0), 0
+            for level in range(bracket.height - 1, -1, -1):
+                if chosen | 1 << level < len(bracket.finals):
+                    problem = (classes - 1) * len(bracket.finals) + (chosen | 1 << level) - 1
+                    margin = predict(learner, row, problem, False)
+                    chosen, total = chosen | (margin > 0) << level, total + margin * 0
+            node = bracket.finals[chosen]
+            while node >= classes:
+                margin, match = predict(learner, row, node - classes, False), bracket.nodes[node]
+                node, total = match.right if margin > 0 else match.left, total + margin * 0
+            return node if total == 0 else -1
+
+        @jit
+        def play_tournaments(learner: Learner, row: Row, place: int, importance: Float) -> int:
+            """Returns how many of them the right class has ended; or -1 after an overflow."""
+            nodes, has_won, classes = (
+                learner.task.nodes,
+                learner.task.has_won,
+                learner.config.classes,
+            )
+            node, ended = nodes[place].winner, 0
+            is_left = nodes[node].left == place
+            while node:
+                before = learn(learner, row, node - classes, is_left, importance)
+                margin, match = predict(learner, row, node - classes, False), nodes[node]
+                if np.isnan(before + margin):
+                    return -1
+                wins = margin < 0 if is_left else margin > 0
+                following = match.winner if wins else match.loser
+                if match.is_final or not (wins or following):
+                    has_won[ended], ended = wins, ended + 1
+                is_left = is_left if match.is_final else nodes[following].left == node
+                node = following
+            return ended
+
+        @jit
+        def play_off(learner: Learner, row: Row, count: int, importance: Float) -> bool:
+            """In VW's order. Its clock goes by the importance of the last match."""
+            bracket, has_won, last = learner.task, learner.task.has_won, importance
+            first = (learner.config.classes - 1) * len(bracket.finals)
+            for level in range(bracket.height):
+                pair = 0
+                while pair < count // 2:
+                    left, right = has_won[2 * pair], has_won[2 * pair + 1]
+                    has_won[pair] = left
+                    if left != right:
+                        last = np.float32(1 << bracket.height - level - 1)
+                        problem = first + (2 * pair + 1 << level) - 1
+                        margin = learn(learner, row, problem, left, last)
+                        if np.isnan(margin):
+                            return False
+                        has_won[pair] = right if margin > 0 else left
+                    if count % 2:
+                        has_won[count // 2] = has_won[count - 1]
+                    pair, count = pair + 1, (count + 1) // 2
+            learner.state[0].time += (last - importance) * (not learner.config.minibatch)
+            return True
+
+        @jit
+        def run(
+            batch: Batch,
+            lookup: Lookup,
+            group: int,
+            scores: Array,
+            learner: Learner,
+            may_learn: bool,
+            results: Results,
+        ) -> Status:
+            number, outcome = batch.group_offsets[group], results.outcomes[0][group]
+            label = batch.labels[number]
+            if label.target < 1 or label.target > learner.config.classes:
+                return Status.BAD_LABEL
+            learns = may_learn and not np.isnan(label.target)
+            importance, row = (
+                importance_of(learner, label, learns),
+                stage(learner, batch, lookup, number, learns),
+            )
+            outcome.target, outcome.weight = label.target, importance
+            outcome.prediction = scores[0] = 1 + champion(learner, row)
+            is_finite = outcome.prediction > 0
+            if learns and is_finite and importance > 0:
+                ended = play_tournaments(learner, row, int(label.target) - 1, importance)
+                is_finite = ended >= 0 and play_off(learner, row, ended, importance)
+            return Status.DONE if is_finite else Status.DIVERGED
+
+        return run
+
+    def score_count(self) -> int:
+        return 1
+
+    def workings(self, room: int) -> Bracket:
+        errors = self.settings.errors
+        nodes, finals = _draw_up(self.settings.classes, errors + 1)
+        return Bracket(nodes, finals, errors.bit_length(), np.zeros(2 * errors + 2, bool))
+
+    def vw_options(self) -> list[tuple[str, Any]]:
+        return [*super().vw_options(), ("error", self.settings.errors)]
+
+    def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
+        return unknown_class([int(batch.labels["target"][group])], 1, self.settings.classes)
+
+    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+        return lines_of(labels, OMITTED, keys=span.outcomes["prediction"])
+
+    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
+        label, prediction = super().shown(output, batch, span)
+        target = span.outcomes["target"][-1]
+        return self.class_name(target) if label == "known" else label, prediction
+
+    def columns(self) -> tuple[str, ...]:
+        return "truth", "predicted"
+
+    def observe(self, column: str, batch: Batch, span: Span) -> Array:
+        numbers = span.outcomes["target" if column == "truth" else "prediction"]
+        return np.nan_to_num(numbers - 1).astype(np.int32)
+
+    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
+        return commonest(labels, weights)
+
+
+TASK = Ect

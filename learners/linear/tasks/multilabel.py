@@ -1,0 +1,139 @@
+"""Several labels at once: each has a score, and is predicted where that is above zero."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from features.batch import Batch
+from features.kernels import Array, jit
+from features.spans import offsets_of
+from features.vw.syntax import LabelKind
+from learners.linear.base import BaseLearner
+from learners.linear.preparing import Lookup
+from learners.linear.printing import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.probabilities import linked
+from learners.linear.results import Results, Span, Status
+from learners.linear.state import Learner, clip, widen_range
+from learners.linear.tasks.oaa import own_classes, unknown_class
+from learners.linear.tasks.task import Task
+
+
+@jit
+def _set_targets(batch: Batch, label: Any, targets: Array, count: int) -> bool:
+    """False if a label is out of range."""
+    targets[:count] = -1
+    for entry in range(label.cost_start, label.cost_end):
+        if not 0 <= batch.costs[entry].label < count:
+            return False
+        targets[batch.costs[entry].label] = 1
+    return True
+
+
+@jit
+def _count_differences(
+    batch: Batch, learner: Learner, start: int, outcomes: Array, scores: Array, variant: int
+) -> None:
+    count, targets = learner.config.classes, learner.per_lane.target
+    for at in range(len(outcomes)):
+        _set_targets(batch, batch.labels[start + at], targets, count)
+        wrong = 0
+        for place in range(count):
+            wrong += (scores[at * count + place] > 0) != (targets[place] > 0)
+        outcomes[at].loss = outcomes[at].weight * wrong
+
+
+class Multilabel(Task):
+    """A row's labels are in its cost list, and its ``target`` only says whether it is labeled."""
+
+    label_kind, finish, outputs = LabelKind.LABELS, _count_differences, ("probabilities",)
+
+    @classmethod
+    def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
+        stage, score, update, predicted = base.stage, base.score, base.update, base.predicted
+        scores_itself = base.scores_itself
+
+        @jit
+        def run(
+            batch: Batch,
+            lookup: Lookup,
+            group: int,
+            scores: Array,
+            learner: Learner,
+            may_learn: bool,
+            results: Results,
+        ) -> Status:
+            per_lane, label, outcome = (
+                learner.per_lane,
+                batch.labels[group],
+                results.outcomes[0][group],
+            )
+            if not _set_targets(batch, label, per_lane.target, learner.config.classes):
+                return Status.BAD_LABEL
+            outcome.target, outcome.weight = label.target, label.importance
+            learns = may_learn and not np.isnan(label.target) and label.importance > 0
+            row = stage(learner, batch, lookup, group, learns)
+            if not ((scores_itself and learns) or score(learner, row, label.initial, np.float32)):
+                return Status.DIVERGED
+            for place in range(learner.config.classes if learns else 0):
+                widen_range(learner, per_lane.target[place])
+                per_lane.prediction[place] = clip(learner, per_lane.raw[place])
+            if learns and not update(learner, row, label.importance):
+                return Status.DIVERGED
+            for place in own_classes(learner):
+                scores[place] = predicted(learner, place)
+            return Status.DONE
+
+        return run
+
+    def _given(self, batch: Batch, row: int) -> list[int]:
+        start, end = batch.labels[["cost_start", "cost_end"]][row].tolist()
+        return batch.costs["label"][start:end].tolist()
+
+    def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
+        return unknown_class(self._given(batch, group), 0, self.settings.classes)
+
+    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+        scores, count = span.scores.reshape(len(labels), -1), self.settings.classes
+        if output == "predictions":
+            offsets, chosen = offsets_of((scores > 0).sum(axis=1)), np.nonzero(scores > 0)[1]
+            lines = lines_of(labels, OMITTED, chosen, offsets=offsets)
+            return lines._replace(separator=ord(","), is_padded=np.ones(len(labels), bool))
+        keys, offsets = np.tile(np.arange(count), len(labels)), np.arange(len(labels) + 1) * count
+        if output == "raw":
+            return lines_of(labels, GENERAL, keys, scores, offsets)
+        # After the probabilities VW writes its usual line, without any label.
+        chances, offsets = linked("logistic", scores), offsets.repeat(2)[1:]
+        lines = lines_of(labels.repeat(2), GENERAL, keys, chances, offsets)
+        return lines._replace(is_padded=np.diff(offsets) == 0)
+
+    def gap(self, output: str, labels: Array) -> bytes:
+        return b"nan\n" + b" \n" * (output == "probabilities")
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        scores = scores[: self.settings.classes]
+        is_chance = output == "probabilities"
+        return (linked("logistic", scores) if is_chance else np.flatnonzero(scores > 0)).tolist()
+
+    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
+        chosen = self.answer("predictions", batch, 0, span.scores[-self.settings.classes :])
+        given, predicted = (
+            ",".join(map(str, it)) for it in (self._given(batch, span.end - 1), chosen)
+        )
+        return _cut(given) or "unknown", _cut(predicted)
+
+    def columns(self) -> tuple[str, ...]:
+        return ("is_right",)
+
+    def observe(self, column: str, batch: Batch, span: Span) -> Array:
+        return span.outcomes["loss"] == 0
+
+
+def _cut(text: str) -> str:
+    """To fit a column of the progress table."""
+    return text if len(text) <= 14 else f"{text[:11]}..."
+
+
+TASK = Multilabel
