@@ -105,13 +105,14 @@ class Paradigms:
                 for spelling in (lemma, lemma.lower(), lemma.capitalize()):
                     if own := self._select(look_up(spelling), word_class):
                         break
-                facts.append(self._describe(lemma, word_class, own, look_up(spelling)))
+                guessed = [] if own else self._guessed(lemma, word_class)
+                facts.append(self._describe(lemma, word_class, own or guessed, look_up(spelling)))
                 if spelling != lemma:
                     own = [form._replace(text=cased_like(lemma, form.text.lower())) for form in own]
-                merged = _merge(own) or [(lowered(lemma), given, "", "", (word_class,))]
+                merged = _merge(own or guessed) or [(lowered(lemma), given, "", "", (word_class,))]
                 form_counts.append(len(merged))
                 forms += merged
-        self._word_ids.update(zip(words, itertools.count(len(self._word_ids))))
+        self._word_ids.update(zip(words, itertools.count(len(self.form_offsets) - 1)))
         *form_facts, tag_sets = zip(*forms)
         for table, columns in ((self.word_facts, zip(*facts)), (self.form_facts, form_facts)):
             for name, column in zip(table, columns):
@@ -125,6 +126,10 @@ class Paradigms:
         self.cell_tags = np.append(self.cell_tags, cell_tags)
         self.form_offsets = _extended(self.form_offsets, form_counts)
         self.cell_offsets = _extended(self.cell_offsets, list(map(len, tag_sets)))
+
+    def _guessed(self, lemma: str, word_class: str) -> list[Form]:
+        """The forms of a word that the dictionary lacks. A subclass may guess them."""
+        return []
 
     def _select(self, paradigm: list[Form], word_class: str) -> list[Form]:
         own = [form for form in paradigm if _fits(form.tags[0], word_class, self._conjugation)]
