@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import prefetch
+from features.kernels.lanes import Lanes, Vector, convert, first_lane, lane_bits, load, sqrt, store
 from learners.structured.ranking import Candidates
+from learners.structured.ranking.candidates import prefetch_span
 from learners.structured.ranking.mira import Metric, Mira
 from smt.metrics.bleu import COLUMNS, LENGTH, MATCHES, METRIC, NGRAMS, ORDERS, REFERENCE_LENGTH
 from smt.metrics.metric import CorpusMetric
 
 DECAY = 0.999
-_PER_CACHE_LINE = 32
+_PER_CACHE_LINE, _AT_ONCE = 32, 8
+_COUNTS = Lanes(np.uint16, _AT_ONCE)
 #: Against its background, a sentence's BLEU counts about once for each word.
 _USUAL_WORDS = 10
 
 
 class BackgroundState(NamedTuple):
-    statistics: Array  # uint16, columns by hypotheses
-    background: Array  # float64, a row of statistics; it starts as ones
-    exact_gains: Array  # float64, room for the longest list
+    #: uint16, columns by hypotheses and a vector more. Counts of n-grams follow from the length.
+    statistics: Array
+    background: Array  # float64, a whole row of statistics; it starts as ones
     decay: float
 
 
@@ -32,40 +33,65 @@ def background_states(chunks: Iterable[Array], decay: float = DECAY) -> Iterator
     """A state for each chunk's BLEU statistics. They share one background."""
     background = np.ones(COLUMNS)
     for statistics in chunks:
-        columns = np.ascontiguousarray(np.minimum(statistics.T, np.iinfo(np.uint16).max), np.uint16)
-        yield BackgroundState(columns, background, np.empty(len(statistics)), decay)
+        columns = np.zeros((NGRAMS, len(statistics) + _AT_ONCE), np.uint16)
+        columns[:, :-_AT_ONCE] = np.minimum(statistics.T[:NGRAMS], np.iinfo(np.uint16).max)
+        yield BackgroundState(columns, background, decay)
+
+
+@jit
+def _column(state: BackgroundState, column: int, start: int) -> Vector:
+    return convert(load(state.statistics[column], start, _COUNTS), np.float64)
+
+
+@jit
+def _brevity_penalty(length: Vector, reference_length: Vector) -> Vector:
+    """The exponential is a short series for a 64th of the exponent, squared six times."""
+    x = max(min(1 - reference_length / length, 0.0), -30.0) * (1 / 64)
+    power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24))))
+    for _ in range(6):
+        power = power * power
+    return power
 
 
 @jit
 def _fill_gains(state: BackgroundState, start: int, size: int, gains: Array) -> None:
     """BLEU with the background added, times the reference length, less the first candidate's."""
-    statistics, background, exact, _ = state
-    for column in range(COLUMNS):
-        for at in range(start, start + size + _PER_CACHE_LINE, _PER_CACHE_LINE):
-            prefetch(statistics[column], at)
-    for at in range(size):
-        matches = ngrams = 1.0
-        for order in range(ORDERS):
-            matches *= statistics[MATCHES + order][start + at] + background[MATCHES + order]
-            ngrams *= statistics[NGRAMS + order][start + at] + background[NGRAMS + order]
-        exact[at] = math.sqrt(math.sqrt(matches / ngrams))
-    for at in range(size):
-        length = statistics[LENGTH][start + at] + background[LENGTH]
-        reference_length = statistics[REFERENCE_LENGTH][start + at] + background[REFERENCE_LENGTH]
-        exact[at] *= reference_length
-        if length < reference_length:
-            exact[at] *= math.exp(1 - reference_length / length)
-        gains[at] = exact[at] - exact[0]
+    background, first = state.background, 0.0
+    for at in range(start, start + size, _AT_ONCE):
+        words = _column(state, LENGTH, at)
+        matches, ngrams = (
+            _column(state, MATCHES, at) + background[MATCHES],
+            words + background[NGRAMS],
+        )
+        for order in range(1, ORDERS):
+            matches = matches * (_column(state, MATCHES + order, at) + background[MATCHES + order])
+            ngrams = ngrams * (max(words - order, 0.0) + background[NGRAMS + order])
+        length = words + background[LENGTH]
+        reference_length = _column(state, REFERENCE_LENGTH, at) + background[REFERENCE_LENGTH]
+        exact = sqrt(sqrt(matches / ngrams)) * reference_length
+        if lane_bits(length < reference_length):
+            exact = exact * _brevity_penalty(length, reference_length)
+        first = first_lane(exact) if at == start else first
+        store(gains, at - start, convert(exact - first, np.float32))
+
+
+@jit
+def _foresee(state: BackgroundState, start: int, end: int) -> None:
+    for column in range(NGRAMS):
+        prefetch_span(state.statistics[column], start, end, _PER_CACHE_LINE)
 
 
 @jit
 def _remember(state: BackgroundState, hope: int) -> None:
-    for column in range(COLUMNS):
-        faded = state.decay * state.background[column]
-        state.background[column] = faded + state.statistics[column][hope]
+    statistics, background, decay = state
+    for column in range(NGRAMS):
+        background[column] = decay * background[column] + statistics[column, hope]
+    for order in range(ORDERS):
+        ngrams = max(np.int64(statistics[LENGTH, hope]) - order, 0)
+        background[NGRAMS + order] = decay * background[NGRAMS + order] + ngrams
 
 
-BACKGROUND_BLEU = Metric(_fill_gains, _remember)
+BACKGROUND_BLEU = Metric(_fill_gains, _remember, _foresee)
 
 
 def mira_for(

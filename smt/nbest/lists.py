@@ -9,12 +9,12 @@ import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
-from features.kernels import Array
+from features.kernels import Array, kernel
 from features.spans import offsets_of, owners_of, take_spans
 from smt.nbest.layout import Layout, detect_layout
 from smt.nbest.strings import restored
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import Vocabulary, composed, unescape
+from smt.text.vocabulary import Vocabulary, composed, same_bytes, unescape
 
 
 class Hypothesis(NamedTuple):
@@ -47,6 +47,23 @@ class Scores(NamedTuple):
     label_lengths: Array  # int32
     value_offsets: Array  # int32, each label's span of values
     values: Array  # float32
+
+
+@kernel
+def _find_new_labels(text: Array, scores: Scores, places: Array, firsts: Array) -> int:
+    """List in ``firsts`` the labels unlike the one above them, and give each its place there."""
+    count, starts, lengths = 0, scores.label_starts, scores.label_lengths
+    for line in range(len(scores.label_offsets) - 1):
+        first, end = scores.label_offsets[line], scores.label_offsets[line + 1]
+        width = first - scores.label_offsets[max(line - 1, 0)]
+        for label in range(first, end):
+            above, size = label - width, lengths[label]
+            is_as_long = above < first and lengths[above] == size
+            if is_as_long and same_bytes(text, starts[above], text, starts[label], size):
+                places[label] = places[above]
+            else:
+                places[label], firsts[count], count = count, label, count + 1
+    return count
 
 
 class Origin(NamedTuple):
@@ -130,7 +147,12 @@ class Lists(NamedTuple):
         return Sentences(ids, offsets).lines(spellings)
 
     def label_ids(self, labels: Vocabulary) -> Array:
-        return self.origin.intern(labels, self.scores.label_starts, self.scores.label_lengths)
+        """Most lines have the labels of the line before, so only the others are looked up."""
+        scores, places = self.scores, np.empty(len(self.scores.label_starts), np.int32)
+        firsts = np.empty_like(places)
+        firsts = firsts[: _find_new_labels(self.origin.text, scores, places, firsts)]
+        spans = scores.label_starts[firsts], scores.label_lengths[firsts]
+        return self.origin.intern(labels, *spans).take(places)
 
     def checked_links(self, sources: Sentences) -> Links:
         """The links, given each list's source sentence, all of them inside both sentences.

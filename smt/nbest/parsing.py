@@ -23,6 +23,7 @@ from smt.nbest.scanning import (
     SPACE,
     find_either,
     read_digits,
+    read_short_decimal,
     skip_spaces,
     skip_to_id,
     token_end,
@@ -119,6 +120,9 @@ def _read_score(text: Array, at: int, limit: int, layout: Layout) -> tuple[float
     """A token that is a number, and its end; ``at`` for any other token."""
     if text[at] > COLON:  # Most labels.
         return 0.0, at
+    value, end = read_short_decimal(text, at)
+    if end > at:
+        return value, end
     end, value = read_number(text, at)
     if not (is_digit(text[end - 1]) or text[end - 1] == POINT):  # As in `1e`.
         end = at

@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from features.kernels import Array, jit
-from features.kernels.lanes import Lanes, lane_bits, load, trailing_zeros
-from features.numbers import is_digit
+from features.kernels.lanes import Lanes, first_lane, lane_bits, load, trailing_zeros
+from features.numbers import is_digit, power_of_ten
 
 LINE_FEED, SPACE, MINUS, POINT, ZERO, COLON, EQUALS, BAR = b"\n -.0:=|"
 _WIDTH = 32
 _BYTES = Lanes(np.uint8, _WIDTH)
 _HUGE = 10**17
+_WORD, _WORD_BYTES = Lanes(np.uint64, 1), 8
+_ONE, _ALL_BITS = np.uint64(1), np.uint64(2**64 - 1)
 
 
 @jit
@@ -62,3 +64,27 @@ def read_digits(text: Array, at: int) -> tuple[int, int]:
         number = min(number * 10 + (text[at] - ZERO), _HUGE)
         at += 1
     return number, at
+
+
+@jit
+def read_short_decimal(text: Array, at: int) -> tuple[float, int]:
+    """A whole token such as ``-12.345``, of up to 8 bytes after its sign, and its end; else ``at``.
+
+    Most scores are such. No branch depends on their digits, which a processor could not foresee.
+    """
+    is_negative = text[at] == MINUS
+    start = at + is_negative
+    block = load(text, start, _BYTES)
+    size = trailing_zeros(lane_bits(block <= SPACE))
+    point = min(trailing_zeros(lane_bits(block == POINT)), size)
+    others = ~lane_bits(block - ZERO <= 9) & ~(_ONE << np.uint64(point & 63))
+    if size > _WORD_BYTES or point == 0 or trailing_zeros(others) < size:
+        return 0.0, at
+    word, digits = first_lane(load(text, start, _WORD)), size - (point < size)
+    before = _ALL_BITS >> np.uint64(64 - 8 * point)
+    word = (word & before | word >> np.uint64(8) & ~before) << np.uint64(64 - 8 * digits)
+    # Neighbouring digits are summed in pairs, then in fours, then all eight.
+    word = (word & np.uint64(0x0F0F0F0F0F0F0F0F)) * np.uint64(10 << 8 | 1) >> np.uint64(8)
+    word = (word & np.uint64(0x00FF00FF00FF00FF)) * np.uint64(100 << 16 | 1) >> np.uint64(16)
+    word = (word & np.uint64(0x0000FFFF0000FFFF)) * np.uint64(10000 << 32 | 1) >> np.uint64(32)
+    return np.int64(word) * power_of_ten(point - digits) * (1 - 2 * is_negative), start + size

@@ -14,6 +14,7 @@ from smt.data.aligner import stems_of
 from smt.data.dataset import RawChunk
 from smt.metrics.scoring import Scoring
 from smt.nbest import Lists
+from smt.nbest.layout import ABSENT
 from smt.rerank.config import FeatureConfig
 from smt.rerank.features import DENSE, FEATURE_SETS, FeatureSet, words
 from smt.rerank.features.decoder import decoder_features, scores_named
@@ -107,6 +108,8 @@ class Extractor:
         config, raw, vocabulary = self.config, piece.raw, self.vocabulary
         if not config.negates_costs:
             raw = raw._replace(layout=raw.layout._replace(has_costs=False))
+        if not (config.uses_given_links or config.functions):
+            raw = raw._replace(layout=raw.layout._replace(alignment_field=ABSENT))
         lists = raw.parse(vocabulary)
         sources = None if piece.sources is None else Sentences.of(piece.sources, vocabulary)
         written = lists, sources

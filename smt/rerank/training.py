@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
+from features.threads import map_ahead
 from learners.epochs import EarlyStopping, Log, silent
 from learners.structured.ranking import best_of_groups
+from smt.data.dataset import thread_count
 from smt.metrics.metric import CorpusMetric
 from smt.rerank.decision import DecisionRule, scores_under
 from smt.rerank.extraction import RankedChunk
@@ -134,7 +136,11 @@ class RerankerTraining(NamedTuple):
         metric, stopping, found = self.metric, EarlyStopping[Array](), []
         baseline = np.concatenate([it.statistics[it.baseline] for it in held])
         log(f"at first: {metric.name} {metric.score(baseline.sum(axis=0)):.2f} on held-out data")
-        for epoch, weights in zip(range(1, self.epochs + 1), self._epochs(training, size)):
+        epochs = itertools.islice(self._epochs(training, size), self.epochs)
+        # The next epoch is learned while this one is judged.
+        for epoch, weights in enumerate(
+            map_ahead(lambda it: it, epochs, int(thread_count() > 1)), 1
+        ):
             rows = [_chosen_rows(it, scores_under(self.rules, weights, it, metric)) for it in held]
             found.append(np.concatenate(rows))
             score = metric.score(found[-1].sum(axis=0)).mean()

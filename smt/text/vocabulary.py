@@ -85,7 +85,7 @@ _NO_SPELLINGS = _Spellings(KeyTable.with_room(0), np.empty(0, np.uint8), np.zero
 
 
 @jit
-def _same_bytes(left: Array, left_start: int, right: Array, right_start: int, size: int) -> bool:
+def same_bytes(left: Array, left_start: int, right: Array, right_start: int, size: int) -> bool:
     for at in range(0, size, _WIDTH):
         differing = load(left, left_start + at, _BYTES) != load(right, right_start + at, _BYTES)
         if trailing_zeros(lane_bits(differing)) < min(_WIDTH, size - at):
@@ -110,7 +110,7 @@ def _number_spans(
         number = find(table, key) - 1 if count else -1
         while number >= 0:
             is_as_long = places[number + 1] - places[number] - 1 == size
-            if is_as_long and _same_bytes(pool, places[number], text, start, size):
+            if is_as_long and same_bytes(pool, places[number], text, start, size):
                 break
             key += _NEXT_KEY
             number = find(table, key) - 1

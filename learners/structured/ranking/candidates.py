@@ -11,11 +11,14 @@ import numpy as np
 
 from features.batch import Batch
 from features.kernels import Array, jit, kernel
-from features.kernels.lanes import prefetch
+from features.kernels.lanes import Lanes, load_first, prefetch, store
 from features.spans import offsets_of
 
 _PREFETCH_DISTANCE = 32
-_FLOATS_PER_CACHE_LINE = 16
+FLOATS_PER_CACHE_LINE = 16
+#: Candidates are scored so many at a time.
+AT_ONCE = 16
+SCORES = Lanes(np.float32, AT_ONCE)
 
 
 class Candidates(NamedTuple):
@@ -65,7 +68,7 @@ class Candidates(NamedTuple):
 
 
 class GroupBuffers(NamedTuple):
-    """Room for the largest group."""
+    """Room for the largest group, and for a vector after it."""
 
     scores: Array  # float32, per candidate
     amounts: Array  # float32, per candidate
@@ -73,9 +76,9 @@ class GroupBuffers(NamedTuple):
 
     @classmethod
     def fitting(cls, candidates: Candidates) -> GroupBuffers:
-        size = np.diff(candidates.group_offsets).max(initial=0)
+        size = np.diff(candidates.group_offsets).max(initial=0) + AT_ONCE
         parts = np.diff(candidates.parts.group_offsets).max(initial=0)
-        return cls(*(np.empty(length, np.float32) for length in (size, size, parts)))
+        return cls(*(np.zeros(length, np.float32) for length in (size, size, parts)))
 
 
 def checked_order(weights: Array, candidates: Candidates, order: Any = None) -> Array:
@@ -97,13 +100,19 @@ def first_dense_slot(weights: Array, candidates: Candidates) -> int:
 
 
 @jit
+def prefetch_span(array: Array, start: int, end: int, per_cache_line: int) -> None:
+    for at in range(start, end, per_cache_line):
+        prefetch(array, at)
+    prefetch(array, end - 1)
+
+
+@jit
 def prefetch_group(candidates: Candidates, group: int) -> None:
     """Shuffled groups defeat the processor's own prefetching."""
     start, end = candidates.group_offsets[group], candidates.group_offsets[group + 1]
+    prefetch_span(candidates.priors, start, end, FLOATS_PER_CACHE_LINE)
     for feature in range(len(candidates.dense)):
-        values = candidates.dense[feature]
-        for at in range(start, end + _FLOATS_PER_CACHE_LINE, _FLOATS_PER_CACHE_LINE):
-            prefetch(values, at)
+        prefetch_span(candidates.dense[feature], start, end, FLOATS_PER_CACHE_LINE)
 
 
 @jit
@@ -114,12 +123,12 @@ def score_group(weights: Array, candidates: Candidates, group: int, buffers: Gro
     size = candidates.group_offsets[group + 1] - start
     dense_slot = first_dense_slot(weights, candidates)
     mask, last_feature = dense_slot - 1, len(parts.hashes) - 1
-    for at in range(size):
-        scores[at] = candidates.priors[start + at]
-    for feature in range(len(candidates.dense)):
-        weight, values = weights[dense_slot + feature], candidates.dense[feature]
-        for at in range(size):
-            scores[at] += weight * values[start + at]
+    for at in range(0, size, AT_ONCE):
+        sums = load_first(candidates.priors, start + at, size - at, SCORES)
+        for feature in range(len(candidates.dense)):
+            values = load_first(candidates.dense[feature], start + at, size - at, SCORES)
+            sums = sums + values * weights[dense_slot + feature]
+        store(scores, at, sums)
     first_part, end_part = parts.group_offsets[group], parts.group_offsets[group + 1]
     if first_part == end_part:
         return size

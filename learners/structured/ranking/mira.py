@@ -9,13 +9,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.kernels import Array, Kernel, jit, kernel
+from features.kernels.lanes import (
+    Vector,
+    broadcast,
+    first_lane,
+    halves,
+    lane_bits,
+    load,
+    store,
+    trailing_zeros,
+)
 from learners.structured.averaging import AveragedWeights, finish_step
 from learners.structured.ranking.candidates import (
+    AT_ONCE,
+    FLOATS_PER_CACHE_LINE,
+    SCORES,
     Candidates,
     GroupBuffers,
     first_dense_slot,
     part_features,
     prefetch_group,
+    prefetch_span,
     score_group,
 )
 from learners.structured.ranking.perceptron import move_towards, subtract_parts
@@ -23,12 +37,15 @@ from learners.structured.ranking.ranker import Ranker
 
 
 class Metric(NamedTuple):
-    """How good candidates are, where that depends on earlier choices. Both are `jit` functions."""
+    """How good candidates are, where that depends on earlier choices. All are `jit` functions."""
 
-    #: ``(state, start, size, gains)`` fills in the gains of a span of candidates.
+    #: ``(state, start, size, gains)`` fills in the gains of a span of candidates. It may write
+    #: any finite numbers to a vector's worth after them.
     fill_gains: Callable[..., None]
     #: ``(state, candidate)`` notes the hope of an update.
     remember: Callable[..., None]
+    #: ``(state, start, end)`` prefetches for the span that comes next.
+    foresee: Callable[..., None]
 
 
 @jit
@@ -42,7 +59,12 @@ def _forget(costs: Array, candidate: int) -> None:
     pass
 
 
-FIXED_COSTS = Metric(_negate_costs, _forget)
+@jit
+def _foresee_costs(costs: Array, start: int, end: int) -> None:
+    prefetch_span(costs, start, end, FLOATS_PER_CACHE_LINE)
+
+
+FIXED_COSTS = Metric(_negate_costs, _forget, _foresee_costs)
 
 
 @jit
@@ -65,9 +87,30 @@ def _squared_distance(
     return total
 
 
+@jit
+def _first_highest(buffers: GroupBuffers, size: int, sign: int) -> int:
+    """Of the scores plus or minus the gains. The vector after the last score must be -inf."""
+    scores, gains, _ = buffers
+    highest = broadcast(-np.inf, SCORES)
+    for at in range(0, size, AT_ONCE):
+        highest = max(highest, load(scores, at, SCORES) + load(gains, at, SCORES) * sign)
+    top = first_lane(_halved(_halved(_halved(_halved(highest)))))
+    for at in range(0, size, AT_ONCE):
+        found = lane_bits(load(scores, at, SCORES) + load(gains, at, SCORES) * sign == top)
+        if found:
+            return min(at + trailing_zeros(found), size - 1)
+    return 0
+
+
+@jit
+def _halved(vector: Vector) -> Vector:
+    low, high = halves(vector)
+    return max(low, high)
+
+
 @functools.cache
 def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
-    fill_gains, remember = metric
+    fill_gains, remember, foresee = metric
 
     @kernel
     def mira_epoch(
@@ -82,17 +125,14 @@ def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
         scores, gains, per_part = buffers
         for turn in range(len(order)):
             group = order[turn]
-            prefetch_group(candidates, order[min(turn + 1, len(order) - 1)])
+            following, offsets = order[min(turn + 1, len(order) - 1)], candidates.group_offsets
+            foresee(state, offsets[following], offsets[following + 1])
             start = candidates.group_offsets[group]
             size = score_group(weights.current, candidates, group, buffers)
+            prefetch_group(candidates, following)  # It arrives while the gains are worked out.
             fill_gains(state, start, size, gains)
-            hope = fear = 0
-            highest_hope = highest_fear = np.float32(-np.inf)
-            for at in range(size):
-                if scores[at] + gains[at] > highest_hope:
-                    hope, highest_hope = at, scores[at] + gains[at]
-                if scores[at] - gains[at] > highest_fear:
-                    fear, highest_fear = at, scores[at] - gains[at]
+            store(scores, size, broadcast(-np.inf, SCORES))
+            hope, fear = _first_highest(buffers, size, 1), _first_highest(buffers, size, -1)
             if hope != fear and gains[hope] > gains[fear]:
                 loss = gains[hope] - gains[fear] - (scores[hope] - scores[fear])
                 hope, fear = start + hope, start + fear

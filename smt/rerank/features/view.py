@@ -38,6 +38,8 @@ class View(Tokens):
     def __init__(self, lists: Lists, sources: Sentences | None, symbols: Vocabulary) -> None:
         words, offsets = lists.hypotheses
         super().__init__(offsets + np.arange(len(offsets)), symbols.hash([BOUNDARY])[0])
+        #: Each word's place among the tokens.
+        self.words = np.arange(len(words)) + owners_of(offsets)
         self.lists, self.sources, self.symbols = lists, sources, symbols
         #: The lists and the sources before any raw text was tokenized.
         self.as_written = lists, sources
@@ -49,9 +51,7 @@ class View(Tokens):
         self.votes: dict[str, Array] = {}
         #: What was learned from target-language text, and from other sentences' references.
         self.mono = self.references = Knowledge()
-        #: Each word's place among the tokens.
-        self.words = np.arange(len(words)) + owners_of(offsets)
-        self.add_word_fact("word", lists.vocabulary.hashes[words])
+        self.add_word_fact("word", lists.vocabulary.hashes.take(words))
 
     def add_word_fact(self, name: str, per_word: Array, outside: int | None = None) -> None:
         fill = self.outside if outside is None else outside

@@ -3,6 +3,7 @@ import json
 import math
 import random
 
+import numpy as np
 import pytest
 
 from features.errors import InputError
@@ -245,3 +246,14 @@ def test_moses_variants_hold_the_same_hypotheses(shared_data, name):
 def test_files_joined_with_their_byte_order_marks():
     lines = ["0 ||| a ||| F= 1 ||| 1", "0 ||| b ||| F= 1 ||| 0", "", "1 ||| c ||| F= 2 ||| 1"]
     assert list(read_nbest([f"\ufeff{line}" for line in lines])) == list(read_nbest(lines))
+
+
+def test_short_and_long_decimals_read_as_python_reads_them():
+    random = np.random.default_rng(0)
+    sizes = zip(
+        random.normal(size=500) * 10.0 ** random.integers(-3, 8, 500), random.integers(9, size=500)
+    )
+    numbers = [f"{number:.{decimals}f}" for number, decimals in sizes]
+    numbers += ["5.", ".5", "-.5", "+1", "00000001", "99999999", "1e3", "-0"]
+    (entry,) = entries([f"0 ||| a ||| F= {' '.join(numbers)}|||1.5"])
+    assert np.float32(entry.scores["F"]).tolist() == np.float32(numbers).tolist()
