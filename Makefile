@@ -6,6 +6,7 @@ SHELL := bash
 .PHONY: demo test test-quick bench
 
 demo: $(VENV)/.installed
+	$(BIN)/python -m learners.tables.demo
 	$(BIN)/leveret-smt demo
 
 test: $(VENV)/.installed-dev
@@ -21,7 +22,8 @@ test-quick: $(VENV)/.installed
 	$(BIN)/pytest -n auto features tests/features/test_{kernels,lanes,numba_internals}.py \
 		learners/estimators learners/vw smt/metrics
 
-bench: $(VENV)/.installed-dev
+bench: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m compileall -q features learners smt  # As an ordinary install does.
 	$(BIN)/python -m bench $(ARGS)
 

@@ -47,7 +47,7 @@ def time_fit(name: str, lines: list[str]) -> None:
     if name.startswith("leveret"):  # Loads the kernels, as importing loads a peer's code.
         _classifier(name, classes).fit(train[:500], y[:500])
     model = _classifier(name, classes)
-    _time(lambda: model.fit(train, y[:cut]))
+    timed(lambda: model.fit(train, y[:cut]))
     print("accuracy =", np.mean(model.predict(X[cut:]) == y[cut:]))
 
 
@@ -57,11 +57,11 @@ def time_calls(package: str, method: str, lines: list[str]) -> None:
     for line in lines[:100]:
         workspace.learn(line)
     call(lines[0])
-    _time(lambda: [call(line) for line in lines])
+    timed(lambda: [call(line) for line in lines])
     print("prediction =", workspace.predict(lines[0]))
 
 
-def _time(work: Callable[[], object]) -> None:
+def timed(work: Callable[[], object]) -> None:
     start = time.perf_counter()
     work()
     print("seconds =", time.perf_counter() - start)

@@ -13,10 +13,17 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _END = object()
+_core_limits: list[int] = []
+
+
+def limit_cores(count: int) -> None:
+    """For the rest of the process."""
+    _core_limits.append(count)
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *_core_limits])
 
 
 def default_threads() -> int:

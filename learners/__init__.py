@@ -7,11 +7,18 @@ _HOMES = {
     "LogisticRegression": "estimators.classification",
     "OneAgainstAll": "estimators.classification",
     "CostSensitiveOneAgainstAll": "estimators.costs",
+    "MultiLabelClassifier": "estimators.multilabel",
     "LDFClassifier": "estimators.candidates",
     "StructuredPerceptron": "estimators.perceptron",
     "SequenceLabeler": "structured.sequence.labeler",
     "NotFittedError": "model",
     "Workspace": "vw.workspace",
+    "merge_models": "vw.workspace",
+    "Example": "vw.example",
+    **dict.fromkeys(("ExampleNamespace", "NamespaceId"), "vw.example_features"),
+    **dict.fromkeys(("LabelType", "PredictionType", "SimpleLabel", "MulticlassLabel"), "vw.labels"),
+    **dict.fromkeys(("MulticlassProbabilitiesLabel", "MultilabelLabel"), "vw.labels"),
+    **dict.fromkeys(("CostSensitiveLabel", "CostSensitiveElement"), "vw.labels"),
     "load": "estimators.loading",
 }
 __all__ = list(_HOMES)

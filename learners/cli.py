@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from learners.console import announce_compiling, run_command
 from learners.vw.flags import parse_flags
+from learners.vw.flags.tables import is_for_table
 
 
 def _run() -> None:
@@ -21,14 +22,22 @@ def _run() -> None:
 
     if not flags.quiet:
         announce_compiling()
+    if flags.daemon and not (flags.sweep or flags.tune):
+        from learners.serving.daemon import serve
+
+        return serve(flags)
+    if is_for_table(flags):
+        from learners.tables.command import run_table
+
+        return run_table(flags)
+    if flags.csv:
+        from learners.tables.vw_csv import run_vw_csv
+
+        return run_vw_csv(flags)
     if (flags.sweep or flags.tune) and not flags.dry_run:
         from learners.vw.sweeping import run_sweep
 
         return run_sweep(flags)
-    if flags.daemon:
-        from learners.serving.daemon import serve
-
-        return serve(flags)
     session = Session(flags)
     compile_alongside(session.bind_learner)
     session.run()

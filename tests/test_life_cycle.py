@@ -54,6 +54,11 @@ EXAMPLES = {
     "LogisticRegression": ({"update": "coin"}, lambda: (WORDS, list("abab")), scores(WORDS)),
     "OneAgainstAll": ({"ngrams": 2}, lambda: (WORDS, list("abca")), scores(WORDS)),
     "CostSensitiveOneAgainstAll": ({"bits": 12}, lambda: (WORDS, COSTS * 2), scores(WORDS)),
+    "MultiLabelClassifier": (
+        {"hidden_units": 2},
+        lambda: (WORDS, [["a"], [], ["a", "b"], ["b"]]),
+        scores(WORDS),
+    ),
     "LDFClassifier": ({"mode": "m"}, lambda: (GROUPS, COSTS), scores(GROUPS)),
     "StructuredPerceptron": ({"passes": 2}, lambda: (GROUPS, COSTS), scores(GROUPS)),
     "SequenceLabeler": (
@@ -76,6 +81,7 @@ EXAMPLES = {
 def concrete(kind):
     for subclass in kind.__subclasses__():
         is_ours = subclass.__module__.split(".")[0] in ("learners", "smt")
+        is_ours &= subclass.__module__ != "learners.sklearn"  # Those are only other names.
         yield from [subclass] * (is_ours and hasattr(subclass, "fit")) + [*concrete(subclass)]
 
 

@@ -4,6 +4,7 @@ import ast
 import collections
 import configparser
 import doctest
+import enum
 import graphlib
 import importlib.metadata
 import inspect
@@ -28,6 +29,8 @@ learners.structured learners.linear
 learners.cluster
 learners.vw
 learners.estimators
+learners.tables
+learners.serving
 smt.text
 smt.templates smt.morphology
 smt.languages
@@ -120,7 +123,7 @@ def test_each_export_explains_its_parameters_with_an_example(package):
     module = importlib.import_module(package)
     for name in module.__all__:
         public = getattr(module, name)
-        if isinstance(public, type) and issubclass(public, Exception):
+        if isinstance(public, type) and issubclass(public, Exception | enum.Enum):
             continue
         assert ">>>" in public.__doc__, name
         for parameter in inspect.signature(public).parameters:

@@ -15,12 +15,12 @@ _CALLS = (sys.executable, "-m", "bench.python_calls")
 _FITS = [("SGDClassifier", "logistic"), ("SGDClassifier", "hinge"), ("vowpalwabbit", "logistic")]
 
 
-_note_once = functools.lru_cache(maxsize=1)(print)
+note_once = functools.lru_cache(maxsize=1)(print)
 
 
-def _accuracies(ours: Run, theirs: Run) -> str | None:
+def accuracies(ours: Run, theirs: Run) -> str | None:
     our_accuracy, their_accuracy = (reported(run, "accuracy") for run in (ours, theirs))
-    _note_once(f"<!-- accuracy: ours {our_accuracy:.3f}, the peer's {their_accuracy:.3f} -->")
+    note_once(f"<!-- accuracy: ours {our_accuracy:.3f}, the peer's {their_accuracy:.3f} -->")
     return None
 
 
@@ -40,9 +40,7 @@ def workloads(setting: Setting) -> Iterator[Workload]:
             if setting.wants(name := f"fit, {classes} classes, {loss} loss, beside {peer}"):
                 data = file(shape, real_name, 25)
                 ours, theirs = ([*_CALLS, f"{it}/{loss}", data] for it in ("leveret", peer))
-                yield Workload(
-                    name, ours, theirs, peer, disagreement=_accuracies, times_itself=True
-                )
+                yield Workload(name, ours, theirs, peer, disagreement=accuracies, times_itself=True)
     for method in ("learn", "predict"):
         if setting.wants(name := f"Workspace.{method}"):
             data = file("short_lines", "obd_ctr", 10)

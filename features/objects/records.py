@@ -72,7 +72,7 @@ def _as_pairs(tokens: Any) -> Iterable[Any]:
     return (token if isinstance(token, (tuple, list)) else (token, 1) for token in tokens)
 
 
-def _seeds(namespaces: list[str], recipe: Recipe) -> Array:
+def namespace_seeds(namespaces: list[str], recipe: Recipe) -> Array:
     seeds = hash_names(namespaces, recipe.hash_seed, recipe.hash_all)
     seeds[[not name for name in namespaces]] = default_namespace_hash(recipe.hash_seed)
     return seeds
@@ -94,7 +94,7 @@ def from_records(records: list[Any], recipe: Recipe) -> Examples:
     namespaces = [str(name) for name in found.namespaces]
     run_namespaces, ends = np.array(found.run_namespaces, int), np.array(found.run_ends, int)
     owners = np.repeat(run_namespaces, np.diff(ends, prepend=0))
-    hashes = hash_names(found.names, _seeds(namespaces, recipe)[owners], recipe.hash_all)
+    hashes = hash_names(found.names, namespace_seeds(namespaces, recipe)[owners], recipe.hash_all)
     chained = list(found.strings)
     hashes[chained] = hash_names(found.strings.values(), hashes[chained], recipe.hash_all)
 
@@ -110,6 +110,10 @@ def from_records(records: list[Any], recipe: Recipe) -> Examples:
         raise InputError("a feature's value must be one number or one string")
     runs = ends, identities[run_namespaces], np.array(run_offsets)
     return _assemble(hashes, values, *runs, name_of)
+
+
+def as_pandas(frame: Any) -> Any:
+    return frame.to_pandas() if hasattr(frame, "to_pandas") else frame
 
 
 def _is_category(column: Any) -> bool:
@@ -132,7 +136,7 @@ def from_frame(frame: Any, recipe: Recipe) -> Examples:
     columns = [str(name) for name in frame.columns]
     if len(set(columns)) < len(columns):
         raise InputError("two columns have the same name")
-    shape, seeds = (len(frame), len(columns)), _seeds(columns, recipe)
+    shape, seeds = (len(frame), len(columns)), namespace_seeds(columns, recipe)
     hashes, values = np.empty(shape, np.uint32), np.empty(shape, np.float32)
     categories: dict[int, tuple[Array, list[str]]] = {}
     for place, (name, column) in enumerate(frame.items()):

@@ -20,11 +20,12 @@ from features.names import Namer
 from features.objects import Examples
 from features.outputs import is_stream
 from features.recipe import WILDCARD, Recipe
+from features.tables.schema import Schema
 from learners.estimators.inputs import Inputs
 from learners.estimators.naming import SeenNames
 from learners.linear.data import Data, InFile, InMemory
 from learners.linear.passes import PassRecord
-from learners.linear.settings import Settings
+from learners.linear.settings import MAX_BITS, Settings
 from learners.model import Model
 from learners.model_file import StoredModel
 
@@ -38,15 +39,16 @@ class Estimator(Model):
 
     _manual: ClassVar[str] = """
     X is an array, a sparse matrix, a data frame, a list of dicts, of token lists or of lines of VW
-    text, or the path of a VW file. Text carries its own labels.
+    text, or the path of a file. VW text carries its own labels.
 
     Parameters, all keywords:
 
-    passes: by default one over a file; in memory 5 to 500, enough for about 50,000 updates.
+    passes: by default one over a file that streams, and in memory as many as suit the data.
     shuffle, seed: whether and how data in memory is shuffled for each pass.
-    bits: the size of the hash; by default enough for a matrix's columns, or else 18 to 24.
+    bits: the size of the hash; by default one that suits the data.
     interactions: namespaces to cross, as in ``[("user", "item")]``, or VW's ``["ui"]``.
-    ngrams, skips: the longest n-gram to add, and how many words it may skip.
+    ngrams, skips: the longest n-gram to add, and how many words it may skip. A column of
+        text has bigrams by default.
     constant: whether to add a constant feature.
     """
 
@@ -55,7 +57,7 @@ class Estimator(Model):
     seed: int = 0
     bits: int | None = None
     interactions: Sequence[str | Sequence[str]] = ()
-    ngrams: int = 1
+    ngrams: int | None = None
     skips: int = 0
     constant: bool = True
 
@@ -66,12 +68,25 @@ class Estimator(Model):
         self._settings: Settings | None = None
         self._columns: int | list[str] | None = None
         self._names = SeenNames()
-        self.history_: list[PassRecord] = []
+        self._history: list[PassRecord] = []
 
     def __init_subclass__(cls) -> None:
         manuals = filter(None, (vars(it).get("_manual") for it in reversed(cls.__mro__)))
         own = inspect.cleandoc(cls.__doc__ or "")
         cls.__doc__ = "\n".join([own, "", *map(inspect.cleandoc, manuals)])
+
+    @property
+    def is_fitted(self) -> bool:
+        return self._settings is not None
+
+    @is_fitted.setter
+    def is_fitted(self, _value: bool) -> None:
+        """It follows from the settings: scikit-learn lets `fit` add no such public attribute."""
+
+    @property
+    def history_(self) -> list[PassRecord]:
+        """The losses of each pass."""
+        return self._history
 
     def set_params(self, **parameters: Any) -> Self:
         """Change parameters, for the next `fit`."""
@@ -87,18 +102,27 @@ class Estimator(Model):
         assert self._settings
         return self._settings
 
+    def _seed(self) -> int:
+        return self.seed
+
     def _recipe(self, inputs: Inputs) -> Recipe:
+        return self._recipe_of(
+            inputs, self.interactions, 1 if self.ngrams is None else self.ngrams, self.skips
+        )
+
+    def _recipe_of(self, inputs: Inputs, interactions: Any, ngrams: int, skips: int) -> Recipe:
         names = inputs.namespace_names()
-        recipe = Recipe.of(self.interactions, self.ngrams, self.skips, self.constant, names)
+        recipe = Recipe.of(interactions, ngrams, skips, self.constant, names)
         if names is not None and not inputs.is_partial:
             for name in sorted(set(recipe.whole_names) - names - {WILDCARD}):
                 raise InputError(f"the interactions name '{name}', which is not a namespace of X")
             letters = {WILDCARD, " ", *(chr(Recipe().namespace_id(name)) for name in names)}
-            for pattern in self.interactions:
+            for pattern in interactions:
                 if isinstance(pattern, str) and not set(pattern) <= letters:
                     cause = f"the interaction '{pattern}' is not the first letters of namespaces"
                     raise InputError(f"{cause}: write whole names as [('user', 'item')]")
-        return recipe._replace(cross_shared=not self.interactions and inputs.shares_features())
+        cross_shared = not interactions and inputs.shares_features()
+        return recipe._replace(cross_shared=cross_shared, hash_all=inputs.has_numbered_categories())
 
     def _bits(self, settings: Settings, columns: Any) -> int:
         """A row for each column of a matrix; for hashed features, VW's size for each class."""
@@ -106,6 +130,8 @@ class Estimator(Model):
             return plain(self.bits)
         recipe = settings.recipe
         is_crossed = recipe.interactions or recipe.ngrams or recipe.cross_shared
+        if isinstance(columns, Schema):  # Memory follows the weights in use, so room is cheap.
+            return min((24 if is_crossed else 22) + settings.class_bits, MAX_BITS)
         if isinstance(columns, int) and not is_crossed:
             apart = (bits for bits in range(1, 25) if CONSTANT_HASH % (1 << bits) >= columns)
             return next(apart, columns.bit_length()) + settings.class_bits
@@ -118,7 +144,7 @@ class Estimator(Model):
             if not (isinstance(plain(self.passes), int) and self.passes >= 1):
                 raise InputError(f"passes must be a whole number of 1 or more, not {self.passes!r}")
             return self.passes
-        if isinstance(data, InFile):
+        if not isinstance(data, InMemory):
             return 1
         updates = max(1, data.batch.group_count // examples_per_update)
         wanted = _UPDATES_WANTED if examples_per_update == 1 else _UPDATES_WANTED // 10
@@ -138,16 +164,18 @@ class Estimator(Model):
             raise InputError("there are no examples to learn from")
         is_shuffled = self.shuffle and not inputs.is_partial
         return InMemory(
-            examples.batch, self.seed if is_shuffled else None, holdout_period, []
+            examples.batch, self._seed() if is_shuffled else None, holdout_period, []
         ).numbered()
 
     def _remember_names(self, inputs: Inputs, examples: Examples | None) -> None:
         if examples or not is_stream(inputs.X):
             self._names.add(examples or os.path.abspath(inputs.X), self.settings_)
 
+    def _test_examples(self, X: Any, shared: Any = None) -> Examples | None:
+        return Inputs(X, shared, self._is_grouped).examples(self.settings_, False, self._columns)
+
     def _test_data(self, X: Any, shared: Any = None) -> Data:
-        settings = self.settings_
-        examples = Inputs(X, shared, self._is_grouped).examples(settings, False, self._columns)
+        examples = self._test_examples(X, shared)
         return InFile(Source(os.fspath(X))) if examples is None else InMemory(examples.batch)
 
     def _weights(self, slots: Array, label: Any) -> Array:
@@ -159,8 +187,7 @@ class Estimator(Model):
 
     def _explain(self, X: Any, shared: Any, label: Any) -> list[list[tuple[str, float]]]:
         """For each row of one example: each feature's part in its score, the largest first."""
-        settings = self.settings_
-        examples = Inputs(X, shared, self._is_grouped).examples(settings, False, self._columns)
+        settings, examples = self.settings_, self._test_examples(X, shared)
         if examples is None or examples.batch.group_count != 1:
             raise InputError("explain takes one example")
         namer = Namer(settings.recipe, examples.batch, examples.name_of)
@@ -187,7 +214,7 @@ class Estimator(Model):
         settings, seen = self.settings_, self._names
         if X is not None:
             seen = SeenNames()
-            seen.add(Inputs(X, shared, self._is_grouped).examples(settings, False) or X, settings)
+            seen.add(self._test_examples(X, shared) or X, settings)
         elif isinstance(self._columns, int):
             seen = seen or SeenNames.of_columns(self._columns, settings)
         elif not seen:
@@ -205,11 +232,12 @@ class Estimator(Model):
 
     def _learned(self) -> dict[str, Any]:
         """What is stored besides the weights and the parameters. It holds no feature names."""
-        return {"columns": self._columns, "history": self.history_}
+        return {"columns": self._columns, "history": self._history}
 
     def _with_estimator(self, stored: StoredModel) -> StoredModel:
-        parameters = {name: it for name, it in self.get_params().items() if not callable(it)}
-        kind = next(it for it in type(self).__mro__ if it.__module__.startswith("learners."))
+        kind = next(it for it in type(self).__mro__ if it.__module__.startswith(__package__))
+        names = inspect.signature(kind).parameters
+        parameters = {name: it for name in names if not callable(it := getattr(self, name))}
         own = {"class": kind.__name__, "parameters": parameters, **self._learned()}
         return stored._replace(settings={**stored.settings, "estimator": own})
 
@@ -232,7 +260,7 @@ class Estimator(Model):
     def _restore(self, stored: StoredModel) -> None:
         learned = stored.settings.get("estimator", {})
         self._columns = learned.get("columns")
-        self.history_ = [PassRecord(*record) for record in learned.get("history", ())]
+        self._history = [PassRecord(*record) for record in learned.get("history", ())]
 
 
 def _listed(values: Any) -> Any:

@@ -11,8 +11,8 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from features.spans import split_spans
-from learners.estimators.inputs import Inputs, set_candidate_costs
-from learners.estimators.linear import Labelled, LinearEstimator
+from learners.estimators.inputs import Inputs, Labelled, set_candidate_costs
+from learners.estimators.linear import LinearEstimator
 from learners.linear.probabilities import candidate_probabilities
 from learners.linear.settings import Settings
 

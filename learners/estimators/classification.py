@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,13 +12,19 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from learners.estimators.base import plain
-from learners.estimators.inputs import Inputs
-from learners.estimators.linear import Labelled, LinearEstimator, as_one
+from learners.estimators.compatibility import ForScikitLearn
+from learners.estimators.inputs import Inputs, Labelled
+from learners.estimators.labels import coded
+from learners.estimators.linear import as_one
+from learners.estimators.tabular import RowEstimator
 from learners.linear.data import InFile
 from learners.linear.probabilities import class_probabilities
 from learners.linear.settings import Settings
 from learners.linear.tasks.task import task_of
 from learners.model_file import StoredModel
+
+_MANY_CLASSES = 20
+_SIGNS = np.array([1.0, -1.0])
 
 
 def labels_in_text(inputs: Inputs, settings: Settings) -> list[Any]:
@@ -45,45 +51,20 @@ def numbered_classes(labels: list[int]) -> list[int]:
     return list(range(min(labels[0], 1), labels[-1] + 1))
 
 
-def _distinct(labels: Any) -> tuple[list[Any], Array]:
-    """The distinct labels, sorted if they can be, and each label's place among them."""
-    if hasattr(labels, "isna") and np.any(np.asarray(labels.isna())):
-        raise InputError("the labels contain NaN or missing values")
-    if getattr(labels, "shape", ())[1:] == (1,):
-        labels = np.asarray(labels)[:, 0]
-    if hasattr(labels, "__array__") and (array := np.asarray(labels)).dtype != object:
-        if array.ndim != 1:
-            raise InputError(f"the labels must be one to an example, not of shape {array.shape}")
-        distinct, places = np.unique(array.reshape(-1), return_inverse=True)
-        found = distinct.tolist()
-    else:
-        try:
-            labels = list(labels)
-            found = [plain(label) for label in dict.fromkeys(labels)]
-        except TypeError as error:
-            raise InputError(f"the labels must be a sequence of hashable values: {error}") from None
-        with contextlib.suppress(TypeError):
-            found = sorted(found)
-        places = np.fromiter(
-            map({it: at for at, it in enumerate(found)}.get, labels), int, len(labels)
-        )
-    if any(isinstance(label, float) and not np.isfinite(label) for label in found):
-        raise InputError("the labels contain NaN or infinity")
-    return found, places
-
-
-@dataclass(kw_only=True, eq=False)
-class ClassEstimator(LinearEstimator):
+@dataclass(kw_only=True, eq=False, repr=False)
+class ClassEstimator(RowEstimator):
     """An estimator that predicts one of `classes_`."""
 
     @property
     def classes_(self) -> Array:
         self.require_fitted()
-        if len(set(map(type, self._classes))) == 1 and isinstance(
-            self._classes[0], (int, float, str)
-        ):
-            return np.array(self._classes)
-        return np.fromiter(self._classes, object, len(self._classes))
+        if "classes" not in self._derived:
+            types = set(map(type, self._classes))
+            is_plain = len(types) == 1 and issubclass(types.pop(), (int, float, str))
+            self._derived["classes"] = (
+                np.array(self._classes) if is_plain else np.fromiter(self._classes, object)
+            )
+        return self._derived["classes"]
 
     def _position(self, label: Any) -> int:
         if label not in self._classes:
@@ -107,10 +88,13 @@ class ClassEstimator(LinearEstimator):
 
     def predict(self, X: Any) -> Array:
         """One of `classes_` for each example."""
+        return self.classes_.take(self._places(X))
+
+    def _places(self, X: Any) -> Array:
         outcomes, scores, _ = self._run(X)
         if self.settings_.task == "scalar":
-            return self.classes_[(scores[:, 0] > 0).astype(int)]
-        return self.classes_[(outcomes["prediction"] - outcomes["first_class"]).astype(int)]
+            return (scores[:, 0] > 0).view(np.int8)
+        return (outcomes["prediction"] - outcomes["first_class"]).astype(int)
 
     def explain(self, example: Any, label: Any = None) -> list[tuple[str, float]]:
         """Each feature's name and its weight times its value, largest first.
@@ -119,7 +103,7 @@ class ClassEstimator(LinearEstimator):
         """
         if label is None and self.settings_.task != "scalar":
             label = plain(self.predict(as_one(example, self._columns))[0])
-        return self._explain(as_one(example, self._columns), None, label)[0]
+        return self._explain_one(example, label)
 
     def _learned(self) -> dict[str, Any]:
         return {**super()._learned(), "classes": self._classes}
@@ -154,8 +138,8 @@ def with_classes(settings: Settings, task: str, classes: list[Any]) -> Settings:
     return settings._replace(class_names=names) if are_usable else settings
 
 
-@dataclass(kw_only=True, eq=False)
-class OneAgainstAll(ClassEstimator):
+@dataclass(kw_only=True, eq=False, repr=False)
+class OneAgainstAll(ForScikitLearn, ClassEstimator):
     """One score for each class; the highest wins. Labels may be any hashable values.
 
     >>> examples = [{"user": "ann", "item": "tea"}, {"user": "ann", "item": "jam"},
@@ -167,9 +151,14 @@ class OneAgainstAll(ClassEstimator):
     'user^ann*item^tea'
     """
 
-    _tasks: ClassVar[tuple[str, ...]] = ("oaa",)
+    _tasks: ClassVar[tuple[str, ...]] = ("oaa", "ect")
+
+    _manual: ClassVar[str] = 'class_weight: a factor for each class\'s examples, or "balanced".'
+    _label_kind = "class"
+    _estimator_type = "classifier"
 
     loss: str = "logistic"
+    class_weight: Mapping[Any, float] | str | None = None
     _two_classes_share_a_score: ClassVar[bool] = False
 
     def fit(
@@ -202,13 +191,13 @@ class OneAgainstAll(ClassEstimator):
         self, examples: Examples, answers: Any, first_class: int, classes: list[Any]
     ) -> Examples:
         """A ``first_class`` of -1 means two classes that share a score."""
-        (found, places), batch = _distinct(answers), examples.batch
+        (found, places), batch = coded(answers), examples.batch
         positions = {it: position for position, it in enumerate(classes)}
         if strangers := [it for it in found if it not in positions]:
             raise InputError(f"{strangers[0]!r} is not one of the classes {classes}")
         if len(places) != batch.row_count:
             raise InputError(f"there are {batch.row_count} examples, but {len(places)} labels")
-        targets = np.array([positions[it] for it in found]) * (2 if first_class < 0 else 1)
+        targets = np.array([positions[it] for it in found] or [0]) * (2 if first_class < 0 else 1)
         batch.labels["target"] = (targets + first_class)[places]
         return examples
 
@@ -219,11 +208,19 @@ class OneAgainstAll(ClassEstimator):
             given.classes is None,
         )
         classes = [] if are_inferred else [plain(it) for it in dict.fromkeys(given.classes)]
-        classes = classes or ([] if are_in_text else _distinct(given.answers)[0])
+        classes = classes or ([] if are_in_text else coded(given.answers)[0])
         if are_in_text and not classes:
             classes = labels_in_text(inputs, settings)
             if not (self._two_classes_share_a_score and set(classes) <= {-1, 0, 1}):
                 classes = numbered_classes(classes)
+        if (
+            len(classes) > _MANY_CLASSES
+            and are_inferred
+            and any(isinstance(it, float) and it % 1 for it in classes)
+        ):
+            raise InputError(
+                "Unknown label type: the labels are continuous, so use LinearRegressor"
+            )
         if self._two_classes_share_a_score:
             if are_inferred and inputs.is_partial and classes in ([-1], [0], [1]):
                 classes = [-1 if classes == [-1] or (are_in_text and classes == [1]) else 0, 1]
@@ -240,15 +237,25 @@ class OneAgainstAll(ClassEstimator):
     def decision_function(self, X: Any) -> Array:
         """Scores by example and class; one to an example if two classes share a score."""
         scores = self._run(X)[1]
+        if scores.shape[1] == 2 and self._follows_scikit_learn:
+            return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if self.settings_.task == "scalar" else scores
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities by example and class. They are calibrated only under logistic loss."""
         scores = self._run(X)[1]
-        return class_probabilities(np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores)
+        if scores.shape[1] > 1:
+            return class_probabilities(scores, self.settings_.softmax)
+        return np.exp(-np.logaddexp(0, scores * _SIGNS))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        labels, predicted = coded(y), self.predict(X)
+        truth = np.fromiter(labels.distinct, object)[labels.places]
+        return float(np.average(truth == predicted, weights=sample_weight))
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class LogisticRegression(OneAgainstAll):
     """Two classes share one score; with more, this is `OneAgainstAll`.
 

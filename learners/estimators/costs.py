@@ -19,8 +19,7 @@ from learners.estimators.classification import (
     numbered_classes,
     with_classes,
 )
-from learners.estimators.inputs import Inputs
-from learners.estimators.linear import Labelled
+from learners.estimators.inputs import Inputs, Labelled
 from learners.linear.settings import Settings
 
 

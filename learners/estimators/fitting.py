@@ -8,37 +8,59 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from features.batch import Batch
+from features.errors import InputError
 from features.hashing import CONSTANT_HASH
 from features.objects import Examples
-from learners.linear.data import Data, InFile
+from features.tables.schema import Schema
+from learners.linear.data import Data, InMemory
 from learners.linear.model import Constant, LinearModel
-from learners.linear.passes import Contest, Resources, Schedule, Trainer, Trial
+from learners.linear.passes import Contest, PassRecord, Resources, Schedule, Trainer
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.linear.sweep import Combination, Sweep, comparable, grid
 from learners.linear.tuning import tune, tuned_passes
 
+NOTHING_TO_LEARN = "no example has a label and a weight above zero"
+_SMALLEST = 1e-15
 _DENSE_RATE = 2.0
 _USUAL_LABELS = 0.1, 10
 
 
 class Fit(NamedTuple):
     model: LinearModel
-    trial: Trial
+    history: list[PassRecord]
+    metrics: dict[str, float]
     values: dict[str, Any]  # Of a sweep: the winner's parameters, and a row for each trial.
     rows: list[dict[str, Any]]
+    best_pass: int = 1
+
+    def scaled(self, label_scale: float) -> Fit:
+        """With the losses and errors in the units of labels that were divided by this."""
+        unit = label_scale if self.model.settings.loss == "quantile" else label_scale**2
+        units = {"loss": unit, "rmse": label_scale, "mae": label_scale}
+
+        def in_units(numbers: dict[str, Any]) -> dict[str, Any]:
+            return numbers | {name: numbers[name] * units[name] for name in units.keys() & numbers}
+
+        history = [PassRecord(*(loss * unit for loss in it)) for it in self.history]
+        return Fit(
+            self.model, history, in_units(self.metrics), self.values, [*map(in_units, self.rows)]
+        )
 
 
 def suited_to(
-    examples: Examples, settings: Settings, is_automatic: bool
+    examples: Examples, settings: Settings, is_automatic: bool, schema: Schema | None
 ) -> tuple[Settings, Constant | None]:
     """VW's rate suits sparse features and labels of about 1, so adjust it unless it is given."""
     rule, batch, columns = rule_of(settings), examples.batch, examples.columns
     usual = rule.value_of(rule.rate_setting)
     if not settings.adaptive or getattr(settings, rule.rate_setting) is not None:
         return settings, None
-    width = len(columns) if isinstance(columns, list) else columns
+    width = (
+        len(schema.columns) if schema else len(columns) if isinstance(columns, list) else columns
+    )
     is_dense = width is not None and len(batch.hashes) > batch.row_count * width / 2
     rate, start = _DENSE_RATE if is_dense and is_automatic else usual, 0.0
     labels = batch.costs["cost"] if len(batch.costs) else batch.labels["target"]
@@ -54,6 +76,20 @@ def suited_to(
     return settings._replace(**changes), constant if start and settings.recipe.constant else None
 
 
+def require_learnable(batch: Batch) -> None:
+    """The online learner squares values in 32 bits. Only a schema scales them first."""
+    sizes = abs(batch.values)
+    if len(sizes) and not _SMALLEST <= sizes.min() <= sizes.max() <= 1 / _SMALLEST:
+        is_tiny = sizes < _SMALLEST
+        if (
+            sizes.max() > 1 / _SMALLEST
+            or not np.isin(batch.hashes[is_tiny], batch.hashes[~is_tiny]).all()
+        ):
+            raise InputError(
+                f"a feature's largest value is outside {_SMALLEST:g} to {1 / _SMALLEST:g}: scale it"
+            )
+
+
 def fit_once(
     model: LinearModel,
     data: Data,
@@ -61,6 +97,7 @@ def fit_once(
     schedule: Schedule,
     resources: Resources,
     client: Any = None,
+    may_learn_nothing: bool = False,
 ) -> Fit:
     runner, winner, one_pass = Runner(model), Contest(), None
     keeps = schedule.passes > 1 and client is None
@@ -70,7 +107,16 @@ def fit_once(
 
         one_pass = ClusterTrainer(client, runner, data).one_pass
     (trial,) = trainer.train([runner], schedule, winner, one_pass)
-    return Fit(winner.best.model if winner.best else model, trial, {}, [])
+    if not (trial.totals["labeled_weight"].any() or may_learn_nothing):
+        raise InputError(NOTHING_TO_LEARN)
+    return Fit(
+        winner.best.model if winner.best else model,
+        trial.history,
+        trial.metrics,
+        {},
+        [],
+        trial.best_pass,
+    )
 
 
 def fit_sweep(
@@ -89,20 +135,24 @@ def fit_sweep(
     winner, trial, model = sweep.winner()
     if caution := sweep.caution():
         resources.log(f"note: {caution}")
-    rows = [
+    values = winner.values | (tuned_passes(winner, trial) if tunes else {})
+    return Fit(model, trial.history, trial.metrics, values, trial_rows(sweep))
+
+
+def trial_rows(sweep: Sweep) -> list[dict[str, Any]]:
+    return [
         {"params": it.values, "loss": each.loss, **each.metrics, "best_pass": each.best_pass}
         for it, each in sweep.trials
     ]
-    return Fit(model, trial, winner.values | (tuned_passes(winner, trial) if tunes else {}), rows)
 
 
 @contextlib.contextmanager
 def undoing(
-    model: LinearModel, data: Data, replace: Callable[[LinearModel], None]
+    model: LinearModel, data: Data, replace: Callable[[LinearModel], object]
 ) -> Iterator[None]:
     """After an error, put back the rows that a small batch can touch, or else a copy of all."""
     settings = model.settings
-    is_small = not isinstance(data, InFile) and len(data.batch.hashes) < model.index.row_count
+    is_small = isinstance(data, InMemory) and len(data.batch.hashes) < model.index.row_count
     copy = model.copy() if not is_small or model.rule.couples_classes() else None
     if not copy:
         hashes = np.concatenate([it.hashes.copy() for it in data.batches(settings, True)])

@@ -6,25 +6,52 @@ import contextlib
 import os
 import re
 import weakref
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
 from features.files import Source, rereadable
 from features.kernels import Array
-from features.objects import Examples, as_sequence, is_vw_text, namespace_names, to_examples
+from features.objects import (
+    Examples,
+    as_sequence,
+    is_frame,
+    is_vw_text,
+    namespace_names,
+    to_examples,
+)
 from features.objects.examples import finite_floats
 from features.objects.lines import from_lines
-from features.objects.records import frame_records
+from features.objects.records import as_pandas, frame_records
 from features.recipe import Recipe
 from features.spans import offsets_of
+from features.tables.columns import Kind
+from features.tables.encoder import encoder_for
+from features.tables.schema import Schema
+from features.tables.suffixes import names_a_table
+from features.tables.table import Table, as_table, wrong_width
 from learners.linear.data import grammar_for
+from learners.linear.preprocessing import Preprocessing
 from learners.linear.settings import Settings
 
 _SHARED_LINE = re.compile(rb"(?im)^(\xef\xbb\xbf)?[ \t]*shared[ \t]")
 _BYTES_SEARCHED = 1 << 20
+
+
+class Labelled(NamedTuple):
+    """What `fit` is given."""
+
+    inputs: Inputs
+    answers: Any  # None where the text has them.
+    sample_weight: Any = None
+    classes: Any = None
+    preprocessing: Preprocessing = Preprocessing()
+    class_factors: Mapping[Any, float] = {}  # Already in the weights.
+    #: Of a file too large for memory, these are the first rows; this gives all, a part at a time.
+    parts: Callable[[], Iterable[Callable[[], Labelled]]] | None = None
 
 
 class Inputs:
@@ -33,19 +60,34 @@ class Inputs:
     def __init__(
         self, X: Any, shared: Any = None, is_grouped: bool = False, is_partial: bool = False
     ) -> None:
-        self.is_path, self.is_partial = isinstance(X, (str, os.PathLike)), is_partial
+        self.is_path, self.is_partial = isinstance(X, (str, os.PathLike, Source)), is_partial
         if isinstance(X, str) and "|" in X and not os.path.exists(X):
             raise InputError("a string is taken for a path: put lines of VW text in a list")
-        self.X = X if self.is_path else as_sequence(X)
+        is_array = isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2
+        self._table = as_table(X) if is_array or isinstance(X, Table) else None
+        #: A table in a file is no `is_path`, which means VW text. The command gives a `Source`.
+        self.is_table_file = isinstance(X, Source) or (
+            self.is_path and not is_grouped and names_a_table(X)
+        )
+        self.X = X if self.is_path or self._table else as_sequence(X)
+        self.is_path &= not self.is_table_file
+        #: If the model has one, X is read by it.
+        self.schema: Schema | None = None
         self.is_text = self.is_path or is_vw_text(self.X) or (is_grouped and _holds_lines(self.X))
         self.has_shared, self._sizes, self._is_grouped = shared is not None, None, is_grouped
-        self._source: Source | None = None
+        self._source = X if isinstance(X, Source) else None
         #: The labels of VW text, once it has been searched for them.
         self.labels: list[int] | None = None
         if self.is_text and shared is not None:
             raise InputError("VW text has its own shared lines, so `shared` must be None")
         if is_grouped and not self.is_text:
             self.X, self._sizes = _flatten_groups(self.X, shared)
+
+    @property
+    def table(self) -> Table | None:
+        if not (self._table or self.is_text or self._is_grouped):
+            self._table = as_table(self.X)
+        return self._table
 
     def source(self, is_last_read: bool = False) -> Source:
         """The path. Unless one read will do, a stream is copied for as long as this lasts."""
@@ -68,7 +110,17 @@ class Inputs:
         return any(_SHARED_LINE.search(it.encode() if isinstance(it, str) else it) for it in lines)
 
     def namespace_names(self) -> set[str] | None:
+        if self.schema:
+            return {it.namespace for it in self.schema.columns}
         return None if self.is_text else namespace_names(self.X)
+
+    def has_numbered_categories(self) -> bool:
+        """VW adds a number's hash to its namespace's, so 1 in column 0 would be 0 in column 1."""
+        if self.schema:
+            return any(it.name.isdigit() and it.kind != Kind.NUMBER for it in self.schema.columns)
+        first = self.X[0] if isinstance(self.X, list) and self.X else {}
+        items = first.items() if isinstance(first, Mapping) else ()
+        return any(str(key).isdigit() and not isinstance(it, Real) for key, it in items)
 
     def examples(
         self, settings: Settings, is_training: bool, columns: Any = None
@@ -84,12 +136,29 @@ class Inputs:
             ):
                 raise InputError("each string must be one line and not empty, to get one answer")
             return examples
+        if self.schema:
+            return self._by_schema(self.schema, settings)
+        if self.is_table_file or isinstance(self.X, Table):
+            raise InputError("the model was not fitted on a table, so it cannot read this one")
         if settings.recipe.cross_shared and not self.has_shared and len(self.X):
             raise InputError("the model was fitted with shared features: pass them as `shared`")
         examples = self.objects(settings.recipe)
         if columns is not None and examples.batch.row_count:
             _require_columns(examples.columns, columns)
         return examples
+
+    def table_for(self, schema: Schema) -> Table:
+        is_sparse = hasattr(self.X, "toarray") and schema.container == "matrix"
+        if (table := as_table(self.X.toarray()) if is_sparse else self.table) is None:
+            raise InputError(
+                f"the model was fitted on {schema.described()}, and X is not like that"
+            )
+        return table
+
+    def _by_schema(self, schema: Schema, settings: Settings) -> Examples:
+        if not (table := self.table_for(schema)).row_count:
+            return to_examples([], settings.recipe)
+        return encoder_for(schema, settings.recipe, settings.is_flat).examples(table)
 
     def objects(self, recipe: Recipe) -> Examples:
         examples = to_examples(self.X, recipe)
@@ -119,7 +188,7 @@ def _as_record(candidate: Any, namespace: str) -> Any:
 
 
 def _rows_of(examples: Any) -> Any:
-    return frame_records(examples) if hasattr(examples, "to_dict") else examples
+    return frame_records(as_pandas(examples)) if is_frame(examples) else examples
 
 
 def _flatten_groups(groups: Any, shared: Any) -> tuple[Any, list[int]]:
@@ -152,6 +221,8 @@ def _require_columns(found: Any, expected: Any) -> None:
     # Dicts can stand for a frame's rows, but not for a matrix's.
     if found is None and isinstance(expected, list):
         return
+    if isinstance(found, int) and isinstance(expected, int) and found != expected:
+        raise wrong_width(found, expected)
     if found is None or described(found) != described(expected):
         given = "not a matrix" if found is None else described(found)
         raise InputError(f"X is {given}, but the model was fitted on {described(expected)}")
@@ -164,6 +235,13 @@ def one_per_example(numbers: Any, count: int, what: str) -> Array:
     return floats.reshape(-1)
 
 
+def importances_of(sample_weight: Any, count: int) -> Array:
+    weights = one_per_example(sample_weight, count, "the sample weights")
+    if (weights < 0).any():
+        raise InputError("the sample weights must not be negative")
+    return weights
+
+
 def weigh(examples: Examples | None, sample_weight: Any) -> None:
     """Multiply each example's importance by its weight."""
     if sample_weight is None:
@@ -171,9 +249,7 @@ def weigh(examples: Examples | None, sample_weight: Any) -> None:
     if examples is None:
         raise InputError("a file has its own labels and importances: pass only its path")
     batch = examples.batch
-    weights = one_per_example(sample_weight, batch.group_count, "the sample weights")
-    if (weights < 0).any():
-        raise InputError("the sample weights must not be negative")
+    weights = importances_of(sample_weight, batch.group_count)
     batch.labels["importance"] *= np.repeat(weights, np.diff(batch.group_offsets))
 
 
@@ -194,6 +270,7 @@ def set_candidate_costs(examples: Examples, costs: Any) -> None:
 
 def require_answers(inputs: Inputs, answers: Any) -> None:
     if answers is None and not inputs.is_text:
-        raise InputError("only VW text carries its own labels: pass them beside X")
+        cause = "fit requires y to be passed, but the target y is None"
+        raise InputError(f"{cause}: only VW text carries its own labels")
     if answers is not None and inputs.is_path:
         raise InputError("a file has its own labels and importances: pass only its path")

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from features.batch import Batch
 from features.errors import InputError
 from features.expander import namespaces_in
 from features.kernels import Array
-from features.objects import Examples
+from features.objects import Examples, is_frame
 from features.objects.records import CATEGORY_MARK
+from features.recipe import WILDCARD, Recipe
 from learners.epochs import Log, silent
 from learners.estimators.base import Estimator, plain
-from learners.estimators.fitting import Fit, fit_once, fit_sweep, suited_to, undoing
-from learners.estimators.inputs import Inputs, require_answers, weigh
+from learners.estimators.fitting import Fit, fit_once, undoing
+from learners.estimators.inputs import Inputs, Labelled, require_answers, weigh
+from learners.estimators.problem import Problem
 from learners.linear import storage
-from learners.linear.data import Data, InFile, InMemory, spans_of
+from learners.linear.data import Data, InMemory, InParts, spans_of
 from learners.linear.model import LinearModel
 from learners.linear.passes import Resources, Schedule
 from learners.linear.results import OUTCOME
@@ -28,23 +30,10 @@ from learners.linear.rules import RULES
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.settings import SWITCHES, WHOLE_PASS, Settings
-from learners.linear.sweep import Combination
-from learners.linear.tuning import MOST_PASSES
 from learners.model_file import StoredModel
 
 _UNCLIPPED, _UNCLIPPED_RATE = 3e38, 0.05
-_SWEEP_HOLDOUT = 10
 _VALIDATION_FORMS = "validation is VW text, a tuple (X, y), or for groups (groups, costs, shared)"
-_NOT_SWEPT = {"shuffle", "seed", "holdout_period", "sweep", "tune", "metrics", "pass_memory", "log"}
-
-
-class Labelled(NamedTuple):
-    """What `fit` is given."""
-
-    inputs: Inputs
-    answers: Any  # None where the text has them.
-    sample_weight: Any = None
-    classes: Any = None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -53,8 +42,10 @@ class LinearEstimator(Estimator):
     loss: "squared", "logistic", "hinge", "quantile" or "poisson".
     update: "default", "sgd", "ftrl", "coin", or some of "adaptive+normalized+invariant".
     learning_rate, power_t: the rate, by default suited to the data, and how fast it decays.
-    l1, l2: regularisation.
+    l1, l2: regularisation. Unless ``passes`` or ``l2`` is given, `fit` chooses L2.
     minibatch: update once for so many examples, or once a pass for "all".
+    hidden_units: add a hidden layer of so many units, beside the linear part.
+    factors: learn the pairs in ``interactions`` through so many factors, not a weight for each.
     holdout_period: hold out every nth example, stop early, and keep the best pass.
         ``fit(..., validation=(X, y))`` does the same with other examples.
     metrics: some of "auc", "logloss", "accuracy", "f1", "rmse" and "mae", for `metrics_`.
@@ -73,7 +64,9 @@ class LinearEstimator(Estimator):
     power_t: float = 0.5
     minibatch: int | str | None = None
     l1: float = 0.0
-    l2: float = 0.0
+    l2: float | None = None
+    hidden_units: int = 0
+    factors: int = 0
     holdout_period: int | None = None
     metrics: Sequence[str] | str = ()
     sweep: Mapping[str, Sequence[Any]] | None = None
@@ -85,9 +78,21 @@ class LinearEstimator(Estimator):
         super().__post_init__()
         self._model: LinearModel | None = None
         self._classes: list[Any] = []
-        self.metrics_: dict[str, float] = {}
-        self.best_params_: dict[str, Any] = {}
-        self.trials_: list[dict[str, Any]] = []
+        self._found: dict[str, Any] = {"metrics": {}, "best_params": {}, "trials": []}
+
+    @property
+    def metrics_(self) -> dict[str, float]:
+        return self._found["metrics"]
+
+    @property
+    def best_params_(self) -> dict[str, Any]:
+        """What `fit` chose, for itself or in a sweep."""
+        return self._found["best_params"]
+
+    @property
+    def trials_(self) -> list[dict[str, Any]]:
+        """All that it tried, with the held-out losses."""
+        return self._found["trials"]
 
     @property
     def model_(self) -> LinearModel:
@@ -129,9 +134,28 @@ class LinearEstimator(Estimator):
             minibatch=WHOLE_PASS if size == "all" else size or 0,
             power_t=plain(self.power_t),
             l1=plain(self.l1),
-            l2=plain(self.l2),
+            l2=plain(self.l2) or 0.0,
         )
+        changes |= self._layers(settings.recipe)
         return settings._replace(**changes, **{rule_of(settings).rate_setting: rate})
+
+    def _layers(self, recipe: Recipe) -> dict[str, Any]:
+        """The settings for a hidden layer and for factors, which take the pairs out of the recipe."""
+        units, factors, changes = plain(self.hidden_units), plain(self.factors), {}
+        if units:
+            changes |= {"hidden_units": units, "passes_input": True}
+        if factors:
+            pairs = [it for it in recipe.interactions if len(it) == 2]
+            if not pairs or WILDCARD in "".join(pairs) or not isinstance(factors, int):
+                raise InputError(
+                    "factors is a count, and needs interactions such as [('user', 'item')]"
+                )
+            others = tuple(it for it in recipe.interactions if it not in pairs)
+            changes |= {
+                "low_rank": tuple(f"{it}{factors}" for it in pairs),
+                "recipe": recipe._replace(interactions=others),
+            }
+        return changes and changes | {"random_seed": self._seed()}
 
     @staticmethod
     def _clipped_only_for_text(settings: Settings, inputs: Inputs) -> Settings:
@@ -163,9 +187,9 @@ class LinearEstimator(Estimator):
         if given.inputs.is_partial and (self.sweep or self.tune):
             raise InputError("sweep and tune need fit, and cannot go with partial_fit")
         if given.inputs.is_partial and self.is_fitted:
-            fit, examples = self._go_on(given)
+            fit, examples = self._go_on(given, self._model_for(given))
         else:
-            problem = _Problem(self, given, validation)
+            problem = Problem(self, given, self._validation(given, validation))
             fit = problem.solve(client)
             self.__post_init__()
             examples, self._classes = problem.examples_for(fit.model.settings), problem.classes
@@ -173,20 +197,51 @@ class LinearEstimator(Estimator):
         if examples is not None and fit.model.settings.recipe.whole_names:
             fit.model.namespaces_seen.update(namespaces_in(examples.batch))
         fit.model.make_room()
-        self._model, self._settings, self.is_fitted = fit.model, fit.model.settings, True
-        self.history_ += fit.trial.history
-        self.metrics_, self.best_params_, self.trials_ = fit.trial.metrics, fit.values, fit.rows
+        fit = fit.scaled(given.preprocessing.label_scale)
+        self._model, self._settings = fit.model, fit.model.settings
+        self._history = self._history + fit.history
+        self._found = {"metrics": fit.metrics, "best_params": fit.values, "trials": fit.rows}
         self._remember_names(given.inputs, examples)
         return self
 
-    def _go_on(self, given: Labelled) -> tuple[Fit, Examples | None]:
-        model = self.model_
+    def _validation(self, given: Labelled, validation: Any) -> Labelled | None:
+        if validation is None:
+            return None
+        parts = validation if type(validation) is tuple else (validation,)
+        if not 0 < len(parts) <= 2 + self._is_grouped:
+            raise InputError(_VALIDATION_FORMS)
+        X, y, shared = (*parts, None, None)[:3]
+        held_out = self._read_like(given, Labelled(Inputs(X, shared, self._is_grouped), y))
+        if held_out.answers is None and not held_out.inputs.is_text:
+            raise InputError(_VALIDATION_FORMS)
+        return held_out
+
+    def _read_like(self, training: Labelled, other: Labelled) -> Labelled:
+        return other
+
+    def _model_for(self, given: Labelled) -> LinearModel:
+        """The one that `partial_fit` goes on from."""
+        return self.model_
+
+    def _go_on(self, given: Labelled, model: LinearModel) -> tuple[Fit, Examples | None]:
         settings = model.settings._replace(first_class=int(model.state_of("first_class") != 0))
         examples = self._examples(given, settings, self._classes, self._columns)
-        data = self._data(given.inputs, examples, rereads=False)
-        with undoing(model, data, functools.partial(setattr, self, "_model")):
+        data = self._parts(given, settings, self._classes) or self._data(
+            given.inputs, examples, rereads=False
+        )
+        with undoing(
+            model, data, functools.partial(setattr, self, "_model") if model is self._model else id
+        ):
             schedule = Schedule(metrics=self._metrics())
-            return fit_once(model, data, None, schedule, self._resources()), examples
+            return fit_once(model, data, None, schedule, self._resources(), None, True), examples
+
+    def _parts(self, given: Labelled, settings: Settings, classes: list[Any]) -> InParts | None:
+        def convert(part: Callable[[], Labelled]) -> Batch:
+            examples = self._examples(part(), settings, classes)
+            assert examples
+            return examples.batch
+
+        return InParts(given.parts, convert) if given.parts else None
 
     def _metrics(self) -> tuple[str, ...]:
         names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics or ()
@@ -200,8 +255,11 @@ class LinearEstimator(Estimator):
 
     def _run(self, X: Any, shared: Any = None) -> tuple[Array, Array, Array]:
         """Each group's outcome, the scores by row and class, and which rows start a group."""
-        data, runner = self._test_data(X, shared), Runner(self.model_, learns=False)
-        if not isinstance(data, InFile):  # Labels that came with the lines are of no concern.
+        return self._scores(self._test_data(X, shared), self.model_)
+
+    def _scores(self, data: Data, model: LinearModel) -> tuple[Array, Array, Array]:
+        runner = Runner(model, learns=False)
+        if isinstance(data, InMemory):  # Labels that came with the lines are of no concern.
             data.batch.labels["target"] = np.nan
         outcomes, scores = [np.zeros(0, OUTCOME)], [np.zeros(0, np.float32)]
         sizes = [np.zeros(1, int)]
@@ -217,11 +275,12 @@ class LinearEstimator(Estimator):
         return np.concatenate(outcomes), by_class, np.cumsum(np.concatenate(sizes))
 
     def _weights(self, slots: Array, label: Any) -> Array:
+        if self.settings_.weight_count != self.settings_.classes or self.settings_.task == "ect":
+            raise InputError("only a linear model's score is a sum of its features' weights")
         return self.model_.weights_of(slots)
 
     def _learned(self) -> dict[str, Any]:
-        found = {"metrics": self.metrics_, "best_params": self.best_params_, "trials": self.trials_}
-        return super()._learned() | found
+        return super()._learned() | self._found
 
     def _stored(self) -> StoredModel:
         return self._with_estimator(storage.snapshot(self.model_))
@@ -239,100 +298,18 @@ class LinearEstimator(Estimator):
     def _restore(self, stored: StoredModel) -> None:
         super()._restore(stored)
         self._model, learned = storage.restore(stored), stored.settings.get("estimator", {})
-        self._settings, self.metrics_ = self._model.settings, learned.get("metrics", {})
-        self.best_params_, self.trials_ = learned.get("best_params", {}), learned.get("trials", [])
-
-
-class _Problem:
-    """One call of `fit`: its data, and the combination that any parameters make of it."""
-
-    def __init__(self, estimator: LinearEstimator, given: Labelled, validation: Any) -> None:
-        self._estimator, self._given, self._validation = estimator, given, None
-        self._is_sweep = bool(estimator.sweep or estimator.tune)
-        self._examples: dict[Any, Examples | None] = {}
-        if validation is not None:
-            parts = validation if isinstance(validation, tuple) else (validation,)
-            if not 0 < len(parts) <= 2 + estimator._is_grouped:
-                raise InputError(_VALIDATION_FORMS)
-            X, y, shared = (*parts, None, None)[:3]
-            self._validation = Labelled(Inputs(X, shared, estimator._is_grouped), y)
-            if y is None and not self._validation.inputs.is_text:
-                raise InputError(_VALIDATION_FORMS)
-        period = plain(estimator.holdout_period) or 0
-        if not isinstance(period, int) or period < 0 or period == 1:
-            raise InputError(f"holdout_period must be None, or 2 or more, not {period!r}")
-        self._period = 0 if given.inputs.is_partial or self._validation else period
-
-    def solve(self, client: Any) -> Fit:
-        estimator, resources = self._estimator, self._estimator._resources()
-        if not self._is_sweep:
-            it = self.combine({})
-            fit = fit_once(it.new_model(), *self.data_for(it), it.schedule, resources, client)
-            if not fit.trial.totals["labeled_weight"].any():
-                raise InputError("no example has a label and a weight above zero")
-            return fit
-        if client is not None:
-            raise InputError("sweep and tune cannot go with a Dask client")
-        names = estimator.get_params().keys() - _NOT_SWEPT
-        choices = {} if estimator.sweep is None else estimator.sweep
-        if not isinstance(choices, Mapping):
-            raise InputError("sweep must be a dict of lists, as in {'l2': [0, 1e-6]}")
-        for name, values in choices.items():
-            if name not in names:
-                raise InputError(f"sweep takes {', '.join(sorted(names))}; not {name!r}")
-            if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
-                raise InputError(f"sweep needs a list of values for {name}, not {values!r}")
-        lists = {name: [*map(plain, values)] for name, values in choices.items()}
-        return fit_sweep(lists, estimator.tune, self.combine, self.data_for, resources)
-
-    def examples_for(self, settings: Settings) -> Examples | None:
-        if settings.recipe not in self._examples:
-            examples = self._estimator._examples(self._given, settings, self.classes)
-            self._examples[settings.recipe] = examples
-        return self._examples[settings.recipe]
-
-    def combine(self, values: dict[str, Any]) -> Combination:
-        estimator = dataclasses.replace(self._estimator, **values) if values else self._estimator
-        inputs = self._given.inputs
-        settings, self.classes = estimator._task(self._given, estimator._update_settings(inputs))
-        examples = self.examples_for(settings)
-        columns, data = examples and examples.columns, self._data(examples, 0)
-        settings = settings._replace(bits=estimator._bits(settings, columns))
-        is_automatic, constant = estimator.passes is None and not inputs.is_partial, None
-        # Text with a number of passes is learned just as the command would.
-        if examples and (is_automatic or not inputs.is_text):
-            settings, constant = suited_to(examples, settings, is_automatic)
-        per_update = settings.minibatch if settings.minibatch != WHOLE_PASS else 1 << 62
-        passes = 1 if inputs.is_partial else estimator._pass_count(data, per_update or 1)
-        passes = max(passes, MOST_PASSES) if estimator.tune and is_automatic else passes
-        repeats = passes > 1 or "passes" in values  # Then one pass must be judged as the others.
-        holds_out = self._is_sweep and repeats and not self._validation
-        period = self._period or _SWEEP_HOLDOUT * holds_out
-        return Combination(
-            values, settings, Schedule(passes, period, metrics=estimator._metrics()), constant
-        )
-
-    def _data(self, examples: Examples | None, period: int) -> Data:
-        return self._estimator._data(self._given.inputs, examples, period, rereads=self._is_sweep)
-
-    def data_for(self, combination: Combination) -> tuple[Data, Data | None]:
-        settings, given = combination.settings, self._validation
-        examples = self.examples_for(settings)
-        data = self._data(examples, combination.schedule.holdout_period)
-        if given is None:
-            return data, None
-        held_out = self._estimator._examples(
-            given, settings, self.classes, examples and examples.columns
-        )
-        if held_out is None:
-            return data, InFile(given.inputs.source(is_last_read=not self._is_sweep))
-        return data, InMemory(held_out.batch)
+        self._settings = self._model.settings
+        self._found = {name: learned.get(name, it) for name, it in self._found.items()}
 
 
 def as_one(example: Any, columns: Any) -> Any:
     """One example, however it is given, as a sequence of one."""
     if hasattr(example, "tocsr") or getattr(example, "ndim", 1) == 2:
         return example if example.ndim == 2 else example.reshape(1, -1)
+    if is_frame(example):
+        return example
+    if hasattr(example, "to_frame") and columns is None and example.index.dtype != int:
+        return [example.to_dict()]
     if hasattr(example, "to_frame") and isinstance(columns, list):  # A row forgets its categories.
         categories = [name for name in example.index if f"{name}{CATEGORY_MARK}" in columns]
         return example.to_frame().T.astype(dict.fromkeys(categories, "category"))

@@ -9,6 +9,7 @@ from learners.estimators import perceptron
 from learners.estimators.candidates import LDFClassifier
 from learners.estimators.classification import LogisticRegression, OneAgainstAll
 from learners.estimators.costs import CostSensitiveOneAgainstAll
+from learners.estimators.multilabel import MultiLabelClassifier
 from learners.estimators.regression import LinearRegressor
 from learners.linear.storage import settings_of
 from learners.model_file import refusing_malformed, require_kind
@@ -17,6 +18,7 @@ from learners.vw.opening import parse_any
 _BY_TASK: dict[str, Any] = {
     "oaa": OneAgainstAll,
     "csoaa": CostSensitiveOneAgainstAll,
+    "multilabel": MultiLabelClassifier,
     "ldf": LDFClassifier,
 }
 _BY_NAME = {
@@ -44,5 +46,8 @@ def load(path: FilePath) -> Any:
         require_kind(stored, LinearRegressor.kind)
         settings = settings_of(stored)
         is_binary = settings.binary or {settings.loss, settings.link} & {"logistic", "hinge"}
-        kind = _BY_TASK.get(settings.task, LogisticRegression if is_binary else LinearRegressor)
+        kind = LogisticRegression if is_binary else LinearRegressor
+        kind = _BY_TASK.get(
+            {"ect": "oaa", "wap_ldf": "ldf"}.get(settings.task, settings.task), kind
+        )
         return kind.from_stored(stored)

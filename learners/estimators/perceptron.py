@@ -163,7 +163,7 @@ class StructuredPerceptron(Estimator):
             self.__post_init__()
             self._settings, self._columns = settings, columns
         self._state, self._averaged, self._is_searched = state, averaged, searches
-        self.history_, self.is_fitted = self.history_ + history, True
+        self._history = self._history + history
         self._remember_names(inputs, examples)
         return self
 

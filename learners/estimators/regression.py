@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,14 +10,16 @@ import numpy as np
 
 from features.kernels import Array
 from features.objects import Examples
+from features.objects.examples import real_numbers
 from learners.estimators.base import plain
-from learners.estimators.inputs import Inputs, one_per_example
-from learners.estimators.linear import Labelled, LinearEstimator, as_one
+from learners.estimators.compatibility import ForScikitLearn
+from learners.estimators.inputs import Inputs, Labelled, one_per_example
+from learners.estimators.tabular import RowEstimator
 from learners.linear.settings import Settings
 
 
-@dataclass(kw_only=True, eq=False)
-class LinearRegressor(LinearEstimator):
+@dataclass(kw_only=True, eq=False, repr=False)
+class LinearRegressor(ForScikitLearn, RowEstimator):
     """Predicts a number. ``loss`` is ``"squared"``, ``"quantile"`` or ``"poisson"``.
 
     >>> model = LinearRegressor().fit([[1.0], [2.0], [3.0]], [300, 500, 700])
@@ -26,6 +29,8 @@ class LinearRegressor(LinearEstimator):
 
     _manual: ClassVar[str] = 'quantile_tau: the quantile that the loss "quantile" predicts.'
     _tasks = ("scalar",)
+    _label_kind = "number"
+    _estimator_type = "regressor"
 
     quantile_tau: float = 0.5
 
@@ -60,12 +65,26 @@ class LinearRegressor(LinearEstimator):
 
     def predict(self, X: Any) -> Array:
         """A number for each example."""
-        return self._run(X)[0]["prediction"].astype(np.float64)
+        return self._in_units(self._run(X)[0]["prediction"].astype(np.float64))
 
-    def decision_function(self, X: Any) -> Array:
-        """The scores, before any clipping or link."""
-        return self._run(X)[1][:, 0]
+    @property
+    def decision_function(self) -> Callable[[Any], Array]:
+        """``decision_function(X)`` gives the scores, before any clipping or link."""
+        if self._follows_scikit_learn:
+            raise AttributeError("scikit-learn lets no regressor have a decision_function")
+        return lambda X: self._in_units(self._run(X)[1][:, 0])
+
+    def _in_units(self, scores: Array) -> Array:
+        labels = self._preprocessing.labels
+        return scores * labels.scale + labels.centre if labels else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²: the share of the labels' variance that the predictions account for."""
+        truth = real_numbers(y, "the labels").reshape(-1).astype(np.float64)
+        guesses = self.predict(X), np.average(truth, weights=sample_weight)
+        error, variance = (np.average((truth - it) ** 2, weights=sample_weight) for it in guesses)
+        return float(1 - error / variance if variance else error == 0)
 
     def explain(self, example: Any) -> list[tuple[str, float]]:
         """Each feature's name and its part in the score (weight times value), largest first."""
-        return self._explain(as_one(example, self._columns), None, None)[0]
+        return self._explain_one(example)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -15,7 +15,7 @@ from features.errors import InputError
 from features.expander import IN_ORDER, Expander, expand_ahead
 from features.files import Source
 from features.kernels import Array
-from features.threads import available_cores
+from features.threads import available_cores, default_threads, map_ahead
 from features.vw.parser import make_grammar
 from features.vw.reader import Piece, Reader, refuse
 from features.vw.shards import ByteRange, cut_points, lines_before
@@ -44,6 +44,7 @@ class InMemory(NamedTuple):
     seed: int | None = None  # Each pass is shuffled, unless this is None.
     holdout_period: int = 0
     expanders: list[Expander] | None = None  # For `batches` to keep from pass to pass.
+    chosen: Array = IN_ORDER  # Some groups, in the order for every pass; or else all.
 
     def numbered(self) -> InMemory:
         self.batch.labels["line"][self.batch.group_offsets[:-1]] = np.arange(self.batch.group_count)
@@ -56,7 +57,7 @@ class InMemory(NamedTuple):
         ]
 
     def order(self, pass_index: int) -> Array:
-        order, count = IN_ORDER, self.batch.group_count
+        order, count = self.chosen, self.batch.group_count
         if self.seed is not None:
             order = np.random.default_rng([self.seed, pass_index]).permutation(count)
         if self.holdout_period:  # Those that are held out come after the others.
@@ -140,7 +141,36 @@ class InFile(NamedTuple):
             )
 
 
-Data = InMemory | InFile
+class InParts(NamedTuple):
+    """Batches that are made as they are needed, in order: ``convert`` makes one of each item."""
+
+    read: Callable[[], Iterable[Any]]
+    convert: Callable[[Any], Batch]
+    share: tuple[int, int] = (0, 1)  # The first item to take, and the step.
+    seed: None = None
+
+    def shards(self, count: int, _settings: Settings) -> list[InParts]:
+        return [self._replace(share=(first, count)) for first in range(count)]
+
+    def _parts(self) -> Iterator[InMemory]:
+        items = islice(self.read(), self.share[0], None, self.share[1])
+        batches = map_ahead(self.convert, items, default_threads() - 1, helps=True)
+        return (InMemory(it).numbered() for it in batches)
+
+    def batches(
+        self, settings: Settings, is_training: bool, _pass_index: int = 0
+    ) -> Iterator[Batch]:
+        return (it for part in self._parts() for it in part.batches(settings, is_training))
+
+    def prepared(self, preparation: Preparation, pass_index: int = 0) -> Iterator[Prepared]:
+        before, preparer = 0, preparation.preparer()
+        for part in self._parts():
+            for piece in preparer.pieces(part.batch):
+                yield preparer.complete(piece)._replace(lines_before=before)
+            before += part.batch.group_count
+
+
+Data = InMemory | InFile | InParts
 
 
 def spans_of(data: Data, runner: Runner, pass_index: int = 0) -> Iterator[tuple[Batch, Span]]:

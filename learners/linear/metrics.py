@@ -17,9 +17,10 @@ from features.batch import Batch
 from features.errors import InputError
 from features.kernels import Array
 from learners.linear.model import LinearModel
+from learners.linear.probabilities import class_probabilities
 from learners.linear.results import Span
-from learners.linear.settings import METRICS
-from learners.linear.tasks.task import Task
+from learners.linear.settings import METRICS, Settings
+from learners.linear.tasks.task import Task, task_of
 
 
 def _area_under_curve(weights: Array, is_positive: Array, scores: Array) -> float:
@@ -81,6 +82,31 @@ def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
             advice = "; it needs --loss_function logistic" * (name == "logloss")
             raise InputError(f"this model has {', '.join(possible)}, and no {name}{advice}")
     return [possible[name] for name in names]
+
+
+def measure_scores(
+    settings: Settings, names: Sequence[str], scores: Array, targets: Array, weights: Array
+) -> dict[str, float]:
+    """For scores by example and class under a smooth loss. Classes are numbered from 0."""
+    truth, chosen = targets[:, 0].clip(-1, 1 << 30).astype(int), scores.argmin(axis=1)
+    if settings.task == "csoaa":
+        columns = {"is_right": targets[np.arange(len(chosen)), chosen] == targets.min(axis=1)}
+    else:
+        logits = scores if settings.classes > 1 else np.hstack([np.zeros_like(scores), scores])
+        chances = class_probabilities(logits, settings.softmax or settings.classes == 1)
+        predictions = {"logistic": chances[:, -1], "poisson": np.exp(np.minimum(scores[:, 0], 50))}
+        columns = {
+            "truth": truth,
+            "predicted": logits.argmax(axis=1),
+            "scores": chances,
+            "chance": (chances * (truth[:, None] == np.arange(chances.shape[1]))).sum(axis=1),
+            "error": predictions.get(settings.link, scores[:, 0]) - targets[:, 0],
+        }
+        if settings.classes == 1 and settings.link != "logistic" and not settings.binary:
+            for name in {*names} - {"rmse", "mae"}:
+                raise InputError(f"a regression has rmse and mae, and no {name}")
+    metrics = metrics_for(task_of(settings), names)
+    return {it.name: float(it.measure(weights, *map(columns.get, it.columns))) for it in metrics}
 
 
 class Evaluation:

@@ -29,11 +29,15 @@ def parse_any(content: Any, path: FilePath) -> StoredModel:
 
 @contextlib.contextmanager
 def open_linear(path: FilePath) -> Iterator[StoredModel]:
-    """A linear model, to `restore` within the block."""
+    """A linear model, to `restore` within the block. It is for VW text, so it scales nothing."""
     with open_bytes(path) as content:
         stored = parse_any(content, path)
         with refusing_malformed(path):
             check_stored(stored)
+            if stored.settings.get("estimator", {}).keys() & {"table", "label_scaling"}:
+                from learners.linear.preprocessing import stored_in_raw_units
+
+                stored = stored_in_raw_units(stored)
         yield stored
 
 

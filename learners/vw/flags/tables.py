@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
+
 from learners.vw.flags.flag import Flag
 
 GROUPS: dict[str, list[Flag]] = {
@@ -18,3 +20,14 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--csv_ns_value", "multiply the values of namespaces", "A:X,B:Y"),
     ],
 }
+
+
+def is_for_table(flags: Namespace) -> bool:
+    """Whether a schema reads the data, as it does all tables but VW's own kind of CSV."""
+    if flags.label or flags.weight or flags.categorical or flags.text or flags.bins:
+        return True
+    if flags.csv or not flags.data:
+        return False
+    from features.tables.suffixes import names_a_table
+
+    return names_a_table(flags.data)

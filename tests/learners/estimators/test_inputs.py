@@ -38,12 +38,10 @@ def test_matrices_of_any_layout_equal_their_vw_lines():
 
 
 def test_frames_and_dicts_equal_their_vw_lines():
-    frame = pd.DataFrame(
-        {"user": ["ann", "bob", None], "age": [30, 0, 2.5], "url": ["x", "y", "x"]}
-    )
-    dicts = [{"user": "ann", "age": 30, "url": ["x"]}, {"user": {"bob": 1}, "url": "y"}]
-    dicts.append({"age": 2.5, "url": [("x", 1.0)]})
-    lines = ["|user ann |age :30 |url x", "|user bob |url y", "|age :2.5 |url x"]
+    frame = pd.DataFrame({"user": ["ann", "bob", "cy"], "age": [1, -1, 0.5], "url": list("xyx")})
+    dicts = [{"user": "ann", "age": 1, "url": ["x"]}, {"user": {"bob": 1}, "age": -1, "url": "y"}]
+    dicts.append({"user": "cy", "age": 0.5, "url": [("x", 1.0)]})
+    lines = ["|user ann |age :1 |url x", "|user bob |age :-1 |url y", "|user cy |age :.5 |url x"]
     results = []
     for form in (frame, frame.astype({"url": "category"}), dicts, lines):
         model = OneAgainstAll(interactions=[("user", "age")], **ONE_PASS).fit(form, ["a", "b", "c"])
@@ -53,8 +51,6 @@ def test_frames_and_dicts_equal_their_vw_lines():
     model = LinearRegressor(interactions=[("user", "age")]).fit(frame, [1, 2, 3])
     names = {name for name, _ in model.explain(frame.iloc[[0]])}
     assert names == {"user^ann", "age", "url^x", "user^ann*age", "Constant"}
-    with pytest.raises(ValueError, match="columns age, url .*, user"):
-        model.predict(frame.drop(columns="age"))
     with pytest.raises(ValueError, match="'usr'"):
         LinearRegressor(interactions=[("usr", "age")]).fit(frame, [1, 2, 3])
 
@@ -158,11 +154,12 @@ def test_whole_names_are_exported_only_if_vw_keeps_them_apart(here):
         ours("--no_stdin -i model --export_vw exported")
 
 
-@pytest.mark.parametrize("adapter", [LeveretClassifier(), LeveretRegressor()], ids=repr)
-def test_scikit_learns_own_checks(adapter):
-    reason = "no stochastic learner treats a weight as a repetition"
-    checks = [f"check_sample_weight_equivalence_on_{it}_data" for it in ("dense", "sparse")]
-    check_estimator(adapter, expected_failed_checks=dict.fromkeys(checks, reason), on_skip=None)
+@pytest.mark.filterwarnings("ignore:Estimator .* does not inherit")
+@pytest.mark.parametrize(
+    "kind", [LogisticRegression, OneAgainstAll, LinearRegressor, LeveretRegressor]
+)
+def test_scikit_learns_own_checks(kind):
+    check_estimator(kind(), on_skip=None)
 
 
 def test_pipeline_in_a_grid_search():
@@ -211,17 +208,16 @@ def test_categories_stay_categories():
     frame = pd.DataFrame({"zip": pd.Categorical([1, 2, 3]), "name": ["a", None, "b"]})
     assert LDFClassifier().fit([frame[["zip"]]], [[1, 0, 1]]).predict([frame[["zip"]]]) == [1]
     model = LinearRegressor().fit(frame, [1, 5, 2])
-    assert dict(model.explain(frame.iloc[1])).keys() == {"zip^2", "Constant"}
+    assert dict(model.explain(frame.iloc[1])).keys() == {"zip^2", "name^(missing)", "Constant"}
     assert model.predict(frame[1:2].assign(name=np.nan)) == model.predict(frame[1:2])
-    with pytest.raises(ValueError, match=r"zip \(category\)"):
-        model.predict(frame.astype({"zip": int}))
+    assert (model.predict(frame.astype({"zip": int})) == model.predict(frame)).all()
 
 
 def test_ambiguous_inputs_are_refused():
     model = LinearRegressor().fit([{"v": np.array([1, 2])}, {"v": [2, 1.0]}], [0, 1])
     assert model.predict([{"v": [1.0, 2]}, {"v": np.array([2, 1])}]).round().tolist() == [0, 1]
     for attempt, cause in [
-        (lambda: model.predict([["a", 30]]), "mixes words and numbers"),
+        (lambda: model.predict([{"v": ["a", 30]}]), "mixes words and numbers"),
         (lambda: model.predict(["|a x", "", "|a y"]), "one answer"),
         (lambda: LinearRegressor(interactions=("user", "item")).fit([{"user": "a"}], [1]), "whole"),
     ]:

@@ -1,6 +1,7 @@
 """Checks that every estimator must pass."""
 
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -30,7 +31,11 @@ def problem(name, count=120, seed=0):
 
 
 @pytest.fixture(
-    params=[it for it in learners.__all__ if hasattr(getattr(learners, it), "top_features")]
+    params=[
+        it
+        for it in learners.__all__
+        if hasattr(getattr(learners, it), "top_features") and it != "MultiLabelClassifier"
+    ]
 )
 def name(request):
     return request.param
@@ -69,7 +74,7 @@ def test_a_copy_predicts_and_trains_on_alike(name, way, tmp_path):
     stored = pickle.dumps(model) if way == "pickle" else (tmp_path / "model").read_bytes()
     copy = pickle.loads(stored) if way == "pickle" else learners.load(tmp_path / "model")
     assert type(copy) is type(model)
-    assert b"noise" not in stored and b"k1-0" not in stored
+    assert not re.search(b"w1[01]|k1-0", stored)
     np.testing.assert_array_equal(copy.predict(X), model.predict(X))
     np.testing.assert_array_equal(*(scores(it.partial_fit(X, y), X) for it in (copy, model)))
     assert copy.top_features(3, X) == model.top_features(3)

@@ -1,0 +1,1 @@
+"""Tables as batches, by a schema that training learns. A matrix needs no pyarrow."""

@@ -1,0 +1,123 @@
+"""Centres and scales numbers, by moments that can be gathered a few rows at a time."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.kernels import Array, kernel
+
+#: Past this, a square overflows.
+LARGEST = 1e150
+_SCALE_SLACK, _CENTRE_SLACK = 4, 1.5
+_MOST_DEVIATIONS = 30
+
+
+@kernel
+def _add_moments(numbers: Array, weights: Array, origins: Array, sums: Array) -> None:
+    """Sums of powers about an origin near the values, since those about zero would cancel."""
+    for row in range(numbers.shape[0]):
+        weight = weights[row] if len(weights) else 1.0
+        for column in range(numbers.shape[1]):
+            value = np.float64(numbers[row, column])
+            counted = weight if value == value else 0.0
+            offset = value - origins[column] if value == value else 0.0
+            sums[0, column] += counted
+            sums[1, column] += counted * (value == 0)
+            sums[2, column] += counted * offset
+            sums[3, column] += counted * offset * offset
+
+
+@kernel
+def _first_values(numbers: Array, weights: Array, values: Array) -> None:
+    for column in range(numbers.shape[1]):
+        for row in range(numbers.shape[0]):
+            if not math.isnan(numbers[row, column]) and (len(weights) == 0 or weights[row] > 0):
+                values[column] = numbers[row, column]
+                break
+
+
+class Scaling(NamedTuple):
+    """For each column: a number ``x`` is learned from as ``(x - centre) / scale``.
+
+    >>> years = Scaling.of(np.array([[2010.0], [np.nan], [2020.0]])).settled()
+    >>> years.centre.tolist(), years.scale.tolist()
+    ([2015.0], [5.0])
+    """
+
+    weight: Array  # Of the values seen, and of those that were 0.
+    zeros: Array
+    mean: Array
+    variance: Array
+    centre: Array
+    scale: Array
+
+    @classmethod
+    def identity(cls, width: int) -> Scaling:
+        return cls(*np.vstack([np.zeros((5, width)), np.ones(width)]))
+
+    @classmethod
+    def of(cls, numbers: Array, weights: Array | None = None) -> Scaling:
+        """The moments of a matrix's columns, without their NaNs. It does not yet change them."""
+        width = numbers.shape[1]
+        weights = np.zeros(0) if weights is None else np.ascontiguousarray(weights, np.float64)
+        origins, sums = np.zeros(width), np.zeros((4, width))
+        _first_values(numbers, weights, origins)
+        _add_moments(numbers, weights, origins, sums)
+        with np.errstate(all="ignore"):
+            offset, square = sums[2:] / np.where(sums[0] > 0, sums[0], 1)
+            mean, variance = origins + offset, np.maximum(square - offset**2, 0)
+        return cls(sums[0], sums[1], mean, variance, np.zeros(width), np.ones(width))
+
+    def placed(self, places: Any, width: int) -> Scaling:
+        """Among so many columns, of which the others have had no values."""
+        wide = np.array(Scaling.identity(width))
+        wide[:, places] = self
+        return Scaling(*wide)
+
+    def part(self, places: Any) -> Scaling:
+        return Scaling(*(it[places] for it in self))
+
+    def merged(self, other: Scaling) -> Scaling:
+        """With the other's values counted too."""
+        count, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / np.where(count > 0, count, 1)
+        variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
+        moments = count, self.zeros + other.zeros, self.mean + share * gap, variance
+        return Scaling(*moments, self.centre, self.scale)
+
+    def settled(self, is_exact: bool = True, centres: bool = True) -> Scaling:
+        """Centred and scaled by the moments. Unless ``is_exact``, only where it is well off.
+
+        A column that is mostly zero keeps its zeros. Its mean is then less than its deviation.
+        """
+        deviation = np.sqrt(self.variance + (0 if centres else self.mean**2))
+        centre = np.where((2 * self.zeros < self.weight) & centres, self.mean, 0)
+        scale = np.where(deviation > 0, deviation, np.where(self.mean != 0, abs(self.mean), 1))
+        is_off = abs(np.log(scale / self.scale)) > math.log(_SCALE_SLACK)
+        is_off |= abs(self.mean - self.centre) > _CENTRE_SLACK * deviation
+        moves = (is_off | is_exact) & (self.weight > 0)
+        return self._replace(
+            centre=np.where(moves, centre, self.centre), scale=np.where(moves, scale, self.scale)
+        )
+
+    def suits(self, later: Scaling) -> bool:
+        """Whether later values are near enough to those that the scaling was settled on."""
+        distance = np.sqrt(later.variance + (later.mean - self.mean) ** 2)
+        is_near = distance <= _MOST_DEVIATIONS * np.sqrt(self.variance)
+        return bool(np.all((is_near & (self.weight > 0)) | (later.weight == 0)))
+
+    def acts_like(self, other: Scaling) -> bool:
+        return np.array_equal(self.centre, other.centre) and np.array_equal(self.scale, other.scale)
+
+    def to_json(self) -> list[list[float]]:
+        return [it.tolist() for it in self]
+
+    @classmethod
+    def from_json(cls, stored: Any, width: int) -> Scaling:
+        scaling = cls(*np.array(stored, np.float64).reshape(len(cls._fields), width))
+        if not (np.isfinite([*scaling]).all() and (scaling.scale > 0).all()):
+            raise ValueError("it holds impossible numbers")
+        return scaling

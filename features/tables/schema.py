@@ -1,0 +1,245 @@
+"""What each column of a table is. Training decides it, and all later input is read by it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array
+from features.tables.columns import NESTED, NUMERIC, Column, Kind
+from features.tables.scaling import LARGEST, Scaling
+from features.tables.table import (
+    Container,
+    Table,
+    folded,
+    is_bag_of_features,
+    nearest,
+    suggestion,
+    wrong_width,
+)
+
+DEFAULT_BINS, MAX_BINS = 10, 1000
+MAX_COLUMNS = 1_000_000
+
+
+class Hints(NamedTuple):
+    """What the user says of columns, by name. A column's ``bins`` are a count, or their edges."""
+
+    categorical: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    bins: Mapping[str, Any] = {}
+    ignored: tuple[str, ...] = ()  # The label and the weight.
+    centres: bool = True  # Not without a constant feature, which makes up for it.
+
+    def kinds_in(self, table: Table) -> dict[str, Kind]:
+        kinds: dict[str, Kind] = {}
+        named = (Kind.CATEGORY, self.categorical), (Kind.TEXT, self.text), (Kind.NUMBER, self.bins)
+        for kind, names in named:
+            for name in map(table.require, names):
+                if kinds.setdefault(name, kind) != kind:
+                    raise InputError(f"'{name}' is named in two of categorical, text and bins")
+        return kinds
+
+
+class Schema(NamedTuple):
+    """Printing it gives a line for each column. It holds names and moments, but no cell's text."""
+
+    columns: tuple[Column, ...]
+    scaling: Scaling
+    container: Container  # That it was learned from.
+    is_growing: bool = False  # Learned from a stream of dicts, so new keys are to be expected.
+
+    @classmethod
+    def blank(cls, table: Table, is_growing: bool = False) -> Schema:
+        return cls((), Scaling.identity(0), table.container, is_growing and bool(table.dicts))
+
+    @property
+    def names(self) -> list[str]:
+        return [it.name for it in self.columns]
+
+    def kinds(self) -> dict[str, str]:
+        """Each column's kind, by its name."""
+        return {it.name: it.kind.value for it in self.columns}
+
+    def described(self) -> str:
+        if self.container == "matrix":
+            return f"a matrix with {len(self.columns)} features"
+        return f"the columns {', '.join(self.names)}"
+
+    def namespace_of(self, name: str) -> str:
+        """That of the column which a user calls so; or else the name."""
+        similar = [it for it in self.columns if folded(it.name) == folded(name)]
+        return next((it.namespace for it in similar if it.name == name or len(similar) == 1), name)
+
+    def is_all_numbers(self) -> bool:
+        """If so, `examples_of_numbers` has every feature but the products of missing ones."""
+        return all(it.kind in (Kind.NUMBER, Kind.BOOLEAN) and not it.edges for it in self.columns)
+
+    def examples_of_numbers(self) -> Table:
+        rows = np.array([self.scaling.centre + self.scaling.scale] * 2)
+        rows[1, self.scaling.weight < self.scaling.weight.max()] = np.nan
+        table = Table(self.names, 2, lambda name: rows[:, self.names.index(name)], self.container)
+        table.matrix = rows
+        return table
+
+    def places(self, *kinds: Kind) -> list[int]:
+        return [at for at, it in enumerate(self.columns) if it.kind in kinds]
+
+    def learned(self, table: Table, hints: Hints, weights: Array | None = None) -> Schema:
+        """With a table's columns and moments added. `Scaling.settled` then puts those to use."""
+        if self.columns:
+            self.check(table, hints.ignored, may_grow=True)
+        kinds, known = {} if self.columns else hints.kinds_in(table), self.names
+        kinds |= dict.fromkeys(hints.text, Kind.TEXT) | dict.fromkeys(
+            hints.categorical, Kind.CATEGORY
+        )
+        taken = {*map(table.find, (*known, *hints.ignored))}
+        fresh = [it for it in table.names if it not in taken] if table.dicts or not known else []
+        if len(known) + len(fresh) > MAX_COLUMNS:
+            raise InputError(f"the limit is {MAX_COLUMNS:,} columns: give a sparse matrix")
+        # A file's header may be saved in other letters, and must still give the same model.
+        is_folded = table.container == "csv" and len({*map(folded, fresh)}) == len(fresh)
+        added = [Column(it, Kind.EMPTY, folded(it) if is_folded else it, not known) for it in fresh]
+        bins = {table.find(name): it for name, it in hints.bins.items()}
+        columns = [
+            _decided(it, table, kinds.get(it.name), bins.get(it.name))
+            for it in (*self.columns, *added)
+        ]
+        schema = self._replace(columns=tuple(columns))
+        scaling = self.scaling.placed(range(len(known)), len(columns))
+        return schema._replace(scaling=scaling.merged(schema.moments(table, weights)))
+
+    def moments(self, table: Table, weights: Array | None = None) -> Scaling:
+        """Of the numbers and dates. Booleans need no scaling."""
+        places = self.places(*NUMERIC)
+        moments = Scaling.of(self.numbers(table), weights).placed(places, len(self.columns))
+        for at in np.flatnonzero(~(abs(moments.mean) + moments.variance**0.5 < LARGEST)).tolist():
+            raise self.too_large(table, at)
+        for it in moments[:4]:
+            it[self.places(Kind.BOOLEAN)] = 0
+        return moments
+
+    def too_large(self, table: Table, place: int) -> InputError:
+        numbers = self.numbers(table)[:, self.places(*NUMERIC).index(place)]
+        row = int(np.nanargmax(abs(numbers)))
+        cause = (
+            "infinity is not allowed" if np.isinf(numbers[row]) else f"{numbers[row]} is too large"
+        )
+        return table.fault(self.columns[place].name, row, cause)
+
+    def numbers(self, table: Table) -> Array:
+        """A matrix of the columns that are numbers, booleans or dates."""
+        columns = tuple(it for it in self.columns if it.kind in NUMERIC)
+        if table.matrix is not None and len(columns) == table.matrix.shape[1]:
+            return table.matrix
+        if (key := tuple((it.name, it.kind) for it in columns)) not in table.converted:
+            from features.tables.cells import numbers_of
+
+            table.converted[key] = np.empty((table.row_count, len(columns)))
+            for at, column in enumerate(columns):
+                table.converted[key][:, at] = numbers_of(table, column)
+        return table.converted[key]
+
+    def check(self, table: Table, ignored: tuple[str, ...] = (), may_grow: bool = False) -> None:
+        """Refuse a table that lacks a column, and dicts with a key that is none."""
+        if "matrix" in (table.container, self.container) and table.names != self.names:
+            if table.container == self.container:
+                raise wrong_width(len(table.names), len(self.columns))
+            raise InputError(f"the model was fitted on {self.described()}, and X is not like that")
+        if not table.dicts:
+            for it in self.columns if table.names != self.names else ():
+                if table.find(it.name) is None:
+                    similar = nearest(it.name, [*{*table.names} - {*self.names}])
+                    cause = f"the column '{it.name}' is missing"
+                    raise InputError(cause + f"; is it '{similar}'?" * bool(similar), table.source)
+            return
+        known = {*map(table.find, (*self.names, *ignored))}
+        absent = [it for it in self.columns if not table.is_in_every_row(it.name)]
+        for key in (it for it in table.names if it not in known):
+            if not (self.is_growing or may_grow) or nearest(
+                key, [it.name for it in absent if it.is_required]
+            ):
+                raise InputError(f"the key '{key}' is not a column{suggestion(key, self.names)}")
+        for it in () if self.is_growing else absent:
+            if it.is_required:
+                raise InputError(f"the key '{it.name}' is missing: give None if it has no value")
+
+    def is_tabular(self, table: Table) -> bool:
+        """Not if dicts are bags of features, or hold only namespaces of them."""
+        if not table.dicts:
+            return True
+        keys_per_row = sum(map(len, table.dicts)) / table.row_count
+        is_nested = all(it.kind == Kind.FEATURES for it in self.columns)
+        return not (is_nested or is_bag_of_features(len(self.columns), keys_per_row))
+
+    def __str__(self) -> str:
+        width = max(map(len, self.names), default=0)
+        lines = [
+            f"{it.name:{width}}  {it.kind:8}  {_details(it, self.scaling.part(at))}".rstrip()
+            for at, it in enumerate(self.columns)
+        ]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"scaling": self.scaling.to_json()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Schema:
+        columns = tuple(
+            Column(
+                str(name), Kind(kind), str(namespace), required, (*map(float, edges),), str(days)
+            )
+            for name, kind, namespace, required, edges, days in stored["columns"]
+        )
+        scaling = Scaling.from_json(stored["scaling"], len(columns))
+        return cls(columns, scaling, stored["container"], stored["is_growing"])
+
+
+def _decided(column: Column, table: Table, given: Kind | None, bins: Any) -> Column:
+    """A column stays open until it has a value; and a category may turn out to be text."""
+    if table.matrix is not None and not given:
+        return column._replace(kind=Kind.NUMBER) if column.kind == Kind.EMPTY else column
+    from features.tables.cells import guess, has_blanks, is_prose, numbers_of, typed
+
+    if column.kind == Kind.EMPTY:
+        kind, date_format = (given, "") if given and not bins else guess(table, column.name)
+        kind = given if given and kind != Kind.DATE else kind
+        column = column._replace(kind=kind, date_format=date_format)
+        if bins is not None:
+            column = column._replace(edges=bin_edges(numbers_of(table, column), bins))
+    elif column.kind == Kind.CATEGORY and not given and table.container != "csv":
+        column = column._replace(kind=Kind.TEXT) if is_prose(table, column.name) else column
+    if column.is_required:
+        # Dicts have always been free to leave out a namespace, but a number left out is no 0.
+        cells = typed(table, column.name)[0]
+        is_optional = column.kind in NESTED or (bool(table.dicts) and column.kind not in NUMERIC)
+        column = column._replace(is_required=not (is_optional or has_blanks(cells, column.kind)))
+    return column
+
+
+def bin_edges(numbers: Array, bins: Any) -> tuple[float, ...]:
+    """The given edges, or those of so many bins that are about equally full."""
+    if isinstance(bins, (int, np.integer)) and 2 <= bins <= MAX_BINS:
+        numbers = numbers[np.isfinite(numbers)]
+        shares = np.arange(1, bins) / bins
+        edges = np.quantile(numbers, shares, method="lower") if len(numbers) else numbers
+        return tuple(np.unique(edges[edges < numbers.max(initial=-np.inf)]).tolist())
+    edges = np.asarray(bins)
+    if edges.ndim != 1 or edges.dtype.kind not in "iuf" or not np.isfinite(edges).all():
+        raise InputError(f"bins are a count from 2 to {MAX_BINS}, or a list of edges; not {bins!r}")
+    return tuple(np.unique(edges).astype(float).tolist())
+
+
+def _details(column: Column, scaling: Scaling) -> str:
+    bins = f", {len(column.edges) + 1} bins" if column.edges else ""
+    if column.kind == Kind.NUMBER:
+        return f"mean {scaling.mean:.6g}, deviation {scaling.variance**0.5:.6g}{bins}"
+    if column.kind == Kind.DATE:
+        return f"trend, month, day, weekday and hour{bins}"
+    return "ignored" if column.kind == Kind.EMPTY else ""

@@ -1,0 +1,148 @@
+"""For data too large for the solver: chooses the rate, L2 and the passes, and then calibrates."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from features.batch import Batch
+from learners.estimators.fitting import Fit, fit_once, trial_rows
+from learners.estimators.optimum import Design, Solver
+from learners.estimators.regularising import Answers, smooth_loss
+from learners.linear.data import InMemory, spans_of
+from learners.linear.model import MOST_LANES, LinearModel
+from learners.linear.passes import Resources, Schedule
+from learners.linear.rules.rule import rule_of
+from learners.linear.runner import Runner
+from learners.linear.state import WEIGHT
+from learners.linear.sweep import Combination, Sweep
+
+#: With fewer examples, a tenth of them would tell nothing.
+FEWEST_TO_TUNE = 300
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 100_000
+_MOST_PASSES, _MOST_WIDENINGS = 12, 3
+#: Past so many features times lanes, the settings are tried on a sample.
+_WORK_OF_A_TRIAL = 10_000_000
+#: Powers of 2. One score tries eight settings at once, in lanes; classes fill the lanes themselves.
+_RATES = {1: (-5, -4, -3, -2, -1, 0, 1, 2), 2: (-1, 1)}
+#: Times the number of examples.
+_STRENGTHS = {1: (0.01, 0.03, 0.1, 0.3), 2: (0.1,)}
+
+
+def fit_tuned(
+    combine: Callable[[dict[str, Any]], Combination],
+    batch: Batch,
+    validation: Batch | None,
+    free: set[str],
+    seed: int | None,
+    resources: Resources,
+) -> Fit:
+    """``free`` has those of "learning_rate" and "l2" that were not given."""
+    first, count, random = combine({}), batch.group_count, np.random.default_rng(seed or 0)
+    order = np.arange(count) if seed is None else random.permutation(count)
+    size = 0 if validation else min(int(count * _HELD_OUT_SHARE), _MOST_HELD_OUT)
+    is_held_out = random.permutation(count) < size
+    held_out = InMemory(validation) if validation else InMemory(batch, chosen=order[is_held_out])
+    learned, passes = order[~is_held_out], max(first.schedule.passes, _MOST_PASSES)
+    schedule = first.schedule._replace(passes=passes, patience=passes // 10)
+    if not schedule.metrics and smooth_loss(first.settings) == "softmax":
+        schedule = schedule._replace(metrics=("logloss",))  # The error rate is too coarse.
+    work = len(batch.hashes) * max(first.settings.classes, MOST_LANES)
+    sample = learned[: max(len(learned) // 4, len(learned) * _WORK_OF_A_TRIAL // work)]
+    sweep = Sweep(lambda _: (InMemory(batch, chosen=sample), held_out), resources, goes_on=True)
+    _search(sweep, lambda it: combine(it)._replace(schedule=schedule), free, len(sample))
+    winner, trial, model = sweep.winner()
+    fit = Fit(
+        model, trial.history, trial.metrics, winner.values, trial_rows(sweep), trial.best_pass
+    )
+    if len(sample) < len(learned):
+        values = {
+            name: _rounded(it * len(sample) / len(learned)) if name == "l2" else it
+            for name, it in fit.values.items()
+        }
+        whole = InMemory(batch, chosen=learned)
+        fit = fit_once(combine(values).new_model(), whole, held_out, schedule, resources)._replace(
+            values=values, rows=fit.rows
+        )
+    passes = fit.best_pass
+    calibration = _calibration(fit.model, held_out)
+    if not validation:  # So that no example goes to waste.
+        fit_once(fit.model, held_out, None, Schedule(passes), resources, may_learn_nothing=True)
+    return fit._replace(
+        model=calibration(fit.model) if calibration else fit.model,
+        metrics={name: fit.metrics[name] for name in first.schedule.metrics},
+        values=fit.values | {"passes": passes},
+    )
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.3g}")
+
+
+def _search(
+    sweep: Sweep, combine: Callable[[dict[str, Any]], Combination], free: set[str], count: int
+) -> None:
+    """First the rate, and then L2."""
+
+    def attempt(name: str, values: list[float]) -> None:
+        around = sweep.winner()[0].values if sweep.has_winner else {}
+        sweep.run([combine(around | {name: _rounded(it)}) for it in values])
+
+    first = combine({})
+    rule, lanes = rule_of(first.settings), min(first.settings.weight_count, 2)
+    if "learning_rate" in free:
+        rates = [rule.value_of(rule.rate_setting) * 2**it for it in _RATES[lanes]]
+        attempt("learning_rate", rates)
+        for _ in range(_MOST_WIDENINGS):
+            best = sweep.winner()[0].values["learning_rate"] if sweep.has_winner else 0
+            if 1.01 * min(rates) < best < 0.99 * max(rates):
+                break
+            rates.append(4 * max(rates) if best > 1.01 * min(rates) else min(rates) / 4)
+            attempt("learning_rate", rates[-1:])
+    else:
+        sweep.run([first])
+    if "l2" in free and "l2" in rule.tuned_values:
+        attempt("l2", [it / count for it in _STRENGTHS[lanes]])
+
+
+def _calibration(
+    model: LinearModel, held_out: InMemory
+) -> Callable[[LinearModel], LinearModel] | None:
+    """Finds the factor for the scores (a temperature) with the least held-out log loss."""
+    settings, loss = model.settings, smooth_loss(model.settings)
+    if (
+        loss not in ("logistic", "softmax")
+        or settings.weight_count > settings.classes
+        or settings.rule != "online"
+    ):
+        return None
+    scores, answers = [], []
+    for batch, span in spans_of(held_out, Runner(model, learns=False)):
+        scores.append(span.scores.reshape(-1, settings.classes).astype(float))
+        answers.append(Answers.of(batch.part(span.start, span.end), settings))
+    targets, importances = map(np.concatenate, zip(*answers))
+    logits = np.concatenate(scores)
+    rows, width = logits.shape
+    columns = np.tile(np.arange(width, dtype=np.uint32), rows)
+    design = Design(
+        columns, logits.astype(np.float32).reshape(-1), np.arange(rows + 1) * width, width
+    )
+    solver, identity = (
+        Solver(design, loss, targets, width, importances, None),
+        np.eye(width)[:, None],
+    )
+    low, high = 0.25, 4.0
+    for _ in range(12):  # The loss is convex in the factor.
+        factor = (low * high) ** 0.5
+        gradient = solver.loss_and_gradient(factor * identity, importances[:, None])[1]
+        low, high = (low, factor) if np.vdot(gradient, identity) > 0 else (factor, high)
+    return functools.partial(_sharpened, factor=factor, softmax=loss == "softmax")
+
+
+def _sharpened(model: LinearModel, factor: float, softmax: bool) -> LinearModel:
+    model.fold()
+    model.table[:, : model.row_count, WEIGHT] *= factor
+    return model.copy(0, [model.settings._replace(softmax=softmax)])

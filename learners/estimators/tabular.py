@@ -1,0 +1,261 @@
+"""Estimators whose example is one row: they learn a schema from a table, and read all by it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array
+from features.objects import Examples
+from features.recipe import Recipe
+from features.tables.columns import NESTED, Kind
+from features.tables.schema import DEFAULT_BINS, Hints, Schema
+from learners.estimators.base import plain
+from learners.estimators.inputs import Inputs, Labelled, require_answers
+from learners.estimators.labels import Coded
+from learners.estimators.linear import LinearEstimator, as_one
+from learners.estimators.one_row import RowScorer
+from learners.estimators.surveying import Misjudged, Survey
+from learners.linear.model import LinearModel
+from learners.linear.preprocessing import Preprocessing, in_raw_units, rescaled
+from learners.model_file import StoredModel
+
+_DAY = 86400
+
+
+@dataclass(kw_only=True, eq=False)
+class RowEstimator(LinearEstimator):
+    _manual: ClassVar[str] = """
+    For a table, y and ``sample_weight`` may be names of its columns. See `schema_` for the guesses
+    that these override:
+
+    categorical, text: columns of categories, and columns to split into words.
+    bins: numbers to cut into quantile bins too, as in ``["age"]``, ``{"age": 5}`` or, with the
+        edges, ``{"age": [18, 65]}``.
+    """
+    #: What a label is: "class", "number" or, if no column can hold it, None.
+    _label_kind: ClassVar[str | None] = None
+
+    categorical: Sequence[Any] = ()
+    text: Sequence[Any] = ()
+    bins: Sequence[Any] | Mapping[Any, Any] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._use(Preprocessing())
+
+    def _use(self, preprocessing: Preprocessing) -> None:
+        self._preprocessing, self._of_thread = preprocessing, threading.local()
+        self._derived: dict[str, Any] = {}  # From the fitted model, when first needed.
+
+    @property
+    def schema_(self) -> Schema | None:
+        """What each column was taken for; None unless the model was fitted on a table."""
+        self.require_fitted()
+        return self._preprocessing.schema
+
+    @property
+    def label_(self) -> str | None:
+        """The name of the column of labels."""
+        self.require_fitted()
+        return self._preprocessing.label_column
+
+    @property
+    def n_features_in_(self) -> int:
+        if not (self.schema_ or isinstance(self._columns, int)):
+            raise AttributeError("the model was not fitted on columns")
+        return len(self.schema_.columns) if self.schema_ else self._columns  # type: ignore[return-value]
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self.schema_ or self.schema_.container == "matrix":
+            raise AttributeError("the model was not fitted on named columns")
+        return np.array(self.schema_.names, object)
+
+    def _hints(self) -> Hints:
+        def names(given: Any) -> tuple[str, ...]:
+            return (
+                (str(given),)
+                if isinstance(given, (str, int))
+                else tuple(map(str, () if given is None else given))
+            )
+
+        bins = (
+            self.bins
+            if isinstance(self.bins, Mapping)
+            else dict.fromkeys(names(self.bins), DEFAULT_BINS)
+        )
+        by_name = {str(name): plain(it) for name, it in bins.items()}
+        return Hints(names(self.categorical), names(self.text), by_name, centres=self.constant)
+
+    def _survey(self, given: Labelled) -> Survey:
+        goes_on = given.inputs.is_partial and self.is_fitted
+        kind = (
+            None
+            if self._label_kind == "number" and self.loss in ("poisson", "logistic", "hinge")
+            else self._label_kind
+        )
+        return Survey(
+            given._replace(classes=self._classes if goes_on and self._classes else given.classes),
+            self._hints(),
+            self._label_kind,
+            scales_labels=kind == "number",
+            class_weight=getattr(self, "class_weight", None),
+            before=self._preprocessing if goes_on else None,
+            is_exact=self.passes is None and not given.inputs.is_partial,
+        )
+
+    def _learn(self, given: Labelled, client: Any = None, validation: Any = None) -> Self:
+        require_answers(given.inputs, given.answers)
+        survey = self._survey(given)
+        # One pass goes by a file's first rows, and starts again if they turn out to mislead.
+        is_thorough = bool(client or self.sweep or self.tune or (self.passes or 1) != 1)
+        try:
+            super()._learn(given := survey.run(is_thorough), client, validation)
+        except Misjudged:
+            super()._learn(given := survey.run(is_thorough=True), client, validation)
+        self._use(given.preprocessing)
+        return self
+
+    def _read_like(self, training: Labelled, other: Labelled) -> Labelled:
+        if other.inputs.is_text and (
+            training.preprocessing.schema or training.preprocessing.labels
+        ):
+            raise InputError("the validation data must be like the training data, not VW text")
+        classes = training.answers.distinct if isinstance(training.answers, Coded) else None
+        other = other._replace(classes=classes if training.classes is None else training.classes)
+        return self._survey(other).read_like(training.preprocessing, training.class_factors)
+
+    def _model_for(self, given: Labelled) -> LinearModel:
+        before, after = self._preprocessing, given.preprocessing
+        if given.inputs.is_text:
+            return in_raw_units(self.model_, before)
+        model = rescaled(self.model_, before, after)
+        if before.schema and after.schema and before.schema.kinds() != after.schema.kinds():
+            recipe = self._update_settings(given.inputs).recipe._replace(
+                hash_all=model.settings.recipe.hash_all
+            )
+            if recipe != model.settings.recipe:
+                return model.copy(0, [model.settings._replace(recipe=recipe)])
+        return model
+
+    def _recipe(self, inputs: Inputs) -> Recipe:
+        """Interactions name columns, and only the columns that hold words get n-grams."""
+        if not (schema := inputs.schema):
+            return super()._recipe(inputs)
+        interactions = (
+            self.interactions
+            if isinstance(self.interactions, str)
+            else [
+                it if isinstance(it, str) else [schema.namespace_of(str(name)) for name in it]
+                for it in self.interactions
+            ]
+        )
+        recipe = self._recipe_of(inputs, interactions, 1, 0)
+        longest = (
+            {Kind.TEXT: 2}
+            if self.ngrams is None
+            else dict.fromkeys((Kind.TEXT, *NESTED), self.ngrams)
+        )
+        letters = [recipe.namespace_id(it.namespace) for it in schema.columns]
+        for column, letter in zip(schema.columns, letters):
+            if longest.get(column.kind, 1) != 1:
+                if letters.count(letter) > 1 or chr(letter) in " 0123456789":
+                    recipe = recipe._replace(whole_names=(*recipe.whole_names, column.namespace))
+                recipe.check()
+                own = chr(recipe.namespace_id(column.namespace))
+                recipe = recipe._replace(
+                    ngrams=(*recipe.ngrams, f"{own}{longest[column.kind]}"),
+                    skips=recipe.skips + (f"{own}{self.skips}",) * bool(self.skips),
+                )
+        return recipe
+
+    def _remember_names(self, inputs: Inputs, examples: Examples | None) -> None:
+        if not (inputs.schema and inputs.schema.is_all_numbers()):
+            super()._remember_names(inputs, examples)
+
+    def _test_examples(self, X: Any, shared: Any = None) -> Examples | None:
+        inputs, schema = Inputs(X), self.schema_
+        if inputs.is_table_file and schema:
+            inputs = Inputs(self._file(inputs).head(1 << 62)[0])
+        if schema and not inputs.is_text:
+            inputs.schema, table = schema, inputs.table_for(schema)
+            if table.row_count:
+                schema.check(table, self._preprocessing.ignored)
+        return inputs.examples(self.settings_, False, self._columns)
+
+    def _file(self, inputs: Inputs) -> Any:
+        from features.tables.files import TableFile
+
+        return TableFile(inputs.source(), self.schema_.names if self.schema_ else ())
+
+    def _run(self, X: Any, shared: Any = None) -> tuple[Array, Array, Array]:
+        schema = self._preprocessing.schema
+        if not schema:
+            return super()._run(X)
+        if type(X) is list and len(X) == 1 and type(X[0]) is dict:
+            if not (scorer := getattr(self._of_thread, "scorer", None)):
+                scorer = self._of_thread.scorer = RowScorer(
+                    self.model_, schema, self._preprocessing.ignored
+                )
+            if result := scorer.score(X[0]):
+                return result
+        inputs = Inputs(X)
+        if inputs.is_table_file:
+            results = [*map(super()._run, self._file(inputs).tables())] or [super()._run([])]
+            outcomes, scores, _ = map(np.concatenate, zip(*results))
+            return outcomes, scores, np.arange(len(scores) + 1)
+        if not inputs.is_text:
+            return super()._run(inputs.X if inputs.table is None else inputs.table)
+        if "raw model" not in self._derived:
+            features_only = self._preprocessing._replace(labels=None)
+            self._derived["raw model"] = in_raw_units(self.model_, features_only)
+        return self._scores(self._test_data(inputs.X), self._derived["raw model"])
+
+    def _explain_one(self, example: Any, label: Any = None) -> list[tuple[str, float]]:
+        one, preprocessing = as_one(example, self._columns), self._preprocessing
+        if preprocessing.schema and Inputs(one).is_text:
+            raise InputError("the model was fitted on a table: give explain one of its rows")
+        parts = {
+            name: it * preprocessing.label_scale for name, it in self._explain(one, None, label)[0]
+        }
+        if preprocessing.label_centre:
+            parts["Constant"] += preprocessing.label_centre
+        return sorted(parts.items(), key=lambda item: -abs(item[1]))
+
+    def top_features(
+        self, count: int = 10, X: Any = None, *, shared: Any = None, label: Any = None
+    ) -> list[tuple[str, float]]:
+        """The names and weights of the ``count`` features with the largest weights, of either sign.
+
+        A number's weight is for one of its own units, or a date's for a day, but it is ranked by
+        that for one deviation. Names come from the training data. A saved model holds none but its
+        columns', so give it examples as ``X``. With several classes, a name ends in its class,
+        unless ``label`` picks one. ``shared`` is for estimators of groups.
+        """
+        schema, preprocessing = self.schema_, self._preprocessing
+        if X is None and schema and schema.is_all_numbers():
+            X = schema.examples_of_numbers()
+        units = {}
+        for at, it in enumerate(schema.columns if schema else ()):
+            units[it.name] = schema.scaling.scale[at] / (_DAY if it.kind == Kind.DATE else 1)  # type: ignore[union-attr]
+        suffixes, listed = self._class_suffixes(label), []
+        for name, weight in super().top_features(count, X, label=label):
+            feature = next(name.removesuffix(it) for it in suffixes if name.endswith(it))
+            weight *= preprocessing.label_scale / np.prod(
+                [units.get(it, 1) for it in feature.split("*")]
+            )
+            listed.append((name, float(weight + preprocessing.label_centre * (name == "Constant"))))
+        return listed
+
+    def _learned(self) -> dict[str, Any]:
+        return super()._learned() | self._preprocessing.to_json()
+
+    def _restore(self, stored: StoredModel) -> None:
+        super()._restore(stored)
+        self._use(Preprocessing.from_json(stored.settings.get("estimator", {})))

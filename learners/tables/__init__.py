@@ -1,0 +1,1 @@
+"""The ``leveret`` command on tables."""

@@ -1,0 +1,181 @@
+"""``leveret TABLE --label COLUMN``: trains an estimator, or predicts with one."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+from argparse import Namespace
+from typing import Any
+
+import pyarrow as pa
+
+from features.errors import InputError
+from features.files import rereadable
+from features.outputs import atomic_output, descriptor_named
+from features.tables.cells import guess
+from features.tables.columns import Kind
+from features.tables.files import TableFile
+from features.threads import limit_cores
+from learners.epochs import Log, silent
+from learners.estimators.classification import LogisticRegression
+from learners.estimators.labels import UnknownClass, classes_in
+from learners.estimators.loading import load
+from learners.estimators.regression import LinearRegressor
+from learners.tables.options import check_flags, parameters_from
+from learners.tables.predicting import predict_file
+from learners.vw.files import check_files
+from learners.vw.logs import Logs
+from learners.vw.sweeping import aligned
+
+_CLASS_LOSSES = ("logistic", "hinge")
+_COLUMNS_SHOWN = 40
+
+
+class _WithoutPandas:
+    """Arrow imports pandas if it can, which takes longer than learning a small table."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def run_table(flags: Namespace) -> None:
+    check_flags(flags)
+    check_files(flags)
+    if flags.threads:
+        limit_cores(flags.threads)
+        pa.set_cpu_count(flags.threads)
+    if not flags.dask:
+        sys.meta_path.insert(0, _WithoutPandas())
+    log = silent if flags.quiet or flags.driver_output_off else Logs(flags).say
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(rereadable(flags.data or "-"))
+        model = _loaded(flags) if flags.initial_regressor else None
+        label = flags.label or (model and model.label_)
+        file = TableFile(source, [*(model.schema_.names if model else ()), *filter(None, [label])])
+        is_labelled = label is not None and file.has(label)
+        if flags.label or (flags.final_regressor and not flags.testonly):
+            file.require(label or "--label")
+        learns = is_labelled and not flags.testonly
+        if learns and model:
+            model.partial_fit(source, label, sample_weight=flags.weight)
+        elif learns:
+            model = _fitted(flags, file, log, stack)
+        assert model
+        paths = flags.predictions, flags.raw_predictions
+        outputs = [it and stack.enter_context(atomic_output(it)) for it in paths]
+        if any(outputs) or not learns:
+            judged = label if is_labelled and not learns else None
+            for line in predict_file(model, file, flags, outputs, judged):
+                log(line)
+        if flags.final_regressor:
+            model.save(flags.final_regressor)
+
+
+def _loaded(flags: Namespace) -> Any:
+    model = load(flags.initial_regressor)
+    if getattr(model, "schema_", None) is None:
+        cause = "the model was not trained on a table's columns, so it reads only VW text"
+        raise InputError(cause, flags.initial_regressor)
+    return model
+
+
+def _numeric_labels(file: TableFile, label: str) -> list[Any] | None:
+    """The first two, or more, distinct labels; None unless they are numbers."""
+    found: dict[Any, None] = {}
+    for table in file.tables():
+        if guess(table, table.require(label))[0] not in (Kind.NUMBER, Kind.EMPTY):
+            return None
+        found |= dict.fromkeys(classes_in(table, label, [*found]).distinct)
+        if len(found) > 1:
+            break
+    return [*found]
+
+
+def _fitted(flags: Namespace, file: TableFile, log: Log, stack: contextlib.ExitStack) -> Any:
+    parameters, swept = parameters_from(flags)
+    fitting = {"sample_weight": flags.weight}
+    if flags.validate:
+        fitting["validation"] = stack.enter_context(rereadable(flags.validate))
+    if flags.dask:
+        from learners.cluster.client import connect
+
+        fitting["client"] = stack.enter_context(connect(flags.dask))
+
+    def fit(kind: Any, **more: Any) -> Any:
+        for name in parameters.keys() - inspect.signature(kind).parameters:
+            raise InputError(f"{name} does not suit the task of the column '{flags.label}'")
+        return kind(**parameters).fit(file.source, flags.label, **fitting, **more)
+
+    losses = parameters.get("sweep", {}).get("loss") or [flags.loss_function]
+    if (
+        flags.binary
+        or flags.oaa
+        or flags.probabilities
+        or flags.link == "logistic"
+        or losses[0] in _CLASS_LOSSES
+    ):
+        model = fit(LogisticRegression)
+        if len(model.classes_) > (most := flags.oaa or (2 if flags.binary else sys.maxsize)):
+            cause = f"the column '{flags.label}' has {len(model.classes_)} classes, and not {most}"
+            raise InputError(cause, file.source.name)
+    elif losses[0]:
+        model = fit(LinearRegressor)
+    elif (numbers := _numeric_labels(file, flags.label)) is None:
+        model = fit(LogisticRegression)
+    else:
+        model = None
+        if len(numbers) == 2:
+            with contextlib.suppress(UnknownClass):  # A third number, further on.
+                model = fit(LogisticRegression, classes=sorted(numbers))
+        model = model or fit(LinearRegressor)
+    for line in _summary(model, flags):
+        log(line)
+    if flags.sweep or flags.tune:
+        is_taken = 1 in (
+            descriptor_named(it)
+            for it in (flags.predictions, flags.raw_predictions, flags.final_regressor)
+            if it
+        )
+        print(*_trials(model, swept), sep="\n", file=sys.stderr if is_taken else sys.stdout)
+    return model
+
+
+def _summary(model: Any, flags: Namespace) -> list[str]:
+    columns, classes = str(model.schema_).splitlines(), getattr(model, "classes_", None)
+    if len(columns) > _COLUMNS_SHOWN:
+        columns[_COLUMNS_SHOWN:] = [f"and {len(columns) - _COLUMNS_SHOWN} more columns"]
+    task = "regression" if classes is None else f"{len(classes)} classes"
+    held_out = [it.held_out_loss for it in model.history_ if it.held_out_loss == it.held_out_loss]
+    chosen = ", ".join(f"{name} = {it}" for name, it in model.best_params_.items())
+    streamed = (
+        "one pass, as the file is large; --passes or --tune may do better"
+        if not flags.passes and not chosen and len(model.history_) == 1
+        else ""
+    )
+    return [
+        *columns,
+        f"predicting {flags.label}: {task}, {model.loss} loss",
+        *[f"chose {chosen}"] * bool(chosen),
+        *[streamed] * bool(streamed),
+        f"average loss = {min(held_out):.6g} h"
+        if held_out
+        else f"average loss = {model.history_[-1].loss:.6g}",
+        *(f"{name} = {it:.6f}" for name, it in model.metrics_.items()),
+    ]
+
+
+def _trials(model: Any, swept: dict[str, str]) -> list[str]:
+    """A row for each trial, and the flags of the best."""
+    names = list(dict.fromkeys(name for it in model.trials_ for name in it["params"]))
+    measures = [it for it in model.trials_[0] if it != "params"]
+    rows = [[*(swept.get(it, it) for it in names), *measures, ""]]
+    best = {name: it for name, it in model.best_params_.items() if name in names}
+    for trial in model.trials_:
+        values = [str(trial["params"].get(it, "-")) for it in names]
+        rows.append(
+            [*values, *(f"{trial[it]:.6g}" for it in measures), "*" * (trial["params"] == best)]
+        )
+    words = (f"--{swept.get(name, name)} {it}" for name, it in model.best_params_.items())
+    return [*aligned(rows), f"best flags: {' '.join(words)}"]

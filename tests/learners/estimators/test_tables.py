@@ -1,0 +1,234 @@
+"""Tables in Python: the schema, its containers, and streams."""
+
+import datetime
+import pickle
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+import learners
+from features import InputError
+from learners import LinearRegressor, LogisticRegression
+from learners.linear.preprocessing import rescaled
+
+GOOD, BAD, PLAIN = (
+    ["superb", "lovely", "żywy"],
+    ["dreadful", "stale", "dull"],
+    ["the", "a", "film", "plot", "was", "and", "very", "it"],
+)
+
+
+def shop(count=300, seed=0):
+    """A column of each kind, and a price that depends on all of them."""
+    rng = np.random.default_rng(seed)
+    is_liked = rng.random(count) < 0.5
+    frame = pd.DataFrame(
+        {
+            "year": rng.integers(2005, 2025, count),
+            "size": np.where(rng.random(count) < 0.2, np.nan, rng.normal(50, 5, count).round(2)),
+            "city": rng.choice(["Łódź", "San Remo", "Oslo"], count),
+            "is_new": rng.random(count) < 0.5,
+            "sold": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(rng.integers(9000, size=count), "h"),
+            "review": [
+                " ".join([*rng.choice(PLAIN, 5), rng.choice(GOOD if it else BAD).title() + "!"])
+                for it in is_liked
+            ],
+        }
+    )
+    price = 9 * (frame.year - 2015) + 2 * frame["size"].fillna(80) + 30 * (frame.city == "Oslo")
+    return frame, price + 20 * frame.is_new + 40 * (frame.sold.dt.weekday == 6) + 25 * is_liked
+
+
+@pytest.fixture(scope="module")
+def model():
+    return LinearRegressor().fit(*shop(1000))
+
+
+def test_each_kind_of_column_is_guessed_and_learned(model):
+    kinds = ["number", "number", "category", "boolean", "date", "text"]
+    assert [*model.schema_.kinds().values()] == kinds
+    assert str(model.schema_).startswith("year    number    mean 2014.")
+    assert model.score(*shop(seed=1)) > 0.995
+
+
+def test_weights_and_explanations_are_in_the_users_terms(model):
+    weights = dict(model.top_features(1000))
+    assert weights["year"] == pytest.approx(9, rel=0.01)
+    assert weights["is_new"] == pytest.approx(20, rel=0.02)
+    assert weights["sold^Sunday"] - weights["sold^Monday"] == pytest.approx(40, rel=0.02)
+    assert weights["size^(missing)"] == pytest.approx(60, rel=0.02)
+    assert weights["review^żywy"] > weights["review^dull"]
+    row = shop()[0].iloc[0]
+    assert sum(dict(model.explain(row)).values()) == pytest.approx(
+        model.predict([row.to_dict()])[0]
+    )
+
+
+def test_every_container_gives_the_same_answers(model, tmp_path):
+    frame, _ = shop(seed=2)
+    expected, records = model.predict(frame), frame.to_dict("records")
+    frame.to_csv(tmp_path / "rows.csv.gz")
+    frame.to_csv(tmp_path / "rows.tsv", sep="\t", index=False, na_rep="NA")
+    frame.to_parquet(tmp_path / "rows.parquet")
+    forms = [
+        records,
+        pl.from_pandas(frame).with_columns(pl.col("city").cast(pl.Categorical)),
+        pa.table(frame),
+        frame[frame.columns[::-1]].assign(extra=1).rename(columns=str.upper),
+        frame.astype(object),
+        frame.astype(str),
+        frame.convert_dtypes(),
+        frame.assign(sold=frame.sold.dt.tz_localize("Asia/Tokyo"), is_new=frame.is_new * 1.0),
+        frame.assign(city=frame.city.str.normalize("NFD") + " "),
+        *tmp_path.iterdir(),
+    ]
+    for form in forms:
+        np.testing.assert_array_equal(model.predict(form), expected)
+    for rows in (records, frame.assign(sold=frame.sold.astype(str)).to_dict("records")):
+        np.testing.assert_array_equal([model.predict([it])[0] for it in rows], expected)
+
+
+def test_a_model_holds_no_cells(model, tmp_path):
+    model.save(tmp_path / "model")
+    for stored in ((tmp_path / "model").read_bytes(), pickle.dumps(model)):
+        assert b"review" in stored and b"Oslo" not in stored and b"superb" not in stored
+    frame, _ = shop()
+    np.testing.assert_array_equal(
+        learners.load(tmp_path / "model").predict(frame), model.predict(frame)
+    )
+
+
+def test_calendar_parts_equal_pandas():
+    seconds = np.random.default_rng(0).integers(-5e9, 8e9, 300)
+    frame = pd.DataFrame({"at": pd.to_datetime(seconds, unit="s")})
+    model = LinearRegressor().fit(frame, seconds)
+    for it in frame["at"]:
+        parts = {it.month_name(), it.day_name(), f"day {it.day}", f"hour {it.hour}"}
+        assert {name[3:] for name, _ in model.explain({"at": it}) if "^" in name} == parts
+
+
+@pytest.mark.parametrize("how", ["fit", "passes", "partial_fit", "sparse"])
+@pytest.mark.parametrize(
+    ("centre", "spread", "label_centre"),
+    [(2015, 6, 0), (40.7, 0.05, 1.7e9), (1.7e9, 1e7, 5), (0, 1e-22, 0), (1e18, 1e18, 0)],
+)
+def test_any_offset_and_scale_is_learned(how, centre, spread, label_centre):
+    z = np.random.default_rng(0).normal(size=600)
+    X, y = (centre + spread * z)[:, None], label_centre + 900 * z
+    X = sparse.csr_matrix(X) if how == "sparse" else X
+    model = LinearRegressor(passes=3 if how == "passes" else None)
+    assert (model.partial_fit if how == "partial_fit" else model.fit)(X, y).score(X, y) > 0.999
+
+
+def test_passes_refuse_sparse_values_that_they_could_not_learn():
+    for value in (1e-22, 1e18):
+        with pytest.raises(InputError, match="scale it"):
+            LinearRegressor(passes=2).fit(sparse.csr_matrix([[value, 1], [0, 1]]), [1, 0])
+
+
+def test_a_stream_fixes_nothing_from_its_first_row():
+    rng, model = np.random.default_rng(0), LinearRegressor()
+    model.partial_fit([{"a": 0.0, "b": 0.01, "year": 2005, "late": None}], [1])
+    for a, b, late in rng.random((400, 3)):
+        row = {"a": a, "b": b, "year": (year := int(rng.integers(2005, 2025))), "late": late}
+        model.partial_fit([row], [300 * a + 100 * b + 5 * (year - 2015) + 50 * late])
+    row = {"a": 1, "b": 0, "year": 2015, "late": 0}
+    assert model.predict([row])[0] == pytest.approx(300, rel=0.02)
+
+
+def test_scaling_again_changes_no_prediction():
+    frame, price = shop()
+    model = LinearRegressor().partial_fit(frame, price)
+    before = model.predict(frame)
+    old = model._preprocessing
+    far = LinearRegressor().fit(frame.assign(size=frame["size"] * 100), price * 100)._preprocessing
+    model._model = rescaled(model.model_, old, far)
+    model._use(far)
+    np.testing.assert_allclose(model.predict(frame), before, atol=0.02)
+
+
+def test_numbered_columns_and_values_stay_apart():
+    for X in (pd.DataFrame([["1", "1"], ["2", "0"]]), [{0: "1", 1: "1"}, {0: "2", 1: "0"}]):
+        weights = dict(LinearRegressor().fit(X, [0, 1]).top_features(9))
+        assert weights["0^1"] == pytest.approx(-weights["1^0"]) and weights["1^0"] > 0.1
+
+
+def test_a_category_is_the_same_however_it_is_spelled():
+    frame = pd.DataFrame({"ad": [100, 200, 300], "on": [True, False, True]})
+    model = LinearRegressor(categorical=["ad", "on"]).fit(frame, [1, 5, 2])
+    expected = model.predict(frame)[1]
+    for ad, on in (
+        (200, False),
+        (200.0, 0),
+        ("200", "FALSE"),
+        (" 200.0", 0.0),
+        (Decimal(200), "0"),
+    ):
+        assert model.predict([{"ad": ad, "on": on}])[0] == expected
+        assert model.predict([{"ad": ad, "on": on}, {"ad": None, "on": None}])[0] == expected
+
+
+def test_a_number_is_the_same_however_it_is_spelled():
+    rows = [{"x": float(it), "v": [10.0, it / 2]} for it in range(6)]
+    model = LinearRegressor().fit(rows, range(6))
+    for x in ("4.0", Decimal("4"), 4, np.float32(4)):
+        assert model.predict([{"x": x, "v": [10, 2]}]) == model.predict(rows[4:5])
+    frame = pa.table({"price": [Decimal("2.10"), Decimal("3")], "zip": ["10", "20"]})
+    assert LinearRegressor().fit(frame, [1, 2]).schema_.kinds() == {
+        "price": "number",
+        "zip": "category",
+    }
+
+
+def test_what_does_not_fit_the_schema_is_refused_by_name(model):
+    frame, _ = shop(3)
+    row = frame.to_dict("records")[0]
+    misspelt = {name.replace("year", "yeer"): it for name, it in row.items()}
+    for X, cause in [
+        (frame.drop(columns="city"), "column 'city' is missing"),
+        ([misspelt], "'yeer' is not a column; did you mean 'year'"),
+        ([{name: it for name, it in row.items() if name != "year"}], "'year' is missing"),
+        ([row | {"year": "soon"}], "row 0, column 'year': 'soon' is not a number"),
+        ([row | {"year": datetime.date(2020, 1, 1)}], "'year': 2020-01-01 is not a number"),
+        ([row, row | {"sold": "2020-02-30"}], "row 1, column 'sold'"),
+        ([row | {"size": np.inf}], "'size': infinity"),
+        ([row | {"city": ["a"]}], "'city': it holds a list"),
+        (np.zeros((1, 6)), "fitted on the columns year"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            model.predict(X)
+    with pytest.raises(InputError, match="no column 'cty'; did you mean 'city'"):
+        LinearRegressor(text=["cty"]).fit(frame, [1, 2, 3])
+
+
+def test_bins_bend_a_number_and_cross_it():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"age": rng.uniform(0, 90, 900), "sex": rng.choice(["f", "m"], 900)})
+    y = np.where(frame.sex == "f", 1, -1) * abs(frame.age - 45)
+    assert LinearRegressor(interactions=[("age", "sex")]).fit(frame, y).score(frame, y) < 0.8
+    model = LinearRegressor(bins=["age"], interactions=[("age", "sex")]).fit(frame, y)
+    assert model.score(frame, y) > 0.98
+    model = LinearRegressor(bins={"age": [18, 65]}).fit(frame, y)
+    assert "age^(18, 65]" in dict(model.explain({"age": 30, "sex": "f"}))
+
+
+def test_bags_of_features_are_no_table():
+    bags = [{f"word{it}": 1.0, f"word{it + 1}": 2.0} for it in range(40)]
+    model = LogisticRegression().fit(bags, np.arange(40) < 20)
+    assert model.schema_ is None
+    assert model.predict([{"word3": 1, "unseen": 1}]).tolist() == [True]
+
+
+def test_a_model_of_a_table_reads_vw_text_in_raw_units():
+    frame = pd.DataFrame({"year": [2001, 2010, 2020], "city": ["a", "b", "a"]})
+    model = LinearRegressor().fit(frame, [1000, 1500, 1200])
+    lines = [f"|year :{year} |city {city}" for year, city in frame.values]
+    np.testing.assert_allclose(model.predict(lines), model.predict(frame), rtol=1e-4)
+    with pytest.raises(InputError, match="needs a table"):
+        LinearRegressor(interactions=[("year", "city")]).fit(frame, [1, 2, 3]).predict(lines)
