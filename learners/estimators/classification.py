@@ -34,7 +34,9 @@ def labels_in_text(inputs: Inputs, settings: Settings) -> list[Any]:
         for batch in (
             [examples.batch] if examples else InFile(inputs.source()).batches(settings, True)
         ):
-            labels = task_of(settings).labels_in(batch)
+            labels = (
+                batch.costs["label"] if len(batch.costs) else task_of(settings).labels_in(batch)
+            )
             found.update(np.unique(labels[~np.isnan(labels)]).tolist())
         if not found or any(label % 1 for label in found):
             raise InputError(

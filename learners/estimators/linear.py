@@ -140,8 +140,8 @@ class LinearEstimator(Estimator):
         return settings._replace(**changes, **{rule_of(settings).rate_setting: rate})
 
     def _layers(self, recipe: Recipe) -> dict[str, Any]:
-        """The settings for a hidden layer and for factors, which take the pairs out of the recipe."""
-        units, factors, changes = plain(self.hidden_units), plain(self.factors), {}
+        """For a hidden layer, and for factors, which take the pairs out of the recipe."""
+        units, factors, changes = plain(self.hidden_units), plain(self.factors), dict[str, Any]()
         if units:
             changes |= {"hidden_units": units, "passes_input": True}
         if factors:

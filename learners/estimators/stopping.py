@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from features.batch import Batch
+from features.hashing import CONSTANT_HASH
+from features.kernels import Array
 from learners.estimators.fitting import Fit, fit_once, trial_rows
 from learners.estimators.optimum import Design, Solver
 from learners.estimators.regularising import Answers, smooth_loss
 from learners.linear.data import InMemory, spans_of
-from learners.linear.model import MOST_LANES, LinearModel
+from learners.linear.model import LinearModel
 from learners.linear.passes import Resources, Schedule
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
@@ -26,6 +28,7 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 100_000
 _MOST_PASSES, _MOST_WIDENINGS = 12, 3
 #: Past so many features times lanes, the settings are tried on a sample.
 _WORK_OF_A_TRIAL = 10_000_000
+_BISECTIONS, _EXAMPLES_A_PARAMETER, _ROWS_AT_ONCE = 12, 30, 1 << 14
 #: Powers of 2. One score tries eight settings at once, in lanes; classes fill the lanes themselves.
 _RATES = {1: (-5, -4, -3, -2, -1, 0, 1, 2), 2: (-1, 1)}
 #: Times the number of examples.
@@ -50,7 +53,7 @@ def fit_tuned(
     schedule = first.schedule._replace(passes=passes, patience=passes // 10)
     if not schedule.metrics and smooth_loss(first.settings) == "softmax":
         schedule = schedule._replace(metrics=("logloss",))  # The error rate is too coarse.
-    work = len(batch.hashes) * max(first.settings.classes, MOST_LANES)
+    work = len(batch.hashes) * max(first.settings.weight_count, len(_RATES[1]))
     sample = learned[: max(len(learned) // 4, len(learned) * _WORK_OF_A_TRIAL // work)]
     sweep = Sweep(lambda _: (InMemory(batch, chosen=sample), held_out), resources, goes_on=True)
     _search(sweep, lambda it: combine(it)._replace(schedule=schedule), free, len(sample))
@@ -111,7 +114,11 @@ def _search(
 def _calibration(
     model: LinearModel, held_out: InMemory
 ) -> Callable[[LinearModel], LinearModel] | None:
-    """Finds the factor for the scores (a temperature) with the least held-out log loss."""
+    """Finds the factor for the scores (a temperature) with the least held-out log loss.
+
+    With enough examples it is a matrix and an offset, which also turns one-against-all's scores
+    nearly into a softmax's.
+    """
     settings, loss = model.settings, smooth_loss(model.settings)
     if (
         loss not in ("logistic", "softmax")
@@ -124,25 +131,31 @@ def _calibration(
         scores.append(span.scores.reshape(-1, settings.classes).astype(float))
         answers.append(Answers.of(batch.part(span.start, span.end), settings))
     targets, importances = map(np.concatenate, zip(*answers))
-    logits = np.concatenate(scores)
+    logits = np.concatenate(scores, dtype=np.float32)
     rows, width = logits.shape
-    columns = np.tile(np.arange(width, dtype=np.uint32), rows)
-    design = Design(
-        columns, logits.astype(np.float32).reshape(-1), np.arange(rows + 1) * width, width
-    )
-    solver, identity = (
-        Solver(design, loss, targets, width, importances, None),
-        np.eye(width)[:, None],
-    )
-    low, high = 0.25, 4.0
-    for _ in range(12):  # The loss is convex in the factor.
+    columns = np.tile(np.arange(width + 1, dtype=np.uint32), rows)
+    values = np.hstack([logits, np.full((rows, 1), settings.recipe.constant, np.float32)])
+    design = Design(columns, values.reshape(-1), np.arange(rows + 1) * (width + 1), width + 1)
+    solver = Solver(design, loss, targets, width, importances, None)
+    identity, low, high = np.eye(width + 1, width)[:, None], 0.25, 4.0
+    for _ in range(_BISECTIONS):  # The loss is convex in the factor.
         factor = (low * high) ** 0.5
         gradient = solver.loss_and_gradient(factor * identity, importances[:, None])[1]
         low, high = (low, factor) if np.vdot(gradient, identity) > 0 else (factor, high)
-    return functools.partial(_sharpened, factor=factor, softmax=loss == "softmax")
+    mixture = factor * identity
+    if rows >= _EXAMPLES_A_PARAMETER * mixture.size:
+        mixture = solver.solve(importances[:, None], importances.mean(), mixture, 1e-6)
+    return functools.partial(_mixed, mixture=mixture[:, 0], softmax=loss == "softmax")
 
 
-def _sharpened(model: LinearModel, factor: float, softmax: bool) -> LinearModel:
+def _mixed(model: LinearModel, mixture: Array, softmax: bool) -> LinearModel:
+    """The model whose scores are these, and a last one of 1, times the matrix."""
     model.fold()
-    model.table[:, : model.row_count, WEIGHT] *= factor
+    constant = model.index.rows_of([CONSTANT_HASH], adds=True)
+    for start in range(1, model.index.row_count, _ROWS_AT_ONCE):
+        rows = np.arange(start, min(start + _ROWS_AT_ONCE, model.index.row_count))
+        values = model.get_rows(rows)
+        values[:, WEIGHT] = values[:, WEIGHT] @ mixture[:-1].astype(np.float32)
+        values[rows == constant, WEIGHT] += mixture[-1]
+        model.set_rows(rows, values)
     return model.copy(0, [model.settings._replace(softmax=softmax)])

@@ -114,7 +114,7 @@ def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearMode
         is_scaled = ((factors != 1) | (moves != 0))[encoder.places]
         ids = {*map(chr, encoder.layout.fields["namespace"][is_scaled])}
         crossed = {*"".join(settings.recipe.interactions)}
-        is_lost = is_lost or (ids and (settings.is_flat or crossed & {WILDCARD, *ids}))
+        is_lost = is_lost or bool(ids and (settings.is_flat or crossed & {WILDCARD, *ids}))
     if is_lost:
         raise InputError(
             "this model multiplies numbers that it has scaled, so it needs a table, not VW text"

@@ -74,7 +74,7 @@ def test_passes_tune_themselves_to_near_the_optimum_and_are_calibrated(monkeypat
     model = LogisticRegression().fit(X[:8000], y[:8000])
     assert {"learning_rate", "passes"} <= model.best_params_.keys()
     losses = [metrics.log_loss(y[8000:], it.predict_proba(X[8000:])) for it in (model, best)]
-    assert losses[0] < (1.01 if classes == 2 else 1.05) * losses[1]
+    assert losses[0] < 1.02 * losses[1]
     given = LogisticRegression(learning_rate=0.03, l2=1e-5).fit(X, y).settings_
     assert (given.learning_rate, given.l2) == (0.03, 1e-5)
 
