@@ -66,7 +66,7 @@ def _end_of(text: Array, at: int) -> int:
 def _label_end(text: Array, at: int, kind: int) -> int:
     if kind <= LabelKind.CLASS:
         return at + (12 if kind == LabelKind.NUMBER else 8)
-    return at + 4 + _word(text, at) * (_COST_BYTES if kind <= LabelKind.CANDIDATE else 4)
+    return at + 4 + _word(text, at) * (4 if kind == LabelKind.LABELS else _COST_BYTES)
 
 
 @jit
@@ -88,8 +88,10 @@ def _read_label(text: Array, at: int, kind: int, label: Any, costs: Array) -> bo
         elif _word(text, at) != _NO_CLASS:
             label.target = min(_word(text, at), 1 << 24)
         return abs(label.importance) + abs(label.initial) < np.inf and abs(label.target) != np.inf
+    if kind == LabelKind.LABELS and _word(text, at):
+        label.target = 0
     for entry in range(_word(text, at)):
-        if kind > LabelKind.CANDIDATE:
+        if kind == LabelKind.LABELS:
             number, cost = _word(text, at + 4 + 4 * entry), np.float32(np.nan)
         else:
             place = at + 4 + _COST_BYTES * entry

@@ -11,10 +11,9 @@ import math
 from array import array
 from collections.abc import Callable, Iterable
 
-from learners.linear.tasks.csoaa import Csoaa
+from features.vw.syntax import LabelKind
 from learners.linear.tasks.ldf import Ldf
 from learners.linear.tasks.oaa import Oaa
-from learners.linear.tasks.scalar import Scalar
 from learners.linear.tasks.task import Task
 from learners.vw.feeding import Feeder
 
@@ -25,15 +24,15 @@ ShortCut = Callable[[Feeder], bytes]
 
 
 def short_cut(task: Task, output: str) -> ShortCut | None:
-    kind, settings = type(task), task.settings
-    if settings.class_names:
+    settings = task.settings
+    if settings.class_names or settings.bootstrap:
         return None
-    if kind is Ldf:
+    if isinstance(task, Ldf):
         return _ranking if settings.ldf_ranks else _choice if output == "predictions" else _chances
     if output == "predictions":
-        return _number if kind in (Scalar, Oaa, Csoaa) else None
+        return _number if task.label_kind <= LabelKind.COSTS else None
     is_plain = output == "probabilities" or settings.link == "identity"
-    if kind is Oaa and is_plain and settings.classes <= _MOST_ITEMS:
+    if isinstance(task, Oaa) and is_plain and settings.classes <= _MOST_ITEMS:
         return functools.partial(_by_class, settings.classes, output == "probabilities")
     return None
 

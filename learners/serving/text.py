@@ -189,9 +189,12 @@ class TextService:
 
     def _warm_up(self, model: LinearModel) -> None:
         """No client should wait for a kernel to be compiled. Unlabelled text teaches nothing."""
-        worker = self._silent_worker(model)
+        if model.rule.needs_passes and not self._flags.testonly:
+            raise InputError(f"--{model.settings.rule} learns between passes, so serve it with -t")
+        worker, state = self._silent_worker(model), model.state.copy()
         for _ in range(2):
             worker.answer(b"1 | a:2\n\n" if self.is_grouped else b"| a:2\n")
+        model.state[:] = state  # It may have drawn random numbers.
 
     def _hire(self) -> None:
         flags, session = self._flags, self._session

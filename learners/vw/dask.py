@@ -18,7 +18,7 @@ from learners.vw.report import Report
 
 _NEED_ONE_PROCESS = (
     *("testonly", "predictions", "raw_predictions", "audit", "invert_hash", "probabilities"),
-    *("holdout_after", "skip_bad_lines", "examples", "initial_pass_length"),
+    *("holdout_after", "skip_bad_lines", "audit_regressor", "examples", "initial_pass_length"),
 )
 
 

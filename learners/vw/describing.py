@@ -130,7 +130,7 @@ class Description:
         return float(self._session.runner.totals["weight"][IN_USE])
 
     def get_id(self) -> str:
-        return getattr(self._model.settings, "id", "")
+        return self._model.settings.model_id
 
     def get_arguments(self) -> str:
         """The flags that were given, and then those that a loaded model adds."""

@@ -136,9 +136,7 @@ class Feeder:
 
     def span(self) -> Span:
         """What became of the one example that has just run."""
-        results, rows = self._runner.results, self.parser.arrays.group_offsets.item(1)
-        scores = results.scores[: rows * self._runner.model.lane_count]
-        return Span(0, 1, results.outcomes[0, :1], scores)
+        return self._runner.last_span(self.buffers)
 
     def pieces(self, on_bad_line: Callable[[InputError], object] = refuse) -> Iterator[Prepared]:
         """All of the text. A group with too many features becomes a bad line."""

@@ -10,12 +10,12 @@ from features.errors import InputError
 from features.outputs import atomic_output, check_outputs, is_stream
 from learners.linear.index import RowIndex
 from learners.linear.model import LinearModel
-from learners.linear.storage import restore, settings_of, streamed
+from learners.linear.storage import streamed
 from learners.model_file import write_model
 from learners.vw.feature_options import completed
 from learners.vw.logs import Logs
-from learners.vw.opening import open_linear
-from learners.vw.options import constant_from, settings_from
+from learners.vw.opening import model_from
+from learners.vw.options import settings_from
 
 if TYPE_CHECKING:
     from features.names import NameIndex
@@ -25,6 +25,7 @@ MODEL_OUTPUTS = (
     "export_vw",
     "readable_model",
     "invert_hash",
+    "audit_regressor",
     "dump_json_weights_experimental",
 )
 OUTPUTS = (*MODEL_OUTPUTS, "predictions", "raw_predictions")
@@ -37,13 +38,16 @@ def data_path(flags: Namespace) -> str:
 
 def without_outputs(flags: Namespace) -> Namespace:
     """The flags of a run on the same model that reads no data, and writes no file."""
-    paths = dict.fromkeys((*OUTPUTS, "data", "passes", "save_folder", "validate", "metrics"))
+    paths = dict.fromkeys(
+        (*OUTPUTS, "data", "passes", "save_folder", "validate", "metrics", "feature_mask")
+    )
     switches = dict.fromkeys(("cache", "daemon", "save_per_pass"), False)
     return Namespace(**vars(flags) | paths | switches | {"cache_file": []})
 
 
 def check_files(flags: Namespace) -> None:
     """Before any work, refuse outputs that cannot be written or that would destroy something."""
+    flags.testonly |= bool(flags.audit_regressor)
     for name in ("predictions", "raw_predictions"):
         if getattr(flags, name) == "stdout":
             setattr(flags, name, "/dev/stdout")
@@ -59,7 +63,9 @@ def check_files(flags: Namespace) -> None:
     if flags.save_folder and not os.path.isdir(flags.save_folder):
         raise InputError("--save_folder needs a folder that exists", flags.save_folder)
     check_outputs(outputs, inputs=[flags.data or "-", flags.validate])
-    check_outputs(outputs[1:], inputs=[flags.initial_regressor])  # -f may update it in place.
+    check_outputs(
+        outputs[1:], inputs=[flags.initial_regressor, flags.feature_mask]
+    )  # -f may update them.
     if flags.validate and flags.testonly:
         raise InputError("--validate judges training, and -t learns nothing: give the file with -d")
     if flags.validate == data_path(flags) and is_stream(flags.validate):
@@ -68,16 +74,7 @@ def check_files(flags: Namespace) -> None:
 
 def load_model(flags: Namespace, index: RowIndex | None = None) -> LinearModel:
     """The model that the flags describe: a new one, or the one that ``-i`` names."""
-    can_learn = not flags.testonly or bool(flags.final_regressor or flags.export_vw)
-    if not flags.initial_regressor:
-        settings = completed(settings_from(flags), flags)
-        return LinearModel(settings, can_learn, index).starting_from(constant_from(flags, settings))
-    with open_linear(flags.initial_regressor) as stored:
-        settings = completed(settings_from(flags, settings_of(stored)), flags)
-        model = restore(stored, settings, can_learn, index)
-    if not can_learn:  # As in VW: pending L2 would otherwise shrink initial values too.
-        model.fold()
-    return model
+    return model_from(flags, index, lambda stored: completed(settings_from(flags, stored), flags))
 
 
 def save_model(flags: Namespace, model: LinearModel, names: NameIndex | None = None) -> None:
@@ -92,6 +89,10 @@ def save_model(flags: Namespace, model: LinearModel, names: NameIndex | None = N
             from learners.vw.readable import write_readable
 
             write_readable(model, path, weights_only, index.names if index else None)
+    if flags.audit_regressor and names:
+        from learners.vw.readable import write_audited
+
+        write_audited(model, flags.audit_regressor, names.names)
     if flags.dump_json_weights_experimental:
         from learners.vw.json_weights import as_json
 

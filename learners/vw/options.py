@@ -83,8 +83,6 @@ def settings_from(flags: Namespace, stored: Settings | None = None) -> Settings:
             flags.expectile_q is not None and settings.loss != "expectile",
             "--expectile_q needs --loss_function expectile",
         ),
-        (flags.feature_mask, "--feature_mask is not supported"),
-        (flags.audit_regressor, "--audit_regressor is not supported"),
         (flags.audit and unaudited, f"--audit cannot go with --{''.join(unaudited[:1])}"),
         (flags.minibatch and flags.invariant, "--minibatch cannot go with --invariant"),
     ):

@@ -253,7 +253,7 @@ class Session:
                 self._writers.append(PredictionWriter(stream(path), model.task, output))
         if flags.audit:
             stream("/dev/stdout")
-        if flags.invert_hash:
+        if flags.invert_hash or flags.audit_regressor:
             from features.names import NameIndex
 
             self._names = NameIndex(model.index.slot_count)

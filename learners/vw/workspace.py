@@ -164,12 +164,14 @@ class Workspace(Description):
         feeder = self._feeders[learns] if counts else self._feeder_aside()
         read_examples(feeder, lines, self._task.is_grouped)
         self._run(feeder)
-        views, answer, lanes = feeder.views, self._answer(feeder), self._model.lane_count
+        views, answer, lanes = feeder.views, self._answer(feeder), feeder.session.runner.score_count
         prediction, number = views.prediction[0], views.examples[IN_USE] - 1 if counts else 0
         for row, line in enumerate(lines):
             if self._task.is_grouped and self._output == "probabilities":
                 prediction = [0.0, *answer][row + len(answer) + 1 - len(lines)]
-            scores = views.scores[row * lanes : (row + 1) * lanes].tolist()
+            scores = views.scores[row * lanes :][
+                : min(lanes, self._model.settings.classes)
+            ].tolist()
             size = views.row_offsets[row + 1] - views.row_offsets[row]
             line.scored = LastRun(
                 answer, prediction, views.loss[0], views.first_class[0], scores, size, number

@@ -75,6 +75,8 @@ def service(flags):
         ("oaa", "--oaa 3 --scores"),
         ("oaa", "--oaa 3 --scores --link logistic"),
         ("ldf", "--csoaa_ldf mc -q ac --probabilities"),
+        ("regression", "--bootstrap 3"),
+        ("regression", "--lrq ab2 --lrqdropout"),
         ("csoaa", "--csoaa 3"),
         ("ldf", "--csoaa_ldf mc -q ac"),
         ("ldf", "--csoaa_ldf m --csoaa_rank"),
