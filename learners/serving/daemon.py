@@ -10,8 +10,9 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from features.errors import InputError
-from features.files import stamp_if_any
+from features.files import open_bytes, stamp_if_any
 from features.outputs import atomic_output, descriptor_named
+from learners.model_file import is_model, parse_model
 from learners.serving.server import Server, Service
 from learners.serving.text import TextService
 from learners.vw.files import OUTPUTS
@@ -52,7 +53,21 @@ def serve(flags: Namespace) -> None:
 
 
 def _service(flags: Namespace, logs: Logs) -> Service:
+    if _is_of_table(flags.initial_regressor):
+        from learners.serving.tables import TableService
+
+        return TableService(flags)
+    if flags.csv or flags.label or flags.weight:
+        raise InputError("to serve the rows of a table, give -i a model that was trained on one")
     return TextService(flags, logs)
+
+
+def _is_of_table(path: str | None) -> bool:
+    if not stamp_if_any(path):
+        return False
+    with open_bytes(path or "") as content:
+        settings = parse_model(content, path or "").settings if is_model(content) else {}
+    return isinstance(own := settings.get("estimator"), dict) and "table" in own
 
 
 def _reload(flags: Namespace, service: Service, logs: Logs, loaded: object) -> object:
@@ -64,6 +79,8 @@ def _reload(flags: Namespace, service: Service, logs: Logs, loaded: object) -> o
         # A terminal that closes sends SIGHUP too, which must not undo what was learned.
         if not flags.testonly and stamp in (loaded, service.last_saved):
             raise InputError("this is no new model, and would undo what has been learned", path)
+        if _is_of_table(path) == isinstance(service, TextService):
+            raise InputError("one model takes VW text, and the other takes JSON", path)
         service.reload()
     except (InputError, OSError, MemoryError) as error:
         logs.note(f"{error}; the old model goes on serving", "error")

@@ -188,13 +188,17 @@ class TextService:
         return _Worker(Session(flags, True, model), self._save)
 
     def _warm_up(self, model: LinearModel) -> None:
-        """No client should wait for a kernel to be compiled. Unlabelled text teaches nothing."""
+        """No client should wait for a kernel to be compiled."""
         if model.rule.needs_passes and not self._flags.testonly:
             raise InputError(f"--{model.settings.rule} learns between passes, so serve it with -t")
-        worker, state = self._silent_worker(model), model.state.copy()
+        stand_in = LinearModel(model.settings, model.can_learn)  # Even predicting can draw numbers.
+        if not self._flags.testonly:
+            model.add_scales()  # Now, as they change the kernel.
+        if model.has_scales:
+            stand_in.add_scales()
+        worker = self._silent_worker(stand_in)
         for _ in range(2):
-            worker.answer(b"1 | a:2\n\n" if self.is_grouped else b"| a:2\n")
-        model.state[:] = state  # It may have drawn random numbers.
+            worker.answer(b"1 | a\n\n" if self.is_grouped else b"| a\n")
 
     def _hire(self) -> None:
         flags, session = self._flags, self._session

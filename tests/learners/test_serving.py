@@ -1,6 +1,7 @@
 """The daemon, on loopback and on ports that it picks itself."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from learners import Workspace
+from learners import Workspace, load
 from learners.serving import server
 from learners.serving.server import Requests
 from learners.serving.text import TextService
@@ -217,3 +218,29 @@ def test_in_the_background_it_is_ready_when_the_command_returns(here, leveret):
         leveret("--port", 0, "--no_daemon", "-t", "-i", "model", "-p", "-", stdin="| a").stdout
         == "0.506931\n"
     )
+
+
+def test_the_model_of_a_table_takes_json(here, leveret):
+    rng = np.random.default_rng(0)
+    rows = [{"plan": "ab"[it % 2], "months": int(rng.integers(40))} for it in range(200)]
+    labels = ["left" if row["months"] < 20 else "stayed" for row in rows]
+    lines = [f"{row['plan']},{row['months']},{label}\n" for row, label in zip(rows, labels)]
+    (here / "rows.csv").write_text("".join(["plan,months,churn\n", *lines]))
+    leveret("rows.csv", "--label", "churn", "-f", "model", "--passes", 2)
+    expected = leveret("rows.csv", "-t", "-i", "model", "--probabilities", "-p", "-").stdout
+    bad = [
+        "| a",
+        "[1]",
+        '{"mnoths": 3}',
+        '{"months": "x"}',
+        '{"months": 3, "churn": "other"}',
+        "[" * 9999,
+    ]
+    requests = [*map(json.dumps, rows[:9]), *bad, *map(json.dumps, rows[9:])]
+    with daemon("-i model -f taught --probabilities"):
+        answers = ask("\n".join(requests)).splitlines()
+        assert all(it.startswith("error: ") for it in answers[9 : 9 + len(bad)])
+        assert answers[:9] + answers[9 + len(bad) :] == expected.splitlines()
+        assert ask(json.dumps(rows[0] | {"churn": "left"})) == expected.splitlines(True)[0]
+    taught = load("model").partial_fit(rows[:1], ["left"])
+    assert load("taught").predict_proba(rows) == pytest.approx(taught.predict_proba(rows))
