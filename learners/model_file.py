@@ -67,6 +67,10 @@ class OnDisk:
         return part
 
 
+#: NumPy raises the last for a type such as ",4".
+_MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError, SyntaxError
+
+
 class StoredModel(NamedTuple):
     """A model as it is stored. ``parts`` are the models that it carries, such as a tagger.
 
@@ -147,7 +151,7 @@ def refusing_malformed(path: FilePath) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(error.cause, path) from None
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+    except _MALFORMED as error:
         raise InputError(f"the model is malformed: {error}", path) from None
 
 

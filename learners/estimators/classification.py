@@ -236,16 +236,21 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
             )
         return with_classes(settings, "oaa", classes), classes
 
+    def _class_scores(self, X: Any) -> Array:
+        if self.settings_.task == "ect":
+            raise InputError("a tournament (--ect) chooses a class without scoring each")
+        return self._run(X)[1]
+
     def decision_function(self, X: Any) -> Array:
         """Scores by example and class; one to an example if two classes share a score."""
-        scores = self._run(X)[1]
+        scores = self._class_scores(X)
         if scores.shape[1] == 2 and self._follows_scikit_learn:
             return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if self.settings_.task == "scalar" else scores
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities by example and class. They are calibrated only under logistic loss."""
-        scores = self._run(X)[1]
+        scores = self._class_scores(X)
         if scores.shape[1] > 1:
             return class_probabilities(scores, self.settings_.softmax)
         return np.exp(-np.logaddexp(0, scores * _SIGNS))

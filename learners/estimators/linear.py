@@ -271,7 +271,8 @@ class LinearEstimator(Estimator):
             outcomes[-1]["prediction"] -= starts_shared
             scores.append(span.scores[~is_shared] if self._is_grouped else span.scores.copy())
             sizes.append(np.diff(offsets) - starts_shared)
-        by_class = np.concatenate(scores).reshape(-1, self.settings_.classes).astype(np.float64)
+        width = 1 if model.settings.task == "ect" else model.settings.classes
+        by_class = np.concatenate(scores).reshape(-1, width).astype(np.float64)
         return np.concatenate(outcomes), by_class, np.cumsum(np.concatenate(sizes))
 
     def _weights(self, slots: Array, label: Any) -> Array:

@@ -70,14 +70,13 @@ def fit_tuned(
         fit = fit_once(combine(values).new_model(), whole, held_out, schedule, resources)._replace(
             values=values, rows=fit.rows
         )
-    passes = fit.best_pass
     calibration = _calibration(fit.model, held_out)
-    if not validation:  # So that no example goes to waste.
-        fit_once(fit.model, held_out, None, Schedule(passes), resources, may_learn_nothing=True)
+    if not validation:  # Once, so that no example goes to waste, and these few do not prevail.
+        fit_once(fit.model, held_out, None, Schedule(), resources, may_learn_nothing=True)
     return fit._replace(
         model=calibration(fit.model) if calibration else fit.model,
         metrics={name: fit.metrics[name] for name in first.schedule.metrics},
-        values=fit.values | {"passes": passes},
+        values=fit.values | {"passes": fit.best_pass},
     )
 
 
