@@ -17,6 +17,7 @@ from features.threads import map_on_all_cores
 
 HUGE_PAGE = 2 << 20
 _POPULATE_WRITE = 23  # Advice that changes no contents. Python has no name for it.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # Options of mallopt.
 
 
 def reserve(count: int, dtype: Any, huge_pages: bool = False) -> Array:
@@ -51,6 +52,13 @@ def claim_pages(array: Array) -> None:
         advise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
         pages = list(range(start, start + array.nbytes, HUGE_PAGE))
         list(map_on_all_cores(lambda page: advise(page, 1, _POPULATE_WRITE), pages))
+
+
+def recycle_freed_memory() -> None:
+    """From now on. glibc would give back each large array, and fault in the next."""
+    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
+        tune(_TRIM_THRESHOLD, 128 << 20)
+        tune(_MMAP_THRESHOLD, 16 << 20)
 
 
 def physical_memory() -> int:

@@ -24,20 +24,13 @@ from learners.estimators.loading import load
 from learners.estimators.regression import LinearRegressor
 from learners.tables.options import check_flags, parameters_from
 from learners.tables.predicting import predict_file
+from learners.tables.process import tune_process
 from learners.vw.files import check_files
 from learners.vw.logs import Logs
 from learners.vw.sweeping import aligned
 
 _CLASS_LOSSES = ("logistic", "hinge")
 _COLUMNS_SHOWN = 40
-
-
-class _WithoutPandas:
-    """Arrow imports pandas if it can, which takes longer than learning a small table."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
 
 
 def run_table(flags: Namespace) -> None:
@@ -47,7 +40,7 @@ def run_table(flags: Namespace) -> None:
         limit_cores(flags.threads)
         pa.set_cpu_count(flags.threads)
     if not flags.dask:
-        sys.meta_path.insert(0, _WithoutPandas())
+        tune_process()
     log = silent if flags.quiet or flags.driver_output_off else Logs(flags).say
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(rereadable(flags.data or "-"))

@@ -25,6 +25,7 @@ from features.recipe import Recipe
 from features.tables.cells import bytes_of
 from features.tables.files import BadRow, Header, TableFile
 from features.threads import default_threads, map_ahead
+from learners.tables.process import tune_process
 from learners.vw.session import Session
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -161,6 +162,7 @@ def run_vw_csv(flags: Namespace) -> None:
     for name in ("dask", "sweep", "tune", "validate", "examples", "initial_pass_length"):
         if getattr(flags, name):
             raise InputError(f"--{name} cannot go with --csv: name the column with --label")
+    tune_process()
     session = Session(flags)
     with rereadable(flags.data or "-") as source:
         header = _header(flags, source)
