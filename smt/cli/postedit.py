@@ -15,7 +15,7 @@ def add_postedit(parser: argparse.ArgumentParser) -> None:
     train = add_action(actions, "train", summary, _train)
     options.add_lists(train)
     options.add_references(train)
-    purpose = "development data, for the margin (by default, some of the lists are set aside)"
+    purpose = "development data, for trust and the margin (default: some lists are set aside)"
     options.add_held_out(train, "dev", purpose, trees=False)
     add = train.add_argument
     add("--tagger", metavar="MODEL", required=True, help="from 'tagger train --lang pl'")
@@ -29,6 +29,8 @@ def add_postedit(parser: argparse.ArgumentParser) -> None:
     explanation = "text, or n-best lists, of which each first entry is edited; - is standard input"
     add("file", metavar="FILE", help=explanation)
     add("-s", "--source", metavar="SRC", help="needed if the model was trained with one")
+    explanation = "from 0 to 1; the higher, the fewer words change (default: chosen in training)"
+    add("--margin", type=float, metavar="X", help=explanation)
     add("--explain", action="store_true", help="list each change on standard error")
 
 
@@ -44,9 +46,12 @@ def _apply(arguments: argparse.Namespace) -> None:
     from smt.postedit import PostEditor
 
     editor = PostEditor.load(arguments.model)
-    if editor.margin_ is None:
+    chunks = editor.edit(arguments.file, arguments.source, arguments.margin)
+    if not editor.judges_input_:
+        options.note("This model is of an earlier release, and harms correct text: retrain it.")
+    if editor.margin_ is None and arguments.margin is None:
         options.note("This model changes nothing: no margin helped in training.")
-    for lines, changes in editor.edit(arguments.file, arguments.source):
+    for lines, changes in chunks:
         options.print_lines(lines)
         if arguments.explain and changes:
             options.note("\n".join(map(str, changes)))

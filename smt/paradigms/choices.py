@@ -180,9 +180,13 @@ class Choices:
         """For each position, whether it holds for any of its options."""
         return np.logical_or.reduceat(by_option, self.option_offsets[:-1])
 
+    def totals(self, by_candidate: Array) -> Array:
+        """The sum for each option."""
+        return np.add.reduceat(by_candidate, self.candidate_offsets[:-1])
+
     def likeliest(self, by_candidate: Array) -> tuple[Array, Array, Array]:
         """Each option's total; then each position's best option, and that option's best tag."""
-        totals = np.add.reduceat(by_candidate, self.candidate_offsets[:-1])
+        totals = self.totals(by_candidate)
         options = best_of_groups(totals, self.option_offsets)
         candidates, offsets = take_spans(self.candidate_offsets, options)
         best = candidates[best_of_groups(by_candidate[candidates], offsets)]

@@ -88,5 +88,8 @@ class SentenceTrainer:
         """Go on with other features, from the average of the weights so far."""
         self.templates, self._learner.weights = templates, self._learner.weights.restarted()
 
+    def set_rate(self, rate: float, dropout: float) -> None:
+        self._learner.training = self._learner.training._replace(rate=rate, dropout=dropout)
+
     def snapshot(self) -> StoredModel:
         return self._learner.model().to_stored()

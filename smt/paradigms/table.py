@@ -91,6 +91,9 @@ class Paradigms:
     def spell(self, symbols: Array) -> list[str]:
         return list(map(self.symbols.words.__getitem__, symbols.tolist()))
 
+    def tag_symbols(self, tags: Array) -> Array:
+        return self.symbols.add(map(self.tags.__getitem__, tags.tolist()))
+
     def find_tags(self, tags: Sequence[str]) -> Array:
         """The id of each tag, or -1 if no cell has it."""
         return np.fromiter(map(self._tag_ids.get, tags, itertools.repeat(-1)), np.int32, len(tags))

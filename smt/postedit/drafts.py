@@ -11,22 +11,17 @@ import numpy as np
 from features.kernels import Array
 from features.spans import owners_of, take_spans
 from smt.data.dataset import RawChunk
-from smt.languages import ENGLISH, language_for
+from smt.languages import language_for
 from smt.morphology import detect_tagset, parse_tag
 from smt.nbest.lists import Links
 from smt.paradigms.choices import Lemmatized
-from smt.paradigms.table import NOTHING, Paradigms
+from smt.paradigms.table import Paradigms
+from smt.postedit.source import source_facts
 from smt.tagging import Tagger
-from smt.templates import HERE, Tokens
 from smt.text.cells import named
 from smt.text.sentences import Sentences
 from smt.text.tokenizer import Tokenized, Tokenizer, word_spans
 from smt.text.vocabulary import PerWord, Vocabulary, lowered
-
-#: Where a fact ``source_...`` is read from a token's source word, besides the named links.
-_SOURCE_PLACES = {"word": HERE, "before": "-1", "earlier": "-2", "after": "1"}
-# A model is not told its source language. Any other still has its words' own features.
-_CUES = ENGLISH.source_cues
 
 
 class Drafts(NamedTuple):
@@ -64,18 +59,21 @@ class DraftReader:
         tag_ids = paradigms.find_tags(self._tags)[tagged.tags]
         return Lemmatized(words, sentences.offsets, forms, tag_ids, facts)
 
-    def read_lines(self, lines: Sequence[str], first_line: int = 0, kind: str = "raw") -> Drafts:
-        tokens = self.tokenizer.read([line.replace("\n", " ") for line in lines], kind)
+    def read_lines(self, lines: Sequence[str], first_line: int = 0) -> Drafts:
+        tokens = self.tokenizer.read([line.replace("\n", " ") for line in lines], "raw")
         return Drafts(
             first_line + np.arange(len(lines)), lines, tokens, self.read(tokens.sentences)
         )
 
-    def read_entries(self, piece: RawChunk, ranks: Sequence[int]) -> Drafts:
-        """Each list's entry of each rank in turn, or its last where it is too short."""
+    def read_entries(self, piece: RawChunk, ranks: Sequence[int], kind: str = "raw") -> Drafts:
+        """Each list's entry of each rank in turn, or its last where it is too short.
+
+        ``kind`` is for the tokenizer, whose guess would make an entry depend on the others.
+        """
         lists = piece.raw.parse(self.tokenizer.spellings)
-        chosen = np.minimum(lists.offsets[:-1] + np.c_[ranks], lists.offsets[1:] - 1).ravel()
+        chosen = np.minimum(lists.offsets[:-1] + np.c_[list(ranks)], lists.offsets[1:] - 1).ravel()
         runs, ids = lists.hypotheses.take(chosen), np.tile(lists.ids, len(ranks))
-        tokens = self.tokenizer.split(runs)
+        tokens = self.tokenizer.split(runs, kind)
         words = self.read(tokens.sentences)
         if piece.sources is not None:
             sources = Sentences.of(piece.sources, self.vocabulary)
@@ -83,53 +81,11 @@ class DraftReader:
             own, offsets = take_spans(links.offsets, chosen)
             sources = sources.take(owners_of(lists.offsets)[chosen])
             links = Links(links.sources[own], links.targets[own], offsets)
-            facts = self._source_facts(runs, sources, links)
+            sources = sources._replace(words=self._lowered.rows()[sources.words])
+            facts = source_facts(self.paradigms, runs.offsets, sources, links)
             of_tokens = {name: fact.repeat(tokens.sizes) for name, fact in facts.items()}
             words = words._replace(facts={**words.facts, **of_tokens})
         return Drafts(ids, runs.lines(self.tokenizer.spellings), tokens, words)
-
-    def _source_facts(
-        self, drafts: Sentences, sources: Sentences, links: Links
-    ) -> dict[str, Array]:
-        """Of the last source word that each word of the lists is linked to, and of the first."""
-        symbols = self.paradigms.symbols
-        words = np.append(self._lowered.rows()[sources.words], NOTHING)
-        source = _linked_source(symbols.hashes[words], sources.offsets)
-        owners = owners_of(links.offsets)
-        targets, origins = drafts.offsets[owners] + links.targets, sources.offsets[owners]
-        last = np.full(len(drafts.words), -1)
-        first = np.full(len(drafts.words), source.nowhere)
-        np.maximum.at(last, targets, origins + links.sources)
-        np.minimum.at(first, targets, origins + links.sources)
-        last[last < 0] = source.nowhere
-        places = {link: link for link in source.links if link != HERE} | _SOURCE_PLACES
-        facts = {name: words[source.follow(place)[last]] for name, place in places.items()}
-        facts["first"] = np.where(first == last, NOTHING, words[first])
-        distinct, which = np.unique(words[last], return_inverse=True)
-        endings = symbols.add(map(_ending, self.paradigms.spell(distinct)))[which]
-        facts["ending"] = np.where(last == source.nowhere, NOTHING, endings)
-        return {f"source_{name}": fact.astype(np.int32) for name, fact in facts.items()}
-
-
-def _linked_source(hashes: Array, offsets: Array) -> Tokens:
-    """Links from source words, whose hashes end with the one for nowhere."""
-    source = Tokens(offsets, outside=hashes[-1])
-    source.add_fact("word", hashes)
-    among = functools.partial(source.has, "word")
-    stop, pronoun, auxiliary = among(*",;:.?!"), among(*_CUES.pronouns), among(*_CUES.auxiliaries)
-    source.links |= {
-        "pronoun": source.before(pronoun, stop),
-        "preposition": source.before(among(*_CUES.prepositions), stop | pronoun | auxiliary),
-        "auxiliary": source.before(auxiliary, stop),
-        "negation": source.before(among(*_CUES.negations), stop),
-        "person": source.before(among(*_CUES.persons)),
-        "opening": np.append(offsets[:-1], source.nowhere)[source.sentence],
-    }
-    return source
-
-
-def _ending(word: str) -> str:
-    return next(filter(word.endswith, _CUES.endings), "")
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """The post-editor's features: the inflector's, and what a translation adds to them.
 
 ``written`` and ``tag`` are the decoder's form and the tagger's tag of it; ``same`` is whether an
-option is that form.
+option is that form. `smt.postedit.source` has the facts ``source_...`` and ``sketch_...``.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from features.errors import InputError
 from features.hashing import interact
 from features.kernels import Array
 from smt.paradigms.choices import Choices, ChoiceTemplates, Lemmatized, slots_of
-from smt.paradigms.features import FROM_LEMMAS
+from smt.paradigms.features import EMBEDDED, FROM_LEMMAS
 from smt.paradigms.table import Paradigms
 from smt.templates import listed
 
@@ -46,10 +46,26 @@ _SOURCE_CONTEXTS = listed(
     source_pronoun, source_preposition, source_auxiliary, source_person, source_opening,
     source_negation class[outer], source_pronoun source_auxiliary, source_ending source_auxiliary,
     source_preposition lemma[outer], source_before source_ending, source_ending[head],
-    source_ending[actor]
+    source_ending[actor], source_suffix, source_subject, source_tense, source_governor,
+    source_before_first, source_word[verb] class[outer], source_word[gov], source_word[-1],
+    source_word[+1], source_preposition sketch[outer], source_word written, source_pronoun tag,
+    source_jump class[-1], source_next_subject sketch_word, sketch_word, sketch_word kind,
+    sketch_word tag, sketch_first sketch_word, sketch_before sketch_word, sketch_word sketch_after,
+    sketch_earlier sketch_before sketch_word, sketch_after sketch_later,
+    sketch_word[-1] sketch_word sketch_word[+1], sketch_subject sketch_tense,
+    sketch_tense sketch_word kind, sketch_tense[-1] sketch_word, sketch_tense class[finite],
+    sketch_next_tense sketch_after, sketch_governor class[outer],
+    source_first_auxiliary source_auxiliary sketch_word
     """
 )
 _SOURCE_FORMS = listed("source_word form, same class source_ending")
+_SOURCE_EMBEDDED = listed(
+    """
+    source_word, source_subject, source_pronoun, source_auxiliary, source_preposition,
+    source_governor, source_person, source_opening, sketch_word, sketch_before, sketch_after,
+    sketch_tense
+    """
+)
 _MOST_BITS = 26
 #: A count's level rises by one as it doubles.
 _LEVELS = np.array([count.bit_length() for count in range(256)], np.int32)
@@ -63,6 +79,11 @@ def repair_templates(with_source: bool, with_counts: bool) -> ChoiceTemplates:
         [*FROM_LEMMAS.forms, *_FORMS, *_SOURCE_FORMS * with_source, *counted * with_counts],
         FROM_LEMMAS.edges,
     )
+
+
+def embedded_templates(with_source: bool) -> list[str]:
+    """What the network reads of every token."""
+    return [*EMBEDDED, "written", "tag", *_SOURCE_EMBEDDED * with_source]
 
 
 class FormCounts:

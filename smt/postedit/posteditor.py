@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,29 +14,23 @@ from features.files import FilePath
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel
-from learners.structured.sequence import Beam, UpdateOptions
 from smt.data.dataset import Dataset, ReferenceInput, open_dataset, open_development
-from smt.data.translations import open_translations, read_sentences
+from smt.data.translations import open_translations, read_sentences, without_answers
 from smt.nbest import Nbest
 from smt.nbest.reader import NbestInput
 from smt.paradigms.choices import ChoiceTemplates, migrated
-from smt.paradigms.features import FROM_LEMMAS
-from smt.paradigms.sentence_chooser import (
-    SentenceChooser,
-    SentenceTrainer,
-    SequenceOptions,
-    table_bits,
-)
 from smt.paradigms.table import tagger_language
 from smt.postedit.drafts import DraftReader, Drafts
-from smt.postedit.features import FormCounts, repair_templates
-from smt.postedit.repairs import Change, propose, repaired_lines
-from smt.postedit.training import choose_margin, learn_lists, learn_text
+from smt.postedit.proposals import Proposer
+from smt.postedit.repairs import Change, changes_of, repaired_lines
+from smt.postedit.training import train_proposer
+from smt.postedit.tuning import tune
 from smt.tagging import Tagger
 from smt.text.sentences import TextInput, read_text
-from smt.text.vocabulary import canonical, unescape
+from smt.text.vocabulary import unescape
 
-_OPTIONS = SequenceOptions("crf", Beam(8, 6.0), UpdateOptions(rate=0.05, margin=0, tolerance=0.01))
+#: A tenth of ``mono``, up to so many lines, shows how the model treats text that is new to it.
+_MOST_HELD_LINES = 10_000
 _LINES_AT_ONCE = 10_000
 _MOST_WORDS = 400_000  # Then what is known of them is dropped, so that memory stays bounded.
 
@@ -49,12 +43,12 @@ class Edited(NamedTuple):
 
 
 class PostEditor(Model):
-    """Changes a word's form when another form of its lemma is likelier by a margin.
+    """Changes a word's form where its line gives evidence that another form is right.
 
     ``tagger`` is a tagger with a dictionary, or its path; the model carries it when saved. Each of
     ``epochs`` learns from another entry of each list, in an order that ``seed`` sets. ``log`` is
-    given each line of progress. After `fit`, ``margin_`` is the margin that did best on dev, or
-    None if none helped: such a model changes nothing.
+    given each line of progress. After `fit`, ``margin_`` is the margin that did best on dev, of
+    those that leave correct text alone; or None if none helped: such a model changes nothing.
 
     >>> from smt.corpus import Corpus
     >>> corpus = Corpus.of(
@@ -71,7 +65,7 @@ class PostEditor(Model):
     """
 
     kind = "posteditor"
-    version = 2
+    version = 3
 
     def __init__(
         self, tagger: Tagger | FilePath, epochs: int = 5, seed: int = 0, log: Log = silent
@@ -82,8 +76,13 @@ class PostEditor(Model):
         self.epochs, self.seed, self.log = epochs, seed, log
         self.margin_: float | None = None
         self.uses_source_ = False
-        self._counts: FormCounts | None = None
         self._reader = DraftReader(self.tagger)
+
+    @property
+    def judges_input_(self) -> bool:
+        """False for a model of an earlier release, which takes all text for a poor translation."""
+        self.require_fitted()
+        return self._proposer.trust is not None
 
     def fit(
         self,
@@ -99,8 +98,8 @@ class PostEditor(Model):
         """Learn from n-best ``lists`` and their ``references``.
 
         Each input is a path or its lines. With a ``source``, the lists need word alignments.
-        ``mono`` is target-side text, a sentence a line. The ``dev`` inputs choose the margin;
-        without them, some lists are set aside.
+        ``mono`` is target-side text, a sentence a line. The ``dev`` inputs teach it how far to
+        trust a line, and choose the margin; without them, some lists are set aside.
         """
         held = open_development(dev, dev_references, dev_source)
         return self.fit_dataset(open_dataset(lists, references, source), held, mono)
@@ -112,43 +111,50 @@ class PostEditor(Model):
         uses_source = corpus.source is not None
         corpus, held = corpus.split(self.seed) if held is None else (corpus, held)
         corpus, held = _checked(corpus, uses_source), _checked(held, uses_source, "--dev-source")
-        reader, random = DraftReader(self.tagger), np.random.default_rng(self.seed)
         answers = [line for it in (corpus, held) for text in it.references for line in text.lines]
-        lines = [] if mono is None else _without(read_sentences(mono), answers)
-        size = sum(line.count(" ") + 1 for line in chain(lines, answers))
-        rules, bits = reader.paradigms.rules, table_bits(size, 22)
-        trainer, counts = SentenceTrainer(FROM_LEMMAS, _OPTIONS, rules, bits, self.seed), None
-        if lines:
-            self.log(f"Learning from {len(lines)} lines of text")
-            counts = learn_text(trainer, reader, lines, random)
-        self.log(f"Learning from {len(corpus.chosen)} lists; {len(held.chosen)} choose the margin")
-        trainer.switch_task(repair_templates(uses_source, bool(lines)))
-        weights = learn_lists(trainer, reader, corpus, counts, self.epochs, random)
-        chooser = SentenceChooser(weights, trainer.templates, "crf", rules)
-        self.margin_ = choose_margin(chooser, counts, reader, held, self.log)
-        self._chooser, self._counts, self.uses_source_ = chooser, counts, uses_source
+        lines = [] if mono is None else without_answers(read_sentences(mono), answers)
+        # Text has no source, so a model that uses one is judged on the references alone.
+        aside = 0 if uses_source else min(len(lines) // 10, _MOST_HELD_LINES)
+        lines = [lines[at] for at in np.random.default_rng(self.seed).permutation(len(lines))]
+        sizes = f"{len(lines)} lines of text and " * bool(lines) + f"{len(corpus.chosen)} lists"
+        self.log(f"Learning from {sizes}; {len(held.chosen)} more choose the margin")
+        reader = DraftReader(self.tagger)
+        proposer = train_proposer(reader, corpus, lines[aside:], self.epochs, self.seed)
+        self._proposer, self.margin_ = tune(proposer, reader, held, lines[:aside], self.log)
+        self.uses_source_ = uses_source
         self.is_fitted = True
         return self
 
-    def predict(self, translations: NbestInput, source: TextInput | None = None) -> list[str]:
+    def predict(
+        self, translations: NbestInput, source: TextInput | None = None, margin: float | None = None
+    ) -> list[str]:
         """A repaired line for each line of text, or for the first entry of each n-best list.
 
-        ``translations`` and ``source`` are paths or lines.
+        ``translations`` and ``source`` are paths or lines. A ``margin``, from 0 to 1, stands in for
+        ``margin_``: the higher it is, the fewer words change.
         """
-        return [line for edited in self.edit(translations, source) for line in edited.lines]
+        return [line for it in self.edit(translations, source, margin) for line in it.lines]
 
-    def explain(self, translations: NbestInput, source: TextInput | None = None) -> list[Change]:
+    def explain(
+        self, translations: NbestInput, source: TextInput | None = None, margin: float | None = None
+    ) -> list[Change]:
         """The changes that `predict` makes to the same arguments."""
-        return [change for edited in self.edit(translations, source) for change in edited.changes]
+        return [change for it in self.edit(translations, source, margin) for change in it.changes]
 
-    def edit(self, translations: NbestInput, source: TextInput | None = None) -> Iterator[Edited]:
+    def edit(
+        self, translations: NbestInput, source: TextInput | None = None, margin: float | None = None
+    ) -> Iterator[Edited]:
         """As `predict` and `explain` together, a chunk at a time."""
         self.require_fitted()
+        if margin is not None and not 0 <= margin <= 1:
+            raise InputError(f"the margin must be from 0 to 1, not {margin}")
+        margin = self.margin_ if margin is None else margin
         opened = open_translations(translations)
         if isinstance(opened, Nbest):
-            return self._edit_lists(_checked(open_dataset(opened, None, source), self.uses_source_))
+            corpus = _checked(open_dataset(opened, None, source), self.uses_source_)
+            return self._edit_lists(corpus, margin)
         if not self.uses_source_:
-            return self._edit_text(opened)
+            return self._edit_text(opened, margin)
         path = translations if isinstance(translations, (str, os.PathLike)) else None
         if any(map(str.strip, opened)):
             raise InputError(
@@ -161,69 +167,66 @@ class PostEditor(Model):
         return iter(())
 
     def _stored(self) -> StoredModel:
-        chooser, counts = self._chooser, self._counts
-        settings = {
+        stored = self._proposer.to_stored()
+        own = {
             "options": {"epochs": self.epochs, "seed": self.seed},
             "margin": self.margin_,
             "source": self.uses_source_,
-            "templates": chooser.templates._asdict(),
-            "counted": counts and counts.contexts,
         }
-        parts = {"weights": chooser.to_stored(), "tagger": self.tagger.to_stored()}
-        return StoredModel(self.kind, settings, {"counts": counts.table} if counts else {}, parts)
+        parts = {**stored.parts, "tagger": self.tagger.to_stored()}
+        return StoredModel(self.kind, {**own, **stored.settings}, stored.arrays, parts)
 
     @classmethod
     def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
         return {**stored.settings["options"], "tagger": Tagger.from_stored(stored.parts["tagger"])}
 
     def _restore(self, stored: StoredModel) -> None:
-        settings, rules = stored.settings, self._reader.paradigms.rules
-        templates = ChoiceTemplates(**settings["templates"])
-        self._chooser = SentenceChooser(stored.parts["weights"], templates, "crf", rules)
+        settings = stored.settings
+        self._proposer = Proposer.from_stored(stored, self._reader.paradigms.rules)
         self.margin_ = None if settings["margin"] is None else float(settings["margin"])
         self.uses_source_ = bool(settings["source"])
-        if settings["counted"]:
-            self._counts = FormCounts(settings["counted"], stored.arrays["counts"])
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
-        old = stored.settings
-        changed = {
-            "options": {},
-            "templates": ChoiceTemplates(**old["templates"]).migrated()._asdict(),
-            "counted": {name: migrated(it) for name, it in (old["counted"] or {}).items()},
-        }
-        return stored._replace(settings=old | changed)
+        settings: dict[str, Any] = {**stored.settings, "trust": None}
+        if version == 1:
+            settings |= {
+                "options": {},
+                "templates": ChoiceTemplates(**settings["templates"]).migrated()._asdict(),
+                "counted": {name: migrated(it) for name, it in (settings["counted"] or {}).items()},
+            }
+        return stored._replace(settings=settings)
 
     def _fresh_reader(self) -> DraftReader:
         if len(self._reader.vocabulary) > _MOST_WORDS:
             self._reader = DraftReader(self.tagger)
         return self._reader
 
-    def _changes(self, reader: DraftReader, drafts: Drafts) -> list[Change]:
-        if self.margin_ is None:
+    def _changes(self, reader: DraftReader, drafts: Drafts, margin: float | None) -> list[Change]:
+        if margin is None:
             return []
-        return list(propose(self._chooser, self._counts, reader, drafts, self.margin_))
+        proposals = self._proposer.propose(reader.paradigms, drafts.words)
+        return list(changes_of(reader, drafts, proposals, margin))
 
-    def _edit_lists(self, corpus: Dataset) -> Iterator[Edited]:
-        done = 0
+    def _edit_lists(self, corpus: Dataset, margin: float | None) -> Iterator[Edited]:
+        done, kind = 0, "raw" if self.judges_input_ else "auto"  # As each was trained.
         self._reader.tokenizer.start_text()
         for piece in corpus.pieces():
             reader = self._fresh_reader()
-            drafts = reader.read_entries(piece, [0])
-            changes = self._changes(reader, drafts)
+            drafts = reader.read_entries(piece, [0], kind)
+            changes = self._changes(reader, drafts, margin)
             lines = np.full(drafts.ids[-1] + 1 - done, "", object)
             lines[drafts.ids - done] = list(map(unescape, repaired_lines(drafts, reader, changes)))
             yield Edited(lines.tolist(), changes)
             done += len(lines)
         yield Edited([""] * (corpus.size - done), [])
 
-    def _edit_text(self, text: Iterator[str]) -> Iterator[Edited]:
+    def _edit_text(self, text: Iterator[str], margin: float | None) -> Iterator[Edited]:
         done = 0
         while lines := list(islice(text, _LINES_AT_ONCE)):
             reader = self._fresh_reader()
             drafts = reader.read_lines(lines, done)
-            changes = self._changes(reader, drafts)
+            changes = self._changes(reader, drafts, margin)
             yield Edited(repaired_lines(drafts, reader, changes), changes)
             done += len(lines)
 
@@ -238,13 +241,3 @@ def _checked(corpus: Dataset, uses_source: bool, flag: str = "-s") -> Dataset:
         cause = "the features of the source need word alignments, and these lists have none"
         raise InputError(cause, corpus.nbest.path)
     return corpus
-
-
-def _without(lines: list[str], answers: list[str]) -> list[str]:
-    """Text that held the references would seem, in training, to know every right form."""
-
-    def letters(line: str) -> str:
-        return "".join(canonical(line).lower().split())
-
-    known = {"", *map(letters, answers)}
-    return [line for line in lines if letters(line) not in known]

@@ -1,4 +1,4 @@
-"""Proposing changes to drafts, and which words may never change."""
+"""Making changes to drafts, and which words may never change."""
 
 from __future__ import annotations
 
@@ -8,12 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.spans import take_spans
-from smt.paradigms.choices import chunks_of
-from smt.paradigms.sentence_chooser import SentenceChooser
 from smt.paradigms.table import Paradigms, cased_like
 from smt.postedit.drafts import DraftReader, Drafts
-from smt.postedit.features import FormCounts, draft_choices
+from smt.postedit.proposals import Proposals
 
 _BEFORE_A_SENTENCE = frozenset('.!?…:"„“«-–—(')
 
@@ -27,7 +24,7 @@ class Change(NamedTuple):
     after: str
     tag_before: str
     tag_after: str
-    confidence: float  # The new form's probability.
+    confidence: float  # The probability that the new form is right.
     lead: float  # How far that is above the old form's.
 
     def __str__(self) -> str:
@@ -37,44 +34,32 @@ class Change(NamedTuple):
         )
 
 
-def propose(
-    chooser: SentenceChooser,
-    counts: FormCounts | None,
-    reader: DraftReader,
-    drafts: Drafts,
-    margin: float,
+def changes_of(
+    reader: DraftReader, drafts: Drafts, proposals: Proposals, margin: float
 ) -> Iterator[Change]:
-    """The changes whose lead is above the margin, in the order of the text."""
-    paradigms, spell = reader.paradigms, reader.paradigms.spell
-    for chunk in chunks_of(drafts.words.offsets):
-        words, (places, _) = drafts.words.take(chunk), take_spans(drafts.words.offsets, chunk)
-        choices = draft_choices(paradigms, words, counts)
-        totals, best, tags = choices.likeliest(chooser.rate(choices))
-        is_written = choices.option_facts["same"] > 0
-        leads = totals[best] - np.add.reduceat(totals * is_written, choices.option_offsets[:-1])
-        # A form outside its lemma's paradigm is an unknown word, or has a wrongly guessed lemma.
-        picked = np.flatnonzero((leads > margin) & choices.any_option(is_written))
-        tokens = choices.positions[picked]
-        sentences = choices.tokens.sentence[tokens]
-        is_copied = words.facts.get("source_word", words.forms - 1)[tokens] == words.forms[tokens]
-        surface, spellings = drafts.tokens.sentences.words[places], drafts.tokens.spellings[places]
-        for at, token, sentence, form, old_tag, copied in zip(
-            picked.tolist(),
-            tokens.tolist(),
-            sentences.tolist(),
-            spell(choices.option_facts["form"][best[picked]]),
-            spell(words.facts["tag"][tokens]),
-            is_copied.tolist(),
-        ):
-            word = token - int(words.offsets[sentence])
-            previous, before = (reader.vocabulary.words[it] for it in surface[[token - 1, token]])
-            after = cased_like(before, form)
-            may_be_common = not copied and (not word or previous[-1] in _BEFORE_A_SENTENCE)
-            if _may_change(paradigms, before, after, old_tag, may_be_common):
-                line, new_tag = int(drafts.ids[chunk[sentence]]), paradigms.tags[tags[at]]
-                odds = float(totals[best[at]]), float(leads[at])
-                written = reader.tokenizer.spellings.words[spellings[token]]
-                yield Change(line, word, written, after, old_tag, new_tag, *odds)
+    """The proposals whose lead is above the margin, and whose word may change."""
+    paradigms, words, surface = reader.paradigms, drafts.words, drafts.tokens.sentences.words
+    picked = np.flatnonzero(proposals.lead > margin)
+    tokens = proposals.tokens[picked]
+    sentences = words.offsets.searchsorted(tokens, "right") - 1
+    is_copied = words.facts.get("source_word", words.forms - 1)[tokens] == words.forms[tokens]
+    for at, token, sentence, form, old_tag, new_tag, copied in zip(
+        picked.tolist(),
+        tokens.tolist(),
+        sentences.tolist(),
+        paradigms.spell(proposals.forms[picked]),
+        paradigms.spell(words.facts["tag"][tokens]),
+        paradigms.spell(proposals.tags[picked]),
+        is_copied.tolist(),
+    ):
+        word = token - int(words.offsets[sentence])
+        previous, before = (reader.vocabulary.words[it] for it in surface[[token - 1, token]])
+        after = cased_like(before, form)
+        may_be_common = not copied and (not word or previous[-1] in _BEFORE_A_SENTENCE)
+        if _may_change(paradigms, before, after, old_tag, may_be_common):
+            odds = float(proposals.confidence[at]), float(proposals.lead[at])
+            written = reader.tokenizer.spellings.words[drafts.tokens.spellings[token]]
+            yield Change(int(drafts.ids[sentence]), word, written, after, old_tag, new_tag, *odds)
 
 
 def _may_change(

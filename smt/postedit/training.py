@@ -1,114 +1,186 @@
-"""Training the post-editor: on target-side text, then on translations; then its margin."""
+"""Training the post-editor's choosers: on target-side text, and then on translations."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from features.kernels import Array
 from features.spans import owners_of
-from learners.epochs import Log, best_epoch
-from learners.model_file import StoredModel
+from learners.structured.network import NetworkLearner, NetworkOptions
+from learners.structured.sequence import Beam, UpdateOptions
 from smt.data.dataset import Dataset
-from smt.metrics.bleu import bleu, line_statistics
 from smt.paradigms.choices import Choices, Lemmatized, chunks_of
-from smt.paradigms.sentence_chooser import SentenceChooser, SentenceTrainer
+from smt.paradigms.ensemble_chooser import EnsembleChooser, EnsembleTrainer
+from smt.paradigms.features import EMBEDDED, FROM_LEMMAS
+from smt.paradigms.labels import labels_of
+from smt.paradigms.sentence_chooser import SentenceTrainer, SequenceOptions, table_bits
 from smt.postedit.drafts import DraftReader
-from smt.postedit.features import COUNTED, FormCounts, draft_choices
-from smt.postedit.repairs import propose, repaired_lines
+from smt.postedit.features import (
+    COUNTED,
+    FormCounts,
+    draft_choices,
+    embedded_templates,
+    repair_templates,
+)
+from smt.postedit.proposals import Proposer
+from smt.postedit.source import borrow_source, find_in_lines
+from smt.text.sentences import Sentences
 
-#: From the most cautious, which wins a tie.
-MARGINS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
+_OPTIONS = SequenceOptions("crf", Beam(8, 6.0), UpdateOptions(rate=0.05, margin=0, tolerance=0.01))
+_NETWORK = NetworkOptions(units=48, hidden=96, matrix_rate=0.003, embedding_rate=0.04)
+#: Each epoch has the same sentences, which the CRF would otherwise learn by heart.
+_LIST_RATE, _LIST_DROPOUT = 0.08, 0.3
 _LINES_AT_ONCE = 50_000
+#: The share of the text that teaches inflection from lemmas alone. The rest is garbled and mended.
+_FROM_LEMMAS = 0.6
+#: Each sentence takes one of these shares of its words from other sentences.
+_GARBLED = (0, 0.25, 0.5)
+#: In each epoch, this share of the references stands beside the decoder's output.
+_UNCHANGED = 0.6
 
 
-def learn_text(
-    trainer: SentenceTrainer, reader: DraftReader, lines: list[str], random: np.random.Generator
-) -> FormCounts:
-    """Learn to inflect the text's lemmas, and count its forms, in one pass."""
-    blocks = (lines[at : at + _LINES_AT_ONCE] for at in range(0, len(lines), _LINES_AT_ONCE))
-    text = Lemmatized.joined([reader.read_lines(block).words for block in blocks])
-    counts = FormCounts.empty(COUNTED, len(text.words))
-    for chunk in chunks_of(text.offsets, random.permutation(len(text.offsets) - 1)):
-        part = text.take(chunk)
-        choices = draft_choices(reader.paradigms, part)
-        counts.add(choices)
-        trainer.learn(choices, choices.gold_candidates(part))
-    return counts
+class TaggedLists(NamedTuple):
+    """Entries of lists, and the references as inputs that need no change."""
+
+    entries: Lemmatized
+    lines: Array  # Of each entry, its line among the references.
+    turns: Array  # Of each entry, which of the ranks it has.
+    references: list[Lemmatized]
+    usable: Array  # The lines whose first reference can stand as an input.
+
+    @classmethod
+    def read(cls, reader: DraftReader, corpus: Dataset, ranks: Sequence[int]) -> TaggedLists:
+        parts = [reader.read_entries(piece, ranks) for piece in corpus.pieces()]
+        entries = Lemmatized.joined([it.words for it in parts])
+        ids = np.concatenate([it.ids for it in parts])
+        lines = corpus.nbest.ids[corpus.chosen].searchsorted(ids)
+        turns = [np.arange(len(ranks)).repeat(len(it.ids) // len(ranks)) for it in parts]
+        references = [reader.read_lines(it).words for it in reference_lines(corpus)]
+        usable = np.arange(len(corpus.chosen))
+        if corpus.source is not None:
+            references[0], usable = borrow_source(reader.paradigms, references[0], entries, lines)
+        return cls(entries, lines, np.concatenate(turns), references, usable)
 
 
-def learn_lists(
-    trainer: SentenceTrainer,
+def reference_lines(corpus: Dataset) -> list[list[str]]:
+    """Of each set of references, the lines of the lists in use."""
+    ids = corpus.nbest.ids[corpus.chosen].tolist()
+    return [[text.lines[at] for at in ids] for text in corpus.references]
+
+
+def train_proposer(
+    reader: DraftReader, corpus: Dataset, mono: list[str], epochs: int, seed: int
+) -> Proposer:
+    """Without ``mono``, the references are the text. Their counts would give the answers away."""
+    rules, random = reader.paradigms.rules, np.random.default_rng(seed)
+    # Other entries make other mistakes, and a reranker may well choose one. The first comes last.
+    examples = TaggedLists.read(reader, corpus, range(2 * epochs - 2, -1, -2))
+    text, surface = _read_text(reader, mono or reference_lines(corpus)[0])
+    size = len(text.words) + len(examples.references[0].words)
+    crf = SentenceTrainer(FROM_LEMMAS, _OPTIONS, rules, table_bits(size, 22), seed)
+    network = NetworkLearner(labels_of(rules).width, size, 1, _NETWORK, seed)
+    trainer = EnsembleTrainer(crf, network, EMBEDDED)
+    counts = FormCounts.empty(COUNTED, len(text.words)) if mono else None
+    _learn_text(trainer, reader, text, surface, counts, random)
+    crf.set_rate(_LIST_RATE, _LIST_DROPOUT)
+    _learn_lists(trainer, reader, examples, counts, epochs, random)
+    return Proposer(EnsembleChooser(trainer.snapshot(), crf.templates, rules), counts, {})
+
+
+def _read_text(reader: DraftReader, lines: list[str]) -> tuple[Lemmatized, Array]:
+    """The tagged words, and each as it is written."""
+    starts = range(0, len(lines), _LINES_AT_ONCE)
+    blocks = [reader.read_lines(lines[at : at + _LINES_AT_ONCE]) for at in starts]
+    surface = np.concatenate([it.tokens.sentences.words for it in blocks])
+    return Lemmatized.joined([it.words for it in blocks]), surface
+
+
+def _learn_text(
+    trainer: EnsembleTrainer,
     reader: DraftReader,
-    corpus: Dataset,
+    text: Lemmatized,
+    surface: Array,
+    counts: FormCounts | None,
+    random: np.random.Generator,
+) -> None:
+    """One pass. A chunk is counted only after it is learned, or its counts would give it away."""
+    paradigms, order = reader.paradigms, random.permutation(len(text.offsets) - 1)
+    plain, mended = np.split(order, [int(len(order) * _FROM_LEMMAS)])
+    donors = garbling_donors(paradigms.word_facts["lemma"][text.words], text.offsets, random)
+    garbled = Sentences(
+        np.where(text.forms[donors] == text.forms, surface, surface[donors]), text.offsets
+    )
+    for sentences in (plain, mended):
+        if sentences is mended:
+            size = int(np.diff(text.offsets)[mended].sum())
+            templates = repair_templates(False, counts is not None)
+            trainer.switch_task(templates, embedded_templates(False), size, 1)
+        for chunk in chunks_of(text.offsets, sentences):
+            right = text.take(chunk)
+            given = reader.read(garbled.take(chunk)) if sentences is mended else right
+            choices = draft_choices(paradigms, given, counts if sentences is mended else None)
+            trainer.learn(choices, choices.gold_candidates(right))
+            if counts:
+                counts.add(choices if given is right else draft_choices(paradigms, right))
+
+
+def garbling_donors(lemmas: Array, offsets: Array, random: np.random.Generator) -> Array:
+    """For each token, one with the same lemma whose form it takes; mostly itself.
+
+    Like a decoder's phrases, some pairs of words come together, and so agree with each other.
+    """
+
+    def others(keys: Array) -> Array:
+        found = np.empty(len(keys), np.int64)
+        found[np.argsort(keys, kind="stable")] = np.lexsort((random.random(len(keys)), keys))
+        return found
+
+    shares = random.choice(_GARBLED, len(offsets) - 1).repeat(np.diff(offsets))
+    is_single, is_paired = random.random((2, len(lemmas))) < np.outer((0.6, 0.4), shares)
+    donors = np.where(is_single, others(lemmas), np.arange(len(lemmas)))
+    pairs = np.flatnonzero(is_paired[:-1])
+    firsts = others(lemmas[:-1].astype(np.int64) << 32 | lemmas[1:])[pairs]
+    donors[pairs], donors[pairs + 1] = firsts, firsts + 1
+    return donors
+
+
+def _learn_lists(
+    trainer: EnsembleTrainer,
+    reader: DraftReader,
+    examples: TaggedLists,
     counts: FormCounts | None,
     epochs: int,
     random: np.random.Generator,
-) -> StoredModel:
-    """Each epoch takes another entry of each list, and the last takes the first.
-
-    Other entries make other mistakes, and a reranker may well choose one of them.
-    """
-    parts, ids, turns = [], [], []
-    for piece in corpus.pieces():
-        drafts = reader.read_entries(piece, range(2 * epochs - 2, -1, -2))
-        parts.append(drafts.words)
-        ids.append(drafts.ids)
-        turns.append(np.arange(epochs).repeat(len(drafts.ids) // epochs))
-    words, lines, epoch_of = Lemmatized.joined(parts), np.concatenate(ids), np.concatenate(turns)
-    references = [reader.read_lines(it.lines, kind="auto").words for it in corpus.references]
-    entries = (np.flatnonzero(epoch_of == epoch) for epoch in range(epochs))
-
-    def learn() -> None:
-        for chunk in chunks_of(words.offsets, random.permutation(next(entries))):
-            choices = draft_choices(reader.paradigms, words.take(chunk), counts)
+) -> None:
+    """Each epoch takes another entry of each list, and some of the references."""
+    entries, lines, turns, references, usable = examples
+    with_source, unchanged = "source_word" in entries.facts, references[0].take(usable)
+    size = round(len(entries.words) / epochs + len(unchanged.words) * _UNCHANGED)
+    templates = repair_templates(with_source, counts is not None)
+    trainer.switch_task(templates, embedded_templates(with_source), size, epochs)
+    inputs, lines = Lemmatized.joined([entries, unchanged]), np.append(lines, usable)
+    for epoch in range(epochs):
+        chosen = np.flatnonzero(np.append(turns == epoch, random.random(len(usable)) < _UNCHANGED))
+        for chunk in chunks_of(inputs.offsets, random.permutation(chosen)):
+            choices = draft_choices(reader.paradigms, inputs.take(chunk), counts)
             own_references = [it.take(lines[chunk]) for it in references]
             trainer.learn(choices, reference_candidates(choices, own_references))
 
-    return best_epoch(epochs, learn, trainer.snapshot, judge=None, measure="")
+
+def find_in_references(lines: Array, forms: Array, references: Sequence[Lemmatized]) -> Array:
+    """Where each form stands among all the references' words, if one has it in that line; or -1."""
+    owners = np.concatenate([owners_of(it.offsets) for it in references])
+    return find_in_lines((lines, forms), (owners, np.concatenate([it.forms for it in references])))
 
 
 def reference_candidates(choices: Choices, references: Sequence[Lemmatized]) -> Array:
     """The written form is right if a reference has it; otherwise, any form that one has."""
-
-    def keys(sentences: Array, forms: Array) -> Array:
-        return sentences.astype(np.int64) << 32 | forms
-
-    present = np.concatenate([*(keys(owners_of(it.offsets), it.forms) for it in references), [-1]])
+    lines = choices.tokens.sentence[choices.option_tokens]
+    found = find_in_references(lines, choices.option_facts["form"], references)
     tags = np.concatenate([*(it.tags for it in references), [-1]])
-    wanted = keys(choices.tokens.sentence[choices.option_tokens], choices.option_facts["form"])
-    order = np.argsort(present, kind="stable")
-    found = order[np.searchsorted(present, wanted, sorter=order).clip(max=len(order) - 1)]
-    is_present, is_written = present[found] == wanted, choices.option_facts["same"] > 0
+    is_present, is_written = found >= 0, choices.option_facts["same"] > 0
     stays = choices.per_option(choices.any_option(is_present & is_written))
     return choices.correct_candidates(np.where(stays, is_written, is_present), tags[found])
-
-
-def choose_margin(
-    chooser: SentenceChooser,
-    counts: FormCounts | None,
-    reader: DraftReader,
-    held: Dataset,
-    log: Log,
-) -> float | None:
-    """The margin with the best BLEU on the first entries, or None if no change is as good."""
-    margins = (1.0, *MARGINS)
-    totals = np.tile(held.gap_statistics().sum(axis=0), (len(margins), 1))
-    counted = np.zeros(len(margins), np.int64)
-    for piece in held.pieces():
-        drafts = reader.read_entries(piece, [0])
-        proposed = list(propose(chooser, counts, reader, drafts, MARGINS[-1]))
-        for at, margin in enumerate(margins):
-            changes = [change for change in proposed if at and change.lead > margin]
-            lines = repaired_lines(drafts, reader, changes)
-            totals[at] += line_statistics(lines, piece.references).sum(axis=0)
-            counted[at] += len(changes)
-    scores = bleu(totals)
-    best = int(np.argmax(scores))
-    if not best:
-        log(f"No margin raises dev BLEU from {scores[0]:.2f}, so the model changes nothing.")
-        return None
-    gain = f"dev BLEU {scores[best]:.2f} ({scores[best] - scores[0]:+.2f})"
-    log(f"Kept margin {margins[best]}: {gain}, with {counted[best]} words changed.")
-    return margins[best]

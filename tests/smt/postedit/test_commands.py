@@ -11,10 +11,8 @@ def run(leveret_smt, toy_folder):
 def test_reranking_and_post_editing_chain_through_a_pipe(run, toy_folder):
     data = "a.nbest -r a.ref -s a.src"
     run(f"rerank train {data} --features ngram -o reranker")
-    assert (
-        "Kept margin"
-        in run(f"postedit train {data} --tagger tagger --mono b.ref -o chained").stderr
-    )
+    report = run(f"postedit train {data} --tagger tagger --mono b.ref -o chained").stderr
+    assert "Kept margin" in report and "correct words" in report
     reranked = run("rerank apply reranker b.nbest --nbest").stdout
     result = run("postedit apply chained - -s b.src --explain", stdin=reranked)
     references = (toy_folder / "b.ref").read_text().splitlines()
@@ -39,11 +37,17 @@ def test_text_as_people_save_it(run):
     assert run("postedit apply editor -").stdout == ""
 
 
+def test_the_margin_can_be_given(run):
+    line = "liczny kobiety widzą stary dom.\n"
+    assert run("postedit apply editor - --margin 1", stdin=line).stdout == line
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("postedit train a.nbest -r a.ref --tagger tagger --mono b.ref -o b.ref", "input"),
         ("postedit apply editor test", "annotated corpus"),
+        ("postedit apply editor b.ref --margin 30", "from 0 to 1"),
     ],
 )
 def test_mistakes_are_named(run, line, cause):

@@ -167,7 +167,7 @@ def test_missing_inputs_are_refused_by_name(source_editor, polish_tagger, toy_co
         ),
         (lambda: PostEditor(polish_tagger).predict(FIRST), "not fitted"),
         (lambda: PostEditor(polish_tagger, seed=-1), "seed"),
-        (lambda: source_editor.predict([["nowy", "kot"]]), "must be a string"),
+        (lambda: source_editor.predict(["nowy", 3]), "must be a string"),
         (lambda: PostEditor(Tagger(epochs=1).fit(toy_corpus)), "--lang pl"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -15,7 +15,11 @@ RECORDED = json.loads((FOLDER / "predictions-1.json").read_text(encoding="utf-8"
 def test_the_post_editor_predicts_as_it_did(tmp_path):
     released = PostEditor.load(FOLDER / "posteditor-1.model.xz")
     released.save(tmp_path / "model")
-    for editor in (released, PostEditor.load(tmp_path / "model")):
+    stored = released.to_stored()
+    settings = {name: it for name, it in stored.settings.items() if name != "trust"}
+    second_version = PostEditor.from_stored(stored._replace(settings=settings | {"version": 2}))
+    for editor in (released, second_version, PostEditor.load(tmp_path / "model")):
+        assert not editor.judges_input_
         changes = editor.explain(RECORDED["lists"], RECORDED["sources"])
         assert [[it.line, it.word, it.after, it.confidence] for it in changes] == [
             [*place, pytest.approx(confidence, abs=1e-3)]

@@ -1,0 +1,152 @@
+"""How far to trust a proposed change: a logistic model of the evidence in its own line.
+
+A poor translation has several doubtful words close together, and good text at most a lone one.
+Evidence is gathered in windows of tokens, so that it does not pile up in a long line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from features.hashing import hash_names
+from features.kernels import Array
+from learners.lbfgs import minimise
+from smt.languages import GROUPS
+from smt.morphology import parse_tag
+from smt.paradigms.choices import Choices
+
+#: A number for each proposal, by name. A model stores a weight for each name.
+Evidence: TypeAlias = Mapping[str, Array]
+
+_LEAST_PROBABILITY = 1e-4
+_WINDOWS = (1, 3, 8)
+#: What all proposals for correct text weigh together, against those for translations.
+_SHARE_IN_WEIGHTS, _SHARE_IN_BIAS = 0.7, 0.1
+_MOST_OUTNUMBERED = 6  # Rarer ones weigh less, or each would be learned by heart.
+_RIDGE, _MOST_STEPS = 2.0, 100
+
+
+def logarithm(probabilities: Array) -> Array:
+    """Finite even for a candidate that fell off the beam."""
+    return np.log(probabilities + _LEAST_PROBABILITY)
+
+
+def gather_evidence(
+    choices: Choices,
+    opinions: Mapping[str, Array],
+    counted: Iterable[str],
+    picked: Array,
+    rivals: Array,
+    tags: Array,
+) -> dict[str, Array]:
+    """For the ``picked`` positions, each with a rival option and a row of two tags, as symbols.
+
+    ``opinions`` has each model's probabilities of all options, and ``counted`` names the contexts
+    that options have counts for.
+    """
+    tokens, starts = choices.positions[picked], choices.option_offsets[:-1]
+    is_written = choices.option_facts["same"] > 0
+    is_known, windows = choices.any_option(is_written), _windows(choices, tokens)
+
+    def nearby(by_position: Array, size: int) -> Array:
+        """The sum over the other positions whose written form is in its paradigm."""
+        by_token = np.zeros(choices.tokens.nowhere + 1)
+        by_token[choices.positions] = by_position * is_known
+        return by_token[windows[:, : 2 * size]].sum(axis=1)
+
+    rated = {size: nearby(is_known, size) + 1 for size in _WINDOWS}
+    evidence = {"bias": np.ones(len(picked)), "neighbours": rated[_WINDOWS[-1]]}
+    for name, probabilities in opinions.items():
+        written = np.add.reduceat(probabilities * is_written, starts)
+        doubts = -logarithm(written)
+        evidence |= {
+            f"{name} new": probabilities[rivals],
+            f"{name} old": written[picked],
+            f"{name} log new": logarithm(probabilities[rivals]),
+            f"{name} log old": -doubts[picked],
+        }
+        for size in _WINDOWS:
+            evidence[f"{name} doubt within {size}"] = np.log1p(nearby(doubts, size).clip(0))
+            evidence[f"{name} share within {size}"] = nearby(1 - written, size) / rated[size]
+    for name in counted:
+        levels = choices.option_facts[f"written_{name}"][starts]
+        evidence |= {
+            f"{name} count new": np.log1p(choices.option_facts[name][rivals]),
+            f"{name} count old": np.log1p(levels[picked]),
+            f"{name} unseen": nearby(levels == 0, _WINDOWS[-1]) / rated[_WINDOWS[-1]],
+        }
+    return evidence | _kinds_of_change(choices, tokens, tags)
+
+
+def _windows(choices: Choices, tokens: Array) -> Array:
+    """For each token, the others of its line on both sides, from the nearest; then nowhere."""
+    steps = np.outer(np.arange(1, _WINDOWS[-1] + 1), (-1, 1)).ravel()
+    sentence, nowhere = choices.tokens.sentence, choices.tokens.nowhere
+    others = (tokens[:, None] + steps).clip(-1, nowhere)
+    return np.where(sentence[others] == sentence[tokens, None], others, nowhere)
+
+
+def _kinds_of_change(choices: Choices, tokens: Array, tags: Array) -> dict[str, Array]:
+    """Another case mends grammar more often than another number or tense does."""
+    paradigms, facts = choices.paradigms, choices.tokens.facts
+    distinct, which = np.unique(tags, axis=0, return_inverse=True)
+    parsed = [list(map(parse_tag, paradigms.spell(pair))) for pair in distinct]
+    groups, kinds = facts["group"][tokens, None] == hash_names(GROUPS), {}
+    for category in ("word_class", "number", "case", "gender", "person"):
+        differs = np.array([getattr(a, category) != getattr(b, category) for a, b in parsed], bool)
+        for group, members in zip(GROUPS, groups.T):
+            kinds[f"{group} {category}"] = members & differs[which]
+    return kinds
+
+
+def chances(weights: Mapping[str, float], evidence: Evidence) -> Array:
+    """That each change is right rather than wrong."""
+    return _sigmoid(_log_odds(weights, evidence))
+
+
+def learn_trust(evidence: Evidence, is_right: Array) -> dict[str, float]:
+    """The first proposals are for translations, as ``is_right`` judges; the rest for correct text.
+
+    Correct text weighs much while the weights are learned, so that they tell the two apart. It
+    weighs little in the bias, so that a chance of a half suits input like the translations.
+    """
+    judged, needless = len(is_right), len(evidence["prior"]) - len(is_right)
+
+    def importance(share: float) -> Array:
+        each = share * max(judged, 1) / max(needless, judged / _MOST_OUTNUMBERED, 1)
+        return np.repeat([1.0, each], [judged, needless])
+
+    is_right = np.pad(is_right, (0, needless))
+    weights = _regression(evidence, is_right, importance(_SHARE_IN_WEIGHTS))
+    offset = {"prior": _log_odds(weights, evidence), "bias": evidence["bias"]}
+    weights["bias"] += _regression(offset, is_right, importance(_SHARE_IN_BIAS), ["bias"])["bias"]
+    return weights
+
+
+def _regression(
+    evidence: Evidence, is_right: Array, importance: Array, names: Sequence[str] = ()
+) -> dict[str, float]:
+    """Logistic regression. It starts from the ``prior``, and with few examples stays near it."""
+    names = names or list(evidence)
+    table, prior = np.array([evidence[name] for name in names], float), evidence["prior"]
+
+    def objective(weights: Array) -> tuple[float, Array]:
+        log_odds = prior + weights @ table
+        loss = importance @ (np.logaddexp(0, log_odds) - is_right * log_odds)
+        gradient = table @ (importance * (_sigmoid(log_odds) - is_right))
+        return float(loss + _RIDGE / 2 * weights @ weights), gradient + _RIDGE * weights
+
+    inverse = np.linalg.inv(table * importance @ table.T / 8 + _RIDGE * np.eye(len(table)))
+    weights = minimise(objective, np.zeros(len(table)), inverse.dot, 1e-9, _MOST_STEPS)
+    return dict(zip(names, weights.tolist()))
+
+
+def _log_odds(weights: Mapping[str, float], evidence: Evidence) -> Array:
+    return sum((weight * evidence[name] for name, weight in weights.items()), evidence["prior"])
+
+
+def _sigmoid(log_odds: Array) -> Array:
+    return (1 + np.tanh(log_odds / 2)) / 2
