@@ -1,4 +1,4 @@
-"""Inflection and post-editing. The peer is VW, on the text that ``inflect ldf`` writes.
+"""Inflection. The peer is VW, on the text that ``inflect ldf`` writes.
 
 Generated data comes from a toy grammar with a small vocabulary, so it leaves out the time that
 real text spends in the dictionary.
@@ -7,10 +7,9 @@ real text spends in the dictionary.
 from __future__ import annotations
 
 import functools
-import itertools
 import random
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +18,6 @@ import numpy as np
 from bench.timing import LEVERET_SMT, VW, Command, Setting, Workload, run_once
 from smt.corpus import Corpus, read_corpus
 from smt.morphology import Dictionary
-from smt.text.lines import read_lines
 
 _NOUNS = {
     **dict.fromkeys(("student", "nauczyciel", "rolnik", "pisarz"), "m1"),
@@ -32,7 +30,7 @@ _ADJECTIVES = {"sg": ("nowy", "stary", "mały", "piękny"), "pl": ("różny", "l
 _VERBS = ("widzieć", "lubić", "znać", "malować", "oglądać", "pamiętać")
 _PREPOSITIONS = {"obok": "gen", "przy": "loc", "dzięki": "dat", "według": "gen"}
 _SPEAKERS = {"i": "sg:pri", "we": "pl:pri", "you": "sg:sec"}
-_SIZES = {"corpus": 28_500, "text": 145_000, "train": 12_000, "dev": 2_000}
+_SENTENCES = 28_500
 _LIST_SIZE = 10
 
 
@@ -49,15 +47,15 @@ def _cells(lemma: str, word_class: str) -> dict[str, str]:
     return {tag: it.text for it in forms for tag in it.tags if tag.startswith(f"{word_class}:")}
 
 
-def _inflected(lemma: str, tag: str, gloss: str = "") -> Token:
+def inflected(lemma: str, tag: str, gloss: str = "") -> Token:
     return Token(_cells(lemma, tag.partition(":")[0])[tag], lemma, tag, gloss or lemma)
 
 
 def _phrase(chance: random.Random, case: str) -> list[Token]:
     noun, number = chance.choice(list(_NOUNS)), chance.choice(("sg", "sg", "pl"))
     shared = f"{number}:{case}:{_NOUNS[noun]}"
-    adjective = _inflected(chance.choice(_ADJECTIVES[number]), f"adj:{shared}:pos")
-    return [adjective, _inflected(noun, f"subst:{shared}", noun + "s" * (number == "pl"))]
+    adjective = inflected(chance.choice(_ADJECTIVES[number]), f"adj:{shared}:pos")
+    return [adjective, inflected(noun, f"subst:{shared}", noun + "s" * (number == "pl"))]
 
 
 def sentence(chance: random.Random) -> list[Token]:
@@ -65,13 +63,13 @@ def sentence(chance: random.Random) -> list[Token]:
     verb, is_negated = chance.choice(_VERBS), chance.random() < 0.3
     if chance.random() < 0.25:
         speaker = chance.choice(list(_SPEAKERS))
-        tokens, predicate = [], _inflected(verb, f"fin:{_SPEAKERS[speaker]}:imperf", speaker)
+        tokens, predicate = [], inflected(verb, f"fin:{_SPEAKERS[speaker]}:imperf", speaker)
     else:
         tokens = _phrase(chance, "nom")
         _, number, _, gender = tokens[1].tag.split(":")
         tags = (f"fin:{number}:ter:imperf", f"praet:{number}:{gender}:imperf")
         is_past = chance.random() < 0.5
-        predicate = _inflected(verb, tags[is_past], verb + "ed" * is_past)
+        predicate = inflected(verb, tags[is_past], verb + "ed" * is_past)
     tokens += [Token("nie", "nie", "qub", "not")] * is_negated
     tokens += [predicate, *_phrase(chance, "gen" if is_negated else "acc")]
     if chance.random() < 0.5:
@@ -107,12 +105,6 @@ def generated_lists(count: int, seed: int) -> tuple[list[str], list[str], list[s
     return lists, references, sources
 
 
-def _write(path: Path, lines: Iterable[str]) -> Path:
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(f"{line}\n" for line in lines)
-    return path
-
-
 def _corpus(setting: Setting, count: int) -> Corpus:
     if not setting.data:
         return generated_corpus(count, 0)
@@ -120,38 +112,13 @@ def _corpus(setting: Setting, count: int) -> Corpus:
     return corpus.take(np.arange(count) % len(corpus))
 
 
-def _text(setting: Setting, count: int) -> Iterable[str]:
-    if not setting.data:
-        return map(" ".join, generated_corpus(count, 1).sentences())
-    return itertools.islice(itertools.cycle(read_lines(setting.data / "nbest/mono.pl.gz")), count)
-
-
-def _lists(setting: Setting, name: str, count: int) -> list[Path]:
-    """Lists, references and sources. Real lists are not repeated, so they may be fewer."""
-    parts: tuple[Iterable[str], ...]
-    if setting.data:
-        lists, *texts = (
-            read_lines(setting.data / f"nbest/{name}.{kind}")
-            for kind in ("nbest.xz", "ref.pl", "src.en")
-        )
-        lists = itertools.takewhile(lambda line: int(line.partition(" ")[0]) < count, lists)
-        parts = (lists, *(itertools.islice(text, count) for text in texts))
-    else:
-        parts = generated_lists(count, len(name))
-    return [_write(setting.folder / f"postedit-{name}.{at}", it) for at, it in enumerate(parts)]
-
-
 def workloads(setting: Setting) -> Iterator[Workload]:
-    sizes = {name: max(50, round(size * setting.scale)) for name, size in _SIZES.items()}
-    names = ("conllu", "vw", "model", "tagger", "editor", "text")
-    corpus_file, ldf, model, tagger, editor, text = (
-        setting.folder / f"inflect.{name}" for name in names
-    )
-    corpus = _corpus(setting, sizes["corpus"])
+    corpus_file, ldf, model = (setting.folder / f"inflect.{it}" for it in ("conllu", "vw", "model"))
+    corpus = _corpus(setting, max(50, round(_SENTENCES * setting.scale)))
     corpus_file.write_text(corpus.conllu(), encoding="utf-8")
 
-    def ours(name: str, *arguments: str | Path, tokens: int = corpus.token_count) -> Workload:
-        return Workload(name, (*LEVERET_SMT, *arguments), items=tokens, unit="tokens")
+    def ours(name: str, *arguments: str | Path) -> Workload:
+        return Workload(name, (*LEVERET_SMT, *arguments), items=corpus.token_count, unit="tokens")
 
     training: Command = ("inflect", "train", corpus_file, "-o", model)
     writing = ours("inflect ldf", "inflect", "ldf", corpus_file)
@@ -171,18 +138,3 @@ def workloads(setting: Setting) -> Iterator[Workload]:
         yield ours("inflect eval", "inflect", "eval", model, corpus_file)
     if setting.scale < 1:
         yield ours("inflect ablate", "inflect", "ablate", corpus_file, "--test", corpus_file)
-
-    if any(map(setting.wants, ("postedit train", "postedit apply"))):
-        run_once((*LEVERET_SMT, "tagger", "train", corpus_file, "--lang", "pl", "-o", tagger))
-        _write(text, _text(setting, sizes["text"]))
-        tokens = sum(len(line.split()) for line in read_lines(text))
-        (lists, references, sources), dev = (
-            _lists(setting, it, sizes[it]) for it in ("train", "dev")
-        )
-        training = ("postedit", "train", lists, "-r", references, "--tagger", tagger, "-o", editor)
-        training = (*training, "--mono", text, "--dev", dev[0], "--dev-ref", dev[1])
-        yield ours(
-            "postedit train", *training, "-s", sources, "--dev-source", dev[2], tokens=tokens
-        )
-        run_once((*LEVERET_SMT, *training))
-        yield ours("postedit apply", "postedit", "apply", editor, text, tokens=tokens)

@@ -133,6 +133,15 @@ def _polish_tagging(setting: Setting) -> Iterator[Workload]:
             yield _ours(name, tokens, "tagger", "apply", model, text)
 
 
+def _treebanks(setting: Setting) -> Iterator[Workload]:
+    """Small ones, with hundreds of full tags. They have no generated stand-in."""
+    for path in sorted(setting.data.glob("ud/*-train.conllu.gz")) if setting.data else ():
+        name, model = path.name.partition("-")[0], setting.folder / "treebank.tagger"
+        size = read_corpus(path).token_count
+        yield _ours(f"tagger train, {name}", size, "tagger", "train", path, "-o", model)
+
+
 def workloads(setting: Setting) -> Iterator[Workload]:
+    yield from _treebanks(setting)
     yield from _english_tagging(setting)
     yield from _polish_tagging(setting)

@@ -1,4 +1,4 @@
-"""``leveret-smt inflect``: Polish forms from lemmas and word classes."""
+"""``leveret-smt inflect``: forms from lemmas, word classes and any categories that are known."""
 
 from __future__ import annotations
 
@@ -11,11 +11,16 @@ from features.errors import InputError
 from learners.console import at_least
 from smt.cli import options
 from smt.cli.options import add_action
+from smt.languages import INFLECTED
 
 if TYPE_CHECKING:
     from smt.inflection.ablation import Translations
 
 _CORPUS = "forms, lemmas and tags, as CoNLL-U, three columns or JSON; - is standard input"
+_GIVEN = (
+    "the categories to read from XPOS and FEATS: all, none, or a list such as "
+    "noun:number,verb:number+person+gender (default: %(default)s)"
+)
 
 
 def add_inflect(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +28,7 @@ def add_inflect(parser: argparse.ArgumentParser) -> None:
     train = add_action(actions, "train", "learn to inflect from a corpus or text", _train)
     add = train.add_argument
     add("corpus", metavar="CORPUS", help=f"{_CORPUS}; with --tagger, text")
-    add("--tagger", metavar="MODEL", help="a Polish tagger, to learn from text")
+    add("--tagger", metavar="MODEL", help="a tagger with a dictionary, to learn from text")
     add("--text", metavar="FILE", help="text to learn from as well, and then CORPUS is annotated")
     learners, explanation = ("ensemble", "crf", "perceptron", "ldf"), "(default: %(default)s)"
     add("--learner", type=str.lower, choices=learners, default=learners[0], help=explanation)
@@ -32,7 +37,10 @@ def add_inflect(parser: argparse.ArgumentParser) -> None:
 
     apply = add_action(actions, "apply", "fill in FORM and XPOS of CoNLL-U", _apply)
     apply.add_argument("model", metavar="MODEL")
-    apply.add_argument("file", metavar="FILE", help="only LEMMA and the class in XPOS are read")
+    apply.add_argument(
+        "file", metavar="FILE", help="LEMMA, and a class and categories in XPOS or FEATS"
+    )
+    apply.add_argument("--strict", action="store_true", help="stop at a category that is not met")
 
     evaluate = add_action(actions, "eval", "print accuracy, and errors by kind", _evaluate)
     evaluate.add_argument("model", metavar="MODEL")
@@ -52,9 +60,13 @@ def add_inflect(parser: argparse.ArgumentParser) -> None:
     add = ablate.add_argument_group("BLEU on translations, not on the test corpus").add_argument
     add("--translations", metavar="FILE", help="tokenized text or n-best lists")
     add("-r", "--ref", action="append", help="their references")
-    add("--tagger", metavar="MODEL", help="a Polish tagger")
+    add("--tagger", metavar="MODEL", help="a tagger with a dictionary")
     add("--postedit", metavar="MODEL", help="add a row for this post-editor")
     add("-s", "--source", metavar="SRC", help="for a post-editor that uses it")
+    for each, default in ((apply, "all"), (evaluate, "none"), (ablate, "none")):
+        each.add_argument("--given", default=default, metavar="LIST", help=_GIVEN)
+    for each in (train, ldf, ablate):
+        each.add_argument("--lang", help=f"(default: the tagger's, or {INFLECTED[0].code})")
     for each in (train, ablate):
         each.add_argument("--dev", metavar="CORPUS", help="(default: a part of CORPUS)")
         each.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
@@ -66,12 +78,15 @@ def _train(arguments: argparse.Namespace) -> None:
     from smt.inflection.tagged_text import inflecting_tagger, tagged_text
 
     if arguments.text and not arguments.tagger:
-        raise InputError("--text needs a Polish tagger: give --tagger")
+        raise InputError("--text needs a tagger: give --tagger")
     parts = [] if arguments.tagger and not arguments.text else [read_corpus(arguments.corpus)]
+    lang = arguments.lang
     if arguments.tagger:
-        tagger = inflecting_tagger(arguments.tagger)
+        tagger = inflecting_tagger(arguments.tagger, lang)
+        lang = tagger.lang
         parts.append(tagged_text(arguments.text or arguments.corpus, tagger))
-    inflector = Inflector(arguments.learner, arguments.epochs, arguments.seed % 2**64, options.note)
+    settings = arguments.learner, arguments.epochs, arguments.seed % 2**64, options.note
+    inflector = Inflector(*settings, lang=lang)
     inflector.fit(Corpus.joined(parts), arguments.dev).save(arguments.output)
 
 
@@ -79,14 +94,20 @@ def _apply(arguments: argparse.Namespace) -> None:
     from smt.corpus import corpus_chunks
     from smt.inflection import Inflector
 
+    def report(error: InputError) -> None:
+        if arguments.strict:
+            raise error
+        options.note(f"warning: {error}")
+
     inflector = Inflector.load(arguments.model)
-    sys.stdout.writelines(inflector.annotate(it).conllu() for it in corpus_chunks(arguments.file))
+    for corpus in corpus_chunks(arguments.file):
+        sys.stdout.write(inflector.annotate(corpus, arguments.given, report).conllu())
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
     from smt.inflection import Inflector
 
-    scores = Inflector.load(arguments.model).evaluate(arguments.corpus)
+    scores = Inflector.load(arguments.model).evaluate(arguments.corpus, arguments.given)
     percentages = {"accuracy": scores.accuracy, "ambiguous_accuracy": scores.ambiguous_accuracy}
     print(json.dumps(percentages | scores._asdict()) if arguments.json else scores)
 
@@ -94,7 +115,8 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 def _write_ldf(arguments: argparse.Namespace) -> None:
     from smt.inflection import Inflector
 
-    sys.stdout.writelines(Inflector().ldf_text(arguments.corpus, arguments.layout == "thesis"))
+    inflector = Inflector(lang=arguments.lang)
+    sys.stdout.writelines(inflector.ldf_text(arguments.corpus, arguments.layout == "thesis"))
 
 
 def _ablate(arguments: argparse.Namespace) -> None:
@@ -106,7 +128,11 @@ def _ablate(arguments: argparse.Namespace) -> None:
     test = read_corpus(arguments.test) if arguments.test else dev
     if test is None:
         raise InputError("too few sentences to set some aside: give --test", arguments.corpus)
-    report = ablate(corpus, dev, test, translations, arguments.seed % 2**64, options.note)
+    seed, lang = (
+        arguments.seed % 2**64,
+        translations.tagger.lang if translations else arguments.lang,
+    )
+    report = ablate(corpus, dev, test, translations, seed, options.note, arguments.given, lang)
     options.show_report(report, arguments.report)
 
 
@@ -132,4 +158,6 @@ def _translations(arguments: argparse.Namespace) -> Translations | None:
     edited = None
     if arguments.postedit:
         edited = PostEditor.load(arguments.postedit).predict(given, source)
-    return Translations(lines, references, inflecting_tagger(arguments.tagger), edited)
+    return Translations(
+        lines, references, inflecting_tagger(arguments.tagger, arguments.lang), edited
+    )

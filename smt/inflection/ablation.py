@@ -13,6 +13,7 @@ from learners.epochs import Log, silent
 from learners.linear.settings import Settings
 from smt.corpus import Corpus
 from smt.inflection.inflector import EPOCHS, Inflector
+from smt.inflection.requests import GivenCategories
 from smt.inflection.tagged_text import split_clitics
 from smt.metrics.bleu import bleu, line_statistics
 from smt.metrics.bootstrap import paired_bootstrap
@@ -65,14 +66,17 @@ class _SystemOutput(NamedTuple):
     is_yardstick: bool = False
 
 
-def _inflectors(seed: int) -> Iterator[tuple[str, Inflector]]:
+def _inflectors(seed: int, lang: str | None) -> Iterator[tuple[str, Inflector]]:
     for name, (added, is_crossed) in THESIS_SETS.items():
         # As `vw --csoaa_ldf m`. The thesis has a form's spelling in t, and we keep it in w.
         settings = Settings(Recipe(("st", "sw") * is_crossed), "ldf")
         templates = thesis_templates(*added)
-        yield f"thesis: {name}", Inflector("ldf", 1, seed, templates=templates, ldf=settings)
+        yield (
+            f"thesis: {name}",
+            Inflector("ldf", 1, seed, lang=lang, templates=templates, ldf=settings),
+        )
     for learner in reversed(EPOCHS):
-        yield f"Leveret: {learner}", Inflector(learner, seed=seed)
+        yield f"Leveret: {learner}", Inflector(learner, seed=seed, lang=lang)
 
 
 def ablate(
@@ -82,11 +86,14 @@ def ablate(
     translations: Translations | None = None,
     seed: int = 0,
     log: Log = silent,
+    given: str = "none",
+    lang: str | None = None,
 ) -> Comparison:
     """Each system trains on the features that it is tested with.
 
     BLEU is of the translations with every word replaced or, without any, of the test corpus with
-    every word replaced, against itself and ignoring case.
+    every word replaced, against itself and ignoring case. The categories that are ``given`` come
+    from the tags of either.
     """
     if translations:
         translations = translations.tokenized()
@@ -96,7 +103,8 @@ def ablate(
     else:
         tagged = test.replace(form=list(map(lowered, test["form"])))
         references, systems = [list(map(" ".join, tagged.sentences()))], []
-    paradigms = Inflector().paradigms
+    paradigms = Inflector(lang=lang).paradigms
+    GivenCategories(given, paradigms.language)  # Refuses a bad list before any training.
     parts, spans = split_clitics(tagged, paradigms.language)
 
     def rewritten(forms: list[str]) -> list[str]:
@@ -109,12 +117,13 @@ def ablate(
     )
     cells = (f"{100 * copied:.2f}", "")
     systems.append(_SystemOutput("copy the lemma", rewritten(parts["lemma"]), cells, True))
-    for name, inflector in _inflectors(seed):
+    for name, inflector in _inflectors(seed, lang):
         log(name)
         inflector.paradigms = paradigms  # Morfeusz is asked once.
-        paradigms, scores = inflector.fit(corpus, dev).paradigms, inflector.evaluate(test)
+        paradigms, scores = inflector.fit(corpus, dev).paradigms, inflector.evaluate(test, given)
         cells = (f"{scores.accuracy:.2f}", f"{scores.ambiguous_accuracy:.2f}")
-        systems.append(_SystemOutput(name, rewritten(inflector.annotate(parts)["form"]), cells))
+        forms = inflector.annotate(parts, given, report=lambda _: None)["form"]
+        systems.append(_SystemOutput(name, rewritten(forms), cells))
     if translations and translations.post_edited is not None:
         systems.append(_SystemOutput("Leveret: post-editor", translations.post_edited))
 
@@ -132,6 +141,7 @@ def ablate(
     replaced = "the translations" if translations else "the test corpus, against itself,"
     notes = [
         f"Accuracy is of forms from gold lemmas and classes, on {test.token_count} tokens.",
+        f"Categories given: {given}.",
         f"BLEU is of {replaced} after every word is replaced; a post-editor replaces only some.",
     ]
     title, columns = "Inflection: the thesis' features and ours", ("Accuracy", "Ambiguous")

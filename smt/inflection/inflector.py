@@ -1,35 +1,38 @@
-"""Chooses each word's form from the lemmas and the word classes of its sentence."""
+"""Chooses each word's form from its sentence's lemmas, word classes and given categories."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.spans import offsets_of, split_spans, take_spans
+from features.spans import offsets_of, take_spans
 from learners.epochs import Log, best_epoch, check_epochs, silent
 from learners.linear.settings import Settings
 from learners.model import Model
 from learners.model_file import StoredModel
-from learners.structured.network import NetworkLearner
 from learners.structured.sequence import Beam, UpdateOptions
 from smt.corpus import Corpus, CorpusInput, read_corpus
 from smt.corpus.revising import cleared, differs, with_forms
+from smt.inflection.constraints import ConstrainedChoices
+from smt.inflection.ensemble import WITH_GIVEN, ensemble_trainer, revealed
 from smt.inflection.evaluation import FormAccuracy, count_errors
+from smt.inflection.guessing import GuessingParadigms, Precedents
 from smt.inflection.ldf_text import ldf_groups
 from smt.inflection.migration import migrated_inflector
+from smt.inflection.requests import RequestReader, Word, corpus_of_words
+from smt.inflection.results import Inflected, Report, spelled_out, warn
 from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
-from smt.languages import POLISH, language_for
+from smt.languages import INFLECTED, language_for
 from smt.morphology import detect_tagset
 from smt.morphology.tags import class_in
 from smt.paradigms.choices import Choices, ChoiceTemplates, Lemmatized, chunks_of
 from smt.paradigms.ensemble_chooser import EnsembleChooser, EnsembleTrainer
-from smt.paradigms.features import EMBEDDED, FROM_LEMMAS, thesis_templates
-from smt.paradigms.labels import labels_of
+from smt.paradigms.features import FROM_LEMMAS, thesis_templates
 from smt.paradigms.sentence_chooser import (
     SentenceChooser,
     SentenceTrainer,
@@ -42,7 +45,7 @@ from smt.text.vocabulary import lowered
 _Chooser: TypeAlias = WordChooser | SentenceChooser | EnsembleChooser
 
 #: The learners, best first, and how many epochs each runs by default.
-EPOCHS = {"ensemble": 8, "crf": 4, "perceptron": 5, "ldf": 2}
+EPOCHS = {"ensemble": 14, "crf": 4, "perceptron": 5, "ldf": 2}
 _CRF = SequenceOptions("crf", Beam(24, 9.0), UpdateOptions(rate=0.05, margin=0.5))
 _PERCEPTRON = SequenceOptions("perceptron", Beam(16, 8.0), UpdateOptions(margin=3.0, dropout=0.2))
 
@@ -54,8 +57,8 @@ class Inflector(Model):
     between words; ``"ensemble"`` adds a recurrent network to the CRF; ``"ldf"`` chooses word by
     word. Of ``epochs`` (by default, the learner's `EPOCHS`), the one that does best on dev is kept.
     ``seed`` orders the sentences, and ``log`` is given each line of progress. ``lang`` is a
-    language with a dictionary. ``templates`` are the features, and ``ldf`` is how that learner
-    is set up.
+    language with a dictionary, by default Polish. ``templates`` replace the learner's features, and
+    ``ldf`` is how that learner is set up.
 
     >>> corpus = Corpus.of(
     ...     [["bez", "wody"], ["z", "wodą"]] * 9,
@@ -65,6 +68,8 @@ class Inflector(Model):
     >>> inflector = Inflector().fit(corpus)
     >>> inflector.predict([[("z", "prep"), ("Anna", "subst")]])
     [['z', 'Anną']]
+    >>> inflector.predict([[("z", "prep"), ("woda", "subst:pl")]])
+    [['z', 'wodami']]
     >>> inflector.annotate(corpus)["form"][:2], inflector.evaluate(corpus).accuracy
     (['bez', 'wody'], 100.0)
     """
@@ -79,16 +84,18 @@ class Inflector(Model):
         seed: int = 0,
         log: Log = silent,
         *,
-        lang: str | None = POLISH.code,
-        templates: ChoiceTemplates = FROM_LEMMAS,
+        lang: str | None = None,
+        templates: ChoiceTemplates | None = None,
         ldf: Settings = CROSSED,
     ) -> None:
         if learner not in EPOCHS:
             raise InputError(f"the learner is '{learner}', not one of {', '.join(EPOCHS)}")
         check_epochs(epochs, seed)
         self.learner, self.epochs, self.seed, self.log = learner, epochs, seed, log
-        self.lang, self.templates, self.ldf = lang, templates, ldf
-        self.paradigms = Paradigms(language_for(lang), detect_tagset(()))
+        language = language_for(lang) if lang else INFLECTED[0]
+        self.templates = templates or (WITH_GIVEN if learner == "ensemble" else FROM_LEMMAS)
+        self.lang, self.ldf = language.code, ldf
+        self.paradigms = GuessingParadigms(language, detect_tagset(()))
 
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Inflector:
         """Learn from the forms, lemmas and tags of ``corpus``, which may be a path.
@@ -104,11 +111,15 @@ class Inflector(Model):
             name = type(paradigms.language).__name__
             cause = f"no word has forms to choose from: are the lemmas {name}, and XPOS positional?"
             raise InputError(cause, corpus.source)
+        if not paradigms.precedents.models:
+            paradigms.follow(Precedents.of(corpus, paradigms, training.words))
+            training = _encode(paradigms, corpus)
         epochs = self.epochs or EPOCHS[self.learner]
         trainer = self._trainer(len(training.words), epochs)
 
         def learn() -> None:
-            for example in _examples(paradigms, training, random.permutation(len(corpus))):
+            order, reveals = random.permutation(len(corpus)), self.learner == "ensemble"
+            for example in _examples(paradigms, training, order, random if reveals else None):
                 trainer.learn(*example)
 
         def accuracy(gold: Lemmatized, weights: StoredModel) -> float:
@@ -121,56 +132,51 @@ class Inflector(Model):
         self.paradigms, self.is_fitted = paradigms, True
         return self
 
-    def predict(self, sentences: Iterable[Sequence[tuple[str, str]]]) -> list[list[str]]:
-        """The forms of ``sentences`` of (lemma, word class) pairs."""
-        sentences = list(sentences)
-        pairs = [pair for sentence in sentences for pair in sentence]
-        if not all(map(_is_pair, pairs)):
-            raise InputError("a sentence must be a list of (lemma, word class) pairs of strings")
-        offsets = offsets_of(list(map(len, sentences)))
-        forms, _ = self.inflect([pair[0] for pair in pairs], [pair[1] for pair in pairs], offsets)
-        return split_spans(forms, offsets)
+    def predict(
+        self, sentences: Iterable[Sequence[Word]], given: str = "all", report: Report = warn
+    ) -> list[list[str]]:
+        """The forms of ``sentences`` of (lemma, tag) or (lemma, tag, FEATS).
 
-    def annotate(self, corpus: Corpus) -> Corpus:
-        """The corpus with FORM and XPOS filled, from LEMMA and the first field of XPOS alone.
-
-        Ranges and ``# text`` follow the new forms, and FEATS go where the tag changes.
+        A tag is a word class with any of its categories, such as ``subst:pl``. ``given`` and
+        ``report`` are as in `annotate`.
         """
-        _require(self.paradigms, corpus, "lemma", "xpos")
-        forms, tags = self.inflect(corpus["lemma"], corpus["xpos"], corpus.offsets)
-        filled = with_forms(corpus, forms).replace(xpos=tags)
-        return cleared(filled, "feats", differs(corpus, filled, "xpos"))
+        return self.annotate(corpus_of_words(sentences), given, report).sentences()
 
-    def inflect(
-        self, lemmas: Sequence[str], classes: Sequence[str], offsets: Array
-    ) -> tuple[list[str], list[str]]:
-        """The form and the tag of each token, given flat columns and the sentences' offsets."""
-        self.require_fitted()
-        paradigms = self.paradigms
-        paradigms.forget_if_full()
-        forms, tags = _choose(
-            self._chooser, paradigms, _word_ids(paradigms, lemmas, classes), offsets
-        )
-        spellings = paradigms.spell(paradigms.form_facts["spelling"][forms])
-        return spellings, list(map(paradigms.tags.__getitem__, tags.tolist()))
+    def annotate(self, corpus: Corpus, given: str = "all", report: Report = warn) -> Corpus:
+        """The corpus with FORM and XPOS filled, obeying the categories in its XPOS and FEATS.
 
-    def evaluate(self, corpus: CorpusInput) -> FormAccuracy:
-        """How many of the forms of ``corpus`` it chooses, and the kinds of its errors."""
-        self.require_fitted()
+        ``given`` says which of those to read, as ``--given`` does. ``report`` is called with an
+        `InputError` for each word that cannot have them. Ranges and ``# text`` follow the new
+        forms, and FEATS go where they may no longer hold.
+        """
+        _require(self.paradigms, corpus, "lemma", corpus.tag_column)
+        inflected = self._inflect(corpus, given)
+        for token, cause in inflected.causes.items():
+            report(corpus.error(token, cause))
+        filled = with_forms(corpus, inflected.forms).replace(xpos=inflected.tags)
+        is_stale = differs(corpus, filled, "xpos") & (given.strip().lower() != "all")
+        is_stale[list(inflected.causes)] = True
+        return cleared(filled, "feats", is_stale)
+
+    def evaluate(self, corpus: CorpusInput, given: str = "none") -> FormAccuracy:
+        """How many of the forms of ``corpus`` it chooses, and the kinds of its errors.
+
+        The gold categories are hidden, but for those that ``given`` names.
+        """
         corpus, paradigms = read_corpus(corpus), self.paradigms
-        gold = _encode(paradigms, corpus)
-        forms, tags = _choose(self._chooser, paradigms, gold.words, gold.offsets)
-        is_right = paradigms.form_facts["form"][forms] == gold.forms
-        is_ambiguous = np.diff(paradigms.form_offsets)[gold.words] > 1
-        wrong = np.flatnonzero(~is_right)
-        options, spans = take_spans(paradigms.form_offsets, gold.words[wrong])
-        is_gold = paradigms.form_facts["form"][options] == gold.forms[wrong].repeat(np.diff(spans))
+        _require(paradigms, corpus, "form", "lemma", "xpos")
+        inflected = self._inflect(corpus, given)
+        gold, found = (_symbols(paradigms, it) for it in (corpus["form"], inflected.forms))
+        is_right, words = found == gold, inflected.words
+        is_ambiguous, wrong = np.diff(paradigms.form_offsets)[words] > 1, np.flatnonzero(~is_right)
+        options, spans = take_spans(paradigms.form_offsets, words[wrong])
+        is_gold = paradigms.form_facts["form"][options] == gold[wrong].repeat(np.diff(spans))
         avoidable, gold_tags = wrong[np.logical_or.reduceat(is_gold, spans[:-1])], corpus["xpos"]
-        pairs = ((gold_tags[at], paradigms.tags[tags[at]]) for at in avoidable.tolist())
+        pairs = ((gold_tags[at], inflected.tags[at]) for at in avoidable.tolist())
         counts = (is_right, is_ambiguous, is_right & is_ambiguous)
         correct, ambiguous, both = (int(each.sum()) for each in counts)
         errors = count_errors(pairs, len(wrong) - len(avoidable))
-        return FormAccuracy(len(forms), correct, ambiguous, both, errors)
+        return FormAccuracy(len(words), correct, ambiguous, both, errors)
 
     def ldf_text(self, corpus: CorpusInput, as_thesis: bool = False) -> Iterator[str]:
         """A corpus as VW's ``--csoaa_ldf`` text, a group at a time. It needs no training.
@@ -179,24 +185,39 @@ class Inflector(Model):
         """
         corpus = read_corpus(corpus)
         paradigms = self.paradigms if self.is_fitted else self._paradigms_for(corpus)
-        templates = thesis_templates() if as_thesis else self.templates
+        templates = FROM_LEMMAS if self.templates == WITH_GIVEN else self.templates
+        templates = thesis_templates() if as_thesis else templates
         for choices, correct in _examples(paradigms, _encode(paradigms, corpus)):
             yield from ldf_groups(choices, templates, correct, as_thesis)
 
-    def _paradigms_for(self, corpus: Corpus) -> Paradigms:
+    def _inflect(self, corpus: Corpus, given: str) -> Inflected:
+        self.require_fitted()
+        paradigms = self.paradigms
+        paradigms.forget_if_full()
+        requests = RequestReader(paradigms, given).read(corpus)
+        chosen = _choose(
+            self._chooser, paradigms, requests.words, corpus.offsets, requests.constraints
+        )
+        return spelled_out(paradigms, corpus, requests, *chosen)
+
+    def _paradigms_for(self, corpus: Corpus) -> GuessingParadigms:
+        """Those that `ablate` hands on already follow this corpus."""
         tagset, known = detect_tagset(set(corpus["xpos"])), self.paradigms
-        return known if tagset == known.dictionary.tagset else Paradigms(known.language, tagset)
+        is_usable = tagset == known.dictionary.tagset and not self.is_fitted
+        return (
+            known
+            if is_usable and known.precedents.models
+            else GuessingParadigms(known.language, tagset)
+        )
 
     def _trainer(self, tokens: int, epochs: int) -> WordTrainer | SentenceTrainer | EnsembleTrainer:
         bits, rules = table_bits(tokens, 24), self.paradigms.rules
         if self.learner == "ldf":
             return WordTrainer(self.templates, self.ldf._replace(bits=bits))
-        options = _PERCEPTRON if self.learner == "perceptron" else _CRF
-        trainer = SentenceTrainer(self.templates, options, rules, bits, self.seed)
         if self.learner == "ensemble":
-            network = NetworkLearner(labels_of(rules).width, tokens, epochs, seed=self.seed)
-            return EnsembleTrainer(trainer, network, EMBEDDED)
-        return trainer
+            return ensemble_trainer(self.templates, _CRF, rules, tokens, epochs, self.seed)
+        options = _PERCEPTRON if self.learner == "perceptron" else _CRF
+        return SentenceTrainer(self.templates, options, rules, bits, self.seed)
 
     def _chooser_of(self, weights: StoredModel) -> _Chooser:
         if self.learner == "ldf":
@@ -209,7 +230,8 @@ class Inflector(Model):
         options = {name: getattr(self, name) for name in ("learner", "epochs", "seed", "lang")}
         tagset, templates = self.paradigms.dictionary.tagset, self.templates._asdict()
         settings = {"options": options, "tagset": tagset, "templates": templates}
-        return StoredModel(self.kind, settings, {}, {"weights": self._weights})
+        parts = {"weights": self._weights, "precedents": self.paradigms.precedents.to_stored()}
+        return StoredModel(self.kind, settings, {}, parts)
 
     @classmethod
     def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
@@ -217,7 +239,8 @@ class Inflector(Model):
         return {**stored.settings["options"], "templates": templates}
 
     def _restore(self, stored: StoredModel) -> None:
-        self.paradigms = Paradigms(self.paradigms.language, stored.settings["tagset"])
+        self.paradigms = GuessingParadigms(self.paradigms.language, stored.settings["tagset"])
+        self.paradigms.follow(Precedents.from_stored(stored.parts["precedents"]))
         self._weights = stored.parts["weights"]
         self._chooser = self._chooser_of(self._weights)
         # Follows every template, so that a malformed one is refused now.
@@ -228,46 +251,51 @@ class Inflector(Model):
         return migrated_inflector(stored, version)
 
 
-def _word_ids(paradigms: Paradigms, lemmas: Sequence[str], tags: Sequence[str]) -> Array:
-    class_of = functools.cache(functools.partial(class_in, paradigms.dictionary.tagset))
-    return paradigms.word_ids(lemmas, list(map(class_of, tags)))
+def _symbols(paradigms: Paradigms, forms: list[str]) -> Array:
+    return paradigms.symbols.add(map(functools.cache(lowered), forms))
 
 
 def _encode(paradigms: Paradigms, corpus: Corpus) -> Lemmatized:
     _require(paradigms, corpus, "form", "lemma", "xpos")
-    words = _word_ids(paradigms, corpus["lemma"], corpus["xpos"])
-    forms = paradigms.symbols.add(map(functools.cache(lowered), corpus["form"]))
-    return Lemmatized(words, corpus.offsets, forms, paradigms.find_tags(corpus["xpos"]))
+    class_of = functools.cache(functools.partial(class_in, paradigms.dictionary.tagset))
+    words = paradigms.word_ids(corpus["lemma"], list(map(class_of, corpus["xpos"])))
+    forms, tags = _symbols(paradigms, corpus["form"]), paradigms.find_tags(corpus["xpos"])
+    return Lemmatized(words, corpus.offsets, forms, tags)
 
 
 def _examples(
-    paradigms: Paradigms, gold: Lemmatized, order: Array | None = None
+    paradigms: Paradigms,
+    gold: Lemmatized,
+    order: Array | None = None,
+    random: np.random.Generator | None = None,
 ) -> Iterator[tuple[Choices, Array]]:
-    """Chunks with their correct candidates. Features are given no form and no tag."""
+    """Chunks with their correct candidates. Only with ``random`` is any gold category given."""
     for part in map(gold.take, chunks_of(gold.offsets, order)):
-        choices = Choices(paradigms, part.words, part.offsets)
+        given = revealed(paradigms, part, random) if random else np.zeros(len(part.words), np.int64)
+        choices = ConstrainedChoices(paradigms, part.words, part.offsets, given)
         yield choices, choices.gold_candidates(part)
 
 
 def _choose(
-    chooser: _Chooser, paradigms: Paradigms, words: Array, offsets: Array
+    chooser: _Chooser,
+    paradigms: Paradigms,
+    words: Array,
+    offsets: Array,
+    constraints: Array | None = None,
 ) -> tuple[Array, Array]:
     """Each token's form and tag, as ids in the paradigms."""
+    constraints = np.zeros(len(words), np.int64) if constraints is None else constraints
     forms = paradigms.form_offsets[words]
     tags = paradigms.cell_tags[paradigms.cell_offsets[forms]]
     for sentences in chunks_of(offsets):
         tokens, own_offsets = take_spans(offsets, sentences)
-        choices = Choices(paradigms, words[tokens], own_offsets)
+        choices = ConstrainedChoices(
+            paradigms, words[tokens], own_offsets, constraints[tokens], shares=True
+        )
         _, options, best_tags = choices.likeliest(chooser.rate(choices))
         places = tokens[choices.positions]
         forms[places], tags[places] = choices.forms[options], best_tags
     return forms, tags
-
-
-def _is_pair(token: object) -> bool:
-    if isinstance(token, str) or not isinstance(token, Collection) or len(token) != 2:
-        return False
-    return all(isinstance(it, str) for it in token)
 
 
 def _require(paradigms: Paradigms, corpus: Corpus, *columns: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from learners.model_file import StoredModel
+from smt.inflection.guessing import Precedents
 from smt.paradigms.choices import ChoiceTemplates, migrated
 
 
@@ -17,7 +18,7 @@ def migrated_inflector(stored: StoredModel, version: int) -> StoredModel:
         arrays = {**weights.arrays, "slots": np.arange(rows, dtype=np.uint32)}
         parts = {**weights.parts, "network": StoredModel("network", {"slots": rows}, arrays)}
         weights = weights._replace(arrays={}, parts=parts)
-    return stored._replace(parts={"weights": weights})
+    return stored._replace(parts={"weights": weights, "precedents": Precedents().to_stored()})
 
 
 def _in_one_notation(stored: StoredModel) -> StoredModel:

@@ -19,10 +19,11 @@ from smt.tagging import Tagger
 from smt.text.vocabulary import Vocabulary
 
 
-def inflecting_tagger(path: FilePath) -> Tagger:
-    """Load a tagger, and refuse it unless its language can be inflected."""
+def inflecting_tagger(path: FilePath, lang: str | None = None) -> Tagger:
+    """Load a tagger, and refuse it unless its language can be inflected, and is ``lang``."""
     tagger = Tagger.load(path)
     tagger_language(tagger.lang, path)
+    tagger.require_lang(lang)
     return tagger
 
 

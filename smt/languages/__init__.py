@@ -7,6 +7,8 @@ from smt.languages.language import GROUPS, FormRules, FunctionWords, Language, W
 from smt.languages.polish import POLISH
 
 LANGUAGES: list[Language] = [ENGLISH, POLISH]
+#: Those with a dictionary of forms. The first is the default for inflection.
+INFLECTED = [language for language in LANGUAGES if language.has_dictionary]
 
 _ALL = [Language(), *LANGUAGES]
 #: For tags and words of unknown origin: each role's members in any language.
@@ -18,6 +20,7 @@ __all__ = [
     "ALL_WORDS",
     "ENGLISH",
     "GROUPS",
+    "INFLECTED",
     "LANGUAGES",
     "POLISH",
     "FormRules",

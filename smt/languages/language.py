@@ -65,19 +65,6 @@ class FunctionWords(NamedTuple):
     negative_clitics: tuple[str, ...] = ()
 
 
-class SourceCues(NamedTuple):
-    """Forms, in lower case, that a translation into an inflected language turns into endings."""
-
-    pronouns: tuple[str, ...] = ()
-    prepositions: tuple[str, ...] = ()
-    auxiliaries: tuple[str, ...] = ()
-    negations: tuple[str, ...] = ()
-    #: Pronouns that show the gender or the number of someone, even in a later clause.
-    persons: tuple[str, ...] = ()
-    #: The first that fits a word is its ending.
-    endings: tuple[str, ...] = ()
-
-
 class LemmaFacts(NamedTuple):
     """What the dictionary alone tells of a lemma in a class."""
 
@@ -106,6 +93,14 @@ class FormRules(NamedTuple):
     whole_words: Callable[[Form, str], Iterable[Form]]
 
 
+class Agreement(NamedTuple):
+    """Pairs of tokens that share some categories."""
+
+    dependents: Array
+    heads: Array
+    categories: tuple[str, ...]
+
+
 class CategoryRules(NamedTuple):
     """What it takes to give a lemma the categories that a user asks for.
 
@@ -122,9 +117,14 @@ class CategoryRules(NamedTuple):
     read_feats: Callable[[Mapping[str, str]], dict[str, str]]
     #: From a class or a UPOS in lower case, and parsed FEATS: the classes to try, in order.
     classes_for: Callable[[str, Mapping[str, str]], tuple[str, ...]]
+    #: The words that surely agree, from linked tokens and a test of which may have a value.
+    agreements: Callable[[Tokens, Callable[[str], Array]], list[Agreement]]
     #: The class of endings that corpora split off, and the classes that take them.
     clitic: str
     hosts: tuple[str, ...]
+    #: The values that those classes have only with a clitic, and the genders that can speak.
+    by_clitics: tuple[str, ...]
+    speakers: tuple[str, ...]
 
 
 class Language:
@@ -158,7 +158,6 @@ class Language:
         punctuation=("PUNCT",),
     )
     words = FunctionWords()
-    source_cues = SourceCues()
 
     def __init__(self, code: str | None = None) -> None:
         self.code = code

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 
-from smt.languages.language import CategoryRules
-from smt.languages.polish_words import CLASSES
+import numpy as np
+
+from features.kernels import Array
+from smt.languages.language import Agreement, CategoryRules
+from smt.languages.polish_words import CLASSES, WORDS
 from smt.morphology import GLUE, parse_tag
+from smt.templates import Tokens
 
 #: Where a word has one spelling for both values, its tag names neither.
 _VARIANTS = {
@@ -101,4 +106,30 @@ def _classes_for(name: str, feats: Mapping[str, str]) -> tuple[str, ...]:
     return _FROM_UPOS.get(name, (name,))
 
 
-RULES = CategoryRules(_CATEGORIES, _implied, _read_feats, _classes_for, "aglt", ("praet", "winien"))
+def _agreements(tokens: Tokens, may_be: Callable[[str], Array]) -> list[Agreement]:
+    """Adjectives just before a noun and not after one; a clause's first noun before its verb."""
+    links, in_class = tokens.links, functools.partial(tokens.has, "class")
+    noun, relative = in_class("subst", "depr", "ger"), tokens.has("lemma", *WORDS.relative)
+    heads = tokens.after(~in_class("adj") | relative)
+    modifiers = np.flatnonzero(in_class("adj") & ~relative & noun[heads] & ~noun[links["gov"]])
+    is_first = in_class(*CLASSES.subordinator)[links["gov"]] | (links["gov"] == tokens.nowhere)
+    verb = in_class("fin", "praet", "bedzie", "winien") & may_be("ter")
+    is_subject = (noun | in_class("ppron3")) & may_be("nom") & is_first & verb[links["right"]]
+    subjects = np.flatnonzero(is_subject & ~tokens.has("lemma", *WORDS.copula))
+    return [
+        Agreement(modifiers, heads[modifiers], ("number", "case")),
+        Agreement(subjects, links["right"][subjects], ("number",)),
+    ]
+
+
+RULES = CategoryRules(
+    _CATEGORIES,
+    _implied,
+    _read_feats,
+    _classes_for,
+    _agreements,
+    clitic="aglt",
+    hosts=("praet", "winien"),
+    by_clitics=("pri", "sec", "cnd"),
+    speakers=("m1", "f"),
+)

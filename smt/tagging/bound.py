@@ -121,14 +121,15 @@ def _unigrams(model: TagModel, lemmas: Vocabulary, words: list[str]) -> Array:
 
 
 def _commonest(model: TagModel, word: str) -> tuple[int, str]:
-    """A word's commonest tag, and its commonest lemma with that tag."""
+    """A word's commonest tag, as its commonest full tag with that; and its commonest lemma then."""
     readings = model.lexicon.readings(fold(word))
     readings = [each for each in readings if each.form == word] or readings
     if not readings:
         return len(model.tagset) - 1, word
-    counts: Counter[int] = Counter()
+    names, counts, by_name = model.tagset.tags, Counter[int](), Counter[str]()
     for reading in readings:
         counts[reading.tag] += reading.times
-    tag = counts.most_common(1)[0][0]
+        by_name[names[reading.tag]] += reading.times
+    tag = max(counts, key=lambda it: (by_name[names[it]], counts[it]))
     lemma = next(each.lemma for each in readings if each.tag == tag)
     return tag, word if lemma == MISSING else lemma

@@ -100,10 +100,9 @@ class TagTrainer(NamedTuple):
     log: Log
 
     def tag_model(self, corpus: Corpus, dev: Corpus | None, columns: Sequence[str]) -> TagModel:
-        is_whole, rules = (
-            dev is not None or self.learner == "unigram",
-            self.language.tagging_rules(),
-        )
+        """``columns`` are those of the full tags to learn."""
+        rules = self.language.tagging_rules()
+        is_whole = dev is not None or self.learner == "unigram"
         dev = dev if is_whole else corpus.set_aside()[1]
         corpus = _with_full_tags(corpus, columns, bool(rules))
         part, names = corpus if is_whole else corpus.set_aside()[0], _checked_tags(corpus)

@@ -139,6 +139,16 @@ def test_a_malformed_lattice_is_refused(change):
         SequenceLearner(Labels.plain(2), bits=4).model().decode(lattice)
 
 
+def test_priors_add_to_the_scores_of_paths():
+    labels, lattice, weights = random_problem(3)
+    paths, counts = every_path(labels, lattice)
+    priors = np.random.default_rng(0).normal(0, 3, len(lattice.labels)).astype(np.float32)
+    shares = softmax(counts @ weights + priors[paths].sum(axis=1))
+    found = SequenceModel(weights, labels, Beam(4)).marginals(lattice._replace(priors=priors))
+    expected = np.bincount(paths.ravel(), shares.repeat(paths.shape[1]))
+    assert len(paths) > 1 and found == pytest.approx(expected, abs=1e-4)
+
+
 def test_labeler_refuses_words_in_place_of_feature_lists():
     with pytest.raises(InputError, match="list of feature names"):
         SequenceLabeler().fit([["time", "flies"]], [["noun", "verb"]])

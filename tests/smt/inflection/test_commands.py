@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from smt.corpus import Corpus, read_corpus
@@ -19,13 +20,13 @@ def run(leveret_smt, folder):
     return lambda line, **options: leveret_smt(*line.split(), cwd=folder, **options)
 
 
-def test_apply_reads_only_lemmas_and_classes_and_agrees_with_eval(run, folder):
+def test_apply_can_read_only_lemmas_and_classes_and_then_agrees_with_eval(run, folder):
     gold = read_corpus(folder / "test")
     hidden = gold.replace(
         form=["_"] * gold.token_count, xpos=[it.partition(":")[0] for it in gold["xpos"]]
     )
     output = run("inflect apply inflector -", stdin="# sent_id = 1\n" + hidden.conllu()).stdout
-    assert output == "# sent_id = 1\n" + run("inflect apply inflector test").stdout
+    assert output == "# sent_id = 1\n" + run("inflect apply inflector test --given none").stdout
     (folder / "output").write_text(output)
     correct = sum(map(str.__eq__, read_corpus(folder / "output")["form"], gold["form"]))
     assert json.loads(run("inflect eval inflector test --json").stdout)["correct"] == correct
@@ -33,7 +34,7 @@ def test_apply_reads_only_lemmas_and_classes_and_agrees_with_eval(run, folder):
 
 @pytest.mark.parametrize("inputs", ["a.ref --tagger tagger", "test --text a.ref --tagger tagger"])
 def test_it_learns_from_plain_text(run, inputs):
-    run(f"inflect train {inputs} -o learned")
+    run(f"inflect train {inputs} --learner crf -o learned")
     assert float(run("inflect eval learned test").stdout.split()[1]) > 88
 
 
@@ -70,7 +71,8 @@ def test_vw_and_leveret_learn_the_same_from_the_ldf_text(run, folder, leveret):
 
 def test_ablate_shows_that_uncrossed_shared_features_do_nothing(run, folder):
     pytest.importorskip("matplotlib")
-    line = "inflect ablate train --test test --translations b.nbest -r b.ref --tagger tagger"
+    (folder / "a.conllu").write_text(read_corpus(folder / "train").take(np.arange(300)).conllu())
+    line = "inflect ablate a.conllu --test test --translations b.nbest -r b.ref --tagger tagger"
     line += " --postedit editor --report page.html"
     rows = [
         [cell.strip() for cell in row.split("|")[1:-1]] for row in run(line).stdout.splitlines()[2:]
@@ -105,6 +107,7 @@ def test_ablate_takes_ids_that_start_again_only_with_a_line_of_source_for_each(r
         ("inflect train train -o train", "input"),
         ("inflect train a.ref -o model", "a.ref:1"),
         ("inflect train train --text a.ref -o model", "--tagger"),
+        ("inflect train train --lang en -o model", "no dictionary of forms"),
         ("inflect apply editor test", "kind 'posteditor'"),
         ("inflect ablate train --translations a.nbest", "--tagger"),
     ],

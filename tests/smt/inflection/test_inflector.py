@@ -11,6 +11,7 @@ from features.errors import InputError
 from learners.model_file import read_model, write_model
 from smt import Inflector
 from smt.corpus import Corpus, read_corpus
+from smt.inflection import ensemble
 from smt.inflection.tagged_text import split_clitics
 from smt.languages import POLISH
 from smt.paradigms import ensemble_chooser
@@ -23,7 +24,7 @@ def pairs(text):
 
 @pytest.mark.parametrize("learner", ["ensemble", "crf", "perceptron", "ldf"])
 def test_each_learner_inflects_unseen_lemmas_and_survives_saving(learner, toy_corpus, tmp_path):
-    Inflector(learner).fit(toy_corpus).save(tmp_path / "model")
+    Inflector(learner, epochs=4).fit(toy_corpus).save(tmp_path / "model")
     loaded = Inflector.load(tmp_path / "model")
     assert loaded.evaluate(generated_corpus(200, 9)).accuracy > 93
     sentence = "mały/adj żaba/subst nie/qub znać/praet stary/adj zegar/subst"
@@ -61,7 +62,12 @@ def test_letter_case_is_kept_and_unknown_lemmas_are_copied(inflector, lemma, for
 
 @pytest.mark.parametrize("learner", ["ensemble", "ldf"])
 def test_no_gold_form_or_tag_reaches_the_features(learner, monkeypatch):
-    """Scrambling all that is gold, of every token, leaves every feature of training as it was."""
+    """Scrambling all that is gold, of every token, leaves every feature of training as it was.
+
+    The ensemble is given some categories on purpose, which is turned off here.
+    """
+    for share in ("_USUAL_SHARE", "_RANDOM_SHARE"):
+        monkeypatch.setattr(ensemble, share, 0)
     corpus, chance = generated_corpus(60, 3), random.Random(0)
     scrambled = corpus.replace(
         form=chance.sample(corpus["form"], corpus.token_count),
@@ -202,7 +208,7 @@ def test_text_ranges_and_feats_follow_the_new_forms(inflector, tmp_path):
         "3\tszkoła\tszkoła\tNOUN\tsubst:sg:nom:f\tCase=Nom\t_\t_\t_\t_\n"
         "4\t.\t.\tPUNCT\tinterp\t_\t_\t_\t_\t_\n"
     )
-    found = inflector.annotate(read_corpus(tmp_path / "old"))
+    found = inflector.annotate(read_corpus(tmp_path / "old"), given="none")
     assert found.conllu().startswith("# text =\n\n# text = przy nowejszkole.\n1\tprzy\t")
     assert "\n2-3\tnowejszkole\t" in found.conllu()
     assert found["upos"] == ["ADP", "ADJ", "NOUN", "PUNCT"]
