@@ -42,7 +42,7 @@ _DAY, _HOUR = 86400, 3600
 _SPACE, _POINT, _MINUS, _ZERO, _APOSTROPHE = b" .-0'"
 
 
-class Layout(NamedTuple):
+class FieldLayout(NamedTuple):
     """A schema, as the kernel reads it."""
 
     fields: Array  # FIELD
@@ -102,7 +102,7 @@ def _category_span(text: Array, start: int, end: int) -> tuple[int, int]:
 
 
 @jit
-def _hash_categories(layout: Layout, cells: Cells, spans: Spans) -> None:
+def _hash_categories(layout: FieldLayout, cells: Cells, spans: Spans) -> None:
     rows = cells.numbers.shape[0]
     for place in range(len(layout.seeds)):
         for cell in range(place * rows, (place + 1) * rows):
@@ -176,7 +176,7 @@ def _add(
 
 @jit
 def _add_part(
-    out: Batch, origins: Array, size: int, layout: Layout, at: int, part: int, number: int
+    out: Batch, origins: Array, size: int, layout: FieldLayout, at: int, part: int, number: int
 ) -> int:
     return _add(
         out, origins, size, layout.fields[at].parts[part] + number, 1, (at, part, number, 0)
@@ -185,7 +185,7 @@ def _add_part(
 
 @jit
 def _add_number(
-    out: Batch, origins: Array, size: int, layout: Layout, at: int, number: float
+    out: Batch, origins: Array, size: int, layout: FieldLayout, at: int, number: float
 ) -> int:
     field = layout.fields[at]
     value = np.float32((number - field.centre) * field.factor)
@@ -208,7 +208,7 @@ def _add_number(
 
 @jit
 def _add_category(
-    out: Batch, origins: Array, size: int, layout: Layout, at: int, spans: Spans, cell: int
+    out: Batch, origins: Array, size: int, layout: FieldLayout, at: int, spans: Spans, cell: int
 ) -> int:
     hash_, first = spans.hashes[cell], layout.fields[at].place * SYNONYMS
     matches = lane_bits(load(layout.synonyms, first, _SYNONYM_LANES) == hash_)
@@ -225,7 +225,7 @@ def _add_words(
     out: Batch,
     origins: Array,
     size: int,
-    layout: Layout,
+    layout: FieldLayout,
     at: int,
     cells: Cells,
     words: Spans,
@@ -250,7 +250,7 @@ def _add_words(
 
 @kernel
 def assemble(
-    layout: Layout, cells: Cells, categories: Spans, words: Spans, out: Batch, origins: Array
+    layout: FieldLayout, cells: Cells, categories: Spans, words: Spans, out: Batch, origins: Array
 ) -> int:
     """Fill ``out``, and any ``origins``. Returns -1, or a field with too large a value."""
     _hash_categories(layout, cells, categories)

@@ -20,7 +20,7 @@ from features.objects.records import from_records, namespace_seeds
 from features.recipe import DEFAULT_NAMESPACE, Recipe
 from features.spans import offsets_of
 from features.tables import assembly
-from features.tables.assembly import FIELD, ORIGIN, PART_NAMES, Cells, Layout, Spans, assemble
+from features.tables.assembly import FIELD, ORIGIN, PART_NAMES, Cells, FieldLayout, Spans, assemble
 from features.tables.columns import BLANKS, FALSE, NESTED, NUMERIC, STRINGS, TRUE, Column, Kind
 from features.tables.schema import Schema
 from features.tables.table import Table
@@ -68,7 +68,7 @@ class Encoder:
             fields["namespace"] = [self._namespace_of(it, keeps_apart) for it in self.columns]
             fields["ends_run"] = np.diff(fields["namespace"].astype(int), append=-1) != 0
         strings = fields[[it.kind in STRINGS for it in self.columns]] if len(fields) else fields
-        self.layout = Layout(
+        self.layout = FieldLayout(
             fields,
             np.array([edge for it in self.columns for edge in it.edges], np.float64),
             strings["seed"].copy(),

@@ -18,7 +18,7 @@ from features.tables.table import Table
 from learners.estimators.base import plain
 
 
-class Coded(NamedTuple):
+class CodedLabels(NamedTuple):
     """Labels as the distinct ones, sorted if they can be, and each label's place among those."""
 
     distinct: list[Any]
@@ -44,8 +44,8 @@ def flat(labels: Any) -> Any:
     return np.asarray(labels)[:, 0]
 
 
-def coded(labels: Any) -> Coded:
-    if isinstance(labels, Coded):
+def coded(labels: Any) -> CodedLabels:
+    if isinstance(labels, CodedLabels):
         return labels
     if hasattr(labels, "isna") and np.any(np.asarray(labels.isna())):
         raise InputError("the labels contain NaN or missing values")
@@ -67,7 +67,7 @@ def coded(labels: Any) -> Coded:
         )
     if any(isinstance(label, float) and not np.isfinite(label) for label in found):
         raise InputError("the labels contain NaN or infinity")
-    return Coded(found, places)
+    return CodedLabels(found, places)
 
 
 def sorted_if_possible(labels: Any) -> list[Any]:
@@ -110,7 +110,7 @@ def _spelling(label: Any) -> Any:
     return {"true": 1, "false": 0}.get(text.lower(), text)
 
 
-def classes_in(table: Table, name: str, known: Any = None) -> Coded:
+def classes_in(table: Table, name: str, known: Any = None) -> CodedLabels:
     """A column of classes, spelled as the ``known`` ones are. A blank's place is -1."""
     from features.tables.cells import distinct_cells
 
@@ -122,4 +122,4 @@ def classes_in(table: Table, name: str, known: Any = None) -> Coded:
         found = [spellings.setdefault(_spelling(it), it) for it in found]
     distinct = sorted_if_possible(dict.fromkeys(found))
     positions = {it: at for at, it in enumerate(distinct)}
-    return Coded(distinct, np.array([*map(positions.get, found), -1])[places])
+    return CodedLabels(distinct, np.array([*map(positions.get, found), -1])[places])

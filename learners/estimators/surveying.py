@@ -20,7 +20,7 @@ from features.tables.schema import Hints, Schema, bin_edges
 from features.tables.table import MOST_KEYS, Table
 from learners.estimators.inputs import Inputs, Labelled, importances_of
 from learners.estimators.labels import (
-    Coded,
+    CodedLabels,
     UnknownClass,
     class_factors,
     classes_in,
@@ -166,7 +166,7 @@ class Survey:
         )
 
     def _count_classes(self, given: Labelled) -> None:
-        if isinstance(answers := given.answers, Coded):
+        if isinstance(answers := given.answers, CodedLabels):
             totals = np.bincount(answers.places, given.sample_weight, len(answers.distinct))
             self._totals.update(dict(zip(answers.distinct, totals.tolist())))
 
@@ -250,7 +250,7 @@ class Survey:
             raise InputError("for a file that streams, sample_weight is the name of a column")
         first = self._part(table if is_large else file.head(_HEAD_BYTES)[0])
         is_thorough |= bool(self.hints.bins) or self.class_weight is not None
-        is_thorough |= isinstance(first.answers, Coded) and len(first.answers.distinct) < 2
+        is_thorough |= isinstance(first.answers, CodedLabels) and len(first.answers.distinct) < 2
         if self.hints.bins:
             self.hints = self.hints._replace(bins=_edges_in(file, self.hints))
         for part in map(self._part, file.tables()) if is_thorough else [first]:
@@ -280,7 +280,7 @@ def _column_names(given: Labelled) -> dict[str, Any]:
     return {role: it for role, it in names.items() if isinstance(it, str)}
 
 
-def _require_classes(table: Table, name: str, labels: Coded, classes: Any) -> None:
+def _require_classes(table: Table, name: str, labels: CodedLabels, classes: Any) -> None:
     for at, label in enumerate(() if classes is None else labels.distinct):
         if label not in classes:
             row = int((labels.places == at).argmax())
@@ -298,7 +298,7 @@ def _is_as_expected(part: Labelled, table: Table, found: Preprocessing, classes:
         guess(table, schema.columns[at].name)[0] != Kind.EMPTY for at in schema.places(Kind.EMPTY)
     ):
         return False
-    if isinstance(part.answers, Coded) and not {*part.answers.distinct} <= {*classes}:
+    if isinstance(part.answers, CodedLabels) and not {*part.answers.distinct} <= {*classes}:
         return False
     if found.labels and not found.labels.suits(
         Scaling.of(part.answers[:, None], part.sample_weight)

@@ -17,7 +17,7 @@ from features.tables.columns import NESTED, Kind
 from features.tables.schema import DEFAULT_BINS, Hints, Schema
 from learners.estimators.base import plain
 from learners.estimators.inputs import Inputs, Labelled, require_answers
-from learners.estimators.labels import Coded
+from learners.estimators.labels import CodedLabels
 from learners.estimators.linear import LinearEstimator, as_one
 from learners.estimators.one_row import RowScorer
 from learners.estimators.surveying import Misjudged, Survey
@@ -127,7 +127,7 @@ class RowEstimator(LinearEstimator):
             training.preprocessing.schema or training.preprocessing.labels
         ):
             raise InputError("the validation data must be like the training data, not VW text")
-        classes = training.answers.distinct if isinstance(training.answers, Coded) else None
+        classes = training.answers.distinct if isinstance(training.answers, CodedLabels) else None
         other = other._replace(classes=classes if training.classes is None else training.classes)
         return self._survey(other).read_like(training.preprocessing, training.class_factors)
 

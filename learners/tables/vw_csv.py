@@ -30,11 +30,26 @@ from learners.vw.session import Session
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _RESERVED = r"[\s:|]"
+#: In VW text, a word that starts so would be taken for a mistake.
+_LIKE_A_NUMBER = r"(?i)^([-+.\d]|nan|inf)"
+_FIRST_CELLS = 16
 
 
 def _joined(*parts: Any) -> Any:
     """Null where any part is."""
     return pc.binary_join_element_wise(*parts, "")
+
+
+def _are_plain_words(cells: Any) -> bool:
+    """Whether all can follow a colon as they are. It looks at bytes, as patterns are slow."""
+    text, offsets = bytes_of(cells)
+    firsts = text[offsets[:-1][np.diff(offsets) > 0]]
+    if (firsts < ord("A")).any() or (
+        (text <= ord(" ")) | (text == ord(":")) | (text == ord("|"))
+    ).any():
+        return False
+    may_spell_one = ((firsts | 32 == ord("n")) | (firsts | 32 == ord("i"))).any()
+    return not (may_spell_one and pc.match_substring_regex(cells, _LIKE_A_NUMBER).true_count)
 
 
 def _header(flags: Namespace, source: Source) -> Header:
@@ -80,28 +95,26 @@ class _Converter:
         hashes = hashes if values is None else hash_names(values, hashes[0], False)
         return list(map(str, (hashes - seed).tolist()))
 
-    def _features(self, namespace: str, name: str, cells: Any) -> Any:
+    def _features(self, namespace: str, name: str, cells: Any) -> list[Any]:
+        """What to join for a column. A blank gets the value 0, and so is no feature."""
         spelled = self._by_number(namespace, name)[0] if re.search(_RESERVED, name) else name
 
         def numbers(strings: Any) -> Any:
             values = strings.cast(pa.float32())
-            if namespace in self._factors:
-                factor = pa.scalar(self._factors[namespace], pa.float32())
-                strings = pc.multiply(values, factor).cast(pa.string())
-            return (
-                _joined(f" {spelled}:", strings)
-                if pc.all(pc.is_finite(values)).as_py() is not False
-                else None
-            )
+            if pc.all(pc.is_finite(values)).as_py() is False:
+                raise pa.ArrowInvalid
+            factor = pa.scalar(self._factors.get(namespace, 1), pa.float32())
+            return pc.multiply(values, factor).cast(pa.string()) if factor.as_py() != 1 else strings
 
+        if name and _are_plain_words(cells):
+            return [f" {spelled}:", cells.fill_null("0") if cells.null_count else cells]
         with contextlib.suppress(pa.ArrowInvalid):
-            if numbers(cells[:1]) is not None and (features := numbers(cells)) is not None:
-                return features
+            numbers(cells[:_FIRST_CELLS])  # Failing on all would take long.
+            return [f" {spelled}:", numbers(cells.fill_null("0") if cells.null_count else cells)]
         encoded = cells.dictionary_encode()
         distinct = encoded.dictionary
         is_number = pc.match_substring_regex(distinct, _NUMBER)
-        # In text, a value that starts like a number would be taken for a mistake.
-        is_awkward = pc.match_substring_regex(distinct, f"{_RESERVED}|(?i)^([-+.\\d]|nan|inf)")
+        is_awkward = pc.match_substring_regex(distinct, f"{_RESERVED}|{_LIKE_A_NUMBER}")
         is_awkward = pc.and_not(pc.or_(is_awkward, not name), is_number)
         features = _joined(f" {spelled}:", distinct)
         if is_awkward.true_count:
@@ -109,9 +122,9 @@ class _Converter:
             features = pc.replace_with_mask(features, is_awkward, _joined(" ", pa.array(names)))
         if is_number.true_count:
             features = pc.replace_with_mask(
-                features, is_number, numbers(distinct.filter(is_number))
+                features, is_number, _joined(f" {spelled}:", numbers(distinct.filter(is_number)))
             )
-        return features.take(encoded.indices)
+        return [features.take(encoded.indices)]
 
     def lines(self, batch: Any) -> bytes:
         label, tag = (
@@ -127,8 +140,9 @@ class _Converter:
         for at, (namespace, columns) in enumerate(self._namespaces.items()):
             parts.append(f"{' ' * bool(at)}|{namespace}")
             for place, name in columns:
-                parts.append(self._features(namespace, name, batch.column(place)))
-                is_empty &= batch.column(place).is_null().to_numpy(zero_copy_only=False)
+                parts += self._features(namespace, name, batch.column(place))
+                if is_empty.any():
+                    is_empty &= batch.column(place).is_null().to_numpy(zero_copy_only=False)
         lines = pc.binary_join_element_wise(*parts, "\n", "", null_handling="replace")
         # As in VW, a row without features ends a group.
         return bytes_of(pc.if_else(is_empty, "\n", lines) if is_empty.any() else lines)[0].tobytes()
