@@ -22,7 +22,7 @@ from learners.linear.state import UNDECIDED, WEIGHT
 from learners.linear.storage import KIND
 from learners.model_file import StoredModel
 from learners.vw.flags import parse_flags
-from learners.vw.options import settings_from, stored_options
+from learners.vw.options import penalties_from, settings_from, stored_options
 
 VERSION = "9.11.9"
 _CHECKSUM_SIZE = 4
@@ -94,7 +94,7 @@ def _row_type(settings: Settings, fields: int) -> np.dtype[Any]:
 
 
 def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, Any], int]:
-    """The settings, the range of predictions, and VW's major version."""
+    """The settings, some of the learner's state, and VW's major version."""
     if not re.match(rb"(?s).\0\0\0[0-9]+\.[0-9]+\.[0-9]+\0", cursor.content):
         raise InputError("this is not a model of Leveret's or of VW's, or it is cut short")
     version = tuple(map(int, (written_by := cursor.string()).split(".")))
@@ -117,7 +117,7 @@ def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, Any], int]:
     flags.bit_precision, flags.ngram, flags.skips, flags.id = bits, ngrams, skips, model_id
     settings = settings_from(flags)
     _require_same_factors(settings)
-    return settings, state, version[0]
+    return settings, state | penalties_from(flags), version[0]
 
 
 def _require_same_factors(settings: Settings) -> None:
@@ -136,10 +136,13 @@ def parse_vw_model(content: bytes) -> StoredModel:
         lacking = _NO_PENALTY * (version == 8)
         given = cursor.take(struct.calcsize(_RESUME_LAYOUT) - len(lacking))
         resume = ResumeState(*struct.unpack(_RESUME_LAYOUT, given + lacking))
-        state = {it: getattr(resume, it) for it in (*state, "time", "gravity", "contraction")}
+        penalties = {"gravity": resume.gravity, "contraction": resume.contraction}
+        state = (
+            penalties | state | {it: getattr(resume, it) for it in ("lowest", "highest", "time")}
+        )
         arrays["normalisers"] = np.zeros((settings.weight_count, 2))
         arrays["normalisers"][0] = resume.norm_sum, resume.importance_sum
-        kept = ("examples", "features", "labeled_weight", "label_sum", "loss")
+        kept = ("examples", "features", "labeled_weight", "label_sum", "loss", "passes")
         totals = {name: getattr(resume, name) for name in kept}
         totals["weight"] = resume.labeled_weight + resume.unlabeled_weight
     state["first_class"] = 1 if settings.class_names else UNDECIDED
@@ -201,7 +204,9 @@ def vw_rows(model: LinearModel, is_resumable: bool) -> Array:
 def resume_state(model: LinearModel) -> ResumeState:
     totals = model.past_totals
     counters = dict.fromkeys(ResumeState._fields, 0) | {
-        name: totals[name] for name in ResumeState._fields if name in totals
+        name: totals[name]
+        for name in ResumeState._fields
+        if totals.get("examples") and name in totals
     }
     return ResumeState(**counters)._replace(  # type: ignore[arg-type]
         initial_t=rule_of(model.settings).start_time(),

@@ -14,7 +14,7 @@ from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
 from learners.linear.storage import check_stored, restore, settings_of
 from learners.model_file import StoredModel, is_model, parse_model, refusing_malformed
-from learners.vw.options import constant_from
+from learners.vw.options import constant_from, penalties_from
 
 
 def parse_any(content: Any, path: FilePath) -> StoredModel:
@@ -59,13 +59,15 @@ def model_from(
             ):  # The penalties that made the mask have done their work.
                 base = base._replace(l1=0.0, l2=0.0)
             model = restore(stored, settings_for(base), can_learn, index)
-        if flags.feature_mask or not can_learn:  # Pending L2 would shrink initial values too.
-            model.fold()
     else:
         settings = settings_for(None)
         model = LinearModel(settings, can_learn, index).starting_from(
             constant_from(flags, settings)
         )
+    for name, value in penalties_from(flags).items():
+        model.state[name] = value
+    if flags.feature_mask or not can_learn:  # Pending L2 would shrink initial values too.
+        model.fold()
     if flags.initial_regressor and flags.feature_mask not in (None, flags.initial_regressor):
         _keep_masked(model, flags.feature_mask)
     if model.rule.needs_passes and not flags.testonly and (flags.passes or 1) < 2:

@@ -111,6 +111,14 @@ def constant_from(flags: Namespace, settings: Settings) -> Constant | None:
     return (slot, tuple(weights)) if flags.constant else None
 
 
+def penalties_from(flags: Namespace) -> dict[str, float]:
+    """The pending L1 and L2 that the flags set, as fields of a learner's state."""
+    given = {"gravity": flags.l1_state, "contraction": flags.l2_state}
+    if not all(it is None or 0 <= it < 1e38 for it in given.values()) or flags.l2_state == 0:
+        raise InputError("--l1_state must be 0 or more, and --l2_state above 0")
+    return {name: it for name, it in given.items() if it is not None}
+
+
 def _only_one(flags: Namespace, names: Iterable[str]) -> str | None:
     chosen = [name for name in names if getattr(flags, name, None)]
     if len(chosen) > 1:

@@ -36,6 +36,8 @@ class Report:
         self.bar = ProgressBar(schedule.passes)
         self.say = runner.model.rule.log = self.bar.say
         self.passes_done, self._has_begun = 0, False
+        resumes = flags.preserve_performance_counters
+        self._past_passes = int(runner.model.past_totals.get("passes", 0)) * resumes
         self._plan_next_row()
 
     def begin(self, first: Piece | None = None) -> None:
@@ -80,7 +82,7 @@ class Report:
 
     def finish(self, trial: Trial) -> None:
         self.begin()
-        totals, passes = self._runner.totals[IN_USE], len(trial.history)
+        totals, passes = self._runner.totals[IN_USE], len(trial.history) + self._past_passes
         lines = ["", "finished run", f"number of examples = {totals['examples']}"]
         if passes > 1:
             lines[-1] = f"number of examples per pass = {totals['examples'] // passes}"

@@ -119,58 +119,82 @@ def _tally_of(factors: Factors, feature: int, product: Any) -> int:
 
 
 @jit
-def _add_sums(tallies: Array, at: int, values: Vector, row: Row, size: int, kept: Vector) -> None:
-    """``values`` are zero where they are not ``kept``."""
-    sizes, earliest = where(kept, sizes_of(values), 0), load(tallies, at + 3 * WIDEST, WIDE)
+def _add_sums(tallies: Array, at: int, values: Vector, sizes: Vector, row: Row, size: int) -> None:
     sums = load(tallies, at, WIDE) + values
     squares = load(tallies, at + WIDEST, WIDE) + sizes * sizes
     largest = max(load(tallies, at + 2 * WIDEST, WIDE), sizes)
+    earliest = load(tallies, at + 3 * WIDEST, WIDE)
     earliest = where(earliest > 0, earliest, sizes)
     for number, running in enumerate((sums, squares, largest, earliest)):
         store(tallies, at + number * WIDEST, running)
-    store(row.sizes, size, compress(sizes, kept))
-    sums, squares = compress(sums, kept), compress(squares, kept)
-    put_sums(row, size, sums, squares, compress(largest, kept), compress(earliest, kept))
+    store(row.sizes, size, sizes)
+    put_sums(row, size, sums, squares, largest, earliest)
+
+
+@jit
+def _clear_tallies(factors: Factors, products: Array) -> None:
+    for at in range(len(products)):
+        span = factors.spans[products[at].right]
+        for right in range(span[0], span[1]):
+            for part in range(0, _TALLY_SIZE, WIDEST):
+                store(factors.tallies, _tally_of(factors, right, products[at]) + part, WIDE)
+
+
+@jit
+def _kept_factors(flat: Flat, count: int, drops: bool) -> Vector:
+    if not drops:
+        return are_first(count)
+    state, chances = flat.single.state[0], flat.factors.chances
+    random = state.factor_random
+    for factor in range(count):
+        random, chances[factor] = draw(random)
+    state.factor_random = random
+    return are_first(count) & (load(chances, 0, WIDE) > 0.5)
+
+
+@jit
+def _add_products(
+    flat: Flat, row: Row, left: int, product: Any, offset: int, out: Row, size: int
+) -> int:
+    """Those of one left feature. Returns the new size of ``out``."""
+    factors, learns, count = flat.factors, out.learns, product.count
+    drops, needs_sums = learns and factors.drops, learns and flat.single.config.needs_running_sums
+    kept, lane = (
+        _kept_factors(flat, count, drops),
+        product.left_lane + offset * factors.follows_problem,
+    )
+    fixed = _left_factors(flat, row, left, lane, count, lane_bits(kept) * np.uint64(learns))
+    fixed = where(kept, fixed * (0.5 if factors.drops and not learns else 1) * row.values[left], 0)
+    lanes, span = load(_LANES, 0, WIDE_ROWS) + product.right_lane, factors.spans[product.right]
+    if drops and not needs_sums:  # Other rules pass over a size of 0, which is quicker than this.
+        lanes, fixed, count = (
+            compress(lanes, kept),
+            compress(fixed, kept),
+            count_ones(lane_bits(kept)),
+        )
+    for right in range(span[0], span[1]):
+        values = fixed * row.values[right]
+        store(out.rows, size, lanes + row.rows[right])
+        store(out.values, size, values)
+        if needs_sums:
+            sizes, tally = where(kept, sizes_of(values), 0), _tally_of(factors, right, product)
+            _add_sums(factors.tallies, tally, values, sizes, out, size)
+        size += count
+    return size
 
 
 @jit
 def _with_products(flat: Flat, row: Row, offset: int, side: int, learns: bool) -> Row:
-    factors, state, products = flat.factors, flat.single.state[0], flat.factors.products[side]
-    out, size = row_over(factors.places, factors.staging, 0, learns), row.size
-    needs_sums, drops = learns and flat.single.config.needs_running_sums, learns and factors.drops
-    scale = np.float32(0.5 if factors.drops and not learns else 1)
+    factors, products = flat.factors, flat.factors.products[side]
+    out, size, first = row_over(factors.places, factors.staging, 0, learns), row.size, 0
     copy_features(row, out, 0)
-    for at in range(len(products) if needs_sums else 0):
-        for right in range(
-            factors.spans[products[at].right][0], factors.spans[products[at].right][1]
-        ):
-            for part in range(0, _TALLY_SIZE, WIDEST):
-                store(factors.tallies, _tally_of(factors, right, products[at]) + part, WIDE)
-    first = 0
-    while first < len(products):  # A pair of namespaces.
+    if learns and flat.single.config.needs_running_sums:
+        _clear_tallies(factors, products)
+    while first < len(products):
         pair = products[first : first + (products[first].rest + WIDEST - 1) // WIDEST]
-        lefts, rights = factors.spans[pair[0].left], factors.spans[pair[0].right]
-        for left in range(lefts[0], lefts[1]):
+        for left in range(factors.spans[pair[0].left][0], factors.spans[pair[0].left][1]):
             for at in range(len(pair)):
-                product, kept = pair[at], are_first(pair[at].count)
-                if drops:
-                    for factor in range(product.count):
-                        state.factor_random, factors.chances[factor] = draw(state.factor_random)
-                    kept &= load(factors.chances, 0, WIDE) > 0.5
-                lane, bits = product.left_lane + offset * factors.follows_problem, lane_bits(kept)
-                fixed = _left_factors(
-                    flat, row, left, lane, product.count, bits * np.uint64(learns)
-                )
-                fixed = where(kept, scale * fixed * row.values[left], 0)
-                lanes = compress(load(_LANES, 0, WIDE_ROWS) + product.right_lane, kept)
-                for right in range(rights[0], rights[1]):
-                    values = fixed * row.values[right]
-                    store(out.rows, size, lanes + row.rows[right])
-                    store(out.values, size, compress(values, kept))
-                    if needs_sums:
-                        tally = _tally_of(factors, right, product)
-                        _add_sums(factors.tallies, tally, values, out, size, kept)
-                    size += count_ones(bits)
+                size = _add_products(flat, row, left, pair[at], offset, out, size)
         first += len(pair)
     out = Row(size, *out[1:])
     pad(out)

@@ -85,6 +85,8 @@ GROUPS: dict[str, list[Flag]] = {
     "parts of a model": [
         Flag("--feature_mask", "start from a model, and let only its weights learn", "FILE"),
         Flag("--audit_regressor", "write the weights of -i that the data names", "FILE"),
+        Flag("--l1_state", "the L1 that is yet to be applied to all weights", "X", float),
+        Flag("--l2_state", "the factor that L2 is yet to apply", "X", float),
         Flag("--id", "a name to keep in the model", "TEXT"),
     ],
 }
