@@ -46,6 +46,8 @@ class BaseLearner(NamedTuple):
     after_example: Callable[..., None]
     predicts_first: bool
     scores_itself: bool
+    #: Whether `update` widens the range by each target in its turn, so the task must not.
+    widens: bool = False
     stage: Callable[..., Row] = stage_row
     score: Callable[..., bool] = score_row
     #: Of ``learner, lane``: the clipped prediction that the last `score` or `update` made.

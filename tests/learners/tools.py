@@ -62,7 +62,7 @@ def random_features(rng, letters="abc"):
 
 
 def random_examples(rng, task, count=40, classes=3, unlabeled=0.1):
-    """VW text for a task: regression, binary, counts, oaa, csoaa or ldf."""
+    """VW text for a task: regression, binary, counts, oaa, csoaa, labels or ldf."""
     lines = []
     for index in range(count):
         tag = rng.choice(["", "", f"t{index}", f"'t{index} "])
@@ -83,6 +83,7 @@ def random_examples(rng, task, count=40, classes=3, unlabeled=0.1):
             "counts": f"{rng.integers(0, 5)}",
             "oaa": f"{listed[0]} {rng.choice(['', '', '2'])}",
             "csoaa": " ".join(f"{it}:{rng.uniform(0, 2):.2f}" for it in listed),
+            "labels": ",".join(map(str, sorted(listed - 1))),
         }[task]
         lines.append(f"{label if is_labeled else ''} {tag}{random_features(rng)}")
     return "\n".join(lines) + "\n"

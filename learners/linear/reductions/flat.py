@@ -14,7 +14,16 @@ from learners.linear.base import BaseLearner
 from learners.linear.losses import Float
 from learners.linear.preparing import Lookup
 from learners.linear.rows import WIDE_ROWS, Row, score_row, sizes_of, stage_row
-from learners.linear.state import ONE_LANE, WIDE, WIDEST, Learner, blocks_of, clip, narrowed
+from learners.linear.state import (
+    ONE_LANE,
+    WIDE,
+    WIDEST,
+    Learner,
+    blocks_of,
+    clip,
+    narrowed,
+    widen_range,
+)
 
 #: A jit function of ``flat, row, offset, target, importance``, for the problem whose weights start
 #: at the lane ``offset``. It predicts and, unless the target is NaN, learns. It returns the raw
@@ -191,6 +200,7 @@ def in_turn(step: Step, rule: BaseLearner, note_row: Any = None) -> BaseLearner:
     def update(learner: Learner, row: Row, importance: Float) -> bool:
         for problem in blocks_of(learner):
             target, weight = learner.per_lane.target[problem], first_lane(ONE_LANE + importance)
+            widen_range(learner, target)
             if target == target and not solve(learner, row, problem, target, weight):
                 return False
         return True
@@ -202,4 +212,5 @@ def in_turn(step: Step, rule: BaseLearner, note_row: Any = None) -> BaseLearner:
         predicted=_predicted,
         before_group=_count_lines,
         scores_itself=True,
+        widens=True,
     )

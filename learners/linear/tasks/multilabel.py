@@ -53,7 +53,7 @@ class Multilabel(Task):
     @classmethod
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
         stage, score, update, predicted = base.stage, base.score, base.update, base.predicted
-        scores_itself = base.scores_itself
+        scores_itself, widens = base.scores_itself, base.widens
 
         @jit
         def run(
@@ -77,7 +77,7 @@ class Multilabel(Task):
             row = stage(learner, batch, lookup, group, learns)
             if not ((scores_itself and learns) or score(learner, row, label.initial, np.float32)):
                 return Status.DIVERGED
-            for place in range(learner.config.classes if learns else 0):
+            for place in range(learner.config.classes if learns and not widens else 0):
                 widen_range(learner, per_lane.target[place])
                 per_lane.prediction[place] = clip(learner, per_lane.raw[place])
             if learns and not update(learner, row, label.importance):

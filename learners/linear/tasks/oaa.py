@@ -70,14 +70,15 @@ class Oaa(Task):
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:
         """A jit function that learns from a scored row, given the place of the right class."""
-        update, predicts_first = base.update, base.predicts_first
+        update, predicts_first, widens = base.update, base.predicts_first, base.widens
 
         @jit
         def teach(learner: Learner, row: Row, right: int, outcome: Any) -> bool:
             per_lane = learner.per_lane
             for place in range(learner.config.classes):
                 per_lane.target[place] = 1 if place == right else -1
-                widen_range(learner, per_lane.target[place])
+                if not widens or outcome.weight <= 0:
+                    widen_range(learner, per_lane.target[place])
                 if predicts_first:  # Then VW clips again, to the range as it is by now.
                     per_lane.prediction[place] = clip(learner, per_lane.raw[place])
             return outcome.weight <= 0 or update(learner, row, outcome.weight)
