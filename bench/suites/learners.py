@@ -13,7 +13,7 @@ from bench.synthetic import SHAPES, Random, generate, topics
 from bench.timing import Run, Setting, Workload, reported
 from features.kernels import Array
 
-_USERS, _ITEMS, _GENRES = 20_000, 5_000, 40
+_USERS, _ITEMS, _GENRES = 2_000, 500, 40
 
 
 @functools.cache
@@ -48,20 +48,20 @@ SHAPES.update({it.__name__: it for it in (ratings, rings, several_topics)})
 GENERATED = [
     ("text", 400, f"--nn 10 {LOGISTIC} -b 22"),
     ("text", 400, f"--nn 10 --inpass {LOGISTIC} -b 22"),
-    ("rings", 300, f"--nn 32 --dropout {LOGISTIC}"),
-    ("ratings", 300, "--lrq ui10 -b 22 -l 0.1"),
-    ("ratings", 300, "--lrq ui16 --lrqdropout -b 22 -l 0.1"),
-    ("short_lines", 150, f"--lrqfa ui8 {LOGISTIC} -b 24"),
+    ("rings", 240, f"--nn 32 --dropout {LOGISTIC}"),
+    ("ratings", 150, "--lrq ui10 -b 22 -l 0.1"),
+    ("ratings", 150, "--lrq ui16 --lrqdropout -b 22 -l 0.02"),
+    ("short_lines", 95, f"--lrqfa ui8 {LOGISTIC} -b 24"),
     ("ratings", 500, "--rank 10 -q ui -l 0.05 --power_t 0"),
     ("text", 400, f"--bootstrap 10 {LOGISTIC} -b 22"),
     ("topics1000", 400, "--ect 1000 -b 24"),
-    ("topics1000", 60, "--oaa 1000 --oaa_subsample 20 -b 24"),
+    ("topics1000", 48, "--oaa 1000 --oaa_subsample 20 -b 24"),
     ("several_topics", 400, "--multilabel_oaa 20 -b 22"),
-    ("candidates", 150, "--wap_ldf m -q st -b 22"),
-    ("text", 300, f"--bfgs --l2 1 {LOGISTIC} --passes 20 --holdout_off -k --cache_file CACHE"),
-    ("text", 1500, f"--pistol {LOGISTIC}"),
-    ("text", 1500, f"--classweight 1:3 {LOGISTIC}"),
-    ("dense", 1500, "--loss_function expectile --expectile_q 0.2"),
+    ("candidates", 95, "--wap_ldf m -q st -b 22"),
+    ("text", 150, f"--bfgs --l2 1 {LOGISTIC} --passes 20 --holdout_off -k --cache_file CACHE"),
+    ("text", 1900, f"--pistol --ftrl_beta 0.05 {LOGISTIC}"),
+    ("text", 1900, f"--classweight 1:3 {LOGISTIC}"),
+    ("dense", 1900, "--loss_function expectile --expectile_q 0.2"),
 ]
 
 

@@ -117,6 +117,8 @@ def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, Any], int]:
     flags.bit_precision, flags.ngram, flags.skips, flags.id = bits, ngrams, skips, model_id
     settings = settings_from(flags)
     _require_same_factors(settings)
+    if version < (8, 10) and any(it.count(WILDCARD) > 2 for it in settings.recipe.interactions):
+        raise InputError(f"VW {written_by} hashed three wildcards otherwise: train the model again")
     return settings, state | penalties_from(flags), version[0]
 
 

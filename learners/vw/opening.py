@@ -51,19 +51,17 @@ def model_from(
     can_learn = not flags.testonly or bool(flags.final_regressor or flags.export_vw)
     if flags.audit_regressor and not flags.initial_regressor:
         raise InputError("--audit_regressor needs a model, as -i FILE")
-    if path := flags.initial_regressor or flags.feature_mask:
-        with open_linear(path) as stored:
-            base = settings_of(stored)
-            if (
-                not flags.initial_regressor
-            ):  # The penalties that made the mask have done their work.
-                base = base._replace(l1=0.0, l2=0.0)
-            model = restore(stored, settings_for(base), can_learn, index)
+    if flags.initial_regressor:
+        with open_linear(flags.initial_regressor) as stored:
+            model = restore(stored, settings_for(settings_of(stored)), can_learn, index)
+    elif flags.feature_mask:
+        with open_linear(flags.feature_mask) as stored:
+            flags.bit_precision = flags.bit_precision or settings_of(stored).bits
+            _require_fit(settings := settings_for(None), stored, flags.feature_mask)
+            model = restore(stored, settings, can_learn, index)
     else:
-        settings = settings_for(None)
-        model = LinearModel(settings, can_learn, index).starting_from(
-            constant_from(flags, settings)
-        )
+        model = LinearModel(settings := settings_for(None), can_learn, index)
+        model.starting_from(constant_from(flags, settings))
     for name, value in penalties_from(flags).items():
         model.state[name] = value
     if flags.feature_mask or not can_learn:  # Pending L2 would shrink initial values too.
@@ -75,12 +73,16 @@ def model_from(
     return model
 
 
+def _require_fit(settings: Settings, mask: StoredModel, path: FilePath) -> None:
+    if len({(it.bits, it.weight_count) for it in (settings, settings_of(mask))}) > 1:
+        raise InputError("the mask was made with another -b, task or number of classes", path)
+
+
 def _keep_masked(model: LinearModel, path: FilePath) -> None:
     """Zero the weights that the mask lacks."""
     with open_linear(path) as stored:
-        mask = restore(stored)
-    if len({(it.settings.bits, it.settings.weight_count) for it in (model, mask)}) > 1:
-        raise InputError("the mask has another -b or task than the model", path)
+        _require_fit(model.settings, stored, path)
+        mask = restore(stored, can_learn=False)
     rows = model.used_rows()
     values = model.get_rows(rows, 1) * (mask.weights_of(model.index.slots[rows]) != 0)[:, None]
     model.set_rows(rows, values)

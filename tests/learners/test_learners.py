@@ -89,9 +89,7 @@ def test_models_cross_in_both_directions(here, name):
     task, flags = LEARNERS[name]
     write_examples(here / "train", task)
     write_examples(here / "test", task, seed=1)
-    flags = flags.replace(
-        "--lrqfa ab3", "--lrqfa abc3"
-    )  # Its learning differs, but not its scores.
+    flags = flags.replace("--lrqfa ab3", "--lrqfa abc3")
     ours(f"-d train {flags} --export_vw exported -f own")
     vw(f"-d train {flags} -f native")
     for program, model, out in (vw, "native", "a"), (ours, "native", "b"), (ours, "own", "c"):
