@@ -59,7 +59,7 @@ class TableService:
         if not (flags.testonly or flags.label or model.label_):
             raise InputError("to learn, name the key of the labels with --label; or else give -t")
         with contextlib.suppress(InputError):  # No client should wait for a kernel to be loaded.
-            prediction_lines(model, [{}], flags, False)
+            prediction_lines(model, [dict.fromkeys(model.schema_.names)], flags, False)
         with self._lock:
             self._model = model
 
@@ -109,7 +109,7 @@ class TableService:
                 weights = None if weight is None else [weight]
                 self._model.partial_fit(rows, [request[self._label()]], sample_weight=weights)
             return answer
-        except (InputError, OSError) as error:
+        except (InputError, OSError, OverflowError) as error:
             return error_line(getattr(error, "cause", error))
 
     def _save(self, tag: str) -> None:

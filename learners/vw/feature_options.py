@@ -5,7 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import Any
 
-from features.recipe import DEFAULT_NAMESPACE, Recipe
+from features.errors import InputError
+from features.recipe import DEFAULT_NAMESPACE, WILDCARD, Recipe
 from learners.linear.settings import Settings
 
 
@@ -15,7 +16,7 @@ def recipe_from(flags: Namespace, base: Recipe) -> Recipe:
 
     interactions = (*flags.quadratic, *flags.cubic, *flags.interactions)
     spelling = [DEFAULT_NAMESPACE if it[0] == "_" else it[0] for it in flags.spelling if it]
-    return base._replace(
+    recipe = base._replace(
         interactions=interactions or base.interactions,
         whole_names=() if interactions else base.whole_names,
         ngrams=merged(base.ngrams, flags.ngram),
@@ -35,6 +36,24 @@ def recipe_from(flags: Namespace, base: Recipe) -> Recipe:
         limits=merged(base.limits, flags.feature_limit),
         dictionaries=merged(base.dictionaries, flags.dictionary),
     )
+    crossed = flags.experimental_full_name_interactions
+    return _with_whole_names(recipe, crossed, interactions) if crossed else recipe
+
+
+def _with_whole_names(recipe: Recipe, crossed: list[str], by_letter: tuple[str, ...]) -> Recipe:
+    """Such a namespace has an id of its own, which flags that go by first letters would miss."""
+    named = Recipe.of([*by_letter, *(it.split("|") for it in crossed)])
+    counted = (
+        it[0] for it in (*recipe.ngrams, *recipe.skips, *recipe.limits) if not it.isdecimal()
+    )
+    lists = recipe.spelling, recipe.ignore, recipe.keep, recipe.ignore_linear, recipe.affixes
+    letters = "".join((*by_letter, *counted, *lists, *recipe.redefinitions))
+    for name in named.whole_names:
+        if chr(Recipe().namespace_id(name)) in letters or WILDCARD in letters:
+            raise InputError(
+                f"'{name}' is crossed by its whole name, so no flag can use its letter"
+            )
+    return recipe._replace(interactions=named.interactions, whole_names=named.whole_names)
 
 
 def completed(settings: Settings, flags: Namespace) -> Settings:

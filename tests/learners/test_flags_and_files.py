@@ -39,6 +39,7 @@ def predictions(run, flags):
         ("ldf", "--feature_limit 2 --feature_limit b1"),
         ("oaa", "--feature_limit a3 --ngram 2"),
         ("regression", "--dictionary a:words --dictionary words --dictionary_path lists -q ::"),
+        ("regression", "--experimental_full_name_interactions blpha|alpha alpha|c|c"),
         ("regression", "--ring_size 512 --example_queue_limit 512 --log_level off"),
     ],
 )
@@ -63,6 +64,7 @@ def test_reshaped_features_have_vws_names_and_their_models_cross(here):
     testing = "-d data -t --feature_limit c1 -i"
     expected = predictions(vw, f"{testing} vws")
     assert_same_text(predictions(ours, f"{testing} vws"), expected)
+    assert_same_text(predictions(vw, f"{testing} exported"), expected)
     os.remove("words")
     assert_same_text(predictions(ours, "data -t -i model"), expected)
 
@@ -181,6 +183,7 @@ def test_the_report_and_the_log_go_where_they_are_told(here, capsys):
         ("--redefine ab", "write N:=S"),
         ("--sort_features --ngram 2", "cannot go with"),
         ("--dictionary missing", "no such dictionary"),
+        ("--experimental_full_name_interactions user|item -q ua", "whole name"),
         ("--save_per_pass", "needs -f"),
     ],
 )

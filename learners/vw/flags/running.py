@@ -116,6 +116,7 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("-q --quadratic", "cross two namespaces", "AB", _interaction(2), True),
         Flag("--cubic", "cross three", "ABC", _interaction(3), True),
         Flag("--interactions", "cross any number", "AB...", namespace_ids, True),
+        Flag("--experimental_full_name_interactions", "cross whole names", "A|B...", repeats=True),
         Flag("--permutations", "cross a namespace with itself in every order"),
         Flag("--leave_duplicate_interactions", "keep both ab and ba"),
         Flag("--ngram", "add n-grams, in all namespaces or in one", "[A]N", namespace_ids, True),
