@@ -38,14 +38,17 @@ def _daemon(command: list[str]) -> Iterator[int]:
                     os.killpg(process.pid, signal.SIGKILL)  # VW's children too.
 
 
-def _round_trips(port: int, lines: list[bytes]) -> tuple[float, bytes]:
-    """The median's share of the time is reported, which other processes disturb least."""
+def _round_trips(port: int, lines: list[bytes], end: bytes) -> tuple[float, bytes]:
+    """The time is the median's, times their number: other processes disturb that least."""
     times, answers = [], []
     with socket.create_connection(("127.0.0.1", port)) as connection:
         for line in lines:
             start = time.perf_counter()
             connection.sendall(line)
-            answers.append(connection.recv(1 << 16))
+            answer = connection.recv(1 << 16)
+            while answer and not answer.endswith(end):
+                answer += connection.recv(1 << 16)
+            answers.append(answer)
             times.append(time.perf_counter() - start)
     return statistics.median(times) * len(times), b"".join(answers)
 
@@ -53,7 +56,7 @@ def _round_trips(port: int, lines: list[bytes]) -> tuple[float, bytes]:
 def _stream(port: int, text: bytes) -> bytes:
     with socket.create_connection(("127.0.0.1", port)) as connection, ThreadPoolExecutor() as pool:
         pool.submit(connection.sendall, text)
-        answers, left = [], text.count(b"\n")
+        answers, left = [], text.count(b"\n") - text.count(b"shared |")
         while left and (answer := connection.recv(1 << 20)):
             answers.append(answer)
             left -= answer.count(b"\n")
@@ -62,16 +65,17 @@ def _stream(port: int, text: bytes) -> bytes:
 
 def main() -> None:
     text, clients = Path(sys.argv[1]).read_bytes(), int(sys.argv[2])
-    lines = text[: 1 << 26].splitlines(keepends=True)[:_ROUND_TRIPS]
+    end = b"\n\n" if text.startswith(b"shared") else b"\n"
+    lines = [it + end for it in text.split(end, _ROUND_TRIPS)[:-1]]
     with _daemon(sys.argv[3:]) as port, ThreadPoolExecutor(clients or 1) as pool:
-        _round_trips(port, lines[:100])
+        _round_trips(port, lines[:100], end)
         if clients:
             start = time.perf_counter()
             answers, *_ = pool.map(_stream, [port] * clients, [text] * clients)
             seconds = time.perf_counter() - start
         else:
-            seconds, answers = _round_trips(port, lines)
-    numbers = [abs(float(it.split()[0].rpartition(b":")[2])) for it in answers.splitlines()]
+            seconds, answers = _round_trips(port, lines, end)
+    numbers = [abs(float(it.split()[0].rpartition(b":")[2])) for it in answers.splitlines() if it]
     print(f"seconds = {seconds}\nanswers = {len(numbers)}\nmean = {statistics.fmean(numbers)}")
 
 

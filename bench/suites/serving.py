@@ -21,6 +21,7 @@ MODELS = [
     ("short lines, learning", "short_lines", 20, f"{LOGISTIC} -q ui", LOGISTIC),
     ("text", "text", 100, LOGISTIC, "-t"),
     ("--oaa 10 --probabilities", "topics10", 40, f"{LOGISTIC} --oaa 10", "-t --probabilities"),
+    ("LDF", "candidates", 10, "--csoaa_ldf mc -q st", "-t"),
 ]
 LOADS = {"round trips": 0, "1 client streams": 1, "4 clients stream": 4}
 
