@@ -67,10 +67,10 @@ class Example(Features):
         given = initStringOrDictOrRawExample
         while callable(given):
             given = given()
-        #: The text before the first bar; `text` is that after it.
-        self.head, text = "", None
+        #: The line before its first bar, and that bar if it has one. `text` is the rest.
+        self.head, self.bar, text = "", "|", None
         if isinstance(given, str):
-            self.head, _, text = given.rstrip("\r\n").partition("|")
+            self.head, self.bar, text = (given.rstrip("\r\n") or "|").partition("|")
         super().__init__(vw, text)
         if isinstance(given, Mapping):
             self.push_feature_dict(vw, given)

@@ -158,6 +158,10 @@ class Feeder:
             if parsed.group_count == 1 and not self._writes:
                 self._bind(parsed, prepared)
             yield prepared
+        self._view()
+
+    def _view(self) -> None:
+        parser, preparer = self.parser, self.preparer
         outcome, labels = self._runner.results.outcomes[0, :1], parser.arrays.labels
         arrays = [outcome[it] for it in ("prediction", "target", "loss", "first_class")]
         arrays += [labels[it] for it in ("tag_start", "tag_end", "action", "is_shared")]
@@ -185,3 +189,4 @@ class Feeder:
         self._ready_rows = model.row_count
         self._is_unit: Any = prepared.lookup.summary["is_unit"].data
         self._needs_unit_values: bool = self._learns and not model.has_scales
+        self._view()

@@ -39,7 +39,7 @@ def read_text(feeder: Feeder, text: str) -> None:
 def read_examples(feeder: Feeder, lines: list[Example], is_grouped: bool) -> None:
     """As `read_text`. Candidates that were given no label are known by their places."""
     if all(it.text is not None for it in lines):
-        return read_text(feeder, "\n".join([f"{it.head}|{it.text}" for it in lines]))
+        return read_text(feeder, "\n".join([f"{it.head}{it.bar}{it.text}" for it in lines]))
     rows = [it.given() for it in lines]
     heads = [it.head or f"{at} " * is_grouped for at, it in enumerate(lines)]
     feeder.read_hashed(encode("|\n".join([*heads, ""])), rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 import weakref
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
@@ -28,6 +29,7 @@ from learners.vw.weights import merged
 
 #: Under ``--csoaa_ldf``, a list of the others is a group.
 Given = str | Example | Mapping[Any, Any] | Sequence[Any]
+_BLANK_ENDS = re.compile(r"\A\s*\n|\n\s*\Z")
 
 
 class Workspace(Description):
@@ -112,9 +114,7 @@ class Workspace(Description):
                 read_text(self._feeders[False], given)
                 self._run(self._feeders[False])
                 return self._answer(self._feeders[False])
-            is_own = isinstance(ec, Example) or (
-                isinstance(ec, list) and isinstance(ec[0], Example)
-            )
+            is_own = isinstance(ec[0] if ec and isinstance(ec, list) else ec, Example)
             lines = self._lines_of(given) if isinstance(given, str) else given
             self._run_examples(lines, learns=False, counts=not is_own)
             return lines[0].get_prediction(prediction_type)
@@ -141,7 +141,7 @@ class Workspace(Description):
         return lines
 
     def _lines_of(self, text: str, label_type: int | None = None) -> list[Example]:
-        lines = text.strip("\r\n").split("\n")
+        lines = _BLANK_ENDS.sub("", text).split("\n")
         if len(lines) > 1 and not self._task.is_grouped:
             raise NotAnExample(f"expected one example, and the text holds {len(lines)}")
         return [Example(self, line, label_type) for line in lines]
@@ -166,12 +166,11 @@ class Workspace(Description):
         self._run(feeder)
         views, answer, lanes = feeder.views, self._answer(feeder), feeder.session.runner.score_count
         prediction, number = views.prediction[0], views.examples[IN_USE] - 1 if counts else 0
+        classes = self._model.settings.classes
         for row, line in enumerate(lines):
             if self._task.is_grouped and self._output == "probabilities":
                 prediction = [0.0, *answer][row + len(answer) + 1 - len(lines)]
-            scores = views.scores[row * lanes :][
-                : min(lanes, self._model.settings.classes)
-            ].tolist()
+            scores = views.scores[row * lanes : row * lanes + min(lanes, classes)].tolist()
             size = views.row_offsets[row + 1] - views.row_offsets[row]
             line.scored = LastRun(
                 answer, prediction, views.loss[0], views.first_class[0], scores, size, number

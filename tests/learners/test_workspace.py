@@ -83,6 +83,10 @@ def test_it_trains_on_a_file_saves_and_resumes(here):
 
 def test_bad_examples_are_refused_and_harmless():
     workspace = Workspace("--oaa 2 --indexing 1 --quiet")
+    for line, cause in [("7 | a", "class 7"), ("a,b", "not an example")]:  # Also as the very first.
+        with pytest.raises(ValueError, match=cause):
+            workspace.learn(workspace.parse(line))
+    workspace.learn(workspace.parse("\n1 | a\n  "))
     for line in ("1 | a", "2 | b"):
         workspace.learn(line)
     for line, cause in [("7 | a", "class 7"), ("1 | a:1,5", "comma"), ("1 | a\n2 | b", "holds 2")]:
