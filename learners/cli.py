@@ -31,9 +31,11 @@ def _run() -> None:
 
         return run_table(flags)
     if flags.csv:
+        from learners.tables.command import has_table_model, run_table
         from learners.tables.vw_csv import run_vw_csv
 
-        return run_vw_csv(flags)
+        has_schema = flags.initial_regressor and has_table_model(flags)
+        return run_table(flags) if has_schema else run_vw_csv(flags)
     if (flags.sweep or flags.tune) and not flags.dry_run:
         from learners.vw.sweeping import run_sweep
 

@@ -123,20 +123,23 @@ def _hash_categories(layout: FieldLayout, cells: Cells, spans: Spans) -> None:
 
 
 @jit
-def _character(text: Array, at: int) -> tuple[int, bool, bool]:
+def _character(text: Array, at: int) -> tuple[int, bool, Any]:
     """Its length in UTF-8, whether it belongs in a word, and whether it is one by itself."""
     lead = text[at]
     if lead < 0x80:  # The text is in lower case.
         is_inner = lead == _APOSTROPHE and at > 0 and 97 <= text[at + 1] <= 122
         return 1, 97 <= lead <= 122 or _is_digit(lead) or is_inner, False
     length = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
-    is_punctuation = (
-        lead == 0xC2
-        or (0xE2 <= lead <= 0xE3 and text[at + 1] == 0x80)
-        or (lead == 0xEF and text[at + 1] == 0xBC)
+    prefix = np.int64(lead) << 8 | np.int64(text[at + 1])
+    # Latin-1's signs; general, Chinese and full-width punctuation; Arabic's; and Hindi's full stop.
+    is_punctuation = lead == 0xC2 or prefix in (0xE280, 0xE380, 0xEFBC, 0xD88C, 0xD89B, 0xD89F)
+    is_punctuation |= prefix == 0xE0A5 and text[at + 2] == 0xA4
+    # Symbols, emoji, Thai, kana and Chinese characters have no spaces between them.
+    return (
+        length,
+        not is_punctuation,
+        0xE2 <= lead <= 0xE9 or length == 4 or 0xE0B8 <= prefix <= 0xE0B9,
     )
-    # Symbols, emoji, kana and Chinese characters have no spaces between them.
-    return length, not is_punctuation, 0xE2 <= lead <= 0xE9 or length == 4
 
 
 @jit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 from collections.abc import Callable
@@ -26,9 +27,13 @@ from features.tables.spellings import (
 from features.tables.table import COLLECTIONS, Table
 
 _SAMPLE_SIZE = 2000
-_SURELY_PROSE = 8  # Words in a cell.
-_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[^\s\p{Han}\p{Hiragana}\p{Katakana}]+"
+_SURELY_PROSE = 4  # Words in a cell.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_WORD = rf"[{_UNSPACED}]|\p{{Thai}}{{1,5}}|[^\s{_UNSPACED}\p{{Thai}}]+"
+_IS_NO_WORD = re.compile(r"(?i)$|[-+.,\d]+$|true$|false$")
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+#: Types of pandas' that are read as it prints them, since dicts and files hold them so.
+_IS_RANGE = re.compile("(?i)interval|period")
 _NO_VALUE = re.compile("NoneType|NAType|NaTType")
 
 
@@ -43,12 +48,21 @@ def typed(table: Table, name: str) -> tuple[Any, bool]:
 
 
 def _typed(cells: Any, is_typed: bool) -> tuple[Any, bool]:
-    if getattr(cells, "dtype", None) == np.dtype(object):
+    of_type = getattr(cells, "dtype", None)
+    if of_type == np.dtype(object):
         cells = cells.tolist()
+    elif _IS_RANGE.match(str(getattr(getattr(of_type, "categories", cells), "dtype", ""))):
+        cells = (
+            cells.astype(object)
+            .map(str, na_action="ignore")
+            .astype("category" if of_type == "category" else str)
+        )
     if isinstance(cells, list):
         types = set(map(type, cells))
         if any(issubclass(it, COLLECTIONS) for it in types):
             return cells, True
+        if any(_IS_RANGE.match(it.__name__) for it in types):
+            cells = [None if _NO_VALUE.match(type(it).__name__) else str(it) for it in cells]
     try:
         is_arrow = isinstance(cells, (pa.Array, pa.ChunkedArray))
         array = cells if is_arrow else pa.array(cells, from_pandas=True)
@@ -73,6 +87,8 @@ def _decoded(array: Any) -> Any:
     """Without a dictionary, and with any strings in a layout that Arrow computes on."""
     if pa.types.is_dictionary(array.type):
         return _decoded(array.dictionary).take(array.indices)
+    if pa.types.is_binary_view(array.type):
+        return array.cast(pa.large_binary())
     return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
 
 
@@ -90,7 +106,7 @@ def has_blanks(array: Any, kind: Kind) -> bool:
 
 def _sample(array: Any) -> Any:
     """Some cells that are not blank, from all over the column."""
-    array = array.drop_null()
+    array = (array if pa.types.is_dictionary(array.type) else _decoded(array)).drop_null()
     spread = array.take(np.arange(0, len(array), max(1, len(array) // _SAMPLE_SIZE)))
     for some in (spread, array):
         if len(some := _decoded(some).filter(~is_blank(some))):
@@ -158,7 +174,7 @@ def _is_prose(sample: Any) -> bool:
 
 
 def is_prose(table: Table, name: str) -> bool:
-    """Whether later cells of a category show beyond doubt that it is text."""
+    """Whether later cells of a category show that it is text."""
     array, _ = typed(table, name)
     if isinstance(array, list) or not _is_string(array.type) or not len(array := _sample(array)):
         return False
@@ -184,12 +200,15 @@ def _flat(table: Table, column: Column) -> Any:
     return array
 
 
-def _plain_numbers(strings: Any) -> Any:
-    """Most are written so, and Arrow reads those many times faster."""
-    try:
+def _plain_numbers(strings: Any, decimal_mark: str) -> Any:
+    """None unless all are written plainly. Most are, and Arrow reads those many times faster."""
+    if decimal_mark in (",", "?") and ord(".") in bytes_of(strings)[0]:
+        return None
+    with contextlib.suppress(pa.ArrowInvalid):
         return strings.cast(pa.float64())
-    except pa.ArrowInvalid:
+    with contextlib.suppress(pa.ArrowInvalid):
         return _without_blanks(strings).cast(pa.float64())
+    return None
 
 
 def numbers_of(table: Table, column: Column) -> Array:
@@ -202,11 +221,12 @@ def numbers_of(table: Table, column: Column) -> Array:
             table, column.name, parse_dates, _without_blanks(array), column.date_format
         )
     elif _is_string(array.type):
-        try:
-            array = _plain_numbers(array)
-        except pa.ArrowInvalid:
-            strings = _without_blanks(array)
-            array = _located(table, column.name, parse_numbers, strings, table.has_decimal_commas)
+        numbers = _plain_numbers(array, table.decimal_mark)
+        if numbers is None:
+            numbers = _located(
+                table, column.name, parse_numbers, _without_blanks(array), table.decimal_mark
+            )
+        array = numbers
     is_date = types.is_date(array.type) or types.is_timestamp(array.type)
     is_number = types.is_primitive(array.type) or types.is_decimal(array.type)
     if (is_date != (column.kind == Kind.DATE) or not is_number) and not (
@@ -253,14 +273,17 @@ def strings_of(table: Table, column: Column) -> Any:
 def distinct_cells(table: Table, name: str) -> tuple[list[Any], Array]:
     """The distinct cells, and each row's place among them; -1 for a blank.
 
-    Words such as None are cells like any other here, as they may well be labels.
+    Words such as None may well be labels, so only a CSV's NA is a blank, or any among numbers.
     """
-    array = _decoded(_flat(table, Column(name, Kind.CATEGORY, "")))
+    array = _decoded(_flat(table, Column(name, Kind.CATEGORY)))
     encoded = (
         pc.utf8_trim_whitespace(array) if _is_string(array.type) else array
     ).dictionary_encode()
     found = encoded.dictionary.to_pylist()
-    is_kept = np.array([it == it and it not in ("", "NA", "NaN", "#N/A") for it in found] + [False])
+    blanks: tuple[str, ...] = ("", "NA") if table.container == "csv" else ("",)
+    if table.container == "csv" and all(it in BLANKS or _IS_NO_WORD.match(it) for it in found):
+        blanks += BLANKS
+    is_kept = np.array([it == it and it not in blanks for it in found] + [False])
     places = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
     indices = np.nan_to_num(encoded.indices.to_numpy(zero_copy_only=False), nan=-1).astype(int)
     return list(itertools.compress(found, is_kept)), places[indices]

@@ -27,11 +27,10 @@ NESTED = (Kind.FEATURES, Kind.VECTOR)
 
 
 class Column(NamedTuple):
-    """``name`` is hashed as ``namespace``. A dict may leave out one that is not ``is_required``."""
+    """A dict may leave out one that is not ``is_required``."""
 
     name: str
     kind: Kind
-    namespace: str
     is_required: bool = False
     edges: tuple[float, ...] = ()  # Between a number's bins.
     date_format: str = ""  # For dates that were not written as 2024-12-31.

@@ -58,7 +58,7 @@ class Encoder:
         for kinds in (NUMERIC, STRINGS, NESTED):
             chosen = np.array([it.kind in kinds for it in self.columns], bool)
             fields["place"][chosen] = np.arange(chosen.sum())
-        fields["seed"] = namespace_seeds([it.namespace for it in self.columns], recipe)
+        fields["seed"] = namespace_seeds([it.name for it in self.columns], recipe)
         fields["parts"] = self._hashed(PART_NAMES, fields["seed"])
         offsets = offsets_of([len(it.edges) for it in self.columns])
         fields["first_edge"], fields["end_edge"] = offsets[:-1], offsets[1:]
@@ -87,10 +87,10 @@ class Encoder:
         by_letter = self.schema.container != "matrix" and (self.recipe.interactions or keeps_apart)
         if (
             by_letter
-            or column.namespace in self.recipe.whole_names
+            or column.name in self.recipe.whole_names
             or column.kind in (Kind.TEXT, *NESTED)
         ):
-            return self.recipe.namespace_id(column.namespace)
+            return self.recipe.namespace_id(column.name)
         return ord(DEFAULT_NAMESPACE)
 
     def examples(self, table: Table) -> Examples:
@@ -149,7 +149,7 @@ class Encoder:
         for column in (it for it in self.columns if it.kind in NESTED):
             from features.tables.cells import nested_of
 
-            records += [{column.namespace: it} for it in nested_of(table, column)]
+            records += [{column.name: it} for it in nested_of(table, column)]
         return from_records(records, self.recipe) if records else None
 
     def _namer(self, cells: Cells, size: int, nested: Examples | None) -> Callable[[int], Name]:

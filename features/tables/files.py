@@ -17,12 +17,12 @@ import pyarrow.csv
 
 from features.errors import InputError
 from features.files import Source
-from features.tables.table import Table, folded, suggestion
+from features.tables.table import Table, folded, no_such_column
 
 #: No row may be longer.
 BLOCK_BYTES = 2 << 20
 _PARQUET_CELLS = 1 << 19
-_MOST_TITLE_LINES, _SNIFFED = 50, 2000
+_MOST_TITLE_LINES, _BYTES_SAMPLED = 50, 1 << 16
 _NOT_UTF8 = "it is not UTF-8 text: save it as CSV UTF-8"
 _END = "\ud800"  # No text decodes to this.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -38,13 +38,23 @@ class Header(NamedTuple):
     end: int  # In bytes.
 
 
-def _cells(line: str) -> tuple[list[str], str]:
-    try:
-        separator = csv.Sniffer().sniff(line[:_SNIFFED], ",;\t|").delimiter
-    except csv.Error:  # One column.
-        separator = ","
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [it.strip() for it in cells], separator
+def _readings(line: str, end: int) -> list[Header]:
+    """The line as a header, under each separator that spreadsheets use."""
+    readers = {it: csv.reader([line], delimiter=it, skipinitialspace=True) for it in ",;\t|"}
+    headers = [Header([*map(str.strip, next(cells, []))], it, end) for it, cells in readers.items()]
+    return [it for it in headers if any(it.names)] if line.strip(",;\t| ") else []
+
+
+def _decimal_mark(head: bytes) -> str:
+    """By a number that can be read in only one way."""
+    for mark in ",.":
+        if re.search(
+            rb'[;\n]"?-?(0[%b]\d|(\d+|\d+[.,]\d{3})[%b](\d\d?|\d{4,})"?[;\r\n])'
+            % (mark.encode(), mark.encode()),
+            head,
+        ):
+            return mark
+    return "?"
 
 
 def _find_header(source: Source, head: bytes, wanted: Sequence[str]) -> Header:
@@ -57,9 +67,8 @@ def _find_header(source: Source, head: bytes, wanted: Sequence[str]) -> Header:
         end += len(match[0].encode(errors="surrogateescape"))
         line = match[0].lstrip("\ufeff").rstrip("\r\n")
         if not found or any(it in folded(line) for it in keys):
-            names, separator = _cells(line)
-            found += [Header(names, separator, end)] * any(names)
-            if len(names) > 1 and keys <= {*map(folded, names)}:
+            found += _readings(line, end)
+            if any(len(it.names) > 1 and keys <= {*map(folded, it.names)} for it in found):
                 break
     if not found:
         raise InputError("the file is empty", source.name)
@@ -82,8 +91,11 @@ class TableFile:
         self.source, self._keeps_empty_rows = source, keeps_empty_rows
         with source.open() as file:
             head = file.read(BLOCK_BYTES)
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * BLOCK_BYTES))
         is_parquet = head.startswith(b"PAR1")
         self.header = None if is_parquet else header or _find_header(source, head, wanted)
+        has_semicolons = self.header and self.header.separator == ";"
+        self._decimal_mark = _decimal_mark(head[:_BYTES_SAMPLED]) if has_semicolons else ""
         self.names = self.header.names if self.header else next(self.tables()).names
 
     def has(self, name: str) -> bool:
@@ -92,8 +104,7 @@ class TableFile:
     def require(self, name: str) -> None:
         """Before the rows are read, since a wrong header would make them look wrong."""
         if not self.has(name):
-            cause = f"there is no column '{name}'{suggestion(name, self.names)}"
-            raise InputError(cause, self.source.name)
+            raise no_such_column(name, self.names, self.source.name)
 
     def batches(self) -> Iterator[Any]:
         """Arrow's record batches. A CSV's have strings, and no empty rows."""
@@ -118,7 +129,7 @@ class TableFile:
         except InputError as error:
             raise InputError(error.cause, self.source.name) from None
         table.source, table.line_of = self.source.name, lambda row: self.line_of(first_row + row)
-        table.has_decimal_commas = bool(self.header and self.header.separator == ";")
+        table.decimal_mark = self._decimal_mark
         return table
 
     def head(self, size: int) -> tuple[Table, bool]:
@@ -179,7 +190,6 @@ class TableFile:
 
         Arrow counts no lines, so errors use this.
         """
-        csv.field_size_limit(max(csv.field_size_limit(), 2 * BLOCK_BYTES))
         with self.source.open() as file:
             before = len(file.read(header.end).splitlines())
             text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")

@@ -12,7 +12,7 @@ from features.kernels import Array, kernel
 #: Past this, a square overflows.
 LARGEST = 1e150
 _SCALE_SLACK, _CENTRE_SLACK = 4, 1.5
-_MOST_DEVIATIONS = 30
+_MOST_DEVIATIONS, _FEW_VALUES, _LARGEST_AT_FIRST = 30, 20, 10
 
 
 @kernel
@@ -88,16 +88,22 @@ class Scaling(NamedTuple):
         moments = count, self.zeros + other.zeros, self.mean + share * gap, variance
         return Scaling(*moments, self.centre, self.scale)
 
-    def settled(self, is_exact: bool = True, centres: bool = True) -> Scaling:
+    def settled(
+        self, is_exact: bool = True, centres: bool = True, is_wary: bool = False
+    ) -> Scaling:
         """Centred and scaled by the moments. Unless ``is_exact``, only where it is well off.
 
         A column that is mostly zero keeps its zeros. Its mean is then less than its deviation.
+        If it ``is_wary``, a few values move it only when they would be far too large.
         """
         deviation = np.sqrt(self.variance + (0 if centres else self.mean**2))
         centre = np.where((2 * self.zeros < self.weight) & centres, self.mean, 0)
         scale = np.where(deviation > 0, deviation, np.where(self.mean != 0, abs(self.mean), 1))
         is_off = abs(np.log(scale / self.scale)) > math.log(_SCALE_SLACK)
         is_off |= abs(self.mean - self.centre) > _CENTRE_SLACK * deviation
+        if is_wary:
+            size = np.hypot(self.mean - self.centre, deviation) / self.scale
+            is_off &= (self.weight >= _FEW_VALUES) | (size > _LARGEST_AT_FIRST)
         moves = (is_off | is_exact) & (self.weight > 0)
         return self._replace(
             centre=np.where(moves, centre, self.centre), scale=np.where(moves, scale, self.scale)

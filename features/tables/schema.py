@@ -14,8 +14,9 @@ from features.tables.scaling import LARGEST, Scaling
 from features.tables.table import (
     Container,
     Table,
-    folded,
-    is_bag_of_features,
+    are_bags,
+    find_name,
+    is_too_sparse,
     nearest,
     suggestion,
     wrong_width,
@@ -23,6 +24,7 @@ from features.tables.table import (
 
 DEFAULT_BINS, MAX_BINS = 10, 1000
 MAX_COLUMNS = 1_000_000
+_FEW_ROWS = 50
 
 
 class Hints(NamedTuple):
@@ -33,6 +35,9 @@ class Hints(NamedTuple):
     bins: Mapping[str, Any] = {}
     ignored: tuple[str, ...] = ()  # The label and the weight.
     centres: bool = True  # Not without a constant feature, which makes up for it.
+
+    def names_columns(self) -> bool:
+        return bool(self.categorical or self.text or self.bins)
 
     def kinds_in(self, table: Table) -> dict[str, Kind]:
         kinds: dict[str, Kind] = {}
@@ -51,6 +56,7 @@ class Schema(NamedTuple):
     scaling: Scaling
     container: Container  # That it was learned from.
     is_growing: bool = False  # Learned from a stream of dicts, so new keys are to be expected.
+    row_count: int = 0
 
     @classmethod
     def blank(cls, table: Table, is_growing: bool = False) -> Schema:
@@ -69,10 +75,8 @@ class Schema(NamedTuple):
             return f"a matrix with {len(self.columns)} features"
         return f"the columns {', '.join(self.names)}"
 
-    def namespace_of(self, name: str) -> str:
-        """That of the column which a user calls so; or else the name."""
-        similar = [it for it in self.columns if folded(it.name) == folded(name)]
-        return next((it.namespace for it in similar if it.name == name or len(similar) == 1), name)
+    def spelling_of(self, name: str) -> str:
+        return find_name(name, self.names) or name
 
     def is_all_numbers(self) -> bool:
         """If so, `examples_of_numbers` has every feature but the products of missing ones."""
@@ -93,22 +97,19 @@ class Schema(NamedTuple):
         if self.columns:
             self.check(table, hints.ignored, may_grow=True)
         kinds, known = {} if self.columns else hints.kinds_in(table), self.names
-        kinds |= dict.fromkeys(hints.text, Kind.TEXT) | dict.fromkeys(
-            hints.categorical, Kind.CATEGORY
-        )
+        kinds |= dict.fromkeys(hints.text, Kind.TEXT)
+        kinds |= dict.fromkeys(hints.categorical, Kind.CATEGORY)
         taken = {*map(table.find, (*known, *hints.ignored))}
         fresh = [it for it in table.names if it not in taken] if table.dicts or not known else []
         if len(known) + len(fresh) > MAX_COLUMNS:
             raise InputError(f"the limit is {MAX_COLUMNS:,} columns: give a sparse matrix")
-        # A file's header may be saved in other letters, and must still give the same model.
-        is_folded = table.container == "csv" and len({*map(folded, fresh)}) == len(fresh)
-        added = [Column(it, Kind.EMPTY, folded(it) if is_folded else it, not known) for it in fresh]
+        added = [Column(it, Kind.EMPTY, is_required=not known) for it in fresh]
         bins = {table.find(name): it for name, it in hints.bins.items()}
         columns = [
-            _decided(it, table, kinds.get(it.name), bins.get(it.name))
+            _decided(it, table, kinds.get(it.name), bins.get(it.name), self.row_count < _FEW_ROWS)
             for it in (*self.columns, *added)
         ]
-        schema = self._replace(columns=tuple(columns))
+        schema = self._replace(columns=tuple(columns), row_count=self.row_count + table.row_count)
         scaling = self.scaling.placed(range(len(known)), len(columns))
         return schema._replace(scaling=scaling.merged(schema.moments(table, weights)))
 
@@ -116,11 +117,10 @@ class Schema(NamedTuple):
         """Of the numbers and dates. Booleans need no scaling."""
         places = self.places(*NUMERIC)
         moments = Scaling.of(self.numbers(table), weights).placed(places, len(self.columns))
-        for at in np.flatnonzero(~(abs(moments.mean) + moments.variance**0.5 < LARGEST)).tolist():
-            raise self.too_large(table, at)
-        for it in moments[:4]:
-            it[self.places(Kind.BOOLEAN)] = 0
-        return moments
+        if not (fits := abs(moments.mean) + moments.variance**0.5 < LARGEST).all():
+            raise self.too_large(table, int(fits.argmin()))
+        scaled = self.places(Kind.NUMBER, Kind.DATE)
+        return moments.part(scaled).placed(scaled, len(self.columns))
 
     def too_large(self, table: Table, place: int) -> InputError:
         numbers = self.numbers(table)[:, self.places(*NUMERIC).index(place)]
@@ -150,30 +150,36 @@ class Schema(NamedTuple):
                 raise wrong_width(len(table.names), len(self.columns))
             raise InputError(f"the model was fitted on {self.described()}, and X is not like that")
         if not table.dicts:
+            own = {*self.names}
             for it in self.columns if table.names != self.names else ():
-                if table.find(it.name) is None:
-                    similar = nearest(it.name, [*{*table.names} - {*self.names}])
+                if (found := table.find(it.name)) is None or (found != it.name and found in own):
+                    similar = nearest(it.name, [*{*table.names} - own])
                     cause = f"the column '{it.name}' is missing"
                     raise InputError(cause + f"; is it '{similar}'?" * bool(similar), table.source)
             return
         known = {*map(table.find, (*self.names, *ignored))}
         absent = [it for it in self.columns if not table.is_in_every_row(it.name)]
-        for key in (it for it in table.names if it not in known):
-            if not (self.is_growing or may_grow) or nearest(
-                key, [it.name for it in absent if it.is_required]
-            ):
+        strangers = [it for it in table.names if it not in known]
+        # Where new keys are expected, only one that takes a like key's place is a mistake.
+        replaced = [it.name for it in absent if it.is_required] * (
+            2 * len(strangers) <= len(table.names)
+        )
+        for key in strangers:
+            if not (self.is_growing or may_grow) or nearest(key, replaced):
                 raise InputError(f"the key '{key}' is not a column{suggestion(key, self.names)}")
         for it in () if self.is_growing else absent:
             if it.is_required:
                 raise InputError(f"the key '{it.name}' is missing: give None if it has no value")
 
-    def is_tabular(self, table: Table) -> bool:
-        """Not if dicts are bags of features, or hold only namespaces of them."""
-        if not table.dicts:
+    def suits(self, table: Table, ignored: tuple[str, ...]) -> bool:
+        """Not if dicts are bags of features. A stream may show that only by its later keys."""
+        if not table.dicts or (self.columns and not self.is_growing):
             return True
-        keys_per_row = sum(map(len, table.dicts)) / table.row_count
-        is_nested = all(it.kind == Kind.FEATURES for it in self.columns)
-        return not (is_nested or is_bag_of_features(len(self.columns), keys_per_row))
+        new = {*table.names} - {*self.names, *ignored}
+        if not self.columns:
+            return not are_bags(table.dicts, ignored)
+        is_mostly_new = 2 * len(new) > len(table.names) and self.row_count < _FEW_ROWS
+        return not (is_mostly_new or is_too_sparse(len(new) + len(self.columns), table.dicts))
 
     def __str__(self) -> str:
         width = max(map(len, self.names), default=0)
@@ -192,28 +198,28 @@ class Schema(NamedTuple):
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Schema:
         columns = tuple(
-            Column(
-                str(name), Kind(kind), str(namespace), required, (*map(float, edges),), str(days)
-            )
-            for name, kind, namespace, required, edges, days in stored["columns"]
+            Column(str(name), Kind(kind), required, (*map(float, edges),), str(days))
+            for name, kind, required, edges, days in stored["columns"]
         )
         scaling = Scaling.from_json(stored["scaling"], len(columns))
-        return cls(columns, scaling, stored["container"], stored["is_growing"])
+        return cls(
+            columns, scaling, stored["container"], stored["is_growing"], int(stored["row_count"])
+        )
 
 
-def _decided(column: Column, table: Table, given: Kind | None, bins: Any) -> Column:
-    """A column stays open until it has a value; and a category may turn out to be text."""
+def _decided(column: Column, table: Table, given: Kind | None, bins: Any, is_early: bool) -> Column:
+    """A column stays open until it has a value; and early on, a category may prove to be text."""
     if table.matrix is not None and not given:
         return column._replace(kind=Kind.NUMBER) if column.kind == Kind.EMPTY else column
     from features.tables.cells import guess, has_blanks, is_prose, numbers_of, typed
 
     if column.kind == Kind.EMPTY:
-        kind, date_format = (given, "") if given and not bins else guess(table, column.name)
+        kind, date_format = (given, "") if given and bins is None else guess(table, column.name)
         kind = given if given and kind != Kind.DATE else kind
         column = column._replace(kind=kind, date_format=date_format)
         if bins is not None:
             column = column._replace(edges=bin_edges(numbers_of(table, column), bins))
-    elif column.kind == Kind.CATEGORY and not given and table.container != "csv":
+    elif column.kind == Kind.CATEGORY and not given and is_early:
         column = column._replace(kind=Kind.TEXT) if is_prose(table, column.name) else column
     if column.is_required:
         # Dicts have always been free to leave out a namespace, but a number left out is no 0.

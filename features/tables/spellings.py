@@ -20,7 +20,9 @@ _OR_CATEGORIES = "leave it blank if it is unknown, or name the column as categor
 
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[aApP][mM])?"
 _ZONE = r" ?(Z|UTC|[-+]\d\d(:?\d\d)?)"
-ISO_DATE = rf"^(\d{{4}}[-/.]\d\d?[-/.]\d\d?([T ]{_TIME}({_ZONE})?)?|\d\d?:[0-5]\d:[0-5]\d(\.\d+)?)$"
+_YEAR_FIRST = r"\d{4}[-/.](0?[1-9]|1[0-2])[-/.](0?[1-9]|[12]\d|3[01])"
+_CLOCK = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
+ISO_DATE = rf"^({_YEAR_FIRST}([T ]{_TIME}({_ZONE})?)?|[12]\d{{3}}-(0[1-9]|1[0-2])|{_CLOCK})$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 OTHER_DATE = (
     rf"^(\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?"
@@ -48,10 +50,12 @@ def _replaced(strings: Any, *rules: tuple[str, str]) -> Any:
     return strings
 
 
-def parse_numbers(strings: Any, prefers_commas: bool) -> Any:
+def parse_numbers(strings: Any, decimal_mark: str) -> Any:
     """With a decimal point or comma, separated thousands, a currency or a percent sign.
 
-    >>> parse_numbers(pa.array(["1.234,5 €", None, "12%", "true"]), False).to_pylist()
+    ``decimal_mark`` is as a `Table` has it.
+
+    >>> parse_numbers(pa.array(["1.234,5 €", None, "12%", "true"]), "").to_pylist()
     [1234.5, None, 0.12, 1.0]
     """
     bare = _replaced(
@@ -67,10 +71,11 @@ def parse_numbers(strings: Any, prefers_commas: bool) -> Any:
     if point is not None and comma is not None:
         row = max(point, comma)
         raise Unreadable(row, f"'{strings[row]}' is not a number: {_OR_CATEGORIES}")
-    doubtful = _first(pc.match_substring(bare, ",")) if point == comma else None
-    if doubtful is not None and not prefers_commas:
-        cause = f"the comma of '{strings[doubtful]}' may mark decimals or thousands"
-        raise Unreadable(doubtful, f"{cause}: write the numbers without it")
+    marks = "[.,]" if decimal_mark in (",", "?") else ","
+    doubtful = _first(pc.match_substring_regex(bare, marks)) if point == comma else None
+    if doubtful is not None and decimal_mark != ",":
+        cause = f"the mark in '{strings[doubtful]}' may be for decimals or thousands"
+        raise Unreadable(doubtful, f"{cause}: write such numbers as 1234 or 1.2340")
     if point is not None or doubtful is not None:
         bare = _replaced(bare, (r"\.", ""), (",", "."))
     numbers = _replaced(bare, (r",|^\+", "")).cast(pa.float64())
@@ -80,7 +85,11 @@ def parse_numbers(strings: Any, prefers_commas: bool) -> Any:
 def _parts(strings: Any) -> tuple[Any, Any]:
     """The days, with dashes between their parts, and the times."""
     days = _replaced(
-        strings, (f"(^|[T ]){_TIME}({_ZONE})?$", ""), ("[/., ]+", "-"), ("^$", "1970-1-1")
+        strings,
+        (f"(^|[T ]){_TIME}({_ZONE})?$", ""),
+        ("[/., ]+", "-"),
+        ("^$", "1970-1-1"),
+        (r"^(\d{4}-\d\d)$", r"\1-1"),
     )
     times = _replaced(strings, ("^[^:]*$", "0:00"), (f"^(?:[^:]*[T ])?({_TIME}).*", r"\1"))
     return days, _replaced(times, (r"\.\d+| ", ""))
@@ -124,7 +133,8 @@ def parse_dates(strings: Any, day_format: str) -> Any:
     days, times = _parts(encoded.dictionary)
     dates = _parsed(days, day_format or _DAY_FORMATS[0])
     if dates.null_count and dates.null_count == len(dates):
-        dates = _parsed(days, date_format_of(strings) or _DAY_FORMATS[0])
+        # The year first leaves no doubt, but day and month never swap after training.
+        dates = _parsed(days, (not day_format and date_format_of(strings)) or _DAY_FORMATS[0])
     clock = pc.coalesce(*(_parsed(times, it) for it in _TIME_FORMATS))
     result = pc.add(dates, pc.subtract(clock, pc.floor_temporal(clock))).take(encoded.indices)
     if (row := _first(pc.and_(result.is_null(), strings.is_valid()))) is not None:

@@ -16,4 +16,4 @@ def names_a_table(path: FilePath) -> bool:
     if not os.path.isfile(path):
         return True
     with open_input(path) as file:
-        return not re.match(rb"([-+.\d][^|\n]*)?\|", file.peek())
+        return not re.match(rb"([-+.\d][^|\n]*|[^|,;\t\n]* )?\|", file.peek())

@@ -6,6 +6,7 @@ import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -21,12 +22,22 @@ Container: TypeAlias = Literal["frame", "dicts", "matrix", "csv", "parquet"]
 COLLECTIONS = (list, tuple, set, frozenset, Mapping, np.ndarray)
 #: Dicts with more keys than this, or that mostly lack them, are bags of features.
 MOST_KEYS = 2000
-_FEW_KEYS = 16
+_FEW_KEYS, _DICTS_SAMPLED = 16, 1000
 
 
 def folded(name: str) -> str:
     """Names that differ only in letter case or spacing stand for the same column."""
     return " ".join(name.casefold().split())
+
+
+def find_name(name: str, names: list[str]) -> str | None:
+    """Itself, or else the only one that it may stand for."""
+    similar = [it for it in names if folded(it) == folded(name)]
+    return name if name in similar else similar[0] if len(similar) == 1 else None
+
+
+def no_such_column(name: str, names: list[str], source: str | None) -> InputError:
+    return InputError(f"there is no column '{name}'{suggestion(name, names)}", source)
 
 
 class Table:
@@ -45,25 +56,20 @@ class Table:
         self.matrix: Array | None = None
         self.dicts: list[Any] = []
         self.source: str | None = None
-        #: Whether 1,234 is nearly 1, as where semicolons separate the cells.
-        self.has_decimal_commas = False
+        #: Where semicolons separate the cells: "," or "." if the file shows which, or else "?".
+        self.decimal_mark = ""
         #: Gives the line of the file on which a row starts.
         self.line_of: Callable[[int], int] | None = None
         #: What has been converted, since both the schema and the encoder need it.
         self.converted: dict[Hashable, Any] = {}
 
     def find(self, name: str) -> str | None:
-        """This table's spelling of a name."""
-        if name in self._keys:
-            return name
-        similar = [it for it in self.names if folded(it) == folded(name)]
-        return similar[0] if len(similar) == 1 else None
+        """This table's spelling of a name. The keys of dicts are taken as they are."""
+        return name if name in self._keys else None if self.dicts else find_name(name, self.names)
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:
-            raise InputError(
-                f"there is no column '{name}'{suggestion(name, self.names)}", self.source
-            )
+            raise no_such_column(name, self.names, self.source)
         return found
 
     def cells(self, name: str) -> Any:
@@ -102,17 +108,35 @@ def wrong_width(found: int, expected: int) -> InputError:
     )
 
 
-def is_bag_of_features(key_count: int, keys_per_row: float) -> bool:
+def is_too_sparse(key_count: int, dicts: list[Any]) -> bool:
+    keys_per_row = sum(map(len, dicts)) / len(dicts)
     return key_count > MOST_KEYS or key_count > max(_FEW_KEYS, 4 * keys_per_row)
+
+
+def are_bags(dicts: list[Any], ignored: tuple[str, ...]) -> bool:
+    """Whether the keys are features, such as words, rather than columns that all rows have."""
+    sample = dicts[:: max(1, len(dicts) // _DICTS_SAMPLED)]
+    counts = Counter(itertools.chain.from_iterable(sample))
+    values = [it for row in sample for key, it in row.items() if key not in ignored]
+    if isinstance(dicts[0], Counter) or is_too_sparse(len(counts), sample):
+        return True
+    numbers: list[Any] = [it for it in values if isinstance(it, Real)]
+    rare = sum(2 * it <= len(sample) for it in counts.values())
+    only_marks = 2 * numbers.count(1) > len(values) and not (
+        0 in numbers or any(it is None for it in values)
+    )
+    return only_marks or (2 * rare >= len(counts) and len(numbers) == len(values))
 
 
 def as_table(data: Any) -> Table | None:
     """None for what has no columns: token lists, VW text and sparse matrices."""
     if isinstance(data, Table):
         return data
-    if isinstance(data, np.ndarray) and data.dtype == object and data.ndim == 2:
-        types = set(map(type, data.reshape(-1)))
-        if str in types and len(types) > 1:  # As a frame's `values` are.
+    if isinstance(data, np.ndarray) and hasattr(data, "filled"):  # It is masked.
+        data = np.ma.filled(data.astype(float), np.nan)
+    if isinstance(data, np.ndarray) and data.ndim == 2:
+        has_strings = data.dtype == object and str in map(type, data.reshape(-1))
+        if has_strings or data.dtype.kind == "U":  # As a frame's `values` are.
             return Table(range(data.shape[1]), len(data), lambda at: data[:, at].tolist(), "frame")
     data = as_sequence(data)
     if is_frame(data):
@@ -129,14 +153,15 @@ def _from_frame(frame: Any) -> Table:
         return Table(frame.columns, len(frame), frame.__getitem__, "frame")
     import pyarrow as pa
 
-    table = pa.table(frame)
+    try:
+        table = pa.table(frame)
+    except pa.ArrowException as error:
+        raise InputError(f"the frame has a type that Arrow cannot read: {error}") from None
     return Table(table.column_names, table.num_rows, table.column, "frame")
 
 
 def _from_dicts(dicts: list[Any]) -> Table:
     keys = dict.fromkeys(itertools.chain.from_iterable(dicts))
-    # A Counter's missing key is no blank, but a count of 0.
-    keys = {} if dicts and isinstance(dicts[0], Counter) else keys
     getter = operator.methodcaller
     table = Table(keys, len(dicts), lambda key: list(map(getter("get", key), dicts)), "dicts")
     table.dicts = dicts

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -31,6 +31,7 @@ from learners.model_file import StoredModel
 
 _FEWEST_PASSES, _MOST_PASSES, _UPDATES_WANTED = 5, 500, 50_000
 _MOST_DEFAULT_BITS = 24
+_MAPPINGS = ("class_weight", "bins")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -238,6 +239,9 @@ class Estimator(Model):
         kind = next(it for it in type(self).__mro__ if it.__module__.startswith(__package__))
         names = inspect.signature(kind).parameters
         parameters = {name: it for name in names if not callable(it := getattr(self, name))}
+        for name in _MAPPINGS:  # JSON would make strings of their keys.
+            if isinstance(parameters.get(name), Mapping):
+                parameters[name] = {"pairs": [*parameters[name].items()]}
         own = {"class": kind.__name__, "parameters": parameters, **self._learned()}
         return stored._replace(settings={**stored.settings, "estimator": own})
 
@@ -255,7 +259,10 @@ class Estimator(Model):
         own = stored.settings["estimator"]
         if own["class"] not in [it.__name__ for it in cls.__mro__]:
             raise InputError(f"this is a {own['class']}, where a {cls.__name__} is needed")
-        return own["parameters"]
+        parameters = dict(own["parameters"])
+        for name in (it for it in _MAPPINGS if isinstance(parameters.get(it), dict)):
+            parameters[name] = {hashable(key): it for key, it in parameters[name]["pairs"]}
+        return parameters
 
     def _restore(self, stored: StoredModel) -> None:
         learned = stored.settings.get("estimator", {})
@@ -265,6 +272,11 @@ class Estimator(Model):
 
 def _listed(values: Any) -> Any:
     return list(values) if isinstance(values, (range, set)) else values.tolist()
+
+
+def hashable(label: Any) -> Any:
+    """A label that JSON has given back, with tuples for its lists."""
+    return tuple(map(hashable, label)) if isinstance(label, list) else label
 
 
 def plain(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -11,7 +12,7 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
-from learners.estimators.base import plain
+from learners.estimators.base import hashable, plain
 from learners.estimators.compatibility import ForScikitLearn
 from learners.estimators.inputs import Inputs, Labelled
 from learners.estimators.labels import coded
@@ -25,6 +26,10 @@ from learners.model_file import StoredModel
 
 _MANY_CLASSES = 20
 _SIGNS = np.array([1.0, -1.0])
+
+
+def _is_fraction(label: Any) -> bool:
+    return bool(re.fullmatch(r"-?\d*\.\d*[1-9]\d*(e-?\d+)?", str(label)))
 
 
 def labels_in_text(inputs: Inputs, settings: Settings) -> list[Any]:
@@ -90,9 +95,10 @@ class ClassEstimator(RowEstimator):
 
     def predict(self, X: Any) -> Array:
         """One of `classes_` for each example."""
-        return self.classes_.take(self._places(X))
+        return self.classes_.take(self.class_numbers(X))
 
-    def _places(self, X: Any) -> Array:
+    def class_numbers(self, X: Any) -> Array:
+        """As `predict`, but each class is its place in `classes_`."""
         outcomes, scores, _ = self._run(X)
         if self.settings_.task == "scalar":
             return (scores[:, 0] > 0).view(np.int8)
@@ -122,11 +128,7 @@ class ClassEstimator(RowEstimator):
         )
         if len(classes) != len(numbers):
             raise ValueError("its classes do not fit its weights")
-        self._classes = [_hashable(label) for label in classes]
-
-
-def _hashable(label: Any) -> Any:
-    return tuple(map(_hashable, label)) if isinstance(label, list) else label
+        self._classes = [hashable(label) for label in classes]
 
 
 def with_classes(settings: Settings, task: str, classes: list[Any]) -> Settings:
@@ -156,7 +158,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
     _tasks: ClassVar[tuple[str, ...]] = ("oaa", "ect")
 
     _manual: ClassVar[str] = 'class_weight: a factor for each class\'s examples, or "balanced".'
-    _label_kind = "class"
+    _answer_kind = "class"
     _estimator_type = "classifier"
 
     loss: str = "logistic"
@@ -218,11 +220,10 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
         if (
             len(classes) > _MANY_CLASSES
             and are_inferred
-            and any(isinstance(it, float) and it % 1 for it in classes)
+            and 2 * sum(map(_is_fraction, classes)) > len(classes)
+            and 2 * len(classes) > len(coded(given.answers or classes).places)
         ):
-            raise InputError(
-                "Unknown label type: the labels are continuous, so use LinearRegressor"
-            )
+            raise InputError("Unknown label type: the labels are continuous, as for a regression")
         if self._two_classes_share_a_score:
             if are_inferred and inputs.is_partial and classes in ([-1], [0], [1]):
                 classes = [-1 if classes == [-1] or (are_in_text and classes == [1]) else 0, 1]
@@ -258,6 +259,10 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
         labels, predicted = coded(y), self.predict(X)
+        if len(predicted) != len(labels.places):
+            raise InputError(
+                f"there are {len(predicted)} examples, but {len(labels.places)} labels"
+            )
         truth = np.fromiter(labels.distinct, object)[labels.places]
         return float(np.average(truth == predicted, weights=sample_weight))
 

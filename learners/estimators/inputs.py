@@ -63,13 +63,13 @@ class Inputs:
         self.is_path, self.is_partial = isinstance(X, (str, os.PathLike, Source)), is_partial
         if isinstance(X, str) and "|" in X and not os.path.exists(X):
             raise InputError("a string is taken for a path: put lines of VW text in a list")
-        is_array = isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2
+        is_array = isinstance(X, np.ndarray) and X.ndim == 2 and not is_grouped
         self._table = as_table(X) if is_array or isinstance(X, Table) else None
         #: A table in a file is no `is_path`, which means VW text. The command gives a `Source`.
         self.is_table_file = isinstance(X, Source) or (
             self.is_path and not is_grouped and names_a_table(X)
         )
-        self.X = X if self.is_path or self._table else as_sequence(X)
+        self.X = X if self.is_path or isinstance(X, Table) else as_sequence(X)
         self.is_path &= not self.is_table_file
         #: If the model has one, X is read by it.
         self.schema: Schema | None = None
@@ -111,7 +111,7 @@ class Inputs:
 
     def namespace_names(self) -> set[str] | None:
         if self.schema:
-            return {it.namespace for it in self.schema.columns}
+            return {it.name for it in self.schema.columns}
         return None if self.is_text else namespace_names(self.X)
 
     def has_numbered_categories(self) -> bool:

@@ -7,6 +7,7 @@ import re
 import sys
 import warnings
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,8 @@ def flat(labels: Any) -> Any:
 def coded(labels: Any) -> CodedLabels:
     if isinstance(labels, CodedLabels):
         return labels
+    if isinstance(labels, str):
+        raise InputError("the labels must be a sequence, not a string")
     if hasattr(labels, "isna") and np.any(np.asarray(labels.isna())):
         raise InputError("the labels contain NaN or missing values")
     labels = flat(labels)
@@ -83,6 +86,8 @@ def class_factors(class_weight: Any, totals: Mapping[Any, float]) -> dict[Any, f
         return {label: sum(present.values()) / len(present) / it for label, it in present.items()}
     if not isinstance(class_weight, Mapping):
         raise InputError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
+    if not all(isinstance(it, Real) and 0 <= float(it) < np.inf for it in class_weight.values()):
+        raise InputError("each of class_weight's factors must be a number of 0 or more")
     strangers = [it for it in class_weight if it not in totals]
     if strangers and totals.keys() - class_weight.keys():
         raise InputError(
@@ -95,18 +100,17 @@ def numbers_in(table: Table, name: str) -> Array:
     """A column of labels or of weights. A blank is NaN."""
     from features.tables.cells import numbers_of
 
-    numbers = numbers_of(table, Column(table.require(name), Kind.NUMBER, ""))
-    for row in np.flatnonzero(np.isinf(numbers))[:1].tolist():
-        raise table.fault(name, row, "infinity is not allowed")
+    numbers = numbers_of(table, Column(table.require(name), Kind.NUMBER))
+    if (is_infinite := np.isinf(numbers)).any():
+        raise table.fault(name, int(is_infinite.argmax()), "infinity is not allowed")
     return numbers
 
 
 def _spelling(label: Any) -> Any:
     """The same for the ways that files write one label: 1 and 1.0, or True and TRUE."""
     text = str(label).strip()
-    with contextlib.suppress(ValueError):
-        if not (text.isdigit() and text != str(int(text))):  # 007 is a name.
-            return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
+    if whole := re.fullmatch(r"(0|-?[1-9][0-9]{0,30})([.,]0+)?", text):  # 007 is a name.
+        return int(whole[1])
     return {"true": 1, "false": 0}.get(text.lower(), text)
 
 
@@ -117,9 +121,10 @@ def classes_in(table: Table, name: str, known: Any = None) -> CodedLabels:
     found, places = distinct_cells(table, table.require(name))
     if table.container == "csv" and all(re.fullmatch("0|-?[1-9][0-9]*", it) for it in found):
         found = [*map(_spelling, found)]
-    spellings = {_spelling(it): it for it in ([] if known is None else known)}
-    if table.container == "csv" or spellings:
-        found = [spellings.setdefault(_spelling(it), it) for it in found]
+    known = {*(() if known is None else known)}
+    spellings = {_spelling(it): it for it in sorted_if_possible(known)}
+    if table.container == "csv" or known:
+        found = [it if it in known else spellings.setdefault(_spelling(it), it) for it in found]
     distinct = sorted_if_possible(dict.fromkeys(found))
     positions = {it: at for at, it in enumerate(distinct)}
     return CodedLabels(distinct, np.array([*map(positions.get, found), -1])[places])

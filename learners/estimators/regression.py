@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from features.objects.examples import real_numbers
@@ -29,7 +30,7 @@ class LinearRegressor(ForScikitLearn, RowEstimator):
 
     _manual: ClassVar[str] = 'quantile_tau: the quantile that the loss "quantile" predicts.'
     _tasks = ("scalar",)
-    _label_kind = "number"
+    _answer_kind = "number"
     _estimator_type = "regressor"
 
     quantile_tau: float = 0.5
@@ -61,6 +62,8 @@ class LinearRegressor(ForScikitLearn, RowEstimator):
     ) -> Examples:
         batch = examples.batch
         batch.labels["target"] = one_per_example(answers, batch.row_count, "the labels")
+        if self.loss == "poisson" and (batch.labels["target"] < 0).any():
+            raise InputError("the loss 'poisson' needs labels of 0 or more")
         return examples
 
     def predict(self, X: Any) -> Array:
@@ -70,6 +73,7 @@ class LinearRegressor(ForScikitLearn, RowEstimator):
     @property
     def decision_function(self) -> Callable[[Any], Array]:
         """``decision_function(X)`` gives the scores, before any clipping or link."""
+        self.require_fitted()
         if self._follows_scikit_learn:
             raise AttributeError("scikit-learn lets no regressor have a decision_function")
         return lambda X: self._in_units(self._run(X)[1][:, 0])
@@ -81,7 +85,9 @@ class LinearRegressor(ForScikitLearn, RowEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²: the share of the labels' variance that the predictions account for."""
         truth = real_numbers(y, "the labels").reshape(-1).astype(np.float64)
-        guesses = self.predict(X), np.average(truth, weights=sample_weight)
+        if len(predicted := self.predict(X)) != len(truth):
+            raise InputError(f"there are {len(predicted)} examples, but {len(truth)} labels")
+        guesses = predicted, np.average(truth, weights=sample_weight)
         error, variance = (np.average((truth - it) ** 2, weights=sample_weight) for it in guesses)
         return float(1 - error / variance if variance else error == 0)
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.batch import Batch
+from features.errors import InputError
 from features.expander import Expander
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
@@ -30,6 +31,7 @@ _STEP, _MOST_STEPS = 4.0, 16
 #: The least strength, and the one for data too small to choose by.
 _STRENGTHS = {"squared": (1e-7, 1e-3), "poisson": (1e-4, 1e-2), "": (1e-4, 0.1)}
 _ROUGH, _FINE, _EXACT = 1e-6, 1e-9, 1e-22
+_NO_STRENGTH = 1e-9  # For an l2 of 0, under which separable classes have no optimum.
 _SURELY_A_COPY = 10  # Features.
 _NEVER_HELD_OUT = -1
 
@@ -197,6 +199,8 @@ def fit_optimum(
     constant = model.index.rows_of([CONSTANT_HASH])[0] if settings.recipe.constant else None
     solver = Solver(design, loss, answers.targets, outputs, importances, constant)
     size, total = max(len(design.values), 50 * design.width) * outputs, float(importances.sum())
+    if validation and not validation.labels["importance"].any():
+        raise InputError("the validation data has no labelled example")
     if validation:
         count, folds = 1, np.where(is_training, _NEVER_HELD_OUT, 0)
     else:
@@ -205,7 +209,7 @@ def fit_optimum(
     path = _Path(solver, answers, folds, count, model.settings, metrics)
     unit = _STEP ** math.floor(math.log(total / np.count_nonzero(importances), _STEP) + 0.1)
     least, usual = (unit * it for it in _STRENGTHS.get(loss, _STRENGTHS[""]))
-    tried = strength = usual if l2 is None else l2 * total
+    tried = strength = usual if l2 is None else max(l2 * total, _NO_STRENGTH * unit)
     if l2 is None and path.has_tests():
         tried, strength = path.best(_STEP * unit, least)
         l2 = float(f"{strength / total:.3g}")

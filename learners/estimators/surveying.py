@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.objects.examples import real_numbers
 from features.tables.columns import Kind
-from features.tables.scaling import LARGEST, Scaling
+from features.tables.scaling import Scaling
 from features.tables.schema import Hints, Schema, bin_edges
-from features.tables.table import MOST_KEYS, Table
-from learners.estimators.inputs import Inputs, Labelled, importances_of
+from features.tables.table import Table
+from learners.estimators.answers import AnswerKind, resolved
+from learners.estimators.inputs import Inputs, Labelled
 from learners.estimators.labels import (
     CodedLabels,
-    UnknownClass,
     class_factors,
-    classes_in,
-    coded,
-    flat,
     numbers_in,
     sorted_if_possible,
 )
@@ -38,7 +34,7 @@ if TYPE_CHECKING:
 IN_MEMORY_BYTES = 100 << 20
 _HEAD_BYTES = 4 << 20
 _ROWS_IN_A_QUANTILE_SAMPLE = 64
-MAX_CLASSES_IN_A_COLUMN = 10_000
+_ROWS_FOR_QUANTILES = 100
 
 
 class Misjudged(Exception):
@@ -51,20 +47,19 @@ class Survey:
 
     given: Labelled
     hints: Hints
-    label_kind: str | None
+    answer_kind: AnswerKind
     scales_labels: bool
     class_weight: Any
     before: Preprocessing | None
     is_exact: bool
-
-    def __post_init__(self) -> None:
-        self._totals = collections.Counter[Any]()  # For each class, its examples' weight.
-        self._factors: dict[Any, float] = {}
+    keeps_scaling: bool  # As it must for a network, whose weights cannot be converted.
+    _totals: Counter[Any] = field(default_factory=Counter)  # Each class's examples' weight.
+    _factors: dict[Any, float] = field(default_factory=dict)
 
     def run(self, is_thorough: bool) -> Labelled:
         """The data as the learner takes it. Unless ``is_thorough``, it may raise `Misjudged`."""
         given, inputs = self.given, self.given.inputs
-        self.__post_init__()
+        self._totals.clear()
         names = _column_names(given)
         found = (self.before or Preprocessing())._replace(**names)
         if inputs.is_table_file:
@@ -73,16 +68,16 @@ class Survey:
             if self.class_weight is not None:
                 raise InputError("class_weight needs objects or a table: VW text has importances")
             return given
-        given = self._with_columns(given)
+        name = getattr(given.answers, "name", None)  # A series' name tells the command the label.
         if (
-            not names
-            and self.before is None
-            and isinstance(name := getattr(given.answers, "name", None), str)
+            isinstance(name, str)
+            and not self.before
+            and inputs.table
+            and not inputs.table.find(name)
         ):
-            found = found._replace(
-                label_column=None if inputs.table and inputs.table.find(name) else name
-            )
-        return self._ready(given := self._checked(given), self._settled(self._added(found, given)))
+            found = found._replace(label_column=name)
+        given = self._resolved(given)
+        return self._ready(given, self._settled(self._added(found, given)))
 
     def read_like(self, preprocessing: Preprocessing, factors: Mapping[Any, float]) -> Labelled:
         """For validation data, whose labels may be in the same column as in training."""
@@ -105,65 +100,10 @@ class Survey:
             preprocessing.schema.check(
                 other.inputs.table_for(preprocessing.schema), preprocessing.ignored
             )
-        return self._ready(self._checked(self._with_columns(other)), preprocessing)
+        return self._ready(self._resolved(other), preprocessing)
 
-    def _with_columns(self, given: Labelled) -> Labelled:
-        """With labels and weights in place of their columns' names. A blank label weighs 0."""
-        answers, weights = given.answers, given.sample_weight
-        if not _column_names(given):
-            return given
-        if (table := given.inputs.table) is None or (
-            isinstance(answers, str) and not self.label_kind
-        ):
-            raise InputError("only a table's numbers or classes can be given by a column's name")
-        if isinstance(name := weights, str):
-            weights = numbers_in(table, name)
-            for row in np.flatnonzero(~(weights >= 0))[:1].tolist():
-                raise table.fault(name, row, "a weight must be a number of 0 or more")
-        if isinstance(name := answers, str):
-            if self.label_kind == "class":
-                answers = classes_in(
-                    table, name, [*self._totals] if given.classes is None else given.classes
-                )
-                is_blank = answers.places < 0
-                if len(answers.distinct) > MAX_CLASSES_IN_A_COLUMN:
-                    cause = f"the column '{name}' has more than {MAX_CLASSES_IN_A_COLUMN:,} classes"
-                    raise InputError(f"{cause}, which is the limit", table.source)
-                _require_classes(table, name, answers, given.classes)
-                answers = answers._replace(places=np.maximum(answers.places, 0))
-            else:
-                is_blank = np.isnan(answers := numbers_in(table, name))
-                answers = np.where(
-                    is_blank, answers[is_blank.argmin()] if not is_blank.all() else 0, answers
-                )
-            if is_blank.any():
-                weights = ~is_blank * (
-                    1 if weights is None else importances_of(weights, len(is_blank))
-                )
-        return given._replace(answers=answers, sample_weight=weights)
-
-    def _checked(self, given: Labelled) -> Labelled:
-        answers, table = given.answers, given.inputs.table
-        if self.label_kind == "class":
-            count = len((answers := coded(answers)).places)
-        elif self.label_kind == "number":
-            answers = real_numbers(flat(answers), "the labels").astype(np.float64)
-            if answers.ndim != 1:
-                raise InputError(
-                    f"the labels must be one to an example, not of shape {answers.shape}"
-                )
-            if not (abs(answers) < LARGEST).all():
-                raise InputError("the labels contain NaN, infinity or a number that is too large")
-            count = len(answers)
-        else:
-            return given
-        if table and table.row_count != count:
-            raise InputError(f"there are {table.row_count} examples, but {count} labels")
-        weights = given.sample_weight
-        return given._replace(
-            answers=answers,
-            sample_weight=weights if weights is None else importances_of(weights, count),
-        )
+    def _resolved(self, given: Labelled) -> Labelled:
+        return resolved(given, self.answer_kind, [*self._totals])
 
     def _count_classes(self, given: Labelled) -> None:
         if isinstance(answers := given.answers, CodedLabels):
@@ -178,25 +118,34 @@ class Survey:
         if self.before is None and self.scales_labels:
             labels = labels or Scaling.identity(1)
         if table and table.row_count and (schema or self.before is None):
-            schema = schema or Schema.blank(table, given.inputs.is_partial)
-            is_bag = table.dicts and len(table.names) > MOST_KEYS
-            schema = (
-                None
-                if is_bag
-                else schema.learned(table, self.hints._replace(ignored=found.ignored), weights)
-            )
-            schema = schema if schema and schema.is_tabular(table) else None
-            if schema and not schema.columns:
-                raise InputError("the table has no column to learn from", table.source)
-        if not schema and any(self.hints[:3]):
+            schema = self._learned(schema, table, found.ignored, weights)
+        if not schema and self.hints.names_columns():
             raise InputError("categorical, text and bins name columns, and X is not a table")
-        return found._replace(
-            schema=schema,
-            labels=labels and labels.merged(Scaling.of(given.answers[:, None], weights)),
-        )
+        labels = labels and labels.merged(Scaling.of(given.answers[:, None], weights))
+        return found._replace(schema=schema, labels=labels)
+
+    def _learned(
+        self, before: Schema | None, table: Table, ignored: tuple[str, ...], weights: Array | None
+    ) -> Schema | None:
+        """None for dicts that are bags of features, or hold only namespaces of them."""
+        is_partial, hints = self.given.inputs.is_partial, self.hints._replace(ignored=ignored)
+        schema = before or Schema.blank(table, is_partial)
+        is_surely_a_table = hints.names_columns() or bool(_column_names(self.given))
+        if not (is_surely_a_table or schema.suits(table, ignored)):
+            return None
+        has_few_rows = is_partial and not before and table.row_count < _ROWS_FOR_QUANTILES
+        if has_few_rows and any(isinstance(it, int) for it in hints.bins.values()):
+            cause = f"quantiles need {_ROWS_FOR_QUANTILES} rows in the first partial_fit"
+            raise InputError(f"{cause}: give bins their edges, as in {{'age': [18, 65]}}")
+        schema = schema.learned(table, hints, weights)
+        if not schema.columns:
+            raise InputError("the table has no column to learn from", table.source)
+        is_nested = all(it.kind == Kind.FEATURES for it in schema.columns)
+        return None if table.dicts and is_nested and not is_surely_a_table else schema
 
     def _settled(self, found: Preprocessing) -> Preprocessing:
-        schema, labels, how = found.schema, found.labels, (self.is_exact, self.hints.centres)
+        schema, labels = found.schema, found.labels
+        how = self.is_exact, self.hints.centres, self.given.inputs.is_partial
         if self.class_weight is not None:
             if self.given.inputs.is_partial and isinstance(self.class_weight, str):
                 raise InputError(
@@ -204,6 +153,8 @@ class Survey:
                 )
             known = dict.fromkeys(() if self.given.classes is None else self.given.classes, 0.0)
             self._factors = class_factors(self.class_weight, known | self._totals)
+        if self.keeps_scaling:
+            return found
         return found._replace(
             schema=schema and schema._replace(scaling=schema.scaling.settled(*how)),
             labels=labels and labels.settled(*how),
@@ -235,7 +186,7 @@ class Survey:
 
     def _part(self, table: Table) -> Labelled:
         inputs = Inputs(table, is_partial=self.given.inputs.is_partial)
-        return self._checked(self._with_columns(self.given._replace(inputs=inputs)))
+        return self._resolved(self.given._replace(inputs=inputs))
 
     def _of_file(self, found: Preprocessing, is_thorough: bool) -> Labelled:
         given = self.given
@@ -278,15 +229,6 @@ class Survey:
 def _column_names(given: Labelled) -> dict[str, Any]:
     names = {"label_column": given.answers, "weight_column": given.sample_weight}
     return {role: it for role, it in names.items() if isinstance(it, str)}
-
-
-def _require_classes(table: Table, name: str, labels: CodedLabels, classes: Any) -> None:
-    for at, label in enumerate(() if classes is None else labels.distinct):
-        if label not in classes:
-            row = int((labels.places == at).argmax())
-            raise UnknownClass(
-                *table.fault(name, row, f"{label!r} is not one of the classes {[*classes]}").args
-            )
 
 
 def _is_as_expected(part: Labelled, table: Table, found: Preprocessing, classes: list[Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from features.objects import Examples
 from features.recipe import Recipe
 from features.tables.columns import NESTED, Kind
 from features.tables.schema import DEFAULT_BINS, Hints, Schema
+from learners.estimators.answers import AnswerKind
 from learners.estimators.base import plain
 from learners.estimators.inputs import Inputs, Labelled, require_answers
 from learners.estimators.labels import CodedLabels
@@ -26,6 +28,31 @@ from learners.linear.preprocessing import Preprocessing, in_raw_units, rescaled
 from learners.model_file import StoredModel
 
 _DAY = 86400
+_UNSCALED_LOSSES = ("poisson", "logistic", "hinge")
+_EXAMPLES_TO_FIX_A_NETWORK = 100
+_MOST_CROSSED_WITH_PARTS = 5
+
+
+def _spelled_out(interactions: Any, schema: Schema) -> Any:
+    """In the schema's spelling. A product of centred numbers also needs those of its parts."""
+    if isinstance(interactions, str):
+        return interactions
+    numbers = {schema.columns[at].name for at in schema.places(Kind.NUMBER, Kind.DATE)}
+    listed: list[Any] = []
+    for given in interactions:
+        names = (
+            given if isinstance(given, str) else tuple(schema.spelling_of(str(it)) for it in given)
+        )
+        listed.append(names)
+        if (
+            not isinstance(names, str)
+            and numbers & {*names}
+            and len(names) <= _MOST_CROSSED_WITH_PARTS
+        ):
+            listed += (
+                it for size in range(2, len(names)) for it in itertools.combinations(names, size)
+            )
+    return list(dict.fromkeys(listed))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -38,8 +65,7 @@ class RowEstimator(LinearEstimator):
     bins: numbers to cut into quantile bins too, as in ``["age"]``, ``{"age": 5}`` or, with the
         edges, ``{"age": [18, 65]}``.
     """
-    #: What a label is: "class", "number" or, if no column can hold it, None.
-    _label_kind: ClassVar[str | None] = None
+    _answer_kind: ClassVar[AnswerKind] = None
 
     categorical: Sequence[Any] = ()
     text: Sequence[Any] = ()
@@ -58,6 +84,12 @@ class RowEstimator(LinearEstimator):
         """What each column was taken for; None unless the model was fitted on a table."""
         self.require_fitted()
         return self._preprocessing.schema
+
+    @property
+    def label_unit_(self) -> float:
+        """Of a regression, the size of a usual difference between its labels; or else 1."""
+        labels = self._preprocessing.labels
+        return (labels and labels.variance.item() ** 0.5) or self._preprocessing.label_scale
 
     @property
     def label_(self) -> str | None:
@@ -95,19 +127,16 @@ class RowEstimator(LinearEstimator):
 
     def _survey(self, given: Labelled) -> Survey:
         goes_on = given.inputs.is_partial and self.is_fitted
-        kind = (
-            None
-            if self._label_kind == "number" and self.loss in ("poisson", "logistic", "hinge")
-            else self._label_kind
-        )
+        is_established = goes_on and self.model_.state_of("time") >= _EXAMPLES_TO_FIX_A_NETWORK
         return Survey(
             given._replace(classes=self._classes if goes_on and self._classes else given.classes),
             self._hints(),
-            self._label_kind,
-            scales_labels=kind == "number",
+            self._answer_kind,
+            scales_labels=self._answer_kind == "number" and self.loss not in _UNSCALED_LOSSES,
             class_weight=getattr(self, "class_weight", None),
             before=self._preprocessing if goes_on else None,
             is_exact=self.passes is None and not given.inputs.is_partial,
+            keeps_scaling=is_established and self.settings_.is_flat,
         )
 
     def _learn(self, given: Labelled, client: Any = None, validation: Any = None) -> Self:
@@ -119,6 +148,8 @@ class RowEstimator(LinearEstimator):
             super()._learn(given := survey.run(is_thorough), client, validation)
         except Misjudged:
             super()._learn(given := survey.run(is_thorough=True), client, validation)
+        finally:  # After a failure too, since a copy may have taken the model's place.
+            self._use(self._preprocessing)
         self._use(given.preprocessing)
         return self
 
@@ -148,27 +179,19 @@ class RowEstimator(LinearEstimator):
         """Interactions name columns, and only the columns that hold words get n-grams."""
         if not (schema := inputs.schema):
             return super()._recipe(inputs)
-        interactions = (
-            self.interactions
-            if isinstance(self.interactions, str)
-            else [
-                it if isinstance(it, str) else [schema.namespace_of(str(name)) for name in it]
-                for it in self.interactions
-            ]
-        )
-        recipe = self._recipe_of(inputs, interactions, 1, 0)
+        recipe = self._recipe_of(inputs, _spelled_out(self.interactions, schema), 1, 0)
         longest = (
             {Kind.TEXT: 2}
             if self.ngrams is None
             else dict.fromkeys((Kind.TEXT, *NESTED), self.ngrams)
         )
-        letters = [recipe.namespace_id(it.namespace) for it in schema.columns]
+        letters = [recipe.namespace_id(it.name) for it in schema.columns]
         for column, letter in zip(schema.columns, letters):
             if longest.get(column.kind, 1) != 1:
                 if letters.count(letter) > 1 or chr(letter) in " 0123456789":
-                    recipe = recipe._replace(whole_names=(*recipe.whole_names, column.namespace))
+                    recipe = recipe._replace(whole_names=(*recipe.whole_names, column.name))
                 recipe.check()
-                own = chr(recipe.namespace_id(column.namespace))
+                own = chr(recipe.namespace_id(column.name))
                 recipe = recipe._replace(
                     ngrams=(*recipe.ngrams, f"{own}{longest[column.kind]}"),
                     skips=recipe.skips + (f"{own}{self.skips}",) * bool(self.skips),

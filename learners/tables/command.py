@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from features.errors import InputError
-from features.files import rereadable
+from features.files import open_bytes, rereadable
 from features.outputs import atomic_output, descriptor_named
 from features.tables.cells import guess
 from features.tables.columns import Kind
@@ -27,6 +27,7 @@ from learners.tables.predicting import predict_file
 from learners.tables.process import tune_process
 from learners.vw.files import check_files
 from learners.vw.logs import Logs
+from learners.vw.opening import parse_any
 from learners.vw.sweeping import aligned
 
 _CLASS_LOSSES = ("logistic", "hinge")
@@ -48,13 +49,15 @@ def run_table(flags: Namespace) -> None:
         label = flags.label or (model and model.label_)
         file = TableFile(source, [*(model.schema_.names if model else ()), *filter(None, [label])])
         is_labelled = label is not None and file.has(label)
-        if flags.label or (flags.final_regressor and not flags.testonly):
+        if not flags.testonly and (flags.label or flags.final_regressor):
             file.require(label or "--label")
         learns = is_labelled and not flags.testonly
         if learns and model:
             model.partial_fit(source, label, sample_weight=flags.weight)
         elif learns:
             model = _fitted(flags, file, log, stack)
+        elif not flags.testonly:
+            log("the table has no column of labels, so nothing is learned")
         assert model
         paths = flags.predictions, flags.raw_predictions
         outputs = [it and stack.enter_context(atomic_output(it)) for it in paths]
@@ -64,6 +67,12 @@ def run_table(flags: Namespace) -> None:
                 log(line)
         if flags.final_regressor:
             model.save(flags.final_regressor)
+
+
+def has_table_model(flags: Namespace) -> bool:
+    """Such a model reads any CSV by its schema, under --csv too."""
+    with open_bytes(flags.initial_regressor) as content:
+        return "table" in parse_any(content, flags.initial_regressor).settings.get("estimator", {})
 
 
 def _loaded(flags: Namespace) -> Any:

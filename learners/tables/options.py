@@ -94,6 +94,7 @@ def _plain_parameters(flags: Namespace) -> dict[str, Any]:
         "text": _names(flags.text),
         "bins": {name: _count("bins", count) for name, _, count in bins},
         "tune": flags.tune,
+        "holdout_period": None if flags.holdout_off else flags.holdout_period,
     }
     return {name: it for name, it in given.items() if it is not None}
 

@@ -42,9 +42,7 @@ def prediction_lines(model: Any, rows: Any, flags: Namespace, is_raw: bool) -> b
     if is_raw and (scores := model.decision_function(rows)).ndim == 2:
         cells = _by_class(names, scores)
     elif not names or is_raw:
-        labels = model._preprocessing.labels
-        unit = (labels and labels.variance.item() ** 0.5) or model._preprocessing.label_scale
-        cells = _numbers(scores if is_raw else model.predict(rows), unit)
+        cells = _numbers(scores if is_raw else model.predict(rows), model.label_unit_)
     elif flags.probabilities or flags.link == "logistic":
         chances = model.predict_proba(rows)
         cells = (
@@ -53,7 +51,7 @@ def prediction_lines(model: Any, rows: Any, flags: Namespace, is_raw: bool) -> b
             else _by_class(names, chances)
         )
     else:
-        cells = pa.array(names).take(model._places(rows))
+        cells = pa.array(names).take(model.class_numbers(rows))
     return bytes_of(pc.binary_join_element_wise(cells, "", "\n"))[0].tobytes()
 
 
@@ -84,7 +82,9 @@ def predict_file(
         raise InputError(
             "--metrics needs the column of labels: name it with --label", file.source.name
         )
-    usual = ("rmse",) if not has_classes else ("logloss", "accuracy")[model.loss != "logistic" :]
+    usual = (
+        ("rmse",) if not has_classes else ("logloss",) * (model.loss == "logistic") + ("accuracy",)
+    )
 
     def work(table: Table) -> tuple[int, list[bytes], list[Array] | None]:
         rows: Any = table

@@ -32,6 +32,10 @@ def test_models_cross_between_python_and_the_command(sales, run):
     model.save("python")
     run("new.parquet -t -i python -p out")
     np.testing.assert_allclose(np.loadtxt("out"), model.predict(sales), atol=1e-3)
+    sales.drop(columns="price").to_csv("new.txt")
+    assert (
+        run("new.txt -t -i python --csv -p -").stdout == run("new.parquet -t -i python -p -").stdout
+    )
     error = np.abs(model.predict(sales) - sales.price).mean()
     assert f"mae = {error:.3f}"[:-1] in run("sales.csv -t -i python --metrics mae").stderr
 
@@ -75,6 +79,7 @@ CLEAN = "when,size,city,price\n" + "".join(
 )
 SAVED = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1015,0", "1.015"),
     "a BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "empty rows": CLEAN.replace(".5\n", ".5\n\n,,,\n  \n"),
     "a title": 'Sales and price,,,\n"Q1, 2024"\n,,,\n' + CLEAN,
@@ -157,3 +162,8 @@ def test_vws_own_csv_gives_vws_answers(here, run, flags):
     vw(f"--csv -d data.csv {flags} -p theirs")
     run(f"--csv -d data.csv {flags} -p ours")
     assert_same_text(*((here / it).read_text() for it in ("ours", "theirs")))
+
+
+def test_a_header_may_hold_other_separators(here):
+    (here / "data.csv").write_text("price, net, in euros;y\n1,5;1\n2,5;2\n")
+    assert learners.LinearRegressor().fit("data.csv", "y").schema_.scaling.mean == [2]

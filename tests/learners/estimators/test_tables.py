@@ -218,11 +218,82 @@ def test_bins_bend_a_number_and_cross_it():
     assert "age^(18, 65]" in dict(model.explain({"age": 30, "sex": "f"}))
 
 
-def test_bags_of_features_are_no_table():
-    bags = [{f"word{it}": 1.0, f"word{it + 1}": 2.0} for it in range(40)]
-    model = LogisticRegression().fit(bags, np.arange(40) < 20)
-    assert model.schema_ is None
-    assert model.predict([{"word3": 1, "unseen": 1}]).tolist() == [True]
+@pytest.mark.parametrize("value", [1, True, 0.5])
+def test_bags_of_words_are_no_table_and_store_no_word(value):
+    bags = [
+        dict.fromkeys(it.split(), value) for it in ("has Flu now", "had flu once", "is well today")
+    ]
+    streamed = LogisticRegression()
+    for bag, label in zip(bags * 9, [1, 0, 0] * 9):
+        streamed.partial_fit([bag], [label])
+    for model in (streamed, LogisticRegression().fit(bags, [1, 0, 0])):
+        assert model.schema_ is None and b"Flu" not in pickle.dumps(model)
+        assert model.predict([bags[0] | {"unseen": 1}, {"flu": 1}]).tolist() == [1, 0]
+
+
+def test_only_an_early_category_can_turn_out_to_be_text():
+    survey = [{"q": "I agree with most of what is said here"}, {"q": "No"}] * 200
+    model = LogisticRegression().fit(survey, [0, 1] * 200).partial_fit(survey[:1], [0])
+    assert model.schema_.kinds() == {"q": "category"}
+    model = LogisticRegression().partial_fit(survey[1:2], [1]).partial_fit(survey[:1], [0])
+    assert model.schema_.kinds() == {"q": "text"}
+
+
+def test_intervals_periods_and_arrays_of_strings():
+    ages, months = np.arange(1, 61), pd.period_range("2020-01", periods=60, freq="M")
+    frame = pd.DataFrame({"group": pd.cut(ages, [0, 18, 90]), "month": months})
+    model = LinearRegressor().fit(frame, ages + 50 * (ages > 18))
+    assert model.schema_.kinds() == {"group": "category", "month": "date"}
+    np.testing.assert_array_equal(model.predict(frame.to_dict("records")), model.predict(frame))
+    X = np.array([["a", "b"], ["b", "a"]])
+    assert LogisticRegression().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("words", [["อร่อย", "แย่"], ["好吃", "难吃"], ["अच्छा।", "बुरा।"]])
+def test_text_without_spaces(words):
+    frame = pd.DataFrame(
+        {"t": [f"{words[it % 2]}{words[it % 2][0] * (it // 2)}" for it in range(40)]}
+    )
+    model = LogisticRegression(text="t").fit(frame[:30], np.arange(30) % 2)
+    assert model.score(frame[30:], np.arange(10) % 2) == 1
+
+
+def test_labels_that_look_alike_stay_apart():
+    frame = pd.DataFrame({"x": list("abc") * 9, "y": ["3.1", "3.10", "NA"] * 9})
+    assert LogisticRegression().fit(frame, "y").partial_fit(frame, "y").score(frame, frame.y) == 1
+
+
+def test_class_weights_are_saved(tmp_path):
+    weights = dict(zip(np.arange(2), [5, 1]))
+    LogisticRegression(class_weight=weights).fit(np.eye(2), [0, 1]).save(tmp_path / "model")
+    assert learners.load(tmp_path / "model").partial_fit(np.eye(2), [0, 1]).class_weight == weights
+
+
+def test_an_interrupted_partial_fit_leaves_single_predictions_alone():
+    def interrupt(_line):
+        raise KeyboardInterrupt
+
+    rows = [{"x": it / 2} for it in range(-9, 9)]
+    model = LinearRegressor().fit(rows, range(-9, 9))
+    before = model.predict(rows[:1])
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(log=interrupt).partial_fit(rows, range(9, -9, -1))
+    assert model.predict(rows[:1]) == before
+
+
+@pytest.mark.parametrize("update", ["ftrl", "adaptive"])
+def test_a_few_rows_do_not_upset_a_fair_scale(update):
+    X, model = np.random.default_rng(1).normal(size=(200, 2)), LinearRegressor(update=update)
+    for row in X:
+        model.partial_fit([row], [row @ [3, 1]])
+    assert model.score(X, X @ [3, 1]) > 0.95
+
+
+def test_a_product_of_three_numbers_and_no_penalty():
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (200, 3)), columns=list("abc"))
+    model = LinearRegressor(interactions=[("a", "b", "c")], l2=0, metrics="mae")
+    assert model.fit(frame, frame.prod(axis=1)).metrics_["mae"] < 1e-3
+    assert LogisticRegression(l2=0).fit(frame, frame.a > 3).score(frame, frame.a > 3) == 1
 
 
 def test_a_model_of_a_table_reads_vw_text_in_raw_units():
