@@ -40,7 +40,7 @@ def single(vector: Vector) -> Vector:
 @jit
 def _exp_parts(power: Vector) -> tuple[Vector, Vector]:
     """A power of two, and what must be added to it to give the exponential."""
-    power = min(max(double(power), -_LARGEST_POWER), _LARGEST_POWER)
+    power = min(max(power, -_LARGEST_POWER), _LARGEST_POWER)
     rounded = power * (1 / _LOG_2) + _ROUNDER
     exponent = reinterpret(rounded, np.uint64) + _EXPONENT_BIAS
     scale = reinterpret(exponent << _FRACTION_BITS, np.float64)
@@ -55,22 +55,19 @@ def _exp_parts(power: Vector) -> tuple[Vector, Vector]:
 def exp(power: Vector) -> Vector:
     if lane_count(power) == 1:
         return broadcast(math.exp(first_lane(power)), double(power))
-    scale, rest = _exp_parts(power)
+    scale, rest = _exp_parts(double(power))
     return scale + rest
 
 
 @jit
 def expm1(power: Vector) -> Vector:
-    scale, rest = _exp_parts(power)
+    scale, rest = _exp_parts(double(power))
     return (scale - 1) + rest
 
 
 @jit
-def log(number: Vector) -> Vector:
-    """Of positive numbers. In a wide vector, zero gives about -709, and infinity about 710."""
-    if lane_count(number) == 1:
-        return broadcast(math.log(first_lane(number)), double(number))
-    bits = reinterpret(double(number), np.uint64)
+def _wide_log(number: Vector) -> Vector:
+    bits = reinterpret(number, np.uint64)
     biased = (bits + (_ONE_BITS - _ROOT_HALF_BITS)) >> _FRACTION_BITS
     fraction = reinterpret(bits + _ONE_BITS - (biased << _FRACTION_BITS), np.float64)
     exponent = reinterpret(biased + _ROUNDER_BITS, np.float64) - (_ROUNDER + _EXPONENT_BIAS)
@@ -79,6 +76,14 @@ def log(number: Vector) -> Vector:
     fourth = square * square
     high = (2 / 5 + square * (2 / 7)) + fourth * (2 / 9 + square * (2 / 11))
     return exponent * _LOG_2 + x * ((2 + square * (2 / 3)) + fourth * high)
+
+
+@jit
+def log(number: Vector) -> Vector:
+    """Of positive numbers. In a wide vector, zero gives about -709, and infinity about 710."""
+    if lane_count(number) == 1:
+        return broadcast(math.log(first_lane(number)), double(number))
+    return _wide_log(double(number))
 
 
 @jit

@@ -217,7 +217,7 @@ class LinearModel:
             state=self.state,
             norm_sums=self.normalisers[:, 0],
             importance_sums=self.normalisers[:, 1],
-            touched=self._touched,
+            touched=self._touched if self.rule.close_minibatch else (),
             overflowed=np.zeros(1, np.uint64),
             **scratch_for(longest_row, width, blocks),
         )

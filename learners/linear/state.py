@@ -117,17 +117,17 @@ class Learner(NamedTuple):
     state: Array  # STATE, one element
     norm_sums: Array  # For each lane, over the examples that it has learned from.
     importance_sums: Array
-    touched: Array  # The places of the rows that the open mini-batch has touched.
     per_lane: PerLane
     rows: Array  # Scratch for a staged row: see `rows.Row`.
     staging: Array
     work: Array  # Scratch for a rule: four vectors of lanes for each feature.
     overflowed: Array  # uint64, one element: a bit for each variant whose numbers have.
     lanes: Vector  # Zeros, one for each lane of a block.
-    # What only some models need. The others' kernels see a 0, which costs nothing to compile.
-    task: Any = 0
-    reduction: Any = 0
-    class_weights: Any = 0
+    # What only some models need. Every array here adds to the time that compiling takes.
+    touched: Any = ()  # The places of the rows that the open mini-batch has touched.
+    task: Any = ()
+    reduction: Any = ()
+    class_weights: Any = ()
 
 
 @jit
@@ -204,8 +204,9 @@ def fold_regularisation(learner: Learner, only_extreme: bool) -> None:
         return
     for block in range(len(learner.table)):
         table = learner.table[block]
-        for start in range(0, learner.extent[0].row_count * size, size):
-            for place in range(start, start + learner.config.field_size, lane_count(doubles)):
+        for row in range(learner.extent[0].row_count):
+            for vector in range(learner.config.field_size // lane_count(doubles)):
+                place = row * size + vector * lane_count(doubles)
                 weights = load(table, place, learner.lanes)
                 folded = shrink(weights, single(gravity)) * single(contraction)
                 store(table, place, where(folds, folded, weights))

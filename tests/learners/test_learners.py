@@ -180,9 +180,8 @@ def test_a_mask_lets_only_its_weights_learn(here):
     write_examples(here / "data", "regression")
     vw("-d data --l1 0.01 -f mask --predict_only_model")
     for program, name in (ours, "ours"), (vw, "vw"):
-        program(
-            f"-d data --feature_mask mask -r {name} --readable_model {name}.txt --predict_only_model"
-        )
+        outputs = f"-r {name} --readable_model {name}.txt --predict_only_model"
+        program(f"-d data --feature_mask mask {outputs}")
     assert_same_files(here, "vw", "ours")
     assert_same_files(here, "vw.txt", "ours.txt")
 

@@ -66,7 +66,7 @@ class Task:
 
     def workings(self, room: int) -> Any:
         """`Learner.task`."""
-        return 0
+        return ()
 
     @classmethod
     def settings_for(cls, value: Any) -> dict[str, Any]:
