@@ -170,15 +170,24 @@ class Encoder:
         return name_of
 
 
-_recent: list[tuple[Any, ...]] = [(None,) * 4]
+class _LastEncoder:
+    """Each part of a file or a stream needs the same one, and making it takes a millisecond."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Any, Encoder] | None = None
+
+    def __call__(self, schema: Schema, recipe: Recipe, keeps_apart: bool) -> Encoder:
+        centre, scale = schema.scaling.centre.tobytes(), schema.scaling.scale.tobytes()
+        key, last = (
+            (schema.columns, schema.container, centre, scale, recipe, keeps_apart),
+            self._last,
+        )
+        if not last or last[0] != key:
+            last = self._last = key, Encoder(schema, recipe, keeps_apart)
+        return last[1]
 
 
-def encoder_for(schema: Schema, recipe: Recipe, keeps_apart: bool) -> Encoder:
-    """The last one again if it will do, as it does for each part of a file."""
-    known, *arguments, encoder = _recent[0]
-    if known is not schema or arguments != [recipe, keeps_apart]:
-        _recent[0] = schema, recipe, keeps_apart, (encoder := Encoder(schema, recipe, keeps_apart))
-    return encoder
+encoder_for = _LastEncoder()
 
 
 def _ragged(nested: Examples | None) -> tuple[Array, Array, Array]:

@@ -115,9 +115,6 @@ class Scaling(NamedTuple):
         is_near = distance <= _MOST_DEVIATIONS * np.sqrt(self.variance)
         return bool(np.all((is_near & (self.weight > 0)) | (later.weight == 0)))
 
-    def acts_like(self, other: Scaling) -> bool:
-        return np.array_equal(self.centre, other.centre) and np.array_equal(self.scale, other.scale)
-
     def to_json(self) -> list[list[float]]:
         return [it.tolist() for it in self]
 
