@@ -1,4 +1,5 @@
-"""Scoring and reranking. The peer is sacrebleu, scoring each sentence or hypothesis once.
+"""Scoring and reranking. The peer is sacrebleu, scoring each sentence or hypothesis once; for
+minimum risk by chrF, it is fastchrf.
 
 Moses' ``extractor`` and ``kbmira`` together take 1.3 times as long as sacrebleu does on all the
 hypotheses, which lets the MIRA workload be compared with them where Moses is not built.
@@ -18,9 +19,9 @@ from bench.timing import LEVERET_SMT, Command, Run, Setting, Workload, run_once
 from smt.rerank.synthetic import sample
 from smt.text.lines import read_lines
 
-_LISTS = {"train": 12_000, "dev": 2_000}
+_LISTS = {"train": 12_000, "dev": 2_000, "test": 300}
 _GENERATED_LISTS, _GENERATED_SIZE = 1000, 100
-_SEEDS = {"train": 5, "dev": 3}
+_SEEDS = {"train": 5, "dev": 3, "test": 4}
 #: sacrebleu keeps all it reads in memory, so it is given no more hypotheses than this.
 _MOST_FOR_SACREBLEU = 1_300_000
 _SACREBLEU = (sys.executable, "-m", "sacrebleu", "--tokenize", "none", "--force", "-b", "-w", "2")
@@ -74,6 +75,13 @@ def _other_score(ours: Run, peer: Run) -> str | None:
     return None if found == expected else f"we score {found}, and sacrebleu {expected}"
 
 
+def _other_choices(ours: Run, peer: Run) -> str | None:
+    """Rounding may break a near tie the other way. The first line of each may be cut."""
+    pairs = list(zip(*(run.output.splitlines()[:0:-1] for run in (ours, peer))))
+    differing = sum(one != other for one, other in pairs)
+    return f"{differing} of the last {len(pairs)} choices differ" if differing > 2 else None
+
+
 def _scoring(metric: str, hypotheses: Path, references: Path, count: int) -> Workload:
     ours = (*LEVERET_SMT, "score", hypotheses, "-r", references, "-m", metric)
     peer = (*_SACREBLEU, references, "-i", hypotheses, "-m", metric)
@@ -92,13 +100,22 @@ def workloads(setting: Setting) -> Iterator[Workload]:
         return Workload(name, (*LEVERET_SMT, *arguments), peer, "sacrebleu", count, "hypotheses")
 
     yield _scoring("bleu", dev.hypotheses, dev.repeated, min(dev.size, _MOST_FOR_SACREBLEU))
-    for metric in ("chrf", "ter"):  # Both sides run sacrebleu's slow code, so fewer lines will do.
+    for metric in ("chrf", "ter"):  # sacrebleu is slow at these, so fewer lines will do.
         yield _scoring(metric, train.firsts, train.references, train.list_count)
     yield on_lists("oracle", "oracle", train.lists, "-r", train.references, peer=peer)
     yield on_lists("rerank mbr", "rerank", "mbr", train.lists)
+    few = _written(setting, "test")  # fastchrf takes about a minute for a thousand lists.
+    by_chrf = (*LEVERET_SMT, "rerank", "mbr", few.lists, "--metric", "chrf", "--sharpness", "0")
+    by_peer = (sys.executable, "-m", "bench.pairwise_chrf", few.lists)
+    yield Workload(
+        "rerank mbr, chrf", by_chrf, by_peer, "fastchrf", few.size, "hypotheses", _other_choices
+    )
     training = ("rerank", "train", *data, "-o", model)
     mira = ("--learner", "mira", "--features", "dense", "--epochs", "60")
     yield on_lists("rerank train, mira", *training, *mira, peer=peer)
+    for learner in ("mert", "pro"):
+        dense = ("--learner", learner, "--features", "dense")
+        yield on_lists(f"rerank train, {learner}", *training, *dense)
     perceptron = ("--learner", "perceptron", "--features", "ngram")
     yield on_lists("rerank train, perceptron", *training, *perceptron)
     yield on_lists("rerank train, defaults", *training)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from features.kernels import Array
-from features.spans import owners_of
+from features.spans import offsets_of, owners_of
 from smt.data.aligner import Aligner, stems_of
 from smt.rerank.features.parts import Dense
 from smt.rerank.features.view import View
@@ -15,10 +15,10 @@ from smt.rerank.knowledge import Knowledge
 from smt.text.language_model import LanguageModel
 from smt.text.sentences import Sentences
 
-#: The order of each model, for words with readings and without. A *skeleton* keeps the frequent
-#: words, and has only the inflection of the others, or without readings their endings.
+#: The order of each model, for words with readings and without. `_symbols` says what each sees.
 MONO_ORDERS = (
-    {"word": 3, "lemma": 3, "tag": 5, "class": 7, "skeleton": 5},
+    {"word": 3, "lemma": 3, "tag": 5, "class": 7, "skeleton": 5}
+    | {"factored": 5, "government": 4, "clause": 5, "content": 3},
     {"word": 4, "skeleton": 5},
 )
 REFERENCE_ORDERS = {"word": 3, "lemma": 3, "skeleton": 4}, {"word": 3, "skeleton": 4}
@@ -30,13 +30,30 @@ def endings_of(view: View) -> Array:
     return view.spelled(view.lists.hypotheses, lambda word: f"-{word[-_ENDING_LETTERS:].lower()}")
 
 
-def _symbols(view: View, name: str, words: Array, frequent: Array, has_readings: bool) -> Array:
-    if name == "word":
-        return words
-    if name == "skeleton":
-        others = view["inflection"][view.words] if has_readings else endings_of(view)
-        return np.where(np.isin(words, frequent), words, others)
-    return view[name][view.words]
+def _symbols(view: View, name: str, words: Array, frequent: Array, has_readings: bool) -> Sentences:
+    """The sentences as a model sees them. Stored models depend on these."""
+    offsets = view.lists.hypotheses.offsets
+
+    def fact(name: str) -> Array:
+        return view[name].take(view.words)
+
+    def only(symbols: Array, is_kept: Array) -> Sentences:
+        return Sentences(symbols[is_kept], offsets_of(is_kept)[offsets])
+
+    if name in ("skeleton", "clause"):  # Frequent words, and the inflection of the others.
+        is_frequent = np.isin(words, frequent)
+        symbols = np.where(is_frequent, words, fact("inflection") if has_readings else endings_of(view))
+        if name == "clause":
+            return only(symbols, fact("is_verb") | is_frequent & ~fact("is_preposition"))
+        return Sentences(symbols, offsets)
+    if name == "factored":
+        return Sentences(np.stack([fact("inflection"), fact("lemma")], axis=1).ravel(), 2 * offsets)
+    if name == "government":  # Verbs and prepositions, among the cases that they call for.
+        is_governed = (fact("case") != view.symbols.hash(["-"])[0]) & ~fact("is_preposition")
+        return Sentences(np.where(is_governed, fact("case"), fact("lemma")), offsets)
+    if name == "content":
+        return only(fact("lemma"), fact("is_verb") | fact("is_noun"))
+    return Sentences(words if name == "word" else fact(name), offsets)
 
 
 def _lowered(view: View) -> Array:
@@ -52,8 +69,7 @@ def language_models(
     frequent = distinct[np.argsort(-counts, kind="stable")[:_FREQUENT_WORDS]]
     models: list[dict[str, LanguageModel]] = [{} for _ in subsets]
     for name, order in orders[not has_readings].items():
-        symbols = _symbols(text, name, words, frequent, has_readings)
-        sentences = Sentences(symbols, text.lists.hypotheses.offsets)
+        sentences = _symbols(text, name, words, frequent, has_readings)
         for own, subset in zip(models, subsets):
             own[name] = LanguageModel.fit(*sentences.take(subset), order, prunes)
     return [Knowledge(own, frequent, has_readings=has_readings) for own in models]
@@ -62,11 +78,12 @@ def language_models(
 def _fluency(view: View, knowledge: Knowledge, text: str) -> Iterator[Dense]:
     words, models = _lowered(view), knowledge.language_models
     for name, model in models.items():
-        symbols = _symbols(view, name, words, knowledge.frequent_words, knowledge.has_readings)
-        logs, orders = model.score(symbols, view.lists.hypotheses.offsets)
-        yield Dense([f"{name} model of {text}"], np.add.reduceat(logs, view.offsets[:-1])[None])
+        symbols, offsets = _symbols(view, name, words, knowledge.frequent_words, knowledge.has_readings)
+        logs, orders = model.score(symbols, offsets)
+        starts = offsets[:-1] + view.lists.everything  # Each sentence's end is scored too.
+        yield Dense([f"{name} model of {text}"], np.add.reduceat(logs, starts)[None])
         if name == "word":
-            unknown = np.add.reduceat(orders == 0, view.offsets[:-1], dtype=np.float32)
+            unknown = np.add.reduceat(orders == 0, starts, dtype=np.float32)
             yield Dense([f"words missing from {text}"], unknown[None])
 
 
