@@ -172,6 +172,10 @@ class Nbest:
         offsets, places = self._runs_in_file
         return take_spans(offsets, places[take_spans(self._run_offsets, chosen)[0]])[0]
 
+    def list_offsets(self) -> Array:
+        """Each list's span of the hypotheses, in order of id."""
+        return offsets_of(self._runs["size"])[self._run_offsets]
+
     def list_sizes_in_file(self) -> Array:
         """The number of hypotheses in each stretch of the file that has one id."""
         runs = self._runs[np.argsort(self._runs["start"])]

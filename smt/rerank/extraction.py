@@ -158,6 +158,8 @@ class Extractor:
         statistics = (
             self.scoring.metric.statistics(said, meant, lists.offsets) if meant else np.empty(0)
         )
+        if not self.config.reads_words:  # Older models did not part words at no-break spaces.
+            said = lists.hypotheses
         totals, baseline = lists.totals, lists.offsets[:-1]
         if view.votes:
             totals = words.weighted_consensus(view, self.config.systems)

@@ -60,10 +60,8 @@ def _descending(
     def run(
         examples: Sequence[RankedChunk], size: int, _: CorpusMetric, seed: int
     ) -> Iterator[Array]:
-        rankers, chunks = (
-            [make(size, seed) for _ in range(copies)],
-            [it.candidates for it in examples],
-        )
+        rankers = [make(size, seed) for _ in range(copies)]
+        chunks = [it.candidates for it in examples]
         for weights in _weights_of(RankerEnsemble(rankers, chunks, seed, thread_count())):
             yield weights
             for ranker in rankers:
@@ -87,10 +85,8 @@ def _perceptron(
     examples: Sequence[RankedChunk], size: int, _: CorpusMetric, seed: int
 ) -> Iterator[Array]:
     """Several see the lists in different orders, and their weights are averaged."""
-    rankers, chunks = (
-        [Perceptron(size) for _ in range(_PERCEPTRONS)],
-        [it.candidates for it in examples],
-    )
+    rankers = [Perceptron(size) for _ in range(_PERCEPTRONS)]
+    chunks = [it.candidates for it in examples]
     return _weights_of(RankerEnsemble(rankers, chunks, seed, thread_count()))
 
 
@@ -117,7 +113,7 @@ def _mert(
 _BONUSES = (0.0, 0.2, 0.4)
 METHODS = {
     "listwise": Method(
-        _listwise(0.04, 1.4), 6, 2.0, (2.0, 3.0, 1.2, 5.0), _BONUSES, sharpnesses=(0.0, 0.8)
+        _listwise(0.04, 1.4, copies=2), 6, 2.0, (2.0, 3.0, 1.2, 5.0), _BONUSES, sharpnesses=(0.0, 0.8)
     ),
     "mira": Method(_mira, 20, 1.0, (1.0,)),
     "perceptron": Method(_perceptron, 8, 3.0, (10.0, 14.0, 7.0, 3.0), (0.0, 0.5)),

@@ -9,7 +9,6 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.spans import offsets_of
 from learners.epochs import Log
 from learners.structured.ranking import best_of_groups
 from smt.data.aligner import MOST_WORD_PAIRS, Aligner, stems_of
@@ -85,8 +84,9 @@ def prepared(
 
 def _unit(dataset: Dataset, name: str) -> float:
     """A median, which a few wild values leave alone."""
-    offsets = offsets_of(dataset.nbest.list_sizes_in_file())
-    sizes = np.abs(from_firsts(dataset.scores[name], offsets))
+    nbest = dataset.nbest
+    by_list = dataset.scores[name][nbest.line_positions(np.arange(len(nbest.ids)))]
+    sizes = np.abs(from_firsts(by_list, nbest.list_offsets()))
     return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
 
 

@@ -94,12 +94,10 @@ class RerankerTraining(NamedTuple):
             trials, weights = self._cross_validate(folds, size)
         baseline, scores = (self.metric.score(each.sum(axis=0)) for each in trials)
         first = self._first_candidate
-        (epoch, at), candidates = (
-            choose(scores[first:]),
-            trials._replace(models=trials.models[:, first:]),
-        )
+        epoch, at = choose(scores[first:])
         curve, rule = [float(baseline), *scores[:, at].tolist()], self.rules[at]
-        gains = gains_on_new_data(candidates, self.metric.score)
+        eligible = trials._replace(models=trials.models[:, first:])
+        gains = gains_on_new_data(eligible, self.metric.score)
         if gains.mean() + self.method.leeway * gains.std() > 0:
             epoch += first + 1
             self.log(f"keeping epoch {epoch}" + ", choosing by minimum risk" * bool(rule.sharpness))
@@ -136,11 +134,10 @@ class RerankerTraining(NamedTuple):
         metric, stopping, found = self.metric, EarlyStopping[Array](), []
         baseline = np.concatenate([it.statistics[it.baseline] for it in held])
         log(f"at first: {metric.name} {metric.score(baseline.sum(axis=0)):.2f} on held-out data")
-        epochs = itertools.islice(self._epochs(training, size), self.epochs)
+        learned = itertools.islice(self._epochs(training, size), self.epochs)
         # The next epoch is learned while this one is judged.
-        for epoch, weights in enumerate(
-            map_ahead(lambda it: it, epochs, int(thread_count() > 1)), 1
-        ):
+        epochs = map_ahead(lambda it: it, learned, int(thread_count() > 1))
+        for epoch, weights in enumerate(epochs, 1):
             rows = [_chosen_rows(it, scores_under(self.rules, weights, it, metric)) for it in held]
             found.append(np.concatenate(rows))
             score = metric.score(found[-1].sum(axis=0)).mean()

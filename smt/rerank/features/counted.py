@@ -21,7 +21,10 @@ MONO_ORDERS = (
     | {"factored": 5, "government": 4, "clause": 5, "content": 3},
     {"word": 4, "skeleton": 5},
 )
-REFERENCE_ORDERS = {"word": 3, "lemma": 3, "skeleton": 4}, {"word": 3, "skeleton": 4}
+REFERENCE_ORDERS = (
+    {"word": 3, "lemma": 3, "skeleton": 4, "factored": 4, "government": 4, "clause": 4},
+    {"word": 3, "skeleton": 4},
+)
 _FREQUENT_WORDS, _ENDING_LETTERS = 150, 2
 _FORWARD, _BACKWARD = "source to target", "target to source"
 
@@ -42,7 +45,9 @@ def _symbols(view: View, name: str, words: Array, frequent: Array, has_readings:
 
     if name in ("skeleton", "clause"):  # Frequent words, and the inflection of the others.
         is_frequent = np.isin(words, frequent)
-        symbols = np.where(is_frequent, words, fact("inflection") if has_readings else endings_of(view))
+        symbols = np.where(
+            is_frequent, words, fact("inflection") if has_readings else endings_of(view)
+        )
         if name == "clause":
             return only(symbols, fact("is_verb") | is_frequent & ~fact("is_preposition"))
         return Sentences(symbols, offsets)
@@ -78,7 +83,9 @@ def language_models(
 def _fluency(view: View, knowledge: Knowledge, text: str) -> Iterator[Dense]:
     words, models = _lowered(view), knowledge.language_models
     for name, model in models.items():
-        symbols, offsets = _symbols(view, name, words, knowledge.frequent_words, knowledge.has_readings)
+        symbols, offsets = _symbols(
+            view, name, words, knowledge.frequent_words, knowledge.has_readings
+        )
         logs, orders = model.score(symbols, offsets)
         starts = offsets[:-1] + view.lists.everything  # Each sentence's end is scored too.
         yield Dense([f"{name} model of {text}"], np.add.reduceat(logs, starts)[None])

@@ -67,7 +67,9 @@ def quality(data, scale, shift):
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (-1e-60, 0), (1, 1e9)])
 def test_a_score_in_any_units(train, dev, tmp_path, scale, shift):
-    scores = {"qe": quality(train, scale, shift)}
+    order = np.random.default_rng(0).permutation(len(train.lists))
+    scores = {"qe": np.concatenate(quality(train, scale, shift))[order]}
+    train = train._replace(lists=[train.lists[at] for at in order])
     Reranker("dense", epochs=2).fit(train.lists, train.references, scores=scores).save(
         tmp_path / "m"
     )
