@@ -113,7 +113,12 @@ def _mert(
 _BONUSES = (0.0, 0.2, 0.4)
 METHODS = {
     "listwise": Method(
-        _listwise(0.04, 1.4, copies=2), 6, 2.0, (2.0, 3.0, 1.2, 5.0), _BONUSES, sharpnesses=(0.0, 0.8)
+        _listwise(0.04, 1.4, copies=2),
+        6,
+        2.0,
+        (2.0, 3.0, 1.2, 5.0),
+        _BONUSES,
+        sharpnesses=(0.0, 0.8),
     ),
     "mira": Method(_mira, 20, 1.0, (1.0,)),
     "perceptron": Method(_perceptron, 8, 3.0, (10.0, 14.0, 7.0, 3.0), (0.0, 0.5)),
