@@ -39,6 +39,7 @@ smt.corpus
 smt.trees
 smt.metrics smt.report
 smt.data
+smt.tuning
 smt.paradigms
 smt.tagging
 smt.parsing
