@@ -15,6 +15,7 @@ def add_merge(parser: argparse.ArgumentParser) -> None:
         "and needs the same name in training and in use"
     )
     parser.add_argument("file", metavar="[NAME=]FILE", nargs="+", help=explanation)
+    options.add_clip_inf(parser)
     parser.set_defaults(run=_run)
 
 
@@ -33,5 +34,5 @@ def _run(arguments: argparse.Namespace) -> None:
     for name, path in zip(names, paths):
         if names.count(name) > 1:
             raise InputError("two systems would have one name: give each as NAME=FILE", path)
-    options.print_lines(merge(dict(zip(names, paths))))
+    options.print_lines(merge(dict(zip(names, paths)), clip_infinity=arguments.clip_inf))
     options.note(f"Merged the systems {', '.join(names)}")

@@ -70,7 +70,11 @@ def add_lists(parser: argparse.ArgumentParser, trees: bool = False) -> None:
         explanation = "a number for each hypothesis, a line each, in any units; repeatable"
         add("--scores", metavar="NAME=FILE", action="append", help=explanation)
     add("--factor-delimiter", type=_delimiter, default="|", metavar="C", help="(default: |)")
-    add("--clip-inf", action="store_true", help="read a score of -inf as -100")
+    add_clip_inf(parser)
+
+
+def add_clip_inf(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--clip-inf", action="store_true", help="read a score of -inf as -100")
 
 
 def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees: bool) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -130,7 +130,8 @@ def open_dataset(
     source_text = None
     if source is not None:
         source_text = read_text(source, "<source>")
-        if len(source_text.lines) < size:
+        is_longer = nbest.has_every_sentence and source_text.filled_count > size
+        if len(source_text.lines) < size or is_longer:
             source_text.fitted(size, expectation)
         size = max(size, source_text.filled_count)
         expectation = f"{source_text.name} has {size}"
@@ -140,7 +141,8 @@ def open_dataset(
     counts = [text.filled_count for text in (source_text, *texts) if text is not None]
     if not counts or max(counts) > len(nbest):
         nbest.refuse_restarts()
-    if source_text is None and any(text.filled_count > size for text in texts):
+    may_go_on = source_text is None and not nbest.has_every_sentence
+    if may_go_on and any(text.filled_count > size for text in texts):
         expectation += "; if the last sentences have no lists, give the source too"
     texts = [text.fitted(size, expectation) for text in texts]
     texts = [Text(in_whole_words(single_spaced(lines)), name) for lines, name in texts]
@@ -154,6 +156,8 @@ def open_dataset(
         from smt.data.tree_files import TreeFile
 
         tree_file = TreeFile(trees, nbest)
+    if not (scores is None or isinstance(scores, Mapping)):
+        raise InputError("scores go by name, as in scores={'qe': numbers}")
     numbers = {name: read_scores(name, given, nbest) for name, given in (scores or {}).items()}
     return Dataset(nbest, texts, source_text, tree_file, size, np.arange(len(nbest.ids)), numbers)
 
@@ -171,10 +175,11 @@ def read_references(references: ReferenceInput) -> list[Text]:
     """Sets of references. In a sequence, a string is a sentence, never a path."""
     if isinstance(references, (str, os.PathLike, Text)):
         return [read_text(references)]
-    items: list[TextInput] = list(references)
-    sentences = [item for item in items if isinstance(item, str)]
-    sets = [sentences] if len(sentences) == len(items) else items
-    return [read_text(each, "<references>") for each in sets]
+    items: list[Any] = list(references)
+    are_sets = any(
+        isinstance(it, (os.PathLike, Iterable)) and not isinstance(it, str) for it in items
+    )
+    return [read_text(each, "<references>") for each in (items if are_sets else [items])]
 
 
 def _sampled_choices(nbest: Nbest) -> list[str]:

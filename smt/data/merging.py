@@ -17,7 +17,7 @@ from smt.data.translations import open_translations
 from smt.nbest import Nbest
 from smt.nbest.layout import SYSTEM, VOTES
 from smt.nbest.reader import NbestInput
-from smt.nbest.strings import escaped
+from smt.nbest.strings import JSON_LINES, escaped
 from smt.text.punctuation import looks_raw
 from smt.text.sentences import Text
 from smt.text.subwords import in_whole_words
@@ -27,6 +27,8 @@ MAX_SYSTEMS = 100
 _GAP = "Gap."
 _COMPRESSION = re.compile(r"\.(gz|bz2|xz|zst)$")
 _SAMPLE_LINES = 1000
+#: A line of JSON, or a list as Python prints it.
+_STRUCTURE = re.compile(r"""\s*[\[{][\s\[({]*["'].*[\]}],?\s*""")
 
 #: One system's hypotheses for a sentence, best first, with their totals.
 _Entries = Sequence[tuple[str, float]]
@@ -56,7 +58,7 @@ def system_names(paths: Sequence[str]) -> list[str]:
 
 def _label(name: str) -> str:
     """Without what would end a label, or make it sparse to Moses."""
-    return re.sub(r"[\s=|_]", "-", composed(name))
+    return re.sub(r"[\s=|_]", "-", composed(str(name)))
 
 
 def _entries_of(nbest: Nbest) -> Iterator[_Entries]:
@@ -71,12 +73,21 @@ def _entries_of(nbest: Nbest) -> Iterator[_Entries]:
     yield from repeat(())
 
 
-def _open(name: str, source: NbestInput) -> _System:
+def _refuse_structure(lines: list[str], path: FilePath) -> None:
+    """Lists in a form that we do not read would be merged as if they were sentences."""
+    found = sum(bool(_STRUCTURE.fullmatch(line)) for line in lines)
+    if lines[:1] in (["["], ["{"]) or 2 * found > sum(map(bool, lines)):
+        cause = f"this is neither a translation a line nor lists that can be read: {JSON_LINES}"
+        raise InputError(cause, path, 1)
+
+
+def _open(name: str, source: NbestInput, clip_infinity: bool) -> _System:
     path = source if isinstance(source, (str, os.PathLike)) else f"<{name}>"
-    opened = open_translations(source)
+    opened = open_translations(source, clip_infinity)
     if isinstance(opened, Nbest):
         return _System(path, len(opened), len(opened), opened.has_totals, _entries_of(opened))
     lines = in_whole_words(list(opened))
+    _refuse_structure(lines[:_SAMPLE_LINES], path)
     if not looks_raw(lines[:_SAMPLE_LINES]):  # Only Moses' tokenized text is escaped.
         lines = list(map(unescape, lines))
     entries = ([(line, 0.0)] for line in lines)
@@ -95,8 +106,9 @@ def _sentence_count(systems: Sequence[_System]) -> int:
 def _merged_list(sentence: int, labels: Sequence[str], systems: Sequence[_System]) -> Iterable[str]:
     texts: dict[str, str] = {}
     found: list[dict[str, tuple[float, float]]] = []  # For each system: each text's vote and gap.
-    for system in systems:
-        entries = next(system.entries)
+    given = [next(system.entries) for system in systems]
+    # Every sentence gets a line, or those at the end would be lost.
+    for entries in given if any(given) else [[("", 0.0)]] * len(systems):
         found.append({})
         for rank, (text, total) in enumerate(entries, 1):
             key = " ".join(composed(text).split())
@@ -113,21 +125,23 @@ def _merged_list(sentence: int, labels: Sequence[str], systems: Sequence[_System
         yield f"{sentence} ||| {escaped(texts[key])} ||| {scores} ||| {math.log(votes[key]):.6g}"
 
 
-def merge(systems: Mapping[str, NbestInput]) -> Iterator[str]:
+def merge(systems: Mapping[str, NbestInput], *, clip_infinity: bool = False) -> Iterator[str]:
     """Lines of n-best lists with the distinct hypotheses of ``systems``, most agreed on first.
 
     Each system, by name, is a path, its output's lines, or its lists. It gives a hypothesis a vote
-    of 1 over its rank. The total is the log of the votes.
+    of 1 over its rank. The total is the log of the votes. ``clip_infinity`` is as for `read_nbest`.
 
     >>> print(*merge({"a": ["Yes."], "b": ["Aye."], "c": ["Aye."]}), sep="\\n")
     0 ||| Aye. ||| Votes= 2 System.a= 0 System.b= 1 System.c= 1 ||| 0.693147
     0 ||| Yes. ||| Votes= 1 System.a= 1 System.b= 0 System.c= 0 ||| 0
     """
+    if not isinstance(systems, Mapping):
+        raise InputError("systems go by name, as in merge({'a': 'a.txt', 'b': 'b.txt'})")
     if not 1 <= len(systems) <= MAX_SYSTEMS:
         raise InputError(f"merging takes from 1 to {MAX_SYSTEMS} systems, which is the limit")
     labels = list(map(_label, systems))
     if len(set(labels)) < len(labels):
         raise InputError(f"two systems have the same name: {', '.join(labels)}")
-    opened = [_open(name, source) for name, source in systems.items()]
+    opened = [_open(name, source, clip_infinity) for name, source in systems.items()]
     sentences = range(_sentence_count(opened))
     return (line for at in sentences for line in _merged_list(at, labels, opened))

@@ -49,9 +49,8 @@ def _check_sizes(rows: list[list[Any]], nbest: Nbest, path: FilePath) -> None:
         expected = nbest.list_sizes_in_file()
     elif sizes.sum() != len(expected):  # Then a blank line stands for a number that is missing.
         rows_in_use = np.arange(len(rows))
-    for at in np.flatnonzero(sizes[rows_in_use][: len(expected)] != expected[: len(rows_in_use)])[
-        :1
-    ]:
+    compared = min(len(expected), len(rows_in_use))
+    for at in np.flatnonzero(sizes[rows_in_use[:compared]] != expected[:compared])[:1]:
         cause = f"this line has {sizes[rows_in_use[at]]} numbers, and should have {expected[at]}"
         raise InputError(cause, path, int(rows_in_use[at]) + 1)
     if sizes.sum() != nbest.hypothesis_count:
@@ -71,6 +70,8 @@ def read_scores(name: str, given: FilePath | Iterable[Any], nbest: Nbest) -> Arr
     if isinstance(given, (str, os.PathLike)):
         text, path = read_text(given), given
         items: list[Any] = text.lines[: text.filled_count]
+    elif isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"give a path or a list of numbers, not a {type(given).__name__}", path)
     else:
         items = list(given)
     with contextlib.suppress(TypeError, ValueError, OverflowError):

@@ -15,6 +15,7 @@ from smt.data.dataset import open_dataset
 from smt.nbest import Nbest
 from smt.nbest.foreign import looks_like_lists
 from smt.nbest.reader import NbestInput
+from smt.nbest.strings import has_text_key
 from smt.text.lines import lines_of
 from smt.text.sentences import TextInput, read_text
 from smt.text.vocabulary import Vocabulary, canonical
@@ -22,24 +23,32 @@ from smt.text.vocabulary import Vocabulary, canonical
 _SAMPLE_LINES = 200
 
 
-def open_translations(translations: NbestInput) -> Nbest | Iterator[str]:
+def open_translations(
+    translations: NbestInput, clip_infinity: bool = False
+) -> Nbest | Iterator[str]:
     """N-best lists in any format, or else lines of text, which are read as they are needed."""
     if isinstance(translations, Nbest):
         return translations
     if not isinstance(translations, (str, os.PathLike)):
         first = list(islice(items := iter(translations), 1))
-        if first and isinstance(first[0], (list, tuple)):
-            return Nbest(chain(first, items))
+        if first and isinstance(first[0], (list, tuple, np.ndarray)):
+            return Nbest(chain(first, items), clip_infinity=clip_infinity)
         lines = map(_without_line_end, chain(first, items))
         head = list(islice(lines, _SAMPLE_LINES))
-        are_lists = looks_like_lists("\n".join(head).encode())
-        return Nbest(chain(head, lines)) if are_lists else chain(head, lines)
+        if looks_like_lists("\n".join(head).encode()):
+            return Nbest(chain(head, lines), clip_infinity=clip_infinity)
+        return chain(head, lines)
     opened = open_any(translations)
+    has_objects = opened.format == "json" and has_text_key("".join(opened.sample[:10]))
+    if opened.format == "nbest" or has_objects:
+        if clip_infinity:
+            return Nbest(lines_of(opened.blocks), clip_infinity=True, name=opened.path)
+        return opened.lists()
     if opened.format in ANNOTATED:
         cause = "this is an annotated corpus, not text or n-best lists"
         hint = "; if its lines are sentences, write spaces for their tabs"
         raise InputError(cause + hint * (opened.format == "columns"), opened.path, 1)
-    return opened.lists() if opened.format == "nbest" else _untagged_lines(opened)
+    return _untagged_lines(opened)
 
 
 def read_sentences(text: TextInput) -> list[str]:

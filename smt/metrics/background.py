@@ -12,7 +12,8 @@ from features.kernels.lanes import Lanes, Vector, convert, first_lane, lane_bits
 from learners.structured.ranking import Candidates
 from learners.structured.ranking.candidates import prefetch_span
 from learners.structured.ranking.mira import Metric, Mira
-from smt.metrics.bleu import COLUMNS, LENGTH, MATCHES, METRIC, NGRAMS, ORDERS, REFERENCE_LENGTH
+from smt.metrics import bleu
+from smt.metrics.bleu import COLUMNS, LENGTH, MATCHES, NGRAMS, ORDERS, REFERENCE_LENGTH
 from smt.metrics.metric import CorpusMetric
 
 DECAY = 0.999
@@ -103,6 +104,6 @@ def mira_for(
     decay: float = DECAY,
 ) -> tuple[Mira, list[Any]]:
     """A ranker, and its state for each chunk. Metrics other than BLEU go by the chunks' costs."""
-    if metric is METRIC:
+    if metric is bleu.METRIC:
         return Mira(size, step, BACKGROUND_BLEU), list(background_states(statistics, decay))
     return Mira(size, step), [chunk.costs * _USUAL_WORDS for chunk in chunks]

@@ -44,7 +44,7 @@ class CorpusMetric(NamedTuple):
 
 
 def metric_named(name: str) -> CorpusMetric:
-    """The metric of the file with this ``name``.
+    """The metric of the file with this ``name``, in any letter case.
 
     >>> metric_named("chrf").name
     'chrF2'
@@ -54,7 +54,7 @@ def metric_named(name: str) -> CorpusMetric:
         return getattr(importlib.import_module(f"{__package__}.{module}"), "METRIC", None)
 
     modules = [found.name for found in pkgutil.iter_modules(sys.modules[__package__].__path__)]
-    if name in modules and (metric := metric_in(name)):
+    if name.lower() in modules and (metric := metric_in(name.lower())):
         return metric
     known = ", ".join(filter(metric_in, modules))
-    raise InputError(f"there is no metric '{name}' to rerank by; there are {known}")
+    raise InputError(f"there is no metric '{name}' to optimize; there are {known}")

@@ -12,7 +12,7 @@ from typing import IO, Any, TypeAlias
 
 from features.errors import InputError
 from features.files import FilePath
-from smt.nbest.strings import CLIP_HINT, from_json_lists, starts_like_json_lists
+from smt.nbest.strings import CLIP_HINT, JSON_LINES, from_json_lists, starts_like_json_lists
 
 Converter: TypeAlias = Callable[[IO[bytes], FilePath, bool], Iterator[bytes]]
 
@@ -107,7 +107,8 @@ def _from_sockeye(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[byte
                 scores = [-float(cost) if words or math.isfinite(cost) else 0.0 for cost in costs]
                 yield _moses_line(sentence, words.encode(), scores, clips) + b"\n"
         except KeyError as error:
-            raise InputError(f"this Sockeye record has no {error}", path, number) from None
+            cause = f"this Sockeye record has no {error}; other {JSON_LINES}"
+            raise InputError(cause, path, number) from None
         except (ValueError, TypeError, AttributeError, IndexError) as error:
             raise InputError(f"this is not a Sockeye record ({error})", path, number) from None
 

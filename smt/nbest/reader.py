@@ -7,7 +7,7 @@ import functools
 import itertools
 import os
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -82,6 +82,8 @@ class Nbest:
             layout, self._least_size = layout._replace(keeps_spacing=True), list_count(self._given)
         self.layout = layout.with_subwords(_spread_lines(self._descriptor)) if joins else layout
         self._is_foreign = convert is not None
+        #: Whether even a sentence without hypotheses has a line, so that none can follow the last.
+        self.has_every_sentence = convert is from_json_lists or layout.is_merged
         self._runs = index_runs(self._descriptor, file.tell(), self.path)
         #: The sentences that have a list.
         self.ids, first_runs = np.unique(self._runs["id"], return_index=True)
@@ -244,6 +246,9 @@ def _spread_lines(descriptor: int) -> list[bytes]:
 def _opened(source: FilePath | Iterable[Any], name: FilePath) -> IO[bytes]:
     if isinstance(source, (str, os.PathLike)):
         return with_random_access(source)
+    if isinstance(source, Mapping) or not isinstance(source, Iterable):
+        cause = f"give a path, lines, or a list for each sentence, not a {type(source).__name__}"
+        raise InputError(cause, name)
     first = list(itertools.islice(items := iter(source), 1))
     if first and not isinstance(first[0], str):
         return _spooled(json_lines(itertools.chain(first, items), name))

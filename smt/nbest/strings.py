@@ -11,15 +11,19 @@ from typing import IO, Any
 from features.errors import InputError
 from features.files import FilePath
 from smt.nbest.layout import LARGEST_SCORE, MAX_WORDS
+from smt.text.lines import BARE_RETURNS
 from smt.text.vocabulary import unescape
 
 CLIP_HINT = "--clip-inf reads -inf as -100"
-#: A line break is carried as a control character, which parts words as it did.
-_ESCAPES = str.maketrans({"&": "&amp;", "|": "&#124;", "\n": "\x1c", "\r": "\x1d"})
-_LINE_BREAKS = str.maketrans("\x1c\x1d", "\n\r")
-_ANY_TO_ESCAPE = re.compile("[&|\n\r]")
+#: A line break is carried as a control character, which parts words as it did. Where the text
+#: has such a character itself, a third goes before it.
+_CONTROLS = {"\n": "\x1c", "\r": "\x1d"} | {it: f"\x1e{it}" for it in "\x1c\x1d\x1e"}
+_ESCAPES = str.maketrans({"&": "&amp;", "|": "&#124;"} | _CONTROLS)
+_MEANINGS = {carried: meant for meant, carried in _CONTROLS.items()}
+_ANY_TO_ESCAPE, _CARRIED = re.compile("[&|\n\r\x1c-\x1e]"), re.compile("|".join(_MEANINGS))
 _JSON_LIST = re.compile(rb'\s*(\[\s*\]\s*)*\[\s*(\[\s*)?("|\{\s*"|\]\s*$)')
 _TEXT_KEYS = ("text", "translation_text", "generated_text")
+JSON_LINES = 'JSON needs a line for each sentence, such as ["Yes.", "Aye."]'
 _SHAPE = "a list holds strings, or pairs of a string and its score"
 
 
@@ -33,11 +37,16 @@ def escaped(text: str) -> str:
 
 
 def restored(text: str) -> str:
-    return unescape(text).translate(_LINE_BREAKS)
+    return _CARRIED.sub(lambda found: _MEANINGS[found[0]], unescape(text))
 
 
 def starts_like_json_lists(head: bytes) -> bool:
     return bool(_JSON_LIST.match(head))
+
+
+def has_text_key(line: str) -> bool:
+    """Whether JSON has the objects of hypotheses, and so not those of a tagger's tokens."""
+    return any(f'"{key}"' in line for key in _TEXT_KEYS) and '"lexes"' not in line
 
 
 def json_lines(lists: Iterable[Any], path: FilePath) -> Iterator[bytes]:
@@ -80,7 +89,7 @@ def _lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[list[tuple[
             raise InputError("the text is not UTF-8", path, number) from None
         except (json.JSONDecodeError, RecursionError) as error:
             cause = f"each line must be a whole list in JSON ({getattr(error, 'msg', 'too deep')})"
-            raise InputError(cause, path, number) from None
+            raise InputError(BARE_RETURNS if "]\r[" in text else cause, path, number) from None
         except ValueError as error:
             raise InputError(str(error), path, number) from None
 

@@ -163,7 +163,7 @@ class Reranker(Model):
         )
         sparse = [name for name in config.features if not is_dense(name)]
         if sparse and method_named(self.learner).is_dense:
-            cause = f"{self.learner} tunes dense features only, which {', '.join(sparse)} are not"
+            cause = f"{self.learner} tunes dense features only, not those of {', '.join(sparse)}"
             raise InputError(f"{cause}: leave them out, or choose another learner")
         tokenizer = dataset.scoring(self.metric, self.tokenize, self.lang).tokenizer
         config = config._replace(metric=self.metric, tokenizer=tokenizer)

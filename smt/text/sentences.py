@@ -115,11 +115,15 @@ TextInput: TypeAlias = FilePath | Text | Iterable[str]
 def read_text(source: TextInput, name: str = "<text>") -> Text:
     """One sentence a line, from a path or from sentences, which messages then call ``name``.
 
-    >>> read_text(["a b\\n", "c"])
+    >>> read_text(["a\\nb\\n", "c"])
     Text(lines=['a b', 'c'], name='<text>')
     """
     if isinstance(source, Text):
         return source
     if isinstance(source, (str, os.PathLike)):
         return Text(list(read_lines(source)), source)
-    return Text([line.rstrip("\r\n") for line in source], name)
+    lines = list(source)
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str):
+            raise InputError(f"a sentence must be a string, not {line!r:.40}", name, number)
+    return Text([line.rstrip("\r\n").replace("\n", " ") for line in lines], name)

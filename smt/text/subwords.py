@@ -12,6 +12,8 @@ _CONTINUED = re.compile(rb"[^\s@]@@ ")
 _BPE_JOINT = re.compile(rb"@@(?: +|$)", re.MULTILINE)
 #: SentencePiece spells a character that it lacks as bytes.
 _BYTE_PIECES = re.compile(rb"(?:<0x[0-9A-F]{2}>)+")
+#: Pieces that stand for no text, which a model's own tokens may still have.
+_MARKERS = re.compile(rb"<(?:/?s|pad)>")
 _SAMPLE_LINES = 3000
 
 
@@ -42,6 +44,7 @@ def join_pieces(text: bytes, scheme: int) -> bytes:
     """
     if scheme == BPE:
         return _BPE_JOINT.sub(b"", text)
+    text = _MARKERS.sub(b"", text)
     return _BYTE_PIECES.sub(_character, text.replace(b" ", b"").replace(_WORD_START, b" "))
 
 

@@ -20,6 +20,8 @@ class _ProgramParser(argparse.ArgumentParser):
 
 
 def _listed(text: str) -> list[str]:
+    if not text.strip(","):
+        raise argparse.ArgumentTypeError("it is empty")
     return list(filter(None, text.split(",")))
 
 

@@ -120,9 +120,10 @@ def evaluator(arguments: argparse.Namespace) -> None:
     scorer, references = _Scorer.of(arguments), list(map(read_text, arguments.reference))
     scoring, opened = Scoring.named(scorer.metric), open_translations(arguments.nbest)
     lines = first_entries(opened, references[0]) if isinstance(opened, Nbest) else list(opened)
-    size = references[0].filled_count
     texts = [Text(lines, arguments.nbest), *references]
-    fitted = (text.fitted(size, f"{references[0].name} has {size}").lines for text in texts)
+    longest = max(texts, key=lambda text: text.filled_count)
+    size = longest.filled_count
+    fitted = (text.fitted(size, f"{longest.name} has {size}").lines for text in texts)
     said, *meant = (list(map(scorer.clean, in_whole_words(lines))) for lines in fitted)
     rows = scorer.with_reference_lengths(scoring.of_lines(said, meant), meant, np.arange(size))
     print(f"{scoring.metric.score(rows.sum(axis=0)) / 100:.4f}")

@@ -76,5 +76,5 @@ def test_a_new_metric_is_one_file(tmp_path, monkeypatch):
     monkeypatch.setattr(smt.metrics, "__path__", [*smt.metrics.__path__, str(tmp_path)])
     lists = [["a b c", "a", "a b"]] * 20
     assert smt.Reranker(metric="brevity").fit(lists, ["a b c"] * 20).predict(lists[:1]) == ["a"]
-    with pytest.raises(InputError, match="no metric 'meteor' .* bleu, chrf, brevity"):
+    with pytest.raises(InputError, match="no metric 'meteor' .* there are bleu, chrf, brevity"):
         metric_named("meteor")

@@ -7,6 +7,7 @@ import pytest
 
 from features.errors import InputError
 from smt import merge, read_nbest
+from smt.data.dataset import open_dataset
 from smt.data.merging import system_names
 from smt.data.outside_scores import read_scores
 from smt.nbest import reader
@@ -19,6 +20,7 @@ AWKWARD = [
     "line\r\nbreak",
     "",
     "z\u0307",
+    "\x1c\x1e\n\x1d\x1e",
 ]
 
 
@@ -68,6 +70,7 @@ def test_malformed_lists_are_refused(lists, message):
     [
         ("▁Mam ▁czar nego ▁kota .", "Mam czarnego kota."),
         ("▁ <0xC5> <0xBC> uk ▁ <0xFF>", "żuk \ufffd"),
+        ("<s> ▁a ▁< s > . </s> <pad>", "a <s>."),
         ("he sle@@ eps un@@ end@@", "he sleeps unend"),
         ("@@ -1 +1 @@ a@b", "@@ -1 +1 @@ a@b"),
     ],
@@ -141,3 +144,69 @@ def test_scores_in_any_layout(tmp_path, text):
 def test_scores_that_do_not_fit_are_refused(scores, message):
     with pytest.raises(InputError, match=message):
         read_scores("qe", scores, read_nbest([["a", "b"], ["c"]]))
+
+
+@pytest.mark.parametrize("lists", [[["a"], ["c"]], list(merge({"x": ["a", "c"]}))])
+def test_lists_with_a_line_for_every_sentence_refuse_a_longer_source(lists):
+    with pytest.raises(InputError, match="<source>:3: has 3 lines, but <lists> has lists for 2"):
+        open_dataset(lists, None, ["A", "B", "C"])
+    with pytest.raises(InputError, match=r"\(ids 0 to 1\)$"):
+        open_dataset(lists, ["a", "b", "c"])
+    assert open_dataset(lists, ["a", "c"], ["A", "C", ""]).size == 2
+
+
+def test_merging_keeps_sentences_that_no_system_translated():
+    lines = list(merge({1: [["a"], []], 2: [["b"], []]}))
+    assert texts(lines) == [["a", "b"], [""]]
+    assert texts(merge({"a": np.array([["x", "y"]])})) == [["x", "y"]]
+
+
+def test_merging_reads_files_of_objects_and_clips_on_request(tmp_path, leveret_smt):
+    path = tmp_path / "beam"
+    path.write_text('[{"text": "a", "score": -1}, {"text": "b", "score": -Infinity}]\n')
+    with pytest.raises(InputError, match="beam:1: the score -inf .* --clip-inf"):
+        merge({"a": path})
+    assert "Gap.a= -99 " in leveret_smt("merge", f"a={path}", "--clip-inf").stdout
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps([["a", "b"], ["c"]], indent=1),
+        "['a', 'b']\n[('c', -1)]",
+        '# beam 2\n["a", "b"]\n["c"]',
+        '{"text": "a"}\n{"text": "b"}',
+    ],
+)
+def test_lists_in_another_form_are_not_merged_as_sentences(text):
+    with pytest.raises(InputError, match="<a>:1: this is neither a translation a line nor lists"):
+        merge({"a": text.split("\n")})
+    speech = ['"Yes," he said.', '"No."', '"Go",', '"Stay",', '"Now",', "[Music]"]
+    assert texts(merge({"a": speech})) == [[line] for line in speech]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"lists": {"0": ["a"]}}, "<lists>: give a path, lines, or a list for each sentence"),
+        ({"references": ["a", np.nan]}, "<references>:2: a sentence must be a string, not nan"),
+        ({"source": ["A", None]}, "<source>:2: a sentence must be a string, not None"),
+        ({"scores": np.array([1, 2])}, "scores go by name"),
+        ({"scores": {"qe": {0: 0.9, 1: 0.1}}}, "list of numbers, not a dict"),
+    ],
+)
+def test_pythons_inputs_of_the_wrong_kind_are_refused(inputs, message):
+    with pytest.raises(InputError, match=message):
+        open_dataset(**{"lists": [["a"], ["b"]]} | inputs)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('["a"]\r["b"]\r', "bare carriage returns"),
+        ('{"hyps": ["a"]}', "JSON needs a line for each"),
+    ],
+)
+def test_json_that_cannot_be_read_gets_its_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        read_nbest([text])

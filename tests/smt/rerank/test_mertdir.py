@@ -124,12 +124,20 @@ def test_the_evaluator_scores_first_choices_as_configured(run):
     assert scores == pytest.approx([np.exp(1 - 9 / 8), 1, 0.5**0.25], abs=1e-4)
 
 
+def test_the_evaluators_first_reference_may_end_in_a_blank_line(run):
+    Path("one").write_text("a b c d\n\n")
+    Path("two").write_text("x\ne f g h\n")
+    Path("c").write_text("0 ||| a b c d ||| F= 1 ||| 1\n1 ||| e f g h ||| F= 1 ||| 1\n")
+    assert run("evaluator --reference one,two --nbest c").out == "1.0000\n"
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
         (EXTRACT.format("a").replace("BLEU", "TER"), "no metric 'ter'"),
         (EXTRACT.format("a").replace("case:true", "weights:1"), "cannot have 'weights:1'"),
         (EXTRACT.format("a") + " -l filter", "cannot do what these ask for: -l"),
+        (EXTRACT.format("a") + " -r ,", "--reference: it is empty"),
         (f"kbmira --type hypergraph {POOL} -o out", "hypergraph"),
         (f"kbmira --model-bg {POOL} -o out", "--model-bg"),
         (f"kbmira --sctype CHRF {POOL} -o out", "of bleu, not of CHRF"),

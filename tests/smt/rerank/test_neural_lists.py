@@ -93,7 +93,7 @@ def test_each_learner_gains_in_chrf(train, dev, learner):
 
 
 def test_mert_refuses_sparse_features(train):
-    with pytest.raises(InputError, match="mert tunes dense features only, which ngram"):
+    with pytest.raises(InputError, match="mert tunes dense features only, not those of ngram"):
         Reranker("dense,ngram", "mert").fit(*train)
 
 
@@ -182,3 +182,9 @@ def test_the_commands_on_json_lines(leveret_smt, tmp_path, train):
     merged = run("merge a.out ref again=ref lists").stdout
     assert run("rerank mbr - --metric chrf", stdin=merged).stdout.count("\n") == 60
     assert "qe has 600" in run("merge ref qe", status=1).stderr
+
+
+def test_sentences_from_python_may_hold_line_breaks():
+    beams, sources = [["Mam kot.", "Mam\nkota."]] * 20, ["I have\na cat."] * 20
+    reranker = Reranker(metric="chrF").fit(beams, ["Mam\nkota."] * 20, sources, mono=["Ma\nkota."])
+    assert reranker.predict(beams[:1], sources[:1]) == ["Mam\nkota."]
