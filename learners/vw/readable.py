@@ -30,7 +30,9 @@ def write_readable(
 
     def prefix(slot: int) -> str:
         name, position = (names or {}).get(slot >> class_bits), slot & ((1 << class_bits) - 1)
-        return "" if name is None else f"{name}[{position}]:" if position else f"{name}:"
+        if name is None:
+            return ":" * weights_only  # As VW has it.
+        return f"{name}[{position}]:" if position else f"{name}:"
 
     with atomic_output(path) as file:
         file.write(encode(_header(model, weights_only)))
