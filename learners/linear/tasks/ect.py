@@ -186,8 +186,10 @@ class Ect(Task):
                 stage(learner, batch, lookup, number, learns),
             )
             outcome.target, outcome.weight = label.target, importance
-            outcome.prediction = scores[0] = 1 + champion(learner, row)
-            is_finite = outcome.prediction > 0
+            place = champion(learner, row)
+            last_match = max(learner.task.nodes[max(place, 0)].winner - learner.config.classes, 0)
+            outcome.prediction, scores[0] = 1 + place, learner.per_lane.raw[last_match]
+            is_finite = place >= 0
             if learns and is_finite and importance > 0:
                 ended = play_tournaments(learner, row, int(label.target) - 1, importance)
                 is_finite = ended >= 0 and play_off(learner, row, ended, importance)
