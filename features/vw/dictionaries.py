@@ -25,13 +25,18 @@ def _split(argument: str) -> tuple[int, str]:
     return ord(DEFAULT_NAMESPACE), argument
 
 
+def find_dictionary(argument: str, folders: Sequence[str]) -> str | None:
+    """As in VW, the working folder and then PATH are searched last."""
+    paths = (os.path.join(it, _split(argument)[1]) for it in (*folders, "", *os.get_exec_path()))
+    return next(filter(os.path.isfile, paths), None)
+
+
 def read_dictionary(argument: str, folders: Sequence[str]) -> str:
-    """A character for each byte. As in VW, the working folder and then PATH are searched last."""
-    name = _split(argument)[1]
-    for folder in (*folders, "", *os.get_exec_path()):
-        if os.path.isfile(path := os.path.join(folder, name)):
-            return read_bytes(path).decode("latin-1")
-    raise InputError("there is no such dictionary; --dictionary_path says where to look", name)
+    """A character for each byte."""
+    if path := find_dictionary(argument, folders):
+        return read_bytes(path).decode("latin-1")
+    cause = "there is no such dictionary; --dictionary_path says where to look"
+    raise InputError(cause, _split(argument)[1])
 
 
 def glossary_of(recipe: Recipe, parse: Callable[[bytes, str], Batch]) -> Glossary:

@@ -38,6 +38,9 @@ class Service(Protocol):
     def answer(self, text: bytes) -> bytes:
         """To whole requests."""
 
+    def error(self, cause: object) -> bytes:
+        """An answer that says so, and ends as the others do."""
+
     def reload(self) -> None:
         """Load ``-i`` again, or raise and change nothing."""
 
@@ -47,9 +50,8 @@ class Service(Protocol):
         """Without an error, save the model."""
 
 
-def error_line(cause: object, is_grouped: bool = False) -> bytes:
-    line = f"error: {' '.join(str(cause).splitlines())}\n" + "\n" * is_grouped
-    return line.encode(errors="replace")
+def error_line(cause: object) -> bytes:
+    return f"error: {' '.join(str(cause).splitlines())}\n".encode(errors="replace")
 
 
 class Requests:
@@ -128,7 +130,7 @@ class _Connection(socketserver.BaseRequestHandler):
         for text in self._requests.cut(data):
             unit = "group of lines" if service.is_grouped else "line"
             cause = f"the {unit} is longer than {MAX_REQUEST_BYTES >> 20} MB, which is the limit"
-            self._send(service.answer(text) if text else error_line(cause, service.is_grouped))
+            self._send(service.answer(text) if text else service.error(cause))
 
     def _receive(self, size: int) -> bytes | None:
         try:

@@ -34,7 +34,7 @@ def _parse(line: bytes) -> dict[str, Any] | str | InputError:
 class TableService:
     """Without ``-t``, it learns from each row that has the label's column."""
 
-    is_grouped = False
+    is_grouped, error = False, staticmethod(error_line)
 
     def __init__(self, flags: Namespace) -> None:
         for name in (*OUTPUTS, "audit"):

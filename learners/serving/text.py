@@ -17,6 +17,7 @@ from features.errors import InputError
 from features.files import stamp_if_any
 from features.kernels import Array, Bindings, jit, kernel
 from features.threads import available_cores
+from features.vw.syntax import LabelKind
 from learners.linear.model import LinearModel
 from learners.linear.preparing import Prepared
 from learners.linear.results import SUMMED, Span
@@ -64,7 +65,9 @@ class _Worker:
         self.session, self._save, self._learns = session, save, not session.flags.testonly
         self._feeder = Feeder(session, self._learns, skips_bad_lines=True)
         task, output = session.runner.model.task, output_from(session.flags)
-        self._answers, self._is_grouped = io.BytesIO(), task.is_grouped
+        self._answers = io.BytesIO()
+        has_second_line = task.label_kind == LabelKind.LABELS and output == "probabilities"
+        self._error_end = b"\n" * (task.is_grouped or has_second_line)
         self._writer = PredictionWriter(self._answers, task, output)
         self._short_cut = short_cut(task, output)
         self._request = _GROUP if task.is_grouped else _LINE
@@ -77,7 +80,7 @@ class _Worker:
         except (InputError, MemoryError) as error:  # A dictionary can make too many features.
             requests = self._request.findall(text)
             if len(requests) == 1:
-                return error_line(error, self._is_grouped)
+                return self.error(error)
             return b"".join(map(self.answer, requests))
         if not feeder.is_ready():
             if 1 < feeder.groups[0] <= _FEW:
@@ -94,6 +97,9 @@ class _Worker:
         self._writer.write(feeder.buffers, feeder.span(), feeder.parser.text)
         return self._written()
 
+    def error(self, cause: object) -> bytes:
+        return error_line(cause) + self._error_end
+
     def _written(self) -> bytes:
         written = self._answers.getvalue()
         self._answers.truncate(self._answers.seek(0))
@@ -109,7 +115,7 @@ class _Worker:
                 self.session.take(prepared, functools.partial(self._spans, prepared, faults))
         except (InputError, MemoryError, OSError) as error:  # Such as a full disk, under -p.
             self.session.logs.note(str(error), "error")
-            self._answers.write(error_line(error, self._is_grouped) * self._left)
+            self._answers.write(self.error(error) * self._left)
         return self._written()
 
     def _spans(self, prepared: Prepared, faults: Any, start: int, end: int) -> Iterator[Span]:
@@ -134,7 +140,7 @@ class _Worker:
                 return b""
             except (InputError, OSError) as error:
                 cause = error
-        return error_line(cause, self._is_grouped)
+        return self.error(cause)
 
 
 class TextService:
@@ -163,6 +169,9 @@ class TextService:
             return worker.answer(text)
         finally:
             self._idle.put(worker)
+
+    def error(self, cause: object) -> bytes:
+        return self._workers[0].error(cause)
 
     def reload(self) -> None:
         model = load_model(self._flags)

@@ -111,12 +111,17 @@ def _inspect(path: str, bits: int) -> _Contents | None:
 
 def cached_data(flags: Namespace, bits: int) -> Source:
     """All the caches, one after another."""
-    paths = cache_paths(flags)
-    check_outputs([getattr(flags, name) for name in OUTPUTS], paths)
+    paths, outputs = cache_paths(flags), [getattr(flags, name) for name in OUTPUTS]
+    check_outputs(outputs, paths)
     found = [_inspect(path, bits) for path in paths]
     if any(found) and not all(found):
         raise InputError("caches of VW's and of Leveret's cannot be read in one run")
-    check_outputs([getattr(flags, name) for name in OUTPUTS], [it.origin for it in found if it])
+    origins = [it.origin for it in found if it and it.origin]
+    names = [*map(os.path.basename, origins)]  # The data's folder may have moved.
+    if flags.data and len(names) == len(paths) and os.path.basename(flags.data) not in names:
+        cause = f"there is no such file, and the cache {paths[0]} was made from {origins[0]}"
+        raise InputError(cause, flags.data)
+    check_outputs(outputs, origins)
     first = found[0]
     origin = first.origin if len(paths) == 1 and first and first.lines is None else None
     if origin and os.path.exists(origin):
@@ -163,18 +168,17 @@ def caching(flags: Namespace, source: Source) -> Iterator[Source]:
         file.write(size.to_bytes(_SIZE_BYTES, "little"))
 
 
-def _is_current(path: str, wanted: _Contents, may_replace_any: bool) -> bool:
+def _is_current(path: str, wanted: _Contents, kills: bool) -> bool:
     if not (os.path.isfile(path) and os.path.getsize(path)):
         return False
     with open_input(path) as file:
-        header = read_header(file)
-        if not (header or may_replace_any):
-            raise InputError("this is not a cache, so only -k lets one replace it", path)
-        if header and header[1] and not may_replace_any:  # VW's stays, if its name shows its age.
+        if not (header := read_header(file)):
+            raise InputError("this is not a cache, and would be lost: name another file", path)
+        if header[1] and not kills:  # VW's stays, if its name shows its age.
             is_named = os.path.abspath(path) == f"{wanted.origin}.cache"
             return is_named and stamp_of(wanted.origin or "")[1] <= stamp_of(path)[1]
         with contextlib.suppress(InputError):
-            if header and not header[1] and wanted.origin:
+            if not header[1] and wanted.origin:
                 return _read_contents(file, path) in (wanted, wanted._replace(has_text=True))
     return False
 

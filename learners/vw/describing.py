@@ -54,7 +54,7 @@ class Description:
     def _describe(self, session: Session, words: list[str]) -> None:
         self._session, self._words, self._model = session, words, session.runner.model
         self._lock = threading.RLock()  # Kernels release the GIL, and all calls share their arrays.
-        self._weights, settings = Weights(self._model), self._model.settings
+        self._weights, settings = Weights(self._model, session.flags.testonly), self._model.settings
         self._hash_space = name_hasher(settings.recipe, 32)
         self.feature_hasher = name_hasher(settings.recipe, settings.bits)
 
@@ -70,16 +70,17 @@ class Description:
         """Without classes, this is the index of the feature's weight."""
         return self.feature_hasher(name, namespace_hash)
 
+    def namespace_id(self, name: str) -> int:
+        """The code of its first letter, unless it is crossed by its whole name."""
+        recipe = self._model.settings.recipe
+        return recipe.namespace_id(name) if name in recipe.whole_names else name.encode()[0]
+
     def num_weights(self) -> int:
         return 1 << self._model.settings.bits
 
     def get_stride(self) -> int:
         """The numbers that VW keeps for each weight."""
-        fields = len(rule_of(self._model.settings).vw_fields())
-        is_single = fields < 2 or (
-            self._session.flags.testonly and self._model.settings.rule == "online"
-        )
-        return 1 if is_single else 4 if fields <= 4 else 8
+        return self._weights.stride
 
     def get_weight(self, index: int, offset: int = 0) -> float:
         """As it is stored: pending L1 and L2 are not applied, as in VW."""
@@ -153,11 +154,11 @@ class Description:
         return {title: [(title, self._options([title]))] for title in GROUPS}
 
     def get_enabled_learners(self) -> list[str]:
-        """VW's names for the update rule, the link and the task."""
+        """VW's names for the update rule, the link, the task and the reductions between them."""
         settings = self._model.settings
         rule = "gd" if rule_of(settings).takes_switches else settings.rule
         tasks = [flag for flag, value in self._model.task.vw_options()[:1] if value]
-        return [rule, f"scorer-{settings.link}", *tasks]
+        return [rule, f"scorer-{settings.link}", *reversed(settings.reductions), *tasks]
 
     get_enabled_reductions = get_enabled_learners
 

@@ -97,6 +97,9 @@ class Features:
     def get_ns(self, id: Namespace) -> NamespaceId:
         return id if isinstance(id, NamespaceId) else NamespaceId(self, id)
 
+    def _identity(self, ns: Namespace) -> int:
+        return self.vw.namespace_id(ns.full) if (ns := self.get_ns(ns)).full else ns.ord_ns
+
     def __getitem__(self, id: Namespace) -> ExampleNamespace:
         return ExampleNamespace(self, self.get_ns(id))
 
@@ -107,7 +110,7 @@ class Features:
         return list(self._shown())[i]
 
     def _members(self, ns: Namespace) -> list[tuple[int, float]]:
-        return self._shown().get(self.get_ns(ns).ord_ns, [])
+        return self._shown().get(self._identity(ns), [])
 
     def num_features_in(self, ns: Namespace) -> int:
         return len(self._members(ns))
@@ -138,7 +141,7 @@ class Features:
         self, ns: Namespace, feature: str | int, v: float = 1.0, ns_hash: int | None = None
     ) -> None:
         self._push(
-            self.get_ns(ns).ord_ns, self._seed(ns) if ns_hash is None else ns_hash, [(feature, v)]
+            self._identity(ns), self._seed(ns) if ns_hash is None else ns_hash, [(feature, v)]
         )
 
     def push_hashed_feature(self, ns: Namespace, f: int, v: float = 1.0) -> None:
@@ -146,7 +149,7 @@ class Features:
 
     def push_features(self, ns: Namespace, featureList: Iterable[Any]) -> None:
         """Each is a name or an index, alone or with its value. A dict of values will do too."""
-        self._push(self.get_ns(ns).ord_ns, self._seed(ns), featureList)
+        self._push(self._identity(ns), self._seed(ns), featureList)
 
     def push_feature_list(self, vw: Any, ns: int, ns_hash: int, features: Iterable[Any]) -> None:
         self._push(ns, ns_hash, features)
@@ -154,7 +157,7 @@ class Features:
     def push_feature_dict(self, vw: Any, namespaces: Mapping[str | int, Any]) -> None:
         for name, features in namespaces.items():
             name = name or " " if isinstance(name, str) else chr(name)
-            self._push(name.encode()[0], self.vw.hash_space(name), features)
+            self._push(self.vw.namespace_id(name), self.vw.hash_space(name), features)
 
     def _push(self, identity: int, seed: int, features: Any) -> None:
         if isinstance(features, str) or not hasattr(features, "__iter__"):
@@ -179,12 +182,12 @@ class Features:
 
     def pop_feature(self, ns: Namespace) -> bool:
         """Whether there was one."""
-        identity = self.get_ns(ns).ord_ns
+        identity = self._identity(ns)
         members = self._to_change().get(identity)
         return bool(members and members.pop())
 
     def ensure_namespace_exists(self, ns: Namespace) -> None:
-        self._push(self.get_ns(ns).ord_ns, 0, ())
+        self._push(self._identity(ns), 0, ())
 
     push_namespace = ensure_namespace_exists
 
@@ -195,4 +198,4 @@ class Features:
 
     def erase_namespace(self, ns: int | str) -> None:
         """Empty it. Here a number is the code of its letter, as in VW."""
-        self._to_change().get(ns if isinstance(ns, int) else self.get_ns(ns).ord_ns, []).clear()
+        self._to_change().get(ns if isinstance(ns, int) else self._identity(ns), []).clear()

@@ -36,6 +36,16 @@ def data_path(flags: Namespace) -> str:
     return flags.data or (os.devnull if flags.no_stdin else "-")
 
 
+def inputs_of(flags: Namespace) -> list[str | None]:
+    """The files that not even a model may replace."""
+    inputs = [flags.data or "-", flags.validate]
+    if flags.dictionary:
+        from features.vw.dictionaries import find_dictionary
+
+        inputs += [find_dictionary(it, flags.dictionary_path) for it in flags.dictionary]
+    return inputs
+
+
 def without_outputs(flags: Namespace) -> Namespace:
     """The flags of a run on the same model that reads no data, and writes no file."""
     paths = dict.fromkeys(
@@ -59,13 +69,14 @@ def check_files(flags: Namespace) -> None:
     if flags.save_per_pass and not (flags.final_regressor or flags.dry_run):
         raise InputError("--save_per_pass needs -f, to say where")
     if flags.testonly and flags.final_regressor and not flags.initial_regressor:
-        raise InputError("-t learns nothing, so -f would save an empty model: did you mean -i?")
+        cause = "--noop" if flags.noop else "--audit_regressor" if flags.audit_regressor else "-t"
+        raise InputError(
+            f"{cause} learns nothing, so -f would save an empty model: did you mean -i?"
+        )
     if flags.save_folder and not os.path.isdir(flags.save_folder):
         raise InputError("--save_folder needs a folder that exists", flags.save_folder)
-    check_outputs(outputs, inputs=[flags.data or "-", flags.validate])
-    check_outputs(
-        outputs[1:], inputs=[flags.initial_regressor, flags.feature_mask]
-    )  # -f may update them.
+    check_outputs(outputs, inputs_of(flags))
+    check_outputs(outputs[1:], [flags.initial_regressor, flags.feature_mask])  # -f may update them.
     if flags.validate and flags.testonly:
         raise InputError("--validate judges training, and -t learns nothing: give the file with -d")
     if flags.validate == data_path(flags) and is_stream(flags.validate):
@@ -109,7 +120,7 @@ def path_to_save(flags: Namespace, tag: str) -> str:
         raise InputError("a save line needs -f, to say where")
     path = _inside(flags.save_folder, name) if name else flags.final_regressor
     others = [flags.predictions, flags.raw_predictions, flags.pid_file, flags.port_file]
-    check_outputs([path], [flags.data or "-", *others])
+    check_outputs([path], [*inputs_of(flags), *others])
     return path
 
 

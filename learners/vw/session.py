@@ -27,6 +27,7 @@ from learners.vw.files import (
     MODEL_OUTPUTS,
     BadLines,
     check_files,
+    inputs_of,
     load_model,
     path_to_save,
     save_model,
@@ -172,7 +173,7 @@ class Session:
         self._passes_done += 1
         if flags.save_per_pass:
             path = f"{flags.final_regressor}.{self._passes_done}"
-            check_outputs([path], [flags.data, flags.validate, flags.initial_regressor])
+            check_outputs([path], inputs_of(flags))
             self.save(path)
 
     def require_examples(self) -> None:
@@ -180,7 +181,7 @@ class Session:
         if not self.runner.totals["examples"].any():
             for first in self.bad_lines.first:
                 raise InputError(f"every line is bad: {first.cause}", first.source, first.line)
-            for path in () if flags.data else flags.cache_file:
+            for path in () if flags.data else sorted(flags.cache_file, key=os.path.exists):
                 raise InputError("there are no examples in a cache here, nor in any data", path)
 
     def require_weights(self, paths: list[str | None]) -> None:

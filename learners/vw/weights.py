@@ -10,24 +10,37 @@ import numpy as np
 from features.errors import InputError
 from features.vw.syntax import LARGEST_FLOAT
 from learners.linear.model import LinearModel
+from learners.linear.rules.rule import rule_of
 from learners.linear.state import SQUARES, UNDECIDED, WEIGHT
 
 _PAGE = 256  # Slots. Scripts often read every weight in turn, and a look-up takes 50 microseconds.
 
 
 class Weights:
-    """An ``offset`` past 0 chooses one of the optimiser's numbers, in VW's order."""
+    """An ``offset`` past 0 chooses one of the optimiser's numbers, or a factor of ``--rank``."""
 
-    def __init__(self, model: LinearModel) -> None:
+    def __init__(self, model: LinearModel, only_tests: bool) -> None:
         self._model, self._fields = model, model.rule.vw_fields() or [WEIGHT]
         #: The number of the page that was last read, and its rows. Learning must reset it.
         self.page: tuple[int, Any] | None = None
+        settings = model.settings
+        count = len(rule_of(settings).vw_fields())
+        #: The numbers that VW keeps for each weight. We lack its scratch ones, which read as 0.
+        self.stride = 4 if count <= 4 else 8
+        if settings.matrix_rank:
+            self.stride = 1 << (model.lane_count - 1).bit_length()
+        elif count < 2 or (settings.rule == "online" and only_tests):
+            self.stride = 1
 
     def _place(self, index: int, offset: int) -> tuple[int, int, int]:
-        if not 0 <= offset < len(self._fields):
-            raise InputError(f"this model's weights have offsets below {len(self._fields)}")
+        if not 0 <= offset < self.stride:
+            raise InputError(f"this model's weights have offsets below {self.stride}")
         settings = self._model.settings
         slot, lane = divmod(int(index) % (1 << settings.bits), 1 << settings.class_bits)
+        if settings.matrix_rank:
+            return slot, WEIGHT, offset
+        if offset >= len(self._fields):
+            return slot, WEIGHT, self._model.lane_count
         return slot, self._fields[offset], lane
 
     def get(self, index: int, offset: int) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 import re
 import weakref
 from argparse import Namespace
@@ -22,6 +23,7 @@ from learners.vw.feeding import Feeder
 from learners.vw.files import without_outputs
 from learners.vw.flags import parse_flags
 from learners.vw.inspecting import SOURCE, read_examples, read_text
+from learners.vw.labels import LabelType
 from learners.vw.logs import Logs
 from learners.vw.options import output_from
 from learners.vw.session import Session
@@ -73,7 +75,8 @@ class Workspace(Description):
             raise InputError("a Workspace has one model: sweep with the command or an estimator")
         if flags.daemon:
             raise InputError("a Workspace does not serve: run leveret --daemon")
-        has_data = bool(flags.data or (flags.cache_file and flags.passes))
+        is_cached = flags.passes != 1 or all(map(os.path.exists, flags.cache_file))
+        has_data = bool(flags.data or (flags.cache_file and flags.passes and is_cached))
         for name in ("passes", "validate", "metrics"):
             if getattr(flags, name) not in (None, 1) and not has_data:
                 raise InputError(f"--{name} needs a data file, as -d FILE")
@@ -91,7 +94,7 @@ class Workspace(Description):
         self._describe(session, words)
         session.runner.job["holdout_period"] = session.runner.job["holdout_after"] = 0
         self._may_learn, self._output = not flags.testonly, output_from(flags)
-        self._task = self._model.task
+        self._task, self._needs_passes = self._model.task, self._model.rule.needs_passes
         self._feeders, self._aside = [Feeder(session, it) for it in (False, True)], list[Feeder]()
         self.finished, self.parser_ran = False, has_data
         self._finalizer = weakref.finalize(self, Finisher(session))
@@ -100,6 +103,8 @@ class Workspace(Description):
         """From a line of VW text, an `Example`, or a dict of namespaces with its ``label``."""
         with self._lock:
             self._weights.page, learns = None, self._may_learn
+            if learns and self._needs_passes:
+                raise InputError(f"--{self._model.settings.rule} learns only from the file of -d")
             if isinstance(text := self._text_or_examples(ec, label), str):
                 read_text(self._feeders[learns], text)
                 self._run(self._feeders[learns])
@@ -125,15 +130,19 @@ class Workspace(Description):
         if self.finished:
             raise InputError("the workspace is finished")
         if isinstance(given, str) and label is None:
-            return given
+            return given if given.strip("\r\n") or self._task.is_grouped else "|"  # As in VW.
         if isinstance(given, Example) and label is None:
             return [given]
         items = given if isinstance(given, (list, tuple)) else [given]
+        if any(it is None for it in items):
+            raise NotAnExample("None is not an example")
         if label is None and all(isinstance(it, str) for it in items):
             return "\n".join([line.rstrip("\r\n") for line in items])
         lines = [it if isinstance(it, Example) else Example(self, it) for it in items]
         if label is not None:
             labels = label if isinstance(label, (list, tuple)) else [label]
+            if self.get_label_type() == LabelType.MULTILABEL:
+                labels = [",".join(map(str, labels))]
             if len(labels) != len(lines):
                 raise InputError(f"there are {len(labels)} labels for {len(lines)} lines")
             for line, text in zip(lines, labels):

@@ -140,10 +140,28 @@ def test_our_cache_outlives_its_data_and_is_never_stale(here, leveret):
     assert_same_text(predictions(vw, "-d other --cache_file cache"), second)
     for flags, cause in [
         ("--cache_file none", "no examples"),
-        ("-d cache --cache_file other", "only -k"),
+        ("--cache_file cache --cache_file none", "none: there are no examples"),
+        ("-d cache --cache_file other", "not a cache"),
+        ("-d cache --cache_file other -k", "not a cache"),
     ]:
         with pytest.raises(InputError, match=cause):
             ours(f"--no_stdin {flags}")
+
+
+def test_a_cache_stands_in_only_for_its_own_data(here):
+    write_data()
+    expected = predictions(ours, "data --cache_file cache")
+    with pytest.raises(InputError, match=r"tset: there is no such file, .* made from .*data"):
+        ours("tset --cache_file cache")
+    os.remove("data")
+    assert predictions(ours, "data --cache_file cache") == expected
+
+
+def test_no_output_replaces_a_dictionary(here):
+    (here / "words").write_text(DICTIONARY)
+    for flag in ("-p", "-f"):
+        with pytest.raises(InputError, match="also an input"):
+            ours(f"--no_stdin --dictionary a:words {flag} words")
 
 
 def test_each_pass_is_saved_under_vws_name(here):
@@ -154,6 +172,7 @@ def test_each_pass_is_saved_under_vws_name(here):
     assert saved == sorted(it.name[1:] for it in here.glob("b*"))
     for ending in saved:
         assert_same_text(*(predictions(ours, f"data -t -i {it}{ending}") for it in "ab"))
+    assert "finished run" in ours(f"-i a.2 {flags} a")
 
 
 def test_a_dry_run_reads_and_replaces_nothing(here):
@@ -185,6 +204,7 @@ def test_the_report_and_the_log_go_where_they_are_told(here, capsys):
         ("--dictionary missing", "no such dictionary"),
         ("--experimental_full_name_interactions user|item -q ua", "whole name"),
         ("--save_per_pass", "needs -f"),
+        ("--noop -f model", "--noop learns nothing"),
     ],
 )
 def test_a_refusal_names_its_cause(here, flags, cause):

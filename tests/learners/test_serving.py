@@ -127,6 +127,13 @@ def test_a_bad_group_gets_one_error(here):
     assert (here / "raw").read_text().split() == ["1:0", "2:0", "nan", "nan", "nan", "4:0"]
 
 
+def test_an_error_has_as_many_lines_as_an_answer_of_several_labels(here):
+    with service("--multilabel_oaa 2 --probabilities") as it:
+        lines = it.answer(b"0 | a\n7 | a\n1 | b\n").splitlines()
+        assert it.error("too long") == b"error: too long\n\n"
+    assert [line[:2] for line in lines[::2]] == [b"0:", b"er", b"0:"] and len(lines) == 6
+
+
 @pytest.mark.parametrize("end", [b"\n", b"\n\n", b"\r\n \r\n"])
 def test_requests_are_cut_right_however_they_arrive(end, monkeypatch):
     monkeypatch.setattr(server, "MAX_REQUEST_BYTES", 60)

@@ -228,6 +228,41 @@ def test_dicts_learn_as_their_text_does():
     assert ranker.predict([{"a": ["x"]}, {"a": ["y"]}]) == 1
 
 
+def test_dicts_take_several_labels_and_whole_names():
+    flags = "--quiet --multilabel_oaa 3 --probabilities --experimental_full_name_interactions us|it"
+    text, dicts = Workspace(flags), Workspace(flags)
+    text.learn("0,2 |us ann |it tea")
+    dicts.learn({"us": ["ann"], "it": ["tea"]}, label=[0, 2])
+    assert dicts.predict("|us ann |it tea") == text.predict("|us ann |it tea")
+    assert text.example("|us ann bob")["us"].num_features_in() == 2
+
+
+@pytest.mark.parametrize(("flags", "kept"), [("--rank 2 -q ui -l 0.05", 5), ("", 3)])
+def test_every_offset_in_the_stride_can_be_read_and_set(flags, kept):
+    import vowpalwabbit
+
+    actual, expected = Workspace(flags, quiet=True), vowpalwabbit.Workspace(flags, quiet=True)
+    index, rows = actual.hash_feature("a", actual.hash_space("u")), []
+    for it in (actual, expected):
+        it.learn("1 |u a |i b")
+        rows.append([it.get_weight(index, offset) for offset in range(it.get_stride())])
+        for offset in range(it.get_stride()):
+            it.set_weight(index, offset, 0.1 + offset / 50)
+    assert len(rows[0]) == len(rows[1]) and rows[0][:kept] == pytest.approx(rows[1][:kept], 1e-4)
+    for line in ("|u a |i b", "", "\n"):
+        assert actual.predict(line) == pytest.approx(expected.predict(line), 1e-4)
+    assert ("rank" in actual.get_enabled_learners()) == bool(flags)
+
+
+def test_what_would_be_ignored_is_refused(here):
+    (here / "data").write_text("1 | a\n-1 | b\n")
+    with pytest.raises(ValueError, match="only from the file"):
+        Workspace("-d data --bfgs --passes 3 --holdout_off --quiet").learn("1 | c")
+    workspace = Workspace("--cache_file none --passes 1 --quiet")
+    with pytest.raises(TypeError, match="None is not"):
+        workspace.predict(None)
+
+
 def test_it_keeps_its_log_and_saves_weights_that_were_set(here, capfd):
     workspace = pyvw.vw("-f model -b 20", enable_logging=True)
     workspace.set_weight_from_name("x", "a", 0.5)

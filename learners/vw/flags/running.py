@@ -60,7 +60,7 @@ GROUPS: dict[str, list[Flag]] = {
         Flag("--initial_pass_length", "begin with passes over N lines", "N", _limit),
         Flag("--cache_file", "keep the data here; without data, read it", "FILE", repeats=True),
         Flag("-c --cache", "the same in DATA.cache, which only names a file's data"),
-        Flag("-k --kill_cache", "never read the cache, and let it replace any file"),
+        Flag("-k --kill_cache", "never read the cache"),
         Flag("--noop", "read the data and learn nothing, as to build a cache"),
         Flag("--dry_run", "print the settings; read no data, and replace no file"),
         Flag("--random_seed", "for learners that draw random numbers (0)", "N", _seed),
@@ -69,7 +69,7 @@ GROUPS: dict[str, list[Flag]] = {
     ],
     "models": [
         Flag("-f --final_regressor", "save the model", "FILE"),
-        Flag("-i --initial_regressor", "start from a model of Leveret's or of VW 9's", "FILE"),
+        Flag("-i --initial_regressor", "start from a model of Leveret's or of VW's", "FILE"),
         Flag("-t --testonly", "predict without learning"),
         Flag("--predict_only_model", "save the weights without the optimiser's state"),
         Flag("--export_vw", "save a model that VW loads", "FILE"),
