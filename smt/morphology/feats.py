@@ -36,6 +36,16 @@ def format_feats(feats: Mapping[str, str]) -> str:
     return "|".join(f"{name}={feats[name]}" for name in sorted(feats, key=str.lower)) or "_"
 
 
+def in_order(feats: str) -> str:
+    """``feats`` sorted, unless some item has no name, so that its place may be its meaning.
+
+    >>> in_order("Number=Sing|Case=Nom"), in_order("sg|nom")
+    ('Case=Nom|Number=Sing', 'sg|nom')
+    """
+    items = feats.split("|")
+    return "|".join(sorted(items, key=str.lower)) if all("=" in it for it in items) else feats
+
+
 def categories_in(feats: Mapping[str, str]) -> dict[str, str]:
     """The categories of `Tag` that parsed ``feats`` give. Dots join alternatives.
 

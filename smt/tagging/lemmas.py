@@ -11,6 +11,7 @@ from smt.morphology.spelling import fold
 from smt.tagging.lexicon import LONGEST_SUFFIX, TagLexicon, endings_of
 from smt.text.cells import coded
 
+_DOTLESS = "\N{LATIN SMALL LETTER DOTLESS I}"
 _UNCHANGED = EditRule("", "", "", False)
 #: The vote of an example that has the word class, but perhaps not the very tag.
 _OTHER_TAG = 0.125
@@ -33,25 +34,39 @@ class LemmaGuesser:
         self._lexicon, self._classes = lexicon, coded(classes).ids
         self._class_of: list[int] = self._classes.tolist()
         self._attested = set(zip(lexicon.lemmas, self._classes[lexicon.tags].tolist()))
+        pairs = zip(lexicon.forms, lexicon.lemmas)
+        lowers = [lemma[:1] for form, lemma in pairs if form[:1] == "I"]
+        #: Whether the small letter of I has no dot, as in Turkish.
+        self._is_dotless = lowers.count(_DOTLESS) > lowers.count("i")
         self._rule = functools.cache(self._find_rule)
         self._shares = functools.lru_cache(1 << 15)(self._find_shares)
 
     def guess(self, word: str, tag: int) -> str:
         word_class, readings = self._class_of[tag], self._lexicon.readings(fold(word))
+        undotted = self._undotted(word)
+        readings = readings or self._lexicon.readings(fold(undotted.replace("İ", "i")))
         for reading in readings:
             is_alike = reading.form == word or reading.form.islower()
             if is_alike and self._class_of[reading.tag] == word_class and reading.lemma != MISSING:
                 return reading.lemma
         guesses: dict[str, float] = {}
         for rule, share in self._shares(endings_of([word])[0][: 1 + LONGEST_SUFFIX], tag):
-            if lemma := rule.apply(word):
+            if lemma := rule.apply(undotted if rule.lowers else word):
                 share *= _ATTESTED if (lemma, word_class) in self._attested else 1
                 guesses[lemma] = guesses.get(lemma, 0) + share * (_PREFIXED if rule.prefix else 1)
-        return max(guesses, key=guesses.__getitem__, default=word)
+        return max(guesses, key=guesses.__getitem__, default=word).strip() or word
+
+    def _undotted(self, word: str) -> str:
+        return word.replace("I", _DOTLESS) if self._is_dotless else word
 
     def _find_rule(self, reading: int) -> EditRule | None:
         form, lemma = self._lexicon.forms[reading], self._lexicon.lemmas[reading]
-        return _UNCHANGED if lemma == MISSING else EditRule.between(form, lemma)
+        if lemma == MISSING:
+            return _UNCHANGED
+        if lemma.islower() and (undotted := self._undotted(form)) != form:
+            rule = EditRule.between(undotted, lemma)
+            return rule and rule._replace(lowers=True)
+        return EditRule.between(form, lemma)
 
     def _find_shares(self, ending: str, tag: int) -> list[tuple[EditRule, float]]:
         """The likeliest rules, smoothed by those of the shorter ending."""

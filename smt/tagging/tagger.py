@@ -19,6 +19,7 @@ from smt.corpus.revising import cleared, differs
 from smt.corpus.streams import SentencesInput, corpus_of, words_of
 from smt.languages import language_code, language_for
 from smt.morphology import class_of
+from smt.morphology.feats import in_order
 from smt.morphology.spelling import fold
 from smt.tagging.bound import BoundTagger, Tagged
 from smt.tagging.chunker import Chunker, chunk_scores
@@ -32,9 +33,18 @@ from smt.text.vocabulary import Vocabulary
 LEARNERS = ("crf", "perceptron", "unigram")
 
 
-def _gold(corpus: CorpusInput, column: str) -> Corpus:
-    """A corpus to learn from or to score on."""
+def _canonical(corpus: CorpusInput) -> Corpus:
+    """In NFC, and with FEATS in the order that CoNLL-U asks for."""
     corpus = read_corpus(corpus).composed()
+    if not corpus.has("feats"):
+        return corpus
+    ordered = {feats: in_order(feats) for feats in set(corpus["feats"])}
+    return corpus.replace(feats=list(map(ordered.__getitem__, corpus["feats"])))
+
+
+def _gold(corpus: CorpusInput, column: str) -> Corpus:
+    """A corpus to learn from."""
+    corpus = _canonical(corpus)
     if not corpus.has(column):
         raise InputError(f"the corpus has no tags in {column.upper()}", corpus.source)
     return corpus
@@ -102,7 +112,8 @@ class Tagger(Model):
         """
         check_epochs(self.epochs, self.seed)
         corpus, language = read_corpus(corpus), language_for(self.lang)
-        column = corpus.tag_column
+        if not corpus.has(column := corpus.tag_column):
+            raise InputError("the corpus has no tags in XPOS or UPOS", corpus.source)
         corpus, held = _gold(corpus, column), None if dev is None else _gold(dev, column)
         columns = list(filter(corpus.has, TAG_COLUMNS))
         trainer = TagTrainer(language, self.learner, self.epochs, self.seed, self.log)
@@ -168,7 +179,7 @@ class Tagger(Model):
 
         Chunks come from the corpus' own tags, as in CoNLL-2000.
         """
-        gold = read_corpus(corpus).composed()
+        gold = _canonical(corpus)
         shared = [
             it for it in ("upos", "xpos", "feats") if it in self.tagset.columns and gold.has(it)
         ]

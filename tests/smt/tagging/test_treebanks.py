@@ -46,6 +46,29 @@ def test_it_fills_and_scores_just_the_columns_of_its_corpus(names):
     assert trained.annotate(gold).conllu() == gold.conllu()
 
 
+def test_feats_come_out_sorted_however_the_corpus_has_them(tagger):
+    def jumbled(corpus):
+        return corpus.replace(feats=["|".join(it.split("|")[::-1]) for it in corpus["feats"]])
+
+    gold = treebank(5, 1)
+    assert jumbled(gold)["feats"] != gold["feats"]
+    assert Tagger(epochs=3).fit(jumbled(treebank(150))).annotate(gold)["feats"] == gold["feats"]
+    assert tagger.evaluate(jumbled(gold)) == tagger.evaluate(gold)
+
+
+def test_lemmas_follow_the_turkish_capitals():
+    dotless = "\N{LATIN SMALL LETTER DOTLESS I}"
+    forms, lemmas = ["İpler", "Irklar", "Evler"], ["ip", f"{dotless}rk", "ev"]
+    corpus = Corpus.of([forms], lemma=[lemmas], upos=[["NOUN"] * 3])
+    found = Tagger(epochs=1).fit(corpus).annotate([["İzler", "Irmaklar"]])
+    assert found["lemma"] == ["iz", f"{dotless}rmak"]
+
+
+def test_a_corpus_without_tags_is_told_both_columns():
+    with pytest.raises(InputError, match="no tags in XPOS or UPOS"):
+        Tagger().fit(only(treebank(3), "lemma", "feats"))
+
+
 def test_dev_and_test_may_have_fewer_columns():
     lines = []
     trained = Tagger(epochs=2, log=lines.append).fit(treebank(150), only(treebank(9, 1), "xpos"))
