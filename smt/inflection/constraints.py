@@ -63,11 +63,14 @@ class Categories:
     def of_tags(self, tags: Iterable[str]) -> Array:
         return np.fromiter(map(self.of_tag, tags), np.int64)
 
-    def share(self, tokens: Tokens, constraints: Array) -> None:
-        """Add to the constraints what those of agreeing words imply."""
+    def share(self, tokens: Tokens, constraints: Array, asked: Array) -> None:
+        """Add to the constraints what those of agreeing words imply.
+
+        ``asked`` also has what no candidate meets, such as the person of a past verb.
+        """
 
         def may_be(value: str) -> Array:
-            given = np.append(constraints, 0) & self.masks[self.category_of[value]]
+            given = np.append(asked, 0) & self.masks[self.category_of[value]]
             return (given == 0) | (given & self._bits[value] != 0)
 
         agreements = self.rules.agreements(tokens, may_be)
@@ -108,10 +111,10 @@ class ConstrainedChoices(Choices):
         categories = categories_of(paradigms.language)
         prefixes, which = np.unique(paradigms.word_facts["prefix"][words], return_inverse=True)
         self.tokens.add_fact("onset", hash_names(it[:2] for it in paradigms.spell(prefixes))[which])
-        constraints = constraints.copy()
+        asked, constraints = constraints, constraints.copy()
         constraints[self.positions] &= ~self._keep(constraints)
         if shares and constraints.any():
-            categories.share(self.tokens, constraints)
+            categories.share(self.tokens, constraints, asked)
             constraints[self.positions] &= ~self._keep(constraints)
         for name in AGREEING:
             self.tokens.add_fact(f"given_{name}", constraints & categories.masks[name])

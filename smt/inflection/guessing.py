@@ -85,14 +85,33 @@ class GuessingParadigms(Paradigms):
         self.precedents, cells = precedents, np.diff(self.cell_offsets[self.form_offsets]).tolist()
         self._word_ids = {word: at for word, at in self._word_ids.items() if cells[at] > 1}
 
-    def _guessed(self, lemma: str, word_class: str) -> list[Form]:
+    def in_dictionary(self, lemma: str) -> list[Form]:
+        return self.dictionary.paradigm(lemma) or self.dictionary.paradigm(lemma.lower())
+
+    def doubts(self, words: Array, forms: Array) -> dict[int, str]:
+        """For each token whose form is a guess that is likely wrong, why."""
+        is_guess = self.form_facts["qualifiers"][forms] == self.symbols.add([_GUESSED])
+        tokens, doubt = np.flatnonzero(is_guess), functools.cache(self._doubt)
+        described = (self.spell(self.word_facts[it][words[tokens]]) for it in ("lemma", "class"))
+        return {at: it for at, it in zip(tokens.tolist(), map(doubt, *described)) if it}
+
+    def _doubt(self, lemma: str, word_class: str) -> str:
+        verbs = self.language.classes.verb
+        if " " in lemma:
+            return "only its last word is inflected: give each word as a token"
+        forms = self.in_dictionary(lemma) if word_class in verbs else []
+        if any(class_of(form.tags[0]) in verbs for form in forms):
+            return f"the dictionary has no {word_class} of this verb, so the form is a guess"
+        return ""
+
+    def guessed(self, lemma: str, word_class: str) -> list[Form]:
         if spelled := self.precedents.spellings.get(_key(lemma, word_class)):
             return [Form(spelled[0], (spelled[1],), "", "")]
         model = self.precedents.model_for(lemma, word_class)
         if model is None or lemma.isupper():
             return []
-        forms, guessed = self.dictionary.paradigm(model), []
-        for form in forms or self.dictionary.paradigm(model.lower()):
+        guessed = []
+        for form in self.in_dictionary(model):
             is_usual = class_of(form.tags[0]) == word_class and not form.qualifiers
             rule = EditRule.between(model, form.text) if is_usual else None
             if rule and (text := rule._replace(lowers=False).apply(lemma)):

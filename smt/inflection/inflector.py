@@ -195,9 +195,8 @@ class Inflector(Model):
         paradigms = self.paradigms
         paradigms.forget_if_full()
         requests = RequestReader(paradigms, given).read(corpus)
-        chosen = _choose(
-            self._chooser, paradigms, requests.words, corpus.offsets, requests.constraints
-        )
+        asked = requests.constraints | requests.endings
+        chosen = _choose(self._chooser, paradigms, requests.words, corpus.offsets, asked)
         return spelled_out(paradigms, corpus, requests, *chosen)
 
     def _paradigms_for(self, corpus: Corpus) -> GuessingParadigms:

@@ -13,16 +13,19 @@ from features.kernels import Array
 from features.spans import owners_of
 from smt.corpus import MISSING, Corpus
 from smt.inflection.constraints import categories_of
+from smt.inflection.guessing import GuessingParadigms
 from smt.languages import Language
 from smt.morphology import GLUE, class_of
 from smt.morphology.feats import categories_in, format_feats, parse_feats
 from smt.morphology.tags import class_in
-from smt.paradigms.table import Paradigms
 
 #: A lemma, a tag, and perhaps FEATS as text or by name.
 Word: TypeAlias = tuple[str, str] | tuple[str, str, str | Mapping[str, str]]
 #: How far after its verb a corpus puts an ending: ``chciał by m``.
 _CLITIC_DISTANCES = (1, 2)
+_CLASS_CHANGING = ("tense", "mood")
+#: The names that `str.title` would misspell.
+_NAMES = {name.title(): name for name in ("VerbForm", "PrepCase", "SubGender")}
 
 
 class GivenCategories:
@@ -71,7 +74,7 @@ class TokenRequests(NamedTuple):
 
 
 class RequestReader:
-    def __init__(self, paradigms: Paradigms, given: str) -> None:
+    def __init__(self, paradigms: GuessingParadigms, given: str) -> None:
         self._paradigms, self._given = paradigms, GivenCategories(given, paradigms.language)
         self._categories = categories_of(paradigms.language)
         self._class_in = functools.partial(class_in, paradigms.dictionary.tagset)
@@ -89,33 +92,50 @@ class RequestReader:
         classes = list(map(class_for, corpus["lemma"], which.tolist()))
         words = self._paradigms.word_ids(corpus["lemma"], classes)
         constraints = np.array([it.constraint for it in requests], np.int64)[which]
-        endings = self._endings(np.array(classes, object), constraints, corpus.offsets)
         troubled = np.flatnonzero(np.array([bool(it.problems) for it in requests], bool)[which])
         problems = {at: list(requests[which[at]].problems) for at in troubled.tolist()}
+        endings = self._endings(corpus, np.array(classes, object), constraints, problems)
         return TokenRequests(words, constraints, endings, problems)
 
     def _request(self, xpos: str, upos: str, feats_text: str) -> Request:
         categories, rules = self._categories, self._categories.rules
-        feats = {it[:1].upper() + it[1:]: v.title() for it, v in parse_feats(feats_text).items()}
+        feats, problems = _tidy_feats(feats_text)
+        in_tag = list(self._in_tag(xpos))
         name = self._class_in(upos if xpos == MISSING else xpos)
-        plain = rules.classes_for(name, {})
-        is_open = name not in plain or self._given.mask(name) & categories.masks["tense"]
-        classes = tuple(map(self._class_in, rules.classes_for(name, feats) if is_open else plain))
-        mask, constraint, problems = self._given.mask(classes[0]), 0, []
+        classes = tuple(
+            map(self._class_in, rules.classes_for(name, self._hints(name, feats, in_tag)))
+        )
+        mask, constraint = self._given.mask(classes[0]), 0
+        problems = problems if mask else []
         said = (categories_in(feats) | rules.read_feats(feats)).items()
-        for category, values in [*self._in_tag(xpos), *said]:
+        for category, values in [*in_tag, *said]:
             own, bits = categories.masks.get(category, -1), categories.bits(values.split("."))
             if not (values and mask & own == own):
                 continue
+            for value in values.split("."):
+                if not categories.bits([value]) & own:
+                    problems.append(f"'{value}' is no {category} that the inflector knows")
             if not bits & own:
-                problems.append(f"'{values}' is no {category} that the inflector knows")
-            elif constraint & own and not constraint & own & bits:
+                continue
+            if constraint & own and not constraint & own & bits:
                 earlier, later = categories.spell(constraint & own), categories.spell(bits)
                 problems.append(f"the {category} is given both as {earlier} and as {later}")
             else:
                 constraint = constraint & ~own | bits & (constraint & own or own)
-        problems += [f"'{it}' in FEATS lacks a value" for it in feats if mask and not feats[it]]
         return Request(classes, constraint, tuple(problems))
+
+    def _hints(
+        self, name: str, feats: dict[str, str], in_tag: list[tuple[str, str]]
+    ) -> dict[str, str]:
+        """The FEATS that may choose the class: all for a UPOS, and otherwise those to be read."""
+        masks, mask = self._categories.masks, self._given.mask(name)
+        hidden = {it.title() for it in _CLASS_CHANGING if not mask & masks[it]}
+        tagged = {it.title(): value.title() for it, value in in_tag if it in _CLASS_CHANGING}
+        if name not in self._categories.rules.classes_for(name, {}):
+            return feats | tagged
+        if len(hidden) == len(_CLASS_CHANGING):
+            return {}
+        return {it: value for it, value in (feats | tagged).items() if it not in hidden}
 
     def _in_tag(self, xpos: str) -> Iterator[tuple[str, str]]:
         """Fields may come in any order, and dots join alternatives. An underscore says nothing."""
@@ -136,32 +156,53 @@ class RequestReader:
     def _first_class(self, lemma: str, classes: Sequence[str]) -> str:
         if len(classes) == 1:
             return classes[0]
-        look_up = self._paradigms.dictionary.paradigm
-        found = {class_of(form.tags[0]) for form in look_up(lemma) or look_up(lemma.lower())}
+        found = {class_of(form.tags[0]) for form in self._paradigms.in_dictionary(lemma)}
         return next((name for name in classes if name in found), classes[0])
 
-    def _endings(self, classes: Array, constraints: Array, offsets: Array) -> Array:
+    def _endings(
+        self, corpus: Corpus, classes: Array, constraints: Array, problems: dict[int, list[str]]
+    ) -> Array:
         """Take them out of the constraints. A clitic that is its own token gets them instead."""
         categories, rules = self._categories, self._categories.rules
-        is_host, sentences = np.isin(classes, rules.hosts), owners_of(offsets)
+        is_host, sentences = np.isin(classes, rules.hosts), owners_of(corpus.offsets)
         endings = np.zeros_like(constraints)
         for mask in categories.masks.values():
             given = constraints & mask
             endings |= given * (is_host & (given & ~categories.bits(rules.by_clitics) == 0))
         constraints &= ~endings
-        hosts = np.flatnonzero(endings)
+        hosts, person = np.flatnonzero(endings), categories.masks["person"]
+        is_particle = np.array(corpus["lemma"], object) == rules.conditional
         for distance in _CLITIC_DISTANCES:
             near = np.minimum(hosts + distance, len(classes) - 1)
-            is_split = (classes[near] == rules.clitic) & (sentences[near] == sentences[hosts])
-            is_free = is_split & (constraints[near] & categories.masks["person"] == 0)
-            constraints[near[is_free]] |= endings[hosts[is_free]] & categories.masks["person"]
-            endings[hosts[is_split]] = 0
+            is_near = sentences[near] == sentences[hosts]
+            if distance == 1:
+                endings[hosts[is_near & is_particle[near]]] &= ~categories.masks["mood"]
+            is_split = is_near & (classes[near] == rules.clitic)
+            verbs, clitics = hosts[is_split], near[is_split]
+            asked, own = endings[verbs] & person, constraints[clitics] & person
+            for verb in verbs[(asked != 0) & (own != 0) & (asked & own == 0)].tolist():
+                problems.setdefault(verb, []).append("its ending is given another person")
+            constraints[clitics] |= asked * (own == 0)
+            endings[verbs] &= ~person
         speakers, gender = categories.bits(rules.speakers), categories.masks["gender"]
         may_speak = (constraints & gender == 0) | (constraints & speakers != 0)
-        speaking = np.flatnonzero((endings & categories.masks["person"] != 0) & may_speak)
+        speaking = np.flatnonzero((endings & person != 0) & may_speak)
         constraints[speaking] |= gender * (constraints[speaking] & gender == 0)
         constraints[speaking] &= speakers | ~gender
         return endings
+
+
+def _tidy_feats(text: str) -> tuple[dict[str, str], list[str]]:
+    """FEATS in their usual letter case, and what is wrong with them."""
+    feats, problems = dict[str, str](), []
+    for item in text.title().split("|"):
+        for name, value in parse_feats(item).items():
+            name = _NAMES.get(name, name)
+            if not value:
+                problems.append(f"'{name}' in FEATS lacks a value")
+            elif feats.setdefault(name, value) != value:
+                problems.append(f"{name} is given both as {feats[name]} and as {value}")
+    return feats, problems
 
 
 def corpus_of_words(sentences: Iterable[Sequence[Word]]) -> Corpus:

@@ -11,12 +11,14 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
+from features.spans import owners_of
 from smt.corpus import Corpus
 from smt.inflection.constraints import categories_of
+from smt.inflection.guessing import GuessingParadigms
 from smt.inflection.requests import TokenRequests
 from smt.morphology import class_of
 from smt.morphology.bits import AGREEING
-from smt.paradigms.table import Paradigms, cased_like
+from smt.paradigms.table import cased_like
 from smt.text.cells import named
 
 #: Is told of each word that cannot have the categories that it was given. It may raise.
@@ -36,7 +38,7 @@ class Inflected(NamedTuple):
 
 
 def spelled_out(
-    paradigms: Paradigms, corpus: Corpus, requests: TokenRequests, forms: Array, tags: Array
+    paradigms: GuessingParadigms, corpus: Corpus, requests: TokenRequests, forms: Array, tags: Array
 ) -> Inflected:
     """``forms`` and ``tags`` are ids in the paradigms."""
     categories, lemmas = categories_of(paradigms.language), corpus["lemma"]
@@ -44,10 +46,12 @@ def spelled_out(
         paradigms.spell(paradigms.form_facts["spelling"][forms]),
         named(paradigms.tags, tags),
     )
-    unmet = categories.unmet(requests.constraints, categories.of_tags(paradigms.tags)[tags])
+    bits = categories.of_tags(paradigms.tags)[tags]
+    unmet = categories.unmet(requests.constraints, bits)
+    endings = requests.endings | _persons_of_subjects(paradigms, corpus, requests, bits)
     joined = functools.cache(functools.partial(_with_ending, paradigms))
-    for at in np.flatnonzero(requests.endings).tolist():
-        if whole := joined(lemmas[at], names[at], int(requests.endings[at])):
+    for at in np.flatnonzero(endings).tolist():
+        if whole := joined(lemmas[at], names[at], int(endings[at])):
             spellings[at], names[at] = whole
         else:
             unmet[at] |= requests.endings[at]
@@ -57,30 +61,63 @@ def spelled_out(
             causes[at] = [*causes.get(at, ()), cause]
         elif class_of(corpus["xpos"][at]) == names[at]:
             names[at] = corpus["xpos"][at]
+    for at, cause in paradigms.doubts(requests.words, forms).items():
+        causes[at] = [*causes.get(at, ()), cause]
     told = {at: f"'{lemmas[at]}': {'; '.join(causes[at])}" for at in sorted(causes)}
     return Inflected(requests.words, spellings, names, told)
 
 
-def _lack(paradigms: Paradigms, lemma: str, tag: str, unmet: int) -> str:
+def _persons_of_subjects(
+    paradigms: GuessingParadigms, corpus: Corpus, requests: TokenRequests, bits: Array
+) -> Array:
+    """The endings that verbs owe to a nominative pronoun before them: ``ja czytałam``.
+
+    One of the two must be given a category, and no ending may be a token of their sentence.
+    """
+    categories, classes = categories_of(paradigms.language), paradigms.language.classes
+    rules, person = categories.rules, categories.masks["person"]
+    names, sentences = paradigms.word_facts["class"][requests.words], owners_of(corpus.offsets)
+    asked = requests.constraints | requests.endings
+
+    def in_class(*wanted: str) -> Array:
+        return np.isin(names, paradigms.symbols.add(wanted))
+
+    words = np.flatnonzero(~in_class(*classes.adverb, *classes.particle))
+    subjects, verbs = words[:-1], words[1:]
+    is_subject = in_class(*classes.pronoun) & (bits & categories.bits(["nom"]) != 0)
+    is_open = in_class(*rules.hosts) & (asked & person == 0)
+    is_open &= ~np.isin(sentences, sentences[in_class(rules.clitic)])
+    is_pair = is_subject[subjects] & is_open[verbs] & (sentences[subjects] == sentences[verbs])
+    is_pair &= asked[subjects] | asked[verbs] != 0
+    is_pair &= bits[subjects] & bits[verbs] & categories.masks["number"] != 0
+    endings = np.zeros_like(asked)
+    endings[verbs[is_pair]] = bits[subjects[is_pair]] & person & categories.bits(rules.by_clitics)
+    return endings
+
+
+def _lack(paradigms: GuessingParadigms, lemma: str, tag: str, unmet: int) -> str:
     """A word that never changes is not held to lexical values, such as a particle's polarity.
 
     A number or a symbol is held to none.
     """
     categories = categories_of(paradigms.language)
     if class_of(tag) == tag:
-        unmet &= sum(map(categories.masks.__getitem__, AGREEING)) * any(map(str.isalpha, lemma))
+        held = sum(map(categories.masks.__getitem__, AGREEING)) | categories.bits(["com", "sup"])
+        unmet &= held * any(map(str.isalpha, lemma))
         return f"the dictionary does not inflect it as {tag}, so it is copied" if unmet else ""
     masks = categories.masks.items()
     lacking = (f"{name} {categories.spell(unmet & mask)}" for name, mask in masks if unmet & mask)
     return f"it cannot have {' and '.join(lacking)}, so it is {tag}"
 
 
-def _with_ending(paradigms: Paradigms, lemma: str, tag: str, ending: int) -> tuple[str, str] | None:
+def _with_ending(
+    paradigms: GuessingParadigms, lemma: str, tag: str, ending: int
+) -> tuple[str, str] | None:
     """The whole word and its tag, from the tag of the stem and the bits of an ending."""
     categories, dictionary = categories_of(paradigms.language), paradigms.dictionary
     shared = sum(categories.masks[name] for name in ("number", "gender", "aspect"))
     by_clitics, stem = categories.bits(categories.rules.by_clitics), categories.of_tag(tag)
-    forms = dictionary.paradigm(lemma) or dictionary.paradigm(lemma.lower())
+    forms = paradigms.in_dictionary(lemma) or paradigms.guessed(lemma, class_of(tag))
     for form in sorted(forms, key=lambda it: bool(it.qualifiers)):
         is_alike = class_of(form.tags[0]) == class_of(tag)
         for word in paradigms.rules.whole_words(form, dictionary.tagset) if is_alike else ():

@@ -106,7 +106,7 @@ class CategoryRules(NamedTuple):
 
     >>> from smt.languages import POLISH
     >>> POLISH.category_rules().classes_for("verb", {"Tense": "Past"})
-    ('praet', 'winien')
+    ('praet', 'winien', 'qub')
     """
 
     #: The categories of tags besides `smt.morphology.CATEGORIES`, with their values.
@@ -122,6 +122,8 @@ class CategoryRules(NamedTuple):
     #: The class of endings that corpora split off, and the classes that take them.
     clitic: str
     hosts: tuple[str, ...]
+    #: The lemma of the particle that makes them conditional.
+    conditional: str
     #: The values that those classes have only with a clitic, and the genders that can speak.
     by_clitics: tuple[str, ...]
     speakers: tuple[str, ...]

@@ -11,6 +11,7 @@ from features.kernels import Array
 from smt.languages.language import Agreement, CategoryRules
 from smt.languages.polish_words import CLASSES, WORDS
 from smt.morphology import GLUE, parse_tag
+from smt.morphology.feats import categories_in
 from smt.templates import Tokens
 
 #: Where a word has one spelling for both values, its tag names neither.
@@ -39,6 +40,8 @@ _FROM_FEATS = {
     "PrepCase=Npr": {"prepositional": "npraep"},
     "Variant=Long": {"accent": "akc", "vocalicity": "wok"},
     "Variant=Short": {"accent": "nakc", "vocalicity": "nwok"},
+    "Mood=Cnd": {"tense": ""},  # The conditional has no tenses.
+    **{f"SubGender=Masc{it}": {"gender": f"m{it}"} for it in "123"},
 }
 _FROM_UPOS = {
     "noun": ("subst", "brev"),
@@ -70,6 +73,9 @@ def _implied(tag: str) -> Iterator[str]:
 
 def _read_feats(feats: Mapping[str, str]) -> dict[str, str]:
     found = {it.lower(): feats[it].lower() for it in ("Tense", "Mood") if it in feats}
+    if "Animacy" in feats and "Gender" not in feats:  # Only masculines differ in it.
+        found |= categories_in({"Gender": "Masc,Fem,Neut", "Animacy": feats["Animacy"]})
+        found |= {"gender": "m1"} if feats["Animacy"] == "Hum" else {}
     for name, value in feats.items():
         found |= _FROM_FEATS.get(f"{name}={value}", {})
     # Treebanks also give the person of an owner, and 0 for an impersonal verb.
@@ -77,15 +83,14 @@ def _read_feats(feats: Mapping[str, str]) -> dict[str, str]:
 
 
 def _verb_classes(feats: Mapping[str, str]) -> tuple[str, ...]:
-    form, tense, mood = (feats.get(name) for name in ("VerbForm", "Tense", "Mood"))
+    form, tense, mood, voice = map(feats.get, ("VerbForm", "Tense", "Mood", "Voice"))
     choices = [
         (form == "Inf", ("inf",)),
         (form == "Vnoun", ("ger",)),
         (form == "Conv", ("pant",) if tense == "Past" else ("pcon", "pant")),
-        (
-            form == "Part" and "Voice" in feats,
-            ("ppas" if feats.get("Voice") == "Pass" else "pact",),
-        ),
+        (form in ("Part", None) and voice == "Pass", ("ppas",)),
+        (form == "Part" and voice is not None, ("pact",)),
+        (form == "Part" and "Case" in feats, ("ppas", "pact")),
         (feats.get("Person") == "0", ("imps",)),
         (mood == "Imp", ("impt",)),
         (mood == "Cnd" or tense == "Past", ("praet", "winien")),
@@ -97,8 +102,15 @@ def _verb_classes(feats: Mapping[str, str]) -> tuple[str, ...]:
 
 def _classes_for(name: str, feats: Mapping[str, str]) -> tuple[str, ...]:
     asked = _verb_classes(feats)
+    if feats.get("Abbr") == "Yes" and name in (*_FROM_UPOS, "adj", "adv", "qub", "part"):
+        return ("brev", *_FROM_UPOS.get(name, (name,)))
+    if name == "adj" and ("Hyph" in feats or "PrepCase" in feats):  # biało-czerwony, po polsku
+        return ("adja" if "Hyph" in feats else "adjp", name)
+    if name == "aux" and "Person" in feats and not feats.keys().isdisjoint(("Variant", "Clitic")):
+        return (RULES.clitic,)
     if name in _VERBS:
-        return asked or ("fin", "winien", "pred")
+        # Treebanks call some particles auxiliaries, such as by and niech.
+        return (*(asked or ("praet",) * ("Gender" in feats) + ("fin", "winien", "pred")), "qub")
     if name in CLASSES.conjugation and name not in asked:
         return (*(it for it in asked if it in CLASSES.conjugation), name)
     if name in ("noun", "adj") and feats.get("VerbForm") in ("Vnoun", "Part"):
@@ -107,7 +119,10 @@ def _classes_for(name: str, feats: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def _agreements(tokens: Tokens, may_be: Callable[[str], Array]) -> list[Agreement]:
-    """Adjectives just before a noun and not after one; a clause's first noun before its verb."""
+    """Adjectives just before a noun and not after one; a clause's first noun before its verb.
+
+    A pronoun also gives that verb its gender and person, and agrees with an adjective after być.
+    """
     links, in_class = tokens.links, functools.partial(tokens.has, "class")
     noun, relative = in_class("subst", "depr", "ger"), tokens.has("lemma", *WORDS.relative)
     heads = tokens.after(~in_class("adj") | relative)
@@ -116,7 +131,18 @@ def _agreements(tokens: Tokens, may_be: Callable[[str], Array]) -> list[Agreemen
     verb = in_class("fin", "praet", "bedzie", "winien") & may_be("ter")
     is_subject = (noun | in_class("ppron3")) & may_be("nom") & is_first & verb[links["right"]]
     subjects = np.flatnonzero(is_subject & ~tokens.has("lemma", *WORDS.copula))
+    nexts = tokens.after(~in_class(*CLASSES.adverb, *CLASSES.particle))
+    is_nominative = may_be("nom") & (is_first | ~may_be("acc"))
+    has_gender = ~(may_be("m1") & may_be("f") & may_be("n"))
+    is_third = in_class("ppron3") & has_gender & verb[nexts]
+    is_speaker = in_class("ppron12") & in_class("fin", "praet", "bedzie", "winien")[nexts]
+    pronouns = np.flatnonzero(is_nominative & (is_third | is_speaker))
+    is_predicate = in_class("adj", "ppas") & may_be("nom") & ~noun[heads]
+    described = pronouns[tokens.has("lemma", "być")[nexts[pronouns]]]
+    described = described[is_predicate[nexts[nexts[described]]]]
     return [
+        Agreement(pronouns, nexts[pronouns], ("number", "gender", "person")),
+        Agreement(described, nexts[nexts[described]], ("number", "gender", "case")),
         Agreement(modifiers, heads[modifiers], ("number", "case")),
         Agreement(subjects, links["right"][subjects], ("number",)),
     ]
@@ -129,6 +155,7 @@ RULES = CategoryRules(
     _classes_for,
     _agreements,
     clitic="aglt",
+    conditional="by",
     hosts=("praet", "winien"),
     by_clitics=("pri", "sec", "cnd"),
     speakers=("m1", "f"),

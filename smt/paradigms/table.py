@@ -108,7 +108,7 @@ class Paradigms:
                 for spelling in (lemma, lemma.lower(), lemma.capitalize()):
                     if own := self._select(look_up(spelling), word_class):
                         break
-                guessed = [] if own else self._guessed(lemma, word_class)
+                guessed = [] if own else self.guessed(lemma, word_class)
                 facts.append(self._describe(lemma, word_class, own or guessed, look_up(spelling)))
                 if spelling != lemma:
                     own = [form._replace(text=cased_like(lemma, form.text.lower())) for form in own]
@@ -130,7 +130,7 @@ class Paradigms:
         self.form_offsets = _extended(self.form_offsets, form_counts)
         self.cell_offsets = _extended(self.cell_offsets, list(map(len, tag_sets)))
 
-    def _guessed(self, lemma: str, word_class: str) -> list[Form]:
+    def guessed(self, lemma: str, word_class: str) -> list[Form]:
         """The forms of a word that the dictionary lacks. A subclass may guess them."""
         return []
 

@@ -25,7 +25,7 @@ def inflector():
 
 
 def words(text):
-    return [tuple(token.split("/")) for token in text.split()]
+    return [tuple(token.replace("~", " ").split("/")) for token in text.split()]
 
 
 def said(inflector, text, **options):
@@ -64,6 +64,26 @@ def test_every_learner_gives_each_cell_that_is_asked_for(learner):
         ("być/AUX/Tense=Fut|Person=1|Number=Plur", "będziemy"),
         ("znać/VERB/Mood=Imp|Number=Plur|Person=2", "znajcie"),
         ("nie/qub/Polarity=Neg 12/num:pl:gen:f", "nie 12"),
+        ("kot/NOUN/CASE=INS|NUMBER=PLUR", "kotami"),
+        ("pilot/NOUN/Animacy=Inan|Case=Acc|Number=Sing", "pilot"),
+        ("pilot/NOUN/Animacy=Hum|Case=Acc|Number=Sing", "pilota"),
+        ("nowy/adj:pos:pl:nom/Gender=Masc|SubGender=Masc1", "nowi"),
+        ("znać/verb:past:sg:pri:f", "znałam"),
+        ("znać/VERB/Gender=Fem|Number=Sing być/AUX/Number=Sing|Person=1|Variant=Short", "znała m"),
+        ("profesor/NOUN/Abbr=Yes biały/ADJ/Hyph=Yes polski/ADJ/PrepCase=Pre", "prof biało polsku"),
+        ("znać/fin:imp:pl:sec", "znajcie"),
+        ("znać/VERB/Gender=Fem|Number=Sing", "znała"),
+        ("znać/VERB/VerbForm=Part|Case=Gen|Gender=Fem|Number=Sing|Polarity=Pos", "znanej"),
+        ("znać/VERB/Voice=Pass|Case=Nom|Gender=Fem|Number=Sing|Polarity=Pos", "znana"),
+        ("znać/praet:sg:f/Mood=Cnd|Tense=Pres", "znałaby"),
+        ("znać/praet:sg:f:cnd by/qub", "znała by"),
+        ("znać/praet:sg:f:cnd:pri być/aglt:sg:nwok", "znałaby m"),
+        ("ja/ppron12:nom:f nie/qub znać/praet", "ja nie znałam"),
+        ("wy/ppron12:nom znać/praet:f:cnd", "wy znałybyście"),
+        ("ty/ppron12:sg:nom:sec znać/fin", "ty znasz"),
+        ("ja/ppron12:sg:nom:f znać/praet być/aglt:sg:pri:nwok", "ja znała m"),
+        ("on/ppron3:pl:nom:f być/praet stary/adj:pos", "one były stare"),
+        ("on/ppron3:pl:nom:m1 być/fin stary/adj:pos", "oni są starzy"),
     ],
 )
 def test_what_is_given_is_obeyed_and_the_rest_agrees(inflector, text, expected):
@@ -83,6 +103,11 @@ def test_what_is_given_is_obeyed_and_the_rest_agrees(inflector, text, expected):
         ("żaba/subst:sg:nom/Case=Ine", "żaba", "'ine' is no case"),
         ("żaba/subst:sg:nom/Plur", "żaba", "lacks a value"),
         ("Xyzq/subst:gen", "Xyzq", "does not inflect it"),
+        ("żaba/subst:sg/Case=Ins,Number=Plur", "żabą", "'number=plur' is no case"),
+        ("żaba/subst:sg/Case=Ins|Case=Gen", "żabą", "both as Ins and as Gen"),
+        ("wczoraj/ADV/Degree=Cmp", "wczoraj", "does not inflect it"),
+        ("znać/praet:sg:f:pri być/aglt:sg:sec:nwok", "znała ś", "another person"),
+        ("nowa~szkoła/subst:sg:gen", "nowa szkoły", "only its last word"),
     ],
 )
 def test_what_cannot_be_had_is_reported_and_the_rest_is_obeyed(inflector, text, form, cause):
@@ -103,6 +128,7 @@ def test_only_the_named_categories_are_read(inflector):
     assert said(inflector, text, given="none") == said(inflector, "mały/adj żaba/subst znać/fin")
     assert said(inflector, text, given="noun:number") == ("małe żaby znają", "")
     assert said(inflector, text, given="degree, subst:case+number")[0].split()[1] == "żabom"
+    assert said(inflector, "znać/fin:pl:sec/Mood=Imp", given="mood,number,person")[0] == "znajcie"
     for given in ("numbre", "nuon:number", ""):
         with pytest.raises(InputError, match="one of"):
             said(inflector, text, given=given)
@@ -120,6 +146,19 @@ def test_evaluation_hides_the_gold_categories_unless_told(inflector):
 
 def test_a_lemma_that_the_dictionary_lacks_inflects_as_a_like_one(inflector):
     assert said(inflector, "przy/prep nowy/adj megaszkoła/subst") == ("przy nowej megaszkole", "")
+
+
+def test_a_guessed_verb_takes_endings_and_a_known_one_is_not_guessed_in_silence(toy_corpus):
+    verbs = Corpus.of(
+        [["czytała", "czytam"]],
+        lemma=[["czytać", "czytać"]],
+        xpos=[["praet:sg:f:imperf", "fin:sg:pri:imperf"]],
+    )
+    trained = Inflector("ldf", epochs=1).fit(Corpus.joined([verbs, toy_corpus]))
+    assert said(trained, "blorpytać/praet:sg:f:pri") == ("blorpytałam", "")
+    models = sorted([*trained.paradigms.precedents.models, "pcon 0 " + "czytać"[::-1]])
+    trained.paradigms.follow(trained.paradigms.precedents._replace(models=models))
+    assert "the dictionary has no pcon of this verb" in said(trained, "przeczytać/pcon")[1]
 
 
 def test_an_abbreviation_is_spelled_as_in_the_corpus(toy_corpus):
