@@ -182,7 +182,9 @@ def run_vw_csv(flags: Namespace) -> None:
         header = _header(flags, source)
         if "_label" not in header.names and not flags.testonly:
             cause = "there is no column _label: name the one to predict with --label COLUMN"
-            raise InputError(cause, source.name)
+            if flags.final_regressor and not flags.initial_regressor:
+                raise InputError(cause, source.name)
+            session.logs.note(cause, "warn")
         file = TableFile(source, header=header, keeps_empty_rows=True)
         recipe = session.runner.model.settings.recipe
         try:
