@@ -79,8 +79,9 @@ def _reload(flags: Namespace, service: Service, logs: Logs, loaded: object) -> o
         # A terminal that closes sends SIGHUP too, which must not undo what was learned.
         if not flags.testonly and stamp in (loaded, service.last_saved):
             raise InputError("this is no new model, and would undo what has been learned", path)
-        if _is_of_table(path) == isinstance(service, TextService):
-            raise InputError("one model takes VW text, and the other takes JSON", path)
+        if (is_of_table := _is_of_table(path)) == isinstance(service, TextService):
+            found, served = ("the", "VW text") if is_of_table else ("not the", "JSON")
+            raise InputError(f"this is {found} model of a table, and clients send {served}", path)
         service.reload()
     except (InputError, OSError, MemoryError) as error:
         logs.note(f"{error}; the old model goes on serving", "error")

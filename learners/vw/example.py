@@ -174,7 +174,10 @@ class Example(Features):
         return self.scored.prediction
 
     def get_partial_prediction(self) -> float:
-        """The score before clipping and the link. With classes, it is the predicted one's."""
+        """The score before clipping and the link. With classes, it is the predicted one's.
+
+        Under ``--ect``, it is that of the last match on the way to the class.
+        """
         scores, place = self.scored.scores, int(self.scored.prediction) - self.scored.first_class
         return scores[place if 1 < len(scores) > place else 0]
 

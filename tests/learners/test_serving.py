@@ -244,10 +244,14 @@ def test_the_model_of_a_table_takes_json(here, leveret):
         "[" * 9999,
     ]
     requests = [*map(json.dumps, rows[:9]), *bad, *map(json.dumps, rows[9:])]
-    with daemon("-i model -f taught --probabilities"):
+    with daemon("-i model -f taught --probabilities") as process:
+        os.replace("model", "kept")
+        (here / "model").write_text("junk")
+        process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "not the model of a table" in (here / "log").read_text())
         answers = ask("\n".join(requests)).splitlines()
         assert all(it.startswith("error: ") for it in answers[9 : 9 + len(bad)])
         assert answers[:9] + answers[9 + len(bad) :] == expected.splitlines()
         assert ask(json.dumps(rows[0] | {"churn": "left"})) == expected.splitlines(True)[0]
-    taught = load("model").partial_fit(rows[:1], ["left"])
+    taught = load("kept").partial_fit(rows[:1], ["left"])
     assert load("taught").predict_proba(rows) == pytest.approx(taught.predict_proba(rows))

@@ -254,6 +254,18 @@ def test_every_offset_in_the_stride_can_be_read_and_set(flags, kept):
     assert ("rank" in actual.get_enabled_learners()) == bool(flags)
 
 
+def test_a_tournaments_partial_prediction_is_vws():
+    import vowpalwabbit
+
+    scores = []
+    for it in (Workspace("--ect 5 --quiet"), vowpalwabbit.Workspace("--ect 5 --quiet")):
+        for label in range(1, 6):
+            it.learn(f"{label} | w{label}")
+        it.predict(example := it.example("| w3"))
+        scores.append(example.get_partial_prediction())
+    assert scores[0] == pytest.approx(scores[1], 1e-4)
+
+
 def test_what_would_be_ignored_is_refused(here):
     (here / "data").write_text("1 | a\n-1 | b\n")
     with pytest.raises(ValueError, match="only from the file"):
