@@ -203,7 +203,8 @@ class Session:
                 raise InputError(f"{lack}, so there is no model to save in {path}", source)
 
     def save(self, path: FilePath) -> None:
-        """Write the model as it is now."""
+        """Write the model as it is now. An open mini-batch is closed, or the file would lack it."""
+        self.runner.model.finish_minibatch()
         self.require_weights([os.fspath(path)])
         self.note_run()
         write_model(path, streamed(self.runner.model, self.flags.predict_only_model))

@@ -244,7 +244,6 @@ class Workspace(Description):
     def save(self, filename: FilePath) -> None:
         """Write the model, for ``-i`` or `learners.load`. An open mini-batch is closed first."""
         with self._lock:
-            self._model.finish_minibatch()
             self._weights.page = None
             self._session.save(filename)
 

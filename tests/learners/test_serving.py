@@ -119,6 +119,12 @@ def test_a_bad_line_gets_one_error_and_changes_nothing(here, at_once):
     assert sorted(map(str, Path().rglob("*"))) == ["folder", "folder/in"]
 
 
+def test_a_save_holds_the_open_minibatch(here):
+    with service("--minibatch 4 -l 0.05 -f model") as it:
+        it.answer(b"1 | a\nsave|\n")
+        assert Workspace("-t -i model --quiet").predict("| a") == pytest.approx(0.1)
+
+
 def test_a_bad_group_gets_one_error(here):
     with service("--csoaa_ldf m -r raw") as it:
         answers = it.answer(b"1 | a\n2 | b\n\n1 | a:x:y:\n2 | b:1,5\n3 | c:1,5\n\n4 | d\n\n")
