@@ -182,7 +182,7 @@ def test_a_model_of_zeros_and_ones_parts_them_at_a_half_where_all_are_ones(here,
 def test_a_sweep_can_go_on_from_the_models_totals(data):
     ours("later -f start")
     report = ours("data -i start --preserve_performance_counters --sweep l=1,2")
-    assert reported(report, "number of examples") == 900
+    assert reported(report, "number of examples per pass") * 2 == 900  # As VW counts them.
 
 
 def test_several_classes_metrics_equal_scikit_learns(data):

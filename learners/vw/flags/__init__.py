@@ -51,6 +51,10 @@ class _FlagParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(message.removeprefix("argument "))
 
+    def print_help(self, file: Any = None) -> None:
+        """argparse's own would hide a failure to write."""
+        print(self.format_help(), end="", file=file)
+
 
 def _make_parser(given: set[str]) -> _FlagParser:
     """Unless help is wanted, with the given flags alone: all take as long as a small file."""

@@ -42,7 +42,7 @@ def shop(count=300, seed=0):
         }
     )
     price = 9 * (frame.year - 2015) + 2 * frame["size"].fillna(80) + 30 * (frame.city == "Oslo")
-    return frame, price + 20 * frame.is_new + 40 * (frame.sold.dt.weekday == 6) + 25 * is_liked
+    return frame, price + 20 * frame.is_new + 40 * (frame.sold.dt.day_of_week == 6) + 25 * is_liked
 
 
 @pytest.fixture(scope="module")
