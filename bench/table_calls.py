@@ -53,7 +53,7 @@ def held_out_loss(model: Any, X: Any, y: Any) -> float:
     if not hasattr(model, "classes_"):
         return float(np.mean((model.predict(X) - y) ** 2))
     chances = model.predict_proba(X)[np.arange(len(y)), np.searchsorted(model.classes_, y)]
-    return float(-np.log(chances).mean())
+    return float(-np.log(np.maximum(chances, np.finfo(float).eps)).mean())
 
 
 def split(name: str, seed: int) -> tuple[Any, Any, Any, Any]:
