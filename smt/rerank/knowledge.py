@@ -10,6 +10,7 @@ import numpy as np
 from features.kernels import Array
 from learners.model_file import StoredModel
 from smt.data.aligner import Aligner
+from smt.rerank.strengths import Strengths
 from smt.text.language_model import LanguageModel
 
 
@@ -18,12 +19,14 @@ class Knowledge(NamedTuple):
     frequent_words: Array = np.empty(0, np.uint32)  # Hashes, in lower case.
     lexicons: Mapping[str, Aligner] = {}  # By direction.
     has_readings: bool = False  # Whether the text could be given lemmas and tags.
+    strengths: Strengths | None = None  # Of merged systems.
 
     def stored(self) -> StoredModel:
         names = {"language_models": [*self.language_models], "lexicons": [*self.lexicons]}
         settings = {**names, "has_readings": self.has_readings}
         parts = {name: model.stored() for name, model in self.language_models.items()}
         parts |= {name: lexicon.stored() for name, lexicon in self.lexicons.items()}
+        parts |= {"strengths": self.strengths.stored()} if self.strengths else {}
         return StoredModel("knowledge", settings, {"frequent_words": self.frequent_words}, parts)
 
     @classmethod
@@ -34,4 +37,5 @@ class Knowledge(NamedTuple):
             stored.arrays["frequent_words"],
             {name: Aligner.restore(parts[name]) for name in names["lexicons"]},
             stored.settings["has_readings"],
+            Strengths.restore(parts["strengths"]) if "strengths" in parts else None,
         )

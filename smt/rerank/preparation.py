@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, cycle
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
 from learners.epochs import Log
-from learners.structured.ranking import best_of_groups
 from smt.data.aligner import MOST_WORD_PAIRS, Aligner, stems_of
 from smt.data.dataset import Dataset, RawChunk
 from smt.data.translations import read_sentences, without_answers
@@ -25,6 +24,7 @@ from smt.rerank.features.decoder import scores_named
 from smt.rerank.features.view import View
 from smt.rerank.knowledge import Knowledge
 from smt.rerank.readings import Annotator
+from smt.rerank.strengths import SYSTEM_SPREAD, calibrated, choices_of, leads_of, topics_of
 from smt.text.sentences import Sentences, Text, TextInput
 from smt.text.subwords import in_whole_words
 from smt.text.tokenizer import tokenized
@@ -32,8 +32,8 @@ from smt.text.vocabulary import Vocabulary, composed
 
 MOST_MONO_WORDS = 10_000_000
 _ALIGNED_PER_LIST = 4
-#: A system that scores so many points less than another has 1/e of its say.
-_SYSTEM_SPREAD = 4.0
+#: The systems' strengths are learned from a sample of no more than so many of their outputs.
+_MOST_OUTPUTS = 100_000
 
 
 def as_model_reads(config: FeatureConfig, dataset: Dataset) -> Dataset:
@@ -68,8 +68,18 @@ def prepared(
     dataset = as_model_reads(config, dataset)
     if learns_links:
         config = config._replace(aligner=_aligner(config._replace(aligner=None), dataset))
-    if config.needs.isdisjoint((MONO, REFERENCES)):
-        return config
+    if not config.needs.isdisjoint((MONO, REFERENCES)):
+        config = _with_counts(config, dataset, others, mono, log)
+    return _with_strengths(config, dataset) if config.systems else config
+
+
+def _with_counts(
+    config: FeatureConfig,
+    dataset: Dataset,
+    others: Mapping[str, Dataset],
+    mono: TextInput | None,
+    log: Log,
+) -> FeatureConfig:
     reader = _TextReader(config)
     if mono is not None:
         lines = _mono_lines(mono, [dataset, *others.values()], log)
@@ -96,16 +106,40 @@ def _weighted_systems(dataset: Dataset, scoring: Scoring, log: Log) -> dict[str,
 
     def totals(piece: RawChunk) -> Array:
         lists = piece.raw.parse(Vocabulary())
-        choices = [best_of_groups(votes, lists.offsets) for votes in scores_named(lists, labels)]
-        return scoring.statistics(lists, piece.references)[np.array(choices)].sum(axis=1)
+        choices = choices_of(lists, scores_named(lists, labels))
+        return scoring.statistics(lists, piece.references)[choices].sum(axis=0)
 
     scores = scoring.metric.score(np.sum(list(dataset.map(totals)), axis=0))
     name = labels[scores.argmax()].removeprefix(SYSTEM)
     log(
         f"The best system is {name}: {scoring.metric.name} {scores.max():.2f} on the training lists"
     )
-    weights = np.exp((scores - scores.max()) / _SYSTEM_SPREAD)
+    weights = np.exp((scores - scores.max()) / SYSTEM_SPREAD)
     return {labels[at]: float(weights[at]) for at in np.argsort(-scores, kind="stable")}
+
+
+def _with_strengths(config: FeatureConfig, dataset: Dataset) -> FeatureConfig:
+    extractor = Extractor(config._replace(tagger=None, parser=None, dictionary_lang=None))
+    labels, scoring = list(config.systems), extractor.scoring
+
+    def read(piece: RawChunk) -> tuple[Sentences, Array]:
+        view = extractor.words_of(piece)
+        choices = choices_of(view.lists, scores_named(view.lists, labels))
+        statistics = scoring.statistics(view.as_written[0], piece.references)
+        return topics_of(view.lists, choices), statistics[choices]
+
+    chosen = dataset.chosen[:: (len(dataset.chosen) * len(labels) - 1) // _MOST_OUTPUTS + 1]
+    parts, statistics = zip(*dataset._replace(chosen=chosen).map(read))
+    topics, shares = Sentences.joined(parts), np.array(list(config.systems.values()))
+    leads = leads_of(np.concatenate(statistics), scoring.metric, shares)
+    ids = dataset.nbest.ids[chosen].tolist()
+    subsets = _without_each_fold(dataset, ids, [dataset.references[0].lines[at] for at in ids])
+    known = [*config.references_by_fold, config.references or Knowledge()]
+    *by_fold, whole = (
+        knowledge._replace(strengths=strengths)
+        for strengths, knowledge in zip(calibrated(topics, leads, shares, subsets), cycle(known))
+    )
+    return config._replace(references=whole, references_by_fold=by_fold)
 
 
 def _aligner(config: FeatureConfig, dataset: Dataset) -> Aligner:
@@ -159,22 +193,27 @@ def _mono_lines(mono: TextInput, datasets: Sequence[Dataset], log: Log) -> list[
     return kept
 
 
+def _without_each_fold(dataset: Dataset, ids: list[int], references: list[str]) -> list[Array]:
+    """Of the sentences ``ids``, the places of those that each fold may learn from; then all."""
+    fold_of = np.full(dataset.size, -1)
+    for number, fold in enumerate(folds := dataset.folds()):
+        fold_of[dataset.nbest.ids[fold.chosen]] = number
+    # A sentence that recurs in another fold would still give its own reference away.
+    owners = Vocabulary(str).add(references)
+    return [
+        np.flatnonzero(~np.isin(owners, owners[fold_of[ids] == number]))
+        for number in range(len(folds) + 1)
+    ]
+
+
 def _reference_knowledge(
     config: FeatureConfig, dataset: Dataset, reader: _TextReader
 ) -> list[Knowledge]:
     """What the references say without each fold's own, and then what all of them say."""
-    fold_of = np.full(dataset.size, -1)
-    for number, fold in enumerate(folds := dataset.folds()):
-        fold_of[dataset.nbest.ids[fold.chosen]] = number
-    ids = np.flatnonzero(fold_of >= 0).tolist()
+    ids = np.sort(dataset.nbest.ids[dataset.chosen]).tolist()
     pairs = [(at, text.lines[at]) for at in ids for text in dataset.references if text.lines[at]]
     ids, lines = [at for at, _ in pairs], [line for _, line in pairs]
-    # A sentence that recurs in another fold would still give its own reference away.
-    owners = Vocabulary(str).add(lines)
-    subsets = [
-        np.flatnonzero(~np.isin(owners, owners[fold_of[ids] == number]))
-        for number in range(len(folds) + 1)
-    ]
+    subsets = _without_each_fold(dataset, ids, lines)
     sources = None
     if "lexicon" in config.features and dataset.source is not None:
         sources = reader.tokens([dataset.source.lines[at] for at in ids], config.has_raw_source)

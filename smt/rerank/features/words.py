@@ -10,13 +10,14 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.spans import offsets_of
+from features.spans import offsets_of, owners_of
 from smt.metrics import bleu, chrf
 from smt.metrics.consensus import expected_scores, standardized
 from smt.metrics.scoring import Scoring
 from smt.nbest import Hypothesis, Lists
 from smt.rerank.features.parts import Dense, Events
 from smt.rerank.features.view import View
+from smt.rerank.strengths import SYSTEM_SPREAD, choices_of, topics_of
 
 #: From a hypothesis and its source sentence, if there is one, to values by name.
 FeatureFunction: TypeAlias = Callable[[Hypothesis, str | None], Mapping[str, float]]
@@ -50,9 +51,19 @@ def _likeness(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
 
 
 def weighted_consensus(view: View, weights: Mapping[str, float]) -> Array:
-    """How like the systems' outputs each hypothesis is, if better systems count for more."""
-    votes = np.array(list(weights.values())) @ np.stack([view.votes[label] for label in weights])
-    return np.mean([scores[0] for _, scores in _likeness(view.lists, votes[None])], axis=0)
+    """How like the systems' outputs each hypothesis is, if better systems count for more.
+
+    Which are better is judged for each sentence. Older models have only the overall ``weights``.
+    """
+    lists, votes = view.lists, np.stack([view.votes[label] for label in weights])
+    shares = np.array(list(weights.values()))
+    if strengths := view.references.strengths:
+        leads = strengths.extra_leads(topics_of(lists, choices_of(lists, votes)))
+        by_list = shares * np.exp((leads - leads.max(axis=1, keepdims=True)) / SYSTEM_SPREAD)
+        votes = np.einsum("hs,sh->h", by_list[owners_of(lists.offsets)], votes)
+    else:
+        votes = shares @ votes
+    return np.mean([scores[0] for _, scores in _likeness(lists, votes[None])], axis=0)
 
 
 def systems(view: View) -> Iterator[Dense]:
