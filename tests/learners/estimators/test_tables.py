@@ -3,6 +3,7 @@
 import datetime
 import pickle
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -303,3 +304,11 @@ def test_a_model_of_a_table_reads_vw_text_in_raw_units():
     np.testing.assert_allclose(model.predict(lines), model.predict(frame), rtol=1e-4)
     with pytest.raises(InputError, match="needs a table"):
         LinearRegressor(interactions=[("year", "city")]).fit(frame, [1, 2, 3]).predict(lines)
+
+
+def test_a_released_model_of_a_frame_predicts_as_it_did():
+    model = learners.load(Path(__file__).parent.parent / "formats" / "frame-1.model")
+    frame = pd.DataFrame({"year": [2001.0, 2010, 2020, 2005], "city": ["a", None, "7", "b"]})
+    frame[0] = pd.Categorical([1, 2, 1, 3])
+    assert model.schema_ is None
+    np.testing.assert_allclose(model.predict(frame), [100.0, 20.0, 3.0, 40.0], atol=1e-3)
