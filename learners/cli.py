@@ -18,6 +18,7 @@ def _run() -> None:
         print(version("leveret"))
         return
     from features.kernels.cache import compile_alongside
+    from learners.vw.opening import holds_table_model
     from learners.vw.session import Session
 
     if not flags.quiet:
@@ -26,16 +27,15 @@ def _run() -> None:
         from learners.serving.daemon import serve
 
         return serve(flags)
-    if is_for_table(flags):
+    # A model with a schema reads any CSV by it, under --csv too.
+    if is_for_table(flags) or (flags.csv and holds_table_model(flags.initial_regressor)):
         from learners.tables.command import run_table
 
         return run_table(flags)
     if flags.csv:
-        from learners.tables.command import has_table_model, run_table
         from learners.tables.vw_csv import run_vw_csv
 
-        has_schema = flags.initial_regressor and has_table_model(flags)
-        return run_table(flags) if has_schema else run_vw_csv(flags)
+        return run_vw_csv(flags)
     if (flags.sweep or flags.tune) and not flags.dry_run:
         from learners.vw.sweeping import run_sweep
 

@@ -6,6 +6,7 @@ import contextlib
 import csv
 import io
 import itertools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -132,7 +133,7 @@ class TableFile:
         table.decimal_mark = self._decimal_mark
         return table
 
-    def head(self, size: int) -> tuple[Table, bool]:
+    def head(self, size: float) -> tuple[Table, bool]:
         """The first rows, which take about ``size`` bytes of memory; and whether they are all."""
         taken, is_whole = [], True
         with contextlib.closing(self.batches()) as batches:  # type: ignore[type-var]
@@ -144,6 +145,9 @@ class TableFile:
         if not any(it.num_rows for it in taken):
             raise InputError("the table has no rows", self.source.name)
         return self.table_of(pa.Table.from_batches(taken)), is_whole
+
+    def whole(self) -> Table:
+        return self.head(math.inf)[0]
 
     def _csv(self, file: io.BufferedReader, header: Header) -> Iterator[Any]:
         file.read(header.end)

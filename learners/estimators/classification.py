@@ -19,13 +19,13 @@ from learners.estimators.labels import coded
 from learners.estimators.linear import as_one
 from learners.estimators.tabular import RowEstimator
 from learners.linear.data import InFile
-from learners.linear.probabilities import class_probabilities
+from learners.linear.probabilities import class_probabilities, sigmoid
 from learners.linear.settings import Settings
 from learners.linear.tasks.task import task_of
 from learners.model_file import StoredModel
 
 _MANY_CLASSES = 20
-_SIGNS = np.array([1.0, -1.0])
+_SIGNS = np.array([-1.0, 1.0])
 
 
 def _is_fraction(label: Any) -> bool:
@@ -254,7 +254,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
         scores = self._class_scores(X)
         if scores.shape[1] > 1:
             return class_probabilities(scores, self.settings_.softmax)
-        return np.exp(-np.logaddexp(0, scores * _SIGNS))
+        return sigmoid(scores * _SIGNS)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""

@@ -17,6 +17,7 @@ from learners.estimators.classification import ClassEstimator, labels_in_text
 from learners.estimators.inputs import Inputs, Labelled
 from learners.estimators.labels import coded
 from learners.estimators.linear import as_one
+from learners.linear.probabilities import sigmoid
 from learners.linear.settings import Settings
 from learners.model_file import StoredModel
 
@@ -119,7 +120,7 @@ class MultiLabelClassifier(ClassEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Each label's own probability, by example and label."""
-        return np.exp(-np.logaddexp(0, -self.decision_function(X)))
+        return sigmoid(self.decision_function(X))
 
     def predict(self, X: Any) -> Any:
         """The labels of each example."""

@@ -48,6 +48,7 @@ class Problem:
         self._estimator, self._given, self._validation = estimator, given, validation
         self._is_sweep = bool(estimator.sweep or estimator.tune)
         self._examples: dict[Any, Examples | None] = {}
+        self._held_out: dict[Any, Examples | None] = {}
         period = plain(estimator.holdout_period) or 0
         if not isinstance(period, int) or period < 0 or period == 1:
             raise InputError(f"holdout_period must be None, or 2 or more, not {period!r}")
@@ -174,9 +175,10 @@ class Problem:
         data = self._data(settings, combination.schedule.holdout_period)
         if given is None:
             return data, None
-        held_out = self._estimator._examples(
-            given, settings, self.classes, examples and examples.columns
-        )
-        if held_out is None:
+        if settings.recipe not in self._held_out:
+            self._held_out[settings.recipe] = self._estimator._examples(
+                given, settings, self.classes, examples and examples.columns
+            )
+        if (held_out := self._held_out[settings.recipe]) is None:
             return data, InFile(given.inputs.source(is_last_read=not self._is_sweep))
         return data, InMemory(held_out.batch)

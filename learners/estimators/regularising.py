@@ -21,6 +21,7 @@ from learners.linear.model import LinearModel
 from learners.linear.passes import PassRecord
 from learners.linear.settings import Settings
 from learners.linear.state import SCALE, SQUARES, WEIGHT
+from learners.linear.tuning import rounded
 
 #: Past these, times the outputs, passes of the online learner are the better tool.
 MOST_VALUES, MOST_WEIGHTS = 100_000_000, 120_000
@@ -212,7 +213,7 @@ def fit_optimum(
     tried = strength = usual if l2 is None else max(l2 * total, _NO_STRENGTH * unit)
     if l2 is None and path.has_tests():
         tried, strength = path.best(_STEP * unit, least)
-        l2 = float(f"{strength / total:.3g}")
+        l2 = rounded(strength / total)
         strength = l2 * total
     elif path.has_tests() and (validation or metrics or is_judged):
         path.cost(strength)

@@ -21,6 +21,7 @@ from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.state import WEIGHT
 from learners.linear.sweep import Combination, Sweep
+from learners.linear.tuning import rounded
 
 #: With fewer examples, a tenth of them would tell nothing.
 FEWEST_TO_TUNE = 300
@@ -63,7 +64,7 @@ def fit_tuned(
     )
     if len(sample) < len(learned):
         values = {
-            name: _rounded(it * len(sample) / len(learned)) if name == "l2" else it
+            name: rounded(it * len(sample) / len(learned)) if name == "l2" else it
             for name, it in fit.values.items()
         }
         whole = InMemory(batch, chosen=learned)
@@ -80,10 +81,6 @@ def fit_tuned(
     )
 
 
-def _rounded(number: float) -> float:
-    return float(f"{number:.3g}")
-
-
 def _search(
     sweep: Sweep, combine: Callable[[dict[str, Any]], Combination], free: set[str], count: int
 ) -> None:
@@ -91,7 +88,7 @@ def _search(
 
     def attempt(name: str, values: list[float]) -> None:
         around = sweep.winner()[0].values if sweep.has_winner else {}
-        sweep.run([combine(around | {name: _rounded(it)}) for it in values])
+        sweep.run([combine(around | {name: rounded(it)}) for it in values])
 
     first = combine({})
     rule, lanes = rule_of(first.settings), min(first.settings.weight_count, 2)

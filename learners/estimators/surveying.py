@@ -85,9 +85,7 @@ class Survey:
         if other.inputs.is_text:
             return other
         if other.inputs.is_table_file:
-            other = other._replace(
-                inputs=Inputs(self._open(other.inputs, preprocessing).head(1 << 62)[0])
-            )
+            other = other._replace(inputs=Inputs(self._open(other.inputs, preprocessing).whole()))
         table, weight = other.inputs.table, preprocessing.weight_column
         if table and other.answers is None:
             has_weights = weight is not None and table.find(weight) is not None

@@ -205,7 +205,7 @@ class RowEstimator(LinearEstimator):
     def _test_examples(self, X: Any, shared: Any = None) -> Examples | None:
         inputs, schema = Inputs(X), self.schema_
         if inputs.is_table_file and schema:
-            inputs = Inputs(self._file(inputs).head(1 << 62)[0])
+            inputs = Inputs(self._file(inputs).whole())
         if schema and not inputs.is_text:
             inputs.schema, table = schema, inputs.table_for(schema)
             if table.row_count:

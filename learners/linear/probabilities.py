@@ -25,6 +25,11 @@ def linked(link: str, scores: Array) -> Array:
     return result
 
 
+def sigmoid(scores: Array) -> Array:
+    """It keeps its precision near 0, and never overflows."""
+    return np.exp(-np.logaddexp(0, -scores))
+
+
 def class_probabilities(scores: Array, softmax: bool = False) -> Array:
     """For scores by example and class: each sigmoid, or exponential, as a share of their sum."""
     if softmax:

@@ -17,6 +17,11 @@ MOST_PASSES = 30
 _MOST_WIDENINGS = 3
 
 
+def rounded(setting: float) -> float:
+    """To three digits, so that a user can type what was chosen."""
+    return float(f"{setting:.3g}")
+
+
 def tune(
     sweep: Sweep, combine: Callable[[dict[str, Any]], Combination], rate_name: str | None = None
 ) -> None:
@@ -38,8 +43,8 @@ def tune(
 
     def attempt(changes: Iterable[dict[str, float]]) -> None:
         known, around = [it.values for it, _ in sweep.trials], best().values
-        rounded = [{name: float(f"{it:.3g}") for name, it in each.items()} for each in changes]
-        if untried := [around | it for it in rounded if around | it not in known]:
+        tidy = [{name: rounded(it) for name, it in each.items()} for each in changes]
+        if untried := [around | it for it in tidy if around | it not in known]:
             sweep.run([combine(it)._replace(schedule=start.schedule) for it in untried])
 
     def scaled(name: str, value: float, powers: Iterable[float]) -> list[dict[str, float]]:

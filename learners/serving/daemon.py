@@ -10,13 +10,13 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from features.errors import InputError
-from features.files import open_bytes, stamp_if_any
+from features.files import stamp_if_any
 from features.outputs import atomic_output, descriptor_named
-from learners.model_file import is_model, parse_model
 from learners.serving.server import Server, Service
 from learners.serving.text import TextService
 from learners.vw.files import OUTPUTS
 from learners.vw.logs import Logs
+from learners.vw.opening import holds_table_model
 
 _DEFAULT_HOST, _DEFAULT_PORT = "127.0.0.1", 26542
 
@@ -53,21 +53,13 @@ def serve(flags: Namespace) -> None:
 
 
 def _service(flags: Namespace, logs: Logs) -> Service:
-    if _is_of_table(flags.initial_regressor):
+    if holds_table_model(flags.initial_regressor):
         from learners.serving.tables import TableService
 
         return TableService(flags)
     if flags.csv or flags.label or flags.weight:
         raise InputError("to serve the rows of a table, give -i a model that was trained on one")
     return TextService(flags, logs)
-
-
-def _is_of_table(path: str | None) -> bool:
-    if not stamp_if_any(path):
-        return False
-    with open_bytes(path or "") as content:
-        settings = parse_model(content, path or "").settings if is_model(content) else {}
-    return isinstance(own := settings.get("estimator"), dict) and "table" in own
 
 
 def _reload(flags: Namespace, service: Service, logs: Logs, loaded: object) -> object:
@@ -79,7 +71,7 @@ def _reload(flags: Namespace, service: Service, logs: Logs, loaded: object) -> o
         # A terminal that closes sends SIGHUP too, which must not undo what was learned.
         if not flags.testonly and stamp in (loaded, service.last_saved):
             raise InputError("this is no new model, and would undo what has been learned", path)
-        if (is_of_table := _is_of_table(path)) == isinstance(service, TextService):
+        if (is_of_table := holds_table_model(path)) == isinstance(service, TextService):
             found, served = ("the", "VW text") if is_of_table else ("not the", "JSON")
             raise InputError(f"this is {found} model of a table, and clients send {served}", path)
         service.reload()

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from features.errors import InputError
-from features.files import open_bytes, rereadable
+from features.files import rereadable
 from features.outputs import atomic_output, descriptor_named
 from features.tables.cells import guess
 from features.tables.columns import Kind
@@ -27,7 +27,6 @@ from learners.tables.predicting import predict_file
 from learners.tables.process import tune_process
 from learners.vw.files import check_files
 from learners.vw.logs import Logs
-from learners.vw.opening import parse_any
 from learners.vw.sweeping import aligned
 
 _CLASS_LOSSES = ("logistic", "hinge")
@@ -67,12 +66,6 @@ def run_table(flags: Namespace) -> None:
                 log(line)
         if flags.final_regressor:
             model.save(flags.final_regressor)
-
-
-def has_table_model(flags: Namespace) -> bool:
-    """Such a model reads any CSV by its schema, under --csv too."""
-    with open_bytes(flags.initial_regressor) as content:
-        return "table" in parse_any(content, flags.initial_regressor).settings.get("estimator", {})
 
 
 def _loaded(flags: Namespace) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from features.errors import InputError
-from features.files import FilePath, open_bytes
+from features.files import FilePath, open_bytes, stamp_if_any
 from learners.linear.index import RowIndex
 from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
@@ -25,6 +25,15 @@ def parse_any(content: Any, path: FilePath) -> StoredModel:
 
     with refusing_malformed(path):
         return parse_vw_model(content[:])
+
+
+def holds_table_model(path: str | None) -> bool:
+    """Whether there is such a file, and its model has a schema."""
+    if not stamp_if_any(path):
+        return False
+    with open_bytes(path or "") as content:
+        settings = parse_model(content, path or "").settings if is_model(content) else {}
+    return isinstance(own := settings.get("estimator"), dict) and "table" in own
 
 
 @contextlib.contextmanager

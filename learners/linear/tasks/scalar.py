@@ -20,6 +20,7 @@ from learners.linear.constants import best_constant, losses_at
 from learners.linear.losses import HINGE, LOGISTIC, POISSON, apply_link, loss_value
 from learners.linear.preparing import Lookup
 from learners.linear.printing import FIXED, Lines, lines_of
+from learners.linear.probabilities import sigmoid
 from learners.linear.results import Results, Span, Status
 from learners.linear.state import WIDE, WIDEST, Config, Learner, clip, lanes_of, widen_range
 from learners.linear.tasks.task import Task, commonest
@@ -174,7 +175,7 @@ class Scalar(Task):
         if len(others := labels[(np.abs(labels) % 1 > 0) | (np.abs(labels) > 1)]):
             raise InputError(f"these metrics need the labels 1 and -1 (or 0), not {others[0]:g}")
         if column == "chance":
-            return np.exp(-np.logaddexp(0, np.where(labels > 0, -scores, scores)))
+            return sigmoid(np.where(labels > 0, scores, -scores))
         if column == "truth":
             return (labels > 0).astype(np.int8)
         if column == "scores":
