@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import smt
-from learners.console import at_least
 from smt.cli import options
 from smt.cli.options import add_action
 
@@ -34,11 +33,11 @@ def _add_actions(
     actions = parser.add_subparsers(required=True, metavar="ACTION")
     train, apply, evaluate = (add_action(actions, *each) for each in summaries.items())
     train.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
-    train.add_argument("-o", "--output", required=True, metavar="MODEL")
+    options.add_output(train)
     train.add_argument("--dev", metavar="CORPUS", help="chooses the epoch (default: set aside)")
     train.add_argument("--lang", help="pl uses Morfeusz; other languages need only the corpus")
-    train.add_argument("--epochs", type=at_least(1), metavar="N")
-    train.add_argument("--seed", type=int, default=0, metavar="N")
+    options.add_epochs(train)
+    options.add_seed(train)
     apply.add_argument("model", metavar="MODEL")
     apply.add_argument("file", metavar="FILE", help=f"a sentence a line, n-best lists, {_CORPUS}")
     apply.add_argument(
@@ -57,9 +56,8 @@ def _add_actions(
 
 
 def _train(class_name: str, arguments: argparse.Namespace) -> None:
-    given = {name: vars(arguments).get(name) for name in ("learner", "tagger", "epochs", "seed")}
-    settings = {name: value for name, value in given.items() if value is not None}
-    model = getattr(smt, class_name)(arguments.lang, log=options.note, **settings)
+    settings = options.settings_of(arguments, "lang", "learner", "tagger", "epochs", "seed")
+    model = getattr(smt, class_name)(**settings)
     model.fit(arguments.corpus, arguments.dev).save(arguments.output)
 
 

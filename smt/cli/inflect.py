@@ -8,7 +8,6 @@ import sys
 from typing import TYPE_CHECKING
 
 from features.errors import InputError
-from learners.console import at_least
 from smt.cli import options
 from smt.cli.options import add_action
 from smt.languages import INFLECTED
@@ -32,8 +31,8 @@ def add_inflect(parser: argparse.ArgumentParser) -> None:
     add("--text", metavar="FILE", help="text to learn from as well, and then CORPUS is annotated")
     learners, explanation = ("ensemble", "crf", "perceptron", "ldf"), "(default: %(default)s)"
     add("--learner", type=str.lower, choices=learners, default=learners[0], help=explanation)
-    add("--epochs", type=at_least(1), metavar="N", help="the best of them on dev is kept")
-    add("-o", "--output", metavar="MODEL", required=True)
+    options.add_epochs(train)
+    options.add_output(train)
 
     apply = add_action(actions, "apply", "fill in FORM and XPOS of CoNLL-U", _apply)
     apply.add_argument("model", metavar="MODEL")
@@ -56,7 +55,7 @@ def add_inflect(parser: argparse.ArgumentParser) -> None:
     ablate = add_action(actions, "ablate", summary, _ablate)
     ablate.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
     ablate.add_argument("--test", metavar="CORPUS", help="what is scored (default: dev)")
-    ablate.add_argument("--report", metavar="FILE", help="also write a self-contained HTML page")
+    options.add_report(ablate)
     add = ablate.add_argument_group("BLEU on translations, not on the test corpus").add_argument
     add("--translations", metavar="FILE", help="tokenized text or n-best lists")
     add("-r", "--ref", action="append", help="their references")
@@ -69,7 +68,7 @@ def add_inflect(parser: argparse.ArgumentParser) -> None:
         each.add_argument("--lang", help=f"(default: the tagger's, or {INFLECTED[0].code})")
     for each in (train, ablate):
         each.add_argument("--dev", metavar="CORPUS", help="(default: a part of CORPUS)")
-        each.add_argument("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+        options.add_seed(each)
 
 
 def _train(arguments: argparse.Namespace) -> None:
@@ -85,8 +84,7 @@ def _train(arguments: argparse.Namespace) -> None:
         tagger = inflecting_tagger(arguments.tagger, lang)
         lang = tagger.lang
         parts.append(tagged_text(arguments.text or arguments.corpus, tagger))
-    settings = arguments.learner, arguments.epochs, arguments.seed % 2**64, options.note
-    inflector = Inflector(*settings, lang=lang)
+    inflector = Inflector(**options.settings_of(arguments, "learner", "epochs", "seed"), lang=lang)
     inflector.fit(Corpus.joined(parts), arguments.dev).save(arguments.output)
 
 
@@ -128,10 +126,7 @@ def _ablate(arguments: argparse.Namespace) -> None:
     test = read_corpus(arguments.test) if arguments.test else dev
     if test is None:
         raise InputError("too few sentences to set some aside: give --test", arguments.corpus)
-    seed, lang = (
-        arguments.seed % 2**64,
-        translations.tagger.lang if translations else arguments.lang,
-    )
+    seed, lang = arguments.seed, translations.tagger.lang if translations else arguments.lang
     report = ablate(corpus, dev, test, translations, seed, options.note, arguments.given, lang)
     options.show_report(report, arguments.report)
 

@@ -27,8 +27,7 @@ def _run(arguments: argparse.Namespace) -> None:
         for it in arguments.file
     ]
     paths = [path for _, path in given]
-    if paths.count("-") > 1:
-        raise InputError("only one input can be standard input (-)")
+    options.refuse_second_stdin(paths)
     guesses = iter(system_names([path for name, path in given if not name] or [""]))
     names = [name or next(guesses) for name, _ in given]
     for name, path in zip(names, paths):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from features.errors import InputError
 from features.outputs import check_outputs
+from learners.console import at_least
 
 if TYPE_CHECKING:
     from smt.data.dataset import Dataset
@@ -40,6 +41,35 @@ def add_action(
     if run:
         action.set_defaults(run=run)
     return action
+
+
+def _seed(text: str) -> int:
+    try:
+        return int(text) % 2**64
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number") from None
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=_seed, default=0, metavar="N", help="(default: 0)")
+
+
+def add_epochs(parser: argparse.ArgumentParser, explanation: str = "the best is kept") -> None:
+    parser.add_argument("--epochs", type=at_least(1), metavar="N", help=explanation)
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="MODEL", required=True)
+
+
+def add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="FILE", help="also write a self-contained HTML page")
+
+
+def settings_of(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """A model's parameters: ``log``, and those of the named options that were given."""
+    given = {name: vars(arguments).get(name) for name in names}
+    return {name: value for name, value in given.items() if value is not None} | {"log": note}
 
 
 def add_references(parser: argparse.ArgumentParser) -> None:
@@ -120,6 +150,11 @@ def open_held_out(arguments: argparse.Namespace, name: str) -> Dataset | None:
     return None
 
 
+def refuse_second_stdin(paths: list[str]) -> None:
+    if paths.count("-") > 1:
+        raise InputError("only one input can be standard input (-)")
+
+
 def check_paths(arguments: argparse.Namespace) -> None:
     """Refuse, before any work is done, inputs that clash and outputs that cannot be written."""
     given = vars(arguments)
@@ -129,8 +164,7 @@ def check_paths(arguments: argparse.Namespace) -> None:
         if name.partition("_")[0] in _INPUTS
     ]
     paths = [p for value in values for p in (value if isinstance(value, list) else [value]) if p]
-    if paths.count("-") > 1:
-        raise InputError("only one input can be standard input (-)")
+    refuse_second_stdin(paths)
     check_outputs([given.get("output"), given.get("report")], paths)
     if given.get("report"):
         from smt.report.page import require_libraries

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 
-from learners.console import at_least
 from smt.cli import options
 from smt.cli.options import add_action
 
@@ -20,9 +19,9 @@ def add_postedit(parser: argparse.ArgumentParser) -> None:
     add = train.add_argument
     add("--tagger", metavar="MODEL", required=True, help="from 'tagger train --lang pl'")
     add("--mono", metavar="TEXT", help="Polish text, a sentence a line")
-    add("--epochs", type=at_least(1), default=5, metavar="N", help="(default: 5)")
-    add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
-    add("-o", "--output", metavar="MODEL", required=True)
+    options.add_epochs(train, "(default: 5)")
+    options.add_seed(train)
+    options.add_output(train)
 
     add = add_action(actions, "apply", "print each sentence, repaired", _apply).add_argument
     add("model", metavar="MODEL")
@@ -37,9 +36,9 @@ def add_postedit(parser: argparse.ArgumentParser) -> None:
 def _train(arguments: argparse.Namespace) -> None:
     from smt.postedit import PostEditor
 
-    editor = PostEditor(arguments.tagger, arguments.epochs, arguments.seed % 2**64, options.note)
-    corpus, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
-    editor.fit_dataset(corpus, held, arguments.mono).save(arguments.output)
+    editor = PostEditor(**options.settings_of(arguments, "tagger", "epochs", "seed"))
+    dataset, held = options.open_lists(arguments), options.open_held_out(arguments, "dev")
+    editor.fit_dataset(dataset, held, arguments.mono).save(arguments.output)
 
 
 def _apply(arguments: argparse.Namespace) -> None:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from features.errors import InputError
 from features.outputs import atomic_output, check_outputs
-from learners.console import at_least
 from smt.cli import options
 
 if TYPE_CHECKING:
@@ -40,23 +39,22 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     learners = ("listwise", "mira", "perceptron", "mert", "pro")
     default = f"(default: {learners[0]})"
     add("--learner", type=str.lower, choices=learners, default=learners[0], help=default)
-    add("--epochs", type=at_least(1), metavar="N", help="the best is kept; for mert, starts")
+    options.add_epochs(parser, "the best is kept; for mert, starts")
     _add_metric(parser)
     add("--mono", metavar="TEXT", help="target-language text, a sentence a line")
-    add("--lang", type=str.lower, help="the target language; pl brings in the Polish dictionary")
+    add("--lang", help="the target language; pl brings in the Polish dictionary")
     add("--tagger", metavar="MODEL", help="from 'tagger train'")
     add("--parser", metavar="MODEL", help="from 'parser train'")
     add("--no-mbr", action="store_true", help="never choose by minimum Bayes risk")
-    add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+    options.add_seed(parser)
 
 
 def _reranker_for(arguments: argparse.Namespace, features: str | None) -> Reranker:
     from smt.rerank.reranker import Reranker
 
-    names = ("learner", "epochs", "lang", "tagger", "parser", "metric", "tokenize")
-    shared = {name: getattr(arguments, name) for name in names}
-    seed, minimum_risk = arguments.seed % 2**64, not arguments.no_mbr
-    return Reranker(features, **shared, minimum_risk=minimum_risk, seed=seed, log=options.note)
+    names = ("learner", "epochs", "lang", "tagger", "parser", "metric", "tokenize", "seed")
+    settings = options.settings_of(arguments, *names)
+    return Reranker(features, **settings, minimum_risk=not arguments.no_mbr)
 
 
 def add_rerank(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +65,7 @@ def add_rerank(parser: argparse.ArgumentParser) -> None:
     explanation = f"of {FEATURE_NAMES} (default: the best that the inputs allow)"
     train.add_argument("--features", metavar="A,B", action="append", help=explanation)
     train.add_argument("--dask", metavar="ADDRESS|local:N", help="extract features on a cluster")
-    train.add_argument("-o", "--output", metavar="MODEL", required=True)
+    options.add_output(train)
 
     apply = action("apply", "print the best hypothesis of each sentence", _apply)
     apply.add_argument("model", metavar="MODEL")
@@ -125,9 +123,8 @@ def _choose_by_risk(arguments: argparse.Namespace) -> None:
         raise InputError("--sharpness must be a number from 0 up")
     dataset = options.open_lists(arguments)
     scoring = dataset.scoring(arguments.metric, arguments.tokenize)
-    _print(
-        minimum_risk_chunks(dataset, scoring, arguments.sharpness), dataset.size, arguments.nbest
-    )
+    chunks = minimum_risk_chunks(dataset, scoring, arguments.sharpness)
+    _print(chunks, dataset.size, arguments.nbest)
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -158,7 +155,7 @@ def add_ablate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--base", metavar="A+B", help="sets to add to every row, and to test it against"
     )
-    parser.add_argument("--report", metavar="FILE", help="also write a self-contained HTML page")
+    options.add_report(parser)
     parser.set_defaults(run=_ablate)
 
 

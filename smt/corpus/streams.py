@@ -11,6 +11,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
+from features.spans import are_below, are_offsets
 from smt.corpus.corpus import EMPTY_SENTENCE, MISSING, Corpus
 from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, open_any
 from smt.text.cells import Coded, OtherLines
@@ -107,9 +108,9 @@ def checked(sentences: Sentences, vocabulary: Vocabulary) -> Sentences:
     """Sentences that a kernel can trust."""
     words = np.ascontiguousarray(sentences.words, np.int32)
     offsets = np.ascontiguousarray(sentences.offsets, np.int64)
-    if offsets[0] or offsets[-1] != len(words) or (np.diff(offsets) < 0).any():
+    if not are_offsets(offsets, len(words)):
         raise InputError("sentence offsets must rise from 0 to the number of words")
-    if len(words) and not 0 <= words.min() <= words.max() < len(vocabulary):
+    if not are_below(words, len(vocabulary)):
         raise InputError("a word id is not in the vocabulary")
     return Sentences(words, offsets)
 

@@ -13,12 +13,12 @@ import numpy as np
 from features.errors import InputError
 from features.hashing import hash_names
 from features.kernels import Array, jit, kernel
-from features.key_table import KeyTable, clear, find, insert
+from features.key_table import KeyTable, clear, find, insert, ngram_key
 from features.spans import offsets_of, places_in_spans
 from learners.model_file import StoredModel
 from smt.nbest.lists import Links
+from smt.text.keys import table_of
 from smt.text.sentences import Sentences
-from smt.text.stored_keys import table_of
 from smt.text.vocabulary import Vocabulary
 
 _STEM_LETTERS, _ROUNDS = 5, 5
@@ -31,7 +31,6 @@ _NO_WORD, _NO_WORD_PRIOR = 0, 0.3
 _SMOOTHING = 2.0
 _UNSEEN, _SPELLED_ALIKE, _WORTH_KEEPING = 1e-3, 0.5, 5e-3
 _FLOOR = 0.015
-_HALF = np.uint64(32)
 
 
 class _Lexicon(NamedTuple):
@@ -48,11 +47,6 @@ class _Pairs(NamedTuple):
 
 
 @jit
-def _key(source: int, target: int) -> np.uint64:
-    return np.uint64(source) << _HALF | np.uint64(target)
-
-
-@jit
 def _nearness(source: int, source_count: int, target: int, target_count: int) -> float:
     distance = (source + 0.5) / source_count - (target + 0.5) / target_count
     return 1 / (1 + _TENSION * distance * distance)
@@ -63,17 +57,14 @@ def _list_choices(pairs: _Pairs, table: KeyTable, keys: Array, found: Array, pri
     """For each target word, the pair that it makes with no word and with each source word."""
     clear(table, len(found))
     count = 0
-    for group in range(len(pairs.target_offsets) - 1):
-        source = pairs.sources.words[
-            pairs.sources.offsets[group] : pairs.sources.offsets[group + 1]
-        ]
-        for own in range(pairs.target_offsets[group], pairs.target_offsets[group + 1]):
-            target = pairs.targets.words[
-                pairs.targets.offsets[own] : pairs.targets.offsets[own + 1]
-            ]
+    sources, targets, target_offsets = pairs
+    for group in range(len(target_offsets) - 1):
+        source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
+        for own in range(target_offsets[group], target_offsets[group + 1]):
+            target = targets.words[targets.offsets[own] : targets.offsets[own + 1]]
             for place in range(len(target)):
                 for at in range(-1, len(source)):
-                    key = _key(source[at] if at >= 0 else _NO_WORD, target[place])
+                    key = ngram_key(source[at] if at >= 0 else _NO_WORD, target[place])
                     found[count] = insert(table, key) - 1
                     keys[found[count]] = key
                     nearness = _nearness(at, len(source), place, len(target))
@@ -85,17 +76,16 @@ def _list_choices(pairs: _Pairs, table: KeyTable, keys: Array, found: Array, pri
 def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
     """Each target word's likeliest source word, or -1."""
     table, probabilities = lexicon
-    for group in range(len(pairs.target_offsets) - 1):
-        source = pairs.sources.words[
-            pairs.sources.offsets[group] : pairs.sources.offsets[group + 1]
-        ]
-        for own in range(pairs.target_offsets[group], pairs.target_offsets[group + 1]):
-            start, end = pairs.targets.offsets[own], pairs.targets.offsets[own + 1]
+    sources, targets, target_offsets = pairs
+    for group in range(len(target_offsets) - 1):
+        source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
+        for own in range(target_offsets[group], target_offsets[group + 1]):
+            start, end = targets.offsets[own], targets.offsets[own + 1]
             for token in range(start, end):
-                stem, origins[token] = pairs.targets.words[token], -1
-                best = _NO_WORD_PRIOR * probabilities[find(table, _key(_NO_WORD, stem))]
+                stem, origins[token] = targets.words[token], -1
+                best = _NO_WORD_PRIOR * probabilities[find(table, ngram_key(_NO_WORD, stem))]
                 for at in range(len(source)):
-                    likelihood = np.float64(probabilities[find(table, _key(source[at], stem))])
+                    likelihood = np.float64(probabilities[find(table, ngram_key(source[at], stem))])
                     likelihood += _SPELLED_ALIKE * (source[at] == stem)
                     likelihood *= _nearness(at, len(source), token - start, end - start)
                     if likelihood > best:
@@ -104,15 +94,14 @@ def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
 
 @kernel
 def _sum_logs(lexicon: _Lexicon, pairs: _Pairs, logs: Array) -> None:
-    for group in range(len(pairs.target_offsets) - 1):
-        source = pairs.sources.words[
-            pairs.sources.offsets[group] : pairs.sources.offsets[group + 1]
-        ]
-        for own in range(pairs.target_offsets[group], pairs.target_offsets[group + 1]):
-            for token in range(pairs.targets.offsets[own], pairs.targets.offsets[own + 1]):
+    sources, targets, target_offsets = pairs
+    for group in range(len(target_offsets) - 1):
+        source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
+        for own in range(target_offsets[group], target_offsets[group + 1]):
+            for token in range(targets.offsets[own], targets.offsets[own + 1]):
                 likelihood = _FLOOR
                 for word in source:
-                    pair = find(lexicon.table, _key(word, pairs.targets.words[token]))
+                    pair = find(lexicon.table, ngram_key(word, targets.words[token]))
                     likelihood += lexicon.probabilities[pair]
                 logs[own] += math.log(likelihood)
 
@@ -159,11 +148,10 @@ class Aligner:
             return cls(np.empty(0, np.uint64), np.empty(0))
         table, keys = KeyTable.with_room(count), np.empty(count, np.uint64)
         found, priors = np.empty(count, np.int32), np.empty(count, np.float32)
-        _list_choices(
-            _Pairs(sources, targets, np.arange(len(kept) + 1)), table, keys, found, priors
-        )
+        pairs = _Pairs(sources, targets, np.arange(len(kept) + 1))
+        _list_choices(pairs, table, keys, found, priors)
         keys = keys[: table.size]
-        _, source_of = np.unique(keys >> _HALF, return_inverse=True)
+        _, source_of = np.unique(keys >> np.uint64(32), return_inverse=True)
         probabilities = np.ones(len(keys), np.float32)
         for _ in range(_ROUNDS):
             shares = probabilities.take(found) * priors
@@ -188,10 +176,10 @@ class Aligner:
         targets = places_in_spans(hypotheses.offsets)[linked].astype(np.int32)
         return Links(origins[linked], targets, np.searchsorted(linked, hypotheses.offsets))
 
-    def stored(self) -> StoredModel:
+    def to_stored(self) -> StoredModel:
         arrays = {"keys": self._keys, "probabilities": self._lexicon.probabilities[1:]}
         return StoredModel("aligner", {}, arrays)
 
     @classmethod
-    def restore(cls, stored: StoredModel) -> Aligner:
+    def from_stored(cls, stored: StoredModel) -> Aligner:
         return cls(stored.arrays["keys"], stored.arrays["probabilities"])

@@ -18,6 +18,7 @@ from smt.metrics.tokenizers import default_tokenizer
 from smt.nbest import Nbest, read_nbest
 from smt.nbest.parsing import RawLists
 from smt.nbest.reader import NbestInput
+from smt.text.cells import named
 from smt.text.punctuation import ATTACHED_MARK, looks_untokenized
 from smt.text.sentences import Text, TextInput, read_text, single_spaced
 from smt.text.subwords import in_whole_words
@@ -60,13 +61,13 @@ class Dataset(NamedTuple):
     scores: Mapping[str, Array] = {}  # From outside, for each hypothesis in the file's order.
 
     def piece(self, chosen: Array) -> RawChunk:
-        ids = self.nbest.ids[chosen].tolist()
+        ids = self.nbest.ids[chosen]
         is_by_line = self.trees is not None or self.scores
         lines = self.nbest.line_positions(chosen) if is_by_line else chosen[:0]
         return RawChunk(
             self.nbest.fetch(chosen),
-            [[text.lines[at] for at in ids] for text in self.references],
-            None if self.source is None else [self.source.lines[at] for at in ids],
+            [named(text.lines, ids) for text in self.references],
+            None if self.source is None else named(self.source.lines, ids),
             None if self.trees is None else self.trees.fetch(lines),
             {name: values[lines] for name, values in self.scores.items()},
         )
@@ -90,14 +91,17 @@ class Dataset(NamedTuple):
             tokenizer = default_tokenizer(texts, lang)
         return Scoring.named(metric, tokenizer)
 
-    def gap_statistics(self, scoring: Scoring | None = None) -> Array:
-        """Statistics, by sentence, of an empty output for those that have no list."""
+    def gap_statistics(self, scoring: Scoring) -> Array:
+        """The statistics of an empty output, for each sentence that has no list."""
         gaps = np.setdiff1d(np.arange(self.size), self.nbest.ids)
-        references = [[text.lines[at] for at in gaps] for text in self.references]
-        rows = (scoring or Scoring.named()).of_lines([""] * len(gaps), references)
-        statistics = np.zeros((self.size, rows.shape[1]), np.int32)
-        statistics[gaps] = rows
-        return statistics
+        references = [named(text.lines, gaps) for text in self.references]
+        return scoring.of_lines([""] * len(gaps), references)
+
+    def require_lists(self, has_development: bool) -> None:
+        """Refuse too few lists to train on."""
+        if len(self.chosen) < (1 if has_development else 2):
+            cause = "without development lists, training needs two lists or more"
+            raise InputError(cause, self.nbest.path)
 
     def folds(self) -> list[Dataset]:
         """Up to `FOLDS` parts. Neighbours stay together, since they may share a document."""
@@ -107,9 +111,7 @@ class Dataset(NamedTuple):
 
     def split(self, seed: int) -> tuple[Dataset, Dataset]:
         """Training lists, and a tenth (at most 2,000) set aside for development."""
-        if len(self.chosen) < 2:
-            cause = "without development lists, training needs two lists or more"
-            raise InputError(cause, self.nbest.path)
+        self.require_lists(has_development=False)
         shuffled = np.random.default_rng(seed).permutation(self.chosen)
         aside = min(max(len(shuffled) // 10, min(len(shuffled) // 3, 50), 1), 2000)
         training, development = np.sort(shuffled[aside:]), np.sort(shuffled[:aside])

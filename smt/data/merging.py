@@ -7,7 +7,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import repeat
 from typing import NamedTuple
 
 from features.errors import InputError
@@ -19,7 +18,7 @@ from smt.nbest.layout import SYSTEM, VOTES
 from smt.nbest.reader import NbestInput
 from smt.nbest.strings import JSON_LINES, escaped
 from smt.text.punctuation import looks_raw
-from smt.text.sentences import Text
+from smt.text.sentences import Text, with_gaps_filled
 from smt.text.subwords import in_whole_words
 from smt.text.vocabulary import Vocabulary, composed, unescape
 
@@ -61,16 +60,10 @@ def _label(name: str) -> str:
     return re.sub(r"[\s=|_]", "-", composed(str(name)))
 
 
-def _entries_of(nbest: Nbest) -> Iterator[_Entries]:
-    done = 0
+def _numbered_entries(nbest: Nbest) -> Iterator[tuple[int, _Entries]]:
     for lists in nbest.chunks(Vocabulary()):
-        texts = lists.texts(lists.everything)
-        entries = split_spans(list(zip(texts, lists.totals.tolist())), lists.offsets)
-        for sentence, own in zip(lists.ids.tolist(), entries):
-            yield from repeat((), sentence - done)
-            yield own
-            done = sentence + 1
-    yield from repeat(())
+        entries = list(zip(lists.texts(lists.everything), lists.totals.tolist()))
+        yield from zip(lists.ids.tolist(), split_spans(entries, lists.offsets))
 
 
 def _refuse_structure(lines: list[str], path: FilePath) -> None:
@@ -85,7 +78,8 @@ def _open(name: str, source: NbestInput, clip_infinity: bool) -> _System:
     path = source if isinstance(source, (str, os.PathLike)) else f"<{name}>"
     opened = open_translations(source, clip_infinity)
     if isinstance(opened, Nbest):
-        return _System(path, len(opened), len(opened), opened.has_totals, _entries_of(opened))
+        lists = with_gaps_filled(_numbered_entries(opened), len(opened), list)
+        return _System(path, len(opened), len(opened), opened.has_totals, lists)
     lines = in_whole_words(list(opened))
     _refuse_structure(lines[:_SAMPLE_LINES], path)
     if not looks_raw(lines[:_SAMPLE_LINES]):  # Only Moses' tokenized text is escaped.

@@ -60,10 +60,8 @@ def _fill_gains(state: BackgroundState, start: int, size: int, gains: Array) -> 
     background, first = state.background, 0.0
     for at in range(start, start + size, _AT_ONCE):
         words = _column(state, LENGTH, at)
-        matches, ngrams = (
-            _column(state, MATCHES, at) + background[MATCHES],
-            words + background[NGRAMS],
-        )
+        matches = _column(state, MATCHES, at) + background[MATCHES]
+        ngrams = words + background[NGRAMS]
         for order in range(1, ORDERS):
             matches = matches * (_column(state, MATCHES + order, at) + background[MATCHES + order])
             ngrams = ngrams * (max(words - order, 0.0) + background[NGRAMS + order])

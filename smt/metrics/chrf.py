@@ -30,18 +30,18 @@ def characters_of(lines: Sequence[str]) -> Sentences:
 
 def chrf(totals: Array) -> Any:
     """chrF from 0 to 100 of summed rows, or of each of many such sums."""
-    said, meant, common = (totals[..., column::3] for column in range(3))
-    orders = np.maximum(((said > 0) & (meant > 0)).sum(axis=-1), 1)
-    precision, recall = ((common / np.maximum(n, 1)).sum(axis=-1) / orders for n in (said, meant))
+    ours, theirs, common = (totals[..., column::3] for column in range(3))
+    orders = np.maximum(((ours > 0) & (theirs > 0)).sum(axis=-1), 1)
+    precision, recall = ((common / np.maximum(n, 1)).sum(axis=-1) / orders for n in (ours, theirs))
     weighted = np.maximum(_RECALL_WEIGHT * precision + recall, 1e-30)
     return 100 * ((1 + _RECALL_WEIGHT) * precision * recall / weighted)
 
 
 def _rows(hypotheses: Sentences, references: Sentences, list_offsets: Array) -> Array:
     rows, shorter = np.empty((len(hypotheses.lengths), ORDERS, 3), np.int32), np.arange(ORDERS)
-    meant = np.maximum(references.lengths[:, None] - shorter, 0)
-    rows[:, :, 1] = meant = meant.repeat(np.diff(list_offsets), axis=0)
-    rows[:, :, 0] = np.maximum(hypotheses.lengths[:, None] - shorter, 0) * (meant > 0)
+    theirs = np.maximum(references.lengths[:, None] - shorter, 0)
+    rows[:, :, 1] = theirs = theirs.repeat(np.diff(list_offsets), axis=0)
+    rows[:, :, 0] = np.maximum(hypotheses.lengths[:, None] - shorter, 0) * (theirs > 0)
     rows[:, :, 2] = clipped_matches(hypotheses, [references], list_offsets, ORDERS)
     return rows.reshape(-1, 3 * ORDERS)
 

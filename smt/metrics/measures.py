@@ -12,10 +12,10 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from smt.languages import language_for
-from smt.metrics import bleu as ours
+from smt.metrics import bleu
 from smt.metrics.chrf import characters_of, chrf, chrf_statistics
-from smt.metrics.tokenizers import OWN_TOKENIZERS, tokenizer_named
-from smt.text.vocabulary import Vocabulary, canonical, composed, unescape
+from smt.metrics.tokenizers import OWN_TOKENIZERS, cleaner_for, tokenizer_named
+from smt.text.vocabulary import Vocabulary, composed, unescape
 
 Lines: TypeAlias = Sequence[str]
 Tally: TypeAlias = Callable[[Lines, Sequence[Lines]], Array]
@@ -36,9 +36,9 @@ class MetricSettings(NamedTuple):
     has_pieces: bool = False
 
     @property
-    def clean(self) -> Callable[[str], str]:
-        """Only Moses' tokenized text is escaped. Raw text reaches the tokenizer as in sacrebleu."""
-        return canonical if self.tokenize == "none" else composed
+    def normalise(self) -> Callable[[str], str]:
+        clean = cleaner_for(self.tokenize)
+        return (lambda line: clean(line).lower()) if self.lowercase else clean
 
     def describing(self, systems: Sequence[Lines], references: Sequence[Lines]) -> MetricSettings:
         """These settings, with what their signatures must say of the text."""
@@ -75,9 +75,8 @@ def _on_prepared(count: Tally, prepare: Callable[[str], str]) -> Tally:
 
 def _on_words(count: Tally, settings: MetricSettings) -> Tally:
     """Count on lines as sacrebleu's BLEU sees them, with words one space apart."""
-    tokenize = tokenizer_named(settings.tokenize)
-    case, clean = str.lower if settings.lowercase else str, settings.clean
-    return _on_prepared(count, lambda line: tokenize(case(clean(line))))
+    tokenize, normalise = tokenizer_named(settings.tokenize), settings.normalise
+    return _on_prepared(count, lambda line: tokenize(normalise(line)))
 
 
 def _stand_in_references(settings: MetricSettings) -> list[list[Any]]:
@@ -100,14 +99,14 @@ def _signature(settings: MetricSettings, lowercase: bool = False) -> str:
 
 
 def _bleu_statistics(hypotheses: Lines, references: Sequence[Lines]) -> Array:
-    return ours.line_statistics(hypotheses, references, Vocabulary(str))
+    return bleu.line_statistics(hypotheses, references, Vocabulary(str))
 
 
 def _bleu_details(totals: Array) -> dict[str, Any]:
-    length, reference_length = int(totals[ours.LENGTH]), int(totals[ours.REFERENCE_LENGTH])
+    length, reference_length = int(totals[bleu.LENGTH]), int(totals[bleu.REFERENCE_LENGTH])
     return {
-        "precisions": ours.precisions(totals).tolist(),
-        "brevity_penalty": float(ours.brevity_penalty(totals)),
+        "precisions": bleu.precisions(totals).tolist(),
+        "brevity_penalty": float(bleu.brevity_penalty(totals)),
         "ratio": length / reference_length if reference_length else 0.0,
         "hyp_len": length,
         "ref_len": reference_length,
@@ -127,28 +126,26 @@ def _bleu(settings: MetricSettings) -> Measure:
     count, references = _on_words(_bleu_statistics, settings), _stand_in_references(settings)
     metric = BLEU(settings.lowercase, tokenize=settings.tokenize, references=references)
     signature = _signed(metric.get_signature(), settings)
-    return Measure("BLEU", signature, count, ours.bleu, _bleu_details, _bleu_remark)
+    return Measure("BLEU", signature, count, bleu.bleu, _bleu_details, _bleu_remark)
 
 
 def _multi_bleu(settings: MetricSettings) -> Measure:
     """The script reads bytes: it lowercases only ASCII, and neither tokenizes nor unescapes."""
     table = _ASCII_LOWER_CASE if settings.lowercase else {}
     count = _on_prepared(_bleu_statistics, lambda line: composed(line).translate(table))
-    return Measure("BLEU", "", count, lambda t: ours.bleu(t, False), _bleu_details, _bleu_remark)
-
-
-def _best_rows(rows: Array, merit: Callable[[Array], Any], references: Sequence[Lines]) -> Array:
-    """From a row for each set of references and each sentence, each sentence's best."""
-    is_given = np.array([[bool(line.strip()) for line in lines] for lines in references])
-    return rows[np.where(is_given, merit(rows), -np.inf).argmax(axis=0), np.arange(rows.shape[1])]
+    return Measure("BLEU", "", count, lambda t: bleu.bleu(t, False), _bleu_details, _bleu_remark)
 
 
 def _by_best_reference(
     count: Callable[[Lines, Lines], Array], merit: Callable[[Array], Any]
 ) -> Tally:
+    """Each sentence's row is that against its best reference. A blank line is none."""
+
     def counted(hypotheses: Lines, references: Sequence[Lines]) -> Array:
         rows = np.stack([count(hypotheses, lines) for lines in references])
-        return _best_rows(rows, merit, references)
+        is_given = np.array([[bool(line.strip()) for line in lines] for lines in references])
+        best = np.where(is_given, merit(rows), -np.inf).argmax(axis=0)
+        return rows[best, np.arange(len(best))]
 
     return counted
 
@@ -157,12 +154,11 @@ def _chrf(settings: MetricSettings) -> Measure:
     from sacrebleu import CHRF
 
     def count(hypotheses: Lines, references: Sequence[Lines]) -> Array:
-        said, *meant = map(characters_of, (hypotheses, *references))
-        return chrf_statistics(said, meant, np.arange(len(hypotheses) + 1))
+        ours, *theirs = map(characters_of, (hypotheses, *references))
+        return chrf_statistics(ours, theirs, np.arange(len(hypotheses) + 1))
 
     metric = CHRF(lowercase=settings.lowercase, references=_stand_in_references(settings))
-    case, clean = str.lower if settings.lowercase else str, settings.clean
-    counter = _on_prepared(count, lambda line: case(clean(line)))
+    counter = _on_prepared(count, settings.normalise)
     return Measure("chrF2", _signed(metric.get_signature(), settings), counter, chrf)
 
 
@@ -184,12 +180,12 @@ def _ter(settings: MetricSettings) -> Measure:
         return np.where(totals[..., 1] > 0, _error_rate(totals), 100.0 * (totals[..., 0] > 0))
 
     signature = _signed(metric.get_signature(), settings)
-    return Measure("TER", signature, _on_prepared(count, settings.clean), score)
+    return Measure("TER", signature, _on_prepared(count, cleaner_for(settings.tokenize)), score)
 
 
 def _f_measure(settings: MetricSettings) -> Measure:
     def count(hypotheses: Lines, references: Lines) -> Array:
-        columns = [ours.MATCHES, ours.LENGTH, ours.REFERENCE_LENGTH]
+        columns = [bleu.MATCHES, bleu.LENGTH, bleu.REFERENCE_LENGTH]
         return _bleu_statistics(hypotheses, [references])[:, columns]
 
     def score(totals: Array) -> Any:
@@ -209,7 +205,9 @@ def _wer(settings: MetricSettings) -> Measure:
 
     def count(hypotheses: Lines, references: Lines) -> Array:
         pairs = zip(map(str.split, hypotheses), map(str.split, references))
-        return np.array([(Levenshtein.distance(said, meant), len(meant)) for said, meant in pairs])
+        return np.array(
+            [(Levenshtein.distance(ours, theirs), len(theirs)) for ours, theirs in pairs]
+        )
 
     counter = _on_words(_by_best_reference(count, lambda rows: -_error_rate(rows)), settings)
     return Measure("WER", _signature(settings), counter, _error_rate)

@@ -14,7 +14,7 @@ import numpy as np
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
-from smt.languages import LANGUAGES, language_for
+from smt.languages import INFLECTED, language_for
 from smt.text.lines import read_lines
 from smt.text.vocabulary import canonical, lowered
 
@@ -44,7 +44,7 @@ def _roots_in(lang: str | None) -> Callable[[str], Iterable[str]]:
     if (dictionary := language_for(lang).dictionary()) is not None:
         return lambda word: [analysis.lemma.lower() for analysis in dictionary.analyses(word)]
     if lang not in _STEMMERS:
-        known = [*(str(it.code) for it in LANGUAGES if it.has_dictionary), *_STEMMERS]
+        known = [*(str(it.code) for it in INFLECTED), *_STEMMERS]
         raise InputError(f"METEOR has no stemmer for '{lang}', only for {', '.join(known)}")
     import snowballstemmer
 

@@ -17,7 +17,7 @@ from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
 
 
-def words_of(lines: Sequence[str]) -> Sentences:
+def word_ids(lines: Sequence[str]) -> Sentences:
     return Sentences.of(lines, Vocabulary(str))
 
 
@@ -31,7 +31,7 @@ class CorpusMetric(NamedTuple):
     #: From a sum of rows, or from many such sums, to 0-100.
     score: Callable[[Array], Any]
     #: From lines to the ids of what it counts. Words are tokenized first, as sacrebleu would.
-    encode: Callable[[Sequence[str]], Sentences] = words_of
+    encode: Callable[[Sequence[str]], Sentences] = word_ids
     #: From rows to 0-1, where `score` does not suit single sentences.
     smoothed: Callable[[Array], Array] | None = None
     #: A `jit` function for `smt.metrics.consensus`, and the longest n-grams that it reads. Without

@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
-from smt.metrics.metric import CorpusMetric, metric_named, words_of
-from smt.metrics.tokenizers import tokenizer_named
+from smt.metrics.metric import CorpusMetric, metric_named, word_ids
+from smt.metrics.tokenizers import cleaner_for, tokenizer_named
 from smt.nbest import Lists
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import canonical, composed
 
 
 class Scoring(NamedTuple):
@@ -35,7 +34,7 @@ class Scoring(NamedTuple):
     ) -> tuple[Sentences, list[Sentences]]:
         """What the metric counts, of the hypotheses and of each set of references."""
         hypotheses, vocabulary = lists.hypotheses, lists.vocabulary
-        counts_words = self.metric.encode is words_of
+        counts_words = self.metric.encode is word_ids
         has_plain_words = not (vocabulary.has_spaced_words or lists.layout.keeps_spacing)
         if counts_words and self.tokenizer == "none" and has_plain_words:
             return hypotheses, [Sentences.of(lines, vocabulary) for lines in references]
@@ -52,14 +51,13 @@ class Scoring(NamedTuple):
         return self.metric.statistics(*self.encode(lists, references), lists.offsets)
 
     def of_lines(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> Array:
-        said, *meant = self._encoded([hypotheses, *references])
-        return self.metric.statistics(said, meant, np.arange(len(hypotheses) + 1))
+        ours, *theirs = self._encoded([hypotheses, *references])
+        return self.metric.statistics(ours, theirs, np.arange(len(hypotheses) + 1))
 
     def _encoded(self, texts: Sequence[Sequence[str]]) -> list[Sentences]:
         """In one call, so that they share their ids."""
-        clean = canonical if self.tokenizer == "none" else composed
-        lines = list(map(clean, chain.from_iterable(texts)))
-        if self.metric.encode is words_of:
+        lines = list(map(cleaner_for(self.tokenizer), chain.from_iterable(texts)))
+        if self.metric.encode is word_ids:
             tokenize, skips_words = tokenizer_named(self.tokenizer), self.tokenizer == "13a"
             lines = [line if skips_words and line.isalnum() else tokenize(line) for line in lines]
         everything = self.metric.encode(lines)

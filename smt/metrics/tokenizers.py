@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from features.errors import InputError
 from smt.text.punctuation import looks_raw
+from smt.text.vocabulary import canonical, composed
 
 #: sacrebleu's tokenizers for the languages that 13a does not suit.
 OWN_TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
@@ -37,6 +38,11 @@ def default_tokenizer(texts: Sequence[Sequence[str]], lang: str | None) -> str:
 def is_raw(lines: Sequence[str]) -> bool:
     """Whether punctuation clings to words, or Chinese or Japanese has no spaces."""
     return default_tokenizer([lines], None) != "none"
+
+
+def cleaner_for(tokenizer: str) -> Callable[[str], str]:
+    """Only Moses' tokenized text is escaped. Raw text reaches the tokenizer as in sacrebleu."""
+    return canonical if tokenizer == "none" else composed
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import numpy as np
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array, kernel
-from features.spans import offsets_of, owners_of, take_spans
+from features.spans import offsets_of, owners_at, owners_of, take_spans
 from smt.nbest.layout import Layout, detect_layout
 from smt.nbest.strings import restored
 from smt.text.sentences import Sentences
@@ -75,7 +75,7 @@ class Origin(NamedTuple):
     run_lines: Array  # and that line's number in the file.
 
     def error_at(self, place: int, cause: str) -> InputError:
-        run = np.searchsorted(self.run_starts, place, "right") - 1
+        run = owners_at(self.run_starts, place)
         lines_before = np.count_nonzero(self.text[self.run_starts[run] : place] == 10)
         return InputError(cause, self.path, int(self.run_lines[run] + lines_before))
 

@@ -17,7 +17,7 @@ from features.files import FilePath, open_input
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
 from features.outputs import scratch_file
-from features.spans import offsets_of, take_spans
+from features.spans import offsets_of, split_by_size, take_spans
 from features.threads import map_ahead
 from smt.nbest.foreign import converter_for
 from smt.nbest.index import MAX_LINE_BYTES, MAX_SENTENCES, index_runs
@@ -26,6 +26,7 @@ from smt.nbest.lists import Hypothesis, Lists, Origin
 from smt.nbest.parsing import CAUSES, CHANGED, RawLists
 from smt.nbest.strings import from_json_lists, json_lines, list_count
 from smt.text.lines import BARE_RETURNS
+from smt.text.sentences import with_gaps_filled
 from smt.text.vocabulary import Vocabulary
 
 CHUNK_BYTES = 4 << 20
@@ -99,13 +100,8 @@ class Nbest:
         return max(int(self.ids[-1]) + 1 if len(self.ids) else 0, self._least_size)
 
     def __iter__(self) -> Iterator[list[Hypothesis]]:
-        expected = 0
-        for lists in self.chunks(Vocabulary()):
-            for entries in lists.as_objects():
-                yield from ([] for _ in range(expected, entries[0].id))
-                yield entries
-                expected = entries[0].id + 1
-        yield from ([] for _ in range(expected, len(self)))
+        found = (entries for lists in self.chunks(Vocabulary()) for entries in lists.as_objects())
+        return with_gaps_filled(((entries[0].id, entries) for entries in found), len(self), list)
 
     def verbatim(self) -> Nbest:
         """The same lists with pieces left apart, for models that learned from them so."""
@@ -156,8 +152,7 @@ class Nbest:
     def plan(self, chosen: Array | None = None) -> list[Array]:
         """Divide rising positions in `ids`, by default all, into chunks to `read`."""
         chosen = np.arange(len(self.ids)) if chosen is None else chosen
-        chunk_of_list = offsets_of(self._list_bytes[chosen])[:-1] // CHUNK_BYTES
-        return np.split(chosen, np.flatnonzero(np.diff(chunk_of_list)) + 1) if len(chosen) else []
+        return split_by_size(chosen, self._list_bytes[chosen], CHUNK_BYTES) if len(chosen) else []
 
     def read(self, chosen: Array, vocabulary: Vocabulary) -> Lists:
         """The lists at the given positions in `ids`. Threads may call this at once."""

@@ -13,15 +13,14 @@ from learners.structured.ranking import best_of_groups
 from smt.data.dataset import Dataset, RawChunk
 from smt.metrics import bleu
 from smt.metrics.bootstrap import paired_bootstrap
-from smt.metrics.metric import CorpusMetric, metric_named
+from smt.metrics.metric import CorpusMetric
 from smt.report import Comparison, Difference, SystemScore
-from smt.rerank.choosing import possible_features, split_features
+from smt.rerank.choosing import split_features
 from smt.rerank.decision import DecisionRule
 from smt.rerank.extraction import Extracted, Extractor
-from smt.rerank.features import TREES, is_dense, needs_of
+from smt.rerank.features import TREES, needs_of
 from smt.rerank.features.parts import Events, distinct_events, template_hashes
-from smt.rerank.gathering import extract_all, gap_rows
-from smt.rerank.methods import method_named
+from smt.rerank.gathering import extract_all
 from smt.rerank.preparation import as_model_reads
 from smt.rerank.reranker import Reranker
 from smt.rerank.training import Development, TrainingResult
@@ -43,9 +42,8 @@ class _AblationRow(NamedTuple):
 
 def default_rows(reranker: Reranker, dataset: Dataset, has_mono: bool = False) -> list[str]:
     """Each set that the inputs allow, then the default combination."""
-    sets = possible_features(dataset, reranker.lang, reranker.tagger, reranker.parser, has_mono)
-    allowed = filter(is_dense, sets) if method_named(reranker.learner).is_dense else sets
-    return [*allowed, "+".join(reranker.default_features(dataset, has_mono))]
+    combination = "+".join(reranker.default_features(dataset, has_mono))
+    return [*reranker.usable_features(dataset, has_mono), combination]
 
 
 def _by_set(extractor: Extractor, piece: RawChunk, fold: int | None) -> Extracted:
@@ -77,8 +75,10 @@ def ablate(
     config = reranker.configure(list(combinations), dataset, others, mono)
     config, folds, extracted = extract_all(config, dataset, list(others.values()), _by_set)
     judged, testing = list(others.values())[-1], extracted[-1]
-    gaps = {name: gap_rows(config, it)[: 0 if is_split else None] for name, it in others.items()}
-    training, metric = reranker.training(dataset), metric_named(config.metric)
+    gaps = {name: it.gap_statistics(config.scoring) for name, it in others.items()}
+    if is_split:  # The sentences without a list are no part of the tenth that was set aside.
+        gaps["dev"] = gaps["dev"][:0]
+    training, metric = reranker.training(dataset), config.scoring.metric
 
     def picks_of(rule: DecisionRule, sets: Sequence[str]) -> list[Array]:
         return [best_of_groups(rule.scores(it.example(sets), metric), it.offsets) for it in testing]
@@ -194,10 +194,8 @@ def _changes(
             source = unescape(dataset.source.lines[sentence]) if dataset.source else ""
             old, new = 100 * metric.sentence_scores(chunk.statistics[pair])
             remark = f"Line {sentence + 1}: sentence {metric.name} {old:.0f} → {new:.0f}"
-            reference, (was, now) = (
-                unescape(dataset.references[0].lines[sentence]),
-                lists.texts(pair),
-            )
+            reference = unescape(dataset.references[0].lines[sentence])
+            was, now = lists.texts(pair)
             changes.append(Difference(was, now, source, reference, remark))
     return changes
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from features.errors import InputError
 from smt.data.dataset import Dataset
-from smt.languages import LANGUAGES, language_for
+from smt.languages import INFLECTED, language_for
 from smt.rerank.config import FeatureConfig, ListSample, first_lists
 from smt.rerank.features import (
     DENSE,
@@ -42,7 +42,7 @@ DEFAULT_FEATURES = (
     *("context", "lexicon", "references", "lm", "systems", "scores"),
 )
 _SAMPLED_LISTS = 50
-_WITH_DICTIONARY = " or ".join(str(it.code) for it in LANGUAGES if it.has_dictionary)
+_WITH_DICTIONARY = " or ".join(str(it.code) for it in INFLECTED)
 _REMEDIES = {
     SOURCE: "the source sentences (--source)",
     MONO: "target-language text (--mono)",
@@ -112,7 +112,7 @@ def possible_features(
 
 
 def make_config(
-    choice: FeatureChoice | None,
+    choice: FeatureChoice,
     dataset: Dataset,
     lang: str | None,
     tagger: Tagger | None,
@@ -126,7 +126,7 @@ def make_config(
     if parser is not None and dataset.trees is not None:
         raise InputError("give a parser or a file of trees, not both")
     possible = possible_features(dataset, lang, tagger, parser, has_mono)
-    features, functions = split_features(choice or [n for n in DEFAULT_FEATURES if n in possible])
+    features, functions = split_features(choice)
     for name in features:
         if name not in (*possible, *functions):
             remedy = _REMEDIES[FEATURE_SETS[name].needs[-1]]

@@ -40,7 +40,7 @@ def _extract(
 ) -> Sealed:
     with _building:
         if job.extractor is None:
-            job.extractor = Extractor(FeatureConfig.restore(job.stored, job.functions))
+            job.extractor = Extractor(FeatureConfig.from_stored(job.stored, job.functions))
     return Sealed(extract(job.extractor, piece.content, fold))
 
 
@@ -56,7 +56,7 @@ def extract_on_cluster(
     """
     with connect(dask) if isinstance(dask, str) else contextlib.nullcontext(dask) as client:
         ahead = _CHUNKS_AHEAD_PER_WORKER * worker_count(client)
-        stored = config.stored(with_folds=True)
+        stored = config.to_stored(with_folds=True)
         job = upload(client, _TravellingConfig(stored, list(config.functions.values())))
 
         def examples(dataset: Dataset, fold: int | None) -> Iterator[Any]:

@@ -10,16 +10,14 @@ from learners.model_file import StoredModel
 from smt import tagging
 from smt.data.aligner import Aligner
 from smt.data.dataset import Dataset
+from smt.metrics.scoring import Scoring
 from smt.metrics.tokenizers import is_raw
 from smt.nbest import Lists
 from smt.nbest.layout import SYSTEM
-from smt.rerank.features import (
-    DENSE,
-    needs_of,
-)
+from smt.rerank.counted_models import CountedModels
+from smt.rerank.features import DENSE, needs_of
 from smt.rerank.features.decoder import DecoderScores, check_width, require_scores
 from smt.rerank.features.words import FeatureFunction
-from smt.rerank.knowledge import Knowledge
 from smt.text.subwords import in_whole_words
 from smt.text.vocabulary import Vocabulary
 
@@ -28,7 +26,11 @@ if TYPE_CHECKING:
     from smt.tagging import Tagger
 
 
-_COUNTED = {"aligner": Aligner.restore, "mono": Knowledge.restore, "references": Knowledge.restore}
+_COUNTED = {
+    "aligner": Aligner.from_stored,
+    "mono": CountedModels.from_stored,
+    "references": CountedModels.from_stored,
+}
 
 #: Some hypotheses of one list: each one's total, and its scores by label.
 ListSample: TypeAlias = Sequence[tuple[float, dict[str, list[float]]]]
@@ -61,26 +63,31 @@ class FeatureConfig(NamedTuple):
     #: Each merged system's weight in their consensus, by label. The first was best in training.
     systems: Mapping[str, float] = {}
     aligner: Aligner | None = None
-    mono: Knowledge | None = None
-    references: Knowledge | None = None
+    mono: CountedModels | None = None
+    references: CountedModels | None = None
     #: For each fold of the training lists, what the other folds' references say. It is not saved.
-    references_by_fold: Sequence[Knowledge] = ()
+    references_by_fold: Sequence[CountedModels] = ()
 
     @property
     def needs(self) -> set[str]:
         return needs_of(self.features)
 
     @property
+    def scoring(self) -> Scoring:
+        return Scoring.named(self.metric, self.tokenizer)
+
+    @property
     def baseline(self) -> str:
-        return (
-            f"the system {next(iter(self.systems)).removeprefix(SYSTEM)}"
-            if self.systems
-            else "the decoder"
-        )
+        best = next(iter(self.systems), None)
+        return f"the system {best.removeprefix(SYSTEM)}" if best else "the decoder"
 
     @property
     def uses_given_links(self) -> bool:
         return "source" in self.features and self.aligner is None
+
+    def without_annotation(self) -> FeatureConfig:
+        """For reading words alone."""
+        return self._replace(tagger=None, parser=None, dictionary_lang=None)
 
     def for_input(self, dataset: Dataset) -> FeatureConfig:
         """Set to tokenize what is raw, unless links, trees or Moses count the words as written."""
@@ -138,7 +145,7 @@ class FeatureConfig(NamedTuple):
         check_width(scores.widths, dataset.nbest.path)
         return self._replace(scores=scores)
 
-    def stored(self, with_folds: bool = False) -> StoredModel:
+    def to_stored(self, with_folds: bool = False) -> StoredModel:
         settings: dict[str, Any] = self._asdict() | {
             "functions": list(self.functions),
             "scores": self.scores and self.scores._asdict(),
@@ -148,11 +155,13 @@ class FeatureConfig(NamedTuple):
         counted = {name: settings.pop(name) for name in _COUNTED}
         folds = settings.pop("references_by_fold")
         counted |= {f"fold {at}": it for at, it in enumerate(folds if with_folds else ())}
-        parts |= {name: model.stored() for name, model in counted.items() if model is not None}
+        parts |= {name: model.to_stored() for name, model in counted.items() if model is not None}
         return StoredModel("reranker features", settings, {}, parts)
 
     @classmethod
-    def restore(cls, stored: StoredModel, functions: Sequence[FeatureFunction]) -> FeatureConfig:
+    def from_stored(
+        cls, stored: StoredModel, functions: Sequence[FeatureFunction]
+    ) -> FeatureConfig:
         settings: dict[str, Any] = dict(stored.settings)
         given = {function.__name__: function for function in functions}
         if missing := [name for name in settings["functions"] if name not in given]:
@@ -173,7 +182,7 @@ class FeatureConfig(NamedTuple):
         for name in _COUNTED.keys() & stored.parts.keys():
             settings[name] = _COUNTED[name](stored.parts[name])
         folds = [part for name, part in stored.parts.items() if name.startswith("fold ")]
-        return cls(**settings, references_by_fold=list(map(Knowledge.restore, folds)))
+        return cls(**settings, references_by_fold=list(map(CountedModels.from_stored, folds)))
 
 
 def first_lists(dataset: Dataset) -> Lists:

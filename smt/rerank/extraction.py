@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
+from features.spans import less_firsts
 from learners.structured.ranking import Candidates, best_of_groups
 from smt.data.aligner import stems_of
 from smt.data.dataset import RawChunk
-from smt.metrics.scoring import Scoring
 from smt.nbest import Lists
 from smt.nbest.layout import ABSENT
 from smt.rerank.config import FeatureConfig
@@ -29,9 +29,10 @@ from smt.text.vocabulary import Vocabulary, composed
 _MOST_UNITS = 30.0
 
 
-def from_firsts(values: Array, list_offsets: Array) -> Array:
-    """Only differences within a list matter, and small numbers keep their precision."""
-    return values - np.repeat(values[..., list_offsets[:-1]], np.diff(list_offsets), axis=-1)
+def usual_size(differences: Array) -> float:
+    """The median of those that are not 0, since a penalty for an unknown word dwarfs the rest."""
+    sizes = np.abs(differences)
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
 
 
 class RankedChunk(NamedTuple):
@@ -48,8 +49,7 @@ class RankedChunk(NamedTuple):
 
     def extra_words(self) -> Array:
         """How much longer each hypothesis is than the first of its list."""
-        lengths, offsets = self.lengths.astype(np.float32), self.candidates.group_offsets
-        return lengths - np.repeat(lengths[offsets[:-1]], np.diff(offsets))
+        return less_firsts(self.lengths.astype(np.float32), self.candidates.group_offsets)
 
 
 class Extracted(NamedTuple):
@@ -76,8 +76,9 @@ class Extracted(NamedTuple):
         sparse = [item for item in found if isinstance(item, SharedParts)]
         no_rows = np.empty((0, len(self.totals)), np.float32)
         values = np.concatenate([no_rows, *(item.values for item in dense)], dtype=np.float32)
-        values = np.ascontiguousarray(from_firsts(values, self.offsets))
-        priors = from_firsts(self.totals, self.offsets).astype(np.float32)
+        # Only differences within a list matter, and small numbers keep their precision.
+        values = np.ascontiguousarray(less_firsts(values, self.offsets))
+        priors = less_firsts(self.totals, self.offsets).astype(np.float32)
         parts = join_parts(sparse, self.offsets)
         candidates = Candidates(*parts, self.offsets, values, priors, np.zeros_like(priors))
         labels = [name for item in dense for name in item.names]
@@ -92,7 +93,7 @@ class Extractor:
     def __init__(self, config: FeatureConfig) -> None:
         self.config, self.vocabulary, self.symbols = config, Vocabulary(), Vocabulary(composed)
         self._annotator = Annotator(config, self.vocabulary, self.symbols)
-        self.scoring = Scoring.named(config.metric, config.tokenizer)
+        self.scoring = config.scoring
         self._sets = {name: self._feature_set(name) for name in config.features}
 
     def _feature_set(self, name: str) -> FeatureSet:
@@ -103,7 +104,7 @@ class Extractor:
             return FeatureSet(functools.partial(words.custom, function=self.config.functions[name]))
         return FEATURE_SETS[name]
 
-    def words_of(self, piece: RawChunk) -> View:
+    def bare_view(self, piece: RawChunk) -> View:
         """A chunk in tokens, of which nothing more is known yet."""
         config, raw, vocabulary = self.config, piece.raw, self.vocabulary
         if not config.negates_costs:
@@ -127,11 +128,11 @@ class Extractor:
 
     def view(self, piece: RawChunk, fold: int | None = None) -> View:
         """Training lists name their ``fold``, so that no feature knows their own references."""
-        config, view = self.config, self.words_of(piece)
+        config, view = self.config, self.bare_view(piece)
         self._annotator.annotate(view, piece.trees)
         offsets = view.lists.offsets
         for name, unit in config.score_units.items():
-            differences = from_firsts(piece.scores[name], offsets) / unit
+            differences = less_firsts(piece.scores[name], offsets) / unit
             view.scores[name] = differences.clip(-_MOST_UNITS, _MOST_UNITS)
         if config.systems:
             view.votes = dict(zip(config.systems, scores_named(view.lists, list(config.systems))))
@@ -154,12 +155,12 @@ class Extractor:
             sets[name].append(
                 item if isinstance(item, Dense) else shared_parts(name, item, lists.offsets)
             )
-        said, meant = self.scoring.encode(lists, piece.references)
-        statistics = (
-            self.scoring.metric.statistics(said, meant, lists.offsets) if meant else np.empty(0)
-        )
+        hypotheses, references = self.scoring.encode(lists, piece.references)
+        statistics = np.empty(0)
+        if references:
+            statistics = self.scoring.metric.statistics(hypotheses, references, lists.offsets)
         if not self.config.reads_words:  # Older models did not part words at no-break spaces.
-            said = lists.hypotheses
+            hypotheses = lists.hypotheses
         totals, baseline = lists.totals, lists.offsets[:-1]
         if view.votes:
             totals = words.weighted_consensus(view, self.config.systems)
@@ -167,7 +168,15 @@ class Extractor:
         parsed = int(view.trees.is_parsed.sum()) if view.trees else 0
         lengths = view.lists.decoded_lengths
         return lists, Extracted(
-            sets, lists.ids, lists.offsets, said, lengths, totals, baseline, statistics, parsed
+            sets,
+            lists.ids,
+            lists.offsets,
+            hypotheses,
+            lengths,
+            totals,
+            baseline,
+            statistics,
+            parsed,
         )
 
     def spellings(self) -> dict[int, str]:

@@ -6,11 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
-from features.kernels import Array
 from smt.data.dataset import Dataset, RawChunk
-from smt.metrics.scoring import Scoring
 from smt.rerank.config import FeatureConfig
 from smt.rerank.extraction import Extracted, Extractor, RankedChunk
 from smt.rerank.preparation import as_model_reads
@@ -44,9 +40,3 @@ def extract_all(
         del chunks
         chunks = run(fuller)
     return fuller, chunks[: len(folds)], chunks[len(folds) :]
-
-
-def gap_rows(config: FeatureConfig, dataset: Dataset) -> Array:
-    """The statistics of an empty output, for each sentence that has no list."""
-    missing = np.setdiff1d(np.arange(dataset.size), dataset.nbest.ids)
-    return dataset.gap_statistics(Scoring.named(config.metric, config.tokenizer))[missing]

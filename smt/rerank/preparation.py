@@ -9,6 +9,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
+from features.spans import less_firsts, owners_at
 from learners.epochs import Log
 from smt.data.aligner import MOST_WORD_PAIRS, Aligner, stems_of
 from smt.data.dataset import Dataset, RawChunk
@@ -18,11 +19,11 @@ from smt.metrics.tokenizers import is_raw
 from smt.nbest import Lists
 from smt.nbest.layout import SYSTEM
 from smt.rerank.config import FeatureConfig, system_labels
-from smt.rerank.extraction import Extractor, from_firsts
+from smt.rerank.counted_models import CountedModels
+from smt.rerank.extraction import Extractor, usual_size
 from smt.rerank.features import MONO, REFERENCES, counted
 from smt.rerank.features.decoder import scores_named
 from smt.rerank.features.view import View
-from smt.rerank.knowledge import Knowledge
 from smt.rerank.readings import Annotator
 from smt.rerank.strengths import SYSTEM_SPREAD, calibrated, choices_of, leads_of, topics_of
 from smt.text.sentences import Sentences, Text, TextInput
@@ -53,14 +54,13 @@ def prepared(
     log: Log,
 ) -> FeatureConfig:
     """The configuration with all that is learned without weights. ``others`` are held out."""
-    scoring = Scoring.named(config.metric, config.tokenizer)
     learns_links = "source" in config.features and (
         not dataset.nbest.has_alignments
         or (is_raw(dataset.sampled_choices()) and not config.uses_tree_file)
     )
     config = config._replace(
         score_units={name: _unit(dataset, name) for name in dataset.scores},
-        systems=_weighted_systems(dataset, scoring, log),
+        systems=_weighted_systems(dataset, config.scoring, log),
         aligner=Aligner(np.empty(0, np.uint64), np.empty(0)) if learns_links else None,
     ).for_input(dataset)
     for name, other in others.items():
@@ -84,20 +84,18 @@ def _with_counts(
     if mono is not None:
         lines = _mono_lines(mono, [dataset, *others.values()], log)
         text, everything = reader.view(lines, is_raw(lines)), [np.arange(len(lines))]
-        (knowledge,) = counted.language_models(text, counted.MONO_ORDERS, everything, prunes=True)
-        config = config._replace(mono=knowledge)
+        (counts,) = counted.language_models(text, counted.MONO_ORDERS, everything, prunes=True)
+        config = config._replace(mono=counts)
     if REFERENCES in config.needs:
-        *by_fold, whole = _reference_knowledge(config, dataset, reader)
+        *by_fold, whole = _reference_models(config, dataset, reader)
         config = config._replace(references=whole, references_by_fold=by_fold)
     return config
 
 
 def _unit(dataset: Dataset, name: str) -> float:
-    """A median, which a few wild values leave alone."""
     nbest = dataset.nbest
     by_list = dataset.scores[name][nbest.line_positions(np.arange(len(nbest.ids)))]
-    sizes = np.abs(from_firsts(by_list, nbest.list_offsets()))
-    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+    return usual_size(less_firsts(by_list, nbest.list_offsets()))
 
 
 def _weighted_systems(dataset: Dataset, scoring: Scoring, log: Log) -> dict[str, float]:
@@ -110,20 +108,18 @@ def _weighted_systems(dataset: Dataset, scoring: Scoring, log: Log) -> dict[str,
         return scoring.statistics(lists, piece.references)[choices].sum(axis=0)
 
     scores = scoring.metric.score(np.sum(list(dataset.map(totals)), axis=0))
-    name = labels[scores.argmax()].removeprefix(SYSTEM)
-    log(
-        f"The best system is {name}: {scoring.metric.name} {scores.max():.2f} on the training lists"
-    )
+    best = f"{labels[scores.argmax()].removeprefix(SYSTEM)}: {scoring.metric.name}"
+    log(f"The best system is {best} {scores.max():.2f} on the training lists")
     weights = np.exp((scores - scores.max()) / SYSTEM_SPREAD)
     return {labels[at]: float(weights[at]) for at in np.argsort(-scores, kind="stable")}
 
 
 def _with_strengths(config: FeatureConfig, dataset: Dataset) -> FeatureConfig:
-    extractor = Extractor(config._replace(tagger=None, parser=None, dictionary_lang=None))
+    extractor = Extractor(config.without_annotation())
     labels, scoring = list(config.systems), extractor.scoring
 
     def read(piece: RawChunk) -> tuple[Sentences, Array]:
-        view = extractor.words_of(piece)
+        view = extractor.bare_view(piece)
         choices = choices_of(view.lists, scores_named(view.lists, labels))
         statistics = scoring.statistics(view.as_written[0], piece.references)
         return topics_of(view.lists, choices), statistics[choices]
@@ -134,23 +130,23 @@ def _with_strengths(config: FeatureConfig, dataset: Dataset) -> FeatureConfig:
     leads = leads_of(np.concatenate(statistics), scoring.metric, shares)
     ids = dataset.nbest.ids[chosen].tolist()
     subsets = _without_each_fold(dataset, ids, [dataset.references[0].lines[at] for at in ids])
-    known = [*config.references_by_fold, config.references or Knowledge()]
+    known = [*config.references_by_fold, config.references or CountedModels()]
     *by_fold, whole = (
-        knowledge._replace(strengths=strengths)
-        for strengths, knowledge in zip(calibrated(topics, leads, shares, subsets), cycle(known))
+        counts._replace(strengths=strengths)
+        for strengths, counts in zip(calibrated(topics, leads, shares, subsets), cycle(known))
     )
     return config._replace(references=whole, references_by_fold=by_fold)
 
 
 def _aligner(config: FeatureConfig, dataset: Dataset) -> Aligner:
     """From the hypotheses. A reference's words would be linked better than new lists' can be."""
-    extractor = Extractor(config._replace(tagger=None, parser=None, dictionary_lang=None))
+    extractor = Extractor(config.without_annotation())
     sources, targets, size = [], [], 0
-    for view in map(extractor.words_of, dataset.pieces()):
+    for view in map(extractor.bare_view, dataset.pieces()):
         assert view.sources is not None
         offsets, turns = view.lists.offsets, np.arange(_ALIGNED_PER_LIST)[:, None]
         chosen = np.unique(offsets[:-1] + np.diff(offsets) * turns // _ALIGNED_PER_LIST)
-        sources.append(view.sources.take(np.searchsorted(offsets, chosen, "right") - 1))
+        sources.append(view.sources.take(owners_at(offsets, chosen)))
         targets.append(view.lists.hypotheses.take(chosen))
         if (size := size + sources[-1].lengths @ targets[-1].lengths) > MOST_WORD_PAIRS:
             break
@@ -206,9 +202,9 @@ def _without_each_fold(dataset: Dataset, ids: list[int], references: list[str]) 
     ]
 
 
-def _reference_knowledge(
+def _reference_models(
     config: FeatureConfig, dataset: Dataset, reader: _TextReader
-) -> list[Knowledge]:
+) -> list[CountedModels]:
     """What the references say without each fold's own, and then what all of them say."""
     ids = np.sort(dataset.nbest.ids[dataset.chosen]).tolist()
     pairs = [(at, text.lines[at]) for at in ids for text in dataset.references if text.lines[at]]
@@ -218,7 +214,7 @@ def _reference_knowledge(
     if "lexicon" in config.features and dataset.source is not None:
         sources = reader.tokens([dataset.source.lines[at] for at in ids], config.has_raw_source)
     text = reader.view(lines, config.has_raw_lists or is_raw(lines), sources)
-    known = [Knowledge()] * len(subsets)
+    known = [CountedModels()] * len(subsets)
     if "references" in config.features:
         known = counted.language_models(text, counted.REFERENCE_ORDERS, subsets)
     return known if sources is None else counted.with_lexicons(text, subsets, known)

@@ -5,7 +5,6 @@ What feature sets ask of a tag or of a dictionary's analyses is worked out once 
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -18,7 +17,7 @@ from smt.morphology.dictionary import UNKNOWN_TAG
 from smt.rerank.config import FeatureConfig
 from smt.rerank.features.view import BOUNDARY, Readings, View
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import PerWord, Vocabulary
 
 if TYPE_CHECKING:
     from smt.data.tree_files import TreeLines
@@ -76,18 +75,17 @@ class DictionaryReadings:
     """All that a dictionary allows for each word of a growing vocabulary."""
 
     def __init__(self, dictionary: Dictionary, vocabulary: Vocabulary, symbols: Vocabulary) -> None:
-        self._dictionary, self._vocabulary, self._symbols = dictionary, vocabulary, symbols
+        self._dictionary, self._symbols = dictionary, symbols
         self._row_of_tags: dict[tuple[str, ...], int] = {(BOUNDARY,): 0}
         self._table = reading_table([[BOUNDARY]], symbols)
-        self._rows, self._lemmas = np.empty(0, np.int32), np.empty(0, np.uint32)
-        self._lock = threading.Lock()
+        self._words = PerWord(vocabulary, self._look_up)
 
     def __call__(self, sentences: Sentences) -> Readings:
-        with self._lock:
-            self._look_up(self._vocabulary.words[len(self._rows) : len(self._vocabulary)])
-            return Readings(self._rows[sentences.words], self._table, self._lemmas[sentences.words])
+        rows, lemmas = self._words.rows().T  # First, since it may add to the table.
+        return Readings(rows[sentences.words].view(np.int32), self._table, lemmas[sentences.words])
 
-    def _look_up(self, words: list[str]) -> None:
+    def _look_up(self, words: list[str]) -> Array:
+        """Each word's row in the table, and the hash of its lemma."""
         known, rows, lemmas = len(self._row_of_tags), [], []
         for word in words:
             analyses = self._dictionary.analyses(word)
@@ -98,8 +96,7 @@ class DictionaryReadings:
             lemmas.append(usual[0].lemma if usual else word)
         added = reading_table(list(self._row_of_tags)[known:], self._symbols)
         self._table = {name: np.append(old, added[name]) for name, old in self._table.items()}
-        self._rows = np.append(self._rows, np.array(rows, np.int32))
-        self._lemmas = np.append(self._lemmas, self._symbols.hash(lemmas))
+        return np.column_stack([np.array(rows, np.uint32), self._symbols.hash(lemmas)])
 
 
 class Annotator:

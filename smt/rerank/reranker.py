@@ -25,7 +25,7 @@ from smt.rerank.decision import DecisionRule
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import is_dense
 from smt.rerank.features.words import FeatureFunction
-from smt.rerank.gathering import extract_all, gap_rows
+from smt.rerank.gathering import extract_all
 from smt.rerank.methods import DEFAULT_LEARNER, method_for, method_named
 from smt.rerank.preparation import as_model_reads, prepared
 from smt.rerank.selection import Scored, best_lines
@@ -135,16 +135,20 @@ class Reranker(Model):
         config, folds, others = extract_all(
             config, dataset, [held] if held else [], Extractor.example, dask
         )
-        development = Development(others[0], gap_rows(config, held)) if held else None
+        development = Development(others[0], held.gap_statistics(config.scoring)) if held else None
         result = self.training(dataset).run(folds, development)
         self.config_, self.result_, self.is_fitted = config, result, True
         self.log(self._verdict("on dev" if held else "by cross-validation"))
         return self
 
-    def default_features(self, dataset: Dataset, has_mono: bool) -> list[str]:
+    def usable_features(self, dataset: Dataset, has_mono: bool) -> list[str]:
+        """The sets that the inputs allow and the learner can weigh."""
         possible = possible_features(dataset, self.lang, self.tagger, self.parser, has_mono)
-        allowed = filter(is_dense, possible) if method_named(self.learner).is_dense else possible
-        return list(filter({*allowed}.__contains__, DEFAULT_FEATURES))
+        return list(filter(is_dense, possible)) if method_named(self.learner).is_dense else possible
+
+    def default_features(self, dataset: Dataset, has_mono: bool) -> list[str]:
+        usable = self.usable_features(dataset, has_mono)
+        return [name for name in DEFAULT_FEATURES if name in usable]
 
     def configure(
         self,
@@ -154,9 +158,7 @@ class Reranker(Model):
         mono: TextInput | None,
     ) -> FeatureConfig:
         """Check the inputs, of which ``others`` are held out, and learn what needs no weights."""
-        if not len(dataset.chosen) > ("dev" not in others):
-            cause = "without development lists, training needs two lists or more"
-            raise InputError(cause, dataset.nbest.path)
+        dataset.require_lists("dev" in others)
         features = features or self.default_features(dataset, mono is not None)
         config = make_config(
             features, dataset, self.lang, self.tagger, self.parser, mono is not None
@@ -202,13 +204,11 @@ class Reranker(Model):
         self.require_fitted()
         dataset = as_model_reads(self.config_, dataset)
         self.config_.check(dataset)
-        extractor = Extractor(self.config_.for_input(dataset))
+        extractor, rule = Extractor(self.config_.for_input(dataset)), self.result_.rule
 
         def score(piece: RawChunk) -> Scored:
             lists, extracted = extractor.extract(piece)
-            return Scored(
-                lists, self.result_.rule.scores(extracted.example(), extractor.scoring.metric)
-            )
+            return Scored(lists, rule.scores(extracted.example(), extractor.scoring.metric))
 
         return dataset.map(score)
 
@@ -246,7 +246,7 @@ class Reranker(Model):
             slots = np.flatnonzero(weights)
             arrays = {"slots": slots.astype(np.uint32), "weights": weights[slots]}
             settings["bits"] = (len(weights) - len(self.result_.dense_names)).bit_length() - 1
-        return StoredModel(self.kind, settings, arrays, {"features": self.config_.stored()})
+        return StoredModel(self.kind, settings, arrays, {"features": self.config_.to_stored()})
 
     @classmethod
     def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
@@ -255,7 +255,7 @@ class Reranker(Model):
 
     def _restore(self, stored: StoredModel) -> None:
         functions = [item for item in self.features or () if callable(item)]
-        self.config_ = FeatureConfig.restore(stored.parts["features"], functions)
+        self.config_ = FeatureConfig.from_stored(stored.parts["features"], functions)
         if self.tagger is None and self.parser is None:
             self.tagger, self.parser = self.config_.tagger, self.config_.parser
         settings, weights = dict(stored.settings), None

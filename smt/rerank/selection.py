@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from smt.data.dataset import Dataset, RawChunk
 from smt.metrics.consensus import expected_scores, standardized
 from smt.metrics.scoring import Scoring
 from smt.nbest import Lists
+from smt.text.sentences import with_gaps_filled
 from smt.text.vocabulary import Vocabulary
 
 USUAL_SHARPNESS = 5.0
@@ -34,14 +36,8 @@ class Scored(NamedTuple):
 
 def best_lines(chunks: Iterable[Scored], size: int) -> Iterator[str]:
     """A line for each of ``size`` sentences: its best hypothesis, or nothing if it has no list."""
-    done = 0
-    for chunk in chunks:
-        lines = chunk.lists.texts(chunk.best)
-        for sentence, line in zip(chunk.lists.ids.tolist(), lines):
-            yield from [""] * (sentence - done)
-            yield line
-            done = sentence + 1
-    yield from [""] * (size - done)
+    found = (zip(chunk.lists.ids.tolist(), chunk.lists.texts(chunk.best)) for chunk in chunks)
+    return with_gaps_filled(chain.from_iterable(found), size, str)
 
 
 def oracle_chunks(dataset: Dataset, scoring: Scoring, totals: Array) -> Iterator[Scored]:

@@ -79,11 +79,11 @@ class Strengths(NamedTuple):
         values /= np.sqrt(np.bincount(owners, values**2))[owners]
         return Design(rows.astype(np.uint32), values, topics.offsets, len(self.rarities))
 
-    def stored(self) -> StoredModel:
+    def to_stored(self) -> StoredModel:
         return StoredModel("strengths", {}, self._asdict())
 
     @classmethod
-    def restore(cls, stored: StoredModel) -> Strengths:
+    def from_stored(cls, stored: StoredModel) -> Strengths:
         return cls(**stored.arrays)
 
 

@@ -15,7 +15,7 @@ from learners.structured.ranking import best_of_groups
 from smt.data.dataset import thread_count
 from smt.metrics.metric import CorpusMetric
 from smt.rerank.decision import DecisionRule, scores_under
-from smt.rerank.extraction import RankedChunk
+from smt.rerank.extraction import RankedChunk, usual_size
 from smt.rerank.methods import ENOUGH_LISTS, Method
 from smt.rerank.validation import Gain, Trials, choose, gains_on_new_data
 
@@ -42,11 +42,10 @@ class Development(NamedTuple):
 def _rescale(training: Sequence[RankedChunk], others: Sequence[RankedChunk]) -> tuple[Array, float]:
     """Bring dense features and totals to a spread of 1 in place, and return the divisors."""
     squares = sum(np.einsum("ij,ij->i", *[it.candidates.dense] * 2, dtype=float) for it in training)
-    priors = np.abs(np.concatenate([each.candidates.priors for each in training]))
+    priors = np.concatenate([each.candidates.priors for each in training])
     scales = np.sqrt(squares / len(priors)).astype(np.float32)
     scales[scales == 0] = 1
-    # A median, because a penalty for an unknown word dwarfs all other differences.
-    prior_scale = float(np.median(priors[priors > 0])) if priors.any() else 1.0
+    prior_scale = usual_size(priors)
     for example in (*training, *others):
         example.candidates.dense[:] /= scales[:, None]
         example.candidates.priors[:] /= prior_scale
@@ -88,8 +87,7 @@ class RerankerTraining(NamedTuple):
         for example in training:
             example.candidates.costs[:] = 1 - self.metric.sentence_scores(example.statistics)
         if development:
-            trials, weights = self._validate(training, held, size, self.log)
-            trials = trials.with_gaps(development.gaps)
+            trials, weights = self._validate(training, development, size, self.log)
         else:
             trials, weights = self._cross_validate(folds, size)
         baseline, scores = (self.metric.score(each.sum(axis=0)) for each in trials)
@@ -128,18 +126,19 @@ class RerankerTraining(NamedTuple):
         return self.method.run(weighted, size, self.metric, self.seed)
 
     def _validate(
-        self, training: Sequence[RankedChunk], held: Sequence[RankedChunk], size: int, log: Log
+        self, training: Sequence[RankedChunk], development: Development, size: int, log: Log
     ) -> tuple[Trials, Array]:
         """What each epoch makes of the held-out lists, and the weights that `choose` will pick."""
         metric, stopping, found = self.metric, EarlyStopping[Array](), []
-        baseline = np.concatenate([it.statistics[it.baseline] for it in held])
+        held, gaps = development
+        baseline = np.concatenate([*(it.statistics[it.baseline] for it in held), gaps])
         log(f"at first: {metric.name} {metric.score(baseline.sum(axis=0)):.2f} on held-out data")
         learned = itertools.islice(self._epochs(training, size), self.epochs)
         # The next epoch is learned while this one is judged.
         epochs = map_ahead(lambda it: it, learned, int(thread_count() > 1))
         for epoch, weights in enumerate(epochs, 1):
             rows = [_chosen_rows(it, scores_under(self.rules, weights, it, metric)) for it in held]
-            found.append(np.concatenate(rows))
+            found.append(np.concatenate([*rows, gaps[:, None].repeat(len(self.rules), axis=1)]))
             score = metric.score(found[-1].sum(axis=0)).mean()
             log(f"epoch {epoch}: {metric.name} {score:.2f} on held-out data")
             if epoch > self._first_candidate:
@@ -155,7 +154,8 @@ class RerankerTraining(NamedTuple):
             self.log(f"holding out fold {at + 1} of {len(folds)}: {_list_count(held)} lists")
             others = list(itertools.chain(*folds[:at], *folds[at + 1 :]))
             log = self.log if _list_count(held) >= ENOUGH_LISTS else silent
-            trials, weights = self._validate(others, held, size, log)
+            no_gaps = held[0].statistics[:0]
+            trials, weights = self._validate(others, Development(held, no_gaps), size, log)
             parts.append(trials)
             if sum(len(part.models) for part in parts) >= ENOUGH_LISTS:
                 break

@@ -41,11 +41,6 @@ class Trials(NamedTuple):
     def joined(cls, parts: list[Trials]) -> Trials:
         return cls(*map(np.concatenate, zip(*parts)))
 
-    def with_gaps(self, rows: Array) -> Trials:
-        """With sentences that have no list, for which every choice is to say nothing."""
-        repeated = np.broadcast_to(rows[:, None, None], (len(rows), *self.models.shape[1:]))
-        return Trials.joined([self, Trials(rows, repeated)])
-
 
 def choose(scores: Array) -> tuple[int, int]:
     """The epoch and the rule, from scores by those. The earlier wins a tie.

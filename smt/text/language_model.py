@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from features.errors import InputError
-from features.kernels import Array, jit, kernel
+from features.kernels import Array, kernel
 from features.key_table import KeyTable, find
 from features.spans import offsets_of, owners_of, places_in_spans
 from learners.model_file import StoredModel
-from smt.text.stored_keys import table_of
+from smt.text.keys import extend_keys, extended_key, table_of
 
 MAX_ORDER = 12
 _START, _END = np.uint64(1 << 32), np.uint64(2 << 32)  # No symbol is so large.
-_MIXER, _SEED, _HALF = np.uint64(0xD6E8FEB86659FD93), np.uint64(1 << 63), np.uint64(32)
+#: An n-gram's key grows leftwards from this, so a search can stop at the first that is missing.
+_SEED = np.uint64(1 << 63)
 #: For counts of 1, 2 and more, where a text is too small or too regular to estimate them.
 _USUAL_DISCOUNTS = np.array([0.5, 1.0, 1.5])
 
@@ -28,25 +29,12 @@ class _Ngrams(NamedTuple):
     logs: Array  # float32, by number in the table: the log probability and the log backoff
 
 
-@jit
-def _extended(key: np.uint64, earlier: np.uint64) -> np.uint64:
-    """An n-gram's key grows to the left, so a search can stop at the first that is missing."""
-    mixed = (key ^ earlier) * _MIXER
-    return mixed ^ (mixed >> _HALF)
-
-
-@kernel
-def _extend_all(keys: Array, earlier: Array) -> None:
-    for at in range(len(keys)):
-        keys[at] = _extended(keys[at], earlier[at])
-
-
 @kernel
 def _score(
     model: _Ngrams, symbols: Array, offsets: Array, backoffs: Array, logs: Array, orders: Array
 ) -> None:
     """``backoffs[n]`` is that of the n-gram of ``n + 1`` symbols that ends at the last token."""
-    start_backoff = model.logs[find(model.table, _extended(_SEED, _START)), 1]
+    start_backoff = model.logs[find(model.table, extended_key(_SEED, _START)), 1]
     for sentence in range(len(offsets) - 1):
         start, end = offsets[sentence], offsets[sentence + 1]
         backoffs[0], contexts = start_backoff, 1
@@ -56,7 +44,7 @@ def _score(
                 penalty += backoffs[context]
             for at in range(token, token - min(contexts + 1, len(backoffs)), -1):
                 symbol = _END if at == end else _START if at < start else np.uint64(symbols[at])
-                key = _extended(key, symbol)
+                key = extended_key(key, symbol)
                 ngram = find(model.table, key)
                 if ngram == 0:
                     break
@@ -66,6 +54,36 @@ def _score(
                 matched += 1
             logs[token + sentence] = log if matched else log + penalty
             orders[token + sentence], contexts = matched, matched
+
+
+class _Level(NamedTuple):
+    """The distinct n-grams of one order."""
+
+    keys: Array
+    counts: Array
+    places: Array  # Where in its sentence one of each ends; the start symbol is at 0.
+    suffixes: Array  # In the order below: each without its first symbol,
+    contexts: Array  # and without its last.
+
+
+def _count_ngrams(symbols: Array, offsets: Array, order: int) -> list[_Level]:
+    framed_offsets = offsets_of(np.diff(offsets) + 2)
+    framed = np.full(framed_offsets[-1], _END)
+    framed[framed_offsets[:-1]] = _START
+    framed[np.arange(len(symbols)) + 2 * owners_of(offsets) + 1] = symbols
+    places, ends = places_in_spans(framed_offsets), np.arange(len(framed))
+    keys, levels = np.full(len(framed), _SEED), []
+    numbers = np.zeros(len(framed), np.int64)  # Of the n-gram of the last order at each place.
+    for length in range(1, order + 1):
+        fits = places[ends] >= length - 1
+        ends, keys = ends[fits], keys[fits]
+        extend_keys(keys, framed[ends - (length - 1)])
+        distinct, found, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        last = np.empty(len(distinct), np.int64)
+        last[found] = ends
+        levels.append(_Level(distinct, counts, places[last], numbers[last], numbers[last - 1]))
+        numbers[ends] = found
+    return levels
 
 
 def _discounts(counts: Array) -> Array:
@@ -100,33 +118,16 @@ class LanguageModel:
 
         ``prunes`` leaves out the n-grams of three or more that occur once, which are most.
         """
-        framed_offsets = offsets_of(np.diff(offsets) + 2)
-        framed = np.full(framed_offsets[-1], _END)
-        framed[framed_offsets[:-1]] = _START
-        framed[np.arange(len(symbols)) + 2 * owners_of(offsets) + 1] = symbols
-        places, ends = places_in_spans(framed_offsets), np.arange(len(framed))
-        keys = np.full(len(framed), _SEED)
-        levels = []  # For each order: keys, counts, places of an example, suffixes and contexts.
-        numbers = np.zeros(len(framed), np.int64)  # Of the n-gram of the last order at each place.
-        for length in range(1, order + 1):
-            fits = places[ends] >= length - 1
-            ends, keys = ends[fits], keys[fits]
-            _extend_all(keys, framed[ends - (length - 1)])
-            distinct, found, counts = np.unique(keys, return_inverse=True, return_counts=True)
-            examples = np.empty(len(distinct), np.int64)
-            examples[found] = ends
-            levels.append((distinct, counts, examples, numbers[examples], numbers[examples - 1]))
-            numbers[ends] = found
-        lower = np.array(
-            [1 / max(len(levels[0][0]), 1)]
-        )  # The start is never predicted; unknowns are.
+        levels = _count_ngrams(symbols, offsets, order)
+        # The start is never predicted; unknowns are.
+        lower = np.array([1 / max(len(levels[0].keys), 1)])
         probabilities, backoffs, kept = [lower], [], []
-        for length, (distinct, counts, examples, suffixes, contexts) in enumerate(levels, 1):
+        for length, (distinct, counts, places, suffixes, contexts) in enumerate(levels, 1):
             kept.append(counts > (prunes and length > 2))
             if length < order:  # An n-gram counts once for each symbol that it follows.
-                continued = np.bincount(levels[length][3], minlength=len(distinct))
-                counts = np.where(places[examples] == length - 1, counts, continued)
-            counts = counts * (places[examples] > 0)
+                continued = np.bincount(levels[length].suffixes, minlength=len(distinct))
+                counts = np.where(places == length - 1, counts, continued)
+            counts = counts * (places > 0)
             discounts = np.where(kept[-1], _discounts(counts), counts)
             totals = np.bincount(contexts, counts, len(lower))
             spare = np.bincount(contexts, discounts, len(lower)) / np.maximum(totals, 1)
@@ -136,7 +137,7 @@ class LanguageModel:
         probabilities[0] = probabilities[0] * backoffs[0]
         columns = np.concatenate(probabilities), np.concatenate([*backoffs, np.ones(len(lower))])
         logs = np.log(np.stack(columns, axis=1)).astype(np.float32)
-        keys, is_kept = np.concatenate([level[0] for level in levels]), np.concatenate(kept)
+        keys, is_kept = np.concatenate([level.keys for level in levels]), np.concatenate(kept)
         return cls(order, keys[is_kept], logs[np.append(True, is_kept)])
 
     def score(self, symbols: Array, offsets: Array) -> tuple[Array, Array]:
@@ -148,10 +149,10 @@ class LanguageModel:
         _score(self._ngrams, symbols, offsets, np.zeros(self.order, np.float32), logs, orders)
         return logs, orders
 
-    def stored(self) -> StoredModel:
+    def to_stored(self) -> StoredModel:
         arrays = {"keys": self._keys, "logs": self._ngrams.logs}
         return StoredModel("language model", {"order": self.order}, arrays)
 
     @classmethod
-    def restore(cls, stored: StoredModel) -> LanguageModel:
+    def from_stored(cls, stored: StoredModel) -> LanguageModel:
         return cls(stored.settings["order"], stored.arrays["keys"], stored.arrays["logs"])

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,27 @@ from features.files import FilePath
 from features.hashing import padded
 from features.kernels import Array
 from features.spans import offsets_of, split_spans, take_spans
+from smt.text.cells import Coded, coded, named
 from smt.text.lines import read_lines
 from smt.text.vocabulary import Vocabulary
+
+_Item = TypeVar("_Item")
+
+
+def with_gaps_filled(
+    numbered: Iterable[tuple[int, _Item]], size: int, empty: Callable[[], _Item]
+) -> Iterator[_Item]:
+    """An item for each of ``size`` sentences, from the items of some of them by rising number.
+
+    >>> list(with_gaps_filled([(1, "b")], 3, str))
+    ['', 'b', '']
+    """
+    done = 0
+    for number, item in numbered:
+        yield from (empty() for _ in range(done, number))
+        yield item
+        done = number + 1
+    yield from (empty() for _ in range(done, size))
 
 
 def single_spaced(lines: Iterable[str]) -> list[str]:
@@ -70,17 +89,13 @@ class Sentences(NamedTuple):
         words, offsets = parts.take(self.words)
         return Sentences(words, offsets[self.offsets])
 
-    def distinct(self, vocabulary: Vocabulary) -> tuple[list[str], Sentences]:
+    def distinct(self, vocabulary: Vocabulary) -> tuple[Sequence[str], Sentences]:
         """The words that occur, and the sentences as places among those."""
-        is_used = np.zeros(len(vocabulary), bool)
-        is_used[self.words] = True
-        words = list(map(vocabulary.words.__getitem__, np.flatnonzero(is_used).tolist()))
-        places = np.cumsum(is_used, dtype=np.int32) - 1
-        return words, Sentences(places.take(self.words), self.offsets)
+        words, places = coded(Coded(vocabulary.words, self.words))
+        return words, Sentences(places, self.offsets)
 
     def lines(self, vocabulary: Vocabulary) -> list[str]:
-        words = list(map(vocabulary.words.__getitem__, self.words.tolist()))
-        return list(map(" ".join, split_spans(words, self.offsets)))
+        return list(map(" ".join, split_spans(named(vocabulary.words, self.words), self.offsets)))
 
 
 class Text(NamedTuple):

@@ -15,7 +15,8 @@ import numpy as np
 import regex
 
 from features.kernels import Array
-from features.spans import offsets_of, take_spans
+from features.spans import offsets_of, owners_at, take_spans
+from smt.text.cells import named
 from smt.text.punctuation import ATTACHED_MARK, CLOSERS, count_marks
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import PerWord, Vocabulary, unescape
@@ -171,7 +172,7 @@ class Tokenizer:
         by_spelling = self._marks.rows()
         places = np.flatnonzero(by_spelling.view(np.uint64).astype(bool).take(runs.words))
         marks = by_spelling[runs.words[places]]
-        lines = np.searchsorted(runs.offsets, places, "right") - 1
+        lines = owners_at(runs.offsets, places)
         is_last = places + 1 == runs.offsets[lines + 1]
         attached, detached, unsure, stops = (
             np.bincount(lines, counts, len(runs.offsets) - 1)
@@ -190,7 +191,7 @@ class Tokenizer:
         missing = len(self.spellings) - len(self._splits)
         self._splits = np.append(self._splits, np.full(missing, -1))
         new = np.unique(runs[self._splits[runs] < 0])
-        texts = list(map(self.spellings.words.__getitem__, new.tolist()))
+        texts = named(self.spellings.words, new)
         is_word = np.fromiter(map(str.isalpha, texts), np.bool_, len(texts))  # Its own piece.
         found = list(map(self._pieces_of, compress(texts, (~is_word).tolist())))
         pieces, words = list(chain.from_iterable(found)), new[is_word]

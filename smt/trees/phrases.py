@@ -9,6 +9,7 @@ import numpy as np
 from features.kernels import Array
 from features.spans import owners_of
 from smt.languages import ALL_CLASSES
+from smt.morphology import class_of
 
 NO_PARENT = -1
 
@@ -100,7 +101,7 @@ def from_dependencies(
 
     ``heads`` count from 1 in each sentence, with 0 for the root, as in CoNLL-U.
     """
-    class_names = [tag.partition(":")[0] or tag for tag in tag_names]
+    class_names = list(map(class_of, tag_names))
     count, owners = len(heads), owners_of(offsets)
     words, in_tree = np.arange(count), is_parsed[owners]
     is_dependent = in_tree & (heads > 0)

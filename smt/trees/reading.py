@@ -9,7 +9,7 @@ import numpy as np
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
-from features.spans import offsets_of, owners_of
+from features.spans import offsets_of, owners_at, owners_of
 from smt.corpus import MISSING, Corpus, read_corpus
 from smt.corpus.conllu import parse_conllu
 from smt.corpus.corpus import EMPTY_SENTENCE, UNKNOWN
@@ -89,7 +89,7 @@ def _of_conllu(records: list[str], lines: list[int], path: FilePath) -> Annotati
         return _of_corpus(parse_conllu(block))
     except InputError as error:
         starts = offsets_of(np.array([text.count("\n") + 1 for text in texts]))
-        record = np.searchsorted(starts, error.line or 0, "right") - 1
+        record = owners_at(starts, error.line or 0)
         line = lines[record] + int(error.line - starts[record])
         raise InputError(error.cause, path, line) from None
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.spans import offsets_of, owners_of, take_spans
+from features.spans import offsets_of, owners_at, owners_of, take_spans
 from smt.data.dataset import RawChunk, open_dataset
 from smt.data.translations import first_entries, open_translations
 from smt.metrics import bleu
@@ -63,15 +63,12 @@ def _scores_of(lists: Lists) -> tuple[list[str], list[str], list[Array]]:
     is_sparse = is_sparse_name[ids]
     sparse, dense = np.flatnonzero(is_sparse), np.flatnonzero(~is_sparse)
     for label in sparse[sizes[sparse] > 1][:1]:
-        cause = (
-            f"'{labels.words[ids[label]]}' has several values, but its underscore makes it sparse"
-        )
-        raise lists.error(np.searchsorted(scores.label_offsets, label, "right") - 1, cause)
+        name = labels.words[ids[label]]
+        cause = f"'{name}' has several values, but its underscore makes it sparse"
+        raise lists.error(owners_at(scores.label_offsets, label), cause)
     values, spans = take_spans(scores.value_offsets, dense)
-    spans, owners = (
-        spans[np.searchsorted(dense, scores.label_offsets)],
-        ids[dense].repeat(sizes[dense]),
-    )
+    spans = spans[np.searchsorted(dense, scores.label_offsets)]
+    owners = ids[dense].repeat(sizes[dense])
     is_like_first = np.diff(spans) == spans[1]
     if is_like_first.all():
         is_like_first = (owners.reshape(len(lists.totals), -1) == owners[: spans[1]]).all(axis=1)
@@ -97,13 +94,11 @@ def extractor(arguments: argparse.Namespace) -> None:
     scoring, vocabulary = Scoring.named(scorer.metric), Vocabulary(scorer.clean)
 
     def pool_of(piece: RawChunk) -> Pool:
-        lists, meant = piece.raw.parse(vocabulary), piece.references
-        meant = meant if scorer.keeps_case else [list(map(str.lower, lines)) for lines in meant]
-        owners, (names, sparse_names, (dense, *sparse)) = (
-            owners_of(lists.offsets),
-            _scores_of(lists),
-        )
-        rows = scorer.with_reference_lengths(scoring.statistics(lists, meant), meant, owners)
+        lists, texts = piece.raw.parse(vocabulary), piece.references
+        texts = texts if scorer.keeps_case else [list(map(str.lower, lines)) for lines in texts]
+        names, sparse_names, (dense, *sparse) = _scores_of(lists)
+        owners = owners_of(lists.offsets)
+        rows = scorer.with_reference_lengths(scoring.statistics(lists, texts), texts, owners)
         return Pool(scorer.metric, names, sparse_names, lists.ids[owners], dense, rows, *sparse)
 
     pools: list[Pool] = []
@@ -124,6 +119,6 @@ def evaluator(arguments: argparse.Namespace) -> None:
     longest = max(texts, key=lambda text: text.filled_count)
     size = longest.filled_count
     fitted = (text.fitted(size, f"{longest.name} has {size}").lines for text in texts)
-    said, *meant = (list(map(scorer.clean, in_whole_words(lines))) for lines in fitted)
-    rows = scorer.with_reference_lengths(scoring.of_lines(said, meant), meant, np.arange(size))
+    ours, *theirs = (list(map(scorer.clean, in_whole_words(lines))) for lines in fitted)
+    rows = scorer.with_reference_lengths(scoring.of_lines(ours, theirs), theirs, np.arange(size))
     print(f"{scoring.metric.score(rows.sum(axis=0)) / 100:.4f}")

@@ -14,7 +14,7 @@ from features.batch import Batch
 from features.errors import InputError
 from features.files import FilePath, read_bytes
 from features.kernels import Array
-from features.spans import offsets_of, owners_of, places_in_spans, take_spans
+from features.spans import less_firsts, offsets_of, places_in_spans, take_spans
 from learners.model_file import (
     StoredModel,
     is_model,
@@ -74,7 +74,7 @@ class Pool(NamedTuple):
         groups = np.append(np.flatnonzero(np.diff(self.sentences, prepend=-1)), count)
         ids, zeros = self.sparse_ids.astype(np.uint32), np.zeros(count, np.float32)
         parts = Batch.of(ids, self.sparse_values, rows, groups * bool(len(ids)), zeros)
-        dense = np.ascontiguousarray((self.dense - self.dense[groups[owners_of(groups)]]).T)
+        dense = np.ascontiguousarray(less_firsts(self.dense.T, groups))
         members = places_in_spans(groups).astype(np.int32), np.arange(count + 1) * bool(len(ids))
         return Candidates(parts, *members, groups, dense, zeros, zeros.copy())
 

@@ -12,7 +12,7 @@ import numpy as np
 from features.batch import Batch
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, load_first, prefetch, store
-from features.spans import offsets_of
+from features.spans import are_below, offsets_of
 
 _PREFETCH_DISTANCE = 32
 FLOATS_PER_CACHE_LINE = 16
@@ -89,7 +89,7 @@ def checked_order(weights: Array, candidates: Candidates, order: Any = None) -> 
     if order is None:
         return np.arange(candidates.group_count)
     order = np.ascontiguousarray(order, np.int64)
-    if len(order) and not 0 <= order.min() <= order.max() < candidates.group_count:
+    if not are_below(order, candidates.group_count):
         raise IndexError("the order names a group that does not exist")
     return order
 
@@ -204,12 +204,14 @@ def _find_best(scores: Array, group_offsets: Array, best: Array) -> None:
         best[group] = choice
 
 
-def best_of_groups(scores: Array, group_offsets: Array) -> Array:
+def best_of_groups(scores: Array, group_offsets: Array, dtype: type = np.float32) -> Array:
     """The position in ``scores`` of each group's highest, the first on a tie. None may be empty.
+
+    The scores are compared as ``dtype``.
 
     >>> best_of_groups(np.array([1.0, 3.0, 2.0, 2.0]), np.array([0, 2, 4])).tolist()
     [1, 2]
     """
     best = np.empty(len(group_offsets) - 1, np.int64)
-    _find_best(np.ascontiguousarray(scores, np.float32), group_offsets, best)
+    _find_best(np.ascontiguousarray(scores, dtype), group_offsets, best)
     return best

@@ -13,7 +13,7 @@ import numpy as np
 from features.kernels import Array, kernel
 from features.spans import offsets_of
 from features.threads import map_ahead
-from learners.structured.ranking.candidates import Candidates
+from learners.structured.ranking.candidates import Candidates, best_of_groups
 
 #: A smaller gain is none, and a narrower stretch of a line is one that rounding would miss.
 _LEAST_GAIN, _LEAST_WIDTH = 1e-9, 1e-6
@@ -52,14 +52,6 @@ def _trace(scores: Array, slopes: Array, group_offsets: Array, found: _Envelopes
     return count
 
 
-@kernel
-def _find_winners(scores: Array, group_offsets: Array, winners: Array) -> None:
-    """As `best_of_groups`, in the double precision that narrow stretches need."""
-    for group in range(len(winners)):
-        start = group_offsets[group]
-        winners[group] = start + np.argmax(scores[start : group_offsets[group + 1]])
-
-
 class Mert:
     """Tunes the dense weights of some ``chunks`` of candidates. Their parts are ignored.
 
@@ -85,9 +77,8 @@ class Mert:
         self._statistics, self._measure = np.concatenate(statistics), measure
 
     def score(self, weights: Array) -> float:
-        """The measure of each group's best candidate."""
-        winners = np.empty(len(self._offsets) - 1, np.int64)
-        _find_winners(self._priors + weights @ self._dense, self._offsets, winners)
+        """The measure of each group's best candidate. Narrow stretches need double precision."""
+        winners = best_of_groups(self._priors + weights @ self._dense, self._offsets, np.float64)
         return float(self._measure(self._statistics[winners].sum(axis=0)))
 
     def line_search(self, scores: Array, slopes: Array) -> tuple[float, float]:

@@ -77,13 +77,12 @@ class RankerEnsemble:
             for ranker, random in zip(rankers, randoms)
         ]
         self._threads = min(threads, len(rankers)) if len(rankers) > 1 else 0
-        #: The mean of the rankers' averaged weights, a new array after each epoch.
-        self.weights = np.zeros(len(rankers[0].weights.current), np.float32)
+        self._size = len(rankers[0].weights.current)
 
     def run_epoch(self) -> Array:
-        """Returns the new `weights`."""
-        self.weights = np.zeros_like(self.weights)
+        """Returns the mean of the rankers' averaged weights, as a new array."""
+        weights = np.zeros(self._size, np.float32)
         for own in map_ahead(next, self._members, self._threads):
-            self.weights += own
-        self.weights /= len(self._members)
-        return self.weights
+            weights += own
+        weights /= len(self._members)
+        return weights

@@ -9,9 +9,9 @@ import numpy as np
 from features.kernels import Array
 from features.spans import offsets_of, owners_of
 from smt.data.aligner import Aligner, stems_of
+from smt.rerank.counted_models import CountedModels
 from smt.rerank.features.parts import Dense
 from smt.rerank.features.view import View
-from smt.rerank.knowledge import Knowledge
 from smt.text.language_model import LanguageModel
 from smt.text.sentences import Sentences
 
@@ -67,7 +67,7 @@ def _lowered(view: View) -> Array:
 
 def language_models(
     text: View, orders: tuple[Mapping[str, int], ...], subsets: list[Array], prunes: bool = False
-) -> list[Knowledge]:
+) -> list[CountedModels]:
     """Models of each of some subsets of a text's sentences."""
     words, has_readings = _lowered(text), text.readings is not None
     distinct, counts = np.unique(words, return_counts=True)
@@ -77,15 +77,13 @@ def language_models(
         sentences = _symbols(text, name, words, frequent, has_readings)
         for own, subset in zip(models, subsets):
             own[name] = LanguageModel.fit(*sentences.take(subset), order, prunes)
-    return [Knowledge(own, frequent, has_readings=has_readings) for own in models]
+    return [CountedModels(own, frequent, has_readings=has_readings) for own in models]
 
 
-def _fluency(view: View, knowledge: Knowledge, text: str) -> Iterator[Dense]:
-    words, models = _lowered(view), knowledge.language_models
+def _fluency(view: View, counts: CountedModels, text: str) -> Iterator[Dense]:
+    words, models = _lowered(view), counts.language_models
     for name, model in models.items():
-        symbols, offsets = _symbols(
-            view, name, words, knowledge.frequent_words, knowledge.has_readings
-        )
+        symbols, offsets = _symbols(view, name, words, counts.frequent_words, counts.has_readings)
         logs, orders = model.score(symbols, offsets)
         starts = offsets[:-1] + view.lists.everything  # Each sentence's end is scored too.
         yield Dense([f"{name} model of {text}"], np.add.reduceat(logs, starts)[None])
@@ -111,14 +109,16 @@ def _sides(view: View, uses_lemmas: bool) -> tuple[Sentences, Sentences]:
     return stems_of(view.sources, vocabulary), targets
 
 
-def with_lexicons(text: View, subsets: list[Array], known: list[Knowledge]) -> list[Knowledge]:
+def with_lexicons(
+    text: View, subsets: list[Array], known: list[CountedModels]
+) -> list[CountedModels]:
     """Add those of each subset of a text's sentences with their sources."""
     uses_lemmas, found = text.readings is not None, []
     sources, targets = _sides(text, uses_lemmas)
-    for subset, knowledge in zip(subsets, known):
+    for subset, counts in zip(subsets, known):
         pair = sources.take(subset), targets.take(subset)
         lexicons = {_FORWARD: Aligner.fit(*pair), _BACKWARD: Aligner.fit(*pair[::-1])}
-        found.append(knowledge._replace(lexicons=lexicons, has_readings=uses_lemmas))
+        found.append(counts._replace(lexicons=lexicons, has_readings=uses_lemmas))
     return found
 
 

@@ -17,11 +17,11 @@ from features.kernels import Array, kernel
 from features.key_table import KeyTable, clear, insert, key_count
 from features.spans import offsets_of, owners_of, take_spans
 from smt.templates import HERE, Term, template_set
+from smt.text.keys import extend_keys
 
 ANY_SOURCE = Term("any_source", HERE)
 #: Among the columns of distinct events, their values.
 VALUE = Term("", HERE)
-_MIXER = np.uint64(0xD6E8FEB86659FD93)
 
 
 class Events(NamedTuple):
@@ -80,13 +80,6 @@ def _share(
         part_offsets[group + 1] = part_offsets[group] + key_count(table)
 
 
-@kernel
-def _mix_into(keys: Array, column: Array) -> None:
-    for event in range(len(keys)):
-        mixed = (keys[event] ^ np.uint64(column[event])) * _MIXER
-        keys[event] = mixed ^ (mixed >> np.uint64(32))
-
-
 class DistinctEvents(NamedTuple):
     columns: dict[Term, Array]
     row_offsets: Array  # Each part's span of the columns: one row, unless there is a context.
@@ -104,7 +97,7 @@ def distinct_events(events: Events, list_offsets: Array) -> DistinctEvents:
     for term, column in columns.items():
         if len(column) != count:
             raise ValueError(f"{term} has {len(column)} entries for {count} events")
-        _mix_into(keys, column)
+        extend_keys(keys, column)
     members, firsts = np.empty(count, np.uint32), np.empty(count, np.int64)
     part_offsets = np.zeros(len(spans), np.int64)
     _share(keys, spans, KeyTable.with_room(np.diff(spans).max()), members, firsts, part_offsets)
@@ -140,12 +133,10 @@ def _ones(count: int) -> Array:
 def shared_parts(feature_set: str, events: Events, list_offsets: Array) -> SharedParts:
     columns, row_offsets, members, part_offsets = distinct_events(events, list_offsets)
     hashes = template_hashes(feature_set, events.templates, columns)
-    rows, width = hashes.shape
+    (rows, width), values = hashes.shape, columns.get(VALUE)
     return SharedParts(
         hashes.ravel(),
-        np.repeat(columns[VALUE].view(np.float32), width)
-        if VALUE in columns
-        else _ones(rows * width),
+        _ones(rows * width) if values is None else values.view(np.float32).repeat(width),
         (np.diff(row_offsets) * width).astype(np.uint32),
         row_offsets[part_offsets] * width,
         part_offsets,

@@ -8,7 +8,7 @@ import numpy as np
 
 from features.hashing import extend_ngram, interact
 from features.kernels import Array, kernel
-from features.spans import offsets_of
+from features.spans import offsets_of, owners_at
 from smt.rerank.features.parts import Events
 from smt.rerank.features.tags import sequence
 from smt.rerank.features.view import View
@@ -105,5 +105,6 @@ def head(view: View) -> Iterator[Events]:
 
 def _spans(view: View, tokens: Array) -> Array:
     """Each hypothesis' span of events, which come hypothesis by hypothesis at these tokens."""
-    owners = np.searchsorted(view.offsets, tokens, "right") - 1
-    return offsets_of(np.bincount(owners, minlength=len(view.lists.totals)))
+    return offsets_of(
+        np.bincount(owners_at(view.offsets, tokens), minlength=len(view.lists.totals))
+    )

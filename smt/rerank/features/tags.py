@@ -9,12 +9,13 @@ import numpy as np
 from features.kernels import Array
 from features.spans import owners_of
 from smt.languages import ALL_WORDS
-from smt.morphology.bits import GENDER, NUMBER, PERSON, agreement
+from smt.morphology.bits import CLASHES, GENDER, NUMBER, PERSON, agreement
 from smt.rerank.features.parts import Dense, Events
 from smt.rerank.features.view import View
 from smt.rerank.features.words import ngrams_of
 
-_CLASH_BITS = 0b10101010
+#: `CLASHES` in each of the four categories of an agreement.
+_CLASH_BITS = CLASHES * 0b01010101
 
 
 def sequence(view: View, column: str) -> Iterator[Events]:

@@ -10,8 +10,8 @@ import numpy as np
 from features.kernels import Array
 from features.spans import owners_of
 from smt.nbest import Lists, Sentences, Vocabulary
+from smt.rerank.counted_models import CountedModels
 from smt.rerank.features.parts import Events
-from smt.rerank.knowledge import Knowledge
 from smt.templates import HERE, Term, Tokens
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class View(Tokens):
         #: Each merged system's votes, by its label.
         self.votes: dict[str, Array] = {}
         #: What was learned from target-language text, and from other sentences' references.
-        self.mono = self.references = Knowledge()
+        self.mono = self.references = CountedModels()
         self.add_word_fact("word", lists.vocabulary.hashes.take(words))
 
     def add_word_fact(self, name: str, per_word: Array, outside: int | None = None) -> None:

@@ -59,8 +59,8 @@ def test_the_language_model_equals_a_naive_one(order):
 
 @pytest.mark.parametrize("prunes", [False, True])
 def test_probabilities_add_up_to_one(prunes):
-    model = LanguageModel.restore(
-        LanguageModel.fit(*arrays(sentences(2000, 0)), 4, prunes).stored()
+    model = LanguageModel.from_stored(
+        LanguageModel.fit(*arrays(sentences(2000, 0)), 4, prunes).to_stored()
     )
     for context in sentences(20, 1):
         lines = [[*context, word] for word in range(31)] + [
@@ -76,7 +76,7 @@ def test_learned_links_are_mostly_the_decoders(train):
     vocabulary, firsts = Vocabulary(), [entries[0] for entries in read_nbest(train.lists)]
     sides = train.sources, [it.text for it in firsts]
     pair = [stems_of(Sentences.of(lines, vocabulary), vocabulary) for lines in sides]
-    links = Aligner.restore(Aligner.fit(*pair).stored()).links(*pair, np.arange(301))
+    links = Aligner.from_stored(Aligner.fit(*pair).to_stored()).links(*pair, np.arange(301))
     owners = np.repeat(np.arange(300), np.diff(links.offsets))
     found = set(zip(owners.tolist(), links.sources.tolist(), links.targets.tolist()))
     true = {(it.id, *link) for it in firsts for link in it.alignment}

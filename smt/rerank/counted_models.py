@@ -14,28 +14,28 @@ from smt.rerank.strengths import Strengths
 from smt.text.language_model import LanguageModel
 
 
-class Knowledge(NamedTuple):
+class CountedModels(NamedTuple):
     language_models: Mapping[str, LanguageModel] = {}  # By what they know of each word.
     frequent_words: Array = np.empty(0, np.uint32)  # Hashes, in lower case.
     lexicons: Mapping[str, Aligner] = {}  # By direction.
     has_readings: bool = False  # Whether the text could be given lemmas and tags.
     strengths: Strengths | None = None  # Of merged systems.
 
-    def stored(self) -> StoredModel:
+    def to_stored(self) -> StoredModel:
         names = {"language_models": [*self.language_models], "lexicons": [*self.lexicons]}
         settings = {**names, "has_readings": self.has_readings}
-        parts = {name: model.stored() for name, model in self.language_models.items()}
-        parts |= {name: lexicon.stored() for name, lexicon in self.lexicons.items()}
-        parts |= {"strengths": self.strengths.stored()} if self.strengths else {}
+        parts = {name: model.to_stored() for name, model in self.language_models.items()}
+        parts |= {name: lexicon.to_stored() for name, lexicon in self.lexicons.items()}
+        parts |= {"strengths": self.strengths.to_stored()} if self.strengths else {}
         return StoredModel("knowledge", settings, {"frequent_words": self.frequent_words}, parts)
 
     @classmethod
-    def restore(cls, stored: StoredModel) -> Knowledge:
+    def from_stored(cls, stored: StoredModel) -> CountedModels:
         names, parts = stored.settings, stored.parts
         return cls(
-            {name: LanguageModel.restore(parts[name]) for name in names["language_models"]},
+            {name: LanguageModel.from_stored(parts[name]) for name in names["language_models"]},
             stored.arrays["frequent_words"],
-            {name: Aligner.restore(parts[name]) for name in names["lexicons"]},
+            {name: Aligner.from_stored(parts[name]) for name in names["lexicons"]},
             stored.settings["has_readings"],
-            Strengths.restore(parts["strengths"]) if "strengths" in parts else None,
+            Strengths.from_stored(parts["strengths"]) if "strengths" in parts else None,
         )
