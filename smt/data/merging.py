@@ -76,7 +76,7 @@ def _refuse_structure(lines: list[str], path: FilePath) -> None:
 
 def _open(name: str, source: NbestInput, clip_infinity: bool) -> _System:
     path = source if isinstance(source, (str, os.PathLike)) else f"<{name}>"
-    opened = open_translations(source, clip_infinity)
+    opened = open_translations(source, clip_infinity, expects_lists=True)
     if isinstance(opened, Nbest):
         lists = with_gaps_filled(_numbered_entries(opened), len(opened), list)
         return _System(path, len(opened), len(opened), opened.has_totals, lists)

@@ -18,21 +18,28 @@ from smt.nbest.reader import NbestInput
 from smt.nbest.strings import has_text_key
 from smt.text.lines import lines_of
 from smt.text.sentences import TextInput, read_text
+from smt.text.subwords import in_whole_words
 from smt.text.vocabulary import Vocabulary, canonical
 
 _SAMPLE_LINES = 200
 
 
 def open_translations(
-    translations: NbestInput, clip_infinity: bool = False
+    translations: NbestInput, clip_infinity: bool = False, expects_lists: bool = False
 ) -> Nbest | Iterator[str]:
-    """N-best lists in any format, or else lines of text, which are read as they are needed."""
+    """N-best lists in any format, or else lines of text, which are read as they are needed.
+
+    Python's lists of single words are more likely tokens, and refused unless one ``expects_lists``.
+    """
     if isinstance(translations, Nbest):
         return translations
     if not isinstance(translations, (str, os.PathLike)):
         first = list(islice(items := iter(translations), 1))
         if first and isinstance(first[0], (list, tuple, np.ndarray)):
-            return Nbest(chain(first, items), clip_infinity=clip_infinity)
+            lists = Nbest(chain(first, items), clip_infinity=clip_infinity)
+            if not expects_lists:
+                _refuse_tokens(lists)
+            return lists
         lines = map(_without_line_end, chain(first, items))
         head = list(islice(lines, _SAMPLE_LINES))
         if looks_like_lists("\n".join(head).encode()):
@@ -51,8 +58,22 @@ def open_translations(
     return _untagged_lines(opened)
 
 
+def _refuse_tokens(lists: Nbest) -> None:
+    if lists.layout.has_scores or lists.hypothesis_count == len(lists.ids):
+        return
+    if lists.read(lists.plan()[0], Vocabulary()).hypotheses.lengths.max() <= 1:
+        raise InputError(
+            "these look like lists of tokens: join each sentence's with spaces. "
+            "If they are n-best lists, give smt.read_nbest(lists)"
+        )
+
+
 def read_sentences(text: TextInput) -> list[str]:
-    """The lines of a text, or the sentences of a corpus."""
+    """The lines of a text that are not blank, or the sentences of a corpus, in whole words."""
+    return in_whole_words([line for line in _sentences_of(text) if line.strip()])
+
+
+def _sentences_of(text: TextInput) -> list[str]:
     if not isinstance(text, (str, os.PathLike)):
         return read_text(text).lines
     opened = open_any(text)

@@ -175,7 +175,7 @@ class _TextReader:
 
 
 def _mono_lines(mono: TextInput, datasets: Sequence[Dataset], log: Log) -> list[str]:
-    given = in_whole_words([line for line in read_sentences(mono) if line.strip()])
+    given = read_sentences(mono)
     answers = chain.from_iterable(text.lines for it in datasets for text in it.references)
     if not (lines := without_answers(given, answers)):
         name = mono if isinstance(mono, str) else None

@@ -10,6 +10,7 @@ from sacrebleu import corpus_bleu, corpus_chrf
 
 from features.errors import InputError
 from smt import Reranker, merge, read_nbest
+from smt.data.translations import open_translations, read_sentences
 from smt.metrics.bleu import bleu, line_statistics, sentence_bleu
 from smt.rerank.synthetic import sample
 from smt.rerank.validation import Gain, Trials, gains_on_new_data
@@ -188,3 +189,16 @@ def test_sentences_from_python_may_hold_line_breaks():
     beams, sources = [["Mam kot.", "Mam\nkota."]] * 20, ["I have\na cat."] * 20
     reranker = Reranker(metric="chrF").fit(beams, ["Mam\nkota."] * 20, sources, mono=["Ma\nkota."])
     assert reranker.predict(beams[:1], sources[:1]) == ["Mam\nkota."]
+
+
+def test_lists_of_tokens_are_not_taken_for_hypotheses_where_text_would_do():
+    tokens = [[], ["Mam", "kota", "."]]
+    with pytest.raises(InputError, match="look like lists of tokens"):
+        open_translations(tokens)
+    for lists in (read_nbest(tokens), [["Mam kota.", "Mam"]], [[("a", 0), ("b", -1)]], [["a"]]):
+        assert open_translations(lists).hypothesis_count
+    assert len(list(merge({"a": [["Yes.", "Aye."]]}))) == 2
+
+
+def test_target_language_text_is_read_in_whole_words():
+    assert read_sentences(["Mam ko@@ ta .", " ", "Tak ."]) == ["Mam kota .", "Tak ."]
