@@ -103,31 +103,36 @@ def ablate(
     oracles = [best_of_groups(metric.sentence_scores(it.statistics), it.offsets) for it in testing]
     systems.append(_AblationRow("oracle", oracles))
 
-    rule = "minimum risk" if result.rule.sharpness else "its highest score"
-    tuned = f"on {len(held.chosen)}" if held else "by cross-validation"
     columns, cells = _table(systems, testing, judged, [*gaps.values()][-1], baseline, metric)
-    report = Comparison(
-        "Reranking: feature sets compared",
-        metric.name,
-        cells,
-        columns,
-        [
-            f"The {reranker.learner} learner, trained on {len(dataset.chosen)} lists, tuned "
-            f"{tuned} and scored on "
-            + (f"{len(test.chosen)} others." if test else "those same ones, which flatters it."),
-            f"Every model chooses by {rule}.",
-            "Gains, intervals and p-values are against "
-            f"{systems[baseline].name if base else config.baseline}, by paired bootstrap.",
-            "The last columns have the gain by the number of words in the reference.",
-        ],
-        baseline=baseline,
-    )
+    rival = systems[baseline].name if base else config.baseline
+    notes = _notes(reranker.learner, result.rule, rival, dataset, held, test)
+    title = "Reranking: feature sets compared"
+    report = Comparison(title, metric.name, cells, columns, notes, baseline=baseline)
     if not with_details:
         return report
     pieces = as_model_reads(config, dataset).pieces()
     features = _strongest_features(result, Extractor(config), best.sets, pieces, _FEATURES_SHOWN)
     changes = _changes(first, best, testing, judged, metric)
     return report._replace(subject=best.name, features=features, changes=changes)
+
+
+def _notes(
+    learner: str,
+    rule: DecisionRule,
+    rival: str,
+    dataset: Dataset,
+    held: Dataset | None,
+    test: Dataset | None,
+) -> list[str]:
+    tuned = f"on {len(held.chosen)}" if held else "by cross-validation"
+    scored = f"{len(test.chosen)} others" if test else "those same ones, which flatters it"
+    return [
+        f"The {learner} learner, trained on {len(dataset.chosen)} lists, tuned {tuned} and scored "
+        f"on {scored}.",
+        f"Every model chooses by {'minimum risk' if rule.sharpness else 'its highest score'}.",
+        f"Gains, intervals and p-values are against {rival}, by paired bootstrap.",
+        "The last columns have the gain by the number of words in the reference.",
+    ]
 
 
 def _table(

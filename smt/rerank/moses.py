@@ -168,18 +168,17 @@ def _check_totals(
         raise InputError(cause, ini.name)
 
 
-def export_weights(
-    reranker: Reranker, ini: Text, weight_file: FilePath | None = None
-) -> tuple[list[str], list[str]]:
-    """The lines of a new ``moses.ini`` and of its sparse weight file.
+def _match_labels(
+    dense: dict[str, list[float]],
+    sparse: dict[str, float],
+    functions: dict[str, _Function],
+    weights: dict[str, _Weights],
+    ini: Text,
+) -> dict[str, list[int]]:
+    """For each dense label, the places of its scores in its line of ``weights``.
 
-    ``ini`` is the configuration that decoded the lists: the model holds changes to its weights.
-    Untunable weights and all other lines stay as they are.
+    Moses' defaults are added to ``weights``, and what is sparse to Moses moves to ``sparse``.
     """
-    dense, sparse = _changes(reranker)
-    if not dense and not sparse:
-        return list(ini.lines), []
-    functions, weights = _read_functions(ini), _read_weights(ini)
     places = {}
     for label, changes in list(dense.items()):
         function = functions.get(label)
@@ -202,7 +201,22 @@ def export_weights(
                 "give the configuration that decoded them, with its [feature] section"
             )
             raise InputError(cause, ini.name, number)
+    return places
 
+
+def export_weights(
+    reranker: Reranker, ini: Text, weight_file: FilePath | None = None
+) -> tuple[list[str], list[str]]:
+    """The lines of a new ``moses.ini`` and of its sparse weight file.
+
+    ``ini`` is the configuration that decoded the lists: the model holds changes to its weights.
+    Untunable weights and all other lines stay as they are.
+    """
+    dense, sparse = _changes(reranker)
+    if not dense and not sparse:
+        return list(ini.lines), []
+    functions, weights = _read_functions(ini), _read_weights(ini)
+    places = _match_labels(dense, sparse, functions, weights, ini)
     config = reranker.config_
     has_sparse = sparse or (config.scores and config.scores.has_sparse)
     old_files = weight_files_of(ini) if has_sparse else []
@@ -237,9 +251,13 @@ def export_weights(
         raise InputError("the model has sparse weights: name a file for them with --weight-file")
     for name, by in sparse.items():
         old_sparse[name] = old_sparse.get(name, 0.0) + by
-    for section, number, _ in _sections(ini):
-        if section == "weight-file":
-            lines[number - 1] = ""
-    lines = [line for line in lines if line.partition("#")[0].strip() != "[weight-file]"]
     weight_lines = [f"{name} {decimal(value)}" for name, value in old_sparse.items()]
-    return [*lines, "", "[weight-file]", str(weight_file)], weight_lines
+    return _with_weight_file(lines, ini, weight_file), weight_lines
+
+
+def _with_weight_file(lines: list[str], ini: Text, path: FilePath) -> list[str]:
+    """The ``lines``, which are numbered as those of ``ini``, with this file and no other."""
+    old = {number for section, number, _ in _sections(ini) if section == "weight-file"}
+    lines = ["" if number in old else line for number, line in enumerate(lines, 1)]
+    lines = [line for line in lines if line.partition("#")[0].strip() != "[weight-file]"]
+    return [*lines, "", "[weight-file]", str(path)]

@@ -70,6 +70,14 @@ def test_tags_from_any_tagger(learner, train, dev, tmp_path):
     assert gain(reloaded(reranker, tmp_path).predict(dev.lists), dev) > 8
 
 
+def test_epochs_are_judged_with_the_sentences_that_have_no_list(train, dev):
+    lists, said = [line for line in dev.lists if int(line.split()[0]) % 3], []
+    reranker = Reranker("ngram", "mira", epochs=3, log=said.append)
+    reranker.fit(*train, dev=lists, dev_references=dev.references, dev_source=dev.sources)
+    logged = re.findall(r"BLEU (\S+) on held-out", "\n".join(said))
+    assert logged == [f"{score:.2f}" for score in reranker.result_.curve]
+
+
 def test_mira_equals_a_naive_kbmira(train):
     corpus = open_dataset(train.lists, train.references)
     example = Extractor(make_config("dense", corpus, None, None, None)).example(
