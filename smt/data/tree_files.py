@@ -29,9 +29,10 @@ class TreeLines(NamedTuple):
     records: list[bytes]
     lines: list[int]
 
-    def parse(self, hypotheses: Sentences) -> Annotation:
+    def parse(self, hypotheses: Sentences, with_feats: bool) -> Annotation:
         records = [composed(record.decode(errors="replace")) for record in self.records]
-        return parse_trees(records, self.lines, self.path, self.is_conllu, hypotheses.lengths)
+        lengths = hypotheses.lengths
+        return parse_trees(records, self.lines, self.path, self.is_conllu, lengths, with_feats)
 
 
 class TreeFile:

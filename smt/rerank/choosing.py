@@ -152,4 +152,5 @@ def make_config(
         negates_costs=True,
         total_samples=_total_samples(dataset) if features == [DENSE] else (),
         reads_words=True,
+        reads_tree_feats=True,
     )

@@ -54,6 +54,8 @@ class FeatureConfig(NamedTuple):
     total_samples: Sequence[ListSample] = ()
     #: Older models learned from subword pieces and raw text as they were written.
     reads_words: bool = False
+    #: And of trees in CoNLL-U they read only one column of tags, and no FEATS.
+    reads_tree_feats: bool = False
     has_raw_lists: bool = False
     has_raw_source: bool = False
     metric: str = "bleu"

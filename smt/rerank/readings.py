@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from features.kernels import Array
+from smt.corpus import MISSING
 from smt.languages import ALL_CLASSES, language_for
-from smt.morphology import Dictionary, Tag, grammar, parse_tag
+from smt.morphology import WITH_FEATS, Dictionary, Tag, class_of, grammar, parse_tag
 from smt.morphology.dictionary import UNKNOWN_TAG
 from smt.rerank.config import FeatureConfig
 from smt.rerank.features.view import BOUNDARY, Readings, View
+from smt.text.cells import coded
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import PerWord, Vocabulary
 
@@ -32,6 +34,7 @@ _KINDS = {
     "is_determiner": {*ALL_CLASSES.determiner},
     "is_coordinator": {*ALL_CLASSES.coordinator},
 }
+_KNOWN_CLASSES = frozenset().union(*ALL_CLASSES)
 
 
 def _inflection(tag: Tag) -> str:
@@ -69,6 +72,24 @@ def _tagset_table(tagset: Tagset, symbols: Vocabulary) -> dict[str, Array]:
         table["tag"] = symbols.hash([BOUNDARY, *tagset.tags])
         table["class"] = symbols.hash([BOUNDARY, *map(tagset.fine_class, range(len(tagset)))])
     return table
+
+
+def _table_of_trees(full_tags: Sequence[str], symbols: Vocabulary) -> dict[str, Array]:
+    """A row for each tag of another parser, which UPOS and FEATS may follow after tabs."""
+    rows = [it.split("\t") for it in full_tags]
+    table = _tag_table([_described(*row) for row in rows], symbols)
+    return table | {"tag": symbols.hash([BOUNDARY, *(row[0] for row in rows)])}
+
+
+def _described(tag: str, upos: str = MISSING, feats: str = MISSING) -> str:
+    """A positional tag speaks for itself. UPOS stands in for a class that no language lists.
+
+    Unlike a tagger's `Tagset`, this goes by one token, since a chunk shows only some of the tags.
+    """
+    if grammar(tag) or upos == feats == MISSING:
+        return tag
+    is_usable = class_of(tag) in _KNOWN_CLASSES or upos == MISSING
+    return (class_of(tag) if is_usable else upos) + WITH_FEATS + feats
 
 
 class DictionaryReadings:
@@ -128,13 +149,13 @@ class Annotator:
         if self._look_up:
             view.add_readings(self._look_up(hypotheses))
         if tree_lines is not None and self._config.uses_tree_file:
-            found = tree_lines.parse(hypotheses)
+            found = tree_lines.parse(hypotheses, self._config.reads_tree_feats)
             view.trees = found.trees
             if view.readings is None:
                 view.add_readings(self._readings_of(view, found.tags, found.lemmas))
 
     def _readings_of(self, view: View, tags: list[str], lemmas: list[str]) -> Readings:
-        names, hashes = Vocabulary(str), self._symbols.hash(lemmas)
-        hashes = np.where(hashes == self._symbols.hash(["_"]), view["word"][view.words], hashes)
-        rows = names.add(tags)
-        return Readings(rows + 1, _tag_table(names.words, self._symbols), hashes)
+        (names, rows), hashes = coded(tags), self._symbols.hash(lemmas)
+        is_missing = hashes == self._symbols.hash([MISSING])
+        hashes = np.where(is_missing, view["word"][view.words], hashes)
+        return Readings(rows + 1, _table_of_trees(names, self._symbols), hashes)

@@ -14,9 +14,7 @@ from smt.corpus import MISSING, Corpus, read_corpus
 from smt.corpus.conllu import parse_conllu
 from smt.corpus.corpus import EMPTY_SENTENCE, UNKNOWN
 from smt.corpus.reading import annotated_chunks, open_any
-from smt.corpus.streams import words_of
 from smt.text.lines import LineBlock, lines_of
-from smt.text.vocabulary import Vocabulary
 from smt.trees.brackets import parse_brackets
 from smt.trees.heads import read_heads
 from smt.trees.phrases import NO_PARENT, Annotation, Trees, from_dependencies
@@ -61,17 +59,22 @@ def parse_trees(
     path: FilePath,
     is_conllu: bool,
     lengths: Array | None = None,
+    with_feats: bool = False,
 ) -> Annotation:
     """One tree from each record, which starts at the given line of the file.
 
     With the ``lengths`` of the sentences that were parsed, a tree of another length is refused,
-    and a sentence without a tree gets that many words tagged ``<UNK>``.
+    and a sentence without a tree gets that many words tagged ``<UNK>``. ``with_feats``, a tag from
+    CoNLL-U is followed by UPOS and FEATS, with tabs between.
     """
 
     def fail(record: int, cause: str) -> InputError:
         return InputError(cause, path, lines[record])
 
-    found = _of_conllu(records, lines, path) if is_conllu else parse_brackets(records, fail)
+    if is_conllu:
+        found = _of_conllu(records, lines, path, with_feats)
+    else:
+        found = parse_brackets(records, fail)
     if lengths is None:
         return found
     sizes = np.diff(found.offsets)
@@ -81,12 +84,14 @@ def parse_trees(
     return found if (sizes == lengths).all() else _padded(found, offsets_of(lengths))
 
 
-def _of_conllu(records: list[str], lines: list[int], path: FilePath) -> Annotation:
+def _of_conllu(
+    records: list[str], lines: list[int], path: FilePath, with_feats: bool
+) -> Annotation:
     # The comment makes a record without words count as a sentence.
     texts = [f"{record.strip()}\n{EMPTY_SENTENCE}\n" for record in records]
     block = LineBlock(list(map(str.strip, "\n".join(texts).split("\n"))), 0, path)
     try:
-        return _of_corpus(parse_conllu(block))
+        return _of_corpus(parse_conllu(block), with_feats)
     except InputError as error:
         starts = offsets_of(np.array([text.count("\n") + 1 for text in texts]))
         record = owners_at(starts, error.line or 0)
@@ -94,12 +99,13 @@ def _of_conllu(records: list[str], lines: list[int], path: FilePath) -> Annotati
         raise InputError(error.cause, path, line) from None
 
 
-def _of_corpus(given: Corpus) -> Annotation:
+def _of_corpus(given: Corpus, with_feats: bool = False) -> Annotation:
     corpus = given.composed()
-    tags, names = corpus[corpus.tag_column], Vocabulary(clean=str)
+    tags, (names, ids) = corpus[corpus.tag_column], corpus.coded(corpus.tag_column)
     heads, is_parsed = read_heads(corpus)
-    ids = words_of(corpus, names, corpus.tag_column).words
-    trees = from_dependencies(heads, ids, names.words, corpus.offsets, is_parsed)
+    trees = from_dependencies(heads, ids, list(names), corpus.offsets, is_parsed)
+    if with_feats:
+        tags = list(map("\t".join, zip(tags, corpus["upos"], corpus["feats"])))
     return Annotation(tags, corpus["lemma"], trees, given["form"], corpus.offsets)
 
 

@@ -9,6 +9,7 @@ from features.errors import InputError
 from learners.structured.ranking import score_candidates
 from smt.data.dataset import open_dataset
 from smt.rerank.choosing import make_config
+from smt.rerank.config import FeatureConfig
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import NAMES
 from smt.rerank.features.parts import VALUE, Dense, distinct_events, template_hashes
@@ -160,6 +161,35 @@ def test_verb_agreement_in_both_languages(from_trees):
     ]
     for agreeing, clashing in (english, from_trees("verbagr", ["a i b"] * 2, *trees)):
         assert agreeing["verbs: agree"] == clashing["verbs: disagree"] == 1
+
+
+@pytest.mark.parametrize("tags", [("AAFS1----1A----", "NNFS1-----A----"), ("_", "_")])
+def test_agreement_from_the_feats_of_trees(from_trees, tags):
+    def tree(case):
+        return (
+            f"1\tmalá\tmalý\tADJ\t{tags[0]}\tCase={case}|Number=Sing\t2\tamod\t_\t_\n"
+            f"2\tkočka\tkočka\tNOUN\t{tags[1]}\tCase=Nom|Number=Sing\t0\troot\t_\t_\n"
+        )
+
+    inputs = ["malá kočka"] * 3, tree("Nom"), "# failed\n", tree("Ins")
+    agreeing, failed, clashing = from_trees("morph", *inputs)
+    for template in (
+        "class[-1] class agreement[-1]",
+        "class class[next_noun] agreement[next_noun]",
+    ):
+        assert agreeing[f"{template}: ADJ NOUN +number+case"] == 1
+        assert clashing[f"{template}: ADJ NOUN +number-case"] == 1
+    assert failed["class[-1] class: <UNK> <UNK>"] == 1
+    assert from_trees("pos", *inputs)[0][f"tag: {tags[1].replace('_', 'NOUN')}"] == 1
+
+
+def test_an_older_model_reads_only_the_tags_of_trees(tmp_path):
+    (tmp_path / "trees").write_text("1\tkočka\t_\tNOUN\tN\tCase=Nom\t0\troot\t_\t_\n")
+    extractor, piece = extractor_for("morph", lines("kočka"), trees=tmp_path / "trees")
+    stored = extractor.config.to_stored()
+    del stored.settings["reads_tree_feats"]
+    views = [it.view(piece) for it in (extractor, Extractor(FeatureConfig.from_stored(stored, [])))]
+    assert [(it["is_noun"].any(), it["grammar"].any()) for it in views] == [(1, 1), (0, 0)]
 
 
 def test_trees_must_fit_the_lists(from_trees):
