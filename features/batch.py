@@ -118,6 +118,13 @@ class Batch(NamedTuple):
             self.run_offsets[: rows + 1],
         )
 
+    def labels_of(self, start: int, end: int) -> Array:
+        """Those of the rows in the groups ``start:end``."""
+        return self.labels[self.group_offsets[start] : self.group_offsets[end]]
+
+    def costs_of(self, row: int) -> Array:
+        return self.costs[self.labels["cost_start"][row] : self.labels["cost_end"][row]]
+
     def part(self, start: int, end: int) -> Batch:
         """The groups ``start:end``, sharing their features' memory."""
         rows = slice(self.group_offsets[start], self.group_offsets[end])

@@ -31,7 +31,7 @@ class LDFClassifier(LinearEstimator):
     """
 
     _manual: ClassVar[str] = 'mode: "mc" classifies candidates as cheapest or not; "m" regresses.'
-    _tasks = ("ldf",)
+    _tasks = ("ldf", "wap")
 
     mode: str = "mc"
     _is_grouped: ClassVar[bool] = True

@@ -73,6 +73,11 @@ class ClassEstimator(RowEstimator):
             )
         return self._derived["classes"]
 
+    @property
+    def _has_one_score(self) -> bool:
+        """Which two classes share."""
+        return self.model_.task.has_one_score
+
     def _position(self, label: Any) -> int:
         if label not in self._classes:
             raise InputError(f"{label!r} is not one of the classes {self._classes}")
@@ -83,14 +88,10 @@ class ClassEstimator(RowEstimator):
         if label is None:
             return weights
         position = self._position(label)
-        return (
-            weights * (2 * position - 1)
-            if self.settings_.task == "scalar"
-            else weights[:, [position]]
-        )
+        return weights * (2 * position - 1) if self._has_one_score else weights[:, [position]]
 
     def _class_suffixes(self, label: Any) -> list[str]:
-        is_single = label is not None or self.settings_.task == "scalar"
+        is_single = label is not None or self._has_one_score
         return [""] if is_single else [f"[{it}]" for it in self._classes]
 
     def predict(self, X: Any) -> Array:
@@ -100,7 +101,7 @@ class ClassEstimator(RowEstimator):
     def class_numbers(self, X: Any) -> Array:
         """As `predict`, but each class is its place in `classes_`."""
         outcomes, scores, _ = self._run(X)
-        if self.settings_.task == "scalar":
+        if self._has_one_score:
             return (scores[:, 0] > 0).view(np.int8)
         return (outcomes["prediction"] - outcomes["first_class"]).astype(int)
 
@@ -109,7 +110,7 @@ class ClassEstimator(RowEstimator):
 
         They sum to the score of ``label``: by default the predicted class or, of two, the second.
         """
-        if label is None and self.settings_.task != "scalar":
+        if label is None and not self._has_one_score:
             label = plain(self.predict(as_one(example, self._columns))[0])
         return self._explain_one(example, label)
 
@@ -121,7 +122,7 @@ class ClassEstimator(RowEstimator):
         assert self._model
         settings, first = self._model.settings, int(self._model.state_of("first_class") != 0)
         numbers = [*range(first, first + settings.classes)]
-        if settings.task == "scalar":
+        if self._model.task.has_one_score:
             numbers = [self._model.negative_label, 1]
         classes = (
             stored.settings.get("estimator", {}).get("classes") or settings.class_names or numbers
@@ -238,7 +239,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
         return with_classes(settings, "oaa", classes), classes
 
     def _class_scores(self, X: Any) -> Array:
-        if self.settings_.task == "ect":
+        if not self.model_.task.scores_each:
             raise InputError("a tournament (--ect) chooses a class without scoring each")
         return self._run(X)[1]
 
@@ -247,7 +248,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
         scores = self._class_scores(X)
         if scores.shape[1] == 2 and self._follows_scikit_learn:
             return scores[:, 1] - scores[:, 0]
-        return scores[:, 0] if self.settings_.task == "scalar" else scores
+        return scores[:, 0] if self._has_one_score else scores
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities by example and class. They are calibrated only under logistic loss."""

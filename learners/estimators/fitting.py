@@ -20,6 +20,7 @@ from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.linear.sweep import Combination, Sweep, comparable, grid
+from learners.linear.tasks.task import task_of
 from learners.linear.tuning import tune, tuned_passes
 
 NOTHING_TO_LEARN = "no example has a label and a weight above zero"
@@ -65,8 +66,7 @@ def suited_to(
     rate, start = _DENSE_RATE if is_dense and is_automatic else usual, 0.0
     labels = batch.costs["cost"] if len(batch.costs) else batch.labels["target"]
     labels = labels[~np.isnan(labels)].astype(np.float64)
-    is_regression = settings.task in ("scalar", "csoaa") and settings.link == "identity"
-    if is_regression and not settings.binary and len(labels):
+    if task_of(settings).is_regression() and len(labels):
         is_near_one = _USUAL_LABELS[0] < np.abs(labels).max() < _USUAL_LABELS[1]
         if not is_near_one or (is_automatic and is_dense):
             start = float(labels.mean())

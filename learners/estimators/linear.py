@@ -265,18 +265,18 @@ class LinearEstimator(Estimator):
         sizes = [np.zeros(1, int)]
         for batch, span in spans_of(data, runner):
             offsets = batch.group_offsets[span.start : span.end + 1]
-            is_shared = batch.labels["is_shared"][offsets[0] : offsets[-1]]
+            is_shared = batch.labels_of(span.start, span.end)["is_shared"]
             starts_shared = is_shared[offsets[:-1] - offsets[0]]
             outcomes.append(span.outcomes.copy())
             outcomes[-1]["prediction"] -= starts_shared
             scores.append(span.scores[~is_shared] if self._is_grouped else span.scores.copy())
             sizes.append(np.diff(offsets) - starts_shared)
-        width = 1 if model.settings.task == "ect" else model.settings.classes
-        by_class = np.concatenate(scores).reshape(-1, width).astype(np.float64)
+        by_class = np.concatenate(scores).reshape(-1, model.task.score_count()).astype(np.float64)
         return np.concatenate(outcomes), by_class, np.cumsum(np.concatenate(sizes))
 
     def _weights(self, slots: Array, label: Any) -> Array:
-        if self.settings_.weight_count != self.settings_.classes or self.settings_.task == "ect":
+        settings = self.settings_
+        if settings.weight_count != settings.classes or not self.model_.task.scores_each:
             raise InputError("only a linear model's score is a sum of its features' weights")
         return self.model_.weights_of(slots)
 

@@ -5,31 +5,25 @@ from __future__ import annotations
 from typing import Any
 
 from features.files import FilePath, read_bytes
-from learners.estimators import perceptron
 from learners.estimators.candidates import LDFClassifier
 from learners.estimators.classification import LogisticRegression, OneAgainstAll
 from learners.estimators.costs import CostSensitiveOneAgainstAll
 from learners.estimators.multilabel import MultiLabelClassifier
+from learners.estimators.perceptron import StructuredPerceptron
 from learners.estimators.regression import LinearRegressor
 from learners.linear.storage import settings_of
 from learners.model_file import refusing_malformed, require_kind
 from learners.vw.opening import parse_any
 
-_BY_TASK: dict[str, Any] = {
-    "oaa": OneAgainstAll,
-    "csoaa": CostSensitiveOneAgainstAll,
-    "multilabel": MultiLabelClassifier,
-    "ldf": LDFClassifier,
-}
-_BY_NAME = {
-    kind.__name__: kind
-    for kind in (
-        *_BY_TASK.values(),
-        LinearRegressor,
-        LogisticRegression,
-        perceptron.StructuredPerceptron,
-    )
-}
+#: The first that takes a task gets the command's models of it.
+_KINDS: tuple[Any, ...] = (
+    LinearRegressor,
+    OneAgainstAll,
+    CostSensitiveOneAgainstAll,
+    MultiLabelClassifier,
+    LDFClassifier,
+)
+_BY_NAME = {it.__name__: it for it in (*_KINDS, LogisticRegression, StructuredPerceptron)}
 
 
 def load(path: FilePath) -> Any:
@@ -46,8 +40,7 @@ def load(path: FilePath) -> Any:
         require_kind(stored, LinearRegressor.kind)
         settings = settings_of(stored)
         is_binary = settings.binary or {settings.loss, settings.link} & {"logistic", "hinge"}
-        kind = LogisticRegression if is_binary else LinearRegressor
-        kind = _BY_TASK.get(
-            {"ect": "oaa", "wap_ldf": "ldf"}.get(settings.task, settings.task), kind
-        )
+        kind = next(it for it in _KINDS if settings.task in it._tasks)
+        if kind is LinearRegressor and is_binary:
+            kind = LogisticRegression
         return kind.from_stored(stored)

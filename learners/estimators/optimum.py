@@ -16,7 +16,7 @@ import numpy as np
 from features.kernels import Array, Fixed, jit, kernel
 from features.threads import available_cores, run_together
 from learners.lbfgs import Preconditioner, minimise
-from learners.structured.softmax import softmax
+from learners.softmax import softmax
 
 SMOOTH_LOSSES = ("squared", "logistic", "poisson", "softmax")
 _SQUARED, _LOGISTIC, _POISSON, _SOFTMAX = range(4)
@@ -36,7 +36,7 @@ class Design(NamedTuple):
     width: int
 
 
-class _Goal(NamedTuple):
+class _Objective(NamedTuple):
     loss: int
     targets: Array  # By example, and for squared loss by output. A class is its number.
     importances: Array  # By example and fold.
@@ -60,11 +60,8 @@ def _loss(loss: int, scores: Array, targets: Array, row: int, outputs: int) -> t
     for at in range(outputs):
         score, target = scores[at], targets[row, at]
         if loss == _SQUARED:
-            value, curvature, scores[at] = (
-                value + (score - target) ** 2,
-                curvature + 2,
-                2 * (score - target),
-            )
+            value += (score - target) ** 2
+            curvature, scores[at] = curvature + 2, 2 * (score - target)
         elif loss == _LOGISTIC:
             odds = math.exp(-abs(score))
             chance = (1 if score > 0 else odds) / (1 + odds)
@@ -102,7 +99,7 @@ def _all_scores(design: Design, weights: Array, scores: Array) -> None:
 @kernel
 def _add_gradient(
     design: Design,
-    goal: _Goal,
+    objective: _Objective,
     start: int,
     end: int,
     weights: Array,
@@ -111,17 +108,19 @@ def _add_gradient(
     scores: Array,
 ) -> float:
     """Returns the loss of the rows ``start:end``. Lanes go by fold, then by output."""
-    total, lanes = 0.0, goal.folds * goal.outputs
+    total, lanes = 0.0, objective.folds * objective.outputs
     for row in range(start, end):
         _score(design, row, weights, scores, lanes)
         curvatures[row] = 0
-        for fold in range(goal.folds):
-            own, importance = scores[fold * goal.outputs :], goal.importances[row, fold]
+        for fold in range(objective.folds):
+            own, importance = scores[fold * objective.outputs :], objective.importances[row, fold]
             if importance:
-                loss, curvature = _loss(goal.loss, own, goal.targets, row, goal.outputs)
+                loss, curvature = _loss(
+                    objective.loss, own, objective.targets, row, objective.outputs
+                )
                 total += importance * loss
-                curvatures[row] += importance * curvature / goal.folds
-            for output in range(goal.outputs):
+                curvatures[row] += importance * curvature / objective.folds
+            for output in range(objective.outputs):
                 own[output] *= importance
         for at in range(design.offsets[row], design.offsets[row + 1]):
             value, first = design.values[at], design.columns[at] * lanes
@@ -183,9 +182,8 @@ class Solver:
         self._units = _units(counts, sums, squares, importances.sum())
         self.penalties = self._units.copy()
         self.penalties[[] if constant is None else constant] = 0
-        self._coupled = np.argsort(-counts, kind="stable")[
-            : min(_MOST_COUPLED, np.count_nonzero(counts))
-        ]
+        commonest = np.argsort(-counts, kind="stable")
+        self._coupled = commonest[: min(_MOST_COUPLED, np.count_nonzero(counts))]
 
     def powers(self, importances: Array) -> Array:
         sums = np.zeros((self.design.width, 4))
@@ -196,12 +194,15 @@ class Solver:
         """Without the penalty. It notes each example's curvature, for the preconditioner."""
         folds, rows = importances.shape[1], len(importances)
         sizes = (Fixed(folds), Fixed(1)) if self.outputs == 1 else (folds, self.outputs)
-        goal, lanes = _Goal(self._loss, self._targets, importances, *sizes), weights[0].size
+        objective, lanes = (
+            _Objective(self._loss, self._targets, importances, *sizes),
+            weights[0].size,
+        )
 
         def share(start: int, end: int) -> tuple[float, Array]:
             gradient = np.zeros_like(weights)
             arrays = weights.reshape(-1), gradient.reshape(-1), self.curvatures, np.zeros(lanes + 8)
-            return _add_gradient(self.design, goal, start, end, *arrays), gradient
+            return _add_gradient(self.design, objective, start, end, *arrays), gradient
 
         # The shares follow from the data alone, so the sum does not depend on the threads.
         count = min(1 + len(self.design.values) * lanes // _SHARE_SIZE, _MOST_SHARES)

@@ -20,9 +20,10 @@ from learners.estimators.fitting import (
     suited_to,
 )
 from learners.estimators.inputs import Labelled
-from learners.estimators.regularising import cost_of, fit_optimum
+from learners.estimators.regularising import fit_optimum
 from learners.estimators.stopping import FEWEST_TO_TUNE, fit_tuned
 from learners.linear.data import Data, InFile, InMemory
+from learners.linear.metrics import merit
 from learners.linear.passes import Schedule
 from learners.linear.settings import WHOLE_PASS, Settings
 from learners.linear.sweep import Combination, grid
@@ -107,14 +108,14 @@ class Problem:
         """If the solver suits every combination, so that each is what it would be alone."""
         if choices.keys() & {"passes", "loss", *_WITH_THE_SOLVER}:
             return None
-        best, least, rows = None, math.inf, []
+        best, highest, rows = None, -math.inf, []
         for values in grid(choices):
             fit = self._fit_exactly(self.combine(values))
             if not fit or math.isnan(loss := fit.history[0].held_out_loss):
                 return None
             rows.append({"params": values, "loss": loss, **fit.metrics, "best_pass": 1})
-            if (cost := cost_of(loss, fit.metrics)) < least:
-                best, least = fit._replace(values=values), cost
+            if (score := merit(loss, fit.metrics)) > highest:
+                best, highest = fit._replace(values=values), score
         return best and best._replace(rows=rows)
 
     def _fit_by_itself(self, first: Combination) -> Fit | None:

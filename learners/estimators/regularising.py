@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,12 @@ from features.kernels import Array
 from features.spans import offsets_of
 from learners.estimators.fitting import Fit
 from learners.estimators.optimum import Design, Solver, scores_of
-from learners.linear.metrics import HIGHER_IS_BETTER, measure_scores
+from learners.linear.metrics import measure_scores, merit
 from learners.linear.model import LinearModel
 from learners.linear.passes import PassRecord
 from learners.linear.settings import Settings
 from learners.linear.state import SCALE, SQUARES, WEIGHT
+from learners.linear.tasks.task import Task, task_of
 from learners.linear.tuning import rounded
 
 #: Past these, times the outputs, passes of the online learner are the better tool.
@@ -37,37 +39,17 @@ _SURELY_A_COPY = 10  # Features.
 _NEVER_HELD_OUT = -1
 
 
-class Answers(NamedTuple):
-    targets: Array  # By example and output; of classes, their number.
+class Targets(NamedTuple):
+    values: Array  # As `Task.targets_in` gives them.
     importances: Array
 
     @classmethod
-    def of(cls, batch: Batch, settings: Settings) -> Answers:
-        targets = batch.labels["target"][:, None].astype(float)
-        if settings.task == "oaa":
-            targets -= int(settings.first_class != 0)
-        elif settings.task == "csoaa":
-            targets = batch.costs["cost"].reshape(batch.row_count, settings.classes).astype(float)
-        elif settings.task == "multilabel":
-            targets = np.zeros((batch.row_count, settings.classes))
-            sizes = batch.labels["cost_end"] - batch.labels["cost_start"]
-            targets[np.arange(len(sizes)).repeat(sizes), batch.costs["label"]] = 1
-        return cls(targets, batch.labels["importance"].astype(float))
+    def of(cls, task: Task, batches: Iterable[Batch]) -> Targets:
+        parts = ((task.targets_in(it), it.labels["importance"].astype(float)) for it in batches)
+        return cls(*map(np.concatenate, zip(*parts)))
 
 
-def smooth_loss(settings: Settings) -> str | None:
-    """The solver's name for the loss, if it can take it."""
-    return {
-        ("scalar", "squared"): None if settings.binary else "squared",
-        ("scalar", "logistic"): "logistic" if settings.link == "logistic" else None,
-        ("scalar", "poisson"): "poisson",
-        ("oaa", "logistic"): "softmax",
-        ("multilabel", "logistic"): "logistic",
-        ("csoaa", "squared"): "squared",
-    }.get((settings.task, settings.loss))
-
-
-def design_of(model: LinearModel, batches: list[Batch], is_limited: bool = True) -> Design | None:
+def _design_of(model: LinearModel, batches: list[Batch]) -> Design | None:
     """The expanded examples, whose columns are the model's rows; None if they are too many."""
     columns, values, sizes, outputs = [], [], [], model.settings.classes
     for piece in itertools.chain(*(Expander(model.settings.recipe).pieces(it) for it in batches)):
@@ -75,24 +57,26 @@ def design_of(model: LinearModel, batches: list[Batch], is_limited: bool = True)
         values.append(piece.values.copy())
         sizes.append(np.diff(piece.row_offsets))
         is_large = model.index.row_count * outputs > MOST_WEIGHTS
-        if is_limited and (is_large or sum(map(len, values)) * outputs > MOST_VALUES):
+        if is_large or sum(map(len, values)) * outputs > MOST_VALUES:
             return None
     offsets = offsets_of(np.concatenate(sizes))
     return Design(np.concatenate(columns), np.concatenate(values), offsets, model.index.row_count)
 
 
-def _deal(design: Design, answers: Answers, has_classes: bool, count: int, seed: int) -> Array:
+def _assign_folds(
+    design: Design, targets: Targets, has_classes: bool, count: int, seed: int
+) -> Array:
     """Each example's fold. Each fold gets its share of every label, and copies stay together."""
-    used = np.flatnonzero(answers.importances)
+    used = np.flatnonzero(targets.importances)
     directions = np.random.default_rng(seed).random((design.width, 1))
-    marks, labels = scores_of(design, directions)[used, 0], answers.targets[used, 0]
-    order = np.argsort(marks)
+    fingerprints, labels = scores_of(design, directions)[used, 0], targets.values[used, 0]
+    order = np.argsort(fingerprints)
     order = order[np.argsort(labels[order], kind="stable")]
-    used, marks, labels = used[order], marks[order], labels[order]
+    used, fingerprints, labels = used[order], fingerprints[order], labels[order]
     is_new = np.diff(design.offsets)[used] < _SURELY_A_COPY  # Short rows recur by chance.
-    is_new[1:] |= (np.diff(marks) != 0) | (np.diff(labels) != 0)
+    is_new[1:] |= (np.diff(fingerprints) != 0) | (np.diff(labels) != 0)
     is_new[0] = True
-    folds = np.full(len(answers.targets), _NEVER_HELD_OUT)
+    folds = np.full(len(targets.values), _NEVER_HELD_OUT)
     if is_new.sum() >= _FEWEST_TO_VALIDATE:
         folds[used] = (np.cumsum(is_new) + count // 2) % count
     if has_classes:  # The only example of a class could not be predicted under any strength.
@@ -101,29 +85,22 @@ def _deal(design: Design, answers: Answers, has_classes: bool, count: int, seed:
     return folds
 
 
-def cost_of(loss: float, metrics: dict[str, float]) -> float:
-    """The first metric, or else the loss; the lower the better."""
-    name, value = next(iter(metrics.items()), ("", math.nan))
-    return loss if math.isnan(value) else -value if name in HIGHER_IS_BETTER else value
-
-
 class _Path:
     """The folds' solutions for some strengths, each started from its neighbour's."""
 
     def __init__(
         self,
         solver: Solver,
-        answers: Answers,
+        targets: Targets,
         folds: Array,
         count: int,
-        settings: Settings,
+        task: Task,
         metrics: tuple[str, ...],
     ) -> None:
-        self._solver, self._answers, self._folds = solver, answers, folds
-        self._settings, self._metrics = settings, metrics
+        self._solver, self._targets, self._task, self._metrics = solver, targets, task, metrics
         is_held_out = folds[:, None] == np.arange(count)
-        self._learned = answers.importances[:, None] * ~is_held_out
-        self._tested = answers.importances[:, None] * is_held_out
+        self._learned = targets.importances[:, None] * ~is_held_out
+        self._tested = targets.importances[:, None] * is_held_out
         self.solutions: dict[float, Array] = {}
         self.results: dict[float, dict[str, float]] = {}
 
@@ -134,7 +111,7 @@ class _Path:
         if strength not in self.results:
             self._try(strength)
         result = self.results[strength]
-        return cost_of(result["loss"], {name: result[name] for name in self._metrics})
+        return -merit(result["loss"], {name: result[name] for name in self._metrics})
 
     def start_for(self, strength: float) -> Array:
         shape = self._solver.design.width, self._learned.shape[1], self._solver.outputs
@@ -144,16 +121,16 @@ class _Path:
         return self.solutions.get(nearest, np.zeros(shape))
 
     def _try(self, strength: float) -> None:
-        solver, answers = self._solver, self._answers
+        solver, targets = self._solver, self._targets
         tolerance = _ROUGH if solver.design.values.size > _FOLDS[8] // 1000 else _EXACT
         weights = solver.solve(self._learned, strength, self.start_for(strength), tolerance)
         loss = solver.loss_and_gradient(weights, self._tested)[0] / self._tested.sum()
         self.solutions[strength], self.results[strength] = weights, {"loss": float(loss)}
         if self._metrics:
             rows, folds = np.nonzero(self._tested)
-            scores, truth = scores_of(solver.design, weights)[rows, folds], answers.targets[rows]
-            given = scores, truth, answers.importances[rows]
-            self.results[strength] |= measure_scores(self._settings, self._metrics, *given)
+            scores, truth = scores_of(solver.design, weights)[rows, folds], targets.values[rows]
+            given = scores, truth, targets.importances[rows]
+            self.results[strength] |= measure_scores(self._task, self._metrics, *given)
 
     def best(self, first: float, least: float) -> tuple[float, float]:
         """Walk downhill. Returns the best strength tried, and the bottom of a parabola there."""
@@ -174,9 +151,8 @@ class _Path:
             return best, best
         below, middle, above = map(self.cost, around)
         bend = below - 2 * middle + above
-        return best, best * _STEP ** (
-            min(max((below - above) / (2 * bend), -0.5), 0.5) if bend > 0 else 0
-        )
+        steps = (below - above) / (2 * bend) if bend > 0 else 0
+        return best, best * _STEP ** min(max(steps, -0.5), 0.5)
 
 
 def fit_optimum(
@@ -189,25 +165,26 @@ def fit_optimum(
     is_judged: bool,
 ) -> Fit | None:
     """None unless the loss is smooth and the data small enough. ``l2`` weighs the mean loss."""
-    loss = smooth_loss(settings)
+    if (loss := task_of(settings).smooth_loss()) is None:
+        return None
     model = LinearModel(settings._replace(softmax=loss == "softmax"))
     batches = [batch, validation] if validation else [batch]
-    if loss is None or (design := design_of(model, batches)) is None:
+    if (design := _design_of(model, batches)) is None:
         return None
-    answers = Answers(*map(np.concatenate, zip(*(Answers.of(it, settings) for it in batches))))
-    is_training = np.arange(len(answers.targets)) < batch.row_count
-    importances, outputs = answers.importances * is_training, settings.classes
+    targets = Targets.of(model.task, batches)
+    is_training = np.arange(len(targets.values)) < batch.row_count
+    importances, outputs = targets.importances * is_training, settings.classes
     constant = model.index.rows_of([CONSTANT_HASH])[0] if settings.recipe.constant else None
-    solver = Solver(design, loss, answers.targets, outputs, importances, constant)
+    solver = Solver(design, loss, targets.values, outputs, importances, constant)
     size, total = max(len(design.values), 50 * design.width) * outputs, float(importances.sum())
-    if validation and not validation.labels["importance"].any():
-        raise InputError("the validation data has no labelled example")
     if validation:
+        if not validation.labels["importance"].any():
+            raise InputError("the validation data has no labelled example")
         count, folds = 1, np.where(is_training, _NEVER_HELD_OUT, 0)
     else:
         count = next(it for it, most in _FOLDS.items() if size <= most)
-        folds = _deal(design, answers, loss in ("logistic", "softmax"), max(count, 4), seed)
-    path = _Path(solver, answers, folds, count, model.settings, metrics)
+        folds = _assign_folds(design, targets, loss in ("logistic", "softmax"), max(count, 4), seed)
+    path = _Path(solver, targets, folds, count, model.task, metrics)
     unit = _STEP ** math.floor(math.log(total / np.count_nonzero(importances), _STEP) + 0.1)
     least, usual = (unit * it for it in _STRENGTHS.get(loss, _STRENGTHS[""]))
     tried = strength = usual if l2 is None else max(l2 * total, _NO_STRENGTH * unit)
@@ -226,13 +203,8 @@ def fit_optimum(
         {"params": {"l2": it / total}, **each} for it, each in sorted(path.results.items())
     ]
     measured = {name: result.get(name, math.nan) for name in metrics}
-    return Fit(
-        model,
-        [PassRecord(mean_loss, result["loss"])],
-        measured,
-        {"l2": strength / total if l2 is None else l2},
-        rows,
-    )
+    chosen = {"l2": strength / total if l2 is None else l2}
+    return Fit(model, [PassRecord(mean_loss, result["loss"])], measured, chosen, rows)
 
 
 def _install(

@@ -13,7 +13,7 @@ from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from learners.estimators.fitting import Fit, fit_once, trial_rows
 from learners.estimators.optimum import Design, Solver
-from learners.estimators.regularising import Answers, smooth_loss
+from learners.estimators.regularising import Targets
 from learners.linear.data import InMemory, spans_of
 from learners.linear.model import LinearModel
 from learners.linear.passes import Resources, Schedule
@@ -21,6 +21,7 @@ from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.state import WEIGHT
 from learners.linear.sweep import Combination, Sweep
+from learners.linear.tasks.task import task_of
 from learners.linear.tuning import rounded
 
 #: With fewer examples, a tenth of them would tell nothing.
@@ -52,7 +53,7 @@ def fit_tuned(
     held_out = InMemory(validation) if validation else InMemory(batch, chosen=order[is_held_out])
     learned, passes = order[~is_held_out], max(first.schedule.passes, _MOST_PASSES)
     schedule = first.schedule._replace(passes=passes, patience=passes // 10)
-    if not schedule.metrics and smooth_loss(first.settings) == "softmax":
+    if not schedule.metrics and task_of(first.settings).smooth_loss() == "softmax":
         schedule = schedule._replace(metrics=("logloss",))  # The error rate is too coarse.
     work = len(batch.hashes) * max(first.settings.weight_count, len(_RATES[1]))
     sample = learned[: max(len(learned) // 4, len(learned) * _WORK_OF_A_TRIAL // work)]
@@ -115,18 +116,16 @@ def _calibration(
     With enough examples it is a matrix and an offset, which also turns one-against-all's scores
     nearly into a softmax's.
     """
-    settings, loss = model.settings, smooth_loss(model.settings)
-    if (
-        loss not in ("logistic", "softmax")
-        or settings.weight_count > settings.classes
-        or settings.rule != "online"
-    ):
+    settings, loss = model.settings, model.task.smooth_loss()
+    # Other rules would work their weights out afresh at the next update.
+    can_be_mixed = settings.weight_count == settings.classes and model.rule.takes_switches
+    if loss not in ("logistic", "softmax") or not can_be_mixed:
         return None
-    scores, answers = [], []
+    scores, parts = [], []
     for batch, span in spans_of(held_out, Runner(model, learns=False)):
         scores.append(span.scores.reshape(-1, settings.classes).astype(float))
-        answers.append(Answers.of(batch.part(span.start, span.end), settings))
-    targets, importances = map(np.concatenate, zip(*answers))
+        parts.append(Targets.of(model.task, [batch.part(span.start, span.end)]))
+    targets, importances = map(np.concatenate, zip(*parts))
     logits = np.concatenate(scores, dtype=np.float32)
     rows, width = logits.shape
     columns = np.tile(np.arange(width + 1, dtype=np.uint32), rows)

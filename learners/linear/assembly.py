@@ -38,19 +38,19 @@ def is_parallel(task: Task) -> bool:
 
 def score_count(task: Task) -> int:
     """For each row, of one variant. A lone score is followed by `Span.details`."""
-    if task.settings.task != "scalar" or not task.settings.reductions:
+    if not (task.has_one_score and task.settings.reductions):
         return task.score_count()
     from learners.linear.reductions.stack import top_reduction
 
     return 1 + top_reduction(task.settings).detail_count()
 
 
-def base_of(settings: Settings, rule: type[Rule]) -> BaseLearner:
-    base = linear_base(rule)  # type: ignore[arg-type]
+def base_of(task: Task, rule: type[Rule]) -> BaseLearner:
+    settings, base = task.settings, linear_base(rule)  # type: ignore[arg-type]
     if settings.reductions:
         from learners.linear.reductions.stack import stacked_base
 
-        base = stacked_base(base, settings.reductions, settings.task == "scalar")
+        base = stacked_base(base, settings.reductions, task.has_one_score)
     return base._replace(importance_of=weighted_importance) if settings.class_weights else base
 
 

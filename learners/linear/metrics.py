@@ -17,10 +17,9 @@ from features.batch import Batch
 from features.errors import InputError
 from features.kernels import Array
 from learners.linear.model import LinearModel
-from learners.linear.probabilities import class_probabilities
 from learners.linear.results import Span
-from learners.linear.settings import METRICS, Settings
-from learners.linear.tasks.task import Task, task_of
+from learners.linear.settings import METRICS
+from learners.linear.tasks.task import Task
 
 
 def _area_under_curve(weights: Array, is_positive: Array, scores: Array) -> float:
@@ -70,7 +69,7 @@ _METRICS = [
     _Metric("rmse", ("error",), lambda weights, error: math.sqrt(_mean(weights, error**2))),
     _Metric("mae", ("error",), lambda weights, error: _mean(weights, np.abs(error))),
 ]
-HIGHER_IS_BETTER = ("auc", "accuracy", "f1")
+_HIGHER_IS_BETTER = ("auc", "accuracy", "f1")
 
 
 def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
@@ -84,29 +83,26 @@ def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
     return [possible[name] for name in names]
 
 
-def measure_scores(
-    settings: Settings, names: Sequence[str], scores: Array, targets: Array, weights: Array
+def merit(loss: float, metrics: dict[str, float]) -> float:
+    """The first metric, or else the loss, with the sign that makes higher better."""
+    name, value = next(iter(metrics.items()), ("", math.nan))
+    return -loss if math.isnan(value) else value if name in _HIGHER_IS_BETTER else -value
+
+
+def _measured(
+    metrics: list[_Metric], columns: dict[str, Array], weights: Array
 ) -> dict[str, float]:
-    """For scores by example and class under a smooth loss. Classes are numbered from 0."""
-    truth, chosen = targets[:, 0].clip(-1, 1 << 30).astype(int), scores.argmin(axis=1)
-    if settings.task == "csoaa":
-        columns = {"is_right": targets[np.arange(len(chosen)), chosen] == targets.min(axis=1)}
-    else:
-        logits = scores if settings.classes > 1 else np.hstack([np.zeros_like(scores), scores])
-        chances = class_probabilities(logits, settings.softmax or settings.classes == 1)
-        predictions = {"logistic": chances[:, -1], "poisson": np.exp(np.minimum(scores[:, 0], 50))}
-        columns = {
-            "truth": truth,
-            "predicted": logits.argmax(axis=1),
-            "scores": chances,
-            "chance": (chances * (truth[:, None] == np.arange(chances.shape[1]))).sum(axis=1),
-            "error": predictions.get(settings.link, scores[:, 0]) - targets[:, 0],
-        }
-        if settings.classes == 1 and settings.link != "logistic" and not settings.binary:
-            for name in {*names} - {"rmse", "mae"}:
-                raise InputError(f"a regression has rmse and mae, and no {name}")
-    metrics = metrics_for(task_of(settings), names)
     return {it.name: float(it.measure(weights, *map(columns.get, it.columns))) for it in metrics}
+
+
+def measure_scores(
+    task: Task, names: Sequence[str], scores: Array, targets: Array, weights: Array
+) -> dict[str, float]:
+    """For scores by example and class, and targets as `Task.targets_in` gives them."""
+    columns = task.columns_from(scores, targets)
+    if columns.keys() == {"error"} and (others := {*names} - {"rmse", "mae"}):
+        raise InputError(f"a regression has rmse and mae, and no {min(others)}")
+    return _measured(metrics_for(task, names), columns, weights)
 
 
 class Evaluation:
@@ -135,7 +131,4 @@ class Evaluation:
         if "predicted" in whole:
             lowest = self._model.state_of("lowest")
             whole["predicted"] = self._task.predicted_classes(whole["predicted"], lowest)
-        weights = whole["weights"].astype(np.float64)
-        return {
-            it.name: float(it.measure(weights, *map(whole.get, it.columns))) for it in self._metrics
-        }
+        return _measured(self._metrics, whole, whole["weights"].astype(np.float64))

@@ -16,7 +16,7 @@ from features.vw.reader import refuse
 from learners.epochs import EarlyStopping, Log, silent
 from learners.linear.data import Data, InFile, Passable
 from learners.linear.keeping import Kept
-from learners.linear.metrics import HIGHER_IS_BETTER, Evaluation
+from learners.linear.metrics import Evaluation, merit
 from learners.linear.model import LinearModel
 from learners.linear.preparing import Preparation, Prepared
 from learners.linear.results import HELD_OUT, IN_USE
@@ -87,8 +87,7 @@ class Trial:
         self.history.append(record)
         self.is_tested |= not math.isnan(record.held_out_loss)
         loss = record.held_out_loss if self.is_tested else _mean_loss(self.totals[IN_USE])
-        name, value = next(iter(metrics.items()), ("", math.nan))
-        score = -loss if math.isnan(value) else value if name in HIGHER_IS_BETTER else -value
+        score = merit(loss, metrics)
         if self.is_tested:
             self.stopping.add(score, lambda: None)
             if self.stopping.best_epoch not in (0, len(self.history)):

@@ -9,6 +9,7 @@ from features.kernels.lanes import load, store
 from learners.linear.losses import apply_link
 from learners.linear.settings import LINKS
 from learners.linear.state import ONE_LANE
+from learners.softmax import softmax
 
 
 @kernel
@@ -30,11 +31,17 @@ def sigmoid(scores: Array) -> Array:
     return np.exp(-np.logaddexp(0, -scores))
 
 
-def class_probabilities(scores: Array, softmax: bool = False) -> Array:
+@kernel
+def _softmax_rows(scores: Array) -> None:
+    for row in range(len(scores)):
+        softmax(scores[row], scores.shape[1], -np.inf)
+
+
+def class_probabilities(scores: Array, by_softmax: bool = False) -> Array:
     """For scores by example and class: each sigmoid, or exponential, as a share of their sum."""
-    if softmax:
-        powers = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=np.float64)
-        return powers / powers.sum(axis=1, keepdims=True)
+    if by_softmax:
+        _softmax_rows(chances := np.array(scores, np.float64, order="C"))
+        return chances
     offsets = np.arange(0, scores.size + 1, scores.shape[1])
     return candidate_probabilities(-scores.reshape(-1), offsets).reshape(scores.shape)
 

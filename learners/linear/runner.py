@@ -59,7 +59,7 @@ class Runner:
         shares_kernel: bool = False,
     ) -> None:
         rule = model.rule if learns or shares_kernel else Rule(model.settings)
-        self._kernel = loop_kernel(type(model.task), base_of(model.settings, type(rule)))  # type: ignore[arg-type]
+        self._kernel = loop_kernel(type(model.task), base_of(model.task, type(rule)))  # type: ignore[arg-type]
         is_serial = (learns and rule.couples_classes()) or not is_parallel(model.task)
         self.threads, self._is_training = 1 if is_serial else threads or available_cores(), learns
         self.score_count = score_count(model.task) * len(model.variants)
@@ -164,7 +164,7 @@ class Runner:
         span = Span(
             start, stop, self.results.outcomes[variant, start:stop], scores, refusal, is_due
         )
-        if self.model.settings.reductions and self.model.settings.task == "scalar":
+        if self.model.task.has_one_score and self.model.settings.reductions:
             by_row = scores.reshape(-1, self.score_count)
             span = span._replace(scores=by_row[:, 0], details=by_row[:, 1:])
         return span

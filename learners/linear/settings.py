@@ -85,6 +85,10 @@ class Settings(NamedTuple):
         return self.expectile_q if self.loss == "expectile" else self.quantile_tau
 
     @property
+    def lowest_class(self) -> int:
+        return int(self.first_class != 0)
+
+    @property
     def problems(self) -> int:
         """The scores that the task asks for: one for each class, or each match of a tournament."""
         if self.task == "ect":

@@ -129,7 +129,7 @@ class _Worker:
 
     def _refuse(self, refusal: Exception, batch: Batch, group: int, faults: Any) -> bytes:
         """As in VW, a save line that succeeds has no answer."""
-        labels = batch.labels[batch.group_offsets[group] : batch.group_offsets[group + 1]]
+        labels = batch.labels_of(group, group + 1)
         cause: object = refusal
         if isinstance(refusal, BadLine):
             lines = (labels["line"] + 1).tolist()

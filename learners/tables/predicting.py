@@ -115,7 +115,7 @@ def predict_file(
             if output:
                 output.write(text)
         if answered and (weight := answered[2].sum()):
-            means = measure_scores(model.settings_, usual, *answered)
+            means = measure_scores(model.model_.task, usual, *answered)
             sums.update(
                 {name: weight * it ** (1 + (name == "rmse")) for name, it in means.items()}
                 | {"": weight}
@@ -128,7 +128,7 @@ def predict_file(
         metrics = {"accuracy": sums["accuracy"] / total} if has_classes else {}
         if kept:
             metrics = measure_scores(
-                model.settings_, flags.metrics, *map(np.concatenate, zip(*kept))
+                model.model_.task, flags.metrics, *map(np.concatenate, zip(*kept))
             )
         summary += [f"{name} = {it:.6f}" for name, it in metrics.items()]
     return summary

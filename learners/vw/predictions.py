@@ -26,7 +26,7 @@ class PredictionWriter:
         self._buffer = np.zeros(0, np.uint8)
 
     def write(self, batch: Batch, span: Span, text: Array) -> None:
-        labels = batch.labels[batch.group_offsets[span.start] : batch.group_offsets[span.end]]
+        labels = batch.labels_of(span.start, span.end)
         lines = self._task.lines(self._output, batch, span, labels)
         tags = int((lines.tag_ends - lines.tag_starts).sum())
         room = int(lines.offsets[-1]) * self._item_size + 4 * len(lines.offsets) + tags
@@ -36,5 +36,4 @@ class PredictionWriter:
         self.file.write(self._buffer[:size].data)
 
     def write_gap(self, batch: Batch, group: int) -> None:
-        labels = batch.labels[batch.group_offsets[group] : batch.group_offsets[group + 1]]
-        self.file.write(self._task.gap(self._output, labels))
+        self.file.write(self._task.gap(self._output, batch.labels_of(group, group + 1)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -64,6 +64,7 @@ def _finish(
 class Csoaa(Task):
     label_kind, finish = LabelKind.COSTS, _finish
     outputs = ("csoaa_rank",)  # VW takes it, to no effect.
+    smooth_losses: ClassVar[dict[str, str]] = {"squared": "squared"}
     has_indexing = True
 
     @classmethod
@@ -129,16 +130,19 @@ class Csoaa(Task):
 
         return run
 
-    def _listed(self, batch: Batch, row: int) -> Array:
-        return batch.costs["label"][batch.labels["cost_start"][row] : batch.labels["cost_end"][row]]
-
     def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
-        return unknown_class(
-            self._listed(batch, group).tolist(), first_class, self.settings.classes
-        )
+        listed = batch.costs_of(group)["label"].tolist()
+        return unknown_class(listed, first_class, self.settings.classes)
 
     def labels_in(self, batch: Batch) -> Array:
         return batch.costs["label"]
+
+    def targets_in(self, batch: Batch) -> Array:
+        """Each example must list every class, in order."""
+        return batch.costs["cost"].reshape(batch.row_count, self.settings.classes).astype(float)
+
+    def is_regression(self) -> bool:
+        return self.settings.link == "identity"
 
     def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
         if output == "predictions":
@@ -150,14 +154,12 @@ class Csoaa(Task):
         return lines_of(labels, GENERAL, listed, values, offsets)
 
     def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:
-        listed = (self._listed(batch, row) - first_class).tolist()
+        listed = (batch.costs_of(row)["label"] - first_class).tolist()
         return listed or super().scored_classes(batch, row, first_class)
 
-    def columns(self) -> tuple[str, ...]:
-        return ("is_right",)
-
-    def observe(self, column: str, batch: Batch, span: Span) -> Array:
-        return span.outcomes["loss"] == 0
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        costs = targets[np.arange(len(scores)), scores.argmin(axis=1)]
+        return {"is_right": costs == targets.min(axis=1)}
 
 
 TASK = Csoaa

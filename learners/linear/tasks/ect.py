@@ -99,7 +99,7 @@ def _player_for(base: BaseLearner) -> tuple[Callable[..., Float], Callable[..., 
 
 class Ect(Task):
     label_kind, finish = LabelKind.CLASS, _count_mistakes
-    picks_problems, is_parallel, can_audit = True, False, False
+    picks_problems, scores_each, is_parallel, can_audit = True, False, False, False
 
     @classmethod
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
@@ -197,9 +197,6 @@ class Ect(Task):
 
         return run
 
-    def score_count(self) -> int:
-        return 1
-
     def workings(self, room: int) -> Bracket:
         errors = self.settings.errors
         nodes, finals = _draw_up(self.settings.classes, errors + 1)
@@ -213,11 +210,6 @@ class Ect(Task):
 
     def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
         return lines_of(labels, OMITTED, keys=span.outcomes["prediction"])
-
-    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
-        label, prediction = super().shown(output, batch, span)
-        target = span.outcomes["target"][-1]
-        return self.class_name(target) if label == "known" else label, prediction
 
     def columns(self) -> tuple[str, ...]:
         return "truth", "predicted"

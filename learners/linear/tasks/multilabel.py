@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Multilabel(Task):
     """A row's labels are in its cost list, and its ``target`` only says whether it is labeled."""
 
     label_kind, finish, outputs = LabelKind.LABELS, _count_differences, ("probabilities",)
+    smooth_losses: ClassVar[dict[str, str]] = {"logistic": "logistic"}
 
     @classmethod
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
@@ -88,12 +89,14 @@ class Multilabel(Task):
 
         return run
 
-    def _given(self, batch: Batch, row: int) -> list[int]:
-        start, end = batch.labels[["cost_start", "cost_end"]][row].tolist()
-        return batch.costs["label"][start:end].tolist()
-
     def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
-        return unknown_class(self._given(batch, group), 0, self.settings.classes)
+        return unknown_class(batch.costs_of(group)["label"].tolist(), 0, self.settings.classes)
+
+    def targets_in(self, batch: Batch) -> Array:
+        targets = np.zeros((batch.row_count, self.settings.classes))
+        sizes = batch.labels["cost_end"] - batch.labels["cost_start"]
+        targets[np.arange(len(sizes)).repeat(sizes), batch.costs["label"]] = 1
+        return targets
 
     def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
         scores, count = span.scores.reshape(len(labels), -1), self.settings.classes
@@ -118,21 +121,17 @@ class Multilabel(Task):
         return (linked("logistic", scores) if is_chance else np.flatnonzero(scores > 0)).tolist()
 
     def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
+        given = batch.costs_of(span.end - 1)["label"].tolist()
         chosen = self.answer("predictions", batch, 0, span.scores[-self.settings.classes :])
-        given, predicted = (
-            ",".join(map(str, it)) for it in (self._given(batch, span.end - 1), chosen)
-        )
-        return _cut(given) or "unknown", _cut(predicted)
+        return _listed(given) or "unknown", _listed(chosen)
 
-    def columns(self) -> tuple[str, ...]:
-        return ("is_right",)
-
-    def observe(self, column: str, batch: Batch, span: Span) -> Array:
-        return span.outcomes["loss"] == 0
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        return {"is_right": ((scores > 0) == (targets > 0)).all(axis=1)}
 
 
-def _cut(text: str) -> str:
-    """To fit a column of the progress table."""
+def _listed(labels: list[int]) -> str:
+    """Cut to fit a column of the progress table."""
+    text = ",".join(map(str, labels))
     return text if len(text) <= 14 else f"{text[:11]}..."
 
 

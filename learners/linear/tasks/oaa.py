@@ -18,7 +18,7 @@ from learners.linear.probabilities import class_probabilities, linked
 from learners.linear.results import Results, Span, Status
 from learners.linear.rows import Row
 from learners.linear.state import UNDECIDED, Learner, clip, widen_range
-from learners.linear.tasks.task import Task, commonest
+from learners.linear.tasks.task import Task, class_columns, commonest
 
 
 @jit
@@ -65,6 +65,7 @@ def _finish(
 class Oaa(Task):
     label_kind, finish = LabelKind.CLASS, _finish
     outputs: ClassVar[tuple[str, ...]] = ("scores", "probabilities")
+    smooth_losses: ClassVar[dict[str, str]] = {"logistic": "softmax"}
     has_indexing = True
 
     @staticmethod
@@ -133,6 +134,9 @@ class Oaa(Task):
             [int(batch.labels["target"][group])], first_class, self.settings.classes
         )
 
+    def targets_in(self, batch: Batch) -> Array:
+        return super().targets_in(batch) - self.settings.lowest_class
+
     def _values(self, output: str, scores: Array) -> Array:
         scores = scores.reshape(-1, self.settings.classes)
         if output == "probabilities":
@@ -158,9 +162,7 @@ class Oaa(Task):
         if output == "probabilities":
             chances = self._values(output, span.scores[-self.settings.classes :])
             prediction += f"({100 * chances.max():2.0f}%)"
-        return self.class_name(
-            span.outcomes["target"][-1]
-        ) if label == "known" else label, prediction
+        return label, prediction
 
     def columns(self) -> tuple[str, ...]:
         return "truth", "predicted", "scores", "chance"
@@ -175,6 +177,9 @@ class Oaa(Task):
             return truth
         chances = self._values("probabilities", span.scores)
         return chances if column == "scores" else chances[np.arange(len(truth)), truth]
+
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        return class_columns(self._values("probabilities", scores), scores.argmax(axis=1), targets)
 
     def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
         return commonest(labels, weights)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from learners.linear.printing import FIXED, Lines, lines_of
 from learners.linear.probabilities import sigmoid
 from learners.linear.results import Results, Span, Status
 from learners.linear.state import WIDE, WIDEST, Config, Learner, clip, lanes_of, widen_range
-from learners.linear.tasks.task import Task, commonest
+from learners.linear.tasks.task import Task, class_columns, commonest
 
 ZERO_AND_MINUS_ONE = "the data has both 0 and -1: use one as the negative class"
 
@@ -70,7 +70,8 @@ def _finish(
 
 
 class Scalar(Task):
-    label_kind, finish = LabelKind.NUMBER, _finish
+    label_kind, finish, has_one_score = LabelKind.NUMBER, _finish, True
+    smooth_losses: ClassVar[dict[str, str]] = {it: it for it in ("squared", "logistic", "poisson")}
 
     @classmethod
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
@@ -138,6 +139,14 @@ class Scalar(Task):
         advice = "for more than two classes add --oaa K"
         return f"logistic loss needs labels from -1 to 1, not {label:g}; {advice}"
 
+    def smooth_loss(self) -> str | None:
+        settings = self.settings
+        has_other_link = settings.loss == "logistic" and settings.link != "logistic"
+        return None if settings.binary or has_other_link else super().smooth_loss()
+
+    def is_regression(self) -> bool:
+        return self.settings.link == "identity" and not self.settings.binary
+
     def notes_on(self, first: Piece) -> Iterator[str]:
         line = first.parser.text[first.parsed.labels["text_start"][0] :].data
         if re.match(rb"[ \t]*[0-9]+:[-+.0-9]+ ", line):
@@ -183,6 +192,16 @@ class Scalar(Task):
         # The classes meet halfway between their targets: at a half, where one is learned as 0.
         halfway = np.where(outcomes["target"] == 0, 0.5, 0)
         return np.column_stack([outcomes["clipped"], halfway.astype(np.float32)])
+
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        link, score, target = self.settings.link, scores[:, 0], targets[:, 0]
+        if link != "logistic" and not self.settings.binary:
+            return {
+                "error": (np.exp(np.minimum(score, 50)) if link == "poisson" else score) - target
+            }
+        chances = sigmoid(scores * [-1, 1])
+        error = (chances[:, 1] if link == "logistic" else score) - target
+        return class_columns(chances, (score > 0).astype(int), targets) | {"error": error}
 
     def predicted_classes(self, observed: Array, lowest: float) -> Array:
         (scores, halfway), learned_zero = observed.T, lowest >= 0 and not self.settings.binary

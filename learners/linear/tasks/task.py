@@ -29,6 +29,12 @@ class Task:
     label_kind: ClassVar[LabelKind]
     #: Whether an example is a group of rows.
     is_grouped: ClassVar[bool] = False
+    #: Whether an example has one score, of a regression or of two classes.
+    has_one_score: ClassVar[bool] = False
+    #: Whether every class, or candidate, gets a score of its own.
+    scores_each: ClassVar[bool] = True
+    #: The losses that the batch solver can take, and its names for them.
+    smooth_losses: ClassVar[dict[str, str]] = {}
     outputs: ClassVar[tuple[str, ...]] = ()
     #: Whether examples move the time that plain SGD's rate falls with. In VW, some tasks' do not.
     has_clock: ClassVar[bool] = True
@@ -58,7 +64,7 @@ class Task:
 
     def score_count(self) -> int:
         """For each row."""
-        return self.settings.classes
+        return self.settings.classes if self.scores_each else 1
 
     def room_for(self, longest_row: int) -> int:
         """The features in the longest row that the task stages."""
@@ -85,6 +91,18 @@ class Task:
         """All the numbers or classes that a batch names."""
         return batch.labels["target"]
 
+    def targets_in(self, batch: Batch) -> Array:
+        """For the batch solver, by example and score. Of a class, only its number from 0."""
+        return batch.labels["target"][:, None].astype(float)
+
+    def smooth_loss(self) -> str | None:
+        """The batch solver's name for the loss, if it can take it."""
+        return self.smooth_losses.get(self.settings.loss)
+
+    def is_regression(self) -> bool:
+        """Whether the scores are in the labels' own units."""
+        return False
+
     def notes_on(self, first: Piece) -> Iterator[str]:
         """Signs, in the first examples, that a flag is missing."""
         return iter(())
@@ -104,7 +122,9 @@ class Task:
     def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
         """The last group's label and prediction, for the progress table."""
         outcome = span.outcomes[-1]
-        label = "unknown" if math.isnan(outcome["target"]) else "known"
+        label = "unknown"
+        if not math.isnan(target := outcome["target"]):
+            label = self.class_name(target) if self.label_kind == LabelKind.CLASS else "known"
         return label, self.class_name(outcome["prediction"])
 
     def class_name(self, number: float) -> str:
@@ -117,10 +137,14 @@ class Task:
 
     def columns(self) -> tuple[str, ...]:
         """Those that `observe` can give, which decide the metrics."""
-        return ()
+        return ("is_right",)
 
     def observe(self, column: str, batch: Batch, span: Span) -> Array:
         """An entry for each group, which means nothing if that is unlabeled. See `metrics`."""
+        return span.outcomes["loss"] == 0
+
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        """As `observe`, from the scores by example and class, and what `targets_in` gives."""
         raise NotImplementedError
 
     def predicted_classes(self, observed: Array, lowest: float) -> Array:
@@ -153,3 +177,10 @@ def commonest(labels: Array, weights: Array) -> tuple[float, Array]:
     distinct, places = np.unique(labels, return_inverse=True)
     constant = distinct[np.bincount(places, weights).argmax()]
     return constant, labels != constant
+
+
+def class_columns(chances: Array, predicted: Array, targets: Array) -> dict[str, Array]:
+    """`Task.columns_from`, for classes. One that has no score had no chance."""
+    truth = targets[:, 0].clip(-1, 1 << 30).astype(int)
+    chance = (chances * (truth[:, None] == np.arange(chances.shape[1]))).sum(axis=1)
+    return {"truth": truth, "predicted": predicted, "scores": chances, "chance": chance}

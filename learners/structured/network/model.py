@@ -16,11 +16,11 @@ from features.errors import InputError
 from features.kernels import Array, kernel
 from features.spans import places_in_spans
 from learners.model_file import StoredModel
+from learners.softmax import softmax
 from learners.structured.network import lstm
 from learners.structured.network.embeddings import NO_ROW, Embeddings, slot_in
 from learners.structured.network.lstm import GATES, UNIT_STEP, Lstm, PackedSequences
 from learners.structured.rows import narrowed
-from learners.structured.softmax import softmax
 
 #: Longer sequences are read in pieces, which bounds memory and gradients.
 _LONGEST_PIECE = 250

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from features.kernels import Array, kernel
+from learners.softmax import NEGLIGIBLE, softmax
 from learners.structured.averaging import AveragedWeights, finish_step
 from learners.structured.ranking.candidates import Candidates, GroupBuffers, score_group
 from learners.structured.ranking.gradient import GradientRanker, descend
-from learners.structured.softmax import NEGLIGIBLE, softmax
 
 
 @kernel

@@ -10,9 +10,9 @@ import numpy as np
 from features.hashing import interact
 from features.kernels import Array, jit
 from features.kernels.lanes import prefetch
+from learners.softmax import NEGLIGIBLE, softmax
 from learners.structured.rows import ROW_PART, prefetch_row, slot_of, sum_rows
 from learners.structured.sequence.lattice import Labels, Lattice
-from learners.structured.softmax import NEGLIGIBLE, softmax
 
 
 class Beam(NamedTuple):

@@ -52,3 +52,17 @@ def test_the_commands_models_of_several_labels_and_of_tournaments_load(here):
     (here / "classes").write_text("3 | a\n1 | b\n2 | c\n" * 9)
     ours("classes --ect 3 -f model")
     assert learners.load("model").predict(["| a", "| b"]).tolist() == [3, 1]
+
+
+def test_the_commands_model_of_pairs_loads(here):
+    (here / "groups").write_text("1:1 | a\n2:0 | b\n\n" * 9)
+    ours("groups --wap_ldf m -f model")
+    assert learners.load("model").predict([[["a"], ["b"]], [["b"], ["a"]]]).tolist() == [1, 0]
+
+
+def test_the_accuracy_of_several_labels_counts_whole_sets():
+    X, y = datasets.make_multilabel_classification(200, random_state=0)
+    model = MultiLabelClassifier(l2=0.01, metrics="accuracy")
+    model.fit(X[:150], y[:150], validation=(X[150:], y[150:]))
+    expected = (model.predict(X[150:]) == y[150:]).all(axis=1).mean()
+    assert model.metrics_["accuracy"] == pytest.approx(expected)

@@ -1,4 +1,4 @@
-"""Scores as probabilities, for the CRF, the listwise ranker and the network."""
+"""Scores as probabilities, for every learner that needs them."""
 
 from __future__ import annotations
 
