@@ -17,17 +17,16 @@ from learners.estimators.regularising import Targets
 from learners.linear.data import InMemory, spans_of
 from learners.linear.model import LinearModel
 from learners.linear.passes import Resources, Schedule
-from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.state import WEIGHT
 from learners.linear.sweep import Combination, Sweep
 from learners.linear.tasks.task import task_of
-from learners.linear.tuning import rounded
+from learners.linear.tuning import Search, rounded
 
 #: With fewer examples, a tenth of them would tell nothing.
 FEWEST_TO_TUNE = 300
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 100_000
-_MOST_PASSES, _MOST_WIDENINGS = 12, 3
+_MOST_PASSES = 12
 #: Past so many features times lanes, the settings are tried on a sample.
 _WORK_OF_A_TRIAL = 10_000_000
 _BISECTIONS, _EXAMPLES_A_PARAMETER, _ROWS_AT_ONCE = 12, 30, 1 << 14
@@ -58,20 +57,25 @@ def fit_tuned(
     work = len(batch.hashes) * max(first.settings.weight_count, len(_RATES[1]))
     sample = learned[: max(len(learned) // 4, len(learned) * _WORK_OF_A_TRIAL // work)]
     sweep = Sweep(lambda _: (InMemory(batch, chosen=sample), held_out), resources, goes_on=True)
-    _search(sweep, lambda it: combine(it)._replace(schedule=schedule), free, len(sample))
+    search = Search(sweep, lambda it: combine(it)._replace(schedule=schedule), "learning_rate")
+    lanes = min(first.settings.weight_count, 2)
+    if "learning_rate" in free:
+        search.find_rate(_RATES[lanes], further=[2])
+    else:
+        sweep.run([search.best()])
+    if "l2" in free and "l2" in search.rule.tuned_values:
+        search.attempt(("l2", it / len(sample)) for it in _STRENGTHS[lanes])
     winner, trial, model = sweep.winner()
     fit = Fit(
         model, trial.history, trial.metrics, winner.values, trial_rows(sweep), trial.best_pass
     )
     if len(sample) < len(learned):
-        values = {
-            name: rounded(it * len(sample) / len(learned)) if name == "l2" else it
-            for name, it in fit.values.items()
-        }
-        whole = InMemory(batch, chosen=learned)
-        fit = fit_once(combine(values).new_model(), whole, held_out, schedule, resources)._replace(
-            values=values, rows=fit.rows
-        )
+        values = dict(fit.values)
+        if "l2" in values:
+            values["l2"] = rounded(values["l2"] * len(sample) / len(learned))
+        model, whole = combine(values).new_model(), InMemory(batch, chosen=learned)
+        again = fit_once(model, whole, held_out, schedule, resources)
+        fit = again._replace(values=values, rows=fit.rows)
     calibration = _calibration(fit.model, held_out)
     if not validation:  # Once, so that no example goes to waste, and these few do not prevail.
         fit_once(fit.model, held_out, None, Schedule(), resources, may_learn_nothing=True)
@@ -80,32 +84,6 @@ def fit_tuned(
         metrics={name: fit.metrics[name] for name in first.schedule.metrics},
         values=fit.values | {"passes": fit.best_pass},
     )
-
-
-def _search(
-    sweep: Sweep, combine: Callable[[dict[str, Any]], Combination], free: set[str], count: int
-) -> None:
-    """First the rate, and then L2."""
-
-    def attempt(name: str, values: list[float]) -> None:
-        around = sweep.winner()[0].values if sweep.has_winner else {}
-        sweep.run([combine(around | {name: rounded(it)}) for it in values])
-
-    first = combine({})
-    rule, lanes = rule_of(first.settings), min(first.settings.weight_count, 2)
-    if "learning_rate" in free:
-        rates = [rule.value_of(rule.rate_setting) * 2**it for it in _RATES[lanes]]
-        attempt("learning_rate", rates)
-        for _ in range(_MOST_WIDENINGS):
-            best = sweep.winner()[0].values["learning_rate"] if sweep.has_winner else 0
-            if 1.01 * min(rates) < best < 0.99 * max(rates):
-                break
-            rates.append(4 * max(rates) if best > 1.01 * min(rates) else min(rates) / 4)
-            attempt("learning_rate", rates[-1:])
-    else:
-        sweep.run([first])
-    if "l2" in free and "l2" in rule.tuned_values:
-        attempt("l2", [it / count for it in _STRENGTHS[lanes]])
 
 
 def _calibration(
