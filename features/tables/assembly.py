@@ -11,6 +11,8 @@ from features.batch import Batch
 from features.hashing import hash_spans
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, Vector, lane_bits, load, trailing_zeros
+from features.numbers import is_digit
+from features.tables.columns import DAY_SECONDS
 
 #: How a column is read.
 AS_NUMBER, AS_DATE, AS_CATEGORY, AS_TEXT, AS_NESTED = range(5)
@@ -38,7 +40,7 @@ ORIGIN = np.dtype([("field", "i4"), ("part", "i4"), ("start", "i8"), ("end", "i8
 
 _SYNONYM_LANES: Vector = Lanes(np.uint32, SYNONYMS)
 _LARGEST_VALUE = 1e18
-_DAY, _HOUR = 86400, 3600
+_HOUR_SECONDS = 3600
 _SPACE, _POINT, _MINUS, _ZERO, _APOSTROPHE = b" .-0'"
 
 
@@ -74,11 +76,6 @@ class Spans(NamedTuple):
 
 
 @jit
-def _is_digit(byte: Any) -> bool:
-    return _ZERO <= byte <= _ZERO + 9
-
-
-@jit
 def _category_span(text: Array, start: int, end: int) -> tuple[int, int]:
     """Without the spaces around it, and 200.0 as 200."""
     while start < end and text[start] <= _SPACE:
@@ -88,10 +85,10 @@ def _category_span(text: Array, start: int, end: int) -> tuple[int, int]:
     if (
         end - start > 2
         and text[end - 1] == _ZERO
-        and _is_digit(text[start + (text[start] == _MINUS)])
+        and is_digit(text[start + (text[start] == _MINUS)])
     ):
         point = start + 1
-        while point < end and _is_digit(text[point]):
+        while point < end and is_digit(text[point]):
             point += 1
         zeros = point + 1
         while zeros < end and text[zeros] == _ZERO:
@@ -128,7 +125,7 @@ def _character(text: Array, at: int) -> tuple[int, bool, Any]:
     lead = text[at]
     if lead < 0x80:  # The text is in lower case.
         is_inner = lead == _APOSTROPHE and at > 0 and 97 <= text[at + 1] <= 122
-        return 1, 97 <= lead <= 122 or _is_digit(lead) or is_inner, False
+        return 1, 97 <= lead <= 122 or is_digit(lead) or is_inner, False
     length = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
     prefix = np.int64(lead) << 8 | np.int64(text[at + 1])
     # Latin-1's signs; general, Chinese and full-width punctuation; Arabic's; and Hindi's full stop.
@@ -200,12 +197,12 @@ def _add_number(
             bin_ += number > layout.edges[edge]
         size = _add_part(out, origins, size, layout, at, BIN, bin_)
     if field.reading == AS_DATE:
-        days, seconds = divmod(math.floor(number), _DAY)
+        days, seconds = divmod(math.floor(number), DAY_SECONDS)
         month, day = _month_and_day(days)
         size = _add_part(out, origins, size, layout, at, MONTH, month)
         size = _add_part(out, origins, size, layout, at, DAY, day)
         size = _add_part(out, origins, size, layout, at, WEEKDAY, (days + 3) % 7)
-        size = _add_part(out, origins, size, layout, at, HOUR, seconds // _HOUR)
+        size = _add_part(out, origins, size, layout, at, HOUR, seconds // _HOUR_SECONDS)
     return size
 
 

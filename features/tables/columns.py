@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 #: As spreadsheets, R and pandas write a missing value.
 BLANKS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
+#: Dates are read as the seconds since 1970.
+DAY_SECONDS = 86400
 TRUE, FALSE = ("True", "true", "TRUE"), ("False", "false", "FALSE")
 
 

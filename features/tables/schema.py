@@ -70,10 +70,11 @@ class Schema(NamedTuple):
         """Each column's kind, by its name."""
         return {it.name: it.kind.value for it in self.columns}
 
-    def described(self) -> str:
+    def unlike(self) -> InputError:
+        fitted = f"the columns {', '.join(self.names)}"
         if self.container == "matrix":
-            return f"a matrix with {len(self.columns)} features"
-        return f"the columns {', '.join(self.names)}"
+            fitted = f"a matrix with {len(self.columns)} features"
+        return InputError(f"the model was fitted on {fitted}, and X is not like that")
 
     def spelling_of(self, name: str) -> str:
         return find_name(name, self.names) or name
@@ -145,31 +146,36 @@ class Schema(NamedTuple):
 
     def check(self, table: Table, ignored: tuple[str, ...] = (), may_grow: bool = False) -> None:
         """Refuse a table that lacks a column, and dicts with a key that is none."""
-        if "matrix" in (table.container, self.container) and table.names != self.names:
-            if table.container == self.container:
+        if table.names != self.names:
+            if table.container == self.container == "matrix":
                 raise wrong_width(len(table.names), len(self.columns))
-            raise InputError(f"the model was fitted on {self.described()}, and X is not like that")
-        if not table.dicts:
-            own = {*self.names}
-            for it in self.columns if table.names != self.names else ():
-                if (found := table.find(it.name)) is None or (found != it.name and found in own):
-                    similar = nearest(it.name, [*{*table.names} - own])
-                    cause = f"the column '{it.name}' is missing"
-                    raise InputError(cause + f"; is it '{similar}'?" * bool(similar), table.source)
-            return
-        known = {*map(table.find, (*self.names, *ignored))}
-        absent = [it for it in self.columns if not table.is_in_every_row(it.name)]
-        strangers = [it for it in table.names if it not in known]
+            if "matrix" in (table.container, self.container):
+                raise self.unlike()
+            if not table.dicts:
+                self._check_columns(table)
+        if table.dicts:
+            self._check_keys(table, ignored, may_grow)
+
+    def _check_columns(self, table: Table) -> None:
+        own = {*self.names}
+        for name in self.names:
+            if (found := table.find(name)) is None or (found != name and found in own):
+                similar = nearest(name, [*{*table.names} - own])
+                cause = f"the column '{name}' is missing"
+                raise InputError(cause + f"; is it '{similar}'?" * bool(similar), table.source)
+
+    def _check_keys(self, table: Table, ignored: tuple[str, ...], may_grow: bool) -> None:
+        known = {*self.names, *ignored}
+        unknown = [it for it in table.names if it not in known]
+        required = (it.name for it in self.columns if it.is_required)
+        absent = [it for it in required if not table.is_in_every_row(it)]
         # Where new keys are expected, only one that takes a like key's place is a mistake.
-        replaced = [it.name for it in absent if it.is_required] * (
-            2 * len(strangers) <= len(table.names)
-        )
-        for key in strangers:
+        replaced = absent if 2 * len(unknown) <= len(table.names) else []
+        for key in unknown:
             if not (self.is_growing or may_grow) or nearest(key, replaced):
                 raise InputError(f"the key '{key}' is not a column{suggestion(key, self.names)}")
-        for it in () if self.is_growing else absent:
-            if it.is_required:
-                raise InputError(f"the key '{it.name}' is missing: give None if it has no value")
+        if absent and not self.is_growing:
+            raise InputError(f"the key '{absent[0]}' is missing: give None if it has no value")
 
     def suits(self, table: Table, ignored: tuple[str, ...]) -> bool:
         """Not if dicts are bags of features. A stream may show that only by its later keys."""

@@ -62,9 +62,9 @@ class LDFClassifier(LinearEstimator):
         return settings._replace(task="ldf", ldf_classifier=self.mode == "mc"), []
 
     def _label(
-        self, examples: Examples, answers: Any, first_class: int, classes: list[Any]
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
     ) -> Examples:
-        set_candidate_costs(examples, answers)
+        set_candidate_costs(examples, targets)
         return examples
 
     def predict(self, groups: Any, shared: Any = None) -> Array:

@@ -14,8 +14,8 @@ from features.kernels import Array
 from features.objects import Examples
 from learners.estimators.base import hashable, plain
 from learners.estimators.compatibility import ForScikitLearn
-from learners.estimators.inputs import Inputs, Labelled
-from learners.estimators.labels import coded
+from learners.estimators.inputs import Inputs, Labelled, require_count
+from learners.estimators.labels import coded, listed_classes, positions_of
 from learners.estimators.linear import as_one
 from learners.estimators.tabular import RowEstimator
 from learners.linear.data import InFile
@@ -25,23 +25,24 @@ from learners.linear.tasks.task import task_of
 from learners.model_file import StoredModel
 
 _MANY_CLASSES = 20
+_FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*(e-?\d+)?")
 _SIGNS = np.array([-1.0, 1.0])
 
 
-def _is_fraction(label: Any) -> bool:
-    return bool(re.fullmatch(r"-?\d*\.\d*[1-9]\d*(e-?\d+)?", str(label)))
+def _refuse_continuous(classes: list[Any], examples: int) -> None:
+    if len(classes) > max(_MANY_CLASSES, examples / 2):
+        fractions = sum(bool(_FRACTION.fullmatch(str(it))) for it in classes)
+        if 2 * fractions > len(classes):
+            raise InputError("Unknown label type: the labels are continuous, as for a regression")
 
 
 def labels_in_text(inputs: Inputs, settings: Settings) -> list[Any]:
     """The distinct labels, or listed classes, of VW text."""
     if inputs.labels is None:
-        examples, found = inputs.examples(settings, True), set()
-        for batch in (
-            [examples.batch] if examples else InFile(inputs.source()).batches(settings, True)
-        ):
-            labels = (
-                batch.costs["label"] if len(batch.costs) else task_of(settings).labels_in(batch)
-            )
+        examples, task, found = inputs.examples(settings, True), task_of(settings), set()
+        batches = [examples.batch] if examples else InFile(inputs.source()).batches(settings, True)
+        for batch in batches:
+            labels = batch.costs["label"] if len(batch.costs) else task.labels_in(batch)
             found.update(np.unique(labels[~np.isnan(labels)]).tolist())
         if not found or any(label % 1 for label in found):
             raise InputError(
@@ -78,16 +79,11 @@ class ClassEstimator(RowEstimator):
         """Which two classes share."""
         return self.model_.task.has_one_score
 
-    def _position(self, label: Any) -> int:
-        if label not in self._classes:
-            raise InputError(f"{label!r} is not one of the classes {self._classes}")
-        return self._classes.index(label)
-
     def _weights(self, slots: Array, label: Any) -> Array:
         weights = super()._weights(slots, label)
         if label is None:
             return weights
-        position = self._position(label)
+        (position,) = positions_of([label], self._classes)
         return weights * (2 * position - 1) if self._has_one_score else weights[:, [position]]
 
     def _class_suffixes(self, label: Any) -> list[str]:
@@ -159,7 +155,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
     _tasks: ClassVar[tuple[str, ...]] = ("oaa", "ect")
 
     _manual: ClassVar[str] = 'class_weight: a factor for each class\'s examples, or "balanced".'
-    _answer_kind = "class"
+    _target_kind = "class"
     _estimator_type = "classifier"
 
     loss: str = "logistic"
@@ -193,49 +189,44 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
         return self._learn(Labelled(Inputs(X, is_partial=True), y, sample_weight, classes))
 
     def _label(
-        self, examples: Examples, answers: Any, first_class: int, classes: list[Any]
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
     ) -> Examples:
-        """A ``first_class`` of -1 means two classes that share a score."""
-        (found, places), batch = coded(answers), examples.batch
-        positions = {it: position for position, it in enumerate(classes)}
-        if strangers := [it for it in found if it not in positions]:
-            raise InputError(f"{strangers[0]!r} is not one of the classes {classes}")
-        if len(places) != batch.row_count:
-            raise InputError(f"there are {batch.row_count} examples, but {len(places)} labels")
-        targets = np.array([positions[it] for it in found] or [0]) * (2 if first_class < 0 else 1)
-        batch.labels["target"] = (targets + first_class)[places]
+        (found, places), batch = coded(targets), examples.batch
+        numbers = positions_of(found, classes)
+        require_count(batch.row_count, len(places))
+        if not task_of(settings).has_one_score:
+            numbers += settings.lowest_class
+        elif (
+            settings.loss != "logistic"
+        ):  # That takes 0 for -1, and a probability's error is from 0.
+            numbers = 2 * numbers - 1
+        batch.labels["target"] = numbers[places]
         return examples
 
-    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
-        inputs, are_in_text, are_inferred = (
-            given.inputs,
-            given.answers is None,
-            given.classes is None,
-        )
-        classes = [] if are_inferred else [plain(it) for it in dict.fromkeys(given.classes)]
-        classes = classes or ([] if are_in_text else coded(given.answers)[0])
-        if are_in_text and not classes:
-            classes = labels_in_text(inputs, settings)
-            if not (self._two_classes_share_a_score and set(classes) <= {-1, 0, 1}):
+    def _find_classes(self, given: Labelled, settings: Settings) -> list[Any]:
+        is_in_text, may_share = given.targets is None, self._two_classes_share_a_score
+        if is_in_text:
+            classes = labels_in_text(given.inputs, settings)
+            if not (may_share and set(classes) <= {-1, 0, 1}):
                 classes = numbered_classes(classes)
-        if (
-            len(classes) > _MANY_CLASSES
-            and are_inferred
-            and 2 * sum(map(_is_fraction, classes)) > len(classes)
-            and 2 * len(classes) > len(coded(given.answers or classes).places)
-        ):
-            raise InputError("Unknown label type: the labels are continuous, as for a regression")
-        if self._two_classes_share_a_score:
-            if are_inferred and inputs.is_partial and classes in ([-1], [0], [1]):
-                classes = [-1 if classes == [-1] or (are_in_text and classes == [1]) else 0, 1]
-            if classes in ([-1, 1], [0, 1], [-1, 0, 1]) if are_in_text else len(classes) == 2:
-                link = "logistic" if self.loss == "logistic" else "identity"
-                return settings._replace(link=link, binary=link == "identity"), classes
+        else:
+            classes, places = coded(given.targets)
+            _refuse_continuous(classes, len(places))
+        if may_share and given.inputs.is_partial and classes in ([-1], [0], [1]):
+            return [-1 if classes == [-1] or (is_in_text and classes == [1]) else 0, 1]
+        return classes
+
+    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
+        classes = listed_classes(given.classes) or self._find_classes(given, settings)
+        is_binary = len(classes) == 2
+        if given.targets is None:
+            is_binary = classes in ([-1, 1], [0, 1], [-1, 0, 1])
+        if is_binary and self._two_classes_share_a_score:
+            link = "logistic" if self.loss == "logistic" else "identity"
+            return settings._replace(link=link, binary=link == "identity"), classes
         if len(classes) < 2:
-            advice = ": list them all as `classes`" if inputs.is_partial else ""
-            raise InputError(
-                f"the labels have {len(classes)} class, and 2 or more are needed{advice}"
-            )
+            cause = f"the labels have {len(classes)} class, and 2 or more are needed"
+            raise InputError(cause + ": list them all as `classes`" * given.inputs.is_partial)
         return with_classes(settings, "oaa", classes), classes
 
     def _class_scores(self, X: Any) -> Array:
@@ -260,10 +251,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
         labels, predicted = coded(y), self.predict(X)
-        if len(predicted) != len(labels.places):
-            raise InputError(
-                f"there are {len(predicted)} examples, but {len(labels.places)} labels"
-            )
+        require_count(len(predicted), len(labels.places))
         truth = np.fromiter(labels.distinct, object)[labels.places]
         return float(np.average(truth == predicted, weights=sample_weight))
 

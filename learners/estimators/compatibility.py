@@ -35,11 +35,11 @@ class ForScikitLearn:
         return twin
 
     def __getstate__(self) -> Any:
-        return super().__getstate__(), self._follows_scikit_learn
+        return *super().__getstate__(), self._follows_scikit_learn  # type: ignore[misc]
 
     def __setstate__(self, state: Any) -> None:
-        super().__setstate__(state[0])  # type: ignore[misc]
-        self._follows_scikit_learn = state[1]
+        super().__setstate__(state[:2])  # type: ignore[misc]
+        self._follows_scikit_learn = any(state[2:])  # A pickle of 0.3.0 lacks it.
 
     def __repr__(self) -> str:
         defaults = type(self)().get_params()

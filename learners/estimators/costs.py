@@ -65,25 +65,24 @@ class CostSensitiveOneAgainstAll(ClassEstimator):
         settings = self._clipped_only_for_text(settings, given.inputs)
         if given.classes is not None:
             classes = [plain(it) for it in given.classes]
-        elif given.answers is None:
-            classes = numbered_classes(
-                labels_in_text(given.inputs, settings._replace(task="csoaa"))
-            )
+        elif given.targets is None:
+            labels = labels_in_text(given.inputs, settings._replace(task="csoaa"))
+            classes = numbered_classes(labels)
         else:
-            classes = list(range(_matrix(given.answers).shape[1]))
+            classes = list(range(_matrix(given.targets).shape[1]))
         return with_classes(settings, "csoaa", classes), classes
 
     def _label(
-        self, examples: Examples, answers: Any, first_class: int, classes: list[Any]
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
     ) -> Examples:
-        batch, matrix, count = examples.batch, _matrix(answers), len(classes)
+        batch, matrix, count = examples.batch, _matrix(targets), len(classes)
         if matrix.shape != (batch.row_count, count):
             expected = f"{batch.row_count} examples by {count} classes"
             raise InputError(f"the costs must be {expected}, not of shape {matrix.shape}")
         if matrix.size >= 1 << 31:
             raise InputError("more than 2**31 costs at once: use partial_fit")
         listed = np.empty(matrix.shape, COST)
-        listed["label"], listed["cost"] = np.arange(count) + first_class, matrix
+        listed["label"], listed["cost"] = np.arange(count) + settings.lowest_class, matrix
         batch.labels["cost_start"] = np.arange(batch.row_count) * count
         batch.labels["cost_end"] = batch.labels["cost_start"] + count
         return examples._replace(batch=batch._replace(costs=listed.reshape(-1)))

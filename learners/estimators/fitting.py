@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,15 +78,11 @@ def suited_to(
 def require_learnable(batch: Batch) -> None:
     """The online learner squares values in 32 bits. Only a schema scales them first."""
     sizes = abs(batch.values)
-    if len(sizes) and not _SMALLEST <= sizes.min() <= sizes.max() <= 1 / _SMALLEST:
-        is_tiny = sizes < _SMALLEST
-        if (
-            sizes.max() > 1 / _SMALLEST
-            or not np.isin(batch.hashes[is_tiny], batch.hashes[~is_tiny]).all()
-        ):
-            raise InputError(
-                f"a feature's largest value is outside {_SMALLEST:g} to {1 / _SMALLEST:g}: scale it"
-            )
+    is_tiny = sizes < _SMALLEST
+    vanishes = is_tiny.any() and not np.isin(batch.hashes[is_tiny], batch.hashes[~is_tiny]).all()
+    if vanishes or sizes.max(initial=0) > 1 / _SMALLEST:
+        limits = f"{_SMALLEST:g} to {1 / _SMALLEST:g}"
+        raise InputError(f"a feature's largest value is outside {limits}: scale it")
 
 
 def fit_once(
@@ -109,14 +104,8 @@ def fit_once(
     (trial,) = trainer.train([runner], schedule, winner, one_pass)
     if not (trial.totals["labeled_weight"].any() or may_learn_nothing):
         raise InputError(NOTHING_TO_LEARN)
-    return Fit(
-        winner.best.model if winner.best else model,
-        trial.history,
-        trial.metrics,
-        {},
-        [],
-        trial.best_pass,
-    )
+    best = winner.best.model if winner.best else model
+    return Fit(best, trial.history, trial.metrics, {}, [], trial.best_pass)
 
 
 def fit_sweep(
@@ -146,28 +135,22 @@ def trial_rows(sweep: Sweep) -> list[dict[str, Any]]:
     ]
 
 
-@contextlib.contextmanager
-def undoing(
-    model: LinearModel, data: Data, replace: Callable[[LinearModel], object]
-) -> Iterator[None]:
-    """After an error, put back the rows that a small batch can touch, or else a copy of all."""
-    settings = model.settings
+def checkpoint(model: LinearModel, data: Data) -> Callable[[], LinearModel]:
+    """A function that gives the model as it is now, after it has learned from some of the data.
+
+    Of a small batch, only the rows that it can touch are kept.
+    """
     is_small = isinstance(data, InMemory) and len(data.batch.hashes) < model.index.row_count
-    copy = model.copy() if not is_small or model.rule.couples_classes() else None
-    if not copy:
-        hashes = np.concatenate([it.hashes.copy() for it in data.batches(settings, True)])
-        rows = model.index.rows_of(hashes, adds=True)
-        values, state, normalisers = (
-            model.get_rows(rows),
-            model.state.copy(),
-            model.normalisers.copy(),
-        )
-    try:
-        yield
-    except BaseException:
-        if copy:
-            replace(copy)
-        else:
-            model.set_rows(rows, values)
-            model.state[:], model.normalisers[:] = state, normalisers
-        raise
+    if not is_small or model.rule.couples_classes():
+        copy = model.copy()
+        return lambda: copy
+    hashes = np.concatenate([it.hashes.copy() for it in data.batches(model.settings, True)])
+    rows = model.index.rows_of(hashes, adds=True)
+    values, state, normalisers = model.get_rows(rows), model.state.copy(), model.normalisers.copy()
+
+    def restored() -> LinearModel:
+        model.set_rows(rows, values)
+        model.state[:], model.normalisers[:] = state, normalisers
+        return model
+
+    return restored

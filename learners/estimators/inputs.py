@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import weakref
@@ -39,13 +40,14 @@ from learners.linear.settings import Settings
 
 _SHARED_LINE = re.compile(rb"(?im)^(\xef\xbb\xbf)?[ \t]*shared[ \t]")
 _BYTES_SEARCHED = 1 << 20
+_ONLY_THE_PATH = "a file has its own labels and importances: pass only its path"
 
 
 class Labelled(NamedTuple):
     """What `fit` is given."""
 
     inputs: Inputs
-    answers: Any  # None where the text has them.
+    targets: Any  # None where the text has them.
     sample_weight: Any = None
     classes: Any = None
     preprocessing: Preprocessing = Preprocessing()
@@ -60,22 +62,20 @@ class Inputs:
     def __init__(
         self, X: Any, shared: Any = None, is_grouped: bool = False, is_partial: bool = False
     ) -> None:
-        self.is_path, self.is_partial = isinstance(X, (str, os.PathLike, Source)), is_partial
         if isinstance(X, str) and "|" in X and not os.path.exists(X):
             raise InputError("a string is taken for a path: put lines of VW text in a list")
-        is_array = isinstance(X, np.ndarray) and X.ndim == 2 and not is_grouped
-        self._table = as_table(X) if is_array or isinstance(X, Table) else None
-        #: A table in a file is no `is_path`, which means VW text. The command gives a `Source`.
-        self.is_table_file = isinstance(X, Source) or (
-            self.is_path and not is_grouped and names_a_table(X)
-        )
-        self.X = X if self.is_path or isinstance(X, Table) else as_sequence(X)
-        self.is_path &= not self.is_table_file
+        self._source = X if isinstance(X, Source) else None  # The command gives one for a table.
+        is_file = isinstance(X, (str, os.PathLike, Source))
+        self.is_table_file = bool(self._source) or (is_file and not is_grouped and names_a_table(X))
+        #: Of VW text.
+        self.is_path = is_file and not self.is_table_file
+        is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and not is_grouped
+        self.X = X if is_file or is_matrix or isinstance(X, Table) else as_sequence(X)
+        self.is_text = self.is_path or is_vw_text(self.X) or (is_grouped and _holds_lines(self.X))
+        self.has_shared, self.is_partial = shared is not None, is_partial
+        self._is_grouped, self._sizes = is_grouped, None
         #: If the model has one, X is read by it.
         self.schema: Schema | None = None
-        self.is_text = self.is_path or is_vw_text(self.X) or (is_grouped and _holds_lines(self.X))
-        self.has_shared, self._sizes, self._is_grouped = shared is not None, None, is_grouped
-        self._source = X if isinstance(X, Source) else None
         #: The labels of VW text, once it has been searched for them.
         self.labels: list[int] | None = None
         if self.is_text and shared is not None:
@@ -83,11 +83,9 @@ class Inputs:
         if is_grouped and not self.is_text:
             self.X, self._sizes = _flatten_groups(self.X, shared)
 
-    @property
+    @functools.cached_property
     def table(self) -> Table | None:
-        if not (self._table or self.is_text or self._is_grouped):
-            self._table = as_table(self.X)
-        return self._table
+        return None if self.is_text or self._is_grouped else as_table(self.X)
 
     def source(self, is_last_read: bool = False) -> Source:
         """The path. Unless one read will do, a stream is copied for as long as this lasts."""
@@ -150,9 +148,7 @@ class Inputs:
     def table_for(self, schema: Schema) -> Table:
         is_sparse = hasattr(self.X, "toarray") and schema.container == "matrix"
         if (table := as_table(self.X.toarray()) if is_sparse else self.table) is None:
-            raise InputError(
-                f"the model was fitted on {schema.described()}, and X is not like that"
-            )
+            raise schema.unlike()
         return table
 
     def _by_schema(self, schema: Schema, settings: Settings) -> Examples:
@@ -161,7 +157,7 @@ class Inputs:
         return encoder_for(schema, settings.recipe, settings.is_flat).examples(table)
 
     def objects(self, recipe: Recipe) -> Examples:
-        examples = to_examples(self.X, recipe)
+        examples = to_examples(as_sequence(self.X), recipe)
         if self._sizes is None:
             return examples
         offsets = offsets_of(self._sizes)
@@ -228,6 +224,11 @@ def _require_columns(found: Any, expected: Any) -> None:
         raise InputError(f"X is {given}, but the model was fitted on {described(expected)}")
 
 
+def require_count(examples: int, labels: int, what: str = "labels") -> None:
+    if examples != labels:
+        raise InputError(f"there are {examples} examples, but {labels} {what}")
+
+
 def one_per_example(numbers: Any, count: int, what: str) -> Array:
     floats = finite_floats(numbers, what)
     if floats.shape not in ((count,), (count, 1)):
@@ -247,7 +248,7 @@ def weigh(examples: Examples | None, sample_weight: Any) -> None:
     if sample_weight is None:
         return
     if examples is None:
-        raise InputError("a file has its own labels and importances: pass only its path")
+        raise InputError(_ONLY_THE_PATH)
     batch = examples.batch
     weights = importances_of(sample_weight, batch.group_count)
     batch.labels["importance"] *= np.repeat(weights, np.diff(batch.group_offsets))
@@ -268,9 +269,9 @@ def set_candidate_costs(examples: Examples, costs: Any) -> None:
         batch.labels["target"][is_candidate] = one_per_example(flat, len(flat), "the costs")
 
 
-def require_answers(inputs: Inputs, answers: Any) -> None:
-    if answers is None and not inputs.is_text:
+def require_targets(inputs: Inputs, targets: Any) -> None:
+    if targets is None and not inputs.is_text:
         cause = "fit requires y to be passed, but the target y is None"
         raise InputError(f"{cause}: only VW text carries its own labels")
-    if answers is not None and inputs.is_path:
-        raise InputError("a file has its own labels and importances: pass only its path")
+    if targets is not None and inputs.is_path:
+        raise InputError(_ONLY_THE_PATH)

@@ -8,15 +8,22 @@ import sys
 import warnings
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
+from features.objects.examples import real_numbers
 from features.tables.columns import Column, Kind
+from features.tables.scaling import LARGEST
 from features.tables.table import Table
 from learners.estimators.base import plain
+from learners.estimators.inputs import Labelled, importances_of, require_count
+
+#: None for costs and sets of labels, which no one column holds.
+TargetKind: TypeAlias = Literal["class", "number"] | None
+MAX_CLASSES_IN_A_COLUMN = 10_000
 
 
 class CodedLabels(NamedTuple):
@@ -32,11 +39,8 @@ class UnknownClass(InputError):
 
 def flat(labels: Any) -> Any:
     """A column as a vector, with the warning that scikit-learn's users expect."""
-    labels = (
-        np.asarray(labels)
-        if hasattr(labels, "__array__") and not hasattr(labels, "iloc")
-        else labels
-    )
+    if hasattr(labels, "__array__") and not hasattr(labels, "iloc"):
+        labels = np.asarray(labels)
     if getattr(labels, "shape", ())[1:] != (1,):
         return labels
     if exceptions := sys.modules.get("sklearn.exceptions"):
@@ -64,19 +68,30 @@ def coded(labels: Any) -> CodedLabels:
             found = [plain(label) for label in dict.fromkeys(labels)]
         except TypeError as error:
             raise InputError(f"the labels must be a sequence of hashable values: {error}") from None
-        found = sorted_if_possible(found)
-        places = np.fromiter(
-            map({it: at for at, it in enumerate(found)}.get, labels), int, len(labels)
-        )
+        found, places = sorted_if_possible(found), None
     if any(isinstance(label, float) and not np.isfinite(label) for label in found):
         raise InputError("the labels contain NaN or infinity")
-    return CodedLabels(found, places)
+    return CodedLabels(found, positions_of(labels, found) if places is None else places)
 
 
 def sorted_if_possible(labels: Any) -> list[Any]:
     with contextlib.suppress(TypeError):
         return sorted(labels)
     return list(labels)
+
+
+def listed_classes(classes: Any) -> list[Any]:
+    """Those that a caller has given, if any, once each."""
+    return [] if classes is None else [*map(plain, dict.fromkeys(classes))]
+
+
+def positions_of(labels: Any, classes: list[Any]) -> Array:
+    """Each label's place among the classes."""
+    positions = {it: at for at, it in enumerate(classes)}
+    try:
+        return np.fromiter(map(positions.__getitem__, labels), int, len(labels))
+    except KeyError as error:
+        raise InputError(f"{error} is not one of the classes {classes}") from None
 
 
 def class_factors(class_weight: Any, totals: Mapping[Any, float]) -> dict[Any, float]:
@@ -88,10 +103,10 @@ def class_factors(class_weight: Any, totals: Mapping[Any, float]) -> dict[Any, f
         raise InputError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
     if not all(isinstance(it, Real) and 0 <= float(it) < np.inf for it in class_weight.values()):
         raise InputError("each of class_weight's factors must be a number of 0 or more")
-    strangers = [it for it in class_weight if it not in totals]
-    if strangers and totals.keys() - class_weight.keys():
+    unknown = [it for it in class_weight if it not in totals]
+    if unknown and totals.keys() - class_weight.keys():
         raise InputError(
-            f"class_weight has {strangers[0]!r}, which is not one of the classes {[*totals]}"
+            f"class_weight has {unknown[0]!r}, which is not one of the classes {[*totals]}"
         )
     return dict(class_weight)
 
@@ -126,5 +141,66 @@ def classes_in(table: Table, name: str, known: Any = None) -> CodedLabels:
     if table.container == "csv" or known:
         found = [it if it in known else spellings.setdefault(_spelling(it), it) for it in found]
     distinct = sorted_if_possible(dict.fromkeys(found))
-    positions = {it: at for at, it in enumerate(distinct)}
-    return CodedLabels(distinct, np.array([*map(positions.get, found), -1])[places])
+    return CodedLabels(distinct, np.append(positions_of(found, distinct), -1)[places])
+
+
+def resolved(given: Labelled, kind: TargetKind, seen: list[Any]) -> Labelled:
+    """With coded classes or float64 numbers. ``seen`` are the classes of a file's earlier rows."""
+    targets, weights, table = given.targets, given.sample_weight, given.inputs.table
+    is_blank = None
+    if isinstance(weights, str):
+        weights = _weights_in(_require_table(table), weights)
+    if isinstance(name := targets, str):
+        table = _require_table(table if kind else None)
+        if kind == "class":
+            targets, is_blank = _allowed_classes(table, name, given.classes, seen)
+        else:
+            is_blank = np.isnan(targets := numbers_in(table, name))
+            targets = np.where(is_blank, np.nan_to_num(targets[is_blank.argmin()]), targets)
+    if kind is None:
+        return given._replace(sample_weight=weights)
+    targets = coded(targets) if kind == "class" else _numbers(targets)
+    count = len(targets.places if isinstance(targets, CodedLabels) else targets)
+    if table:
+        require_count(table.row_count, count)
+    weights = None if weights is None else importances_of(weights, count)
+    if is_blank is not None and is_blank.any():  # Such a row has a stand-in label, and no weight.
+        weights = ~is_blank * (1 if weights is None else weights)
+    return given._replace(targets=targets, sample_weight=weights)
+
+
+def _require_table(table: Table | None) -> Table:
+    if not (table and table.row_count):
+        raise InputError("only a table's numbers or classes can be given by a column's name")
+    return table
+
+
+def _weights_in(table: Table, name: str) -> Array:
+    weights = numbers_in(table, name)
+    if not (is_fair := weights >= 0).all():
+        raise table.fault(name, int(is_fair.argmin()), "a weight must be a number of 0 or more")
+    return weights
+
+
+def _allowed_classes(
+    table: Table, name: str, allowed: Any, seen: list[Any]
+) -> tuple[CodedLabels, Array]:
+    """And which are blank."""
+    distinct, places = classes_in(table, name, seen if allowed is None else allowed)
+    if len(distinct) > MAX_CLASSES_IN_A_COLUMN:
+        cause = f"the column '{name}' has more than {MAX_CLASSES_IN_A_COLUMN:,} classes"
+        raise InputError(f"{cause}, which is the limit", table.source)
+    for at, label in enumerate(distinct):
+        if allowed is not None and label not in allowed:
+            cause = f"{label!r} is not one of the classes {[*allowed]}"
+            raise UnknownClass(*table.fault(name, int((places == at).argmax()), cause).args)
+    return CodedLabels(distinct, np.maximum(places, 0)), places < 0
+
+
+def _numbers(labels: Any) -> Array:
+    numbers = real_numbers(flat(labels), "the labels").astype(np.float64)
+    if numbers.ndim != 1:
+        raise InputError(f"the labels must be one to an example, not of shape {numbers.shape}")
+    if not (abs(numbers) < LARGEST).all():
+        raise InputError("the labels contain NaN, infinity or a number that is too large")
+    return numbers

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -18,8 +17,8 @@ from features.objects.records import CATEGORY_MARK
 from features.recipe import WILDCARD, Recipe
 from learners.epochs import Log, silent
 from learners.estimators.base import Estimator, plain
-from learners.estimators.fitting import Fit, fit_once, undoing
-from learners.estimators.inputs import Inputs, Labelled, require_answers, weigh
+from learners.estimators.fitting import Fit, checkpoint, fit_once
+from learners.estimators.inputs import Inputs, Labelled, require_targets, weigh
 from learners.estimators.problem import Problem
 from learners.linear import storage
 from learners.linear.data import Data, InMemory, InParts, spans_of
@@ -105,7 +104,7 @@ class LinearEstimator(Estimator):
         raise NotImplementedError
 
     def _label(
-        self, examples: Examples, answers: Any, first_class: int, classes: list[Any]
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
     ) -> Examples:
         raise NotImplementedError
 
@@ -170,24 +169,23 @@ class LinearEstimator(Estimator):
         self, given: Labelled, settings: Settings, classes: list[Any], columns: Any = None
     ) -> Examples | None:
         """Labelled and weighted; None for a file."""
-        require_answers(given.inputs, given.answers)
-        examples = given.inputs.examples(settings, given.answers is None, columns)
-        if examples is not None and given.answers is not None:
-            first_class = -1 if settings.task == "scalar" else int(settings.first_class != 0)
-            examples = self._label(examples, given.answers, first_class, classes)
-            if len(classes) == 2 and settings.task == "scalar" and settings.loss == "logistic":
-                # This loss takes 0 for -1, and a probability's error is from 0 or 1.
-                examples.batch.labels["target"] = examples.batch.labels["target"] > 0
+        examples = given.inputs.examples(settings, given.targets is None, columns)
+        if examples is not None and given.targets is not None:
+            examples = self._label(examples, given.targets, settings, classes)
         weigh(examples, given.sample_weight)
         return examples
 
     def _learn(self, given: Labelled, client: Any = None, validation: Any = None) -> Self:
         """Fit afresh or, for `partial_fit`, go on. An error leaves the estimator as it was."""
-        require_answers(given.inputs, given.answers)
+        require_targets(given.inputs, given.targets)
         if given.inputs.is_partial and (self.sweep or self.tune):
             raise InputError("sweep and tune need fit, and cannot go with partial_fit")
+        self._train(given, client, validation)
+        return self
+
+    def _train(self, given: Labelled, client: Any, validation: Any) -> None:
         if given.inputs.is_partial and self.is_fitted:
-            fit, examples = self._go_on(given, self._model_for(given))
+            fit, examples = self._go_on(given)
         else:
             problem = Problem(self, given, self._validation(given, validation))
             fit = problem.solve(client)
@@ -202,7 +200,6 @@ class LinearEstimator(Estimator):
         self._history = self._history + fit.history
         self._found = {"metrics": fit.metrics, "best_params": fit.values, "trials": fit.rows}
         self._remember_names(given.inputs, examples)
-        return self
 
     def _validation(self, given: Labelled, validation: Any) -> Labelled | None:
         if validation is None:
@@ -212,8 +209,9 @@ class LinearEstimator(Estimator):
             raise InputError(_VALIDATION_FORMS)
         X, y, shared = (*parts, None, None)[:3]
         held_out = self._read_like(given, Labelled(Inputs(X, shared, self._is_grouped), y))
-        if held_out.answers is None and not held_out.inputs.is_text:
+        if held_out.targets is None and not held_out.inputs.is_text:
             raise InputError(_VALIDATION_FORMS)
+        require_targets(held_out.inputs, held_out.targets)
         return held_out
 
     def _read_like(self, training: Labelled, other: Labelled) -> Labelled:
@@ -223,17 +221,21 @@ class LinearEstimator(Estimator):
         """The one that `partial_fit` goes on from."""
         return self.model_
 
-    def _go_on(self, given: Labelled, model: LinearModel) -> tuple[Fit, Examples | None]:
+    def _go_on(self, given: Labelled) -> tuple[Fit, Examples | None]:
+        model = self._model_for(given)
         settings = model.settings._replace(first_class=int(model.state_of("first_class") != 0))
         examples = self._examples(given, settings, self._classes, self._columns)
-        data = self._parts(given, settings, self._classes) or self._data(
-            given.inputs, examples, rereads=False
-        )
-        with undoing(
-            model, data, functools.partial(setattr, self, "_model") if model is self._model else id
-        ):
-            schedule = Schedule(metrics=self._metrics())
-            return fit_once(model, data, None, schedule, self._resources(), None, True), examples
+        in_parts = self._parts(given, settings, self._classes)
+        data = in_parts or self._data(given.inputs, examples, rereads=False)
+        schedule, resources = Schedule(metrics=self._metrics()), self._resources()
+        restored = checkpoint(model, data) if model is self._model else None
+        try:
+            fit = fit_once(model, data, None, schedule, resources, may_learn_nothing=True)
+        except BaseException:
+            if restored:
+                self._model = restored()
+            raise
+        return fit, examples
 
     def _parts(self, given: Labelled, settings: Settings, classes: list[Any]) -> InParts | None:
         def convert(part: Callable[[], Labelled]) -> Batch:

@@ -11,11 +11,11 @@ from features.batch import COST
 from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
-from features.spans import offsets_of
+from features.spans import offsets_of, owners_of
 from learners.estimators.base import plain
 from learners.estimators.classification import ClassEstimator, labels_in_text
-from learners.estimators.inputs import Inputs, Labelled
-from learners.estimators.labels import coded
+from learners.estimators.inputs import Inputs, Labelled, require_count
+from learners.estimators.labels import coded, listed_classes, positions_of
 from learners.estimators.linear import as_one
 from learners.linear.probabilities import sigmoid
 from learners.linear.settings import Settings
@@ -78,38 +78,28 @@ class MultiLabelClassifier(ClassEstimator):
         return self
 
     def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
-        settings, answers = settings._replace(task="multilabel"), given.answers
+        settings, targets = settings._replace(task="multilabel"), given.targets
         if given.classes is not None:
-            classes = [*map(plain, dict.fromkeys(given.classes))]
-        elif answers is None:
+            classes = listed_classes(given.classes)
+        elif targets is None:
             classes = list(range(labels_in_text(given.inputs, settings)[-1] + 1))
-        elif _is_matrix(answers):
-            classes = [*map(plain, getattr(answers, "columns", range(answers.shape[1])))]
+        elif _is_matrix(targets):
+            classes = [*map(plain, getattr(targets, "columns", range(targets.shape[1])))]
         else:
-            classes = coded([it for labels in _label_sets(answers, []) for it in labels]).distinct
+            classes = coded([it for labels in _label_sets(targets, []) for it in labels]).distinct
         if not classes:
             raise InputError("no example has any label")
         return settings._replace(classes=len(classes)), classes
 
     def _label(
-        self, examples: Examples, answers: Any, first_class: int, classes: list[Any]
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
     ) -> Examples:
-        batch, sets = examples.batch, _label_sets(answers, classes)
-        if len(sets) != batch.row_count:
-            raise InputError(
-                f"there are {batch.row_count} examples, but {len(sets)} sets of labels"
-            )
-        positions, offsets = (
-            {it: at for at, it in enumerate(classes)},
-            offsets_of([*map(len, sets)]),
-        )
-        listed = np.zeros(offsets[-1], COST)
-        try:
-            listed["label"] = [
-                it for labels in sets for it in sorted(map(positions.__getitem__, labels))
-            ]
-        except KeyError as error:
-            raise InputError(f"{error} is not one of the classes {classes}") from None
+        batch, sets = examples.batch, _label_sets(targets, classes)
+        require_count(batch.row_count, len(sets), "sets of labels")
+        offsets = offsets_of([*map(len, sets)])
+        positions = positions_of([it for labels in sets for it in labels], classes)
+        listed = np.zeros(len(positions), COST)
+        listed["label"] = positions[np.lexsort((positions, owners_of(offsets)))]
         batch.labels["cost_start"], batch.labels["cost_end"] = offsets[:-1], offsets[1:]
         batch.labels["target"] = 0  # So that an empty set is learned too.
         return examples._replace(batch=batch._replace(costs=listed))
@@ -125,11 +115,9 @@ class MultiLabelClassifier(ClassEstimator):
     def predict(self, X: Any) -> Any:
         """The labels of each example."""
         is_chosen = self.decision_function(X) > 0
-        return (
-            is_chosen.astype(int)
-            if self._gives_matrix
-            else [self.classes_[it].tolist() for it in is_chosen]
-        )
+        if self._gives_matrix:
+            return is_chosen.astype(int)
+        return [self.classes_[it].tolist() for it in is_chosen]
 
     def explain(self, example: Any, label: Any = None) -> list[tuple[str, float]]:
         """Each feature's part in the score of ``label``: by default, of the likeliest."""

@@ -16,7 +16,7 @@ from features.expansion import expand_groups
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
 from features.tables.assembly import Cells
-from features.tables.columns import NUMERIC, STRINGS, Kind
+from features.tables.columns import DAY_SECONDS, NUMERIC, STRINGS, Kind
 from features.tables.encoder import Encoder
 from features.tables.schema import Schema
 from learners.linear.model import LinearModel
@@ -105,12 +105,10 @@ def _seconds(value: Any) -> float:
         return math.nan
     if isinstance(value, str) and _ISO_DATE.match(value):
         value = datetime.datetime.fromisoformat(value).replace(microsecond=0)
-    day = datetime.date.toordinal(value) - _EPOCH.toordinal()
+    seconds = (datetime.date.toordinal(value) - _EPOCH.toordinal()) * DAY_SECONDS
     if not isinstance(value, datetime.datetime):
-        return day * 86400
-    return (
-        day * 86400 + value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
-    )
+        return seconds
+    return seconds + value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
 
 
 def _string(value: Any, is_text: bool) -> str:

@@ -21,7 +21,7 @@ from learners.estimators.base import Estimator
 from learners.estimators.inputs import (
     Inputs,
     one_per_example,
-    require_answers,
+    require_targets,
     set_candidate_costs,
     weigh,
 )
@@ -115,19 +115,13 @@ class StructuredPerceptron(Estimator):
     ) -> Self:
         if (self.search is None) != (self.features is None):
             raise InputError("search and features go together: give both or neither")
-        goes_on, searches = is_partial and self._settings is not None, self.search is not None
+        goes_on, searches = is_partial and self.is_fitted, self.search is not None
         if self.features:
-            if shared is not None or client is not None or y is None:
-                raise InputError(
-                    "with a search, fit takes inputs and outputs, and no shared or client"
-                )
-            X, y = list(X), list(y)
-            if len(X) != len(y):
-                raise InputError(f"there are {len(X)} inputs, but {len(y)} outputs")
+            X, y = _inputs_and_outputs(X, y, shared, client)
             inputs = Inputs([[self.features(*pair)] for pair in zip(X, y)], None, True, is_partial)
         else:
             inputs = Inputs(X, shared, True, is_partial)
-            require_answers(inputs, y)
+            require_targets(inputs, y)
         settings = self.settings_ if goes_on else Settings(self._recipe(inputs), task="ldf")
         examples = inputs.examples(settings, y is None, self._columns if goes_on else None)
         if examples is not None and y is not None and not searches:
@@ -241,6 +235,15 @@ class StructuredPerceptron(Estimator):
         self._state.stamped[arrays["rows"]] = arrays["stamped"]
         self._state.steps[:] = arrays["steps"]
         self._averaged, self._is_searched = self._state.averaged(), stored.settings["is_searched"]
+
+
+def _inputs_and_outputs(X: Any, y: Any, shared: Any, client: Any) -> tuple[list[Any], list[Any]]:
+    if shared is not None or client is not None or y is None:
+        raise InputError("with a search, fit takes inputs and outputs, and no shared or client")
+    X, y = list(X), list(y)
+    if len(X) != len(y):
+        raise InputError(f"there are {len(X)} inputs, but {len(y)} outputs")
+    return X, y
 
 
 def _blank_weights(settings: Settings) -> AveragedWeights:

@@ -14,7 +14,7 @@ from features.objects import Examples
 from features.objects.examples import real_numbers
 from learners.estimators.base import plain
 from learners.estimators.compatibility import ForScikitLearn
-from learners.estimators.inputs import Inputs, Labelled, one_per_example
+from learners.estimators.inputs import Inputs, Labelled, one_per_example, require_count
 from learners.estimators.tabular import RowEstimator
 from learners.linear.settings import Settings
 
@@ -30,7 +30,7 @@ class LinearRegressor(ForScikitLearn, RowEstimator):
 
     _manual: ClassVar[str] = 'quantile_tau: the quantile that the loss "quantile" predicts.'
     _tasks = ("scalar",)
-    _answer_kind = "number"
+    _target_kind = "number"
     _estimator_type = "regressor"
 
     quantile_tau: float = 0.5
@@ -58,10 +58,10 @@ class LinearRegressor(ForScikitLearn, RowEstimator):
         return self._clipped_only_for_text(settings, given.inputs), []
 
     def _label(
-        self, examples: Examples, answers: Any, first_class: int, classes: list[Any]
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
     ) -> Examples:
         batch = examples.batch
-        batch.labels["target"] = one_per_example(answers, batch.row_count, "the labels")
+        batch.labels["target"] = one_per_example(targets, batch.row_count, "the labels")
         if self.loss == "poisson" and (batch.labels["target"] < 0).any():
             raise InputError("the loss 'poisson' needs labels of 0 or more")
         return examples
@@ -85,8 +85,7 @@ class LinearRegressor(ForScikitLearn, RowEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²: the share of the labels' variance that the predictions account for."""
         truth = real_numbers(y, "the labels").reshape(-1).astype(np.float64)
-        if len(predicted := self.predict(X)) != len(truth):
-            raise InputError(f"there are {len(predicted)} examples, but {len(truth)} labels")
+        require_count(len(predicted := self.predict(X)), len(truth))
         guesses = predicted, np.average(truth, weights=sample_weight)
         error, variance = (np.average((truth - it) ** 2, weights=sample_weight) for it in guesses)
         return float(1 - error / variance if variance else error == 0)

@@ -17,12 +17,13 @@ from features.tables.columns import Kind
 from features.tables.scaling import Scaling
 from features.tables.schema import Hints, Schema, bin_edges
 from features.tables.table import Table
-from learners.estimators.answers import AnswerKind, resolved
 from learners.estimators.inputs import Inputs, Labelled
 from learners.estimators.labels import (
     CodedLabels,
+    TargetKind,
     class_factors,
     numbers_in,
+    resolved,
     sorted_if_possible,
 )
 from learners.linear.preprocessing import Preprocessing
@@ -47,7 +48,7 @@ class Survey:
 
     given: Labelled
     hints: Hints
-    answer_kind: AnswerKind
+    target_kind: TargetKind
     scales_labels: bool
     class_weight: Any
     before: Preprocessing | None
@@ -68,13 +69,9 @@ class Survey:
             if self.class_weight is not None:
                 raise InputError("class_weight needs objects or a table: VW text has importances")
             return given
-        name = getattr(given.answers, "name", None)  # A series' name tells the command the label.
-        if (
-            isinstance(name, str)
-            and not self.before
-            and inputs.table
-            and not inputs.table.find(name)
-        ):
+        name = getattr(given.targets, "name", None)  # A series' name tells the command the label.
+        table = inputs.table
+        if isinstance(name, str) and not self.before and table and not table.find(name):
             found = found._replace(label_column=name)
         given = self._resolved(given)
         return self._ready(given, self._settled(self._added(found, given)))
@@ -87,26 +84,24 @@ class Survey:
         if other.inputs.is_table_file:
             other = other._replace(inputs=Inputs(self._open(other.inputs, preprocessing).whole()))
         table, weight = other.inputs.table, preprocessing.weight_column
-        if table and other.answers is None:
+        if table and other.targets is None:
             has_weights = weight is not None and table.find(weight) is not None
             other = other._replace(
-                answers=preprocessing.label_column, sample_weight=weight if has_weights else None
+                targets=preprocessing.label_column, sample_weight=weight if has_weights else None
             )
-        if other.answers is None:
+        if other.targets is None:
             return other
-        if preprocessing.schema:
-            preprocessing.schema.check(
-                other.inputs.table_for(preprocessing.schema), preprocessing.ignored
-            )
+        if schema := preprocessing.schema:
+            schema.check(other.inputs.table_for(schema), preprocessing.ignored)
         return self._ready(self._resolved(other), preprocessing)
 
     def _resolved(self, given: Labelled) -> Labelled:
-        return resolved(given, self.answer_kind, [*self._totals])
+        return resolved(given, self.target_kind, [*self._totals])
 
     def _count_classes(self, given: Labelled) -> None:
-        if isinstance(answers := given.answers, CodedLabels):
-            totals = np.bincount(answers.places, given.sample_weight, len(answers.distinct))
-            self._totals.update(dict(zip(answers.distinct, totals.tolist())))
+        if isinstance(targets := given.targets, CodedLabels):
+            totals = np.bincount(targets.places, given.sample_weight, len(targets.distinct))
+            self._totals.update(dict(zip(targets.distinct, totals.tolist())))
 
     def _added(self, found: Preprocessing, given: Labelled) -> Preprocessing:
         """With the columns and the moments of some more rows."""
@@ -119,7 +114,7 @@ class Survey:
             schema = self._learned(schema, table, found.ignored, weights)
         if not schema and self.hints.names_columns():
             raise InputError("categorical, text and bins name columns, and X is not a table")
-        labels = labels and labels.merged(Scaling.of(given.answers[:, None], weights))
+        labels = labels and labels.merged(Scaling.of(given.targets[:, None], weights))
         return found._replace(schema=schema, labels=labels)
 
     def _learned(
@@ -159,15 +154,15 @@ class Survey:
         )
 
     def _ready(self, given: Labelled, preprocessing: Preprocessing) -> Labelled:
-        answers, weights = given.answers, given.sample_weight
+        targets, weights = given.targets, given.sample_weight
         given.inputs.schema = preprocessing.schema
         if preprocessing.labels:
-            answers = (answers - preprocessing.label_centre) / preprocessing.label_scale
+            targets = (targets - preprocessing.label_centre) / preprocessing.label_scale
         if self._factors:
-            factors = np.array([self._factors.get(it, 1.0) for it in answers.distinct])
-            weights = factors[answers.places] * (1 if weights is None else weights)
+            factors = np.array([self._factors.get(it, 1.0) for it in targets.distinct])
+            weights = factors[targets.places] * (1 if weights is None else weights)
         return given._replace(
-            answers=answers,
+            targets=targets,
             sample_weight=weights,
             preprocessing=preprocessing,
             class_factors=self._factors,
@@ -189,7 +184,7 @@ class Survey:
     def _of_file(self, found: Preprocessing, is_thorough: bool) -> Labelled:
         given = self.given
         file = self._open(
-            given.inputs, found if isinstance(given.answers, str) else Preprocessing()
+            given.inputs, found if isinstance(given.targets, str) else Preprocessing()
         )
         is_large = os.path.getsize(file.source.copy or file.source.name) > IN_MEMORY_BYTES
         table, is_whole = file.head(_HEAD_BYTES if is_large else IN_MEMORY_BYTES)
@@ -199,7 +194,7 @@ class Survey:
             raise InputError("for a file that streams, sample_weight is the name of a column")
         first = self._part(table if is_large else file.head(_HEAD_BYTES)[0])
         is_thorough |= bool(self.hints.bins) or self.class_weight is not None
-        is_thorough |= isinstance(first.answers, CodedLabels) and len(first.answers.distinct) < 2
+        is_thorough |= isinstance(first.targets, CodedLabels) and len(first.targets.distinct) < 2
         if self.hints.bins:
             self.hints = self.hints._replace(bins=_edges_in(file, self.hints))
         for part in map(self._part, file.tables()) if is_thorough else [first]:
@@ -225,24 +220,21 @@ class Survey:
 
 
 def _column_names(given: Labelled) -> dict[str, Any]:
-    names = {"label_column": given.answers, "weight_column": given.sample_weight}
+    names = {"label_column": given.targets, "weight_column": given.sample_weight}
     return {role: it for role, it in names.items() if isinstance(it, str)}
 
 
 def _is_as_expected(part: Labelled, table: Table, found: Preprocessing, classes: list[Any]) -> bool:
     from features.tables.cells import guess
 
-    assert found.schema
-    schema = found.schema
-    if any(
-        guess(table, schema.columns[at].name)[0] != Kind.EMPTY for at in schema.places(Kind.EMPTY)
-    ):
+    schema, labels, targets = found.schema, found.labels, part.targets
+    assert schema
+    empty = (it.name for it in schema.columns if it.kind == Kind.EMPTY)
+    if any(guess(table, name)[0] != Kind.EMPTY for name in empty):
         return False
-    if isinstance(part.answers, CodedLabels) and not {*part.answers.distinct} <= {*classes}:
+    if isinstance(targets, CodedLabels) and not {*targets.distinct} <= {*classes}:
         return False
-    if found.labels and not found.labels.suits(
-        Scaling.of(part.answers[:, None], part.sample_weight)
-    ):
+    if labels and not labels.suits(Scaling.of(targets[:, None], part.sample_weight)):
         return False
     return schema.scaling.suits(schema.moments(table))
 

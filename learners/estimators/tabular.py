@@ -6,7 +6,7 @@ import itertools
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,12 +14,11 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from features.recipe import Recipe
-from features.tables.columns import NESTED, Kind
+from features.tables.columns import DAY_SECONDS, NESTED, Kind
 from features.tables.schema import DEFAULT_BINS, Hints, Schema
-from learners.estimators.answers import AnswerKind
 from learners.estimators.base import plain
-from learners.estimators.inputs import Inputs, Labelled, require_answers
-from learners.estimators.labels import CodedLabels
+from learners.estimators.inputs import Inputs, Labelled
+from learners.estimators.labels import CodedLabels, TargetKind
 from learners.estimators.linear import LinearEstimator, as_one
 from learners.estimators.one_row import RowScorer
 from learners.estimators.surveying import Misjudged, Survey
@@ -27,7 +26,6 @@ from learners.linear.model import LinearModel
 from learners.linear.preprocessing import Preprocessing, in_raw_units, rescaled
 from learners.model_file import StoredModel
 
-_DAY = 86400
 _UNSCALED_LOSSES = ("poisson", "logistic", "hinge")
 _EXAMPLES_TO_FIX_A_NETWORK = 100
 _MOST_CROSSED_WITH_PARTS = 5
@@ -40,19 +38,21 @@ def _spelled_out(interactions: Any, schema: Schema) -> Any:
     numbers = {schema.columns[at].name for at in schema.places(Kind.NUMBER, Kind.DATE)}
     listed: list[Any] = []
     for given in interactions:
-        names = (
-            given if isinstance(given, str) else tuple(schema.spelling_of(str(it)) for it in given)
-        )
-        listed.append(names)
-        if (
-            not isinstance(names, str)
-            and numbers & {*names}
-            and len(names) <= _MOST_CROSSED_WITH_PARTS
-        ):
-            listed += (
-                it for size in range(2, len(names)) for it in itertools.combinations(names, size)
-            )
+        if isinstance(given, str):
+            listed.append(given)
+            continue
+        listed.append(names := tuple(schema.spelling_of(str(it)) for it in given))
+        if numbers & {*names} and len(names) <= _MOST_CROSSED_WITH_PARTS:
+            for size in range(2, len(names)):
+                listed += itertools.combinations(names, size)
     return list(dict.fromkeys(listed))
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    """Of one column, of several, or of none."""
+    if isinstance(given, (str, int)):
+        return (str(given),)
+    return () if given is None else tuple(map(str, given))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -65,7 +65,7 @@ class RowEstimator(LinearEstimator):
     bins: numbers to cut into quantile bins too, as in ``["age"]``, ``{"age": 5}`` or, with the
         edges, ``{"age": [18, 65]}``.
     """
-    _answer_kind: ClassVar[AnswerKind] = None
+    _target_kind: ClassVar[TargetKind] = None
 
     categorical: Sequence[Any] = ()
     text: Sequence[Any] = ()
@@ -110,20 +110,11 @@ class RowEstimator(LinearEstimator):
         return np.array(self.schema_.names, object)
 
     def _hints(self) -> Hints:
-        def names(given: Any) -> tuple[str, ...]:
-            return (
-                (str(given),)
-                if isinstance(given, (str, int))
-                else tuple(map(str, () if given is None else given))
-            )
-
-        bins = (
-            self.bins
-            if isinstance(self.bins, Mapping)
-            else dict.fromkeys(names(self.bins), DEFAULT_BINS)
-        )
+        bins = self.bins
+        if not isinstance(bins, Mapping):
+            bins = dict.fromkeys(_names(bins), DEFAULT_BINS)
         by_name = {str(name): plain(it) for name, it in bins.items()}
-        return Hints(names(self.categorical), names(self.text), by_name, centres=self.constant)
+        return Hints(_names(self.categorical), _names(self.text), by_name, centres=self.constant)
 
     def _survey(self, given: Labelled) -> Survey:
         goes_on = given.inputs.is_partial and self.is_fitted
@@ -131,34 +122,32 @@ class RowEstimator(LinearEstimator):
         return Survey(
             given._replace(classes=self._classes if goes_on and self._classes else given.classes),
             self._hints(),
-            self._answer_kind,
-            scales_labels=self._answer_kind == "number" and self.loss not in _UNSCALED_LOSSES,
+            self._target_kind,
+            scales_labels=self._target_kind == "number" and self.loss not in _UNSCALED_LOSSES,
             class_weight=getattr(self, "class_weight", None),
             before=self._preprocessing if goes_on else None,
             is_exact=self.passes is None and not given.inputs.is_partial,
             keeps_scaling=is_established and self.settings_.is_flat,
         )
 
-    def _learn(self, given: Labelled, client: Any = None, validation: Any = None) -> Self:
-        require_answers(given.inputs, given.answers)
+    def _train(self, given: Labelled, client: Any, validation: Any) -> None:
         survey = self._survey(given)
         # One pass goes by a file's first rows, and starts again if they turn out to mislead.
         is_thorough = bool(client or self.sweep or self.tune or (self.passes or 1) != 1)
         try:
-            super()._learn(given := survey.run(is_thorough), client, validation)
+            super()._train(given := survey.run(is_thorough), client, validation)
         except Misjudged:
-            super()._learn(given := survey.run(is_thorough=True), client, validation)
+            super()._train(given := survey.run(is_thorough=True), client, validation)
         finally:  # After a failure too, since a copy may have taken the model's place.
             self._use(self._preprocessing)
         self._use(given.preprocessing)
-        return self
 
     def _read_like(self, training: Labelled, other: Labelled) -> Labelled:
         if other.inputs.is_text and (
             training.preprocessing.schema or training.preprocessing.labels
         ):
             raise InputError("the validation data must be like the training data, not VW text")
-        classes = training.answers.distinct if isinstance(training.answers, CodedLabels) else None
+        classes = training.targets.distinct if isinstance(training.targets, CodedLabels) else None
         other = other._replace(classes=classes if training.classes is None else training.classes)
         return self._survey(other).read_like(training.preprocessing, training.class_factors)
 
@@ -180,11 +169,9 @@ class RowEstimator(LinearEstimator):
         if not (schema := inputs.schema):
             return super()._recipe(inputs)
         recipe = self._recipe_of(inputs, _spelled_out(self.interactions, schema), 1, 0)
-        longest = (
-            {Kind.TEXT: 2}
-            if self.ngrams is None
-            else dict.fromkeys((Kind.TEXT, *NESTED), self.ngrams)
-        )
+        longest = {Kind.TEXT: 2}
+        if self.ngrams is not None:
+            longest = dict.fromkeys((Kind.TEXT, *NESTED), self.ngrams)
         letters = [recipe.namespace_id(it.name) for it in schema.columns]
         for column, letter in zip(schema.columns, letters):
             if longest.get(column.kind, 1) != 1:
@@ -265,14 +252,13 @@ class RowEstimator(LinearEstimator):
         if X is None and schema and schema.is_all_numbers():
             X = schema.examples_of_numbers()
         units = {}
-        for at, it in enumerate(schema.columns if schema else ()):
-            units[it.name] = schema.scaling.scale[at] / (_DAY if it.kind == Kind.DATE else 1)  # type: ignore[union-attr]
+        for it, scale in zip(schema.columns, schema.scaling.scale) if schema else ():
+            units[it.name] = scale / (DAY_SECONDS if it.kind == Kind.DATE else 1)
         suffixes, listed = self._class_suffixes(label), []
         for name, weight in super().top_features(count, X, label=label):
             feature = next(name.removesuffix(it) for it in suffixes if name.endswith(it))
-            weight *= preprocessing.label_scale / np.prod(
-                [units.get(it, 1) for it in feature.split("*")]
-            )
+            unit = np.prod([units.get(it, 1) for it in feature.split("*")])
+            weight *= preprocessing.label_scale / unit
             listed.append((name, float(weight + preprocessing.label_centre * (name == "Constant"))))
         return listed
 
