@@ -14,6 +14,7 @@ from features.tables.assembly import MISSING
 from features.tables.encoder import Encoder
 from features.tables.scaling import Scaling
 from features.tables.schema import Schema
+from learners.linear.index import BLANK
 from learners.linear.model import LinearModel
 from learners.linear.state import SCALE, SQUARES, WEIGHT
 from learners.linear.storage import restore, snapshot
@@ -69,18 +70,15 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
     """
     growth, shift = before.label_scale / after.label_scale, before.label_centre - after.label_centre
     factors, moves = _changes(before.schema, after.schema) if before.schema else np.zeros((2, 0))
-    if (
-        growth == 1 and not shift and (factors == 1).all() and not moves.any()
-    ) or model.settings.is_flat:
+    is_same = growth == 1 and not shift and (factors == 1).all() and not moves.any()
+    if is_same or model.settings.is_flat:
         return model
     model = model.copy()
     model.fold()
     constant = model.index.rows_of([CONSTANT_HASH], adds=True)
     rows = np.arange(model.index.row_count)
     values = model.get_rows(rows).astype(np.float64)
-    has_sums = (
-        model.settings.rule == "online" and model.settings.adaptive and values.shape[1] > SCALE
-    )
+    has_sums = model.rule.takes_switches and model.settings.adaptive and values.shape[1] > SCALE
     if before.schema:
         encoder = Encoder(before.schema, model.settings.recipe)
         fields, factors, moves = (
@@ -90,6 +88,8 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
         )
         for at in np.flatnonzero((factors != 1) | (moves != 0)):
             own, missing = model.index.rows_of([fields["seed"][at], fields["parts"][at, MISSING]])
+            if own == BLANK:  # The column has only ever been at its centre.
+                continue
             moved = values[own, WEIGHT] * moves[at]
             values[constant, WEIGHT] += moved
             values[missing, WEIGHT] -= moved

@@ -298,9 +298,9 @@ def test_a_product_of_three_numbers_and_no_penalty():
 
 
 def test_a_model_of_a_table_reads_vw_text_in_raw_units():
-    frame = pd.DataFrame({"year": [2001, 2010, 2020], "city": ["a", "b", "a"]})
+    frame = pd.DataFrame({"year": [2001, 2010, 2020], "city": ["a", "b", "a"], "rooms": 3})
     model = LinearRegressor().fit(frame, [1000, 1500, 1200])
-    lines = [f"|year :{year} |city {city}" for year, city in frame.values]
+    lines = [f"|year :{year} |city {city} |rooms :3" for year, city, _ in frame.values]
     np.testing.assert_allclose(model.predict(lines), model.predict(frame), rtol=1e-4)
     with pytest.raises(InputError, match="needs a table"):
         LinearRegressor(interactions=[("year", "city")]).fit(frame, [1, 2, 3]).predict(lines)
