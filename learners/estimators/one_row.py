@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 
 from features.batch import Batch
-from features.expander import IN_ORDER
-from features.expansion import expand_groups
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
 from features.tables.assembly import Cells
@@ -20,6 +18,7 @@ from features.tables.columns import DAY_SECONDS, NUMERIC, STRINGS, Kind
 from features.tables.encoder import Encoder
 from features.tables.schema import Schema
 from learners.linear.model import LinearModel
+from learners.linear.one_example import OneExample
 from learners.linear.runner import Runner
 
 _TEXT_ROOM, _FEATURE_ROOM = 1 << 15, 1 << 15
@@ -55,19 +54,13 @@ class RowScorer:
         self._cells: Any = numbers.data, text.data, offsets.data
         self._assemble, batch = encoder.bind(cells, _TEXT_ROOM)
         self._assemble()
-        self._runner = Runner(model, learns=False, threads=1)
-        preparer = self._runner.preparation.preparer()
+        runner = Runner(model, learns=False, threads=1)
+        preparer = runner.preparation.preparer()
         prepared = preparer.complete(next(preparer.pieces(batch)))
-        self._expand = expand_groups.bind(batch, IN_ORDER, _ONE_GROUP, preparer.plan, preparer.out)
-        self._look_up = preparer.bind(1, looks_ahead=True, completes=True)
-        self._longest_row = preparer.lookup.summary["longest_row"].data
-        self._run = self._runner.bind(prepared, 1, _FEATURE_ROOM)
-        self._runner.job["end"] = 1
-        results = self._runner.results
-        self._outcome, self._scores = (
-            results.outcomes[0, :1],
-            results.scores[None, : model.settings.classes],
-        )
+        self._example = OneExample(runner, preparer, batch, prepared, _FEATURE_ROOM)
+        runner.job["end"] = 1
+        self._outcome = runner.results.outcomes[0, :1]
+        self._scores = runner.results.scores[None, : model.settings.classes]
 
     def score(self, row: dict[Any, Any]) -> tuple[Array, Array, Array] | None:
         """As an estimator's `_run`, but the outcome is valid only until the next call."""
@@ -77,9 +70,7 @@ class RowScorer:
             self._fill(row)
         except (TypeError, ValueError, OverflowError):
             return None
-        if self._assemble() >= 0 or self._expand() != 1:
-            return None
-        if self._look_up() or self._longest_row[0] > _FEATURE_ROOM or self._run():
+        if self._assemble() >= 0 or not self._example.prepare() or self._example.run():
             return None
         return self._outcome, self._scores.astype(np.float64), _ONE_GROUP
 

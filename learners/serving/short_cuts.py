@@ -31,7 +31,7 @@ def short_cut(task: Task, output: str) -> ShortCut | None:
         return _ranking if settings.ldf_ranks else _choice if output == "predictions" else _chances
     if output == "predictions":
         return _number if task.label_kind <= LabelKind.COSTS else None
-    is_plain = output == "probabilities" or settings.link == "identity"
+    is_plain = not settings.softmax if output == "probabilities" else settings.link == "identity"
     if isinstance(task, Oaa) and is_plain and settings.classes <= _MOST_ITEMS:
         return functools.partial(_by_class, settings.classes, output == "probabilities")
     return None

@@ -12,10 +12,10 @@ import numpy as np
 from features.batch import BAD_LINE, Batch
 from features.errors import InputError
 from features.expander import IN_ORDER, TooManyFeatures
-from features.expansion import expand_groups
 from features.vw.parser import TextParser
 from features.vw.reader import Piece, refuse
 from learners.linear.data import grammar_for
+from learners.linear.one_example import OneExample
 from learners.linear.preparing import Preparation, Prepared
 from learners.linear.results import Span, Status
 from learners.vw.session import Session
@@ -57,7 +57,7 @@ class Feeder:
         grammar = grammar_for(model.settings, learns, skips_bad_lines)
         self.parser = TextParser(grammar, _FIRST_CAPACITY)
         # Views, as NumPy's own indexing takes as long as a kernel.
-        self._text, self._index_rows = self.parser.text.data, model.index.arrays.row_count.data
+        self._text = self.parser.text.data
         self._size, self.groups, self.faults = (
             self.parser.tally[name].data for name in ("bytes", "groups", "faults")
         )
@@ -67,7 +67,7 @@ class Feeder:
         self._has_dictionaries = bool(model.settings.recipe.dictionaries)
         self._has_log_loss = session.flags.probabilities
         self._results: object = None
-        self._ready_rows = 0
+        self._example: OneExample
         self.views: ExampleViews
 
     def read(self, text: bytes) -> None:
@@ -104,27 +104,18 @@ class Feeder:
             return False
         if self.groups[0] != 1 or self.faults[0]:
             return False
-        rows, model = self._row_counts[1], self._model
+        rows = self._row_counts[1]
         runs = self._run_counts[rows]
         if self.preparer.has_wildcards:
             present = self._source.runs["namespace"][:runs].tobytes()
             if present.translate(None, self._namespaces):
                 return False
-        if rows > self._rows or runs > self._runs or self._index is not model.index.arrays:
-            return False
-        if self._expand() != 1 or self._look_up() or self._longest_row[0] > self._row_size:
-            return False
-        if self._needs_unit_values and not self._is_unit[0]:
-            return False
-        if self._index_rows[0] > self._ready_rows:
-            model.make_room()
-            self._ready_rows = model.row_count
-        return self._table is model.table
+        return rows <= self._rows and runs <= self._runs and self._example.prepare()
 
     def run(self) -> InputError | None:
         """The example that `is_ready`. Returns the reason, if it is refused."""
         self._start[0], self._end[0] = 0, 1
-        if (status := self._run()) > _REPORT_DUE:
+        if (status := self._example.run()) > _REPORT_DUE:
             return self._runner.explain(status, self.buffers, 0)
         report = self.session.report
         if report and (status or (self._has_log_loss and not math.isnan(self.views.target[0]))):
@@ -178,15 +169,7 @@ class Feeder:
         self._source, self._namespaces = source, parsed.runs["namespace"].tobytes()
         self._rows, self._runs = len(self.buffers.labels), len(plan.next_run)
         self._row_counts, self._run_counts = source.group_offsets.data, source.run_offsets.data
-        self._longest_row = prepared.lookup.summary["longest_row"].data
-        self._row_size = max(_FIRST_ROW_SIZE, 2 * self._longest_row[0])
-        self._expand = expand_groups.bind(source, IN_ORDER, np.array([0, 1]), plan, self.buffers)
-        self._look_up = self.preparer.bind(1, looks_ahead=True, completes=True)
-        self._run = self._runner.bind(prepared, self._rows, self._row_size)
-        model = self._model = self._runner.model
-        self._results, self._table = self._runner.results, model.table
-        self._index = model.index.arrays
-        self._ready_rows = model.row_count
-        self._is_unit: Any = prepared.lookup.summary["is_unit"].data
-        self._needs_unit_values: bool = self._learns and not model.has_scales
+        room = max(_FIRST_ROW_SIZE, 2 * int(prepared.lookup.summary["longest_row"][0]))
+        self._example = OneExample(self._runner, self.preparer, source, prepared, room)
+        self._results = self._runner.results
         self._view()

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from learners import Workspace, load
+from learners import OneAgainstAll, Workspace, load
 from learners.serving import server
 from learners.serving.server import Requests
 from learners.serving.text import TextService
@@ -94,6 +94,16 @@ def test_the_answers_and_the_model_are_the_commands(here, task, flags):
         answers = b"".join(it.answer(request.encode()) for request in requests)
     assert answers == (here / "expected").read_bytes()
     assert (here / "actual.w").read_text() == (here / "expected.w").read_text()
+
+
+def test_a_model_with_a_softmax_gives_its_own_probabilities(here):
+    model = OneAgainstAll().fit([["a"], ["b"], ["c"]], [1, 2, 3])
+    model.save("model")
+    with service("-t -i model --probabilities") as it:
+        answers = [it.answer(b"| a\n") for _ in range(3)]
+    for answer in answers:
+        chances = [float(item.split(b":")[1]) for item in answer.split()]
+        np.testing.assert_allclose(chances, model.predict_proba([["a"]])[0], rtol=1e-4)
 
 
 @pytest.mark.parametrize("at_once", [False, True])
