@@ -159,3 +159,8 @@ class Batch(NamedTuple):
     @property
     def group_count(self) -> int:
         return len(self.group_offsets) - 1
+
+
+def tag_of(label: np.void, text: Array) -> str:
+    """A row's tag, from the text that it was read from."""
+    return text[label["tag_start"] : label["tag_end"]].tobytes().decode(errors="surrogateescape")

@@ -53,17 +53,17 @@ class _Decompressed(io.RawIOBase):
             raise InputError(cause, self._path) from None
 
 
-class _Joined(io.RawIOBase):
+class JoinedBlocks(io.RawIOBase):
     """Blocks of bytes as a stream. Its descriptor, which tells of waiting input, is the file's."""
 
-    def __init__(self, blocks: Iterator[bytes], file: io.BufferedReader) -> None:
+    def __init__(self, blocks: Iterator[bytes], file: io.BufferedReader | None = None) -> None:
         self._blocks, self._file, self._rest = filter(None, blocks), file, memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def fileno(self) -> int:
-        return self._file.fileno()
+        return self._file.fileno() if self._file else super().fileno()
 
     def readinto(self, buffer: Any) -> int:
         rest = self._rest or memoryview(next(self._blocks, b""))
@@ -121,7 +121,7 @@ class Source(NamedTuple):
                 file.seek(0)  # Some systems share the position among a descriptor's names.
             self._check()
             for view in self.views:
-                joined = _Joined(view(file), file)
+                joined = JoinedBlocks(view(file), file)
                 file = RecordStream(joined) if self.has_records else io.BufferedReader(joined)
             yield file
             self._check()

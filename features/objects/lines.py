@@ -6,13 +6,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from features.errors import InputError
 from features.names import Name
 from features.objects.examples import Examples
 from features.recipe import Recipe
-from features.vw.parser import TextParser
+from features.vw.parser import parse_text
 from features.vw.syntax import Grammar, LabelKind
 
 MAX_TEXT_BYTES = 1 << 30
@@ -37,11 +35,7 @@ def from_lines(lines: list[Any], recipe: Recipe, grammar: Grammar) -> Examples:
         raise InputError(
             "strings are read as VW text, which needs a |; give words as lists of tokens"
         )
-    parser = TextParser(grammar, len(text))
-    parser.text[: len(text)] = np.frombuffer(text, np.uint8)
-    batch = parser.parse(len(text))
-    if len(parser.faults):
-        raise parser.explain(parser.faults[0], SOURCE, 0)
+    parser, batch = parse_text(grammar, text, SOURCE)
 
     @functools.cache
     def names() -> Callable[[int], Name]:

@@ -82,16 +82,18 @@ def make_grammar(
 def _glossary(recipe: Recipe) -> Glossary:
     from features.vw.dictionaries import glossary_of
 
-    def parse(text: bytes, source: str) -> Batch:
-        plain = Recipe(hash_all=recipe.hash_all, hash_seed=recipe.hash_seed)
-        parser = TextParser(make_grammar(plain), len(text))
-        parser.text[: len(text)] = np.frombuffer(text, np.uint8)
-        batch = parser.parse(len(text))
-        if len(parser.faults):
-            raise parser.explain(parser.faults[0], source, 0)
-        return batch
+    plain = make_grammar(Recipe(hash_all=recipe.hash_all, hash_seed=recipe.hash_seed))
+    return glossary_of(recipe, lambda text, source: parse_text(plain, text, source)[1])
 
-    return glossary_of(recipe, parse)
+
+def parse_text(grammar: Grammar, text: bytes, source: str) -> tuple[TextParser, Batch]:
+    """Whole lines that are in memory. A bad one is an error."""
+    parser = TextParser(grammar, len(text))
+    parser.text[: len(text)] = np.frombuffer(text, np.uint8)
+    batch = parser.parse(len(text))
+    if len(parser.faults):
+        raise parser.explain(parser.faults[0], source, 0)
+    return parser, batch
 
 
 def _known_names(names: Sequence[str], numbers: Iterable[int]) -> Array:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from features.batch import Batch
+from features.batch import Batch, tag_of
 from features.errors import InputError
 from features.expander import MAX_FEATURES
 from features.kernels import Bindings
@@ -186,9 +185,7 @@ class Runner:
             label = prepared.batch.labels[prepared.batch.group_offsets[span.end]]
             if save and isinstance(refusal, SaveLine):
                 try:
-                    save(
-                        os.fsdecode(prepared.text[label["tag_start"] : label["tag_end"]].tobytes())
-                    )
+                    save(tag_of(label, prepared.text))
                     continue
                 except InputError as error:
                     refusal = SaveLine(str(error))

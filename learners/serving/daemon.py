@@ -15,6 +15,7 @@ from features.outputs import atomic_output, descriptor_named
 from learners.serving.server import Server, Service
 from learners.serving.text import TextService
 from learners.vw.files import OUTPUTS
+from learners.vw.flags.flag import refuse_flags
 from learners.vw.logs import Logs
 from learners.vw.opening import holds_table_model
 
@@ -23,9 +24,7 @@ _DEFAULT_HOST, _DEFAULT_PORT = "127.0.0.1", 26542
 
 def serve(flags: Namespace) -> None:
     """Until SIGTERM or SIGINT. In the background, the command returns once clients can connect."""
-    for name in ("dask", "validate", "metrics", "save_per_pass"):
-        if getattr(flags, name):
-            raise InputError(f"--{name} cannot go with --daemon")
+    refuse_flags(flags, ("dask", "validate", "metrics", "save_per_pass"), "--daemon")
     logs = Logs(flags)
     if flags.data:
         logs.note(f"as in VW, a daemon does not read {flags.data}", "warn")

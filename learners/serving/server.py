@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import re
 import resource
@@ -10,9 +11,10 @@ import socket
 import socketserver
 import threading
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any, Self
 
 from features.errors import InputError
+from features.files import stamp_if_any
 from features.vw.parser import WHOLE_GROUPS, WHOLE_LINES
 
 #: The longest line, or group of lines.
@@ -27,25 +29,38 @@ _SAVE_LINE = re.compile(rb"\s*('save(_[^\s|]*)?[ \t|]*|save(_[^\s|]*)?(\|[ \t|]*
 _HTTP_POST = re.compile(rb"POST /")
 
 
-class Service(Protocol):
+class Service(abc.ABC):
     """What answers the requests. Any thread may call `answer`."""
 
     #: Whether an empty line ends a request, and its answer.
-    is_grouped: bool
+    is_grouped = False
     #: The stamp of ``-i``, as the service itself last wrote it.
-    last_saved: object
+    last_saved: object = None
 
+    @abc.abstractmethod
     def answer(self, text: bytes) -> bytes:
         """To whole requests."""
 
     def error(self, cause: object) -> bytes:
         """An answer that says so, and ends as the others do."""
+        return error_line(cause)
 
+    @abc.abstractmethod
     def reload(self) -> None:
         """Load ``-i`` again, or raise and change nothing."""
 
-    def __enter__(self) -> Any: ...
+    @contextlib.contextmanager
+    def saving(self, loaded: str | None) -> Iterator[None]:
+        """Notes whether the block replaces the file that was ``loaded``."""
+        before = stamp_if_any(loaded)
+        yield
+        if (after := stamp_if_any(loaded)) != before:
+            self.last_saved = after
 
+    def __enter__(self) -> Self:
+        return self
+
+    @abc.abstractmethod
     def __exit__(self, *error: Any) -> None:
         """Without an error, save the model."""
 

@@ -8,14 +8,14 @@ import json
 import re
 import threading
 from argparse import Namespace
-from typing import Any, Self
+from typing import Any
 
 from features.errors import InputError
-from features.files import stamp_if_any
 from learners.estimators.loading import load
-from learners.serving.server import error_line
-from learners.tables.predicting import prediction_lines
+from learners.serving.server import Service, error_line
+from learners.tables.predicting import check_model, prediction_lines
 from learners.vw.files import OUTPUTS, check_files, path_to_save
+from learners.vw.flags.flag import refuse_flags
 
 _SAVE_LINE = re.compile(rb"\s*'?(save(?:_[^\s|]*)?)[\s|]*")
 
@@ -31,22 +31,15 @@ def _parse(line: bytes) -> dict[str, Any] | str | InputError:
     return row if isinstance(row, dict) else InputError("a row must be a JSON object, in braces")
 
 
-class TableService:
+class TableService(Service):
     """Without ``-t``, it learns from each row that has the label's column."""
 
-    is_grouped, error = False, staticmethod(error_line)
-
     def __init__(self, flags: Namespace) -> None:
-        for name in (*OUTPUTS, "audit"):
-            if getattr(flags, name) and name != "final_regressor":
-                raise InputError(f"--{name} cannot go with a daemon for a table")
+        unserved = (it for it in (*OUTPUTS, "audit") if it != "final_regressor")
+        refuse_flags(flags, unserved, "a daemon for a table")
         check_files(flags)
         self._flags, self._lock = flags, threading.Lock()
-        self.last_saved: object = None
         self.reload()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: Any) -> None:
         if self._flags.final_regressor and not error[0]:
@@ -54,8 +47,7 @@ class TableService:
 
     def reload(self) -> None:
         model, flags = load(self._flags.initial_regressor), self._flags
-        if (flags.probabilities or flags.link == "logistic") and not hasattr(model, "classes_"):
-            raise InputError("the model is a regression, so it has no probabilities")
+        check_model(model, flags)
         if not (flags.testonly or flags.label or model.label_):
             raise InputError("to learn, name the key of the labels with --label; or else give -t")
         with contextlib.suppress(InputError):  # No client should wait for a kernel to be loaded.
@@ -66,15 +58,15 @@ class TableService:
     def answer(self, text: bytes) -> bytes:
         requests = [_parse(line) for line in text.split(b"\n") if line.strip()]
         answers: list[bytes] = []
-        for is_question, some in itertools.groupby(requests, self._is_question):
+        for is_query, some in itertools.groupby(requests, self._is_query):
             alike = list(some)
-            answers += [self._predict(alike)] if is_question else map(self._take, alike)
+            answers += [self._predict(alike)] if is_query else map(self._learn_or_save, alike)
         return b"".join(answers)
 
     def _label(self) -> str:
         return self._flags.label or self._model.label_
 
-    def _is_question(self, request: Any) -> bool:
+    def _is_query(self, request: Any) -> bool:
         return isinstance(request, dict) and (
             self._flags.testonly or request.get(self._label()) is None
         )
@@ -96,7 +88,7 @@ class TableService:
                 return error_line(error.cause)
         return self._predict(rows[:half]) + self._predict(rows[half:])
 
-    def _take(self, request: Any) -> bytes:
+    def _learn_or_save(self, request: Any) -> bytes:
         try:
             if isinstance(request, InputError):
                 raise request
@@ -113,9 +105,5 @@ class TableService:
             return error_line(getattr(error, "cause", error))
 
     def _save(self, tag: str) -> None:
-        loaded = self._flags.initial_regressor
-        with self._lock:
-            before = stamp_if_any(loaded)
+        with self._lock, self.saving(self._flags.initial_regressor):
             self._model.save(path_to_save(self._flags, tag))
-            if stamp_if_any(loaded) != before:
-                self.last_saved = stamp_if_any(loaded)

@@ -12,9 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from features.batch import BAD_LINE, Batch
+from features.batch import BAD_LINE, Batch, tag_of
 from features.errors import InputError
-from features.files import stamp_if_any
 from features.kernels import Array, Bindings, jit, kernel
 from features.threads import available_cores
 from features.vw.syntax import LabelKind
@@ -22,7 +21,7 @@ from learners.linear.model import LinearModel
 from learners.linear.preparing import Prepared
 from learners.linear.results import SUMMED, Span
 from learners.linear.runner import BadLine, SaveLine
-from learners.serving.server import error_line
+from learners.serving.server import Service, error_line
 from learners.serving.short_cuts import short_cut
 from learners.vw.feeding import Feeder
 from learners.vw.files import load_model, without_outputs
@@ -136,14 +135,14 @@ class _Worker:
             cause = next((faults[it].cause for it in lines if it in faults), _TOO_LARGE)
         elif isinstance(refusal, SaveLine):
             try:
-                self._save(self._feeder.tag(labels[0]))
+                self._save(tag_of(labels[0], self._feeder.parser.text))
                 return b""
             except (InputError, OSError) as error:
                 cause = error
         return self.error(cause)
 
 
-class TextService:
+class TextService(Service):
     """One worker learns, so that no update is lost. Several can predict with one model."""
 
     def __init__(self, flags: Namespace, logs: Logs) -> None:
@@ -151,16 +150,15 @@ class TextService:
         self.is_grouped = self._session.runner.model.task.is_grouped
         self._idle = queue.SimpleQueue[_Worker]()
         self._workers: list[_Worker] = []
-        self.last_saved: object = None
 
     def __enter__(self) -> Self:
         self._warm_up(self._session.runner.model)
         self._session.__enter__()
-        self._hire()
+        self._start_workers()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._retire()
+        self._stop_workers()
         self._session.__exit__(*error)
 
     def answer(self, text: bytes) -> bytes:
@@ -178,18 +176,15 @@ class TextService:
         if model.task.is_grouped != self.is_grouped:
             raise InputError("only one of the two models takes groups of lines")
         self._warm_up(model)
-        self._retire()
+        self._stop_workers()
         try:
             self._session.use(model)
         finally:
-            self._hire()
+            self._start_workers()
 
     def _save(self, tag: str) -> None:
-        path = self._flags.initial_regressor
-        before = stamp_if_any(path)
-        self._session.save_as_told(tag)
-        if stamp_if_any(path) != before:
-            self.last_saved = stamp_if_any(path)
+        with self.saving(self._flags.initial_regressor):
+            self._session.save_as_told(tag)
 
     def _silent_worker(self, model: LinearModel) -> _Worker:
         flags = without_outputs(self._flags)
@@ -209,7 +204,7 @@ class TextService:
         for _ in range(2):
             worker.answer(b"1 | a\n\n" if self.is_grouped else b"| a\n")
 
-    def _hire(self) -> None:
+    def _start_workers(self) -> None:
         flags, session = self._flags, self._session
         model, count = session.runner.model, 1
         if flags.testonly and not session.needs_text:
@@ -219,7 +214,7 @@ class TextService:
         for worker in self._workers:
             self._idle.put(worker)
 
-    def _retire(self) -> None:
+    def _stop_workers(self) -> None:
         """Wait for each worker to finish its request, and add up their totals."""
         for _ in self._workers:
             self._idle.get()

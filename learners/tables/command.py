@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 import sys
 from argparse import Namespace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from features.errors import InputError
 from features.files import rereadable
-from features.outputs import atomic_output, descriptor_named
+from features.outputs import atomic_output
 from features.tables.cells import guess
 from features.tables.columns import Kind
 from features.tables.files import TableFile
@@ -23,9 +25,9 @@ from learners.estimators.labels import UnknownClass, classes_in
 from learners.estimators.loading import load
 from learners.estimators.regression import LinearRegressor
 from learners.tables.options import check_flags, parameters_from
-from learners.tables.predicting import predict_file
+from learners.tables.predicting import predict_file, wants_probabilities
 from learners.tables.process import tune_process
-from learners.vw.files import check_files
+from learners.vw.files import check_files, stream_for_results
 from learners.vw.logs import Logs
 from learners.vw.sweeping import aligned
 
@@ -103,62 +105,48 @@ def _fitted(flags: Namespace, file: TableFile, log: Log, stack: contextlib.ExitS
             raise InputError(f"{name} does not suit the task of the column '{flags.label}'")
         return kind(**parameters).fit(file.source, flags.label, **fitting, **more)
 
-    losses = parameters.get("sweep", {}).get("loss") or [flags.loss_function]
-    if (
-        flags.binary
-        or flags.oaa
-        or flags.probabilities
-        or flags.link == "logistic"
-        or losses[0] in _CLASS_LOSSES
-    ):
+    model = _fit_task(flags, file, parameters.get("sweep", {}).get("loss"), fit)
+    for line in _summary(model, flags):
+        log(line)
+    if flags.sweep or flags.tune:
+        print(*_trials(model, swept), sep="\n", file=stream_for_results(flags))
+    return model
+
+
+def _fit_task(flags: Namespace, file: TableFile, swept_losses: Any, fit: Callable[..., Any]) -> Any:
+    """Classes or a regression: as the flags say, or else as the labels suggest."""
+    loss = swept_losses[0] if swept_losses else flags.loss_function
+    if flags.binary or flags.oaa or wants_probabilities(flags) or loss in _CLASS_LOSSES:
         model = fit(LogisticRegression)
         if len(model.classes_) > (most := flags.oaa or (2 if flags.binary else sys.maxsize)):
             cause = f"the column '{flags.label}' has {len(model.classes_)} classes, and not {most}"
             raise InputError(cause, file.source.name)
-    elif losses[0]:
-        model = fit(LinearRegressor)
-    elif (numbers := _numeric_labels(file, flags.label)) is None:
-        model = fit(LogisticRegression)
-    else:
-        model = None
-        if len(numbers) == 2:
-            with contextlib.suppress(UnknownClass):  # A third number, further on.
-                model = fit(LogisticRegression, classes=sorted(numbers))
-        model = model or fit(LinearRegressor)
-    for line in _summary(model, flags):
-        log(line)
-    if flags.sweep or flags.tune:
-        is_taken = 1 in (
-            descriptor_named(it)
-            for it in (flags.predictions, flags.raw_predictions, flags.final_regressor)
-            if it
-        )
-        print(*_trials(model, swept), sep="\n", file=sys.stderr if is_taken else sys.stdout)
-    return model
+        return model
+    if loss:
+        return fit(LinearRegressor)
+    if (numbers := _numeric_labels(file, flags.label)) is None:
+        return fit(LogisticRegression)
+    if len(numbers) == 2:
+        with contextlib.suppress(UnknownClass):  # A third number, further on.
+            return fit(LogisticRegression, classes=sorted(numbers))
+    return fit(LinearRegressor)
 
 
-def _summary(model: Any, flags: Namespace) -> list[str]:
+def _summary(model: Any, flags: Namespace) -> Iterator[str]:
     columns, classes = str(model.schema_).splitlines(), getattr(model, "classes_", None)
+    yield from columns[:_COLUMNS_SHOWN]
     if len(columns) > _COLUMNS_SHOWN:
-        columns[_COLUMNS_SHOWN:] = [f"and {len(columns) - _COLUMNS_SHOWN} more columns"]
+        yield f"and {len(columns) - _COLUMNS_SHOWN} more columns"
     task = "regression" if classes is None else f"{len(classes)} classes"
-    held_out = [it.held_out_loss for it in model.history_ if it.held_out_loss == it.held_out_loss]
-    chosen = ", ".join(f"{name} = {it}" for name, it in model.best_params_.items())
-    streamed = (
-        "one pass, as the file is large; --passes or --tune may do better"
-        if not flags.passes and not chosen and len(model.history_) == 1
-        else ""
-    )
-    return [
-        *columns,
-        f"predicting {flags.label}: {task}, {model.loss} loss",
-        *[f"chose {chosen}"] * bool(chosen),
-        *[streamed] * bool(streamed),
-        f"average loss = {min(held_out):.6g} h"
-        if held_out
-        else f"average loss = {model.history_[-1].loss:.6g}",
-        *(f"{name} = {it:.6f}" for name, it in model.metrics_.items()),
-    ]
+    yield f"predicting {flags.label}: {task}, {model.loss} loss"
+    if model.best_params_:
+        yield "chose " + ", ".join(f"{name} = {it}" for name, it in model.best_params_.items())
+    elif not flags.passes and len(model.history_) == 1:
+        yield "one pass, as the file is large; --passes or --tune may do better"
+    held_out = [it.held_out_loss for it in model.history_ if not math.isnan(it.held_out_loss)]
+    loss = f"{min(held_out):.6g} h" if held_out else f"{model.history_[-1].loss:.6g}"
+    yield f"average loss = {loss}"
+    yield from (f"{name} = {it:.6f}" for name, it in model.metrics_.items())
 
 
 def _trials(model: Any, swept: dict[str, str]) -> list[str]:

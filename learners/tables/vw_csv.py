@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from features.errors import InputError
-from features.files import Source, rereadable
+from features.files import JoinedBlocks, Source, rereadable
 from features.hashing import hash_names
 from features.objects.records import namespace_seeds
 from features.recipe import Recipe
@@ -26,6 +26,7 @@ from features.tables.cells import bytes_of
 from features.tables.files import BadRow, Header, TableFile
 from features.threads import default_threads, map_ahead
 from learners.tables.process import tune_process
+from learners.vw.flags.flag import refuse_flags
 from learners.vw.session import Session
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -44,9 +45,8 @@ def _are_plain_words(cells: Any) -> bool:
     """Whether all can follow a colon as they are. It looks at bytes, as patterns are slow."""
     text, offsets = bytes_of(cells)
     firsts = text[offsets[:-1][np.diff(offsets) > 0]]
-    if (firsts < ord("A")).any() or (
-        (text <= ord(" ")) | (text == ord(":")) | (text == ord("|"))
-    ).any():
+    is_reserved = (text <= ord(" ")) | (text == ord(":")) | (text == ord("|"))
+    if (firsts < ord("A")).any() or is_reserved.any():
         return False
     may_spell_one = ((firsts | 32 == ord("n")) | (firsts | 32 == ord("i"))).any()
     return not (may_spell_one and pc.match_substring_regex(cells, _LIKE_A_NUMBER).true_count)
@@ -148,34 +148,20 @@ class _Converter:
         return bytes_of(pc.if_else(is_empty, "\n", lines) if is_empty.any() else lines)[0].tobytes()
 
 
-class _Stream(io.RawIOBase):
-    def __init__(self, parts: Iterator[bytes]) -> None:
-        self._parts, self._part = filter(None, parts), io.BytesIO()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if not (count := self._part.readinto(buffer)):
-            self._part = io.BytesIO(next(self._parts, b""))
-        return count or self._part.readinto(buffer)
-
-
 def _as_text(file: TableFile, converter: _Converter) -> Source:
     class AsText(Source):
         @contextlib.contextmanager
         def open(self) -> Iterator[io.BufferedReader]:
             parts = map_ahead(converter.lines, file.batches(), default_threads() - 1, helps=True)
             with contextlib.closing(parts):
-                yield io.BufferedReader(_Stream(parts))
+                yield io.BufferedReader(JoinedBlocks(parts))
 
     return AsText(*file.source)
 
 
 def run_vw_csv(flags: Namespace) -> None:
-    for name in ("dask", "sweep", "tune", "validate", "examples", "initial_pass_length"):
-        if getattr(flags, name):
-            raise InputError(f"--{name} cannot go with --csv: name the column with --label")
+    unsuited = "dask", "sweep", "tune", "validate", "examples", "initial_pass_length"
+    refuse_flags(flags, unsuited, "--csv: name the column with --label")
     tune_process()
     session = Session(flags)
     with rereadable(flags.data or "-") as source:

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit, kernel
-from features.spans import offsets_of
+from features.spans import owners_of, take_spans
 from features.vw.names import encode, text_namer
 from learners.linear.preparing import Prepared
 from learners.linear.printing import (
@@ -153,22 +153,19 @@ class Auditor:
 
     def _lines(self, *columns: tuple) -> _Scorings:
         rows, tag_rows, positions, scores, weights_by_scoring = columns
-        batch, sizes = self._piece.batch, [*map(len, weights_by_scoring)]
-        offsets, weights = offsets_of(sizes), np.concatenate(weights_by_scoring)
-        features = np.arange(offsets[-1]) + np.repeat(
-            batch.row_offsets[[*rows]] - offsets[:-1], sizes
-        )
+        batch, weights = self._piece.batch, np.concatenate(weights_by_scoring)
+        features, offsets = take_spans(batch.row_offsets, np.array(rows))
         values, slots = batch.values[features], self._slots[features]
         by_row = {row: self._namer.names(self._piece.first_row + row) for row in set(rows)}
         listed = "\n".join(itertools.chain(*(by_row[row] for row in rows), [""]))
         names = np.frombuffer(encode(listed), np.uint8)
-        owners = np.repeat(np.arange(len(sizes)), sizes)
+        owners = owners_of(offsets)
         return _Scorings(
             offsets,
             np.array(scores, np.float32),
             batch.labels[[*tag_rows]],
             np.lexsort((-np.abs(weights[:, 0] * values), owners)),
-            (slots << self._model.settings.class_bits) + np.repeat(positions, sizes),
+            (slots << self._model.settings.class_bits) + np.array(positions)[owners],
             values,
             np.ascontiguousarray(weights),
             names,

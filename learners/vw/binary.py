@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import struct
 from typing import Any, NamedTuple
@@ -265,9 +266,7 @@ def export_vw(model: LinearModel, path: FilePath, weights_only: bool = False) ->
         fields.append(struct.pack("<I", len(arguments)))
         fields += [struct.pack("3s", argument.encode("latin-1")) for argument in arguments]
     fields += _string(options)
-    checksum = 0
-    for field in fields:
-        checksum = add_to_checksum(checksum, field)
+    checksum = functools.reduce(add_to_checksum, fields, 0)
     fields.append(struct.pack("<II", _CHECKSUM_SIZE, checksum))
     fields += [bytes([is_resumable])] * (not settings.matrix_rank)
     if is_resumable:  # VW applies pending L1 only if it is given --l1 again, so apply it here.

@@ -14,6 +14,7 @@ from learners.cluster.client import connect
 from learners.cluster.linear import NEEDS_A_FILE, ClusterTrainer
 from learners.linear.data import InFile
 from learners.linear.runner import Runner
+from learners.vw.flags.flag import refuse_flags
 from learners.vw.report import Report
 
 _NEED_ONE_PROCESS = (
@@ -23,9 +24,7 @@ _NEED_ONE_PROCESS = (
 
 
 def check_flags(flags: Namespace) -> None:
-    for name in _NEED_ONE_PROCESS:
-        if getattr(flags, name):
-            raise InputError(f"--{name} cannot go with --dask, which only trains")
+    refuse_flags(flags, _NEED_ONE_PROCESS, "--dask, which only trains")
     if flags.metrics and not flags.validate:
         raise InputError("with --dask, --metrics needs --validate")
     if is_stream(flags.data or "-") or (flags.cache_file and not os.path.exists(flags.data)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -121,9 +120,6 @@ class Feeder:
         if report and (status or (self._has_log_loss and not math.isnan(self.views.target[0]))):
             report.add(self.buffers, self.span()._replace(is_report_due=bool(status)))
         return None
-
-    def tag(self, label: np.void) -> str:
-        return os.fsdecode(self.parser.text[label["tag_start"] : label["tag_end"]].tobytes())
 
     def span(self) -> Span:
         """What became of the one example that has just run."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from features.errors import InputError
-from features.outputs import atomic_output, check_outputs, is_stream
+from features.outputs import atomic_output, check_outputs, descriptor_named, is_stream
 from learners.linear.index import RowIndex
 from learners.linear.model import LinearModel
 from learners.linear.storage import streamed
@@ -53,6 +54,12 @@ def without_outputs(flags: Namespace) -> Namespace:
     )
     switches = dict.fromkeys(("cache", "daemon", "save_per_pass"), False)
     return Namespace(**vars(flags) | paths | switches | {"cache_file": []})
+
+
+def stream_for_results(flags: Namespace) -> TextIO:
+    """Standard output, unless an output has taken it."""
+    paths = filter(None, (getattr(flags, name) for name in OUTPUTS))
+    return sys.stderr if flags.audit or 1 in map(descriptor_named, paths) else sys.stdout
 
 
 def check_files(flags: Namespace) -> None:

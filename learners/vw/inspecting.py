@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from features.batch import Batch
+from features.batch import Batch, tag_of
 from features.errors import InputError
 from features.expander import Expander
 from features.hashing import TEXT_PADDING, default_namespace_hash, hash_name, hash_names
 from features.kernels import Array, kernel
 from features.names import Name, Namer
 from features.recipe import Recipe
-from features.vw.names import decode, encode
+from features.vw.names import encode
 from features.vw.reader import MAX_LINE_BYTES
 from features.vw.syntax import LARGEST_FLOAT
 from learners.vw.example import Example, Head, NotAnExample
@@ -107,8 +107,7 @@ class Inspector:
             target, importance, initial = label[["target", "importance", "initial"]].item()
             if self._model.task.is_grouped:
                 costs = [(int(label["action"]), -LARGEST_FLOAT if label["is_shared"] else target)]
-            tag = decode(text[label["tag_start"] : label["tag_end"]].tobytes())
-            return Head(target, importance, initial, costs, tag)
+            return Head(target, importance, initial, costs, tag_of(label, text))
 
     def given_features(self, example: Example) -> Namespaces:
         with self._lock:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from features.files import FilePath
@@ -71,9 +73,7 @@ def _header(model: LinearModel, weights_only: bool) -> str:
     fields.append(
         f"options:{stored_options(settings, not weights_only, model.state_of('random'))}\n"
     )
-    checksum = 0
-    for field in fields[1:]:
-        checksum = add_to_checksum(checksum, encode(field))
+    checksum = functools.reduce(add_to_checksum, map(encode, fields[1:]), 0)
     fields.append(f"Checksum: {checksum}\n:{int(not weights_only)}\n")
     if not weights_only:
         for name, value in zip(_STATE_NAMES, resume_state(model)):

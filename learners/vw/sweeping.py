@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import math
 import shlex
-import sys
 from argparse import Namespace
 from typing import Any
 
 from features.errors import InputError
 from features.files import Source, rereadable
-from features.outputs import descriptor_named
 from learners.linear.index import RowIndex
 from learners.linear.model import LinearModel
 from learners.linear.passes import Trial
@@ -20,8 +18,9 @@ from learners.linear.storage import settings_of
 from learners.linear.sweep import Combination, Sweep, comparable, features_of, grid
 from learners.linear.tuning import MOST_PASSES, tune, tuned_passes
 from learners.vw.feature_options import completed
-from learners.vw.files import OUTPUTS, BadLines, check_files, load_model
+from learners.vw.files import BadLines, check_files, load_model, stream_for_results
 from learners.vw.flags import SWEEPABLE, parse_flags, unknown_flag
+from learners.vw.flags.flag import refuse_flags
 from learners.vw.logs import Logs
 from learners.vw.opening import open_linear
 from learners.vw.options import constant_from, schedule_from, settings_from
@@ -103,9 +102,8 @@ class _Combiner:
 
 
 def run_sweep(flags: Namespace) -> None:
-    for name in ("testonly", "dask", "daemon", "initial_pass_length"):
-        if getattr(flags, name):
-            raise InputError(f"--{name} cannot go with {'--sweep' if flags.sweep else '--tune'}")
+    unsuited = "testonly", "dask", "daemon", "initial_pass_length"
+    refuse_flags(flags, unsuited, "--sweep" if flags.sweep else "--tune")
     check_files(flags)
     if flags.tune and not (flags.passes or (flags.holdout_off and not flags.validate)):
         flags.passes = MOST_PASSES
@@ -146,8 +144,7 @@ def run_sweep(flags: Namespace) -> None:
         bar.close()
         winner, trial, model = sweep.winner()
         values = winner.values | (tuned_passes(winner, trial) if flags.tune else {})
-        paths = filter(None, (getattr(flags, name) for name in OUTPUTS))
-        out = sys.stderr if flags.audit or 1 in map(descriptor_named, paths) else sys.stdout
+        out = stream_for_results(flags)
         print(*_table(sweep.trials, trial), sep="\n", file=out)
         words = [word for name, value in values.items() for word in swept_words(name, value)]
         if trial.metrics and not flags.metrics and len(trial.history) > 1:  # It chose the pass.

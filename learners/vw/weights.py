@@ -86,12 +86,9 @@ def merged(base: LinearModel | None, models: Sequence[LinearModel], shares: Any)
     values = start + (gains * (mass / np.where(total > 0, total, 1))).sum(axis=0)
     result.set_rows(result.index.rows_of(slots, adds=True), values.astype(np.float32))
     first = base or LinearModel(settings)
-    result.normalisers[:] = first.normalisers + sum(
-        it.normalisers - first.normalisers for it in models
-    )
-    result.state["time"] = first.state["time"] + sum(
-        it.state["time"] - first.state["time"] for it in models
-    )
+    norms, time = first.normalisers, first.state["time"]
+    result.normalisers[:] = norms + sum(it.normalisers - norms for it in models)
+    result.state["time"] = time + sum(it.state["time"] - time for it in models)
     result.state["lowest"] = min(it.state_of("lowest") for it in everyone)
     result.state["highest"] = max(it.state_of("highest") for it in everyone)
     result.state["first_class"] = min(

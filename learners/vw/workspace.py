@@ -10,6 +10,7 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from features.batch import tag_of
 from features.errors import InputError
 from features.files import FilePath
 from learners.linear.model import LinearModel
@@ -120,7 +121,7 @@ class Workspace(Description):
                 self._run(self._feeders[False])
                 return self._answer(self._feeders[False])
             is_own = isinstance(ec[0] if ec and isinstance(ec, list) else ec, Example)
-            lines = self._lines_of(given) if isinstance(given, str) else given
+            lines = self._lines_of(given)
             self._run_examples(lines, learns=False, counts=not is_own)
             return lines[0].get_prediction(prediction_type)
 
@@ -149,8 +150,10 @@ class Workspace(Description):
                 line.set_label_string(text)
         return lines
 
-    def _lines_of(self, text: str, label_type: int | None = None) -> list[Example]:
-        lines = _BLANK_ENDS.sub("", text).split("\n")
+    def _lines_of(self, given: str | list[Example], label_type: int | None = None) -> list[Example]:
+        if not isinstance(given, str):
+            return given
+        lines = _BLANK_ENDS.sub("", given).split("\n")
         if len(lines) > 1 and not self._task.is_grouped:
             raise NotAnExample(f"expected one example, and the text holds {len(lines)}")
         return [Example(self, line, label_type) for line in lines]
@@ -162,7 +165,7 @@ class Workspace(Description):
         elif refusal := feeder.run():
             if not isinstance(refusal, SaveLine):
                 raise refusal
-            self._session.save_as_told(feeder.tag(feeder.buffers.labels[0]))
+            self._session.save_as_told(tag_of(feeder.buffers.labels[0], feeder.parser.text))
 
     def _answer(self, feeder: Feeder) -> Any:
         prediction, scores = feeder.views.prediction[0], feeder.session.runner.results.scores
@@ -204,8 +207,7 @@ class Workspace(Description):
 
     def parse(self, str_ex: Given, labelType: int | None = None) -> Any:
         """An `Example`; or under ``--csoaa_ldf`` a list, with one for each line."""
-        given = self._text_or_examples(str_ex)
-        lines = self._lines_of(given, labelType) if isinstance(given, str) else given
+        lines = self._lines_of(self._text_or_examples(str_ex), labelType)
         return lines if self._task.is_grouped else lines[0]
 
     def example(self, stringOrDict: Any = None, labelType: int | None = None) -> Any:
@@ -232,8 +234,7 @@ class Workspace(Description):
 
     def audit_example(self, example: Given) -> None:
         """Print what ``--audit`` would, by the weights as they are now."""
-        given = self._text_or_examples(example)
-        lines = self._lines_of(given) if isinstance(given, str) else given
+        lines = self._lines_of(self._text_or_examples(example))
         with self._lock, self._session_aside(audits=True) as session:
             read_examples(feeder := Feeder(session, learns=False), lines, self._task.is_grouped)
             self._run(feeder)

@@ -167,3 +167,14 @@ def test_vws_own_csv_gives_vws_answers(here, run, flags):
 def test_a_header_may_hold_other_separators(here):
     (here / "data.csv").write_text("price, net, in euros;y\n1,5;1\n2,5;2\n")
     assert learners.LinearRegressor().fit("data.csv", "y").schema_.scaling.mean == [2]
+
+
+def test_models_of_several_labels_and_of_costs_predict_a_file(here, run):
+    frame = pd.DataFrame({"word": list("abc") * 9})
+    frame.to_csv("words.csv", index=False)
+    learners.MultiLabelClassifier().fit(frame, [["hot", "red"], [], ["red"]] * 9).save("sets")
+    assert run("words.csv -t -i sets -p -").stdout == "hot,red\n\nred\n" * 9
+    learners.CostSensitiveOneAgainstAll().fit(frame, [[0, 1], [1, 0], [0, 2]] * 9).save("costs")
+    assert run("words.csv -t -i costs -p -").stdout == "0\n1\n0\n" * 9
+    assert "no probabilities" in run("words.csv -t -i costs --probabilities", 1).stderr
+    assert "--label" in run("words.csv -t -i costs --label word", 1).stderr

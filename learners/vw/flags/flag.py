@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from features.errors import InputError
 from learners.console import at_least
 
 
@@ -34,3 +35,10 @@ def namespace_ids(text: str) -> str:
 
 
 count = at_least(1)
+
+
+def refuse_flags(flags: argparse.Namespace, names: Iterable[str], other: str) -> None:
+    """Raise if any of them is given."""
+    for name in names:
+        if getattr(flags, name):
+            raise InputError(f"--{name} cannot go with {other}")
