@@ -178,10 +178,8 @@ class _LastEncoder:
 
     def __call__(self, schema: Schema, recipe: Recipe, keeps_apart: bool) -> Encoder:
         centre, scale = schema.scaling.centre.tobytes(), schema.scaling.scale.tobytes()
-        key, last = (
-            (schema.columns, schema.container, centre, scale, recipe, keeps_apart),
-            self._last,
-        )
+        key = (schema.columns, schema.container, centre, scale, recipe, keeps_apart)
+        last = self._last
         if not last or last[0] != key:
             last = self._last = key, Encoder(schema, recipe, keeps_apart)
         return last[1]

@@ -197,10 +197,8 @@ class TableFile:
         with self.source.open() as file:
             before = len(file.read(header.end).splitlines())
             text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
-            reader, line = (
-                csv.reader(itertools.chain(text, ["\n", _END]), delimiter=header.separator),
-                before + 1,
-            )
+            reader = csv.reader(itertools.chain(text, ["\n", _END]), delimiter=header.separator)
+            line = before + 1
             with contextlib.suppress(csv.Error):
                 for cells in reader:
                     if cells == [_END]:

@@ -194,10 +194,8 @@ class Solver:
         """Without the penalty. It notes each example's curvature, for the preconditioner."""
         folds, rows = importances.shape[1], len(importances)
         sizes = (Fixed(folds), Fixed(1)) if self.outputs == 1 else (folds, self.outputs)
-        objective, lanes = (
-            _Objective(self._loss, self._targets, importances, *sizes),
-            weights[0].size,
-        )
+        objective = _Objective(self._loss, self._targets, importances, *sizes)
+        lanes = weights[0].size
 
         def share(start: int, end: int) -> tuple[float, Array]:
             gradient = np.zeros_like(weights)

@@ -87,11 +87,8 @@ class StructuredPerceptron(Estimator):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._state, self._averaged, self._is_searched = (
-            AveragedWeights.zeros(1),
-            np.zeros(1),
-            False,
-        )
+        self._state, self._averaged = AveragedWeights.zeros(1), np.zeros(1)
+        self._is_searched = False
 
     def fit(
         self,

@@ -109,10 +109,8 @@ class Kept:
 
     def _read_file(self, file: IO[bytes]) -> Iterator[Prepared]:
         file.flush()
-        stored, sizes = (
-            FileBytes(file.fileno(), file.name),
-            [it.offsets[-1] for it in self._in_file],
-        )
+        stored = FileBytes(file.fileno(), file.name)
+        sizes = [it.offsets[-1] for it in self._in_file]
         starts = offsets_of(sizes).tolist()
         buffers = [reserve(max(sizes), np.uint8, huge_pages=True) for _ in range(_READING_BUFFERS)]
 

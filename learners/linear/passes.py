@@ -92,12 +92,8 @@ class Trial:
             self.stopping.add(score, lambda: None)
             if self.stopping.best_epoch not in (0, len(self.history)):
                 return False
-        self.loss, self.score, self.metrics, self.best_pass = (
-            loss,
-            score,
-            metrics,
-            len(self.history),
-        )
+        self.loss, self.score = loss, score
+        self.metrics, self.best_pass = metrics, len(self.history)
         return True
 
 

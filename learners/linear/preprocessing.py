@@ -81,11 +81,8 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
     has_sums = model.rule.takes_switches and model.settings.adaptive and values.shape[1] > SCALE
     if before.schema:
         encoder = Encoder(before.schema, model.settings.recipe)
-        fields, factors, moves = (
-            encoder.layout.fields,
-            factors[encoder.places],
-            moves[encoder.places],
-        )
+        fields, factors = encoder.layout.fields, factors[encoder.places]
+        moves = moves[encoder.places]
         for at in np.flatnonzero((factors != 1) | (moves != 0)):
             own, missing = model.index.rows_of([fields["seed"][at], fields["parts"][at, MISSING]])
             if own == BLANK:  # The column has only ever been at its centre.

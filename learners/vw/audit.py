@@ -116,11 +116,8 @@ class Auditor:
         if span.end == span.start:
             return
         batch, model, outcome = self._piece.batch, self._model, span.outcomes[0]
-        first, state, count = (
-            batch.group_offsets[span.start],
-            model.state[0],
-            model.settings.classes,
-        )
+        first, state = batch.group_offsets[span.start], model.state[0]
+        count = model.settings.classes
         has_learned = self._learns and not (outcome["is_held_out"] or np.isnan(outcome["target"]))
         lowest, highest, scores = state["lowest"], state["highest"], span.scores.tolist()
         # VW gives the first candidate the tag of the shared line.

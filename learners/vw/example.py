@@ -152,10 +152,8 @@ class Example(Features):
         return _or_largest(self._head().costs[i][1])
 
     def get_costsensitive_partial_prediction(self, i: int) -> float:
-        scores, place = (
-            self.scored.scores,
-            self.get_costsensitive_class(i) - self.scored.first_class,
-        )
+        scores = self.scored.scores
+        place = self.get_costsensitive_class(i) - self.scored.first_class
         return scores[place if len(scores) > 1 else 0]
 
     def get_costsensitive_wap_value(self, i: int) -> float:

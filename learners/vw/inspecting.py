@@ -60,11 +60,8 @@ def _hash_one(text: Array, size_and_seed: Array, hash_all: bool) -> int:
 
 def name_hasher(recipe: Recipe, bits: int) -> Callable[[str, int], int]:
     """VW's hash of one name from a seed. Names come again, and a call takes microseconds."""
-    text, job, lock = (
-        np.zeros(_SHORT_NAME + TEXT_PADDING, np.uint8),
-        np.zeros(2, int),
-        threading.Lock(),
-    )
+    text = np.zeros(_SHORT_NAME + TEXT_PADDING, np.uint8)
+    job, lock = np.zeros(2, int), threading.Lock()
     bound = functools.cache(lambda: _hash_one.bind(text, job, recipe.hash_all))
     text_view, job_view = text.data, job.data
 
@@ -135,10 +132,8 @@ class Inspector:
         features = list(zip(indices.tolist(), expanded.values.tolist()))
         for identity, members in Namer(recipe, parsed, lambda _: Name("", "")).members(0).items():
             if members or identity in example.given():
-                set_up[identity], start = (
-                    features[start : start + len(members)],
-                    start + len(members),
-                )
+                set_up[identity] = features[start : start + len(members)]
+                start = start + len(members)
         return set_up
 
     def sum_of_squares(self, example: Example) -> float:

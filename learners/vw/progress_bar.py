@@ -16,11 +16,8 @@ class ProgressBar:
     """It counts the bytes of text in some passes, and then starts again."""
 
     def __init__(self, passes: int) -> None:
-        self._passes, self._started, self._is_terminal = (
-            passes,
-            time.monotonic(),
-            sys.stderr.isatty(),
-        )
+        self._passes, self._started = passes, time.monotonic()
+        self._is_terminal = sys.stderr.isatty()
         self._pass = self._last = 0
         self._bar: Any = None
 

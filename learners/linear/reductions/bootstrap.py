@@ -145,12 +145,8 @@ def _finish(learner: Learner, outcomes: Array, scores: Array) -> None:
 
 
 def bootstrapped(base: BaseLearner, has_one_score: bool) -> BaseLearner:
-    stage_below, score_below, update_below, predicted = (
-        base.stage,
-        base.score,
-        base.update,
-        base.predicted,
-    )
+    stage_below, score_below = base.stage, base.score
+    update_below, predicted = base.update, base.predicted
     scores_itself, before_below = base.scores_itself, base.before_group
 
     @jit

@@ -69,12 +69,8 @@ class Csoaa(Task):
 
     @classmethod
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
-        stage, score, update, scores_itself = (
-            base.stage,
-            base.score,
-            base.update,
-            base.scores_itself,
-        )
+        stage, score = base.stage, base.score
+        update, scores_itself = base.update, base.scores_itself
 
         @jit
         def run(

@@ -72,12 +72,8 @@ def _count_mistakes(
 
 def _player_for(base: BaseLearner) -> tuple[Callable[..., Float], Callable[..., Float]]:
     """Jit functions that give one problem's prediction, or NaN after an overflow."""
-    score, update, predicted, scores_itself = (
-        base.score,
-        base.update,
-        base.predicted,
-        base.scores_itself,
-    )
+    score, update = base.score, base.update
+    predicted, scores_itself = base.predicted, base.scores_itself
 
     @jit
     def predict(learner: Learner, row: Row, problem: int, learns: bool) -> Float:

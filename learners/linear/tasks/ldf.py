@@ -80,12 +80,8 @@ class Ldf(Task):
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:
         """A jit function that learns from a group's candidates, of which the first is scored."""
-        stage, score, update, scores_itself = (
-            base.stage,
-            base.score,
-            base.update,
-            base.scores_itself,
-        )
+        stage, score = base.stage, base.score
+        update, scores_itself = base.update, base.scores_itself
 
         @jit
         def teach(batch: Batch, lookup: Lookup, rows: Any, learner: Learner, trace: Array) -> bool:
@@ -174,10 +170,8 @@ class Ldf(Task):
         rows = _CandidateRows(batch, span)
         actions, groups = rows.labels["action"], rows.groups
         if self.settings.ldf_ranks:
-            order, ends = (
-                np.lexsort((actions, rows.scores, groups)),
-                np.ones(len(rows.chosen), bool),
-            )
+            order = np.lexsort((actions, rows.scores, groups))
+            ends = np.ones(len(rows.chosen), bool)
             ranked = actions[order], rows.scores[order], rows.offsets
             return lines_of(rows.first_labels, TRIMMED, *ranked, ends)._replace(separator=ord(","))
         ends = np.diff(groups, append=-1) != 0

@@ -64,12 +64,8 @@ class Wap(Ldf):
 
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:
-        stage, score, update, scores_itself = (
-            base.stage,
-            base.score,
-            base.update,
-            base.scores_itself,
-        )
+        stage, score = base.stage, base.score
+        update, scores_itself = base.update, base.scores_itself
 
         @jit
         def learn(learner: Learner, target: Any, importance: Any) -> bool:
