@@ -99,7 +99,7 @@ class Expander:
                 raise error
             self.out = Batch.with_room(min(-4 * done, MAX_FEATURES), len(self.out.labels))
         span[0] += done
-        if self.out.costs is not batch.costs:
+        if self.out.costs is not batch.costs and len(batch.costs):  # Else all stays bound.
             self.out = self.out._replace(costs=batch.costs)
         return self.out.first_groups(done)._replace(costs=batch.costs)
 

@@ -41,6 +41,6 @@ def finite_floats(numbers: Any, what: str) -> Array:
     """Numbers as float32, without a copy if they are that already."""
     with np.errstate(over="ignore"):
         floats = np.asarray(real_numbers(numbers, what), np.float32)
-    if floats.size and not np.isfinite([floats.min(), floats.max()]).all():
+    if floats.size and not -np.inf < floats.min() <= floats.max() < np.inf:
         raise InputError(f"{what} contain NaN, infinity or a number too large for 32 bits")
     return floats

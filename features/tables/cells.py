@@ -26,11 +26,12 @@ from features.tables.spellings import (
 )
 from features.tables.table import COLLECTIONS, Table
 
-_SAMPLE_SIZE = 2000
+_SAMPLE_SIZE, _FEW_DICTS = 2000, 32
 _SURELY_PROSE = 4  # Words in a cell.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _WORD = rf"[{_UNSPACED}]|\p{{Thai}}{{1,5}}|[^\s{_UNSPACED}\p{{Thai}}]+"
 _IS_NO_WORD = re.compile(r"(?i)$|[-+.,\d]+$|true$|false$")
+_NUMBERS = float, int, bool, type(None)
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 #: Types of pandas' that are read as it prints them, since dicts and files hold them so.
 _IS_RANGE = re.compile("(?i)interval|period")
@@ -100,8 +101,12 @@ def is_blank(array: Any) -> Array:
     return blank.to_numpy(zero_copy_only=False)
 
 
-def has_blanks(array: Any, kind: Kind) -> bool:
-    return bool(array.null_count or (kind == Kind.NUMBER and is_blank(array).any()))
+def _few_plain_cells(table: Table, name: str, *types: type) -> list[Any] | None:
+    """Those of a few dicts, if they have these types. Python is done before Arrow has started."""
+    if not 0 < len(table.dicts) <= _FEW_DICTS:
+        return None
+    cells = table.cells(name)
+    return cells if all(type(it) in types for it in cells) else None
 
 
 def _sample(array: Any) -> Any:
@@ -213,6 +218,9 @@ def _plain_numbers(strings: Any, decimal_mark: str) -> Any:
 
 def numbers_of(table: Table, column: Column) -> Array:
     """NaN for a blank. A date is the seconds since 1970, by its own clock."""
+    if column.kind != Kind.DATE and (cells := _few_plain_cells(table, column.name, *_NUMBERS)):
+        with contextlib.suppress(OverflowError):
+            return np.array(cells, np.float64)
     array, types = _decoded(_flat(table, column)), pa.types
     if types.is_time(array.type):
         array = array.cast(pa.string())
@@ -247,8 +255,16 @@ def numbers_of(table: Table, column: Column) -> Array:
     return numbers if ticks == 1 else numbers / ticks
 
 
-def strings_of(table: Table, column: Column) -> Any:
-    """An Arrow array of them, in which the same text has the same bytes, and a blank has none."""
+def text_of(table: Table, column: Column) -> tuple[Array, Array]:
+    """As `bytes_of` the cells. The same text has the same bytes, and a blank has none."""
+    cells = _few_plain_cells(table, column.name, str)
+    if not (cells and (text := "".join(cells)).isascii()):
+        return bytes_of(_strings_of(table, column))
+    encoded = (text.lower() if column.kind == Kind.TEXT else text).encode()
+    return np.frombuffer(encoded, np.uint8), np.array([0, *itertools.accumulate(map(len, cells))])
+
+
+def _strings_of(table: Table, column: Column) -> Any:
     array = _decoded(_flat(table, column))
     if pa.types.is_floating(array.type):
         numbers = array.cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -26,7 +26,7 @@ from features.tables.schema import Schema
 from features.tables.table import Table
 
 MAX_TEXT_BYTES = (1 << 31) - 1
-NO_ORIGINS = np.zeros(0, ORIGIN)
+NO_ORIGINS, _NO_ROWS = np.zeros(0, ORIGIN), Batch.of([], [], [0])
 _READINGS = {
     Kind.NUMBER: assembly.AS_NUMBER,
     Kind.BOOLEAN: assembly.AS_NUMBER,
@@ -77,6 +77,12 @@ class Encoder:
             self._hashed([*_SYNONYMS.values()], strings["seed"]).reshape(-1),
             recipe.hash_all,
         )
+        #: The most features in a row, but for words and nested ones; and its runs.
+        self._width = sum(
+            1 + bool(it.edges) + _DATE_PARTS * (it.kind == Kind.DATE) for it in self.columns
+        )
+        self._runs = int(fields["ends_run"].sum())
+        self._has_text = any(it.kind == Kind.TEXT for it in self.columns)
 
     def _hashed(self, words: Any, seeds: Array) -> Array:
         hashes = hash_names([*words] * len(seeds), seeds.repeat(len(words)), self.recipe.hash_all)
@@ -96,7 +102,7 @@ class Encoder:
     def examples(self, table: Table) -> Examples:
         nested = self._nested(table)
         cells = Cells(self.schema.numbers(table), *self._text(table), *_ragged(nested))
-        run, batch = self.bind(cells, int(np.diff(cells.text_offsets).max(initial=0)))
+        run, batch = self.bind(cells)
         if (field := run()) >= 0:
             raise self.schema.too_large(table, self.places[field])
         size = batch.row_offsets[-1]
@@ -104,38 +110,26 @@ class Encoder:
         batch = batch._replace(hashes=batch.hashes[:size], values=batch.values[:size])
         return Examples(batch, lambda feature: name_of()(feature))
 
-    def bind(
-        self, cells: Cells, longest_text: int, origins: Array = NO_ORIGINS
-    ) -> tuple[Callable[[], int], Batch]:
+    def bind(self, cells: Cells, origins: Array = NO_ORIGINS) -> tuple[Callable[[], int], Batch]:
         """The kernel on these cells, and the batch that it fills, which has room to spare."""
-        rows, fields = len(cells.numbers), self.layout.fields
-        extras = (fields["end_edge"] > fields["first_edge"]) + _DATE_PARTS * (
-            fields["reading"] == assembly.AS_DATE
-        )
-        room = rows * (len(fields) + int(extras.sum())) + len(cells.nested_hashes) + SPARE_FEATURES
+        rows, words = len(cells.numbers), len(cells.text) * self._has_text
+        room = rows * self._width + words + len(cells.nested_hashes) + SPARE_FEATURES
         # Any byte of text may be a word, but few are. Without text, recycled memory is faster.
-        has_text = not self.layout.is_category.all()
-        allocate: Any = reserve if has_text else np.empty
-        hashes, values = (allocate(room + len(cells.text) * has_text, it) for it in ("u4", "f4"))
-        batch = Batch.of(hashes, values, np.zeros(rows + 1, np.int64))
-        if runs := int(fields["ends_run"].sum()):
-            batch = batch._replace(
-                runs=np.zeros(rows * runs, RUN), run_offsets=np.arange(rows + 1) * runs
-            )
-        scratch = (
-            Spans(*(np.empty(count + 2 * SPANS_AT_ONCE, np.uint32) for _ in Spans._fields))
-            for count in (len(cells.text_offsets), longest_text)
-        )
-        return assemble.bind(
-            self.layout, cells, next(scratch), next(scratch), batch, origins
-        ), batch
+        allocate: Any = reserve if words else np.empty
+        batch = Batch.of(allocate(room, "u4"), allocate(room, "f4"), np.zeros(rows + 1, np.int64))
+        if self._runs:
+            runs, run_offsets = np.zeros(rows * self._runs, RUN), np.arange(rows + 1) * self._runs
+            batch = batch._replace(runs=runs, run_offsets=run_offsets)
+        categories = _spans(len(cells.text_offsets), np.empty)
+        spans = _spans(words, allocate)
+        return assemble.bind(self.layout, cells, categories, spans, batch, origins), batch
 
     def _text(self, table: Table) -> tuple[Array, Array]:
         texts, offsets, size = [], [np.zeros(1, np.int64)], 0
         for column in (it for it in self.columns if it.kind in STRINGS):
-            from features.tables.cells import bytes_of, strings_of
+            from features.tables.cells import text_of
 
-            text, ends = bytes_of(strings_of(table, column))
+            text, ends = text_of(table, column)
             texts.append(text)
             offsets.append(ends[1:] + np.int64(size))
             size += len(text)
@@ -154,7 +148,7 @@ class Encoder:
 
     def _namer(self, cells: Cells, size: int, nested: Examples | None) -> Callable[[int], Name]:
         origins = np.zeros(size, ORIGIN)
-        self.bind(cells, int(np.diff(cells.text_offsets).max(initial=0)), origins)[0]()
+        self.bind(cells, origins)[0]()
 
         def name_of(feature: int) -> Name:
             field, part, start, end = origins[feature].item()
@@ -188,8 +182,12 @@ class _LastEncoder:
 encoder_for = _LastEncoder()
 
 
+def _spans(count: int, allocate: Any) -> Spans:
+    return Spans(*(allocate(count + 2 * SPANS_AT_ONCE, np.uint32) for _ in Spans._fields))
+
+
 def _ragged(nested: Examples | None) -> tuple[Array, Array, Array]:
-    batch = nested.batch if nested else Batch.of([], [], [0])
+    batch = nested.batch if nested else _NO_ROWS
     return batch.hashes, batch.values, batch.row_offsets
 
 

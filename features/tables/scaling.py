@@ -16,27 +16,30 @@ _MOST_DEVIATIONS, _FEW_VALUES, _LARGEST_AT_FIRST = 30, 20, 10
 
 
 @kernel
-def _add_moments(numbers: Array, weights: Array, origins: Array, sums: Array) -> None:
-    """Sums of powers about an origin near the values, since those about zero would cancel."""
+def _find_moments(numbers: Array, weights: Array, origins: Array, moments: Array) -> None:
+    """Fill a `Scaling`. Sums are about each column's first value, as those about zero cancel."""
+    counts, zeros, sums, squares = moments[0], moments[1], moments[2], moments[3]
+    for column in range(numbers.shape[1]):
+        for row in range(numbers.shape[0]):
+            if not math.isnan(numbers[row, column]) and (len(weights) == 0 or weights[row] > 0):
+                origins[column] = numbers[row, column]
+                break
     for row in range(numbers.shape[0]):
         weight = weights[row] if len(weights) else 1.0
         for column in range(numbers.shape[1]):
             value = np.float64(numbers[row, column])
             counted = weight if value == value else 0.0
             offset = value - origins[column] if value == value else 0.0
-            sums[0, column] += counted
-            sums[1, column] += counted * (value == 0)
-            sums[2, column] += counted * offset
-            sums[3, column] += counted * offset * offset
-
-
-@kernel
-def _first_values(numbers: Array, weights: Array, values: Array) -> None:
+            counts[column] += counted
+            zeros[column] += counted * (value == 0)
+            sums[column] += counted * offset
+            squares[column] += counted * offset * offset
     for column in range(numbers.shape[1]):
-        for row in range(numbers.shape[0]):
-            if not math.isnan(numbers[row, column]) and (len(weights) == 0 or weights[row] > 0):
-                values[column] = numbers[row, column]
-                break
+        count = counts[column] if counts[column] > 0 else 1.0
+        offset = sums[column] / count
+        variance = squares[column] / count - offset * offset
+        sums[column], squares[column] = origins[column] + offset, 0 if variance < 0 else variance
+        moments[5, column] = 1
 
 
 class Scaling(NamedTuple):
@@ -56,20 +59,15 @@ class Scaling(NamedTuple):
 
     @classmethod
     def identity(cls, width: int) -> Scaling:
-        return cls(*np.vstack([np.zeros((5, width)), np.ones(width)]))
+        return cls(*np.zeros((5, width)), scale=np.ones(width))  # type: ignore[misc]
 
     @classmethod
     def of(cls, numbers: Array, weights: Array | None = None) -> Scaling:
         """The moments of a matrix's columns, without their NaNs. It does not yet change them."""
-        width = numbers.shape[1]
         weights = np.zeros(0) if weights is None else np.ascontiguousarray(weights, np.float64)
-        origins, sums = np.zeros(width), np.zeros((4, width))
-        _first_values(numbers, weights, origins)
-        _add_moments(numbers, weights, origins, sums)
-        with np.errstate(all="ignore"):
-            offset, square = sums[2:] / np.where(sums[0] > 0, sums[0], 1)
-            mean, variance = origins + offset, np.maximum(square - offset**2, 0)
-        return cls(sums[0], sums[1], mean, variance, np.zeros(width), np.ones(width))
+        moments = np.zeros((len(cls._fields), numbers.shape[1]))
+        _find_moments(numbers, weights, np.zeros(numbers.shape[1]), moments)
+        return cls(*moments)
 
     def placed(self, places: Any, width: int) -> Scaling:
         """Among so many columns, of which the others have had no values."""
@@ -96,14 +94,16 @@ class Scaling(NamedTuple):
         A column that is mostly zero keeps its zeros. Its mean is then less than its deviation.
         If it ``is_wary``, a few values move it only when they would be far too large.
         """
-        deviation = np.sqrt(self.variance + (0 if centres else self.mean**2))
-        centre = np.where((2 * self.zeros < self.weight) & centres, self.mean, 0)
+        deviation = np.sqrt(self.variance if centres else self.variance + self.mean**2)
         scale = np.where(deviation > 0, deviation, np.where(self.mean != 0, abs(self.mean), 1))
         is_off = abs(np.log(scale / self.scale)) > math.log(_SCALE_SLACK)
         is_off |= abs(self.mean - self.centre) > _CENTRE_SLACK * deviation
+        if not (is_exact or is_off.any()):
+            return self
         if is_wary:
             size = np.hypot(self.mean - self.centre, deviation) / self.scale
             is_off &= (self.weight >= _FEW_VALUES) | (size > _LARGEST_AT_FIRST)
+        centre = np.where((2 * self.zeros < self.weight) & centres, self.mean, 0)
         moves = (is_off | is_exact) & (self.weight > 0)
         return self._replace(
             centre=np.where(moves, centre, self.centre), scale=np.where(moves, scale, self.scale)

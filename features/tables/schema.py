@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -111,8 +112,13 @@ class Schema(NamedTuple):
             for it in (*self.columns, *added)
         ]
         schema = self._replace(columns=tuple(columns), row_count=self.row_count + table.row_count)
-        scaling = self.scaling.placed(range(len(known)), len(columns))
-        return schema._replace(scaling=scaling.merged(schema.moments(table, weights)))
+        if table.matrix is None:
+            has_blanks: Any = np.isnan(schema.numbers(table)).any(axis=0)
+            for at in itertools.compress(schema.places(*NUMERIC), has_blanks):
+                columns[at] = columns[at]._replace(is_required=False)
+        scaling = self.scaling.placed(range(len(known)), len(columns)) if fresh else self.scaling
+        scaling = scaling.merged(schema.moments(table, weights))
+        return schema._replace(columns=tuple(columns), scaling=scaling)
 
     def moments(self, table: Table, weights: Array | None = None) -> Scaling:
         """Of the numbers and dates. Booleans need no scaling."""
@@ -121,7 +127,9 @@ class Schema(NamedTuple):
         if not (fits := abs(moments.mean) + moments.variance**0.5 < LARGEST).all():
             raise self.too_large(table, int(fits.argmin()))
         scaled = self.places(Kind.NUMBER, Kind.DATE)
-        return moments.part(scaled).placed(scaled, len(self.columns))
+        return (
+            moments if scaled == places else moments.part(scaled).placed(scaled, len(self.columns))
+        )
 
     def too_large(self, table: Table, place: int) -> InputError:
         numbers = self.numbers(table)[:, self.places(*NUMERIC).index(place)]
@@ -217,7 +225,7 @@ def _decided(column: Column, table: Table, given: Kind | None, bins: Any, is_ear
     """A column stays open until it has a value; and early on, a category may prove to be text."""
     if table.matrix is not None and not given:
         return column._replace(kind=Kind.NUMBER) if column.kind == Kind.EMPTY else column
-    from features.tables.cells import guess, has_blanks, is_prose, numbers_of, typed
+    from features.tables.cells import guess, is_prose, numbers_of, typed
 
     if column.kind == Kind.EMPTY:
         kind, date_format = (given, "") if given and bins is None else guess(table, column.name)
@@ -227,11 +235,12 @@ def _decided(column: Column, table: Table, given: Kind | None, bins: Any, is_ear
             column = column._replace(edges=bin_edges(numbers_of(table, column), bins))
     elif column.kind == Kind.CATEGORY and not given and is_early:
         column = column._replace(kind=Kind.TEXT) if is_prose(table, column.name) else column
-    if column.is_required:
+    if column.is_required and column.kind not in NUMERIC:
         # Dicts have always been free to leave out a namespace, but a number left out is no 0.
-        cells = typed(table, column.name)[0]
-        is_optional = column.kind in NESTED or (bool(table.dicts) and column.kind not in NUMERIC)
-        column = column._replace(is_required=not (is_optional or has_blanks(cells, column.kind)))
+        is_optional = (
+            column.kind in NESTED or table.dicts or typed(table, column.name)[0].null_count
+        )
+        column = column._replace(is_required=not is_optional)
     return column
 
 

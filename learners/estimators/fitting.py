@@ -10,11 +10,13 @@ import numpy as np
 from features.batch import Batch
 from features.errors import InputError
 from features.hashing import CONSTANT_HASH
+from features.kernels import Array
 from features.objects import Examples
 from features.tables.schema import Schema
 from learners.linear.data import Data, InMemory
 from learners.linear.model import Constant, LinearModel
 from learners.linear.passes import Contest, PassRecord, Resources, Schedule, Trainer
+from learners.linear.preparing import Prepared
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
@@ -25,6 +27,7 @@ from learners.linear.tuning import tune, tuned_passes
 NOTHING_TO_LEARN = "no example has a label and a weight above zero"
 _SMALLEST = 1e-15
 _DENSE_RATE = 2.0
+_FEW_FEATURES = 10_000
 _USUAL_LABELS = 0.1, 10
 
 
@@ -86,7 +89,7 @@ def require_learnable(batch: Batch) -> None:
 
 
 def fit_once(
-    model: LinearModel,
+    runner: Runner,
     data: Data,
     validation: Data | None,
     schedule: Schedule,
@@ -94,7 +97,7 @@ def fit_once(
     client: Any = None,
     may_learn_nothing: bool = False,
 ) -> Fit:
-    runner, winner, one_pass = Runner(model), Contest(), None
+    winner, one_pass = Contest(), None
     keeps = schedule.passes > 1 and client is None
     trainer = Trainer(data, validation, runner.preparation, resources, keeps)
     if client is not None:
@@ -104,7 +107,7 @@ def fit_once(
     (trial,) = trainer.train([runner], schedule, winner, one_pass)
     if not (trial.totals["labeled_weight"].any() or may_learn_nothing):
         raise InputError(NOTHING_TO_LEARN)
-    best = winner.best.model if winner.best else model
+    best = winner.best.model if winner.best else runner.model
     return Fit(best, trial.history, trial.metrics, {}, [], trial.best_pass)
 
 
@@ -135,22 +138,31 @@ def trial_rows(sweep: Sweep) -> list[dict[str, Any]]:
     ]
 
 
-def checkpoint(model: LinearModel, data: Data) -> Callable[[], LinearModel]:
-    """A function that gives the model as it is now, after it has learned from some of the data.
+def is_small(data: Data) -> bool:
+    """Whether setting up would take longer than learning it."""
+    return isinstance(data, InMemory) and len(data.batch.hashes) <= _FEW_FEATURES
 
-    Of a small batch, only the rows that it can touch are kept.
+
+class Checkpoint:
+    """The model as it is before it learns from some data, of which `note` must get each piece.
+
+    Of a batch that is smaller than the model, only the rows that it touches are kept.
     """
-    is_small = isinstance(data, InMemory) and len(data.batch.hashes) < model.index.row_count
-    if not is_small or model.rule.couples_classes():
-        copy = model.copy()
-        return lambda: copy
-    hashes = np.concatenate([it.hashes.copy() for it in data.batches(model.settings, True)])
-    rows = model.index.rows_of(hashes, adds=True)
-    values, state, normalisers = model.get_rows(rows), model.state.copy(), model.normalisers.copy()
 
-    def restored() -> LinearModel:
-        model.set_rows(rows, values)
-        model.state[:], model.normalisers[:] = state, normalisers
-        return model
+    def __init__(self, model: LinearModel, data: Data) -> None:
+        is_smaller = isinstance(data, InMemory) and len(data.batch.hashes) < model.index.row_count
+        self._is_copy = model.rule.couples_classes() or not (is_smaller or is_small(data))
+        self._model = model.copy() if self._is_copy else model
+        self._state, self._normalisers = self._model.state.copy(), model.normalisers.copy()
+        self._parts: list[tuple[Array, Array]] = []
 
-    return restored
+    def note(self, prepared: Prepared) -> None:
+        if not self._is_copy:
+            rows = prepared.lookup.rows[: len(prepared.batch.hashes)].copy()
+            self._parts.append((rows, self._model.get_rows(rows)))
+
+    def restored(self) -> LinearModel:
+        for rows, values in reversed(self._parts):
+            self._model.set_rows(rows, values)
+        self._model.state[:], self._model.normalisers[:] = self._state, self._normalisers
+        return self._model

@@ -17,7 +17,7 @@ from features.objects.records import CATEGORY_MARK
 from features.recipe import WILDCARD, Recipe
 from learners.epochs import Log, silent
 from learners.estimators.base import Estimator, plain
-from learners.estimators.fitting import Fit, checkpoint, fit_once
+from learners.estimators.fitting import Checkpoint, Fit, fit_once, is_small
 from learners.estimators.inputs import Inputs, Labelled, require_targets, weigh
 from learners.estimators.problem import Problem
 from learners.linear import storage
@@ -76,6 +76,7 @@ class LinearEstimator(Estimator):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._model: LinearModel | None = None
+        self._runner: Runner | None = None  # Kept between small calls of `partial_fit`.
         self._classes: list[Any] = []
         self._found: dict[str, Any] = {"metrics": {}, "best_params": {}, "trials": []}
 
@@ -228,13 +229,18 @@ class LinearEstimator(Estimator):
         in_parts = self._parts(given, settings, self._classes)
         data = in_parts or self._data(given.inputs, examples, rereads=False)
         schedule, resources = Schedule(metrics=self._metrics()), self._resources()
-        restored = checkpoint(model, data) if model is self._model else None
+        if before := model is self._model and Checkpoint(model, data):
+            resources = resources._replace(on_piece=before.note)
+        kept, self._runner = self._runner, None
+        runner = kept if kept and kept.model is model else Runner(model)
+        runner.forget()
         try:
-            fit = fit_once(model, data, None, schedule, resources, may_learn_nothing=True)
+            fit = fit_once(runner, data, None, schedule, resources, may_learn_nothing=True)
         except BaseException:
-            if restored:
-                self._model = restored()
+            if before:
+                self._model = before.restored()
             raise
+        self._runner = runner if is_small(data) else None
         return fit, examples
 
     def _parts(self, given: Labelled, settings: Settings, classes: list[Any]) -> InParts | None:

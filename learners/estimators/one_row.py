@@ -52,7 +52,7 @@ class RowScorer:
         )
         # Views, as NumPy's own indexing takes as long as a kernel.
         self._cells: Any = numbers.data, text.data, offsets.data
-        self._assemble, batch = encoder.bind(cells, _TEXT_ROOM)
+        self._assemble, batch = encoder.bind(cells)
         self._assemble()
         runner = Runner(model, learns=False, threads=1)
         preparer = runner.preparation.preparer()

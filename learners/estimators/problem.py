@@ -25,6 +25,7 @@ from learners.estimators.stopping import FEWEST_TO_TUNE, fit_tuned
 from learners.linear.data import Data, InFile, InMemory
 from learners.linear.metrics import merit
 from learners.linear.passes import Schedule
+from learners.linear.runner import Runner
 from learners.linear.settings import WHOLE_PASS, Settings
 from learners.linear.sweep import Combination, grid
 from learners.linear.tuning import MOST_PASSES
@@ -64,7 +65,8 @@ class Problem:
                 resources.log(f"chose {', '.join(chosen)}")
                 return fit
             self._require_learnable(it.settings)
-            return fit_once(it.new_model(), *self.data_for(it), it.schedule, resources, client)
+            runner = Runner(it.new_model())
+            return fit_once(runner, *self.data_for(it), it.schedule, resources, client)
         if client is not None:
             raise InputError("sweep and tune cannot go with a Dask client")
         names = estimator.get_params().keys() - _NOT_SWEPT

@@ -73,12 +73,12 @@ def fit_tuned(
         values = dict(fit.values)
         if "l2" in values:
             values["l2"] = rounded(values["l2"] * len(sample) / len(learned))
-        model, whole = combine(values).new_model(), InMemory(batch, chosen=learned)
-        again = fit_once(model, whole, held_out, schedule, resources)
+        runner, whole = Runner(combine(values).new_model()), InMemory(batch, chosen=learned)
+        again = fit_once(runner, whole, held_out, schedule, resources)
         fit = again._replace(values=values, rows=fit.rows)
     calibration = _calibration(fit.model, held_out)
     if not validation:  # Once, so that no example goes to waste, and these few do not prevail.
-        fit_once(fit.model, held_out, None, Schedule(), resources, may_learn_nothing=True)
+        fit_once(Runner(fit.model), held_out, None, Schedule(), resources, may_learn_nothing=True)
     return fit._replace(
         model=calibration(fit.model) if calibration else fit.model,
         metrics={name: fit.metrics[name] for name in first.schedule.metrics},

@@ -41,7 +41,7 @@ class Resources(NamedTuple):
     threads: int | None = None
     budget: int | None = None  # Bytes, for the examples that are kept between passes.
     log: Log = silent
-    on_piece: Callable[[Prepared], object] = id
+    on_piece: Callable[[Prepared], object] = id  # Before it is learned.
 
 
 class PassRecord(NamedTuple):
@@ -204,9 +204,9 @@ class Trainer:
 
         threads = self._resources.threads or available_cores()
         for prepared in data.prepared(preparation, number - 1):
-            run_together([functools.partial(run, it, prepared) for it in runners], threads)
             if data is self.data:
                 self._resources.on_piece(prepared)
+            run_together([functools.partial(run, it, prepared) for it in runners], threads)
 
 
 def _read_validation(data: Data, like: Preparation, budget: int | None) -> tuple[Kept, Preparation]:

@@ -59,8 +59,8 @@ class Preprocessing(NamedTuple):
 def _changes(before: Schema, after: Schema | None) -> tuple[Array, Array]:
     """For each column: the old scale over the new, and the centre's move in units of the old."""
     old, width = before.scaling, len(before.columns)
-    new = after.scaling.part(slice(width)) if after else Scaling.identity(width)
-    return old.scale / new.scale, (new.centre - old.centre) / old.scale
+    new = after.scaling if after else Scaling.identity(width)
+    return old.scale / new.scale[:width], (new.centre[:width] - old.centre) / old.scale
 
 
 def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) -> LinearModel:

@@ -85,6 +85,17 @@ class Runner:
         self.model, self._table, self._longest_row = model, model.table[:0], 0
         self._overflowed = np.zeros(1, np.uint64)
 
+    def forget(self) -> None:
+        """Start another run, with the kernels still bound."""
+        results = self.results
+        for array in (
+            results.totals,
+            results.negatives_seen,
+            results.label_counts,
+            results.sampled_from,
+        ):
+            array.view(np.uint8).fill(0)
+
     @functools.cached_property
     def preparation(self) -> Preparation:
         model, learns = self.model, bool(self.job["learns"][0])

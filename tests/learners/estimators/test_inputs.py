@@ -81,6 +81,17 @@ def test_a_failure_late_in_partial_fit_is_undone(bad, tmp_path):
         np.testing.assert_array_equal(model.decision_function(lines), before)
 
 
+def test_rows_one_at_a_time_learn_as_they_do_together_whatever_fails_between():
+    lines = random_examples(np.random.default_rng(0), "oaa").splitlines()
+    model = OneAgainstAll(interactions=["ab"])
+    for line in lines:
+        model.partial_fit([line], classes=[1, 2, 3])
+        with pytest.raises(ValueError, match="class"):
+            model.partial_fit([line, "9 |a x"])
+    together = OneAgainstAll(interactions=["ab"]).partial_fit(lines)
+    np.testing.assert_array_equal(model.decision_function(lines), together.decision_function(lines))
+
+
 def test_defaults_need_no_tuning():
     X, y = datasets.load_iris(return_X_y=True)
     train, test, train_y, test_y = train_test_split(X, y, test_size=0.5, random_state=0)

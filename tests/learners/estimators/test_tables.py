@@ -312,3 +312,9 @@ def test_a_released_model_of_a_frame_predicts_as_it_did():
     frame[0] = pd.Categorical([1, 2, 1, 3])
     assert model.schema_ is None
     np.testing.assert_allclose(model.predict(frame), [100.0, 20.0, 3.0, 40.0], atol=1e-3)
+
+
+def test_a_few_dicts_are_read_as_many_are(model):
+    records = shop(60, seed=3)[0].to_dict("records")
+    few = [model.predict(records[at : at + 3]) for at in range(0, 60, 3)]
+    np.testing.assert_array_equal(np.concatenate(few), model.predict(records))
