@@ -80,8 +80,10 @@ class Model:
         parameters.pop("log", None)  # It belongs to this process, and is often a lambda.
         return parameters, self._stored() if self.is_fitted else None
 
-    def __setstate__(self, state: tuple[dict[str, Any], StoredModel | None]) -> None:
-        parameters, stored = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if not isinstance(state, tuple):
+            raise InputError("this pickle is of an earlier release: `save` the model with that one")
+        parameters, stored = state[:2]
         type(self).__init__(self, **parameters)
         if stored:
             self._restore(stored)

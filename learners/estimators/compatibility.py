@@ -38,7 +38,7 @@ class ForScikitLearn:
         return *super().__getstate__(), self._follows_scikit_learn  # type: ignore[misc]
 
     def __setstate__(self, state: Any) -> None:
-        super().__setstate__(state[:2])  # type: ignore[misc]
+        super().__setstate__(state)  # type: ignore[misc]
         self._follows_scikit_learn = any(state[2:])  # A pickle of 0.3.0 lacks it.
 
     def __repr__(self) -> str:
