@@ -15,6 +15,7 @@ from features.expansion import DROPPED, OWN, SHARED
 from features.hashing import NGRAM_PRIME
 from features.kernels import Array
 from features.recipe import CONSTANT_ID, DEFAULT_NAMESPACE, Recipe
+from features.spans import owners_at
 
 
 class Name(NamedTuple):
@@ -53,7 +54,7 @@ class Namer:
         namespaces = self._namespaces(row, OWN)
         if recipe.constant:
             namespaces.setdefault(CONSTANT_ID, []).append(_CONSTANT)
-        first = source.group_offsets[np.searchsorted(source.group_offsets, row, "right") - 1]
+        first = source.group_offsets[owners_at(source.group_offsets, row)]
         if source.labels["is_shared"][first]:
             for identity, shared in self._namespaces(first, SHARED).items():
                 namespaces.setdefault(identity, []).extend(shared)
@@ -149,7 +150,7 @@ class NameIndex:
         features = np.sort(unknown[np.unique(slots[unknown], return_index=True)[1]])
         self._recent[places[features]] = slots[features]
         features = features[[slot not in self.names for slot in slots[features].tolist()]]
-        rows = np.searchsorted(expanded.row_offsets, features, "right") - 1
+        rows = owners_at(expanded.row_offsets, features)
         news = zip(
             rows.tolist(),
             (features - expanded.row_offsets[rows]).tolist(),
