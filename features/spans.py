@@ -53,6 +53,18 @@ def split_spans(items: Any, offsets: Array) -> list[Any]:
     return [items[start:end] for start, end in pairwise(offsets.tolist())]
 
 
+def padded_rows(items: Any, sizes: Any, filler: int, dtype: type) -> Array:
+    """A table with each span of ``items`` as a row.
+
+    >>> padded_rows([1, 2, 3], [1, 2], 0, int).tolist()
+    [[1, 0], [2, 3]]
+    """
+    is_used = np.arange(np.max(sizes, initial=0)) < np.c_[sizes]
+    table: Array = np.full(is_used.shape, filler, dtype)
+    table[is_used] = items
+    return table
+
+
 def split_by_size(items: Array, sizes: Array, size: int) -> list[Array]:
     """Runs of items whose ``sizes`` add up to about ``size`` each.
 

@@ -14,7 +14,7 @@ from features.kernels.lanes import Lanes, Vector, lane_count, load, prefetch, st
 ROW_STEP = 16
 ROW_PART = Lanes(np.float32, ROW_STEP)
 _LARGEST_HALF = float(np.finfo(np.float16).max)
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN_RATIO, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint32(0x9E3779B1)
 
 
 def table_size(bits: int, width: int) -> int:
@@ -22,9 +22,20 @@ def table_size(bits: int, width: int) -> int:
     return (1 << bits) + width
 
 
-def bits_for(positions: int, most: int) -> int:
-    """The size of a table for so much training data: small corpora give small models."""
-    return min(most, max(14, positions.bit_length() + 5))
+def bits_for(positions: int, most: int, spare: int = 5) -> int:
+    """A table with ``2 ** spare`` slots or more for each position: small data, small models."""
+    return min(most, max(9, positions.bit_length()) + spare)
+
+
+def slots_of(hashes: Array, size: int) -> Array:
+    """Places in a table whose size is a power of two."""
+    return hashes * _SCRAMBLE >> np.uint32(33 - size.bit_length())
+
+
+@jit
+def slot_in(table: Array, hashed: Any) -> Any:
+    """As `slots_of`, for one hash."""
+    return np.int64(np.uint32(hashed * _SCRAMBLE)) * len(table) >> 32
 
 
 def rounded(weights: Array) -> Array:

@@ -31,7 +31,7 @@ def _key(lemma: str, word_class: str) -> str:
 
 class Precedents(NamedTuple):
     #: The sorted `_key` of each lemma of the corpus that the dictionary inflects.
-    models: list[str] = []  # noqa: RUF012 (never changed in place)
+    lemmas: list[str] = []  # noqa: RUF012 (never changed in place)
     #: By `_key`, the usual spelling of a word without categories, such as an abbreviation.
     spellings: dict[str, tuple[str, str]] = {}  # noqa: RUF012
 
@@ -42,7 +42,7 @@ class Precedents(NamedTuple):
         _, firsts = np.unique(words, return_index=True)
         lemmas, classes = corpus["lemma"], paradigms.spell(paradigms.word_facts["class"][words])
         inflected = firsts[sizes[words[firsts]] > 1].tolist()
-        models = sorted({_key(lemmas[at], classes[at]) for at in inflected if lemmas[at].isalpha()})
+        keys = sorted({_key(lemmas[at], classes[at]) for at in inflected if lemmas[at].isalpha()})
         inflecting = {classes[at] for at in inflected} - {*paradigms.language.classes.abbreviation}
         rows = compress(zip(lemmas, classes, corpus["form"], corpus["xpos"]), sizes[words] == 1)
         usual = {row[:2]: row[2:] for row, _ in reversed(Counter(rows).most_common())}
@@ -51,26 +51,26 @@ class Precedents(NamedTuple):
             for (lemma, word_class), (form, tag) in usual.items()
             if word_class not in inflecting and form.lower() != lemma.lower()
         }
-        return cls(models, spellings)
+        return cls(keys, spellings)
 
-    def model_for(self, lemma: str, word_class: str) -> str | None:
+    def likest(self, lemma: str, word_class: str) -> str | None:
         """Of the lemmas that end most like this one, the middle one."""
-        key, place = _key(lemma, word_class), functools.partial(bisect.bisect_left, self.models)
-        neighbours = self.models[max(place(key) - 1, 0) : place(key) + 1]
+        key, place = _key(lemma, word_class), functools.partial(bisect.bisect_left, self.lemmas)
+        neighbours = self.lemmas[max(place(key) - 1, 0) : place(key) + 1]
         size = max((shared_length(key, it) for it in neighbours), default=0)
         if size < len(key) - len(lemma) + _SHORTEST_ENDING:
             return None
         middle = (place(key[:size]) + place(key[:size] + "\U0010ffff")) // 2
-        return self.models[middle].split(" ", 2)[2][::-1]
+        return self.lemmas[middle].split(" ", 2)[2][::-1]
 
     def to_stored(self) -> StoredModel:
-        arrays = {"models": pack_strings(self.models)}
+        arrays = {"lemmas": pack_strings(self.lemmas)}
         return StoredModel("precedents", {"spellings": self.spellings}, arrays)
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> Precedents:
         spellings = {key: (form, tag) for key, (form, tag) in stored.settings["spellings"].items()}
-        return cls(unpack_strings(stored.arrays["models"]), spellings)
+        return cls(unpack_strings(stored.arrays["lemmas"]), spellings)
 
 
 class GuessingParadigms(Paradigms):
@@ -107,13 +107,13 @@ class GuessingParadigms(Paradigms):
     def guessed(self, lemma: str, word_class: str) -> list[Form]:
         if spelled := self.precedents.spellings.get(_key(lemma, word_class)):
             return [Form(spelled[0], (spelled[1],), "", "")]
-        model = self.precedents.model_for(lemma, word_class)
-        if model is None or lemma.isupper():
+        precedent = self.precedents.likest(lemma, word_class)
+        if precedent is None or lemma.isupper():
             return []
         guessed = []
-        for form in self.in_dictionary(model):
+        for form in self.in_dictionary(precedent):
             is_usual = class_of(form.tags[0]) == word_class and not form.qualifiers
-            rule = EditRule.between(model, form.text) if is_usual else None
+            rule = EditRule.between(precedent, form.text) if is_usual else None
             if rule and (text := rule._replace(lowers=False).apply(lemma)):
                 guessed.append(Form(text, form.tags, _GUESSED * (text != lemma), form.name))
         # A verb's lemma is the infinitive, which is a class of its own.

@@ -111,7 +111,7 @@ class Inflector(Model):
             name = type(paradigms.language).__name__
             cause = f"no word has forms to choose from: are the lemmas {name}, and XPOS positional?"
             raise InputError(cause, corpus.source)
-        if not paradigms.precedents.models:
+        if not paradigms.precedents.lemmas:
             paradigms.follow(Precedents.of(corpus, paradigms, training.words))
             training = _encode(paradigms, corpus)
         epochs = self.epochs or EPOCHS[self.learner]
@@ -205,7 +205,7 @@ class Inflector(Model):
         is_usable = tagset == known.dictionary.tagset and not self.is_fitted
         return (
             known
-            if is_usable and known.precedents.models
+            if is_usable and known.precedents.lemmas
             else GuessingParadigms(known.language, tagset)
         )
 

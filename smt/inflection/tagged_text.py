@@ -29,9 +29,9 @@ def inflecting_tagger(path: FilePath, lang: str | None = None) -> Tagger:
 
 def tagged_text(path: FilePath, tagger: Tagger) -> Corpus:
     """Raw or tokenized text as a corpus to learn from, with the tagger's lemmas and tags."""
-    session, parts = tagger.bind(Vocabulary()), [Corpus.of([])]
-    for corpus, sentences in token_chunks(path, session.vocabulary, attested=session.attested):
-        tagged = tagger.fill(corpus, session, session.tag(sentences))
+    bound, parts = tagger.bind(Vocabulary()), [Corpus.of([])]
+    for corpus, sentences in token_chunks(path, bound.vocabulary, attested=bound.attested):
+        tagged = tagger.fill(corpus, bound, bound.tag(sentences))
         parts.append(split_clitics(tagged, language_for(tagger.lang))[0])
     return dataclasses.replace(Corpus.joined(parts), source=path)
 

@@ -9,7 +9,13 @@ import numpy as np
 
 from features.kernels import Array
 from smt.languages.language import Agreement, CategoryRules
-from smt.languages.polish_words import CLASSES, WORDS
+from smt.languages.polish_words import (
+    CLASSES,
+    CLITIC_HOSTS,
+    PERSONAL_VERBS,
+    SPEAKING_GENDERS,
+    WORDS,
+)
 from smt.morphology import GLUE, parse_tag
 from smt.morphology.feats import categories_in
 from smt.templates import Tokens
@@ -93,7 +99,7 @@ def _verb_classes(feats: Mapping[str, str]) -> tuple[str, ...]:
         (form == "Part" and "Case" in feats, ("ppas", "pact")),
         (feats.get("Person") == "0", ("imps",)),
         (mood == "Imp", ("impt",)),
-        (mood == "Cnd" or tense == "Past", ("praet", "winien")),
+        (mood == "Cnd" or tense == "Past", CLITIC_HOSTS),
         (tense == "Fut", ("bedzie", "fin")),
         (tense == "Pres", ("fin", "winien", "pred")),
     ]
@@ -128,14 +134,14 @@ def _agreements(tokens: Tokens, may_be: Callable[[str], Array]) -> list[Agreemen
     heads = tokens.after(~in_class("adj") | relative)
     modifiers = np.flatnonzero(in_class("adj") & ~relative & noun[heads] & ~noun[links["gov"]])
     is_first = in_class(*CLASSES.subordinator)[links["gov"]] | (links["gov"] == tokens.nowhere)
-    verb = in_class("fin", "praet", "bedzie", "winien") & may_be("ter")
+    verb = in_class(*PERSONAL_VERBS) & may_be("ter")
     is_subject = (noun | in_class("ppron3")) & may_be("nom") & is_first & verb[links["right"]]
     subjects = np.flatnonzero(is_subject & ~tokens.has("lemma", *WORDS.copula))
     nexts = tokens.after(~in_class(*CLASSES.adverb, *CLASSES.particle))
     is_nominative = may_be("nom") & (is_first | ~may_be("acc"))
     has_gender = ~(may_be("m1") & may_be("f") & may_be("n"))
     is_third = in_class("ppron3") & has_gender & verb[nexts]
-    is_speaker = in_class("ppron12") & in_class("fin", "praet", "bedzie", "winien")[nexts]
+    is_speaker = in_class("ppron12") & in_class(*PERSONAL_VERBS)[nexts]
     pronouns = np.flatnonzero(is_nominative & (is_third | is_speaker))
     is_predicate = in_class("adj", "ppas") & may_be("nom") & ~noun[heads]
     described = pronouns[tokens.has("lemma", "być")[nexts[pronouns]]]
@@ -156,7 +162,7 @@ RULES = CategoryRules(
     _agreements,
     clitic="aglt",
     conditional="by",
-    hosts=("praet", "winien"),
+    hosts=CLITIC_HOSTS,
     by_clitics=("pri", "sec", "cnd"),
-    speakers=("m1", "f"),
+    speakers=SPEAKING_GENDERS,
 )

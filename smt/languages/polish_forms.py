@@ -9,11 +9,11 @@ import functools
 from collections.abc import Iterator
 
 from smt.languages.language import FormRules, LemmaFacts
-from smt.languages.polish_words import CLASSES, WORDS
+from smt.languages.polish_words import CLASSES, CLITIC_HOSTS, SPEAKING_GENDERS, WORDS
 from smt.morphology import CATEGORIES, GLUE, Form, convert_tag, parse_tag
 
 _ENDINGS = {"sg": {"pri": "m", "sec": "ś"}, "pl": {"pri": "śmy", "sec": "ście"}}
-_SPEAKERS = ("m1", "f", "")  # The other genders share their forms, or do not speak.
+_SPEAKERS = (*SPEAKING_GENDERS, "")
 _VOWELS = tuple("aeiouy")
 _ATTRIBUTES = (
     *(value for name in ("number", "case", "gender", "person") for value in CATEGORIES[name]),
@@ -50,7 +50,7 @@ def _suffixes(tags: tuple[str, ...], end: str, tagset: str) -> list[tuple[str, t
     stem, found = parse_tag(tags[0]), []
     if stem.rest != "agl":  # Such as mogł-, which needs an ending.
         found.append(("", tags))
-    takes_endings = stem.word_class in ("praet", "winien") and stem.rest != "nagl"
+    takes_endings = stem.word_class in CLITIC_HOSTS and stem.rest != "nagl"
     if takes_endings or (stem.word_class == "comp" and end == "by"):
         found += _with_endings("", tags, end.endswith(_VOWELS))
     if stem.word_class == "praet" and stem.rest != "agl":

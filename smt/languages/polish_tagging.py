@@ -1,11 +1,11 @@
 """How Polish is tagged: a quick pass shortlists tags, and a careful one tests agreement."""
 
-from smt.languages.polish_words import CLASSES
+from smt.languages.polish_words import CLASSES, PERSONAL_VERBS
 from smt.languages.tagging import NearestWord, NetworkFeatures, TagFeatures, TaggingRules
 from smt.templates import listed
 
 _VERBS = " ".join(CLASSES.verb)
-_FINITE = "fin praet winien bedzie"
+_FINITE = " ".join(PERSONAL_VERBS)
 _NOMINALS = "subst ger adj ppas pact num ppron3 ppron12"
 _SUBJECTS = "subst_nom ger_nom ppron12_nom ppron3_nom num_nom"
 _OBJECTS = _SUBJECTS.replace("_nom", "_acc")

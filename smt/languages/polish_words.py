@@ -2,6 +2,10 @@
 
 from smt.languages.language import FunctionWords, WordClasses
 
+#: Verbs that agree with a subject, and those of them that take their person from a clitic.
+PERSONAL_VERBS, CLITIC_HOSTS = ("fin", "praet", "winien", "bedzie"), ("praet", "winien")
+#: The other genders share their forms, or do not speak.
+SPEAKING_GENDERS = ("m1", "f")
 _FINITE = ("fin", "bedzie", "praet", "impt", "winien", "imps", "pred")
 _PRONOUNS = ("ppron12", "ppron3")
 

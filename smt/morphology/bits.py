@@ -30,8 +30,8 @@ NUMBER, CASE, GENDER, PERSON = (
     sum(bit for pair, bit in _BITS.items() if pair[0] == name) for name in AGREEING
 )
 
-#: What `agreement` says of each category.
-NOT_SHARED, AGREES, CLASHES = 0, 1, 2
+#: What `agreement` says of a category that both have; of any other it says 0.
+AGREES, CLASHES = 1, 2
 
 
 @functools.lru_cache(maxsize=1 << 14)

@@ -11,7 +11,7 @@ import numpy as np
 from features.errors import InputError
 from features.hashing import hash_names
 from features.kernels import Array
-from features.spans import offsets_of, owners_of, take_spans
+from features.spans import offsets_of, owners_of, split_by_size, take_spans
 from learners.structured.ranking import best_of_groups
 from learners.structured.sequence import Labels, Lattice
 from smt.paradigms.labels import labels_of
@@ -20,7 +20,6 @@ from smt.templates import HERE, Term, Tokens, template_set, with_seed_of
 
 LONGEST_SENTENCE = 100_000
 _CHUNK_TOKENS = 20_000
-_SCRAMBLE = np.uint32(0x9E3779B1)
 
 
 class ChoiceTemplates(NamedTuple):
@@ -51,11 +50,6 @@ def migrated(template: str) -> str:
     return with_seed_of(template, " ".join(terms))
 
 
-def slots_of(hashes: Array, size: int) -> Array:
-    """Places in a table whose size is a power of two."""
-    return hashes * _SCRAMBLE >> np.uint32(33 - size.bit_length())
-
-
 class Lemmatized(NamedTuple):
     """Sentences of a table's words, with their forms (symbols) and tags where they are known."""
 
@@ -83,8 +77,7 @@ def chunks_of(offsets: Array, order: Array | None = None) -> list[Array]:
     if (longest := np.diff(offsets).max(initial=0)) > LONGEST_SENTENCE:
         raise InputError(f"a sentence has {longest:,} tokens; the limit is {LONGEST_SENTENCE:,}")
     order = np.arange(len(offsets) - 1) if order is None else order
-    chunk = offsets_of(np.diff(offsets)[order])[:-1] // _CHUNK_TOKENS
-    return np.split(order, np.flatnonzero(np.diff(chunk)) + 1)
+    return split_by_size(order, np.diff(offsets)[order], _CHUNK_TOKENS)
 
 
 class Choices:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from features.kernels import Array
 from features.spans import offsets_of
+from features.threads import run_together
 from learners.model_file import StoredModel
 from learners.structured.network import Network, NetworkInput, NetworkLearner
 from learners.structured.rows import rounded
@@ -66,10 +66,8 @@ class EnsembleTrainer:
     def learn(self, choices: Choices, correct: Array) -> None:
         """The two share nothing that changes, so they learn side by side."""
         given = _network_input(choices, self._embedded, self._crf.templates)
-        with ThreadPoolExecutor(1) as thread:
-            crf = thread.submit(self._crf.learn, choices, correct)
-            self._network.learn(given, correct)
-            crf.result()
+        network, crf = self._network, self._crf
+        run_together([lambda: network.learn(given, correct), lambda: crf.learn(choices, correct)])
 
     def switch_task(
         self, templates: ChoiceTemplates, embedded: Sequence[str], tokens: int, epochs: int

@@ -9,6 +9,7 @@ import numpy as np
 from features.kernels import Array
 from features.spans import take_spans
 from learners.model_file import StoredModel
+from learners.structured.rows import bits_for
 from learners.structured.sequence import (
     Beam,
     Lattice,
@@ -30,8 +31,8 @@ class SequenceOptions(NamedTuple):
 
 
 def table_bits(tokens: int, most: int) -> int:
-    """The size of a weight table for this much training text."""
-    return min(most, max(16, tokens.bit_length() + 8))
+    """A lemma has many more candidates than a word has tags, and so more features."""
+    return bits_for(tokens, most, spare=8)
 
 
 class SentenceChooser:

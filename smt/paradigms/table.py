@@ -18,8 +18,9 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.spans import offsets_of
-from smt.languages import GROUPS, LANGUAGES, Language, language_for
+from smt.languages import GROUPS, INFLECTED, Language, language_for
 from smt.morphology import Form, parse_tag
+from smt.text.cells import named
 from smt.text.vocabulary import Vocabulary, composed, lowered
 
 #: What the features know of a word; see `LemmaFacts`.
@@ -35,7 +36,7 @@ def tagger_language(lang: str | None, tagger: object) -> Language:
     language = language_for(lang)
     if language.form_rules() is None:
         path = tagger if isinstance(tagger, (str, os.PathLike)) else None
-        codes = " or ".join(f"--lang {it.code}" for it in LANGUAGES if it.form_rules())
+        codes = " or ".join(f"--lang {it.code}" for it in INFLECTED)
         raise InputError(
             f"inflection needs a tagger with a dictionary: train one with {codes}", path
         )
@@ -89,10 +90,10 @@ class Paradigms:
         return np.fromiter(map(self._word_ids.__getitem__, words), np.int32, len(words))
 
     def spell(self, symbols: Array) -> list[str]:
-        return list(map(self.symbols.words.__getitem__, symbols.tolist()))
+        return named(self.symbols.words, symbols)
 
     def tag_symbols(self, tags: Array) -> Array:
-        return self.symbols.add(map(self.tags.__getitem__, tags.tolist()))
+        return self.symbols.add(named(self.tags, tags))
 
     def find_tags(self, tags: Sequence[str]) -> Array:
         """The id of each tag, or -1 if no cell has it."""

@@ -41,18 +41,18 @@ class DraftReader:
         self.paradigms = Paradigms(
             language_for(tagger.lang), detect_tagset(tagger.tags), whole_words=True
         )
-        self._session, self._tags = tagger.bind(self.vocabulary), tagger.tags
+        self._bound, self._tags = tagger.bind(self.vocabulary), tagger.tags
         self._classes = list(map(_fixed_part, tagger.tags))
         symbols = self.paradigms.symbols
         #: The symbol of each of the vocabulary's words, in lower case.
         self._lowered = PerWord(self.vocabulary, lambda words: symbols.add(map(lowered, words)))
 
     def read(self, sentences: Sentences) -> Lemmatized:
-        tagged, paradigms = self._session.tag(sentences), self.paradigms
+        tagged, paradigms = self._bound.tag(sentences), self.paradigms
         pairs = tagged.lemmas.astype(np.int64) * len(self._tags) + tagged.tags
         distinct, which = np.unique(pairs, return_inverse=True)
         lemmas, tags = np.divmod(distinct, len(self._tags))
-        lemma_names = named(self._session.lemmas.words, lemmas)
+        lemma_names = named(self._bound.lemmas.words, lemmas)
         words = paradigms.word_ids(lemma_names, named(self._classes, tags))[which]
         forms = self._lowered.rows()[sentences.words]
         facts = {"written": forms, "tag": paradigms.symbols.add(self._tags)[tagged.tags]}

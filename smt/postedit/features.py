@@ -13,7 +13,8 @@ import numpy as np
 from features.errors import InputError
 from features.hashing import interact
 from features.kernels import Array
-from smt.paradigms.choices import Choices, ChoiceTemplates, Lemmatized, slots_of
+from learners.structured.rows import slots_of
+from smt.paradigms.choices import Choices, ChoiceTemplates, Lemmatized
 from smt.paradigms.features import EMBEDDED, FROM_LEMMAS
 from smt.paradigms.table import Paradigms
 from smt.templates import listed

@@ -105,21 +105,21 @@ class PostEditor(Model):
         return self.fit_dataset(open_dataset(lists, references, source), held, mono)
 
     def fit_dataset(
-        self, corpus: Dataset, held: Dataset | None, mono: TextInput | None
+        self, dataset: Dataset, held: Dataset | None, mono: TextInput | None
     ) -> PostEditor:
         """As `fit`, on opened inputs. If it fails, the post-editor stays as it was."""
-        uses_source = corpus.source is not None
-        corpus, held = corpus.split(self.seed) if held is None else (corpus, held)
-        corpus, held = _checked(corpus, uses_source), _checked(held, uses_source, "--dev-source")
-        answers = [line for it in (corpus, held) for text in it.references for line in text.lines]
+        uses_source = dataset.source is not None
+        dataset, held = dataset.split(self.seed) if held is None else (dataset, held)
+        dataset, held = _checked(dataset, uses_source), _checked(held, uses_source, "--dev-source")
+        answers = [line for it in (dataset, held) for text in it.references for line in text.lines]
         lines = [] if mono is None else without_answers(read_sentences(mono), answers)
         # Text has no source, so a model that uses one is judged on the references alone.
         aside = 0 if uses_source else min(len(lines) // 10, _MOST_HELD_LINES)
         lines = [lines[at] for at in np.random.default_rng(self.seed).permutation(len(lines))]
-        sizes = f"{len(lines)} lines of text and " * bool(lines) + f"{len(corpus.chosen)} lists"
+        sizes = f"{len(lines)} lines of text and " * bool(lines) + f"{len(dataset.chosen)} lists"
         self.log(f"Learning from {sizes}; {len(held.chosen)} more choose the margin")
         reader = DraftReader(self.tagger)
-        proposer = train_proposer(reader, corpus, lines[aside:], self.epochs, self.seed)
+        proposer = train_proposer(reader, dataset, lines[aside:], self.epochs, self.seed)
         self._proposer, self.margin_ = tune(proposer, reader, held, lines[:aside], self.log)
         self.uses_source_ = uses_source
         self.is_fitted = True
@@ -151,8 +151,8 @@ class PostEditor(Model):
         margin = self.margin_ if margin is None else margin
         opened = open_translations(translations)
         if isinstance(opened, Nbest):
-            corpus = _checked(open_dataset(opened, None, source), self.uses_source_)
-            return self._edit_lists(corpus, margin)
+            dataset = _checked(open_dataset(opened, None, source), self.uses_source_)
+            return self._edit_lists(dataset, margin)
         if not self.uses_source_:
             return self._edit_text(opened, margin)
         path = translations if isinstance(translations, (str, os.PathLike)) else None
@@ -208,10 +208,10 @@ class PostEditor(Model):
         proposals = self._proposer.propose(reader.paradigms, drafts.words)
         return list(changes_of(reader, drafts, proposals, margin))
 
-    def _edit_lists(self, corpus: Dataset, margin: float | None) -> Iterator[Edited]:
+    def _edit_lists(self, dataset: Dataset, margin: float | None) -> Iterator[Edited]:
         done, kind = 0, "raw" if self.judges_input_ else "auto"  # As each was trained.
         self._reader.tokenizer.start_text()
-        for piece in corpus.pieces():
+        for piece in dataset.pieces():
             reader = self._fresh_reader()
             drafts = reader.read_entries(piece, [0], kind)
             changes = self._changes(reader, drafts, margin)
@@ -219,7 +219,7 @@ class PostEditor(Model):
             lines[drafts.ids - done] = list(map(unescape, repaired_lines(drafts, reader, changes)))
             yield Edited(lines.tolist(), changes)
             done += len(lines)
-        yield Edited([""] * (corpus.size - done), [])
+        yield Edited([""] * (dataset.size - done), [])
 
     def _edit_text(self, text: Iterator[str], margin: float | None) -> Iterator[Edited]:
         done = 0
@@ -231,13 +231,13 @@ class PostEditor(Model):
             done += len(lines)
 
 
-def _checked(corpus: Dataset, uses_source: bool, flag: str = "-s") -> Dataset:
-    """The corpus with a source exactly if the features use one."""
+def _checked(dataset: Dataset, uses_source: bool, flag: str = "-s") -> Dataset:
+    """The dataset with a source exactly if the features use one."""
     if not uses_source:
-        return corpus._replace(source=None)
-    if corpus.source is None:
+        return dataset._replace(source=None)
+    if dataset.source is None:
         raise InputError(f"the model's features use the source sentences: give them ({flag})")
-    if len(corpus.chosen) and not corpus.nbest.has_alignments:
+    if len(dataset.chosen) and not dataset.nbest.has_alignments:
         cause = "the features of the source need word alignments, and these lists have none"
-        raise InputError(cause, corpus.nbest.path)
-    return corpus
+        raise InputError(cause, dataset.nbest.path)
+    return dataset

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from features.spans import owners_at
 from smt.paradigms.table import Paradigms, cased_like
 from smt.postedit.drafts import DraftReader, Drafts
 from smt.postedit.proposals import Proposals
@@ -41,7 +42,7 @@ def changes_of(
     paradigms, words, surface = reader.paradigms, drafts.words, drafts.tokens.sentences.words
     picked = np.flatnonzero(proposals.lead > margin)
     tokens = proposals.tokens[picked]
-    sentences = words.offsets.searchsorted(tokens, "right") - 1
+    sentences = owners_at(words.offsets, tokens)
     is_copied = words.facts.get("source_word", words.forms - 1)[tokens] == words.forms[tokens]
     for at, token, sentence, form, old_tag, new_tag, copied in zip(
         picked.tolist(),

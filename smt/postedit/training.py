@@ -52,33 +52,33 @@ class TaggedLists(NamedTuple):
     usable: Array  # The lines whose first reference can stand as an input.
 
     @classmethod
-    def read(cls, reader: DraftReader, corpus: Dataset, ranks: Sequence[int]) -> TaggedLists:
-        parts = [reader.read_entries(piece, ranks) for piece in corpus.pieces()]
+    def read(cls, reader: DraftReader, dataset: Dataset, ranks: Sequence[int]) -> TaggedLists:
+        parts = [reader.read_entries(piece, ranks) for piece in dataset.pieces()]
         entries = Lemmatized.joined([it.words for it in parts])
         ids = np.concatenate([it.ids for it in parts])
-        lines = corpus.nbest.ids[corpus.chosen].searchsorted(ids)
+        lines = dataset.nbest.ids[dataset.chosen].searchsorted(ids)
         turns = [np.arange(len(ranks)).repeat(len(it.ids) // len(ranks)) for it in parts]
-        references = [reader.read_lines(it).words for it in reference_lines(corpus)]
-        usable = np.arange(len(corpus.chosen))
-        if corpus.source is not None:
+        references = [reader.read_lines(it).words for it in reference_lines(dataset)]
+        usable = np.arange(len(dataset.chosen))
+        if dataset.source is not None:
             references[0], usable = borrow_source(reader.paradigms, references[0], entries, lines)
         return cls(entries, lines, np.concatenate(turns), references, usable)
 
 
-def reference_lines(corpus: Dataset) -> list[list[str]]:
+def reference_lines(dataset: Dataset) -> list[list[str]]:
     """Of each set of references, the lines of the lists in use."""
-    ids = corpus.nbest.ids[corpus.chosen].tolist()
-    return [[text.lines[at] for at in ids] for text in corpus.references]
+    ids = dataset.nbest.ids[dataset.chosen].tolist()
+    return [[text.lines[at] for at in ids] for text in dataset.references]
 
 
 def train_proposer(
-    reader: DraftReader, corpus: Dataset, mono: list[str], epochs: int, seed: int
+    reader: DraftReader, dataset: Dataset, mono: list[str], epochs: int, seed: int
 ) -> Proposer:
     """Without ``mono``, the references are the text. Their counts would give the answers away."""
     rules, random = reader.paradigms.rules, np.random.default_rng(seed)
     # Other entries make other mistakes, and a reranker may well choose one. The first comes last.
-    examples = TaggedLists.read(reader, corpus, range(2 * epochs - 2, -1, -2))
-    text, surface = _read_text(reader, mono or reference_lines(corpus)[0])
+    examples = TaggedLists.read(reader, dataset, range(2 * epochs - 2, -1, -2))
+    text, surface = _read_text(reader, mono or reference_lines(dataset)[0])
     size = len(text.words) + len(examples.references[0].words)
     crf = SentenceTrainer(FROM_LEMMAS, _OPTIONS, rules, table_bits(size, 22), seed)
     network = NetworkLearner(labels_of(rules).width, size, 1, _NETWORK, seed)

@@ -13,7 +13,7 @@ import numpy as np
 
 from features.hashing import hash_names
 from features.kernels import Array
-from learners.lbfgs import minimise
+from learners.logistic import logistic_regression, sigmoid
 from smt.languages import GROUPS
 from smt.morphology import parse_tag
 from smt.paradigms.choices import Choices
@@ -26,7 +26,7 @@ _WINDOWS = (1, 3, 8)
 #: What all proposals for correct text weigh together, against those for translations.
 _SHARE_IN_WEIGHTS, _SHARE_IN_BIAS = 0.7, 0.1
 _MOST_OUTNUMBERED = 6  # Rarer ones weigh less, or each would be learned by heart.
-_RIDGE, _MOST_STEPS = 2.0, 100
+_RIDGE = 2.0
 
 
 def logarithm(probabilities: Array) -> Array:
@@ -104,7 +104,7 @@ def _kinds_of_change(choices: Choices, tokens: Array, tags: Array) -> dict[str, 
 
 def chances(weights: Mapping[str, float], evidence: Evidence) -> Array:
     """That each change is right rather than wrong."""
-    return _sigmoid(_log_odds(weights, evidence))
+    return sigmoid(_log_odds(weights, evidence))
 
 
 def learn_trust(evidence: Evidence, is_right: Array) -> dict[str, float]:
@@ -131,22 +131,10 @@ def _regression(
 ) -> dict[str, float]:
     """Logistic regression. It starts from the ``prior``, and with few examples stays near it."""
     names = names or list(evidence)
-    table, prior = np.array([evidence[name] for name in names], float), evidence["prior"]
-
-    def objective(weights: Array) -> tuple[float, Array]:
-        log_odds = prior + weights @ table
-        loss = importance @ (np.logaddexp(0, log_odds) - is_right * log_odds)
-        gradient = table @ (importance * (_sigmoid(log_odds) - is_right))
-        return float(loss + _RIDGE / 2 * weights @ weights), gradient + _RIDGE * weights
-
-    inverse = np.linalg.inv(table * importance @ table.T / 8 + _RIDGE * np.eye(len(table)))
-    weights = minimise(objective, np.zeros(len(table)), inverse.dot, 1e-9, _MOST_STEPS)
+    table = np.array([evidence[name] for name in names], float)
+    weights = logistic_regression(table, is_right, importance, evidence["prior"], _RIDGE)
     return dict(zip(names, weights.tolist()))
 
 
 def _log_odds(weights: Mapping[str, float], evidence: Evidence) -> Array:
     return sum((weight * evidence[name] for name, weight in weights.items()), evidence["prior"])
-
-
-def _sigmoid(log_odds: Array) -> Array:
-    return (1 + np.tanh(log_odds / 2)) / 2

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
+from features.spans import owners_at
 from smt.corpus import MISSING
 from smt.corpus.streams import checked, pieces
 from smt.morphology.spelling import fold
 from smt.tagging.model import TagModel
 from smt.tagging.words import GrowingTable, WordTable
+from smt.text.cells import named
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import PerWord, Vocabulary
 
@@ -41,13 +43,14 @@ def _grown(array: Array, size: int) -> Array:
 class BoundTagger:
     """A tagger bound to a vocabulary, which may keep growing. Threads may share one.
 
-    `Tagger.bind` makes one.
+        `Tagger.bind` makes one.
 
-    >>> from smt import Tagger
-    >>> from smt.corpus import Corpus
-    >>> bound = Tagger().fit(Corpus.of([["a", "b"]], xpos=[["X", "Y"]])).bind(Vocabulary())
-    >>> bound.tag(Sentences.of(["a b"], bound.vocabulary)).tags.tolist()
-    [0, 1]
+        >>> from smt import Tagger
+        >>> from features.spans import owners_at
+    from smt.corpus import Corpus
+        >>> bound = Tagger().fit(Corpus.of([["a", "b"]], xpos=[["X", "Y"]])).bind(Vocabulary())
+        >>> bound.tag(Sentences.of(["a b"], bound.vocabulary)).tags.tolist()
+        [0, 1]
     """
 
     def __init__(self, model: TagModel, vocabulary: Vocabulary, network: bool = True) -> None:
@@ -92,7 +95,7 @@ class BoundTagger:
             self._rows = _grown(self._rows, len(self.vocabulary))
             new = np.unique(sentences.words[self._rows[sentences.words] < 0])
             if len(new):
-                spellings = list(map(self.vocabulary.words.__getitem__, new.tolist()))
+                spellings = named(self.vocabulary.words, new)
                 table, lemmas = self.model.analyser.analyse(spellings)
                 self._words.extend(table)
                 self._rows[new] = len(self._spellings) + np.arange(len(new))
@@ -105,7 +108,7 @@ class BoundTagger:
             words, guess = self._words.table, self.model.guess_lemma
             self._lemma_ids = _grown(self._lemma_ids, len(words.candidates))
             new = np.unique(chosen[self._lemma_ids[chosen] < 0])
-            rows = np.searchsorted(words.offsets, new, "right") - 1
+            rows = owners_at(words.offsets, new)
             tags = words.candidates["tag"][new]
             self._lemma_ids[new] = self.lemmas.add(
                 self._lemma_texts[entry] or guess(self._spellings[row], tag)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from features.hashing import hash_names
 from features.kernels import Array
-from features.spans import offsets_of, owners_of, places_in_spans, take_spans
+from features.spans import offsets_of, owners_of, padded_rows, places_in_spans, take_spans
 from learners.model_file import StoredModel
 from learners.structured.network import Network, NetworkInput, NetworkLearner, NetworkOptions
 from learners.structured.sequence import Lattice
@@ -140,5 +141,4 @@ def scored_attributes(tagset: Tagset, counts: Array) -> Array:
     """What the network scores of each full tag, given how often the corpus has each."""
     names = [_attributes(parse_tag(tag)) for tag in tagset.described]
     rows = commonest_attributes(names, counts, _ATTRIBUTES)
-    width = max(map(len, rows))
-    return np.array([row + [_ATTRIBUTES] * (width - len(row)) for row in rows], np.int32)
+    return padded_rows(list(chain(*rows)), list(map(len, rows)), _ATTRIBUTES, np.int32)

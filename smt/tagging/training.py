@@ -6,14 +6,13 @@ import dataclasses
 import functools
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.threads import available_cores, map_ahead
+from features.threads import available_cores, map_ahead, run_together
 from learners.epochs import EarlyStopping, Log, best_epoch, silent
 from learners.structured.rows import bits_for
 from learners.structured.sequence import (
@@ -200,11 +199,12 @@ class TagTrainer(NamedTuple):
 
         def learn() -> None:
             """The CRF and the network share nothing that changes, so they learn side by side."""
-            with ThreadPoolExecutor(1) as thread:
-                beside = thread.submit(network.learn) if network else None
-                learner.learn(gold.lattice, correct)
-                if beside:
-                    beside.result()
+            run_together(
+                [
+                    lambda: learner.learn(gold.lattice, correct),
+                    *([network.learn] if network else []),
+                ]
+            )
 
         def snapshot() -> TagModel:
             beside = network.snapshot() if network else None

@@ -2,27 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from features.kernels import Array, jit, kernel
+from features.kernels import Array, kernel
 from learners.structured.adagrad import adagrad_rate
-from learners.structured.rows import rounded
+from learners.structured.rows import rounded, slots_of
 
-_SCRAMBLE = np.uint32(0x9E3779B1)
 NO_ROW = -1
-
-
-def slots_of(hashes: Array, size: int) -> Array:
-    """Places in a table whose size is a power of two."""
-    return hashes * _SCRAMBLE >> np.uint32(33 - size.bit_length())
-
-
-@jit
-def slot_in(table: Array, hashed: Any) -> Any:
-    """As `slots_of`, for one hash."""
-    return np.int64(np.uint32(hashed * _SCRAMBLE)) * len(table) >> 32
 
 
 class Embeddings(NamedTuple):

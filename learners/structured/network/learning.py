@@ -13,10 +13,10 @@ from features.errors import InputError
 from features.kernels import Array, kernel
 from learners.structured.adagrad import adagrad_rate
 from learners.structured.network import lstm
-from learners.structured.network.embeddings import NO_ROW, EmbeddingLearner, slot_in
+from learners.structured.network.embeddings import NO_ROW, EmbeddingLearner
 from learners.structured.network.lstm import COLUMN_STEP, PackedSequences, Trace
 from learners.structured.network.model import Network, NetworkInput
-from learners.structured.rows import bits_for, rounded
+from learners.structured.rows import bits_for, rounded, slot_in
 
 _BATCH_TOKENS = 500
 #: A model keeps the vectors of this many features, which bounds its file.

@@ -14,13 +14,13 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array, kernel
-from features.spans import places_in_spans
+from features.spans import places_in_spans, split_by_size
 from learners.model_file import StoredModel
 from learners.softmax import softmax
 from learners.structured.network import lstm
-from learners.structured.network.embeddings import NO_ROW, Embeddings, slot_in
+from learners.structured.network.embeddings import NO_ROW, Embeddings
 from learners.structured.network.lstm import GATES, UNIT_STEP, Lstm, PackedSequences
-from learners.structured.rows import narrowed
+from learners.structured.rows import narrowed, slot_in
 
 #: Longer sequences are read in pieces, which bounds memory and gradients.
 _LONGEST_PIECE = 250
@@ -49,7 +49,7 @@ class NetworkInput(NamedTuple):
         starts = np.flatnonzero(places_in_spans(offsets) % _LONGEST_PIECE == 0)
         lengths = np.diff(starts, append=offsets[-1])
         order = np.argsort(-lengths, kind="stable")
-        parts = np.split(order, np.flatnonzero(np.diff(np.cumsum(lengths[order]) // tokens)) + 1)
+        parts = split_by_size(order, lengths[order], tokens)
         return [PackedSequences.of(starts[part], lengths[part]) for part in parts if len(part)]
 
     def ambiguous(self, batch: PackedSequences) -> Array:

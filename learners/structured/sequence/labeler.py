@@ -10,7 +10,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.hashing import hash_names
-from features.spans import offsets_of, split_spans
+from features.spans import offsets_of, padded_rows, split_spans
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel
@@ -103,8 +103,6 @@ def _lattice(X: Named, label_count: int) -> Lattice:
     if any(issubclass(kind, (str, dict)) for kind in set(map(type, positions))):
         raise InputError("a position must be a list of feature names, such as ['word=time']")
     sizes = np.fromiter(map(len, positions), np.int64, len(positions))
-    contexts = np.zeros((len(positions), 1 + sizes.max(initial=0)), np.uint32)
-    contexts[:, 0] = 1  # A bias for each label.
-    is_used = np.arange(contexts.shape[1] - 1) < sizes[:, None]
-    contexts[:, 1:][is_used] = hash_names(chain.from_iterable(positions))
+    named = padded_rows(hash_names(chain.from_iterable(positions)), sizes, 0, np.uint32)
+    contexts = np.pad(named, ((0, 0), (1, 0)), constant_values=1)  # A bias for each label.
     return Lattice.full(offsets_of([*map(len, X)]), contexts, label_count)

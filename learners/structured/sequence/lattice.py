@@ -18,6 +18,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
+from features.spans import are_below, are_offsets, padded_rows
 from learners.model_file import StoredModel
 from learners.structured.rows import ROW_STEP
 
@@ -43,17 +44,15 @@ class Labels(NamedTuple):
         A context costs a weight for every number up to the largest. Labels that edge features
         do not tell apart may share an edge class; by default each has its own.
         """
-        sizes = np.fromiter(map(len, attributes), np.int64, len(attributes))
-        table = np.full((len(sizes), sizes.max(initial=0)), -1, np.int32)
-        table[np.arange(table.shape[1]) < sizes[:, None]] = [it for row in attributes for it in row]
-        width = (int(table.max(initial=0)) // ROW_STEP + 1) * ROW_STEP
-        table[table < 0] = width
+        items, sizes = [it for row in attributes for it in row], list(map(len, attributes))
+        width = (int(max(items, default=0)) // ROW_STEP + 1) * ROW_STEP
+        table = padded_rows(items, sizes, width, np.int32)
         classes = np.arange(len(table)) if edge_classes is None else edge_classes
         classes = np.ascontiguousarray(classes, np.int32)
         edges = np.ascontiguousarray(edges, np.uint32)
         if edges.ndim != 3 or edges.shape[0] != edges.shape[1]:
             raise InputError("edges must have the shape (classes, classes, features)")
-        if classes.shape != (len(table),) or not _within(classes, len(edges)):
+        if classes.shape != (len(table),) or not are_below(classes, len(edges)):
             raise InputError("each label needs an edge class that the edges have")
         return cls(table, width, classes, edges)
 
@@ -132,18 +131,18 @@ class Lattice(NamedTuple):
         """A checked copy of these sequence numbers; by default all."""
         count = len(self.sequence_offsets) - 1
         numbers = np.arange(count) if sequences is None else np.array(sequences, np.int64)
-        if numbers.ndim != 1 or not _within(numbers, count):
+        if numbers.ndim != 1 or not are_below(numbers, count):
             raise InputError(f"sequence numbers must be from 0 to {count - 1}")
         return numbers
 
     def check(self, labels: Labels) -> None:
         """Refuse a lattice that would lead a kernel outside its arrays."""
         positions, candidates = len(self.candidate_offsets) - 1, len(self.labels)
-        if not _spans(self.sequence_offsets, positions, 0):
+        if not are_offsets(self.sequence_offsets, positions, 0):
             raise InputError("sequence offsets must rise from 0 to the number of positions")
-        if not _spans(self.candidate_offsets, candidates, 1):
+        if not are_offsets(self.candidate_offsets, candidates, 1):
             raise InputError("candidate offsets must give every position a candidate, in order")
-        if not _within(self.labels, len(labels.attributes)):
+        if not are_below(self.labels, len(labels.attributes)):
             raise InputError(f"labels must be from 0 to {len(labels.attributes) - 1}")
         tables = (self.contexts, self.edge_contexts, self.features)
         if [table.shape[:-1] for table in tables] != [(positions,), (positions,), (candidates,)]:
@@ -152,12 +151,3 @@ class Lattice(NamedTuple):
             raise InputError("priors need a float32 for each candidate")
         if self.edge_contexts.shape[1] > labels.edges.shape[2]:
             raise InputError("there are more edge contexts than edge features")
-
-
-def _within(numbers: Array, limit: int) -> bool:
-    return not numbers.size or bool(numbers.min() >= 0 and numbers.max() < limit)
-
-
-def _spans(offsets: Array, total: int, shortest: int) -> bool:
-    ends = offsets[:1].tolist() + offsets[-1:].tolist()
-    return ends == [0, total] and bool((np.diff(offsets) >= shortest).all())

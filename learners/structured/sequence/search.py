@@ -219,8 +219,8 @@ def best_path(trellis: Trellis, length: int, path: Array) -> None:
 
 
 @jit
-def sum_paths(space: SearchSpace, start: int, end: int) -> float:
-    """Forward-backward over the beams: fill shares and arrivals, and return the log partition."""
+def sum_paths(space: SearchSpace, start: int, end: int) -> None:
+    """Forward-backward over the beams, which fills shares and arrivals."""
     trellis, last = space.trellis, end - start - 1
     counts, totals, shares = trellis.counts, trellis.totals, trellis.shares
     base = space.lattice.candidate_offsets[start]
@@ -235,11 +235,10 @@ def sum_paths(space: SearchSpace, start: int, end: int) -> float:
             totals[at, state] = reference + softmax(arrivals, counts[at - 1], NEGLIGIBLE) + score
     for state in range(counts[last]):
         shares[last, state] = totals[last, state]
-    log_partition = softmax(shares[last], counts[last], NEGLIGIBLE)
+    softmax(shares[last], counts[last], NEGLIGIBLE)
     for at in range(last, 0, -1):
         for before in range(counts[at - 1]):
             share = 0.0
             for state in range(counts[at]):
                 share += shares[at, state] * trellis.arrivals[at, state, before]
             shares[at - 1, before] = share
-    return log_partition

@@ -1,0 +1,35 @@
+"""The logistic function, and logistic regression on a table small enough to invert."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from features.kernels import Array
+from learners.lbfgs import minimise
+
+_TOLERANCE, _MOST_STEPS = 1e-9, 100
+
+
+def sigmoid(scores: Array) -> Array:
+    """It keeps its precision near 0, and never overflows."""
+    return np.exp(-np.logaddexp(0, -scores))
+
+
+def logistic_regression(
+    table: Array, labels: Array, importance: Array, offset: Array, l2: float
+) -> Array:
+    """The weights for a ``table`` of features by examples, whose log odds start at ``offset``.
+
+    >>> table, labels = np.ones((1, 4)), np.array([1, 1, 1, 0])
+    >>> sigmoid(logistic_regression(table, labels, np.ones(4), np.zeros(4), 1e-9)).round(3)
+    array([0.75])
+    """
+
+    def objective(weights: Array) -> tuple[float, Array]:
+        log_odds = offset + weights @ table
+        loss = importance @ (np.logaddexp(0, log_odds) - labels * log_odds)
+        gradient = table @ (importance * (sigmoid(log_odds) - labels))
+        return float(loss + l2 / 2 * weights @ weights), gradient + l2 * weights
+
+    inverse = np.linalg.inv(table * importance @ table.T / 8 + l2 * np.eye(len(table)))
+    return minimise(objective, np.zeros(len(table)), inverse.dot, _TOLERANCE, _MOST_STEPS)
