@@ -19,9 +19,10 @@ from learners.estimators.labels import coded, listed_classes, positions_of
 from learners.estimators.linear import as_one
 from learners.estimators.tabular import RowEstimator
 from learners.linear.data import InFile
-from learners.linear.probabilities import class_probabilities, sigmoid
+from learners.linear.probabilities import class_probabilities
 from learners.linear.settings import Settings
 from learners.linear.tasks.task import task_of
+from learners.logistic import sigmoid
 from learners.model_file import StoredModel
 
 _MANY_CLASSES = 20

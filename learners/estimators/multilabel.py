@@ -17,8 +17,8 @@ from learners.estimators.classification import ClassEstimator, labels_in_text
 from learners.estimators.inputs import Inputs, Labelled, require_count
 from learners.estimators.labels import coded, listed_classes, positions_of
 from learners.estimators.linear import as_one
-from learners.linear.probabilities import sigmoid
 from learners.linear.settings import Settings
+from learners.logistic import sigmoid
 from learners.model_file import StoredModel
 
 

@@ -26,11 +26,6 @@ def linked(link: str, scores: Array) -> Array:
     return result
 
 
-def sigmoid(scores: Array) -> Array:
-    """It keeps its precision near 0, and never overflows."""
-    return np.exp(-np.logaddexp(0, -scores))
-
-
 @kernel
 def _softmax_rows(scores: Array) -> None:
     for row in range(len(scores)):

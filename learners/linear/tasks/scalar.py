@@ -20,10 +20,10 @@ from learners.linear.constants import best_constant, losses_at
 from learners.linear.losses import HINGE, LOGISTIC, POISSON, apply_link, loss_value
 from learners.linear.preparing import Lookup
 from learners.linear.printing import FIXED, Lines, lines_of
-from learners.linear.probabilities import sigmoid
 from learners.linear.results import Results, Span, Status
 from learners.linear.state import WIDE, WIDEST, Config, Learner, clip, lanes_of, widen_range
 from learners.linear.tasks.task import Task, class_columns, commonest
+from learners.logistic import sigmoid
 
 ZERO_AND_MINUS_ONE = "the data has both 0 and -1: use one as the negative class"
 
