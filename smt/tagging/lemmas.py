@@ -8,7 +8,7 @@ from collections import defaultdict
 from smt.corpus import MISSING
 from smt.morphology.edits import EditRule
 from smt.morphology.spelling import fold
-from smt.tagging.lexicon import LONGEST_SUFFIX, TagLexicon, endings_of
+from smt.tagging.lexicon import TagLexicon, endings_of
 from smt.text.cells import coded
 
 _DOTLESS = "\N{LATIN SMALL LETTER DOTLESS I}"
@@ -22,6 +22,8 @@ _ATTESTED = 30.0
 #: Few words have any one prefix, so a rule whose prefix fits says more than its share.
 _PREFIXED = 10.0
 _MOST_RULES, _MOST_VOTERS = 12, 30
+#: Long enough for a chain of suffixes, or for the last part of a compound.
+_LONGEST_SUFFIX = 8
 
 
 class LemmaGuesser:
@@ -50,7 +52,7 @@ class LemmaGuesser:
             if is_alike and self._class_of[reading.tag] == word_class and reading.lemma != MISSING:
                 return reading.lemma
         guesses: dict[str, float] = {}
-        for rule, share in self._shares(endings_of([word])[0][: 1 + LONGEST_SUFFIX], tag):
+        for rule, share in self._shares(endings_of([word])[0][: 1 + _LONGEST_SUFFIX], tag):
             if lemma := rule.apply(undotted if rule.lowers else word):
                 share *= _ATTESTED if (lemma, word_class) in self._attested else 1
                 guesses[lemma] = guesses.get(lemma, 0) + share * (_PREFIXED if rule.prefix else 1)

@@ -21,7 +21,7 @@ from smt.text.cells import named
 
 _DIGIT = re.compile(r"\d")
 _LETTER = re.compile(r"[^\W_]")
-LONGEST_SUFFIX, _SHORTEST_STEM = 5, 3
+_LONGEST_SUFFIX, _SHORTEST_STEM = 5, 3
 _MOST_VOTERS = 9
 #: Among this many examples, a word's own readings do not matter.
 _MANY = 200
@@ -141,7 +141,7 @@ class TagLexicon:
         """
         folded = fold(word)
         own = range(self._starts.get(folded, 0), self._ends.get(folded, 0))
-        return self._shares(endings_of([word])[0][: 1 + LONGEST_SUFFIX], tag_count, own)
+        return self._shares(endings_of([word])[0][: 1 + _LONGEST_SUFFIX], tag_count, own)
 
     def _find_voters(self, ending: str, tag: int) -> list[int]:
         """A few evenly spread readings with this ending and this tag."""
@@ -152,7 +152,7 @@ class TagLexicon:
     def guess_lemma(self, word: str, tag: int) -> str:
         """As taggers before version 3 do: by the most similar words with this very tag."""
         ending = endings_of([word])[0]
-        for size in range(min(len(ending), 1 + LONGEST_SUFFIX), 0, -1):
+        for size in range(min(len(ending), 1 + _LONGEST_SUFFIX), 0, -1):
             voters = self._voters(ending[:size], tag)
             guesses = [_by_analogy(word, self.forms[at], self.lemmas[at]) for at in voters]
             if any(guesses):
