@@ -29,6 +29,10 @@ class Setting(NamedTuple):
         """Lets a suite skip making the inputs of workloads that will not run."""
         return bool(re.search(self.only, name))
 
+    def dev(self, language: str) -> Command:
+        """The option with which the manual trains on a real corpus."""
+        return ("--dev", self.data / language / "dev.conllu.gz") if self.data else ()
+
 
 class Run(NamedTuple):
     seconds: float
@@ -48,6 +52,7 @@ class Workload(NamedTuple):
     disagreement: Callable[[Run, Run], str | None] | None = None
     stdin: Path | None = None  # Piped to both.
     times_itself: bool = False  # Each prints `seconds = X` for the part that counts.
+    warm_up: Command | None = None  # Stands in for a first run of ours that would take minutes.
 
 
 # A child's peak memory starts from its parent's, so a small process does the starting.
@@ -94,7 +99,8 @@ def reported(run: Run, name: str) -> float:
 def compare(workload: Workload, repeats: int) -> list[Run]:
     """Median runs: ours, then the peer's if there is one. Answers must agree first."""
     commands = [command for command in (workload.ours, workload.peer) if command]
-    run_once(workload.ours, workload.stdin)  # Compiles the kernels and warms the file cache.
+    # Compiles the kernels and warms the file cache.
+    run_once(workload.warm_up or workload.ours, workload.stdin)
     rounds: list[list[Run]] = []
     for _ in range(repeats):
         rounds.append([run_once(command, workload.stdin) for command in commands])

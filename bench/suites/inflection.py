@@ -118,9 +118,11 @@ def workloads(setting: Setting) -> Iterator[Workload]:
     corpus_file.write_text(corpus.conllu(), encoding="utf-8")
 
     def ours(name: str, *arguments: str | Path) -> Workload:
-        return Workload(name, (*LEVERET_SMT, *arguments), items=corpus.token_count, unit="tokens")
+        command = (*LEVERET_SMT, *arguments)
+        warm_up = (*command, "--epochs", "1") if "train" in arguments else None
+        return Workload(name, command, items=corpus.token_count, unit="tokens", warm_up=warm_up)
 
-    training: Command = ("inflect", "train", corpus_file, "-o", model)
+    training: Command = ("inflect", "train", corpus_file, *setting.dev("polish"), "-o", model)
     writing = ours("inflect ldf", "inflect", "ldf", corpus_file)
     yield writing
     if setting.wants(name := "inflect train, ldf"):
@@ -133,7 +135,8 @@ def workloads(setting: Setting) -> Iterator[Workload]:
     yield ours("inflect train, crf", *training, "--learner", "crf")
     yield ours("inflect train, ensemble", *training)
     if any(map(setting.wants, ("inflect apply", "inflect eval"))):
-        run_once((*LEVERET_SMT, *training))
+        if not setting.wants("inflect train, ensemble"):
+            run_once((*LEVERET_SMT, *training))
         yield ours("inflect apply", "inflect", "apply", model, corpus_file)
         yield ours("inflect eval", "inflect", "eval", model, corpus_file)
     if setting.scale < 1:

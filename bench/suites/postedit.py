@@ -44,14 +44,15 @@ def workloads(setting: Setting) -> Iterator[Workload]:
     if not any(map(setting.wants, ("postedit train", "postedit apply"))):
         return
     sizes = {name: max(50, round(size * setting.scale)) for name, size in _SIZES.items()}
-    corpus, tagger, editor, text = (
-        setting.folder / f"postedit.{name}" for name in ("conllu", "tagger", "model", "text")
-    )
+    corpus, editor, text = (setting.folder / f"postedit.{it}" for it in ("conllu", "model", "text"))
+    tagger = setting.folder / f"postedit-{'real' if setting.data else setting.scale}.tagger"
     if setting.data:
         corpus = setting.data / "polish/train.conllu.gz"
     else:
         corpus.write_text(generated_corpus(sizes["corpus"], 0).conllu(), encoding="utf-8")
-    run_once((*LEVERET_SMT, "tagger", "train", corpus, "--lang", "pl", "-o", tagger))
+    if not tagger.exists():  # It is an input here, which --work keeps.
+        options = (*setting.dev("polish"), "--lang", "pl", "-o", tagger)
+        run_once((*LEVERET_SMT, "tagger", "train", corpus, *options))
     _write(text, _text(setting, sizes["text"]))
     tokens = sum(len(line.split()) for line in read_lines(text))
     (lists, references, sources), dev = (_lists(setting, it, sizes[it]) for it in ("train", "dev"))
@@ -60,7 +61,19 @@ def workloads(setting: Setting) -> Iterator[Workload]:
         *("--mono", text, "--dev", dev[0], "--dev-ref", dev[1], "-o", editor),
     )
     with_source = (*training, "-s", sources, "--dev-source", dev[2])
-    yield Workload("postedit train", with_source, items=tokens, unit="tokens")
+    warm_up = (
+        *LEVERET_SMT,
+        "postedit",
+        "train",
+        dev[0],
+        "-r",
+        dev[1],
+        "--tagger",
+        tagger,
+        "-o",
+        editor,
+    )
+    yield Workload("postedit train", with_source, items=tokens, unit="tokens", warm_up=warm_up)
     if setting.wants(name := "postedit apply"):
         run_once(training)
         applying = (*LEVERET_SMT, "postedit", "apply", editor, text)

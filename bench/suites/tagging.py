@@ -78,7 +78,9 @@ def _input(setting: Setting, name: str) -> tuple[Path, int]:
 
 
 def _ours(name: str, tokens: int, *arguments: str | Path, peer: Command | None = None) -> Workload:
-    return Workload(name, (*LEVERET_SMT, *arguments), peer, "crfsuite", tokens, "tokens")
+    command = (*LEVERET_SMT, *arguments)
+    warm_up = (*command, "--epochs", "1") if "train" in arguments else None
+    return Workload(name, command, peer, "crfsuite", tokens, "tokens", warm_up=warm_up)
 
 
 def _less_accurate(ours: Run, peer: Run) -> str | None:
@@ -94,7 +96,7 @@ def _english_tagging(setting: Setting) -> Iterator[Workload]:
         """Past the large size, crfsuite would train for over half an hour in each run."""
         return (*_CRFSUITE, action, "tags", model, theirs, path) if setting.scale <= 1 else None
 
-    training = ("tagger", "train", corpus, "-o")
+    training = ("tagger", "train", corpus, *setting.dev("english"), "-o")
     for learner in ("unigram", "perceptron"):
         name = f"tagger train, English, {learner}"
         yield _ours(name, size, *training, setting.folder / learner, "--learner", learner)
@@ -112,7 +114,8 @@ def _english_tagging(setting: Setting) -> Iterator[Workload]:
         yield _ours("tagger apply, English", tokens, *applying, peer=peer("apply", text))
 
     parser = setting.folder / "english.parser"
-    yield (parsing := _ours("parser train", size, "parser", "train", corpus, "-o", parser))
+    training = ("parser", "train", corpus, *setting.dev("english"), "-o", parser)
+    yield (parsing := _ours("parser train", size, *training))
     if any(map(setting.wants, ("parser apply", "parser eval"))):
         if not setting.wants(parsing.name):
             run_once(parsing.ours)
@@ -122,7 +125,7 @@ def _english_tagging(setting: Setting) -> Iterator[Workload]:
 
 def _polish_tagging(setting: Setting) -> Iterator[Workload]:
     (corpus, size), model = _corpus(setting, "polish"), setting.folder / "polish.tagger"
-    command = ("tagger", "train", corpus, "--lang", "pl", "-o", model)
+    command = ("tagger", "train", corpus, *setting.dev("polish"), "--lang", "pl", "-o", model)
     yield (training := _ours("tagger train, Polish", size, *command))
     names = {kind: f"tagger apply, Polish {kind}" for kind in ("text", "lists")}
     if any(map(setting.wants, names.values())) and not setting.wants(training.name):
