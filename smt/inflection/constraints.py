@@ -22,6 +22,10 @@ from smt.paradigms.choices import Choices
 from smt.paradigms.table import Paradigms
 from smt.templates import Tokens
 
+#: More facts of a lemma. Its onset may change the preposition before it, and verbs that differ only
+#: in a prefix often govern alike.
+_PARTS = {"onset": slice(2), **{f"suffix{size}": slice(-size, None) for size in (2, 4, 5, 6)}}
+
 
 class Categories:
     """A language's categories. Of those that cannot all be had, the earlier ones are kept."""
@@ -96,7 +100,6 @@ class ConstrainedChoices(Choices):
 
     A word stays in the chain even with one candidate left, so that its neighbours agree with it.
     With ``shares``, words that surely agree also take each other's constraints.
-    The fact ``onset`` is a lemma's first two letters, which may change the preposition before it.
     """
 
     def __init__(
@@ -109,8 +112,11 @@ class ConstrainedChoices(Choices):
     ) -> None:
         super().__init__(paradigms, words, offsets)
         categories = categories_of(paradigms.language)
-        prefixes, which = np.unique(paradigms.word_facts["prefix"][words], return_inverse=True)
-        self.tokens.add_fact("onset", hash_names(it[:2] for it in paradigms.spell(prefixes))[which])
+        distinct, which = np.unique(paradigms.word_facts["lemma"][words], return_inverse=True)
+        lemmas = paradigms.spell(distinct)
+        for name, letters in _PARTS.items():
+            self.tokens.add_fact(name, hash_names(it[letters] for it in lemmas)[which])
+        self.tokens.add_fact("cluster", hash_names(map(paradigms.rules.cluster, lemmas))[which])
         asked, constraints = constraints, constraints.copy()
         constraints[self.positions] &= ~self._keep(constraints)
         if shares and constraints.any():

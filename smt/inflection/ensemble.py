@@ -20,8 +20,16 @@ from smt.paradigms.sentence_chooser import SentenceTrainer, SequenceOptions, tab
 from smt.paradigms.table import Paradigms
 from smt.templates import listed
 
+#: Hiding many features keeps it from learning sentences by heart. A second layer added nothing.
 _NETWORK = NetworkOptions(
-    96, 128, 128, dropout=0.3, feature_dropout=0.15, rare=2.0, matrix_rate=0.003
+    inputs=96,
+    units=128,
+    dropout=0.2,
+    feature_dropout=0.3,
+    rare=6.0,
+    matrix_rate=0.003,
+    feature_rate=0.12,
+    decay=0.1,
 )
 
 # More contexts for each of `GROUPS`. A fact such as `given_number` is 0 where none is given.
@@ -43,15 +51,20 @@ _VERB = """
     class given_number[rfree] gender[rfree] class[lfree],
     class given_number[finite] given_gender[finite] given_person[finite] class[lfree]
 """
-_OTHER = "lemma given_case[head] given_case[rnoun], lemma onset[+1]"
+_OTHER = "lemma given_case[head] given_case[rnoun], lemma onset[+1], lemma cluster[+1]"
 WITH_GIVEN = FROM_LEMMAS._replace(
     contexts={
         group: [*FROM_LEMMAS.contexts[group], *(f"group {it}" for it in listed(more))]
         for group, more in zip(GROUPS, (_NOUN, _ADJECTIVE, _VERB, _OTHER))
     },
-    forms=[*FROM_LEMMAS.forms, "class suffix ending", "lemma form onset[+1]"],
+    forms=[
+        *FROM_LEMMAS.forms,
+        "class suffix ending",
+        *listed("lemma form onset[+1], lemma form cluster[+1]"),
+    ],
 )
 _EMBEDDED = EMBEDDED + listed("""
+    cluster, class suffix2, suffix4, suffix5, suffix6,
     lemma, group gender[verb.actor] class[verb], group lemma[outer],
     group given_number, group given_case, group given_gender given_person,
     group given_number[head] given_gender[head] given_case[head],
@@ -87,7 +100,7 @@ def ensemble_trainer(
     """Its CRF has half the usual table, which keeps the model under 40 MB."""
     trainer = _HalfTimeTrainer(templates, crf, rules, table_bits(tokens, 23), seed)
     network = NetworkLearner(labels_of(rules).width, tokens, epochs, _NETWORK, seed)
-    return EnsembleTrainer(trainer, network, _EMBEDDED)
+    return EnsembleTrainer(trainer, network, _EMBEDDED, network_weight=0.6)
 
 
 def revealed(paradigms: Paradigms, gold: Lemmatized, random: np.random.Generator) -> Array:

@@ -64,13 +64,13 @@ class Precedents(NamedTuple):
         return self.lemmas[middle].split(" ", 2)[2][::-1]
 
     def to_stored(self) -> StoredModel:
-        arrays = {"lemmas": pack_strings(self.lemmas)}
+        arrays = {"models": pack_strings(self.lemmas)}
         return StoredModel("precedents", {"spellings": self.spellings}, arrays)
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> Precedents:
         spellings = {key: (form, tag) for key, (form, tag) in stored.settings["spellings"].items()}
-        return cls(unpack_strings(stored.arrays["lemmas"]), spellings)
+        return cls(unpack_strings(stored.arrays["models"]), spellings)
 
 
 class GuessingParadigms(Paradigms):

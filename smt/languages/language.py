@@ -91,6 +91,8 @@ class FormRules(NamedTuple):
     describe: Callable[[str, str, list[Form], list[Form]], LemmaFacts]
     #: The words of running text that are made from a form, with tags of the given tagset.
     whole_words: Callable[[Form, str], Iterable[Form]]
+    #: From a lemma in lower case, the kind of its first sounds, if they may change the word before.
+    cluster: Callable[[str], str]
 
 
 class Agreement(NamedTuple):

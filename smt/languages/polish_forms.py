@@ -6,6 +6,7 @@ Whole words are made from the stems and endings that corpora keep apart: była +
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator
 
 from smt.languages.language import FormRules, LemmaFacts
@@ -15,6 +16,11 @@ from smt.morphology import CATEGORIES, GLUE, Form, convert_tag, parse_tag
 _ENDINGS = {"sg": {"pri": "m", "sec": "ś"}, "pl": {"pri": "śmy", "sec": "ście"}}
 _SPEAKERS = (*SPEAKING_GENDERS, "")
 _VOWELS = tuple("aeiouy")
+_CONSONANT = "[bcćdfghjklłmnńprsśtwzźż]"
+_CLUSTER = re.compile(
+    f"(?P<mn>ja$|m[gn])|(?P<ws>w[szś]{_CONSONANT})|(?P<w>[wf]{_CONSONANT})"
+    f"|(?P<z>(?:sz|rz|s(?!z)|[śzźż]){_CONSONANT})"
+)
 _ATTRIBUTES = (
     *(value for name in ("number", "case", "gender", "person") for value in CATEGORIES[name]),
     *("com", "sup", "neg", "nakc", "praep", "wok", "agl", "rec"),
@@ -115,4 +121,16 @@ def _describe(lemma: str, word_class: str, own: list[Form], paradigm: list[Form]
     return LemmaFacts(f"{word_class}:{kind}", sketch, gender, sort)
 
 
-RULES = FormRules(_ATTRIBUTES, ("wok", "agl", "praep"), _attributes_of, _describe, with_clitics)
+def _cluster(lemma: str) -> str:
+    """The consonants before which a preposition takes an e: we wsi, ze szkoły, ode mnie.
+
+    >>> list(map(_cluster, ["francja", "szkoła", "szafa", "ja", "wszystko", "woda"]))
+    ['w', 'z', '', 'mn', 'ws', '']
+    """
+    found = _CLUSTER.match(lemma)
+    return found.lastgroup or "" if found else ""
+
+
+RULES = FormRules(
+    _ATTRIBUTES, ("wok", "agl", "praep"), _attributes_of, _describe, with_clitics, _cluster
+)

@@ -122,6 +122,7 @@ RULES = TaggingRules(
         ),
         listed("prior, lemma_prior, source shape shape[-1], tag"),
     ),
+    open_classes=("subst", "adj"),
     is_clitic=lambda form, tag: form == "by" or tag.startswith("aglt"),
     words_with_clitics=[stem + end for stem in _STEMS.split() for end in _ENDINGS.split()],
     name_kinds=("nazwisko", "imię", "nazwa_geograficzna"),

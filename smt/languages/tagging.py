@@ -28,11 +28,11 @@ class TagFeatures(NamedTuple):
 
 
 class NetworkFeatures(NamedTuple):
-    """What a network beside the last pass reads, besides a word's possible tags and its guess."""
+    """What a network reads, besides a word's possible tags."""
 
     #: Templates of the word alone.
     words: list[str]
-    #: Some of the last pass's templates of candidates.
+    #: Templates of candidates, as in `TagFeatures` but without links.
     candidates: list[str]
 
 
@@ -42,6 +42,8 @@ class TaggingRules(NamedTuple):
     #: One or two, with the same links.
     passes: list[TagFeatures]
     network: NetworkFeatures
+    #: Classes whose words can stand for one another, given the same tag.
+    open_classes: tuple[str, ...]
     #: From a form and its tag, whether running text may join it to the word before.
     is_clitic: Callable[[str, str], bool]
     #: Between them, they have the tags of all such joined words.

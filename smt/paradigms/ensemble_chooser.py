@@ -36,7 +36,7 @@ def _network_input(
 
 
 class EnsembleChooser:
-    """Rates a candidate by the geometric mean of its two probabilities."""
+    """Rates a candidate by a weighted geometric mean of its two probabilities."""
 
     def __init__(self, stored: StoredModel, templates: ChoiceTemplates, rules: FormRules) -> None:
         self._crf = SentenceChooser(stored.parts["crf"], templates, "crf", rules)
@@ -51,16 +51,25 @@ class EnsembleChooser:
         given = _network_input(choices, self._stored.settings["embedded"], self.templates)
         return self._crf.rate(choices), self._network.probabilities(given)
 
+    def combined(self, crf: Array, network: Array) -> Array:
+        weight = self._stored.settings.get("network_weight", 0.5)
+        return crf ** (1 - weight) * network**weight
+
     def rate(self, choices: Choices) -> Array:
-        return np.sqrt(np.multiply(*self.rate_each(choices)))
+        return self.combined(*self.rate_each(choices))
 
 
 class EnsembleTrainer:
     """``embedded`` are the templates that the network reads of every token."""
 
     def __init__(
-        self, crf: SentenceTrainer, network: NetworkLearner, embedded: Sequence[str]
+        self,
+        crf: SentenceTrainer,
+        network: NetworkLearner,
+        embedded: Sequence[str],
+        network_weight: float = 0.5,
     ) -> None:
+        self._network_weight = network_weight
         self._crf, self._network, self._embedded = crf, network, embedded
 
     def learn(self, choices: Choices, correct: Array) -> None:
@@ -81,4 +90,5 @@ class EnsembleTrainer:
         crf = self._crf.snapshot()
         crf = crf._replace(arrays={"weights": rounded(crf.arrays["weights"])})
         parts = {"crf": crf, "network": self._network.model().to_stored()}
-        return StoredModel("ensemble", {"embedded": list(self._embedded)}, {}, parts)
+        settings = {"embedded": list(self._embedded), "network_weight": self._network_weight}
+        return StoredModel("ensemble", settings, {}, parts)

@@ -73,10 +73,11 @@ def _unbiased_tokens(tagger: Tagger, corpus: Corpus, seed: int, log: Log) -> Tag
         return tokens
     columns = {name: corpus[name] for name in ("form", "lemma", *learned)}
     corpus = dataclasses.replace(corpus, columns=columns)
+    learner = "perceptron" if tagger.model.network else tagger.learner  # A network trains slowly.
     for number, held in enumerate(np.array_split(np.arange(len(corpus)), _FOLDS), 1):
         log(f"tagging part {number} of {_FOLDS} with a tagger of the other parts")
         others = corpus.take(np.setdiff1d(np.arange(len(corpus)), held))
-        stand_in = Tagger(tagger.lang, tagger.learner, _FOLD_EPOCHS, seed)
+        stand_in = Tagger(tagger.lang, learner, _FOLD_EPOCHS, seed)
         part = _tokens(stand_in.fit(*others.set_aside()), corpus.take(held))
         span = slice(corpus.offsets[held[0]] + 1, corpus.offsets[held[-1] + 1] + 1)
         tokens.facts[span], tokens.grammars[span] = part.facts[1:], part.grammars[1:]

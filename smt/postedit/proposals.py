@@ -90,7 +90,7 @@ class Proposer(NamedTuple):
         if isinstance(self.chooser, EnsembleChooser):
             crf, network = self.chooser.rate_each(choices)
             opinions = {"crf": crf, "network": network}
-            rates = np.sqrt(crf * network)
+            rates = self.chooser.combined(crf, network)
         else:
             rates = self.chooser.rate(choices)
         totals, rivals, tags = choices.likeliest(rates * choices.per_candidate(~is_written))

@@ -27,6 +27,7 @@ from smt.postedit.features import (
 )
 from smt.postedit.proposals import Proposer
 from smt.postedit.source import borrow_source, find_in_lines
+from smt.text.keys import shuffled_within
 from smt.text.sentences import Sentences
 
 _OPTIONS = SequenceOptions("crf", Beam(8, 6.0), UpdateOptions(rate=0.05, margin=0, tolerance=0.01))
@@ -132,17 +133,11 @@ def garbling_donors(lemmas: Array, offsets: Array, random: np.random.Generator) 
 
     Like a decoder's phrases, some pairs of words come together, and so agree with each other.
     """
-
-    def others(keys: Array) -> Array:
-        found = np.empty(len(keys), np.int64)
-        found[np.argsort(keys, kind="stable")] = np.lexsort((random.random(len(keys)), keys))
-        return found
-
     shares = random.choice(_GARBLED, len(offsets) - 1).repeat(np.diff(offsets))
     is_single, is_paired = random.random((2, len(lemmas))) < np.outer((0.6, 0.4), shares)
-    donors = np.where(is_single, others(lemmas), np.arange(len(lemmas)))
+    donors = np.where(is_single, shuffled_within(lemmas, random), np.arange(len(lemmas)))
     pairs = np.flatnonzero(is_paired[:-1])
-    firsts = others(lemmas[:-1].astype(np.int64) << 32 | lemmas[1:])[pairs]
+    firsts = shuffled_within(lemmas[:-1].astype(np.int64) << 32 | lemmas[1:], random)[pairs]
     donors[pairs], donors[pairs + 1] = firsts, firsts + 1
     return donors
 

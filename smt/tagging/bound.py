@@ -43,14 +43,13 @@ def _grown(array: Array, size: int) -> Array:
 class BoundTagger:
     """A tagger bound to a vocabulary, which may keep growing. Threads may share one.
 
-        `Tagger.bind` makes one.
+    `Tagger.bind` makes one.
 
-        >>> from smt import Tagger
-        >>> from features.spans import owners_at
-    from smt.corpus import Corpus
-        >>> bound = Tagger().fit(Corpus.of([["a", "b"]], xpos=[["X", "Y"]])).bind(Vocabulary())
-        >>> bound.tag(Sentences.of(["a b"], bound.vocabulary)).tags.tolist()
-        [0, 1]
+    >>> from smt import Tagger
+    >>> from smt.corpus import Corpus
+    >>> bound = Tagger().fit(Corpus.of([["a", "b"]], xpos=[["X", "Y"]])).bind(Vocabulary())
+    >>> bound.tag(Sentences.of(["a b"], bound.vocabulary)).tags.tolist()
+    [0, 1]
     """
 
     def __init__(self, model: TagModel, vocabulary: Vocabulary, network: bool = True) -> None:

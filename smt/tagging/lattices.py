@@ -36,7 +36,6 @@ _HERE = STEPS.index(0)
 _CANDIDATE_TEMPLATE = re.compile(
     r"(?P<key>\w*) ?(?:(?P<test>agree|match)@(?P<place>\S+))?(?P<terms>.*)"
 )
-_LEAST_PROBABILITY = 0.002
 _FIRST_TAG_FACT = len(FACTS) - len(TAG_FACTS)
 
 
@@ -225,11 +224,13 @@ class LatticeBuilder:
 class Shortlists(NamedTuple):
     words: WordTable
     sentences: Sentences  # As rows of `words`.
-    entries: Array  # Each of its candidates' place among those of the first pass's words.
+    kept: Array  # Each of its candidates' place in the first pass's lattice.
 
 
 @kernel
-def _keep_likely(lattice: Lattice, marginals: Array, kept: Array, short: WordTable) -> None:
+def _keep_likely(
+    lattice: Lattice, marginals: Array, least: float, kept: Array, short: WordTable
+) -> None:
     count = 0
     for token in range(len(lattice.contexts)):
         first, last = lattice.candidate_offsets[token], lattice.candidate_offsets[token + 1]
@@ -239,7 +240,7 @@ def _keep_likely(lattice: Lattice, marginals: Array, kept: Array, short: WordTab
                 best = candidate
         for candidate in range(first, last):
             kept[count] = candidate
-            count += candidate == best or marginals[candidate] > _LEAST_PROBABILITY
+            count += candidate == best or marginals[candidate] > least
         short.offsets[token + 2], short.guesses[token + 1] = count, lattice.labels[best]
 
 
@@ -250,15 +251,17 @@ def shortlist(
     lattice: Lattice,
     entries: Array,
     marginals: Array,
+    least: float,
 ) -> Shortlists:
+    """Keeps each token's best candidate, and those with more than the ``least`` probability."""
     rows = np.append(np.int32(OUTSIDE), sentences.words)
     by_word = set(WordTable._fields) - {"offsets", "candidates"}
     by_token = {name: getattr(words, name).take(rows, axis=0) for name in by_word}
     short = words._replace(offsets=np.zeros(len(rows) + 1, np.int64), **by_token)
     kept = np.empty(len(marginals) + 1, np.int64)
-    _keep_likely(lattice, marginals, kept, short)
-    entries, guesses = entries[kept[: short.offsets[-1]]], short.guesses[1:]
+    _keep_likely(lattice, marginals, least, kept, short)
+    kept, guesses = kept[: short.offsets[-1]], short.guesses[1:]
     short.facts[1:, _FIRST_TAG_FACT:] = analyser.tag_facts.take(guesses, axis=0)
     np.copyto(short.roles[1:], analyser.tag_roles[guesses], where=~short.is_link_word[1:])
     tokens = Sentences(np.arange(1, len(rows), dtype=np.int32), sentences.offsets)
-    return Shortlists(short._replace(candidates=words.candidates.take(entries)), tokens, entries)
+    return Shortlists(short._replace(candidates=words.candidates.take(entries[kept])), tokens, kept)

@@ -6,20 +6,25 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
+import numpy as np
+
 from features.errors import InputError
 from features.kernels import Array
 from learners.model_file import StoredModel
-from learners.structured.sequence import Labels, SequenceModel
+from learners.structured.sequence import Labels, Lattice, SequenceModel
 from smt.languages import Language
 from smt.languages.tagging import NearestWord, TagFeatures
 from smt.tagging.candidates import CandidateFinder, DictionaryLookup
 from smt.tagging.lattices import LatticeBuilder, shortlist
 from smt.tagging.lemmas import LemmaGuesser
 from smt.tagging.lexicon import TagLexicon
-from smt.tagging.network import Guessed, TagNetwork
+from smt.tagging.network import TagNetwork
 from smt.tagging.tagset import Tagset
 from smt.tagging.words import WordAnalyser, WordTable
 from smt.text.sentences import Sentences
+
+#: The least probability on a shortlist. The network is the surer, so its lists can be shorter.
+LEAST_BY_FIRST_PASS, _LEAST_BY_NETWORK = 0.002, 0.02
 
 
 @dataclasses.dataclass
@@ -33,6 +38,7 @@ class TagModel:
     dictionary_tagset: str | None = None
     #: For each pass. The unigram tagger has none, and its last tag is ``<UNK>``.
     passes: list[SequenceModel] = dataclasses.field(default_factory=list)
+    #: It stands in for the first pass, and advises the last.
     network: TagNetwork | None = None
     #: Whether lemmas are guessed by a `LemmaGuesser`.
     edits_lemmas: bool = True
@@ -66,17 +72,28 @@ class TagModel:
     def _quick_passes(self) -> list[SequenceModel]:
         return [model.with_summed_edges() for model in self.passes]
 
+    def last_lattice(
+        self, words: WordTable, sentences: Sentences, network: bool
+    ) -> tuple[Lattice, Array]:
+        """The last pass's lattice, and each of its candidates' place in ``words.candidates``."""
+        if len(self.passes) == 1:
+            return self.builders[0].build(words, sentences)
+        if advisor := self.network if network else None:
+            lattice, entries, marginals = advisor.rate(words, sentences)
+        else:
+            lattice, entries = self.builders[0].build(words, sentences)
+            marginals = self._quick_passes[0].marginals(lattice)
+        least = _LEAST_BY_NETWORK if advisor else LEAST_BY_FIRST_PASS
+        short = shortlist(self.analyser, words, sentences, lattice, entries, marginals, least)
+        lattice, places = self.builders[1].build(short.words, short.sentences)
+        kept = short.kept[places]
+        if advisor:
+            lattice = lattice._replace(priors=np.log(marginals[kept]).astype(np.float32))
+        return lattice, entries[kept]
+
     def choose(self, words: WordTable, sentences: Sentences, network: bool) -> tuple[Array, Array]:
         """Each token's place in ``words.candidates``, and each sentence's score."""
-        lattice, entries = self.builders[0].build(words, sentences)
-        if len(self.passes) > 1:
-            marginals = self._quick_passes[0].marginals(lattice)
-            short = shortlist(self.analyser, words, sentences, lattice, entries, marginals)
-            lattice, places = self.builders[1].build(short.words, short.sentences)
-            entries = short.entries[places]
-            if network and self.network:
-                guessed = Guessed(words, sentences, short.words.guesses[1:], lattice)
-                lattice = self.network.advised(guessed)
+        lattice, entries = self.last_lattice(words, sentences, network)
         paths = self._quick_passes[-1].decode(lattice)
         return entries[paths.chosen], paths.scores
 
@@ -114,5 +131,5 @@ class TagModel:
             for number in range(1, len(model.builders) + 1):
                 model.passes.append(SequenceModel.from_stored(parts[f"pass {number}"], labels))
         if "network" in parts:
-            model.network = TagNetwork.from_stored(parts["network"], features[-1], tagset)
+            model.network = TagNetwork.from_stored(parts["network"], tagset)
         return model

@@ -1,4 +1,4 @@
-"""A second opinion for the last pass: a recurrent network reads the words and the first guesses."""
+"""A recurrent network that reads the words, and makes a better first pass than the CRF's."""
 
 from __future__ import annotations
 
@@ -9,35 +9,38 @@ import numpy as np
 
 from features.hashing import hash_names
 from features.kernels import Array
-from features.spans import offsets_of, owners_of, padded_rows, places_in_spans, take_spans
+from features.spans import offsets_of, padded_rows, places_in_spans, take_spans
 from learners.model_file import StoredModel
 from learners.structured.network import Network, NetworkInput, NetworkLearner, NetworkOptions
 from learners.structured.sequence import Lattice
 from smt.languages.tagging import NetworkFeatures, TagFeatures
 from smt.morphology import Tag, parse_tag
 from smt.tagging.labels import commonest_attributes
+from smt.tagging.lattices import LatticeBuilder
 from smt.tagging.tagset import Tagset
 from smt.tagging.words import FACTS, WordTable, sure_candidates
 from smt.templates import HERE, TemplateSet, hash_tables
+from smt.text.keys import shuffled_within
 from smt.text.sentences import Sentences
 
-#: Larger ones were no better.
-_OPTIONS = NetworkOptions(units=64, hidden=96, dropout=0.2, rare=2.0, matrix_rate=0.003)
+_OPTIONS = NetworkOptions(
+    inputs=96,
+    units=112,
+    hidden=160,
+    dropout=0.18,
+    feature_dropout=0.35,
+    rare=8.0,
+    matrix_rate=0.003,
+    decay=0.1,
+    cloze=0.05,
+)
+#: A network needs more passes than a CRF does.
+_PASSES_IN_EPOCH = 3
 _ATTRIBUTES = 112
-#: Of the network's log probabilities, beside the CRF's scores.
-_WEIGHT = 0.7
-#: The share of training sentences whose guesses are hidden, so that it does not just copy them.
-_UNGUESSED = 0.5
+#: In half the sentences, half the nouns and adjectives give way to others with the same tag. So
+#: a context whose own word was unambiguous teaches too, and none can be learned by heart.
+_VARIED, _SWAPPED = 0.5, 0.5
 _MOST_TRAITS = 24
-
-
-class Guessed(NamedTuple):
-    """Sentences after the first pass."""
-
-    words: WordTable
-    sentences: Sentences  # As rows of `words`.
-    guesses: Array  # Each token's full tag, or -1.
-    lattice: Lattice  # Of the last pass.
 
 
 def _traits(tag: Tag) -> set[str]:
@@ -55,33 +58,23 @@ def _attributes(tag: Tag) -> list[str]:
 class NetworkReader:
     """Makes the network's input. ``attributes`` has a row for each full tag."""
 
-    def __init__(
-        self, features: NetworkFeatures, last: TagFeatures, tagset: Tagset, attributes: Array
-    ) -> None:
+    def __init__(self, features: NetworkFeatures, tagset: Tagset, attributes: Array) -> None:
         self.features, self.attributes = features, attributes
         self._plan = TemplateSet(features.words).plan(FACTS, [HERE])
-        self._columns = list(map(last.candidates.index, features.candidates))
-        tags = list(map(parse_tag, tagset.described))
-        views = [(it.word_class, it.case, it.number + it.gender) for it in tags]
-        names = [f"guess {at} {view}" for each in views for at, view in enumerate(each)]
-        self._guesses = np.pad(hash_names(names).reshape(len(tags), -1), ((1, 0), (0, 0)))
-        traits = list(map(_traits, tags))
+        self.builder = LatticeBuilder(TagFeatures([], features.candidates), tagset)
+        traits = [_traits(parse_tag(tag)) for tag in tagset.described]
         distinct = sorted(set().union(*traits))
         self._trait_hashes = hash_names(distinct)
         has_trait = [[name in each for name in distinct] for each in traits]
         self._traits = np.packbits(np.array(has_trait, bool), axis=1)
 
-    def given(self, guessed: Guessed) -> NetworkInput:
-        """Tokens with the same word and guess share their features."""
-        words, (rows, offsets), guesses, lattice = guessed
-        pairs = rows.astype(np.int64) * len(self._guesses) + guesses + 1
-        distinct, which = np.unique(pairs, return_inverse=True)
-        rows, guesses = np.divmod(distinct, len(self._guesses))
-        spelled = hash_tables(self._plan, words.facts, rows.astype(np.int32)[:, None].copy())
-        features = np.hstack([spelled, self._possible(words, rows), self._guesses[guesses]])
-        by_candidate = lattice.features.take(self._columns, axis=1)
-        candidates = lattice.candidate_offsets, lattice.labels, by_candidate
-        return NetworkInput(offsets, which, features, *candidates, self.attributes)
+    def given(self, words: WordTable, sentences: Sentences, lattice: Lattice) -> NetworkInput:
+        """``sentences`` are rows of ``words``, and the ``lattice`` is `builder`'s."""
+        rows, which = np.unique(sentences.words, return_inverse=True)
+        spelled = hash_tables(self._plan, words.facts, rows[:, None].copy())
+        features = np.hstack([spelled, self._possible(words, rows)])
+        candidates = lattice.candidate_offsets, lattice.labels, lattice.features
+        return NetworkInput(sentences.offsets, which, features, *candidates, self.attributes)
 
     def _possible(self, words: WordTable, rows: Array) -> Array:
         """The hashes of the traits of all the tags that each word surely can have."""
@@ -100,38 +93,59 @@ class TagNetwork(NamedTuple):
     reader: NetworkReader
     network: Network
 
-    def advised(self, guessed: Guessed) -> Lattice:
-        """The lattice, with the network's opinion of each candidate."""
-        probabilities = self.network.probabilities(self.reader.given(guessed))
-        priors = np.float32(_WEIGHT) * np.log(probabilities.astype(np.float32) + np.float32(1e-9))
-        return guessed.lattice._replace(priors=priors)
+    def rate(self, words: WordTable, sentences: Sentences) -> tuple[Lattice, Array, Array]:
+        """What `LatticeBuilder.build` gives, and each candidate's probability."""
+        lattice, entries = self.reader.builder.build(words, sentences)
+        given = self.reader.given(words, sentences, lattice)
+        return lattice, entries, self.network.probabilities(given)
 
     def to_stored(self) -> StoredModel:
         settings, arrays = self.reader.features._asdict(), {"attributes": self.reader.attributes}
         return StoredModel("tag network", settings, arrays, {"network": self.network.to_stored()})
 
     @classmethod
-    def from_stored(cls, stored: StoredModel, last: TagFeatures, tagset: Tagset) -> TagNetwork:
+    def from_stored(cls, stored: StoredModel, tagset: Tagset) -> TagNetwork:
         attributes = stored.arrays["attributes"].astype(np.int32).reshape(len(tagset), -1).clip(0)
-        reader = NetworkReader(NetworkFeatures(**stored.settings), last, tagset, attributes)
+        reader = NetworkReader(NetworkFeatures(**stored.settings), tagset, attributes)
         return cls(reader, Network.from_stored(stored.parts["network"], _ATTRIBUTES))
 
 
 class TagNetworkTrainer:
-    """``correct`` marks the candidates of the lattice."""
+    """``gold`` has each token's full tag, and ``is_open`` marks the tags whose words swap."""
 
     def __init__(
-        self, reader: NetworkReader, guessed: Guessed, correct: Array, epochs: int, seed: int
+        self,
+        reader: NetworkReader,
+        given: NetworkInput,
+        gold: Array,
+        is_open: Array,
+        epochs: int,
+        seed: int,
     ) -> None:
-        self._reader, self._guessed, self._correct = reader, guessed, correct
-        self._learner = NetworkLearner(_ATTRIBUTES, len(guessed.guesses), epochs, _OPTIONS, seed)
+        self._reader, self._given, self._gold = reader, given, gold
+        self._may_swap, passes = is_open[gold] & (gold >= 0), epochs * _PASSES_IN_EPOCH
+        self._learner = NetworkLearner(_ATTRIBUTES, len(gold), passes, _OPTIONS, seed)
         self._random = np.random.default_rng(seed)
 
     def learn(self) -> None:
-        offsets, guesses = self._guessed.sentences.offsets, self._guessed.guesses
-        is_hidden = (self._random.random(len(offsets) - 1) < _UNGUESSED)[owners_of(offsets)]
-        guessed = self._guessed._replace(guesses=np.where(is_hidden, -1, guesses))
-        self._learner.learn(self._reader.given(guessed), self._correct)
+        for _ in range(_PASSES_IN_EPOCH):
+            given = self._varied()
+            correct = given.labels == self._gold.repeat(np.diff(given.candidate_offsets))
+            self._learner.learn(given, correct)
+
+    def _varied(self) -> NetworkInput:
+        given, random, tokens = self._given, self._random, np.arange(len(self._gold))
+        sizes = np.diff(given.sequence_offsets)
+        is_varied = (random.random(len(sizes)) < _VARIED).repeat(sizes)
+        is_swapped = is_varied & self._may_swap & (random.random(len(tokens)) < _SWAPPED)
+        donors = np.where(is_swapped, shuffled_within(self._gold, random), tokens)
+        candidates, offsets = take_spans(given.candidate_offsets, donors)
+        return given._replace(
+            words=given.words[donors],
+            candidate_offsets=offsets,
+            labels=given.labels[candidates],
+            candidate_features=given.candidate_features.take(candidates, axis=0),
+        )
 
     def snapshot(self) -> TagNetwork:
         return TagNetwork(self._reader, self._learner.model())

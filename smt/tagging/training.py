@@ -12,7 +12,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.threads import available_cores, map_ahead, run_together
+from features.threads import available_cores, map_ahead
 from learners.epochs import EarlyStopping, Log, best_epoch, silent
 from learners.structured.rows import bits_for
 from learners.structured.sequence import (
@@ -35,8 +35,8 @@ from smt.tagging.chunker import CONTEXTS, Chunker, chunk_contexts, chunk_scores,
 from smt.tagging.labels import labels_for
 from smt.tagging.lattices import shortlist
 from smt.tagging.lexicon import TagLexicon
-from smt.tagging.model import TagModel
-from smt.tagging.network import Guessed, NetworkReader, TagNetworkTrainer, scored_attributes
+from smt.tagging.model import LEAST_BY_FIRST_PASS, TagModel
+from smt.tagging.network import NetworkReader, TagNetworkTrainer, scored_attributes
 from smt.tagging.respelling import Token, respelled, truecased
 from smt.tagging.tagset import FEW_TAGS, Tagset, full_tags, tag_of, unknown_tag
 from smt.text.cells import numbered
@@ -45,6 +45,8 @@ from smt.text.vocabulary import Vocabulary
 MOST_TAGS, _SUSPECT_TAGS = 20_000, 2500
 #: A corpus of fewer tokens cannot spare its held-out sentences, and is quick to learn twice.
 _SMALL_CORPUS = 100_000
+#: On fewer tokens a network is no better than the first pass.
+_LEAST_FOR_NETWORK = 10_000
 
 _BEAMS = {"perceptron": Beam(6), "crf": Beam(8, 8.0)}
 _UPDATES = {
@@ -63,16 +65,15 @@ class _CorpusLattice:
 
     def __init__(self, tagger: BoundTagger, corpus: Corpus, gold: Array | None = None) -> None:
         self._model, self._corpus, self._gold = tagger.model, corpus, gold
-        self._words = tagger.look_up(words_of(corpus, tagger.vocabulary))
-        self.lattice, self._entries = self._model.builders[0].build(*self._words, gold)
+        self.words = tagger.look_up(words_of(corpus, tagger.vocabulary))
+        self.lattice, self._entries = self._model.builders[0].build(*self.words, gold)
 
     def advance(self, marginals: Array) -> None:
         """Become the second pass's lattice."""
-        first_pass = (*self._words, self.lattice, self._entries, marginals)
+        first_pass = (*self.words, self.lattice, self._entries, marginals, LEAST_BY_FIRST_PASS)
         words, sentences, _ = shortlist(self._model.analyser, *first_pass)
         del first_pass, self.lattice  # Makes room for the next one.
         self.lattice, _ = self._model.builders[1].build(words, sentences, self._gold)
-        self.guessed = Guessed(*self._words, words.guesses[1:], self.lattice)
 
     def correct(self) -> Array:
         assert self._gold is not None
@@ -80,7 +81,7 @@ class _CorpusLattice:
 
     def accuracy(self, model: TagModel) -> float:
         """Of the columns that the corpus has, together."""
-        lattice = model.network.advised(self.guessed) if model.network else self.lattice
+        lattice = model.last_lattice(*self.words, True)[0] if model.network else self.lattice
         chosen = lattice.labels[model.passes[-1].with_summed_edges().decode(lattice).chosen]
         is_right = np.ones(len(chosen), bool)
         for name in filter(self._corpus.has, model.tagset.columns):
@@ -180,31 +181,23 @@ class TagTrainer(NamedTuple):
         """The trained model, and the epoch that was kept."""
         counts = np.bincount(draft.lexicon.tags, draft.lexicon.counts, len(draft.tagset))
         labels, tagger = labels_for(draft.tagset, counts), BoundTagger(draft, Vocabulary())
-        gold = _CorpusLattice(tagger, corpus, numbered(corpus["xpos"], draft.tagset.names))
+        tags = numbered(corpus["xpos"], draft.tagset.names)
+        gold = _CorpusLattice(tagger, corpus, tags)
         held = None if dev is None else _CorpusLattice(tagger, dev)
         passes, updates, network = [], _UPDATES[self.learner], None
         if draft.features == [MANY_TAGS]:
             updates = _CAUTIOUS_UPDATES
         if len(draft.features) > 1:
+            network = self._network_trainer(draft, counts, gold, tags)
             passes = [self._first_pass(labels, corpus, gold, held)]
             updates = updates._replace(rate=_SECOND_RATE)
-            if self.learner == "crf" and (rules := self.language.tagging_rules()):
-                attributes = scored_attributes(draft.tagset, counts)
-                reader = NetworkReader(rules.network, draft.features[-1], draft.tagset, attributes)
-                network = TagNetworkTrainer(
-                    reader, gold.guessed, gold.correct(), self.epochs, self.seed
-                )
         learner, correct = self._new_learner(labels, corpus, 22, updates), gold.correct()
         stopping = EarlyStopping[TagModel](prefers_later=True)
 
         def learn() -> None:
-            """The CRF and the network share nothing that changes, so they learn side by side."""
-            run_together(
-                [
-                    lambda: learner.learn(gold.lattice, correct),
-                    *([network.learn] if network else []),
-                ]
-            )
+            learner.learn(gold.lattice, correct)
+            if network:
+                network.learn()
 
         def snapshot() -> TagModel:
             beside = network.snapshot() if network else None
@@ -213,6 +206,18 @@ class TagTrainer(NamedTuple):
         judge = held.accuracy if held else None
         model = best_epoch(self.epochs, learn, snapshot, judge, "tag accuracy", self.log, stopping)
         return model, stopping.best_epoch
+
+    def _network_trainer(
+        self, draft: TagModel, counts: Array, gold: _CorpusLattice, tags: Array
+    ) -> TagNetworkTrainer | None:
+        rules = self.language.tagging_rules()
+        if not rules or self.learner != "crf" or len(tags) < _LEAST_FOR_NETWORK:
+            return None
+        attributes = scored_attributes(draft.tagset, counts)
+        reader = NetworkReader(rules.network, draft.tagset, attributes)
+        given = reader.given(*gold.words, reader.builder.build(*gold.words, tags)[0])
+        is_open = np.isin(draft.finder.classes, rules.open_classes)
+        return TagNetworkTrainer(reader, given, tags, is_open, self.epochs, self.seed)
 
     def _first_pass(
         self, labels: Labels, corpus: Corpus, gold: _CorpusLattice, held: _CorpusLattice | None

@@ -38,3 +38,10 @@ def table_of(keys: Array) -> KeyTable:
     if table.size < len(keys):
         raise InputError("the model has a key twice")
     return table
+
+
+def shuffled_within(keys: Array, random: np.random.Generator) -> Array:
+    """For each item, the place of a random one with the same key. Each is taken once."""
+    places = np.empty(len(keys), np.int64)
+    places[np.argsort(keys, kind="stable")] = np.lexsort((random.random(len(keys)), keys))
+    return places

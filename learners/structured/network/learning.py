@@ -1,10 +1,9 @@
-"""Backpropagation, with AdaGrad for the hashed tables and Adam for the matrices."""
+"""Training a network, with AdaGrad for the hashed tables and Adam for the matrices."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +11,19 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array, kernel
 from learners.structured.adagrad import adagrad_rate
-from learners.structured.network import lstm
+from learners.structured.network.adam import Adam
+from learners.structured.network.backpropagation import backward, forward
+from learners.structured.network.cloze import ClozeLearner
 from learners.structured.network.embeddings import NO_ROW, EmbeddingLearner
-from learners.structured.network.lstm import COLUMN_STEP, PackedSequences, Trace
+from learners.structured.network.lstm import COLUMN_STEP
 from learners.structured.network.model import Network, NetworkInput
+from learners.structured.network.packing import PackedSequences
 from learners.structured.rows import bits_for, rounded, slot_in
 
 _BATCH_TOKENS = 500
 #: A model keeps the vectors of this many features, which bounds its file.
 _MOST_FEATURES = 90_000
 _NEGLIGIBLE = 1e-7  # With 1e-3, the gradients that are left out add up and training diverges.
-_MEAN_PACE, _SQUARE_PACE, _EPSILON = np.float32(0.1), np.float32(0.01), np.float32(1e-8)
 #: Masks are cut from this many random numbers, which is quicker than drawing new ones.
 _NOISE = 1 << 19
 
@@ -47,6 +48,10 @@ class NetworkOptions(NamedTuple):
     matrix_rate: float = 0.002
     embedding_rate: float = 0.02
     feature_rate: float = 0.05
+    #: Each step shrinks the matrices by this many times its rate.
+    decay: float = 0.0
+    #: The weight of a second task: to tell a token's attributes without reading it.
+    cloze: float = 0.0
 
 
 class NetworkLearner:
@@ -74,7 +79,9 @@ class NetworkLearner:
         seed: int = 0,
     ) -> None:
         if options.units % COLUMN_STEP or min(options[:3]) < 1:
-            raise InputError(f"a network's units must be a multiple of {COLUMN_STEP}")
+            raise InputError(
+                f"a network needs sizes above 0, and units in multiples of {COLUMN_STEP}"
+            )
         self.options, self._random = options, np.random.default_rng(seed)
         self.restart(tokens, epochs)
         self._features = EmbeddingLearner(bits_for(tokens, 22), options.inputs)
@@ -82,7 +89,8 @@ class NetworkLearner:
         network = Network.initial((*options[:3], attributes), self._random)
         self._network = network._replace(feature_weights=weights)
         self._feature_squares = np.ones_like(weights)
-        self._moments = [np.zeros((2, it.size), np.float32) for it in network[2:]]
+        self._adam = Adam(network.matrices, options.decay)
+        self._cloze = ClozeLearner(options.units, attributes, options.cloze)
         self._noise = self._random.random(_NOISE, np.float32)
         self._masks = (self._noise >= options.dropout) / np.float32(1 - options.dropout)
 
@@ -97,6 +105,8 @@ class NetworkLearner:
         self._network = self._network._replace(embeddings=self._features.embeddings)
         rows, counts = self._network.embeddings.rows_of(given.word_features), self._features.counts
         chances = counts / (counts + self.options.rare) * (1 - self.options.feature_dropout)
+        if self.options.cloze:
+            self._cloze.set_answers(given, correct)
         batches, probabilities = given.batches(_BATCH_TOKENS), np.zeros(len(correct))
         for batch in map(batches.__getitem__, self._random.permutation(len(batches))):
             own = rows.take(given.words[batch.tokens], axis=0)
@@ -105,11 +115,10 @@ class NetworkLearner:
 
     def model(self) -> Network:
         """The network so far. Learning can go on."""
-        _, weights, *matrices = self._network
         # In training, each sum lacked a share of its features.
         embeddings = self._features.commonest(_MOST_FEATURES, 1 - self.options.feature_dropout)
-        weights = rounded(weights).astype(np.float32)
-        return Network(embeddings, weights, *map(np.copy, matrices))
+        weights = rounded(self._network.feature_weights).astype(np.float32)
+        return Network(embeddings, weights, *map(np.copy, self._network[2:]))
 
     def _step(
         self,
@@ -130,10 +139,15 @@ class NetworkLearner:
         by_score = np.zeros((len(tokens), network.to_attributes.shape[1]), np.float32)
         table = network.feature_weights, self._feature_squares, pace * options.feature_rate
         _learn_candidates(given, tokens, correct, probabilities, by_score, *table)
-        gradients, by_input = backward(network, batch, activations, by_score)
+        rate = pace * options.matrix_rate
+        if options.cloze:
+            mask = dropout((len(inputs), 2 * options.units))
+            by_states = self._cloze.learn(batch, activations.traces, mask, rate)
+        else:
+            by_states = np.zeros((2, len(inputs), options.units), np.float32)
+        gradients, by_input = backward(network, batch, activations, by_score, by_states)
         self._features.learn(rows, by_input * kept, pace * options.embedding_rate)
-        for matrix, gradient, moments in zip(network[2:], gradients, self._moments):
-            _adam(matrix.ravel(), gradient.ravel(), moments, np.float32(pace * options.matrix_rate))
+        self._adam.step(gradients, rate)
 
     def _cut(self, noise: Array, shape: tuple[int, ...]) -> Array:
         size = math.prod(shape)
@@ -141,46 +155,6 @@ class NetworkLearner:
             noise = np.resize(noise, 2 * size)
         start = self._random.integers(len(noise) - size)
         return noise[start : start + size].reshape(shape)
-
-
-class Activations(NamedTuple):
-    inputs: Array
-    trace: Trace
-    rows: Array  # Those of the batch that have a choice. The rest are by these rows.
-    kept: Array  # The mask of dropout on `seen`.
-    seen: Array  # What the hidden layer reads.
-    hidden: Array
-
-
-def forward(
-    network: Network,
-    given: NetworkInput,
-    batch: PackedSequences,
-    inputs: Array,
-    probabilities: Array,
-    dropout: Callable[[tuple[int, ...]], Array],
-) -> Activations:
-    """Fill in the probabilities of the batch's candidates. ``dropout`` makes a mask."""
-    projected, rows = network.lstm.projected(inputs), given.ambiguous(batch)
-    trace = lstm.forward(network.lstm, batch, projected, np.arange(len(inputs)), learns=True)
-    seen = np.hstack([*trace.outputs(batch, rows), inputs[rows]])
-    seen *= (kept := dropout(seen.shape))
-    hidden = network.rate(given, batch.tokens[rows], seen, probabilities)
-    return Activations(inputs, trace, rows, kept, seen, hidden)
-
-
-def backward(
-    network: Network, batch: PackedSequences, activations: Activations, by_score: Array
-) -> tuple[list[Array], Array]:
-    """From the gradient by attributes' scores, those by the network's matrices and its inputs."""
-    inputs, trace, rows, kept, seen, hidden = activations
-    by_hidden = by_score @ network.to_attributes.T * (hidden > 0)
-    by_seen = np.zeros((len(inputs), seen.shape[1]), seen.dtype)
-    by_seen[rows] = by_hidden @ network.to_hidden.T * kept
-    by_states, by_own_input = np.hsplit(by_seen, [-inputs.shape[1]])
-    by_lstm, by_input = lstm.backward(network.lstm, batch, inputs, trace, by_states)
-    gradients = [*by_lstm, seen.T @ by_hidden, by_hidden.sum(axis=0), hidden.T @ by_score]
-    return gradients, by_input + by_own_input
 
 
 @kernel
@@ -210,12 +184,3 @@ def _learn_candidates(
                 for column in range(given.candidate_features.shape[1]):
                     slot = slot_in(weights, given.candidate_features[candidate, column])
                     weights[slot] -= gradient * adagrad_rate(squares, slot, gradient**2, rate)
-
-
-@kernel
-def _adam(weights: Array, gradients: Array, moments: Array, rate: np.float32) -> None:
-    means, squares = moments[0], moments[1]
-    for at in range(len(weights)):
-        means[at] += _MEAN_PACE * (gradients[at] - means[at])
-        squares[at] += _SQUARE_PACE * (gradients[at] * gradients[at] - squares[at])
-        weights[at] -= rate * means[at] / math.sqrt(squares[at] + _EPSILON)

@@ -1,8 +1,8 @@
-"""A bidirectional LSTM (Hochreiter and Schmidhuber, 1997) over a batch of sequences.
+"""One direction of an LSTM (Hochreiter and Schmidhuber, 1997) over a batch of sequences.
 
-An array's first axis is the direction. A row of gates has the input, forget and output gates and
-then the update. All four go through tanh, since ``(1 + tanh(x)) / 2`` is a sigmoid. Products over a
-whole batch are NumPy's; those of one time step are too small for it, and stay in the kernels.
+A row of gates has the input, forget and output gates and then the update. All four go through
+tanh, since ``(1 + tanh(x)) / 2`` is a sigmoid. Products over a whole batch are NumPy's; those of
+one time step are too small for it, and stay in the kernels.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, Vector, broadcast, load, store, where
-from features.spans import offsets_of
+from learners.structured.network.packing import PackedSequences, PrefixTree
 
 GATES = 4
 #: Kernels take this many units at a time, and this many columns of a product.
@@ -24,35 +24,16 @@ _HALF, _ONE, _TWO = np.float32(0.5), np.float32(1), np.float32(2)
 _ABOVE = tuple(map(np.float32, [55, 25740, 2837835, 91891800, 654729075]))
 _BELOW = tuple(map(np.float32, [1485, 315315, 18918900, 310134825, 654729075]))
 _SATURATED = np.float32(7)
-
-
-class PackedSequences(NamedTuple):
-    """A row for each token: first tokens, then second ones and so on, so that none is padding."""
-
-    tokens: Array  # Of each row.
-    mirrors: Array  # The row as far from its sequence's end as this one is from the start.
-    previous: Array  # The row before in the sequence or, past the last row, one of zeros.
-    steps: Array  # Each time step's span of rows.
-
-    @classmethod
-    def of(cls, starts: Array, lengths: Array) -> PackedSequences:
-        """The sequences must come longest first."""
-        times, sequences = np.nonzero(np.arange(lengths[0])[:, None] < lengths)
-        steps = offsets_of(np.bincount(times))
-        return cls(
-            starts[sequences] + times,
-            steps[lengths[sequences] - 1 - times] + sequences,
-            np.where(times, steps[times - 1] + sequences, len(times)),
-            steps,
-        )
+#: This many rows go forward together, so that their gates stay in the cache.
+_BLOCK = 32
 
 
 class Lstm(NamedTuple):
     """Weights, or their gradients."""
 
-    from_input: Array  # (2, inputs, GATES * units)
-    from_state: Array  # (2, units, GATES * units)
-    gate_bias: Array  # (2, 1, GATES * units)
+    from_input: Array  # (inputs, GATES * units)
+    from_state: Array  # (units, GATES * units)
+    gate_bias: Array  # (1, GATES * units)
 
     def projected(self, inputs: Array) -> Array:
         """What each input adds to the gates."""
@@ -62,45 +43,38 @@ class Lstm(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """A forward pass, by direction and row. Each array ends in a row of zeros."""
+    """A forward pass, by row. The states and the cells end in a row of zeros."""
 
     states: Array
-    #: Unless a backward pass will follow, these have room for just one time step.
-    gates: Array
     cells: Array
-
-    def outputs(self, batch: PackedSequences, rows: Array) -> list[Array]:
-        return [self.states[0].take(rows, 0), self.states[1].take(batch.mirrors[rows], 0)]
+    gates: Array  # Unless a backward pass will follow, of one block of rows only.
 
 
 def forward(
-    lstm: Lstm, batch: PackedSequences, projected: Array, inputs: Array, learns: bool
+    lstm: Lstm, batch: PackedSequences | PrefixTree, projected: Array, inputs: Array, learns: bool
 ) -> Trace:
     """``inputs`` has each row's place in ``projected``."""
-    units, kept = lstm.from_state.shape[1], len(inputs) if learns else batch.steps[1]
-    shapes = (len(inputs), units), (kept, GATES * units), (kept, units)
-    trace = Trace(*(np.empty((2, rows + 1, width), np.float32) for rows, width in shapes))
-    trace.states[:, -1] = trace.cells[:, -1] = 0
-    both_ways = np.stack([inputs, inputs[batch.mirrors]]).astype(np.int64)
-    _forward(lstm.from_state, batch.steps, projected, both_ways, trace)
+    units = len(lstm.from_state)
+    states, cells = np.empty((2, len(inputs) + 1, units), np.float32)
+    states[-1] = cells[-1] = 0
+    gates = np.empty((len(inputs) if learns else _BLOCK, GATES * units), np.float32)
+    trace, gathered = Trace(states, cells, gates), np.empty((_BLOCK, units), np.float32)
+    _forward(lstm.from_state, batch.steps, batch.previous, projected, inputs, trace, gathered)
     return trace
 
 
 def backward(
-    lstm: Lstm, batch: PackedSequences, inputs: Array, trace: Trace, by_output: Array
+    lstm: Lstm, batch: PackedSequences, inputs: Array, trace: Trace, by_state: Array
 ) -> tuple[Lstm, Array]:
-    """The gradients by the weights and by the inputs. The trace's gates are overwritten."""
-    units, by_gate = lstm.from_state.shape[1], trace.gates[:, :-1]
-    by_state = np.stack([by_output[:, :units], by_output[batch.mirrors, units:]])
-    by_cell = np.zeros((2, batch.steps[1], units), np.float32)
-    _backward(np.ascontiguousarray(lstm.from_state.swapaxes(1, 2)), batch, trace, by_state, by_cell)
+    """The gradients by the weights and by the inputs. It overwrites the gates and ``by_state``."""
+    by_cell, by_gate = np.zeros((batch.steps[1], len(lstm.from_state)), np.float32), trace.gates
+    _backward(np.ascontiguousarray(lstm.from_state.T), batch, trace, by_state, by_cell)
     gradients = Lstm(
-        np.stack([inputs, inputs[batch.mirrors]]).swapaxes(1, 2) @ by_gate,
-        trace.states.take(batch.previous, 1).swapaxes(1, 2) @ by_gate,
+        inputs.T @ by_gate,
+        trace.states.take(batch.previous, 0).T @ by_gate,
         np.ones((1, len(inputs)), np.float32) @ by_gate,
     )
-    by_input = by_gate @ lstm.from_input.swapaxes(1, 2)
-    return gradients, by_input[0] + by_input[1, batch.mirrors]
+    return gradients, by_gate @ lstm.from_input.T
 
 
 @jit
@@ -152,25 +126,35 @@ def _advance(gates: Array, old_cell: Array, cell: Array, state: Array) -> None:
         store(state, at, show * _tanh(new))
 
 
+@jit
+def _copy(source: Array, target: Array) -> None:
+    for at in range(0, len(source), UNIT_STEP):
+        store(target, at, load(source, at, _UNITS))
+
+
 @kernel
 def _forward(
-    from_state: Array, steps: Array, projected: Array, inputs: Array, trace: Trace
+    from_state: Array,
+    steps: Array,
+    previous: Array,
+    projected: Array,
+    inputs: Array,
+    trace: Trace,
+    gathered: Array,
 ) -> None:
-    for way in range(2):
-        states, gates, cells = trace.states[way], trace.gates[way], trace.cells[way]
-        keeps_all = len(cells) == len(states)
-        for step in range(len(steps) - 1):
-            start, size = steps[step], steps[step + 1] - steps[step]
-            now, previous = start * keeps_all, steps[max(step - 1, 0)]
-            for row in range(size):
-                given = projected[way, inputs[way, start + row]]
-                for at in range(0, len(given), COLUMN_STEP):
-                    store(gates[now + row], at, load(given, at, _COLUMNS))
+    states, cells, gates = trace
+    keeps_gates = len(gates) == len(inputs)
+    for step in range(len(steps) - 1):
+        for start in range(steps[step], steps[step + 1], _BLOCK):
+            size, first = min(_BLOCK, steps[step + 1] - start), start * keeps_gates
+            for at in range(size):
+                _copy(projected[inputs[start + at]], gates[first + at])
+                _copy(states[previous[start + at]], gathered[at])
             if step:
-                _add_products(gates[now:], states[previous:], from_state[way], size)
-            for row in range(size):
-                old = cells[previous * keeps_all + row if step else len(cells) - 1]
-                _advance(gates[now + row], old, cells[now + row], states[start + row])
+                _add_products(gates[first:], gathered, from_state, size)
+            for at in range(size):
+                row = start + at
+                _advance(gates[first + at], cells[previous[row]], cells[row], states[row])
 
 
 @jit
@@ -193,13 +177,11 @@ def _retreat(gates: Array, old_cell: Array, cell: Array, by_state: Array, by_cel
 def _backward(
     to_state: Array, batch: PackedSequences, trace: Trace, by_state: Array, by_cell: Array
 ) -> None:
-    steps = batch.steps
-    for way in range(2):
-        gates, cells, by_states = trace.gates[way], trace.cells[way], by_state[way]
-        for step in range(len(steps) - 2, -1, -1):
-            start, size = steps[step], steps[step + 1] - steps[step]
-            for row in range(start, start + size):
-                old, by_old = cells[batch.previous[row]], by_cell[way, row - start]
-                _retreat(gates[row], old, cells[row], by_states[row], by_old)
-            if step:
-                _add_products(by_states[steps[step - 1] :], gates[start:], to_state[way], size)
+    steps, cells, gates = batch.steps, trace.cells, trace.gates
+    for step in range(len(steps) - 2, -1, -1):
+        start, size = steps[step], steps[step + 1] - steps[step]
+        for row in range(start, start + size):
+            old, by_old = cells[batch.previous[row]], by_cell[row - start]
+            _retreat(gates[row], old, cells[row], by_state[row], by_old)
+        if step:
+            _add_products(by_state[steps[step - 1] :], gates[start:], to_state, size)

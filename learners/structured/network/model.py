@@ -1,8 +1,8 @@
 """The network's weights, and the probabilities that they give to candidates.
 
-A token's input is the sum of its features' embeddings. An LSTM reads the inputs, and a hidden layer
-turns its states and the input into a score for each attribute. A candidate's score is the sum of
-its label's attributes' scores and its own features' weights.
+A token's input is the sum of its features' embeddings. An LSTM reads the inputs in each
+direction, and a hidden layer turns the two states and the input into a score for each attribute. A
+candidate's score is the sum of its label's attributes' scores and its own features' weights.
 """
 
 from __future__ import annotations
@@ -19,12 +19,13 @@ from learners.model_file import StoredModel
 from learners.softmax import softmax
 from learners.structured.network import lstm
 from learners.structured.network.embeddings import NO_ROW, Embeddings
-from learners.structured.network.lstm import GATES, UNIT_STEP, Lstm, PackedSequences
+from learners.structured.network.lstm import GATES, UNIT_STEP, Lstm
+from learners.structured.network.packing import PackedSequences, PrefixTree
 from learners.structured.rows import narrowed, slot_in
 
 #: Longer sequences are read in pieces, which bounds memory and gradients.
 _LONGEST_PIECE = 250
-_TOKENS_AT_ONCE = 2000
+_TOKENS_AT_ONCE, _RATED_AT_ONCE = 20_000, 500
 
 
 class NetworkInput(NamedTuple):
@@ -68,7 +69,7 @@ class Network(NamedTuple):
 
     embeddings: Embeddings
     feature_weights: Array  # A hashed table, whose size is a power of two.
-    #: These three are an `Lstm`.
+    #: These three have an `Lstm` for each direction.
     from_input: Array
     from_state: Array
     gate_bias: Array
@@ -110,32 +111,45 @@ class Network(NamedTuple):
         return cls(Embeddings.at_slots(slots, size, vectors), weights, *matrices)
 
     @property
-    def lstm(self) -> Lstm:
-        return Lstm(self.from_input, self.from_state, self.gate_bias)
+    def lstms(self) -> list[Lstm]:
+        """The one that reads rightward, and the other."""
+        return list(map(Lstm, self.from_input, self.from_state, self.gate_bias))
+
+    @property
+    def matrices(self) -> list[Array]:
+        """All the dense weights, from the input's side."""
+        rightward, leftward = self.lstms
+        return [*rightward, *leftward, self.to_hidden, self.hidden_bias, self.to_attributes]
 
     def probabilities(self, given: NetworkInput) -> Array:
         """Of each candidate, among those of its token."""
-        probabilities = np.ones(len(given.labels))
-        inputs = self.embeddings.summed(self.embeddings.rows_of(given.word_features))
-        projected = self.lstm.projected(inputs)
+        probabilities, units = np.ones(len(given.labels)), self.from_state.shape[1]
+        *from_states, from_input = np.split(self.to_hidden, [units, 2 * units])
         for batch in given.batches(_TOKENS_AT_ONCE):
-            words, rows = given.words[batch.tokens], given.ambiguous(batch)
-            trace = lstm.forward(self.lstm, batch, projected, words, learns=False)
-            seen = np.hstack([*trace.outputs(batch, rows), inputs.take(words[rows], 0)])
-            self.rate(given, batch.tokens[rows], seen, probabilities)
+            used, words = np.unique(given.words[batch.tokens], return_inverse=True)
+            inputs = self.embeddings.summed(self.embeddings.rows_of(given.word_features[used]))
+            # What each distinct word, prefix and suffix adds to the hidden layer, and who has it.
+            terms = [(inputs @ from_input, words)]
+            for weights, order, from_state in zip(self.lstms, batch.orders, from_states):
+                tree, projected = PrefixTree.of(batch, words[order]), weights.projected(inputs)
+                trace = lstm.forward(weights, tree, projected, tree.words, learns=False)
+                terms.append((trace.states @ from_state, tree.rows[order]))
+            ambiguous = given.ambiguous(batch)
+            for rows in np.array_split(ambiguous, 1 + len(ambiguous) // _RATED_AT_ONCE):
+                own, left, right = (table.take(places[rows], 0) for table, places in terms)
+                self.rate(given, batch.tokens[rows], own + left + right, probabilities)
         return probabilities
 
-    def rate(self, given: NetworkInput, tokens: Array, seen: Array, probabilities: Array) -> Array:
-        """Fill in the probabilities of some tokens' candidates, and return the hidden layer.
+    def rate(self, given: NetworkInput, tokens: Array, hidden: Array, probabilities: Array) -> None:
+        """Fill in the probabilities of some tokens' candidates.
 
-        ``seen`` has each token's two states and its input.
+        ``hidden`` has each token's two states and its input, times `to_hidden`. It becomes the
+        hidden layer.
         """
-        hidden = seen @ self.to_hidden
         hidden += self.hidden_bias
         np.maximum(hidden, 0, out=hidden)
         scores = hidden @ self.to_attributes
         _rate_candidates(given, tokens, scores, self.feature_weights, probabilities)
-        return hidden
 
 
 def _shapes(inputs: int, units: int, hidden: int, outputs: int) -> list[tuple[int, ...]]:

@@ -3,8 +3,10 @@ import pytest
 
 from features.errors import InputError
 from learners.structured.network import Network, NetworkInput, NetworkLearner, NetworkOptions, lstm
-from learners.structured.network.learning import backward, forward
-from learners.structured.network.lstm import Lstm, PackedSequences
+from learners.structured.network.backpropagation import backward, forward
+from learners.structured.network.cloze import ClozeLearner
+from learners.structured.network.lstm import Lstm, Trace
+from learners.structured.network.packing import PackedSequences, PrefixTree
 
 
 def two_way_input(lengths, features):
@@ -32,21 +34,67 @@ def naive_states(from_input, from_state, bias, inputs):
 
 
 @pytest.mark.parametrize("learns", [False, True])
-def test_states_are_those_of_a_naive_lstm(learns):
+@pytest.mark.parametrize("way", [0, 1])
+def test_states_are_those_of_a_naive_lstm(learns, way):
+    """There are more sequences than a block has rows, and with three words many start alike."""
     random = np.random.default_rng(0)
-    weights = Lstm(*(random.normal(size=(2, size, 32)).astype(np.float32) for size in (5, 8, 1)))
-    inputs, starts, lengths = random.normal(size=(18, 5)), [1, 7, 11, 14, 16, 0], [6, 4, 3, 2, 2, 1]
-    batch = PackedSequences.of(np.array(starts), np.array(lengths))
-    trace = lstm.forward(
-        weights, batch, weights.projected(np.float32(inputs)), batch.tokens, learns
-    )
-    states = np.empty((18, 16))
-    states[batch.tokens] = np.hstack(trace.outputs(batch, np.arange(18)))
+    weights = Lstm(*(random.normal(size=(size, 32)).astype(np.float32) for size in (5, 8, 1)))
+    lengths = np.sort(random.integers(1, 7, 90))[::-1]
+    starts, words = np.cumsum(lengths) - lengths, random.integers(0, 3, lengths.sum())
+    inputs, batch = np.float32(random.normal(size=(3, 5))), PackedSequences.of(starts, lengths)
+    tokens, projected = batch.tokens[batch.orders[way]], weights.projected(inputs)
+    states = np.empty((len(words), 8))
+    if learns:
+        states[tokens] = lstm.forward(weights, batch, projected, words[tokens], True).states[:-1]
+    else:
+        tree = PrefixTree.of(batch, words[tokens])
+        assert len(tree.words) < 0.7 * len(words)
+        states[tokens] = lstm.forward(weights, tree, projected, tree.words, False).states[tree.rows]
     for start, length in zip(starts, lengths):
-        own = inputs[start : start + length]
-        rightward = list(naive_states(*(it[0] for it in weights), own))
-        leftward = list(naive_states(*(it[1] for it in weights), own[::-1]))[::-1]
-        assert states[start : start + length] == pytest.approx(np.c_[rightward, leftward], abs=5e-5)
+        own = np.arange(start, start + length)[:: -1 if way else 1]
+        expected = np.array(list(naive_states(*weights, inputs[words[own]])))
+        assert states[own] == pytest.approx(expected, abs=5e-5)
+
+
+def test_a_stored_network_gives_the_probabilities_of_training():
+    random = np.random.default_rng(3)
+    given, learner = (
+        two_way_input([4, 1, 4, 3], random.integers(0, 2, 12)),
+        NetworkLearner(2, 12, 9, NetworkOptions(cloze=0.1, decay=0.1)),
+    )
+    for _ in range(9):
+        learner.learn(given, given.labels == np.repeat(given.words, 2))
+    network, [batch], found = learner.model(), given.batches(100), np.zeros(24)
+    inputs = network.embeddings.summed(network.embeddings.rows_of(given.word_features))
+    forward(network, given, batch, inputs[given.words[batch.tokens]], found, lambda shape: 1)
+    assert found.std() > 0.01
+    assert Network.from_stored(network.to_stored(), 2).probabilities(given) == pytest.approx(
+        found, abs=1e-6
+    )
+
+
+def test_the_cloze_gradient_is_that_of_a_loss_that_never_reads_the_token_itself():
+    random = np.random.default_rng(4)
+    given, labels = two_way_input([3, 2], np.zeros(5)), np.array([0, 1, -1, 1, 0])
+    [batch], cloze = given.batches(100), ClozeLearner(units=4, attributes=2, weight=0.5)
+    cloze.weights[:] = random.normal(size=(8, 2))
+    cloze.set_answers(given, given.labels == np.repeat(labels, 2))
+    states = np.pad(random.normal(size=(2, 5, 4)), ((0, 0), (0, 1), (0, 0)))  # By token.
+
+    def loss(states):
+        seen = np.c_[states[0][[5, 0, 1, 5, 3]], states[1][[1, 2, 5, 4, 5]]]
+        scores = (seen @ cloze.weights + cloze.bias)[labels >= 0]
+        return 0.5 * np.sum(np.logaddexp(0, scores) - np.eye(2)[labels[labels >= 0]] * scores)
+
+    ordered = [own[[*batch.tokens[order], 5]] for own, order in zip(states, batch.orders)]
+    traces = [Trace(np.float32(it), None, None) for it in ordered]
+    gradient = cloze.learn(batch, traces, np.float32(1), rate=0)
+    nudge = np.pad(random.normal(0, 1e-4, (2, 5, 4)), ((0, 0), (0, 1), (0, 0)))
+    found = sum(
+        np.sum(by_state[:-1] * own[batch.tokens[order]])
+        for by_state, own, order in zip(gradient, nudge, batch.orders)
+    )
+    assert found == pytest.approx((loss(states + nudge) - loss(states - nudge)) / 2, rel=1e-3)
 
 
 def test_gradients_match_finite_differences():
@@ -64,8 +112,10 @@ def test_gradients_match_finite_differences():
     def activations():
         return forward(network, given, batch, inputs, np.zeros(20), lambda shape: mask)
 
-    by_matrices, by_input = backward(network, batch, activations(), by_score)
-    for array, gradient in zip([*network[2:], inputs], [*by_matrices, by_input], strict=True):
+    by_states = np.zeros((2, 10, 16), np.float32)
+    by_matrices, by_input = backward(network, batch, activations(), by_score, by_states)
+    arrays = [*network.matrices, inputs]
+    for array, gradient in zip(arrays, [*by_matrices, by_input], strict=True):
         nudge, losses = np.float32(random.normal(0, 0.002, array.shape)), []
         for steps in (1, -2):
             array += steps * nudge

@@ -156,8 +156,8 @@ def test_a_guessed_verb_takes_endings_and_a_known_one_is_not_guessed_in_silence(
     )
     trained = Inflector("ldf", epochs=1).fit(Corpus.joined([verbs, toy_corpus]))
     assert said(trained, "blorpytać/praet:sg:f:pri") == ("blorpytałam", "")
-    models = sorted([*trained.paradigms.precedents.models, "pcon 0 " + "czytać"[::-1]])
-    trained.paradigms.follow(trained.paradigms.precedents._replace(models=models))
+    models = sorted([*trained.paradigms.precedents.lemmas, "pcon 0 " + "czytać"[::-1]])
+    trained.paradigms.follow(trained.paradigms.precedents._replace(lemmas=models))
     assert "the dictionary has no pcon of this verb" in said(trained, "przeczytać/pcon")[1]
 
 

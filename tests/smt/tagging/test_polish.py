@@ -79,11 +79,29 @@ def test_accuracy_from_a_small_corpus(shared_data):
     assert scores["upos"] > 96 and scores["feats"] > 87
 
 
-def test_the_network_can_be_left_out():
-    trained, vocabulary = Tagger("pl", epochs=2).fit(corpus()), Vocabulary()
+@pytest.fixture(scope="module")
+def with_network():
+    """Its corpus is just large enough to get one."""
+    trained = Tagger("pl", epochs=2).fit(Corpus.joined([corpus()] * 10), corpus())
+    return Tagger.from_stored(trained.to_stored())
+
+
+def test_the_network_can_be_left_out(with_network):
+    trained, vocabulary = with_network, Vocabulary()
     sentences = Sentences.of(["mały młyn zasłania duży samochód"], vocabulary)
     both, alone = (trained.bind(vocabulary, it).tag(sentences) for it in (True, False))
-    assert both.tags.tolist() == alone.tags.tolist() and both.scores < alone.scores
+    assert both.tags.tolist() == alone.tags.tolist() and both.scores != alone.scores
+
+
+def test_a_sentence_gets_the_same_tags_beside_others_that_start_or_end_like_it(with_network):
+    lines = [
+        f"nowy {a} zasłania {b}" for a, b in itertools.product(NOUNS[:3], ["las", "koty", "to"])
+    ]
+    bound = with_network.bind(Vocabulary())
+    each = [bound.tag(Sentences.of([line], bound.vocabulary)) for line in lines]
+    together = bound.tag(Sentences.of(lines, bound.vocabulary))
+    assert together.tags.tolist() == [tag for it in each for tag in it.tags]
+    assert together.scores == pytest.approx([it.scores[0] for it in each], abs=1e-4)
 
 
 def test_the_dictionary_keeps_its_abbreviations_whole(leveret_smt, tmp_path):
