@@ -25,7 +25,7 @@ from learners.structured.rows import narrowed, slot_in
 
 #: Longer sequences are read in pieces, which bounds memory and gradients.
 _LONGEST_PIECE = 250
-_TOKENS_AT_ONCE, _RATED_AT_ONCE = 20_000, 500
+_TOKENS_AT_ONCE, _RATED_AT_ONCE = 20_000, 1000
 
 
 class NetworkInput(NamedTuple):
@@ -129,12 +129,11 @@ class Network(NamedTuple):
             used, words = np.unique(given.words[batch.tokens], return_inverse=True)
             inputs = self.embeddings.summed(self.embeddings.rows_of(given.word_features[used]))
             # What each distinct word, prefix and suffix adds to the hidden layer, and who has it.
-            terms = [(inputs @ from_input, words)]
+            terms, ambiguous = [(inputs @ from_input, words)], given.ambiguous(batch)
             for weights, order, from_state in zip(self.lstms, batch.orders, from_states):
-                tree, projected = PrefixTree.of(batch, words[order]), weights.projected(inputs)
-                trace = lstm.forward(weights, tree, projected, tree.words, learns=False)
+                tree = PrefixTree.of(batch, words[order], order[ambiguous])
+                trace = lstm.forward(weights, tree, weights.projected(inputs), tree.words, False)
                 terms.append((trace.states @ from_state, tree.rows[order]))
-            ambiguous = given.ambiguous(batch)
             for rows in np.array_split(ambiguous, 1 + len(ambiguous) // _RATED_AT_ONCE):
                 own, left, right = (table.take(places[rows], 0) for table, places in terms)
                 self.rate(given, batch.tokens[rows], own + left + right, probabilities)

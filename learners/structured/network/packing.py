@@ -10,6 +10,8 @@ import numpy as np
 from features.kernels import Array
 from features.spans import offsets_of
 
+_SPARE = -1 << 32  # The key of word 0, after the row of zeros.
+
 
 class PackedSequences(NamedTuple):
     """A row for each token: first tokens, then second ones and so on, so that none is padding."""
@@ -46,16 +48,23 @@ class PrefixTree(NamedTuple):
     rows: Array  # For each of the sequences' rows, the tree's.
 
     @classmethod
-    def of(cls, batch: PackedSequences, words: Array) -> PrefixTree:
+    def of(cls, batch: PackedSequences, words: Array, wanted: Array) -> PrefixTree:
         """``words`` has a number for each row of the batch.
 
+        What follows a sequence's last ``wanted`` row, such as its full stop, shares a spare row.
+
         >>> batch = PackedSequences.of(np.array([0, 2]), np.array([2, 2]))
-        >>> PrefixTree.of(batch, np.array([7, 7, 5, 6])).rows.tolist()
+        >>> PrefixTree.of(batch, np.array([7, 7, 5, 6]), np.arange(4)).rows.tolist()
         [0, 0, 1, 2]
         """
+        spans, is_needed = list(pairwise(batch.steps.tolist())), np.zeros(len(words) + 1, bool)
+        is_needed[wanted] = True
+        for start, end in reversed(spans):
+            is_needed[batch.previous[start:end]] |= is_needed[start:end]
         rows, keys, steps = np.full(len(words) + 1, -1), [], [0]
-        for start, end in pairwise(batch.steps.tolist()):
+        for start, end in spans:
             prefixes = rows[batch.previous[start:end]] << 32 | words[start:end]
+            prefixes[~is_needed[start:end]] = _SPARE
             distinct, which = np.unique(prefixes, return_inverse=True)
             rows[start:end] = steps[-1] + which
             keys.append(distinct)

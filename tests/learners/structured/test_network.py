@@ -43,17 +43,17 @@ def test_states_are_those_of_a_naive_lstm(learns, way):
     starts, words = np.cumsum(lengths) - lengths, random.integers(0, 3, lengths.sum())
     inputs, batch = np.float32(random.normal(size=(3, 5))), PackedSequences.of(starts, lengths)
     tokens, projected = batch.tokens[batch.orders[way]], weights.projected(inputs)
-    states = np.empty((len(words), 8))
+    states, is_wanted = np.empty((len(words), 8)), random.random(len(words)) < 0.7
     if learns:
         states[tokens] = lstm.forward(weights, batch, projected, words[tokens], True).states[:-1]
     else:
-        tree = PrefixTree.of(batch, words[tokens])
+        tree = PrefixTree.of(batch, words[tokens], np.flatnonzero(is_wanted[tokens]))
         assert len(tree.words) < 0.7 * len(words)
         states[tokens] = lstm.forward(weights, tree, projected, tree.words, False).states[tree.rows]
     for start, length in zip(starts, lengths):
         own = np.arange(start, start + length)[:: -1 if way else 1]
         expected = np.array(list(naive_states(*weights, inputs[words[own]])))
-        assert states[own] == pytest.approx(expected, abs=5e-5)
+        assert states[own][is_wanted[own]] == pytest.approx(expected[is_wanted[own]], abs=5e-5)
 
 
 def test_a_stored_network_gives_the_probabilities_of_training():
