@@ -110,12 +110,12 @@ class GuessingParadigms(Paradigms):
         precedent = self.precedents.likest(lemma, word_class)
         if precedent is None or lemma.isupper():
             return []
-        guessed = []
+        guessed, has_lemma = [], False
         for form in self.in_dictionary(precedent):
             is_usual = class_of(form.tags[0]) == word_class and not form.qualifiers
+            has_lemma |= is_usual and form.text.lower() == precedent.lower()
             rule = EditRule.between(precedent, form.text) if is_usual else None
             if rule and (text := rule._replace(lowers=False).apply(lemma)):
                 guessed.append(Form(text, form.tags, _GUESSED * (text != lemma), form.name))
-        # A verb's lemma is the infinitive, which is a class of its own.
-        fits = word_class in self.language.classes.verb or any(it.text == lemma for it in guessed)
-        return guessed if fits else []
+        # The lemma of a finite verb, a gerund or a participle is none of its forms.
+        return guessed if not has_lemma or any(it.text == lemma for it in guessed) else []

@@ -148,6 +148,14 @@ def test_a_lemma_that_the_dictionary_lacks_inflects_as_a_like_one(inflector):
     assert said(inflector, "przy/prep nowy/adj megaszkoła/subst") == ("przy nowej megaszkole", "")
 
 
+def test_a_verb_that_the_dictionary_lacks_gets_gerunds_and_participles(toy_corpus):
+    tags = ["ger:sg:gen:n:imperf:aff", "ppas:sg:nom:f:imperf:aff"]
+    verbs = Corpus.of([["czytania", "czytana"]], lemma=[["czytać", "czytać"]], xpos=[tags])
+    trained = Inflector("ldf", epochs=1).fit(Corpus.joined([verbs, toy_corpus]))
+    asked = "blorpytać/ger:sg:inst:aff blorpytać/ppas:sg:acc:f:aff"
+    assert said(trained, asked) == ("blorpytaniem blorpytaną", "")
+
+
 def test_a_guessed_verb_takes_endings_and_a_known_one_is_not_guessed_in_silence(toy_corpus):
     verbs = Corpus.of(
         [["czytała", "czytam"]],
