@@ -20,7 +20,7 @@ from smt.paradigms.sentence_chooser import SentenceTrainer, SequenceOptions, tab
 from smt.paradigms.table import Paradigms
 from smt.templates import listed
 
-#: Hiding many features keeps it from learning sentences by heart. A second layer added nothing.
+#: Hiding many features keeps it from learning sentences by heart.
 _NETWORK = NetworkOptions(
     inputs=96,
     units=128,
@@ -30,7 +30,10 @@ _NETWORK = NetworkOptions(
     matrix_rate=0.003,
     feature_rate=0.12,
     decay=0.1,
+    most_features=40_000,
 )
+#: Networks from two seeds err differently enough to gain 0.15 together.
+_NETWORKS = 2
 
 # More contexts for each of `GROUPS`. A fact such as `given_number` is 0 where none is given.
 _NOUN = """
@@ -97,10 +100,11 @@ def ensemble_trainer(
     epochs: int,
     seed: int,
 ) -> EnsembleTrainer:
-    """Its CRF has half the usual table, which keeps the model under 40 MB."""
+    """Its CRF has half the usual table, and its networks few vectors, to stay under 40 MB."""
     trainer = _HalfTimeTrainer(templates, crf, rules, table_bits(tokens, 23), seed)
-    network = NetworkLearner(labels_of(rules).width, tokens, epochs, _NETWORK, seed)
-    return EnsembleTrainer(trainer, network, _EMBEDDED, network_weight=0.6)
+    width, seeds = labels_of(rules).width, range(_NETWORKS * seed, _NETWORKS * (seed + 1))
+    networks = [NetworkLearner(width, tokens, epochs, _NETWORK, it) for it in seeds]
+    return EnsembleTrainer(trainer, networks, _EMBEDDED, network_weight=0.6)
 
 
 def revealed(paradigms: Paradigms, gold: Lemmatized, random: np.random.Generator) -> Array:

@@ -54,7 +54,7 @@ class Inflector(Model):
     """Inflects lemmas, choosing among the forms that the language's dictionary generates.
 
     ``learner``: ``"crf"`` and ``"perceptron"`` choose a sentence's forms together, with agreement
-    between words; ``"ensemble"`` adds a recurrent network to the CRF; ``"ldf"`` chooses word by
+    between words; ``"ensemble"`` adds two recurrent networks to the CRF; ``"ldf"`` chooses word by
     word. Of ``epochs`` (by default, the learner's `EPOCHS`), the one that does best on dev is kept.
     ``seed`` orders the sentences, and ``log`` is given each line of progress. ``lang`` is a
     language with a dictionary, by default Polish. ``templates`` replace the learner's features, and

@@ -1,7 +1,8 @@
-"""The CRF and a recurrent network together: each is as good alone, but their errors differ."""
+"""The CRF and recurrent networks together: each is as good alone, but their errors differ."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,16 +41,18 @@ class EnsembleChooser:
 
     def __init__(self, stored: StoredModel, templates: ChoiceTemplates, rules: FormRules) -> None:
         self._crf = SentenceChooser(stored.parts["crf"], templates, "crf", rules)
-        self._network = Network.from_stored(stored.parts["network"], labels_of(rules).width)
+        networks = [part for name, part in stored.parts.items() if name.startswith("network")]
+        self._networks = [Network.from_stored(it, labels_of(rules).width) for it in networks]
         self.templates, self._stored = templates, stored
 
     def to_stored(self) -> StoredModel:
         return self._stored
 
     def rate_each(self, choices: Choices) -> tuple[Array, Array]:
-        """The CRF's probabilities, and the network's."""
+        """The CRF's probabilities, and the geometric mean of the networks'."""
         given = _network_input(choices, self._stored.settings["embedded"], self.templates)
-        return self._crf.rate(choices), self._network.probabilities(given)
+        product = np.prod([it.probabilities(given) for it in self._networks], axis=0)
+        return self._crf.rate(choices), product ** (1 / len(self._networks))
 
     def combined(self, crf: Array, network: Array) -> Array:
         weight = self._stored.settings.get("network_weight", 0.5)
@@ -60,35 +63,38 @@ class EnsembleChooser:
 
 
 class EnsembleTrainer:
-    """``embedded`` are the templates that the network reads of every token."""
+    """``embedded`` are the templates that the networks read of every token."""
 
     def __init__(
         self,
         crf: SentenceTrainer,
-        network: NetworkLearner,
+        networks: Sequence[NetworkLearner],
         embedded: Sequence[str],
         network_weight: float = 0.5,
     ) -> None:
         self._network_weight = network_weight
-        self._crf, self._network, self._embedded = crf, network, embedded
+        self._crf, self._networks, self._embedded = crf, networks, embedded
 
     def learn(self, choices: Choices, correct: Array) -> None:
-        """The two share nothing that changes, so they learn side by side."""
+        """They share nothing that changes, so they learn side by side."""
         given = _network_input(choices, self._embedded, self._crf.templates)
-        network, crf = self._network, self._crf
-        run_together([lambda: network.learn(given, correct), lambda: crf.learn(choices, correct)])
+        calls = [functools.partial(it.learn, given, correct) for it in self._networks]
+        run_together([*calls, functools.partial(self._crf.learn, choices, correct)])
 
     def switch_task(
         self, templates: ChoiceTemplates, embedded: Sequence[str], tokens: int, epochs: int
     ) -> None:
         """Go on with other features, for some epochs over so many tokens."""
         self._crf.switch_task(templates)
-        self._network.restart(tokens, epochs)
+        for network in self._networks:
+            network.restart(tokens, epochs)
         self._embedded = embedded
 
     def snapshot(self) -> StoredModel:
         crf = self._crf.snapshot()
         crf = crf._replace(arrays={"weights": rounded(crf.arrays["weights"])})
-        parts = {"crf": crf, "network": self._network.model().to_stored()}
+        parts = {"crf": crf}
+        for number, network in enumerate(self._networks, 1):
+            parts[f"network {number}"] = network.model().to_stored()
         settings = {"embedded": list(self._embedded), "network_weight": self._network_weight}
         return StoredModel("ensemble", settings, {}, parts)

@@ -83,7 +83,7 @@ def train_proposer(
     size = len(text.words) + len(examples.references[0].words)
     crf = SentenceTrainer(FROM_LEMMAS, _OPTIONS, rules, table_bits(size, 22), seed)
     network = NetworkLearner(labels_of(rules).width, size, 1, _NETWORK, seed)
-    trainer = EnsembleTrainer(crf, network, EMBEDDED)
+    trainer = EnsembleTrainer(crf, [network], EMBEDDED)
     counts = FormCounts.empty(COUNTED, len(text.words)) if mono else None
     _learn_text(trainer, reader, text, surface, counts, random)
     crf.set_rate(_LIST_RATE, _LIST_DROPOUT)

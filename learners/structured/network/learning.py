@@ -21,8 +21,6 @@ from learners.structured.network.packing import PackedSequences
 from learners.structured.rows import bits_for, rounded, slot_in
 
 _BATCH_TOKENS = 500
-#: A model keeps the vectors of this many features, which bounds its file.
-_MOST_FEATURES = 90_000
 _NEGLIGIBLE = 1e-7  # With 1e-3, the gradients that are left out add up and training diverges.
 #: Masks are cut from this many random numbers, which is quicker than drawing new ones.
 _NOISE = 1 << 19
@@ -52,6 +50,8 @@ class NetworkOptions(NamedTuple):
     decay: float = 0.0
     #: The weight of a second task: to tell a token's attributes without reading it.
     cloze: float = 0.0
+    #: A model keeps the vectors of this many features, which bounds its file.
+    most_features: int = 90_000
 
 
 class NetworkLearner:
@@ -116,7 +116,8 @@ class NetworkLearner:
     def model(self) -> Network:
         """The network so far. Learning can go on."""
         # In training, each sum lacked a share of its features.
-        embeddings = self._features.commonest(_MOST_FEATURES, 1 - self.options.feature_dropout)
+        scale = 1 - self.options.feature_dropout
+        embeddings = self._features.commonest(self.options.most_features, scale)
         weights = rounded(self._network.feature_weights).astype(np.float32)
         return Network(embeddings, weights, *map(np.copy, self._network[2:]))
 
