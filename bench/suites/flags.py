@@ -20,7 +20,7 @@ FLAGS = {
         *("--invariant -l 0.1", "--power_t 0.3", "--initial_t 9 --initial_weight 0.01"),
         *("--loss_function hinge --binary", "--loss_function quantile", "-P 1000"),
         *("--loss_function classic -l 0.01", f"{LOGISTIC} --link glf1 -p OUT", "-r OUT"),
-        *("--passes 3 --early_terminate 9 -k --cache_file OUT", "--readable_model OUT"),
+        *("--passes 3 --early_terminate 9 -k --cache_file OUT.cache", "--readable_model OUT"),
         *("--redefine q:=d", "--sort_features", "--feature_limit 10", "--dictionary d:WORDS"),
         "--examples 100000000",
     ],
