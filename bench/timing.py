@@ -55,6 +55,11 @@ class Workload(NamedTuple):
     warm_up: Command | None = None  # Stands in for a first run of ours that would take minutes.
 
 
+def one_epoch(command: Command) -> Command | None:
+    """The warm-up for a ``leveret-smt`` command, if it trains."""
+    return (*command, "--epochs", "1") if "train" in command else None
+
+
 # A child's peak memory starts from its parent's, so a small process does the starting.
 _STOPWATCH = """
 import os, sys, time

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.timing import LEVERET_SMT, VW, Command, Setting, Workload, run_once
+from bench.timing import LEVERET_SMT, VW, Command, Setting, Workload, one_epoch, run_once
 from smt.corpus import Corpus, read_corpus
 from smt.morphology import Dictionary
 
@@ -119,7 +119,7 @@ def workloads(setting: Setting) -> Iterator[Workload]:
 
     def ours(name: str, *arguments: str | Path) -> Workload:
         command = (*LEVERET_SMT, *arguments)
-        warm_up = (*command, "--epochs", "1") if "train" in arguments else None
+        warm_up = one_epoch(command)
         return Workload(name, command, items=corpus.token_count, unit="tokens", warm_up=warm_up)
 
     training: Command = ("inflect", "train", corpus_file, *setting.dev("polish"), "-o", model)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.suites.inflection import generated_corpus, generated_lists
-from bench.timing import LEVERET_SMT, Command, Run, Setting, Workload, run_once
+from bench.timing import LEVERET_SMT, Command, Run, Setting, Workload, one_epoch, run_once
 from smt.corpus import Corpus, read_corpus
 from smt.text.lines import read_lines
 
@@ -79,7 +79,7 @@ def _input(setting: Setting, name: str) -> tuple[Path, int]:
 
 def _ours(name: str, tokens: int, *arguments: str | Path, peer: Command | None = None) -> Workload:
     command = (*LEVERET_SMT, *arguments)
-    warm_up = (*command, "--epochs", "1") if "train" in arguments else None
+    warm_up = one_epoch(command)
     return Workload(name, command, peer, "crfsuite", tokens, "tokens", warm_up=warm_up)
 
 
