@@ -1,7 +1,7 @@
 """Models that a release wrote, from tiny made-up data, must predict what they did then.
 
-``formats/predictions.json`` has that release's answers. Never write these files again: a later
-format gets files of its own.
+``formats/predictions*.json`` have the answers for each format. Never write these files again: a
+later format gets files of its own. Networks were given few units, so that their files are small.
 """
 
 import json
@@ -16,14 +16,17 @@ from smt.nbest import Sentences, Vocabulary
 
 pytestmark = pytest.mark.shipped
 FORMATS = Path(__file__).parent / "formats"
-RELEASED = json.loads((FORMATS / "predictions.json").read_text("utf-8"))
+RELEASED = json.loads((FORMATS / "predictions.json").read_text("utf-8")) | {
+    f"{name}-2": then
+    for name, then in json.loads((FORMATS / "predictions-2.json").read_text("utf-8")).items()
+}
 
 
 def released(name):
     return FORMATS / f"{name}.model.xz", RELEASED[name]
 
 
-@pytest.mark.parametrize("name", ["tagger-1", "polish-tagger-1"])
+@pytest.mark.parametrize("name", ["tagger-1", "polish-tagger-1", "tagger-2", "polish-tagger-2"])
 def test_a_tagger(name):
     if "polish" in name:
         pytest.importorskip("morfeusz2")
@@ -46,11 +49,13 @@ def test_a_parser():
         assert cells == old
 
 
-def test_a_reranker_with_every_feature_set():
-    path, then = released("reranker-1")
-    reranker = smt.Reranker.load(path)
-    assert reranker.predict(then["lists"], then["sources"]) == then["best"]
-    (chunk,) = reranker.scored(open_dataset(then["lists"], source=then["sources"]))
+@pytest.mark.parametrize("name", ["reranker-1", "reranker-2", "systems-reranker-2"])
+def test_a_reranker(name):
+    """Between them, these have every feature set."""
+    path, then = released(name)
+    reranker, outside = smt.Reranker.load(path), then.get("outside")
+    assert reranker.predict(then["lists"], then["sources"], scores=outside) == then["best"]
+    (chunk,) = reranker.scored(open_dataset(then["lists"], source=then["sources"], scores=outside))
     assert chunk.scores == pytest.approx(then["scores"], abs=1e-4)
 
 

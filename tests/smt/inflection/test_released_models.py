@@ -1,4 +1,4 @@
-"""The first release trained these models on a few toy sentences, and made these predictions."""
+"""Releases trained these models on a few toy sentences, and made these predictions."""
 
 import json
 from pathlib import Path
@@ -20,3 +20,10 @@ def test_inflectors_predict_as_they_did(learner, tmp_path):
     released.save(tmp_path / "model")
     for inflector in (released, Inflector.load(tmp_path / "model")):
         assert list(map(" ".join, inflector.predict(sentences))) == RECORDED[learner]
+
+
+def test_the_inflector_with_two_networks_predicts_as_it_did():
+    then = json.loads((FOLDER / "predictions-2.json").read_text(encoding="utf-8"))["ensemble"]
+    sentences = [[word.split("/") for word in line.split()] for line in then["lemmas"]]
+    inflector = Inflector.load(FOLDER / "inflector-ensemble-2.model.xz")
+    assert list(map(" ".join, inflector.predict(sentences))) == then["forms"]

@@ -1,4 +1,4 @@
-"""The first release trained this model on a few toy sentences, and made these predictions."""
+"""Releases trained these models on a few toy sentences, and made these predictions."""
 
 import json
 from pathlib import Path
@@ -12,6 +12,13 @@ FOLDER = Path(__file__).parent / "formats"
 RECORDED = json.loads((FOLDER / "predictions-1.json").read_text(encoding="utf-8"))
 
 
+def assert_changes_as_recorded(editor, then):
+    changes = editor.explain(then["lists"], then["sources"])
+    assert [[change.line, change.word, change.after, change.confidence] for change in changes] == [
+        [*place, pytest.approx(confidence, abs=1e-3)] for *place, confidence in then["changes"]
+    ]
+
+
 def test_the_post_editor_predicts_as_it_did(tmp_path):
     released = PostEditor.load(FOLDER / "posteditor-1.model.xz")
     released.save(tmp_path / "model")
@@ -20,8 +27,11 @@ def test_the_post_editor_predicts_as_it_did(tmp_path):
     second_version = PostEditor.from_stored(stored._replace(settings=settings | {"version": 2}))
     for editor in (released, second_version, PostEditor.load(tmp_path / "model")):
         assert not editor.judges_input_
-        changes = editor.explain(RECORDED["lists"], RECORDED["sources"])
-        assert [[it.line, it.word, it.after, it.confidence] for it in changes] == [
-            [*place, pytest.approx(confidence, abs=1e-3)]
-            for *place, confidence in RECORDED["changes"]
-        ]
+        assert_changes_as_recorded(editor, RECORDED)
+
+
+def test_the_post_editor_that_judges_its_input_predicts_as_it_did():
+    editor = PostEditor.load(FOLDER / "posteditor-2.model.xz")
+    assert editor.judges_input_
+    then = json.loads((FOLDER / "predictions-2.json").read_text(encoding="utf-8"))
+    assert_changes_as_recorded(editor, then["posteditor"])
