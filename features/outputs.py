@@ -13,6 +13,11 @@ from typing import IO, Any
 from features.errors import FilePath, InputError
 
 _MOST_LINKS = 40
+_SPREADSHEET_NAME = re.compile(r"(?i)\.[ct]sv$")
+#: This finds the start of each cell that a spreadsheet would run. A lone sign is not run, and
+#: nor are numbers, even with the classes' numbers or a plain tag beside them.
+_HARMLESS = rb"[-+.:\d e]*(?:inf|(?<=\d )[\w.-]*)?(?:$|[,;\t])"
+_FORMULA = re.compile(rb'(?m)(?:^|(?<=[,;\t]))"?(?= *(?:[=@]|[-+](?!%b)))' % _HARMLESS)
 
 
 def is_stream(path: FilePath) -> bool:
@@ -78,6 +83,30 @@ def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
         return
     with direct:
         yield direct
+
+
+class _SpreadsheetText(io.RawIOBase):
+    """Takes whole lines, and puts an apostrophe before each cell that looks like a formula."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def write(self, lines: Any) -> int:
+        text = bytes(lines)
+        is_only_numbers = not text.translate(None, b"0123456789.-+e:, \n")
+        self._file.write(text if is_only_numbers else _FORMULA.sub(rb"\g<0>'", text))
+        return len(text)
+
+    def flush(self) -> None:
+        if not self._file.closed:
+            self._file.flush()
+
+
+@contextlib.contextmanager
+def text_output(path: FilePath) -> Iterator[Any]:
+    """As `atomic_output`, for lines that hold users' text. In a .csv or a .tsv, that stays text."""
+    with atomic_output(path) as file:
+        yield _SpreadsheetText(file) if _SPREADSHEET_NAME.search(os.fspath(path)) else file
 
 
 @contextlib.contextmanager

@@ -27,8 +27,7 @@ def _run() -> None:
         from learners.serving.daemon import serve
 
         return serve(flags)
-    # A model with a schema reads any CSV by it, under --csv too.
-    if is_for_table(flags) or (flags.csv and holds_table_model(flags.initial_regressor)):
+    if is_for_table(flags, holds_table_model):
         from learners.tables.command import run_table
 
         return run_table(flags)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
@@ -16,12 +16,6 @@ from learners.estimators.regression import LinearRegressor
 class _Seeded(BaseEstimator):
     random_state: Any = 0
 
-    @property
-    def learner_(self) -> Self:
-        """The estimator itself, once fitted."""
-        self.require_fitted()
-        return self
-
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(1 << 31))
 
@@ -30,11 +24,11 @@ class _Seeded(BaseEstimator):
 class LeveretClassifier(LogisticRegression, _Seeded):
     """`learners.LogisticRegression` with ``random_state``."""
 
-    _seed, _follows_scikit_learn = _Seeded._seed, True
+    _seed = _Seeded._seed
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class LeveretRegressor(LinearRegressor, _Seeded):
     """`learners.LinearRegressor` with ``random_state``."""
 
-    _seed, _follows_scikit_learn = _Seeded._seed, True
+    _seed = _Seeded._seed

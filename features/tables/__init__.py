@@ -1,1 +1,4 @@
-"""Tables as batches, by a schema that training learns. A matrix needs no pyarrow."""
+"""Tables as labelled batches. Start reading at `encoder.TableEncoder`.
+
+A NumPy matrix needs no pyarrow, so the modules that use it are imported only where they are needed.
+"""

@@ -1,25 +1,47 @@
-"""The kernel that turns a table's cells into rows of hashed features."""
+"""Turns a table's cells into rows of hashed features, and finds the names of those features."""
 
 from __future__ import annotations
 
+import calendar
+import functools
 import math
+import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.batch import Batch
-from features.hashing import hash_spans
+from features.batch import RUN, SPARE_FEATURES, Batch
+from features.errors import InputError
+from features.hashing import SPANS_AT_ONCE, TEXT_PADDING, hash_names, hash_spans
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, Vector, lane_bits, load, trailing_zeros
+from features.memory import reserve
+from features.names import Name
 from features.numbers import is_digit
-from features.tables.columns import DAY_SECONDS
+from features.objects import Examples
+from features.objects.records import from_records, namespace_seeds
+from features.recipe import DEFAULT_NAMESPACE, Recipe
+from features.spans import offsets_of
+from features.tables.columns import (
+    DAY_SECONDS,
+    FALSE,
+    NESTED,
+    NUMERIC,
+    STRINGS,
+    TRUE,
+    Column,
+    Kind,
+)
+from features.tables.schema import Schema
+from features.tables.table import Table
 
+MAX_TEXT_BYTES = (1 << 31) - 1
 #: How a column is read.
 AS_NUMBER, AS_DATE, AS_CATEGORY, AS_TEXT, AS_NESTED = range(5)
 #: What a feature says of its cell. Those from `MISSING` to `HOUR` are hashed by these names.
 PART_NAMES = ("(missing)", "(bin)", "(month)", "(day)", "(weekday)", "(hour)")
-MISSING, BIN, MONTH, DAY, WEEKDAY, HOUR, VALUE, WORD, NESTED = range(9)
-SYNONYMS = 16
+MISSING, BIN, MONTH, DAY, WEEKDAY, HOUR, VALUE, WORD, INNER = range(9)
 FIELD = np.dtype(
     [
         ("reading", "i4"),
@@ -32,27 +54,45 @@ FIELD = np.dtype(
         ("ends_run", "?"),
         ("centre", "f8"),
         ("factor", "f8"),
+        ("lowest", "f8"),  # The range that a date's trend is held to.
+        ("highest", "f8"),
     ],
     align=True,
 )
 #: Where a feature came from. The detail is a part's number, a word's span or a nested feature.
 ORIGIN = np.dtype([("field", "i4"), ("part", "i4"), ("start", "i8"), ("end", "i8")])
 
-_SYNONYM_LANES: Vector = Lanes(np.uint32, SYNONYMS)
+NO_ORIGINS = np.zeros(0, ORIGIN)
+_NO_ROWS = Batch.of([], [], [0])
+_READINGS = {
+    Kind.NUMBER: AS_NUMBER,
+    Kind.BOOLEAN: AS_NUMBER,
+    Kind.DATE: AS_DATE,
+    Kind.CATEGORY: AS_CATEGORY,
+    Kind.TEXT: AS_TEXT,
+    Kind.FEATURES: AS_NESTED,
+    Kind.VECTOR: AS_NESTED,
+}
+_DATE_PARTS = 4
+_SYNONYMS_AT_ONCE = 16
+_SYNONYM_LANES: Vector = Lanes(np.uint32, _SYNONYMS_AT_ONCE)
+#: A longer text is not compared with the marks for missing values.
+_LONGEST_MARK = 64
 _LARGEST_VALUE = 1e18
 _HOUR_SECONDS = 3600
 _SPACE, _POINT, _MINUS, _ZERO, _APOSTROPHE = b" .-0'"
 
 
 class FieldLayout(NamedTuple):
-    """A schema, as the kernel reads it."""
+    """A schema in the form that the kernel reads."""
 
     fields: Array  # FIELD
     edges: Array
-    seeds: Array  # For each column of strings,
+    #: The rest has an entry, or a row, for each column of strings.
+    seeds: Array
     is_category: Array
-    synonyms: Array  # and the hashes of words such as NA and TRUE,
-    meanings: Array  # and the hashes that they stand for.
+    synonyms: Array  # The hashes of cells such as NA and TRUE.
+    meanings: Array  # The hashes that those stand for.
     hash_all: bool
 
 
@@ -68,7 +108,7 @@ class Cells(NamedTuple):
 
 
 class Spans(NamedTuple):
-    """Scratch: spans of the text, and their hashes."""
+    """The kernel's scratch space for spans of the text, and their hashes."""
 
     starts: Array
     lengths: Array
@@ -77,7 +117,7 @@ class Spans(NamedTuple):
 
 @jit
 def _category_span(text: Array, start: int, end: int) -> tuple[int, int]:
-    """Without the spaces around it, and 200.0 as 200."""
+    """Return a cell's span without the spaces around it, and without the zeros of 200.0."""
     while start < end and text[start] <= _SPACE:
         start += 1
     while start < end and text[end - 1] <= _SPACE:
@@ -107,7 +147,8 @@ def _hash_categories(layout: FieldLayout, cells: Cells, spans: Spans) -> None:
                 cells.text, cells.text_offsets[cell], cells.text_offsets[cell + 1]
             )
             spans.starts[cell], spans.hashes[cell] = start, layout.seeds[place]
-            spans.lengths[cell] = (end - start) if layout.is_category[place] else 0
+            is_hashed = layout.is_category[place] or end - start <= _LONGEST_MARK
+            spans.lengths[cell] = (end - start) if is_hashed else 0
     hash_spans(
         cells.text,
         spans.starts,
@@ -121,7 +162,7 @@ def _hash_categories(layout: FieldLayout, cells: Cells, spans: Spans) -> None:
 
 @jit
 def _character(text: Array, at: int) -> tuple[int, bool, Any]:
-    """Its length in UTF-8, whether it belongs in a word, and whether it is one by itself."""
+    """Return a character's bytes, whether it belongs in a word, and whether it is one by itself."""
     lead = text[at]
     if lead < 0x80:  # The text is in lower case.
         is_inner = lead == _APOSTROPHE and at > 0 and 97 <= text[at + 1] <= 122
@@ -156,7 +197,8 @@ def _find_words(text: Array, start: int, end: int, words: Spans) -> int:
 
 @jit
 def _month_and_day(days: int) -> tuple[int, int]:
-    """Counting from 1 March puts the leap day last, and the calendar repeats in 146,097 days."""
+    """Return the month and the day that are so many days after 1 January 1970."""
+    # Counting from 1 March puts the leap day last, and the calendar repeats in 146,097 days.
     day = (days + 719468) % 146097
     year = (day - day // 1460 + day // 36524 - day // 146096) // 365
     day -= 365 * year + year // 4 - year // 100
@@ -188,7 +230,9 @@ def _add_number(
     out: Batch, origins: Array, size: int, layout: FieldLayout, at: int, number: float
 ) -> int:
     field = layout.fields[at]
-    value = np.float32((number - field.centre) * field.factor)
+    value = np.float32(
+        (min(max(number, field.lowest), field.highest) - field.centre) * field.factor
+    )
     if value != 0:
         size = _add(out, origins, size, field.seed, value, (at, VALUE, 0, 0))
     if field.end_edge > field.first_edge:
@@ -207,13 +251,21 @@ def _add_number(
 
 
 @jit
+def _meaning(layout: FieldLayout, place: int, hash_: Any) -> Any:
+    """Return the hash that a cell's hash stands for, which for most cells is that hash itself."""
+    synonyms = layout.synonyms[place]
+    for first in range(0, len(synonyms), _SYNONYMS_AT_ONCE):
+        matches = lane_bits(load(synonyms, first, _SYNONYM_LANES) == hash_)
+        if matches:
+            return layout.meanings[place, first + trailing_zeros(matches)]
+    return hash_
+
+
+@jit
 def _add_category(
     out: Batch, origins: Array, size: int, layout: FieldLayout, at: int, spans: Spans, cell: int
 ) -> int:
-    hash_, first = spans.hashes[cell], layout.fields[at].place * SYNONYMS
-    matches = lane_bits(load(layout.synonyms, first, _SYNONYM_LANES) == hash_)
-    if matches:
-        hash_ = layout.meanings[first + trailing_zeros(matches)]
+    hash_ = _meaning(layout, layout.fields[at].place, spans.hashes[cell])
     if spans.lengths[cell] == 0 or hash_ == layout.fields[at].parts[MISSING]:
         return _add_part(out, origins, size, layout, at, MISSING, 0)
     start = np.int64(spans.starts[cell])
@@ -252,7 +304,7 @@ def _add_words(
 def assemble(
     layout: FieldLayout, cells: Cells, categories: Spans, words: Spans, out: Batch, origins: Array
 ) -> int:
-    """Fill ``out``, and any ``origins``. Returns -1, or a field with too large a value."""
+    """Fill ``out``, and any ``origins``. Return -1, or a field that has too large a value."""
     _hash_categories(layout, cells, categories)
     rows, size, runs = cells.numbers.shape[0], 0, 0
     for row in range(rows):
@@ -270,13 +322,190 @@ def assemble(
             elif field.reading == AS_CATEGORY:
                 size = _add_category(out, origins, size, layout, at, categories, cell)
             elif field.reading == AS_TEXT:
-                size = _add_words(out, origins, size, layout, at, cells, words, cell)
+                if _meaning(layout, field.place, categories.hashes[cell]) == field.parts[MISSING]:
+                    size = _add_part(out, origins, size, layout, at, MISSING, 0)
+                else:
+                    size = _add_words(out, origins, size, layout, at, cells, words, cell)
             else:
-                for it in range(cells.nested_offsets[cell], cells.nested_offsets[cell + 1]):
-                    hash_, value = cells.nested_hashes[it], cells.nested_values[it]
-                    size = _add(out, origins, size, hash_, value, (at, NESTED, it, 0))
+                for inner in range(cells.nested_offsets[cell], cells.nested_offsets[cell + 1]):
+                    hash_, value = cells.nested_hashes[inner], cells.nested_values[inner]
+                    size = _add(out, origins, size, hash_, value, (at, INNER, inner, 0))
             if field.ends_run:
                 out.runs[runs].end, out.runs[runs].namespace = size, field.namespace
                 runs += 1
         out.row_offsets[row + 1] = size
     return -1
+
+
+class Assembler:
+    """Makes the features of a schema's columns, under a recipe.
+
+    A column is a namespace: as VW text, ``|age :0.3`` (once scaled) or ``|city Rome``. With
+    ``keeps_apart``, the batch tells the namespaces even where the recipe has no use for them.
+    """
+
+    def __init__(self, schema: Schema, recipe: Recipe, keeps_apart: bool = False) -> None:
+        self.schema, self.recipe = schema, recipe
+        #: For each field, its column's position in the schema.
+        self.positions = schema.positions(*_READINGS)
+        self.columns = columns = [schema.columns[position] for position in self.positions]
+        fields = np.zeros(len(columns), FIELD)
+        fields["reading"] = [_READINGS[column.kind] for column in columns]
+        for kinds in (NUMERIC, STRINGS, NESTED):
+            chosen = np.array([column.kind in kinds for column in columns], bool)
+            fields["place"][chosen] = np.arange(chosen.sum())
+        fields["seed"] = namespace_seeds([column.name for column in columns], recipe)
+        fields["parts"] = self._hashed([PART_NAMES] * len(columns), fields["seed"], len(PART_NAMES))
+        offsets = offsets_of([len(column.edges) for column in columns])
+        fields["first_edge"], fields["end_edge"] = offsets[:-1], offsets[1:]
+        fields["centre"] = schema.scaling.centre[self.positions]
+        fields["factor"] = 1 / schema.scaling.scale[self.positions]
+        ranges = [column.date_range or (-np.inf, np.inf) for column in columns]
+        fields["lowest"], fields["highest"] = np.reshape(ranges, (-1, 2)).T
+        if recipe.interactions or recipe.ngrams or keeps_apart:
+            fields["namespace"] = [self._namespace_of(column, keeps_apart) for column in columns]
+            fields["ends_run"] = np.diff(fields["namespace"].astype(int), append=-1) != 0
+        strings = fields[np.array([column.kind in STRINGS for column in columns], bool)]
+        tables = [_synonyms(column) for column in columns if column.kind in STRINGS]
+        width = -(-max(map(len, tables), default=1) // _SYNONYMS_AT_ONCE) * _SYNONYMS_AT_ONCE
+        self.layout = FieldLayout(
+            fields,
+            np.array([edge for column in columns for edge in column.edges], np.float64),
+            strings["seed"].copy(),
+            strings["reading"] == AS_CATEGORY,
+            self._hashed([[*table] for table in tables], strings["seed"], width),
+            self._hashed([[*table.values()] for table in tables], strings["seed"], width),
+            recipe.hash_all,
+        )
+        #: The most features in a row, not counting words and those of nested cells.
+        self._width = sum(
+            1 + bool(column.edges) + _DATE_PARTS * (column.kind == Kind.DATE) for column in columns
+        )
+        self._runs = int(fields["ends_run"].sum())
+        self._has_text = any(column.kind == Kind.TEXT for column in columns)
+
+    def _hashed(self, words: list[Any], seeds: Array, width: int) -> Array:
+        """Return the hashes of each seed's words, in rows that "(missing)" pads to a width."""
+        padded = [word for own in words for word in (*own, *PART_NAMES[:1] * (width - len(own)))]
+        return hash_names(padded, seeds.repeat(width), self.recipe.hash_all).reshape(-1, width)
+
+    def _namespace_of(self, column: Column, keeps_apart: bool) -> int:
+        """Return a column's namespace. Columns share one if they can, as fewer expand faster."""
+        by_letter = self.schema.container != "matrix" and (self.recipe.interactions or keeps_apart)
+        has_words = column.kind in (Kind.TEXT, *NESTED)
+        if by_letter or has_words or column.name in self.recipe.whole_names:
+            return self.recipe.namespace_id(column.name)
+        return ord(DEFAULT_NAMESPACE)
+
+    def examples(self, table: Table) -> Examples:
+        """Return the features of a table's rows."""
+        nested = self._nested(table)
+        inner = nested.batch if nested else _NO_ROWS
+        text = self._text(table)
+        cells = Cells(
+            self.schema.numbers(table), *text, inner.hashes, inner.values, inner.row_offsets
+        )
+        run, batch = self.bind(cells)
+        if (field := run()) >= 0:
+            raise self.schema.too_large(table, self.positions[field])
+        size = batch.row_offsets[-1]
+        name_of = functools.cache(lambda: self._namer(cells, size, nested))
+        batch = batch._replace(hashes=batch.hashes[:size], values=batch.values[:size])
+        return Examples(batch, lambda feature: name_of()(feature))
+
+    def bind(self, cells: Cells, origins: Array = NO_ORIGINS) -> tuple[Callable[[], int], Batch]:
+        """Return the kernel on these cells, and the batch that it fills, with room to spare."""
+        rows, words = len(cells.numbers), len(cells.text) * self._has_text
+        room = rows * self._width + words + len(cells.nested_hashes) + SPARE_FEATURES
+        # Any byte of text may be a word, but few are. Without text, recycled memory is faster.
+        allocate: Any = reserve if words else np.empty
+        batch = Batch.of(allocate(room, "u4"), allocate(room, "f4"), np.zeros(rows + 1, np.int64))
+        if self._runs:
+            runs, run_offsets = np.zeros(rows * self._runs, RUN), np.arange(rows + 1) * self._runs
+            batch = batch._replace(runs=runs, run_offsets=run_offsets)
+        categories = _spans(len(cells.text_offsets), np.empty)
+        spans = _spans(words, allocate)
+        return assemble.bind(self.layout, cells, categories, spans, batch, origins), batch
+
+    def _text(self, table: Table) -> tuple[Array, Array]:
+        texts, offsets, size = [], [np.zeros(1, np.int64)], 0
+        for column in (column for column in self.columns if column.kind in STRINGS):
+            from features.tables.cells import text_of
+
+            text, ends = text_of(table, column)
+            texts.append(text)
+            offsets.append(ends[1:] + np.int64(size))
+            size += len(text)
+        if size > MAX_TEXT_BYTES - TEXT_PADDING:
+            raise InputError("the table has more than 2 GB of text: give the path of a file")
+        return np.concatenate([*texts, np.zeros(TEXT_PADDING, np.uint8)]), np.concatenate(offsets)
+
+    def _nested(self, table: Table) -> Examples | None:
+        """Return the features of each list or dict as a row, a whole column after another."""
+        records = []
+        for column in (column for column in self.columns if column.kind in NESTED):
+            from features.tables.nested import nested_of
+
+            records += [{column.name: cell} for cell in nested_of(table, column)]
+        return from_records(records, self.recipe) if records else None
+
+    def _namer(self, cells: Cells, size: int, nested: Examples | None) -> Callable[[int], Name]:
+        origins = np.zeros(size, ORIGIN)
+        self.bind(cells, origins)[0]()
+
+        def name_of(feature: int) -> Name:
+            field, part, start, end = origins[feature].item()
+            column = self.columns[field]
+            if part == INNER and nested:
+                return nested.name_of(start)
+            if part == WORD:
+                return Name(column.name, cells.text[start:end].tobytes().decode(errors="replace"))
+            if part == VALUE:
+                return Name("", column.name)
+            return Name(column.name, _part_name(column, part, start))
+
+        return name_of
+
+
+class _LastAssembler:
+    """Keeps the last assembler, since each part of a file or a stream needs the same one."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Assembler] | None = None
+
+    def __call__(self, schema: Schema, recipe: Recipe, keeps_apart: bool) -> Assembler:
+        centre, scale = schema.scaling.centre.tobytes(), schema.scaling.scale.tobytes()
+        key = (schema.columns, schema.container, centre, scale, recipe, keeps_apart)
+        last = self._last
+        if not last or last[0] != key:
+            last = self._last = key, Assembler(schema, recipe, keeps_apart)
+        return last[1]
+
+
+assembler_for = _LastAssembler()
+
+
+def _synonyms(column: Column) -> dict[str, str]:
+    """Return the cells of a column of strings that stand for others, as the kernel hashes them."""
+    marks = [re.sub(r"^(-?\d+)\.0+$", r"\1", mark) for mark in column.missing]
+    if column.kind == Kind.TEXT:
+        return dict.fromkeys([*map(str.lower, marks), PART_NAMES[MISSING]], PART_NAMES[MISSING])
+    booleans = dict.fromkeys(TRUE, "1") | dict.fromkeys(FALSE, "0")
+    return booleans | dict.fromkeys(marks, PART_NAMES[MISSING])
+
+
+def _spans(count: int, allocate: Any) -> Spans:
+    return Spans(*(allocate(count + 2 * SPANS_AT_ONCE, np.uint32) for _ in Spans._fields))
+
+
+def _part_name(column: Column, part: int, number: int) -> str:
+    if part == BIN:
+        is_date = column.kind == Kind.DATE
+        edges = [np.datetime64(int(edge), "s") if is_date else f"{edge:g}" for edge in column.edges]
+        low, high = ["-inf", *edges, "inf"][number : number + 2]
+        return f"({low}, {high}]"
+    if part == MONTH:
+        return calendar.month_name[number]
+    if part == WEEKDAY:
+        return calendar.day_name[number]
+    return PART_NAMES[part] if part == MISSING else f"{PART_NAMES[part][1:-1]} {number}"

@@ -1,324 +1,461 @@
-"""Guesses what a column is, and reads its cells as that, whatever their type. Arrow loops."""
+"""Reads a column's cells as its `Column` says, whatever their type or their container.
+
+No function here lets one cell change the value of another.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import datetime
 import itertools
+import json
 import re
-from collections.abc import Callable
-from numbers import Real
-from typing import Any
+import uuid
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from features.errors import InputError
 from features.kernels import Array
-from features.tables.columns import BLANKS, Column, Kind
+from features.tables.arrays import (
+    are_among,
+    bytes_of,
+    decoded,
+    distinct_of,
+    flags_of,
+    from_numpy,
+    from_strings,
+    is_string,
+    matches,
+    single_array,
+    to_numpy,
+    with_nulls,
+)
+from features.tables.columns import MISSING_AMONG_NUMBERS, UNSETTLED, Column, Kind, numbers_among
+from features.tables.scaling import LARGEST
 from features.tables.spellings import (
-    ISO_DATE,
-    NUMBER_LIKE,
-    OTHER_DATE,
-    Unreadable,
-    date_format_of,
-    parse_dates,
-    parse_numbers,
+    AMBIGUOUS_NUMBER,
+    decimal_marks_shown,
+    read_dates,
+    read_numbers,
 )
 from features.tables.table import COLLECTIONS, Table
 
-_SAMPLE_SIZE, _FEW_DICTS = 2000, 32
-_SURELY_PROSE = 4  # Words in a cell.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
-_WORD = rf"[{_UNSPACED}]|\p{{Thai}}{{1,5}}|[^\s{_UNSPACED}\p{{Thai}}]+"
-_IS_NO_WORD = re.compile(r"(?i)$|[-+.,\d]+$|true$|false$")
-_NUMBERS = float, int, bool, type(None)
-_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-#: Types of pandas' that are read as it prints them, since dicts and files hold them so.
-_IS_RANGE = re.compile("(?i)interval|period")
-_NO_VALUE = re.compile("NoneType|NAType|NaTType")
+#: With no more dicts than this, Python has read plain cells before Arrow has started.
+_FEW_DICTS = 32
+_PLAIN_NUMBERS = (float, int, bool, type(None))
+#: Arrow converts objects of these types. Any other is read as Python prints it.
+_ARROW_TYPES = (int, float, bytes, Decimal, np.generic, datetime.date, datetime.timedelta)
+_NO_VALUE = ("NoneType", "NAType", "NaTType")
+#: These types of pandas are read as it prints them, since dicts and files hold them so.
+_PRINTED_TYPES = re.compile("interval|period")
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_UUID_BYTES, _CELLS_PROBED = 16, 8
+#: With this for its decimal mark, a column's ambiguous numbers are all refused.
+_IN_DOUBT = "!"
+_SOUND, _UNREADABLE, _AMBIGUOUS = range(3)
 
 
-def typed(table: Table, name: str) -> tuple[Any, bool]:
-    """The cells as an Arrow array, or a list if they are nested; and whether their type is known.
+class Piece(NamedTuple):
+    """The cells of a column that have one type. Only Python's objects make several pieces."""
 
-    It is not in a CSV, nor for Python objects of mixed types. The array then holds strings.
-    """
-    if name not in table.converted:
-        table.converted[name] = _typed(table.cells(name), table.container != "csv")
-    return table.converted[name]
+    rows: Array | slice
+    cells: pa.Array
 
 
-def _typed(cells: Any, is_typed: bool) -> tuple[Any, bool]:
-    of_type = getattr(cells, "dtype", None)
-    if of_type == np.dtype(object):
-        cells = cells.tolist()
-    elif _IS_RANGE.match(str(getattr(getattr(of_type, "categories", cells), "dtype", ""))):
-        cells = (
-            cells.astype(object)
-            .map(str, na_action="ignore")
-            .astype("category" if of_type == "category" else str)
-        )
+class NestedCells(NamedTuple):
+    """The cells of a column that holds lists or dicts."""
+
+    cells: list[Any]
+    has_fixed_size: bool = False  # Whether the column's type says that all lists are as long.
+
+
+def arrow_column(rows: pa.Table, position: int) -> pa.Array | list[str | None]:
+    """Return a column of Arrow's, with pandas' periods and intervals as pandas prints them."""
+    field, cells = rows.field(position), single_array(rows.column(position))
+    name, metadata = (
+        (field.metadata or {}).get(b"ARROW:extension:" + key, b"") for key in (b"name", b"metadata")
+    )
+    if isinstance(field.type, pa.ExtensionType):  # Pandas has been imported, and has defined it.
+        name, metadata = field.type.extension_name.encode(), field.type.__arrow_ext_serialize__()
+    if name not in (b"pandas.period", b"pandas.interval"):
+        return cells
+    try:
+        import pandas as pd
+    except ImportError:
+        raise InputError(f"the column '{field.name}' has a type of pandas: install that") from None
+    details, values = json.loads(metadata), getattr(cells, "storage", cells).to_pylist()
+
+    def printed(value: Any) -> str:
+        if name == b"pandas.period":
+            return str(pd.Period(ordinal=value, freq=details["freq"]))
+        return str(pd.Interval(value["left"], value["right"], details["closed"]))
+
+    return [None if value is None else printed(value) for value in values]
+
+
+def stored_cells(table: Table, name: str) -> list[Piece] | NestedCells:
+    """Return a column as Arrow's arrays; or as Python's objects, if it holds lists or dicts."""
+    if (key := ("cells", name)) not in table.cache:
+        table.cache[key] = _converted(table.cells(name))
+    return table.cache[key]
+
+
+def _converted(cells: Any) -> list[Piece] | NestedCells:
+    if hasattr(cells, "dtype"):  # Of NumPy or pandas.
+        values_type = getattr(getattr(cells.dtype, "categories", cells), "dtype", None)
+        if _PRINTED_TYPES.match(str(values_type)):
+            printed = cells.astype(object).map(str, na_action="ignore")
+            cells = printed.astype("category" if cells.dtype == "category" else object)
+        try:
+            is_objects = cells.dtype == np.dtype(object)
+            cells = cells.tolist() if is_objects else pa.array(cells, from_pandas=True)
+        except (pa.ArrowException, TypeError):
+            cells = cells.tolist()
     if isinstance(cells, list):
-        types = set(map(type, cells))
-        if any(issubclass(it, COLLECTIONS) for it in types):
-            return cells, True
-        if any(_IS_RANGE.match(it.__name__) for it in types):
-            cells = [None if _NO_VALUE.match(type(it).__name__) else str(it) for it in cells]
-    try:
-        is_arrow = isinstance(cells, (pa.Array, pa.ChunkedArray))
-        array = cells if is_arrow else pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
-        texts = [str(it).encode(errors="replace") for it in cells]
-        is_missing = np.array([bool(_NO_VALUE.match(type(it).__name__)) for it in cells])
-        array, is_typed = pa.array(texts, pa.large_string(), mask=is_missing), False
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else _joined(array)
-    return (array.to_pylist() if pa.types.is_nested(array.type) else array), is_typed
+        return _converted_objects(cells)
+    cells = single_array(cells)
+    if pa.types.is_nested(stored := getattr(cells.type, "storage_type", cells.type)):
+        values = getattr(cells, "storage", cells).to_pylist()
+        return NestedCells(values, pa.types.is_fixed_size_list(stored))
+    return [Piece(slice(None), cells)]
 
 
-def _joined(chunks: Any) -> Any:
-    return (chunks.cast(pa.large_string()) if _is_string(chunks.type) else chunks).combine_chunks()
+def _converted_objects(cells: list[Any]) -> list[Piece] | NestedCells:
+    types = dict.fromkeys(map(type, cells))
+    if any(issubclass(kind, COLLECTIONS) for kind in types):
+        return NestedCells(cells)
+    if len(types) == 1:
+        return [Piece(slice(None), _array_of(cells))] if cells[0] is not None else []
+    numbers = {kind: number for number, kind in enumerate(types)}
+    type_numbers = np.fromiter(map(numbers.__getitem__, map(type, cells)), int, len(cells))
+    pieces = []
+    for kind, number in numbers.items():
+        if kind.__name__ not in _NO_VALUE:
+            is_of_type = type_numbers == number
+            values = _array_of(list(itertools.compress(cells, is_of_type.tolist())))
+            pieces.append(Piece(np.flatnonzero(is_of_type), values))
+    return pieces
 
 
-def _is_string(of_type: Any) -> bool:
-    return "string" in str(of_type) and not pa.types.is_dictionary(of_type)
+def _array_of(values: list[Any]) -> pa.Array:
+    """Return objects of one type as an array."""
+    first = values[0]
+    if type(first).__name__ in _NO_VALUE:
+        return pa.nulls(len(values))
+    if type(first) is float:
+        return from_numpy(np.array(values))
+    if isinstance(first, datetime.datetime) and any(value.tzinfo for value in values):
+        values = [value.replace(tzinfo=None) for value in values]  # Arrow has one zone for all.
+    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
+        if isinstance(first, _ARROW_TYPES) or (type(first) is str and len(values) > _FEW_DICTS):
+            return pa.array(values, from_pandas=True)
+    return from_strings(values if isinstance(first, str) else [*map(str, values)])
 
 
-def _decoded(array: Any) -> Any:
-    """Without a dictionary, and with any strings in a layout that Arrow computes on."""
-    if pa.types.is_dictionary(array.type):
-        return _decoded(array.dictionary).take(array.indices)
-    if pa.types.is_binary_view(array.type):
-        return array.cast(pa.large_binary())
-    return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
+def pieces_of(table: Table, column: Column) -> list[Piece]:
+    """Return the cells of a column that must hold neither lists nor dicts."""
+    if isinstance(found := stored_cells(table, column.name), NestedCells):
+        is_nested = np.array([isinstance(cell, COLLECTIONS) for cell in found.cells], bool)
+        cause = f"it holds a list or a dict, and not a {column.kind}"
+        table.reject(is_nested, lambda _row: cause, column.name)
+        cells = [None if nested else cell for cell, nested in zip(found.cells, is_nested)]
+        found = _converted_objects(cells)
+    assert isinstance(found, list)
+    return found
 
 
-def is_blank(array: Any) -> Array:
-    array = _decoded(array)
-    blank = array.is_null(nan_is_null=True)
-    if _is_string(array.type):
-        blank = pc.or_(blank, pc.is_in(pc.utf8_trim_whitespace(array), pa.array(["", *BLANKS])))
-    return blank.to_numpy(zero_copy_only=False)
-
-
-def _few_plain_cells(table: Table, name: str, *types: type) -> list[Any] | None:
-    """Those of a few dicts, if they have these types. Python is done before Arrow has started."""
-    if not 0 < len(table.dicts) <= _FEW_DICTS:
+def _plain_cells(table: Table, column: Column, types: tuple[type, ...]) -> list[Any] | None:
+    """Return the cells of a few dicts, if they have these types and need no conversion."""
+    if column.value_type or not 0 < len(table.dicts) <= _FEW_DICTS:
         return None
-    cells = table.cells(name)
-    return cells if all(type(it) in types for it in cells) else None
+    cells = table.cells(column.name)
+    return cells if all(type(cell) in types for cell in cells) else None
 
 
-def _sample(array: Any) -> Any:
-    """Some cells that are not blank, from all over the column."""
-    array = (array if pa.types.is_dictionary(array.type) else _decoded(array)).drop_null()
-    spread = array.take(np.arange(0, len(array), max(1, len(array) // _SAMPLE_SIZE)))
-    for some in (spread, array):
-        if len(some := _decoded(some).filter(~is_blank(some))):
-            break
-    return some
+def is_date_type(of_type: pa.DataType) -> bool:
+    return pa.types.is_date(of_type) or pa.types.is_timestamp(of_type) or pa.types.is_time(of_type)
 
 
-def guess(table: Table, name: str) -> tuple[Kind, str]:
-    """A column's kind, and the format of its dates."""
-    array, is_typed = typed(table, name)
-    if isinstance(array, list):
-        return (Kind.VECTOR if _holds_vectors(array) else Kind.FEATURES), ""
-    of_type, types = array.type, pa.types
-    if not len(sample := _sample(array)):
-        return Kind.EMPTY, ""
-    if types.is_boolean(of_type):
-        return Kind.BOOLEAN, ""
-    if types.is_date(of_type) or types.is_timestamp(of_type) or types.is_time(of_type):
-        return Kind.DATE, ""
-    if (types.is_primitive(of_type) or types.is_decimal(of_type)) and not types.is_interval(
-        of_type
-    ):
-        return Kind.NUMBER, ""
-    if not _is_string(of_type):
-        return Kind.CATEGORY, ""
-    kind = _kind_of_strings(pc.utf8_trim_whitespace(sample), is_typed)
-    if kind != Kind.DATE:
-        return kind, ""
-    return kind, _located(table, name, date_format_of, _without_blanks(_decoded(array)))
+def is_number_type(of_type: pa.DataType) -> bool:
+    """Return whether it is a type of numbers, booleans or durations."""
+    is_primitive = pa.types.is_primitive(of_type) and not pa.types.is_interval(of_type)
+    return pa.types.is_decimal(of_type) or (is_primitive and not is_date_type(of_type))
 
 
-def _holds_vectors(cells: list[Any]) -> bool:
-    lists = [it for it in cells[:_SAMPLE_SIZE] if isinstance(it, COLLECTIONS)]
-    if not all(isinstance(it, (list, tuple, np.ndarray)) for it in lists):
-        return False
-    types = set(map(type, itertools.chain.from_iterable(lists)))
-    return all(issubclass(it, Real) for it in types) and bool(types - {int})
+def is_missing_number(strings: pa.Array, marks: tuple[str, ...]) -> Array:
+    """Return which trimmed strings stand for no value among numbers or dates."""
+    is_missing = are_among(pc.ascii_lower(strings), MISSING_AMONG_NUMBERS)
+    is_missing |= flags_of(strings.is_null())
+    return is_missing | are_among(strings, marks) if marks else is_missing
 
 
-def _kind_of_strings(sample: Any, is_typed: bool) -> Kind:
-    distinct = sample.unique()
-
-    def count(pattern: str) -> int:
-        return pc.match_substring_regex(distinct, pattern, ignore_case=True).true_count
-
-    def is_mostly(pattern: str) -> bool:
-        """The few others are then refused as mistakes, rather than making categories of all."""
-        found = count(pattern)
-        return len(distinct) - found <= (max(1, found // 10) if found >= 4 else 0)
-
-    if not is_typed and count("^(true|false)$") == len(distinct):
-        return Kind.BOOLEAN
-    if is_mostly(f"{ISO_DATE}|{OTHER_DATE}"):
-        return Kind.DATE
-    if not is_typed and is_mostly(NUMBER_LIKE) and not count(r"^0\d\d+$"):  # Those are codes.
-        return Kind.NUMBER
-    return Kind.TEXT if _is_prose(sample) else Kind.CATEGORY
+def has_byte(strings: pa.Array, character: str) -> bool:
+    return bool((bytes_of(strings)[0] == ord(character)).any())
 
 
-def _is_prose(sample: Any) -> bool:
-    """Long cells, unless a few recur; or phrases, if hardly any does."""
-    words = pc.mean(pc.count_substring_regex(sample, _WORD)).as_py()
-    novelty = len(sample.unique()) / len(sample)
-    return (words >= 4 and novelty > 0.02) or (words > 1.5 and novelty > 0.5 and len(sample) > 50)
+def marks_shown(table: Table, column: Column) -> set[str]:
+    """Return the decimal marks of the column's strings that can be read in only one way."""
+    if (key := ("marks", column.name)) not in table.cache:
+        table.cache[key] = set()
+        for strings in _string_pieces(table, column):
+            if has_byte(strings, ",") or has_byte(strings, "."):
+                table.cache[key] |= decimal_marks_shown(pc.utf8_trim_whitespace(strings.unique()))
+    return table.cache[key]
 
 
-def is_prose(table: Table, name: str) -> bool:
-    """Whether later cells of a category show that it is text."""
-    array, _ = typed(table, name)
-    if isinstance(array, list) or not _is_string(array.type) or not len(array := _sample(array)):
-        return False
-    return pc.mean(pc.count_substring_regex(array, _WORD)).as_py() >= _SURELY_PROSE
+def _string_pieces(table: Table, column: Column) -> Iterable[pa.Array]:
+    arrays = (decoded(piece.cells) for piece in pieces_of(table, column))
+    return (cells for cells in arrays if is_string(cells.type))
 
 
-def _located(table: Table, name: str, read: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return read(*arguments)
-    except Unreadable as error:
-        raise table.fault(name, *error.args) from None
+def has_commas(table: Table, columns: list[Column]) -> bool:
+    """Return whether any of these columns of numbers has a comma in a cell."""
+    if 0 < len(table.dicts) <= _FEW_DICTS:
+        columns = [column for column in columns if not _plain_cells(table, column, _PLAIN_NUMBERS)]
+    return any(has_byte(cells, ",") for one in columns for cells in _string_pieces(table, one))
 
 
-def _without_blanks(strings: Any) -> Any:
-    return pc.if_else(is_blank(strings), None, pc.utf8_trim_whitespace(strings))
+def as_written_in(table: Table, columns: list[Column]) -> list[Column]:
+    """Return the columns, each with the decimal mark for this table's ambiguous numbers.
+
+    That is the schema's, unless the user gives another. If the table's other numbers have another
+    mark, the ambiguous ones are refused. So no cell ever gets a second reading.
+    """
+    if given := table.options.decimal_mark:
+        return [column._replace(decimal_mark=given) for column in columns]
+    numbers = [column for column in columns if column.kind == Kind.NUMBER]
+    expects_commas = any(
+        column.decimal_mark == "," or (table.has_semicolons and column.decimal_mark != ".")
+        for column in numbers
+    )
+    if not (expects_commas or has_commas(table, numbers)):
+        return columns
+    shown = {column.name: marks_shown(table, column) for column in numbers}
+    expected = {column.name: {"," if column.decimal_mark == "," else "."} for column in numbers}
+    all_shown = set().union(*shown.values())
+    is_unexpected = any(shown[name] - expected[name] for name in shown)
+
+    def mark_for(column: Column) -> str | None:
+        mark, own = column.decimal_mark, shown[column.name]
+        if mark is None and len(own or all_shown) == 1:  # Release 0.4.0 went by the input.
+            return min(own or all_shown)
+        if mark not in (".", ",") and table.has_semicolons and not all_shown:
+            return _IN_DOUBT
+        return _IN_DOUBT if is_unexpected and own != expected[column.name] else mark
+
+    return [
+        column._replace(decimal_mark=mark_for(column)) if column.name in shown else column
+        for column in columns
+    ]
 
 
-def _flat(table: Table, column: Column) -> Any:
-    array, _ = typed(table, column.name)
-    if isinstance(array, list):
-        row = next((at for at, it in enumerate(array) if isinstance(it, COLLECTIONS)), 0)
-        raise table.fault(column.name, row, f"it holds a list or a dict, and not a {column.kind}")
-    return array
-
-
-def _plain_numbers(strings: Any, decimal_mark: str) -> Any:
-    """None unless all are written plainly. Most are, and Arrow reads those many times faster."""
-    if decimal_mark in (",", "?") and ord(".") in bytes_of(strings)[0]:
-        return None
+def plain_numbers(strings: pa.Array, decimal_mark: str | None = ".") -> Array | None:
+    """Return the strings as numbers if all are written plainly, which Arrow reads far faster."""
+    if decimal_mark in (",", _IN_DOUBT):
+        if has_byte(strings, ".") or (decimal_mark == _IN_DOUBT and has_byte(strings, ",")):
+            return None
+        strings = pc.replace_substring(strings, ",", ".")
     with contextlib.suppress(pa.ArrowInvalid):
-        return strings.cast(pa.float64())
-    with contextlib.suppress(pa.ArrowInvalid):
-        return _without_blanks(strings).cast(pa.float64())
+        if len(strings) > 100 * _CELLS_PROBED:  # Failing on every cell would take long.
+            strings[:_CELLS_PROBED].cast(pa.float64())
+        return to_numpy(strings)
     return None
 
 
+def _numbers_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array | int]:
+    """Return the numbers, and each cell's fault."""
+    if (numbers := plain_numbers(strings, column.decimal_mark)) is not None:
+        return numbers, _SOUND
+    strings = pc.utf8_trim_whitespace(strings)
+    strings = with_nulls(strings, is_missing_number(strings, column.missing))
+    if (numbers := plain_numbers(strings, column.decimal_mark)) is not None:
+        return numbers, _SOUND
+    distinct, positions = distinct_of(strings)
+    marks = ",." if column.decimal_mark == "," else ".,"
+    numbers = read_numbers(distinct, marks[0])
+    if (is_left := np.isnan(numbers)).any():
+        others = distinct.filter(from_numpy(is_left))
+        words = [matches(others, f"^{word}$") for word in ("true", "false", "[-+]?inf(inity)?")]
+        numbers[is_left] = np.select(words, [1, 0, np.inf], read_numbers(others, marks[1]))
+    faults = np.isnan(numbers) * _UNREADABLE
+    if column.decimal_mark not in (".", ","):
+        # Unless something speaks against it, 2.500 is what it is in any program.
+        doubtful = "[.,]" if column.decimal_mark == _IN_DOUBT else ","
+        is_ambiguous = matches(distinct, AMBIGUOUS_NUMBER) & matches(distinct, doubtful)
+        faults[is_ambiguous & ~np.isnan(numbers)] = _AMBIGUOUS
+    return np.append(numbers, np.nan)[positions], np.append(faults, _SOUND)[positions]
+
+
+def _seconds_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array | int]:
+    """Return the dates as seconds, and each cell's fault."""
+    strings = pc.utf8_trim_whitespace(strings)
+    strings = with_nulls(strings, is_missing_number(strings, column.missing))
+    with contextlib.suppress(pa.ArrowInvalid):
+        strings[:_CELLS_PROBED].cast(pa.timestamp("us"))
+        return _seconds_of(strings.cast(pa.timestamp("us"))), _SOUND
+    distinct, positions = distinct_of(strings)
+    readings, order = read_dates(distinct), column.date_order
+    day_first, month_first = readings.values()
+    if order is None:  # Release 0.4.0 stored none unless training needed it, and went by the input.
+        order = "dmy" if np.isnan(day_first).sum() < np.isnan(month_first).sum() else UNSETTLED
+        order = "mdy" if np.isnan(month_first).sum() < np.isnan(day_first).sum() else order
+    seconds = readings.get(order, np.fmax(day_first, month_first))
+    faults = np.isnan(seconds) * _UNREADABLE
+    if order == UNSETTLED:
+        faults[abs(day_first - month_first) > 0] = _AMBIGUOUS
+    return np.append(seconds, np.nan)[positions], np.append(faults, _SOUND)[positions]
+
+
+def _seconds_of(cells: pa.Array) -> Array:
+    """Return durations as seconds, and dates as the seconds since 1970 by their own clocks."""
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("ms"))
+    if getattr(cells.type, "tz", None):
+        cells = pc.local_timestamp(cells)
+    ticks = _TICKS[cells.type.unit]
+    seconds, rest = np.divmod(to_numpy(cells.view(pa.int64()), np.int64, 0), ticks)
+    return np.where(flags_of(cells.is_valid()), seconds + rest / ticks, np.nan)
+
+
+def _numbers_in(cells: pa.Array, column: Column) -> tuple[Array, Array | int]:
+    """Return cells of one type as numbers, and each cell's fault."""
+    cells, wants_dates = decoded(cells), column.kind == Kind.DATE
+    is_typed = is_date_type if wants_dates else is_number_type
+    if is_typed(cells.type) and not pa.types.is_time(cells.type):
+        if pa.types.is_temporal(cells.type):
+            return _seconds_of(cells), _SOUND
+        # The direct cast of decimals rounds 2.10 to another number than 2.1.
+        is_decimal = pa.types.is_decimal(cells.type)
+        return to_numpy(cells.cast(pa.string()) if is_decimal else cells), _SOUND
+    return (_seconds_in_strings if wants_dates else _numbers_in_strings)(_printed(cells), column)
+
+
 def numbers_of(table: Table, column: Column) -> Array:
-    """NaN for a blank. A date is the seconds since 1970, by its own clock."""
-    if column.kind != Kind.DATE and (cells := _few_plain_cells(table, column.name, *_NUMBERS)):
+    """Return a column of numbers, booleans or dates, with NaN for a missing value.
+
+    A date is the seconds since 1970. ``column`` must have come from `as_written_in`.
+    """
+    numbers, faults = None, np.zeros(table.row_count, np.int8)
+    column = column._replace(date_order=table.options.date_order or column.date_order)
+    if table.options.missing:
+        column = column._replace(missing=column.missing + table.options.missing)
+    if column.kind != Kind.DATE and (cells := _plain_cells(table, column, _PLAIN_NUMBERS)):
         with contextlib.suppress(OverflowError):
-            return np.array(cells, np.float64)
-    array, types = _decoded(_flat(table, column)), pa.types
-    if types.is_time(array.type):
-        array = array.cast(pa.string())
-    if _is_string(array.type) and column.kind == Kind.DATE:
-        array = _located(
-            table, column.name, parse_dates, _without_blanks(array), column.date_format
+            numbers = np.array(cells, np.float64)
+    if numbers is None:
+        numbers = np.full(table.row_count, np.nan)
+        for rows, cells in pieces_of(table, column):
+            numbers[rows], faults[rows] = _numbers_in(cells, column)
+    if column.missing:
+        numbers[np.isin(numbers, numbers_among(column.missing))] = np.nan
+    if (is_bad := (faults != _SOUND) | (abs(numbers) >= LARGEST)).any():
+
+        def cause_of(row: int) -> str:
+            cell = strings_of(table, Column(column.name, column.kind))[row].as_py().strip()
+            return _cause(column, cell[:100], faults[row], numbers[row])
+
+        table.reject(is_bad, cause_of, column.name)
+        numbers[is_bad] = np.nan
+    return _as_float32(numbers) if column.value_type == "float32" else numbers
+
+
+def _as_float32(numbers: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return numbers.astype(np.float32)
+
+
+def _cause(column: Column, cell: str, fault: int, number: float) -> str:
+    """Return why a cell was not read, and the remedy."""
+    if fault == _SOUND:
+        return "infinity is not allowed" if np.isinf(number) else f"{cell} is too large"
+    if cell.startswith('"') and cell.count('"') == 1:
+        return "a quote is not closed"
+    if fault == _UNREADABLE:
+        kind = "a date like the others" if column.kind == Kind.DATE else f"a {column.kind}"
+        remedy = "name it in --missing if it means no value, or the column in --categorical"
+        return f"'{cell}' is not {kind}: {remedy}"
+    if column.kind == Kind.DATE:
+        return f"'{cell}' may have the day or the month first: give --date_order dmy or mdy"
+    cause = f"the mark in '{cell}' may be for decimals or thousands"
+    return f"{cause}: give --decimal_mark . or --decimal_mark ,"
+
+
+def _printed(cells: pa.Array) -> pa.Array:
+    """Return cells of one type as strings. A float that is a whole number has no point."""
+    if pa.types.is_floating(cells.type):
+        numbers = to_numpy(cells)
+        is_whole = (np.floor(numbers) == numbers) & (abs(numbers) < 2**63)
+        whole = from_numpy(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
+        printed = pc.if_else(from_numpy(is_whole), whole, cells.cast(pa.string()))
+        return with_nulls(printed, np.isnan(numbers))
+    if is_string(cells.type):
+        return cells
+    if not isinstance(cells.type, pa.BaseExtensionType):
+        with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return cells.cast(pa.large_string())
+    return from_strings([*map(_printed_object, cells.to_pylist())])
+
+
+def _printed_object(value: object) -> str:
+    if isinstance(value, bytes):
+        with contextlib.suppress(UnicodeError):
+            return value.decode()
+    return "" if value is None else str(value)
+
+
+def _spelled(cells: pa.Array, column: Column) -> pa.Array:
+    """Return cells of one type as strings, in the one spelling that their `value_type` has."""
+    cells = decoded(cells)
+    if column.value_type == "uuid" and "binary" in str(cells.type):
+        values = (
+            uuid.UUID(bytes=value) if value and len(value) == _UUID_BYTES else value
+            for value in cells.to_pylist()
         )
-    elif _is_string(array.type):
-        numbers = _plain_numbers(array, table.decimal_mark)
-        if numbers is None:
-            numbers = _located(
-                table, column.name, parse_numbers, _without_blanks(array), table.decimal_mark
-            )
-        array = numbers
-    is_date = types.is_date(array.type) or types.is_timestamp(array.type)
-    is_number = types.is_primitive(array.type) or types.is_decimal(array.type)
-    if (is_date != (column.kind == Kind.DATE) or not is_number) and not (
-        blank := is_blank(array)
-    ).all():
-        row = int(blank.argmin())
-        raise table.fault(column.name, row, f"{array[row]} is not a {column.kind}, as in training")
-    if types.is_date(array.type):
-        array = array.cast(pa.timestamp("ms"))
-    if getattr(array.type, "tz", None):
-        array = pc.local_timestamp(array)
-    ticks = _TICKS[getattr(array.type, "unit", "s")]
-    if types.is_temporal(array.type):
-        array = array.view(pa.int64())
-    elif types.is_decimal(array.type):  # The direct cast rounds 2.10 to another number than 2.1.
-        array = array.cast(pa.string())
-    numbers = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return numbers if ticks == 1 else numbers / ticks
+        return from_strings([*map(_printed_object, values)])
+    if column.value_type not in ("date", "float32", "float64"):
+        return _printed(cells)
+    kind = Kind.DATE if column.value_type == "date" else Kind.NUMBER
+    numbers, faults = _numbers_in(cells, column._replace(kind=kind, decimal_mark="."))
+    is_read = (faults == _SOUND) & (abs(numbers) < LARGEST)
+    numbers = np.where(is_read, numbers, 0)
+    if kind == Kind.DATE:
+        moments = from_numpy(np.round(numbers * 1e6).astype(np.int64)).view(pa.timestamp("us"))
+        spelled = pc.replace_substring_regex(_printed(moments), r"( 00:00:00)?\.0+$", "")
+    else:
+        is_narrow = column.value_type == "float32"
+        spelled = _printed(from_numpy(_as_float32(numbers) if is_narrow else numbers))
+    wide = (strings.cast(pa.large_string()) for strings in (spelled, _printed(cells)))
+    return pc.if_else(from_numpy(is_read), *wide)
+
+
+def strings_of(table: Table, column: Column) -> pa.Array:
+    """Return a column's cells as strings. A blank is null or empty."""
+    pieces = pieces_of(table, column)
+    arrays = [_spelled(cells, column) for _, cells in pieces]
+    if len(pieces) == 1 and isinstance(pieces[0].rows, slice):
+        return arrays[0]
+    positions, start = np.zeros(table.row_count, np.int64), 1
+    for rows, cells in pieces:
+        positions[rows], start = start + np.arange(len(cells)), start + len(cells)
+    wide = [strings.cast(pa.large_string()) for strings in arrays]
+    return pa.concat_arrays([pa.nulls(1, pa.large_string()), *wide]).take(from_numpy(positions))
 
 
 def text_of(table: Table, column: Column) -> tuple[Array, Array]:
-    """As `bytes_of` the cells. The same text has the same bytes, and a blank has none."""
-    cells = _few_plain_cells(table, column.name, str)
-    if not (cells and (text := "".join(cells)).isascii()):
-        return bytes_of(_strings_of(table, column))
-    encoded = (text.lower() if column.kind == Kind.TEXT else text).encode()
-    return np.frombuffer(encoded, np.uint8), np.array([0, *itertools.accumulate(map(len, cells))])
-
-
-def _strings_of(table: Table, column: Column) -> Any:
-    array = _decoded(_flat(table, column))
-    if pa.types.is_floating(array.type):
-        numbers = array.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        is_whole = (np.floor(numbers) == numbers) & (abs(numbers) < 2**63)
-        whole = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
-        array = pc.if_else(is_whole, whole, array.cast(pa.string()))
-    if not _is_string(array.type):
-        try:
-            array = array.cast(pa.large_string())
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            texts = [None if it is None else str(it) for it in array.to_pylist()]
-            array = pa.array(texts, pa.large_string())
-    if array.null_count:
-        array = array.fill_null("")
-    text = np.frombuffer(array.buffers()[2] or b"", np.uint8)
-    if text.max(initial=0) >= 0x80:
-        array = pc.utf8_normalize(array, "NFC")
-        return pc.utf8_lower(array) if column.kind == Kind.TEXT else array
-    return pc.ascii_lower(array) if column.kind == Kind.TEXT else array
-
-
-def distinct_cells(table: Table, name: str) -> tuple[list[Any], Array]:
-    """The distinct cells, and each row's place among them; -1 for a blank.
-
-    Words such as None may well be labels, so only a CSV's NA is a blank, or any among numbers.
-    """
-    array = _decoded(_flat(table, Column(name, Kind.CATEGORY)))
-    encoded = (
-        pc.utf8_trim_whitespace(array) if _is_string(array.type) else array
-    ).dictionary_encode()
-    found = encoded.dictionary.to_pylist()
-    blanks: tuple[str, ...] = ("", "NA") if table.container == "csv" else ("",)
-    if table.container == "csv" and all(it in BLANKS or _IS_NO_WORD.match(it) for it in found):
-        blanks += BLANKS
-    is_kept = np.array([it == it and it not in blanks for it in found] + [False])
-    places = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
-    indices = np.nan_to_num(encoded.indices.to_numpy(zero_copy_only=False), nan=-1).astype(int)
-    return list(itertools.compress(found, is_kept)), places[indices]
-
-
-def nested_of(table: Table, column: Column) -> list[Any]:
-    """The cells as a dict of features would hold them; None for a blank."""
-    cells, _ = typed(table, column.name)
-    if not isinstance(cells, list):
-        cells = cells.to_pylist()
-    cells = [it if isinstance(it, COLLECTIONS) or it == it else None for it in cells]
-    if column.kind != Kind.VECTOR:
-        return cells
-    return [np.asarray(it, object) if isinstance(it, (list, tuple)) else it for it in cells]
-
-
-def bytes_of(strings: Any) -> tuple[Array, Array]:
-    """The strings end to end, and their offsets."""
-    _, offsets, text = strings.buffers()
-    of_type = np.int64 if pa.types.is_large_string(strings.type) else np.int32
-    offsets = np.frombuffer(offsets, of_type)[strings.offset :][: len(strings) + 1]
-    return np.frombuffer(text or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+    """Return the bytes and the offsets of a category's or a text's cells, as they are hashed."""
+    is_text, cells = column.kind == Kind.TEXT, _plain_cells(table, column, (str,))
+    if cells and (text := "".join(cells)).isascii():
+        encoded = np.frombuffer((text.lower() if is_text else text).encode(), np.uint8)
+        return encoded, np.array([0, *itertools.accumulate(map(len, cells))])
+    strings = strings_of(table, column)
+    if strings.null_count:
+        strings = pc.coalesce(strings, from_strings([""]).cast(strings.type)[0])
+    if bytes_of(strings)[0].max(initial=0) < 0x80:
+        return bytes_of(pc.ascii_lower(strings) if is_text else strings)
+    strings = pc.utf8_normalize(strings, "NFC")
+    return bytes_of(pc.utf8_lower(strings) if is_text else strings)

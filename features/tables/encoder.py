@@ -1,204 +1,475 @@
-"""A table as a batch, by a schema; and the names of its features, in the user's words."""
+"""The `TableEncoder`, which is fitted once and then turns any table into labelled batches."""
 
 from __future__ import annotations
 
-import calendar
+import collections
+import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.batch import RUN, SPARE_FEATURES, Batch
 from features.errors import InputError
-from features.hashing import SPANS_AT_ONCE, TEXT_PADDING, hash_names
 from features.kernels import Array
-from features.memory import reserve
-from features.names import Name
-from features.objects import Examples
-from features.objects.records import from_records, namespace_seeds
-from features.recipe import DEFAULT_NAMESPACE, Recipe
-from features.spans import offsets_of
-from features.tables import assembly
-from features.tables.assembly import FIELD, ORIGIN, PART_NAMES, Cells, FieldLayout, Spans, assemble
-from features.tables.columns import BLANKS, FALSE, NESTED, NUMERIC, STRINGS, TRUE, Column, Kind
-from features.tables.schema import Schema
-from features.tables.table import Table
-
-MAX_TEXT_BYTES = (1 << 31) - 1
-NO_ORIGINS, _NO_ROWS = np.zeros(0, ORIGIN), Batch.of([], [], [0])
-_READINGS = {
-    Kind.NUMBER: assembly.AS_NUMBER,
-    Kind.BOOLEAN: assembly.AS_NUMBER,
-    Kind.DATE: assembly.AS_DATE,
-    Kind.CATEGORY: assembly.AS_CATEGORY,
-    Kind.TEXT: assembly.AS_TEXT,
-    Kind.FEATURES: assembly.AS_NESTED,
-    Kind.VECTOR: assembly.AS_NESTED,
-}
-_SYNONYMS = (
-    dict.fromkeys(BLANKS, PART_NAMES[0]) | dict.fromkeys(TRUE, "1") | dict.fromkeys(FALSE, "0")
+from features.objects import Examples, to_examples
+from features.recipe import Recipe
+from features.tables.assembly import assembler_for
+from features.tables.columns import LEFT_OUT, NESTED, USUAL_MISSING, Column, Kind
+from features.tables.labels import (
+    MAX_CLASSES_IN_A_COLUMN,
+    CodedLabels,
+    Labels,
+    LabelTotals,
+    LabelType,
+    RowCounts,
+    classes_in,
+    is_labelled,
+    missing_labels,
+    numbers_in,
+    sorted_if_possible,
+    weights_in,
 )
-_DATE_PARTS = 4
+from features.tables.options import TableOptions
+from features.tables.schema import Schema, column_from_json, column_to_json
+from features.tables.sources import (
+    Part,
+    SpreadSample,
+    TableSource,
+    first_parts,
+    is_source,
+    open_source,
+)
+from features.tables.table import ColumnNames, Table, as_table
+from features.threads import default_threads, map_ahead, map_on_all_cores
+
+#: A source with more bytes than this is not held in memory, and streams.
+IN_MEMORY_BYTES = 100 << 20
+#: The schema of a source that streams comes from a sample of about this size.
+SAMPLE_BYTES = 32 << 20
+_QUANTILE_ROWS = 100
+_MOST_CROSSED_WITH_PARTS = 5
 
 
-class Encoder:
-    """A column is a namespace: as VW text, ``|age :0.3`` (once scaled) or ``|city Rome``.
+class Targets(NamedTuple):
+    """What `TableEncoder.fit` is told of the labels and the weights."""
 
-    With ``keeps_apart``, the batch tells the namespaces even where the recipe has no use for them.
+    #: Each is the name of a column, or a value for each row, or None.
+    labels: str | Labels | None = None
+    weights: str | Array | None = None
+    label_type: LabelType = "auto"
+    #: If these are given, any other class is refused.
+    classes: Sequence[Any] | None = None
+    #: The column that later tables have the labels in, if these come from elsewhere.
+    label_name: str | None = None
+
+
+class LabelledRows(NamedTuple):
+    """The rows of a table that have labels, and what became of all its rows."""
+
+    table: Table
+    labels: Labels | None  # None for costs and sets of labels, which no one column holds.
+    weights: Array | None
+    counts: RowCounts
+
+
+class TrainingTable(NamedTuple):
+    """A fitted encoder, and the table that it was fitted on."""
+
+    encoder: TableEncoder
+    rows: LabelledRows  # All the rows; or of a source that streams, a sample.
+    totals: LabelTotals
+    counts: RowCounts
+    source: TableSource | None = None  # This is given only if it streams.
+    size: int = 0  # The source's bytes.
+
+    def parts(self) -> Iterator[Callable[[], LabelledRows]]:
+        """Yield a function for each part of the source, which any thread may call."""
+        assert self.source
+        return (functools.partial(self._labelled, part) for part in self.source.parts())
+
+    def _labelled(self, part: Part) -> LabelledRows:
+        return self.encoder.labelled(part.load())
+
+    def shuffled(self, seed: int) -> TrainingTable:
+        """Return the same table, which streams in a random order."""
+        from features.tables.arrow_sources import ShuffledSource
+
+        assert self.source
+        return self._replace(source=ShuffledSource(self.source, self.size, seed))
+
+
+@dataclasses.dataclass(frozen=True)
+class TableEncoder:
+    """Knows what each column of a table is: a source of features, the label, or the weight.
+
+    >>> rows = [{"price": "1.000,50", "sold": "yes"}, {"price": "2.000,50", "sold": "no"}]
+    >>> encoder = TableEncoder.fit(as_table(rows), Targets("sold")).encoder
+    >>> encoder.schema, encoder.classes
+    (price  number    mean 1500.5, deviation 500, decimal comma, ('no', 'yes'))
+    >>> encoder.examples(as_table([{"price": "2.500"}]), Recipe()).batch.values.tolist()
+    [2500.0]
     """
 
-    def __init__(self, schema: Schema, recipe: Recipe, keeps_apart: bool = False) -> None:
-        self.schema, self.recipe = schema, recipe
-        #: For each field, its column's place in the schema.
-        self.places = schema.places(*_READINGS)
-        self.columns = [schema.columns[it] for it in self.places]
-        fields = np.zeros(len(self.columns), FIELD)
-        fields["reading"] = [_READINGS[it.kind] for it in self.columns]
-        for kinds in (NUMERIC, STRINGS, NESTED):
-            chosen = np.array([it.kind in kinds for it in self.columns], bool)
-            fields["place"][chosen] = np.arange(chosen.sum())
-        fields["seed"] = namespace_seeds([it.name for it in self.columns], recipe)
-        fields["parts"] = self._hashed(PART_NAMES, fields["seed"])
-        offsets = offsets_of([len(it.edges) for it in self.columns])
-        fields["first_edge"], fields["end_edge"] = offsets[:-1], offsets[1:]
-        fields["centre"] = schema.scaling.centre[self.places]
-        fields["factor"] = 1 / schema.scaling.scale[self.places]
-        if recipe.interactions or recipe.ngrams or keeps_apart:
-            fields["namespace"] = [self._namespace_of(it, keeps_apart) for it in self.columns]
-            fields["ends_run"] = np.diff(fields["namespace"].astype(int), append=-1) != 0
-        strings = fields[[it.kind in STRINGS for it in self.columns]] if len(fields) else fields
-        self.layout = FieldLayout(
-            fields,
-            np.array([edge for it in self.columns for edge in it.edges], np.float64),
-            strings["seed"].copy(),
-            strings["reading"] == assembly.AS_CATEGORY,
-            self._hashed([*_SYNONYMS], strings["seed"]).reshape(-1),
-            self._hashed([*_SYNONYMS.values()], strings["seed"]).reshape(-1),
-            recipe.hash_all,
-        )
-        #: The most features in a row, but for words and nested ones; and its runs.
-        self._width = sum(
-            1 + bool(it.edges) + _DATE_PARTS * (it.kind == Kind.DATE) for it in self.columns
-        )
-        self._runs = int(fields["ends_run"].sum())
-        self._has_text = any(it.kind == Kind.TEXT for it in self.columns)
+    schema: Schema
+    #: The label's kind is a category for classes, and a number for a regression.
+    label: Column | None = None
+    weight: Column | None = None
+    classes: tuple[Any, ...] = ()
 
-    def _hashed(self, words: Any, seeds: Array) -> Array:
-        hashes = hash_names([*words] * len(seeds), seeds.repeat(len(words)), self.recipe.hash_all)
-        return hashes.reshape(len(seeds), len(words))
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """The names of the label's and the weight's columns, which give no features."""
+        return tuple(column.name for column in (self.label, self.weight) if column)
 
-    def _namespace_of(self, column: Column, keeps_apart: bool) -> int:
-        """Columns share one unless something tells them apart, since fewer expand faster."""
-        by_letter = self.schema.container != "matrix" and (self.recipe.interactions or keeps_apart)
+    @classmethod
+    def fit(
+        cls,
+        data: Table | TableSource,
+        targets: Targets,
+        before: TableEncoder | None = None,
+        is_partial: bool = False,
+    ) -> TrainingTable | None:
+        """Settle all about a table's columns. Return None for dicts that are bags of features.
+
+        A call that ``is_partial`` is one of several, and goes on from the encoder ``before`` it.
+        The numbers are not yet scaled: see `scaled`.
+        """
+        options = data.options
+        if isinstance(data, TableSource):
+            data = _in_memory_if_it_fits(data, targets)
+        first = next(data.tables()) if isinstance(data, TableSource) else data
+        schema = before.schema if before else Schema.blank(first, is_partial)
+        is_surely_a_table = options.named_columns or str in map(type, targets[:2])
+        if not (is_surely_a_table or schema.suits(first)):
+            return None
+        survey = _survey(data, first, before or cls(schema), targets)
+        if not survey.counts.read:
+            raise InputError("there are no examples, as the table has no rows", first.source)
+        if not survey.rows.table.row_count:
+            if not before:
+                raise InputError(f"no row has a label: {survey.counts}", first.source)
+            return survey
+        encoder = survey.encoder._with_columns_of(survey.rows.table, is_partial)
+        if options.skip_bad_lines:  # Only the schema shows which cells are bad.
+            survey = _survey(data, first, encoder, targets)
+            encoder = survey.encoder
+        is_namespaces = all(column.kind == Kind.FEATURES for column in encoder.schema.columns)
+        if first.dicts and is_namespaces and not is_surely_a_table:
+            return None
+        schema = encoder.schema.with_moments_of(survey.rows.table, survey.rows.weights)
+        return survey._replace(encoder=dataclasses.replace(encoder, schema=schema))
+
+    def _with_columns_of(self, table: Table, is_partial: bool) -> TableEncoder:
+        has_few_rows = is_partial and not self.schema.columns and table.row_count < _QUANTILE_ROWS
+        if has_few_rows and any(isinstance(bins, int) for bins in table.options.bins.values()):
+            cause = f"quantiles need {_QUANTILE_ROWS} rows in the first partial_fit"
+            raise InputError(f"{cause}: give bins their edges, as in {{'age': [18, 65]}}")
+        schema = self.schema.with_columns_of(table, self.target_names, is_partial)
+        if all(column.kind in LEFT_OUT for column in schema.columns):
+            raise InputError("the table has no column to learn from", table.source)
+        return dataclasses.replace(self, schema=schema)
+
+    def scaled(self, is_exact: bool, centres: bool, is_wary: bool) -> TableEncoder:
+        """Return the encoder that scales numbers by their moments, as `Scaling.settled` does."""
+        scaling = self.schema.scaling.settled(is_exact, centres, is_wary)
+        return dataclasses.replace(self, schema=dataclasses.replace(self.schema, scaling=scaling))
+
+    def with_targets(self, label: str | None, weight: str | None = None) -> TableEncoder:
+        """Return the encoder that finds the labels or the weights in the columns named, if any."""
+
+        def renamed(column: Column | None, name: str | None, kind: Kind) -> Column | None:
+            return (column or Column(name, kind))._replace(name=name) if name else column
+
+        label_kind = Kind.CATEGORY if self.classes else Kind.NUMBER
+        columns = renamed(self.label, label, label_kind), renamed(self.weight, weight, Kind.NUMBER)
+        return TableEncoder(self.schema, *columns, self.classes)
+
+    def open(
+        self, data: Any, options: TableOptions, label: str | None = None
+    ) -> Table | TableSource:
+        """Return data as a table with this encoder's columns, or refuse it."""
+        if isinstance(data, (Table, TableSource)):
+            return data
+        if is_source(data):
+            wanted = self.schema.names + ([self.weight.name] if self.weight else [])
+            source = open_source(data, options, wanted, label or (self.label and self.label.name))
+            if self.schema.container != "matrix":
+                advice = source.advice_on_missing_column()
+                self.schema.check_names(ColumnNames(source.names), source.name, advice)
+            return source
+        is_sparse = hasattr(data, "toarray") and self.schema.container == "matrix"
+        if (table := as_table(data.toarray() if is_sparse else data)) is None:
+            raise self.schema.unlike()
+        table.options = options
+        return table
+
+    def labelled(self, table: Table, targets: Targets | None = None) -> LabelledRows:
+        """Return the rows that have a label and are not skipped, with their labels and weights.
+
+        Those come from this encoder's columns, unless the ``targets`` have them.
+        """
+        labels, weights, _, allowed, _ = targets or Targets()
+        _require_one_each(table, labels.positions if isinstance(labels, CodedLabels) else labels)
+        _require_one_each(table, weights, "weights")
         if (
-            by_letter
-            or column.name in self.recipe.whole_names
-            or column.kind in (Kind.TEXT, *NESTED)
+            table.options.skip_bad_lines
+            and self.schema.columns
+            and self.schema.container != "matrix"
         ):
-            return self.recipe.namespace_id(column.name)
-        return ord(DEFAULT_NAMESPACE)
+            self.schema.mark_bad_cells(table)
+        if targets is None or isinstance(labels, str):
+            labels = self._labels_in(table, allowed)
+        has_label = np.ones(table.row_count, bool) if labels is None else is_labelled(labels)
+        if not isinstance(weights, np.ndarray):
+            column = self.weight if self.weight and table.find(self.weight.name) else None
+            weights = weights_in(table, column, has_label) if column else None
+        is_kept, counts = has_label & ~table.is_skipped, RowCounts.of(table, has_label, weights)
+        if is_kept.all():
+            return LabelledRows(table, labels, weights, counts)
+        if labels is None:  # The caller holds labels for all rows, so none can be taken away.
+            return LabelledRows(
+                table, None, is_kept * (1.0 if weights is None else weights), counts
+            )
+        rows = np.flatnonzero(is_kept)
+        weights = None if weights is None else weights[rows]
+        return LabelledRows(table.take(rows), labels.take(rows), weights, counts)
 
-    def examples(self, table: Table) -> Examples:
-        nested = self._nested(table)
-        cells = Cells(self.schema.numbers(table), *self._text(table), *_ragged(nested))
-        run, batch = self.bind(cells)
-        if (field := run()) >= 0:
-            raise self.schema.too_large(table, self.places[field])
-        size = batch.row_offsets[-1]
-        name_of = functools.cache(lambda: self._namer(cells, size, nested))
-        batch = batch._replace(hashes=batch.hashes[:size], values=batch.values[:size])
-        return Examples(batch, lambda feature: name_of()(feature))
+    def _labels_in(self, table: Table, allowed: Sequence[Any] | None) -> Labels:
+        assert self.label
+        if self.label.kind == Kind.NUMBER:
+            return numbers_in(table, self.label)
+        distinct, positions = labels = classes_in(table, self.label, self.classes)
+        if allowed is not None and (unknown := {*distinct} - {*allowed}):
 
-    def bind(self, cells: Cells, origins: Array = NO_ORIGINS) -> tuple[Callable[[], int], Batch]:
-        """The kernel on these cells, and the batch that it fills, which has room to spare."""
-        rows, words = len(cells.numbers), len(cells.text) * self._has_text
-        room = rows * self._width + words + len(cells.nested_hashes) + SPARE_FEATURES
-        # Any byte of text may be a word, but few are. Without text, recycled memory is faster.
-        allocate: Any = reserve if words else np.empty
-        batch = Batch.of(allocate(room, "u4"), allocate(room, "f4"), np.zeros(rows + 1, np.int64))
-        if self._runs:
-            runs, run_offsets = np.zeros(rows * self._runs, RUN), np.arange(rows + 1) * self._runs
-            batch = batch._replace(runs=runs, run_offsets=run_offsets)
-        categories = _spans(len(cells.text_offsets), np.empty)
-        spans = _spans(words, allocate)
-        return assemble.bind(self.layout, cells, categories, spans, batch, origins), batch
+            def cause_of(row: int) -> str:
+                return f"{distinct[positions[row]]!r} is not one of the classes {[*allowed]}"
 
-    def _text(self, table: Table) -> tuple[Array, Array]:
-        texts, offsets, size = [], [np.zeros(1, np.int64)], 0
-        for column in (it for it in self.columns if it.kind in STRINGS):
-            from features.tables.cells import text_of
+            is_unknown = np.array([*(label in unknown for label in distinct), False])
+            table.reject(is_unknown[positions], cause_of, self.label.name)
+        return labels
 
-            text, ends = text_of(table, column)
-            texts.append(text)
-            offsets.append(ends[1:] + np.int64(size))
-            size += len(text)
-        if size > MAX_TEXT_BYTES - TEXT_PADDING:
-            raise InputError("the table has more than 2 GB of text: give the path of a file")
-        return np.concatenate([*texts, np.zeros(TEXT_PADDING, np.uint8)]), np.concatenate(offsets)
+    def examples(self, table: Table, recipe: Recipe, keeps_apart: bool = False) -> Examples:
+        """Return the features of each row of a table. See `Assembler` for ``keeps_apart``."""
+        if not table.row_count:
+            return to_examples([], recipe)
+        self.schema.check(table, self.target_names)
+        return assembler_for(self.schema, recipe, keeps_apart).examples(table)
 
-    def _nested(self, table: Table) -> Examples | None:
-        """Each nested cell as a row."""
-        records = []
-        for column in (it for it in self.columns if it.kind in NESTED):
-            from features.tables.cells import nested_of
+    @property
+    def namespaces(self) -> set[str]:
+        """The columns that interactions may name."""
+        return {column.name for column in self.schema.columns if column.kind not in LEFT_OUT}
 
-            records += [{column.name: it} for it in nested_of(table, column)]
-        return from_records(records, self.recipe) if records else None
+    @property
+    def hashes_all(self) -> bool:
+        """Whether digits must be hashed as any other string is.
 
-    def _namer(self, cells: Cells, size: int, nested: Examples | None) -> Callable[[int], Name]:
-        origins = np.zeros(size, ORIGIN)
-        self.bind(cells, origins)[0]()
+        VW takes them for the hash itself, under which 007 is 7, and some ids are always the same.
+        That suits only numbered columns of numbers, which so never collide.
+        """
+        columns = self.schema.columns
+        return not all(column.name.isdigit() and column.kind == Kind.NUMBER for column in columns)
 
-        def name_of(feature: int) -> Name:
-            field, part, start, end = origins[feature].item()
-            column = self.columns[field]
-            if part == assembly.NESTED and nested:
-                return nested.name_of(start)
-            if part == assembly.WORD:
-                return Name(column.name, cells.text[start:end].tobytes().decode(errors="replace"))
-            if part == assembly.VALUE:
-                return Name("", column.name)
-            return Name(column.name, _part_name(column, part, start))
+    def spelled_out(self, interactions: Iterable[str | Sequence[str]]) -> list[str | Sequence[str]]:
+        """Return interactions in the schema's spelling.
 
-        return name_of
+        A product of centred numbers also needs the products of its parts, so those are added.
+        """
+        schema, listed = self.schema, list[str | Sequence[str]]()
+        numbers = {schema.names[at] for at in schema.positions(Kind.NUMBER, Kind.DATE)}
+        for given in interactions:
+            if isinstance(given, str):
+                listed.append(given)
+                continue
+            listed.append(names := tuple(schema.spelling_of(str(name)) for name in given))
+            if numbers & {*names} and len(names) <= _MOST_CROSSED_WITH_PARTS:
+                for size in range(2, len(names)):
+                    listed += itertools.combinations(names, size)
+        return list(dict.fromkeys(listed))
 
+    def with_ngrams(self, recipe: Recipe, ngrams: int | None, skips: int) -> Recipe:
+        """Return the recipe with n-grams for the columns that hold words; bigrams for text."""
+        longest = {Kind.TEXT: 2} if ngrams is None else dict.fromkeys((Kind.TEXT, *NESTED), ngrams)
+        columns = [column for column in self.schema.columns if column.kind not in LEFT_OUT]
+        letters = [recipe.namespace_id(column.name) for column in columns]
+        sharing = collections.Counter(letters)
+        for column, letter in zip(columns, letters):
+            if longest.get(column.kind, 1) != 1:
+                if sharing[letter] > 1 or chr(letter) in " 0123456789":
+                    recipe = recipe._replace(whole_names=(*recipe.whole_names, column.name))
+                recipe.check()
+                own = chr(recipe.namespace_id(column.name))
+                recipe = recipe._replace(
+                    ngrams=(*recipe.ngrams, f"{own}{longest[column.kind]}"),
+                    skips=recipe.skips + (f"{own}{skips}",) * bool(skips),
+                )
+        return recipe
 
-class _LastEncoder:
-    """Each part of a file or a stream needs the same one, and making it takes a millisecond."""
+    def to_json(self) -> dict[str, Any]:
+        """Return all but the classes, which a model stores whatever its data was."""
+        roles = {"label": self.label, "weight": self.weight}
+        return self.schema.to_json() | {
+            role: column and column_to_json(column) for role, column in roles.items()
+        }
 
-    def __init__(self) -> None:
-        self._last: tuple[Any, Encoder] | None = None
-
-    def __call__(self, schema: Schema, recipe: Recipe, keeps_apart: bool) -> Encoder:
-        centre, scale = schema.scaling.centre.tobytes(), schema.scaling.scale.tobytes()
-        key = (schema.columns, schema.container, centre, scale, recipe, keeps_apart)
-        last = self._last
-        if not last or last[0] != key:
-            last = self._last = key, Encoder(schema, recipe, keeps_apart)
-        return last[1]
-
-
-encoder_for = _LastEncoder()
-
-
-def _spans(count: int, allocate: Any) -> Spans:
-    return Spans(*(allocate(count + 2 * SPANS_AT_ONCE, np.uint32) for _ in Spans._fields))
-
-
-def _ragged(nested: Examples | None) -> tuple[Array, Array, Array]:
-    batch = nested.batch if nested else _NO_ROWS
-    return batch.hashes, batch.values, batch.row_offsets
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], classes: Sequence[Any]) -> TableEncoder:
+        if any(isinstance(column, list) for column in stored["columns"][:1]):
+            stored = _migrated(stored, bool(classes))
+        label, weight = (
+            stored[role] and column_from_json(stored[role]) for role in ("label", "weight")
+        )
+        return cls(Schema.from_json(stored), label, weight, tuple(classes))
 
 
-def _part_name(column: Column, part: int, number: int) -> str:
-    if part == assembly.BIN:
-        is_date = column.kind == Kind.DATE
-        edges = [np.datetime64(int(it), "s") if is_date else f"{it:g}" for it in column.edges]
-        low, high = ["-inf", *edges, "inf"][number : number + 2]
-        return f"({low}, {high}]"
-    if part == assembly.MONTH:
-        return calendar.month_name[number]
-    if part == assembly.WEEKDAY:
-        return calendar.day_name[number]
-    return PART_NAMES[part] if part == assembly.MISSING else f"{PART_NAMES[part][1:-1]} {number}"
+def _require_one_each(table: Table, values: Array | str | None, what: str = "labels") -> None:
+    if isinstance(values, np.ndarray) and len(values) != table.row_count:
+        raise InputError(f"there are {table.row_count} examples, but {len(values)} {what}")
+
+
+def _migrated(stored: Mapping[str, Any], has_classes: bool) -> dict[str, Any]:
+    """Return an encoder of release 0.4.0 in today's form. It reads each cell as it did then."""
+    columns = [
+        {
+            "name": name,
+            "kind": kind,
+            "is_required": is_required,
+            "edges": edges,
+            "missing": USUAL_MISSING if kind == Kind.CATEGORY else (),
+            "decimal_mark": None,
+            "date_order": {"%d-%m": "dmy", "%m-%d": "mdy"}.get(date_format[:5]),
+        }
+        for name, kind, is_required, edges, date_format in stored["columns"]
+    ]
+    kinds = {"label": Kind.CATEGORY if has_classes else Kind.NUMBER, "weight": Kind.NUMBER}
+    targets = {
+        role: stored[role] and {"name": stored[role], "kind": kind, "decimal_mark": None}
+        for role, kind in kinds.items()
+    }
+    return {**stored, **targets, "columns": columns}
+
+
+def _loaded(parts: list[Part]) -> Table:
+    return Table.joined([*map_on_all_cores(lambda part: part.load(), parts)])
+
+
+def _in_memory_if_it_fits(source: TableSource, targets: Targets) -> Table | TableSource:
+    for name in (name for name in targets[:2] if isinstance(name, str)):
+        source.require(name)
+    # Whoever holds the labels or the weights in memory has room for the table too.
+    may_stream = isinstance(targets.labels, str) and not isinstance(targets.weights, np.ndarray)
+    if may_stream and source.least_size > IN_MEMORY_BYTES:
+        return source
+    head, is_whole = first_parts(source.parts(), IN_MEMORY_BYTES if may_stream else math.inf)
+    return _loaded(head) if is_whole else source
+
+
+def _survey(
+    data: Table | TableSource, first: Table, encoder: TableEncoder, targets: Targets
+) -> TrainingTable:
+    """Read every row's label and weight, and return the encoder that knows their columns.
+
+    Of a source that streams, the other columns are parsed only in a sample from all over it.
+    """
+    if isinstance(data, Table):
+        survey = _LabelSurvey(encoder, data, targets)
+        survey.add(data)
+        survey = survey.decided()
+        return TrainingTable(survey.encoder, survey.last_rows, survey.totals, survey.counts)
+    from features.tables.inference import has_values
+
+    label = data.require(str(targets.labels))
+    first = next((table for table in data.tables() if has_values(table, label)), first)
+    survey, sample, size = _LabelSurvey(encoder, first, targets), SpreadSample(SAMPLE_BYTES), 0
+    # The sample must hold the first value of a column that starts out blank.
+    blank = [name for name in data.names if not has_values(first, name)]
+    needed = [*filter(None, map(data.find, survey.encoder.target_names))]
+
+    def load(part: Part) -> tuple[Part, Table]:
+        return part, part.load([*dict.fromkeys(needed + blank)])
+
+    for part, table in map_ahead(load, data.parts(), default_threads() - 1, helps=True):
+        had_labels, still_blank = survey.counts.learned, [*blank]
+        survey.add(table)
+        blank = [name for name in blank if not has_values(survey.last_rows.table, name)]
+        is_first_labelled = survey.counts.learned and not had_labels
+        sample.add(part, must_keep=bool(is_first_labelled) or blank != still_blank)
+        size += part.size
+    survey = survey.decided()
+    rows = survey.encoder.labelled(_loaded(sample.parts()))
+    return TrainingTable(survey.encoder, rows, survey.totals, survey.counts, data, size)
+
+
+class _LabelSurvey:
+    """Settles the label's and the weight's columns, and adds them up a part at a time."""
+
+    def __init__(self, encoder: TableEncoder, first: Table, targets: Targets) -> None:
+        self._targets, self.counts, self.totals = targets, RowCounts(), LabelTotals()
+        #: Under "auto", numbers are also surveyed as classes, for as long as there are only two.
+        self._as_classes: _LabelSurvey | None = None
+        label, weight, name = encoder.label, encoder.weight, targets.labels
+        if isinstance(name, str):
+            from features.tables.inference import guess_kind
+
+            is_number, is_open = targets.label_type == "number", targets.label_type == "auto"
+            if is_open and guess_kind(first, first.require(name)) in (Kind.NUMBER, Kind.EMPTY):
+                as_classes = targets._replace(label_type="class")
+                is_number, self._as_classes = True, _LabelSurvey(encoder, first, as_classes)
+            label = _target_column(first, name, Kind.NUMBER if is_number else Kind.CATEGORY, label)
+        elif targets.label_name and not label and not first.find(targets.label_name):
+            has_classes = isinstance(targets.labels, CodedLabels)
+            label = Column(targets.label_name, Kind.CATEGORY if has_classes else Kind.NUMBER)
+        if isinstance(targets.weights, str):
+            weight = _target_column(first, targets.weights, Kind.NUMBER, weight)
+        classes = tuple(encoder.classes if targets.classes is None else targets.classes)
+        self.encoder = TableEncoder(encoder.schema, label, weight, classes)
+
+    def add(self, table: Table) -> None:
+        encoder, label, is_named = (
+            self.encoder,
+            self.encoder.label,
+            type(self._targets.labels) is str,
+        )
+        if label and label.kind == Kind.CATEGORY and is_named:
+            marks = tuple(dict.fromkeys(missing_labels(table, label, encoder.classes)))
+            encoder = dataclasses.replace(encoder, label=label._replace(missing=marks))
+        self.last_rows = _, labels, weights, counts = encoder.labelled(table, self._targets)
+        self.counts = self.counts.plus(counts)
+        if labels is not None:
+            self.totals.add(labels, weights)
+        if isinstance(labels, CodedLabels) and self._targets.classes is None:
+            classes = tuple(sorted_if_possible(self.totals.class_weights))
+            if is_named and len(classes) > MAX_CLASSES_IN_A_COLUMN:
+                cause = f"the column '{self._targets.labels}' has more than"
+                limit = f"{MAX_CLASSES_IN_A_COLUMN:,} classes, which is the limit"
+                raise InputError(f"{cause} {limit}", table.source)
+            encoder = dataclasses.replace(encoder, classes=classes)
+        self.encoder = encoder
+        if self._as_classes and isinstance(labels, np.ndarray):
+            ends = labels.min(initial=np.inf), labels.max(initial=-np.inf)
+            if has_two := np.isin(labels, ends).all():
+                self._as_classes.add(table)
+            if not has_two or len(self._as_classes.encoder.classes) > 2:
+                self._as_classes = None
+
+    def decided(self) -> _LabelSurvey:
+        """Return the survey that counts, once all rows have been added."""
+        as_classes = self._as_classes
+        return as_classes if as_classes and len(as_classes.encoder.classes) == 2 else self
+
+
+def _target_column(table: Table, name: str, kind: Kind, before: Column | None) -> Column:
+    """Return the column of labels or of weights. It is the one ``before``, if that has its name."""
+    from features.tables.inference import settle_conventions
+
+    found = table.require(name)
+    is_known = before and before.kind == kind and table.find(before.name) == found
+    column = (
+        before if before and is_known else Column(name, kind, missing=table.options.missing or ())
+    )
+    return settle_conventions(table, [column], [other for other in table.names if other != found])[
+        0
+    ]

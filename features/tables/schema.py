@@ -2,181 +2,249 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import dataclasses
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.tables.columns import NESTED, NUMERIC, Column, Kind
+from features.tables.columns import (
+    LEFT_OUT,
+    NESTED,
+    NUMERIC,
+    STRINGS,
+    USUAL_MISSING,
+    Column,
+    Kind,
+)
 from features.tables.scaling import LARGEST, Scaling
 from features.tables.table import (
+    NO_NAME,
+    ColumnNames,
     Container,
     Table,
     are_bags,
-    find_name,
     is_too_sparse,
     nearest,
     suggestion,
     wrong_width,
 )
 
-DEFAULT_BINS, MAX_BINS = 10, 1000
-MAX_COLUMNS = 1_000_000
+MAX_BINS, MAX_COLUMNS = 1000, 1_000_000
+#: Until a stream has had this many rows, what they seemed to show may still be revised.
 _FEW_ROWS = 50
+#: In fewer rows than this, values may all be distinct by chance.
+_ROWS_FOR_IDENTIFIERS = 10
+_UNUSED = (Kind.EMPTY, *LEFT_OUT)
+_DATE_ORDERS = {"dmy": ", day first", "mdy": ", month first"}
+_DETAILS = {
+    Kind.DATE: "trend, month, day, weekday and hour",
+    Kind.EMPTY: "ignored",
+    Kind.IDENTIFIER: "ignored, as no value is repeated",
+}
 
 
-class Hints(NamedTuple):
-    """What the user says of columns, by name. A column's ``bins`` are a count, or their edges."""
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Schema:
+    """The columns that features are made from. It prints as a line for each.
 
-    categorical: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
-    bins: Mapping[str, Any] = {}
-    ignored: tuple[str, ...] = ()  # The label and the weight.
-    centres: bool = True  # Not without a constant feature, which makes up for it.
-
-    def names_columns(self) -> bool:
-        return bool(self.categorical or self.text or self.bins)
-
-    def kinds_in(self, table: Table) -> dict[str, Kind]:
-        kinds: dict[str, Kind] = {}
-        named = (Kind.CATEGORY, self.categorical), (Kind.TEXT, self.text), (Kind.NUMBER, self.bins)
-        for kind, names in named:
-            for name in map(table.require, names):
-                if kinds.setdefault(name, kind) != kind:
-                    raise InputError(f"'{name}' is named in two of categorical, text and bins")
-        return kinds
-
-
-class Schema(NamedTuple):
-    """Printing it gives a line for each column. It holds names and moments, but no cell's text."""
+    It holds names and moments, but no cell's text.
+    """
 
     columns: tuple[Column, ...]
     scaling: Scaling
     container: Container  # That it was learned from.
-    is_growing: bool = False  # Learned from a stream of dicts, so new keys are to be expected.
+    is_growing: bool = False  # Whether it comes from a stream of dicts, which may bring new keys.
     row_count: int = 0
 
     @classmethod
-    def blank(cls, table: Table, is_growing: bool = False) -> Schema:
-        return cls((), Scaling.identity(0), table.container, is_growing and bool(table.dicts))
+    def blank(cls, table: Table, is_stream: bool = False) -> Schema:
+        """Return the schema that has seen no rows yet, for a table like this one."""
+        return cls((), Scaling.identity(0), table.container, is_stream and bool(table.dicts))
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
-        return [it.name for it in self.columns]
+        return [column.name for column in self.columns]
+
+    @functools.cached_property
+    def _index(self) -> ColumnNames:
+        return ColumnNames(self.names)
 
     def kinds(self) -> dict[str, str]:
-        """Each column's kind, by its name."""
-        return {it.name: it.kind.value for it in self.columns}
+        """Return each column's kind, by its name."""
+        return {column.name: column.kind.value for column in self.columns}
+
+    def spelling_of(self, name: str) -> str:
+        """Return the name of the column that a name stands for, or else that name."""
+        return self._index.find(name) or name
+
+    def positions(self, *kinds: Kind) -> list[int]:
+        """Return the positions of the columns of these kinds."""
+        return [at for at, column in enumerate(self.columns) if column.kind in kinds]
+
+    def is_all_numbers(self) -> bool:
+        """Return whether `examples_of_numbers` has every feature but products of missing values."""
+        kinds = (Kind.NUMBER, Kind.BOOLEAN, *LEFT_OUT)
+        return all(column.kind in kinds and not column.edges for column in self.columns)
+
+    def examples_of_numbers(self) -> Table:
+        """Return a row with a value in each column, and one without those that can be missing."""
+        rows = np.array([self.scaling.centre + self.scaling.scale] * 2)
+        rows[1, self.scaling.weight < self.scaling.weight.max()] = np.nan
+        table = Table(self.names, 2, lambda position: rows[:, position], self.container)
+        table.matrix = rows
+        return table
+
+    def with_columns_of(self, table: Table, others: Collection[str], is_stream: bool) -> Schema:
+        """Return the schema with all that a table settles about its columns, but their moments.
+
+        ``others`` name the label and the weight, and `Table.options` has the user's wishes.
+        """
+        if self.columns:
+            self.check(table, others, may_grow=True)
+        given = _kinds_given(table, must_exist=not self.columns)
+        bins = {table.find(name): count for name, count in table.options.bins.items()}
+        known = {*map(table.find, (*self.names, *others))}
+        names = table.names if table.dicts or not self.columns else []
+        new = [name for name in names if name not in known and not _is_index(name, given)]
+        if len(self.columns) + len(new) > MAX_COLUMNS:
+            raise InputError(f"the limit is {MAX_COLUMNS:,} columns: give a sparse matrix")
+        added = [Column(name, Kind.EMPTY, is_required=not self.columns) for name in new]
+        columns = [
+            self._decided(column, table, given.get(column.name))
+            for column in (*self.columns, *added)
+        ]
+        if not self.columns and table.matrix is None and table.row_count >= _ROWS_FOR_IDENTIFIERS:
+            columns = _without_identifiers(columns, table, given, is_stream)
+        if not _is_plain_matrix(table, columns):
+            from features.tables.inference import settle_conventions
+
+            columns = settle_conventions(table, columns, [*filter(table.find, others)])
+        for position, column in enumerate(columns if bins else ()):
+            is_new = position >= len(self.columns) or self.columns[position].kind == Kind.EMPTY
+            if is_new and column.name in bins:
+                columns[position] = _with_bins(column, table, bins[column.name])
+        scaling = (
+            self.scaling.placed(range(len(self.columns)), len(columns)) if new else self.scaling
+        )
+        return dataclasses.replace(self, columns=tuple(columns), scaling=scaling)
+
+    def _decided(self, column: Column, table: Table, given: Kind | None) -> Column:
+        """Return a column with its kind. That stays open until the column has had a value."""
+        if table.matrix is not None and not given:
+            is_open, marks = column.kind == Kind.EMPTY, table.options.missing or ()
+            return column._replace(kind=Kind.NUMBER, missing=marks) if is_open else column
+        if given == Kind.IGNORED or column.kind in LEFT_OUT:
+            return Column(column.name, column.kind if column.kind in LEFT_OUT else Kind.IGNORED)
+        from features.tables import inference
+
+        if column.kind == Kind.EMPTY:
+            kind = given if given in STRINGS else inference.guess_kind(table, column.name)
+            kind = given if given and kind != Kind.DATE else kind
+            usual, named = USUAL_MISSING if kind in STRINGS else (), table.options.missing
+            column = column._replace(kind=kind, missing=usual if named is None else named)
+            if kind == Kind.CATEGORY:
+                column = column._replace(value_type=inference.value_type_of(table, column))
+        elif column.kind == Kind.CATEGORY and not given and self.row_count < _FEW_ROWS:
+            column = (
+                column._replace(kind=Kind.TEXT) if inference.is_prose(table, column) else column
+            )
+        if column.is_required and column.kind not in NUMERIC:
+            # A dict may leave out a category, but a number that is left out may be meant as 0.
+            is_optional = (
+                column.kind in NESTED or table.dicts or inference.has_blanks(table, column)
+            )
+            column = column._replace(is_required=not is_optional)
+        return column
+
+    def with_moments_of(self, table: Table, weights: Array | None) -> Schema:
+        """Return the schema with a table's numbers counted. `Scaling.settled` puts those to use."""
+        numbers, positions = self.numbers(table), self.positions(*NUMERIC)
+        moments = Scaling.of(numbers, weights).placed(positions, len(self.columns))
+        if not (fits := abs(moments.mean) + moments.variance**0.5 < LARGEST).all():
+            raise self.too_large(table, int(fits.argmin()))
+        if (scaled := self.positions(Kind.NUMBER, Kind.DATE)) != positions:  # Booleans stay 0 or 1.
+            moments = moments.part(scaled).placed(scaled, len(self.columns))
+        columns = [*self.columns]
+        if table.matrix is None:
+            for position in np.compress(np.isnan(numbers).any(axis=0), positions):
+                columns[position] = columns[position]._replace(is_required=False)
+            for position, values in zip(positions, numbers.T):
+                column, is_first = columns[position], not self.scaling.weight[position]
+                if column.kind == Kind.DATE and (is_first or column.date_range):
+                    dates = np.append(values[~np.isnan(values)], column.date_range)
+                    ends = (float(dates.min()), float(dates.max())) if len(dates) else ()
+                    columns[position] = column._replace(date_range=ends)
+        scaling, row_count = self.scaling.merged(moments), self.row_count + table.row_count
+        return Schema(tuple(columns), scaling, self.container, self.is_growing, row_count)
+
+    def too_large(self, table: Table, position: int) -> InputError:
+        """Return the error for the largest number in a column."""
+        numbers = self.numbers(table)[:, self.positions(*NUMERIC).index(position)]
+        row = int(np.nanargmax(abs(numbers)))
+        is_infinite = np.isinf(numbers[row])
+        cause = "infinity is not allowed" if is_infinite else f"{numbers[row]} is too large"
+        return table.error(row, cause, self.columns[position].name)
+
+    def numbers(self, table: Table) -> Array:
+        """Return a matrix of the table's numbers, booleans and dates, with NaN for a blank."""
+        columns = [column for column in self.columns if column.kind in NUMERIC]
+        if table.matrix is not None and _is_plain_matrix(table, columns):
+            return table.matrix
+        readings = [column._replace(is_required=False, date_range=()) for column in columns]
+        if table.cache.get("readings") != readings:
+            from features.tables.cells import as_written_in, numbers_of
+
+            numbers = np.empty((table.row_count, len(columns)))
+            for position, column in enumerate(as_written_in(table, columns)):
+                numbers[:, position] = numbers_of(table, column)
+            table.cache |= {"readings": readings, "numbers": numbers}
+        return table.cache["numbers"]
+
+    def mark_bad_cells(self, table: Table) -> None:
+        """Read the cells that can be bad. Under ``skip_bad_lines``, that marks their rows."""
+        from features.tables.nested import nested_of
+
+        self.numbers(table)
+        for position in self.positions(*NESTED):
+            nested_of(table, self.columns[position])
 
     def unlike(self) -> InputError:
-        fitted = f"the columns {', '.join(self.names)}"
+        """Return the error for data that is not even a table of the right sort."""
+        fitted = f"the columns {', '.join(self.names[:20])}{', ...' * (len(self.names) > 20)}"
         if self.container == "matrix":
             fitted = f"a matrix with {len(self.columns)} features"
         return InputError(f"the model was fitted on {fitted}, and X is not like that")
 
-    def spelling_of(self, name: str) -> str:
-        return find_name(name, self.names) or name
-
-    def is_all_numbers(self) -> bool:
-        """If so, `examples_of_numbers` has every feature but the products of missing ones."""
-        return all(it.kind in (Kind.NUMBER, Kind.BOOLEAN) and not it.edges for it in self.columns)
-
-    def examples_of_numbers(self) -> Table:
-        rows = np.array([self.scaling.centre + self.scaling.scale] * 2)
-        rows[1, self.scaling.weight < self.scaling.weight.max()] = np.nan
-        table = Table(self.names, 2, lambda name: rows[:, self.names.index(name)], self.container)
-        table.matrix = rows
-        return table
-
-    def places(self, *kinds: Kind) -> list[int]:
-        return [at for at, it in enumerate(self.columns) if it.kind in kinds]
-
-    def learned(self, table: Table, hints: Hints, weights: Array | None = None) -> Schema:
-        """With a table's columns and moments added. `Scaling.settled` then puts those to use."""
-        if self.columns:
-            self.check(table, hints.ignored, may_grow=True)
-        kinds, known = {} if self.columns else hints.kinds_in(table), self.names
-        kinds |= dict.fromkeys(hints.text, Kind.TEXT)
-        kinds |= dict.fromkeys(hints.categorical, Kind.CATEGORY)
-        taken = {*map(table.find, (*known, *hints.ignored))}
-        fresh = [it for it in table.names if it not in taken] if table.dicts or not known else []
-        if len(known) + len(fresh) > MAX_COLUMNS:
-            raise InputError(f"the limit is {MAX_COLUMNS:,} columns: give a sparse matrix")
-        added = [Column(it, Kind.EMPTY, is_required=not known) for it in fresh]
-        bins = {table.find(name): it for name, it in hints.bins.items()}
-        columns = [
-            _decided(it, table, kinds.get(it.name), bins.get(it.name), self.row_count < _FEW_ROWS)
-            for it in (*self.columns, *added)
-        ]
-        schema = self._replace(columns=tuple(columns), row_count=self.row_count + table.row_count)
-        if table.matrix is None:
-            has_blanks: Any = np.isnan(schema.numbers(table)).any(axis=0)
-            for at in itertools.compress(schema.places(*NUMERIC), has_blanks):
-                columns[at] = columns[at]._replace(is_required=False)
-        scaling = self.scaling.placed(range(len(known)), len(columns)) if fresh else self.scaling
-        scaling = scaling.merged(schema.moments(table, weights))
-        return schema._replace(columns=tuple(columns), scaling=scaling)
-
-    def moments(self, table: Table, weights: Array | None = None) -> Scaling:
-        """Of the numbers and dates. Booleans need no scaling."""
-        places = self.places(*NUMERIC)
-        moments = Scaling.of(self.numbers(table), weights).placed(places, len(self.columns))
-        if not (fits := abs(moments.mean) + moments.variance**0.5 < LARGEST).all():
-            raise self.too_large(table, int(fits.argmin()))
-        scaled = self.places(Kind.NUMBER, Kind.DATE)
-        return (
-            moments if scaled == places else moments.part(scaled).placed(scaled, len(self.columns))
-        )
-
-    def too_large(self, table: Table, place: int) -> InputError:
-        numbers = self.numbers(table)[:, self.places(*NUMERIC).index(place)]
-        row = int(np.nanargmax(abs(numbers)))
-        cause = (
-            "infinity is not allowed" if np.isinf(numbers[row]) else f"{numbers[row]} is too large"
-        )
-        return table.fault(self.columns[place].name, row, cause)
-
-    def numbers(self, table: Table) -> Array:
-        """A matrix of the columns that are numbers, booleans or dates."""
-        columns = tuple(it for it in self.columns if it.kind in NUMERIC)
-        if table.matrix is not None and len(columns) == table.matrix.shape[1]:
-            return table.matrix
-        if (key := tuple((it.name, it.kind) for it in columns)) not in table.converted:
-            from features.tables.cells import numbers_of
-
-            table.converted[key] = np.empty((table.row_count, len(columns)))
-            for at, column in enumerate(columns):
-                table.converted[key][:, at] = numbers_of(table, column)
-        return table.converted[key]
-
-    def check(self, table: Table, ignored: tuple[str, ...] = (), may_grow: bool = False) -> None:
-        """Refuse a table that lacks a column, and dicts with a key that is none."""
+    def check(self, table: Table, others: Collection[str] = (), may_grow: bool = False) -> None:
+        """Refuse a table that lacks a column, and dicts with a key that is no column."""
         if table.names != self.names:
             if table.container == self.container == "matrix":
                 raise wrong_width(len(table.names), len(self.columns))
             if "matrix" in (table.container, self.container):
                 raise self.unlike()
             if not table.dicts:
-                self._check_columns(table)
+                self.check_names(ColumnNames(table.names), table.source)
         if table.dicts:
-            self._check_keys(table, ignored, may_grow)
+            self._check_keys(table, others, may_grow)
 
-    def _check_columns(self, table: Table) -> None:
-        own = {*self.names}
-        for name in self.names:
-            if (found := table.find(name)) is None or (found != name and found in own):
-                similar = nearest(name, [*{*table.names} - own])
-                cause = f"the column '{name}' is missing"
-                raise InputError(cause + f"; is it '{similar}'?" * bool(similar), table.source)
+    def check_names(self, given: ColumnNames, source: str | None, advice: str = "") -> None:
+        """Refuse the names of a table's columns if one that gives features is not among them."""
+        own = self._index.positions
+        for name in (column.name for column in self.columns if column.kind not in _UNUSED):
+            if (found := given.find(name)) is None or (found != name and found in own):
+                similar = nearest(name, [other for other in given.names if other not in own])
+                advice = f"; is it '{similar}'?" if similar else advice
+                raise InputError(f"the column '{name}' is missing{advice}", source)
 
-    def _check_keys(self, table: Table, ignored: tuple[str, ...], may_grow: bool) -> None:
-        known = {*self.names, *ignored}
-        unknown = [it for it in table.names if it not in known]
-        required = (it.name for it in self.columns if it.is_required)
-        absent = [it for it in required if not table.is_in_every_row(it)]
+    def _check_keys(self, table: Table, others: Collection[str], may_grow: bool) -> None:
+        unknown = [name for name in table.names if name not in self._index.positions]
+        unknown = [name for name in unknown if name not in others and not _is_index(name)]
+        required = (column.name for column in self.columns if column.is_required)
+        absent = [name for name in required if not table.is_in_every_row(name)]
         # Where new keys are expected, only one that takes a like key's place is a mistake.
         replaced = absent if 2 * len(unknown) <= len(table.names) else []
         for key in unknown:
@@ -185,82 +253,123 @@ class Schema(NamedTuple):
         if absent and not self.is_growing:
             raise InputError(f"the key '{absent[0]}' is missing: give None if it has no value")
 
-    def suits(self, table: Table, ignored: tuple[str, ...]) -> bool:
-        """Not if dicts are bags of features. A stream may show that only by its later keys."""
+    def suits(self, table: Table) -> bool:
+        """Return false for dicts that are bags of features. A stream may show that only later."""
         if not table.dicts or (self.columns and not self.is_growing):
             return True
-        new = {*table.names} - {*self.names, *ignored}
         if not self.columns:
-            return not are_bags(table.dicts, ignored)
+            return not are_bags(table.dicts)
+        new = {*table.names} - {*self.names}
         is_mostly_new = 2 * len(new) > len(table.names) and self.row_count < _FEW_ROWS
         return not (is_mostly_new or is_too_sparse(len(new) + len(self.columns), table.dicts))
 
     def __str__(self) -> str:
         width = max(map(len, self.names), default=0)
-        lines = [
-            f"{it.name:{width}}  {it.kind:8}  {_details(it, self.scaling.part(at))}".rstrip()
-            for at, it in enumerate(self.columns)
-        ]
+        kind_width, lines = 10 if self.positions(Kind.IDENTIFIER) else 8, []
+        for column, mean, variance in zip(self.columns, self.scaling.mean, self.scaling.variance):
+            details = _DETAILS.get(column.kind, "")
+            if column.kind == Kind.NUMBER:
+                details = f"mean {mean:.6g}, deviation {variance**0.5:.6g}"
+                details += ", decimal comma" * (column.decimal_mark == ",")
+            details += _DATE_ORDERS.get(column.date_order or "", "")
+            details += f", {len(column.edges) + 1} bins" * bool(column.edges)
+            lines.append(f"{column.name:{width}}  {column.kind:{kind_width}}  {details}".rstrip())
         return "\n".join(lines)
 
     def __repr__(self) -> str:
         return str(self)
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"scaling": self.scaling.to_json()}
+        return {
+            "columns": [*map(column_to_json, self.columns)],
+            "scaling": self.scaling.to_json(),
+            "container": self.container,
+            "is_growing": self.is_growing,
+            "row_count": self.row_count,
+        }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Schema:
-        columns = tuple(
-            Column(str(name), Kind(kind), required, (*map(float, edges),), str(days))
-            for name, kind, required, edges, days in stored["columns"]
-        )
+    def from_json(cls, stored: Mapping[str, Any]) -> Schema:
+        columns = tuple(map(column_from_json, stored["columns"]))
         scaling = Scaling.from_json(stored["scaling"], len(columns))
-        return cls(
-            columns, scaling, stored["container"], stored["is_growing"], int(stored["row_count"])
-        )
+        is_growing, row_count = bool(stored["is_growing"]), int(stored["row_count"])
+        return cls(columns, scaling, stored["container"], is_growing, row_count)
 
 
-def _decided(column: Column, table: Table, given: Kind | None, bins: Any, is_early: bool) -> Column:
-    """A column stays open until it has a value; and early on, a category may prove to be text."""
-    if table.matrix is not None and not given:
-        return column._replace(kind=Kind.NUMBER) if column.kind == Kind.EMPTY else column
-    from features.tables.cells import guess, is_prose, numbers_of, typed
-
-    if column.kind == Kind.EMPTY:
-        kind, date_format = (given, "") if given and bins is None else guess(table, column.name)
-        kind = given if given and kind != Kind.DATE else kind
-        column = column._replace(kind=kind, date_format=date_format)
-        if bins is not None:
-            column = column._replace(edges=bin_edges(numbers_of(table, column), bins))
-    elif column.kind == Kind.CATEGORY and not given and is_early:
-        column = column._replace(kind=Kind.TEXT) if is_prose(table, column.name) else column
-    if column.is_required and column.kind not in NUMERIC:
-        # Dicts have always been free to leave out a namespace, but a number left out is no 0.
-        is_optional = (
-            column.kind in NESTED or table.dicts or typed(table, column.name)[0].null_count
-        )
-        column = column._replace(is_required=not is_optional)
-    return column
+def column_to_json(column: Column) -> dict[str, Any]:
+    """Return the fields of a column that do not have their defaults."""
+    defaults = Column._field_defaults
+    return {
+        name: value for name, value in column._asdict().items() if value != defaults.get(name, ...)
+    }
 
 
-def bin_edges(numbers: Array, bins: Any) -> tuple[float, ...]:
-    """The given edges, or those of so many bins that are about equally full."""
+def column_from_json(stored: Mapping[str, Any]) -> Column:
+    column = Column(**stored)
+    if len(column.date_range) not in (0, 2):
+        raise ValueError("a range of dates needs two ends")
+    return column._replace(
+        name=str(column.name),
+        kind=Kind(column.kind),
+        edges=tuple(map(float, column.edges)),
+        missing=tuple(map(str, column.missing)),
+        date_range=tuple(map(float, column.date_range)),
+    )
+
+
+def _is_index(name: str, given: Collection[str] = ()) -> bool:
+    """Return whether a column is a saved frame's index, which the user has not asked for."""
+    return bool(NO_NAME.fullmatch(name)) and name not in given
+
+
+def _is_plain_matrix(table: Table, columns: Sequence[Column]) -> bool:
+    """Return whether the table is a matrix whose numbers can all be used as they are."""
+    if table.matrix is None or len(columns) != table.matrix.shape[1]:
+        return False
+    return all(column.kind in NUMERIC and not column.missing for column in columns)
+
+
+def _kinds_given(table: Table, must_exist: bool) -> dict[str, Kind]:
+    """Return the kinds that the user has given to columns."""
+    options, kinds = table.options, dict[str, Kind]()
+    lists = options.categorical, options.text, options.bins, options.ignore
+    for kind, names in zip((Kind.CATEGORY, Kind.TEXT, Kind.NUMBER, Kind.IGNORED), lists):
+        for name in map(table.require, names) if must_exist else names:
+            if kinds.setdefault(name, kind) != kind:
+                raise InputError(f"'{name}' is named in two of categorical, text, bins and ignore")
+    return kinds
+
+
+def _without_identifiers(
+    columns: list[Column], table: Table, given: Collection[str], is_stream: bool
+) -> list[Column]:
+    """Return the columns with the identifiers left out, unless that would leave no other."""
+    from features.tables.inference import is_identifier
+
+    # In a stream, a user or an item may yet come again, and learning them does no harm.
+    kinds = (Kind.NUMBER,) if is_stream else (Kind.NUMBER, Kind.CATEGORY)
+    marked = [
+        Column(column.name, Kind.IDENTIFIER)
+        if column.kind in kinds and column.name not in given and is_identifier(table, column)
+        else column
+        for column in columns
+    ]
+    return columns if all(column.kind in LEFT_OUT for column in marked) else marked
+
+
+def _with_bins(column: Column, table: Table, bins: int | Sequence[float]) -> Column:
+    """Return a column with the given edges, or with those of so many bins that are equally full."""
+    from features.tables.cells import as_written_in, numbers_of
+    from features.tables.inference import value_type_of
+
     if isinstance(bins, (int, np.integer)) and 2 <= bins <= MAX_BINS:
-        numbers = numbers[np.isfinite(numbers)]
-        shares = np.arange(1, bins) / bins
+        numbers = numbers_of(table, *as_written_in(table, [column]))
+        numbers, shares = numbers[np.isfinite(numbers)], np.arange(1, bins) / bins
         edges = np.quantile(numbers, shares, method="lower") if len(numbers) else numbers
-        return tuple(np.unique(edges[edges < numbers.max(initial=-np.inf)]).tolist())
-    edges = np.asarray(bins)
-    if edges.ndim != 1 or edges.dtype.kind not in "iuf" or not np.isfinite(edges).all():
+        edges = edges[edges < numbers.max(initial=-np.inf)]
+    elif (edges := np.asarray(bins)).ndim != 1 or edges.dtype.kind not in "iuf":
+        edges = np.array([np.nan])
+    if not np.isfinite(edges).all():
         raise InputError(f"bins are a count from 2 to {MAX_BINS}, or a list of edges; not {bins!r}")
-    return tuple(np.unique(edges).astype(float).tolist())
-
-
-def _details(column: Column, scaling: Scaling) -> str:
-    bins = f", {len(column.edges) + 1} bins" if column.edges else ""
-    if column.kind == Kind.NUMBER:
-        return f"mean {scaling.mean:.6g}, deviation {scaling.variance**0.5:.6g}{bins}"
-    if column.kind == Kind.DATE:
-        return f"trend, month, day, weekday and hour{bins}"
-    return "ignored" if column.kind == Kind.EMPTY else ""
+    column = column._replace(edges=tuple(np.unique(edges).astype(float).tolist()))
+    return column._replace(value_type=value_type_of(table, column))

@@ -1,142 +1,155 @@
 """Numbers and dates as people write them. Each function takes trimmed Arrow strings.
 
-A whole column is read in one way. Where two ways would do, it is refused.
+Some strings can be read in two ways, such as 2.500 and 02/03/2024. The functions here give both
+readings, and leave the choice to the schema.
 """
 
 from __future__ import annotations
 
-from typing import Any
+import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_DECORATION = r"[$€£¥\s\x{a0}\x{202f}]"
-NUMBER_LIKE = r"^[-+−(]?[$€£¥]?\s?[-−]?[.,]?\d[\d.,'\s\x{a0}\x{202f}]*(e[-+]?\d+)?\s?[%$€£¥]?\)?$"
-_EXPONENT = r"([eE][-+]?\d+)?$"
-_WITH_POINT = r"^[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)" + _EXPONENT
-_WITH_COMMA = r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _EXPONENT
-_OR_CATEGORIES = "leave it blank if it is unknown, or name the column as categorical"
+from features.kernels import Array
+from features.tables.arrays import distinct_of, matches, to_numpy, with_nulls
+from features.tables.columns import DAY_SECONDS
 
-_TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[aApP][mM])?"
-_ZONE = r" ?(Z|UTC|[-+]\d\d(:?\d\d)?)"
-_YEAR_FIRST = r"\d{4}[-/.](0?[1-9]|1[0-2])[-/.](0?[1-9]|[12]\d|3[01])"
-_CLOCK = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
-ISO_DATE = rf"^({_YEAR_FIRST}([T ]{_TIME}({_ZONE})?)?|[12]\d{{3}}-(0[1-9]|1[0-2])|{_CLOCK})$"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-OTHER_DATE = (
-    rf"^(\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?"
-    rf"|{_MONTH} \d\d?,? \d{{4}})( {_TIME})?$"
+_SPACE = r"[ \x{a0}\x{202f}\x{2009}]"
+# Any three capitals could be a product's code, as in "SKU 12", so the currencies are listed.
+_CURRENCY_CODES = (
+    "AED ARS AUD BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS INR ISK JPY KRW"
+    " MXN MYR NGN NOK NZD PEN PKR PLN RMB RON RSD RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR"
 )
-_DAY_FORMATS = (
-    *("%Y-%m-%d", "%d-%m-%y", "%m-%d-%y", "%d-%m-%Y", "%m-%d-%Y"),
-    *("%d-%b-%y", "%d-%b-%Y", "%b-%d-%Y"),
+_CURRENCY_WORDS = r"zł|zl|kr\.?|kč|lei|лв\.?|руб\.?|грн\.?|s?fr\.|rs\.?|rp|euros?|(?-i:Ft|TL)|円|元"
+_CURRENCY = (
+    rf"(?:(?:US|[ACRS]|NZ|HK)?\p{{Sc}}|{'|'.join(_CURRENCY_CODES.split())}|{_CURRENCY_WORDS})"
 )
-_TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 
 
-class Unreadable(Exception):
-    """Its arguments are the row and the cause."""
+def _number_pattern(mark: str, other_mark: str) -> str:
+    """Return the pattern of numbers with this decimal mark, whose thousands may be separated."""
+    groups = "|".join(rf"(?:{gap}\d{{3}})+" for gap in (other_mark, _SPACE, "['’]"))
+    lakhs = rf"[1-9]\d?(?:{other_mark}\d\d)+{other_mark}\d{{3}}|" * (other_mark == ",")
+    digits = rf"(?:(?:\d+|{lakhs}[1-9]\d{{0,2}}(?:{groups}))(?:{mark}\d*)?|{mark}\d+)(?:e[-+]?\d+)?"
+    amount = rf"(?:{_CURRENCY}{_SPACE}*[-−]?)?{digits}(?:{_SPACE}*(?:%|{_CURRENCY}))?"
+    return rf"^(?:[-+−]?{amount}|\({amount}\))$"
 
 
-def _first(flags: Any) -> int | None:
-    rows = np.flatnonzero(flags.fill_null(False).to_numpy(zero_copy_only=False))
-    return int(rows[0]) if len(rows) else None
+_NUMBER_WITH = {".": _number_pattern(r"\.", ","), ",": _number_pattern(",", r"\.")}
+NUMBER = "|".join(_NUMBER_WITH.values())
+#: These numbers mean one thing with a decimal point, and another with a decimal comma.
+AMBIGUOUS_NUMBER = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_HALF = rf"{_SPACE}?[ap]\.?m\.?"
+_ZONE = r" ?(?:Z|UTC|GMT)?(?:[-+]\d\d(?::?\d\d)?)?"
+_TIME = rf"(?:[01]?\d|2[0-4]):[0-5]\d(?::[0-6]\d(?:[.,]\d+)?)?(?:{_HALF})?{_ZONE}"
+_THEN_TIME = rf"(?:(?:T|,? +| at ){_TIME})?"
+_YEAR_FIRST = r"\d{4}[-/.](?:0?[1-9]|1[0-2])[-/.](?:0?[1-9]|[12]\d|3[01])"
+_YEAR_LAST = (
+    rf"\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d?[- ]{_MONTH},?[- ]\d\d(?:\d\d)?"
+    rf"|{_MONTH}\.? \d\d?,? \d{{4}}"
+)
+ISO_DATE = rf"^(?:{_YEAR_FIRST}{_THEN_TIME}|[12]\d{{3}}-(?:0[1-9]|1[0-2])|{_TIME})$"
+DATE = rf"{ISO_DATE}|^{_WEEKDAY}(?:{_YEAR_LAST}){_THEN_TIME}$"
+_DAY_PARTS = re.compile(r"(?i)(?:[a-z]+,? )??(\w+)[-/., ]+(\w+)(?:[-/., ]+(\d+))?")
+_CLOCK_PARTS = re.compile(r"(?i)(\d+):(\d+)(?::(\d+))?(?:\s?([ap])\.?m)?")
+_LAST_SHORT_YEAR = 68  # As in POSIX, 68 is 2068 and 69 is 1969.
 
 
-def _replaced(strings: Any, *rules: tuple[str, str]) -> Any:
-    for pattern, replacement in rules:
-        strings = pc.replace_substring_regex(strings, pattern, replacement)
-    return strings
+def _replaced(strings: pa.Array, pattern: str, replacement: str = "") -> pa.Array:
+    return pc.replace_substring_regex(strings, f"(?i){pattern}", replacement)
 
 
-def parse_numbers(strings: Any, decimal_mark: str) -> Any:
-    """With a decimal point or comma, separated thousands, a currency or a percent sign.
+def read_numbers(strings: pa.Array, decimal_mark: str) -> Array:
+    """Return the strings as numbers with this decimal mark, and NaN where they are none.
 
-    ``decimal_mark`` is as a `Table` has it.
+    A number may have separated thousands, a currency, a percent sign, or brackets for its minus.
 
-    >>> parse_numbers(pa.array(["1.234,5 €", None, "12%", "true"]), "").to_pylist()
-    [1234.5, None, 0.12, 1.0]
+    >>> read_numbers(pa.array(["1.234,5 zł", "(12%)", "10 11", "1.5"]), ",").tolist()
+    [1234.5, -0.12, nan, nan]
     """
-    bare = _replaced(
-        strings,
-        (f"{_DECORATION}|'|%$", ""),
-        (r"^(?:−(.*)|\((.*)\))$", r"-\1\2"),
-        ("(?i)^true$", "1"),
-        ("(?i)^false$", "0"),
-    )
-    point, comma = (
-        _first(pc.invert(pc.match_substring_regex(bare, it))) for it in (_WITH_POINT, _WITH_COMMA)
-    )
-    if point is not None and comma is not None:
-        row = max(point, comma)
-        raise Unreadable(row, f"'{strings[row]}' is not a number: {_OR_CATEGORIES}")
-    marks = "[.,]" if decimal_mark in (",", "?") else ","
-    doubtful = _first(pc.match_substring_regex(bare, marks)) if point == comma else None
-    if doubtful is not None and decimal_mark != ",":
-        cause = f"the mark in '{strings[doubtful]}' may be for decimals or thousands"
-        raise Unreadable(doubtful, f"{cause}: write such numbers as 1234 or 1.2340")
-    if point is not None or doubtful is not None:
-        bare = _replaced(bare, (r"\.", ""), (",", "."))
-    numbers = _replaced(bare, (r",|^\+", "")).cast(pa.float64())
-    return pc.if_else(pc.ends_with(strings, "%"), pc.divide(numbers, 100), numbers)
+    strings = with_nulls(strings, ~matches(strings, _NUMBER_WITH[decimal_mark]))
+    thousands_mark = "," if decimal_mark == "." else r"\."
+    bare = _replaced(strings, rf"{_CURRENCY}|{_SPACE}|{thousands_mark}|['’%()−]|^[-+]")
+    sizes = abs(to_numpy(pc.replace_substring(bare, ",", ".")))
+    sizes = np.where(matches(strings, r"%\)?$"), sizes / 100, sizes)
+    return np.where(matches(strings, r"^\D*[-−(]"), -sizes, sizes)
 
 
-def _parts(strings: Any) -> tuple[Any, Any]:
-    """The days, with dashes between their parts, and the times."""
-    days = _replaced(
-        strings,
-        (f"(^|[T ]){_TIME}({_ZONE})?$", ""),
-        ("[/., ]+", "-"),
-        ("^$", "1970-1-1"),
-        (r"^(\d{4}-\d\d)$", r"\1-1"),
-    )
-    times = _replaced(strings, ("^[^:]*$", "0:00"), (f"^(?:[^:]*[T ])?({_TIME}).*", r"\1"))
-    return days, _replaced(times, (r"\.\d+| ", ""))
+def decimal_marks_shown(strings: pa.Array) -> set[str]:
+    """Return the decimal marks of those numbers that can be read in only one way.
 
-
-def _parsed(strings: Any, pattern: str) -> Any:
-    """Null where the pattern does not fit, or the day does not exist."""
-    dates = pc.strptime(strings, pattern, "s", error_is_null=True)
-    if "%d" not in pattern:
-        return dates
-    # strptime takes 30 February for 2 March, and the 24 of 1-2-24 for the year 24.
-    place = pattern.split("-").index("%d")
-    days = _replaced(strings, (f"^(?:[^-]*-){{{place}}}0?([^-]*).*", r"\1"))
-    is_real = pc.equal(pc.day(dates).cast(days.type), days)
-    return pc.if_else(pc.and_(is_real, pc.greater(pc.year(dates), 999)), dates, None)
-
-
-def date_format_of(strings: Any) -> str:
-    """The one that reads all the days; empty for the usual one, which needs no remembering."""
-    distinct = _parts(strings.unique().drop_null())[0]
-    readings = {it: _parsed(distinct, it) for it in _DAY_FORMATS}
-    fewest = min(it.null_count for it in readings.values())
-    best, *others = (it for it in readings if readings[it].null_count == fewest)
-    if not fewest and any(not readings[it].equals(readings[best]) for it in others):
-        row = _first(strings.is_valid()) or 0
-        cause = f"'{strings[row]}' may have the day or the month first"
-        raise Unreadable(row, f"{cause}: write dates as 2024-12-31, or name them as categorical")
-    return "" if best == _DAY_FORMATS[0] else best
-
-
-def parse_dates(strings: Any, day_format: str) -> Any:
-    """Timestamps, to the second and without their zones. ``day_format`` is the one in training.
-
-    >>> str(parse_dates(pa.array(["31/12/2024 6:30 PM"]), "")[0])
-    '2024-12-31 18:30:00'
+    >>> decimal_marks_shown(pa.array(["2.500", "10,50", "7"]))
+    {','}
     """
+    with_point, with_comma = (matches(strings, pattern) for pattern in _NUMBER_WITH.values())
+    is_shown = {".": with_point & ~with_comma, ",": with_comma & ~with_point}
+    return {mark for mark, cells in is_shown.items() if cells.any()}
+
+
+def _day_number(year: str, month: str, day: str) -> float:
+    """Return the days since 1970, or NaN if there is no such day."""
+    number = int(month) if month.isdigit() else _MONTHS.index(month[:3].lower()) + 1
+    century = 0 if len(year) > 2 else 2000 if int(year) <= _LAST_SHORT_YEAR else 1900
     try:
-        return strings.cast(pa.timestamp("s"))
-    except pa.ArrowInvalid:
-        encoded = strings.dictionary_encode()
-    days, times = _parts(encoded.dictionary)
-    dates = _parsed(days, day_format or _DAY_FORMATS[0])
-    if dates.null_count and dates.null_count == len(dates):
-        # The year first leaves no doubt, but day and month never swap after training.
-        dates = _parsed(days, (not day_format and date_format_of(strings)) or _DAY_FORMATS[0])
-    clock = pc.coalesce(*(_parsed(times, it) for it in _TIME_FORMATS))
-    result = pc.add(dates, pc.subtract(clock, pc.floor_temporal(clock))).take(encoded.indices)
-    if (row := _first(pc.and_(result.is_null(), strings.is_valid()))) is not None:
-        raise Unreadable(row, f"'{strings[row]}' is not a date like the others: {_OR_CATEGORIES}")
-    return result
+        return int(np.datetime64(f"{int(year) + century:04}-{number:02}-{int(day):02}").view("i8"))
+    except ValueError:
+        return np.nan
+
+
+def _days(text: str) -> tuple[float, float]:
+    """Return the day that a date names if the day comes first, and if the month does."""
+    if not (match := _DAY_PARTS.fullmatch(text)):  # Only a time is given.
+        return 0, 0
+    first, second, third = match.groups("1")
+    if first.isdigit() and len(first) == 4:
+        return (_day_number(first, second, third),) * 2
+    if not first.isdigit():
+        return (_day_number(third, first, second),) * 2
+    if not second.isdigit():
+        return (_day_number(third, second, first),) * 2
+    return _day_number(third, second, first), _day_number(third, first, second)
+
+
+def _seconds(text: str) -> float:
+    """Return the seconds since midnight that a time names."""
+    if not (match := _CLOCK_PARTS.match(text)):
+        return 0
+    hours, minutes, seconds, half = match.groups()
+    hour = int(hours) % 12 + 12 * (half.lower() == "p") if half else int(hours)
+    return hour * 3600 + int(minutes) * 60 + int(seconds or 0)
+
+
+def read_dates(strings: pa.Array) -> dict[str, Array]:
+    """Return the seconds since 1970 under each order of day and month; NaN where there is no date.
+
+    A date is read by its own clock, so any zone is dropped.
+
+    >>> read_dates(pa.array(["2/1/1970, 1:00 PM", "1970-01-01T00:01+02:00", "13/1/70"]))["mdy"]
+    array([2.7252e+06, 6.0000e+01,        nan])
+    """
+    strings = with_nulls(strings, ~matches(strings, DATE))
+    # There are few distinct days and few distinct times, even where no two cells are the same.
+    days, day_of = distinct_of(_replaced(strings, rf"(?:^|T|,? +| at ){_TIME}$"))
+    clocks, fractions = _replaced(strings, r"^[^:]*$|^[^:]*[T ]"), np.zeros(len(strings))
+    if (has_fraction := matches(clocks, r"[.,]\d")).any():
+        digits = _replaced(with_nulls(clocks, ~has_fraction), r".*[.,](\d+).*", r"0.\1")
+        clocks, fractions = _replaced(clocks, r"[.,]\d+"), to_numpy(digits, null=0)
+    times, time_of = distinct_of(clocks)
+    seconds = np.array([*map(_seconds, times.to_pylist()), np.nan])[time_of]
+    readings = np.array([*map(_days, days.to_pylist()), (np.nan, np.nan)])[day_of] * DAY_SECONDS
+    day_first, month_first = readings.T + seconds + fractions
+    return {"dmy": day_first, "mdy": month_first}
+
+
+def date_orders_shown(strings: pa.Array) -> set[str]:
+    """Return the orders of those dates that can be read in only one way."""
+    readings = read_dates(strings)
+    day_first, month_first = (~np.isnan(seconds) for seconds in readings.values())
+    is_shown = {"dmy": day_first & ~month_first, "mdy": month_first & ~day_first}
+    return {order for order, cells in is_shown.items() if cells.any()}

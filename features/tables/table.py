@@ -1,13 +1,16 @@
-"""Named columns, whatever holds them: a data frame, a list of dicts, a matrix or part of a file."""
+"""Named columns in memory, whatever holds them: a frame, dicts, a matrix or part of a file."""
 
 from __future__ import annotations
 
+import copy
+import functools
 import itertools
 import operator
+import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,88 +18,198 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import as_sequence, is_frame, is_numbers
 from features.objects.examples import real_numbers
+from features.tables.options import TableOptions
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Container: TypeAlias = Literal["frame", "dicts", "matrix", "csv", "parquet"]
 
 #: Cells of these types hold several features.
 COLLECTIONS = (list, tuple, set, frozenset, Mapping, np.ndarray)
+#: These names are those of a saved frame's index, and of what a last separator leaves.
+NO_NAME = re.compile(r"Unnamed: \d+|__index_level_\d+__|__null_dask_index__")
 #: Dicts with more keys than this, or that mostly lack them, are bags of features.
 MOST_KEYS = 2000
+#: Of the rows that are skipped, this many get a message.
+MOST_NOTES = 5
 _FEW_KEYS, _DICTS_SAMPLED = 16, 1000
 
 
 def folded(name: str) -> str:
-    """Names that differ only in letter case or spacing stand for the same column."""
+    """Return what is the same in names that differ only in letter case or spacing."""
     return " ".join(name.casefold().split())
 
 
-def find_name(name: str, names: list[str]) -> str | None:
-    """Itself, or else the only one that it may stand for."""
-    similar = [it for it in names if folded(it) == folded(name)]
-    return name if name in similar else similar[0] if len(similar) == 1 else None
+def numbered(names: Iterable[str]) -> list[str]:
+    """Return the names with their repeats numbered, as pandas reads them.
+
+    >>> numbered(["note", "x", "note", ""])
+    ['note', 'x', 'note.1', 'Unnamed: 3']
+    """
+    names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
+    taken, counts = {*names}, Counter[str]()
+    for position, name in enumerate(names if len(taken) < len(names) else ()):
+        while counts[name] and names[position] in taken:
+            names[position] = f"{name}.{counts[name]}"
+            counts[name] += names[position] in taken
+        taken.add(names[position])
+        counts[name] += 1
+    return names
 
 
-def no_such_column(name: str, names: list[str], source: str | None) -> InputError:
-    return InputError(f"there is no column '{name}'{suggestion(name, names)}", source)
+class ColumnNames:
+    """Finds a column's name among others, in any letter case and spacing."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names, self.positions = names, {name: at for at, name in enumerate(names)}
+
+    @functools.cached_property
+    def _by_folded(self) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for name in self.names:
+            found[folded(name)] = None if folded(name) in found else name
+        return found
+
+    def find(self, name: str) -> str | None:
+        """Return the name itself, or else the only one that it may stand for."""
+        return name if name in self.positions else self._by_folded.get(folded(name))
 
 
 class Table:
-    """``fetch`` gives the cells under one of the ``keys``: a list, or what Arrow can convert."""
+    """Some rows. ``fetch`` gives the cells of the column at a position, as a list or an array."""
 
     def __init__(
-        self, keys: Iterable[Any], row_count: int, fetch: Callable[[Any], Any], container: Container
+        self, names: list[str], row_count: int, fetch: Callable[[int], Any], container: Container
     ) -> None:
-        keys = list(keys)
-        self._keys, self._fetch = {str(key): key for key in keys}, fetch
-        self.names, self.row_count, self.container = list(self._keys), row_count, container
-        if len(self.names) < len(keys):
-            raise InputError(
-                f"two columns are named '{Counter(map(str, keys)).most_common()[0][0]}'"
-            )
+        self.names, self.row_count, self.container = names, row_count, container
+        self._index, self._fetch = ColumnNames(names), fetch
+        self.options = TableOptions()
+        #: The rows themselves, if a matrix or dicts hold them.
         self.matrix: Array | None = None
-        self.dicts: list[Any] = []
+        self.dicts: list[Mapping[Any, Any]] = []
+        self.keys: list[Any] = []  # Those of the dicts, which need not be strings.
+        #: For messages: the file, and each row's line in it or else its number in the whole table.
         self.source: str | None = None
-        #: Where semicolons separate the cells: "," or "." if the file shows which, or else "?".
-        self.decimal_mark = ""
-        #: Gives the line of the file on which a row starts.
-        self.line_of: Callable[[int], int] | None = None
-        #: What has been converted, since both the schema and the encoder need it.
-        self.converted: dict[Hashable, Any] = {}
+        self.positions: Array | None = None
+        #: Whether semicolons separate the cells, which leaves commas free to be decimal marks.
+        self.has_semicolons = False
+        #: Which rows are bad, under ``skip_bad_lines``.
+        self.is_skipped = np.zeros(row_count, bool)
+        #: How many of a file's rows are no data, such as its totals, and so are not in the table.
+        self.dropped_count = 0
+        #: What the user should know of single rows, such as why they were skipped.
+        self.notes: list[InputError] = []
+        #: Conversions are kept here, because both fitting and encoding need them.
+        self.cache: dict[Hashable, Any] = {}
+
+    @classmethod
+    def of_arrow(cls, rows: pa.Table, container: Container) -> Table:
+        """Return the table that holds Arrow's rows."""
+        from features.tables.cells import arrow_column
+
+        fetch = functools.partial(arrow_column, rows)
+        return cls(numbered(rows.column_names), rows.num_rows, fetch, container)
+
+    @classmethod
+    def joined(cls, tables: Sequence[Table]) -> Table:
+        """Return the parts of a file, which hold Arrow's arrays, as one table."""
+        import pyarrow as pa
+
+        def fetch(position: int) -> Any:
+            parts = [part._fetch(position) for part in tables]
+            if len({getattr(cells, "type", at) for at, cells in enumerate(parts)}) == 1:
+                return parts[0] if len(parts) == 1 else pa.chunked_array(parts)
+            lists = (cells if isinstance(cells, list) else cells.to_pylist() for cells in parts)
+            return [*itertools.chain.from_iterable(lists)]
+
+        table = copy.copy(tables[0])
+        table._fetch, table.cache = fetch, {}
+        table.positions = np.concatenate([part.positions for part in tables])
+        table.is_skipped = np.concatenate([part.is_skipped for part in tables])
+        table.row_count, table.notes = len(table.is_skipped), []
+        table.notes += itertools.chain.from_iterable(part.notes for part in tables)
+        table.dropped_count = sum(part.dropped_count for part in tables)
+        return table
 
     def find(self, name: str) -> str | None:
-        """This table's spelling of a name. The keys of dicts are taken as they are."""
-        return name if name in self._keys else None if self.dicts else find_name(name, self.names)
+        """Return this table's spelling of a name. The keys of dicts are taken as they are."""
+        if self.dicts and name not in self._index.positions:
+            return None
+        return self._index.find(name)
 
     def require(self, name: str) -> str:
+        """Return this table's spelling of a name, or refuse the table."""
         if (found := self.find(name)) is None:
             raise no_such_column(name, self.names, self.source)
         return found
 
     def cells(self, name: str) -> Any:
-        """All blank if the table lacks the column."""
-        found = self.find(name)
-        return [None] * self.row_count if found is None else self._fetch(self._keys[found])
+        """Return a column's cells, which are all blank if the table lacks it."""
+        if (found := self.find(name)) is None:
+            return [None] * self.row_count
+        return self._fetch(self._index.positions[found])
 
     def is_in_every_row(self, name: str) -> bool:
-        if (found := self.find(name)) is None:
+        """Return whether the table has the column; or if it is dicts, whether each has the key."""
+        if self.find(name) is None:
             return False
-        return all(map(operator.contains, self.dicts, itertools.repeat(self._keys[found])))
+        key = self.keys[self._index.positions[name]] if self.dicts else name
+        return all(map(operator.contains, self.dicts, itertools.repeat(key)))
 
-    def fault(self, name: str, row: int, cause: str) -> InputError:
-        cause = f"column '{self.find(name) or name}': {cause}"
-        if self.line_of:
-            return InputError(cause, self.source, self.line_of(row))
-        return InputError(f"row {row}, {cause}", self.source)
+    def take(self, rows: Array) -> Table:
+        """Return the table of some rows. Messages still give their places in the whole."""
+        table = copy.copy(self)
+        table.row_count, table.is_skipped = len(rows), self.is_skipped[rows]
+        table.positions = rows if self.positions is None else self.positions[rows]
+        table.cache = {}
+        table.matrix = None if self.matrix is None else self.matrix[rows]
+        table.dicts = self.dicts and _taken(self.dicts, rows)
+        table._fetch = lambda position: _taken(self._fetch(position), rows)
+        return table
+
+    def error(self, row: int, cause: str, name: str | None = None) -> InputError:
+        """Return an error that says where a row, or a cell of it, is."""
+        position = int(row if self.positions is None else self.positions[row])
+        cause = cause if name is None else f"column '{self.find(name) or name}': {cause}"
+        if self.source:
+            return InputError(cause, self.source, position)
+        return InputError(f"row {position}, {cause}")
+
+    def reject(self, is_bad: Array, cause_of: Callable[[int], str], name: str | None) -> None:
+        """Refuse the first bad row; or under ``skip_bad_lines``, mark them all as skipped."""
+        for row in np.flatnonzero(is_bad & ~self.is_skipped)[:MOST_NOTES].tolist():
+            error = self.error(row, cause_of(row), name)
+            if not self.options.skip_bad_lines:
+                raise error
+            self.notes.append(InputError(f"skipped: {error.cause}", error.source, error.line))
+        self.is_skipped |= is_bad
+
+
+def _taken(cells: Any, rows: Array) -> Any:
+    if isinstance(cells, list):
+        return [cells[row] for row in rows.tolist()]
+    if hasattr(cells, "dtype"):  # Of NumPy or pandas.
+        return cells.take(rows)
+    from features.tables.arrays import from_numpy, single_array
+
+    return single_array(cells).take(from_numpy(rows))
+
+
+def no_such_column(name: str, names: list[str], source: str | None, advice: str = "") -> InputError:
+    return InputError(f"there is no column '{name}'{suggestion(name, names)}{advice}", source)
 
 
 def suggestion(name: str, others: list[str]) -> str:
-    """The end of a message about an unknown name."""
+    """Return the end of a message about an unknown name."""
     if similar := nearest(name, others):
         return f"; did you mean '{similar}'?"
-    return f"; the columns are {', '.join(others[:20])}{', ...' * (len(others) > 20)}"
+    listed = ", ".join(other[:40] for other in others[:20])
+    return f"; the columns are {listed}{', ...' * (len(others) > 20)}"
 
 
 def nearest(name: str, others: list[str]) -> str | None:
+    """Return the name that a misspelt one may stand for."""
     import difflib
 
     return next(iter(difflib.get_close_matches(name, others, 1, 0.75)), None)
@@ -108,28 +221,28 @@ def wrong_width(found: int, expected: int) -> InputError:
     )
 
 
-def is_too_sparse(key_count: int, dicts: list[Any]) -> bool:
+def is_too_sparse(key_count: int, dicts: list[Mapping[Any, Any]]) -> bool:
+    """Return whether dicts with so many keys between them have too few each to be a table."""
     keys_per_row = sum(map(len, dicts)) / len(dicts)
     return key_count > MOST_KEYS or key_count > max(_FEW_KEYS, 4 * keys_per_row)
 
 
-def are_bags(dicts: list[Any], ignored: tuple[str, ...]) -> bool:
-    """Whether the keys are features, such as words, rather than columns that all rows have."""
+def are_bags(dicts: list[Mapping[Any, Any]]) -> bool:
+    """Return whether the keys are features, such as words, and not columns that all rows have."""
     sample = dicts[:: max(1, len(dicts) // _DICTS_SAMPLED)]
     counts = Counter(itertools.chain.from_iterable(sample))
-    values = [it for row in sample for key, it in row.items() if key not in ignored]
     if isinstance(dicts[0], Counter) or is_too_sparse(len(counts), sample):
         return True
-    numbers: list[Any] = [it for it in values if isinstance(it, Real)]
-    rare = sum(2 * it <= len(sample) for it in counts.values())
-    only_marks = 2 * numbers.count(1) > len(values) and not (
-        0 in numbers or any(it is None for it in values)
-    )
-    return only_marks or (2 * rare >= len(counts) and len(numbers) == len(values))
+    values = [value for row in sample for value in row.values()]
+    numbers: list[Any] = [value for value in values if isinstance(value, Real)]
+    rare_keys = sum(2 * count <= len(sample) for count in counts.values())
+    has_absent_values = 0 in numbers or any(value is None for value in values)
+    only_marks_presence = 2 * numbers.count(1) > len(values) and not has_absent_values
+    return only_marks_presence or (2 * rare_keys >= len(counts) and len(numbers) == len(values))
 
 
 def as_table(data: Any) -> Table | None:
-    """None for what has no columns: token lists, VW text and sparse matrices."""
+    """Return data in memory as a table; None for token lists, VW text and sparse matrices."""
     if isinstance(data, Table):
         return data
     if isinstance(data, np.ndarray) and hasattr(data, "filled"):  # It is masked.
@@ -137,11 +250,12 @@ def as_table(data: Any) -> Table | None:
     if isinstance(data, np.ndarray) and data.ndim == 2:
         has_strings = data.dtype == object and str in map(type, data.reshape(-1))
         if has_strings or data.dtype.kind == "U":  # As a frame's `values` are.
-            return Table(range(data.shape[1]), len(data), lambda at: data[:, at].tolist(), "frame")
+            names = [*map(str, range(data.shape[1]))]
+            return Table(names, len(data), lambda position: data[:, position].tolist(), "frame")
     data = as_sequence(data)
     if is_frame(data):
         return _from_frame(data)
-    if isinstance(data, list) and all(issubclass(it, Mapping) for it in set(map(type, data))):
+    if isinstance(data, list) and all(issubclass(kind, Mapping) for kind in set(map(type, data))):
         return _from_dicts(data)
     if isinstance(data, np.ndarray) or (isinstance(data, list) and is_numbers(data)):
         return _from_matrix(data)
@@ -149,22 +263,40 @@ def as_table(data: Any) -> Table | None:
 
 
 def _from_frame(frame: Any) -> Table:
-    if hasattr(frame, "iloc"):  # Arrow refuses a whole pandas frame for one column of mixed types.
-        return Table(frame.columns, len(frame), frame.__getitem__, "frame")
+    """Return a frame as a table. Columns are converted one by one, as some hold Python objects."""
     import pyarrow as pa
 
+    from features.tables.cells import arrow_column
+
+    def pandas_column(position: int) -> Any:
+        return frame.iloc[:, position]
+
+    def polars_column(position: int) -> Any:
+        series = frame.to_series(position)
+        if series.dtype.is_object():
+            return series.to_list()
+        return arrow_column(series.to_frame().to_arrow(), 0)
+
+    if hasattr(frame, "iloc") or hasattr(frame, "to_series"):
+        fetch = pandas_column if hasattr(frame, "iloc") else polars_column
+        return Table(numbered(map(str, frame.columns)), len(frame), fetch, "frame")
     try:
-        table = pa.table(frame)
+        return Table.of_arrow(pa.table(frame), "frame")
     except pa.ArrowException as error:
         raise InputError(f"the frame has a type that Arrow cannot read: {error}") from None
-    return Table(table.column_names, table.num_rows, table.column, "frame")
 
 
-def _from_dicts(dicts: list[Any]) -> Table:
-    keys = dict.fromkeys(itertools.chain.from_iterable(dicts))
-    getter = operator.methodcaller
-    table = Table(keys, len(dicts), lambda key: list(map(getter("get", key), dicts)), "dicts")
-    table.dicts = dicts
+def _from_dicts(dicts: list[Mapping[Any, Any]]) -> Table:
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(dicts)))
+    names = [*map(str, keys)]
+    if len({*names}) < len(names):
+        raise InputError(f"two keys are named '{Counter(names).most_common()[0][0]}'")
+
+    def column(position: int) -> list[Any]:
+        return list(map(operator.methodcaller("get", keys[position]), dicts))
+
+    table = Table(names, len(dicts), column, "dicts")
+    table.dicts, table.keys = dicts, keys
     return table
 
 
@@ -177,6 +309,7 @@ def _from_matrix(data: Any) -> Table:
         raise InputError(
             f"X has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
         )
-    table = Table(range(matrix.shape[1]), len(matrix), lambda at: matrix[:, at], "matrix")
+    names = [*map(str, range(matrix.shape[1]))]
+    table = Table(names, len(matrix), lambda position: matrix[:, position], "matrix")
     table.matrix = matrix
     return table

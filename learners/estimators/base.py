@@ -22,6 +22,7 @@ from features.outputs import is_stream
 from features.recipe import WILDCARD, Recipe
 from features.tables.schema import Schema
 from learners.estimators.inputs import Inputs
+from learners.estimators.labels import plain
 from learners.estimators.naming import SeenNames
 from learners.linear.data import Data, InFile, InMemory
 from learners.linear.passes import PassRecord
@@ -107,9 +108,14 @@ class Estimator(Model):
         return self.seed
 
     def _recipe(self, inputs: Inputs) -> Recipe:
-        return self._recipe_of(
-            inputs, self.interactions, 1 if self.ngrams is None else self.ngrams, self.skips
-        )
+        """Return the recipe. In a table, only the columns that hold words get n-grams."""
+        if not (encoder := inputs.encoder):
+            ngrams = 1 if self.ngrams is None else self.ngrams
+            return self._recipe_of(inputs, self.interactions, ngrams, self.skips)
+        is_list = not isinstance(self.interactions, str)  # Or else the recipe refuses them.
+        interactions = encoder.spelled_out(self.interactions) if is_list else self.interactions
+        recipe = self._recipe_of(inputs, interactions, 1, 0)
+        return encoder.with_ngrams(recipe, self.ngrams, self.skips)
 
     def _recipe_of(self, inputs: Inputs, interactions: Any, ngrams: int, skips: int) -> Recipe:
         names = inputs.namespace_names()
@@ -123,7 +129,7 @@ class Estimator(Model):
                     cause = f"the interaction '{pattern}' is not the first letters of namespaces"
                     raise InputError(f"{cause}: write whole names as [('user', 'item')]")
         cross_shared = not interactions and inputs.shares_features()
-        return recipe._replace(cross_shared=cross_shared, hash_all=inputs.has_numbered_categories())
+        return recipe._replace(cross_shared=cross_shared, hash_all=inputs.hashes_all())
 
     def _bits(self, settings: Settings, columns: Any) -> int:
         """A row for each column of a matrix; for hashed features, VW's size for each class."""
@@ -157,18 +163,21 @@ class Estimator(Model):
         examples: Examples | None,
         holdout_period: int = 0,
         rereads: bool = True,
+        must_shuffle: bool = False,
     ) -> Data:
         """What to train on. `partial_fit` keeps the order that it is given."""
         if examples is None:
             return InFile(inputs.source(is_last_read=not rereads))
         if examples.batch.group_count == 0:
             raise InputError("there are no examples to learn from")
-        is_shuffled = self.shuffle and not inputs.is_partial
+        is_shuffled = must_shuffle or (self.shuffle and not inputs.is_partial)
         return InMemory(
             examples.batch, self._seed() if is_shuffled else None, holdout_period, []
         ).numbered()
 
     def _remember_names(self, inputs: Inputs, examples: Examples | None) -> None:
+        if inputs.encoder and inputs.encoder.schema.is_all_numbers():
+            return  # The schema has all the names.
         if examples or not is_stream(inputs.X):
             self._names.add(examples or os.path.abspath(inputs.X), self.settings_)
 
@@ -277,8 +286,3 @@ def _listed(values: Any) -> Any:
 def hashable(label: Any) -> Any:
     """A label that JSON has given back, with tuples for its lists."""
     return tuple(map(hashable, label)) if isinstance(label, list) else label
-
-
-def plain(value: Any) -> Any:
-    """NumPy's scalars, which searches over parameters pass, as Python's."""
-    return value.item() if isinstance(value, np.generic) else value

@@ -12,12 +12,13 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
-from learners.estimators.base import hashable, plain
+from features.tables.labels import positions_of, sorted_if_possible
+from learners.estimators.base import hashable
 from learners.estimators.compatibility import ForScikitLearn
 from learners.estimators.inputs import Inputs, Labelled, require_count
-from learners.estimators.labels import coded, listed_classes, positions_of
-from learners.estimators.linear import as_one
-from learners.estimators.tabular import RowEstimator
+from learners.estimators.labels import coded, listed_classes, plain
+from learners.estimators.linear import LinearEstimator, as_one
+from learners.estimators.parameters import TableParameters
 from learners.linear.data import InFile
 from learners.linear.probabilities import class_probabilities
 from learners.linear.settings import Settings
@@ -35,6 +36,11 @@ def _refuse_continuous(classes: list[Any], examples: int) -> None:
         fractions = sum(bool(_FRACTION.fullmatch(str(it))) for it in classes)
         if 2 * fractions > len(classes):
             raise InputError("Unknown label type: the labels are continuous, as for a regression")
+
+
+def _leads(by_score: Array) -> Array:
+    """Return one row for two classes, as scikit-learn expects: the second's less the first's."""
+    return by_score[1:] - by_score[:1] if len(by_score) == 2 else by_score
 
 
 def labels_in_text(inputs: Inputs, settings: Settings) -> list[Any]:
@@ -61,7 +67,7 @@ def numbered_classes(labels: list[int]) -> list[int]:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ClassEstimator(RowEstimator):
+class ClassEstimator(TableParameters, LinearEstimator):
     """An estimator that predicts one of `classes_`."""
 
     @property
@@ -127,6 +133,7 @@ class ClassEstimator(RowEstimator):
         if len(classes) != len(numbers):
             raise ValueError("its classes do not fit its weights")
         self._classes = [hashable(label) for label in classes]
+        self._use(self._preprocessing.with_classes(self._classes))
 
 
 def with_classes(settings: Settings, task: str, classes: list[Any]) -> Settings:
@@ -156,7 +163,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
     _tasks: ClassVar[tuple[str, ...]] = ("oaa", "ect")
 
     _manual: ClassVar[str] = 'class_weight: a factor for each class\'s examples, or "balanced".'
-    _target_kind = "class"
+    _label_type = "class"
     _estimator_type = "classifier"
 
     loss: str = "logistic"
@@ -218,7 +225,8 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
         return classes
 
     def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
-        classes = listed_classes(given.classes) or self._find_classes(given, settings)
+        classes = sorted_if_possible(listed_classes(given.classes))
+        classes = classes or self._find_classes(given, settings)
         is_binary = len(classes) == 2
         if given.targets is None:
             is_binary = classes in ([-1, 1], [0, 1], [-1, 0, 1])
@@ -230,31 +238,35 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
             raise InputError(cause + ": list them all as `classes`" * given.inputs.is_partial)
         return with_classes(settings, "oaa", classes), classes
 
-    def _class_scores(self, X: Any) -> Array:
-        if not self.model_.task.scores_each:
-            raise InputError("a tournament (--ect) chooses a class without scoring each")
-        return self._run(X)[1]
-
     def decision_function(self, X: Any) -> Array:
-        """Scores by example and class; one to an example if two classes share a score."""
-        scores = self._class_scores(X)
-        if scores.shape[1] == 2 and self._follows_scikit_learn:
-            return scores[:, 1] - scores[:, 0]
-        return scores[:, 0] if self._has_one_score else scores
+        """Return the scores by example and class; or of two classes, the second one's lead."""
+        scores = self.raw_scores(X)
+        return scores if scores.shape[1] > 2 else _leads(scores.T)[0]
+
+    @property
+    def coef_(self) -> Array:
+        """The weight of one unit of each column, by score; NaN for a column that is no number."""
+        return _leads(self._raw_weights()[0])
+
+    @property
+    def intercept_(self) -> Array:
+        """The scores of a row of zeros, if all columns are numbers."""
+        return _leads(self._raw_weights()[1])
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities by example and class. They are calibrated only under logistic loss."""
-        scores = self._class_scores(X)
+        scores = self.raw_scores(X)
         if scores.shape[1] > 1:
             return class_probabilities(scores, self.settings_.softmax)
         return sigmoid(scores * _SIGNS)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
-        labels, predicted = coded(y), self.predict(X)
-        require_count(len(predicted), len(labels.places))
-        truth = np.fromiter(labels.distinct, object)[labels.places]
-        return float(np.average(truth == predicted, weights=sample_weight))
+        """Return the accuracy, over the examples that have a label."""
+        (distinct, positions), predicted = coded(y), self.predict(X)
+        require_count(len(predicted), len(positions))
+        is_right = np.fromiter(distinct, object)[positions] == predicted
+        weights = (positions >= 0) * np.asarray(1 if sample_weight is None else sample_weight)
+        return float(np.average(is_right, weights=weights))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

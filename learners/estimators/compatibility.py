@@ -1,4 +1,4 @@
-"""What scikit-learn asks of an estimator. It is imported only when it does the asking."""
+"""What scikit-learn asks of an estimator. That library is imported only when it does the asking."""
 
 from __future__ import annotations
 
@@ -8,45 +8,83 @@ from typing import Any, Self
 
 from learners.model import NotFittedError
 
+#: The metadata that scikit-learn can route to each method.
+_ROUTED = {
+    "fit": ("sample_weight",),
+    "partial_fit": ("sample_weight", "classes"),
+    "score": ("sample_weight",),
+}
+
 
 @functools.cache
 def _error_of_both(theirs: type) -> type[NotFittedError]:
     return type(
         "NotFittedError",
         (NotFittedError, theirs),
-        {"__reduce__": lambda it: (NotFittedError, it.args)},
+        {"__reduce__": lambda error: (NotFittedError, error.args)},
     )
 
 
 class ForScikitLearn:
-    """A mixin. ``_estimator_type`` is "classifier" or "regressor"."""
+    """A mixin for estimators. ``_estimator_type`` is "classifier" or "regressor"."""
 
     _estimator_type: str
     is_fitted: Any
     get_params: Any
-    #: Its conventions for `decision_function` differ from ours, and hold in the copies it makes.
-    _follows_scikit_learn = False
+    #: Which metadata each method has asked for, and under which name.
+    _requests: dict[str, dict[str, bool | str | None]] = {}  # noqa: RUF012 (never changed in place)
 
     def __sklearn_clone__(self) -> Self:
         from sklearn.base import clone
 
-        twin = type(self)(**{name: clone(it, safe=False) for name, it in self.get_params().items()})
-        twin._follows_scikit_learn = True
+        parameters = {name: clone(value, safe=False) for name, value in self.get_params().items()}
+        twin = type(self)(**parameters)
+        if self._requests:
+            twin._requests = self._requests
         return twin
 
     def __getstate__(self) -> Any:
-        return *super().__getstate__(), self._follows_scikit_learn  # type: ignore[misc]
+        return *super().__getstate__(), self._requests  # type: ignore[misc]
 
     def __setstate__(self, state: Any) -> None:
         super().__setstate__(state)  # type: ignore[misc]
-        self._follows_scikit_learn = any(state[2:])  # A pickle of 0.3.0 lacks it.
+        if any(isinstance(requests, dict) and requests for requests in state[2:]):
+            self._requests = state[2]
+
+    def get_metadata_routing(self) -> Any:
+        """Return the metadata that each method wants from a pipeline or a search."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        for method, names in _ROUTED.items():
+            for name, alias in (dict.fromkeys(names) | self._requests.get(method, {})).items():
+                getattr(request, method).add_request(param=name, alias=alias)
+        return request
+
+    def _request(self, method: str, requests: dict[str, bool | str | None]) -> Self:
+        if unknown := requests.keys() - _ROUTED[method]:
+            raise TypeError(f"{method} takes {' and '.join(_ROUTED[method])}, not {min(unknown)}")
+        self._requests = self._requests | {method: self._requests.get(method, {}) | requests}
+        return self
+
+    def set_fit_request(self, **requests: bool | str | None) -> Self:
+        """Ask for metadata, as in ``sample_weight=True``, under scikit-learn's routing."""
+        return self._request("fit", requests)
+
+    def set_partial_fit_request(self, **requests: bool | str | None) -> Self:
+        """Ask for metadata for `partial_fit`, as `set_fit_request` does for `fit`."""
+        return self._request("partial_fit", requests)
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Ask for metadata for `score`, as `set_fit_request` does for `fit`."""
+        return self._request("score", requests)
 
     def __repr__(self) -> str:
         defaults = type(self)().get_params()
         given = (
-            f"{name}={it!r}"
-            for name, it in self.get_params().items()
-            if repr(it) != repr(defaults[name])
+            f"{name}={value!r}"
+            for name, value in self.get_params().items()
+            if repr(value) != repr(defaults[name])
         )
         return f"{type(self).__name__}({', '.join(given)})"
 

@@ -12,7 +12,6 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from features.objects.examples import finite_floats
-from learners.estimators.base import plain
 from learners.estimators.classification import (
     ClassEstimator,
     labels_in_text,
@@ -20,6 +19,7 @@ from learners.estimators.classification import (
     with_classes,
 )
 from learners.estimators.inputs import Inputs, Labelled
+from learners.estimators.labels import plain
 from learners.linear.settings import Settings
 
 

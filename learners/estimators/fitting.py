@@ -38,6 +38,7 @@ class Fit(NamedTuple):
     values: dict[str, Any]  # Of a sweep: the winner's parameters, and a row for each trial.
     rows: list[dict[str, Any]]
     best_pass: int = 1
+    is_optimum: bool = False  # Whether the batch solver found it.
 
     def scaled(self, label_scale: float) -> Fit:
         """With the losses and errors in the units of labels that were divided by this."""
@@ -47,10 +48,22 @@ class Fit(NamedTuple):
         def in_units(numbers: dict[str, Any]) -> dict[str, Any]:
             return numbers | {name: numbers[name] * units[name] for name in units.keys() & numbers}
 
-        history = [PassRecord(*(loss * unit for loss in it)) for it in self.history]
-        return Fit(
-            self.model, history, in_units(self.metrics), self.values, [*map(in_units, self.rows)]
-        )
+        history = [PassRecord(*(loss * unit for loss in record)) for record in self.history]
+        rows = [*map(in_units, self.rows)]
+        return self._replace(history=history, metrics=in_units(self.metrics), rows=rows)
+
+    @property
+    def loss_name(self) -> str:
+        """What the losses in `history` measure. As in VW, passes over classes count mistakes."""
+        settings = self.model.settings
+        if self.is_optimum:
+            names = {"poisson": "half the Poisson deviance"}
+        elif settings.task != "scalar" or settings.binary:
+            return "error rate" if settings.task in ("scalar", "oaa") else "cost"
+        else:
+            names = {"poisson": "Poisson deviance"}
+        names |= {"logistic": "log loss", "squared": "squared error"}
+        return names.get(settings.loss, f"{settings.loss} loss")
 
 
 def suited_to(

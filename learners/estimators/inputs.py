@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import re
 import weakref
@@ -29,11 +28,11 @@ from features.objects.lines import from_lines
 from features.objects.records import as_pandas, frame_records
 from features.recipe import Recipe
 from features.spans import offsets_of
-from features.tables.columns import Kind
-from features.tables.encoder import encoder_for
-from features.tables.schema import Schema
+from features.tables.encoder import TableEncoder, TrainingTable
+from features.tables.labels import RowCounts
+from features.tables.sources import TableSource, is_source
 from features.tables.suffixes import names_a_table
-from features.tables.table import Table, as_table, wrong_width
+from features.tables.table import Table, wrong_width
 from learners.linear.data import grammar_for
 from learners.linear.preprocessing import Preprocessing
 from learners.linear.settings import Settings
@@ -52,30 +51,34 @@ class Labelled(NamedTuple):
     classes: Any = None
     preprocessing: Preprocessing = Preprocessing()
     class_factors: Mapping[Any, float] = {}  # Already in the weights.
-    #: Of a file too large for memory, these are the first rows; this gives all, a part at a time.
+    counts: RowCounts | None = None  # Of a table.
+    must_shuffle: bool = False  # Even in `partial_fit`, as a file is sorted by its labels.
+    #: Of a table too large for memory, the inputs are a sample; this gives all, a part at a time.
     parts: Callable[[], Iterable[Callable[[], Labelled]]] | None = None
 
 
 class Inputs:
-    """X is a path, VW lines, or other objects; with ``is_grouped``, groups of those."""
+    """X is a path, VW lines, or other objects; with ``is_grouped``, groups of those.
+
+    A table stays as it was given, until it has an encoder and so becomes `TableInputs`.
+    """
+
+    #: Only `TableInputs` have one.
+    encoder: TableEncoder | None = None
 
     def __init__(
         self, X: Any, shared: Any = None, is_grouped: bool = False, is_partial: bool = False
     ) -> None:
         if isinstance(X, str) and "|" in X and not os.path.exists(X):
             raise InputError("a string is taken for a path: put lines of VW text in a list")
-        self._source = X if isinstance(X, Source) else None  # The command gives one for a table.
-        is_file = isinstance(X, (str, os.PathLike, Source))
-        self.is_table_file = bool(self._source) or (is_file and not is_grouped and names_a_table(X))
-        #: Of VW text.
-        self.is_path = is_file and not self.is_table_file
+        self._source: Source | None = None
+        self.is_path, self.is_source = isinstance(X, (str, os.PathLike)), is_source(X)
         is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and not is_grouped
-        self.X = X if is_file or is_matrix or isinstance(X, Table) else as_sequence(X)
+        is_opened = isinstance(X, (Table, TableSource, TrainingTable))
+        self.X = X if self.is_source or is_matrix or is_opened else as_sequence(X)
         self.is_text = self.is_path or is_vw_text(self.X) or (is_grouped and _holds_lines(self.X))
         self.has_shared, self.is_partial = shared is not None, is_partial
-        self._is_grouped, self._sizes = is_grouped, None
-        #: If the model has one, X is read by it.
-        self.schema: Schema | None = None
+        self.is_grouped, self._sizes = is_grouped, None
         #: The labels of VW text, once it has been searched for them.
         self.labels: list[int] | None = None
         if self.is_text and shared is not None:
@@ -83,9 +86,16 @@ class Inputs:
         if is_grouped and not self.is_text:
             self.X, self._sizes = _flatten_groups(self.X, shared)
 
-    @functools.cached_property
-    def table(self) -> Table | None:
-        return None if self.is_text or self._is_grouped else as_table(self.X)
+    def is_vw_text_for(self, targets: Any, encoder: TableEncoder | None) -> bool:
+        """Return whether X is VW text, given ``y`` as ``targets``, and the model's encoder."""
+        if not self.is_path or self.is_grouped:
+            return self.is_text
+        return not (isinstance(targets, str) or names_a_table(self.X, encoder is not None))
+
+    def require_no_table_file(self) -> None:
+        is_table = names_a_table(self.X) if self.is_path else self.is_source
+        if (is_table and not self.is_grouped) or isinstance(self.X, (Table, TableSource)):
+            raise InputError("the model was not fitted on a table, so it cannot read this one")
 
     def source(self, is_last_read: bool = False) -> Source:
         """The path. Unless one read will do, a stream is copied for as long as this lasts."""
@@ -99,7 +109,7 @@ class Inputs:
 
     def shares_features(self) -> bool:
         """Whether groups have shared features. Of a file, only the start is searched."""
-        if not (self._is_grouped and self.is_text):
+        if not (self.is_grouped and self.is_text):
             return self.has_shared
         if self.is_path:
             with self.source().open() as file:
@@ -108,14 +118,10 @@ class Inputs:
         return any(_SHARED_LINE.search(it.encode() if isinstance(it, str) else it) for it in lines)
 
     def namespace_names(self) -> set[str] | None:
-        if self.schema:
-            return {it.name for it in self.schema.columns}
         return None if self.is_text else namespace_names(self.X)
 
-    def has_numbered_categories(self) -> bool:
-        """VW adds a number's hash to its namespace's, so 1 in column 0 would be 0 in column 1."""
-        if self.schema:
-            return any(it.name.isdigit() and it.kind != Kind.NUMBER for it in self.schema.columns)
+    def hashes_all(self) -> bool:
+        """Return whether digits must be hashed. Otherwise 1 in column 0 would be 0 in column 1."""
         first = self.X[0] if isinstance(self.X, list) and self.X else {}
         items = first.items() if isinstance(first, Mapping) else ()
         return any(str(key).isdigit() and not isinstance(it, Real) for key, it in items)
@@ -129,32 +135,17 @@ class Inputs:
         if self.is_text:
             examples = from_lines(self.X, settings.recipe, grammar_for(settings, is_training))
             count = examples.batch.group_count
-            if not (is_training or self._is_grouped) and (
+            if not (is_training or self.is_grouped) and (
                 count > len(self.X) or any(self.X[count:])
             ):
                 raise InputError("each string must be one line and not empty, to get one answer")
             return examples
-        if self.schema:
-            return self._by_schema(self.schema, settings)
-        if self.is_table_file or isinstance(self.X, Table):
-            raise InputError("the model was not fitted on a table, so it cannot read this one")
         if settings.recipe.cross_shared and not self.has_shared and len(self.X):
             raise InputError("the model was fitted with shared features: pass them as `shared`")
         examples = self.objects(settings.recipe)
         if columns is not None and examples.batch.row_count:
             _require_columns(examples.columns, columns)
         return examples
-
-    def table_for(self, schema: Schema) -> Table:
-        is_sparse = hasattr(self.X, "toarray") and schema.container == "matrix"
-        if (table := as_table(self.X.toarray()) if is_sparse else self.table) is None:
-            raise schema.unlike()
-        return table
-
-    def _by_schema(self, schema: Schema, settings: Settings) -> Examples:
-        if not (table := self.table_for(schema)).row_count:
-            return to_examples([], settings.recipe)
-        return encoder_for(schema, settings.recipe, settings.is_flat).examples(table)
 
     def objects(self, recipe: Recipe) -> Examples:
         examples = to_examples(as_sequence(self.X), recipe)
@@ -163,6 +154,25 @@ class Inputs:
         offsets = offsets_of(self._sizes)
         examples.batch.labels["is_shared"][offsets[:-1]] = self.has_shared
         return examples._replace(batch=examples.batch._replace(group_offsets=offsets))
+
+
+class TableInputs(Inputs):
+    """The rows of a table, and the encoder that reads them."""
+
+    encoder: TableEncoder
+
+    def __init__(self, encoder: TableEncoder, table: Table, is_partial: bool = False) -> None:
+        super().__init__(table, is_partial=is_partial)
+        self.encoder = encoder
+
+    def namespace_names(self) -> set[str]:
+        return self.encoder.namespaces
+
+    def hashes_all(self) -> bool:
+        return self.encoder.hashes_all
+
+    def examples(self, settings: Settings, is_training: bool, columns: Any = None) -> Examples:
+        return self.encoder.examples(self.X, settings.recipe, settings.is_flat)
 
 
 def _holds_lines(groups: Any) -> bool:
@@ -270,8 +280,10 @@ def set_candidate_costs(examples: Examples, costs: Any) -> None:
 
 
 def require_targets(inputs: Inputs, targets: Any) -> None:
-    if targets is None and not inputs.is_text:
+    if targets is None and not inputs.is_vw_text_for(None, None):
+        if inputs.is_source:
+            raise InputError("for a table in a file, y is the name of the column of labels")
         cause = "fit requires y to be passed, but the target y is None"
         raise InputError(f"{cause}: only VW text carries its own labels")
-    if targets is not None and inputs.is_path:
+    if targets is not None and inputs.is_path and inputs.is_vw_text_for(targets, None):
         raise InputError(_ONLY_THE_PATH)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -11,19 +13,31 @@ import numpy as np
 from features.batch import Batch
 from features.errors import InputError
 from features.expander import namespaces_in
+from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.objects import Examples, is_frame
-from features.objects.records import CATEGORY_MARK
+from features.objects.matrices import column_hashes
+from features.objects.records import CATEGORY_MARK, namespace_seeds
 from features.recipe import WILDCARD, Recipe
+from features.tables.columns import DAY_SECONDS, Kind
+from features.tables.encoder import TableEncoder, TrainingTable
+from features.tables.labels import LabelType, RowCounts
+from features.tables.options import TableOptions
+from features.tables.schema import Schema
+from features.tables.sources import TableSource
 from learners.epochs import Log, silent
-from learners.estimators.base import Estimator, plain
+from learners.estimators.base import Estimator
 from learners.estimators.fitting import Checkpoint, Fit, fit_once, is_small
-from learners.estimators.inputs import Inputs, Labelled, require_targets, weigh
+from learners.estimators.inputs import Inputs, Labelled, TableInputs, require_targets, weigh
+from learners.estimators.labels import listed_classes, plain
+from learners.estimators.one_row import RowScorer
 from learners.estimators.problem import Problem
+from learners.estimators.training_data import DataNeeds, prepared, prepared_like
 from learners.linear import storage
 from learners.linear.data import Data, InMemory, InParts, spans_of
 from learners.linear.model import LinearModel
 from learners.linear.passes import Resources, Schedule
+from learners.linear.preprocessing import Preprocessing, in_raw_units, rescaled
 from learners.linear.results import OUTCOME
 from learners.linear.rules import RULES
 from learners.linear.rules.rule import rule_of
@@ -32,6 +46,8 @@ from learners.linear.settings import SWITCHES, WHOLE_PASS, Settings
 from learners.model_file import StoredModel
 
 _UNCLIPPED, _UNCLIPPED_RATE = 3e38, 0.05
+_UNSCALED_LOSSES = ("poisson", "logistic", "hinge")
+_EXAMPLES_TO_FIX_A_NETWORK = 100
 _VALIDATION_FORMS = "validation is VW text, a tuple (X, y), or for groups (groups, costs, shared)"
 
 
@@ -56,6 +72,8 @@ class LinearEstimator(Estimator):
     """
     kind: ClassVar[str] = storage.KIND
     _tasks: ClassVar[tuple[str, ...]]
+    #: This is None where labels are costs or sets, which no one column of a table holds.
+    _label_type: ClassVar[LabelType | None] = None
 
     loss: str = "squared"
     update: str = "default"
@@ -78,11 +96,86 @@ class LinearEstimator(Estimator):
         self._model: LinearModel | None = None
         self._runner: Runner | None = None  # Kept between small calls of `partial_fit`.
         self._classes: list[Any] = []
-        self._found: dict[str, Any] = {"metrics": {}, "best_params": {}, "trials": []}
+        self._found: dict[str, Any] = {
+            "metrics": {},
+            "best_params": {},
+            "trials": [],
+            "loss_name": "",
+        }
+        self._row_counts: RowCounts | None = None
+        self._use(Preprocessing())
+
+    def _use(self, preprocessing: Preprocessing) -> None:
+        self._preprocessing, self._of_thread = preprocessing, threading.local()
+        self._derived: dict[str, Any] = {}  # From the fitted model, when first needed.
+
+    @property
+    def encoder_(self) -> TableEncoder | None:
+        """What reads the model's tables; None unless it was fitted on one."""
+        self.require_fitted()
+        return self._preprocessing.encoder
+
+    @property
+    def schema_(self) -> Schema | None:
+        """What each column was taken for; None unless the model was fitted on a table."""
+        return self.encoder_.schema if self.encoder_ else None
+
+    @property
+    def row_counts_(self) -> RowCounts | None:
+        """What became of the rows of the table that the model last learned from."""
+        self.require_fitted()
+        return self._row_counts
+
+    @property
+    def label_(self) -> str | None:
+        """The name of the column of labels."""
+        label = self.encoder_ and self.encoder_.label
+        return label.name if label else None
+
+    @property
+    def label_unit_(self) -> float:
+        """Of a regression, the size of a usual difference between its labels; or else 1."""
+        labels = self._preprocessing.labels
+        return (labels and labels.variance.item() ** 0.5) or self._preprocessing.label_scale
+
+    @property
+    def n_features_in_(self) -> int:
+        if self.schema_:
+            return len(self.schema_.columns)
+        if not isinstance(self._columns, int):
+            raise AttributeError("the model was not fitted on columns")
+        return self._columns
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if not self.schema_ or self.schema_.container == "matrix":
+            raise AttributeError("the model was not fitted on named columns")
+        return np.array(self.schema_.names, object)
+
+    def _raw_weights(self) -> tuple[Array, Array]:
+        """Return the weights of the columns by score, and the constant's, in the data's units."""
+        width, settings = self.n_features_in_, self.settings_
+        if settings.is_flat or settings.recipe.interactions or not self.model_.task.scores_each:
+            raise AttributeError("only a linear model without interactions has coefficients")
+        model, recipe = in_raw_units(self.model_, self._preprocessing), settings.recipe
+        if not (schema := self.schema_):
+            weights = model.weights_of(column_hashes(np.arange(width), width, recipe))
+        else:
+            weights = model.weights_of(namespace_seeds(schema.names, recipe))
+            has_weight = np.isin(range(width), schema.positions(Kind.NUMBER, Kind.BOOLEAN))
+            weights[~has_weight] = np.nan
+        return weights.T.astype(float), model.weights_of(np.array([CONSTANT_HASH], np.uint32))[
+            0
+        ].astype(float)
 
     @property
     def metrics_(self) -> dict[str, float]:
         return self._found["metrics"]
+
+    @property
+    def loss_name_(self) -> str:
+        """What the last losses in `history_` measure, such as "log loss" or "error rate"."""
+        return self._found["loss_name"]
 
     @property
     def best_params_(self) -> dict[str, Any]:
@@ -181,14 +274,48 @@ class LinearEstimator(Estimator):
         require_targets(given.inputs, given.targets)
         if given.inputs.is_partial and (self.sweep or self.tune):
             raise InputError("sweep and tune need fit, and cannot go with partial_fit")
-        self._train(given, client, validation)
+        goes_on = given.inputs.is_partial and self.is_fitted
+        is_fitted_table = isinstance(given.inputs.X, TrainingTable)  # Its owner has the counts.
+        classes = self._classes if goes_on and self._classes else listed_classes(given.classes)
+        given = prepared(
+            given._replace(classes=classes or None), needs := self._needs(goes_on, given)
+        )
+        try:
+            if not (
+                goes_on and given.counts and given.counts.learned + given.counts.weightless == 0
+            ):
+                self._train(given, client, self._validation(given, validation, needs))
+        finally:  # After a failure too, since a copy may have taken the model's place.
+            self._use(self._preprocessing)
+        self._use(given.preprocessing.with_classes(self._classes))
+        self._row_counts = given.counts
+        if given.counts and given.counts.skipped and not is_fitted_table:
+            warnings.warn("\n".join([str(given.counts), *given.counts.notes]), stacklevel=3)
         return self
 
-    def _train(self, given: Labelled, client: Any, validation: Any) -> None:
+    def _table_options(self) -> TableOptions:
+        return TableOptions.of(vars(self))
+
+    def _needs(self, goes_on: bool, given: Labelled) -> DataNeeds:
+        is_established = goes_on and self.model_.state_of("time") >= _EXAMPLES_TO_FIX_A_NETWORK
+        return DataNeeds(
+            self._table_options(),
+            self._label_type,
+            class_weight=getattr(self, "class_weight", None),
+            scales_labels=self._label_type == "number" and self.loss not in _UNSCALED_LOSSES,
+            centres=bool(self.constant),
+            has_interactions=bool(self.interactions) or self.ngrams not in (None, 1),
+            scales_exactly=self.passes is None and not given.inputs.is_partial,
+            shuffle_seed=self._seed if self.shuffle else None,
+            before=self._preprocessing if goes_on else None,
+            keeps_scaling=is_established and self.settings_.is_flat,
+        )
+
+    def _train(self, given: Labelled, client: Any, validation: Labelled | None) -> None:
         if given.inputs.is_partial and self.is_fitted:
             fit, examples = self._go_on(given)
         else:
-            problem = Problem(self, given, self._validation(given, validation))
+            problem = Problem(self, given, validation)
             fit = problem.solve(client)
             self.__post_init__()
             examples, self._classes = problem.examples_for(fit.model.settings), problem.classes
@@ -199,35 +326,46 @@ class LinearEstimator(Estimator):
         fit = fit.scaled(given.preprocessing.label_scale)
         self._model, self._settings = fit.model, fit.model.settings
         self._history = self._history + fit.history
-        self._found = {"metrics": fit.metrics, "best_params": fit.values, "trials": fit.rows}
+        self._found = {
+            "metrics": fit.metrics,
+            "best_params": fit.values,
+            "trials": fit.rows,
+            "loss_name": fit.loss_name,
+        }
         self._remember_names(given.inputs, examples)
 
-    def _validation(self, given: Labelled, validation: Any) -> Labelled | None:
+    def _validation(self, given: Labelled, validation: Any, needs: DataNeeds) -> Labelled | None:
         if validation is None:
             return None
         parts = validation if type(validation) is tuple else (validation,)
         if not 0 < len(parts) <= 2 + self._is_grouped:
             raise InputError(_VALIDATION_FORMS)
         X, y, shared = (*parts, None, None)[:3]
-        held_out = self._read_like(given, Labelled(Inputs(X, shared, self._is_grouped), y))
+        held_out = prepared_like(given, Labelled(Inputs(X, shared, self._is_grouped), y), needs)
         if held_out.targets is None and not held_out.inputs.is_text:
             raise InputError(_VALIDATION_FORMS)
         require_targets(held_out.inputs, held_out.targets)
         return held_out
 
-    def _read_like(self, training: Labelled, other: Labelled) -> Labelled:
-        return other
-
     def _model_for(self, given: Labelled) -> LinearModel:
-        """The one that `partial_fit` goes on from."""
-        return self.model_
+        """Return the model that `partial_fit` goes on from, for data that is preprocessed so."""
+        before, after = self._preprocessing, given.preprocessing
+        if given.inputs.is_text:
+            return in_raw_units(self.model_, before)
+        model = rescaled(self.model_, before, after)
+        if before.schema and after.schema and before.schema.kinds() != after.schema.kinds():
+            hash_all = model.settings.recipe.hash_all
+            recipe = self._update_settings(given.inputs).recipe._replace(hash_all=hash_all)
+            if recipe != model.settings.recipe:
+                return model.copy(0, [model.settings._replace(recipe=recipe)])
+        return model
 
     def _go_on(self, given: Labelled) -> tuple[Fit, Examples | None]:
         model = self._model_for(given)
         settings = model.settings._replace(first_class=int(model.state_of("first_class") != 0))
         examples = self._examples(given, settings, self._classes, self._columns)
         in_parts = self._parts(given, settings, self._classes)
-        data = in_parts or self._data(given.inputs, examples, rereads=False)
+        data = in_parts or self._data(given.inputs, examples, 0, False, given.must_shuffle)
         schedule, resources = Schedule(metrics=self._metrics()), self._resources()
         if before := model is self._model and Checkpoint(model, data):
             resources = resources._replace(on_piece=before.note)
@@ -261,9 +399,52 @@ class LinearEstimator(Estimator):
             raise InputError(f"pass_memory must be a whole number of megabytes, not {size!r}")
         return Resources(budget=None if size is None else size << 20, log=self.log or silent)
 
+    def _test_examples(self, X: Any, shared: Any = None) -> Examples | None:
+        inputs, (encoder, _, centres) = Inputs(X, shared, self._is_grouped), self._preprocessing
+        if inputs.is_vw_text_for(None, encoder):
+            return inputs.examples(self.settings_, False, self._columns)
+        if encoder:
+            table = encoder.open(inputs.X, self._test_options())
+            inputs = TableInputs(
+                encoder, table.whole() if isinstance(table, TableSource) else table
+            )
+        else:
+            inputs.require_no_table_file()
+            inputs = Inputs(centres.subtracted_from(inputs.X)) if centres else inputs
+        return inputs.examples(self.settings_, False, self._columns)
+
+    def _test_options(self) -> TableOptions:
+        """Return the options for predicting, in which every row needs an answer."""
+        return self._table_options()._replace(skip_bad_lines=False)
+
     def _run(self, X: Any, shared: Any = None) -> tuple[Array, Array, Array]:
-        """Each group's outcome, the scores by row and class, and which rows start a group."""
-        return self._scores(self._test_data(X, shared), self.model_)
+        """Return each group's outcome, the scores by row and class, and the groups' offsets."""
+        encoder, model = self._preprocessing.encoder, self.model_
+        if encoder and type(X) is list and len(X) == 1 and type(X[0]) is dict:
+            if not (scorer := getattr(self._of_thread, "scorer", None)):
+                scorer = self._of_thread.scorer = RowScorer(model, encoder)
+            if result := scorer.score(X[0]):
+                return result
+        if not (encoder or self._preprocessing.centres):
+            return self._scores(self._test_data(X, shared), model)
+        inputs = Inputs(X)
+        if inputs.is_vw_text_for(None, encoder):
+            if "raw model" not in self._derived:
+                features_only = self._preprocessing._replace(labels=None)
+                self._derived["raw model"] = in_raw_units(model, features_only)
+            model = self._derived["raw model"]
+        elif encoder and inputs.is_source:
+            tables = encoder.open(X, self._test_options()).tables()  # type: ignore[union-attr]
+            outcomes, scores, _ = map(np.concatenate, zip(*map(self._run, tables)))
+            return outcomes, scores, np.arange(len(scores) + 1)
+        return self._scores(self._test_data(inputs.X), model)
+
+    def raw_scores(self, X: Any) -> Array:
+        """Return the scores by example and class, before any link or clipping, as ``-r`` does."""
+        if not self.model_.task.scores_each:
+            raise InputError("a tournament (--ect) chooses a class without scoring each")
+        scores, labels = self._run(X)[1], self._preprocessing.labels
+        return scores * labels.scale + labels.centre if labels else scores
 
     def _scores(self, data: Data, model: LinearModel) -> tuple[Array, Array, Array]:
         runner = Runner(model, learns=False)
@@ -282,6 +463,39 @@ class LinearEstimator(Estimator):
         by_class = np.concatenate(scores).reshape(-1, model.task.score_count()).astype(np.float64)
         return np.concatenate(outcomes), by_class, np.cumsum(np.concatenate(sizes))
 
+    def _explain_one(self, example: Any, label: Any = None) -> list[tuple[str, float]]:
+        one, preprocessing = as_one(example, self._columns), self._preprocessing
+        if (preprocessing.encoder or preprocessing.centres) and Inputs(one).is_text:
+            raise InputError("the model was fitted on columns: give explain one of their rows")
+        (scaled,) = self._explain(one, None, label)
+        parts = {name: part * preprocessing.label_scale for name, part in scaled}
+        if preprocessing.label_centre:
+            parts["Constant"] += preprocessing.label_centre
+        return sorted(parts.items(), key=lambda item: -abs(item[1]))
+
+    def top_features(
+        self, count: int = 10, X: Any = None, *, shared: Any = None, label: Any = None
+    ) -> list[tuple[str, float]]:
+        """Return the names and weights of the ``count`` strongest features, of either sign.
+
+        A number's weight is for one of its own units, or a date's for a day, but it is ranked by
+        that for one deviation. Names come from the training data. A saved model holds none but its
+        columns', so give it examples as ``X``. With several classes, a name ends in its class,
+        unless ``label`` picks one. ``shared`` is for estimators of groups.
+        """
+        schema, preprocessing, units = self.schema_, self._preprocessing, {}
+        if X is None and schema and schema.is_all_numbers():
+            X = schema.examples_of_numbers()
+        for column, scale in zip(schema.columns, schema.scaling.scale) if schema else ():
+            units[column.name] = scale / (DAY_SECONDS if column.kind == Kind.DATE else 1)
+        suffixes, listed = self._class_suffixes(label), []
+        for name, weight in super().top_features(count, X, shared=shared, label=label):
+            feature = next(name.removesuffix(end) for end in suffixes if name.endswith(end))
+            unit = np.prod([units.get(factor, 1) for factor in feature.split("*")])
+            weight *= preprocessing.label_scale / unit
+            listed.append((name, float(weight + preprocessing.label_centre * (name == "Constant"))))
+        return listed
+
     def _weights(self, slots: Array, label: Any) -> Array:
         settings = self.settings_
         if settings.weight_count != settings.classes or not self.model_.task.scores_each:
@@ -289,7 +503,7 @@ class LinearEstimator(Estimator):
         return self.model_.weights_of(slots)
 
     def _learned(self) -> dict[str, Any]:
-        return super()._learned() | self._found
+        return super()._learned() | self._found | self._preprocessing.to_json()
 
     def _stored(self) -> StoredModel:
         return self._with_estimator(storage.snapshot(self.model_))
@@ -309,6 +523,7 @@ class LinearEstimator(Estimator):
         self._model, learned = storage.restore(stored), stored.settings.get("estimator", {})
         self._settings = self._model.settings
         self._found = {name: learned.get(name, it) for name, it in self._found.items()}
+        self._use(Preprocessing.from_json(learned))
 
 
 def as_one(example: Any, columns: Any) -> Any:

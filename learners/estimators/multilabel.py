@@ -12,10 +12,10 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from features.spans import offsets_of, owners_of
-from learners.estimators.base import plain
+from features.tables.labels import positions_of
 from learners.estimators.classification import ClassEstimator, labels_in_text
 from learners.estimators.inputs import Inputs, Labelled, require_count
-from learners.estimators.labels import coded, listed_classes, positions_of
+from learners.estimators.labels import coded, listed_classes, plain
 from learners.estimators.linear import as_one
 from learners.linear.settings import Settings
 from learners.logistic import sigmoid

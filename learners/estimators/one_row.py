@@ -13,38 +13,44 @@ import numpy as np
 from features.batch import Batch
 from features.hashing import TEXT_PADDING
 from features.kernels import Array
-from features.tables.assembly import Cells
-from features.tables.columns import DAY_SECONDS, NUMERIC, STRINGS, Kind
-from features.tables.encoder import Encoder
-from features.tables.schema import Schema
+from features.tables.assembly import Assembler, Cells
+from features.tables.columns import DAY_SECONDS, NUMERIC, STRINGS, Kind, numbers_among
+from features.tables.encoder import TableEncoder
 from learners.linear.model import LinearModel
 from learners.linear.one_example import OneExample
 from learners.linear.runner import Runner
 
 _TEXT_ROOM, _FEATURE_ROOM = 1 << 15, 1 << 15
 _EPOCH = datetime.datetime(1970, 1, 1)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?")
 _ONE_GROUP = np.array([0, 1])
 
 
 class RowScorer:
     """For one thread, and a model that no longer changes. It leaves unusual rows to its caller."""
 
-    def __init__(self, model: LinearModel, schema: Schema, ignored: tuple[str, ...]) -> None:
-        encoder = Encoder(schema, model.settings.recipe, model.settings.is_flat)
-        numeric = [it for it in encoder.columns if it.kind in NUMERIC]
-        self._numbers = [(at, it.name, it.kind == Kind.DATE) for at, it in enumerate(numeric)]
-        self._strings = [
-            (it.name, it.kind == Kind.TEXT) for it in encoder.columns if it.kind in STRINGS
+    def __init__(self, model: LinearModel, encoder: TableEncoder) -> None:
+        schema = encoder.schema
+        assembler = Assembler(schema, model.settings.recipe, model.settings.is_flat)
+        columns = assembler.columns
+        numeric = [column for column in columns if column.kind in NUMERIC]
+        self._numbers = [
+            (position, column.name, column.kind == Kind.DATE)
+            for position, column in enumerate(numeric)
         ]
-        self._required = {
-            it.name for it in schema.columns if it.is_required and not schema.is_growing
-        }
-        is_flat = len(numeric) + len(self._strings) == len(encoder.columns)
-        self._allowed = (
-            {*schema.names, *ignored} if is_flat and schema.container != "matrix" else None
+        self._strings = [
+            (column.name, column.kind == Kind.TEXT) for column in columns if column.kind in STRINGS
+        ]
+        required = (column.name for column in schema.columns if column.is_required)
+        self._required = set() if schema.is_growing else {*required}
+        # Cells that need converting are left to the usual path, which alone knows how.
+        is_plain = len(numeric) + len(self._strings) == len(columns) and not any(
+            column.value_type or (column.kind in NUMERIC and numbers_among(column.missing))
+            for column in columns
         )
-        nested = Batch.of([], [], np.zeros(len(encoder.columns) + 1))
+        is_suited = is_plain and schema.container != "matrix"
+        self._allowed = {*schema.names, *encoder.target_names} if is_suited else None
+        nested = Batch.of([], [], np.zeros(len(columns) + 1))
         text = np.zeros(_TEXT_ROOM + TEXT_PADDING, np.uint8)
         offsets, numbers = np.zeros(len(self._strings) + 1, np.int64), np.full(len(numeric), np.nan)
         cells = Cells(
@@ -52,7 +58,7 @@ class RowScorer:
         )
         # Views, as NumPy's own indexing takes as long as a kernel.
         self._cells: Any = numbers.data, text.data, offsets.data
-        self._assemble, batch = encoder.bind(cells)
+        self._assemble, batch = assembler.bind(cells)
         self._assemble()
         runner = Runner(model, learns=False, threads=1)
         preparer = runner.preparation.preparer()
@@ -94,8 +100,8 @@ class RowScorer:
 def _seconds(value: Any) -> float:
     if value != value:
         return math.nan
-    if isinstance(value, str) and _ISO_DATE.match(value):
-        value = datetime.datetime.fromisoformat(value).replace(microsecond=0)
+    if isinstance(value, str) and _ISO_DATE.fullmatch(value):
+        value = datetime.datetime.fromisoformat(value)
     seconds = (datetime.date.toordinal(value) - _EPOCH.toordinal()) * DAY_SECONDS
     if not isinstance(value, datetime.datetime):
         return seconds

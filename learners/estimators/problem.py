@@ -10,7 +10,7 @@ from typing import Any
 from features.batch import Batch
 from features.errors import InputError
 from features.objects import Examples
-from learners.estimators.base import plain
+from features.tables.options import TableOptions
 from learners.estimators.fitting import (
     NOTHING_TO_LEARN,
     Fit,
@@ -20,6 +20,7 @@ from learners.estimators.fitting import (
     suited_to,
 )
 from learners.estimators.inputs import Labelled
+from learners.estimators.labels import plain
 from learners.estimators.regularising import fit_optimum
 from learners.estimators.stopping import FEWEST_TO_TUNE, fit_tuned
 from learners.linear.data import Data, InFile, InMemory
@@ -32,7 +33,7 @@ from learners.linear.tuning import MOST_PASSES
 
 _SWEEP_HOLDOUT = 10
 _NOT_SWEPT = {"shuffle", "seed", "holdout_period", "sweep", "tune", "metrics", "pass_memory", "log"}
-_NOT_SWEPT |= {"categorical", "text", "bins", "class_weight", "random_state"}
+_NOT_SWEPT |= {*TableOptions._fields, "class_weight", "random_state"}
 #: Any other value of these asks for the online learner.
 _WITH_THE_SOLVER = {
     "update": "default",
@@ -133,7 +134,7 @@ class Problem:
 
     def _require_learnable(self, settings: Settings) -> None:
         inputs, examples = self._given.inputs, self.examples_for(settings)
-        if examples and not (inputs.is_text or inputs.is_partial or inputs.schema):
+        if examples and not (inputs.is_text or inputs.is_partial or inputs.encoder):
             require_learnable(examples.batch)
 
     def examples_for(self, settings: Settings) -> Examples | None:
@@ -148,12 +149,17 @@ class Problem:
         settings, self.classes = estimator._task(self._given, estimator._update_settings(inputs))
         examples = self.examples_for(settings)
         columns, data = examples and examples.columns, self._data(settings, 0)
-        settings = settings._replace(bits=estimator._bits(settings, inputs.schema or columns))
+        settings = settings._replace(
+            bits=estimator._bits(settings, self._given.preprocessing.schema or columns)
+        )
         is_automatic, constant = estimator.passes is None and not inputs.is_partial, None
         # Text with a number of passes is learned just as the command would.
         if examples and (is_automatic or not inputs.is_text):
             settings, constant = suited_to(
-                examples, settings, is_automatic and not self._given.parts, inputs.schema
+                examples,
+                settings,
+                is_automatic and not self._given.parts,
+                self._given.preprocessing.schema,
             )
         per_update = settings.minibatch if settings.minibatch != WHOLE_PASS else 1 << 62
         passes = 1 if inputs.is_partial else estimator._pass_count(data, per_update or 1)
@@ -169,7 +175,7 @@ class Problem:
         estimator, given = self._estimator, self._given
         in_parts = estimator._parts(given, settings, self.classes)
         return in_parts or estimator._data(
-            given.inputs, self.examples_for(settings), period, self._is_sweep
+            given.inputs, self.examples_for(settings), period, self._is_sweep, given.must_shuffle
         )
 
     def data_for(self, combination: Combination) -> tuple[Data, Data | None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,16 +10,16 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
-from features.objects.examples import real_numbers
-from learners.estimators.base import plain
 from learners.estimators.compatibility import ForScikitLearn
 from learners.estimators.inputs import Inputs, Labelled, one_per_example, require_count
-from learners.estimators.tabular import RowEstimator
+from learners.estimators.labels import numbers, plain
+from learners.estimators.linear import LinearEstimator
+from learners.estimators.parameters import TableParameters
 from learners.linear.settings import Settings
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LinearRegressor(ForScikitLearn, RowEstimator):
+class LinearRegressor(ForScikitLearn, TableParameters, LinearEstimator):
     """Predicts a number. ``loss`` is ``"squared"``, ``"quantile"`` or ``"poisson"``.
 
     >>> model = LinearRegressor().fit([[1.0], [2.0], [3.0]], [300, 500, 700])
@@ -30,7 +29,7 @@ class LinearRegressor(ForScikitLearn, RowEstimator):
 
     _manual: ClassVar[str] = 'quantile_tau: the quantile that the loss "quantile" predicts.'
     _tasks = ("scalar",)
-    _target_kind = "number"
+    _label_type = "number"
     _estimator_type = "regressor"
 
     quantile_tau: float = 0.5
@@ -67,25 +66,27 @@ class LinearRegressor(ForScikitLearn, RowEstimator):
         return examples
 
     def predict(self, X: Any) -> Array:
-        """A number for each example."""
-        return self._in_units(self._run(X)[0]["prediction"].astype(np.float64))
+        """Return a number for each example."""
+        predictions, labels = self._run(X)[0]["prediction"], self._preprocessing.labels
+        predictions = predictions.astype(np.float64)
+        return predictions * labels.scale + labels.centre if labels else predictions
 
     @property
-    def decision_function(self) -> Callable[[Any], Array]:
-        """``decision_function(X)`` gives the scores, before any clipping or link."""
-        self.require_fitted()
-        if self._follows_scikit_learn:
-            raise AttributeError("scikit-learn lets no regressor have a decision_function")
-        return lambda X: self._in_units(self._run(X)[1][:, 0])
+    def coef_(self) -> Array:
+        """The weight of one unit of each column; NaN for a column that is no number."""
+        return self._raw_weights()[0][0]
 
-    def _in_units(self, scores: Array) -> Array:
-        labels = self._preprocessing.labels
-        return scores * labels.scale + labels.centre if labels else scores
+    @property
+    def intercept_(self) -> float:
+        """The score of a row of zeros, if all columns are numbers."""
+        return float(self._raw_weights()[1][0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R²: the share of the labels' variance that the predictions account for."""
-        truth = real_numbers(y, "the labels").reshape(-1).astype(np.float64)
+        """Return R²: the share of the labels' variance that the predictions account for."""
+        truth = numbers(y)
         require_count(len(predicted := self.predict(X)), len(truth))
+        sample_weight = ~np.isnan(truth) * np.asarray(1 if sample_weight is None else sample_weight)
+        truth = np.nan_to_num(truth)
         guesses = predicted, np.average(truth, weights=sample_weight)
         error, variance = (np.average((truth - it) ** 2, weights=sample_weight) for it in guesses)
         return float(1 - error / variance if variance else error == 0)

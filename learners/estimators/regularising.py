@@ -204,7 +204,8 @@ def fit_optimum(
     ]
     measured = {name: result.get(name, math.nan) for name in metrics}
     chosen = {"l2": strength / total if l2 is None else l2}
-    return Fit(model, [PassRecord(mean_loss, result["loss"])], measured, chosen, rows)
+    history = [PassRecord(mean_loss, result["loss"])]
+    return Fit(model, history, measured, chosen, rows, is_optimum=True)
 
 
 def _install(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +11,10 @@ import numpy as np
 from features.errors import InputError
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
+from features.objects.matrices import Centres, column_hashes
 from features.recipe import WILDCARD
-from features.tables.assembly import MISSING
-from features.tables.encoder import Encoder
+from features.tables.assembly import MISSING, Assembler
+from features.tables.encoder import TableEncoder
 from features.tables.scaling import Scaling
 from features.tables.schema import Schema
 from learners.linear.index import BLANK
@@ -24,14 +27,25 @@ _UNSCALED = Scaling.identity(1)
 
 
 class Preprocessing(NamedTuple):
-    schema: Schema | None = None
+    """What an estimator has fitted besides its weights."""
+
+    encoder: TableEncoder | None = None
     labels: Scaling | None = None  # Of a regression.
-    label_column: str | None = None
-    weight_column: str | None = None
+    centres: Centres | None = None  # Of a sparse matrix.
 
     @property
-    def ignored(self) -> tuple[str, ...]:
-        return tuple(it for it in (self.label_column, self.weight_column) if it is not None)
+    def schema(self) -> Schema | None:
+        return self.encoder.schema if self.encoder else None
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether the weights are for the data as it is given."""
+        return not any(self)
+
+    def with_classes(self, classes: Sequence[Any]) -> Preprocessing:
+        """Return the same, with an encoder that knows the model's classes."""
+        encoder = self.encoder and dataclasses.replace(self.encoder, classes=tuple(classes))
+        return self._replace(encoder=encoder)
 
     @property
     def label_scale(self) -> float:
@@ -42,17 +56,21 @@ class Preprocessing(NamedTuple):
         return (self.labels or _UNSCALED).centre.item()
 
     def to_json(self) -> dict[str, Any]:
-        """Entries for an estimator's part of a model file."""
-        names = {"label": self.label_column, "weight": self.weight_column}
-        table = {"table": self.schema.to_json() | names} if self.schema else {}
-        return table | ({"label_scaling": self.labels.to_json()} if self.labels else {})
+        """Return the entries for an estimator's part of a model file."""
+        entries = {
+            "table": self.encoder and self.encoder.to_json(),
+            "label_scaling": self.labels and self.labels.to_json(),
+            "centres": self.centres,
+        }
+        return {name: entry for name, entry in entries.items() if entry}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Preprocessing:
-        table, labels = stored.get("table", {}), stored.get("label_scaling")
-        schema = Schema.from_json(table) if table else None
+        table, labels, centres = map(stored.get, ("table", "label_scaling", "centres"))
         return cls(
-            schema, labels and Scaling.from_json(labels, 1), table.get("label"), table.get("weight")
+            TableEncoder.from_json(table, stored.get("classes", ())) if table else None,
+            Scaling.from_json(labels, 1) if labels else None,
+            Centres([*map(int, centres[0])], [*map(float, centres[1])]) if centres else None,
         )
 
 
@@ -71,7 +89,8 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
     growth, shift = before.label_scale / after.label_scale, before.label_centre - after.label_centre
     factors, moves = _changes(before.schema, after.schema) if before.schema else np.zeros((2, 0))
     is_same = growth == 1 and not shift and (factors == 1).all() and not moves.any()
-    if is_same or model.settings.is_flat:
+    uncentred = None if after.centres else before.centres
+    if (is_same and not uncentred) or model.settings.is_flat:
         return model
     model = model.copy()
     model.fold()
@@ -80,9 +99,9 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
     values = model.get_rows(rows).astype(np.float64)
     has_sums = model.rule.takes_switches and model.settings.adaptive and values.shape[1] > SCALE
     if before.schema:
-        encoder = Encoder(before.schema, model.settings.recipe)
-        fields, factors = encoder.layout.fields, factors[encoder.places]
-        moves = moves[encoder.places]
+        assembler = Assembler(before.schema, model.settings.recipe)
+        fields, factors = assembler.layout.fields, factors[assembler.positions]
+        moves = moves[assembler.positions]
         for at in np.flatnonzero((factors != 1) | (moves != 0)):
             own, missing = model.index.rows_of([fields["seed"][at], fields["parts"][at, MISSING]])
             if own == BLANK:  # The column has only ever been at its centre.
@@ -94,6 +113,10 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
             if has_sums:
                 values[own, SQUARES] *= factors[at] ** 2
                 values[own, SCALE] = (values[own, SCALE] + abs(moves[at])) * factors[at]
+    if uncentred:
+        columns = np.array(uncentred.columns, np.uint32)
+        own = model.index.rows_of(column_hashes(columns, columns.max() + 1, model.settings.recipe))
+        values[constant, WEIGHT] -= np.array(uncentred.means) @ values[own, WEIGHT]
     values[:, WEIGHT] *= growth
     values[constant, WEIGHT] += shift / after.label_scale
     if has_sums and model.settings.loss != "quantile":  # Its slopes have no unit.
@@ -105,11 +128,16 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
 def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearModel:
     """The model for VW text, whose numbers are not scaled."""
     schema, settings = preprocessing.schema, model.settings
-    is_lost = settings.is_flat and (preprocessing.label_scale != 1 or preprocessing.label_centre)
+    is_lost = settings.is_flat and (
+        preprocessing.label_scale != 1 or preprocessing.label_centre or preprocessing.centres
+    )
     if schema:
-        encoder, (factors, moves) = Encoder(schema, settings.recipe, True), _changes(schema, None)
-        is_scaled = ((factors != 1) | (moves != 0))[encoder.places]
-        ids = {*map(chr, encoder.layout.fields["namespace"][is_scaled])}
+        assembler, (factors, moves) = (
+            Assembler(schema, settings.recipe, True),
+            _changes(schema, None),
+        )
+        is_scaled = ((factors != 1) | (moves != 0))[assembler.positions]
+        ids = {*map(chr, assembler.layout.fields["namespace"][is_scaled])}
         crossed = {*"".join(settings.recipe.interactions)}
         is_lost = is_lost or bool(ids and (settings.is_flat or crossed & {WILDCARD, *ids}))
     if is_lost:
@@ -121,6 +149,6 @@ def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearMode
 
 def stored_in_raw_units(stored: StoredModel) -> StoredModel:
     preprocessing = Preprocessing.from_json(stored.settings["estimator"])
-    if not (preprocessing.schema or preprocessing.labels):
+    if preprocessing.is_identity:
         return stored
     return snapshot(in_raw_units(restore(stored), preprocessing))

@@ -11,6 +11,7 @@ from argparse import Namespace
 from typing import Any
 
 from features.errors import InputError
+from features.tables.table import ColumnNames, nearest
 from learners.estimators.loading import load
 from learners.serving.server import Service, error_line
 from learners.tables.predicting import check_model, prediction_lines
@@ -29,6 +30,12 @@ def _parse(line: bytes) -> dict[str, Any] | str | InputError:
     except (ValueError, RecursionError) as error:
         return InputError(f"the model of a table takes a JSON object a line: {error}")
     return row if isinstance(row, dict) else InputError("a row must be a JSON object, in braces")
+
+
+def _error(error: Exception) -> bytes:
+    """Return the answer for an error, in the words of JSON and of a single row."""
+    cause = str(getattr(error, "cause", error)).removeprefix("row 0, ")
+    return error_line(cause.replace("give None if", "give null if"))
 
 
 class TableService(Service):
@@ -53,7 +60,7 @@ class TableService(Service):
         with contextlib.suppress(InputError):  # No client should wait for a kernel to be loaded.
             prediction_lines(model, [dict.fromkeys(model.schema_.names)], flags, False)
         with self._lock:
-            self._model = model
+            self._model, self._names = model, ColumnNames(model.schema_.names)
 
     def answer(self, text: bytes) -> bytes:
         requests = [_parse(line) for line in text.split(b"\n") if line.strip()]
@@ -71,10 +78,28 @@ class TableService(Service):
             self._flags.testonly or request.get(self._label()) is None
         )
 
+    def _weight(self) -> str | None:
+        column = self._model.encoder_.weight
+        return self._flags.weight or (column and column.name)
+
     def _features(self, row: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key: it for key, it in row.items() if key not in (self._label(), self._flags.weight)
+        """Return the row with only the keys that are the model's columns."""
+        schema, targets = self._model.schema_, (self._label(), self._weight())
+        if row.keys() <= self._names.positions.keys():
+            return row
+        if schema.is_growing:
+            return {key: value for key, value in row.items() if key not in targets}
+        names = {key: self._names.find(key) for key in row if key not in targets}
+        features = {
+            name: row[key]
+            for key, name in names.items()
+            if name and (name == key or name not in row)
         }
+        absent = [name for name in schema.names if name not in features]
+        for key in (key for key, name in names.items() if absent and not name):
+            if similar := nearest(key, absent):  # Ignoring it would lose a value silently.
+                raise InputError(f"the key '{key}' is not a column; did you mean '{similar}'?")
+        return features
 
     def _predict(self, rows: list[Any]) -> bytes:
         """All at once; or if one is bad, by halves."""
@@ -85,7 +110,7 @@ class TableService(Service):
                 )
         except InputError as error:
             if (half := len(rows) // 2) == 0:
-                return error_line(error.cause)
+                return _error(error)
         return self._predict(rows[:half]) + self._predict(rows[half:])
 
     def _learn_or_save(self, request: Any) -> bytes:
@@ -95,14 +120,15 @@ class TableService(Service):
             if isinstance(request, str):
                 self._save(request)
                 return b""
-            rows, weight = [self._features(request)], request.get(self._flags.weight)
+            features, label, weight = self._features(request), self._label(), self._weight()
+            weight = None if request.get(weight) is None else weight
+            row = features | {name: request[name] for name in (label, weight) if name}
             with self._lock:
-                answer = prediction_lines(self._model, rows, self._flags, False)
-                weights = None if weight is None else [weight]
-                self._model.partial_fit(rows, [request[self._label()]], sample_weight=weights)
+                answer = prediction_lines(self._model, [features], self._flags, False)
+                self._model.partial_fit([row], label, sample_weight=weight)
             return answer
         except (InputError, OSError, OverflowError) as error:
-            return error_line(getattr(error, "cause", error))
+            return _error(error)
 
     def _save(self, tag: str) -> None:
         with self._lock, self.saving(self._flags.initial_regressor):

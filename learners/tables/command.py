@@ -6,27 +6,27 @@ import contextlib
 import inspect
 import math
 import sys
+import warnings
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from features.errors import InputError
-from features.files import rereadable
-from features.outputs import atomic_output
-from features.tables.cells import guess
+from features.memory import recycle_freed_memory
+from features.outputs import text_output
 from features.tables.columns import Kind
-from features.tables.files import TableFile
+from features.tables.encoder import TableEncoder, Targets
+from features.tables.labels import LabelType, RowCounts
+from features.tables.sources import TableSource, open_source
 from features.threads import limit_cores
-from learners.epochs import Log, silent
 from learners.estimators.classification import LogisticRegression
-from learners.estimators.labels import UnknownClass, classes_in
+from learners.estimators.linear import LinearEstimator
 from learners.estimators.loading import load
 from learners.estimators.regression import LinearRegressor
-from learners.tables.options import check_flags, parameters_from
+from learners.tables.options import check_flags, parameters_from, table_options
 from learners.tables.predicting import predict_file, wants_probabilities
-from learners.tables.process import tune_process
 from learners.vw.files import check_files, stream_for_results
 from learners.vw.logs import Logs
 from learners.vw.sweeping import aligned
@@ -41,124 +41,126 @@ def run_table(flags: Namespace) -> None:
     if flags.threads:
         limit_cores(flags.threads)
         pa.set_cpu_count(flags.threads)
-    if not flags.dask:
-        tune_process()
-    log = silent if flags.quiet or flags.driver_output_off else Logs(flags).say
+    recycle_freed_memory()
+    logs, data = Logs(flags), flags.data or "-"
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(rereadable(flags.data or "-"))
-        model = _loaded(flags) if flags.initial_regressor else None
-        label = flags.label or (model and model.label_)
-        file = TableFile(source, [*(model.schema_.names if model else ()), *filter(None, [label])])
-        is_labelled = label is not None and file.has(label)
-        if not flags.testonly and (flags.label or flags.final_regressor):
-            file.require(label or "--label")
-        learns = is_labelled and not flags.testonly
-        if learns and model:
-            model.partial_fit(source, label, sample_weight=flags.weight)
-        elif learns:
-            model = _fitted(flags, file, log, stack)
-        elif not flags.testonly:
-            log("the table has no column of labels, so nothing is learned")
-        assert model
+        if flags.initial_regressor:
+            model, encoder = _loaded(flags.initial_regressor)
+            label = flags.label or model.label_
+            source = encoder.open(data, table_options(flags, model), label)
+            assert isinstance(source, TableSource)
+            if not flags.testonly and (flags.label or flags.final_regressor):
+                source.require(label or "--label")
+            label = label if label and source.find(label) else None
+            if learns := bool(label and not flags.testonly):
+                with warnings.catch_warnings(action="ignore"):  # The report has the skipped rows.
+                    model.partial_fit(source, label, sample_weight=flags.weight)
+                _report(_training_summary(model), model.row_counts_, flags, logs)
+            elif not flags.testonly:
+                logs.note("the table has no column of labels, so nothing is learned", "warn")
+        else:
+            label, learns, weight = flags.label, True, [flags.weight] if flags.weight else []
+            source = open_source(data, table_options(flags), weight, label)
+            model = _fitted(flags, source, logs, stack)
         paths = flags.predictions, flags.raw_predictions
-        outputs = [it and stack.enter_context(atomic_output(it)) for it in paths]
+        outputs = [path and stack.enter_context(text_output(path)) for path in paths]
         if any(outputs) or not learns:
-            judged = label if is_labelled and not learns else None
-            for line in predict_file(model, file, flags, outputs, judged):
-                log(line)
+            summary, counts = predict_file(model, source, flags, outputs, None if learns else label)
+            if not learns:
+                _report(summary, counts, flags, logs)
+        # The model comes last, so that a failure of any other output leaves the old one.
+        for output in (*filter(None, outputs), sys.stdout):
+            output.flush()
         if flags.final_regressor:
             model.save(flags.final_regressor)
 
 
-def _loaded(flags: Namespace) -> Any:
-    model = load(flags.initial_regressor)
-    if getattr(model, "schema_", None) is None:
+def _report(lines: Iterator[str], counts: RowCounts | None, flags: Namespace, logs: Logs) -> None:
+    """Print a summary. Rows that were skipped are told of even under --quiet."""
+    if counts and counts.notes:
+        logs.note("\n".join(counts.notes), "error" if counts.skipped else "info")
+    for line in () if flags.quiet else lines:
+        logs.say(line)
+
+
+def _loaded(path: str) -> tuple[Any, TableEncoder]:
+    model = load(path)
+    if (encoder := getattr(model, "encoder_", None)) is None:
         cause = "the model was not trained on a table's columns, so it reads only VW text"
-        raise InputError(cause, flags.initial_regressor)
-    return model
+        raise InputError(cause, path)
+    return model, encoder
 
 
-def _numeric_labels(file: TableFile, label: str) -> list[Any] | None:
-    """The first two, or more, distinct labels; None unless they are numbers."""
-    found: dict[Any, None] = {}
-    for table in file.tables():
-        if guess(table, table.require(label))[0] not in (Kind.NUMBER, Kind.EMPTY):
-            return None
-        found |= dict.fromkeys(classes_in(table, label, [*found]).distinct)
-        if len(found) > 1:
-            break
-    return [*found]
+def _label_type(flags: Namespace, parameters: dict[str, Any]) -> LabelType:
+    """Return what the flags say of the labels: classes, numbers, or nothing."""
+    loss = parameters.get("sweep", {}).get("loss", [flags.loss_function])[0]
+    if flags.binary or flags.oaa or wants_probabilities(flags) or loss in _CLASS_LOSSES:
+        return "class"
+    return "number" if loss else "auto"
 
 
-def _fitted(flags: Namespace, file: TableFile, log: Log, stack: contextlib.ExitStack) -> Any:
+def _fitted(flags: Namespace, source: TableSource, logs: Logs, stack: contextlib.ExitStack) -> Any:
     parameters, swept = parameters_from(flags)
-    fitting = {"sample_weight": flags.weight}
-    if flags.validate:
-        fitting["validation"] = stack.enter_context(rereadable(flags.validate))
+    targets = Targets(flags.label, flags.weight, _label_type(flags, parameters))
+    training = TableEncoder.fit(source, targets)
+    assert training and training.encoder.label
+    encoder = training.encoder
+    if len(encoder.classes) > (most := flags.oaa or (2 if flags.binary else sys.maxsize)):
+        cause = f"the column '{flags.label}' has {len(encoder.classes)} classes, and not {most}"
+        raise InputError(cause, source.name)
+    is_regression = training.encoder.label.kind == Kind.NUMBER
+    estimator = LinearRegressor if is_regression else LogisticRegression
+    for name in parameters.keys() - inspect.signature(estimator).parameters:
+        raise InputError(f"{name} does not suit the task of the column '{flags.label}'")
+    validation = flags.validate and encoder.open(flags.validate, source.options)
+    client = None
     if flags.dask:
         from learners.cluster.client import connect
 
-        fitting["client"] = stack.enter_context(connect(flags.dask))
-
-    def fit(kind: Any, **more: Any) -> Any:
-        for name in parameters.keys() - inspect.signature(kind).parameters:
-            raise InputError(f"{name} does not suit the task of the column '{flags.label}'")
-        return kind(**parameters).fit(file.source, flags.label, **fitting, **more)
-
-    model = _fit_task(flags, file, parameters.get("sweep", {}).get("loss"), fit)
-    for line in _summary(model, flags):
-        log(line)
+        client = stack.enter_context(connect(flags.dask))
+    model = estimator(**parameters).fit(training, flags.label, validation=validation, client=client)
+    _report(_summary(model, streams=bool(training.source)), training.counts, flags, logs)
     if flags.sweep or flags.tune:
         print(*_trials(model, swept), sep="\n", file=stream_for_results(flags))
     return model
 
 
-def _fit_task(flags: Namespace, file: TableFile, swept_losses: Any, fit: Callable[..., Any]) -> Any:
-    """Classes or a regression: as the flags say, or else as the labels suggest."""
-    loss = swept_losses[0] if swept_losses else flags.loss_function
-    if flags.binary or flags.oaa or wants_probabilities(flags) or loss in _CLASS_LOSSES:
-        model = fit(LogisticRegression)
-        if len(model.classes_) > (most := flags.oaa or (2 if flags.binary else sys.maxsize)):
-            cause = f"the column '{flags.label}' has {len(model.classes_)} classes, and not {most}"
-            raise InputError(cause, file.source.name)
-        return model
-    if loss:
-        return fit(LinearRegressor)
-    if (numbers := _numeric_labels(file, flags.label)) is None:
-        return fit(LogisticRegression)
-    if len(numbers) == 2:
-        with contextlib.suppress(UnknownClass):  # A third number, further on.
-            return fit(LogisticRegression, classes=sorted(numbers))
-    return fit(LinearRegressor)
-
-
-def _summary(model: Any, flags: Namespace) -> Iterator[str]:
+def _summary(model: Any, streams: bool) -> Iterator[str]:
     columns, classes = str(model.schema_).splitlines(), getattr(model, "classes_", None)
     yield from columns[:_COLUMNS_SHOWN]
     if len(columns) > _COLUMNS_SHOWN:
         yield f"and {len(columns) - _COLUMNS_SHOWN} more columns"
     task = "regression" if classes is None else f"{len(classes)} classes"
-    yield f"predicting {flags.label}: {task}, {model.loss} loss"
+    yield f"predicting {model.label_}: {task}"
     if model.best_params_:
-        yield "chose " + ", ".join(f"{name} = {it}" for name, it in model.best_params_.items())
-    elif not flags.passes and len(model.history_) == 1:
-        yield "one pass, as the file is large; --passes or --tune may do better"
-    held_out = [it.held_out_loss for it in model.history_ if not math.isnan(it.held_out_loss)]
-    loss = f"{min(held_out):.6g} h" if held_out else f"{model.history_[-1].loss:.6g}"
-    yield f"average loss = {loss}"
-    yield from (f"{name} = {it:.6f}" for name, it in model.metrics_.items())
-
-
-def _trials(model: Any, swept: dict[str, str]) -> list[str]:
-    """A row for each trial, and the flags of the best."""
-    names = list(dict.fromkeys(name for it in model.trials_ for name in it["params"]))
-    measures = [it for it in model.trials_[0] if it != "params"]
-    rows = [[*(swept.get(it, it) for it in names), *measures, ""]]
-    best = {name: it for name, it in model.best_params_.items() if name in names}
-    for trial in model.trials_:
-        values = [str(trial["params"].get(it, "-")) for it in names]
-        rows.append(
-            [*values, *(f"{trial[it]:.6g}" for it in measures), "*" * (trial["params"] == best)]
+        yield "chose " + ", ".join(
+            f"{name} = {value}" for name, value in model.best_params_.items()
         )
-    words = (f"--{swept.get(name, name)} {it}" for name, it in model.best_params_.items())
+    elif streams and model.passes is None:
+        yield "one pass, as the file is large; --passes or --tune may do better"
+    yield from _training_summary(model, model.history_)
+
+
+def _training_summary(model: LinearEstimator, history: Any = None) -> Iterator[str]:
+    """Yield the counts of the rows, and the loss of the ``history``, or else of the last pass."""
+    yield str(model.row_counts_)
+    history = history or model.history_[-1:]
+    held_out = [record.held_out_loss for record in history if not math.isnan(record.held_out_loss)]
+    if model.row_counts_ and model.row_counts_.learned:
+        loss = f"{min(held_out):.6g} h" if held_out else f"{history[-1].loss:.6g}"
+        yield f"average loss = {loss} ({model.loss_name_})"
+        yield from (f"{name} = {value:.6f}" for name, value in model.metrics_.items())
+
+
+def _trials(model: LinearEstimator, swept: dict[str, str]) -> list[str]:
+    """Return a row for each trial, and the flags of the best."""
+    names = list(dict.fromkeys(name for trial in model.trials_ for name in trial["params"]))
+    measures = [name for name in model.trials_[0] if name != "params"]
+    rows = [[*(swept.get(name, name) for name in names), *measures, ""]]
+    best = {name: value for name, value in model.best_params_.items() if name in names}
+    for trial in model.trials_:
+        values = [str(trial["params"].get(name, "-")) for name in names]
+        results = [f"{trial[name]:.6g}" for name in measures]
+        rows.append([*values, *results, "*" * (trial["params"] == best)])
+    words = (f"--{swept.get(name, name)} {value}" for name, value in model.best_params_.items())
     return [*aligned(rows), f"best flags: {' '.join(words)}"]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import csv
 from argparse import Namespace
 from typing import Any
 
 from features.errors import InputError
-from features.tables.schema import DEFAULT_BINS
+from features.tables.options import DEFAULT_BINS, INPUT_OPTIONS, TableOptions
 from learners.linear.rules import RULES
 from learners.linear.settings import SWITCHES, WHOLE_PASS
 from learners.vw.flags import parse_flags
@@ -27,9 +28,10 @@ _UPDATES = ("sgd", *SWITCHES, *(name for name, text in RULES.items() if text))
 _CROSSES = ("quadratic", "cubic", "interactions")
 _FOR_TRAINING = {
     *(*PARAMETERS, *_UPDATES, *_CROSSES, "minibatch", "noconstant", "ngram", "skips"),
-    *("categorical", "text", "bins", "sweep", "tune", "validate", "dask", "inpass"),
+    *("categorical", "text", "bins", "ignore", "sweep", "tune", "validate", "dask", "inpass"),
 } - {"metrics"}
 _OTHERS = {
+    *(*INPUT_OPTIONS, "missing"),
     *("data", "label", "weight", "csv", "binary", "oaa", "metrics", "threads", "quiet"),
     *("initial_regressor", "final_regressor", "testonly", "predictions", "raw_predictions"),
     *(
@@ -64,12 +66,19 @@ def check_flags(flags: Namespace) -> None:
 
 
 def _names(listed: str | None) -> list[str]:
-    return [it.strip() for it in (listed or "").split(",") if it.strip()]
+    """Return the names in a list with commas. A name that has a comma is written in quotes."""
+    names = next(csv.reader([" ".join((listed or "").splitlines())], skipinitialspace=True), [])
+    return [name.strip() for name in names if name.strip()]
 
 
-def _interaction(ids: str) -> Any:
-    """Names with commas between them, or else VW's first letters."""
-    return _names(ids.encode("latin-1").decode(errors="replace")) if "," in ids else ids
+def _as_typed(ids: str) -> str:
+    """Return the text of an argument that was taken for namespaces, one for each byte."""
+    return ids.encode("latin-1").decode(errors="replace")
+
+
+def _interaction(ids: str) -> list[str] | str:
+    """Return the names, if they have commas between them, or else VW's first letters."""
+    return _names(_as_typed(ids)) if "," in ids else ids
 
 
 def _count(flag: str, text: str) -> int:
@@ -92,11 +101,23 @@ def _plain_parameters(flags: Namespace) -> dict[str, Any]:
         "interactions": [_interaction(it) for flag in _CROSSES for it in getattr(flags, flag)],
         "categorical": _names(flags.categorical),
         "text": _names(flags.text),
+        "ignore": [name for ids in flags.ignore for name in _names(_as_typed(ids))],
+        "missing": None if flags.missing is None else _names(flags.missing),
         "bins": {name: _count("bins", count) for name, _, count in bins},
         "tune": flags.tune,
         "holdout_period": None if flags.holdout_off else flags.holdout_period,
     }
     return {name: it for name, it in given.items() if it is not None}
+
+
+def table_options(flags: Namespace, model: Any = None) -> TableOptions:
+    """Return how to read the table. With a ``model``, the flags say only how it is written."""
+    given = _plain_parameters(flags)
+    if model:
+        given = model.get_params() | {"missing": given.get("missing")}
+    given |= {name: getattr(flags, name) for name in INPUT_OPTIONS}
+    header = next(csv.reader([flags.csv_header]), None) if flags.csv_header else None
+    return TableOptions.of(given | {"csv_header": header})
 
 
 def parameters_from(flags: Namespace) -> tuple[dict[str, Any], dict[str, str]]:

@@ -20,12 +20,14 @@ import pyarrow.compute as pc
 from features.errors import InputError
 from features.files import JoinedBlocks, Source, rereadable
 from features.hashing import hash_names
+from features.memory import recycle_freed_memory
 from features.objects.records import namespace_seeds
 from features.recipe import Recipe
-from features.tables.cells import bytes_of
-from features.tables.files import BadRow, Header, TableFile
+from features.tables.arrays import bytes_of, flags_of, from_numpy, from_strings, string_scalar
+from features.tables.csv_file import BadRow, CsvFile
+from features.tables.options import TableOptions
+from features.tables.sources import Part
 from features.threads import default_threads, map_ahead
-from learners.tables.process import tune_process
 from learners.vw.flags.flag import refuse_flags
 from learners.vw.session import Session
 
@@ -34,11 +36,21 @@ _RESERVED = r"[\s:|]"
 #: In VW text, a word that starts so would be taken for a mistake.
 _LIKE_A_NUMBER = r"(?i)^([-+.\d]|nan|inf)"
 _FIRST_CELLS = 16
+_BAD_LINE = "the row does not fit the header\n"
 
 
-def _joined(*parts: Any) -> Any:
-    """Null where any part is."""
-    return pc.binary_join_element_wise(*parts, "")
+def _text(text: str) -> pa.Scalar:
+    return string_scalar(text, pa.string())
+
+
+def _joined(*parts: pa.Array | str, **options: str) -> pa.Array:
+    """Return the parts end to end, row by row."""
+    arguments = (_text(part) if isinstance(part, str) else part for part in (*parts, ""))
+    return pc.binary_join_element_wise(*arguments, **options)
+
+
+def _filled(cells: pa.Array, text: str) -> pa.Array:
+    return pc.coalesce(cells, _text(text)) if cells.null_count else cells
 
 
 def _are_plain_words(cells: Any) -> bool:
@@ -52,19 +64,20 @@ def _are_plain_words(cells: Any) -> bool:
     return not (may_spell_one and pc.match_substring_regex(cells, _LIKE_A_NUMBER).true_count)
 
 
-def _header(flags: Namespace, source: Source) -> Header:
-    separator = (flags.csv_separator or ",").replace("\\t", "\t")
-    if len(separator.encode()) != 1 or separator in '"|:':
+def _opened(flags: Namespace, source: Source) -> CsvFile:
+    if (separator := flags.csv_separator or ",") in ("|", ":"):
         raise InputError('--csv_separator is one character, other than ", | and :')
     if flags.csv_no_file_header and not flags.csv_header:
         raise InputError("--csv_no_file_header needs --csv_header")
-    with source.open() as file:
-        line = b"" if flags.csv_no_file_header else file.readline(1 << 20)
-    text = flags.csv_header or line.decode("utf-8-sig", "replace").rstrip("\r\n")
-    names = next(csv.reader([text], delimiter="," if flags.csv_header else separator), [])
-    for name in (it for it in names if it.count("|") > 1):
+    given = {
+        name: getattr(flags, name) for name in ("encoding", "csv_no_file_header", "skip_bad_lines")
+    }
+    header = next(csv.reader([flags.csv_header or ""]), ())
+    options = TableOptions.of(given | {"csv_separator": separator, "csv_header": header})
+    file = CsvFile(source, options, follows_vw=True)
+    for name in (name for name in file.written_names if name.count("|") > 1):
         raise InputError(f"the header '{name}' has more than one |", source.name, 1)
-    return Header(names, separator, len(line))
+    return file
 
 
 def _factors(listed: str | None) -> dict[str, float]:
@@ -103,79 +116,91 @@ class _Converter:
             values = strings.cast(pa.float32())
             if pc.all(pc.is_finite(values)).as_py() is False:
                 raise pa.ArrowInvalid
-            factor = pa.scalar(self._factors.get(namespace, 1), pa.float32())
+            factor = from_numpy(np.full(1, self._factors.get(namespace, 1), np.float32))[0]
             return pc.multiply(values, factor).cast(pa.string()) if factor.as_py() != 1 else strings
 
         if name and _are_plain_words(cells):
-            return [f" {spelled}:", cells.fill_null("0") if cells.null_count else cells]
+            return [f" {spelled}:", _filled(cells, "0")]
         with contextlib.suppress(pa.ArrowInvalid):
             numbers(cells[:_FIRST_CELLS])  # Failing on all would take long.
-            return [f" {spelled}:", numbers(cells.fill_null("0") if cells.null_count else cells)]
+            return [f" {spelled}:", numbers(_filled(cells, "0"))]
         encoded = cells.dictionary_encode()
         distinct = encoded.dictionary
         is_number = pc.match_substring_regex(distinct, _NUMBER)
         is_awkward = pc.match_substring_regex(distinct, f"{_RESERVED}|{_LIKE_A_NUMBER}")
-        is_awkward = pc.and_not(pc.or_(is_awkward, not name), is_number)
+        is_awkward = pc.and_not(is_awkward if name else distinct.is_valid(), is_number)
         features = _joined(f" {spelled}:", distinct)
         if is_awkward.true_count:
             names = self._by_number(namespace, name, distinct.filter(is_awkward).to_pylist())
-            features = pc.replace_with_mask(features, is_awkward, _joined(" ", pa.array(names)))
+            features = pc.replace_with_mask(
+                features, is_awkward, _joined(" ", from_strings(names).cast(pa.string()))
+            )
         if is_number.true_count:
             features = pc.replace_with_mask(
                 features, is_number, _joined(f" {spelled}:", numbers(distinct.filter(is_number)))
             )
         return [features.take(encoded.indices)]
 
-    def lines(self, batch: Any) -> bytes:
+    def lines(self, part: Part) -> bytes:
+        table = part.load()
+        if not table.row_count:
+            return b""
+        columns = [*map(table.cells, table.names)]
         label, tag = (
-            batch.column(self._names.index(it)).fill_null("")
-            if it in self._names
-            else pa.repeat("", batch.num_rows)
-            for it in ("_label", "_tag")
+            _filled(columns[self._names.index(name)], "")
+            if name in self._names
+            else pa.repeat(_text(""), table.row_count)
+            for name in ("_label", "_tag")
         )
         parts = [label, " "]
         if "_tag" in self._names:
             parts.append(pc.replace_substring_regex(tag, r"[\s|]", "_"))
-        is_empty = np.ones(batch.num_rows, bool)
-        for at, (namespace, columns) in enumerate(self._namespaces.items()):
+        is_empty = np.ones(table.row_count, bool)
+        for at, (namespace, members) in enumerate(self._namespaces.items()):
             parts.append(f"{' ' * bool(at)}|{namespace}")
-            for place, name in columns:
-                parts += self._features(namespace, name, batch.column(place))
+            for place, name in members:
+                parts += self._features(namespace, name, columns[place])
                 if is_empty.any():
-                    is_empty &= batch.column(place).is_null().to_numpy(zero_copy_only=False)
-        lines = pc.binary_join_element_wise(*parts, "\n", "", null_handling="replace")
-        # As in VW, a row without features ends a group.
-        return bytes_of(pc.if_else(is_empty, "\n", lines) if is_empty.any() else lines)[0].tobytes()
+                    is_empty &= flags_of(columns[place].is_null())
+        lines = _joined(*parts, "\n", null_handling="replace")
+        if is_empty.any():  # As in VW, a row without features ends a group.
+            lines = pc.if_else(from_numpy(is_empty), _text("\n"), lines)
+        if table.is_skipped.any():  # The reader of VW text skips this line, and counts it.
+            lines = pc.if_else(from_numpy(table.is_skipped), _text(_BAD_LINE), lines)
+        return bytes_of(lines)[0].tobytes()
 
 
-def _as_text(file: TableFile, converter: _Converter) -> Source:
+def _as_text(source: Source, file: CsvFile, converter: _Converter) -> Source:
     class AsText(Source):
         @contextlib.contextmanager
         def open(self) -> Iterator[io.BufferedReader]:
-            parts = map_ahead(converter.lines, file.batches(), default_threads() - 1, helps=True)
+            parts = map_ahead(converter.lines, file.parts(), default_threads() - 1, helps=True)
             with contextlib.closing(parts):
                 yield io.BufferedReader(JoinedBlocks(parts))
 
-    return AsText(*file.source)
+    return AsText(*source)
 
 
 def run_vw_csv(flags: Namespace) -> None:
     unsuited = "dask", "sweep", "tune", "validate", "examples", "initial_pass_length"
     refuse_flags(flags, unsuited, "--csv: name the column with --label")
-    tune_process()
+    recycle_freed_memory()
     session = Session(flags)
     with rereadable(flags.data or "-") as source:
-        header = _header(flags, source)
-        if "_label" not in header.names and not flags.testonly:
+        file = _opened(flags, source)
+        if "_label" not in file.written_names and not flags.testonly:
             cause = "there is no column _label: name the one to predict with --label COLUMN"
             if flags.final_regressor and not flags.initial_regressor:
                 raise InputError(cause, source.name)
             session.logs.note(cause, "warn")
-        file = TableFile(source, header=header, keeps_empty_rows=True)
         recipe = session.runner.model.settings.recipe
         try:
             session.run(
-                _as_text(file, _Converter(header.names, recipe, _factors(flags.csv_ns_value)))
+                _as_text(
+                    source,
+                    file,
+                    _Converter(file.written_names, recipe, _factors(flags.csv_ns_value)),
+                )
             )
         except InputError as error:
             if error.line is None or error.source != source.name or isinstance(error, BadRow):

@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 from features.batch import Batch
 from features.errors import InputError
 from features.files import FilePath, Source
-from features.outputs import atomic_output, check_outputs, descriptor_named
+from features.outputs import check_outputs, descriptor_named, text_output
 from features.vw.reader import refuse
 from learners.linear.data import InFile
 from learners.linear.metrics import metrics_for
@@ -242,7 +242,7 @@ class Session:
         def stream(path: str) -> IO[bytes]:
             key = descriptor_named(path) or path
             if key not in self._streams:
-                self._streams[key] = stack.enter_context(atomic_output(path))
+                self._streams[key] = stack.enter_context(text_output(path))
             return self._streams[key]
 
         for path, output in (

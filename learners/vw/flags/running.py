@@ -125,7 +125,13 @@ GROUPS: dict[str, list[Flag]] = {
         Flag(
             "--spelling", "add words' shapes; _ is the default namespace", "A", namespace_ids, True
         ),
-        Flag("--ignore", "drop namespaces", "AB...", namespace_ids, True),
+        Flag(
+            "--ignore",
+            "drop namespaces; or a table's columns, as a,b",
+            "AB...",
+            namespace_ids,
+            True,
+        ),
         Flag("--keep", "drop all other namespaces", "AB...", namespace_ids, True),
         Flag(
             "--ignore_linear", "use namespaces in interactions only", "AB...", namespace_ids, True

@@ -46,7 +46,7 @@ def new(name, **parameters):
 
 
 def scores(model, X):
-    return np.array(model.decision_function(X))
+    return np.array(getattr(model, "decision_function", model.predict)(X))
 
 
 def test_it_learns_and_keeps_a_history(name):

@@ -196,7 +196,7 @@ def test_what_does_not_fit_the_schema_is_refused_by_name(model):
         ([misspelt], "'yeer' is not a column; did you mean 'year'"),
         ([{name: it for name, it in row.items() if name != "year"}], "'year' is missing"),
         ([row | {"year": "soon"}], "row 0, column 'year': 'soon' is not a number"),
-        ([row | {"year": datetime.date(2020, 1, 1)}], "'year': 2020-01-01 is not a number"),
+        ([row | {"year": datetime.date(2020, 1, 1)}], "'year': '2020-01-01' is not a number"),
         ([row, row | {"sold": "2020-02-30"}], "row 1, column 'sold'"),
         ([row | {"size": np.inf}], "'size': infinity"),
         ([row | {"city": ["a"]}], "'city': it holds a list"),

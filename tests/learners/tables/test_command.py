@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 
 import learners
-from features import InputError
-from learners.estimators import surveying
 from tests.learners.estimators.test_tables import shop
 from tests.learners.tools import assert_same_text, vw
 
@@ -74,80 +72,6 @@ def test_mistakes_are_refused(sales, run, here, flags, cause):
     assert not (here / "m").exists()
 
 
-CLEAN = "when,size,city,price\n" + "".join(
-    f"2024-01-{day:02},{day * 101.5},{'ab'[day % 2]},{day**2}.5\n" for day in range(1, 29)
-)
-SAVED = {
-    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
-    "thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1015,0", "1.015"),
-    "a BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "empty rows": CLEAN.replace(".5\n", ".5\n\n,,,\n  \n"),
-    "a title": 'Sales and price,,,\n"Q1, 2024"\n,,,\n' + CLEAN,
-    "capitals and spaces": CLEAN.replace("size", "SIZE")
-    .replace("price", "Price")
-    .replace(",", " , "),
-    "the day first": "".join(
-        f"{it[8:10]}/01/2024{it[10:]}" if it[0] == "2" else it for it in CLEAN.splitlines(True)
-    ),
-    "money": CLEAN.replace("1015.0", '"$1,015.00"'),
-}
-
-
-@pytest.mark.parametrize("name", SAVED)
-def test_a_file_as_spreadsheets_save_it(here, name):
-    (here / "clean.csv").write_text(CLEAN)
-    (here / "saved.csv").write_bytes(SAVED[name].encode())
-    clean, saved = (
-        learners.LinearRegressor().fit(it, "price") for it in ("clean.csv", "saved.csv")
-    )
-    for model, path in ((saved, "saved.csv"), (saved, "clean.csv"), (clean, "saved.csv")):
-        np.testing.assert_array_equal(model.predict(path), clean.predict("clean.csv"))
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ("304.5", "3o4.5", "data.csv:5: column 'size': '3o4.5' is not a number"),
-        (",304.5", "", "data.csv:5: the row has 3 cell"),
-        (",9.5", ',"9.5', "data.csv:5: a quote is not closed"),
-        ("304.5,b", "304.5,\udce9", "data.csv:5: it is not UTF-8"),
-        ("01-03", "02-30", "data.csv:5: column 'when'"),
-        ("size", "city", "two columns are named 'city'"),
-    ],
-)
-def test_a_bad_file_gets_its_line_and_cause(here, old, new, cause):
-    (here / "data.csv").write_text("\n" + CLEAN.replace(old, new, 1), errors="surrogateescape")
-    with pytest.raises(InputError, match=cause):
-        learners.LinearRegressor().fit("data.csv", "price")
-
-
-@pytest.mark.parametrize(
-    ("cell", "cause"), [('"1,23{}"', "decimals or thousands"), ("0{}/02/2024", "day or the month")]
-)
-def test_ambiguous_cells_are_refused(here, cell, cause):
-    (here / "data.csv").write_text(
-        "x,y\n" + "".join(f"{cell.format(it)},{it}\n" for it in (1, 3, 4))
-    )
-    with pytest.raises(InputError, match=f"data.csv:2: column 'x'.*{cause}"):
-        learners.LinearRegressor().fit("data.csv", "y")
-
-
-@pytest.mark.parametrize("surprise", ["none", "class", "scale", "column"])
-def test_a_file_that_streams_is_not_judged_by_its_first_rows(here, monkeypatch, surprise):
-    monkeypatch.setattr(surveying, "IN_MEMORY_BYTES", 1)
-    monkeypatch.setattr(surveying, "_HEAD_BYTES", 1)
-    monkeypatch.setattr("features.tables.files.BLOCK_BYTES", 2000)
-    rng, is_late = np.random.default_rng(0), np.arange(9000) > 300
-    x = rng.normal(size=9000)
-    y = np.where(x > 0, "up", np.where(is_late & (x < -1) & (surprise == "class"), "far", "down"))
-    x = {"scale": x * is_late, "column": np.where(is_late, x, np.nan)}.get(surprise, x)
-    frame = pd.DataFrame({"x": 2000 + x, "y": y})
-    frame.to_csv("data.csv", index=False)
-    model = learners.LogisticRegression().fit("data.csv", "y")
-    assert len(model.history_) == 1 and {*model.classes_} == {*y}
-    assert model.score(frame[is_late], y[is_late]) > 0.9
-
-
 @pytest.mark.parametrize("flags", ["", "-q ab --csv_ns_value a:0.5", "--loss_function quantile"])
 def test_vws_own_csv_gives_vws_answers(here, run, flags):
     rng = np.random.default_rng(0)
@@ -164,11 +88,6 @@ def test_vws_own_csv_gives_vws_answers(here, run, flags):
     assert_same_text(*((here / it).read_text() for it in ("ours", "theirs")))
 
 
-def test_a_header_may_hold_other_separators(here):
-    (here / "data.csv").write_text("price, net, in euros;y\n1,5;1\n2,5;2\n")
-    assert learners.LinearRegressor().fit("data.csv", "y").schema_.scaling.mean == [2]
-
-
 def test_models_of_several_labels_and_of_costs_predict_a_file(here, run):
     frame = pd.DataFrame({"word": list("abc") * 9})
     frame.to_csv("words.csv", index=False)
@@ -178,3 +97,77 @@ def test_models_of_several_labels_and_of_costs_predict_a_file(here, run):
     assert run("words.csv -t -i costs -p -").stdout == "0\n1\n0\n" * 9
     assert "no probabilities" in run("words.csv -t -i costs --probabilities", 1).stderr
     assert "--label" in run("words.csv -t -i costs --label word", 1).stderr
+
+
+def test_every_row_is_accounted_for(here, run):
+    (here / "data.csv").write_text("x,c,y\n1,a,1\n2,b,\n,,\n3,a\n4,b,4\n5,a,6\nSource: an office\n")
+    assert "data.csv:5: the row has 2 cell" in run("data.csv --label y -f m", 1).stderr
+    report = run("data.csv --label y --skip_bad_lines -f m").stderr
+    assert "7 rows read: 3 learned from, 2 unlabelled, 2 skipped" in report
+    result = run("data.csv -t -i m --skip_bad_lines -p -")
+    assert [line == "nan" for line in result.stdout.split()] == [0, 0, 0, 1, 0, 0]
+    assert "7 rows read: 3 tested, 2 unlabelled, 2 skipped" in result.stderr
+    assert "data.csv:5: skipped" in run("data.csv -t -i m --skip_bad_lines --quiet").stderr
+    (here / "new.txt").write_text("x,c\n1,a\n,\n\n3,a\n,\n,\n")
+    result = run("new.txt -t -i m -p -")
+    assert len(result.stdout.split()) == 3 and "new.txt:3: the row is empty" in result.stderr
+
+
+def test_the_class_na_counts_in_a_test(here, run):
+    (here / "data.csv").write_text("x,y\n" + "a,EU\nb,NA\nc,APAC\n" * 9)
+    assert "--missing" in run("data.csv --label y -f m", 1).stderr
+    run("data.csv --label y --missing= -f m")
+    (here / "test.csv").write_text("x,y\na,EU\na,NA\nc,APAC\n")
+    assert "accuracy = 0.666667" in run("test.csv -t -i m").stderr
+    assert "18 learned from, 9 unlabelled" in run("data.csv --label y --missing NA -f m").stderr
+    assert "2 tested, 1 unlabelled" in run("test.csv -t -i m").stderr
+
+
+def test_the_flags_for_how_a_file_is_written(here, run):
+    (here / "data").write_bytes("1 Łódź 1,500 a\n2 Oslo 2,500 b\n".encode("cp1250"))
+    flags = "data --encoding cp1250 --csv_no_file_header"
+    report = run(f"{flags} --label 4 --ignore 1 --decimal_mark , -f m").stderr
+    assert report.startswith("1  ignored\n2  category\n3  number    mean 2, ")
+    assert run(f"{flags} -t -i m -p -").stdout == "a\nb\n"
+    assert "--encoding" in run("data --csv_no_file_header -t -i m", 1).stderr
+    named = f"{flags} --csv_header n,town,x,y --label y --ignore n,x -p -"
+    assert run(named).stdout == "a\nb\n"
+
+
+def test_a_model_remembers_its_column_of_weights(here, run):
+    (here / "data.csv").write_text("x,w,y\n" + "a,1,1\na,0,9\nb,1,2\nb,1,3\n" * 50)
+    run("data.csv --label y --weight w -f m")
+    assert "50 with a weight of 0" in run("data.csv -i m -f m").stderr
+    assert learners.load("m").predict([{"x": "a"}]) == pytest.approx(1, abs=0.1)
+
+
+def test_the_loss_that_is_printed_is_named(here, run):
+    (here / "data.csv").write_text("x,y\n" + "a,p\nb,q\nc,r\n" * 20)
+    assert " h (log loss)" in run("data.csv --label y").stderr
+    assert "(error rate)" in run("data.csv --label y --passes 2").stderr
+
+
+def test_a_failed_output_replaces_no_model(sales, here, run):
+    (here / "m").write_text("old")
+    assert "No space" in run("sales.csv --label price -f m -p /dev/full", 1).stderr
+    assert (here / "m").read_text() == "old"
+
+
+def test_labels_stay_text_in_a_spreadsheet(here, run):
+    labels = ["=1+1", "@a", "-2+3*cos(0)", "+", "-", "-1.5", "a,=1"]
+    pd.DataFrame({"x": [*"abcdefg"], "y": labels}).to_csv("data.csv", index=False)
+    run("data.csv --label y -p out.csv -f m")
+    safe = ["'=1+1", "'@a", "'-2+3*cos(0)", "+", "-", "-1.5", "a,'=1"]
+    assert (here / "out.csv").read_text().split() == safe
+    assert run("data.csv -t -i m -p -").stdout.split() == labels
+    (here / "text").write_text("=A1 |a x\n")
+    run("text --oaa 2 --named_labels =A1,=B1 -p out.csv")
+    assert (here / "out.csv").read_text().startswith("'=")
+
+
+def test_a_small_table_imports_no_pandas(sales, leveret):
+    pd.DataFrame({"_label": [1], "a": ["x y"], "b": [2]}).to_csv("vw.csv", index=False)
+    sales.to_parquet("all.parquet")
+    for flags in ("sales.csv --label city -f m", "all.parquet -t -i m -p -", "vw.csv --csv"):
+        imports = leveret(*flags.split(), env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        assert "pyarrow" in imports and "pandas" not in imports.replace("pandas_shim", "")

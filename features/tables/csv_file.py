@@ -1,0 +1,347 @@
+"""Reads a CSV a block at a time, and accounts for each of its lines.
+
+Arrow parses the cells. It counts no lines, and it lets a stray quote swallow the rows that follow.
+So blocks are cut here, and one that is not simply a row on each line is first put in order.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import functools
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from features.errors import InputError
+from features.files import Source
+from features.kernels import Array
+from features.tables.arrays import are_among, flags_of, from_numpy, from_strings
+from features.tables.columns import USUAL_MISSING
+from features.tables.dialect import (
+    HEADERLESS_ADVICE,
+    MOST_TITLE_ROWS,
+    Dialect,
+    find_dialect,
+    vw_dialect,
+)
+from features.tables.footers import Footer, find_footer
+from features.tables.options import TableOptions
+from features.tables.sources import Part, TableSource
+from features.tables.table import MOST_NOTES, Table, numbered
+
+BLOCK_BYTES = 2 << 20
+MAX_ROW_BYTES = 32 << 20
+#: Each column of each block costs a call, so the blocks of a wide file are larger.
+_BYTES_A_COLUMN, _MOST_BLOCK_BYTES = 2000, 128 << 20
+_HEAD_BYTES, _FEWEST_HEAD_LINES = 1 << 18, 4
+_QUOTE, _LINE_END = b'"\n'
+_BOM = "\ufeff".encode()
+
+
+class BadRow(InputError):
+    """A row of a CSV cannot be split into the header's cells."""
+
+
+class _Block(NamedTuple):
+    """Whole rows, in UTF-8 and with line feeds."""
+
+    text: bytes
+    first_line: int
+    line_count: int
+    is_plain: bool  # Whether all its quotes are proper, and none holds a line break.
+    is_last: bool
+
+
+class _Rows(NamedTuple):
+    """A block's rows, each with the header's number of cells."""
+
+    text: bytes
+    lines: Array  # On which each starts.
+    bad: dict[int, list[str]]  # The cells of the bad rows. An empty row stands in for each.
+    header_repeats: list[int]  # These lines are no rows.
+
+
+class CsvFile(TableSource):
+    """A file of separated values, which can be read many times.
+
+    The header is the row that names the ``wanted`` columns, of which ``label`` is one. If the file
+    ``follows_vw``, its first line is the header, and every other row is data.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        options: TableOptions,
+        wanted: Sequence[str] = (),
+        label: str | None = None,
+        follows_vw: bool = False,
+    ) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
+        self._source, self.options, self._has_footer = source, options, not follows_vw
+        self._dialect = self._find_dialect(wanted, label)
+        #: The names as the header has them, which may be blank or repeated.
+        self.written_names = self._dialect.names
+        names, separator = numbered(self.written_names), re.escape(self._dialect.separator.encode())
+        # A file to predict may lack the label's column. The other columns then keep their numbers.
+        with_label = [*names, str(len(names) + 1)]
+        if options.csv_no_file_header and not options.csv_header and {*wanted} == {*with_label}:
+            names = [name for name in with_label if name != label][: len(names)]
+        super().__init__(names, source.name, options)
+        self._label = label and self.find(label)
+        quoted = rb'"[^"]*(?:""[^"]*)*'
+        cell = rb'(?:%b"|(?! *")[^\n%b]*)' % (quoted, separator)
+        cells = rb"%b(?:%b%b){%d}" % (cell, separator, cell, len(names) - 1)
+        #: This finds a proper row, or one that a quote leaves open, or else any one line.
+        self._row = re.compile(
+            rb"(%b)%b*\n|((?:%b%b)*%b\Z)|([^\n]*)\n" % (cells, separator, cell, separator, quoted)
+        )
+
+    def advice_on_missing_column(self) -> str:
+        options = self.options
+        return "" if options.csv_no_file_header or options.csv_header else f"; {HEADERLESS_ADVICE}"
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[io.TextIOWrapper]:
+        with self._source.open() as file:
+            try:
+                yield io.TextIOWrapper(file, self.options.encoding or "utf-8", "surrogateescape")
+            except UnicodeError:
+                raise self._wrong_encoding(None) from None
+
+    def _wrong_encoding(self, line: int | None) -> InputError:
+        cause = f"it is not {self.options.encoding or 'UTF-8'} text"
+        remedy = "give its --encoding, such as cp1252, cp1250 or utf-16"
+        return InputError(f"{cause}: {remedy}", self._source.name, line)
+
+    def _utf8(self, text: str, first_line: int) -> bytes:
+        try:
+            return text.encode()
+        except UnicodeEncodeError as error:
+            raise self._wrong_encoding(first_line + text.count("\n", 0, error.start)) from None
+
+    def _find_dialect(self, wanted: Sequence[str], label: str | None) -> Dialect:
+        lines, size, name = list[str](), 0, self._source.name
+        with self._open() as file:
+            while len(lines) < _FEWEST_HEAD_LINES or size < _HEAD_BYTES:
+                if len(lines) > MOST_TITLE_ROWS + 20 or not (line := file.readline(MAX_ROW_BYTES)):
+                    break
+                lines.append(line if lines else line.removeprefix("\ufeff"))
+                size += len(line)
+        if (head := "".join(lines)).startswith(("PK\x03\x04", "\udcd0\udccf\x11")):
+            raise InputError("it is a workbook or a zip archive: save the table as CSV", name)
+        if "\0" in head[:1024]:
+            raise self._wrong_encoding(1)
+        self._utf8(head, 1)
+        if not self._has_footer:
+            return vw_dialect(lines, self.options)
+        try:
+            return find_dialect(lines, self.options, wanted, label)
+        except InputError as error:
+            raise InputError(error.cause, name, error.line) from None
+
+    def parts(self) -> Iterator[Part]:
+        for block in self._blocks():
+            yield Part(len(block.text), functools.partial(self._table, block))
+
+    def line_of(self, row: int) -> int | None:
+        """Return the line on which a row starts. It reads the file again, so it is for errors."""
+        lines = (line for table in self.tables() for line in table.positions.tolist())  # type: ignore[union-attr]
+        return next(itertools.islice(lines, row, None), None)
+
+    def _blocks(self) -> Iterator[_Block]:
+        """Yield the data in blocks. The last one has any footer, and all empty rows at the end."""
+        size = min(max(BLOCK_BYTES, _BYTES_A_COLUMN * len(self.names)), _MOST_BLOCK_BYTES)
+        line, pending = self._dialect.header_lines + 1, list[bytes]()
+        blanks = b'\n \t"\x1a' + self._dialect.separator.encode()
+        with self._open() as file:
+            for _ in range(self._dialect.header_lines):
+                file.readline()
+            while chunk := file.read(size):
+                if pending and len(chunk.encode(errors="replace").rstrip(blanks)) > size // 100:
+                    block, rest = self._cut(b"".join(pending), line)
+                    line, pending = line + block.line_count, [rest]
+                    if block.text:
+                        yield block
+                pending.append(self._utf8(chunk, line + sum(map(_count_lines, pending))))
+        yield self._cut(b"".join(pending).rstrip(b"\x1a") + b"\n", line, is_last=True)[0]
+
+    def _cut(self, text: bytes, line: int, is_last: bool = False) -> tuple[_Block, bytes]:
+        """Return the whole rows that the text starts with, and the rest."""
+        end = text.rfind(b"\n") + 1
+        if len(text) - end > MAX_ROW_BYTES:
+            cause = f"the row is past the limit of {MAX_ROW_BYTES >> 20} MB"
+            raise BadRow(cause, self.name, line + _count_lines(text))
+        text, rest = text[:end], text[end:]
+        if line == 1:
+            text = text.removeprefix(_BOM)
+        if self._dialect.separator == " ":
+            text = b"\n".join([b" ".join(row.split()) for row in text.split(b"\n")])
+        is_plain = b'"' not in text or self._has_plain_quotes(text)
+        unfinished = b"" if is_plain or is_last else self._row.findall(text or b"\n")[-1][1]
+        if 0 < len(unfinished) <= MAX_ROW_BYTES:  # Past that, the quote is taken for a stray one.
+            text, rest = text[: -len(unfinished)], unfinished + rest
+        return _Block(text, line, _count_lines(text), is_plain, is_last), rest
+
+    def _has_plain_quotes(self, text: bytes) -> bool:
+        """Return whether quotes only open and close whole cells, each within its line."""
+        characters = np.frombuffer(text, np.uint8)
+        quotes = np.flatnonzero(characters == _QUOTE)
+        if (np.searchsorted(quotes, np.flatnonzero(characters == _LINE_END)) % 2).any():
+            return False
+        is_boundary = np.isin(range(256), (_QUOTE, _LINE_END, ord(self._dialect.separator)))
+        before, after = characters[quotes[::2] - 1], characters[quotes[1::2] + 1]
+        return bool(is_boundary[before].all() and is_boundary[after].all())
+
+    def _parse(self, text: bytes, columns: Sequence[str], null_values: Sequence[str]) -> pa.Table:
+        """Return some columns of proper rows, as strings."""
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(text + b"\n" if len(text) < 2 else text),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(text) + 2, column_names=self.names
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self._dialect.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(columns, pa.string()),
+                null_values=null_values,
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=len(null_values) == 1,
+                include_columns=columns,
+            ),
+        )
+
+    def _table(self, block: _Block, first_columns: Sequence[str] = ()) -> Table:
+        """Return a block's rows. If ``first_columns`` are named, others are parsed on first use."""
+        columns, cells = self.names if block.is_last else first_columns or self.names, None
+        lines = block.first_line + np.arange(block.line_count - block.text.endswith(b"\n\n"))
+        rows = _Rows(block.text, lines, {}, [])
+        if block.is_plain and len(self.names) > 1 and not self._may_repeat_header(block.text):
+            with contextlib.suppress(pa.ArrowInvalid):
+                cells = self._parse(rows.text, columns, [""])
+        if cells is None or cells.num_rows != len(lines):
+            rows = self._put_in_order(block)
+            cells = self._parse(rows.text, columns, [""])
+        footer = Footer(cells.num_rows)
+        if block.is_last and self._has_footer:
+            is_whole = block.first_line == self._dialect.header_lines + 1
+            footer = find_footer(cells, rows.bad, rows.lines, is_whole)
+        parsed = dict(zip(columns, cells.columns))
+
+        def fetch(position: int) -> pa.Array:
+            if (name := self.names[position]) not in parsed:
+                parsed.update(zip(self.names, self._parse(rows.text, self.names, [""]).columns))
+            column = parsed[name].chunk(0) if cells.num_rows else from_strings([])
+            column = self._with_quoted_marks(column, rows.text) if name == self._label else column
+            return column[: footer.start]
+
+        table = self.table_of(fetch, rows.lines[: footer.start], "csv")
+        table.has_semicolons = self._dialect.separator == ";"
+        self._account_for(table, block, rows, footer)
+        return table
+
+    def _account_for(self, table: Table, block: _Block, rows: _Rows, footer: Footer) -> None:
+        """Refuse or skip the bad rows, and note the lines that are not data."""
+        notes = dict.fromkeys(rows.header_repeats, "left out: it repeats the header") | footer.notes
+        table.dropped_count = len(rows.header_repeats) + footer.row_count
+        if self._dialect.title_lines and block.first_line == self._dialect.header_lines + 1:
+            notes[self._dialect.header_lines] = "this is the header; the lines above are left out"
+        table.notes = [InputError(cause, self.name, line) for line, cause in sorted(notes.items())]
+        del table.notes[MOST_NOTES:-MOST_NOTES]
+
+        def cause_of(row: int) -> str:
+            cells, width = rows.bad[row], len(self.names)
+            if any(cell.startswith('"') and cell.count('"') % 2 for cell in cells):
+                return "a quote is not closed"
+            cause = f"the row has {len(cells)} cell(s), and the header has {width}"
+            return cause + "; --skip_bad_lines skips such rows" * (not self.options.skip_bad_lines)
+
+        try:
+            table.reject(np.isin(np.arange(table.row_count), [*rows.bad]), cause_of, None)
+        except InputError as error:
+            raise BadRow(*error.args) from None
+
+    def _with_quoted_marks(self, labels: pa.Array, text: bytes) -> pa.Array:
+        """Return the labels, in which a quoted "NA" keeps its quotes, since that is a class."""
+        if b'"' not in text or not (is_mark := are_among(labels, USUAL_MISSING)).any():
+            return labels
+        unless_bare = self._parse(text, [self._label or ""], ["", *USUAL_MISSING]).column(0)
+        is_quoted = is_mark & flags_of(unless_bare.chunk(0).is_valid())
+        quoted = pc.replace_substring_regex(labels, "^(.+)$", r'"\1"')
+        return pc.if_else(from_numpy(is_quoted), quoted, labels)
+
+    @functools.cached_property
+    def _header(self) -> bytes:
+        """The header's line, which files that were joined have more than once."""
+        with self._open() as file:
+            lines = [file.readline() for _ in range(self._dialect.header_lines)]
+        return lines[-1].encode().removeprefix(_BOM).rstrip(b"\n") if lines else b""
+
+    def _may_repeat_header(self, text: bytes) -> bool:
+        return self._has_footer and bool(self._header) and self._header + b"\n" in text
+
+    def _put_in_order(self, block: _Block) -> _Rows:
+        """Return the block's rows without blank lines, and with any improper ones mended."""
+        separator, width = self._dialect.separator, len(self.names)
+        kept, lines, bad, repeats = list[bytes](), list[int](), dict[int, list[str]](), list[int]()
+        line = block.first_line
+        for row, is_proper in self._split(block.text):
+            if width > 1 and row.removeprefix(_BOM) == self._header and self._has_footer and row:
+                repeats.append(line)
+            elif row.strip(b" \t".replace(separator.encode(), b"" if width > 1 else b"\t")):
+                if not is_proper:
+                    cells = self._mended(row.decode())
+                    if len(cells) != width:
+                        bad[len(kept)], cells = cells, [""] * width
+                    quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells)
+                    row = separator.join(
+                        cell if cell in USUAL_MISSING else safe for cell, safe in zip(cells, quoted)
+                    ).encode()
+                kept.append(row)
+                lines.append(line)
+            line += 1 + (row.count(b"\n") if is_proper else 0)
+        return _Rows(b"\n".join([*kept, b""]), np.array(lines, np.int64), bad, repeats)
+
+    def _split(self, text: bytes) -> Iterator[tuple[bytes, bool]]:
+        """Yield each proper row with true, and each line that is not part of one with false."""
+        tabs = len(self.names) - 1 if self._dialect.separator == "\t" else 0
+        while text:
+            found, text = self._row.findall(text), b""
+            for row, unfinished, line in found:
+                if unfinished:  # The quote is never closed, so the next line starts a row.
+                    line, _, text = unfinished.partition(b"\n")
+                if tabs and b"\n" in row:
+                    # Few who write tabs quote anything, so two stray quotes are the likelier cause.
+                    lines = row.split(b"\n")
+                    if all(each.count(b"\t") == tabs for each in lines):
+                        yield from ((each, False) for each in lines)
+                        continue
+                yield row or line, bool(row)
+
+    def _mended(self, line: str) -> list[str]:
+        """Return the cells of an improper line, under the first reading that fits the header."""
+        separator, width = self._dialect.separator, len(self.names)
+        read = functools.partial(csv.reader, [line], delimiter=separator, skipinitialspace=True)
+        readings = [line.split(separator)]
+        if line.count('"') % 2 == 0:
+            readings.insert(0, next(read(), []))
+        if '\\"' in line:
+            readings.insert(0, next(read(escapechar="\\"), []))
+        for cells in readings:
+            if not any(cell.strip(' \t"') for cell in cells):
+                return [""] * width
+            is_long_enough = len(cells) >= width - self._dialect.spare_columns
+            if is_long_enough and not any(map(str.strip, cells[width:])):
+                return (cells + [""] * width)[:width]
+        return readings[0]
+
+
+def _count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == _LINE_END))

@@ -1,0 +1,252 @@
+"""Works out from the training rows what each column is, and how its cells are written."""
+
+from __future__ import annotations
+
+import itertools
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from features.tables.arrays import (
+    are_among,
+    bytes_of,
+    decoded,
+    flags_of,
+    from_numpy,
+    is_string,
+    matches,
+    to_numpy,
+)
+from features.tables.cells import (
+    NestedCells,
+    has_byte,
+    has_commas,
+    is_date_type,
+    is_missing_number,
+    is_number_type,
+    marks_shown,
+    pieces_of,
+    plain_numbers,
+    stored_cells,
+    strings_of,
+)
+from features.tables.columns import UNSETTLED, USUAL_MISSING, Column, Kind
+from features.tables.nested import holds_vectors
+from features.tables.spellings import DATE, ISO_DATE, NUMBER, date_orders_shown
+from features.tables.table import Table
+
+_SAMPLE_SIZE = 2000
+#: Cells with this many words, on average, are prose.
+_PROSE_WORDS = 4
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_WORD = rf"[{_UNSPACED}]|\p{{Thai}}{{1,5}}|[^\s{_UNSPACED}\p{{Thai}}]+"
+_UUID = r"^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$"
+_CODE = r"^0\d\d+$"
+_IDENTIFIER_NAME = re.compile(
+    r"(?i)(^|[\W_])(id|uuid|guid|key|idx|nr|no)\.?$|^id[\W_]|(?-i:[a-z]I[dD]$|^I[dD][A-Z])"
+    r"|^(#|index|serial|lp\.?|(row|record|line|case|sample|serial)[\W_]?(num|number|names?|index)?)$"
+    r"|^(row|record|user|customer|client|order|item|case|sample|patient|passenger|obj(ect)?)id$"
+)
+
+
+def _sample(cells: pa.Array) -> pa.Array:
+    """Return some cells that are not blank, from all over the column. Strings are trimmed."""
+    step = len(cells) // _SAMPLE_SIZE
+    for some in (
+        [cells.take(from_numpy(np.arange(0, len(cells), step))), cells] if step else [cells]
+    ):
+        some = decoded(some)
+        is_blank = flags_of(some.is_null(nan_is_null=True))
+        if is_string(some.type):
+            some = pc.utf8_trim_whitespace(some)
+            is_blank |= are_among(some, ("", *USUAL_MISSING))
+        if not is_blank.all():
+            break
+    return some.filter(from_numpy(~is_blank))
+
+
+def has_values(table: Table, name: str) -> bool:
+    """Return whether a column has a cell that is not blank."""
+    if isinstance(found := stored_cells(table, name), NestedCells):
+        return any(cell is not None for cell in found.cells)
+    return any(len(_sample(piece.cells)) for piece in found)
+
+
+def has_blanks(table: Table, column: Column) -> bool:
+    """Return whether a column has a null cell."""
+    return sum(len(cells) - cells.null_count for _, cells in pieces_of(table, column)) < (
+        table.row_count
+    )
+
+
+def guess_kind(table: Table, name: str) -> Kind:
+    """Return what a column seems to hold."""
+    if isinstance(found := stored_cells(table, name), NestedCells):
+        return Kind.VECTOR if holds_vectors(found) else Kind.FEATURES
+    is_typed = table.container != "csv"
+    if not is_typed and _are_plain_numbers(found[0].cells):
+        return Kind.NUMBER
+    types = [cells.type for _, cells in found if len(_sample(cells))]
+    if not types:
+        return Kind.EMPTY
+    tests = pa.types.is_boolean, is_number_type, is_date_type
+    for kind, has_kind in zip((Kind.BOOLEAN, Kind.NUMBER, Kind.DATE), tests):
+        if all(map(has_kind, types)):
+            return kind
+    if len(types) == 1 and not is_string(types[0]):
+        return Kind.CATEGORY
+    sample = _sample(strings_of(table, Column(name, Kind.CATEGORY)))
+    return _kind_of_strings(sample, is_typed and len(types) == 1, table.options.missing or ())
+
+
+def _are_plain_numbers(strings: pa.Array) -> bool:
+    """Return whether a CSV's column surely holds numbers. Most do, and this is quick."""
+    some = strings[:_SAMPLE_SIZE]
+    if (numbers := plain_numbers(some)) is None or np.isnan(numbers).all():
+        return False
+    text, offsets = bytes_of(strings)
+    starts = offsets[:-1][np.diff(offsets) > 2]
+    is_code = (text[starts] == ord("0")) & (text[starts + 1] != ord("."))
+    return not is_code.any() and (len(some) == len(strings) or plain_numbers(strings) is not None)
+
+
+def _kind_of_strings(sample: pa.Array, is_typed: bool, marks: tuple[str, ...]) -> Kind:
+    """Return the kind of a sample. ``is_typed`` says that someone chose to hold it as strings."""
+    distinct = sample.unique()
+    values = distinct.filter(from_numpy(~is_missing_number(distinct, marks)))
+
+    def count(pattern: str) -> int:
+        return int(matches(values, pattern).sum())
+
+    def are_mostly(pattern: str) -> bool:
+        """The few others are then refused as mistakes, rather than making categories of all."""
+        found = count(pattern)
+        return found > 0 and len(values) - found <= (max(1, found // 10) if found >= 4 else 0)
+
+    if not is_typed and 0 < count("^(true|false)$") == len(values):
+        return Kind.BOOLEAN
+    if are_mostly(DATE):
+        return Kind.DATE
+    if are_mostly(NUMBER) and not count(_CODE):
+        # Strings of digits are codes, unless a mark such as "?" kept them from being numbers.
+        is_codes = len(values) == len(distinct) and count(NUMBER) == count(r"^\d+$")
+        if not (is_typed and is_codes):
+            return Kind.NUMBER
+    words, novelty = _mean_words(sample), len(distinct) / len(sample)
+    are_phrases = words > 1.5 and novelty > 0.5 and len(sample) > 50
+    return Kind.TEXT if (words >= _PROSE_WORDS and novelty > 0.02) or are_phrases else Kind.CATEGORY
+
+
+def _mean_words(strings: pa.Array) -> float:
+    # The start of a long cell is enough, and Arrow takes quadratic time to count in it.
+    starts = pc.utf8_slice_codeunits(strings, 0, 200)
+    return float(to_numpy(pc.count_substring_regex(starts, _WORD)).mean())
+
+
+def is_prose(table: Table, column: Column) -> bool:
+    """Return whether later cells of a category show that it is text."""
+    sample = _sample(strings_of(table, column))
+    return len(sample) > 0 and _mean_words(sample) >= _PROSE_WORDS
+
+
+def value_type_of(table: Table, column: Column) -> str:
+    """Return `Column.value_type`."""
+    samples = [some for _, cells in pieces_of(table, column) if len(some := _sample(cells))]
+    types = [sample.type for sample in samples]
+    if column.kind == Kind.NUMBER:  # A bin's edge must stay equal to the number that it came from.
+        return "float32" if column.edges and types == [pa.float32()] else ""
+    if not types or column.kind != Kind.CATEGORY:
+        return ""
+    if all(is_date_type(some.type) or _all_match(some, ISO_DATE) for some in samples):
+        return "date"
+    if all(_are_uuids(some) or _all_match(some, _UUID) for some in samples):
+        return "uuid"
+    if not all(map(is_number_type, types)):
+        return ""
+    if any(map(pa.types.is_duration, types)):
+        return "float64"
+    numbers = np.concatenate([to_numpy(sample) for sample in samples])
+    if not (numbers % 1 > 0).any():
+        return ""
+    # Halves and quarters fit 32 bits too, but they have the same spelling in either size.
+    is_narrow = (numbers.astype(np.float32) == numbers).all() and (numbers * 1024 % 1 > 0).any()
+    return "float32" if is_narrow or types == [pa.float32()] else "float64"
+
+
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    return is_string(cells.type) and bool(matches(cells, pattern).all())
+
+
+def _are_uuids(cells: pa.Array) -> bool:
+    stored = getattr(cells, "storage", cells)
+    return "binary" in str(stored.type) and bool((to_numpy(pc.binary_length(stored)) == 16).all())
+
+
+def is_identifier(table: Table, column: Column) -> bool:
+    """Return whether a column is named like an identifier, and no value of it is repeated."""
+    if not _IDENTIFIER_NAME.search(column.name):
+        return False
+    strings = strings_of(table, column)
+    if column.kind == Kind.NUMBER and not matches(strings, r"^\s*-?\d+(\.0*)?\s*$").all():
+        return False
+    return len(strings.unique()) == len(strings)
+
+
+def settle_conventions(table: Table, columns: list[Column], others: list[str]) -> list[Column]:
+    """Return the columns with their decimal marks and date orders, where the table shows them.
+
+    A column that does not show its own takes that of the rest. The columns named in ``others`` are
+    asked too, if they hold numbers.
+    """
+    settled = {column.name: column for column in columns}
+    numbers = [column for column in columns if column.kind == Kind.NUMBER]
+    if open_numbers := [column for column in numbers if column.decimal_mark == UNSETTLED]:
+        for column, mark in zip(open_numbers, _decimal_marks(table, open_numbers, numbers, others)):
+            settled[column.name] = column._replace(decimal_mark=table.options.decimal_mark or mark)
+    dates = [column for column in columns if column.kind == Kind.DATE]
+    shown = {date.name: _date_orders(table, date) for date in dates if date.date_order == UNSETTLED}
+    usual = _the_only(set().union(*shown.values()))
+    for name, own in shown.items():
+        # If a column has both orders, either one refuses it at a line that shows why.
+        order = table.options.date_order or min(own, default=usual)
+        settled[name] = settled[name]._replace(date_order=order)
+    return [*settled.values()]
+
+
+def _the_only(choices: set[str]) -> str:
+    return min(choices) if len(choices) == 1 else UNSETTLED
+
+
+def _date_orders(table: Table, column: Column) -> set[str]:
+    orders: set[str] = set()
+    for strings in (decoded(piece.cells) for piece in pieces_of(table, column)):
+        if is_string(strings.type) and matches(strings, r"^\D*\d\d?[-/.]\d").any():
+            orders |= date_orders_shown(pc.utf8_trim_whitespace(strings.unique()))
+    return orders
+
+
+def _decimal_marks(
+    table: Table, columns: list[Column], numbers: list[Column], others: list[str]
+) -> list[str]:
+    """Return the decimal mark for each of the ``columns``, which are some of the ``numbers``."""
+    more = (Column(name, Kind.NUMBER) for name in others if guess_kind(table, name) == Kind.NUMBER)
+    witnesses = itertools.chain(numbers, more)
+    if not (table.has_semicolons or has_commas(table, numbers)):
+        has_points = any(_has_points(table, column) for column in witnesses)
+        return ["." if has_points else UNSETTLED] * len(columns)
+
+    def shown(column: Column) -> set[str]:
+        has_floats = any(pa.types.is_floating(cells.type) for _, cells in pieces_of(table, column))
+        return marks_shown(table, column) or ({"."} if has_floats else set())
+
+    usual = _the_only(set().union(*map(shown, witnesses)))
+    return [_the_only(shown(column) or {usual}) for column in columns]
+
+
+def _has_points(table: Table, column: Column) -> bool:
+    return any(
+        pa.types.is_floating(cells.type) or (is_string(cells.type) and has_byte(cells, "."))
+        for _, cells in pieces_of(table, column)
+    )

@@ -1,0 +1,145 @@
+"""Tables that are read a part at a time: files, folders of Parquet, and lazy frames."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import re
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from features.files import Source, rereadable
+from features.kernels import Array
+from features.tables.options import TableOptions
+from features.tables.table import ColumnNames, Container, Table, no_such_column
+
+_PARQUET_START = re.compile(rb"PAR1(?s:.{0,64})[\x00-\x08\x15]")
+
+
+class Part(NamedTuple):
+    """Some rows that have been read. Any thread can `load` them, which may take a while."""
+
+    size: int  # In bytes.
+    #: It may be given the columns that are needed first, so that it can put off parsing the rest.
+    load: Callable[..., Table]
+
+
+class TableSource:
+    """A table that can be read from its start many times, and need not fit in memory."""
+
+    def __init__(self, names: list[str], name: str | None, options: TableOptions) -> None:
+        self.names, self.name, self.options = names, name, options
+        self._index = ColumnNames(names)
+        #: The bytes that its rows take at least. A file that is compressed has more.
+        self.least_size = os.path.getsize(name) if name and os.path.isfile(name) else 0
+
+    def parts(self) -> Iterator[Part]:
+        """Yield the rows in order, in at least one part."""
+        raise NotImplementedError
+
+    def tables(self) -> Iterator[Table]:
+        return (part.load() for part in self.parts())
+
+    def whole(self) -> Table:
+        return Table.joined([*self.tables()])
+
+    def find(self, name: str) -> str | None:
+        """Return this table's spelling of a name."""
+        return self._index.find(name)
+
+    def require(self, name: str) -> str:
+        """Return this table's spelling of a name, or refuse the table before its rows are read."""
+        if (found := self.find(name)) is None:
+            raise no_such_column(name, self.names, self.name, self.advice_on_missing_column())
+        return found
+
+    def advice_on_missing_column(self) -> str:
+        return ""
+
+    def table_of(
+        self, fetch: Callable[[int], Any], positions: Array, container: Container
+    ) -> Table:
+        """Return a part's table, whose rows have these ``positions`` in the source."""
+        table = Table(self.names, len(positions), fetch, container)
+        table.source, table.positions, table.options = self.name, positions, self.options
+        return table
+
+
+def is_lazy_frame(data: Any) -> bool:
+    """Return whether it is a frame of Dask's, a LazyFrame of polars', or a dataset of Arrow's."""
+    kind = type(data)
+    is_dask = hasattr(kind, "to_delayed") and hasattr(kind, "columns")
+    return is_dask or hasattr(kind, "collect_batches") or hasattr(kind, "scanner")
+
+
+def is_source(data: Any) -> bool:
+    """Return whether `open_source` takes it."""
+    return isinstance(data, (str, os.PathLike, Source)) or is_lazy_frame(data)
+
+
+def open_source(
+    data: Any, options: TableOptions, wanted: Sequence[str] = (), label: str | None = None
+) -> TableSource:
+    """Return a path, a `Source` or a lazy frame as a source of tables.
+
+    The header of a CSV is the row that names the ``wanted`` columns and the ``label``.
+    """
+    from features.tables import arrow_sources
+    from features.tables.csv_file import CsvFile
+
+    if is_lazy_frame(data):
+        return arrow_sources.of_lazy_frame(data, options)
+    if not isinstance(data, Source) and os.path.isdir(data):
+        return arrow_sources.of_parquet_folder(os.fspath(data), options)
+    stack = contextlib.ExitStack()
+    source = data if isinstance(data, Source) else stack.enter_context(rereadable(data))
+    with source.open() as file:
+        is_parquet = _PARQUET_START.match(file.read(100))
+    if is_parquet:
+        opened = arrow_sources.of_parquet_file(source, options)
+    else:
+        opened = CsvFile(source, options, [*wanted, *filter(None, [label])], label)
+    if source.copy:  # The copy of a pipe must last for as long as it may be read.
+        weakref.finalize(opened, stack.close)
+    return opened
+
+
+def first_parts(parts: Iterator[Part], size: float) -> tuple[list[Part], bool]:
+    """Return the first parts, up to just past ``size`` bytes; and whether they are all there is."""
+    taken = []
+    for part in parts:
+        taken.append(part)
+        if (size := size - part.size) < 0:
+            return taken, False
+    return taken, True
+
+
+class SpreadSample:
+    """Keeps evenly spaced parts, of about ``size`` bytes in all, however many more there are."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._step, self._count = size, 1, 0
+        self._spread: dict[int, Part] = {}
+        self._others: dict[int, Part] = {}
+
+    def add(self, part: Part, must_keep: bool = False) -> None:
+        """Offer the next part. The last one is always kept, as a log's latest dates are there."""
+        self._last = part
+        if must_keep:
+            self._others[self._count] = part
+        if self._count % self._step == 0:
+            self._spread[self._count] = part
+            if (
+                len(self._spread) > 4
+                and sum(kept.size for kept in self._spread.values()) > self._size
+            ):
+                self._step *= 2
+                self._spread = dict(itertools.islice(self._spread.items(), 0, None, 2))
+        self._count += 1
+
+    def parts(self) -> list[Part]:
+        """Return the parts that were kept, in their order."""
+        kept = self._spread | self._others | {self._count - 1: self._last}
+        return [kept[number] for number in sorted(kept)]
