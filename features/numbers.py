@@ -4,8 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from features.kernels import Array, jit
-from features.kernels.lanes import Vector, broadcast, convert, gather_words, lane_bits, where
+from features.kernels import Array, jit, kernel
+from features.kernels.lanes import (
+    Lanes,
+    Vector,
+    broadcast,
+    convert,
+    gather_words,
+    lane_bits,
+    load,
+    store,
+    where,
+)
 
 _LARGEST_EXPONENT = 300
 _POWERS_OF_TEN = 10.0 ** np.arange(-_LARGEST_EXPONENT, _LARGEST_EXPONENT + 1)
@@ -13,6 +23,9 @@ _DIGITS_IN_A_WORD = 18
 _LONGEST_DECIMAL = 24
 _DECIMALS_BITS = _LONGEST_DECIMAL.bit_length()
 _MOST_DIGITS = 400_000_000  # Below this, another digit fits 32 bits. Later ones are beyond float32.
+_EXACT_DIGITS = 9
+DECIMALS_AT_ONCE = 16
+_SPANS: Vector = Lanes(np.uint32, DECIMALS_AT_ONCE)
 _PLUS, _MINUS, _POINT, _ZERO, _LOWER_A, _LOWER_E, _LOWER_X = b"+-.0aex"
 LOWER_CASE_BIT = 0x20
 
@@ -58,17 +71,39 @@ def whole_number_lanes(
 
 @jit
 def _divided(digits: Vector, decimals: Vector) -> Vector:
-    """``digits / 10 ** decimals`` as float32."""
+    """Return ``digits / 10 ** decimals``, which is rounded only once."""
     number = convert(digits, np.float64)
     power, factor = broadcast(1, number), 10.0
     for bit in range(_DECIMALS_BITS):
         power, factor = where(decimals & (1 << bit) != 0, power * factor, power), factor * factor
-    return convert(number / power, np.float32)
+    return number / power
 
 
 @jit
 def decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector, Vector]:
-    """For each lane's span: its value, and whether it is a plain decimal such as -12.5."""
+    """Return each lane's span as a float32, and whether it is a plain decimal such as -12.5."""
+    number, is_decimal, _ = _decimal_lanes(text, starts, lengths)
+    return convert(number, np.float32), is_decimal
+
+
+@kernel
+def read_decimals(text: Array, starts: Array, lengths: Array, numbers: Array) -> int:
+    """Read spans such as -12.5 exactly. Return 0 unless each is empty, or such a short decimal.
+
+    The arrays' lengths must be a multiple of `DECIMALS_AT_ONCE`.
+    """
+    for at in range(0, len(numbers), DECIMALS_AT_ONCE):
+        sizes = load(lengths, at, _SPANS)
+        number, is_decimal, is_exact = _decimal_lanes(text, load(starts, at, _SPANS), sizes)
+        if lane_bits(~(is_decimal & is_exact) & (sizes > 0)):
+            return 0
+        store(numbers, at, number)
+    return 1
+
+
+@jit
+def _decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector, Vector, Vector]:
+    """As `decimal_lanes`, but in float64; and also whether every digit was used."""
     words, lengths = gather_words(text, starts), where(lengths <= _LONGEST_DECIMAL, lengths, 0)
     is_negative = words[0] & 0xFF == _MINUS
     digits = digit_count = last_used = lengths * 0
@@ -89,7 +124,8 @@ def decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector,
     known = where(point < lengths, digit_count + 1, digit_count)
     is_decimal = (where(is_negative, known + 1, known) == lengths) & (digit_count > 0)
     size = _divided(digits, max(last_used, point) - point)
-    return where(is_negative, -size, size), is_decimal & (point <= last_used + 1)
+    is_decimal &= point <= last_used + 1
+    return where(is_negative, -size, size), is_decimal, digit_count <= _EXACT_DIGITS
 
 
 @jit

@@ -20,7 +20,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from features.errors import InputError
+from features.hashing import padded
 from features.kernels import Array
+from features.numbers import DECIMALS_AT_ONCE, read_decimals
 from features.tables.arrays import (
     are_among,
     bytes_of,
@@ -54,7 +56,7 @@ _NO_VALUE = ("NoneType", "NAType", "NaTType")
 #: These types of pandas are read as it prints them, since dicts and files hold them so.
 _PRINTED_TYPES = re.compile("interval|period")
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_UUID_BYTES, _CELLS_PROBED = 16, 8
+_UUID_BYTES, _CELLS_PROBED, _LONG_COLUMN = 16, 8, 2000
 #: With this for its decimal mark, a column's ambiguous numbers are all refused.
 _IN_DOUBT = "!"
 _SOUND, _UNREADABLE, _AMBIGUOUS = range(3)
@@ -195,7 +197,7 @@ def is_missing_number(strings: pa.Array, marks: tuple[str, ...]) -> Array:
 
 
 def has_byte(strings: pa.Array, character: str) -> bool:
-    return bool((bytes_of(strings)[0] == ord(character)).any())
+    return character.encode() in bytes_of(strings)[0].tobytes()
 
 
 def marks_shown(table: Table, column: Column) -> set[str]:
@@ -255,16 +257,32 @@ def as_written_in(table: Table, columns: list[Column]) -> list[Column]:
 
 
 def plain_numbers(strings: pa.Array, decimal_mark: str | None = ".") -> Array | None:
-    """Return the strings as numbers if all are written plainly, which Arrow reads far faster."""
-    if decimal_mark in (",", _IN_DOUBT):
-        if has_byte(strings, ".") or (decimal_mark == _IN_DOUBT and has_byte(strings, ",")):
-            return None
+    """Return the strings as numbers if all are written plainly, which is far faster to read."""
+    if decimal_mark in (",", _IN_DOUBT) and has_byte(strings, "."):
+        return None
+    if decimal_mark == ",":
         strings = pc.replace_substring(strings, ",", ".")
-    with contextlib.suppress(pa.ArrowInvalid):
-        if len(strings) > 100 * _CELLS_PROBED:  # Failing on every cell would take long.
-            strings[:_CELLS_PROBED].cast(pa.float64())
+    if len(strings) > _LONG_COLUMN and (numbers := _short_decimals(strings)) is not None:
+        return numbers
+    with contextlib.suppress(ValueError):
+        if len(strings) > _LONG_COLUMN:  # Arrow takes long to fail on every cell.
+            float(strings[0].as_py() or 0)
         return to_numpy(strings)
     return None
+
+
+def _short_decimals(strings: pa.Array) -> Array | None:
+    """Return the numbers if all are such as -12.5, which a kernel reads five times as fast."""
+    (text, offsets), count = bytes_of(strings), len(strings)
+    starts, lengths = np.zeros((2, count + -count % DECIMALS_AT_ONCE), np.uint32)
+    starts[:count], lengths[:count], numbers = offsets[:-1], np.diff(offsets), np.empty(len(starts))
+    if len(text) >> 31 or not read_decimals(padded(text.tobytes()), starts, lengths, numbers):
+        return None
+    is_blank = lengths[:count] == 0
+    if strings.null_count:
+        is_blank |= flags_of(strings.is_null())
+    np.copyto(numbers[:count], np.nan, where=is_blank)
+    return numbers[:count]
 
 
 def _numbers_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array | int]:
@@ -335,12 +353,23 @@ def _numbers_in(cells: pa.Array, column: Column) -> tuple[Array, Array | int]:
     return (_seconds_in_strings if wants_dates else _numbers_in_strings)(_printed(cells), column)
 
 
+def _gathered(pieces: list[Piece], column: Column, count: int) -> tuple[Array, Array | int]:
+    """Return the numbers of all of a column's pieces, and each cell's fault."""
+    if len(pieces) == 1 and isinstance(pieces[0].rows, slice):
+        return _numbers_in(pieces[0].cells, column)
+    numbers, faults = np.full(count, np.nan), np.zeros(count, np.int8)
+    for rows, cells in pieces:
+        numbers[rows], faults[rows] = _numbers_in(cells, column)
+    return numbers, faults
+
+
 def numbers_of(table: Table, column: Column) -> Array:
     """Return a column of numbers, booleans or dates, with NaN for a missing value.
 
     A date is the seconds since 1970. ``column`` must have come from `as_written_in`.
     """
-    numbers, faults = None, np.zeros(table.row_count, np.int8)
+    numbers: Array | None = None
+    faults: Array | int = _SOUND
     column = column._replace(date_order=table.options.date_order or column.date_order)
     if table.options.missing:
         column = column._replace(missing=column.missing + table.options.missing)
@@ -348,19 +377,18 @@ def numbers_of(table: Table, column: Column) -> Array:
         with contextlib.suppress(OverflowError):
             numbers = np.array(cells, np.float64)
     if numbers is None:
-        numbers = np.full(table.row_count, np.nan)
-        for rows, cells in pieces_of(table, column):
-            numbers[rows], faults[rows] = _numbers_in(cells, column)
-    if column.missing:
-        numbers[np.isin(numbers, numbers_among(column.missing))] = np.nan
-    if (is_bad := (faults != _SOUND) | (abs(numbers) >= LARGEST)).any():
+        numbers, faults = _gathered(pieces_of(table, column), column, table.row_count)
+    if marks := numbers_among(column.missing):
+        numbers = np.where(np.isin(numbers, marks), np.nan, numbers)
+    if (is_bad := (abs(numbers) >= LARGEST) | (faults != _SOUND)).any():
+        bad_numbers, bad_faults = numbers, np.broadcast_to(faults, len(numbers))
 
         def cause_of(row: int) -> str:
             cell = strings_of(table, Column(column.name, column.kind))[row].as_py().strip()
-            return _cause(column, cell[:100], faults[row], numbers[row])
+            return _cause(column, cell[:100], bad_faults[row], bad_numbers[row])
 
         table.reject(is_bad, cause_of, column.name)
-        numbers[is_bad] = np.nan
+        numbers = np.where(is_bad, np.nan, numbers)
     return _as_float32(numbers) if column.value_type == "float32" else numbers
 
 

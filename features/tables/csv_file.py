@@ -6,6 +6,7 @@ So blocks are cut here, and one that is not simply a row on each line is first p
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import csv
 import functools
@@ -13,7 +14,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ import pyarrow.csv
 from features.errors import InputError
 from features.files import Source
 from features.kernels import Array
-from features.tables.arrays import are_among, flags_of, from_numpy, from_strings
+from features.tables.arrays import are_among, flags_of, from_numpy, from_strings, string_scalar
 from features.tables.columns import USUAL_MISSING
 from features.tables.dialect import (
     HEADERLESS_ADVICE,
@@ -41,7 +42,7 @@ BLOCK_BYTES = 2 << 20
 MAX_ROW_BYTES = 32 << 20
 #: Each column of each block costs a call, so the blocks of a wide file are larger.
 _BYTES_A_COLUMN, _MOST_BLOCK_BYTES = 2000, 128 << 20
-_HEAD_BYTES, _FEWEST_HEAD_LINES = 1 << 18, 4
+_HEAD_BYTES, _FEWEST_HEAD_LINES, _MOST_HEAD_LINES = 1 << 17, 4, MOST_TITLE_ROWS + 20
 _QUOTE, _LINE_END = b'"\n'
 _BOM = "\ufeff".encode()
 
@@ -86,7 +87,9 @@ class CsvFile(TableSource):
     ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
         self._source, self.options, self._has_footer = source, options, not follows_vw
-        self._dialect = self._find_dialect(wanted, label)
+        self._dialect = self._find_dialect(head := self._head(), wanted, label)
+        #: Files that were joined have this line more than once.
+        self._header = "".join(head[: self._dialect.header_lines][-1:]).rstrip("\n").encode()
         #: The names as the header has them, which may be blank or repeated.
         self.written_names = self._dialect.names
         names, separator = numbered(self.written_names), re.escape(self._dialect.separator.encode())
@@ -108,11 +111,24 @@ class CsvFile(TableSource):
         options = self.options
         return "" if options.csv_no_file_header or options.csv_header else f"; {HEADERLESS_ADVICE}"
 
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[io.TextIOWrapper]:
+    def _chunks(self, size: int) -> Iterator[bytes]:
+        """Yield the file's text in UTF-8, with line feeds, and without a byte order mark."""
         with self._source.open() as file:
+            text: Any = file
+            if self.options.encoding:
+                text = codecs.EncodedFile(file, "utf-8", self.options.encoding)
             try:
-                yield io.TextIOWrapper(file, self.options.encoding or "utf-8", "surrogateescape")
+                chunk = text.read(size).removeprefix(_BOM)
+                while chunk:
+                    chunk += text.readline(size // 50)  # Whole lines need not be cut and joined.
+                    while chunk.endswith(b"\r") and (following := text.read(1)):
+                        chunk += following  # It may be the rest of a line end.
+                    yield (
+                        chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                        if b"\r" in chunk
+                        else chunk
+                    )
+                    chunk = text.read(size)
             except UnicodeError:
                 raise self._wrong_encoding(None) from None
 
@@ -121,31 +137,34 @@ class CsvFile(TableSource):
         remedy = "give its --encoding, such as cp1252, cp1250 or utf-16"
         return InputError(f"{cause}: {remedy}", self._source.name, line)
 
-    def _utf8(self, text: str, first_line: int) -> bytes:
+    def _decoded(self, text: bytes, first_line: int) -> str:
         try:
-            return text.encode()
-        except UnicodeEncodeError as error:
-            raise self._wrong_encoding(first_line + text.count("\n", 0, error.start)) from None
+            return text.decode()
+        except UnicodeDecodeError as error:
+            raise self._wrong_encoding(first_line + text.count(b"\n", 0, error.start)) from None
 
-    def _find_dialect(self, wanted: Sequence[str], label: str | None) -> Dialect:
-        lines, size, name = list[str](), 0, self._source.name
-        with self._open() as file:
-            while len(lines) < _FEWEST_HEAD_LINES or size < _HEAD_BYTES:
-                if len(lines) > MOST_TITLE_ROWS + 20 or not (line := file.readline(MAX_ROW_BYTES)):
-                    break
-                lines.append(line if lines else line.removeprefix("\ufeff"))
-                size += len(line)
-        if (head := "".join(lines)).startswith(("PK\x03\x04", "\udcd0\udccf\x11")):
-            raise InputError("it is a workbook or a zip archive: save the table as CSV", name)
-        if "\0" in head[:1024]:
+    def _head(self) -> list[str]:
+        """Return the first lines, which are enough to find the dialect by."""
+        head = b""
+        for chunk in self._chunks(_HEAD_BYTES):
+            if head.count(b"\n") >= _FEWEST_HEAD_LINES or len(head) > MAX_ROW_BYTES:
+                head = head[: head.rfind(b"\n") + 1 or None]
+                break
+            head += chunk
+        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11")):
+            cause = "it is a workbook or a zip archive: save the table as CSV"
+            raise InputError(cause, self._source.name)
+        if b"\0" in head[:1024]:
             raise self._wrong_encoding(1)
-        self._utf8(head, 1)
+        return [*itertools.islice(io.StringIO(self._decoded(head, 1)), _MOST_HEAD_LINES)]
+
+    def _find_dialect(self, lines: list[str], wanted: Sequence[str], label: str | None) -> Dialect:
         if not self._has_footer:
             return vw_dialect(lines, self.options)
         try:
             return find_dialect(lines, self.options, wanted, label)
         except InputError as error:
-            raise InputError(error.cause, name, error.line) from None
+            raise InputError(error.cause, self._source.name, error.line) from None
 
     def parts(self) -> Iterator[Part]:
         for block in self._blocks():
@@ -159,19 +178,17 @@ class CsvFile(TableSource):
     def _blocks(self) -> Iterator[_Block]:
         """Yield the data in blocks. The last one has any footer, and all empty rows at the end."""
         size = min(max(BLOCK_BYTES, _BYTES_A_COLUMN * len(self.names)), _MOST_BLOCK_BYTES)
-        line, pending = self._dialect.header_lines + 1, list[bytes]()
+        line, pending = 1, list[bytes]()
         blanks = b'\n \t"\x1a' + self._dialect.separator.encode()
-        with self._open() as file:
-            for _ in range(self._dialect.header_lines):
-                file.readline()
-            while chunk := file.read(size):
-                if pending and len(chunk.encode(errors="replace").rstrip(blanks)) > size // 100:
-                    block, rest = self._cut(b"".join(pending), line)
-                    line, pending = line + block.line_count, [rest]
-                    if block.text:
-                        yield block
-                pending.append(self._utf8(chunk, line + sum(map(_count_lines, pending))))
-        yield self._cut(b"".join(pending).rstrip(b"\x1a") + b"\n", line, is_last=True)[0]
+        for chunk in self._chunks(size):
+            if pending and len(chunk[: size // 50].strip(blanks)) > size // 100:
+                block, rest = self._cut(b"".join(pending), line)
+                line, pending = block.first_line + block.line_count, [rest] if rest else []
+                if block.text:
+                    yield block
+            pending.append(chunk)
+        text = b"".join(pending).rstrip(b"\x1a").removesuffix(b"\n")
+        yield self._cut(text + b"\n", line, is_last=True)[0]
 
     def _cut(self, text: bytes, line: int, is_last: bool = False) -> tuple[_Block, bytes]:
         """Return the whole rows that the text starts with, and the rest."""
@@ -180,8 +197,9 @@ class CsvFile(TableSource):
             cause = f"the row is past the limit of {MAX_ROW_BYTES >> 20} MB"
             raise BadRow(cause, self.name, line + _count_lines(text))
         text, rest = text[:end], text[end:]
-        if line == 1:
-            text = text.removeprefix(_BOM)
+        if line <= self._dialect.header_lines:
+            *header, text = text.split(b"\n", self._dialect.header_lines + 1 - line)
+            line += len(header)
         if self._dialect.separator == " ":
             text = b"\n".join([b" ".join(row.split()) for row in text.split(b"\n")])
         is_plain = b'"' not in text or self._has_plain_quotes(text)
@@ -221,12 +239,14 @@ class CsvFile(TableSource):
     def _table(self, block: _Block, first_columns: Sequence[str] = ()) -> Table:
         """Return a block's rows. If ``first_columns`` are named, others are parsed on first use."""
         columns, cells = self.names if block.is_last else first_columns or self.names, None
-        lines = block.first_line + np.arange(block.line_count - block.text.endswith(b"\n\n"))
+        lines = block.first_line + np.arange(block.line_count)
+        if not block.text.isascii():
+            self._decoded(block.text, block.first_line)
         rows = _Rows(block.text, lines, {}, [])
-        if block.is_plain and len(self.names) > 1 and not self._may_repeat_header(block.text):
+        if block.is_plain and len(self.names) > 1:
             with contextlib.suppress(pa.ArrowInvalid):
                 cells = self._parse(rows.text, columns, [""])
-        if cells is None or cells.num_rows != len(lines):
+        if cells is None or cells.num_rows != len(lines) or self._may_repeat_header(cells):
             rows = self._put_in_order(block)
             cells = self._parse(rows.text, columns, [""])
         footer = Footer(cells.num_rows)
@@ -263,8 +283,10 @@ class CsvFile(TableSource):
             cause = f"the row has {len(cells)} cell(s), and the header has {width}"
             return cause + "; --skip_bad_lines skips such rows" * (not self.options.skip_bad_lines)
 
+        is_bad = np.zeros(len(rows.lines), bool)
+        is_bad[[*rows.bad]] = True
         try:
-            table.reject(np.isin(np.arange(table.row_count), [*rows.bad]), cause_of, None)
+            table.reject(is_bad[: table.row_count], cause_of, None)
         except InputError as error:
             raise BadRow(*error.args) from None
 
@@ -277,15 +299,12 @@ class CsvFile(TableSource):
         quoted = pc.replace_substring_regex(labels, "^(.+)$", r'"\1"')
         return pc.if_else(from_numpy(is_quoted), quoted, labels)
 
-    @functools.cached_property
-    def _header(self) -> bytes:
-        """The header's line, which files that were joined have more than once."""
-        with self._open() as file:
-            lines = [file.readline() for _ in range(self._dialect.header_lines)]
-        return lines[-1].encode().removeprefix(_BOM).rstrip(b"\n") if lines else b""
-
-    def _may_repeat_header(self, text: bytes) -> bool:
-        return self._has_footer and bool(self._header) and self._header + b"\n" in text
+    def _may_repeat_header(self, cells: pa.Table) -> bool:
+        name = self.written_names[self.names.index(cells.field(-1).name)]
+        if not (name and cells.num_rows and self._dialect.header_lines):
+            return False
+        last = cells.column(-1).chunk(0)
+        return pc.equal(last, string_scalar(name, last.type)).true_count > 0
 
     def _put_in_order(self, block: _Block) -> _Rows:
         """Return the block's rows without blank lines, and with any improper ones mended."""

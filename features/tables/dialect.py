@@ -79,8 +79,9 @@ def find_dialect(
 
     If that leaves a choice, the rows below must have as many cells as that row.
 
-    >>> find_dialect(["Sales, 2024\\n", "net, in euros;y\\n", "1,5;a\\n"], TableOptions(), ["Y"])
-    Dialect(separator=';', names=['net, in euros', 'y'], header_lines=2, title_lines=1)
+    >>> lines = ["Sales, 2024\\n", "net, in euros;y\\n", "1,5;a\\n"]
+    >>> find_dialect(lines, TableOptions(), ["Y"])[:3]
+    (';', ['net, in euros', 'y'], 2)
     """
     has_names = not (options.csv_no_file_header or options.csv_header)
     keys = {*map(folded, wanted)} if has_names else set()

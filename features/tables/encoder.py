@@ -48,7 +48,7 @@ from features.threads import default_threads, map_ahead, map_on_all_cores
 #: A source with more bytes than this is not held in memory, and streams.
 IN_MEMORY_BYTES = 100 << 20
 #: The schema of a source that streams comes from a sample of about this size.
-SAMPLE_BYTES = 32 << 20
+SAMPLE_BYTES = 24 << 20
 _QUANTILE_ROWS = 100
 _MOST_CROSSED_WITH_PARTS = 5
 
@@ -75,30 +75,50 @@ class LabelledRows(NamedTuple):
     counts: RowCounts
 
 
-class TrainingTable(NamedTuple):
+@dataclasses.dataclass
+class TrainingTable:
     """A fitted encoder, and the table that it was fitted on."""
 
     encoder: TableEncoder
     rows: LabelledRows  # All the rows; or of a source that streams, a sample.
     totals: LabelTotals
-    counts: RowCounts
     source: TableSource | None = None  # This is given only if it streams.
     size: int = 0  # The source's bytes.
+
+    def __post_init__(self) -> None:
+        self._shuffled: TableSource | None = None
+        self._part_counts: dict[int, RowCounts] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"rows": None}  # Dask's workers need only the parts.
+
+    def shuffle(self, seed: int) -> None:
+        """Let the source stream in a random order from now on."""
+        from features.tables.arrow_sources import ShuffledSource
+
+        assert self.source
+        self._shuffled = ShuffledSource(self.source, self.size, seed)
 
     def parts(self) -> Iterator[Callable[[], LabelledRows]]:
         """Yield a function for each part of the source, which any thread may call."""
         assert self.source
-        return (functools.partial(self._labelled, part) for part in self.source.parts())
+        for number, part in enumerate((self._shuffled or self.source).parts()):
+            yield functools.partial(self._labelled, number, part)
 
-    def _labelled(self, part: Part) -> LabelledRows:
-        return self.encoder.labelled(part.load())
+    def _labelled(self, number: int, part: Part) -> LabelledRows:
+        rows = self.encoder.labelled(part.load())
+        self._part_counts[number] = rows.counts
+        return rows
 
-    def shuffled(self, seed: int) -> TrainingTable:
-        """Return the same table, which streams in a random order."""
-        from features.tables.arrow_sources import ShuffledSource
-
-        assert self.source
-        return self._replace(source=ShuffledSource(self.source, self.size, seed))
+    def counts(self) -> RowCounts:
+        """Return what became of the rows. A source that streams is counted as it is learned."""
+        if not self.source:
+            return self.rows.counts
+        parts = [counts for _, counts in sorted(self._part_counts.items())]
+        if self._shuffled or not parts:  # Dask's workers have read them, or the shuffle has.
+            tables = map_ahead(lambda part: part.load(), self.source.parts(), default_threads() - 1)
+            parts = [self.encoder.labelled(table).counts for table in tables]
+        return functools.reduce(RowCounts.plus, parts)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,29 +158,35 @@ class TableEncoder:
         The numbers are not yet scaled: see `scaled`.
         """
         options = data.options
+        is_surely_a_table = options.named_columns or str in map(type, targets[:2])
         if isinstance(data, TableSource):
             data = _in_memory_if_it_fits(data, targets)
-        first = next(data.tables()) if isinstance(data, TableSource) else data
-        schema = before.schema if before else Schema.blank(first, is_partial)
-        is_surely_a_table = options.named_columns or str in map(type, targets[:2])
-        if not (is_surely_a_table or schema.suits(first)):
-            return None
-        survey = _survey(data, first, before or cls(schema), targets)
-        if not survey.counts.read:
-            raise InputError("there are no examples, as the table has no rows", first.source)
-        if not survey.rows.table.row_count:
+        if isinstance(data, TableSource):
+            training = _survey_of_stream(data, before, targets)
+        else:
+            schema = before.schema if before else Schema.blank(data, is_partial)
+            if not (is_surely_a_table or schema.suits(data)):
+                return None
+            training = _survey(data, before or cls(schema), targets)
+        encoder, (table, *_, counts) = training.encoder, training.rows
+        if not counts.read:
+            raise InputError("there are no examples, as the table has no rows", table.source)
+        if not table.row_count:
             if not before:
-                raise InputError(f"no row has a label: {survey.counts}", first.source)
-            return survey
-        encoder = survey.encoder._with_columns_of(survey.rows.table, is_partial)
-        if options.skip_bad_lines:  # Only the schema shows which cells are bad.
-            survey = _survey(data, first, encoder, targets)
-            encoder = survey.encoder
+                raise InputError(f"no row has a label: {counts}", table.source)
+            return training
+        encoder = encoder._with_columns_of(table, is_partial)
+        if options.skip_bad_lines and isinstance(data, Table):  # Only now do the bad cells show.
+            training = _survey(data, encoder, targets)
+            encoder = training.encoder
+        elif options.skip_bad_lines:
+            training.rows = encoder.labelled(table)
         is_namespaces = all(column.kind == Kind.FEATURES for column in encoder.schema.columns)
-        if first.dicts and is_namespaces and not is_surely_a_table:
+        if table.dicts and is_namespaces and not is_surely_a_table:
             return None
-        schema = encoder.schema.with_moments_of(survey.rows.table, survey.rows.weights)
-        return survey._replace(encoder=dataclasses.replace(encoder, schema=schema))
+        schema = encoder.schema.with_moments_of(training.rows.table, training.rows.weights)
+        training.encoder = dataclasses.replace(encoder, schema=schema)
+        return training
 
     def _with_columns_of(self, table: Table, is_partial: bool) -> TableEncoder:
         has_few_rows = is_partial and not self.schema.columns and table.row_count < _QUANTILE_ROWS
@@ -367,47 +393,56 @@ def _in_memory_if_it_fits(source: TableSource, targets: Targets) -> Table | Tabl
     return _loaded(head) if is_whole else source
 
 
-def _survey(
-    data: Table | TableSource, first: Table, encoder: TableEncoder, targets: Targets
-) -> TrainingTable:
-    """Read every row's label and weight, and return the encoder that knows their columns.
+def _survey(table: Table, encoder: TableEncoder, targets: Targets) -> TrainingTable:
+    """Read every row's label and weight, and return the encoder that knows their columns."""
+    survey = _LabelSurvey(encoder, table, targets)
+    survey.add(table)
+    survey = survey.decided()
+    return TrainingTable(survey.encoder, survey.last_rows, survey.totals)
 
-    Of a source that streams, the other columns are parsed only in a sample from all over it.
+
+def _survey_of_stream(
+    source: TableSource, before: TableEncoder | None, targets: Targets
+) -> TrainingTable:
+    """As `_survey`, but the rows that are returned are a sample from all over the source.
+
+    A sample may miss a rare class, or the first value of a column that starts out blank. So those
+    columns are parsed in every part, for as long as they may bring something new.
     """
-    if isinstance(data, Table):
-        survey = _LabelSurvey(encoder, data, targets)
-        survey.add(data)
-        survey = survey.decided()
-        return TrainingTable(survey.encoder, survey.last_rows, survey.totals, survey.counts)
     from features.tables.inference import has_values
 
-    label = data.require(str(targets.labels))
-    first = next((table for table in data.tables() if has_values(table, label)), first)
-    survey, sample, size = _LabelSurvey(encoder, first, targets), SpreadSample(SAMPLE_BYTES), 0
-    # The sample must hold the first value of a column that starts out blank.
-    blank = [name for name in data.names if not has_values(first, name)]
-    needed = [*filter(None, map(data.find, survey.encoder.target_names))]
+    label = source.require(str(targets.labels))
+    first = next((table for table in source.tables() if has_values(table, label)), None)
+    if first is None:
+        raise InputError("no row has a label", source.name)
+    survey = _LabelSurvey(before or TableEncoder(Schema.blank(first)), first, targets)
+    blank = [name for name in source.names if name == label or not has_values(first, name)]
+    target_names = [*filter(None, map(source.find, survey.encoder.target_names))]
 
-    def load(part: Part) -> tuple[Part, Table]:
-        return part, part.load([*dict.fromkeys(needed + blank)])
+    def load_if_needed(part: Part) -> tuple[Part, Table | None]:
+        is_needed = blank or survey.may_have_classes
+        return part, part.load([*dict.fromkeys(target_names + blank)]) if is_needed else None
 
-    for part, table in map_ahead(load, data.parts(), default_threads() - 1, helps=True):
-        had_labels, still_blank = survey.counts.learned, [*blank]
-        survey.add(table)
-        blank = [name for name in blank if not has_values(survey.last_rows.table, name)]
-        is_first_labelled = survey.counts.learned and not had_labels
-        sample.add(part, must_keep=bool(is_first_labelled) or blank != still_blank)
-        size += part.size
+    sample, size = SpreadSample(SAMPLE_BYTES), 0
+    for part, table in map_ahead(load_if_needed, source.parts(), default_threads() - 1, True):
+        were_blank, size = blank, size + part.size
+        if table and (blank or survey.may_have_classes):
+            survey.add(table)
+            blank = [name for name in blank if not has_values(survey.last_rows.table, name)]
+        sample.add(part, must_keep=blank != were_blank)
     survey = survey.decided()
-    rows = survey.encoder.labelled(_loaded(sample.parts()))
-    return TrainingTable(survey.encoder, rows, survey.totals, survey.counts, data, size)
+    rows, totals = survey.encoder.labelled(_loaded(sample.parts())), survey.totals
+    if isinstance(rows.labels, np.ndarray):
+        totals = LabelTotals()
+        totals.add(rows.labels, rows.weights)
+    return TrainingTable(survey.encoder, rows, totals, source, size)
 
 
 class _LabelSurvey:
     """Settles the label's and the weight's columns, and adds them up a part at a time."""
 
     def __init__(self, encoder: TableEncoder, first: Table, targets: Targets) -> None:
-        self._targets, self.counts, self.totals = targets, RowCounts(), LabelTotals()
+        self._targets, self.totals = targets, LabelTotals()
         #: Under "auto", numbers are also surveyed as classes, for as long as there are only two.
         self._as_classes: _LabelSurvey | None = None
         label, weight, name = encoder.label, encoder.weight, targets.labels
@@ -427,6 +462,11 @@ class _LabelSurvey:
         classes = tuple(encoder.classes if targets.classes is None else targets.classes)
         self.encoder = TableEncoder(encoder.schema, label, weight, classes)
 
+    @property
+    def may_have_classes(self) -> bool:
+        label = self.encoder.label
+        return bool(self._as_classes or (label and label.kind == Kind.CATEGORY))
+
     def add(self, table: Table) -> None:
         encoder, label, is_named = (
             self.encoder,
@@ -436,8 +476,7 @@ class _LabelSurvey:
         if label and label.kind == Kind.CATEGORY and is_named:
             marks = tuple(dict.fromkeys(missing_labels(table, label, encoder.classes)))
             encoder = dataclasses.replace(encoder, label=label._replace(missing=marks))
-        self.last_rows = _, labels, weights, counts = encoder.labelled(table, self._targets)
-        self.counts = self.counts.plus(counts)
+        self.last_rows = _, labels, weights, _ = encoder.labelled(table, self._targets)
         if labels is not None:
             self.totals.add(labels, weights)
         if isinstance(labels, CodedLabels) and self._targets.classes is None:

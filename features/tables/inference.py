@@ -103,13 +103,11 @@ def guess_kind(table: Table, name: str) -> Kind:
 
 def _are_plain_numbers(strings: pa.Array) -> bool:
     """Return whether a CSV's column surely holds numbers. Most do, and this is quick."""
-    some = strings[:_SAMPLE_SIZE]
-    if (numbers := plain_numbers(some)) is None or np.isnan(numbers).all():
+    if (numbers := plain_numbers(strings)) is None or np.isnan(numbers).all():
         return False
     text, offsets = bytes_of(strings)
-    starts = offsets[:-1][np.diff(offsets) > 2]
-    is_code = (text[starts] == ord("0")) & (text[starts + 1] != ord("."))
-    return not is_code.any() and (len(some) == len(strings) or plain_numbers(strings) is not None)
+    starts = offsets[:-1][offsets[1:] - offsets[:-1] > 2]
+    return not ((text[starts] == ord("0")) & (text[starts + 1] != ord("."))).any()
 
 
 def _kind_of_strings(sample: pa.Array, is_typed: bool, marks: tuple[str, ...]) -> Kind:

@@ -31,6 +31,7 @@ from learners.model import Model
 from learners.model_file import StoredModel
 
 _FEWEST_PASSES, _MOST_PASSES, _UPDATES_WANTED = 5, 500, 50_000
+_FEATURES_AFFORDED = 20_000_000
 _MOST_DEFAULT_BITS = 24
 _MAPPINGS = ("class_weight", "bins")
 
@@ -155,7 +156,8 @@ class Estimator(Model):
             return 1
         updates = max(1, data.batch.group_count // examples_per_update)
         wanted = _UPDATES_WANTED if examples_per_update == 1 else _UPDATES_WANTED // 10
-        return max(_FEWEST_PASSES, min(_MOST_PASSES, wanted // updates))
+        affordable = _FEATURES_AFFORDED // max(1, len(data.batch.hashes))  # For a few long rows.
+        return max(_FEWEST_PASSES, min(_MOST_PASSES, wanted // updates, affordable))
 
     def _data(
         self,

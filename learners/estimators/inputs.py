@@ -51,7 +51,7 @@ class Labelled(NamedTuple):
     classes: Any = None
     preprocessing: Preprocessing = Preprocessing()
     class_factors: Mapping[Any, float] = {}  # Already in the weights.
-    counts: RowCounts | None = None  # Of a table.
+    count_rows: Callable[[], RowCounts] | None = None  # Of a table, once it has been learned.
     must_shuffle: bool = False  # Even in `partial_fit`, as a file is sorted by its labels.
     #: Of a table too large for memory, the inputs are a sample; this gives all, a part at a time.
     parts: Callable[[], Iterable[Callable[[], Labelled]]] | None = None

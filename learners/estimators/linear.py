@@ -25,6 +25,7 @@ from features.tables.labels import LabelType, RowCounts
 from features.tables.options import TableOptions
 from features.tables.schema import Schema
 from features.tables.sources import TableSource
+from features.tables.table import Table
 from learners.epochs import Log, silent
 from learners.estimators.base import Estimator
 from learners.estimators.fitting import Checkpoint, Fit, fit_once, is_small
@@ -281,16 +282,14 @@ class LinearEstimator(Estimator):
             given._replace(classes=classes or None), needs := self._needs(goes_on, given)
         )
         try:
-            if not (
-                goes_on and given.counts and given.counts.learned + given.counts.weightless == 0
-            ):
+            if not (goes_on and isinstance(table := given.inputs.X, Table) and not table.row_count):
                 self._train(given, client, self._validation(given, validation, needs))
         finally:  # After a failure too, since a copy may have taken the model's place.
             self._use(self._preprocessing)
         self._use(given.preprocessing.with_classes(self._classes))
-        self._row_counts = given.counts
-        if given.counts and given.counts.skipped and not is_fitted_table:
-            warnings.warn("\n".join([str(given.counts), *given.counts.notes]), stacklevel=3)
+        self._row_counts = counts = given.count_rows() if given.count_rows else None
+        if counts and counts.skipped and not is_fitted_table:
+            warnings.warn("\n".join([str(counts), *counts.notes]), stacklevel=3)
         return self
 
     def _table_options(self) -> TableOptions:
@@ -387,7 +386,7 @@ class LinearEstimator(Estimator):
             assert examples
             return examples.batch
 
-        return InParts(given.parts, convert) if given.parts else None
+        return InParts(given.parts, convert, log=self.log or silent) if given.parts else None
 
     def _metrics(self) -> tuple[str, ...]:
         names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics or ()
@@ -420,6 +419,13 @@ class LinearEstimator(Estimator):
     def _run(self, X: Any, shared: Any = None) -> tuple[Array, Array, Array]:
         """Return each group's outcome, the scores by row and class, and the groups' offsets."""
         encoder, model = self._preprocessing.encoder, self.model_
+        if isinstance(X, Table) and encoder:  # The command asks for several outputs of each part.
+            if X.cache.get("scored by") is not self._derived:  # That is new whenever the model is.
+                X.cache |= {
+                    "scored by": self._derived,
+                    "scores": self._scores(self._test_data(X), model),
+                }
+            return X.cache["scores"]
         if encoder and type(X) is list and len(X) == 1 and type(X[0]) is dict:
             if not (scorer := getattr(self._of_thread, "scorer", None)):
                 scorer = self._of_thread.scorer = RowScorer(model, encoder)

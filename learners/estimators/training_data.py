@@ -145,22 +145,21 @@ def _of_table(given: Labelled, training: TrainingTable, needs: DataNeeds) -> Lab
     is_partial, encoder = given.inputs.is_partial, training.encoder
     if not needs.keeps_scaling:
         encoder = encoder.scaled(needs.scales_exactly, needs.centres, is_partial)
-    training = training._replace(encoder=encoder)
+    training.encoder = encoder
     given = given._replace(
         classes=given.classes or (encoder.classes if training.source else None),
         preprocessing=Preprocessing(encoder, _label_scaling(training.totals, is_partial, needs)),
         class_factors=_class_factors(given, training.totals, needs),
-        counts=training.counts,
+        count_rows=training.counts,
     )
     # A learner that met one class after another would remember only the last.
     is_file = bool(training.source or training.rows.table.source)
     seed = needs.shuffle_seed if is_file and training.totals.are_sorted else None
     if not training.source:
         return _of_rows(given._replace(must_shuffle=seed is not None), training.rows)
-    training = training.shuffled(seed()) if seed else training
-    # The parts are all that Dask's workers need, and they must not be sent the sample.
-    bare = given._replace(inputs=Inputs([], is_partial=is_partial))
-    parts = functools.partial(_parts, bare, training._replace(rows=None))  # type: ignore[arg-type]
+    if seed:
+        training.shuffle(seed())
+    parts = functools.partial(_parts, given._replace(inputs=Inputs([])), training)
     return _of_rows(given, training.rows)._replace(parts=parts)
 
 

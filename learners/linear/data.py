@@ -20,6 +20,7 @@ from features.vw.parser import make_grammar
 from features.vw.reader import Piece, Reader, refuse
 from features.vw.shards import ByteRange, cut_points, lines_before
 from features.vw.syntax import Grammar
+from learners.epochs import Log, silent
 from learners.linear.preparing import Preparation, Prepared
 from learners.linear.results import Span
 from learners.linear.runner import Runner
@@ -148,9 +149,10 @@ class InParts(NamedTuple):
     convert: Callable[[Any], Batch]
     share: tuple[int, int] = (0, 1)  # The first item to take, and the step.
     seed: None = None
+    log: Log = silent
 
     def shards(self, count: int, _settings: Settings) -> list[InParts]:
-        return [self._replace(share=(first, count)) for first in range(count)]
+        return [self._replace(share=(first, count), log=silent) for first in range(count)]
 
     def _parts(self) -> Iterator[InMemory]:
         items = islice(self.read(), self.share[0], None, self.share[1])
@@ -167,7 +169,9 @@ class InParts(NamedTuple):
         for part in self._parts():
             for piece in preparer.pieces(part.batch):
                 yield preparer.complete(piece)._replace(lines_before=before)
-            before += part.batch.group_count
+            millions, before = before // 10**6, before + part.batch.group_count
+            if before // 10**6 > millions:
+                self.log(f"{before:,} examples")
 
 
 Data = InMemory | InFile | InParts

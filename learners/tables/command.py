@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import math
 import sys
+import time
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from features.tables.encoder import TableEncoder, Targets
 from features.tables.labels import LabelType, RowCounts
 from features.tables.sources import TableSource, open_source
 from features.threads import limit_cores
+from learners.epochs import Log, silent
 from learners.estimators.classification import LogisticRegression
 from learners.estimators.linear import LinearEstimator
 from learners.estimators.loading import load
@@ -33,6 +35,7 @@ from learners.vw.sweeping import aligned
 
 _CLASS_LOSSES = ("logistic", "hinge")
 _COLUMNS_SHOWN = 40
+_PROGRESS_SECONDS = 3
 
 
 def run_table(flags: Namespace) -> None:
@@ -53,6 +56,7 @@ def run_table(flags: Namespace) -> None:
                 source.require(label or "--label")
             label = label if label and source.find(label) else None
             if learns := bool(label and not flags.testonly):
+                model.log = _progress(flags, logs)
                 with warnings.catch_warnings(action="ignore"):  # The report has the skipped rows.
                     model.partial_fit(source, label, sample_weight=flags.weight)
                 _report(_training_summary(model), model.row_counts_, flags, logs)
@@ -81,6 +85,19 @@ def _report(lines: Iterator[str], counts: RowCounts | None, flags: Namespace, lo
         logs.note("\n".join(counts.notes), "error" if counts.skipped else "info")
     for line in () if flags.quiet else lines:
         logs.say(line)
+
+
+def _progress(flags: Namespace, logs: Logs) -> Log:
+    """Return a log that shows a line every few seconds, and so none for a quick run."""
+    due = time.monotonic() + _PROGRESS_SECONDS
+
+    def show(line: str) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + _PROGRESS_SECONDS
+            logs.say(line)
+
+    return silent if flags.quiet else show
 
 
 def _loaded(path: str) -> tuple[Any, TableEncoder]:
@@ -118,8 +135,9 @@ def _fitted(flags: Namespace, source: TableSource, logs: Logs, stack: contextlib
         from learners.cluster.client import connect
 
         client = stack.enter_context(connect(flags.dask))
-    model = estimator(**parameters).fit(training, flags.label, validation=validation, client=client)
-    _report(_summary(model, streams=bool(training.source)), training.counts, flags, logs)
+    model = estimator(**parameters, log=_progress(flags, logs))
+    model.fit(training, flags.label, validation=validation, client=client)
+    _report(_summary(model, streams=bool(training.source)), model.row_counts_, flags, logs)
     if flags.sweep or flags.tune:
         print(*_trials(model, swept), sep="\n", file=stream_for_results(flags))
     return model

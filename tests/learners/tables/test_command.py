@@ -127,7 +127,7 @@ def test_the_flags_for_how_a_file_is_written(here, run):
     (here / "data").write_bytes("1 Łódź 1,500 a\n2 Oslo 2,500 b\n".encode("cp1250"))
     flags = "data --encoding cp1250 --csv_no_file_header"
     report = run(f"{flags} --label 4 --ignore 1 --decimal_mark , -f m").stderr
-    assert report.startswith("1  ignored\n2  category\n3  number    mean 2, ")
+    assert "1  ignored\n2  category\n3  number    mean 2, " in report
     assert run(f"{flags} -t -i m -p -").stdout == "a\nb\n"
     assert "--encoding" in run("data --csv_no_file_header -t -i m", 1).stderr
     named = f"{flags} --csv_header n,town,x,y --label y --ignore n,x -p -"

@@ -15,6 +15,7 @@ import pytest
 
 import learners
 from features import InputError
+from features.tables.cells import plain_numbers
 from features.tables.options import TableOptions
 from features.tables.sources import open_source
 from learners import LinearRegressor, LogisticRegression
@@ -146,10 +147,10 @@ def test_a_refusal_names_the_cause_and_the_remedy(saved, text, encoding, cause):
         ("2019,2020,y\n1,2,a\n3,4,b", ["2019", "2020", "y"], {2: [*"12a"], 3: [*"34b"]}),
         ('t y\n"a b"\t1\n', ["t", "y"], {2: ["a b", "1"]}),
         ('t,y\n"a \\"b\\", c",1\n', ["t", "y"], {2: ['a "b", c', "1"]}),
-        ('t,y\n5" nail,1\n"a\nb",2\n\nc,3', ["t", "y"], {2: ['5" nail', "1"], 3: ["a\nb", "2"], 6: ["c", "3"]}),
-        ("t,y\nShell,1\nBP,2\nTotal,7", ["t", "y"], {2: ["Shell", "1"], 3: ["BP", "2"], 4: ["Total", "7"]}),
+        ('t,y\n5",1\n"a\nb",2\n\nc,3', [*"ty"], {2: ['5"', "1"], 3: ["a\nb", "2"], 6: [*"c3"]}),
+        ("t,y\na,1\nb,2\nTotal,7", [*"ty"], {2: [*"a1"], 3: [*"b2"], 4: ["Total", "7"]}),
     ],
-)  # fmt: skip
+)
 def test_odd_but_sound_files_are_read(saved, text, names, rows):
     assert cells_in(saved(text)) == (names, rows)
 
@@ -222,6 +223,17 @@ def test_dates_as_people_write_them(saved, cell):
     model = LinearRegressor().fit(saved(f'at,y\n"{cell}",1\n12/31/2022,2\n'), "y")
     parts = {name for name, _ in model.explain({"at": cell})}
     assert {"at^January", "at^day 6", "at^Friday", "at^hour 22"} <= parts
+
+
+@pytest.mark.parametrize("digits", [3, 9, 10, 17])
+def test_long_columns_of_decimals_are_read_exactly(digits):
+    rng = np.random.default_rng(digits)
+    wholes, points = rng.integers(10**digits, size=3000), rng.integers(digits + 1, size=3000)
+    cells = [f"{whole:0{digits}}" for whole in wholes]
+    cells = [f"{'-' * (at % 2)}{cell[:at]}.{cell[at:]}" for cell, at in zip(cells, points)]
+    numbers = plain_numbers(pa.array([None, *cells]))
+    np.testing.assert_array_equal(numbers, [np.nan, *map(float, cells)])
+    assert all(plain_numbers(pa.array([*cells, odd])) is None for odd in ("-", ".", "1.2.3", "1-"))
 
 
 def test_missing_names_other_marks(saved):
