@@ -23,7 +23,10 @@ _SQUARED, _LOGISTIC, _POISSON, _SOFTMAX = range(4)
 #: The commonest features are preconditioned by their whole Hessian, the others by its diagonal.
 _MOST_COUPLED, _PAIRS_SUMMED = 256, 2e7
 _SHARE_SIZE, _MOST_SHARES = 200_000, 4
-_MOST_STEPS = 1000
+#: Many classes that hardly overlap converge slowly, and each step is dear. So one solution may work
+#: out about this many scores, within these limits on its steps.
+_SCORES_AFFORDED, _FEWEST_STEPS, _MOST_STEPS = 250_000_000, 100, 1000
+_VANISHING = -40.0  # The exponential of less than this is lost in a sum of doubles.
 _USUAL_VALUES = 1e-3, 30
 
 
@@ -50,7 +53,7 @@ def _loss(loss: int, scores: Array, targets: Array, row: int, outputs: int) -> t
     if loss == _SOFTMAX:
         right = int(targets[row, 0])
         value = -scores[right]
-        value += softmax(scores, outputs, -np.inf)
+        value += softmax(scores, outputs, _VANISHING)
         curvature = 0.0
         for at in range(outputs):
             curvature += scores[at] * (1 - scores[at])
@@ -220,7 +223,11 @@ class Solver:
 
         # It is made on first use, when the objective has found the curvatures at the start.
         preconditioner = functools.cache(lambda: self._preconditioner(strength))
-        return minimise(objective, start, lambda it: preconditioner()(it), tolerance, _MOST_STEPS)
+        affordable = _SCORES_AFFORDED // (importances.size * self.outputs)
+        steps = (
+            _MOST_STEPS if self.outputs == 1 else min(max(affordable, _FEWEST_STEPS), _MOST_STEPS)
+        )
+        return minimise(objective, start, lambda vector: preconditioner()(vector), tolerance, steps)
 
     def _preconditioner(self, strength: float) -> Preconditioner:
         design, coupled, size = self.design, self._coupled, len(self._coupled)

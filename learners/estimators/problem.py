@@ -105,7 +105,8 @@ class Problem:
             return None
         l2, is_judged = plain(estimator.l2), self._is_sweep
         settings, metrics = it.settings._replace(l2=0.0), it.schedule.metrics
-        return fit_optimum(settings, *batches, l2, metrics, estimator._seed(), is_judged)
+        seed, log = estimator._seed(), estimator._resources().log
+        return fit_optimum(settings, *batches, l2, metrics, seed, is_judged, log)
 
     def _sweep_exactly(self, choices: dict[str, list[Any]]) -> Fit | None:
         """If the solver suits every combination, so that each is what it would be alone."""

@@ -15,6 +15,7 @@ from features.expander import Expander
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.spans import offsets_of
+from learners.epochs import Log, silent
 from learners.estimators.fitting import Fit
 from learners.estimators.optimum import Design, Solver, scores_of
 from learners.linear.metrics import measure_scores, merit
@@ -96,7 +97,9 @@ class _Path:
         count: int,
         task: Task,
         metrics: tuple[str, ...],
+        log: Log,
     ) -> None:
+        self._log = log
         self._solver, self._targets, self._task, self._metrics = solver, targets, task, metrics
         is_held_out = folds[:, None] == np.arange(count)
         self._learned = targets.importances[:, None] * ~is_held_out
@@ -126,6 +129,8 @@ class _Path:
         weights = solver.solve(self._learned, strength, self.start_for(strength), tolerance)
         loss = solver.loss_and_gradient(weights, self._tested)[0] / self._tested.sum()
         self.solutions[strength], self.results[strength] = weights, {"loss": float(loss)}
+        l2 = strength / targets.importances.sum()
+        self._log(f"l2 = {l2:.3g}: held-out loss {loss:.6f}")
         if self._metrics:
             rows, folds = np.nonzero(self._tested)
             scores, truth = scores_of(solver.design, weights)[rows, folds], targets.values[rows]
@@ -163,6 +168,7 @@ def fit_optimum(
     metrics: tuple[str, ...],
     seed: int,
     is_judged: bool,
+    log: Log = silent,
 ) -> Fit | None:
     """None unless the loss is smooth and the data small enough. ``l2`` weighs the mean loss."""
     if (loss := task_of(settings).smooth_loss()) is None:
@@ -184,7 +190,7 @@ def fit_optimum(
     else:
         count = next(it for it, most in _FOLDS.items() if size <= most)
         folds = _assign_folds(design, targets, loss in ("logistic", "softmax"), max(count, 4), seed)
-    path = _Path(solver, targets, folds, count, model.task, metrics)
+    path = _Path(solver, targets, folds, count, model.task, metrics, log)
     unit = _STEP ** math.floor(math.log(total / np.count_nonzero(importances), _STEP) + 0.1)
     least, usual = (unit * it for it in _STRENGTHS.get(loss, _STRENGTHS[""]))
     tried = strength = usual if l2 is None else max(l2 * total, _NO_STRENGTH * unit)

@@ -34,7 +34,7 @@ from learners.linear.tasks.task import task_of
 #: The constant feature's slot, and its first weights, of which NaN leaves one as it is.
 Constant = tuple[int, tuple[float, ...]]
 
-_LOGIT_LIMIT = 50
+_LOGIT_LIMIT, _SOFTMAX_LIMIT = 50, 1e30
 _MOST_FLAT_BYTES = 4 << 32  # Places have 32 bits.
 _ROOMY_BYTES, _CACHED_BYTES, _BLANKED_BYTES = 256 << 20, 8 << 20, 1 << 16
 _fold = kernel(fold_regularisation)
@@ -96,6 +96,8 @@ class LinearModel:
 
     def impose_settings(self) -> None:
         """Put into the state what the settings fix."""
+        if self.settings.softmax:  # Only the scores' differences count, which clipping would erase.
+            self.state["lowest"], self.state["highest"] = -_SOFTMAX_LIMIT, _SOFTMAX_LIMIT
         for name, value in (
             ("lowest", self.settings.min_prediction),
             ("highest", self.settings.max_prediction),
@@ -194,6 +196,8 @@ class LinearModel:
         model._take_rows(self.table, self.row_count, lanes)
         model._extent[:], model.normalisers[:] = self._extent, self.normalisers[lanes]
         model.state[:] = self.state
+        if model.settings.softmax != own.softmax:
+            model.impose_settings()
         for name in ("gravity", "contraction"):
             model.state[name] = self.state_of(name, variant)
         reached = self.resumed_rates | {rule_of(own).start_rate(): self.state_of("rate", variant)}
