@@ -13,6 +13,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
+from features.limits import container_memory
 from features.threads import map_on_all_cores
 
 HUGE_PAGE = 2 << 20
@@ -62,7 +63,8 @@ def recycle_freed_memory() -> None:
 
 
 def physical_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    """Return the bytes that the machine has, or that a container is limited to."""
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *container_memory()])
 
 
 def require_memory(size: float, what: str, advice: str) -> None:
