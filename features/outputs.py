@@ -67,10 +67,11 @@ def descriptor_named(path: FilePath) -> int | None:
 
 
 @contextlib.contextmanager
-def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
+def atomic_output(path: FilePath, widest_mode: int = 0o777) -> Iterator[IO[bytes]]:
     """Write a file that replaces ``path`` only if the block ends without an error.
 
-    Pipes, devices and open descriptors cannot be replaced, and are written directly.
+    Pipes, devices and open descriptors cannot be replaced, and are written directly. The file
+    gets no permission that ``widest_mode`` lacks.
     """
     check_outputs([path], [])
     if (descriptor := descriptor_named(path)) is not None:
@@ -78,7 +79,7 @@ def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
     elif is_stream(path):
         direct = writer(os.open(path, os.O_WRONLY), path)
     else:
-        with _replacement(path) as file:
+        with _replacement(path, widest_mode) as file:
             yield file
         return
     with direct:
@@ -110,18 +111,18 @@ def text_output(path: FilePath) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def _replacement(path: FilePath) -> Iterator[IO[bytes]]:
+def _replacement(path: FilePath, widest_mode: int) -> Iterator[IO[bytes]]:
     """Where Linux allows, the draft has no name until it is whole, so not even a kill leaves it."""
     target, process = os.path.realpath(path), os.getpid()
     draft = os.path.join(os.path.dirname(target), f".leveret-{os.urandom(6).hex()}.tmp")
-    descriptor = _open_unnamed(os.path.dirname(target))
+    descriptor = _open_unnamed(os.path.dirname(target), 0o666 & widest_mode)
     is_named = descriptor is None
     try:
         if is_named:
-            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 & widest_mode)
         with writer(descriptor, path) as file:
             if os.path.exists(target):
-                _copy_permissions(os.stat(target), descriptor)
+                _copy_permissions(os.stat(target), descriptor, widest_mode)
             yield file
             file.flush()
             if not is_named:
@@ -138,18 +139,18 @@ def _replacement(path: FilePath) -> Iterator[IO[bytes]]:
                 os.unlink(draft)
 
 
-def _open_unnamed(folder: str) -> Any:
+def _open_unnamed(folder: str, mode: int) -> Any:
     if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
-            return os.open(folder, os.O_WRONLY | os.O_TMPFILE, 0o666)
+            return os.open(folder, os.O_WRONLY | os.O_TMPFILE, mode)
     return None
 
 
-def _copy_permissions(old: os.stat_result, descriptor: int) -> None:
+def _copy_permissions(old: os.stat_result, descriptor: int, widest_mode: int) -> None:
     for owners in ((-1, old.st_gid), (old.st_uid, -1)):
         with contextlib.suppress(OSError):  # Only root may give a file away.
             os.fchown(descriptor, *owners)
-    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+    os.fchmod(descriptor, stat.S_IMODE(old.st_mode) & widest_mode)
 
 
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None]) -> None:

@@ -1,13 +1,12 @@
 """``--cache_file``. Passes need no cache, so one serves only a later run that is given no data.
 
-Ours is a header that names the data, and then the text as it was read. The header starts as that
-of a VW cache with too few bits, so that VW builds its own in its place.
+Ours is a header that names the data, and then the text as it was read. A checksum covers both.
+The header starts as that of a VW cache with too few bits, so that VW builds its own in its place.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
 import json
 import os
@@ -15,6 +14,8 @@ import select
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import IO, NamedTuple
+
+from zlib_ng.zlib_ng import crc32
 
 from features.errors import InputError
 from features.files import Source, blocks_in, open_input, stamp_of
@@ -26,6 +27,7 @@ from learners.vw.logs import Logs
 _OUR_HEADER = header_of("9.11.9", bits=0)
 _SIZE_BYTES, _LONGEST_HEADER = 8, 1 << 16
 _STDIN_SECONDS = 1.0
+_DAMAGED = "the cache is cut short or damaged: build it again"
 
 
 class _Contents(NamedTuple):
@@ -35,6 +37,7 @@ class _Contents(NamedTuple):
     stamp: list[int] | None
     lines: int | None  # By --examples.
     has_text: bool
+    checksum: str | None = None  # Of the other fields and the text. Release 0.4.0 wrote none.
 
 
 def cache_paths(flags: Namespace) -> list[str]:
@@ -79,7 +82,20 @@ def _read_contents(file: io.BufferedReader, path: str) -> _Contents:
         contents = _Contents(*json.loads(file.readline(_LONGEST_HEADER)))
         if size == os.path.getsize(path) and isinstance(contents.origin, str | None):
             return contents
-    raise InputError("the cache is cut short or damaged: build it again", path)
+    raise InputError(_DAMAGED, path)
+
+
+def _first_checksum(contents: _Contents) -> int:
+    return crc32(json.dumps(contents[:-1]).encode())
+
+
+def _require_whole(file: io.BufferedReader, contents: _Contents, path: str) -> None:
+    """Refuse a cache that has been altered. The file must be at its text."""
+    checksum = _first_checksum(contents)
+    for block in blocks_in(file) if contents.checksum else ():
+        checksum = crc32(block, checksum)
+    if contents.checksum not in (None, f"{checksum:08x}"):
+        raise InputError(_DAMAGED, path)
 
 
 def _require_fresh(path: str, origin: str, is_stale: bool) -> None:
@@ -94,6 +110,8 @@ def _inspect(path: str, bits: int) -> _Contents | None:
         if not (header := read_header(file)):
             raise InputError("this is not a cache of Leveret's or of VW's", path)
         contents = None if header[1] else _read_contents(file, path)
+        if contents:
+            _require_whole(file, contents, path)
     if contents and contents.origin and os.path.exists(contents.origin):
         _require_fresh(path, contents.origin, [*stamp_of(contents.origin)] != contents.stamp)
     elif contents and not contents.has_text:
@@ -154,21 +172,49 @@ def caching(flags: Namespace, source: Source) -> Iterator[Source]:
     )
     contents = _Contents(origin, stamp, flags.examples, has_text or flags.examples is not None)
     can_write = os.access(os.path.dirname(os.path.abspath(path)), os.W_OK)
-    if _is_current(path, contents, flags.kill_cache) or not (can_write or flags.cache_file):
+    # The copy is as private as the data. Nothing says who may read a stream, so only its owner may.
+    mode = os.stat(source.name).st_mode & 0o666 | 0o600 if is_file else 0o600
+    if _is_current(path, contents, mode, flags.kill_cache) or not (can_write or flags.cache_file):
         yield source
         return
     inputs = [source.name, flags.validate, flags.initial_regressor]
     check_outputs([path], [*inputs, *(getattr(flags, name) for name in OUTPUTS)])
-    with atomic_output(path) as file:
-        file.write(_OUR_HEADER + bytes(_SIZE_BYTES) + json.dumps(contents).encode() + b"\n")
-        copying = functools.partial(_copied, file, file.tell())
-        yield source.through(copying) if contents.has_text else source
-        size = file.seek(0, os.SEEK_END)
-        file.seek(len(_OUR_HEADER))
-        file.write(size.to_bytes(_SIZE_BYTES, "little"))
+    with atomic_output(path, mode) as file:
+        copy = _Copy(file, contents)
+        yield source.through(copy.blocks) if contents.has_text else source
+        copy.finish()
 
 
-def _is_current(path: str, wanted: _Contents, kills: bool) -> bool:
+class _Copy:
+    """Writes a cache while its data is read, once or several times."""
+
+    def __init__(self, file: IO[bytes], contents: _Contents) -> None:
+        self._file, self._contents = file, contents
+        self._checksum = _first_checksum(contents)
+        self._write_header(0)
+        self._start = self._end = file.tell()
+
+    def _write_header(self, size: int) -> None:
+        contents = self._contents._replace(checksum=f"{self._checksum:08x}")
+        self._file.seek(0)
+        self._file.write(_OUR_HEADER + size.to_bytes(_SIZE_BYTES, "little"))
+        self._file.write(json.dumps(contents).encode() + b"\n")
+
+    def blocks(self, data: io.BufferedReader) -> Iterator[bytes]:
+        """Yield the data's bytes, and add to the cache those that it does not have yet."""
+        position = self._start
+        for block in blocks_in(data):
+            new = block[max(0, self._end - position) :]
+            self._file.write(new)
+            self._checksum, self._end = crc32(new, self._checksum), self._end + len(new)
+            position += len(block)
+            yield block
+
+    def finish(self) -> None:
+        self._write_header(self._end)
+
+
+def _is_current(path: str, wanted: _Contents, mode: int, kills: bool) -> bool:
     if not (os.path.isfile(path) and os.path.getsize(path)):
         return False
     with open_input(path) as file:
@@ -178,14 +224,7 @@ def _is_current(path: str, wanted: _Contents, kills: bool) -> bool:
             is_named = os.path.abspath(path) == f"{wanted.origin}.cache"
             return is_named and stamp_of(wanted.origin or "")[1] <= stamp_of(path)[1]
         with contextlib.suppress(InputError):
-            if not header[1] and wanted.origin:
-                return _read_contents(file, path) in (wanted, wanted._replace(has_text=True))
+            if not header[1] and wanted.origin and not os.stat(path).st_mode & 0o777 & ~mode:
+                _require_whole(file, found := _read_contents(file, path), path)
+                return found._replace(checksum=None) in (wanted, wanted._replace(has_text=True))
     return False
-
-
-def _copied(copy: IO[bytes], start: int, file: io.BufferedReader) -> Iterator[bytes]:
-    """Data that is read again writes the same bytes again."""
-    copy.seek(start)
-    for block in blocks_in(file):
-        copy.write(block)
-        yield block

@@ -120,6 +120,22 @@ def test_a_cache_that_cannot_be_trusted_is_refused(here):
         ours(flags)
 
 
+def test_our_cache_is_as_private_as_its_data_and_notices_any_change(here):
+    write_data()
+    ours("data --cache_file cache")
+    os.chmod("data", 0o600)
+    ours("data --cache_file cache")
+    assert os.stat("cache").st_mode & 0o777 == 0o600
+    os.remove("data")
+    whole = (here / "cache").read_bytes()
+    for place in range(whole.index(b"["), len(whole), 23):
+        (here / "changed").write_bytes(
+            whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]
+        )
+        with pytest.raises(InputError, match="damaged"):
+            ours("--no_stdin --cache_file changed")
+
+
 def test_our_cache_outlives_its_data_and_is_never_stale(here, leveret):
     write_data()
     write_data(name="other", seed=1)
