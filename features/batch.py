@@ -8,6 +8,7 @@ import numpy as np
 
 from features.kernels import Array
 from features.memory import reserve
+from features.spans import offsets_of, places_in_spans
 
 #: What a row says besides its features.
 LABEL = np.dtype(
@@ -125,6 +126,15 @@ class Batch(NamedTuple):
     def costs_of(self, row: int) -> Array:
         return self.costs[self.labels["cost_start"][row] : self.labels["cost_end"][row]]
 
+    def costs_listed_by(self, labels: Array) -> tuple[Array, Array]:
+        """Return the costs of some rows end to end, and each row's offset among them.
+
+        Shuffling moves rows and leaves `costs` alone, so a slice of it would not do.
+        """
+        sizes = labels["cost_end"] - labels["cost_start"]
+        offsets = offsets_of(sizes)
+        return self.costs[labels["cost_start"].repeat(sizes) + places_in_spans(offsets)], offsets
+
     def part(self, start: int, end: int) -> Batch:
         """The groups ``start:end``, sharing their features' memory."""
         rows = slice(self.group_offsets[start], self.group_offsets[end])
@@ -133,18 +143,17 @@ class Batch(NamedTuple):
         features, labels = slice(row_offsets[0], row_offsets[-1]), self.labels[rows].copy()
         runs = self.runs[run_offsets[0] : run_offsets[-1]].copy() if len(run_offsets) else self.runs
         runs["end"] -= features.start
-        costs = (
-            slice(labels["cost_start"][0], labels["cost_end"][-1]) if end > start else slice(0, 0)
-        )
-        labels["cost_start"] -= costs.start
-        labels["cost_end"] -= costs.start
+        costs = self.costs
+        if len(costs):
+            costs, offsets = self.costs_listed_by(labels)
+            labels["cost_start"], labels["cost_end"] = offsets[:-1], offsets[1:]
         return Batch(
             self.hashes[features],
             self.values[features],
             row_offsets - features.start,
             self.group_offsets[start : end + 1] - rows.start,
             labels,
-            self.costs[costs],
+            costs,
             runs,
             run_offsets - run_offsets[:1],
         )

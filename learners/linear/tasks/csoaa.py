@@ -9,7 +9,7 @@ import numpy as np
 
 from features.batch import Batch
 from features.kernels import Array, jit
-from features.spans import offsets_of, owners_of
+from features.spans import owners_of
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
 from learners.linear.preparing import Lookup
@@ -143,9 +143,9 @@ class Csoaa(Task):
     def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
         if output == "predictions":
             return lines_of(labels, OMITTED, keys=span.outcomes["prediction"])
-        offsets = offsets_of(labels["cost_end"] - labels["cost_start"])
+        costs, offsets = batch.costs_listed_by(labels)
         rows, scores = owners_of(offsets), span.scores.reshape(len(labels), -1)
-        listed = batch.costs["label"][labels["cost_start"][0] :][: len(rows)]
+        listed = np.ascontiguousarray(costs["label"])
         values = scores[rows, listed - span.outcomes["first_class"][rows]]
         return lines_of(labels, GENERAL, listed, values, offsets)
 

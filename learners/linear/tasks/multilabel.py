@@ -9,7 +9,7 @@ import numpy as np
 
 from features.batch import Batch
 from features.kernels import Array, jit
-from features.spans import offsets_of
+from features.spans import offsets_of, owners_of
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
 from learners.linear.preparing import Lookup
@@ -94,8 +94,8 @@ class Multilabel(Task):
 
     def targets_in(self, batch: Batch) -> Array:
         targets = np.zeros((batch.row_count, self.settings.classes))
-        sizes = batch.labels["cost_end"] - batch.labels["cost_start"]
-        targets[np.arange(len(sizes)).repeat(sizes), batch.costs["label"]] = 1
+        listed, offsets = batch.costs_listed_by(batch.labels)
+        targets[owners_of(offsets), listed["label"]] = 1
         return targets
 
     def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
+from types import UnionType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,9 @@ from learners.structured.sequence.search import Beam
 
 #: For each sequence and each of its positions, the names of the features that are present.
 Named: TypeAlias = Sequence[Sequence[Sequence[str]]]
+_LABEL_TYPES = str | int | float | np.number | np.bool_
+_BAD_SEQUENCE = "a sequence must be a list of positions, such as [['word=time'], ['word=flies']]"
+_BAD_POSITION = "a position must be a list of feature names, such as ['word=time']"
 
 
 class SequenceLabeler(Model):
@@ -52,7 +56,9 @@ class SequenceLabeler(Model):
     def fit(self, X: Named, y: Sequence[Sequence[str]]) -> SequenceLabeler:
         """Learn ``y``, a label for each position. If it fails, the labeler stays as it was."""
         check_epochs(self.epochs, self.seed)
-        if list(map(len, X)) != list(map(len, y)) or not any(map(len, y)):
+        lengths = list(map(len, _require_lists(X, _BAD_SEQUENCE)))
+        _require_lists(y, "y must have a list of labels for each sequence", _LABEL_TYPES)
+        if lengths != list(map(len, y)) or not any(lengths):
             raise InputError("training needs positions, and one label for each of them")
         classes, gold = np.unique(list(chain.from_iterable(y)), return_inverse=True)
         labels, lattice = Labels.plain(len(classes)), _lattice(X, len(classes))
@@ -98,10 +104,25 @@ class SequenceLabeler(Model):
         self.beam = self.model_.beam
 
 
+def _are_all(items: Iterable[object], wanted: type | UnionType) -> bool:
+    return all(issubclass(kind, wanted) for kind in set(map(type, items)))
+
+
+def _require_lists(lists: Any, message: str, item_type: type | UnionType = object) -> Any:
+    """Return ``lists`` if each of them is a list of ``item_type``. A string is no list."""
+    if not (
+        isinstance(lists, Collection)
+        and _are_all(lists, Collection)
+        and not any(issubclass(kind, str | bytes | dict) for kind in set(map(type, lists)))
+        and _are_all(chain.from_iterable(lists), item_type)
+    ):
+        raise InputError(message)
+    return lists
+
+
 def _lattice(X: Named, label_count: int) -> Lattice:
-    positions = list(chain.from_iterable(X))
-    if any(issubclass(kind, (str, dict)) for kind in set(map(type, positions))):
-        raise InputError("a position must be a list of feature names, such as ['word=time']")
+    positions = list(chain.from_iterable(_require_lists(X, _BAD_SEQUENCE)))
+    _require_lists(positions, _BAD_POSITION, str | bytes)
     sizes = np.fromiter(map(len, positions), np.int64, len(positions))
     named = padded_rows(hash_names(chain.from_iterable(positions)), sizes, 0, np.uint32)
     contexts = np.pad(named, ((0, 0), (1, 0)), constant_values=1)  # A bias for each label.
