@@ -12,7 +12,7 @@ from features.kernels import Array, kernel
 #: Past this, a square overflows.
 LARGEST = 1e150
 _SCALE_SLACK, _CENTRE_SLACK = 4, 1.5
-_MOST_DEVIATIONS, _FEW_VALUES, _LARGEST_AT_FIRST = 30, 20, 10
+_FEW_VALUES, _LARGEST_AT_FIRST = 20, 10
 
 
 @kernel
@@ -109,11 +109,18 @@ class Scaling(NamedTuple):
             centre=np.where(moves, centre, self.centre), scale=np.where(moves, scale, self.scale)
         )
 
-    def suits(self, later: Scaling) -> bool:
-        """Whether later values are near enough to those that the scaling was settled on."""
-        distance = np.sqrt(later.variance + (later.mean - self.mean) ** 2)
-        is_near = distance <= _MOST_DEVIATIONS * np.sqrt(self.variance)
-        return bool(np.all((is_near & (self.weight > 0)) | (later.weight == 0)))
+    def deviations(self, values: Array) -> Array:
+        """Return how far a value for each column is from its mean, in its usual distances.
+
+        In a column that is mostly zero, the usual distance is the size of the other values.
+        """
+        share = 1 - self.zeros / np.where(self.weight > 0, self.weight, np.inf)
+        squares = np.where(
+            share < 0.5, (self.variance + self.mean**2) / share.clip(1e-300), self.variance
+        )
+        return np.nan_to_num(
+            abs(values - self.mean) / np.where(squares > 0, squares**0.5, self.scale)
+        )
 
     def to_json(self) -> list[list[float]]:
         return [it.tolist() for it in self]

@@ -19,13 +19,13 @@ from features.objects import Examples, is_frame
 from features.objects.matrices import column_hashes
 from features.objects.records import CATEGORY_MARK, namespace_seeds
 from features.recipe import WILDCARD, Recipe
-from features.tables.columns import DAY_SECONDS, Kind
+from features.tables.columns import DAY_SECONDS, NUMERIC, Kind
 from features.tables.encoder import TableEncoder, TrainingTable
-from features.tables.labels import LabelType, RowCounts
+from features.tables.labels import LabelType, RowCounts, numbers_in
 from features.tables.options import TableOptions
 from features.tables.schema import Schema
 from features.tables.sources import TableSource
-from features.tables.table import Table
+from features.tables.table import Table, as_table
 from learners.epochs import Log, silent
 from learners.estimators.base import Estimator
 from learners.estimators.fitting import Checkpoint, Fit, fit_once, is_small
@@ -38,7 +38,12 @@ from learners.linear import storage
 from learners.linear.data import Data, InMemory, InParts, spans_of
 from learners.linear.model import LinearModel
 from learners.linear.passes import Resources, Schedule
-from learners.linear.preprocessing import Preprocessing, in_raw_units, rescaled
+from learners.linear.preprocessing import (
+    Preprocessing,
+    in_raw_units,
+    make_room_for_numbers,
+    rescaled,
+)
 from learners.linear.results import OUTCOME
 from learners.linear.rules import RULES
 from learners.linear.rules.rule import rule_of
@@ -152,6 +157,21 @@ class LinearEstimator(Estimator):
         if not self.schema_ or self.schema_.container == "matrix":
             raise AttributeError("the model was not fitted on named columns")
         return np.array(self.schema_.names, object)
+
+    def deviations_in(self, row: Mapping[str, Any], label: str) -> dict[str, float]:
+        """Return how many deviations from the mean each number of a row is, its label too."""
+        (encoder, labels, _), table = self._preprocessing, as_table([row])
+        assert encoder and table
+        schema, positions = encoder.schema, encoder.schema.positions(*NUMERIC)
+        found = schema.scaling.part(positions).deviations(schema.numbers(table)[0])
+        deviations = {
+            schema.names[position]: size
+            for position, size in zip(positions, found.tolist())
+            if schema.columns[position].kind != Kind.DATE  # Time is meant to go on.
+        }
+        if labels and (column := encoder.with_targets(label).label):
+            deviations[label] = labels.deviations(numbers_in(table, column)).item()
+        return deviations
 
     def _raw_weights(self) -> tuple[Array, Array]:
         """Return the weights of the columns by score, and the constant's, in the data's units."""
@@ -363,19 +383,21 @@ class LinearEstimator(Estimator):
         model = self._model_for(given)
         settings = model.settings._replace(first_class=int(model.state_of("first_class") != 0))
         examples = self._examples(given, settings, self._classes, self._columns)
+        if (before := self._preprocessing.schema) and (encoder := given.inputs.encoder):
+            make_room_for_numbers(model, before, encoder.schema, given.inputs.X)
         in_parts = self._parts(given, settings, self._classes)
         data = in_parts or self._data(given.inputs, examples, 0, False, given.must_shuffle)
         schedule, resources = Schedule(metrics=self._metrics()), self._resources()
-        if before := model is self._model and Checkpoint(model, data):
-            resources = resources._replace(on_piece=before.note)
+        if checkpoint := model is self._model and Checkpoint(model, data):
+            resources = resources._replace(on_piece=checkpoint.note)
         kept, self._runner = self._runner, None
         runner = kept if kept and kept.model is model else Runner(model)
         runner.forget()
         try:
             fit = fit_once(runner, data, None, schedule, resources, may_learn_nothing=True)
         except BaseException:
-            if before:
-                self._model = before.restored()
+            if checkpoint:
+                self._model = checkpoint.restored()
             raise
         self._runner = runner if is_small(data) else None
         return fit, examples

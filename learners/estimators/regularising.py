@@ -38,6 +38,8 @@ _ROUGH, _FINE, _EXACT = 1e-6, 1e-9, 1e-22
 _NO_STRENGTH = 1e-9  # For an l2 of 0, under which separable classes have no optimum.
 _SURELY_A_COPY = 10  # Features.
 _NEVER_HELD_OUT = -1
+#: After an exact fit, AdaGrad would have no sums, and would let the next row take a full step.
+_LEAST_NOISE = 0.1
 
 
 class Targets(NamedTuple):
@@ -203,7 +205,8 @@ def fit_optimum(
     start = path.start_for(tried).mean(axis=1, keepdims=True)
     weights = solver.solve(importances[:, None], strength, start, _FINE if count < 8 else _EXACT)
     mean_loss = solver.loss_and_gradient(weights, importances[:, None])[0] / total
-    _install(model, solver, weights[:, 0], mean_loss if loss == "squared" else 0.5, total)
+    noise = max(mean_loss, _LEAST_NOISE) if loss == "squared" else 0.5
+    _install(model, solver, weights[:, 0], noise, total)
     result = path.results.get(tried, {"loss": math.nan})
     rows: list[dict[str, Any]] = [
         {"params": {"l2": it / total}, **each} for it, each in sorted(path.results.items())

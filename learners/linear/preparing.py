@@ -134,6 +134,17 @@ def _count_products(batch: Batch, lookup: Lookup, products: Array, progress: Arr
         summary.longest_row = max(summary.longest_row, size)
 
 
+class _CountsOfThread(threading.local):
+    """Gives each thread its own `SlotCounts`, which so stay in its cache."""
+
+    room = -1
+
+    def __call__(self, features: int) -> SlotCounts:
+        if self.room < features:
+            self.room, self._counts = features, SlotCounts.with_room(features)
+        return self._counts
+
+
 class Preparation:
     """What some models, which share their features and their index, want of their data."""
 
@@ -145,14 +156,7 @@ class Preparation:
         #: Predicting leaves the index alone, unless the examples are kept while it grows.
         self.adds_rows = is_training
         self.idle: list[Any] = []  # Preparers, kept from pass to pass as new memory is slow.
-        self._of_thread = threading.local()
-
-    def counts(self, features: int) -> SlotCounts:
-        """Each thread has its own, which so stay in its cache."""
-        own = self._of_thread
-        if getattr(own, "room", 0) < features:
-            own.room, own.counts = features, SlotCounts.with_room(features)
-        return own.counts
+        self.counts = _CountsOfThread()
 
     def preparer(self) -> Preparer:
         return Preparer(self)

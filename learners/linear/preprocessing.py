@@ -13,10 +13,11 @@ from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.objects.matrices import Centres, column_hashes
 from features.recipe import WILDCARD
-from features.tables.assembly import MISSING, Assembler
+from features.tables.assembly import AS_DATE, MISSING, Assembler, assembler_for
 from features.tables.encoder import TableEncoder
 from features.tables.scaling import Scaling
 from features.tables.schema import Schema
+from features.tables.table import Table
 from learners.linear.index import BLANK
 from learners.linear.model import LinearModel
 from learners.linear.state import SCALE, SQUARES, WEIGHT
@@ -24,6 +25,8 @@ from learners.linear.storage import restore, snapshot
 from learners.model_file import StoredModel
 
 _UNSCALED = Scaling.identity(1)
+#: After this many values, a number's weight is taken to be about right.
+_ENOUGH_VALUES = 10
 
 
 class Preprocessing(NamedTuple):
@@ -123,6 +126,38 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
         values[:, SQUARES] *= growth**2
     model.set_rows(rows[1:], np.clip(values[1:], -1e36, 1e36).astype(np.float32))
     return model
+
+
+def make_room_for_numbers(model: LinearModel, before: Schema, after: Schema, table: Table) -> None:
+    """Let the model take a table's largest numbers as seen already.
+
+    The normalized update shrinks a weight whenever it meets a larger value. That suits a new
+    weight, but it would let one unusual row undo an established one.
+    """
+    settings = model.settings
+    if (
+        not (model.rule.takes_switches and settings.normalized and model.has_scales)
+        or settings.is_flat
+    ):
+        return
+    assembler = assembler_for(after, settings.recipe, False)
+    is_number = assembler.layout.fields["reading"] <= AS_DATE
+    fields, positions = (
+        assembler.layout.fields[is_number],
+        np.compress(is_number, assembler.positions),
+    )
+    numbers = np.clip(after.numbers(table), fields["lowest"], fields["highest"])
+    sizes = np.fmax.reduce(abs(numbers - fields["centre"]) * fields["factor"], initial=0)
+    counts = np.pad(before.scaling.weight, (0, len(after.columns)))[positions]
+    rows = model.index.rows_of(fields["seed"].copy())
+    values = model.get_rows(rows)
+    if (
+        grows := (sizes > values[:, SCALE].min(axis=1))
+        & (counts >= _ENOUGH_VALUES)
+        & (rows != BLANK)
+    ).any():
+        values[:, SCALE] = np.maximum(values[:, SCALE], sizes[:, None] * (1 + 1e-6))
+        model.set_rows(rows[grows], values[grows])
 
 
 def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearModel:

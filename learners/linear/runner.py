@@ -22,6 +22,7 @@ from learners.linear.model import LinearModel
 from learners.linear.preparing import Preparation, Prepared
 from learners.linear.results import JOB, OUTCOME, TOTALS, Results, Span, Status
 from learners.linear.rules.rule import Rule
+from learners.linear.state import Learner
 from learners.linear.storage import DIVERGED
 
 _SCORES_AT_ONCE = 1 << 18
@@ -84,6 +85,9 @@ class Runner:
         """Go on with another model of the same settings."""
         self.model, self._table, self._longest_row = model, model.table[:0], 0
         self._overflowed = np.zeros(1, np.uint64)
+        # Whatever is bound keeps its buffers alive.
+        self._learner: Learner | None = None
+        self._bindings, self._shares = Bindings(self._kernel), list[_Share]()
 
     def forget(self) -> None:
         """Start another run, with the kernels still bound."""
@@ -130,9 +134,9 @@ class Runner:
             results = results._replace(scores=reserve(2 * rows * self.score_count, np.float32))
         if self._table is not model.table or self._longest_row < longest_row:
             self._table, self._longest_row = model.table, max(self._longest_row, 2 * longest_row)
-            self._learner = model.task_learner(self._longest_row, self._is_training)
-            self._learner = self._learner._replace(overflowed=self._overflowed)
-            self._bindings, self._shares = Bindings(self._kernel, _BINDINGS_KEPT), list[_Share]()
+            learner = model.task_learner(self._longest_row, self._is_training)
+            self._learner = learner._replace(overflowed=self._overflowed)
+            self._bindings, self._shares = Bindings(self._kernel, _BINDINGS_KEPT), []
         if results is not self.results:
             self.results, self._shares = results, []
         arguments = prepared.buffers, prepared.lookup, self._learner, self.job, results

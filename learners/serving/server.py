@@ -125,6 +125,9 @@ class _Connection(socketserver.BaseRequestHandler):
         if data and _HTTP_POST.match(data):  # Any web page can have a browser send one to loopback.
             self._send(error_line("this is not an HTTP server: send lines over plain TCP"))
             return
+        if data and data.startswith(b"\0"):  # It would wait for ever for answers in binary.
+            self._send(error_line("this is the binary format of vw --sendto: send lines of text"))
+            return
         while data:
             if not requests.size and data.endswith(ending):
                 self._send(service.answer(data))

@@ -10,8 +10,12 @@ import threading
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from features.errors import InputError
-from features.tables.table import ColumnNames, nearest
+from features.tables.columns import Column, Kind
+from features.tables.labels import weights_in
+from features.tables.table import ColumnNames, as_table, nearest
 from learners.estimators.loading import load
 from learners.serving.server import Service, error_line
 from learners.tables.predicting import check_model, prediction_lines
@@ -19,6 +23,9 @@ from learners.vw.files import OUTPUTS, check_files, path_to_save
 from learners.vw.flags.flag import refuse_flags
 
 _SAVE_LINE = re.compile(rb"\s*'?(save(?:_[^\s|]*)?)[\s|]*")
+#: A row counts for less from the first distance, in deviations, and is refused from the second.
+_FAR, _FARTHEST = 5, 100
+_HEAVIEST = 1000
 
 
 def _parse(line: bytes) -> dict[str, Any] | str | InputError:
@@ -120,15 +127,36 @@ class TableService(Service):
             if isinstance(request, str):
                 self._save(request)
                 return b""
-            features, label, weight = self._features(request), self._label(), self._weight()
-            weight = None if request.get(weight) is None else weight
-            row = features | {name: request[name] for name in (label, weight) if name}
+            features, label = self._features(request), self._label()
+            row = features | {label: request[label]}
             with self._lock:
                 answer = prediction_lines(self._model, [features], self._flags, False)
-                self._model.partial_fit([row], label, sample_weight=weight)
+                self._model.partial_fit(
+                    [row], label, sample_weight=[self._importance(request, row)]
+                )
             return answer
         except (InputError, OSError, OverflowError) as error:
             return _error(error)
+
+    def _importance(self, request: dict[str, Any], row: dict[str, Any]) -> float:
+        """Return a row's weight. One that is far from all others counts for less, or is refused."""
+        model, name = self._model, self._weight()
+        weight = 1.0
+        if name and request.get(name) is not None:
+            table = as_table([{name: request[name]}])
+            assert table
+            weight = weights_in(table, Column(name, Kind.NUMBER), np.ones(1, bool)).item()
+        if weight > _HEAVIEST * max(1, model.model_.state_of("time") / model.schema_.row_count):
+            raise InputError(f"not learned: '{name}' is over {_HEAVIEST:,} times the usual weight")
+        deviations = model.deviations_in(row, self._label())
+        name, distance = max(deviations.items(), key=lambda item: item[1], default=("", 0))
+        if distance > _FARTHEST:
+            cause = (
+                f"'{name}' is {distance:.3g} deviations from its mean, and the limit is {_FARTHEST}"
+            )
+            raise InputError(f"not learned: {cause}")
+        # A squared gradient grows as the fourth power of the distance, and stays in AdaGrad's sums.
+        return weight * (_FAR / max(distance, _FAR)) ** 4
 
     def _save(self, tag: str) -> None:
         with self._lock, self.saving(self._flags.initial_regressor):

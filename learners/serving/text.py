@@ -86,7 +86,11 @@ class _Worker:
                 requests = self._request.findall(text)
                 if 1 < len(requests) <= 2 * _FEW:
                     return b"".join(map(self.answer, requests))
-            return self._answer_all()
+            answers = self._answer_all()
+            if feeder.is_oversized:  # Its memory would otherwise be held for good.
+                self.session.runner.use(self.session.runner.model)
+                self._feeder = Feeder(self.session, self._learns, skips_bad_lines=True)
+            return answers
         if self._learns:
             self._check.bind(feeder.buffers, self._checked)()
         if refusal := feeder.run():

@@ -22,6 +22,7 @@ from learners.vw.session import Session
 #: The hashes and values of a line's features, by the id of their namespace.
 Namespaces = dict[int, list[tuple[int, float]]]
 _FIRST_CAPACITY, _FIRST_ROW_SIZE = 1 << 16, 1 << 10
+_OVERSIZED = 1 << 22
 _REPORT_DUE = int(Status.REPORT_DUE)
 
 
@@ -68,6 +69,11 @@ class Feeder:
         self._results: object = None
         self._example: OneExample
         self.views: ExampleViews
+
+    @property
+    def is_oversized(self) -> bool:
+        """Whether unusual text has left this feeder with buffers that are worth giving back."""
+        return max(len(self.preparer.out.hashes), self.parser.capacity) > _OVERSIZED
 
     def read(self, text: bytes) -> None:
         """Parse whole lines."""
@@ -142,7 +148,7 @@ class Feeder:
                 continue
             piece = Piece(batch, preparer, parser, parsed, is_urgent=True, first_row=first)
             prepared = preparer.complete(batch)._replace(text=parser.text, piece=piece)
-            if parsed.group_count == 1 and not self._writes:
+            if parsed.group_count == 1 and not (self._writes or self.is_oversized):
                 self._bind(parsed, prepared)
             yield prepared
         self._view()

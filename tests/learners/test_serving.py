@@ -1,6 +1,7 @@
 """The daemon, on loopback and on ports that it picks itself."""
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -15,9 +16,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from learners import OneAgainstAll, Workspace, load
+from learners import LinearRegressor, OneAgainstAll, Workspace, load
 from learners.serving import server
 from learners.serving.server import Requests
+from learners.serving.tables import TableService
 from learners.serving.text import TextService
 from learners.vw.flags import parse_flags
 from learners.vw.logs import Logs
@@ -221,6 +223,9 @@ def test_sighup_loads_a_new_model_and_not_a_damaged_one(here):
         process.send_signal(signal.SIGHUP)
         assert all(it.result() for it in asking)
         assert ask("POST / HTTP/1.1\r\n\r\n| a\n").startswith("error: this is not an HTTP")
+        with connect() as client:  # The daemon closes it, though the client does not.
+            client.sendall(b"\0binary")
+            assert "--sendto" in client.makefile().read()
 
 
 def test_in_the_background_it_is_ready_when_the_command_returns(here, leveret):
@@ -271,3 +276,57 @@ def test_the_model_of_a_table_takes_json(here, leveret):
         assert ask(json.dumps(rows[0] | {"churn": "left"})) == expected.splitlines(True)[0]
     taught = load("kept").partial_fit(rows[:1], ["left"])
     assert load("taught").predict_proba(rows) == pytest.approx(taught.predict_proba(rows))
+
+
+@pytest.fixture
+def doubling(here):
+    """A daemon that goes on learning y = 2x."""
+    rows = [{"x": x, "y": 2 * x} for x in np.random.default_rng(0).uniform(0, 20, 200)]
+    LinearRegressor().fit(rows, "y").save("model")
+    return TableService(parse_flags("-i model --daemon --weight w".split()))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [{"x": 1e9, "y": 1}, {"x": 10, "y": 1e30}, {"x": 300, "y": 1}, {"x": 10, "y": 1000}]
+    + [{"x": 65, "y": 1}, {"x": 10, "y": 0, "w": 1e9}],
+)
+def test_one_row_cannot_ruin_a_tables_model(doubling, row):
+    doubling.answer(json.dumps(row).encode())
+    assert float(doubling.answer(b'{"x": 10}')) == pytest.approx(20, rel=0.1)
+
+
+def test_a_tables_daemon_ignores_extra_keys_and_speaks_json(doubling):
+    assert doubling.answer(b'{"x": 1, "request_id": "a7"}') == doubling.answer(b'{"x": 1}')
+    answer = doubling.answer(b'{"request_id": "a7"}')
+    assert answer.startswith(b"error: ") and b"null" in answer and b"None" not in answer
+
+
+def megabytes(kind):
+    status = Path("/proc/self/status")
+    if not status.exists():
+        pytest.skip("needs Linux's /proc to measure memory")
+    return int(status.read_text().partition(f"{kind}:")[2].split()[0]) >> 10
+
+
+def test_small_requests_keep_no_address_space(doubling):
+    request = b'{"x": 10}\n{"x": 18}\n'
+    doubling.answer(request)
+    gc.disable()  # A collection would hide buffers that only a cycle keeps alive.
+    try:
+        before = megabytes("VmSize")
+        for _ in range(50):
+            doubling.answer(request)
+        assert megabytes("VmSize") < before + 100
+    finally:
+        gc.enable()
+
+
+def test_the_memory_of_a_huge_line_is_given_back(here):
+    words = " ".join(f"w{number}" for number in range(5000))
+    with service("-q ab") as served:
+        served.answer(b"1 |a x |b y\n")
+        before = megabytes("VmRSS")
+        assert not served.answer(f"1 |a {words} |b {words}\n".encode()).startswith(b"error")
+        assert megabytes("VmRSS") < before + 100
+        assert float(served.answer(b"|a x |b y\n")) > 0

@@ -88,6 +88,14 @@ def test_vws_own_csv_gives_vws_answers(here, run, flags):
     assert_same_text(*((here / it).read_text() for it in ("ours", "theirs")))
 
 
+def test_vws_own_csv_takes_the_flags_of_tables(here, run):
+    (here / "clean.csv").write_text("_label,town\n1,Łódź\n2,Oslo\n1,Łódź\n")
+    (here / "data.csv").write_bytes("_label,town\n1,Łódź\n2,Oslo\n1,Łódź\n3,a,b\n".encode("cp1250"))
+    assert "--encoding" in run("--csv data.csv", 1).stderr
+    answers = run("--csv data.csv --encoding cp1250 --skip_bad_lines -p -").stdout
+    assert answers == run("--csv clean.csv -p -").stdout + "nan\n"
+
+
 def test_models_of_several_labels_and_of_costs_predict_a_file(here, run):
     frame = pd.DataFrame({"word": list("abc") * 9})
     frame.to_csv("words.csv", index=False)
