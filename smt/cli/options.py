@@ -99,6 +99,8 @@ def add_lists(parser: argparse.ArgumentParser, trees: bool = False) -> None:
         add("--trees", metavar="FILE", help="a tree for each hypothesis: bracketed, or CoNLL-U")
         explanation = "a number for each hypothesis, a line each, in any units; repeatable"
         add("--scores", metavar="NAME=FILE", action="append", help=explanation)
+    explanation = "for flat lists, which have no ids: the number of lines for each sentence"
+    add("--list-size", type=at_least(1), metavar="N", help=explanation)
     add("--factor-delimiter", type=_delimiter, default="|", metavar="C", help="(default: |)")
     add_clip_inf(parser)
 
@@ -129,6 +131,7 @@ def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Datase
         given[name or "lists"],
         factor_delimiter=arguments.factor_delimiter,
         clip_infinity=arguments.clip_inf,
+        list_size=arguments.list_size,
     )
     references = [read_text(path) for path in given.get(f"{prefix}ref") or ()] or None
     scores = list(map(named_file, given.get(f"{prefix}scores") or ()))

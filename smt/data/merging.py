@@ -14,9 +14,9 @@ from features.files import FilePath
 from features.spans import split_spans
 from smt.data.translations import open_translations
 from smt.nbest import Nbest
-from smt.nbest.layout import SYSTEM, VOTES
+from smt.nbest.layout import SYSTEM, TOO_LONG, VOTES
 from smt.nbest.reader import NbestInput
-from smt.nbest.strings import JSON_LINES, escaped
+from smt.nbest.strings import JSON_LINES, escaped, is_too_long
 from smt.text.punctuation import looks_raw
 from smt.text.sentences import Text, with_gaps_filled
 from smt.text.subwords import in_whole_words
@@ -82,6 +82,9 @@ def _open(name: str, source: NbestInput, clip_infinity: bool) -> _System:
         return _System(path, len(opened), len(opened), opened.has_totals, lists)
     lines = in_whole_words(list(opened))
     _refuse_structure(lines[:_SAMPLE_LINES], path)
+    for number, line in enumerate(lines, 1):
+        if is_too_long(line):
+            raise InputError(TOO_LONG, path, number)
     if not looks_raw(lines[:_SAMPLE_LINES]):  # Only Moses' tokenized text is escaped.
         lines = list(map(unescape, lines))
     entries = ([(line, 0.0)] for line in lines)

@@ -12,7 +12,14 @@ from typing import IO, Any, TypeAlias
 
 from features.errors import InputError
 from features.files import FilePath
-from smt.nbest.strings import CLIP_HINT, JSON_LINES, from_json_lists, starts_like_json_lists
+from smt.nbest.flat import from_flat_lists, has_scored_lines
+from smt.nbest.strings import (
+    CLIP_HINT,
+    JSON_LINES,
+    count_lists,
+    from_json_lists,
+    starts_like_json_lists,
+)
 
 Converter: TypeAlias = Callable[[IO[bytes], FilePath, bool], Iterator[bytes]]
 
@@ -32,7 +39,7 @@ def looks_like_lists(head: bytes) -> bool:
     return bool(starts or _FAIRSEQ_HYPOTHESIS.search(head))
 
 
-def converter_for(head: bytes, prefers_finished: bool = True) -> Converter | None:
+def converter_for(head: bytes, prefers_finished: bool, list_size: int | None) -> Converter | None:
     """How to rewrite a file that starts so; None if it needs no rewriting.
 
     ``prefers_finished`` takes fairseq's text after its own joining and detokenizing.
@@ -41,9 +48,16 @@ def converter_for(head: bytes, prefers_finished: bool = True) -> Converter | Non
         return None
     if _FAIRSEQ_HYPOTHESIS.search(head):
         return functools.partial(_from_fairseq, prefers_finished=prefers_finished)
+    if not looks_like_lists(head) and (list_size or has_scored_lines(head)):
+        return functools.partial(from_flat_lists, size=list_size)
     if head.lstrip().startswith(b"[") and (starts_like_json_lists(head) or b"|||" not in head):
         return from_json_lists
     return _from_sockeye if head.lstrip().startswith(b"{") else None
+
+
+def holds_strings(converter: Converter | None) -> bool:
+    """Return whether a format has every sentence, and hypotheses whose every space is their own."""
+    return getattr(converter, "func", converter) in (from_json_lists, from_flat_lists)
 
 
 def _moses_line(sentence: int, words: bytes, scores: list[float], clips: bool) -> bytes:
@@ -96,6 +110,10 @@ def _from_sockeye(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[byte
     start = file.tell()
     first_id = 0 if any(map(_SOCKEYE_ID_ZERO.search, file)) else 1  # Sockeye itself counts from 1.
     file.seek(start)
+    has_ids = any(b'"sentence_id"' in line for line in file)
+    file.seek(start)
+    if not has_ids:
+        count_lists(file, path)
     records = ((number, line) for number, line in enumerate(file, 1) if line.strip())
     for position, (number, line) in enumerate(records):
         try:

@@ -85,6 +85,7 @@ def _why_no_id(line: bytes) -> str:
     if b"|||" not in line:
         return (
             "this is not an n-best line, 'ID ||| WORDS ||| SCORES ||| TOTAL': it has no '|||'. "
+            "If each sentence has N lines, give --list-size N. "
             "'leveret-smt merge' makes lists from systems' plain outputs"
         )
     given = line.split(b"|||")[0].strip().decode(errors="replace")

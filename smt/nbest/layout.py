@@ -12,6 +12,7 @@ from smt.text.subwords import WHOLE_WORDS, subword_scheme
 
 ABSENT = -1
 MAX_WORDS = 2000
+TOO_LONG = f"the hypothesis has more than {MAX_WORDS} words, which is the limit"
 LARGEST_SCORE = 1e15
 #: The labels that `merge` writes: how many systems agree, and which gave a hypothesis.
 VOTES, SYSTEM = "Votes", "System."

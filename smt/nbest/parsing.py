@@ -10,7 +10,7 @@ from features.hashing import TEXT_PADDING
 from features.kernels import Array, jit, kernel
 from features.numbers import LOWER_CASE_BIT, is_digit, read_number
 from features.spans import owners_of, places_in_spans
-from smt.nbest.layout import ABSENT, LARGEST_SCORE, MAX_WORDS, Layout
+from smt.nbest.layout import ABSENT, LARGEST_SCORE, MAX_WORDS, TOO_LONG, Layout
 from smt.nbest.lists import Links, Lists, Origin, Scores
 from smt.nbest.pieces import joined_words
 from smt.nbest.scanning import (
@@ -44,7 +44,7 @@ CAUSES = {
     _NO_VALUE: "the label '{}' has no value",
     _BAD_TOTAL: f"the total score '{{}}' is not a number within ±{LARGEST_SCORE:g}, or not alone",
     _BAD_LINK: "'{}' in the word alignment is not a link such as 0-1",
-    _TOO_LONG: f"the hypothesis has more than {MAX_WORDS} words, which is the limit",
+    _TOO_LONG: TOO_LONG,
     CHANGED: "the file changed while it was being read",
 }
 _LINES, _WORDS, _LABELS, _VALUES, _LINKS, FAULT = range(6)

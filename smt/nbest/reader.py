@@ -8,6 +8,7 @@ import itertools
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from numbers import Integral
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,12 +20,12 @@ from features.kernels import Array
 from features.outputs import scratch_file
 from features.spans import offsets_of, split_by_size, take_spans
 from features.threads import map_ahead
-from smt.nbest.foreign import converter_for
+from smt.nbest.foreign import converter_for, holds_strings
 from smt.nbest.index import MAX_LINE_BYTES, MAX_SENTENCES, index_runs
 from smt.nbest.layout import ABSENT, detect_layout
 from smt.nbest.lists import Hypothesis, Lists, Origin
 from smt.nbest.parsing import CAUSES, CHANGED, RawLists
-from smt.nbest.strings import from_json_lists, json_lines, list_count
+from smt.nbest.strings import count_lists, from_json_lists, json_lines
 from smt.text.lines import BARE_RETURNS
 from smt.text.sentences import with_gaps_filled
 from smt.text.vocabulary import Vocabulary
@@ -59,18 +60,22 @@ class Nbest:
         *,
         factor_delimiter: str = "|",
         clip_infinity: bool = False,
+        list_size: int | None = None,
         name: FilePath = "<lists>",  # What messages call a source that is no path.
     ) -> None:
         self.path: FilePath = source if isinstance(source, (str, os.PathLike)) else name
+        if list_size is not None and not (isinstance(list_size, Integral) and list_size > 0):
+            raise InputError(f"list_size must be a whole number from 1 up, not {list_size!r}")
         joins = not isinstance(source, _Verbatim)
         file = self._given = source.file if isinstance(source, _Verbatim) else _opened(source, name)
         weakref.finalize(self, file.close)
         self._options: dict[str, Any] = {
             "factor_delimiter": factor_delimiter,
             "clip_infinity": clip_infinity,
+            "list_size": list_size,
         }
         self._least_size = 0
-        if convert := converter_for(head_of(file), prefers_finished=joins):
+        if convert := converter_for(head_of(file), joins, list_size):
             file = _spooled(convert(file, self.path, clip_infinity))
             weakref.finalize(self, file.close)
         self._descriptor = file.fileno()
@@ -78,13 +83,15 @@ class Nbest:
         if first_lines[0].count(b"\r") > 1:
             raise InputError(BARE_RETURNS, self.path, 1)
         layout = detect_layout(first_lines, factor_delimiter, clip_infinity, self.path)
+        if holds_strings(convert):
+            layout = layout._replace(keeps_spacing=True)
         if convert is from_json_lists:
             head_of(self._given)
-            layout, self._least_size = layout._replace(keeps_spacing=True), list_count(self._given)
+            self._least_size = count_lists(self._given, self.path)
         self.layout = layout.with_subwords(_spread_lines(self._descriptor)) if joins else layout
         self._is_foreign = convert is not None
         #: Whether even a sentence without hypotheses has a line, so that none can follow the last.
-        self.has_every_sentence = convert is from_json_lists or layout.is_merged
+        self.has_every_sentence = holds_strings(convert) or layout.is_merged
         self._runs = index_runs(self._descriptor, file.tell(), self.path)
         #: The sentences that have a list.
         self.ids, first_runs = np.unique(self._runs["id"], return_index=True)
@@ -202,14 +209,19 @@ NbestInput: TypeAlias = FilePath | Nbest | Iterable[Any]
 
 
 def read_nbest(
-    source: NbestInput, *, factor_delimiter: str = "|", clip_infinity: bool = False
+    source: NbestInput,
+    *,
+    factor_delimiter: str = "|",
+    clip_infinity: bool = False,
+    list_size: int | None = None,
 ) -> Nbest:
     """Open the lists in ``source``: a file, standard input (``-``), lines, or Python's lists.
 
     A list holds strings or (string, score) pairs, best first, and a file may have one a line in
     JSON. Otherwise the format is that of Moses, cdec, Joshua, Marian, Nematus, Sockeye or fairseq.
     Subword pieces are joined. Of words with factors, which ``factor_delimiter`` separates, only the
-    first is kept. ``clip_infinity`` reads a score of ``-inf`` as -100.
+    first is kept. ``clip_infinity`` reads a score of ``-inf`` as -100. ``list_size`` is the number
+    of lines for each sentence in a flat file, which has no ids.
 
     >>> [[it.text for it in entries] for entries in read_nbest(["0 ||| a|DT ||| F= 1 ||| 1"])]
     [['a']]
@@ -218,7 +230,9 @@ def read_nbest(
     """
     if isinstance(source, Nbest):
         return source
-    return Nbest(source, factor_delimiter=factor_delimiter, clip_infinity=clip_infinity)
+    return Nbest(
+        source, factor_delimiter=factor_delimiter, clip_infinity=clip_infinity, list_size=list_size
+    )
 
 
 def head_of(file: IO[bytes]) -> bytes:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
+
+import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
-from smt.nbest.layout import LARGEST_SCORE, MAX_WORDS
+from smt.nbest.layout import LARGEST_SCORE, MAX_WORDS, TOO_LONG
 from smt.text.lines import BARE_RETURNS
 from smt.text.vocabulary import unescape
+
+#: A hypothesis and its score, if it has one.
+Entry: TypeAlias = tuple[str, float | None]
 
 CLIP_HINT = "--clip-inf reads -inf as -100"
 #: A line break is carried as a control character, which parts words as it did. Where the text
@@ -60,31 +66,41 @@ def json_lines(lists: Iterable[Any], path: FilePath) -> Iterator[bytes]:
             raise InputError(f"{_SHAPE} ({error})", path, number) from None
 
 
-def _text_and_score(entry: Any, clips: bool) -> tuple[str, float | None]:
+def _text_and_score(entry: Any) -> Entry:
     if isinstance(entry, dict):
         entry = [next((entry[key] for key in _TEXT_KEYS if key in entry), None), entry.get("score")]
     text, score = entry if isinstance(entry, list) and len(entry) == 2 else (entry, None)
     if not isinstance(text, str) or not (score is None or type(score) in (int, float)):
         raise ValueError(f"{_SHAPE}, not {json.dumps(entry, ensure_ascii=False)[:60]}")
-    if len(text) > 2 * MAX_WORDS and len(text.split()) > MAX_WORDS:
-        raise ValueError(f"a hypothesis has more than {MAX_WORDS} words, which is the limit")
+    return text, score
+
+
+def is_too_long(text: str) -> bool:
+    return len(text) > 2 * MAX_WORDS and len(text.split()) > MAX_WORDS
+
+
+def checked_entry(text: str, score: float | None, clips: bool) -> Entry:
+    """Return a hypothesis with its score, or raise `ValueError` if either is past its limit."""
+    if is_too_long(text):
+        raise ValueError(TOO_LONG)
     if score is not None and not (abs(score) <= LARGEST_SCORE or (clips and score == -math.inf)):
         hint = f"; {CLIP_HINT}" if score == -math.inf else ""
         raise ValueError(f"the score {score} is not a number within ±{LARGEST_SCORE:g}{hint}")
     return text, score
 
 
-def _lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[list[tuple[bytes, Any]]]:
+def _lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[list[Entry]]:
     for number, line in enumerate(file, 1):
         try:
             if not (text := line.decode().removeprefix("\ufeff").strip()):
                 continue
             if not isinstance(record := json.loads(text), list):
                 raise ValueError(f"each line must be a list; {_SHAPE}")
-            entries = [_text_and_score(entry, clips) for entry in record]
+            entries = [checked_entry(*_text_and_score(entry), clips) for entry in record]
             if len({score is None for _, score in entries}) > 1:
                 raise ValueError("some hypotheses of this list have a score, and some have none")
-            yield [(escaped(text).encode(), score) for text, score in entries]
+            "".join(text for text, _ in entries).encode()  # JSON can spell half a character.
+            yield entries
         except UnicodeError:
             raise InputError("the text is not UTF-8", path, number) from None
         except (json.JSONDecodeError, RecursionError) as error:
@@ -94,18 +110,35 @@ def _lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[list[tuple[
             raise InputError(str(error), path, number) from None
 
 
-def list_count(file: IO[bytes]) -> int:
-    """Of a file of JSON lines, whose last lists may be empty."""
-    return sum(not line.isspace() for line in file)
+def count_lists(file: IO[bytes], path: FilePath) -> int:
+    """Count the lines of a file that has a list on each, from where it stands.
+
+    A blank line among them is refused, since whether it stands for a sentence decides where all
+    later lists belong. One after every list is only spacing.
+    """
+    start = file.tell()
+    filled = (at for at, line in enumerate(file, 1) if line.removeprefix(codecs.BOM_UTF8).strip())
+    numbers = np.fromiter(filled, np.int64)
+    file.seek(start)
+    steps = np.diff(numbers, prepend=0)
+    if len(steps) < 3 or steps[0] > 1 or (steps[1:] != steps[1]).any():
+        for place in np.flatnonzero(steps > 1)[:1]:
+            cause = "this line is blank: remove it. In JSON lists, [] is a sentence without one"
+            raise InputError(cause, path, int(numbers[place]) - 1)
+    return len(numbers)
 
 
 def from_json_lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[bytes]:
-    """Beside lists with scores, one without is scored by place."""
     start = file.tell()
     is_scored = any(found and found[0][1] is not None for found in _lists(file, path, clips))
     file.seek(start)
-    for sentence, entries in enumerate(_lists(file, path, clips)):
+    return moses_lines(_lists(file, path, clips), is_scored)
+
+
+def moses_lines(lists: Iterable[list[Entry]], is_scored: bool) -> Iterator[bytes]:
+    """Yield each hypothesis as a line. Beside lists with scores, one without is scored by place."""
+    for sentence, entries in enumerate(lists):
         for place, (text, given) in enumerate(entries):
             score = -place if given is None else given
             scores = b" Score= %r ||| %r" % (score, score) if is_scored else b""
-            yield b"%d ||| %s |||%s\n" % (sentence, text, scores)
+            yield b"%d ||| %s |||%s\n" % (sentence, escaped(text).encode(), scores)

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 WHOLE_WORDS, SENTENCEPIECE, BPE = range(3)
 
 _WORD_START = "▁".encode()
-_CONTINUED = re.compile(rb"[^\s@]@@ ")
+_CONTINUED = re.compile(rb"(?<!\S)\S*[^\s@]@@ ")
 _BPE_JOINT = re.compile(rb"@@(?: +|$)", re.MULTILINE)
 #: SentencePiece spells a character that it lacks as bytes.
 _BYTE_PIECES = re.compile(rb"(?:<0x[0-9A-F]{2}>)+")
 #: Pieces that stand for no text, which a model's own tokens may still have.
 _MARKERS = re.compile(rb"<(?:/?s|pad)>")
 _SAMPLE_LINES = 3000
+#: A few lines with fewer different pieces than this are taken to be about something with @@ in it.
+_FEWEST_RARE_PIECES = 4
 
 
 def subword_scheme(lines: Sequence[bytes]) -> int:
@@ -26,9 +28,10 @@ def subword_scheme(lines: Sequence[bytes]) -> int:
     filled = list(filter(None, map(bytes.strip, lines)))
     if 2 * sum(_WORD_START in line for line in filled) > len(filled):
         return SENTENCEPIECE
+    pieces = _CONTINUED.findall(b"\n".join(line for line in filled if b"@@ " in line))
     # A large vocabulary leaves most sentences whole.
-    is_split = 500 * len(_CONTINUED.findall(b"\n".join(filled))) > len(filled)
-    return BPE if is_split else WHOLE_WORDS
+    lines_a_piece = 500 if len(set(pieces)) >= _FEWEST_RARE_PIECES else 10
+    return BPE if lines_a_piece * len(pieces) > len(filled) else WHOLE_WORDS
 
 
 def _character(pieces: re.Match[bytes]) -> bytes:

@@ -283,13 +283,19 @@ def doubling(here):
     """A daemon that goes on learning y = 2x."""
     rows = [{"x": x, "y": 2 * x} for x in np.random.default_rng(0).uniform(0, 20, 200)]
     LinearRegressor().fit(rows, "y").save("model")
-    return TableService(parse_flags("-i model --daemon --weight w".split()))
+    return TableService(parse_flags(["-i", "model", "--daemon", "--weight", "w"]))
 
 
 @pytest.mark.parametrize(
     "row",
-    [{"x": 1e9, "y": 1}, {"x": 10, "y": 1e30}, {"x": 300, "y": 1}, {"x": 10, "y": 1000}]
-    + [{"x": 65, "y": 1}, {"x": 10, "y": 0, "w": 1e9}],
+    [
+        {"x": 1e9, "y": 1},
+        {"x": 10, "y": 1e30},
+        {"x": 300, "y": 1},
+        {"x": 10, "y": 1000},
+        {"x": 65, "y": 1},
+        {"x": 10, "y": 0, "w": 1e9},
+    ],
 )
 def test_one_row_cannot_ruin_a_tables_model(doubling, row):
     doubling.answer(json.dumps(row).encode())
