@@ -5,12 +5,18 @@ from __future__ import annotations
 import argparse
 import math
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
 from features.errors import InputError
+from features.outputs import check_outputs
 from learners.console import at_least
-from smt.tuning.folder import PROGRAMS
+from smt.tuning.folder import MERT_RESULT, PRO_HEADER, PROGRAMS
+
+#: These arguments name files.
+_FILES = {"reference", "nbest", "ffile", "scfile", "ifile", "output_file"}
+_FILES |= {"sparse_weights", "dense_init", "sparse_init"}
 
 
 class _ProgramParser(argparse.ArgumentParser):
@@ -99,18 +105,36 @@ def _megam(add: Any) -> None:
     add("file", help="from 'pro', which has already found the weights")
 
 
+def _remove_result(path: Path) -> None:
+    """Remove what an earlier ``pro`` wrote, as the driver would take it for a failed run's own."""
+    if path.is_file():
+        with path.open("rb") as file:
+            is_result = file.read(len(PRO_HEADER)) == PRO_HEADER.encode()
+        if is_result:
+            path.unlink()
+
+
+def _check_paths(program: str, arguments: argparse.Namespace) -> None:
+    """Refuse an output that would replace an input."""
+    given = {name: value for name, value in vars(arguments).items() if name in _FILES and value}
+    written = ("ffile", "scfile") if program == "extractor" else ("output_file",)
+    outputs = [MERT_RESULT] if program == "mert" else [given.pop(name, None) for name in written]
+    inputs = (value if isinstance(value, list) else [value] for value in given.values())
+    check_outputs(outputs, chain.from_iterable(inputs))
+
+
 def run_program() -> None:
     """The first argument names one of `PROGRAMS`."""
     name, *words = sys.argv[1:] or [""]
     if name not in PROGRAMS:
         raise InputError(f"name one of {', '.join(PROGRAMS)}; 'leveret-smt mertdir' sets them up")
     if name == "pro" and "-o" in words[:-1]:
-        # The driver overlooks a failure here. An earlier run's result must not stand in for it.
-        Path(words[words.index("-o") + 1]).unlink(missing_ok=True)
+        _remove_result(Path(words[words.index("-o") + 1]))
     parser = _ProgramParser(prog=name, allow_abbrev=False)
     adders = (_extractor, _mert, _kbmira, _pro, _evaluator, _megam)
     adders[PROGRAMS.index(name)](parser.add_argument)
     arguments = parser.parse_args(words)
+    _check_paths(name, arguments)
 
     from smt.tuning import extracting, optimizers
 

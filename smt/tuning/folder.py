@@ -11,6 +11,7 @@ from features.errors import InputError
 from features.files import FilePath
 from features.outputs import atomic_output
 
+MERT_RESULT, PRO_HEADER = "weights.txt", "# Weights from Leveret's pro\n"
 #: Without the last, the driver would try to download MegaM.
 PROGRAMS = ("extractor", "mert", "kbmira", "pro", "evaluator", "megam_i686.opt")
 _HEADER = "#!/bin/sh\n# Written by 'leveret-smt mertdir', for mert-moses.pl --mertdir.\n"

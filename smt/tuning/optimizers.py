@@ -24,11 +24,11 @@ from learners.structured.ranking import (
 from smt.metrics import bleu
 from smt.metrics.background import mira_for
 from smt.metrics.metric import CorpusMetric, metric_named
+from smt.tuning.folder import MERT_RESULT, PRO_HEADER
 from smt.tuning.pool import Pool, read_pool
 from smt.tuning.weights import WORD_PENALTY, decimal, read_dense_weights, read_sparse_weights
 
 _PRO_EPOCHS, _PRO_STEP = 15, 0.2
-_PRO_HEADER = "# Weights from Leveret's pro\n"
 
 
 def _open(arguments: argparse.Namespace) -> tuple[Pool, CorpusMetric]:
@@ -106,7 +106,7 @@ def mert(arguments: argparse.Namespace) -> None:
     if is_tuned.all() and best.any():
         best = best / np.abs(best).sum()
     point = " ".join(map(decimal, best))
-    _write("weights.txt", f"{point}\n")
+    _write(MERT_RESULT, f"{point}\n")
     print(f"Best point: {point} => {score / 100:.6f}", file=sys.stderr)
 
 
@@ -156,11 +156,11 @@ def pro(arguments: argparse.Namespace) -> None:
         weights = ensemble.run_epoch()
     weights[pool.slots :] += _length_correction(pool, candidates, weights, metric)
     weights[pool.slots :] /= spreads
-    _write(arguments.output_file, _PRO_HEADER + _weight_lines(pool, weights, {}))
+    _write(arguments.output_file, PRO_HEADER + _weight_lines(pool, weights, {}))
 
 
 def megam(arguments: argparse.Namespace) -> None:
     text = read_bytes(arguments.file).decode() if os.path.exists(arguments.file) else ""
-    if not text.startswith(_PRO_HEADER):
+    if not text.startswith(PRO_HEADER):
         raise InputError("Leveret's pro did not write this: see its message before", arguments.file)
-    print(text.removeprefix(_PRO_HEADER), end="")
+    print(text.removeprefix(PRO_HEADER), end="")

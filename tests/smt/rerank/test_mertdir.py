@@ -143,12 +143,18 @@ def test_the_evaluators_first_reference_may_end_in_a_blank_line(run):
         (f"kbmira --sctype CHRF {POOL} -o out", "of bleu, not of CHRF"),
         (f"kbmira --dense-init ref {POOL} -o out", "ref:1: a weight is not a number"),
         ("pro --ffile a --scfile a.s -o out", "a: Leveret's extractor did not write this"),
+        ("extractor -r ref -n a -F a", "also an input"),
+        ("extractor -r ref -n a -F x -S x", "another output"),
+        ("pro -F a.f -S a.s -o a.f", "also an input"),
+        (f"kbmira --dense-init dense {POOL} -o dense", "also an input"),
         (MERT.replace("-d 3", "-d 4"), "-d is 4, but the lists have 3"),
     ],
 )
 def test_what_we_cannot_do_is_refused(run, command, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
     with pytest.raises(InputError, match=message):
         run(command)
+    assert before == {path: path.read_bytes() for path in Path().iterdir()}
 
 
 def test_the_scripts_run_from_anywhere_and_replace_only_their_own(run, leveret_smt, tmp_path):
