@@ -24,6 +24,8 @@ from smt.text.vocabulary import Vocabulary
 _STEM_LETTERS, _ROUNDS = 5, 5
 #: Training looks at no more pairs of a source word and a target word than this.
 MOST_WORD_PAIRS = 8_000_000
+#: A word is linked among so many source words around the diagonal, so that work grows linearly.
+_WINDOW, _NO_WINDOW = 128, 1 << 30
 #: Links a fifth of the sentence off the diagonal are half as likely.
 _TENSION = 25.0
 _NO_WORD, _NO_WORD_PRIOR = 0, 0.3
@@ -44,6 +46,15 @@ class _Pairs(NamedTuple):
     sources: Sentences
     targets: Sentences
     target_offsets: Array
+    window: int
+
+
+@jit
+def _window(width: int, source_count: int, target: int, target_count: int) -> tuple[int, int]:
+    """Return the span of source words that a target word may be linked to."""
+    middle = target * source_count // target_count
+    first = max(0, min(middle - width // 2, source_count - width))
+    return first, min(first + width, source_count)
 
 
 @jit
@@ -57,18 +68,19 @@ def _list_choices(pairs: _Pairs, table: KeyTable, keys: Array, found: Array, pri
     """For each target word, the pair that it makes with no word and with each source word."""
     clear(table, len(found))
     count = 0
-    sources, targets, target_offsets = pairs
+    sources, targets, target_offsets, width = pairs
     for group in range(len(target_offsets) - 1):
         source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
         for own in range(target_offsets[group], target_offsets[group + 1]):
             target = targets.words[targets.offsets[own] : targets.offsets[own + 1]]
             for place in range(len(target)):
-                for at in range(-1, len(source)):
-                    key = ngram_key(source[at] if at >= 0 else _NO_WORD, target[place])
+                first, last = _window(width, len(source), place, len(target))
+                for at in range(first - 1, last):
+                    key = ngram_key(source[at] if at >= first else _NO_WORD, target[place])
                     found[count] = insert(table, key) - 1
                     keys[found[count]] = key
                     nearness = _nearness(at, len(source), place, len(target))
-                    priors[count] = nearness if at >= 0 else _NO_WORD_PRIOR
+                    priors[count] = nearness if at >= first else _NO_WORD_PRIOR
                     count += 1
 
 
@@ -76,7 +88,7 @@ def _list_choices(pairs: _Pairs, table: KeyTable, keys: Array, found: Array, pri
 def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
     """Each target word's likeliest source word, or -1."""
     table, probabilities = lexicon
-    sources, targets, target_offsets = pairs
+    sources, targets, target_offsets, width = pairs
     for group in range(len(target_offsets) - 1):
         source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
         for own in range(target_offsets[group], target_offsets[group + 1]):
@@ -84,7 +96,8 @@ def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
             for token in range(start, end):
                 stem, origins[token] = targets.words[token], -1
                 best = _NO_WORD_PRIOR * probabilities[find(table, ngram_key(_NO_WORD, stem))]
-                for at in range(len(source)):
+                first, last = _window(width, len(source), token - start, end - start)
+                for at in range(first, last):
                     likelihood = np.float64(probabilities[find(table, ngram_key(source[at], stem))])
                     likelihood += _SPELLED_ALIKE * (source[at] == stem)
                     likelihood *= _nearness(at, len(source), token - start, end - start)
@@ -94,13 +107,15 @@ def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
 
 @kernel
 def _sum_logs(lexicon: _Lexicon, pairs: _Pairs, logs: Array) -> None:
-    sources, targets, target_offsets = pairs
+    sources, targets, target_offsets, width = pairs
     for group in range(len(target_offsets) - 1):
         source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
         for own in range(target_offsets[group], target_offsets[group + 1]):
-            for token in range(targets.offsets[own], targets.offsets[own + 1]):
+            start, end = targets.offsets[own], targets.offsets[own + 1]
+            for token in range(start, end):
                 likelihood = _FLOOR
-                for word in source:
+                first, last = _window(width, len(source), token - start, end - start)
+                for word in source[first:last]:
                     pair = find(lexicon.table, ngram_key(word, targets.words[token]))
                     likelihood += lexicon.probabilities[pair]
                 logs[own] += math.log(likelihood)
@@ -113,14 +128,20 @@ def stems_of(sentences: Sentences, vocabulary: Vocabulary) -> Sentences:
     return Sentences(hashes.take(places.words), sentences.offsets)
 
 
-def _choice_counts(sources: Sentences, targets: Sentences) -> Array:
-    return (sources.lengths + 1) * targets.lengths
+def _choice_counts(sources: Sentences) -> Array:
+    return np.minimum(sources.lengths, _WINDOW) + 1
+
+
+def pair_counts(sources: Sentences, targets: Sentences) -> Array:
+    """Return how many pairs of words training looks at in each pair of sentences."""
+    return _choice_counts(sources) * targets.lengths
 
 
 class Aligner:
     """Links each target word to at most one source word.
 
-    ``keys`` and ``probabilities`` are the lexicon that `fit` learns.
+    ``keys`` and ``probabilities`` are the lexicon that `fit` learns. A word's link lies in a
+    ``window`` of source words.
 
     >>> vocabulary = Vocabulary()
     >>> sources = Sentences.of(["a big red house", *["red", "house"] * 9], vocabulary)
@@ -130,25 +151,25 @@ class Aligner:
     [0, 1, 3, 2]
     """
 
-    def __init__(self, keys: Array, probabilities: Array) -> None:
-        if (keys.dtype, keys.shape) != ("u8", probabilities.shape):
+    def __init__(self, keys: Array, probabilities: Array, window: int = _WINDOW) -> None:
+        if (keys.dtype, keys.shape) != ("u8", probabilities.shape) or not 0 < window <= _NO_WINDOW:
             raise InputError("the model's lexicon is malformed")
-        self._keys = np.array(keys)
+        self._keys, self._window = np.array(keys), int(window)
         with_unseen = np.append(_UNSEEN, probabilities).astype(np.float32)
         self._lexicon = _Lexicon(table_of(self._keys), with_unseen)
 
     @classmethod
     def fit(cls, sources: Sentences, targets: Sentences) -> Aligner:
         """Learn by EM from pairs of sentences: the first of them, up to `MOST_WORD_PAIRS`."""
-        kept = np.flatnonzero(np.cumsum(_choice_counts(sources, targets)) <= MOST_WORD_PAIRS)
+        kept = np.flatnonzero(np.cumsum(pair_counts(sources, targets)) <= MOST_WORD_PAIRS)
         sources, targets = sources.take(kept), targets.take(kept)
-        sizes = np.repeat(sources.lengths + 1, targets.lengths)
+        sizes = np.repeat(_choice_counts(sources), targets.lengths)
         starts, count = offsets_of(sizes)[:-1], sizes.sum()
         if not count:
             return cls(np.empty(0, np.uint64), np.empty(0))
         table, keys = KeyTable.with_room(count), np.empty(count, np.uint64)
         found, priors = np.empty(count, np.int32), np.empty(count, np.float32)
-        pairs = _Pairs(sources, targets, np.arange(len(kept) + 1))
+        pairs = _Pairs(sources, targets, np.arange(len(kept) + 1), _WINDOW)
         _list_choices(pairs, table, keys, found, priors)
         keys = keys[: table.size]
         _, source_of = np.unique(keys >> np.uint64(32), return_inverse=True)
@@ -165,21 +186,22 @@ class Aligner:
     def log_likelihoods(self, sources: Sentences, targets: Sentences, offsets: Array) -> Array:
         """Of each target, whatever its order of words. Each source has a span of ``offsets``."""
         logs = np.zeros(len(targets.offsets) - 1)
-        _sum_logs(self._lexicon, _Pairs(sources, targets, offsets), logs)
+        _sum_logs(self._lexicon, _Pairs(sources, targets, offsets, self._window), logs)
         return logs
 
     def links(self, sources: Sentences, hypotheses: Sentences, list_offsets: Array) -> Links:
         """The links of ``hypotheses``, whose lists have one of ``sources`` each."""
         origins = np.empty(len(hypotheses.words), np.int32)
-        _link(self._lexicon, _Pairs(sources, hypotheses, list_offsets), origins)
+        _link(self._lexicon, _Pairs(sources, hypotheses, list_offsets, self._window), origins)
         linked = np.flatnonzero(origins >= 0)
         targets = places_in_spans(hypotheses.offsets)[linked].astype(np.int32)
         return Links(origins[linked], targets, np.searchsorted(linked, hypotheses.offsets))
 
     def to_stored(self) -> StoredModel:
         arrays = {"keys": self._keys, "probabilities": self._lexicon.probabilities[1:]}
-        return StoredModel("aligner", {}, arrays)
+        return StoredModel("aligner", {"window": self._window}, arrays)
 
     @classmethod
     def from_stored(cls, stored: StoredModel) -> Aligner:
-        return cls(stored.arrays["keys"], stored.arrays["probabilities"])
+        window = stored.settings.get("window", _NO_WINDOW)  # Release 0.4.0 had none.
+        return cls(stored.arrays["keys"], stored.arrays["probabilities"], window)

@@ -13,6 +13,7 @@ import numpy as np
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
+from features.spans import less_firsts
 from smt.nbest import Nbest
 from smt.text.sentences import read_text
 
@@ -20,6 +21,8 @@ from smt.text.sentences import read_text
 ScoresInput: TypeAlias = Mapping[str, FilePath | Iterable[Any]]
 
 _LARGEST = 1e150
+#: Many lists may differ from the training lists by this factor. So few lists may by its square.
+_MOST_RATIO, _FEW_LISTS = 4, 8
 
 
 def _cells(line: str) -> list[str]:
@@ -86,3 +89,33 @@ def read_scores(name: str, given: FilePath | Iterable[Any], nbest: Nbest) -> Arr
                 raise InputError(cause, path, number)
     _check_sizes(rows, nbest, path)
     return np.array(list(map(float, chain.from_iterable(rows))))
+
+
+def usual_size(differences: Array) -> float:
+    """Return the median size of those that are not 0, since one penalty can dwarf all the rest."""
+    sizes = np.abs(differences)
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+
+
+def _differences(scores: Array, nbest: Nbest) -> Array:
+    by_list = scores[nbest.line_positions(np.arange(len(nbest.ids)))]
+    return less_firsts(by_list, nbest.list_offsets())
+
+
+def unit_of(scores: Array, nbest: Nbest) -> float:
+    """Return the usual difference between a hypothesis' score and that of its list's first."""
+    return usual_size(_differences(scores, nbest))
+
+
+def require_unit(name: str, scores: Array, nbest: Nbest, unit: float) -> None:
+    """Refuse scores that are plainly in other units than those that a model was trained on."""
+    differences = _differences(scores, nbest)
+    count = np.logical_or.reduceat(differences != 0, nbest.list_offsets()[:-1]).sum()
+    ratio = usual_size(differences) / unit
+    if count and max(ratio, 1 / ratio) > _MOST_RATIO ** (1 + _FEW_LISTS / count):
+        change = f"{ratio:.3g} times more" if ratio > 1 else f"{1 / ratio:.3g} times less"
+        cause = (
+            f"the scores '{name}' differ {change} within a list than they did in training: "
+            "give them in the same units, or train again"
+        )
+        raise InputError(cause, nbest.path)

@@ -38,6 +38,7 @@ class _AblationRow(NamedTuple):
     picks: list[Array]  # For each chunk of the test lists.
     sets: Sequence[str] = ()
     curve: Sequence[float] = ()
+    fell_back: bool = False  # Training found nothing better than the decoder's choice.
 
 
 def default_rows(reranker: Reranker, dataset: Dataset, has_mono: bool = False) -> list[str]:
@@ -95,7 +96,9 @@ def ablate(
         result = training.run([[it.example(sets) for it in fold] for fold in folds], judges)
         for sharpness, systems in by_sharpness.items():
             picks = picks_of(result.rule._replace(sharpness=sharpness), sets)
-            systems.append(_AblationRow(name, picks, sets, result.curve))
+            systems.append(
+                _AblationRow(name, picks, sets, result.curve, result.rule.weights is None)
+            )
         results = [max([*results, (row, result)], key=lambda pair: pair[1].score)]
     ((row, result),) = results
     systems = by_sharpness[result.rule.sharpness]
@@ -106,6 +109,11 @@ def ablate(
     columns, cells = _table(systems, testing, judged, [*gaps.values()][-1], baseline, metric)
     rival = systems[baseline].name if base else config.baseline
     notes = _notes(reranker.learner, result.rule, rival, dataset, held, test)
+    if any(system.fell_back for system in systems):
+        notes.append(
+            f"A model that fell back did no better than {config.baseline} in training, and keeps "
+            "its choices. That row's gain is no effect of its features."
+        )
     title = "Reranking: feature sets compared"
     report = Comparison(title, metric.name, cells, columns, notes, baseline=baseline)
     if not with_details:
@@ -154,6 +162,7 @@ def _table(
     words = np.array([len(references[at].split()) for chunk in testing for at in chunk.ids])
     bands = {name: np.flatnonzero((a <= words) & (words <= b)) for name, (a, b) in LENGTHS.items()}
     orders = range(bleu.ORDERS if metric is bleu.METRIC else 0)
+    has_remarks = any(system.fell_back for system in systems)
     rows: list[SystemScore] = []
     for system, own, estimate in zip(systems, statistics, estimates):
         gain = [
@@ -168,6 +177,7 @@ def _table(
         is_base = len(rows) == base
         cells = [
             *(cell * (not is_base) for cell in gain),
+            *["fell back" * system.fell_back] * has_remarks,
             *(f"{bleu.precisions(own.sum(axis=0))[order]:.1f}" for order in orders),
             f"{parsed:.1%}" if TREES in needs_of(system.sets) else "",
             *(cell * (not is_base) for cell in by_length),
@@ -178,7 +188,15 @@ def _table(
             SystemScore(system.name, estimate.score, interval, cells, is_yardstick, system.curve)
         )
     precisions = (f"{order + 1}-grams" for order in orders)
-    return ["Gain", "95% interval", "p", *precisions, "Parsed", *bands], rows
+    return [
+        "Gain",
+        "95% interval",
+        "p",
+        *["Model"] * has_remarks,
+        *precisions,
+        "Parsed",
+        *bands,
+    ], rows
 
 
 def _changes(

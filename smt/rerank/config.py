@@ -10,6 +10,7 @@ from learners.model_file import StoredModel
 from smt import tagging
 from smt.data.aligner import Aligner
 from smt.data.dataset import Dataset
+from smt.data.outside_scores import require_unit
 from smt.metrics.scoring import Scoring
 from smt.metrics.tokenizers import is_raw
 from smt.nbest import Lists
@@ -122,9 +123,10 @@ class FeatureConfig(NamedTuple):
         if lacking:
             cause = f"the model's features ({', '.join(self.features)}) need "
             raise InputError(cause + " and ".join(lacking), nbest.path)
-        for name in dataset.scores:
+        for name, scores in dataset.scores.items():
             if name not in self.score_units:
                 raise InputError(f"the model is not trained with the score '{name}'", nbest.path)
+            require_unit(name, scores, nbest, self.score_units[name])
         if self.systems and sorted(found := system_labels(dataset)) != sorted(self.systems):
             ours, theirs = (
                 ", ".join(sorted(it)).replace(SYSTEM, "") for it in (self.systems, found)

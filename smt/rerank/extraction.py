@@ -29,12 +29,6 @@ from smt.text.vocabulary import Vocabulary, composed
 _MOST_UNITS = 30.0
 
 
-def usual_size(differences: Array) -> float:
-    """The median of those that are not 0, since a penalty for an unknown word dwarfs the rest."""
-    sizes = np.abs(differences)
-    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
-
-
 class RankedChunk(NamedTuple):
     """A chunk of lists, ready for a ranker."""
 

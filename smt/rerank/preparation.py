@@ -9,10 +9,11 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.spans import less_firsts, owners_at
+from features.spans import owners_at
 from learners.epochs import Log
-from smt.data.aligner import MOST_WORD_PAIRS, Aligner, stems_of
+from smt.data.aligner import MOST_WORD_PAIRS, Aligner, pair_counts, stems_of
 from smt.data.dataset import Dataset, RawChunk
+from smt.data.outside_scores import unit_of
 from smt.data.translations import read_sentences, without_answers
 from smt.metrics.scoring import Scoring
 from smt.metrics.tokenizers import is_raw
@@ -20,7 +21,7 @@ from smt.nbest import Lists
 from smt.nbest.layout import SYSTEM
 from smt.rerank.config import FeatureConfig, system_labels
 from smt.rerank.counted_models import CountedModels
-from smt.rerank.extraction import Extractor, usual_size
+from smt.rerank.extraction import Extractor
 from smt.rerank.features import MONO, REFERENCES, counted
 from smt.rerank.features.decoder import scores_named
 from smt.rerank.features.view import View
@@ -59,7 +60,9 @@ def prepared(
         or (is_raw(dataset.sampled_choices()) and not config.uses_tree_file)
     )
     config = config._replace(
-        score_units={name: _unit(dataset, name) for name in dataset.scores},
+        score_units={
+            name: unit_of(scores, dataset.nbest) for name, scores in dataset.scores.items()
+        },
         systems=_weighted_systems(dataset, config.scoring, log),
         aligner=Aligner(np.empty(0, np.uint64), np.empty(0)) if learns_links else None,
     ).for_input(dataset)
@@ -90,12 +93,6 @@ def _with_counts(
         *by_fold, whole = _reference_models(config, dataset, reader)
         config = config._replace(references=whole, references_by_fold=by_fold)
     return config
-
-
-def _unit(dataset: Dataset, name: str) -> float:
-    nbest = dataset.nbest
-    by_list = dataset.scores[name][nbest.line_positions(np.arange(len(nbest.ids)))]
-    return usual_size(less_firsts(by_list, nbest.list_offsets()))
 
 
 def _weighted_systems(dataset: Dataset, scoring: Scoring, log: Log) -> dict[str, float]:
@@ -148,7 +145,7 @@ def _aligner(config: FeatureConfig, dataset: Dataset) -> Aligner:
         chosen = np.unique(offsets[:-1] + np.diff(offsets) * turns // _ALIGNED_PER_LIST)
         sources.append(view.sources.take(owners_at(offsets, chosen)))
         targets.append(view.lists.hypotheses.take(chosen))
-        if (size := size + sources[-1].lengths @ targets[-1].lengths) > MOST_WORD_PAIRS:
+        if (size := size + pair_counts(sources[-1], targets[-1]).sum()) > MOST_WORD_PAIRS:
             break
     sides = (Sentences.joined(side) for side in (sources, targets))
     return Aligner.fit(*(stems_of(side, extractor.vocabulary) for side in sides))

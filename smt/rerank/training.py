@@ -13,9 +13,10 @@ from features.threads import map_ahead
 from learners.epochs import EarlyStopping, Log, silent
 from learners.structured.ranking import best_of_groups
 from smt.data.dataset import thread_count
+from smt.data.outside_scores import usual_size
 from smt.metrics.metric import CorpusMetric
 from smt.rerank.decision import DecisionRule, scores_under
-from smt.rerank.extraction import RankedChunk, usual_size
+from smt.rerank.extraction import RankedChunk
 from smt.rerank.methods import ENOUGH_LISTS, Method
 from smt.rerank.validation import Gain, Trials, choose, gains_on_new_data
 

@@ -81,3 +81,16 @@ def test_learned_links_are_mostly_the_decoders(train):
     found = set(zip(owners.tolist(), links.sources.tolist(), links.targets.tolist()))
     true = {(it.id, *link) for it in firsts for link in it.alignment}
     assert len(found & true) > 0.9 * len(true)
+
+
+def test_a_long_sentence_is_linked_near_its_diagonal_unless_the_model_is_older():
+    words, vocabulary = [f"w{number}" for number in range(400)], Vocabulary()
+    source, target = (
+        stems_of(Sentences.of([" ".join(side)], vocabulary), vocabulary)
+        for side in (words, [words[-1], *words[1:]])
+    )
+    stored = Aligner.fit(source.take(np.arange(0)), target.take(np.arange(0))).to_stored()
+    for settings, expected in ((stored.settings, 0), ({}, 399)):
+        aligner = Aligner.from_stored(stored._replace(settings=settings))
+        links = aligner.links(source, target, np.arange(2))
+        assert links.sources.tolist() == [expected, *range(1, 400)]

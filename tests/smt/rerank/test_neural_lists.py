@@ -77,6 +77,9 @@ def test_a_score_in_any_units(train, dev, tmp_path, scale, shift):
     reranker, scores = Reranker.load(tmp_path / "m"), np.concatenate(quality(dev, scale, shift))
     lines = reranker.predict(dev.lists[::-1], scores={"qe": scores[::-1]})
     assert gain(raw(lines), dev) > 25
+    for factor, change in ((100, "times more"), (0.01, "times less")):
+        with pytest.raises(InputError, match=change):
+            reranker.predict(dev.lists[::-1], scores={"qe": scores[::-1] * factor})
     with pytest.raises(InputError, match=r"the score 'qe' \(--scores qe=FILE\)"):
         reranker.predict(dev.lists)
     with pytest.raises(InputError, match="not trained with the score 'other'"):
@@ -180,6 +183,10 @@ def test_the_commands_on_json_lines(leveret_smt, tmp_path, train):
     assert "also an input" in run("rerank train lists -r ref --scores qe=qe -o qe", status=1).stderr
     table = run("ablate lists -r ref --metric chrf --scores qe=qe --features dense,scores").stdout
     assert "chrF2" in table and "7-10" in table
+    flat = "".join(f"{text}\t{score}\n" for found in lists for text, score in found)
+    for command in ("rerank mbr {}", "rerank apply model {} --scores qe=qe", "oracle {} -r ref"):
+        expected = run(command.format("lists")).stdout
+        assert run(command.format("- --list-size 10"), stdin=flat).stdout == expected
     merged = run("merge a.out ref again=ref lists").stdout
     assert run("rerank mbr - --metric chrf", stdin=merged).stdout.count("\n") == 60
     assert "qe has 600" in run("merge ref qe", status=1).stderr
