@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import NoReturn
 
-from learners.console import announce_compiling, run_command
+from learners.console import announce_compiling, release, run_command
 from learners.vw.flags import parse_flags
 from learners.vw.flags.tables import is_for_table
 
@@ -13,9 +13,7 @@ from learners.vw.flags.tables import is_for_table
 def _run() -> None:
     flags = parse_flags(sys.argv[1:])
     if flags.version:
-        from importlib.metadata import version
-
-        print(version("leveret"))
+        print(release())
         return
     from features.kernels.cache import compile_alongside
     from learners.vw.opening import holds_table_model

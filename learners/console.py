@@ -72,6 +72,13 @@ def _prepare_streams() -> None:
     sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogateescape", line_buffering=is_prompt)
 
 
+def release() -> str:
+    """Return the installed version of Leveret."""
+    from importlib.metadata import version
+
+    return version("leveret")
+
+
 def at_least(lowest: int) -> Callable[[str], int]:
     """The type of a flag that takes a whole number."""
 

@@ -12,7 +12,7 @@ import sys
 from typing import NoReturn
 
 from features.errors import InputError
-from learners.console import announce_compiling, run_command
+from learners.console import announce_compiling, release, run_command
 from smt.cli.options import add_action, check_paths
 
 COMMANDS = {
@@ -35,6 +35,10 @@ _MODULES = {"oracle": "rerank", "ablate": "rerank", "tagger": "annotating", "par
 def _run() -> None:
     parser = argparse.ArgumentParser(
         prog="leveret-smt", description="Rerank, repair and score machine translation."
+    )
+    # Looking the version up takes a while.
+    parser.add_argument(
+        "--version", action="version", version=release() if "--version" in sys.argv else ""
     )
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():

@@ -37,7 +37,9 @@ def add_inflect(parser: argparse.ArgumentParser) -> None:
     apply = add_action(actions, "apply", "fill in FORM and XPOS of CoNLL-U", _apply)
     apply.add_argument("model", metavar="MODEL")
     apply.add_argument(
-        "file", metavar="FILE", help="LEMMA, and a class and categories in XPOS or FEATS"
+        "file",
+        metavar="FILE",
+        help="lines of a lemma and a tag; or CoNLL-U with LEMMA, and XPOS or FEATS",
     )
     apply.add_argument("--strict", action="store_true", help="stop at a category that is not met")
 

@@ -149,6 +149,8 @@ class Inflector(Model):
         `InputError` for each word that cannot have them. Ranges and ``# text`` follow the new
         forms, and FEATS go where they may no longer hold.
         """
+        if corpus.columns.keys() == {"form", "xpos"}:  # Of two columns, the word is the lemma.
+            corpus = corpus.replace(lemma=corpus["form"])
         _require(self.paradigms, corpus, "lemma", corpus.tag_column)
         inflected = self._inflect(corpus, given)
         for token, cause in inflected.causes.items():

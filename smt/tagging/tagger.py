@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -214,6 +214,11 @@ class Tagger(Model):
             ours, right = (list(compress(each, is_unseen)) for each in tags)
             scores["tag_of_unseen_words"] = accuracy(ours, right)
         return scores
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel, **parameters: Any) -> Self:
+        """Return the stored tagger, or the one that a stored parser or post-editor carries."""
+        return super().from_stored(stored.parts.get("tagger", stored), **parameters)
 
     def _stored(self) -> StoredModel:
         options = {name: getattr(self, name) for name in ("lang", "learner", "epochs", "seed")}

@@ -88,6 +88,12 @@ def test_ablate_shows_that_uncrossed_shared_features_do_nothing(run, folder):
     assert "Leveret: post-editor" in (folder / "page.html").read_text()
 
 
+def test_of_two_columns_the_word_is_the_lemma(run):
+    assert (
+        "\tkotami\tkot\t" in run("inflect apply inflector -", stdin="kot\tsubst:pl:inst\n").stdout
+    )
+
+
 def test_empty_input_gives_empty_output(run):
     assert run("inflect apply inflector -").stdout == ""
 

@@ -133,6 +133,8 @@ def test_commands_train_apply_and_evaluate(leveret_smt, parser, tmp_path):
     assert json.loads(leveret_smt("parser", "eval", model, corpus, "--json").stdout)["las"] == 100
     printed = leveret_smt("parser", "apply", model, "-", stdin="The books walk the plants.").stdout
     assert "2\tbooks\tbook\t_\tNNS\t_\t3\tnsubj\t_\t_\n" in printed
+    own, carried = (leveret_smt("tagger", "eval", path, corpus).stdout for path in (tagger, model))
+    assert own == carried
     wrong = leveret_smt("parser", "apply", tagger, corpus, status=1)
     assert "kind 'tagger', where 'parser' is needed" in wrong.stderr
 

@@ -99,6 +99,18 @@ def test_rows_are_tested_against_the_base(run):
     assert "against ngram" in found.stderr and "Every model chooses by" in found.stderr
 
 
+def test_a_row_that_fell_back_is_marked(run, folder):
+    (folder / "best").write_text("".join(f'["a b c {number}", "x y"]\n' for number in range(60)))
+    (folder / "best.ref").write_text("".join(f"a b c {number}\n" for number in range(60)))
+    found = run("ablate best -r best.ref --features ngram")
+    assert ["fell back" in row for row in found.stdout.splitlines()[2:]] == [False, True, False]
+    assert "no effect of its features" in found.stderr
+
+
+def test_both_commands_give_the_version(run, leveret):
+    assert run("--version").stdout == leveret("--version").stdout != ""
+
+
 def test_minimum_risk_prefers_what_the_list_agrees_on(run):
     texts = ["x y z", "a b c d", "a b c e", "a b c", "f a b c"]
     lists = "".join(f"0 ||| {text} ||| 0 ||| {-n / 100}\n" for n, text in enumerate(texts))
