@@ -10,7 +10,7 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 
 # The whole suite runs on bounds-checked kernels, unless the caller asks otherwise.
 os.environ.setdefault("LEVERET_BOUNDSCHECK", "1")
-os.environ["PYTHONPATH"] = str(ROOT)
+os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.getenv("PYTHONPATH")])])
 
 
 @pytest.fixture(scope="session")

@@ -106,7 +106,9 @@ def test_the_requirements_are_what_the_source_imports():
     config = configparser.ConfigParser()
     config.read(ROOT / "setup.cfg")
     lists = [config["options"]["install_requires"]]
-    lists += [config["options.extras_require"][it] for it in ("dask", "sklearn", "report")]
+    lists += [
+        config["options.extras_require"][it] for it in ("dask", "sklearn", "report", "pandas")
+    ]
     required = set(re.findall(r"(?m)^[\w-]+", "\n".join(lists)))
     tops = {it.partition(".")[0] for module in SOURCES for it in imports_of(module)}
     tops -= {*sys.stdlib_module_names, "features", "learners", "smt"}

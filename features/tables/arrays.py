@@ -7,12 +7,15 @@ import pandas. That takes longer than learning a small table.
 from __future__ import annotations
 
 import functools
+import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from features.errors import InputError
 from features.kernels import Array
 from features.spans import offsets_of
 
@@ -118,3 +121,27 @@ def with_nulls(cells: pa.Array, is_null: Array) -> pa.Array:
     if not is_null.any():
         return cells
     return pc.if_else(from_numpy(is_null), pa.nulls(1, cells.type)[0], cells)
+
+
+def arrow_column(rows: pa.Table, position: int) -> pa.Array | list[str | None]:
+    """Return a column of Arrow's, with pandas' periods and intervals as pandas prints them."""
+    field, cells = rows.field(position), single_array(rows.column(position))
+    name, metadata = (
+        (field.metadata or {}).get(b"ARROW:extension:" + key, b"") for key in (b"name", b"metadata")
+    )
+    if isinstance(field.type, pa.ExtensionType):  # Pandas has been imported, and has defined it.
+        name, metadata = field.type.extension_name.encode(), field.type.__arrow_ext_serialize__()
+    if name not in (b"pandas.period", b"pandas.interval"):
+        return cells
+    try:
+        import pandas as pd
+    except ImportError:
+        raise InputError(f"the column '{field.name}' has a type of pandas: install that") from None
+    details, values = json.loads(metadata), getattr(cells, "storage", cells).to_pylist()
+
+    def printed(value: Any) -> str:
+        if name == b"pandas.period":
+            return str(pd.Period(ordinal=value, freq=details["freq"]))
+        return str(pd.Interval(value["left"], value["right"], details["closed"]))
+
+    return [None if value is None else printed(value) for value in values]

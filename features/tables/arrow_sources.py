@@ -15,8 +15,7 @@ import pyarrow as pa
 from features.errors import InputError
 from features.files import Source
 from features.kernels import Array
-from features.tables.arrays import from_numpy, single_array, to_numpy
-from features.tables.cells import arrow_column
+from features.tables.arrays import arrow_column, from_numpy, single_array, to_numpy
 from features.tables.options import TableOptions
 from features.tables.sources import Part, TableSource, first_parts
 from features.tables.table import Container, Table, numbered

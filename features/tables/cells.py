@@ -8,8 +8,8 @@ from __future__ import annotations
 import contextlib
 import datetime
 import itertools
-import json
 import re
+import unicodedata
 import uuid
 from collections.abc import Iterable
 from decimal import Decimal
@@ -19,7 +19,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from features.errors import InputError
 from features.hashing import padded
 from features.kernels import Array
 from features.numbers import DECIMALS_AT_ONCE, read_decimals
@@ -62,7 +61,7 @@ _IN_DOUBT = "!"
 _SOUND, _UNREADABLE, _AMBIGUOUS = range(3)
 
 
-class Piece(NamedTuple):
+class TypedCells(NamedTuple):
     """The cells of a column that have one type. Only Python's objects make several pieces."""
 
     rows: Array | slice
@@ -76,38 +75,14 @@ class NestedCells(NamedTuple):
     has_fixed_size: bool = False  # Whether the column's type says that all lists are as long.
 
 
-def arrow_column(rows: pa.Table, position: int) -> pa.Array | list[str | None]:
-    """Return a column of Arrow's, with pandas' periods and intervals as pandas prints them."""
-    field, cells = rows.field(position), single_array(rows.column(position))
-    name, metadata = (
-        (field.metadata or {}).get(b"ARROW:extension:" + key, b"") for key in (b"name", b"metadata")
-    )
-    if isinstance(field.type, pa.ExtensionType):  # Pandas has been imported, and has defined it.
-        name, metadata = field.type.extension_name.encode(), field.type.__arrow_ext_serialize__()
-    if name not in (b"pandas.period", b"pandas.interval"):
-        return cells
-    try:
-        import pandas as pd
-    except ImportError:
-        raise InputError(f"the column '{field.name}' has a type of pandas: install that") from None
-    details, values = json.loads(metadata), getattr(cells, "storage", cells).to_pylist()
-
-    def printed(value: Any) -> str:
-        if name == b"pandas.period":
-            return str(pd.Period(ordinal=value, freq=details["freq"]))
-        return str(pd.Interval(value["left"], value["right"], details["closed"]))
-
-    return [None if value is None else printed(value) for value in values]
-
-
-def stored_cells(table: Table, name: str) -> list[Piece] | NestedCells:
+def stored_cells(table: Table, name: str) -> list[TypedCells] | NestedCells:
     """Return a column as Arrow's arrays; or as Python's objects, if it holds lists or dicts."""
     if (key := ("cells", name)) not in table.cache:
         table.cache[key] = _converted(table.cells(name))
     return table.cache[key]
 
 
-def _converted(cells: Any) -> list[Piece] | NestedCells:
+def _converted(cells: Any) -> list[TypedCells] | NestedCells:
     if hasattr(cells, "dtype"):  # Of NumPy or pandas.
         values_type = getattr(getattr(cells.dtype, "categories", cells), "dtype", None)
         if _PRINTED_TYPES.match(str(values_type)):
@@ -124,15 +99,15 @@ def _converted(cells: Any) -> list[Piece] | NestedCells:
     if pa.types.is_nested(stored := getattr(cells.type, "storage_type", cells.type)):
         values = getattr(cells, "storage", cells).to_pylist()
         return NestedCells(values, pa.types.is_fixed_size_list(stored))
-    return [Piece(slice(None), cells)]
+    return [TypedCells(slice(None), cells)]
 
 
-def _converted_objects(cells: list[Any]) -> list[Piece] | NestedCells:
+def _converted_objects(cells: list[Any]) -> list[TypedCells] | NestedCells:
     types = dict.fromkeys(map(type, cells))
     if any(issubclass(kind, COLLECTIONS) for kind in types):
         return NestedCells(cells)
     if len(types) == 1:
-        return [Piece(slice(None), _array_of(cells))] if cells[0] is not None else []
+        return [TypedCells(slice(None), _array_of(cells))] if cells[0] is not None else []
     numbers = {kind: number for number, kind in enumerate(types)}
     type_numbers = np.fromiter(map(numbers.__getitem__, map(type, cells)), int, len(cells))
     pieces = []
@@ -140,7 +115,7 @@ def _converted_objects(cells: list[Any]) -> list[Piece] | NestedCells:
         if kind.__name__ not in _NO_VALUE:
             is_of_type = type_numbers == number
             values = _array_of(list(itertools.compress(cells, is_of_type.tolist())))
-            pieces.append(Piece(np.flatnonzero(is_of_type), values))
+            pieces.append(TypedCells(np.flatnonzero(is_of_type), values))
     return pieces
 
 
@@ -159,7 +134,7 @@ def _array_of(values: list[Any]) -> pa.Array:
     return from_strings(values if isinstance(first, str) else [*map(str, values)])
 
 
-def pieces_of(table: Table, column: Column) -> list[Piece]:
+def pieces_of(table: Table, column: Column) -> list[TypedCells]:
     """Return the cells of a column that must hold neither lists nor dicts."""
     if isinstance(found := stored_cells(table, column.name), NestedCells):
         is_nested = np.array([isinstance(cell, COLLECTIONS) for cell in found.cells], bool)
@@ -353,7 +328,7 @@ def _numbers_in(cells: pa.Array, column: Column) -> tuple[Array, Array | int]:
     return (_seconds_in_strings if wants_dates else _numbers_in_strings)(_printed(cells), column)
 
 
-def _gathered(pieces: list[Piece], column: Column, count: int) -> tuple[Array, Array | int]:
+def _gathered(pieces: list[TypedCells], column: Column, count: int) -> tuple[Array, Array | int]:
     """Return the numbers of all of a column's pieces, and each cell's fault."""
     if len(pieces) == 1 and isinstance(pieces[0].rows, slice):
         return _numbers_in(pieces[0].cells, column)
@@ -485,5 +460,7 @@ def text_of(table: Table, column: Column) -> tuple[Array, Array]:
         strings = pc.coalesce(strings, from_strings([""]).cast(strings.type)[0])
     if bytes_of(strings)[0].max(initial=0) < 0x80:
         return bytes_of(pc.ascii_lower(strings) if is_text else strings)
-    strings = pc.utf8_normalize(strings, "NFC")
+    # Arrow's own NFC leaves letters decomposed in many of its versions.
+    if not unicodedata.is_normalized("NFC", str(bytes_of(strings)[0].data, errors="replace")):
+        strings = from_strings([unicodedata.normalize("NFC", cell) for cell in strings.to_pylist()])
     return bytes_of(pc.utf8_lower(strings) if is_text else strings)

@@ -18,6 +18,7 @@ from features.objects import Examples, to_examples
 from features.recipe import Recipe
 from features.tables.assembly import assembler_for
 from features.tables.columns import LEFT_OUT, NESTED, USUAL_MISSING, Column, Kind
+from features.tables.formats import is_source, open_source
 from features.tables.labels import (
     MAX_CLASSES_IN_A_COLUMN,
     CodedLabels,
@@ -34,14 +35,7 @@ from features.tables.labels import (
 )
 from features.tables.options import TableOptions
 from features.tables.schema import Schema, column_from_json, column_to_json
-from features.tables.sources import (
-    Part,
-    SpreadSample,
-    TableSource,
-    first_parts,
-    is_source,
-    open_source,
-)
+from features.tables.sources import Part, SpreadSample, TableSource, first_parts
 from features.tables.table import ColumnNames, Table, as_table
 from features.threads import default_threads, map_ahead, map_on_all_cores
 
@@ -468,11 +462,8 @@ class _LabelSurvey:
         return bool(self._as_classes or (label and label.kind == Kind.CATEGORY))
 
     def add(self, table: Table) -> None:
-        encoder, label, is_named = (
-            self.encoder,
-            self.encoder.label,
-            type(self._targets.labels) is str,
-        )
+        encoder, label = self.encoder, self.encoder.label
+        is_named = isinstance(self._targets.labels, str)
         if label and label.kind == Kind.CATEGORY and is_named:
             marks = tuple(dict.fromkeys(missing_labels(table, label, encoder.classes)))
             encoder = dataclasses.replace(encoder, label=label._replace(missing=marks))
@@ -509,6 +500,5 @@ def _target_column(table: Table, name: str, kind: Kind, before: Column | None) -
     column = (
         before if before and is_known else Column(name, kind, missing=table.options.missing or ())
     )
-    return settle_conventions(table, [column], [other for other in table.names if other != found])[
-        0
-    ]
+    others = [other for other in table.names if other != found]
+    return settle_conventions(table, [column], others)[0]

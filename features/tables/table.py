@@ -106,7 +106,7 @@ class Table:
     @classmethod
     def of_arrow(cls, rows: pa.Table, container: Container) -> Table:
         """Return the table that holds Arrow's rows."""
-        from features.tables.cells import arrow_column
+        from features.tables.arrays import arrow_column
 
         fetch = functools.partial(arrow_column, rows)
         return cls(numbered(rows.column_names), rows.num_rows, fetch, container)
@@ -266,7 +266,7 @@ def _from_frame(frame: Any) -> Table:
     """Return a frame as a table. Columns are converted one by one, as some hold Python objects."""
     import pyarrow as pa
 
-    from features.tables.cells import arrow_column
+    from features.tables.arrays import arrow_column
 
     def pandas_column(position: int) -> Any:
         return frame.iloc[:, position]

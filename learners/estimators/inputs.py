@@ -29,8 +29,9 @@ from features.objects.records import as_pandas, frame_records
 from features.recipe import Recipe
 from features.spans import offsets_of
 from features.tables.encoder import TableEncoder, TrainingTable
+from features.tables.formats import is_source
 from features.tables.labels import RowCounts
-from features.tables.sources import TableSource, is_source
+from features.tables.sources import TableSource
 from features.tables.suffixes import names_a_table
 from features.tables.table import Table, wrong_width
 from learners.linear.data import grammar_for

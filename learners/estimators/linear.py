@@ -77,6 +77,7 @@ class LinearEstimator(Estimator):
     log: takes a line of progress after each pass, as `print` does.
     """
     kind: ClassVar[str] = storage.KIND
+    version: ClassVar[int] = 2
     _tasks: ClassVar[tuple[str, ...]]
     #: This is None where labels are costs or sets, which no one column of a table holds.
     _label_type: ClassVar[LabelType | None] = None
@@ -545,6 +546,11 @@ class LinearEstimator(Estimator):
         if settings.task not in cls._tasks:
             raise InputError(f"a {cls.__name__} cannot use this model: open it with learners.load")
         return {name: getattr(settings, name) for name in ("bits", "loss", "l1", "l2")}
+
+    @classmethod
+    def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
+        """Version 2 only adds entries. `TableEncoder.from_json` reads the older kind of schema."""
+        return stored
 
     def _restore(self, stored: StoredModel) -> None:
         super()._restore(stored)

@@ -42,12 +42,12 @@ _NEVER_HELD_OUT = -1
 _LEAST_NOISE = 0.1
 
 
-class Targets(NamedTuple):
+class SolverTargets(NamedTuple):
     values: Array  # As `Task.targets_in` gives them.
     importances: Array
 
     @classmethod
-    def of(cls, task: Task, batches: Iterable[Batch]) -> Targets:
+    def of(cls, task: Task, batches: Iterable[Batch]) -> SolverTargets:
         parts = ((task.targets_in(it), it.labels["importance"].astype(float)) for it in batches)
         return cls(*map(np.concatenate, zip(*parts)))
 
@@ -67,7 +67,7 @@ def _design_of(model: LinearModel, batches: list[Batch]) -> Design | None:
 
 
 def _assign_folds(
-    design: Design, targets: Targets, has_classes: bool, count: int, seed: int
+    design: Design, targets: SolverTargets, has_classes: bool, count: int, seed: int
 ) -> Array:
     """Each example's fold. Each fold gets its share of every label, and copies stay together."""
     used = np.flatnonzero(targets.importances)
@@ -94,7 +94,7 @@ class _Path:
     def __init__(
         self,
         solver: Solver,
-        targets: Targets,
+        targets: SolverTargets,
         folds: Array,
         count: int,
         task: Task,
@@ -179,7 +179,7 @@ def fit_optimum(
     batches = [batch, validation] if validation else [batch]
     if (design := _design_of(model, batches)) is None:
         return None
-    targets = Targets.of(model.task, batches)
+    targets = SolverTargets.of(model.task, batches)
     is_training = np.arange(len(targets.values)) < batch.row_count
     importances, outputs = targets.importances * is_training, settings.classes
     constant = model.index.rows_of([CONSTANT_HASH])[0] if settings.recipe.constant else None

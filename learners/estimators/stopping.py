@@ -13,7 +13,7 @@ from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from learners.estimators.fitting import Fit, fit_once, trial_rows
 from learners.estimators.optimum import Design, Solver
-from learners.estimators.regularising import Targets
+from learners.estimators.regularising import SolverTargets
 from learners.linear.data import InMemory, spans_of
 from learners.linear.model import LinearModel
 from learners.linear.passes import Resources, Schedule
@@ -102,7 +102,7 @@ def _calibration(
     scores, parts = [], []
     for batch, span in spans_of(held_out, Runner(model, learns=False)):
         scores.append(span.scores.reshape(-1, settings.classes).astype(float))
-        parts.append(Targets.of(model.task, [batch.part(span.start, span.end)]))
+        parts.append(SolverTargets.of(model.task, [batch.part(span.start, span.end)]))
     targets, importances = map(np.concatenate, zip(*parts))
     logits = np.concatenate(scores, dtype=np.float32)
     rows, width = logits.shape

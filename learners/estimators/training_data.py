@@ -12,10 +12,11 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects.matrices import Centres
 from features.tables.encoder import LabelledRows, TableEncoder, Targets, TrainingTable
+from features.tables.formats import open_source
 from features.tables.labels import CodedLabels, Labels, LabelTotals, LabelType, is_labelled
 from features.tables.options import TableOptions
 from features.tables.scaling import Scaling
-from features.tables.sources import TableSource, open_source
+from features.tables.sources import TableSource
 from features.tables.table import Table, as_table
 from learners.estimators.inputs import Inputs, Labelled, TableInputs, importances_of
 from learners.estimators.labels import class_factors, coded, numbers

@@ -19,8 +19,9 @@ from features.memory import recycle_freed_memory
 from features.outputs import text_output
 from features.tables.columns import Kind
 from features.tables.encoder import TableEncoder, Targets
+from features.tables.formats import open_source
 from features.tables.labels import LabelType, RowCounts
-from features.tables.sources import TableSource, open_source
+from features.tables.sources import TableSource
 from features.threads import limit_cores
 from learners.epochs import Log, silent
 from learners.estimators.classification import LogisticRegression

@@ -16,8 +16,8 @@ import pytest
 import learners
 from features import InputError
 from features.tables.cells import plain_numbers
+from features.tables.formats import open_source
 from features.tables.options import TableOptions
-from features.tables.sources import open_source
 from learners import LinearRegressor, LogisticRegression
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* rows read")
