@@ -20,6 +20,8 @@ from smt.text.lines import BARE_RETURNS
 _SCORE = r" *(?P<score>[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan))"
 _SCORE_LAST = re.compile(rf"(?P<text>[^\t]*)\t{_SCORE} *(?:\t|$)", re.IGNORECASE)
 _SCORE_FIRST = re.compile(rf"{_SCORE}(?:\t| \|\|\| ?)(?P<text>[^\t]*)$", re.IGNORECASE)
+#: A score that is written in any other way must not be taken for a part of the text.
+_UNREAD_SCORE = re.compile(r"""(?:[\t,;|] *| -)["(−-]*\d+[.,]\d+[")-]*\s*$""")
 _SAMPLE_LINES = 200
 #: Scores fall within a list, so they rise only where one starts. So many rises tell the size.
 _FEWEST_RISES = 5
@@ -45,7 +47,11 @@ class _FlatFile:
 
     def __init__(self, file: IO[bytes], path: FilePath, clips: bool) -> None:
         self._file, self._start, self._path, self._clips = file, file.tell(), path, clips
-        self.pattern = _pattern_of([line for _, line in islice(self._lines(), _SAMPLE_LINES)])
+        sample = [line for _, line in islice(self._lines(), _SAMPLE_LINES) if line.strip()]
+        self.pattern = _pattern_of(sample)
+        unread = sum(bool(_UNREAD_SCORE.search(line[-50:])) for line in sample)
+        if not self.pattern and 2 * unread > len(sample):
+            raise InputError("a score must follow a tab, and be written as -1.5 is", path, 1)
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         self._file.seek(self._start)

@@ -59,6 +59,8 @@ def test_lines_without_scores(text, lists):
         (["a\t-1", "b\t-2", "c", "d\t-3"], 2, ":3: .* lacks the score"),
         (["a\t-1", "b\tnan"], 2, ":2: the score nan"),
         (["a\t-1", "b\t-2", "c\t-3"] * 6, 2, "after every 3 lines"),
+        (["a\t-1,5", "b\t-2,5"], 2, "written as -1.5"),
+        (["a;-1.5", "b;-2.5"], 2, "follow a tab"),
         (["a"], 0, "from 1 up"),
         (['["a"]', "", '["b"]'], None, r":2: this line is blank: .* \[\]"),
         (['{"translation": "a", "score": 1}', ""] * 2, None, ":2: this line is blank"),
