@@ -17,14 +17,14 @@ from features.files import FilePath
 from smt.nbest.strings import Entry, checked_entry, count_lists, moses_lines
 from smt.text.lines import BARE_RETURNS
 
-_SCORE = r" *(?P<score>[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan))"
+_SCORE = r" *(?P<score>[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf|nan))"
 _SCORE_LAST = re.compile(rf"(?P<text>[^\t]*)\t{_SCORE} *(?:\t|$)", re.IGNORECASE)
 _SCORE_FIRST = re.compile(rf"{_SCORE}(?:\t| \|\|\| ?)(?P<text>[^\t]*)$", re.IGNORECASE)
 #: A score that is written in any other way must not be taken for a part of the text.
 _UNREAD_SCORE = re.compile(r"""(?:[\t,;|] *| -)["(−-]*\d+[.,]\d+[")-]*\s*$""")
 _SAMPLE_LINES = 200
 #: Scores fall within a list, so they rise only where one starts. So many rises tell the size.
-_FEWEST_RISES = 5
+_FEWEST_RISES = 10
 SIZE_HINT = "if each sentence has N lines, give --list-size N"
 
 

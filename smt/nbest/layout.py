@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -43,8 +44,12 @@ class Layout(NamedTuple):
 
     def with_subwords(self, lines: list[bytes]) -> Layout:
         """Set to join any pieces in these lines. Links between pieces say nothing of words."""
-        texts = [line.split(b"|||", 2)[1] for line in lines if line.count(b"|||") > 1]
-        if not (scheme := subword_scheme(texts)):
+        by_sentence = defaultdict[bytes, list[bytes]](list)
+        for sentence, text, _ in (
+            line.split(b"|||", 2) for line in lines if line.count(b"|||") > 1
+        ):
+            by_sentence[sentence].append(text)
+        if not (scheme := subword_scheme([*map(b" ".join, by_sentence.values())])):
             return self
         return self._replace(subwords=scheme, alignment_field=ABSENT, keeps_spacing=False)
 

@@ -28,10 +28,10 @@ def subword_scheme(lines: Sequence[bytes]) -> int:
     filled = list(filter(None, map(bytes.strip, lines)))
     if 2 * sum(_WORD_START in line for line in filled) > len(filled):
         return SENTENCEPIECE
-    pieces = _CONTINUED.findall(b"\n".join(line for line in filled if b"@@ " in line))
+    found = [pieces for line in filled if b"@@ " in line and (pieces := _CONTINUED.findall(line))]
     # A large vocabulary leaves most sentences whole.
-    lines_a_piece = 500 if len(set(pieces)) >= _FEWEST_RARE_PIECES else 10
-    return BPE if lines_a_piece * len(pieces) > len(filled) else WHOLE_WORDS
+    rarest = 500 if len(set().union(*found)) >= _FEWEST_RARE_PIECES else 10
+    return BPE if rarest * len(found) > len(filled) else WHOLE_WORDS
 
 
 def _character(pieces: re.Match[bytes]) -> bytes:

@@ -16,7 +16,7 @@ def drawn_lists(size):
     texts = ["Mam kota.", "AT&T |a|", "", "12", "[sic] tak", " żuk"]
     return [
         [(str(rng.choice(texts)), -round(rank + rng.random(), 2)) for rank in range(size)]
-        for _ in range(9)
+        for _ in range(15)
     ]
 
 
@@ -58,7 +58,7 @@ def test_lines_without_scores(text, lists):
         (["a", "b", "c"], 2, "3 hypotheses do not divide into lists of 2"),
         (["a\t-1", "b\t-2", "c", "d\t-3"], 2, ":3: .* lacks the score"),
         (["a\t-1", "b\tnan"], 2, ":2: the score nan"),
-        (["a\t-1", "b\t-2", "c\t-3"] * 6, 2, "after every 3 lines"),
+        (["a\t-1", "b\t-2", "c\t-3"] * 12, 2, "after every 3 lines"),
         (["a\t-1,5", "b\t-2,5"], 2, "written as -1.5"),
         (["a;-1.5", "b;-2.5"], 2, "follow a tab"),
         (["a"], 0, "from 1 up"),
@@ -73,7 +73,7 @@ def test_lists_that_could_shift_are_refused(lines, size, message):
 
 def test_a_stray_joint_is_text_and_rare_pieces_are_not():
     plain = [["A whole sentence."]] * 400
-    stray = ["Write to bob@@ home now.", "Write to bob@@ home."]
+    stray = ["Write to bob@@ home now.", "Write to bob@@ home."] * 30
     assert [text for text, _ in entries([*plain, stray])[-1]] == stray
     assert entries([*plain, ["a@@ b c@@ d e@@ f g@@ h"]])[-1][0][0] == "ab cd ef gh"
 
