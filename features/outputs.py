@@ -155,11 +155,17 @@ def _copy_permissions(old: os.stat_result, descriptor: int, widest_mode: int) ->
 
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None]) -> None:
     """Refuse, before any work, outputs that would replace an input or each other, or must fail."""
-    taken = {_identity(0 if path == "-" else path): "an input" for path in inputs if path}
+    paths = [*filter(None, inputs)]
+    taken = {_identity(0 if path == "-" else path): "an input" for path in paths}
+    folders = tuple(
+        os.path.join(os.path.realpath(path), "") for path in paths if os.path.isdir(path)
+    )
     for path in (it for it in outputs if it is not None):
         descriptor = descriptor_named(path)
         if descriptor is None:
             _require_writable(path)
+            if os.path.realpath(path).startswith(folders):
+                raise InputError("this output is inside a folder that is an input", path)
         identity = _identity(path if descriptor is None else descriptor)
         role = taken.get(identity) if identity else None
         if role and not (role == "a stream" and descriptor is not None):

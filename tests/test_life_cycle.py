@@ -45,7 +45,7 @@ def trees():
 
 
 def scores(X):
-    return lambda model: np.concatenate(model.decision_function(X), axis=None).tolist()
+    return lambda model: np.hstack(getattr(model, "decision_function", model.predict)(X)).tolist()
 
 
 #: For each class: its parameters, what to fit it on, and how to get some answers from it.

@@ -172,7 +172,7 @@ def test_an_empty_name_is_refused(leveret, leveret_smt):
 @pytest.mark.parametrize("is_unnamed", [True, False])
 def test_replacing_keeps_the_owner_and_respects_the_mode(tmp_path, monkeypatch, is_unnamed):
     if not is_unnamed:
-        monkeypatch.setattr(outputs, "_open_unnamed", lambda _: None)
+        monkeypatch.setattr(outputs, "_open_unnamed", lambda *_: None)
     path, owner = tmp_path / "model", os.geteuid() or 4321
     path.write_text("old")
     os.chown(path, owner, -1)

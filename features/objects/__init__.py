@@ -9,7 +9,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.objects.examples import Examples
-from features.objects.matrices import from_dense, from_sparse
+from features.objects.matrices import from_dense, from_sparse, is_numbers
 from features.objects.records import as_pandas, from_frame, from_records
 from features.recipe import Recipe
 
@@ -46,13 +46,6 @@ def as_sequence(data: Any) -> Any:
 
 def is_vw_text(data: Any) -> bool:
     return isinstance(data, list) and len(data) > 0 and isinstance(data[0], (str, bytes))
-
-
-def is_numbers(data: list[Any]) -> bool:
-    first: Any = next((row for row in data if not hasattr(row, "__len__") or len(row)), {})
-    if isinstance(first, Mapping):
-        return False
-    return not hasattr(first, "__len__") or not isinstance(next(iter(first)), (str, tuple))
 
 
 def namespace_names(data: Any) -> set[str] | None:

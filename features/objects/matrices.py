@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,14 @@ _ROWS_SAMPLED = 256
 _DENSE = 0.51
 #: A column is centred if its mean is more than this many deviations from 0.
 _OFF_CENTRE = 0.75
+
+
+def is_numbers(data: list[Any]) -> bool:
+    """Return whether a list holds rows of numbers, and not dicts or tokens."""
+    first: Any = next((row for row in data if not hasattr(row, "__len__") or len(row)), {})
+    if isinstance(first, Mapping):
+        return False
+    return not hasattr(first, "__len__") or not isinstance(next(iter(first)), (str, tuple))
 
 
 class Centres(NamedTuple):
@@ -54,7 +63,7 @@ class Centres(NamedTuple):
     def subtracted_from(self, data: Any) -> Any:
         """Return a copy of a matrix with these columns centred. Anything else is left as it is."""
         if not hasattr(data, "tocsr"):
-            is_rows = isinstance(data, list) and all(isinstance(row, (list, tuple)) for row in data)
+            is_rows = isinstance(data, list) and is_numbers(data)
             data = real_numbers(data, "the features") if is_rows else data
         shape: Any = getattr(data, "shape", ())
         if len(shape) != 2 or shape[1] <= max(self.columns):

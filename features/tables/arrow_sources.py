@@ -144,7 +144,10 @@ class ShuffledSource(TableSource):
         with tempfile.TemporaryFile() as file:
             while some := first_parts(parts, _BUCKET_BYTES)[0]:
                 table = Table.joined([*map_on_all_cores(lambda part: part.load(), some)])
-                rows = _as_arrow(table)
+                try:
+                    rows = _as_arrow(table)
+                except pa.ArrowException as error:
+                    raise _mixed_types(error, self.name) from None
                 order = random.permutation(np.flatnonzero(~table.is_skipped))
                 for bucket, chosen in enumerate(np.array_split(order, self._bucket_count)):
                     start = file.tell()
@@ -156,7 +159,10 @@ class ShuffledSource(TableSource):
                 for start, size in bucket_spans:
                     file.seek(start)
                     pieces.append(pa.ipc.open_stream(file.read(size)).read_all())
-                rows = pa.concat_tables(pieces, promote_options="permissive").combine_chunks()
+                try:
+                    rows = pa.concat_tables(pieces, promote_options="permissive").combine_chunks()
+                except pa.ArrowException as error:
+                    raise _mixed_types(error, self.name) from None
                 order = random.permutation(rows.num_rows)
                 for chosen in np.array_split(order, 1 + len(order) // _rows_in_a_part(self.names)):
                     yield Part(0, functools.partial(self._table, rows, chosen, table))
@@ -167,6 +173,10 @@ class ShuffledSource(TableSource):
         table = self.table_of(rows.column, positions, like.container)
         table.has_semicolons = like.has_semicolons
         return table
+
+
+def _mixed_types(error: Exception, name: str | None) -> InputError:
+    return InputError(f"a column must have one type in all parts to be shuffled ({error})", name)
 
 
 def _as_arrow(table: Table) -> pa.Table:

@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from features.errors import InputError
 from features.hashing import padded
 from features.kernels import Array
 from features.numbers import DECIMALS_AT_ONCE, read_decimals
@@ -36,7 +37,14 @@ from features.tables.arrays import (
     to_numpy,
     with_nulls,
 )
-from features.tables.columns import MISSING_AMONG_NUMBERS, UNSETTLED, Column, Kind, numbers_among
+from features.tables.columns import (
+    MISSING_AMONG_NUMBERS,
+    NULL_TYPES,
+    UNSETTLED,
+    Column,
+    Kind,
+    numbers_among,
+)
 from features.tables.scaling import LARGEST
 from features.tables.spellings import (
     AMBIGUOUS_NUMBER,
@@ -50,15 +58,23 @@ from features.tables.table import COLLECTIONS, Table
 _FEW_DICTS = 32
 _PLAIN_NUMBERS = (float, int, bool, type(None))
 #: Arrow converts objects of these types. Any other is read as Python prints it.
-_ARROW_TYPES = (int, float, bytes, Decimal, np.generic, datetime.date, datetime.timedelta)
-_NO_VALUE = ("NoneType", "NAType", "NaTType")
+_ARROW_TYPES = (
+    int,
+    float,
+    bytes,
+    Decimal,
+    np.generic,
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+)
 #: These types of pandas are read as it prints them, since dicts and files hold them so.
 _PRINTED_TYPES = re.compile("interval|period")
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UUID_BYTES, _CELLS_PROBED, _LONG_COLUMN = 16, 8, 2000
 #: With this for its decimal mark, a column's ambiguous numbers are all refused.
 _IN_DOUBT = "!"
-_SOUND, _UNREADABLE, _AMBIGUOUS = range(3)
+_SOUND, _UNREADABLE, _AMBIGUOUS, _OTHER_ORDER = range(4)
 
 
 class TypedCells(NamedTuple):
@@ -78,7 +94,11 @@ class NestedCells(NamedTuple):
 def stored_cells(table: Table, name: str) -> list[TypedCells] | NestedCells:
     """Return a column as Arrow's arrays; or as Python's objects, if it holds lists or dicts."""
     if (key := ("cells", name)) not in table.cache:
-        table.cache[key] = _converted(table.cells(name))
+        try:
+            table.cache[key] = _converted(table.cells(name))
+        except OverflowError:
+            cause = f"the column '{name}' has a date inside it that is past the year 9999"
+            raise InputError(cause, table.source) from None
     return table.cache[key]
 
 
@@ -112,7 +132,7 @@ def _converted_objects(cells: list[Any]) -> list[TypedCells] | NestedCells:
     type_numbers = np.fromiter(map(numbers.__getitem__, map(type, cells)), int, len(cells))
     pieces = []
     for kind, number in numbers.items():
-        if kind.__name__ not in _NO_VALUE:
+        if kind.__name__ not in NULL_TYPES:
             is_of_type = type_numbers == number
             values = _array_of(list(itertools.compress(cells, is_of_type.tolist())))
             pieces.append(TypedCells(np.flatnonzero(is_of_type), values))
@@ -122,7 +142,7 @@ def _converted_objects(cells: list[Any]) -> list[TypedCells] | NestedCells:
 def _array_of(values: list[Any]) -> pa.Array:
     """Return objects of one type as an array."""
     first = values[0]
-    if type(first).__name__ in _NO_VALUE:
+    if type(first).__name__ in NULL_TYPES:
         return pa.nulls(len(values))
     if type(first) is float:
         return from_numpy(np.array(values))
@@ -299,6 +319,7 @@ def _seconds_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array
         order = "mdy" if np.isnan(month_first).sum() < np.isnan(day_first).sum() else order
     seconds = readings.get(order, np.fmax(day_first, month_first))
     faults = np.isnan(seconds) * _UNREADABLE
+    faults[np.isnan(seconds) & ~np.isnan(np.fmax(day_first, month_first))] = _OTHER_ORDER
     if order == UNSETTLED:
         faults[abs(day_first - month_first) > 0] = _AMBIGUOUS
     return np.append(seconds, np.nan)[positions], np.append(faults, _SOUND)[positions]
@@ -378,6 +399,10 @@ def _cause(column: Column, cell: str, fault: int, number: float) -> str:
         return "infinity is not allowed" if np.isinf(number) else f"{cell} is too large"
     if cell.startswith('"') and cell.count('"') == 1:
         return "a quote is not closed"
+    if fault == _OTHER_ORDER:
+        other = "mdy" if column.date_order == "dmy" else "dmy"
+        cause = f"'{cell}' is not in the order {column.date_order}"
+        return f"{cause}: if no date is, give --date_order {other}"
     if fault == _UNREADABLE:
         kind = "a date like the others" if column.kind == Kind.DATE else f"a {column.kind}"
         remedy = "name it in --missing if it means no value, or the column in --categorical"

@@ -11,10 +11,12 @@ from typing import NamedTuple
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
 #: Among numbers or dates these cannot be values, so they are always missing, in any letter case.
 MISSING_AMONG_NUMBERS = (
-    *("", "?", "-", "--", "–", "—", ".", "..", "\\n", "nat", "n.a.", "-nan"),
+    *("", "?", "-", "--", "–", "—", ".", "..", "\\n", "nat", "n.a.", "-nan", "+nan"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
     *dict.fromkeys(map(str.lower, USUAL_MISSING)),
 )
+#: These name the types of None, and of pandas' nulls.
+NULL_TYPES = ("NoneType", "NAType", "NaTType")
 TRUE, FALSE = ("True", "true", "TRUE"), ("False", "false", "FALSE")
 #: Dates are read as the seconds since 1970.
 DAY_SECONDS = 86400

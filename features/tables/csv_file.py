@@ -14,6 +14,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +50,14 @@ _BOM = "\ufeff".encode()
 
 class BadRow(InputError):
     """A row of a CSV cannot be split into the header's cells."""
+
+
+class _Form(Enum):
+    """How well some lines follow the rules of CSV."""
+
+    PROPER = auto()
+    IMPROPER = auto()  # The line may yet be read, with its quotes as text.
+    DOUBTFUL = auto()  # Its quote may open a cell of many lines, or be a stray one.
 
 
 class _Block(NamedTuple):
@@ -279,7 +288,7 @@ class CsvFile(TableSource):
         def cause_of(row: int) -> str:
             cells, width = rows.bad[row], len(self.names)
             if any(cell.startswith('"') and cell.count('"') % 2 for cell in cells):
-                return "a quote is not closed"
+                return "a quote is not closed in its row"
             cause = f"the row has {len(cells)} cell(s), and the header has {width}"
             return cause + "; --skip_bad_lines skips such rows" * (not self.options.skip_bad_lines)
 
@@ -311,13 +320,14 @@ class CsvFile(TableSource):
         separator, width = self._dialect.separator, len(self.names)
         kept, lines, bad, repeats = list[bytes](), list[int](), dict[int, list[str]](), list[int]()
         line = block.first_line
-        for row, is_proper in self._split(block.text):
+        for row, form in self._split(block.text):
+            is_proper = form == _Form.PROPER
             if width > 1 and row.removeprefix(_BOM) == self._header and self._has_footer and row:
                 repeats.append(line)
             elif row.strip(b" \t".replace(separator.encode(), b"" if width > 1 else b"\t")):
                 if not is_proper:
                     cells = self._mended(row.decode())
-                    if len(cells) != width:
+                    if len(cells) != width or form == _Form.DOUBTFUL:
                         bad[len(kept)], cells = cells, [""] * width
                     quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells)
                     row = separator.join(
@@ -328,21 +338,33 @@ class CsvFile(TableSource):
             line += 1 + (row.count(b"\n") if is_proper else 0)
         return _Rows(b"\n".join([*kept, b""]), np.array(lines, np.int64), bad, repeats)
 
-    def _split(self, text: bytes) -> Iterator[tuple[bytes, bool]]:
-        """Yield each proper row with true, and each line that is not part of one with false."""
-        tabs = len(self.names) - 1 if self._dialect.separator == "\t" else 0
+    def _split(self, text: bytes) -> Iterator[tuple[bytes, _Form]]:
+        """Yield each proper row, and each line that is not part of one."""
         while text:
             found, text = self._row.findall(text), b""
             for row, unfinished, line in found:
                 if unfinished:  # The quote is never closed, so the next line starts a row.
                     line, _, text = unfinished.partition(b"\n")
-                if tabs and b"\n" in row:
-                    # Few who write tabs quote anything, so two stray quotes are the likelier cause.
-                    lines = row.split(b"\n")
-                    if all(each.count(b"\t") == tabs for each in lines):
-                        yield from ((each, False) for each in lines)
-                        continue
-                yield row or line, bool(row)
+                if b"\n" in row and self._has_swallowed_rows(row):
+                    # Few who write tabs quote anything, so there the quotes are surely text.
+                    first, *others = row.split(b"\n")
+                    yield (
+                        first,
+                        _Form.IMPROPER if self._dialect.separator == "\t" else _Form.DOUBTFUL,
+                    )
+                    yield from ((other, _Form.IMPROPER) for other in others)
+                else:
+                    yield row or line, _Form.PROPER if row else _Form.IMPROPER
+
+    def _has_swallowed_rows(self, row: bytes) -> bool:
+        """Return whether a row of several lines is more likely whole rows between stray quotes."""
+        separator, lines = (
+            self._dialect.separator.encode(),
+            [*filter(bytes.strip, row.split(b"\n"))],
+        )
+        may_be_prose = separator != b"\t" and (len(lines) < 3 or separator + b" " in row)
+        counts = {line.count(separator) for line in lines}
+        return len(self.names) > 1 and not may_be_prose and counts == {len(self.names) - 1}
 
     def _mended(self, line: str) -> list[str]:
         """Return the cells of an improper line, under the first reading that fits the header."""

@@ -21,10 +21,10 @@ SEPARATORS = "\t;|, "
 #: A title may take this many rows above the header.
 MOST_TITLE_ROWS = 200
 HEADERLESS_ADVICE = (
-    "if the file has no header, give --csv_no_file_header, and the label's number or --csv_header"
+    "if the file has no header, give --csv_no_file_header; its columns are then numbered from 1"
 )
 _ROWS_COMPARED = 20
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _ROW_NAME = re.compile(r'"[^"\\]*"')
 _LONG_SERIES = 5
 
@@ -87,28 +87,38 @@ def find_dialect(
     keys = {*map(folded, wanted)} if has_names else set()
     # Without a header, the columns' numbers tell how many there are, though the label may be gone.
     numbers = [int(name) for name in wanted if name.isdecimal() and options.csv_no_file_header]
-    least_width = len(options.csv_header) or max(numbers, default=0) - (len(numbers) > 1)
+    full_width = len(options.csv_header) or max(numbers, default=0)
+    features = keys - {folded(label or "")}
     best: tuple[tuple[float, ...], str, list[_Row]] | None = None
     for separator in options.csv_separator or SEPARATORS:
         if separator != "," and not options.csv_separator and separator not in "".join(lines):
             continue
         rows = [*_rows(lines, separator)]
-        for start, row in enumerate(rows[: MOST_TITLE_ROWS if has_names else 1]):
+        # Between spaces, any word of any text could pass for a name.
+        may_have_title = has_names and (separator != " " or options.csv_separator)
+        for start, row in enumerate(rows[: MOST_TITLE_ROWS if may_have_title else 1]):
             below = rows[start + 1 :][:_ROWS_COMPARED]
             width, named = _width(row.cells), len(keys.intersection(map(folded, row.cells)))
             fitting = sum(len(other.cells) > 1 and _fits(other.cells, width) for other in below)
             is_regular = len(row.cells) > 1 and 2 * fitting >= len(below)
-            has_room = len(row.cells) >= least_width
-            is_filled = 2 * sum(map(bool, row.cells)) > len(row.cells)
             is_whole = is_regular and fitting == len(below)
-            merit = (named, has_room, is_regular, is_whole * (not has_names), is_filled)
+            is_only_column = len(row.cells) == 1 and not start and folded(row.cells[0]) in features
+            is_title = bool(row.cells[0]) and 2 * sum(map(bool, row.cells)) <= len(row.cells)
+            merit = (
+                named,
+                min(len(row.cells), full_width),
+                is_regular or is_only_column,
+                is_whole and not has_names,
+                not is_title,
+            )
             if best is None or merit > best[0]:
                 best = merit, separator, [row, *below]
     if best is None:
         raise InputError("the file is empty")
     (most_named, *_), separator, (header, *below) = best
     names = _names(header, [row.cells for row in below], lines, options)
-    if has_names and most_named < 2 and _is_data(header.cells, [row.cells for row in below]):
+    may_be_data = not options.csv_no_file_header and most_named < 2
+    if may_be_data and _is_data(header.cells, [row.cells for row in below]):
         cause = "this row looks like data, and not like a header"
         raise InputError(f"{cause}: {HEADERLESS_ADVICE}", None, header.start + 1)
     if has_names and label and header.cells.count(label) > 1:

@@ -22,15 +22,16 @@ from features.tables.formats import is_source, open_source
 from features.tables.labels import (
     MAX_CLASSES_IN_A_COLUMN,
     CodedLabels,
+    LabelCensus,
     Labels,
     LabelTotals,
     LabelType,
     RowCounts,
     classes_in,
+    has_cell,
     is_labelled,
     missing_labels,
     numbers_in,
-    sorted_if_possible,
     weights_in,
 )
 from features.tables.options import TableOptions
@@ -44,6 +45,8 @@ IN_MEMORY_BYTES = 100 << 20
 #: The schema of a source that streams comes from a sample of about this size.
 SAMPLE_BYTES = 24 << 20
 _QUANTILE_ROWS = 100
+#: Two classes and the marks for no label take fewer distinct cells than this.
+_MOST_SPELLINGS = 20
 _MOST_CROSSED_WITH_PARTS = 5
 
 
@@ -241,7 +244,11 @@ class TableEncoder:
         ):
             self.schema.mark_bad_cells(table)
         if targets is None or isinstance(labels, str):
-            labels = self._labels_in(table, allowed)
+            assert self.label
+            has_numbers = self.label.kind == Kind.NUMBER
+            labels = (
+                numbers_in(table, self.label) if has_numbers else self.classes_in(table, allowed)
+            )
         has_label = np.ones(table.row_count, bool) if labels is None else is_labelled(labels)
         if not isinstance(weights, np.ndarray):
             column = self.weight if self.weight and table.find(self.weight.name) else None
@@ -257,10 +264,9 @@ class TableEncoder:
         weights = None if weights is None else weights[rows]
         return LabelledRows(table.take(rows), labels.take(rows), weights, counts)
 
-    def _labels_in(self, table: Table, allowed: Sequence[Any] | None) -> Labels:
+    def classes_in(self, table: Table, allowed: Sequence[Any] | None) -> CodedLabels:
+        """Return each row's class. One that is not ``allowed`` is refused, unless that is None."""
         assert self.label
-        if self.label.kind == Kind.NUMBER:
-            return numbers_in(table, self.label)
         distinct, positions = labels = classes_in(table, self.label, self.classes)
         if allowed is not None and (unknown := {*distinct} - {*allowed}):
 
@@ -389,10 +395,13 @@ def _in_memory_if_it_fits(source: TableSource, targets: Targets) -> Table | Tabl
 
 def _survey(table: Table, encoder: TableEncoder, targets: Targets) -> TrainingTable:
     """Read every row's label and weight, and return the encoder that knows their columns."""
-    survey = _LabelSurvey(encoder, table, targets)
-    survey.add(table)
-    survey = survey.decided()
-    return TrainingTable(survey.encoder, survey.last_rows, survey.totals)
+    encoder = _with_target_columns(encoder, table, table, targets)
+    rows, totals = encoder.labelled(table, targets), LabelTotals()
+    if rows.labels is not None:
+        totals.add(rows.labels, rows.weights)
+    if isinstance(rows.labels, CodedLabels) and targets.classes is None:
+        encoder = dataclasses.replace(encoder, classes=tuple(rows.labels.distinct))
+    return TrainingTable(encoder, rows, totals)
 
 
 def _survey_of_stream(
@@ -409,86 +418,106 @@ def _survey_of_stream(
     first = next((table for table in source.tables() if has_values(table, label)), None)
     if first is None:
         raise InputError("no row has a label", source.name)
-    survey = _LabelSurvey(before or TableEncoder(Schema.blank(first)), first, targets)
+    encoder = _with_weight_column(before or TableEncoder(Schema.blank(first)), first, targets)
+    weight = encoder.weight if encoder.weight and source.find(encoder.weight.name) else None
+    target_names = [label, *([source.require(weight.name)] if weight else [])]
     blank = [name for name in source.names if name == label or not has_values(first, name)]
-    target_names = [*filter(None, map(source.find, survey.encoder.target_names))]
+    census, may_have_classes = LabelCensus(label), targets.label_type != "number"
 
     def load_if_needed(part: Part) -> tuple[Part, Table | None]:
-        is_needed = blank or survey.may_have_classes
+        is_needed = blank or may_have_classes
         return part, part.load([*dict.fromkeys(target_names + blank)]) if is_needed else None
 
     sample, size = SpreadSample(SAMPLE_BYTES), 0
     for part, table in map_ahead(load_if_needed, source.parts(), default_threads() - 1, True):
-        were_blank, size = blank, size + part.size
-        if table and (blank or survey.may_have_classes):
-            survey.add(table)
-            blank = [name for name in blank if not has_values(survey.last_rows.table, name)]
+        were_blank, known, size = blank, len(census), size + part.size
+        if table and may_have_classes:
+            census.add(table, weight and weights_in(table, weight, np.zeros(table.row_count, bool)))
+            if len(census) > known and _is_regression(census.as_table(first), targets):
+                may_have_classes, targets = False, targets._replace(label_type="number")
+            if may_have_classes:
+                _require_few_classes(len(census) - _MOST_SPELLINGS, label, source.name)
+        if table and blank:
+            labelled = table.take(np.flatnonzero(has_cell(table, label)))
+            blank = [name for name in blank if not has_values(labelled, name)]
         sample.add(part, must_keep=blank != were_blank)
-    survey = survey.decided()
-    rows, totals = survey.encoder.labelled(_loaded(sample.parts())), survey.totals
-    if isinstance(rows.labels, np.ndarray):
-        totals = LabelTotals()
+    table = _loaded(sample.parts())
+    labels = census.as_table(first) if may_have_classes else table
+    encoder = _with_target_columns(encoder, table, labels, targets)
+    rows, totals = encoder.labelled(table), LabelTotals()
+    assert encoder.label and rows.labels is not None
+    if isinstance(rows.labels, CodedLabels):
+        totals = census.totals(encoder.classes_in(labels, targets.classes))
+    else:
         totals.add(rows.labels, rows.weights)
-    return TrainingTable(survey.encoder, rows, totals, source, size)
+    return TrainingTable(encoder, rows, totals, source, size)
 
 
-class _LabelSurvey:
-    """Settles the label's and the weight's columns, and adds them up a part at a time."""
+def _is_regression(labels: Table, targets: Targets) -> bool:
+    """Return whether some distinct labels already show that the rest need not be collected."""
+    from features.tables.cells import strings_of
+    from features.tables.inference import guess_kind
+    from features.tables.spellings import read_numbers
 
-    def __init__(self, encoder: TableEncoder, first: Table, targets: Targets) -> None:
-        self._targets, self.totals = targets, LabelTotals()
-        #: Under "auto", numbers are also surveyed as classes, for as long as there are only two.
-        self._as_classes: _LabelSurvey | None = None
-        label, weight, name = encoder.label, encoder.weight, targets.labels
-        if isinstance(name, str):
-            from features.tables.inference import guess_kind
+    if targets.label_type != "auto" or guess_kind(labels, name := labels.names[0]) != Kind.NUMBER:
+        return False
+    numbers = read_numbers(strings_of(labels, Column(name, Kind.CATEGORY)), ".")
+    return labels.row_count > _MOST_SPELLINGS or len(np.unique(numbers[~np.isnan(numbers)])) > 2
 
-            is_number, is_open = targets.label_type == "number", targets.label_type == "auto"
-            if is_open and guess_kind(first, first.require(name)) in (Kind.NUMBER, Kind.EMPTY):
-                as_classes = targets._replace(label_type="class")
-                is_number, self._as_classes = True, _LabelSurvey(encoder, first, as_classes)
-            label = _target_column(first, name, Kind.NUMBER if is_number else Kind.CATEGORY, label)
-        elif targets.label_name and not label and not first.find(targets.label_name):
-            has_classes = isinstance(targets.labels, CodedLabels)
-            label = Column(targets.label_name, Kind.CATEGORY if has_classes else Kind.NUMBER)
-        if isinstance(targets.weights, str):
-            weight = _target_column(first, targets.weights, Kind.NUMBER, weight)
-        classes = tuple(encoder.classes if targets.classes is None else targets.classes)
-        self.encoder = TableEncoder(encoder.schema, label, weight, classes)
 
-    @property
-    def may_have_classes(self) -> bool:
-        label = self.encoder.label
-        return bool(self._as_classes or (label and label.kind == Kind.CATEGORY))
+def _require_few_classes(count: int, name: str, source: str | None) -> None:
+    if count > MAX_CLASSES_IN_A_COLUMN:
+        limit = f"{MAX_CLASSES_IN_A_COLUMN:,} classes, which is the limit"
+        raise InputError(f"the column '{name}' has more than {limit}", source)
 
-    def add(self, table: Table) -> None:
-        encoder, label = self.encoder, self.encoder.label
-        is_named = isinstance(self._targets.labels, str)
-        if label and label.kind == Kind.CATEGORY and is_named:
-            marks = tuple(dict.fromkeys(missing_labels(table, label, encoder.classes)))
-            encoder = dataclasses.replace(encoder, label=label._replace(missing=marks))
-        self.last_rows = _, labels, weights, _ = encoder.labelled(table, self._targets)
-        if labels is not None:
-            self.totals.add(labels, weights)
-        if isinstance(labels, CodedLabels) and self._targets.classes is None:
-            classes = tuple(sorted_if_possible(self.totals.class_weights))
-            if is_named and len(classes) > MAX_CLASSES_IN_A_COLUMN:
-                cause = f"the column '{self._targets.labels}' has more than"
-                limit = f"{MAX_CLASSES_IN_A_COLUMN:,} classes, which is the limit"
-                raise InputError(f"{cause} {limit}", table.source)
-            encoder = dataclasses.replace(encoder, classes=classes)
-        self.encoder = encoder
-        if self._as_classes and isinstance(labels, np.ndarray):
-            ends = labels.min(initial=np.inf), labels.max(initial=-np.inf)
-            if has_two := np.isin(labels, ends).all():
-                self._as_classes.add(table)
-            if not has_two or len(self._as_classes.encoder.classes) > 2:
-                self._as_classes = None
 
-    def decided(self) -> _LabelSurvey:
-        """Return the survey that counts, once all rows have been added."""
-        as_classes = self._as_classes
-        return as_classes if as_classes and len(as_classes.encoder.classes) == 2 else self
+def _with_weight_column(encoder: TableEncoder, table: Table, targets: Targets) -> TableEncoder:
+    if not isinstance(targets.weights, str):
+        return encoder
+    weight = _target_column(table, targets.weights, Kind.NUMBER, encoder.weight)
+    return dataclasses.replace(encoder, weight=weight)
+
+
+def _with_target_columns(
+    encoder: TableEncoder, table: Table, labels: Table, targets: Targets
+) -> TableEncoder:
+    """Return the encoder that knows the columns of the label and the weight, and the classes.
+
+    ``table`` may be only a sample. ``labels`` then has each distinct label.
+    """
+    encoder = _with_weight_column(encoder, table, targets)
+    label, name = encoder.label, targets.labels
+    classes = tuple(encoder.classes if targets.classes is None else targets.classes)
+    if isinstance(name, str):
+        has_classes = _holds_classes(table, labels, name, targets.label_type)
+        label = _target_column(table, name, Kind.CATEGORY if has_classes else Kind.NUMBER, label)
+        if has_classes:
+            marks = missing_labels(labels, label, classes, table)
+            label = label._replace(missing=tuple(dict.fromkeys(marks)))
+        if has_classes and targets.classes is None:
+            classes = tuple(classes_in(labels, label, classes).distinct)
+            _require_few_classes(len(classes), name, table.source)
+    elif targets.label_name and not label and not table.find(targets.label_name):
+        kind = Kind.CATEGORY if isinstance(name, CodedLabels) else Kind.NUMBER
+        label = Column(targets.label_name, kind)
+    return dataclasses.replace(encoder, label=label, classes=classes)
+
+
+def _holds_classes(table: Table, labels: Table, name: str, label_type: LabelType) -> bool:
+    """Return whether the labels are classes. Under "auto", words are, and so are two numbers."""
+    from features.tables.inference import guess_kind
+
+    if label_type != "auto":
+        return label_type == "class"
+    if guess_kind(labels, labels.require(name)) not in (Kind.NUMBER, Kind.EMPTY):
+        return True
+    numbers = numbers_in(labels, _target_column(table, name, Kind.NUMBER, None))
+    numbers = numbers[~np.isnan(numbers)]
+    if not (len(numbers) and np.isin(numbers, (numbers.min(), numbers.max())).all()):
+        return False
+    column = Column(name, Kind.CATEGORY)
+    column = column._replace(missing=missing_labels(labels, column, (), table))
+    return len(classes_in(labels, column).distinct) == 2
 
 
 def _target_column(table: Table, name: str, kind: Kind, before: Column | None) -> Column:

@@ -18,6 +18,7 @@ from features.tables.spellings import read_numbers
 _CREDIT = re.compile(r"(?i)\W*(sources?|notes?|quelle|fuente|źródło)\s*:|©")
 _REMARK = re.compile(r"[#*]|.*[^\W\d]:\s|\(\d+ rows?\b")
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(tota+l[se]?|sum(a|me)?|gesamt|razem|ogółem|celkem):?")
+_MAY_BE_TOTAL = "kept as data, although it may be a row of totals: remove it if it is"
 _MOST_NOTES, _FEWEST_SUMMED = 30, 5
 
 
@@ -60,12 +61,23 @@ def find_footer(rows: pa.Table, bad: dict[int, list[str]], lines: Array, is_whol
     row_count = len(notes)
     if len(filled) > 2 and filled[-1] not in bad and rows.num_columns > 1:
         row = filled[-1]
-        is_named = _is_named_total(rows[:row], cells_of(row))
-        if _is_total(rows[: row + 1], cells_of(row), is_named, is_whole):
+        cells = cells_of(row)
+        are_sums = _are_sums(rows[: row + 1], cells, is_whole)
+        if _is_named_total(rows[:row], cells):
+            is_total, may_be_total = any(are_sums), True
+        else:
+            # Without a name, only sums beside a blank cell are sure to be no data.
+            sums = _count_if_all(are_sums) if is_whole and row >= _FEWEST_SUMMED else 0
+            is_total = sums > 1 and not all(cells)
+            may_be_total = sums > 1 or (sums == 1 and not all(cells))
+        if is_total:
             notes[int(lines[filled.pop()])] = "left out: it is a row of totals"
             row_count += 1
-        elif is_named:
-            notes[int(lines[row])] = "kept as data: it may be a row of totals, but it has no sums"
+        elif may_be_total:
+            notes[int(lines[row])] = _MAY_BE_TOTAL
+    for row in {*filled[:1], *filled[-_MOST_NOTES:]} - bad.keys() if len(filled) > 2 else ():
+        if _is_named_total(pa.concat_tables([rows[:row], rows[row + 1 :]]), cells_of(row)):
+            notes[int(lines[row])] = _MAY_BE_TOTAL
     return Footer(filled[-1] + 1 if filled else 0, row_count, notes)
 
 
@@ -74,31 +86,38 @@ def _is_note(cells: list[str], is_bad: bool, is_apart: bool, first_row: list[str
     first, *others = cells
     if is_bad:
         return bool(_CREDIT.match(first) or _REMARK.match(first) or (is_apart and not others))
-    is_alone = not any(others) and any(first_row[1:])
+    # Beside only a label, a text may well start so, and be waiting for its answer.
+    is_text = len(others) == 1 and " " in first_row[0].strip()
+    is_alone = not any(others) and any(first_row[1:]) and not is_text
     is_one_sentence = others[0].startswith(" ") and not first_row[1].startswith(" ")
     return bool(_CREDIT.match(first)) and (is_alone or is_one_sentence)
 
 
-def _is_named_total(above: pa.Table, cells: list[str]) -> bool:
-    position, name = next((at, cell) for at, cell in enumerate(cells) if cell.strip())
-    return bool(_TOTAL.fullmatch(name.strip())) and name not in above.column(position).to_pylist()
+def _is_named_total(others: pa.Table, cells: list[str]) -> bool:
+    position, name = next((at, cell) for at, cell in enumerate([*cells, "end"]) if cell.strip())
+    return bool(_TOTAL.fullmatch(name.strip())) and name not in others.column(position).to_pylist()
 
 
-def _is_total(rows: pa.Table, cells: list[str], is_named: bool, is_whole: bool) -> bool:
-    """Return whether the last row sums the others. Without them all, its name must do."""
-    if not is_whole:
-        return is_named
-    numeric = [
-        at for at, cell in enumerate(cells) if re.fullmatch(r"\D{0,4}\d[\d.,' ]*\D{0,4}", cell)
-    ]
-    are_sums = (_ends_in_sum(single_array(rows.column(position))) for position in numeric)
-    if is_named:
-        return any(are_sums)
-    is_unlike_data = len(numeric) > 1 or (len(numeric) == 1 and not all(cells))
-    return rows.num_rows > _FEWEST_SUMMED and is_unlike_data and all(are_sums)
+def _are_sums(rows: pa.Table, cells: list[str], is_whole: bool) -> Iterator[bool]:
+    """Yield for each number among the last row's ``cells`` whether it may sum its column."""
+    for position, cell in enumerate(cells):
+        if re.fullmatch(r"\D{0,4}\d[\d.,' ]*\D{0,4}", cell):
+            yield _ends_in_sum(single_array(rows.column(position)), is_whole)
 
 
-def _ends_in_sum(strings: pa.Array) -> bool:
+def _count_if_all(flags: Iterable[bool]) -> int:
+    """Return the number of flags if all are true, and otherwise 0."""
+    count = 0
+    for flag in flags:
+        if not flag:
+            return 0
+        count += 1
+    return count
+
+
+def _ends_in_sum(strings: pa.Array, is_whole: bool) -> bool:
+    """Unless the column ``is_whole``, earlier rows may have added any amount."""
+
     def readings() -> Iterator[Array]:
         with contextlib.suppress(pa.ArrowInvalid):
             if not re.search(r"\.\d{3}$", strings[-1].as_py()):  # Or else it may mark thousands.
@@ -108,7 +127,8 @@ def _ends_in_sum(strings: pa.Array) -> bool:
 
     def is_sum(numbers: Array) -> bool:
         terms = np.nan_to_num(numbers[:-1])
-        is_equal = abs(terms.sum() - numbers[-1]) < 1e-3 * abs(numbers[-1])
+        excess = (numbers[-1] - terms.sum()) / numbers[-1]
+        is_equal = abs(excess) < 1e-3 or (not is_whole and excess > 0 and terms.min() >= 0)
         return bool(is_equal and np.count_nonzero(terms) > 1)
 
     with np.errstate(all="ignore"):

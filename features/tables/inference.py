@@ -161,6 +161,8 @@ def value_type_of(table: Table, column: Column) -> str:
         return "date"
     if all(_are_uuids(some) or _all_match(some, _UUID) for some in samples):
         return "uuid"
+    if all(map(is_string, types)):
+        return "float64" if all(map(_are_fractions, samples)) else ""
     if not all(map(is_number_type, types)):
         return ""
     if any(map(pa.types.is_duration, types)):
@@ -171,6 +173,14 @@ def value_type_of(table: Table, column: Column) -> str:
     # Halves and quarters fit 32 bits too, but they have the same spelling in either size.
     is_narrow = (numbers.astype(np.float32) == numbers).all() and (numbers * 1024 % 1 > 0).any()
     return "float32" if is_narrow or types == [pa.float32()] else "float64"
+
+
+def _are_fractions(strings: pa.Array) -> bool:
+    """Return whether strings spell fractions, each in one way. Versions 1.1 and 1.10 do not."""
+    numbers = plain_numbers(distinct := strings.unique())
+    if numbers is None or not np.isfinite(numbers).all():
+        return False
+    return bool((numbers % 1 > 0).any()) and len(np.unique(numbers)) == len(distinct)
 
 
 def _all_match(cells: pa.Array, pattern: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import operator
 import re
@@ -117,12 +118,14 @@ def _spelling(label: Any) -> Any:
     return {"true": 1, "false": 0}.get(text.lower(), text)
 
 
-def missing_labels(table: Table, column: Column, known: Sequence[Any]) -> tuple[str, ...]:
+def missing_labels(
+    table: Table, column: Column, known: Sequence[Any], sample: Table | None = None
+) -> tuple[str, ...]:
     """Return the cells of a column of classes that stand for no label.
 
     Only a CSV leaves a doubt. There, NA is missing if the other labels are numbers, or if the
     file's numbers use it so. It is a class if it is quoted, or is ``known``. Otherwise it is
-    refused.
+    refused. If the table has only the labels, a ``sample`` has the numbers.
     """
     marks = (*column.missing, *(table.options.missing or ()))
     if table.container != "csv":
@@ -134,7 +137,7 @@ def missing_labels(table: Table, column: Column, known: Sequence[Any]) -> tuple[
     if suspects and others and all(map(_NO_WORD.fullmatch, others)):
         return (*marks, *suspects, *_QUOTED_MARKS)
     for value in suspects if table.options.missing is None else ():
-        if _numbers_use(table, value, column.name):
+        if _numbers_use(sample or table, value, column.name):
             marks += (value,)
         elif value in _DOUBTFUL:
             cause = f"'{value}' may be a class, or may mean that the row has no label"
@@ -148,6 +151,11 @@ def _cached_cells(table: Table, column: Column) -> tuple[list[Any], Array]:
     if (key := ("distinct", column.name)) not in table.cache:
         table.cache[key] = _distinct_cells(table, column)
     return table.cache[key]
+
+
+def has_cell(table: Table, name: str) -> Array:
+    """Return which rows are not null in a column of labels."""
+    return _cached_cells(table, Column(name, Kind.CATEGORY))[1] >= 0
 
 
 def _numbers_use(table: Table, mark: str, label: str) -> bool:
@@ -250,7 +258,8 @@ class LabelTotals:
         if isinstance(labels, CodedLabels):
             distinct, positions = labels
             totals = np.bincount(positions, weights, len(distinct)).tolist()
-            self.class_weights.update(dict(zip(distinct, totals)))
+            for label, total in zip(distinct, totals):  # Two types of cell may hold one value.
+                self.class_weights[label] += total
             self._counts.update(dict(zip(distinct, np.bincount(positions).tolist())))
             self._changes += np.count_nonzero(np.diff(positions))
             self._row_count += len(positions)
@@ -265,3 +274,47 @@ class LabelTotals:
         shares = np.array([*self._counts.values()]) / max(1, self._row_count)
         spread = 1 - np.square(shares).sum() if self._counts else self.moments.variance.item()
         return bool(self._changes < self._row_count * spread / 2)
+
+
+class LabelCensus:
+    """Collects the distinct cells of a column of labels, a part at a time.
+
+    What a cell such as ``?`` or ``1`` means can depend on all the others, so none is read yet.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._column, self._totals = Column(name, Kind.CATEGORY), LabelTotals()
+        self._first_positions: dict[Any, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._first_positions)
+
+    def add(self, table: Table, weights: Array | None) -> None:
+        values, positions = _cached_cells(table, self._column)
+        rows = np.flatnonzero(positions >= 0)
+        self._totals.add(
+            CodedLabels(values, positions[rows]), None if weights is None else weights[rows]
+        )
+        assert table.positions is not None
+        if not self._first_positions.keys() >= {*values}:
+            used, firsts = np.unique(positions[rows], return_index=True)
+            for value, position in zip(used.tolist(), table.positions[rows[firsts]].tolist()):
+                if values[value] == values[value]:
+                    self._first_positions.setdefault(values[value], position)
+
+    def as_table(self, like: Table) -> Table:
+        """Return a table with a row for each distinct cell, which knows where that first stood."""
+        cells = [*self._first_positions]
+        table = Table([self._column.name], len(cells), lambda _position: cells, like.container)
+        table.source, table.options = like.source, like.options
+        table.positions = np.array([*self._first_positions.values()], int)
+        return table
+
+    def totals(self, classes: CodedLabels) -> LabelTotals:
+        """Return the totals by class, given the ``classes`` of the rows of `as_table`."""
+        totals, by_cell = copy.copy(self._totals), self._totals.class_weights
+        totals.class_weights = Counter()
+        for cell, position in zip(self._first_positions, classes.positions.tolist()):
+            if position >= 0:
+                totals.class_weights[classes.distinct[position]] += by_cell[cell]
+        return totals

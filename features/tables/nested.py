@@ -31,7 +31,8 @@ def holds_vectors(column: NestedCells) -> bool:
         return True
     # Pandas turns a list of ids into an array, and its ids into floats if one is null.
     is_ragged = len({*map(len, cells)}) > 1
-    if is_ragged and all(isinstance(cell, np.ndarray) for cell in cells):
+    has_nulls = any(number != number for number in numbers)
+    if (is_ragged or has_nulls) and all(isinstance(cell, np.ndarray) for cell in cells):
         return any(number % 1 > 0 for number in numbers)
     return any(type(number) is not int for number in numbers) or any(
         isinstance(cell, np.ndarray) for cell in cells
@@ -60,7 +61,7 @@ def _pairs(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         for key, inner in value.items():
             yield from _pairs(inner, f"{prefix}{key}")
     elif isinstance(value, COLLECTIONS):
-        items = _items(value)
+        items = _items(value, is_outermost=not path)
         has_floats = any(isinstance(item, (float, np.floating, Decimal)) for item in items)
         is_flat = not any(isinstance(item, COLLECTIONS) for item in items)
         if is_flat and {isinstance(item, str) for item in items if item is not None} == {0, 1}:
@@ -80,17 +81,21 @@ def _pairs(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield path, str(value)
 
 
-def _items(cell: Any) -> list[Any]:
+def _items(cell: Any, is_outermost: bool) -> list[Any]:
     if isinstance(cell, (set, frozenset)):  # The order of features affects rounding.
         return sorted(cell, key=str)
     if not isinstance(cell, np.ndarray):
         return list(cell)
-    if cell.dtype.kind == "f" and not (cell % 1 > 0).any():  # These are ids, through pandas.
-        return cell[~np.isnan(cell)].astype(np.int64).tolist()
-    return cell.tolist()
+    if cell.dtype.kind != "f" or cell.ndim > 1:
+        return cell.tolist()
+    # Pandas turns ids into floats if one is null. Inside a struct, only that null shows it.
+    is_null = np.isnan(cell)
+    if (is_outermost or is_null.any()) and not (cell % 1 > 0).any():
+        return cell[~is_null].astype(np.int64).tolist()
+    return [None if number != number else number for number in cell.tolist()]
 
 
-def _parsed(text: str) -> Any:
+def _parsed(text: str, column: Column) -> Any:
     """Return the list or the dict that a string spells, in JSON or as Python prints it."""
     if text.strip() in ("", *USUAL_MISSING):
         return None
@@ -99,18 +104,20 @@ def _parsed(text: str) -> Any:
     try:
         return ast.literal_eval(text.strip()) if "'" in text.partition('"')[0] else json.loads(text)
     except (ValueError, SyntaxError, RecursionError):
+        if column.decimal_mark is None:  # Release 0.4.0 took any string for a word.
+            return text
         raise ValueError("it is not a list or a dict in JSON") from None
 
 
-def _features(cell: Any, kind: Kind) -> Any:
+def _features(cell: Any, column: Column) -> Any:
     """Return one cell in a form that `from_records` takes."""
-    cell = _parsed(cell) if isinstance(cell, str) else cell
+    cell = _parsed(cell, column) if isinstance(cell, str) else cell
     if not isinstance(cell, COLLECTIONS):
         return cell if isinstance(cell, (str, Real)) and cell == cell else None
     if isinstance(cell, list) and all(type(item) is str for item in cell):
         return cell
-    if kind == Kind.VECTOR and isinstance(cell, _SEQUENCES):
-        numbers = [0 if leaf is None else leaf for leaf in _leaves(cell)]
+    if column.kind == Kind.VECTOR and isinstance(cell, _SEQUENCES):
+        numbers = [0 if leaf is None or leaf != leaf else leaf for leaf in _leaves(cell)]
         if not any(isinstance(number, str) for number in numbers):
             return np.array(numbers, np.float64)
     return list(_pairs(cell, ""))
@@ -128,8 +135,8 @@ def nested_of(table: Table, column: Column) -> list[Any]:
     features, causes = [None] * table.row_count, {}
     for row, cell in enumerate(cells):
         try:
-            features[row] = _features(cell, column.kind)
-        except (TypeError, ValueError, RecursionError) as error:
+            features[row] = _features(cell, column)
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
             causes[row] = str(error)
     if causes:
         table.reject(np.isin(range(table.row_count), [*causes]), causes.__getitem__, column.name)

@@ -32,9 +32,13 @@ def _number_pattern(mark: str, other_mark: str) -> str:
     """Return the pattern of numbers with this decimal mark, whose thousands may be separated."""
     groups = "|".join(rf"(?:{gap}\d{{3}})+" for gap in (other_mark, _SPACE, "['’]"))
     lakhs = rf"[1-9]\d?(?:{other_mark}\d\d)+{other_mark}\d{{3}}|" * (other_mark == ",")
-    digits = rf"(?:(?:\d+|{lakhs}[1-9]\d{{0,2}}(?:{groups}))(?:{mark}\d*)?|{mark}\d+)(?:e[-+]?\d+)?"
+    whole = rf"(?:\d+|{lakhs}[1-9]\d{{0,2}}(?:{groups}))"
+    digits = rf"(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:e[-+]?\d+)?"
     amount = rf"(?:{_CURRENCY}{_SPACE}*[-−]?)?{digits}(?:{_SPACE}*(?:%|{_CURRENCY}))?"
-    return rf"^(?:[-+−]?{amount}|\({amount}\))$"
+    # Accountants write a minus as brackets, or after the number. In Europe, 5,- is a round price.
+    negative = rf"(?:{_CURRENCY}{_SPACE}*)?\({amount}\)|{whole}{mark}\d+-"
+    round_price = rf"(?:{_CURRENCY}{_SPACE}*)?{whole}{mark}[-–](?:{_SPACE}*{_CURRENCY})?"
+    return rf"^(?:[-+−]?{amount}|{negative}|{round_price})$"
 
 
 _NUMBER_WITH = {".": _number_pattern(r"\.", ","), ",": _number_pattern(",", r"\.")}
@@ -46,15 +50,16 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _HALF = rf"{_SPACE}?[ap]\.?m\.?"
-_ZONE = r" ?(?:Z|UTC|GMT)?(?:[-+]\d\d(?::?\d\d)?)?"
+_ZONE = r" ?(?:Z|UTC|(?-i:[A-Z]{1,3}T))?(?:[-+]\d\d(?::?\d\d)?)?"
 _TIME = rf"(?:[01]?\d|2[0-4]):[0-5]\d(?::[0-6]\d(?:[.,]\d+)?)?(?:{_HALF})?{_ZONE}"
 _THEN_TIME = rf"(?:(?:T|,? +| at ){_TIME})?"
 _YEAR_FIRST = r"\d{4}[-/.](?:0?[1-9]|1[0-2])[-/.](?:0?[1-9]|[12]\d|3[01])"
 _YEAR_LAST = (
-    rf"\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d?[- ]{_MONTH},?[- ]\d\d(?:\d\d)?"
+    rf"\d\d?(?:[-/]|\. ?)\d\d?(?:[-/]|\. ?)\d{{4}}|[0-3]\d\.[01]\d\.\d\d"
+    rf"|\d\d?/\d\d?/\d\d|\d\d?[- ]{_MONTH},?[- ]\d\d(?:\d\d)?"
     rf"|{_MONTH}\.? \d\d?,? \d{{4}}"
 )
-ISO_DATE = rf"^(?:{_YEAR_FIRST}{_THEN_TIME}|[12]\d{{3}}-(?:0[1-9]|1[0-2])|{_TIME})$"
+ISO_DATE = rf"^(?:{_YEAR_FIRST}(?:{_THEN_TIME}|T[0-2]\d)|[12]\d{{3}}-(?:0[1-9]|1[0-2])|{_TIME})$"
 DATE = rf"{ISO_DATE}|^{_WEEKDAY}(?:{_YEAR_LAST}){_THEN_TIME}$"
 _DAY_PARTS = re.compile(r"(?i)(?:[a-z]+,? )??(\w+)[-/., ]+(\w+)(?:[-/., ]+(\d+))?")
 _CLOCK_PARTS = re.compile(r"(?i)(\d+):(\d+)(?::(\d+))?(?:\s?([ap])\.?m)?")
@@ -75,10 +80,10 @@ def read_numbers(strings: pa.Array, decimal_mark: str) -> Array:
     """
     strings = with_nulls(strings, ~matches(strings, _NUMBER_WITH[decimal_mark]))
     thousands_mark = "," if decimal_mark == "." else r"\."
-    bare = _replaced(strings, rf"{_CURRENCY}|{_SPACE}|{thousands_mark}|['’%()−]|^[-+]")
+    bare = _replaced(strings, rf"[.,]-|{_CURRENCY}|{_SPACE}|{thousands_mark}|['’%()−–]|^[-+]|-$")
     sizes = abs(to_numpy(pc.replace_substring(bare, ",", ".")))
     sizes = np.where(matches(strings, r"%\)?$"), sizes / 100, sizes)
-    return np.where(matches(strings, r"^\D*[-−(]"), -sizes, sizes)
+    return np.where(matches(strings, r"^\D*[-−(]|\d-$"), -sizes, sizes)
 
 
 def decimal_marks_shown(strings: pa.Array) -> set[str]:
@@ -133,6 +138,7 @@ def read_dates(strings: pa.Array) -> dict[str, Array]:
     >>> read_dates(pa.array(["2/1/1970, 1:00 PM", "1970-01-01T00:01+02:00", "13/1/70"]))["mdy"]
     array([2.7252e+06, 6.0000e+01,        nan])
     """
+    strings = _replaced(strings, rf"^({_YEAR_FIRST}[T ]\d\d)$", r"\1:00")  # As Arrow reads it.
     strings = with_nulls(strings, ~matches(strings, DATE))
     # There are few distinct days and few distinct times, even where no two cells are the same.
     days, day_of = distinct_of(_replaced(strings, rf"(?:^|T|,? +| at ){_TIME}$"))

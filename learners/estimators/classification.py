@@ -15,7 +15,7 @@ from features.objects import Examples
 from features.tables.labels import positions_of, sorted_if_possible
 from learners.estimators.base import hashable
 from learners.estimators.compatibility import ForScikitLearn
-from learners.estimators.inputs import Inputs, Labelled, require_count
+from learners.estimators.inputs import Inputs, Labelled, importances_of, require_count
 from learners.estimators.labels import coded, listed_classes, plain
 from learners.estimators.linear import LinearEstimator, as_one
 from learners.estimators.parameters import TableParameters
@@ -265,7 +265,9 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
         (distinct, positions), predicted = coded(y), self.predict(X)
         require_count(len(predicted), len(positions))
         is_right = np.fromiter(distinct, object)[positions] == predicted
-        weights = (positions >= 0) * np.asarray(1 if sample_weight is None else sample_weight)
+        weights = (positions >= 0) * (
+            1 if sample_weight is None else importances_of(sample_weight, len(positions))
+        )
         return float(np.average(is_right, weights=weights))
 
 

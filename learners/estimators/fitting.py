@@ -170,9 +170,12 @@ class Checkpoint:
         self._parts: list[tuple[Array, Array]] = []
 
     def note(self, prepared: Prepared) -> None:
+        self.keep(prepared.lookup.rows[: len(prepared.batch.hashes)])
+
+    def keep(self, rows: Array) -> None:
+        """Remember some rows of the model's table, which are about to change."""
         if not self._is_copy:
-            rows = prepared.lookup.rows[: len(prepared.batch.hashes)].copy()
-            self._parts.append((rows, self._model.get_rows(rows)))
+            self._parts.append((rows.copy(), self._model.get_rows(rows)))
 
     def restored(self) -> LinearModel:
         for rows, values in reversed(self._parts):

@@ -14,6 +14,7 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.objects.examples import real_numbers
+from features.tables.columns import NULL_TYPES
 from features.tables.labels import CodedLabels, positions_of, sorted_if_possible, storable
 from features.tables.scaling import LARGEST
 
@@ -51,7 +52,7 @@ def _as_list(labels: Any) -> list[Any]:
 
 
 def _is_null(label: Any) -> bool:
-    return type(label).__name__ in ("NoneType", "NAType", "NaTType")
+    return type(label).__name__ in NULL_TYPES
 
 
 def coded(labels: Any) -> CodedLabels:
@@ -61,10 +62,8 @@ def coded(labels: Any) -> CodedLabels:
     if isinstance(labels, str):
         raise InputError("the labels must be a sequence, not a string")
     labels = _flat(labels)
-    is_series, array = (
-        _is_series(labels),
-        np.asarray(labels if hasattr(labels, "__array__") else None),
-    )
+    is_series = _is_series(labels)
+    array = np.asarray(labels if hasattr(labels, "__array__") else None)
     if array.dtype != object and not (is_series and (array != array).any()):
         if array.ndim != 1:
             raise InputError(f"the labels must be one to an example, not of shape {array.shape}")
@@ -77,10 +76,13 @@ def coded(labels: Any) -> CodedLabels:
         raise InputError(f"the labels must be a sequence of hashable values: {error}") from None
     # Among tuples and other objects, which no column holds, None is a class like any other.
     are_cells = all(_is_null(label) or np.isscalar(label) for label in found) or is_series
+    may_be_nan = is_series or any(isinstance(label, str) for label in found)
     classes = {
         label: storable(label) if isinstance(label, Decimal) else plain(label)
         for label in found
-        if not ((are_cells and _is_null(label)) or (is_series and label != label))
+        if not (are_cells and _is_null(label))
+        and not (may_be_nan and label != label)
+        and not (is_series and isinstance(label, str) and not label.strip())
     }
     distinct = _finite(sorted_if_possible(classes.values()))
     position_of = dict.fromkeys(found, -1) | dict(

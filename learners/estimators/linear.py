@@ -19,7 +19,7 @@ from features.objects import Examples, is_frame
 from features.objects.matrices import column_hashes
 from features.objects.records import CATEGORY_MARK, namespace_seeds
 from features.recipe import WILDCARD, Recipe
-from features.tables.columns import DAY_SECONDS, NUMERIC, Kind
+from features.tables.columns import DAY_SECONDS, LEFT_OUT, NESTED, NUMERIC, Kind
 from features.tables.encoder import TableEncoder, TrainingTable
 from features.tables.labels import LabelType, RowCounts, numbers_in
 from features.tables.options import TableOptions
@@ -36,19 +36,21 @@ from learners.estimators.problem import Problem
 from learners.estimators.training_data import DataNeeds, prepared, prepared_like
 from learners.linear import storage
 from learners.linear.data import Data, InMemory, InParts, spans_of
+from learners.linear.index import BLANK
 from learners.linear.model import LinearModel
 from learners.linear.passes import Resources, Schedule
 from learners.linear.preprocessing import (
     Preprocessing,
     in_raw_units,
-    make_room_for_numbers,
     rescaled,
+    with_larger_scales,
 )
 from learners.linear.results import OUTCOME
 from learners.linear.rules import RULES
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.settings import SWITCHES, WHOLE_PASS, Settings
+from learners.linear.state import SCALE
 from learners.model_file import StoredModel
 
 _UNCLIPPED, _UNCLIPPED_RATE = 3e38, 0.05
@@ -164,15 +166,32 @@ class LinearEstimator(Estimator):
         (encoder, labels, _), table = self._preprocessing, as_table([row])
         assert encoder and table
         schema, positions = encoder.schema, encoder.schema.positions(*NUMERIC)
-        found = schema.scaling.part(positions).deviations(schema.numbers(table)[0])
-        deviations = {
-            schema.names[position]: size
-            for position, size in zip(positions, found.tolist())
-            if schema.columns[position].kind != Kind.DATE  # Time is meant to go on.
+        scaling, numbers = schema.scaling.part(positions), schema.numbers(table)[0]
+        years = np.nan_to_num(abs(numbers - scaling.mean)) / (365 * DAY_SECONDS)
+        deviations = {  # Time is meant to go on, so a date's deviation is at least a year.
+            schema.names[at]: min(size, age) if schema.columns[at].kind == Kind.DATE else size
+            for at, size, age in zip(
+                positions, scaling.deviations(numbers).tolist(), years.tolist()
+            )
         }
-        if labels and (column := encoder.with_targets(label).label):
+        column = encoder.with_targets(label).label
+        if labels and column:
             deviations[label] = labels.deviations(numbers_in(table, column)).item()
+        elif self.loss == "poisson" and column:  # Real counts vary by about as much as their mean.
+            expected = max(1, self._run([row])[0]["prediction"].item())
+            deviations[label] = numbers_in(table, column).item() / expected
         return deviations
+
+    def growth_in(self, row: Mapping[str, Any]) -> float:
+        """Return how many times larger a value in a row's lists or dicts is than any before it."""
+        encoder, table, model = self.encoder_, as_table([row]), self.model_
+        assert encoder and table
+        if not encoder.schema.positions(*NESTED):
+            return 0.0
+        batch = encoder.examples(table, model.settings.recipe).batch
+        rows = model.index.rows_of(batch.hashes)
+        largest = model.get_rows(rows)[:, SCALE].max(axis=1).clip(1)
+        return float((abs(batch.values) / largest)[rows != BLANK].max(initial=0))
 
     def _raw_weights(self) -> tuple[Array, Array]:
         """Return the weights of the columns by score, and the constant's, in the data's units."""
@@ -186,6 +205,7 @@ class LinearEstimator(Estimator):
             weights = model.weights_of(namespace_seeds(schema.names, recipe))
             has_weight = np.isin(range(width), schema.positions(Kind.NUMBER, Kind.BOOLEAN))
             weights[~has_weight] = np.nan
+            weights[schema.positions(Kind.EMPTY, *LEFT_OUT)] = 0
         return weights.T.astype(float), model.weights_of(np.array([CONSTANT_HASH], np.uint32))[
             0
         ].astype(float)
@@ -309,7 +329,7 @@ class LinearEstimator(Estimator):
             self._use(self._preprocessing)
         self._use(given.preprocessing.with_classes(self._classes))
         self._row_counts = counts = given.count_rows() if given.count_rows else None
-        if counts and counts.skipped and not is_fitted_table:
+        if counts and counts.notes and not is_fitted_table:
             warnings.warn("\n".join([str(counts), *counts.notes]), stacklevel=3)
         return self
 
@@ -384,8 +404,10 @@ class LinearEstimator(Estimator):
         model = self._model_for(given)
         settings = model.settings._replace(first_class=int(model.state_of("first_class") != 0))
         examples = self._examples(given, settings, self._classes, self._columns)
-        if (before := self._preprocessing.schema) and (encoder := given.inputs.encoder):
-            make_room_for_numbers(model, before, encoder.schema, given.inputs.X)
+        before, encoder = self._preprocessing.schema, given.inputs.encoder
+        larger = (
+            before and encoder and with_larger_scales(model, before, encoder.schema, given.inputs.X)
+        )
         in_parts = self._parts(given, settings, self._classes)
         data = in_parts or self._data(given.inputs, examples, 0, False, given.must_shuffle)
         schedule, resources = Schedule(metrics=self._metrics()), self._resources()
@@ -395,6 +417,10 @@ class LinearEstimator(Estimator):
         runner = kept if kept and kept.model is model else Runner(model)
         runner.forget()
         try:
+            if larger:
+                if checkpoint:
+                    checkpoint.keep(larger[0])
+                model.set_rows(*larger)
             fit = fit_once(runner, data, None, schedule, resources, may_learn_nothing=True)
         except BaseException:
             if checkpoint:
@@ -464,9 +490,14 @@ class LinearEstimator(Estimator):
             model = self._derived["raw model"]
         elif encoder and inputs.is_source:
             tables = encoder.open(X, self._test_options()).tables()  # type: ignore[union-attr]
-            outcomes, scores, _ = map(np.concatenate, zip(*map(self._run, tables)))
+            outcomes, scores, _ = map(np.concatenate, zip(*map(self._run_part, tables)))
             return outcomes, scores, np.arange(len(scores) + 1)
         return self._scores(self._test_data(inputs.X), model)
+
+    def _run_part(self, table: Table) -> tuple[Array, Array, Array]:
+        if table.dropped_count:
+            warnings.warn("\n".join(map(str, table.notes)), stacklevel=4)
+        return self._run(table)
 
     def raw_scores(self, X: Any) -> Array:
         """Return the scores by example and class, before any link or clipping, as ``-r`` does."""

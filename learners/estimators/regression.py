@@ -11,7 +11,13 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from learners.estimators.compatibility import ForScikitLearn
-from learners.estimators.inputs import Inputs, Labelled, one_per_example, require_count
+from learners.estimators.inputs import (
+    Inputs,
+    Labelled,
+    importances_of,
+    one_per_example,
+    require_count,
+)
 from learners.estimators.labels import numbers, plain
 from learners.estimators.linear import LinearEstimator
 from learners.estimators.parameters import TableParameters
@@ -85,7 +91,9 @@ class LinearRegressor(ForScikitLearn, TableParameters, LinearEstimator):
         """Return R²: the share of the labels' variance that the predictions account for."""
         truth = numbers(y)
         require_count(len(predicted := self.predict(X)), len(truth))
-        sample_weight = ~np.isnan(truth) * np.asarray(1 if sample_weight is None else sample_weight)
+        sample_weight = ~np.isnan(truth) * (
+            1 if sample_weight is None else importances_of(sample_weight, len(truth))
+        )
         truth = np.nan_to_num(truth)
         guesses = predicted, np.average(truth, weights=sample_weight)
         error, variance = (np.average((truth - it) ** 2, weights=sample_weight) for it in guesses)

@@ -38,6 +38,8 @@ _ROUGH, _FINE, _EXACT = 1e-6, 1e-9, 1e-22
 _NO_STRENGTH = 1e-9  # For an l2 of 0, under which separable classes have no optimum.
 _SURELY_A_COPY = 10  # Features.
 _NEVER_HELD_OUT = -1
+#: A smaller problem is solved before anyone could read its progress.
+_SLOW_SIZE = 100_000
 #: After an exact fit, AdaGrad would have no sums, and would let the next row take a full step.
 _LEAST_NOISE = 0.1
 
@@ -192,7 +194,9 @@ def fit_optimum(
     else:
         count = next(it for it, most in _FOLDS.items() if size <= most)
         folds = _assign_folds(design, targets, loss in ("logistic", "softmax"), max(count, 4), seed)
-    path = _Path(solver, targets, folds, count, model.task, metrics, log)
+    path = _Path(
+        solver, targets, folds, count, model.task, metrics, log if size > _SLOW_SIZE else silent
+    )
     unit = _STEP ** math.floor(math.log(total / np.count_nonzero(importances), _STEP) + 0.1)
     least, usual = (unit * it for it in _STRENGTHS.get(loss, _STRENGTHS[""]))
     tried = strength = usual if l2 is None else max(l2 * total, _NO_STRENGTH * unit)

@@ -128,18 +128,18 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
     return model
 
 
-def make_room_for_numbers(model: LinearModel, before: Schema, after: Schema, table: Table) -> None:
-    """Let the model take a table's largest numbers as seen already.
+def with_larger_scales(
+    model: LinearModel, before: Schema, after: Schema, table: Table
+) -> tuple[Array, Array] | None:
+    """Return the model's rows that must change, to take a table's largest numbers as seen already.
 
     The normalized update shrinks a weight whenever it meets a larger value. That suits a new
     weight, but it would let one unusual row undo an established one.
     """
     settings = model.settings
-    if (
-        not (model.rule.takes_switches and settings.normalized and model.has_scales)
-        or settings.is_flat
-    ):
-        return
+    is_normalized = model.rule.takes_switches and settings.normalized and model.has_scales
+    if not is_normalized or settings.is_flat:
+        return None
     assembler = assembler_for(after, settings.recipe, False)
     is_number = assembler.layout.fields["reading"] <= AS_DATE
     fields, positions = (
@@ -151,13 +151,9 @@ def make_room_for_numbers(model: LinearModel, before: Schema, after: Schema, tab
     counts = np.pad(before.scaling.weight, (0, len(after.columns)))[positions]
     rows = model.index.rows_of(fields["seed"].copy())
     values = model.get_rows(rows)
-    if (
-        grows := (sizes > values[:, SCALE].min(axis=1))
-        & (counts >= _ENOUGH_VALUES)
-        & (rows != BLANK)
-    ).any():
-        values[:, SCALE] = np.maximum(values[:, SCALE], sizes[:, None] * (1 + 1e-6))
-        model.set_rows(rows[grows], values[grows])
+    grows = (sizes > values[:, SCALE].min(axis=1)) & (counts >= _ENOUGH_VALUES) & (rows != BLANK)
+    values[:, SCALE] = np.maximum(values[:, SCALE], sizes[:, None] * (1 + 1e-6))
+    return (rows[grows], values[grows]) if grows.any() else None
 
 
 def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearModel:

@@ -25,7 +25,7 @@ from learners.vw.flags.flag import refuse_flags
 _SAVE_LINE = re.compile(rb"\s*'?(save(?:_[^\s|]*)?)[\s|]*")
 #: A row counts for less from the first distance, in deviations, and is refused from the second.
 _FAR, _FARTHEST = 5, 100
-_HEAVIEST = 1000
+_HEAVIEST, _MOST_GROWTH = 1000, 10
 
 
 def _parse(line: bytes) -> dict[str, Any] | str | InputError:
@@ -34,6 +34,8 @@ def _parse(line: bytes) -> dict[str, Any] | str | InputError:
         return save[1].decode(errors="surrogateescape")
     try:
         row = json.loads(line)
+        if b"\\ud" in line.lower():  # JSON can spell half a character, which this refuses.
+            json.dumps(row, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         return InputError(f"the model of a table takes a JSON object a line: {error}")
     return row if isinstance(row, dict) else InputError("a row must be a JSON object, in braces")
@@ -153,6 +155,11 @@ class TableService(Service):
         if distance > _FARTHEST:
             cause = (
                 f"'{name}' is {distance:.3g} deviations from its mean, and the limit is {_FARTHEST}"
+            )
+            raise InputError(f"not learned: {cause}")
+        if (growth := model.growth_in(row)) > _MOST_GROWTH:
+            cause = (
+                f"a value is {growth:.3g} times the largest so far, and the limit is {_MOST_GROWTH}"
             )
             raise InputError(f"not learned: {cause}")
         # A squared gradient grows as the fourth power of the distance, and stays in AdaGrad's sums.

@@ -302,6 +302,18 @@ def test_one_row_cannot_ruin_a_tables_model(doubling, row):
     assert float(doubling.answer(b'{"x": 10}')) == pytest.approx(20, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"v": [1e9, 1]}, {"d": {"a": 1e9}}, {"t": "0001-01-01"}, {"y": 1e9}, {"d": {"\ud800": 1}}],
+)
+def test_no_kind_of_column_lets_one_row_ruin_the_model(here, change):
+    rows = [{"v": [x, 1.5], "d": {"a": x}, "t": f"2024-01-1{x}", "y": x} for x in range(10)]
+    LinearRegressor(loss="poisson").fit(rows * 9, "y").save("model")
+    served = TableService(parse_flags(["-i", "model", "--daemon"]))
+    assert served.answer(json.dumps(rows[3] | change).encode()).startswith(b"error: ")
+    assert not served.answer(json.dumps(rows[3]).encode()).startswith(b"error: ")
+
+
 def test_a_tables_daemon_ignores_extra_keys_and_speaks_json(doubling):
     assert doubling.answer(b'{"x": 1, "request_id": "a7"}') == doubling.answer(b'{"x": 1}')
     answer = doubling.answer(b'{"request_id": "a7"}')

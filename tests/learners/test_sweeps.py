@@ -235,8 +235,8 @@ def test_an_estimators_sweep_equals_separate_fits(here, kind, validates):
     assert [it["loss"] for it in model.trials_] == pytest.approx(losses, rel=1e-4)
     assert model.best_params_ == model.trials_[np.argmin(losses)]["params"] and lines
     model.save("model")
-    loaded, expected = learners.load("model"), alone[np.argmin(losses)].decision_function(X)
-    np.testing.assert_allclose(loaded.decision_function(X), expected, atol=1e-4)
+    loaded, expected = learners.load("model"), alone[np.argmin(losses)].raw_scores(X)
+    np.testing.assert_allclose(loaded.raw_scores(X), expected, atol=1e-4)
     assert loaded.best_params_["learning_rate"] == model.best_params_["learning_rate"]
 
 
@@ -325,8 +325,8 @@ def test_an_adapter_sweeps_and_measures_errors_from_zero_and_one(matrix):
     (X, y), sweep = matrix, {"l2": [0, 0.1]}
     model = LeveretClassifier(sweep=sweep, metrics="auc, rmse").fit(X, y, validation=matrix)
     expected = metrics.root_mean_squared_error(y, model.predict_proba(X)[:, 1])
-    assert model.learner_.metrics_["rmse"] == pytest.approx(expected, abs=1e-5)
-    assert len(model.learner_.trials_) == 2
+    assert model.metrics_["rmse"] == pytest.approx(expected, abs=1e-5)
+    assert len(model.trials_) == 2
 
 
 def test_validation_of_another_form_is_refused(matrix):

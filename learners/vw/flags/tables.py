@@ -56,5 +56,5 @@ def is_for_table(flags: Namespace, holds_table_model: Callable[[str | None], boo
 
     if names_a_table(flags.data):
         return True
-    may_be_table = flags.initial_regressor and names_a_table(flags.data, whatever_its_name=True)
+    may_be_table = flags.initial_regressor and names_a_table(flags.data, is_expected=True)
     return bool(may_be_table) and holds_table_model(flags.initial_regressor)

@@ -133,6 +133,16 @@ def test_weights_are_routed_through_a_search_and_a_pipeline():
     np.testing.assert_allclose(*predictions, rtol=1e-3)
 
 
+def test_a_failed_partial_fit_leaves_no_trace_of_its_large_numbers():
+    rows = [{"x": x, "y": 2 * x} for x in np.random.default_rng(0).normal(size=500)]
+    spared, tried = (LinearRegressor().partial_fit(rows, "y") for _ in range(2))
+    with pytest.raises(InputError, match="nonsense"):
+        tried.set_params(metrics="nonsense").partial_fit([{"x": 20.0, "y": 40.0}], "y")
+    later = [row | {"y": row["x"]} for row in rows[:50]]
+    models = (model.set_params(metrics=()).partial_fit(later, "y") for model in (spared, tried))
+    np.testing.assert_array_equal(*(model.predict(rows) for model in models))
+
+
 def test_a_softmax_keeps_large_scores_apart():
     y = np.arange(200) % 10
     assert OneAgainstAll().fit(y[:, None] * 1.0, y).score(y[:, None] * 1.0, y) == 1
@@ -148,6 +158,7 @@ def test_a_dense_column_of_a_wide_sparse_matrix_is_centred(low, high, here):
     assert model.score(X[2500:], y[2500:]) > 0.9
     expected = model.predict(X[:1])[0]
     assert sum(part for _, part in model.explain(X[:1])) == pytest.approx(expected, abs=1e-3)
+    assert model.predict([*X[:1].toarray()])[0] == pytest.approx(expected, abs=1e-3)
     model.save("model")
     assert learners.load("model").predict(X[:1])[0] == expected
     line = " ".join(f"{column}:{value}" for column, value in zip(X[0].indices, X[0].data))

@@ -20,7 +20,7 @@ from features.tables.formats import open_source
 from features.tables.options import TableOptions
 from learners import LinearRegressor, LogisticRegression
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* rows read")
+pytestmark = pytest.mark.filterwarnings("ignore:.* rows read", "ignore:.* left out")
 
 
 @pytest.fixture
@@ -124,6 +124,7 @@ def test_a_bad_row_is_refused_by_its_line_or_is_skipped(saved, old, new, cause):
         ("red,big\nblue,old", "ascii", "no column 'y'.*--csv_no_file_header"),
         ("y,x,y\na,1,a\nb,2,b", "ascii", "two columns are named 'y'"),
         ("x,z,y\n1,2,a\n3,4,b\n5,6", "ascii", "csv:4: the row has 2 cell"),
+        ('y,t\np,"good\nn,bad\np,12"\nn,bad', "ascii", "csv:2: a quote is not closed"),
         ("x,y\n", "ascii", "no rows"),
         ("x,y\n1,\n2,\n", "ascii", "no row has a label"),
         ("\n\n", "ascii", "the file is empty"),
@@ -201,6 +202,8 @@ def test_columns_without_a_header_are_numbered(saved):
         (["1", "?", "-", ".", "#DIV/0!", "n/a", "3"], [1, 3]),
         (['"0,50 zł"', '"1 200,50 zł"'], [0.5, 1200.5]),
         (["CHF 12", "CHF 1'200", "-€3", "(4)", "50%"], [12, 1200, -3, -4, 0.5]),
+        (["$(9.50)", "5.5-", "$50.50"], [-9.5, -5.5, 50.5]),
+        (['"€ 5,-"', '"1.200,- €"', '"0,5"'], [5, 1200, 0.5]),
         (["500", '"1,048"'], [500, 1048]),
         (['"12,34,567"', "1e3"], [1234567, 1000]),
     ],
@@ -217,6 +220,7 @@ def test_numbers_as_people_write_them(saved, cells, numbers):
     [
         *("1/6/2023, 10:00 PM", "1/6/23 10:00:00\u202fpm", "Fri, 06 Jan 2023 22:00:00 GMT"),
         *("January 6, 2023 at 10:00 p.m.", "6-Jan-23 22:00", "2023/1/6T22:00:00.5+0200"),
+        *("2023-01-06 22:00:00 CET", "01.06.23 22:00", "1. 6. 2023 22:00", "2023-01-06T22"),
     ],
 )
 def test_dates_as_people_write_them(saved, cell):
@@ -370,3 +374,72 @@ def test_a_file_sorted_by_its_classes_is_learned_as_a_shuffled_one(here, request
         rows.to_csv("data.csv", index=False)
         scores.append(LogisticRegression().partial_fit("data.csv", "y").score(frame, y))
     assert scores[1] == pytest.approx(scores[0], abs=0.01) and scores[0] > 0.85
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "text\nsee you\nwin cash\nsend me a text\n",
+        "text\nsee you\nwin cash\nhello, text\n",
+        "id,text\n0,see you\n1,is this text spam\n2,win\n",
+        ",,text,spam\n0,0,hi you,ham\n0,1,win cash,spam\n0,2,bye,ham\n",
+        "text,spam\nwin cash,spam\nsee you,ham\nNote: call me,\n",
+        'spam\ttext\nham\t"good tea\n\nspam\tbad jam\nham\tgood jam"\n',
+        "text | spam\nsee you | ham\nwin | spam\nbye | ham\n",
+        "n,text\n1,Action|Drama\n2,a\n3,b\n",
+    ],
+)
+def test_every_row_to_predict_gets_an_answer(saved, text):
+    rows = [{"text": "see you", "spam": "ham"}, {"text": "win cash", "spam": "spam"}]
+    assert len(LogisticRegression().fit(rows, "spam").predict(saved(text))) == 3
+
+
+@pytest.mark.parametrize("ending", [",15\n", "Total,15\nAverage,3\n", "Total,99\n"])
+def test_a_row_that_only_may_be_totals_is_kept_and_named(saved, ending):
+    path = saved("region,y\n" + "".join(f"r{size},{size}\n" for size in range(1, 6)) + ending)
+    with pytest.warns(UserWarning, match="0 skipped\ndata.csv:7: kept as data"):
+        LinearRegressor().fit(path, "y")
+
+
+def test_bars_in_cells_make_neither_vw_text_nor_a_separator(saved):
+    for separator in ",\t":
+        path = saved(
+            "".join(f"{x},Action|Drama,{2 * x}\n" for x in range(30)).replace(",", separator)
+        )
+        model = LinearRegressor(csv_no_file_header=True).fit(path, "3")
+        np.testing.assert_allclose(model.predict(path), range(0, 60, 2), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "labels", [["?"] * 300 + ["0", "1"] * 300, ["1", "-"] * 300 + ["a"] * 300, [*"12a"] * 300]
+)
+def test_a_stream_has_the_classes_of_the_same_rows_in_memory(saved, request, labels):
+    path = saved("x,y\n" + "".join(f"{row % 7},{label}\n" for row, label in enumerate(labels)))
+    whole = LogisticRegression().fit(path, "y")
+    request.getfixturevalue("streaming")
+    streamed = LogisticRegression().fit(path, "y")
+    assert streamed.classes_.tolist() == whole.classes_.tolist()
+    assert streamed.row_counts_ == whole.row_counts_
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [{"v": [1.0, 2.0], "k": "a"}, {"v": [3.0, 0.5], "k": "b"}],
+        [[1, None], [2, 3]],
+        [1e-5, 2.5e-8],
+    ],
+)
+def test_pandas_gives_the_answers_of_the_file_that_it_read_or_wrote(here, cells):
+    pq.write_table(pa.table({"c": cells * 9, "y": [1.0, 5.0] * 9}), path := "data.parquet")
+    frame, is_nested = pd.read_parquet(path), not isinstance(cells[0], float)
+    if not is_nested:
+        frame.to_csv(path := "data.csv")
+    model = LinearRegressor(categorical=() if is_nested else "c").fit(path, "y")
+    np.testing.assert_allclose(model.predict(frame), frame.y, atol=0.01)
+
+
+def test_no_output_may_go_into_a_folder_of_input(here, leveret):
+    (here / "parts").mkdir()
+    pq.write_table(pa.table({"x": [1, 2], "y": [3, 5]}), "parts/a.parquet")
+    assert "input" in leveret("parts", "--label", "y", "-f", "parts/a.parquet", status=1).stderr
