@@ -125,9 +125,10 @@ def _kind_of_strings(sample: pa.Array, is_typed: bool, marks: tuple[str, ...]) -
 
     if not is_typed and 0 < count("^(true|false)$") == len(values):
         return Kind.BOOLEAN
-    if are_mostly(DATE):
+    has_digits = count(r"\d") > 0  # Compiling the long patterns takes as long as a small fit.
+    if has_digits and are_mostly(DATE):
         return Kind.DATE
-    if are_mostly(NUMBER) and not count(_CODE):
+    if has_digits and are_mostly(NUMBER) and not count(_CODE):
         # Strings of digits are codes, unless a mark such as "?" kept them from being numbers.
         is_codes = len(values) == len(distinct) and count(NUMBER) == count(r"^\d+$")
         if not (is_typed and is_codes):
