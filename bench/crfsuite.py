@@ -17,11 +17,11 @@ import pycrfsuite
 
 from features.kernels import Array
 from smt.corpus import Corpus, read_corpus
-from smt.corpus.streams import token_chunks, words_of
+from smt.corpus.annotation import token_chunks, words_of
 from smt.tagging import BoundTagger, Tagger
 from smt.tagging.chunker import chunk_contexts, chunk_scores, with_ends, without_end
+from smt.tagging.lattices import FACTS, OUTSIDE, STEPS
 from smt.tagging.tagger import accuracy
-from smt.tagging.words import FACTS, OUTSIDE, STEPS
 from smt.templates import TemplateSet, follow_links, hash_tables
 from smt.text.vocabulary import Vocabulary
 

@@ -4,7 +4,7 @@ from features.lazy import lazy_exports
 
 _HOMES = {
     "Batch": "batch",
-    "FeatureHasher": "hasher",
+    "FeatureHasher": "objects",
     "InputError": "errors",
     "Recipe": "recipe",
     "read_vw": "vw.reader",

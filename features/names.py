@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.batch import Batch
-from features.expander import namespace_table
-from features.expansion import DROPPED, OWN, SHARED
+from features.expansion import DROPPED, OWN, SHARED, namespace_table
 from features.hashing import NGRAM_PRIME
 from features.kernels import Array
 from features.recipe import CONSTANT_ID, DEFAULT_NAMESPACE, Recipe
@@ -89,7 +88,7 @@ class Namer:
         return namespaces
 
     def _distinct(self, members: list[Any]) -> list[Any]:
-        """As `features.sorting` leaves them."""
+        """As `features.expansion` leaves them."""
         source, mask, by_key = self._source, (1 << self._recipe.sort_bits) - 1, dict[int, Any]()
         for member in members:
             words = source.hashes[[*member] if isinstance(member, _Ngram) else [member]].tolist()

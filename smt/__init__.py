@@ -4,7 +4,7 @@ from features.lazy import lazy_exports
 
 _HOMES = {
     "read_nbest": "nbest",
-    "merge": "data.merging",
+    "merge": "data.translations",
     "Reranker": "rerank.reranker",
     "Tagger": "tagging.tagger",
     "Parser": "parsing.parser",

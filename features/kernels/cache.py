@@ -146,9 +146,7 @@ def _toolchain() -> list[object]:
     numba_spec = importlib.util.find_spec("numba")
     assert numba_spec is not None and numba_spec.origin is not None
     here = os.path.dirname(__file__)
-    folders = here, os.path.join(here, "lowering")
-    sources = [it.path for at in folders for it in os.scandir(at) if it.name.endswith(".py")]
-    sources.sort()
+    sources = sorted(file.path for file in os.scandir(here) if file.name.endswith(".py"))
     sources.append(os.path.join(os.path.dirname(numba_spec.origin), "_version.py"))
     digest = hashlib.sha256()
     for path in sources:

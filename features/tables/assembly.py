@@ -19,8 +19,7 @@ from features.kernels.lanes import Lanes, Vector, lane_bits, load, trailing_zero
 from features.memory import reserve
 from features.names import Name
 from features.numbers import is_digit
-from features.objects import Examples
-from features.objects.records import from_records, namespace_seeds
+from features.objects import Examples, from_records, namespace_seeds
 from features.recipe import DEFAULT_NAMESPACE, Recipe
 from features.spans import offsets_of
 from features.tables.columns import (
@@ -444,7 +443,7 @@ class Assembler:
         """Return the features of each list or dict as a row, a whole column after another."""
         records = []
         for column in (column for column in self.columns if column.kind in NESTED):
-            from features.tables.nested import nested_of
+            from features.tables.cells import nested_of
 
             records += [{column.name: cell} for cell in nested_of(table, column)]
         return from_records(records, self.recipe) if records else None

@@ -31,10 +31,11 @@ from features.tables.dialect import (
     HEADERLESS_ADVICE,
     MOST_TITLE_ROWS,
     Dialect,
+    Footer,
     find_dialect,
+    find_footer,
     vw_dialect,
 )
-from features.tables.footers import Footer, find_footer
 from features.tables.options import TableOptions
 from features.tables.sources import Part, TableSource
 from features.tables.table import MOST_NOTES, Table, numbered

@@ -23,6 +23,7 @@ from features.tables.cells import (
     NestedCells,
     has_byte,
     has_commas,
+    holds_vectors,
     is_date_type,
     is_missing_number,
     is_number_type,
@@ -33,7 +34,6 @@ from features.tables.cells import (
     strings_of,
 )
 from features.tables.columns import UNSETTLED, USUAL_MISSING, Column, Kind
-from features.tables.nested import holds_vectors
 from features.tables.spellings import DATE, ISO_DATE, NUMBER, date_orders_shown
 from features.tables.table import Table
 

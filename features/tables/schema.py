@@ -206,7 +206,7 @@ class Schema:
 
     def mark_bad_cells(self, table: Table) -> None:
         """Read the cells that can be bad. Under ``skip_bad_lines``, that marks their rows."""
-        from features.tables.nested import nested_of
+        from features.tables.cells import nested_of
 
         self.numbers(table)
         for position in self.positions(*NESTED):

@@ -16,8 +16,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.objects import as_sequence, is_frame, is_numbers
-from features.objects.examples import real_numbers
+from features.objects import as_sequence, is_frame, is_numbers, real_numbers
 from features.tables.options import TableOptions
 
 if TYPE_CHECKING:

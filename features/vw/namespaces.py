@@ -1,22 +1,48 @@
-"""Reads one namespace of a line: its name, its scale, and its features."""
+"""Reads one namespace of a line: its name, its scale, and its features.
+
+Finds every delimiter in some lines of text, 64 bytes at a time.
+
+Reads the two commonest kinds of feature sixteen at a time: ``name`` and ``name:decimal``.
+
+Each function takes as many as it can from the delimiter ``cursor``, which ends a name, and leaves
+anything unusual to `namespaces.read_features`.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.batch import Batch
 from features.hashing import NGRAM_PRIME, hash_name, hash_spans, murmur
 from features.kernels import Array, jit
-from features.numbers import LOWER_CASE_BIT, read_number
-from features.vw.delimiters import place_of
-from features.vw.glossary import entries_near, is_entry_of
-from features.vw.plain_features import Names, add_pairs, add_words
+from features.kernels.lanes import (
+    Lanes,
+    Vector,
+    broadcast,
+    compress,
+    compresses_bytes,
+    convert,
+    count_ones,
+    halves,
+    lane_bits,
+    load,
+    store,
+    trailing_zeros,
+    unzip,
+)
+from features.numbers import LOWER_CASE_BIT, decimal_lanes, read_number
+from features.vw.dictionaries import entries_near, is_entry_of
 from features.vw.syntax import (
+    BAR,
     COLON,
     LARGEST_FLOAT,
+    NEWLINE,
+    NUL,
+    RETURN,
     SPACE,
+    TAB,
     Fault,
     Grammar,
     ends_word,
@@ -26,6 +52,137 @@ from features.vw.syntax import (
     spells,
     word_end,
 )
+
+_WINDOW = 64
+_BYTES: Vector = Lanes(np.uint8, _WINDOW)
+_OFFSETS = np.arange(_WINDOW, dtype=np.uint8)
+_AT_ONCE = 16
+
+
+class Delimiters(NamedTuple):
+    """The delimiters, in order. Entries past the last mean nothing, but are places in the text."""
+
+    places: Array  # uint32
+    kinds: Array  # The bytes themselves.
+
+
+@jit
+def place_of(delimiters: Delimiters, cursor: int) -> int:
+    return int(np.int64(delimiters.places[cursor]))
+
+
+@jit
+def _add_window(
+    text: Array, at: int, is_delimiter: Vector, delimiters: Delimiters, count: int
+) -> int:
+    """Writing too many is faster than a loop whose end the processor cannot guess."""
+    bits = lane_bits(is_delimiter)
+    end = count + count_ones(bits)
+    if compresses_bytes():
+        offsets = compress(load(_OFFSETS, 0, _BYTES), is_delimiter)
+        low, high = halves(offsets)
+        store(delimiters.kinds, count, compress(load(text, at, _BYTES), is_delimiter))
+        store(delimiters.places, count, convert(low, np.uint32) + at)
+        if end > count + _WINDOW // 2:
+            store(delimiters.places, count + _WINDOW // 2, convert(high, np.uint32) + at)
+        return end
+    for first in range(count, end, _AT_ONCE):
+        for cursor in range(first, first + _AT_ONCE):
+            place = at + trailing_zeros(bits)
+            delimiters.places[cursor], delimiters.kinds[cursor] = place, text[place]
+            bits &= bits - np.uint64(1)
+    return end
+
+
+@jit
+def find_delimiters(text: Array, at: int, end: int, delimiters: Delimiters) -> int:
+    """Scan from ``at`` to the end of a line near ``end``, and return where the next line starts."""
+    count = 0
+    while True:
+        window = load(text, at, _BYTES)
+        feeds, blanks = window == NEWLINE, (window == SPACE) | (window == TAB)
+        others = (window == COLON) | (window == BAR) | (window == RETURN) | (window == NUL)
+        count = _add_window(text, at, feeds | blanks | others, delimiters, count)
+        if at + _WINDOW >= end and lane_bits(feeds):
+            return at + trailing_zeros(lane_bits(feeds)) + 1
+        at += _WINDOW
+
+
+_KINDS: Vector = Lanes(np.uint8, _AT_ONCE)
+_WORDS: Vector = Lanes(np.uint32, _AT_ONCE)
+_FLOATS: Vector = Lanes(np.float32, _AT_ONCE)
+
+
+class Names(NamedTuple):
+    """Where each feature's name is in the text. Names are hashed later, many at once."""
+
+    starts: Array
+    lengths: Array  # 0 where the feature's hash is already final.
+    shape: Array  # Scratch: the text with each byte's shape in its place.
+    delimiters: Delimiters
+
+
+@jit
+def _add(
+    starts: Vector, ends: Vector, seed: Any, values: Vector, out: Batch, names: Names, size: int
+) -> None:
+    store(names.starts, size, starts)
+    store(names.lengths, size, ends - starts)
+    store(out.hashes, size, broadcast(seed, _WORDS))
+    store(out.values, size, values)
+
+
+@jit
+def _leading(is_plain: Vector, enders: Vector) -> tuple[int, bool]:
+    """How many plain features come first, up to the line's end; and whether more may follow."""
+    go_on = lane_bits(is_plain & (enders == SPACE))
+    if go_on == (1 << _AT_ONCE) - 1:  # Guessing this lets the next vector start at once.
+        return _AT_ONCE, True
+    count, are_last = trailing_zeros(~go_on), is_plain & ((enders == NEWLINE) | (enders == RETURN))
+    return count + int(np.int64(lane_bits(are_last)) >> count & 1), False
+
+
+@jit
+def add_words(cursor: int, seed: Any, value: Any, out: Batch, names: Names, size: int) -> int:
+    """Returns how many it added, each of which takes one delimiter."""
+    places, added, goes_on = names.delimiters.places, 0, True
+    while goes_on:
+        starts = load(places, cursor + added - 1, _WORDS) + 1
+        ends = load(places, cursor + added, _WORDS)
+        _add(starts, ends, seed, broadcast(value, _FLOATS), out, names, size + added)
+        count, goes_on = _leading(
+            ends > starts, load(names.delimiters.kinds, cursor + added, _KINDS)
+        )
+        added += count
+    return added
+
+
+@jit
+def _every_other(array: Array, at: int, like: Vector) -> tuple[Vector, Vector]:
+    return unzip(load(array, at, like), load(array, at + _AT_ONCE, like))
+
+
+@jit
+def add_pairs(
+    text: Array, cursor: int, seed: Any, scale: Any, out: Batch, names: Names, size: int
+) -> tuple[int, int]:
+    """Returns how many it read, each of which takes two delimiters, and the new size."""
+    read, goes_on = 0, True
+    while goes_on:
+        starts = _every_other(names.delimiters.places, cursor + 2 * read - 1, _WORDS)[0] + 1
+        colons, ends = _every_other(names.delimiters.places, cursor + 2 * read, _WORDS)
+        middles, enders = _every_other(names.delimiters.kinds, cursor + 2 * read, _KINDS)
+        numbers, is_decimal = decimal_lanes(text, colons + 1, ends - colons - 1)
+        count, goes_on = _leading((middles == COLON) & (colons > starts) & is_decimal, enders)
+        values, is_kept, kept = numbers * scale, numbers != 0, count
+        zeros = lane_bits(~is_kept) & np.uint64((1 << count) - 1)
+        if zeros:
+            starts, colons = compress(starts, is_kept), compress(colons, is_kept)
+            values, kept = compress(values, is_kept), count - count_ones(zeros)
+        _add(starts, colons, seed, values, out, names, size)
+        read, size = read + count, size + kept
+    return read, size
+
 
 _SAFE_SCALES = 1e-12, 1e12  # With these, a plain decimal can neither vanish nor overflow.
 _AFFIX_BASE = 13903957
@@ -205,14 +362,17 @@ def add_entries(
     counts: Any,
 ) -> int:
     """Add what the dictionaries give the names in ``span``. Past the room, only count it."""
-    glossary = grammar.dictionary
+    dictionary_table = grammar.dictionary
     for feature in range(span[0], span[1]):
         start, end = _name_of(text, names, feature)
-        for entry in entries_near(glossary, text, start, end):
-            if is_entry_of(glossary, entry, identity, text, (start, end)):
-                first, last = glossary.feature_offsets[entry], glossary.feature_offsets[entry + 1]
+        for entry in entries_near(dictionary_table, text, start, end):
+            if is_entry_of(dictionary_table, entry, identity, text, (start, end)):
+                first, last = (
+                    dictionary_table.feature_offsets[entry],
+                    dictionary_table.feature_offsets[entry + 1],
+                )
                 counts.entries += last - first
                 for at in range(first, last if counts.entries <= counts.entry_room else first):
-                    hash_, value = glossary.hashes[at], glossary.values[at]
+                    hash_, value = dictionary_table.hashes[at], dictionary_table.values[at]
                     size = _add_feature(start, start, hash_, value, out, names, size)
     return size

@@ -14,10 +14,9 @@ from features.hashing import TEXT_PADDING, default_namespace_hash, hash_names
 from features.kernels import Array
 from features.memory import reserve
 from features.recipe import WHOLE_NAME_IDS, Recipe
-from features.vw.delimiters import Delimiters
-from features.vw.glossary import NO_WORDS, Glossary
+from features.vw.dictionaries import NO_WORDS, DictionaryTable
 from features.vw.lines import COUNTS, read_lines
-from features.vw.plain_features import Names
+from features.vw.namespaces import Delimiters, Names
 from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, NEWLINE, Fault, Grammar, LabelKind
 
 _TAG_ADVICE = "; a tag starts with ' or touches the |"
@@ -74,16 +73,16 @@ def make_grammar(
         spelled=spelled,
         derives_features=bool(recipe.affixes or recipe.spelling or recipe.dictionaries),
         renamed=np.array(recipe.renamed_ids(), np.uint8),
-        dictionary=_glossary(recipe) if recipe.dictionaries else NO_WORDS,
+        dictionary=_dictionary_table(recipe) if recipe.dictionaries else NO_WORDS,
     )
 
 
 @functools.lru_cache(maxsize=2)
-def _glossary(recipe: Recipe) -> Glossary:
-    from features.vw.dictionaries import glossary_of
+def _dictionary_table(recipe: Recipe) -> DictionaryTable:
+    from features.vw.dictionaries import dictionary_table_of
 
     plain = make_grammar(Recipe(hash_all=recipe.hash_all, hash_seed=recipe.hash_seed))
-    return glossary_of(recipe, lambda text, source: parse_text(plain, text, source)[1])
+    return dictionary_table_of(recipe, lambda text, source: parse_text(plain, text, source)[1])
 
 
 def parse_text(grammar: Grammar, text: bytes, source: str) -> tuple[TextParser, Batch]:

@@ -70,7 +70,7 @@ class Grammar(NamedTuple):
     spelled: Array  # For each namespace id, whether it has spelling features.
     derives_features: bool
     renamed: Array = np.arange(256, dtype=np.uint8)  # Each named namespace's id, by --redefine.
-    dictionary: Any = ()  # A `features.vw.glossary.Glossary`, which `make_grammar` always gives.
+    dictionary: Any = ()  # A `dictionaries.DictionaryTable`, which `make_grammar` always gives.
 
 
 @jit

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from learners.cluster.merging import Changes, average, merge_in_tree, upload
-from learners.structured.averaging import AveragedWeights
+from learners.structured.weights import AveragedWeights
 
 #: Trains the weights on a shard for the pass with this index, and returns a summable report.
 Epoch = Callable[[AveragedWeights, Any, int], Any]

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from features.errors import InputError
-from features.expander import Expander
+from features.expansion import Expander
 from features.files import Source
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array

@@ -10,8 +10,7 @@ import numpy as np
 from features.batch import COST
 from features.errors import InputError
 from features.kernels import Array
-from features.objects import Examples
-from features.objects.examples import finite_floats
+from features.objects import Examples, finite_floats
 from learners.estimators.classification import (
     ClassEstimator,
     labels_in_text,

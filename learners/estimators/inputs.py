@@ -17,15 +17,16 @@ from features.files import Source, rereadable
 from features.kernels import Array
 from features.objects import (
     Examples,
+    as_pandas,
     as_sequence,
+    finite_floats,
+    frame_records,
+    from_lines,
     is_frame,
     is_vw_text,
     namespace_names,
     to_examples,
 )
-from features.objects.examples import finite_floats
-from features.objects.lines import from_lines
-from features.objects.records import as_pandas, frame_records
 from features.recipe import Recipe
 from features.spans import offsets_of
 from features.tables.encoder import TableEncoder, TrainingTable

@@ -13,7 +13,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.objects.examples import real_numbers
+from features.objects import real_numbers
 from features.tables.columns import NULL_TYPES
 from features.tables.labels import CodedLabels, positions_of, sorted_if_possible, storable
 from features.tables.scaling import LARGEST

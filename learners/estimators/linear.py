@@ -12,12 +12,10 @@ import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
-from features.expander import namespaces_in
+from features.expansion import namespaces_in
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
-from features.objects import Examples, is_frame
-from features.objects.matrices import column_hashes
-from features.objects.records import CATEGORY_MARK, namespace_seeds
+from features.objects import CATEGORY_MARK, Examples, column_hashes, is_frame, namespace_seeds
 from features.recipe import WILDCARD, Recipe
 from features.tables.columns import DAY_SECONDS, LEFT_OUT, NESTED, NUMERIC, Kind
 from features.tables.encoder import TableEncoder, TrainingTable

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from features.expander import Expander
+from features.expansion import Expander
 from features.files import FilePath, Source
 from features.names import NameIndex, Namer
 from features.objects import Examples, to_examples

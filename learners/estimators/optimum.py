@@ -16,7 +16,7 @@ import numpy as np
 from features.kernels import Array, Fixed, jit, kernel
 from features.threads import available_cores, run_together
 from learners.lbfgs import Preconditioner, minimise
-from learners.softmax import softmax
+from learners.logistic import softmax
 
 SMOOTH_LOSSES = ("squared", "logistic", "poisson", "softmax")
 _SQUARED, _LOGISTIC, _POISSON, _SOFTMAX = range(4)

@@ -12,10 +12,10 @@ import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
-from features.expander import Expander
+from features.expansion import Expander
 from features.kernels import Array
 from features.memory import require_memory
-from features.objects.examples import finite_floats
+from features.objects import finite_floats
 from features.spans import split_spans
 from learners.estimators.base import Estimator
 from learners.estimators.inputs import (
@@ -29,13 +29,13 @@ from learners.linear.data import Data
 from learners.linear.passes import PassRecord
 from learners.linear.settings import Settings
 from learners.model_file import StoredModel
-from learners.structured.averaging import AveragedWeights
 from learners.structured.ranking import (
     Candidates,
     best_of_groups,
     perceptron_epoch,
     score_candidates,
 )
+from learners.structured.weights import AveragedWeights
 
 Scorer = Callable[[Any], Array]
 

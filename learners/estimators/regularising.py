@@ -11,7 +11,7 @@ import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
-from features.expander import Expander
+from features.expansion import Expander
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.spans import offsets_of

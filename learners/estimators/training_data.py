@@ -10,7 +10,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.objects.matrices import Centres
+from features.objects import Centres
 from features.tables.encoder import LabelledRows, TableEncoder, Targets, TrainingTable
 from features.tables.formats import open_source
 from features.tables.labels import CodedLabels, Labels, LabelTotals, LabelType, is_labelled

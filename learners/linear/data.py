@@ -12,13 +12,12 @@ import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
-from features.expander import IN_ORDER, Expander, expand_ahead
+from features.expansion import IN_ORDER, Expander, expand_ahead
 from features.files import Source
 from features.kernels import Array
 from features.threads import available_cores, default_threads, map_ahead
 from features.vw.parser import make_grammar
-from features.vw.reader import Piece, Reader, refuse
-from features.vw.shards import ByteRange, cut_points, lines_before
+from features.vw.reader import ByteRange, Piece, Reader, cut_points, lines_before, refuse
 from features.vw.syntax import Grammar
 from learners.epochs import Log, silent
 from learners.linear.preparing import Preparation, Prepared

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from features.batch import Batch
-from features.expander import IN_ORDER
-from features.expansion import expand_groups
+from features.expansion import IN_ORDER, expand_groups
 from learners.linear.preparing import Prepared, Preparer
 from learners.linear.runner import Runner
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.batch import Batch
-from features.expander import Expander
+from features.expansion import Expander
 from features.kernels import Array, Bindings, jit, kernel
 from features.kernels.lanes import Lanes, Vector, lane_bits, load, trailing_zeros
 from features.memory import reserve

@@ -11,7 +11,7 @@ import numpy as np
 from features.errors import InputError
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
-from features.objects.matrices import Centres, column_hashes
+from features.objects import Centres, column_hashes
 from features.recipe import WILDCARD
 from features.tables.assembly import AS_DATE, MISSING, Assembler, assembler_for
 from features.tables.encoder import TableEncoder

@@ -9,7 +9,7 @@ from features.kernels.lanes import load, store
 from learners.linear.losses import apply_link
 from learners.linear.settings import LINKS
 from learners.linear.state import ONE_LANE
-from learners.softmax import softmax
+from learners.logistic import softmax
 
 
 @kernel

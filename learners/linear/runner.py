@@ -10,7 +10,7 @@ import numpy as np
 
 from features.batch import Batch, tag_of
 from features.errors import InputError
-from features.expander import MAX_FEATURES
+from features.expansion import MAX_FEATURES
 from features.kernels import Bindings
 from features.memory import reserve
 from features.recipe import WHOLE_NAME_IDS

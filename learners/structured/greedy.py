@@ -13,8 +13,14 @@ import numpy as np
 
 from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, prefetch
-from learners.structured.averaging import AveragedWeights, add_to_weight, finish_step
-from learners.structured.rows import slot_of, sum_rows, table_size
+from learners.structured.weights import (
+    AveragedWeights,
+    add_to_weight,
+    finish_step,
+    slot_of,
+    sum_rows,
+    table_size,
+)
 
 #: The most actions that a system may have.
 ROW_WIDTH = 4

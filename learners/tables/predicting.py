@@ -17,7 +17,7 @@ from features.kernels import Array
 from features.spans import offsets_of
 from features.tables.arrays import bytes_of, from_numpy, from_strings, string_scalar
 from features.tables.columns import Column, Kind
-from features.tables.footers import empty_rows
+from features.tables.dialect import empty_rows
 from features.tables.labels import CodedLabels, RowCounts, numbers_in
 from features.tables.sources import Part, TableSource
 from features.tables.table import MOST_NOTES, NO_NAME, Table

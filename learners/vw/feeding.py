@@ -10,7 +10,7 @@ import numpy as np
 
 from features.batch import BAD_LINE, Batch
 from features.errors import InputError
-from features.expander import IN_ORDER, TooManyFeatures
+from features.expansion import IN_ORDER, TooManyFeatures
 from features.vw.parser import TextParser
 from features.vw.reader import Piece, refuse
 from learners.linear.data import grammar_for

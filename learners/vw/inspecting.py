@@ -10,7 +10,7 @@ import numpy as np
 
 from features.batch import Batch, tag_of
 from features.errors import InputError
-from features.expander import Expander
+from features.expansion import Expander
 from features.hashing import TEXT_PADDING, default_namespace_hash, hash_name, hash_names
 from features.kernels import Array, kernel
 from features.names import Name, Namer

@@ -29,7 +29,7 @@ COMMANDS = {
     "postedit": "repair the inflection of Polish translations",
 }
 #: For the subcommands that have no module of their own name.
-_MODULES = {"oracle": "rerank", "ablate": "rerank", "tagger": "annotating", "parser": "annotating"}
+_MODULES = {"oracle": "rerank", "ablate": "rerank", "tagger": "annotators", "parser": "annotators"}
 
 
 def _run() -> None:

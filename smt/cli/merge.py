@@ -20,7 +20,7 @@ def add_merge(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    from smt.data.merging import merge, system_names
+    from smt.data.translations import merge, system_names
 
     given = [
         ("", it) if os.path.exists(it) or "=" not in it else options.named_file(it)

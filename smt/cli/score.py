@@ -36,7 +36,7 @@ def add_score(parser: argparse.ArgumentParser) -> None:
 
 def _run(arguments: argparse.Namespace) -> None:
     from smt.metrics.measures import MEASURES, MetricSettings, measure_named
-    from smt.metrics.tokenizers import default_tokenizer
+    from smt.metrics.metric import default_tokenizer
     from smt.text.subwords import in_whole_words
 
     systems, references = written = _read(arguments)
@@ -62,7 +62,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 def _read(arguments: argparse.Namespace) -> tuple[list[list[str]], list[list[str]]]:
     """The lines of the baseline, if any, and of the system; and the sets of references."""
-    from smt.nbest.foreign import looks_like_lists
+    from smt.nbest.formats import looks_like_lists
     from smt.text.punctuation import looks_untokenized
     from smt.text.sentences import read_text
 

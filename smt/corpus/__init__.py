@@ -1,6 +1,6 @@
 """Annotated corpora: reading and writing."""
 
 from smt.corpus.corpus import MISSING, Corpus
-from smt.corpus.reading import CorpusInput, corpus_chunks, read_corpus
+from smt.corpus.formats import CorpusInput, corpus_chunks, read_corpus
 
 __all__ = ["MISSING", "Corpus", "CorpusInput", "corpus_chunks", "read_corpus"]

@@ -12,8 +12,7 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from features.spans import offsets_of, owners_of, places_in_spans, split_spans, take_spans
-from smt.text.cells import Coded, Column, OtherLines, coded, named, table_text
-from smt.text.vocabulary import composed
+from smt.text.vocabulary import Coded, Column, OtherLines, coded, composed, named, table_text
 
 #: CoNLL-U's columns after ID.
 FIELDS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")

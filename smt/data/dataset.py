@@ -1,31 +1,186 @@
-"""Lists with their references and source, checked against each other."""
+"""Lists with their references and source, checked against each other.
+
+Scores from outside the decoder, such as a quality estimator's: a number for each hypothesis.
+
+Trees from another parser: a file with one for each line of the n-best lists, in their order.
+"""
 
 from __future__ import annotations
 
+import array
+import contextlib
 import os
+import re
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
+from features.spans import less_firsts
 from features.threads import available_cores, map_ahead
-from smt.data.outside_scores import ScoresInput, read_scores
-from smt.metrics.scoring import Scoring
-from smt.metrics.tokenizers import default_tokenizer
+from smt.metrics.metric import Scoring, default_tokenizer
 from smt.nbest import Nbest, read_nbest
-from smt.nbest.parsing import RawLists
-from smt.nbest.reader import NbestInput
-from smt.text.cells import named
+from smt.nbest.parser import RawLists
+from smt.nbest.reader import NbestInput, head_of, with_random_access
 from smt.text.punctuation import ATTACHED_MARK, looks_untokenized
-from smt.text.sentences import Text, TextInput, read_text, single_spaced
+from smt.text.sentences import Sentences, Text, TextInput, read_text, single_spaced
 from smt.text.subwords import in_whole_words
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import Vocabulary, composed, named
+from smt.trees import Annotation, parse_trees
 
-if TYPE_CHECKING:
-    from smt.data.tree_files import TreeFile, TreeLines
+#: By name: a file, or the numbers, which may be grouped by list.
+ScoresInput: TypeAlias = Mapping[str, FilePath | Iterable[Any]]
+
+_LARGEST = 1e150
+#: Many lists may differ from the training lists by this factor. So few lists may by its square.
+_MOST_RATIO, _FEW_LISTS = 4, 8
+
+
+def _cells(line: str) -> list[str]:
+    """A line may hold a whole list's numbers, as JSON or with spaces between."""
+    line = line.strip()
+    if line.startswith("[") and line.endswith("]"):
+        return line[1:-1].replace(",", " ").split()
+    return line.split()
+
+
+def _as_row(item: Any) -> list[Any]:
+    is_group = isinstance(item, (list, tuple)) or getattr(item, "ndim", 0) > 0
+    return list(item) if is_group else [item]
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        return abs(float(cell)) <= _LARGEST
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _check_sizes(rows: list[list[Any]], nbest: Nbest, path: FilePath) -> None:
+    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
+    expected, rows_in_use = np.ones(nbest.hypothesis_count, np.int64), np.flatnonzero(sizes)
+    if sizes.max(initial=0) > 1 and len(rows_in_use) < len(expected):
+        expected = nbest.list_sizes_in_file()
+    elif sizes.sum() != len(expected):  # Then a blank line stands for a number that is missing.
+        rows_in_use = np.arange(len(rows))
+    compared = min(len(expected), len(rows_in_use))
+    for at in np.flatnonzero(sizes[rows_in_use[:compared]] != expected[:compared])[:1]:
+        cause = f"this line has {sizes[rows_in_use[at]]} numbers, and should have {expected[at]}"
+        raise InputError(cause, path, int(rows_in_use[at]) + 1)
+    if sizes.sum() != nbest.hypothesis_count:
+        cause = (
+            f"has {sizes.sum()} numbers, but {nbest.path} has {nbest.hypothesis_count} hypotheses"
+        )
+        raise InputError(cause, path)
+
+
+def read_scores(name: str, given: FilePath | Iterable[Any], nbest: Nbest) -> Array:
+    """A float64 for each hypothesis, in the order in which the lists were written.
+
+    >>> read_scores("qe", [[0.5, 2], [1]], Nbest([["a", "b"], ["c"]])).tolist()
+    [0.5, 2.0, 1.0]
+    """
+    path: FilePath = f"<scores '{name}'>"
+    if isinstance(given, (str, os.PathLike)):
+        text, path = read_text(given), given
+        items: list[Any] = text.lines[: text.filled_count]
+    elif isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"give a path or a list of numbers, not a {type(given).__name__}", path)
+    else:
+        items = list(given)
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        values = np.array(items, np.float64)  # The usual case, without a loop in Python.
+        if values.shape == (nbest.hypothesis_count,) and (np.abs(values) <= _LARGEST).all():
+            return values
+    rows = [_cells(item) if isinstance(item, str) else _as_row(item) for item in items]
+    for number, row in enumerate(rows, 1):
+        for cell in row:
+            if not _is_number(cell):
+                cause = f"'{str(cell)[:40]}' is not a finite number, such as 0.5 or -1e3"
+                raise InputError(cause, path, number)
+    _check_sizes(rows, nbest, path)
+    return np.array(list(map(float, chain.from_iterable(rows))))
+
+
+def usual_size(differences: Array) -> float:
+    """Return the median size of those that are not 0, since one penalty can dwarf all the rest."""
+    sizes = np.abs(differences)
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+
+
+def _differences(scores: Array, nbest: Nbest) -> Array:
+    by_list = scores[nbest.line_positions(np.arange(len(nbest.ids)))]
+    return less_firsts(by_list, nbest.list_offsets())
+
+
+def unit_of(scores: Array, nbest: Nbest) -> float:
+    """Return the usual difference between a hypothesis' score and that of its list's first."""
+    return usual_size(_differences(scores, nbest))
+
+
+def require_unit(name: str, scores: Array, nbest: Nbest, unit: float) -> None:
+    """Refuse scores that are plainly in other units than those that a model was trained on."""
+    differences = _differences(scores, nbest)
+    count = np.logical_or.reduceat(differences != 0, nbest.list_offsets()[:-1]).sum()
+    ratio = usual_size(differences) / unit
+    if count and max(ratio, 1 / ratio) > _MOST_RATIO ** (1 + _FEW_LISTS / count):
+        change = f"{ratio:.3g} times more" if ratio > 1 else f"{1 / ratio:.3g} times less"
+        cause = (
+            f"the scores '{name}' differ {change} within a list than they did in training: "
+            "give them in the same units, or train again"
+        )
+        raise InputError(cause, nbest.path)
+
+
+_CONLLU_WORD = re.compile(rb"^\d+\t", re.MULTILINE)
+
+
+class TreeLines(NamedTuple):
+    """The trees of a chunk, as text."""
+
+    path: FilePath
+    is_conllu: bool
+    records: list[bytes]
+    lines: list[int]
+
+    def parse(self, hypotheses: Sentences, with_feats: bool) -> Annotation:
+        records = [composed(record.decode(errors="replace")) for record in self.records]
+        lengths = hypotheses.lengths
+        return parse_trees(records, self.lines, self.path, self.is_conllu, lengths, with_feats)
+
+
+class TreeFile:
+    """Bracketed trees, one a line, or sentences in CoNLL-U. Only their places stay in memory."""
+
+    def __init__(self, path: FilePath, nbest: Nbest) -> None:
+        file = with_random_access(path)
+        weakref.finalize(self, file.close)
+        self._path, self._descriptor = path, file.fileno()
+        self._is_conllu = bool(_CONLLU_WORD.search(head_of(file)))
+        self._starts, self._lines = array.array("q"), array.array("q")
+        place, after_blank, filled = file.tell(), True, 0
+        for number, line in enumerate(file, 1):
+            is_blank = line.isspace()
+            if not self._is_conllu or (after_blank and not is_blank):
+                self._starts.append(place)
+                self._lines.append(number)
+            place, after_blank = place + len(line), is_blank
+            filled = filled if is_blank else len(self._lines)
+        self._starts.append(place)
+        if not filled <= nbest.hypothesis_count <= len(self._lines):
+            cause = f"has {filled} trees, but {nbest.path} has {nbest.hypothesis_count} hypotheses"
+            raise InputError(cause, path)
+
+    def fetch(self, positions: Array) -> TreeLines:
+        starts, chosen = self._starts, positions.tolist()
+        records = [os.pread(self._descriptor, starts[n + 1] - starts[n], starts[n]) for n in chosen]
+        return TreeLines(self._path, self._is_conllu, records, [self._lines[n] for n in chosen])
+
 
 #: One reference a sentence, as a path or as lines, or a sequence of such sets.
 ReferenceInput: TypeAlias = TextInput | Sequence[TextInput]
@@ -155,8 +310,6 @@ def open_dataset(
         size = len(source_text.lines)  # Blank lines at its end are sentences too.
     tree_file = None
     if trees is not None:
-        from smt.data.tree_files import TreeFile
-
         tree_file = TreeFile(trees, nbest)
     if not (scores is None or isinstance(scores, Mapping)):
         raise InputError("scores go by name, as in scores={'qe': numbers}")

@@ -1,25 +1,34 @@
-"""Opens translations, which may be text or n-best lists."""
+"""Opens translations, which may be text or n-best lists.
+
+One set of lists from the outputs, or the lists, of several systems.
+"""
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
-from smt.corpus.columns import has_tag_column
-from smt.corpus.reading import ANNOTATED, Opened, annotated_chunks, open_any
+from features.files import FilePath
+from features.spans import split_spans
+from smt.corpus.formats import ANNOTATED, Opened, annotated_chunks, has_tag_column, open_any
 from smt.data.dataset import open_dataset
 from smt.nbest import Nbest
-from smt.nbest.foreign import looks_like_lists
+from smt.nbest.formats import JSON_LINES, escaped, has_text_key, is_too_long, looks_like_lists
+from smt.nbest.layout import SYSTEM, TOO_LONG, VOTES
 from smt.nbest.reader import NbestInput
-from smt.nbest.strings import has_text_key
 from smt.text.lines import lines_of
-from smt.text.sentences import TextInput, read_text
+from smt.text.punctuation import looks_raw
+from smt.text.sentences import Text, TextInput, read_text, with_gaps_filled
 from smt.text.subwords import in_whole_words
-from smt.text.vocabulary import Vocabulary, canonical
+from smt.text.vocabulary import Vocabulary, canonical, composed, unescape
 
 _SAMPLE_LINES = 200
 
@@ -117,3 +126,125 @@ def first_entries(lists: Nbest, source: TextInput | None = None) -> list[str]:
         chunk = lists.read(chosen, vocabulary)
         lines[chunk.ids] = chunk.texts(chunk.offsets[:-1])
     return lines.tolist()
+
+
+MAX_SYSTEMS = 100
+_GAP = "Gap."
+_COMPRESSION = re.compile(r"\.(gz|bz2|xz|zst)$")
+_LINES_INSPECTED = 1000
+#: A line of JSON, or a list as Python prints it.
+_STRUCTURE = re.compile(r"""\s*[\[{][\s\[({]*["'].*[\]}],?\s*""")
+
+#: One system's hypotheses for a sentence, best first, with their totals.
+_Entries = Sequence[tuple[str, float]]
+
+
+class _System(NamedTuple):
+    source: FilePath
+    least: int  # Sentences, without blank lines at the end,
+    most: int  # and with them.
+    has_totals: bool
+    entries: Iterator[_Entries]
+
+
+def system_names(paths: Sequence[str]) -> list[str]:
+    """What sets each path apart, so that the names are the same for training and for test files.
+
+    >>> system_names(["train/hyp.A.gz", "train/hyp.B"]), system_names(["a/dev.txt", "b/dev.txt"])
+    (['A', 'B'], ['a', 'b'])
+    """
+    parts = [re.split(r"[/._-]", _COMPRESSION.sub("", os.path.normpath(it))) for it in paths]
+    shared = Counter(parts[0])
+    for own in parts[1:]:
+        shared &= Counter(own)
+    names = ["-".join(filter(None, (Counter(own) - shared).elements())) for own in parts]
+    return [name or "first" for name in names]
+
+
+def _label(name: str) -> str:
+    """Without what would end a label, or make it sparse to Moses."""
+    return re.sub(r"[\s=|_]", "-", composed(str(name)))
+
+
+def _numbered_entries(nbest: Nbest) -> Iterator[tuple[int, _Entries]]:
+    for lists in nbest.chunks(Vocabulary()):
+        entries = list(zip(lists.texts(lists.everything), lists.totals.tolist()))
+        yield from zip(lists.ids.tolist(), split_spans(entries, lists.offsets))
+
+
+def _refuse_structure(lines: list[str], path: FilePath) -> None:
+    """Lists in a form that we do not read would be merged as if they were sentences."""
+    found = sum(bool(_STRUCTURE.fullmatch(line)) for line in lines)
+    if lines[:1] in (["["], ["{"]) or 2 * found > sum(map(bool, lines)):
+        cause = f"this is neither a translation a line nor lists that can be read: {JSON_LINES}"
+        raise InputError(cause, path, 1)
+
+
+def _open(name: str, source: NbestInput, clip_infinity: bool) -> _System:
+    path = source if isinstance(source, (str, os.PathLike)) else f"<{name}>"
+    opened = open_translations(source, clip_infinity, expects_lists=True)
+    if isinstance(opened, Nbest):
+        lists = with_gaps_filled(_numbered_entries(opened), len(opened), list)
+        return _System(path, len(opened), len(opened), opened.has_totals, lists)
+    lines = in_whole_words(list(opened))
+    _refuse_structure(lines[:_LINES_INSPECTED], path)
+    for number, line in enumerate(lines, 1):
+        if is_too_long(line):
+            raise InputError(TOO_LONG, path, number)
+    if not looks_raw(lines[:_LINES_INSPECTED]):  # Only Moses' tokenized text is escaped.
+        lines = list(map(unescape, lines))
+    entries = ([(line, 0.0)] for line in lines)
+    return _System(path, Text(lines, path).filled_count, len(lines), False, entries)
+
+
+def _sentence_count(systems: Sequence[_System]) -> int:
+    longest = max(systems, key=lambda system: system.least)
+    for system in systems:
+        if system.most < longest.least or not longest.least:
+            cause = f"has {system.most} sentences, but {longest.source} has {longest.least}"
+            raise InputError(cause if longest.least else "there is nothing to merge", system.source)
+    return min(system.most for system in systems)
+
+
+def _merged_list(sentence: int, labels: Sequence[str], systems: Sequence[_System]) -> Iterable[str]:
+    texts: dict[str, str] = {}
+    found: list[dict[str, tuple[float, float]]] = []  # For each system: each text's vote and gap.
+    given = [next(system.entries) for system in systems]
+    # Every sentence gets a line, or those at the end would be lost.
+    for entries in given if any(given) else [[("", 0.0)]] * len(systems):
+        found.append({})
+        for rank, (text, total) in enumerate(entries, 1):
+            key = " ".join(composed(text).split())
+            texts.setdefault(key, text)
+            found[-1].setdefault(key, (1 / rank, total - entries[0][1]))
+    absent = [(0.0, min((gap for _, gap in own.values()), default=0.0)) for own in found]
+    votes = {key: sum(own[key][0] for own in found if key in own) for key in texts}
+    for key in sorted(texts, key=lambda key: (not key, -votes[key])):
+        scores = f"{VOTES}= {votes[key]:.6g}"
+        for label, system, own, otherwise in zip(labels, systems, found, absent):
+            vote, gap = own.get(key, otherwise)
+            scores += f" {SYSTEM}{label}= {vote:.6g}"
+            scores += f" {_GAP}{label}= {gap:.6g}" if system.has_totals else ""
+        yield f"{sentence} ||| {escaped(texts[key])} ||| {scores} ||| {math.log(votes[key]):.6g}"
+
+
+def merge(systems: Mapping[str, NbestInput], *, clip_infinity: bool = False) -> Iterator[str]:
+    """Lines of n-best lists with the distinct hypotheses of ``systems``, most agreed on first.
+
+    Each system, by name, is a path, its output's lines, or its lists. It gives a hypothesis a vote
+    of 1 over its rank. The total is the log of the votes. ``clip_infinity`` is as for `read_nbest`.
+
+    >>> print(*merge({"a": ["Yes."], "b": ["Aye."], "c": ["Aye."]}), sep="\\n")
+    0 ||| Aye. ||| Votes= 2 System.a= 0 System.b= 1 System.c= 1 ||| 0.693147
+    0 ||| Yes. ||| Votes= 1 System.a= 1 System.b= 0 System.c= 0 ||| 0
+    """
+    if not isinstance(systems, Mapping):
+        raise InputError("systems go by name, as in merge({'a': 'a.txt', 'b': 'b.txt'})")
+    if not 1 <= len(systems) <= MAX_SYSTEMS:
+        raise InputError(f"merging takes from 1 to {MAX_SYSTEMS} systems, which is the limit")
+    labels = list(map(_label, systems))
+    if len(set(labels)) < len(labels):
+        raise InputError(f"two systems have the same name: {', '.join(labels)}")
+    opened = [_open(name, source, clip_infinity) for name, source in systems.items()]
+    sentences = range(_sentence_count(opened))
+    return (line for at in sentences for line in _merged_list(at, labels, opened))

@@ -17,7 +17,7 @@ from smt.inflection.requests import GivenCategories
 from smt.inflection.tagged_text import split_clitics
 from smt.metrics.bleu import bleu, line_statistics
 from smt.metrics.bootstrap import paired_bootstrap
-from smt.paradigms.features import thesis_templates
+from smt.paradigms.choices import thesis_templates
 from smt.paradigms.table import cased_like
 from smt.report import Comparison, Difference, SystemScore
 from smt.tagging import Tagger

@@ -1,4 +1,9 @@
-"""Chooses each word's form from its sentence's lemmas, word classes and given categories."""
+"""Chooses each word's form from its sentence's lemmas, word classes and given categories.
+
+Inflectors of earlier versions, as today's would store them.
+
+How the default learner is set up, and how it learns to use categories that are given.
+"""
 
 from __future__ import annotations
 
@@ -10,37 +15,179 @@ import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
-from features.spans import offsets_of, take_spans
+from features.spans import offsets_of, owners_of, take_spans
 from learners.epochs import Log, best_epoch, check_epochs, silent
 from learners.linear.settings import Settings
 from learners.model import Model
 from learners.model_file import StoredModel
+from learners.structured.network import NetworkLearner, NetworkOptions
 from learners.structured.sequence import Beam, UpdateOptions
 from smt.corpus import Corpus, CorpusInput, read_corpus
-from smt.corpus.revising import cleared, differs, with_forms
-from smt.inflection.constraints import ConstrainedChoices
-from smt.inflection.ensemble import WITH_GIVEN, ensemble_trainer, revealed
-from smt.inflection.evaluation import FormAccuracy, count_errors
-from smt.inflection.guessing import GuessingParadigms, Precedents
-from smt.inflection.ldf_text import ldf_groups
-from smt.inflection.migration import migrated_inflector
-from smt.inflection.requests import RequestReader, Word, corpus_of_words
-from smt.inflection.results import Inflected, Report, spelled_out, warn
-from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer
-from smt.languages import INFLECTED, language_for
-from smt.morphology import detect_tagset
-from smt.morphology.tags import class_in
-from smt.paradigms.choices import Choices, ChoiceTemplates, Lemmatized, chunks_of
-from smt.paradigms.ensemble_chooser import EnsembleChooser, EnsembleTrainer
-from smt.paradigms.features import FROM_LEMMAS, thesis_templates
-from smt.paradigms.sentence_chooser import (
+from smt.corpus.annotation import cleared, differs, with_forms
+from smt.inflection.guesser import GuessingParadigms, Precedents
+from smt.inflection.requests import (
+    ConstrainedChoices,
+    GivenCategories,
+    RequestReader,
+    Word,
+    categories_of,
+    corpus_of_words,
+)
+from smt.inflection.results import FormAccuracy, Inflected, Report, count_errors, spelled_out, warn
+from smt.inflection.word_chooser import CROSSED, WordChooser, WordTrainer, ldf_groups
+from smt.languages import GROUPS, INFLECTED, FormRules, language_for
+from smt.morphology import class_of, detect_tagset
+from smt.morphology.tags import AGREEING, class_in
+from smt.paradigms.choices import (
+    EMBEDDED,
+    FROM_LEMMAS,
+    Choices,
+    ChoiceTemplates,
+    Lemmatized,
+    chunks_of,
+    labels_of,
+    migrated,
+    thesis_templates,
+)
+from smt.paradigms.choosers import (
+    EnsembleChooser,
+    EnsembleTrainer,
     SentenceChooser,
     SentenceTrainer,
     SequenceOptions,
     table_bits,
 )
 from smt.paradigms.table import Paradigms
+from smt.templates import listed
 from smt.text.vocabulary import lowered
+
+
+def migrated_inflector(stored: StoredModel, version: int) -> StoredModel:
+    if version == 1:
+        stored = _in_one_notation(stored)
+    weights = stored.parts["weights"]
+    if weights.kind == "ensemble":  # Every slot of its table had an embedding.
+        rows = len(weights.arrays["embeddings"])
+        arrays = {**weights.arrays, "slots": np.arange(rows, dtype=np.uint32)}
+        parts = {**weights.parts, "network": StoredModel("network", {"slots": rows}, arrays)}
+        weights = weights._replace(arrays={}, parts=parts)
+    return stored._replace(parts={"weights": weights, "precedents": Precedents().to_stored()})
+
+
+def _in_one_notation(stored: StoredModel) -> StoredModel:
+    old, weights = stored.settings, stored.parts["weights"]
+    if old["learner"] == "ensemble":
+        embedded = list(map(migrated, weights.settings["embedded"]))
+        weights = weights._replace(settings={"embedded": embedded})
+    settings = {
+        "options": {"learner": old["learner"]},
+        "tagset": old["tagset"],
+        "templates": ChoiceTemplates(**old["templates"]).migrated()._asdict(),
+    }
+    return stored._replace(settings=settings, parts={"weights": weights})
+
+
+#: Hiding many features keeps it from learning sentences by heart.
+_NETWORK = NetworkOptions(
+    inputs=96,
+    units=128,
+    dropout=0.2,
+    feature_dropout=0.3,
+    rare=6.0,
+    matrix_rate=0.003,
+    feature_rate=0.12,
+    decay=0.1,
+    most_features=40_000,
+)
+#: Networks from two seeds err differently enough to gain 0.15 together.
+_NETWORKS = 2
+
+# More contexts for each of `GROUPS`. A fact such as `given_number` is 0 where none is given.
+_NOUN = """
+    given_number gender given_number[verb] given_gender[verb] given_person[verb] side class[outer],
+    given_number[verb] given_gender[verb] given_person[verb] class[outer] gender,
+    given_number[verb] given_gender[verb] given_number[rfree] gender[rfree] side class[outer],
+    given_number[verb] given_gender[verb] given_number[lfree] gender[lfree] side class[outer],
+    given_number kind[gov] given_number[gov], lemma given_number class[outer]
+"""
+_ADJECTIVE = """
+    class given_number[head] given_case[head] class[head],
+    class given_number[gov] given_case[gov] class[gov] class[head],
+    given_number[noun] gender[noun] sketch[gov] class[head],
+    given_number[verb] given_gender[verb] sketch[verb] class[gov] class[head]
+"""
+_VERB = """
+    class given_number[actor] given_gender[actor] given_person[actor] kind[actor],
+    class given_number[rfree] gender[rfree] class[lfree],
+    class given_number[finite] given_gender[finite] given_person[finite] class[lfree]
+"""
+_OTHER = "lemma given_case[head] given_case[rnoun], lemma onset[+1], lemma cluster[+1]"
+WITH_GIVEN = FROM_LEMMAS._replace(
+    contexts={
+        group: [*FROM_LEMMAS.contexts[group], *(f"group {it}" for it in listed(more))]
+        for group, more in zip(GROUPS, (_NOUN, _ADJECTIVE, _VERB, _OTHER))
+    },
+    forms=[
+        *FROM_LEMMAS.forms,
+        "class suffix ending",
+        *listed("lemma form onset[+1], lemma form cluster[+1]"),
+    ],
+)
+_EMBEDDED = EMBEDDED + listed("""
+    cluster, class suffix2, suffix4, suffix5, suffix6,
+    lemma, group gender[verb.actor] class[verb], group lemma[outer],
+    group given_number, group given_case, group given_gender given_person,
+    group given_number[head] given_gender[head] given_case[head],
+    group given_number[actor] given_gender[actor] given_person[actor],
+    group given_number[verb] given_gender[verb] given_person[verb]
+""")
+
+#: What someone who generates text knows.
+_USUAL = "noun:number,verb:number+person+gender"
+#: The shares of training sentences that are given that, and that are given categories at random.
+_USUAL_SHARE, _RANDOM_SHARE = 0.25, 0.12
+
+
+class _HalfTimeTrainer(SentenceTrainer):
+    """Learns from every other chunk, since a CRF overfits in the epochs that a network needs."""
+
+    _rests = True
+
+    def learn(self, choices: Choices, correct: Array) -> None:
+        self._rests = not self._rests
+        if not self._rests:
+            super().learn(choices, correct)
+
+
+def ensemble_trainer(
+    templates: ChoiceTemplates,
+    crf: SequenceOptions,
+    rules: FormRules,
+    tokens: int,
+    epochs: int,
+    seed: int,
+) -> EnsembleTrainer:
+    """Its CRF has half the usual table, and its networks few vectors, to stay under 40 MB."""
+    trainer = _HalfTimeTrainer(templates, crf, rules, table_bits(tokens, 23), seed)
+    width, seeds = labels_of(rules).width, range(_NETWORKS * seed, _NETWORKS * (seed + 1))
+    networks = [NetworkLearner(width, tokens, epochs, _NETWORK, it) for it in seeds]
+    return EnsembleTrainer(trainer, networks, _EMBEDDED, network_weight=0.6)
+
+
+def revealed(paradigms: Paradigms, gold: Lemmatized, random: np.random.Generator) -> Array:
+    """Constraints that give some sentences some of their gold categories, as users will."""
+    categories, usual = (
+        categories_of(paradigms.language),
+        GivenCategories(_USUAL, paradigms.language),
+    )
+    tags = (*paradigms.tags, "")  # The last stands for a tag that no cell has.
+    lots, shares = random.random((2, len(gold.offsets) - 1))[:, owners_of(gold.offsets)]
+    masks = np.array([usual.mask(class_of(tag)) for tag in tags])[gold.tags] * (lots < _USUAL_SHARE)
+    for name in AGREEING:
+        is_given = (lots > 1 - _RANDOM_SHARE) & (random.random(len(lots)) < 0.6 * shares)
+        masks |= categories.masks[name] * is_given
+    return categories.of_tags(tags)[gold.tags] & masks
+
 
 _Chooser: TypeAlias = WordChooser | SentenceChooser | EnsembleChooser
 

@@ -1,10 +1,14 @@
-"""From chosen cells to words: with their clitics joined on, and with what could not be obeyed."""
+"""From chosen cells to words: with their clitics joined on, and with what could not be obeyed.
+
+How many forms are right, and in which categories the wrong ones err.
+"""
 
 from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,13 +17,63 @@ from features.errors import InputError
 from features.kernels import Array
 from features.spans import owners_of
 from smt.corpus import Corpus
-from smt.inflection.constraints import categories_of
-from smt.inflection.guessing import GuessingParadigms
-from smt.inflection.requests import TokenRequests
-from smt.morphology import class_of
-from smt.morphology.bits import AGREEING
+from smt.inflection.guesser import GuessingParadigms
+from smt.inflection.requests import TokenRequests, categories_of
+from smt.morphology import class_of, parse_tag
+from smt.morphology.tags import AGREEING
 from smt.paradigms.table import cased_like
-from smt.text.cells import named
+from smt.text.vocabulary import named
+
+ERROR_CATEGORIES = ("case", "number", "gender", "person")
+OTHER, UNREACHABLE = "other", "not in the dictionary"
+
+
+class FormAccuracy(NamedTuple):
+    """Forms are compared ignoring letter case. An *ambiguous* token has several to choose from."""
+
+    tokens: int
+    correct: int
+    ambiguous: int
+    correct_ambiguous: int
+    errors: dict[str, int]  # One wrong form may err in several categories.
+
+    @property
+    def accuracy(self) -> float:
+        return 100 * self.correct / max(1, self.tokens)
+
+    @property
+    def ambiguous_accuracy(self) -> float:
+        return 100 * self.correct_ambiguous / max(1, self.ambiguous)
+
+    def __str__(self) -> str:
+        wrong = self.tokens - self.correct
+        return "\n".join(
+            [
+                f"accuracy   {self.accuracy:6.2f}  of {self.tokens} tokens",
+                f"ambiguous  {self.ambiguous_accuracy:6.2f}  of {self.ambiguous} tokens",
+                f"errors     {wrong:6}  (one may be in several categories)",
+                *(
+                    f"  {name:21} {count:7} {count / max(1, wrong):6.1%}"
+                    for name, count in self.errors.items()
+                ),
+            ]
+        )
+
+
+def count_errors(tag_pairs: Iterable[tuple[str, str]], unreachable: int) -> dict[str, int]:
+    """Sort wrong forms by the gold tag and the chosen one.
+
+    >>> count_errors([("subst:sg:acc:f", "subst:pl:gen:f")], 0)["number"]
+    1
+    """
+    errors = dict.fromkeys((*ERROR_CATEGORIES, OTHER), 0)
+    for tags, count in Counter(tag_pairs).items():
+        gold, chosen = (parse_tag(tag)._asdict() for tag in tags)
+        differing = [name for name in ERROR_CATEGORIES if gold[name] not in ("", chosen[name])]
+        for name in differing or [OTHER]:
+            errors[name] += count
+    return {**errors, UNREACHABLE: unreachable}
+
 
 #: Is told of each word that cannot have the categories that it was given. It may raise.
 Report: TypeAlias = Callable[[InputError], object]

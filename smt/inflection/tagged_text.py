@@ -11,7 +11,7 @@ from features.files import FilePath
 from features.kernels import Array
 from features.spans import offsets_of
 from smt.corpus import Corpus
-from smt.corpus.streams import token_chunks
+from smt.corpus.annotation import token_chunks
 from smt.languages import Language, language_for
 from smt.morphology import GLUE, detect_tagset
 from smt.paradigms.table import tagger_language

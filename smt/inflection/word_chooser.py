@@ -2,10 +2,16 @@
 
 A group's shared row has the contexts, in namespace ``s``. Each form has a row with the attributes
 of all its tags in ``t``, and the features of its spelling in ``w``.
+
+The inflection problem as Vowpal Wabbit's multi-line text, for ``--csoaa_ldf``.
 """
 
 from __future__ import annotations
 
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +20,7 @@ from features.batch import RUN, Batch
 from features.hashing import hash_names
 from features.kernels import Array
 from features.recipe import Recipe
-from features.spans import offsets_of, take_spans
+from features.spans import offsets_of, places_in_spans, take_spans
 from learners.linear import storage
 from learners.linear.data import InMemory, spans_of
 from learners.linear.model import LinearModel
@@ -23,6 +29,8 @@ from learners.linear.settings import Settings
 from learners.model_file import StoredModel
 from learners.structured.ranking import best_of_groups
 from smt.paradigms.choices import Choices, ChoiceTemplates
+from smt.paradigms.table import NOTHING
+from smt.templates import Term, template_set
 
 #: Shared features add the same to every form's score, so they matter only when crossed.
 CROSSED = Settings(
@@ -124,3 +132,75 @@ class WordTrainer:
 
     def snapshot(self) -> StoredModel:
         return storage.snapshot(self._runner.model, weights_only=True)
+
+
+_MIXER = 0x5851F42D4C957F2D  # Odd, so that 64-bit keys of different ids almost never meet.
+_SPECIAL = re.compile(r"[%:|\s\x00-\x1f]")
+
+
+def escape(word: str) -> str:
+    """A word without the characters that VW's text gives a meaning, percent-encoded.
+
+    >>> escape("10:30|a b")
+    '10%3A30%7Ca%20b'
+    """
+    return _SPECIAL.sub(lambda found: "".join(f"%{it:02X}" for it in found[0].encode()), word)
+
+
+def _symbols_of(choices: Choices, fact: str) -> Array:
+    """A fact of each token, and of nowhere, as symbols: unlike hashes, they can be spelled."""
+    paradigms = choices.paradigms
+    if fact in paradigms.word_facts:
+        return np.append(paradigms.word_facts[fact][choices.words], NOTHING)
+    # The language's own facts have a few values, which are the first symbols.
+    distinct, which = np.unique(choices.tokens.facts[fact], return_inverse=True)
+    return np.array([np.argmax(paradigms.symbols.hashes == it) for it in distinct])[which]
+
+
+def ldf_groups(
+    choices: Choices, templates: ChoiceTemplates, correct: Array, as_thesis: bool
+) -> Iterator[str]:
+    """The text of each group, with the blank line that ends it. Correct forms cost 0, others 1.
+
+    The thesis' layout has bare words as features, and a form's spelling in ``t`` with its tags.
+    """
+    groups, paradigms = Groups.of(choices, correct), choices.paradigms
+    symbols_of = functools.cache(functools.partial(_symbols_of, choices))
+
+    def read_tokens(term: Term, tokens: Array) -> Array:
+        return symbols_of(term.fact)[choices.tokens.follow(term.place)[tokens]]
+
+    def read_options(term: Term) -> Array:
+        if choices.is_option_fact(term):
+            return choices.option_facts[term.fact][groups.options]
+        return read_tokens(term, choices.option_tokens[groups.options])
+
+    def spell(names: Sequence[str], read: Callable[[Term], Array]) -> list[str]:
+        """The features of each item, joined. Each distinct one is spelled once."""
+        columns = []
+        for number, terms in enumerate(template_set(*names).terms_of):
+            symbols = list(map(read, terms))
+            key = functools.reduce(lambda key, ids: key * _MIXER + ids, symbols, np.zeros(1, int))
+            _, first, which = np.unique(key, return_index=True, return_inverse=True)
+            values = map("^".join, zip(*(paradigms.spell(ids[first]) for ids in symbols)))
+            prefix = "" if as_thesis else f"{number}="
+            columns.append(np.array([prefix + escape(it) for it in values], object)[which].tolist())
+        return list(map(" ".join, zip(*columns)))
+
+    shared = np.empty(len(groups.positions), object)
+    for members, names in choices.groups(templates):
+        tokens = choices.positions[groups.positions[members[groups.positions]]]
+        read = functools.partial(read_tokens, tokens=tokens)
+        shared[members[groups.positions]] = spell(names, read)
+    spellings = spell(templates.forms, read_options)
+    sets, which = attribute_sets(choices, groups.options)
+    if as_thesis:
+        layout, sets = "{}:{} |t {} {}\n", [[it for it in each if "." not in it] for each in sets]
+    else:
+        layout, sets = "{0}:{1} |t {3} |w {2}\n", [[*each, "+".join(each)] for each in sets]
+    attributes = np.array([" ".join(f"f^{name}" for name in each) for each in sets], object)
+    numbers = places_in_spans(groups.offsets) + 1
+    columns = (numbers.tolist(), groups.costs.tolist(), spellings, attributes[which].tolist())
+    rows = list(map(layout.format, *columns))
+    for context, (start, end) in zip(shared, pairwise(groups.offsets.tolist())):
+        yield f"shared |s {context}\n{''.join(rows[start:end])}\n"

@@ -1,7 +1,6 @@
 """English, as a source of translations. As a target, it is learned from a corpus alone."""
 
-from smt.languages.cues import TranslationCues
-from smt.languages.language import FunctionWords, Language
+from smt.languages.language import FunctionWords, Language, TranslationCues
 
 
 def _words(text: str) -> tuple[str, ...]:

@@ -1,9 +1,37 @@
-"""What the tools ask of a language. The answers here serve one that has no file of its own."""
+"""What the tools ask of a language. The answers here serve one that has no file of its own.
+
+What a source language's words tell of the endings in its translation.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
+
+
+class TranslationCues(NamedTuple):
+    """Forms, in lower case. Stored post-editors depend on the words of each list."""
+
+    pronouns: tuple[str, ...]
+    #: Pronouns that can be a verb's subject.
+    subjects: tuple[str, ...]
+    #: Pronouns that show the gender or the number of someone, even in a later clause.
+    persons: tuple[str, ...]
+    prepositions: tuple[str, ...]
+    auxiliaries: tuple[str, ...]
+    other_auxiliaries: tuple[str, ...]
+    negations: tuple[str, ...]
+    #: Those that stand between a subject and its verb.
+    adverbs: tuple[str, ...]
+    determiners: tuple[str, ...]
+    other_function_words: tuple[str, ...]
+    #: The first that fits a word is its ending.
+    endings: tuple[str, ...]
+    past_ending: str
+    #: Irregular ones, which lack that ending.
+    past_forms: tuple[str, ...]
+    participles: tuple[str, ...]
+
 
 if TYPE_CHECKING:
     from features.kernels import Array
@@ -183,7 +211,7 @@ class Language:
         return None
 
     def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:
-        """Add a rough syntax: the links and facts that `smt.paradigms.features` reads.
+        """Add a rough syntax: the links and facts that `smt.paradigms.choices` reads.
 
         The tokens have a lemma, a class and `LemmaFacts`. ``has_choice`` is whether each has
         several forms or tags, and the link ``previous`` chains those.

@@ -39,7 +39,7 @@ class Polish(Language):
         return RULES
 
     def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:
-        from smt.languages.polish_syntax import link_tokens
+        from smt.languages.polish_forms import link_tokens
 
         link_tokens(tokens, has_choice)
 

@@ -17,7 +17,7 @@ from smt.languages.polish_words import (
     WORDS,
 )
 from smt.morphology import GLUE, parse_tag
-from smt.morphology.feats import categories_in
+from smt.morphology.tags import categories_in
 from smt.templates import Tokens
 
 #: Where a word has one spelling for both values, its tag names neither.

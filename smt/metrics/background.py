@@ -10,8 +10,8 @@ import numpy as np
 from features.kernels import Array, jit
 from features.kernels.lanes import Lanes, Vector, convert, first_lane, lane_bits, load, sqrt, store
 from learners.structured.ranking import Candidates
-from learners.structured.ranking.candidates import prefetch_span
-from learners.structured.ranking.mira import Metric, Mira
+from learners.structured.ranking.perceptron import Metric, Mira
+from learners.structured.ranking.ranker import prefetch_span
 from smt.metrics import bleu
 from smt.metrics.bleu import COLUMNS, LENGTH, MATCHES, NGRAMS, ORDERS, REFERENCE_LENGTH
 from smt.metrics.metric import CorpusMetric

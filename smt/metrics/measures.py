@@ -14,7 +14,7 @@ from features.kernels import Array
 from smt.languages import language_for
 from smt.metrics import bleu
 from smt.metrics.chrf import characters_of, chrf, chrf_statistics
-from smt.metrics.tokenizers import OWN_TOKENIZERS, cleaner_for, tokenizer_named
+from smt.metrics.metric import OWN_TOKENIZERS, cleaner_for, tokenizer_named
 from smt.text.vocabulary import Vocabulary, composed, unescape
 
 Lines: TypeAlias = Sequence[str]

@@ -1,20 +1,86 @@
 """What rerankers, the oracle and minimum risk need of a metric.
 
 A metric is a file in this folder that sets ``METRIC``. The file's name is the one that users give.
+
+Which of sacrebleu's tokenizers suits a text.
+
+Scores hypotheses of lists as ``score`` would score them once they are printed.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
+from smt.nbest import Lists
+from smt.text.punctuation import looks_raw
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import Vocabulary, canonical, composed
+
+#: sacrebleu's tokenizers for the languages that 13a does not suit.
+OWN_TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+_SAMPLE_LINES = 300
+_KANA = re.compile("[\u3041-\u30fa]")
+_HAN_OR_KANA = re.compile("[\u3041-\u30ff\u3400-\u9fff]+")
+
+
+def default_tokenizer(texts: Sequence[Sequence[str]], lang: str | None) -> str:
+    """sacrebleu's for the language if any of the texts is raw, and otherwise "none".
+
+    >>> default_tokenizer([["It is."]], None), default_tokenizer([["我有一只猫"]], None)
+    ('13a', 'zh')
+    """
+    samples = [lines[:: max(1, len(lines) // _SAMPLE_LINES)] for lines in texts]
+    for sample in map("\n".join, samples):
+        runs = _HAN_OR_KANA.findall(sample)
+        letters = sum(map(len, runs))
+        if lang is None and 3 * letters > len(sample):
+            lang = "ja" if 10 * len(_KANA.findall(sample)) > letters else "zh"
+        # Words of Chinese and Japanese have under two letters on average.
+        if lang in ("zh", "ja") and letters > 3 * len(runs):
+            return OWN_TOKENIZERS[lang]
+    return OWN_TOKENIZERS.get(lang or "", "13a") if any(map(looks_raw, samples)) else "none"
+
+
+def is_raw(lines: Sequence[str]) -> bool:
+    """Whether punctuation clings to words, or Chinese or Japanese has no spaces."""
+    return default_tokenizer([lines], None) != "none"
+
+
+def cleaner_for(tokenizer: str) -> Callable[[str], str]:
+    """Only Moses' tokenized text is escaped. Raw text reaches the tokenizer as in sacrebleu."""
+    return canonical if tokenizer == "none" else composed
+
+
+@functools.cache
+def tokenizer_named(name: str) -> Callable[[str], str]:
+    """It gives a line as sacrebleu's BLEU sees it, with words one space apart.
+
+    >>> tokenizer_named("13a")("It is, 1.5.")
+    'It is , 1.5 .'
+    """
+    if name == "none":
+        return lambda line: " ".join(line.split())
+    from sacrebleu import BLEU
+
+    if name not in ("13a", "intl", "char", *OWN_TOKENIZERS.values()):
+        raise InputError(f"there is no tokenizer '{name}'")
+    try:
+        tokenize = BLEU(tokenize=name).tokenizer
+    except RuntimeError:  # Its way of saying that MeCab is missing.
+        cause = f"the tokenizer {name} needs: pip install 'sacrebleu[{name[:2]}]'"
+        raise InputError(f"{cause}. Or choose another, such as --tokenize char") from None
+    return lambda line: " ".join(tokenize(line.rstrip()).split())
 
 
 def word_ids(lines: Sequence[str]) -> Sentences:
@@ -58,3 +124,53 @@ def metric_named(name: str) -> CorpusMetric:
         return metric
     known = ", ".join(filter(metric_in, modules))
     raise InputError(f"there is no metric '{name}' to optimize; there are {known}")
+
+
+class Scoring(NamedTuple):
+    """A metric with one of sacrebleu's tokenizers.
+
+    >>> Scoring.named("bleu", "13a").of_lines(["It is."], [["It is ."]]).tolist()
+    [[3, 3, 3, 2, 1, 0, 3, 2, 1, 0]]
+    """
+
+    metric: CorpusMetric
+    tokenizer: str
+
+    @classmethod
+    def named(cls, metric: str = "bleu", tokenizer: str = "none") -> Scoring:
+        return cls(metric_named(metric), tokenizer)
+
+    def encode(
+        self, lists: Lists, references: Sequence[Sequence[str]] = ()
+    ) -> tuple[Sentences, list[Sentences]]:
+        """What the metric counts, of the hypotheses and of each set of references."""
+        hypotheses, vocabulary = lists.hypotheses, lists.vocabulary
+        counts_words = self.metric.encode is word_ids
+        has_plain_words = not (vocabulary.has_spaced_words or lists.layout.keeps_spacing)
+        if counts_words and self.tokenizer == "none" and has_plain_words:
+            return hypotheses, [Sentences.of(lines, vocabulary) for lines in references]
+        # These never look past a space, so each distinct word needs cutting only once.
+        if not counts_words or self.tokenizer in ("none", "13a"):
+            words, places = hypotheses.distinct(vocabulary)
+            parts, *encoded = self._encoded([words, *references])
+            return places.expanded(parts), encoded
+        hypotheses, *encoded = self._encoded([lists.texts(lists.everything), *references])
+        return hypotheses, encoded
+
+    def statistics(self, lists: Lists, references: Sequence[Sequence[str]]) -> Array:
+        """A row for each hypothesis. Each of ``references`` has a line for each list."""
+        return self.metric.statistics(*self.encode(lists, references), lists.offsets)
+
+    def of_lines(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> Array:
+        ours, *theirs = self._encoded([hypotheses, *references])
+        return self.metric.statistics(ours, theirs, np.arange(len(hypotheses) + 1))
+
+    def _encoded(self, texts: Sequence[Sequence[str]]) -> list[Sentences]:
+        """In one call, so that they share their ids."""
+        lines = list(map(cleaner_for(self.tokenizer), chain.from_iterable(texts)))
+        if self.metric.encode is word_ids:
+            tokenize, skips_words = tokenizer_named(self.tokenizer), self.tokenizer == "13a"
+            lines = [line if skips_words and line.isalnum() else tokenize(line) for line in lines]
+        everything = self.metric.encode(lines)
+        ends = np.cumsum(list(map(len, texts)))
+        return [everything.take(each) for each in np.split(np.arange(len(lines)), ends[:-1])]

@@ -3,16 +3,22 @@
 Only `Dictionary` needs morfeusz2; tags and agreement work without it.
 """
 
-from smt.morphology.bits import CASE, GENDER, NUMBER, PERSON, agreement, grammar, grammar_table
 from smt.morphology.dictionary import Analysis, Dictionary, Form
 from smt.morphology.tags import (
+    CASE,
     CATEGORIES,
+    GENDER,
     GLUE,
+    NUMBER,
+    PERSON,
     WITH_FEATS,
     Tag,
+    agreement,
     class_of,
     convert_tag,
     detect_tagset,
+    grammar,
+    grammar_table,
     parse_tag,
 )
 

@@ -1,14 +1,84 @@
-"""Positional tags, such as ``subst:sg:acc:f``, in Morfeusz's tagset and in the NKJP's."""
+"""Positional tags, such as ``subst:sg:acc:f``, in Morfeusz's tagset and in the NKJP's.
+
+The FEATS of Universal Dependencies, and what they say in the values of positional tags.
+
+Tags as bit sets, so that a kernel tests agreement with a few instructions.
+
+A *grammar* is a uint32 with a bit for each number, case, gender and person. The grammar of an
+ambiguous word is the union of its tags' grammars, and ``grammar & CASE`` is its set of cases.
+"""
 
 from __future__ import annotations
 
 import functools
 import itertools
+import zlib
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from smt.morphology.feats import categories_in, parse_feats
+import numpy as np
+
+from features.kernels import Array, jit
+
+#: For each category that positional tags share with FEATS: its name there, and its values'.
+_SHARED = {
+    "number": ("Number", {"Sing": "sg", "Plur": "pl", "Ptan": "pl", "Coll": "sg"}),
+    "case": ("Case", {"Ins": "inst"}),
+    "gender": ("Gender", {"Masc": "m1.m2.m3", "Fem": "f", "Neut": "n"}),
+    "person": ("Person", {"1": "pri", "2": "sec", "3": "ter"}),
+    "aspect": ("Aspect", {"Imp": "imperf"}),
+    "degree": ("Degree", {"Cmp": "com"}),
+    "negation": ("Polarity", {"Pos": "aff"}),
+}
+_MASCULINES = {"Hum": "m1", "Anim": "m1.m2", "Nhum": "m2", "Inan": "m3"}
+
+
+def parse_feats(feats: str) -> dict[str, str]:
+    """The values of ``feats`` by name. An item without ``=`` has an empty one.
+
+    >>> parse_feats("Case=Ins|Gender=Fem,Neut"), parse_feats("_")
+    ({'Case': 'Ins', 'Gender': 'Fem,Neut'}, {})
+    """
+    items = (item.partition("=") for item in feats.split("|") if item.strip() not in ("", "_"))
+    return {name.strip(): value.strip() for name, _, value in items}
+
+
+def format_feats(feats: Mapping[str, str]) -> str:
+    """The inverse of `parse_feats`, in the order that CoNLL-U asks for.
+
+    >>> format_feats({"NumType": "Card", "Number": "Plur"}), format_feats({})
+    ('Number=Plur|NumType=Card', '_')
+    """
+    return "|".join(f"{name}={feats[name]}" for name in sorted(feats, key=str.lower)) or "_"
+
+
+def in_order(feats: str) -> str:
+    """``feats`` sorted, unless some item has no name, so that its place may be its meaning.
+
+    >>> in_order("Number=Sing|Case=Nom"), in_order("sg|nom")
+    ('Case=Nom|Number=Sing', 'sg|nom')
+    """
+    items = feats.split("|")
+    return "|".join(sorted(items, key=str.lower)) if all("=" in it for it in items) else feats
+
+
+def categories_in(feats: Mapping[str, str]) -> dict[str, str]:
+    """The categories of `Tag` that parsed ``feats`` give. Dots join alternatives.
+
+    Values that positional tags lack, such as the inessive, are only put in lower case.
+
+    >>> categories_in({"Case": "Ine", "Gender": "Fem,Masc", "Animacy": "Inan", "Mood": "Ind"})
+    {'case': 'ine', 'gender': 'f.m3'}
+    """
+    found = {}
+    for category, (name, values) in _SHARED.items():
+        if feats.get(name):
+            found[category] = ".".join(values.get(it, it.lower()) for it in feats[name].split(","))
+    if "gender" in found and feats.get("Animacy") in _MASCULINES:
+        found["gender"] = found["gender"].replace("m1.m2.m3", _MASCULINES[feats["Animacy"]])
+    return found
+
 
 TAGSETS = ("morfeusz", "nkjp")
 #: Joins the tags of a word that corpora split: ``praet:sg:f:imperf+aglt:sg:pri:imperf:nwok``.
@@ -137,3 +207,81 @@ def detect_tagset(tags: Iterable[str]) -> str:
         elif tag.partition(":")[0] in ("qub", "burk", "numcol"):
             votes["nkjp"] += 1
     return "morfeusz" if votes["morfeusz"] > votes["nkjp"] else "nkjp"
+
+
+AGREEING = ("number", "case", "gender", "person")
+#: What only FEATS have. Any still rarer value shares a bit with one of these.
+_OTHER_VALUES = {
+    "number": ["dual"],
+    "case": "par ine ela ill ade abl all ess tra abs erg sbl sup".split(),  # noqa: SIM905
+    "gender": ["com"],
+}
+_VALUES = [(name, value) for name in AGREEING for value in CATEGORIES[name]]
+_VALUES += [(name, value) for name, values in _OTHER_VALUES.items() for value in values]
+_BITS = {pair: 1 << position for position, pair in enumerate(_VALUES)}
+NUMBER, CASE, GENDER, PERSON = (
+    sum(bit for pair, bit in _BITS.items() if pair[0] == name) for name in AGREEING
+)
+
+#: What `agreement` says of a category that both have; of any other it says 0.
+AGREES, CLASHES = 1, 2
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def grammar(tag: str) -> int:
+    """The bits of a tag's number, case, gender and person.
+
+    >>> grammar("subst:sg:acc:f") & CASE == grammar("prep:acc")
+    True
+    """
+    parsed = parse_tag(tag)
+    return sum({_bit(name, it) for name in AGREEING for it in getattr(parsed, name).split(".")})
+
+
+def _bit(category: str, value: str) -> int:
+    if value and (category, value) not in _BITS and (others := _OTHER_VALUES.get(category)):
+        value = others[zlib.crc32(value.encode()) % len(others)]
+    return _BITS.get((category, value), 0)
+
+
+def grammar_table(tags: Iterable[str]) -> Array:
+    """The grammar of each of the ``tags``, for a kernel to index by tag id.
+
+    >>> grammar_table(["interp", "adj:pl"]).tolist()
+    [0, 2]
+    """
+    return np.fromiter(map(grammar, tags), np.uint32)
+
+
+def cell_table(tags: Sequence[str]) -> Array:
+    """A bit for each tag's number, case and gender together. The vocative counts as nominative."""
+    numbers, cases, genders = (CATEGORIES[name] for name in ("number", "case", "gender"))
+    cells = np.zeros(len(tags), np.uint64)
+    for at, tag in enumerate(map(parse_tag, tags)):
+        if tag.number in numbers and tag.case in cases and tag.gender in genders:
+            row = numbers.index(tag.number) * 6 + cases.index(tag.case) % 6
+            cells[at] = 1 << row * len(genders) + genders.index(tag.gender)
+    return cells
+
+
+@jit
+def _agreement_in(category: int, left: Any, right: Any) -> Any:
+    is_shared = ((left & category) != 0) & ((right & category) != 0)
+    return is_shared * (AGREES + ((left & right & category) == 0))
+
+
+@jit
+def agreement(left: Any, right: Any) -> Any:
+    """How two grammars agree: two bits each for number (the lowest), case, gender and person.
+
+    It runs in kernels, on integers and on arrays.
+
+    >>> f"{agreement(grammar('adj:sg:acc:f:pos'), grammar('subst:sg:gen:f')):08b}"
+    '00011001'
+    """
+    return (
+        _agreement_in(NUMBER, left, right)
+        | _agreement_in(CASE, left, right) << 2
+        | _agreement_in(GENDER, left, right) << 4
+        | _agreement_in(PERSON, left, right) << 6
+    )

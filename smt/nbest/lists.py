@@ -11,8 +11,8 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array, kernel
 from features.spans import offsets_of, owners_at, owners_of, take_spans
+from smt.nbest.formats import restored
 from smt.nbest.layout import Layout, detect_layout
-from smt.nbest.strings import restored
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary, composed, same_bytes, unescape
 

@@ -1,22 +1,66 @@
-"""From tokens to a lattice: the words that have a choice, their candidates, and their features."""
+"""From tokens to a lattice: the words that have a choice, their candidates, and their features.
+
+Tags as the learners see them: attributes that share weights, and agreement along edges.
+
+Features of lemmas. `smt.templates` explains the notation, and a language makes the links.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from features.errors import InputError
-from features.hashing import hash_names
+from features.hashing import hash_names, interact
 from features.kernels import Array
 from features.spans import offsets_of, owners_of, split_by_size, take_spans
 from learners.structured.ranking import best_of_groups
 from learners.structured.sequence import Labels, Lattice
-from smt.paradigms.labels import labels_of
+from smt.languages import GROUPS, FormRules
+from smt.morphology import agreement, grammar_table, parse_tag
 from smt.paradigms.table import NOTHING, Paradigms
-from smt.templates import HERE, Term, Tokens, template_set, with_seed_of
+from smt.templates import HERE, Term, Tokens, listed, template_set, with_seed_of
+
+#: What `labels_of` compares along an edge, in the order of the edge templates.
+COMPARISONS = ("agreement", "agreement", "case agreement", "cases", "cases", "numbers", "spelling")
+
+
+@functools.lru_cache(maxsize=2)
+def labels_of(rules: FormRules, tags: tuple[str, ...] = ()) -> Labels:
+    """The labels of a table's tags. Their features do not depend on which tags there are."""
+    attributes = [list(map(rules.attributes.index, rules.attributes_of(tag))) for tag in tags]
+    keys = [_edge_class(rules, tag) for tag in tags]
+    classes = {key: at for at, key in enumerate(dict.fromkeys([*keys, _edge_class(rules, "")]))}
+    number, case, gender, person, spelling = map(hash_names, zip(*classes))
+    grammars = grammar_table(":".join(("", *key)) for key in classes).astype(np.int64)
+    agrees = agreement(grammars[:, None], grammars)
+    compared = {
+        "agreement": agrees,
+        "case agreement": _combined(case[:, None], case, agrees),
+        "cases": _combined(case[:, None], case),
+        "numbers": _combined(_combined(number, person)[:, None], _combined(number, person)),
+        "spelling": _combined(_combined(number, gender)[:, None], spelling),
+    }
+    seeds = hash_names(f"{at} {name}" for at, name in enumerate(COMPARISONS))
+    edges = [_combined(seeds[[at]], compared[name]) for at, name in enumerate(COMPARISONS)]
+    # A last, unused label has the last attribute, so that rows of weights always have one width.
+    attributes.append([len(rules.attributes) - 1])
+    return Labels.of(attributes, np.stack(edges, axis=2), [*map(classes.get, keys), 0])
+
+
+def _edge_class(rules: FormRules, tag: str) -> tuple[str, ...]:
+    parsed = parse_tag(tag)
+    spelling = [name for name in rules.variants if name in rules.attributes_of(tag)]
+    return parsed.number, parsed.case, parsed.gender, parsed.person, "".join(spelling)
+
+
+def _combined(*hashes: Array) -> Array:
+    """One hash of several, element by element."""
+    return functools.reduce(cast(Any, interact), hashes)
+
 
 LONGEST_SENTENCE = 100_000
 _CHUNK_TOKENS = 20_000
@@ -184,3 +228,82 @@ class Choices:
         candidates, offsets = take_spans(self.candidate_offsets, options)
         best = candidates[best_of_groups(by_candidate[candidates], offsets)]
         return totals, options, self.tags[best]
+
+
+# The contexts of each of `GROUPS`, roughly from the most telling to the least.
+_NOUN = """
+    class sort, kind sort shape, class shape, class lemma, class prefix, class suffix,
+    class lemma[verb], lemma[outer] lemma[outer.left], class kind[-1], class kind[+1],
+    lemma lemma[verb], lemma lemma[-1], sort sketch[outer], class lemma[-2], class lemma[-1],
+    class[outer] class[ruler] sort[ruler] negated[ruler], class lemma lemma[left], class kind[head],
+    class[outer] sort[verb] reflexive[verb] side free, lemma sketch[+1], class lemma[left],
+    class sketch[+1] lemma[rnoun], lemma[gov], class[outer] sort[outer] sort, class lemma[head],
+    lemma sketch[-1], class lemma[+2], class lemma lemma[noun],
+    class sketch[outer] negated[verb] side, sketch[outer] lemma[ruler] reflexive[verb],
+    lemma[outer] lemma, lemma[gov] lemma, class class[-3] class[-2] class[-1],
+    class lemma lemma[right], kind[outer] sketch[outer.outer],
+    class sketch[outer] lemma[prep] lemma[outer.prep], lemma class[outer] side,
+    class sketch[+1] sketch[+2], lemma[outer] kind[gov],
+    class[outer] class[verb] class[verb.ending] side class[verb.lfree],
+    class sketch[outer] distance free, class[outer] lemma[verb] side free,
+    class[outer] gender[rfree] gender side sort[verb], sketch[outer] sketch[outer.noun.outer]
+"""
+_ADJECTIVE = """
+    class suffix, class lemma, lemma[outer] lemma[outer.left], lemma[gov], lemma[gov] lemma[head],
+    class lemma lemma[right], class sketch[outer] lemma[prep] lemma[outer.prep], class, kind sort,
+    sort sketch[outer], class kind[-1], class kind[+1], class kind[head], class kind[gov],
+    lemma lemma[gov], lemma lemma[head], class kind[noun] sketch[gov],
+    class gender[noun] class[gov] gender[head], class sketch[outer] negated[verb] side,
+    class kind[verb.actor] class[outer] class[head] sketch[verb],
+    lemma[verb] class[head] class[gov], lemma sketch[-1], lemma sketch[+1], lemma class[outer] side,
+    sketch[gov] sketch[head], gender[noun] gender[noun.noun] sketch[gov]
+"""
+_VERB = """
+    class lemma reflexive, class lemma lemma[right],
+    class gender[rfree] sort[rfree] class[lfree] sort reflexive, class lemma[speaker],
+    class lemma[far], class lemma[noun], class kind[actor] sort[actor] side, class lemma[actor],
+    class kind[finite.actor] class[lfree], class kind[-1], class kind[+1], class lemma negated,
+    class lemma infinitive, class kind[person] sort[person], class gender[person] class[lfree],
+    class kind[far] class[lfree], class gender[actor] sketch[actor.left] sketch[actor.right],
+    class gender[lfree] gender[rfree] sort, class kind[lfree] kind[lfree.gov],
+    class sketch[lfree.gov] sketch[lfree.+1], class kind[subject], class kind[rfree] class[lfree],
+    class lemma[rfree], class lemma[last], class lemma[first], class lemma[finite],
+    class sketch[opener.+1] lemma[opener], class class[ending] class[+1],
+    class sketch[+1] lemma[rnoun], class lemma[+2], class lemma[-2], class, class lemma,
+    class suffix, class lemma[-1], class lemma[+1], class lemma lemma[left],
+    class lemma class[ending], class lemma class[lfree] class[rfree],
+    class kind[relative.noun] class[relative]
+"""
+_OTHER = """
+    lemma lemma[+1], lemma lemma[-1], lemma lemma[verb], lemma sketch[+1], class lemma[+1],
+    class lemma[-1], class lemma, lemma sketch[-1], lemma prefix[+1], lemma lemma[head],
+    lemma kind[head], lemma lemma[left], lemma lemma[head] lemma[verb], lemma suffix[head],
+    class prefix[+1]
+"""
+#: One for each of `labels.COMPARISONS`.
+_EDGES = """
+    class class[previous] gap, class class[previous] sketch[-1] class[+1],
+    group group[previous] gap, class class[previous] gap, group sketch[previous] sketch[-1],
+    class class[previous] sketch[-1], class class[previous] gap
+"""
+FROM_LEMMAS = ChoiceTemplates(
+    {
+        group: [f"group {template}" for template in listed(templates)]
+        for group, templates in zip(GROUPS, (_NOUN, _ADJECTIVE, _VERB, _OTHER))
+    },
+    forms=listed("lemma form, class qualifiers, class ending"),
+    edges=listed(_EDGES),
+)
+#: What the network reads of every token. More links than these made it worse.
+EMBEDDED = listed(
+    """
+    lemma class, class, kind, sketch, class sort, shape, class suffix, class prefix,
+    group sketch[gov], group kind[gov], group kind[head], group sketch[outer], group lemma[verb],
+    group kind[actor], class negated reflexive, group side free negated[verb]
+    """
+)
+
+
+def thesis_templates(*added: str) -> ChoiceTemplates:
+    """Szklarska's (2016): the lemma and the class as shared features, and the form itself."""
+    return ChoiceTemplates(dict.fromkeys(GROUPS, ("lemma", "class", *added)), forms=["form"])

@@ -20,8 +20,7 @@ from features.kernels import Array
 from features.spans import offsets_of
 from smt.languages import GROUPS, INFLECTED, Language, language_for
 from smt.morphology import Form, parse_tag
-from smt.text.cells import named
-from smt.text.vocabulary import Vocabulary, composed, lowered
+from smt.text.vocabulary import Vocabulary, composed, lowered, named
 
 #: What the features know of a word; see `LemmaFacts`.
 WORD_FACTS = ("lemma", "class", "kind", "sketch", "gender", "sort", "shape", "prefix", "suffix")

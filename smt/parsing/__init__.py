@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from features.lazy import lazy_exports
-from smt.trees.phrases import Trees
-from smt.trees.reading import read_trees
+from smt.trees import Trees, read_trees
 
 if TYPE_CHECKING:
     from smt.parsing.model import BoundParser

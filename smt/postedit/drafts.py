@@ -1,9 +1,12 @@
-"""Translations as the post-editor sees them: tagged words, with what the source says of each."""
+"""Translations as the post-editor sees them: tagged words, with what the source says of each.
+
+What the source says of each word of a translation, through the word that it is linked to.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +14,153 @@ import numpy as np
 from features.kernels import Array
 from features.spans import owners_of, take_spans
 from smt.data.dataset import RawChunk
-from smt.languages import language_for
+from smt.languages import ENGLISH, language_for
 from smt.morphology import detect_tagset, parse_tag
 from smt.nbest.lists import Links
 from smt.paradigms.choices import Lemmatized
-from smt.paradigms.table import Paradigms
-from smt.postedit.source import source_facts
+from smt.paradigms.table import NOTHING, Paradigms
 from smt.tagging import Tagger
-from smt.text.cells import named
+from smt.templates import HERE, Tokens
 from smt.text.sentences import Sentences
 from smt.text.tokenizer import Tokenized, Tokenizer, word_spans
-from smt.text.vocabulary import PerWord, Vocabulary, lowered
+from smt.text.vocabulary import PerWord, Vocabulary, lowered, named
+
+# A model is not told its source language. Any other still has its words' own features.
+_CUES = ENGLISH.cues
+_AUXILIARIES = (*_CUES.auxiliaries, *_CUES.other_auxiliaries)
+_FUNCTION_WORDS = (
+    *(_AUXILIARIES + _CUES.prepositions + _CUES.pronouns + _CUES.negations),
+    *_CUES.other_function_words,
+)
+_PAST = f"-{_CUES.past_ending}"
+_SKETCHES = {
+    **dict.fromkeys(_CUES.participles, "<participle>"),
+    **dict.fromkeys(_CUES.past_forms, _PAST),
+    **dict.fromkeys(_CUES.determiners, "<determiner>"),
+    **{word: word for word in _FUNCTION_WORDS},
+}
+#: The fact ``source_NAME`` is the word at a place, from the last word that a token is linked to.
+_WORDS = {"word": HERE, "before": "-1", "earlier": "-2", "after": "1"} | {
+    link: link
+    for link in (
+        *("pronoun", "preposition", "auxiliary", "negation", "person", "opening"),
+        *("subject", "governor", "tense", "next_subject", "first_auxiliary"),
+    )
+}
+#: And ``sketch_NAME`` is that word's sketch.
+_SKETCHED = {"later": "2", "next_tense": "next_tense"} | {
+    name: _WORDS[name]
+    for name in ("word", "before", "earlier", "after", "subject", "governor", "tense")
+}
+_UNLINKED = 9
+
+
+def source_facts(
+    paradigms: Paradigms, offsets: Array, sources: Sentences, links: Links
+) -> dict[str, Array]:
+    """Symbols for the words of sentences with these ``offsets``. The sources are symbols too."""
+    symbols, words = paradigms.symbols, np.append(sources.words, NOTHING)
+    distinct, which = np.unique(sources.words, return_inverse=True)
+
+    def described(describe: Callable[[str], str]) -> Array:
+        return np.append(symbols.add(map(describe, paradigms.spell(distinct)))[which], NOTHING)
+
+    sketches = described(_sketch)
+    source = _linked(sources.offsets, symbols.hashes[words], symbols.hashes[sketches])
+    owners = owners_of(links.offsets)
+    targets, origins = offsets[owners] + links.targets, sources.offsets[owners] + links.sources
+    first, last = np.full(offsets[-1], source.nowhere), np.full(offsets[-1], -1)
+    np.minimum.at(first, targets, origins)
+    np.maximum.at(last, targets, origins)
+    last[last < 0] = source.nowhere
+    previous = np.append(last, source.nowhere)[Tokens(offsets, 0).follow("-1")[:-1]]
+    is_unlinked = np.maximum(previous, last) == source.nowhere
+    facts = {
+        **{f"source_{it}": words[source.follow(place)[last]] for it, place in _WORDS.items()},
+        **{f"sketch_{it}": sketches[source.follow(place)[last]] for it, place in _SKETCHED.items()},
+        "source_first": np.where(first == last, NOTHING, words[first]),
+        "source_before_first": words[source.follow("-1")[first]],
+        "sketch_first": sketches[first],
+        "source_ending": described(_ending)[last],
+        "source_suffix": described(lambda word: word[-3:])[last],
+        "source_jump": np.where(is_unlinked, _UNLINKED, (first - previous).clip(-2, 3) + 2),
+    }
+    return {name: fact.astype(np.int32) for name, fact in facts.items()}
+
+
+def borrow_source(
+    paradigms: Paradigms, references: Lemmatized, entries: Lemmatized, lines: Array
+) -> tuple[Lemmatized, Array]:
+    """References with source facts, and the numbers of those that have them for nearly all words.
+
+    A reference has no links, so each word takes those of its lemma in one of the ``entries``, whose
+    ``lines`` say which references they translate.
+    """
+    lemmas = paradigms.word_facts["lemma"]
+    linked = np.flatnonzero(entries.facts["source_word"] != NOTHING)
+    owners = owners_of(references.offsets)
+    found = find_in_lines(
+        (owners, lemmas[references.words]),
+        (lines[owners_of(entries.offsets)[linked]], lemmas[entries.words[linked]]),
+    )
+    donors = np.append(linked, -1)[found]
+    facts = {name: np.append(fact, NOTHING)[donors] for name, fact in entries.facts.items()}
+    lacking = np.bincount(owners, found < 0, len(references.offsets) - 1)
+    is_linked = lacking <= np.diff(references.offsets) // 4
+    return references._replace(facts={**facts, **references.facts}), np.flatnonzero(is_linked)
+
+
+def find_in_lines(wanted: tuple[Array, Array], present: tuple[Array, Array]) -> Array:
+    """Where each wanted pair of a line and a symbol first stands among those present, or -1.
+
+    >>> find_in_lines((np.array([0, 1]), np.array([7, 7])), (np.array([1, 1]), np.array([5, 7])))
+    array([-1,  1])
+    """
+    sought, keys = (lines.astype(np.int64) << 32 | symbols for lines, symbols in (wanted, present))
+    distinct, firsts = np.unique(keys, return_index=True)
+    at = np.searchsorted(distinct, sought)
+    return np.where(np.append(distinct, -1)[at] == sought, np.append(firsts, -1)[at], -1)
+
+
+def _linked(offsets: Array, words: Array, sketches: Array) -> Tokens:
+    """Links from source words, whose hashes end with the one for nowhere."""
+    source = Tokens(offsets, outside=words[-1])
+    source.add_fact("word", words)
+    source.add_fact("sketch", sketches)
+    among = functools.partial(source.has, "word")
+    stop, pronoun, auxiliary = among(*",;:.?!"), among(*_CUES.pronouns), among(*_CUES.auxiliaries)
+    negation, subject = among(*_CUES.negations), among(*_CUES.subjects)
+    adverb, any_auxiliary = among(*_CUES.adverbs) | negation, among(*_AUXILIARIES)
+    tensed = any_auxiliary | source.has("sketch", _PAST)
+    nearest_auxiliary = source.before(auxiliary, stop)
+    source.links |= {
+        "pronoun": source.before(pronoun, stop),
+        "preposition": source.before(among(*_CUES.prepositions), stop | pronoun | auxiliary),
+        "auxiliary": nearest_auxiliary,
+        "first_auxiliary": source.before(any_auxiliary, stop | subject)[nearest_auxiliary],
+        "negation": source.before(negation, stop),
+        "person": source.before(among(*_CUES.persons)),
+        "opening": np.append(offsets[:-1], source.nowhere)[source.sentence],
+        "subject": source.before(~(any_auxiliary | adverb)),
+        "next_subject": source.after(subject, stop),
+        "governor": source.before(~(adverb | among(*_CUES.determiners))),
+        "tense": np.where(tensed, source.positions, source.before(tensed, stop)),
+        "next_tense": source.after(tensed, stop),
+    }
+    return source
+
+
+def _ending(word: str) -> str:
+    return next(filter(word.endswith, _CUES.endings), "")
+
+
+def _sketch(word: str) -> str:
+    """A function word itself, and the kind of any other.
+
+    >>> list(map(_sketch, ["will", "went", "walked", "cats", "cat", "?"]))
+    ['will', '-ed', '-ed', '-s', '-', '?']
+    """
+    return _SKETCHES.get(word, f"-{_ending(word)}" if word.isalpha() else word)
 
 
 class Drafts(NamedTuple):

@@ -21,10 +21,8 @@ from smt.nbest.reader import NbestInput
 from smt.paradigms.choices import ChoiceTemplates, migrated
 from smt.paradigms.table import tagger_language
 from smt.postedit.drafts import DraftReader, Drafts
-from smt.postedit.proposals import Proposer
-from smt.postedit.repairs import Change, changes_of, repaired_lines
-from smt.postedit.training import train_proposer
-from smt.postedit.tuning import tune
+from smt.postedit.proposals import Change, Proposer, changes_of, repaired_lines
+from smt.postedit.training import train_proposer, tune
 from smt.tagging import Tagger
 from smt.text.sentences import TextInput, read_text
 from smt.text.vocabulary import unescape

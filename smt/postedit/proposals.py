@@ -1,22 +1,159 @@
-"""Finds the words whose form is likely wrong, and says how sure it is of each change."""
+"""Finds the words whose form is likely wrong, and says how sure it is of each change.
+
+The post-editor's features: the inflector's, and what a translation adds to them.
+
+``written`` and ``tag`` are the decoder's form and the tagger's tag of it; ``same`` is whether an
+option is that form. `smt.postedit.drafts` has the facts ``source_...`` and ``sketch_...``.
+
+Making changes to drafts, and which words may never change.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
+from features.errors import InputError
+from features.hashing import interact
 from features.kernels import Array
-from features.spans import take_spans
+from features.spans import owners_at, take_spans
 from learners.model_file import StoredModel
+from learners.structured.weights import slots_of
 from smt.languages import FormRules
-from smt.paradigms.choices import ChoiceTemplates, Lemmatized, chunks_of
-from smt.paradigms.ensemble_chooser import EnsembleChooser
-from smt.paradigms.sentence_chooser import SentenceChooser
-from smt.paradigms.table import Paradigms
-from smt.postedit.features import FormCounts, draft_choices
+from smt.paradigms.choices import (
+    EMBEDDED,
+    FROM_LEMMAS,
+    Choices,
+    ChoiceTemplates,
+    Lemmatized,
+    chunks_of,
+)
+from smt.paradigms.choosers import EnsembleChooser, SentenceChooser
+from smt.paradigms.table import Paradigms, cased_like
+from smt.postedit.drafts import DraftReader, Drafts
 from smt.postedit.trust import Evidence, chances, gather_evidence, logarithm
+from smt.templates import listed
+
+#: The contexts in which target-side text is counted.
+COUNTED = {
+    "alone": "class",
+    "left": "written[-1]",
+    "right": "written[+1]",
+    "left2": "written[-2] written[-1]",
+    "around": "written[-1] written[+1]",
+    "right2": "written[+1] written[+2]",
+    "governed": "lemma[gov]",
+    "object": "lemma[verb] negated[verb] class[outer]",
+    "modifier": "lemma[head]",
+    "predicate": "lemma[actor]",
+}
+_CONTEXTS = listed(
+    """
+    tag, tag sketch[-1], tag sketch[outer], tag[-1], tag[+1], tag[verb], tag[actor], tag[head],
+    tag[finite], tag[noun]
+    """
+)
+_FORMS = listed(
+    "same class, same tag, written form, same class class[outer], same class class[-1] class[+1]"
+)
+_SOURCE_CONTEXTS = listed(
+    """
+    source_word, source_first, source_ending, source_before, source_after, source_earlier,
+    source_pronoun, source_preposition, source_auxiliary, source_person, source_opening,
+    source_negation class[outer], source_pronoun source_auxiliary, source_ending source_auxiliary,
+    source_preposition lemma[outer], source_before source_ending, source_ending[head],
+    source_ending[actor], source_suffix, source_subject, source_tense, source_governor,
+    source_before_first, source_word[verb] class[outer], source_word[gov], source_word[-1],
+    source_word[+1], source_preposition sketch[outer], source_word written, source_pronoun tag,
+    source_jump class[-1], source_next_subject sketch_word, sketch_word, sketch_word kind,
+    sketch_word tag, sketch_first sketch_word, sketch_before sketch_word, sketch_word sketch_after,
+    sketch_earlier sketch_before sketch_word, sketch_after sketch_later,
+    sketch_word[-1] sketch_word sketch_word[+1], sketch_subject sketch_tense,
+    sketch_tense sketch_word kind, sketch_tense[-1] sketch_word, sketch_tense class[finite],
+    sketch_next_tense sketch_after, sketch_governor class[outer],
+    source_first_auxiliary source_auxiliary sketch_word
+    """
+)
+_SOURCE_FORMS = listed("source_word form, same class source_ending")
+_SOURCE_EMBEDDED = listed(
+    """
+    source_word, source_subject, source_pronoun, source_auxiliary, source_preposition,
+    source_governor, source_person, source_opening, sketch_word, sketch_before, sketch_after,
+    sketch_tense
+    """
+)
+_MOST_BITS = 26
+#: A count's level rises by one as it doubles.
+_LEVELS = np.array([count.bit_length() for count in range(256)], np.int32)
+
+
+def repair_templates(with_source: bool, with_counts: bool) -> ChoiceTemplates:
+    added = [f"group {template}" for template in _CONTEXTS + _SOURCE_CONTEXTS * with_source]
+    counted = [f"group same {name} written_{name}" for name in COUNTED]
+    return ChoiceTemplates(
+        {group: [*templates, *added] for group, templates in FROM_LEMMAS.contexts.items()},
+        [*FROM_LEMMAS.forms, *_FORMS, *_SOURCE_FORMS * with_source, *counted * with_counts],
+        FROM_LEMMAS.edges,
+    )
+
+
+def embedded_templates(with_source: bool) -> list[str]:
+    """What the network reads of every token."""
+    return [*EMBEDDED, "written", "tag", *_SOURCE_EMBEDDED * with_source]
+
+
+class FormCounts:
+    """How often target-side text has a form in a context: a hashed table of counts up to 255.
+
+    ``contexts`` names the templates that are counted.
+    """
+
+    def __init__(self, contexts: Mapping[str, str], table: Array) -> None:
+        if table.dtype != np.uint8 or table.ndim != 1 or len(table).bit_count() != 1:
+            raise InputError("the model's counts are malformed")
+        self.contexts, self.table = contexts, table
+
+    @classmethod
+    def empty(cls, contexts: Mapping[str, str], tokens: int) -> FormCounts:
+        bits = min(_MOST_BITS, (1024 + tokens * len(contexts)).bit_length())
+        return cls(contexts, np.zeros(1 << bits, np.uint8))
+
+    def add(self, choices: Choices) -> None:
+        """Count the written form at each position."""
+        forms = choices.tokens.facts["written"][choices.positions]
+        slots = [self._slots(context, forms) for context in self._contexts(choices)]
+        distinct, counts = np.unique(np.concatenate(slots), return_counts=True)
+        self.table[distinct] = np.minimum(self.table[distinct] + counts, 255)
+
+    def describe(self, choices: Choices, is_written: Array) -> None:
+        """Give each option its level in each context, and the written form's level there."""
+        forms = choices.paradigms.symbols.hashes[choices.option_facts["form"]]
+        for name, context in zip(self.contexts, self._contexts(choices)):
+            levels = _LEVELS[self.table[self._slots(choices.per_option(context), forms)]]
+            written = np.maximum.reduceat(levels * is_written, choices.option_offsets[:-1])
+            choices.option_facts[name] = levels
+            choices.option_facts[f"written_{name}"] = choices.per_option(written)
+
+    def _contexts(self, choices: Choices) -> Array:
+        return choices.hashed(self.contexts.values(), choices.positions).T
+
+    def _slots(self, contexts: Array, forms: Array) -> Array:
+        return slots_of(np.asarray(interact(contexts, forms)), len(self.table))
+
+
+def draft_choices(
+    paradigms: Paradigms, drafts: Lemmatized, counts: FormCounts | None = None
+) -> Choices:
+    choices = Choices(paradigms, drafts.words, drafts.offsets, drafts.facts)
+    is_written = choices.spelled(drafts.forms)
+    choices.option_facts["same"] = is_written.astype(np.int32)
+    if counts:
+        counts.describe(choices, is_written)
+    return choices
+
 
 #: A form with less probability than this is not worth judging.
 _LEAST_PROPOSED = 0.2
@@ -118,3 +255,82 @@ def judged(proposals: Proposals, trust: Mapping[str, float]) -> Proposals:
     """With the confidence that their evidence gives, of the new form against the written one."""
     confidence = chances(trust, proposals.evidence)
     return proposals._replace(confidence=confidence, lead=2 * confidence - 1)
+
+
+_BEFORE_A_SENTENCE = frozenset('.!?…:"„“«-–—(')
+
+
+class Change(NamedTuple):
+    """One word's repair. Lines and words count from 0."""
+
+    line: int
+    word: int
+    before: str
+    after: str
+    tag_before: str
+    tag_after: str
+    confidence: float  # The probability that the new form is right.
+    lead: float  # How far that is above the old form's.
+
+    def __str__(self) -> str:
+        return (
+            f"line {self.line + 1}, word {self.word + 1}: {self.before} ({self.tag_before}) → "
+            f"{self.after} ({self.tag_after}), confidence {self.confidence:.2f}"
+        )
+
+
+def changes_of(
+    reader: DraftReader, drafts: Drafts, proposals: Proposals, margin: float
+) -> Iterator[Change]:
+    """The proposals whose lead is above the margin, and whose word may change."""
+    paradigms, words, surface = reader.paradigms, drafts.words, drafts.tokens.sentences.words
+    picked = np.flatnonzero(proposals.lead > margin)
+    tokens = proposals.tokens[picked]
+    sentences = owners_at(words.offsets, tokens)
+    is_copied = words.facts.get("source_word", words.forms - 1)[tokens] == words.forms[tokens]
+    for at, token, sentence, form, old_tag, new_tag, copied in zip(
+        picked.tolist(),
+        tokens.tolist(),
+        sentences.tolist(),
+        paradigms.spell(proposals.forms[picked]),
+        paradigms.spell(words.facts["tag"][tokens]),
+        paradigms.spell(proposals.tags[picked]),
+        is_copied.tolist(),
+    ):
+        word = token - int(words.offsets[sentence])
+        previous, before = (reader.vocabulary.words[it] for it in surface[[token - 1, token]])
+        after = cased_like(before, form)
+        may_be_common = not copied and (not word or previous[-1] in _BEFORE_A_SENTENCE)
+        if _may_change(paradigms, before, after, old_tag, may_be_common):
+            odds = float(proposals.confidence[at]), float(proposals.lead[at])
+            written = reader.tokenizer.spellings.words[drafts.tokens.spellings[token]]
+            yield Change(int(drafts.ids[sentence]), word, written, after, old_tag, new_tag, *odds)
+
+
+def _may_change(
+    paradigms: Paradigms, before: str, after: str, tag: str, may_be_common: bool
+) -> bool:
+    """A capitalised word is a name unless it starts a sentence, and only known names inflect."""
+    if tag.startswith(paradigms.language.classes.abbreviation) or any(map(str.isdigit, before)):
+        return False
+    if before.islower():
+        return True
+    old, new = (
+        {it.lemma for it in paradigms.dictionary.analyses(word)} for word in (before, after)
+    )
+    return any(may_be_common or not lemma.islower() for lemma in old & new)
+
+
+def repaired_lines(drafts: Drafts, reader: DraftReader, changes: list[Change]) -> list[str]:
+    """Drafts of rising lines with their changes made, and all else as it is written."""
+    lines, spellings = list(drafts.lines), reader.tokenizer.spellings.words
+    for number, own in groupby(changes, lambda change: change.line):
+        at, afters = int(drafts.ids.searchsorted(number)), {it.word: it.after for it in own}
+        line, pieces, end = lines[at], [], 0
+        tokens = drafts.tokens.spellings[drafts.words.offsets[at] :][: max(afters) + 1]
+        for word, token in enumerate(map(spellings.__getitem__, tokens.tolist())):
+            start = line.index(token, end)
+            pieces += [line[end:start], afters.get(word, token)]
+            end = start + len(token)
+        lines[at] = "".join([*pieces, line[end:]])
+    return lines

@@ -15,14 +15,13 @@ from smt.metrics import bleu
 from smt.metrics.bootstrap import paired_bootstrap
 from smt.metrics.metric import CorpusMetric
 from smt.report import Comparison, Difference, SystemScore
-from smt.rerank.choosing import split_features
-from smt.rerank.decision import DecisionRule
+from smt.rerank.config import split_features
 from smt.rerank.extraction import Extracted, Extractor
 from smt.rerank.features import TREES, needs_of
 from smt.rerank.features.parts import Events, distinct_events, template_hashes
-from smt.rerank.gathering import extract_all
-from smt.rerank.preparation import as_model_reads
+from smt.rerank.preparation import as_model_reads, extract_all
 from smt.rerank.reranker import Reranker
+from smt.rerank.selection import DecisionRule
 from smt.rerank.training import Development, TrainingResult
 from smt.templates import template_set
 from smt.text.sentences import TextInput

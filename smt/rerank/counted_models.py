@@ -1,4 +1,10 @@
-"""What a reranker learns from a text by counting, before it learns any weight."""
+"""What a reranker learns from a text by counting, before it learns any weight.
+
+On which sentences each merged system does better than it usually does, judged by their words.
+
+One system knows a shop's terms and another the news. Ridge regression from the stems of all the
+systems' outputs, weighted by tf-idf, to each system's lead finds that without labels of domains.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +14,100 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
+from features.spans import offsets_of, owners_of
+from learners.estimators.optimum import Design, Solver, scores_of
 from learners.model_file import StoredModel
-from smt.data.aligner import Aligner
-from smt.rerank.strengths import Strengths
+from learners.structured.ranking import best_of_groups
+from smt.data.aligner import Aligner, stems_of
+from smt.metrics.metric import CorpusMetric
+from smt.nbest import Lists
 from smt.text.language_model import LanguageModel
+from smt.text.sentences import Sentences
+
+#: A system that scores so many points less than another has 1/e of its say.
+SYSTEM_SPREAD = 4.0
+_PENALTY, _TOLERANCE = 6.0, 1e-6
+_HALF = np.uint64(32)
+
+
+def choices_of(lists: Lists, votes: Array) -> Array:
+    """Each system's first choice, by list and system. ``votes`` has a row for each system."""
+    return np.stack([best_of_groups(own, lists.offsets) for own in votes], axis=1)
+
+
+def topics_of(lists: Lists, choices: Array) -> Sentences:
+    """For each list, the distinct stems of the systems' ``choices``."""
+    stems, offsets = stems_of(lists.hypotheses.take(choices.ravel()), lists.vocabulary)
+    owners = owners_of(offsets[:: choices.shape[1]]).astype(np.uint64)
+    pairs = np.unique(owners << _HALF | stems.astype(np.uint64))
+    sizes = np.bincount((pairs >> _HALF).astype(np.int64), minlength=len(choices))
+    return Sentences(pairs.astype(np.uint32), offsets_of(sizes))
+
+
+def leads_of(statistics: Array, metric: CorpusMetric, shares: Array) -> Array:
+    """By list and system, as ``statistics`` are: the points gained over the systems' weighted mean.
+
+    A sentence counts as it does in the score of the first system's corpus: long ones for more.
+    """
+    swapped = statistics[:, 0].sum(axis=0) - statistics[:, :1] + statistics
+    scores = metric.score(swapped) * len(statistics)
+    return scores - np.average(scores, axis=1, weights=shares)[:, None]
+
+
+class Strengths(NamedTuple):
+    stems: Array  # Sorted hashes. A last row of the other two arrays is for any other stem.
+    rarities: Array
+    weights: Array  # By stem and system.
+
+    @classmethod
+    def fit(cls, topics: Sentences, leads: Array) -> Strengths:
+        stems, counts = np.unique(topics.words, return_counts=True)
+        rarities = (1 + np.log((1 + len(leads)) / (1 + np.append(counts, 0)))).astype(np.float32)
+        model = cls(stems, rarities, np.zeros((len(rarities), leads.shape[1]), np.float32))
+        if not len(stems):
+            return model
+        targets, once = leads - leads.mean(axis=0), np.ones((len(leads), 1))
+        solver = Solver(model._design(topics), "squared", targets, leads.shape[1], once[:, 0], None)
+        solver.penalties[:] = 1  # Tf-idf has scaled the stems already.
+        weights = solver.solve(once, _PENALTY, model.weights[:, None].astype(float), _TOLERANCE)
+        return model._replace(weights=weights[:, 0].astype(np.float32))
+
+    def extra_leads(self, topics: Sentences) -> Array:
+        """By list and system, in points of the metric, beyond the system's usual lead."""
+        return scores_of(self._design(topics), self.weights)
+
+    def _design(self, topics: Sentences) -> Design:
+        words, owners = topics.words, owners_of(topics.offsets)
+        rows = np.where(np.isin(words, self.stems), self.stems.searchsorted(words), len(self.stems))
+        values = self.rarities[rows]
+        values /= np.sqrt(np.bincount(owners, values**2))[owners]
+        return Design(rows.astype(np.uint32), values, topics.offsets, len(self.rarities))
+
+    def to_stored(self) -> StoredModel:
+        return StoredModel("strengths", {}, self._asdict())
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> Strengths:
+        return cls(**stored.arrays)
+
+
+def calibrated(
+    topics: Sentences, leads: Array, shares: Array, subsets: list[Array]
+) -> list[Strengths]:
+    """A model of each subset of the lists, shrunk as far as it exaggerates on those left out.
+
+    So where no system has a domain of its own, the systems keep nearly their usual ``shares``.
+    """
+    models = [Strengths.fit(topics.take(subset), leads[subset]) for subset in subsets]
+    extra, covariance, variance = leads - leads.mean(axis=0), 0.0, 0.0
+    for model, subset in zip(models, subsets):
+        held = np.setdiff1d(np.arange(len(leads)), subset)
+        if len(held):
+            predicted = model.extra_leads(topics.take(held))
+            covariance += (predicted * extra[held] * shares).sum()
+            variance += (predicted**2 * shares).sum()
+    slope = np.float32(np.clip(covariance / variance, 0, 1) if variance else 0)
+    return [model._replace(weights=model.weights * slope) for model in models]
 
 
 class CountedModels(NamedTuple):

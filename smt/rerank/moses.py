@@ -18,7 +18,7 @@ from smt.rerank.features.decoder import LENGTH, sparse_hashes
 from smt.rerank.reranker import Reranker
 from smt.text.sentences import Text
 from smt.text.vocabulary import composed
-from smt.tuning.weights import WORD_PENALTY, decimal, numbers_of, read_sparse_weights
+from smt.tuning.optimizers import WORD_PENALTY, decimal, numbers_of, read_sparse_weights
 
 _SECTION = re.compile(r"\[([^\]]*)\]")
 _BOOLEANS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(

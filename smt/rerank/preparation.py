@@ -1,9 +1,14 @@
-"""What training settles before it makes features: units, links, and models counted from text."""
+"""What training settles before it makes features: units, links, and models counted from text.
+
+The features of all the lists that training uses: fold by fold, and then those held out.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, cycle
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,21 +17,25 @@ from features.kernels import Array
 from features.spans import owners_at
 from learners.epochs import Log
 from smt.data.aligner import MOST_WORD_PAIRS, Aligner, pair_counts, stems_of
-from smt.data.dataset import Dataset, RawChunk
-from smt.data.outside_scores import unit_of
+from smt.data.dataset import Dataset, RawChunk, unit_of
 from smt.data.translations import read_sentences, without_answers
-from smt.metrics.scoring import Scoring
-from smt.metrics.tokenizers import is_raw
+from smt.metrics.metric import Scoring, is_raw
 from smt.nbest import Lists
 from smt.nbest.layout import SYSTEM
 from smt.rerank.config import FeatureConfig, system_labels
-from smt.rerank.counted_models import CountedModels
-from smt.rerank.extraction import Extractor
+from smt.rerank.counted_models import (
+    SYSTEM_SPREAD,
+    CountedModels,
+    calibrated,
+    choices_of,
+    leads_of,
+    topics_of,
+)
+from smt.rerank.extraction import Extracted, Extractor, RankedChunk
 from smt.rerank.features import MONO, REFERENCES, counted
 from smt.rerank.features.decoder import scores_named
-from smt.rerank.features.view import View
+from smt.rerank.features.parts import View
 from smt.rerank.readings import Annotator
-from smt.rerank.strengths import SYSTEM_SPREAD, calibrated, choices_of, leads_of, topics_of
 from smt.text.sentences import Sentences, Text, TextInput
 from smt.text.subwords import in_whole_words
 from smt.text.tokenizer import tokenized
@@ -215,3 +224,34 @@ def _reference_models(
     if "references" in config.features:
         known = counted.language_models(text, counted.REFERENCE_ORDERS, subsets)
     return known if sources is None else counted.with_lexicons(text, subsets, known)
+
+
+_Chunk = TypeVar("_Chunk", RankedChunk, Extracted)
+
+
+def extract_all(
+    config: FeatureConfig,
+    dataset: Dataset,
+    others: Sequence[Dataset],
+    extract: Callable[[Extractor, RawChunk, int | None], _Chunk],
+    dask: Any = None,
+) -> tuple[FeatureConfig, list[list[_Chunk]], list[list[_Chunk]]]:
+    """The configuration, with any scores that came late; the folds' chunks; and the others'."""
+    folds = as_model_reads(config, dataset).folds()
+    jobs: list[tuple[Dataset, int | None]] = [(fold, at) for at, fold in enumerate(folds)]
+    jobs += [(as_model_reads(config, other), None) for other in others]
+
+    def run(config: FeatureConfig) -> list[list[_Chunk]]:
+        if dask is not None:
+            from smt.rerank.extraction import extract_on_cluster
+
+            return extract_on_cluster(config, jobs, extract, dask)
+        bound = functools.partial(extract, Extractor(config))
+        return [list(part.map(lambda piece: bound(piece, fold))) for part, fold in jobs]  # noqa: B023 (used at once)
+
+    chunks = run(config)
+    missed = (chunk.missed_scores for fold in chunks[: len(folds)] for chunk in fold)
+    if (fuller := config.with_missed_scores(missed, dataset)) is not config:
+        del chunks
+        chunks = run(fuller)
+    return fuller, chunks[: len(folds)], chunks[len(folds) :]

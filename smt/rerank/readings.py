@@ -16,13 +16,12 @@ from smt.languages import ALL_CLASSES, language_for
 from smt.morphology import WITH_FEATS, Dictionary, Tag, class_of, grammar, parse_tag
 from smt.morphology.dictionary import UNKNOWN_TAG
 from smt.rerank.config import FeatureConfig
-from smt.rerank.features.view import BOUNDARY, Readings, View
-from smt.text.cells import coded
+from smt.rerank.features.parts import BOUNDARY, Readings, View
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import PerWord, Vocabulary
+from smt.text.vocabulary import PerWord, Vocabulary, coded
 
 if TYPE_CHECKING:
-    from smt.data.tree_files import TreeLines
+    from smt.data.dataset import TreeLines
     from smt.tagging import Tagset
 
 _CATEGORIES = ("case", "number", "gender", "person")

@@ -14,23 +14,38 @@ from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel, read_model, refusing_malformed
 from smt import tagging
-from smt.data.dataset import Dataset, RawChunk, ReferenceInput, open_dataset, open_development
-from smt.data.outside_scores import ScoresInput
+from smt.data.dataset import (
+    Dataset,
+    RawChunk,
+    ReferenceInput,
+    ScoresInput,
+    open_dataset,
+    open_development,
+)
 from smt.languages import POLISH, language_code
 from smt.metrics.metric import metric_named
 from smt.nbest.reader import NbestInput
-from smt.rerank.choosing import DEFAULT_FEATURES, FeatureChoice, make_config, possible_features
-from smt.rerank.config import FeatureConfig
-from smt.rerank.decision import DecisionRule
+from smt.rerank.config import (
+    DEFAULT_FEATURES,
+    FeatureChoice,
+    FeatureConfig,
+    make_config,
+    possible_features,
+)
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import is_dense
 from smt.rerank.features.words import FeatureFunction
-from smt.rerank.gathering import extract_all
-from smt.rerank.methods import DEFAULT_LEARNER, method_for, method_named
-from smt.rerank.preparation import as_model_reads, prepared
-from smt.rerank.selection import Scored, best_lines
-from smt.rerank.training import Development, RerankerTraining, TrainingResult
-from smt.rerank.validation import Gain
+from smt.rerank.preparation import as_model_reads, extract_all, prepared
+from smt.rerank.selection import DecisionRule, Scored, best_lines
+from smt.rerank.training import (
+    DEFAULT_LEARNER,
+    Development,
+    Gain,
+    RerankerTraining,
+    TrainingResult,
+    method_for,
+    method_named,
+)
 from smt.text.sentences import TextInput
 
 if TYPE_CHECKING:

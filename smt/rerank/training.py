@@ -1,24 +1,229 @@
-"""Trains a ranker on extracted lists, choosing on development data or by cross-validation."""
+"""Trains a ranker on extracted lists, choosing on development data or by cross-validation.
+
+The learners by name, each with the settings that did best on development data.
+
+Chooses among models by their output on held-out lists, and says what that will gain on new ones.
+
+The best of many tries flatters itself. So the choice is made again on each of many resamples, and
+is scored on the sentences that the resample left out (Tsamardinos et al., 2018).
+"""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from features.errors import InputError
 from features.kernels import Array
 from features.threads import map_ahead
 from learners.epochs import EarlyStopping, Log, silent
-from learners.structured.ranking import best_of_groups
-from smt.data.dataset import thread_count
-from smt.data.outside_scores import usual_size
+from learners.structured.ranking import (
+    Listwise,
+    Mert,
+    Perceptron,
+    Pro,
+    RankerEnsemble,
+    best_of_groups,
+)
+from learners.structured.ranking.gradient import SPARSE, GradientRanker
+from smt.data.dataset import thread_count, usual_size
+from smt.metrics.background import mira_for
+from smt.metrics.bootstrap import SEED
 from smt.metrics.metric import CorpusMetric
-from smt.rerank.decision import DecisionRule, scores_under
 from smt.rerank.extraction import RankedChunk
-from smt.rerank.methods import ENOUGH_LISTS, Method
-from smt.rerank.validation import Gain, Trials, choose, gains_on_new_data
+from smt.rerank.selection import DecisionRule, scores_under
+
+#: From examples, the number of weights, the metric and a seed, to the weights after each epoch.
+Epochs: TypeAlias = Callable[[Sequence[RankedChunk], int, CorpusMetric, int], Iterator[Array]]
+
+_PERCEPTRONS = 6
+_DENSE_STEP, _LARGEST_STEP = 0.15, 0.5
+
+
+class Method(NamedTuple):
+    run: Epochs
+    epochs: int
+    beta: float  # The weight of the decoder's scaled total while training.
+    betas: Sequence[float]  # Tried on held-out lists, with each of the bonuses.
+    bonuses: Sequence[float] = (0.0,)
+    #: Only a learner whose scores are log probabilities can choose by minimum risk.
+    sharpnesses: Sequence[float] = (0.0,)
+    is_dense: bool = False  # Whether it can weigh dense features only.
+    #: By how many standard errors it may trail the baseline on held-out lists, and still be kept.
+    leeway: float = 0.0
+    chooses_epoch: bool = True  # Otherwise the last is kept.
+
+    def rules(self, minimum_risk: bool) -> list[DecisionRule]:
+        sharpnesses = self.sharpnesses if minimum_risk else (0.0,)
+        grid = itertools.product(sharpnesses, self.betas, self.bonuses)
+        return [DecisionRule(None, beta, bonus, sharp) for sharp, beta, bonus in grid]
+
+
+def _weights_of(ensemble: RankerEnsemble) -> Iterator[Array]:
+    while True:
+        yield ensemble.run_epoch()
+
+
+def _descending(
+    make: Callable[[int, int], GradientRanker], growth: float, copies: int = 1
+) -> Epochs:
+    """Sparse features start with small steps, which grow by a factor with each epoch.
+
+    So the epoch that is kept also settles how far they are trusted.
+    """
+
+    def run(
+        examples: Sequence[RankedChunk], size: int, _: CorpusMetric, seed: int
+    ) -> Iterator[Array]:
+        rankers = [make(size, seed) for _ in range(copies)]
+        chunks = [it.candidates for it in examples]
+        for weights in _weights_of(RankerEnsemble(rankers, chunks, seed, thread_count())):
+            yield weights
+            for ranker in rankers:
+                ranker.steps[SPARSE] = min(ranker.steps[SPARSE] * growth, _LARGEST_STEP)
+
+    return run
+
+
+def _listwise(step: float, growth: float, copies: int = 1) -> Epochs:
+    def make(size: int, _: int) -> Listwise:
+        return Listwise(size, step, damping=1.0, dense_step=_DENSE_STEP)
+
+    return _descending(make, growth, copies)
+
+
+def _pro(size: int, seed: int) -> Pro:
+    return Pro(size, 0.05, dense_step=_DENSE_STEP, seed=seed)
+
+
+def _perceptron(
+    examples: Sequence[RankedChunk], size: int, _: CorpusMetric, seed: int
+) -> Iterator[Array]:
+    """Several see the lists in different orders, and their weights are averaged."""
+    rankers = [Perceptron(size) for _ in range(_PERCEPTRONS)]
+    chunks = [it.candidates for it in examples]
+    return _weights_of(RankerEnsemble(rankers, chunks, seed, thread_count()))
+
+
+def _mira(
+    examples: Sequence[RankedChunk], size: int, metric: CorpusMetric, seed: int
+) -> Iterator[Array]:
+    chunks = [it.candidates for it in examples]
+    ranker, states = mira_for(metric, size, 0.05, chunks, (it.statistics for it in examples))
+    return _weights_of(RankerEnsemble([ranker], chunks, seed, states=lambda: states))
+
+
+def _mert(
+    examples: Sequence[RankedChunk], size: int, metric: CorpusMetric, seed: int
+) -> Iterator[Array]:
+    """An epoch is a climb: the first from the decoder's weights, the others from random ones."""
+    chunks, random = [it.candidates for it in examples], np.random.default_rng(seed)
+    count = len(chunks[0].dense)
+    starts = (random.uniform(-1, 1, count) * bool(turn) for turn in itertools.count())
+    mert = Mert(chunks, [it.statistics for it in examples], metric.score)
+    for dense, _ in mert.restarts((start, np.eye(count)) for start in starts):
+        yield np.append(np.zeros(size - count), dense).astype(np.float32)
+
+
+_BONUSES = (0.0, 0.2, 0.4)
+METHODS = {
+    "listwise": Method(
+        _listwise(0.04, 1.4, copies=2),
+        6,
+        2.0,
+        (2.0, 3.0, 1.2, 5.0),
+        _BONUSES,
+        sharpnesses=(0.0, 0.8),
+    ),
+    "mira": Method(_mira, 20, 1.0, (1.0,)),
+    "perceptron": Method(_perceptron, 8, 3.0, (10.0, 14.0, 7.0, 3.0), (0.0, 0.5)),
+    "mert": Method(_mert, 8, 1.0, (1.0,), is_dense=True),
+    "pro": Method(_descending(_pro, 1.4), 8, 0.5, (0.5, 1.0), _BONUSES),
+}
+DEFAULT_LEARNER = "listwise"
+#: So many held-out lists settle a choice. No more than this many to train on are few.
+ENOUGH_LISTS = 2000
+#: On few lists, sparse features must start smaller still.
+_FOR_FEW = METHODS["listwise"]._replace(run=_listwise(0.02, 2.0), epochs=8)
+#: Which system is best differs so much between documents that choosing on a few of them loses
+#: more than it gains. Combining nearly always pays, so only clear evidence overrules it.
+_FOR_FEW_MERGED = _FOR_FEW._replace(
+    run=_listwise(0.02, 1.0, copies=4),
+    epochs=3,
+    betas=(3.0,),
+    bonuses=(0.0,),
+    sharpnesses=(0.8,),
+    leeway=1.0,
+    chooses_epoch=False,
+)
+
+
+def method_named(learner: str) -> Method:
+    if learner not in METHODS:
+        raise InputError(f"there is no learner '{learner}'; there are {', '.join(METHODS)}")
+    return METHODS[learner]
+
+
+def method_for(learner: str, list_count: int, is_merged: bool) -> Method:
+    if learner != "listwise" or list_count > ENOUGH_LISTS:
+        return method_named(learner)
+    return _FOR_FEW_MERGED if is_merged else _FOR_FEW
+
+
+_RESAMPLES = 400
+#: Neighbouring sentences may share a document, and are drawn together if that leaves enough draws.
+_MOST_TOGETHER, _FEWEST_BLOCKS = 20, 50
+
+
+class Gain(NamedTuple):
+    """Over the baseline, with the ends of its 95% interval."""
+
+    expected: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, resampled: Array) -> Gain:
+        return cls(float(resampled.mean()), *np.percentile(resampled, [2.5, 97.5]).tolist())
+
+
+class Trials(NamedTuple):
+    """The metric's statistics of what was chosen for each held-out sentence."""
+
+    baseline: Array  # Sentences by columns.
+    models: Array  # Sentences by epochs by rules by columns.
+
+    @classmethod
+    def joined(cls, parts: list[Trials]) -> Trials:
+        return cls(*map(np.concatenate, zip(*parts)))
+
+
+def choose(scores: Array) -> tuple[int, int]:
+    """The epoch and the rule, from scores by those. The earlier wins a tie.
+
+    Each is judged by a mean over the other, which is steadier than the one highest score.
+    """
+    epoch = int(scores.mean(axis=1).argmax())
+    return epoch, int(scores[max(0, epoch - 2) : epoch + 3].mean(axis=0).argmax())
+
+
+def gains_on_new_data(trials: Trials, score: Callable[[Array], Any]) -> Array:
+    """For each resample, the gain of the model that `choose` picks. ``score`` is the metric's."""
+    count = len(trials.models)
+    starts = np.arange(0, count, min(max(count // _FEWEST_BLOCKS, 1), _MOST_TOGETHER))
+    baseline, models = (np.add.reduceat(each, starts, dtype=float) for each in trials)
+    draws = np.random.default_rng(SEED).integers(len(starts), size=(_RESAMPLES, len(starts)))
+    times = np.array([np.bincount(draw, minlength=len(starts)) for draw in draws], float)
+    if count > 1:  # A lone sentence is never left out, and has to judge itself.
+        times = times[(times == 0).any(axis=1)]
+    is_left_out = (times == 0) | (count == 1)
+    choices = map(choose, score(np.tensordot(times, models, 1)))
+    chosen = np.stack([own @ models[:, *at] for own, at in zip(is_left_out, choices)])
+    return score(chosen) - score(is_left_out @ baseline)
+
 
 _FEWEST_BITS, _MOST_BITS = 18, 24
 

@@ -11,13 +11,12 @@ from features.kernels import Array
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, Lattice, SequenceModel
 from smt.corpus import Corpus
-from smt.corpus.streams import pieces, words_of
+from smt.corpus.annotation import pieces, words_of
 from smt.morphology.spelling import SPELLING_FACTS, spelling_facts
-from smt.tagging.words import STEPS
+from smt.tagging.lattices import STEPS
 from smt.templates import TemplateSet, follow_links, hash_tables, listed
-from smt.text.cells import named
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import Vocabulary, named
 
 CONTEXTS = listed("""
     0, word[-2], word[-1], word, word[1], word[2], word[-1] word, word word[1],

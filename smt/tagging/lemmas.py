@@ -6,10 +6,9 @@ import functools
 from collections import defaultdict
 
 from smt.corpus import MISSING
-from smt.morphology.edits import EditRule
-from smt.morphology.spelling import fold
+from smt.morphology.spelling import EditRule, fold
 from smt.tagging.lexicon import TagLexicon, endings_of
-from smt.text.cells import coded
+from smt.text.vocabulary import coded
 
 _DOTLESS = "\N{LATIN SMALL LETTER DOTLESS I}"
 _UNCHANGED = EditRule("", "", "", False)

@@ -1,27 +1,37 @@
-"""A trained tagger's parts, and their stored form."""
+"""A trained tagger's parts, and their stored form.
+
+Tagging arrays of word ids. Each distinct word is analysed once, when it first appears.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
+import math
+import threading
+from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
+from features.spans import owners_at
 from learners.model_file import StoredModel
 from learners.structured.sequence import Labels, Lattice, SequenceModel
+from smt.corpus import MISSING
+from smt.corpus.annotation import checked, pieces
 from smt.languages import Language
 from smt.languages.tagging import NearestWord, TagFeatures
-from smt.tagging.candidates import CandidateFinder, DictionaryLookup
-from smt.tagging.lattices import LatticeBuilder, shortlist
+from smt.morphology.spelling import fold
+from smt.tagging.lattices import GrowingTable, LatticeBuilder, WordAnalyser, WordTable, shortlist
 from smt.tagging.lemmas import LemmaGuesser
-from smt.tagging.lexicon import TagLexicon
+from smt.tagging.lexicon import CandidateFinder, DictionaryLookup, TagLexicon
 from smt.tagging.network import TagNetwork
 from smt.tagging.tagset import Tagset
-from smt.tagging.words import WordAnalyser, WordTable
 from smt.text.sentences import Sentences
+from smt.text.vocabulary import PerWord, Vocabulary, named
 
 #: The least probability on a shortlist. The network is the surer, so its lists can be shorter.
 LEAST_BY_FIRST_PASS, _LEAST_BY_NETWORK = 0.002, 0.02
@@ -133,3 +143,118 @@ class TagModel:
         if "network" in parts:
             model.network = TagNetwork.from_stored(parts["network"], tagset)
         return model
+
+
+class Tagged(NamedTuple):
+    """What `BoundTagger.tag` found.
+
+    >>> tags = np.array([0, 1])
+    >>> Tagged(tags, lemmas=np.array([0, 0]), scores=np.zeros(1), full_tags=tags).tags.tolist()
+    [0, 1]
+    """
+
+    tags: Array  # int32 (tokens,), into the tagger's `tags`
+    lemmas: Array  # int32 (tokens,), into the bound tagger's `lemmas`
+    scores: Array  # float64 (sentences,), the model's score of the best tags
+    full_tags: Array  # int32 (tokens,), into the tagger's `tagset`, which has UPOS and FEATS too
+
+
+def _grown(array: Array, size: int) -> Array:
+    return np.pad(array, (0, size - len(array)), constant_values=-1) if size > len(array) else array
+
+
+class BoundTagger:
+    """A tagger bound to a vocabulary, which may keep growing. Threads may share one.
+
+    `Tagger.bind` makes one.
+
+    >>> from smt import Tagger
+    >>> from smt.corpus import Corpus
+    >>> bound = Tagger().fit(Corpus.of([["a", "b"]], xpos=[["X", "Y"]])).bind(Vocabulary())
+    >>> bound.tag(Sentences.of(["a b"], bound.vocabulary)).tags.tolist()
+    [0, 1]
+    """
+
+    def __init__(self, model: TagModel, vocabulary: Vocabulary, network: bool = True) -> None:
+        self.model, self.vocabulary, self._network = model, vocabulary, network
+        self.lemmas = Vocabulary(clean=str)
+        self._lock = threading.Lock()
+        self._rows = np.empty(0, np.int32)  # Of each word in `_words`, or -1.
+        self._spellings = [""]  # Of each row; the first is `OUTSIDE`.
+        self._words = GrowingTable()
+        self._lemma_texts: list[str] = []  # Of each candidate; empty if it must be guessed.
+        self._lemma_ids = np.empty(0, np.int32)  # Of each candidate that was ever chosen.
+        self._unigrams = PerWord(vocabulary, functools.partial(_unigrams, model, self.lemmas))
+
+    def tag(self, sentences: Sentences) -> Tagged:
+        """Tag sentences of ids in `vocabulary`."""
+        sentences = checked(sentences, self.vocabulary)
+        scores = np.zeros(len(sentences.offsets) - 1)
+        if not self.model.passes:
+            tags, lemmas = self._unigrams.rows()[sentences.words].T.copy()
+            return self._tagged(tags, lemmas, scores)
+        words, rows = self.look_up(sentences)
+        chosen = np.empty(len(rows.words), np.int32)
+        for numbers, tokens, piece in pieces(rows):
+            chosen[tokens], scores[numbers] = self.model.choose(words, piece, self._network)
+        return self._tagged(words.candidates["tag"][chosen], self._lemmas_of(chosen), scores)
+
+    def _tagged(self, full_tags: Array, lemmas: Array, scores: Array) -> Tagged:
+        tagset = self.model.tagset
+        return Tagged(tagset.column(tagset.columns[0], full_tags).ids, lemmas, scores, full_tags)
+
+    def attested(self, word: str) -> float:
+        """A word's count in the training corpus, or infinity if the dictionary has it."""
+        with self._lock:
+            analyse = self.model.finder.analyse if self.model.passes else None
+            if analyse and analyse(word):
+                return math.inf
+        return sum(reading.times for reading in self.model.lexicon.readings(fold(word)))
+
+    def look_up(self, sentences: Sentences) -> tuple[WordTable, Sentences]:
+        """A table that has these words, and the sentences as its rows."""
+        with self._lock:
+            self._rows = _grown(self._rows, len(self.vocabulary))
+            new = np.unique(sentences.words[self._rows[sentences.words] < 0])
+            if len(new):
+                spellings = named(self.vocabulary.words, new)
+                table, lemmas = self.model.analyser.analyse(spellings)
+                self._words.extend(table)
+                self._rows[new] = len(self._spellings) + np.arange(len(new))
+                self._spellings += spellings
+                self._lemma_texts += lemmas
+            return self._words.table, Sentences(self._rows[sentences.words], sentences.offsets)
+
+    def _lemmas_of(self, chosen: Array) -> Array:
+        with self._lock:
+            words, guess = self._words.table, self.model.guess_lemma
+            self._lemma_ids = _grown(self._lemma_ids, len(words.candidates))
+            new = np.unique(chosen[self._lemma_ids[chosen] < 0])
+            rows = owners_at(words.offsets, new)
+            tags = words.candidates["tag"][new]
+            self._lemma_ids[new] = self.lemmas.add(
+                self._lemma_texts[entry] or guess(self._spellings[row], tag)
+                for entry, row, tag in zip(new.tolist(), rows.tolist(), tags.tolist())
+            )
+            return self._lemma_ids[chosen]
+
+
+def _unigrams(model: TagModel, lemmas: Vocabulary, words: list[str]) -> Array:
+    found = [_commonest(model, word) for word in words]
+    tags = np.array([tag for tag, _ in found], np.int32)
+    return np.column_stack([tags, lemmas.add(lemma for _, lemma in found)])
+
+
+def _commonest(model: TagModel, word: str) -> tuple[int, str]:
+    """A word's commonest tag, as its commonest full tag with that; and its commonest lemma then."""
+    readings = model.lexicon.readings(fold(word))
+    readings = [each for each in readings if each.form == word] or readings
+    if not readings:
+        return len(model.tagset) - 1, word
+    names, counts, by_name = model.tagset.tags, Counter[int](), Counter[str]()
+    for reading in readings:
+        counts[reading.tag] += reading.times
+        by_name[names[reading.tag]] += reading.times
+    tag = max(counts, key=lambda it: (by_name[names[it]], counts[it]))
+    lemma = next(each.lemma for each in readings if each.tag == tag)
+    return tag, word if lemma == MISSING else lemma

@@ -15,12 +15,10 @@ from learners.structured.network import Network, NetworkInput, NetworkLearner, N
 from learners.structured.sequence import Lattice
 from smt.languages.tagging import NetworkFeatures, TagFeatures
 from smt.morphology import Tag, parse_tag
-from smt.tagging.labels import commonest_attributes
-from smt.tagging.lattices import LatticeBuilder
-from smt.tagging.tagset import Tagset
-from smt.tagging.words import FACTS, WordTable, sure_candidates
+from smt.tagging.lattices import FACTS, LatticeBuilder, WordTable, sure_candidates
+from smt.tagging.tagset import Tagset, commonest_attributes
 from smt.templates import HERE, TemplateSet, hash_tables
-from smt.text.keys import shuffled_within
+from smt.text.language_model import shuffled_within
 from smt.text.sentences import Sentences
 
 _OPTIONS = NetworkOptions(

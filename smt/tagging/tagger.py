@@ -15,20 +15,17 @@ from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel
 from smt.corpus import MISSING, Corpus, CorpusInput, read_corpus
-from smt.corpus.revising import cleared, differs
-from smt.corpus.streams import SentencesInput, corpus_of, words_of
+from smt.corpus.annotation import SentencesInput, cleared, corpus_of, differs, words_of
 from smt.languages import language_code, language_for
 from smt.morphology import class_of
-from smt.morphology.feats import in_order
 from smt.morphology.spelling import fold
-from smt.tagging.bound import BoundTagger, Tagged
+from smt.morphology.tags import in_order
 from smt.tagging.chunker import Chunker, chunk_scores
-from smt.tagging.model import TagModel
+from smt.tagging.model import BoundTagger, Tagged, TagModel
 from smt.tagging.tagset import TAG_COLUMNS, Tagset
 from smt.tagging.training import TagTrainer
 from smt.templates import with_old_padding
-from smt.text.cells import Coded, Column, named
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import Coded, Column, Vocabulary, named
 
 LEARNERS = ("crf", "perceptron", "unigram")
 

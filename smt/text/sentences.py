@@ -13,9 +13,8 @@ from features.files import FilePath
 from features.hashing import padded
 from features.kernels import Array
 from features.spans import offsets_of, split_spans, take_spans
-from smt.text.cells import Coded, coded, named
 from smt.text.lines import read_lines
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import Coded, Vocabulary, coded, named
 
 _Item = TypeVar("_Item")
 

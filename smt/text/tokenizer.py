@@ -16,10 +16,9 @@ import regex
 
 from features.kernels import Array
 from features.spans import offsets_of, owners_at, take_spans
-from smt.text.cells import named
 from smt.text.punctuation import ATTACHED_MARK, CLOSERS, count_marks
 from smt.text.sentences import Sentences
-from smt.text.vocabulary import PerWord, Vocabulary, unescape
+from smt.text.vocabulary import PerWord, Vocabulary, named, unescape
 
 #: How well a dictionary or a corpus attests a word; 0 if it does not.
 Attestation: TypeAlias = Callable[[str], float]

@@ -136,8 +136,8 @@ def run_program() -> None:
     arguments = parser.parse_args(words)
     _check_paths(name, arguments)
 
-    from smt.tuning import extracting, optimizers
+    from smt.tuning import extractor, optimizers
 
-    runs = {"extractor": extracting.extractor, "evaluator": extracting.evaluator}
+    runs = {"extractor": extractor.extractor, "evaluator": extractor.evaluator}
     runs |= {"mert": optimizers.mert, "kbmira": optimizers.kbmira, "pro": optimizers.pro}
     runs.get(name, optimizers.megam)(arguments)

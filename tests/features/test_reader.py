@@ -7,7 +7,7 @@ import lzma
 import numpy as np
 import pytest
 
-from features import InputError, Recipe, expander, read_vw
+from features import InputError, Recipe, expansion, read_vw
 from features.files import open_input
 from features.names import NameIndex
 from features.vw import reader
@@ -64,7 +64,7 @@ def test_chunks_pieces_and_threads_change_nothing(read, task, monkeypatch):
     expected = read(text, KINDS[task], RICH, 1)
     monkeypatch.setattr(reader, "CHUNK_BYTES", 20)
     monkeypatch.setattr(reader, "_SMALLEST_CHUNK", 20)
-    monkeypatch.setattr(expander, "PIECE_FEATURES", 10)
+    monkeypatch.setattr(expansion, "PIECE_FEATURES", 10)
     for threads in (1, 3):
         assert read(text, KINDS[task], RICH, threads) == expected
 

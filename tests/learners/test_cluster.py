@@ -10,7 +10,7 @@ import pytest
 
 from features.errors import InputError
 from features.files import Source
-from features.vw.shards import cut_points
+from features.vw.reader import cut_points
 from learners import LinearRegressor, OneAgainstAll, StructuredPerceptron
 from learners.cluster.client import connect
 from learners.cluster.linear import ClusterTrainer

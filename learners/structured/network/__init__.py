@@ -1,6 +1,6 @@
 """A small recurrent network that chooses among candidates."""
 
-from learners.structured.network.learning import NetworkLearner, NetworkOptions
 from learners.structured.network.model import Network, NetworkInput
+from learners.structured.network.training import NetworkLearner, NetworkOptions
 
 __all__ = ["Network", "NetworkInput", "NetworkLearner", "NetworkOptions"]

@@ -1,12 +1,15 @@
 """Learners that rank a group of candidates, given the cost of each."""
 
-from learners.structured.ranking.candidates import Candidates, best_of_groups, score_candidates
-from learners.structured.ranking.listwise import Listwise
+from learners.structured.ranking.gradient import Listwise, Pro
 from learners.structured.ranking.mert import Mert
-from learners.structured.ranking.mira import Mira
-from learners.structured.ranking.perceptron import Perceptron, perceptron_epoch
-from learners.structured.ranking.pro import Pro
-from learners.structured.ranking.ranker import Ranker, RankerEnsemble
+from learners.structured.ranking.perceptron import Mira, Perceptron, perceptron_epoch
+from learners.structured.ranking.ranker import (
+    Candidates,
+    Ranker,
+    RankerEnsemble,
+    best_of_groups,
+    score_candidates,
+)
 
 __all__ = [
     "Candidates",

@@ -13,7 +13,7 @@ import numpy as np
 from features.kernels import Array, kernel
 from features.spans import offsets_of
 from features.threads import map_ahead
-from learners.structured.ranking.candidates import Candidates, best_of_groups
+from learners.structured.ranking.ranker import Candidates, best_of_groups
 
 #: A smaller gain is none, and a narrower stretch of a line is one that rounding would miss.
 _LEAST_GAIN, _LEAST_WIDTH = 1e-9, 1e-6

@@ -1,17 +1,226 @@
-"""What the rankers share: their interface, and epochs over chunks of groups."""
+"""What the rankers share: their interface, and epochs over chunks of groups.
+
+Groups of candidates that share parts, and their scores.
+
+A weight table has a power of two of slots for hashed features, then one for each dense feature.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from features.kernels import Array
+from features.batch import Batch
+from features.kernels import Array, jit, kernel
+from features.kernels.lanes import Lanes, load_first, prefetch, store
+from features.spans import are_below, offsets_of
 from features.threads import map_ahead
-from learners.structured.averaging import AveragedWeights
-from learners.structured.ranking.candidates import Candidates, checked_order
+from learners.structured.weights import AveragedWeights
+
+_PREFETCH_DISTANCE = 32
+FLOATS_PER_CACHE_LINE = 16
+#: Candidates are scored so many at a time.
+AT_ONCE = 16
+SCORES = Lanes(np.float32, AT_ONCE)
+
+
+class Candidates(NamedTuple):
+    """Candidates in groups. Each is a sum of rows of a batch, its parts, plus dense features.
+
+    Rivals usually differ in few parts, so a part is stored, scored and updated once per group.
+
+    >>> two = Candidates.plain([[1], [2, 3]], costs=[1, 0], group_offsets=[0, 2])
+    >>> two.group_count, two.costs.tolist()
+    (1, [1.0, 0.0])
+    """
+
+    parts: Batch  # Grouped as the candidates are.
+    members: Array  # int32 or uint16: each candidate's parts, counted from its group's first
+    member_offsets: Array  # int64, each candidate's span of `members`
+    group_offsets: Array  # int64, each group's span of candidates
+    dense: Array  # float32, features by candidates
+    priors: Array  # float32, added to each candidate's score
+    costs: Array  # float32, lower is better
+
+    @classmethod
+    def of(cls, batch: Batch) -> Candidates:
+        """A candidate for each row but the shared ones, which cannot change a ranking."""
+        rows = np.flatnonzero(~batch.labels["is_shared"])
+        group_offsets = np.searchsorted(rows, batch.group_offsets)
+        first_rows = np.repeat(batch.group_offsets[:-1], np.diff(group_offsets))
+        return cls(
+            batch,
+            (rows - first_rows).astype(np.int32),
+            np.arange(len(rows) + 1),
+            group_offsets,
+            np.empty((0, len(rows)), np.float32),
+            batch.labels["initial"][rows],
+            batch.labels["target"][rows],
+        )
+
+    @classmethod
+    def plain(cls, features: list[list[int]], costs: Any, group_offsets: Any) -> Candidates:
+        """Candidates that share no parts, from the hashes of each one's ``features``."""
+        hashes = np.concatenate(features).astype(np.uint32)
+        offsets = offsets_of(list(map(len, features))), np.array(group_offsets)
+        return cls.of(Batch.of(hashes, np.ones(len(hashes), np.float32), *offsets, np.array(costs)))
+
+    @property
+    def group_count(self) -> int:
+        return len(self.group_offsets) - 1
+
+
+class GroupBuffers(NamedTuple):
+    """Room for the largest group, and for a vector after it."""
+
+    scores: Array  # float32, per candidate
+    amounts: Array  # float32, per candidate
+    per_part: Array  # float32: the parts' scores, and then how much of each to add
+
+    @classmethod
+    def fitting(cls, candidates: Candidates) -> GroupBuffers:
+        size = np.diff(candidates.group_offsets).max(initial=0) + AT_ONCE
+        parts = np.diff(candidates.parts.group_offsets).max(initial=0)
+        return cls(*(np.zeros(length, np.float32) for length in (size, size, parts)))
+
+
+def checked_order(weights: Array, candidates: Candidates, order: Any = None) -> Array:
+    """The groups to visit, all by default, once it is sure that kernels will stay in bounds."""
+    slots = len(weights) - len(candidates.dense)
+    if slots < 1 or slots & (slots - 1):
+        raise ValueError("a weight table needs a power of two of slots, then the dense weights")
+    if order is None:
+        return np.arange(candidates.group_count)
+    order = np.ascontiguousarray(order, np.int64)
+    if not are_below(order, candidates.group_count):
+        raise IndexError("the order names a group that does not exist")
+    return order
+
+
+@jit
+def first_dense_slot(weights: Array, candidates: Candidates) -> int:
+    return len(weights) - len(candidates.dense)
+
+
+@jit
+def prefetch_span(array: Array, start: int, end: int, per_cache_line: int) -> None:
+    for at in range(start, end, per_cache_line):
+        prefetch(array, at)
+    prefetch(array, end - 1)
+
+
+@jit
+def prefetch_group(candidates: Candidates, group: int) -> None:
+    """Shuffled groups defeat the processor's own prefetching."""
+    start, end = candidates.group_offsets[group], candidates.group_offsets[group + 1]
+    prefetch_span(candidates.priors, start, end, FLOATS_PER_CACHE_LINE)
+    for feature in range(len(candidates.dense)):
+        prefetch_span(candidates.dense[feature], start, end, FLOATS_PER_CACHE_LINE)
+
+
+@jit
+def score_group(weights: Array, candidates: Candidates, group: int, buffers: GroupBuffers) -> int:
+    """Fill ``buffers.scores``, and return the number of candidates."""
+    parts, scores = candidates.parts, buffers.scores
+    start = candidates.group_offsets[group]
+    size = candidates.group_offsets[group + 1] - start
+    dense_slot = first_dense_slot(weights, candidates)
+    mask, last_feature = dense_slot - 1, len(parts.hashes) - 1
+    for at in range(0, size, AT_ONCE):
+        sums = load_first(candidates.priors, start + at, size - at, SCORES)
+        for feature in range(len(candidates.dense)):
+            values = load_first(candidates.dense[feature], start + at, size - at, SCORES)
+            sums = sums + values * weights[dense_slot + feature]
+        store(scores, at, sums)
+    first_part, end_part = parts.group_offsets[group], parts.group_offsets[group + 1]
+    if first_part == end_part:
+        return size
+    for part in range(first_part, end_part):
+        total = np.float32(0)
+        for at in range(parts.row_offsets[part], parts.row_offsets[part + 1]):
+            prefetch(weights, parts.hashes[min(at + _PREFETCH_DISTANCE, last_feature)] & mask)
+            total += weights[parts.hashes[at] & mask] * parts.values[at]
+        buffers.per_part[part - first_part] = total
+    offsets = candidates.member_offsets
+    for at in range(size):
+        total = np.float32(0)
+        for member in range(offsets[start + at], offsets[start + at + 1]):
+            total += buffers.per_part[candidates.members[member]]
+        scores[at] += total
+    return size
+
+
+@jit
+def clear_parts(candidates: Candidates, group: int, per_part: Array) -> int:
+    """Zero the amount of each of a group's parts, and return their number."""
+    count = candidates.parts.group_offsets[group + 1] - candidates.parts.group_offsets[group]
+    for part in range(count):
+        per_part[part] = 0
+    return count
+
+
+@jit
+def add_to_parts(candidates: Candidates, candidate: int, amount: Any, per_part: Array) -> None:
+    offsets = candidates.member_offsets
+    for member in range(offsets[candidate], offsets[candidate + 1]):
+        per_part[candidates.members[member]] += amount
+
+
+@jit
+def part_features(candidates: Candidates, group: int, part: int, per_part: Array) -> range:
+    """Where a part's features lie; nowhere if its amounts cancelled out."""
+    parts = candidates.parts
+    row = parts.group_offsets[group] + part
+    return range(parts.row_offsets[row], parts.row_offsets[row + (per_part[part] != 0)])
+
+
+@kernel
+def _score_all(
+    weights: Array, candidates: Candidates, buffers: GroupBuffers, scores: Array
+) -> None:
+    for group in range(len(candidates.group_offsets) - 1):
+        start = candidates.group_offsets[group]
+        for at in range(score_group(weights, candidates, group, buffers)):
+            scores[start + at] = buffers.scores[at]
+
+
+def score_candidates(weights: Array, candidates: Candidates) -> Array:
+    """The score of each of the ``candidates`` under float32 ``weights``; higher is better.
+
+    >>> two = Candidates.plain([[1], [2, 3]], [1, 0], [0, 2])
+    >>> score_candidates(np.arange(4, dtype=np.float32), two).tolist()
+    [1.0, 5.0]
+    """
+    checked_order(weights, candidates)
+    scores = np.empty(len(candidates.priors), np.float32)
+    _score_all(weights, candidates, GroupBuffers.fitting(candidates), scores)
+    return scores
+
+
+@kernel
+def _find_best(scores: Array, group_offsets: Array, best: Array) -> None:
+    for group in range(len(best)):
+        choice = group_offsets[group]
+        for at in range(choice + 1, group_offsets[group + 1]):
+            if scores[at] > scores[choice]:
+                choice = at
+        best[group] = choice
+
+
+def best_of_groups(scores: Array, group_offsets: Array, dtype: type = np.float32) -> Array:
+    """The position in ``scores`` of each group's highest, the first on a tie. None may be empty.
+
+    The scores are compared as ``dtype``.
+
+    >>> best_of_groups(np.array([1.0, 3.0, 2.0, 2.0]), np.array([0, 2, 4])).tolist()
+    [1, 2]
+    """
+    best = np.empty(len(group_offsets) - 1, np.int64)
+    _find_best(np.ascontiguousarray(scores, dtype), group_offsets, best)
+    return best
 
 
 class Ranker:

@@ -1,10 +1,8 @@
 """Sequence learning: choose one candidate at each position of a lattice."""
 
 from learners.structured.sequence.labeler import SequenceLabeler
-from learners.structured.sequence.lattice import Labels, Lattice
-from learners.structured.sequence.learning import SequenceLearner, UpdateOptions
-from learners.structured.sequence.model import SequenceModel
-from learners.structured.sequence.search import Beam
+from learners.structured.sequence.lattice import Beam, Labels, Lattice
+from learners.structured.sequence.model import SequenceLearner, SequenceModel, UpdateOptions
 
 Training = UpdateOptions  # Its name in the first release's manual.
 

@@ -15,10 +15,8 @@ from features.spans import offsets_of, padded_rows, split_spans
 from learners.epochs import Log, check_epochs, silent
 from learners.model import Model
 from learners.model_file import StoredModel
-from learners.structured.sequence.lattice import Labels, Lattice
-from learners.structured.sequence.learning import SequenceLearner, UpdateOptions
-from learners.structured.sequence.model import SequenceModel
-from learners.structured.sequence.search import Beam
+from learners.structured.sequence.lattice import Beam, Labels, Lattice
+from learners.structured.sequence.model import SequenceLearner, SequenceModel, UpdateOptions
 
 #: For each sequence and each of its positions, the names of the features that are present.
 Named: TypeAlias = Sequence[Sequence[Sequence[str]]]

@@ -7,20 +7,26 @@ A path's score is a sum of three kinds of weights:
 - each edge feature of two neighbouring labels, paired with its edge context.
 
 Features are indicators, in tables of a fixed width where the hash 0 fills unused places.
+
+Scoring a lattice, beam search (Viterbi's, given a wide beam) and forward-backward.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
-from features.kernels import Array
+from features.hashing import interact
+from features.kernels import Array, jit
+from features.kernels.lanes import prefetch
 from features.spans import are_below, are_offsets, padded_rows
+from learners.logistic import NEGLIGIBLE, softmax
 from learners.model_file import StoredModel
-from learners.structured.rows import ROW_STEP
+from learners.structured.weights import ROW_PART, ROW_STEP, prefetch_row, slot_of, sum_rows
 
 
 class Labels(NamedTuple):
@@ -151,3 +157,232 @@ class Lattice(NamedTuple):
             raise InputError("priors need a float32 for each candidate")
         if self.edge_contexts.shape[1] > labels.edges.shape[2]:
             raise InputError("there are more edge contexts than edge features")
+
+
+class Beam(NamedTuple):
+    """Each position keeps its ``width`` best candidates, if within ``window`` of the best.
+
+    >>> Beam(width=4)
+    Beam(width=4, window=inf)
+    """
+
+    width: int = 12
+    window: float = math.inf
+
+
+class Trellis(NamedTuple):
+    """Scratch for one sequence. A *state* is a place in one position's beam."""
+
+    scores: Array  # float32, of each candidate by itself
+    slots: Array  # int64, the rows of one position's contexts
+    sums: Array  # float32, by attribute
+    gold: Array  # int64 (positions,), a candidate that the beam must keep, or -1
+    counts: Array  # int64 (positions,), of states
+    candidates: Array  # int64 (positions, states)
+    classes: Array  # int32 (positions, states), their edge classes
+    totals: Array  # float64 (positions, states), of the best path to a state, or of all paths
+    origins: Array  # int64 (positions, states), the state before on the best path
+    shares: Array  # float64 (positions, states), a state's probability
+    arrivals: Array  # float32 (positions, states, states), P(state before | state)
+
+    @classmethod
+    def fitting(cls, lattice: Lattice, labels: Labels, beam: Beam, summing: bool) -> Trellis:
+        length = np.diff(lattice.sequence_offsets).max(initial=0)
+        candidates = np.diff(lattice.candidate_offsets[lattice.sequence_offsets]).max(initial=0)
+        states = min(beam.width, np.diff(lattice.candidate_offsets).max(initial=0)) + 1
+        grid = (length, states)
+        return cls(
+            np.empty(candidates, np.float32),
+            np.empty(lattice.contexts.shape[1], np.int64),
+            np.zeros(labels.width + 1, np.float32),
+            np.full(length, -1, np.int64),
+            np.empty(length, np.int64),
+            np.empty(grid, np.int64),
+            np.empty(grid, np.int32),
+            np.empty(grid, np.float64),
+            np.empty(grid, np.int64),
+            np.empty(grid, np.float64),
+            np.empty((length * summing, states, states), np.float32),
+        )
+
+
+class SearchSpace(NamedTuple):
+    """All that the search of a sequence reads and writes."""
+
+    weights: Array
+    labels: Labels
+    lattice: Lattice
+    beam: Beam
+    trellis: Trellis
+    #: Once weights stop changing, edge features that have no contexts are summed in advance.
+    summed_edges: Array  # float32 (classes, classes), or empty
+
+
+@jit
+def find_rows(space: SearchSpace, position: int, dropout: float, salt: int) -> int:
+    """List the rows of a position's contexts, less a share that ``salt`` picks. Returns a count."""
+    contexts, count = space.lattice.contexts, 0
+    dropped_below = np.int64(dropout * 65536)
+    for column in range(contexts.shape[1]):
+        context = contexts[position, column]
+        space.trellis.slots[count] = slot_of(space.weights, space.labels.width, context)
+        lot = ((context ^ salt) * 0x2C1B3C6D >> 16) & 0xFFFF
+        count += (context != 0) & (lot >= dropped_below)
+    return count
+
+
+@jit
+def _prefetch_position(space: SearchSpace, position: int) -> None:
+    weights, lattice, width = space.weights, space.lattice, space.labels.width
+    first, last = lattice.candidate_offsets[position], lattice.candidate_offsets[position + 1]
+    if last - first > 1:
+        for column in range(lattice.contexts.shape[1]):
+            context = lattice.contexts[position, column]
+            prefetch_row(weights, width, slot_of(weights, width, context))
+        for candidate in range(first, last):
+            for column in range(lattice.features.shape[1]):
+                prefetch(weights, slot_of(weights, width, lattice.features[candidate, column]))
+
+
+@jit
+def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, salt: int) -> None:
+    """A position's only candidate scores 0, since every path goes through it."""
+    weights, labels, lattice, _, trellis, _ = space
+    base = lattice.candidate_offsets[start]
+    for position in range(start, end):
+        if position + 1 < end:
+            _prefetch_position(space, position + 1)
+        first, last = lattice.candidate_offsets[position], lattice.candidate_offsets[position + 1]
+        if last - first == 1:
+            trellis.scores[first - base] = 0
+            continue
+        rows = find_rows(space, position, dropout, salt)
+        sum_rows(weights, labels.width, trellis.slots[:rows], trellis.sums, ROW_PART)
+        for candidate in range(first, last):
+            score = lattice.priors[candidate] if len(lattice.priors) else np.float32(0)
+            label = lattice.labels[candidate]
+            for column in range(labels.attributes.shape[1]):
+                score += trellis.sums[labels.attributes[label, column]]
+            for column in range(lattice.features.shape[1]):
+                feature = lattice.features[candidate, column]
+                if feature:
+                    score += weights[slot_of(weights, labels.width, feature)]
+            trellis.scores[candidate - base] = score
+
+
+@jit
+def edge_slot(space: SearchSpace, position: int, left: int, right: int, column: int) -> int:
+    """The slot of one feature of an edge between two edge classes, or -1."""
+    feature = space.labels.edges[left, right, column]
+    if feature == 0:
+        return -1
+    if column < space.lattice.edge_contexts.shape[1]:
+        feature = interact(feature, space.lattice.edge_contexts[position, column])
+    return slot_of(space.weights, space.labels.width, feature)
+
+
+@jit
+def _edge_score(space: SearchSpace, position: int, left: int, right: int) -> np.float32:
+    if len(space.summed_edges):
+        return space.summed_edges[left, right]
+    score = np.float32(0)
+    for column in range(space.labels.edges.shape[2]):
+        slot = edge_slot(space, position, left, right, column)
+        if slot >= 0:
+            score += space.weights[slot]
+    return score
+
+
+@jit
+def _place(
+    trellis: Trellis, at: int, state: int, candidate: int, total: float, origin: int
+) -> None:
+    trellis.candidates[at, state] = candidate
+    trellis.totals[at, state] = total
+    trellis.origins[at, state] = origin
+
+
+@jit
+def _offer(
+    trellis: Trellis, at: int, width: int, candidate: int, total: float, origin: int
+) -> None:
+    """Insert a candidate into a beam, which is sorted with the best first."""
+    state = trellis.counts[at]
+    trellis.counts[at] = min(state + 1, width)
+    while state and total > trellis.totals[at, state - 1]:
+        state -= 1
+        moved, moved_origin = trellis.candidates[at, state], trellis.origins[at, state]
+        _place(trellis, at, state + 1, moved, trellis.totals[at, state], moved_origin)
+    _place(trellis, at, state, candidate, total, origin)
+
+
+@jit
+def search(space: SearchSpace, start: int, end: int) -> None:
+    """Fill the beams. The best path ends in the last position's first state."""
+    _, labels, lattice, beam, trellis, _ = space
+    offsets, base = lattice.candidate_offsets, lattice.candidate_offsets[start]
+    for at in range(end - start):
+        position, gold_total, gold_origin = start + at, 0.0, 0
+        trellis.counts[at] = 0
+        for candidate in range(offsets[position], offsets[position + 1]):
+            score = trellis.scores[candidate - base]
+            if score == -np.inf:
+                continue
+            total, origin = -np.inf if at else 0.0, 0
+            right = labels.edge_classes[lattice.labels[candidate]]
+            for state in range(trellis.counts[at - 1] if at else 0):
+                edge = _edge_score(space, position, trellis.classes[at - 1, state], right)
+                if trellis.totals[at - 1, state] + edge > total:
+                    total, origin = trellis.totals[at - 1, state] + edge, state
+            total += score
+            if candidate == trellis.gold[at]:
+                gold_total, gold_origin = total, origin
+            if trellis.counts[at] == 0 or total >= trellis.totals[at, 0] - beam.window:
+                _offer(trellis, at, beam.width, candidate, total, origin)
+        count = trellis.counts[at]
+        while trellis.totals[at, count - 1] < trellis.totals[at, 0] - beam.window:
+            count -= 1
+        lacks_gold = trellis.gold[at] >= 0
+        for state in range(count):
+            lacks_gold &= trellis.candidates[at, state] != trellis.gold[at]
+        if lacks_gold:
+            _place(trellis, at, count, trellis.gold[at], gold_total, gold_origin)
+            count += 1
+        trellis.counts[at] = count
+        for state in range(count):
+            label = lattice.labels[trellis.candidates[at, state]]
+            trellis.classes[at, state] = labels.edge_classes[label]
+
+
+@jit
+def best_path(trellis: Trellis, length: int, path: Array) -> None:
+    state = 0
+    for at in range(length - 1, -1, -1):
+        path[at] = trellis.candidates[at, state]
+        state = trellis.origins[at, state]
+
+
+@jit
+def sum_paths(space: SearchSpace, start: int, end: int) -> None:
+    """Forward-backward over the beams, which fills shares and arrivals."""
+    trellis, last = space.trellis, end - start - 1
+    counts, totals, shares = trellis.counts, trellis.totals, trellis.shares
+    base = space.lattice.candidate_offsets[start]
+    for at in range(1, last + 1):
+        reference = totals[at - 1, 0]  # Keeps float32 exact enough in long sequences.
+        for state in range(counts[at]):
+            arrivals, right = trellis.arrivals[at, state], trellis.classes[at, state]
+            for before in range(counts[at - 1]):
+                edge = _edge_score(space, start + at, trellis.classes[at - 1, before], right)
+                arrivals[before] = totals[at - 1, before] - reference + edge
+            score = trellis.scores[trellis.candidates[at, state] - base]
+            totals[at, state] = reference + softmax(arrivals, counts[at - 1], NEGLIGIBLE) + score
+    for state in range(counts[last]):
+        shares[last, state] = totals[last, state]
+    softmax(shares[last], counts[last], NEGLIGIBLE)
+    for at in range(last, 0, -1):
+        for before in range(counts[at - 1]):
+            share = 0.0
+            for state in range(counts[at]):
+                share += shares[at, state] * trellis.arrivals[at, state, before]
+            shares[at - 1, before] = share

@@ -1,4 +1,7 @@
-"""Trained weights, applied to lattices."""
+"""Trained weights, applied to lattices.
+
+The averaged perceptron and the CRF. They differ only in the paths that they move away from.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +10,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.errors import InputError
-from features.kernels import Array, kernel
+from features.kernels import Array, jit, kernel
 from learners.model_file import StoredModel
-from learners.structured.rows import checked_weights, slot_of
-from learners.structured.sequence.lattice import Labels, Lattice
-from learners.structured.sequence.search import (
+from learners.structured.sequence.lattice import (
     Beam,
+    Labels,
+    Lattice,
     SearchSpace,
     Trellis,
     best_path,
+    edge_slot,
+    find_rows,
     score_candidates,
     search,
     sum_paths,
+)
+from learners.structured.weights import (
+    AveragedWeights,
+    adagrad_rate,
+    add_to_weight,
+    checked_weights,
+    finish_step,
+    slot_of,
+    table_size,
 )
 
 
@@ -119,3 +133,208 @@ class SequenceModel(NamedTuple):
         width, window = stored.settings["width"], stored.settings["window"]
         weights = checked_weights(stored.arrays["weights"], labels.width)
         return cls(weights, labels, Beam(width, np.inf if window is None else window))
+
+
+LEARNERS = ("perceptron", "crf")
+_SEQUENCES_PER_CALL = 4096  # Ctrl-C is noticed between calls.
+
+
+class UpdateOptions(NamedTuple):
+    """How a `SequenceLearner` moves its weights.
+
+    >>> UpdateOptions(dropout=0.2).rate
+    0.1
+    """
+
+    rate: float = 0.1
+    #: Added to the score of each wrong candidate, so that the right one must win by this much.
+    margin: float = 1.0
+    #: The share of contexts hidden at each step, so that the others learn to do without them.
+    dropout: float = 0.0
+    #: Whether a weight's steps shrink as its gradients add up (AdaGrad).
+    adaptive: bool = True
+    #: Gradients smaller than this change nothing, which saves most of a CRF's writes.
+    tolerance: float = 0.003
+
+
+class _Updater(NamedTuple):
+    weights: AveragedWeights
+    squares: Array  # float32, each weight's sum of squared gradients
+    training: UpdateOptions
+    is_crf: bool
+    saved_scores: Array  # float32, scratch like `Trellis.scores`
+    by_attribute: Array  # float32, scratch like `Trellis.sums`
+
+
+@jit
+def _step(updater: _Updater, slot: int, gradient: float) -> None:
+    rate = updater.training.rate
+    if updater.training.adaptive:
+        rate = adagrad_rate(updater.squares, slot, gradient * gradient, rate)
+    add_to_weight(updater.weights, slot, rate * gradient)
+
+
+@jit
+def _set_scores(
+    space: SearchSpace, updater: _Updater, correct: Array, start: int, end: int, bonus: float
+) -> None:
+    """Add a bonus to wrong candidates. Where none is marked correct, none is wrong."""
+    offsets, base = space.lattice.candidate_offsets, space.lattice.candidate_offsets[start]
+    for position in range(start, end):
+        is_labelled = False
+        for candidate in range(offsets[position], offsets[position + 1]):
+            is_labelled |= correct[candidate]
+        for candidate in range(offsets[position], offsets[position + 1]):
+            extra = bonus if is_labelled and not correct[candidate] else 0.0
+            space.trellis.scores[candidate - base] = updater.saved_scores[candidate - base] + extra
+
+
+@jit
+def _share_best_path(space: SearchSpace, length: int) -> None:
+    """The perceptron's stand-in for `sum_paths`: the best path has all the probability."""
+    trellis, best = space.trellis, 0
+    for at in range(length - 1, -1, -1):
+        for state in range(trellis.counts[at]):
+            trellis.shares[at, state] = state == best
+        origin = trellis.origins[at, best]
+        for state in range(trellis.counts[at]):
+            for before in range(trellis.counts[at - 1] if at else 0):
+                trellis.arrivals[at, state, before] = before == origin
+        best = origin
+
+
+@jit
+def _update_candidates(
+    space: SearchSpace, updater: _Updater, start: int, at: int, salt: int
+) -> None:
+    weights, labels, lattice, _, trellis, _ = space
+    by_attribute, tolerance, is_wrong = updater.by_attribute, updater.training.tolerance, False
+    for place in range(trellis.counts[at]):
+        candidate = trellis.candidates[at, place]
+        gradient = (candidate == trellis.gold[at]) - trellis.shares[at, place]
+        if abs(gradient) > tolerance:
+            is_wrong = True
+            for column in range(labels.attributes.shape[1]):
+                by_attribute[labels.attributes[lattice.labels[candidate], column]] += gradient
+            for column in range(lattice.features.shape[1]):
+                feature = lattice.features[candidate, column]
+                if feature:
+                    _step(updater, slot_of(weights, labels.width, feature), gradient)
+    if is_wrong:
+        rows = find_rows(space, start + at, updater.training.dropout, salt)
+        for attribute in range(labels.width):
+            if abs(by_attribute[attribute]) > tolerance:
+                for row in range(rows):
+                    _step(updater, trellis.slots[row] + attribute, by_attribute[attribute])
+            by_attribute[attribute] = 0
+
+
+@jit
+def _update_edges(space: SearchSpace, updater: _Updater, start: int, at: int) -> None:
+    trellis = space.trellis
+    for place in range(trellis.counts[at]):
+        ends_in_gold = trellis.candidates[at, place] == trellis.gold[at]
+        for before in range(trellis.counts[at - 1]):
+            is_gold = ends_in_gold and trellis.candidates[at - 1, before] == trellis.gold[at - 1]
+            gradient = is_gold - trellis.shares[at, place] * trellis.arrivals[at, place, before]
+            if abs(gradient) > updater.training.tolerance:
+                left, right = trellis.classes[at - 1, before], trellis.classes[at, place]
+                for column in range(space.labels.edges.shape[2]):
+                    slot = edge_slot(space, start + at, left, right, column)
+                    if slot >= 0:
+                        _step(updater, slot, gradient)
+
+
+@kernel
+def _learn(space: SearchSpace, updater: _Updater, correct: Array, order: Array) -> int:
+    lattice, trellis, mistakes = space.lattice, space.trellis, 0
+    for sequence in order:
+        start, end = lattice.sequence_offsets[sequence], lattice.sequence_offsets[sequence + 1]
+        if start == end:
+            continue
+        salt = updater.weights.steps[0] * 0x9E3779B1 & 0xFFFFFFFF
+        score_candidates(space, start, end, updater.training.dropout, salt)
+        for at in range(lattice.candidate_offsets[end] - lattice.candidate_offsets[start]):
+            updater.saved_scores[at] = trellis.scores[at]
+        for at in range(end - start):
+            trellis.gold[at] = -1
+        # First the best of the correct paths, then its rivals in beams that keep it.
+        for stage in range(2):
+            bonus = updater.training.margin if stage else -np.inf
+            _set_scores(space, updater, correct, start, end, bonus)
+            search(space, start, end)
+            if stage == 0:
+                best_path(trellis, end - start, trellis.gold)
+        if updater.is_crf:
+            sum_paths(space, start, end)
+        else:
+            _share_best_path(space, end - start)
+        for at in range(end - start):
+            for place in range(trellis.counts[at]):
+                is_gold = trellis.candidates[at, place] == trellis.gold[at]
+                mistakes += is_gold and trellis.shares[at, place] < 0.5
+            _update_candidates(space, updater, start, at, salt)
+            if at:
+                _update_edges(space, updater, start, at)
+        finish_step(updater.weights)
+    return mistakes
+
+
+class SequenceLearner:
+    """Learns from lattices, a sequence at a time, as ``"perceptron"`` or as ``"crf"``.
+
+    It has ``2 ** bits`` weights, searches with the ``beam``, updates as ``training`` says, and
+    shuffles by the ``seed``.
+
+    >>> lattice = Lattice.full([0, 2], np.array([[11], [12]]), label_count=2)
+    >>> learner = SequenceLearner(Labels.plain(2), bits=10)
+    >>> mistakes = learner.learn(lattice, lattice.marks(np.array([1, 0])))
+    >>> lattice.labels[learner.model().decode(lattice).chosen].tolist()
+    [1, 0]
+    """
+
+    def __init__(
+        self,
+        labels: Labels,
+        learner: str = "crf",
+        bits: int = 22,
+        beam: Beam = Beam(),  # noqa: B008 (immutable)
+        training: UpdateOptions = UpdateOptions(),  # noqa: B008
+        seed: int = 0,
+    ) -> None:
+        if learner not in LEARNERS:
+            raise InputError(f"the learner is '{learner}', not one of {', '.join(LEARNERS)}")
+        if not 1 <= bits <= 31:
+            raise InputError(f"bits must be from 1 to 31, not {bits}")
+        rate, margin, dropout, adaptive, tolerance = training
+        if not (0 < rate < 1e6 and 0 <= margin < 1e6 and 0 <= dropout < 1 and tolerance >= 0):
+            raise InputError(f"a setting is out of range in {training}")
+        self.labels, self.learner, self.beam = labels, learner, beam
+        self.training = UpdateOptions(
+            float(rate), float(margin), float(dropout), bool(adaptive), max(float(tolerance), 1e-7)
+        )
+        self.weights = AveragedWeights.zeros(table_size(bits, labels.width))
+        self._squares = np.full(len(self.weights.current), 0.1, np.float32)
+        self._random = np.random.default_rng(seed)
+
+    def learn(self, lattice: Lattice, correct: Array, sequences: Any = None) -> int:
+        """Make a shuffled pass over some sequences, by default all, and count the mistakes.
+
+        ``correct`` has a boolean for each candidate. Where a position has several correct
+        candidates, or none, the one on the best-scoring path counts as gold.
+        """
+        space = prepare(self.weights.current, self.labels, lattice, self.beam, summing=True)
+        correct = np.ascontiguousarray(correct, np.bool_)
+        if correct.shape != lattice.labels.shape:
+            raise InputError("each candidate must be marked as correct or not")
+        scratch = np.empty_like(space.trellis.scores), np.zeros_like(space.trellis.sums)
+        updater = _Updater(
+            self.weights, self._squares, self.training, self.learner == "crf", *scratch
+        )
+        order = self._random.permutation(lattice.numbers(sequences))
+        parts = np.split(order, range(_SEQUENCES_PER_CALL, len(order), _SEQUENCES_PER_CALL))
+        return sum(_learn(space, updater, correct, part) for part in parts)
+
+    def model(self) -> SequenceModel:
+        """The averaged weights so far. Learning can go on."""
+        return SequenceModel(self.weights.averaged(), self.labels, self.beam)

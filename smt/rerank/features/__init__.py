@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from smt.rerank.features import counted, decoder, morphology, source, syntax, tags, words
+from smt.rerank.features import counted, decoder, syntax, words
 from smt.rerank.features.decoder import DENSE
-from smt.rerank.features.parts import Dense, Events
-from smt.rerank.features.view import View
+from smt.rerank.features.parts import Dense, Events, View
 
 SOURCE, READINGS, TAGS, TREES = "source", "readings", "tags", "trees"
 MONO, REFERENCES, SCORES, SYSTEMS = "mono", "references", "scores", "systems"
@@ -25,20 +24,20 @@ class FeatureSet(NamedTuple):
 #: All but ``dense``, which differs between decoders, so that an extractor makes its own.
 FEATURE_SETS = {
     "ngram": FeatureSet(words.ngram),
-    "pos": FeatureSet(tags.pos, (TAGS,)),
+    "pos": FeatureSet(syntax.pos, (TAGS,)),
     "seq-b": FeatureSet(syntax.seq_b, (TREES,)),
     "seq-c": FeatureSet(syntax.seq_c, (TAGS, TREES)),
     "cfg": FeatureSet(syntax.cfg, (TREES,)),
     "head": FeatureSet(syntax.head, (TAGS, TREES)),
-    "vn": FeatureSet(tags.vn, (TAGS,)),
-    "dn": FeatureSet(tags.dn, (TAGS,)),
-    "allnum": FeatureSet(tags.allnum, (TAGS,)),
-    "noall": FeatureSet(tags.noall, (TAGS,)),
-    "verbagr": FeatureSet(tags.verbagr, (TAGS,)),
-    "morph": FeatureSet(morphology.morph, (READINGS,)),
-    "source": FeatureSet(source.source, (SOURCE,)),
+    "vn": FeatureSet(syntax.vn, (TAGS,)),
+    "dn": FeatureSet(syntax.dn, (TAGS,)),
+    "allnum": FeatureSet(syntax.allnum, (TAGS,)),
+    "noall": FeatureSet(syntax.noall, (TAGS,)),
+    "verbagr": FeatureSet(syntax.verbagr, (TAGS,)),
+    "morph": FeatureSet(syntax.morph, (READINGS,)),
+    "source": FeatureSet(words.source, (SOURCE,)),
     "consensus": FeatureSet(words.consensus, is_dense=True),
-    "context": FeatureSet(source.context, (SOURCE,)),
+    "context": FeatureSet(words.context, (SOURCE,)),
     "lexicon": FeatureSet(counted.lexicon, (REFERENCES, SOURCE), is_dense=True),
     "references": FeatureSet(counted.references, (REFERENCES,), is_dense=True),
     "lm": FeatureSet(counted.lm, (MONO,), is_dense=True),

@@ -10,8 +10,7 @@ from features.kernels import Array
 from features.spans import offsets_of, owners_of
 from smt.data.aligner import Aligner, stems_of
 from smt.rerank.counted_models import CountedModels
-from smt.rerank.features.parts import Dense
-from smt.rerank.features.view import View
+from smt.rerank.features.parts import Dense, View
 from smt.text.language_model import LanguageModel
 from smt.text.sentences import Sentences
 

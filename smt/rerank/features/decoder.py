@@ -14,8 +14,7 @@ from features.kernels import Array, kernel
 from features.spans import offsets_of, owners_of
 from smt.nbest import Lists
 from smt.nbest.lists import Scores
-from smt.rerank.features.parts import Dense, Events, template_hashes
-from smt.rerank.features.view import View
+from smt.rerank.features.parts import Dense, Events, View, template_hashes
 from smt.templates import HERE, Term
 from smt.text.vocabulary import Vocabulary, composed
 

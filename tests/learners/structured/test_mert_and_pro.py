@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from learners.structured.ranking import Candidates, Mert, Pro
-from learners.structured.ranking.pro import KEPT, LEAST_GAP, sample_pairs
+from learners.structured.ranking.gradient import KEPT, LEAST_GAP, sample_pairs
 
 
 def problem(seed, groups=12, largest=8):

@@ -3,10 +3,8 @@ import pytest
 
 from features.errors import InputError
 from learners.structured.network import Network, NetworkInput, NetworkLearner, NetworkOptions, lstm
-from learners.structured.network.backpropagation import backward, forward
-from learners.structured.network.cloze import ClozeLearner
-from learners.structured.network.lstm import Lstm, Trace
-from learners.structured.network.packing import PackedSequences, PrefixTree
+from learners.structured.network.lstm import Lstm, PackedSequences, PrefixTree, Trace
+from learners.structured.network.training import ClozeLearner, backward, forward
 
 
 def two_way_input(lengths, features):

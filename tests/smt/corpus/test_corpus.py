@@ -8,12 +8,11 @@ import pytest
 
 from features.errors import InputError
 from smt.corpus import Corpus, read_corpus
+from smt.corpus.annotation import token_chunks
 from smt.corpus.corpus import FIELDS, factors
-from smt.corpus.streams import token_chunks
-from smt.text.cells import Coded
 from smt.text.punctuation import looks_raw
 from smt.text.tokenizer import token_spans
-from smt.text.vocabulary import Vocabulary
+from smt.text.vocabulary import Coded, Vocabulary
 from tests.smt.grammar import treebank
 
 CONLLU = """\

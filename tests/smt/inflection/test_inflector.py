@@ -11,10 +11,10 @@ from features.errors import InputError
 from learners.model_file import read_model, write_model
 from smt import Inflector
 from smt.corpus import Corpus, read_corpus
-from smt.inflection import ensemble
+from smt.inflection import inflector as inflector_module
 from smt.inflection.tagged_text import split_clitics
 from smt.languages import POLISH
-from smt.paradigms import ensemble_chooser
+from smt.paradigms import choosers
 from smt.paradigms.choices import LONGEST_SENTENCE, Choices
 
 
@@ -67,7 +67,7 @@ def test_no_gold_form_or_tag_reaches_the_features(learner, monkeypatch):
     The ensemble is given some categories on purpose, which is turned off here.
     """
     for share in ("_USUAL_SHARE", "_RANDOM_SHARE"):
-        monkeypatch.setattr(ensemble, share, 0)
+        monkeypatch.setattr(inflector_module, share, 0)
     corpus, chance = generated_corpus(60, 3), random.Random(0)
     scrambled = corpus.replace(
         form=chance.sample(corpus["form"], corpus.token_count),
@@ -88,9 +88,7 @@ def test_no_gold_form_or_tag_reaches_the_features(learner, monkeypatch):
 
     for name in ("contexts", "option_features", "lattice"):
         monkeypatch.setattr(Choices, name, recorded(getattr(Choices, name)))
-    monkeypatch.setattr(
-        ensemble_chooser, "_network_input", recorded(ensemble_chooser._network_input)
-    )
+    monkeypatch.setattr(choosers, "_network_input", recorded(choosers._network_input))
     runs = []
     for each in (corpus, scrambled):
         Inflector(learner, epochs=1).fit(each, each)

@@ -9,8 +9,7 @@ import smt.metrics
 from features.errors import InputError
 from smt import read_nbest
 from smt.metrics.consensus import expected_scores
-from smt.metrics.metric import metric_named
-from smt.metrics.scoring import Scoring
+from smt.metrics.metric import Scoring, metric_named
 from smt.text.vocabulary import Vocabulary
 
 PIECES = [

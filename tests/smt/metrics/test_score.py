@@ -13,7 +13,7 @@ from sacrebleu.significance import PairedTest
 from smt.metrics.bootstrap import paired_bootstrap
 from smt.metrics.measures import MEASURES, MetricSettings, measure_named
 from smt.metrics.meteor import Meteor, meteor
-from smt.metrics.tokenizers import default_tokenizer
+from smt.metrics.metric import default_tokenizer
 from smt.nbest import read_nbest
 from smt.rerank.synthetic import sample
 

@@ -7,9 +7,8 @@ import pytest
 
 from features.errors import InputError
 from smt import merge, read_nbest
-from smt.data.dataset import open_dataset
-from smt.data.merging import system_names
-from smt.data.outside_scores import read_scores
+from smt.data.dataset import open_dataset, read_scores
+from smt.data.translations import system_names
 from smt.nbest import reader
 
 AWKWARD = [

@@ -10,8 +10,7 @@ from features.errors import InputError
 from smt import Parser, Tagger
 from smt.corpus import Corpus, read_corpus
 from smt.parsing import read_trees
-from smt.trees.heads import read_heads
-from smt.trees.reading import parse_trees
+from smt.trees import parse_trees, read_heads
 from tests.smt.grammar import STEMS, treebank
 
 SKY = "( (S (NP-SBJ (DT The) (NN sky)) (VP (MD will) (NP (-NONE- *)) (VP (VB fall)))) )"

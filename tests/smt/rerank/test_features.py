@@ -8,8 +8,7 @@ import pytest
 from features.errors import InputError
 from learners.structured.ranking import score_candidates
 from smt.data.dataset import open_dataset
-from smt.rerank.choosing import make_config
-from smt.rerank.config import FeatureConfig
+from smt.rerank.config import FeatureConfig, make_config
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import NAMES
 from smt.rerank.features.parts import VALUE, Dense, distinct_events, template_hashes

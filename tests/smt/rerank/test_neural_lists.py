@@ -13,7 +13,7 @@ from smt import Reranker, merge, read_nbest
 from smt.data.translations import open_translations, read_sentences
 from smt.metrics.bleu import bleu, line_statistics, sentence_bleu
 from smt.rerank.synthetic import sample
-from smt.rerank.validation import Gain, Trials, gains_on_new_data
+from smt.rerank.training import Gain, Trials, gains_on_new_data
 
 
 def raw(lines):

@@ -13,7 +13,7 @@ from smt.data.dataset import open_dataset
 from smt.metrics.background import BACKGROUND_BLEU, background_states
 from smt.metrics.bleu import bleu, line_statistics
 from smt.nbest import reader
-from smt.rerank.choosing import make_config
+from smt.rerank.config import make_config
 from smt.rerank.extraction import Extractor
 from smt.rerank.features import NAMES
 from smt.rerank.moses import export_weights

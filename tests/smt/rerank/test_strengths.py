@@ -9,7 +9,7 @@ from sacrebleu import corpus_bleu
 from features.spans import offsets_of
 from smt import Reranker, merge
 from smt.metrics.bleu import METRIC, line_statistics
-from smt.rerank.strengths import Strengths, calibrated, leads_of
+from smt.rerank.counted_models import Strengths, calibrated, leads_of
 from smt.text.sentences import Sentences
 
 

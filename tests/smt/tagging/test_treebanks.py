@@ -11,8 +11,8 @@ from features.errors import InputError
 from smt import Tagger
 from smt.corpus import Corpus, read_corpus
 from smt.morphology import WITH_FEATS, agreement, grammar
-from smt.morphology.bits import AGREES, CLASHES
-from smt.morphology.edits import EditRule
+from smt.morphology.spelling import EditRule
+from smt.morphology.tags import AGREES, CLASHES
 from smt.tagging import Tagset
 from smt.tagging.tagset import TAG_COLUMNS
 from tests.smt.agglutinating import treebank

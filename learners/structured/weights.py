@@ -1,0 +1,143 @@
+"""The one perceptron update, averaged lazily. Ranking, tagging and parsing all go through it.
+
+Where weights lie. A hash names one slot, or the row of slots that starts there.
+
+AdaGrad (Duchi et al., 2011) for weights in plain arrays.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array, jit
+from features.kernels.lanes import Lanes, Vector, lane_count, load, prefetch, store
+
+#: A context's weights lie side by side, and are summed in vectors of this many.
+ROW_STEP = 16
+ROW_PART = Lanes(np.float32, ROW_STEP)
+_LARGEST_HALF = float(np.finfo(np.float16).max)
+_GOLDEN_RATIO, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint32(0x9E3779B1)
+
+
+def table_size(bits: int, width: int) -> int:
+    """Rows may start at any of ``2 ** bits`` slots, so the last needs room after them."""
+    return (1 << bits) + width
+
+
+def bits_for(positions: int, most: int, spare: int = 5) -> int:
+    """A table with ``2 ** spare`` slots or more for each position: small data, small models."""
+    return min(most, max(9, positions.bit_length()) + spare)
+
+
+def slots_of(hashes: Array, size: int) -> Array:
+    """Places in a table whose size is a power of two."""
+    return hashes * _SCRAMBLE >> np.uint32(33 - size.bit_length())
+
+
+@jit
+def slot_in(table: Array, hashed: Any) -> Any:
+    """As `slots_of`, for one hash."""
+    return np.int64(np.uint32(hashed * _SCRAMBLE)) * len(table) >> 32
+
+
+def rounded(weights: Array) -> Array:
+    """Weights in 16 bits, which are plenty to predict with."""
+    return weights.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
+
+
+def narrowed(weights: Array) -> Array:
+    """Weights to store: in 16 bits if they were `rounded`, so that nothing is lost."""
+    with np.errstate(over="ignore"):
+        halves = weights.astype(np.float16)
+    return halves if np.array_equal(halves, weights) else weights
+
+
+def checked_weights(weights: Array, width: int) -> Array:
+    """A table from a model file, refused unless it has room for a row and is finite."""
+    is_table = (
+        weights.dtype in (np.float16, np.float32) and weights.ndim == 1 and len(weights) > width
+    )
+    weights = weights.astype(np.float32)  # A copy gets huge pages, which a file's bytes do not.
+    if not (is_table and np.isfinite([weights.min(), weights.max()]).all()):
+        raise InputError("the model's weights are malformed")
+    return weights
+
+
+@jit
+def slot_of(weights: Array, width: int, hashed: Any) -> Any:
+    """The hash is scrambled first, so callers may combine hashes as cheaply as they like."""
+    scrambled = np.uint64(hashed) * _GOLDEN_RATIO >> np.uint64(32)
+    return np.int64(scrambled * np.uint64(len(weights) - width) >> np.uint64(32))
+
+
+@jit
+def prefetch_row(weights: Array, width: int, slot: int) -> None:
+    for at in range(0, width + 1, ROW_STEP):
+        prefetch(weights, slot + at)
+
+
+@jit
+def sum_rows(weights: Array, width: int, slots: Array, sums: Array, zeros: Vector) -> None:
+    """Add up the rows that start at the slots, a vector like ``zeros`` at a time."""
+    for column in range(0, width, lane_count(zeros)):
+        total = zeros
+        for at in range(len(slots)):
+            total = total + load(weights, slots[at] + column, zeros)
+        store(sums, column, total)
+
+
+@jit
+def adagrad_rate(squares: Array, slot: int, square: float, rate: float) -> float:
+    """Add a squared gradient to a weight's sum of them, and return that weight's rate now.
+
+    The sums must start above zero. What they start at damps the first steps.
+    """
+    squares[slot] += square
+    return rate / math.sqrt(squares[slot])
+
+
+_BLOCK = 1 << 15  # Averaged at a time, so that the float64 intermediates stay in the cache.
+
+
+class AveragedWeights(NamedTuple):
+    """Weights and what is needed to average them over all steps, at no cost per untouched weight.
+
+    An update at step ``s`` of ``n`` is present for ``n - s`` of them, so the mean is
+    ``current - sum(s * update) / n``. Averaging leaves the state alone: training can go on.
+    """
+
+    current: Array  # float32
+    stamped: Array  # float64, the sum of step * update for each weight
+    steps: Array  # int64, one element
+
+    @classmethod
+    def zeros(cls, size: int) -> AveragedWeights:
+        return cls(np.zeros(size, np.float32), np.zeros(size, np.float64), np.zeros(1, np.int64))
+
+    def averaged(self) -> Array:
+        """The mean of the weights after each finished step."""
+        mean, steps = np.empty_like(self.current), max(1, self.steps[0])
+        for start in range(0, len(mean), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            mean[block] = self.current[block] - self.stamped[block] / steps
+        return mean
+
+    def restarted(self) -> AveragedWeights:
+        """Weights that go on from the mean so far, which later steps are not averaged with."""
+        return self.zeros(len(self.current))._replace(current=self.averaged())
+
+
+@jit
+def add_to_weight(weights: AveragedWeights, slot: Any, amount: Any) -> None:
+    weights.current[slot] += amount
+    weights.stamped[slot] += weights.steps[0] * np.float64(amount)
+
+
+@jit
+def finish_step(weights: AveragedWeights) -> None:
+    """Call after each example, whether or not it changed a weight."""
+    weights.steps[0] += 1

@@ -1,0 +1,383 @@
+"""The one engine of feature templates: facts about tokens, links between them, and their hashes.
+
+A template is a list of terms, such as ``"class lemma[verb.-1]"``. A term is a *fact* at a *place*.
+Without brackets the place is the token itself. In brackets it is a path of *links*, each an offset
+or a name: ``lemma[verb.-1]`` is the lemma of the token before this token's verb.
+
+Reads templates. Models store their text, so it is part of the file format.
+
+The one search for links: to the token at an offset, or to the nearest token of some kind.
+
+The kernel that hashes templates: from a template's seed, it chains the value of each term.
+
+Sentences with named facts and links, each of which is one array over all their tokens.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.hashing import INTERACTION_PRIME, hash_names
+from features.kernels import Array, jit, kernel
+from features.kernels.lanes import Lanes, Vector, lane_count, load, store
+from features.spans import offsets_of, owners_of
+
+#: The place of a term without brackets.
+HERE = "0"
+#: A fact that is 0 everywhere.
+ZERO = "0"
+
+_TERM = re.compile(r"(\w+)(?:\[([-+\w.]+)\])?")
+_SEED = re.compile(r"(.*?) ?#([0-9]{1,10})")
+
+
+class Term(NamedTuple):
+    """A fact at a place.
+
+    >>> parse_template("word[-1]")[0] == [Term("word", "-1")]
+    True
+    """
+
+    fact: str
+    place: str  # Links joined by dots. Offsets have no plus sign.
+
+
+def listed(text: str) -> list[str]:
+    """The templates of a ``text`` that has commas between them.
+
+    >>> listed("word, tag[-1] tag")
+    ['word', 'tag[-1] tag']
+    """
+    return [" ".join(template.split()) for template in text.split(",")]
+
+
+def parse_template(template: str, prefix: str = "") -> tuple[list[Term], int]:
+    """The terms and the seed: the hash of the text after the prefix, unless it ends in ``#seed``.
+
+    >>> parse_template("tag word[verb.+1] #7")
+    ([Term(fact='tag', place='0'), Term(fact='word', place='verb.1')], 7)
+    """
+    seeded = _SEED.fullmatch(template)
+    terms = [_TERM.fullmatch(it) for it in (seeded[1] if seeded else template).split()]
+    if not all(terms):
+        raise InputError(f"the template '{template}' is malformed")
+    seed = int(seeded[2]) % 2**32 if seeded else int(hash_names([prefix + template])[0])
+    return [Term(it[1], (it[2] or HERE).replace("+", "")) for it in terms if it], seed
+
+
+def with_seed_of(old_text: str, template: str) -> str:
+    """A ``template`` that hashes as it did under an ``old_text``, for migrating a stored model.
+
+    >>> with_seed_of("bias", "0")
+    '0 #2999287691'
+    """
+    return f"{template} #{hash_names([old_text])[0]}".lstrip()
+
+
+def with_old_padding(templates: list[str]) -> list[str]:
+    """The templates of a tagger or a parser of version 1, so that they hash as they did.
+
+    Each was padded with zeros to the length of the longest. Only a term had brackets.
+
+    >>> with_old_padding(["bias", "word[0]"])
+    ['0 #2999287691', 'word[0] #2366326594']
+    """
+    longest = max((old.count("[") for old in templates), default=0)
+    return [
+        with_seed_of(old, old.removeprefix("bias") + f" {ZERO}" * (longest - old.count("[")))
+        for old in templates
+    ]
+
+
+#: What a row is to one search. In ``roles``, search ``n`` has these bits moved left by ``2 * n``.
+WANTED, BARRIER = 1, 2
+
+
+@kernel
+def _follow(
+    rows: Array,
+    offsets: Array,
+    steps: Array,
+    sides: Array,
+    roles: Array,
+    nowhere: int,
+    found: Array,
+) -> None:
+    for sentence in range(len(offsets) - 1):
+        start, end = offsets[sentence], offsets[sentence + 1]
+        for token in range(start, end):
+            for link in range(len(steps)):
+                other = token + steps[link]
+                found[token, link] = rows[other] if start <= other < end else nowhere
+        for search in range(len(sides)):
+            nearest = nowhere
+            for step in range(end - start if sides[search] else 0):
+                token = start + step if sides[search] < 0 else end - 1 - step
+                found[token, len(steps) + search] = nearest
+                role = roles[rows[token]] >> 2 * search
+                nearest = rows[token] if role & WANTED else nowhere if role & BARRIER else nearest
+
+
+def follow_links(
+    rows: Array,
+    offsets: Array,
+    nowhere: int,
+    steps: Sequence[int] = (),
+    sides: Sequence[int] = (),
+    roles: Array | None = None,
+) -> Array:
+    """For each token, the row that each step leads to, and then each search; or ``nowhere``.
+
+    ``rows`` (int32) has each token's row in a table of facts. No link leaves its sentence. A side
+    is -1 to search left, 1 to search right, or 0 to leave that column unset.
+
+    >>> rows, roles = np.arange(4, dtype=np.int32), np.array([WANTED, 0, BARRIER, 0])
+    >>> follow_links(rows, np.array([0, 4]), 9, [1], [-1], roles).T.tolist()
+    [[1, 2, 3, 9], [9, 0, 0, 9]]
+    """
+    found = np.empty((len(rows), len(steps) + len(sides)), np.int32)
+    roles = np.empty(0, np.int64) if roles is None else roles
+    _follow(
+        rows, offsets, np.array(steps, np.int64), np.array(sides, np.int64), roles, nowhere, found
+    )
+    return found
+
+
+_AT_ONCE = 16
+_TOKENS = Lanes(np.uint32, _AT_ONCE)
+
+
+class TemplatePlan(NamedTuple):
+    """Templates for kernels."""
+
+    seeds: Array  # uint32
+    offsets: Array  # int64, each template's span of members
+    members: Array  # int32, numbers of terms; one past the last stands for `ZERO`
+    facts: Array  # int32, each term's column in a table of facts
+    places: Array  # int32, and in a table of places
+
+
+class TemplateSet:
+    """Templates that are hashed together. ``prefix`` keeps them apart from others of the same text.
+
+    >>> templates = TemplateSet(["word", "word[-1] word"])
+    >>> templates.terms
+    [Term(fact='word', place='0'), Term(fact='word', place='-1')]
+    >>> templates.hash_columns(lambda term: np.array([7, 8, 7]), 3).shape
+    (3, 2)
+    """
+
+    def __init__(self, templates: Sequence[str], prefix: str = "") -> None:
+        parsed = [parse_template(template, prefix) for template in templates]
+        members = [term for terms, _ in parsed for term in terms]
+        #: Each template's terms, and the distinct ones of all.
+        self.terms_of = [terms for terms, _ in parsed]
+        self.terms = [term for term in dict.fromkeys(members) if term.fact != ZERO]
+        numbers = {term: at for at, term in enumerate(self.terms)}
+        self._by_column = TemplatePlan(
+            np.array([seed for _, seed in parsed], np.uint32),
+            offsets_of([len(terms) for terms in self.terms_of]),
+            np.array([numbers.get(term, len(numbers)) for term in members], np.int32),
+            np.arange(len(numbers), dtype=np.int32),
+            np.zeros(len(numbers), np.int32),
+        )
+
+    def plan(self, facts: Sequence[str], places: Sequence[str]) -> TemplatePlan:
+        """For `hash_tables` and `hash_template`, given the names of the tables' columns."""
+        for fact, place in self.terms:
+            if fact not in facts or place not in places:
+                raise InputError(f"a feature uses {fact}[{place}], which is unknown")
+        return self._by_column._replace(
+            facts=np.array([facts.index(term.fact) for term in self.terms], np.int32),
+            places=np.array([places.index(term.place) for term in self.terms], np.int32),
+        )
+
+    def hash_columns(self, read: Callable[[Term], Array], count: int) -> Array:
+        """The hashes of ``count`` items by templates, given each term's value for each item."""
+        columns = np.zeros((len(self.terms), count + _AT_ONCE), np.uint32)
+        for column, term in zip(columns, self.terms):
+            column[:count] = read(term)
+        hashes = np.empty((count, len(self.terms_of)), np.uint32)
+        _hash_columns(self._by_column, columns, _scratch(self._by_column), hashes)
+        return hashes
+
+
+@functools.lru_cache(maxsize=256)
+def template_set(*templates: str, prefix: str = "") -> TemplateSet:
+    """The `TemplateSet` of these ``templates`` and this ``prefix``, parsed only once.
+
+    >>> template_set("word") is template_set("word")
+    True
+    """
+    return TemplateSet(templates, prefix)
+
+
+def hash_tables(
+    plan: TemplatePlan, facts: Array, places: Array, tokens: Array | None = None
+) -> Array:
+    """As `hash_columns`, where ``places[token, place]`` is a row of ``facts``, such as a word's.
+
+    If only some ``tokens`` are asked for, the other rows are left unset.
+
+    >>> plan, facts = TemplateSet(["word"]).plan(["word"], ["0"]), np.array([[7]], np.uint32)
+    >>> hash_tables(plan, facts, np.zeros((3, 1), np.int32)).shape
+    (3, 1)
+    """
+    tokens = np.arange(len(places)) if tokens is None else tokens
+    hashes = np.empty((len(places), len(plan.seeds)), np.uint32)
+    _hash_tables(plan, facts, places, tokens, _scratch(plan), hashes)
+    return hashes
+
+
+def _scratch(plan: TemplatePlan) -> Array:
+    """A vector for each term, one of zeros, and one for each template's result."""
+    return np.zeros((len(plan.facts) + 1 + len(plan.seeds)) * _AT_ONCE, np.uint32)
+
+
+@jit
+def hash_template(plan: TemplatePlan, template: int, values: Array, zeros: Vector) -> Vector:
+    """One template for a token in each lane. ``values`` has such a vector for each term."""
+    hashed = zeros + plan.seeds[template]
+    for member in range(plan.offsets[template], plan.offsets[template + 1]):
+        value = load(values, plan.members[member] * lane_count(zeros), zeros)
+        hashed = hashed * INTERACTION_PRIME ^ value
+    return hashed
+
+
+@jit
+def _hash_scratch(plan: TemplatePlan, scratch: Array) -> None:
+    for template in range(len(plan.seeds)):
+        hashed = hash_template(plan, template, scratch, _TOKENS)
+        store(scratch, (len(plan.facts) + 1 + template) * _AT_ONCE, hashed)
+
+
+@jit
+def _copy_lane(plan: TemplatePlan, scratch: Array, lane: int, row: Array) -> None:
+    for template in range(len(plan.seeds)):
+        row[template] = scratch[(len(plan.facts) + 1 + template) * _AT_ONCE + lane]
+
+
+@kernel
+def _hash_columns(plan: TemplatePlan, columns: Array, scratch: Array, hashes: Array) -> None:
+    for start in range(0, len(hashes), _AT_ONCE):
+        for term in range(len(columns)):
+            store(scratch, term * _AT_ONCE, load(columns[term], start, _TOKENS))
+        _hash_scratch(plan, scratch)
+        for lane in range(min(_AT_ONCE, len(hashes) - start)):
+            _copy_lane(plan, scratch, lane, hashes[start + lane])
+
+
+@kernel
+def _hash_tables(
+    plan: TemplatePlan, facts: Array, places: Array, tokens: Array, scratch: Array, hashes: Array
+) -> None:
+    for start in range(0, len(tokens), _AT_ONCE):
+        batch = tokens[start : start + _AT_ONCE]
+        for lane in range(len(batch)):
+            rows = places[batch[lane]]
+            for term in range(len(plan.facts)):
+                scratch[term * _AT_ONCE + lane] = facts[rows[plan.places[term]], plan.facts[term]]
+        _hash_scratch(plan, scratch)
+        for lane in range(len(batch)):
+            _copy_lane(plan, scratch, lane, hashes[batch[lane]])
+
+
+@functools.cache
+def _hashes(texts: tuple[str, ...]) -> list[int]:
+    return hash_names(texts).tolist()
+
+
+class Tokens:
+    """Facts are hashes or small numbers, and links are places among the tokens.
+
+    Each array has one more entry than there are tokens. A link that finds nothing leads there,
+    where every fact is ``outside``.
+
+    >>> tokens = Tokens(np.array([0, 3]), outside=0)
+    >>> tokens.add_fact("word", hash_names(["nie", "mam", "kota"]))
+    >>> tokens.links["negation"] = tokens.before(tokens.has("word", "nie"))
+    >>> tokens.follow("negation.1").tolist()
+    [3, 1, 1, 3]
+    """
+
+    def __init__(self, offsets: Array, outside: int) -> None:
+        self.offsets, self.outside, self.nowhere = offsets, outside, int(offsets[-1])
+        self.positions = np.arange(self.nowhere + 1, dtype=np.int32)
+        self.facts: dict[str, Array] = {}
+        self.links: dict[str, Array] = {HERE: self.positions}
+
+    @functools.cached_property
+    def sentence(self) -> Array:
+        """Each token's sentence; -1 for nowhere."""
+        return np.append(owners_of(self.offsets), -1)
+
+    def add_fact(self, name: str, values: Array) -> None:
+        fact = self.facts[name] = np.empty(self.nowhere + 1, np.uint32)
+        fact[:-1], fact[-1] = values[: self.nowhere], self.outside
+
+    def has(self, fact: str, *texts: str) -> Array:
+        """Whether each token's fact is the hash of one of the texts."""
+        found = np.zeros(self.nowhere + 1, bool)
+        for hashed in _hashes(texts):
+            found |= self.facts[fact] == hashed
+        return found
+
+    def before(self, wanted: Array, barrier: Array | None = None) -> Array:
+        """A link to the nearest wanted token on the left, in the sentence and past no barrier."""
+        return self._nearest(-1, wanted, barrier)
+
+    def after(self, wanted: Array, barrier: Array | None = None) -> Array:
+        """As `before`, on the right."""
+        return self._nearest(1, wanted, barrier)
+
+    def first_of(self, *links: Array) -> Array:
+        """For each token, the first of the links that leads somewhere."""
+        return np.select([link != self.nowhere for link in links], links, self.nowhere)
+
+    def follow(self, place: str) -> Array:
+        """Where a path of links leads from each token."""
+        if place not in self.links:
+            path, dot, last = place.rpartition(".")
+            if dot:  # Not kept, since a link on the way may yet be replaced.
+                return self.follow(last).take(self.follow(path))
+            if not place.removeprefix("-").isdecimal():
+                raise InputError(f"a feature uses the link '{place}', which is unknown")
+            self.links[place] = self._link(steps=[int(place)])
+        return self.links[place]
+
+    def read(self, term: Term, tokens: Array) -> Array:
+        """A term's value for some tokens."""
+        for link in () if term.place == HERE else term.place.split("."):
+            tokens = self.follow(link).take(tokens)
+        return self.facts[term.fact].take(tokens)
+
+    def _nearest(self, side: int, wanted: Array, barrier: Array | None) -> Array:
+        roles = wanted.view(np.int8) * np.int8(WANTED)
+        if barrier is not None:
+            roles |= barrier.view(np.int8) * np.int8(BARRIER)
+        return self._link(sides=[side], roles=roles)
+
+    def _link(self, **search: Array | list[int]) -> Array:
+        link = follow_links(self.positions, self.offsets, self.nowhere, **search).ravel()  # type: ignore[arg-type]
+        link[-1] = self.nowhere
+        return link
+
+
+__all__ = [
+    "HERE",
+    "TemplateSet",
+    "Term",
+    "Tokens",
+    "follow_links",
+    "hash_tables",
+    "listed",
+    "template_set",
+    "with_old_padding",
+    "with_seed_of",
+]

@@ -1,1 +1,0 @@
-"""Syntax trees from any parser, as phrases, heads and chunks."""
