@@ -6,7 +6,7 @@ SHELL := bash
 .PHONY: demo test test-quick bench
 
 demo: $(VENV)/.installed
-	$(BIN)/python -m learners.tables.demo
+	$(BIN)/python -m learners.cli.demo
 	$(BIN)/leveret-smt demo
 
 test: $(VENV)/.installed-dev

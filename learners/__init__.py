@@ -15,7 +15,7 @@ _HOMES = {
     "Workspace": "vw.workspace",
     "merge_models": "vw.workspace",
     "Example": "vw.example",
-    **dict.fromkeys(("ExampleNamespace", "NamespaceId"), "vw.example_features"),
+    **dict.fromkeys(("ExampleNamespace", "NamespaceId"), "vw.example"),
     **dict.fromkeys(("LabelType", "PredictionType", "SimpleLabel", "MulticlassLabel"), "vw.labels"),
     **dict.fromkeys(("MulticlassProbabilitiesLabel", "MultilabelLabel"), "vw.labels"),
     **dict.fromkeys(("CostSensitiveLabel", "CostSensitiveElement"), "vw.labels"),

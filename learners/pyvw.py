@@ -1,8 +1,7 @@
 """Stands in for ``vowpalwabbit.pyvw``, with the names that VW 8 had too."""
 
 from learners.vw.describing import VWOption
-from learners.vw.example import Example
-from learners.vw.example_features import ExampleNamespace, NamespaceId
+from learners.vw.example import Example, ExampleNamespace, NamespaceId
 from learners.vw.labels import (
     AbstractLabel,
     CostSensitiveElement,

@@ -25,12 +25,13 @@ BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.S | re.M)
 #: A package imports only from those on earlier lines.
 LAYERS = """
 features
+learners.options learners.solver learners.cluster
 learners.structured learners.linear
-learners.cluster
+learners.training
+learners.datasets
 learners.vw
 learners.estimators
-learners.tables
-learners.serving
+learners.cli
 smt.text
 smt.templates smt.morphology
 smt.languages

@@ -21,14 +21,14 @@ from features.objects import Examples
 from features.outputs import is_stream
 from features.recipe import WILDCARD, Recipe
 from features.tables.schema import Schema
-from learners.estimators.inputs import Inputs
-from learners.estimators.labels import plain
+from learners.datasets.inputs import Inputs
+from learners.datasets.labels import plain
 from learners.estimators.naming import SeenNames
 from learners.linear.data import Data, InFile, InMemory
-from learners.linear.passes import PassRecord
 from learners.linear.settings import MAX_BITS, Settings
 from learners.model import Model
 from learners.model_file import StoredModel
+from learners.training.passes import PassRecord
 
 _FEWEST_PASSES, _MOST_PASSES, _UPDATES_WANTED = 5, 500, 50_000
 _FEATURES_AFFORDED = 20_000_000

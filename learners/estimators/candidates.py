@@ -11,7 +11,7 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from features.spans import split_spans
-from learners.estimators.inputs import Inputs, Labelled, set_candidate_costs
+from learners.datasets.inputs import Inputs, LabelledData, set_candidate_costs
 from learners.estimators.linear import LinearEstimator
 from learners.linear.probabilities import candidate_probabilities
 from learners.linear.settings import Settings
@@ -47,16 +47,16 @@ class LDFClassifier(LinearEstimator):
         client: Any = None,
     ) -> Self:
         """Learn afresh. ``validation`` is ``(groups, costs, shared)``, or text."""
-        given = Labelled(Inputs(groups, shared, True), costs, sample_weight)
+        given = LabelledData(Inputs(groups, shared, True), costs, sample_weight)
         return self._learn(given, client, validation)
 
     def partial_fit(
         self, groups: Any, costs: Any = None, shared: Any = None, sample_weight: Any = None
     ) -> Self:
         """One more pass, over these groups in their order."""
-        return self._learn(Labelled(Inputs(groups, shared, True, True), costs, sample_weight))
+        return self._learn(LabelledData(Inputs(groups, shared, True, True), costs, sample_weight))
 
-    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
+    def _task(self, given: LabelledData, settings: Settings) -> tuple[Settings, list[Any]]:
         if self.mode not in ("m", "mc"):
             raise InputError(f"mode must be 'm' or 'mc', not {self.mode!r}")
         return settings._replace(task="ldf", ldf_classifier=self.mode == "mc"), []

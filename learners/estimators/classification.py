@@ -13,10 +13,10 @@ from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
 from features.tables.labels import positions_of, sorted_if_possible
+from learners.datasets.inputs import Inputs, LabelledData, importances_of, require_count
+from learners.datasets.labels import coded, listed_classes, plain
 from learners.estimators.base import hashable
 from learners.estimators.compatibility import ForScikitLearn
-from learners.estimators.inputs import Inputs, Labelled, importances_of, require_count
-from learners.estimators.labels import coded, listed_classes, plain
 from learners.estimators.linear import LinearEstimator, as_one
 from learners.estimators.parameters import TableParameters
 from learners.linear.data import InFile
@@ -184,7 +184,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
 
         ``classes`` lists all labels. It names those of VW text, and saves searching a file.
         """
-        return self._learn(Labelled(Inputs(X), y, sample_weight, classes), client, validation)
+        return self._learn(LabelledData(Inputs(X), y, sample_weight, classes), client, validation)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
@@ -194,7 +194,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
             raise InputError(
                 f"the classes cannot change from {self._classes} to {[*map(plain, classes)]}"
             )
-        return self._learn(Labelled(Inputs(X, is_partial=True), y, sample_weight, classes))
+        return self._learn(LabelledData(Inputs(X, is_partial=True), y, sample_weight, classes))
 
     def _label(
         self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
@@ -211,7 +211,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
         batch.labels["target"] = numbers[places]
         return examples
 
-    def _find_classes(self, given: Labelled, settings: Settings) -> list[Any]:
+    def _find_classes(self, given: LabelledData, settings: Settings) -> list[Any]:
         is_in_text, may_share = given.targets is None, self._two_classes_share_a_score
         if is_in_text:
             classes = labels_in_text(given.inputs, settings)
@@ -224,7 +224,7 @@ class OneAgainstAll(ForScikitLearn, ClassEstimator):
             return [-1 if classes == [-1] or (is_in_text and classes == [1]) else 0, 1]
         return classes
 
-    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
+    def _task(self, given: LabelledData, settings: Settings) -> tuple[Settings, list[Any]]:
         classes = sorted_if_possible(listed_classes(given.classes))
         classes = classes or self._find_classes(given, settings)
         is_binary = len(classes) == 2

@@ -11,14 +11,14 @@ from features.batch import COST
 from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples, finite_floats
+from learners.datasets.inputs import Inputs, LabelledData
+from learners.datasets.labels import plain
 from learners.estimators.classification import (
     ClassEstimator,
     labels_in_text,
     numbered_classes,
     with_classes,
 )
-from learners.estimators.inputs import Inputs, Labelled
-from learners.estimators.labels import plain
 from learners.linear.settings import Settings
 
 
@@ -52,15 +52,17 @@ class CostSensitiveOneAgainstAll(ClassEstimator):
         client: Any = None,
     ) -> Self:
         """Learn afresh. ``classes`` gives the columns, or VW's classes, labels of your own."""
-        return self._learn(Labelled(Inputs(X), costs, sample_weight, classes), client, validation)
+        return self._learn(
+            LabelledData(Inputs(X), costs, sample_weight, classes), client, validation
+        )
 
     def partial_fit(
         self, X: Any, costs: Any = None, sample_weight: Any = None, *, classes: Any = None
     ) -> Self:
         """One more pass, over these examples in their order."""
-        return self._learn(Labelled(Inputs(X, is_partial=True), costs, sample_weight, classes))
+        return self._learn(LabelledData(Inputs(X, is_partial=True), costs, sample_weight, classes))
 
-    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
+    def _task(self, given: LabelledData, settings: Settings) -> tuple[Settings, list[Any]]:
         settings = self._clipped_only_for_text(settings, given.inputs)
         if given.classes is not None:
             classes = [plain(it) for it in given.classes]

@@ -14,15 +14,14 @@ from features.kernels import Array
 from features.objects import Examples
 from features.tables.schema import Schema
 from learners.linear.data import Data, InMemory
+from learners.linear.lookup import IndexedBatch
 from learners.linear.model import Constant, LinearModel
-from learners.linear.passes import Contest, PassRecord, Resources, Schedule, Trainer
-from learners.linear.preparing import Prepared
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
-from learners.linear.sweep import Combination, Sweep, comparable, grid
 from learners.linear.tasks.task import task_of
-from learners.linear.tuning import tune, tuned_passes
+from learners.training.passes import BestModel, PassRecord, Resources, Schedule, Trainer
+from learners.training.sweep import Configuration, Sweep, comparable, grid, tune, tuned_passes
 
 NOTHING_TO_LEARN = "no example has a label and a weight above zero"
 _SMALLEST = 1e-15
@@ -110,11 +109,11 @@ def fit_once(
     client: Any = None,
     may_learn_nothing: bool = False,
 ) -> Fit:
-    winner, one_pass = Contest(), None
+    winner, one_pass = BestModel(), None
     keeps = schedule.passes > 1 and client is None
-    trainer = Trainer(data, validation, runner.preparation, resources, keeps)
+    trainer = Trainer(data, validation, runner.indexers, resources, keeps)
     if client is not None:
-        from learners.cluster.linear import ClusterTrainer
+        from learners.training.cluster import ClusterTrainer
 
         one_pass = ClusterTrainer(client, runner, data).one_pass
     (trial,) = trainer.train([runner], schedule, winner, one_pass)
@@ -127,8 +126,8 @@ def fit_once(
 def fit_sweep(
     choices: dict[str, list[Any]],
     tunes: bool,
-    combine: Callable[[dict[str, Any]], Combination],
-    data_for: Callable[[Combination], tuple[Data, Data | None]],
+    combine: Callable[[dict[str, Any]], Configuration],
+    data_for: Callable[[Configuration], tuple[Data, Data | None]],
     resources: Resources,
 ) -> Fit:
     combinations = comparable([combine(values) for values in grid(choices)])
@@ -169,8 +168,8 @@ class Checkpoint:
         self._state, self._normalisers = self._model.state.copy(), model.normalisers.copy()
         self._parts: list[tuple[Array, Array]] = []
 
-    def note(self, prepared: Prepared) -> None:
-        self.keep(prepared.lookup.rows[: len(prepared.batch.hashes)])
+    def note(self, indexed: IndexedBatch) -> None:
+        self.keep(indexed.lookup.rows[: len(indexed.batch.hashes)])
 
     def keep(self, rows: Array) -> None:
         """Remember some rows of the model's table, which are about to change."""

@@ -24,25 +24,24 @@ from features.tables.options import TableOptions
 from features.tables.schema import Schema
 from features.tables.sources import TableSource
 from features.tables.table import Table, as_table
-from learners.epochs import Log, silent
-from learners.estimators.base import Estimator
-from learners.estimators.fitting import Checkpoint, Fit, fit_once, is_small
-from learners.estimators.inputs import Inputs, Labelled, TableInputs, require_targets, weigh
-from learners.estimators.labels import listed_classes, plain
-from learners.estimators.one_row import RowScorer
-from learners.estimators.problem import Problem
-from learners.estimators.training_data import DataNeeds, prepared, prepared_like
-from learners.linear import storage
-from learners.linear.data import Data, InMemory, InParts, spans_of
-from learners.linear.index import BLANK
-from learners.linear.model import LinearModel
-from learners.linear.passes import Resources, Schedule
-from learners.linear.preprocessing import (
+from learners.datasets.inputs import Inputs, LabelledData, TableInputs, require_targets, weigh
+from learners.datasets.labels import listed_classes, plain
+from learners.datasets.preprocessing import (
     Preprocessing,
     in_raw_units,
     rescaled,
     with_larger_scales,
 )
+from learners.datasets.training_data import DataNeeds, prepared, prepared_like
+from learners.epochs import Log, silent
+from learners.estimators.base import Estimator
+from learners.estimators.fitting import Checkpoint, Fit, fit_once, is_small
+from learners.estimators.one_row import RowScorer
+from learners.estimators.problem import Problem
+from learners.linear import storage
+from learners.linear.data import Data, InMemory, InParts, scored_pass
+from learners.linear.index import BLANK
+from learners.linear.model import LinearModel
 from learners.linear.results import OUTCOME
 from learners.linear.rules import RULES
 from learners.linear.rules.rule import rule_of
@@ -50,6 +49,7 @@ from learners.linear.runner import Runner
 from learners.linear.settings import SWITCHES, WHOLE_PASS, Settings
 from learners.linear.state import SCALE
 from learners.model_file import StoredModel
+from learners.training.passes import Resources, Schedule
 
 _UNCLIPPED, _UNCLIPPED_RATE = 3e38, 0.05
 _UNSCALED_LOSSES = ("poisson", "logistic", "hinge")
@@ -194,7 +194,11 @@ class LinearEstimator(Estimator):
     def _raw_weights(self) -> tuple[Array, Array]:
         """Return the weights of the columns by score, and the constant's, in the data's units."""
         width, settings = self.n_features_in_, self.settings_
-        if settings.is_flat or settings.recipe.interactions or not self.model_.task.scores_each:
+        if (
+            settings.is_nonlinear
+            or settings.recipe.interactions
+            or not self.model_.task.scores_each
+        ):
             raise AttributeError("only a linear model without interactions has coefficients")
         model, recipe = in_raw_units(self.model_, self._preprocessing), settings.recipe
         if not (schema := self.schema_):
@@ -233,7 +237,7 @@ class LinearEstimator(Estimator):
         assert self._model is not None
         return self._model
 
-    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
+    def _task(self, given: LabelledData, settings: Settings) -> tuple[Settings, list[Any]]:
         """The settings with those of the task, and the classes if there are any."""
         raise NotImplementedError
 
@@ -300,16 +304,16 @@ class LinearEstimator(Estimator):
         return settings._replace(min_prediction=-_UNCLIPPED, max_prediction=_UNCLIPPED)
 
     def _examples(
-        self, given: Labelled, settings: Settings, classes: list[Any], columns: Any = None
+        self, given: LabelledData, settings: Settings, classes: list[Any], columns: Any = None
     ) -> Examples | None:
-        """Labelled and weighted; None for a file."""
+        """LabelledData and weighted; None for a file."""
         examples = given.inputs.examples(settings, given.targets is None, columns)
         if examples is not None and given.targets is not None:
             examples = self._label(examples, given.targets, settings, classes)
         weigh(examples, given.sample_weight)
         return examples
 
-    def _learn(self, given: Labelled, client: Any = None, validation: Any = None) -> Self:
+    def _learn(self, given: LabelledData, client: Any = None, validation: Any = None) -> Self:
         """Fit afresh or, for `partial_fit`, go on. An error leaves the estimator as it was."""
         require_targets(given.inputs, given.targets)
         if given.inputs.is_partial and (self.sweep or self.tune):
@@ -334,7 +338,7 @@ class LinearEstimator(Estimator):
     def _table_options(self) -> TableOptions:
         return TableOptions.of(vars(self))
 
-    def _needs(self, goes_on: bool, given: Labelled) -> DataNeeds:
+    def _needs(self, goes_on: bool, given: LabelledData) -> DataNeeds:
         is_established = goes_on and self.model_.state_of("time") >= _EXAMPLES_TO_FIX_A_NETWORK
         return DataNeeds(
             self._table_options(),
@@ -346,10 +350,10 @@ class LinearEstimator(Estimator):
             scales_exactly=self.passes is None and not given.inputs.is_partial,
             shuffle_seed=self._seed if self.shuffle else None,
             before=self._preprocessing if goes_on else None,
-            keeps_scaling=is_established and self.settings_.is_flat,
+            keeps_scaling=is_established and self.settings_.is_nonlinear,
         )
 
-    def _train(self, given: Labelled, client: Any, validation: Labelled | None) -> None:
+    def _train(self, given: LabelledData, client: Any, validation: LabelledData | None) -> None:
         if given.inputs.is_partial and self.is_fitted:
             fit, examples = self._go_on(given)
         else:
@@ -372,20 +376,22 @@ class LinearEstimator(Estimator):
         }
         self._remember_names(given.inputs, examples)
 
-    def _validation(self, given: Labelled, validation: Any, needs: DataNeeds) -> Labelled | None:
+    def _validation(
+        self, given: LabelledData, validation: Any, needs: DataNeeds
+    ) -> LabelledData | None:
         if validation is None:
             return None
         parts = validation if type(validation) is tuple else (validation,)
         if not 0 < len(parts) <= 2 + self._is_grouped:
             raise InputError(_VALIDATION_FORMS)
         X, y, shared = (*parts, None, None)[:3]
-        held_out = prepared_like(given, Labelled(Inputs(X, shared, self._is_grouped), y), needs)
+        held_out = prepared_like(given, LabelledData(Inputs(X, shared, self._is_grouped), y), needs)
         if held_out.targets is None and not held_out.inputs.is_text:
             raise InputError(_VALIDATION_FORMS)
         require_targets(held_out.inputs, held_out.targets)
         return held_out
 
-    def _model_for(self, given: Labelled) -> LinearModel:
+    def _model_for(self, given: LabelledData) -> LinearModel:
         """Return the model that `partial_fit` goes on from, for data that is preprocessed so."""
         before, after = self._preprocessing, given.preprocessing
         if given.inputs.is_text:
@@ -398,7 +404,7 @@ class LinearEstimator(Estimator):
                 return model.copy(0, [model.settings._replace(recipe=recipe)])
         return model
 
-    def _go_on(self, given: Labelled) -> tuple[Fit, Examples | None]:
+    def _go_on(self, given: LabelledData) -> tuple[Fit, Examples | None]:
         model = self._model_for(given)
         settings = model.settings._replace(first_class=int(model.state_of("first_class") != 0))
         examples = self._examples(given, settings, self._classes, self._columns)
@@ -427,8 +433,8 @@ class LinearEstimator(Estimator):
         self._runner = runner if is_small(data) else None
         return fit, examples
 
-    def _parts(self, given: Labelled, settings: Settings, classes: list[Any]) -> InParts | None:
-        def convert(part: Callable[[], Labelled]) -> Batch:
+    def _parts(self, given: LabelledData, settings: Settings, classes: list[Any]) -> InParts | None:
+        def convert(part: Callable[[], LabelledData]) -> Batch:
             examples = self._examples(part(), settings, classes)
             assert examples
             return examples.batch
@@ -510,13 +516,13 @@ class LinearEstimator(Estimator):
             data.batch.labels["target"] = np.nan
         outcomes, scores = [np.zeros(0, OUTCOME)], [np.zeros(0, np.float32)]
         sizes = [np.zeros(1, int)]
-        for batch, span in spans_of(data, runner):
-            offsets = batch.group_offsets[span.start : span.end + 1]
-            is_shared = batch.labels_of(span.start, span.end)["is_shared"]
+        for batch, scored in scored_pass(data, runner):
+            offsets = batch.group_offsets[scored.start : scored.end + 1]
+            is_shared = batch.labels_of(scored.start, scored.end)["is_shared"]
             starts_shared = is_shared[offsets[:-1] - offsets[0]]
-            outcomes.append(span.outcomes.copy())
+            outcomes.append(scored.outcomes.copy())
             outcomes[-1]["prediction"] -= starts_shared
-            scores.append(span.scores[~is_shared] if self._is_grouped else span.scores.copy())
+            scores.append(scored.scores[~is_shared] if self._is_grouped else scored.scores.copy())
             sizes.append(np.diff(offsets) - starts_shared)
         by_class = np.concatenate(scores).reshape(-1, model.task.score_count()).astype(np.float64)
         return np.concatenate(outcomes), by_class, np.cumsum(np.concatenate(sizes))

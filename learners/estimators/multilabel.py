@@ -13,9 +13,9 @@ from features.kernels import Array
 from features.objects import Examples
 from features.spans import offsets_of, owners_of
 from features.tables.labels import positions_of
+from learners.datasets.inputs import Inputs, LabelledData, require_count
+from learners.datasets.labels import coded, listed_classes, plain
 from learners.estimators.classification import ClassEstimator, labels_in_text
-from learners.estimators.inputs import Inputs, Labelled, require_count
-from learners.estimators.labels import coded, listed_classes, plain
 from learners.estimators.linear import as_one
 from learners.linear.settings import Settings
 from learners.logistic import sigmoid
@@ -65,7 +65,7 @@ class MultiLabelClassifier(ClassEstimator):
         client: Any = None,
     ) -> Self:
         """Learn afresh. ``classes`` lists all labels, or names the columns of a matrix."""
-        self._learn(Labelled(Inputs(X), y, sample_weight, classes), client, validation)
+        self._learn(LabelledData(Inputs(X), y, sample_weight, classes), client, validation)
         self._gives_matrix = _is_matrix(y)
         return self
 
@@ -73,11 +73,11 @@ class MultiLabelClassifier(ClassEstimator):
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """One more pass, in order. Give ``classes`` first, unless these examples have them all."""
-        self._learn(Labelled(Inputs(X, is_partial=True), y, sample_weight, classes))
+        self._learn(LabelledData(Inputs(X, is_partial=True), y, sample_weight, classes))
         self._gives_matrix = _is_matrix(y)
         return self
 
-    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
+    def _task(self, given: LabelledData, settings: Settings) -> tuple[Settings, list[Any]]:
         settings, targets = settings._replace(task="multilabel"), given.targets
         if given.classes is not None:
             classes = listed_classes(given.classes)

@@ -31,7 +31,7 @@ class RowScorer:
 
     def __init__(self, model: LinearModel, encoder: TableEncoder) -> None:
         schema = encoder.schema
-        assembler = Assembler(schema, model.settings.recipe, model.settings.is_flat)
+        assembler = Assembler(schema, model.settings.recipe, model.settings.is_nonlinear)
         columns = assembler.columns
         numeric = [column for column in columns if column.kind in NUMERIC]
         self._numbers = [
@@ -61,9 +61,9 @@ class RowScorer:
         self._assemble, batch = assembler.bind(cells)
         self._assemble()
         runner = Runner(model, learns=False, threads=1)
-        preparer = runner.preparation.preparer()
-        prepared = preparer.complete(next(preparer.pieces(batch)))
-        self._example = OneExample(runner, preparer, batch, prepared, _FEATURE_ROOM)
+        indexer = runner.indexers.new_indexer()
+        indexed = indexer.complete(next(indexer.pieces(batch)))
+        self._example = OneExample(runner, indexer, batch, indexed, _FEATURE_ROOM)
         runner.job["end"] = 1
         self._outcome = runner.results.outcomes[0, :1]
         self._scores = runner.results.scores[None, : model.settings.classes]

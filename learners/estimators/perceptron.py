@@ -17,16 +17,15 @@ from features.kernels import Array
 from features.memory import require_memory
 from features.objects import finite_floats
 from features.spans import split_spans
-from learners.estimators.base import Estimator
-from learners.estimators.inputs import (
+from learners.datasets.inputs import (
     Inputs,
     one_per_example,
     require_targets,
     set_candidate_costs,
     weigh,
 )
+from learners.estimators.base import Estimator
 from learners.linear.data import Data
-from learners.linear.passes import PassRecord
 from learners.linear.settings import Settings
 from learners.model_file import StoredModel
 from learners.structured.ranking import (
@@ -36,6 +35,7 @@ from learners.structured.ranking import (
     score_candidates,
 )
 from learners.structured.weights import AveragedWeights
+from learners.training.passes import PassRecord
 
 Scorer = Callable[[Any], Array]
 
@@ -134,8 +134,7 @@ class StructuredPerceptron(Estimator):
 
         epoch = functools.partial(_epoch, settings)
         if client is not None:
-            from learners.cluster.linear import on_cluster
-            from learners.cluster.perceptron import mixed_epoch
+            from learners.training.cluster import mixed_epoch, on_cluster
 
             shards = on_cluster(client, data, settings)
         history = []

@@ -11,6 +11,8 @@ from features.batch import Batch
 from features.errors import InputError
 from features.objects import Examples
 from features.tables.options import TableOptions
+from learners.datasets.inputs import LabelledData
+from learners.datasets.labels import plain
 from learners.estimators.fitting import (
     NOTHING_TO_LEARN,
     Fit,
@@ -19,17 +21,14 @@ from learners.estimators.fitting import (
     require_learnable,
     suited_to,
 )
-from learners.estimators.inputs import Labelled
-from learners.estimators.labels import plain
-from learners.estimators.regularising import fit_optimum
-from learners.estimators.stopping import FEWEST_TO_TUNE, fit_tuned
 from learners.linear.data import Data, InFile, InMemory
 from learners.linear.metrics import merit
-from learners.linear.passes import Schedule
 from learners.linear.runner import Runner
 from learners.linear.settings import WHOLE_PASS, Settings
-from learners.linear.sweep import Combination, grid
-from learners.linear.tuning import MOST_PASSES
+from learners.training.cross_validation import fit_optimum
+from learners.training.passes import Schedule
+from learners.training.sweep import MOST_PASSES, Configuration, grid
+from learners.training.tuned_passes import FEWEST_TO_TUNE, fit_tuned
 
 _SWEEP_HOLDOUT = 10
 _NOT_SWEPT = {"shuffle", "seed", "holdout_period", "sweep", "tune", "metrics", "pass_memory", "log"}
@@ -47,7 +46,9 @@ _WITH_THE_SOLVER = {
 class Problem:
     """One call of `fit`: its data, and the combination that any parameters make of it."""
 
-    def __init__(self, estimator: Any, given: Labelled, validation: Labelled | None) -> None:
+    def __init__(
+        self, estimator: Any, given: LabelledData, validation: LabelledData | None
+    ) -> None:
         self._estimator, self._given, self._validation = estimator, given, validation
         self._is_sweep = bool(estimator.sweep or estimator.tune)
         self._examples: dict[Any, Examples | None] = {}
@@ -83,7 +84,7 @@ class Problem:
         fit = None if estimator.tune else self._sweep_exactly(lists)
         return fit or fit_sweep(lists, estimator.tune, self.combine, self.data_for, resources)
 
-    def _batches(self, estimator: Any, it: Combination) -> tuple[Batch, Batch | None] | None:
+    def _batches(self, estimator: Any, it: Configuration) -> tuple[Batch, Batch | None] | None:
         """To train and to validate on; None if passes are given, and for VW text or a stream."""
         inputs, examples = self._given.inputs, self.examples_for(it.settings)
         is_told = estimator.passes is not None or self._period or inputs.is_partial
@@ -96,12 +97,16 @@ class Problem:
             return None
         return examples.batch, validation.batch if validation else None
 
-    def _fit_exactly(self, it: Combination) -> Fit | None:
+    def _fit_exactly(self, it: Configuration) -> Fit | None:
         estimator = dataclasses.replace(self._estimator, **it.values)
         is_usual = all(
             getattr(estimator, name) == usual for name, usual in _WITH_THE_SOLVER.items()
         )
-        if not is_usual or it.settings.is_flat or not (batches := self._batches(estimator, it)):
+        if (
+            not is_usual
+            or it.settings.is_nonlinear
+            or not (batches := self._batches(estimator, it))
+        ):
             return None
         l2, is_judged = plain(estimator.l2), self._is_sweep
         settings, metrics = it.settings._replace(l2=0.0), it.schedule.metrics
@@ -122,7 +127,7 @@ class Problem:
                 best, highest = fit._replace(values=values), score
         return best and best._replace(rows=rows)
 
-    def _fit_by_itself(self, first: Combination) -> Fit | None:
+    def _fit_by_itself(self, first: Configuration) -> Fit | None:
         if fit := self._fit_exactly(first):
             return fit
         estimator, batches = self._estimator, self._batches(self._estimator, first)
@@ -144,7 +149,7 @@ class Problem:
             self._examples[settings.recipe] = examples
         return self._examples[settings.recipe]
 
-    def combine(self, values: dict[str, Any]) -> Combination:
+    def combine(self, values: dict[str, Any]) -> Configuration:
         estimator = dataclasses.replace(self._estimator, **values) if values else self._estimator
         inputs = self._given.inputs
         settings, self.classes = estimator._task(self._given, estimator._update_settings(inputs))
@@ -168,7 +173,7 @@ class Problem:
         repeats = passes > 1 or "passes" in values  # Then one pass must be judged as the others.
         holds_out = self._is_sweep and repeats and not self._validation
         period = self._period or _SWEEP_HOLDOUT * holds_out
-        return Combination(
+        return Configuration(
             values, settings, Schedule(passes, period, metrics=estimator._metrics()), constant
         )
 
@@ -179,7 +184,7 @@ class Problem:
             given.inputs, self.examples_for(settings), period, self._is_sweep, given.must_shuffle
         )
 
-    def data_for(self, combination: Combination) -> tuple[Data, Data | None]:
+    def data_for(self, combination: Configuration) -> tuple[Data, Data | None]:
         settings, given = combination.settings, self._validation
         examples = self.examples_for(settings)
         data = self._data(settings, combination.schedule.holdout_period)

@@ -10,15 +10,15 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from features.objects import Examples
-from learners.estimators.compatibility import ForScikitLearn
-from learners.estimators.inputs import (
+from learners.datasets.inputs import (
     Inputs,
-    Labelled,
+    LabelledData,
     importances_of,
     one_per_example,
     require_count,
 )
-from learners.estimators.labels import numbers, plain
+from learners.datasets.labels import numbers, plain
+from learners.estimators.compatibility import ForScikitLearn
 from learners.estimators.linear import LinearEstimator
 from learners.estimators.parameters import TableParameters
 from learners.linear.settings import Settings
@@ -50,13 +50,13 @@ class LinearRegressor(ForScikitLearn, TableParameters, LinearEstimator):
         client: Any = None,
     ) -> Self:
         """Learn afresh. ``validation`` is ``(X, y)`` or text; ``client`` is Dask's."""
-        return self._learn(Labelled(Inputs(X), y, sample_weight), client, validation)
+        return self._learn(LabelledData(Inputs(X), y, sample_weight), client, validation)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """One more pass, over these examples in their order."""
-        return self._learn(Labelled(Inputs(X, is_partial=True), y, sample_weight))
+        return self._learn(LabelledData(Inputs(X, is_partial=True), y, sample_weight))
 
-    def _task(self, given: Labelled, settings: Settings) -> tuple[Settings, list[Any]]:
+    def _task(self, given: LabelledData, settings: Settings) -> tuple[Settings, list[Any]]:
         settings = settings._replace(quantile_tau=plain(self.quantile_tau))
         if self.loss == "poisson":
             return settings._replace(link="poisson"), []

@@ -20,15 +20,15 @@ from features.vw.parser import make_grammar
 from features.vw.reader import ByteRange, Piece, Reader, cut_points, lines_before, refuse
 from features.vw.syntax import Grammar
 from learners.epochs import Log, silent
-from learners.linear.preparing import Preparation, Prepared
-from learners.linear.results import Span
+from learners.linear.lookup import IndexedBatch, IndexerPool
+from learners.linear.results import ScoredGroups
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.linear.tasks.task import task_of
 
 
 class Passable(Protocol):
-    def prepared(self, preparation: Preparation, pass_index: int = 0) -> Iterator[Prepared]:
+    def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
         """One pass. Each piece is valid until the next is asked for."""
 
 
@@ -78,9 +78,9 @@ class InMemory(NamedTuple):
         idle = [] if self.expanders is None else self.expanders
         return (it for it, _ in self._expanded(lambda: Expander(settings.recipe), idle, pass_index))
 
-    def prepared(self, preparation: Preparation, pass_index: int = 0) -> Iterator[Prepared]:
-        for batch, preparer in self._expanded(preparation.preparer, preparation.idle, pass_index):
-            yield preparer.complete(batch)
+    def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
+        for batch, indexer in self._expanded(indexers.new_indexer, indexers.idle, pass_index):
+            yield indexer.complete(batch)
 
 
 class InFile(NamedTuple):
@@ -125,13 +125,11 @@ class InFile(NamedTuple):
         with self.numbering_lines():
             yield from (piece.batch for piece in self.pieces(settings, is_training))
 
-    def prepared(self, preparation: Preparation, pass_index: int = 0) -> Iterator[Prepared]:
-        is_grouped = task_of(preparation.settings).is_grouped
-        for piece in self.pieces(
-            preparation.settings, preparation.is_training, preparation.preparer
-        ):
-            preparer: Any = piece.expander
-            yield preparer.complete(piece.batch)._replace(
+    def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
+        is_grouped = task_of(indexers.settings).is_grouped
+        for piece in self.pieces(indexers.settings, indexers.is_training, indexers.new_indexer):
+            indexer: Any = piece.expander
+            yield indexer.complete(piece.batch)._replace(
                 lines_before=piece.lines_before,
                 groups_before=piece.groups_before if is_grouped else None,
                 text=piece.parser.text[: piece.parser.size],
@@ -163,11 +161,11 @@ class InParts(NamedTuple):
     ) -> Iterator[Batch]:
         return (it for part in self._parts() for it in part.batches(settings, is_training))
 
-    def prepared(self, preparation: Preparation, pass_index: int = 0) -> Iterator[Prepared]:
-        before, preparer = 0, preparation.preparer()
+    def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
+        before, indexer = 0, indexers.new_indexer()
         for part in self._parts():
-            for piece in preparer.pieces(part.batch):
-                yield preparer.complete(piece)._replace(lines_before=before)
+            for piece in indexer.pieces(part.batch):
+                yield indexer.complete(piece)._replace(lines_before=before)
             millions, before = before // 10**6, before + part.batch.group_count
             if before // 10**6 > millions:
                 self.log(f"{before:,} examples")
@@ -176,13 +174,15 @@ class InParts(NamedTuple):
 Data = InMemory | InFile | InParts
 
 
-def spans_of(data: Data, runner: Runner, pass_index: int = 0) -> Iterator[tuple[Batch, Span]]:
+def scored_pass(
+    data: Data, runner: Runner, pass_index: int = 0
+) -> Iterator[tuple[Batch, ScoredGroups]]:
     """One pass of one model."""
     with data.numbering_lines() if isinstance(data, InFile) else contextlib.nullcontext():
-        for prepared in data.prepared(runner.preparation, pass_index):
-            yield from ((prepared.batch, span) for span in runner.checked_spans(prepared))
+        for indexed in data.indexed(runner.indexers, pass_index):
+            yield from ((indexed.batch, scored) for scored in runner.run_checked(indexed))
 
 
 def run_through(data: Data, runner: Runner, pass_index: int = 0) -> None:
-    for _ in spans_of(data, runner, pass_index):
+    for _ in scored_pass(data, runner, pass_index):
         pass

@@ -17,7 +17,7 @@ from features.batch import Batch
 from features.errors import InputError
 from features.kernels import Array
 from learners.linear.model import LinearModel
-from learners.linear.results import Span
+from learners.linear.results import ScoredGroups
 from learners.linear.settings import METRICS
 from learners.linear.tasks.task import Task
 
@@ -113,9 +113,9 @@ class Evaluation:
         self._columns = {column for it in self._metrics for column in it.columns}
         self._parts: dict[bool, list[dict[str, Array]]] = {False: [], True: []}
 
-    def add(self, batch: Batch, span: Span) -> None:
-        outcomes = span.outcomes
-        columns = {name: self._task.observe(name, batch, span) for name in self._columns}
+    def add(self, batch: Batch, scored: ScoredGroups) -> None:
+        outcomes = scored.outcomes
+        columns = {name: self._task.observe(name, batch, scored) for name in self._columns}
         columns["weights"] = outcomes["weight"]
         counts = ~np.isnan(outcomes["target"]) & (outcomes["weight"] > 0)
         for is_held_out, parts in self._parts.items():

@@ -1,21 +1,29 @@
-"""A linear model: its settings, its weight table and its optimiser's state."""
+"""A linear model: its settings, its weight table and its optimiser's state.
+
+Finds, reads and writes rows of a weight table, ``table[block, row, field, lane]``.
+
+From a model's settings to what its kernel is made of, and given.
+
+`reductions` is imported only where there are some, as a linear model's start-up time counts.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array, Fixed, kernel
 from features.memory import HUGE_PAGE, require_memory, reserve
-from learners.linear.assembly import block_width, config_of, for_task
+from features.threads import map_on_all_cores
+from learners.linear.base import CLASS_WEIGHT, BaseLearner, linear_base, weighted_importance
 from learners.linear.index import BLANK, RowIndex
+from learners.linear.rows import scratch_for
 from learners.linear.rules.rule import Rule, rule_of
-from learners.linear.scratch import scratch_for
-from learners.linear.settings import Settings
+from learners.linear.settings import LINKS, LOSSES, Settings
 from learners.linear.state import (
     EXTENT,
     PARAMETERS,
@@ -25,11 +33,156 @@ from learners.linear.state import (
     UNDECIDED,
     WEIGHT,
     WIDEST,
+    Config,
     Learner,
     fold_regularisation,
 )
-from learners.linear.table import copy_rows, map_parts, rows_unlike
-from learners.linear.tasks.task import task_of
+from learners.linear.tasks.task import Task, task_of
+
+Result = TypeVar("Result")
+
+_PART_BYTES = 2 << 20
+
+
+@kernel
+def _find_rows(words: Array, blank: Array, width: int, first: int, end: int, found: Array) -> int:
+    count = 0
+    for row in range(first, end):
+        difference = np.uint32(0)
+        for block in range(len(words)):
+            for column in range(width):
+                difference |= words[block, row, column] ^ blank[block, column]
+        found[count] = row
+        count += difference != 0
+    return count
+
+
+@kernel
+def _copy_rows(
+    table: Array, rows: Array, values: Array, fields: int, lanes: int, into_table: bool
+) -> None:
+    for block in range(len(table)):
+        first = block * lanes
+        for entry in range(len(rows)):
+            for field in range(fields):
+                stored, given = table[block][rows[entry]][field], values[entry][field]
+                for lane in range(1 if lanes == 1 else min(lanes, len(given) - first)):
+                    if into_table:
+                        stored[lane] = given[first + lane]
+                    else:
+                        given[first + lane] = stored[lane]
+
+
+def _fixed_if(usual: int, number: int) -> int:
+    """Loops this short are several times as fast when their length is compiled in."""
+    return Fixed(number) if number == usual else number
+
+
+def rows_unlike(table: Array, fields: Array, part: slice) -> Array:
+    """Those of some rows whose first fields are not ``fields[block, field, lane]``."""
+    words = table.reshape(*table.shape[:2], -1).view(np.uint32)
+    blank = np.ascontiguousarray(fields).reshape(len(table), -1).view(np.uint32)
+    found, width = np.empty(part.stop - part.start + 1, np.uint32), _fixed_if(2, blank.shape[1])
+    return found[: _find_rows(words, blank, width, part.start, part.stop, found)]
+
+
+def copy_rows(table: Array, rows: Array, values: Array, into_table: bool) -> None:
+    """Between some rows' first fields and ``values[row, field, class]``."""
+    fields = min(values.shape[1], table.shape[2])
+    _copy_rows(table, rows, values, fields, _fixed_if(1, table.shape[3]), into_table)
+
+
+def map_parts(
+    function: Callable[[slice], Result], start: int, end: int, row_bytes: int
+) -> Iterator[Result]:
+    """Work through some rows in parts that fit a cache, on several cores."""
+    step = max(1, _PART_BYTES // row_bytes)
+    parts = [slice(at, min(at + step, end)) for at in range(start, end, step)]
+    return map_on_all_cores(function, parts)
+
+
+#: In a block, until wider ones too are enough for two cores to share.
+MOST_LANES = 8
+
+
+def block_width(task: Task, lanes: int, index: RowIndex) -> int:
+    if task.settings.is_nonlinear:
+        from learners.linear.reductions.stack import flat_field_size
+
+        return flat_field_size(task.settings, index)
+    if task.picks_problems and not task.settings.bootstrap:
+        return 1
+    most = WIDEST if lanes >= 2 * WIDEST or not is_parallel(task) else MOST_LANES
+    return min(1 << (lanes - 1).bit_length(), most)
+
+
+def is_parallel(task: Task) -> bool:
+    return task.is_parallel and not task.settings.reductions
+
+
+def score_count(task: Task) -> int:
+    """For each row, of one variant. A lone score is followed by `ScoredGroups.details`."""
+    if not (task.has_one_score and task.settings.reductions):
+        return task.score_count()
+    from learners.linear.reductions.stack import top_reduction
+
+    return 1 + top_reduction(task.settings).detail_count()
+
+
+def base_of(task: Task, rule: type[Rule]) -> BaseLearner:
+    settings, base = task.settings, linear_base(rule)  # type: ignore[arg-type]
+    if settings.reductions:
+        from learners.linear.reductions.stack import stacked_base
+
+        base = stacked_base(base, settings.reductions, task.has_one_score)
+    return base._replace(importance_of=weighted_importance) if settings.class_weights else base
+
+
+def for_task(plain: Learner, task: Task, index: RowIndex, is_training: bool) -> Learner:
+    learner, settings = plain, task.settings
+    if settings.reductions:
+        from learners.linear.reductions.stack import stacked
+
+        learner = stacked(plain, settings, index, is_training)
+    if settings.class_weights:
+        learner = learner._replace(class_weights=np.array([*settings.class_weights], CLASS_WEIGHT))
+    return learner._replace(task=task.workings(len(plain.rows)))
+
+
+def config_of(variants: Sequence[Settings], rule: Rule, table: Array, has_scales: bool) -> Config:
+    settings, row_size, field_size = variants[0], table[0, 0].size, table.shape[3]
+    # The commonest switches are compiled in; the others share one kernel.
+    has_usual_power = all(it.power_t == 0.5 for it in variants)
+    switch = Fixed if settings.adaptive and settings.normalized and has_usual_power else int
+    size = int if settings.is_nonlinear else Fixed
+    return Config(
+        row_size=size(row_size),
+        field_size=size(field_size),
+        row_step=Fixed(1 if settings.is_nonlinear else row_size),
+        is_flat=Fixed(settings.is_nonlinear),
+        fetches_early=Fixed(settings.is_nonlinear or field_size == 1),
+        masks=Fixed(settings.masked),
+        classes=settings.classes,
+        score_count=score_count(task_of(settings)) * len(variants),
+        variants=Fixed(1) if len(variants) == 1 else len(variants),
+        loss=LOSSES.index(settings.loss),
+        tau=np.float32(settings.tau),
+        link=LINKS.index(settings.link),
+        binary=bool(settings.binary),
+        ldf_classifier=bool(settings.ldf_classifier),
+        widens_down=settings.min_prediction is None,
+        widens_up=settings.max_prediction is None,
+        needs_running_sums=switch(rule.needs_running_sums()),
+        has_scales=Fixed(has_scales),
+        adaptive=switch(settings.adaptive),
+        normalized=switch(settings.normalized),
+        invariant=bool(settings.invariant),
+        has_usual_power=switch(has_usual_power),
+        regularises=any(it.l1 or it.l2 for it in variants),
+        couples_classes=rule.couples_classes(),
+        minibatch=settings.minibatch,
+    )
+
 
 #: The constant feature's slot, and its first weights, of which NaN leaves one as it is.
 Constant = tuple[int, tuple[float, ...]]
@@ -62,7 +215,7 @@ class LinearModel:
         self._width = block_width(self.task, self.lane_count, self.index)
         blocks = -(-self.lane_count // self._width)
         #: Until a value other than 1 is learned from, rows are a third or a half shorter.
-        self.has_scales = settings.is_flat or not self.rule.can_imply_scales()
+        self.has_scales = settings.is_nonlinear or not self.rule.can_imply_scales()
         self.table = np.zeros((blocks, 1, self._row_fields(), self._width), np.float32)
         self._touched, self._extent = np.zeros(0, np.int64), np.zeros(1, EXTENT)
         self._extent["row_count"] = 1
@@ -143,7 +296,7 @@ class LinearModel:
         if ready >= needed:
             return
         needed = min(needed + _BLANKED_BYTES // self.row_bytes, self.index.slot_count + 1)
-        if self.settings.is_flat and needed * self.row_bytes > _MOST_FLAT_BYTES:
+        if self.settings.is_nonlinear and needed * self.row_bytes > _MOST_FLAT_BYTES:
             raise InputError("the weights in use are past the limit of 16 GB: use fewer bits (-b)")
         if needed > self.table.shape[1]:
             self._grow(needed)
@@ -209,7 +362,7 @@ class LinearModel:
 
     def learner(self, longest_row: int = 0) -> Learner:
         """The table for a rule. Each has its own scratch, so that threads can predict at once."""
-        blocks, width = len(self.table), 1 if self.settings.is_flat else self._width
+        blocks, width = len(self.table), 1 if self.settings.is_nonlinear else self._width
         return Learner(
             first_block=0 if blocks > 1 else Fixed(0),
             end_block=blocks if blocks > 1 else Fixed(1),

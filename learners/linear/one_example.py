@@ -6,7 +6,7 @@ import numpy as np
 
 from features.batch import Batch
 from features.expansion import IN_ORDER, expand_groups
-from learners.linear.preparing import Prepared, Preparer
+from learners.linear.lookup import IndexedBatch, Indexer
 from learners.linear.runner import Runner
 
 _FIRST_GROUP = np.array([0, 1])
@@ -15,19 +15,17 @@ _FIRST_GROUP = np.array([0, 1])
 class OneExample:
     """Runs whatever is the first group of ``source``, if no row of it has more than ``room``.
 
-    ``like`` is an example that ``preparer`` has just made from there. Call `prepare`, and if that
+    ``like`` is an example that ``indexer`` has just made from there. Call `prepare`, and if that
     succeeds, set the runner's job and call `run`.
     """
 
     def __init__(
-        self, runner: Runner, preparer: Preparer, source: Batch, like: Prepared, room: int
+        self, runner: Runner, indexer: Indexer, source: Batch, like: IndexedBatch, room: int
     ) -> None:
-        self._expand = expand_groups.bind(
-            source, IN_ORDER, _FIRST_GROUP, preparer.plan, preparer.out
-        )
-        self._look_up = preparer.bind(1, looks_ahead=True, completes=True)
-        self.run = runner.bind(like, len(preparer.out.labels), room)
-        model, summary = runner.model, preparer.lookup.summary
+        self._expand = expand_groups.bind(source, IN_ORDER, _FIRST_GROUP, indexer.plan, indexer.out)
+        self._look_up = indexer.bind(1, looks_ahead=True, completes=True)
+        self.run = runner.bind(like, len(indexer.out.labels), room)
+        model, summary = runner.model, indexer.lookup.summary
         self._model, self._table, self._index = model, model.table, model.index.arrays
         self._room, self._ready_rows = room, model.row_count
         self._needs_unit_values = bool(runner.job["learns"][0]) and not model.has_scales

@@ -80,7 +80,7 @@ class Results(NamedTuple):
     trace: Array  # For --audit: each LDF row's score, weights and squares just before it learns.
 
 
-class Span(NamedTuple):
+class ScoredGroups(NamedTuple):
     """Groups that have been run, as one variant saw them. The next span reuses the arrays."""
 
     start: int

@@ -1,4 +1,7 @@
-"""Lays out one row of features for the loops that follow, and scores it."""
+"""Lays out one row of features for the loops that follow, and scores it.
+
+The arrays that a learner works in, which no two threads or views may share.
+"""
 
 from __future__ import annotations
 
@@ -30,10 +33,10 @@ from features.kernels.lanes import (
     unzip,
     where,
 )
-from learners.linear.elementary import double, single
+from features.memory import reserve
 from learners.linear.index import BLANK
+from learners.linear.lookup import Lookup
 from learners.linear.losses import Float
-from learners.linear.preparing import Lookup
 from learners.linear.state import (
     SCALE,
     SQUARES,
@@ -41,12 +44,14 @@ from learners.linear.state import (
     WIDE,
     WIDEST,
     Learner,
+    PerLane,
     blocks_of,
     lanes_of,
     of_variants,
     shrink,
     survives,
 )
+from learners.linear.vector_math import double, single
 
 _SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
 WIDE_ROWS: Vector = Lanes(np.uint32, WIDEST)
@@ -259,3 +264,22 @@ def score_row(learner: Learner, row: Row, initial: Float, precision: Any) -> boo
             store(learner.per_lane.raw, block * lane_count(lanes), total)
             is_finite &= survives(learner, ~(abs(total) < np.inf))
     return is_finite
+
+
+def scratch_for(longest_row: int, width: int, blocks: int) -> dict[str, Any]:
+    """Those fields of a `Learner`."""
+    room = -(-longest_row // WIDEST) * WIDEST + 2 * WIDEST
+    per_lane = PerLane(*np.zeros((len(PerLane._fields), max(blocks * width, 3 * WIDEST)), "f4"))
+    per_lane.wanted[:], per_lane.target[:] = 1, np.nan
+    return {
+        "per_lane": per_lane,
+        "rows": reserve(room, np.uint32),
+        "staging": reserve(STAGED_ARRAYS * room, np.float32).reshape(-1, room),
+        "work": reserve(4 * room * width, np.float32),
+        "lanes": Lanes(np.float32, width),
+    }
+
+
+def view_of(learner: Learner, width: int, blocks: int = 1) -> Learner:
+    """Another learner on the same table."""
+    return learner._replace(**scratch_for(len(learner.rows), width, blocks))

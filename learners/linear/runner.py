@@ -1,29 +1,167 @@
-"""Runs a model over prepared examples, to learn or to predict."""
+"""Runs a model over prepared examples, to learn or to predict.
+
+The kernel that takes a batch's groups in order: holds some out, runs the task, keeps totals.
+"""
 
 from __future__ import annotations
 
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from features.batch import Batch, tag_of
+from features.batch import BAD_LINE, EXAMPLE, Batch, tag_of
 from features.errors import InputError
 from features.expansion import MAX_FEATURES
-from features.kernels import Bindings
+from features.hashing import uniform
+from features.kernels import Array, Bindings, Kernel, jit, kernel
 from features.memory import reserve
 from features.recipe import WHOLE_NAME_IDS
 from features.threads import available_cores, run_together
 from features.vw.reader import refuse
-from learners.linear.assembly import base_of, is_parallel, score_count
-from learners.linear.loop import loop_kernel
-from learners.linear.model import LinearModel
-from learners.linear.preparing import Preparation, Prepared
-from learners.linear.results import JOB, OUTCOME, TOTALS, Results, Span, Status
+from learners.linear.base import BaseLearner
+from learners.linear.lookup import IndexedBatch, IndexerPool, Lookup
+from learners.linear.model import LinearModel, base_of, is_parallel, score_count
+from learners.linear.results import (
+    HELD_OUT,
+    IN_USE,
+    JOB,
+    OUTCOME,
+    TOTALS,
+    Results,
+    ScoredGroups,
+    Status,
+)
 from learners.linear.rules.rule import Rule
 from learners.linear.state import Learner
 from learners.linear.storage import DIVERGED
+from learners.linear.tasks.task import Task
+
+
+@jit
+def _account_of(outcome: Any) -> int:
+    return HELD_OUT if outcome.is_held_out and not np.isnan(outcome.target) else IN_USE
+
+
+@jit
+def _add_to_totals(totals: Any, outcome: Any, features: int) -> None:
+    totals.examples += 1
+    totals.features += features
+    totals.weight += outcome.weight
+    if np.isnan(outcome.target):
+        return
+    totals.labeled_weight += outcome.weight
+    totals.label_sum += np.float64(outcome.weight) * outcome.target
+    totals.loss += outcome.loss
+    seen = totals.distinct_labels
+    is_first, is_second = outcome.target == totals.labels[0], outcome.target == totals.labels[1]
+    if seen < 3 and not ((is_first & (seen > 0)) | (is_second & (seen > 1))):
+        if seen < 2:
+            totals.labels[seen] = outcome.target
+        totals.distinct_labels += 1
+
+
+@jit
+def _note_label(results: Results, outcome: Any) -> None:
+    """Count it, and let it into the sample by reservoir sampling (Vitter, 1985)."""
+    counts, target = results.label_counts[_account_of(outcome)], outcome.target
+    if -1 <= target < len(counts) - 1 and target == int(target):
+        counts[int(target) + 1] += 1
+    place = seen = results.sampled_from[0]
+    results.sampled_from[0] += 1
+    if seen >= len(results.sample):
+        place = np.int64(uniform(seen) * (seen + 1))
+    if place < len(results.sample):
+        results.sample[place] = outcome
+
+
+@jit
+def _status_of_lines(batch: Batch, group: int) -> Status:
+    for row in range(batch.group_offsets[group], batch.group_offsets[group + 1]):
+        if batch.labels[row].role != EXAMPLE:
+            return Status.BAD_LINE if batch.labels[row].role == BAD_LINE else Status.SAVE_LINE
+    return Status.DONE
+
+
+@jit
+def _is_held_out(batch: Batch, group: int, job: Any) -> bool:
+    in_batch = group if job.counts_groups else batch.labels[batch.group_offsets[group]].line
+    number = job.counted_before + in_batch + 1
+    is_periodic = job.holdout_period > 0 and number % job.holdout_period == 0
+    return is_periodic or 0 < job.holdout_after < number
+
+
+@jit
+def _share_facts(first: Array, others: Array) -> None:
+    """Give a variant's outcomes what is the same for all."""
+    for at in range(len(first)):
+        known, outcome = first[at], others[at]
+        outcome.target, outcome.weight = known.target, known.weight
+        outcome.first_class, outcome.is_held_out = known.first_class, known.is_held_out
+
+
+@functools.cache
+def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
+    """A run compiles only the pair that it uses."""
+    run_group, finish, is_grouped = task.runner_for(base), task.finish, task.is_grouped
+    after_example, has_clock = base.after_example, task.has_clock
+    before_group, finish_base = base.before_group, base.finish
+
+    @jit
+    def run_until_due(
+        batch: Batch, lookup: Lookup, learner: Learner, job: Any, results: Results
+    ) -> Status:
+        job.stop, weight = job.start, results.totals[0][IN_USE].weight
+        per_row = learner.config.score_count
+        while job.stop < job.end:
+            group, outcome = job.stop, results.outcomes[0][job.stop]
+            is_held_out = _is_held_out(batch, group, job)
+            may_learn = job.learns and not is_held_out
+            place = (batch.group_offsets[group] - batch.group_offsets[job.start]) * per_row
+            status = _status_of_lines(batch, group)
+            if before_group is not None:
+                before_group(learner, batch, group, is_grouped)
+            if status == Status.DONE:
+                scores = results.scores[place:]
+                status = run_group(batch, lookup, group, scores, learner, may_learn, results)
+            if status != Status.DONE:
+                return status
+            outcome.is_held_out = is_held_out
+            outcome.first_class = learner.state[0].first_class != 0
+            if may_learn and not np.isnan(outcome.target):
+                after_example(learner, np.float64(outcome.weight) if has_clock else 0.0)
+            job.stop += 1
+            weight += outcome.weight * (_account_of(outcome) == IN_USE)
+            if weight >= job.report_at:
+                return Status.REPORT_DUE
+        return Status.DONE
+
+    @kernel
+    def run_groups(
+        batch: Batch, lookup: Lookup, learner: Learner, jobs: Array, results: Results
+    ) -> int:
+        job, rows = jobs[0], batch.group_offsets
+        status = run_until_due(batch, lookup, learner, job, results) if job.runs else Status.DONE
+        # Each update waits for the one before. Apart from them, these overlap with each other.
+        for variant in range(learner.config.variants if job.finishes else 0):
+            outcomes = results.outcomes[variant][job.start : job.stop]
+            if variant:
+                _share_facts(results.outcomes[0][job.start : job.stop], outcomes)
+            finish(batch, learner, job.start, outcomes, results.scores, variant)
+            if finish_base is not None:
+                finish_base(learner, outcomes, results.scores)
+            for at in range(len(outcomes)):
+                outcome, group = outcomes[at], job.start + at
+                features = batch.row_offsets[rows[group + 1]] - batch.row_offsets[rows[group]]
+                _add_to_totals(results.totals[variant][_account_of(outcome)], outcome, features)
+                if variant == 0 and not np.isnan(outcome.target):
+                    _note_label(results, outcome)
+        return status.value
+
+    return run_groups
+
 
 _SCORES_AT_ONCE = 1 << 18
 _SAMPLE_SIZE = 1 << 14
@@ -77,8 +215,8 @@ class Runner:
             trace=np.zeros((0, 3), np.float32),
         )
         self.totals = self.results.totals[0]
-        #: Called with each variant's span, as metrics need.
-        self.observers: list[Callable[[Batch, Span], None]] = []
+        #: Called with each variant's scored, as metrics need.
+        self.observers: list[Callable[[Batch, ScoredGroups], None]] = []
         self.use(model)
 
     def use(self, model: LinearModel) -> None:
@@ -101,9 +239,9 @@ class Runner:
             array.view(np.uint8).fill(0)
 
     @functools.cached_property
-    def preparation(self) -> Preparation:
+    def indexers(self) -> IndexerPool:
         model, learns = self.model, bool(self.job["learns"][0])
-        return Preparation(
+        return IndexerPool(
             model.settings, model.index, learns and model.rule.needs_running_sums(), learns
         )
 
@@ -119,10 +257,10 @@ class Runner:
     def give_up(self) -> None:
         self._overflowed[0] = 1
 
-    def bind(self, prepared: Prepared, rows: int, longest_row: int) -> Callable[[], int]:
+    def bind(self, indexed: IndexedBatch, rows: int, longest_row: int) -> Callable[[], int]:
         """The kernel on these buffers, with room for the scores of ``rows`` rows."""
-        model, results, groups = self.model, self.results, prepared.buffers.group_count
-        if self.job["learns"][0] and not prepared.lookup.summary["is_unit"][0]:
+        model, results, groups = self.model, self.results, indexed.buffers.group_count
+        if self.job["learns"][0] and not indexed.lookup.summary["is_unit"][0]:
             model.add_scales()
         if longest_row > MAX_FEATURES:
             raise InputError(f"an example's factors make over {MAX_FEATURES:,} features, the limit")
@@ -139,74 +277,76 @@ class Runner:
             self._bindings, self._shares = Bindings(self._kernel, _BINDINGS_KEPT), []
         if results is not self.results:
             self.results, self._shares = results, []
-        arguments = prepared.buffers, prepared.lookup, self._learner, self.job, results
+        arguments = indexed.buffers, indexed.lookup, self._learner, self.job, results
         return self._bindings.bind(*arguments)
 
-    def spans(self, prepared: Prepared, start: int = 0, end: int | None = None) -> Iterator[Span]:
+    def run(
+        self, indexed: IndexedBatch, start: int = 0, end: int | None = None
+    ) -> Iterator[ScoredGroups]:
         """Run the groups ``start:end``. A refused one is skipped if the caller goes on."""
-        batch, model, job = prepared.batch, self.model, self.job[0]
+        batch, model, job = indexed.batch, self.model, self.job[0]
         end = batch.group_count if end is None else end
-        counts_groups = job["counts_groups"] = prepared.groups_before is not None
-        job["counted_before"] = prepared.groups_before if counts_groups else prepared.lines_before
-        if prepared.piece and model.settings.recipe.whole_names and job["learns"]:
-            seen = prepared.piece.parsed.runs["namespace"].tolist()
+        counts_groups = job["counts_groups"] = indexed.groups_before is not None
+        job["counted_before"] = indexed.groups_before if counts_groups else indexed.lines_before
+        if indexed.piece and model.settings.recipe.whole_names and job["learns"]:
+            seen = indexed.piece.parsed.runs["namespace"].tolist()
             model.namespaces_seen |= {*seen} - {*WHOLE_NAME_IDS}
         most = batch.row_count
         if not model.task.is_grouped:
             most = min(most, max(1, _SCORES_AT_ONCE // self.score_count))
-        run = self.bind(prepared, most, prepared.lookup.summary["longest_row"][0])
+        run = self.bind(indexed, most, indexed.lookup.summary["longest_row"][0])
         while start < end:
             job["start"], job["end"] = start, min(end, start + most)
-            status = self._run_shared(prepared, run) if self._is_worth_sharing(batch) else run()
+            status = self._run_shared(indexed, run) if self._is_worth_sharing(batch) else run()
             stop = int(job["stop"])
             for variant, observe in enumerate(self.observers if stop > start else ()):
-                observe(batch, self._span(batch, variant))
+                observe(batch, self._scored(batch, variant))
             refusal = self.explain(status, batch, stop)
-            yield self._span(batch, 0, refusal, status == Status.REPORT_DUE)
+            yield self._scored(batch, 0, refusal, status == Status.REPORT_DUE)
             start = stop + (refusal is not None)
 
-    def last_span(self, batch: Batch) -> Span:
+    def last_scored(self, batch: Batch) -> ScoredGroups:
         """The groups that the kernel has just run."""
-        return self._span(batch, 0)
+        return self._scored(batch, 0)
 
-    def _span(
+    def _scored(
         self, batch: Batch, variant: int, refusal: InputError | None = None, is_due: bool = False
-    ) -> Span:
+    ) -> ScoredGroups:
         start, stop = int(self.job["start"][0]), int(self.job["stop"][0])
         count = (batch.group_offsets[stop] - batch.group_offsets[start]) * self.score_count
         scores = self.results.scores[variant : count : len(self.model.variants)]
-        span = Span(
+        scored = ScoredGroups(
             start, stop, self.results.outcomes[variant, start:stop], scores, refusal, is_due
         )
         if self.model.task.has_one_score and self.model.settings.reductions:
             by_row = scores.reshape(-1, self.score_count)
-            span = span._replace(scores=by_row[:, 0], details=by_row[:, 1:])
-        return span
+            scored = scored._replace(scores=by_row[:, 0], details=by_row[:, 1:])
+        return scored
 
-    def checked_spans(
+    def run_checked(
         self,
-        prepared: Prepared,
+        indexed: IndexedBatch,
         on_bad_line: Callable[[InputError], object] = refuse,
         save: Callable[[str], None] | None = None,
         start: int = 0,
         end: int | None = None,
-    ) -> Iterator[Span]:
-        """As `spans`, with each refusal given its place. ``save`` gets each save line's tag."""
-        for span in self.spans(prepared, start, end):
-            yield span
-            refusal = span.refusal
+    ) -> Iterator[ScoredGroups]:
+        """As `run`, with each refusal given its place. ``save`` gets each save line's tag."""
+        for scored in self.run(indexed, start, end):
+            yield scored
+            refusal = scored.refusal
             if not refusal or isinstance(refusal, BadLine):
                 continue
-            label = prepared.batch.labels[prepared.batch.group_offsets[span.end]]
+            label = indexed.batch.labels[indexed.batch.group_offsets[scored.end]]
             if save and isinstance(refusal, SaveLine):
                 try:
-                    save(tag_of(label, prepared.text))
+                    save(tag_of(label, indexed.text))
                     continue
                 except InputError as error:
                     refusal = SaveLine(str(error))
-            line = int(prepared.lines_before + label["line"] + 1) if prepared.source else None
+            line = int(indexed.lines_before + label["line"] + 1) if indexed.source else None
             handle = refuse if isinstance(refusal, (Diverged, SaveLine)) else on_bad_line
-            handle(type(refusal)(refusal.cause, prepared.source, line))
+            handle(type(refusal)(refusal.cause, indexed.source, line))
 
     def explain(self, status: int, batch: Batch, group: int) -> InputError | None:
         """The error that a status stands for, if any."""
@@ -228,13 +368,13 @@ class Runner:
         groups = min(job["end"] - job["start"], job["report_at"] - self.totals["weight"][0])
         return groups * blocks * batch.row_offsets[-1] > _WORTH_SHARING * batch.group_count
 
-    def _run_shared(self, prepared: Prepared, run_whole: Callable[[], int]) -> int:
+    def _run_shared(self, indexed: IndexedBatch, run_whole: Callable[[], int]) -> int:
         """Each thread takes some blocks. The state depends on the labels alone, so theirs agree."""
         if not self._shares:
             blocks = len(self._table)
             cuts = np.linspace(0, blocks, min(self.threads, blocks) + 1).astype(int).tolist()
             self._shares = [_Share(self, *ends) for ends in itertools.pairwise(cuts)]
-        statuses = run_together([share.bind(prepared, self) for share in self._shares])
+        statuses = run_together([share.bind(indexed, self) for share in self._shares])
         first, stop = self._shares[0], min(share.job["stop"][0] for share in self._shares)
         self.model.state[:], done = first.learner.state, slice(self.job["start"][0], stop)
         self.results.outcomes[0, done] = first.results.outcomes[0, done]
@@ -256,8 +396,8 @@ class _Share:
         self.results = runner.results._replace(outcomes=np.zeros_like(outcomes))
         self.job, self._bindings = runner.job.copy(), Bindings(runner._kernel, _BINDINGS_KEPT)
 
-    def bind(self, prepared: Prepared, runner: Runner) -> Callable[[], int]:
+    def bind(self, indexed: IndexedBatch, runner: Runner) -> Callable[[], int]:
         self.job[:], self.learner.state[:] = runner.job, runner.model.state
         self.job["finishes"] = False
-        arguments = prepared.buffers, prepared.lookup, self.learner, self.job, self.results
+        arguments = indexed.buffers, indexed.lookup, self.learner, self.job, self.results
         return self._bindings.bind(*arguments)

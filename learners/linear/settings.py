@@ -113,7 +113,7 @@ class Settings(NamedTuple):
         return bool(self.reductions or self.random_start or self.subsample)
 
     @property
-    def is_flat(self) -> bool:
+    def is_nonlinear(self) -> bool:
         """Whether the table is: see `learners.linear.state`."""
         return bool(self.hidden_units or self.low_rank or self.field_aware or self.matrix_rank)
 

@@ -25,8 +25,8 @@ from features.kernels.lanes import (
     store,
     where,
 )
-from learners.linear.elementary import double, single
 from learners.linear.losses import Float
+from learners.linear.vector_math import double, single
 
 #: The first fields of a row. Some rules give the last two their own meaning.
 WEIGHT, SQUARES, SCALE = range(3)

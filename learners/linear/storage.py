@@ -14,11 +14,10 @@ import numpy as np
 from features.errors import InputError
 from features.kernels import Array
 from learners.linear.index import BLANK, RowIndex
-from learners.linear.model import LinearModel
+from learners.linear.model import LinearModel, map_parts
 from learners.linear.rules.rule import rule_of
 from learners.linear.settings import Settings
 from learners.linear.state import WEIGHT
-from learners.linear.table import map_parts
 from learners.model_file import (
     StoredModel,
     Streamed,

@@ -10,8 +10,7 @@ import numpy as np
 from features.kernels import Array, jit, kernel
 from features.spans import owners_of, take_spans
 from features.vw.names import encode, text_namer
-from learners.linear.preparing import Prepared
-from learners.linear.printing import (
+from learners.linear.lines import (
     FIXED,
     GENERAL,
     LONGEST_ITEM,
@@ -20,7 +19,8 @@ from learners.linear.printing import (
     write_decimal,
     write_value,
 )
-from learners.linear.results import Span
+from learners.linear.lookup import IndexedBatch
+from learners.linear.results import ScoredGroups
 from learners.linear.runner import Runner
 from learners.linear.state import SQUARES, WEIGHT
 
@@ -80,8 +80,8 @@ def _write_scorings(lines: _Scorings, text: Array, out: Array) -> int:
 class Auditor:
     """For one piece: call `look_before` and `add` around each group, and `flush` at the end."""
 
-    def __init__(self, runner: Runner, prepared: Prepared, stream: IO[bytes]) -> None:
-        piece = prepared.piece
+    def __init__(self, runner: Runner, indexed: IndexedBatch, stream: IO[bytes]) -> None:
+        piece = indexed.piece
         assert piece
         self._runner, self._piece, self._stream = runner, piece, stream
         self._model = model = runner.model
@@ -89,7 +89,7 @@ class Auditor:
         self._learns = bool(runner.job["learns"][0])
         self._has_squares = self._learns and model.rule.takes_switches and model.settings.adaptive
         self._fields = [WEIGHT, SQUARES if self._has_squares else WEIGHT]
-        self._table_rows = prepared.lookup.rows
+        self._table_rows = indexed.lookup.rows
         self._slots = piece.batch.hashes.astype(np.int64) & (model.index.slot_count - 1)
         self._features = list(itertools.starmap(slice, itertools.pairwise(piece.batch.row_offsets)))
         self._is_shared = piece.batch.labels["is_shared"].tolist()
@@ -111,15 +111,15 @@ class Auditor:
         fields[:, 0] = self._model.effective(fields[:, 0])
         return fields
 
-    def add(self, span: Span) -> None:
+    def add(self, scored: ScoredGroups) -> None:
         """Note the group that `look_before` was given, now that it has run."""
-        if span.end == span.start:
+        if scored.end == scored.start:
             return
-        batch, model, outcome = self._piece.batch, self._model, span.outcomes[0]
-        first, state = batch.group_offsets[span.start], model.state[0]
+        batch, model, outcome = self._piece.batch, self._model, scored.outcomes[0]
+        first, state = batch.group_offsets[scored.start], model.state[0]
         count = model.settings.classes
         has_learned = self._learns and not (outcome["is_held_out"] or np.isnan(outcome["target"]))
-        lowest, highest, scores = state["lowest"], state["highest"], span.scores.tolist()
+        lowest, highest, scores = state["lowest"], state["highest"], scored.scores.tolist()
         # VW gives the first candidate the tag of the shared line.
         tag_rows = dict(zip(self._before, [first, *list(self._before)[1:]]))
         for row, fields in self._before.items():

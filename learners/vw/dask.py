@@ -10,10 +10,10 @@ from typing import Any
 
 from features.errors import InputError
 from features.outputs import is_stream
-from learners.cluster.client import connect
-from learners.cluster.linear import NEEDS_A_FILE, ClusterTrainer
+from learners.cluster import connect
 from learners.linear.data import InFile
 from learners.linear.runner import Runner
+from learners.training.cluster import NEEDS_A_FILE, ClusterTrainer
 from learners.vw.flags.flag import refuse_flags
 from learners.vw.report import Report
 

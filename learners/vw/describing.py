@@ -12,9 +12,9 @@ from learners.linear.results import HELD_OUT, IN_USE
 from learners.linear.rules.rule import rule_of
 from learners.vw.flags import GROUPS
 from learners.vw.inspecting import Inspector, name_hasher
-from learners.vw.json_weights import as_json
 from learners.vw.labels import LabelType, PredictionType
 from learners.vw.options import output_from, stored_options
+from learners.vw.readable import as_json
 from learners.vw.session import Session
 from learners.vw.weights import Weights
 

@@ -1,15 +1,210 @@
-"""VW's `Example`: a line's label and features, and what the model last made of them."""
+"""VW's `Example`: a line's label and features, and what the model last made of them.
+
+The features of an `Example`: reading them, pushing them and popping them, as in VW.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from features.errors import InputError
 from features.vw.syntax import LARGEST_FLOAT
-from learners.vw.example_features import Features
+from learners.vw.feeding import Namespaces
 from learners.vw.labels import AbstractLabel, LabelType, PredictionType, get_label_class_from_enum
+
+_HASH_MASK = (1 << 64) - 1
+
+
+class NamespaceId:
+    """A namespace of the example ``ex``. Its ``id`` is a name, or its place among them.
+
+    >>> NamespaceId(None, "user").ord_ns
+    117
+    """
+
+    def __init__(self, ex: Any, id: int | str) -> None:
+        self.id = None if isinstance(id, str) else id
+        self.full = id or " " if isinstance(id, str) else None
+        self.ord_ns = ex.namespace(id) if self.full is None else self.full.encode()[0]
+        self.ns = chr(self.ord_ns)
+
+
+Namespace: TypeAlias = NamespaceId | str | int
+
+
+class ExampleNamespace:
+    """What ``ex[ns]`` gives. ``ns_hash`` seeds the names that are pushed, in place of its own.
+
+    >>> from learners import Workspace
+    >>> list(Workspace(quiet=True).example("|a x:2")["a"].iter_features())
+    [(55432, 2.0)]
+    """
+
+    def __init__(self, ex: Features, ns: NamespaceId, ns_hash: int | None = None) -> None:
+        self.ex, self.ns, self.ns_hash = ex, ns, ns_hash
+
+    def num_features_in(self) -> int:
+        return self.ex.num_features_in(self.ns)
+
+    def __getitem__(self, i: int) -> tuple[int, float]:
+        return self.ex.feature(self.ns, i), self.ex.feature_weight(self.ns, i)
+
+    def iter_features(self) -> Iterator[tuple[int, float]]:
+        return map(self.__getitem__, range(self.num_features_in()))
+
+    def push_feature(self, feature: str | int, v: float = 1.0) -> None:
+        self.ex.push_feature(self.ns, feature, v, self.ns_hash)
+
+    def pop_feature(self) -> bool:
+        return self.ex.pop_feature(self.ns)
+
+    def push_features(self, feature_list: Any, feature_list_legacy: Any = None) -> None:
+        self.ex.push_features(self.ns, feature_list_legacy or feature_list)
+
+
+class Features:
+    """They stay text, which is quickest, until one is changed.
+
+    Once the example is *set up*, they are shown as the model sees them: with n-grams and the
+    constant, without those that are ignored, and by the index of the first class's weight.
+    """
+
+    def __init__(self, vw: Any, text: str | None) -> None:
+        self.vw, self.text, self.setup_done = vw, text, text is not None
+        self._given: Namespaces | None = {} if text is None else None
+        self._set_up: Namespaces | None = None
+
+    def given(self) -> Namespaces:
+        if self._given is None:
+            self._given = self.vw.inspector.given_features(self)
+        return self._given
+
+    def _shown(self) -> Namespaces:
+        if not self.setup_done:
+            return self.given()
+        if self._set_up is None:
+            self._set_up = self.vw.inspector.set_up_features(self)
+        return self._set_up
+
+    def _to_change(self) -> Namespaces:
+        given = self.given()
+        self.text, self._set_up, self.setup_done = None, None, False
+        return given
+
+    def setup_example(self) -> None:
+        self.setup_done = True
+
+    def unsetup_example(self) -> None:
+        self.setup_done = False
+
+    def get_ns(self, id: Namespace) -> NamespaceId:
+        return id if isinstance(id, NamespaceId) else NamespaceId(self, id)
+
+    def _identity(self, ns: Namespace) -> int:
+        return self.vw.namespace_id(ns.full) if (ns := self.get_ns(ns)).full else ns.ord_ns
+
+    def __getitem__(self, id: Namespace) -> ExampleNamespace:
+        return ExampleNamespace(self, self.get_ns(id))
+
+    def num_namespaces(self) -> int:
+        return len(self._shown())
+
+    def namespace(self, i: int) -> int:
+        return list(self._shown())[i]
+
+    def _members(self, ns: Namespace) -> list[tuple[int, float]]:
+        return self._shown().get(self._identity(ns), [])
+
+    def num_features_in(self, ns: Namespace) -> int:
+        return len(self._members(ns))
+
+    def feature(self, ns: Namespace, i: int) -> int:
+        return self._members(ns)[i][0]
+
+    def feature_weight(self, ns: Namespace, i: int) -> float:
+        """The feature's value, which VW so calls."""
+        return self._members(ns)[i][1]
+
+    def sum_feat_sq(self, ns: Namespace) -> float:
+        return float(sum(value * value for _, value in self._members(ns)))
+
+    def iter_features(self) -> Iterator[tuple[int, float]]:
+        for members in self._shown().values():
+            yield from members
+
+    def get_feature_id(self, ns: Namespace, feature: int | str, ns_hash: int | None = None) -> int:
+        if not isinstance(feature, str):
+            return feature
+        return self.vw.hash_feature(feature, self._seed(ns) if ns_hash is None else ns_hash)
+
+    def _seed(self, ns: Namespace) -> int:
+        return self.vw.hash_space((ns := self.get_ns(ns)).full or ns.ns)
+
+    def push_feature(
+        self, ns: Namespace, feature: str | int, v: float = 1.0, ns_hash: int | None = None
+    ) -> None:
+        self._push(
+            self._identity(ns), self._seed(ns) if ns_hash is None else ns_hash, [(feature, v)]
+        )
+
+    def push_hashed_feature(self, ns: Namespace, f: int, v: float = 1.0) -> None:
+        self.push_feature(ns, f, v, 0)
+
+    def push_features(self, ns: Namespace, featureList: Iterable[Any]) -> None:
+        """Each is a name or an index, alone or with its value. A dict of values will do too."""
+        self._push(self._identity(ns), self._seed(ns), featureList)
+
+    def push_feature_list(self, vw: Any, ns: int, ns_hash: int, features: Iterable[Any]) -> None:
+        self._push(ns, ns_hash, features)
+
+    def push_feature_dict(self, vw: Any, namespaces: Mapping[str | int, Any]) -> None:
+        for name, features in namespaces.items():
+            name = name or " " if isinstance(name, str) else chr(name)
+            self._push(self.vw.namespace_id(name), self.vw.hash_space(name), features)
+
+    def _push(self, identity: int, seed: int, features: Any) -> None:
+        if isinstance(features, str) or not hasattr(features, "__iter__"):
+            raise InputError(f"a namespace takes a list or a dict of features, not {features!r}")
+        pairs = features.items() if hasattr(features, "items") else features
+        hashed, hash_feature = [], self.vw.feature_hasher
+        for pair in pairs:
+            if isinstance(pair, str):
+                hashed.append((hash_feature(pair, seed), 1.0))
+                continue
+            try:
+                name, value = pair if isinstance(pair, (tuple, list)) else (pair, 1.0)
+                index = hash_feature(name, seed) if isinstance(name, str) else name.__index__()
+                is_sound = abs(value) <= LARGEST_FLOAT
+            except (TypeError, ValueError, AttributeError):
+                is_sound = False
+            if not is_sound:
+                raise InputError(f"{pair!r} is not a name or an index, with a finite value if any")
+            if value:
+                hashed.append((index & _HASH_MASK, float(value)))
+        self._to_change().setdefault(identity, []).extend(hashed)
+
+    def pop_feature(self, ns: Namespace) -> bool:
+        """Whether there was one."""
+        identity = self._identity(ns)
+        members = self._to_change().get(identity)
+        return bool(members and members.pop())
+
+    def ensure_namespace_exists(self, ns: Namespace) -> None:
+        self._push(self._identity(ns), 0, ())
+
+    push_namespace = ensure_namespace_exists
+
+    def pop_namespace(self) -> bool:
+        """Whether there was one."""
+        given = self._to_change()
+        return bool(given and given.popitem())
+
+    def erase_namespace(self, ns: int | str) -> None:
+        """Empty it. Here a number is the code of its letter, as in VW."""
+        self._to_change().get(ns if isinstance(ns, int) else self._identity(ns), []).clear()
+
 
 _NO_CLASS = (1 << 32) - 1
 

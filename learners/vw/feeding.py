@@ -14,9 +14,9 @@ from features.expansion import IN_ORDER, TooManyFeatures
 from features.vw.parser import TextParser
 from features.vw.reader import Piece, refuse
 from learners.linear.data import grammar_for
+from learners.linear.lookup import IndexedBatch, IndexerPool
 from learners.linear.one_example import OneExample
-from learners.linear.preparing import Preparation, Prepared
-from learners.linear.results import Span, Status
+from learners.linear.results import ScoredGroups, Status
 from learners.vw.session import Session
 
 #: The hashes and values of a line's features, by the id of their namespace.
@@ -53,7 +53,7 @@ class Feeder:
         self.session, self._runner, self._learns = session, session.runner, learns
         model, self._job = self._runner.model, self._runner.job
         finds_repeats = learns and model.rule.needs_running_sums()
-        self.preparer = Preparation(model.settings, model.index, finds_repeats, learns).preparer()
+        self.indexer = IndexerPool(model.settings, model.index, finds_repeats, learns).new_indexer()
         grammar = grammar_for(model.settings, learns, skips_bad_lines)
         self.parser = TextParser(grammar, _FIRST_CAPACITY)
         # Views, as NumPy's own indexing takes as long as a kernel.
@@ -73,7 +73,7 @@ class Feeder:
     @property
     def is_oversized(self) -> bool:
         """Whether unusual text has left this feeder with buffers that are worth giving back."""
-        return max(len(self.preparer.out.hashes), self.parser.capacity) > _OVERSIZED
+        return max(len(self.indexer.out.hashes), self.parser.capacity) > _OVERSIZED
 
     def read(self, text: bytes) -> None:
         """Parse whole lines."""
@@ -111,7 +111,7 @@ class Feeder:
             return False
         rows = self._row_counts[1]
         runs = self._run_counts[rows]
-        if self.preparer.has_wildcards:
+        if self.indexer.has_wildcards:
             present = self._source.runs["namespace"][:runs].tobytes()
             if present.translate(None, self._namespaces):
                 return False
@@ -127,51 +127,53 @@ class Feeder:
             report.add(self.buffers, self.span()._replace(is_report_due=bool(status)))
         return None
 
-    def span(self) -> Span:
+    def span(self) -> ScoredGroups:
         """What became of the one example that has just run."""
-        return self._runner.last_span(self.buffers)
+        return self._runner.last_scored(self.buffers)
 
-    def pieces(self, on_bad_line: Callable[[InputError], object] = refuse) -> Iterator[Prepared]:
+    def pieces(
+        self, on_bad_line: Callable[[InputError], object] = refuse
+    ) -> Iterator[IndexedBatch]:
         """All of the text. A group with too many features becomes a bad line."""
         if not self.groups[0]:
             return
-        parser, preparer, self._results = self.parser, self.preparer, None
+        parser, indexer, self._results = self.parser, self.indexer, None
         parsed, span = parser.arrays.first_groups(self.groups[0]), np.array([0, self.groups[0]])
-        preparer.prepare(parsed)
+        indexer.prepare(parsed)
         while span[0] < span[1]:
             first, end = parsed.group_offsets[span[0] : span[0] + 2]
             try:
-                batch = preparer.expand(parser.arrays, IN_ORDER, span)._replace(costs=parsed.costs)
+                batch = indexer.expand(parser.arrays, IN_ORDER, span)._replace(costs=parsed.costs)
             except TooManyFeatures as error:
                 on_bad_line(InputError(error.cause, line=parsed.labels["line"][first] + 1))
                 parsed.labels["role"][first:end] = BAD_LINE
                 continue
-            piece = Piece(batch, preparer, parser, parsed, is_urgent=True, first_row=first)
-            prepared = preparer.complete(batch)._replace(text=parser.text, piece=piece)
+            piece = Piece(batch, indexer, parser, parsed, is_urgent=True, first_row=first)
+            indexed = indexer.complete(batch)._replace(text=parser.text, piece=piece)
             if parsed.group_count == 1 and not (self._writes or self.is_oversized):
-                self._bind(parsed, prepared)
-            yield prepared
+                self._bind(parsed, indexed)
+            yield indexed
         self._view()
 
     def _view(self) -> None:
-        parser, preparer = self.parser, self.preparer
+        parser, indexer = self.parser, self.indexer
         outcome, labels = self._runner.results.outcomes[0, :1], parser.arrays.labels
         arrays = [outcome[it] for it in ("prediction", "target", "loss", "first_class")]
         arrays += [labels[it] for it in ("tag_start", "tag_end", "action", "is_shared")]
         arrays += [
             self._runner.results.scores,
             parser.arrays.group_offsets,
-            preparer.out.row_offsets,
+            indexer.out.row_offsets,
         ]
         self.views = ExampleViews(*(it.data for it in (*arrays, self._runner.totals["examples"])))
 
-    def _bind(self, parsed: Batch, prepared: Prepared) -> None:
-        """Fit the arrays, and any wildcards, to an example like the one just prepared."""
-        source, plan, self.buffers = self.parser.arrays, self.preparer.plan, self.preparer.out
+    def _bind(self, parsed: Batch, indexed: IndexedBatch) -> None:
+        """Fit the arrays, and any wildcards, to an example like the one just indexed."""
+        source, plan, self.buffers = self.parser.arrays, self.indexer.plan, self.indexer.out
         self._source, self._namespaces = source, parsed.runs["namespace"].tobytes()
         self._rows, self._runs = len(self.buffers.labels), len(plan.next_run)
         self._row_counts, self._run_counts = source.group_offsets.data, source.run_offsets.data
-        room = max(_FIRST_ROW_SIZE, 2 * int(prepared.lookup.summary["longest_row"][0]))
-        self._example = OneExample(self._runner, self.preparer, source, prepared, room)
+        room = max(_FIRST_ROW_SIZE, 2 * int(indexed.lookup.summary["longest_row"][0]))
+        self._example = OneExample(self._runner, self.indexer, source, indexed, room)
         self._results = self._runner.results
         self._view()

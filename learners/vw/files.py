@@ -112,7 +112,7 @@ def save_model(flags: Namespace, model: LinearModel, names: NameIndex | None = N
 
         write_audited(model, flags.audit_regressor, names.names)
     if flags.dump_json_weights_experimental:
-        from learners.vw.json_weights import as_json
+        from learners.vw.readable import as_json
 
         with atomic_output(flags.dump_json_weights_experimental) as file:
             file.write(as_json(model).encode())

@@ -44,7 +44,7 @@ def open_linear(path: FilePath) -> Iterator[StoredModel]:
         with refusing_malformed(path):
             check_stored(stored)
             if stored.settings.get("estimator", {}).keys() & {"table", "label_scaling", "centres"}:
-                from learners.linear.preprocessing import stored_in_raw_units
+                from learners.datasets.preprocessing import stored_in_raw_units
 
                 stored = stored_in_raw_units(stored)
         yield stored

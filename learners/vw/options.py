@@ -11,12 +11,12 @@ from features.errors import InputError
 from features.hashing import CONSTANT_HASH
 from features.recipe import DEFAULT_NAMESPACE, WILDCARD, escaped
 from learners.linear.model import Constant
-from learners.linear.passes import Schedule
 from learners.linear.rules import RULES
 from learners.linear.rules.rule import rule_of
 from learners.linear.settings import RANDOM_STARTS, SWITCHES, Settings
 from learners.linear.tasks import TASKS
 from learners.linear.tasks.task import task_class, task_of
+from learners.training.passes import Schedule
 from learners.vw.feature_options import recipe_from
 
 _OUTPUTS_NEED = {

@@ -10,8 +10,8 @@ from features.batch import Batch
 from features.kernels import Array
 from features.memory import reserve
 from features.spans import offsets_of
-from learners.linear.printing import LONGEST_ITEM, write_lines
-from learners.linear.results import Span
+from learners.linear.lines import LONGEST_ITEM, write_lines
+from learners.linear.results import ScoredGroups
 from learners.linear.tasks.task import Task
 
 
@@ -25,9 +25,9 @@ class PredictionWriter:
         self._item_size = LONGEST_ITEM + max(map(len, names), default=0)
         self._buffer = np.zeros(0, np.uint8)
 
-    def write(self, batch: Batch, span: Span, text: Array) -> None:
-        labels = batch.labels_of(span.start, span.end)
-        lines = self._task.lines(self._output, batch, span, labels)
+    def write(self, batch: Batch, scored: ScoredGroups, text: Array) -> None:
+        labels = batch.labels_of(scored.start, scored.end)
+        lines = self._task.lines(self._output, batch, scored, labels)
         tags = int((lines.tag_ends - lines.tag_starts).sum())
         room = int(lines.offsets[-1]) * self._item_size + 4 * len(lines.offsets) + tags
         if len(self._buffer) < room:

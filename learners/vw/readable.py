@@ -1,8 +1,12 @@
-"""Weights as text: ``--readable_model``, ``--invert_hash`` and ``--audit_regressor``."""
+"""Weights as text: ``--readable_model``, ``--invert_hash`` and ``--audit_regressor``.
+
+The weights in VW's JSON.
+"""
 
 from __future__ import annotations
 
 import functools
+import json
 
 import numpy as np
 
@@ -12,6 +16,13 @@ from features.vw.names import encode
 from learners.linear.model import LinearModel
 from learners.vw.binary import VERSION, add_to_checksum, resume_state, vw_rows
 from learners.vw.options import stored_options
+
+
+def as_json(model: LinearModel) -> str:
+    rows = vw_rows(model, is_resumable=False)
+    pairs = zip(rows["slot"].tolist(), rows["values"][:, 0].tolist())
+    return json.dumps({"weights": [{"index": index, "value": it} for index, it in pairs]})
+
 
 # What VW calls each field of `ResumeState`.
 _STATE_NAMES = (

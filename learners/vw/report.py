@@ -1,8 +1,18 @@
-"""What a run says on standard error: VW's settings, progress table and summary, and our advice."""
+"""What a run says on standard error: VW's settings, progress table and summary, and our advice.
+
+Advice on flags that a run is probably missing.
+
+The bar that appears on a terminal once a run proves slow.
+"""
 
 from __future__ import annotations
 
+import math
+import sys
+import time
 from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +20,94 @@ from features.batch import Batch
 from features.recipe import escaped
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
-from learners.linear.passes import Sample, Schedule, Trial
-from learners.linear.results import HELD_OUT, IN_USE, Span
+from learners.linear.lookup import IndexedBatch
+from learners.linear.model import LinearModel
+from learners.linear.results import HELD_OUT, IN_USE, ScoredGroups
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
-from learners.linear.settings import Settings
-from learners.vw.advice import constant_lines, occupancy_lines, settings_notes
+from learners.linear.settings import MAX_BITS, Settings
+from learners.linear.tasks.task import Task
+from learners.training.passes import Sample, Schedule, Trial
 from learners.vw.options import output_from
-from learners.vw.progress_bar import ProgressBar
+
+_STANDARD_ERRORS, _ROUNDING, _LARGE_LABEL = 2, 1e-6, 10
+_CROWDED = 0.3  # From here on, about a third of the features share their weight.
+
+
+def constant_lines(task: Task, sample: Sample) -> list[str]:
+    """Say so if always predicting one value has a lower loss than the model had."""
+    settings, outcomes = task.settings, sample.outcomes[sample.outcomes["weight"] > 0]
+    labels, weights = outcomes["target"].astype(np.float64), outcomes["weight"].astype(np.float64)
+    if not (len(outcomes) and (baseline := task.constant_losses(labels, weights))):
+        return []
+    constant, losses = baseline[0], weights * baseline[1]
+    if not np.isfinite(outcomes["loss"].sum() + losses.sum()):
+        return []
+    gains = outcomes["loss"] - losses
+    noise = 0 if sample.is_whole else _STANDARD_ERRORS * gains.std() / math.sqrt(len(gains))
+    if not gains.mean() > noise + _ROUNDING * losses.mean():
+        return []
+    remedy, size = "more --passes, another -l, or other features", np.abs(labels).mean()
+    if not task.is_comparable() and settings.loss != "poisson" and size > _LARGE_LABEL:
+        remedy = f"a rate as large as the labels, -l {size:.0f}, or smaller labels"
+    names = settings.class_names
+    shown = names[int(constant) - 1] if names else f"{constant:g}"
+    loss, own = losses.sum() / weights.sum(), outcomes["loss"].sum() / weights.sum()
+    return [f"the constant {shown} would do better (loss {loss:.4g}, not {own:.4g}): try {remedy}"]
+
+
+def settings_notes(settings: Settings) -> Iterator[str]:
+    if settings.matrix_rank and not settings.matrix_pairs:
+        yield "--rank has nothing to factorise without a pair, such as -q ui"
+    if settings.l1 and (settings.matrix_rank or settings.rule == "bfgs"):
+        yield "as in VW, --l1 has no effect under --rank or --bfgs"
+
+
+def occupancy_lines(model: LinearModel) -> list[str]:
+    if model.settings.matrix_rank or model.settings.random_start:  # Every slot has a weight.
+        return []
+    rows, bits, used = model.index.slot_count, model.settings.bits, len(model.used_rows())
+    lines = [f"weight table = {used / rows:.1%} full"]
+    if used > _CROWDED * rows and bits < MAX_BITS:
+        features = -rows * math.log(1 - min(used, rows - 0.5) / rows)  # Expected, given collisions.
+        better = min(MAX_BITS, bits + math.ceil(math.log2(features / (0.1 * rows))))
+        lines.append(f"many features share a weight: try -b {better}")
+    return lines
+
+
+_DELAY = 0.5  # Seconds.
+
+
+class ProgressBar:
+    """It counts the bytes of text in some passes, and then starts again."""
+
+    def __init__(self, passes: int) -> None:
+        self._passes, self._started = passes, time.monotonic()
+        self._is_terminal = sys.stderr.isatty()
+        self._pass = self._last = 0
+        self._bar: Any = None
+
+    def say(self, text: str) -> None:
+        (self._bar.write if self._bar is not None else print)(text, file=sys.stderr)
+
+    def move_to(self, indexed: IndexedBatch) -> None:
+        done, size = indexed.progress
+        self._pass, self._last = (self._pass + (done < self._last)) % self._passes, done
+        if not self._is_terminal or time.monotonic() - self._started < _DELAY:
+            return
+        done += self._pass * int(size) if size < math.inf else 0
+        if self._bar is None:
+            from tqdm import tqdm
+
+            self._bar = tqdm(initial=done, unit="B", unit_scale=True, leave=False)
+        self._bar.total = size * self._passes if size < math.inf else None
+        self._bar.update(done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
 
 _COLUMNS = "{:<8.8} {:<8.8} {:>12} {:>14} {:>14} {:>14} {:>8}"
 _HEADING = """
@@ -49,13 +139,13 @@ class Report:
             lines += [f"note: {note}" for note in settings_notes(self._settings)]
             self.say("\n".join(lines) + _HEADING * (not self._runner.model.rule.needs_passes))
 
-    def add(self, batch: Batch, span: Span) -> None:
-        if self._log_loss is not None and span.end > span.start:
-            self._log_loss += self._log_loss_of(batch, span)
-        if span.is_report_due:
-            group = span.end - 1
+    def add(self, batch: Batch, scored: ScoredGroups) -> None:
+        if self._log_loss is not None and scored.end > scored.start:
+            self._log_loss += self._log_loss_of(batch, scored)
+        if scored.is_report_due:
+            group = scored.end - 1
             first, end = batch.row_offsets[batch.group_offsets[group : group + 2]]
-            self.row(*self._task.shown(output_from(self._flags), batch, span), end - first)
+            self.row(*self._task.shown(output_from(self._flags), batch, scored), end - first)
 
     def row(self, label: str = "", prediction: str = "", features: object = "") -> None:
         totals, last = self._runner.totals, self._at_last_row
@@ -74,10 +164,10 @@ class Report:
         due = weight + interval if isinstance(interval, int) else weight * interval or 1
         self._runner.job["report_at"] = np.inf if self._runner.model.rule.needs_passes else due
 
-    def _log_loss_of(self, batch: Batch, span: Span) -> float:
-        outcomes = span.outcomes
+    def _log_loss_of(self, batch: Batch, scored: ScoredGroups) -> float:
+        outcomes = scored.outcomes
         counts = ~(np.isnan(outcomes["target"]) | outcomes["is_held_out"])
-        chances = self._task.observe("chance", batch, span)[counts]
+        chances = self._task.observe("chance", batch, scored)[counts]
         return float(-(np.log(chances) * outcomes["weight"][counts]).sum())
 
     def finish(self, trial: Trial) -> None:

@@ -15,14 +15,14 @@ from features.files import FilePath, Source
 from features.outputs import check_outputs, descriptor_named, text_output
 from features.vw.reader import refuse
 from learners.linear.data import InFile
+from learners.linear.lookup import IndexedBatch
 from learners.linear.metrics import metrics_for
 from learners.linear.model import LinearModel
-from learners.linear.passes import Contest, Resources, Trainer, Trial
-from learners.linear.preparing import Prepared
-from learners.linear.results import IN_USE, SUMMED, Span
+from learners.linear.results import IN_USE, SUMMED, ScoredGroups
 from learners.linear.runner import Diverged, Runner, SaveLine
 from learners.linear.storage import streamed
 from learners.model_file import write_model
+from learners.training.passes import BestModel, Resources, Trainer, Trial
 from learners.vw.files import (
     MODEL_OUTPUTS,
     BadLines,
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from learners.vw.predictions import PredictionWriter
 
 #: Runs a piece's groups from a start to an end.
-Spans = Callable[[int, int], Iterator[Span]]
+Spans = Callable[[int, int], Iterator[ScoredGroups]]
 
 
 def resources_from(flags: Namespace) -> Resources:
@@ -123,7 +123,7 @@ class Session:
         self, source: Source | None = None, validation: Source | None = None
     ) -> None:
         """All the passes, after which the model is the best pass's. The flags name the sources."""
-        flags, runner, winner = self.flags, self.runner, Contest()
+        flags, runner, winner = self.flags, self.runner, BestModel()
         if flags.dry_run:
             return
         if flags.dask:
@@ -149,7 +149,7 @@ class Session:
             resources = resources_from(flags)._replace(log=self._after_pass)
             keeps = self.schedule.passes > 1 and not rereads
             trainer = Trainer(
-                data, held_out, runner.preparation, resources, keeps, bool(self._writers)
+                data, held_out, runner.indexers, resources, keeps, bool(self._writers)
             )
             one_pass = functools.partial(self._one_pass, trainer)
             if flags.dask:
@@ -215,10 +215,10 @@ class Session:
 
     def bind_learner(self) -> None:
         """Load the kernels that come after the reader's, without running an example."""
-        empty, preparer = Batch.of([], [], [0]), self.runner.preparation.preparer()
-        preparer.bind(0, looks_ahead=False, completes=False)
-        preparer.lookup.summary["is_unit"] = True  # As most text is.
-        self.runner.bind(Prepared(empty, empty, preparer.lookup), 0, 0)
+        empty, indexer = Batch.of([], [], [0]), self.runner.indexers.new_indexer()
+        indexer.bind(0, looks_ahead=False, completes=False)
+        indexer.lookup.summary["is_unit"] = True  # As most text is.
+        self.runner.bind(IndexedBatch(empty, empty, indexer.lookup), 0, 0)
 
     def note_run(self) -> None:
         """Let the model remember this run's totals, and its name for the negative class."""
@@ -265,17 +265,17 @@ class Session:
         data = trainer.data
         if self._parts:
             data = in_file(self.flags, self._parts[self._passes_done], self.bad_lines)
-        for prepared in data.prepared(trainer.preparation):
-            self.take(prepared)
+        for indexed in data.indexed(trainer.indexers):
+            self.take(indexed)
         if self.report:
             self.report.passes_done = self._passes_done + 1
 
-    def take(self, prepared: Prepared, spans: Spans | None = None) -> None:
+    def take(self, indexed: IndexedBatch, spans: Spans | None = None) -> None:
         """Run a piece, and write all that the flags ask about it.
 
         ``spans`` stands in for the runner's own, and then deals with each refusal.
         """
-        piece = prepared.piece
+        piece = indexed.piece
         if piece and self._names and (self.goes_on or self._parts or self._passes_done == 0):
             from features.vw.names import text_namer
 
@@ -283,39 +283,45 @@ class Session:
             self._names.add(piece.batch, namer, piece.first_row)
         if self.report:
             self.report.begin(piece)
-            self.report.bar.move_to(prepared)
+            self.report.bar.move_to(indexed)
         if self.flags.audit:
             from learners.vw.audit import Auditor
 
-            auditor = Auditor(self.runner, prepared, self._streams[1])
+            auditor = Auditor(self.runner, indexed, self._streams[1])
             try:
-                self._run_groups(prepared, auditor, spans)
+                self._run_groups(indexed, auditor, spans)
             finally:  # What came before a bad line is printed too.
                 auditor.flush()
         else:
-            self._run_groups(prepared, None, spans)
+            self._run_groups(indexed, None, spans)
         if piece and piece.is_urgent:
             self.flush()
 
-    def _run_groups(self, prepared: Prepared, auditor: Auditor | None, spans: Spans | None) -> None:
-        batch, skips = prepared.batch, self.flags.skip_bad_lines or bool(spans)
+    def _run_groups(
+        self, indexed: IndexedBatch, auditor: Auditor | None, spans: Spans | None
+    ) -> None:
+        batch, skips = indexed.batch, self.flags.skip_bad_lines or bool(spans)
         handlers = self.bad_lines.skip if skips else refuse, self.save_as_told
-        spans = spans or functools.partial(self.runner.checked_spans, prepared, *handlers)
+        spans = spans or functools.partial(self.runner.run_checked, indexed, *handlers)
         # Outputs that share a stream take turns, an example at a time.
         take_turns = len(self._writers) + bool(auditor) > len(self._streams)
         step = 1 if auditor or take_turns else batch.group_count
         for start in range(0, batch.group_count, step):
             if auditor:
                 auditor.look_before(start)
-            for span in spans(start, start + step):
+            for scored in spans(start, start + step):
                 if auditor:
-                    auditor.add(span)
+                    auditor.add(scored)
                     if take_turns:
                         auditor.flush()
-                for writer in self._writers if span.end > span.start else ():
-                    writer.write(batch, span, prepared.text)
-                if skips and span.refusal and not isinstance(span.refusal, (SaveLine, Diverged)):
+                for writer in self._writers if scored.end > scored.start else ():
+                    writer.write(batch, scored, indexed.text)
+                if (
+                    skips
+                    and scored.refusal
+                    and not isinstance(scored.refusal, (SaveLine, Diverged))
+                ):
                     for writer in self._writers:
-                        writer.write_gap(batch, span.end)
+                        writer.write_gap(batch, scored.end)
                 if self.report:
-                    self.report.add(batch, span)
+                    self.report.add(batch, scored)

@@ -160,8 +160,8 @@ class Workspace(Description):
 
     def _run(self, feeder: Feeder) -> None:
         if not feeder.is_ready():
-            for prepared in feeder.pieces():
-                feeder.session.take(prepared._replace(source=SOURCE))
+            for indexed in feeder.pieces():
+                feeder.session.take(indexed._replace(source=SOURCE))
         elif refusal := feeder.run():
             if not isinstance(refusal, SaveLine):
                 raise refusal

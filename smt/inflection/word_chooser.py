@@ -22,7 +22,7 @@ from features.kernels import Array
 from features.recipe import Recipe
 from features.spans import offsets_of, places_in_spans, take_spans
 from learners.linear import storage
-from learners.linear.data import InMemory, spans_of
+from learners.linear.data import InMemory, scored_pass
 from learners.linear.model import LinearModel
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
@@ -104,7 +104,7 @@ def _run(runner: Runner, choices: Choices, templates: ChoiceTemplates, groups: G
     if not len(groups.positions):
         return np.empty(0)
     batch = _batch(choices, templates, groups)
-    scores = [span.scores.copy() for _, span in spans_of(InMemory(batch), runner)]
+    scores = [span.scores.copy() for _, span in scored_pass(InMemory(batch), runner)]
     return np.concatenate(scores)[~batch.labels["is_shared"]]
 
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from features.kernels import Array
 from features.spans import offsets_of, owners_of
-from learners.estimators.optimum import Design, Solver, scores_of
 from learners.model_file import StoredModel
+from learners.solver import Solver, SparseMatrix, scores_of
 from learners.structured.ranking import best_of_groups
 from smt.data.aligner import Aligner, stems_of
 from smt.metrics.metric import CorpusMetric
@@ -76,12 +76,12 @@ class Strengths(NamedTuple):
         """By list and system, in points of the metric, beyond the system's usual lead."""
         return scores_of(self._design(topics), self.weights)
 
-    def _design(self, topics: Sentences) -> Design:
+    def _design(self, topics: Sentences) -> SparseMatrix:
         words, owners = topics.words, owners_of(topics.offsets)
         rows = np.where(np.isin(words, self.stems), self.stems.searchsorted(words), len(self.stems))
         values = self.rarities[rows]
         values /= np.sqrt(np.bincount(owners, values**2))[owners]
-        return Design(rows.astype(np.uint32), values, topics.offsets, len(self.rarities))
+        return SparseMatrix(rows.astype(np.uint32), values, topics.offsets, len(self.rarities))
 
     def to_stored(self) -> StoredModel:
         return StoredModel("strengths", {}, self._asdict())

@@ -19,8 +19,7 @@ import numpy as np
 
 from features.kernels import Array
 from features.spans import less_firsts
-from learners.cluster.client import connect, worker_count
-from learners.cluster.merging import Sealed, upload
+from learners.cluster import Sealed, connect, upload, worker_count
 from learners.model_file import StoredModel
 from learners.structured.ranking import Candidates, best_of_groups
 from smt.data.aligner import stems_of

@@ -12,13 +12,12 @@ from features.errors import InputError
 from features.files import Source
 from features.vw.reader import cut_points
 from learners import LinearRegressor, OneAgainstAll, StructuredPerceptron
-from learners.cluster.client import connect
-from learners.cluster.linear import ClusterTrainer
-from learners.cluster.merging import Changes, average
+from learners.cluster import Changes, average, connect
 from learners.linear.data import InFile, run_through
 from learners.linear.model import LinearModel
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
+from learners.training.cluster import ClusterTrainer
 from tests.learners.tools import ours, random_examples
 
 
@@ -110,8 +109,8 @@ class DiesOnce(InFile):
     def shards(self, count, settings):
         return [DiesOnce(*shard) for shard in super().shards(count, settings)]
 
-    def prepared(self, preparation, pass_index=0):
-        for step in super().prepared(preparation, pass_index):
+    def indexed(self, indexers, pass_index=0):
+        for step in super().indexed(indexers, pass_index):
             if (
                 pass_index == 1
                 and self.start == 0

@@ -3,8 +3,8 @@ import pytest
 
 from features.kernels import kernel
 from features.kernels.lanes import load, store
-from learners.linear.elementary import exp, expm1, log, log1p
 from learners.linear.state import WIDE
+from learners.linear.vector_math import exp, expm1, log, log1p
 
 
 @kernel

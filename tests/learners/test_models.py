@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from features.errors import InputError
-from learners.linear import table
+from learners.linear import model as model_module
 from learners.model_file import StoredModel, pack_strings, read_model, unpack_strings, write_model
 from tests.learners.tools import MODES, assert_same_text, ours, random_examples, vw
 
@@ -53,7 +53,7 @@ def test_a_model_in_many_parts_is_the_same_file(here, monkeypatch, flags):
     ours(f"data -b 10 -q :: {flags} -f whole")
     (here / "packed").write_bytes(gzip.compress((here / "whole").read_bytes()))
     ours("data -i packed -f resumed_whole")
-    monkeypatch.setattr(table, "_PART_BYTES", 100)
+    monkeypatch.setattr(model_module, "_PART_BYTES", 100)
     ours(f"data -b 10 -q :: {flags} -f parts")
     ours("data -i parts -f resumed_parts")
     for first, second in ("whole", "parts"), ("resumed_whole", "resumed_parts"):

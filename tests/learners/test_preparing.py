@@ -12,7 +12,7 @@ from features.batch import Batch
 from features.recipe import Recipe
 from learners.linear import runner
 from learners.linear.index import BLANK, RowIndex
-from learners.linear.preparing import Preparation
+from learners.linear.lookup import IndexerPool
 from learners.linear.settings import Settings
 from tests.learners.tools import MODES, assert_same_text, ours, random_examples, vw
 
@@ -38,10 +38,10 @@ def test_rows_and_repeats_equal_a_plain_count(seed):
     hashes, offsets = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
     batch = Batch.of(hashes, np.full(len(hashes), 1 if is_unit else 2), offsets)
     index = RowIndex(bits)
-    preparer = Preparation(Settings(Recipe(constant=False)), index, True, True).preparer()
+    indexer = IndexerPool(Settings(Recipe(constant=False)), index, True, True).new_indexer()
     for _ in range(2):  # At first all rows are missing, and then none.
-        (piece,) = preparer.pieces(batch)
-        lookup = preparer.complete(piece).lookup
+        (piece,) = indexer.pieces(batch)
+        lookup = indexer.complete(piece).lookup
         assert (index.slots[lookup.rows[: len(hashes)]] == hashes % 2**bits).all()
         assert lookup.summary["has_repeats"][0] == (seed <= 9)
         for number, row in enumerate(rows if seed <= 9 else ()):

@@ -17,10 +17,10 @@ import numpy as np
 import pytest
 
 from learners import LinearRegressor, OneAgainstAll, Workspace, load
-from learners.serving import server
-from learners.serving.server import Requests
-from learners.serving.tables import TableService
-from learners.serving.text import TextService
+from learners.cli import server
+from learners.cli.server import Requests
+from learners.cli.table_service import TableService
+from learners.cli.text_service import TextService
 from learners.vw.flags import parse_flags
 from learners.vw.logs import Logs
 from tests.learners.tools import ours, random_examples

@@ -9,9 +9,9 @@ import sys
 
 import numpy as np
 
+from learners.cli.sweeps import run_sweep
 from learners.vw.flags import parse_flags
 from learners.vw.session import Session
-from learners.vw.sweeping import run_sweep
 
 NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]\d+)?(?![\w.])")
 

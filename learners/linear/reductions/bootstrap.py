@@ -14,13 +14,13 @@ from features.batch import Batch
 from features.kernels import Array, jit
 from features.kernels.lanes import Vector, first_lane, lane_bits, lane_count, load, store, where
 from learners.linear.base import BaseLearner
+from learners.linear.lines import DECIMALS, GENERAL, Lines, lines_of
+from learners.linear.lookup import Lookup
 from learners.linear.losses import IDENTITY_LINK, Float, apply_link
-from learners.linear.preparing import Lookup
-from learners.linear.printing import DECIMALS, GENERAL, Lines, lines_of
 from learners.linear.probabilities import linked
 from learners.linear.randomness import draw
-from learners.linear.reductions.reduction import Reduction
-from learners.linear.results import Span
+from learners.linear.reductions.flat import Reduction
+from learners.linear.results import ScoredGroups
 from learners.linear.rows import Row
 from learners.linear.state import ONE_LANE, WIDEST, Learner, clip, lanes_of, narrowed
 
@@ -228,11 +228,13 @@ class Bootstrap(Reduction):
     def detail_count(self) -> int:
         return 2 * self.settings.bootstrap
 
-    def lines(self, output: str, span: Span, labels: Array) -> Lines | None:
+    def lines(self, output: str, scored: ScoredGroups, labels: Array) -> Lines | None:
         count, offsets = self.settings.bootstrap, np.arange(len(labels) + 1)
         if output == "raw":
             keys = np.tile(np.arange(count) + 1, len(labels))
-            return lines_of(labels, GENERAL, keys, span.details[:, :count], offsets * count)
-        each = linked(self.settings.link, span.details[:, count:])
-        values = np.column_stack([span.outcomes["prediction"], each.min(axis=1), each.max(axis=1)])
+            return lines_of(labels, GENERAL, keys, scored.details[:, :count], offsets * count)
+        each = linked(self.settings.link, scored.details[:, count:])
+        values = np.column_stack(
+            [scored.outcomes["prediction"], each.min(axis=1), each.max(axis=1)]
+        )
         return lines_of(labels, DECIMALS, (), values, offsets * 3)._replace(items_after_tag=2)

@@ -2,6 +2,10 @@
 
 With one side's factors held fixed, the products are linear in the other's, and so are features like
 any others. Each example is learned twice, once for each side.
+
+``--rank``: matrix factorisation by plain SGD.
+
+A feature's weights are a linear one, then its factors for the left of a pair, and for the right.
 """
 
 from __future__ import annotations
@@ -19,30 +23,121 @@ from features.kernels.lanes import (
     Vector,
     compress,
     count_ones,
+    first_lane,
     lane_bits,
     load,
     load_first,
     store,
+    sum_pieces,
     trailing_zeros,
     where,
 )
 from features.memory import reserve
-from learners.linear.losses import Float
-from learners.linear.preparing import Lookup
+from learners.linear.lookup import Lookup
+from learners.linear.losses import Float, invariant_step
 from learners.linear.randomness import draw
 from learners.linear.reductions.flat import (
     NO_TARGET,
-    Flat,
+    ReductionState,
     Step,
     copy_features,
     pad,
     put_sums,
     row_over,
 )
-from learners.linear.rows import STAGED_ARRAYS, WIDE_ROWS, Row, are_first, sizes_of
+from learners.linear.rows import STAGED_ARRAYS, WIDE_ROWS, Row, are_first, score_row, sizes_of
 from learners.linear.rules.rule import rule_of
 from learners.linear.settings import Settings
-from learners.linear.state import WIDE, WIDEST
+from learners.linear.state import ONE_LANE, WIDE, WIDEST, clip
+
+
+class Matrix(NamedTuple):
+    pairs: Array  # Of places in `Settings.factored_ids`.
+    spans: Array  # As `Factors.spans`.
+    rank: int
+    sums: Array  # By pair, side and factor: over the side's features.
+
+
+@jit
+def _summed(table: Array, row: Row, span: Array, lane: int) -> Vector:
+    total = WIDE
+    for feature in range(span[0], span[1]):
+        total += load(table, row.rows[feature] + lane, WIDE) * row.values[feature]
+    return total
+
+
+@jit
+def _sum_of_products(flat: ReductionState, row: Row) -> Float:
+    matrix, table, total = flat.factors, flat.single.table[0], WIDE
+    for pair in range(len(matrix.pairs)):
+        lefts, rights = matrix.spans[matrix.pairs[pair][0]], matrix.spans[matrix.pairs[pair][1]]
+        for at in range(0, matrix.rank, WIDEST):
+            left = _summed(table, row, lefts, 1 + at)
+            right = _summed(table, row, rights, 1 + matrix.rank + at)
+            store(matrix.sums[pair][0], at, left)
+            store(matrix.sums[pair][1], at, right)
+            total += where(are_first(matrix.rank - at), left * right, 0)
+    return first_lane(sum_pieces(total, ONE_LANE))
+
+
+@jit
+def _move_factors(flat: ReductionState, row: Row, pair: int, step: Float, decay: Float) -> None:
+    matrix, table = flat.factors, flat.single.table[0]
+    for side in range(2):
+        span = matrix.spans[matrix.pairs[pair][side]]
+        for at in range(0, matrix.rank, WIDEST):
+            moves = step * load(matrix.sums[pair][1 - side], at, WIDE)
+            for feature in range(span[0], span[1]):
+                place = row.rows[feature] + 1 + side * matrix.rank + at
+                old = load(table, place, WIDE)
+                new = old + (moves * row.values[feature] - decay * old)
+                store(table, place, where(are_first(matrix.rank - at), new, old))
+
+
+@jit
+def matrix_step(
+    flat: ReductionState, row: Row, offset: int, target: Float, importance: Float
+) -> tuple[Float, Float]:
+    view, matrix, current = flat.single, flat.factors, flat.current[0]
+    config, given, state, table = view.config, view.parameters[0], view.state[0], view.table[0]
+    score_row(view, row, current.initial, np.float32)
+    raw = view.per_lane.raw[0] + _sum_of_products(flat, row)
+    prediction = clip(view, raw)
+    if target != target:
+        if flat.is_training:  # Here VW's clock also counts the examples that are not learned.
+            state.time += current.importance
+        return raw, prediction
+    slowing = (np.float32(state.time) + importance) ** given.power_t[0] if given.power_t[0] else 1
+    rate = state.rate[0] / np.float32(slowing) / np.float32(3) * importance
+    ends = ONE_LANE + prediction, ONE_LANE + target
+    step = first_lane(
+        invariant_step(config.loss, config.tau, ends[0], ends[1], ONE_LANE + rate, ONE_LANE + 1)
+    )
+    decay = rate * given.l2[0]
+    for feature in range(row.size):
+        place = row.rows[feature]
+        table[place] += step * row.values[feature] - decay * table[place]
+    for pair in range(len(matrix.pairs)):
+        lefts, rights = matrix.spans[matrix.pairs[pair][0]], matrix.spans[matrix.pairs[pair][1]]
+        if lefts[1] > lefts[0] and rights[1] > rights[0]:
+            _move_factors(flat, row, pair, step, decay)
+    return raw, prediction
+
+
+def matrix_field_size(settings: Settings) -> int:
+    """With room for the last vector of factors."""
+    return 1 + settings.matrix_rank + -(-settings.matrix_rank // WIDEST) * WIDEST
+
+
+def matrix_for(settings: Settings) -> Matrix:
+    ids, pairs = settings.factored_ids, settings.matrix_pairs
+    return Matrix(
+        np.array([[*map(ids.index, it)] for it in pairs], np.int64).reshape(-1, 2),
+        np.zeros((len(ids), 2), np.int64),
+        settings.matrix_rank,
+        np.zeros((len(pairs), 2, settings.matrix_rank + WIDEST), np.float32),
+    )
+
 
 #: Up to a wide vector of the factors of two namespaces. Those of the left one are held fixed.
 PRODUCT = np.dtype(
@@ -78,7 +173,7 @@ class Factors(NamedTuple):
 
 
 @jit
-def note_spans(flat: Flat, batch: Batch, lookup: Lookup, number: int, row: Row) -> None:
+def note_spans(flat: ReductionState, batch: Batch, lookup: Lookup, number: int, row: Row) -> None:
     for namespace in range(len(flat.factors.spans)):
         span, given = flat.factors.spans[namespace], lookup.spans[number][namespace]
         span[0] = max(given[0] - batch.row_offsets[number], 0)
@@ -86,7 +181,9 @@ def note_spans(flat: Flat, batch: Batch, lookup: Lookup, number: int, row: Row) 
 
 
 @jit
-def note_features(flat: Flat, batch: Batch, lookup: Lookup, number: int, row: Row) -> None:
+def note_features(
+    flat: ReductionState, batch: Batch, lookup: Lookup, number: int, row: Row
+) -> None:
     factors = flat.factors
     note_spans(flat, batch, lookup, number, row)
     for namespace in range(len(factors.spans) if row.learns else 0):
@@ -102,7 +199,9 @@ def note_features(flat: Flat, batch: Batch, lookup: Lookup, number: int, row: Ro
 
 
 @jit
-def _left_factors(flat: Flat, row: Row, feature: int, lane: int, count: int, seeds: Any) -> Vector:
+def _left_factors(
+    flat: ReductionState, row: Row, feature: int, lane: int, count: int, seeds: Any
+) -> Vector:
     """Those that ``seeds`` has bits for leave the saddle point at zero, for a random number."""
     factors, table, place = flat.factors, flat.single.table[0], row.rows[feature] + lane
     zeros = lane_bits(load_first(table, place, count, WIDE) == 0) & seeds
@@ -141,7 +240,7 @@ def _clear_tallies(factors: Factors, products: Array) -> None:
 
 
 @jit
-def _kept_factors(flat: Flat, count: int, drops: bool) -> Vector:
+def _kept_factors(flat: ReductionState, count: int, drops: bool) -> Vector:
     if not drops:
         return are_first(count)
     state, chances = flat.single.state[0], flat.factors.chances
@@ -154,7 +253,7 @@ def _kept_factors(flat: Flat, count: int, drops: bool) -> Vector:
 
 @jit
 def _add_products(
-    flat: Flat, row: Row, left: int, product: Any, offset: int, out: Row, size: int
+    flat: ReductionState, row: Row, left: int, product: Any, offset: int, out: Row, size: int
 ) -> int:
     """Those of one left feature. Returns the new size of ``out``."""
     factors, learns, count = flat.factors, out.learns, product.count
@@ -184,7 +283,7 @@ def _add_products(
 
 
 @jit
-def _with_products(flat: Flat, row: Row, offset: int, side: int, learns: bool) -> Row:
+def _with_products(flat: ReductionState, row: Row, offset: int, side: int, learns: bool) -> Row:
     factors, products = flat.factors, flat.factors.products[side]
     out, size, first = row_over(factors.places, factors.staging, 0, learns), row.size, 0
     copy_features(row, out, 0)
@@ -204,7 +303,7 @@ def _with_products(flat: Flat, row: Row, offset: int, side: int, learns: bool) -
 def factor_step(below: Step) -> Step:
     @jit
     def step(
-        flat: Flat, row: Row, offset: int, target: Float, importance: Float
+        flat: ReductionState, row: Row, offset: int, target: Float, importance: Float
     ) -> tuple[Float, Float]:
         """As in VW, the prediction is the first turn's, and the raw score the second's."""
         learns, raw, prediction = target == target, NO_TARGET, NO_TARGET

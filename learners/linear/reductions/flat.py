@@ -1,4 +1,7 @@
-"""Solves a task's problems one after another, in a flat table: see `learners.linear.state`."""
+"""Solves a task's problems one after another, in a flat table: see `learners.linear.state`.
+
+How a reduction describes itself to Python.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,12 @@ from features.batch import Batch
 from features.kernels import Array, jit
 from features.kernels.lanes import Vector, first_lane, load, prefetch, store
 from learners.linear.base import BaseLearner
+from learners.linear.lines import Lines
+from learners.linear.lookup import Lookup
 from learners.linear.losses import Float
-from learners.linear.preparing import Lookup
+from learners.linear.results import ScoredGroups
 from learners.linear.rows import WIDE_ROWS, Row, score_row, sizes_of, stage_row
+from learners.linear.settings import Settings
 from learners.linear.state import (
     ONE_LANE,
     WIDE,
@@ -24,6 +30,22 @@ from learners.linear.state import (
     narrowed,
     widen_range,
 )
+
+
+class Reduction:
+    """A reduction under some settings."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def detail_count(self) -> int:
+        """The numbers that `BaseLearner.describe` gives."""
+        return 0
+
+    def lines(self, output: str, scored: ScoredGroups, labels: Array) -> Lines | None:
+        """What VW writes for a task with one score, if that is not the usual."""
+        return None
+
 
 #: A jit function of ``flat, row, offset, target, importance``, for the problem whose weights start
 #: at the lane ``offset``. It predicts and, unless the target is NaN, learns. It returns the raw
@@ -44,7 +66,7 @@ CURRENT = np.dtype(
 _FLOATS_IN_CACHE_LINE, _FEATURES_AHEAD, _MOST_PREFETCHED = 16, 48, 64
 
 
-class Flat(NamedTuple):
+class ReductionState(NamedTuple):
     """`Learner.reduction`, for a flat table."""
 
     single: Learner  # A view with one lane.
@@ -134,7 +156,7 @@ def linear_step(update: Callable[..., bool]) -> Step:
 
     @jit
     def step(
-        flat: Flat, row: Row, offset: int, target: Float, importance: Float
+        flat: ReductionState, row: Row, offset: int, target: Float, importance: Float
     ) -> tuple[Float, Float]:
         row = moved(flat.single, row, offset) if offset else row
         return solve(flat.single, row, offset, target, importance, flat.current[0].initial)

@@ -24,14 +24,14 @@ from features.kernels.lanes import (
     store,
     where,
 )
-from learners.linear.elementary import double
 from learners.linear.index import RowIndex
+from learners.linear.lines import AFTER_COMMA, GENERAL, NO_KEY, Lines, lines_of
 from learners.linear.losses import SQUARED, Float, loss_slope
-from learners.linear.printing import AFTER_COMMA, GENERAL, NO_KEY, Lines, lines_of
 from learners.linear.randomness import draw
 from learners.linear.reductions.flat import (
     NO_TARGET,
-    Flat,
+    Reduction,
+    ReductionState,
     Step,
     copy_features,
     moved,
@@ -40,12 +40,11 @@ from learners.linear.reductions.flat import (
     row_over,
     solver_for,
 )
-from learners.linear.reductions.reduction import Reduction
-from learners.linear.results import Span
-from learners.linear.rows import WIDE_ROWS, Row, are_first, carry_sums, score_row
+from learners.linear.results import ScoredGroups
+from learners.linear.rows import WIDE_ROWS, Row, are_first, carry_sums, score_row, view_of
 from learners.linear.rules.rule import rule_of
-from learners.linear.scratch import view_of
 from learners.linear.state import ONE_LANE, WIDE, WIDEST, Learner, narrowed, shrink
+from learners.linear.vector_math import double
 
 _OUTPUT_SLOT = 533357803
 _MOST_INPUT = 3
@@ -81,7 +80,7 @@ def _tanh(x: Vector) -> Vector:
 
 
 @jit
-def _forward(flat: Flat, row: Row, first: int) -> bool:
+def _forward(flat: ReductionState, row: Row, first: int) -> bool:
     layers, is_finite = flat.network, True
     view, inputs = layers.hidden, layers.by_unit[_INPUT]
     for unit in range(0, layers.units, lane_count(view.lanes)):
@@ -97,7 +96,7 @@ def _forward(flat: Flat, row: Row, first: int) -> bool:
 
 
 @jit
-def _drop_half(flat: Flat, is_first: bool) -> None:
+def _drop_half(flat: ReductionState, is_first: bool) -> None:
     """A random half of the units learns from the example, and then the other half."""
     kept, state = flat.network.by_unit[_KEPT], flat.single.state[0]
     for unit in range(flat.network.units):
@@ -127,7 +126,7 @@ def _carry_shared(output: Row, count: int, own: Array) -> None:
 
 
 @jit
-def _output_row(flat: Flat, row: Row, offset: int) -> Row:
+def _output_row(flat: ReductionState, row: Row, offset: int) -> Row:
     """The activations; and either the features before them, or a constant after them."""
     layers, units, own = flat.network, flat.network.units, flat.network.output_places[offset:]
     passed = row.size if layers.passes_input else 0
@@ -146,7 +145,7 @@ def _output_row(flat: Flat, row: Row, offset: int) -> Row:
 
 
 @jit
-def _propagate(flat: Flat, offset: int, prediction: Float, target: Float) -> None:
+def _propagate(flat: ReductionState, offset: int, prediction: Float, target: Float) -> None:
     """Set the targets of the units that are kept."""
     layers, config, state = flat.network, flat.single.config, flat.single.state[0]
     by_unit, table = layers.by_unit, flat.single.table[0]
@@ -168,7 +167,7 @@ def network_step(update: Callable[..., bool]) -> Step:
     solve = solver_for(update)
 
     @jit
-    def seed(flat: Flat, first: int, is_bias: bool) -> None:
+    def seed(flat: ReductionState, first: int, is_bias: bool) -> None:
         """Weights leave the saddle point at zero by learning a random target."""
         layers, view = flat.network, flat.network.seeder
         places, state = layers.bias_places if is_bias else layers.output_places, view.state[0]
@@ -188,7 +187,7 @@ def network_step(update: Callable[..., bool]) -> Step:
             solve(view, row, owner, target, np.float32(1), np.float32(0))
 
     @jit
-    def teach_units(flat: Flat, row: Row, first: int, importance: Float) -> bool:
+    def teach_units(flat: ReductionState, row: Row, first: int, importance: Float) -> bool:
         layers, view, is_finite = flat.network, flat.network.hidden, True
         for unit in range(0, layers.units, lane_count(view.lanes)):
             store(view.per_lane.prediction, 0, load(layers.by_unit[_INPUT], unit, view.lanes))
@@ -199,7 +198,7 @@ def network_step(update: Callable[..., bool]) -> Step:
 
     @jit
     def step(
-        flat: Flat, row: Row, offset: int, target: Float, importance: Float
+        flat: ReductionState, row: Row, offset: int, target: Float, importance: Float
     ) -> tuple[Float, Float]:
         layers, state, learns, is_finite = (
             flat.network,
@@ -290,10 +289,13 @@ class HiddenLayer(Reduction):
     def detail_count(self) -> int:
         return 2 * self.settings.hidden_units
 
-    def lines(self, output: str, span: Span, labels: Array) -> Lines | None:
+    def lines(self, output: str, scored: ScoredGroups, labels: Array) -> Lines | None:
         if output != "raw":
             return None
         units = np.arange(self.settings.hidden_units)
         keys = np.append(np.column_stack([units, np.full_like(units, AFTER_COMMA)]), NO_KEY)
-        values, offsets = np.column_stack([span.details, span.scores]), np.arange(len(labels) + 1)
+        values, offsets = (
+            np.column_stack([scored.details, scored.scores]),
+            np.arange(len(labels) + 1),
+        )
         return lines_of(labels, GENERAL, np.tile(keys, len(labels)), values, offsets * len(keys))

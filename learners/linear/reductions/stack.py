@@ -10,12 +10,18 @@ from features.kernels import Fixed
 from learners.linear.base import BaseLearner
 from learners.linear.index import RowIndex
 from learners.linear.reductions.bootstrap import Bootstrap, bootstrapped
-from learners.linear.reductions.factors import factor_step, factors_for, note_features, note_spans
-from learners.linear.reductions.flat import CURRENT, Flat, in_turn, linear_step
-from learners.linear.reductions.matrix import matrix_field_size, matrix_for, matrix_step
+from learners.linear.reductions.factors import (
+    factor_step,
+    factors_for,
+    matrix_field_size,
+    matrix_for,
+    matrix_step,
+    note_features,
+    note_spans,
+)
+from learners.linear.reductions.flat import CURRENT, Reduction, ReductionState, in_turn, linear_step
 from learners.linear.reductions.network import HiddenLayer, describe_units, network_step
-from learners.linear.reductions.reduction import Reduction
-from learners.linear.scratch import view_of
+from learners.linear.rows import view_of
 from learners.linear.settings import Settings
 from learners.linear.state import Learner
 
@@ -53,10 +59,10 @@ def flat_field_size(settings: Settings, index: RowIndex) -> int:
 def stacked(plain: Learner, settings: Settings, index: RowIndex, is_training: bool) -> Learner:
     """The learner that a task sees, which has one lane, and a block for each problem."""
     learner = plain
-    if settings.is_flat:
+    if settings.is_nonlinear:
         problems, room = settings.problems * max(settings.bootstrap, 1), len(plain.rows)
         current, predictions = np.zeros(1, CURRENT), np.zeros(problems, np.float32)
-        flat = Flat(plain, current, predictions, settings.problem_size, is_training)
+        flat = ReductionState(plain, current, predictions, settings.problem_size, is_training)
         if settings.matrix_rank:
             flat = flat._replace(factors=matrix_for(settings))
         elif settings.factorised:

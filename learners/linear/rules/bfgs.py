@@ -10,13 +10,13 @@ from features.hashing import CONSTANT_HASH
 from features.kernels import Array, jit
 from features.kernels.lanes import Vector, lane_count, load, store, where
 from learners.lbfgs import History
-from learners.linear.elementary import double
 from learners.linear.index import BLANK, RowIndex
 from learners.linear.losses import Float, loss_curvature, loss_value
 from learners.linear.rows import Row, place_of, prefetch_rows
 from learners.linear.rules.rule import Rule, weighted_slopes
 from learners.linear.settings import Settings
 from learners.linear.state import WEIGHT, Learner, blocks_of, lanes_of, read_field, write_field
+from learners.linear.vector_math import double
 
 _GRADIENT, _DIRECTION, _DIAGONAL = range(1, 4)  # The last is the Hessian's.
 # What a pass adds up: the gradient and that diagonal; the gradient; the curvature in the direction.

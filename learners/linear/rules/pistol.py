@@ -17,7 +17,6 @@ from features.kernels.lanes import (
     sum_pieces,
     where,
 )
-from learners.linear.elementary import exp, single
 from learners.linear.losses import Float
 from learners.linear.rows import Row, features_at_once, of_features, place_of, prefetch_rows
 from learners.linear.rules.rule import Rule, weighted_slopes
@@ -32,6 +31,7 @@ from learners.linear.state import (
     survives,
     write_field,
 )
+from learners.linear.vector_math import exp, single
 
 # The sums of minus the gradients and of their sizes, and the largest value.
 _DESCENT, _SIZES, _SCALE = range(1, 4)

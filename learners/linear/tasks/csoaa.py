@@ -12,9 +12,9 @@ from features.kernels import Array, jit
 from features.spans import owners_of
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.preparing import Lookup
-from learners.linear.printing import GENERAL, OMITTED, Lines, lines_of
-from learners.linear.results import Results, Span, Status
+from learners.linear.lines import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.lookup import Lookup
+from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.state import Learner, clip, widen_range
 from learners.linear.tasks.oaa import numbering, own_classes, unknown_class
 from learners.linear.tasks.task import Task
@@ -140,13 +140,13 @@ class Csoaa(Task):
     def is_regression(self) -> bool:
         return self.settings.link == "identity"
 
-    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
         if output == "predictions":
-            return lines_of(labels, OMITTED, keys=span.outcomes["prediction"])
+            return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
         costs, offsets = batch.costs_listed_by(labels)
-        rows, scores = owners_of(offsets), span.scores.reshape(len(labels), -1)
+        rows, scores = owners_of(offsets), scored.scores.reshape(len(labels), -1)
         listed = np.ascontiguousarray(costs["label"])
-        values = scores[rows, listed - span.outcomes["first_class"][rows]]
+        values = scores[rows, listed - scored.outcomes["first_class"][rows]]
         return lines_of(labels, GENERAL, listed, values, offsets)
 
     def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:

@@ -16,10 +16,10 @@ from features.batch import Batch
 from features.kernels import Array, jit
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
+from learners.linear.lines import OMITTED, Lines, lines_of
+from learners.linear.lookup import Lookup
 from learners.linear.losses import Float
-from learners.linear.preparing import Lookup
-from learners.linear.printing import OMITTED, Lines, lines_of
-from learners.linear.results import Results, Span, Status
+from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.rows import Row
 from learners.linear.state import Learner, clip, narrowed, widen_range
 from learners.linear.tasks.oaa import unknown_class
@@ -204,14 +204,14 @@ class Ect(Task):
     def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
         return unknown_class([int(batch.labels["target"][group])], 1, self.settings.classes)
 
-    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
-        return lines_of(labels, OMITTED, keys=span.outcomes["prediction"])
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
 
     def columns(self) -> tuple[str, ...]:
         return "truth", "predicted"
 
-    def observe(self, column: str, batch: Batch, span: Span) -> Array:
-        numbers = span.outcomes["target" if column == "truth" else "prediction"]
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
+        numbers = scored.outcomes["target" if column == "truth" else "prediction"]
         return np.nan_to_num(numbers - 1).astype(np.int32)
 
     def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:

@@ -15,10 +15,10 @@ from features.spans import offsets_of, owners_of
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.preparing import Lookup
-from learners.linear.printing import FIXED, GENERAL, OMITTED, TRIMMED, Lines, lines_of
+from learners.linear.lines import FIXED, GENERAL, OMITTED, TRIMMED, Lines, lines_of
+from learners.linear.lookup import Lookup
 from learners.linear.probabilities import candidate_probabilities
-from learners.linear.results import Results, Span, Status
+from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.rows import Row, place_of
 from learners.linear.state import SQUARES, Learner, clip, lanes_of, widen_range
 from learners.linear.tasks import TASKS
@@ -59,15 +59,15 @@ def _finish(
 class _CandidateRows:
     """The rows of some groups that are candidates, which leaves out the shared ones."""
 
-    def __init__(self, batch: Batch, span: Span) -> None:
-        row_offsets = batch.group_offsets[span.start : span.end + 1]
+    def __init__(self, batch: Batch, scored: ScoredGroups) -> None:
+        row_offsets = batch.group_offsets[scored.start : scored.end + 1]
         labels = batch.labels[row_offsets[0] : row_offsets[-1]]
         starts, is_candidate = row_offsets[:-1] - row_offsets[0], ~labels["is_shared"]
-        self.labels, self.scores = labels[is_candidate], span.scores[is_candidate]
+        self.labels, self.scores = labels[is_candidate], scored.scores[is_candidate]
         self.first_labels = labels[starts]
         self.offsets = offsets_of(np.diff(row_offsets) - self.first_labels["is_shared"])
         self.groups = owners_of(self.offsets)
-        self.chosen = labels["action"][starts + span.outcomes["prediction"].astype(np.int64)]
+        self.chosen = labels["action"][starts + scored.outcomes["prediction"].astype(np.int64)]
 
     def probabilities(self) -> Array:
         return candidate_probabilities(self.scores, self.offsets)
@@ -164,10 +164,10 @@ class Ldf(Task):
                 f" the ranking; -q {pair} would cross them with the candidates' features"
             )
 
-    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
         if output == "raw":
-            return lines_of(labels, GENERAL, labels["action"], span.scores)
-        rows = _CandidateRows(batch, span)
+            return lines_of(labels, GENERAL, labels["action"], scored.scores)
+        rows = _CandidateRows(batch, scored)
         actions, groups = rows.labels["action"], rows.groups
         if self.settings.ldf_ranks:
             order = np.lexsort((actions, rows.scores, groups))
@@ -196,20 +196,20 @@ class Ldf(Task):
             return scores.tolist()
         return candidate_probabilities(scores, np.array([0, len(scores)])).tolist()
 
-    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
-        label, place = super().shown(output, batch, span)
-        action = batch.labels["action"][batch.group_offsets[span.end - 1] + int(place)]
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
+        label, place = super().shown(output, batch, scored)
+        action = batch.labels["action"][batch.group_offsets[scored.end - 1] + int(place)]
         return label, f"{action}....." if self.settings.ldf_ranks else str(action)
 
     def columns(self) -> tuple[str, ...]:
         return "is_right", "chance"
 
-    def observe(self, column: str, batch: Batch, span: Span) -> Array:
-        rows = _CandidateRows(batch, span)
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
+        rows = _CandidateRows(batch, scored)
         cheapest = np.lexsort((rows.labels["target"], rows.groups))[rows.offsets[:-1]]
         if column == "chance":
             return rows.probabilities()[cheapest]
-        return span.outcomes["loss"] == rows.labels["target"][cheapest]
+        return scored.outcomes["loss"] == rows.labels["target"][cheapest]
 
 
 TASK = Ldf

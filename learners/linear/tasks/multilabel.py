@@ -12,10 +12,10 @@ from features.kernels import Array, jit
 from features.spans import offsets_of, owners_of
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.preparing import Lookup
-from learners.linear.printing import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.lines import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.lookup import Lookup
 from learners.linear.probabilities import linked
-from learners.linear.results import Results, Span, Status
+from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.state import Learner, clip, widen_range
 from learners.linear.tasks.oaa import own_classes, unknown_class
 from learners.linear.tasks.task import Task
@@ -98,8 +98,8 @@ class Multilabel(Task):
         targets[owners_of(offsets), listed["label"]] = 1
         return targets
 
-    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
-        scores, count = span.scores.reshape(len(labels), -1), self.settings.classes
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        scores, count = scored.scores.reshape(len(labels), -1), self.settings.classes
         if output == "predictions":
             offsets, chosen = offsets_of((scores > 0).sum(axis=1)), np.nonzero(scores > 0)[1]
             lines = lines_of(labels, OMITTED, chosen, offsets=offsets)
@@ -120,9 +120,9 @@ class Multilabel(Task):
         is_chance = output == "probabilities"
         return (linked("logistic", scores) if is_chance else np.flatnonzero(scores > 0)).tolist()
 
-    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
-        given = batch.costs_of(span.end - 1)["label"].tolist()
-        chosen = self.answer("predictions", batch, 0, span.scores[-self.settings.classes :])
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
+        given = batch.costs_of(scored.end - 1)["label"].tolist()
+        chosen = self.answer("predictions", batch, 0, scored.scores[-self.settings.classes :])
         return _listed(given) or "unknown", _listed(chosen)
 
     def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:

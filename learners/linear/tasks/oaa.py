@@ -12,10 +12,10 @@ from features.kernels import Array, jit
 from features.kernels.lanes import lane_count
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.preparing import Lookup
-from learners.linear.printing import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.lines import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.lookup import Lookup
 from learners.linear.probabilities import class_probabilities, linked
-from learners.linear.results import Results, Span, Status
+from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.rows import Row
 from learners.linear.state import UNDECIDED, Learner, clip, widen_range
 from learners.linear.tasks.task import Task, class_columns, commonest
@@ -143,13 +143,13 @@ class Oaa(Task):
             return class_probabilities(scores, self.settings.softmax)
         return linked(self.settings.link, scores)
 
-    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
         if output == "predictions":
-            return lines_of(labels, OMITTED, keys=span.outcomes["prediction"])
+            return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
         count = self.settings.classes
-        keys = span.outcomes["first_class"][:, None] + np.arange(count)
+        keys = scored.outcomes["first_class"][:, None] + np.arange(count)
         offsets = np.arange(len(labels) + 1) * count
-        lines = lines_of(labels, GENERAL, keys, self._values(output, span.scores), offsets)
+        lines = lines_of(labels, GENERAL, keys, self._values(output, scored.scores), offsets)
         return lines._replace(starts_with_separator=output == "raw")
 
     def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
@@ -157,25 +157,25 @@ class Oaa(Task):
             return int(prediction)
         return self._values(output, scores[: self.settings.classes])[0].tolist()
 
-    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
-        label, prediction = super().shown(output, batch, span)
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
+        label, prediction = super().shown(output, batch, scored)
         if output == "probabilities":
-            chances = self._values(output, span.scores[-self.settings.classes :])
+            chances = self._values(output, scored.scores[-self.settings.classes :])
             prediction += f"({100 * chances.max():2.0f}%)"
         return label, prediction
 
     def columns(self) -> tuple[str, ...]:
         return "truth", "predicted", "scores", "chance"
 
-    def observe(self, column: str, batch: Batch, span: Span) -> Array:
-        outcomes = span.outcomes
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
+        outcomes = scored.outcomes
         if column == "predicted":
             return (outcomes["prediction"] - outcomes["first_class"]).astype(np.int32)
         truth = np.nan_to_num(outcomes["target"] - outcomes["first_class"]).astype(np.int32)
         truth %= self.settings.classes  # A first 0 takes the place of the last class, also unseen.
         if column == "truth":
             return truth
-        chances = self._values("probabilities", span.scores)
+        chances = self._values("probabilities", scored.scores)
         return chances if column == "scores" else chances[np.arange(len(truth)), truth]
 
     def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:

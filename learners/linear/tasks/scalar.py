@@ -1,4 +1,7 @@
-"""One score: regression, and two classes."""
+"""One score: regression, and two classes.
+
+The baseline of every regression: the one score with the least loss.
+"""
 
 from __future__ import annotations
 
@@ -11,19 +14,63 @@ import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
-from features.kernels import Array, jit
+from features.kernels import Array, jit, kernel
 from features.kernels.lanes import broadcast, load, store, where
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.constants import best_constant, losses_at
+from learners.linear.lines import FIXED, Lines, lines_of
+from learners.linear.lookup import Lookup
 from learners.linear.losses import HINGE, LOGISTIC, POISSON, apply_link, loss_value
-from learners.linear.preparing import Lookup
-from learners.linear.printing import FIXED, Lines, lines_of
-from learners.linear.results import Results, Span, Status
-from learners.linear.state import WIDE, WIDEST, Config, Learner, clip, lanes_of, widen_range
+from learners.linear.results import Results, ScoredGroups, Status
+from learners.linear.settings import LOSSES, Settings
+from learners.linear.state import (
+    ONE_LANE,
+    WIDE,
+    WIDEST,
+    Config,
+    Learner,
+    clip,
+    lanes_of,
+    widen_range,
+)
 from learners.linear.tasks.task import Task, class_columns, commonest
+from learners.linear.vector_math import double
 from learners.logistic import sigmoid
+
+_MOST_STEPS = 20
+
+
+def best_constant(settings: Settings, labels: Array, weights: Array) -> float:
+    """The one score with the least loss on these labels."""
+    mean = float(labels @ weights / weights.sum())
+    if settings.loss == "quantile":
+        order = np.argsort(labels)
+        shares = np.cumsum(weights[order]) / weights.sum()
+        return float(labels[order][np.searchsorted(shares[:-1], settings.quantile_tau, "right")])
+    if settings.loss == "expectile":  # Newton's method, which ends in a few steps.
+        for _ in range(_MOST_STEPS):
+            shares = weights * np.where(labels < mean, settings.tau, 1 - settings.tau)
+            mean = float(labels @ shares / shares.sum())
+    if settings.loss == "hinge":
+        return 1 if mean > 0 else -1
+    if settings.loss == "logistic":  # As in VW, one class alone gives its label.
+        return math.log((1 + mean) / (1 - mean)) if abs(mean) < 1 else mean
+    return math.log(max(mean, 1e-30)) if settings.loss == "poisson" else mean
+
+
+@kernel
+def _fill_losses(loss: int, tau: float, score: float, labels: Array, losses: Array) -> None:
+    for at in range(len(labels)):
+        label = load(labels, at, ONE_LANE)
+        store(losses, at, double(loss_value(loss, tau, broadcast(score, label), label)))
+
+
+def losses_at(settings: Settings, score: float, labels: Array) -> Array:
+    losses, loss = np.empty(len(labels)), LOSSES.index(settings.loss)
+    _fill_losses(loss, float(settings.tau), float(score), labels.astype("f4"), losses)
+    return losses
+
 
 ZERO_AND_MINUS_ONE = "the data has both 0 and -1: use one as the negative class"
 
@@ -155,30 +202,30 @@ class Scalar(Task):
                 " or --csoaa_ldf"
             )
 
-    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
         if self.settings.reductions:
             from learners.linear.reductions.stack import top_reduction
 
-            if lines := top_reduction(self.settings).lines(output, span, labels):
+            if lines := top_reduction(self.settings).lines(output, scored, labels):
                 return lines
-        values = span.scores if output == "raw" else span.outcomes["prediction"]
+        values = scored.scores if output == "raw" else scored.outcomes["prediction"]
         return lines_of(labels, FIXED, values=values)
 
     def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
         return prediction
 
-    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
-        target, prediction = span.outcomes[["target", "prediction"]][-1].tolist()
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
+        target, prediction = scored.outcomes[["target", "prediction"]][-1].tolist()
         return "unknown" if math.isnan(target) else f"{target:.4f}", f"{prediction:.4f}"
 
     def columns(self) -> tuple[str, ...]:
         has_chances = "logistic" in (self.settings.loss, self.settings.link)
         return ("truth", "predicted", "scores", "error") + ("chance",) * has_chances
 
-    def observe(self, column: str, batch: Batch, span: Span) -> Array:
-        outcomes = span.outcomes
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
+        outcomes = scored.outcomes
         scores = outcomes["clipped"].astype(np.float64)
-        labels = batch.labels["target"][span.start : span.end]  # As written: 0 is still 0.
+        labels = batch.labels["target"][scored.start : scored.end]  # As written: 0 is still 0.
         if column == "error":
             return outcomes["prediction"].astype(np.float64) - labels
         if len(others := labels[(np.abs(labels) % 1 > 0) | (np.abs(labels) > 1)]):

@@ -14,8 +14,8 @@ from features.kernels import Array
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.printing import Lines
-from learners.linear.results import Span, Status
+from learners.linear.lines import Lines
+from learners.linear.results import ScoredGroups, Status
 from learners.linear.settings import Settings
 from learners.linear.tasks import TASKS
 
@@ -107,8 +107,8 @@ class Task:
         """Signs, in the first examples, that a flag is missing."""
         return iter(())
 
-    def lines(self, output: str, batch: Batch, span: Span, labels: Array) -> Lines:
-        """What ``-p`` or ``-r`` writes for a span, whose rows have these labels."""
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        """What ``-p`` or ``-r`` writes for a scored, whose rows have these labels."""
         raise NotImplementedError
 
     def gap(self, output: str, labels: Array) -> bytes:
@@ -119,9 +119,9 @@ class Task:
         """What a `Workspace` gives for a batch's first group."""
         return int(prediction)
 
-    def shown(self, output: str, batch: Batch, span: Span) -> tuple[str, str]:
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
         """The last group's label and prediction, for the progress table."""
-        outcome = span.outcomes[-1]
+        outcome = scored.outcomes[-1]
         label = "unknown"
         if not math.isnan(target := outcome["target"]):
             label = self.class_name(target) if self.label_kind == LabelKind.CLASS else "known"
@@ -139,9 +139,9 @@ class Task:
         """Those that `observe` can give, which decide the metrics."""
         return ("is_right",)
 
-    def observe(self, column: str, batch: Batch, span: Span) -> Array:
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
         """An entry for each group, which means nothing if that is unlabeled. See `metrics`."""
-        return span.outcomes["loss"] == 0
+        return scored.outcomes["loss"] == 0
 
     def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
         """As `observe`, from the scores by example and class, and what `targets_in` gives."""

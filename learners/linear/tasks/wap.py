@@ -13,8 +13,7 @@ from features.kernels.lanes import broadcast, store
 from features.memory import reserve
 from learners.linear.base import BaseLearner
 from learners.linear.index import spread_key
-from learners.linear.preparing import SPARE_ROWS, SUMMARY, Lookup
-from learners.linear.repeats import REPEAT, SlotCounts, list_repeats
+from learners.linear.lookup import REPEAT, SPARE_ROWS, SUMMARY, Lookup, SlotCounts, list_repeats
 from learners.linear.state import Learner, clip, lanes_of, widen_range
 from learners.linear.tasks.ldf import Ldf
 

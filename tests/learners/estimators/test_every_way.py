@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import learners
 from features import InputError
 from learners import LinearRegressor, LogisticRegression, OneAgainstAll, Workspace
-from learners.estimators import regularising
+from learners.training import cross_validation
 
 #: Each estimator's labels for some classes, and the class that one of its predictions stands for.
 LABELS = {
@@ -66,7 +66,7 @@ def test_every_estimator_fits_in_every_way(name, way, monkeypatch):
     labels_for, class_of = LABELS[name]
     groups = [[[f"k{one}-{option}"] for option in range(3)] for one in best]
     if way == "tuned passes":
-        monkeypatch.setattr(regularising, "MOST_VALUES", 0)
+        monkeypatch.setattr(cross_validation, "MOST_VALUES", 0)
     for X in [groups] if name in GROUPED else [make(best) for make in CONTAINERS.values()]:
         model, y = getattr(learners, name)(**WAYS[way]), labels_for(best)
         extras = {"validation": {"validation": (X, y)}, "weights": {"sample_weight": best + 1}}

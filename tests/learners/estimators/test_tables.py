@@ -15,7 +15,7 @@ from scipy import sparse
 import learners
 from features import InputError
 from learners import LinearRegressor, LogisticRegression
-from learners.linear.preprocessing import rescaled
+from learners.datasets.preprocessing import rescaled
 
 GOOD, BAD, PLAIN = (
     ["superb", "lovely", "żywy"],

@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, scale
 from bench.real_tables import late_flights
 from bench.table_calls import documents
 from learners import LinearRegressor, LogisticRegression
-from learners.estimators import regularising
+from learners.training import cross_validation
 from tests.learners.estimators.test_tables import shop
 
 
@@ -70,7 +70,7 @@ def test_copies_of_a_row_do_not_pass_for_held_out_data():
 def test_passes_tune_themselves_to_near_the_optimum_and_are_calibrated(monkeypatch, classes):
     X, y = datasets.make_classification(12000, n_informative=8, n_classes=classes, random_state=0)
     best = LogisticRegression().fit(X[:8000], y[:8000])
-    monkeypatch.setattr(regularising, "MOST_VALUES", 0)
+    monkeypatch.setattr(cross_validation, "MOST_VALUES", 0)
     model = LogisticRegression().fit(X[:8000], y[:8000])
     assert {"learning_rate", "passes"} <= model.best_params_.keys()
     losses = [metrics.log_loss(y[8000:], it.predict_proba(X[8000:])) for it in (model, best)]

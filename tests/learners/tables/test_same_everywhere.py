@@ -16,7 +16,7 @@ import pytest
 
 from features import InputError
 from learners import LinearRegressor, LogisticRegression
-from learners.serving.tables import TableService
+from learners.cli.table_service import TableService
 from learners.vw.flags import parse_flags
 
 WORDS = ["good", "bad", "tea", "Żółw", "7", "007", 'a "quote"', "line\nbreak", "so,", "NA"]

@@ -1,0 +1,127 @@
+"""The daemon's life: going to the background, saying that it is ready, and obeying signals."""
+
+from __future__ import annotations
+
+import os
+import signal
+import stat
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+
+from features.errors import InputError
+from features.files import stamp_if_any
+from features.outputs import atomic_output, descriptor_named
+from learners.cli.server import Server, Service
+from learners.cli.text_service import TextService
+from learners.vw.files import OUTPUTS
+from learners.vw.flags.flag import refuse_flags
+from learners.vw.logs import Logs
+from learners.vw.opening import holds_table_model
+
+_DEFAULT_HOST, _DEFAULT_PORT = "127.0.0.1", 26542
+
+
+def serve(flags: Namespace) -> None:
+    """Until SIGTERM or SIGINT. In the background, the command returns once clients can connect."""
+    refuse_flags(flags, ("dask", "validate", "metrics", "save_per_pass"), "--daemon")
+    logs = Logs(flags)
+    if flags.data:
+        logs.note(f"as in VW, a daemon does not read {flags.data}", "warn")
+    say_ready = (lambda: None) if flags.foreground else _go_to_background(flags)
+    signals = _Signals()
+    port = _DEFAULT_PORT if flags.port is None else flags.port
+    with Server(flags.bind or _DEFAULT_HOST, port) as server:
+        loaded: object = stamp_if_any(flags.initial_regressor)
+        with _service(flags, logs) as service:
+            signals.catch(signal.SIGINT, signal.SIGTERM)
+            server.start(service)
+            try:
+                host, port = server.server_address[:2]
+                for path, number in ((flags.pid_file, os.getpid()), (flags.port_file, port)):
+                    if path:
+                        with atomic_output(path) as file:
+                            file.write(b"%d\n" % number)
+                logs.note(f"listening on {host!s}, port {port}")
+                logs.may_fail = False
+                say_ready()
+                while signals.next() == signal.SIGHUP:
+                    loaded = _reload(flags, service, logs, loaded)
+            finally:
+                server.stop()
+
+
+def _service(flags: Namespace, logs: Logs) -> Service:
+    if holds_table_model(flags.initial_regressor):
+        from learners.cli.table_service import TableService
+
+        return TableService(flags)
+    if flags.csv or flags.label or flags.weight:
+        raise InputError("to serve the rows of a table, give -i a model that was trained on one")
+    return TextService(flags, logs)
+
+
+def _reload(flags: Namespace, service: Service, logs: Logs, loaded: object) -> object:
+    """Returns the stamp of the file that is now in use."""
+    path, stamp = flags.initial_regressor, stamp_if_any(flags.initial_regressor)
+    try:
+        if not stamp:
+            raise InputError("there is no model file to load again", path)
+        # A terminal that closes sends SIGHUP too, which must not undo what was learned.
+        if not flags.testonly and stamp in (loaded, service.last_saved):
+            raise InputError("this is no new model, and would undo what has been learned", path)
+        if (is_of_table := holds_table_model(path)) == isinstance(service, TextService):
+            found, served = ("the", "VW text") if is_of_table else ("not the", "JSON")
+            raise InputError(f"this is {found} model of a table, and clients send {served}", path)
+        service.reload()
+    except (InputError, OSError, MemoryError) as error:
+        logs.note(f"{error}; the old model goes on serving", "error")
+        return loaded
+    logs.note(f"loaded {path}")
+    return stamp
+
+
+class _Signals:
+    """Queues them in a pipe, so that none interrupts loading or saving."""
+
+    def __init__(self) -> None:
+        self._queue, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        self.catch(signal.SIGHUP)
+
+    def catch(self, *numbers: int) -> None:
+        for number in numbers:
+            signal.signal(number, lambda *_: None)
+
+    def next(self) -> int:
+        return os.read(self._queue, 1)[0]
+
+
+def _go_to_background(flags: Namespace) -> Callable[[], None]:
+    """Returns in a new process. The old one waits until that is ready, or fails as it does."""
+    waiting, ready = os.pipe()
+    sys.stdout.flush()
+    if child := os.fork():
+        os.close(ready)
+        try:
+            is_ready = os.read(waiting, 1)
+        except BaseException:
+            os.kill(child, signal.SIGTERM)
+            raise
+        sys.exit(0 if is_ready else os.waitpid(child, 0)[1] != 0)
+    os.close(waiting)
+    os.setsid()
+
+    def say_ready() -> None:
+        # Whoever reads the command's output from a pipe waits for that pipe to close.
+        in_use = {descriptor_named(it) for name in OUTPUTS if (it := getattr(flags, name))}
+        in_use |= {1} if flags.audit else set()
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in {0, 1, 2} - in_use:
+            mode = os.fstat(stream).st_mode
+            if stream == 0 or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+                os.dup2(nowhere, stream)
+        os.write(ready, b".")
+
+    return say_ready

@@ -1,0 +1,170 @@
+"""Answers a JSON object a line, for the model of a table, with what ``-p`` would write for it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import re
+import threading
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from features.errors import InputError
+from features.tables.columns import Column, Kind
+from features.tables.labels import weights_in
+from features.tables.table import ColumnNames, as_table, nearest
+from learners.cli.server import Service, error_line
+from learners.cli.table_predictions import check_model, prediction_lines
+from learners.estimators.loading import load
+from learners.vw.files import OUTPUTS, check_files, path_to_save
+from learners.vw.flags.flag import refuse_flags
+
+_SAVE_LINE = re.compile(rb"\s*'?(save(?:_[^\s|]*)?)[\s|]*")
+#: A row counts for less from the first distance, in deviations, and is refused from the second.
+_FAR, _FARTHEST = 5, 100
+_HEAVIEST, _MOST_GROWTH = 1000, 10
+
+
+def _parse(line: bytes) -> dict[str, Any] | str | InputError:
+    """A row, the tag of a save line, or why it is neither."""
+    if save := _SAVE_LINE.fullmatch(line):
+        return save[1].decode(errors="surrogateescape")
+    try:
+        row = json.loads(line)
+        if b"\\ud" in line.lower():  # JSON can spell half a character, which this refuses.
+            json.dumps(row, ensure_ascii=False).encode()
+    except (ValueError, RecursionError) as error:
+        return InputError(f"the model of a table takes a JSON object a line: {error}")
+    return row if isinstance(row, dict) else InputError("a row must be a JSON object, in braces")
+
+
+def _error(error: Exception) -> bytes:
+    """Return the answer for an error, in the words of JSON and of a single row."""
+    cause = str(getattr(error, "cause", error)).removeprefix("row 0, ")
+    return error_line(cause.replace("give None if", "give null if"))
+
+
+class TableService(Service):
+    """Without ``-t``, it learns from each row that has the label's column."""
+
+    def __init__(self, flags: Namespace) -> None:
+        unserved = (it for it in (*OUTPUTS, "audit") if it != "final_regressor")
+        refuse_flags(flags, unserved, "a daemon for a table")
+        check_files(flags)
+        self._flags, self._lock = flags, threading.Lock()
+        self.reload()
+
+    def __exit__(self, *error: Any) -> None:
+        if self._flags.final_regressor and not error[0]:
+            self._save("save")
+
+    def reload(self) -> None:
+        model, flags = load(self._flags.initial_regressor), self._flags
+        check_model(model, flags)
+        if not (flags.testonly or flags.label or model.label_):
+            raise InputError("to learn, name the key of the labels with --label; or else give -t")
+        with contextlib.suppress(InputError):  # No client should wait for a kernel to be loaded.
+            prediction_lines(model, [dict.fromkeys(model.schema_.names)], flags, False)
+        with self._lock:
+            self._model, self._names = model, ColumnNames(model.schema_.names)
+
+    def answer(self, text: bytes) -> bytes:
+        requests = [_parse(line) for line in text.split(b"\n") if line.strip()]
+        answers: list[bytes] = []
+        for is_query, some in itertools.groupby(requests, self._is_query):
+            alike = list(some)
+            answers += [self._predict(alike)] if is_query else map(self._learn_or_save, alike)
+        return b"".join(answers)
+
+    def _label(self) -> str:
+        return self._flags.label or self._model.label_
+
+    def _is_query(self, request: Any) -> bool:
+        return isinstance(request, dict) and (
+            self._flags.testonly or request.get(self._label()) is None
+        )
+
+    def _weight(self) -> str | None:
+        column = self._model.encoder_.weight
+        return self._flags.weight or (column and column.name)
+
+    def _features(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Return the row with only the keys that are the model's columns."""
+        schema, targets = self._model.schema_, (self._label(), self._weight())
+        if row.keys() <= self._names.positions.keys():
+            return row
+        if schema.is_growing:
+            return {key: value for key, value in row.items() if key not in targets}
+        names = {key: self._names.find(key) for key in row if key not in targets}
+        features = {
+            name: row[key]
+            for key, name in names.items()
+            if name and (name == key or name not in row)
+        }
+        absent = [name for name in schema.names if name not in features]
+        for key in (key for key, name in names.items() if absent and not name):
+            if similar := nearest(key, absent):  # Ignoring it would lose a value silently.
+                raise InputError(f"the key '{key}' is not a column; did you mean '{similar}'?")
+        return features
+
+    def _predict(self, rows: list[Any]) -> bytes:
+        """All at once; or if one is bad, by halves."""
+        try:
+            with self._lock:
+                return prediction_lines(
+                    self._model, [*map(self._features, rows)], self._flags, False
+                )
+        except InputError as error:
+            if (half := len(rows) // 2) == 0:
+                return _error(error)
+        return self._predict(rows[:half]) + self._predict(rows[half:])
+
+    def _learn_or_save(self, request: Any) -> bytes:
+        try:
+            if isinstance(request, InputError):
+                raise request
+            if isinstance(request, str):
+                self._save(request)
+                return b""
+            features, label = self._features(request), self._label()
+            row = features | {label: request[label]}
+            with self._lock:
+                answer = prediction_lines(self._model, [features], self._flags, False)
+                self._model.partial_fit(
+                    [row], label, sample_weight=[self._importance(request, row)]
+                )
+            return answer
+        except (InputError, OSError, OverflowError) as error:
+            return _error(error)
+
+    def _importance(self, request: dict[str, Any], row: dict[str, Any]) -> float:
+        """Return a row's weight. One that is far from all others counts for less, or is refused."""
+        model, name = self._model, self._weight()
+        weight = 1.0
+        if name and request.get(name) is not None:
+            table = as_table([{name: request[name]}])
+            assert table
+            weight = weights_in(table, Column(name, Kind.NUMBER), np.ones(1, bool)).item()
+        if weight > _HEAVIEST * max(1, model.model_.state_of("time") / model.schema_.row_count):
+            raise InputError(f"not learned: '{name}' is over {_HEAVIEST:,} times the usual weight")
+        deviations = model.deviations_in(row, self._label())
+        name, distance = max(deviations.items(), key=lambda item: item[1], default=("", 0))
+        if distance > _FARTHEST:
+            cause = (
+                f"'{name}' is {distance:.3g} deviations from its mean, and the limit is {_FARTHEST}"
+            )
+            raise InputError(f"not learned: {cause}")
+        if (growth := model.growth_in(row)) > _MOST_GROWTH:
+            cause = (
+                f"a value is {growth:.3g} times the largest so far, and the limit is {_MOST_GROWTH}"
+            )
+            raise InputError(f"not learned: {cause}")
+        # A squared gradient grows as the fourth power of the distance, and stays in AdaGrad's sums.
+        return weight * (_FAR / max(distance, _FAR)) ** 4
+
+    def _save(self, tag: str) -> None:
+        with self._lock, self.saving(self._flags.initial_regressor):
+            self._model.save(path_to_save(self._flags, tag))

@@ -1,0 +1,152 @@
+"""Training on a Dask cluster: each worker takes a shard, and weights merge after each pass.
+
+Sparse changes to a weight table, and how those of several workers merge.
+
+Reaches a Dask cluster, or starts one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.kernels import Array
+
+
+class Changes(NamedTuple):
+    """Some rows of a table. ``mass`` is each value's say in an average, and broadcasts to it."""
+
+    rows: Array  # Ascending.
+    values: Array
+    mass: Array
+
+    @property
+    def size_in_bytes(self) -> int:
+        return sum(array.nbytes for array in self)
+
+
+def spread(rows: Array, values: Array, over: Array, blank: Any = 0) -> Array:
+    """Values for each row of ``over``, which includes ``rows``; ``blank`` for the others."""
+    result = np.full((len(over), *values.shape[1:]), blank, values.dtype)
+    result[np.searchsorted(over, rows)] = values
+    return result
+
+
+def union(left: Array, right: Array) -> Array:
+    rows = np.sort(np.concatenate([left, right]), kind="stable")  # Merges the two sorted runs.
+    return rows[np.append(True, rows[1:] != rows[:-1])[: len(rows)]]
+
+
+def average(left: Changes, right: Changes) -> Changes:
+    """The weighted mean. A row that only one side changed keeps that side's values."""
+    rows = union(left.rows, right.rows)
+    values, mass = spread(left.rows, left.values, rows), spread(left.rows, left.mass, rows)
+    places = np.searchsorted(rows, right.rows)
+    mass[places] += right.mass
+    share = right.mass / mass[places]
+    values[places] = values[places] * (1 - share) + right.values * share
+    return Changes(rows, values, mass)
+
+
+def merge_in_tree(client: Any, futures: Sequence[Any], merge: Callable[[Any, Any], Any]) -> Any:
+    """Merge in pairs, on the workers. The shape is fixed, so the result is repeatable."""
+    while len(futures) > 1:
+        pairs = zip(futures[::2], futures[1::2])
+        merged = [client.submit(merge, *pair, pure=False) for pair in pairs]
+        futures = [*merged, *futures[2 * len(merged) :]]
+    return futures[0]
+
+
+def _unwrap(wrapped: Sealed) -> Any:
+    return wrapped.content
+
+
+class Sealed:
+    """Keeps Dask from taking a named tuple apart in search of futures."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def upload(client: Any, content: Any) -> Any:
+    """A future that, unlike a scattered one, outlives the worker that holds it."""
+    import warnings
+
+    with warnings.catch_warnings():  # Dask warns of large tasks; the scheduler's copy is the point.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(_unwrap, Sealed(content), pure=False)
+
+
+MAX_LOCAL_WORKERS = 256
+_LOOPBACK = "127.0.0.1"
+_SECONDS_TO_WAIT = 30
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A client of the scheduler at ``address``; ``local:N`` starts N workers on loopback."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--dask needs Dask: install Leveret with its [dask] extra") from None
+    with contextlib.ExitStack() as stack:
+        target: Any = address
+        if address.startswith("local:"):
+            count = address.removeprefix("local:")
+            if not (count.isdecimal() and 1 <= int(count) <= MAX_LOCAL_WORKERS):
+                raise InputError(f"--dask {address}: N must be from 1 to {MAX_LOCAL_WORKERS}")
+            # Dask serves HTTP even without a dashboard, on every interface unless told otherwise.
+            target = stack.enter_context(
+                distributed.LocalCluster(
+                    n_workers=int(count),
+                    threads_per_worker=1,
+                    host=_LOOPBACK,
+                    dashboard_address=f"{_LOOPBACK}:0",
+                    worker_dashboard_address=f"{_LOOPBACK}:0",
+                    scheduler_kwargs={"dashboard": False},
+                    memory_limit=0,
+                    silence_logs=logging.CRITICAL,
+                )
+            )
+        try:
+            client = distributed.Client(target, timeout=_SECONDS_TO_WAIT, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"--dask {address}: no scheduler answers there ({error})") from None
+        yield stack.enter_context(client)
+
+
+def worker_count(client: Any) -> int:
+    """How many workers there are. All of them, and the scheduler, must run this very code."""
+    try:
+        client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT)
+    except TimeoutError:
+        raise InputError("the Dask cluster has no workers") from None
+
+    def installed() -> tuple[str, str] | None:  # Local, so that it travels whole.
+        import hashlib
+        import pathlib
+        from importlib.metadata import distributions
+        from importlib.util import find_spec
+
+        specs = [find_spec(name) for name in ("features", "learners", "smt", "numba")]
+        origins = [pathlib.Path(it.origin) for it in specs if it and it.origin]
+        if len(origins) < len(specs):
+            return None
+        sources = (path for it in origins[:-1] for path in sorted(it.parent.rglob("*.py")))
+        digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+        return next((it.version for it in distributions(name="leveret")), ""), digest
+
+    ours, workers = installed(), client.run(installed)
+    found = {f"the worker at {address}": theirs for address, theirs in workers.items()}
+    for name, theirs in {"the scheduler": client.run_on_scheduler(installed), **found}.items():
+        if not theirs:
+            raise InputError(f"Dask: {name} lacks Leveret: install it there")
+        if ours and (theirs[1] != ours[1] or "" != theirs[0] != ours[0] != ""):
+            cause = f"{name} has another release of Leveret ({theirs[0]}) than this ({ours[0]})"
+            raise InputError(f"Dask: {cause}, or other code: install the same one there")
+    return len(workers)

@@ -1,1 +1,0 @@
-"""Training on a Dask cluster: each worker takes a shard, and weights merge after each pass."""

@@ -1,0 +1,1 @@
+"""This package turns what a caller gives `fit` into labelled batches."""

@@ -1,0 +1,291 @@
+"""What a caller passes as X, y and weights, checked and turned into a batch."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.files import Source, rereadable
+from features.kernels import Array
+from features.objects import (
+    Examples,
+    as_pandas,
+    as_sequence,
+    finite_floats,
+    frame_records,
+    from_lines,
+    is_frame,
+    is_vw_text,
+    namespace_names,
+    to_examples,
+)
+from features.recipe import Recipe
+from features.spans import offsets_of
+from features.tables.encoder import TableEncoder, TrainingTable
+from features.tables.formats import is_source
+from features.tables.labels import RowCounts
+from features.tables.sources import TableSource
+from features.tables.suffixes import names_a_table
+from features.tables.table import Table, wrong_width
+from learners.datasets.preprocessing import Preprocessing
+from learners.linear.data import grammar_for
+from learners.linear.settings import Settings
+
+_SHARED_LINE = re.compile(rb"(?im)^(\xef\xbb\xbf)?[ \t]*shared[ \t]")
+_BYTES_SEARCHED = 1 << 20
+_ONLY_THE_PATH = "a file has its own labels and importances: pass only its path"
+
+
+class LabelledData(NamedTuple):
+    """What `fit` is given."""
+
+    inputs: Inputs
+    targets: Any  # None where the text has them.
+    sample_weight: Any = None
+    classes: Any = None
+    preprocessing: Preprocessing = Preprocessing()
+    class_factors: Mapping[Any, float] = {}  # Already in the weights.
+    count_rows: Callable[[], RowCounts] | None = None  # Of a table, once it has been learned.
+    must_shuffle: bool = False  # Even in `partial_fit`, as a file is sorted by its labels.
+    #: Of a table too large for memory, the inputs are a sample; this gives all, a part at a time.
+    parts: Callable[[], Iterable[Callable[[], LabelledData]]] | None = None
+
+
+class Inputs:
+    """X is a path, VW lines, or other objects; with ``is_grouped``, groups of those.
+
+    A table stays as it was given, until it has an encoder and so becomes `TableInputs`.
+    """
+
+    #: Only `TableInputs` have one.
+    encoder: TableEncoder | None = None
+
+    def __init__(
+        self, X: Any, shared: Any = None, is_grouped: bool = False, is_partial: bool = False
+    ) -> None:
+        if isinstance(X, str) and "|" in X and not os.path.exists(X):
+            raise InputError("a string is taken for a path: put lines of VW text in a list")
+        self._source: Source | None = None
+        self.is_path, self.is_source = isinstance(X, (str, os.PathLike)), is_source(X)
+        is_matrix = isinstance(X, np.ndarray) and X.ndim == 2 and not is_grouped
+        is_opened = isinstance(X, (Table, TableSource, TrainingTable))
+        self.X = X if self.is_source or is_matrix or is_opened else as_sequence(X)
+        self.is_text = self.is_path or is_vw_text(self.X) or (is_grouped and _holds_lines(self.X))
+        self.has_shared, self.is_partial = shared is not None, is_partial
+        self.is_grouped, self._sizes = is_grouped, None
+        #: The labels of VW text, once it has been searched for them.
+        self.labels: list[int] | None = None
+        if self.is_text and shared is not None:
+            raise InputError("VW text has its own shared lines, so `shared` must be None")
+        if is_grouped and not self.is_text:
+            self.X, self._sizes = _flatten_groups(self.X, shared)
+
+    def is_vw_text_for(self, targets: Any, encoder: TableEncoder | None) -> bool:
+        """Return whether X is VW text, given ``y`` as ``targets``, and the model's encoder."""
+        if not self.is_path or self.is_grouped:
+            return self.is_text
+        return not (isinstance(targets, str) or names_a_table(self.X, encoder is not None))
+
+    def require_no_table_file(self) -> None:
+        is_table = names_a_table(self.X) if self.is_path else self.is_source
+        if (is_table and not self.is_grouped) or isinstance(self.X, (Table, TableSource)):
+            raise InputError("the model was not fitted on a table, so it cannot read this one")
+
+    def source(self, is_last_read: bool = False) -> Source:
+        """The path. Unless one read will do, a stream is copied for as long as this lasts."""
+        if self._source is None:
+            if is_last_read:
+                return Source(os.fspath(self.X))
+            stack = contextlib.ExitStack()
+            weakref.finalize(self, stack.close)
+            self._source = stack.enter_context(rereadable(self.X))
+        return self._source
+
+    def shares_features(self) -> bool:
+        """Whether groups have shared features. Of a file, only the start is searched."""
+        if not (self.is_grouped and self.is_text):
+            return self.has_shared
+        if self.is_path:
+            with self.source().open() as file:
+                return bool(_SHARED_LINE.search(file.read(_BYTES_SEARCHED)))
+        lines = self.X if is_vw_text(self.X) else (group[0] for group in self.X if group)
+        return any(_SHARED_LINE.search(it.encode() if isinstance(it, str) else it) for it in lines)
+
+    def namespace_names(self) -> set[str] | None:
+        return None if self.is_text else namespace_names(self.X)
+
+    def hashes_all(self) -> bool:
+        """Return whether digits must be hashed. Otherwise 1 in column 0 would be 0 in column 1."""
+        first = self.X[0] if isinstance(self.X, list) and self.X else {}
+        items = first.items() if isinstance(first, Mapping) else ()
+        return any(str(key).isdigit() and not isinstance(it, Real) for key, it in items)
+
+    def examples(
+        self, settings: Settings, is_training: bool, columns: Any = None
+    ) -> Examples | None:
+        """The batch, or None for a path. It must have the ``columns`` that the model had."""
+        if self.is_path:
+            return None
+        if self.is_text:
+            examples = from_lines(self.X, settings.recipe, grammar_for(settings, is_training))
+            count = examples.batch.group_count
+            if not (is_training or self.is_grouped) and (
+                count > len(self.X) or any(self.X[count:])
+            ):
+                raise InputError("each string must be one line and not empty, to get one answer")
+            return examples
+        if settings.recipe.cross_shared and not self.has_shared and len(self.X):
+            raise InputError("the model was fitted with shared features: pass them as `shared`")
+        examples = self.objects(settings.recipe)
+        if columns is not None and examples.batch.row_count:
+            _require_columns(examples.columns, columns)
+        return examples
+
+    def objects(self, recipe: Recipe) -> Examples:
+        examples = to_examples(as_sequence(self.X), recipe)
+        if self._sizes is None:
+            return examples
+        offsets = offsets_of(self._sizes)
+        examples.batch.labels["is_shared"][offsets[:-1]] = self.has_shared
+        return examples._replace(batch=examples.batch._replace(group_offsets=offsets))
+
+
+class TableInputs(Inputs):
+    """The rows of a table, and the encoder that reads them."""
+
+    encoder: TableEncoder
+
+    def __init__(self, encoder: TableEncoder, table: Table, is_partial: bool = False) -> None:
+        super().__init__(table, is_partial=is_partial)
+        self.encoder = encoder
+
+    def namespace_names(self) -> set[str]:
+        return self.encoder.namespaces
+
+    def hashes_all(self) -> bool:
+        return self.encoder.hashes_all
+
+    def examples(self, settings: Settings, is_training: bool, columns: Any = None) -> Examples:
+        return self.encoder.examples(self.X, settings.recipe, settings.is_nonlinear)
+
+
+def _holds_lines(groups: Any) -> bool:
+    first = groups[0] if isinstance(groups, list) and groups else None
+    return isinstance(first, (list, tuple)) and is_vw_text(list(first)) and "|" in str(first[0])
+
+
+def _as_record(candidate: Any, namespace: str) -> Any:
+    """A row of numbers, or a single word, as a dict, so that it can stand beside others."""
+    if isinstance(candidate, Mapping):
+        return candidate
+    if hasattr(candidate, "tocsr"):
+        row = candidate.tocoo()
+        return {namespace: dict(zip(row.col.tolist(), row.data.tolist()))}
+    is_numbers = not isinstance(candidate, str) and np.asarray(candidate, object).ndim == 1
+    if is_numbers and len(candidate) and not isinstance(candidate[0], str):
+        return {namespace: dict(enumerate(candidate))}
+    return {namespace: candidate}
+
+
+def _rows_of(examples: Any) -> Any:
+    return frame_records(as_pandas(examples)) if is_frame(examples) else examples
+
+
+def _flatten_groups(groups: Any, shared: Any) -> tuple[Any, list[int]]:
+    """One sequence of rows, in which a context comes before its candidates."""
+    groups = [_rows_of(as_sequence(group)) for group in groups]
+    sizes = [group.shape[0] if hasattr(group, "shape") else len(group) for group in groups]
+    if 0 in sizes:
+        raise InputError(f"group {sizes.index(0)} has no candidates")
+    if shared is None and groups and all(isinstance(group, np.ndarray) for group in groups):
+        if len({group.shape[1:] for group in groups}) > 1:
+            raise InputError("the groups' candidates do not all have the same number of features")
+        return np.concatenate(groups), sizes
+    if shared is None:
+        return [_as_record(row, "") for group in groups for row in group], sizes
+    contexts = list(_rows_of(as_sequence(shared)))
+    if len(contexts) != len(groups):
+        raise InputError(f"there are {len(groups)} groups, but {len(contexts)} shared contexts")
+    rows = []
+    for context, group in zip(contexts, groups):
+        rows += [_as_record(context, "shared"), *(_as_record(row, "") for row in group)]
+    return rows, [size + 1 for size in sizes]
+
+
+def _require_columns(found: Any, expected: Any) -> None:
+    def described(columns: Any) -> str:
+        if isinstance(columns, list):
+            return f"a data frame with the columns {', '.join(sorted(columns))}"
+        return f"a matrix with {columns} features"
+
+    # Dicts can stand for a frame's rows, but not for a matrix's.
+    if found is None and isinstance(expected, list):
+        return
+    if isinstance(found, int) and isinstance(expected, int) and found != expected:
+        raise wrong_width(found, expected)
+    if found is None or described(found) != described(expected):
+        given = "not a matrix" if found is None else described(found)
+        raise InputError(f"X is {given}, but the model was fitted on {described(expected)}")
+
+
+def require_count(examples: int, labels: int, what: str = "labels") -> None:
+    if examples != labels:
+        raise InputError(f"there are {examples} examples, but {labels} {what}")
+
+
+def one_per_example(numbers: Any, count: int, what: str) -> Array:
+    floats = finite_floats(numbers, what)
+    if floats.shape not in ((count,), (count, 1)):
+        raise InputError(f"there are {count} examples, but {what} have shape {floats.shape}")
+    return floats.reshape(-1)
+
+
+def importances_of(sample_weight: Any, count: int) -> Array:
+    weights = one_per_example(sample_weight, count, "the sample weights")
+    if (weights < 0).any():
+        raise InputError("the sample weights must not be negative")
+    return weights
+
+
+def weigh(examples: Examples | None, sample_weight: Any) -> None:
+    """Multiply each example's importance by its weight."""
+    if sample_weight is None:
+        return
+    if examples is None:
+        raise InputError(_ONLY_THE_PATH)
+    batch = examples.batch
+    weights = importances_of(sample_weight, batch.group_count)
+    batch.labels["importance"] *= np.repeat(weights, np.diff(batch.group_offsets))
+
+
+def set_candidate_costs(examples: Examples, costs: Any) -> None:
+    batch = examples.batch
+    is_candidate = ~batch.labels["is_shared"]
+    sizes = np.diff(batch.group_offsets) - ~is_candidate[batch.group_offsets[:-1]]
+    costs = list(costs)
+    if len(costs) != len(sizes):
+        raise InputError(f"there are {len(sizes)} groups, but {len(costs)} lists of costs")
+    for group, (size, listed) in enumerate(zip(sizes.tolist(), costs)):
+        if not hasattr(listed, "__len__") or len(listed) != size:
+            raise InputError(f"group {group} has {size} candidates, and needs as many costs")
+    if costs:
+        flat = [cost for listed in costs for cost in listed]
+        batch.labels["target"][is_candidate] = one_per_example(flat, len(flat), "the costs")
+
+
+def require_targets(inputs: Inputs, targets: Any) -> None:
+    if targets is None and not inputs.is_vw_text_for(None, None):
+        if inputs.is_source:
+            raise InputError("for a table in a file, y is the name of the column of labels")
+        cause = "fit requires y to be passed, but the target y is None"
+        raise InputError(f"{cause}: only VW text carries its own labels")
+    if targets is not None and inputs.is_path and inputs.is_vw_text_for(targets, None):
+        raise InputError(_ONLY_THE_PATH)

@@ -1,0 +1,185 @@
+"""What stands between a user's data and a model; and its weights under another scaling."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.errors import InputError
+from features.hashing import CONSTANT_HASH
+from features.kernels import Array
+from features.objects import Centres, column_hashes
+from features.recipe import WILDCARD
+from features.tables.assembly import AS_DATE, MISSING, Assembler, assembler_for
+from features.tables.encoder import TableEncoder
+from features.tables.scaling import Scaling
+from features.tables.schema import Schema
+from features.tables.table import Table
+from learners.linear.index import BLANK
+from learners.linear.model import LinearModel
+from learners.linear.state import SCALE, SQUARES, WEIGHT
+from learners.linear.storage import restore, snapshot
+from learners.model_file import StoredModel
+
+_UNSCALED = Scaling.identity(1)
+#: After this many values, a number's weight is taken to be about right.
+_ENOUGH_VALUES = 10
+
+
+class Preprocessing(NamedTuple):
+    """What an estimator has fitted besides its weights."""
+
+    encoder: TableEncoder | None = None
+    labels: Scaling | None = None  # Of a regression.
+    centres: Centres | None = None  # Of a sparse matrix.
+
+    @property
+    def schema(self) -> Schema | None:
+        return self.encoder.schema if self.encoder else None
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether the weights are for the data as it is given."""
+        return not any(self)
+
+    def with_classes(self, classes: Sequence[Any]) -> Preprocessing:
+        """Return the same, with an encoder that knows the model's classes."""
+        encoder = self.encoder and dataclasses.replace(self.encoder, classes=tuple(classes))
+        return self._replace(encoder=encoder)
+
+    @property
+    def label_scale(self) -> float:
+        return (self.labels or _UNSCALED).scale.item()
+
+    @property
+    def label_centre(self) -> float:
+        return (self.labels or _UNSCALED).centre.item()
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the entries for an estimator's part of a model file."""
+        entries = {
+            "table": self.encoder and self.encoder.to_json(),
+            "label_scaling": self.labels and self.labels.to_json(),
+            "centres": self.centres,
+        }
+        return {name: entry for name, entry in entries.items() if entry}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Preprocessing:
+        table, labels, centres = map(stored.get, ("table", "label_scaling", "centres"))
+        return cls(
+            TableEncoder.from_json(table, stored.get("classes", ())) if table else None,
+            Scaling.from_json(labels, 1) if labels else None,
+            Centres([*map(int, centres[0])], [*map(float, centres[1])]) if centres else None,
+        )
+
+
+def _changes(before: Schema, after: Schema | None) -> tuple[Array, Array]:
+    """For each column: the old scale over the new, and the centre's move in units of the old."""
+    old, width = before.scaling, len(before.columns)
+    new = after.scaling if after else Scaling.identity(width)
+    return old.scale / new.scale[:width], (new.centre[:width] - old.centre) / old.scale
+
+
+def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) -> LinearModel:
+    """The model that predicts the same from numbers that are scaled as ``after`` says.
+
+    Only the weights of products cannot follow, and must be learned again.
+    """
+    growth, shift = before.label_scale / after.label_scale, before.label_centre - after.label_centre
+    factors, moves = _changes(before.schema, after.schema) if before.schema else np.zeros((2, 0))
+    is_same = growth == 1 and not shift and (factors == 1).all() and not moves.any()
+    uncentred = None if after.centres else before.centres
+    if (is_same and not uncentred) or model.settings.is_nonlinear:
+        return model
+    model = model.copy()
+    model.fold()
+    constant = model.index.rows_of([CONSTANT_HASH], adds=True)
+    rows = np.arange(model.index.row_count)
+    values = model.get_rows(rows).astype(np.float64)
+    has_sums = model.rule.takes_switches and model.settings.adaptive and values.shape[1] > SCALE
+    if before.schema:
+        assembler = Assembler(before.schema, model.settings.recipe)
+        fields, factors = assembler.layout.fields, factors[assembler.positions]
+        moves = moves[assembler.positions]
+        for at in np.flatnonzero((factors != 1) | (moves != 0)):
+            own, missing = model.index.rows_of([fields["seed"][at], fields["parts"][at, MISSING]])
+            if own == BLANK:  # The column has only ever been at its centre.
+                continue
+            moved = values[own, WEIGHT] * moves[at]
+            values[constant, WEIGHT] += moved
+            values[missing, WEIGHT] -= moved
+            values[own, WEIGHT] /= factors[at]
+            if has_sums:
+                values[own, SQUARES] *= factors[at] ** 2
+                values[own, SCALE] = (values[own, SCALE] + abs(moves[at])) * factors[at]
+    if uncentred:
+        columns = np.array(uncentred.columns, np.uint32)
+        own = model.index.rows_of(column_hashes(columns, columns.max() + 1, model.settings.recipe))
+        values[constant, WEIGHT] -= np.array(uncentred.means) @ values[own, WEIGHT]
+    values[:, WEIGHT] *= growth
+    values[constant, WEIGHT] += shift / after.label_scale
+    if has_sums and model.settings.loss != "quantile":  # Its slopes have no unit.
+        values[:, SQUARES] *= growth**2
+    model.set_rows(rows[1:], np.clip(values[1:], -1e36, 1e36).astype(np.float32))
+    return model
+
+
+def with_larger_scales(
+    model: LinearModel, before: Schema, after: Schema, table: Table
+) -> tuple[Array, Array] | None:
+    """Return the model's rows that must change, to take a table's largest numbers as seen already.
+
+    The normalized update shrinks a weight whenever it meets a larger value. That suits a new
+    weight, but it would let one unusual row undo an established one.
+    """
+    settings = model.settings
+    is_normalized = model.rule.takes_switches and settings.normalized and model.has_scales
+    if not is_normalized or settings.is_nonlinear:
+        return None
+    assembler = assembler_for(after, settings.recipe, False)
+    is_number = assembler.layout.fields["reading"] <= AS_DATE
+    fields, positions = (
+        assembler.layout.fields[is_number],
+        np.compress(is_number, assembler.positions),
+    )
+    numbers = np.clip(after.numbers(table), fields["lowest"], fields["highest"])
+    sizes = np.fmax.reduce(abs(numbers - fields["centre"]) * fields["factor"], initial=0)
+    counts = np.pad(before.scaling.weight, (0, len(after.columns)))[positions]
+    rows = model.index.rows_of(fields["seed"].copy())
+    values = model.get_rows(rows)
+    grows = (sizes > values[:, SCALE].min(axis=1)) & (counts >= _ENOUGH_VALUES) & (rows != BLANK)
+    values[:, SCALE] = np.maximum(values[:, SCALE], sizes[:, None] * (1 + 1e-6))
+    return (rows[grows], values[grows]) if grows.any() else None
+
+
+def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearModel:
+    """The model for VW text, whose numbers are not scaled."""
+    schema, settings = preprocessing.schema, model.settings
+    is_lost = settings.is_nonlinear and (
+        preprocessing.label_scale != 1 or preprocessing.label_centre or preprocessing.centres
+    )
+    if schema:
+        assembler, (factors, moves) = (
+            Assembler(schema, settings.recipe, True),
+            _changes(schema, None),
+        )
+        is_scaled = ((factors != 1) | (moves != 0))[assembler.positions]
+        ids = {*map(chr, assembler.layout.fields["namespace"][is_scaled])}
+        crossed = {*"".join(settings.recipe.interactions)}
+        is_lost = is_lost or bool(ids and (settings.is_nonlinear or crossed & {WILDCARD, *ids}))
+    if is_lost:
+        raise InputError(
+            "this model multiplies numbers that it has scaled, so it needs a table, not VW text"
+        )
+    return rescaled(model, preprocessing, Preprocessing())
+
+
+def stored_in_raw_units(stored: StoredModel) -> StoredModel:
+    preprocessing = Preprocessing.from_json(stored.settings["estimator"])
+    if preprocessing.is_identity:
+        return stored
+    return snapshot(in_raw_units(restore(stored), preprocessing))

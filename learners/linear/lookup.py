@@ -1,0 +1,323 @@
+"""Does ahead of the learner all that needs no weights: finds each feature's row, and repeats.
+
+Finds the features of a row that share a slot, given `index.key_of` each.
+
+A count is kept for each slot. Counts start from the number of features before the row, so that
+those of earlier rows look like none, and nothing needs clearing.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.expansion import Expander
+from features.kernels import Array, Bindings, jit, kernel
+from features.kernels.lanes import Lanes, Vector, lane_bits, load, trailing_zeros
+from features.memory import reserve
+from features.vw.reader import Piece
+from learners.linear.index import BLANK, IndexArrays, RowIndex, find_or_add, find_rows, key_of
+from learners.linear.settings import Settings
+
+#: Two features of one row, by their places in it, that share a slot. None between them does.
+REPEAT = np.dtype([("earlier", "u4"), ("later", "u4")], align=True)
+
+_SPARSENESS, _CACHED_PAIRS = 32, 8192
+
+
+class SlotCounts(NamedTuple):
+    entries: Array  # uint32: a hash table of pairs, each a count and a key.
+    features_before: Array  # int64, one element: in the earlier batches
+
+    @classmethod
+    def with_room(cls, features: int) -> SlotCounts:
+        return cls(reserve(2 << _bits_for(features), np.uint32), np.zeros(1, np.int64))
+
+
+@jit
+def _bits_for(features: int) -> int:
+    wanted, bits = max(min(_SPARSENESS * features, _CACHED_PAIRS), 4 * features), 6
+    while 1 << bits < wanted:
+        bits += 1
+    return bits
+
+
+@jit
+def _begin(counts: SlotCounts, features: int) -> int:
+    """Returns the number of features before this batch."""
+    if counts.features_before[0] + features >= 1 << 32:
+        counts.entries[:] = counts.features_before[0] = 0
+    counts.features_before[0] += features
+    return counts.features_before[0] - features
+
+
+@jit
+def _claim(counts: SlotCounts, key: int, bits: int, floor: int) -> tuple[int, int]:
+    """The place of a key's count, and that count; which is ``floor`` if the key is new."""
+    entries, place = counts.entries, key >> (32 - bits & 31)
+    while True:
+        count, owner = max(int(np.int64(entries[2 * place])), floor), entries[2 * place + 1]
+        if (np.int64(owner) ^ key) * (
+            count - floor
+        ) == 0:  # Ours or free, in one predictable branch.
+            entries[2 * place + 1] = key
+            return 2 * place, count
+        place = (place + 1) & ((1 << bits) - 1)
+
+
+@jit
+def has_none(hashes: Array, offsets: Array, slot_mask: int) -> bool:
+    """A quick test that suits a matrix: in each row the slots rise, but for the constant's."""
+    for row in range(len(offsets) - 1):
+        slots, is_plain = hashes[offsets[row] : offsets[row + 1]], True
+        last = slots[len(slots) - 1] & slot_mask if len(slots) else 0
+        for at in range(len(slots) - 1):
+            slot, following = np.uint32(slots[at] & slot_mask), np.uint32(slots[at + 1] & slot_mask)
+            is_plain &= (slot != np.uint32(last)) & (
+                (slot < following) | (following == np.uint32(last))
+            )
+        if not is_plain:
+            return False
+    return True
+
+
+@jit
+def count_copies(keys: Array, offsets: Array, counts: SlotCounts, copies: Array) -> None:
+    before = _begin(counts, offsets[len(offsets) - 1])
+    for row in range(len(offsets) - 1):
+        start, end = offsets[row], offsets[row + 1]
+        bits, floor = _bits_for(end - start), before + start
+        for at in range(start, end):
+            place, count = _claim(counts, int(np.int64(keys[at])), bits, floor)
+            counts.entries[place], copies[at] = count + 1, count + 1 - floor
+
+
+@jit
+def list_repeats(
+    keys: Array, offsets: Array, counts: SlotCounts, repeats: Array, ends: Array
+) -> None:
+    """Here a slot's count runs to the end of its last feature."""
+    before, found = _begin(counts, offsets[len(offsets) - 1]), 0
+    for row in range(len(offsets) - 1):
+        start, end = offsets[row], offsets[row + 1]
+        bits, floor = _bits_for(end - start), before + start
+        for at in range(start, end):
+            place, count = _claim(counts, int(np.int64(keys[at])), bits, floor)
+            counts.entries[place] = before + at + 1
+            if count > floor:
+                repeats[found].earlier, repeats[found].later = count - 1 - floor, at - start
+                found += 1
+        ends[row + 1] = found
+
+
+#: Learners read this many of the rows past the last feature.
+SPARE_ROWS = 2048
+#: What `_prepare` is asked to do, and what it has found.
+_PROGRESS = np.dtype(
+    [
+        ("groups", "i8"),
+        ("looks_ahead", "?"),
+        ("completes", "?"),
+        ("finds_repeats", "?"),
+        ("adds_rows", "?"),
+        ("missing", "i8"),
+    ],
+    align=True,
+)
+SUMMARY = np.dtype([("longest_row", "i8"), ("is_unit", "?"), ("has_repeats", "?")], align=True)
+
+_WIDTH = 16
+_ROWS: Vector = Lanes(np.uint32, _WIDTH)
+_MOST_COPIES = np.iinfo(np.uint16).max
+
+
+class Lookup(NamedTuple):
+    """What a learner needs beside a batch.
+
+    If all values are 1 (``is_unit``), `copies` tells of any repeats; or else `repeats` does.
+    """
+
+    rows: Array  # uint32, each feature's row of the table
+    copies: Array  # uint16: how many features so far in its row have this one's slot
+    repeats: Array  # REPEAT
+    repeat_offsets: Array  # int64, each row's span of those
+    summary: Array  # SUMMARY, one element
+    spans: Any = 0  # By row and `Settings.factored_ids`: its start and end in the batch.
+
+
+class IndexedBatch(NamedTuple):
+    """Some groups that are ready for a learner, and their place in the data."""
+
+    batch: Batch
+    buffers: Batch  # The long-lived arrays that `batch` is the start of.
+    lookup: Lookup
+    lines_before: int = 0
+    groups_before: int | None = None  # Given where the holdout counts groups, and not lines.
+    text: Array = np.zeros(0, np.uint8)  # That the tags are in.
+    source: str | None = None  # The file's name.
+    progress: tuple[int, float] = (0, np.inf)  # The bytes read before these, and the file's size.
+    piece: Piece | None = None  # Only while the text is being read.
+
+
+@jit
+def _summarise(batch: Batch, rows: int, summary: Any) -> None:
+    longest, others = 0, False
+    for row in range(rows):
+        longest = max(longest, batch.row_offsets[row + 1] - batch.row_offsets[row])
+    for at in range(batch.row_offsets[rows]):
+        others |= batch.values[at] != 1
+    summary.longest_row, summary.is_unit = longest, not others and longest <= _MOST_COPIES
+
+
+@jit
+def _list_missing(rows: Array, count: int, missing: Array) -> int:
+    found = 0
+    for start in range(0, count, _WIDTH):
+        are_blank = lane_bits(load(rows, start, _ROWS) == BLANK)
+        while are_blank:
+            missing[found] = at = start + trailing_zeros(are_blank)
+            found += at < count
+            are_blank &= are_blank - np.uint64(1)
+    return found
+
+
+@kernel
+def _prepare(
+    batch: Batch,
+    index: IndexArrays,
+    lookup: Lookup,
+    counts: SlotCounts,
+    missing: Array,
+    progress: Array,
+) -> int:
+    """Returns how many rows are still missing."""
+    work = progress[0]
+    rows = batch.group_offsets[work.groups]
+    hashes = batch.hashes[: batch.row_offsets[rows]]
+    if work.looks_ahead:
+        _summarise(batch, rows, lookup.summary[0])
+        keys, offsets, summary = lookup.rows, batch.row_offsets[: rows + 1], lookup.summary[0]
+        summary.has_repeats = work.finds_repeats and not has_none(hashes, offsets, index.slot_mask)
+        for at in range(len(hashes) if summary.has_repeats or index.bucket_bits else 0):
+            keys[at] = key_of(index, hashes[at])
+        if summary.has_repeats and summary.is_unit:
+            count_copies(keys, offsets, counts, lookup.copies)
+        elif summary.has_repeats:
+            list_repeats(keys, offsets, counts, lookup.repeats, lookup.repeat_offsets)
+        find_rows(index, hashes, lookup.rows)
+        work.missing = _list_missing(lookup.rows, len(hashes), missing)
+    needed = min(index.row_count[0] + work.missing * work.adds_rows, index.slot_mask + 2)
+    if work.completes and needed < len(index.slots):
+        find_or_add(index, hashes, missing[: work.missing], lookup.rows, work.adds_rows)
+        return 0
+    return work.missing
+
+
+@kernel
+def _count_products(batch: Batch, lookup: Lookup, products: Array, progress: Array) -> None:
+    """Let the longest row allow for them."""
+    summary = lookup.summary[0]
+    for row in range(batch.group_offsets[progress[0].groups]):
+        size, spans = batch.row_offsets[row + 1] - batch.row_offsets[row], lookup.spans[row]
+        for at in range(len(products) if size else 0):
+            left, right = spans[products[at][0]], spans[products[at][1]]
+            size += np.int64(left[1] - left[0]) * (right[1] - right[0]) * products[at][2]
+        summary.longest_row = max(summary.longest_row, size)
+
+
+class _CountsOfThread(threading.local):
+    """Gives each thread its own `SlotCounts`, which so stay in its cache."""
+
+    room = -1
+
+    def __call__(self, features: int) -> SlotCounts:
+        if self.room < features:
+            self.room, self._counts = features, SlotCounts.with_room(features)
+        return self._counts
+
+
+class IndexerPool:
+    """What some models, which share their features and their index, want of their data."""
+
+    def __init__(
+        self, settings: Settings, index: RowIndex, finds_repeats: bool, is_training: bool
+    ) -> None:
+        self.settings, self.index = settings, index
+        self.finds_repeats, self.is_training = finds_repeats, is_training
+        #: Predicting leaves the index alone, unless the examples are kept while it grows.
+        self.adds_rows = is_training
+        self.idle: list[Any] = []  # Preparers, kept from pass to pass as new memory is slow.
+        self.counts = _CountsOfThread()
+
+    def new_indexer(self) -> Indexer:
+        return Indexer(self)
+
+
+class Indexer(Expander):
+    """An expander that also looks up each piece. Any thread can; the learner's completes it."""
+
+    def __init__(self, indexers: IndexerPool) -> None:
+        super().__init__(indexers.settings.recipe)
+        self._index, self._kernel = indexers.index, Bindings(_prepare, room=4)
+        self._counts = indexers.counts
+        self._progress = np.zeros(1, _PROGRESS)
+        self._progress["finds_repeats"] = indexers.finds_repeats
+        self._progress["adds_rows"] = indexers.adds_rows
+        self._has_spans = bool(indexers.settings.factorised or indexers.settings.matrix_rank)
+        self._room, ids = (0, 0), indexers.settings.factored_ids
+        #: Rows grow by the products of factors: the places in `ids` of two namespaces, and a rank.
+        self._products = np.array(
+            [
+                (ids.index(left), ids.index(right), rank)
+                for some, rank in indexers.settings.factorised
+                for left, right in itertools.combinations(some, 2)
+                if not indexers.settings.matrix_rank
+            ]
+        )
+        self.plan = self.plan._replace(marked=np.frombuffer(ids.encode("latin-1"), np.uint8))
+
+    def prepare(self, batch: Batch) -> None:
+        super().prepare(batch)
+        if len(self.plan.spans) < len(self.out.labels) and len(self.plan.marked):
+            shape = len(self.out.labels), len(self.plan.marked), 2
+            self.plan = self.plan._replace(spans=np.zeros(shape, np.int32))
+
+    def expand(self, batch: Batch, order: Array, span: Array) -> Batch:
+        piece = super().expand(batch, order, span)
+        self._missing = self.bind(piece.group_count, looks_ahead=True, completes=False)()
+        return piece
+
+    def complete(self, piece: Batch) -> IndexedBatch:
+        """Find the rest of the last piece's rows. In the data's order, their numbers never vary."""
+        if self._missing:
+            self._index.make_room(self._missing * int(self._progress["adds_rows"][0]))
+            self.bind(piece.group_count, looks_ahead=False, completes=True)()
+        return IndexedBatch(piece, self.out, self.lookup)
+
+    def bind(self, groups: int, looks_ahead: bool, completes: bool) -> Callable[[], int]:
+        """The kernel on the first groups of `out`. It gives the number of rows still missing."""
+        features, rows = room = len(self.out.hashes), len(self.out.row_offsets)
+        if room != self._room:
+            self._room = room
+            self._missing_features = reserve(features + _WIDTH, np.uint32)
+            self.lookup = Lookup(
+                reserve(features + SPARE_ROWS, np.uint32),
+                reserve(features + _WIDTH, np.uint16),
+                reserve(features, REPEAT),
+                reserve(rows, np.int64),
+                np.zeros(1, SUMMARY),
+                self.plan.spans if self._has_spans else 0,
+            )
+        work = self._progress[0]
+        work["groups"], work["looks_ahead"], work["completes"] = groups, looks_ahead, completes
+        scratch = self._counts(features), self._missing_features, self._progress
+        prepare = self._kernel.bind(self.out, self._index.arrays, self.lookup, *scratch)
+        if not (looks_ahead and len(self._products)):
+            return prepare
+        grow = _count_products.bind(self.out, self.lookup, self._products, self._progress)
+        return lambda: (prepare(), grow())[0]

@@ -1,0 +1,267 @@
+"""The weights with the least penalised loss, for data small enough to pass over a hundred times.
+
+The objective is the sum of the weighted losses, plus ``strength / 2`` times that of the squared
+weights. Several *folds*, which weigh the examples differently, are solved at once, side by side.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from features.kernels import Array, Fixed, jit, kernel
+from features.threads import available_cores, run_together
+from learners.lbfgs import Preconditioner, minimise
+from learners.logistic import softmax
+
+SMOOTH_LOSSES = ("squared", "logistic", "poisson", "softmax")
+_SQUARED, _LOGISTIC, _POISSON, _SOFTMAX = range(4)
+#: The commonest features are preconditioned by their whole Hessian, the others by its diagonal.
+_MOST_COUPLED, _PAIRS_SUMMED = 256, 2e7
+_SHARE_SIZE, _MOST_SHARES = 200_000, 4
+#: Many classes that hardly overlap converge slowly, and each step is dear. So one solution may work
+#: out about this many scores, within these limits on its steps.
+_SCORES_AFFORDED, _FEWEST_STEPS, _MOST_STEPS = 250_000_000, 100, 1000
+_VANISHING = -40.0  # The exponential of less than this is lost in a sum of doubles.
+_USUAL_VALUES = 1e-3, 30
+
+
+class SparseMatrix(NamedTuple):
+    """A sparse matrix of examples by features."""
+
+    columns: Array  # uint32
+    values: Array  # float32
+    offsets: Array
+    width: int
+
+
+class _Objective(NamedTuple):
+    loss: int
+    targets: Array  # By example, and for squared loss by output. A class is its number.
+    importances: Array  # By example and fold.
+    folds: int
+    outputs: int
+
+
+@jit
+def _loss(loss: int, scores: Array, targets: Array, row: int, outputs: int) -> tuple[float, float]:
+    """Replaces the scores by the loss's slopes. Returns the loss and its mean curvature."""
+    if loss == _SOFTMAX:
+        right = int(targets[row, 0])
+        value = -scores[right]
+        value += softmax(scores, outputs, _VANISHING)
+        curvature = 0.0
+        for at in range(outputs):
+            curvature += scores[at] * (1 - scores[at])
+        scores[right] -= 1
+        return value, curvature / outputs
+    value, curvature = 0.0, 0.0
+    for at in range(outputs):
+        score, target = scores[at], targets[row, at]
+        if loss == _SQUARED:
+            value += (score - target) ** 2
+            curvature, scores[at] = curvature + 2, 2 * (score - target)
+        elif loss == _LOGISTIC:
+            odds = math.exp(-abs(score))
+            chance = (1 if score > 0 else odds) / (1 + odds)
+            value += math.log1p(odds) + max(score, 0) - score * target
+            curvature, scores[at] = curvature + chance * (1 - chance), chance - target
+        else:  # Half the deviance, which is never negative.
+            mean = math.exp(min(score, 300))
+            value += mean - target + target * (math.log(max(target, 1e-300)) - score)
+            curvature, scores[at] = curvature + mean, mean - target
+    return value, curvature / outputs
+
+
+@jit
+def _score(design: SparseMatrix, row: int, weights: Array, scores: Array, lanes: int) -> None:
+    if lanes == 1:
+        total = 0.0
+        for at in range(design.offsets[row], design.offsets[row + 1]):
+            total += design.values[at] * weights[design.columns[at]]
+        scores[0] = total
+        return
+    for lane in range(lanes):
+        scores[lane] = 0
+    for at in range(design.offsets[row], design.offsets[row + 1]):
+        value, first = design.values[at], design.columns[at] * lanes
+        for lane in range(lanes):
+            scores[lane] += value * weights[first + lane]
+
+
+@kernel
+def _all_scores(design: SparseMatrix, weights: Array, scores: Array) -> None:
+    for row in range(len(scores)):
+        _score(design, row, weights, scores[row], scores.shape[1])
+
+
+@kernel
+def _add_gradient(
+    design: SparseMatrix,
+    objective: _Objective,
+    start: int,
+    end: int,
+    weights: Array,
+    gradient: Array,
+    curvatures: Array,
+    scores: Array,
+) -> float:
+    """Returns the loss of the rows ``start:end``. Lanes go by fold, then by output."""
+    total, lanes = 0.0, objective.folds * objective.outputs
+    for row in range(start, end):
+        _score(design, row, weights, scores, lanes)
+        curvatures[row] = 0
+        for fold in range(objective.folds):
+            own, importance = scores[fold * objective.outputs :], objective.importances[row, fold]
+            if importance:
+                loss, curvature = _loss(
+                    objective.loss, own, objective.targets, row, objective.outputs
+                )
+                total += importance * loss
+                curvatures[row] += importance * curvature / objective.folds
+            for output in range(objective.outputs):
+                own[output] *= importance
+        for at in range(design.offsets[row], design.offsets[row + 1]):
+            value, first = design.values[at], design.columns[at] * lanes
+            for lane in range(lanes):
+                gradient[first + lane] += value * scores[lane]
+    return total
+
+
+@kernel
+def _add_powers(design: SparseMatrix, importances: Array, sums: Array) -> None:
+    """For each feature: the sums of its values to the powers 0, 1 and 2, and its largest."""
+    for row in range(len(importances)):
+        for at in range(design.offsets[row], design.offsets[row + 1]):
+            value, own = np.float64(design.values[at]), sums[design.columns[at]]
+            own[0] += importances[row]
+            own[1] += importances[row] * value
+            own[2] += importances[row] * value * value
+            own[3] = max(own[3], abs(value))
+
+
+@kernel
+def _add_products(
+    design: SparseMatrix, curvatures: Array, step: int, places: Array, half: Array
+) -> None:
+    """Adds half of the Hessian of the features that have ``places``, from every so many rows."""
+    for row in range(0, len(curvatures), step):
+        for left in range(design.offsets[row], design.offsets[row + 1]):
+            place, factor = (
+                places[design.columns[left]],
+                curvatures[row] * step * design.values[left],
+            )
+            if place < len(half):
+                half[place, place] += factor * design.values[left] / 2
+                for right in range(design.offsets[row], left):
+                    half[place, places[design.columns[right]]] += factor * design.values[right]
+
+
+def scores_of(design: SparseMatrix, weights: Array) -> Array:
+    """By example, and then as a feature's weights are."""
+    scores = np.empty((len(design.offsets) - 1, weights[0].size))
+    _all_scores(design, np.ascontiguousarray(weights).reshape(-1), scores)
+    return scores.reshape(-1, *weights.shape[1:])
+
+
+class Solver:
+    """Weights are by feature, fold and output. The feature ``constant`` has no penalty."""
+
+    def __init__(
+        self,
+        design: SparseMatrix,
+        loss: str,
+        targets: Array,
+        outputs: int,
+        importances: Array,
+        constant: int | None,
+    ) -> None:
+        self.design, self.outputs = design, outputs
+        self._loss, self._targets = SMOOTH_LOSSES.index(loss), np.ascontiguousarray(targets, float)
+        self.curvatures = np.zeros(len(importances))
+        counts, sums, squares, self.largest = self.powers(importances).T
+        self._units = _units(counts, sums, squares, importances.sum())
+        self.penalties = self._units.copy()
+        self.penalties[[] if constant is None else constant] = 0
+        commonest = np.argsort(-counts, kind="stable")
+        self._coupled = commonest[: min(_MOST_COUPLED, np.count_nonzero(counts))]
+
+    def powers(self, importances: Array) -> Array:
+        sums = np.zeros((self.design.width, 4))
+        _add_powers(self.design, importances, sums)
+        return sums
+
+    def loss_and_gradient(self, weights: Array, importances: Array) -> tuple[float, Array]:
+        """Without the penalty. It notes each example's curvature, for the preconditioner."""
+        folds, rows = importances.shape[1], len(importances)
+        sizes = (Fixed(folds), Fixed(1)) if self.outputs == 1 else (folds, self.outputs)
+        objective = _Objective(self._loss, self._targets, importances, *sizes)
+        lanes = weights[0].size
+
+        def share(start: int, end: int) -> tuple[float, Array]:
+            gradient = np.zeros_like(weights)
+            arrays = weights.reshape(-1), gradient.reshape(-1), self.curvatures, np.zeros(lanes + 8)
+            return _add_gradient(self.design, objective, start, end, *arrays), gradient
+
+        # The shares follow from the data alone, so the sum does not depend on the threads.
+        count = min(1 + len(self.design.values) * lanes // _SHARE_SIZE, _MOST_SHARES)
+        cuts = np.linspace(0, rows, count + 1).astype(int).tolist()
+        calls: list[Any] = [functools.partial(share, *ends) for ends in itertools.pairwise(cuts)]
+        losses, gradients = zip(*run_together(calls, available_cores()))
+        return sum(losses), functools.reduce(np.add, gradients)
+
+    def solve(self, importances: Array, strength: float, start: Array, tolerance: float) -> Array:
+        """``importances`` are by example and fold."""
+        penalties = strength * self.penalties[:, None, None]
+
+        def objective(weights: Array) -> tuple[float, Array]:
+            loss, gradient = self.loss_and_gradient(weights, importances)
+            pull = penalties * weights
+            return loss + float(np.vdot(pull, weights)) / 2, gradient + pull
+
+        # It is made on first use, when the objective has found the curvatures at the start.
+        preconditioner = functools.cache(lambda: self._preconditioner(strength))
+        affordable = _SCORES_AFFORDED // (importances.size * self.outputs)
+        steps = (
+            _MOST_STEPS if self.outputs == 1 else min(max(affordable, _FEWEST_STEPS), _MOST_STEPS)
+        )
+        return minimise(objective, start, lambda vector: preconditioner()(vector), tolerance, steps)
+
+    def _preconditioner(self, strength: float) -> Preconditioner:
+        design, coupled, size = self.design, self._coupled, len(self._coupled)
+        diagonal = self.powers(self.curvatures)[:, 2]
+        places, half = np.full(design.width, size), np.zeros((size, size + 1))
+        places[coupled] = np.arange(size)
+        step = 1 + int((np.diff(design.offsets) ** 2).sum() / _PAIRS_SUMMED)
+        _add_products(design, self.curvatures, step, places, half)
+        hessian, exact = half[:, :size] + half[:, :size].T, diagonal[coupled]
+        missed = np.where(hessian.diagonal() < exact / 2, exact, 0)  # By the rows left out.
+        penalties = strength * self.penalties + 1e-12 * (diagonal + self._units)
+        hessian += np.diag(missed + penalties[coupled])
+        units = np.outer(*[hessian.diagonal() ** -0.5] * 2)
+        inverse, reciprocals = np.linalg.inv(hessian * units) * units, 1 / (diagonal + penalties)
+
+        def precondition(vector: Array) -> Array:
+            result = vector * reciprocals[:, None, None]
+            result[coupled] = np.tensordot(inverse, vector[coupled], 1)
+            return result
+
+        return precondition
+
+
+def _units(counts: Array, sums: Array, squares: Array, total: float) -> Array:
+    """The square of each feature's natural unit, so that its penalty is as if it were scaled.
+
+    A schema has scaled its own numbers already; these are in sparse matrices, and products.
+    """
+    mean_square = squares / np.where(counts > 0, counts, 1)
+    low, high = np.square(_USUAL_VALUES)
+    units = np.where((mean_square > high) | ((mean_square < low) & (counts > 0)), mean_square, 1)
+    variance = squares / total - (sums / total) ** 2
+    is_number = (counts > total / 2) & (squares != sums) & (variance > 1e-13 * mean_square)
+    is_unscaled = (variance < 0.1) | (variance > 10)
+    return np.where(is_number & is_unscaled & (counts <= total * (1 + 1e-9)), variance, units)

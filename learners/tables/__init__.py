@@ -1,1 +1,0 @@
-"""The ``leveret`` command on tables."""

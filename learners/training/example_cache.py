@@ -1,0 +1,122 @@
+"""Keeps prepared examples between passes: in memory up to a budget, and past it in a file."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from features.batch import SAVE_LINE, Batch
+from features.files import FileBytes
+from features.kernels import Array
+from features.memory import physical_memory, reserve
+from features.outputs import scratch_file
+from features.spans import offsets_of
+from features.threads import map_ahead
+from learners.linear.data import Passable
+from learners.linear.lookup import SPARE_ROWS, IndexedBatch, IndexerPool, Lookup
+from learners.linear.state import WIDEST
+
+_DEFAULT_BUDGET = 1 << 30
+_SLAB_BYTES, _ALIGNMENT = 64 << 20, 64
+_READING_BUFFERS = 3  # `map_ahead` has at most two results besides the one in use.
+
+
+class _Packed(NamedTuple):
+    """A piece whose arrays lie end to end in some bytes."""
+
+    empty: IndexedBatch  # Without its arrays.
+    shapes: list[tuple[Any, tuple[int, ...]]]  # Each one's type and shape.
+    offsets: list[int]
+
+    def arrays_in(self, content: Array) -> list[Array]:
+        places = zip(self.shapes, self.offsets)
+        return [np.ndarray(shape, dtype, content.data, at) for (dtype, shape), at in places]
+
+    def unpack(self, content: Array) -> IndexedBatch:
+        text, *arrays = self.arrays_in(content)
+        batch, lookup = Batch(*arrays[: len(Batch._fields)]), Lookup(*arrays[len(Batch._fields) :])
+        return self.empty._replace(batch=batch, buffers=batch, lookup=lookup, text=text)
+
+
+def _needed_arrays(indexed: IndexedBatch, keeps_tags: bool) -> list[Array]:
+    batch, lookup = indexed.batch, indexed.lookup
+    size, is_unit, labels = len(batch.hashes), lookup.summary["is_unit"][0], batch.labels
+    has_repeats = lookup.summary["has_repeats"][0]
+    offsets = lookup.repeat_offsets[: batch.row_count + 1 if has_repeats and not is_unit else 0]
+    needs_text = labels["tag_end"].any() and (keeps_tags or SAVE_LINE in labels["role"])
+    spans = [lookup.spans[: batch.row_count]] if np.ndim(lookup.spans) else []
+    hashes = batch.hashes[: size if spans else 0]  # They seed the factors.
+    return [
+        indexed.text[: None if needs_text else 0],
+        *batch._replace(hashes=hashes, values=batch.values[: 0 if is_unit else size]),
+        lookup.rows[: size + SPARE_ROWS],
+        lookup.copies[: size + WIDEST if is_unit and has_repeats else 0],
+        lookup.repeats[: offsets[-1] if len(offsets) else 0],
+        offsets,
+        lookup.summary,
+        *spans,
+    ]
+
+
+class ExampleCache:
+    """Data that is read and prepared once, for one `IndexerPool`. ``budget`` is the bytes left."""
+
+    def __init__(self, data: Passable, budget: int | None = None, keeps_tags: bool = False) -> None:
+        self._data, self._keeps_tags, self._is_whole = data, keeps_tags, False
+        self.budget = min(_DEFAULT_BUDGET, physical_memory() // 4) if budget is None else budget
+        self._in_memory: list[IndexedBatch] = []
+        self._slab = np.zeros(0, np.uint8)
+        self._in_file: list[_Packed] = []
+        self._file: IO[bytes] | None = None
+
+    def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
+        if self._is_whole:
+            yield from self._in_memory
+            yield from self._read_file(self._file) if self._file else ()
+            return
+        for indexed in self._data.indexed(indexers):
+            self._keep(indexed)
+            yield indexed
+        self._is_whole = True
+
+    def _keep(self, indexed: IndexedBatch) -> None:
+        arrays = _needed_arrays(indexed, self._keeps_tags)
+        offsets = offsets_of([it.nbytes + -it.nbytes % _ALIGNMENT for it in arrays]).tolist()
+        nothing: Any = None
+        empty = indexed._replace(
+            **dict.fromkeys(("batch", "buffers", "lookup", "text", "piece"), nothing)
+        )
+        packed, size = _Packed(empty, [(it.dtype, it.shape) for it in arrays], offsets), offsets[-1]
+        self.budget -= size
+        if self.budget >= 0:
+            if len(self._slab) < size:
+                self._slab = reserve(max(size, _SLAB_BYTES), np.uint8, huge_pages=True)
+            content, self._slab = self._slab[:size], self._slab[size:]
+            for array, start in zip(arrays, offsets):
+                content[start : start + array.nbytes] = array.reshape(-1).view(np.uint8)
+            self._in_memory.append(packed.unpack(content))
+            return
+        if self._file is None:
+            self._file = scratch_file()
+            weakref.finalize(self, self._file.raw.close)  # What is not yet written is not needed.
+        for array in arrays:
+            self._file.write(array.reshape(-1).view(np.uint8).data)
+            self._file.write(bytes(-array.nbytes % _ALIGNMENT))
+        self._in_file.append(packed)
+
+    def _read_file(self, file: IO[bytes]) -> Iterator[IndexedBatch]:
+        file.flush()
+        stored = FileBytes(file.fileno(), file.name)
+        sizes = [it.offsets[-1] for it in self._in_file]
+        starts = offsets_of(sizes).tolist()
+        buffers = [reserve(max(sizes), np.uint8, huge_pages=True) for _ in range(_READING_BUFFERS)]
+
+        def read(number: int) -> IndexedBatch:
+            content = buffers[number % _READING_BUFFERS][: sizes[number]]
+            stored.read_into(content.data, starts[number])
+            return self._in_file[number].unpack(content)
+
+        return map_ahead(read, range(len(sizes)), threads=1)
