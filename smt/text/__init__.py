@@ -1,1 +1,1 @@
-"""Lines, tokens, and strings as ids: what lists and corpora both stand on."""
+"""This package handles lines, tokens and word ids, which n-best lists and corpora both use."""

@@ -1,8 +1,8 @@
-"""An n-gram language model over any symbols, such as the hashes of words, lemmas or tags.
+"""This module holds an n-gram language model over symbols, such as hashes of words or tags.
 
-It is interpolated modified Kneser-Ney (Chen and Goodman, 1999), kept in backoff form.
-
-64-bit keys of sequences, and a model's stored keys as a table that kernels can search.
+The model is interpolated modified Kneser-Ney (Chen and Goodman, 1999), kept in backoff form. Each
+n-gram is known by a 64-bit key. Other models share the functions that make such keys and put them
+in a table that kernels can search.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _MIXER, _HALF = np.uint64(0xD6E8FEB86659FD93), np.uint64(32)
 
 @jit
 def extended_key(key: np.uint64, symbol: np.uint64) -> np.uint64:
-    """The key of a sequence with one more symbol. Stored language models depend on it."""
+    """Return the key of a sequence with one more symbol. Stored models depend on this formula."""
     mixed = (key ^ symbol) * _MIXER
     return mixed ^ (mixed >> _HALF)
 
@@ -41,7 +41,7 @@ def _insert_all(table: KeyTable, keys: Array) -> None:
 
 
 def table_of(keys: Array) -> KeyTable:
-    """A table in which each of the uint64 ``keys`` has its place, counted from 1."""
+    """Return a table that maps each of the uint64 ``keys`` to its position, counted from 1."""
     table = KeyTable.with_room(len(keys) + 1)
     _insert_all(table, keys)
     if table.size < len(keys):
@@ -50,7 +50,7 @@ def table_of(keys: Array) -> KeyTable:
 
 
 def shuffled_within(keys: Array, random: np.random.Generator) -> Array:
-    """For each item, the place of a random one with the same key. Each is taken once."""
+    """Return a random permutation that moves each item only among the items with the same key."""
     places = np.empty(len(keys), np.int64)
     places[np.argsort(keys, kind="stable")] = np.lexsort((random.random(len(keys)), keys))
     return places
@@ -58,9 +58,9 @@ def shuffled_within(keys: Array, random: np.random.Generator) -> Array:
 
 MAX_ORDER = 12
 _START, _END = np.uint64(1 << 32), np.uint64(2 << 32)  # No symbol is so large.
-#: An n-gram's key grows leftwards from this, so a search can stop at the first that is missing.
+#: Keys start from this seed and grow leftwards, so a search can stop at the first missing n-gram.
 _SEED = np.uint64(1 << 63)
-#: For counts of 1, 2 and more, where a text is too small or too regular to estimate them.
+#: The discounts for counts of 1, 2 and more, if a text is too small or regular to estimate them.
 _USUAL_DISCOUNTS = np.array([0.5, 1.0, 1.5])
 
 
@@ -73,7 +73,10 @@ class _Ngrams(NamedTuple):
 def _score(
     model: _Ngrams, symbols: Array, offsets: Array, backoffs: Array, logs: Array, orders: Array
 ) -> None:
-    """``backoffs[n]`` is that of the n-gram of ``n + 1`` symbols that ends at the last token."""
+    """Fill in each token's log probability and the order of its longest known n-gram.
+
+    ``backoffs[n]`` is the backoff of the n-gram of ``n + 1`` symbols that ends at the last token.
+    """
     start_backoff = model.logs[find(model.table, extended_key(_SEED, _START)), 1]
     for sentence in range(len(offsets) - 1):
         start, end = offsets[sentence], offsets[sentence + 1]
@@ -97,13 +100,13 @@ def _score(
 
 
 class _Level(NamedTuple):
-    """The distinct n-grams of one order."""
+    """A `_Level` holds the distinct n-grams of one order."""
 
     keys: Array
     counts: Array
-    places: Array  # Where in its sentence one of each ends; the start symbol is at 0.
-    suffixes: Array  # In the order below: each without its first symbol,
-    contexts: Array  # and without its last.
+    places: Array  # Where one occurrence of each ends in its sentence; the start symbol is at 0.
+    suffixes: Array  # Each n-gram without its first symbol, as an index into the level below.
+    contexts: Array  # Each n-gram without its last symbol, likewise.
 
 
 def _count_ngrams(symbols: Array, offsets: Array, order: int) -> list[_Level]:
@@ -113,31 +116,38 @@ def _count_ngrams(symbols: Array, offsets: Array, order: int) -> list[_Level]:
     framed[np.arange(len(symbols)) + 2 * owners_of(offsets) + 1] = symbols
     places, ends = places_in_spans(framed_offsets), np.arange(len(framed))
     keys, levels = np.full(len(framed), _SEED), []
-    numbers = np.zeros(len(framed), np.int64)  # Of the n-gram of the last order at each place.
+    numbers = np.zeros(len(framed), np.int64)  # The index of the last level's n-gram at each place.
     for length in range(1, order + 1):
         fits = places[ends] >= length - 1
         ends, keys = ends[fits], keys[fits]
         extend_keys(keys, framed[ends - (length - 1)])
-        distinct, found, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        distinct, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
         last = np.empty(len(distinct), np.int64)
-        last[found] = ends
+        last[inverse] = ends
         levels.append(_Level(distinct, counts, places[last], numbers[last], numbers[last - 1]))
-        numbers[ends] = found
+        numbers[ends] = inverse
     return levels
 
 
 def _discounts(counts: Array) -> Array:
-    """What each count gives up."""
-    having = np.bincount(np.minimum(counts, 5), minlength=5)[1:5]
+    """Return the Kneser-Ney discount that is subtracted from each count."""
+    counts_of_counts = np.bincount(np.minimum(counts, 5), minlength=5)[1:5]
     estimated = _USUAL_DISCOUNTS
-    if having.all():
-        ratios = having[0] / (having[0] + 2 * having[1]) * having[1:] / having[:-1]
+    if counts_of_counts.all():
+        ratios = (
+            counts_of_counts[0]
+            / (counts_of_counts[0] + 2 * counts_of_counts[1])
+            * counts_of_counts[1:]
+            / counts_of_counts[:-1]
+        )
         estimated = np.arange(1, 4) - np.arange(2, 5) * ratios
     return np.append(0, estimated if (estimated > 0).all() else _USUAL_DISCOUNTS)[counts.clip(0, 3)]
 
 
 class LanguageModel:
-    """N-grams up to an ``order``, by their ``keys``, with ``logs`` as `fit` makes them.
+    """A `LanguageModel` scores sentences with n-grams up to an ``order``.
+
+    ``keys`` identifies the n-grams, and ``logs`` has their log probabilities and log backoffs.
 
     >>> model = LanguageModel.fit(np.array([7, 8, 7, 8], np.uint32), np.array([0, 2, 4]), order=2)
     >>> logs, orders = model.score(np.array([7, 9], np.uint32), np.array([0, 2]))
@@ -156,10 +166,10 @@ class LanguageModel:
     def fit(cls, symbols: Array, offsets: Array, order: int, prunes: bool = False) -> LanguageModel:
         """Learn from sentences, each a span of uint32 ``symbols``.
 
-        ``prunes`` leaves out the n-grams of three or more that occur once, which are most.
+        ``prunes`` leaves out the n-grams of order 3 or more that occur once, as most n-grams do.
         """
         levels = _count_ngrams(symbols, offsets, order)
-        # The start is never predicted; unknowns are.
+        # The start symbol is never predicted, so the unknown symbol takes its share.
         lower = np.array([1 / max(len(levels[0].keys), 1)])
         probabilities, backoffs, kept = [lower], [], []
         for length, (distinct, counts, places, suffixes, contexts) in enumerate(levels, 1):
@@ -181,8 +191,10 @@ class LanguageModel:
         return cls(order, keys[is_kept], logs[np.append(True, is_kept)])
 
     def score(self, symbols: Array, offsets: Array) -> tuple[Array, Array]:
-        """For each token, and after each sentence for its end: the natural log of its
-        probability, and the length of the longest known n-gram that ends there."""
+        """Return each token's natural log probability, and the order of its longest known n-gram.
+
+        Both arrays have one more entry after each sentence, for the sentence's end.
+        """
         size = len(symbols) + len(offsets) - 1
         logs, orders = np.empty(size, np.float32), np.empty(size, np.int8)
         symbols = np.ascontiguousarray(symbols, np.uint32)

@@ -1,4 +1,4 @@
-"""A file as blocks of lines, so that readers stream and still work on many lines at once."""
+"""This module reads a file in blocks, so that readers stream but work on many lines at once."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ LONGEST_LINE = 256 << 20
 
 
 class LineBlock(NamedTuple):
-    lines: list[str]  # Without their ends.
+    lines: list[str]  # Without line ends.
     first_line: int
     source: FilePath
 
@@ -24,7 +24,7 @@ class LineBlock(NamedTuple):
 
 
 def read_blocks(path: FilePath) -> Iterator[LineBlock]:
-    """Whole lines of UTF-8, about a megabyte at a time."""
+    """Yield whole lines of a UTF-8 file, about a megabyte at a time."""
     first_line = 1
     with open_input(path) as file:
         while content := file.read(BLOCK_BYTES):

@@ -1,4 +1,4 @@
-"""Tells raw text from tokenized, by whether its punctuation clings to words."""
+"""This module tells raw text from tokenized text, by whether punctuation is attached to words."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ _DETACHED_MARK = regex.compile(rf'(?:{_MARK}|[.()"])(?<!\S.)(?!\S)')
 
 
 def count_marks(lines: Iterable[str]) -> tuple[int, int]:
-    """How many marks of punctuation cling to words, and how many stand alone."""
+    """Return how many punctuation marks are attached to words, and how many stand alone."""
     text = "\n".join(lines)
     return len(ATTACHED_MARK.findall(text)), len(_DETACHED_MARK.findall(text))
 
 
 def looks_raw(lines: Iterable[str]) -> bool:
-    """Whether punctuation clings to words more often than it stands alone, in any script.
+    """Return whether more punctuation is attached to words than stands alone, in any script.
 
     >>> looks_raw(["Yes, it is."]), looks_raw(["yes , Mr. Hare ."]), looks_raw(["देश है।"])
     (True, False, True)
@@ -38,7 +38,7 @@ def looks_raw(lines: Iterable[str]) -> bool:
 
 
 def looks_untokenized(references: Sequence[str], hypotheses: Sequence[str]) -> bool:
-    """Whether punctuation clings to words in the references, but not in the hypotheses.
+    """Return whether punctuation is attached to words in the references but not the hypotheses.
 
     >>> looks_untokenized(["Yes, it is."], ["yes , it is ."])
     True
@@ -46,5 +46,5 @@ def looks_untokenized(references: Sequence[str], hypotheses: Sequence[str]) -> b
     attached, detached = count_marks(references)
     if attached <= max(1, 4 * detached):
         return False
-    our_attached, our_detached = count_marks(hypotheses)
-    return our_detached > max(1, 4 * our_attached)
+    hypothesis_attached, hypothesis_detached = count_marks(hypotheses)
+    return hypothesis_detached > max(1, 4 * hypothesis_attached)

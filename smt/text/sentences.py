@@ -1,4 +1,4 @@
-"""Tokenized text: references and sources as lines, and any sentences as word ids."""
+"""This module holds tokenized text, either as lines or as sentences of word ids."""
 
 from __future__ import annotations
 
@@ -22,7 +22,9 @@ _Item = TypeVar("_Item")
 def with_gaps_filled(
     numbered: Iterable[tuple[int, _Item]], size: int, empty: Callable[[], _Item]
 ) -> Iterator[_Item]:
-    """An item for each of ``size`` sentences, from the items of some of them by rising number.
+    """Yield an item for each of ``size`` sentences, with ``empty()`` for a missing sentence.
+
+    ``numbered`` has pairs of a sentence's number and its item, by rising number.
 
     >>> list(with_gaps_filled([(1, "b")], 3, str))
     ['', 'b', '']
@@ -40,9 +42,9 @@ def single_spaced(lines: Iterable[str]) -> list[str]:
 
 
 def word_spans_of(text: Array) -> tuple[Array, Array, Array]:
-    """Each word's start and length, and each line's span of words.
+    """Return each word's start and length, and each line's span of words.
 
-    The text is padded, and has a line feed before each line and after the last.
+    The text must be padded, and have a line feed before each line and after the last.
     """
     is_word = text > 32
     edges = np.flatnonzero(is_word[1:] != is_word[:-1]) + 1
@@ -51,7 +53,7 @@ def word_spans_of(text: Array) -> tuple[Array, Array, Array]:
 
 
 class Sentences(NamedTuple):
-    """Sentence ``s`` is ``words[offsets[s]:offsets[s + 1]]``.
+    """`Sentences` holds word ids. Sentence ``s`` is ``words[offsets[s]:offsets[s + 1]]``.
 
     >>> sentences = Sentences.of(["a b", "", "b"], Vocabulary())
     >>> sentences.words.tolist(), sentences.offsets.tolist()
@@ -63,7 +65,7 @@ class Sentences(NamedTuple):
 
     @classmethod
     def of(cls, lines: Sequence[str], vocabulary: Vocabulary) -> Sentences:
-        """Lines split at ASCII white space, as decoders split them."""
+        """Split lines at ASCII white space, as decoders do, and add the words to the vocabulary."""
         text = padded("\n".join(["", *lines, ""]).encode())
         starts, lengths, offsets = word_spans_of(text)
         if len(offsets) != len(lines) + 1:
@@ -84,12 +86,12 @@ class Sentences(NamedTuple):
         return Sentences(self.words[positions], offsets)
 
     def expanded(self, parts: Sentences) -> Sentences:
-        """With each word replaced by the sentence of ``parts`` that has its number."""
+        """Return the sentences with each word id ``n`` replaced by sentence ``n`` of ``parts``."""
         words, offsets = parts.take(self.words)
         return Sentences(words, offsets[self.offsets])
 
     def distinct(self, vocabulary: Vocabulary) -> tuple[Sequence[str], Sentences]:
-        """The words that occur, and the sentences as places among those."""
+        """Return the distinct words that occur, and the sentences as indices into those words."""
         words, places = coded(Coded(vocabulary.words, self.words))
         return words, Sentences(places, self.offsets)
 
@@ -98,25 +100,25 @@ class Sentences(NamedTuple):
 
 
 class Text(NamedTuple):
-    """Lines, and the name that messages give them."""
+    """A `Text` holds lines, and the name by which error messages refer to them."""
 
     lines: list[str]
     name: FilePath
 
     def fitted(self, count: int, expectation: str) -> Text:
-        """Exactly ``count`` lines. Blank ones after those are dropped; any other misfit is refused.
+        """Return exactly ``count`` lines. Drop extra blank lines, and refuse any other mismatch.
 
         ``expectation`` completes the message "has 5 lines, but ...".
         """
-        found = len(self.lines)
-        if found < count or any(line.strip() for line in self.lines[count:]):
-            cause = f"has {found} line{'s' * (found != 1)}, but {expectation}"
-            raise InputError(cause, self.name, min(found, count) + 1)
+        actual = len(self.lines)
+        if actual < count or any(line.strip() for line in self.lines[count:]):
+            cause = f"has {actual} line{'s' * (actual != 1)}, but {expectation}"
+            raise InputError(cause, self.name, min(actual, count) + 1)
         return Text(self.lines[:count], self.name)
 
     @property
     def filled_count(self) -> int:
-        """The number of lines, without blank ones at the end."""
+        """Return the number of lines, not counting blank lines at the end."""
         count = len(self.lines)
         while count and not self.lines[count - 1].strip():
             count -= 1
@@ -127,7 +129,7 @@ TextInput: TypeAlias = FilePath | Text | Iterable[str]
 
 
 def read_text(source: TextInput, name: str = "<text>") -> Text:
-    """One sentence a line, from a path or from sentences, which messages then call ``name``.
+    """Read one sentence a line from a path, or from strings that messages then call ``name``.
 
     >>> read_text(["a\\nb\\n", "c"])
     Text(lines=['a b', 'c'], name='<text>')

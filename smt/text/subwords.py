@@ -1,4 +1,4 @@
-"""Joins the subword pieces of SentencePiece and of BPE into words."""
+"""This module joins the subword pieces of SentencePiece and of BPE into words."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ _BYTE_PIECES = re.compile(rb"(?:<0x[0-9A-F]{2}>)+")
 #: Pieces that stand for no text, which a model's own tokens may still have.
 _MARKERS = re.compile(rb"<(?:/?s|pad)>")
 _SAMPLE_LINES = 3000
-#: A few lines with fewer different pieces than this are taken to be about something with @@ in it.
+#: With fewer distinct pieces than this, an occasional @@ is taken to be part of the text.
 _FEWEST_RARE_PIECES = 4
 
 
 def subword_scheme(lines: Sequence[bytes]) -> int:
-    """Which pieces some lines are in, if any.
+    """Return the scheme that the lines are in: `SENTENCEPIECE`, `BPE` or `WHOLE_WORDS`.
 
     >>> subword_scheme([b"sle@@ eps"]) == BPE, subword_scheme([b"@@ -1 +1 @@ a"]) == WHOLE_WORDS
     (True, True)
@@ -28,10 +28,10 @@ def subword_scheme(lines: Sequence[bytes]) -> int:
     filled = list(filter(None, map(bytes.strip, lines)))
     if 2 * sum(_WORD_START in line for line in filled) > len(filled):
         return SENTENCEPIECE
-    found = [pieces for line in filled if b"@@ " in line and (pieces := _CONTINUED.findall(line))]
+    by_line = [pieces for line in filled if b"@@ " in line and (pieces := _CONTINUED.findall(line))]
     # A large vocabulary leaves most sentences whole.
-    rarest = 500 if len(set().union(*found)) >= _FEWEST_RARE_PIECES else 10
-    return BPE if rarest * len(found) > len(filled) else WHOLE_WORDS
+    rarest = 500 if len(set().union(*by_line)) >= _FEWEST_RARE_PIECES else 10
+    return BPE if rarest * len(by_line) > len(filled) else WHOLE_WORDS
 
 
 def _character(pieces: re.Match[bytes]) -> bytes:
@@ -40,7 +40,7 @@ def _character(pieces: re.Match[bytes]) -> bytes:
 
 
 def join_pieces(text: bytes, scheme: int) -> bytes:
-    """Lines of pieces, with spaces between those, as lines of words.
+    """Turn lines of subword pieces, which spaces separate, into lines of words.
 
     >>> join_pieces("▁czar nego ▁ <0xC5> <0xBC> uka".encode(), SENTENCEPIECE).decode()
     ' czarnego żuka'
@@ -52,12 +52,12 @@ def join_pieces(text: bytes, scheme: int) -> bytes:
 
 
 def scheme_of(lines: Sequence[str]) -> int:
-    """`subword_scheme` of lines from all over a text."""
+    """Return the `subword_scheme` of a sample of lines from all over a text."""
     return subword_scheme(list(map(str.encode, lines[:: len(lines) // _SAMPLE_LINES + 1])))
 
 
 def in_whole_words(lines: list[str], scheme: int | None = None) -> list[str]:
-    """The lines, joined if they are in pieces. By default they tell the ``scheme`` themselves.
+    """Return the lines with their subword pieces joined. By default the ``scheme`` is detected.
 
     >>> in_whole_words(["he sle@@ eps", "soundly"])
     ['he sleeps', 'soundly']

@@ -1,6 +1,6 @@
-"""Tokenizes raw text.
+"""This module tokenizes raw text.
 
-Tokens are pieces of the text as it stands, so its spacing and its bytes can be restored.
+Tokens are unchanged substrings of the text, so its spacing and its bytes can be restored.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ _TOKEN = regex.compile(
 _FIRST_COMBINING = "\u0300"  # Each character below it is a cluster, and is in NFC.
 _GRAPHEME = regex.compile(r"\X")
 _COMPOUND = regex.compile(r"\w{1,32}+(?:[.-]\w++){1,5}")
-#: Most runs of raw text that are not plain words. It leaves out "Mr." and combining characters.
+#: A word and one mark, as most runs with marks are. "Mr." and combining characters do not match.
 _WORD_AND_MARK = regex.compile(r"[^\P{L}\u0300-\U0010ffff]+(?<!^(?:Mrs?|Ms|Dr))[.,;:!?]")
 _UNSPACED = regex.compile(r"\S+")
 _UNSPACED_LETTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
@@ -55,7 +55,7 @@ _FIRST_INDIC = "\u0900"  # No letter below it forms a cluster with a mark that f
 
 
 def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
-    """Where each token of a raw line starts and ends, which is never inside a grapheme cluster.
+    """Return where each token of a raw line starts and ends, never inside a grapheme cluster.
 
     A word with stops or hyphens inside stays whole if it is ``attested``.
 
@@ -71,16 +71,16 @@ def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
         else:
             # The pattern sees one character for each cluster, the same in any normal form.
             clusters = _GRAPHEME.findall(text)
-            outline = "".join([unicodedata.normalize("NFC", it)[0] for it in clusters])
+            outline = "".join([unicodedata.normalize("NFC", cluster)[0] for cluster in clusters])
             places = list(accumulate(map(len, clusters), initial=start))
         at, is_compound = 0, "-" in outline or "." in outline[:-1]
         while at < len(outline) and (token := _TOKEN.match(outline, at)):
             end = token.end()
-            found = _COMPOUND.match(outline, at) if is_compound else None
-            if attested and found and found.end() > end:
-                has_stop = "." in found[0] and outline.startswith(".", found.end())
-                ends = range(found.end(), found.end() + 1 + has_stop)
-                weights = {it: attested(line[places[at] : places[it]]) for it in ends}
+            compound = _COMPOUND.match(outline, at) if is_compound else None
+            if attested and compound and compound.end() > end:
+                has_stop = "." in compound[0] and outline.startswith(".", compound.end())
+                ends = range(compound.end(), compound.end() + 1 + has_stop)
+                weights = {cut: attested(line[places[at] : places[cut]]) for cut in ends}
                 end = max(ends, key=weights.__getitem__) if any(weights.values()) else end
             spans.append((places[at], places[end]))
             at = end
@@ -88,7 +88,7 @@ def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
 
 
 def word_spans(line: str) -> list[Span]:
-    """As `token_spans`, but only the punctuation of prose leaves a word, and only at its ends.
+    """Return spans as `token_spans` does, but split off only prose punctuation at a word's ends.
 
     >>> line = "(plik.txt), @kot 10-go..."
     >>> [line[start:end] for start, end in word_spans(line)]
@@ -98,14 +98,18 @@ def word_spans(line: str) -> list[Span]:
         return [(0, len(line) - 1), (len(line) - 1, len(line))]
     spans = []
     for run in _UNSPACED.finditer(line):
-        own = [(run.start() + start, run.start() + end) for start, end in token_spans(run[0])]
-        tokens, first, last = [unescape(line[start:end]) for start, end in own], 0, len(own)
+        run_spans = [(run.start() + start, run.start() + end) for start, end in token_spans(run[0])]
+        tokens, first, last = (
+            [unescape(line[start:end]) for start, end in run_spans],
+            0,
+            len(run_spans),
+        )
         while first < last and _OPENING.fullmatch(tokens[first]):
             first += 1
         while first < last and _CLOSING.fullmatch(tokens[last - 1]):
             last -= 1
-        word = [(own[first][0], own[last - 1][1])] if first < last else []
-        spans += own[:first] + word + own[last:]
+        word = [(run_spans[first][0], run_spans[last - 1][1])] if first < last else []
+        spans += run_spans[:first] + word + run_spans[last:]
     return spans
 
 
@@ -113,15 +117,15 @@ class Tokenized(NamedTuple):
     sentences: Sentences  # Ids in the tokenizer's `vocabulary`.
     spellings: Array  # Each token as it is written, as an id in the tokenizer's `spellings`.
     is_glued: Array  # int8, whether the next token follows without a space.
-    sizes: Array  # The number of tokens in each of the runs that were given.
+    sizes: Array  # The number of tokens that each run of the input became.
 
 
 # sacremoses is no faster (0.14 s against 0.13 for 2,000 lines of Czech, and 0.3 s to load), gives
 # no spans, and cuts flags and emoji sequences apart.
 class Tokenizer:
-    """Splits raw lines and leaves tokenized ones alone, looking once at each distinct run.
+    """A `Tokenizer` splits raw lines, and leaves tokenized lines alone.
 
-    A *run* is what stands between spaces.
+    A *run* is what stands between spaces. Each distinct run is examined only once.
 
     >>> tokenizer = Tokenizer(vocabulary := Vocabulary())
     >>> tokenizer.read(["an e-mail , Mr. Hare", "Mam kota."]).sentences.lines(vocabulary)
@@ -134,7 +138,7 @@ class Tokenizer:
         self.vocabulary, self.spellings = vocabulary, Vocabulary(clean=str)
         self._ids = PerWord(self.spellings, vocabulary.add)
         self._marks = PerWord(self.spellings, _mark_counts)
-        self._splits = np.empty(0, np.int64)  # Of each spelling among `_offsets`, or -1.
+        self._splits = np.empty(0, np.int64)  # Each spelling's index into `_offsets`, or -1.
         self._offsets = np.zeros(1, np.int64)  # Each split's span of the pieces.
         self._pieces, self._is_glued = np.empty(0, np.int32), np.empty(0, np.int8)
         self._cut = functools.lru_cache(1024)(functools.partial(_cut, spans))
@@ -145,14 +149,14 @@ class Tokenizer:
         self._totals = np.zeros(3, np.int64)
 
     def read(self, lines: Sequence[str], kind: str = "auto") -> Tokenized:
-        """Lines that are ``"raw"`` or ``"tokenized"``.
+        """Tokenize lines whose ``kind`` is ``"raw"``, ``"tokenized"`` or ``"auto"``.
 
-        With ``"auto"`` a line's own punctuation decides, and failing that the text's so far.
+        With ``"auto"`` a line's own punctuation decides, or failing that, all the text so far.
         """
         return self.split(Sentences.of(lines, self.spellings), kind)
 
     def split(self, runs: Sentences, kind: str = "auto") -> Tokenized:
-        """As `read`, for ids in `spellings`."""
+        """Tokenize as `read` does, given runs as ids in `spellings`."""
         is_raw = self._guess(runs) if kind == "auto" else np.full(len(runs.lengths), kind == "raw")
         (words, offsets), sizes = runs, np.ones(len(runs.words), np.int32)
         is_glued = np.zeros(len(words), np.int8)
@@ -167,7 +171,7 @@ class Tokenizer:
         return Tokenized(Sentences(self._ids.rows().take(words), offsets), words, is_glued, sizes)
 
     def _guess(self, runs: Sentences) -> Array:
-        """Whether each sentence is raw."""
+        """Return whether each sentence is raw."""
         by_spelling = self._marks.rows()
         places = np.flatnonzero(by_spelling.view(np.uint64).astype(bool).take(runs.words))
         marks = by_spelling[runs.words[places]]
@@ -191,15 +195,15 @@ class Tokenizer:
         self._splits = np.append(self._splits, np.full(missing, -1))
         new = np.unique(runs[self._splits[runs] < 0])
         texts = named(self.spellings.words, new)
-        is_word = np.fromiter(map(str.isalpha, texts), np.bool_, len(texts))  # Its own piece.
-        found = list(map(self._pieces_of, compress(texts, (~is_word).tolist())))
-        pieces, words = list(chain.from_iterable(found)), new[is_word]
+        is_word = np.fromiter(map(str.isalpha, texts), np.bool_, len(texts))  # These stay whole.
+        pieces_by_run = list(map(self._pieces_of, compress(texts, (~is_word).tolist())))
+        pieces, words = list(chain.from_iterable(pieces_by_run)), new[is_word]
         ids = self.spellings.add(text for text, _ in pieces)
         is_glued = np.array([0] * len(words) + [is_glued for _, is_glued in pieces], np.int8)
         self._pieces = np.concatenate([self._pieces, words, ids])
         self._is_glued = np.append(self._is_glued, is_glued)
         self._splits[np.append(words, new[~is_word])] = len(self._offsets) - 1 + np.arange(len(new))
-        sizes = [1] * len(words) + list(map(len, found))
+        sizes = [1] * len(words) + list(map(len, pieces_by_run))
         ends = self._offsets[-1] + np.cumsum(sizes, dtype=np.int64)
         self._offsets = np.append(self._offsets, ends)
         return self._splits[runs]
@@ -213,7 +217,7 @@ class Tokenizer:
 
 
 def tokenized(runs: Sentences, vocabulary: Vocabulary) -> Sentences:
-    """Raw sentences of a vocabulary as tokens of the same. A Han or kana character is one.
+    """Tokenize raw sentences within their vocabulary. Each Han or kana character is a token.
 
     >>> runs = Sentences.of(["Yes, 我有"], vocabulary := Vocabulary())
     >>> tokenized(runs, vocabulary).lines(vocabulary)
@@ -225,19 +229,19 @@ def tokenized(runs: Sentences, vocabulary: Vocabulary) -> Sentences:
 
 
 def _cut(spans: Callable[[str], list[Span]], run: str) -> list[tuple[str, bool]]:
-    """A run's tokens, and whether each is glued to the next."""
+    """Return a run's tokens, and whether each token is glued to the next."""
     pairs = pairwise([*spans(run), (-1, -1)])
     return [(run[start:end], end == following) for (start, end), (following, _) in pairs]
 
 
 def _simplified(run: str) -> str:
-    """Most runs with marks are a plain word before them. One word can stand for all of those."""
+    """Replace a plain word before final marks by a stand-in, so such runs share a cache entry."""
     word = run.rstrip('.,:;!?")“”')
     is_plain = len(word) >= len(_STAND_IN) and word.isalpha() and word[-1] < _FIRST_INDIC
     return _STAND_IN + run[len(word) :] if is_plain else run
 
 
-#: What a run says of its line. ``unsure`` is a mark that may be an abbreviation's, and ``stop`` a
+#: A run's counts of punctuation. ``unsure`` is a mark that may end an abbreviation, and ``stop`` a
 #: lone stop or comma. The record is 8 bytes, so that one comparison finds the runs without marks.
 _MARK_COUNTS = np.dtype(
     [(name, np.uint16) for name in ("attached", "attached_if_last", "detached")]

@@ -1,6 +1,7 @@
-"""Words as integer ids, so that kernels can compare them and facts about them are found once.
+"""This module gives words integer ids, so that kernels can compare them.
 
-Columns of strings held as ids, and their text, which a kernel puts together.
+Facts about a word are then computed only once. Columns of strings are also held as ids, and a
+kernel joins such columns into the text of a table.
 """
 
 from __future__ import annotations
@@ -47,21 +48,21 @@ def unescape(text: str) -> str:
     >>> unescape("&amp;lt; &apos;s")
     "&lt; 's"
     """
-    return _ESCAPE.sub(lambda found: _ESCAPES[found[0]], text) if "&" in text else text
+    return _ESCAPE.sub(lambda match: _ESCAPES[match[0]], text) if "&" in text else text
 
 
 def composed(text: str) -> str:
-    """Unicode's NFC, the one spelling that canonically equal texts share."""
+    """Return the text in Unicode's NFC, the one spelling that canonically equal texts share."""
     return unicodedata.normalize("NFC", text)
 
 
 def lowered(text: str) -> str:
-    """The spelling under which forms are compared, whatever their letter case."""
+    """Return the text in NFC and lower case, for comparing forms whatever their letter case."""
     return composed(text).lower()
 
 
 def canonical(word: str) -> str:
-    """The spelling by which a word is compared: without Moses' escapes, and in NFC.
+    """Return the spelling by which a word is compared: without Moses' escapes, and in NFC.
 
     >>> canonical("z\\u0307&apos;") == "ż'"
     True
@@ -70,14 +71,14 @@ def canonical(word: str) -> str:
 
 
 class _Spellings(NamedTuple):
-    """Byte strings, numbered from 0 in order of arrival."""
+    """`_Spellings` holds byte strings, numbered from 0 in order of arrival."""
 
-    table: KeyTable  # By their hashes. Where those collide, later ones count on in the upper half.
+    table: KeyTable  # Keyed by hash. After a collision, the key's upper 32 bits count up.
     pool: Array  # uint8, the spellings, each followed by a line feed
     starts: Array  # int64, each one's place in the pool
 
     def copied(self, count: int, size: int) -> _Spellings:
-        """The first ``count`` spellings, with room for more: at least for one of ``size`` bytes."""
+        """Copy the first ``count`` spellings, with room for at least one more of ``size`` bytes."""
         used, room = self.starts[count], max(4 * count, _LEAST_ROOM)
         pool = np.zeros(max(4 * used, 16 * room) + size + TEXT_PADDING, np.uint8)
         starts = np.zeros(room + 1, np.int64)
@@ -106,7 +107,7 @@ def _hash_all(text: Array, starts: Array, lengths: Array, hashes: Array) -> None
 def _number_spans(
     known: _Spellings, text: Array, starts: Array, lengths: Array, numbers: Array, first: int
 ) -> int:
-    """Replace hashes by numbers, adding new spellings. Returns the span at which room ran out."""
+    """Replace hashes by numbers, adding new spellings. Return how many spans are done."""
     table, pool, places = known
     count = key_count(table)
     for span in range(first, len(starts) - SPANS_AT_ONCE):
@@ -132,10 +133,11 @@ def _number_spans(
 
 
 class Vocabulary:
-    """Gives each distinct word the next id. Spellings that ``clean`` makes equal share one.
+    """A `Vocabulary` gives each distinct word the next id.
 
-    By default those are the `canonical`ly equal ones; with `str`, none are.
-    It only grows, and threads may share it: take ``len()`` once and use that many entries.
+    Spellings share an id if ``clean`` makes them equal. The default is `canonical`, and `str` keeps
+    all spellings apart. A vocabulary only grows, and threads may share it: take ``len()`` once and
+    use that many entries.
 
     >>> vocabulary = Vocabulary()
     >>> vocabulary.add(["a", "&amp;", "a", "&"]).tolist(), vocabulary.words
@@ -158,17 +160,17 @@ class Vocabulary:
         return len(self.hashes)
 
     def add(self, words: Iterable[str]) -> Array:
-        """The id of each word, as int32."""
+        """Add any new words, and return the id of each word as int32."""
         with self._lock:
             return self._add(words)
 
     def hash(self, words: Iterable[str]) -> Array:
-        """The hash of each word. The words are added, so that hashes can be spelled again."""
+        """Return each word's hash. The words are added, so a hash can be traced to its word."""
         ids = self.add(words)
         return self.hashes.take(ids)
 
     def add_spans(self, text: Array, starts: Array, lengths: Array) -> Array:
-        """As `add`, for spans of padded bytes. Raises `UnicodeDecodeError` if not UTF-8."""
+        """Do as `add` does for spans of padded bytes. Raise `UnicodeDecodeError` if not UTF-8."""
         with self._lock:
             known = len(self._id_of_spelling)
             numbers = self._number(text, starts, lengths)
@@ -202,14 +204,14 @@ class Vocabulary:
             self._ids.update(zip(new, range(len(self), len(hashes))))
             self.has_spaced_words |= bool(_SPACE.search("".join(new)))
             self.words += new
-            self.hashes = hashes  # Last, since other threads go by its length.
+            self.hashes = hashes  # This is set last, since other threads go by its length.
         return np.fromiter(map(self._ids.__getitem__, cleaned), np.int32, len(cleaned))
 
 
 class PerWord:
-    """What ``describe`` says of each word of a growing vocabulary, which it is asked only once.
+    """A `PerWord` table caches what ``describe`` returns for each word of a growing vocabulary.
 
-    It gives an array with a row for each of a list of words. Threads may share the table.
+    ``describe`` takes a list of words and returns a row for each. Threads may share the table.
     """
 
     def __init__(self, vocabulary: Vocabulary, describe: Callable[[list[str]], Array]) -> None:
@@ -224,14 +226,14 @@ class PerWord:
 
 
 class Coded(NamedTuple):
-    """A column whose cell ``n`` is ``names[ids[n]]``. It costs no Python object for each cell."""
+    """A `Coded` column's cell ``n`` is ``names[ids[n]]``, so cells need no Python objects."""
 
     names: Sequence[str]
     ids: Array
 
     @classmethod
     def numbers(cls, numbers: Array) -> Coded:
-        """Small whole numbers, in decimal."""
+        """Return a column that spells small whole numbers in decimal."""
         return cls(list(map(str, range(numbers.max(initial=0) + 1))), numbers)
 
     @classmethod
@@ -246,27 +248,27 @@ Column: TypeAlias = list[str] | Coded
 
 
 class OtherLines(NamedTuple):
-    """Lines between the rows of a table, such as comments and blanks."""
+    """`OtherLines` holds the lines between the rows of a table, such as comments and blanks."""
 
-    lines: list[str]  # Without their ends.
+    lines: list[str]  # Without line ends.
     places: Array  # int64, the number of rows before each
 
 
 def named(names: Sequence[str], ids: Array) -> list[str]:
-    """The name of each id."""
-    if len(ids) > len(names):  # Then a table pays for itself.
+    """Return the name of each id."""
+    if len(ids) > len(names):  # Then an array of the names is worth building.
         return np.array(names[:], object)[ids].tolist()
     return list(map(names.__getitem__, ids.tolist()))
 
 
 def numbered(values: list[str], names: list[str]) -> Array:
-    """Each value's place among the names, or -1."""
+    """Return each value's index among the names, or -1 if the value is not among them."""
     ids = Vocabulary(clean=str).add([*names, *values])[len(names) :]
     return np.where(ids < len(names), ids, np.int32(-1))
 
 
 def coded(column: Column) -> Coded:
-    """Any column as ids into just the names that it uses."""
+    """Return any column as ids into only the names that the column uses."""
     if isinstance(column, Coded):
         is_used = np.zeros(len(column.names), bool)
         is_used[column.ids] = True
@@ -277,10 +279,10 @@ def coded(column: Column) -> Coded:
 
 
 class _Pool(NamedTuple):
-    """The other lines, and then each column's names."""
+    """A `_Pool` holds the bytes of a table's `OtherLines`, and then of each column's names."""
 
     text: Array  # uint8, padded
-    starts: Array  # Of each line or name in the text.
+    starts: Array  # Where each line or name starts in the text.
     firsts: Array  # Each column's first name.
 
 
@@ -303,7 +305,7 @@ def _write_table(pool: _Pool, cells: Array, places: Array, text: Array) -> None:
 
 
 def table_text(columns: Sequence[Coded], others: OtherLines) -> bytes:
-    """UTF-8 of the cells, row by row, with the other lines. Separators are part of the names.
+    """Return a table's rows and other lines as UTF-8. The names must include any separators.
 
     >>> ends = Coded([" ", "\\n"], np.array([0, 1, 1]))
     >>> table_text([coded(["a", "b", "a"]), ends], OtherLines(["#"], np.array([2])))
@@ -314,7 +316,7 @@ def table_text(columns: Sequence[Coded], others: OtherLines) -> bytes:
     sizes = np.fromiter(map(len, items), np.int64, len(items))
     firsts = offsets_of(list(map(len, groups)))[1:]
     cells = np.array([column.ids for column in columns], np.int32)
-    # Unlike a look-up, counting refuses any id that would lead the kernel astray.
+    # Unlike indexing, counting fails on any id that would take the kernel out of bounds.
     uses = [np.bincount(ids, minlength=len(names)) for names, ids in columns]
     size = np.concatenate([np.ones(len(others.lines), np.int64), *uses]) @ sizes
     text = np.empty(size + _WIDTH, np.uint8)
