@@ -1,4 +1,4 @@
-"""Morphology: the Polish dictionary, positional tags, agreement and facts of spelling.
+"""This package holds the Polish dictionary, positional tags, agreement and facts of spelling.
 
 Only `Dictionary` needs morfeusz2; tags and agreement work without it.
 """

@@ -1,4 +1,4 @@
-"""The one wrapper of Morfeusz, which analyses and generates Polish words."""
+"""This module is the only wrapper of Morfeusz, which analyses and generates Polish words."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from features.errors import InputError
 from smt.morphology.tags import GLUE, TAGSETS, expand_tag
 from smt.text.vocabulary import composed
 
-#: Longer words are unknown without a look: Morfeusz's time grows faster than their length.
+#: Longer words count as unknown, since Morfeusz's time grows faster than a word's length.
 LONGEST_WORD = 64
 UNKNOWN_TAG = "ign"
 _ABBREVIATION = re.compile(r"[^\W\d_]{1,7}(\.[^\W\d_]{1,7})*")  # Such as np or m.in
@@ -22,7 +22,7 @@ _CLITIC_CLASSES = ("aglt", "part", "qub", "ppron3")
 
 
 class Analysis(NamedTuple):
-    """One reading of a word.
+    """An `Analysis` is one reading of a word.
 
     >>> Dictionary().analyses("kotu")[0].lemma
     'kot'
@@ -35,14 +35,14 @@ class Analysis(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """A word, or a part of one that corpora treat as a token."""
+    """A `Segment` is a word, or a part of a word that corpora treat as a token."""
 
     text: str
     analyses: tuple[Analysis, ...]
 
 
 class Form(NamedTuple):
-    """A cell of a paradigm. A form that serves several tags has them all.
+    """A `Form` is a cell of a paradigm. A form that serves several tags has them all.
 
     >>> Dictionary().paradigm("rzeka")[0].text
     'rzeka'
@@ -68,14 +68,14 @@ def _morfeusz(generate: bool) -> Any:
 
 
 def _bare(lemma: str) -> str:
-    """A lemma as corpora write it. A colon and an underscore are themselves lemmas."""
+    """Return a lemma as corpora write it. A colon and an underscore are themselves lemmas."""
     return lemma[0] + lemma[1:].partition(":")[0].replace("_", " ")
 
 
 class Dictionary:
-    """The SGJP dictionary, with tags in the ``"nkjp"`` or the ``"morfeusz"`` tagset.
+    """A `Dictionary` looks words up in SGJP, with the ``"nkjp"`` or the ``"morfeusz"`` tagset.
 
-    A look-up takes tens of microseconds and is not remembered: make one for each distinct word.
+    A look-up takes tens of microseconds and is not cached, so look each distinct word up only once.
     Use a dictionary from one thread at a time. Unknown words have no analyses and no forms.
 
     >>> polish = Dictionary("nkjp")
@@ -92,7 +92,7 @@ class Dictionary:
         self._meanings: dict[tuple[int, int, int], tuple[tuple[str, ...], str, str]] = {}
 
     def _meaning(self, entry: Any, morfeusz: Any) -> tuple[tuple[str, ...], str, str]:
-        """The tags, qualifiers and name of one of the results. An unknown word has no tags."""
+        """Return the tags, qualifiers and name of a Morfeusz entry. Unknown words have no tags."""
         ids = (entry.tagId, entry.labelsId, entry.nameId)
         if ids not in self._meanings:
             tags = () if entry.isIgn() else expand_tag(entry.getTag(morfeusz), self.tagset)
@@ -101,7 +101,7 @@ class Dictionary:
         return self._meanings[ids]
 
     def segmentations(self, word: str) -> list[tuple[Segment, ...]]:
-        """The ways to read a word as a stem and its clitics, the unsplit way first.
+        """Return the ways to read a word as a stem and its clitics, the unsplit way first.
 
         Hyphens and other punctuation are not split off: that is a tokenizer's job.
         """
@@ -117,19 +117,19 @@ class Dictionary:
             if start and text == stop:
                 continue
             (tags, qualifiers, name), lemma = self._meaning(entry, analyser), _bare(entry.lemma)
-            found = [Analysis(lemma, tag, qualifiers, name) for tag in tags]
-            edges.setdefault((start, entry.endNode, text), []).extend(found)
+            analyses = [Analysis(lemma, tag, qualifiers, name) for tag in tags]
+            edges.setdefault((start, entry.endNode, text), []).extend(analyses)
         return sorted(_paths(edges, 0, word), key=len)
 
     def analyses(self, word: str) -> list[Analysis]:
-        """The analyses of a whole word, each lemma and tag once.
+        """Return the analyses of a whole word, with each pair of lemma and tag once.
 
         Words that corpora split have their stem's lemma and their parts' tags:
 
         >>> [analysis[:2] for analysis in Dictionary().analyses("chciałabym")]
         [('chcieć', 'praet:sg:f:imperf+qub+aglt:sg:pri:imperf:nwok')]
         """
-        found: dict[tuple[str, str], Analysis] = {}
+        distinct: dict[tuple[str, str], Analysis] = {}
         for stem, *clitics in self.segmentations(word):
             for endings in itertools.product(*(clitic.analyses for clitic in clitics)):
                 suffix = "".join([GLUE + ending.tag for ending in endings])
@@ -137,12 +137,12 @@ class Dictionary:
                     if suffix:
                         analysis = analysis._replace(tag=analysis.tag + suffix)
                     key = analysis[:2]
-                    if key not in found or not analysis.qualifiers:
-                        found[key] = analysis
-        return list(found.values())
+                    if key not in distinct or not analysis.qualifiers:
+                        distinct[key] = analysis
+        return list(distinct.values())
 
     def paradigm(self, lemma: str) -> list[Form]:
-        """The forms of a lemma and of its homonyms, as corpora split them. Letter case matters.
+        """Return the forms of a lemma and its homonyms, split as in corpora. Letter case matters.
 
         >>> [form.text for form in Dictionary().paradigm("kot") if "subst:pl:inst:m2" in form.tags]
         ['kotami']
@@ -160,12 +160,15 @@ class Dictionary:
 def _paths(
     edges: dict[tuple[int, int, str], list[Analysis]], node: int, rest: str
 ) -> Iterator[tuple[Segment, ...]]:
-    """The paths from a node of Morfeusz's graph that spell ``rest``, with only clitics inside."""
+    """Yield the paths from a node of Morfeusz's graph that spell ``rest``.
+
+    Every segment after the word's first must be a clitic.
+    """
     for (start, end, text), analyses in edges.items():
         if start != node or not rest.startswith(text):
             continue
         if node:
-            analyses = [each for each in analyses if each.tag.startswith(_CLITIC_CLASSES)]
+            analyses = [reading for reading in analyses if reading.tag.startswith(_CLITIC_CLASSES)]
         if not analyses or (text != rest and not text.isalpha()):
             continue
         segment = Segment(text, tuple(analyses))

@@ -1,6 +1,6 @@
-"""What a word's letters alone say of it: its shape, its length and its affixes.
+"""This module describes a word by its letters alone: its shape, its length and its affixes.
 
-How one spelling becomes another, in a way that can be applied to other words.
+An `EditRule` records how one spelling becomes another, and can be applied to other words.
 """
 
 from __future__ import annotations
@@ -18,17 +18,17 @@ _LONGEST_PREFIX, _SHORTEST_STEM = 5, 3
 
 
 def shared_length(one: str, other: str) -> int:
-    """How many first letters two words have in common."""
+    """Return the length of the common prefix of two words."""
     return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _lower(word: str) -> str:
-    """Letter for letter, whereas `str.lower` makes two of the Turkish İ."""
+    """Lower a word's case but keep its length. `str.lower` makes two letters of the Turkish İ."""
     return word.replace("İ", "i").lower()
 
 
 class EditRule(NamedTuple):
-    """Take off a prefix and an ending, and add an ending.
+    """An `EditRule` takes a prefix and an ending off a word, and adds a new ending.
 
     >>> EditRule.between("Nejlepšího", "lepší").apply("Nejnovějšího")
     'novější'
@@ -41,7 +41,7 @@ class EditRule(NamedTuple):
 
     @classmethod
     def between(cls, old: str, new: str) -> EditRule | None:
-        """None if the two have no stem in common."""
+        """Return the rule that turns ``old`` into ``new``, or None if they share no stem."""
         lower, target = _lower(old), _lower(new)
         start, size = 0, shared_length(lower, target)
         for at in range(1, min(_LONGEST_PREFIX + 1, len(lower)) if size < _SHORTEST_STEM else 0):
@@ -52,7 +52,7 @@ class EditRule(NamedTuple):
         return cls(lower[:start], lower[start + size :], new[size:], new.islower() and old != lower)
 
     def apply(self, word: str) -> str | None:
-        """None if the word lacks what the rule takes off."""
+        """Return the edited word, or None if the word lacks what the rule takes off."""
         lower, end = _lower(word), len(word) - len(self.old_ending)
         if end <= len(self.prefix) or not (
             lower.startswith(self.prefix) and lower.endswith(self.old_ending)
@@ -81,12 +81,12 @@ _SHAPES = _Shapes()
 
 
 def fold(word: str) -> str:
-    """The spelling under which a word is counted: `lowered`, and with one kind of apostrophe."""
+    """Return the spelling under which a word is counted: `lowered`, with one kind of apostrophe."""
     return lowered(word).replace("’", "'")
 
 
 def spelling_facts(words: Sequence[str]) -> Array:
-    """The hashes of `SPELLING_FACTS`, a row for each word."""
+    """Return the hashes of `SPELLING_FACTS`, with a row for each word."""
     folded = list(map(fold, words))
     outlines = [composed(word).translate(_SHAPES) for word in words]
     shapes = {outline: _REPEATS.sub(r"\1\1", outline)[:12] for outline in set(outlines)}

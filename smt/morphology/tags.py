@@ -1,11 +1,11 @@
-"""Positional tags, such as ``subst:sg:acc:f``, in Morfeusz's tagset and in the NKJP's.
+"""This module parses and converts morphological tags, and tests their agreement.
 
-The FEATS of Universal Dependencies, and what they say in the values of positional tags.
+Positional tags, such as ``subst:sg:acc:f``, are in Morfeusz's tagset or in the NKJP's. The FEATS of
+Universal Dependencies are translated into the values of positional tags.
 
-Tags as bit sets, so that a kernel tests agreement with a few instructions.
-
-A *grammar* is a uint32 with a bit for each number, case, gender and person. The grammar of an
-ambiguous word is the union of its tags' grammars, and ``grammar & CASE`` is its set of cases.
+A *grammar* is a uint32 with a bit for each number, case, gender and person, so a kernel tests
+agreement with a few instructions. The grammar of an ambiguous word is the union of its tags'
+grammars, and ``grammar & CASE`` is its set of cases.
 """
 
 from __future__ import annotations
@@ -15,13 +15,13 @@ import itertools
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from features.kernels import Array, jit
 
-#: For each category that positional tags share with FEATS: its name there, and its values'.
+#: Each category that positional tags share with FEATS: its name in FEATS, and a map of its values.
 _SHARED = {
     "number": ("Number", {"Sing": "sg", "Plur": "pl", "Ptan": "pl", "Coll": "sg"}),
     "case": ("Case", {"Ins": "inst"}),
@@ -35,7 +35,7 @@ _MASCULINES = {"Hum": "m1", "Anim": "m1.m2", "Nhum": "m2", "Inan": "m3"}
 
 
 def parse_feats(feats: str) -> dict[str, str]:
-    """The values of ``feats`` by name. An item without ``=`` has an empty one.
+    """Return the values of ``feats`` by name. An item without ``=`` has an empty value.
 
     >>> parse_feats("Case=Ins|Gender=Fem,Neut"), parse_feats("_")
     ({'Case': 'Ins', 'Gender': 'Fem,Neut'}, {})
@@ -45,7 +45,7 @@ def parse_feats(feats: str) -> dict[str, str]:
 
 
 def format_feats(feats: Mapping[str, str]) -> str:
-    """The inverse of `parse_feats`, in the order that CoNLL-U asks for.
+    """Undo `parse_feats`, writing the items in the order that CoNLL-U asks for.
 
     >>> format_feats({"NumType": "Card", "Number": "Plur"}), format_feats({})
     ('Number=Plur|NumType=Card', '_')
@@ -54,36 +54,40 @@ def format_feats(feats: Mapping[str, str]) -> str:
 
 
 def in_order(feats: str) -> str:
-    """``feats`` sorted, unless some item has no name, so that its place may be its meaning.
+    """Sort the items of ``feats``, unless an item has no name, as its position may then matter.
 
     >>> in_order("Number=Sing|Case=Nom"), in_order("sg|nom")
     ('Case=Nom|Number=Sing', 'sg|nom')
     """
     items = feats.split("|")
-    return "|".join(sorted(items, key=str.lower)) if all("=" in it for it in items) else feats
+    return "|".join(sorted(items, key=str.lower)) if all("=" in item for item in items) else feats
 
 
 def categories_in(feats: Mapping[str, str]) -> dict[str, str]:
-    """The categories of `Tag` that parsed ``feats`` give. Dots join alternatives.
+    """Return the categories of `Tag` that parsed ``feats`` give. Dots join alternative values.
 
     Values that positional tags lack, such as the inessive, are only put in lower case.
 
     >>> categories_in({"Case": "Ine", "Gender": "Fem,Masc", "Animacy": "Inan", "Mood": "Ind"})
     {'case': 'ine', 'gender': 'f.m3'}
     """
-    found = {}
+    categories = {}
     for category, (name, values) in _SHARED.items():
         if feats.get(name):
-            found[category] = ".".join(values.get(it, it.lower()) for it in feats[name].split(","))
-    if "gender" in found and feats.get("Animacy") in _MASCULINES:
-        found["gender"] = found["gender"].replace("m1.m2.m3", _MASCULINES[feats["Animacy"]])
-    return found
+            categories[category] = ".".join(
+                values.get(value, value.lower()) for value in feats[name].split(",")
+            )
+    if "gender" in categories and feats.get("Animacy") in _MASCULINES:
+        categories["gender"] = categories["gender"].replace(
+            "m1.m2.m3", _MASCULINES[feats["Animacy"]]
+        )
+    return categories
 
 
 TAGSETS = ("morfeusz", "nkjp")
-#: Joins the tags of a word that corpora split: ``praet:sg:f:imperf+aglt:sg:pri:imperf:nwok``.
+#: This joins the tags of a word that corpora split: ``praet:sg:f:imperf+aglt:sg:pri:imperf:nwok``.
 GLUE = "+"
-#: Joins a word class and FEATS into what reads as a tag. No corpus has it in a tag.
+#: This joins a word class and FEATS into one tag. No corpus has a tab inside a tag.
 WITH_FEATS = "\t"
 #: The values of each category. Stored models depend on their order.
 CATEGORIES = {
@@ -103,7 +107,7 @@ _COLLECTIVITY = ("col", "ncol", "pt")
 
 
 class Tag(NamedTuple):
-    """A tag's fields by name. A category that the tag lacks is empty.
+    """A `Tag` holds a tag's fields by name. A category that the tag lacks is empty.
 
     >>> Tag("prep", case="gen") == parse_tag("prep:gen")
     True
@@ -122,7 +126,7 @@ class Tag(NamedTuple):
 
 @functools.lru_cache(maxsize=1 << 14)
 def parse_tag(tag: str) -> Tag:
-    """Name a tag's fields. A glued tag is its first part, with the person of its ending.
+    """Return a tag's fields. A glued tag reads as its first part, with the person of its ending.
 
     >>> tag = parse_tag("praet:sg:f:imperf+aglt:sg:pri:imperf:nwok")
     >>> tag.word_class, tag.gender, tag.person, tag.case
@@ -144,7 +148,7 @@ def parse_tag(tag: str) -> Tag:
 
 
 def class_of(tag: str) -> str:
-    """A positional tag's first field, or all of a plain tag.
+    """Return a tag's word class: a positional tag's first field, or all of a plain tag.
 
     >>> class_of("subst:sg:acc:f"), class_of("NNS"), class_of(":")
     ('subst', 'NNS', ':')
@@ -155,7 +159,7 @@ def class_of(tag: str) -> str:
 
 
 def convert_tag(tag: str, tagset: str) -> str:
-    """One of Morfeusz's tags in the given tagset.
+    """Convert one of Morfeusz's tags to the given tagset.
 
     The NKJP tags a number or a symbol as the word that is read for it, which no dictionary can
     tell, so ``dig``, ``romandig``, ``sym`` and ``ign`` stay as they are.
@@ -174,7 +178,7 @@ def convert_tag(tag: str, tagset: str) -> str:
 
 
 def class_in(tagset: str, tag: str) -> str:
-    """The word class of a tag of either tagset, as the given one calls it.
+    """Return the word class of a tag from either tagset, under its name in ``tagset``.
 
     >>> class_in("morfeusz", "qub:wok"), class_in("nkjp", "PART")
     ('part', 'qub')
@@ -185,7 +189,7 @@ def class_in(tagset: str, tag: str) -> str:
 
 @functools.cache
 def expand_tag(dotted: str, tagset: str) -> tuple[str, ...]:
-    """The tags that one of Morfeusz's dotted tags stands for.
+    """Return the tags that one of Morfeusz's dotted tags stands for.
 
     >>> expand_tag("subst:sg:nom.acc:n:ncol", "nkjp")
     ('subst:sg:nom:n', 'subst:sg:acc:n')
@@ -195,7 +199,7 @@ def expand_tag(dotted: str, tagset: str) -> tuple[str, ...]:
 
 
 def detect_tagset(tags: Iterable[str]) -> str:
-    """Which of `TAGSETS` a corpus uses, from its ``tags`` or word classes.
+    """Return which of `TAGSETS` a corpus uses, judging by its ``tags`` or word classes.
 
     >>> detect_tagset(["part", "subst:sg:nom:f"]), detect_tagset(["qub"])
     ('morfeusz', 'nkjp')
@@ -210,7 +214,7 @@ def detect_tagset(tags: Iterable[str]) -> str:
 
 
 AGREEING = ("number", "case", "gender", "person")
-#: What only FEATS have. Any still rarer value shares a bit with one of these.
+#: The values that only FEATS have. Any still rarer value shares a bit with one of these.
 _OTHER_VALUES = {
     "number": ["dual"],
     "case": "par ine ela ill ade abl all ess tra abs erg sbl sup".split(),  # noqa: SIM905
@@ -223,19 +227,22 @@ NUMBER, CASE, GENDER, PERSON = (
     sum(bit for pair, bit in _BITS.items() if pair[0] == name) for name in AGREEING
 )
 
-#: What `agreement` says of a category that both have; of any other it says 0.
+#: The codes of `agreement` for a category that both grammars have. Any other category gets 0.
 AGREES, CLASHES = 1, 2
+_Bits = TypeVar("_Bits", int, Array)
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def grammar(tag: str) -> int:
-    """The bits of a tag's number, case, gender and person.
+    """Return the bits of a tag's number, case, gender and person.
 
     >>> grammar("subst:sg:acc:f") & CASE == grammar("prep:acc")
     True
     """
     parsed = parse_tag(tag)
-    return sum({_bit(name, it) for name in AGREEING for it in getattr(parsed, name).split(".")})
+    return sum(
+        {_bit(name, value) for name in AGREEING for value in getattr(parsed, name).split(".")}
+    )
 
 
 def _bit(category: str, value: str) -> int:
@@ -245,7 +252,7 @@ def _bit(category: str, value: str) -> int:
 
 
 def grammar_table(tags: Iterable[str]) -> Array:
-    """The grammar of each of the ``tags``, for a kernel to index by tag id.
+    """Return the grammar of each of the ``tags``, for a kernel to index by tag id.
 
     >>> grammar_table(["interp", "adj:pl"]).tolist()
     [0, 2]
@@ -254,7 +261,10 @@ def grammar_table(tags: Iterable[str]) -> Array:
 
 
 def cell_table(tags: Sequence[str]) -> Array:
-    """A bit for each tag's number, case and gender together. The vocative counts as nominative."""
+    """Return one bit for each tag, which stands for its number, case and gender together.
+
+    The vocative counts as nominative.
+    """
     numbers, cases, genders = (CATEGORIES[name] for name in ("number", "case", "gender"))
     cells = np.zeros(len(tags), np.uint64)
     for at, tag in enumerate(map(parse_tag, tags)):
@@ -265,16 +275,16 @@ def cell_table(tags: Sequence[str]) -> Array:
 
 
 @jit
-def _agreement_in(category: int, left: Any, right: Any) -> Any:
+def _agreement_in(category: int, left: _Bits, right: _Bits) -> _Bits:
     is_shared = ((left & category) != 0) & ((right & category) != 0)
     return is_shared * (AGREES + ((left & right & category) == 0))
 
 
 @jit
-def agreement(left: Any, right: Any) -> Any:
-    """How two grammars agree: two bits each for number (the lowest), case, gender and person.
+def agreement(left: _Bits, right: _Bits) -> _Bits:
+    """Return how two grammars agree: two bits each for number (lowest), case, gender and person.
 
-    It runs in kernels, on integers and on arrays.
+    The function works in kernels, on integers and on arrays.
 
     >>> f"{agreement(grammar('adj:sg:acc:f:pos'), grammar('subst:sg:gen:f')):08b}"
     '00011001'
