@@ -1,4 +1,4 @@
-"""All that is known of particular languages. Other code asks a `Language`, and names none."""
+"""This package holds all knowledge of particular languages. Other code only asks a `Language`."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from smt.languages.language import GROUPS, FormRules, FunctionWords, Language, W
 from smt.languages.polish import POLISH
 
 LANGUAGES: list[Language] = [ENGLISH, POLISH]
-#: Those with a dictionary of forms. The first is the default for inflection.
+#: The languages with a dictionary of forms. The first is the default for inflection.
 INFLECTED = [language for language in LANGUAGES if language.has_dictionary]
 
 _ALL = [Language(), *LANGUAGES]
 #: For tags and words of unknown origin: each role's members in any language.
-ALL_CLASSES = WordClasses._make(sum(role, ()) for role in zip(*(it.classes for it in _ALL)))
-ALL_WORDS = FunctionWords._make(sum(role, ()) for role in zip(*(it.words for it in _ALL)))
+ALL_CLASSES = WordClasses._make(sum(role, ()) for role in zip(*(known.classes for known in _ALL)))
+ALL_WORDS = FunctionWords._make(sum(role, ()) for role in zip(*(known.words for known in _ALL)))
 
 __all__ = [
     "ALL_CLASSES",
@@ -33,7 +33,7 @@ __all__ = [
 
 
 def language_code(lang: str | None) -> str | None:
-    """The language of ``lang`` alone, in lower case.
+    """Return the language part of the code ``lang``, in lower case and without a region.
 
     >>> language_code("PL"), language_code("pl_PL")
     ('pl', 'pl')
@@ -42,7 +42,7 @@ def language_code(lang: str | None) -> str | None:
 
 
 def language_for(lang: str | None) -> Language:
-    """The language of a code as users write it. Any code is good, and so is none.
+    """Return the `Language` of a code as users write it. Any code is accepted, and so is None.
 
     >>> language_for("pl_PL").words.negation, language_for("en").has_dictionary
     (('nie',), False)

@@ -1,4 +1,4 @@
-"""English, as a source of translations. As a target, it is learned from a corpus alone."""
+"""This module describes English as a source. As a target, it is learned from a corpus alone."""
 
 from smt.languages.language import FunctionWords, Language, TranslationCues
 

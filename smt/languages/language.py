@@ -1,6 +1,6 @@
-"""What the tools ask of a language. The answers here serve one that has no file of its own.
+"""This module defines what the tools ask of a language, and the records that hold the answers.
 
-What a source language's words tell of the endings in its translation.
+The base class `Language` serves any language that has no module of its own.
 """
 
 from __future__ import annotations
@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 
 class TranslationCues(NamedTuple):
-    """Forms, in lower case. Stored post-editors depend on the words of each list."""
+    """`TranslationCues` lists the source words that hint at the endings in a translation.
+
+    The words are forms in lower case. Stored post-editors depend on the words of each list.
+    """
 
     pronouns: tuple[str, ...]
     #: Pronouns that can be a verb's subject.
@@ -21,14 +24,14 @@ class TranslationCues(NamedTuple):
     auxiliaries: tuple[str, ...]
     other_auxiliaries: tuple[str, ...]
     negations: tuple[str, ...]
-    #: Those that stand between a subject and its verb.
+    #: Adverbs that stand between a subject and its verb.
     adverbs: tuple[str, ...]
     determiners: tuple[str, ...]
     other_function_words: tuple[str, ...]
-    #: The first that fits a word is its ending.
+    #: A word's ending is the first of these that fits.
     endings: tuple[str, ...]
     past_ending: str
-    #: Irregular ones, which lack that ending.
+    #: Irregular past forms, which lack `past_ending`.
     past_forms: tuple[str, ...]
     participles: tuple[str, ...]
 
@@ -44,7 +47,7 @@ GROUPS = ("noun", "adjective", "verb", "other")
 
 
 class WordClasses(NamedTuple):
-    """Word classes by role. A class is a positional tag's first field, or all of a plain tag.
+    """`WordClasses` lists classes by role. A class is a tag's first field, or all of a plain tag.
 
     >>> Language().classes.infinitive
     ('VB',)
@@ -58,7 +61,7 @@ class WordClasses(NamedTuple):
     uninflected_verb: tuple[str, ...] = ()
     #: Classes among which one verb moves as it is conjugated.
     conjugation: tuple[str, ...] = ()
-    #: With the pronouns that stand for nouns.
+    #: Nouns, and the pronouns that stand for nouns.
     noun: tuple[str, ...] = ()
     pronoun: tuple[str, ...] = ()
     #: A reflexive pronoun, where it has a class of its own.
@@ -76,7 +79,7 @@ class WordClasses(NamedTuple):
 
 
 class FunctionWords(NamedTuple):
-    """Lemmas by role, for the roles that word classes do not show.
+    """`FunctionWords` lists lemmas by role, for the roles that word classes do not show.
 
     >>> FunctionWords(negation=("ne",)).copula
     ()
@@ -94,37 +97,37 @@ class FunctionWords(NamedTuple):
 
 
 class LemmaFacts(NamedTuple):
-    """What the dictionary alone tells of a lemma in a class."""
+    """`LemmaFacts` holds what the dictionary alone tells of a lemma in a word class."""
 
     kind: str  # The class, with what governs other words: a noun's gender, a preposition's cases.
-    sketch: str  # The lemma of a function word, and the class of any other.
-    gender: str  # A noun's, and the class of any other word.
-    sort: str  # Such as a surname, or a transitive verb.
+    sketch: str  # The lemma of a function word, or the class of any other word.
+    gender: str  # The gender of a noun, or the class of any other word.
+    sort: str  # A subclass, such as surnames or transitive verbs.
 
 
 class FormRules(NamedTuple):
-    """What it takes to choose among a lemma's forms, besides the dictionary.
+    """`FormRules` holds what is needed, besides the dictionary, to choose among a lemma's forms.
 
     >>> from smt.languages import POLISH
     >>> POLISH.form_rules().attributes_of("prep:gen")
     ('gen',)
     """
 
-    #: What tags may have in common, and so share weights by. Stored models depend on the order.
+    #: Tags share the weights of the attributes they have in common. Stored models need this order.
     attributes: tuple[str, ...]
     #: The attributes of spellings that depend on a neighbour.
     variants: tuple[str, ...]
     attributes_of: Callable[[str], tuple[str, ...]]
-    #: From a lemma in lower case, its class, its forms in that class and all its forms.
+    #: This takes a lemma in lower case, its class, its forms in that class and all its forms.
     describe: Callable[[str, str, list[Form], list[Form]], LemmaFacts]
-    #: The words of running text that are made from a form, with tags of the given tagset.
+    #: This gives the words of running text that are made from a form, with tags of a given tagset.
     whole_words: Callable[[Form, str], Iterable[Form]]
-    #: From a lemma in lower case, the kind of its first sounds, if they may change the word before.
+    #: This classifies the first sounds of a lower-case lemma, if they may change the word before.
     cluster: Callable[[str], str]
 
 
 class Agreement(NamedTuple):
-    """Pairs of tokens that share some categories."""
+    """An `Agreement` holds pairs of tokens that have the same values in the given categories."""
 
     dependents: Array
     heads: Array
@@ -132,7 +135,7 @@ class Agreement(NamedTuple):
 
 
 class CategoryRules(NamedTuple):
-    """What it takes to give a lemma the categories that a user asks for.
+    """`CategoryRules` holds what is needed to give a lemma the categories that a user asks for.
 
     >>> from smt.languages import POLISH
     >>> POLISH.category_rules().classes_for("verb", {"Tense": "Past"})
@@ -141,29 +144,29 @@ class CategoryRules(NamedTuple):
 
     #: The categories of tags besides `smt.morphology.CATEGORIES`, with their values.
     categories: Mapping[str, tuple[str, ...]]
-    #: From a tag, the values that it has without spelling them out, such as a tense.
+    #: This gives the values that a tag has without spelling them out, such as a tense.
     implied: Callable[[str], Iterable[str]]
-    #: From parsed FEATS, what they say of those categories.
+    #: This gives the values of categories that parsed FEATS have in this language.
     read_feats: Callable[[Mapping[str, str]], dict[str, str]]
-    #: From a class or a UPOS in lower case, and parsed FEATS: the classes to try, in order.
+    #: This gives the classes to try, in order, for a class or a lower-case UPOS, and parsed FEATS.
     classes_for: Callable[[str, Mapping[str, str]], tuple[str, ...]]
-    #: The words that surely agree, from linked tokens and a test of which may have a value.
+    #: This finds words that surely agree, given linked tokens and a test of which may have a value.
     agreements: Callable[[Tokens, Callable[[str], Array]], list[Agreement]]
     #: The class of endings that corpora split off, and the classes that take them.
     clitic: str
     hosts: tuple[str, ...]
-    #: The lemma of the particle that makes them conditional.
+    #: The lemma of the particle that makes the hosts conditional.
     conditional: str
-    #: The values that those classes have only with a clitic, and the genders that can speak.
+    #: The values that the hosts have only with a clitic, and the genders that a speaker can have.
     by_clitics: tuple[str, ...]
     speakers: tuple[str, ...]
 
 
 class Language:
-    """A language that is known only from a corpus, with Penn's or the universal tags.
+    """A plain `Language` is known only from a corpus, with Penn's or the universal tags.
 
-    A subclass for a language says what more there is to know, and is listed in `LANGUAGES`.
-    ``code`` is what ``--lang`` calls it.
+    A subclass adds what is known of one language, and is listed in `LANGUAGES`. ``code`` is the
+    language's name for ``--lang``.
 
     >>> class Czech(Language):
     ...     words = FunctionWords(reflexive=("se", "si"))
@@ -171,7 +174,7 @@ class Language:
     (('se', 'si'), None)
     """
 
-    #: Whether `dictionary` gives one, which may take an optional package to open.
+    #: Whether the language has a `dictionary`. Opening it may need an optional package.
     has_dictionary = False
     classes = WordClasses(
         verb=("VB", "VBD", "VBG", "VBN", "VBP", "VBZ", "MD", "VERB", "AUX"),
@@ -195,24 +198,24 @@ class Language:
         self.code = code
 
     def dictionary(self, tagset: str = "nkjp") -> Dictionary | None:
-        """A new dictionary that analyses and generates words, if the language has one."""
+        """Return a new dictionary that analyses and generates words, or None if there is none."""
         return None
 
     def tagging_rules(self) -> TaggingRules | None:
-        """The rules for tagging with the dictionary. Without them, only a corpus is used."""
+        """Return the rules for tagging with the dictionary. Without them, only a corpus is used."""
         return None
 
     def form_rules(self) -> FormRules | None:
-        """The rules for inflecting and post-editing, which also need a dictionary."""
+        """Return the rules for inflecting and post-editing, which also need a dictionary."""
         return None
 
     def category_rules(self) -> CategoryRules | None:
-        """The rules by which the inflector reads the categories that it is given."""
+        """Return the rules by which the inflector reads the categories that it is given."""
         return None
 
     def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:
         """Add a rough syntax: the links and facts that `smt.paradigms.choices` reads.
 
-        The tokens have a lemma, a class and `LemmaFacts`. ``has_choice`` is whether each has
-        several forms or tags, and the link ``previous`` chains those.
+        The tokens have a lemma, a class and `LemmaFacts`. ``has_choice`` marks the tokens with
+        several forms or tags. The link ``previous`` leads to the nearest such token on the left.
         """

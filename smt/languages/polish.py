@@ -1,4 +1,4 @@
-"""Polish. Its parts are imported when they are used, so that naming the language costs nothing."""
+"""This module defines `POLISH`. Its rules are imported on first use, to keep start-up fast."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Polish categories as users ask for them. The tags show tense and mood only by the word class."""
+"""This module maps the categories that users ask for to Polish tags.
+
+The tags show tense and mood only by the word class.
+"""
 
 from __future__ import annotations
 
@@ -47,7 +50,7 @@ _FROM_FEATS = {
     "Variant=Long": {"accent": "akc", "vocalicity": "wok"},
     "Variant=Short": {"accent": "nakc", "vocalicity": "nwok"},
     "Mood=Cnd": {"tense": ""},  # The conditional has no tenses.
-    **{f"SubGender=Masc{it}": {"gender": f"m{it}"} for it in "123"},
+    **{f"SubGender=Masc{digit}": {"gender": f"m{digit}"} for digit in "123"},
 }
 _FROM_UPOS = {
     "noun": ("subst", "brev"),
@@ -78,14 +81,14 @@ def _implied(tag: str) -> Iterator[str]:
 
 
 def _read_feats(feats: Mapping[str, str]) -> dict[str, str]:
-    found = {it.lower(): feats[it].lower() for it in ("Tense", "Mood") if it in feats}
-    if "Animacy" in feats and "Gender" not in feats:  # Only masculines differ in it.
-        found |= categories_in({"Gender": "Masc,Fem,Neut", "Animacy": feats["Animacy"]})
-        found |= {"gender": "m1"} if feats["Animacy"] == "Hum" else {}
+    categories = {name.lower(): feats[name].lower() for name in ("Tense", "Mood") if name in feats}
+    if "Animacy" in feats and "Gender" not in feats:  # Only masculines differ in animacy.
+        categories |= categories_in({"Gender": "Masc,Fem,Neut", "Animacy": feats["Animacy"]})
+        categories |= {"gender": "m1"} if feats["Animacy"] == "Hum" else {}
     for name, value in feats.items():
-        found |= _FROM_FEATS.get(f"{name}={value}", {})
+        categories |= _FROM_FEATS.get(f"{name}={value}", {})
     # Treebanks also give the person of an owner, and 0 for an impersonal verb.
-    return found | ({"person": ""} if "Poss" in feats or feats.get("Person") == "0" else {})
+    return categories | ({"person": ""} if "Poss" in feats or feats.get("Person") == "0" else {})
 
 
 def _verb_classes(feats: Mapping[str, str]) -> tuple[str, ...]:
@@ -118,16 +121,18 @@ def _classes_for(name: str, feats: Mapping[str, str]) -> tuple[str, ...]:
         # Treebanks call some particles auxiliaries, such as by and niech.
         return (*(asked or ("praet",) * ("Gender" in feats) + ("fin", "winien", "pred")), "qub")
     if name in CLASSES.conjugation and name not in asked:
-        return (*(it for it in asked if it in CLASSES.conjugation), name)
+        return (*(word_class for word_class in asked if word_class in CLASSES.conjugation), name)
     if name in ("noun", "adj") and feats.get("VerbForm") in ("Vnoun", "Part"):
         return (*_FROM_UPOS.get(name, (name,)), *asked)
     return _FROM_UPOS.get(name, (name,))
 
 
 def _agreements(tokens: Tokens, may_be: Callable[[str], Array]) -> list[Agreement]:
-    """Adjectives just before a noun and not after one; a clause's first noun before its verb.
+    """Return the pairs of tokens that surely agree.
 
-    A pronoun also gives that verb its gender and person, and agrees with an adjective after być.
+    An adjective agrees with the noun just after it, unless a noun also comes before it. A clause's
+    first noun agrees in number with the verb that follows. A pronoun also gives that verb its
+    gender and person, and agrees with an adjective after być.
     """
     links, in_class = tokens.links, functools.partial(tokens.has, "class")
     noun, relative = in_class("subst", "depr", "ger"), tokens.has("lemma", *WORDS.relative)

@@ -1,10 +1,9 @@
-"""What features know of Polish tags and lemmas, for choosing among forms.
+"""This module holds what features know of Polish, for choosing among the forms of a lemma.
 
-Whole words are made from the stems and endings that corpora keep apart: była + m, był + by + ś.
-
-A rough syntax from lemmas and word classes: who may govern each word, and what it agrees with.
-
-The links are guesses. Templates name both their ends, so the learner finds out when to trust them.
+`link_tokens` guesses a rough syntax from lemmas and word classes: what may govern each word, and
+what the word agrees with. Templates name both ends of a link, so the learner finds out when to
+trust the guess. `RULES` describes tags and lemmas. It also makes whole words from the stems and
+endings that corpora keep apart: była + m, był + by + ś.
 """
 
 from __future__ import annotations
@@ -95,19 +94,21 @@ def link_tokens(tokens: Tokens, has_choice: Array) -> None:
 
 
 def _link_chain(tokens: Tokens, is_member: Array) -> None:
-    """Link each token to the previous member of a chain, and say what most divides the two."""
+    """Link each token to the previous member of a chain, and record what most divides the two."""
     tokens.links["previous"] = tokens.before(is_member)
     dividers = [
         *(tokens.has("class", *classes) for classes in _DIVIDERS),
         tokens.has("lemma", ","),
         tokens.has("class", *CLASSES.punctuation),
     ]
-    found = [tokens.before(it & ~is_member, is_member) != tokens.nowhere for it in dividers]
-    _add_number(tokens, "gap", np.select(found, range(1, len(found) + 1), 0))
+    in_gap = [
+        tokens.before(divider & ~is_member, is_member) != tokens.nowhere for divider in dividers
+    ]
+    _add_number(tokens, "gap", np.select(in_gap, range(1, len(in_gap) + 1), 0))
 
 
 def _add_number(tokens: Tokens, fact: str, digits: Array) -> None:
-    """Stored models know a number by the hash of its digit."""
+    """Add a fact whose values are single digits. Stored models know each digit by its hash."""
     tokens.add_fact(fact, hash_names("0123456789").take(digits))
 
 
@@ -116,7 +117,7 @@ def _either_side(tokens: Tokens, wanted: Array, barrier: Array | None = None) ->
 
 
 def _near(tokens: Tokens, wanted: Array, barrier: Array) -> Array:
-    """1 if a wanted token is on the left, 2 if on the right, 3 if on both sides, or 0."""
+    """Return 1 if a wanted token is on the left, 2 if on the right, 3 if on both sides, or 0."""
     left, right = _either_side(tokens, wanted, barrier)
     return (left != tokens.nowhere) + 2 * (right != tokens.nowhere)
 
@@ -149,7 +150,7 @@ _FUNCTION_WORDS = (WORDS.relative[0], *WORDS.copula)
 
 
 def with_clitics(form: Form, tagset: str) -> Iterator[Form]:
-    """The whole words made from a form: itself if it can stand alone, and those with clitics.
+    """Yield the form itself if it can stand alone, and then the form with each of its clitics.
 
     >>> stem = Form("była", ("praet:sg:f:imperf",), "", "")
     >>> [word.text for word in with_clitics(stem, "nkjp")]
@@ -161,16 +162,16 @@ def with_clitics(form: Form, tagset: str) -> Iterator[Form]:
 
 @functools.cache
 def _suffixes(tags: tuple[str, ...], end: str, tagset: str) -> list[tuple[str, tuple[str, ...]]]:
-    stem, found = parse_tag(tags[0]), []
+    stem, suffixes = parse_tag(tags[0]), []
     if stem.rest != "agl":  # Such as mogł-, which needs an ending.
-        found.append(("", tags))
+        suffixes.append(("", tags))
     takes_endings = stem.word_class in CLITIC_HOSTS and stem.rest != "nagl"
     if takes_endings or (stem.word_class == "comp" and end == "by"):
-        found += _with_endings("", tags, end.endswith(_VOWELS))
+        suffixes += _with_endings("", tags, end.endswith(_VOWELS))
     if stem.word_class == "praet" and stem.rest != "agl":
         conditional = tuple(tag + GLUE + convert_tag("part", tagset) for tag in tags)
-        found += [("by", conditional), *_with_endings("by", conditional, True)]
-    return found
+        suffixes += [("by", conditional), *_with_endings("by", conditional, True)]
+    return suffixes
 
 
 def _with_endings(
@@ -190,7 +191,8 @@ def _with_endings(
 
 @functools.lru_cache(maxsize=1 << 14)
 def _attributes_of(tag: str) -> tuple[str, ...]:
-    """
+    """Return the `_ATTRIBUTES` that a tag has.
+
     >>> _attributes_of("fin:sg:pri:perf")
     ('sg', 'pri', 'sg.pri')
     """
@@ -203,11 +205,15 @@ def _attributes_of(tag: str) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _values(tag_sets: frozenset[tuple[str, ...]], category: str) -> str:
-    return ".".join(sorted({getattr(parse_tag(t), category) for tags in tag_sets for t in tags}))
+    return ".".join(
+        sorted({getattr(parse_tag(tag), category) for tags in tag_sets for tag in tags})
+    )
 
 
-def _describe(lemma: str, word_class: str, own: list[Form], paradigm: list[Form]) -> LemmaFacts:
-    usual = [form for form in own if not form.qualifiers] or own
+def _describe(
+    lemma: str, word_class: str, class_forms: list[Form], paradigm: list[Form]
+) -> LemmaFacts:
+    usual = [form for form in class_forms if not form.qualifiers] or class_forms
     values = functools.partial(_values, frozenset([form.tags for form in usual]))
     gender, sort = word_class, ""
     if lemma.isascii() and lemma.isdigit():
@@ -230,13 +236,13 @@ def _describe(lemma: str, word_class: str, own: list[Form], paradigm: list[Form]
 
 
 def _cluster(lemma: str) -> str:
-    """The consonants before which a preposition takes an e: we wsi, ze szkoły, ode mnie.
+    """Classify the first consonants that give a preposition an e: we wsi, ze szkoły, ode mnie.
 
     >>> list(map(_cluster, ["francja", "szkoła", "szafa", "ja", "wszystko", "woda"]))
     ['w', 'z', '', 'mn', 'ws', '']
     """
-    found = _CLUSTER.match(lemma)
-    return found.lastgroup or "" if found else ""
+    match = _CLUSTER.match(lemma)
+    return match.lastgroup or "" if match else ""
 
 
 RULES = FormRules(

@@ -1,4 +1,7 @@
-"""How Polish is tagged: a quick pass shortlists tags, and a careful one tests agreement."""
+"""This module holds the features for tagging Polish.
+
+A quick first pass shortlists the tags, and a careful second pass tests agreement.
+"""
 
 from smt.languages.polish_words import CLASSES, PERSONAL_VERBS
 from smt.languages.tagging import NearestWord, NetworkFeatures, TagFeatures, TaggingRules

@@ -1,10 +1,10 @@
-"""Polish word classes, in Morfeusz's tagset and in the NKJP's, and function words."""
+"""This module lists Polish function words, and the word classes of Morfeusz and of the NKJP."""
 
 from smt.languages.language import FunctionWords, WordClasses
 
-#: Verbs that agree with a subject, and those of them that take their person from a clitic.
+#: Verbs that agree with a subject, and the verbs that take their person from a clitic.
 PERSONAL_VERBS, CLITIC_HOSTS = ("fin", "praet", "winien", "bedzie"), ("praet", "winien")
-#: The other genders share their forms, or do not speak.
+#: The genders of speakers. Any other gender has the same forms, or has no first or second person.
 SPEAKING_GENDERS = ("m1", "f")
 _FINITE = ("fin", "bedzie", "praet", "impt", "winien", "imps", "pred")
 _PRONOUNS = ("ppron12", "ppron3")

@@ -1,4 +1,7 @@
-"""The features of new taggers, and what a language adds. A trained tagger carries its own copy."""
+"""This module defines the features of new taggers, and the rules that a language may add.
+
+A trained tagger carries its own copy of its features.
+"""
 
 from __future__ import annotations
 
@@ -9,26 +12,27 @@ from smt.templates import listed
 
 
 class NearestWord(NamedTuple):
-    """A link to the nearest word of some kind."""
+    """A `NearestWord` defines a link to the nearest word of a given kind."""
 
     side: int  # -1 for left, 1 for right.
     finds: str  # Words, classes, or classes with a case; after "not", all but these.
-    stops: str = ""
+    stops: str = ""  # Words or classes that end the search.
 
 
 class TagFeatures(NamedTuple):
-    """The templates of one pass. ``0`` is the bias."""
+    """`TagFeatures` holds the templates of one pass of a tagger. The template ``0`` is the bias."""
 
-    #: Paired with each attribute of a candidate's tag.
+    #: These templates are paired with each attribute of a candidate's tag.
     contexts: list[str]
-    #: A key of the candidate, such as ``tag``; perhaps its agreement with all the tags at a place
-    #: (``agree@place``) or with the first pass's guess there (``match@place``); and then terms.
+    #: Each template starts with a key of the candidate, such as ``tag``. Next may come its
+    #: agreement with all the tags at a place (``agree@place``), or with the first pass's guess
+    #: there (``match@place``). Ordinary terms follow.
     candidates: list[str]
     links: dict[str, NearestWord] = {}  # noqa: RUF012 (never changed in place)
 
 
 class NetworkFeatures(NamedTuple):
-    """What a network reads, besides a word's possible tags."""
+    """`NetworkFeatures` holds the templates that a network reads besides a word's possible tags."""
 
     #: Templates of the word alone.
     words: list[str]
@@ -37,16 +41,16 @@ class NetworkFeatures(NamedTuple):
 
 
 class TaggingRules(NamedTuple):
-    """For a language with a dictionary and positional tags."""
+    """`TaggingRules` says how to tag a language that has a dictionary and positional tags."""
 
-    #: One or two, with the same links.
+    #: One or two passes, with the same links.
     passes: list[TagFeatures]
     network: NetworkFeatures
     #: Classes whose words can stand for one another, given the same tag.
     open_classes: tuple[str, ...]
-    #: From a form and its tag, whether running text may join it to the word before.
+    #: This tells, from a form and its tag, whether running text may join it to the word before.
     is_clitic: Callable[[str, str], bool]
-    #: Between them, they have the tags of all such joined words.
+    #: Sample words that together have every tag that a word with clitics can have.
     words_with_clitics: list[str]
     #: The dictionary's kinds of proper names. Stored models depend on their order.
     name_kinds: tuple[str, ...]
@@ -65,7 +69,7 @@ ANY_LANGUAGE = TagFeatures(
     candidates=listed("prior"),
 )
 
-#: Too many tags for each to be an attribute, so the candidates' features name the whole tag.
+#: In a large tagset not every tag can be an attribute, so candidates' features name the whole tag.
 MANY_TAGS = TagFeatures(
     contexts=ANY_LANGUAGE.contexts + listed("kin kinship, kin suffix1, kin suffix2"),
     candidates=listed("""
