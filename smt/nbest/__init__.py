@@ -1,4 +1,4 @@
-"""N-best lists, sources and references, as arrays of word ids."""
+"""This package reads n-best lists, sources and references as arrays of word ids."""
 
 from typing import TYPE_CHECKING
 

@@ -1,10 +1,9 @@
-"""Tells formats apart, and rewrites Sockeye's and fairseq's output as Moses' lines.
+"""This module tells n-best formats apart, and rewrites the other formats as Moses' lines.
 
-Lists of strings, from Python or as JSON lines, rewritten as Moses' lines.
-
-Flat lists, which have no sentence ids: so many lines for each sentence, with scores or without.
-
-OpenNMT writes a hypothesis a line, and tensor2tensor a whole list a line with tabs between.
+The other formats are Sockeye's and fairseq's output, lists of strings from Python or as JSON lines,
+and *flat* lists. Flat lists have no sentence ids, and may have scores. OpenNMT writes one
+hypothesis a line and a fixed number of lines for each sentence. tensor2tensor writes a whole list
+on each line, with tabs between.
 """
 
 from __future__ import annotations
@@ -31,11 +30,11 @@ from smt.text.vocabulary import unescape
 Entry: TypeAlias = tuple[str, float | None]
 
 CLIP_HINT = "--clip-inf reads -inf as -100"
-#: A line break is carried as a control character, which parts words as it did. Where the text
-#: has such a character itself, a third goes before it.
-_CONTROLS = {"\n": "\x1c", "\r": "\x1d"} | {it: f"\x1e{it}" for it in "\x1c\x1d\x1e"}
+#: A line break is escaped as a control character, which still separates words. Where the text
+#: has such a character itself, \x1e goes before it.
+_CONTROLS = {"\n": "\x1c", "\r": "\x1d"} | {code: f"\x1e{code}" for code in "\x1c\x1d\x1e"}
 _ESCAPES = str.maketrans({"&": "&amp;", "|": "&#124;"} | _CONTROLS)
-_MEANINGS = {carried: meant for meant, carried in _CONTROLS.items()}
+_MEANINGS = {escape: character for character, escape in _CONTROLS.items()}
 _ANY_TO_ESCAPE, _CARRIED = re.compile("[&|\n\r\x1c-\x1e]"), re.compile("|".join(_MEANINGS))
 _JSON_LIST = re.compile(rb'\s*(\[\s*\]\s*)*\[\s*(\[\s*)?("|\{\s*"|\]\s*$)')
 _TEXT_KEYS = ("text", "translation_text", "generated_text")
@@ -44,7 +43,7 @@ _SHAPE = "a list holds strings, or pairs of a string and its score"
 
 
 def escaped(text: str) -> str:
-    """Any text as the hypothesis of a line. `restored` undoes this.
+    """Escape any text so that it can be the hypothesis of an n-best line. `restored` undoes this.
 
     >>> escaped("a|b &lt;"), restored(escaped("a|b &lt;"))
     ('a&#124;b &amp;lt;', 'a|b &lt;')
@@ -53,7 +52,7 @@ def escaped(text: str) -> str:
 
 
 def restored(text: str) -> str:
-    return _CARRIED.sub(lambda found: _MEANINGS[found[0]], unescape(text))
+    return _CARRIED.sub(lambda match: _MEANINGS[match[0]], unescape(text))
 
 
 def starts_like_json_lists(head: bytes) -> bool:
@@ -61,12 +60,12 @@ def starts_like_json_lists(head: bytes) -> bool:
 
 
 def has_text_key(line: str) -> bool:
-    """Whether JSON has the objects of hypotheses, and so not those of a tagger's tokens."""
+    """Return whether a line of JSON holds hypotheses as objects, rather than a tagger's tokens."""
     return any(f'"{key}"' in line for key in _TEXT_KEYS) and '"lexes"' not in line
 
 
 def json_lines(lists: Iterable[Any], path: FilePath) -> Iterator[bytes]:
-    """Python's lists in the form that a file would have. Scores may be any library's numbers."""
+    """Yield Python's lists as the lines of a JSON file. Scores may be any library's numbers."""
     for number, hypotheses in enumerate(lists, 1):
         try:
             if isinstance(hypotheses, (str, bytes, dict)):
@@ -121,10 +120,10 @@ def _lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[list[Entry]
 
 
 def count_lists(file: IO[bytes], path: FilePath) -> int:
-    """Count the lines of a file that has a list on each, from where it stands.
+    """Count the lists of a file that has one list a line, from the file's current position.
 
-    A blank line among them is refused, since whether it stands for a sentence decides where all
-    later lists belong. One after every list is only spacing.
+    A stray blank line is refused: whether it stands for a sentence decides where all later lists
+    belong. A blank line after every list is only spacing.
     """
     start = file.tell()
     filled = (at for at, line in enumerate(file, 1) if line.removeprefix(codecs.BOM_UTF8).strip())
@@ -140,16 +139,16 @@ def count_lists(file: IO[bytes], path: FilePath) -> int:
 
 def from_json_lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[bytes]:
     start = file.tell()
-    is_scored = any(found and found[0][1] is not None for found in _lists(file, path, clips))
+    is_scored = any(entries and entries[0][1] is not None for entries in _lists(file, path, clips))
     file.seek(start)
     return moses_lines(_lists(file, path, clips), is_scored)
 
 
 def moses_lines(lists: Iterable[list[Entry]], is_scored: bool) -> Iterator[bytes]:
-    """Yield each hypothesis as a line. Beside lists with scores, one without is scored by place."""
+    """Yield each hypothesis as a line. If ``is_scored``, a missing score is minus the rank."""
     for sentence, entries in enumerate(lists):
-        for place, (text, given) in enumerate(entries):
-            score = -place if given is None else given
+        for place, (text, stated_score) in enumerate(entries):
+            score = -place if stated_score is None else stated_score
             scores = b" Score= %r ||| %r" % (score, score) if is_scored else b""
             yield b"%d ||| %s |||%s\n" % (sentence, escaped(text).encode(), scores)
 
@@ -160,13 +159,13 @@ _SCORE_FIRST = re.compile(rf"{_SCORE}(?:\t| \|\|\| ?)(?P<text>[^\t]*)$", re.IGNO
 #: A score that is written in any other way must not be taken for a part of the text.
 _UNREAD_SCORE = re.compile(r"""(?:[\t,;|] *| -)["(−-]*\d+[.,]\d+[")-]*\s*$""")
 _SAMPLE_LINES = 200
-#: Scores fall within a list, so they rise only where one starts. So many rises tell the size.
+#: Scores fall within a list, so a rise starts a new list. This many rises tell the list size.
 _FEWEST_RISES = 10
 SIZE_HINT = "if each sentence has N lines, give --list-size N"
 
 
 def _pattern_of(lines: list[str]) -> re.Pattern[str] | None:
-    """Return the way in which most of these lines give a score, if they give one."""
+    """Return the pattern by which most of these lines give a score, or None if there is none."""
     filled = [line for line in lines if line.strip()]
     for pattern in (_SCORE_LAST, _SCORE_FIRST):
         if 2 * sum(bool(pattern.match(line)) for line in filled) > len(filled):
@@ -175,12 +174,12 @@ def _pattern_of(lines: list[str]) -> re.Pattern[str] | None:
 
 
 def has_scored_lines(head: bytes) -> bool:
-    """Return whether a file that starts so has hypotheses with scores, and no ids."""
+    """Return whether a file that starts with ``head`` has hypotheses with scores, and no ids."""
     return bool(_pattern_of(head.decode(errors="replace").splitlines()[:_SAMPLE_LINES]))
 
 
 class _FlatFile:
-    """The hypotheses of a flat file, which is read anew for each question about them."""
+    """A `_FlatFile` gives the hypotheses of a flat file, which it reads anew on each pass."""
 
     def __init__(self, file: IO[bytes], path: FilePath, clips: bool) -> None:
         self._file, self._start, self._path, self._clips = file, file.tell(), path, clips
@@ -206,13 +205,13 @@ class _FlatFile:
             return
         position, end = 0, len(line.rstrip())
         while position < end:
-            if not (found := self.pattern.match(line, position)):
+            if not (match := self.pattern.match(line, position)):
                 raise ValueError("a hypothesis lacks the score that the others have")
-            yield checked_entry(found["text"], float(found["score"]), self._clips)
-            position = found.end()
+            yield checked_entry(match["text"], float(match["score"]), self._clips)
+            position = match.end()
 
     def rows(self) -> Iterator[tuple[int, list[Entry]]]:
-        """Yield each line's number and hypotheses. Among scored lines, a blank one has none."""
+        """Yield each line's number and hypotheses. Among scored lines, a blank line has none."""
         for number, line in self._lines():
             try:
                 yield number, list(self._entries_in(line))
@@ -230,16 +229,21 @@ class _FlatFile:
             self._file.seek(self._start)
             count_lists(self._file, self._path)
             return (entries for _, entries in self.rows() if entries)
-        shown = period if period > 1 and rises >= _FEWEST_RISES else None
-        if size and shown and shown % size:
-            cause = f"--list-size is {size}, but the scores start again after every {shown} lines"
+        detected = period if period > 1 and rises >= _FEWEST_RISES else None
+        if size and detected and detected % size:
+            cause = (
+                f"--list-size is {size}, but the scores start again after every {detected} lines"
+            )
             raise InputError(cause, self._path)
-        if not (size := size or shown):
+        if not (size := size or detected):
             raise InputError(f"the lines do not show where lists end: {SIZE_HINT}", self._path)
         return self._grouped((entry for _, row in self.rows() for entry in row), count, size)
 
     def plain_lists(self, size: int) -> Iterator[list[Entry]]:
-        """A blank line is an empty hypothesis, unless one follows every list or ends the file."""
+        """Return the lists of a file without scores.
+
+        A blank line is an empty hypothesis, unless blank lines follow every list or end the file.
+        """
         total, filled, is_spaced, is_tabbed = 0, 0, size > 1, size > 1
         for total, line in self._lines():
             if line.strip():
@@ -263,7 +267,7 @@ class _FlatFile:
 def from_flat_lists(
     file: IO[bytes], path: FilePath, clips: bool, size: int | None
 ) -> Iterator[bytes]:
-    """Rewrite flat lists as Moses' lines. Without a ``size``, the scores must show it."""
+    """Rewrite flat lists as Moses' lines. Without a ``size``, the scores must show the size."""
     flat = _FlatFile(file, path, clips)
     if flat.pattern:
         return moses_lines(flat.scored_lists(size), is_scored=True)
@@ -282,16 +286,16 @@ _SOCKEYE_ID_ZERO = re.compile(rb'"sentence_id"\s*:\s*0\b')
 
 
 def looks_like_lists(head: bytes) -> bool:
-    """Whether a file that starts so holds n-best lists, in any format, and not plain text."""
+    """Return whether a file that starts with ``head`` holds n-best lists rather than plain text."""
     if starts_like_json_lists(head):
-        with contextlib.suppress(ValueError, RecursionError):  # A sentence may start so too.
+        with contextlib.suppress(ValueError, RecursionError):  # Plain text may start with [" too.
             return isinstance(json.loads(head.lstrip().partition(b"\n")[0]), list)
     starts = _MOSES_LINE.match(head) or _SOCKEYE_RECORD.match(head)
     return bool(starts or _FAIRSEQ_HYPOTHESIS.search(head))
 
 
 def converter_for(head: bytes, prefers_finished: bool, list_size: int | None) -> Converter | None:
-    """How to rewrite a file that starts so; None if it needs no rewriting.
+    """Return the converter for a file that starts with ``head``, or None if it needs none.
 
     ``prefers_finished`` takes fairseq's text after its own joining and detokenizing.
     """
@@ -307,7 +311,7 @@ def converter_for(head: bytes, prefers_finished: bool, list_size: int | None) ->
 
 
 def holds_strings(converter: Converter | None) -> bool:
-    """Return whether a format has every sentence, and hypotheses whose every space is their own."""
+    """Return whether a format has a list for every sentence, and keeps each hypothesis' spacing."""
     return getattr(converter, "func", converter) in (from_json_lists, from_flat_lists)
 
 
@@ -320,12 +324,12 @@ def _moses_line(sentence: int, words: bytes, scores: list[float], clips: bool) -
 
 
 def _is_finished_apart(file: IO[bytes]) -> bool:
-    """Whether fairseq's D- lines differ from the H- lines, to which its alignments belong."""
+    """Return whether fairseq's D- lines differ from the H- lines, which its alignments refer to."""
     start, hypothesis, differs = file.tell(), b"", False
-    for found in filter(None, map(_FAIRSEQ_LINE.match, file)):
-        if differs := found[1] == b"D" and found[3].split()[1:] != hypothesis.split()[1:]:
+    for match in filter(None, map(_FAIRSEQ_LINE.match, file)):
+        if differs := match[1] == b"D" and match[3].split()[1:] != hypothesis.split()[1:]:
             break
-        hypothesis = found[3]
+        hypothesis = match[3]
     file.seek(start)
     return differs
 
@@ -333,22 +337,22 @@ def _is_finished_apart(file: IO[bytes]) -> bool:
 def _from_fairseq(
     file: IO[bytes], path: FilePath, clips: bool, prefers_finished: bool
 ) -> Iterator[bytes]:
-    """Each line stays at its number, so that later messages point at the right one."""
+    """Rewrite fairseq's output. Lines keep their numbers, so that messages name the right line."""
     kinds = b"HD" if prefers_finished and _is_finished_apart(file) else b"HA"
     pending, skipped = b"", 0
     for number, line in enumerate(file, 1):
-        found = _FAIRSEQ_LINE.match(line.rstrip(b"\r\n"))
-        if found is None or found[1] not in kinds:
+        match = _FAIRSEQ_LINE.match(line.rstrip(b"\r\n"))
+        if match is None or match[1] not in kinds:
             pass
-        elif found[1] == b"A":
-            pending += b" ||| " + found[3] if pending else b""
+        elif match[1] == b"A":
+            pending += b" ||| " + match[3] if pending else b""
         else:
-            if found[1] == b"H":
+            if match[1] == b"H":
                 yield pending + b"\n" * skipped
                 skipped = 0
-            score, _, words = found[3].partition(b"\t")
+            score, _, words = match[3].partition(b"\t")
             try:
-                pending = _moses_line(int(found[2]), words, [float(score) * math.log(2)], clips)
+                pending = _moses_line(int(match[2]), words, [float(score) * math.log(2)], clips)
             except ValueError:
                 cause = "an H- line of fairseq needs a finite score, a tab and the hypothesis"
                 hint = f"; {CLIP_HINT}" if score == b"-inf" else ""

@@ -1,4 +1,4 @@
-"""Which field of an n-best line holds what. Decoders differ, but each keeps to one layout."""
+"""This module detects what each field of an n-best line holds. A file keeps to one layout."""
 
 from __future__ import annotations
 
@@ -15,20 +15,20 @@ ABSENT = -1
 MAX_WORDS = 2000
 TOO_LONG = f"the hypothesis has more than {MAX_WORDS} words, which is the limit"
 LARGEST_SCORE = 1e15
-#: The labels that `merge` writes: how many systems agree, and which gave a hypothesis.
+#: The labels that `merge` writes: how many systems agree, and which systems gave a hypothesis.
 VOTES, SYSTEM = "Votes", "System."
 
 _LINKS = re.compile(rb"\d+-\d+(\s|$)")
 #: What Marian prints before the features: soft alignments, and a score for each word.
 _MARIAN_EXTRAS = re.compile(rb"WordScores=[^=]*$|[\d.e-]+,[\d.e-]+")
 _SOURCE_SPAN = re.compile(rb"\|\d+-\d+[^|]*\|")
-#: Moses' spans cover the source from its first word, and one follows the last phrase.
+#: Moses' spans cover the source from its first word, and a span follows the last phrase.
 _SEGMENTED = re.compile(rb"(?=.*\s\|0-\d).*\s\|\d+-\d+[^|]*\|$")
 _UNSIGNED = re.compile(rb"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?=\s|$)")
 
 
 class Layout(NamedTuple):
-    """Fields count from 0, which is the id; 1 is the hypothesis."""
+    """A `Layout` says how to read a file's lines. Field 0 is the id, and 1 is the hypothesis."""
 
     scores_field: int
     total_field: int
@@ -39,11 +39,14 @@ class Layout(NamedTuple):
     has_costs: bool  # Lower scores are better.
     has_scores: bool
     is_merged: bool
-    keeps_spacing: bool = False  # We wrote the lines, so every space of a hypothesis is its own.
+    keeps_spacing: bool = False  # We wrote the lines, so a hypothesis' spacing is exact.
     subwords: int = WHOLE_WORDS
 
     def with_subwords(self, lines: list[bytes]) -> Layout:
-        """Set to join any pieces in these lines. Links between pieces say nothing of words."""
+        """Return the layout that joins subword pieces, if these lines have any.
+
+        Alignments are then dropped, since links between pieces say nothing of words.
+        """
         by_sentence = defaultdict[bytes, list[bytes]](list)
         for sentence, text, _ in (
             line.split(b"|||", 2) for line in lines if line.count(b"|||") > 1
@@ -57,7 +60,7 @@ class Layout(NamedTuple):
 def detect_layout(
     lines: list[bytes], factor_delimiter: str, clips_infinity: bool, path: FilePath = "<lists>"
 ) -> Layout:
-    """The layout of a file that starts with these lines.
+    """Return the layout of a file that starts with these lines.
 
     >>> detect_layout([b"0 ||| a ||| 0-0 ||| F0= -4 ||| -2"], "|", False)[:3]
     (3, 4, 2)
@@ -99,11 +102,14 @@ def detect_layout(
 
 
 def _are_costs(rows: list[list[bytes]], field: int, path: FilePath) -> bool:
-    """Lists are best first, so bare numbers that rise from 0 up are costs, as in early Nematus."""
+    """Return whether the scores are costs, as in early Nematus.
+
+    Lists are best first, so bare unsigned numbers that rise within each list are costs.
+    """
     if any(b"=" in row[field] or b":" in row[field] for row in rows):
         return False
-    found = [_UNSIGNED.match(row[field]) for row in rows]
-    numbers = [(row[0], float(number[0])) for row, number in zip(rows, found) if number]
+    matches = [_UNSIGNED.match(row[field]) for row in rows]
+    numbers = [(row[0], float(number[0])) for row, number in zip(rows, matches) if number]
     if len(numbers) < len(rows):
         return False
     numbers.sort(key=lambda pair: pair[0])

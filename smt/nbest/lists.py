@@ -1,4 +1,4 @@
-"""A chunk of whole n-best lists, as flat arrays."""
+"""This module holds a chunk of whole n-best lists as flat arrays."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from smt.text.vocabulary import Vocabulary, composed, same_bytes, unescape
 
 
 class Hypothesis(NamedTuple):
-    """One entry of a list, for Python code that looks at few.
+    """A `Hypothesis` is one entry of a list, for Python code that looks at only a few entries.
 
     >>> Hypothesis(0, "a b", {"LM0": [-3.0]}, -1.5, [(0, 0), (1, 1)]).scores["LM0"]
     [-3.0]
@@ -32,7 +32,7 @@ class Hypothesis(NamedTuple):
 
 
 class Links(NamedTuple):
-    """Word alignments. Positions count from 0 in the source sentence and in the hypothesis."""
+    """`Links` holds word alignments. Positions count from 0 in the source and in the hypothesis."""
 
     sources: Array  # int32
     targets: Array  # int32
@@ -40,7 +40,7 @@ class Links(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """The decoder's scores: each hypothesis has labels, and each label one or more values."""
+    """`Scores` holds the decoder's scores. A hypothesis has labels, and each label has values."""
 
     label_offsets: Array  # int64, each hypothesis' span of labels
     label_starts: Array  # int32, where in the text each label lies
@@ -51,7 +51,10 @@ class Scores(NamedTuple):
 
 @kernel
 def _find_new_labels(text: Array, scores: Scores, places: Array, firsts: Array) -> int:
-    """List in ``firsts`` the labels unlike the one above them, and give each its place there."""
+    """Put in ``firsts`` the labels that differ from the line before, and return their count.
+
+    ``places`` gets, for every label, the index in ``firsts`` of a label with the same text.
+    """
     count, starts, lengths = 0, scores.label_starts, scores.label_lengths
     for line in range(len(scores.label_offsets) - 1):
         first, end = scores.label_offsets[line], scores.label_offsets[line + 1]
@@ -67,12 +70,12 @@ def _find_new_labels(text: Array, scores: Scores, places: Array, firsts: Array) 
 
 
 class Origin(NamedTuple):
-    """The lines that a chunk was read from."""
+    """An `Origin` holds the lines that a chunk was read from."""
 
     path: FilePath
     text: Array  # uint8, padded
-    run_starts: Array  # Where in the text each run of the file's lines starts,
-    run_lines: Array  # and that line's number in the file.
+    run_starts: Array  # Where in the text each run of the file's lines starts.
+    run_lines: Array  # The number in the file of each run's first line.
 
     def error_at(self, place: int, cause: str) -> InputError:
         run = owners_at(self.run_starts, place)
@@ -80,7 +83,7 @@ class Origin(NamedTuple):
         return InputError(cause, self.path, int(self.run_lines[run] + lines_before))
 
     def intern(self, vocabulary: Vocabulary, starts: Array, lengths: Array) -> Array:
-        """The ids of spans of the text."""
+        """Add spans of the text to the vocabulary, and return their ids."""
         try:
             return vocabulary.add_spans(self.text, starts, lengths)
         except UnicodeDecodeError:
@@ -89,7 +92,9 @@ class Origin(NamedTuple):
 
 
 class Lists(NamedTuple):
-    """List ``l`` has the hypotheses ``offsets[l]:offsets[l + 1]``, at least one, in file order.
+    """`Lists` holds the n-best lists of a chunk of sentences.
+
+    List ``l`` has the hypotheses ``offsets[l]:offsets[l + 1]``, at least one, in file order.
 
     >>> from smt.nbest import read_nbest
     >>> (lists,) = read_nbest(["1 ||| a b ||| F= 1 ||| -1"]).chunks(Vocabulary())
@@ -101,7 +106,7 @@ class Lists(NamedTuple):
     ids: Array  # int64, each list's sentence, rising; a sentence without a list is left out
     offsets: Array  # int64
     hypotheses: Sentences
-    word_starts: Array  # int32, where in `origin.text` each of their words lies
+    word_starts: Array  # int32, where in `origin.text` each word of the hypotheses lies
     word_lengths: Array  # int32
     totals: Array  # float64; where the decoder gave none, minus the place in the list
     scores: Scores
@@ -113,7 +118,7 @@ class Lists(NamedTuple):
 
     @classmethod
     def alone(cls, sentences: Sentences, vocabulary: Vocabulary) -> Lists:
-        """Any sentences as lists of one, for code that reads only their words."""
+        """Wrap each sentence as a list of one hypothesis, for code that reads only the words."""
         count, nothing = len(sentences.offsets) - 1, np.empty(0, np.int32)
         places, layout = np.arange(count + 1), detect_layout([], "|", False)
         words = (vocabulary, places[:-1], places, sentences, nothing, nothing)
@@ -123,21 +128,21 @@ class Lists(NamedTuple):
 
     @property
     def everything(self) -> Array:
-        """Every hypothesis, for the methods that take chosen ones."""
+        """Return the index of every hypothesis, for the methods that take ``chosen``."""
         return np.arange(len(self.totals))
 
     def error(self, hypothesis: int, cause: str) -> InputError:
-        """An error that names the hypothesis' file and line."""
+        """Return an error that names the hypothesis' file and line."""
         return self.origin.error_at(self.line_starts[hypothesis], cause)
 
     def lines(self, chosen: Array) -> list[bytes]:
-        """The chosen hypotheses' lines as they were read, without their line ends."""
+        """Return the chosen hypotheses' lines as they were read, without their line ends."""
         text = self.origin.text.tobytes()
         spans = zip(self.line_starts[chosen].tolist(), self.line_starts[1:][chosen].tolist())
         return [text[start:end].partition(b"\n")[0].rstrip(b"\r") for start, end in spans]
 
     def texts(self, chosen: Array) -> list[str]:
-        """The chosen hypotheses in their own spelling, which ids lose, but without escapes."""
+        """Return the chosen hypotheses unescaped, in their original spelling, which ids lose."""
         if self.layout.keeps_spacing:
             fields = (line.split(b"|||", 2)[1].decode() for line in self.lines(chosen))
             return [restored(field.removeprefix(" ").removesuffix(" ")) for field in fields]
@@ -147,7 +152,7 @@ class Lists(NamedTuple):
         return Sentences(ids, offsets).lines(spellings)
 
     def label_ids(self, labels: Vocabulary) -> Array:
-        """Most lines have the labels of the line before, so only the others are looked up."""
+        """Return each label's id. Only labels that differ from the line before are looked up."""
         scores, places = self.scores, np.empty(len(self.scores.label_starts), np.int32)
         firsts = np.empty_like(places)
         firsts = firsts[: _find_new_labels(self.origin.text, scores, places, firsts)]
@@ -155,9 +160,9 @@ class Lists(NamedTuple):
         return self.origin.intern(labels, *spans).take(places)
 
     def checked_links(self, sources: Sentences) -> Links:
-        """The links, given each list's source sentence, all of them inside both sentences.
+        """Return the links, checked to lie inside each list's source and each hypothesis.
 
-        Neural decoders also link the end of the hypothesis, which is dropped.
+        Neural decoders also link the end of the sentence. Such links are dropped.
         """
         if self.links is None:
             raise self.error(0, "the lists have no word alignments")
@@ -182,7 +187,7 @@ class Lists(NamedTuple):
     def named_scores(
         self, chosen: Array, is_composed: bool = False
     ) -> list[dict[str, list[float]]]:
-        """The chosen hypotheses' scores by label."""
+        """Return the chosen hypotheses' scores by label."""
         labels, scores = Vocabulary(composed if is_composed else str), self.scores
         ids = self.label_ids(labels)
 
@@ -196,7 +201,7 @@ class Lists(NamedTuple):
         return list(map(scores_of, chosen.tolist()))
 
     def as_objects(self, is_composed: bool = False) -> Iterator[list[Hypothesis]]:
-        """Words and labels keep their spelling, or with ``is_composed`` are in NFC."""
+        """Yield each list as `Hypothesis` objects. ``is_composed`` puts words and labels in NFC."""
         everything = self.everything
         texts = self.hypotheses.lines(self.vocabulary) if is_composed else self.texts(everything)
         scores = self.named_scores(everything, is_composed)

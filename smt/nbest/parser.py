@@ -1,8 +1,7 @@
-"""The kernel that reads lines of Moses' n-best format and of its relatives.
+"""This module parses lines of Moses' n-best format, and of its relatives, into `Lists`.
 
-What the n-best kernels use to walk over padded bytes in which every line ends in a line feed.
-
-A chunk's subword pieces, joined into words.
+The kernels walk over padded bytes in which every line ends in a line feed. After parsing, any
+subword pieces of a chunk are joined into words.
 """
 
 from __future__ import annotations
@@ -33,22 +32,22 @@ _ONE, _ALL_BITS = np.uint64(1), np.uint64(2**64 - 1)
 
 @jit
 def find_either(text: Array, at: int, one: int, other: int) -> int:
-    """The next place of either byte. One of them must come."""
-    found = np.uint64(0)
-    while not found:
+    """Return the next position of either byte. The text must contain one of the two."""
+    matches = np.uint64(0)
+    while not matches:
         block = load(text, at, _BYTES)
-        found = lane_bits(block == one) | lane_bits(block == other)
+        matches = lane_bits(block == one) | lane_bits(block == other)
         at += _WIDTH
-    return at - _WIDTH + trailing_zeros(found)
+    return at - _WIDTH + trailing_zeros(matches)
 
 
 @jit
 def token_end(text: Array, at: int, limit: int) -> int:
-    found = np.uint64(0)
-    while not found:
-        found = lane_bits(load(text, at, _BYTES) <= SPACE)
+    spaces = np.uint64(0)
+    while not spaces:
+        spaces = lane_bits(load(text, at, _BYTES) <= SPACE)
         at += _WIDTH
-    return min(at - _WIDTH + trailing_zeros(found), limit)
+    return min(at - _WIDTH + trailing_zeros(spaces), limit)
 
 
 @jit
@@ -60,7 +59,7 @@ def skip_spaces(text: Array, at: int, limit: int) -> int:
 
 @jit
 def skip_to_id(text: Array, at: int, limit: int) -> int:
-    """Past spaces, and the byte order marks that files joined with `cat` have inside them."""
+    """Skip spaces, and the byte order marks that files joined with `cat` have inside them."""
     while at < limit:
         if text[at] <= SPACE:
             at += 1
@@ -73,7 +72,7 @@ def skip_to_id(text: Array, at: int, limit: int) -> int:
 
 @jit
 def read_digits(text: Array, at: int) -> tuple[int, int]:
-    """A whole number, which stops growing before it could overflow, and where it ends."""
+    """Return a whole number and where it ends. The number is capped so that it cannot overflow."""
     number = 0
     while is_digit(text[at]):
         number = min(number * 10 + (text[at] - ZERO), _HUGE)
@@ -83,9 +82,10 @@ def read_digits(text: Array, at: int) -> tuple[int, int]:
 
 @jit
 def read_short_decimal(text: Array, at: int) -> tuple[float, int]:
-    """A whole token such as ``-12.345``, of up to 8 bytes after its sign, and its end; else ``at``.
+    """Return the value and the end of a token such as ``-12.345``. For others, the end is ``at``.
 
-    Most scores are such. No branch depends on their digits, which a processor could not foresee.
+    The token may have up to 8 bytes after its sign, as most scores do. No branch depends on the
+    digits, which a processor could not predict.
     """
     is_negative = text[at] == MINUS
     start = at + is_negative
@@ -121,7 +121,10 @@ def _write_lines(text: Array, starts: Array, lengths: Array, offsets: Array, lin
 def joined_words(
     origin: Origin, starts: Array, lengths: Array, offsets: Array, scheme: int
 ) -> tuple[Origin, tuple[Array, Array], Array]:
-    """The origin with the words after its text, their spans there, and each hypothesis' words."""
+    """Join subword pieces into words, which are appended to the origin's text.
+
+    Return the new origin, the words' spans in its text, and each hypothesis' span of words.
+    """
     lines = np.empty(lengths.sum() + len(lengths) + len(offsets), np.uint8)
     _write_lines(origin.text, starts, lengths, offsets, lines)
     joined = padded(join_pieces(lines.tobytes(), scheme))
@@ -130,7 +133,7 @@ def joined_words(
     return origin._replace(text=np.concatenate([origin.text, joined])), spans, offsets
 
 
-FLOOR = -100.0  # Moses' own, for log scores.
+FLOOR = -100.0  # Moses' own floor for log scores.
 _INF = tuple(b"inf")
 _WORD_SCORES = tuple(b"WordScores=")
 
@@ -149,7 +152,7 @@ _LINES, _WORDS, _LABELS, _VALUES, _LINKS, FAULT = range(6)
 
 
 class Fields(NamedTuple):
-    """Spans and numbers found in a text. Each ``_offsets`` array says where a line's items are."""
+    """`Fields` holds a text's spans and numbers. ``_offsets`` arrays give each line's items."""
 
     ids: Array
     line_starts: Array
@@ -165,11 +168,11 @@ class Fields(NamedTuple):
     link_offsets: Array
     link_sources: Array
     link_targets: Array
-    counts: Array  # Of lines, words, labels, values and links; then the place of a fault.
+    counts: Array  # The counts of lines, words, labels, values and links; then a fault's place.
 
     @classmethod
     def room_for(cls, size: int, lines: int) -> Fields:
-        """No item is shorter than two bytes. Memory that stays untouched costs nothing."""
+        """Allocate room for an item in every two bytes of text. Untouched memory costs nothing."""
         arrays: dict[str, Array] = {name: np.empty(size // 2 + 1, np.int32) for name in cls._fields}
         arrays["values"] = arrays["values"].view(np.float32)
         for name in ("ids", "line_starts", "word_offsets", "label_offsets", "link_offsets"):
@@ -187,7 +190,7 @@ def _field_end(text: Array, at: int) -> int:
 
 @jit
 def _source_span_end(text: Array, start: int, limit: int) -> int:
-    """The end of Moses' ``|0-1|`` or ``|0-1,wa=0-0 1-1 ,...|``; ``start`` for anything else."""
+    """Return the end of Moses' ``|0-1|`` or ``|0-1,wa=0-0 1-1 ,...|``, or else ``start``."""
     _, dash = read_digits(text, start + 1)
     if dash == start + 1 or text[dash] != MINUS or not is_digit(text[dash + 1]):
         return start
@@ -215,8 +218,8 @@ def _read_words(text: Array, at: int, limit: int, layout: Layout, out: Fields) -
 
 @jit
 def _read_score(text: Array, at: int, limit: int, layout: Layout) -> tuple[float, int]:
-    """A token that is a number, and its end; ``at`` for any other token."""
-    if text[at] > COLON:  # Most labels.
+    """Return the value and the end of a token that is a number. For others, the end is ``at``."""
+    if text[at] > COLON:  # Most labels are ruled out here.
         return 0.0, at
     value, end = read_short_decimal(text, at)
     if end > at:
@@ -250,7 +253,7 @@ def _is_word_scores(text: Array, at: int, end: int) -> bool:
 
 @jit
 def _skip_numbers(text: Array, at: int, limit: int) -> int:
-    """To the next label."""
+    """Skip to the next label, and return its position."""
     at = skip_spaces(text, at, limit)
     while at < limit and find_either(text, at, EQUALS, LINE_FEED) >= token_end(text, at, limit):
         at = skip_spaces(text, token_end(text, at, limit), limit)
@@ -273,7 +276,7 @@ def _read_scores(text: Array, at: int, limit: int, layout: Layout, out: Fields) 
             out.values[values] = value
             values += 1
             awaits_value = False
-        else:  # `LM0=`, the old `lm:`, or cdec's `LM0=-4.1`, of which the next turn reads the rest.
+        else:  # A label: `LM0=`, the old `lm:`, or cdec's `LM0=-4.1`, whose value is read next.
             end = token_end(text, at, limit)
             if text[end - 1] != COLON:
                 while end > at and text[end - 1] != EQUALS:
@@ -283,7 +286,7 @@ def _read_scores(text: Array, at: int, limit: int, layout: Layout, out: Fields) 
                 return _BAD_SCORE
             if awaits_value:
                 break
-            if _is_word_scores(text, at, end):  # Marian's: as many as the line has words.
+            if _is_word_scores(text, at, end):  # Marian's scores, one for each word, are skipped.
                 at = _skip_numbers(text, end, limit)
                 continue
             out.label_starts[labels], out.label_lengths[labels] = at, end - at - 1
@@ -318,7 +321,7 @@ def _read_links(text: Array, at: int, limit: int, out: Fields) -> int:
 
 @kernel
 def parse_lines(text: Array, size: int, layout: Layout, out: Fields) -> int:
-    """Read lines whose ids are known to be sound. Returns 0 or a key of `CAUSES`."""
+    """Parse lines whose ids are known to be sound. Return 0, or a key of `CAUSES`."""
     at, line, counts = skip_to_id(text, 0, size), 0, out.counts
     out.word_offsets[0] = out.label_offsets[0] = out.link_offsets[0] = 0
     while at < size:
@@ -356,7 +359,7 @@ def parse_lines(text: Array, size: int, layout: Layout, out: Fields) -> int:
 
 
 class RawLists(NamedTuple):
-    """A chunk's lines before they are parsed, which can be sent to another process."""
+    """`RawLists` holds a chunk's unparsed lines, which can be sent to another process."""
 
     origin: Origin
     layout: Layout
@@ -399,7 +402,7 @@ class RawLists(NamedTuple):
         if self.layout.total_field == ABSENT:
             lists.totals[:] = _stand_in_totals(lists)
         if self.layout.clips_infinity:
-            # A long sentence's totals lie below the floor, and must not lose to a clipped one.
+            # A long sentence's totals lie below the floor, and must not lose to a clipped total.
             lowest = np.minimum.reduceat(lists.totals, lists.offsets[:-1])[owners_of(lists.offsets)]
             np.copyto(lists.totals, lowest, where=lists.totals == FLOOR)
         return lists
@@ -412,7 +415,7 @@ def _cause(status: int, text: Array, place: int) -> str:
 
 
 def _stand_in_totals(lists: Lists) -> Array:
-    """Nematus' first bare number is its total. Named scores without one leave only the order."""
+    """Return totals for lines without one: Nematus' first bare number, or else minus the rank."""
     scores = lists.scores
     if scores.label_lengths.any() or (np.diff(scores.label_offsets) != 1).any():
         return -places_in_spans(lists.offsets)

@@ -1,6 +1,7 @@
-"""Reads n-best lists chunk by chunk, in order of id.
+"""This module reads n-best lists chunk by chunk, in order of id.
 
-Where each sentence's lines lie in a file. With this, any order of lines reads in flat memory.
+Opening a file indexes where each sentence's lines lie. The lines may then be in any order, and
+still only a chunk of them is in memory at a time.
 """
 
 from __future__ import annotations
@@ -44,19 +45,22 @@ from smt.text.vocabulary import Vocabulary
 MAX_LINE_BYTES = 1 << 20
 MAX_SENTENCES = 50_000_000
 
-#: Adjacent lines with one id: their bytes, the first one's number, and how many are not blank.
+#: A run is adjacent lines with one id: its bytes, first line number, and count of non-blank lines.
 RUN = np.dtype([("id", "i8"), ("start", "i8"), ("end", "i8"), ("line", "i8"), ("size", "i8")])
 _SHORTEST_LINE = len("0|||\n")
 
 
 class _Progress(NamedTuple):
-    position: Array  # One element each: the next byte of the file,
-    line: Array  # and its line's number.
+    position: Array  # One element: the position of the next byte of the file.
+    line: Array  # One element: the number of that byte's line.
 
 
 @kernel
 def _find_runs(text: Array, size: int, progress: _Progress, runs: Array) -> int:
-    """The number of runs in the whole lines of ``text[:size]``, or -1 at a line without an id."""
+    """Record the runs in the whole lines of ``text[:size]``.
+
+    Return the number of runs, or -1 at a line without an id.
+    """
     count = start = 0
     text[size] = LINE_FEED
     while start < size:
@@ -83,11 +87,11 @@ def _find_runs(text: Array, size: int, progress: _Progress, runs: Array) -> int:
 
 
 def index_runs(descriptor: int, start: int, path: FilePath) -> Array:
-    """The file's runs from byte ``start`` on, ordered by id and then by place."""
+    """Return the file's runs from byte ``start`` on, ordered by id and then by position."""
     text = np.zeros(MAX_LINE_BYTES + TEXT_PADDING, np.uint8)
     room = np.empty(MAX_LINE_BYTES // _SHORTEST_LINE + 1, RUN)
     progress = _Progress(np.array([start]), np.array([1]))
-    found = [room[:0]]
+    blocks = [room[:0]]
     while size := os.preadv(descriptor, [text[:MAX_LINE_BYTES].data], start):
         if size < MAX_LINE_BYTES and text[size - 1] != LINE_FEED:
             text[size] = LINE_FEED
@@ -99,9 +103,9 @@ def index_runs(descriptor: int, start: int, path: FilePath) -> Array:
         if progress.position[0] == start:
             cause = f"the line is longer than {MAX_LINE_BYTES} bytes, which is the limit"
             raise InputError(cause, path, int(progress.line[0]))
-        found.append(room[:count].copy())
+        blocks.append(room[:count].copy())
         start = int(progress.position[0])
-    runs = np.concatenate(found)
+    runs = np.concatenate(blocks)
     for run in runs[runs["id"] >= MAX_SENTENCES][:1]:
         raise InputError(f"the sentence id is past the limit, {MAX_SENTENCES}", path, run["line"])
     return runs[np.argsort(runs["id"], kind="stable")]
@@ -116,8 +120,8 @@ def _why_no_id(line: bytes) -> str:
             "If each sentence has N lines, give --list-size N. "
             "'leveret-smt merge' makes lists from systems' plain outputs"
         )
-    given = line.split(b"|||")[0].strip().decode(errors="replace")
-    return f"the sentence id '{given}' is not a whole number from 0 up"
+    bad_id = line.split(b"|||")[0].strip().decode(errors="replace")
+    return f"the sentence id '{bad_id}' is not a whole number from 0 up"
 
 
 CHUNK_BYTES = 4 << 20
@@ -127,13 +131,13 @@ _SAMPLES, _SAMPLE_BYTES = 32, 1 << 15
 
 
 class _Verbatim(NamedTuple):
-    """Lists that are already open, to be read again without joining anything."""
+    """A `_Verbatim` marks an open file of lists that is read again without joining subwords."""
 
     file: IO[bytes]
 
 
 class Nbest:
-    """The n-best lists of a file. Iterating gives each sentence's list of `Hypothesis`.
+    """An `Nbest` reads a file's n-best lists. Iterating gives each sentence's `Hypothesis` list.
 
     Opening finds where each list lies; reading a chunk then parses only that chunk. Input that is
     compressed, piped or in a foreign format goes through a temporary file. The parameters are
@@ -151,7 +155,7 @@ class Nbest:
         factor_delimiter: str = "|",
         clip_infinity: bool = False,
         list_size: int | None = None,
-        name: FilePath = "<lists>",  # What messages call a source that is no path.
+        name: FilePath = "<lists>",  # What messages call a source that is not a path.
     ) -> None:
         self.path: FilePath = source if isinstance(source, (str, os.PathLike)) else name
         if list_size is not None and not (isinstance(list_size, Integral) and list_size > 0):
@@ -180,7 +184,7 @@ class Nbest:
             self._least_size = count_lists(self._given, self.path)
         self.layout = layout.with_subwords(_spread_lines(self._descriptor)) if joins else layout
         self._is_foreign = convert is not None
-        #: Whether even a sentence without hypotheses has a line, so that none can follow the last.
+        #: Whether even a sentence without hypotheses has a line, so the sentence count is exact.
         self.has_every_sentence = holds_strings(convert) or layout.is_merged
         self._runs = index_runs(self._descriptor, file.tell(), self.path)
         #: The sentences that have a list.
@@ -193,15 +197,17 @@ class Nbest:
             raise InputError(cause, self.path, run["line"])
 
     def __len__(self) -> int:
-        """The number of sentences up to the last that has a list, be it an empty one."""
+        """Return the number of sentences up to the last one with a list, even an empty list."""
         return max(int(self.ids[-1]) + 1 if len(self.ids) else 0, self._least_size)
 
     def __iter__(self) -> Iterator[list[Hypothesis]]:
-        found = (entries for lists in self.chunks(Vocabulary()) for entries in lists.as_objects())
-        return with_gaps_filled(((entries[0].id, entries) for entries in found), len(self), list)
+        nonempty = (
+            entries for lists in self.chunks(Vocabulary()) for entries in lists.as_objects()
+        )
+        return with_gaps_filled(((entries[0].id, entries) for entries in nonempty), len(self), list)
 
     def verbatim(self) -> Nbest:
-        """The same lists with pieces left apart, for models that learned from them so."""
+        """Return the same lists with subword pieces not joined, for models trained on pieces."""
         if not (self._is_foreign or self.layout.subwords):
             return self
         file = open(os.dup(self._given.fileno()), "rb")  # noqa: SIM115 (the lists close it)
@@ -225,13 +231,13 @@ class Nbest:
         Shards that were joined look just like several runs over the same sentences.
         """
         runs = self._runs[np.argsort(self._runs["start"])]
-        runs = runs[np.diff(runs["id"], prepend=-1) != 0]  # The index parts runs at its blocks.
+        runs = runs[np.diff(runs["id"], prepend=-1) != 0]  # Indexing splits runs at block ends.
         if len(runs) == len(self.ids):
             return
         firsts = np.flatnonzero(np.diff(runs["id"], prepend=MAX_SENTENCES) < 0)
         # A shard may lack its first few lists. Shuffled lines fall back to any id.
         slack = np.diff(firsts, append=len(runs)) // 10
-        # fairseq prints in any order, but never parts a list.
+        # fairseq prints in any order, but never splits a list.
         if self._is_foreign or (runs["id"][firsts] <= self.ids[0] + slack).all():
             run = np.delete(runs, np.unique(runs["id"], return_index=True)[1])[0]
             cause = (
@@ -242,7 +248,7 @@ class Nbest:
             raise InputError(cause, self.path, run["line"])
 
     def chunks(self, vocabulary: Vocabulary) -> Iterator[Lists]:
-        """All lists, read ahead on a thread, which adds their words to the vocabulary."""
+        """Iterate over all lists. A thread reads ahead, and adds their words to the vocabulary."""
         self.refuse_restarts()
         return map_ahead(lambda chosen: self.read(chosen, vocabulary), self.plan(), threads=1)
 
@@ -252,33 +258,34 @@ class Nbest:
         return split_by_size(chosen, self._list_bytes[chosen], CHUNK_BYTES) if len(chosen) else []
 
     def read(self, chosen: Array, vocabulary: Vocabulary) -> Lists:
-        """The lists at the given positions in `ids`. Threads may call this at once."""
+        """Return the lists at the given positions in `ids`. Threads may call this concurrently."""
         return self.fetch(chosen).parse(vocabulary)
 
     def fetch(self, chosen: Array) -> RawLists:
+        """Return the unparsed lines of the lists at the given positions in `ids`."""
         runs = self._runs[take_spans(self._run_offsets, chosen)[0]]
         places = offsets_of(runs["end"] - runs["start"])
         origin = Origin(self.path, self._read_runs(runs, places), places[:-1], runs["line"])
         return RawLists(origin, self.layout, self.ids[chosen], int(runs["size"].sum()))
 
     def line_positions(self, chosen: Array) -> Array:
-        """For each hypothesis of the chosen lists, how many come before it in the file."""
+        """Return, for each hypothesis of the chosen lists, how many come before it in the file."""
         offsets, places = self._runs_in_file
         return take_spans(offsets, places[take_spans(self._run_offsets, chosen)[0]])[0]
 
     def list_offsets(self) -> Array:
-        """Each list's span of the hypotheses, in order of id."""
+        """Return each list's span of the hypotheses, in order of id."""
         return offsets_of(self._runs["size"])[self._run_offsets]
 
     def list_sizes_in_file(self) -> Array:
-        """The number of hypotheses in each stretch of the file that has one id."""
+        """Return the number of hypotheses in each stretch of the file that has one id."""
         runs = self._runs[np.argsort(self._runs["start"])]
         firsts = np.flatnonzero(np.diff(runs["id"], prepend=-1))
         return np.diff(offsets_of(runs["size"])[np.append(firsts, len(runs))])
 
     @functools.cached_property
     def _runs_in_file(self) -> tuple[Array, Array]:
-        """The runs' spans of hypotheses in the file's order, and each run's place in that order."""
+        """Return the runs' spans of hypotheses in file order, and each run's rank in the file."""
         order = np.argsort(self._runs["start"])
         return offsets_of(self._runs["size"][order]), np.argsort(order)
 
@@ -294,7 +301,7 @@ class Nbest:
         return text
 
 
-#: Besides a path: lines, or for each sentence its strings or (string, score) pairs.
+#: An iterable holds lines, or for each sentence its strings or (string, score) pairs.
 NbestInput: TypeAlias = FilePath | Nbest | Iterable[Any]
 
 
@@ -307,15 +314,16 @@ def read_nbest(
 ) -> Nbest:
     """Open the lists in ``source``: a file, standard input (``-``), lines, or Python's lists.
 
-    A list holds strings or (string, score) pairs, best first, and a file may have one a line in
-    JSON. Otherwise the format is that of Moses, cdec, Joshua, Marian, Nematus, Sockeye or fairseq.
-    Subword pieces are joined. Of words with factors, which ``factor_delimiter`` separates, only the
-    first is kept. ``clip_infinity`` reads a score of ``-inf`` as -100. ``list_size`` is the number
-    of lines for each sentence in a flat file, which has no ids.
+    A list holds strings or (string, score) pairs, best first, and a file may have one such list a
+    line in JSON. Otherwise the format is that of Moses, cdec, Joshua, Marian, Nematus, Sockeye or
+    fairseq. Subword pieces are joined. If words have factors, which ``factor_delimiter`` separates,
+    only the first factor is kept. ``clip_infinity`` reads a score of ``-inf`` as -100.
+    ``list_size`` is the number of lines for each sentence in a flat file, which has no ids.
 
-    >>> [[it.text for it in entries] for entries in read_nbest(["0 ||| a|DT ||| F= 1 ||| 1"])]
+    >>> [[entry.text for entry in entries] for entries in read_nbest(["0 ||| a|DT ||| F= 1 ||| 1"])]
     [['a']]
-    >>> [[it.text for it in entries] for entries in read_nbest([["a", "b"], [("sle@@ eps", -1.5)]])]
+    >>> nbest = read_nbest([["a", "b"], [("sle@@ eps", -1.5)]])
+    >>> [[entry.text for entry in entries] for entries in nbest]
     [['a', 'b'], ['sleeps']]
     """
     if isinstance(source, Nbest):
@@ -326,13 +334,13 @@ def read_nbest(
 
 
 def head_of(file: IO[bytes]) -> bytes:
-    """The first bytes, leaving the file at its start or just after a byte order mark."""
+    """Return a file's first bytes. Leave the file at its start, or just after a byte order mark."""
     head = os.pread(file.fileno(), MAX_LINE_BYTES, 0)
     return head[file.seek(len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)) :]
 
 
 def _spread_lines(descriptor: int) -> list[bytes]:
-    """Lines from all over a file, some of them cut; all the lines of a small one."""
+    """Return all the lines of a small file, or a sample of a large file's, which may be cut off."""
     size = os.fstat(descriptor).st_size
     if size <= _SAMPLES * _SAMPLE_BYTES:
         return os.pread(descriptor, size, 0).split(b"\n")
@@ -368,7 +376,7 @@ def _spooled(pieces: Iterable[bytes]) -> IO[bytes]:
 
 
 def with_random_access(source: FilePath | Iterable[str]) -> IO[bytes]:
-    """The file itself if it is plain and can seek, otherwise a temporary copy of its text."""
+    """Open the file itself if it is plain and can seek, or else a temporary copy of its text."""
     if not isinstance(source, (str, os.PathLike)):
         return _spooled(line.rstrip("\r\n").encode() + b"\n" for line in source)
     with open_input(source) as file:
