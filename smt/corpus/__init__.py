@@ -1,4 +1,4 @@
-"""Annotated corpora: reading and writing."""
+"""This package reads and writes annotated corpora."""
 
 from smt.corpus.corpus import MISSING, Corpus
 from smt.corpus.formats import CorpusInput, corpus_chunks, read_corpus

@@ -1,6 +1,7 @@
-"""Text, n-best lists or a corpus on their way into a tagger or a parser: checked, and cut up.
+"""This module prepares the input of a tagger or a parser, and tidies a corpus for its output.
 
-Keeps the rest of a corpus from contradicting the columns that a model writes.
+Text, n-best lists or a corpus are checked and cut into pieces. When a model rewrites columns, the
+rest of the corpus is kept from contradicting them.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ _TEXT = re.compile(r"# *text *=")
 
 
 def differs(old: Corpus, new: Corpus, name: str, view: Callable[[str], str] = str) -> Array:
-    """Which tokens had a value in a column, and now have another."""
+    """Return which tokens had a value in a column of ``old``, and have another value in ``new``."""
     (old_names, old_ids), (new_names, new_ids) = old.coded(name), new.coded(name)
     numbers = Vocabulary(lambda value: view(composed(value))).add([*old_names, *new_names])
     was_given = np.fromiter(map(MISSING.__ne__, old_names), np.bool_, len(old_names))
@@ -39,7 +40,7 @@ def differs(old: Corpus, new: Corpus, name: str, view: Callable[[str], str] = st
 
 
 def cleared(corpus: Corpus, name: str, is_stale: Array) -> Corpus:
-    """The corpus without these tokens' values in a column."""
+    """Return the corpus with the stale tokens' values removed from a column."""
     if name not in corpus.columns or not is_stale.any():
         return corpus
     names, ids = corpus.coded(name)
@@ -47,7 +48,7 @@ def cleared(corpus: Corpus, name: str, is_stale: Array) -> Corpus:
 
 
 def without_enhanced_graph(corpus: Corpus) -> Corpus:
-    """Without DEPS, and without the empty nodes that only DEPS attach."""
+    """Return the corpus without DEPS, and without the empty nodes that only DEPS attach."""
     columns = {name: column for name, column in corpus.columns.items() if name != "deps"}
     others = corpus.others
     if others and "deps" in corpus.columns:
@@ -58,7 +59,7 @@ def without_enhanced_graph(corpus: Corpus) -> Corpus:
 
 
 def with_forms(corpus: Corpus, forms: list[str]) -> Corpus:
-    """New forms, also in the ranges and the ``# text`` comments that spell them.
+    """Replace a corpus's forms, also in the ranges and the ``# text`` comments that spell them.
 
     A form that is canonically equal to the old one keeps its bytes.
     """
@@ -70,21 +71,21 @@ def with_forms(corpus: Corpus, forms: list[str]) -> Corpus:
         return revised
     lines, places = list(corpus.others.lines), corpus.others.places.tolist()
     ends = np.append(corpus.offsets, corpus.token_count)
-    ends = ends[np.searchsorted(corpus.offsets, places, "right")].tolist()  # Of the next sentence.
+    ends = ends[np.searchsorted(corpus.offsets, places, "right")].tolist()  # Where sentences end.
     misc = corpus.coded("misc").spelled(_space_after)
     spaces = np.array(misc.names, object)[misc.ids]
-    for at, found in enumerate(map(_RANGE.match, lines)):
-        if found and (size := min(int(found[2]) - int(found[1]) + 1, ends[at] - places[at])) > 0:
+    for at, match in enumerate(map(_RANGE.match, lines)):
+        if match and (size := min(int(match[2]) - int(match[1]) + 1, ends[at] - places[at])) > 0:
             span, cells = slice(places[at], places[at] + size), lines[at].split("\t")
             if is_new[span].any():
                 cells[1] = "".join(words[span])
                 lines[at] = "\t".join(cells)
             words[span], spaces[span] = "", ""
             words[span.start], spaces[span.start] = cells[1], _space_after(cells[-1])
-    for at, found in enumerate(map(_TEXT.match, lines)):
+    for at, match in enumerate(map(_TEXT.match, lines)):
         span = slice(places[at], ends[at])
         is_wordless = lines[at + 1 : at + 2] == [""] and places[at + 1] == places[at]
-        if found and not is_wordless and is_new[span].any():
+        if match and not is_wordless and is_new[span].any():
             lines[at] = f"# text = {''.join(words[span] + spaces[span]).rstrip()}"
     return dataclasses.replace(revised, others=corpus.others._replace(lines=lines))
 
@@ -102,7 +103,7 @@ _PIECE_TOKENS = 16384
 
 
 def words_of(corpus: Corpus, vocabulary: Vocabulary, column: str = "form") -> Sentences:
-    """A column as ids."""
+    """Return a column of the corpus as sentences of ids in the vocabulary."""
     names, ids = corpus.coded(column)
     return Sentences(vocabulary.add(names)[ids], corpus.offsets)
 
@@ -110,7 +111,7 @@ def words_of(corpus: Corpus, vocabulary: Vocabulary, column: str = "form") -> Se
 def token_chunks(
     path: FilePath, vocabulary: Vocabulary, kind: str = "auto", attested: Attestation | None = None
 ) -> Iterator[tuple[Corpus, Sentences]]:
-    """Sentences as they are spelled, and as ids in the vocabulary, which has canonical words.
+    """Iterate over chunks of sentences, both as spelled and as ids of canonical words.
 
     ``kind`` is ``"raw"`` or ``"tokenized"`` for text and lists, ``"corpus"``, or ``"auto"``.
     """
@@ -144,7 +145,7 @@ def _lines(block: LineBlock, tokenizer: Tokenizer, kind: str) -> tuple[Corpus, S
 def _hypotheses(
     opened: Opened, tokenizer: Tokenizer, kind: str
 ) -> Iterator[tuple[Corpus, Sentences]]:
-    """Each is named after its sentence's id and its rank: ``12-1`` is a first choice."""
+    """Yield hypotheses with a ``sent_id`` of list id and rank: ``12-1`` is a first choice."""
     for lists in opened.lists().chunks(tokenizer.spellings):
         tokens = tokenizer.split(lists.hypotheses, kind)
         sizes, sentences = np.diff(lists.offsets).tolist(), tokens.sentences
@@ -174,11 +175,13 @@ def corpus_of(sentences: SentencesInput) -> Corpus:
         return sentences
     if isinstance(sentences, str):
         raise InputError("give a list of sentences, not one string")
-    return Corpus.of(each.split() if isinstance(each, str) else each for each in sentences)
+    return Corpus.of(
+        sentence.split() if isinstance(sentence, str) else sentence for sentence in sentences
+    )
 
 
 def checked(sentences: Sentences, vocabulary: Vocabulary) -> Sentences:
-    """Sentences that a kernel can trust."""
+    """Return the sentences as contiguous arrays, checked so that a kernel can trust them."""
     words = np.ascontiguousarray(sentences.words, np.int32)
     offsets = np.ascontiguousarray(sentences.offsets, np.int64)
     if not are_offsets(offsets, len(words)):
@@ -189,7 +192,7 @@ def checked(sentences: Sentences, vocabulary: Vocabulary) -> Sentences:
 
 
 def pieces(sentences: Sentences) -> Iterator[tuple[slice, slice, Sentences]]:
-    """Runs of sentences: their numbers, their tokens' numbers, and the sentences themselves."""
+    """Yield pieces that fit the cache: a slice of sentences, a slice of tokens, and the piece."""
     words, offsets = sentences
     cuts = np.searchsorted(offsets, np.arange(0, len(words), _PIECE_TOKENS))
     for first, last in pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist()):

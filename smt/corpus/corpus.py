@@ -1,4 +1,4 @@
-"""Annotated sentences, column by column, and their text as CoNLL-U or as Moses' factors."""
+"""This module holds annotated sentences by column, and writes CoNLL-U and Moses' factors."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from smt.text.vocabulary import Coded, Column, OtherLines, coded, composed, name
 #: CoNLL-U's columns after ID.
 FIELDS = ("form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 MISSING = "_"
-#: The tag of a word that a tagger or a parser could not place.
+#: The tag of a word that a tagger or a parser could not analyse.
 UNKNOWN = "<UNK>"
 #: CoNLL-U has no way to write a sentence without words, so this comment stands for one.
 EMPTY_SENTENCE = "# text ="
@@ -29,9 +29,10 @@ _IN_FACTORS = _IN_WORDS | str.maketrans(
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
-    """Sentence ``s`` is ``offsets[s]:offsets[s + 1]`` of each column.
+    """A `Corpus` holds annotated sentences by column.
 
-    The columns are `FIELDS` and ``"chunk"``. One that the source lacks reads as underscores.
+    Sentence ``s`` is ``offsets[s]:offsets[s + 1]`` of each column. The columns are `FIELDS` and
+    ``"chunk"``. A column that the source lacks reads as underscores.
 
     >>> corpus = Corpus.of([["Hares", "run"]], xpos=[["NNS", "VBP"]])
     >>> corpus.sentences("xpos"), corpus["lemma"]
@@ -41,13 +42,13 @@ class Corpus:
     columns: Mapping[str, Column]
     offsets: Array  # int64
     source: FilePath = "<sentences>"
-    line_numbers: Array | None = None  # Of each token in the source.
+    line_numbers: Array | None = None  # Each token's line in the source.
     others: OtherLines | None = None  # CoNLL-U's comments, ranges, empty nodes and blanks.
     _decoded: dict[str, list[str]] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, forms: Iterable[Sequence[str]], **columns: Iterable[Sequence[str]]) -> Corpus:
-        """A corpus from lists of sentences, one for each column."""
+        """Build a corpus from a list of sentences for each column."""
         nested = {name: list(column) for name, column in {"form": forms, **columns}.items()}
         sizes = list(map(len, nested["form"]))
         for name, sentences in nested.items():
@@ -57,20 +58,22 @@ class Corpus:
                 raise InputError("a sentence must be a list of tokens, not one string")
             if list(map(len, sentences)) != sizes:
                 raise InputError(f"'{name}' does not have a value for each token")
-        flat = {name: list(map(str, chain.from_iterable(each))) for name, each in nested.items()}
+        flat = {
+            name: list(map(str, chain.from_iterable(column))) for name, column in nested.items()
+        }
         return cls(flat, offsets_of(sizes))
 
     @classmethod
     def joined(cls, parts: Sequence[Corpus]) -> Corpus:
-        """One after another. Line numbers and other lines survive if all the parts have them."""
+        """Concatenate corpora. Line numbers and other lines survive if all the parts have them."""
         names = dict.fromkeys(name for part in parts for name in part.columns)
         numbers = [part.line_numbers for part in parts if part.line_numbers is not None]
         others, joined_others = [part.others for part in parts if part.others], None
         if len(others) == len(parts):
             starts = offsets_of([part.token_count for part in parts])
             joined_others = OtherLines(
-                list(chain.from_iterable(each.lines for each in others)),
-                np.concatenate([each.places + start for each, start in zip(others, starts)]),
+                list(chain.from_iterable(other.lines for other in others)),
+                np.concatenate([other.places + start for other, start in zip(others, starts)]),
             )
         return cls(
             {name: list(chain.from_iterable(part[name] for part in parts)) for name in names},
@@ -81,7 +84,7 @@ class Corpus:
         )
 
     def __len__(self) -> int:
-        """The number of sentences."""
+        """Return the number of sentences."""
         return len(self.offsets) - 1
 
     def __getitem__(self, name: str) -> list[str]:
@@ -93,7 +96,7 @@ class Corpus:
         return self._decoded[name]
 
     def coded(self, name: str) -> Coded:
-        """A column as ids into its distinct values."""
+        """Return a column as ids into its distinct values."""
         return coded(self.columns.get(name) or self[name])
 
     @property
@@ -102,7 +105,7 @@ class Corpus:
 
     @property
     def tag_column(self) -> str:
-        """The language's own tags if there are any, and otherwise the universal ones."""
+        """Return the name of the tags' column: "xpos", unless the corpus has only "upos"."""
         return "upos" if self.has("upos") and not self.has("xpos") else "xpos"
 
     def has(self, name: str) -> bool:
@@ -114,52 +117,55 @@ class Corpus:
         return split_spans(self[name], self.offsets)
 
     def replace(self, **columns: Column) -> Corpus:
-        """The same sentences, comments and other columns, with these columns replaced."""
+        """Return the corpus with these columns replaced, and with everything else unchanged."""
         return dataclasses.replace(self, columns={**self.columns, **columns})
 
     def composed(self) -> Corpus:
-        """The corpus in Unicode's NFC, as models learn and score it."""
+        """Return the corpus in Unicode's NFC, as models learn and score it."""
         changed: dict[str, Column] = {}
         for name in self.columns:
-            if spellings := {it: new for it in set(self[name]) if (new := composed(it)) != it}:
+            if spellings := {old: new for old in set(self[name]) if (new := composed(old)) != old}:
                 changed[name] = list(map(spellings.get, self[name], self[name]))
         return self.replace(**changed) if changed else self
 
     def take(self, chosen: Array) -> Corpus:
-        """The sentences with the given numbers, without their comments."""
+        """Return the sentences with the given numbers, without their comments."""
         tokens, offsets = take_spans(self.offsets, chosen)
         columns = {name: named(self[name], tokens) for name in self.columns}
         lines = None if self.line_numbers is None else self.line_numbers[tokens]
         return Corpus(columns, offsets, self.source, lines)
 
     def set_aside(self) -> tuple[Corpus, Corpus | None]:
-        """A training part, and up to 500 evenly spread sentences to choose the epoch on."""
+        """Return a training part, and evenly spread held-out sentences to choose the epoch on.
+
+        One sentence in 20 is held out, or about 500 of a large corpus, or none of a tiny corpus.
+        """
         if len(self) < 200:
             return self, None
         is_held = np.arange(1, len(self) + 1) % max(20, len(self) // 500) == 0
         return self.take(np.flatnonzero(~is_held)), self.take(np.flatnonzero(is_held))
 
     def error(self, token: int, cause: str) -> InputError:
-        """An error that names a token's line or, failing that, its sentence."""
+        """Return an error that names a token's line or, failing that, its sentence."""
         if self.line_numbers is not None:
             return InputError(cause, self.source, int(self.line_numbers[token]))
         return InputError(f"sentence {owners_of(self.offsets)[token] + 1}: {cause}", self.source)
 
     def conllu(self) -> str:
-        """The corpus as CoNLL-U. Chunk labels go in MISC."""
+        """Return the corpus as CoNLL-U. Chunk labels go in MISC."""
         return self.conllu_bytes().decode()
 
     def conllu_bytes(self) -> bytes:
-        given, count = dict(self.columns), self.token_count
-        if "chunk" in given:
-            given["misc"] = list(map(_with_chunk, self["misc"], self["chunk"]))
+        present, count = dict(self.columns), self.token_count
+        if "chunk" in present:
+            present["misc"] = list(map(_with_chunk, self["misc"], self["chunk"]))
         columns = [Coded.numbers(places_in_spans(self.offsets) + 1)]
-        for kind, group in groupby(FIELDS, lambda name: type(given.get(name))):
+        for kind, group in groupby(FIELDS, lambda name: type(present.get(name))):
             names = list(group)
             if kind is Coded:
-                columns += [coded(given[name]).spelled("\t{}".format) for name in names]
-            elif names[0] in given:
-                rows = map("\t".join, zip(repeat(""), *(given[name] for name in names)))
+                columns += [coded(present[name]).spelled("\t{}".format) for name in names]
+            elif names[0] in present:
+                rows = map("\t".join, zip(repeat(""), *(present[name] for name in names)))
                 columns.append(Coded(list(rows), np.arange(count)))
             else:
                 columns.append(Coded.constant(f"\t{MISSING}" * len(names), count))
@@ -174,7 +180,7 @@ def _with_chunk(misc: str, chunk: str) -> str:
 
 
 def factors(corpus: Corpus, tag_column: str = "xpos") -> bytes:
-    """A line of ``word|lemma|tag`` for each sentence, in UTF-8.
+    """Return a line of ``word|lemma|tag`` for each sentence, in UTF-8.
 
     Words keep their spelling, but for bars and spaces. The other factors are escaped.
 

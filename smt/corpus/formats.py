@@ -1,12 +1,11 @@
-"""Tells the formats apart by their content, and reads annotated corpora in any of them.
+"""This module tells formats apart by their content, and reads annotated corpora in any of them.
 
-A token a line: a form and a tag, perhaps with a lemma or, as in CoNLL-2000, a chunk label.
+A file of *columns* has a token a line: a form and a tag, perhaps with a lemma or, as in CoNLL-2000,
+a chunk label. The JSON of Polish taggers has sentences of
+``{"orth": ..., "lexes": [{"base", "CTag"}]}``.
 
-Reads CoNLL-U a block at a time.
-
-The conllu package makes an object of each token, and takes six times as long on Polish PDB.
-
-The JSON of Polish taggers: sentences of ``{"orth": ..., "lexes": [{"base", "CTag"}]}``.
+CoNLL-U is read a block at a time. The conllu package is not used, as it makes an object of each
+token and takes six times as long on Polish PDB.
 """
 
 from __future__ import annotations
@@ -43,28 +42,28 @@ _TABBED_CELLS = re.compile(r"\S+(?: *\t[ \t]*\S+){1,2}")
 _QUOTED_CELLS = re.compile(r'(.*\t)?"[^\t]+"\t.*|.*\t"[^\t]+"|"[^"\s]+"([ ,;]"[^"\s]+")+')
 _ESCAPED_QUOTE = '""""'
 QUOTED = "the cells are in quotation marks, as spreadsheets write them: export without quoting"
-#: Such as NNS, PROPN, NNFS1-----A---- or subst:sg:nom:f.
+#: A tag such as NNS, PROPN, NNFS1-----A---- or subst:sg:nom:f.
 _TAG = re.compile(r"[A-Z][A-Z\d$-]\S*|[a-z]+\d*:\w\S*")
 
 
 def _split(line: str) -> list[str]:
-    """Forms and lemmas may contain spaces, if tabs separate them."""
+    """Split a line into cells. Forms and lemmas may contain spaces, if tabs separate the cells."""
     return (_TABS if "\t" in line else _SPACES).split(line)
 
 
 def is_tabbed(lines: list[str]) -> bool:
-    """Whether most lines are two or three single words with tabs between them."""
+    """Return whether most lines are two or three single words with tabs between them."""
     rows = [line for line in lines if line not in _SEPARATORS]
     return 2 * sum(map(bool, map(_TABBED_CELLS.fullmatch, rows))) > len(rows)
 
 
 def is_quoted(lines: list[str]) -> bool:
-    """Whether most lines have cells in quotation marks."""
+    """Return whether most lines have cells in quotation marks."""
     return 2 * sum(bool(_QUOTED_CELLS.fullmatch(line[:1000])) for line in lines) > len(lines)
 
 
 def has_tag_column(lines: list[str]) -> bool:
-    """Whether most lines are a few words, with what looks like a tag in the same place."""
+    """Return whether most lines are a few words, with what looks like a tag in the same place."""
     rows = [_split(line) for line in lines if any(map(str.isalpha, line))]
     rows = [cells if len(cells) > 1 else _DELIMITERS.split(cells[0]) for cells in rows]
     places = Counter(
@@ -78,13 +77,13 @@ def has_tag_column(lines: list[str]) -> bool:
 
 
 def may_be_columns(lines: list[str]) -> bool:
-    """Whether most lines have tags, or the same number of tabs."""
+    """Return whether most lines have tags, or the same number of tabs."""
     widths = Counter(len(_split(line)) for line in lines if "\t" in line)
     return 2 * max(widths.values(), default=0) > max(2, len(lines)) or has_tag_column(lines)
 
 
 def column_names(lines: list[str]) -> tuple[str, ...] | None:
-    """What the columns of these lines mean, if most of the lines have two or three."""
+    """Return the names of these lines' two or three columns, or None for any other layout."""
     rows = [_split(line) for line in map(str.strip, lines) if line not in _SEPARATORS]
     pairs, triples = ([row for row in rows if len(row) == width] for width in (2, 3))
     if 2 * len(pairs) > len(rows):
@@ -116,7 +115,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _is_title(lines: list[str], tags: list[str]) -> bool:
-    """Whether the first row is unlike all others: it has no tab, or words in place of a tag."""
+    """Return whether the first row is unlike all others: it has no tab, or words for a tag."""
     if len(lines) > 1 and "\t" not in lines[0] and all("\t" in line for line in lines[1:]):
         return True
     first, others = tags[0], set(tags[1:])
@@ -129,7 +128,7 @@ def _shape(tag: str) -> tuple[bool, ...]:
 
 
 def parse_columns(block: LineBlock, names: tuple[str, ...]) -> Corpus:
-    """A block of stripped lines that ends with a sentence."""
+    """Parse a block of stripped lines, one token a line, that ends at the end of a sentence."""
     is_token = ~np.fromiter(map(_SEPARATORS.__contains__, block.lines), np.bool_, len(block.lines))
     token_lines = np.flatnonzero(is_token)
     if block.first_line == 1 and "<s>" in block.lines:
@@ -164,7 +163,7 @@ _CHUNK = re.compile(r"(?:^|\|)Chunk=([^|]+)")
 
 
 def parse_conllu(block: LineBlock) -> Corpus:
-    """A block of stripped lines that ends with a blank one."""
+    """Parse a block of stripped lines of CoNLL-U that ends with a blank line."""
     lines = block.lines
     initials = np.array(lines, "U1")
     is_blank = np.fromiter(map(len, lines), np.int64, len(lines)) == 0
@@ -215,7 +214,7 @@ def _check_ids(corpus: Corpus, ids: list[str]) -> None:
 
 
 def _with_chunks(corpus: Corpus) -> Corpus:
-    """Chunk labels from MISC, where `Corpus.conllu` writes them."""
+    """Return the corpus with the chunk labels from MISC, where `Corpus.conllu` writes them."""
     if not any(map(_CHUNK.search, set(corpus["misc"]))):
         return corpus
     return corpus.replace(chunk=[m[1] if m else "O" for m in map(_CHUNK.search, corpus["misc"])])
@@ -226,7 +225,7 @@ _CELL = re.compile(r"[^\t\r\n\ud800-\udfff]+")
 
 
 def parse_json(lines: Iterable[str], source: FilePath) -> Corpus:
-    """Lines that are comments are skipped."""
+    """Parse the JSON of Polish taggers. Lines that are comments are skipped."""
     text = "\n".join("" if line.lstrip().startswith(COMMENT_MARKS) else line for line in lines)
     try:
         sentences = json.loads(text)
@@ -245,15 +244,15 @@ def parse_json(lines: Iterable[str], source: FilePath) -> Corpus:
             except InputError as error:
                 place_name = f"sentence {number}, token {place}"
                 raise InputError(f"{place_name}: {error.cause}", source) from None
-    forms, lemmas, tags = ([[row[at] for row in each] for each in rows] for at in range(3))
+    forms, lemmas, tags = ([[row[at] for row in sentence] for sentence in rows] for at in range(3))
     return dataclasses.replace(Corpus.of(forms, lemma=lemmas, xpos=tags), source=source)
 
 
 def _reading(token: Any) -> tuple[str, ...]:
-    """The form, and the lemma and tag of the first reading that the tagger chose."""
+    """Return a token's form, and the lemma and tag of the first reading that the tagger chose."""
     try:
         readings = token["lexes"]
-        chosen = [each for each in readings if each.get("disamb") is True]
+        chosen = [reading for reading in readings if reading.get("disamb") is True]
         if not chosen and len(readings) != 1:
             raise InputError('none of its "lexes" has "disamb": true')
         reading = (chosen or readings)[0]
@@ -275,7 +274,7 @@ _JSON_START = re.compile(r'(\[\s*)+(\]\s*,\s*\[\s*)*\{\s*"')
 
 
 class Opened(NamedTuple):
-    """A file whose start has been looked at."""
+    """An `Opened` file has had its format detected from its first lines."""
 
     #: One of `ANNOTATED`, ``"nbest"``, ``"text"``, or ``"table"`` for columns that
     #: could as well be sentences.
@@ -285,7 +284,7 @@ class Opened(NamedTuple):
     path: FilePath
 
     def lists(self) -> nbest.Nbest:
-        """The file as n-best lists. One that can be opened again is not copied."""
+        """Return the file as n-best lists. A file that can be opened again is not copied."""
         can_reopen = self.path != "-" and os.path.isfile(self.path)
         return nbest.Nbest(self.path if can_reopen else lines_of(self.blocks), name=self.path)
 
@@ -304,7 +303,9 @@ def _format_of(sample: list[str]) -> str:
     rows = [line for line in sample if not line.startswith("#")]
     if _CONLLU_COMMENT.match(sample[0]) or any(map(_CONLLU_ROW.fullmatch, rows[:3])):
         return "conllu"
-    if _JSON_START.match("".join(it[:200] for it in sample if not it.startswith(COMMENT_MARKS))):
+    if _JSON_START.match(
+        "".join(line[:200] for line in sample if not line.startswith(COMMENT_MARKS))
+    ):
         return "json"
     if looks_like_lists("\n".join(sample).encode()):
         return "nbest"
@@ -318,7 +319,7 @@ def _format_of(sample: list[str]) -> str:
 
 
 def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
-    """Whole sentences of a file that is known to be a corpus."""
+    """Iterate over chunks of whole sentences from a file that is known to be a corpus."""
     if opened.format == "json":
         return iter([parse_json(lines_of(opened.blocks), opened.path)])
     if is_quoted(opened.sample):
@@ -337,7 +338,7 @@ def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
 def _whole_sentences(
     blocks: Iterable[LineBlock], ends: tuple[str, ...] = ("",)
 ) -> Iterator[LineBlock]:
-    """Blocks of stripped lines, cut anew so that each stops after one of the lines in ``ends``."""
+    """Yield blocks of stripped lines, cut anew so that each ends with a line in ``ends``."""
     held: list[str] = []
     for lines, first_line, source in blocks:
         lines = list(map(str.strip, lines))
@@ -352,7 +353,7 @@ def _whole_sentences(
 
 
 def corpus_chunks(path: FilePath) -> Iterator[Corpus]:
-    """The annotated corpus at ``path``, about a megabyte of whole sentences at a time.
+    """Iterate over the corpus at ``path``, about a megabyte of whole sentences at a time.
 
     >>> from pathlib import Path
     >>> _ = Path("corpus.txt").write_text("Hares\\tNNS\\nrun\\tVBP\\n\\n")
@@ -363,7 +364,7 @@ def corpus_chunks(path: FilePath) -> Iterator[Corpus]:
 
 
 def read_corpus(source: CorpusInput) -> Corpus:
-    """A whole annotated corpus, from a path or as it is given. One without tokens is refused.
+    """Return a whole annotated corpus, from a path or as given. Refuse a corpus without tokens.
 
     >>> read_corpus(Corpus.of([["Hares", "run"]])).token_count
     2
