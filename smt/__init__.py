@@ -1,4 +1,4 @@
-"""Reranking, tagging, parsing and inflection for machine translation."""
+"""This package reranks, tags, parses and inflects text for machine translation."""
 
 from features.lazy import lazy_exports
 

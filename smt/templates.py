@@ -1,16 +1,13 @@
-"""The one engine of feature templates: facts about tokens, links between them, and their hashes.
+"""This module parses feature templates, follows the links between tokens, and hashes features.
 
 A template is a list of terms, such as ``"class lemma[verb.-1]"``. A term is a *fact* at a *place*.
 Without brackets the place is the token itself. In brackets it is a path of *links*, each an offset
-or a name: ``lemma[verb.-1]`` is the lemma of the token before this token's verb.
+or a name: ``lemma[verb.-1]`` is the lemma of the token before this token's verb. A link leads to
+the token at an offset, or to the nearest token of a given kind. `Tokens` holds the named facts and
+links of many sentences, each as one array over all their tokens.
 
-Reads templates. Models store their text, so it is part of the file format.
-
-The one search for links: to the token at an offset, or to the nearest token of some kind.
-
-The kernel that hashes templates: from a template's seed, it chains the value of each term.
-
-Sentences with named facts and links, each of which is one array over all their tokens.
+A template's hash starts from its seed, and mixes in the value of each term in turn. Models store
+the text of their templates, so the syntax is part of the file format.
 """
 
 from __future__ import annotations
@@ -38,7 +35,7 @@ _SEED = re.compile(r"(.*?) ?#([0-9]{1,10})")
 
 
 class Term(NamedTuple):
-    """A fact at a place.
+    """A `Term` is a fact at a place.
 
     >>> parse_template("word[-1]")[0] == [Term("word", "-1")]
     True
@@ -49,7 +46,7 @@ class Term(NamedTuple):
 
 
 def listed(text: str) -> list[str]:
-    """The templates of a ``text`` that has commas between them.
+    """Split a ``text`` into its templates, which commas separate.
 
     >>> listed("word, tag[-1] tag")
     ['word', 'tag[-1] tag']
@@ -58,21 +55,23 @@ def listed(text: str) -> list[str]:
 
 
 def parse_template(template: str, prefix: str = "") -> tuple[list[Term], int]:
-    """The terms and the seed: the hash of the text after the prefix, unless it ends in ``#seed``.
+    """Return a template's terms and its seed.
+
+    The seed is the hash of ``prefix + template``, unless the template ends in ``#seed``.
 
     >>> parse_template("tag word[verb.+1] #7")
     ([Term(fact='tag', place='0'), Term(fact='word', place='verb.1')], 7)
     """
     seeded = _SEED.fullmatch(template)
-    terms = [_TERM.fullmatch(it) for it in (seeded[1] if seeded else template).split()]
+    terms = [_TERM.fullmatch(text) for text in (seeded[1] if seeded else template).split()]
     if not all(terms):
         raise InputError(f"the template '{template}' is malformed")
     seed = int(seeded[2]) % 2**32 if seeded else int(hash_names([prefix + template])[0])
-    return [Term(it[1], (it[2] or HERE).replace("+", "")) for it in terms if it], seed
+    return [Term(term[1], (term[2] or HERE).replace("+", "")) for term in terms if term], seed
 
 
 def with_seed_of(old_text: str, template: str) -> str:
-    """A ``template`` that hashes as it did under an ``old_text``, for migrating a stored model.
+    """Return ``template`` with the seed that ``old_text`` had, for migrating a stored model.
 
     >>> with_seed_of("bias", "0")
     '0 #2999287691'
@@ -81,9 +80,9 @@ def with_seed_of(old_text: str, template: str) -> str:
 
 
 def with_old_padding(templates: list[str]) -> list[str]:
-    """The templates of a tagger or a parser of version 1, so that they hash as they did.
+    """Rewrite the templates of a version 1 tagger or parser, so that they hash as they did.
 
-    Each was padded with zeros to the length of the longest. Only a term had brackets.
+    Version 1 padded each template with zeros to the length of the longest. Each term had brackets.
 
     >>> with_old_padding(["bias", "word[0]"])
     ['0 #2999287691', 'word[0] #2366326594']
@@ -95,7 +94,7 @@ def with_old_padding(templates: list[str]) -> list[str]:
     ]
 
 
-#: What a row is to one search. In ``roles``, search ``n`` has these bits moved left by ``2 * n``.
+#: The roles of a row in a search. In ``roles``, search ``n`` has these bits shifted by ``2 * n``.
 WANTED, BARRIER = 1, 2
 
 
@@ -107,19 +106,19 @@ def _follow(
     sides: Array,
     roles: Array,
     nowhere: int,
-    found: Array,
+    targets: Array,
 ) -> None:
     for sentence in range(len(offsets) - 1):
         start, end = offsets[sentence], offsets[sentence + 1]
         for token in range(start, end):
             for link in range(len(steps)):
                 other = token + steps[link]
-                found[token, link] = rows[other] if start <= other < end else nowhere
+                targets[token, link] = rows[other] if start <= other < end else nowhere
         for search in range(len(sides)):
             nearest = nowhere
             for step in range(end - start if sides[search] else 0):
                 token = start + step if sides[search] < 0 else end - 1 - step
-                found[token, len(steps) + search] = nearest
+                targets[token, len(steps) + search] = nearest
                 role = roles[rows[token]] >> 2 * search
                 nearest = rows[token] if role & WANTED else nowhere if role & BARRIER else nearest
 
@@ -132,21 +131,22 @@ def follow_links(
     sides: Sequence[int] = (),
     roles: Array | None = None,
 ) -> Array:
-    """For each token, the row that each step leads to, and then each search; or ``nowhere``.
+    """Return, for each token, the row that each step and then each search leads to.
 
-    ``rows`` (int32) has each token's row in a table of facts. No link leaves its sentence. A side
-    is -1 to search left, 1 to search right, or 0 to leave that column unset.
+    ``rows`` (int32) has each token's row in a table of facts. A link that finds nothing in its
+    sentence leads to ``nowhere``. A side is -1 to search left, 1 to search right, or 0 to leave
+    that column unset.
 
     >>> rows, roles = np.arange(4, dtype=np.int32), np.array([WANTED, 0, BARRIER, 0])
     >>> follow_links(rows, np.array([0, 4]), 9, [1], [-1], roles).T.tolist()
     [[1, 2, 3, 9], [9, 0, 0, 9]]
     """
-    found = np.empty((len(rows), len(steps) + len(sides)), np.int32)
+    targets = np.empty((len(rows), len(steps) + len(sides)), np.int32)
     roles = np.empty(0, np.int64) if roles is None else roles
     _follow(
-        rows, offsets, np.array(steps, np.int64), np.array(sides, np.int64), roles, nowhere, found
+        rows, offsets, np.array(steps, np.int64), np.array(sides, np.int64), roles, nowhere, targets
     )
-    return found
+    return targets
 
 
 _AT_ONCE = 16
@@ -154,17 +154,19 @@ _TOKENS = Lanes(np.uint32, _AT_ONCE)
 
 
 class TemplatePlan(NamedTuple):
-    """Templates for kernels."""
+    """A `TemplatePlan` holds templates as arrays that kernels can read."""
 
     seeds: Array  # uint32
     offsets: Array  # int64, each template's span of members
     members: Array  # int32, numbers of terms; one past the last stands for `ZERO`
     facts: Array  # int32, each term's column in a table of facts
-    places: Array  # int32, and in a table of places
+    places: Array  # int32, each term's column in a table of places
 
 
 class TemplateSet:
-    """Templates that are hashed together. ``prefix`` keeps them apart from others of the same text.
+    """A `TemplateSet` holds templates that are hashed together.
+
+    ``prefix`` keeps their hashes apart from those of other templates with the same text.
 
     >>> templates = TemplateSet(["word", "word[-1] word"])
     >>> templates.terms
@@ -176,7 +178,7 @@ class TemplateSet:
     def __init__(self, templates: Sequence[str], prefix: str = "") -> None:
         parsed = [parse_template(template, prefix) for template in templates]
         members = [term for terms, _ in parsed for term in terms]
-        #: Each template's terms, and the distinct ones of all.
+        #: Each template's terms, and the distinct terms of all templates.
         self.terms_of = [terms for terms, _ in parsed]
         self.terms = [term for term in dict.fromkeys(members) if term.fact != ZERO]
         numbers = {term: at for at, term in enumerate(self.terms)}
@@ -189,7 +191,7 @@ class TemplateSet:
         )
 
     def plan(self, facts: Sequence[str], places: Sequence[str]) -> TemplatePlan:
-        """For `hash_tables` and `hash_template`, given the names of the tables' columns."""
+        """Return a plan for `hash_tables` and `hash_template`, given the tables' column names."""
         for fact, place in self.terms:
             if fact not in facts or place not in places:
                 raise InputError(f"a feature uses {fact}[{place}], which is unknown")
@@ -199,7 +201,7 @@ class TemplateSet:
         )
 
     def hash_columns(self, read: Callable[[Term], Array], count: int) -> Array:
-        """The hashes of ``count`` items by templates, given each term's value for each item."""
+        """Return each template's hash for ``count`` items. ``read`` gives a term's values."""
         columns = np.zeros((len(self.terms), count + _AT_ONCE), np.uint32)
         for column, term in zip(columns, self.terms):
             column[:count] = read(term)
@@ -210,7 +212,7 @@ class TemplateSet:
 
 @functools.lru_cache(maxsize=256)
 def template_set(*templates: str, prefix: str = "") -> TemplateSet:
-    """The `TemplateSet` of these ``templates`` and this ``prefix``, parsed only once.
+    """Return the `TemplateSet` of these ``templates`` and this ``prefix``, parsed only once.
 
     >>> template_set("word") is template_set("word")
     True
@@ -221,9 +223,9 @@ def template_set(*templates: str, prefix: str = "") -> TemplateSet:
 def hash_tables(
     plan: TemplatePlan, facts: Array, places: Array, tokens: Array | None = None
 ) -> Array:
-    """As `hash_columns`, where ``places[token, place]`` is a row of ``facts``, such as a word's.
+    """Return each template's hash for each token. ``places[token, place]`` is a row of ``facts``.
 
-    If only some ``tokens`` are asked for, the other rows are left unset.
+    If ``tokens`` is given, the rows of all other tokens are left unset.
 
     >>> plan, facts = TemplateSet(["word"]).plan(["word"], ["0"]), np.array([[7]], np.uint32)
     >>> hash_tables(plan, facts, np.zeros((3, 1), np.int32)).shape
@@ -236,13 +238,13 @@ def hash_tables(
 
 
 def _scratch(plan: TemplatePlan) -> Array:
-    """A vector for each term, one of zeros, and one for each template's result."""
+    """Return room for a vector per term, a vector of zeros, and a vector per template's result."""
     return np.zeros((len(plan.facts) + 1 + len(plan.seeds)) * _AT_ONCE, np.uint32)
 
 
 @jit
 def hash_template(plan: TemplatePlan, template: int, values: Array, zeros: Vector) -> Vector:
-    """One template for a token in each lane. ``values`` has such a vector for each term."""
+    """Hash one template for a token in each lane. ``values`` has such a vector for each term."""
     hashed = zeros + plan.seeds[template]
     for member in range(plan.offsets[template], plan.offsets[template + 1]):
         value = load(values, plan.members[member] * lane_count(zeros), zeros)
@@ -294,10 +296,11 @@ def _hashes(texts: tuple[str, ...]) -> list[int]:
 
 
 class Tokens:
-    """Facts are hashes or small numbers, and links are places among the tokens.
+    """`Tokens` holds the named facts and links of all the tokens of a batch of sentences.
 
-    Each array has one more entry than there are tokens. A link that finds nothing leads there,
-    where every fact is ``outside``.
+    Facts are hashes or small numbers, and links are positions among the tokens. Each array has an
+    extra last entry, ``nowhere``. A link that finds nothing leads there, and every fact there is
+    ``outside``.
 
     >>> tokens = Tokens(np.array([0, 3]), outside=0)
     >>> tokens.add_fact("word", hash_names(["nie", "mam", "kota"]))
@@ -314,7 +317,7 @@ class Tokens:
 
     @functools.cached_property
     def sentence(self) -> Array:
-        """Each token's sentence; -1 for nowhere."""
+        """Return the number of each token's sentence, and -1 for ``nowhere``."""
         return np.append(owners_of(self.offsets), -1)
 
     def add_fact(self, name: str, values: Array) -> None:
@@ -322,29 +325,29 @@ class Tokens:
         fact[:-1], fact[-1] = values[: self.nowhere], self.outside
 
     def has(self, fact: str, *texts: str) -> Array:
-        """Whether each token's fact is the hash of one of the texts."""
-        found = np.zeros(self.nowhere + 1, bool)
+        """Return whether each token's fact is the hash of one of the texts."""
+        matches = np.zeros(self.nowhere + 1, bool)
         for hashed in _hashes(texts):
-            found |= self.facts[fact] == hashed
-        return found
+            matches |= self.facts[fact] == hashed
+        return matches
 
     def before(self, wanted: Array, barrier: Array | None = None) -> Array:
-        """A link to the nearest wanted token on the left, in the sentence and past no barrier."""
+        """Link to the nearest wanted token on the left, in the sentence and past no barrier."""
         return self._nearest(-1, wanted, barrier)
 
     def after(self, wanted: Array, barrier: Array | None = None) -> Array:
-        """As `before`, on the right."""
+        """Link to the nearest wanted token on the right, in the sentence and past no barrier."""
         return self._nearest(1, wanted, barrier)
 
     def first_of(self, *links: Array) -> Array:
-        """For each token, the first of the links that leads somewhere."""
+        """Return, for each token, the first of the links that leads somewhere."""
         return np.select([link != self.nowhere for link in links], links, self.nowhere)
 
     def follow(self, place: str) -> Array:
-        """Where a path of links leads from each token."""
+        """Return where a path of links leads from each token."""
         if place not in self.links:
             path, dot, last = place.rpartition(".")
-            if dot:  # Not kept, since a link on the way may yet be replaced.
+            if dot:  # This is not cached, since a link on the way may yet be replaced.
                 return self.follow(last).take(self.follow(path))
             if not place.removeprefix("-").isdecimal():
                 raise InputError(f"a feature uses the link '{place}', which is unknown")
@@ -352,7 +355,7 @@ class Tokens:
         return self.links[place]
 
     def read(self, term: Term, tokens: Array) -> Array:
-        """A term's value for some tokens."""
+        """Return a term's value for each of the given tokens."""
         for link in () if term.place == HERE else term.place.split("."):
             tokens = self.follow(link).take(tokens)
         return self.facts[term.fact].take(tokens)

@@ -1,15 +1,11 @@
-"""Syntax trees from any parser, as phrases, heads and chunks.
+"""This module reads syntax trees from any parser, and gives their phrases, heads and chunks.
 
-Heads in two numberings, and the check that they form trees.
+`Trees` holds phrase structure as flat arrays. It is built from dependency trees, whether from our
+parser or in CoNLL-U, or from the Penn Treebank's brackets: ``(S (NP (PRP it)) (VP (VBZ is)))``.
 
-CoNLL-U counts from 1 in each sentence. Kernels count from 1 through all sentences, in an array
-with a first entry for no token. In both, 0 is the head of a root.
-
-Phrase structure as flat arrays, from dependency trees or from bracketed ones.
-
-Bracketed trees, as in the Penn Treebank: ``(S (NP (PRP it)) (VP (VBZ is)))``.
-
-Trees from other parsers, bracketed or in CoNLL-U, as the same `Trees` that ours gives.
+Dependency heads have two numberings. CoNLL-U counts from 1 in each sentence. Kernels use *running*
+heads, which count from 1 through all sentences, in an array with a first entry for no token. In
+both numberings, the head of a root is 0.
 """
 
 from __future__ import annotations
@@ -37,6 +33,7 @@ _ABSENT, _MALFORMED = -1, -2
 
 
 def to_running(heads: Array, offsets: Array) -> Array:
+    """Convert CoNLL-U's heads, which restart in each sentence, to running heads."""
     running = np.where(heads > 0, heads + offsets[owners_of(offsets)], 0)
     return np.append(0, running).astype(np.int32)
 
@@ -46,16 +43,22 @@ def to_conllu(running: Array, offsets: Array) -> Array:
 
 
 def read_heads(corpus: Corpus) -> tuple[Array, Array]:
-    """Each token's HEAD, and whether each sentence has a tree. One without has heads of 0."""
+    """Return each token's HEAD, and whether each sentence has a tree. Refuse cycles.
+
+    A sentence without a tree has heads of 0.
+    """
     column, owners, lengths = corpus["head"], owners_of(corpus.offsets), np.diff(corpus.offsets)
-    numbers = {it: int(it) if it.isdecimal() and len(it) < 10 else _MALFORMED for it in set(column)}
+    numbers = {
+        cell: int(cell) if cell.isdecimal() and len(cell) < 10 else _MALFORMED
+        for cell in set(column)
+    }
     numbers[MISSING] = _ABSENT
     heads = np.fromiter(map(numbers.__getitem__, column), np.int64, len(column))
     is_parsed = np.bincount(owners[heads != _ABSENT], minlength=len(corpus)) > 0
     is_wrong = (heads < 0) | (heads > lengths[owners])
     for token in np.flatnonzero(is_wrong & is_parsed[owners])[:1]:
-        given, last = column[token][:40], lengths[owners[token]]
-        raise corpus.error(token, f"the head is '{given}', not a number from 0 to {last}")
+        head, last = column[token][:40], lengths[owners[token]]
+        raise corpus.error(token, f"the head is '{head}', not a number from 0 to {last}")
     heads = heads.clip(0)
     ancestors = to_running(heads, corpus.offsets)
     for _ in range(int(lengths.max(initial=0)).bit_length()):
@@ -80,7 +83,7 @@ _PHRASE_OF = {name: phrase for phrase, names in _HEADED_BY.items() for name in n
 
 
 class Trees(NamedTuple):
-    """Nodes: first one for each word, then the phrases, sentence by sentence.
+    """`Trees` holds a node for each word, and then the phrases' nodes, sentence by sentence.
 
     >>> heads, tags, offsets = np.array([2, 0]), np.array([0, 1]), np.array([0, 2])
     >>> trees = from_dependencies(heads, tags, ["DT", "NN"], offsets, np.array([True]))
@@ -89,13 +92,13 @@ class Trees(NamedTuple):
     """
 
     names: list[str]
-    labels: Array  # Per node, into `names`.
+    labels: Array  # Per node, an index into `names`.
     parents: Array  # Per node.
     anchors: Array  # Per node, its head word.
-    is_parsed: Array  # Per sentence. The words of the others have no parents.
+    is_parsed: Array  # Per sentence. The words of an unparsed sentence have no parents.
 
     def families(self) -> tuple[Array, Array, Array]:
-        """The phrases, all their children from left to right, and each phrase's span of those."""
+        """Return the phrases, their children from left to right, and each phrase's span of them."""
         nodes = np.flatnonzero(self.parents != NO_PARENT)
         children = nodes[np.argsort(self.parents[nodes] * len(self.parents) + self.anchors[nodes])]
         parents = self.parents[children]
@@ -103,7 +106,7 @@ class Trees(NamedTuple):
         return parents[starts], children, np.append(starts, len(children))
 
     def chunks(self, word_count: int) -> tuple[list[str], Array]:
-        """Chunk labels such as ``NP-b``, and each word's place among them.
+        """Return chunk labels such as ``NP-b``, and each word's index among the labels.
 
         A word's chunk is the lowest phrase above it, which it begins (b) or continues (c).
         """
@@ -114,7 +117,7 @@ class Trees(NamedTuple):
         return names, np.where(phrases == NO_PARENT, len(names) - 1, labels)
 
     def bracketed(self, forms: list[str], offsets: Array) -> list[str]:
-        """A line for each sentence, which is empty if it has no parse."""
+        """Return each sentence's tree in brackets, or an empty line if it has no parse."""
         phrases, children, spans = (part.tolist() for part in self.families())
         below = {phrase: children[at:end] for phrase, at, end in zip(phrases, spans, spans[1:])}
         labels = [f" ({_bracket_free(name)}" for name in self.names]
@@ -135,13 +138,13 @@ class Trees(NamedTuple):
 
 
 class Annotation(NamedTuple):
-    """What `read_trees` found."""
+    """An `Annotation` holds the words, tags, lemmas and trees that `read_trees` read."""
 
     tags: list[str]  # Per word.
     lemmas: list[str]  # Per word; "_" where there is none.
     trees: Trees
     forms: list[str]
-    offsets: Array  # Of each sentence's words.
+    offsets: Array  # Each sentence's span of words.
 
 
 def _bracket_free(text: str) -> str:
@@ -151,8 +154,9 @@ def _bracket_free(text: str) -> str:
 def from_dependencies(
     heads: Array, tags: Array, tag_names: list[str], offsets: Array, is_parsed: Array
 ) -> Trees:
-    """Each head with its dependents is a phrase, named after its class; so is a lone root.
+    """Build phrase structure from dependency trees.
 
+    Each head with its dependents is a phrase, named after the head's class; so is a lone root.
     ``heads`` count from 1 in each sentence, with 0 for the root, as in CoNLL-U.
     """
     class_names = list(map(class_of, tag_names))
@@ -174,7 +178,7 @@ def from_dependencies(
     )
 
 
-_OPEN, _CLOSE, _TRACE, _ROOT = range(4)  # Their ids.
+_OPEN, _CLOSE, _TRACE, _ROOT = range(4)  # The ids of "(", ")", "-NONE-" and "ROOT".
 _FUNCTION_TAG = re.compile(r"(?<=\w)[-=].*")
 #: The starts of the labels that may head each phrase, best first. A noun phrase is headed by the
 #: last such child, and any other phrase by the first.
@@ -190,12 +194,12 @@ _HEADS_OF_CLAUSES = ("VB", "MD", "VP", "S")
 
 
 class _Nodes(NamedTuple):
-    """Words and phrases, each as its closing bracket is met, so children precede parents."""
+    """`_Nodes` holds words and phrases in order of closing bracket, so children precede parents."""
 
     labels: Array
     words: Array  # -1 for a phrase.
     parents: Array
-    offsets: Array  # Of each tree's nodes.
+    offsets: Array  # Each tree's span of nodes.
 
 
 @jit
@@ -205,7 +209,7 @@ def _is_leaf(items: Array, at: int, end: int) -> bool:
 
 @kernel
 def _build(trees: Sentences, nodes: _Nodes, opened: Array, orphans: Array) -> int:
-    """Returns the number of the first malformed tree, or -1."""
+    """Fill ``nodes`` from bracketed trees. Return the number of the first malformed tree, or -1."""
     items, count = trees.words, 0
     for tree in range(len(trees.offsets) - 1):
         at, end, depth, waiting = trees.offsets[tree], trees.offsets[tree + 1], 0, 0
@@ -254,7 +258,7 @@ def _rank(label: str, starts: tuple[str, ...]) -> int:
 
 
 def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -> Annotation:
-    """A tree from each record. Parsers fail with ``(())``, ``null`` or nothing: no words."""
+    """Parse a tree from each record. A failed parse (``(())``, ``null`` or blank) has no words."""
     vocabulary = Vocabulary(clean=str)
     vocabulary.add(["(", ")", "-NONE-", "ROOT"])
     texts = ("" if record.strip() == "null" else record for record in records)
@@ -291,7 +295,9 @@ def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -
 
 
 def read_trees(path: FilePath) -> Annotation:
-    """All of the file at ``path``. Among bracketed trees of a line each, a blank one has failed.
+    """Read all the trees at ``path``, which are bracketed or in CoNLL-U.
+
+    If each bracketed tree takes one line, a blank line is a failed parse.
 
     >>> from pathlib import Path
     >>> _ = Path("trees.txt").write_text("(NP (DT the) (NN sky))")
@@ -305,7 +311,7 @@ def read_trees(path: FilePath) -> Annotation:
 
 
 def _records(lines: Iterable[str]) -> tuple[list[str], list[int]]:
-    """Lines joined until their brackets balance, and where each such record starts."""
+    """Join lines until their brackets balance. Return these records, and the first line of each."""
     records: list[list[str]] = []
     starts, depth = [], 0
     for number, line in enumerate(lines, 1):
@@ -331,27 +337,27 @@ def parse_trees(
     lengths: Array | None = None,
     with_feats: bool = False,
 ) -> Annotation:
-    """One tree from each record, which starts at the given line of the file.
+    """Parse a tree from each record. ``lines`` says where each record starts in the file.
 
-    With the ``lengths`` of the sentences that were parsed, a tree of another length is refused,
-    and a sentence without a tree gets that many words tagged ``<UNK>``. ``with_feats``, a tag from
-    CoNLL-U is followed by UPOS and FEATS, with tabs between.
+    Given the ``lengths`` of the sentences that were parsed, a tree of another length is refused,
+    and a sentence without a tree gets that many words tagged ``<UNK>``. If ``with_feats`` is set, a
+    tag from CoNLL-U is followed by UPOS and FEATS, with tabs between.
     """
 
     def fail(record: int, cause: str) -> InputError:
         return InputError(cause, path, lines[record])
 
     if is_conllu:
-        found = _of_conllu(records, lines, path, with_feats)
+        annotation = _of_conllu(records, lines, path, with_feats)
     else:
-        found = parse_brackets(records, fail)
+        annotation = parse_brackets(records, fail)
     if lengths is None:
-        return found
-    sizes = np.diff(found.offsets)
+        return annotation
+    sizes = np.diff(annotation.offsets)
     for record in np.flatnonzero((sizes != lengths) & (sizes > 0))[:1]:
         cause = f"the tree has {sizes[record]} words, and its hypothesis {lengths[record]}"
         raise fail(record, cause)
-    return found if (sizes == lengths).all() else _padded(found, offsets_of(lengths))
+    return annotation if (sizes == lengths).all() else _padded(annotation, offsets_of(lengths))
 
 
 def _of_conllu(
@@ -369,20 +375,20 @@ def _of_conllu(
         raise InputError(error.cause, path, line) from None
 
 
-def _of_corpus(given: Corpus, with_feats: bool = False) -> Annotation:
-    corpus = given.composed()
+def _of_corpus(original: Corpus, with_feats: bool = False) -> Annotation:
+    corpus = original.composed()
     tags, (names, ids) = corpus[corpus.tag_column], corpus.coded(corpus.tag_column)
     heads, is_parsed = read_heads(corpus)
     trees = from_dependencies(heads, ids, list(names), corpus.offsets, is_parsed)
     if with_feats:
         tags = list(map("\t".join, zip(tags, corpus["upos"], corpus["feats"])))
-    return Annotation(tags, corpus["lemma"], trees, given["form"], corpus.offsets)
+    return Annotation(tags, corpus["lemma"], trees, original["form"], corpus.offsets)
 
 
-def _padded(found: Annotation, offsets: Array) -> Annotation:
-    """With unknown words for the sentences that had none."""
-    names, labels, parents, anchors, is_parsed = found.trees
-    words = np.flatnonzero((np.diff(found.offsets) > 0)[owners_of(offsets)])
+def _padded(annotation: Annotation, offsets: Array) -> Annotation:
+    """Return the annotation with each sentence that has no words filled with unknown words."""
+    names, labels, parents, anchors, is_parsed = annotation.trees
+    words = np.flatnonzero((np.diff(annotation.offsets) > 0)[owners_of(offsets)])
     places = np.append(words, offsets[-1] + np.arange(len(labels) - len(words)))
     size = offsets[-1] + len(labels) - len(words)
 
@@ -398,6 +404,6 @@ def _padded(found: Annotation, offsets: Array) -> Annotation:
         spread(places[anchors], np.arange(size), size),
         is_parsed,
     )
-    columns = (found.tags, UNKNOWN), (found.lemmas, MISSING), (found.forms, MISSING)
+    columns = (annotation.tags, UNKNOWN), (annotation.lemmas, MISSING), (annotation.forms, MISSING)
     tags, lemmas, forms = (spread(*column, offsets[-1]).tolist() for column in columns)
     return Annotation(tags, lemmas, trees, forms, offsets)
