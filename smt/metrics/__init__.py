@@ -1,1 +1,1 @@
-"""Measures of translation quality."""
+"""This package measures the quality of translations."""

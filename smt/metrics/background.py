@@ -1,9 +1,12 @@
-"""BLEU against a fading background of earlier choices, which Moses' ``kbmira`` maximises."""
+"""This module gives MIRA the objective of Moses' ``kbmira``: BLEU against a background.
+
+The background is a decaying sum of the BLEU statistics of earlier hope hypotheses.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,19 +22,21 @@ from smt.metrics.metric import CorpusMetric
 DECAY = 0.999
 _PER_CACHE_LINE, _AT_ONCE = 32, 8
 _COUNTS = Lanes(np.uint16, _AT_ONCE)
-#: Against its background, a sentence's BLEU counts about once for each word.
+#: Background BLEU is scaled by the reference length, so other metrics' costs are scaled by this.
 _USUAL_WORDS = 10
 
 
 class BackgroundState(NamedTuple):
-    #: uint16, columns by hypotheses and a vector more. Counts of n-grams follow from the length.
+    """A `BackgroundState` holds one chunk's BLEU statistics, and the background of all chunks."""
+
+    #: uint16, columns by hypotheses, padded by one vector. N-gram counts follow from the length.
     statistics: Array
     background: Array  # float64, a whole row of statistics; it starts as ones
     decay: float
 
 
 def background_states(chunks: Iterable[Array], decay: float = DECAY) -> Iterator[BackgroundState]:
-    """A state for each chunk's BLEU statistics. They share one background."""
+    """Yield a state for each chunk's BLEU statistics. All the states share one background."""
     background = np.ones(COLUMNS)
     for statistics in chunks:
         columns = np.zeros((NGRAMS, len(statistics) + _AT_ONCE), np.uint16)
@@ -46,7 +51,7 @@ def _column(state: BackgroundState, column: int, start: int) -> Vector:
 
 @jit
 def _brevity_penalty(length: Vector, reference_length: Vector) -> Vector:
-    """The exponential is a short series for a 64th of the exponent, squared six times."""
+    """Return the brevity penalty. Its exp(x) is a short series at x / 64, squared six times."""
     x = max(min(1 - reference_length / length, 0.0), -30.0) * (1 / 64)
     power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24))))
     for _ in range(6):
@@ -56,7 +61,10 @@ def _brevity_penalty(length: Vector, reference_length: Vector) -> Vector:
 
 @jit
 def _fill_gains(state: BackgroundState, start: int, size: int, gains: Array) -> None:
-    """BLEU with the background added, times the reference length, less the first candidate's."""
+    """Fill ``gains`` with each candidate's background BLEU, less that of the first candidate.
+
+    Background BLEU is BLEU with the background added, times the reference length.
+    """
     background, first = state.background, 0.0
     for at in range(start, start + size, _AT_ONCE):
         words = _column(state, LENGTH, at)
@@ -100,8 +108,8 @@ def mira_for(
     chunks: Sequence[Candidates],
     statistics: Iterable[Array],
     decay: float = DECAY,
-) -> tuple[Mira, list[Any]]:
-    """A ranker, and its state for each chunk. Metrics other than BLEU go by the chunks' costs."""
+) -> tuple[Mira, list[BackgroundState] | list[Array]]:
+    """Return a MIRA ranker and its state per chunk. Metrics other than BLEU use chunks' costs."""
     if metric is bleu.METRIC:
         return Mira(size, step, BACKGROUND_BLEU), list(background_states(statistics, decay))
     return Mira(size, step), [chunk.costs * _USUAL_WORDS for chunk in chunks]

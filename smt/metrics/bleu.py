@@ -1,4 +1,4 @@
-"""BLEU from statistics: a row per hypothesis, which add up over a corpus.
+"""This module computes BLEU from a row of statistics per hypothesis. Rows add up over a corpus.
 
 A row is laid out as sacrebleu's: the hypothesis' length, the closest reference's length, the
 matches of each order from 1 to 4, then the n-grams of each order.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -42,14 +41,15 @@ def _fill_rows(
 def bleu_statistics(
     hypotheses: Sentences, references: Sequence[Sentences], list_offsets: Array | None = None
 ) -> Array:
-    """A row of int32 for each hypothesis. Each of ``references`` has a sentence for each list.
+    """Return a row of int32 statistics for each hypothesis.
 
-    Without ``list_offsets``, each hypothesis is a list. All ids are of one vocabulary.
+    Each set of ``references`` has a sentence for each list. Without ``list_offsets``, each
+    hypothesis is its own list. All word ids must come from one vocabulary.
     """
     count = len(hypotheses.offsets) - 1
     list_offsets = np.arange(count + 1) if list_offsets is None else list_offsets
     matches = clipped_matches(hypotheses, references, list_offsets, ORDERS)
-    reference_lengths = np.stack([each.lengths for each in references], axis=1)
+    reference_lengths = np.stack([sentences.lengths for sentences in references], axis=1)
     statistics = np.empty((count, COLUMNS), np.int32)
     _fill_rows(matches, hypotheses.lengths, list_offsets, reference_lengths, statistics)
     return statistics
@@ -60,9 +60,9 @@ def line_statistics(
     references: Sequence[Sequence[str]],
     vocabulary: Vocabulary | None = None,
 ) -> Array:
-    """`bleu_statistics` of tokenized lines, against one or more sets of reference lines.
+    """Return the `bleu_statistics` of tokenized lines against one or more sets of references.
 
-    The ``vocabulary`` says which spellings are one word; by default, the canonically equal ones.
+    The ``vocabulary`` says which spellings are one word. By default, canonical equivalents are.
 
     >>> line_statistics(["a b"], [["a c"]]).tolist()
     [[2, 2, 1, 0, 0, 0, 2, 1, 0, 0]]
@@ -72,18 +72,18 @@ def line_statistics(
     return bleu_statistics(encoded[0], encoded[1:])
 
 
-def brevity_penalty(statistics: Array) -> Any:
+def brevity_penalty(statistics: Array) -> Array:
     length, reference_length = statistics[..., LENGTH], statistics[..., REFERENCE_LENGTH]
     return np.exp(np.minimum(0, 1 - reference_length / np.maximum(length, 1e-9)))
 
 
 def precisions(totals: Array) -> Array:
-    """The share of matching n-grams of each order, from 0 to 100."""
+    """Return the share of matching n-grams of each order, from 0 to 100."""
     return 100 * totals[..., MATCHES:NGRAMS] / np.maximum(totals[..., NGRAMS:], 1)
 
 
-def bleu(totals: Array, smooth: bool = True) -> Any:
-    """BLEU from 0 to 100 of summed rows, or of each of many such sums.
+def bleu(totals: Array, smooth: bool = True) -> Array:
+    """Return BLEU, from 0 to 100, for a sum of rows or for each of many such sums.
 
     As in sacrebleu, the k-th order without a match counts ``2 ** -k`` matches if ``smooth``.
 
@@ -99,7 +99,7 @@ def bleu(totals: Array, smooth: bool = True) -> Any:
 
 
 def sentence_bleu(statistics: Array) -> Array:
-    """BLEU+1 of each row from 0 to 1, as Moses' ``sentence-bleu``: 1 is added to every order.
+    """Return each row's BLEU+1 from 0 to 1. As in Moses' ``sentence-bleu``, each order gets +1.
 
     >>> sentence_bleu(line_statistics(["a b"], [["a b"]])).tolist()
     [1.0]
@@ -112,7 +112,7 @@ def sentence_bleu(statistics: Array) -> Array:
 
 @jit
 def _pairwise_bleu(matches: Array, length: int, lengths: Array, count: int, gains: Array) -> None:
-    """BLEU+1 against each of ``count`` references."""
+    """Fill ``gains`` with a hypothesis' BLEU+1 against each of ``count`` references."""
     ngrams = 1.0
     for order in range(ORDERS):
         ngrams *= max(0, length - order) + 1

@@ -1,9 +1,9 @@
-"""Paired bootstrap resampling (Koehn, 2004), with sacrebleu's seed and resamples."""
+"""This module does paired bootstrap resampling (Koehn, 2004), with sacrebleu's seed and count."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +13,18 @@ RESAMPLES, SEED = 1000, 12345
 
 
 class Estimate(NamedTuple):
+    """An `Estimate` holds a system's score and its gain over the baseline, with 95% intervals."""
+
     score: float
-    low: float  # The ends of a 95% confidence interval of the score,
+    low: float  # The ends of the score's interval.
     high: float
-    gain_low: float  # and of its gain over the baseline.
+    gain_low: float  # The ends of the gain's interval.
     gain_high: float
     p_value: float  # Two-sided: below 0.05 just when the gain's interval leaves out 0.
 
 
-def paired_bootstrap(systems: Sequence[Array], score: Callable[[Array], Any]) -> list[Estimate]:
-    """Compare systems with the first. Each is a row of statistics per sentence.
+def paired_bootstrap(systems: Sequence[Array], score: Callable[[Array], Array]) -> list[Estimate]:
+    """Compare each system with the first. A system is given as a row of statistics per sentence.
 
     ``score`` takes rows of summed statistics and gives a score for each. The sentences are drawn
     anew `RESAMPLES` times.
@@ -41,10 +43,10 @@ def paired_bootstrap(systems: Sequence[Array], score: Callable[[Array], Any]) ->
     ends = [RESAMPLES // 40, RESAMPLES - RESAMPLES // 40 - 1]
     gain_ends = [max(ends[0] - 1, 0), min(ends[1] + 1, RESAMPLES - 1)]
     estimates = []
-    for own, gains in zip(scores, scores - scores[0]):
-        # Not sacrebleu's p-value, which can be 0.01 while the interval holds 0.
+    for system_scores, gains in zip(scores, scores - scores[0]):
+        # This differs from sacrebleu's p-value, which can be 0.01 while the interval holds 0.
         contrary = min(np.count_nonzero(gains[1:] <= 0), np.count_nonzero(gains[1:] >= 0))
-        intervals = (*np.sort(own[1:])[ends], *np.sort(gains[1:])[gain_ends])
+        intervals = (*np.sort(system_scores[1:])[ends], *np.sort(gains[1:])[gain_ends])
         p_value = min((2 * contrary + 1) / (RESAMPLES + 1), 1.0)
-        estimates.append(Estimate(*map(float, (own[0], *intervals, p_value))))
+        estimates.append(Estimate(*map(float, (system_scores[0], *intervals, p_value))))
     return estimates

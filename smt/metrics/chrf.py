@@ -1,13 +1,12 @@
-"""chrF (Popović, 2015) with sacrebleu's defaults: character 6-grams, no spaces, and beta 2.
+"""This module computes chrF (Popović, 2015) with sacrebleu's defaults.
 
-A row is laid out as sacrebleu's: for each order, the n-grams of the hypothesis, of the reference,
-and of both.
+The defaults are character 6-grams, no spaces, and beta 2. A row of statistics is laid out as
+sacrebleu's: for each order, the n-grams of the hypothesis, of the reference, and of both.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -22,14 +21,14 @@ _RECALL_WEIGHT = BETA**2
 
 
 def characters_of(lines: Sequence[str]) -> Sentences:
-    """Code points, without white space."""
+    """Return the code points of each line, without white space."""
     solid = list(map("".join, map(str.split, lines)))
     points = np.frombuffer(bytearray("".join(solid), "utf-32-le"), np.int32)
     return Sentences(points, offsets_of(list(map(len, solid))))
 
 
-def chrf(totals: Array) -> Any:
-    """chrF from 0 to 100 of summed rows, or of each of many such sums."""
+def chrf(totals: Array) -> Array:
+    """Return chrF, from 0 to 100, for a sum of rows or for each of many such sums."""
     ours, theirs, common = (totals[..., column::3] for column in range(3))
     orders = np.maximum(((ours > 0) & (theirs > 0)).sum(axis=-1), 1)
     precision, recall = ((common / np.maximum(n, 1)).sum(axis=-1) / orders for n in (ours, theirs))
@@ -49,7 +48,7 @@ def _rows(hypotheses: Sentences, references: Sentences, list_offsets: Array) -> 
 def chrf_statistics(
     hypotheses: Sentences, references: Sequence[Sentences], list_offsets: Array
 ) -> Array:
-    """A row for each hypothesis, against the best of its references. A blank line is none.
+    """Return a row for each hypothesis against its best reference. Blank references are ignored.
 
     >>> ours, theirs = characters_of(["a cat"]), characters_of(["a hat"])
     >>> chrf(chrf_statistics(ours, [theirs], np.array([0, 1]))).round(2).tolist()
@@ -57,7 +56,7 @@ def chrf_statistics(
     """
     if len(references) == 1:
         return _rows(hypotheses, references[0], list_offsets)
-    rows = np.stack([_rows(hypotheses, each, list_offsets) for each in references])
+    rows = np.stack([_rows(hypotheses, sentences, list_offsets) for sentences in references])
     best = np.where(rows[..., 1] > 0, chrf(rows), -1).argmax(axis=0)
     return rows[best, np.arange(len(best))]
 

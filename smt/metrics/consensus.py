@@ -1,4 +1,4 @@
-"""Each hypothesis' expected score, with the others of its list as possible references."""
+"""This module computes each hypothesis' expected score, with its list as pseudo-references."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _count_reference(
 
 @jit
 def _count_matches(hypotheses: Sentences, hypothesis: int, buffers: _NgramBuffers) -> None:
-    """With every reference at once. The loops over references become vector instructions."""
+    """Count the matches with all references at once. The loops over references are vectorized."""
     matches, end = buffers.matches, hypotheses.offsets[hypothesis + 1]
     for order in range(len(matches)):
         for reference in range(PSEUDO_REFERENCES):
@@ -99,9 +99,9 @@ def _expectation_kernel(fill_gains: Callable[..., None]) -> Kernel[..., None]:
 def expected_scores(
     metric: CorpusMetric, hypotheses: Sentences, list_offsets: Array, beliefs: Array
 ) -> Array:
-    """From 0 to 1, for each row of ``beliefs``, which are unnormalized log probabilities.
+    """Return each hypothesis' expected score, from 0 to 1, under each row of ``beliefs``.
 
-    The first row chooses the pseudo-references of a long list.
+    Beliefs are unnormalized log probabilities. The first row picks a long list's pseudo-references.
     """
     owners, starts = owners_of(list_offsets), list_offsets[:-1]
     by_belief = np.lexsort((-beliefs[0], owners))
@@ -135,7 +135,7 @@ def expected_scores(
 
 
 def standardized(scores: Array, list_offsets: Array) -> Array:
-    """Scores on a scale that suits any decoder: each list's best is 0 and its median -1."""
+    """Rescale scores so that each list's best is 0 and its median -1, which suits any decoder."""
     owners = owners_of(list_offsets)
     falling = scores[np.lexsort((-scores, owners))]
     best = falling[list_offsets[:-1]]

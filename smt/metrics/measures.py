@@ -1,4 +1,4 @@
-"""Every metric of ``score``, as statistics per sentence and a function of their sum."""
+"""This module defines each metric of ``score`` as sentence statistics and a score of their sum."""
 
 from __future__ import annotations
 
@@ -24,13 +24,15 @@ _ASCII_LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase
 
 
 class MetricSettings(NamedTuple):
+    """`MetricSettings` say how text is prepared for scoring, and what the signature must report."""
+
     reference_count: int | None = 1  # None if it differs between sentences.
     lowercase: bool = False
     tokenize: str = "none"
     lang: str | None = None
     synonyms: FilePath | None = None
     paraphrases: FilePath | None = None
-    #: Whether the text has what we undo and sacrebleu does not. The signature then says so.
+    #: The signature reports these traits of the text, which Leveret undoes and sacrebleu does not.
     has_escapes: bool = False
     has_decomposed: bool = False
     has_pieces: bool = False
@@ -41,7 +43,7 @@ class MetricSettings(NamedTuple):
         return (lambda line: clean(line).lower()) if self.lowercase else clean
 
     def describing(self, systems: Sequence[Lines], references: Sequence[Lines]) -> MetricSettings:
-        """These settings, with what their signatures must say of the text."""
+        """Return these settings, with the facts about the text that a signature reports."""
         counts = {len(_given(lines)) for lines in zip(*references)}
         text = "\n".join("\n".join(lines) for lines in (*systems, *references))
         return self._replace(
@@ -52,16 +54,18 @@ class MetricSettings(NamedTuple):
 
 
 class Measure(NamedTuple):
+    """A `Measure` is a metric as the ``score`` command computes and prints it."""
+
     name: str
     signature: str
     tally: Tally  # From hypotheses and sets of references to a row for each sentence.
-    score: Callable[[Array], Any]  # From a sum of rows, or from many, to 0-100.
+    score: Callable[[Array], Array]  # From a sum of rows, or from many, to 0-100.
     details: Callable[[Array], dict[str, Any]] = lambda _: {}
     remark: Callable[[dict[str, Any]], str] = lambda _: ""
 
 
 def _given(references: Lines) -> list[str]:
-    """One sentence's references. A blank line is none, unless there is no other."""
+    """Return one sentence's references without the blank ones, or one blank if all are blank."""
     return [line for line in references if line.strip()] or [""]
 
 
@@ -74,13 +78,13 @@ def _on_prepared(count: Tally, prepare: Callable[[str], str]) -> Tally:
 
 
 def _on_words(count: Tally, settings: MetricSettings) -> Tally:
-    """Count on lines as sacrebleu's BLEU sees them, with words one space apart."""
+    """Wrap ``count`` so that it gets lines tokenized as for sacrebleu's BLEU, one space apart."""
     tokenize, normalise = tokenizer_named(settings.tokenize), settings.normalise
     return _on_prepared(count, lambda line: tokenize(normalise(line)))
 
 
 def _stand_in_references(settings: MetricSettings) -> list[list[Any]]:
-    """sacrebleu signs a metric only once it has counted references."""
+    """Return dummy references, since sacrebleu gives no signature until it has counted some."""
     count = settings.reference_count
     return [["a"]] * count if count else [["a", "a"], ["a", None]]
 
@@ -130,16 +134,16 @@ def _bleu(settings: MetricSettings) -> Measure:
 
 
 def _multi_bleu(settings: MetricSettings) -> Measure:
-    """The script reads bytes: it lowercases only ASCII, and neither tokenizes nor unescapes."""
+    """Imitate multi-bleu.perl, which lowercases only ASCII, and neither tokenizes nor unescapes."""
     table = _ASCII_LOWER_CASE if settings.lowercase else {}
     count = _on_prepared(_bleu_statistics, lambda line: composed(line).translate(table))
     return Measure("BLEU", "", count, lambda t: bleu.bleu(t, False), _bleu_details, _bleu_remark)
 
 
 def _by_best_reference(
-    count: Callable[[Lines, Lines], Array], merit: Callable[[Array], Any]
+    count: Callable[[Lines, Lines], Array], merit: Callable[[Array], Array]
 ) -> Tally:
-    """Each sentence's row is that against its best reference. A blank line is none."""
+    """Wrap ``count`` so that each sentence is scored against its best non-blank reference."""
 
     def counted(hypotheses: Lines, references: Sequence[Lines]) -> Array:
         rows = np.stack([count(hypotheses, lines) for lines in references])
@@ -162,8 +166,8 @@ def _chrf(settings: MetricSettings) -> Measure:
     return Measure("chrF2", _signed(metric.get_signature(), settings), counter, chrf)
 
 
-def _error_rate(totals: Array) -> Any:
-    """Edits over words of the reference."""
+def _error_rate(totals: Array) -> Array:
+    """Return the number of edits per 100 words of the reference."""
     return 100 * totals[..., 0] / np.maximum(totals[..., 1], 1)
 
 
@@ -176,7 +180,7 @@ def _ter(settings: MetricSettings) -> Measure:
         scores: Any = map(metric.sentence_score, hypotheses, map(_given, zip(*references)))
         return np.array([(score.num_edits, score.ref_length) for score in scores])
 
-    def score(totals: Array) -> Any:
+    def score(totals: Array) -> Array:
         return np.where(totals[..., 1] > 0, _error_rate(totals), 100.0 * (totals[..., 0] > 0))
 
     signature = _signed(metric.get_signature(), settings)
@@ -188,7 +192,7 @@ def _f_measure(settings: MetricSettings) -> Measure:
         columns = [bleu.MATCHES, bleu.LENGTH, bleu.REFERENCE_LENGTH]
         return _bleu_statistics(hypotheses, [references])[:, columns]
 
-    def score(totals: Array) -> Any:
+    def score(totals: Array) -> Array:
         return 200 * totals[..., 0] / np.maximum(totals[..., 1] + totals[..., 2], 1)
 
     def details(totals: Array) -> dict[str, Any]:
@@ -216,7 +220,7 @@ def _wer(settings: MetricSettings) -> Measure:
 def _meteor(settings: MetricSettings) -> Measure:
     from smt.metrics.meteor import Meteor, meteor
 
-    lang = None if settings.lang in OWN_TOKENIZERS else settings.lang  # These have no stems.
+    lang = None if settings.lang in OWN_TOKENIZERS else settings.lang  # No stemmer has these.
     matcher = Meteor(lang, settings.synonyms, settings.paraphrases)
     stages = {
         "exact": True,
@@ -245,7 +249,7 @@ MEASURES = {
 
 
 def measure_named(name: str, settings: MetricSettings) -> Measure:
-    """One of `MEASURES`.
+    """Return the measure that has this ``name`` in `MEASURES`.
 
     >>> wer = measure_named("wer", MetricSettings())
     >>> float(wer.score(wer.tally(["a b c d"], [["a x c d"]]).sum(axis=0)))

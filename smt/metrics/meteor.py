@@ -1,4 +1,4 @@
-"""METEOR with the parameters of Banerjee and Lavie (2005), and matches of phrases as well."""
+"""This module computes METEOR as Banerjee and Lavie (2005) do, and also matches phrases."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from smt.text.vocabulary import canonical, lowered
 
 ALPHA, BETA, GAMMA = 0.9, 3.0, 0.5
 _BEAM = 40
-#: Of a word's matches only this many are tried, the nearest, so that repeats take linear time.
+#: Only this many of a word's nearest matches are tried, so that repeated words take linear time.
 _MOST_MATCHES = 64
 _STEMMERS = {
     **{"ar": "arabic", "da": "danish", "de": "german", "en": "english", "es": "spanish"},
@@ -32,19 +32,19 @@ _Phrase = tuple[str, ...]
 
 
 class _Match(NamedTuple):
-    size: int  # In the hypothesis.
-    start: int  # In the reference, as the end is.
+    size: int  # The number of words in the hypothesis.
+    start: int  # The span of words in the reference.
     end: int
 
 
 def _roots_in(lang: str | None) -> Callable[[str], Iterable[str]]:
-    """A word's lemmas if the language has a dictionary, and otherwise its stem."""
+    """Return a function that gives a word's lemmas if there is a dictionary, or else its stem."""
     if lang is None:
         return lambda _: ()
     if (dictionary := language_for(lang).dictionary()) is not None:
         return lambda word: [analysis.lemma.lower() for analysis in dictionary.analyses(word)]
     if lang not in _STEMMERS:
-        known = [*(str(it.code) for it in INFLECTED), *_STEMMERS]
+        known = [*(str(language.code) for language in INFLECTED), *_STEMMERS]
         raise InputError(f"METEOR has no stemmer for '{lang}', only for {', '.join(known)}")
     import snowballstemmer
 
@@ -53,7 +53,9 @@ def _roots_in(lang: str | None) -> Callable[[str], Iterable[str]]:
 
 
 class Meteor:
-    """Words match if they are equal, share a lemma or stem, or share a line of the synonyms.
+    """A `Meteor` aligns a hypothesis with a reference, and counts the matches.
+
+    Words match if they are equal, share a lemma or stem, or share a line of the synonyms.
 
     >>> round(float(meteor(Meteor("en").statistics("the cats sat", "the cat sat"))), 1)
     98.1
@@ -80,12 +82,12 @@ class Meteor:
         self._longest = max(map(len, self._paraphrases), default=0)
 
     def statistics(self, hypothesis: str, reference: str) -> Array:
-        """The words of each sentence, the matched words of each, and the number of chunks."""
+        """Return both sentences' lengths, their counts of matched words, and the chunk count."""
         ours, theirs = (tuple(lowered(line).split()) for line in (hypothesis, reference))
         return np.array([len(ours), len(theirs), *_align(self._matches(ours, theirs))])
 
     def _matches(self, ours: _Phrase, theirs: _Phrase) -> Iterator[list[_Match]]:
-        """The matches that start at each of our words."""
+        """Yield, for each word of the hypothesis, the matches that start there."""
         places: defaultdict[str | int, list[int]] = defaultdict(list)
         for place, word in enumerate(theirs):
             for key in self._keys(word):
@@ -93,12 +95,12 @@ class Meteor:
         for at, word in enumerate(ours):
             expected = at * len(theirs) // len(ours)
             starts = {n for key in self._keys(word) for n in _near(places[key], expected)}
-            found = [_Match(1, start, start + 1) for start in sorted(starts)]
+            matches = [_Match(1, start, start + 1) for start in sorted(starts)]
             for size in range(1, min(self._longest, len(ours) - at) + 1):
                 for phrase in self._paraphrases.get(ours[at : at + size], ()):
                     spans = ((n, n + len(phrase)) for n in _near(places[phrase[0]], expected))
-                    found += [_Match(size, a, b) for a, b in spans if theirs[a:b] == phrase]
-            yield found
+                    matches += [_Match(size, a, b) for a, b in spans if theirs[a:b] == phrase]
+            yield matches
 
 
 def _near(places: list[int], expected: int) -> list[int]:
@@ -108,9 +110,12 @@ def _near(places: list[int], expected: int) -> list[int]:
 
 
 def _align(matches: Iterable[list[_Match]]) -> tuple[int, int, int]:
-    """By beam search, the matches that cover the most words, in the fewest chunks."""
+    """Find by beam search the matches that cover the most words in the fewest chunks.
+
+    Return the covered words of the hypothesis, those of the reference, and the number of chunks.
+    """
     # A state is the reference's covered words, as bits, and where the current chunk would go on.
-    # Its rank is the words covered in both, minus the chunks, and the words covered in ours.
+    # Its rank is a tuple: words covered on both sides, -chunks, words covered in the hypothesis.
     beams: defaultdict[int, dict[tuple[int, int], tuple[int, int, int]]] = defaultdict(dict)
     beams[0][0, -1] = (0, 0, 0)
 
@@ -145,8 +150,8 @@ def _read_paraphrases(path: FilePath) -> dict[_Phrase, list[_Phrase]]:
     return dict(table)
 
 
-def meteor(totals: Array) -> Any:
-    """METEOR from 0 to 100 of summed statistics, or of each of many such sums."""
+def meteor(totals: Array) -> Array:
+    """Return METEOR, from 0 to 100, for summed statistics or for each of many such sums."""
     ours, theirs, ours_matched, theirs_matched, chunks = np.moveaxis(totals, -1, 0)
     precision, recall = ours_matched / np.maximum(ours, 1), theirs_matched / np.maximum(theirs, 1)
     mean = precision * recall / np.maximum(ALPHA * precision + (1 - ALPHA) * recall, 1e-30)

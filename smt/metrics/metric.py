@@ -1,10 +1,8 @@
-"""What rerankers, the oracle and minimum risk need of a metric.
+"""This module defines the metrics' interface for rerankers, the oracle and minimum risk.
 
-A metric is a file in this folder that sets ``METRIC``. The file's name is the one that users give.
-
-Which of sacrebleu's tokenizers suits a text.
-
-Scores hypotheses of lists as ``score`` would score them once they are printed.
+A metric is a file in this folder that sets ``METRIC``, and users choose it by the file's name. A
+`Scoring` pairs a metric with the sacrebleu tokenizer that suits the text. It scores a list's
+hypotheses as ``score`` would score them once they are printed.
 """
 
 from __future__ import annotations
@@ -16,7 +14,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,7 +33,7 @@ _HAN_OR_KANA = re.compile("[\u3041-\u30ff\u3400-\u9fff]+")
 
 
 def default_tokenizer(texts: Sequence[Sequence[str]], lang: str | None) -> str:
-    """sacrebleu's for the language if any of the texts is raw, and otherwise "none".
+    """Return sacrebleu's tokenizer for the language if any text is raw, and otherwise "none".
 
     >>> default_tokenizer([["It is."]], None), default_tokenizer([["我有一只猫"]], None)
     ('13a', 'zh')
@@ -53,18 +51,21 @@ def default_tokenizer(texts: Sequence[Sequence[str]], lang: str | None) -> str:
 
 
 def is_raw(lines: Sequence[str]) -> bool:
-    """Whether punctuation clings to words, or Chinese or Japanese has no spaces."""
+    """Return whether punctuation clings to words, or Chinese or Japanese text has no spaces."""
     return default_tokenizer([lines], None) != "none"
 
 
 def cleaner_for(tokenizer: str) -> Callable[[str], str]:
-    """Only Moses' tokenized text is escaped. Raw text reaches the tokenizer as in sacrebleu."""
+    """Return the function that normalizes a line before the ``tokenizer`` sees it.
+
+    Only Moses' tokenized text is unescaped. Raw text keeps its escapes, as in sacrebleu.
+    """
     return canonical if tokenizer == "none" else composed
 
 
 @functools.cache
 def tokenizer_named(name: str) -> Callable[[str], str]:
-    """It gives a line as sacrebleu's BLEU sees it, with words one space apart.
+    """Return a function that tokenizes a line as sacrebleu's BLEU does, one space between words.
 
     >>> tokenizer_named("13a")("It is, 1.5.")
     'It is , 1.5 .'
@@ -77,7 +78,7 @@ def tokenizer_named(name: str) -> Callable[[str], str]:
         raise InputError(f"there is no tokenizer '{name}'")
     try:
         tokenize = BLEU(tokenize=name).tokenizer
-    except RuntimeError:  # Its way of saying that MeCab is missing.
+    except RuntimeError:  # sacrebleu raises this if MeCab is missing.
         cause = f"the tokenizer {name} needs: pip install 'sacrebleu[{name[:2]}]'"
         raise InputError(f"{cause}. Or choose another, such as --tokenize char") from None
     return lambda line: " ".join(tokenize(line.rstrip()).split())
@@ -88,15 +89,15 @@ def word_ids(lines: Sequence[str]) -> Sentences:
 
 
 class CorpusMetric(NamedTuple):
-    """Statistics for each segment, and a function of their sum. Higher is better."""
+    """A `CorpusMetric` gives statistics per segment, and scores their sum. Higher is better."""
 
     name: str
     #: From hypotheses, sets of references with a sentence for each list, and each list's span of
     #: hypotheses, to a row of int32 for each hypothesis.
     statistics: Callable[[Sentences, Sequence[Sentences], Array], Array]
     #: From a sum of rows, or from many such sums, to 0-100.
-    score: Callable[[Array], Any]
-    #: From lines to the ids of what it counts. Words are tokenized first, as sacrebleu would.
+    score: Callable[[Array], Array]
+    #: From lines to the ids of the units counted. Words are tokenized first, as sacrebleu would.
     encode: Callable[[Sequence[str]], Sentences] = word_ids
     #: From rows to 0-1, where `score` does not suit single sentences.
     smoothed: Callable[[Array], Array] | None = None
@@ -105,12 +106,12 @@ class CorpusMetric(NamedTuple):
     pairwise: tuple[Callable[..., None], int] | None = None
 
     def sentence_scores(self, statistics: Array) -> Array:
-        """From 0 to 1."""
+        """Return a score from 0 to 1 for each row of statistics."""
         return self.smoothed(statistics) if self.smoothed else self.score(statistics) / 100
 
 
 def metric_named(name: str) -> CorpusMetric:
-    """The metric of the file with this ``name``, in any letter case.
+    """Return the metric of the file with this ``name``, in any letter case.
 
     >>> metric_named("chrf").name
     'chrF2'
@@ -119,7 +120,7 @@ def metric_named(name: str) -> CorpusMetric:
     def metric_in(module: str) -> CorpusMetric | None:
         return getattr(importlib.import_module(f"{__package__}.{module}"), "METRIC", None)
 
-    modules = [found.name for found in pkgutil.iter_modules(sys.modules[__package__].__path__)]
+    modules = [info.name for info in pkgutil.iter_modules(sys.modules[__package__].__path__)]
     if name.lower() in modules and (metric := metric_in(name.lower())):
         return metric
     known = ", ".join(filter(metric_in, modules))
@@ -127,7 +128,7 @@ def metric_named(name: str) -> CorpusMetric:
 
 
 class Scoring(NamedTuple):
-    """A metric with one of sacrebleu's tokenizers.
+    """A `Scoring` pairs a metric with one of sacrebleu's tokenizers.
 
     >>> Scoring.named("bleu", "13a").of_lines(["It is."], [["It is ."]]).tolist()
     [[3, 3, 3, 2, 1, 0, 3, 2, 1, 0]]
@@ -143,13 +144,13 @@ class Scoring(NamedTuple):
     def encode(
         self, lists: Lists, references: Sequence[Sequence[str]] = ()
     ) -> tuple[Sentences, list[Sentences]]:
-        """What the metric counts, of the hypotheses and of each set of references."""
+        """Return the hypotheses and each set of references as ids of the metric's units."""
         hypotheses, vocabulary = lists.hypotheses, lists.vocabulary
         counts_words = self.metric.encode is word_ids
         has_plain_words = not (vocabulary.has_spaced_words or lists.layout.keeps_spacing)
         if counts_words and self.tokenizer == "none" and has_plain_words:
             return hypotheses, [Sentences.of(lines, vocabulary) for lines in references]
-        # These never look past a space, so each distinct word needs cutting only once.
+        # In these cases no token spans a space, so each distinct word is split only once.
         if not counts_words or self.tokenizer in ("none", "13a"):
             words, places = hypotheses.distinct(vocabulary)
             parts, *encoded = self._encoded([words, *references])
@@ -158,7 +159,7 @@ class Scoring(NamedTuple):
         return hypotheses, encoded
 
     def statistics(self, lists: Lists, references: Sequence[Sequence[str]]) -> Array:
-        """A row for each hypothesis. Each of ``references`` has a line for each list."""
+        """Return a row for each hypothesis. Each set of ``references`` has a line per list."""
         return self.metric.statistics(*self.encode(lists, references), lists.offsets)
 
     def of_lines(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> Array:
@@ -166,11 +167,11 @@ class Scoring(NamedTuple):
         return self.metric.statistics(ours, theirs, np.arange(len(hypotheses) + 1))
 
     def _encoded(self, texts: Sequence[Sequence[str]]) -> list[Sentences]:
-        """In one call, so that they share their ids."""
+        """Encode all the ``texts`` in one call, so that they share their ids."""
         lines = list(map(cleaner_for(self.tokenizer), chain.from_iterable(texts)))
         if self.metric.encode is word_ids:
             tokenize, skips_words = tokenizer_named(self.tokenizer), self.tokenizer == "13a"
             lines = [line if skips_words and line.isalnum() else tokenize(line) for line in lines]
         everything = self.metric.encode(lines)
         ends = np.cumsum(list(map(len, texts)))
-        return [everything.take(each) for each in np.split(np.arange(len(lines)), ends[:-1])]
+        return [everything.take(span) for span in np.split(np.arange(len(lines)), ends[:-1])]

@@ -1,4 +1,4 @@
-"""Counts the n-grams, of words or of characters, that hypotheses share with their references."""
+"""This module counts the word or character n-grams that hypotheses share with references."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from smt.text.sentences import Sentences
 
 
 class _ReferenceCounts(NamedTuple):
-    """For each n-gram of a list's references."""
+    """A `_ReferenceCounts` holds the counts that clip each n-gram of a list's references."""
 
     allowed: Array  # Its highest count in one reference.
     used: Array  # Its count so far in the sentence named by `user`.
@@ -74,12 +74,13 @@ def _fill_matches(
 def clipped_matches(
     hypotheses: Sentences, references: Sequence[Sentences], list_offsets: Array, orders: int
 ) -> Array:
-    """Hypotheses by orders. An n-gram matches at most as often as one reference has it.
+    """Return the counts of matching n-grams, as an array of hypotheses by orders.
 
-    Each of ``references`` has a sentence for each list. All ids are of one vocabulary.
+    An n-gram matches at most as often as a single reference has it. Each set of ``references`` has
+    a sentence for each list. All word ids must come from one vocabulary.
     """
     lists = len(list_offsets) - 1
-    if not references or any(len(each.offsets) != lists + 1 for each in references):
+    if not references or any(len(sentences.offsets) != lists + 1 for sentences in references):
         raise ValueError("each set of references needs one sentence for each list")
     joined = Sentences.joined(references)
     by_list = joined.take(np.arange(lists * len(references)).reshape(len(references), -1).T.ravel())
