@@ -1,4 +1,4 @@
-"""A comparison of systems: a table for the terminal, and one self-contained HTML page."""
+"""This package compares systems in a table for the terminal and a self-contained HTML page."""
 
 from smt.report.content import Comparison, Difference, SystemScore
 from smt.report.page import write_report

@@ -1,4 +1,4 @@
-"""The report's charts, as SVG."""
+"""This module draws the report's charts as SVG."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _STYLE: dict[Any, Any] = {
 }
 _LONGEST_LABEL = 40
 _MOST_CURVES = 10
-#: A ceiling this many times farther from the baseline than any system would squeeze them together.
+#: A score this many times farther from the baseline than the chart's edge is drawn as an arrow.
 _FAR_CEILING = 2.5
 
 

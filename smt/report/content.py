@@ -1,4 +1,4 @@
-"""What a report says, apart from how it looks."""
+"""This module holds a report's content, apart from its layout."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class SystemScore(NamedTuple):
-    """A row of a `Comparison`.
+    """A `SystemScore` is one system's row in a `Comparison`.
 
     >>> SystemScore("decoder", 27.4, interval=(26.9, 27.9)).is_yardstick
     False
@@ -23,7 +23,7 @@ class SystemScore(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """A sentence that a system changed.
+    """A `Difference` holds a sentence before and after a system changed it.
 
     >>> list(Difference("a b c", "a d c").marked(1))
     [('a', False), ('d', True), ('c', False)]
@@ -36,7 +36,7 @@ class Difference(NamedTuple):
     remark: str = ""
 
     def marked(self, side: int) -> Iterator[tuple[str, bool]]:
-        """Stretches of ``before`` (0) or ``after`` (1), and whether the other side lacks each."""
+        """Yield each stretch of ``before`` (0) or ``after`` (1), and whether it was changed."""
         sides = (self.before.split(), self.after.split())
         for action, *bounds in difflib.SequenceMatcher(None, *sides, False).get_opcodes():
             if words := sides[side][bounds[2 * side] : bounds[2 * side + 1]]:
@@ -44,7 +44,7 @@ class Difference(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """Sections without content are left out of the page.
+    """A `Comparison` holds a whole report. Sections without content are left out of the page.
 
     >>> print(Comparison("Title", "BLEU", [SystemScore("decoder", 27.4)]).table())
     | System  |  BLEU |
@@ -63,12 +63,12 @@ class Comparison(NamedTuple):
     baseline: int = 0  # The row that gains are measured from.
 
     def cells(self) -> list[list[str]]:
-        """The table, headings first."""
+        """Return the rows of the table, headings first."""
         body = ([row.name, f"{row.score:.2f}", *row.cells] for row in self.rows)
         return [["System", self.metric, *self.columns], *body]
 
     def table(self) -> str:
-        """The table as aligned Markdown."""
+        """Return the table as aligned Markdown."""
         cells = self.cells()
         widths = [max(3, *map(len, column)) for column in zip(*cells)]
         cells.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])

@@ -1,4 +1,4 @@
-"""Writes a report as a page that has no script and loads nothing."""
+"""This module writes a report as an HTML page that has no script and loads nothing."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from smt.report.content import Comparison
 
 
 def require_libraries() -> None:
-    """Call before the work that a report describes, so that none of it is lost."""
+    """Raise if the report's libraries are missing. Call this first, so that no work is lost."""
     if not all(map(importlib.util.find_spec, ("jinja2", "matplotlib"))):
         raise InputError("a report needs matplotlib and jinja2: install Leveret's 'report' extra")
 
