@@ -1,1 +1,1 @@
-"""Lists with their references, sources and trees, checked against each other."""
+"""This package reads lists with their references, sources and trees, and checks they agree."""

@@ -1,6 +1,6 @@
-"""IBM Model 1, with a prior for links near the diagonal: word links, and lexical scores.
+"""This module links and scores words by IBM Model 1, with a prior that favours the diagonal.
 
-The words of its sentences are hashes, such as `stems_of` gives.
+The words of the sentences are hashes, such as `stems_of` gives.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from smt.text.vocabulary import Vocabulary
 _STEM_LETTERS, _ROUNDS = 5, 5
 #: Training looks at no more pairs of a source word and a target word than this.
 MOST_WORD_PAIRS = 8_000_000
-#: A word is linked among so many source words around the diagonal, so that work grows linearly.
+#: A link lies within this many source words around the diagonal, so that work grows linearly.
 _WINDOW, _NO_WINDOW = 128, 1 << 30
 #: Links a fifth of the sentence off the diagonal are half as likely.
 _TENSION = 25.0
@@ -41,7 +41,7 @@ class _Lexicon(NamedTuple):
 
 
 class _Pairs(NamedTuple):
-    """Each source has a span of targets."""
+    """A `_Pairs` holds source sentences, each with a span of target sentences."""
 
     sources: Sentences
     targets: Sentences
@@ -64,21 +64,23 @@ def _nearness(source: int, source_count: int, target: int, target_count: int) ->
 
 
 @kernel
-def _list_choices(pairs: _Pairs, table: KeyTable, keys: Array, found: Array, priors: Array) -> None:
-    """For each target word, the pair that it makes with no word and with each source word."""
-    clear(table, len(found))
+def _list_choices(
+    pairs: _Pairs, table: KeyTable, keys: Array, pair_ids: Array, priors: Array
+) -> None:
+    """List, for each target word, its pairs with the null word and with each source word nearby."""
+    clear(table, len(pair_ids))
     count = 0
     sources, targets, target_offsets, width = pairs
     for group in range(len(target_offsets) - 1):
         source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
-        for own in range(target_offsets[group], target_offsets[group + 1]):
-            target = targets.words[targets.offsets[own] : targets.offsets[own + 1]]
+        for sentence in range(target_offsets[group], target_offsets[group + 1]):
+            target = targets.words[targets.offsets[sentence] : targets.offsets[sentence + 1]]
             for place in range(len(target)):
                 first, last = _window(width, len(source), place, len(target))
                 for at in range(first - 1, last):
                     key = ngram_key(source[at] if at >= first else _NO_WORD, target[place])
-                    found[count] = insert(table, key) - 1
-                    keys[found[count]] = key
+                    pair_ids[count] = insert(table, key) - 1
+                    keys[pair_ids[count]] = key
                     nearness = _nearness(at, len(source), place, len(target))
                     priors[count] = nearness if at >= first else _NO_WORD_PRIOR
                     count += 1
@@ -86,13 +88,13 @@ def _list_choices(pairs: _Pairs, table: KeyTable, keys: Array, found: Array, pri
 
 @kernel
 def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
-    """Each target word's likeliest source word, or -1."""
+    """Fill ``origins`` with each target word's likeliest source word, or -1."""
     table, probabilities = lexicon
     sources, targets, target_offsets, width = pairs
     for group in range(len(target_offsets) - 1):
         source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
-        for own in range(target_offsets[group], target_offsets[group + 1]):
-            start, end = targets.offsets[own], targets.offsets[own + 1]
+        for sentence in range(target_offsets[group], target_offsets[group + 1]):
+            start, end = targets.offsets[sentence], targets.offsets[sentence + 1]
             for token in range(start, end):
                 stem, origins[token] = targets.words[token], -1
                 best = _NO_WORD_PRIOR * probabilities[find(table, ngram_key(_NO_WORD, stem))]
@@ -110,19 +112,19 @@ def _sum_logs(lexicon: _Lexicon, pairs: _Pairs, logs: Array) -> None:
     sources, targets, target_offsets, width = pairs
     for group in range(len(target_offsets) - 1):
         source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
-        for own in range(target_offsets[group], target_offsets[group + 1]):
-            start, end = targets.offsets[own], targets.offsets[own + 1]
+        for sentence in range(target_offsets[group], target_offsets[group + 1]):
+            start, end = targets.offsets[sentence], targets.offsets[sentence + 1]
             for token in range(start, end):
                 likelihood = _FLOOR
                 first, last = _window(width, len(source), token - start, end - start)
                 for word in source[first:last]:
                     pair = find(lexicon.table, ngram_key(word, targets.words[token]))
                     likelihood += lexicon.probabilities[pair]
-                logs[own] += math.log(likelihood)
+                logs[sentence] += math.log(likelihood)
 
 
 def stems_of(sentences: Sentences, vocabulary: Vocabulary) -> Sentences:
-    """Words as hashes of their first letters in lower case, so that few pairs teach much."""
+    """Return each word as a hash of its first letters in lower case, which helps on little data."""
     words, places = sentences.distinct(vocabulary)
     hashes = hash_names(word[:_STEM_LETTERS].lower() for word in words)
     return Sentences(hashes.take(places.words), sentences.offsets)
@@ -138,7 +140,7 @@ def pair_counts(sources: Sentences, targets: Sentences) -> Array:
 
 
 class Aligner:
-    """Links each target word to at most one source word.
+    """An `Aligner` links each target word to at most one source word.
 
     ``keys`` and ``probabilities`` are the lexicon that `fit` learns. A word's link lies in a
     ``window`` of source words.
@@ -160,7 +162,7 @@ class Aligner:
 
     @classmethod
     def fit(cls, sources: Sentences, targets: Sentences) -> Aligner:
-        """Learn by EM from pairs of sentences: the first of them, up to `MOST_WORD_PAIRS`."""
+        """Learn by EM from the first pairs of sentences, up to `MOST_WORD_PAIRS` word pairs."""
         kept = np.flatnonzero(np.cumsum(pair_counts(sources, targets)) <= MOST_WORD_PAIRS)
         sources, targets = sources.take(kept), targets.take(kept)
         sizes = np.repeat(_choice_counts(sources), targets.lengths)
@@ -168,29 +170,32 @@ class Aligner:
         if not count:
             return cls(np.empty(0, np.uint64), np.empty(0))
         table, keys = KeyTable.with_room(count), np.empty(count, np.uint64)
-        found, priors = np.empty(count, np.int32), np.empty(count, np.float32)
+        pair_ids, priors = np.empty(count, np.int32), np.empty(count, np.float32)
         pairs = _Pairs(sources, targets, np.arange(len(kept) + 1), _WINDOW)
-        _list_choices(pairs, table, keys, found, priors)
+        _list_choices(pairs, table, keys, pair_ids, priors)
         keys = keys[: table.size]
         _, source_of = np.unique(keys >> np.uint64(32), return_inverse=True)
         probabilities = np.ones(len(keys), np.float32)
         for _ in range(_ROUNDS):
-            shares = probabilities.take(found) * priors
+            shares = probabilities.take(pair_ids) * priors
             shares /= np.add.reduceat(shares, starts).repeat(sizes)
-            counts = np.bincount(found, shares)
+            counts = np.bincount(pair_ids, shares)
             totals = np.bincount(source_of, counts) + _SMOOTHING
             probabilities = (counts / totals[source_of] + 1e-12).astype(np.float32)
         is_kept = probabilities >= _WORTH_KEEPING
         return cls(keys[is_kept], probabilities[is_kept])
 
     def log_likelihoods(self, sources: Sentences, targets: Sentences, offsets: Array) -> Array:
-        """Of each target, whatever its order of words. Each source has a span of ``offsets``."""
+        """Return each target's log likelihood. ``offsets`` gives each source's span of targets.
+
+        Word order does not matter, except where a source is longer than the window.
+        """
         logs = np.zeros(len(targets.offsets) - 1)
         _sum_logs(self._lexicon, _Pairs(sources, targets, offsets, self._window), logs)
         return logs
 
     def links(self, sources: Sentences, hypotheses: Sentences, list_offsets: Array) -> Links:
-        """The links of ``hypotheses``, whose lists have one of ``sources`` each."""
+        """Return the word links of ``hypotheses``. Each list has one sentence of ``sources``."""
         origins = np.empty(len(hypotheses.words), np.int32)
         _link(self._lexicon, _Pairs(sources, hypotheses, list_offsets, self._window), origins)
         linked = np.flatnonzero(origins >= 0)

@@ -1,8 +1,8 @@
-"""Lists with their references and source, checked against each other.
+"""This module joins n-best lists with the inputs that go with them, and checks that they agree.
 
-Scores from outside the decoder, such as a quality estimator's: a number for each hypothesis.
-
-Trees from another parser: a file with one for each line of the n-best lists, in their order.
+References and the source have a line for each sentence. External scores, such as a quality
+estimator's, have a number for each hypothesis. A file of trees from another parser has a tree for
+each line of the lists, in the same order.
 """
 
 from __future__ import annotations
@@ -33,16 +33,16 @@ from smt.text.subwords import in_whole_words
 from smt.text.vocabulary import Vocabulary, composed, named
 from smt.trees import Annotation, parse_trees
 
-#: By name: a file, or the numbers, which may be grouped by list.
+#: Each score's name maps to a file or to the numbers, which may be grouped by list.
 ScoresInput: TypeAlias = Mapping[str, FilePath | Iterable[Any]]
 
 _LARGEST = 1e150
-#: Many lists may differ from the training lists by this factor. So few lists may by its square.
+#: Scores may differ in scale from training by this factor, or by its square on `_FEW_LISTS` lists.
 _MOST_RATIO, _FEW_LISTS = 4, 8
 
 
 def _cells(line: str) -> list[str]:
-    """A line may hold a whole list's numbers, as JSON or with spaces between."""
+    """Split a line into cells. It may hold a whole list's numbers, as JSON or between spaces."""
     line = line.strip()
     if line.startswith("[") and line.endswith("]"):
         return line[1:-1].replace(",", " ").split()
@@ -80,7 +80,7 @@ def _check_sizes(rows: list[list[Any]], nbest: Nbest, path: FilePath) -> None:
 
 
 def read_scores(name: str, given: FilePath | Iterable[Any], nbest: Nbest) -> Array:
-    """A float64 for each hypothesis, in the order in which the lists were written.
+    """Return a float64 for each hypothesis, in the order in which the lists were written.
 
     >>> read_scores("qe", [[0.5, 2], [1]], Nbest([["a", "b"], ["c"]])).tolist()
     [0.5, 2.0, 1.0]
@@ -108,7 +108,7 @@ def read_scores(name: str, given: FilePath | Iterable[Any], nbest: Nbest) -> Arr
 
 
 def usual_size(differences: Array) -> float:
-    """Return the median size of those that are not 0, since one penalty can dwarf all the rest."""
+    """Return the median size of the non-zero differences. One penalty could dwarf a mean."""
     sizes = np.abs(differences)
     return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
 
@@ -141,7 +141,7 @@ _CONLLU_WORD = re.compile(rb"^\d+\t", re.MULTILINE)
 
 
 class TreeLines(NamedTuple):
-    """The trees of a chunk, as text."""
+    """A `TreeLines` holds the trees of a chunk as unparsed text."""
 
     path: FilePath
     is_conllu: bool
@@ -155,7 +155,7 @@ class TreeLines(NamedTuple):
 
 
 class TreeFile:
-    """Bracketed trees, one a line, or sentences in CoNLL-U. Only their places stay in memory."""
+    """A `TreeFile` reads bracketed trees, one a line, or CoNLL-U. Only offsets stay in memory."""
 
     def __init__(self, path: FilePath, nbest: Nbest) -> None:
         file = with_random_access(path)
@@ -192,12 +192,12 @@ _Result = TypeVar("_Result")
 
 
 def thread_count() -> int:
-    """NumPy's share of the work holds the GIL, so many threads would only take memory."""
+    """Return how many threads to use. NumPy holds the GIL, so many would only take memory."""
     return min(available_cores(), _MOST_THREADS)
 
 
 class RawChunk(NamedTuple):
-    """All the input for one chunk of lists. It can be sent to another process."""
+    """A `RawChunk` holds all the input for a chunk of lists, and can be sent to another process."""
 
     raw: RawLists
     references: list[list[str]]
@@ -207,13 +207,15 @@ class RawChunk(NamedTuple):
 
 
 class Dataset(NamedTuple):
+    """A `Dataset` holds n-best lists with their references, source, trees and external scores."""
+
     nbest: Nbest
     references: list[Text]  # Each with `size` lines, as the source has.
     source: Text | None
     trees: TreeFile | None
-    size: int  # Sentences, with those that have no list.
+    size: int  # The number of sentences, including those that have no list.
     chosen: Array  # The lists in use, as positions in `nbest.ids`.
-    scores: Mapping[str, Array] = {}  # From outside, for each hypothesis in the file's order.
+    scores: Mapping[str, Array] = {}  # External scores, per hypothesis in the file's order.
 
     def piece(self, chosen: Array) -> RawChunk:
         ids = self.nbest.ids[chosen]
@@ -231,7 +233,7 @@ class Dataset(NamedTuple):
         return map(self.piece, self.nbest.plan(self.chosen))
 
     def map(self, function: Callable[[RawChunk], _Result]) -> Iterator[_Result]:
-        """A function of each of the `pieces`, worked out ahead on threads."""
+        """Yield ``function`` of each of the `pieces`, computed ahead on threads."""
         return map_ahead(function, self.pieces(), thread_count())
 
     def sampled_choices(self) -> list[str]:
@@ -240,14 +242,14 @@ class Dataset(NamedTuple):
     def scoring(
         self, metric: str = "bleu", tokenizer: str | None = None, lang: str | None = None
     ) -> Scoring:
-        """By default with the ``tokenizer`` that ``score`` would choose for these texts."""
+        """Return a `Scoring`, by default with the tokenizer that ``score`` would choose."""
         if tokenizer is None:
             texts = [*(text.lines for text in self.references), self.sampled_choices()]
             tokenizer = default_tokenizer(texts, lang)
         return Scoring.named(metric, tokenizer)
 
     def gap_statistics(self, scoring: Scoring) -> Array:
-        """The statistics of an empty output, for each sentence that has no list."""
+        """Return the statistics of an empty output for each sentence that has no list."""
         gaps = np.setdiff1d(np.arange(self.size), self.nbest.ids)
         references = [named(text.lines, gaps) for text in self.references]
         return scoring.of_lines([""] * len(gaps), references)
@@ -259,13 +261,13 @@ class Dataset(NamedTuple):
             raise InputError(cause, self.nbest.path)
 
     def folds(self) -> list[Dataset]:
-        """Up to `FOLDS` parts. Neighbours stay together, since they may share a document."""
+        """Return up to `FOLDS` folds. Neighbours stay together, as they may share a document."""
         block = min(max(len(self.chosen) // (2 * FOLDS), 1), _LISTS_TOGETHER)
         folds = np.arange(len(self.chosen)) // block % FOLDS
         return [self._replace(chosen=self.chosen[folds == fold]) for fold in np.unique(folds)]
 
     def split(self, seed: int) -> tuple[Dataset, Dataset]:
-        """Training lists, and a tenth (at most 2,000) set aside for development."""
+        """Return the training lists, and development lists: usually a tenth, at most 2,000."""
         self.require_lists(has_development=False)
         shuffled = np.random.default_rng(seed).permutation(self.chosen)
         aside = min(max(len(shuffled) // 10, min(len(shuffled) // 3, 50), 1), 2000)
@@ -280,7 +282,10 @@ def open_dataset(
     trees: FilePath | None = None,
     scores: ScoresInput | None = None,
 ) -> Dataset:
-    """The number of sentences comes from the source if there is one, else from the last id."""
+    """Read the inputs, and check that they agree.
+
+    The number of sentences comes from the source if there is one, and otherwise from the last id.
+    """
     nbest = read_nbest(lists)
     size = len(nbest)
     expectation = f"{nbest.path} has lists for {size} sentences (ids 0 to {size - 1})"
@@ -313,32 +318,32 @@ def open_dataset(
         tree_file = TreeFile(trees, nbest)
     if not (scores is None or isinstance(scores, Mapping)):
         raise InputError("scores go by name, as in scores={'qe': numbers}")
-    numbers = {name: read_scores(name, given, nbest) for name, given in (scores or {}).items()}
+    numbers = {name: read_scores(name, values, nbest) for name, values in (scores or {}).items()}
     return Dataset(nbest, texts, source_text, tree_file, size, np.arange(len(nbest.ids)), numbers)
 
 
 def open_development(
     lists: NbestInput | None, references: ReferenceInput | None, *others: Any
 ) -> Dataset | None:
-    """As `open_dataset`, for lists that need not be given."""
+    """Return `open_dataset` of the development inputs, or None if there are none."""
     if (lists is None) != (references is None):
         raise InputError("development lists and their references go together")
     return None if lists is None else open_dataset(lists, references, *others)
 
 
 def read_references(references: ReferenceInput) -> list[Text]:
-    """Sets of references. In a sequence, a string is a sentence, never a path."""
+    """Return the sets of references. In a sequence, a string is a sentence, never a path."""
     if isinstance(references, (str, os.PathLike, Text)):
         return [read_text(references)]
     items: list[Any] = list(references)
     are_sets = any(
-        isinstance(it, (os.PathLike, Iterable)) and not isinstance(it, str) for it in items
+        isinstance(item, (os.PathLike, Iterable)) and not isinstance(item, str) for item in items
     )
-    return [read_text(each, "<references>") for each in (items if are_sets else [items])]
+    return [read_text(lines, "<references>") for lines in (items if are_sets else [items])]
 
 
 def _sampled_choices(nbest: Nbest) -> list[str]:
-    """The first choices of lists from all over the file."""
+    """Return the first hypotheses of lists sampled from all over the file."""
     spread = np.arange(0, len(nbest.ids), len(nbest.ids) // _SAMPLE_LISTS + 1)
     chunks = (nbest.read(chosen, Vocabulary()) for chosen in nbest.plan(spread)[:1])
     return [line for lists in chunks for line in lists.texts(lists.offsets[:-1])]

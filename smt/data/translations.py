@@ -1,7 +1,4 @@
-"""Opens translations, which may be text or n-best lists.
-
-One set of lists from the outputs, or the lists, of several systems.
-"""
+"""This module opens translations, as text or n-best lists, and merges several systems' output."""
 
 from __future__ import annotations
 
@@ -36,9 +33,9 @@ _SAMPLE_LINES = 200
 def open_translations(
     translations: NbestInput, clip_infinity: bool = False, expects_lists: bool = False
 ) -> Nbest | Iterator[str]:
-    """N-best lists in any format, or else lines of text, which are read as they are needed.
+    """Return n-best lists in any format, or else lines of text, which are read lazily.
 
-    Python's lists of single words are more likely tokens, and refused unless one ``expects_lists``.
+    Python lists of single words are probably tokens, so they are refused unless ``expects_lists``.
     """
     if isinstance(translations, Nbest):
         return translations
@@ -78,7 +75,7 @@ def _refuse_tokens(lists: Nbest) -> None:
 
 
 def read_sentences(text: TextInput) -> list[str]:
-    """The lines of a text that are not blank, or the sentences of a corpus, in whole words."""
+    """Return a text's non-blank lines or a corpus' sentences, with subword pieces joined."""
     return in_whole_words([line for line in _sentences_of(text) if line.strip()])
 
 
@@ -89,12 +86,14 @@ def _sentences_of(text: TextInput) -> list[str]:
     if opened.format == "nbest":
         raise InputError("these are n-best lists, not text with a sentence a line", text, 1)
     if opened.format in ANNOTATED:
-        return [" ".join(it) for corpus in annotated_chunks(opened) for it in corpus.sentences()]
+        return [
+            " ".join(words) for corpus in annotated_chunks(opened) for words in corpus.sentences()
+        ]
     return list(_untagged_lines(opened))
 
 
 def without_answers(lines: Iterable[str], answers: Iterable[str]) -> list[str]:
-    """Text that held the references would seem, in training, to know every right answer."""
+    """Return the lines that are not references, which would give the answers away in training."""
 
     def letters(line: str) -> str:
         return "".join(canonical(line).lower().split())
@@ -117,9 +116,9 @@ def _without_line_end(line: object) -> str:
 
 
 def first_entries(lists: Nbest, source: TextInput | None = None) -> list[str]:
-    """The decoder's choice for each sentence, as written but for escapes; empty without a list.
+    """Return the decoder's choice for each sentence, unescaped, or "" if it has no list.
 
-    A source says how many sentences there are, and so allows ids that start again.
+    A ``source`` says how many sentences there are, and so allows ids that start again.
     """
     lines, vocabulary = np.full(open_dataset(lists, None, source).size, "", object), Vocabulary()
     for chosen in lists.plan():
@@ -141,28 +140,28 @@ _Entries = Sequence[tuple[str, float]]
 
 class _System(NamedTuple):
     source: FilePath
-    least: int  # Sentences, without blank lines at the end,
-    most: int  # and with them.
+    least: int  # The number of sentences, without blank lines at the end.
+    most: int  # The number with those blank lines.
     has_totals: bool
     entries: Iterator[_Entries]
 
 
 def system_names(paths: Sequence[str]) -> list[str]:
-    """What sets each path apart, so that the names are the same for training and for test files.
+    """Name each path by the parts that set it apart, so training and test files get equal names.
 
     >>> system_names(["train/hyp.A.gz", "train/hyp.B"]), system_names(["a/dev.txt", "b/dev.txt"])
     (['A', 'B'], ['a', 'b'])
     """
-    parts = [re.split(r"[/._-]", _COMPRESSION.sub("", os.path.normpath(it))) for it in paths]
+    parts = [re.split(r"[/._-]", _COMPRESSION.sub("", os.path.normpath(path))) for path in paths]
     shared = Counter(parts[0])
-    for own in parts[1:]:
-        shared &= Counter(own)
-    names = ["-".join(filter(None, (Counter(own) - shared).elements())) for own in parts]
+    for pieces in parts[1:]:
+        shared &= Counter(pieces)
+    names = ["-".join(filter(None, (Counter(pieces) - shared).elements())) for pieces in parts]
     return [name or "first" for name in names]
 
 
 def _label(name: str) -> str:
-    """Without what would end a label, or make it sparse to Moses."""
+    """Replace the characters of a name that would end a label, or make Moses take it as sparse."""
     return re.sub(r"[\s=|_]", "-", composed(str(name)))
 
 
@@ -173,9 +172,9 @@ def _numbered_entries(nbest: Nbest) -> Iterator[tuple[int, _Entries]]:
 
 
 def _refuse_structure(lines: list[str], path: FilePath) -> None:
-    """Lists in a form that we do not read would be merged as if they were sentences."""
-    found = sum(bool(_STRUCTURE.fullmatch(line)) for line in lines)
-    if lines[:1] in (["["], ["{"]) or 2 * found > sum(map(bool, lines)):
+    """Refuse lists in an unknown format, which would otherwise be merged as sentences."""
+    structured = sum(bool(_STRUCTURE.fullmatch(line)) for line in lines)
+    if lines[:1] in (["["], ["{"]) or 2 * structured > sum(map(bool, lines)):
         cause = f"this is neither a translation a line nor lists that can be read: {JSON_LINES}"
         raise InputError(cause, path, 1)
 
@@ -208,31 +207,31 @@ def _sentence_count(systems: Sequence[_System]) -> int:
 
 def _merged_list(sentence: int, labels: Sequence[str], systems: Sequence[_System]) -> Iterable[str]:
     texts: dict[str, str] = {}
-    found: list[dict[str, tuple[float, float]]] = []  # For each system: each text's vote and gap.
-    given = [next(system.entries) for system in systems]
-    # Every sentence gets a line, or those at the end would be lost.
-    for entries in given if any(given) else [[("", 0.0)]] * len(systems):
-        found.append({})
+    ballots: list[dict[str, tuple[float, float]]] = []  # Per system: each text's vote and gap.
+    system_entries = [next(system.entries) for system in systems]
+    # Every sentence gets a line, or empty sentences at the end would be lost.
+    for entries in system_entries if any(system_entries) else [[("", 0.0)]] * len(systems):
+        ballots.append({})
         for rank, (text, total) in enumerate(entries, 1):
             key = " ".join(composed(text).split())
             texts.setdefault(key, text)
-            found[-1].setdefault(key, (1 / rank, total - entries[0][1]))
-    absent = [(0.0, min((gap for _, gap in own.values()), default=0.0)) for own in found]
-    votes = {key: sum(own[key][0] for own in found if key in own) for key in texts}
+            ballots[-1].setdefault(key, (1 / rank, total - entries[0][1]))
+    absent = [(0.0, min((gap for _, gap in ballot.values()), default=0.0)) for ballot in ballots]
+    votes = {key: sum(ballot[key][0] for ballot in ballots if key in ballot) for key in texts}
     for key in sorted(texts, key=lambda key: (not key, -votes[key])):
         scores = f"{VOTES}= {votes[key]:.6g}"
-        for label, system, own, otherwise in zip(labels, systems, found, absent):
-            vote, gap = own.get(key, otherwise)
+        for label, system, ballot, otherwise in zip(labels, systems, ballots, absent):
+            vote, gap = ballot.get(key, otherwise)
             scores += f" {SYSTEM}{label}= {vote:.6g}"
             scores += f" {_GAP}{label}= {gap:.6g}" if system.has_totals else ""
         yield f"{sentence} ||| {escaped(texts[key])} ||| {scores} ||| {math.log(votes[key]):.6g}"
 
 
 def merge(systems: Mapping[str, NbestInput], *, clip_infinity: bool = False) -> Iterator[str]:
-    """Lines of n-best lists with the distinct hypotheses of ``systems``, most agreed on first.
+    """Return lines of n-best lists with the distinct hypotheses of ``systems``, most votes first.
 
-    Each system, by name, is a path, its output's lines, or its lists. It gives a hypothesis a vote
-    of 1 over its rank. The total is the log of the votes. ``clip_infinity`` is as for `read_nbest`.
+    ``systems`` maps each name to a path, lines of output, or lists. A system gives each hypothesis
+    a vote of 1 / rank. The total is the log of the votes. ``clip_infinity`` is as for `read_nbest`.
 
     >>> print(*merge({"a": ["Yes."], "b": ["Aye."], "c": ["Aye."]}), sep="\\n")
     0 ||| Aye. ||| Votes= 2 System.a= 0 System.b= 1 System.c= 1 ||| 0.693147
