@@ -1,1 +1,1 @@
-"""The programs that Moses' ``mert-moses.pl`` calls, for its ``--mertdir``."""
+"""This package has the programs that Moses' ``mert-moses.pl`` calls from its ``--mertdir``."""

@@ -1,13 +1,14 @@
-"""The command lines of Moses' programs. A flag that we cannot honour is refused, never ignored."""
+"""This module parses the command lines of Moses' programs. Unsupported flags are refused."""
 
 from __future__ import annotations
 
 import argparse
 import math
 import sys
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from features.errors import InputError
 from features.outputs import check_outputs
@@ -37,18 +38,18 @@ def _positive(text: str) -> float:
     return float(text)
 
 
-def _add_scorer(add: Any, short: bool = False) -> None:
+def _add_scorer(add: Callable[..., argparse.Action], short: bool = False) -> None:
     add(*["-s"] * short, "--sctype", help="BLEU or CHRF")
     add("-c", "--scconfig", default="", help="case:true|false, reflen:closest|shortest|average")
 
 
-def _add_pool(add: Any) -> None:
+def _add_pool(add: Callable[..., argparse.Action]) -> None:
     for flags in (("-F", "--ffile"), ("-S", "--scfile")):
         add(*flags, type=_listed, action="extend", required=True, help="from 'extractor'")
     add("-r", "--random-seed", "--rseed", dest="seed", type=at_least(0), default=0)
 
 
-def _extractor(add: Any) -> None:
+def _extractor(add: Callable[..., argparse.Action]) -> None:
     _add_scorer(add, short=True)
     add("-r", "--reference", type=_listed, required=True)
     add("-n", "--nbest", type=_listed, required=True)
@@ -58,13 +59,13 @@ def _extractor(add: Any) -> None:
     add("-v", "--verbose", metavar="LEVEL")
 
 
-def _evaluator(add: Any) -> None:
+def _evaluator(add: Callable[..., argparse.Action]) -> None:
     _add_scorer(add, short=True)
     add("-R", "--reference", type=_listed, required=True)
     add("-n", "--nbest", "-C", "--candidate", required=True, help="lists, or a translation a line")
 
 
-def _mert(add: Any) -> None:
+def _mert(add: Callable[..., argparse.Action]) -> None:
     _add_scorer(add, short=True)
     _add_pool(add)
     add("-d", "--pdim", type=at_least(1), required=True)
@@ -78,7 +79,7 @@ def _mert(add: Any) -> None:
     add("-v", "--verbose", metavar="LEVEL")
 
 
-def _kbmira(add: Any) -> None:
+def _kbmira(add: Callable[..., argparse.Action]) -> None:
     _add_scorer(add)
     _add_pool(add)
     add("-d", "--dense-init")
@@ -91,13 +92,13 @@ def _kbmira(add: Any) -> None:
     add("--verbose", action="store_true")
 
 
-def _pro(add: Any) -> None:
+def _pro(add: Callable[..., argparse.Action]) -> None:
     _add_pool(add)
     add("-o", "--output-file", required=True)
     add("-b", "--smooth-brevity-penalty", action="store_true")
 
 
-def _megam(add: Any) -> None:
+def _megam(add: Callable[..., argparse.Action]) -> None:
     for flag in ("-fvals", "-nobias"):
         add(flag, action="store_true")
     add("-maxi")
@@ -106,7 +107,7 @@ def _megam(add: Any) -> None:
 
 
 def _remove_result(path: Path) -> None:
-    """Remove what an earlier ``pro`` wrote, as the driver would take it for a failed run's own."""
+    """Remove an earlier ``pro`` result, which the driver would still use if this run failed."""
     if path.is_file():
         with path.open("rb") as file:
             is_result = file.read(len(PRO_HEADER)) == PRO_HEADER.encode()
@@ -116,15 +117,15 @@ def _remove_result(path: Path) -> None:
 
 def _check_paths(program: str, arguments: argparse.Namespace) -> None:
     """Refuse an output that would replace an input."""
-    given = {name: value for name, value in vars(arguments).items() if name in _FILES and value}
+    files = {name: value for name, value in vars(arguments).items() if name in _FILES and value}
     written = ("ffile", "scfile") if program == "extractor" else ("output_file",)
-    outputs = [MERT_RESULT] if program == "mert" else [given.pop(name, None) for name in written]
-    inputs = (value if isinstance(value, list) else [value] for value in given.values())
+    outputs = [MERT_RESULT] if program == "mert" else [files.pop(name, None) for name in written]
+    inputs = (value if isinstance(value, list) else [value] for value in files.values())
     check_outputs(outputs, chain.from_iterable(inputs))
 
 
 def run_program() -> None:
-    """The first argument names one of `PROGRAMS`."""
+    """Run the program of `PROGRAMS` that the first argument names."""
     name, *words = sys.argv[1:] or [""]
     if name not in PROGRAMS:
         raise InputError(f"name one of {', '.join(PROGRAMS)}; 'leveret-smt mertdir' sets them up")

@@ -1,4 +1,4 @@
-"""``extractor`` and ``evaluator``: the programs that read lists and references."""
+"""This module has ``extractor`` and ``evaluator``, the programs that read lists and references."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SETTINGS = {"case": ("true", "false"), "reflen": ("closest", "shortest", "avera
 
 
 class _Scorer(NamedTuple):
-    """What Moses' ``--sctype`` and ``--scconfig`` ask for."""
+    """A `_Scorer` holds the settings of Moses' ``--sctype`` and ``--scconfig``."""
 
     metric: str
     keeps_case: bool
@@ -49,14 +49,19 @@ class _Scorer(NamedTuple):
         self, rows: Array, references: Sequence[Sequence[str]], owners: Array
     ) -> Array:
         if self.metric == "bleu" and self.reference_length != "closest":
-            lengths = np.ma.masked_equal([[len(it.split()) for it in own] for own in references], 0)
+            lengths = np.ma.masked_equal(
+                [[len(line.split()) for line in lines] for lines in references], 0
+            )
             chosen = lengths.min(0) if self.reference_length == "shortest" else lengths.mean(0)
             rows[:, bleu.REFERENCE_LENGTH] = chosen.filled(0)[owners]
         return rows
 
 
 def _scores_of(lists: Lists) -> tuple[list[str], list[str], list[Array]]:
-    """Split by Moses' rule, that a label with an underscore is sparse, as a `Pool` has them."""
+    """Return the dense names, the sparse names, and the arrays of scores that a `Pool` holds.
+
+    As in Moses, a label with an underscore is sparse.
+    """
     scores, labels = lists.scores, Vocabulary(str)
     ids, sizes = lists.label_ids(labels), np.diff(scores.value_offsets)
     is_sparse_name = np.array(["_" in label for label in labels.words], bool)
@@ -75,7 +80,7 @@ def _scores_of(lists: Lists) -> tuple[list[str], list[str], list[Array]]:
     for at in np.flatnonzero(~is_like_first)[:1]:
         raise lists.error(at, "this line's dense scores are not those of the lines before it")
     first = owners[: spans[1]].tolist()
-    names = [f"{labels.words[it]}_{first[:at].count(it)}" for at, it in enumerate(first)]
+    names = [f"{labels.words[owner]}_{first[:at].count(owner)}" for at, owner in enumerate(first)]
     return (
         names,
         [label for label in labels.words if "_" in label],
@@ -89,7 +94,7 @@ def _scores_of(lists: Lists) -> tuple[list[str], list[str], list[Array]]:
 
 
 def extractor(arguments: argparse.Namespace) -> None:
-    """Keep the scores and the statistics of a round's lists."""
+    """Save the scores and the metric's statistics of one tuning round's lists."""
     scorer, references = _Scorer.of(arguments), list(map(read_text, arguments.reference))
     scoring, vocabulary = Scoring.named(scorer.metric), Vocabulary(scorer.clean)
 
@@ -103,7 +108,7 @@ def extractor(arguments: argparse.Namespace) -> None:
 
     pools: list[Pool] = []
     for path in arguments.nbest:
-        # As the source, the references say how many sentences there are.
+        # The first references stand in for the source, to say how many sentences there are.
         pools += open_dataset(path, references, references[0]).map(pool_of)
         if any(pool.dense_names != pools[0].dense_names for pool in pools):
             raise InputError("the lines differ in their dense scores", path)

@@ -1,4 +1,4 @@
-"""Writes the folder of programs. Each is a script that runs this installation."""
+"""This module writes the folder of programs. Each is a script that runs this installation."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from features.files import FilePath
 from features.outputs import atomic_output
 
 MERT_RESULT, PRO_HEADER = "weights.txt", "# Weights from Leveret's pro\n"
-#: Without the last, the driver would try to download MegaM.
+#: Without ``megam_i686.opt``, the driver would try to download MegaM.
 PROGRAMS = ("extractor", "mert", "kbmira", "pro", "evaluator", "megam_i686.opt")
 _HEADER = "#!/bin/sh\n# Written by 'leveret-smt mertdir', for mert-moses.pl --mertdir.\n"
 
@@ -36,7 +36,9 @@ def write_programs(folder: FilePath) -> Path:
                 "this is another program, which would be lost: name a new folder", path
             )
     absolute.mkdir(parents=True, exist_ok=True)
-    root, python = (shlex.quote(str(it)) for it in (Path(__file__).parents[2], sys.executable))
+    root, python = (
+        shlex.quote(str(place)) for place in (Path(__file__).parents[2], sys.executable)
+    )
     for name in PROGRAMS:
         command = f'PYTHONPATH={root}"${{PYTHONPATH:+:$PYTHONPATH}}" exec {python} -P -m smt.tuning'
         with atomic_output(absolute / name) as file:

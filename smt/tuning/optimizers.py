@@ -1,6 +1,7 @@
-"""``mert``, ``kbmira`` and ``pro``: from the pool of hypotheses to the next round's weights.
+"""This module has ``mert``, ``kbmira`` and ``pro``, which find the next round's weights.
 
-Weights as Moses and its tuning driver read and write them.
+They learn from the pool of hypotheses. Weights are read and written in the formats of Moses and its
+tuning driver.
 """
 
 from __future__ import annotations
@@ -33,12 +34,12 @@ from smt.text.lines import read_lines
 from smt.tuning.folder import MERT_RESULT, PRO_HEADER
 from smt.tuning.pool import Pool, read_pool
 
-#: The label of minus the length.
+#: This matches the label of the word penalty, whose value is minus the length.
 WORD_PENALTY = re.compile(r"WordPenalty\d*|w")
 
 
 def decimal(value: float) -> str:
-    """The driver misreads exponents."""
+    """Format a number without an exponent, which the driver would misread."""
     return np.format_float_positional(value, 9, fractional=False, trim="-")
 
 
@@ -65,7 +66,10 @@ def read_sparse_weights(path: FilePath) -> dict[str, float]:
 
 
 def read_dense_weights(path: FilePath, count: int) -> list[list[float]]:
-    """Rows of ``count``: one from lines of ``Name= value``, or each line of ``init.opt``."""
+    """Return rows of ``count`` weights.
+
+    A file of ``Name= value`` lines gives one row. In ``init.opt``, each line is a row.
+    """
     lines = [
         (number, line.split()) for number, line in enumerate(read_lines(path), 1) if line.strip()
     ]
@@ -104,7 +108,7 @@ def _table(pool: Pool, dense: Array, sparse: Mapping[str, float]) -> Array:
 
 
 def _weight_lines(pool: Pool, weights: Array, earlier: Mapping[str, float]) -> str:
-    """Whole weights. Those of sparse scores that these lists lack stay as they were."""
+    """Return the text of a weight file. Sparse scores not in the pool keep ``earlier`` weights."""
     if not np.isfinite(weights).all() or not weights[pool.slots :].any():
         raise InputError("no weights can be learned: no hypothesis is better than its rivals")
     dense = {f"F{at}": value for at, value in enumerate(weights[pool.slots :].tolist())}
@@ -122,13 +126,13 @@ def _judge(pool: Pool, candidates: Candidates, metric: CorpusMetric) -> Callable
 
 
 def _spreads(candidates: Candidates) -> Array:
-    """Each dense score's usual distance from its list's first."""
+    """Return each dense score's root mean square distance from its list's first value."""
     spreads = np.sqrt(np.square(candidates.dense, dtype=float).mean(axis=1))
     return np.where(spreads > 0, spreads, 1)
 
 
 def mert(arguments: argparse.Namespace) -> None:
-    """Climb from the given weights and from random ones, and report the best point."""
+    """Run MERT from the given weights and from random weights, and report the best point."""
     pool, metric = _open(arguments)
     candidates, names = pool.candidates(), pool.dense_names
     if arguments.pdim != len(names):
@@ -144,13 +148,15 @@ def mert(arguments: argparse.Namespace) -> None:
     if len(files[0]) != 3:
         raise InputError("needs three lines: weights, minima and maxima", arguments.ifile[0])
     random, (_, lowest, highest) = np.random.default_rng(arguments.seed), files[0]
-    # The present weights come first and so win a tie, by which the driver knows to stop.
+    # The present weights come first and so win a tie. Unchanged weights tell the driver to stop.
     starts = [rows[0] for rows in reversed(files)]
     drawn = lowest + (highest - lowest) * random.random((arguments.ntry, len(names)))
     starts += list(np.where(is_tuned, drawn, starts[0]))
     slanted = random.normal(size=(len(starts), arguments.nrandom, len(names))) * is_tuned
     axes = np.eye(len(names))[is_tuned & (arguments.type == "powell" or not arguments.nrandom)]
-    tries = zip(starts, (np.vstack([axes, own / _spreads(candidates)]) for own in slanted))
+    tries = zip(
+        starts, (np.vstack([axes, directions / _spreads(candidates)]) for directions in slanted)
+    )
     search = Mert([candidates], [pool.statistics], metric.score)
     *_, (best, score) = search.restarts(tries, arguments.threads)
     if is_tuned.all() and best.any():
@@ -161,7 +167,7 @@ def mert(arguments: argparse.Namespace) -> None:
 
 
 def kbmira(arguments: argparse.Namespace) -> None:
-    """As Moses' program: of the averaged weights after each epoch, the best on these lists."""
+    """Run MIRA and write, as Moses does, the averaged weights of the best epoch on these lists."""
     pool, metric = _open(arguments)
     if arguments.decay > 1:
         raise InputError("--decay must be at most 1")
@@ -184,7 +190,10 @@ def kbmira(arguments: argparse.Namespace) -> None:
 def _length_correction(
     pool: Pool, candidates: Candidates, weights: Array, metric: CorpusMetric
 ) -> Array:
-    """Sentence BLEU favours short output (Nakov et al., 2012). One line search makes up for it."""
+    """Return a change of the word penalty's weight, found by one line search.
+
+    The change makes up for sentence BLEU's bias towards short output (Nakov et al., 2012).
+    """
     words = [at for at, name in enumerate(pool.dense_names) if WORD_PENALTY.fullmatch(name[:-2])]
     scored = candidates._replace(priors=score_candidates(weights, candidates))
     axes = np.eye(len(pool.dense_names))
@@ -192,7 +201,7 @@ def _length_correction(
 
 
 def pro(arguments: argparse.Namespace) -> None:
-    """Unlike Moses' program, this also fits the classifier, which `megam` only passes on."""
+    """Run PRO. Unlike Moses' program, this also fits the classifier; `megam` only prints it."""
     pool, metric = _open(arguments)
     candidates, rows = pool.candidates(), pool.statistics.copy()
     if arguments.smooth_brevity_penalty and metric is bleu.METRIC:

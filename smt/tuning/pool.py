@@ -1,4 +1,4 @@
-"""The hypotheses of all rounds so far, and the two files in which a round keeps its own.
+"""This module keeps the hypotheses of all tuning rounds so far, in two files for each round.
 
 The driver never opens these files, so they are in Leveret's own container.
 """
@@ -30,28 +30,33 @@ _FEATURES, _STATISTICS = "tuning features", "tuning statistics"
 
 
 class Pool(NamedTuple):
+    """A `Pool` holds the decoder's scores and the metric's statistics of each hypothesis."""
+
     metric: str
     dense_names: list[str]  # As Moses' ``mert -o`` has them, such as ``LM0_0``.
     sparse_names: list[str]
-    sentences: Array  # Of each hypothesis.
+    sentences: Array  # Each hypothesis' sentence id.
     dense: Array  # float32, hypotheses by scores
     statistics: Array
-    sparse_sizes: Array  # Each hypothesis' number of sparse scores,
-    sparse_ids: Array  # which they are,
-    sparse_values: Array  # and their values.
+    sparse_sizes: Array  # Each hypothesis' number of sparse scores.
+    sparse_ids: Array  # Each sparse score's place in `sparse_names`.
+    sparse_values: Array
 
     def take(self, chosen: Array) -> Pool:
         sparse, _ = take_spans(offsets_of(self.sparse_sizes), chosen)
         by_hypothesis = (self.sentences, self.dense, self.statistics, self.sparse_sizes)
-        arrays = [each[chosen] for each in by_hypothesis]
+        arrays = [array[chosen] for array in by_hypothesis]
         arrays += [self.sparse_ids[sparse], self.sparse_values[sparse]]
         return Pool(self.metric, self.dense_names, self.sparse_names, *arrays)
 
     @classmethod
     def joined(cls, pools: Sequence[Pool]) -> Pool:
-        """In order of sentence. Of hypotheses that no optimiser can tell apart, the first stays."""
+        """Join pools in order of sentence. Of hypotheses equal in all numbers, keep the first."""
         names = Vocabulary(str)
-        pools = [it._replace(sparse_ids=names.add(it.sparse_names)[it.sparse_ids]) for it in pools]
+        pools = [
+            part._replace(sparse_ids=names.add(part.sparse_names)[part.sparse_ids])
+            for part in pools
+        ]
         arrays = map(np.concatenate, zip(*(pool[3:] for pool in pools)))
         pool = cls(pools[0].metric, pools[0].dense_names, names.words, *arrays)
         random = np.random.default_rng(0)
@@ -65,11 +70,11 @@ class Pool(NamedTuple):
 
     @property
     def slots(self) -> int:
-        """The first part of a table of weights, in which a sparse score's id is its place."""
+        """Return the size of the weight table's sparse part, which sparse ids index directly."""
         return 1 << len(self.sparse_names).bit_length()
 
     def candidates(self) -> Candidates:
-        """With priors and costs of 0."""
+        """Return the hypotheses as a ranker's candidates, with priors and costs of 0."""
         count, rows = len(self.sentences), offsets_of(self.sparse_sizes)
         groups = np.append(np.flatnonzero(np.diff(self.sentences, prepend=-1)), count)
         ids, zeros = self.sparse_ids.astype(np.uint32), np.zeros(count, np.float32)
