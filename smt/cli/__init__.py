@@ -1,7 +1,7 @@
-"""The ``leveret-smt`` command. A subcommand's module is imported only when it is named.
+"""This package is the ``leveret-smt`` command. It imports a subcommand's module only if named.
 
-Such a module has ``add_NAME(parser)``, which adds the arguments and sets ``run`` to a function
-of them. It imports NumPy and the rest inside that function, so that ``--help`` is quick.
+Such a module has ``add_NAME(parser)``, which adds the arguments and sets ``run`` to a function of
+them. It imports NumPy and the rest inside that function, so that ``--help`` is quick.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ COMMANDS = {
     "inflect": "choose Polish word forms from lemmas",
     "postedit": "repair the inflection of Polish translations",
 }
-#: For the subcommands that have no module of their own name.
+#: These subcommands live in a module of another name.
 _MODULES = {"oracle": "rerank", "ablate": "rerank", "tagger": "annotators", "parser": "annotators"}
 
 
@@ -47,7 +47,7 @@ def _run() -> None:
             module = importlib.import_module(f"smt.cli.{_MODULES.get(name, name)}")
             getattr(module, f"add_{name}")(subparser)
     arguments = parser.parse_args()
-    for name, value in vars(arguments).items():  # Such as a shell's variable that was not set.
+    for name, value in vars(arguments).items():  # An unset shell variable gives an empty value.
         if value == "" or (isinstance(value, list) and "" in value):
             raise InputError(f"the argument '{name.replace('_', '-')}' is empty")
     check_paths(arguments)

@@ -1,4 +1,4 @@
-"""``leveret-smt tagger`` (tags, lemmas and chunks) and ``parser`` (dependency trees)."""
+"""This module has ``leveret-smt tagger`` (tags, lemmas, chunks) and ``parser`` (dependencies)."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ _CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - i
 def _add_actions(
     parser: argparse.ArgumentParser, name: str, formats: list[str]
 ) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
-    """Add ``train``, ``apply`` and ``eval``. Returns the first two, which have more arguments."""
+    """Add ``train``, ``apply`` and ``eval``. Return the first two, which get more arguments."""
     summaries = {
         "train": f"train a {name} on an annotated corpus",
         "apply": f"run a {name} on text, n-best lists or a corpus",
         "eval": f"print a {name}'s accuracy on an annotated corpus",
     }
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    train, apply, evaluate = (add_action(actions, *each) for each in summaries.items())
+    train, apply, evaluate = (add_action(actions, *entry) for entry in summaries.items())
     train.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
     options.add_output(train)
     train.add_argument("--dev", metavar="CORPUS", help="chooses the epoch (default: set aside)")

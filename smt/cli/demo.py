@@ -1,4 +1,4 @@
-"""``leveret-smt demo``: the main job, from start to end, with nothing to download."""
+"""``leveret-smt demo`` trains and applies a reranker, with nothing to download."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ def _run(arguments: argparse.Namespace) -> None:
     samples = {"train": sample(_TRAINING, 1), "dev": sample(_TEST, 2), "test": sample(_TEST, 3)}
     if arguments.write:
         Path(arguments.write).mkdir(parents=True)
-        for name, each in samples.items():
-            each.write(Path(arguments.write), name)
+        for name, data in samples.items():
+            data.write(Path(arguments.write), name)
     train, dev, test = samples.values()
     print(
         "The sample is synthetic: a tiny grammar wrote it, and a mock decoder spoiled its Polish\n"

@@ -1,4 +1,4 @@
-"""``leveret-smt inflect``: forms from lemmas, word classes and any categories that are known."""
+"""``leveret-smt inflect`` chooses word forms from lemmas, word classes and known categories."""
 
 from __future__ import annotations
 
@@ -64,13 +64,13 @@ def add_inflect(parser: argparse.ArgumentParser) -> None:
     add("--tagger", metavar="MODEL", help="a tagger with a dictionary")
     add("--postedit", metavar="MODEL", help="add a row for this post-editor")
     add("-s", "--source", metavar="SRC", help="for a post-editor that uses it")
-    for each, default in ((apply, "all"), (evaluate, "none"), (ablate, "none")):
-        each.add_argument("--given", default=default, metavar="LIST", help=_GIVEN)
-    for each in (train, ldf, ablate):
-        each.add_argument("--lang", help=f"(default: the tagger's, or {INFLECTED[0].code})")
-    for each in (train, ablate):
-        each.add_argument("--dev", metavar="CORPUS", help="(default: a part of CORPUS)")
-        options.add_seed(each)
+    for action, default in ((apply, "all"), (evaluate, "none"), (ablate, "none")):
+        action.add_argument("--given", default=default, metavar="LIST", help=_GIVEN)
+    for action in (train, ldf, ablate):
+        action.add_argument("--lang", help=f"(default: the tagger's, or {INFLECTED[0].code})")
+    for action in (train, ablate):
+        action.add_argument("--dev", metavar="CORPUS", help="(default: a part of CORPUS)")
+        options.add_seed(action)
 
 
 def _train(arguments: argparse.Namespace) -> None:
@@ -147,14 +147,14 @@ def _translations(arguments: argparse.Namespace) -> Translations | None:
     if not all(needed):
         raise InputError("BLEU on translations needs all of --translations, -r and --tagger")
     opened = open_translations(arguments.translations)
-    given = opened if isinstance(opened, Nbest) else list(opened)
+    translations = opened if isinstance(opened, Nbest) else list(opened)
     source = arguments.source and read_text(arguments.source)
-    lines = first_entries(given, source) if isinstance(given, Nbest) else given
+    lines = first_entries(translations, source) if isinstance(translations, Nbest) else translations
     expectation = f"{arguments.translations} has {len(lines)} sentences"
     references = [read_text(path).fitted(len(lines), expectation).lines for path in arguments.ref]
     edited = None
     if arguments.postedit:
-        edited = PostEditor.load(arguments.postedit).predict(given, source)
+        edited = PostEditor.load(arguments.postedit).predict(translations, source)
     return Translations(
         lines, references, inflecting_tagger(arguments.tagger, arguments.lang), edited
     )

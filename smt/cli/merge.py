@@ -1,4 +1,4 @@
-"""``leveret-smt merge``: several systems' outputs or lists as one set of lists."""
+"""``leveret-smt merge`` joins several systems' outputs or lists into one set of lists."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ def add_merge(parser: argparse.ArgumentParser) -> None:
 def _run(arguments: argparse.Namespace) -> None:
     from smt.data.translations import merge, system_names
 
-    given = [
-        ("", it) if os.path.exists(it) or "=" not in it else options.named_file(it)
-        for it in arguments.file
+    named_paths = [
+        ("", file) if os.path.exists(file) or "=" not in file else options.named_file(file)
+        for file in arguments.file
     ]
-    paths = [path for _, path in given]
+    paths = [path for _, path in named_paths]
     options.refuse_second_stdin(paths)
-    guesses = iter(system_names([path for name, path in given if not name] or [""]))
-    names = [name or next(guesses) for name, _ in given]
+    guesses = iter(system_names([path for name, path in named_paths if not name] or [""]))
+    names = [name or next(guesses) for name, _ in named_paths]
     for name, path in zip(names, paths):
         if names.count(name) > 1:
             raise InputError("two systems would have one name: give each as NAME=FILE", path)

@@ -1,4 +1,4 @@
-"""``leveret-smt mertdir``: Leveret's optimisers inside Moses' own tuning loop."""
+"""``leveret-smt mertdir`` puts Leveret's optimisers inside Moses' own tuning loop."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""This module adds and reads the arguments that several commands share."""
 
 from __future__ import annotations
 
@@ -34,9 +34,12 @@ def _delimiter(text: str) -> str:
 
 
 def add_action(
-    actions: Any, name: str, summary: str, run: Callable[[argparse.Namespace], None] | None = None
+    actions: argparse._SubParsersAction[argparse.ArgumentParser],
+    name: str,
+    summary: str,
+    run: Callable[[argparse.Namespace], None] | None = None,
 ) -> argparse.ArgumentParser:
-    """A subcommand such as ``train``, among the ``actions`` that ``add_subparsers`` gave."""
+    """Add a subcommand such as ``train`` to the ``actions`` that ``add_subparsers`` returned."""
     action = actions.add_parser(name, help=summary, description=summary)
     if run:
         action.set_defaults(run=run)
@@ -67,9 +70,9 @@ def add_report(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_of(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """A model's parameters: ``log``, and those of the named options that were given."""
-    given = {name: vars(arguments).get(name) for name in names}
-    return {name: value for name, value in given.items() if value is not None} | {"log": note}
+    """Return a model's parameters: ``log``, and each named option that the user gave."""
+    values = {name: vars(arguments).get(name) for name in names}
+    return {name: value for name, value in values.items() if value is not None} | {"log": note}
 
 
 def add_references(parser: argparse.ArgumentParser) -> None:
@@ -91,7 +94,7 @@ def add_tokenize(parser: argparse.ArgumentParser) -> None:
 
 
 def add_lists(parser: argparse.ArgumentParser, trees: bool = False) -> None:
-    """NBEST, how to read it, and its source. ``trees`` adds the files that go line by line."""
+    """Add NBEST, its reading options and its source; with ``trees``, also trees and scores."""
     add = parser.add_argument
     add("lists", metavar="NBEST", help="n-best lists, which may be compressed; - is standard input")
     add("-s", "--source", metavar="SRC", help="the sentences that were translated")
@@ -110,7 +113,7 @@ def add_clip_inf(parser: argparse.ArgumentParser) -> None:
 
 
 def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees: bool) -> None:
-    """``--dev``, ``--dev-ref`` and so on, or the same under another name."""
+    """Add ``--dev``, ``--dev-ref`` and so on, with ``name`` in the place of ``dev``."""
     add = parser.add_argument_group(purpose).add_argument
     add(f"--{name}", metavar="NBEST")
     add(f"--{name}-ref", metavar="REF", action="append")
@@ -121,23 +124,23 @@ def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees
 
 
 def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Dataset:
-    """The dataset of `add_lists`, or the one that `add_held_out` added under a name."""
+    """Open the dataset of `add_lists`, or the dataset that `add_held_out` added as ``name``."""
     from smt.data.dataset import open_dataset
     from smt.nbest import read_nbest
     from smt.text.sentences import read_text
 
-    given, prefix = vars(arguments), f"{name}_" if name else ""
+    options, prefix = vars(arguments), f"{name}_" if name else ""
     nbest = read_nbest(
-        given[name or "lists"],
+        options[name or "lists"],
         factor_delimiter=arguments.factor_delimiter,
         clip_infinity=arguments.clip_inf,
         list_size=arguments.list_size,
     )
-    references = [read_text(path) for path in given.get(f"{prefix}ref") or ()] or None
-    scores = list(map(named_file, given.get(f"{prefix}scores") or ()))
+    references = [read_text(path) for path in options.get(f"{prefix}ref") or ()] or None
+    scores = list(map(named_file, options.get(f"{prefix}scores") or ()))
     if len(dict(scores)) < len(scores):
         raise InputError("two files of scores have the same name")
-    others = given[f"{prefix}source"], given.get(f"{prefix}trees"), dict(scores)
+    others = options[f"{prefix}source"], options.get(f"{prefix}trees"), dict(scores)
     dataset = open_dataset(nbest, references, *others)
     if missing := dataset.size - len(nbest.ids):
         note(f"{nbest.path}: {missing} of {dataset.size} sentences have no list, and stay empty")
@@ -145,10 +148,10 @@ def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Datase
 
 
 def open_held_out(arguments: argparse.Namespace, name: str) -> Dataset | None:
-    given = vars(arguments)
-    if given[name] and given[f"{name}_ref"]:
+    options = vars(arguments)
+    if options[name] and options[f"{name}_ref"]:
         return open_lists(arguments, name)
-    if any(value for key, value in given.items() if key.partition("_")[0] == name):
+    if any(value for key, value in options.items() if key.partition("_")[0] == name):
         raise InputError(f"the --{name} options need both --{name} and --{name}-ref")
     return None
 
@@ -160,16 +163,16 @@ def refuse_second_stdin(paths: list[str]) -> None:
 
 def check_paths(arguments: argparse.Namespace) -> None:
     """Refuse, before any work is done, inputs that clash and outputs that cannot be written."""
-    given = vars(arguments)
+    options = vars(arguments)
     values = [
-        [named_file(each)[1] for each in value or ()] if name.endswith("scores") else value
-        for name, value in given.items()
+        [named_file(text)[1] for text in value or ()] if name.endswith("scores") else value
+        for name, value in options.items()
         if name.partition("_")[0] in _INPUTS
     ]
     paths = [p for value in values for p in (value if isinstance(value, list) else [value]) if p]
     refuse_second_stdin(paths)
-    check_outputs([given.get("output"), given.get("report")], paths)
-    if given.get("report"):
+    check_outputs([options.get("output"), options.get("report")], paths)
+    if options.get("report"):
         from smt.report.page import require_libraries
 
         require_libraries()

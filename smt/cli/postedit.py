@@ -1,4 +1,4 @@
-"""``leveret-smt postedit``: repair the inflection of Polish translations."""
+"""``leveret-smt postedit`` repairs the inflection of Polish translations."""
 
 from __future__ import annotations
 

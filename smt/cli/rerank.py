@@ -1,4 +1,4 @@
-"""``leveret-smt rerank``, ``ablate`` (which features help) and ``oracle`` (the ceiling)."""
+"""This module has the commands ``leveret-smt rerank``, ``ablate`` and ``oracle``."""
 
 from __future__ import annotations
 

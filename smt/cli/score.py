@@ -1,4 +1,4 @@
-"""``leveret-smt score``: translations against references, and against a baseline."""
+"""``leveret-smt score`` scores translations against references, and compares with a baseline."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _run(arguments: argparse.Namespace) -> None:
     names = " ".join(arguments.metrics or ()).lower().replace(",", " ").split() or ["bleu"]
     names = list(MEASURES) if "all" in names else [_ALIASES.get(name, name) for name in names]
     measures = {name: measure_named(name, settings) for name in names}
-    results = {name: _measure(each, systems, references) for name, each in measures.items()}
+    results = {name: _measure(measure, systems, references) for name, measure in measures.items()}
     if arguments.json:
         print(json.dumps(results, indent=2))
     else:
@@ -61,7 +61,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _read(arguments: argparse.Namespace) -> tuple[list[list[str]], list[list[str]]]:
-    """The lines of the baseline, if any, and of the system; and the sets of references."""
+    """Return the lines of the systems, with any baseline first, and the sets of references."""
     from smt.nbest.formats import looks_like_lists
     from smt.text.punctuation import looks_untokenized
     from smt.text.sentences import read_text
