@@ -1,1 +1,1 @@
-"""Reranking n-best lists: their features, training, and choosing a hypothesis."""
+"""This package reranks n-best lists: it extracts features, trains, and chooses hypotheses."""

@@ -1,4 +1,7 @@
-"""Trains a reranker on each of several feature sets, extracted once, and compares them."""
+"""This module trains a reranker on each of several feature sets, and compares the results.
+
+The features are extracted only once.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ from smt.templates import template_set
 from smt.text.sentences import TextInput
 from smt.text.vocabulary import Vocabulary, unescape
 
-#: Gains are also given for sentences whose references have so many words.
+#: Gains are also reported for each of these ranges of reference length.
 LENGTHS = {"1-6 words": (0, 6), "7-10": (7, 10), "11-20": (11, 20), "21+": (21, np.inf)}
 _FEATURES_SHOWN, _CHANGES_SHOWN = 15, 40
 
@@ -41,7 +44,7 @@ class _AblationRow(NamedTuple):
 
 
 def default_rows(reranker: Reranker, dataset: Dataset, has_mono: bool = False) -> list[str]:
-    """Each set that the inputs allow, then the default combination."""
+    """Return each feature set that the inputs allow, and then the default combination."""
     combination = "+".join(reranker.default_features(dataset, has_mono))
     return [*reranker.usable_features(dataset, has_mono), combination]
 
@@ -60,9 +63,9 @@ def ablate(
     base: str | None = None,
     mono: TextInput | None = None,
 ) -> Comparison:
-    """Each row, such as ``"ngram+pos"``, trains as ``reranker`` would with those features.
+    """Train a model like ``reranker`` for each row, such as ``"ngram+pos"``, and compare them.
 
-    ``base`` is added to every row, and they are tested against it instead of the decoder.
+    ``base`` is added to every row, and the rows are tested against it instead of the decoder.
     ``with_details`` adds the features and changes of the row that does best on held-out lists.
     """
     if base:
@@ -71,28 +74,35 @@ def ablate(
     is_split = held is None and test is None  # The table needs lists that training has not seen.
     if is_split:
         dataset, held = dataset.split(reranker.seed)
-    others = {name: it for name, it in (("dev", held), ("test", test)) if it is not None}
+    others = {name: data for name, data in (("dev", held), ("test", test)) if data is not None}
     config = reranker.configure(list(combinations), dataset, others, mono)
     config, folds, extracted = extract_all(config, dataset, list(others.values()), _by_set)
     judged, testing = list(others.values())[-1], extracted[-1]
-    gaps = {name: it.gap_statistics(config.scoring) for name, it in others.items()}
+    gaps = {name: data.gap_statistics(config.scoring) for name, data in others.items()}
     if is_split:  # The sentences without a list are no part of the tenth that was set aside.
         gaps["dev"] = gaps["dev"][:0]
     training, metric = reranker.training(dataset), config.scoring.metric
 
     def picks_of(rule: DecisionRule, sets: Sequence[str]) -> list[Array]:
-        return [best_of_groups(rule.scores(it.example(sets), metric), it.offsets) for it in testing]
+        return [
+            best_of_groups(rule.scores(chunk.example(sets), metric), chunk.offsets)
+            for chunk in testing
+        ]
 
     name = config.baseline.removeprefix("the ")
     first = _AblationRow(name, [chunk.baseline for chunk in testing])
-    # The row that is best on held-out lists settles for all whether to choose by minimum risk,
-    # whose gain would otherwise be credited to the features of some rows.
+    # The best row on held-out lists decides whether all rows choose by minimum risk. Otherwise
+    # the gain of minimum risk would be credited to the features of the rows that use it.
     by_sharpness = {rule.sharpness: [first] for rule in (DecisionRule(None), *training.rules)}
     results: list[tuple[int, TrainingResult]] = []
     for row, (name, sets) in enumerate(combinations.items(), 1):
         reranker.log(f"{reranker.learner} on {name}")
-        judges = held and Development([it.example(sets) for it in extracted[0]], gaps["dev"])
-        result = training.run([[it.example(sets) for it in fold] for fold in folds], judges)
+        development = held and Development(
+            [chunk.example(sets) for chunk in extracted[0]], gaps["dev"]
+        )
+        result = training.run(
+            [[chunk.example(sets) for chunk in fold] for fold in folds], development
+        )
         for sharpness, systems in by_sharpness.items():
             picks = picks_of(result.rule._replace(sharpness=sharpness), sets)
             systems.append(
@@ -102,7 +112,9 @@ def ablate(
     ((row, result),) = results
     systems = by_sharpness[result.rule.sharpness]
     best, baseline = systems[row], 1 if base else 0
-    oracles = [best_of_groups(metric.sentence_scores(it.statistics), it.offsets) for it in testing]
+    oracles = [
+        best_of_groups(metric.sentence_scores(chunk.statistics), chunk.offsets) for chunk in testing
+    ]
     systems.append(_AblationRow("oracle", oracles))
 
     columns, cells = _table(systems, testing, judged, [*gaps.values()][-1], baseline, metric)
@@ -163,21 +175,22 @@ def _table(
     orders = range(bleu.ORDERS if metric is bleu.METRIC else 0)
     has_remarks = any(system.fell_back for system in systems)
     rows: list[SystemScore] = []
-    for system, own, estimate in zip(systems, statistics, estimates):
+    for system, system_rows, estimate in zip(systems, statistics, estimates):
         gain = [
             f"{estimate.score - baseline:+.2f}",
             f"{estimate.gain_low:+.2f} to {estimate.gain_high:+.2f}",
             f"{estimate.p_value:.3f}",
         ]
         sums = [
-            np.stack([own[band], statistics[base][band]]).sum(axis=1) for band in bands.values()
+            np.stack([system_rows[band], statistics[base][band]]).sum(axis=1)
+            for band in bands.values()
         ]
-        by_length = [f"{np.subtract(*metric.score(it)):+.2f}" * bool(it.any()) for it in sums]
+        by_length = [f"{np.subtract(*metric.score(pair)):+.2f}" * bool(pair.any()) for pair in sums]
         is_base = len(rows) == base
         cells = [
             *(cell * (not is_base) for cell in gain),
             *["fell back" * system.fell_back] * has_remarks,
-            *(f"{bleu.precisions(own.sum(axis=0))[order]:.1f}" for order in orders),
+            *(f"{bleu.precisions(system_rows.sum(axis=0))[order]:.1f}" for order in orders),
             f"{parsed:.1%}" if TREES in needs_of(system.sets) else "",
             *(cell * (not is_base) for cell in by_length),
         ]
@@ -205,7 +218,7 @@ def _changes(
     dataset: Dataset,
     metric: CorpusMetric,
 ) -> list[Difference]:
-    """The first sentences that changed, whether for better or for worse."""
+    """Return the first sentences that changed, whether for better or for worse."""
     changes: list[Difference] = []
     for chunk, before, after in zip(testing, first.picks, system.picks):
         if len(changes) >= _CHANGES_SHOWN:
@@ -229,10 +242,10 @@ def _strongest_features(
     pieces: Iterable[RawChunk],
     count: int,
 ) -> list[tuple[str, float]]:
-    """Up to ``count`` features for a hypothesis and as many against, with their weights.
+    """Return up to ``count`` strongest positive features and as many negative, with weights.
 
-    They are found by hashing the training input again. A dense weight is per usual difference in
-    its feature. Where features share a slot, the commonest names it.
+    Their names are found by hashing the training input again. A dense weight is multiplied by its
+    feature's usual difference within a list. A shared slot is named after its commonest feature.
     """
     weights = result.rule.weights
     if weights is None:
@@ -242,7 +255,7 @@ def _strongest_features(
     by_weight = used[np.argsort(weights[used])]
     is_strong = np.zeros(slots, bool)
     is_strong[by_weight[:count]] = is_strong[by_weight[-count:]] = True
-    found: defaultdict[int, Counter[tuple[str, str, tuple[int, ...]]]] = defaultdict(Counter)
+    by_slot: defaultdict[int, Counter[tuple[str, str, tuple[int, ...]]]] = defaultdict(Counter)
     spelling: dict[int, str] = {}
     for piece in pieces:
         view = extractor.view(piece)
@@ -255,13 +268,13 @@ def _strongest_features(
             places = template_hashes(name, events.templates, columns) & np.uint32(slots - 1)
             for part, at in zip(*np.nonzero(is_strong[places])):
                 values = tuple(int(columns[term][part]) for term in terms_of[at])
-                found[int(places[part, at])][name, events.templates[at], values] += 1
+                by_slot[int(places[part, at])][name, events.templates[at], values] += 1
 
     spelling |= extractor.spellings()
     named = list(zip(result.dense_names, (weights[slots:] * result.dense_scales).tolist()))
-    for slot, features in found.items():
+    for slot, features in by_slot.items():
         (name, template, values), _ = features.most_common(1)[0]
         terms = (f"{t}={spelling.get(value, value)}" for t, value in zip(template.split(), values))
         named.append((f"{name}: {' '.join(terms)}", float(weights[slot])))
     named.sort(key=lambda feature: -abs(feature[1]))
-    return [each for sign in (1, -1) for each in [f for f in named if f[1] * sign > 0][:count]]
+    return [entry for sign in (1, -1) for entry in [f for f in named if f[1] * sign > 0][:count]]

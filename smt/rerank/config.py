@@ -1,6 +1,6 @@
-"""Which features a reranker uses, what they need, and whether the input has it.
+"""This module chooses a reranker's feature sets, from what was asked for and what the input has.
 
-Chooses the feature sets to train with, from what was asked for and what the input allows.
+A `FeatureConfig` records the choice, and checks that later input has what the features need.
 """
 
 from __future__ import annotations
@@ -51,42 +51,42 @@ _COUNTED = {
     "references": CountedModels.from_stored,
 }
 
-#: Some hypotheses of one list: each one's total, and its scores by label.
+#: A sample of one list's hypotheses, each as its total and its scores by label.
 ListSample: TypeAlias = Sequence[tuple[float, dict[str, list[float]]]]
 
 
 class FeatureConfig(NamedTuple):
-    """All that extraction needs, which training settles and a model keeps."""
+    """A `FeatureConfig` holds all that extraction needs. Training sets it, and a model saves it."""
 
     features: list[str]
     functions: dict[str, FeatureFunction]
     scores: DecoderScores | None
     tagger: Tagger | None
     parser: Parser | None
-    dictionary_lang: str | None  # Whose dictionary stands in for a tagger.
+    dictionary_lang: str | None  # The language whose dictionary stands in for a tagger.
     uses_tree_file: bool
     uses_source: bool
     uses_totals: bool
-    #: The oldest models learned from costs as they were written.
+    #: False in the oldest models, which learned from costs without changing their sign.
     negates_costs: bool = False
-    #: By these, `export` tells whether a configuration decoded the training lists.
+    #: `export` uses these to check that a moses.ini is the one that decoded the training lists.
     total_samples: Sequence[ListSample] = ()
-    #: Older models learned from subword pieces and raw text as they were written.
+    #: False in older models, which learned from subword pieces and raw text as they were written.
     reads_words: bool = False
-    #: And of trees in CoNLL-U they read only one column of tags, and no FEATS.
+    #: False in older models, which read one column of tags from CoNLL-U trees, and no FEATS.
     reads_tree_feats: bool = False
     has_raw_lists: bool = False
     has_raw_source: bool = False
     metric: str = "bleu"
-    tokenizer: str = "none"  # The metric's.
-    #: For each score from outside, its usual difference within a list.
+    tokenizer: str = "none"  # The metric's tokenizer.
+    #: For each external score, its usual difference within a list.
     score_units: Mapping[str, float] = {}
     #: Each merged system's weight in their consensus, by label. The first was best in training.
     systems: Mapping[str, float] = {}
     aligner: Aligner | None = None
     mono: CountedModels | None = None
     references: CountedModels | None = None
-    #: For each fold of the training lists, what the other folds' references say. It is not saved.
+    #: For each training fold, the models of the other folds' references. They are not saved.
     references_by_fold: Sequence[CountedModels] = ()
 
     @property
@@ -107,11 +107,15 @@ class FeatureConfig(NamedTuple):
         return "source" in self.features and self.aligner is None
 
     def without_annotation(self) -> FeatureConfig:
-        """For reading words alone."""
+        """Return a copy without tagger, parser or dictionary, which reads only the words."""
         return self._replace(tagger=None, parser=None, dictionary_lang=None)
 
     def for_input(self, dataset: Dataset) -> FeatureConfig:
-        """Set to tokenize what is raw, unless links, trees or Moses count the words as written."""
+        """Return a copy that tokenizes the dataset's lists or source if they are raw text.
+
+        Nothing changes if given links, given trees or Moses depend on the words as they are
+        written.
+        """
         is_fixed = self.uses_given_links or self.uses_tree_file or self.features == [DENSE]
         if is_fixed or not self.reads_words or not len(dataset.chosen):
             return self
@@ -145,9 +149,9 @@ class FeatureConfig(NamedTuple):
             if name not in self.score_units:
                 raise InputError(f"the model is not trained with the score '{name}'", nbest.path)
             require_unit(name, scores, nbest, self.score_units[name])
-        if self.systems and sorted(found := system_labels(dataset)) != sorted(self.systems):
+        if self.systems and sorted(present := system_labels(dataset)) != sorted(self.systems):
             ours, theirs = (
-                ", ".join(sorted(it)).replace(SYSTEM, "") for it in (self.systems, found)
+                ", ".join(sorted(labels)).replace(SYSTEM, "") for labels in (self.systems, present)
             )
             cause = f"the model merges the systems {ours}, and these lists have {theirs or 'none'}"
             raise InputError(f"{cause}. Name them alike with 'merge NAME=FILE'", nbest.path)
@@ -157,7 +161,7 @@ class FeatureConfig(NamedTuple):
     def with_missed_scores(
         self, chunks: Iterable[Mapping[str, int]], dataset: Dataset
     ) -> FeatureConfig:
-        """Scores are learned from the first lists. This adds those that later chunks brought."""
+        """Add the decoder's scores that later chunks have and the first lists lacked."""
         missed: dict[str, int] = {}
         for label, width in (item for chunk in chunks for item in chunk.items()):
             missed[label] = max(width, missed.get(label, 0))
@@ -176,7 +180,7 @@ class FeatureConfig(NamedTuple):
         parts = {name: model.to_stored() for name, model in carried.items() if model is not None}
         counted = {name: settings.pop(name) for name in _COUNTED}
         folds = settings.pop("references_by_fold")
-        counted |= {f"fold {at}": it for at, it in enumerate(folds if with_folds else ())}
+        counted |= {f"fold {at}": fold for at, fold in enumerate(folds if with_folds else ())}
         parts |= {name: model.to_stored() for name, model in counted.items() if model is not None}
         return StoredModel("reranker features", settings, {}, parts)
 
@@ -185,14 +189,14 @@ class FeatureConfig(NamedTuple):
         cls, stored: StoredModel, functions: Sequence[FeatureFunction]
     ) -> FeatureConfig:
         settings: dict[str, Any] = dict(stored.settings)
-        given = {function.__name__: function for function in functions}
-        if missing := [name for name in settings["functions"] if name not in given]:
+        by_name = {function.__name__: function for function in functions}
+        if missing := [name for name in settings["functions"] if name not in by_name]:
             names = ", ".join(missing)
             raise InputError(
                 f"the model uses feature functions written in Python ({names}): "
                 f"load it with smt.Reranker.load(path, functions=[{names}])"
             )
-        settings["functions"] = {name: given[name] for name in settings["functions"]}
+        settings["functions"] = {name: by_name[name] for name in settings["functions"]}
         settings["scores"] = settings["scores"] and DecoderScores(**settings["scores"])
         settings["tagger"] = settings["parser"] = None
         if "tagger" in stored.parts:
@@ -225,13 +229,13 @@ if TYPE_CHECKING:
 
 FeatureChoice: TypeAlias = str | Sequence[str | FeatureFunction]
 
-#: The sets that are used unasked, as far as the input allows.
+#: These sets are used by default, as far as the input allows.
 DEFAULT_FEATURES = (
     *(DENSE, "ngram", "consensus", "source", "morph", "pos", "head"),
     *("context", "lexicon", "references", "lm", "systems", "scores"),
 )
 _SAMPLED_LISTS = 50
-_WITH_DICTIONARY = " or ".join(str(it.code) for it in INFLECTED)
+_WITH_DICTIONARY = " or ".join(str(language.code) for language in INFLECTED)
 _REMEDIES = {
     SOURCE: "the source sentences (--source)",
     MONO: "target-language text (--mono)",
@@ -245,17 +249,17 @@ _REMEDIES = {
 
 
 def _total_samples(dataset: Dataset) -> list[ListSample]:
-    """The first, middle and last hypothesis of lists from all over the dataset."""
+    """Return the first, middle and last hypothesis of lists from all over the dataset."""
     chosen = dataset.chosen[:: max(1, len(dataset.chosen) // _SAMPLED_LISTS)]
     lists = dataset.nbest.read(dataset.nbest.plan(chosen)[0], Vocabulary())
     firsts, lasts = lists.offsets[:-1], lists.offsets[1:] - 1
     picks = np.stack([firsts, (firsts + lasts) // 2, lasts], axis=1).ravel()
-    found = list(zip(lists.totals[picks].tolist(), lists.named_scores(picks)))
-    return [found[at : at + 3] for at in range(0, len(found), 3)]
+    samples = list(zip(lists.totals[picks].tolist(), lists.named_scores(picks)))
+    return [samples[at : at + 3] for at in range(0, len(samples), 3)]
 
 
 def split_features(choice: FeatureChoice) -> tuple[list[str], dict[str, FeatureFunction]]:
-    """The names of the chosen sets and functions, and the functions by name.
+    """Return the names of the chosen sets and functions, and the functions by name.
 
     >>> split_features("ngram, POS+ngram")
     (['ngram', 'pos'], {})
@@ -308,9 +312,9 @@ def make_config(
     parser: Parser | None,
     has_mono: bool = False,
 ) -> FeatureConfig:
-    """What to train with on a dataset. It keeps only the tools that its features use.
+    """Return the configuration to train with. It keeps only the tools that its features use.
 
-    Scores and text that were given are used, whether or not the ``choice`` names their sets.
+    External scores and monolingual text are always used if given, even if ``choice`` omits them.
     """
     if parser is not None and dataset.trees is not None:
         raise InputError("give a parser or a file of trees, not both")

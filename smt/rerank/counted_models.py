@@ -1,9 +1,8 @@
-"""What a reranker learns from a text by counting, before it learns any weight.
+"""This module holds the models that a reranker learns from text before it learns its weights.
 
-On which sentences each merged system does better than it usually does, judged by their words.
-
-One system knows a shop's terms and another the news. Ridge regression from the stems of all the
-systems' outputs, weighted by tf-idf, to each system's lead finds that without labels of domains.
+They are language models, lexicons, and the `Strengths` of merged systems. One system may know a
+shop's terms and another the news. Ridge regression finds that without labels of domains. It
+predicts each system's lead on a sentence from the tf-idf of the stems in all systems' outputs.
 """
 
 from __future__ import annotations
@@ -24,19 +23,19 @@ from smt.nbest import Lists
 from smt.text.language_model import LanguageModel
 from smt.text.sentences import Sentences
 
-#: A system that scores so many points less than another has 1/e of its say.
+#: A system's vote is weighted by exp(-gap / SYSTEM_SPREAD), for its gap in points to the best.
 SYSTEM_SPREAD = 4.0
 _PENALTY, _TOLERANCE = 6.0, 1e-6
 _HALF = np.uint64(32)
 
 
 def choices_of(lists: Lists, votes: Array) -> Array:
-    """Each system's first choice, by list and system. ``votes`` has a row for each system."""
-    return np.stack([best_of_groups(own, lists.offsets) for own in votes], axis=1)
+    """Return each system's first choice, by list and system. ``votes`` has a row per system."""
+    return np.stack([best_of_groups(row, lists.offsets) for row in votes], axis=1)
 
 
 def topics_of(lists: Lists, choices: Array) -> Sentences:
-    """For each list, the distinct stems of the systems' ``choices``."""
+    """Return, for each list, the distinct stems of the systems' ``choices``."""
     stems, offsets = stems_of(lists.hypotheses.take(choices.ravel()), lists.vocabulary)
     owners = owners_of(offsets[:: choices.shape[1]]).astype(np.uint64)
     pairs = np.unique(owners << _HALF | stems.astype(np.uint64))
@@ -45,9 +44,10 @@ def topics_of(lists: Lists, choices: Array) -> Sentences:
 
 
 def leads_of(statistics: Array, metric: CorpusMetric, shares: Array) -> Array:
-    """By list and system, as ``statistics`` are: the points gained over the systems' weighted mean.
+    """Return each system's lead in points over the systems' weighted mean, by list and system.
 
-    A sentence counts as it does in the score of the first system's corpus: long ones for more.
+    ``statistics`` are by list and system too. Each is scored by swapping it into the first system's
+    corpus, so long sentences count for more.
     """
     swapped = statistics[:, 0].sum(axis=0) - statistics[:, :1] + statistics
     scores = metric.score(swapped) * len(statistics)
@@ -55,8 +55,10 @@ def leads_of(statistics: Array, metric: CorpusMetric, shares: Array) -> Array:
 
 
 class Strengths(NamedTuple):
+    """`Strengths` predict from a sentence's stems which merged systems translate it best."""
+
     stems: Array  # Sorted hashes. A last row of the other two arrays is for any other stem.
-    rarities: Array
+    rarities: Array  # Inverse document frequencies.
     weights: Array  # By stem and system.
 
     @classmethod
@@ -73,7 +75,7 @@ class Strengths(NamedTuple):
         return model._replace(weights=weights[:, 0].astype(np.float32))
 
     def extra_leads(self, topics: Sentences) -> Array:
-        """By list and system, in points of the metric, beyond the system's usual lead."""
+        """Return the predicted lead beyond each system's usual lead, by list and system."""
         return scores_of(self._design(topics), self.weights)
 
     def _design(self, topics: Sentences) -> SparseMatrix:
@@ -94,7 +96,7 @@ class Strengths(NamedTuple):
 def calibrated(
     topics: Sentences, leads: Array, shares: Array, subsets: list[Array]
 ) -> list[Strengths]:
-    """A model of each subset of the lists, shrunk as far as it exaggerates on those left out.
+    """Fit `Strengths` to each subset, shrunk as far as they exaggerate on held-out lists.
 
     So where no system has a domain of its own, the systems keep nearly their usual ``shares``.
     """
@@ -111,7 +113,9 @@ def calibrated(
 
 
 class CountedModels(NamedTuple):
-    language_models: Mapping[str, LanguageModel] = {}  # By what they know of each word.
+    """`CountedModels` holds the language models, lexicons and strengths learned from one text."""
+
+    language_models: Mapping[str, LanguageModel] = {}  # By their symbols, such as "lemma".
     frequent_words: Array = np.empty(0, np.uint32)  # Hashes, in lower case.
     lexicons: Mapping[str, Aligner] = {}  # By direction.
     has_readings: bool = False  # Whether the text could be given lemmas and tags.

@@ -1,9 +1,7 @@
-"""From a chunk of input to candidates that a ranker can score or learn from.
+"""This module turns a chunk of input into candidates that a ranker can score or learn from.
 
-Feature extraction on Dask workers.
-
-Tagging, parsing and hashing take most of training's time, and chunks are independent. The epochs
-stay with the client, so the model is the same as without a cluster.
+Tagging, parsing and hashing take most of training's time, and chunks are independent, so Dask
+workers can extract them. The epochs stay with the client, so a cluster gives the same model.
 """
 
 from __future__ import annotations
@@ -13,7 +11,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -36,12 +34,15 @@ from smt.text.sentences import Sentences
 from smt.text.tokenizer import tokenized
 from smt.text.vocabulary import Vocabulary, composed
 
-#: A score from outside that lies further off, such as a stand-in for a failure, counts as this.
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+#: External scores are clipped at this many usual differences, since one may stand for a failure.
 _MOST_UNITS = 30.0
 
 
 class RankedChunk(NamedTuple):
-    """A chunk of lists, ready for a ranker."""
+    """A `RankedChunk` holds a chunk of lists, ready for a ranker."""
 
     candidates: Candidates
     dense_names: list[str]
@@ -53,19 +54,19 @@ class RankedChunk(NamedTuple):
     missed_scores: Mapping[str, int]
 
     def extra_words(self) -> Array:
-        """How much longer each hypothesis is than the first of its list."""
+        """Return how many words longer each hypothesis is than the first of its list."""
         return less_firsts(self.lengths.astype(np.float32), self.candidates.group_offsets)
 
 
 class Extracted(NamedTuple):
-    """A chunk's features, set by set, so that any of them can be combined."""
+    """An `Extracted` holds a chunk's features set by set, so that any sets can be combined."""
 
     sets: dict[str, list[SharedParts | Dense]]
     ids: Array
     offsets: Array
     hypotheses: Sentences
     lengths: Array
-    totals: Array  # Of merged lists, the systems' weighted consensus.
+    totals: Array  # The decoder's totals, or for merged lists the systems' weighted consensus.
     baseline: Array
     statistics: Array
     parsed_count: int
@@ -76,9 +77,10 @@ class Extracted(NamedTuple):
         return dense[0].missed_scores if dense and isinstance(dense[0], Dense) else {}
 
     def example(self, names: Sequence[str] | None = None) -> RankedChunk:
-        found = [item for name in names or self.sets for item in self.sets[name]]
-        dense = [item for item in found if isinstance(item, Dense)]
-        sparse = [item for item in found if isinstance(item, SharedParts)]
+        """Combine the named feature sets, by default all, into a chunk for a ranker."""
+        items = [item for name in names or self.sets for item in self.sets[name]]
+        dense = [item for item in items if isinstance(item, Dense)]
+        sparse = [item for item in items if isinstance(item, SharedParts)]
         no_rows = np.empty((0, len(self.totals)), np.float32)
         values = np.concatenate([no_rows, *(item.values for item in dense)], dtype=np.float32)
         # Only differences within a list matter, and small numbers keep their precision.
@@ -93,7 +95,7 @@ class Extracted(NamedTuple):
 
 
 class Extractor:
-    """Makes features. Threads may share it; it remembers what it learns of each word."""
+    """An `Extractor` makes features. It caches facts about each word, and threads may share it."""
 
     def __init__(self, config: FeatureConfig) -> None:
         self.config, self.vocabulary, self.symbols = config, Vocabulary(), Vocabulary(composed)
@@ -110,7 +112,7 @@ class Extractor:
         return FEATURE_SETS[name]
 
     def bare_view(self, piece: RawChunk) -> View:
-        """A chunk in tokens, of which nothing more is known yet."""
+        """Return a view of a chunk's tokens and links, without tags, trees or counted models."""
         config, raw, vocabulary = self.config, piece.raw, self.vocabulary
         if not config.negates_costs:
             raw = raw._replace(layout=raw.layout._replace(has_costs=False))
@@ -132,7 +134,7 @@ class Extractor:
         return view
 
     def view(self, piece: RawChunk, fold: int | None = None) -> View:
-        """Training lists name their ``fold``, so that no feature knows their own references."""
+        """Return a full view. Training lists give their ``fold``, to hide their own references."""
         config, view = self.config, self.bare_view(piece)
         self._annotator.annotate(view, piece.trees)
         offsets = view.lists.offsets
@@ -164,7 +166,7 @@ class Extractor:
         statistics = np.empty(0)
         if references:
             statistics = self.scoring.metric.statistics(hypotheses, references, lists.offsets)
-        if not self.config.reads_words:  # Older models did not part words at no-break spaces.
+        if not self.config.reads_words:  # Older models did not split words at no-break spaces.
             hypotheses = lists.hypotheses
         totals, baseline = lists.totals, lists.offsets[:-1]
         if view.votes:
@@ -185,9 +187,13 @@ class Extractor:
         )
 
     def spellings(self) -> dict[int, str]:
-        """The text of each hash of a word or a symbol that was met so far."""
+        """Return the text behind each hash of a word or a symbol that was met so far."""
         both = self.vocabulary, self.symbols
-        return {hashed: text for it in both for hashed, text in zip(it.hashes.tolist(), it.words)}
+        return {
+            hashed: text
+            for known in both
+            for hashed, text in zip(known.hashes.tolist(), known.words)
+        }
 
     def example(self, piece: RawChunk, fold: int | None = None) -> RankedChunk:
         return self.extract(piece, fold)[1].example()
@@ -198,18 +204,21 @@ _building = threading.Lock()
 
 
 class _TravellingConfig:
-    """A configuration in a form that can travel. A worker builds one extractor from its copy."""
+    """A `_TravellingConfig` is a picklable configuration. A worker builds one extractor from it."""
 
     def __init__(self, stored: StoredModel, functions: list[FeatureFunction]) -> None:
         self.stored, self.functions = stored, functions
         self.extractor: Extractor | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _TravellingConfig, (self.stored, self.functions)
 
 
 def _extract(
-    job: _TravellingConfig, extract: Callable[..., Any], piece: Sealed, fold: int | None
+    job: _TravellingConfig,
+    extract: Callable[[Extractor, RawChunk, int | None], object],
+    piece: Sealed,
+    fold: int | None,
 ) -> Sealed:
     with _building:
         if job.extractor is None:
@@ -221,9 +230,9 @@ def extract_on_cluster(
     config: FeatureConfig,
     parts: Sequence[tuple[Dataset, int | None]],
     extract: Callable[..., Any],
-    dask: Any,
+    dask: Client | str,
 ) -> list[list[Any]]:
-    """``extract`` of each chunk of the ``parts``, which are datasets with their folds.
+    """Run ``extract`` on Dask workers for each chunk of ``parts``, datasets with their folds.
 
     ``dask`` is a client, an address or ``local:N``. Workers need none of the files.
     """
@@ -233,7 +242,7 @@ def extract_on_cluster(
         job = upload(client, _TravellingConfig(stored, list(config.functions.values())))
 
         def examples(dataset: Dataset, fold: int | None) -> Iterator[Any]:
-            pending: collections.deque[Any] = collections.deque()
+            pending: collections.deque[Future] = collections.deque()
             for piece in dataset.pieces():
                 pending.append(
                     client.submit(_extract, job, extract, Sealed(piece), fold, pure=False)

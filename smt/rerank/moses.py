@@ -1,4 +1,4 @@
-"""Tuned weights, written back in the forms that Moses reads."""
+"""This module writes tuned weights back in the formats that Moses reads."""
 
 from __future__ import annotations
 
@@ -29,21 +29,21 @@ _UNKNOWN_WORD = -100.0
 
 
 class _Function(NamedTuple):
-    """A line of ``[feature]``."""
+    """A `_Function` is a feature function, as a line of ``[feature]`` declares it."""
 
     is_tunable: bool
     components: list[bool] | None  # Which are tunable, and so printed in the lists.
 
 
 class _Weights(NamedTuple):
-    """A line of ``[weight]``."""
+    """A `_Weights` holds the values on a line of ``[weight]``."""
 
     line: int | None  # None for Moses' defaults.
     values: list[float]
 
 
 def _sections(ini: Text) -> Iterator[tuple[str, int, str]]:
-    """Each setting with its section and its line's number, without its comment."""
+    """Yield the section, the line number and the text of each setting, without its comment."""
     section = "weight"  # A bare file of weights has no heading.
     for number, line in enumerate(ini.lines, 1):
         setting = line.partition("#")[0].strip()
@@ -58,7 +58,7 @@ def weight_files_of(ini: Text) -> list[str]:
 
 
 def _read_functions(ini: Text) -> dict[str, _Function]:
-    """By name. Moses numbers those without ``name=`` from 0, each kind by itself."""
+    """Return the feature functions by name. Moses numbers unnamed ones of each kind from 0."""
     functions, unnamed = {}, Counter[str]()
     for section, number, setting in _sections(ini):
         if section != "feature":
@@ -80,22 +80,22 @@ def _read_functions(ini: Text) -> dict[str, _Function]:
 
 
 def _read_weights(ini: Text) -> dict[str, _Weights]:
-    """By name. A repeated name replaces the earlier, and ``[weight]`` replaces ``[weight-add]``."""
-    found: dict[str, dict[str, _Weights]] = {"weight-add": {}, "weight": {}}
+    """Return the weights by name. A later line wins, and ``[weight]`` beats ``[weight-add]``."""
+    by_section: dict[str, dict[str, _Weights]] = {"weight-add": {}, "weight": {}}
     for section, number, setting in _sections(ini):
         if section == "weight-overwrite":
             cause = "[weight-overwrite] would override the new weights: move it into [weight]"
             raise InputError(cause, ini.name, number)
-        if section in found:
+        if section in by_section:
             label, *values = composed(setting).split()
             if not label.endswith("=") or not values:
                 raise InputError("a weight line reads 'Name= value ...'", ini.name, number)
-            found[section][label[:-1]] = _Weights(number, numbers_of(values, ini.name, number))
-    return found["weight-add"] | found["weight"]
+            by_section[section][label[:-1]] = _Weights(number, numbers_of(values, ini.name, number))
+    return by_section["weight-add"] | by_section["weight"]
 
 
 def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, float]]:
-    """What to add to the dense and sparse weights that made the totals, by label."""
+    """Return, by label, what to add to the dense and sparse weights that made the totals."""
     config, result = reranker.config_, reranker.result_
     weights, beta, bonus, _ = result.rule
     if config.features != [DENSE] or config.scores is None:
@@ -123,13 +123,13 @@ def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, floa
 
 
 def _tunable_places(function: _Function | None, count: int) -> list[int]:
-    """Which of a function's weights its scores in the lists belong to."""
+    """Return the places of a function's tunable weights, whose scores the lists print."""
     flags = function and function.components
     return [at for at, flag in enumerate(flags or [True] * count) if flag]
 
 
 def _has_unprinted_scores(functions: dict[str, _Function], weights: dict[str, _Weights]) -> bool:
-    """Whether scores that the lists lack count in their totals, which then prove nothing."""
+    """Return whether the totals include scores that the lists lack, and so cannot be checked."""
     for name, (is_tunable, components) in functions.items():
         values = weights[name].values if name in weights else [1.0] * len(components or [True])
         flags = components or [is_tunable] * len(values)
@@ -142,12 +142,12 @@ def _has_unprinted_scores(functions: dict[str, _Function], weights: dict[str, _W
 def _check_totals(
     samples: Sequence[ListSample], weights: dict[str, list[float]], ini: Text
 ) -> None:
-    """Within a list, weights times scores must differ as the totals do, up to unknown words."""
+    """Refuse weights that do not give the totals' differences in a list, up to unknown words."""
     penalties = (values[0] for name, values in weights.items() if "UnknownWordPenalty" in name)
     per_unknown = _UNKNOWN_WORD * next(penalties, 1.0)
 
     def unexplained(total: float, scores: dict[str, list[float]]) -> tuple[float, float]:
-        """The rest of a total, and how much of it may come from printing few digits."""
+        """Return the total less the weighted scores, and how much of that rounding may explain."""
         pairs = [
             pair for name in scores for pair in zip(weights.get(composed(name), ()), scores[name])
         ]
@@ -175,9 +175,9 @@ def _match_labels(
     weights: dict[str, _Weights],
     ini: Text,
 ) -> dict[str, list[int]]:
-    """For each dense label, the places of its scores in its line of ``weights``.
+    """Return, for each dense label, the places of its scores in its line of ``weights``.
 
-    Moses' defaults are added to ``weights``, and what is sparse to Moses moves to ``sparse``.
+    Moses' defaults are added to ``weights``. Labels that Moses takes as sparse move to ``sparse``.
     """
     places = {}
     for label, changes in list(dense.items()):
@@ -207,7 +207,7 @@ def _match_labels(
 def export_weights(
     reranker: Reranker, ini: Text, weight_file: FilePath | None = None
 ) -> tuple[list[str], list[str]]:
-    """The lines of a new ``moses.ini`` and of its sparse weight file.
+    """Return the lines of a new ``moses.ini`` and of its sparse weight file.
 
     ``ini`` is the configuration that decoded the lists: the model holds changes to its weights.
     Untunable weights and all other lines stay as they are.
@@ -256,7 +256,7 @@ def export_weights(
 
 
 def _with_weight_file(lines: list[str], ini: Text, path: FilePath) -> list[str]:
-    """The ``lines``, which are numbered as those of ``ini``, with this file and no other."""
+    """Return ``lines``, which are numbered as in ``ini``, with ``path`` as the only weight file."""
     old = {number for section, number, _ in _sections(ini) if section == "weight-file"}
     lines = ["" if number in old else line for number, line in enumerate(lines, 1)]
     lines = [line for line in lines if line.partition("#")[0].strip() != "[weight-file]"]

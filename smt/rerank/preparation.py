@@ -1,6 +1,7 @@
-"""What training settles before it makes features: units, links, and models counted from text.
+"""This module prepares a reranker's training, and extracts the features of all its lists.
 
-The features of all the lists that training uses: fold by fold, and then those held out.
+First come the units of external scores, the word aligner, and the models counted from text.
+Features are then extracted fold by fold, and last for the held-out lists.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, cycle
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -41,14 +42,17 @@ from smt.text.subwords import in_whole_words
 from smt.text.tokenizer import tokenized
 from smt.text.vocabulary import Vocabulary, composed
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 MOST_MONO_WORDS = 10_000_000
 _ALIGNED_PER_LIST = 4
-#: The systems' strengths are learned from a sample of no more than so many of their outputs.
+#: The systems' strengths are learned from a sample of at most this many of their outputs.
 _MOST_OUTPUTS = 100_000
 
 
 def as_model_reads(config: FeatureConfig, dataset: Dataset) -> Dataset:
-    """With the source's pieces joined; for older models, with none joined."""
+    """Return the dataset with its source's subwords joined, or for older models, none joined."""
     if not config.reads_words:
         return dataset._replace(nbest=dataset.nbest.verbatim())
     if dataset.source is None or config.uses_given_links:
@@ -63,7 +67,7 @@ def prepared(
     mono: TextInput | None,
     log: Log,
 ) -> FeatureConfig:
-    """The configuration with all that is learned without weights. ``others`` are held out."""
+    """Return ``config`` with all that is learned before the weights. ``others`` are held out."""
     learns_links = "source" in config.features and (
         not dataset.nbest.has_alignments
         or (is_raw(dataset.sampled_choices()) and not config.uses_tree_file)
@@ -145,7 +149,7 @@ def _with_strengths(config: FeatureConfig, dataset: Dataset) -> FeatureConfig:
 
 
 def _aligner(config: FeatureConfig, dataset: Dataset) -> Aligner:
-    """From the hypotheses. A reference's words would be linked better than new lists' can be."""
+    """Fit an aligner to the hypotheses. References would get better links than new lists can."""
     extractor = Extractor(config.without_annotation())
     sources, targets, size = [], [], 0
     for view in map(extractor.bare_view, dataset.pieces()):
@@ -161,7 +165,7 @@ def _aligner(config: FeatureConfig, dataset: Dataset) -> Aligner:
 
 
 class _TextReader:
-    """Gives other text the tokens and the readings that hypotheses get."""
+    """A `_TextReader` tokenizes and tags other text in the same way as hypotheses."""
 
     def __init__(self, config: FeatureConfig) -> None:
         tagger = config.tagger or (config.parser.tagger if config.parser else None)
@@ -181,22 +185,24 @@ class _TextReader:
 
 
 def _mono_lines(mono: TextInput, datasets: Sequence[Dataset], log: Log) -> list[str]:
-    given = read_sentences(mono)
-    answers = chain.from_iterable(text.lines for it in datasets for text in it.references)
-    if not (lines := without_answers(given, answers)):
+    sentences = read_sentences(mono)
+    answers = chain.from_iterable(text.lines for data in datasets for text in data.references)
+    if not (lines := without_answers(sentences, answers)):
         name = mono if isinstance(mono, str) else None
         raise InputError("the text (--mono) has no sentence that is not a reference", name)
     words = sum(line.count(" ") + 1 for line in lines)
     kept = lines[:: (words - 1) // MOST_MONO_WORDS + 1]
     remarks = [f"Language models from {len(kept)} sentences of text"]
-    remarks += [f"{len(given) - len(lines)} are references, and left out"] * (lines != given)
+    remarks += [f"{len(sentences) - len(lines)} are references, and left out"] * (
+        lines != sentences
+    )
     remarks += [f"a sample, since the limit is {MOST_MONO_WORDS:,} words"] * (kept != lines)
     log("; ".join(remarks))
     return kept
 
 
 def _without_each_fold(dataset: Dataset, ids: list[int], references: list[str]) -> list[Array]:
-    """Of the sentences ``ids``, the places of those that each fold may learn from; then all."""
+    """Return, for each fold, the places in ``ids`` that it may learn from, and last all places."""
     fold_of = np.full(dataset.size, -1)
     for number, fold in enumerate(folds := dataset.folds()):
         fold_of[dataset.nbest.ids[fold.chosen]] = number
@@ -211,7 +217,7 @@ def _without_each_fold(dataset: Dataset, ids: list[int], references: list[str]) 
 def _reference_models(
     config: FeatureConfig, dataset: Dataset, reader: _TextReader
 ) -> list[CountedModels]:
-    """What the references say without each fold's own, and then what all of them say."""
+    """Return models of the references without each fold in turn, and last of all references."""
     ids = np.sort(dataset.nbest.ids[dataset.chosen]).tolist()
     pairs = [(at, text.lines[at]) for at in ids for text in dataset.references if text.lines[at]]
     ids, lines = [at for at, _ in pairs], [line for _, line in pairs]
@@ -234,9 +240,12 @@ def extract_all(
     dataset: Dataset,
     others: Sequence[Dataset],
     extract: Callable[[Extractor, RawChunk, int | None], _Chunk],
-    dask: Any = None,
+    dask: Client | str | None = None,
 ) -> tuple[FeatureConfig, list[list[_Chunk]], list[list[_Chunk]]]:
-    """The configuration, with any scores that came late; the folds' chunks; and the others'."""
+    """Return the configuration, the chunks of each fold, and the chunks of each of ``others``.
+
+    If later lists have scores that the first lists lacked, the configuration gains them.
+    """
     folds = as_model_reads(config, dataset).folds()
     jobs: list[tuple[Dataset, int | None]] = [(fold, at) for at, fold in enumerate(folds)]
     jobs += [(as_model_reads(config, other), None) for other in others]

@@ -1,6 +1,7 @@
-"""Gives a chunk's words their readings and trees, from whichever tools a configuration has.
+"""This module gives a chunk's words their readings and trees, by the tools of a configuration.
 
-What feature sets ask of a tag or of a dictionary's analyses is worked out once for each.
+A word's reading is its tag, or all the tags that a dictionary allows. The facts that feature sets
+need are computed once for each distinct reading.
 """
 
 from __future__ import annotations
@@ -41,7 +42,7 @@ def _inflection(tag: Tag) -> str:
 
 
 def reading_table(tag_sets: Sequence[Sequence[str]], symbols: Vocabulary) -> dict[str, Array]:
-    """A row for each set of tags that a word may have. Alternatives are joined by ``|``."""
+    """Return facts by name, with a row for each set of tags. Alternatives are joined by ``|``."""
     parsed = [[parse_tag(tag) for tag in tags] for tags in tag_sets]
     classes = [{tag.word_class or ":" for tag in tags} for tags in parsed]
     choices = {
@@ -55,7 +56,7 @@ def reading_table(tag_sets: Sequence[Sequence[str]], symbols: Vocabulary) -> dic
         for name, column in choices.items()
     }
     for name, members in _KINDS.items():
-        table[name] = np.array([not members.isdisjoint(found) for found in classes], bool)
+        table[name] = np.array([not members.isdisjoint(row) for row in classes], bool)
     unions = [np.bitwise_or.reduce([grammar(tag) for tag in tags]) for tags in tag_sets]
     return table | {"grammar": np.array(unions, np.uint32)}
 
@@ -65,7 +66,7 @@ def _tag_table(tags: Sequence[str], symbols: Vocabulary) -> dict[str, Array]:
 
 
 def _tagset_table(tagset: Tagset, symbols: Vocabulary) -> dict[str, Array]:
-    """A row for each of a tagger's full tags. Classes and categories come from UPOS and FEATS."""
+    """Return a row for each of a tagger's full tags. Classes and categories use UPOS and FEATS."""
     table = _tag_table(tagset.described, symbols)
     if tagset.described != tagset.tags:
         table["tag"] = symbols.hash([BOUNDARY, *tagset.tags])
@@ -74,16 +75,17 @@ def _tagset_table(tagset: Tagset, symbols: Vocabulary) -> dict[str, Array]:
 
 
 def _table_of_trees(full_tags: Sequence[str], symbols: Vocabulary) -> dict[str, Array]:
-    """A row for each tag of another parser, which UPOS and FEATS may follow after tabs."""
-    rows = [it.split("\t") for it in full_tags]
+    """Return a row for each tag of another parser. UPOS and FEATS may follow a tag after tabs."""
+    rows = [full_tag.split("\t") for full_tag in full_tags]
     table = _tag_table([_described(*row) for row in rows], symbols)
     return table | {"tag": symbols.hash([BOUNDARY, *(row[0] for row in rows)])}
 
 
 def _described(tag: str, upos: str = MISSING, feats: str = MISSING) -> str:
-    """A positional tag speaks for itself. UPOS stands in for a class that no language lists.
+    """Return the tag if it is positional, and otherwise its word class joined with FEATS.
 
-    Unlike a tagger's `Tagset`, this goes by one token, since a chunk shows only some of the tags.
+    UPOS stands in for a class that no language lists. Unlike a tagger's `Tagset`, this decides for
+    each token alone, since a chunk shows only a part of the tagset.
     """
     if grammar(tag) or upos == feats == MISSING:
         return tag
@@ -92,7 +94,7 @@ def _described(tag: str, upos: str = MISSING, feats: str = MISSING) -> str:
 
 
 class DictionaryReadings:
-    """All that a dictionary allows for each word of a growing vocabulary."""
+    """`DictionaryReadings` looks up all the tags of each word in a growing vocabulary."""
 
     def __init__(self, dictionary: Dictionary, vocabulary: Vocabulary, symbols: Vocabulary) -> None:
         self._dictionary, self._symbols = dictionary, symbols
@@ -105,7 +107,7 @@ class DictionaryReadings:
         return Readings(rows[sentences.words].view(np.int32), self._table, lemmas[sentences.words])
 
     def _look_up(self, words: list[str]) -> Array:
-        """Each word's row in the table, and the hash of its lemma."""
+        """Return each word's row in the table, and the hash of its lemma."""
         known, rows, lemmas = len(self._row_of_tags), [], []
         for word in words:
             analyses = self._dictionary.analyses(word)
@@ -120,9 +122,10 @@ class DictionaryReadings:
 
 
 class Annotator:
-    """Tags come from the tagger, else with the trees, and a dictionary stands in for both.
+    """An `Annotator` adds readings and trees to a `View`.
 
-    A tagger's network is left out, since it would double the time on so many hypotheses.
+    Tags come from the tagger, or else with the trees. Without either, a dictionary gives them. A
+    tagger's network is left out, since it would double the time on so many hypotheses.
     """
 
     def __init__(self, config: FeatureConfig, vocabulary: Vocabulary, symbols: Vocabulary) -> None:
@@ -141,17 +144,17 @@ class Annotator:
             parsed = self._parsing.parse(hypotheses)
             view.trees = parsed.trees()
         if self._tagging:
-            has_own = self._config.tagger is not None
-            tagged = parsed.tagged if parsed and not has_own else self._tagging.tag(hypotheses)
+            has_tagger = self._config.tagger is not None
+            tagged = parsed.tagged if parsed and not has_tagger else self._tagging.tag(hypotheses)
             lemmas = self._tagging.lemmas.hashes[tagged.lemmas]
             view.add_readings(Readings(tagged.full_tags + 1, self._table, lemmas, tagged.scores))
         if self._look_up:
             view.add_readings(self._look_up(hypotheses))
         if tree_lines is not None and self._config.uses_tree_file:
-            found = tree_lines.parse(hypotheses, self._config.reads_tree_feats)
-            view.trees = found.trees
+            annotation = tree_lines.parse(hypotheses, self._config.reads_tree_feats)
+            view.trees = annotation.trees
             if view.readings is None:
-                view.add_readings(self._readings_of(view, found.tags, found.lemmas))
+                view.add_readings(self._readings_of(view, annotation.tags, annotation.lemmas))
 
     def _readings_of(self, view: View, tags: list[str], lemmas: list[str]) -> Readings:
         (names, rows), hashes = coded(tags), self._symbols.hash(lemmas)

@@ -1,4 +1,4 @@
-"""The reranker as users see it: fit, predict, save and load."""
+"""This module has the `Reranker` as users see it, with fit, predict, save and load."""
 
 from __future__ import annotations
 
@@ -49,6 +49,8 @@ from smt.rerank.training import (
 from smt.text.sentences import TextInput
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from smt.parsing import Parser
     from smt.tagging import Tagger
 
@@ -56,7 +58,7 @@ _STORED_PARAMETERS = ("learner", "epochs", "lang", "minimum_risk", "seed", "metr
 
 
 class Reranker(Model):
-    """Learns to pick better translations from a decoder's n-best lists.
+    """A `Reranker` learns to pick better translations from a decoder's n-best lists.
 
     ``features`` names feature sets, and may hold functions from a `Hypothesis` and its source
     sentence to a dict of values; by default it is the best that the inputs allow. ``learner`` is
@@ -120,7 +122,7 @@ class Reranker(Model):
         dev_references: ReferenceInput | None = None,
         dev_source: TextInput | None = None,
         dev_trees: FilePath | None = None,
-        dask: Any = None,
+        dask: Client | str | None = None,
         scores: ScoresInput | None = None,
         dev_scores: ScoresInput | None = None,
         mono: TextInput | None = None,
@@ -128,9 +130,10 @@ class Reranker(Model):
         """Learn from n-best ``lists``, one or more sets of ``references``, and their ``source``.
 
         Each is a path or its lines, and the lists may be anything that `smt.read_nbest` takes.
-        ``trees`` is a file with another parser's tree for each hypothesis. ``scores`` has, by name,
-        a number for each: in a file, flat, or list by list. ``mono`` is target-language text. The
-        ``dev`` inputs are the same for choosing the epoch; without them, cross-validation does.
+        ``trees`` is a file with another parser's tree for each hypothesis. ``scores`` maps names to
+        a number for each hypothesis: in a file, flat, or list by list. ``mono`` is target-language
+        text. The ``dev`` inputs have the same forms, and choose the epoch. Without them,
+        cross-validation chooses it.
 
         With ``dask`` (a client, an address or ``local:N``), workers extract the features.
         """
@@ -142,7 +145,7 @@ class Reranker(Model):
         self,
         dataset: Dataset,
         held: Dataset | None,
-        dask: Any = None,
+        dask: Client | str | None = None,
         mono: TextInput | None = None,
     ) -> Reranker:
         config = self.configure(self.features, dataset, {"dev": held} if held else {}, mono)
@@ -157,7 +160,7 @@ class Reranker(Model):
         return self
 
     def usable_features(self, dataset: Dataset, has_mono: bool) -> list[str]:
-        """The sets that the inputs allow and the learner can weigh."""
+        """Return the feature sets that the inputs allow and the learner can weigh."""
         possible = possible_features(dataset, self.lang, self.tagger, self.parser, has_mono)
         return list(filter(is_dense, possible)) if method_named(self.learner).is_dense else possible
 
@@ -193,13 +196,13 @@ class Reranker(Model):
 
     @property
     def gain_(self) -> Gain | None:
-        """What to expect on new data over the decoder, or the best system, with its interval."""
+        """Return the `Gain` to expect on new data over the decoder or the best merged system."""
         self.require_fitted()
         return self.result_.gain
 
     @property
     def keeps_decoder_order(self) -> bool:
-        """Whether nothing beat the decoder, or the best of merged systems."""
+        """Return whether nothing in training beat the decoder, or the best merged system."""
         self.require_fitted()
         return self.result_.rule.weights is None
 
@@ -235,7 +238,7 @@ class Reranker(Model):
         trees: FilePath | None = None,
         scores: ScoresInput | None = None,
     ) -> list[str]:
-        """The best hypothesis of each sentence; an empty string where it has no list.
+        """Return the best hypothesis of each sentence, or an empty string if it has no list.
 
         The inputs are as for `fit`. ``source``, ``trees`` and ``scores`` are needed if the features
         use them.
@@ -245,7 +248,7 @@ class Reranker(Model):
 
     @classmethod
     def load(cls, path: FilePath, functions: Sequence[FeatureFunction] = ()) -> Self:
-        """A model holds no code, so any feature ``functions`` of your own must be given again."""
+        """Load a reranker. A model holds no code, so give your own feature ``functions`` again."""
         with refusing_malformed(path):
             reranker = cls.from_stored(read_model(path), features=functions)
         config = reranker.config_
@@ -284,8 +287,11 @@ class Reranker(Model):
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
-        """Version 2 knew one metric. Version 1 also knew one dictionary, and of the parameters
-        kept only the learner."""
+        """Upgrade a model of an older version.
+
+        Version 2 knew only BLEU. Version 1 also knew only the Polish dictionary, and saved no
+        parameter but the learner.
+        """
         features = stored.parts["features"]
         settings, config = dict(stored.settings), dict(features.settings)
         settings["score"] = settings.pop("bleu")

@@ -1,7 +1,4 @@
-"""From scores to output, and the two choices that need no model: the oracle and minimum risk.
-
-How a trained model chooses.
-"""
+"""This module chooses hypotheses by a trained model, by the oracle, or by minimum risk."""
 
 from __future__ import annotations
 
@@ -24,7 +21,10 @@ from smt.text.vocabulary import Vocabulary
 
 
 class DecisionRule(NamedTuple):
-    """A hypothesis scores ``beta * the decoder's total + bonus * length + weights . features``."""
+    """A `DecisionRule` says how a trained model scores hypotheses.
+
+    A hypothesis scores ``beta * the decoder's total + bonus * length + weights . features``.
+    """
 
     weights: Array | None  # None keeps the decoder's choice, or the best system's.
     beta: float = 1.0
@@ -44,7 +44,7 @@ class DecisionRule(NamedTuple):
 def scores_under(
     rules: Sequence[DecisionRule], weights: Array, example: RankedChunk, metric: CorpusMetric
 ) -> list[Array]:
-    """Each rule's scores with the same ``weights``, for little more than the cost of one."""
+    """Return each rule's scores under the same ``weights``, at little more than one rule's cost."""
     candidates, first_beta = example.candidates, rules[0].beta
     priors = candidates.priors
     first = (
@@ -62,8 +62,8 @@ def scores_under(
     if risky := [at for at, rule in enumerate(rules) if rule.sharpness]:
         beliefs = np.stack([scores[at] * rules[at].sharpness for at in risky])
         expected = expected_scores(metric, example.hypotheses, candidates.group_offsets, beliefs)
-        for at, own in zip(risky, expected):
-            scores[at] = own
+        for at, row in zip(risky, expected):
+            scores[at] = row
     return scores
 
 
@@ -71,6 +71,8 @@ USUAL_SHARPNESS = 5.0
 
 
 class Scored(NamedTuple):
+    """A `Scored` holds a chunk of lists with a score for each hypothesis."""
+
     lists: Lists
     scores: Array  # Per hypothesis; higher is better, and the earlier wins a tie.
 
@@ -84,13 +86,13 @@ class Scored(NamedTuple):
 
 
 def best_lines(chunks: Iterable[Scored], size: int) -> Iterator[str]:
-    """A line for each of ``size`` sentences: its best hypothesis, or nothing if it has no list."""
-    found = (zip(chunk.lists.ids.tolist(), chunk.lists.texts(chunk.best)) for chunk in chunks)
-    return with_gaps_filled(chain.from_iterable(found), size, str)
+    """Yield the best hypothesis of each of ``size`` sentences, or "" if it has no list."""
+    numbered = (zip(chunk.lists.ids.tolist(), chunk.lists.texts(chunk.best)) for chunk in chunks)
+    return with_gaps_filled(chain.from_iterable(numbered), size, str)
 
 
 def oracle_chunks(dataset: Dataset, scoring: Scoring, totals: Array) -> Iterator[Scored]:
-    """Score each hypothesis. Adds the first choices' and the oracles' statistics to ``totals``."""
+    """Score by the references. Add the first choices' and the oracle's statistics to ``totals``."""
     vocabulary = Vocabulary()
 
     def score(piece: RawChunk) -> tuple[Scored, Array]:
@@ -107,9 +109,9 @@ def oracle_chunks(dataset: Dataset, scoring: Scoring, totals: Array) -> Iterator
 def minimum_risk_chunks(
     dataset: Dataset, scoring: Scoring, sharpness: float | None = None
 ) -> Iterator[Scored]:
-    """Score by the expected metric against the list, under the decoder's own beliefs.
+    """Score each hypothesis by its expected metric against its list, weighted by the totals.
 
-    Without a ``sharpness``, merged systems count by their votes, and unscored hypotheses alike.
+    Without a ``sharpness``, merged systems count by their votes, and unscored hypotheses equally.
     """
     vocabulary, layout = Vocabulary(), dataset.nbest.layout
     usual = USUAL_SHARPNESS if layout.has_scores else 0.0

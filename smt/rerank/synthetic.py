@@ -1,7 +1,7 @@
-"""A made-up English-to-Polish sample, for the demo, the tests and the benchmarks.
+"""This module makes up an English-to-Polish sample for the demo, the tests and the benchmarks.
 
 A tiny grammar makes the references. The "decoder" gets cases and genders wrong, as phrase-based
-systems do, and its scores see that only dimly.
+systems do, and its scores only weakly favour the right forms.
 """
 
 from __future__ import annotations
@@ -115,7 +115,7 @@ def _decode(
 
 
 def sample(sentences: int, seed: int = 0, list_size: int = 10) -> SyntheticLists:
-    """Lists of ``list_size`` hypotheses for some ``sentences``, with references and sources.
+    """Make up ``sentences`` lists of ``list_size`` hypotheses, with references and sources.
 
     The same ``seed`` gives the same sample. The decoder's weights are 0.5, 0 and 0.5.
 

@@ -1,18 +1,17 @@
-"""Trains a ranker on extracted lists, choosing on development data or by cross-validation.
+"""This module trains a ranker on extracted lists, and estimates its gain on new lists.
 
-The learners by name, each with the settings that did best on development data.
+`METHODS` has the learners by name, each with the settings that did best on development data. The
+epoch and the decision rule are chosen on development lists or by cross-validation.
 
-Chooses among models by their output on held-out lists, and says what that will gain on new ones.
-
-The best of many tries flatters itself. So the choice is made again on each of many resamples, and
-is scored on the sentences that the resample left out (Tsamardinos et al., 2018).
+The best of many tries has an optimistic score. So the choice is made again on each of many
+resamples, and is scored on the sentences that the resample left out (Tsamardinos et al., 2018).
 """
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -44,6 +43,8 @@ _DENSE_STEP, _LARGEST_STEP = 0.15, 0.5
 
 
 class Method(NamedTuple):
+    """A `Method` is a learner with its settings, and the decision rules to try with it."""
+
     run: Epochs
     epochs: int
     beta: float  # The weight of the decoder's scaled total while training.
@@ -70,16 +71,16 @@ def _weights_of(ensemble: RankerEnsemble) -> Iterator[Array]:
 def _descending(
     make: Callable[[int, int], GradientRanker], growth: float, copies: int = 1
 ) -> Epochs:
-    """Sparse features start with small steps, which grow by a factor with each epoch.
+    """Return epochs of gradient descent, in which sparse steps grow by ``growth`` each epoch.
 
-    So the epoch that is kept also settles how far they are trusted.
+    The steps start small, so choosing the epoch also settles how far sparse features are trusted.
     """
 
     def run(
         examples: Sequence[RankedChunk], size: int, _: CorpusMetric, seed: int
     ) -> Iterator[Array]:
         rankers = [make(size, seed) for _ in range(copies)]
-        chunks = [it.candidates for it in examples]
+        chunks = [example.candidates for example in examples]
         for weights in _weights_of(RankerEnsemble(rankers, chunks, seed, thread_count())):
             yield weights
             for ranker in rankers:
@@ -102,28 +103,30 @@ def _pro(size: int, seed: int) -> Pro:
 def _perceptron(
     examples: Sequence[RankedChunk], size: int, _: CorpusMetric, seed: int
 ) -> Iterator[Array]:
-    """Several see the lists in different orders, and their weights are averaged."""
+    """Train several perceptrons on the lists in different orders, and average their weights."""
     rankers = [Perceptron(size) for _ in range(_PERCEPTRONS)]
-    chunks = [it.candidates for it in examples]
+    chunks = [example.candidates for example in examples]
     return _weights_of(RankerEnsemble(rankers, chunks, seed, thread_count()))
 
 
 def _mira(
     examples: Sequence[RankedChunk], size: int, metric: CorpusMetric, seed: int
 ) -> Iterator[Array]:
-    chunks = [it.candidates for it in examples]
-    ranker, states = mira_for(metric, size, 0.05, chunks, (it.statistics for it in examples))
+    chunks = [example.candidates for example in examples]
+    ranker, states = mira_for(
+        metric, size, 0.05, chunks, (example.statistics for example in examples)
+    )
     return _weights_of(RankerEnsemble([ranker], chunks, seed, states=lambda: states))
 
 
 def _mert(
     examples: Sequence[RankedChunk], size: int, metric: CorpusMetric, seed: int
 ) -> Iterator[Array]:
-    """An epoch is a climb: the first from the decoder's weights, the others from random ones."""
-    chunks, random = [it.candidates for it in examples], np.random.default_rng(seed)
+    """Run one MERT search per epoch: first from the decoder's weights, then from random weights."""
+    chunks, random = [example.candidates for example in examples], np.random.default_rng(seed)
     count = len(chunks[0].dense)
     starts = (random.uniform(-1, 1, count) * bool(turn) for turn in itertools.count())
-    mert = Mert(chunks, [it.statistics for it in examples], metric.score)
+    mert = Mert(chunks, [example.statistics for example in examples], metric.score)
     for dense, _ in mert.restarts((start, np.eye(count)) for start in starts):
         yield np.append(np.zeros(size - count), dense).astype(np.float32)
 
@@ -144,12 +147,12 @@ METHODS = {
     "pro": Method(_descending(_pro, 1.4), 8, 0.5, (0.5, 1.0), _BONUSES),
 }
 DEFAULT_LEARNER = "listwise"
-#: So many held-out lists settle a choice. No more than this many to train on are few.
+#: This many held-out lists settle a choice. A training set of at most this many counts as few.
 ENOUGH_LISTS = 2000
 #: On few lists, sparse features must start smaller still.
 _FOR_FEW = METHODS["listwise"]._replace(run=_listwise(0.02, 2.0), epochs=8)
-#: Which system is best differs so much between documents that choosing on a few of them loses
-#: more than it gains. Combining nearly always pays, so only clear evidence overrules it.
+#: The best system differs so much between documents that tuning on a few of them loses more than
+#: it gains. Combining systems nearly always pays, so only clear evidence overrules it.
 _FOR_FEW_MERGED = _FOR_FEW._replace(
     run=_listwise(0.02, 1.0, copies=4),
     epochs=3,
@@ -179,7 +182,7 @@ _MOST_TOGETHER, _FEWEST_BLOCKS = 20, 50
 
 
 class Gain(NamedTuple):
-    """Over the baseline, with the ends of its 95% interval."""
+    """A `Gain` is the expected gain over the baseline, with the ends of its 95% interval."""
 
     expected: float
     low: float
@@ -191,7 +194,7 @@ class Gain(NamedTuple):
 
 
 class Trials(NamedTuple):
-    """The metric's statistics of what was chosen for each held-out sentence."""
+    """`Trials` holds the metric's statistics of each model's choice for each held-out sentence."""
 
     baseline: Array  # Sentences by columns.
     models: Array  # Sentences by epochs by rules by columns.
@@ -202,26 +205,27 @@ class Trials(NamedTuple):
 
 
 def choose(scores: Array) -> tuple[int, int]:
-    """The epoch and the rule, from scores by those. The earlier wins a tie.
+    """Return the best epoch and rule, given ``scores`` as epochs by rules. Ties go to the first.
 
-    Each is judged by a mean over the other, which is steadier than the one highest score.
+    An epoch is judged by its mean over the rules, and a rule by its mean over the nearby epochs.
+    That is steadier than taking the highest score.
     """
     epoch = int(scores.mean(axis=1).argmax())
     return epoch, int(scores[max(0, epoch - 2) : epoch + 3].mean(axis=0).argmax())
 
 
-def gains_on_new_data(trials: Trials, score: Callable[[Array], Any]) -> Array:
-    """For each resample, the gain of the model that `choose` picks. ``score`` is the metric's."""
+def gains_on_new_data(trials: Trials, score: Callable[[Array], Array]) -> Array:
+    """Return, for each resample, the gain in ``score`` of the model that `choose` picks."""
     count = len(trials.models)
     starts = np.arange(0, count, min(max(count // _FEWEST_BLOCKS, 1), _MOST_TOGETHER))
-    baseline, models = (np.add.reduceat(each, starts, dtype=float) for each in trials)
+    baseline, models = (np.add.reduceat(statistics, starts, dtype=float) for statistics in trials)
     draws = np.random.default_rng(SEED).integers(len(starts), size=(_RESAMPLES, len(starts)))
     times = np.array([np.bincount(draw, minlength=len(starts)) for draw in draws], float)
     if count > 1:  # A lone sentence is never left out, and has to judge itself.
         times = times[(times == 0).any(axis=1)]
     is_left_out = (times == 0) | (count == 1)
     choices = map(choose, score(np.tensordot(times, models, 1)))
-    chosen = np.stack([own @ models[:, *at] for own, at in zip(is_left_out, choices)])
+    chosen = np.stack([mask @ models[:, *at] for mask, at in zip(is_left_out, choices)])
     return score(chosen) - score(is_left_out @ baseline)
 
 
@@ -229,15 +233,17 @@ _FEWEST_BITS, _MOST_BITS = 18, 24
 
 
 class TrainingResult(NamedTuple):
+    """A `TrainingResult` holds the chosen decision rule, and how it did on held-out lists."""
+
     rule: DecisionRule
     dense_names: list[str]
     dense_scales: list[float]  # Each dense feature's usual distance from a list's first value.
     sparse_names: list[str]  # The decoder's sparse scores that training met.
     epoch: int  # 0 if no weights are kept.
     curve: list[float]  # The metric on held-out lists: the baseline's, then after each epoch.
-    score: float  # Of the rule.
-    gain: Gain | None = None  # To be expected on new lists. Older models do not say.
-    held_out: int = 0  # The number of sentences behind that.
+    score: float  # The rule's score on held-out lists.
+    gain: Gain | None = None  # The expected gain on new lists. Older models lack it.
+    held_out: int = 0  # The number of sentences that the gain was estimated from.
 
 
 class Development(NamedTuple):
@@ -247,8 +253,10 @@ class Development(NamedTuple):
 
 def _rescale(training: Sequence[RankedChunk], others: Sequence[RankedChunk]) -> tuple[Array, float]:
     """Bring dense features and totals to a spread of 1 in place, and return the divisors."""
-    squares = sum(np.einsum("ij,ij->i", *[it.candidates.dense] * 2, dtype=float) for it in training)
-    priors = np.concatenate([each.candidates.priors for each in training])
+    squares = sum(
+        np.einsum("ij,ij->i", *[chunk.candidates.dense] * 2, dtype=float) for chunk in training
+    )
+    priors = np.concatenate([example.candidates.priors for example in training])
     scales = np.sqrt(squares / len(priors)).astype(np.float32)
     scales[scales == 0] = 1
     prior_scale = usual_size(priors)
@@ -268,12 +276,14 @@ def _list_count(examples: Sequence[RankedChunk]) -> int:
 
 
 def _chosen_rows(example: RankedChunk, scores: Sequence[Array]) -> Array:
-    """Lists by rules by columns."""
-    picks = [best_of_groups(own, example.candidates.group_offsets) for own in scores]
+    """Return the statistics of the best hypotheses, as lists by rules by columns."""
+    picks = [best_of_groups(row, example.candidates.group_offsets) for row in scores]
     return example.statistics[np.array(picks).T]
 
 
 class RerankerTraining(NamedTuple):
+    """A `RerankerTraining` runs a learner's epochs, and chooses the epoch and the decision rule."""
+
     method: Method
     metric: CorpusMetric
     epochs: int
@@ -284,7 +294,7 @@ class RerankerTraining(NamedTuple):
     def run(
         self, folds: Sequence[Sequence[RankedChunk]], development: Development | None
     ) -> TrainingResult:
-        """The examples are used up. Without development data, folds are held out."""
+        """Train, rescaling the examples in place. Without ``development``, folds are held out."""
         training = list(itertools.chain(*folds))
         held = development.examples if development else ()
         scales, prior_scale = _rescale(training, held)
@@ -296,7 +306,7 @@ class RerankerTraining(NamedTuple):
             trials, weights = self._validate(training, development, size, self.log)
         else:
             trials, weights = self._cross_validate(folds, size)
-        baseline, scores = (self.metric.score(each.sum(axis=0)) for each in trials)
+        baseline, scores = (self.metric.score(statistics.sum(axis=0)) for statistics in trials)
         first = self._first_candidate
         epoch, at = choose(scores[first:])
         curve, rule = [float(baseline), *scores[:, at].tolist()], self.rules[at]
@@ -322,35 +332,41 @@ class RerankerTraining(NamedTuple):
 
     @property
     def _first_candidate(self) -> int:
-        """The number of epochs that come before any which may be kept."""
+        """Return the number of early epochs that may not be kept."""
         return 0 if self.method.chooses_epoch else self.epochs - 1
 
     def _epochs(self, examples: Sequence[RankedChunk], size: int) -> Iterator[Array]:
         beta = np.float32(self.method.beta)
-        chunks = (it.candidates._replace(priors=it.candidates.priors * beta) for it in examples)
-        weighted = [it._replace(candidates=chunk) for it, chunk in zip(examples, chunks)]
+        chunks = (
+            example.candidates._replace(priors=example.candidates.priors * beta)
+            for example in examples
+        )
+        weighted = [example._replace(candidates=chunk) for example, chunk in zip(examples, chunks)]
         return self.method.run(weighted, size, self.metric, self.seed)
 
     def _validate(
         self, training: Sequence[RankedChunk], development: Development, size: int, log: Log
     ) -> tuple[Trials, Array]:
-        """What each epoch makes of the held-out lists, and the weights that `choose` will pick."""
-        metric, stopping, found = self.metric, EarlyStopping[Array](), []
+        """Return each epoch's held-out trials, and the weights of the epoch that `choose` picks."""
+        metric, stopping, by_epoch = self.metric, EarlyStopping[Array](), []
         held, gaps = development
-        baseline = np.concatenate([*(it.statistics[it.baseline] for it in held), gaps])
+        baseline = np.concatenate([*(chunk.statistics[chunk.baseline] for chunk in held), gaps])
         log(f"at first: {metric.name} {metric.score(baseline.sum(axis=0)):.2f} on held-out data")
         learned = itertools.islice(self._epochs(training, size), self.epochs)
         # The next epoch is learned while this one is judged.
-        epochs = map_ahead(lambda it: it, learned, int(thread_count() > 1))
+        epochs = map_ahead(lambda weights: weights, learned, int(thread_count() > 1))
         for epoch, weights in enumerate(epochs, 1):
-            rows = [_chosen_rows(it, scores_under(self.rules, weights, it, metric)) for it in held]
-            found.append(np.concatenate([*rows, gaps[:, None].repeat(len(self.rules), axis=1)]))
-            score = metric.score(found[-1].sum(axis=0)).mean()
+            rows = [
+                _chosen_rows(chunk, scores_under(self.rules, weights, chunk, metric))
+                for chunk in held
+            ]
+            by_epoch.append(np.concatenate([*rows, gaps[:, None].repeat(len(self.rules), axis=1)]))
+            score = metric.score(by_epoch[-1].sum(axis=0)).mean()
             log(f"epoch {epoch}: {metric.name} {score:.2f} on held-out data")
             if epoch > self._first_candidate:
                 stopping.add(score, weights.view)
         assert stopping.best is not None
-        return Trials(baseline, np.stack(found, axis=1)), stopping.best
+        return Trials(baseline, np.stack(by_epoch, axis=1)), stopping.best
 
     def _cross_validate(
         self, folds: Sequence[Sequence[RankedChunk]], size: int

@@ -1,4 +1,4 @@
-"""The feature sets by name, and what each needs."""
+"""This package holds the feature sets. This module lists them by name, with what each needs."""
 
 from __future__ import annotations
 
@@ -14,14 +14,17 @@ MONO, REFERENCES, SCORES, SYSTEMS = "mono", "references", "scores", "systems"
 
 
 class FeatureSet(NamedTuple):
-    """Models store a set by its name. To change what it gives, add a set under a new name."""
+    """A `FeatureSet` pairs a function that extracts features with the inputs that it needs.
+
+    Models store a set by its name. To change a set's features, add a set under a new name.
+    """
 
     extract: Callable[[View], Iterable[Events | Dense]]
     needs: tuple[str, ...] = ()
     is_dense: bool = False
 
 
-#: All but ``dense``, which differs between decoders, so that an extractor makes its own.
+#: ``dense`` is not here: it differs between decoders, so each extractor makes its own.
 FEATURE_SETS = {
     "ngram": FeatureSet(words.ngram),
     "pos": FeatureSet(syntax.pos, (TAGS,)),

@@ -1,4 +1,4 @@
-"""``lm``, ``references`` and ``lexicon``: scores under models that were counted from a text."""
+"""The sets ``lm``, ``references`` and ``lexicon`` score hypotheses by models counted from text."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from smt.rerank.features.parts import Dense, View
 from smt.text.language_model import LanguageModel
 from smt.text.sentences import Sentences
 
-#: The order of each model, for words with readings and without. `_symbols` says what each sees.
+#: Each model's n-gram order, for words with readings and without. `_symbols` defines the models.
 MONO_ORDERS = (
     {"word": 3, "lemma": 3, "tag": 5, "class": 7, "skeleton": 5}
     | {"factored": 5, "government": 4, "clause": 5, "content": 3},
@@ -33,7 +33,7 @@ def endings_of(view: View) -> Array:
 
 
 def _symbols(view: View, name: str, words: Array, frequent: Array, has_readings: bool) -> Sentences:
-    """The sentences as a model sees them. Stored models depend on these."""
+    """Return the sentences as the symbols of the model ``name``. Stored models depend on these."""
     offsets = view.lists.hypotheses.offsets
 
     def fact(name: str) -> Array:
@@ -67,16 +67,16 @@ def _lowered(view: View) -> Array:
 def language_models(
     text: View, orders: tuple[Mapping[str, int], ...], subsets: list[Array], prunes: bool = False
 ) -> list[CountedModels]:
-    """Models of each of some subsets of a text's sentences."""
+    """Fit the language models of ``orders`` to each of the ``subsets`` of a text's sentences."""
     words, has_readings = _lowered(text), text.readings is not None
     distinct, counts = np.unique(words, return_counts=True)
     frequent = distinct[np.argsort(-counts, kind="stable")[:_FREQUENT_WORDS]]
     models: list[dict[str, LanguageModel]] = [{} for _ in subsets]
     for name, order in orders[not has_readings].items():
         sentences = _symbols(text, name, words, frequent, has_readings)
-        for own, subset in zip(models, subsets):
-            own[name] = LanguageModel.fit(*sentences.take(subset), order, prunes)
-    return [CountedModels(own, frequent, has_readings=has_readings) for own in models]
+        for by_name, subset in zip(models, subsets):
+            by_name[name] = LanguageModel.fit(*sentences.take(subset), order, prunes)
+    return [CountedModels(by_name, frequent, has_readings=has_readings) for by_name in models]
 
 
 def _fluency(view: View, counts: CountedModels, text: str) -> Iterator[Dense]:
@@ -111,18 +111,18 @@ def _sides(view: View, uses_lemmas: bool) -> tuple[Sentences, Sentences]:
 def with_lexicons(
     text: View, subsets: list[Array], known: list[CountedModels]
 ) -> list[CountedModels]:
-    """Add those of each subset of a text's sentences with their sources."""
-    uses_lemmas, found = text.readings is not None, []
+    """Add to each of ``known`` the lexicons learned from its subset of the sentence pairs."""
+    uses_lemmas, extended = text.readings is not None, []
     sources, targets = _sides(text, uses_lemmas)
     for subset, counts in zip(subsets, known):
         pair = sources.take(subset), targets.take(subset)
         lexicons = {_FORWARD: Aligner.fit(*pair), _BACKWARD: Aligner.fit(*pair[::-1])}
-        found.append(counts._replace(lexicons=lexicons, has_readings=uses_lemmas))
-    return found
+        extended.append(counts._replace(lexicons=lexicons, has_readings=uses_lemmas))
+    return extended
 
 
 def lexicon(view: View) -> Iterator[Dense]:
-    """Forward it sees words that the source does not call for, and backward those left out."""
+    """Yield IBM Model 1 scores. Forward scores detect added words, and backward omitted words."""
     lists, lexicons = view.lists, view.references.lexicons
     sources, targets = _sides(view, view.references.has_readings)
     repeated, singly = sources.take(owners_of(lists.offsets)), np.arange(len(lists.totals) + 1)

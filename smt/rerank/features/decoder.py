@@ -1,4 +1,7 @@
-"""``dense``: the decoder's own scores, dense and sparse, and the length."""
+"""The set ``dense`` holds the decoder's own scores, dense and sparse, and the length.
+
+The set ``scores``, for external scores, is here too.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ _NEARLY_ALL = 0.9
 
 
 class DecoderScores(NamedTuple):
-    """Which scores the training lists had, and so which a model needs."""
+    """`DecoderScores` lists the scores that the training lists had, which a model then needs."""
 
     #: The number of values of each label that is dense, in the lists' order.
     widths: dict[str, int]
@@ -40,7 +43,7 @@ class DecoderScores(NamedTuple):
         return [f"{label}[{at}]" for label, width in self.widths.items() for at in range(width)]
 
     def extended(self, missed: Mapping[str, int]) -> DecoderScores:
-        """With labels that the sample lacked, by their widths. A width of 0 means sparse."""
+        """Return a copy with the labels in ``missed``, which maps to widths. Width 0 is sparse."""
         dense = {label: width for label, width in missed.items() if width}
         return self._replace(
             widths=self.widths | dense,
@@ -70,10 +73,12 @@ class _Survey(NamedTuple):
         return cls(vocabulary.words, ids, (after > ord(" ")) & (lengths > 0), spellings)
 
     def may_be_sparse(self) -> list[bool]:
-        return [is_it or "_" in label for label, is_it in zip(self.labels, self.is_attached)]
+        return [
+            is_attached or "_" in label for label, is_attached in zip(self.labels, self.is_attached)
+        ]
 
     def families(self) -> list[str]:
-        """Moses names a sparse score after its producer, up to an underscore."""
+        """Return each label's family: Moses' sparse producer, up to an underscore, or the label."""
         return [
             label if is_attached else "".join(label.partition("_")[:2])
             for label, is_attached in zip(self.labels, self.is_attached)
@@ -124,8 +129,8 @@ def check_width(widths: dict[str, int], path: FilePath) -> None:
 
 def require_scores(needed: DecoderScores, lists: Lists) -> None:
     """Refuse a sample of lists in which scores that the model uses never occur."""
-    found = set(_Survey.of(lists).families())
-    if missing := [family for family in needed.expected if family not in found]:
+    present = set(_Survey.of(lists).families())
+    if missing := [family for family in needed.expected if family not in present]:
         names = ", ".join(map(_spoken, missing))
         cause = f"the lists lack scores that the model's 'dense' features use: {names}"
         raise lists.error(0, cause)
@@ -137,19 +142,23 @@ def _spoken(label: str) -> str:
 
 @kernel
 def _fill_columns(
-    scores: Scores, places: Array, firsts: Array, found: Array, values: Array
+    scores: Scores, places: Array, firsts: Array, counts: Array, values: Array
 ) -> None:
-    """``places`` gives each label's row of ``found``, or -1; ``firsts`` that row's columns."""
+    """Copy the dense scores into ``values``, and count each label's values in ``counts``.
+
+    ``places`` gives each label's row of ``counts``, or -1. ``firsts`` gives that row's first
+    column.
+    """
     for hypothesis in range(len(scores.label_offsets) - 1):
         for label in range(scores.label_offsets[hypothesis], scores.label_offsets[hypothesis + 1]):
             place = places[label]
             if place < 0:
                 continue
             for at in range(scores.value_offsets[label], scores.value_offsets[label + 1]):
-                column = firsts[place] + found[place, hypothesis]
+                column = firsts[place] + counts[place, hypothesis]
                 if column < firsts[place + 1]:
                     values[column, hypothesis] = scores.values[at]
-                found[place, hypothesis] += 1
+                counts[place, hypothesis] += 1
 
 
 def sparse_hashes(names: list[str]) -> Array:
@@ -158,21 +167,21 @@ def sparse_hashes(names: list[str]) -> Array:
 
 
 def scores_named(lists: Lists, labels: Sequence[str]) -> Array:
-    """Labels by hypotheses, for labels of one value that every line must have."""
+    """Return scores as labels by hypotheses. Every line must have one value for each label."""
     needed = DecoderScores(dict.fromkeys(labels, 1), [], [], False)
     return _dense_scores(lists, needed, _Survey.of(lists))[:-1]
 
 
-def _wrong_count(lists: Lists, hypothesis: int, label: str, found: int, width: int) -> InputError:
+def _wrong_count(lists: Lists, hypothesis: int, label: str, count: int, width: int) -> InputError:
     return lists.error(
         hypothesis,
         f"the 'dense' features need {width} value{'s' * (width != 1)} for {_spoken(label)}, "
-        f"and this line has {found or 'none'}",
+        f"and this line has {count or 'none'}",
     )
 
 
 def _missed(scores: Scores, survey: _Survey, needed: DecoderScores) -> dict[str, int]:
-    """The labels of which ``needed`` would lose values, for `DecoderScores.extended`."""
+    """Return the widths of the labels whose values ``needed`` would otherwise drop."""
     if all(map(needed.widths.__contains__, survey.labels)):
         return {}
     widths = np.zeros(len(survey.labels), np.int32)
@@ -186,14 +195,14 @@ def _missed(scores: Scores, survey: _Survey, needed: DecoderScores) -> dict[str,
 
 
 def _dense_scores(lists: Lists, needed: DecoderScores, survey: _Survey) -> Array:
-    """A row for each dense score, and one for the length."""
+    """Return a row for each dense score, and a last row for the length."""
     place_of = {label: place for place, label in enumerate(needed.widths)}
     places = np.array([place_of.get(label, -1) for label in survey.labels], np.int32)[survey.ids]
     firsts = offsets_of(np.array(list(needed.widths.values()), np.int64))
-    found = np.zeros((len(place_of), len(lists.totals)), np.int32)
+    value_counts = np.zeros((len(place_of), len(lists.totals)), np.int32)
     values = np.zeros((firsts[-1] + 1, len(lists.totals)), np.float32)
-    _fill_columns(lists.scores, places, firsts, found, values)
-    for (label, width), counts in zip(needed.widths.items(), found):
+    _fill_columns(lists.scores, places, firsts, value_counts, values)
+    for (label, width), counts in zip(needed.widths.items(), value_counts):
         is_wrong = (counts != width) & ((counts > 0) | (label not in needed.optional))
         for at in np.flatnonzero(is_wrong)[:1]:
             raise _wrong_count(lists, at, label, counts[at], width)
@@ -219,5 +228,5 @@ def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Even
 
 
 def outside(view: View) -> Iterator[Dense]:
-    """``scores``: the numbers that were given beside the lists."""
+    """Yield the set ``scores``: the external scores that were given beside the lists."""
     yield Dense(list(view.scores), np.stack(list(view.scores.values())))

@@ -1,9 +1,8 @@
-"""From feature templates to the parts that a list's hypotheses share.
+"""This module turns feature templates into the parts that a list's hypotheses share.
 
-A feature set describes *events*, such as words or links, by named columns of hashes. Events of one
-list that are equal in every column become one part, and only parts get features.
-
-A chunk of lists with all that is known of its words, as feature sets see it.
+A feature set reads a `View`, which is a chunk of lists with all that is known of its words. It
+describes *events*, such as words or links, by named columns of hashes. Events of one list that are
+equal in every column become one part, and only parts get features.
 """
 
 from __future__ import annotations
@@ -24,12 +23,15 @@ from smt.templates import HERE, Term, Tokens, template_set
 from smt.text.language_model import extend_keys
 
 ANY_SOURCE = Term("any_source", HERE)
-#: Among the columns of distinct events, their values.
+#: This term names the column that holds the events' values.
 VALUE = Term("", HERE)
 
 
 class Events(NamedTuple):
-    """Each template, such as ``"word[-1] word"``, gives each event one feature."""
+    """`Events` are words, links or the like. Each template gives each event one sparse feature.
+
+    A template names the terms that it joins, as in ``"word[-1] word"``.
+    """
 
     offsets: Array  # int64, each hypothesis' span of events
     templates: Sequence[str]
@@ -42,19 +44,21 @@ class Events(NamedTuple):
 
     @classmethod
     def of(cls, offsets: Array, templates: Sequence[str], columns: dict[str, Array]) -> Events:
-        """Events that are not tokens, so that their templates name columns and follow no links."""
+        """Return events that are not tokens, whose templates name ``columns`` and use no links."""
         return cls(offsets, templates, lambda term: columns[term.fact])
 
 
 class Dense(NamedTuple):
+    """A `Dense` holds named features that have a value for every hypothesis."""
+
     names: list[str]
     values: Array  # features by hypotheses
     sparse_names: Sequence[str] = ()  # The decoder's sparse scores, which Moses needs by name.
-    missed_scores: Mapping[str, int] = {}  # The decoder's, which the configuration lacks.
+    missed_scores: Mapping[str, int] = {}  # The decoder's scores that the configuration lacks.
 
 
 class SharedParts(NamedTuple):
-    """Parts, and which of them each hypothesis has: the sparse half of `Candidates`."""
+    """`SharedParts` is the sparse half of `Candidates`: parts, and which hypotheses have them."""
 
     hashes: Array  # uint32
     values: Array  # float32
@@ -85,6 +89,8 @@ def _share(
 
 
 class DistinctEvents(NamedTuple):
+    """`DistinctEvents` holds each list's events without repeats. Each is called a part."""
+
     columns: dict[Term, Array]
     row_offsets: Array  # Each part's span of the columns: one row, unless there is a context.
     members: Array  # Each event's part.
@@ -118,7 +124,10 @@ def distinct_events(events: Events, list_offsets: Array) -> DistinctEvents:
 def template_hashes(
     feature_set: str, templates: Sequence[str], columns: dict[Term, Array]
 ) -> Array:
-    """Parts by templates. Stored models depend on these, and so on the set's name and the text."""
+    """Return feature hashes, as parts by templates.
+
+    Stored models depend on these hashes, and so on the set's name and the templates' text.
+    """
     count = len(next(iter(columns.values())))
     hashing = template_set(*templates, prefix=f"{feature_set}: ")
     return hashing.hash_columns(columns.__getitem__, count)
@@ -130,7 +139,7 @@ def _ones_up_to(bits: int) -> Array:
 
 
 def _ones(count: int) -> Array:
-    """Most features have the value 1, and all chunks share one array of those."""
+    """Return ``count`` ones from an array that all chunks share, since most features are 1."""
     return _ones_up_to(count.bit_length())[:count]
 
 
@@ -164,22 +173,24 @@ def _interleave(
     """Join the first span of every (items, offsets), then the second, and so on, as uint32."""
     offsets = sum((piece[1] for piece in pieces), np.zeros(spans + 1, np.int64))
     joined, ends = np.empty(offsets[-1], np.uint32), offsets[:-1].copy()
-    for (items, own_offsets), shift in zip(pieces, shifts or [np.zeros_like(ends)] * len(pieces)):
-        _append_spans(items.view(np.uint32), own_offsets, shift, ends, joined)
+    for (items, item_offsets), shift in zip(pieces, shifts or [np.zeros_like(ends)] * len(pieces)):
+        _append_spans(items.view(np.uint32), item_offsets, shift, ends, joined)
     return joined, offsets
 
 
 def join_parts(sets: Sequence[SharedParts], list_offsets: Array) -> tuple[Batch, Array, Array]:
-    """The ``parts``, ``members`` and ``member_offsets`` of candidates with all these parts."""
+    """Join several sets, and return the first three fields of their `Candidates`."""
     lists, sizes = len(list_offsets) - 1, np.diff(list_offsets)
-    hashes, _ = _interleave(lists, [(each.hashes, each.feature_offsets) for each in sets])
-    values, _ = _interleave(lists, [(each.values, each.feature_offsets) for each in sets])
-    part_sizes, groups = _interleave(lists, [(b.part_sizes, b.part_offsets) for b in sets])
+    hashes, _ = _interleave(lists, [(shared.hashes, shared.feature_offsets) for shared in sets])
+    values, _ = _interleave(lists, [(shared.values, shared.feature_offsets) for shared in sets])
+    part_sizes, groups = _interleave(
+        lists, [(shared.part_sizes, shared.part_offsets) for shared in sets]
+    )
     shifts, earlier_parts = [], np.zeros(lists, np.int64)
-    for each in sets:
+    for shared in sets:
         shifts.append(np.repeat(earlier_parts, sizes))
-        earlier_parts += np.diff(each.part_offsets)
-    pieces = [(each.members, each.member_offsets) for each in sets]
+        earlier_parts += np.diff(shared.part_offsets)
+    pieces = [(shared.members, shared.member_offsets) for shared in sets]
     members, member_offsets = _interleave(list_offsets[-1], pieces, shifts)
     unlabelled = (np.empty(0, LABEL), np.empty(0, COST), np.empty(0, RUN), np.empty(0, np.int64))
     values = values.view(np.float32)
@@ -196,17 +207,18 @@ BOUNDARY = "<s>"
 
 
 class Readings(NamedTuple):
-    """A tag, or what a dictionary allows, for each word."""
+    """`Readings` give each word a lemma, and either a tag or all tags that a dictionary allows."""
 
-    rows: Array  # Per word, into the table.
+    rows: Array  # Each word's row in the table.
     table: dict[str, Array]  # Facts by name. The first row is the boundary's.
     lemmas: Array  # Per word.
-    scores: Array | None = None  # A tagger's own, per hypothesis.
+    scores: Array | None = None  # The tagger's score of each hypothesis.
 
 
 class View(Tokens):
-    """The tokens are each hypothesis' words and then its end, which has the facts of `BOUNDARY`.
+    """A `View` shows feature sets a chunk of lists, with all that is known of its words.
 
+    The tokens are each hypothesis' words and then its end, which has the facts of `BOUNDARY`.
     ``symbols`` hashes strings other than words, and keeps them so that features can be named.
     """
 
@@ -220,7 +232,7 @@ class View(Tokens):
         self.as_written = lists, sources
         self.readings: Readings | None = None
         self.trees: Trees | None = None
-        #: From outside, in the model's units.
+        #: The external scores, in the model's units.
         self.scores: dict[str, Array] = {}
         #: Each merged system's votes, by its label.
         self.votes: dict[str, Array] = {}
@@ -234,7 +246,7 @@ class View(Tokens):
         fact[self.words] = per_word
 
     def spelled(self, sentences: Sentences, spell: Callable[[str], str]) -> Array:
-        """For each word of some sentences, the hash of what ``spell`` makes of it."""
+        """Return the hash of ``spell(word)`` for each word of ``sentences``."""
         words, places = sentences.distinct(self.lists.vocabulary)
         return self.symbols.hash(map(spell, words)).take(places.words)
 
@@ -244,14 +256,14 @@ class View(Tokens):
         self.add_word_fact("reading", readings.rows, 0)
 
     def __getitem__(self, name: str) -> Array:
-        """A fact of every token. Those of the readings' table are made on first use."""
+        """Return a fact for every token. Facts from the readings' table are made on first use."""
         if name not in self.facts:
             assert self.readings is not None, name
             self.facts[name] = self.readings.table[name].take(self.facts["reading"])
         return self.facts[name]
 
     def column(self, term: Term) -> Array:
-        """A term's value for every token."""
+        """Return a term's value for every token."""
         fact = self[term.fact]
         return fact[:-1] if term.place == HERE else fact.take(self.follow(term.place)[:-1])
 
@@ -261,6 +273,6 @@ class View(Tokens):
         return Events(self.offsets, templates, column or self.column)
 
     def chosen_words(self, is_chosen: Array) -> tuple[Array, Array]:
-        """The words at which a fact is true, and each hypothesis' span of them."""
+        """Return the words where ``is_chosen`` is true, and each hypothesis' span of them."""
         chosen = self.words[is_chosen[self.words]]
         return chosen, np.searchsorted(chosen, self.offsets)

@@ -1,8 +1,7 @@
-"""Carter and Monz's feature sets over trees. Each also marks the hypotheses that have no parse.
+"""This module has the feature sets that read tags or trees.
 
-``morph``: lemmas, classes and agreement of neighbouring words.
-
-Carter and Monz's feature sets over tags.
+``morph`` describes the lemmas, classes and agreement of neighbouring words. The other sets are
+Carter and Monz's. Each set over trees also marks the hypotheses that have no parse.
 """
 
 from __future__ import annotations
@@ -49,7 +48,7 @@ NOUNS_AND_VERBS = [
 
 
 def _agreement_name(code: int) -> str:
-    """Such as ``+number-case``, for words that agree in number and clash in case."""
+    """Name an agreement code: ``+number-case`` means agreement in number and a clash in case."""
     signs = (" +-?"[code >> 2 * at & 3] for at in range(len(AGREEING)))
     return "".join(sign + name for sign, name in zip(signs, AGREEING) if sign != " ") or "none"
 
@@ -85,7 +84,7 @@ def sequence(view: View, column: str) -> Iterator[Events]:
 
 
 def pos(view: View) -> Iterator[Events | Dense]:
-    """The tagger's score says how grammatical the best reading is: a language model over tags."""
+    """Yield tag n-grams, and the tagger's score, which acts as a language model over tags."""
     yield from sequence(view, "tag")
     if view.readings is not None and view.readings.scores is not None:
         yield Dense(["the tagger's score"], view.readings.scores[None])
@@ -98,16 +97,18 @@ def _count_with_length(view: View, is_counted: Array) -> Iterator[Events]:
 
 
 def vn(view: View) -> Iterator[Events]:
+    """Yield the number of verbs, together with the length."""
     return _count_with_length(view, view["is_verb"])
 
 
 def dn(view: View) -> Iterator[Events]:
+    """Yield the number of determiners, together with the length."""
     is_listed = view.has("lemma", *ALL_WORDS.determiners) | view.has("word", *ALL_WORDS.possessives)
     return _count_with_length(view, view["is_determiner"] | (is_listed & (view["grammar"] != 0)))
 
 
 def _class_counts(view: View) -> tuple[Array, Array]:
-    """The word classes, and each one's count in each hypothesis."""
+    """Return the word classes, and each class' count in each hypothesis."""
     assert view.readings is not None
     classes, class_of_tag = np.unique(view.readings.table["class"], return_inverse=True)
     owners = owners_of(view.lists.hypotheses.offsets).astype(np.int64)
@@ -117,17 +118,21 @@ def _class_counts(view: View) -> tuple[Array, Array]:
 
 
 def allnum(view: View) -> Iterator[Events]:
-    """Counts of zero are left out: a feature of the length alone stands for them all."""
+    """Yield each word class' count with the length. The length alone stands for zero counts."""
     classes, counts = _class_counts(view)
-    owners, found = np.nonzero(counts)
+    owners, present = np.nonzero(counts)
     lengths, everyone = view.lists.hypotheses.lengths, np.arange(len(counts) + 1)
-    columns = {"length": lengths[owners], "class": classes[found], "count": counts[owners, found]}
+    columns = {
+        "length": lengths[owners],
+        "class": classes[present],
+        "count": counts[owners, present],
+    }
     yield Events.of(np.searchsorted(owners, everyone), ["length class count"], columns)
     yield Events(everyone, ["length"], lambda _: lengths)
 
 
 def noall(view: View) -> Iterator[Events]:
-    """A class that a whole list lacks cannot change its order, and is left out."""
+    """Yield the word classes that a hypothesis lacks, except those that its whole list lacks."""
     classes, counts = _class_counts(view)
     offsets = view.lists.offsets
     is_in_list = np.add.reduceat(counts, offsets[:-1]) > 0
@@ -137,7 +142,7 @@ def noall(view: View) -> Iterator[Events]:
 
 
 def verbagr(view: View) -> Iterator[Events]:
-    """At each coordinating conjunction, the nearest verb on either side."""
+    """Yield whether the nearest verbs on both sides of each coordinating conjunction agree."""
     is_verb = view["is_verb"]
     left, right = view.before(is_verb), view.after(is_verb)
     chosen, offsets = view.chosen_words(view["is_coordinator"] & is_verb[left] & is_verb[right])
@@ -180,12 +185,14 @@ def _add_chunks(view: View) -> None:
 
 
 def seq_b(view: View) -> Iterator[Events]:
+    """Yield n-grams of chunk tags, and each word with its chunk tag."""
     _add_chunks(view)
     yield from sequence(view, "chunk")
     yield _failures(view)
 
 
 def seq_c(view: View) -> Iterator[Events]:
+    """Yield n-grams of tags paired with chunk tags, and each word with both its tags."""
     _add_chunks(view)
     for terms in (["tag", "chunk"], ["word", "tag", "chunk"]):
         yield view.at_each_token([" ".join(terms)])
@@ -202,6 +209,7 @@ def _hash_rules(labels: Array, children: Array, offsets: Array, rules: Array) ->
 
 
 def cfg(view: View) -> Iterator[Events]:
+    """Yield the context-free rule of each phrase."""
     trees = _trees_of(view)
     labels = view.symbols.hash(trees.names)[trees.labels]
     phrases, children, offsets = trees.families()
@@ -222,6 +230,7 @@ def cfg(view: View) -> Iterator[Events]:
 
 
 def head(view: View) -> Iterator[Events]:
+    """Yield each dependency between a phrase's head and another of its children."""
     trees = _trees_of(view)
     labels = view.symbols.hash(trees.names)[trees.labels]
     phrases, children, offsets = trees.families()
@@ -245,7 +254,7 @@ def head(view: View) -> Iterator[Events]:
 
 
 def _spans(view: View, tokens: Array) -> Array:
-    """Each hypothesis' span of events, which come hypothesis by hypothesis at these tokens."""
+    """Return each hypothesis' span of the events at ``tokens``, which come in hypothesis order."""
     return offsets_of(
         np.bincount(owners_at(view.offsets, tokens), minlength=len(view.lists.totals))
     )

@@ -1,6 +1,7 @@
-"""Feature sets that need only the hypotheses, and users' own.
+"""This module has the feature sets over words, and runs users' own feature functions.
 
-``source`` and ``context``: the words of a hypothesis with those of its source.
+``ngram``, ``consensus`` and ``systems`` need only the lists. ``source`` and ``context`` pair the
+words of a hypothesis with the words of its source.
 """
 
 from __future__ import annotations
@@ -51,13 +52,14 @@ UNALIGNED = ["unaligned", "unaligned[-1] unaligned", "unaligned unaligned[+1]"]
 WHOLE_SOURCE = ["any_source word"]
 WHOLE_SOURCE_WITH_READINGS = ["any_source lemma", "any_source inflection"]
 
-#: A longer source is represented by its start in the last two, which keeps their cost linear.
+#: ``any_source`` reads only this many words of a source, which keeps its cost linear.
 _LONGEST_CONTEXT = 40
 _JUMPS = ["<-2", "-2", "-1", "0", "+1", "+2", ">2", "first", "unaligned"]
 _FIRST, _UNALIGNED = _JUMPS.index("first"), _JUMPS.index("unaligned")
 
 
 def source(view: View) -> Iterator[Events]:
+    """Yield features of word links, reordering, unaligned source words and the whole source."""
     lists, sources = view.lists, view.sources
     assert sources is not None
     has_readings = view.readings is not None
@@ -97,7 +99,10 @@ def source(view: View) -> Iterator[Events]:
 
 
 def context(view: View) -> Iterator[Events]:
-    """Pairs of source words, such as "didn 't", tell a tense or a mood that neither does alone."""
+    """Cross the target's words or endings with each source word and each source bigram.
+
+    A bigram such as "didn 't" tells a tense or a mood that neither word does alone.
+    """
     sources = view.sources
     assert sources is not None
     words = [word.lower() for word in named(view.lists.vocabulary.words, sources.words)]
@@ -121,14 +126,17 @@ def _context(hashes: Array, offsets: Array) -> tuple[Array, Array]:
 
 
 def _add_order(view: View, source_words: Array, link_sources: Array, link_targets: Array) -> None:
-    """``origin`` is a word's last aligned source word, and ``aligned`` the last word with one."""
+    """Add the facts ``jump`` and ``origin``, and the link ``aligned``, to the view.
+
+    ``origin`` is a word's last aligned source word. ``aligned`` leads to the previous aligned word.
+    """
     origins = np.full(view.nowhere + 1, -1)
     np.maximum.at(origins, link_targets, link_sources)
     view.links["aligned"] = view.before(origins >= 0)
     previous = origins[view.links["aligned"]]
     jumps = np.where(previous >= 0, np.clip(origins - previous, -3, 3) + 3, _FIRST)
     view.facts["jump"] = view.symbols.hash(_JUMPS)[np.where(origins >= 0, jumps, _UNALIGNED)]
-    view.facts["origin"] = source_words[origins]  # At -1 is what lies outside.
+    view.facts["origin"] = source_words[origins]  # Index -1 holds the value for "no word".
 
 
 #: From a hypothesis and its source sentence, if there is one, to values by name.
@@ -136,7 +144,7 @@ FeatureFunction: TypeAlias = Callable[[Hypothesis, str | None], Mapping[str, flo
 
 _SHARPNESSES = (3.0, 0.0)
 _NO_VOTE = 1e-12
-_calling_users_code = threading.Lock()  # It need not be safe for threads.
+_calling_users_code = threading.Lock()  # Users' functions need not be thread-safe.
 
 
 def ngrams_of(column: str) -> list[str]:
@@ -155,7 +163,7 @@ def consensus(view: View) -> Iterator[Dense]:
 
 
 def _likeness(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
-    """In each metric, the mean score against the hypotheses as each row of votes weighs them."""
+    """Yield each metric's name and expected scores, weighting references by each row of votes."""
     for metric in (bleu.METRIC, chrf.METRIC):
         hypotheses, _ = Scoring(metric, "none").encode(lists)
         beliefs = np.log(np.maximum(votes, _NO_VOTE))
@@ -163,9 +171,9 @@ def _likeness(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
 
 
 def weighted_consensus(view: View, weights: Mapping[str, float]) -> Array:
-    """How like the systems' outputs each hypothesis is, if better systems count for more.
+    """Return each hypothesis' similarity to the systems' outputs, weighting better systems more.
 
-    Which are better is judged for each sentence. Older models have only the overall ``weights``.
+    The weights are adjusted for each sentence. Older models have only the overall ``weights``.
     """
     lists, votes = view.lists, np.stack([view.votes[label] for label in weights])
     shares = np.array(list(weights.values()))
@@ -179,7 +187,7 @@ def weighted_consensus(view: View, weights: Mapping[str, float]) -> Array:
 
 
 def systems(view: View) -> Iterator[Dense]:
-    """How like each system's output a hypothesis is: a consensus whose weights are learned."""
+    """Yield each hypothesis' similarity to each system's output, for a learned consensus."""
     votes = np.stack(list(view.votes.values()))
     for name, scores in _likeness(view.lists, np.vstack([votes.sum(axis=0), votes])):
         yield Dense([f"{name} against {label}" for label in ("all systems", *view.votes)], scores)
@@ -189,14 +197,14 @@ def custom(view: View, function: FeatureFunction) -> Iterator[Events]:
     lists, written = view.as_written
     sources = written.lines(lists.vocabulary) if written else [None] * len(lists.ids)
     with _calling_users_code:
-        found = [
+        results = [
             function(hypothesis, source)
             for hypotheses, source in zip(lists.as_objects(is_composed=True), sources)
             for hypothesis in hypotheses
         ]
-    values = np.array([value for features in found for value in features.values()], np.float32)
+    values = np.array([value for features in results for value in features.values()], np.float32)
     if not np.isfinite(values).all():
         name = function.__name__
         raise InputError(f"the feature function {name} gave a value that is not finite")
-    names = view.symbols.hash(str(name) for features in found for name in features)
-    yield Events(offsets_of(list(map(len, found))), ["name"], lambda _: names, values)
+    names = view.symbols.hash(str(name) for features in results for name in features)
+    yield Events(offsets_of(list(map(len, results))), ["name"], lambda _: names, values)
