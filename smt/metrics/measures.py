@@ -44,7 +44,7 @@ class MetricSettings(NamedTuple):
 
     def describing(self, systems: Sequence[Lines], references: Sequence[Lines]) -> MetricSettings:
         """Return these settings, with the facts about the text that a signature reports."""
-        counts = {len(_given(lines)) for lines in zip(*references)}
+        counts = {len(_non_blank(lines)) for lines in zip(*references)}
         text = "\n".join("\n".join(lines) for lines in (*systems, *references))
         return self._replace(
             reference_count=counts.pop() if len(counts) == 1 else None,
@@ -64,7 +64,7 @@ class Measure(NamedTuple):
     remark: Callable[[dict[str, Any]], str] = lambda _: ""
 
 
-def _given(references: Lines) -> list[str]:
+def _non_blank(references: Lines) -> list[str]:
     """Return one sentence's references without the blank ones, or one blank if all are blank."""
     return [line for line in references if line.strip()] or [""]
 
@@ -177,7 +177,7 @@ def _ter(settings: MetricSettings) -> Measure:
     metric = TER(references=_stand_in_references(settings))
 
     def count(hypotheses: Lines, references: Sequence[Lines]) -> Array:
-        scores: Any = map(metric.sentence_score, hypotheses, map(_given, zip(*references)))
+        scores: Any = map(metric.sentence_score, hypotheses, map(_non_blank, zip(*references)))
         return np.array([(score.num_edits, score.ref_length) for score in scores])
 
     def score(totals: Array) -> Array:

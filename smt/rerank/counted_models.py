@@ -34,7 +34,7 @@ def choices_of(lists: Lists, votes: Array) -> Array:
     return np.stack([best_of_groups(row, lists.offsets) for row in votes], axis=1)
 
 
-def topics_of(lists: Lists, choices: Array) -> Sentences:
+def output_stems(lists: Lists, choices: Array) -> Sentences:
     """Return, for each list, the distinct stems of the systems' ``choices``."""
     stems, offsets = stems_of(lists.hypotheses.take(choices.ravel()), lists.vocabulary)
     owners = owners_of(offsets[:: choices.shape[1]]).astype(np.uint64)

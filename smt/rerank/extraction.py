@@ -203,19 +203,19 @@ _CHUNKS_AHEAD_PER_WORKER = 3
 _building = threading.Lock()
 
 
-class _TravellingConfig:
-    """A `_TravellingConfig` is a picklable configuration. A worker builds one extractor from it."""
+class _WorkerConfig:
+    """A `_WorkerConfig` is a picklable configuration. A worker builds one extractor from it."""
 
     def __init__(self, stored: StoredModel, functions: list[FeatureFunction]) -> None:
         self.stored, self.functions = stored, functions
         self.extractor: Extractor | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _TravellingConfig, (self.stored, self.functions)
+        return _WorkerConfig, (self.stored, self.functions)
 
 
 def _extract(
-    job: _TravellingConfig,
+    job: _WorkerConfig,
     extract: Callable[[Extractor, RawChunk, int | None], object],
     piece: Sealed,
     fold: int | None,
@@ -239,7 +239,7 @@ def extract_on_cluster(
     with connect(dask) if isinstance(dask, str) else contextlib.nullcontext(dask) as client:
         ahead = _CHUNKS_AHEAD_PER_WORKER * worker_count(client)
         stored = config.to_stored(with_folds=True)
-        job = upload(client, _TravellingConfig(stored, list(config.functions.values())))
+        job = upload(client, _WorkerConfig(stored, list(config.functions.values())))
 
         def examples(dataset: Dataset, fold: int | None) -> Iterator[Any]:
             pending: collections.deque[Future] = collections.deque()

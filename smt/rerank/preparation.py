@@ -30,7 +30,7 @@ from smt.rerank.counted_models import (
     calibrated,
     choices_of,
     leads_of,
-    topics_of,
+    output_stems,
 )
 from smt.rerank.extraction import Extracted, Extractor, RankedChunk
 from smt.rerank.features import MONO, REFERENCES, counted
@@ -132,7 +132,7 @@ def _with_strengths(config: FeatureConfig, dataset: Dataset) -> FeatureConfig:
         view = extractor.bare_view(piece)
         choices = choices_of(view.lists, scores_named(view.lists, labels))
         statistics = scoring.statistics(view.as_written[0], piece.references)
-        return topics_of(view.lists, choices), statistics[choices]
+        return output_stems(view.lists, choices), statistics[choices]
 
     chosen = dataset.chosen[:: (len(dataset.chosen) * len(labels) - 1) // _MOST_OUTPUTS + 1]
     parts, statistics = zip(*dataset._replace(chosen=chosen).map(read))

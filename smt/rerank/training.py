@@ -68,7 +68,7 @@ def _weights_of(ensemble: RankerEnsemble) -> Iterator[Array]:
         yield ensemble.run_epoch()
 
 
-def _descending(
+def _gradient_descent(
     make: Callable[[int, int], GradientRanker], growth: float, copies: int = 1
 ) -> Epochs:
     """Return epochs of gradient descent, in which sparse steps grow by ``growth`` each epoch.
@@ -93,7 +93,7 @@ def _listwise(step: float, growth: float, copies: int = 1) -> Epochs:
     def make(size: int, _: int) -> Listwise:
         return Listwise(size, step, damping=1.0, dense_step=_DENSE_STEP)
 
-    return _descending(make, growth, copies)
+    return _gradient_descent(make, growth, copies)
 
 
 def _pro(size: int, seed: int) -> Pro:
@@ -144,7 +144,7 @@ METHODS = {
     "mira": Method(_mira, 20, 1.0, (1.0,)),
     "perceptron": Method(_perceptron, 8, 3.0, (10.0, 14.0, 7.0, 3.0), (0.0, 0.5)),
     "mert": Method(_mert, 8, 1.0, (1.0,), is_dense=True),
-    "pro": Method(_descending(_pro, 1.4), 8, 0.5, (0.5, 1.0), _BONUSES),
+    "pro": Method(_gradient_descent(_pro, 1.4), 8, 0.5, (0.5, 1.0), _BONUSES),
 }
 DEFAULT_LEARNER = "listwise"
 #: This many held-out lists settle a choice. A training set of at most this many counts as few.

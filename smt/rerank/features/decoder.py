@@ -131,12 +131,12 @@ def require_scores(needed: DecoderScores, lists: Lists) -> None:
     """Refuse a sample of lists in which scores that the model uses never occur."""
     present = set(_Survey.of(lists).families())
     if missing := [family for family in needed.expected if family not in present]:
-        names = ", ".join(map(_spoken, missing))
+        names = ", ".join(map(_quoted_label, missing))
         cause = f"the lists lack scores that the model's 'dense' features use: {names}"
         raise lists.error(0, cause)
 
 
-def _spoken(label: str) -> str:
+def _quoted_label(label: str) -> str:
     return f"'{label}{'...' * label.endswith('_')}'" if label else "the unlabelled scores"
 
 
@@ -175,7 +175,7 @@ def scores_named(lists: Lists, labels: Sequence[str]) -> Array:
 def _wrong_count(lists: Lists, hypothesis: int, label: str, count: int, width: int) -> InputError:
     return lists.error(
         hypothesis,
-        f"the 'dense' features need {width} value{'s' * (width != 1)} for {_spoken(label)}, "
+        f"the 'dense' features need {width} value{'s' * (width != 1)} for {_quoted_label(label)}, "
         f"and this line has {count or 'none'}",
     )
 

@@ -19,7 +19,7 @@ from smt.metrics import bleu, chrf
 from smt.metrics.consensus import expected_scores, standardized
 from smt.metrics.metric import Scoring
 from smt.nbest import Hypothesis, Lists
-from smt.rerank.counted_models import SYSTEM_SPREAD, choices_of, topics_of
+from smt.rerank.counted_models import SYSTEM_SPREAD, choices_of, output_stems
 from smt.rerank.features.counted import endings_of
 from smt.rerank.features.parts import BOUNDARY, Dense, Events, View
 from smt.templates import Term, Tokens
@@ -162,7 +162,7 @@ def consensus(view: View) -> Iterator[Dense]:
     yield Dense(names, expected_scores(bleu.METRIC, lists.hypotheses, lists.offsets, beliefs))
 
 
-def _likeness(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
+def _similarities(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
     """Yield each metric's name and expected scores, weighting references by each row of votes."""
     for metric in (bleu.METRIC, chrf.METRIC):
         hypotheses, _ = Scoring(metric, "none").encode(lists)
@@ -178,18 +178,18 @@ def weighted_consensus(view: View, weights: Mapping[str, float]) -> Array:
     lists, votes = view.lists, np.stack([view.votes[label] for label in weights])
     shares = np.array(list(weights.values()))
     if strengths := view.references.strengths:
-        leads = strengths.extra_leads(topics_of(lists, choices_of(lists, votes)))
+        leads = strengths.extra_leads(output_stems(lists, choices_of(lists, votes)))
         by_list = shares * np.exp((leads - leads.max(axis=1, keepdims=True)) / SYSTEM_SPREAD)
         votes = np.einsum("hs,sh->h", by_list[owners_of(lists.offsets)], votes)
     else:
         votes = shares @ votes
-    return np.mean([scores[0] for _, scores in _likeness(lists, votes[None])], axis=0)
+    return np.mean([scores[0] for _, scores in _similarities(lists, votes[None])], axis=0)
 
 
 def systems(view: View) -> Iterator[Dense]:
     """Yield each hypothesis' similarity to each system's output, for a learned consensus."""
     votes = np.stack(list(view.votes.values()))
-    for name, scores in _likeness(view.lists, np.vstack([votes.sum(axis=0), votes])):
+    for name, scores in _similarities(view.lists, np.vstack([votes.sum(axis=0), votes])):
         yield Dense([f"{name} against {label}" for label in ("all systems", *view.votes)], scores)
 
 
