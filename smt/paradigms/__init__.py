@@ -1,1 +1,1 @@
-"""Choosing among the forms of lemmas: what the inflector and the post-editor both stand on."""
+"""This package chooses among the forms of lemmas, for the inflector and the post-editor."""

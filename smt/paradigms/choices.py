@@ -1,8 +1,9 @@
-"""From tokens to a lattice: the words that have a choice, their candidates, and their features.
+"""This module turns tokens into a lattice of candidate forms, with their features.
 
-Tags as the learners see them: attributes that share weights, and agreement along edges.
-
-Features of lemmas. `smt.templates` explains the notation, and a language makes the links.
+`labels_of` describes tags to the learners: attributes share weights between tags, and edge features
+test agreement. `Choices` finds the words that have a choice, and their candidates. The feature
+templates of lemmas come last. `smt.templates` explains their notation, and a language makes the
+links that they follow.
 """
 
 from __future__ import annotations
@@ -24,13 +25,13 @@ from smt.morphology import agreement, grammar_table, parse_tag
 from smt.paradigms.table import NOTHING, Paradigms
 from smt.templates import HERE, Term, Tokens, listed, template_set, with_seed_of
 
-#: What `labels_of` compares along an edge, in the order of the edge templates.
+#: `labels_of` makes these comparisons along an edge, in the order of the edge templates.
 COMPARISONS = ("agreement", "agreement", "case agreement", "cases", "cases", "numbers", "spelling")
 
 
 @functools.lru_cache(maxsize=2)
 def labels_of(rules: FormRules, tags: tuple[str, ...] = ()) -> Labels:
-    """The labels of a table's tags. Their features do not depend on which tags there are."""
+    """Return the labels of a table's tags. A label's features do not depend on the other tags."""
     attributes = [list(map(rules.attributes.index, rules.attributes_of(tag))) for tag in tags]
     keys = [_edge_class(rules, tag) for tag in tags]
     classes = {key: at for at, key in enumerate(dict.fromkeys([*keys, _edge_class(rules, "")]))}
@@ -58,7 +59,7 @@ def _edge_class(rules: FormRules, tag: str) -> tuple[str, ...]:
 
 
 def _combined(*hashes: Array) -> Array:
-    """One hash of several, element by element."""
+    """Combine several arrays of hashes into one, element by element."""
     return functools.reduce(cast(Any, interact), hashes)
 
 
@@ -67,24 +68,24 @@ _CHUNK_TOKENS = 20_000
 
 
 class ChoiceTemplates(NamedTuple):
-    """A model's features. They are saved with it."""
+    """A `ChoiceTemplates` holds a model's feature templates, which are saved with the model."""
 
     #: For each group of word classes, facts that are crossed with a candidate's attributes.
     contexts: Mapping[str, Sequence[str]]
     #: Features of a candidate's spelling; a term may also be a fact of the form.
     forms: Sequence[str] = ()
-    #: Facts that are crossed with `labels.COMPARISONS`, one with each.
+    #: Facts that are crossed with `COMPARISONS`, one template with each comparison.
     edges: Sequence[str] = ()
 
     def migrated(self) -> ChoiceTemplates:
-        """Templates of version 1 in today's notation."""
-        contexts = {group: list(map(migrated, each)) for group, each in self.contexts.items()}
-        forms, edges = (list(map(migrated, each)) for each in (self.forms, self.edges))
+        """Return these templates, which are of version 1, in the current notation."""
+        contexts = {group: list(map(migrated, texts)) for group, texts in self.contexts.items()}
+        forms, edges = (list(map(migrated, texts)) for texts in (self.forms, self.edges))
         return ChoiceTemplates(contexts, forms, edges)
 
 
 def migrated(template: str) -> str:
-    """A template of version 1 in today's notation, with the hashes that it had.
+    """Return a template of version 1 in the current notation, keeping its hashes.
 
     >>> migrated("class verb.-1.lemma").partition(" #")[0]
     'class lemma[verb.-1]'
@@ -95,7 +96,7 @@ def migrated(template: str) -> str:
 
 
 class Lemmatized(NamedTuple):
-    """Sentences of a table's words, with their forms (symbols) and tags where they are known."""
+    """A `Lemmatized` holds sentences as word ids, with form symbols and tag ids where known."""
 
     words: Array
     offsets: Array
@@ -105,9 +106,13 @@ class Lemmatized(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[Lemmatized]) -> Lemmatized:
-        columns = zip(*((it.words, np.diff(it.offsets), it.forms, it.tags) for it in parts))
+        columns = zip(
+            *((part.words, np.diff(part.offsets), part.forms, part.tags) for part in parts)
+        )
         words, sizes, forms, tags = map(np.concatenate, columns)
-        facts = {name: np.concatenate([it.facts[name] for it in parts]) for name in parts[0].facts}
+        facts = {
+            name: np.concatenate([part.facts[name] for part in parts]) for name in parts[0].facts
+        }
         return cls(words, offsets_of(sizes), forms, tags, facts)
 
     def take(self, chosen: Array) -> Lemmatized:
@@ -117,7 +122,7 @@ class Lemmatized(NamedTuple):
 
 
 def chunks_of(offsets: Array, order: Array | None = None) -> list[Array]:
-    """Divide sentences into runs whose lattices take some tens of megabytes."""
+    """Divide sentences into chunks whose lattices take tens of megabytes each."""
     if (longest := np.diff(offsets).max(initial=0)) > LONGEST_SENTENCE:
         raise InputError(f"a sentence has {longest:,} tokens; the limit is {LONGEST_SENTENCE:,}")
     order = np.arange(len(offsets) - 1) if order is None else order
@@ -125,10 +130,11 @@ def chunks_of(offsets: Array, order: Array | None = None) -> list[Array]:
 
 
 class Choices:
-    """The *positions* are the tokens with several cells; the rest are left out of the chain.
+    """A `Choices` holds the forms and tags to choose among in a chunk of sentences.
 
-    An *option* is one form at one position, and a *candidate* is one cell of an option.
-    Features know only what lemmas and classes tell, and the symbols in ``facts``.
+    The *positions* are the tokens with several cells. The other tokens are left out of the chain.
+    An *option* is one form at one position, and a *candidate* is one cell of an option. Features
+    see only what lemmas and classes tell, and the symbols in ``facts``.
     """
 
     def __init__(
@@ -150,21 +156,21 @@ class Choices:
         self.option_facts = {name: fact[self.forms] for name, fact in paradigms.form_facts.items()}
 
     def groups(self, templates: ChoiceTemplates) -> list[tuple[Array, Sequence[str]]]:
-        """Which positions take each list of context templates."""
+        """Return each group's mask of positions, paired with the group's context templates."""
         group = self.tokens.facts["group"][self.positions]
         names = hash_names(templates.contexts)
-        return [(group == name, each) for name, each in zip(names, templates.contexts.values())]
+        return [(group == name, texts) for name, texts in zip(names, templates.contexts.values())]
 
     def hashed(self, templates: Iterable[str], tokens: Array) -> Array:
-        """The hashes of some tokens by templates."""
+        """Return a table of hashes, with a row for each token and a column for each template."""
         read = functools.partial(self.tokens.read, tokens=tokens)
         return template_set(*templates).hash_columns(read, len(tokens))
 
     def contexts(self, templates: ChoiceTemplates) -> Array:
         width = max(map(len, templates.contexts.values()))
         table = np.zeros((len(self.positions), width), np.uint32)
-        for members, each in self.groups(templates):
-            table[members, : len(each)] = self.hashed(each, self.positions[members])
+        for members, texts in self.groups(templates):
+            table[members, : len(texts)] = self.hashed(texts, self.positions[members])
         return table
 
     def is_option_fact(self, term: Term) -> bool:
@@ -199,11 +205,15 @@ class Choices:
         return np.repeat(by_option, np.diff(self.candidate_offsets), axis=0)
 
     def spelled(self, forms: Array) -> Array:
-        """Whether each option is its token's form, given as a symbol for every token."""
+        """Return whether each option is its token's form. ``forms`` has a symbol per token."""
         return self.option_facts["form"] == forms[self.option_tokens]
 
     def correct_candidates(self, is_right: Array, tags: Array) -> Array:
-        """A mask of the right options' candidates: those with the given tag, or else all."""
+        """Return a mask of the candidates of the options that ``is_right`` marks.
+
+        Where any of a position's right candidates has the tag in ``tags``, only the candidates with
+        that tag are marked.
+        """
         has_form = self.per_candidate(is_right)
         has_both = has_form & (self.tags == self.per_candidate(tags))
         offsets = self.candidate_offsets[self.option_offsets]
@@ -214,15 +224,15 @@ class Choices:
         return self.correct_candidates(self.spelled(gold.forms), gold.tags[self.option_tokens])
 
     def any_option(self, by_option: Array) -> Array:
-        """For each position, whether it holds for any of its options."""
+        """Return, for each position, whether ``by_option`` is true for any of its options."""
         return np.logical_or.reduceat(by_option, self.option_offsets[:-1])
 
     def totals(self, by_candidate: Array) -> Array:
-        """The sum for each option."""
+        """Return each option's sum over its candidates."""
         return np.add.reduceat(by_candidate, self.candidate_offsets[:-1])
 
     def likeliest(self, by_candidate: Array) -> tuple[Array, Array, Array]:
-        """Each option's total; then each position's best option, and that option's best tag."""
+        """Return each option's total, each position's best option, and that option's best tag."""
         totals = self.totals(by_candidate)
         options = best_of_groups(totals, self.option_offsets)
         candidates, offsets = take_spans(self.candidate_offsets, options)
@@ -280,7 +290,7 @@ _OTHER = """
     lemma kind[head], lemma lemma[left], lemma lemma[head] lemma[verb], lemma suffix[head],
     class prefix[+1]
 """
-#: One for each of `labels.COMPARISONS`.
+#: There is one edge template for each of `COMPARISONS`.
 _EDGES = """
     class class[previous] gap, class class[previous] sketch[-1] class[+1],
     group group[previous] gap, class class[previous] gap, group sketch[previous] sketch[-1],
@@ -294,7 +304,7 @@ FROM_LEMMAS = ChoiceTemplates(
     forms=listed("lemma form, class qualifiers, class ending"),
     edges=listed(_EDGES),
 )
-#: What the network reads of every token. More links than these made it worse.
+#: The network embeds these templates for every token. More links made the network worse.
 EMBEDDED = listed(
     """
     lemma class, class, kind, sketch, class sort, shape, class suffix, class prefix,
@@ -305,5 +315,5 @@ EMBEDDED = listed(
 
 
 def thesis_templates(*added: str) -> ChoiceTemplates:
-    """Szklarska's (2016): the lemma and the class as shared features, and the form itself."""
+    """Return Szklarska's (2016) features: the lemma and the class as context, and the form."""
     return ChoiceTemplates(dict.fromkeys(GROUPS, ("lemma", "class", *added)), forms=["form"])

@@ -1,6 +1,7 @@
-"""The CRF and recurrent networks together: each is as good alone, but their errors differ.
+"""This module has the models that choose all the forms of a sentence together.
 
-Chooses all the forms of a sentence together, with the sequence learner.
+A `SentenceChooser` uses the sequence learner. An `EnsembleChooser` combines a CRF with recurrent
+networks, which are about as accurate but make different errors. Each chooser has a trainer.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ from smt.paradigms.choices import Choices, ChoiceTemplates, labels_of
 
 
 class SequenceOptions(NamedTuple):
-    """How the sequence learner is set up for a task."""
+    """A `SequenceOptions` says how the sequence learner is set up for a task."""
 
     learner: str
     beam: Beam
@@ -37,12 +38,16 @@ class SequenceOptions(NamedTuple):
 
 
 def table_bits(tokens: int, most: int) -> int:
-    """A lemma has many more candidates than a word has tags, and so more features."""
+    """Return the bits of a weight table, with extra room since lemmas have many candidates."""
     return bits_for(tokens, most, spare=8)
 
 
 class SentenceChooser:
-    """Rates candidates: a CRF by their probabilities, a perceptron by 1 on its best path."""
+    """A `SentenceChooser` rates candidates with a sequence model.
+
+    A CRF gives each candidate its probability. A perceptron gives 1 on its best path, and 0
+    elsewhere.
+    """
 
     def __init__(
         self, stored: StoredModel, templates: ChoiceTemplates, learner: str, rules: FormRules
@@ -62,7 +67,7 @@ class SentenceChooser:
 
 
 class SentenceTrainer:
-    """Hands chunks of choices to the sequence learner, as lattices."""
+    """A `SentenceTrainer` hands chunks of choices to the sequence learner, as lattices."""
 
     def __init__(
         self,
@@ -76,7 +81,10 @@ class SentenceTrainer:
         self._learner = SequenceLearner(labels_of(rules), learner, bits, beam, updates, seed)
 
     def learn(self, choices: Choices, correct: Array) -> None:
-        """Positions with no correct candidate are left out: the learner would believe itself."""
+        """Learn from the positions that have a correct candidate.
+
+        At any other position, the learner would only reinforce its own guess.
+        """
         lattice = choices.lattice(self.templates)
         kept = np.flatnonzero(np.logical_or.reduceat(correct, lattice.candidate_offsets[:-1]))
         candidates, offsets = take_spans(lattice.candidate_offsets, kept)
@@ -92,7 +100,7 @@ class SentenceTrainer:
         self._learner.learn(labelled, correct[candidates])
 
     def switch_task(self, templates: ChoiceTemplates) -> None:
-        """Go on with other features, from the average of the weights so far."""
+        """Continue with other features, starting from the average of the weights so far."""
         self.templates, self._learner.weights = templates, self._learner.weights.restarted()
 
     def set_rate(self, rate: float, dropout: float) -> None:
@@ -120,21 +128,21 @@ def _network_input(
 
 
 class EnsembleChooser:
-    """Rates a candidate by a weighted geometric mean of its two probabilities."""
+    """An `EnsembleChooser` rates by a weighted geometric mean of a CRF and its networks."""
 
     def __init__(self, stored: StoredModel, templates: ChoiceTemplates, rules: FormRules) -> None:
         self._crf = SentenceChooser(stored.parts["crf"], templates, "crf", rules)
         networks = [part for name, part in stored.parts.items() if name.startswith("network")]
-        self._networks = [Network.from_stored(it, labels_of(rules).width) for it in networks]
+        self._networks = [Network.from_stored(part, labels_of(rules).width) for part in networks]
         self.templates, self._stored = templates, stored
 
     def to_stored(self) -> StoredModel:
         return self._stored
 
     def rate_each(self, choices: Choices) -> tuple[Array, Array]:
-        """The CRF's probabilities, and the geometric mean of the networks'."""
-        given = _network_input(choices, self._stored.settings["embedded"], self.templates)
-        product = np.prod([it.probabilities(given) for it in self._networks], axis=0)
+        """Return the CRF's probabilities, and the geometric mean of the networks' probabilities."""
+        inputs = _network_input(choices, self._stored.settings["embedded"], self.templates)
+        product = np.prod([network.probabilities(inputs) for network in self._networks], axis=0)
         return self._crf.rate(choices), product ** (1 / len(self._networks))
 
     def combined(self, crf: Array, network: Array) -> Array:
@@ -146,7 +154,7 @@ class EnsembleChooser:
 
 
 class EnsembleTrainer:
-    """``embedded`` are the templates that the networks read of every token."""
+    """An `EnsembleTrainer` trains a CRF, and networks that read the ``embedded`` templates."""
 
     def __init__(
         self,
@@ -159,15 +167,15 @@ class EnsembleTrainer:
         self._crf, self._networks, self._embedded = crf, networks, embedded
 
     def learn(self, choices: Choices, correct: Array) -> None:
-        """They share nothing that changes, so they learn side by side."""
-        given = _network_input(choices, self._embedded, self._crf.templates)
-        calls = [functools.partial(it.learn, given, correct) for it in self._networks]
+        """Train the CRF and the networks in parallel threads, as they share no mutable state."""
+        inputs = _network_input(choices, self._embedded, self._crf.templates)
+        calls = [functools.partial(network.learn, inputs, correct) for network in self._networks]
         run_together([*calls, functools.partial(self._crf.learn, choices, correct)])
 
     def switch_task(
         self, templates: ChoiceTemplates, embedded: Sequence[str], tokens: int, epochs: int
     ) -> None:
-        """Go on with other features, for some epochs over so many tokens."""
+        """Continue with other features, for ``epochs`` passes over ``tokens`` tokens."""
         self._crf.switch_task(templates)
         for network in self._networks:
             network.restart(tokens, epochs)

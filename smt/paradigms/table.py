@@ -1,7 +1,7 @@
-"""The dictionary as arrays, filled once for each distinct word.
+"""This module holds the dictionary's paradigms as arrays, filled once for each distinct word.
 
 A *word* is a lemma in a class. Its *forms* are the distinct spellings of its paradigm, and its
-*cells* pair each form with each tag that it can have.
+*cells* pair each form with each tag that the form can have.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -22,20 +21,23 @@ from smt.languages import GROUPS, INFLECTED, Language, language_for
 from smt.morphology import Form, parse_tag
 from smt.text.vocabulary import Vocabulary, composed, lowered, named
 
-#: What the features know of a word; see `LemmaFacts`.
+#: The features see these facts of a word. `LemmaFacts` explains four of them.
 WORD_FACTS = ("lemma", "class", "kind", "sketch", "gender", "sort", "shape", "prefix", "suffix")
-#: The symbol where a link finds nothing. Counts below it are their own symbols, so an array of
-#: them is a fact as it stands.
+#: This symbol stands where a link finds nothing. Each smaller number is its own symbol, so an array
+#: of small counts can be a fact without conversion.
 NOTHING = 64
 _MOST_WORDS = 150_000  # About 300 MB.
 
 
 def tagger_language(lang: str | None, tagger: object) -> Language:
-    """The language of a tagger, given as it is or as a path, if its words can be inflected."""
+    """Return the language ``lang``, or raise an error if its words cannot be inflected.
+
+    ``tagger`` is a tagger or its path. The error names the path.
+    """
     language = language_for(lang)
     if language.form_rules() is None:
         path = tagger if isinstance(tagger, (str, os.PathLike)) else None
-        codes = " or ".join(f"--lang {it.code}" for it in INFLECTED)
+        codes = " or ".join(f"--lang {inflected.code}" for inflected in INFLECTED)
         raise InputError(
             f"inflection needs a tagger with a dictionary: train one with {codes}", path
         )
@@ -43,11 +45,12 @@ def tagger_language(lang: str | None, tagger: object) -> Language:
 
 
 class Paradigms:
-    """Grows as words are met. With ``whole_words``, forms have their clitics, as in running text.
+    """A `Paradigms` is a table of words, forms and cells, which grows as words are met.
 
-    A class may fix categories, as ``adj:pos`` does. A word that the dictionary lacks has one
-    cell: its lemma, with its class as the tag. Facts are *symbols*, ids in `symbols`; features use
-    their hashes, so a model does not depend on the ids.
+    With ``whole_words``, forms include their clitics, as in running text. A class may fix
+    categories, as ``adj:pos`` does. A word that the dictionary lacks has one cell: its lemma, with
+    its class as the tag. Facts are *symbols*, which are ids in `symbols`. Features use the symbols'
+    hashes, so a model does not depend on the ids.
     """
 
     def __init__(self, language: Language, tagset: str, whole_words: bool = False) -> None:
@@ -74,7 +77,7 @@ class Paradigms:
         self.cell_offsets = np.zeros(1, np.int64)  # Each form's span of cells.
 
     def forget_if_full(self) -> None:
-        """Call between chunks, so that an endless input takes bounded memory. Ids change."""
+        """Empty a full table, to bound memory. Ids then change, so call this between chunks."""
         if len(self._word_ids) > _MOST_WORDS or len(self.symbols) > 20 * _MOST_WORDS:
             self._clear()
 
@@ -95,24 +98,28 @@ class Paradigms:
         return self.symbols.add(named(self.tags, tags))
 
     def find_tags(self, tags: Sequence[str]) -> Array:
-        """The id of each tag, or -1 if no cell has it."""
+        """Return the id of each tag, or -1 for a tag that no cell has."""
         return np.fromiter(map(self._tag_ids.get, tags, itertools.repeat(-1)), np.int32, len(tags))
 
     def _add(self, classes_by_lemma: dict[str, list[str]]) -> None:
-        """Nothing is kept until all is looked up, so that an interruption does no harm."""
+        """Add new words. All are looked up before any is stored, so an interruption is harmless."""
         words, facts, form_counts, forms = [], [], [], []
-        for given, classes in classes_by_lemma.items():
-            lemma, look_up = composed(given), functools.cache(self.dictionary.paradigm)
+        for raw_lemma, classes in classes_by_lemma.items():
+            lemma, look_up = composed(raw_lemma), functools.cache(self.dictionary.paradigm)
             for word_class in classes:
-                words.append((given, word_class))
+                words.append((raw_lemma, word_class))
                 for spelling in (lemma, lemma.lower(), lemma.capitalize()):
-                    if own := self._select(look_up(spelling), word_class):
+                    if known := self._select(look_up(spelling), word_class):
                         break
-                guessed = [] if own else self.guessed(lemma, word_class)
-                facts.append(self._describe(lemma, word_class, own or guessed, look_up(spelling)))
+                guessed = [] if known else self.guessed(lemma, word_class)
+                facts.append(self._describe(lemma, word_class, known or guessed, look_up(spelling)))
                 if spelling != lemma:
-                    own = [form._replace(text=cased_like(lemma, form.text.lower())) for form in own]
-                merged = _merge(own or guessed) or [(lowered(lemma), given, "", "", (word_class,))]
+                    known = [
+                        form._replace(text=cased_like(lemma, form.text.lower())) for form in known
+                    ]
+                merged = _merge(known or guessed) or [
+                    (lowered(lemma), raw_lemma, "", "", (word_class,))
+                ]
                 form_counts.append(len(merged))
                 forms += merged
         self._word_ids.update(zip(words, itertools.count(len(self.form_offsets) - 1)))
@@ -131,27 +138,29 @@ class Paradigms:
         self.cell_offsets = _extended(self.cell_offsets, list(map(len, tag_sets)))
 
     def guessed(self, lemma: str, word_class: str) -> list[Form]:
-        """The forms of a word that the dictionary lacks. A subclass may guess them."""
+        """Return forms for a word that the dictionary lacks: none, unless a subclass guesses."""
         return []
 
     def _select(self, paradigm: list[Form], word_class: str) -> list[Form]:
-        own = [form for form in paradigm if _fits(form.tags[0], word_class, self._conjugation)]
+        forms = [form for form in paradigm if _fits(form.tags[0], word_class, self._conjugation)]
         if not self._whole_words:
-            return own
-        return [it for form in own for it in self.rules.whole_words(form, self.dictionary.tagset)]
+            return forms
+        return [
+            word for form in forms for word in self.rules.whole_words(form, self.dictionary.tagset)
+        ]
 
     def _describe(
-        self, lemma: str, word_class: str, own: list[Form], paradigm: list[Form]
+        self, lemma: str, word_class: str, class_forms: list[Form], paradigm: list[Form]
     ) -> tuple[str, ...]:
-        """The `WORD_FACTS`, from the lemma and the dictionary alone."""
+        """Return a word's `WORD_FACTS`, from the lemma and the dictionary alone."""
         folded, word_class = lowered(lemma), word_class.partition(":")[0]
-        known = self.rules.describe(folded, word_class, own, paradigm)
+        known = self.rules.describe(folded, word_class, class_forms, paradigm)
         shape = "upper" if lemma.isupper() else "title" if lemma[:1].isupper() else "lower"
         return folded, word_class, *known, shape, folded[:4], folded[-3:]
 
 
 def cased_like(model: str, form: str) -> str:
-    """A folded form, in the letter case of its lemma or of the word that it replaces.
+    """Return a lower-case ``form`` in the letter case of ``model``, a lemma or a replaced word.
 
     >>> [cased_like(*pair) for pair in [("McCain", "mccaina"), ("KOT", "kota"), ("On", "jemu")]]
     ['McCaina', 'KOTA', 'Jemu']
@@ -165,20 +174,20 @@ def cased_like(model: str, form: str) -> str:
     return "".join(letters) + form[len(model) :]
 
 
-def _extended(offsets: Array, sizes: Any) -> Array:
+def _extended(offsets: Array, sizes: list[int]) -> Array:
     return np.append(offsets, offsets[-1] + offsets_of(sizes)[1:])
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def _fits(tag: str, word_class: str, conjugation: tuple[str, ...]) -> bool:
-    found, wanted = parse_tag(tag), parse_tag(word_class)
+    actual, wanted = parse_tag(tag), parse_tag(word_class)
     if wanted.word_class in conjugation:
-        return found.word_class in conjugation
-    return all(value in ("", other) for value, other in zip(wanted, found))
+        return actual.word_class in conjugation
+    return all(value in ("", other) for value, other in zip(wanted, actual))
 
 
 def _merge(forms: list[Form]) -> list[tuple[str, str, str, str, tuple[str, ...]]]:
-    """Each form's facts and all its tags. It has qualifiers only if each of its uses has some."""
+    """Return each distinct form's facts and tags. Qualifiers stay only if every use has some."""
     merged: dict[str, tuple[str, str, str, str, tuple[str, ...]]] = {}
     for text, tags, qualifiers, _ in forms:
         folded = text.lower()
