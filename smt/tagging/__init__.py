@@ -1,4 +1,4 @@
-"""Tags, lemmas and chunks: from a corpus alone, or among a dictionary's analyses."""
+"""This package predicts tags, lemmas and chunks, from a corpus alone or with a dictionary."""
 
 from typing import TYPE_CHECKING
 

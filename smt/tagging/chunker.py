@@ -1,4 +1,4 @@
-"""Marks flat phrases, as in CoNLL-2000, from words and their tags, and scores them."""
+"""This module marks flat phrases from words and their tags, as in CoNLL-2000, and scores them."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ CONTEXTS = listed("""
 
 
 def chunk_contexts(templates: list[str], corpus: Corpus) -> Iterator[tuple[slice, Array, Array]]:
-    """For each piece of a corpus: its tokens, its sentences' offsets, and its hashed contexts."""
+    """Yield the tokens, sentence offsets and hashed contexts of each piece of a corpus."""
     plan = TemplateSet(templates).plan((*SPELLING_FACTS, "tag"), list(map(str, STEPS)))
     words, tags = Vocabulary(), Vocabulary(clean=str)
     word_ids, tag_ids = words_of(corpus, words).words, words_of(corpus, tags, "xpos").words
@@ -40,7 +40,7 @@ def chunk_contexts(templates: list[str], corpus: Corpus) -> Iterator[tuple[slice
 
 
 def with_ends(corpus: Corpus) -> list[str]:
-    """Labels that also mark a chunk's end (E) and a chunk of one word (S), which learn better."""
+    """Return BIOES labels, which are learned better: E ends a chunk, and S is a one-word chunk."""
     labels = ["O"] * corpus.token_count
     for start, end, kind in chunk_spans(corpus["chunk"], corpus.offsets):
         marks = "S" if end - start == 1 else "B" + "I" * (end - start - 2) + "E"
@@ -53,12 +53,14 @@ def without_end(label: str) -> str:
 
 
 class Chunker(NamedTuple):
+    """A `Chunker` is a sequence model that gives tagged words their chunk labels."""
+
     labels: list[str]
     contexts: list[str]
     sequence: SequenceModel
 
     def chunk(self, corpus: Corpus) -> list[str]:
-        """B-, I- and O labels for a corpus with tags in XPOS."""
+        """Return B-, I- and O labels for a corpus with tags in XPOS."""
         chosen = np.empty(corpus.token_count, np.int32)
         for tokens, offsets, contexts in chunk_contexts(self.contexts, corpus):
             lattice = Lattice.full(offsets, contexts, len(self.labels))
@@ -77,7 +79,7 @@ class Chunker(NamedTuple):
 
 
 def chunk_spans(labels: Sequence[str], offsets: Array) -> Iterator[tuple[int, int, str]]:
-    """Each chunk's start, end and kind. As in ``conlleval``, a stray I- label begins a chunk.
+    """Yield each chunk's start, end and kind. As in ``conlleval``, a stray I- begins a chunk.
 
     >>> list(chunk_spans(["B-NP", "I-NP", "O", "I-VP"], np.array([0, 4])))
     [(0, 2, 'NP'), (3, 4, 'VP')]
@@ -91,11 +93,11 @@ def chunk_spans(labels: Sequence[str], offsets: Array) -> Iterator[tuple[int, in
 
 
 def chunk_scores(found: Sequence[str], gold: Sequence[str], offsets: Array) -> dict[str, float]:
-    """Percentages."""
-    ours, right = set(chunk_spans(found, offsets)), set(chunk_spans(gold, offsets))
-    hits = 100 * len(ours & right)
+    """Return the precision, recall and F1 of the chunks in ``found``, as percentages."""
+    predicted, right = set(chunk_spans(found, offsets)), set(chunk_spans(gold, offsets))
+    hits = 100 * len(predicted & right)
     return {
-        "chunk_precision": hits / max(1, len(ours)),
+        "chunk_precision": hits / max(1, len(predicted)),
         "chunk_recall": hits / max(1, len(right)),
-        "chunk_f1": 2 * hits / max(1, len(ours) + len(right)),
+        "chunk_f1": 2 * hits / max(1, len(predicted) + len(right)),
     }

@@ -1,9 +1,11 @@
-"""Sentences of analysed words as a lattice of candidate tags with their features.
+"""This module turns sentences into a lattice of candidate tags, with their features.
 
-Between two passes, a *shortlist* has the first one's likely tags and its best guess, as a row for
-each token. The second then has few candidates to weigh, and sees what its neighbours probably are.
+A `WordTable` has a row for each word, with everything that depends on that word alone. A
+`LatticeBuilder` makes one pass's lattice from such rows.
 
-Everything that depends on a word alone, as a table with a row for each word.
+Between two passes, a *shortlist* is a `WordTable` with a row for each token. The row holds the
+first pass's likely tags and its best guess. The second pass then has few candidates to weigh, and
+sees the probable tags of a token's neighbours.
 """
 
 from __future__ import annotations
@@ -38,26 +40,29 @@ from smt.tagging.tagset import Tagset
 from smt.templates import BARRIER, WANTED, TemplateSet, follow_links, hash_tables, with_seed_of
 from smt.text.sentences import Sentences
 
-#: The likeliest word class; after a first pass, the class of its guess, and the guess in full.
+#: ``likely`` is the likeliest word class. After a first pass it is the class of that pass's guess,
+#: and the other three facts are the guessed tag, its case and its grammar.
 TAG_FACTS = ("likely", "guess", "guess_case", "guess_grammar")
-#: ``tags`` and ``cases`` are sets of possible ones, and ``relatives`` has the tags of the words
-#: that are this one less a few last letters. ``kin`` has the class and the gender of the word that
-#: starts most like it, and ``kinship`` says in how many letters the two differ.
+#: ``tags`` and ``cases`` are the sets that a word may have. ``relatives`` has the tags of related
+#: spellings, such as the word without its last letters. ``kin`` has the class, gender and aspect of
+#: the word with the longest shared prefix, and ``kinship`` says by how many letters the two differ.
 FACTS = (*SPELLING_FACTS, "tags", "cases", "lemma", "relatives", "kin", "kinship", *TAG_FACTS)
 #: The row for what lies beyond a sentence, and for a link that finds nothing.
 OUTSIDE = 0
 #: The offsets that templates may use.
 STEPS = range(-3, 4)
 
-#: The corpus' tags of a word this frequent are facts about it; a rarer word's would be the answer.
+#: A word this frequent has its corpus tags as features. For a rarer word they would leak the label.
 _TRUSTED = 4
 _ONLY_CASE = {grammar(f":{case}"): case for case in CATEGORIES["case"]}
 
 
 class WordTable(NamedTuple):
+    """A `WordTable` has a row for each word, with the word's facts and its candidate tags."""
+
     facts: Array  # uint32 (words, FACTS)
     roles: Array  # int64, see `follow_links`
-    is_link_word: Array  # bool, whether a link names it, so that its roles ignore any guess
+    is_link_word: Array  # bool, whether a link names the word, so that its roles ignore guesses
     totals: Array  # int32, its count in the corpus
     grammars: Array  # uint32, the union of its tags' grammars
     cells: Array  # uint64, the union of its tags' cells
@@ -67,13 +72,16 @@ class WordTable(NamedTuple):
 
 
 def sure_candidates(candidates: Array, offsets: Array, totals: Array) -> Array:
-    """Which candidates are facts about their words, and neither guesses nor a token's own tag."""
+    """Return a mask of the candidates that the dictionary or repeated corpus counts attest.
+
+    Guesses are not marked, nor is a tag that may come from the training token itself.
+    """
     is_sure = np.repeat(totals >= _TRUSTED, np.diff(offsets)) & (candidates["count"] > 1)
     return is_sure | (candidates["origin"] == DICTIONARY)
 
 
 class GrowingTable:
-    """A table with room to spare, so that adding words does not copy the earlier ones each time."""
+    """A `GrowingTable` keeps spare room in a `WordTable`, so that adding words seldom copies."""
 
     def __init__(self) -> None:
         self.table = self._room = WordTable(  # Only `OUTSIDE`.
@@ -89,7 +97,7 @@ class GrowingTable:
         )
 
     def extend(self, more: WordTable) -> None:
-        """Tables that were handed out before stay as they are."""
+        """Append the rows of ``more``. Tables that were handed out earlier stay unchanged."""
         more = more._replace(offsets=self.table.offsets[-1] + more.offsets[1:])
         rooms, filled = [], []
         for room, old, new in zip(self._room, self.table, more):
@@ -104,13 +112,17 @@ class GrowingTable:
 
 
 class WordAnalyser:
-    """Makes rows of a `WordTable`. `tag_facts` and `tag_roles` are what a guess puts in one."""
+    """A `WordAnalyser` makes the rows of a `WordTable`.
+
+    `tag_facts` and `tag_roles` hold, for each tag, what a shortlist's row gets when the first pass
+    guesses that tag.
+    """
 
     def __init__(self, finder: CandidateFinder, links: Iterable[NearestWord]) -> None:
         self._finder, tags = finder, finder.tagset.described
         self._grammars, self._cells = grammar_table(tags), cell_table(tags)
         self._tag_hashes = hash_names(finder.tagset.names)
-        kinds = (f"{it.word_class} {it.gender} {it.aspect}" for it in map(parse_tag, tags))
+        kinds = (f"{tag.word_class} {tag.gender} {tag.aspect}" for tag in map(parse_tag, tags))
         self._kinds = hash_names([*kinds, ""])
         self._links = [(set(link.finds.split()), set(link.stops.split())) for link in links]
         self._link_words = set().union(*chain.from_iterable(self._links))
@@ -119,11 +131,11 @@ class WordAnalyser:
         facts = [hash_names(finder.classes), self._tag_hashes, cases, self._grammars]
         self.tag_facts = np.column_stack(facts)
         self.tag_roles = np.array(
-            [self._roles("", *it) for it in zip(finder.classes, cases.tolist())]
+            [self._roles("", *pair) for pair in zip(finder.classes, cases.tolist())]
         )
 
     def analyse(self, words: Sequence[str]) -> tuple[WordTable, list[str]]:
-        """The words' rows, and each candidate's lemma, which is empty if it must be guessed."""
+        """Return the words' rows, and each candidate's lemma (empty if it must be guessed)."""
         folded = list(map(fold, words))
         by_word = list(map(self._finder.find, words, folded))
         offsets, flat = offsets_of(list(map(len, by_word))), list(chain.from_iterable(by_word))
@@ -167,12 +179,16 @@ class WordAnalyser:
     def _likeliest(
         self, folded: str, candidates: list[TagCandidate], is_trusted: bool
     ) -> tuple[str, str]:
-        """A word's lemma and class, as far as they can be told without context."""
-        usable = [it for it in candidates if is_trusted or it.origin in (DICTIONARY, SUFFIX)]
+        """Return a word's lemma and class, as far as they can be told without context."""
+        usable = [
+            candidate
+            for candidate in candidates
+            if is_trusted or candidate.origin in (DICTIONARY, SUFFIX)
+        ]
         if not usable:
             return folded, ""
-        # Counts of 1 are left out: in training they may be the token itself.
-        best = max(usable, key=lambda it: (it.count * is_trusted, max(it.lemma_count, 1)))
+        # A lemma count of 1 is treated as 0, since in training it may be this very token.
+        best = max(usable, key=lambda entry: (entry.count * is_trusted, max(entry.lemma_count, 1)))
         lemma = best.lemma if is_trusted or best.origin == DICTIONARY else folded
         return lemma, self._finder.classes[best.tag]
 
@@ -192,13 +208,13 @@ class WordAnalyser:
         return roles
 
 
-#: What a template can say of a candidate. A ``prior`` is how often the corpus gives the word this
-#: tag, and a ``lemma_prior`` how common the lemma is beside the word's other lemmas.
+#: Templates can read these keys of a candidate. ``prior`` is how often the corpus gives the word
+#: this tag. ``lemma_prior`` is how common the lemma is, compared with the word's other lemmas.
 KEYS = ("tag", "class", "class_case", "lemma", "source", "prior", "lemma_prior")
 _CLASS, _TAG_KEYS = 1, 3
 _LEMMA, _SOURCE, _PRIOR, _LEMMA_PRIOR = range(_TAG_KEYS, len(KEYS))
 _LARGE = 511
-#: 0, 1 and 2, then one more each time a count doubles.
+#: A count's magnitude is its bit length, which rises by one each time the count doubles.
 _MAGNITUDES = np.array([count.bit_length() for count in range(_LARGE + 1)], np.int8)
 _HERE = STEPS.index(0)
 _CANDIDATE_TEMPLATE = re.compile(
@@ -223,7 +239,7 @@ def _magnitude(count: int) -> int:
 
 @jit
 def _prior(count: int, total: int) -> int:
-    """The rough share of a count in a total, with the rough size of the total."""
+    """Return a bucket that combines a count's rough share of a total with the total's magnitude."""
     share = 1 + _magnitude(int(2 * total / count)) if count > 0 else 0
     return min(share, 10) * 16 + min(_magnitude(total), 7)
 
@@ -232,7 +248,10 @@ def _prior(count: int, total: int) -> int:
 def _list_candidates(
     words: WordTable, tokens: Array, gold: Array, offsets: Array, entries: Array
 ) -> None:
-    """A candidate that only this very token put in the lexicon would be missing in new text."""
+    """List each token's candidates, except one that only this token put in the lexicon.
+
+    In new text, such a candidate would be missing.
+    """
     count = 0
     for token in range(len(tokens)):
         first, last = words.offsets[tokens[token]], words.offsets[tokens[token] + 1]
@@ -286,7 +305,7 @@ def _hash_features(
     for template in range(len(plan.keys)):
         scratch.values[template] = scratch.keys[plan.keys[template]]
     grammar, cell = plan.grammars[tag], plan.cells[tag]
-    for template in range(len(plan.keys)):  # Apart from the look-ups above, this vectorises.
+    for template in range(len(plan.keys)):  # Without the look-ups above, this loop vectorises.
         shares_cell = (cell & scratch.cells[template]) != 0
         agrees = 2 * agreement(grammar, scratch.grammars[template]) + shares_cell
         keyed = interact(partners[template], scratch.values[template])
@@ -294,7 +313,7 @@ def _hash_features(
 
 
 @jit
-def _lemma_key(plan: _CandidatePlan, candidate: Any) -> Any:
+def _lemma_key(plan: _CandidatePlan, candidate: np.void) -> Any:
     return interact(candidate["lemma"], plan.tag_keys[candidate["tag"], _CLASS])
 
 
@@ -306,7 +325,10 @@ def _describe_candidates(
     lattice: Lattice,
     scratch: _KeyValues,
 ) -> None:
-    """Counts leave out a training token itself, so that they are worth what they will be."""
+    """Fill in the candidates' labels and features.
+
+    Counts leave out the training token itself, so that they mean the same as on new text.
+    """
     offsets, keys = lattice.candidate_offsets, scratch.keys
     for token, gold in enumerate(tokens.gold):
         span, gold_lemma, most = range(offsets[token], offsets[token + 1]), -1, 0
@@ -335,31 +357,36 @@ def _describe_candidates(
 
 
 class LatticeBuilder:
-    """One pass's features, ready for kernels."""
+    """A `LatticeBuilder` compiles one pass's feature templates, and builds lattices with them."""
 
     def __init__(self, features: TagFeatures, tagset: Tagset) -> None:
         tags = tagset.described
         places = [*map(str, STEPS), *features.links]
         parts = [next(_CANDIDATE_TEMPLATE.finditer(text)) for text in features.candidates]
-        if not all(it["key"] in KEYS and it["place"] in (None, *places) for it in parts):
+        if not all(part["key"] in KEYS and part["place"] in (None, *places) for part in parts):
             raise InputError("a candidate's feature uses something unknown")
-        # The whole text is the seed, unless it ends in one.
+        # A template's whole text is its hash seed, unless the text ends in an explicit seed.
         partners = [
-            it["terms"] if "#" in it[0] else with_seed_of(it[0], it["terms"]) for it in parts
+            part["terms"] if "#" in part[0] else with_seed_of(part[0], part["terms"])
+            for part in parts
         ]
         sets = TemplateSet(features.contexts), TemplateSet(partners)
-        self._contexts, self._partners = (each.plan(FACTS, places) for each in sets)
-        used = {term.place for each in sets for term in each.terms} | {it["place"] for it in parts}
+        self._contexts, self._partners = (group.plan(FACTS, places) for group in sets)
+        used = {term.place for group in sets for term in group.terms} | {
+            part["place"] for part in parts
+        }
         self._sides = [link.side * (name in used) for name, link in features.links.items()]
         views = [
-            (name, class_of(it), class_of(it) + parse_tag(it).case)
-            for name, it in zip(tagset.names, tags)
+            (name, class_of(tag), class_of(tag) + parse_tag(tag).case)
+            for name, tag in zip(tagset.names, tags)
         ]
         self._plan = _CandidatePlan(
-            np.array([KEYS.index(it["key"]) for it in parts], np.int64),
-            np.array([places.index(it["place"]) if it["place"] else -1 for it in parts], np.int64),
-            np.array([it["test"] == "match" for it in parts]),
-            hash_names(view for each in views for view in each).reshape(-1, _TAG_KEYS),
+            np.array([KEYS.index(part["key"]) for part in parts], np.int64),
+            np.array(
+                [places.index(part["place"]) if part["place"] else -1 for part in parts], np.int64
+            ),
+            np.array([part["test"] == "match" for part in parts]),
+            hash_names(view for row in views for view in row).reshape(-1, _TAG_KEYS),
             grammar_table(tags),
             cell_table(tags),
         )
@@ -367,9 +394,9 @@ class LatticeBuilder:
     def build(
         self, words: WordTable, sentences: Sentences, gold: Array | None = None
     ) -> tuple[Lattice, Array]:
-        """The lattice, and the place of each of its candidates in ``words.candidates``.
+        """Return the lattice, and the place of each of its candidates in ``words.candidates``.
 
-        ``gold`` has the tags of sentences that the lexicon was counted from.
+        ``gold`` has the tags of the sentences, if the lexicon was counted from them.
         """
         rows = sentences.words
         gold = np.full(len(rows), -1, np.int32) if gold is None else gold
@@ -377,7 +404,7 @@ class LatticeBuilder:
         entries = np.empty((words.offsets[1:][rows] - words.offsets[rows]).sum(), np.int32)
         _list_candidates(words, rows, gold, offsets, entries)
         neighbours = follow_links(*sentences, OUTSIDE, STEPS, self._sides, words.roles)
-        ambiguous = np.flatnonzero(np.diff(offsets) > 1)  # The features of the rest are never read.
+        ambiguous = np.flatnonzero(np.diff(offsets) > 1)  # Other tokens' features are never read.
         contexts = hash_tables(self._contexts, words.facts, neighbours, ambiguous)
         partners = hash_tables(self._partners, words.facts, neighbours, ambiguous)
         labels = np.empty(offsets[-1], np.int32)
@@ -390,9 +417,11 @@ class LatticeBuilder:
 
 
 class Shortlists(NamedTuple):
+    """A `Shortlists` holds the candidates that survive the first pass, with a row per token."""
+
     words: WordTable
     sentences: Sentences  # As rows of `words`.
-    kept: Array  # Each of its candidates' place in the first pass's lattice.
+    kept: Array  # The place of each kept candidate in the first pass's lattice.
 
 
 @kernel
@@ -421,7 +450,7 @@ def shortlist(
     marginals: Array,
     least: float,
 ) -> Shortlists:
-    """Keeps each token's best candidate, and those with more than the ``least`` probability."""
+    """Keep each token's best candidate, and any other whose probability is above ``least``."""
     rows = np.append(np.int32(OUTSIDE), sentences.words)
     by_word = set(WordTable._fields) - {"offsets", "candidates"}
     by_token = {name: getattr(words, name).take(rows, axis=0) for name in by_word}

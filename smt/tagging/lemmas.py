@@ -1,4 +1,4 @@
-"""Lemmas for the words, and the readings of words, that the training corpus lacks."""
+"""This module guesses lemmas for the words and readings that the training corpus lacks."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ from smt.text.vocabulary import coded
 
 _DOTLESS = "\N{LATIN SMALL LETTER DOTLESS I}"
 _UNCHANGED = EditRule("", "", "", False)
-#: The vote of an example that has the word class, but perhaps not the very tag.
+#: An example in the same word class has this vote, whether or not it has the same tag.
 _OTHER_TAG = 0.125
-#: A suffix's own examples outweigh those of the shorter suffix once there are this many.
+#: A suffix's own examples outweigh the shorter suffix's examples once there are this many.
 _SMOOTHING = 3.0
 #: A guess that is a lemma of the corpus, in that word class, is this many times as likely.
 _ATTESTED = 30.0
-#: Few words have any one prefix, so a rule whose prefix fits says more than its share.
+#: Few words have any one prefix, so a rule whose prefix fits has its share multiplied by this.
 _PREFIXED = 10.0
 _MOST_RULES, _MOST_VOTERS = 12, 30
-#: Long enough for a chain of suffixes, or for the last part of a compound.
+#: This is long enough for a chain of suffixes, or for the last part of a compound.
 _LONGEST_SUFFIX = 8
 
 
 class LemmaGuesser:
-    """Changes a word as the corpus' words with a like ending and tag are changed.
+    """A `LemmaGuesser` applies the edit rules of corpus words with a similar ending and tag.
 
     ``classes`` has the word class of each full tag.
     """
@@ -70,7 +70,7 @@ class LemmaGuesser:
         return EditRule.between(form, lemma)
 
     def _find_shares(self, ending: str, tag: int) -> list[tuple[EditRule, float]]:
-        """The likeliest rules, smoothed by those of the shorter ending."""
+        """Return the likeliest rules with their shares, smoothed by the shorter ending's shares."""
         if not ending:
             return []
         shorter, (readings, tags) = self._shares(ending[:-1], tag), self._lexicon.examples(ending)

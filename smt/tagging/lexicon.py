@@ -1,6 +1,7 @@
-"""What the training corpus says of each word, and guesses for the words that it lacks.
+"""This module finds the tags that a word may have: from the dictionary, the corpus or its suffix.
 
-The tags that a word may have: from the dictionary, from the corpus, or by its suffix.
+A `TagLexicon` holds what the training corpus says of each word, and guesses for the words that the
+corpus lacks. A `CandidateFinder` combines the lexicon with the dictionary.
 """
 
 from __future__ import annotations
@@ -31,17 +32,17 @@ _DIGIT = re.compile(r"\d")
 _LETTER = re.compile(r"[^\W_]")
 _LONGEST_SUFFIX, _SHORTEST_STEM = 5, 3
 _MOST_VOTERS = 9
-#: Among this many examples, a word's own readings do not matter.
+#: Among more examples than this, leaving out a word's own readings makes no difference.
 _MANY = 200
 #: Unknown words resemble rare ones, so the examples are the rarer nine tenths of the readings,
-#: and all those seen at most this often.
+#: and every reading that is seen at most this often.
 _RARE = 5
-#: A suffix's own tags outweigh those of the shorter suffix once it has this many examples.
+#: A suffix's own tags outweigh the shorter suffix's tags once it has this many examples.
 _SMOOTHING = 4
 
 
 def endings_of(words: list[str]) -> list[str]:
-    """Each word backwards, after a mark of its kind, so that similar words sort together."""
+    """Return each word backwards, after a mark of its kind, so that like endings sort together."""
     backwards = _DIGIT.sub("0", fold("\t".join(words)))[::-1].split("\t")[::-1]
     return [_kind(word, ending) + ending for word, ending in zip(words, backwards)]
 
@@ -60,7 +61,10 @@ class Reading(NamedTuple):
 
 
 class TagLexicon:
-    """Counts of form, tag and lemma, sorted by the folded form and then commonest first."""
+    """A `TagLexicon` counts the corpus' *readings*, each a form with a tag and a lemma.
+
+    The readings are sorted by the folded form, and then from the commonest to the rarest.
+    """
 
     def __init__(self, forms: list[str], lemmas: list[str], tags: Array, counts: Array) -> None:
         self.forms, self.lemmas, self.tags, self.counts = forms, lemmas, tags, counts
@@ -73,8 +77,8 @@ class TagLexicon:
 
     @classmethod
     def count(cls, tokens: Iterable[tuple[str, int, str]]) -> TagLexicon:
-        """From each token's form, tag and lemma."""
-        counted = sorted(Counter(tokens).items(), key=lambda it: (fold(it[0][0]), -it[1]))
+        """Build a lexicon from each token's form, tag and lemma."""
+        counted = sorted(Counter(tokens).items(), key=lambda item: (fold(item[0][0]), -item[1]))
         forms, tags, lemmas = map(list, zip(*(reading for reading, _ in counted)))
         counts = np.array([times for _, times in counted], np.int32)
         return cls(forms, lemmas, np.array(tags, np.int32), counts)
@@ -90,20 +94,20 @@ class TagLexicon:
 
     @functools.cached_property
     def _examples(self) -> tuple[list[str], Array, Array]:
-        """The sorted endings of the rare readings, those readings' places, and their tags."""
+        """Return the sorted endings of the rare readings, their places, and their tags."""
         rare = np.flatnonzero(self.counts <= max(_RARE, np.quantile(self.counts, 0.9)))
         endings = endings_of(named(self.forms, rare))
         order = np.array(sorted(range(len(rare)), key=endings.__getitem__))
         return named(endings, order), rare[order], self.tags[rare[order]]
 
     def _similar(self, ending: str) -> slice:
-        """The examples whose endings start so."""
+        """Return the slice of the examples whose reversed spelling starts with ``ending``."""
         endings = self._examples[0]
         start = bisect.bisect_left(endings, ending)
         return slice(start, bisect.bisect_left(endings, ending + "\U0010ffff", start))
 
     def examples(self, ending: str) -> tuple[Array, Array]:
-        """The rare readings that have one of `endings_of`, and their tags."""
+        """Return the places and tags of the rare readings with an ending; see `endings_of`."""
         (_, places, tags), similar = self._examples, self._similar(ending)
         return places[similar], tags[similar]
 
@@ -112,53 +116,57 @@ class TagLexicon:
         return list(self._starts)
 
     def kin(self, folded: str) -> tuple[int, int]:
-        """The likeliest tag of the other word that starts most like this one, or -1.
+        """Return the likeliest tag of the other word with the longest shared prefix.
 
-        Also in how many letters the two differ.
+        Also return by how many letters the two words differ. Both are -1 if no word is close.
         """
-        words, found, longest = self._sorted, (-1, -1), _SHORTEST_STEM - 1
+        words, nearest, longest = self._sorted, (-1, -1), _SHORTEST_STEM - 1
         at = bisect.bisect_left(words, folded)
         after = at + (folded in self._starts)
         for other in sorted(words[max(at - 1, 0) : at] + words[after : after + 1], key=len):
             if (size := shared_length(folded, other)) > longest:
                 tag = self._columns[1][self._starts[other]]
-                found, longest = (tag, len(folded) + len(other) - 2 * size), size
-        return found
+                nearest, longest = (tag, len(folded) + len(other) - 2 * size), size
+        return nearest
 
-    def _find_shares(self, ending: str, tag_count: int, own: range) -> Array:
-        """Tag probabilities, smoothed by those of the shorter ending, without ``own`` readings."""
+    def _find_shares(self, ending: str, tag_count: int, excluded: range) -> Array:
+        """Return tag probabilities, smoothed by the shorter ending, leaving out ``excluded``."""
         _, places, tags = self._examples
         if not ending:
             return np.bincount(tags, minlength=tag_count) / len(tags)
         similar = self._similar(ending)
         if similar.stop - similar.start > _MANY:
-            own = range(0)
-        shorter = (self._find_shares if own else self._shares)(ending[:-1], tag_count, own)
-        found = tags[similar]
-        if own:
-            found = found[(places[similar] < own.start) | (places[similar] >= own.stop)]
-        if not len(found):
+            excluded = range(0)
+        shorter = (self._find_shares if excluded else self._shares)(
+            ending[:-1], tag_count, excluded
+        )
+        example_tags = tags[similar]
+        if excluded:
+            example_tags = example_tags[
+                (places[similar] < excluded.start) | (places[similar] >= excluded.stop)
+            ]
+        if not len(example_tags):
             return shorter
-        counts = np.bincount(found, minlength=tag_count)
-        return (counts + _SMOOTHING * shorter) / (len(found) + _SMOOTHING)
+        counts = np.bincount(example_tags, minlength=tag_count)
+        return (counts + _SMOOTHING * shorter) / (len(example_tags) + _SMOOTHING)
 
     def guess_tags(self, word: str, tag_count: int) -> Array:
-        """A probability for each tag, from the word's suffixes.
+        """Return a probability for each tag, from the word's suffixes.
 
-        The word itself is no example, so that training words are guessed as new ones will be.
+        The word's own readings are left out, so that training words are guessed as new words are.
         """
         folded = fold(word)
-        own = range(self._starts.get(folded, 0), self._ends.get(folded, 0))
-        return self._shares(endings_of([word])[0][: 1 + _LONGEST_SUFFIX], tag_count, own)
+        own_readings = range(self._starts.get(folded, 0), self._ends.get(folded, 0))
+        return self._shares(endings_of([word])[0][: 1 + _LONGEST_SUFFIX], tag_count, own_readings)
 
     def _find_voters(self, ending: str, tag: int) -> list[int]:
-        """A few evenly spread readings with this ending and this tag."""
+        """Return the places of a few evenly spread readings with this ending and this tag."""
         places, tags = self.examples(ending)
         examples = places[tags == tag]
         return examples[:: 1 + len(examples) // _MOST_VOTERS].tolist()
 
     def guess_lemma(self, word: str, tag: int) -> str:
-        """As taggers before version 3 do: by the most similar words with this very tag."""
+        """Guess a lemma from the most similar words with this tag, as before version 3."""
         ending = endings_of([word])[0]
         for size in range(min(len(ending), 1 + _LONGEST_SUFFIX), 0, -1):
             voters = self._voters(ending[:size], tag)
@@ -182,7 +190,7 @@ class TagLexicon:
 
 
 def _by_analogy(word: str, form: str, lemma: str) -> str | None:
-    """What is to the word as the lemma is to the form, if the word has the ending to remove."""
+    """Edit ``word`` the way that turns ``form`` into ``lemma``, or return None if that fails."""
     if lemma == MISSING:
         return word
     shared = shared_length(form.lower(), lemma.lower())
@@ -195,8 +203,8 @@ def _by_analogy(word: str, form: str, lemma: str) -> str | None:
 
 DictionaryLookup: TypeAlias = Callable[[str], list[Analysis]]
 
-#: Origins: the training corpus alone, all of a small tagset, the dictionary, and the suffix.
-#: Templates see origin plus detail as the ``source``, so each leaves room for its details.
+#: A candidate's origin is the training corpus alone, a small tagset, the dictionary or the suffix.
+#: Templates see origin plus detail as the ``source``, so the numbers leave room for the details.
 CORPUS, TAGSET, DICTIONARY, SUFFIX = 0, 1, 2, 32
 #: A word this frequent has shown all its tags.
 _FREQUENT = 50
@@ -207,15 +215,15 @@ _MOST_GUESSES, _LEAST_SHARE = 40, 0.001
 class TagCandidate:
     tag: int
     origin: int
-    #: The lower, the likelier: how odd the dictionary's analysis is, or how rare the suffix's tag.
+    #: How odd the dictionary's analysis is, or how rare the tag is for the suffix. Low is likely.
     detail: int = 0
     lemma: str = ""  # Empty if it must be guessed.
-    count: int = 0  # In the corpus, of the word with this tag.
-    lemma_count: int = 0  # And of the lemma in this word class.
+    count: int = 0  # How often the corpus has the word with this tag.
+    lemma_count: int = 0  # How often the corpus has the lemma in this word class.
 
 
 _NUMBERS = {"tag": "i4", "origin": "i2", "detail": "i2", "count": "i4", "lemma_count": "i4"}
-#: A `TagCandidate` for kernels, with the hash of its lemma.
+#: Kernels read a `TagCandidate` as this record, which has the hash of the lemma.
 CANDIDATE = np.dtype([*_NUMBERS.items(), ("lemma", "u4")])
 
 
@@ -230,7 +238,10 @@ def candidate_records(candidates: Sequence[TagCandidate], lemmas: Sequence[str])
 
 
 class CandidateFinder:
-    """``name_kinds`` are the kinds of proper names that ``analyse`` tells apart."""
+    """A `CandidateFinder` lists the tags that a word may have.
+
+    ``name_kinds`` are the kinds of proper names that the dictionary's ``analyse`` tells apart.
+    """
 
     def __init__(
         self,
@@ -255,7 +266,10 @@ class CandidateFinder:
                 self._lemma_counts[lemma, self.classes[tag]] += count
 
     def find(self, word: str, folded: str) -> list[TagCandidate]:
-        """One candidate for each tag, with its best lemma. Words may share them: change none."""
+        """Return a candidate for each possible tag, with that tag's best lemma.
+
+        Words may share candidates, so the caller must not change them.
+        """
         by_tag = self._analysed(word)
         is_in_dictionary = bool(by_tag)
         count = self._add_readings(word, folded, by_tag)
@@ -290,29 +304,32 @@ class CandidateFinder:
         return by_tag
 
     def _fitting(self, lemma: str, full_tags: list[int]) -> int:
-        """Of full tags with one XPOS, that most like the lemma's own, or else the usual one."""
+        """Among full tags with one XPOS, pick the nearest to the lemma's, else the commonest."""
         by_lemma, kinds = self._usual_tags
-        own, parts = by_lemma.get((lemma, self.classes[full_tags[0]])), self.tagset.parts
+        usual, parts = by_lemma.get((lemma, self.classes[full_tags[0]])), self.tagset.parts
         return max(
             full_tags,
-            key=lambda it: (
-                0 if own is None else -len(parts[it] ^ parts[own]),
-                kinds[it, lemma[0].isupper()],
+            key=lambda tag: (
+                0 if usual is None else -len(parts[tag] ^ parts[usual]),
+                kinds[tag, lemma[0].isupper()],
             ),
         )
 
     @functools.cached_property
     def _usual_tags(self) -> tuple[dict[tuple[str, str], int], Counter[tuple[int, bool]]]:
-        """Each lemma's commonest full tag in a class; and how many names and others have each."""
+        """Return each lemma's commonest full tag in a class, and each tag's count of readings.
+
+        Names and other words are counted separately.
+        """
         order = np.argsort(self.lexicon.counts, kind="stable")
         readings = list(zip(named(self.lexicon.lemmas, order), self.lexicon.tags[order].tolist()))
         by_lemma = {(lemma, self.classes[tag]): tag for lemma, tag in readings}
         return by_lemma, Counter((tag, lemma[:1].isupper()) for lemma, tag in readings)
 
     def _add_readings(self, word: str, folded: str, by_tag: dict[int, TagCandidate]) -> int:
-        """Add what the corpus says, this very spelling first. Returns the word's count."""
+        """Add the corpus' readings, the exact spelling first, and return the word's count."""
         readings, total = self.lexicon.readings(folded), 0
-        for form, tag, lemma, times in sorted(readings, key=lambda each: each.form != word):
+        for form, tag, lemma, times in sorted(readings, key=lambda reading: reading.form != word):
             if (candidate := by_tag.get(tag)) is None:
                 candidate = by_tag[tag] = TagCandidate(tag, CORPUS)
             if not candidate.count and lemma != MISSING and (form == word or not candidate.lemma):

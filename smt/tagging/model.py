@@ -1,6 +1,7 @@
-"""A trained tagger's parts, and their stored form.
+"""This module holds a trained tagger's parts, and tags arrays of word ids with them.
 
-Tagging arrays of word ids. Each distinct word is analysed once, when it first appears.
+A `TagModel` has the parts and their stored form. A `BoundTagger` does the tagging, and analyses
+each distinct word once, when the word first appears.
 """
 
 from __future__ import annotations
@@ -33,22 +34,24 @@ from smt.tagging.tagset import Tagset
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import PerWord, Vocabulary, named
 
-#: The least probability on a shortlist. The network is the surer, so its lists can be shorter.
+#: A shortlist keeps tags above this probability. The network is surer, so its lists can be shorter.
 LEAST_BY_FIRST_PASS, _LEAST_BY_NETWORK = 0.002, 0.02
 
 
 @dataclasses.dataclass
 class TagModel:
+    """A `TagModel` holds the trained parts that predict full tags and lemmas."""
+
     language: Language
     tagset: Tagset
     lexicon: TagLexicon
-    #: For each pass. All but the last only make shortlists.
+    #: The features of each pass. Every pass but the last only makes shortlists.
     features: list[TagFeatures] = dataclasses.field(default_factory=list)
     #: The tagset in which the language's dictionary is asked, or None to do without it.
     dictionary_tagset: str | None = None
-    #: For each pass. The unigram tagger has none, and its last tag is ``<UNK>``.
+    #: The model of each pass. The unigram tagger has none, and its last tag is ``<UNK>``.
     passes: list[SequenceModel] = dataclasses.field(default_factory=list)
-    #: It stands in for the first pass, and advises the last.
+    #: The network replaces the first pass, and gives the last pass its priors.
     network: TagNetwork | None = None
     #: Whether lemmas are guessed by a `LemmaGuesser`.
     edits_lemmas: bool = True
@@ -65,7 +68,7 @@ class TagModel:
 
     @functools.cached_property
     def guess_lemma(self) -> Callable[[str, int], str]:
-        """From a word and its full tag."""
+        """Return the function that guesses a lemma from a word and its full tag."""
         if not self.edits_lemmas:
             return self.lexicon.guess_lemma
         return LemmaGuesser(self.lexicon, self.finder.classes).guess
@@ -85,7 +88,7 @@ class TagModel:
     def last_lattice(
         self, words: WordTable, sentences: Sentences, network: bool
     ) -> tuple[Lattice, Array]:
-        """The last pass's lattice, and each of its candidates' place in ``words.candidates``."""
+        """Return the last pass's lattice, and its candidates' places in ``words.candidates``."""
         if len(self.passes) == 1:
             return self.builders[0].build(words, sentences)
         if advisor := self.network if network else None:
@@ -102,7 +105,7 @@ class TagModel:
         return lattice, entries[kept]
 
     def choose(self, words: WordTable, sentences: Sentences, network: bool) -> tuple[Array, Array]:
-        """Each token's place in ``words.candidates``, and each sentence's score."""
+        """Return each token's best candidate in ``words.candidates``, and each sentence's score."""
         lattice, entries = self.last_lattice(words, sentences, network)
         paths = self._quick_passes[-1].decode(lattice)
         return entries[paths.chosen], paths.scores
@@ -116,7 +119,7 @@ class TagModel:
             "edits_lemmas": self.edits_lemmas,
         }
         parts = {"lexicon": self.lexicon.to_stored()}
-        parts |= {f"pass {at}": each.to_stored() for at, each in enumerate(self.passes, 1)}
+        parts |= {f"pass {at}": model.to_stored() for at, model in enumerate(self.passes, 1)}
         if self.passes:
             parts["labels"] = self.passes[0].labels.to_stored()
         if self.network:
@@ -146,7 +149,7 @@ class TagModel:
 
 
 class Tagged(NamedTuple):
-    """What `BoundTagger.tag` found.
+    """A `Tagged` holds the tags, lemmas and scores that `BoundTagger.tag` returns.
 
     >>> tags = np.array([0, 1])
     >>> Tagged(tags, lemmas=np.array([0, 0]), scores=np.zeros(1), full_tags=tags).tags.tolist()
@@ -164,9 +167,9 @@ def _grown(array: Array, size: int) -> Array:
 
 
 class BoundTagger:
-    """A tagger bound to a vocabulary, which may keep growing. Threads may share one.
+    """A `BoundTagger` tags the ids of one vocabulary, which may keep growing.
 
-    `Tagger.bind` makes one.
+    `Tagger.bind` makes a bound tagger. Threads may share it.
 
     >>> from smt import Tagger
     >>> from smt.corpus import Corpus
@@ -179,11 +182,11 @@ class BoundTagger:
         self.model, self.vocabulary, self._network = model, vocabulary, network
         self.lemmas = Vocabulary(clean=str)
         self._lock = threading.Lock()
-        self._rows = np.empty(0, np.int32)  # Of each word in `_words`, or -1.
-        self._spellings = [""]  # Of each row; the first is `OUTSIDE`.
+        self._rows = np.empty(0, np.int32)  # Each word id's row in `_words`, or -1.
+        self._spellings = [""]  # Each row's word. The first row is `OUTSIDE`.
         self._words = GrowingTable()
-        self._lemma_texts: list[str] = []  # Of each candidate; empty if it must be guessed.
-        self._lemma_ids = np.empty(0, np.int32)  # Of each candidate that was ever chosen.
+        self._lemma_texts: list[str] = []  # Each candidate's lemma; empty if it must be guessed.
+        self._lemma_ids = np.empty(0, np.int32)  # Each candidate's lemma id, or -1 until chosen.
         self._unigrams = PerWord(vocabulary, functools.partial(_unigrams, model, self.lemmas))
 
     def tag(self, sentences: Sentences) -> Tagged:
@@ -204,7 +207,7 @@ class BoundTagger:
         return Tagged(tagset.column(tagset.columns[0], full_tags).ids, lemmas, scores, full_tags)
 
     def attested(self, word: str) -> float:
-        """A word's count in the training corpus, or infinity if the dictionary has it."""
+        """Return a word's count in the training corpus, or infinity if the dictionary has it."""
         with self._lock:
             analyse = self.model.finder.analyse if self.model.passes else None
             if analyse and analyse(word):
@@ -212,7 +215,7 @@ class BoundTagger:
         return sum(reading.times for reading in self.model.lexicon.readings(fold(word)))
 
     def look_up(self, sentences: Sentences) -> tuple[WordTable, Sentences]:
-        """A table that has these words, and the sentences as its rows."""
+        """Return a table that has the sentences' words, and the sentences as rows of that table."""
         with self._lock:
             self._rows = _grown(self._rows, len(self.vocabulary))
             new = np.unique(sentences.words[self._rows[sentences.words] < 0])
@@ -240,21 +243,21 @@ class BoundTagger:
 
 
 def _unigrams(model: TagModel, lemmas: Vocabulary, words: list[str]) -> Array:
-    found = [_commonest(model, word) for word in words]
-    tags = np.array([tag for tag, _ in found], np.int32)
-    return np.column_stack([tags, lemmas.add(lemma for _, lemma in found)])
+    pairs = [_commonest(model, word) for word in words]
+    tags = np.array([tag for tag, _ in pairs], np.int32)
+    return np.column_stack([tags, lemmas.add(lemma for _, lemma in pairs)])
 
 
 def _commonest(model: TagModel, word: str) -> tuple[int, str]:
-    """A word's commonest tag, as its commonest full tag with that; and its commonest lemma then."""
+    """Return the commonest full tag with a word's commonest tag, and its commonest lemma."""
     readings = model.lexicon.readings(fold(word))
-    readings = [each for each in readings if each.form == word] or readings
+    readings = [reading for reading in readings if reading.form == word] or readings
     if not readings:
         return len(model.tagset) - 1, word
     names, counts, by_name = model.tagset.tags, Counter[int](), Counter[str]()
     for reading in readings:
         counts[reading.tag] += reading.times
         by_name[names[reading.tag]] += reading.times
-    tag = max(counts, key=lambda it: (by_name[names[it]], counts[it]))
-    lemma = next(each.lemma for each in readings if each.tag == tag)
+    tag = max(counts, key=lambda tag_id: (by_name[names[tag_id]], counts[tag_id]))
+    lemma = next(reading.lemma for reading in readings if reading.tag == tag)
     return tag, word if lemma == MISSING else lemma

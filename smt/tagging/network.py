@@ -1,4 +1,4 @@
-"""A recurrent network that reads the words, and makes a better first pass than the CRF's."""
+"""This module has the tagger's recurrent network, which makes a better first pass than the CRF."""
 
 from __future__ import annotations
 
@@ -35,14 +35,14 @@ _OPTIONS = NetworkOptions(
 #: A network needs more passes than a CRF does.
 _PASSES_IN_EPOCH = 3
 _ATTRIBUTES = 112
-#: In half the sentences, half the nouns and adjectives give way to others with the same tag. So
-#: a context whose own word was unambiguous teaches too, and none can be learned by heart.
+#: In half the sentences, half the nouns and adjectives are swapped for others with the same tag.
+#: The contexts of unambiguous words then teach too, and no sentence can be learned by heart.
 _VARIED, _SWAPPED = 0.5, 0.5
 _MOST_TRAITS = 24
 
 
 def _traits(tag: Tag) -> set[str]:
-    """What the tag tells of a word that can have it."""
+    """Return what a tag tells about any word that can have that tag."""
     telling = (tag.person or tag.gender) if tag.number else tag.case
     pairs = tag.word_class + telling, tag.number + tag.case, tag.number + tag.gender
     return {tag.word_class, tag.aspect, *pairs} - {""}
@@ -54,7 +54,7 @@ def _attributes(tag: Tag) -> list[str]:
 
 
 class NetworkReader:
-    """Makes the network's input. ``attributes`` has a row for each full tag."""
+    """A `NetworkReader` makes the network's input. ``attributes`` has a row for each full tag."""
 
     def __init__(self, features: NetworkFeatures, tagset: Tagset, attributes: Array) -> None:
         self.features, self.attributes = features, attributes
@@ -63,11 +63,11 @@ class NetworkReader:
         traits = [_traits(parse_tag(tag)) for tag in tagset.described]
         distinct = sorted(set().union(*traits))
         self._trait_hashes = hash_names(distinct)
-        has_trait = [[name in each for name in distinct] for each in traits]
+        has_trait = [[name in tag_traits for name in distinct] for tag_traits in traits]
         self._traits = np.packbits(np.array(has_trait, bool), axis=1)
 
     def given(self, words: WordTable, sentences: Sentences, lattice: Lattice) -> NetworkInput:
-        """``sentences`` are rows of ``words``, and the ``lattice`` is `builder`'s."""
+        """Return the network's input for ``sentences`` of table rows and `builder`'s lattice."""
         rows, which = np.unique(sentences.words, return_inverse=True)
         spelled = hash_tables(self._plan, words.facts, rows[:, None].copy())
         features = np.hstack([spelled, self._possible(words, rows)])
@@ -75,7 +75,7 @@ class NetworkReader:
         return NetworkInput(sentences.offsets, which, features, *candidates, self.attributes)
 
     def _possible(self, words: WordTable, rows: Array) -> Array:
-        """The hashes of the traits of all the tags that each word surely can have."""
+        """Return, for each word, the hashed traits of all the tags that it surely can have."""
         entries, offsets = take_spans(words.offsets, rows)
         candidates = words.candidates.take(entries)
         is_sure = sure_candidates(candidates, offsets, words.totals[rows])
@@ -92,10 +92,10 @@ class TagNetwork(NamedTuple):
     network: Network
 
     def rate(self, words: WordTable, sentences: Sentences) -> tuple[Lattice, Array, Array]:
-        """What `LatticeBuilder.build` gives, and each candidate's probability."""
+        """Return the results of `LatticeBuilder.build`, and each candidate's probability."""
         lattice, entries = self.reader.builder.build(words, sentences)
-        given = self.reader.given(words, sentences, lattice)
-        return lattice, entries, self.network.probabilities(given)
+        inputs = self.reader.given(words, sentences, lattice)
+        return lattice, entries, self.network.probabilities(inputs)
 
     def to_stored(self) -> StoredModel:
         settings, arrays = self.reader.features._asdict(), {"attributes": self.reader.attributes}
@@ -109,7 +109,10 @@ class TagNetwork(NamedTuple):
 
 
 class TagNetworkTrainer:
-    """``gold`` has each token's full tag, and ``is_open`` marks the tags whose words swap."""
+    """A `TagNetworkTrainer` trains the network on sentences whose words are swapped at random.
+
+    ``gold`` has each token's full tag, and ``is_open`` marks the tags whose words may be swapped.
+    """
 
     def __init__(
         self,
@@ -127,22 +130,22 @@ class TagNetworkTrainer:
 
     def learn(self) -> None:
         for _ in range(_PASSES_IN_EPOCH):
-            given = self._varied()
-            correct = given.labels == self._gold.repeat(np.diff(given.candidate_offsets))
-            self._learner.learn(given, correct)
+            inputs = self._varied()
+            correct = inputs.labels == self._gold.repeat(np.diff(inputs.candidate_offsets))
+            self._learner.learn(inputs, correct)
 
     def _varied(self) -> NetworkInput:
-        given, random, tokens = self._given, self._random, np.arange(len(self._gold))
-        sizes = np.diff(given.sequence_offsets)
+        inputs, random, tokens = self._given, self._random, np.arange(len(self._gold))
+        sizes = np.diff(inputs.sequence_offsets)
         is_varied = (random.random(len(sizes)) < _VARIED).repeat(sizes)
         is_swapped = is_varied & self._may_swap & (random.random(len(tokens)) < _SWAPPED)
         donors = np.where(is_swapped, shuffled_within(self._gold, random), tokens)
-        candidates, offsets = take_spans(given.candidate_offsets, donors)
-        return given._replace(
-            words=given.words[donors],
+        candidates, offsets = take_spans(inputs.candidate_offsets, donors)
+        return inputs._replace(
+            words=inputs.words[donors],
             candidate_offsets=offsets,
-            labels=given.labels[candidates],
-            candidate_features=given.candidate_features.take(candidates, axis=0),
+            labels=inputs.labels[candidates],
+            candidate_features=inputs.candidate_features.take(candidates, axis=0),
         )
 
     def snapshot(self) -> TagNetwork:
@@ -150,7 +153,7 @@ class TagNetworkTrainer:
 
 
 def scored_attributes(tagset: Tagset, counts: Array) -> Array:
-    """What the network scores of each full tag, given how often the corpus has each."""
+    """Return the attributes that the network scores for each full tag, given the tags' counts."""
     names = [_attributes(parse_tag(tag)) for tag in tagset.described]
     rows = commonest_attributes(names, counts, _ATTRIBUTES)
     return padded_rows(list(chain(*rows)), list(map(len, rows)), _ATTRIBUTES, np.int32)

@@ -1,4 +1,4 @@
-"""The tagger's public face."""
+"""This module has `Tagger`, the public class that trains, applies and stores a tagger."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ LEARNERS = ("crf", "perceptron", "unigram")
 
 
 def _canonical(corpus: CorpusInput) -> Corpus:
-    """In NFC, and with FEATS in the order that CoNLL-U asks for."""
+    """Return the corpus in NFC, with FEATS in the order that CoNLL-U asks for."""
     corpus = read_corpus(corpus).composed()
     if not corpus.has("feats"):
         return corpus
@@ -40,7 +40,7 @@ def _canonical(corpus: CorpusInput) -> Corpus:
 
 
 def _gold(corpus: CorpusInput, column: str) -> Corpus:
-    """A corpus to learn from."""
+    """Return a canonical corpus to learn from, or raise an error if ``column`` is empty."""
     corpus = _canonical(corpus)
     if not corpus.has(column):
         raise InputError(f"the corpus has no tags in {column.upper()}", corpus.source)
@@ -48,18 +48,18 @@ def _gold(corpus: CorpusInput, column: str) -> Corpus:
 
 
 def accuracy(found: Sequence[str], gold: Sequence[str], view: Callable[[str], str] = str) -> float:
-    """The percentage over the tokens that have a gold value."""
-    hits = [view(one) == view(right) for one, right in zip(found, gold) if right != MISSING]
+    """Return the percentage of correct values among the tokens that have a gold value."""
+    hits = [view(guess) == view(right) for guess, right in zip(found, gold) if right != MISSING]
     return 100 * sum(hits) / max(1, len(hits))
 
 
 class Tagger(Model):
-    """Gives each token XPOS, UPOS, FEATS, a lemma and a chunk label: those that its corpus had.
+    """A `Tagger` predicts whichever of XPOS, UPOS, FEATS, lemmas and chunks its corpus had.
 
-    With ``lang="pl"`` it chooses among Morfeusz's analyses; any other language it learns from
-    the corpus alone. The ``learner`` is ``"crf"``, ``"perceptron"``, or ``"unigram"``, which gives
-    a word's commonest tag or ``<UNK>``. Training makes ``epochs`` passes, shuffled by the
-    ``seed``, and tells ``log`` how it goes.
+    With ``lang="pl"`` the tagger chooses among Morfeusz's analyses. It learns any other language
+    from the corpus alone. The ``learner`` is ``"crf"``, ``"perceptron"``, or ``"unigram"``, which
+    gives a word's commonest tag or ``<UNK>``. Training makes ``epochs`` passes, shuffled by the
+    ``seed``, and reports its progress to ``log``.
 
     >>> corpus = Corpus.of([["hares", "run"]], lemma=[["hare", "run"]], xpos=[["NNS", "VBP"]])
     >>> Tagger().fit(corpus).predict(["bears run"])
@@ -89,23 +89,23 @@ class Tagger(Model):
 
     @property
     def tags(self) -> list[str]:
-        """The tags that it can give."""
+        """Return the tags that the tagger can give."""
         return self.tagset.distinct_tags
 
     @property
     def tagset(self) -> Tagset:
-        """The combinations of XPOS, UPOS and FEATS that it can give."""
+        """Return the combinations of XPOS, UPOS and FEATS that the tagger can give."""
         return self.model.tagset
 
     @property
     def column_(self) -> str:
-        """The column that `tags` belong in: XPOS, or UPOS if the corpus had no XPOS."""
+        """Return the column that `tags` belong in: XPOS, or UPOS if the corpus had no XPOS."""
         return self.tagset.columns[0]
 
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Tagger:
         """Learn whichever of XPOS, UPOS, FEATS and LEMMA the corpus has. ``dev`` chooses the epoch.
 
-        If it fails, the tagger stays as it was.
+        If training fails, the tagger stays as it was.
         """
         check_epochs(self.epochs, self.seed)
         corpus, language = read_corpus(corpus), language_for(self.lang)
@@ -123,9 +123,9 @@ class Tagger(Model):
         return self
 
     def bind(self, vocabulary: Vocabulary, network: bool = True) -> BoundTagger:
-        """The fast way: the result tags arrays of ids, and analyses each distinct word once.
+        """Return a fast tagger for arrays of ids, which analyses each distinct word once.
 
-        Without its ``network``, a tagger that has one is quicker and a little less accurate.
+        With ``network=False``, a tagger that has a network is quicker and a little less accurate.
         """
         return BoundTagger(self.model, vocabulary, network)
 
@@ -135,21 +135,23 @@ class Tagger(Model):
             raise InputError(f"the tagger is for '{self.lang}', not for '{lang}'")
 
     def knows(self, word: str) -> bool:
-        """Whether its training corpus had the word, in any letter case."""
+        """Return whether the training corpus had the word, in any letter case."""
         return self.model.lexicon.likeliest_tag(fold(word)) is not None
 
     def annotate(self, sentences: SentencesInput) -> Corpus:
-        """The sentences with their lemmas and tags replaced."""
+        """Return the sentences as a corpus, with their lemmas and tags replaced."""
         corpus, bound = corpus_of(sentences), self.bind(Vocabulary())
         return self.fill(corpus, bound, bound.tag(words_of(corpus, bound.vocabulary)))
 
     def fill(self, corpus: Corpus, bound: BoundTagger, tagged: Tagged) -> Corpus:
-        """Write what the bound tagger found into the columns that it learned.
+        """Return the corpus with the bound tagger's results in the columns that were learned.
 
-        Where it replaces a tag, the other columns' values that went with the old one go.
+        Where a tag is replaced, the values that went with the old tag in other columns are cleared.
         """
         learned, tagset = self.tagset.columns, self.tagset
-        columns: dict[str, Column] = {it: tagset.column(it, tagged.full_tags) for it in learned}
+        columns: dict[str, Column] = {
+            name: tagset.column(name, tagged.full_tags) for name in learned
+        }
         if self.gives_lemmas_:
             columns["lemma"] = Coded(bound.lemmas.words, tagged.lemmas)
         if self.chunker_:
@@ -162,9 +164,9 @@ class Tagger(Model):
         return filled
 
     def predict(self, sentences: SentencesInput) -> list[list[tuple[str, str]]]:
-        """A lemma and a tag for each token of tokenized lines, or of lists of tokens.
+        """Return a lemma and a tag for each token of tokenized lines, or of lists of tokens.
 
-        A tagger that learned no lemmas gives each word as its own.
+        A tagger that learned no lemmas gives each word as its own lemma.
         """
         corpus, bound = corpus_of(sentences), self.bind(Vocabulary())
         tagged = bound.tag(words_of(corpus, bound.vocabulary))
@@ -172,44 +174,47 @@ class Tagger(Model):
         return split_spans(list(pairs), corpus.offsets)
 
     def evaluate(self, corpus: CorpusInput) -> dict[str, float]:
-        """Percentages on gold tokens, for each column that both the corpus and the tagger have.
+        """Return percentages on gold tokens, for each column that the corpus and tagger share.
 
-        Chunks come from the corpus' own tags, as in CoNLL-2000.
+        Chunks are predicted from the corpus' own tags, as in CoNLL-2000.
         """
         gold = _canonical(corpus)
         shared = [
-            it for it in ("upos", "xpos", "feats") if it in self.tagset.columns and gold.has(it)
+            name
+            for name in ("upos", "xpos", "feats")
+            if name in self.tagset.columns and gold.has(name)
         ]
         if not shared:
             raise InputError(f"the corpus has no tags in {self.column_.upper()}", gold.source)
-        found = self.annotate(gold).composed()
-        scores = self._tag_scores(found, gold) if self.column_ in shared else {}
+        predicted = self.annotate(gold).composed()
+        scores = self._tag_scores(predicted, gold) if self.column_ in shared else {}
         # As in the CoNLL 2018 shared task, a word that has no FEATS must be given none.
         is_right: dict[str, Array] = {
-            it: np.array(found[it], object) == np.array(gold[it], object) for it in shared
+            name: np.array(predicted[name], object) == np.array(gold[name], object)
+            for name in shared
         }
         if len(shared) > 1:
             is_right["all_tags"] = np.logical_and.reduce(list(is_right.values()))
-        scores |= {name: 100 * float(each.mean()) for name, each in is_right.items()}
+        scores |= {name: 100 * float(hits.mean()) for name, hits in is_right.items()}
         if gold.has("lemma") and self.gives_lemmas_:
-            scores["lemma"] = accuracy(found["lemma"], gold["lemma"])
-            scores["lemma_ignoring_case"] = accuracy(found["lemma"], gold["lemma"], str.lower)
+            scores["lemma"] = accuracy(predicted["lemma"], gold["lemma"])
+            scores["lemma_ignoring_case"] = accuracy(predicted["lemma"], gold["lemma"], str.lower)
         if self.chunker_ and gold.has("chunk") and self.column_ in shared:
             from_gold = self.chunker_.chunk(gold.replace(xpos=gold[self.column_]))
             scores |= chunk_scores(from_gold, gold["chunk"], gold.offsets)
-            with_ours = chunk_scores(found["chunk"], gold["chunk"], gold.offsets)
-            scores["chunk_f1_from_predicted_tags"] = with_ours["chunk_f1"]
+            from_predicted = chunk_scores(predicted["chunk"], gold["chunk"], gold.offsets)
+            scores["chunk_f1_from_predicted_tags"] = from_predicted["chunk_f1"]
         return scores
 
-    def _tag_scores(self, found: Corpus, gold: Corpus) -> dict[str, float]:
-        tags = found[self.column_], gold[self.column_]
+    def _tag_scores(self, predicted: Corpus, gold: Corpus) -> dict[str, float]:
+        tags = predicted[self.column_], gold[self.column_]
         scores = {"tag": accuracy(*tags)}
         if any(class_of(tag) != tag for tag in self.tags):
             scores["word_class"] = accuracy(*tags, class_of)
         if unseen := {form for form in set(gold["form"]) if not self.knows(form)}:
             is_unseen = list(map(unseen.__contains__, gold["form"]))
-            ours, right = (list(compress(each, is_unseen)) for each in tags)
-            scores["tag_of_unseen_words"] = accuracy(ours, right)
+            guesses, right = (list(compress(column, is_unseen)) for column in tags)
+            scores["tag_of_unseen_words"] = accuracy(guesses, right)
         return scores
 
     @classmethod
@@ -255,8 +260,12 @@ class Tagger(Model):
 def _in_one_notation(stored: StoredModel) -> StoredModel:
     tags = stored.parts["tags"]
     features = [
-        [with_old_padding(it["contexts"]), with_old_padding(it["candidates"]), it["anchors"]]
-        for it in tags.settings["designs"]
+        [
+            with_old_padding(design["contexts"]),
+            with_old_padding(design["candidates"]),
+            design["anchors"],
+        ]
+        for design in tags.settings["designs"]
     ]
     parts = {"tags": tags._replace(settings={**tags.settings, "features": features})}
     if old := stored.parts.get("chunker"):

@@ -1,9 +1,9 @@
-"""What a tagger chooses among: *full tags*, each a value for every column that it learns.
+"""This module describes the *full tags* that a tagger chooses among, and makes labels of them.
 
-A full tag is one string, with tabs between its values. The first value is the *tag*: XPOS if the
-corpus has that, and otherwise UPOS.
+A full tag has a value for every column that the tagger learns. It is one string, with tabs between
+its values. The first value is the *tag*: XPOS if the corpus has that, and otherwise UPOS.
 
-Tags as labels for the sequence learner: what they have in common, and their edge features.
+For the sequence learner, `labels_for` finds the attributes that tags share and their edge features.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -30,19 +30,19 @@ TAG_COLUMNS = ("xpos", "upos", "feats")
 #: With up to this many tags, a rare word may have any of them.
 FEW_TAGS = 63
 _BETWEEN = "\t"
-#: What a word has of the FEATS of a clitic that is joined to it.
+#: A word inherits these FEATS from a clitic that is joined to it.
 _FROM_CLITICS = ("Number", "Person")
 
 
 def full_tags(corpus: Corpus, columns: Sequence[str]) -> list[str]:
-    """Each token's full tag, or `MISSING` if it has no value in any of the columns."""
+    """Return each token's full tag, or `MISSING` if the token has no value in any column."""
     empty, rows = _BETWEEN.join([MISSING] * len(columns)), zip(*map(corpus.__getitem__, columns))
     joined = list(map(_BETWEEN.join, rows))
     return list(map({empty: MISSING}.get, joined, joined))
 
 
 def unknown_tag(columns: Sequence[str]) -> str:
-    """The full tag of a word of which nothing is known. As UPOS beside XPOS, that is ``X``."""
+    """Return the full tag of an unknown word. A UPOS that follows an XPOS is ``X``."""
     return _BETWEEN.join([UNKNOWN, *("X" if name == "upos" else MISSING for name in columns[1:])])
 
 
@@ -51,20 +51,20 @@ def tag_of(full_tag: str) -> str:
 
 
 def glued(stem: str, clitic: str, columns: Sequence[str]) -> str:
-    """The full tag of a word, from those of its parts."""
-    ours, theirs = (dict(zip(columns, it.split(_BETWEEN))) for it in (stem, clitic))
-    ours[columns[0]] += GLUE + tag_of(clitic)
-    if "feats" in ours:
-        added = parse_feats(theirs.get("feats", MISSING))
+    """Return the full tag of a whole word, from the full tags of its stem and its clitic."""
+    values, clitic_values = (dict(zip(columns, tag.split(_BETWEEN))) for tag in (stem, clitic))
+    values[columns[0]] += GLUE + tag_of(clitic)
+    if "feats" in values:
+        added = parse_feats(clitic_values.get("feats", MISSING))
         added = {name: added[name] for name in _FROM_CLITICS if name in added}
-        ours["feats"] = format_feats(added | parse_feats(ours["feats"]))
-    return _BETWEEN.join(ours.values())
+        values["feats"] = format_feats(added | parse_feats(values["feats"]))
+    return _BETWEEN.join(values.values())
 
 
 class Tagset:
-    """The ``names`` of full tags over some ``columns``.
+    """A `Tagset` holds the ``names`` of the full tags over the given ``columns``.
 
-    ``is_positional`` says that the tags themselves tell the word class and the categories.
+    ``is_positional`` says that the tags themselves spell out the word class and the categories.
 
     >>> tagset = Tagset(["NNS\\tNOUN\\tNumber=Plur"], TAG_COLUMNS, is_positional=False)
     >>> tagset.tags, tagset.fine_class(0)
@@ -91,22 +91,22 @@ class Tagset:
         return len(self.names)
 
     def column(self, name: str, ids: Array) -> Coded:
-        """The values of some full tags."""
+        """Return the values that the full tags ``ids`` have in the column ``name``."""
         return Coded(self.values[name].names, self.values[name].ids[ids])
 
     def fine_class(self, at: int) -> str:
-        """A full tag's word class, with an XPOS that is a finer class."""
+        """Return a full tag's word class, followed by its XPOS if that is a finer class."""
         word_class, tag = class_of(self.described[at]), self.tags[at]
         is_finer = self.is_coarse and self.described[at] != tag != word_class
         return f"{word_class} {tag}" if is_finer else word_class
 
     @functools.cached_property
     def parts(self) -> list[frozenset[str]]:
-        """Each full tag's UPOS and the items of its FEATS."""
-        return [frozenset(it.replace(_BETWEEN, "|").split("|")[1:]) for it in self.names]
+        """Return, for each full tag, the set of its UPOS and the items of its FEATS."""
+        return [frozenset(name.replace(_BETWEEN, "|").split("|")[1:]) for name in self.names]
 
     def completed(self, tags: Iterable[str]) -> list[str]:
-        """Full tags for positional tags that are not here, modelled on the nearest that are."""
+        """Return full tags for new positional tags, each modelled on the nearest known tag."""
         if len(self.columns) == 1:
             return list(tags)
         complete, glue = (
@@ -119,29 +119,32 @@ class Tagset:
         fields = set(tag.split(":"))
 
         def closeness(at: int) -> tuple[bool, int, int]:
-            own = self.tags[at]
+            known = self.tags[at]
             return (
-                class_of(own) == class_of(tag),
-                -len(fields ^ {*own.split(":")}),
+                class_of(known) == class_of(tag),
+                -len(fields ^ {*known.split(":")}),
                 -len(self.parts[at]),
             )
 
         nearest = max(range(len(self)), key=closeness)
         values = dict(zip(self.columns, [tag, *self.names[nearest].split(_BETWEEN)[1:]]))
         if "feats" in values:
-            theirs, items = set(self.tags[nearest].split(":")), set(values["feats"].split("|"))
-            items = items.difference(*map(self._implied, theirs - fields))
-            items = items.union(*map(self._implied, sorted(fields - theirs)))
+            nearest_fields, items = (
+                set(self.tags[nearest].split(":")),
+                set(values["feats"].split("|")),
+            )
+            items = items.difference(*map(self._implied, nearest_fields - fields))
+            items = items.union(*map(self._implied, sorted(fields - nearest_fields)))
             values["feats"] = format_feats(parse_feats("|".join(sorted(items))))
         return _BETWEEN.join(values.values())
 
     def _implied(self, field: str) -> set[str]:
-        """The FEATS that nearly all tags with this field have, and few others."""
+        """Return the FEATS that occur in most tags with this field, and in fewer of the others."""
         having, counts = self._by_field
-        total, own = having[field], counts.get(field, Counter())
+        total, item_counts = having[field], counts.get(field, Counter())
         return {
             item
-            for item, times in own.items()
+            for item, times in item_counts.items()
             if "=" in item
             and times > 0.8 * total
             and counts[""][item] - times < 0.55 * (len(self) - total)
@@ -163,17 +166,18 @@ def _described(values: dict[str, str]) -> str:
     return word_class + WITH_FEATS + values.get("feats", MISSING)
 
 
-#: Each costs a weight in every context's row. More did not help.
+#: Each attribute costs a weight in every context's row. More attributes did not help.
 _MOST_ATTRIBUTES, _MOST_UNIVERSAL_ATTRIBUTES = 47, 111
 _MOST_EDGE_CLASSES = 500
-#: What edges see of a tag, its word class first.
+#: A tag's views are the parts of it that edge features see. The word class comes first.
 _Views: TypeAlias = tuple[str, ...]
+_Name = TypeVar("_Name", bound=Hashable)
 _EDGE_FEATS = ("Case", "Gender", "Number", "Person", "VerbForm")
 _FIELD = re.compile(r"[^:|+,;]+")
 
 
 def labels_for(tagset: Tagset, counts: Array) -> Labels:
-    """``counts`` says how often the corpus has each full tag."""
+    """Return the sequence learner's labels. ``counts`` has each full tag's count in the corpus."""
     tags = tagset.described
     if tagset.is_positional:
         parsed = list(map(parse_tag, tags))
@@ -191,66 +195,77 @@ def labels_for(tagset: Tagset, counts: Array) -> Labels:
 
 
 def _fields(tag: str, is_lettered: bool) -> list[str]:
-    """The word class, and then the categories."""
+    """Split a tag into its word class, followed by its categories."""
     if is_lettered:
         return [tag[:2], *(f"{at} {letter}" for at, letter in enumerate(tag) if letter != "-")]
     return [*dict.fromkeys(_FIELD.findall(tag))] or [tag]
 
 
 def _fields_of_tags(tagset: Tagset) -> list[list[str]]:
-    """Long tags of one length, as Prague's are, have a letter for each field."""
+    """Split every tag into fields. Tags of one length, as Prague's, have a letter per field."""
     sizes = Counter(map(len, tagset.tags))
     is_lettered = not tagset.is_coarse and sizes.most_common(1)[0][1] > 0.9 * len(tagset)
     return [_fields(tag, is_lettered) for tag in tagset.tags]
 
 
 def _of_fields(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
-    """The attributes and the views of tags that say nothing but by their spelling."""
+    """Return the attributes and the views of tags that are known only by their spelling."""
     pairs = list(zip(tagset.tags, _fields_of_tags(tagset)))
     views: list[_Views] = [
-        (own[0], tag, *("".join(own[at : at + 1]) for at in (1, 2, 3))) for tag, own in pairs
+        (fields[0], tag, *("".join(fields[at : at + 1]) for at in (1, 2, 3)))
+        for tag, fields in pairs
     ]
-    return [[*dict.fromkeys([tag, *own])] for tag, own in pairs], views
+    return [[*dict.fromkeys([tag, *fields])] for tag, fields in pairs], views
 
 
 def _of_feats(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
-    """Edges see the class, the categories that agree, a verb's form, and XPOS if that is coarse."""
+    """Return the attributes and the views of full tags that have several columns.
+
+    Edges see the class, the categories that agree, a verb's form, and XPOS if that is coarse.
+    """
     names: list[list[str]] = []
     views: list[_Views] = []
     uses_tags = tagset.is_coarse or "feats" not in tagset.columns
     for at, fields in enumerate(_fields_of_tags(tagset)):
         word_class, _, feats = tagset.described[at].partition(WITH_FEATS)
-        own = [f"tag {it}" for it in fields if uses_tags]
-        names.append([*dict.fromkeys([word_class, *sorted(tagset.parts[at] - {MISSING}), *own])])
-        core = {name: it for name, it in parse_feats(feats).items() if name in _EDGE_FEATS}
+        from_tag = [f"tag {field}" for field in fields if uses_tags]
+        names.append(
+            [*dict.fromkeys([word_class, *sorted(tagset.parts[at] - {MISSING}), *from_tag])]
+        )
+        core = {name: value for name, value in parse_feats(feats).items() if name in _EDGE_FEATS}
         kind = f"{word_class} {core.get('VerbForm')} {tagset.tags[at] * uses_tags}"
         views.append((word_class, word_class + WITH_FEATS + format_feats(core), kind))
     return names, views
 
 
 def _edge_classes(views: list[_Views], counts: Array) -> tuple[list[_Views], list[int]]:
-    """Edges take room for each pair of classes, so rare views keep only their word class."""
+    """Return the distinct edge classes, and the class of each tag.
+
+    Edges take room for each pair of classes, so a rare view keeps only its word class.
+    """
     common = _commonest([[view] for view in views], counts, _MOST_EDGE_CLASSES)
     classes = _commonest([view[:1] for view in views], counts, _MOST_EDGE_CLASSES // 4)
     blanks = ("",) * (len(views[0]) - 1)
-    views = [it if it in common else (it[0] * (it[0] in classes), *blanks) for it in views]
+    views = [
+        view if view in common else (view[0] * (view[0] in classes), *blanks) for view in views
+    ]
     numbers = {view: at for at, view in enumerate(dict.fromkeys(views))}
     return list(numbers), [numbers[view] for view in views]
 
 
-def _commonest(names: Sequence[Sequence[Any]], counts: Array, most: int) -> dict[Any, int]:
-    tally: Counter[Any] = Counter()
-    for each, count in zip(names, counts.tolist()):
-        tally.update(dict.fromkeys(each, count))
+def _commonest(names: Sequence[Sequence[_Name]], counts: Array, most: int) -> dict[_Name, int]:
+    tally: Counter[_Name] = Counter()
+    for tag_names, count in zip(names, counts.tolist()):
+        tally.update(dict.fromkeys(tag_names, count))
     return {name: at for at, (name, _) in enumerate(tally.most_common(most))}
 
 
 def commonest_attributes(
     names: list[list[str]], counts: Array, most: int = _MOST_ATTRIBUTES
 ) -> list[list[int]]:
-    """Each tag's attributes as numbers, without those too rare to earn a place in every row."""
+    """Return each tag's attributes as numbers, keeping only the ``most`` commonest attributes."""
     numbers = _commonest(names, counts, most)
-    return [[numbers[name] for name in each if name in numbers] for each in names]
+    return [[numbers[name] for name in tag_names if name in numbers] for tag_names in names]
 
 
 def _positional_attributes(tag: Tag) -> list[str]:
@@ -258,7 +273,11 @@ def _positional_attributes(tag: Tag) -> list[str]:
 
 
 def _positional_edges(tags: list[Tag]) -> tuple[Array, list[int]]:
-    """Edges see only the class and the categories that agree, which leaves a third of the tags."""
+    """Return the edge features, and the edge class of each tag.
+
+    Edges see only the word class and the categories that agree. That leaves a third as many edge
+    classes as tags.
+    """
     cores = [Tag(*tag[:5]) for tag in tags]
     numbers = {core: at for at, core in enumerate(dict.fromkeys(cores))}
     edges = _agreement_edges([":".join(core) for core in numbers])
@@ -278,6 +297,6 @@ def _agreement_edges(tags: list[str]) -> list[Array]:
 
 
 def _pairs(name: str, views: Sequence[str]) -> Array:
-    """A hash for each pair of a left and a right view."""
+    """Return a hash for each pair of a left and a right view."""
     left = hash_names(f"{name} {view}" for view in views)
     return left[:, None] * np.uint32(INTERACTION_PRIME) ^ hash_names(views)

@@ -1,6 +1,7 @@
-"""From a corpus to a tagger's parts: its tags, its lexicon, its one or two passes, its chunker.
+"""This module trains a tagger's parts from a corpus: its tags, lexicon, passes and chunker.
 
-Training sentences as translations would spell them, so that one model reads both ways.
+The training sentences are also cased and split as translations would be, so that one model reads
+both corpus text and translations.
 """
 
 from __future__ import annotations
@@ -47,7 +48,7 @@ _NEGATIONS = ALL_WORDS.negative_clitics
 
 
 def truecased(corpus: Corpus) -> Corpus:
-    """Every other sentence starts in lower case, if the corpus has its first word so."""
+    """Lower the first word of every other sentence, if the corpus has that word in lower case."""
     forms = list(corpus["form"])
     known, lemmas = set(forms), corpus["lemma"]
     for first in corpus.offsets[:-1][np.diff(corpus.offsets) > 0][::2].tolist():
@@ -63,13 +64,15 @@ def respelled(
     rules: TaggingRules | None,
     analyse: DictionaryLookup | None,
 ) -> tuple[Corpus, list[Token]]:
-    """Copies of the sentences that translations split otherwise, and the tokens new in them.
+    """Return copies of the sentences that translations split differently, and their new tokens.
 
     Moses cuts ``did n't`` as ``didn 't``, and leaves ``chciał by m`` as ``chciałbym``.
     """
     tokens = list(zip(corpus["form"], corpus["lemma"], corpus["xpos"]))
-    clitics = {it for it in set(tokens) if rules.is_clitic(it[0], it[2])} if rules else set()
-    suspects = [at for at, it in enumerate(tokens) if it[0] in _NEGATIONS or it in clitics]
+    clitics = (
+        {token for token in set(tokens) if rules.is_clitic(token[0], token[2])} if rules else set()
+    )
+    suspects = [at for at, token in enumerate(tokens) if token[0] in _NEGATIONS or token in clitics]
     sentences: list[list[Token]] = []
     new_tokens: list[Token] = []
     for sentence, _ in groupby(owners_of(corpus.offsets)[suspects].tolist()):
@@ -78,7 +81,7 @@ def respelled(
         if copy != original:
             sentences.append(copy)
             new_tokens += [token for token in copy if token not in original]
-    forms, lemmas, tags = ([[token[at] for token in each] for each in sentences] for at in range(3))
+    forms, lemmas, tags = ([[token[at] for token in row] for row in sentences] for at in range(3))
     return Corpus.of(forms, lemma=lemmas, xpos=tags), new_tokens
 
 
@@ -94,7 +97,9 @@ def _respell(
         joined = analyse(stem + form) if analyse and (form, lemma, tag) in clitics else []
         if form in _NEGATIONS:
             copy[-1:] = [(stem + form[0], stem_lemma, stem_tag), (form[1:], lemma, tag)]
-        elif joined and tag_of(whole := glued(stem_tag, tag, columns)) in [it.tag for it in joined]:
+        elif joined and tag_of(whole := glued(stem_tag, tag, columns)) in [
+            analysis.tag for analysis in joined
+        ]:
             copy[-1] = (stem + form, stem_lemma, whole)
         else:
             copy.append((form, lemma, tag))
@@ -115,12 +120,15 @@ _UPDATES = {
 _QUICK_UPDATES, _QUICK_EPOCHS, _FOLDS = UpdateOptions(rate=0.07, margin=0.5), 3, 3
 #: Many tags make many features, most of them rare.
 _CAUTIOUS_UPDATES = UpdateOptions(rate=0.05, margin=2.0, dropout=0.3)
-#: A second pass has several times the features, so each takes smaller steps.
+#: A second pass has several times the features, so each weight takes smaller steps.
 _SECOND_RATE = 0.04
 
 
 class _CorpusLattice:
-    """A corpus as the lattice of one pass. ``gold`` has the full tags of one that was counted."""
+    """A `_CorpusLattice` holds a corpus as the lattice of one pass.
+
+    ``gold`` has the corpus' full tags, if the lexicon was counted from this corpus.
+    """
 
     def __init__(self, tagger: BoundTagger, corpus: Corpus, gold: Array | None = None) -> None:
         self._model, self._corpus, self._gold = tagger.model, corpus, gold
@@ -128,10 +136,10 @@ class _CorpusLattice:
         self.lattice, self._entries = self._model.builders[0].build(*self.words, gold)
 
     def advance(self, marginals: Array) -> None:
-        """Become the second pass's lattice."""
+        """Replace the first pass's lattice with the second pass's lattice."""
         first_pass = (*self.words, self.lattice, self._entries, marginals, LEAST_BY_FIRST_PASS)
         words, sentences, _ = shortlist(self._model.analyser, *first_pass)
-        del first_pass, self.lattice  # Makes room for the next one.
+        del first_pass, self.lattice  # Frees memory for the next lattice.
         self.lattice, _ = self._model.builders[1].build(words, sentences, self._gold)
 
     def correct(self) -> Array:
@@ -139,7 +147,7 @@ class _CorpusLattice:
         return self.lattice.marks(self._gold)
 
     def accuracy(self, model: TagModel) -> float:
-        """Of the columns that the corpus has, together."""
+        """Return the percentage of tokens that are right in every tag column of the corpus."""
         lattice = model.last_lattice(*self.words, True)[0] if model.network else self.lattice
         chosen = lattice.labels[model.passes[-1].with_summed_edges().decode(lattice).chosen]
         is_right = np.ones(len(chosen), bool)
@@ -150,7 +158,7 @@ class _CorpusLattice:
 
 
 class TagTrainer(NamedTuple):
-    """The corpora for its chunker have their tags in XPOS."""
+    """A `TagTrainer` trains tag models and chunkers. A chunker's corpora have tags in XPOS."""
 
     language: Language
     learner: str
@@ -159,7 +167,7 @@ class TagTrainer(NamedTuple):
     log: Log
 
     def tag_model(self, corpus: Corpus, dev: Corpus | None, columns: Sequence[str]) -> TagModel:
-        """``columns`` are those of the full tags to learn."""
+        """Train and return a model whose full tags are made of ``columns``."""
         rules = self.language.tagging_rules()
         is_whole = dev is not None or self.learner == "unigram"
         dev = dev if is_whole else corpus.set_aside()[1]
@@ -196,7 +204,7 @@ class TagTrainer(NamedTuple):
     def _dictionary(
         self, corpus: Corpus, names: list[str]
     ) -> tuple[str | None, DictionaryLookup | None]:
-        """The tagset in which to ask the language's dictionary, and its look-up."""
+        """Return the tagset in which to ask the language's dictionary, and the look-up function."""
         if not self.language.tagging_rules():
             return None, None
         tags = list(map(tag_of, names))
@@ -237,7 +245,7 @@ class TagTrainer(NamedTuple):
     def _with_passes(
         self, draft: TagModel, corpus: Corpus, dev: Corpus | None
     ) -> tuple[TagModel, int]:
-        """The trained model, and the epoch that was kept."""
+        """Train the passes of ``draft``. Return the trained model, and the epoch that was kept."""
         counts = np.bincount(draft.lexicon.tags, draft.lexicon.counts, len(draft.tagset))
         labels, tagger = labels_for(draft.tagset, counts), BoundTagger(draft, Vocabulary())
         tags = numbered(corpus["xpos"], draft.tagset.names)
@@ -281,10 +289,10 @@ class TagTrainer(NamedTuple):
     def _first_pass(
         self, labels: Labels, corpus: Corpus, gold: _CorpusLattice, held: _CorpusLattice | None
     ) -> SequenceModel:
-        """Train it, and advance the lattices.
+        """Train the first pass, and advance the lattices to the second pass.
 
-        The second pass must learn from guesses as poor as those on new text, so each third of the
-        corpus is guessed from the other two.
+        The second pass must learn from guesses as poor as the guesses on new text, so each third of
+        the corpus is guessed by a model of the other two thirds.
         """
 
         def train_quickly(sentences: Array) -> SequenceModel:
@@ -295,7 +303,7 @@ class TagTrainer(NamedTuple):
 
         self.log("training the first pass")
         folds, correct = np.arange(len(corpus)) % _FOLDS, gold.correct()
-        parts = [np.flatnonzero(folds != it) for it in range(_FOLDS + 1)]  # The last is all.
+        parts = [np.flatnonzero(folds != fold) for fold in range(_FOLDS + 1)]  # The last has all.
         *stand_ins, first = map_ahead(train_quickly, parts, min(available_cores(), len(parts)))
         marginals = np.zeros(len(correct))
         for fold, stand_in in enumerate(stand_ins):
@@ -307,7 +315,10 @@ class TagTrainer(NamedTuple):
 
 
 def _with_full_tags(corpus: Corpus, columns: Sequence[str], is_positional: bool) -> Corpus:
-    """The corpus with full tags in XPOS. Beside a dictionary, one without a tag is of no use."""
+    """Return the corpus with full tags in XPOS.
+
+    With ``is_positional``, a token without an XPOS gets no full tag, as the dictionary needs XPOS.
+    """
     for name in ("form", "lemma", *columns):
         for value in filter(re.compile(r"[\t\n]").search, set(corpus[name])):
             raise corpus.error(corpus[name].index(value), f"a {name} has a tab or a line break")
@@ -333,7 +344,7 @@ def _count(corpus: Corpus, more: list[Token], tags: list[str]) -> TagLexicon:
 
 
 def _unseen_tags(tags: list[str], words: set[str], analyse: DictionaryLookup) -> list[str]:
-    """Tags that the dictionary gives and the corpus happens to lack, of classes that it has."""
-    found = {analysis.tag for word in words for analysis in analyse(word)}.difference(tags)
+    """Return the dictionary's tags for ``words`` that the corpus lacks, in classes that it has."""
+    unseen = {analysis.tag for word in words for analysis in analyse(word)}.difference(tags)
     classes = {class_of(tag.partition(GLUE)[0]) for tag in tags}
-    return sorted(tag for tag in found if class_of(tag.partition(GLUE)[0]) in classes)
+    return sorted(tag for tag in unseen if class_of(tag.partition(GLUE)[0]) in classes)
