@@ -1,4 +1,4 @@
-"""Dependency parsing, and trees from any parser as phrases, heads and chunks."""
+"""This package parses dependencies, and shows any parser's trees as phrases, heads and chunks."""
 
 from typing import TYPE_CHECKING
 

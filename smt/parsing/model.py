@@ -1,6 +1,6 @@
-"""A trained parser's parts, and parsing arrays of word ids with them.
+"""This module holds a trained parser's parts, and parses arrays of word ids with them.
 
-Names each arc of a finished tree: subject, object and so on.
+Once a tree is finished, a second model labels each arc with a relation, such as subject or object.
 """
 
 from __future__ import annotations
@@ -37,12 +37,12 @@ _FACTS = (*TOKEN_FACTS, "side", "distance", "dependents", "agreement")
 
 
 def relation_labels(count: int) -> Labels:
-    """Arcs are named one by one, so there are no edge features."""
+    """Return labels without edge features, since each arc is labelled independently."""
     return Labels.plain(count, edge_features=0)
 
 
 def relation_names(learned: list[str]) -> list[str]:
-    """A treebank's relations, and then any that CoNLL-U needs and it lacks."""
+    """Return a treebank's relations, followed by any missing relations that CoNLL-U needs."""
     return learned + [ROOT] * (ROOT not in learned) + [UNSPECIFIED] * all(map(_is_root, learned))
 
 
@@ -51,18 +51,18 @@ def _is_root(name: str) -> bool:
 
 
 def name_arcs(model: SequenceModel, learned: list[str], lattice: Lattice, heads: Array) -> Array:
-    """Each token's place in `relation_names`. Exactly those with a head of 0 are `ROOT`."""
+    """Return each token's index in `relation_names`. Exactly the tokens with head 0 get `ROOT`."""
     names, is_root = relation_names(learned), np.array(list(map(_is_root, learned)))
-    found = lattice.labels[model.decode(lattice).chosen]
-    wrong, others = np.flatnonzero(is_root[found] & (heads > 0)), np.flatnonzero(~is_root)
+    relations = lattice.labels[model.decode(lattice).chosen]
+    wrong, others = np.flatnonzero(is_root[relations] & (heads > 0)), np.flatnonzero(~is_root)
     if not len(others):
-        found[wrong] = names.index(UNSPECIFIED)
+        relations[wrong] = names.index(UNSPECIFIED)
     elif len(wrong):
         again = Lattice.full([0, len(wrong)], lattice.contexts[wrong], len(others))
         again.labels[:] = others[again.labels]
-        found[wrong] = again.labels[model.decode(again).chosen]
-    found[heads == 0] = names.index(ROOT)
-    return found
+        relations[wrong] = again.labels[model.decode(again).chosen]
+    relations[heads == 0] = names.index(ROOT)
+    return relations
 
 
 def relation_plan(templates: list[str]) -> TemplatePlan:
@@ -70,12 +70,15 @@ def relation_plan(templates: list[str]) -> TemplatePlan:
 
 
 def relation_lattice(plan: TemplatePlan, count: int, tokens: TaggedTokens, heads: Array) -> Lattice:
-    """``heads`` are numbered as `TaggedTokens` are, with a first entry for no token."""
+    """Return a lattice in which each token has all ``count`` relations as candidates.
+
+    ``heads`` are numbered as `TaggedTokens` are, with a first entry for no token.
+    """
     numbers = np.arange(len(heads), dtype=np.int32)
     gaps = np.where(heads > 0, heads - numbers, 0)
     first, last = np.zeros((2, len(heads)), np.int32)
     first[heads[::-1]], last[heads] = numbers[::-1], numbers
-    # Whether a dependent is, say, a copula or a conjunction: a bit for each class, by its hash.
+    # A head gets a hashed bit for the class of each dependent, such as a copula or a conjunction.
     dependents = np.zeros(len(heads), np.uint32)
     classes = tokens.facts[:, TOKEN_FACTS.index("class")]
     np.bitwise_or.at(dependents, heads, np.uint32(1) << (classes & 31))
@@ -91,9 +94,11 @@ def relation_lattice(plan: TemplatePlan, count: int, tokens: TaggedTokens, heads
 
 
 class ParseModel(NamedTuple):
+    """A `ParseModel` holds the templates and weights that choose transitions and relations."""
+
     transitions: list[str]  # Templates.
     weights: Array
-    relations: list[str]  # Their names.
+    relations: list[str]  # The relations' names.
     relation_contexts: list[str]
     relation_model: SequenceModel
 
@@ -114,7 +119,7 @@ class ParseModel(NamedTuple):
 
 
 class TokenFacts:
-    """Turns what a bound tagger found into `TaggedTokens`."""
+    """A `TokenFacts` turns a bound tagger's results into `TaggedTokens`."""
 
     def __init__(self, tagging: BoundTagger) -> None:
         tagset = tagging.model.tagset
@@ -125,7 +130,7 @@ class TokenFacts:
         self._suffixes = _hashed(tagging.vocabulary, lambda word: fold(word)[-3:])
 
     def tokens(self, sentences: Sentences, tags: Array, lemmas: Array) -> TaggedTokens:
-        """``tags`` are full ones."""
+        """Return the tokens' hashed facts and grammars. ``tags`` are ids of full tags."""
         columns = {
             "word": self._words.rows().take(sentences.words),
             "lemma": self._lemmas.rows().take(lemmas),
@@ -139,7 +144,7 @@ class TokenFacts:
 
 
 def _views(tagset: Tagset, at: int) -> tuple[str, str]:
-    """The facts ``tag`` and ``class``, as `TOKEN_FACTS` describes them."""
+    """Return a full tag's facts ``tag`` and ``class``, as `TOKEN_FACTS` describes them."""
     tag, described = tagset.tags[at], tagset.described[at]
     if described != tag:
         return f"{tagset.fine_class(at)} {parse_tag(described).case}", class_of(described)
@@ -154,7 +159,7 @@ def _hashed(vocabulary: Vocabulary, view: Callable[[str], str]) -> PerWord:
 
 
 class Parsed(NamedTuple):
-    """What `BoundParser.parse` found."""
+    """A `Parsed` holds the tags, heads and relations that `BoundParser.parse` returns."""
 
     tagged: Tagged
     heads: Array  # Counted from 1 in each sentence, with 0 for the root, as in CoNLL-U.
@@ -163,15 +168,15 @@ class Parsed(NamedTuple):
     tag_names: list[str]
 
     def trees(self) -> Trees:
-        """The view as phrases. Only an empty sentence has no parse."""
+        """Return the parses as trees of phrases. Only an empty sentence has no parse."""
         tags, is_parsed = self.tagged.tags, np.diff(self.offsets) > 0
         return from_dependencies(self.heads, tags, self.tag_names, self.offsets, is_parsed)
 
 
 class BoundParser:
-    """A parser bound to a vocabulary, which may keep growing. Threads may share one.
+    """A `BoundParser` parses the ids of one vocabulary, which may keep growing.
 
-    `Parser.bind` makes one.
+    `Parser.bind` makes a bound parser. Threads may share it.
 
     >>> from smt import Parser
     >>> from smt.corpus import Corpus
@@ -187,7 +192,7 @@ class BoundParser:
         self._relations = relation_plan(model.relation_contexts)
 
     def parse(self, sentences: Sentences, relations: bool = False) -> Parsed:
-        """Tag and parse ``sentences`` of ids. Arcs get ``relations`` if asked."""
+        """Tag and parse ``sentences`` of ids. With ``relations``, also label the arcs."""
         sentences = checked(sentences, self.tagging.vocabulary)
         tagged = self.tagging.tag(sentences)
         heads, names = np.zeros((2, len(sentences.words)), np.int32)
@@ -199,7 +204,7 @@ class BoundParser:
                 learned = self.model.relations
                 lattice = relation_lattice(self._relations, len(learned), tokens, running)
                 names[span] = name_arcs(self.model.relation_model, learned, lattice, heads[span])
-        found = names if relations else None
+        relation_ids = names if relations else None
         return Parsed(
-            tagged, heads, found, sentences.offsets, self.tagging.model.tagset.distinct_tags
+            tagged, heads, relation_ids, sentences.offsets, self.tagging.model.tagset.distinct_tags
         )

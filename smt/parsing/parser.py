@@ -1,6 +1,6 @@
-"""The parser's public face.
+"""This module has the public class `Parser`, and the parser's training.
 
-Trains a parser on tags as wrong as those it will meet.
+A parser is trained on predicted tags, which have as many errors as the tags of new text.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ _RELATION_EPOCHS = 4
 
 
 def with_trees(corpus: Corpus) -> Corpus:
-    """The sentences that have a tree, in NFC."""
+    """Return the sentences that have a tree, in NFC."""
     corpus = corpus.composed()
     _, is_parsed = read_heads(corpus)
     if not is_parsed.any():
@@ -76,13 +76,17 @@ def _tokens(tagger: Tagger, corpus: Corpus) -> TaggedTokens:
 
 
 def _has_seen(tagger: Tagger, corpus: Corpus) -> bool:
-    """Whether the tagger knows nearly all the words, as if it had been trained on them."""
+    """Return whether the tagger knows nearly all the words, as if it was trained on them."""
     words = set(map(fold, set(corpus["form"])))
     return sum(map(tagger.knows, words)) >= 0.95 * len(words)
 
 
 def _unbiased_tokens(tagger: Tagger, corpus: Corpus, seed: int, log: Log) -> TaggedTokens:
-    """A tagger is too good on its own corpus, so each part of that is tagged from the others."""
+    """Tag a training corpus with no more accuracy than new text would get.
+
+    A tagger is too good on its own corpus. Each fold of such a corpus is therefore tagged by a
+    tagger that is trained on the other folds.
+    """
     tokens = _tokens(tagger, corpus)
     learned = tagger.tagset.columns
     if len(corpus) < 10 * _FOLDS or not (
@@ -149,11 +153,11 @@ def _plain_relations(corpus: Corpus) -> Array:
 
 
 class Parser(Model):
-    """A dependency parser.
+    """A `Parser` predicts each token's head and dependency relation.
 
-    It carries a ``tagger``: the one given, or its file, or else one that it trains on its treebank
-    for the language ``lang``. Training makes ``epochs`` passes, shuffled by the ``seed``, and tells
-    ``log`` how it goes.
+    The parser carries a ``tagger``, given as a `Tagger` or as a path. If none is given, the parser
+    trains a tagger on its treebank, for the language ``lang``. Training makes ``epochs`` passes,
+    shuffled by the ``seed``, and reports its progress to ``log``.
 
     >>> tree = {"xpos": [["NNS", "VBP"]], "head": [[2, 0]], "deprel": [["nsubj", "root"]]}
     >>> Parser().fit(Corpus.of([["hares", "run"]], **tree)).predict(["bears run"])
@@ -170,13 +174,13 @@ class Parser(Model):
         seed: int = 0,
         log: Log = silent,
     ) -> None:
-        given = Tagger.load(tagger) if isinstance(tagger, (str, os.PathLike)) else tagger
-        self.tagger, self._trains_tagger = given or Tagger(lang, seed=seed), given is None
+        supplied = Tagger.load(tagger) if isinstance(tagger, (str, os.PathLike)) else tagger
+        self.tagger, self._trains_tagger = supplied or Tagger(lang, seed=seed), supplied is None
         self.tagger.require_lang(lang)
         self.lang, self.epochs, self.seed, self.log = language_code(lang), epochs, seed, log
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's parameters by name. A tagger that it trains itself is not one."""
+        """Return the constructor's parameters. ``tagger`` is None if the parser trains its own."""
         return super().get_params() | ({"tagger": None} if self._trains_tagger else {})
 
     @property
@@ -186,13 +190,13 @@ class Parser(Model):
 
     @property
     def relations(self) -> list[str]:
-        """The relations that it can give."""
+        """Return the relations that the parser can give."""
         return relation_names(self.model.relations)
 
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Parser:
         """Learn from a treebank's HEAD and DEPREL. ``dev`` chooses the epoch.
 
-        If it fails, the parser stays as it was.
+        If training fails, the parser stays as it was.
         """
         check_epochs(self.epochs, self.seed)
         corpus = with_trees(read_corpus(corpus))
@@ -205,48 +209,49 @@ class Parser(Model):
         return self
 
     def bind(self, vocabulary: Vocabulary, network: bool = True) -> BoundParser:
-        """The fast way: the result parses arrays of ids. ``network`` is as in `Tagger.bind`."""
+        """Return a fast parser for arrays of ids. ``network`` is as in `Tagger.bind`."""
         return BoundParser(self.model, self.tagger.bind(vocabulary, network))
 
     def annotate(self, sentences: SentencesInput) -> Corpus:
-        """The sentences with heads and relations replaced, and lemmas and tags if they had none."""
+        """Return the sentences with new heads and relations, and any lemmas and tags they lack."""
         corpus, bound = corpus_of(sentences), self.bind(Vocabulary())
         parsed = bound.parse(words_of(corpus, bound.tagging.vocabulary), relations=True)
         return self.fill(corpus, bound, parsed)
 
     def fill(self, corpus: Corpus, bound: BoundParser, parsed: Parsed) -> Corpus:
-        """Write what the bound parser found, relations included, into the corpus' columns.
+        """Return the corpus with the bound parser's results, which must include relations.
 
-        DEPS and empty nodes go, since they enhance another tree.
+        DEPS and empty nodes are removed, since they enhance a different tree.
         """
         assert parsed.relations is not None
         corpus = without_enhanced_graph(corpus)
-        given = {name: column for name, column in corpus.columns.items() if corpus.has(name)}
-        given["head"] = Coded.numbers(parsed.heads)
-        given["deprel"] = Coded(self.relations, parsed.relations)
-        return self.tagger.fill(corpus, bound.tagging, parsed.tagged).replace(**given)
+        columns = {name: column for name, column in corpus.columns.items() if corpus.has(name)}
+        columns["head"] = Coded.numbers(parsed.heads)
+        columns["deprel"] = Coded(self.relations, parsed.relations)
+        return self.tagger.fill(corpus, bound.tagging, parsed.tagged).replace(**columns)
 
     def predict(self, sentences: SentencesInput) -> list[list[tuple[int, str]]]:
-        """Each token's head, counted from 1 with 0 for the root, and its relation."""
-        found = self.annotate(sentences)
-        both = zip(found.sentences("head"), found.sentences("deprel"))
+        """Return each token's head, counted from 1 with 0 for the root, and its relation."""
+        parsed = self.annotate(sentences)
+        both = zip(parsed.sentences("head"), parsed.sentences("deprel"))
         return [list(zip(map(int, heads), relations)) for heads, relations in both]
 
     def trees(self, sentences: SentencesInput) -> Trees:
-        """The sentences as phrases, heads and chunks."""
+        """Parse the sentences, and return them as trees with phrases, heads and chunks."""
         vocabulary = Vocabulary()
         return self.bind(vocabulary).parse(words_of(corpus_of(sentences), vocabulary)).trees()
 
     def evaluate(self, corpus: CorpusInput) -> dict[str, float]:
-        """Attachment scores in percent, on gold tokens with our own tags, punctuation included.
+        """Return UAS and LAS in percent, on gold tokens with predicted tags.
 
-        As in the CoNLL 2018 shared task, LAS ignores the subtypes of relations.
+        Punctuation is included. As in the CoNLL 2018 shared task, LAS ignores the subtypes of
+        relations.
         """
         gold = with_trees(read_corpus(corpus))
-        found = self.annotate(gold)
+        predicted = self.annotate(gold)
         heads = read_heads(gold)[0]
-        is_attached = read_heads(found)[0] == heads
-        is_named = (_plain_relations(found) == _plain_relations(gold)) | (heads == 0)
+        is_attached = read_heads(predicted)[0] == heads
+        is_named = (_plain_relations(predicted) == _plain_relations(gold)) | (heads == 0)
         return {
             "uas": 100 * float(is_attached.mean()),
             "las": 100 * float((is_attached & is_named).mean()),
@@ -273,7 +278,8 @@ class Parser(Model):
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
         old = stored.parts["trees"]
         new = {
-            it: with_old_padding(old.settings[it]) for it in ("transitions", "relation_contexts")
+            name: with_old_padding(old.settings[name])
+            for name in ("transitions", "relation_contexts")
         }
         parts = stored.parts | {"trees": old._replace(settings=old.settings | new)}
         settings = stored.settings | {"lang": None, "own_tagger": False}

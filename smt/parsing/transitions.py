@@ -1,9 +1,10 @@
-"""Greedy arc-hybrid parsing (Kuhlmann et al., 2011), taught by a dynamic oracle.
+"""This module does greedy arc-hybrid parsing (Kuhlmann et al., 2011), with a dynamic oracle.
 
-Tokens are numbered from 1 within a piece of text, and 0 is no token. The root comes last: the one
-word left on the stack when the buffer is empty. Every step takes constant time.
+Tokens are numbered from 1 within a piece of text, and 0 is no token. The root comes last: it is the
+one word left on the stack when the buffer is empty. Every step takes constant time.
 
-The features of new parsers. A trained parser carries its own copy. ``0`` is the bias.
+The feature templates here are for new parsers, since a trained parser carries its own copy. The
+template ``0`` is the bias.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ from smt.morphology import agreement
 from smt.templates import TemplatePlan, TemplateSet, hash_template, listed
 
 #: For Penn tags ``tag`` is the tag and ``class`` its first two letters. For positional tags
-#: ``tag`` is the word class with the case. With UPOS, that is the class, and ``tag`` adds the case
-#: and a coarse XPOS.
+#: ``tag`` is the word class with the case. With UPOS, ``class`` is the UPOS, and ``tag`` adds the
+#: case and a coarse XPOS.
 TOKEN_FACTS = ("word", "lemma", "suffix", "tag", "class")
 
 TRANSITIONS = listed("""
@@ -71,13 +72,13 @@ SHIFT, LEFT, RIGHT = range(3)
 _ONE_TOKEN = Lanes(np.uint32, 1)
 
 #: ``s`` counts down the stack and ``b`` along the buffer. Then come outermost dependents (``l``,
-#: ``r``), the next ones in (``l2``, ``r2``), and the words just before and after the stack's top.
+#: ``r``), second outermost ones (``l2``, ``r2``), and adjacent words (``before``, ``after``).
 PLACES = (
     *("s0", "s1", "s2", "b0", "b1", "b2", "b3", "s0before", "s0after", "b0before"),
     *("s0l", "s0l2", "s0r", "s0r2", "s1l", "s1r", "s1r2", "b0l", "b0l2"),
 )
 _S0, _S1, _B0 = map(PLACES.index, ("s0", "s1", "b0"))
-#: These facts follow a token's own. ``distance`` and ``agreement`` are measured from ``s0``.
+#: These facts come after `TOKEN_FACTS`. ``distance`` and ``agreement`` are measured from ``s0``.
 STATE_FACTS = ("lefts", "rights", "distance", "agreement")
 _LEFTS, _RIGHTS, _DISTANCE, _AGREEMENT = range(len(TOKEN_FACTS), len(TOKEN_FACTS + STATE_FACTS))
 
@@ -89,13 +90,15 @@ _EMPTY = 2  # The top of an empty stack.
 
 
 class TaggedTokens(NamedTuple):
+    """A `TaggedTokens` holds the parser's input: a row per token, after a row 0 for no token."""
+
     facts: Array  # uint32 (tokens + 1, TOKEN_FACTS)
     grammars: Array  # uint32 (tokens + 1,)
     offsets: Array  # int64, of sentences, counting tokens from 0
 
 
 class Configuration(NamedTuple):
-    """The state of one pass through some sentences."""
+    """A `Configuration` holds the parser's state during one pass through the sentences."""
 
     plan: TemplatePlan
     tokens: TaggedTokens
@@ -105,7 +108,7 @@ class Configuration(NamedTuple):
     lefts: Array  # _DEPENDENTS (tokens + 1,)
     rights: Array
     places: Array  # int64, the token at each of `PLACES`
-    values: Array  # uint32, of the terms
+    values: Array  # uint32, the value of each of the templates' terms
 
     @classmethod
     def initial(cls, plan: TemplatePlan, tokens: TaggedTokens) -> Configuration:
@@ -190,9 +193,11 @@ def _take(state: Configuration, action: int) -> None:
 
 
 class DynamicOracle(NamedTuple):
-    heads: Array  # int32 (tokens + 1,), the gold
+    """A `DynamicOracle` tracks the gold arcs, to find the best actions from any configuration."""
+
+    heads: Array  # int32 (tokens + 1,), the gold heads
     waiting: Array  # int32 (tokens + 1,), a token's dependents that are still in the buffer
-    stacked: Array  # int32 (tokens + 1,), and those on the stack
+    stacked: Array  # int32 (tokens + 1,), a token's dependents that are on the stack
 
     @classmethod
     def initial(cls, heads: Array) -> DynamicOracle:
@@ -202,7 +207,7 @@ class DynamicOracle(NamedTuple):
 
 @jit
 def _cheapest(oracle: DynamicOracle, state: Configuration, actions: int) -> int:
-    """The actions that lose the fewest gold arcs (Goldberg and Nivre, 2013)."""
+    """Return a bit set of the actions that lose the fewest gold arcs (Goldberg and Nivre, 2013)."""
     s0, s1, b0 = state.places[_S0], state.places[_S1], state.places[_B0]
     head, front_head, front = oracle.heads[s0], oracle.heads[b0], state.cursor[0]["front"]
     # Only the bottom of the stack can become the root: shifting the root onto a word loses it.
