@@ -1,4 +1,4 @@
-"""Choosing the forms of words from their lemmas."""
+"""This package chooses the forms of words from their lemmas."""
 
 from smt.inflection.inflector import Inflector
 

@@ -1,4 +1,7 @@
-"""Repeats the experiment of Szklarska (2016), in which every word was inflected anew; then ours."""
+"""This module repeats the experiment of Szklarska (2016), in which every word was inflected anew.
+
+The features of that thesis are compared with Leveret's own learners.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ from smt.text.vocabulary import Vocabulary, lowered
 
 _CLASSES, _LEMMAS = ("class[-1]", "class[+1]"), ("lemma[-1]", "lemma[+1]")
 _TWO_LEMMAS = (*_LEMMAS, "lemma[-2]", "lemma[+2]")
-#: What each set adds to the shared line, and whether that is crossed with the candidate's line.
+#: Each set has the features added to the shared line, and whether they are crossed with candidates.
 #: The thesis' last set put features on the correct candidate alone, which leaks the answer.
 THESIS_SETS = {
     "lemma and class": ((), False),
@@ -40,7 +43,7 @@ _CHANGES_SHOWN = 40
 
 
 class Translations(NamedTuple):
-    """Output of a decoder, on which BLEU is measured."""
+    """A `Translations` holds a decoder's output and the references for measuring its BLEU."""
 
     lines: list[str]
     references: list[list[str]]
@@ -48,7 +51,7 @@ class Translations(NamedTuple):
     post_edited: list[str] | None = None
 
     def tokenized(self) -> Translations:
-        """With raw lines split into words, and all in their canonical spelling."""
+        """Return a copy with raw lines split into words, all in their canonical spelling."""
 
         def split(lines: list[str]) -> list[str]:
             tokenizer = Tokenizer(Vocabulary(), word_spans)
@@ -89,11 +92,11 @@ def ablate(
     given: str = "none",
     lang: str | None = None,
 ) -> Comparison:
-    """Each system trains on the features that it is tested with.
+    """Train and compare inflectors, each trained on the features that it is tested with.
 
-    BLEU is of the translations with every word replaced or, without any, of the test corpus with
-    every word replaced, against itself and ignoring case. The categories that are ``given`` come
-    from the tags of either.
+    BLEU is measured on the translations, with every word replaced. Without translations, every word
+    of the test corpus is replaced, and the result is scored against that corpus, ignoring case. The
+    categories that are ``given`` are read from the tags of whichever text is replaced.
     """
     if translations:
         translations = translations.tokenized()
@@ -108,18 +111,18 @@ def ablate(
     parts, spans = split_clitics(tagged, paradigms.language)
 
     def rewritten(forms: list[str]) -> list[str]:
-        whole = (lowered("".join(own)) for own in split_spans(forms, spans))
+        whole = (lowered("".join(word_parts)) for word_parts in split_spans(forms, spans))
         words = list(map(cased_like, tagged["form"], whole))
         return list(map(" ".join, tagged.replace(form=words).sentences()))
 
     copied = np.mean(
-        [lowered(form) == lowered(it) for form, it in zip(test["form"], test["lemma"])]
+        [lowered(form) == lowered(lemma) for form, lemma in zip(test["form"], test["lemma"])]
     )
     cells = (f"{100 * copied:.2f}", "")
     systems.append(_SystemOutput("copy the lemma", rewritten(parts["lemma"]), cells, True))
     for name, inflector in _inflectors(seed, lang):
         log(name)
-        inflector.paradigms = paradigms  # Morfeusz is asked once.
+        inflector.paradigms = paradigms  # Sharing the table saves asking Morfeusz again.
         paradigms, scores = inflector.fit(corpus, dev).paradigms, inflector.evaluate(test, given)
         cells = (f"{scores.accuracy:.2f}", f"{scores.ambiguous_accuracy:.2f}")
         forms = inflector.annotate(parts, given, report=lambda _: None)["form"]
@@ -127,10 +130,18 @@ def ablate(
     if translations and translations.post_edited is not None:
         systems.append(_SystemOutput("Leveret: post-editor", translations.post_edited))
 
-    estimates = paired_bootstrap([line_statistics(it.lines, references) for it in systems], bleu)
+    estimates = paired_bootstrap(
+        [line_statistics(system.lines, references) for system in systems], bleu
+    )
     rows = [
-        SystemScore(system.name, it.score, (it.low, it.high), system.cells, system.is_yardstick)
-        for system, it in zip(systems, estimates)
+        SystemScore(
+            system.name,
+            estimate.score,
+            (estimate.low, estimate.high),
+            system.cells,
+            system.is_yardstick,
+        )
+        for system, estimate in zip(systems, estimates)
     ]
     originals = translations.lines if translations else references[0]
     changes = [

@@ -1,4 +1,4 @@
-"""Forms for the lemmas that the dictionary lacks, from what the training corpus shows."""
+"""This module guesses forms for the lemmas that the dictionary lacks, from the training corpus."""
 
 from __future__ import annotations
 
@@ -20,16 +20,18 @@ from smt.paradigms.table import Paradigms
 
 #: A lemma inflects like another only if they share this many last letters.
 _SHORTEST_ENDING = 3
-#: The qualifier of a guessed form, by which features learn how far to trust one.
+#: The qualifier of a guessed form, by which features learn how far to trust a guess.
 _GUESSED = "guessed"
 
 
 def _key(lemma: str, word_class: str) -> str:
-    """Like lemmas sort together."""
+    """Return a key by which lemmas of one class, letter case and ending sort together."""
     return f"{word_class} {lemma[:1].isupper():d} {lemma[::-1]}"
 
 
 class Precedents(NamedTuple):
+    """A `Precedents` holds the corpus' lemmas and spellings on which guesses are modelled."""
+
     #: The sorted `_key` of each lemma of the corpus that the dictionary inflects.
     lemmas: list[str] = []  # noqa: RUF012 (never changed in place)
     #: By `_key`, the usual spelling of a word without categories, such as an abbreviation.
@@ -37,7 +39,7 @@ class Precedents(NamedTuple):
 
     @classmethod
     def of(cls, corpus: Corpus, paradigms: Paradigms, words: Array) -> Precedents:
-        """``words`` are the corpus' tokens in ``paradigms``, which must make no guesses."""
+        """Collect precedents. ``words`` are the tokens' ids in ``paradigms`` that do not guess."""
         sizes = np.diff(paradigms.form_offsets)
         _, firsts = np.unique(words, return_index=True)
         lemmas, classes = corpus["lemma"], paradigms.spell(paradigms.word_facts["class"][words])
@@ -54,10 +56,10 @@ class Precedents(NamedTuple):
         return cls(keys, spellings)
 
     def likest(self, lemma: str, word_class: str) -> str | None:
-        """Of the lemmas that end most like this one, the middle one."""
+        """Return the middle one of the lemmas that share the longest ending, or None."""
         key, place = _key(lemma, word_class), functools.partial(bisect.bisect_left, self.lemmas)
         neighbours = self.lemmas[max(place(key) - 1, 0) : place(key) + 1]
-        size = max((shared_length(key, it) for it in neighbours), default=0)
+        size = max((shared_length(key, neighbour) for neighbour in neighbours), default=0)
         if size < len(key) - len(lemma) + _SHORTEST_ENDING:
             return None
         middle = (place(key[:size]) + place(key[:size] + "\U0010ffff")) // 2
@@ -74,14 +76,17 @@ class Precedents(NamedTuple):
 
 
 class GuessingParadigms(Paradigms):
-    """A word that the dictionary lacks is spelled as in the corpus, or inflects as a like one."""
+    """A `GuessingParadigms` also has forms for the words that the dictionary lacks.
+
+    Such a word is spelled as in the corpus, or is inflected like a lemma with the same ending.
+    """
 
     def __init__(self, language: Language, tagset: str) -> None:
         super().__init__(language, tagset)
         self.precedents = Precedents()
 
     def follow(self, precedents: Precedents) -> None:
-        """Guess by these from now on. Words that have one cell so far get new ids."""
+        """Guess by ``precedents`` from now on. Words that have one cell so far get new ids."""
         self.precedents, cells = precedents, np.diff(self.cell_offsets[self.form_offsets]).tolist()
         self._word_ids = {word: at for word, at in self._word_ids.items() if cells[at] > 1}
 
@@ -89,11 +94,13 @@ class GuessingParadigms(Paradigms):
         return self.dictionary.paradigm(lemma) or self.dictionary.paradigm(lemma.lower())
 
     def doubts(self, words: Array, forms: Array) -> dict[int, str]:
-        """For each token whose form is a guess that is likely wrong, why."""
+        """Return a reason for each token whose form is a guess that is likely to be wrong."""
         is_guess = self.form_facts["qualifiers"][forms] == self.symbols.add([_GUESSED])
         tokens, doubt = np.flatnonzero(is_guess), functools.cache(self._doubt)
-        described = (self.spell(self.word_facts[it][words[tokens]]) for it in ("lemma", "class"))
-        return {at: it for at, it in zip(tokens.tolist(), map(doubt, *described)) if it}
+        described = (
+            self.spell(self.word_facts[name][words[tokens]]) for name in ("lemma", "class")
+        )
+        return {at: cause for at, cause in zip(tokens.tolist(), map(doubt, *described)) if cause}
 
     def _doubt(self, lemma: str, word_class: str) -> str:
         verbs = self.language.classes.verb
@@ -118,4 +125,4 @@ class GuessingParadigms(Paradigms):
             if rule and (text := rule._replace(lowers=False).apply(lemma)):
                 guessed.append(Form(text, form.tags, _GUESSED * (text != lemma), form.name))
         # The lemma of a finite verb, a gerund or a participle is none of its forms.
-        return guessed if not has_lemma or any(it.text == lemma for it in guessed) else []
+        return guessed if not has_lemma or any(form.text == lemma for form in guessed) else []

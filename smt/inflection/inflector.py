@@ -1,8 +1,7 @@
-"""Chooses each word's form from its sentence's lemmas, word classes and given categories.
+"""This module has `Inflector`, which chooses forms from lemmas, classes and given categories.
 
-Inflectors of earlier versions, as today's would store them.
-
-How the default learner is set up, and how it learns to use categories that are given.
+The module also migrates inflectors that earlier versions stored, and sets up the default learner,
+the ensemble. That learner is shown some gold categories in training, so that it learns to use them.
 """
 
 from __future__ import annotations
@@ -66,7 +65,7 @@ def migrated_inflector(stored: StoredModel, version: int) -> StoredModel:
     if version == 1:
         stored = _in_one_notation(stored)
     weights = stored.parts["weights"]
-    if weights.kind == "ensemble":  # Every slot of its table had an embedding.
+    if weights.kind == "ensemble":  # In old versions, every hash slot had an embedding.
         rows = len(weights.arrays["embeddings"])
         arrays = {**weights.arrays, "slots": np.arange(rows, dtype=np.uint32)}
         parts = {**weights.parts, "network": StoredModel("network", {"slots": rows}, arrays)}
@@ -87,7 +86,7 @@ def _in_one_notation(stored: StoredModel) -> StoredModel:
     return stored._replace(settings=settings, parts={"weights": weights})
 
 
-#: Hiding many features keeps it from learning sentences by heart.
+#: Hiding many features keeps the network from learning sentences by heart.
 _NETWORK = NetworkOptions(
     inputs=96,
     units=128,
@@ -99,7 +98,7 @@ _NETWORK = NetworkOptions(
     decay=0.1,
     most_features=40_000,
 )
-#: Networks from two seeds err differently enough to gain 0.15 together.
+#: Networks from two seeds make different errors, so together they gain 0.15 points of accuracy.
 _NETWORKS = 2
 
 # More contexts for each of `GROUPS`. A fact such as `given_number` is 0 where none is given.
@@ -124,7 +123,7 @@ _VERB = """
 _OTHER = "lemma given_case[head] given_case[rnoun], lemma onset[+1], lemma cluster[+1]"
 WITH_GIVEN = FROM_LEMMAS._replace(
     contexts={
-        group: [*FROM_LEMMAS.contexts[group], *(f"group {it}" for it in listed(more))]
+        group: [*FROM_LEMMAS.contexts[group], *(f"group {template}" for template in listed(more))]
         for group, more in zip(GROUPS, (_NOUN, _ADJECTIVE, _VERB, _OTHER))
     },
     forms=[
@@ -142,14 +141,14 @@ _EMBEDDED = EMBEDDED + listed("""
     group given_number[verb] given_gender[verb] given_person[verb]
 """)
 
-#: What someone who generates text knows.
+#: Someone who generates text usually knows these categories.
 _USUAL = "noun:number,verb:number+person+gender"
-#: The shares of training sentences that are given that, and that are given categories at random.
+#: These shares of the training sentences are given the `_USUAL` categories, and random categories.
 _USUAL_SHARE, _RANDOM_SHARE = 0.25, 0.12
 
 
 class _HalfTimeTrainer(SentenceTrainer):
-    """Learns from every other chunk, since a CRF overfits in the epochs that a network needs."""
+    """This trainer skips every other chunk, as a CRF overfits in the epochs a network needs."""
 
     _rests = True
 
@@ -167,15 +166,18 @@ def ensemble_trainer(
     epochs: int,
     seed: int,
 ) -> EnsembleTrainer:
-    """Its CRF has half the usual table, and its networks few vectors, to stay under 40 MB."""
+    """Return the ensemble's trainer, sized to keep the model under 40 MB.
+
+    The CRF has half the usual table, and the networks have few embeddings.
+    """
     trainer = _HalfTimeTrainer(templates, crf, rules, table_bits(tokens, 23), seed)
     width, seeds = labels_of(rules).width, range(_NETWORKS * seed, _NETWORKS * (seed + 1))
-    networks = [NetworkLearner(width, tokens, epochs, _NETWORK, it) for it in seeds]
+    networks = [NetworkLearner(width, tokens, epochs, _NETWORK, number) for number in seeds]
     return EnsembleTrainer(trainer, networks, _EMBEDDED, network_weight=0.6)
 
 
 def revealed(paradigms: Paradigms, gold: Lemmatized, random: np.random.Generator) -> Array:
-    """Constraints that give some sentences some of their gold categories, as users will."""
+    """Return constraints that reveal random parts of the gold categories, as users' input will."""
     categories, usual = (
         categories_of(paradigms.language),
         GivenCategories(_USUAL, paradigms.language),
@@ -198,14 +200,14 @@ _PERCEPTRON = SequenceOptions("perceptron", Beam(16, 8.0), UpdateOptions(margin=
 
 
 class Inflector(Model):
-    """Inflects lemmas, choosing among the forms that the language's dictionary generates.
+    """An `Inflector` chooses among the forms that the language's dictionary has for each lemma.
 
-    ``learner``: ``"crf"`` and ``"perceptron"`` choose a sentence's forms together, with agreement
-    between words; ``"ensemble"`` adds two recurrent networks to the CRF; ``"ldf"`` chooses word by
-    word. Of ``epochs`` (by default, the learner's `EPOCHS`), the one that does best on dev is kept.
-    ``seed`` orders the sentences, and ``log`` is given each line of progress. ``lang`` is a
-    language with a dictionary, by default Polish. ``templates`` replace the learner's features, and
-    ``ldf`` is how that learner is set up.
+    With the ``learner`` ``"crf"`` or ``"perceptron"``, a sentence's forms are chosen together, with
+    agreement between words. ``"ensemble"`` adds two recurrent networks to the CRF, and ``"ldf"``
+    chooses word by word. Training runs for ``epochs`` (by default, the learner's `EPOCHS`), and
+    keeps the epoch that does best on dev. ``seed`` orders the sentences, and ``log`` is given each
+    line of progress. ``lang`` is a language with a dictionary, by default Polish. ``templates``
+    replace the learner's features, and ``ldf`` has the settings of the ``"ldf"`` learner.
 
     >>> corpus = Corpus.of(
     ...     [["bez", "wody"], ["z", "wodą"]] * 9,
@@ -282,7 +284,7 @@ class Inflector(Model):
     def predict(
         self, sentences: Iterable[Sequence[Word]], given: str = "all", report: Report = warn
     ) -> list[list[str]]:
-        """The forms of ``sentences`` of (lemma, tag) or (lemma, tag, FEATS).
+        """Return the forms for ``sentences`` of (lemma, tag) or (lemma, tag, FEATS).
 
         A tag is a word class with any of its categories, such as ``subst:pl``. ``given`` and
         ``report`` are as in `annotate`.
@@ -290,13 +292,13 @@ class Inflector(Model):
         return self.annotate(corpus_of_words(sentences), given, report).sentences()
 
     def annotate(self, corpus: Corpus, given: str = "all", report: Report = warn) -> Corpus:
-        """The corpus with FORM and XPOS filled, obeying the categories in its XPOS and FEATS.
+        """Return the corpus with FORM and XPOS filled, obeying the categories in XPOS and FEATS.
 
-        ``given`` says which of those to read, as ``--given`` does. ``report`` is called with an
-        `InputError` for each word that cannot have them. Ranges and ``# text`` follow the new
-        forms, and FEATS go where they may no longer hold.
+        ``given`` says which categories to read, as ``--given`` does. ``report`` is called with an
+        `InputError` for each word that cannot have its categories. Ranges and ``# text`` follow the
+        new forms. FEATS are cleared where they may no longer hold.
         """
-        if corpus.columns.keys() == {"form", "xpos"}:  # Of two columns, the word is the lemma.
+        if corpus.columns.keys() == {"form", "xpos"}:  # Two-column input has lemmas as its words.
             corpus = corpus.replace(lemma=corpus["form"])
         _require(self.paradigms, corpus, "lemma", corpus.tag_column)
         inflected = self._inflect(corpus, given)
@@ -308,29 +310,32 @@ class Inflector(Model):
         return cleared(filled, "feats", is_stale)
 
     def evaluate(self, corpus: CorpusInput, given: str = "none") -> FormAccuracy:
-        """How many of the forms of ``corpus`` it chooses, and the kinds of its errors.
+        """Return how many forms of ``corpus`` are chosen correctly, and the kinds of errors.
 
-        The gold categories are hidden, but for those that ``given`` names.
+        The gold categories are hidden, except for the categories that ``given`` names.
         """
         corpus, paradigms = read_corpus(corpus), self.paradigms
         _require(paradigms, corpus, "form", "lemma", "xpos")
         inflected = self._inflect(corpus, given)
-        gold, found = (_symbols(paradigms, it) for it in (corpus["form"], inflected.forms))
-        is_right, words = found == gold, inflected.words
+        gold, predicted = (
+            _symbols(paradigms, forms) for forms in (corpus["form"], inflected.forms)
+        )
+        is_right, words = predicted == gold, inflected.words
         is_ambiguous, wrong = np.diff(paradigms.form_offsets)[words] > 1, np.flatnonzero(~is_right)
         options, spans = take_spans(paradigms.form_offsets, words[wrong])
         is_gold = paradigms.form_facts["form"][options] == gold[wrong].repeat(np.diff(spans))
         avoidable, gold_tags = wrong[np.logical_or.reduceat(is_gold, spans[:-1])], corpus["xpos"]
         pairs = ((gold_tags[at], inflected.tags[at]) for at in avoidable.tolist())
         counts = (is_right, is_ambiguous, is_right & is_ambiguous)
-        correct, ambiguous, both = (int(each.sum()) for each in counts)
+        correct, ambiguous, both = (int(mask.sum()) for mask in counts)
         errors = count_errors(pairs, len(wrong) - len(avoidable))
         return FormAccuracy(len(words), correct, ambiguous, both, errors)
 
     def ldf_text(self, corpus: CorpusInput, as_thesis: bool = False) -> Iterator[str]:
-        """A corpus as VW's ``--csoaa_ldf`` text, a group at a time. It needs no training.
+        """Yield a corpus as VW's ``--csoaa_ldf`` text, a group at a time. No training is needed.
 
-        ``as_thesis`` gives only the lemma and the class as features, in the thesis' layout.
+        ``as_thesis`` gives only the lemma and the class as features, in the layout of Szklarska's
+        thesis.
         """
         corpus = read_corpus(corpus)
         paradigms = self.paradigms if self.is_fitted else self._paradigms_for(corpus)
@@ -349,7 +354,7 @@ class Inflector(Model):
         return spelled_out(paradigms, corpus, requests, *chosen)
 
     def _paradigms_for(self, corpus: Corpus) -> GuessingParadigms:
-        """Those that `ablate` hands on already follow this corpus."""
+        """Return new paradigms, unless `ablate` handed on paradigms that follow this corpus."""
         tagset, known = detect_tagset(set(corpus["xpos"])), self.paradigms
         is_usable = tagset == known.dictionary.tagset and not self.is_fitted
         return (
@@ -417,10 +422,12 @@ def _examples(
     order: Array | None = None,
     random: np.random.Generator | None = None,
 ) -> Iterator[tuple[Choices, Array]]:
-    """Chunks with their correct candidates. Only with ``random`` is any gold category given."""
+    """Yield chunks with their correct candidates. With ``random``, reveal gold categories."""
     for part in map(gold.take, chunks_of(gold.offsets, order)):
-        given = revealed(paradigms, part, random) if random else np.zeros(len(part.words), np.int64)
-        choices = ConstrainedChoices(paradigms, part.words, part.offsets, given)
+        constraints = (
+            revealed(paradigms, part, random) if random else np.zeros(len(part.words), np.int64)
+        )
+        choices = ConstrainedChoices(paradigms, part.words, part.offsets, constraints)
         yield choices, choices.gold_candidates(part)
 
 
@@ -431,14 +438,14 @@ def _choose(
     offsets: Array,
     constraints: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Each token's form and tag, as ids in the paradigms."""
+    """Return each token's best form and tag, as ids in the paradigms."""
     constraints = np.zeros(len(words), np.int64) if constraints is None else constraints
     forms = paradigms.form_offsets[words]
     tags = paradigms.cell_tags[paradigms.cell_offsets[forms]]
     for sentences in chunks_of(offsets):
-        tokens, own_offsets = take_spans(offsets, sentences)
+        tokens, chunk_offsets = take_spans(offsets, sentences)
         choices = ConstrainedChoices(
-            paradigms, words[tokens], own_offsets, constraints[tokens], shares=True
+            paradigms, words[tokens], chunk_offsets, constraints[tokens], shares=True
         )
         _, options, best_tags = choices.likeliest(chooser.rate(choices))
         places = tokens[choices.positions]

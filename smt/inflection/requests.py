@@ -1,9 +1,8 @@
-"""What the input asks of each word: its class, and the categories in its XPOS and FEATS.
+"""This module reads what the input asks of each word, and keeps the candidates that comply.
 
-Given categories as bit sets, and the candidates that have them.
-
-A token's *constraint* is an int64 with a bit for each value that it may have, in each category
-that is given. A category without bits is left to the model.
+A *request* is a word's class, with the categories in its XPOS and FEATS. The given categories
+become the token's *constraint*: an int64 with a bit for each value that the token may have, in each
+category that is given. A category without bits is left to the model.
 """
 
 from __future__ import annotations
@@ -27,19 +26,22 @@ from smt.paradigms.choices import Choices
 from smt.paradigms.table import Paradigms
 from smt.templates import Tokens
 
-#: More facts of a lemma. Its onset may change the preposition before it, and verbs that differ only
-#: in a prefix often govern alike.
+#: These slices of a lemma are facts too. The onset may change the preposition before the word, and
+#: verbs that differ only in a prefix often govern alike.
 _PARTS = {"onset": slice(2), **{f"suffix{size}": slice(-size, None) for size in (2, 4, 5, 6)}}
 
 
 class Categories:
-    """A language's categories. Of those that cannot all be had, the earlier ones are kept."""
+    """A `Categories` encodes a language's grammatical categories as bit sets.
+
+    When a word cannot have all the categories that it is given, the earlier categories win.
+    """
 
     def __init__(self, language: Language) -> None:
         if (rules := language.category_rules()) is None:
             raise InputError(f"the categories of the language '{language.code}' are not known")
         self.rules, self.values = rules, {**CATEGORIES, **rules.categories}
-        self.category_of = {it: name for name, values in self.values.items() for it in values}
+        self.category_of = {value: name for name, values in self.values.items() for value in values}
         self._bits = {value: 1 << at for at, value in enumerate(self.category_of)}
         self.masks = {name: self.bits(values) for name, values in self.values.items()}
         self.of_tag = functools.cache(self._of_tag)
@@ -55,14 +57,14 @@ class Categories:
         return self.bits([*fields, parse_tag(tag).person, *self.rules.implied(tag)])
 
     def narrowed(self, constraints: Array, offsets: Array, bits: Array) -> tuple[Array, Array]:
-        """Which cells to keep, and the part of each constraint that no cell meets.
+        """Return a mask of the cells to keep, and each constraint's part that no cell meets.
 
-        Each constraint has a span of cells, whose tags have these ``bits``. None is left empty.
+        Each constraint has a span of cells, whose tags have these ``bits``. No span is left empty.
         """
         is_kept, unmet = np.ones(len(bits), bool), np.zeros_like(constraints)
         owners, used = owners_of(offsets), np.bitwise_or.reduce(constraints)
         shared = bits & constraints[owners]
-        for mask in (it for it in self.masks.values() if it & used):
+        for mask in (bit_set for bit_set in self.masks.values() if bit_set & used):
             fits = is_kept & (shared & mask != 0)
             is_met = np.logical_or.reduceat(fits, offsets[:-1])
             is_kept = np.where(is_met[owners], fits, is_kept)
@@ -73,17 +75,17 @@ class Categories:
         return np.fromiter(map(self.of_tag, tags), np.int64)
 
     def share(self, tokens: Tokens, constraints: Array, asked: Array) -> None:
-        """Add to the constraints what those of agreeing words imply.
+        """Add to each token's constraint what the constraints of agreeing words imply.
 
-        ``asked`` also has what no candidate meets, such as the person of a past verb.
+        ``asked`` also has the values that no candidate meets, such as the person of a past verb.
         """
 
         def may_be(value: str) -> Array:
-            given = np.append(asked, 0) & self.masks[self.category_of[value]]
-            return (given == 0) | (given & self._bits[value] != 0)
+            bits = np.append(asked, 0) & self.masks[self.category_of[value]]
+            return (bits == 0) | (bits & self._bits[value] != 0)
 
         agreements = self.rules.agreements(tokens, may_be)
-        # Both ways, so that a verb reaches its subject's adjectives, and they the verb.
+        # Going both ways carries values from a verb to its subject's adjectives, and back.
         for dependents, heads, names in agreements + agreements[::-1]:
             for mask in map(self.masks.__getitem__, names):
                 for givers, takers in (dependents, heads), (heads, dependents):
@@ -91,7 +93,7 @@ class Categories:
                     constraints[takers[is_open]] |= constraints[givers[is_open]] & mask
 
     def unmet(self, constraints: Array, bits: Array) -> Array:
-        """The part of each constraint that a tag with these ``bits`` does not meet."""
+        """Return the part of each constraint that a tag with these ``bits`` does not meet."""
         return self.narrowed(constraints, np.arange(len(bits) + 1), bits)[1]
 
 
@@ -101,10 +103,11 @@ def categories_of(language: Language) -> Categories:
 
 
 class ConstrainedChoices(Choices):
-    """Choices among the candidates that meet the constraints, which are also facts of the tokens.
+    """A `ConstrainedChoices` keeps only the candidates that meet the tokens' constraints.
 
-    A word stays in the chain even with one candidate left, so that its neighbours agree with it.
-    With ``shares``, words that surely agree also take each other's constraints.
+    The constraints also become facts of the tokens. A word stays in the chain even with one
+    candidate left, so that its neighbours agree with it. With ``shares``, words that surely agree
+    also take each other's constraints.
     """
 
     def __init__(
@@ -120,7 +123,7 @@ class ConstrainedChoices(Choices):
         distinct, which = np.unique(paradigms.word_facts["lemma"][words], return_inverse=True)
         lemmas = paradigms.spell(distinct)
         for name, letters in _PARTS.items():
-            self.tokens.add_fact(name, hash_names(it[letters] for it in lemmas)[which])
+            self.tokens.add_fact(name, hash_names(lemma[letters] for lemma in lemmas)[which])
         self.tokens.add_fact("cluster", hash_names(map(paradigms.rules.cluster, lemmas))[which])
         asked, constraints = constraints, constraints.copy()
         constraints[self.positions] &= ~self._keep(constraints)
@@ -131,7 +134,7 @@ class ConstrainedChoices(Choices):
             self.tokens.add_fact(f"given_{name}", constraints & categories.masks[name])
 
     def _keep(self, constraints: Array) -> Array:
-        """Drop candidates. Returns the part of each position's constraint that none could meet."""
+        """Drop the unfit candidates, and return the unmet part of each position's constraint."""
         categories, cells = categories_of(self.paradigms.language), self.candidate_offsets
         bits, spans = categories.of_tags(self.paradigms.tags)[self.tags], cells[self.option_offsets]
         is_kept, unmet = categories.narrowed(constraints[self.positions], spans, bits)
@@ -154,9 +157,10 @@ _NAMES = {name.title(): name for name in ("VerbForm", "PrepCase", "SubGender")}
 
 
 class GivenCategories:
-    """Which categories to read: ``all``, ``none``, or a list such as ``case,verb:number+person``.
+    """A `GivenCategories` says which categories to read from the input, for each word class.
 
-    Before a colon is a word class, or one of the roles of `WordClasses`.
+    The ``text`` is ``all``, ``none``, or a list such as ``case,verb:number+person``. The name
+    before a colon is a word class, or one of the roles of `WordClasses`.
     """
 
     def __init__(self, text: str, language: Language) -> None:
@@ -167,7 +171,11 @@ class GivenCategories:
         self._by_class: dict[str, int] = {}
         for item in text.lower().replace(" ", "").split(","):
             scope, _, names = item.rpartition(":")
-            if scope and scope not in roles and not any(scope in it for it in roles.values()):
+            if (
+                scope
+                and scope not in roles
+                and not any(scope in classes for classes in roles.values())
+            ):
                 raise InputError(f"'{scope}' is neither a word class nor one of {', '.join(roles)}")
             for name in names.split("+"):
                 if name not in masks:
@@ -181,24 +189,26 @@ class GivenCategories:
 
 
 class Request(NamedTuple):
-    """What one combination of XPOS, UPOS and FEATS says."""
+    """A `Request` holds what one combination of XPOS, UPOS and FEATS asks of a word."""
 
-    classes: tuple[str, ...]  # The first that the lemma has is meant.
+    classes: tuple[str, ...]  # The first class that the lemma has is used.
     constraint: int
     problems: tuple[str, ...]
 
 
 class TokenRequests(NamedTuple):
-    """For each token."""
+    """A `TokenRequests` holds each token's word id, constraint, ending and input problems."""
 
     words: Array
     constraints: Array
-    #: What a verb has only with a clitic joined to it, such as the first person in the past.
+    #: The values that a verb has only with a clitic joined on, such as the past's first person.
     endings: Array
     problems: dict[int, list[str]]
 
 
 class RequestReader:
+    """A `RequestReader` turns a corpus' XPOS, UPOS and FEATS into `TokenRequests`."""
+
     def __init__(self, paradigms: GuessingParadigms, given: str) -> None:
         self._paradigms, self._given = paradigms, GivenCategories(given, paradigms.language)
         self._categories = categories_of(paradigms.language)
@@ -216,8 +226,10 @@ class RequestReader:
 
         classes = list(map(class_for, corpus["lemma"], which.tolist()))
         words = self._paradigms.word_ids(corpus["lemma"], classes)
-        constraints = np.array([it.constraint for it in requests], np.int64)[which]
-        troubled = np.flatnonzero(np.array([bool(it.problems) for it in requests], bool)[which])
+        constraints = np.array([request.constraint for request in requests], np.int64)[which]
+        troubled = np.flatnonzero(
+            np.array([bool(request.problems) for request in requests], bool)[which]
+        )
         problems = {at: list(requests[which[at]].problems) for at in troubled.tolist()}
         endings = self._endings(corpus, np.array(classes, object), constraints, problems)
         return TokenRequests(words, constraints, endings, problems)
@@ -234,45 +246,54 @@ class RequestReader:
         problems = problems if mask else []
         said = (categories_in(feats) | rules.read_feats(feats)).items()
         for category, values in [*in_tag, *said]:
-            own, bits = categories.masks.get(category, -1), categories.bits(values.split("."))
-            if not (values and mask & own == own):
+            scope, bits = categories.masks.get(category, -1), categories.bits(values.split("."))
+            if not (values and mask & scope == scope):
                 continue
             for value in values.split("."):
-                if not categories.bits([value]) & own:
+                if not categories.bits([value]) & scope:
                     problems.append(f"'{value}' is no {category} that the inflector knows")
-            if not bits & own:
+            if not bits & scope:
                 continue
-            if constraint & own and not constraint & own & bits:
-                earlier, later = categories.spell(constraint & own), categories.spell(bits)
+            if constraint & scope and not constraint & scope & bits:
+                earlier, later = categories.spell(constraint & scope), categories.spell(bits)
                 problems.append(f"the {category} is given both as {earlier} and as {later}")
             else:
-                constraint = constraint & ~own | bits & (constraint & own or own)
+                constraint = constraint & ~scope | bits & (constraint & scope or scope)
         return Request(classes, constraint, tuple(problems))
 
     def _hints(
         self, name: str, feats: dict[str, str], in_tag: list[tuple[str, str]]
     ) -> dict[str, str]:
-        """The FEATS that may choose the class: all for a UPOS, and otherwise those to be read."""
+        """Return the FEATS that may choose the class: all for a UPOS, else only the given FEATS."""
         masks, mask = self._categories.masks, self._given.mask(name)
-        hidden = {it.title() for it in _CLASS_CHANGING if not mask & masks[it]}
-        tagged = {it.title(): value.title() for it, value in in_tag if it in _CLASS_CHANGING}
+        hidden = {category.title() for category in _CLASS_CHANGING if not mask & masks[category]}
+        tagged = {
+            category.title(): value.title()
+            for category, value in in_tag
+            if category in _CLASS_CHANGING
+        }
         if name not in self._categories.rules.classes_for(name, {}):
             return feats | tagged
         if len(hidden) == len(_CLASS_CHANGING):
             return {}
-        return {it: value for it, value in (feats | tagged).items() if it not in hidden}
+        return {
+            feature: value for feature, value in (feats | tagged).items() if feature not in hidden
+        }
 
     def _in_tag(self, xpos: str) -> Iterator[tuple[str, str]]:
-        """Fields may come in any order, and dots join alternatives. An underscore says nothing."""
+        """Yield the category and the value of each field of an XPOS.
+
+        Fields may come in any order, and dots join alternatives. An underscore is skipped.
+        """
         tag, category_of = "".join(xpos.lower().split()), self._categories.category_of
         stem, glue, _ = tag.partition(GLUE)
         fields = stem.split(":")[1:]
         if glue:
             joined = self._categories.of_tag(tag)
             fields += [
-                it
-                for it in self._categories.rules.by_clitics
-                if self._categories.bits([it]) & joined
+                value
+                for value in self._categories.rules.by_clitics
+                if self._categories.bits([value]) & joined
             ]
         for field in fields:
             if field != MISSING:
@@ -281,19 +302,22 @@ class RequestReader:
     def _first_class(self, lemma: str, classes: Sequence[str]) -> str:
         if len(classes) == 1:
             return classes[0]
-        found = {class_of(form.tags[0]) for form in self._paradigms.in_dictionary(lemma)}
-        return next((name for name in classes if name in found), classes[0])
+        in_dictionary = {class_of(form.tags[0]) for form in self._paradigms.in_dictionary(lemma)}
+        return next((name for name in classes if name in in_dictionary), classes[0])
 
     def _endings(
         self, corpus: Corpus, classes: Array, constraints: Array, problems: dict[int, list[str]]
     ) -> Array:
-        """Take them out of the constraints. A clitic that is its own token gets them instead."""
+        """Remove the values that need a clitic from ``constraints``, and return those values.
+
+        Where the clitic is a separate token, that token gets the values instead.
+        """
         categories, rules = self._categories, self._categories.rules
         is_host, sentences = np.isin(classes, rules.hosts), owners_of(corpus.offsets)
         endings = np.zeros_like(constraints)
         for mask in categories.masks.values():
-            given = constraints & mask
-            endings |= given * (is_host & (given & ~categories.bits(rules.by_clitics) == 0))
+            bits = constraints & mask
+            endings |= bits * (is_host & (bits & ~categories.bits(rules.by_clitics) == 0))
         constraints &= ~endings
         hosts, person = np.flatnonzero(endings), categories.masks["person"]
         is_particle = np.array(corpus["lemma"], object) == rules.conditional
@@ -304,10 +328,10 @@ class RequestReader:
                 endings[hosts[is_near & is_particle[near]]] &= ~categories.masks["mood"]
             is_split = is_near & (classes[near] == rules.clitic)
             verbs, clitics = hosts[is_split], near[is_split]
-            asked, own = endings[verbs] & person, constraints[clitics] & person
-            for verb in verbs[(asked != 0) & (own != 0) & (asked & own == 0)].tolist():
+            asked, stated = endings[verbs] & person, constraints[clitics] & person
+            for verb in verbs[(asked != 0) & (stated != 0) & (asked & stated == 0)].tolist():
                 problems.setdefault(verb, []).append("its ending is given another person")
-            constraints[clitics] |= asked * (own == 0)
+            constraints[clitics] |= asked * (stated == 0)
             endings[verbs] &= ~person
         speakers, gender = categories.bits(rules.speakers), categories.masks["gender"]
         may_speak = (constraints & gender == 0) | (constraints & speakers != 0)
@@ -318,7 +342,7 @@ class RequestReader:
 
 
 def _tidy_feats(text: str) -> tuple[dict[str, str], list[str]]:
-    """FEATS in their usual letter case, and what is wrong with them."""
+    """Return FEATS in their usual letter case, and a list of the problems in them."""
     feats, problems = dict[str, str](), []
     for item in text.title().split("|"):
         for name, value in parse_feats(item).items():
@@ -332,15 +356,15 @@ def _tidy_feats(text: str) -> tuple[dict[str, str], list[str]]:
 
 def corpus_of_words(sentences: Iterable[Sequence[Word]]) -> Corpus:
     rows = [list(map(_row, sentence)) for sentence in sentences]
-    lemmas, tags, feats = ([[row[at] for row in each] for each in rows] for at in range(3))
-    return Corpus.of([[MISSING] * len(it) for it in rows], lemma=lemmas, xpos=tags, feats=feats)
+    lemmas, tags, feats = ([[row[at] for row in words] for words in rows] for at in range(3))
+    return Corpus.of([[MISSING] * len(row) for row in rows], lemma=lemmas, xpos=tags, feats=feats)
 
 
 def _row(word: Word) -> tuple[str, ...]:
     row: list[Any] = [] if isinstance(word, str) or not isinstance(word, Collection) else list(word)
     if len(row) == 3 and isinstance(row[2], Mapping):
         row[2] = format_feats(row[2])
-    if len(row) not in (2, 3) or not all(isinstance(it, str) for it in row):
+    if len(row) not in (2, 3) or not all(isinstance(value, str) for value in row):
         raise InputError(
             "a sentence must be a list of (lemma, tag) pairs of strings, or of (lemma, tag, FEATS)"
         )

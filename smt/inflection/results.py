@@ -1,6 +1,7 @@
-"""From chosen cells to words: with their clitics joined on, and with what could not be obeyed.
+"""This module turns the inflector's chosen cells into words, and measures their accuracy.
 
-How many forms are right, and in which categories the wrong ones err.
+`spelled_out` joins clitics on, and explains each request that could not be obeyed. `FormAccuracy`
+says how many forms are right, and in which categories the wrong forms err.
 """
 
 from __future__ import annotations
@@ -29,7 +30,10 @@ OTHER, UNREACHABLE = "other", "not in the dictionary"
 
 
 class FormAccuracy(NamedTuple):
-    """Forms are compared ignoring letter case. An *ambiguous* token has several to choose from."""
+    """A `FormAccuracy` counts the correct forms, ignoring letter case, and the kinds of errors.
+
+    An *ambiguous* token has several forms to choose from.
+    """
 
     tokens: int
     correct: int
@@ -61,7 +65,7 @@ class FormAccuracy(NamedTuple):
 
 
 def count_errors(tag_pairs: Iterable[tuple[str, str]], unreachable: int) -> dict[str, int]:
-    """Sort wrong forms by the gold tag and the chosen one.
+    """Count wrong forms by the categories in which the gold tag and the chosen tag differ.
 
     >>> count_errors([("subst:sg:acc:f", "subst:pl:gen:f")], 0)["number"]
     1
@@ -75,12 +79,12 @@ def count_errors(tag_pairs: Iterable[tuple[str, str]], unreachable: int) -> dict
     return {**errors, UNREACHABLE: unreachable}
 
 
-#: Is told of each word that cannot have the categories that it was given. It may raise.
+#: A `Report` is called for each word that cannot have its given categories. The call may raise.
 Report: TypeAlias = Callable[[InputError], object]
 
 
 def warn(error: InputError) -> None:
-    """The `Report` that is the default in Python."""
+    """Issue the error as a warning. This is the default `Report` in Python."""
     warnings.warn(str(error), stacklevel=3)
 
 
@@ -94,7 +98,7 @@ class Inflected(NamedTuple):
 def spelled_out(
     paradigms: GuessingParadigms, corpus: Corpus, requests: TokenRequests, forms: Array, tags: Array
 ) -> Inflected:
-    """``forms`` and ``tags`` are ids in the paradigms."""
+    """Spell the chosen ``forms`` and ``tags``, which are ids, and explain the unmet requests."""
     categories, lemmas = categories_of(paradigms.language), corpus["lemma"]
     spellings, names = (
         paradigms.spell(paradigms.form_facts["spelling"][forms]),
@@ -117,16 +121,17 @@ def spelled_out(
             names[at] = corpus["xpos"][at]
     for at, cause in paradigms.doubts(requests.words, forms).items():
         causes[at] = [*causes.get(at, ()), cause]
-    told = {at: f"'{lemmas[at]}': {'; '.join(causes[at])}" for at in sorted(causes)}
-    return Inflected(requests.words, spellings, names, told)
+    messages = {at: f"'{lemmas[at]}': {'; '.join(causes[at])}" for at in sorted(causes)}
+    return Inflected(requests.words, spellings, names, messages)
 
 
 def _persons_of_subjects(
     paradigms: GuessingParadigms, corpus: Corpus, requests: TokenRequests, bits: Array
 ) -> Array:
-    """The endings that verbs owe to a nominative pronoun before them: ``ja czytałam``.
+    """Return the endings that verbs take from a nominative pronoun before them: ``ja czytałam``.
 
-    One of the two must be given a category, and no ending may be a token of their sentence.
+    The pronoun or the verb must be given a category, and their sentence must have no ending that is
+    a separate token.
     """
     categories, classes = categories_of(paradigms.language), paradigms.language.classes
     rules, person = categories.rules, categories.masks["person"]
@@ -150,9 +155,10 @@ def _persons_of_subjects(
 
 
 def _lack(paradigms: GuessingParadigms, lemma: str, tag: str, unmet: int) -> str:
-    """A word that never changes is not held to lexical values, such as a particle's polarity.
+    """Return a message about the ``unmet`` categories, or an empty string if none matters.
 
-    A number or a symbol is held to none.
+    A word that never changes is not held to lexical values, such as a particle's polarity. A number
+    or a symbol is held to no values at all.
     """
     categories = categories_of(paradigms.language)
     if class_of(tag) == tag:
@@ -167,18 +173,18 @@ def _lack(paradigms: GuessingParadigms, lemma: str, tag: str, unmet: int) -> str
 def _with_ending(
     paradigms: GuessingParadigms, lemma: str, tag: str, ending: int
 ) -> tuple[str, str] | None:
-    """The whole word and its tag, from the tag of the stem and the bits of an ending."""
+    """Return the whole word and its tag, from the stem's tag and an ending's bits, or None."""
     categories, dictionary = categories_of(paradigms.language), paradigms.dictionary
     shared = sum(categories.masks[name] for name in ("number", "gender", "aspect"))
     by_clitics, stem = categories.bits(categories.rules.by_clitics), categories.of_tag(tag)
     forms = paradigms.in_dictionary(lemma) or paradigms.guessed(lemma, class_of(tag))
-    for form in sorted(forms, key=lambda it: bool(it.qualifiers)):
+    for form in sorted(forms, key=lambda form: bool(form.qualifiers)):
         is_alike = class_of(form.tags[0]) == class_of(tag)
         for word in paradigms.rules.whole_words(form, dictionary.tagset) if is_alike else ():
-            for own, bits in zip(word.tags, map(categories.of_tag, word.tags)):
+            for word_tag, bits in zip(word.tags, map(categories.of_tag, word.tags)):
                 has_ending = all(
-                    bits & ending & it for it in categories.masks.values() if ending & it
+                    bits & ending & mask for mask in categories.masks.values() if ending & mask
                 )
                 if has_ending and not (bits & by_clitics & ~ending or (bits ^ stem) & shared):
-                    return cased_like(lemma, word.text.lower()), own
+                    return cased_like(lemma, word.text.lower()), word_tag
     return None

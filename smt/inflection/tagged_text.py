@@ -1,4 +1,4 @@
-"""Text as a corpus, with a tagger's lemmas and tags."""
+"""This module turns plain text into a corpus, with a tagger's lemmas and tags."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def inflecting_tagger(path: FilePath, lang: str | None = None) -> Tagger:
 
 
 def tagged_text(path: FilePath, tagger: Tagger) -> Corpus:
-    """Raw or tokenized text as a corpus to learn from, with the tagger's lemmas and tags."""
+    """Return raw or tokenized text as a corpus to learn from, with the tagger's lemmas and tags."""
     bound, parts = tagger.bind(Vocabulary()), [Corpus.of([])]
     for corpus, sentences in token_chunks(path, bound.vocabulary, attested=bound.attested):
         tagged = tagger.fill(corpus, bound, bound.tag(sentences))
@@ -37,7 +37,7 @@ def tagged_text(path: FilePath, tagger: Tagger) -> Corpus:
 
 
 def split_clitics(corpus: Corpus, language: Language) -> tuple[Corpus, Array]:
-    """Split the words with glued tags as corpora do. Also returns each word's span of parts."""
+    """Split words with glued tags as corpora do. Return the corpus and each word's span in it."""
     dictionary = language.dictionary(detect_tagset(set(corpus["xpos"])))
 
     @functools.cache
@@ -45,7 +45,10 @@ def split_clitics(corpus: Corpus, language: Language) -> tuple[Corpus, Array]:
         tags = tag.split(GLUE)
         for stem, *clitics in dictionary.segmentations(form) if dictionary and GLUE in tag else ():
             if len(clitics) == len(tags) - 1:
-                rest = [(it.text, it.analyses[0].lemma, own) for it, own in zip(clitics, tags[1:])]
+                rest = [
+                    (clitic.text, clitic.analyses[0].lemma, clitic_tag)
+                    for clitic, clitic_tag in zip(clitics, tags[1:])
+                ]
                 return [(stem.text, lemma, tags[0]), *rest]
         return [(form, lemma, tag)]
 

@@ -1,9 +1,9 @@
-"""Chooses each word's form by itself, as cost-sensitive learning with label-dependent features.
+"""This module chooses each form separately, by cost-sensitive learning with LDF.
 
-A group's shared row has the contexts, in namespace ``s``. Each form has a row with the attributes
-of all its tags in ``t``, and the features of its spelling in ``w``.
-
-The inflection problem as Vowpal Wabbit's multi-line text, for ``--csoaa_ldf``.
+LDF stands for label-dependent features. A group's shared row has the contexts, in namespace ``s``.
+Each form has a row with the attributes of all its tags in ``t``, and the features of its spelling
+in ``w``. `ldf_groups` writes the same problem as Vowpal Wabbit's multi-line text, for
+``--csoaa_ldf``.
 """
 
 from __future__ import annotations
@@ -42,12 +42,12 @@ CROSSED = Settings(
 
 
 class Groups(NamedTuple):
-    """The positions that have several forms and, in training, a correct one among them."""
+    """A `Groups` holds the positions that have several forms and, in training, a correct form."""
 
-    positions: Array  # Among the positions of the choices.
+    positions: Array  # Indices into the positions of the choices.
     options: Array
     offsets: Array  # Each group's span of `options`.
-    costs: Array  # Of each of `options`.
+    costs: Array  # The cost of each of `options`.
 
     @classmethod
     def of(cls, choices: Choices, correct: Array | None = None) -> Groups:
@@ -62,12 +62,12 @@ class Groups(NamedTuple):
 
 
 def attribute_sets(choices: Choices, options: Array) -> tuple[list[list[str]], Array]:
-    """The distinct sets of attributes among the options, and which set each option has."""
+    """Return the distinct sets of attributes among the options, and each option's set."""
     names, places = choices.paradigms.rules.attributes, choices.labels.attributes.astype(np.int64)
     bits = np.bitwise_or.reduce((places < len(names)) << places, axis=1)[choices.tags]
     unions = np.bitwise_or.reduceat(bits, choices.candidate_offsets[:-1])
     distinct, which = np.unique(unions[options], return_inverse=True)
-    sets = [[name for at, name in enumerate(names) if it >> at & 1] for it in distinct.tolist()]
+    sets = [[name for at, name in enumerate(names) if mask >> at & 1] for mask in distinct.tolist()]
     return sets, which
 
 
@@ -100,7 +100,7 @@ def _batch(choices: Choices, templates: ChoiceTemplates, groups: Groups) -> Batc
 
 
 def _run(runner: Runner, choices: Choices, templates: ChoiceTemplates, groups: Groups) -> Array:
-    """The predicted cost of each of the groups' options."""
+    """Run the groups through the learner, and return the predicted cost of each option."""
     if not len(groups.positions):
         return np.empty(0)
     batch = _batch(choices, templates, groups)
@@ -109,7 +109,7 @@ def _run(runner: Runner, choices: Choices, templates: ChoiceTemplates, groups: G
 
 
 class WordChooser:
-    """Rates the first candidate of each position's best form 1, and the others 0."""
+    """A `WordChooser` rates the first candidate of each position's best form 1, and the rest 0."""
 
     def __init__(self, stored: StoredModel, templates: ChoiceTemplates) -> None:
         storage.check_stored(stored)
@@ -134,33 +134,33 @@ class WordTrainer:
         return storage.snapshot(self._runner.model, weights_only=True)
 
 
-_MIXER = 0x5851F42D4C957F2D  # Odd, so that 64-bit keys of different ids almost never meet.
+_MIXER = 0x5851F42D4C957F2D  # Odd, so that 64-bit keys of different ids almost never collide.
 _SPECIAL = re.compile(r"[%:|\s\x00-\x1f]")
 
 
 def escape(word: str) -> str:
-    """A word without the characters that VW's text gives a meaning, percent-encoded.
+    """Percent-encode the characters of a word that have a meaning in VW's text format.
 
     >>> escape("10:30|a b")
     '10%3A30%7Ca%20b'
     """
-    return _SPECIAL.sub(lambda found: "".join(f"%{it:02X}" for it in found[0].encode()), word)
+    return _SPECIAL.sub(lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), word)
 
 
 def _symbols_of(choices: Choices, fact: str) -> Array:
-    """A fact of each token, and of nowhere, as symbols: unlike hashes, they can be spelled."""
+    """Return a fact of each token, and of nowhere, as symbols. Unlike hashes, symbols have text."""
     paradigms = choices.paradigms
     if fact in paradigms.word_facts:
         return np.append(paradigms.word_facts[fact][choices.words], NOTHING)
     # The language's own facts have a few values, which are the first symbols.
     distinct, which = np.unique(choices.tokens.facts[fact], return_inverse=True)
-    return np.array([np.argmax(paradigms.symbols.hashes == it) for it in distinct])[which]
+    return np.array([np.argmax(paradigms.symbols.hashes == value) for value in distinct])[which]
 
 
 def ldf_groups(
     choices: Choices, templates: ChoiceTemplates, correct: Array, as_thesis: bool
 ) -> Iterator[str]:
-    """The text of each group, with the blank line that ends it. Correct forms cost 0, others 1.
+    """Yield each group's text, with its closing blank line. Correct forms cost 0, and others 1.
 
     The thesis' layout has bare words as features, and a form's spelling in ``t`` with its tags.
     """
@@ -176,7 +176,7 @@ def ldf_groups(
         return read_tokens(term, choices.option_tokens[groups.options])
 
     def spell(names: Sequence[str], read: Callable[[Term], Array]) -> list[str]:
-        """The features of each item, joined. Each distinct one is spelled once."""
+        """Return each item's features as one string. Each distinct feature is spelled once."""
         columns = []
         for number, terms in enumerate(template_set(*names).terms_of):
             symbols = list(map(read, terms))
@@ -184,7 +184,9 @@ def ldf_groups(
             _, first, which = np.unique(key, return_index=True, return_inverse=True)
             values = map("^".join, zip(*(paradigms.spell(ids[first]) for ids in symbols)))
             prefix = "" if as_thesis else f"{number}="
-            columns.append(np.array([prefix + escape(it) for it in values], object)[which].tolist())
+            columns.append(
+                np.array([prefix + escape(value) for value in values], object)[which].tolist()
+            )
         return list(map(" ".join, zip(*columns)))
 
     shared = np.empty(len(groups.positions), object)
@@ -195,10 +197,13 @@ def ldf_groups(
     spellings = spell(templates.forms, read_options)
     sets, which = attribute_sets(choices, groups.options)
     if as_thesis:
-        layout, sets = "{}:{} |t {} {}\n", [[it for it in each if "." not in it] for each in sets]
+        layout, sets = (
+            "{}:{} |t {} {}\n",
+            [[name for name in row if "." not in name] for row in sets],
+        )
     else:
-        layout, sets = "{0}:{1} |t {3} |w {2}\n", [[*each, "+".join(each)] for each in sets]
-    attributes = np.array([" ".join(f"f^{name}" for name in each) for each in sets], object)
+        layout, sets = "{0}:{1} |t {3} |w {2}\n", [[*row, "+".join(row)] for row in sets]
+    attributes = np.array([" ".join(f"f^{name}" for name in row) for row in sets], object)
     numbers = places_in_spans(groups.offsets) + 1
     columns = (numbers.tolist(), groups.costs.tolist(), spellings, attributes[which].tolist())
     rows = list(map(layout.format, *columns))
