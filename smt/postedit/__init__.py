@@ -1,4 +1,4 @@
-"""Repairing the inflection of translations."""
+"""This package repairs the inflection of translations."""
 
 from smt.postedit.posteditor import PostEditor
 

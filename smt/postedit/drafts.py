@@ -1,6 +1,7 @@
-"""Translations as the post-editor sees them: tagged words, with what the source says of each.
+"""This module reads translations as *drafts*: the tagged words that the post-editor works on.
 
-What the source says of each word of a translation, through the word that it is linked to.
+Each word of a draft can also get facts from the source sentence, through the source word that it is
+aligned with.
 """
 
 from __future__ import annotations
@@ -25,7 +26,8 @@ from smt.text.sentences import Sentences
 from smt.text.tokenizer import Tokenized, Tokenizer, word_spans
 from smt.text.vocabulary import PerWord, Vocabulary, lowered, named
 
-# A model is not told its source language. Any other still has its words' own features.
+# A model is not told its source language, so the cues are English. Any other source language still
+# gets the features of the words themselves.
 _CUES = ENGLISH.cues
 _AUXILIARIES = (*_CUES.auxiliaries, *_CUES.other_auxiliaries)
 _FUNCTION_WORDS = (
@@ -39,7 +41,7 @@ _SKETCHES = {
     **dict.fromkeys(_CUES.determiners, "<determiner>"),
     **{word: word for word in _FUNCTION_WORDS},
 }
-#: The fact ``source_NAME`` is the word at a place, from the last word that a token is linked to.
+#: The fact ``source_NAME`` is the word at a place, relative to a token's last aligned source word.
 _WORDS = {"word": HERE, "before": "-1", "earlier": "-2", "after": "1"} | {
     link: link
     for link in (
@@ -47,7 +49,7 @@ _WORDS = {"word": HERE, "before": "-1", "earlier": "-2", "after": "1"} | {
         *("subject", "governor", "tense", "next_subject", "first_auxiliary"),
     )
 }
-#: And ``sketch_NAME`` is that word's sketch.
+#: The fact ``sketch_NAME`` is the `_sketch` of the source word at a place.
 _SKETCHED = {"later": "2", "next_tense": "next_tense"} | {
     name: _WORDS[name]
     for name in ("word", "before", "earlier", "after", "subject", "governor", "tense")
@@ -58,7 +60,7 @@ _UNLINKED = 9
 def source_facts(
     paradigms: Paradigms, offsets: Array, sources: Sentences, links: Links
 ) -> dict[str, Array]:
-    """Symbols for the words of sentences with these ``offsets``. The sources are symbols too."""
+    """Return each token's facts from the source, as symbols. ``sources`` has symbols too."""
     symbols, words = paradigms.symbols, np.append(sources.words, NOTHING)
     distinct, which = np.unique(sources.words, return_inverse=True)
 
@@ -76,8 +78,11 @@ def source_facts(
     previous = np.append(last, source.nowhere)[Tokens(offsets, 0).follow("-1")[:-1]]
     is_unlinked = np.maximum(previous, last) == source.nowhere
     facts = {
-        **{f"source_{it}": words[source.follow(place)[last]] for it, place in _WORDS.items()},
-        **{f"sketch_{it}": sketches[source.follow(place)[last]] for it, place in _SKETCHED.items()},
+        **{f"source_{name}": words[source.follow(place)[last]] for name, place in _WORDS.items()},
+        **{
+            f"sketch_{name}": sketches[source.follow(place)[last]]
+            for name, place in _SKETCHED.items()
+        },
         "source_first": np.where(first == last, NOTHING, words[first]),
         "source_before_first": words[source.follow("-1")[first]],
         "sketch_first": sketches[first],
@@ -91,27 +96,27 @@ def source_facts(
 def borrow_source(
     paradigms: Paradigms, references: Lemmatized, entries: Lemmatized, lines: Array
 ) -> tuple[Lemmatized, Array]:
-    """References with source facts, and the numbers of those that have them for nearly all words.
+    """Return the references with source facts, and the numbers of the mostly aligned references.
 
-    A reference has no links, so each word takes those of its lemma in one of the ``entries``, whose
-    ``lines`` say which references they translate.
+    A reference has no alignments, so each word takes the facts of its lemma in one of the
+    ``entries``. ``lines`` says which reference each entry belongs to.
     """
     lemmas = paradigms.word_facts["lemma"]
     linked = np.flatnonzero(entries.facts["source_word"] != NOTHING)
     owners = owners_of(references.offsets)
-    found = find_in_lines(
+    matches = find_in_lines(
         (owners, lemmas[references.words]),
         (lines[owners_of(entries.offsets)[linked]], lemmas[entries.words[linked]]),
     )
-    donors = np.append(linked, -1)[found]
+    donors = np.append(linked, -1)[matches]
     facts = {name: np.append(fact, NOTHING)[donors] for name, fact in entries.facts.items()}
-    lacking = np.bincount(owners, found < 0, len(references.offsets) - 1)
+    lacking = np.bincount(owners, matches < 0, len(references.offsets) - 1)
     is_linked = lacking <= np.diff(references.offsets) // 4
     return references._replace(facts={**facts, **references.facts}), np.flatnonzero(is_linked)
 
 
 def find_in_lines(wanted: tuple[Array, Array], present: tuple[Array, Array]) -> Array:
-    """Where each wanted pair of a line and a symbol first stands among those present, or -1.
+    """Return the first index in ``present`` of each ``wanted`` pair of line and symbol, or -1.
 
     >>> find_in_lines((np.array([0, 1]), np.array([7, 7])), (np.array([1, 1]), np.array([5, 7])))
     array([-1,  1])
@@ -123,7 +128,7 @@ def find_in_lines(wanted: tuple[Array, Array], present: tuple[Array, Array]) -> 
 
 
 def _linked(offsets: Array, words: Array, sketches: Array) -> Tokens:
-    """Links from source words, whose hashes end with the one for nowhere."""
+    """Return the source as linked `Tokens`. Each array ends with the hash for nowhere."""
     source = Tokens(offsets, outside=words[-1])
     source.add_fact("word", words)
     source.add_fact("sketch", sketches)
@@ -155,7 +160,7 @@ def _ending(word: str) -> str:
 
 
 def _sketch(word: str) -> str:
-    """A function word itself, and the kind of any other.
+    """Return a function word unchanged, and the kind of any other word.
 
     >>> list(map(_sketch, ["will", "went", "walked", "cats", "cat", "?"]))
     ['will', '-ed', '-ed', '-s', '-', '?']
@@ -164,14 +169,16 @@ def _sketch(word: str) -> str:
 
 
 class Drafts(NamedTuple):
-    ids: Array  # Each one's line, from 0.
-    lines: Sequence[str]  # As they are written.
+    """A `Drafts` holds translations as lines, as tokens, and as tagged words."""
+
+    ids: Array  # Each draft's line number, from 0.
+    lines: Sequence[str]  # The drafts as they are written.
     tokens: Tokenized
     words: Lemmatized
 
 
 class DraftReader:
-    """Tags sentences of one vocabulary, and finds their words in a table of whole words."""
+    """A `DraftReader` tags sentences, and finds their words in paradigms of whole words."""
 
     def __init__(self, tagger: Tagger) -> None:
         self.vocabulary = Vocabulary()
@@ -205,9 +212,10 @@ class DraftReader:
         )
 
     def read_entries(self, piece: RawChunk, ranks: Sequence[int], kind: str = "raw") -> Drafts:
-        """Each list's entry of each rank in turn, or its last where it is too short.
+        """Read each list's entry of each rank in turn. A list that is too short gives its last.
 
-        ``kind`` is for the tokenizer, whose guess would make an entry depend on the others.
+        ``kind`` is passed to the tokenizer, whose own guess would make an entry depend on the other
+        entries.
         """
         lists = piece.raw.parse(self.tokenizer.spellings)
         chosen = np.minimum(lists.offsets[:-1] + np.c_[list(ranks)], lists.offsets[1:] - 1).ravel()
@@ -217,9 +225,9 @@ class DraftReader:
         if piece.sources is not None:
             sources = Sentences.of(piece.sources, self.vocabulary)
             links = lists.checked_links(sources)
-            own, offsets = take_spans(links.offsets, chosen)
+            chosen_links, offsets = take_spans(links.offsets, chosen)
             sources = sources.take(owners_of(lists.offsets)[chosen])
-            links = Links(links.sources[own], links.targets[own], offsets)
+            links = Links(links.sources[chosen_links], links.targets[chosen_links], offsets)
             sources = sources._replace(words=self._lowered.rows()[sources.words])
             facts = source_facts(self.paradigms, runs.offsets, sources, links)
             of_tokens = {name: fact.repeat(tokens.sizes) for name, fact in facts.items()}
@@ -229,6 +237,6 @@ class DraftReader:
 
 @functools.cache
 def _fixed_part(tag: str) -> str:
-    """The class, with the categories that change a word's meaning and so are never edited."""
+    """Return a tag's class, with the categories that change meaning and so are never edited."""
     parsed = parse_tag(tag)
     return ":".join(filter(None, (parsed.word_class, parsed.degree, parsed.negation)))

@@ -1,4 +1,4 @@
-"""Repairs the inflection of translations."""
+"""This module has `PostEditor`, the public class that repairs the inflection of translations."""
 
 from __future__ import annotations
 
@@ -27,26 +27,27 @@ from smt.tagging import Tagger
 from smt.text.sentences import TextInput, read_text
 from smt.text.vocabulary import unescape
 
-#: A tenth of ``mono``, up to so many lines, shows how the model treats text that is new to it.
+#: A tenth of ``mono``, up to this many lines, is held out to show how the model treats new text.
 _MOST_HELD_LINES = 10_000
 _LINES_AT_ONCE = 10_000
-_MOST_WORDS = 400_000  # Then what is known of them is dropped, so that memory stays bounded.
+_MOST_WORDS = 400_000  # A reader with a larger vocabulary is replaced, to keep memory bounded.
 
 
 class Edited(NamedTuple):
-    """Consecutive lines of output, and what was changed in them."""
+    """An `Edited` holds consecutive lines of output, and the changes made in them."""
 
     lines: list[str]
     changes: list[Change]
 
 
 class PostEditor(Model):
-    """Changes a word's form where its line gives evidence that another form is right.
+    """A `PostEditor` changes a word's form where the line suggests that another form is right.
 
-    ``tagger`` is a tagger with a dictionary, or its path; the model carries it when saved. Each of
-    ``epochs`` learns from another entry of each list, in an order that ``seed`` sets. ``log`` is
-    given each line of progress. After `fit`, ``margin_`` is the margin that did best on dev, of
-    those that leave correct text alone; or None if none helped: such a model changes nothing.
+    ``tagger`` is a tagger with a dictionary, or its path. A saved model carries its tagger. Each of
+    the ``epochs`` learns from a different entry of each list, in an order that ``seed`` sets.
+    ``log`` is given each line of progress. After `fit`, ``margin_`` is the margin that did best on
+    dev, among the margins that leave correct text alone. If no margin helped, ``margin_`` is None
+    and the model changes nothing.
 
     >>> from smt.corpus import Corpus
     >>> corpus = Corpus.of(
@@ -78,7 +79,7 @@ class PostEditor(Model):
 
     @property
     def judges_input_(self) -> bool:
-        """False for a model of an earlier release, which takes all text for a poor translation."""
+        """Return False for an older model, which takes all text for a poor translation."""
         self.require_fitted()
         return self._proposer.trust is not None
 
@@ -96,8 +97,8 @@ class PostEditor(Model):
         """Learn from n-best ``lists`` and their ``references``.
 
         Each input is a path or its lines. With a ``source``, the lists need word alignments.
-        ``mono`` is target-side text, a sentence a line. The ``dev`` inputs teach it how far to
-        trust a line, and choose the margin; without them, some lists are set aside.
+        ``mono`` is target-side text, a sentence a line. The ``dev`` inputs teach the model how far
+        to trust a line, and choose the margin. Without them, some lists are set aside.
         """
         held = open_development(dev, dev_references, dev_source)
         return self.fit_dataset(open_dataset(lists, references, source), held, mono)
@@ -105,11 +106,13 @@ class PostEditor(Model):
     def fit_dataset(
         self, dataset: Dataset, held: Dataset | None, mono: TextInput | None
     ) -> PostEditor:
-        """As `fit`, on opened inputs. If it fails, the post-editor stays as it was."""
+        """Do as `fit` does, on opened inputs. If training fails, the model stays as it was."""
         uses_source = dataset.source is not None
         dataset, held = dataset.split(self.seed) if held is None else (dataset, held)
         dataset, held = _checked(dataset, uses_source), _checked(held, uses_source, "--dev-source")
-        answers = [line for it in (dataset, held) for text in it.references for line in text.lines]
+        answers = [
+            line for part in (dataset, held) for text in part.references for line in text.lines
+        ]
         lines = [] if mono is None else without_answers(read_sentences(mono), answers)
         # Text has no source, so a model that uses one is judged on the references alone.
         aside = 0 if uses_source else min(len(lines) // 10, _MOST_HELD_LINES)
@@ -126,23 +129,27 @@ class PostEditor(Model):
     def predict(
         self, translations: NbestInput, source: TextInput | None = None, margin: float | None = None
     ) -> list[str]:
-        """A repaired line for each line of text, or for the first entry of each n-best list.
+        """Return a repaired line for each line of text, or for each n-best list's first entry.
 
-        ``translations`` and ``source`` are paths or lines. A ``margin``, from 0 to 1, stands in for
-        ``margin_``: the higher it is, the fewer words change.
+        ``translations`` and ``source`` are paths or lines. A ``margin``, from 0 to 1, replaces
+        ``margin_``. The higher the margin is, the fewer words change.
         """
-        return [line for it in self.edit(translations, source, margin) for line in it.lines]
+        return [line for edited in self.edit(translations, source, margin) for line in edited.lines]
 
     def explain(
         self, translations: NbestInput, source: TextInput | None = None, margin: float | None = None
     ) -> list[Change]:
-        """The changes that `predict` makes to the same arguments."""
-        return [change for it in self.edit(translations, source, margin) for change in it.changes]
+        """Return the changes that `predict` makes with the same arguments."""
+        return [
+            change
+            for edited in self.edit(translations, source, margin)
+            for change in edited.changes
+        ]
 
     def edit(
         self, translations: NbestInput, source: TextInput | None = None, margin: float | None = None
     ) -> Iterator[Edited]:
-        """As `predict` and `explain` together, a chunk at a time."""
+        """Yield the results of `predict` and `explain` together, a chunk at a time."""
         self.require_fitted()
         if margin is not None and not 0 <= margin <= 1:
             raise InputError(f"the margin must be from 0 to 1, not {margin}")
@@ -166,13 +173,13 @@ class PostEditor(Model):
 
     def _stored(self) -> StoredModel:
         stored = self._proposer.to_stored()
-        own = {
+        settings = {
             "options": {"epochs": self.epochs, "seed": self.seed},
             "margin": self.margin_,
             "source": self.uses_source_,
         }
         parts = {**stored.parts, "tagger": self.tagger.to_stored()}
-        return StoredModel(self.kind, {**own, **stored.settings}, stored.arrays, parts)
+        return StoredModel(self.kind, {**settings, **stored.settings}, stored.arrays, parts)
 
     @classmethod
     def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
@@ -191,7 +198,10 @@ class PostEditor(Model):
             settings |= {
                 "options": {},
                 "templates": ChoiceTemplates(**settings["templates"]).migrated()._asdict(),
-                "counted": {name: migrated(it) for name, it in (settings["counted"] or {}).items()},
+                "counted": {
+                    name: migrated(template)
+                    for name, template in (settings["counted"] or {}).items()
+                },
             }
         return stored._replace(settings=settings)
 
@@ -207,7 +217,7 @@ class PostEditor(Model):
         return list(changes_of(reader, drafts, proposals, margin))
 
     def _edit_lists(self, dataset: Dataset, margin: float | None) -> Iterator[Edited]:
-        done, kind = 0, "raw" if self.judges_input_ else "auto"  # As each was trained.
+        done, kind = 0, "raw" if self.judges_input_ else "auto"  # As in the model's training.
         self._reader.tokenizer.start_text()
         for piece in dataset.pieces():
             reader = self._fresh_reader()
@@ -230,7 +240,7 @@ class PostEditor(Model):
 
 
 def _checked(dataset: Dataset, uses_source: bool, flag: str = "-s") -> Dataset:
-    """The dataset with a source exactly if the features use one."""
+    """Return the dataset with its source if the features use the source, and otherwise without."""
     if not uses_source:
         return dataset._replace(source=None)
     if dataset.source is None:

@@ -1,11 +1,11 @@
-"""Finds the words whose form is likely wrong, and says how sure it is of each change.
+"""This module proposes changes to the forms in drafts, and applies the accepted changes.
 
-The post-editor's features: the inflector's, and what a translation adds to them.
+The post-editor's features are the inflector's features, plus what a translation adds. ``written``
+is the decoder's form, and ``tag`` is the tagger's tag of that form. ``same`` is whether an option
+is the written form. `smt.postedit.drafts` has the facts ``source_...`` and ``sketch_...``.
 
-``written`` and ``tag`` are the decoder's form and the tagger's tag of it; ``same`` is whether an
-option is that form. `smt.postedit.drafts` has the facts ``source_...`` and ``sketch_...``.
-
-Making changes to drafts, and which words may never change.
+A `Proposer` finds the words whose form is likely wrong, and gives each change a confidence.
+`changes_of` leaves out the words that may never change, and `repaired_lines` makes the changes.
 """
 
 from __future__ import annotations
@@ -86,7 +86,7 @@ _SOURCE_EMBEDDED = listed(
     """
 )
 _MOST_BITS = 26
-#: A count's level rises by one as it doubles.
+#: A count's level rises by one each time the count doubles.
 _LEVELS = np.array([count.bit_length() for count in range(256)], np.int32)
 
 
@@ -101,14 +101,14 @@ def repair_templates(with_source: bool, with_counts: bool) -> ChoiceTemplates:
 
 
 def embedded_templates(with_source: bool) -> list[str]:
-    """What the network reads of every token."""
+    """Return the templates that the network embeds for every token."""
     return [*EMBEDDED, "written", "tag", *_SOURCE_EMBEDDED * with_source]
 
 
 class FormCounts:
-    """How often target-side text has a form in a context: a hashed table of counts up to 255.
+    """A `FormCounts` is a hashed table of how often target-side text has a form in a context.
 
-    ``contexts`` names the templates that are counted.
+    Counts stop at 255. ``contexts`` names the templates that are counted.
     """
 
     def __init__(self, contexts: Mapping[str, str], table: Array) -> None:
@@ -129,7 +129,7 @@ class FormCounts:
         self.table[distinct] = np.minimum(self.table[distinct] + counts, 255)
 
     def describe(self, choices: Choices, is_written: Array) -> None:
-        """Give each option its level in each context, and the written form's level there."""
+        """Give each option two facts per context: its count's level, and the written form's."""
         forms = choices.paradigms.symbols.hashes[choices.option_facts["form"]]
         for name, context in zip(self.contexts, self._contexts(choices)):
             levels = _LEVELS[self.table[self._slots(choices.per_option(context), forms)]]
@@ -160,20 +160,22 @@ _LEAST_PROPOSED = 0.2
 
 
 class Proposals(NamedTuple):
-    """Changes, in the order of the text."""
+    """A `Proposals` holds proposed changes as columns, in the order of the text."""
 
     tokens: Array
-    forms: Array  # Symbols, as the tags are.
+    forms: Array  # The new forms. Both forms and tags are symbols.
     tags: Array
-    confidence: Array  # That the new form is right.
-    lead: Array  # How far that is above the written form's chance.
+    confidence: Array  # The probability that the new form is right.
+    lead: Array  # The confidence minus the written form's probability.
     evidence: Evidence
 
     @classmethod
     def joined(cls, parts: Sequence[Proposals]) -> Proposals:
-        tokens, forms, tags, confidence, lead = map(np.concatenate, zip(*(it[:-1] for it in parts)))
+        tokens, forms, tags, confidence, lead = map(
+            np.concatenate, zip(*(part[:-1] for part in parts))
+        )
         names = parts[0].evidence
-        evidence = {name: np.concatenate([it.evidence[name] for it in parts]) for name in names}
+        evidence = {name: np.concatenate([part.evidence[name] for part in parts]) for name in names}
         return cls(tokens, forms, tags, confidence, lead, evidence)
 
     def take(self, chosen: Array) -> Proposals:
@@ -183,9 +185,10 @@ class Proposals(NamedTuple):
 
 
 class Proposer(NamedTuple):
-    """All that the post-editor learns but its margin.
+    """A `Proposer` holds everything that the post-editor learns, except the margin.
 
-    A model of version 1 or 2 has no network and no ``trust``: it takes its CRF at its word.
+    A model of version 1 or 2 has no network and no ``trust``. Such a model uses its CRF's
+    probabilities as its confidence.
     """
 
     chooser: EnsembleChooser | SentenceChooser
@@ -193,7 +196,7 @@ class Proposer(NamedTuple):
     trust: Mapping[str, float] | None
 
     def to_stored(self) -> StoredModel:
-        """As the settings, arrays and parts of a post-editor's file."""
+        """Return the proposer as the settings, arrays and parts of a post-editor's file."""
         chooser, counts, trust = self
         settings = {
             "templates": chooser.templates._asdict(),
@@ -235,7 +238,9 @@ class Proposer(NamedTuple):
         # A form outside its lemma's paradigm is an unknown word, or has a wrongly guessed lemma.
         is_worthy = new > (_LEAST_PROPOSED if opinions else old)
         picked = np.flatnonzero(is_worthy & choices.any_option(is_written))
-        tokens, rivals, new, old = (it[picked] for it in (choices.positions, rivals, new, old))
+        tokens, rivals, new, old = (
+            column[picked] for column in (choices.positions, rivals, new, old)
+        )
         forms, tags = choices.option_facts["form"][rivals], paradigms.tag_symbols(tags[picked])
         if self.trust is None:
             return Proposals(tokens, forms, tags, new, new - old, {})
@@ -252,7 +257,7 @@ class Proposer(NamedTuple):
 
 
 def judged(proposals: Proposals, trust: Mapping[str, float]) -> Proposals:
-    """With the confidence that their evidence gives, of the new form against the written one."""
+    """Return the proposals with the confidence and the lead that ``trust`` gives their evidence."""
     confidence = chances(trust, proposals.evidence)
     return proposals._replace(confidence=confidence, lead=2 * confidence - 1)
 
@@ -261,7 +266,7 @@ _BEFORE_A_SENTENCE = frozenset('.!?…:"„“«-–—(')
 
 
 class Change(NamedTuple):
-    """One word's repair. Lines and words count from 0."""
+    """A `Change` describes the repair of one word. Lines and words count from 0."""
 
     line: int
     word: int
@@ -270,7 +275,7 @@ class Change(NamedTuple):
     tag_before: str
     tag_after: str
     confidence: float  # The probability that the new form is right.
-    lead: float  # How far that is above the old form's.
+    lead: float  # The confidence minus the old form's probability.
 
     def __str__(self) -> str:
         return (
@@ -282,7 +287,7 @@ class Change(NamedTuple):
 def changes_of(
     reader: DraftReader, drafts: Drafts, proposals: Proposals, margin: float
 ) -> Iterator[Change]:
-    """The proposals whose lead is above the margin, and whose word may change."""
+    """Yield a change for each proposal whose lead is above the margin and whose word may change."""
     paradigms, words, surface = reader.paradigms, drafts.words, drafts.tokens.sentences.words
     picked = np.flatnonzero(proposals.lead > margin)
     tokens = proposals.tokens[picked]
@@ -298,7 +303,9 @@ def changes_of(
         is_copied.tolist(),
     ):
         word = token - int(words.offsets[sentence])
-        previous, before = (reader.vocabulary.words[it] for it in surface[[token - 1, token]])
+        previous, before = (
+            reader.vocabulary.words[word_id] for word_id in surface[[token - 1, token]]
+        )
         after = cased_like(before, form)
         may_be_common = not copied and (not word or previous[-1] in _BEFORE_A_SENTENCE)
         if _may_change(paradigms, before, after, old_tag, may_be_common):
@@ -310,22 +317,29 @@ def changes_of(
 def _may_change(
     paradigms: Paradigms, before: str, after: str, tag: str, may_be_common: bool
 ) -> bool:
-    """A capitalised word is a name unless it starts a sentence, and only known names inflect."""
+    """Return whether a word may change. Abbreviations and words with digits never do.
+
+    A capitalised word is a name unless it starts a sentence, and only known names are inflected.
+    """
     if tag.startswith(paradigms.language.classes.abbreviation) or any(map(str.isdigit, before)):
         return False
     if before.islower():
         return True
     old, new = (
-        {it.lemma for it in paradigms.dictionary.analyses(word)} for word in (before, after)
+        {analysis.lemma for analysis in paradigms.dictionary.analyses(word)}
+        for word in (before, after)
     )
     return any(may_be_common or not lemma.islower() for lemma in old & new)
 
 
 def repaired_lines(drafts: Drafts, reader: DraftReader, changes: list[Change]) -> list[str]:
-    """Drafts of rising lines with their changes made, and all else as it is written."""
+    """Return the drafts' lines with only ``changes`` made. Line numbers must be ascending."""
     lines, spellings = list(drafts.lines), reader.tokenizer.spellings.words
-    for number, own in groupby(changes, lambda change: change.line):
-        at, afters = int(drafts.ids.searchsorted(number)), {it.word: it.after for it in own}
+    for number, edits in groupby(changes, lambda change: change.line):
+        at, afters = (
+            int(drafts.ids.searchsorted(number)),
+            {change.word: change.after for change in edits},
+        )
         line, pieces, end = lines[at], [], 0
         tokens = drafts.tokens.spellings[drafts.words.offsets[at] :][: max(afters) + 1]
         for word, token in enumerate(map(spellings.__getitem__, tokens.tolist())):

@@ -1,6 +1,7 @@
-"""Training the post-editor's choosers: on target-side text, and then on translations.
+"""This module trains the post-editor, and tunes it on held-out data.
 
-What the post-editor learns from held-out data: whom to trust, and then its margin.
+The choosers learn first from target-side text, and then from translations. The held-out data sets
+how far to trust each proposal, and then the margin.
 """
 
 from __future__ import annotations
@@ -47,31 +48,31 @@ _NETWORK = NetworkOptions(units=48, hidden=96, matrix_rate=0.003, embedding_rate
 #: Each epoch has the same sentences, which the CRF would otherwise learn by heart.
 _LIST_RATE, _LIST_DROPOUT = 0.08, 0.3
 _LINES_AT_ONCE = 50_000
-#: The share of the text that teaches inflection from lemmas alone. The rest is garbled and mended.
+#: The share of the text that teaches inflection from lemmas alone. The rest teaches repairs.
 _FROM_LEMMAS = 0.6
-#: Each sentence takes one of these shares of its words from other sentences.
+#: To teach repairs, a sentence takes one of these shares of its words from other sentences.
 _GARBLED = (0, 0.25, 0.5)
-#: In each epoch, this share of the references stands beside the decoder's output.
+#: In each epoch, this share of the references is used as input, besides the decoder's output.
 _UNCHANGED = 0.6
 
 
 class TaggedLists(NamedTuple):
-    """Entries of lists, and the references as inputs that need no change."""
+    """A `TaggedLists` holds tagged n-best entries, and references as inputs needing no change."""
 
     entries: Lemmatized
-    lines: Array  # Of each entry, its line among the references.
-    turns: Array  # Of each entry, which of the ranks it has.
+    lines: Array  # Each entry's line among the references.
+    turns: Array  # The index of each entry's rank in the ranks that were read.
     references: list[Lemmatized]
     usable: Array  # The lines whose first reference can stand as an input.
 
     @classmethod
     def read(cls, reader: DraftReader, dataset: Dataset, ranks: Sequence[int]) -> TaggedLists:
         parts = [reader.read_entries(piece, ranks) for piece in dataset.pieces()]
-        entries = Lemmatized.joined([it.words for it in parts])
-        ids = np.concatenate([it.ids for it in parts])
+        entries = Lemmatized.joined([part.words for part in parts])
+        ids = np.concatenate([part.ids for part in parts])
         lines = dataset.nbest.ids[dataset.chosen].searchsorted(ids)
-        turns = [np.arange(len(ranks)).repeat(len(it.ids) // len(ranks)) for it in parts]
-        references = [reader.read_lines(it).words for it in reference_lines(dataset)]
+        turns = [np.arange(len(ranks)).repeat(len(part.ids) // len(ranks)) for part in parts]
+        references = [reader.read_lines(texts).words for texts in reference_lines(dataset)]
         usable = np.arange(len(dataset.chosen))
         if dataset.source is not None:
             references[0], usable = borrow_source(reader.paradigms, references[0], entries, lines)
@@ -79,7 +80,7 @@ class TaggedLists(NamedTuple):
 
 
 def reference_lines(dataset: Dataset) -> list[list[str]]:
-    """Of each set of references, the lines of the lists in use."""
+    """Return, for each set of references, the lines that belong to the lists in use."""
     ids = dataset.nbest.ids[dataset.chosen].tolist()
     return [[text.lines[at] for at in ids] for text in dataset.references]
 
@@ -87,9 +88,13 @@ def reference_lines(dataset: Dataset) -> list[list[str]]:
 def train_proposer(
     reader: DraftReader, dataset: Dataset, mono: list[str], epochs: int, seed: int
 ) -> Proposer:
-    """Without ``mono``, the references are the text. Their counts would give the answers away."""
+    """Train a proposer on target-side text, and then on the lists.
+
+    Without ``mono``, the references are the text. Forms are then not counted, since the counts
+    would leak the answers.
+    """
     rules, random = reader.paradigms.rules, np.random.default_rng(seed)
-    # Other entries make other mistakes, and a reranker may well choose one. The first comes last.
+    # Lower entries make other mistakes, and a reranker may choose them. Rank 0 is learned last.
     examples = TaggedLists.read(reader, dataset, range(2 * epochs - 2, -1, -2))
     text, surface = _read_text(reader, mono or reference_lines(dataset)[0])
     size = len(text.words) + len(examples.references[0].words)
@@ -104,11 +109,11 @@ def train_proposer(
 
 
 def _read_text(reader: DraftReader, lines: list[str]) -> tuple[Lemmatized, Array]:
-    """The tagged words, and each as it is written."""
+    """Return the tagged words, and the vocabulary id of each word as it is written."""
     starts = range(0, len(lines), _LINES_AT_ONCE)
     blocks = [reader.read_lines(lines[at : at + _LINES_AT_ONCE]) for at in starts]
-    surface = np.concatenate([it.tokens.sentences.words for it in blocks])
-    return Lemmatized.joined([it.words for it in blocks]), surface
+    surface = np.concatenate([block.tokens.sentences.words for block in blocks])
+    return Lemmatized.joined([block.words for block in blocks]), surface
 
 
 def _learn_text(
@@ -119,7 +124,7 @@ def _learn_text(
     counts: FormCounts | None,
     random: np.random.Generator,
 ) -> None:
-    """One pass. A chunk is counted only after it is learned, or its counts would give it away."""
+    """Learn the text in one pass. A chunk is counted after it is learned, to leak no answers."""
     paradigms, order = reader.paradigms, random.permutation(len(text.offsets) - 1)
     plain, mended = np.split(order, [int(len(order) * _FROM_LEMMAS)])
     donors = garbling_donors(paradigms.word_facts["lemma"][text.words], text.offsets, random)
@@ -133,17 +138,17 @@ def _learn_text(
             trainer.switch_task(templates, embedded_templates(False), size, 1)
         for chunk in chunks_of(text.offsets, sentences):
             right = text.take(chunk)
-            given = reader.read(garbled.take(chunk)) if sentences is mended else right
-            choices = draft_choices(paradigms, given, counts if sentences is mended else None)
+            inputs = reader.read(garbled.take(chunk)) if sentences is mended else right
+            choices = draft_choices(paradigms, inputs, counts if sentences is mended else None)
             trainer.learn(choices, choices.gold_candidates(right))
             if counts:
-                counts.add(choices if given is right else draft_choices(paradigms, right))
+                counts.add(choices if inputs is right else draft_choices(paradigms, right))
 
 
 def garbling_donors(lemmas: Array, offsets: Array, random: np.random.Generator) -> Array:
-    """For each token, one with the same lemma whose form it takes; mostly itself.
+    """Return, for each token, a token with the same lemma to take a form from: mostly itself.
 
-    Like a decoder's phrases, some pairs of words come together, and so agree with each other.
+    Some pairs of words are taken together, like a decoder's phrases, and so agree with each other.
     """
     shares = random.choice(_GARBLED, len(offsets) - 1).repeat(np.diff(offsets))
     is_single, is_paired = random.random((2, len(lemmas))) < np.outer((0.6, 0.4), shares)
@@ -162,7 +167,7 @@ def _learn_lists(
     epochs: int,
     random: np.random.Generator,
 ) -> None:
-    """Each epoch takes another entry of each list, and some of the references."""
+    """Learn from the lists. Each epoch takes another entry of each, and a share of references."""
     entries, lines, turns, references, usable = examples
     with_source, unchanged = "source_word" in entries.facts, references[0].take(usable)
     size = round(len(entries.words) / epochs + len(unchanged.words) * _UNCHANGED)
@@ -173,30 +178,36 @@ def _learn_lists(
         chosen = np.flatnonzero(np.append(turns == epoch, random.random(len(usable)) < _UNCHANGED))
         for chunk in chunks_of(inputs.offsets, random.permutation(chosen)):
             choices = draft_choices(reader.paradigms, inputs.take(chunk), counts)
-            own_references = [it.take(lines[chunk]) for it in references]
-            trainer.learn(choices, reference_candidates(choices, own_references))
+            chunk_references = [reference.take(lines[chunk]) for reference in references]
+            trainer.learn(choices, reference_candidates(choices, chunk_references))
 
 
 def find_in_references(lines: Array, forms: Array, references: Sequence[Lemmatized]) -> Array:
-    """Where each form stands among all the references' words, if one has it in that line; or -1."""
-    owners = np.concatenate([owners_of(it.offsets) for it in references])
-    return find_in_lines((lines, forms), (owners, np.concatenate([it.forms for it in references])))
+    """Return each form's index among all the references' words, matching its line, or -1."""
+    owners = np.concatenate([owners_of(reference.offsets) for reference in references])
+    return find_in_lines(
+        (lines, forms), (owners, np.concatenate([reference.forms for reference in references]))
+    )
 
 
 def reference_candidates(choices: Choices, references: Sequence[Lemmatized]) -> Array:
-    """The written form is right if a reference has it; otherwise, any form that one has."""
+    """Return a mask of the correct candidates.
+
+    The written form is correct if a reference has it. Otherwise, any form in a reference is
+    correct.
+    """
     lines = choices.tokens.sentence[choices.option_tokens]
-    found = find_in_references(lines, choices.option_facts["form"], references)
-    tags = np.concatenate([*(it.tags for it in references), [-1]])
-    is_present, is_written = found >= 0, choices.option_facts["same"] > 0
+    matches = find_in_references(lines, choices.option_facts["form"], references)
+    tags = np.concatenate([*(reference.tags for reference in references), [-1]])
+    is_present, is_written = matches >= 0, choices.option_facts["same"] > 0
     stays = choices.per_option(choices.any_option(is_present & is_written))
-    return choices.correct_candidates(np.where(stays, is_written, is_present), tags[found])
+    return choices.correct_candidates(np.where(stays, is_written, is_present), tags[matches])
 
 
-#: From the most cautious, which wins a tie.
+#: The margins start with the most cautious, which wins a tie.
 MARGINS = tuple(step / 20 for step in range(19, -1, -1))
-#: The share of the references' words that a margin may change. Trust was learned from them, so
-#: new text fares somewhat worse, and should still stay under a half percent.
+#: The share of the references' words that a margin may change. Trust was learned from these words,
+#: so new text fares somewhat worse, and should still stay under a half percent.
 _MOST_HARM = 0.003
 #: A model that has seen no other text does several times this harm outside its lists' domain.
 _MOST_HARM_WITHOUT_TEXT = 0.001
@@ -208,7 +219,7 @@ _RANKS = (0, 1, 2, 4, 8)
 def tune(
     proposer: Proposer, reader: DraftReader, held: Dataset, text: list[str], log: Log
 ) -> tuple[Proposer, float | None]:
-    """The proposer with its trust, and a margin. ``text`` is correct, and was not learned from."""
+    """Return the proposer with learned trust, and a margin. ``text`` is correct, held-out text."""
     paradigms, examples = reader.paradigms, TaggedLists.read(reader, held, _RANKS)
     correct = reader.read_lines(reference_lines(held)[0])._replace(words=examples.references[0])
     is_usable = np.isin(owners_of(correct.words.offsets), examples.usable)
@@ -221,19 +232,26 @@ def tune(
     trust = learn_trust(Proposals.joined([decided, *needless]).evidence, is_right)
     proposer = proposer._replace(trust=trust)
 
-    leads = np.array([it.lead for it in changes_of(reader, correct, judged(harmful, trust), 0)])
+    leads = np.array(
+        [change.lead for change in changes_of(reader, correct, judged(harmful, trust), 0)]
+    )
     words = sum(form[0].isalpha() for form in paradigms.spell(correct.words.forms[is_usable]))
     harms = {margin: int((leads > margin).sum()) / max(words, 1) for margin in MARGINS}
     most = _MOST_HARM if text else _MOST_HARM_WITHOUT_TEXT
     most = most if held.source is None else _MOST_HARM_WITH_SOURCE
-    margin = _best_margin(proposer, reader, held, [it for it in MARGINS if harms[it] <= most], log)
+    margin = _best_margin(
+        proposer, reader, held, [margin for margin in MARGINS if harms[margin] <= most], log
+    )
     if margin is not None:
         log(f"It changes {harms[margin]:.2%} of {words} correct words, in the dev references.")
     return proposer, margin
 
 
 def _decided(proposals: Proposals, examples: TaggedLists) -> tuple[Proposals, Array]:
-    """The proposals of which the references have one form only, and whether that is the new one."""
+    """Return the proposals that the references decide, and whether each new form is right.
+
+    The references decide a proposal if they have exactly one of its old and new forms.
+    """
     entries = examples.entries
     lines = examples.lines[owners_of(entries.offsets)[proposals.tokens]]
     has_new, has_old = (
@@ -246,7 +264,7 @@ def _decided(proposals: Proposals, examples: TaggedLists) -> tuple[Proposals, Ar
 def _best_margin(
     proposer: Proposer, reader: DraftReader, held: Dataset, allowed: list[float], log: Log
 ) -> float | None:
-    """The one with the best BLEU on the first entries, or None if no change is as good."""
+    """Return the margin with the best BLEU on first entries, or None if none raises BLEU."""
     margins, scoring = (1.0, *allowed), held.scoring()
     totals = np.tile(held.gap_statistics(scoring).sum(axis=0), (len(margins), 1))
     counted = np.zeros(len(margins), np.int64)

@@ -1,7 +1,8 @@
-"""How far to trust a proposed change: a logistic model of the evidence in its own line.
+"""This module judges how far to trust a proposed change, by a logistic model of its line.
 
-A poor translation has several doubtful words close together, and good text at most a lone one.
-Evidence is gathered in windows of tokens, so that it does not pile up in a long line.
+A poor translation has several doubtful words close together, while good text has at most a lone
+doubtful word. Evidence is gathered in windows of tokens, so that it does not pile up in a long
+line.
 """
 
 from __future__ import annotations
@@ -18,19 +19,21 @@ from smt.languages import GROUPS
 from smt.morphology import parse_tag
 from smt.paradigms.choices import Choices
 
-#: A number for each proposal, by name. A model stores a weight for each name.
+#: Evidence maps each feature's name to a value for each proposal. A model stores a weight per name.
 Evidence: TypeAlias = Mapping[str, Array]
 
 _LEAST_PROBABILITY = 1e-4
 _WINDOWS = (1, 3, 8)
-#: What all proposals for correct text weigh together, against those for translations.
+#: The total weight of the proposals for correct text, relative to the proposals for translations.
 _SHARE_IN_WEIGHTS, _SHARE_IN_BIAS = 0.7, 0.1
-_MOST_OUTNUMBERED = 6  # Rarer ones weigh less, or each would be learned by heart.
+#: If proposals for correct text are outnumbered by more than this, their total weight shrinks.
+#: Otherwise each of them would be learned by heart.
+_MOST_OUTNUMBERED = 6
 _RIDGE = 2.0
 
 
 def logarithm(probabilities: Array) -> Array:
-    """Finite even for a candidate that fell off the beam."""
+    """Return smoothed logarithms, which are finite even for a candidate that fell off the beam."""
     return np.log(probabilities + _LEAST_PROBABILITY)
 
 
@@ -42,17 +45,18 @@ def gather_evidence(
     rivals: Array,
     tags: Array,
 ) -> dict[str, Array]:
-    """For the ``picked`` positions, each with a rival option and a row of two tags, as symbols.
+    """Return the evidence for a change at each of the ``picked`` positions.
 
-    ``opinions`` has each model's probabilities of all options, and ``counted`` names the contexts
-    that options have counts for.
+    Each position has a rival option in ``rivals``, and a row in ``tags`` with the symbols of its
+    old and new tags. ``opinions`` has each model's probabilities of all options, and ``counted``
+    names the contexts that options have counts for.
     """
     tokens, starts = choices.positions[picked], choices.option_offsets[:-1]
     is_written = choices.option_facts["same"] > 0
     is_known, windows = choices.any_option(is_written), _windows(choices, tokens)
 
     def nearby(by_position: Array, size: int) -> Array:
-        """The sum over the other positions whose written form is in its paradigm."""
+        """Sum over the other positions within ``size`` tokens whose written form is an option."""
         by_token = np.zeros(choices.tokens.nowhere + 1)
         by_token[choices.positions] = by_position * is_known
         return by_token[windows[:, : 2 * size]].sum(axis=1)
@@ -82,7 +86,7 @@ def gather_evidence(
 
 
 def _windows(choices: Choices, tokens: Array) -> Array:
-    """For each token, the others of its line on both sides, from the nearest; then nowhere."""
+    """Return each token's neighbours on both sides, nearest first, or nowhere beyond its line."""
     steps = np.outer(np.arange(1, _WINDOWS[-1] + 1), (-1, 1)).ravel()
     sentence, nowhere = choices.tokens.sentence, choices.tokens.nowhere
     others = (tokens[:, None] + steps).clip(-1, nowhere)
@@ -90,7 +94,10 @@ def _windows(choices: Choices, tokens: Array) -> Array:
 
 
 def _kinds_of_change(choices: Choices, tokens: Array, tags: Array) -> dict[str, Array]:
-    """Another case mends grammar more often than another number or tense does."""
+    """Return which categories each change alters, for each group of word classes.
+
+    A change of case mends grammar more often than a change of number or tense does.
+    """
     paradigms, facts = choices.paradigms, choices.tokens.facts
     distinct, which = np.unique(tags, axis=0, return_inverse=True)
     parsed = [list(map(parse_tag, paradigms.spell(pair))) for pair in distinct]
@@ -103,21 +110,23 @@ def _kinds_of_change(choices: Choices, tokens: Array, tags: Array) -> dict[str, 
 
 
 def chances(weights: Mapping[str, float], evidence: Evidence) -> Array:
-    """That each change is right rather than wrong."""
+    """Return the probability that each change is right rather than wrong."""
     return sigmoid(_log_odds(weights, evidence))
 
 
 def learn_trust(evidence: Evidence, is_right: Array) -> dict[str, float]:
-    """The first proposals are for translations, as ``is_right`` judges; the rest for correct text.
+    """Learn and return a weight for each name in the evidence.
 
-    Correct text weighs much while the weights are learned, so that they tell the two apart. It
-    weighs little in the bias, so that a chance of a half suits input like the translations.
+    The first proposals are for translations, and ``is_right`` has their labels. The rest are for
+    correct text, and count as wrong. Correct text weighs much while the weights are learned, so
+    that the weights tell the two kinds of text apart. Correct text weighs little in the bias, so
+    that a threshold of a half suits input like the translations.
     """
     judged, needless = len(is_right), len(evidence["prior"]) - len(is_right)
 
     def importance(share: float) -> Array:
-        each = share * max(judged, 1) / max(needless, judged / _MOST_OUTNUMBERED, 1)
-        return np.repeat([1.0, each], [judged, needless])
+        weight = share * max(judged, 1) / max(needless, judged / _MOST_OUTNUMBERED, 1)
+        return np.repeat([1.0, weight], [judged, needless])
 
     is_right = np.pad(is_right, (0, needless))
     weights = _regression(evidence, is_right, importance(_SHARE_IN_WEIGHTS))
@@ -129,7 +138,7 @@ def learn_trust(evidence: Evidence, is_right: Array) -> dict[str, float]:
 def _regression(
     evidence: Evidence, is_right: Array, importance: Array, names: Sequence[str] = ()
 ) -> dict[str, float]:
-    """Logistic regression. It starts from the ``prior``, and with few examples stays near it."""
+    """Fit a logistic regression from the ``prior``. With few examples, it stays near the prior."""
     names = names or list(evidence)
     table = np.array([evidence[name] for name in names], float)
     weights = logistic_regression(table, is_right, importance, evidence["prior"], _RIDGE)
