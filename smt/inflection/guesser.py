@@ -55,7 +55,7 @@ class Precedents(NamedTuple):
         }
         return cls(keys, spellings)
 
-    def likest(self, lemma: str, word_class: str) -> str | None:
+    def most_similar(self, lemma: str, word_class: str) -> str | None:
         """Return the middle one of the lemmas that share the longest ending, or None."""
         key, place = _key(lemma, word_class), functools.partial(bisect.bisect_left, self.lemmas)
         neighbours = self.lemmas[max(place(key) - 1, 0) : place(key) + 1]
@@ -114,7 +114,7 @@ class GuessingParadigms(Paradigms):
     def guessed(self, lemma: str, word_class: str) -> list[Form]:
         if spelled := self.precedents.spellings.get(_key(lemma, word_class)):
             return [Form(spelled[0], (spelled[1],), "", "")]
-        precedent = self.precedents.likest(lemma, word_class)
+        precedent = self.precedents.most_similar(lemma, word_class)
         if precedent is None or lemma.isupper():
             return []
         guessed, has_lemma = [], False

@@ -176,7 +176,9 @@ def ensemble_trainer(
     return EnsembleTrainer(trainer, networks, _EMBEDDED, network_weight=0.6)
 
 
-def revealed(paradigms: Paradigms, gold: Lemmatized, random: np.random.Generator) -> Array:
+def random_constraints(
+    paradigms: Paradigms, gold: Lemmatized, random: np.random.Generator
+) -> Array:
     """Return constraints that reveal random parts of the gold categories, as users' input will."""
     categories, usual = (
         categories_of(paradigms.language),
@@ -425,7 +427,9 @@ def _examples(
     """Yield chunks with their correct candidates. With ``random``, reveal gold categories."""
     for part in map(gold.take, chunks_of(gold.offsets, order)):
         constraints = (
-            revealed(paradigms, part, random) if random else np.zeros(len(part.words), np.int64)
+            random_constraints(paradigms, part, random)
+            if random
+            else np.zeros(len(part.words), np.int64)
         )
         choices = ConstrainedChoices(paradigms, part.words, part.offsets, constraints)
         yield choices, choices.gold_candidates(part)

@@ -113,7 +113,10 @@ def spelled_out(
             spellings[at], names[at] = whole
         else:
             unmet[at] |= requests.endings[at]
-    causes, describe = dict(requests.problems), functools.cache(functools.partial(_lack, paradigms))
+    causes, describe = (
+        dict(requests.problems),
+        functools.cache(functools.partial(_unmet_message, paradigms)),
+    )
     for at in np.flatnonzero(unmet).tolist():
         if cause := describe(lemmas[at], names[at], int(unmet[at])):
             causes[at] = [*causes.get(at, ()), cause]
@@ -154,7 +157,7 @@ def _persons_of_subjects(
     return endings
 
 
-def _lack(paradigms: GuessingParadigms, lemma: str, tag: str, unmet: int) -> str:
+def _unmet_message(paradigms: GuessingParadigms, lemma: str, tag: str, unmet: int) -> str:
     """Return a message about the ``unmet`` categories, or an empty string if none matters.
 
     A word that never changes is not held to lexical values, such as a particle's polarity. A number

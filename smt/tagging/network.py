@@ -66,7 +66,7 @@ class NetworkReader:
         has_trait = [[name in tag_traits for name in distinct] for tag_traits in traits]
         self._traits = np.packbits(np.array(has_trait, bool), axis=1)
 
-    def given(self, words: WordTable, sentences: Sentences, lattice: Lattice) -> NetworkInput:
+    def input_for(self, words: WordTable, sentences: Sentences, lattice: Lattice) -> NetworkInput:
         """Return the network's input for ``sentences`` of table rows and `builder`'s lattice."""
         rows, which = np.unique(sentences.words, return_inverse=True)
         spelled = hash_tables(self._plan, words.facts, rows[:, None].copy())
@@ -94,7 +94,7 @@ class TagNetwork(NamedTuple):
     def rate(self, words: WordTable, sentences: Sentences) -> tuple[Lattice, Array, Array]:
         """Return the results of `LatticeBuilder.build`, and each candidate's probability."""
         lattice, entries = self.reader.builder.build(words, sentences)
-        inputs = self.reader.given(words, sentences, lattice)
+        inputs = self.reader.input_for(words, sentences, lattice)
         return lattice, entries, self.network.probabilities(inputs)
 
     def to_stored(self) -> StoredModel:

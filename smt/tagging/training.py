@@ -282,7 +282,7 @@ class TagTrainer(NamedTuple):
             return None
         attributes = scored_attributes(draft.tagset, counts)
         reader = NetworkReader(rules.network, draft.tagset, attributes)
-        given = reader.given(*gold.words, reader.builder.build(*gold.words, tags)[0])
+        given = reader.input_for(*gold.words, reader.builder.build(*gold.words, tags)[0])
         is_open = np.isin(draft.finder.classes, rules.open_classes)
         return TagNetworkTrainer(reader, given, tags, is_open, self.epochs, self.seed)
 
