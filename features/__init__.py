@@ -1,4 +1,4 @@
-"""Bytes and objects to hashed sparse batches."""
+"""This package turns text, tables and Python objects into batches of hashed sparse features."""
 
 from features.lazy import lazy_exports
 

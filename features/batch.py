@@ -1,8 +1,9 @@
-"""The one batch type, which every reader makes and every learner takes."""
+"""This module defines `Batch`, which every reader makes and every learner takes."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from features.kernels import Array
 from features.memory import reserve
 from features.spans import offsets_of, places_in_spans
 
-#: What a row says besides its features.
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+#: A row's label, and the place in the text that the row came from.
 LABEL = np.dtype(
     [
         ("target", "f4"),  # A number, a class or a candidate's cost; NaN if unlabeled.
@@ -41,7 +45,7 @@ SPARE_FEATURES = 32
 
 
 class Batch(NamedTuple):
-    """Rows of hashed features, in groups.
+    """A `Batch` holds rows of hashed features, in groups.
 
     Row ``r`` has the features ``row_offsets[r]:row_offsets[r + 1]``, and group ``g`` the rows
     ``group_offsets[g]:group_offsets[g + 1]``. An ordinary example is a group of one row; an LDF
@@ -65,13 +69,13 @@ class Batch(NamedTuple):
     @classmethod
     def of(
         cls,
-        hashes: Any,
-        values: Any,
-        row_offsets: Any,
-        group_offsets: Any = None,
-        targets: Any = None,
+        hashes: ArrayLike,
+        values: ArrayLike,
+        row_offsets: Sequence[int] | Array,
+        group_offsets: ArrayLike | None = None,
+        targets: ArrayLike | None = None,
     ) -> Batch:
-        """A batch without namespaces. Arrays that have the right type are not copied."""
+        """Return a batch without namespaces. Arrays that have the right type are not copied."""
         rows = len(row_offsets) - 1
         labels = np.zeros(rows, LABEL)
         labels["target"] = np.nan if targets is None else targets
@@ -91,7 +95,7 @@ class Batch(NamedTuple):
 
     @classmethod
     def with_room(cls, features: int, rows: int, costs: int = 0, runs: int = 0) -> Batch:
-        """Empty arrays for a kernel to fill; `first_groups` then gives the filled part."""
+        """Return a batch for a kernel to fill. `first_groups` then gives the filled part."""
         return cls(
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(features + SPARE_FEATURES, np.float32),
@@ -104,7 +108,7 @@ class Batch(NamedTuple):
         )
 
     def first_groups(self, count: int) -> Batch:
-        """A view of the first ``count`` groups."""
+        """Return a view of the first ``count`` groups."""
         rows = self.group_offsets[count]
         features = self.row_offsets[rows]
         has_runs = len(self.run_offsets) > 0
@@ -120,23 +124,23 @@ class Batch(NamedTuple):
         )
 
     def labels_of(self, start: int, end: int) -> Array:
-        """Those of the rows in the groups ``start:end``."""
+        """Return the labels of the rows in the groups ``start:end``."""
         return self.labels[self.group_offsets[start] : self.group_offsets[end]]
 
     def costs_of(self, row: int) -> Array:
         return self.costs[self.labels["cost_start"][row] : self.labels["cost_end"][row]]
 
     def costs_listed_by(self, labels: Array) -> tuple[Array, Array]:
-        """Return the costs of some rows end to end, and each row's offset among them.
+        """Return the costs of the rows with these labels end to end, and each row's offset.
 
-        Shuffling moves rows and leaves `costs` alone, so a slice of it would not do.
+        Shuffling moves rows and leaves `costs` alone, so a slice of `costs` would be wrong.
         """
         sizes = labels["cost_end"] - labels["cost_start"]
         offsets = offsets_of(sizes)
         return self.costs[labels["cost_start"].repeat(sizes) + places_in_spans(offsets)], offsets
 
     def part(self, start: int, end: int) -> Batch:
-        """The groups ``start:end``, sharing their features' memory."""
+        """Return the groups ``start:end`` as a batch that shares this batch's features."""
         rows = slice(self.group_offsets[start], self.group_offsets[end])
         row_offsets = self.row_offsets[rows.start : rows.stop + 1]
         run_offsets = self.run_offsets[rows.start : rows.stop + 1]
@@ -171,5 +175,5 @@ class Batch(NamedTuple):
 
 
 def tag_of(label: np.void, text: Array) -> str:
-    """A row's tag, from the text that it was read from."""
+    """Return a row's tag, from the text that the row was read from."""
     return text[label["tag_start"] : label["tag_end"]].tobytes().decode(errors="surrogateescape")

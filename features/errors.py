@@ -1,4 +1,4 @@
-"""The one error that bad input raises."""
+"""This module defines `InputError`, which all bad input raises."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 
 class InputError(ValueError):
-    """Input that Leveret refuses. It prints as ``FILE:LINE: cause``, as far as known."""
+    """An `InputError` refuses input. It prints as ``FILE:LINE: cause``, as far as known."""
 
     def __init__(self, cause: str, source: FilePath | None = None, line: int | None = None) -> None:
         super().__init__(cause, source, line)

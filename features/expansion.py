@@ -1,18 +1,16 @@
-"""Applies a recipe to batches, a bounded piece at a time.
+"""This module applies a recipe to batches, which gives the flat rows that a learner sees.
 
-Sorts a namespace's features in place, for ``--sort_features`` and ``--feature_limit``.
-
-The kernel that turns rows of namespaces into the flat rows that a learner sees.
-
-It merges namespaces, drops the ignored ones, and adds n-grams, the constant, shared features
-and interactions, in VW's order. `features.expansion` drives it.
+The kernel `expand_groups` merges namespaces, drops the ignored ones, and adds n-grams, the
+constant, shared features and interactions, in VW's order. It also sorts a namespace's features for
+``--sort_features`` and ``--feature_limit``. An `Expander` runs the kernel on a piece of bounded
+size at a time.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,13 +33,16 @@ from features.recipe import (
 from features.spans import offsets_of
 from features.threads import map_ahead
 
-# Of Shell's sort, which needs no scratch: Ciura's gaps, and then each 2.25 times the last.
-_GAPS = np.array([1, 4, 10, 23, 57, 132, 301, 701, *(int(701 * 2.25**it) for it in range(1, 16))])
+# Shellsort needs no scratch. These are Ciura's gaps, and then each is 2.25 times the last.
+_GAPS = np.array([1, 4, 10, 23, 57, 132, 301, 701, *(int(701 * 2.25**n) for n in range(1, 16))])
 
 
 @jit
 def sort_distinct(batch: Batch, start: int, end: int, mask: int) -> int:
-    """By the masked hash. Of equal ones, that with the least value stays. Returns the new end."""
+    """Sort the features ``start:end`` by masked hash, drop repeats, and return the new end.
+
+    Features with the same masked hash become one feature, which has the least of their values.
+    """
     hashes, values, gaps = batch.hashes, batch.values, 0
     while 2 * _GAPS[gaps + 1] < end - start:
         gaps += 1
@@ -93,6 +94,8 @@ _GROUPS_AHEAD, _MOST_PREFETCHED, _FEATURES_IN_A_CACHE_LINE = 3, 512, 16
 
 
 class Plan(NamedTuple):
+    """A `Plan` holds a recipe in the form that the kernel reads, and the kernel's scratch."""
+
     namespaces: Array  # NAMESPACE, one for each of the 256 ids
     terms: Array  # The ids of all interactions, end to end.
     term_offsets: Array
@@ -117,9 +120,15 @@ def _room(out: Batch) -> int:
 
 @jit
 def _add_products(
-    source: Batch, start: int, end: int, hash_: Any, value: Any, out: Batch, size: int
+    source: Batch,
+    start: int,
+    end: int,
+    hash_: int | np.uint32,
+    value: np.float32,
+    out: Batch,
+    size: int,
 ) -> int:
-    """Add ``source``'s features, each times one feature. Times hash 0 and value 1 is a copy."""
+    """Add the product of one feature with each of ``source``'s. Hash 0 and value 1 copy them."""
     mixed = interact(hash_, 0)
     if end + _WIDTH <= len(source.hashes):
         # Whole vectors: what they write past the end is overwritten next.
@@ -134,7 +143,7 @@ def _add_products(
 
 
 @jit
-def _add_ngrams(start: int, namespace: Any, gaps: Array, out: Batch, size: int) -> int:
+def _add_ngrams(start: int, namespace: np.record, gaps: Array, out: Batch, size: int) -> int:
     count = size - start
     for gap_count in range(1, min(namespace.ngram, count)):
         for gap in range(gap_count):
@@ -216,7 +225,7 @@ def _list(plan: Plan, identity: int, listed: int) -> int:
 
 @jit
 def _chain_runs(batch: Batch, row: int, side: int, plan: Plan, listed: int) -> int:
-    """List a row's namespaces, each with its chain of runs. A row without runs is its own."""
+    """List a row's namespaces, each with its chain of runs. A row without runs is one run."""
     has_runs = len(batch.run_offsets) > 0
     first, end = (
         (batch.run_offsets[row], batch.run_offsets[row + 1]) if has_runs else (row, row + 1)
@@ -305,7 +314,7 @@ def _add_row(
 
 @jit
 def _prefetch_group(batch: Batch, group: int) -> None:
-    """In a shuffled order, the processor cannot guess which features come next."""
+    """Prefetch a group's features, since the processor cannot predict a shuffled order."""
     start = batch.row_offsets[batch.group_offsets[group]]
     end = min(batch.row_offsets[batch.group_offsets[group + 1]], start + _MOST_PREFETCHED)
     for feature in range(start, end, _FEATURES_IN_A_CACHE_LINE):
@@ -318,8 +327,8 @@ def _prefetch_group(batch: Batch, group: int) -> None:
 def expand_groups(batch: Batch, order: Array, span: Array, plan: Plan, out: Batch) -> int:
     """Expand the groups ``order[span[0]:span[1]]`` into ``out``, as many as fit.
 
-    An empty ``order`` means the batch's own. A shared row stays, without features. Returns the
-    number of groups done or, if the first does not fit, minus a number of features that it needs.
+    An empty ``order`` means the batch's own order. A shared row stays, without features. Return the
+    number of groups done or, if the first does not fit, minus a lower bound on its features.
     """
     size = rows = 0
     for done in range(span[1] - span[0]):
@@ -350,13 +359,13 @@ IN_ORDER = np.empty(0, np.int64)
 
 
 class TooManyFeatures(InputError):
-    """A group is past the limit; ``row`` is its first row in the batch."""
+    """This error says that a group has too many features. ``row`` is the group's first row."""
 
     row = 0
 
 
 class Expander:
-    """Owns the arrays that it fills: a piece is valid until the next one is asked for."""
+    """An `Expander` applies a recipe to batches. Each piece that it makes overwrites the last."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -393,14 +402,14 @@ class Expander:
             self.out = Batch.with_room(len(self.out.hashes) - SPARE_FEATURES, 2 * batch.row_count)
 
     def pieces(self, batch: Batch, order: Array = IN_ORDER) -> Iterator[Batch]:
-        """The expanded groups of a batch, in its own order or in the given one."""
+        """Yield a batch's expanded groups in pieces, in ``order`` or else in the batch's order."""
         self.prepare(batch)
         span = np.array([0, len(order) or batch.group_count])
         while span[0] < span[1]:
             yield self.expand(batch, order, span)
 
     def expand(self, batch: Batch, order: Array, span: Array) -> Batch:
-        """One piece from the start of ``span``, which moves past it. Call `prepare` first."""
+        """Return a piece from the start of ``span``, and advance ``span``. Call `prepare` first."""
         self._span[:] = span
         if order is not self._given:  # A copy, which stays bound to the kernel from pass to pass.
             self._order = self._order if len(order) == len(self._order) else np.empty_like(order)
@@ -417,7 +426,7 @@ class Expander:
                 raise error
             self.out = Batch.with_room(min(-4 * done, MAX_FEATURES), len(self.out.labels))
         span[0] += done
-        if self.out.costs is not batch.costs and len(batch.costs):  # Else all stays bound.
+        if self.out.costs is not batch.costs and len(batch.costs):  # Avoid binding anew.
             self.out = self.out._replace(costs=batch.costs)
         return self.out.first_groups(done)._replace(costs=batch.costs)
 
@@ -425,9 +434,9 @@ class Expander:
 def expand_ahead(
     make: Callable[[], Expander], batch: Batch, order: Array, threads: int, idle: list[Expander]
 ) -> Iterator[tuple[Batch, Expander]]:
-    """As `Expander.pieces`, with threads working ahead; each piece comes with its expander.
+    """Yield the pieces of `Expander.pieces`, each with its expander, while threads work ahead.
 
-    ``idle`` keeps those between passes.
+    The list ``idle`` keeps the expanders between passes.
     """
     groups_at_once = max(1, _FIRST_PIECE * batch.group_count // max(len(batch.hashes), 1))
 
@@ -458,7 +467,7 @@ def expand_ahead(
 
 
 def namespaces_in(batch: Batch) -> tuple[int, ...]:
-    """The ids that a batch uses."""
+    """Return the namespace ids that a batch uses."""
     if len(batch.run_offsets) == 0:
         return (ord(" "),)
     return tuple(np.flatnonzero(np.bincount(batch.runs["namespace"])).tolist())
@@ -473,6 +482,7 @@ def _term_arrays(recipe: Recipe, present: tuple[int, ...]) -> tuple[Array, Array
 
 @functools.lru_cache(maxsize=64)
 def namespace_table(recipe: Recipe) -> Array:
+    """Return a `NAMESPACE` record of the recipe's settings for each of the 256 ids."""
     table = np.zeros(256, NAMESPACE)
     ids = np.arange(256)
     table["merged_into"] = (CANDIDATE_ID, SHARED_ID) if recipe.cross_shared else ids[:, None]

@@ -1,4 +1,4 @@
-"""Opening inputs, compressed or not, to read once or several times."""
+"""This module opens inputs, compressed or not, to be read once or several times."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
 
 
 class _Decompressed(io.RawIOBase):
-    """Reports a cut or damaged archive as bad input; each codec has errors of its own."""
+    """This stream turns any codec's error about a cut or damaged archive into an `InputError`."""
 
     def __init__(self, unpacked: Any, path: FilePath) -> None:
         self._unpacked, self._path = unpacked, path
@@ -54,7 +54,7 @@ class _Decompressed(io.RawIOBase):
 
 
 class JoinedBlocks(io.RawIOBase):
-    """Blocks of bytes as a stream. Its descriptor, which tells of waiting input, is the file's."""
+    """This stream reads blocks of bytes. It has ``file``'s descriptor, to poll for input."""
 
     def __init__(self, blocks: Iterator[bytes], file: io.BufferedReader | None = None) -> None:
         self._blocks, self._file, self._rest = filter(None, blocks), file, memoryview(b"")
@@ -73,7 +73,7 @@ class JoinedBlocks(io.RawIOBase):
 
 
 def blocks_in(file: io.BufferedReader) -> Iterator[bytes]:
-    """The rest of a file, without waiting for more of a pipe than it has."""
+    """Yield the rest of a file in blocks, without waiting for a pipe to fill a block."""
     return iter(lambda: file.read1(_BLOCK_BYTES), b"")
 
 
@@ -85,7 +85,7 @@ def read_bytes(path: FilePath) -> bytes:
 
 
 def stamp_of(file: FilePath | int) -> tuple[int, int]:
-    """What changes when a file does."""
+    """Return a file's size and modification time, which show whether the file has changed."""
     status = os.stat(file)
     return status.st_size, status.st_mtime_ns
 
@@ -95,15 +95,15 @@ def stamp_if_any(path: FilePath | None) -> tuple[int, int] | None:
 
 
 class RecordStream(io.BufferedReader):
-    """Holds the records of VW's caches, where any other stream holds text."""
+    """A `RecordStream` holds the records of a VW cache. Any other stream holds text."""
 
 
-#: From an open input to the bytes that are to be read in its place.
+#: A view takes an open input, and yields the bytes that are to be read in its place.
 View = Callable[[io.BufferedReader], Iterator[bytes]]
 
 
 class Source(NamedTuple):
-    """An input under the name that messages give it. See `rereadable` for `copy` and `stamp`."""
+    """A `Source` is an input with its name for messages. `rereadable` sets `copy` and `stamp`."""
 
     name: str
     copy: str | None = None
@@ -133,7 +133,7 @@ class Source(NamedTuple):
 
 @contextlib.contextmanager
 def rereadable(path: FilePath | Source) -> Iterator[Source]:
-    """An input that is the same each time it is opened, or else is refused.
+    """Yield a source that has the same bytes each time it is opened, or else raises an error.
 
     A stream is first copied to an unnamed temporary file.
     """
@@ -149,7 +149,7 @@ def rereadable(path: FilePath | Source) -> Iterator[Source]:
 
 
 class FileBytes:
-    """A plain file, read where it is sliced. Unlike a mapping, it survives being cut meanwhile."""
+    """`FileBytes` reads slices of a plain file. Unlike mmap, it survives the file's truncation."""
 
     def __init__(self, descriptor: int, path: FilePath) -> None:
         self._descriptor, self._path, self._stamp = descriptor, path, stamp_of(descriptor)
@@ -172,7 +172,7 @@ class FileBytes:
 
 @contextlib.contextmanager
 def open_bytes(path: FilePath) -> Iterator[Any]:
-    """As `read_bytes`, but a plain file stays on disk, as `FileBytes`."""
+    """Yield an input's bytes, as `read_bytes` does. A plain file stays on disk, as `FileBytes`."""
     with open_input(path) as file:
         is_plain = file.seekable() and not file.tell() and os.fstat(file.fileno()).st_size
         yield FileBytes(file.fileno(), path) if is_plain else file.read()

@@ -1,4 +1,4 @@
-"""The one hash: MurmurHash3 (x86, 32-bit), and VW's ways of combining two hashes."""
+"""This module has MurmurHash3 (x86, 32-bit), and VW's ways of combining two hashes."""
 
 from __future__ import annotations
 
@@ -37,20 +37,20 @@ _MANY_NAMES = Lanes(np.uint32, SPANS_AT_ONCE)
 
 
 @jit
-def interact(left: Any, right: Any) -> np.uint32:
-    """The hash of the product of two features."""
+def interact(left: int | np.uint32 | Array, right: int | np.uint32 | Array) -> np.uint32:
+    """Return the hash of the product of two features."""
     return np.uint32(np.uint32(left) * np.uint32(INTERACTION_PRIME) ^ np.uint32(right))
 
 
 @jit
-def extend_ngram(prefix: Any, following: Any) -> np.uint32:
-    """The hash of an n-gram with one more feature."""
+def extend_ngram(prefix: np.uint32, following: np.uint32) -> np.uint32:
+    """Return the hash of an n-gram that is extended by one more feature."""
     return np.uint32(np.uint32(prefix) * np.uint32(NGRAM_PRIME) + np.uint32(following))
 
 
 @jit
 def uniform(number: int) -> float:
-    """A number from 0 to 1 that looks random, and is the same for the same whole number."""
+    """Return a pseudo-random float from 0 to 1, which depends only on ``number``."""
     mixed = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
     return np.int64(mixed >> np.uint64(11)) * 2.0**-53
@@ -63,7 +63,7 @@ def _scramble(word: Vector) -> Vector:
 
 @jit
 def _murmur_lanes(
-    text: Array, starts: Vector, lengths: Vector, state: Vector, words: Any
+    text: Array, starts: Vector, lengths: Vector, state: Vector, words: tuple[Vector, ...]
 ) -> Vector:
     """Hash one name per lane, given its first four words. Masks replace branches on length."""
     offset, tail = 0, words[0]
@@ -82,8 +82,8 @@ def _murmur_lanes(
 
 
 @jit
-def murmur(text: Array, start: int, end: int, seed: Any) -> Any:
-    """The hash of ``text[start:end]``. The text must be padded."""
+def murmur(text: Array, start: int, end: int, seed: int) -> Any:
+    """Return the hash of ``text[start:end]``. The text must be padded."""
     zero: Vector = _ONE_NAME
     words = gather_words(text, zero + start)
     return first_lane(_murmur_lanes(text, zero + start, zero + (end - start), zero + seed, words))
@@ -93,7 +93,10 @@ def murmur(text: Array, start: int, end: int, seed: Any) -> Any:
 def _hash_lanes(
     text: Array, starts: Vector, lengths: Vector, seeds: Vector, hash_all: bool
 ) -> Vector:
-    """VW's hash of names: digits stand for themselves, unless ``hash_all``; no name is the seed."""
+    """Hash names as VW does. A whole number is added to its seed, unless ``hash_all`` is set.
+
+    An empty name hashes to its seed.
+    """
     words = gather_words(text, starts)
     if not hash_all and lane_bits((words[0] & 0xFF) - _DIGIT_ZERO <= 9):
         number, is_number = whole_number_lanes(text, starts, lengths, words[0])
@@ -104,7 +107,8 @@ def _hash_lanes(
 
 
 @jit
-def hash_name(text: Array, start: int, end: int, seed: Any, hash_all: bool) -> Any:
+def hash_name(text: Array, start: int, end: int, seed: int | np.uint32, hash_all: bool) -> Any:
+    """Return VW's hash of the name ``text[start:end]``. The text must be padded."""
     zero: Vector = _ONE_NAME
     return first_lane(_hash_lanes(text, zero + start, zero + (end - start), zero + seed, hash_all))
 
@@ -139,22 +143,26 @@ def _hash_nothing(text: Array, seed: int) -> int:
 
 
 def default_namespace_hash(seed: int) -> int:
-    """VW hashes the default namespace's empty name, unlike a feature's."""
+    """Return the default namespace's hash. VW hashes its empty name, though not a feature's."""
     return _hash_nothing(padded(b""), seed) if seed else 0
 
 
 def padded(text: bytes) -> Array:
-    """Bytes as an array that kernels may read past the end of."""
+    """Return bytes as an array with padding at the end, which kernels may read into."""
     return np.frombuffer(text + bytes(TEXT_PADDING), np.uint8)
 
 
-def hash_names(names: Iterable[str | bytes], seeds: Any = 0, hash_all: bool = True) -> Array:
-    """The hash of each name, from one seed or one per name.
+def hash_names(
+    names: Iterable[str | bytes], seeds: int | Array = 0, hash_all: bool = True
+) -> Array:
+    """Return the hash of each name. ``seeds`` is one seed for all names, or a seed for each.
 
     >>> hash_names(["a"]).tolist()
     [1009084850]
     """
-    encoded = [it.encode(errors="surrogateescape") if isinstance(it, str) else it for it in names]
+    encoded = [
+        name.encode(errors="surrogateescape") if isinstance(name, str) else name for name in names
+    ]
     offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
     hashes = np.full(len(encoded), seeds, np.uint32)
     _hash_names(padded(b"".join(encoded)), offsets, hash_all, hashes)

@@ -1,4 +1,4 @@
-"""The one probing hash table for kernels: of a list's n-grams or contexts, or of spellings."""
+"""This module has the hash table that kernels use to number n-grams, contexts and spellings."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class KeyTable(NamedTuple):
-    """Numbers 64-bit keys from 1 in order of arrival."""
+    """A `KeyTable` numbers 64-bit keys from 1, in order of arrival. It probes linearly."""
 
     keys: Array  # uint64
     numbers: Array  # int32; 0 in a free slot
@@ -28,7 +28,7 @@ class KeyTable(NamedTuple):
         return int(self.state[1])
 
     def copied(self, count: int, room: int) -> KeyTable:
-        """A table with room for more keys, in which the first ``count`` keep their numbers."""
+        """Return a table with ``room`` for more keys. The first ``count`` keep their numbers."""
         used = np.flatnonzero(self.numbers[: self.state[0] + 1] if count else [])
         keys = self.keys[used[np.argsort(self.numbers[used])][:count]]
         table = KeyTable.with_room(room)
@@ -58,13 +58,13 @@ def _slot(table: KeyTable, key: np.uint64) -> int:
 
 @jit
 def find(table: KeyTable, key: np.uint64) -> int:
-    """A key's number, or 0."""
+    """Return a key's number, or 0 if the table lacks the key."""
     return table.numbers[_slot(table, key)]
 
 
 @jit
 def insert(table: KeyTable, key: np.uint64) -> int:
-    """A key's number, which it is given if it is new. There must be room for it."""
+    """Return a key's number. A new key gets the next number, and there must be room for it."""
     slot = _slot(table, key)
     if table.numbers[slot] == 0:
         table.state[1] += 1
@@ -86,5 +86,5 @@ def key_count(table: KeyTable) -> int:
 
 @jit
 def ngram_key(prefix: int, word: int) -> np.uint64:
-    """The key of a word after the n-gram with the number ``prefix``, or after nothing for 0."""
+    """Return the key of a word after the n-gram numbered ``prefix``. Prefix 0 is the empty one."""
     return np.uint64(np.int64(prefix) << 32 | word)

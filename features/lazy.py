@@ -1,4 +1,4 @@
-"""Public names that are imported on first use, so that no command pays for another's modules."""
+"""This module imports public names on first use, so that a command loads only what it needs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def lazy_exports(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
-    """A package's ``__getattr__``, from the submodule in which each name lives."""
+    """Return a package's ``__getattr__``. ``homes`` maps each name to its submodule."""
 
     def find(name: str) -> Any:
         if name not in homes:

@@ -1,4 +1,4 @@
-"""The limits on cores and memory that a container sets, through Linux's control groups."""
+"""This module reads a container's limits on cores and memory from Linux's control groups."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def _folders(controller: str) -> Iterator[str]:
 
 
 def _numbers_in(folder: str, *names: str) -> list[int]:
-    """Return the numbers in some files. "max" and -1 mean no limit, and are left out."""
+    """Return the numbers in the named files. "max" and -1 mean no limit, and are left out."""
     words = (word for name in names for word in _words_in(os.path.join(folder, name)))
     return [int(word) for word in words if word.isdecimal()]
 

@@ -1,4 +1,4 @@
-"""Arrays straight from the operating system: aligned, zero, and free until they are touched."""
+"""This module maps aligned arrays of zeros, which take no memory until they are touched."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import ctypes
 import mmap
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,13 +16,16 @@ from features.kernels import Array
 from features.limits import container_memory
 from features.threads import map_on_all_cores
 
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
 HUGE_PAGE = 2 << 20
 _POPULATE_WRITE = 23  # Advice that changes no contents. Python has no name for it.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # Options of mallopt.
 
 
-def reserve(count: int, dtype: Any, huge_pages: bool = False) -> Array:
-    """``count`` zeros. Buffers can be sized for the worst case, as only what is used is paid for.
+def reserve(count: int, dtype: DTypeLike, huge_pages: bool = False) -> Array:
+    """Return ``count`` zeros. Only touched pages take memory, so size buffers for the worst case.
 
     Huge pages suit a table that is read at random, where address translation costs as much as
     the cache miss.
@@ -56,7 +59,7 @@ def claim_pages(array: Array) -> None:
 
 
 def recycle_freed_memory() -> None:
-    """From now on. glibc would give back each large array, and fault in the next."""
+    """Make glibc keep freed memory. It would return each large array, and fault in the next."""
     if tune := getattr(ctypes.CDLL(None), "mallopt", None):
         tune(_TRIM_THRESHOLD, 128 << 20)
         tune(_MMAP_THRESHOLD, 16 << 20)

@@ -1,4 +1,4 @@
-"""Names for the features of expanded rows. Nothing here runs unless names are asked for."""
+"""This module names the features of expanded rows. It runs only when names are asked for."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Name(NamedTuple):
 
 
 class _Ngram(tuple[int, ...]):
-    """The positions of its words. A plain tuple of origins is a product."""
+    """An `_Ngram` holds the positions of its words. A plain tuple of origins is a product."""
 
 
 _CONSTANT = -1
@@ -32,21 +32,27 @@ _MOST_RECENT = 1 << 20
 
 
 class Namer:
-    """Traces expanded features back to the batch they came from, whose features have names."""
+    """A `Namer` traces expanded features back to their source batch, whose features have names."""
 
     def __init__(self, recipe: Recipe, source: Batch, name_of: Callable[[int], Name]) -> None:
         self._recipe, self._source, self._name_of = recipe, source, name_of
 
     def origins(self, row: int) -> list[Any]:
-        """What each feature of a row is made of, in the order of `features.expansion`."""
+        """Return what each feature of an expanded row is made of, in the row's order.
+
+        An origin is a position in the source batch, `_CONSTANT`, an `_Ngram`, or a tuple of these.
+        """
         return self._expand(self.members(row), tuple)
 
     def names(self, row: int) -> list[str]:
-        """As `describe` of all the `origins`, but each member of a product is described once."""
+        """Return `describe` of each of a row's `origins`. Each factor is described only once."""
         members = self.members(row).items()
-        return self._expand({key: [*map(self.describe, it)] for key, it in members}, "*".join)
+        return self._expand(
+            {key: [*map(self.describe, origins)] for key, origins in members}, "*".join
+        )
 
     def members(self, row: int) -> dict[int, list[Any]]:
+        """Return the origins of the features in each of a row's namespaces, by namespace id."""
         recipe, source = self._recipe, self._source
         if source.labels["is_shared"][row]:
             return {}
@@ -88,7 +94,7 @@ class Namer:
         return namespaces
 
     def _distinct(self, members: list[Any]) -> list[Any]:
-        """As `features.expansion` leaves them."""
+        """Return the members sorted and without repeats, as `sort_distinct` leaves them."""
         source, mask, by_key = self._source, (1 << self._recipe.sort_bits) - 1, dict[int, Any]()
         for member in members:
             words = source.hashes[[*member] if isinstance(member, _Ngram) else [member]].tolist()
@@ -106,7 +112,7 @@ class Namer:
         return (sum(parts, ()) for parts in itertools.product(*repeats))
 
     def describe(self, origin: Any) -> str:
-        """A feature's name as VW writes it, such as ``user^ann*item^tea``."""
+        """Return a feature's name as VW writes it, such as ``user^ann*item^tea``."""
         if isinstance(origin, int):
             name = Name("", "Constant") if origin == _CONSTANT else self._name_of(origin)
         elif isinstance(origin, _Ngram):
@@ -133,7 +139,7 @@ def _ngrams(words: list[int], longest: int, skips: int) -> Iterator[_Ngram]:
 
 
 class NameIndex:
-    """The first name seen for each of so many slots."""
+    """A `NameIndex` keeps the first feature name that is seen for each of the weights' slots."""
 
     def __init__(self, slot_count: int) -> None:
         self.names: dict[int, str] = {}
@@ -142,7 +148,7 @@ class NameIndex:
         self._recent = np.full(min(slot_count, _MOST_RECENT), -1)
 
     def add(self, expanded: Batch, namer: Namer, first_row: int = 0) -> None:
-        """Name what is new in a piece, which starts at ``first_row`` of the namer's batch."""
+        """Name the new slots of a piece, which starts at ``first_row`` of the namer's batch."""
         slots: Array = expanded.hashes & self._slot_mask
         places = slots & np.uint32(len(self._recent) - 1)
         unknown = np.flatnonzero(self._recent[places] != slots)
@@ -150,11 +156,11 @@ class NameIndex:
         self._recent[places[features]] = slots[features]
         features = features[[slot not in self.names for slot in slots[features].tolist()]]
         rows = owners_at(expanded.row_offsets, features)
-        news = zip(
+        new_features = zip(
             rows.tolist(),
             (features - expanded.row_offsets[rows]).tolist(),
             slots[features].tolist(),
         )
-        for row, in_row in itertools.groupby(news, key=lambda new: new[0]):
+        for row, in_row in itertools.groupby(new_features, key=lambda new: new[0]):
             origins = namer.origins(first_row + row)
             self.names.update((slot, namer.describe(origins[place])) for _, place, slot in in_row)

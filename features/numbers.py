@@ -1,4 +1,4 @@
-"""Reads numbers from padded text inside kernels: one of any form, or a vector of plain ones."""
+"""These kernels read numbers from padded text: one of any form, or a vector of plain decimals."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def power_of_ten(exponent: int) -> float:
 
 @jit
 def _append_digits(text: Array, at: int, number: float) -> tuple[int, float]:
-    """Extend a number by the run of digits at ``at``; also returns the run's end."""
+    """Append the run of digits at ``at`` to a number. Return the run's end and the new number."""
     whole, start = 0, at
     while is_digit(text[at]):
         whole, at = whole * 10 + (text[at] - _ZERO), at + 1
@@ -56,7 +56,10 @@ def _append_digits(text: Array, at: int, number: float) -> tuple[int, float]:
 def whole_number_lanes(
     text: Array, starts: Vector, lengths: Vector, word: Vector
 ) -> tuple[Vector, Vector]:
-    """For each lane's span and its first word: its value modulo 2**32, and if it is all digits."""
+    """Return each lane's span as a number modulo 2**32, and whether the span is all digits.
+
+    ``word`` has the first four bytes of each span.
+    """
     number, is_number, offset = lengths * 0, lengths > 0, 0
     while True:
         for shift in range(0, 32, 8):
@@ -88,7 +91,7 @@ def decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector,
 
 @kernel
 def read_decimals(text: Array, starts: Array, lengths: Array, numbers: Array) -> int:
-    """Read spans such as -12.5 exactly. Return 0 unless each is empty, or such a short decimal.
+    """Read spans such as -12.5 exactly. Return 1 if each is empty or a short decimal, else 0.
 
     The arrays' lengths must be a multiple of `DECIMALS_AT_ONCE`.
     """
@@ -103,7 +106,7 @@ def read_decimals(text: Array, starts: Array, lengths: Array, numbers: Array) ->
 
 @jit
 def _decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector, Vector, Vector]:
-    """As `decimal_lanes`, but in float64; and also whether every digit was used."""
+    """Return what `decimal_lanes` does, but in float64, and whether every digit was used."""
     words, lengths = gather_words(text, starts), where(lengths <= _LONGEST_DECIMAL, lengths, 0)
     is_negative = words[0] & 0xFF == _MINUS
     digits = digit_count = last_used = lengths * 0
@@ -141,7 +144,7 @@ def _read_hexadecimal(text: Array, at: int) -> tuple[int, float]:
 
 @jit
 def read_number(text: Array, start: int) -> tuple[int, float]:
-    """The end and the value of the number at ``start``. If there is none, the end is ``start``."""
+    """Return the end and the value of the number at ``start``, or ``start, 0.0`` if it has none."""
     sign = text[start]
     first_digit = start + ((sign == _MINUS) | (sign == _PLUS))  # A branch would be mispredicted.
     at, number = _append_digits(text, first_digit, 0.0)

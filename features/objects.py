@@ -1,17 +1,13 @@
-"""Python objects as batches: matrices, data frames, dicts, token lists and lines of VW text.
+"""This module turns matrices, data frames, dicts, token lists and lines of VW text into batches.
 
-What every conversion returns, and the check that all of them make.
+Objects are hashed as the same VW text would be. Column 7 of a dense or sparse matrix is the feature
+that VW text calls ``7``. A dict's keys, and a frame's columns, are namespaces:
 
-Dense and sparse matrices as batches. Column 7 is the feature that VW text calls ``7``.
+- ``{"user": "ann"}`` is ``|user ann``;
+- ``{"item": {"price": 2.5}}`` is ``|item price:2.5``;
+- ``{"age": 30}`` is ``|age :30``.
 
-Dicts, token lists and data frames as batches, hashed as the same VW text would be.
-
-A dict's keys, and a frame's columns, are namespaces. ``{"user": "ann"}`` is ``|user ann``,
-``{"item": {"price": 2.5}}`` is ``|item price:2.5``, and ``{"age": 30}`` is ``|age :30``.
-
-Lines of VW text in memory as a batch.
-
-Leveret's hashing by itself, for use with other learners.
+`FeatureHasher` offers the hashing by itself, for use with other learners.
 """
 
 from __future__ import annotations
@@ -20,7 +16,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -35,12 +31,17 @@ from features.spans import offsets_of
 from features.vw.parser import make_grammar, parse_text
 from features.vw.syntax import Grammar, LabelKind
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
 
 class NotNumbers(InputError, TypeError):
-    """Also the error that NumPy raises for such objects, which scikit-learn expects."""
+    """This error refuses non-numbers. It is a `TypeError` like NumPy's, as scikit-learn expects."""
 
 
 class Examples(NamedTuple):
+    """`Examples` holds a batch that is not yet expanded, and the names of its features."""
+
     batch: Batch
     name_of: Callable[[int], Name]  # The name of each of the batch's features.
     #: What later inputs must match: a matrix's width, a frame's columns, or nothing.
@@ -48,7 +49,7 @@ class Examples(NamedTuple):
 
 
 def real_numbers(numbers: Any, what: str) -> Array:
-    """Numbers as float64, without a copy if they are that, or float32, already."""
+    """Return numbers as a float64 array. A C-contiguous float64 or float32 array is kept as is."""
     try:
         numbers = np.asarray(numbers)
         if np.iscomplexobj(numbers):
@@ -60,8 +61,8 @@ def real_numbers(numbers: Any, what: str) -> Array:
         raise InputError(f"{what} must be real numbers in a regular shape: {error}") from None
 
 
-def finite_floats(numbers: Any, what: str) -> Array:
-    """Numbers as float32, without a copy if they are that already."""
+def finite_floats(numbers: object, what: str) -> Array:
+    """Return numbers as float32, copied only if need be. Refuse NaN and infinity."""
     with np.errstate(over="ignore"):
         floats = np.asarray(real_numbers(numbers, what), np.float32)
     if floats.size and not -np.inf < floats.min() <= floats.max() < np.inf:
@@ -85,9 +86,9 @@ def is_numbers(data: list[Any]) -> bool:
 
 
 class Centres(NamedTuple):
-    """The means of a sparse matrix's dense columns, such as a year, which are learned about these.
+    """`Centres` holds the means to subtract from a sparse matrix's dense columns, such as a year.
 
-    Left as it is, such a column is nearly a second constant, and the online learner barely sees it.
+    Uncentred, such a column is nearly a second constant, and the online learner barely sees it.
     """
 
     columns: list[int]
@@ -178,7 +179,7 @@ def from_sparse(data: Any, recipe: Recipe) -> Examples:
 
 
 def column_hashes(columns: Array, width: int, recipe: Recipe) -> Array:
-    """Return the hashes of some columns of a matrix."""
+    """Return the hashes of these column numbers, in a matrix of ``width`` columns."""
     if not (recipe.hash_all or recipe.hash_seed):
         return columns
     seed = default_namespace_hash(recipe.hash_seed)
@@ -197,7 +198,7 @@ CATEGORY_MARK = " (category)"
 
 
 class _Collector:
-    """Flat lists of features, a run of them for each namespace of each example."""
+    """A `_Collector` gathers features in flat lists, with a run for each example's namespace."""
 
     def __init__(self) -> None:
         self.names: list[str] = []
@@ -205,9 +206,9 @@ class _Collector:
         self.strings: dict[int, str] = {}  # The string values, by feature.
         self.run_ends: list[int] = []
         self.run_namespaces: list[int] = []
-        self.namespaces: dict[Any, int] = {}
+        self.namespaces: dict[object, int] = {}
 
-    def add_run(self, namespace: Any, content: Any) -> None:
+    def add_run(self, namespace: object, content: Any) -> None:
         if isinstance(content, (str, Real, np.bool_)):
             self._add_pairs([(content, 1) if isinstance(content, str) else (_NAMELESS, content)])
         elif isinstance(content, Mapping):
@@ -232,12 +233,12 @@ class _Collector:
 
 
 def _as_pairs(tokens: Any) -> Iterable[Any]:
-    """Numbers are a vector, except that a list of whole numbers is ids, as in VW text."""
+    """Return tokens as (name, value) pairs. Numbers are a vector, but a list of ints is ids."""
     numbers = sum(isinstance(token, Real) for token in tokens)
     if 0 < numbers < len(tokens):
         raise ValueError("it mixes words and numbers; give numbers a name, as in {'age': 30}")
     if numbers and (
-        isinstance(tokens, np.ndarray) or not all(isinstance(it, int) for it in tokens)
+        isinstance(tokens, np.ndarray) or not all(isinstance(token, int) for token in tokens)
     ):
         return enumerate(tokens)
     return (token if isinstance(token, (tuple, list)) else (token, 1) for token in tokens)
@@ -250,33 +251,40 @@ def namespace_seeds(namespaces: list[str], recipe: Recipe) -> Array:
 
 
 def from_records(records: list[Any], recipe: Recipe) -> Examples:
-    found, run_offsets = _Collector(), [0]
+    collector, run_offsets = _Collector(), [0]
     for number, record in enumerate(records):
         try:
             if isinstance(record, (str, Real)) or record is None:
                 raise TypeError(f"it is a {type(record).__name__}, and the first is not")
             for item in record.items() if isinstance(record, Mapping) else [("", record)]:
-                found.add_run(*item)
+                collector.add_run(*item)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"example {number} is not a dict or a list of features: {error}"
             ) from None
-        run_offsets.append(len(found.run_ends))
-    namespaces = [str(name) for name in found.namespaces]
-    run_namespaces, ends = np.array(found.run_namespaces, int), np.array(found.run_ends, int)
+        run_offsets.append(len(collector.run_ends))
+    namespaces = [str(name) for name in collector.namespaces]
+    run_namespaces, ends = (
+        np.array(collector.run_namespaces, int),
+        np.array(collector.run_ends, int),
+    )
     owners = np.repeat(run_namespaces, np.diff(ends, prepend=0))
-    hashes = hash_names(found.names, namespace_seeds(namespaces, recipe)[owners], recipe.hash_all)
-    chained = list(found.strings)
-    hashes[chained] = hash_names(found.strings.values(), hashes[chained], recipe.hash_all)
+    hashes = hash_names(
+        collector.names, namespace_seeds(namespaces, recipe)[owners], recipe.hash_all
+    )
+    chained = list(collector.strings)
+    hashes[chained] = hash_names(collector.strings.values(), hashes[chained], recipe.hash_all)
 
     def name_of(feature: int) -> Name:
-        namespace, name = namespaces[owners[feature]], found.names[feature]
+        namespace, name = namespaces[owners[feature]], collector.names[feature]
         return (
-            Name(namespace, name, found.strings.get(feature, "")) if name else Name("", namespace)
+            Name(namespace, name, collector.strings.get(feature, ""))
+            if name
+            else Name("", namespace)
         )
 
     identities = np.array([recipe.namespace_id(name) for name in namespaces], np.uint8)
-    values = finite_floats(found.values, "the feature values")
+    values = finite_floats(collector.values, "the feature values")
     if values.ndim != 1:
         raise InputError("a feature's value must be one number or one string")
     runs = ends, identities[run_namespaces], np.array(run_offsets)
@@ -288,12 +296,12 @@ def as_pandas(frame: Any) -> Any:
 
 
 def _is_category(column: Any) -> bool:
-    """A column with no values at all has lost its type, and adds nothing as a category."""
+    """Return whether a column is categorical. An all-null column counts, and gives no features."""
     return column.dtype.name == "category" or column.dtype.kind == "O" or column.isna().all()
 
 
 def frame_records(frame: Any) -> list[dict[Any, Any]]:
-    """A frame's rows as the dicts that have the same features."""
+    """Return a frame's rows as the dicts that have the same features."""
     records = frame.to_dict("records")
     for name, column in frame.infer_objects().items():
         for record, is_missing in zip(records, column.isna() if _is_category(column) else ()):
@@ -303,7 +311,7 @@ def frame_records(frame: Any) -> list[dict[Any, Any]]:
 
 
 def from_frame(frame: Any, recipe: Recipe) -> Examples:
-    """Numbers are values. Anything else is a category, and a missing one is no feature."""
+    """Convert a frame. Numbers are values, and other cells are categories, which may be null."""
     columns = [str(name) for name in frame.columns]
     if len(set(columns)) < len(columns):
         raise InputError("two columns have the same name")
@@ -338,11 +346,11 @@ def from_frame(frame: Any, recipe: Recipe) -> Examples:
         return Name(columns[place], names[codes[row]])
 
     identities = np.tile(
-        np.array([recipe.namespace_id(it) for it in columns], np.uint8), len(frame)
+        np.array([recipe.namespace_id(name) for name in columns], np.uint8), len(frame)
     )
     runs = np.arange(1, hashes.size + 1), identities, np.arange(len(frame) + 1) * len(columns)
     return _assemble(hashes.reshape(-1), values.reshape(-1), *runs, name_of)._replace(
-        columns=[it + CATEGORY_MARK * (at in categories) for at, it in enumerate(columns)]
+        columns=[name + CATEGORY_MARK * (at in categories) for at, name in enumerate(columns)]
     )
 
 
@@ -354,7 +362,7 @@ def _assemble(
     run_offsets: Array,
     name_of: Callable[[int], Name],
 ) -> Examples:
-    """A batch of the features whose value is not zero."""
+    """Return the examples, without the features whose value is zero."""
     kept = np.flatnonzero(values)
     ends = offsets_of(values != 0)[np.concatenate([[0], run_ends])]
     runs = np.zeros(len(run_ends), RUN)
@@ -370,12 +378,14 @@ SOURCE = "<lines>"
 
 
 def from_lines(lines: list[Any], recipe: Recipe, grammar: Grammar) -> Examples:
-    """Each string is a line, as in a file. For candidates, a list of lines is a group."""
+    """Parse strings as the lines of a VW file. For candidates, a list of lines is a group."""
     is_grouped = grammar.label_kind == LabelKind.CANDIDATE
     if not isinstance(lines[0], (str, bytes)):
         lines = [line for group in lines for line in (*group, "")]
     try:
-        encoded = [(it if isinstance(it, bytes) else it.encode()).rstrip(b"\r\n") for it in lines]
+        encoded = [
+            (line if isinstance(line, bytes) else line.encode()).rstrip(b"\r\n") for line in lines
+        ]
     except AttributeError:
         raise InputError("if one example is a line of VW text, all must be") from None
     if is_grouped and any(b"\n" in line for line in encoded):  # Then each string is a group.
@@ -409,13 +419,13 @@ __all__ = [
 ]
 
 
-def is_frame(data: Any) -> bool:
-    """Of pandas, polars or Arrow."""
+def is_frame(data: object) -> bool:
+    """Return whether the data is a frame of pandas, polars or Arrow."""
     return hasattr(type(data), "columns") and hasattr(data, "shape")
 
 
 def as_sequence(data: Any) -> Any:
-    """The same examples, in a form that can be looked at twice."""
+    """Return the same examples in a form that can be iterated over twice."""
     if is_frame(data):
         return data
     if isinstance(data, (Mapping, str, bytes)) or not hasattr(data, "__iter__"):
@@ -429,22 +439,24 @@ def as_sequence(data: Any) -> Any:
     return data.tolist() if hasattr(data, "tolist") else list(data)
 
 
-def is_vw_text(data: Any) -> bool:
+def is_vw_text(data: object) -> bool:
     return isinstance(data, list) and len(data) > 0 and isinstance(data[0], (str, bytes))
 
 
-def namespace_names(data: Any) -> set[str] | None:
-    """The namespaces of a sequence of examples; None for VW text, which is not searched."""
+def namespace_names(data: object) -> set[str] | None:
+    """Return the namespaces of a sequence of examples, or None for VW text, which is not read."""
     if is_vw_text(data):
         return None
     if is_frame(data):
         return set(map(str, as_pandas(data).columns))
-    records = (it for it in data if isinstance(it, Mapping)) if isinstance(data, list) else ()
+    records = (
+        (record for record in data if isinstance(record, Mapping)) if isinstance(data, list) else ()
+    )
     return set(map(str, set().union(*records)))
 
 
 def to_examples(data: Any, recipe: Recipe) -> Examples:
-    """A sequence of examples, other than VW text, as one batch that is not yet expanded."""
+    """Return a sequence of examples, other than VW text, as one batch that is not yet expanded."""
     if is_frame(data):
         return from_frame(as_pandas(data), recipe)
     if hasattr(data, "tocsr"):
@@ -456,11 +468,11 @@ def to_examples(data: Any, recipe: Recipe) -> Examples:
 
 @dataclass
 class FeatureHasher:
-    """Turns examples into the columns that VW would give them. It has nothing to fit.
+    """A `FeatureHasher` gives examples the columns that VW would. It has nothing to fit.
 
     There are ``2**bits`` columns. ``interactions`` lists namespaces to cross, by whole name or by
-    VW's first letters; ``ngrams`` is the longest n-gram, which ``skips`` so many words at most;
-    and ``constant`` adds VW's constant feature.
+    VW's first letters. ``ngrams`` is the length of the longest n-gram, and ``skips`` is the most
+    words that an n-gram may skip. ``constant`` adds VW's constant feature.
 
     >>> FeatureHasher().transform([{"a": ["x"]}]).hashes.tolist()
     [55432]
@@ -477,7 +489,7 @@ class FeatureHasher:
     constant: bool = False
 
     def transform(self, examples: Any) -> Batch:
-        """One batch, whose hashes are column numbers below ``2**bits``."""
+        """Return the examples as one batch, whose hashes are column numbers below ``2**bits``."""
         if not (isinstance(self.bits, int) and 1 <= self.bits <= 32):
             raise InputError(f"bits must be a whole number from 1 to 32, not {self.bits!r}")
         examples = as_sequence(examples)
@@ -493,8 +505,8 @@ class FeatureHasher:
         values = np.concatenate([piece.values for piece in pieces])
         return Batch.of(columns, values, np.cumsum(sizes))._replace(labels=batch.labels)
 
-    def to_scipy(self, examples: Any) -> Any:
-        """A SciPy CSR matrix of examples by columns; features that collide are added up."""
+    def to_scipy(self, examples: Any) -> csr_matrix:
+        """Return a SciPy CSR matrix of examples by columns. Features that collide are added up."""
         from scipy.sparse import csr_matrix
 
         batch = self.transform(examples)

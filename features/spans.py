@@ -1,7 +1,8 @@
-"""Ragged arrays: items end to end, and offsets that say where each span of them starts."""
+"""This module handles ragged arrays: items lie end to end, and offsets say where spans start."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -10,35 +11,35 @@ import numpy as np
 from features.kernels import Array
 
 
-def offsets_of(sizes: Any) -> Array:
-    """Where consecutive spans of the given sizes start, and where the last one ends."""
+def offsets_of(sizes: Sequence[int] | Array) -> Array:
+    """Return where consecutive spans of the given sizes start, and where the last span ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
 
 
 def owners_of(offsets: Array) -> Array:
-    """For each item, the span that it lies in."""
+    """Return the number of the span that each item lies in."""
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
 
 
 def owners_at(offsets: Array, positions: Any) -> Any:
-    """As `owners_of`, for the items at some positions only."""
+    """Return the number of the span that the item at each of the ``positions`` lies in."""
     return np.searchsorted(offsets, positions, "right") - 1
 
 
 def places_in_spans(offsets: Array) -> Array:
-    """For each item, how many come before it in its span."""
+    """Return each item's position within its own span."""
     return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
 
 
 def less_firsts(values: Array, offsets: Array) -> Array:
-    """Each value less the first of its span, along the last axis. No span may be empty."""
+    """Subtract from each value the first of its span, along the last axis. No span may be empty."""
     return values - np.repeat(values[..., offsets[:-1]], np.diff(offsets), axis=-1)
 
 
 def take_spans(offsets: Array, chosen: Array) -> tuple[Array, Array]:
-    """The positions of the items in the chosen spans, and those spans' offsets among them.
+    """Return the positions of the items in the chosen spans, and the spans' new offsets.
 
     >>> [part.tolist() for part in take_spans(np.array([0, 2, 3]), np.array([1, 0]))]
     [[2, 0, 1], [0, 1, 3]]
@@ -49,12 +50,14 @@ def take_spans(offsets: Array, chosen: Array) -> tuple[Array, Array]:
 
 
 def split_spans(items: Any, offsets: Array) -> list[Any]:
-    """Each span of a list or an array."""
+    """Return the spans of a list or an array, as a list of slices of it."""
     return [items[start:end] for start, end in pairwise(offsets.tolist())]
 
 
-def padded_rows(items: Any, sizes: Any, filler: int, dtype: type) -> Array:
-    """A table with each span of ``items`` as a row.
+def padded_rows(
+    items: Sequence[int] | Array, sizes: Sequence[int] | Array, filler: int, dtype: type
+) -> Array:
+    """Return a matrix with each span of ``items`` as a row, padded with ``filler``.
 
     >>> padded_rows([1, 2, 3], [1, 2], 0, int).tolist()
     [[1, 0], [2, 3]]
@@ -66,7 +69,7 @@ def padded_rows(items: Any, sizes: Any, filler: int, dtype: type) -> Array:
 
 
 def split_by_size(items: Array, sizes: Array, size: int) -> list[Array]:
-    """Runs of items whose ``sizes`` add up to about ``size`` each.
+    """Split items into runs whose ``sizes`` add up to about ``size`` each.
 
     >>> [run.tolist() for run in split_by_size(np.arange(3), np.array([2, 2, 9]), 4)]
     [[0, 1], [2]]
@@ -75,11 +78,11 @@ def split_by_size(items: Array, sizes: Array, size: int) -> list[Array]:
 
 
 def are_offsets(offsets: Array, total: int, shortest: int = 0) -> bool:
-    """Whether they rise from 0 to ``total``, by at least ``shortest`` at each step."""
+    """Return whether the offsets rise from 0 to ``total``, by at least ``shortest`` each step."""
     ends = offsets[:1].tolist() + offsets[-1:].tolist()
     return ends == [0, total] and bool((np.diff(offsets) >= shortest).all())
 
 
 def are_below(numbers: Array, limit: int) -> bool:
-    """Whether all are from 0 to ``limit - 1``, so that a kernel may index with them."""
+    """Return whether all numbers are from 0 to ``limit - 1``, and so are safe as indices."""
     return not numbers.size or bool(numbers.min() >= 0 and numbers.max() < limit)

@@ -1,4 +1,4 @@
-"""Compiled kernels: written in Python, compiled once by Numba, then loaded without it.
+"""Kernels are Python functions that Numba compiles once. They are then loaded without Numba.
 
 ``@kernel`` marks a function that Python calls; ``@jit`` marks one that only kernels call.
 Both follow these rules:

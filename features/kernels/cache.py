@@ -1,4 +1,4 @@
-"""Keeps compiled kernels as object files, and loads them without importing Numba.
+"""This module caches compiled kernels as object files, and loads them without importing Numba.
 
 A file's name is a digest of everything that shapes its code, so a stale one is never found.
 """
@@ -25,7 +25,7 @@ from features.outputs import atomic_output
 
 JIT_MARK = "callable_from_kernels"
 
-# It takes three pointers. Declaring them would add a conversion to every call.
+# A kernel takes three pointers. Declaring them would add a conversion to every call.
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int)
 _RESULT_TYPES = {b"i": ctypes.c_int64, b"f": ctypes.c_double}
 _DIGEST_SIZE = 32
@@ -41,13 +41,13 @@ class Entry(NamedTuple):
 
 
 def cache_folder() -> str:
-    """Where object files are kept: outside the installation, which may be read-only."""
+    """Return the folder for object files. It is not in the installation, which may be read-only."""
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.environ.get("LEVERET_CACHE_DIR") or os.path.join(user_cache, "leveret")
 
 
 def is_cache_usable() -> bool:
-    """Make the folder if need be. What it holds is run, so nobody else may be able to write it."""
+    """Create the cache folder, and return whether it is private, as a folder of code must be."""
     try:
         os.makedirs(cache_folder(), mode=0o700, exist_ok=True)
         return _is_private(os.stat(cache_folder()))
@@ -60,11 +60,11 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def load_entry(function: Callable[..., Any], layout: Hashable) -> Entry:
-    """Machine code for ``function`` on arguments of the given layout, compiled if need be."""
+    """Return the machine code of ``function`` for arguments of a layout. Compile it if need be."""
     from features.kernels.machine import link
 
     with _lock:
-        helpers: dict[Any, None] = {}
+        helpers: dict[FunctionType, None] = {}
         checked = os.environ.get("LEVERET_BOUNDSCHECK") == "1"
         facts = [*_toolchain(), checked, *_layout_facts(layout), *_code_facts(function, helpers)]
         symbol = f"{function.__name__}_{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"
@@ -164,10 +164,11 @@ def _layout_facts(layout: Any) -> Iterator[object]:
         yield layout[0], getattr(layout[1], "descr", layout[1]), layout[2:]
 
 
-def _code_facts(value: Any, helpers: dict[Any, None]) -> Iterator[object]:
-    """Describe a value that a kernel uses, and all that it uses in turn, from any module.
+def _code_facts(value: object, helpers: dict[FunctionType, None]) -> Iterator[object]:
+    """Yield facts that describe a value that a kernel uses, and all that the value uses in turn.
 
-    Numba freezes globals into the code, so they count too. Collects the functions in ``helpers``.
+    Numba freezes globals into the code, so they count too, from any module. The functions that are
+    met are collected in ``helpers``.
     """
     if isinstance(value, FunctionType):
         yield value.__qualname__
@@ -191,7 +192,7 @@ def _code_facts(value: Any, helpers: dict[Any, None]) -> Iterator[object]:
 
 
 def _body_facts(
-    code: CodeType, scope: dict[str, Any], helpers: dict[Any, None]
+    code: CodeType, scope: dict[str, Any], helpers: dict[FunctionType, None]
 ) -> Iterator[object]:
     yield code.co_code, code.co_names, code.co_varnames
     for constant in code.co_consts:

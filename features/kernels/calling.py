@@ -1,4 +1,4 @@
-"""The two decorators, and how Python's arguments reach machine code."""
+"""This module defines `kernel` and `jit`, and passes Python's arguments to machine code."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _FLOAT, _WORD = struct.Struct("d"), struct.Struct("q")
 
 
 class Fixed(int):
-    """An integer argument that is compiled in. Each value is compiled anew, so use few."""
+    """A `Fixed` integer argument is compiled in. Each value compiles anew, so use few values."""
 
 
 def jit(function: Function) -> Function:
@@ -37,7 +37,7 @@ def kernel(function: Callable[Parameters, Result]) -> Kernel[Parameters, Result]
 
 
 class Kernel(Generic[Parameters, Result]):
-    """A compiled function. Arguments are positional."""
+    """A `Kernel` is a compiled function. It takes only positional arguments."""
 
     def __init__(self, function: Callable[Parameters, Result]) -> None:
         functools.update_wrapper(self, function)
@@ -71,9 +71,9 @@ class Kernel(Generic[Parameters, Result]):
 
 
 class Bindings(Generic[Parameters, Result]):
-    """`Kernel.bind` for a few sets of long-lived buffers, each of which is taken apart once.
+    """`Bindings` caches the results of `Kernel.bind` for a few sets of long-lived buffers.
 
-    Arguments count as the same if they are the same objects, and the last ``room`` sets stay alive.
+    Arguments count as the same if they are the same objects. The last ``room`` sets stay alive.
     """
 
     def __init__(self, kernel: Kernel[Parameters, Result], room: int = 12) -> None:
@@ -88,7 +88,7 @@ class Bindings(Generic[Parameters, Result]):
         return call
 
 
-def _flatten(value: Any, words: list[int]) -> Hashable:
+def _flatten(value: object, words: list[int]) -> Hashable:
     """Append a value's addresses, sizes and numbers to ``words``, and describe its type."""
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:

@@ -1,9 +1,12 @@
-"""Turns a kernel into a self-contained object file. Only a cache miss imports this, and Numba."""
+"""This module compiles a kernel to a self-contained object file.
+
+It imports Numba, so it is itself imported only when a kernel is not in the cache.
+"""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -33,7 +36,7 @@ def compile_kernel(
     symbol: str,
     checked: bool,
 ) -> bytes:
-    """One byte for the type of the result (``i`` or ``f``), then the object file."""
+    """Return one byte for the type of the result (``i`` or ``f``), and then the object file."""
     for helper in helpers:
         if helper not in _registered:
             register_jitable(boundscheck=checked, **JIT_OPTIONS)(helper)
@@ -52,7 +55,7 @@ def compile_kernel(
     return (b"f" if result == types.float64 else b"i") + bytes(machine.emit_object(module))
 
 
-def _export_only(module: Any, entry_name: str, symbol: str) -> None:
+def _export_only(module: llvm.ModuleRef, entry_name: str, symbol: str) -> None:
     for value in (*module.functions, *module.global_variables):
         if value.name == entry_name:
             value.name, value.linkage = symbol, "external"
@@ -60,15 +63,15 @@ def _export_only(module: Any, entry_name: str, symbol: str) -> None:
             value.linkage = "internal"
 
 
-def _optimise(module: Any, machine: Any) -> None:
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization = options.slp_vectorization = True
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
 
 
-def _require_self_contained(module: Any, function: Callable[..., Any]) -> None:
-    """Numba's run time is absent when the code is loaded; only the C library is there."""
+def _require_self_contained(module: llvm.ModuleRef, function: Callable[..., Any]) -> None:
+    """Refuse code that needs Numba's run time. Only the C library is there when it is loaded."""
     process = ctypes.CDLL(None)
     for value in module.functions:
         is_external = value.is_declaration and not value.name.startswith("llvm.")
@@ -76,7 +79,7 @@ def _require_self_contained(module: Any, function: Callable[..., Any]) -> None:
             raise TypeError(f"kernel {function.__name__} needs Numba's {value.name} at run time")
 
 
-def _numba_type(layout: Any) -> Any:
+def _numba_type(layout: Any) -> types.Type:
     kind, *details = layout
     if kind == "array":
         return PlainArray(numba.from_dtype(details[0]), details[1], "C")
@@ -88,16 +91,20 @@ def _numba_type(layout: Any) -> Any:
 
 
 def _unpacker(layout: Any) -> Any:
-    """The inverse of `calling._flatten`: rebuilds the arguments from a block of words."""
+    """Return an intrinsic that rebuilds the arguments from the words of `calling._flatten`."""
 
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def generate(
+        context: Any, builder: ir.IRBuilder, _signature: Any, args: Sequence[ir.Value]
+    ) -> ir.Value:
         words = (builder.load(builder.gep(args[0], [I32(index)])) for index in count())
         return _rebuild(context, builder, layout, words)
 
     return intrinsic(lambda _typing, block: (_numba_type(layout)(block), generate))
 
 
-def _rebuild(context: Any, builder: Any, layout: Any, words: Iterator[Any]) -> Any:
+def _rebuild(
+    context: Any, builder: ir.IRBuilder, layout: Any, words: Iterator[ir.Value]
+) -> ir.Value:
     kind = _numba_type(layout)
     if layout[0] == "scalar" and len(layout) > 2:
         return context.get_constant(kind, layout[2])
@@ -116,11 +123,13 @@ def _rebuild(context: Any, builder: Any, layout: Any, words: Iterator[Any]) -> A
 
 
 @intrinsic
-def _widen(_typing: Any, result: Any) -> Any:
-    """Any result as an int64 or a float64; None is 0."""
+def _widen(_typing: Any, result: types.Type) -> Any:
+    """Convert a kernel's result to an int64 or a float64. None becomes 0."""
     wide = types.float64 if isinstance(result, types.Float) else types.int64
 
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def generate(
+        context: Any, builder: ir.IRBuilder, _signature: Any, args: Sequence[ir.Value]
+    ) -> ir.Value:
         if result == types.none:
             return context.get_constant(wide, 0)
         return context.cast(builder, args[0], result, wide)

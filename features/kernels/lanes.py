@@ -1,6 +1,6 @@
-"""Operations that kernels need and Numba lacks: short vectors, prefetching, bit counts.
+"""This module declares operations that Numba lacks: short vectors, prefetching and bit counts.
 
-These are declarations. They run only inside kernels; `lowering` gives each its machine code.
+The functions run only inside kernels. The module `lowering` gives each its machine code.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ _Array: TypeAlias = np.ndarray[Any, Any]
 
 
 class Lanes:
-    """A vector of ``width`` zeros. A function that takes one compiles to any width."""
+    """`Lanes` is a vector of ``width`` zeros. A function that takes it compiles to any width."""
 
     def __init__(self, dtype: type[np.generic], width: int) -> None:
         self.dtype = np.dtype(dtype)
@@ -31,122 +31,122 @@ def _only_in_kernels() -> Any:
 
 
 def lane_count(vector: Vector) -> int:
-    """The width of a vector, as a compile-time constant."""
+    """Return the width of a vector, as a compile-time constant."""
     return _only_in_kernels()
 
 
-def load(array: _Array, start: Any, like: Vector) -> Vector:
+def load(array: _Array, start: int, like: Vector) -> Vector:
     """Read a vector of the type of ``like`` from the memory at ``array[start]``, unaligned."""
     return _only_in_kernels()
 
 
-def load_first(array: _Array, start: Any, count: Any, like: Vector) -> Vector:
-    """As `load`, with zeros from lane ``count`` on. Their memory is not read."""
+def load_first(array: _Array, start: int, count: int, like: Vector) -> Vector:
+    """Read a vector as `load` does, but with zeros from lane ``count`` on, which are not read."""
     return _only_in_kernels()
 
 
-def store(array: _Array, start: Any, vector: Vector) -> None:
+def store(array: _Array, start: int, vector: Vector) -> None:
     """Write a vector to the memory at ``array[start]``, unaligned."""
     _only_in_kernels()
 
 
 def gather(table: _Array, rows: _Array, row_size: int, piece: Vector, like: Vector) -> Vector:
-    """A vector like ``piece`` from the start of each row in turn, until ``like`` is full."""
+    """Fill a vector like ``like`` with a ``piece`` from the start of each of the ``rows``."""
     return _only_in_kernels()
 
 
 def scatter(table: _Array, rows: _Array, row_size: int, piece: Vector, vector: Vector) -> None:
-    """The inverse of `gather`. If a row is listed twice, the later piece stays."""
+    """Write pieces back to the rows that `gather` reads. A repeated row keeps its last piece."""
     _only_in_kernels()
 
 
 def gather_columns(table: _Array, rows: _Array, row_size: int, like: Vector) -> tuple[Vector, ...]:
-    """The first four columns of as many rows as there are lanes."""
+    """Return the first four columns of the ``rows`` as four vectors, with a row in each lane."""
     return _only_in_kernels()
 
 
 def scatter_columns(table: _Array, rows: _Array, row_size: int, four: tuple[Vector, ...]) -> None:
-    """The inverse of `gather_columns`. If a row is listed twice, the later lane stays."""
+    """Write back the columns that `gather_columns` reads. A repeated row keeps its last lane."""
     _only_in_kernels()
 
 
 def gather_words(text: _Array, starts: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """For each lane, the four little-endian 32-bit words at ``text[start:start + 16]``."""
+    """Return the four little-endian 32-bit words at ``text[start:start + 16]`` for each lane."""
     return _only_in_kernels()
 
 
 def first_lane(vector: Vector) -> Any:
-    """Lane 0, as a scalar."""
+    """Return lane 0 as a scalar."""
     return _only_in_kernels()
 
 
-def broadcast(number: Any, like: Vector) -> Vector:
-    """One number in every lane."""
+def broadcast(number: float | np.number, like: Vector) -> Vector:
+    """Return a vector with the same number in every lane."""
     return _only_in_kernels()
 
 
 def spread(vector: Vector, piece: Vector) -> Vector:
-    """Each lane in turn, repeated to the width of ``piece``, until the vector is full."""
+    """Repeat each lane in turn to the width of ``piece``, until the vector's width is filled."""
     return _only_in_kernels()
 
 
 def repeat(piece: Vector, like: Vector) -> Vector:
-    """The whole piece again and again, to the width of ``like``."""
+    """Tile ``piece`` to the width of ``like``."""
     return _only_in_kernels()
 
 
 def sum_pieces(vector: Vector, piece: Vector) -> Vector:
-    """The sum of a vector's consecutive pieces, each as wide as ``piece``."""
+    """Return the sum of a vector's consecutive pieces, each as wide as ``piece``."""
     return _only_in_kernels()
 
 
 def halves(vector: Vector) -> tuple[Vector, Vector]:
-    """The low lanes, and the high ones."""
+    """Return the low half and the high half of a vector."""
     return _only_in_kernels()
 
 
 def unzip(low: Vector, high: Vector) -> tuple[Vector, Vector]:
-    """The even lanes of both vectors, and the odd ones."""
+    """Return the even lanes of both vectors as one vector, and the odd lanes as another."""
     return _only_in_kernels()
 
 
 def interleave(even: Vector, odd: Vector) -> tuple[Vector, Vector]:
-    """The inverse of `unzip`."""
+    """Merge even and odd lanes into a low and a high vector, which undoes `unzip`."""
     return _only_in_kernels()
 
 
 def compress(vector: Vector, mask: Vector) -> Vector:
-    """The lanes where the mask holds, moved to the front. The rest mean nothing."""
+    """Move the lanes where the mask is true to the front. The other lanes are undefined."""
     return _only_in_kernels()
 
 
 def compresses_bytes() -> bool:
-    """Whether `compress` on bytes is one instruction here. A compile-time constant."""
+    """Return whether `compress` on bytes is one instruction here, as a compile-time constant."""
     return _only_in_kernels()
 
 
 def convert(vector: Vector, dtype: type[np.generic]) -> Vector:
-    """The same numbers as floats, or unsigned integers as other such integers."""
+    """Convert the lanes to floats, or convert unsigned integers to another unsigned type."""
     return _only_in_kernels()
 
 
 def reinterpret(vector: Vector, dtype: type[np.generic]) -> Vector:
-    """The same bits as another type of the same size."""
+    """Return the same bits as another type of the same size."""
     return _only_in_kernels()
 
 
 def where(mask: Vector, chosen: Vector, otherwise: Vector) -> Vector:
-    """Lane by lane, ``chosen if mask else otherwise``. One of the two may be a scalar."""
+    """Return ``chosen if mask else otherwise``, lane by lane. One of the two may be a scalar."""
     return _only_in_kernels()
 
 
 def lane_bits(mask: Vector) -> np.uint64:
-    """A comparison's result as an integer, with lane 0 in the lowest bit."""
+    """Return a comparison's result as an integer, with lane 0 in the lowest bit."""
     return _only_in_kernels()
 
 
 def sqrt(vector: Vector) -> Vector:
-    """Correctly rounded square roots."""
+    """Return the correctly rounded square root of each lane."""
     return _only_in_kernels()
 
 
@@ -155,16 +155,16 @@ def rotate_left(vector: Vector, bits: int) -> Vector:
     return _only_in_kernels()
 
 
-def prefetch(array: _Array, index: Any) -> None:
+def prefetch(array: _Array, index: int) -> None:
     """Start fetching ``array[index]`` into the cache. Any index is harmless."""
     _only_in_kernels()
 
 
 def trailing_zeros(bits: np.uint64) -> int:
-    """The position of the lowest set bit; 64 if there is none."""
+    """Return the position of the lowest set bit, or 64 if no bit is set."""
     return _only_in_kernels()
 
 
 def count_ones(bits: np.uint64) -> int:
-    """The number of set bits."""
+    """Return the number of set bits."""
     return _only_in_kernels()

@@ -1,22 +1,18 @@
-"""Teaches Numba the operations of `lanes`, as generic LLVM code that suits any processor.
+"""This module implements the operations of `lanes` as generic LLVM code for any processor.
 
-The types that Numba lacks, and the tools for giving operations their machine code.
-
-Arithmetic, comparison and conversion, lane by lane.
-
-Reading and writing vectors.
-
-Operations that move values between lanes.
+It first defines the types that Numba lacks, and the tools that register an operation. Then come
+arithmetic, comparison and conversion; loads and stores; and moves between lanes.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numba
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.extending import lower_builtin, models, register_model, typeof_impl
 
@@ -33,18 +29,24 @@ I32 = ir.IntType(32)
 
 
 class PlainArray(types.Array):
-    """An array whose indices never count from the end, which saves a test on every access."""
+    """A `PlainArray` has no indices that count from the end, which saves a test on each access."""
 
-    def __init__(self, dtype: Any, ndim: int, layout: str) -> None:
+    def __init__(self, dtype: types.Type, ndim: int, layout: str) -> None:
         super().__init__(dtype, ndim, layout, name=f"plain({dtype}, {ndim}d, {layout})")
 
-    def copy(self, dtype: Any = None, ndim: Any = None, layout: Any = None, **_: Any) -> Any:
+    def copy(
+        self,
+        dtype: types.Type | None = None,
+        ndim: int | None = None,
+        layout: str | None = None,
+        **_: object,
+    ) -> PlainArray:
         ndim = self.ndim if ndim is None else ndim
         return PlainArray(dtype or self.dtype, ndim, layout or self.layout)
 
 
 class LanesType(types.Type):
-    def __init__(self, dtype: Any, width: int) -> None:
+    def __init__(self, dtype: types.Type, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(name=f"lanes({dtype}, {width})")
 
@@ -59,12 +61,14 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, kind.width))
 
 
-typeof_impl.register(lanes.Lanes)(lambda it, _: LanesType(numba.from_dtype(it.dtype), it.width))
+typeof_impl.register(lanes.Lanes)(
+    lambda zeros, _: LanesType(numba.from_dtype(zeros.dtype), zeros.width)
+)
 lower_constant(LanesType)(lambda context, _builder, kind, _value: context.get_constant_null(kind))
 
 
-def _index_unsigned(operation: Any) -> Callable[..., Any]:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _index_unsigned(operation: Callable[..., object]) -> Callable[..., Value]:
+    def generate(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
         array, index, *value = signature.args
         ordinary = types.Array(array.dtype, array.ndim, array.layout)
         access = context.get_function(
@@ -82,28 +86,35 @@ lower_builtin(operator.setitem, PlainArray, types.Integer, types.Any)(
 )
 
 
-def define(function: Any, result: Callable[..., Any], *patterns: tuple[Any, ...]) -> Any:
+def define(
+    function: Callable[..., object], result: Callable[..., types.Type], *patterns: tuple[type, ...]
+) -> Callable[[Callable[..., Value]], None]:
     """Register a code generator for ``function``; ``result`` maps argument types to its type."""
 
-    def signature_for(args: tuple[Any, ...]) -> Any:
-        fits = (len(args) == len(it) and all(map(isinstance, args, it)) for it in patterns)
+    def signature_for(args: tuple[types.Type, ...]) -> Any:
+        fits = (
+            len(args) == len(pattern) and all(map(isinstance, args, pattern))
+            for pattern in patterns
+        )
         return result(*args)(*args) if any(fits) else None
 
     declare_types(function, signature_for)
 
-    def register(generate: Callable[..., Any]) -> None:
+    def register(generate: Callable[..., Value]) -> None:
         for pattern in patterns:
             lower_builtin(function, *pattern)(generate)
 
     return register
 
 
-def vector_among(*kinds: Any) -> Any:
+def vector_among(*kinds: types.Type) -> LanesType:
     return next(kind for kind in kinds if isinstance(kind, LanesType))
 
 
-def as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
-    """The operands, with a scalar repeated in every lane."""
+def as_vectors(
+    context: Any, builder: IRBuilder, kinds: Sequence[types.Type], values: Sequence[Value]
+) -> list[Value]:
+    """Return the operands as vectors. A scalar is repeated in every lane."""
     vector = vector_among(*kinds)
     operands = []
     for kind, value in zip(kinds, values, strict=True):
@@ -115,34 +126,34 @@ def as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]
     return operands
 
 
-def shuffle(builder: Any, left: Any, right: Any, picks: Any) -> Any:
+def shuffle(builder: IRBuilder, left: Value, right: Value, picks: Sequence[int]) -> Value:
     mask = ir.Constant(ir.VectorType(I32, len(picks)), [I32(pick) for pick in picks])
     return builder.shuffle_vector(left, right, mask)
 
 
 def llvm_name(kind: LanesType) -> str:
-    """How the names of LLVM's intrinsics spell a vector type."""
+    """Return a vector type as the names of LLVM's intrinsics spell it, such as ``v8f32``."""
     return (
         f"v{kind.width}{'f' if isinstance(kind.dtype, types.Float) else 'i'}{kind.dtype.bitwidth}"
     )
 
 
-def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def call_llvm(builder: IRBuilder, name: str, result: ir.Type, *args: Value) -> Value:
     prototype = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(get_or_insert_function(builder.module, prototype, name), args)
 
 
-def _intrinsic(name: str, picks: tuple[int, ...] = (0,)) -> Callable[..., Any]:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _intrinsic(name: str, picks: tuple[int, ...] = (0,)) -> Callable[..., Value]:
+    def generate(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
         operands = as_vectors(context, builder, signature.args, args)
         full_name = f"llvm.{name}.{llvm_name(signature.return_type)}"
-        return call_llvm(builder, full_name, operands[0].type, *(operands[it] for it in picks))
+        return call_llvm(builder, full_name, operands[0].type, *(operands[pick] for pick in picks))
 
     return generate
 
 
-def _arithmetic(on_floats: str, on_integers: str, *comparison: str) -> Callable[..., Any]:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _arithmetic(on_floats: str, on_integers: str, *comparison: str) -> Callable[..., Value]:
+    def generate(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
         is_float = isinstance(vector_among(*signature.args).dtype, types.Float)
         instruction = getattr(builder, on_floats if is_float else on_integers)
         return instruction(*comparison, *as_vectors(context, builder, signature.args, args))
@@ -150,10 +161,10 @@ def _arithmetic(on_floats: str, on_integers: str, *comparison: str) -> Callable[
     return generate
 
 
-def _extreme(symbol: str) -> Callable[..., Any]:
-    """As Python's `min` and `max`: the first, unless the second is beyond it."""
+def _extreme(symbol: str) -> Callable[..., Value]:
+    """Return a generator for `min` or `max`. As in Python, a tie or a NaN gives the first."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
         first, second = as_vectors(context, builder, signature.args, args)
         is_beyond = _arithmetic("fcmp_ordered", "icmp_unsigned", symbol)
         return builder.select(is_beyond(context, builder, signature, args), second, first)
@@ -161,7 +172,7 @@ def _extreme(symbol: str) -> Callable[..., Any]:
     return generate
 
 
-def _mask_type(*kinds: Any) -> Any:
+def _mask_type(*kinds: types.Type) -> LanesType:
     return LanesType(types.boolean, vector_among(*kinds).width)
 
 
@@ -194,21 +205,21 @@ define(lanes.rotate_left, vector_among, (LanesType, types.Integer))(_intrinsic("
 
 
 @define(operator.neg, vector_among, (LanesType,))
-def _negate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _negate(_context: Any, builder: IRBuilder, _signature: Any, args: Sequence[Value]) -> Value:
     return builder.fneg(args[0])
 
 
 @define(operator.invert, vector_among, (LanesType,))
-def _invert(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _invert(_context: Any, builder: IRBuilder, _signature: Any, args: Sequence[Value]) -> Value:
     return builder.not_(args[0])
 
 
-def _of_type(vector: LanesType, number: Any) -> LanesType:
+def _of_type(vector: LanesType, number: types.NumberClass) -> LanesType:
     return LanesType(number.instance_type, vector.width)
 
 
 @define(lanes.convert, _of_type, (LanesType, types.NumberClass))
-def _convert(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _convert(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     old, new = signature.args[0].dtype, signature.return_type.dtype
     if new == old:
         return args[0]
@@ -222,28 +233,30 @@ def _convert(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @define(lanes.reinterpret, _of_type, (LanesType, types.NumberClass))
-def _reinterpret(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _reinterpret(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
 
 @define(lanes.where, lambda _, *pair: vector_among(*pair), *[(LanesType, *p) for p in _PAIRS])
-def _where(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _where(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     return builder.select(args[0], *as_vectors(context, builder, signature.args[1:], args[1:]))
 
 
 @define(lanes.lane_bits, lambda _: types.uint64, (LanesType,))
-def _lane_bits(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _lane_bits(_context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     bits = builder.bitcast(args[0], ir.IntType(signature.args[0].width))
     return builder.zext(bits, ir.IntType(64))
 
 
 @define(lanes.trailing_zeros, lambda _: types.int64, (types.Integer,))
-def _trailing_zeros(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _trailing_zeros(
+    _context: Any, builder: IRBuilder, _signature: Any, args: Sequence[Value]
+) -> Value:
     return builder.cttz(args[0], ir.IntType(1)(0))
 
 
 @define(lanes.count_ones, lambda _: types.int64, (types.Integer,))
-def _count_ones(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _count_ones(_context: Any, builder: IRBuilder, _signature: Any, args: Sequence[Value]) -> Value:
     return builder.ctpop(args[0])
 
 
@@ -251,8 +264,14 @@ _PLACE = (types.Array, types.Integer)
 _ROWS = (types.Array, types.Array, types.Integer)
 
 
-def _address(context: Any, builder: Any, kinds: Any, args: Any, vector: Any = None) -> Any:
-    """Of ``array[index]``, the first two arguments; checked and typed if it is for a vector."""
+def _address(
+    context: Any,
+    builder: IRBuilder,
+    kinds: Sequence[types.Type],
+    args: Sequence[Value],
+    vector: ir.VectorType | None = None,
+) -> Value:
+    """Return the address of ``args[0][args[1]]``. For a ``vector``, it is checked and typed."""
     array = context.make_array(kinds[0])(context, builder, args[0])
     start = context.cast(builder, args[1], kinds[1], types.intp)
     if vector is None:
@@ -266,14 +285,14 @@ def _address(context: Any, builder: Any, kinds: Any, args: Any, vector: Any = No
 
 
 @define(lanes.load, vector_among, (*_PLACE, LanesType))
-def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _load(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     return builder.load(_address(context, builder, signature.args, args, args[2].type), align=1)
 
 
 @define(lanes.load_first, vector_among, (*_PLACE, types.Integer, LanesType))
-def _load_first(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _load_first(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     kind = signature.return_type
-    numbers = ir.Constant(ir.VectorType(I32, kind.width), [I32(it) for it in range(kind.width)])
+    numbers = ir.Constant(ir.VectorType(I32, kind.width), [I32(lane) for lane in range(kind.width)])
     kinds = (LanesType(types.int32, kind.width), signature.args[2])
     is_read = builder.icmp_signed("<", *as_vectors(context, builder, kinds, (numbers, args[2])))
     address = _address(context, builder, signature.args, args)
@@ -282,13 +301,13 @@ def _load_first(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @define(lanes.store, lambda *_: types.none, (*_PLACE, LanesType))
-def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _store(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     builder.store(args[2], _address(context, builder, signature.args, args, args[2].type), align=1)
     return context.get_dummy_value()
 
 
-def _join(builder: Any, parts: list[Any]) -> Any:
-    """One vector of 1, 2, 4 or more equal parts."""
+def _join(builder: IRBuilder, parts: list[Value]) -> Value:
+    """Concatenate vectors of equal width, whose number is a power of two."""
     while len(parts) > 1:
         both = range(2 * parts[0].type.count)
         parts = [shuffle(builder, low, high, both) for low, high in zip(parts[::2], parts[1::2])]
@@ -296,9 +315,14 @@ def _join(builder: Any, parts: list[Any]) -> Any:
 
 
 def _row_addresses(
-    context: Any, builder: Any, kinds: Any, args: Any, piece: Any, count: int
-) -> Iterator[Any]:
-    """Of a piece of each of some rows, given a table, the rows' numbers and their size."""
+    context: Any,
+    builder: IRBuilder,
+    kinds: Sequence[types.Type],
+    args: Sequence[Value],
+    piece: ir.VectorType,
+    count: int,
+) -> Iterator[Value]:
+    """Yield the addresses of ``count`` rows. ``args`` are the table, the rows and a row's size."""
     size, number_type = context.cast(builder, args[2], kinds[2], types.intp), kinds[1].dtype
     for at in range(count):
         place, number = (args[1], size.type(at)), context.get_value_type(number_type)
@@ -312,14 +336,14 @@ def _row_addresses(
 
 
 @define(lanes.gather, lambda *kinds: kinds[4], (*_ROWS, LanesType, LanesType))
-def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _gather(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     count = signature.args[4].width // signature.args[3].width
     addresses = _row_addresses(context, builder, signature.args, args, args[3].type, count)
     return _join(builder, [builder.load(address, align=1) for address in addresses])
 
 
 @define(lanes.scatter, lambda *_: types.none, (*_ROWS, LanesType, LanesType))
-def _scatter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _scatter(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     width, count = signature.args[3].width, signature.args[4].width // signature.args[3].width
     addresses = _row_addresses(context, builder, signature.args, args, args[3].type, count)
     for at, address in enumerate(addresses):
@@ -329,14 +353,18 @@ def _scatter(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @define(lanes.gather_columns, lambda *kinds: types.UniTuple(kinds[3], 4), (*_ROWS, LanesType))
-def _gather_columns(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _gather_columns(
+    context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]
+) -> Value:
     piece, count = ir.VectorType(args[3].type.element, 4), args[3].type.count
     addresses = _row_addresses(context, builder, signature.args, args, piece, count)
     return context.make_tuple(builder, signature.return_type, _columns_at(builder, addresses))
 
 
 @define(lanes.scatter_columns, lambda *_: types.none, (*_ROWS, types.UniTuple))
-def _scatter_columns(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _scatter_columns(
+    context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]
+) -> Value:
     rows = _transpose(builder, [builder.extract_value(args[3], column) for column in range(4)])
     piece, count = ir.VectorType(rows[0].type.element, 4), rows[0].type.count
     addresses = _row_addresses(context, builder, signature.args, args, piece, count)
@@ -347,23 +375,25 @@ def _scatter_columns(context: Any, builder: Any, signature: Any, args: Any) -> A
 
 
 @define(lanes.gather_words, lambda _, starts: types.UniTuple(starts, 4), (types.Array, LanesType))
-def _gather_words(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _gather_words(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     text, starts = signature.args
-    places = [(args[0], builder.extract_element(args[1], I32(it))) for it in range(starts.width)]
+    places = [
+        (args[0], builder.extract_element(args[1], I32(lane))) for lane in range(starts.width)
+    ]
     piece = ir.VectorType(I32, 4)
-    addresses = (_address(context, builder, (text, starts.dtype), it, piece) for it in places)
+    addresses = (_address(context, builder, (text, starts.dtype), place, piece) for place in places)
     return context.make_tuple(builder, signature.return_type, _columns_at(builder, addresses))
 
 
-def _columns_at(builder: Any, addresses: Iterator[Any]) -> list[Any]:
+def _columns_at(builder: IRBuilder, addresses: Iterator[Value]) -> list[Value]:
     pieces = [builder.load(address, align=1) for address in addresses]
     if len(pieces) == 1:
         return [shuffle(builder, pieces[0], pieces[0], [column]) for column in range(4)]
     return _transpose(builder, [_join(builder, pieces[first::4]) for first in range(4)])
 
 
-def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
-    """Within each four lanes of four vectors, which is what processors do fastest."""
+def _transpose(builder: IRBuilder, rows: list[Value]) -> list[Value]:
+    """Transpose four vectors within each block of four lanes, which processors do fastest."""
     even_01, odd_01 = _deal(builder, rows[0], rows[1])
     even_23, odd_23 = _deal(builder, rows[2], rows[3])
     word_0, word_2 = _deal(builder, even_01, even_23)
@@ -371,15 +401,15 @@ def _transpose(builder: Any, rows: list[Any]) -> list[Any]:
     return [word_0, word_1, word_2, word_3]
 
 
-def _deal(builder: Any, left: Any, right: Any) -> list[Any]:
-    """From each four lanes of both vectors: the even ones, and the odd ones."""
+def _deal(builder: IRBuilder, left: Value, right: Value) -> list[Value]:
+    """Return the even lanes of two vectors, and the odd lanes, within each block of four."""
     width = left.type.count
-    even = [at + it for at in range(0, width, 4) for it in (0, 2, width, width + 2)]
-    return [shuffle(builder, left, right, [it + odd for it in even]) for odd in range(2)]
+    even = [at + offset for at in range(0, width, 4) for offset in (0, 2, width, width + 2)]
+    return [shuffle(builder, left, right, [lane + odd for lane in even]) for odd in range(2)]
 
 
 @define(lanes.prefetch, lambda *_: types.none, _PLACE)
-def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _prefetch(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     address = builder.bitcast(
         _address(context, builder, signature.args, args), ir.IntType(8).as_pointer()
     )
@@ -393,46 +423,48 @@ _TWO = (LanesType, LanesType)
 
 
 @define(lanes.lane_count, lambda _: types.intp, (LanesType,))
-def _lane_count(context: Any, _builder: Any, signature: Any, _args: Any) -> Any:
+def _lane_count(context: Any, _builder: IRBuilder, signature: Any, _args: Sequence[Value]) -> Value:
     return context.get_constant(types.intp, signature.args[0].width)
 
 
 @define(lanes.first_lane, lambda vector: vector.dtype, (LanesType,))
-def _first_lane(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _first_lane(_context: Any, builder: IRBuilder, _signature: Any, args: Sequence[Value]) -> Value:
     return builder.extract_element(args[0], I32(0))
 
 
 @define(lanes.broadcast, vector_among, (types.Number, LanesType))
-def _broadcast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _broadcast(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     return as_vectors(context, builder, signature.args, args)[0]
 
 
 @define(lanes.spread, vector_among, _TWO)
-def _spread(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _spread(_context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     vector, piece = signature.args
-    return shuffle(builder, args[0], args[0], [it // piece.width for it in range(vector.width)])
+    return shuffle(builder, args[0], args[0], [lane // piece.width for lane in range(vector.width)])
 
 
 @define(lanes.repeat, lambda piece, like: LanesType(piece.dtype, like.width), _TWO)
-def _repeat(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _repeat(_context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     piece, like = signature.args
-    return shuffle(builder, args[0], args[0], [it % piece.width for it in range(like.width)])
+    return shuffle(builder, args[0], args[0], [lane % piece.width for lane in range(like.width)])
 
 
-def _halves_of(builder: Any, vector: Any) -> list[Any]:
+def _halves_of(builder: IRBuilder, vector: Value) -> list[Value]:
     half = vector.type.count // 2
     return [shuffle(builder, vector, vector, range(first, first + half)) for first in (0, half)]
 
 
 @define(
-    lanes.halves, lambda it: types.UniTuple(LanesType(it.dtype, it.width // 2), 2), (LanesType,)
+    lanes.halves,
+    lambda vector: types.UniTuple(LanesType(vector.dtype, vector.width // 2), 2),
+    (LanesType,),
 )
-def _halves(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _halves(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     return context.make_tuple(builder, signature.return_type, _halves_of(builder, args[0]))
 
 
 @define(lanes.sum_pieces, lambda _, piece: piece, _TWO)
-def _sum_pieces(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _sum_pieces(_context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     total = args[0]
     while total.type.count > signature.args[1].width:
         total = builder.fadd(*_halves_of(builder, total))
@@ -440,27 +472,31 @@ def _sum_pieces(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @define(lanes.unzip, lambda low, _: types.UniTuple(low, 2), _TWO)
-def _unzip(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _unzip(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     end = 2 * signature.args[0].width
     halves = [shuffle(builder, args[0], args[1], range(first, end, 2)) for first in range(2)]
     return context.make_tuple(builder, signature.return_type, halves)
 
 
 @define(lanes.interleave, lambda even, _: types.UniTuple(even, 2), _TWO)
-def _interleave(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _interleave(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     width = signature.args[0].width
     picks = [lane + side for lane in range(width) for side in (0, width)]
-    halves = [shuffle(builder, args[0], args[1], picks[it : it + width]) for it in (0, width)]
+    halves = [
+        shuffle(builder, args[0], args[1], picks[first : first + width]) for first in (0, width)
+    ]
     return context.make_tuple(builder, signature.return_type, halves)
 
 
 @define(lanes.compress, vector_among, _TWO)
-def _compress(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _compress(_context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
     name = f"llvm.experimental.vector.compress.{llvm_name(signature.return_type)}"
     # Zen 4 and 5 wait for the old contents of a register that they fill up with zeros.
     return call_llvm(builder, name, args[0].type, *args, args[0])
 
 
 @define(lanes.compresses_bytes, lambda: types.boolean, ())
-def _compresses_bytes(_context: Any, _builder: Any, _signature: Any, _args: Any) -> Any:
+def _compresses_bytes(
+    _context: Any, _builder: IRBuilder, _signature: Any, _args: Sequence[Value]
+) -> Value:
     return ir.IntType(1)("+avx512vbmi2" in processor()[1])

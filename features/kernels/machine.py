@@ -1,23 +1,22 @@
-"""The processor that kernels are compiled for, and the engine that loads them."""
+"""This module describes the processor that kernels are compiled for, and loads object files."""
 
 from __future__ import annotations
 
 import functools
 import os
-from typing import Any
 
 import llvmlite.binding as llvm
 
 
 @functools.cache
 def processor() -> tuple[str, str]:
-    """The processor's name and features: the host's, unless ``LEVERET_CPU`` names another."""
+    """Return the processor's name and features: the host's, unless ``LEVERET_CPU`` is set."""
     if name := os.environ.get("LEVERET_CPU"):
         return name, ""
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
-def target_machine() -> Any:
+def target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     name, features = processor()
@@ -26,12 +25,12 @@ def target_machine() -> Any:
 
 
 @functools.cache
-def _engine() -> Any:
+def _engine() -> llvm.ExecutionEngine:
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
 
 
 def link(symbol: str, object_file: bytes) -> int:
-    """The address of a function, from an object file unless it is loaded already."""
+    """Return a function's address. Load its object file first, unless that is loaded already."""
     engine = _engine()
     if not engine.get_function_address(symbol):
         engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))

@@ -1,4 +1,4 @@
-"""Everything that we take from below Numba's documented interface, `numba.extending`.
+"""This module holds all that we use from below Numba's documented interface, `numba.extending`.
 
 No other file may import from ``numba.core``. If a new release of Numba changes any of this, the
 tests of this file say what has changed. Of llvmlite, we use only what it documents.
@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numba.core.cgutils import do_boundscheck, get_or_insert_function
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import lower_constant
 from numba.core.typing.templates import AbstractTemplate, infer_global
+
+if TYPE_CHECKING:
+    from llvmlite import ir
+    from numba import types
 
 __all__ = ["do_boundscheck", "get_or_insert_function", "global_compiler_lock", "lower_constant"]
 
@@ -23,7 +27,7 @@ JIT_OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_c
 
 
 class _PartOfKernel(JITCodeLibrary):
-    """Numba optimises every helper and makes machine code of it. Only the whole needs either."""
+    """This library skips optimising and emitting each helper. Only the whole kernel needs that."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -34,7 +38,10 @@ class _PartOfKernel(JITCodeLibrary):
 
 @contextlib.contextmanager
 def _leaving_machine_code_to_us(codegen: Any) -> Iterator[None]:
-    """Numba's lock is held, so only our functions compile meanwhile, and Python calls none."""
+    """Stop Numba from making machine code, for the length of the block.
+
+    Numba's lock is held, so only our functions compile meanwhile, and Python calls none of them.
+    """
     before = dict(vars(codegen))  # A finalizer can start one compilation within another.
     vars(codegen).update(_library_class=_PartOfKernel, set_env=lambda _name, _environment: None)
     try:
@@ -44,8 +51,10 @@ def _leaving_machine_code_to_us(codegen: Any) -> Iterator[None]:
             delattr(codegen, name)
 
 
-def compile_to_bitcode(dispatcher: Any, arguments: tuple[Any, ...]) -> tuple[bytes, str, Any]:
-    """A function's LLVM code before optimising, its name there, and the type of its result."""
+def compile_to_bitcode(
+    dispatcher: Any, arguments: tuple[types.Type, ...]
+) -> tuple[bytes, str, types.Type]:
+    """Return a function's unoptimised LLVM code, its name in that code, and its result's type."""
     with _leaving_machine_code_to_us(dispatcher.targetctx.codegen()):
         dispatcher.compile(arguments)
     (compiled,) = dispatcher.overloads.values()
@@ -53,18 +62,22 @@ def compile_to_bitcode(dispatcher: Any, arguments: tuple[Any, ...]) -> tuple[byt
     return bitcode, compiled.fndesc.mangled_name, compiled.signature.return_type
 
 
-def declare_types(function: Any, signature_for: Callable[[tuple[Any, ...]], Any]) -> None:
-    """Like `type_callable`, which knows neither operators on new types nor several patterns."""
+def declare_types(
+    function: Callable[..., object], signature_for: Callable[[tuple[types.Type, ...]], object]
+) -> None:
+    """Declare a function's types. `type_callable` lacks operators on new types, and overloads."""
 
     class Typing(AbstractTemplate):
-        def generic(self, args: Any, _keywords: Any) -> Any:
+        def generic(self, args: tuple[types.Type, ...], _keywords: object) -> object:
             return signature_for(args)
 
     infer_global(function)(Typing)
 
 
-def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
-    """A C-contiguous array over memory that somebody else owns."""
+def array_at(
+    context: Any, builder: ir.IRBuilder, kind: types.Array, address: ir.Value, shape: list[ir.Value]
+) -> ir.Value:
+    """Return a C-contiguous array over memory that the array does not own."""
     array = context.make_array(kind)(context, builder)
     strides = [address.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
     for size in reversed(shape[1:]):

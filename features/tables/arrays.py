@@ -1,4 +1,4 @@
-"""Moves arrays between NumPy and Arrow through their buffers.
+"""This module moves arrays between NumPy and Arrow through their buffers.
 
 Arrow's own conversions, and any Python scalar that is passed to one of its functions, make it
 import pandas. That takes longer than learning a small table.

@@ -1,4 +1,4 @@
-"""The sources whose parts are Arrow's record batches: Parquet, lazy frames, and shuffled files."""
+"""These sources read Arrow's record batches from Parquet, lazy frames and shuffled files."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import io
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,9 @@ from features.tables.sources import Part, TableSource, first_parts
 from features.tables.table import Container, Table, numbered
 from features.threads import map_on_all_cores
 
+if TYPE_CHECKING:
+    from pyarrow.dataset import Dataset
+
 _CELLS_IN_A_PART, _FEWEST_ROWS_IN_A_PART = 1 << 19, 256
 #: In nanoseconds, which is Arrow's default, Spark's 9999-12-31 would overflow.
 _INT96_UNIT = {"coerce_int96_timestamp_unit": "us"}
@@ -32,7 +35,7 @@ def _rows_in_a_part(names: Sequence[str]) -> int:
 
 
 class ArrowSource(TableSource):
-    """A table whose rows ``read`` yields. ``name`` is its path, if it is Parquet."""
+    """An `ArrowSource` has the rows that ``read`` yields. For Parquet, ``name`` is the path."""
 
     def __init__(
         self,
@@ -107,7 +110,7 @@ def of_parquet_folder(path: str, options: TableOptions) -> TableSource:
     return ArrowSource(functools.partial(_scan, dataset), dataset.schema.names, path, options)
 
 
-def _scan(dataset: Any) -> Iterator[pa.RecordBatch]:
+def _scan(dataset: Dataset) -> Iterator[pa.RecordBatch]:
     return dataset.to_batches(batch_readahead=1, fragment_readahead=1)
 
 
@@ -129,7 +132,7 @@ def of_lazy_frame(frame: Any, options: TableOptions) -> TableSource:
 
 
 class ShuffledSource(TableSource):
-    """The rows of a source of ``size`` bytes in a random order, which the ``seed`` settles.
+    """A `ShuffledSource` reads a source of ``size`` bytes in a random order, set by the ``seed``.
 
     The rows are dealt into buckets in a temporary file, and each bucket is shuffled in memory.
     """
@@ -142,8 +145,8 @@ class ShuffledSource(TableSource):
         random, parts = np.random.default_rng(self._seed), self._source.parts()
         spans = collections.defaultdict[int, list[tuple[int, int]]](list)
         with tempfile.TemporaryFile() as file:
-            while some := first_parts(parts, _BUCKET_BYTES)[0]:
-                table = Table.joined([*map_on_all_cores(lambda part: part.load(), some)])
+            while next_parts := first_parts(parts, _BUCKET_BYTES)[0]:
+                table = Table.joined([*map_on_all_cores(lambda part: part.load(), next_parts)])
                 try:
                     rows = _as_arrow(table)
                 except pa.ArrowException as error:

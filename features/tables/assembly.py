@@ -1,4 +1,4 @@
-"""Turns a table's cells into rows of hashed features, and finds the names of those features."""
+"""This module turns a table's cells into rows of hashed features, and names those features."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import calendar
 import functools
 import math
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -83,7 +83,7 @@ _SPACE, _POINT, _MINUS, _ZERO, _APOSTROPHE = b" .-0'"
 
 
 class FieldLayout(NamedTuple):
-    """A schema in the form that the kernel reads."""
+    """A `FieldLayout` holds a schema in the form that the kernel reads."""
 
     fields: Array  # FIELD
     edges: Array
@@ -96,7 +96,7 @@ class FieldLayout(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """Some rows of a table. Strings and nested cells lie a whole column after another."""
+    """`Cells` holds rows of a table. Strings and nested cells are stored column by column."""
 
     numbers: Array  # By row and column.
     text: Array
@@ -107,7 +107,7 @@ class Cells(NamedTuple):
 
 
 class Spans(NamedTuple):
-    """The kernel's scratch space for spans of the text, and their hashes."""
+    """`Spans` is the kernel's scratch space for spans of the text, and their hashes."""
 
     starts: Array
     lengths: Array
@@ -160,8 +160,8 @@ def _hash_categories(layout: FieldLayout, cells: Cells, spans: Spans) -> None:
 
 
 @jit
-def _character(text: Array, at: int) -> tuple[int, bool, Any]:
-    """Return a character's bytes, whether it belongs in a word, and whether it is one by itself."""
+def _character(text: Array, at: int) -> tuple[int, bool, bool | np.bool_]:
+    """Return a character's size, whether it belongs in a word, and whether it is a word alone."""
     lead = text[at]
     if lead < 0x80:  # The text is in lower case.
         is_inner = lead == _APOSTROPHE and at > 0 and 97 <= text[at + 1] <= 122
@@ -196,7 +196,7 @@ def _find_words(text: Array, start: int, end: int, words: Spans) -> int:
 
 @jit
 def _month_and_day(days: int) -> tuple[int, int]:
-    """Return the month and the day that are so many days after 1 January 1970."""
+    """Return the month and the day of the date that is ``days`` days after 1 January 1970."""
     # Counting from 1 March puts the leap day last, and the calendar repeats in 146,097 days.
     day = (days + 719468) % 146097
     year = (day - day // 1460 + day // 36524 - day // 146096) // 365
@@ -207,7 +207,12 @@ def _month_and_day(days: int) -> tuple[int, int]:
 
 @jit
 def _add(
-    out: Batch, origins: Array, size: int, hash_: Any, value: Any, origin: tuple[int, int, Any, Any]
+    out: Batch,
+    origins: Array,
+    size: int,
+    hash_: np.uint32,
+    value: float | np.float32,
+    origin: tuple[int, int, int | np.int64, int | np.int64],
 ) -> int:
     out.hashes[size], out.values[size] = hash_, value
     if len(origins):
@@ -250,7 +255,7 @@ def _add_number(
 
 
 @jit
-def _meaning(layout: FieldLayout, place: int, hash_: Any) -> Any:
+def _meaning(layout: FieldLayout, place: int, hash_: np.uint32) -> np.uint32:
     """Return the hash that a cell's hash stands for, which for most cells is that hash itself."""
     synonyms = layout.synonyms[place]
     for first in range(0, len(synonyms), _SYNONYMS_AT_ONCE):
@@ -337,7 +342,7 @@ def assemble(
 
 
 class Assembler:
-    """Makes the features of a schema's columns, under a recipe.
+    """An `Assembler` makes the features of a schema's columns, under a recipe.
 
     A column is a namespace: as VW text, ``|age :0.3`` (once scaled) or ``|city Rome``. With
     ``keeps_apart``, the batch tells the namespaces even where the recipe has no use for them.
@@ -383,9 +388,9 @@ class Assembler:
         self._runs = int(fields["ends_run"].sum())
         self._has_text = any(column.kind == Kind.TEXT for column in columns)
 
-    def _hashed(self, words: list[Any], seeds: Array, width: int) -> Array:
+    def _hashed(self, words: Sequence[Sequence[str]], seeds: Array, width: int) -> Array:
         """Return the hashes of each seed's words, in rows that "(missing)" pads to a width."""
-        padded = [word for own in words for word in (*own, *PART_NAMES[:1] * (width - len(own)))]
+        padded = [word for row in words for word in (*row, *PART_NAMES[:1] * (width - len(row)))]
         return hash_names(padded, seeds.repeat(width), self.recipe.hash_all).reshape(-1, width)
 
     def _namespace_of(self, column: Column, keeps_apart: bool) -> int:
@@ -417,7 +422,7 @@ class Assembler:
         rows, words = len(cells.numbers), len(cells.text) * self._has_text
         room = rows * self._width + words + len(cells.nested_hashes) + SPARE_FEATURES
         # Any byte of text may be a word, but few are. Without text, recycled memory is faster.
-        allocate: Any = reserve if words else np.empty
+        allocate: Callable[..., Array] = reserve if words else np.empty
         batch = Batch.of(allocate(room, "u4"), allocate(room, "f4"), np.zeros(rows + 1, np.int64))
         if self._runs:
             runs, run_offsets = np.zeros(rows * self._runs, RUN), np.arange(rows + 1) * self._runs
@@ -467,7 +472,7 @@ class Assembler:
 
 
 class _LastAssembler:
-    """Keeps the last assembler, since each part of a file or a stream needs the same one."""
+    """This cache keeps the last assembler, since each part of a file or a stream needs the same."""
 
     def __init__(self) -> None:
         self._last: tuple[object, Assembler] | None = None
@@ -493,7 +498,7 @@ def _synonyms(column: Column) -> dict[str, str]:
     return booleans | dict.fromkeys(marks, PART_NAMES[MISSING])
 
 
-def _spans(count: int, allocate: Any) -> Spans:
+def _spans(count: int, allocate: Callable[..., Array]) -> Spans:
     return Spans(*(allocate(count + 2 * SPANS_AT_ONCE, np.uint32) for _ in Spans._fields))
 
 

@@ -1,8 +1,7 @@
-"""Reads a column's cells as its `Column` says, whatever their type or their container.
+"""This module reads a column's cells as its `Column` says, whatever their type or container.
 
-No function here lets one cell change the value of another.
-
-Reads cells that are lists or dicts, at any depth, as flat lists of features.
+Cells that are lists or dicts, at any depth, are read as flat lists of features. No function here
+lets one cell change the value of another.
 """
 
 from __future__ import annotations
@@ -84,14 +83,14 @@ _SOUND, _UNREADABLE, _AMBIGUOUS, _OTHER_ORDER = range(4)
 
 
 class TypedCells(NamedTuple):
-    """The cells of a column that have one type. Only Python's objects make several pieces."""
+    """`TypedCells` holds a column's cells of one type. Only Python objects mix several types."""
 
     rows: Array | slice
     cells: pa.Array
 
 
 class NestedCells(NamedTuple):
-    """The cells of a column that holds lists or dicts."""
+    """`NestedCells` holds the cells of a column of lists or dicts."""
 
     cells: list[Any]
     has_fixed_size: bool = False  # Whether the column's type says that all lists are as long.
@@ -162,14 +161,14 @@ def _array_of(values: list[Any]) -> pa.Array:
 
 def pieces_of(table: Table, column: Column) -> list[TypedCells]:
     """Return the cells of a column that must hold neither lists nor dicts."""
-    if isinstance(found := stored_cells(table, column.name), NestedCells):
-        is_nested = np.array([isinstance(cell, COLLECTIONS) for cell in found.cells], bool)
+    if isinstance(stored := stored_cells(table, column.name), NestedCells):
+        is_nested = np.array([isinstance(cell, COLLECTIONS) for cell in stored.cells], bool)
         cause = f"it holds a list or a dict, and not a {column.kind}"
         table.reject(is_nested, lambda _row: cause, column.name)
-        cells = [None if nested else cell for cell, nested in zip(found.cells, is_nested)]
-        found = _converted_objects(cells)
-    assert isinstance(found, list)
-    return found
+        cells = [None if nested else cell for cell, nested in zip(stored.cells, is_nested)]
+        stored = _converted_objects(cells)
+    assert isinstance(stored, list)
+    return stored
 
 
 def _plain_cells(table: Table, column: Column, types: tuple[type, ...]) -> list[Any] | None:
@@ -185,7 +184,7 @@ def is_date_type(of_type: pa.DataType) -> bool:
 
 
 def is_number_type(of_type: pa.DataType) -> bool:
-    """Return whether it is a type of numbers, booleans or durations."""
+    """Return whether a type holds numbers, booleans or durations."""
     is_primitive = pa.types.is_primitive(of_type) and not pa.types.is_interval(of_type)
     return pa.types.is_decimal(of_type) or (is_primitive and not is_date_type(of_type))
 
@@ -220,7 +219,9 @@ def has_commas(table: Table, columns: list[Column]) -> bool:
     """Return whether any of these columns of numbers has a comma in a cell."""
     if 0 < len(table.dicts) <= _FEW_DICTS:
         columns = [column for column in columns if not _plain_cells(table, column, _PLAIN_NUMBERS)]
-    return any(has_byte(cells, ",") for one in columns for cells in _string_pieces(table, one))
+    return any(
+        has_byte(cells, ",") for column in columns for cells in _string_pieces(table, column)
+    )
 
 
 def as_written_in(table: Table, columns: list[Column]) -> list[Column]:
@@ -229,8 +230,8 @@ def as_written_in(table: Table, columns: list[Column]) -> list[Column]:
     That is the schema's, unless the user gives another. If the table's other numbers have another
     mark, the ambiguous ones are refused. So no cell ever gets a second reading.
     """
-    if given := table.options.decimal_mark:
-        return [column._replace(decimal_mark=given) for column in columns]
+    if user_mark := table.options.decimal_mark:
+        return [column._replace(decimal_mark=user_mark) for column in columns]
     numbers = [column for column in columns if column.kind == Kind.NUMBER]
     expects_commas = any(
         column.decimal_mark == "," or (table.has_semicolons and column.decimal_mark != ".")
@@ -244,12 +245,12 @@ def as_written_in(table: Table, columns: list[Column]) -> list[Column]:
     is_unexpected = any(shown[name] - expected[name] for name in shown)
 
     def mark_for(column: Column) -> str | None:
-        mark, own = column.decimal_mark, shown[column.name]
-        if mark is None and len(own or all_shown) == 1:  # Release 0.4.0 went by the input.
-            return min(own or all_shown)
+        mark, own_marks = column.decimal_mark, shown[column.name]
+        if mark is None and len(own_marks or all_shown) == 1:  # Release 0.4.0 went by the input.
+            return min(own_marks or all_shown)
         if mark not in (".", ",") and table.has_semicolons and not all_shown:
             return _IN_DOUBT
-        return _IN_DOUBT if is_unexpected and own != expected[column.name] else mark
+        return _IN_DOUBT if is_unexpected and own_marks != expected[column.name] else mark
 
     return [
         column._replace(decimal_mark=mark_for(column)) if column.name in shown else column
@@ -529,14 +530,14 @@ def _leaves(cell: Any) -> Iterator[Any]:
             yield item
 
 
-def _is_pair(item: Any) -> bool:
-    """Return whether it is a feature's name and value. Arrow gives a map as such tuples."""
+def _is_pair(item: object) -> bool:
+    """Return whether an item is a feature's name and value. Arrow gives a map as such tuples."""
     if not isinstance(item, (tuple, list)) or len(item) != 2:
         return False
     return isinstance(item, tuple) or (isinstance(item[0], str) and isinstance(item[1], Real))
 
 
-def _pairs(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def _pairs(value: Any, path: str) -> Iterator[tuple[str, float | str]]:
     """Yield the features of a value, named by the keys that lead to them, as in ``size.inch``."""
     prefix = path and f"{path}."
     if isinstance(value, Mapping):
@@ -577,7 +578,7 @@ def _items(cell: Any, is_outermost: bool) -> list[Any]:
     return [None if number != number else number for number in cell.tolist()]
 
 
-def _parsed(text: str, column: Column) -> Any:
+def _parsed(text: str, column: Column) -> object:
     """Return the list or the dict that a string spells, in JSON or as Python prints it."""
     if text.strip() in ("", *USUAL_MISSING):
         return None
@@ -591,7 +592,7 @@ def _parsed(text: str, column: Column) -> Any:
         raise ValueError("it is not a list or a dict in JSON") from None
 
 
-def _features(cell: Any, column: Column) -> Any:
+def _features(cell: object, column: Column) -> Any:
     """Return one cell in a form that `from_records` takes."""
     cell = _parsed(cell, column) if isinstance(cell, str) else cell
     if not isinstance(cell, COLLECTIONS):
@@ -607,11 +608,11 @@ def _features(cell: Any, column: Column) -> Any:
 
 def nested_of(table: Table, column: Column) -> list[Any]:
     """Return a column's cells as the values of a dict of features; None for a blank."""
-    if isinstance(found := stored_cells(table, column.name), NestedCells):
-        cells = found.cells
+    if isinstance(stored := stored_cells(table, column.name), NestedCells):
+        cells = stored.cells
     else:
         objects = np.full(table.row_count, None)
-        for rows, piece in found:
+        for rows, piece in stored:
             objects[rows] = piece.to_pylist()
         cells = objects.tolist()
     features, causes = [None] * table.row_count, {}

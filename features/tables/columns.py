@@ -1,4 +1,4 @@
-"""All that fitting settles about one column, and the words that mean the same in any table."""
+"""This module defines what fitting settles about a column, and words that all tables share."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ UNSETTLED = "?"
 
 
 class Kind(StrEnum):
-    """What a column holds, which decides its features."""
+    """A `Kind` says what a column holds, which decides its features."""
 
     NUMBER = "number"
     BOOLEAN = "boolean"
@@ -46,7 +46,7 @@ LEFT_OUT = (Kind.IDENTIFIER, Kind.IGNORED)
 
 
 class Column(NamedTuple):
-    """How to read one column. A cell's features depend only on that cell and on this."""
+    """A `Column` says how to read a column. A cell's features depend only on the cell and this."""
 
     name: str
     kind: Kind

@@ -1,4 +1,4 @@
-"""Reads a CSV a block at a time, and accounts for each of its lines.
+"""This module reads a CSV a block at a time, and accounts for each of its lines.
 
 Arrow parses the cells. It counts no lines, and it lets a stray quote swallow the rows that follow.
 So blocks are cut here, and one that is not simply a row on each line is first put in order.
@@ -54,7 +54,7 @@ class BadRow(InputError):
 
 
 class _Form(Enum):
-    """How well some lines follow the rules of CSV."""
+    """A `_Form` says how well a row follows the rules of CSV."""
 
     PROPER = auto()
     IMPROPER = auto()  # The line may yet be read, with its quotes as text.
@@ -62,7 +62,7 @@ class _Form(Enum):
 
 
 class _Block(NamedTuple):
-    """Whole rows, in UTF-8 and with line feeds."""
+    """A `_Block` holds whole rows, in UTF-8 and with line feeds."""
 
     text: bytes
     first_line: int
@@ -72,16 +72,16 @@ class _Block(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    """A block's rows, each with the header's number of cells."""
+    """`_Rows` holds a block's rows, each with the header's number of cells."""
 
     text: bytes
-    lines: Array  # On which each starts.
+    lines: Array  # The line on which each row starts.
     bad: dict[int, list[str]]  # The cells of the bad rows. An empty row stands in for each.
     header_repeats: list[int]  # These lines are no rows.
 
 
 class CsvFile(TableSource):
-    """A file of separated values, which can be read many times.
+    """A `CsvFile` is a file of separated values, which can be read many times.
 
     The header is the row that names the ``wanted`` columns, of which ``label`` is one. If the file
     ``follows_vw``, its first line is the header, and every other row is data.
@@ -229,7 +229,7 @@ class CsvFile(TableSource):
         return bool(is_boundary[before].all() and is_boundary[after].all())
 
     def _parse(self, text: bytes, columns: Sequence[str], null_values: Sequence[str]) -> pa.Table:
-        """Return some columns of proper rows, as strings."""
+        """Return the named columns of proper rows, as strings."""
         return pyarrow.csv.read_csv(
             pa.BufferReader(text + b"\n" if len(text) < 2 else text),
             pyarrow.csv.ReadOptions(
@@ -342,8 +342,8 @@ class CsvFile(TableSource):
     def _split(self, text: bytes) -> Iterator[tuple[bytes, _Form]]:
         """Yield each proper row, and each line that is not part of one."""
         while text:
-            found, text = self._row.findall(text), b""
-            for row, unfinished, line in found:
+            matches, text = self._row.findall(text), b""
+            for row, unfinished, line in matches:
                 if unfinished:  # The quote is never closed, so the next line starts a row.
                     line, _, text = unfinished.partition(b"\n")
                 if b"\n" in row and self._has_swallowed_rows(row):

@@ -1,8 +1,8 @@
-"""Finds the separator and the header of a CSV, from its first lines and the names that are wanted.
+"""This module finds the layout of a CSV: its separator, its header, and where its data ends.
 
-General sniffers must do without those names. `docs/architecture.md` says how they compare.
-
-Finds where the data of a CSV ends. Below it may come totals, notes and empty rows.
+The separator and the header are found from the first lines and the column names that are wanted.
+General sniffers must do without those names; `docs/architecture.md` says how they compare. Below
+the data may come a footer of totals, notes and empty rows.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ _MOST_NOTES, _FEWEST_SUMMED = 30, 5
 
 
 class Footer(NamedTuple):
-    """The rows at the end of a file that are not data."""
+    """A `Footer` describes the rows at the end of a file that are not data."""
 
     start: int  # The number of rows before it.
     row_count: int = 0  # How many of its rows are not empty.
@@ -127,7 +127,7 @@ def _count_if_all(flags: Iterable[bool]) -> int:
 
 
 def _ends_in_sum(strings: pa.Array, is_whole: bool) -> bool:
-    """Unless the column ``is_whole``, earlier rows may have added any amount."""
+    """Return whether the last cell sums the others. Unless ``is_whole``, it may be larger."""
 
     def readings() -> Iterator[Array]:
         with contextlib.suppress(pa.ArrowInvalid):
@@ -160,7 +160,7 @@ _LONG_SERIES = 5
 
 
 class Dialect(NamedTuple):
-    """How a CSV is laid out."""
+    """A `Dialect` says how a CSV is laid out."""
 
     separator: str
     names: list[str]
@@ -194,7 +194,7 @@ def _rows(lines: list[str], separator: str) -> Iterator[_Row]:
 
 
 def _fits(row: list[str], width: int) -> bool:
-    """Return whether a row has so many cells, or more of which the rest are blank."""
+    """Return whether a row has at least ``width`` cells, and any further cells are blank."""
     return len(row) >= width and not any(row[width:])
 
 

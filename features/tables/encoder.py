@@ -1,4 +1,4 @@
-"""The `TableEncoder`, which is fitted once and then turns any table into labelled batches."""
+"""A `TableEncoder` is fitted once, and then turns any table into labelled batches."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ _MOST_CROSSED_WITH_PARTS = 5
 
 
 class Targets(NamedTuple):
-    """What `TableEncoder.fit` is told of the labels and the weights."""
+    """`Targets` tells `TableEncoder.fit` about the labels and the weights."""
 
     #: Each is the name of a column, or a value for each row, or None.
     labels: str | Labels | None = None
@@ -64,7 +64,7 @@ class Targets(NamedTuple):
 
 
 class LabelledRows(NamedTuple):
-    """The rows of a table that have labels, and what became of all its rows."""
+    """`LabelledRows` holds a table's rows that have labels, and counts what became of all rows."""
 
     table: Table
     labels: Labels | None  # None for costs and sets of labels, which no one column holds.
@@ -74,7 +74,7 @@ class LabelledRows(NamedTuple):
 
 @dataclasses.dataclass
 class TrainingTable:
-    """A fitted encoder, and the table that it was fitted on."""
+    """A `TrainingTable` holds a fitted encoder, and the table that it was fitted on."""
 
     encoder: TableEncoder
     rows: LabelledRows  # All the rows; or of a source that streams, a sample.
@@ -120,7 +120,7 @@ class TrainingTable:
 
 @dataclasses.dataclass(frozen=True)
 class TableEncoder:
-    """Knows what each column of a table is: a source of features, the label, or the weight.
+    """A `TableEncoder` knows whether each column gives features, the label, or the weight.
 
     >>> rows = [{"price": "1.000,50", "sold": "yes"}, {"price": "2.000,50", "sold": "no"}]
     >>> encoder = TableEncoder.fit(as_table(rows), Targets("sold")).encoder
@@ -138,7 +138,7 @@ class TableEncoder:
 
     @property
     def target_names(self) -> tuple[str, ...]:
-        """The names of the label's and the weight's columns, which give no features."""
+        """Return the names of the label's and the weight's columns, which give no features."""
         return tuple(column.name for column in (self.label, self.weight) if column)
 
     @classmethod
@@ -286,12 +286,12 @@ class TableEncoder:
 
     @property
     def namespaces(self) -> set[str]:
-        """The columns that interactions may name."""
+        """Return the columns that interactions may name."""
         return {column.name for column in self.schema.columns if column.kind not in LEFT_OUT}
 
     @property
     def hashes_all(self) -> bool:
-        """Whether digits must be hashed as any other string is.
+        """Return whether digits must be hashed as any other string is.
 
         VW takes them for the hash itself, under which 007 is 7, and some ids are always the same.
         That suits only numbered columns of numbers, which so never collide.
@@ -306,11 +306,11 @@ class TableEncoder:
         """
         schema, listed = self.schema, list[str | Sequence[str]]()
         numbers = {schema.names[at] for at in schema.positions(Kind.NUMBER, Kind.DATE)}
-        for given in interactions:
-            if isinstance(given, str):
-                listed.append(given)
+        for interaction in interactions:
+            if isinstance(interaction, str):
+                listed.append(interaction)
                 continue
-            listed.append(names := tuple(schema.spelling_of(str(name)) for name in given))
+            listed.append(names := tuple(schema.spelling_of(str(name)) for name in interaction))
             if numbers & {*names} and len(names) <= _MOST_CROSSED_WITH_PARTS:
                 for size in range(2, len(names)):
                     listed += itertools.combinations(names, size)
@@ -327,10 +327,10 @@ class TableEncoder:
                 if sharing[letter] > 1 or chr(letter) in " 0123456789":
                     recipe = recipe._replace(whole_names=(*recipe.whole_names, column.name))
                 recipe.check()
-                own = chr(recipe.namespace_id(column.name))
+                namespace = chr(recipe.namespace_id(column.name))
                 recipe = recipe._replace(
-                    ngrams=(*recipe.ngrams, f"{own}{longest[column.kind]}"),
-                    skips=recipe.skips + (f"{own}{skips}",) * bool(skips),
+                    ngrams=(*recipe.ngrams, f"{namespace}{longest[column.kind]}"),
+                    skips=recipe.skips + (f"{namespace}{skips}",) * bool(skips),
                 )
         return recipe
 
@@ -407,7 +407,7 @@ def _survey(table: Table, encoder: TableEncoder, targets: Targets) -> TrainingTa
 def _survey_of_stream(
     source: TableSource, before: TableEncoder | None, targets: Targets
 ) -> TrainingTable:
-    """As `_survey`, but the rows that are returned are a sample from all over the source.
+    """Survey a source as `_survey` does a table, but return a sample from all over the source.
 
     A sample may miss a rare class, or the first value of a column that starts out blank. So those
     columns are parsed in every part, for as long as they may bring something new.
@@ -454,7 +454,7 @@ def _survey_of_stream(
 
 
 def _is_regression(labels: Table, targets: Targets) -> bool:
-    """Return whether some distinct labels already show that the rest need not be collected."""
+    """Return whether the distinct labels so far show that the rest need not be collected."""
     from features.tables.cells import strings_of
     from features.tables.inference import guess_kind
     from features.tables.spellings import read_numbers
@@ -524,10 +524,10 @@ def _target_column(table: Table, name: str, kind: Kind, before: Column | None) -
     """Return the column of labels or of weights. It is the one ``before``, if that has its name."""
     from features.tables.inference import settle_conventions
 
-    found = table.require(name)
-    is_known = before and before.kind == kind and table.find(before.name) == found
+    spelling = table.require(name)
+    is_known = before and before.kind == kind and table.find(before.name) == spelling
     column = (
         before if before and is_known else Column(name, kind, missing=table.options.missing or ())
     )
-    others = [other for other in table.names if other != found]
+    others = [other for other in table.names if other != spelling]
     return settle_conventions(table, [column], others)[0]

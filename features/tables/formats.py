@@ -1,4 +1,4 @@
-"""Tells a CSV, Parquet and lazy frames apart, and opens each as a source of tables."""
+"""This module tells a CSV, Parquet and lazy frames apart, and opens each as a source of tables."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from features.tables.sources import TableSource
 _PARQUET_START = re.compile(rb"PAR1(?s:.{0,64})[\x00-\x08\x15]")
 
 
-def is_lazy_frame(data: Any) -> bool:
-    """Return whether it is a frame of Dask's, a LazyFrame of polars', or a dataset of Arrow's."""
+def is_lazy_frame(data: object) -> bool:
+    """Return whether the data is a Dask frame, a polars LazyFrame, or an Arrow dataset."""
     kind = type(data)
     is_dask = hasattr(kind, "to_delayed") and hasattr(kind, "columns")
     return is_dask or hasattr(kind, "collect_batches") or hasattr(kind, "scanner")
 
 
-def is_source(data: Any) -> bool:
-    """Return whether `open_source` takes it."""
+def is_source(data: object) -> bool:
+    """Return whether `open_source` can open the data."""
     return isinstance(data, (str, os.PathLike, Source)) or is_lazy_frame(data)
 
 

@@ -1,4 +1,4 @@
-"""Works out from the training rows what each column is, and how its cells are written."""
+"""This module infers from the training rows what each column is, and how its cells are written."""
 
 from __future__ import annotations
 
@@ -52,26 +52,26 @@ _IDENTIFIER_NAME = re.compile(
 
 
 def _sample(cells: pa.Array) -> pa.Array:
-    """Return some cells that are not blank, from all over the column. Strings are trimmed."""
+    """Return a sample of non-blank cells from all over the column. Strings are trimmed."""
     step = len(cells) // _SAMPLE_SIZE
-    for some in (
+    for sample in (
         [cells.take(from_numpy(np.arange(0, len(cells), step))), cells] if step else [cells]
     ):
-        some = decoded(some)
-        is_blank = flags_of(some.is_null(nan_is_null=True))
-        if is_string(some.type):
-            some = pc.utf8_trim_whitespace(some)
-            is_blank |= are_among(some, ("", *USUAL_MISSING))
+        sample = decoded(sample)
+        is_blank = flags_of(sample.is_null(nan_is_null=True))
+        if is_string(sample.type):
+            sample = pc.utf8_trim_whitespace(sample)
+            is_blank |= are_among(sample, ("", *USUAL_MISSING))
         if not is_blank.all():
             break
-    return some.filter(from_numpy(~is_blank))
+    return sample.filter(from_numpy(~is_blank))
 
 
 def has_values(table: Table, name: str) -> bool:
     """Return whether a column has a cell that is not blank."""
-    if isinstance(found := stored_cells(table, name), NestedCells):
-        return any(cell is not None for cell in found.cells)
-    return any(len(_sample(piece.cells)) for piece in found)
+    if isinstance(stored := stored_cells(table, name), NestedCells):
+        return any(cell is not None for cell in stored.cells)
+    return any(len(_sample(piece.cells)) for piece in stored)
 
 
 def has_blanks(table: Table, column: Column) -> bool:
@@ -83,12 +83,12 @@ def has_blanks(table: Table, column: Column) -> bool:
 
 def guess_kind(table: Table, name: str) -> Kind:
     """Return what a column seems to hold."""
-    if isinstance(found := stored_cells(table, name), NestedCells):
-        return Kind.VECTOR if holds_vectors(found) else Kind.FEATURES
+    if isinstance(stored := stored_cells(table, name), NestedCells):
+        return Kind.VECTOR if holds_vectors(stored) else Kind.FEATURES
     is_typed = table.container != "csv"
-    if not is_typed and _are_plain_numbers(found[0].cells):
+    if not is_typed and _are_plain_numbers(stored[0].cells):
         return Kind.NUMBER
-    types = [cells.type for _, cells in found if len(_sample(cells))]
+    types = [cells.type for _, cells in stored if len(_sample(cells))]
     if not types:
         return Kind.EMPTY
     tests = pa.types.is_boolean, is_number_type, is_date_type
@@ -119,9 +119,11 @@ def _kind_of_strings(sample: pa.Array, is_typed: bool, marks: tuple[str, ...]) -
         return int(matches(values, pattern).sum())
 
     def are_mostly(pattern: str) -> bool:
-        """The few others are then refused as mistakes, rather than making categories of all."""
-        found = count(pattern)
-        return found > 0 and len(values) - found <= (max(1, found // 10) if found >= 4 else 0)
+        """Return whether nearly all values match. The few others are later refused as mistakes."""
+        matching = count(pattern)
+        return matching > 0 and len(values) - matching <= (
+            max(1, matching // 10) if matching >= 4 else 0
+        )
 
     if not is_typed and 0 < count("^(true|false)$") == len(values):
         return Kind.BOOLEAN
@@ -151,16 +153,16 @@ def is_prose(table: Table, column: Column) -> bool:
 
 
 def value_type_of(table: Table, column: Column) -> str:
-    """Return `Column.value_type`."""
-    samples = [some for _, cells in pieces_of(table, column) if len(some := _sample(cells))]
+    """Return the `Column.value_type` that a column's cells call for."""
+    samples = [sample for _, cells in pieces_of(table, column) if len(sample := _sample(cells))]
     types = [sample.type for sample in samples]
     if column.kind == Kind.NUMBER:  # A bin's edge must stay equal to the number that it came from.
         return "float32" if column.edges and types == [pa.float32()] else ""
     if not types or column.kind != Kind.CATEGORY:
         return ""
-    if all(is_date_type(some.type) or _all_match(some, ISO_DATE) for some in samples):
+    if all(is_date_type(sample.type) or _all_match(sample, ISO_DATE) for sample in samples):
         return "date"
-    if all(_are_uuids(some) or _all_match(some, _UUID) for some in samples):
+    if all(_are_uuids(sample) or _all_match(sample, _UUID) for sample in samples):
         return "uuid"
     if all(map(is_string, types)):
         return "float64" if all(map(_are_fractions, samples)) else ""
@@ -217,9 +219,9 @@ def settle_conventions(table: Table, columns: list[Column], others: list[str]) -
     dates = [column for column in columns if column.kind == Kind.DATE]
     shown = {date.name: _date_orders(table, date) for date in dates if date.date_order == UNSETTLED}
     usual = _the_only(set().union(*shown.values()))
-    for name, own in shown.items():
+    for name, orders in shown.items():
         # If a column has both orders, either one refuses it at a line that shows why.
-        order = table.options.date_order or min(own, default=usual)
+        order = table.options.date_order or min(orders, default=usual)
         settled[name] = settled[name]._replace(date_order=order)
     return [*settled.values()]
 

@@ -1,4 +1,4 @@
-"""Reads a table's labels and weights, and adds them up over the rows that a model is fitted on."""
+"""This module reads a table's labels and weights, and adds them up over the training rows."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ _NO_WORD = re.compile(r"(?i)[-+.,]*\d[.,\d]*|true|false")
 
 
 class CodedLabels(NamedTuple):
-    """Classes: the distinct ones, and each row's position among them; -1 for an unlabelled row."""
+    """`CodedLabels` holds the distinct classes, and each row's index into them; -1 for none."""
 
     distinct: list[Any]
     positions: Array
 
     def take(self, rows: Array) -> CodedLabels:
-        """Return the labels of some rows, which may have fewer classes."""
+        """Return the labels of the chosen rows, which may have fewer classes."""
         used, positions = np.unique(self.positions[rows], return_inverse=True)
         return CodedLabels([self.distinct[at] for at in used.tolist()], positions)
 
@@ -66,7 +66,7 @@ def positions_of(labels: Sequence[Any], classes: Sequence[Any]) -> Array:
         raise InputError(f"{error} is not one of the classes {[*classes]}") from None
 
 
-def storable(label: Any) -> Any:
+def storable(label: object) -> str | int | float:
     """Return a cell's value as a label that a model file can hold."""
     if isinstance(label, Decimal):
         return int(label) if label % 1 == 0 else float(label)
@@ -102,15 +102,15 @@ def _distinct_cells(table: Table, column: Column) -> tuple[list[Any], Array]:
     values, positions = list[Any](), np.full(table.row_count, -1)
     for rows, cells in pieces_of(table, column):
         cells = decoded(getattr(cells, "storage", cells))
-        distinct, own = distinct_of(
+        distinct, codes = distinct_of(
             pc.utf8_trim_whitespace(cells) if is_string(cells.type) else cells
         )
-        positions[rows] = np.where(own < 0, -1, own + len(values))
+        positions[rows] = np.where(codes < 0, -1, codes + len(values))
         values += map(storable, distinct.to_pylist())
     return values, positions
 
 
-def _spelling(label: Any) -> Any:
+def _spelling(label: object) -> Any:
     """Return what is the same in the ways that files write one label: 1 and 1.0, True and TRUE."""
     text = str(label).strip()
     if whole := re.fullmatch(r"(0|-?[1-9][0-9]{0,30})([.,]0+)?", text):  # 007 is a name.
@@ -201,7 +201,7 @@ def classes_in(table: Table, column: Column, known: Sequence[Any] = ()) -> Coded
 
 
 class RowCounts(NamedTuple):
-    """What became of a table's rows. `read` is the sum of the other counts."""
+    """`RowCounts` says what became of a table's rows. `read` is the sum of the other counts."""
 
     read: int = 0
     learned: int = 0
@@ -245,7 +245,7 @@ class RowCounts(NamedTuple):
 
 
 class LabelTotals:
-    """Adds up the labels of the rows that are learned from, a part at a time."""
+    """`LabelTotals` adds up the labels of the rows that are learned from, a part at a time."""
 
     def __init__(self) -> None:
         #: The summed weights of each class; or the moments of labels that are numbers.
@@ -270,14 +270,14 @@ class LabelTotals:
 
     @property
     def are_sorted(self) -> bool:
-        """Whether neighbouring rows differ less than half as much as rows drawn at random."""
+        """Return whether neighbouring rows differ less than half as much as random rows do."""
         shares = np.array([*self._counts.values()]) / max(1, self._row_count)
         spread = 1 - np.square(shares).sum() if self._counts else self.moments.variance.item()
         return bool(self._changes < self._row_count * spread / 2)
 
 
 class LabelCensus:
-    """Collects the distinct cells of a column of labels, a part at a time.
+    """A `LabelCensus` collects the distinct cells of a column of labels, a part at a time.
 
     What a cell such as ``?`` or ``1`` means can depend on all the others, so none is read yet.
     """

@@ -1,8 +1,9 @@
-"""Centres and scales numbers, by moments that can be gathered a few rows at a time."""
+"""This module centres and scales numbers, by moments that are gathered a few rows at a time."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,15 +44,15 @@ def _find_moments(numbers: Array, weights: Array, origins: Array, moments: Array
 
 
 class Scaling(NamedTuple):
-    """For each column: a number ``x`` is learned from as ``(x - centre) / scale``.
+    """A `Scaling` holds each column's moments, and maps ``x`` to ``(x - centre) / scale``.
 
     >>> years = Scaling.of(np.array([[2010.0], [np.nan], [2020.0]])).settled()
     >>> years.centre.tolist(), years.scale.tolist()
     ([2015.0], [5.0])
     """
 
-    weight: Array  # Of the values seen, and of those that were 0.
-    zeros: Array
+    weight: Array  # The total weight of the values seen.
+    zeros: Array  # The total weight of the values that were 0.
     mean: Array
     variance: Array
     centre: Array
@@ -63,23 +64,23 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Array, weights: Array | None = None) -> Scaling:
-        """The moments of a matrix's columns, without their NaNs. It does not yet change them."""
+        """Return the moments of a matrix's columns, without NaNs, with centre 0 and scale 1."""
         weights = np.zeros(0) if weights is None else np.ascontiguousarray(weights, np.float64)
         moments = np.zeros((len(cls._fields), numbers.shape[1]))
         _find_moments(numbers, weights, np.zeros(numbers.shape[1]), moments)
         return cls(*moments)
 
-    def placed(self, places: Any, width: int) -> Scaling:
-        """Among so many columns, of which the others have had no values."""
+    def placed(self, places: Sequence[int], width: int) -> Scaling:
+        """Return a scaling of ``width`` columns, with these at ``places`` and the others empty."""
         wide = np.array(Scaling.identity(width))
         wide[:, places] = self
         return Scaling(*wide)
 
-    def part(self, places: Any) -> Scaling:
-        return Scaling(*(it[places] for it in self))
+    def part(self, places: Sequence[int]) -> Scaling:
+        return Scaling(*(field[places] for field in self))
 
     def merged(self, other: Scaling) -> Scaling:
-        """With the other's values counted too."""
+        """Return the scaling whose moments also count the other scaling's values."""
         count, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / np.where(count > 0, count, 1)
         variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
@@ -89,10 +90,11 @@ class Scaling(NamedTuple):
     def settled(
         self, is_exact: bool = True, centres: bool = True, is_wary: bool = False
     ) -> Scaling:
-        """Centred and scaled by the moments. Unless ``is_exact``, only where it is well off.
+        """Return the scaling whose centres and scales are set from the moments.
 
-        A column that is mostly zero keeps its zeros. Its mean is then less than its deviation.
-        If it ``is_wary``, a few values move it only when they would be far too large.
+        Unless ``is_exact``, only the columns that are far off are changed. A column that is mostly
+        zero is not centred, since its mean is less than its deviation. If ``is_wary``, a column
+        with few values is changed only if those would be far too large.
         """
         deviation = np.sqrt(self.variance if centres else self.variance + self.mean**2)
         scale = np.where(deviation > 0, deviation, np.where(self.mean != 0, abs(self.mean), 1))
@@ -123,7 +125,7 @@ class Scaling(NamedTuple):
         )
 
     def to_json(self) -> list[list[float]]:
-        return [it.tolist() for it in self]
+        return [field.tolist() for field in self]
 
     @classmethod
     def from_json(cls, stored: Any, width: int) -> Scaling:

@@ -1,4 +1,4 @@
-"""What each column of a table is. Training decides it, and all later input is read by it."""
+"""A schema says what each column of a table is. Training decides it, and later input follows it."""
 
 from __future__ import annotations
 
@@ -49,14 +49,14 @@ _DETAILS = {
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Schema:
-    """The columns that features are made from. It prints as a line for each.
+    """A `Schema` holds the columns that features are made from. It prints as a line for each.
 
     It holds names and moments, but no cell's text.
     """
 
     columns: tuple[Column, ...]
     scaling: Scaling
-    container: Container  # That it was learned from.
+    container: Container  # What held the training data.
     is_growing: bool = False  # Whether it comes from a stream of dicts, which may bring new keys.
     row_count: int = 0
 
@@ -105,20 +105,20 @@ class Schema:
         """
         if self.columns:
             self.check(table, others, may_grow=True)
-        given = _kinds_given(table, must_exist=not self.columns)
+        user_kinds = _kinds_given(table, must_exist=not self.columns)
         bins = {table.find(name): count for name, count in table.options.bins.items()}
         known = {*map(table.find, (*self.names, *others))}
         names = table.names if table.dicts or not self.columns else []
-        new = [name for name in names if name not in known and not _is_index(name, given)]
+        new = [name for name in names if name not in known and not _is_index(name, user_kinds)]
         if len(self.columns) + len(new) > MAX_COLUMNS:
             raise InputError(f"the limit is {MAX_COLUMNS:,} columns: give a sparse matrix")
         added = [Column(name, Kind.EMPTY, is_required=not self.columns) for name in new]
         columns = [
-            self._decided(column, table, given.get(column.name))
+            self._decided(column, table, user_kinds.get(column.name))
             for column in (*self.columns, *added)
         ]
         if not self.columns and table.matrix is None and table.row_count >= _ROWS_FOR_IDENTIFIERS:
-            columns = _without_identifiers(columns, table, given, is_stream)
+            columns = _without_identifiers(columns, table, user_kinds, is_stream)
         if not _is_plain_matrix(table, columns):
             from features.tables.inference import settle_conventions
 
@@ -132,23 +132,23 @@ class Schema:
         )
         return dataclasses.replace(self, columns=tuple(columns), scaling=scaling)
 
-    def _decided(self, column: Column, table: Table, given: Kind | None) -> Column:
+    def _decided(self, column: Column, table: Table, user_kind: Kind | None) -> Column:
         """Return a column with its kind. That stays open until the column has had a value."""
-        if table.matrix is not None and not given:
+        if table.matrix is not None and not user_kind:
             is_open, marks = column.kind == Kind.EMPTY, table.options.missing or ()
             return column._replace(kind=Kind.NUMBER, missing=marks) if is_open else column
-        if given == Kind.IGNORED or column.kind in LEFT_OUT:
+        if user_kind == Kind.IGNORED or column.kind in LEFT_OUT:
             return Column(column.name, column.kind if column.kind in LEFT_OUT else Kind.IGNORED)
         from features.tables import inference
 
         if column.kind == Kind.EMPTY:
-            kind = given if given in STRINGS else inference.guess_kind(table, column.name)
-            kind = given if given and kind != Kind.DATE else kind
+            kind = user_kind if user_kind in STRINGS else inference.guess_kind(table, column.name)
+            kind = user_kind if user_kind and kind != Kind.DATE else kind
             usual, named = USUAL_MISSING if kind in STRINGS else (), table.options.missing
             column = column._replace(kind=kind, missing=usual if named is None else named)
             if kind == Kind.CATEGORY:
                 column = column._replace(value_type=inference.value_type_of(table, column))
-        elif column.kind == Kind.CATEGORY and not given and self.row_count < _FEW_ROWS:
+        elif column.kind == Kind.CATEGORY and not user_kind and self.row_count < _FEW_ROWS:
             column = (
                 column._replace(kind=Kind.TEXT) if inference.is_prose(table, column) else column
             )
@@ -233,10 +233,10 @@ class Schema:
 
     def check_names(self, given: ColumnNames, source: str | None, advice: str = "") -> None:
         """Refuse the names of a table's columns if one that gives features is not among them."""
-        own = self._index.positions
+        known = self._index.positions
         for name in (column.name for column in self.columns if column.kind not in _UNUSED):
-            if (found := given.find(name)) is None or (found != name and found in own):
-                similar = nearest(name, [other for other in given.names if other not in own])
+            if (spelling := given.find(name)) is None or (spelling != name and spelling in known):
+                similar = nearest(name, [other for other in given.names if other not in known])
                 advice = f"; is it '{similar}'?" if similar else advice
                 raise InputError(f"the column '{name}' is missing{advice}", source)
 
@@ -317,9 +317,9 @@ def column_from_json(stored: Mapping[str, Any]) -> Column:
     )
 
 
-def _is_index(name: str, given: Collection[str] = ()) -> bool:
+def _is_index(name: str, user_named: Collection[str] = ()) -> bool:
     """Return whether a column is a saved frame's index, which the user has not asked for."""
-    return bool(NO_NAME.fullmatch(name)) and name not in given
+    return bool(NO_NAME.fullmatch(name)) and name not in user_named
 
 
 def _is_plain_matrix(table: Table, columns: Sequence[Column]) -> bool:
@@ -341,7 +341,7 @@ def _kinds_given(table: Table, must_exist: bool) -> dict[str, Kind]:
 
 
 def _without_identifiers(
-    columns: list[Column], table: Table, given: Collection[str], is_stream: bool
+    columns: list[Column], table: Table, user_named: Collection[str], is_stream: bool
 ) -> list[Column]:
     """Return the columns with the identifiers left out, unless that would leave no other."""
     from features.tables.inference import is_identifier
@@ -350,7 +350,7 @@ def _without_identifiers(
     kinds = (Kind.NUMBER,) if is_stream else (Kind.NUMBER, Kind.CATEGORY)
     marked = [
         Column(column.name, Kind.IDENTIFIER)
-        if column.kind in kinds and column.name not in given and is_identifier(table, column)
+        if column.kind in kinds and column.name not in user_named and is_identifier(table, column)
         else column
         for column in columns
     ]
@@ -358,7 +358,7 @@ def _without_identifiers(
 
 
 def _with_bins(column: Column, table: Table, bins: int | Sequence[float]) -> Column:
-    """Return a column with the given edges, or with those of so many bins that are equally full."""
+    """Return a column with the given edges, or with the edges of ``bins`` equally full bins."""
     from features.tables.cells import as_written_in, numbers_of
     from features.tables.inference import value_type_of
 

@@ -1,4 +1,4 @@
-"""Tables that are read a part at a time: files, folders of Parquet, and lazy frames."""
+"""This module defines tables that are read a part at a time, such as files and lazy frames."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from features.tables.table import ColumnNames, Container, Table, no_such_column
 
 
 class Part(NamedTuple):
-    """Some rows that have been read. Any thread can `load` them, which may take a while."""
+    """A `Part` holds rows that have been read. Any thread can `load` them, which may be slow."""
 
     size: int  # In bytes.
     #: It may be given the columns that are needed first, so that it can put off parsing the rest.
@@ -21,7 +21,7 @@ class Part(NamedTuple):
 
 
 class TableSource:
-    """A table that can be read from its start many times, and need not fit in memory."""
+    """A `TableSource` is a table that can be read many times, and need not fit in memory."""
 
     def __init__(self, names: list[str], name: str | None, options: TableOptions) -> None:
         self.names, self.name, self.options = names, name, options
@@ -45,9 +45,9 @@ class TableSource:
 
     def require(self, name: str) -> str:
         """Return this table's spelling of a name, or refuse the table before its rows are read."""
-        if (found := self.find(name)) is None:
+        if (spelling := self.find(name)) is None:
             raise no_such_column(name, self.names, self.name, self.advice_on_missing_column())
-        return found
+        return spelling
 
     def advice_on_missing_column(self) -> str:
         return ""
@@ -72,7 +72,7 @@ def first_parts(parts: Iterator[Part], size: float) -> tuple[list[Part], bool]:
 
 
 class SpreadSample:
-    """Keeps evenly spaced parts, of about ``size`` bytes in all, however many more there are."""
+    """A `SpreadSample` keeps evenly spaced parts of a stream, of about ``size`` bytes in all."""
 
     def __init__(self, size: int) -> None:
         self._size, self._step, self._count = size, 1, 0

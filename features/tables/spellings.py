@@ -1,4 +1,4 @@
-"""Numbers and dates as people write them. Each function takes trimmed Arrow strings.
+"""These functions read numbers and dates as people write them, from trimmed Arrow strings.
 
 Some strings can be read in two ways, such as 2.500 and 02/03/2024. The functions here give both
 readings, and leave the choice to the schema.

@@ -1,4 +1,4 @@
-"""Tells a table from VW text by its path and its first line. It imports nothing heavy."""
+"""This module tells a table from VW text by its path and first line, with no heavy imports."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Named columns in memory, whatever holds them: a frame, dicts, a matrix or part of a file."""
+"""A `Table` has named columns in memory, from a frame, dicts, a matrix or part of a file."""
 
 from __future__ import annotations
 
@@ -58,17 +58,17 @@ def numbered(names: Iterable[str]) -> list[str]:
 
 
 class ColumnNames:
-    """Finds a column's name among others, in any letter case and spacing."""
+    """`ColumnNames` finds a column's name among others, in any letter case and spacing."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names, self.positions = names, {name: at for at, name in enumerate(names)}
 
     @functools.cached_property
     def _by_folded(self) -> dict[str, str | None]:
-        found: dict[str, str | None] = {}
+        names: dict[str, str | None] = {}
         for name in self.names:
-            found[folded(name)] = None if folded(name) in found else name
-        return found
+            names[folded(name)] = None if folded(name) in names else name
+        return names
 
     def find(self, name: str) -> str | None:
         """Return the name itself, or else the only one that it may stand for."""
@@ -76,7 +76,7 @@ class ColumnNames:
 
 
 class Table:
-    """Some rows. ``fetch`` gives the cells of the column at a position, as a list or an array."""
+    """A `Table` holds rows. ``fetch`` gives the column at a position, as a list or an array."""
 
     def __init__(
         self, names: list[str], row_count: int, fetch: Callable[[int], Any], container: Container
@@ -115,7 +115,7 @@ class Table:
         """Return the parts of a file, which hold Arrow's arrays, as one table."""
         import pyarrow as pa
 
-        def fetch(position: int) -> Any:
+        def fetch(position: int) -> pa.Array | pa.ChunkedArray | list[object]:
             parts = [part._fetch(position) for part in tables]
             if len({getattr(cells, "type", at) for at, cells in enumerate(parts)}) == 1:
                 return parts[0] if len(parts) == 1 else pa.chunked_array(parts)
@@ -139,15 +139,15 @@ class Table:
 
     def require(self, name: str) -> str:
         """Return this table's spelling of a name, or refuse the table."""
-        if (found := self.find(name)) is None:
+        if (spelling := self.find(name)) is None:
             raise no_such_column(name, self.names, self.source)
-        return found
+        return spelling
 
     def cells(self, name: str) -> Any:
         """Return a column's cells, which are all blank if the table lacks it."""
-        if (found := self.find(name)) is None:
+        if (spelling := self.find(name)) is None:
             return [None] * self.row_count
-        return self._fetch(self._index.positions[found])
+        return self._fetch(self._index.positions[spelling])
 
     def is_in_every_row(self, name: str) -> bool:
         """Return whether the table has the column; or if it is dicts, whether each has the key."""
@@ -157,7 +157,7 @@ class Table:
         return all(map(operator.contains, self.dicts, itertools.repeat(key)))
 
     def take(self, rows: Array) -> Table:
-        """Return the table of some rows. Messages still give their places in the whole."""
+        """Return the table of the chosen rows. Messages still give their places in the whole."""
         table = copy.copy(self)
         table.row_count, table.is_skipped = len(rows), self.is_skipped[rows]
         table.positions = rows if self.positions is None else self.positions[rows]
@@ -221,7 +221,7 @@ def wrong_width(found: int, expected: int) -> InputError:
 
 
 def is_too_sparse(key_count: int, dicts: list[Mapping[Any, Any]]) -> bool:
-    """Return whether dicts with so many keys between them have too few each to be a table."""
+    """Return whether dicts with ``key_count`` keys in all have too few each to be a table."""
     keys_per_row = sum(map(len, dicts)) / len(dicts)
     return key_count > MOST_KEYS or key_count > max(_FEW_KEYS, 4 * keys_per_row)
 
@@ -270,7 +270,7 @@ def _from_frame(frame: Any) -> Table:
     def pandas_column(position: int) -> Any:
         return frame.iloc[:, position]
 
-    def polars_column(position: int) -> Any:
+    def polars_column(position: int) -> pa.Array | list[object]:
         series = frame.to_series(position)
         if series.dtype.is_object():
             return series.to_list()
@@ -299,7 +299,7 @@ def _from_dicts(dicts: list[Mapping[Any, Any]]) -> Table:
     return table
 
 
-def _from_matrix(data: Any) -> Table:
+def _from_matrix(data: object) -> Table:
     matrix = real_numbers(data, "the features")
     if matrix.ndim != 2:
         cause = f"expected a matrix of examples by features, not shape {matrix.shape}"

@@ -1,1 +1,1 @@
-"""Reads Vowpal Wabbit's text format."""
+"""This package reads Vowpal Wabbit's text format and its caches."""

@@ -1,6 +1,6 @@
-"""Finds and reads the files of ``--dictionary``: a word on each line, and then its features.
+"""This module finds, reads and searches the files of ``--dictionary``.
 
-``--dictionary``: words that bring features of their own, such as their clusters or vectors.
+Each line has a word, and then features that the word brings, such as its cluster or its vector.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,10 @@ from features.spans import offsets_of, owners_of, take_spans
 
 
 class DictionaryTable(NamedTuple):
-    """Entries of a namespace, a word and its features, in buckets by the word's hash."""
+    """A `DictionaryTable` holds (namespace, word, features) entries, in buckets by word hash."""
 
     has_words: Array  # For each namespace id.
-    buckets: Array  # Each one's span of the entries. Their number is a power of two.
+    buckets: Array  # Each bucket's span of entries. The number of buckets is a power of two.
     namespaces: Array
     words: Array  # Bytes.
     word_offsets: Array
@@ -35,11 +35,11 @@ class DictionaryTable(NamedTuple):
 
     @classmethod
     def of(cls, namespaces: list[int], words: list[bytes], entries: Batch) -> DictionaryTable:
-        """``entries`` has a row for each word."""
+        """Return the table of these words. ``entries`` has a row of features for each word."""
         ids, count = np.array(namespaces, np.uint8), 1 << len(words).bit_length()
         places = hash_names(words) & np.uint32(count - 1) if words else np.zeros(0, np.uint32)
         order = np.argsort(places, kind="stable")
-        words = [words[it] for it in order.tolist()]
+        words = [words[entry] for entry in order.tolist()]
         features, feature_offsets = take_spans(entries.row_offsets, order)
         return cls(
             np.bincount(ids, minlength=256) > 0,
@@ -58,14 +58,14 @@ NO_WORDS = DictionaryTable.of([], [], Batch.of([], [], [0]))
 
 @jit
 def entries_near(dictionary_table: DictionaryTable, text: Array, start: int, end: int) -> range:
-    """Those that may be the word's."""
+    """Return the entries in the bucket of the word ``text[start:end]``."""
     bucket = murmur(text, start, end, 0) & (len(dictionary_table.buckets) - 2)
     return range(dictionary_table.buckets[bucket], dictionary_table.buckets[bucket + 1])
 
 
 @jit
 def is_entry_of(
-    dictionary_table: DictionaryTable, entry: int, identity: int, text: Array, span: Any
+    dictionary_table: DictionaryTable, entry: int, identity: int, text: Array, span: tuple[int, int]
 ) -> bool:
     first = dictionary_table.word_offsets[entry]
     is_same = dictionary_table.word_offsets[entry + 1] - first == span[1] - span[0]
@@ -78,20 +78,22 @@ _ENTRY = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*([^ \t\r\n]*)(.*)")
 
 
 def _split(argument: str) -> tuple[int, str]:
-    """The namespace's id, and the file's name."""
+    """Return the namespace id and the file name in an argument such as ``w:FILE``."""
     if len(argument) > 2 and argument[1] == ":":
         return os.fsencode(argument)[0], argument[2:]
     return ord(DEFAULT_NAMESPACE), argument
 
 
 def find_dictionary(argument: str, folders: Sequence[str]) -> str | None:
-    """As in VW, the working folder and then PATH are searched last."""
-    paths = (os.path.join(it, _split(argument)[1]) for it in (*folders, "", *os.get_exec_path()))
+    """Return a dictionary's path. As in VW, try ``folders``, the working folder, and then PATH."""
+    paths = (
+        os.path.join(folder, _split(argument)[1]) for folder in (*folders, "", *os.get_exec_path())
+    )
     return next(filter(os.path.isfile, paths), None)
 
 
 def read_dictionary(argument: str, folders: Sequence[str]) -> str:
-    """A character for each byte."""
+    """Return a dictionary file's contents, with a character for each byte."""
     if path := find_dictionary(argument, folders):
         return read_bytes(path).decode("latin-1")
     cause = "there is no such dictionary; --dictionary_path says where to look"
@@ -99,7 +101,7 @@ def read_dictionary(argument: str, folders: Sequence[str]) -> str:
 
 
 def dictionary_table_of(recipe: Recipe, parse: Callable[[bytes, str], Batch]) -> DictionaryTable:
-    """``parse`` reads lines of VW text, which come from the named file."""
+    """Return the table of a recipe's dictionaries. ``parse`` takes VW text and its file's name."""
     if len(recipe.dictionary_texts) != len(recipe.dictionaries):
         raise InputError("this model of VW's needs its dictionaries: open it with -i")
     namespaces, words, hashes, values, sizes = list[int](), list[bytes](), [], [], []

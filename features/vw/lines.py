@@ -1,11 +1,10 @@
-"""The kernel that reads whole lines of VW text into a batch.
+"""This module has the kernel that reads whole lines of VW text into a batch.
 
-Reads what stands before a line's first bar: the label and the tag.
+It reads each line's head, which is the label and the tag before the first bar. The module
+`namespaces` reads the features.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
@@ -52,14 +51,14 @@ _LARGEST_CLASS = 1 << 24  # Beyond it float32 skips whole numbers.
 
 @jit
 def _number(text: Array, start: int, end: int) -> float:
-    """The span as a number; NaN unless all of it is one that float32 can hold."""
+    """Return a span as a number, or NaN unless the whole span is a number that fits float32."""
     stop, number = read_number(text, start)
     return number if start < stop == end and abs(number) <= LARGEST_FLOAT else np.nan
 
 
 @jit
-def _read_labels(text: Array, start: int, end: int, label: Any, costs: Array) -> Fault:
-    """Whole numbers with commas between them."""
+def _read_labels(text: Array, start: int, end: int, label: np.record, costs: Array) -> Fault:
+    """Read a list of labels, which are whole numbers with commas between them."""
     number, label.target = -1, 0
     for at in range(start, end + 1):
         if at < end and text[at] != _COMMA:
@@ -74,7 +73,7 @@ def _read_labels(text: Array, start: int, end: int, label: Any, costs: Array) ->
 
 @jit
 def _read_word(
-    text: Array, start: int, end: int, index: int, grammar: Grammar, label: Any, costs: Array
+    text: Array, start: int, end: int, index: int, grammar: Grammar, label: np.record, costs: Array
 ) -> Fault:
     """Put the ``index``-th word of a label into ``label``."""
     kind = grammar.label_kind
@@ -128,8 +127,8 @@ def _read_word(
 
 
 @jit
-def _read_save(text: Array, at: int, label: Any) -> bool:
-    """Whether a line has only the tag ``save`` or ``save_NAME``, which is then the label's."""
+def _read_save(text: Array, at: int, label: np.record) -> bool:
+    """Return whether a line has only the tag ``save`` or ``save_NAME``. If so, fill ``label``."""
     start = at + (text[at] == QUOTE)
     if not spells(text, start, start + len(_SAVE), _SAVE, 0):
         return False
@@ -145,9 +144,9 @@ def _read_save(text: Array, at: int, label: Any) -> bool:
 
 @jit
 def read_head(
-    text: Array, start: int, grammar: Grammar, label: Any, costs: Array
+    text: Array, start: int, grammar: Grammar, label: np.record, costs: Array
 ) -> tuple[int, Fault]:
-    """Fill ``label`` from the line at ``start``. Returns where the head, or the fault, is."""
+    """Fill ``label`` from the line at ``start``. Return the head's end, or a fault's place."""
     label.target, label.importance, label.initial = np.nan, 1, 0
     label.action, label.is_shared, label.tag_start, label.tag_end = 0, False, 0, 0
     words, at, label.role = 0, skip_blanks(text, start), EXAMPLE
@@ -183,12 +182,12 @@ def read_head(
 
 
 #: The kernel is told the size of the text, and the room for the features of dictionaries' entries.
-#: It reports the rest.
+#: The kernel fills in the other fields.
 COUNTS = np.dtype(
-    [(it, "i8") for it in ("bytes", "entry_room", "lines", "groups", "faults", "entries")]
+    [(name, "i8") for name in ("bytes", "entry_room", "lines", "groups", "faults", "entries")]
 )
 
-# Bytes, and names: few enough that their text stays in the first-level cache.
+# Bytes are scanned and names are hashed in blocks, so that their text stays in the L1 cache.
 _SCANNED_AT_ONCE, _HASHED_AT_ONCE = 4096, 512
 _BYTE_ORDER_MARK = np.frombuffer(b"\xef\xbb\xbf", np.uint8)
 
@@ -209,9 +208,9 @@ def _read_namespaces(
     out: Batch,
     names: Names,
     row: int,
-    counts: Any,
+    counts: np.record,
 ) -> tuple[int, int, Fault]:
-    """Read from a line's first bar to its line feed, and return that place or the fault's."""
+    """Read from a line's first bar to its line feed. Return that place, or a fault's place."""
     size, runs = out.row_offsets[row], out.run_offsets[row]
     while text[at] == BAR:
         while place_of(names.delimiters, cursor) <= at:
@@ -256,7 +255,7 @@ def _is_empty(text: Array, at: int, blanks_count_as_empty: bool) -> bool:
 
 
 @jit
-def record_fault(fault: Fault, line: int, position: int, faults: Array, counts: Any) -> None:
+def record_fault(fault: Fault, line: int, position: int, faults: Array, counts: np.record) -> None:
     entry = faults[counts.faults]
     entry.fault, entry.line, entry.position = fault, line, position
     counts.faults += 1
@@ -271,8 +270,8 @@ def _keep_place(out: Batch, row: int) -> None:
 
 
 @jit
-def end_group(out: Batch, rows: int, grammar: Grammar, faults: Array, counts: Any) -> int:
-    """Close the open group, if there is one. Returns the number of rows that stay."""
+def end_group(out: Batch, rows: int, grammar: Grammar, faults: Array, counts: np.record) -> int:
+    """Close the open group, if there is one. Return the number of rows that stay."""
     first = out.group_offsets[counts.groups]
     if rows == first + 1 and out.labels[first].is_shared and out.labels[first].role != BAD_LINE:
         label = out.labels[first]
@@ -301,7 +300,7 @@ def _hash_names(
 def read_lines(
     text: Array, grammar: Grammar, out: Batch, names: Names, faults: Array, tally: Array
 ) -> None:
-    """Read padded text that ends with a line feed. Unless bad lines are skipped, stop at one."""
+    """Read padded text that ends with a line feed. Stop at a bad line, unless skipping them."""
     counts = tally[0]
     counts.lines = counts.groups = counts.faults = counts.entries = 0
     is_grouped = grammar.label_kind == LabelKind.CANDIDATE

@@ -1,4 +1,4 @@
-"""Reads the names of parsed features back from their text."""
+"""This module reads the names of parsed features back from their text."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _NAME_BEFORE_VALUE = re.compile(rb"(?s).*[ \t|]([^ \t|]*):[ \t]*$")
 
 
 def decode(text: bytes) -> str:
-    """VW text is bytes; those that are not UTF-8 survive being written out again."""
+    """Decode VW text, so that bytes that are not UTF-8 survive being written out again."""
     return text.decode(errors="surrogateescape")
 
 
@@ -33,7 +33,7 @@ def text_namer(recipe: Recipe, piece: Piece) -> Namer:
 
 
 def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[int], Name]:
-    """The name of each feature of the batch that the parser has just made."""
+    """Return a function that names each feature of the batch that the parser has just made."""
     if not parser.has_names:
         return lambda feature: Name("", str(parsed.hashes[feature]))
     text, rules = parser.text[: parser.tally["bytes"][0]].tobytes(), recipe.affix_rules()
@@ -47,7 +47,7 @@ def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[i
 
     @functools.cache
     def run_facts(run: int) -> tuple[str, int, int | None]:
-        """Its namespace's name, the place of its bar, and its id if its features are derived."""
+        """Return a run's namespace, the place of its bar, and its id if the run is derived."""
         bar = text.rfind(b"|", 0, starts[run_ends[run] - 1])
         identity = parsed.runs["namespace"][run]
         # A written namespace may have such an id too, but two empty runs come before it.

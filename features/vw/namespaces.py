@@ -1,11 +1,9 @@
-"""Reads one namespace of a line: its name, its scale, and its features.
+"""This module reads one namespace of a line of VW text: its name, its scale and its features.
 
-Finds every delimiter in some lines of text, 64 bytes at a time.
-
-Reads the two commonest kinds of feature sixteen at a time: ``name`` and ``name:decimal``.
-
-Each function takes as many as it can from the delimiter ``cursor``, which ends a name, and leaves
-anything unusual to `namespaces.read_features`.
+`find_delimiters` first lists the delimiters of a few lines, 64 bytes at a time. `add_words` and
+`add_pairs` then read the two commonest kinds of feature, ``name`` and ``name:decimal``, sixteen at
+a time. Both start from the delimiter ``cursor``, which ends a name, and take as many features as
+they can. They leave anything unusual to `read_features`, which also calls them.
 """
 
 from __future__ import annotations
@@ -60,7 +58,7 @@ _AT_ONCE = 16
 
 
 class Delimiters(NamedTuple):
-    """The delimiters, in order. Entries past the last mean nothing, but are places in the text."""
+    """`Delimiters` lists a text's delimiters in order. Spare entries are still valid places."""
 
     places: Array  # uint32
     kinds: Array  # The bytes themselves.
@@ -75,7 +73,7 @@ def place_of(delimiters: Delimiters, cursor: int) -> int:
 def _add_window(
     text: Array, at: int, is_delimiter: Vector, delimiters: Delimiters, count: int
 ) -> int:
-    """Writing too many is faster than a loop whose end the processor cannot guess."""
+    """List a window's delimiters. Writing spare entries is faster than a mispredicted loop."""
     bits = lane_bits(is_delimiter)
     end = count + count_ones(bits)
     if compresses_bytes():
@@ -114,7 +112,7 @@ _FLOATS: Vector = Lanes(np.float32, _AT_ONCE)
 
 
 class Names(NamedTuple):
-    """Where each feature's name is in the text. Names are hashed later, many at once."""
+    """`Names` says where each feature's name is in the text. Names are hashed later, in bulk."""
 
     starts: Array
     lengths: Array  # 0 where the feature's hash is already final.
@@ -124,7 +122,13 @@ class Names(NamedTuple):
 
 @jit
 def _add(
-    starts: Vector, ends: Vector, seed: Any, values: Vector, out: Batch, names: Names, size: int
+    starts: Vector,
+    ends: Vector,
+    seed: np.uint32,
+    values: Vector,
+    out: Batch,
+    names: Names,
+    size: int,
 ) -> None:
     store(names.starts, size, starts)
     store(names.lengths, size, ends - starts)
@@ -134,7 +138,7 @@ def _add(
 
 @jit
 def _leading(is_plain: Vector, enders: Vector) -> tuple[int, bool]:
-    """How many plain features come first, up to the line's end; and whether more may follow."""
+    """Return how many plain features come first in the line, and whether more may follow."""
     go_on = lane_bits(is_plain & (enders == SPACE))
     if go_on == (1 << _AT_ONCE) - 1:  # Guessing this lets the next vector start at once.
         return _AT_ONCE, True
@@ -143,8 +147,10 @@ def _leading(is_plain: Vector, enders: Vector) -> tuple[int, bool]:
 
 
 @jit
-def add_words(cursor: int, seed: Any, value: Any, out: Batch, names: Names, size: int) -> int:
-    """Returns how many it added, each of which takes one delimiter."""
+def add_words(
+    cursor: int, seed: np.uint32, value: np.float32, out: Batch, names: Names, size: int
+) -> int:
+    """Add features of the form ``name``, and return their number. Each takes one delimiter."""
     places, added, goes_on = names.delimiters.places, 0, True
     while goes_on:
         starts = load(places, cursor + added - 1, _WORDS) + 1
@@ -164,9 +170,18 @@ def _every_other(array: Array, at: int, like: Vector) -> tuple[Vector, Vector]:
 
 @jit
 def add_pairs(
-    text: Array, cursor: int, seed: Any, scale: Any, out: Batch, names: Names, size: int
+    text: Array,
+    cursor: int,
+    seed: np.uint32,
+    scale: np.float32,
+    out: Batch,
+    names: Names,
+    size: int,
 ) -> tuple[int, int]:
-    """Returns how many it read, each of which takes two delimiters, and the new size."""
+    """Add features of the form ``name:decimal``. Return the number read, and the new size.
+
+    Each feature takes two delimiters. A feature whose value is zero is read, but is not added.
+    """
     read, goes_on = 0, True
     while goes_on:
         starts = _every_other(names.delimiters.places, cursor + 2 * read - 1, _WORDS)[0] + 1
@@ -196,8 +211,8 @@ for _first, _last, _shape in (b"090", b"aza", b"AZA", b"..."):
 @jit
 def read_name(
     text: Array, start: int, end: int, grammar: Grammar
-) -> tuple[int, int, Any, float, Fault]:
-    """Read a namespace's name and any scale. Returns their end, the id, the hash and the scale."""
+) -> tuple[int, int, np.uint32, float, Fault]:
+    """Read a namespace's name and any scale. Return their end, the id, hash, scale and fault."""
     identity = text[start] if end > start else SPACE
     if end - start > 1:
         seed = hash_name(text, start, end, grammar.hash_seed, grammar.hash_all)
@@ -205,8 +220,8 @@ def read_name(
         seed = grammar.letter_seeds[identity] if end > start else np.uint32(grammar.default_seed)
     identity = grammar.renamed[identity] if end > start else identity
     if len(grammar.whole_names):
-        own_identity = look_up(grammar.whole_names, murmur(text, start, end, 0))
-        identity = own_identity if own_identity >= 0 else identity
+        whole_name_id = look_up(grammar.whole_names, murmur(text, start, end, 0))
+        identity = whole_name_id if whole_name_id >= 0 else identity
     if text[end] != COLON:
         return end, identity, seed, 1.0, Fault.NONE
     stop, scale = read_number(text, end + 1)
@@ -227,7 +242,7 @@ def _names_no_number(text: Array, start: int, end: int) -> bool:
 
 @jit
 def _add_feature(
-    start: int, end: int, seed: Any, value: Any, out: Batch, names: Names, size: int
+    start: int, end: int, seed: np.uint32, value: np.float32, out: Batch, names: Names, size: int
 ) -> int:
     names.starts[size], names.lengths[size] = start, end - start
     out.hashes[size], out.values[size] = seed, value
@@ -239,14 +254,14 @@ def read_features(
     text: Array,
     at: int,
     cursor: int,
-    seed: Any,
+    seed: np.uint32,
     scale: Any,
     hash_all: bool,
     out: Batch,
     names: Names,
     size: int,
 ) -> tuple[int, int, int, Fault]:
-    """Add features until a bar or the line's end. Returns that place, or the fault's."""
+    """Add features until a bar or the line's end. Return that place, or a fault's place."""
     delimiters, nameless = names.delimiters, 0
     tries_strides = _SAFE_SCALES[0] < abs(scale) < _SAFE_SCALES[1]
     while True:
@@ -290,7 +305,7 @@ def read_features(
 
 @jit
 def _name_of(text: Array, names: Names, feature: int) -> tuple[int, int]:
-    """The span of a feature's name, which for a string value is not the span that is hashed."""
+    """Return the span of a feature's name. For a string value, that is not the hashed span."""
     start = int(np.int64(names.starts[feature]))
     before = start - 1
     while is_blank(text[before]):
@@ -304,8 +319,8 @@ def _name_of(text: Array, names: Names, feature: int) -> tuple[int, int]:
 
 
 @jit
-def _hash_now(text: Array, span: Any, hash_all: bool, out: Batch, names: Names) -> None:
-    """Derived names are hashed apart from the others, which must then leave them alone."""
+def _hash_now(text: Array, span: tuple[int, int], hash_all: bool, out: Batch, names: Names) -> None:
+    """Hash derived names at once, and zero their lengths so that they are not hashed again."""
     hash_spans(text, names.starts, names.lengths, out.hashes, span[0], span[1], hash_all)
     for feature in range(span[0], span[1]):
         names.lengths[feature] = 0
@@ -313,7 +328,13 @@ def _hash_now(text: Array, span: Any, hash_all: bool, out: Batch, names: Names) 
 
 @jit
 def add_affixes(
-    text: Array, span: Any, identity: int, seed: Any, grammar: Grammar, out: Batch, names: Names
+    text: Array,
+    span: tuple[int, int],
+    identity: int,
+    seed: np.uint32,
+    grammar: Grammar,
+    out: Batch,
+    names: Names,
 ) -> int:
     """Add the prefixes and suffixes of the features in ``span``, which are the last so far."""
     size = span[1]
@@ -338,7 +359,9 @@ def add_affixes(
 
 
 @jit
-def add_spellings(text: Array, span: Any, seed: Any, out: Batch, names: Names, size: int) -> int:
+def add_spellings(
+    text: Array, span: tuple[int, int], seed: np.uint32, out: Batch, names: Names, size: int
+) -> int:
     """Add the shape of each name in ``span``: ``Aa0.`` for letters, digits and dots, else ``#``."""
     first, end = size, 0
     for feature in range(span[0], span[1]):
@@ -353,15 +376,15 @@ def add_spellings(text: Array, span: Any, seed: Any, out: Batch, names: Names, s
 @jit
 def add_entries(
     text: Array,
-    span: Any,
+    span: tuple[int, int],
     identity: int,
     grammar: Grammar,
     out: Batch,
     names: Names,
     size: int,
-    counts: Any,
+    counts: np.record,
 ) -> int:
-    """Add what the dictionaries give the names in ``span``. Past the room, only count it."""
+    """Add the dictionaries' features for the names in ``span``. Without room, only count them."""
     dictionary_table = grammar.dictionary
     for feature in range(span[0], span[1]):
         start, end = _name_of(text, names, feature)

@@ -1,4 +1,4 @@
-"""Sets up and runs the kernel that reads VW text, and puts its faults into words."""
+"""This module sets up and runs the kernel that reads VW text, and turns faults into errors."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _CAUSES = {
     Fault.SAVE_IN_GROUP: "a save line must stand between groups, after an empty line",
     Fault.NUL_BYTE: "a NUL byte: the file is binary or UTF-16, and must be UTF-8 text",
 }
-#: From the start of some text to the end of its last whole line, or group of lines.
+#: These match from the start of a text to the end of its last whole line, or group of lines.
 WHOLE_LINES, WHOLE_GROUPS = re.compile(rb"(?s).*\n"), re.compile(rb"(?s).*\n[ \t\r]*\n")
 _MOST_ENTRY_FEATURES = 200_000_000
 _WORD = re.compile(rb"[^ \t\r\n|]{0,80}(?:(?<=:)[ \t]+[^ \t\r\n|]{1,80})?")
@@ -86,7 +86,7 @@ def _dictionary_table(recipe: Recipe) -> DictionaryTable:
 
 
 def parse_text(grammar: Grammar, text: bytes, source: str) -> tuple[TextParser, Batch]:
-    """Whole lines that are in memory. A bad one is an error."""
+    """Parse whole lines that are in memory. A bad line raises an error."""
     parser = TextParser(grammar, len(text))
     parser.text[: len(text)] = np.frombuffer(text, np.uint8)
     batch = parser.parse(len(text))
@@ -100,7 +100,7 @@ def _known_names(names: Sequence[str], numbers: Iterable[int]) -> Array:
 
 
 class TextParser:
-    """A buffer for text, and arrays that fit whatever that text may hold."""
+    """A `TextParser` holds a buffer for text, and arrays with room for all that the text gives."""
 
     #: Whether `names` says where in the text the features' names are.
     has_names = True
@@ -121,7 +121,9 @@ class TextParser:
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(capacity + TEXT_PADDING, np.uint8),
-            Delimiters(*(reserve(capacity + TEXT_PADDING, it) for it in (np.uint32, np.uint8))),
+            Delimiters(
+                *(reserve(capacity + TEXT_PADDING, dtype) for dtype in (np.uint32, np.uint8))
+            ),
         )
         self._faults = reserve(words, FAULT)
         self.read = self._bind()
@@ -136,13 +138,13 @@ class TextParser:
         )
 
     def whole_groups(self, size: int) -> int:
-        """How many of the buffer's first ``size`` bytes can be parsed before more arrive."""
+        """Return how many of the buffer's first ``size`` bytes can be parsed before more arrive."""
         is_grouped = self.grammar.label_kind == LabelKind.CANDIDATE
         whole = (WHOLE_GROUPS if is_grouped else WHOLE_LINES).match(self.text[:size].data)
         return whole.end() if whole else 0
 
     def end_text(self, size: int) -> int:
-        """No more will arrive: end the last line, and return the new size."""
+        """End the last line, once no more text will arrive, and return the new size."""
         self.text[size] = NEWLINE
         return size + int(size > 0 and self.text[size - 1] != NEWLINE)
 
@@ -161,7 +163,7 @@ class TextParser:
         return self.arrays.first_groups(int(self.tally["groups"][0]))
 
     def fit_entries(self) -> None:
-        """After `read`: if the dictionaries' features had no room, make some and read again."""
+        """If `read` had no room for the dictionaries' features, make room and read again."""
         needed, room = self.tally[["entries", "entry_room"]].item()
         if needed > room:
             if needed > _MOST_ENTRY_FEATURES:
@@ -186,13 +188,13 @@ class TextParser:
         return self._faults[: self.tally["faults"][0]]
 
     def explain(self, entry: np.void, source: str | None, lines_before: int) -> InputError:
-        """The error for one of `faults`."""
+        """Return the error for an entry of `faults`."""
         fault, line, position = entry.tolist()
         context = self.text[position : position + 200].tobytes()
         match = _WORD.match(context)
         word = match[0].decode(errors="replace") if match else ""
         cause = _CAUSES[Fault.NUL_BYTE if b"\0" in context.partition(b"\n")[0] else Fault(fault)]
-        cause = cause.format(word="".join(it if it.isprintable() else "?" for it in word))
+        cause = cause.format(word="".join(char if char.isprintable() else "?" for char in word))
         if fault == Fault.NO_BAR and re.search("[,;]", word) and word.isprintable():
             cause += "; a table such as a CSV file is not VW text"
         elif re.search(r"(^|:)\s*[-+]?[0-9]+,[0-9]+$", word):

@@ -1,6 +1,6 @@
-"""Streams VW text as batches. Threads read and expand ahead; batches arrive in order.
+"""This module streams VW text as batches. Threads read and expand ahead, and order is kept.
 
-Cuts a file of VW text into byte ranges that split no line and no group.
+`cut_points` also cuts a file into byte ranges that split no line and no group.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ class ByteRange(io.RawIOBase):
 
 
 def cut_points(path: FilePath, count: int, is_grouped: bool) -> list[int]:
-    """``count + 1`` offsets into the text, from its start to its end, about evenly spaced."""
+    """Return ``count + 1`` offsets from the text's start to its end, about evenly spaced."""
     with open_input(path) as file:
         is_plain = file.seekable()
         size = file.seek(0, os.SEEK_END) if is_plain else sum(map(len, _blocks(file, float("inf"))))
@@ -90,7 +90,7 @@ _SMALLEST_CHUNK = 1 << 14
 
 
 class Piece(NamedTuple):
-    """Some expanded groups. Every array is reused once the next piece is asked for."""
+    """A `Piece` holds expanded groups. Its arrays are reused once the next piece is asked for."""
 
     batch: Batch
     expander: Expander  # Has the long-lived arrays that `batch` is the start of.
@@ -98,13 +98,13 @@ class Piece(NamedTuple):
     parsed: Batch  # All of that text, before expansion.
     is_urgent: bool  # No more input was waiting, so somebody may be waiting for the answers.
     first_row: int = 0  # Where `batch` starts in `parsed`.
-    lines_before: int = 0  # Before that text.
-    groups_before: int = 0  # Before `batch`, in the whole stream.
+    lines_before: int = 0  # The lines before the parser's text.
+    groups_before: int = 0  # The groups before `batch` in the whole stream.
     progress: tuple[int, float] = (0, float("inf"))  # The bytes before that text, and in all.
 
 
 class _Chunk:
-    """The arrays that one thread works on."""
+    """A `_Chunk` holds the arrays that one thread works on."""
 
     def __init__(self, expander: Expander, parser: TextParser) -> None:
         self.expander, self.parser = expander, parser
@@ -113,7 +113,7 @@ class _Chunk:
         self.error: InputError | None = None
 
     def expand(self, parsed: Batch, span: Array) -> Batch:
-        """From the parser's own arrays, which stay bound to the kernel from chunk to chunk."""
+        """Expand a piece from the parser's own arrays, which stay bound from chunk to chunk."""
         return self.expander.expand(self.parser.arrays, IN_ORDER, span)._replace(costs=parsed.costs)
 
 
@@ -122,7 +122,7 @@ def refuse(error: InputError) -> None:
 
 
 class Reader:
-    """Reads any number of streams, one after another, with one set of buffers."""
+    """A `Reader` reads any number of streams, one after another, with one set of buffers."""
 
     def __init__(
         self,
@@ -140,7 +140,7 @@ class Reader:
         self.bytes_read = self.lines_read = self._groups_read = 0
 
     def pieces(self, file: io.BufferedReader, source: str | None) -> Generator[Piece, None, None]:
-        """The examples of a stream."""
+        """Yield the expanded examples of a stream, a piece at a time."""
         self.bytes_read = self.lines_read = self._groups_read = 0
         self._size = size_of(file)
         threads = 0 if self._size <= self._chunk_bytes else self._threads - 1
@@ -233,7 +233,7 @@ class Reader:
 
 
 def _is_table(chunk: _Chunk, parsed: Batch) -> bool:
-    """Rows such as ``ann|31|tea`` read as a tag and empty namespaces."""
+    """Return whether the lines are table rows such as ``ann|31|tea``, which parse as mere tags."""
     labels = parsed.labels
     if len(parsed.hashes) or len(labels) < 2 or not chunk.parser.has_names:
         return False
@@ -244,18 +244,18 @@ def _is_table(chunk: _Chunk, parsed: Batch) -> bool:
 
 
 def _begin(chunk: _Chunk) -> tuple[_Chunk, Batch, Array, Batch | None]:
-    """A thread's share: parse a chunk and expand its first piece, which is usually all of it."""
+    """Parse a chunk and expand its first piece, which is usually all of it. Threads call this."""
     parsed = chunk.parser.parse(chunk.size)
     chunk.expander.prepare(parsed)
     span = np.array([0, parsed.group_count])
-    with contextlib.suppress(TooManyFeatures):  # Met again, in order, where the line is known.
+    with contextlib.suppress(TooManyFeatures):  # `_finish` meets it again, and knows the line.
         if parsed.group_count:
             return chunk, parsed, span, chunk.expand(parsed, span)
     return chunk, parsed, span, None
 
 
 def size_of(file: io.BufferedReader) -> float:
-    """The size of a regular file; infinite for pipes and compressed data."""
+    """Return the size of a regular file, or infinity for pipes and compressed data."""
     with contextlib.suppress(OSError):
         if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
             return status.st_size
@@ -263,7 +263,7 @@ def size_of(file: io.BufferedReader) -> float:
 
 
 def _waiting_test(file: io.BufferedReader) -> Callable[[], bool]:
-    """A test of whether more input can be read at once."""
+    """Return a function that tells whether more input can be read without waiting."""
     try:
         descriptor = file.fileno()
     except OSError:
@@ -281,9 +281,9 @@ def read_vw(
     label_kind: LabelKind = LabelKind.NUMBER,
     threads: int | None = None,
 ) -> Iterator[Batch]:
-    """The examples of the VW text at ``path``, as batches with all the features of a ``recipe``.
+    """Yield the examples of the VW text at ``path`` as batches, expanded by a ``recipe``.
 
-    ``label_kind`` says how to read the labels. So many ``threads`` read ahead.
+    ``label_kind`` says how to read the labels. ``threads`` is the number of threads that read.
 
     >>> with open("tiny.vw", "w") as file:
     ...     print("1 |item tea price:2.5", file=file)

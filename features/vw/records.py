@@ -1,6 +1,7 @@
-"""Reads the caches that VW writes: a header, and then a record of hashed features for each line.
+"""This module reads VW's caches, which have a header and then a record for each line.
 
-A record is its size, the label, the tag, whether the line was empty, and the namespaces.
+A record holds its size, the label, the tag, whether the line was empty, and the namespaces with
+their hashed features.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ def header_of(version: str, bits: int) -> bytes:
 
 
 def read_header(file: io.BufferedReader) -> tuple[str, int] | None:
-    """Pass over it, and give VW's version and ``-b``. None if the file is no cache."""
+    """Read a cache's header, and return VW's version and ``-b``. Return None for another file."""
     if not (match := _HEADER.match(file.peek())):
         return None
     file.read(match.end())
@@ -58,7 +59,7 @@ def _float(text: Array, at: int) -> Any:
 
 @jit
 def _end_of(text: Array, at: int) -> int:
-    """Of a field that starts with its size."""
+    """Return the end of a field that starts with its size."""
     return at + _SIZE_BYTES + _word(text, at) + (1 << 32) * (_word(text, at + 4) > 0)
 
 
@@ -71,13 +72,13 @@ def _label_end(text: Array, at: int, kind: int) -> int:
 
 @jit
 def _flags_of(text: Array, at: int, end: int, kind: int) -> int:
-    """Where a record says whether it is empty, and how many namespaces it has; or ``end``."""
+    """Return the place of a record's "is empty" flag and namespace count, or else ``end``."""
     tag = _label_end(text, at + _SIZE_BYTES, kind)
     return end if tag + _SIZE_BYTES > end else min(_end_of(text, tag), end)
 
 
 @jit
-def _read_label(text: Array, at: int, kind: int, label: Any, costs: Array) -> bool:
+def _read_label(text: Array, at: int, kind: int, label: np.record, costs: Array) -> bool:
     label.target, label.importance, label.initial = np.nan, 1, 0
     label.action, label.is_shared, label.role = 0, False, EXAMPLE
     if kind <= LabelKind.CLASS:
@@ -107,7 +108,10 @@ def _read_label(text: Array, at: int, kind: int, label: Any, costs: Array) -> bo
 
 @jit
 def _read_features(text: Array, at: int, end: int, out: Batch, size: int) -> int:
-    """Each is a step from the last hash, in zigzag code, 7 bits a byte. -1 means damage."""
+    """Read a namespace's features, and return the new size, or -1 if the record is damaged.
+
+    Each hash is stored as its difference from the last, in zigzag code with 7 bits to a byte.
+    """
     hash_: Any = 0
     while at < end:
         code, shift = np.int64(text[at] & 127), 7
@@ -180,7 +184,7 @@ def _whole_groups(text: Array, size: int, kind: int) -> int:
 
 
 class RecordParser(TextParser):
-    """Its text is the records, which hold the tags but no feature's name."""
+    """A `RecordParser` reads a cache's records in place of text. They have no feature names."""
 
     has_names = False
 
@@ -197,5 +201,5 @@ class RecordParser(TextParser):
         return size
 
     def explain(self, entry: np.void, source: str | None, lines_before: int) -> InputError:
-        """Nothing after a damaged record can be trusted, so it is never skipped."""
+        """Raise the error for a damaged record. It is never skipped, as the rest is unreliable."""
         raise InputError(_UNFIT, source, lines_before + int(entry["line"]) + 1)

@@ -1,4 +1,4 @@
-"""The pieces of VW's text format that its kernels share: bytes, settings and faults."""
+"""This module has what the kernels for VW text share: special bytes, settings and faults."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 class LabelKind(IntEnum):
-    """What stands before a line's first bar."""
+    """A `LabelKind` says what form of label stands before a line's first bar."""
 
     NUMBER = 0  # label [importance [initial]]
     CLASS = 1  # class [importance]
@@ -24,6 +24,8 @@ class LabelKind(IntEnum):
 
 
 class Fault(IntEnum):
+    """A `Fault` says why a line was refused. The module `parser` has the messages."""
+
     NONE = 0
     LABEL = 1
     IMPORTANCE = 2
@@ -55,7 +57,7 @@ AFFIX = np.dtype([("namespace", "i4"), ("length", "i4")])
 
 
 class Grammar(NamedTuple):
-    """How to read a line."""
+    """A `Grammar` holds the settings that the kernels read a line by."""
 
     label_kind: int
     is_training: bool
@@ -98,8 +100,8 @@ def skip_blanks(text: Array, at: int) -> int:
 
 
 @jit
-def look_up(table: Array, hash_: Any) -> int:
-    """The number of a known name, or -1."""
+def look_up(table: Array, hash_: np.uint32) -> int:
+    """Return the number of the name with this hash in a table of `KNOWN_NAME`, or -1."""
     low, high = 0, len(table)
     while low < high:
         middle = (low + high) >> 1
@@ -112,7 +114,7 @@ def look_up(table: Array, hash_: Any) -> int:
 
 @jit
 def spells(text: Array, start: int, end: int, word: Array, case_bit: int) -> bool:
-    """Whether a span is ``word``; `numbers.LOWER_CASE_BIT` makes letter case not matter."""
+    """Return whether a span is ``word``. Pass `numbers.LOWER_CASE_BIT` to ignore letter case."""
     if end - start != len(word):
         return False
     matched = 0
