@@ -1,1 +1,1 @@
-"""Learners that choose among candidates: rankers and searches."""
+"""This package has the learners that choose among candidates: rankers and searches."""

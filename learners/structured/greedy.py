@@ -1,4 +1,6 @@
-"""Greedy search through a transition system, and its averaged perceptron with a dynamic oracle.
+"""This module searches a transition system greedily, and trains the search's weights.
+
+Training uses the averaged perceptron with a dynamic oracle.
 
 A feature's hash names a row of weights, with a column for each action. A set of actions is an
 integer with a bit for each.
@@ -7,7 +9,7 @@ integer with a bit for each.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,13 +30,13 @@ _ROW = Lanes(np.float32, ROW_WIDTH)
 
 
 class TransitionSystem(NamedTuple):
-    """``@jit`` functions of a *state* and an *oracle*, which are the system's own named tuples."""
+    """A `TransitionSystem` holds ``@jit`` functions of its own *state* and *oracle* tuples."""
 
     start: Callable[..., None]  # (state, number of an example)
     legal: Callable[..., int]  # (state) -> actions; none once the example is done
     features: Callable[..., None]  # (state, array to fill with hashes)
     take: Callable[..., None]  # (state, action)
-    cheapest: Callable[..., int]  # (oracle, state, actions) -> those that lose least
+    cheapest: Callable[..., int]  # (oracle, state, actions) -> the least costly of the actions
     observe: Callable[..., None]  # (oracle, state, action), just before the action is taken
 
 
@@ -57,13 +59,13 @@ def _score(weights: Array, slots: Array, scores: Array) -> None:
 
 
 class GreedySearch:
-    """A system's kernels. Its functions are compiled into them, so a step makes no calls."""
+    """A `GreedySearch` compiles a system's functions into its kernels, so a step makes no calls."""
 
     def __init__(self, system: TransitionSystem) -> None:
         start, legal, features, take, cheapest, observe = system
 
         @kernel
-        def decode(weights: Array, state: Any, count: int, slots: Array, scores: Array) -> None:
+        def decode(weights: Array, state: object, count: int, slots: Array, scores: Array) -> None:
             for example in range(count):
                 start(state, example)
                 while legal(state):
@@ -76,8 +78,8 @@ class GreedySearch:
         @kernel
         def learn(
             weights: AveragedWeights,
-            state: Any,
-            oracle: Any,
+            state: object,
+            oracle: object,
             order: Array,
             margin: float,
             slots: Array,
@@ -105,16 +107,16 @@ class GreedySearch:
 
         self._decode, self.learning_kernel = decode, learn
 
-    def decode(self, weights: Array, state: Any, examples: int, features: int) -> None:
-        """Take the best actions through each example. A step has so many ``features``."""
+    def decode(self, weights: Array, state: object, examples: int, features: int) -> None:
+        """Take the best actions through each example. Each step has ``features`` features."""
         self._decode(weights, state, examples, *_scratch(features))
 
 
 class GreedyLearner:
-    """Learns ``2 ** bits`` weights under which a cheapest action wins by the ``margin``.
+    """A `GreedyLearner` learns ``2 ** bits`` weights, so that a cheapest action wins by ``margin``.
 
-    After its first pass it follows its own mistakes, and so learns to recover from them
-    (Goldberg and Nivre, 2013).
+    After its first pass it follows its own mistakes, and so learns to recover from them (Goldberg
+    and Nivre, 2013).
     """
 
     def __init__(self, search: GreedySearch, bits: int, margin: float, seed: int = 0) -> None:
@@ -122,7 +124,7 @@ class GreedyLearner:
         self.weights = AveragedWeights.zeros(table_size(bits, ROW_WIDTH))
         self._random = np.random.default_rng(seed)
 
-    def learn(self, state: Any, oracle: Any, examples: int, features: int) -> None:
+    def learn(self, state: object, oracle: object, examples: int, features: int) -> None:
         """Make one shuffled pass. The counts are as for `GreedySearch.decode`."""
         order = self._random.permutation(examples)
         self._learn(self.weights, state, oracle, order, self.margin, *_scratch(features))

@@ -1,8 +1,7 @@
-"""The one perceptron update, averaged lazily. Ranking, tagging and parsing all go through it.
+"""This module has the weight tables and the updates that ranking, tagging and parsing share.
 
-Where weights lie. A hash names one slot, or the row of slots that starts there.
-
-AdaGrad (Duchi et al., 2011) for weights in plain arrays.
+A hash names one slot of a table, or the row of slots that starts there. The updates are the
+perceptron's, which is averaged lazily, and AdaGrad (Duchi et al., 2011) on plain arrays.
 """
 
 from __future__ import annotations
@@ -24,40 +23,40 @@ _GOLDEN_RATIO, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint32(0x9E3779B1)
 
 
 def table_size(bits: int, width: int) -> int:
-    """Rows may start at any of ``2 ** bits`` slots, so the last needs room after them."""
+    """Return the size of a table in which a row may start at any of ``2 ** bits`` slots."""
     return (1 << bits) + width
 
 
 def bits_for(positions: int, most: int, spare: int = 5) -> int:
-    """A table with ``2 ** spare`` slots or more for each position: small data, small models."""
+    """Return the bits, up to ``most``, of a table with ``2 ** spare`` slots for each position."""
     return min(most, max(9, positions.bit_length()) + spare)
 
 
 def slots_of(hashes: Array, size: int) -> Array:
-    """Places in a table whose size is a power of two."""
+    """Return each hash's slot in a table whose size is a power of two."""
     return hashes * _SCRAMBLE >> np.uint32(33 - size.bit_length())
 
 
 @jit
-def slot_in(table: Array, hashed: Any) -> Any:
-    """As `slots_of`, for one hash."""
+def slot_in(table: Array, hashed: np.uint32) -> Any:
+    """Return the slot of one hash in a table, as `slots_of` does."""
     return np.int64(np.uint32(hashed * _SCRAMBLE)) * len(table) >> 32
 
 
 def rounded(weights: Array) -> Array:
-    """Weights in 16 bits, which are plenty to predict with."""
+    """Return the weights as float16, which is precise enough to predict with."""
     return weights.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
 
 
 def narrowed(weights: Array) -> Array:
-    """Weights to store: in 16 bits if they were `rounded`, so that nothing is lost."""
+    """Return the weights as float16 if that loses nothing, as after `rounded`, or else as is."""
     with np.errstate(over="ignore"):
         halves = weights.astype(np.float16)
     return halves if np.array_equal(halves, weights) else weights
 
 
 def checked_weights(weights: Array, width: int) -> Array:
-    """A table from a model file, refused unless it has room for a row and is finite."""
+    """Return a model file's table as float32. It must be finite, and have room for a row."""
     is_table = (
         weights.dtype in (np.float16, np.float32) and weights.ndim == 1 and len(weights) > width
     )
@@ -68,8 +67,8 @@ def checked_weights(weights: Array, width: int) -> Array:
 
 
 @jit
-def slot_of(weights: Array, width: int, hashed: Any) -> Any:
-    """The hash is scrambled first, so callers may combine hashes as cheaply as they like."""
+def slot_of(weights: Array, width: int, hashed: np.uint32) -> Any:
+    """Return the first slot of a hash's row. The hash is scrambled, so a weak hash will do."""
     scrambled = np.uint64(hashed) * _GOLDEN_RATIO >> np.uint64(32)
     return np.int64(scrambled * np.uint64(len(weights) - width) >> np.uint64(32))
 
@@ -94,17 +93,17 @@ def sum_rows(weights: Array, width: int, slots: Array, sums: Array, zeros: Vecto
 def adagrad_rate(squares: Array, slot: int, square: float, rate: float) -> float:
     """Add a squared gradient to a weight's sum of them, and return that weight's rate now.
 
-    The sums must start above zero. What they start at damps the first steps.
+    The sums must start above zero. Their initial value damps the first steps.
     """
     squares[slot] += square
     return rate / math.sqrt(squares[slot])
 
 
-_BLOCK = 1 << 15  # Averaged at a time, so that the float64 intermediates stay in the cache.
+_BLOCK = 1 << 15  # Weights are averaged in blocks, so that float64 intermediates stay in cache.
 
 
 class AveragedWeights(NamedTuple):
-    """Weights and what is needed to average them over all steps, at no cost per untouched weight.
+    """`AveragedWeights` can average weights over all steps, at no cost for untouched weights.
 
     An update at step ``s`` of ``n`` is present for ``n - s`` of them, so the mean is
     ``current - sum(s * update) / n``. Averaging leaves the state alone: training can go on.
@@ -119,7 +118,7 @@ class AveragedWeights(NamedTuple):
         return cls(np.zeros(size, np.float32), np.zeros(size, np.float64), np.zeros(1, np.int64))
 
     def averaged(self) -> Array:
-        """The mean of the weights after each finished step."""
+        """Return the mean of the weights after each finished step."""
         mean, steps = np.empty_like(self.current), max(1, self.steps[0])
         for start in range(0, len(mean), _BLOCK):
             block = slice(start, start + _BLOCK)
@@ -127,17 +126,17 @@ class AveragedWeights(NamedTuple):
         return mean
 
     def restarted(self) -> AveragedWeights:
-        """Weights that go on from the mean so far, which later steps are not averaged with."""
+        """Return new weights that start from the mean so far, and begin a new average."""
         return self.zeros(len(self.current))._replace(current=self.averaged())
 
 
 @jit
-def add_to_weight(weights: AveragedWeights, slot: Any, amount: Any) -> None:
+def add_to_weight(weights: AveragedWeights, slot: int, amount: float) -> None:
     weights.current[slot] += amount
     weights.stamped[slot] += weights.steps[0] * np.float64(amount)
 
 
 @jit
 def finish_step(weights: AveragedWeights) -> None:
-    """Call after each example, whether or not it changed a weight."""
+    """Count a step. Call this after each example, whether or not a weight has changed."""
     weights.steps[0] += 1

@@ -1,10 +1,12 @@
-"""One direction of an LSTM (Hochreiter and Schmidhuber, 1997) over a batch of sequences.
+"""This module runs one direction of an LSTM (Hochreiter and Schmidhuber, 1997) over a batch.
 
-A row of gates has the input, forget and output gates and then the update. All four go through
-tanh, since ``(1 + tanh(x)) / 2`` is a sigmoid. Products over a whole batch are NumPy's; those of
-one time step are too small for it, and stay in the kernels.
+The batch's sequences are laid out by time step, so that the LSTM advances many at once.
 
-Sequences laid out by time step, so that an LSTM advances many at once.
+A row of gates has the input, forget and output gates and then the update. All four go through tanh,
+since ``(1 + tanh(x)) / 2`` is a sigmoid. NumPy does the matrix products over a whole batch. The
+products of one time step are too small for NumPy, and stay in the kernels.
+
+Here and in the rest of the package, ``by_x`` is the gradient of the loss with respect to ``x``.
 """
 
 from __future__ import annotations
@@ -22,16 +24,16 @@ _SPARE = -1 << 32  # The key of word 0, after the row of zeros.
 
 
 class PackedSequences(NamedTuple):
-    """A row for each token: first tokens, then second ones and so on, so that none is padding."""
+    """`PackedSequences` has a row for each token, without padding: all first tokens, and so on."""
 
-    tokens: Array  # Of each row.
+    tokens: Array  # Each row's token.
     mirrors: Array  # The row as far from its sequence's end as this one is from the start.
-    previous: Array  # The row before in the sequence or, past the last row, one of zeros.
+    previous: Array  # The sequence's row before; for a first token, the row of zeros at the end.
     steps: Array  # Each time step's span of rows.
 
     @classmethod
     def of(cls, starts: Array, lengths: Array) -> PackedSequences:
-        """The sequences must come longest first."""
+        """Pack the sequences with these starts and lengths, which must come longest first."""
         times, sequences = np.nonzero(np.arange(lengths[0])[:, None] < lengths)
         steps = offsets_of(np.bincount(times))
         return cls(
@@ -43,23 +45,23 @@ class PackedSequences(NamedTuple):
 
     @property
     def orders(self) -> tuple[Array, Array]:
-        """The order in which each direction reads the rows. Each is its own inverse."""
+        """Return the order in which each direction reads the rows. Each is its own inverse."""
         return np.arange(len(self.tokens)), self.mirrors
 
 
 class PrefixTree(NamedTuple):
-    """Packed sequences with one row for each distinct prefix. An n-best list has few."""
+    """A `PrefixTree` packs sequences with a row for each distinct prefix. N-best lists have few."""
 
-    words: Array  # Of each row.
+    words: Array  # Each row's word.
     previous: Array  # As in `PackedSequences`.
     steps: Array
-    rows: Array  # For each of the sequences' rows, the tree's.
+    rows: Array  # The tree's row for each row of the packed sequences.
 
     @classmethod
     def of(cls, batch: PackedSequences, words: Array, wanted: Array) -> PrefixTree:
-        """``words`` has a number for each row of the batch.
+        """Return the tree of a batch. ``words`` has a word's number for each row of the batch.
 
-        What follows a sequence's last ``wanted`` row, such as its full stop, shares a spare row.
+        The rows after a sequence's last ``wanted`` row, such as its full stop, share a spare row.
 
         >>> batch = PackedSequences.of(np.array([0, 2]), np.array([2, 2]))
         >>> PrefixTree.of(batch, np.array([7, 7, 5, 6]), np.arange(4)).rows.tolist()
@@ -95,31 +97,31 @@ _BLOCK = 32
 
 
 class Lstm(NamedTuple):
-    """Weights, or their gradients."""
+    """An `Lstm` holds the weights of one direction, or their gradients."""
 
     from_input: Array  # (inputs, GATES * units)
     from_state: Array  # (units, GATES * units)
     gate_bias: Array  # (1, GATES * units)
 
     def projected(self, inputs: Array) -> Array:
-        """What each input adds to the gates."""
+        """Return what each input adds to the gates, with the bias."""
         gates = inputs @ self.from_input
         gates += self.gate_bias
         return gates
 
 
 class Trace(NamedTuple):
-    """A forward pass, by row. The states and the cells end in a row of zeros."""
+    """A `Trace` records a forward pass by row. The states and the cells end in a row of zeros."""
 
     states: Array
     cells: Array
-    gates: Array  # Unless a backward pass will follow, of one block of rows only.
+    gates: Array  # These cover only one block of rows, unless a backward pass will follow.
 
 
 def forward(
     lstm: Lstm, batch: PackedSequences | PrefixTree, projected: Array, inputs: Array, learns: bool
 ) -> Trace:
-    """``inputs`` has each row's place in ``projected``."""
+    """Run the LSTM over a batch. ``inputs`` has each row's place in ``projected``."""
     units = len(lstm.from_state)
     states, cells = np.empty((2, len(inputs) + 1, units), np.float32)
     states[-1] = cells[-1] = 0
@@ -132,7 +134,7 @@ def forward(
 def backward(
     lstm: Lstm, batch: PackedSequences, inputs: Array, trace: Trace, by_state: Array
 ) -> tuple[Lstm, Array]:
-    """The gradients by the weights and by the inputs. It overwrites the gates and ``by_state``."""
+    """Return the weights' and the inputs' gradients. The gates and ``by_state`` are overwritten."""
     by_cell, by_gate = np.zeros((batch.steps[1], len(lstm.from_state)), np.float32), trace.gates
     _backward(np.ascontiguousarray(lstm.from_state.T), batch, trace, by_state, by_cell)
     gradients = Lstm(
@@ -145,7 +147,7 @@ def backward(
 
 @jit
 def _add_products(sums: Array, vectors: Array, matrix: Array, count: int) -> None:
-    """``sums[:count] += vectors[:count] @ matrix``, four rows at a time, the last repeated."""
+    """Do ``sums[:count] += vectors[:count] @ matrix``, in fours padded with the last row."""
     for column in range(0, matrix.shape[1], COLUMN_STEP):
         for a in range(0, count, 4):
             b, c, d = min(a + 1, count - 1), min(a + 2, count - 1), min(a + 3, count - 1)
@@ -165,20 +167,20 @@ def _add_products(sums: Array, vectors: Array, matrix: Array, count: int) -> Non
 def _tanh(x: Vector) -> Vector:
     x = where(x > _SATURATED, _SATURATED, where(x < -_SATURATED, -_SATURATED, x))
     square = x * x
-    above, below = broadcast(_ABOVE[0], x), square + _BELOW[0]
+    numerator, denominator = broadcast(_ABOVE[0], x), square + _BELOW[0]
     for at in range(1, len(_ABOVE)):
-        above, below = above * square + _ABOVE[at], below * square + _BELOW[at]
-    return x * above / below
+        numerator, denominator = numerator * square + _ABOVE[at], denominator * square + _BELOW[at]
+    return x * numerator / denominator
 
 
 @jit
 def _gates_at(gates: Array, at: int) -> tuple[Vector, Vector, Vector, Vector]:
-    """How far some units' three gates are open, and their update."""
+    """Return the input, forget and output gates and the update, for the units from ``at`` on."""
     units = len(gates) // GATES
-    admit = load(gates, at, _UNITS) * _HALF + _HALF
-    keep = load(gates, units + at, _UNITS) * _HALF + _HALF
-    show = load(gates, 2 * units + at, _UNITS) * _HALF + _HALF
-    return admit, keep, show, load(gates, 3 * units + at, _UNITS)
+    input_gate = load(gates, at, _UNITS) * _HALF + _HALF
+    forget_gate = load(gates, units + at, _UNITS) * _HALF + _HALF
+    output_gate = load(gates, 2 * units + at, _UNITS) * _HALF + _HALF
+    return input_gate, forget_gate, output_gate, load(gates, 3 * units + at, _UNITS)
 
 
 @jit
@@ -186,10 +188,10 @@ def _advance(gates: Array, old_cell: Array, cell: Array, state: Array) -> None:
     for at in range(0, len(gates), UNIT_STEP):
         store(gates, at, _tanh(load(gates, at, _UNITS)))
     for at in range(0, len(cell), UNIT_STEP):
-        admit, keep, show, update = _gates_at(gates, at)
-        new = admit * update + keep * load(old_cell, at, _UNITS)
+        input_gate, forget_gate, output_gate, update = _gates_at(gates, at)
+        new = input_gate * update + forget_gate * load(old_cell, at, _UNITS)
         store(cell, at, new)
-        store(state, at, show * _tanh(new))
+        store(state, at, output_gate * _tanh(new))
 
 
 @jit
@@ -228,15 +230,15 @@ def _retreat(gates: Array, old_cell: Array, cell: Array, by_state: Array, by_cel
     """Replace gates with their gradients, and take ``by_cell`` a step back."""
     units = len(cell)
     for at in range(0, units, UNIT_STEP):
-        admit, keep, show, update = _gates_at(gates, at)
-        squashed, outer = _tanh(load(cell, at, _UNITS)), load(by_state, at, _UNITS) * show
+        input_gate, forget_gate, output_gate, update = _gates_at(gates, at)
+        squashed, outer = _tanh(load(cell, at, _UNITS)), load(by_state, at, _UNITS) * output_gate
         inner = load(by_cell, at, _UNITS) + outer * (_ONE - squashed * squashed)
         old = load(old_cell, at, _UNITS)
-        store(gates, at, inner * update * _TWO * admit * (_ONE - admit))
-        store(gates, units + at, inner * old * _TWO * keep * (_ONE - keep))
-        store(gates, 2 * units + at, outer * squashed * _TWO * (_ONE - show))
-        store(gates, 3 * units + at, inner * admit * (_ONE - update * update))
-        store(by_cell, at, inner * keep)
+        store(gates, at, inner * update * _TWO * input_gate * (_ONE - input_gate))
+        store(gates, units + at, inner * old * _TWO * forget_gate * (_ONE - forget_gate))
+        store(gates, 2 * units + at, outer * squashed * _TWO * (_ONE - output_gate))
+        store(gates, 3 * units + at, inner * input_gate * (_ONE - update * update))
+        store(by_cell, at, inner * forget_gate)
 
 
 @kernel

@@ -1,10 +1,9 @@
-"""The network's weights, and the probabilities that they give to candidates.
+"""This module holds the network's weights, and computes the probabilities of candidates.
 
-A token's input is the sum of its features' embeddings. An LSTM reads the inputs in each
-direction, and a hidden layer turns the two states and the input into a score for each attribute. A
-candidate's score is the sum of its label's attributes' scores and its own features' weights.
-
-Hashed features as vectors. Only features that training saw twice have one.
+A token's input is the sum of its hashed features' embeddings. Only a feature that training saw at
+least twice has an embedding. An LSTM reads the inputs in each direction, and a hidden layer turns
+the two states and the input into a score for each attribute. A candidate's score is the sum of its
+label's attributes' scores and its own features' weights.
 """
 
 from __future__ import annotations
@@ -27,6 +26,8 @@ NO_ROW = -1
 
 
 class Embeddings(NamedTuple):
+    """`Embeddings` maps hashed features to vectors."""
+
     rows: Array  # int32, for each slot a row or `NO_ROW`; its size is a power of two
     vectors: Array  # float32 (rows, inputs)
 
@@ -37,25 +38,25 @@ class Embeddings(NamedTuple):
         return cls(index, vectors)
 
     def rows_of(self, hashes: Array) -> Array:
-        """The hash 0 fills unused places."""
+        """Return each hash's row of `vectors`, or `NO_ROW`. The hash 0 is padding, and has none."""
         return np.where(hashes, self.rows.take(slots_of(hashes, len(self.rows))), NO_ROW)
 
     def summed(self, rows: Array) -> Array:
-        """The sum of the vectors that each line of ``rows`` names."""
+        """Return, for each line of ``rows``, the sum of the vectors that the line names."""
         sums = np.zeros((len(rows), self.vectors.shape[1]), np.float32)
         _add_vectors(self.vectors, rows, sums)
         return sums
 
 
 class EmbeddingLearner:
-    """Gives features rows as it counts them, and moves their vectors by AdaGrad."""
+    """An `EmbeddingLearner` gives vectors to features as it counts them, and trains by AdaGrad."""
 
     def __init__(self, bits: int, inputs: int) -> None:
         index = np.full(1 << bits, NO_ROW, np.int32)
         self.embeddings = Embeddings(index, np.zeros((0, inputs), np.float32))
         self._by_slot = np.zeros(len(index), np.int32)
         self._slots, self._squares = np.empty(0, np.uint32), np.empty(0, np.float32)
-        #: Of each row's feature, and then a 0 for `NO_ROW`.
+        #: How often each row's feature was seen, and then a 0 for `NO_ROW`.
         self.counts = np.zeros(1, np.float32)
 
     def count(self, hashes: Array) -> None:
@@ -70,14 +71,14 @@ class EmbeddingLearner:
         self.counts = np.append(self._by_slot[self._slots], 0).astype(np.float32)
 
     def commonest(self, count: int, scale: float) -> Embeddings:
-        """A copy with at most so many features, whose vectors are scaled and `rounded`."""
+        """Return a copy of the ``count`` commonest features' embeddings, scaled and `rounded`."""
         index, vectors = self.embeddings
         rows = np.argsort(-self.counts[:-1], kind="stable")[:count]
         vectors = rounded(vectors[rows] * scale).astype(np.float32)
         return Embeddings.at_slots(self._slots[rows], len(index), vectors)
 
     def learn(self, rows: Array, by_sum: Array, rate: float) -> None:
-        """From the gradients by what `Embeddings.summed` gave for these rows."""
+        """Update the vectors, given the gradients of the sums from `Embeddings.summed`."""
         mean_squares = np.einsum("ij,ij->i", by_sum, by_sum) / np.float32(by_sum.shape[1])
         _move_vectors(self.embeddings.vectors, self._squares, rows, by_sum, mean_squares, rate)
 
@@ -97,7 +98,7 @@ def _add_vectors(vectors: Array, rows: Array, sums: Array) -> None:
 def _move_vectors(
     vectors: Array, squares: Array, rows: Array, by_sum: Array, mean_squares: Array, rate: float
 ) -> None:
-    """A vector's numbers share one sum of squares."""
+    """Take an AdaGrad step for each vector. A vector's components share one sum of squares."""
     for line in range(len(rows)):
         gradient = by_sum[line]
         for column in range(rows.shape[1]):
@@ -115,7 +116,7 @@ _TOKENS_AT_ONCE, _RATED_AT_ONCE = 20_000, 1000
 
 
 class NetworkInput(NamedTuple):
-    """Sequences of tokens. A token without candidates is only context.
+    """A `NetworkInput` holds sequences of tokens. A token without candidates is only context.
 
     >>> given = NetworkInput(np.array([0, 2, 3]), *[np.empty(0)] * 6)
     >>> given.batches(tokens=10)[0].tokens.tolist()
@@ -123,7 +124,7 @@ class NetworkInput(NamedTuple):
     """
 
     sequence_offsets: Array  # Into tokens.
-    words: Array  # (tokens,), rows of `word_features`, which like tokens may share
+    words: Array  # (tokens,), rows of `word_features`, which equal tokens may share
     word_features: Array  # uint32 (words, any), hashes; 0 fills unused places
     candidate_offsets: Array  # (tokens + 1,)
     labels: Array  # (candidates,)
@@ -131,7 +132,7 @@ class NetworkInput(NamedTuple):
     attributes: Array  # (labels, any); a number past the last attribute fills unused places
 
     def batches(self, tokens: int) -> list[PackedSequences]:
-        """Sequences of like lengths, about this many tokens at a time."""
+        """Return batches of sequences of similar length, with about ``tokens`` tokens each."""
         offsets = self.sequence_offsets
         starts = np.flatnonzero(places_in_spans(offsets) % _LONGEST_PIECE == 0)
         lengths = np.diff(starts, append=offsets[-1])
@@ -140,13 +141,13 @@ class NetworkInput(NamedTuple):
         return [PackedSequences.of(starts[part], lengths[part]) for part in parts if len(part)]
 
     def ambiguous(self, batch: PackedSequences) -> Array:
-        """The rows of a batch that have several candidates."""
+        """Return the rows of a batch that have several candidates."""
         offsets = self.candidate_offsets
         return np.flatnonzero(offsets[batch.tokens + 1] - offsets[batch.tokens] > 1)
 
 
 class Network(NamedTuple):
-    """What `NetworkLearner.model` returns. Threads may share one.
+    """A `Network` holds the weights that `NetworkLearner.model` returns. Threads may share it.
 
     >>> network = Network.initial((4, 8, 16, 2), np.random.default_rng(0))
     >>> network.to_attributes.shape
@@ -165,7 +166,7 @@ class Network(NamedTuple):
 
     @classmethod
     def initial(cls, sizes: tuple[int, int, int, int], random: np.random.Generator) -> Network:
-        """``sizes`` are those of an input, a state, the hidden layer and the attributes."""
+        """Return a random network. ``sizes`` counts inputs, units, hidden units and attributes."""
         embeddings = Embeddings(np.full(2, NO_ROW, np.int32), np.zeros((0, sizes[0]), np.float32))
         arrays = (np.zeros(shape, np.float32) for shape in [(2,), *_shapes(*sizes)])
         new = cls(embeddings, *arrays)
@@ -175,61 +176,65 @@ class Network(NamedTuple):
         return new
 
     def to_stored(self) -> StoredModel:
-        """Tables that 16 bits hold exactly, as a learner leaves them, are stored so."""
+        """Return the network for a model file. A table is stored in 16 bits if that is exact."""
         index, vectors = self.embeddings
         slots = np.flatnonzero(index != NO_ROW).astype(np.uint32)
         tables = {"embeddings": vectors[index[slots]], "feature_weights": self.feature_weights}
-        arrays = self._asdict() | {name: narrowed(it) for name, it in tables.items()}
+        arrays = self._asdict() | {name: narrowed(table) for name, table in tables.items()}
         return StoredModel("network", {"slots": len(index)}, {**arrays, "slots": slots})
 
     @classmethod
     def from_stored(cls, stored: StoredModel, attributes: int) -> Network:
-        """Refuses arrays that would lead a kernel astray."""
+        """Return a stored network. Refuse arrays that would lead a kernel out of bounds."""
         arrays = [stored.arrays[name].astype(np.float32) for name in cls._fields]
         vectors, weights, *matrices = arrays
         size, slots = stored.settings["slots"], stored.arrays["slots"]
         shapes = _shapes(vectors.shape[1], matrices[1].shape[1], len(matrices[4]), attributes)
-        is_even = [it.shape for it in matrices] == shapes and vectors.ndim == 1 + weights.ndim == 2
+        is_even = [
+            matrix.shape for matrix in matrices
+        ] == shapes and vectors.ndim == 1 + weights.ndim == 2
         is_even &= matrices[1].shape[1] % UNIT_STEP == 0
-        are_tables = all(it.bit_count() == 1 and it < 1 << 28 for it in (size, len(weights)))
-        if not (is_even and are_tables and all(np.isfinite(it).all() for it in arrays)):
+        are_tables = all(
+            length.bit_count() == 1 and length < 1 << 28 for length in (size, len(weights))
+        )
+        if not (is_even and are_tables and all(np.isfinite(array).all() for array in arrays)):
             raise InputError("the model's network is malformed")
         return cls(Embeddings.at_slots(slots, size, vectors), weights, *matrices)
 
     @property
     def lstms(self) -> list[Lstm]:
-        """The one that reads rightward, and the other."""
+        """Return the LSTM that reads rightward, and the LSTM that reads leftward."""
         return list(map(Lstm, self.from_input, self.from_state, self.gate_bias))
 
     @property
     def matrices(self) -> list[Array]:
-        """All the dense weights, from the input's side."""
+        """Return all the dense weights, in order from the input to the output."""
         rightward, leftward = self.lstms
         return [*rightward, *leftward, self.to_hidden, self.hidden_bias, self.to_attributes]
 
     def probabilities(self, given: NetworkInput) -> Array:
-        """Of each candidate, among those of its token."""
+        """Return each candidate's probability among the candidates of its token."""
         probabilities, units = np.ones(len(given.labels)), self.from_state.shape[1]
         *from_states, from_input = np.split(self.to_hidden, [units, 2 * units])
         for batch in given.batches(_TOKENS_AT_ONCE):
             used, words = np.unique(given.words[batch.tokens], return_inverse=True)
             inputs = self.embeddings.summed(self.embeddings.rows_of(given.word_features[used]))
-            # What each distinct word, prefix and suffix adds to the hidden layer, and who has it.
+            # What each distinct word, prefix and suffix adds to the hidden layer, with an index.
             terms, ambiguous = [(inputs @ from_input, words)], given.ambiguous(batch)
             for weights, order, from_state in zip(self.lstms, batch.orders, from_states):
                 tree = PrefixTree.of(batch, words[order], order[ambiguous])
                 trace = lstm.forward(weights, tree, weights.projected(inputs), tree.words, False)
                 terms.append((trace.states @ from_state, tree.rows[order]))
             for rows in np.array_split(ambiguous, 1 + len(ambiguous) // _RATED_AT_ONCE):
-                own, left, right = (table.take(places[rows], 0) for table, places in terms)
-                self.rate(given, batch.tokens[rows], own + left + right, probabilities)
+                word, left, right = (table.take(places[rows], 0) for table, places in terms)
+                self.rate(given, batch.tokens[rows], word + left + right, probabilities)
         return probabilities
 
     def rate(self, given: NetworkInput, tokens: Array, hidden: Array, probabilities: Array) -> None:
-        """Fill in the probabilities of some tokens' candidates.
+        """Fill in the probabilities of the candidates of these ``tokens``.
 
-        ``hidden`` has each token's two states and its input, times `to_hidden`. It becomes the
-        hidden layer.
+        ``hidden`` has each token's two states and its input, times `to_hidden`. It is overwritten
+        with the hidden layer's activations.
         """
         hidden += self.hidden_bias
         np.maximum(hidden, 0, out=hidden)

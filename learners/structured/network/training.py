@@ -1,12 +1,11 @@
-"""Training a network, with AdaGrad for the hashed tables and Adam for the matrices.
+"""This module trains a network, with AdaGrad for the hashed tables and Adam for the matrices.
 
-Adam (Kingma and Ba, 2015) with decoupled weight decay, for dense arrays.
+It has the forward pass with dropout, and the backward pass. Adam (Kingma and Ba, 2015) has
+decoupled weight decay here.
 
-A second task in training: to tell a token's attributes from its neighbours' states alone.
-
-Most tokens have one likely candidate, and so teach nothing about their context. Here all do.
-
-A network's forward pass in training, with dropout, and the gradients that follow from it.
+An optional second task, the cloze, predicts a token's attributes from its neighbours' states alone.
+Most tokens have one likely candidate, so in the main task they teach nothing about their context.
+In the cloze, every token does.
 """
 
 from __future__ import annotations
@@ -31,12 +30,16 @@ _MEAN_PACE, _SQUARE_PACE, _EPSILON = np.float32(0.1), np.float32(0.01), np.float
 
 
 class Adam:
-    """Moves the ``arrays`` in place. Those of one row are biases, and do not decay."""
+    """`Adam` updates the ``arrays`` in place. An array of one row is a bias, and does not decay."""
 
     def __init__(self, arrays: Iterable[Array], decay: float) -> None:
         self._states = [
-            (it.ravel(), np.zeros((2, it.size), np.float32), decay * (it.size > it.shape[-1]))
-            for it in arrays
+            (
+                array.ravel(),
+                np.zeros((2, array.size), np.float32),
+                decay * (array.size > array.shape[-1]),
+            )
+            for array in arrays
         ]
 
     def step(self, gradients: Iterable[Array], rate: float) -> None:
@@ -56,11 +59,11 @@ def _step(
         weights[at] = kept * weights[at] - rate * means[at] / math.sqrt(squares[at] + _EPSILON)
 
 
-_RARELY = -3.0  # The first log odds of an attribute.
+_RARELY = -3.0  # The initial log odds of an attribute.
 
 
 class ClozeLearner:
-    """A logistic model of each attribute. Its loss counts ``weight`` times beside the main one."""
+    """A `ClozeLearner` has a logistic model of each attribute. ``weight`` scales its loss."""
 
     def __init__(self, units: int, attributes: int, weight: float) -> None:
         self.weights = np.zeros((2 * units, attributes), np.float32)
@@ -76,8 +79,11 @@ class ClozeLearner:
         self._has_attribute = np.ascontiguousarray(has[:, :width])
 
     def learn(self, batch: PackedSequences, traces: list[Trace], kept: Array, rate: float) -> Array:
-        """Returns the gradient by each trace's states. ``kept`` is a mask of dropout on the two."""
-        labels, sources = self._labels[batch.tokens], [batch.previous[it] for it in batch.orders]
+        """Take a step, and return the gradient of both traces' states. ``kept`` is the dropout."""
+        labels, sources = (
+            self._labels[batch.tokens],
+            [batch.previous[order] for order in batch.orders],
+        )
         seen = np.hstack([trace.states.take(rows, 0) for trace, rows in zip(traces, sources)])
         seen *= kept
         by_score = np.tanh((seen @ self.weights + self.bias) / 2) / 2 + 0.5  # A quick sigmoid.
@@ -90,22 +96,24 @@ class ClozeLearner:
         return by_states
 
 
-#: Makes a mask of the given shape.
+#: A function that makes a dropout mask of the given shape.
 Dropout: TypeAlias = Callable[[tuple[int, ...]], Array]
 Result = TypeVar("Result")
 
 
 class Activations(NamedTuple):
+    """`Activations` holds what the backward pass needs from the forward pass."""
+
     inputs: Array
     traces: list[Trace]  # By direction.
-    rows: Array  # Those of the batch that have a choice. The rest are by these rows.
+    rows: Array  # The batch's rows with several candidates. The fields below cover only these.
     kept: Array  # The mask of dropout on `seen`.
     seen: Array  # What the hidden layer reads.
     hidden: Array
 
 
 def _both_ways(function: Callable[..., Result], *by_way: Iterable[object]) -> list[Result]:
-    """The two directions share nothing, so each takes a thread."""
+    """Call a function for each direction, on a thread each, since the two share nothing."""
     calls = [functools.partial(function, *arguments) for arguments in zip(*by_way)]
     return run_together([*calls], available_cores())
 
@@ -118,7 +126,7 @@ def forward(
     probabilities: Array,
     dropout: Dropout,
 ) -> Activations:
-    """Fill in the probabilities of the batch's candidates."""
+    """Fill in the probabilities of the batch's candidates, and return the activations."""
 
     def read(weights: Lstm, order: Array) -> Trace:
         return lstm.forward(weights, batch, weights.projected(inputs), order, learns=True)
@@ -139,9 +147,9 @@ def backward(
     by_score: Array,
     by_states: Array,
 ) -> tuple[list[Array], Array]:
-    """From the gradient by attributes' scores, those by `Network.matrices` and by the inputs.
+    """Return the gradients of `Network.matrices` and of the inputs, given the scores' gradient.
 
-    ``by_states`` has another task's gradient by each trace's states, or zeros. It is overwritten.
+    ``by_states`` has the cloze's gradient of each trace's states, or zeros. It is overwritten.
     """
     inputs, traces, rows, kept, seen, hidden = activations
     by_hidden, units = by_score @ network.to_attributes.T * (hidden > 0), by_states.shape[2]
@@ -168,14 +176,14 @@ _NOISE = 1 << 19
 
 
 class NetworkOptions(NamedTuple):
-    """The sizes of a network, and how a `NetworkLearner` moves its weights.
+    """`NetworkOptions` holds a network's sizes, and the settings that a `NetworkLearner` uses.
 
     >>> NetworkOptions(units=32).inputs
     64
     """
 
     inputs: int = 64
-    #: Of the LSTM, in each direction.
+    #: The size of the LSTM's state, in each direction.
     units: int = 96
     hidden: int = 128
     #: The share of numbers hidden at each step, in the inputs and in what the hidden layer reads.
@@ -196,10 +204,11 @@ class NetworkOptions(NamedTuple):
 
 
 class NetworkLearner:
-    """Trains a `Network` to score ``attributes``, in ``epochs`` over so many ``tokens``.
+    """A `NetworkLearner` trains a `Network` that scores a number of ``attributes``.
 
-    It counts features in the first epoch, and its rates fall to 0 over the second half of all.
-    ``options`` sizes the network, and ``seed`` sets the first weights, the order and the dropout.
+    It expects ``epochs`` passes over data that has ``tokens`` tokens. It counts features in the
+    first epoch, and its rates fall to 0 over the second half of training. ``options`` sizes the
+    network, and ``seed`` sets the initial weights, the order and the dropout.
 
     >>> offsets, labels = np.array([0, 1]), np.array([0, 1], np.int32)
     >>> features, words = np.ones((2, 1), np.uint32), np.array([0])
@@ -236,11 +245,11 @@ class NetworkLearner:
         self._masks = (self._noise >= options.dropout) / np.float32(1 - options.dropout)
 
     def restart(self, tokens: int, epochs: int) -> None:
-        """Go on to ``epochs`` over other ``tokens``: count their features, at full rates again."""
+        """Start ``epochs`` over other ``tokens``. Their features are counted, and rates reset."""
         self._tokens, self._total, self._seen = tokens, max(1, tokens * epochs), 0
 
     def learn(self, given: NetworkInput, correct: Array) -> None:
-        """One pass. A token may have several correct candidates; with none it teaches nothing."""
+        """Make one pass. A token may have several correct candidates; with none it has no loss."""
         if self._seen < self._tokens:
             self._features.count(given.word_features[given.words])
         self._network = self._network._replace(embeddings=self._features.embeddings)
@@ -250,12 +259,12 @@ class NetworkLearner:
             self._cloze.set_answers(given, correct)
         batches, probabilities = given.batches(_BATCH_TOKENS), np.zeros(len(correct))
         for batch in map(batches.__getitem__, self._random.permutation(len(batches))):
-            own = rows.take(given.words[batch.tokens], axis=0)
-            own[self._cut(self._noise, own.shape) >= chances[own]] = NO_ROW
-            self._step(given, batch, own, correct, probabilities)
+            token_rows = rows.take(given.words[batch.tokens], axis=0)
+            token_rows[self._cut(self._noise, token_rows.shape) >= chances[token_rows]] = NO_ROW
+            self._step(given, batch, token_rows, correct, probabilities)
 
     def model(self) -> Network:
-        """The network so far. Learning can go on."""
+        """Return a copy of the network so far. Learning can go on."""
         # In training, each sum lacked a share of its features.
         scale = 1 - self.options.feature_dropout
         embeddings = self._features.commonest(self.options.most_features, scale)
@@ -310,7 +319,7 @@ def _learn_candidates(
     squares: Array,
     rate: float,
 ) -> None:
-    """The loss is minus the log of the correct candidates' total probability."""
+    """Fill ``by_score`` and update ``weights``. The loss is -log P(any correct candidate)."""
     for row in range(len(tokens)):
         first = given.candidate_offsets[tokens[row]]
         last = given.candidate_offsets[tokens[row] + 1]

@@ -1,4 +1,4 @@
-"""Learners that rank a group of candidates, given the cost of each."""
+"""This package has learners that rank a group of candidates, given the cost of each."""
 
 from learners.structured.ranking.gradient import Listwise, Pro
 from learners.structured.ranking.mert import Mert

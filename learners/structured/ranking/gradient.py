@@ -1,18 +1,20 @@
-"""AdaGrad for rankers whose loss has a gradient: how much of each candidate to add.
+"""This module has the rankers that follow the gradient of a loss, with AdaGrad.
 
-A listwise ranker: AdaGrad on ``-log E[exp(-sharpness * cost)]`` under the model's softmax.
+The gradient is a sum of a group's candidates, each times an amount. `Listwise` and `Pro` differ in
+how they find the amounts.
 
-The gradient is that of the cross-entropy between the softmax and the same softmax reweighted by
-``exp(-sharpness * cost)``, so every candidate of a group takes part in each update.
+`Listwise` minimises ``-log E[exp(-sharpness * cost)]`` under the model's softmax. The gradient is
+that of the cross-entropy between the softmax and the same softmax reweighted by ``exp(-sharpness *
+cost)``, so every candidate of a group takes part in each update.
 
-Pairwise ranking optimisation (Hopkins and May, 2011): logistic regression on sampled pairs.
+`Pro` is pairwise ranking optimisation (Hopkins and May, 2011), which is logistic regression on
+sampled pairs.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -38,9 +40,10 @@ SMALLEST_GRADIENT = 1e-4
 
 
 class GradientRanker(Ranker):
-    """Learns ``size`` weights, with ``step`` as AdaGrad's rate, or ``dense_step`` for dense ones.
+    """A `GradientRanker` learns ``size`` weights by AdaGrad.
 
-    ``damping`` starts each sum of squared gradients, so that a faint first one moves little.
+    The rate is ``step``, or ``dense_step`` for dense features. Each sum of squared gradients starts
+    at ``damping``, so that a small first gradient moves its weight only a little.
 
     >>> GradientRanker(2, step=0.5, dense_step=None, damping=1.0).steps.tolist()
     [0.5, 0.5]
@@ -48,7 +51,7 @@ class GradientRanker(Ranker):
 
     def __init__(self, size: int, step: float, dense_step: float | None, damping: float) -> None:
         super().__init__(size)
-        #: At `SPARSE` and `DENSE`. They may be changed in place between epochs.
+        #: The rates, indexed by `SPARSE` and `DENSE`. They may be changed in place between epochs.
         self.steps = np.array([step, step if dense_step is None else dense_step], np.float64)
         # For each weight: its gradient in the present group, and its sum of squared ones.
         self._sums = np.zeros((size, 2), np.float32)
@@ -126,7 +129,7 @@ def _listwise_epoch(
 
 
 class Listwise(GradientRanker):
-    """``sharpness`` is how strongly costs reweight the softmax.
+    """`Listwise` ranks by a softmax. ``sharpness`` is how strongly the costs reweight it.
 
     ``size``, ``step``, ``damping`` and ``dense_step`` are as for `GradientRanker`.
 
@@ -147,12 +150,13 @@ class Listwise(GradientRanker):
         super().__init__(size, step, dense_step, damping)
         self.sharpness = float(sharpness)
 
-    def _bind(self, candidates: Candidates, order: Array, state: Any) -> Callable[[], object]:
+    def _bind(self, candidates: Candidates, order: Array, state: object) -> Callable[[], object]:
         rest = self.steps, self.sharpness, GroupBuffers.fitting(candidates)
         return _listwise_epoch.bind(self.weights, self._sums, candidates, order, *rest)
 
 
-#: The paper's: of so many pairs a group, those whose costs differ enough, and of those the widest.
+#: As in the paper, a group draws `DRAWS` pairs, and keeps the `KEPT` whose costs differ most.
+#: The costs must differ by more than `LEAST_GAP`.
 DRAWS, LEAST_GAP, KEPT = 5000, 0.05, 50
 _POOL = 1 << 16
 
@@ -161,7 +165,7 @@ _POOL = 1 << 16
 def _keep_widest(
     candidates: Candidates, draws: Array, firsts: Array, gaps: Array, pairs: Array
 ) -> None:
-    """``draws`` are pairs of 32 random bits, of which each group reads a stretch."""
+    """Keep each group's pairs with the largest cost gaps. ``draws`` has random 32-bit pairs."""
     for group in range(len(pairs)):
         start = candidates.group_offsets[group]
         size, kept = candidates.group_offsets[group + 1] - start, pairs[group]
@@ -182,9 +186,9 @@ def _keep_widest(
 
 
 def sample_pairs(candidates: Candidates, random: np.random.Generator) -> Array:
-    """Groups by `KEPT` by 2: the places in a group of a better and a worse candidate.
+    """Return the places of better and worse candidates in each group, as (groups, `KEPT`, 2).
 
-    Pairs that a group lacks are (0, 0).
+    A group with too few pairs is padded with (0, 0).
     """
     draws = random.integers(1 << 32, size=(_POOL + DRAWS, 2))
     firsts = random.integers(_POOL, size=candidates.group_count)
@@ -218,7 +222,7 @@ def _pairwise_epoch(
 
 
 class Pro(GradientRanker):
-    """``seed`` settles the pairs, which are drawn once for all epochs.
+    """`Pro` learns from pairs of candidates, which are drawn once for all epochs by ``seed``.
 
     ``size``, ``step``, ``damping`` and ``dense_step`` are as for `GradientRanker`.
 
@@ -239,7 +243,7 @@ class Pro(GradientRanker):
         super().__init__(size, step, dense_step, damping)
         self._random = np.random.default_rng(seed)
 
-    def _bind(self, candidates: Candidates, order: Array, state: Any) -> Callable[[], object]:
+    def _bind(self, candidates: Candidates, order: Array, state: object) -> Callable[[], object]:
         pairs, buffers = sample_pairs(candidates, self._random), GroupBuffers.fitting(candidates)
         return _pairwise_epoch.bind(
             self.weights, self._sums, candidates, pairs, order, self.steps, buffers

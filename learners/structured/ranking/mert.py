@@ -1,6 +1,7 @@
-"""Minimum error rate training (Och, 2003): exact line searches on a measure of the whole corpus.
+"""This module does minimum error rate training (Och, 2003) on a measure of the whole corpus.
 
-Along a line, each candidate's score is linear, so a group's best changes at a few points only.
+Its line searches are exact. Along a line, each candidate's score is linear, so a group's best
+candidate changes at only a few points.
 """
 
 from __future__ import annotations
@@ -15,29 +16,29 @@ from features.spans import offsets_of
 from features.threads import map_ahead
 from learners.structured.ranking.ranker import Candidates, best_of_groups
 
-#: A smaller gain is none, and a narrower stretch of a line is one that rounding would miss.
+#: A smaller gain is ignored. So is a narrower interval of a line, which rounding would miss.
 _LEAST_GAIN, _LEAST_WIDTH = 1e-9, 1e-6
 _MOST_SWEEPS = 50
 
 
 class _Envelopes(NamedTuple):
-    firsts: Array  # Each group's best, far down the line.
+    firsts: Array  # Each group's best candidate as the step goes to minus infinity.
     steps: Array  # Where a group's best changes,
     old: Array  # from which candidate,
     new: Array  # and to which.
 
 
 @kernel
-def _trace(scores: Array, slopes: Array, group_offsets: Array, found: _Envelopes) -> int:
+def _trace(scores: Array, slopes: Array, group_offsets: Array, envelopes: _Envelopes) -> int:
     """Walk along each group's upper envelope. It has few pieces, so this beats sorting."""
     count = 0
-    for group in range(len(found.firsts)):
+    for group in range(len(envelopes.firsts)):
         start, end = group_offsets[group], group_offsets[group + 1]
         best = start
         for at in range(start + 1, end):
             if (slopes[at], scores[best]) < (slopes[best], scores[at]):
                 best = at
-        found.firsts[group] = best
+        envelopes.firsts[group] = best
         while True:
             # The nearest crossing is at `gap / rise`. Comparing products spares the divisions.
             following, gap, rise = -1, 1.0, 0.0
@@ -47,13 +48,17 @@ def _trace(scores: Array, slopes: Array, group_offsets: Array, found: _Envelopes
                     following, gap, rise = at, own_gap, own_rise
             if following < 0:
                 break
-            found.steps[count], found.old[count], found.new[count] = gap / rise, best, following
+            envelopes.steps[count], envelopes.old[count], envelopes.new[count] = (
+                gap / rise,
+                best,
+                following,
+            )
             best, count = following, count + 1
     return count
 
 
 class Mert:
-    """Tunes the dense weights of some ``chunks`` of candidates. Their parts are ignored.
+    """`Mert` tunes the dense weights of ``chunks`` of candidates. It ignores their parts.
 
     Each chunk has ``statistics``, a row for each candidate. ``measure`` takes sums of rows, one
     from each group, and gives a score for each sum; higher is better.
@@ -71,26 +76,28 @@ class Mert:
         statistics: Sequence[Array],
         measure: Callable[[Array], Any],
     ) -> None:
-        self._dense = np.concatenate([it.dense for it in chunks], axis=1, dtype=np.float64)
-        self._priors = np.concatenate([it.priors for it in chunks], dtype=np.float64)
-        self._offsets = offsets_of(np.concatenate([np.diff(it.group_offsets) for it in chunks]))
+        self._dense = np.concatenate([chunk.dense for chunk in chunks], axis=1, dtype=np.float64)
+        self._priors = np.concatenate([chunk.priors for chunk in chunks], dtype=np.float64)
+        self._offsets = offsets_of(
+            np.concatenate([np.diff(chunk.group_offsets) for chunk in chunks])
+        )
         self._statistics, self._measure = np.concatenate(statistics), measure
 
     def score(self, weights: Array) -> float:
-        """The measure of each group's best candidate. Narrow stretches need double precision."""
+        """Return the measure of the groups' best candidates. Narrow intervals need float64."""
         winners = best_of_groups(self._priors + weights @ self._dense, self._offsets, np.float64)
         return float(self._measure(self._statistics[winners].sum(axis=0)))
 
     def line_search(self, scores: Array, slopes: Array) -> tuple[float, float]:
-        """The step at which ``scores + step * slopes`` measures highest, and that measure."""
+        """Return the step at which ``scores + step * slopes`` measures best, and that measure."""
         groups, room, rows = len(self._offsets) - 1, len(scores), self._statistics
-        found = _Envelopes(
+        envelopes = _Envelopes(
             np.empty(groups, np.int64), np.empty(room), *np.empty((2, room), np.int64)
         )
-        order = np.argsort(found.steps[: _trace(scores, slopes, self._offsets, found)])
-        changes = rows[found.new[order]] - rows[found.old[order]]
-        sums = np.cumsum(np.vstack([rows[found.firsts].sum(axis=0), changes]), axis=0)
-        steps = found.steps[order]
+        order = np.argsort(envelopes.steps[: _trace(scores, slopes, self._offsets, envelopes)])
+        changes = rows[envelopes.new[order]] - rows[envelopes.old[order]]
+        sums = np.cumsum(np.vstack([rows[envelopes.firsts].sum(axis=0), changes]), axis=0)
+        steps = envelopes.steps[order]
         if not len(steps):
             return 0.0, float(self._measure(sums[0]))
         # Past the last change, a little way will do.
@@ -123,11 +130,13 @@ class Mert:
     def restarts(
         self, tries: Iterable[tuple[Array, Array]], threads: int = 1
     ) -> Iterator[tuple[Array, float]]:
-        """The best weights so far and their measure, after each start with its directions.
+        """Climb from each (start, directions), and yield the best weights so far and their measure.
 
         The result does not depend on ``threads``.
         """
         best = None
-        for found in map_ahead(lambda each: self.climb(*each), tries, threads * (threads > 1)):
-            best = found if best is None or found[1] > best[1] + _LEAST_GAIN else best
+        for result in map_ahead(
+            lambda attempt: self.climb(*attempt), tries, threads * (threads > 1)
+        ):
+            best = result if best is None or result[1] > best[1] + _LEAST_GAIN else best
             yield best

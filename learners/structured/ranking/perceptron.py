@@ -1,13 +1,14 @@
-"""The averaged structured perceptron (Collins, 2002) over groups of candidates.
+"""This module has two rankers with averaged weights, which update on one pair of candidates.
 
-K-best MIRA with hope and fear (Cherry and Foster, 2012), with averaged weights.
+`Perceptron` is the structured perceptron (Collins, 2002). `Mira` is k-best MIRA with hope and fear
+(Cherry and Foster, 2012).
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,7 +44,7 @@ from learners.structured.weights import AveragedWeights, add_to_weight, finish_s
 
 @jit
 def subtract_parts(candidates: Candidates, group: int, good: int, bad: int, per_part: Array) -> int:
-    """Count each part in one candidate less the other, and return the number of parts."""
+    """Set ``per_part`` to the parts of ``good`` minus ``bad``. Return the number of parts."""
     count = clear_parts(candidates, group, per_part)
     add_to_parts(candidates, good, np.float32(1), per_part)
     add_to_parts(candidates, bad, np.float32(-1), per_part)
@@ -100,7 +101,10 @@ def _epoch(
 
 
 def perceptron_epoch(
-    weights: AveragedWeights, candidates: Candidates, order: Any = None, step: float = 1.0
+    weights: AveragedWeights,
+    candidates: Candidates,
+    order: Sequence[int] | Array | None = None,
+    step: float = 1.0,
 ) -> int:
     """Learn from the groups in ``order``, and return in how many the pick was not the cheapest.
 
@@ -114,7 +118,7 @@ def perceptron_epoch(
 
 
 class Perceptron(Ranker):
-    """`perceptron_epoch` as a `Ranker` of ``size`` weights. ``step`` is the size of each update.
+    """A `Perceptron` runs `perceptron_epoch` on ``size`` weights, with updates of size ``step``.
 
     >>> ranker = Perceptron(2)
     >>> ranker.learn(Candidates.plain([[0], [1]], costs=[1, 0], group_offsets=[0, 2]))
@@ -126,13 +130,13 @@ class Perceptron(Ranker):
         super().__init__(size)
         self.step = float(step)
 
-    def _bind(self, candidates: Candidates, order: Array, state: Any) -> Callable[[], object]:
+    def _bind(self, candidates: Candidates, order: Array, state: object) -> Callable[[], object]:
         buffers = GroupBuffers.fitting(candidates)
         return _epoch.bind(self.weights, candidates, order, self.step, buffers)
 
 
 class Metric(NamedTuple):
-    """How good candidates are, where that depends on earlier choices. All are `jit` functions."""
+    """A `Metric` holds `jit` functions that rate candidates, possibly by earlier choices."""
 
     #: ``(state, start, size, gains)`` fills in the gains of a span of candidates. It may write
     #: any finite numbers to a vector's worth after them.
@@ -166,7 +170,10 @@ FIXED_COSTS = Metric(_negate_costs, _forget, _foresee_costs)
 def _squared_distance(
     candidates: Candidates, group: int, hope: int, fear: int, per_part: Array, difference: Array
 ) -> float:
-    """``difference`` is a weight table of zeros, in which repeated features meet; it stays so."""
+    """Return the squared distance between two candidates' features.
+
+    ``difference`` is a table of zeros in which repeated features add up. It is left as zeros.
+    """
     parts, total = candidates.parts, 0.0
     mask = first_dense_slot(difference, candidates) - 1
     part_count = subtract_parts(candidates, group, hope, fear, per_part)
@@ -184,16 +191,16 @@ def _squared_distance(
 
 @jit
 def _first_highest(buffers: GroupBuffers, size: int, sign: int) -> int:
-    """Of the scores plus or minus the gains. The vector after the last score must be -inf."""
+    """Return the first argmax of ``scores + sign * gains``. Scores must be padded with -inf."""
     scores, gains, _ = buffers
     highest = broadcast(-np.inf, SCORES)
     for at in range(0, size, AT_ONCE):
         highest = max(highest, load(scores, at, SCORES) + load(gains, at, SCORES) * sign)
     top = first_lane(_halved(_halved(_halved(_halved(highest)))))
     for at in range(0, size, AT_ONCE):
-        found = lane_bits(load(scores, at, SCORES) + load(gains, at, SCORES) * sign == top)
-        if found:
-            return min(at + trailing_zeros(found), size - 1)
+        top_lanes = lane_bits(load(scores, at, SCORES) + load(gains, at, SCORES) * sign == top)
+        if top_lanes:
+            return min(at + trailing_zeros(top_lanes), size - 1)
     return 0
 
 
@@ -211,7 +218,7 @@ def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
     def mira_epoch(
         weights: AveragedWeights,
         candidates: Candidates,
-        state: Any,
+        state: object,
         order: Array,
         largest_step: float,
         buffers: GroupBuffers,
@@ -242,7 +249,7 @@ def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
 
 
 class Mira(Ranker):
-    """Learns ``size`` weights. ``step`` is the paper's C, the largest step of one update.
+    """`Mira` learns ``size`` weights. ``step`` is the paper's C, the largest step of one update.
 
     ``metric`` reads the state that `learn` is given. The default one reads the candidates' costs.
 
@@ -257,7 +264,7 @@ class Mira(Ranker):
         self.step, self.metric = step, metric
         self._difference = np.zeros(size, np.float32)
 
-    def _bind(self, candidates: Candidates, order: Array, state: Any) -> Callable[[], None]:
+    def _bind(self, candidates: Candidates, order: Array, state: object) -> Callable[[], None]:
         return _epoch_kernel(self.metric).bind(
             self.weights,
             candidates,

@@ -1,15 +1,15 @@
-"""What the rankers share: their interface, and epochs over chunks of groups.
+"""This module has what all rankers share: candidates, their scores, an interface, and epochs.
 
-Groups of candidates that share parts, and their scores.
-
-A weight table has a power of two of slots for hashed features, then one for each dense feature.
+Candidates come in groups, and share parts within a group. An epoch runs over chunks of groups. A
+weight table has a power of two of slots for hashed features, and then a slot for each dense
+feature.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,15 +22,16 @@ from learners.structured.weights import AveragedWeights
 
 _PREFETCH_DISTANCE = 32
 FLOATS_PER_CACHE_LINE = 16
-#: Candidates are scored so many at a time.
+#: This many candidates are scored at a time.
 AT_ONCE = 16
 SCORES = Lanes(np.float32, AT_ONCE)
 
 
 class Candidates(NamedTuple):
-    """Candidates in groups. Each is a sum of rows of a batch, its parts, plus dense features.
+    """`Candidates` holds groups of candidates. Each is a sum of parts, plus dense features.
 
-    Rivals usually differ in few parts, so a part is stored, scored and updated once per group.
+    A part is a row of a batch. A group's candidates usually differ in few parts, so each part is
+    stored, scored and updated once per group.
 
     >>> two = Candidates.plain([[1], [2, 3]], costs=[1, 0], group_offsets=[0, 2])
     >>> two.group_count, two.costs.tolist()
@@ -47,7 +48,7 @@ class Candidates(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch) -> Candidates:
-        """A candidate for each row but the shared ones, which cannot change a ranking."""
+        """Return a candidate for each row but the shared rows, which cannot change a ranking."""
         rows = np.flatnonzero(~batch.labels["is_shared"])
         group_offsets = np.searchsorted(rows, batch.group_offsets)
         first_rows = np.repeat(batch.group_offsets[:-1], np.diff(group_offsets))
@@ -62,8 +63,13 @@ class Candidates(NamedTuple):
         )
 
     @classmethod
-    def plain(cls, features: list[list[int]], costs: Any, group_offsets: Any) -> Candidates:
-        """Candidates that share no parts, from the hashes of each one's ``features``."""
+    def plain(
+        cls,
+        features: list[list[int]],
+        costs: Sequence[float] | Array,
+        group_offsets: Sequence[int] | Array,
+    ) -> Candidates:
+        """Return candidates that share no parts. ``features`` has each candidate's hashes."""
         hashes = np.concatenate(features).astype(np.uint32)
         offsets = offsets_of(list(map(len, features))), np.array(group_offsets)
         return cls.of(Batch.of(hashes, np.ones(len(hashes), np.float32), *offsets, np.array(costs)))
@@ -74,7 +80,7 @@ class Candidates(NamedTuple):
 
 
 class GroupBuffers(NamedTuple):
-    """Room for the largest group, and for a vector after it."""
+    """`GroupBuffers` has scratch for the largest group, and for one more vector after it."""
 
     scores: Array  # float32, per candidate
     amounts: Array  # float32, per candidate
@@ -87,8 +93,10 @@ class GroupBuffers(NamedTuple):
         return cls(*(np.zeros(length, np.float32) for length in (size, size, parts)))
 
 
-def checked_order(weights: Array, candidates: Candidates, order: Any = None) -> Array:
-    """The groups to visit, all by default, once it is sure that kernels will stay in bounds."""
+def checked_order(
+    weights: Array, candidates: Candidates, order: Sequence[int] | Array | None = None
+) -> Array:
+    """Return the groups to visit, by default all, after checking that kernels stay in bounds."""
     slots = len(weights) - len(candidates.dense)
     if slots < 1 or slots & (slots - 1):
         raise ValueError("a weight table needs a power of two of slots, then the dense weights")
@@ -114,7 +122,7 @@ def prefetch_span(array: Array, start: int, end: int, per_cache_line: int) -> No
 
 @jit
 def prefetch_group(candidates: Candidates, group: int) -> None:
-    """Shuffled groups defeat the processor's own prefetching."""
+    """Prefetch a group's priors and dense features. The processor cannot predict a shuffle."""
     start, end = candidates.group_offsets[group], candidates.group_offsets[group + 1]
     prefetch_span(candidates.priors, start, end, FLOATS_PER_CACHE_LINE)
     for feature in range(len(candidates.dense)):
@@ -163,7 +171,9 @@ def clear_parts(candidates: Candidates, group: int, per_part: Array) -> int:
 
 
 @jit
-def add_to_parts(candidates: Candidates, candidate: int, amount: Any, per_part: Array) -> None:
+def add_to_parts(
+    candidates: Candidates, candidate: int, amount: float | np.float32, per_part: Array
+) -> None:
     offsets = candidates.member_offsets
     for member in range(offsets[candidate], offsets[candidate + 1]):
         per_part[candidates.members[member]] += amount
@@ -171,7 +181,7 @@ def add_to_parts(candidates: Candidates, candidate: int, amount: Any, per_part: 
 
 @jit
 def part_features(candidates: Candidates, group: int, part: int, per_part: Array) -> range:
-    """Where a part's features lie; nowhere if its amounts cancelled out."""
+    """Return the positions of a part's features, or an empty range if its amount is zero."""
     parts = candidates.parts
     row = parts.group_offsets[group] + part
     return range(parts.row_offsets[row], parts.row_offsets[row + (per_part[part] != 0)])
@@ -188,7 +198,7 @@ def _score_all(
 
 
 def score_candidates(weights: Array, candidates: Candidates) -> Array:
-    """The score of each of the ``candidates`` under float32 ``weights``; higher is better.
+    """Return the score of each of the ``candidates`` under float32 ``weights``; higher is better.
 
     >>> two = Candidates.plain([[1], [2, 3]], [1, 0], [0, 2])
     >>> score_candidates(np.arange(4, dtype=np.float32), two).tolist()
@@ -211,9 +221,9 @@ def _find_best(scores: Array, group_offsets: Array, best: Array) -> None:
 
 
 def best_of_groups(scores: Array, group_offsets: Array, dtype: type = np.float32) -> Array:
-    """The position in ``scores`` of each group's highest, the first on a tie. None may be empty.
+    """Return the position in ``scores`` of each group's highest score, or the first on a tie.
 
-    The scores are compared as ``dtype``.
+    No group may be empty. The scores are compared as ``dtype``.
 
     >>> best_of_groups(np.array([1.0, 3.0, 2.0, 2.0]), np.array([0, 2, 4])).tolist()
     [1, 2]
@@ -224,7 +234,7 @@ def best_of_groups(scores: Array, group_offsets: Array, dtype: type = np.float32
 
 
 class Ranker:
-    """An update rule with ``size`` weights: a power of two, and one for each dense feature.
+    """A `Ranker` learns ``size`` weights: a power of two, plus one for each dense feature.
 
     >>> Ranker(2).weights.averaged().tolist()
     [0.0, 0.0]
@@ -233,19 +243,24 @@ class Ranker:
     def __init__(self, size: int) -> None:
         self.weights = AveragedWeights.zeros(size)
 
-    def learn(self, candidates: Candidates, order: Any = None, state: Any = None) -> None:
+    def learn(
+        self,
+        candidates: Candidates,
+        order: Sequence[int] | Array | None = None,
+        state: object = None,
+    ) -> None:
         """Learn from the groups in ``order``, by default all. ``state`` is for MIRA's metric."""
         self._bind(candidates, checked_order(self.weights.current, candidates, order), state)()
 
-    def _bind(self, candidates: Candidates, order: Array, state: Any) -> Callable[[], object]:
-        """A call that learns from the groups that ``order`` then holds."""
+    def _bind(self, candidates: Candidates, order: Array, state: object) -> Callable[[], object]:
+        """Return a function that learns from the groups that ``order`` holds when it is called."""
         raise NotImplementedError
 
 
 def _shuffled_epochs(
-    ranker: Ranker, chunks: Iterable[tuple[Candidates, Any]], random: np.random.Generator
+    ranker: Ranker, chunks: Iterable[tuple[Candidates, object]], random: np.random.Generator
 ) -> Iterator[Array]:
-    """The averaged weights after each epoch, which shuffles the chunks and the groups in each."""
+    """Yield the averaged weights after each epoch. Chunks, and groups in them, are shuffled."""
     # On a few dense features, passing the arguments anew would be a large share of each epoch.
     calls = []
     for candidates, state in chunks:
@@ -261,10 +276,10 @@ def _shuffled_epochs(
 
 
 class RankerEnsemble:
-    """``rankers`` that see the same ``chunks`` in different orders, which ``seed`` settles.
+    """A `RankerEnsemble` trains ``rankers`` on the same ``chunks``, each shuffled by the ``seed``.
 
-    ``states`` is called for each ranker, and gives the state of its metric for each chunk.
-    The result does not depend on ``threads``.
+    Each ranker gets a different order. ``states`` is called for each ranker, and gives the state
+    of its metric for each chunk. The result does not depend on ``threads``.
 
     >>> from learners.structured.ranking import Perceptron
     >>> ensemble = RankerEnsemble([Perceptron(2)], [Candidates.plain([[0], [1]], [1, 0], [0, 2])])
@@ -278,7 +293,7 @@ class RankerEnsemble:
         chunks: Sequence[Candidates],
         seed: int = 0,
         threads: int = 1,
-        states: Callable[[], Iterable[Any]] = lambda: repeat(None),
+        states: Callable[[], Iterable[object]] = lambda: repeat(None),
     ) -> None:
         randoms = np.random.default_rng(seed).spawn(len(rankers))
         self._members = [
@@ -289,9 +304,9 @@ class RankerEnsemble:
         self._size = len(rankers[0].weights.current)
 
     def run_epoch(self) -> Array:
-        """Returns the mean of the rankers' averaged weights, as a new array."""
+        """Run an epoch, and return the mean of the rankers' averaged weights as a new array."""
         weights = np.zeros(self._size, np.float32)
-        for own in map_ahead(next, self._members, self._threads):
-            weights += own
+        for averaged in map_ahead(next, self._members, self._threads):
+            weights += averaged
         weights /= len(self._members)
         return weights

@@ -1,4 +1,4 @@
-"""Sequence learning: choose one candidate at each position of a lattice."""
+"""This package learns to choose one candidate at each position of a sequence's lattice."""
 
 from learners.structured.sequence.labeler import SequenceLabeler
 from learners.structured.sequence.lattice import Beam, Labels, Lattice

@@ -1,4 +1,4 @@
-"""Sequence labelling from named features, for any space."""
+"""This module labels sequences from named features, with any set of labels."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _BAD_POSITION = "a position must be a list of feature names, such as ['word=time
 
 
 class SequenceLabeler(Model):
-    """Gives each position one of the labels seen in training.
+    """A `SequenceLabeler` gives each position one of the labels seen in training.
 
     It makes ``epochs`` passes, and tells ``log`` the mistakes of each. ``learner``, ``bits``,
     ``beam``, ``training`` and ``seed`` are as for `SequenceLearner`.
@@ -69,7 +69,7 @@ class SequenceLabeler(Model):
         return self
 
     def predict(self, X: Named) -> list[list[str]]:
-        """The best labels for each sequence."""
+        """Return the best labels for each sequence."""
         self.require_fitted()
         lattice = _lattice(X, len(self.classes_))
         chosen = lattice.labels[self.model_.decode(lattice).chosen]
@@ -77,7 +77,7 @@ class SequenceLabeler(Model):
         return split_spans(names, lattice.sequence_offsets)
 
     def predict_proba(self, X: Named) -> list[np.ndarray]:
-        """For each sequence, positions by `classes_`. Only a CRF's are calibrated."""
+        """Return each sequence's matrix of positions by `classes_`. Only a CRF is calibrated."""
         self.require_fitted()
         lattice = _lattice(X, len(self.classes_))
         table = self.model_.marginals(lattice).reshape(-1, len(self.classes_))
@@ -85,7 +85,9 @@ class SequenceLabeler(Model):
 
     def _stored(self) -> StoredModel:
         settings: dict[str, Any] = {"learner": self.learner, "classes": self.classes_}
-        settings["options"] = {it: int(getattr(self, it)) for it in ("epochs", "bits", "seed")}
+        settings["options"] = {
+            name: int(getattr(self, name)) for name in ("epochs", "bits", "seed")
+        }
         settings["training"] = np.array(self.training, float).tolist()
         return StoredModel(self.kind, settings, {}, {"model": self.model_.to_stored()})
 

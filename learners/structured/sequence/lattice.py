@@ -1,4 +1,6 @@
-"""What the sequence learner sees: labels, and lattices of candidates with hashed features.
+"""This module defines labels and lattices of candidates, and scores and searches the lattices.
+
+It has beam search, which is Viterbi's algorithm if the beam is wide, and forward-backward.
 
 A path's score is a sum of three kinds of weights:
 
@@ -7,15 +9,13 @@ A path's score is a sum of three kinds of weights:
 - each edge feature of two neighbouring labels, paired with its edge context.
 
 Features are indicators, in tables of a fixed width where the hash 0 fills unused places.
-
-Scoring a lattice, beam search (Viterbi's, given a wide beam) and forward-backward.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -28,9 +28,12 @@ from learners.logistic import NEGLIGIBLE, softmax
 from learners.model_file import StoredModel
 from learners.structured.weights import ROW_PART, ROW_STEP, prefetch_row, slot_of, sum_rows
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 class Labels(NamedTuple):
-    """What labels share. Build it with `of` or `plain`.
+    """`Labels` holds each label's attributes and edge features. Build it with `of` or `plain`.
 
     >>> Labels.of([[0, 1], [0, 2]], edges=[[[1], [2]], [[3], [4]]]).attributes.tolist()
     [[0, 1], [0, 2]]
@@ -43,14 +46,20 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(
-        cls, attributes: Sequence[Sequence[int]], edges: Any, edge_classes: Any = None
+        cls,
+        attributes: Sequence[Sequence[int]],
+        edges: ArrayLike,
+        edge_classes: Any = None,
     ) -> Labels:
-        """Labels with small numbers as attributes, such as one for each case and each gender.
+        """Return labels whose attributes are small numbers, such as one for each case and gender.
 
         A context costs a weight for every number up to the largest. Labels that edge features
         do not tell apart may share an edge class; by default each has its own.
         """
-        items, sizes = [it for row in attributes for it in row], list(map(len, attributes))
+        items, sizes = (
+            [attribute for row in attributes for attribute in row],
+            list(map(len, attributes)),
+        )
         width = (int(max(items, default=0)) // ROW_STEP + 1) * ROW_STEP
         table = padded_rows(items, sizes, width, np.int32)
         classes = np.arange(len(table)) if edge_classes is None else edge_classes
@@ -64,7 +73,7 @@ class Labels(NamedTuple):
 
     @classmethod
     def plain(cls, count: int, edge_features: int = 1) -> Labels:
-        """Unrelated labels: each is its own attribute, and each pair its own edge features."""
+        """Return unrelated labels. Each is its own attribute, and each pair has its own edges."""
         edges = np.arange(1, 1 + count * count * edge_features)
         return cls.of([[at] for at in range(count)], edges.reshape(count, count, edge_features))
 
@@ -79,7 +88,7 @@ class Labels(NamedTuple):
 
 
 class Lattice(NamedTuple):
-    """Sequences of positions, each with one or more candidates. Build it with `of` or `full`.
+    """A `Lattice` holds the candidates at each position of sequences. Build it with `of` or `full`.
 
     >>> Lattice.of([0, 2], candidate_offsets=[0, 1, 3], labels=[0, 0, 1]).marks([0, 1]).tolist()
     [True, False, True]
@@ -99,16 +108,16 @@ class Lattice(NamedTuple):
     @classmethod
     def of(
         cls,
-        sequence_offsets: Any,
-        candidate_offsets: Any,
-        labels: Any,
-        contexts: Any = None,
-        features: Any = None,
-        edge_contexts: Any = None,
+        sequence_offsets: ArrayLike,
+        candidate_offsets: Sequence[int] | Array,
+        labels: Sequence[int] | Array,
+        contexts: ArrayLike | None = None,
+        features: ArrayLike | None = None,
+        edge_contexts: ArrayLike | None = None,
     ) -> Lattice:
-        def table(hashes: Any, rows: int) -> Array:
-            given = np.empty((rows, 0)) if hashes is None else hashes
-            return np.ascontiguousarray(given, np.uint32)
+        def table(hashes: ArrayLike | None, rows: int) -> Array:
+            filled = np.empty((rows, 0)) if hashes is None else hashes
+            return np.ascontiguousarray(filled, np.uint32)
 
         positions = len(candidate_offsets) - 1
         return cls(
@@ -122,19 +131,23 @@ class Lattice(NamedTuple):
 
     @classmethod
     def full(
-        cls, sequence_offsets: Any, contexts: Array, label_count: int, edge_contexts: Any = None
+        cls,
+        sequence_offsets: ArrayLike,
+        contexts: Array,
+        label_count: int,
+        edge_contexts: ArrayLike | None = None,
     ) -> Lattice:
-        """A lattice in which every label is a candidate everywhere."""
+        """Return a lattice in which every label is a candidate at every position."""
         offsets = np.arange(len(contexts) + 1) * label_count
         labels = np.tile(np.arange(label_count, dtype=np.int32), len(contexts))
         return cls.of(sequence_offsets, offsets, labels, contexts, None, edge_contexts)
 
     def marks(self, gold_labels: Array) -> Array:
-        """For each candidate, whether it has its position's gold label."""
+        """Return whether each candidate has its position's gold label."""
         return self.labels == np.repeat(gold_labels, np.diff(self.candidate_offsets))
 
-    def numbers(self, sequences: Any = None) -> Array:
-        """A checked copy of these sequence numbers; by default all."""
+    def numbers(self, sequences: ArrayLike | None = None) -> Array:
+        """Return a checked copy of these sequence numbers, or by default all the numbers."""
         count = len(self.sequence_offsets) - 1
         numbers = np.arange(count) if sequences is None else np.array(sequences, np.int64)
         if numbers.ndim != 1 or not are_below(numbers, count):
@@ -160,7 +173,7 @@ class Lattice(NamedTuple):
 
 
 class Beam(NamedTuple):
-    """Each position keeps its ``width`` best candidates, if within ``window`` of the best.
+    """A `Beam` keeps a position's ``width`` best candidates, if within ``window`` of the best.
 
     >>> Beam(width=4)
     Beam(width=4, window=inf)
@@ -171,7 +184,7 @@ class Beam(NamedTuple):
 
 
 class Trellis(NamedTuple):
-    """Scratch for one sequence. A *state* is a place in one position's beam."""
+    """A `Trellis` is the scratch for one sequence. A *state* is a place in a position's beam."""
 
     scores: Array  # float32, of each candidate by itself
     slots: Array  # int64, the rows of one position's contexts
@@ -207,7 +220,7 @@ class Trellis(NamedTuple):
 
 
 class SearchSpace(NamedTuple):
-    """All that the search of a sequence reads and writes."""
+    """A `SearchSpace` holds all that the search of a sequence reads and writes."""
 
     weights: Array
     labels: Labels
@@ -220,7 +233,10 @@ class SearchSpace(NamedTuple):
 
 @jit
 def find_rows(space: SearchSpace, position: int, dropout: float, salt: int) -> int:
-    """List the rows of a position's contexts, less a share that ``salt`` picks. Returns a count."""
+    """List the weight rows of a position's contexts, and return their number.
+
+    A share ``dropout`` of the contexts is left out, and ``salt`` picks which.
+    """
     contexts, count = space.lattice.contexts, 0
     dropped_below = np.int64(dropout * 65536)
     for column in range(contexts.shape[1]):
@@ -246,7 +262,7 @@ def _prefetch_position(space: SearchSpace, position: int) -> None:
 
 @jit
 def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, salt: int) -> None:
-    """A position's only candidate scores 0, since every path goes through it."""
+    """Score the candidates of a sequence. A position's only candidate has no rival, and gets 0."""
     weights, labels, lattice, _, trellis, _ = space
     base = lattice.candidate_offsets[start]
     for position in range(start, end):
@@ -272,7 +288,7 @@ def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, s
 
 @jit
 def edge_slot(space: SearchSpace, position: int, left: int, right: int, column: int) -> int:
-    """The slot of one feature of an edge between two edge classes, or -1."""
+    """Return the slot of one feature of the edge between two edge classes, or -1 for padding."""
     feature = space.labels.edges[left, right, column]
     if feature == 0:
         return -1
@@ -364,7 +380,7 @@ def best_path(trellis: Trellis, length: int, path: Array) -> None:
 
 @jit
 def sum_paths(space: SearchSpace, start: int, end: int) -> None:
-    """Forward-backward over the beams, which fills shares and arrivals."""
+    """Run forward-backward over the beams, and fill the trellis's shares and arrivals."""
     trellis, last = space.trellis, end - start - 1
     counts, totals, shares = trellis.counts, trellis.totals, trellis.shares
     base = space.lattice.candidate_offsets[start]

@@ -1,11 +1,12 @@
-"""Trained weights, applied to lattices.
+"""This module trains weights on lattices, and applies the trained weights to other lattices.
 
-The averaged perceptron and the CRF. They differ only in the paths that they move away from.
+The learners are the averaged perceptron and the CRF. They differ only in the paths that they move
+away from.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -35,8 +36,13 @@ from learners.structured.weights import (
     table_size,
 )
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 class Paths(NamedTuple):
+    """`Paths` holds the best path through each sequence, and its score."""
+
     chosen: Array  # int64 (positions,), an index into the lattice's candidates
     scores: Array  # float64 (sequences,), without the candidates that had no rival
 
@@ -85,7 +91,7 @@ def prepare(
 
 
 class SequenceModel(NamedTuple):
-    """What `SequenceLearner.model` returns: it searches lattices. Threads may share one.
+    """A `SequenceModel`, from `SequenceLearner.model`, searches lattices. Threads may share it.
 
     >>> model = SequenceModel(np.zeros(64, np.float32), Labels.plain(2), Beam())
     >>> model.marginals(Lattice.full([0, 1], np.array([[7]]), 2)).tolist()
@@ -98,7 +104,7 @@ class SequenceModel(NamedTuple):
     summed_edges: Array | None = None
 
     def with_summed_edges(self) -> SequenceModel:
-        """The same model, faster on lattices without edge contexts."""
+        """Return the same model, made faster on lattices without edge contexts."""
         sums = np.zeros(self.labels.edges.shape[:2], np.float32)
         _sum_edges(self.weights, self.labels, sums)
         return self._replace(summed_edges=sums)
@@ -110,20 +116,20 @@ class SequenceModel(NamedTuple):
         return space
 
     def decode(self, lattice: Lattice) -> Paths:
-        """The best path through each sequence."""
+        """Return the best path through each sequence."""
         sequences = lattice.numbers()
         paths = Paths(np.empty(len(lattice.contexts), np.int64), np.zeros(len(sequences)))
         _infer(self._space(lattice, summing=False), sequences, paths, np.empty(0))
         return paths
 
-    def marginals(self, lattice: Lattice, sequences: Any = None) -> Array:
-        """Each candidate's probability under a CRF; 0 off the beam, or outside ``sequences``."""
+    def marginals(self, lattice: Lattice, sequences: ArrayLike | None = None) -> Array:
+        """Return each candidate's CRF probability; 0 off the beam, or outside ``sequences``."""
         marginals, unasked = np.zeros(len(lattice.labels)), Paths(np.empty(0, int), np.empty(0))
         _infer(self._space(lattice, summing=True), lattice.numbers(sequences), unasked, marginals)
         return marginals
 
     def to_stored(self) -> StoredModel:
-        """The weights and the beam. Labels are for the caller to store or to rebuild."""
+        """Return the weights and the beam. The caller must store or rebuild the labels."""
         window = self.beam.window if np.isfinite(self.beam.window) else None
         settings = {"width": self.beam.width, "window": window}
         return StoredModel("sequence", settings, {"weights": self.weights})
@@ -140,7 +146,7 @@ _SEQUENCES_PER_CALL = 4096  # Ctrl-C is noticed between calls.
 
 
 class UpdateOptions(NamedTuple):
-    """How a `SequenceLearner` moves its weights.
+    """`UpdateOptions` says how a `SequenceLearner` updates its weights.
 
     >>> UpdateOptions(dropout=0.2).rate
     0.1
@@ -191,7 +197,7 @@ def _set_scores(
 
 @jit
 def _share_best_path(space: SearchSpace, length: int) -> None:
-    """The perceptron's stand-in for `sum_paths`: the best path has all the probability."""
+    """Give the best path all the probability. The perceptron uses this in place of `sum_paths`."""
     trellis, best = space.trellis, 0
     for at in range(length - 1, -1, -1):
         for state in range(trellis.counts[at]):
@@ -258,7 +264,7 @@ def _learn(space: SearchSpace, updater: _Updater, correct: Array, order: Array) 
             updater.saved_scores[at] = trellis.scores[at]
         for at in range(end - start):
             trellis.gold[at] = -1
-        # First the best of the correct paths, then its rivals in beams that keep it.
+        # Stage 0 finds the best correct path. Stage 1 finds its rivals, in beams that keep it.
         for stage in range(2):
             bonus = updater.training.margin if stage else -np.inf
             _set_scores(space, updater, correct, start, end, bonus)
@@ -281,7 +287,7 @@ def _learn(space: SearchSpace, updater: _Updater, correct: Array, order: Array) 
 
 
 class SequenceLearner:
-    """Learns from lattices, a sequence at a time, as ``"perceptron"`` or as ``"crf"``.
+    """A `SequenceLearner` learns from a sequence at a time, as ``"perceptron"`` or ``"crf"``.
 
     It has ``2 ** bits`` weights, searches with the ``beam``, updates as ``training`` says, and
     shuffles by the ``seed``.
@@ -317,8 +323,8 @@ class SequenceLearner:
         self._squares = np.full(len(self.weights.current), 0.1, np.float32)
         self._random = np.random.default_rng(seed)
 
-    def learn(self, lattice: Lattice, correct: Array, sequences: Any = None) -> int:
-        """Make a shuffled pass over some sequences, by default all, and count the mistakes.
+    def learn(self, lattice: Lattice, correct: Array, sequences: ArrayLike | None = None) -> int:
+        """Make a shuffled pass over the ``sequences``, by default all, and count the mistakes.
 
         ``correct`` has a boolean for each candidate. Where a position has several correct
         candidates, or none, the one on the best-scoring path counts as gold.
@@ -336,5 +342,5 @@ class SequenceLearner:
         return sum(_learn(space, updater, correct, part) for part in parts)
 
     def model(self) -> SequenceModel:
-        """The averaged weights so far. Learning can go on."""
+        """Return a model with the averaged weights so far. Learning can go on."""
         return SequenceModel(self.weights.averaged(), self.labels, self.beam)
