@@ -408,17 +408,6 @@ def from_lines(lines: list[Any], recipe: Recipe, grammar: Grammar) -> Examples:
     return Examples(batch, lambda feature: names()(feature))
 
 
-__all__ = [
-    "Examples",
-    "as_sequence",
-    "is_frame",
-    "is_numbers",
-    "is_vw_text",
-    "namespace_names",
-    "to_examples",
-]
-
-
 def is_frame(data: object) -> bool:
     """Return whether the data is a frame of pandas, polars or Arrow."""
     return hasattr(type(data), "columns") and hasattr(data, "shape")

@@ -112,21 +112,18 @@ def text_output(path: FilePath) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _replacement(path: FilePath, widest_mode: int) -> Iterator[IO[bytes]]:
-    """Where Linux allows, the draft has no name until it is whole, so not even a kill leaves it."""
+    """Write a draft beside the file, and then rename it.
+
+    `tempfile` would make the draft private, where a new file must follow the user's umask.
+    """
     target, process = os.path.realpath(path), os.getpid()
     draft = os.path.join(os.path.dirname(target), f".leveret-{os.urandom(6).hex()}.tmp")
-    descriptor = _open_unnamed(os.path.dirname(target), 0o666 & widest_mode)
-    is_named = descriptor is None
     try:
-        if is_named:
-            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 & widest_mode)
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 & widest_mode)
         with writer(descriptor, path) as file:
             if os.path.exists(target):
                 _copy_permissions(os.stat(target), descriptor, widest_mode)
             yield file
-            file.flush()
-            if not is_named:
-                os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)
         if os.getpid() == process:  # A forked child must leave its parent's files alone.
             os.replace(draft, target)
     except OSError as error:
@@ -134,16 +131,9 @@ def _replacement(path: FilePath, widest_mode: int) -> Iterator[IO[bytes]]:
             error.filename = os.fspath(path)
         raise
     finally:
-        if os.getpid() == process or not is_named:
+        if os.getpid() == process:
             with contextlib.suppress(OSError):
                 os.unlink(draft)
-
-
-def _open_unnamed(folder: str, mode: int) -> Any:
-    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
-        with contextlib.suppress(OSError):
-            return os.open(folder, os.O_WRONLY | os.O_TMPFILE, mode)
-    return None
 
 
 def _copy_permissions(old: os.stat_result, descriptor: int, widest_mode: int) -> None:

@@ -1,14 +1,14 @@
-"""Batches to weights to predictions."""
+"""This package has the learners, which turn batches into weights and predictions."""
 
 from features.lazy import lazy_exports
 
 _HOMES = {
     "LinearRegressor": "estimators.regression",
-    "LogisticRegression": "estimators.classification",
-    "OneAgainstAll": "estimators.classification",
-    "CostSensitiveOneAgainstAll": "estimators.costs",
-    "MultiLabelClassifier": "estimators.multilabel",
-    "LDFClassifier": "estimators.candidates",
+    "LogisticRegression": "estimators.classifiers",
+    "OneAgainstAll": "estimators.classifiers",
+    "CostSensitiveOneAgainstAll": "estimators.classifiers",
+    "MultiLabelClassifier": "estimators.classifiers",
+    "LDFClassifier": "estimators.ldf",
     "StructuredPerceptron": "estimators.perceptron",
     "SequenceLabeler": "structured.sequence.labeler",
     "NotFittedError": "model",
@@ -19,7 +19,7 @@ _HOMES = {
     **dict.fromkeys(("LabelType", "PredictionType", "SimpleLabel", "MulticlassLabel"), "vw.labels"),
     **dict.fromkeys(("MulticlassProbabilitiesLabel", "MultilabelLabel"), "vw.labels"),
     **dict.fromkeys(("CostSensitiveLabel", "CostSensitiveElement"), "vw.labels"),
-    "load": "estimators.loading",
+    "load": "estimators.loader",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_exports(__name__, _HOMES)

@@ -48,7 +48,7 @@ def average(left: Changes, right: Changes) -> Changes:
     values, mass = spread(left.rows, left.values, rows), spread(left.rows, left.mass, rows)
     places = np.searchsorted(rows, right.rows)
     mass[places] += right.mass
-    share = right.mass / mass[places]
+    share = right.mass / np.where(mass[places] > 0, mass[places], 1)
     values[places] = values[places] * (1 - share) + right.values * share
     return Changes(rows, values, mass)
 
@@ -88,8 +88,14 @@ _SECONDS_TO_WAIT = 30
 
 
 @contextlib.contextmanager
-def connect(address: str) -> Iterator[Any]:
-    """A client of the scheduler at ``address``; ``local:N`` starts N workers on loopback."""
+def connect(address: Any) -> Iterator[Any]:
+    """Yield a client of the scheduler at an address. ``local:N`` starts N workers on loopback.
+
+    If ``address`` is a client already, it is yielded, and stays open.
+    """
+    if not isinstance(address, str):
+        yield address
+        return
     try:
         import distributed
     except ImportError:

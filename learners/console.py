@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import argparse
+import contextlib
 import gc
 import io
 import os
@@ -80,7 +80,8 @@ def release() -> str:
 
 
 def at_least(lowest: int) -> Callable[[str], int]:
-    """The type of a flag that takes a whole number."""
+    """Return argparse's ``type`` for a whole number of ``lowest`` or more."""
+    import argparse  # The command ``leveret`` reads its flags without it, and starts sooner.
 
     def convert(text: str) -> int:
         if not (text.isdecimal() and lowest <= int(text) < 1 << 62):
@@ -90,12 +91,11 @@ def at_least(lowest: int) -> Callable[[str], int]:
     return convert
 
 
-def announce_compiling() -> None:
-    """Say, once, why the first run after installing is slow."""
-    from features.kernels.cache import cache_folder, is_cache_usable, on_compile
+def announcing_compilation() -> contextlib.AbstractContextManager[None]:
+    """Return a context in which the first compilation says why the run is slow."""
+    from features.kernels.cache import before_compiling, cache_folder, is_cache_usable
 
     def announce() -> None:
-        on_compile.remove(announce)
         outlook = "later runs start at once"
         if not is_cache_usable():
             outlook = (
@@ -103,4 +103,4 @@ def announce_compiling() -> None:
             )
         print(f"Compiling for this processor; {outlook}.", file=sys.stderr)
 
-    on_compile.append(announce)
+    return before_compiling(announce)

@@ -37,6 +37,16 @@ class Model:
         """The constructor's parameters by name. ``deep`` is there for scikit-learn."""
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        values = self.get_params().items()
+        changed = (
+            f"{name}={value!r}"
+            for name, value in values
+            if repr(value) != repr(defaults[name].default)
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
     def require_fitted(self) -> None:
         """Raise `NotFittedError` unless the model was fitted or loaded."""
         if not self.is_fitted:
@@ -81,8 +91,6 @@ class Model:
         return parameters, self._stored() if self.is_fitted else None
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        if not isinstance(state, tuple):
-            raise InputError("this pickle is of an earlier release: `save` the model with that one")
         parameters, stored = state[:2]
         type(self).__init__(self, **parameters)
         if stored:

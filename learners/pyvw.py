@@ -1,6 +1,5 @@
 """Stands in for ``vowpalwabbit.pyvw``, with the names that VW 8 had too."""
 
-from learners.vw.describing import VWOption
 from learners.vw.example import Example, ExampleNamespace, NamespaceId
 from learners.vw.labels import (
     AbstractLabel,
@@ -14,7 +13,7 @@ from learners.vw.labels import (
     SimpleLabel,
     get_label_class_from_enum,
 )
-from learners.vw.workspace import Workspace, merge_models
+from learners.vw.workspace import VWOption, Workspace, merge_models
 
 __all__ = [
     "AbstractLabel",

@@ -1,34 +1,36 @@
-"""The estimators on scikit-learn's own base class, with its ``random_state`` for their ``seed``."""
+"""This module has the estimators on scikit-learn's base class, with its ``random_state``."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from learners.estimators.classification import LogisticRegression
+from learners.estimators.classifiers import LogisticRegression
 from learners.estimators.regression import LinearRegressor
+from learners.options.option import Parameter
+from learners.options.parameters import with_parameters
+from learners.options.table import Options
+
+_RANDOM_STATE = Parameter("random_state", 0, "scikit-learn's kind of seed, in place of ``seed``")
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class _Seeded(BaseEstimator):
-    random_state: Any = 0
-
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(1 << 31))
+def _seeded(options: Options, random_state: Any) -> Options:
+    return options.replace(random_seed=int(check_random_state(random_state).randint(1 << 31)))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class LeveretClassifier(LogisticRegression, _Seeded):
-    """`learners.LogisticRegression` with ``random_state``."""
+@with_parameters(_RANDOM_STATE)
+class LeveretClassifier(LogisticRegression, BaseEstimator):
+    """This is `learners.LogisticRegression` with ``random_state``."""
 
-    _seed = _Seeded._seed
+    def options(self) -> Options:
+        return _seeded(super().options(), self.random_state)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class LeveretRegressor(LinearRegressor, _Seeded):
-    """`learners.LinearRegressor` with ``random_state``."""
+@with_parameters(_RANDOM_STATE)
+class LeveretRegressor(LinearRegressor, BaseEstimator):
+    """This is `learners.LinearRegressor` with ``random_state``."""
 
-    _seed = _Seeded._seed
+    def options(self) -> Options:
+        return _seeded(super().options(), self.random_state)

@@ -78,30 +78,30 @@ def _loss(loss: int, scores: Array, targets: Array, row: int, outputs: int) -> t
 
 
 @jit
-def _score(design: SparseMatrix, row: int, weights: Array, scores: Array, lanes: int) -> None:
+def _score(matrix: SparseMatrix, row: int, weights: Array, scores: Array, lanes: int) -> None:
     if lanes == 1:
         total = 0.0
-        for at in range(design.offsets[row], design.offsets[row + 1]):
-            total += design.values[at] * weights[design.columns[at]]
+        for at in range(matrix.offsets[row], matrix.offsets[row + 1]):
+            total += matrix.values[at] * weights[matrix.columns[at]]
         scores[0] = total
         return
     for lane in range(lanes):
         scores[lane] = 0
-    for at in range(design.offsets[row], design.offsets[row + 1]):
-        value, first = design.values[at], design.columns[at] * lanes
+    for at in range(matrix.offsets[row], matrix.offsets[row + 1]):
+        value, first = matrix.values[at], matrix.columns[at] * lanes
         for lane in range(lanes):
             scores[lane] += value * weights[first + lane]
 
 
 @kernel
-def _all_scores(design: SparseMatrix, weights: Array, scores: Array) -> None:
+def _all_scores(matrix: SparseMatrix, weights: Array, scores: Array) -> None:
     for row in range(len(scores)):
-        _score(design, row, weights, scores[row], scores.shape[1])
+        _score(matrix, row, weights, scores[row], scores.shape[1])
 
 
 @kernel
 def _add_gradient(
-    design: SparseMatrix,
+    matrix: SparseMatrix,
     objective: _Objective,
     start: int,
     end: int,
@@ -113,7 +113,7 @@ def _add_gradient(
     """Returns the loss of the rows ``start:end``. Lanes go by fold, then by output."""
     total, lanes = 0.0, objective.folds * objective.outputs
     for row in range(start, end):
-        _score(design, row, weights, scores, lanes)
+        _score(matrix, row, weights, scores, lanes)
         curvatures[row] = 0
         for fold in range(objective.folds):
             own, importance = scores[fold * objective.outputs :], objective.importances[row, fold]
@@ -125,19 +125,19 @@ def _add_gradient(
                 curvatures[row] += importance * curvature / objective.folds
             for output in range(objective.outputs):
                 own[output] *= importance
-        for at in range(design.offsets[row], design.offsets[row + 1]):
-            value, first = design.values[at], design.columns[at] * lanes
+        for at in range(matrix.offsets[row], matrix.offsets[row + 1]):
+            value, first = matrix.values[at], matrix.columns[at] * lanes
             for lane in range(lanes):
                 gradient[first + lane] += value * scores[lane]
     return total
 
 
 @kernel
-def _add_powers(design: SparseMatrix, importances: Array, sums: Array) -> None:
+def _add_powers(matrix: SparseMatrix, importances: Array, sums: Array) -> None:
     """For each feature: the sums of its values to the powers 0, 1 and 2, and its largest."""
     for row in range(len(importances)):
-        for at in range(design.offsets[row], design.offsets[row + 1]):
-            value, own = np.float64(design.values[at]), sums[design.columns[at]]
+        for at in range(matrix.offsets[row], matrix.offsets[row + 1]):
+            value, own = np.float64(matrix.values[at]), sums[matrix.columns[at]]
             own[0] += importances[row]
             own[1] += importances[row] * value
             own[2] += importances[row] * value * value
@@ -146,25 +146,25 @@ def _add_powers(design: SparseMatrix, importances: Array, sums: Array) -> None:
 
 @kernel
 def _add_products(
-    design: SparseMatrix, curvatures: Array, step: int, places: Array, half: Array
+    matrix: SparseMatrix, curvatures: Array, step: int, places: Array, half: Array
 ) -> None:
     """Adds half of the Hessian of the features that have ``places``, from every so many rows."""
     for row in range(0, len(curvatures), step):
-        for left in range(design.offsets[row], design.offsets[row + 1]):
+        for left in range(matrix.offsets[row], matrix.offsets[row + 1]):
             place, factor = (
-                places[design.columns[left]],
-                curvatures[row] * step * design.values[left],
+                places[matrix.columns[left]],
+                curvatures[row] * step * matrix.values[left],
             )
             if place < len(half):
-                half[place, place] += factor * design.values[left] / 2
-                for right in range(design.offsets[row], left):
-                    half[place, places[design.columns[right]]] += factor * design.values[right]
+                half[place, place] += factor * matrix.values[left] / 2
+                for right in range(matrix.offsets[row], left):
+                    half[place, places[matrix.columns[right]]] += factor * matrix.values[right]
 
 
-def scores_of(design: SparseMatrix, weights: Array) -> Array:
+def scores_of(matrix: SparseMatrix, weights: Array) -> Array:
     """By example, and then as a feature's weights are."""
-    scores = np.empty((len(design.offsets) - 1, weights[0].size))
-    _all_scores(design, np.ascontiguousarray(weights).reshape(-1), scores)
+    scores = np.empty((len(matrix.offsets) - 1, weights[0].size))
+    _all_scores(matrix, np.ascontiguousarray(weights).reshape(-1), scores)
     return scores.reshape(-1, *weights.shape[1:])
 
 
@@ -173,14 +173,14 @@ class Solver:
 
     def __init__(
         self,
-        design: SparseMatrix,
+        matrix: SparseMatrix,
         loss: str,
         targets: Array,
         outputs: int,
         importances: Array,
         constant: int | None,
     ) -> None:
-        self.design, self.outputs = design, outputs
+        self.matrix, self.outputs = matrix, outputs
         self._loss, self._targets = SMOOTH_LOSSES.index(loss), np.ascontiguousarray(targets, float)
         self.curvatures = np.zeros(len(importances))
         counts, sums, squares, self.largest = self.powers(importances).T
@@ -191,8 +191,8 @@ class Solver:
         self._coupled = commonest[: min(_MOST_COUPLED, np.count_nonzero(counts))]
 
     def powers(self, importances: Array) -> Array:
-        sums = np.zeros((self.design.width, 4))
-        _add_powers(self.design, importances, sums)
+        sums = np.zeros((self.matrix.width, 4))
+        _add_powers(self.matrix, importances, sums)
         return sums
 
     def loss_and_gradient(self, weights: Array, importances: Array) -> tuple[float, Array]:
@@ -205,10 +205,10 @@ class Solver:
         def share(start: int, end: int) -> tuple[float, Array]:
             gradient = np.zeros_like(weights)
             arrays = weights.reshape(-1), gradient.reshape(-1), self.curvatures, np.zeros(lanes + 8)
-            return _add_gradient(self.design, objective, start, end, *arrays), gradient
+            return _add_gradient(self.matrix, objective, start, end, *arrays), gradient
 
         # The shares follow from the data alone, so the sum does not depend on the threads.
-        count = min(1 + len(self.design.values) * lanes // _SHARE_SIZE, _MOST_SHARES)
+        count = min(1 + len(self.matrix.values) * lanes // _SHARE_SIZE, _MOST_SHARES)
         cuts = np.linspace(0, rows, count + 1).astype(int).tolist()
         calls: list[Any] = [functools.partial(share, *ends) for ends in itertools.pairwise(cuts)]
         losses, gradients = zip(*run_together(calls, available_cores()))
@@ -232,12 +232,12 @@ class Solver:
         return minimise(objective, start, lambda vector: preconditioner()(vector), tolerance, steps)
 
     def _preconditioner(self, strength: float) -> Preconditioner:
-        design, coupled, size = self.design, self._coupled, len(self._coupled)
+        matrix, coupled, size = self.matrix, self._coupled, len(self._coupled)
         diagonal = self.powers(self.curvatures)[:, 2]
-        places, half = np.full(design.width, size), np.zeros((size, size + 1))
+        places, half = np.full(matrix.width, size), np.zeros((size, size + 1))
         places[coupled] = np.arange(size)
-        step = 1 + int((np.diff(design.offsets) ** 2).sum() / _PAIRS_SUMMED)
-        _add_products(design, self.curvatures, step, places, half)
+        step = 1 + int((np.diff(matrix.offsets) ** 2).sum() / _PAIRS_SUMMED)
+        _add_products(matrix, self.curvatures, step, places, half)
         hessian, exact = half[:, :size] + half[:, :size].T, diagonal[coupled]
         missed = np.where(hessian.diagonal() < exact / 2, exact, 0)  # By the rows left out.
         penalties = strength * self.penalties + 1e-12 * (diagonal + self._units)

@@ -370,17 +370,3 @@ class Tokens:
         link = follow_links(self.positions, self.offsets, self.nowhere, **search).ravel()  # type: ignore[arg-type]
         link[-1] = self.nowhere
         return link
-
-
-__all__ = [
-    "HERE",
-    "TemplateSet",
-    "Term",
-    "Tokens",
-    "follow_links",
-    "hash_tables",
-    "listed",
-    "template_set",
-    "with_old_padding",
-    "with_seed_of",
-]

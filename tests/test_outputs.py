@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from features import InputError, outputs
+from features import InputError
 from features.outputs import atomic_output
 
 # The first input is the one that is left waiting for a signal. OUT is a file to write.
@@ -169,10 +169,7 @@ def test_an_empty_name_is_refused(leveret, leveret_smt):
     assert "empty" in leveret_smt("tagger", "train", "-", "--dev", "", "-o", "m", status=1).stderr
 
 
-@pytest.mark.parametrize("is_unnamed", [True, False])
-def test_replacing_keeps_the_owner_and_respects_the_mode(tmp_path, monkeypatch, is_unnamed):
-    if not is_unnamed:
-        monkeypatch.setattr(outputs, "_open_unnamed", lambda *_: None)
+def test_replacing_keeps_the_owner_and_respects_the_mode(tmp_path):
     path, owner = tmp_path / "model", os.geteuid() or 4321
     path.write_text("old")
     os.chown(path, owner, -1)

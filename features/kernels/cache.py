@@ -93,11 +93,28 @@ def _turn_to_compile(symbol: str) -> Iterator[None]:
         yield
 
 
-def compile_alongside(bind_kernels: Callable[[], object]) -> None:
-    """If anything must be compiled, let a second process compile these kernels meanwhile."""
+@contextlib.contextmanager
+def before_compiling(action: Callable[[], None]) -> Iterator[None]:
+    """Within the block, call ``action`` before the first kernel is compiled, if any is."""
+
+    def once() -> None:
+        on_compile.remove(once)
+        action()
+
+    on_compile.append(once)
+    try:
+        yield
+    finally:
+        if once in on_compile:
+            on_compile.remove(once)
+
+
+def compiling_alongside(
+    bind_kernels: Callable[[], object],
+) -> contextlib.AbstractContextManager[None]:
+    """Return a context in which, if anything is compiled, a second process compiles these too."""
 
     def start() -> None:
-        on_compile.remove(start)
         if is_cache_usable() and threading.active_count() == 1 and os.fork() == 0:
             try:
                 os.closerange(0, 3)
@@ -106,7 +123,7 @@ def compile_alongside(bind_kernels: Callable[[], object]) -> None:
             finally:
                 os._exit(0)
 
-    on_compile.append(start)
+    return before_compiling(start)
 
 
 def _cached(name: str) -> str:

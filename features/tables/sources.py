@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from features.kernels import Array
 from features.tables.options import TableOptions
@@ -59,6 +62,28 @@ class TableSource:
         table = Table(self.names, len(positions), fetch, container)
         table.source, table.positions, table.options = self.name, positions, self.options
         return table
+
+
+def _as_loaded(table: Table, *_columns: object) -> Table:
+    return table
+
+
+class FirstRows(TableSource):
+    """This source has only the first ``count`` rows of another."""
+
+    def __init__(self, source: TableSource, count: int) -> None:
+        super().__init__(source.names, source.name, source.options)
+        self._source, self._count, self.least_size = source, count, 0
+
+    def parts(self) -> Iterator[Part]:
+        left, self._source.options = self._count, self.options
+        for part in self._source.parts():
+            table = part.load()
+            if table.row_count > left:
+                table = table.take(np.arange(left))
+            yield Part(part.size, functools.partial(_as_loaded, table))
+            if (left := left - table.row_count) == 0:
+                return
 
 
 def first_parts(parts: Iterator[Part], size: float) -> tuple[list[Part], bool]:

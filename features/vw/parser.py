@@ -200,3 +200,47 @@ class TextParser:
         elif re.search(r"(^|:)\s*[-+]?[0-9]+,[0-9]+$", word):
             cause += "; it has a decimal comma, where a point is needed"
         return InputError(cause, source, lines_before + line + 1)
+
+
+#: These are the hashes and the values of a line's features, by the id of their namespace.
+Namespaces = dict[int, list[tuple[int, float]]]
+
+
+class RequestParser(TextParser):
+    """This parser takes a few lines at a time from memory, as a `Workspace` and the daemon give."""
+
+    def __init__(self, grammar: Grammar, has_dictionaries: bool) -> None:
+        super().__init__(grammar, 1 << 16)
+        self._has_dictionaries = has_dictionaries
+        # These are views, as NumPy's own indexing takes as long as a kernel.
+        self._text, self._size = self.text.data, self.tally["bytes"].data
+        self.group_count, self.fault_count = self.tally["groups"].data, self.tally["faults"].data
+
+    def parse_lines(self, text: bytes) -> bool:
+        """Parse whole lines into `arrays`. Return whether they are one group, with no fault."""
+        size = len(text)
+        if size > self.capacity:
+            self.make_room(2 * size)
+        if self._text.obj is not self.text:
+            self._text = self.text.data
+        self._text[:size], self._size[0], self.has_names = text, size, True
+        self.read()
+        if self._has_dictionaries:
+            self.fit_entries()
+        return self.group_count[0] == 1 and not self.fault_count[0]
+
+    def parse_hashed(self, heads: bytes, rows: list[Namespaces]) -> bool:
+        """Do as `parse_lines` does, for lines of labels alone, with features that are hashed."""
+        features = [feature for row in rows for members in row.values() for feature in members]
+        self.make_room(2 * (len(features) + sum(map(len, rows))))
+        is_one_group = self.parse_lines(heads)
+        arrays, self.has_names, size, runs = self.arrays, False, 0, []
+        for number, row in enumerate(rows, 1):
+            for identity, members in row.items():
+                runs.append((size := size + len(members), identity))
+            arrays.row_offsets[number], arrays.run_offsets[number] = size, len(runs)
+        arrays.runs[: len(runs)] = runs
+        if features:
+            hashes, arrays.values[:size] = zip(*features)
+            arrays.hashes[:size] = np.array(hashes, np.uint64)  # Only the low bits matter.
+        return is_one_group

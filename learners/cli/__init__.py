@@ -1,46 +1,75 @@
-"""The ``leveret`` command."""
+"""This package is the ``leveret`` command, for VW text, for tables and for serving.
+
+Each kind of run is imported only when it is chosen, as start-up time counts.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import sys
+from collections.abc import Sequence
 from typing import NoReturn
 
-from learners.console import announce_compiling, release, run_command
-from learners.vw.flags import parse_flags
-from learners.vw.flags.tables import is_for_table
-
-
-def _run() -> None:
-    flags = parse_flags(sys.argv[1:])
-    if flags.version:
-        print(release())
-        return
-    from features.kernels.cache import compile_alongside
-    from learners.vw.opening import holds_table_model
-    from learners.vw.session import Session
-
-    if not flags.quiet:
-        announce_compiling()
-    if flags.daemon and not (flags.sweep or flags.tune):
-        from learners.cli.daemon import serve
-
-        return serve(flags)
-    if is_for_table(flags, holds_table_model):
-        from learners.cli.table_training import run_table
-
-        return run_table(flags)
-    if flags.csv:
-        from learners.cli.vw_csv import run_vw_csv
-
-        return run_vw_csv(flags)
-    if (flags.sweep or flags.tune) and not flags.dry_run:
-        from learners.cli.sweeps import run_sweep
-
-        return run_sweep(flags)
-    session = Session(flags)
-    compile_alongside(session.bind_learner)
-    session.run()
+from learners.console import announcing_compilation, release, run_command
+from learners.options.flags import FlagOptions, help_lines, parse_flags
+from learners.options.table import TABLES, Options
 
 
 def main() -> NoReturn:
-    run_command(_run)
+    run_command(lambda: run(sys.argv[1:]))
+
+
+def run(words: Sequence[str]) -> None:
+    """Do what a command line says."""
+    options = parse_flags(words)
+    if options.help or options.version:
+        print(*(help_lines() if options.help else [release()]), sep="\n")
+        return
+    with contextlib.nullcontext() if options.quiet else announcing_compilation():
+        _run_with(options)
+
+
+def _run_with(options: FlagOptions) -> None:
+    is_search = options.sweep or options.tune
+    if options.daemon and not is_search:
+        from learners.cli.daemon import serve
+
+        serve(options)
+    elif _is_for_table(options):
+        from learners.cli.tables import run_table
+
+        run_table(options)
+    elif options.csv:
+        from learners.cli.vw_csv import run_vw_csv
+
+        run_vw_csv(options)
+    elif is_search and not options.dry_run:
+        from learners.cli.sweeps import run_text_sweep
+
+        run_text_sweep(options)
+    else:
+        from features.kernels.cache import compiling_alongside
+        from learners.vw.session import Session, train_on_text
+
+        session = Session(options)
+        with compiling_alongside(session.bind_learner), session:
+            train_on_text(session)
+
+
+def _is_for_table(options: Options) -> bool:
+    """Return whether a schema reads the data, as it does every table but VW's own kind of CSV."""
+    from features.tables.suffixes import names_a_table
+    from learners.vw.model_files import holds_table_model
+
+    if options.given_in(TABLES):
+        return True
+    if options.csv:  # A model with a schema reads any CSV by it.
+        return holds_table_model(options.initial_regressor)
+    if options.encoding or options.csv_header or options.csv_no_file_header:
+        return True
+    if not options.data:
+        return False
+    if names_a_table(options.data):
+        return True
+    may_be_table = options.initial_regressor and names_a_table(options.data, is_expected=True)
+    return bool(may_be_table) and holds_table_model(options.initial_regressor)

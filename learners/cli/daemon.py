@@ -6,7 +6,6 @@ import os
 import signal
 import stat
 import sys
-from argparse import Namespace
 from collections.abc import Callable
 
 from features.errors import InputError
@@ -14,31 +13,28 @@ from features.files import stamp_if_any
 from features.outputs import atomic_output, descriptor_named
 from learners.cli.server import Server, Service
 from learners.cli.text_service import TextService
-from learners.vw.files import OUTPUTS
-from learners.vw.flags.flag import refuse_flags
+from learners.options.table import Options
 from learners.vw.logs import Logs
-from learners.vw.opening import holds_table_model
+from learners.vw.model_files import holds_table_model
+from learners.vw.paths import OUTPUTS
 
-_DEFAULT_HOST, _DEFAULT_PORT = "127.0.0.1", 26542
 
-
-def serve(flags: Namespace) -> None:
+def serve(options: Options) -> None:
     """Until SIGTERM or SIGINT. In the background, the command returns once clients can connect."""
-    refuse_flags(flags, ("dask", "validate", "metrics", "save_per_pass"), "--daemon")
-    logs = Logs(flags)
-    if flags.data:
-        logs.note(f"as in VW, a daemon does not read {flags.data}", "warn")
-    say_ready = (lambda: None) if flags.foreground else _go_to_background(flags)
+    options.refuse(("dask", "validate", "metrics", "save_per_pass"), "--daemon")
+    logs = Logs(options)
+    if options.data:
+        logs.note(f"as in VW, a daemon does not read {options.data}", "warn")
+    say_ready = (lambda: None) if options.foreground else _go_to_background(options)
     signals = _Signals()
-    port = _DEFAULT_PORT if flags.port is None else flags.port
-    with Server(flags.bind or _DEFAULT_HOST, port) as server:
-        loaded: object = stamp_if_any(flags.initial_regressor)
-        with _service(flags, logs) as service:
+    with Server(options.bind, options.port) as server:
+        loaded: object = stamp_if_any(options.initial_regressor)
+        with _service(options, logs) as service:
             signals.catch(signal.SIGINT, signal.SIGTERM)
             server.start(service)
             try:
                 host, port = server.server_address[:2]
-                for path, number in ((flags.pid_file, os.getpid()), (flags.port_file, port)):
+                for path, number in ((options.pid_file, os.getpid()), (options.port_file, port)):
                     if path:
                         with atomic_output(path) as file:
                             file.write(b"%d\n" % number)
@@ -46,29 +42,29 @@ def serve(flags: Namespace) -> None:
                 logs.may_fail = False
                 say_ready()
                 while signals.next() == signal.SIGHUP:
-                    loaded = _reload(flags, service, logs, loaded)
+                    loaded = _reload(options, service, logs, loaded)
             finally:
                 server.stop()
 
 
-def _service(flags: Namespace, logs: Logs) -> Service:
-    if holds_table_model(flags.initial_regressor):
+def _service(options: Options, logs: Logs) -> Service:
+    if holds_table_model(options.initial_regressor):
         from learners.cli.table_service import TableService
 
-        return TableService(flags)
-    if flags.csv or flags.label or flags.weight:
+        return TableService(options)
+    if options.csv or options.label or options.weight:
         raise InputError("to serve the rows of a table, give -i a model that was trained on one")
-    return TextService(flags, logs)
+    return TextService(options, logs)
 
 
-def _reload(flags: Namespace, service: Service, logs: Logs, loaded: object) -> object:
+def _reload(options: Options, service: Service, logs: Logs, loaded: object) -> object:
     """Returns the stamp of the file that is now in use."""
-    path, stamp = flags.initial_regressor, stamp_if_any(flags.initial_regressor)
+    path, stamp = options.initial_regressor, stamp_if_any(options.initial_regressor)
     try:
         if not stamp:
             raise InputError("there is no model file to load again", path)
         # A terminal that closes sends SIGHUP too, which must not undo what was learned.
-        if not flags.testonly and stamp in (loaded, service.last_saved):
+        if not options.testonly and stamp in (loaded, service.last_saved):
             raise InputError("this is no new model, and would undo what has been learned", path)
         if (is_of_table := holds_table_model(path)) == isinstance(service, TextService):
             found, served = ("the", "VW text") if is_of_table else ("not the", "JSON")
@@ -98,7 +94,7 @@ class _Signals:
         return os.read(self._queue, 1)[0]
 
 
-def _go_to_background(flags: Namespace) -> Callable[[], None]:
+def _go_to_background(options: Options) -> Callable[[], None]:
     """Returns in a new process. The old one waits until that is ready, or fails as it does."""
     waiting, ready = os.pipe()
     sys.stdout.flush()
@@ -115,8 +111,8 @@ def _go_to_background(flags: Namespace) -> Callable[[], None]:
 
     def say_ready() -> None:
         # Whoever reads the command's output from a pipe waits for that pipe to close.
-        in_use = {descriptor_named(it) for name in OUTPUTS if (it := getattr(flags, name))}
-        in_use |= {1} if flags.audit else set()
+        in_use = {descriptor_named(it) for name in OUTPUTS if (it := getattr(options, name))}
+        in_use |= {1} if options.audit else set()
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in {0, 1, 2} - in_use:
             mode = os.fstat(stream).st_mode

@@ -1,190 +1,152 @@
-"""``--sweep`` and ``--tune``: from the flags to combinations, and from their trials to a table."""
+"""This module runs ``--sweep`` and ``--tune`` on VW text, and prints the trials of any search."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 import shlex
-from argparse import Namespace
 from typing import Any
 
 from features.errors import InputError
-from features.files import Source, rereadable
+from learners.linear.data import Data, InFile
 from learners.linear.index import RowIndex
+from learners.linear.lookup import IndexedBatch
 from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
 from learners.linear.storage import settings_of
-from learners.training.passes import Trial
-from learners.training.sweep import (
-    MOST_PASSES,
-    Configuration,
-    Sweep,
-    comparable,
-    features_of,
-    grid,
-    tune,
-    tuned_passes,
-)
-from learners.vw.feature_options import completed
-from learners.vw.files import BadLines, check_files, load_model, stream_for_results
-from learners.vw.flags import SWEEPABLE, parse_flags, unknown_flag
-from learners.vw.flags.flag import refuse_flags
-from learners.vw.logs import Logs
-from learners.vw.opening import open_linear
-from learners.vw.options import constant_from, schedule_from, settings_from
+from learners.options.flags import words_for
+from learners.options.table import Options
+from learners.training.configuration import BaseDataset, Configuration, constant_from
+from learners.training.methods import train
+from learners.training.passes import Callbacks, TrainingResult
+from learners.training.sweep import MOST_TUNED_PASSES, configurations_of, features_of
+from learners.vw.logs import BadLines, Logs
+from learners.vw.model_files import load_model, open_linear
+from learners.vw.paths import check_files, stream_for_results
 from learners.vw.report import ProgressBar
-from learners.vw.session import Session, in_file, resources_from
-from learners.vw.sources import pass_sources
+from learners.vw.session import Session, train_on_text
+from learners.vw.settings import schedule_from, text_settings
+from learners.vw.text_data import open_text
 
-_ABSENT = ("", "none")
-_SWITCH_WORDS = dict.fromkeys(("on", "true", "yes", "1"), "on") | dict.fromkeys(
-    ("off", "false", "no", "0"), "off"
+#: These options tell of each example or pass, so the winner is trained once more, alone.
+_NEED_A_RUN = (
+    *("predictions", "raw_predictions", "audit", "invert_hash", "probabilities"),
+    *("preserve_performance_counters", "save_per_pass"),
 )
-#: These tell of each example, so the winner is trained once more, alone, to write them.
-_PER_EXAMPLE = ("predictions", "raw_predictions", "audit", "invert_hash", "probabilities")
 
 
-def swept_choices(arguments: list[str]) -> dict[str, list[str]]:
-    """Each swept flag's long name, and its values as typed."""
-    choices: dict[str, list[str]] = {}
-    for argument in arguments:
-        typed, equals, listed = argument.partition("=")
-        name = typed.strip().lstrip("-")
-        if not (equals and listed.strip()):
-            raise InputError(f"--sweep {argument}: write a flag and its values, as in l2=0,1e-6")
-        if not (flag := SWEEPABLE.get(f"-{name}") or SWEEPABLE.get(f"--{name.lower()}")):
-            cause = unknown_flag(f"--{name}", {*SWEEPABLE}, "is not a setting that can be swept")
-            raise InputError(f"--sweep {argument}: {cause}")
-        name, values = flag.names.split()[-1][2:], [it.strip() for it in listed.split(",")]
-        if name in choices:
-            raise InputError(f"--sweep names {name} twice: list all its values at once")
-        if not flag.metavar:
-            if not {it.lower() for it in values} <= _SWITCH_WORDS.keys():
-                raise InputError(f"--sweep {argument}: a switch is on or off")
-            values = [_SWITCH_WORDS[it.lower()] for it in values]
-        choices[name] = list(
-            dict.fromkeys("none" if it.lower() in _ABSENT else it for it in values)
-        )
-    return choices
+class _TextDataset(BaseDataset):
+    """This data set is VW text, on which each trial is what a run with its flags would be."""
 
+    data: tuple[InFile, InFile | None]
 
-def swept_words(name: str, value: Any) -> list[str]:
-    """The flags that a swept value stands for. One that can repeat takes several, with spaces."""
-    flag = SWEEPABLE[f"--{name}"]
-    if not flag.metavar or value == "none":
-        return [f"--{name}"] * (value == "on")
-    values = str(value).split() if flag.repeats else [str(value)]
-    return [word for it in values for word in (f"--{name}", it)]
-
-
-class _Combiner:
-    def __init__(self, flags: Namespace) -> None:
-        self._flags, self._parsed = flags, dict[tuple[str, Any], Any]()
+    def __init__(self, options: Options) -> None:
+        self._options = options
         self._stored: Settings | None = None
-        if flags.initial_regressor:
-            with open_linear(flags.initial_regressor) as stored:
+        if options.initial_regressor:
+            with open_linear(options.initial_regressor) as stored:
                 self._stored = settings_of(stored)
 
-    def flags_for(self, values: dict[str, Any]) -> Namespace:
-        """A swept value replaces the flag's own, or adds to those of one that can repeat."""
-        flags = Namespace(**vars(self._flags))
-        for name, value in values.items():
-            if (name, value) not in self._parsed:
-                words = [*swept_words(name, value), "-d", "-"]
-                self._parsed[name, value] = getattr(parse_flags(words), name)
-            new = self._parsed[name, value]
-            setattr(flags, name, getattr(flags, name) + new if isinstance(new, list) else new)
-        return flags
-
-    def combine(self, values: dict[str, Any]) -> Configuration:
+    def configure(self, values: dict[str, Any]) -> Configuration:
         try:
-            flags = self.flags_for(values)
-            settings = completed(settings_from(flags, self._stored), flags)
+            options = self._options.varied(values)
+            settings = text_settings(options, self._stored)
         except InputError as error:
-            given = " ".join(f"{name}={value}" for name, value in values.items())
-            raise InputError(f"--sweep {given}: {error}" if values else str(error)) from None
-        return Configuration(values, settings, schedule_from(flags), constant_from(flags, settings))
-
-    def new_model(self, combination: Configuration, index: RowIndex) -> LinearModel:
-        return load_model(self.flags_for(combination.values), index)
-
-
-def run_sweep(flags: Namespace) -> None:
-    unsuited = "testonly", "dask", "daemon", "initial_pass_length"
-    refuse_flags(flags, unsuited, "--sweep" if flags.sweep else "--tune")
-    check_files(flags)
-    if flags.tune and not (flags.passes or (flags.holdout_off and not flags.validate)):
-        flags.passes = MOST_PASSES
-    combiner, bad_lines, bar = _Combiner(flags), BadLines(), ProgressBar(flags.passes or 1)
-    combinations = comparable([combiner.combine(it) for it in grid(swept_choices(flags.sweep))])
-    runs_again = any(getattr(flags, name) for name in _PER_EXAMPLE)
-    runs_again |= flags.preserve_performance_counters or flags.save_per_pass
-    rereads = runs_again or len({features_of(it) for it in combinations}) > 1
-
-    logs = Logs(flags)
-    logs.to_stderr = bar.say
-
-    def log(line: str) -> None:
-        bad_lines.is_counting = False
-        if not flags.quiet:
-            logs.say(line)
-
-    with contextlib.ExitStack() as stack:
-        stack.callback(bar.close)
-        bits = max(it.settings.bits for it in combinations)
-        sources = stack.enter_context(pass_sources(flags, bits, rereads, logs))
-        if path := flags.validate:
-            sources.append(stack.enter_context(rereadable(path)) if rereads else Source(path))
-        data, *validation = (in_file(flags, source, bad_lines) for source in sources)
-        resources = resources_from(flags)._replace(
-            log=log, on_piece=id if flags.quiet else bar.move_to
+            swept = " ".join(f"{name}={value}" for name, value in values.items())
+            raise InputError(f"--sweep {swept}: {error}" if values else str(error)) from None
+        return Configuration(
+            values, options, settings, schedule_from(options), constant_from(options, settings)
         )
-        sweep = Sweep(
-            lambda _: (data, next(iter(validation), None)),
-            resources,
-            combiner.new_model,
-            flags.tune,
-        )
-        if flags.sweep:
-            sweep.run(combinations)
-        if flags.tune:
-            tune(sweep, combiner.combine)
-        bar.close()
-        winner, trial, model = sweep.winner()
-        values = winner.values | (tuned_passes(winner, trial) if flags.tune else {})
-        out = stream_for_results(flags)
-        print(*_table(sweep.trials, trial), sep="\n", file=out)
-        words = [word for name, value in values.items() for word in swept_words(name, value)]
-        if trial.metrics and not flags.metrics and len(trial.history) > 1:  # It chose the pass.
-            words += ["--metrics", *trial.metrics]
-        print(f"best flags: {shlex.join(words)}".rstrip(), file=out, flush=True)
-        if caution := sweep.caution():
-            log(f"note: {caution}")
-        del sweep
-        flags = combiner.flags_for(values)
-        flags.metrics = winner.schedule.metrics
+
+    def data_for(self, configuration: Configuration) -> tuple[Data, Data | None]:
+        return self.data
+
+    def new_model(self, configuration: Configuration, index: RowIndex | None = None) -> LinearModel:
+        return load_model(configuration.options, index)
+
+
+class _SweepProgress(Callbacks):
+    """These callbacks show a sweep's progress, and count its bad lines in the first pass only."""
+
+    def __init__(self, options: Options) -> None:
+        self.logs, self.bad_lines, self._is_quiet = Logs(options), BadLines(), options.quiet
+        self.bar = ProgressBar(options.passes or 1)
+        self.logs.to_stderr = self.bar.say
+        super().__init__(self._say)
+
+    def _say(self, line: str) -> None:
+        self.bad_lines.is_counting = False
+        if not self._is_quiet:
+            self.logs.say(line)
+
+    def before_batch(self, indexed: IndexedBatch) -> None:
+        if not self._is_quiet:
+            self.bar.move_to(indexed)
+
+
+def run_text_sweep(options: Options) -> None:
+    """Search on VW text, print the trials, and write the winner's outputs."""
+    options.refuse(
+        ("testonly", "dask", "daemon", "initial_pass_length"),
+        "--sweep" if options.sweep else "--tune",
+    )
+    check_files(options)
+    if options.tune and not (options.passes or (options.holdout_off and not options.validate)):
+        options.passes = MOST_TUNED_PASSES
+    dataset, progress = _TextDataset(options), _SweepProgress(options)
+    configurations = configurations_of(dataset, options)
+    runs_again = any(getattr(options, name) for name in _NEED_A_RUN)
+    rereads = runs_again or len({*map(features_of, configurations)}) > 1
+    bits = max(configuration.settings.bits for configuration in configurations)
+    with open_text(options, bits, progress.logs, progress.bad_lines, rereads) as dataset.data:
+        with contextlib.closing(progress.bar):
+            result = train(dataset, options, progress)
+        print_trials(result, options)
+        for note in result.notes:
+            progress.log(note)
+        winner = options.varied(result.chosen).replace(metrics=tuple(result.metrics))
         if runs_again:
-            Session(flags).run(*sources)
+            del result
+            with Session(winner) as session:
+                session.bad_lines = progress.bad_lines  # They have been counted already.
+                train_on_text(session, opened=dataset.data)
             return
-    with Session(flags, model=model) as session:
-        session.trial, session.bad_lines, session.runner.totals[:] = trial, bad_lines, trial.totals
+    assert result.trial
+    with Session(winner, model=result.model) as session:
+        session.trial, session.bad_lines = result.trial, progress.bad_lines
+        session.runner.totals[:] = result.trial.totals
 
 
-def _table(trials: list[tuple[Configuration, Trial]], best: Trial) -> list[str]:
-    """A row for each trial, in the order tried. A star marks the winner."""
-    names = list(dict.fromkeys(name for it, _ in trials for name in it.values))
-    has_passes = any(len(trial.history) > 1 for _, trial in trials)
-    rows = [[*names, "loss", *best.metrics, *["best_pass"] * has_passes, ""]]
-    for combination, trial in trials:
-        numbers = [trial.loss, *(trial.metrics.get(name, math.nan) for name in best.metrics)]
-        shown = [f"{it:.6f}" if it == it else "n.a." for it in numbers]
-        if trial.has_diverged and not trial.is_tested:
-            shown = ["diverged"] + ["n.a."] * len(best.metrics)
-        values = [str(combination.values.get(name, "-")) for name in names]
-        rows.append([*values, *shown, *[str(trial.best_pass)] * has_passes, "*" * (trial is best)])
-    return aligned(rows)
+def print_trials(result: TrainingResult, options: Options) -> None:
+    """Print a row for each trial, with a star for the best, and then the best flags."""
+    names = list(dict.fromkeys(name for trial in result.trials for name in trial.values))
+    has_passes = any(trial.pass_count > 1 for trial in result.trials)
+    rows = [[*names, "loss", *result.metrics, *["best_pass"] * has_passes, ""]]
+    for trial in result.trials:
+        numbers = [
+            *map(
+                _shown,
+                [trial.loss, *(trial.metrics.get(name, math.nan) for name in result.metrics)],
+            )
+        ]
+        if trial.has_diverged:
+            numbers = ["diverged"] + ["n.a."] * len(result.metrics)
+        values = [str(trial.values.get(name, "-")) for name in names]
+        rows.append([*values, *numbers, *[str(trial.best_pass)] * has_passes, "*" * trial.is_best])
+    widths, stream = [max(map(len, column)) for column in zip(*rows)], stream_for_results(options)
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip(), file=stream)
+    words = words_for(result.chosen)
+    if result.metrics and not options.metrics and len(result.history) > 1:  # It chose the pass.
+        words += ["--metrics", *result.metrics]
+    print(f"best flags: {shlex.join(words)}".rstrip(), file=stream, flush=True)
 
 
-def aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def _shown(number: float) -> str:
+    return (
+        "n.a."
+        if math.isnan(number)
+        else f"{number:.6g}"
+        if 0 < abs(number) < 1e-3
+        else f"{number:.6f}"
+    )

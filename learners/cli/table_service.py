@@ -7,20 +7,22 @@ import itertools
 import json
 import re
 import threading
-from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
 from features.errors import InputError
-from features.tables.columns import Column, Kind
-from features.tables.labels import weights_in
+from features.tables.columns import DAY_SECONDS, NESTED, NUMERIC, Column, Kind
+from features.tables.labels import numbers_in, weights_in
 from features.tables.table import ColumnNames, as_table, nearest
 from learners.cli.server import Service, error_line
-from learners.cli.table_predictions import check_model, prediction_lines
-from learners.estimators.loading import load
-from learners.vw.files import OUTPUTS, check_files, path_to_save
-from learners.vw.flags.flag import refuse_flags
+from learners.cli.table_outputs import answer_lines, check_model, encoder_of, formatter_for
+from learners.estimators.loader import load
+from learners.estimators.pipeline import Pipeline
+from learners.linear.index import BLANK
+from learners.linear.state import SCALE
+from learners.options.table import Options
+from learners.vw.paths import OUTPUTS, check_files, path_to_save
 
 _SAVE_LINE = re.compile(rb"\s*'?(save(?:_[^\s|]*)?)[\s|]*")
 #: A row counts for less from the first distance, in deviations, and is refused from the second.
@@ -47,29 +49,79 @@ def _error(error: Exception) -> bytes:
     return error_line(cause.replace("give None if", "give null if"))
 
 
+def _deviations(pipeline: Pipeline, row: dict[str, Any], label: str) -> dict[str, float]:
+    """Return how many deviations from its mean each number of a row is, and also its label."""
+    encoder, labels, table = encoder_of(pipeline), pipeline.preprocessing.labels, as_table([row])
+    assert table
+    schema, positions = encoder.schema, encoder.schema.positions(*NUMERIC)
+    scaling, numbers = schema.scaling.part(positions), schema.numbers(table)[0]
+    years = np.nan_to_num(abs(numbers - scaling.mean)) / (365 * DAY_SECONDS)
+    deviations = {  # Time is meant to go on, so a date's deviation is at least a year.
+        schema.names[at]: min(size, age) if schema.columns[at].kind == Kind.DATE else size
+        for at, size, age in zip(positions, scaling.deviations(numbers).tolist(), years.tolist())
+    }
+    column = encoder.with_targets(label).label
+    if labels and column:
+        deviations[label] = labels.deviations(numbers_in(table, column)).item()
+    elif (
+        pipeline.model.settings.loss == "poisson" and column
+    ):  # Real counts vary by about their mean.
+        expected = max(1, pipeline.predict([row]).outcomes["prediction"].item())
+        deviations[label] = numbers_in(table, column).item() / expected
+    return deviations
+
+
+def _growth(pipeline: Pipeline, row: dict[str, Any]) -> float:
+    """Return how many times larger a value in a row's lists or dicts is than any before it."""
+    encoder, table, model = encoder_of(pipeline), as_table([row]), pipeline.model
+    assert table
+    if not encoder.schema.positions(*NESTED):
+        return 0.0
+    batch = encoder.examples(table, model.settings.recipe).batch
+    rows = model.index.rows_of(batch.hashes)
+    largest = model.get_rows(rows)[:, SCALE].max(axis=1).clip(1)
+    return float((abs(batch.values) / largest)[rows != BLANK].max(initial=0))
+
+
 class TableService(Service):
     """Without ``-t``, it learns from each row that has the label's column."""
 
-    def __init__(self, flags: Namespace) -> None:
+    def __init__(self, options: Options) -> None:
         unserved = (it for it in (*OUTPUTS, "audit") if it != "final_regressor")
-        refuse_flags(flags, unserved, "a daemon for a table")
-        check_files(flags)
-        self._flags, self._lock = flags, threading.Lock()
+        options.refuse(unserved, "a daemon for a table")
+        check_files(options)
+        self._options, self._lock = options, threading.Lock()
         self.reload()
 
     def __exit__(self, *error: Any) -> None:
-        if self._flags.final_regressor and not error[0]:
+        if self._options.final_regressor and not error[0]:
             self._save("save")
 
     def reload(self) -> None:
-        model, flags = load(self._flags.initial_regressor), self._flags
-        check_model(model, flags)
-        if not (flags.testonly or flags.label or model.label_):
+        model, options = load(self._options.initial_regressor or ""), self._options
+        pipeline, formatter = model.pipeline_, formatter_for(model.pipeline_)
+        check_model(pipeline, options)
+        if not (options.testonly or options.label or model.label_):
             raise InputError("to learn, name the key of the labels with --label; or else give -t")
         with contextlib.suppress(InputError):  # No client should wait for a kernel to be loaded.
-            prediction_lines(model, [dict.fromkeys(model.schema_.names)], flags, False)
+            answer_lines(
+                pipeline, formatter, pipeline.predict([dict.fromkeys(model.schema_.names)]), options
+            )
         with self._lock:
-            self._model, self._names = model, ColumnNames(model.schema_.names)
+            self._model, self._formatter, self._names = (
+                model,
+                formatter,
+                ColumnNames(model.schema_.names),
+            )
+
+    def _lines(self, rows: list[dict[str, Any]]) -> bytes:
+        pipeline = self._model.pipeline_
+        return answer_lines(
+            pipeline,
+            self._formatter,
+            pipeline.predict(rows, None, vars(self._model)),
+            self._options,
+        )
 
     def answer(self, text: bytes) -> bytes:
         requests = [_parse(line) for line in text.split(b"\n") if line.strip()]
@@ -80,16 +132,16 @@ class TableService(Service):
         return b"".join(answers)
 
     def _label(self) -> str:
-        return self._flags.label or self._model.label_
+        return self._options.label or self._model.label_
 
     def _is_query(self, request: Any) -> bool:
         return isinstance(request, dict) and (
-            self._flags.testonly or request.get(self._label()) is None
+            self._options.testonly or request.get(self._label()) is None
         )
 
     def _weight(self) -> str | None:
         column = self._model.encoder_.weight
-        return self._flags.weight or (column and column.name)
+        return self._options.weight or (column and column.name)
 
     def _features(self, row: dict[str, Any]) -> dict[str, Any]:
         """Return the row with only the keys that are the model's columns."""
@@ -114,9 +166,7 @@ class TableService(Service):
         """All at once; or if one is bad, by halves."""
         try:
             with self._lock:
-                return prediction_lines(
-                    self._model, [*map(self._features, rows)], self._flags, False
-                )
+                return self._lines([*map(self._features, rows)])
         except InputError as error:
             if (half := len(rows) // 2) == 0:
                 return _error(error)
@@ -132,7 +182,7 @@ class TableService(Service):
             features, label = self._features(request), self._label()
             row = features | {label: request[label]}
             with self._lock:
-                answer = prediction_lines(self._model, [features], self._flags, False)
+                answer = self._lines([features])
                 self._model.partial_fit(
                     [row], label, sample_weight=[self._importance(request, row)]
                 )
@@ -150,14 +200,14 @@ class TableService(Service):
             weight = weights_in(table, Column(name, Kind.NUMBER), np.ones(1, bool)).item()
         if weight > _HEAVIEST * max(1, model.model_.state_of("time") / model.schema_.row_count):
             raise InputError(f"not learned: '{name}' is over {_HEAVIEST:,} times the usual weight")
-        deviations = model.deviations_in(row, self._label())
+        deviations = _deviations(model.pipeline_, row, self._label())
         name, distance = max(deviations.items(), key=lambda item: item[1], default=("", 0))
         if distance > _FARTHEST:
             cause = (
                 f"'{name}' is {distance:.3g} deviations from its mean, and the limit is {_FARTHEST}"
             )
             raise InputError(f"not learned: {cause}")
-        if (growth := model.growth_in(row)) > _MOST_GROWTH:
+        if (growth := _growth(model.pipeline_, row)) > _MOST_GROWTH:
             cause = (
                 f"a value is {growth:.3g} times the largest so far, and the limit is {_MOST_GROWTH}"
             )
@@ -166,5 +216,5 @@ class TableService(Service):
         return weight * (_FAR / max(distance, _FAR)) ** 4
 
     def _save(self, tag: str) -> None:
-        with self._lock, self.saving(self._flags.initial_regressor):
-            self._model.save(path_to_save(self._flags, tag))
+        with self._lock, self.saving(self._options.initial_regressor):
+            self._model.save(path_to_save(self._options, tag))

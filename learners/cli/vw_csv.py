@@ -6,10 +6,8 @@ The rows become VW text, so every flag and task works as it does on that.
 from __future__ import annotations
 
 import contextlib
-import csv
 import io
 import re
-from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,8 +26,8 @@ from features.tables.csv_file import BadRow, CsvFile
 from features.tables.options import TableOptions
 from features.tables.sources import Part
 from features.threads import default_threads, map_ahead
-from learners.vw.flags.flag import refuse_flags
-from learners.vw.session import Session
+from learners.options.table import Options
+from learners.vw.session import Session, train_on_text
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _RESERVED = r"[\s:|]"
@@ -64,17 +62,16 @@ def _are_plain_words(cells: Any) -> bool:
     return not (may_spell_one and pc.match_substring_regex(cells, _LIKE_A_NUMBER).true_count)
 
 
-def _opened(flags: Namespace, source: Source) -> CsvFile:
-    if (separator := flags.csv_separator or ",") in ("|", ":"):
+def _opened(options: Options, source: Source) -> CsvFile:
+    if (separator := options.csv_separator or ",") in ("|", ":"):
         raise InputError('--csv_separator is one character, other than ", | and :')
-    if flags.csv_no_file_header and not flags.csv_header:
+    if options.csv_no_file_header and not options.csv_header:
         raise InputError("--csv_no_file_header needs --csv_header")
-    given = {
-        name: getattr(flags, name) for name in ("encoding", "csv_no_file_header", "skip_bad_lines")
-    }
-    header = next(csv.reader([flags.csv_header or ""]), ())
-    options = TableOptions.of(given | {"csv_separator": separator, "csv_header": header})
-    file = CsvFile(source, options, follows_vw=True)
+    names = "encoding", "csv_header", "csv_no_file_header", "skip_bad_lines"
+    reading = TableOptions.of(
+        {name: getattr(options, name) for name in names} | {"csv_separator": separator}
+    )
+    file = CsvFile(source, reading, follows_vw=True)
     for name in (name for name in file.written_names if name.count("|") > 1):
         raise InputError(f"the header '{name}' has more than one |", source.name, 1)
     return file
@@ -181,27 +178,23 @@ def _as_text(source: Source, file: CsvFile, converter: _Converter) -> Source:
     return AsText(*source)
 
 
-def run_vw_csv(flags: Namespace) -> None:
+def run_vw_csv(options: Options) -> None:
     unsuited = "dask", "sweep", "tune", "validate", "examples", "initial_pass_length"
-    refuse_flags(flags, unsuited, "--csv: name the column with --label")
+    options.refuse(unsuited, "--csv: name the column with --label")
     recycle_freed_memory()
-    session = Session(flags)
-    with rereadable(flags.data or "-") as source:
-        file = _opened(flags, source)
-        if "_label" not in file.written_names and not flags.testonly:
+    session = Session(options)
+    with rereadable(options.data or "-") as source:
+        file = _opened(options, source)
+        if "_label" not in file.written_names and not options.testonly:
             cause = "there is no column _label: name the one to predict with --label COLUMN"
-            if flags.final_regressor and not flags.initial_regressor:
+            if options.final_regressor and not options.initial_regressor:
                 raise InputError(cause, source.name)
             session.logs.note(cause, "warn")
         recipe = session.runner.model.settings.recipe
         try:
-            session.run(
-                _as_text(
-                    source,
-                    file,
-                    _Converter(file.written_names, recipe, _factors(flags.csv_ns_value)),
-                )
-            )
+            converter = _Converter(file.written_names, recipe, _factors(options.csv_ns_value))
+            with session:
+                train_on_text(session, _as_text(source, file, converter))
         except InputError as error:
             if error.line is None or error.source != source.name or isinstance(error, BadRow):
                 raise

@@ -41,6 +41,8 @@ from learners.linear.settings import Settings
 
 _SHARED_LINE = re.compile(rb"(?im)^(\xef\xbb\xbf)?[ \t]*shared[ \t]")
 _BYTES_SEARCHED = 1 << 20
+#: These are a matrix's width, the names of a frame that has no schema, or None for other data.
+Columns = int | list[str] | None
 _ONLY_THE_PATH = "a file has its own labels and importances: pass only its path"
 
 
@@ -129,7 +131,7 @@ class Inputs:
         return any(str(key).isdigit() and not isinstance(it, Real) for key, it in items)
 
     def examples(
-        self, settings: Settings, is_training: bool, columns: Any = None
+        self, settings: Settings, is_training: bool, columns: Columns = None
     ) -> Examples | None:
         """The batch, or None for a path. It must have the ``columns`` that the model had."""
         if self.is_path:
@@ -173,7 +175,7 @@ class TableInputs(Inputs):
     def hashes_all(self) -> bool:
         return self.encoder.hashes_all
 
-    def examples(self, settings: Settings, is_training: bool, columns: Any = None) -> Examples:
+    def examples(self, settings: Settings, is_training: bool, columns: Columns = None) -> Examples:
         return self.encoder.examples(self.X, settings.recipe, settings.is_nonlinear)
 
 

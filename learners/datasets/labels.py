@@ -17,11 +17,7 @@ from features.objects import real_numbers
 from features.tables.columns import NULL_TYPES
 from features.tables.labels import CodedLabels, positions_of, sorted_if_possible, storable
 from features.tables.scaling import LARGEST
-
-
-def plain(value: Any) -> Any:
-    """Return NumPy's scalars, which searches over parameters pass, as Python's."""
-    return value.item() if isinstance(value, np.generic) else value
+from learners.options.parameters import plain
 
 
 def _is_series(labels: Any) -> bool:

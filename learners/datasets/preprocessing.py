@@ -156,8 +156,8 @@ def with_larger_scales(
     return (rows[grows], values[grows]) if grows.any() else None
 
 
-def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearModel:
-    """The model for VW text, whose numbers are not scaled."""
+def has_raw_units(model: LinearModel, preprocessing: Preprocessing) -> bool:
+    """Return whether there are weights that give the model's scores from unscaled numbers."""
     schema, settings = preprocessing.schema, model.settings
     is_lost = settings.is_nonlinear and (
         preprocessing.label_scale != 1 or preprocessing.label_centre or preprocessing.centres
@@ -171,7 +171,12 @@ def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearMode
         ids = {*map(chr, assembler.layout.fields["namespace"][is_scaled])}
         crossed = {*"".join(settings.recipe.interactions)}
         is_lost = is_lost or bool(ids and (settings.is_nonlinear or crossed & {WILDCARD, *ids}))
-    if is_lost:
+    return not is_lost
+
+
+def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearModel:
+    """Return the model for numbers that are not scaled, as those of VW text are not."""
+    if not has_raw_units(model, preprocessing):
         raise InputError(
             "this model multiplies numbers that it has scaled, so it needs a table, not VW text"
         )

@@ -37,25 +37,25 @@ class DataNeeds(NamedTuple):
     has_interactions: bool  # A sparse matrix is then not centred, which would change its products.
     #: Unless this is true, numbers are scaled only where they are far from a fair size.
     scales_exactly: bool
-    shuffle_seed: Callable[[], int] | None  # This is None if the order must be kept.
+    shuffle_seed: int | None  # This is None if the order must be kept.
     #: What `partial_fit` goes on from; and whether its scaling must stay, as it must for a network.
     before: Preprocessing | None = None
     keeps_scaling: bool = False
 
 
-def prepared(given: LabelledData, needs: DataNeeds) -> LabelledData:
+def preprocessed(data: LabelledData, needs: DataNeeds) -> LabelledData:
     """Return the data as the learner takes it, with the `Preprocessing` that was fitted on it."""
-    inputs, before = given.inputs, needs.before or Preprocessing()
+    inputs, before = data.inputs, needs.before or Preprocessing()
     training = inputs.X if isinstance(inputs.X, TrainingTable) else None
-    if not training and inputs.is_vw_text_for(given.targets, before.encoder):
+    if not training and inputs.is_vw_text_for(data.targets, before.encoder):
         if needs.class_weight is not None:
             raise InputError("class_weight needs objects or a table: VW text has importances")
-        return given
-    targets = _targets(given, needs.label_type)
-    if not training and (table := _table_in(given, needs)) is not None:
+        return data
+    targets = _targets(data, needs.label_type)
+    if not training and (table := _table_in(data, needs)) is not None:
         training = TableEncoder.fit(table, targets, before.encoder, inputs.is_partial)
     if training:
-        return _of_table(given, training, needs)
+        return _of_table(data, training, needs)
     if needs.table_options.named_columns:
         raise InputError("categorical, text, bins and ignore name columns, and X is not a table")
     labels, weights = _without_blanks(targets)
@@ -67,11 +67,13 @@ def prepared(given: LabelledData, needs: DataNeeds) -> LabelledData:
     if needs.centres and not (needs.before or needs.has_interactions or is_too_few):
         centres = Centres.of(inputs.X, weights)
     preprocessing = Preprocessing(None, _label_scaling(totals, inputs.is_partial, needs), centres)
-    given = given._replace(class_factors=_class_factors(given, totals, needs))
-    return _applied(given._replace(preprocessing=preprocessing), inputs, labels, weights)
+    data = data._replace(class_factors=_class_factors(data, totals, needs))
+    return _applied(data._replace(preprocessing=preprocessing), inputs, labels, weights)
 
 
-def prepared_like(training: LabelledData, other: LabelledData, needs: DataNeeds) -> LabelledData:
+def preprocessed_like(
+    training: LabelledData, other: LabelledData, needs: DataNeeds
+) -> LabelledData:
     """Return validation data, preprocessed as the training data was."""
     preprocessing, encoder = training.preprocessing, training.preprocessing.encoder
     if other.inputs.is_vw_text_for(other.targets, encoder):
@@ -92,8 +94,8 @@ def prepared_like(training: LabelledData, other: LabelledData, needs: DataNeeds)
     return _of_rows(other, encoder.with_targets(label).labelled(table, targets))
 
 
-def _targets(given: LabelledData, label_type: LabelType | None) -> Targets:
-    labels, weights = given.targets, given.sample_weight
+def _targets(data: LabelledData, label_type: LabelType | None) -> Targets:
+    labels, weights = data.targets, data.sample_weight
     if isinstance(labels, str) and not label_type:
         raise InputError("only a table's numbers or classes can be given by a column's name")
     name = getattr(labels, "name", None)  # A series' name tells the command the label.
@@ -105,24 +107,24 @@ def _targets(given: LabelledData, label_type: LabelType | None) -> Targets:
         )
         weights = importances_of(weights, count[0] if count else 1)
     label_name = name if isinstance(name, str) and label_type else None
-    return Targets(labels, weights, label_type or "auto", given.classes or None, label_name)
+    return Targets(labels, weights, label_type or "auto", data.classes or None, label_name)
 
 
 def _count(labels: Labels) -> int:
     return len(labels.positions if isinstance(labels, CodedLabels) else labels)
 
 
-def _table_in(given: LabelledData, needs: DataNeeds) -> Table | TableSource | None:
+def _table_in(data: LabelledData, needs: DataNeeds) -> Table | TableSource | None:
     """Return X as a table, if it is one, and if the model that goes on was fitted on one."""
-    inputs, options, before = given.inputs, needs.table_options, needs.before
-    label = given.targets if isinstance(given.targets, str) else None
+    inputs, options, before = data.inputs, needs.table_options, needs.before
+    label = data.targets if isinstance(data.targets, str) else None
     if before and before.encoder:
         return before.encoder.open(inputs.X, options, label)
     if before:
         inputs.require_no_table_file()
         return None
     if inputs.is_source:
-        weight = [given.sample_weight] if isinstance(given.sample_weight, str) else []
+        weight = [data.sample_weight] if isinstance(data.sample_weight, str) else []
         return open_source(inputs.X, options, weight, label)
     if (table := None if inputs.is_grouped or inputs.is_text else as_table(inputs.X)) is not None:
         table.options = options
@@ -142,57 +144,57 @@ def _without_blanks(targets: Targets) -> tuple[Labels | None, Array | None]:
     return labels.take(stand_ins), has_label * (1.0 if weights is None else weights)
 
 
-def _of_table(given: LabelledData, training: TrainingTable, needs: DataNeeds) -> LabelledData:
-    is_partial, encoder = given.inputs.is_partial, training.encoder
+def _of_table(data: LabelledData, training: TrainingTable, needs: DataNeeds) -> LabelledData:
+    is_partial, encoder = data.inputs.is_partial, training.encoder
     if not needs.keeps_scaling:
         encoder = encoder.scaled(needs.scales_exactly, needs.centres, is_partial)
     training.encoder = encoder
-    given = given._replace(
-        classes=given.classes or (encoder.classes if training.source else None),
+    data = data._replace(
+        classes=data.classes or (encoder.classes if training.source else None),
         preprocessing=Preprocessing(encoder, _label_scaling(training.totals, is_partial, needs)),
-        class_factors=_class_factors(given, training.totals, needs),
+        class_factors=_class_factors(data, training.totals, needs),
         count_rows=training.counts,
     )
     # A learner that met one class after another would remember only the last.
     is_file = bool(training.source or training.rows.table.source)
     seed = needs.shuffle_seed if is_file and training.totals.are_sorted else None
     if not training.source:
-        return _of_rows(given._replace(must_shuffle=seed is not None), training.rows)
-    if seed:
-        training.shuffle(seed())
-    parts = functools.partial(_parts, given._replace(inputs=Inputs([])), training)
-    return _of_rows(given, training.rows)._replace(parts=parts)
+        return _of_rows(data._replace(must_shuffle=seed is not None), training.rows)
+    if seed is not None:
+        training.shuffle(seed)
+    parts = functools.partial(_parts, data._replace(inputs=Inputs([])), training)
+    return _of_rows(data, training.rows)._replace(parts=parts)
 
 
-def _parts(given: LabelledData, training: TrainingTable) -> Iterator[Callable[[], LabelledData]]:
+def _parts(data: LabelledData, training: TrainingTable) -> Iterator[Callable[[], LabelledData]]:
     def ready(load: Callable[[], LabelledRows]) -> LabelledData:
-        return _of_rows(given, load())
+        return _of_rows(data, load())
 
     return (functools.partial(ready, load) for load in training.parts())
 
 
-def _of_rows(given: LabelledData, rows: LabelledRows) -> LabelledData:
-    assert given.preprocessing.encoder
-    inputs = TableInputs(given.preprocessing.encoder, rows.table, given.inputs.is_partial)
-    return _applied(given, inputs, rows.labels, rows.weights)
+def _of_rows(data: LabelledData, rows: LabelledRows) -> LabelledData:
+    assert data.preprocessing.encoder
+    inputs = TableInputs(data.preprocessing.encoder, rows.table, data.inputs.is_partial)
+    return _applied(data, inputs, rows.labels, rows.weights)
 
 
 def _applied(
-    given: LabelledData, inputs: Inputs, labels: Labels | None, weights: Array | None
+    data: LabelledData, inputs: Inputs, labels: Labels | None, weights: Array | None
 ) -> LabelledData:
     """Return the data with its labels scaled, its matrix centred and its classes weighted."""
-    preprocessing = given.preprocessing
+    preprocessing = data.preprocessing
     if preprocessing.centres:
         inputs = Inputs(
             preprocessing.centres.subtracted_from(inputs.X), is_partial=inputs.is_partial
         )
     if preprocessing.labels and isinstance(labels, np.ndarray):
         labels = (labels - preprocessing.label_centre) / preprocessing.label_scale
-    if given.class_factors and isinstance(labels, CodedLabels):
-        factors = np.array([given.class_factors.get(label, 1.0) for label in labels.distinct])
+    if data.class_factors and isinstance(labels, CodedLabels):
+        factors = np.array([data.class_factors.get(label, 1.0) for label in labels.distinct])
         weights = factors[labels.positions] * (1 if weights is None else weights)
-    targets = given.targets if labels is None else labels
-    return given._replace(inputs=inputs, targets=targets, sample_weight=weights)
+    targets = data.targets if labels is None else labels
+    return data._replace(inputs=inputs, targets=targets, sample_weight=weights)
 
 
 def _label_scaling(totals: LabelTotals, is_partial: bool, needs: DataNeeds) -> Scaling | None:
@@ -206,11 +208,11 @@ def _label_scaling(totals: LabelTotals, is_partial: bool, needs: DataNeeds) -> S
 
 
 def _class_factors(
-    given: LabelledData, totals: LabelTotals, needs: DataNeeds
+    data: LabelledData, totals: LabelTotals, needs: DataNeeds
 ) -> Mapping[Any, float]:
     if needs.class_weight is None:
         return {}
-    if given.inputs.is_partial and isinstance(needs.class_weight, str):
+    if data.inputs.is_partial and isinstance(needs.class_weight, str):
         raise InputError("partial_fit cannot know what is balanced: give class_weight as a dict")
-    known = dict.fromkeys(given.classes or (), 0.0)
+    known = dict.fromkeys(data.classes or (), 0.0)
     return class_factors(needs.class_weight, known | totals.class_weights)

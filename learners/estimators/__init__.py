@@ -1,1 +1,1 @@
-"""The learners as Python classes, over the same kernels as the command."""
+"""This package holds the estimators, which are the learners as Python classes."""

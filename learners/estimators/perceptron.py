@@ -1,65 +1,63 @@
-"""The averaged structured perceptron, over given candidates or a search of the user's."""
+"""This module holds the averaged structured perceptron as an estimator."""
 
 from __future__ import annotations
 
 import functools
-import math
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from features.batch import Batch
 from features.errors import InputError
 from features.expansion import Expander
+from features.files import Source
 from features.kernels import Array
 from features.memory import require_memory
-from features.objects import finite_floats
+from features.objects import Examples, finite_floats
 from features.spans import split_spans
-from learners.datasets.inputs import (
-    Inputs,
-    one_per_example,
-    require_targets,
-    set_candidate_costs,
-    weigh,
+from learners.datasets.inputs import Columns, Inputs, require_targets, set_candidate_costs, weigh
+from learners.datasets.objects import bits_for, data_of, pass_count, recipe_for
+from learners.estimators.explanations import (
+    Explanation,
+    SeenNames,
+    contributions,
+    largest_first,
+    strongest,
 )
-from learners.estimators.base import Estimator
-from learners.linear.data import Data
+from learners.estimators.stored import as_plain_json, stored_parameters, with_estimator
+from learners.linear.data import InFile, InMemory
 from learners.linear.settings import Settings
+from learners.model import Model
 from learners.model_file import StoredModel
-from learners.structured.ranking import (
-    Candidates,
-    best_of_groups,
-    perceptron_epoch,
-    score_candidates,
-)
+from learners.options.option import Parameter
+from learners.options.parameters import ParameterOptions, set_parameters, with_parameters
+from learners.structured.ranking import Candidates, best_of_groups, score_candidates
 from learners.structured.weights import AveragedWeights
 from learners.training.passes import PassRecord
-
-Scorer = Callable[[Any], Array]
-
-
-def _learn_batch(weights: AveragedWeights, batch: Batch) -> Array:
-    """The mistakes made, and the groups seen. A group's importance scales its update."""
-    candidates = Candidates.of(batch)
-    importances = batch.labels["importance"][batch.group_offsets[1:] - 1]
-    is_labeled = ~np.isnan(np.add.reduceat(candidates.costs, candidates.group_offsets[:-1]))
-    order = np.flatnonzero(is_labeled & (importances > 0))
-    if (importances != 1).any():  # Scaling all of a group's candidates leaves its ranking alone.
-        sizes = np.diff(batch.row_offsets[batch.group_offsets])
-        batch.values[:] *= np.repeat(importances, sizes)
-    return np.array([perceptron_epoch(weights, candidates, order), len(order)])
+from learners.training.perceptron import train_perceptron
 
 
-def _epoch(settings: Settings, weights: AveragedWeights, data: Data, pass_index: int) -> Array:
-    batches = data.batches(settings, True, pass_index)
-    return sum((_learn_batch(weights, batch) for batch in batches), np.zeros(2, int))
+class _Learned(NamedTuple):
+    """This is all that a perceptron has learned."""
+
+    settings: Settings
+    weights: AveragedWeights
+    averaged: Array
+    columns: Columns
+    history: list[PassRecord]
+    names: SeenNames
+    needs_search: bool
 
 
-@dataclass(kw_only=True, eq=False)
-class StructuredPerceptron(Estimator):
-    """Learns to score the cheapest candidate of each group highest, and predicts its index.
+@with_parameters(
+    "all",
+    Parameter("features", None, "a function that describes an input and an output, as above"),
+    Parameter("search", None, "a function that finds the best output, as above"),
+)
+class StructuredPerceptron(Model):
+    """This learns to score the cheapest candidate of each group highest, and predicts its index.
 
     >>> groups = [[["she", "go"], ["she", "goes"]], [["they", "go"], ["they", "goes"]]]
     >>> StructuredPerceptron(ngrams=2).fit(groups, [[1, 0], [0, 1]]).predict(groups).tolist()
@@ -78,17 +76,34 @@ class StructuredPerceptron(Estimator):
     [['V', 'N']]
     """
 
-    _manual: ClassVar[str] = "features, search: for outputs that are too many to list, as above."
     kind: ClassVar[str] = "perceptron"
+    features: Callable[[Any, Any], Any] | None
+    search: Callable[[Any, Callable[[Any], Array]], Any] | None
+    _state: _Learned | None = None
 
-    features: Callable[[Any, Any], Any] | None = None
-    search: Callable[[Any, Scorer], Any] | None = None
-    _is_grouped: ClassVar[bool] = True
+    def __init__(self, **parameters: Any) -> None:
+        """Take the parameters. `with_parameters` writes the constructor that names them."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._state, self._averaged = AveragedWeights.zeros(1), np.zeros(1)
-        self._is_searched = False
+    def set_params(self, **parameters: Any) -> Self:
+        """Change parameters, for the next `fit`."""
+        set_parameters(self, parameters)
+        return self
+
+    @property
+    def _learned(self) -> _Learned:
+        self.require_fitted()
+        assert self._state
+        return self._state
+
+    @property
+    def settings_(self) -> Settings:
+        """Return all the settings of the fitted model, with the defaults filled in."""
+        return self._learned.settings
+
+    @property
+    def history_(self) -> list[PassRecord]:
+        """Return the share of mistakes in each pass."""
+        return self._learned.history
 
     def fit(
         self,
@@ -99,105 +114,103 @@ class StructuredPerceptron(Estimator):
         *,
         client: Any = None,
     ) -> Self:
+        """Learn afresh. A Dask ``client`` spreads the work."""
         return self._fit(groups, costs, shared, sample_weight, client, is_partial=False)
 
     def partial_fit(
         self, groups: Any, costs: Any = None, shared: Any = None, sample_weight: Any = None
     ) -> Self:
-        """One more pass, over these groups in their order."""
+        """Make one more pass, over these groups in their order."""
         return self._fit(groups, costs, shared, sample_weight, None, is_partial=True)
 
     def _fit(
-        self, X: Any, y: Any, shared: Any, weights: Any, client: Any, is_partial: bool
+        self, X: Any, y: Any, shared: Any, sample_weight: Any, client: Any, is_partial: bool
     ) -> Self:
         if (self.search is None) != (self.features is None):
             raise InputError("search and features go together: give both or neither")
-        goes_on, searches = is_partial and self.is_fitted, self.search is not None
+        options, before = ParameterOptions.of(vars(self)), self._state if is_partial else None
         if self.features:
             X, y = _inputs_and_outputs(X, y, shared, client)
             inputs = Inputs([[self.features(*pair)] for pair in zip(X, y)], None, True, is_partial)
         else:
             inputs = Inputs(X, shared, True, is_partial)
             require_targets(inputs, y)
-        settings = self.settings_ if goes_on else Settings(self._recipe(inputs), task="ldf")
-        examples = inputs.examples(settings, y is None, self._columns if goes_on else None)
-        if examples is not None and y is not None and not searches:
+        settings = (
+            before.settings if before else Settings(recipe=recipe_for(options, inputs), task="ldf")
+        )
+        examples = inputs.examples(settings, y is None, before.columns if before else None)
+        if examples is not None and y is not None and not self.search:
             set_candidate_costs(examples, y)
-        weigh(examples, weights)
-        rereads = not (is_partial or self.passes in (None, 1))
-        data, columns = self._data(inputs, examples, 0, rereads), examples and examples.columns
-        if goes_on:
-            state = AveragedWeights(*(array.copy() for array in self._state))
+        weigh(examples, sample_weight)
+        passes = 1 if is_partial else options.passes or pass_count(examples)
+        seed = options.random_seed if options.shuffle and not is_partial else None
+        data = data_of(inputs, examples, seed, 0, rereads=passes > 1)
+        if before:  # Training changes a copy, so that an error changes nothing.
+            weights, columns = (
+                AveragedWeights(*(array.copy() for array in before.weights)),
+                before.columns,
+            )
         else:
-            settings = settings._replace(bits=self._bits(settings, columns))
-            state = _blank_weights(settings)
-
-        epoch = functools.partial(_epoch, settings)
-        if client is not None:
-            from learners.training.cluster import mixed_epoch, on_cluster
-
-            shards = on_cluster(client, data, settings)
-        history = []
-        for index in range(1 if is_partial else self._pass_count(data)):
-            if searches:
-                mistakes, seen = self._search_epoch(settings, state, X, y, weights, data, index)
-            elif client is not None:
-                mistakes, seen = mixed_epoch(client, epoch, state, shards, index)
-            else:
-                mistakes, seen = epoch(state, data, index)
-            history.append(PassRecord(float(mistakes / seen) if seen else math.nan, math.nan))
-            if mistakes == 0 and self.passes is None and searches:  # Searching is slow.
-                break
-        averaged = finite_floats(state.averaged(), "the weights")
-        if not goes_on:
-            self.__post_init__()
-            self._settings, self._columns = settings, columns
-        self._state, self._averaged, self._is_searched = state, averaged, searches
-        self._history = self._history + history
-        self._remember_names(inputs, examples)
+            columns = examples and examples.columns
+            settings = settings.replace(bits=bits_for(options, settings, columns))
+            weights = _blank_weights(settings)
+        rivals_of = None
+        if self.search and examples:
+            rivals_of = functools.partial(self._rivals, Expander(settings.recipe), X, y, examples)
+        stops_early = bool(self.search) and options.passes is None  # Searching is slow.
+        history = train_perceptron(weights, settings, data, passes, client, rivals_of, stops_early)
+        averaged = finite_floats(weights.averaged(), "the weights")
+        history, names = (
+            (before.history + history, before.names) if before else (history, SeenNames())
+        )
+        names.remember(inputs, examples, settings)
+        self._state = _Learned(
+            settings, weights, averaged, columns, history, names, bool(self.search)
+        )
+        self.is_fitted = True
         return self
 
-    def _search_epoch(
+    def _rivals(
         self,
-        settings: Settings,
-        state: AveragedWeights,
-        X: Any,
-        y: Any,
-        weights: Any,
-        data: Any,
-        index: int,
-    ) -> Array:
+        expander: Expander,
+        X: list[Any],
+        y: list[Any],
+        examples: Examples,
+        weights: Array,
+        position: int,
+    ) -> Batch:
+        """Return a group of the output that the search finds for an input, and the right output."""
         assert self.search and self.features
-        importances = (
-            np.ones(len(X)) if weights is None else one_per_example(weights, len(X), "weights")
+        found = self.search(X[position], functools.partial(_score_descriptions, expander, weights))
+        # The output that was found goes first, so that it wins a tie with the right one.
+        batch = _describe(
+            expander, [self.features(X[position], output) for output in (found, y[position])]
         )
-        expander, counts = Expander(settings.recipe), np.zeros(2, int)
-        score = functools.partial(_score_descriptions, expander, state.current)
-        for place in data.order(index).tolist() or range(len(X)):
-            found = self.search(X[place], score)
-            # The output that was found goes first, so that it wins a tie with the right one.
-            rivals = [self.features(X[place], output) for output in (found, y[place])]
-            batch = _describe(expander, rivals)
-            batch.labels["target"] = not _same_rows(batch), 0
-            batch.labels["importance"] = importances[place]
-            counts += _learn_batch(state, batch)
-        return counts
+        batch.labels["target"] = not _same_rows(batch), 0
+        batch.labels["importance"] = examples.batch.labels["importance"][position]
+        return batch
+
+    def _examples(self, groups: Any, shared: Any) -> Examples | None:
+        return Inputs(groups, shared, True).examples(self.settings_, False, self._learned.columns)
 
     def _scores(self, groups: Any, shared: Any) -> tuple[Array, Array]:
+        examples = self._examples(groups, shared)
+        data = InFile(Source(os.fspath(groups))) if examples is None else InMemory(examples.batch)
         scores, sizes = [np.zeros(0, np.float32)], [np.zeros(1, int)]
-        for batch in self._test_data(groups, shared).batches(self.settings_, False):
+        for batch in data.batches(self.settings_, False):
             candidates = Candidates.of(batch)
-            scores.append(score_candidates(self._averaged, candidates))
+            scores.append(score_candidates(self._learned.averaged, candidates))
             sizes.append(np.diff(candidates.group_offsets))
         return np.concatenate(scores), np.cumsum(np.concatenate(sizes))
 
     def predict(self, groups: Any, shared: Any = None) -> Any:
-        """The index of each group's best candidate; with a search, each input's best output."""
-        recipe = self.settings_.recipe
+        """Return the index of each group's best candidate; or with a search, each best output."""
+        learned = self._learned
         if self.search:
-            score = functools.partial(_score_descriptions, Expander(recipe), self._averaged)
+            expander = Expander(learned.settings.recipe)
+            score = functools.partial(_score_descriptions, expander, learned.averaged)
             return [self.search(example, score) for example in groups]
-        if self._is_searched:
+        if learned.needs_search:
             raise InputError(
                 "a model file holds no code: set_params(search=..., features=...) first"
             )
@@ -205,32 +218,52 @@ class StructuredPerceptron(Estimator):
         return best_of_groups(scores, offsets) - offsets[:-1]
 
     def decision_function(self, groups: Any, shared: Any = None) -> list[Array]:
-        """For each group, its candidates' scores. The highest wins."""
+        """Return the scores of each group's candidates. The highest wins."""
         scores, offsets = self._scores(groups, shared)
         return split_spans(scores.astype(np.float64), offsets)
 
-    def explain(self, group: Any, shared: Any = None) -> list[list[tuple[str, float]]]:
-        """For each candidate of one group: its features' names and their parts in its score."""
-        return self._explain([group], None if shared is None else [shared], None)
+    def explain(self, group: Any, shared: Any = None) -> list[Explanation]:
+        """Return each feature's name and its part in the score, for each candidate of one group."""
+        examples = self._examples([group], None if shared is None else [shared])
+        return [*map(largest_first, contributions(self.settings_, examples, self._weights))]
 
-    def _weights(self, slots: Array, label: Any) -> Array:
-        return self._averaged[slots, None]
+    def top_features(self, count: int = 10, X: Any = None, *, shared: Any = None) -> Explanation:
+        """Return the names and weights of the ``count`` strongest features, of either sign.
+
+        Names come from the training data. A saved model holds none, so give it groups as ``X``.
+        """
+        learned, data = self._learned, None if X is None else self._examples(X, shared) or X
+        names = learned.names.by_slot(learned.settings, learned.columns, data)
+        return [(name, weight) for name, _, weight in strongest(names, self._weights, count)]
+
+    def _weights(self, slots: Array) -> Array:
+        return self._learned.averaged[slots, None]
 
     def _stored(self) -> StoredModel:
-        current, stamped, steps = self._state
+        learned = self._learned
+        current, stamped, steps = learned.weights
         rows = np.flatnonzero((current != 0) | (stamped != 0)).astype(np.uint32)
-        header = {"settings": self.settings_.to_json(), "is_searched": self._is_searched}
+        header = {"settings": learned.settings.to_json(), "is_searched": learned.needs_search}
         arrays = {"rows": rows, "current": current[rows], "stamped": stamped[rows], "steps": steps}
-        return self._with_estimator(StoredModel(self.kind, header, arrays))
+        entry = {"columns": learned.columns, "history": learned.history}
+        return with_estimator(StoredModel(self.kind, header, arrays), self, entry)
+
+    def to_stored(self) -> StoredModel:
+        return as_plain_json(super().to_stored())
+
+    @classmethod
+    def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
+        return stored_parameters(stored, cls)
 
     def _restore(self, stored: StoredModel) -> None:
-        super()._restore(stored)
-        self._settings = Settings.from_json(stored.settings["settings"])
-        self._state, arrays = _blank_weights(self._settings), stored.arrays
-        self._state.current[arrays["rows"]] = arrays["current"]
-        self._state.stamped[arrays["rows"]] = arrays["stamped"]
-        self._state.steps[:] = arrays["steps"]
-        self._averaged, self._is_searched = self._state.averaged(), stored.settings["is_searched"]
+        settings, arrays = Settings.from_json(stored.settings["settings"]), stored.arrays
+        weights, entry = _blank_weights(settings), stored.settings["estimator"]
+        weights.current[arrays["rows"]] = arrays["current"]
+        weights.stamped[arrays["rows"]] = arrays["stamped"]
+        weights.steps[:] = arrays["steps"]
+        history = [PassRecord(*record) for record in entry["history"]]
+        rest = entry["columns"], history, SeenNames(), stored.settings["is_searched"]
+        self._state = _Learned(settings, weights, weights.averaged(), *rest)
 
 
 def _inputs_and_outputs(X: Any, y: Any, shared: Any, client: Any) -> tuple[list[Any], list[Any]]:
@@ -249,7 +282,7 @@ def _blank_weights(settings: Settings) -> AveragedWeights:
 
 
 def _describe(expander: Expander, descriptions: Any) -> Batch:
-    """Descriptions of outputs, or of their parts, as one expanded group."""
+    """Return descriptions of outputs, or of their parts, as one expanded group."""
     examples = Inputs([list(descriptions)], None, True).objects(expander.recipe)
     return next(expander.pieces(examples.batch))
 
@@ -260,4 +293,6 @@ def _score_descriptions(expander: Expander, weights: Array, descriptions: Any) -
 
 def _same_rows(batch: Batch) -> bool:
     middle = batch.row_offsets[1]
-    return all(np.array_equal(it[:middle], it[middle:]) for it in (batch.hashes, batch.values))
+    return all(
+        np.array_equal(array[:middle], array[middle:]) for array in (batch.hashes, batch.values)
+    )

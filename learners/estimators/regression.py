@@ -1,9 +1,8 @@
-"""Linear regression."""
+"""This module holds the linear regressor."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,28 +16,52 @@ from learners.datasets.inputs import (
     one_per_example,
     require_count,
 )
-from learners.datasets.labels import numbers, plain
-from learners.estimators.compatibility import ForScikitLearn
+from learners.datasets.labels import numbers
+from learners.datasets.objects import LabelScheme, unclipped
+from learners.estimators.explanations import Explanation
 from learners.estimators.linear import LinearEstimator
-from learners.estimators.parameters import TableParameters
+from learners.estimators.scikit_learn import ForScikitLearn
 from learners.linear.settings import Settings
+from learners.options.parameters import with_parameters
+from learners.options.table import Options
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class LinearRegressor(ForScikitLearn, TableParameters, LinearEstimator):
-    """Predicts a number. ``loss`` is ``"squared"``, ``"quantile"`` or ``"poisson"``.
+class NumberLabels(LabelScheme):
+    """Each label is a number."""
+
+    tasks, label_type = ("scalar",), "number"
+
+    def task_for(
+        self, data: LabelledData, options: Options, settings: Settings
+    ) -> tuple[Settings, list[Any]]:
+        if settings.loss == "poisson":
+            return settings.replace(link="poisson"), []
+        return unclipped(settings, data.inputs), []
+
+    def attach(
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
+    ) -> Examples:
+        batch = examples.batch
+        batch.labels["target"] = one_per_example(targets, batch.row_count, "the labels")
+        if settings.loss == "poisson" and (batch.labels["target"] < 0).any():
+            raise InputError("the loss 'poisson' needs labels of 0 or more")
+        return examples
+
+
+@with_parameters("all", "linear", "table", "regressor")
+class LinearRegressor(ForScikitLearn, LinearEstimator):
+    """This estimator predicts a number. Its ``loss`` is "squared", "quantile" or "poisson".
+
+    X is a table, a matrix, a list of dicts, of token lists or of VW lines, or a file's path. With a
+    table, y and ``sample_weight`` may be names of columns. VW text carries its own labels.
 
     >>> model = LinearRegressor().fit([[1.0], [2.0], [3.0]], [300, 500, 700])
     >>> model.predict([[5.0]]).round(-1).tolist()
     [1100.0]
     """
 
-    _manual: ClassVar[str] = 'quantile_tau: the quantile that the loss "quantile" predicts.'
-    _tasks = ("scalar",)
-    _label_type = "number"
+    scheme = NumberLabels()
     _estimator_type = "regressor"
-
-    quantile_tau: float = 0.5
 
     def fit(
         self,
@@ -49,43 +72,16 @@ class LinearRegressor(ForScikitLearn, TableParameters, LinearEstimator):
         validation: Any = None,
         client: Any = None,
     ) -> Self:
-        """Learn afresh. ``validation`` is ``(X, y)`` or text; ``client`` is Dask's."""
-        return self._learn(LabelledData(Inputs(X), y, sample_weight), client, validation)
+        """Learn afresh. ``validation`` is ``(X, y)``, or text. ``client`` is Dask's."""
+        return self._fit(LabelledData(Inputs(X), y, sample_weight), validation, client)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """One more pass, over these examples in their order."""
-        return self._learn(LabelledData(Inputs(X, is_partial=True), y, sample_weight))
-
-    def _task(self, given: LabelledData, settings: Settings) -> tuple[Settings, list[Any]]:
-        settings = settings._replace(quantile_tau=plain(self.quantile_tau))
-        if self.loss == "poisson":
-            return settings._replace(link="poisson"), []
-        return self._clipped_only_for_text(settings, given.inputs), []
-
-    def _label(
-        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
-    ) -> Examples:
-        batch = examples.batch
-        batch.labels["target"] = one_per_example(targets, batch.row_count, "the labels")
-        if self.loss == "poisson" and (batch.labels["target"] < 0).any():
-            raise InputError("the loss 'poisson' needs labels of 0 or more")
-        return examples
+        """Make one more pass, over these examples in their order."""
+        return self._fit(LabelledData(Inputs(X, is_partial=True), y, sample_weight))
 
     def predict(self, X: Any) -> Array:
         """Return a number for each example."""
-        predictions, labels = self._run(X)[0]["prediction"], self._preprocessing.labels
-        predictions = predictions.astype(np.float64)
-        return predictions * labels.scale + labels.centre if labels else predictions
-
-    @property
-    def coef_(self) -> Array:
-        """The weight of one unit of each column; NaN for a column that is no number."""
-        return self._raw_weights()[0][0]
-
-    @property
-    def intercept_(self) -> float:
-        """The score of a row of zeros, if all columns are numbers."""
-        return float(self._raw_weights()[1][0])
+        return self.pipeline_.unscaled(self._predictions(X).outcomes["prediction"])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R²: the share of the labels' variance that the predictions account for."""
@@ -96,9 +92,21 @@ class LinearRegressor(ForScikitLearn, TableParameters, LinearEstimator):
         )
         truth = np.nan_to_num(truth)
         guesses = predicted, np.average(truth, weights=sample_weight)
-        error, variance = (np.average((truth - it) ** 2, weights=sample_weight) for it in guesses)
+        error, variance = (
+            np.average((truth - guess) ** 2, weights=sample_weight) for guess in guesses
+        )
         return float(1 - error / variance if variance else error == 0)
 
-    def explain(self, example: Any) -> list[tuple[str, float]]:
-        """Each feature's name and its part in the score (weight times value), largest first."""
-        return self._explain_one(example)
+    def explain(self, example: Any) -> Explanation:
+        """Return each feature's name and its weight times its value, largest first."""
+        return self._explanation(example)
+
+    @property
+    def coef_(self) -> Array:
+        """Return the weight of one unit of each column, or NaN for one that is not a number."""
+        return self.pipeline_.coefficients(self.n_features_in_)[0][0]
+
+    @property
+    def intercept_(self) -> float:
+        """Return the score of a row of zeros, if all the columns are numbers."""
+        return float(self.pipeline_.coefficients(self.n_features_in_)[1][0])

@@ -46,6 +46,10 @@ class InMemory(NamedTuple):
     expanders: list[Expander] | None = None  # For `batches` to keep from pass to pass.
     chosen: Array = IN_ORDER  # Some groups, in the order for every pass; or else all.
 
+    @property
+    def is_same_each_pass(self) -> bool:
+        return self.seed is None
+
     def numbered(self) -> InMemory:
         self.batch.labels["line"][self.batch.group_offsets[:-1]] = np.arange(self.batch.group_count)
         return self
@@ -91,6 +95,11 @@ class InFile(NamedTuple):
     end: int | None = None
     threads: int | None = None
     on_bad_line: Callable[[InputError], object] = refuse  # Any other skips them.
+    source_by_pass: tuple[Source, ...] = ()  # If the passes read different lines.
+
+    @property
+    def is_same_each_pass(self) -> bool:
+        return len({*self.source_by_pass}) <= 1
 
     def shards(self, count: int, settings: Settings) -> list[InFile]:
         cuts = cut_points(self.source.name, count, task_of(settings).is_grouped)
@@ -127,7 +136,10 @@ class InFile(NamedTuple):
 
     def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
         is_grouped = task_of(indexers.settings).is_grouped
-        for piece in self.pieces(indexers.settings, indexers.is_training, indexers.new_indexer):
+        data = (
+            self._replace(source=self.source_by_pass[pass_index]) if self.source_by_pass else self
+        )
+        for piece in data.pieces(indexers.settings, indexers.is_training, indexers.new_indexer):
             indexer: Any = piece.expander
             yield indexer.complete(piece.batch)._replace(
                 lines_before=piece.lines_before,
@@ -145,8 +157,11 @@ class InParts(NamedTuple):
     read: Callable[[], Iterable[Any]]
     convert: Callable[[Any], Batch]
     share: tuple[int, int] = (0, 1)  # The first item to take, and the step.
-    seed: None = None
     log: Log = silent
+
+    @property
+    def is_same_each_pass(self) -> bool:
+        return True
 
     def shards(self, count: int, _settings: Settings) -> list[InParts]:
         return [self._replace(share=(first, count), log=silent) for first in range(count)]

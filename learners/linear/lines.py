@@ -1,14 +1,22 @@
-"""The kernel that writes lines of predictions, with numbers as C's printf gives them."""
+"""This module writes lines of predictions, with numbers as C's printf gives them.
+
+A kernel writes the lines of a batch. Describing those takes dozens of NumPy calls, which would
+double a daemon's round trip. So the usual lines of a single example also have *short cuts* in plain
+Python, which a test holds equal to the kernel's lines.
+"""
 
 from __future__ import annotations
 
 import math
+from array import array
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.kernels import Array, jit, kernel
 from features.numbers import power_of_ten
+from learners.linear.results import LastExample
 
 #: A value's styles: not at all; %.0f if whole, else %.6f; %g; %.6f without trailing zeros; %.6f.
 OMITTED, FIXED, GENERAL, TRIMMED, DECIMALS = range(5)
@@ -18,7 +26,13 @@ LONGEST_ITEM = 64  # Besides a key's name.
 
 _NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _LOWER_E, _COMMA = b"\n +-.0:e,"
 _INFINITY = np.frombuffer(b"inf", np.uint8)
-_SIGNIFICANT = 6
+_SIGNIFICANT = USUAL_DECIMALS = 6
+
+#: A short cut takes the example and the text of its tags. It may decline, with an empty answer.
+ShortCut = Callable[[LastExample, Array], bytes]
+#: Below this, Python writes the same digits as the kernel.
+LARGEST_SHORT_NUMBER = 1e9
+MOST_SHORT_ITEMS = 100
 
 
 class Lines(NamedTuple):
@@ -26,7 +40,7 @@ class Lines(NamedTuple):
 
     offsets: Array  # Each line's span of items.
     keys: Array  # int64; empty if there are none
-    values: Array  # float32
+    values: Array  # float64
     style: int
     tag_starts: Array
     tag_ends: Array
@@ -35,16 +49,17 @@ class Lines(NamedTuple):
     starts_with_separator: bool = False
     items_after_tag: int = 0
     is_padded: Array = np.zeros(0, bool)  # A space follows the items; empty if none does.
+    decimals: int = USUAL_DECIMALS
 
 
 def lines_of(
     tags: Array, style: int, keys: Any = (), values: Any = (), offsets: Any = None, ends: Any = ()
 ) -> Lines:
-    """One line for each label in ``tags``; without ``offsets``, one item to a line."""
+    """Return a line for each label in ``tags``. Without ``offsets``, each line has one item."""
     return Lines(
         np.arange(len(tags) + 1) if offsets is None else np.ascontiguousarray(offsets, np.int64),
         np.ascontiguousarray(keys, np.int64).reshape(-1),
-        np.ascontiguousarray(values, np.float32).reshape(-1),
+        np.asarray(values, np.float32).astype(np.float64, order="C").reshape(-1),  # As VW has them.
         style,
         np.ascontiguousarray(tags["tag_start"]),
         np.ascontiguousarray(tags["tag_end"]),
@@ -99,7 +114,7 @@ def _write_general(out: Array, at: int, size: float) -> int:
 
 
 @jit
-def write_value(out: Array, at: int, value: float, style: int) -> int:
+def write_value(out: Array, at: int, value: float, style: int, decimals: int) -> int:
     out[at], size = _MINUS, abs(value)
     at += value < 0
     if not size < np.inf:
@@ -109,7 +124,10 @@ def write_value(out: Array, at: int, value: float, style: int) -> int:
     zeros = 0
     while size >= 1e15:  # Far beyond the digits that float32 has.
         size, zeros = np.rint(size / 10), zeros + 1
-    decimals = 0 if size == np.rint(size) and (style != DECIMALS or size > 1e12) else 6
+    if size == np.rint(size) and (style != DECIMALS or size > 1e12):
+        decimals = 0
+    while size * power_of_ten(decimals) > 1e18:  # The digits must fit 64 bits.
+        decimals -= 1
     number = int(np.rint(size * power_of_ten(decimals)))
     at = write_decimal(out, at, number, decimals, style == TRIMMED)
     for _ in range(zeros):
@@ -149,8 +167,34 @@ def write_lines(lines: Lines, text: Array, names: Array, name_offsets: Array, ou
                 if lines.style != OMITTED:
                     at = write_byte(out, at, _COLON)
             if lines.style != OMITTED:
-                at = write_value(out, at, np.float64(lines.values[item]), lines.style)
+                at = write_value(out, at, lines.values[item], lines.style, lines.decimals)
         at = write_byte(out, at, _NEWLINE)
         if len(lines.ends_group) and lines.ends_group[line]:
             at = write_byte(out, at, _NEWLINE)
     return at
+
+
+def fixed_number(number: float) -> bytes:
+    """Return a number in the style `FIXED`."""
+    return b"%d" % number if number.is_integer() else b"%.6f" % number
+
+
+def line_end(last: LastExample, text: Array, row: int = 0) -> bytes:
+    """Return the end of a row's line: its tag, if it has one, and a line feed."""
+    start, end = last.tag_starts[row], last.tag_ends[row]
+    return b" %b\n" % text[start:end].tobytes() if end > start else b"\n"
+
+
+def cost_shares(costs: Iterable[float]) -> array[float]:
+    """Return `probabilities.candidate_probabilities` for one group, rounded to 32 bits."""
+    chances = [1 / (1 + math.exp(min(cost, 700))) for cost in costs]
+    total = sum(chances)
+    return array("f", [chance / total for chance in chances])
+
+
+def number_line(last: LastExample, text: Array) -> bytes:
+    """Return the line of a prediction that is a number, or a class's number."""
+    number = last.prediction[0]
+    return (
+        fixed_number(number) + line_end(last, text) if abs(number) < LARGEST_SHORT_NUMBER else b""
+    )

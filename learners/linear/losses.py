@@ -13,8 +13,10 @@ from features.kernels import jit
 from features.kernels.lanes import Vector, broadcast, lane_bits, where
 from learners.linear.vector_math import double, exp, expm1, log, log1p, single
 
-SQUARED, CLASSIC, HINGE, QUANTILE, LOGISTIC, POISSON, EXPECTILE = range(7)  # As `settings.LOSSES`.
-IDENTITY_LINK, LOGISTIC_LINK, GLF1_LINK, POISSON_LINK = range(4)  # As `settings.LINKS`.
+SQUARED, CLASSIC, HINGE, QUANTILE, LOGISTIC, POISSON, EXPECTILE = range(
+    7
+)  # As `options.table.LOSSES`.
+IDENTITY_LINK, LOGISTIC_LINK, GLF1_LINK, POISSON_LINK = range(4)  # As `options.table.LINKS`.
 
 Float = Any  # np.float32
 _TINY = 1e-6

@@ -18,8 +18,8 @@ from features.errors import InputError
 from features.kernels import Array
 from learners.linear.model import LinearModel
 from learners.linear.results import ScoredGroups
-from learners.linear.settings import METRICS
 from learners.linear.tasks.task import Task
+from learners.options.table import METRICS
 
 
 def _area_under_curve(weights: Array, is_positive: Array, scores: Array) -> float:
@@ -73,7 +73,7 @@ _HIGHER_IS_BETTER = ("auc", "accuracy", "f1")
 
 
 def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
-    possible = {it.name: it for it in _METRICS if {*it.columns} <= {*task.columns()}}
+    possible = {it.name: it for it in _METRICS if {*it.columns} <= {*task.metrics.columns()}}
     for name in names:
         if name not in METRICS:
             raise InputError(f"the metric '{name}' is not one of {', '.join(METRICS)}")
@@ -99,7 +99,7 @@ def measure_scores(
     task: Task, names: Sequence[str], scores: Array, targets: Array, weights: Array
 ) -> dict[str, float]:
     """For scores by example and class, and targets as `Task.targets_in` gives them."""
-    columns = task.columns_from(scores, targets)
+    columns = task.metrics.columns_from(scores, targets)
     if columns.keys() == {"error"} and (others := {*names} - {"rmse", "mae"}):
         raise InputError(f"a regression has rmse and mae, and no {min(others)}")
     return _measured(metrics_for(task, names), columns, weights)
@@ -115,7 +115,7 @@ class Evaluation:
 
     def add(self, batch: Batch, scored: ScoredGroups) -> None:
         outcomes = scored.outcomes
-        columns = {name: self._task.observe(name, batch, scored) for name in self._columns}
+        columns = {name: self._task.metrics.observe(name, batch, scored) for name in self._columns}
         columns["weights"] = outcomes["weight"]
         counts = ~np.isnan(outcomes["target"]) & (outcomes["weight"] > 0)
         for is_held_out, parts in self._parts.items():
@@ -130,5 +130,5 @@ class Evaluation:
         whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if "predicted" in whole:
             lowest = self._model.state_of("lowest")
-            whole["predicted"] = self._task.predicted_classes(whole["predicted"], lowest)
+            whole["predicted"] = self._task.metrics.predicted_classes(whole["predicted"], lowest)
         return _measured(self._metrics, whole, whole["weights"].astype(np.float64))

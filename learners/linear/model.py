@@ -23,7 +23,7 @@ from learners.linear.base import CLASS_WEIGHT, BaseLearner, linear_base, weighte
 from learners.linear.index import BLANK, RowIndex
 from learners.linear.rows import scratch_for
 from learners.linear.rules.rule import Rule, rule_of
-from learners.linear.settings import LINKS, LOSSES, Settings
+from learners.linear.settings import Settings
 from learners.linear.state import (
     EXTENT,
     PARAMETERS,
@@ -38,6 +38,7 @@ from learners.linear.state import (
     fold_regularisation,
 )
 from learners.linear.tasks.task import Task, task_of
+from learners.options.table import LINKS, LOSSES
 
 Result = TypeVar("Result")
 

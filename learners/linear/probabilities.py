@@ -7,9 +7,11 @@ import numpy as np
 from features.kernels import Array, kernel
 from features.kernels.lanes import load, store
 from learners.linear.losses import apply_link
-from learners.linear.settings import LINKS
 from learners.linear.state import ONE_LANE
-from learners.logistic import softmax
+from learners.logistic import sigmoid, softmax
+from learners.options.table import LINKS
+
+_SIGNS = np.array([-1.0, 1.0])
 
 
 @kernel
@@ -32,8 +34,13 @@ def _softmax_rows(scores: Array) -> None:
         softmax(scores[row], scores.shape[1], -np.inf)
 
 
-def class_probabilities(scores: Array, by_softmax: bool = False) -> Array:
-    """For scores by example and class: each sigmoid, or exponential, as a share of their sum."""
+def class_probabilities(scores: Array, by_softmax: bool = False, is_binary: bool = False) -> Array:
+    """For scores by example and class: each sigmoid, or exponential, as a share of their sum.
+
+    If the model ``is_binary``, its single score is the log odds of the second.
+    """
+    if is_binary:
+        return sigmoid(scores * _SIGNS)
     if by_softmax:
         _softmax_rows(chances := np.array(scores, np.float64, order="C"))
         return chances

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,6 +78,23 @@ class Results(NamedTuple):
     sample: Array  # OUTCOME, a uniform sample of the first variant's labeled examples
     sampled_from: Array  # int64, one element: how many there have been
     trace: Array  # For --audit: each LDF row's score, weights and squares just before it learns.
+
+
+class LastExample(NamedTuple):
+    """These are views of the single example that has just run, quicker to index than arrays."""
+
+    prediction: Any
+    target: Any
+    loss: Any
+    first_class: Any
+    tag_starts: Any  # These four have an entry for each row.
+    tag_ends: Any
+    actions: Any
+    is_shared: Any
+    scores: Any
+    group_offsets: Any
+    row_offsets: Any  # These are of the expanded rows.
+    examples: Any  # The runner's counts of the examples in use and held out.
 
 
 class ScoredGroups(NamedTuple):

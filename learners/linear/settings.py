@@ -1,83 +1,53 @@
-"""What a linear model learns and how. All of it is saved with the model."""
+"""This module holds a linear model's `Settings`: what it learns, and how."""
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from features.errors import InputError
 from features.recipe import Recipe
-from learners.linear.rules import RULES
-from learners.linear.tasks import TASKS
-
-SWITCHES = ("adaptive", "normalized", "invariant")
-LOSSES = ("squared", "classic", "hinge", "quantile", "logistic", "poisson", "expectile")
-LINKS = ("identity", "logistic", "glf1", "poisson")
-METRICS = ("auc", "logloss", "accuracy", "f1", "rmse", "mae")
-RANDOM_STARTS = ("random_weights", "normal_weights", "truncated_normal_weights")
-WHOLE_PASS = -1  # As a mini-batch size.
-
-MAX_BITS = 32
-MAX_CLASSES = 1 << 20
-_MOST_OF_A_KIND = 1 << 12  # Hidden units, factors, rounds, or remembered steps.
-_LARGEST = 3e38
+from learners.options.option import LARGEST
+from learners.options.table import (
+    MAX_CLASSES,
+    MAX_SIZE,
+    RANDOM_STARTS,
+    RULES,
+    TASKS,
+    ModelOptions,
+)
 
 
-class Settings(NamedTuple):
+class Settings(ModelOptions):
+    """`Settings` are all that a model's file stores besides numbers. They never change in place.
+
+    Most are rows of the table of options. Those below follow from several flags, or from the data.
+    """
+
     recipe: Recipe = Recipe()
     task: str = "scalar"
-    bits: int = 18
     classes: int = 1
-    class_names: tuple[str, ...] = ()
-    first_class: int | None = None  # 0 or 1; None leaves it to the data.
-    binary: bool = False
-    softmax: bool = False  # How the classes' scores become probabilities. Learning ignores it.
-    ldf_classifier: bool = False  # VW's "mc", rather than "m".
-    ldf_ranks: bool = False
-    loss: str = "squared"
-    quantile_tau: float = 0.5
-    link: str = "identity"
-    min_prediction: float | None = None
-    max_prediction: float | None = None
+    softmax: bool = False  # A softmax gives the classes' probabilities. Learning ignores this.
+    ldf_classifier: bool = False  # It is true for VW's mode "mc", and false for "m".
     rule: str = "online"
-    adaptive: bool = True
-    normalized: bool = True
-    invariant: bool = True
-    minibatch: int = 0  # The size, under that rule.
-    ftrl_alpha: float | None = None  # For these four, None is the rule's default.
-    ftrl_beta: float | None = None
-    learning_rate: float | None = None
-    initial_t: float | None = None
-    power_t: float = 0.5
-    decay_learning_rate: float = 1.0
-    l1: float = 0.0
-    l2: float = 0.0
-    initial_weight: float = 0.0
-    random_start: str = ""  # One of `RANDOM_STARTS`.
-    random_seed: int = 0
+    random_start: str = ""  # If it is given, it is one of `RANDOM_STARTS`.
     masked: bool = False  # Weights that are zero stay zero.
-    expectile_q: float = 0.5
     class_weights: tuple[tuple[int, float], ...] = ()  # Labels, and factors for their importances.
-    errors: int = 0  # The lost matches that a class survives in a tournament.
-    subsample: int = 0  # The wrong classes that learn from each example; 0 for all.
-    bootstrap: int = 0
-    bootstrap_votes: bool = False
-    hidden_units: int = 0
-    passes_input: bool = False  # The output layer also sees the features.
-    shares_hidden: bool = False  # All classes have one hidden layer.
-    dropout: bool = False
-    low_rank: tuple[str, ...] = ()  # Two namespace ids and a rank, as in "ab4".
-    low_rank_dropout: bool = False
-    field_aware: str = ""  # Any number of ids and a rank.
-    matrix_rank: int = 0
-    matrix_pairs: tuple[str, ...] = ()
-    memory: int = 15  # These four are for L-BFGS.
-    termination: float = 0.001
-    always_curvature: bool = False
-    regularises_constant: bool = True
-    model_id: str = ""
+    matrix_pairs: tuple[str, ...] = ()  # The interactions that --rank factorises.
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Settings) and self.as_dict() == other.as_dict()
+
+    def __repr__(self) -> str:
+        values = self.as_dict().items()
+        changed = (
+            f"{name}={value!r}" for name, value in values if value != getattr(Settings, name)
+        )
+        return f"Settings({', '.join(changed)})"
 
     @property
     def tau(self) -> float:
@@ -145,18 +115,12 @@ class Settings(NamedTuple):
 
     def check(self) -> None:
         """Refuse settings that are out of range or contradict each other."""
-        for name, choices in (("task", TASKS), ("rule", RULES), ("loss", LOSSES), ("link", LINKS)):
-            if getattr(self, name) not in choices:
-                raise InputError(
-                    f"{name} '{getattr(self, name)}' is not one of {', '.join(choices)}"
-                )
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if value is not None and not (_is_like(value, low) and low <= value <= high):
-                kind = "a whole number" if isinstance(low, int) else "a number"
-                raise InputError(
-                    f"{name} must be {kind} from {low:.7g} to {high:.7g}, not {value!r}"
-                )
+        for name in self.given.keys() & self.options.keys():
+            self.options[name].check(getattr(self, name), name)
+        if self.task not in TASKS or self.rule not in RULES:
+            raise InputError(f"the task '{self.task}' or the rule '{self.rule}' is unknown")
+        if not (isinstance(self.classes, int) and 1 <= self.classes <= MAX_CLASSES):
+            raise InputError(f"there are {self.classes} classes, and the limit is {MAX_CLASSES:,}")
         self.recipe.check()
         self._check_factors()
         limits = self.min_prediction, self.max_prediction
@@ -187,7 +151,7 @@ class Settings(NamedTuple):
             (self.random_start not in ("", *RANDOM_STARTS), "the random start is unknown"),
             (not self.expectile_q, "expectile_q must be above 0"),
             (
-                not all(_is_like(it, 0.0) and 0 <= it <= _LARGEST for _, it in self.class_weights),
+                not all(0 <= factor <= LARGEST for _, factor in self.class_weights),
                 "a class's weight must be a number of 0 or more",
             ),
             (self.errors and self.task != "ect", "--error needs --ect"),
@@ -208,8 +172,8 @@ class Settings(NamedTuple):
         ):
             for it in given:
                 match = re.fullmatch(f"{pattern}([1-9][0-9]*)", it)
-                if not match or max(it) > "\xff" or int(match[1]) > _MOST_OF_A_KIND:
-                    cause = f"write namespaces' first letters and a rank up to {_MOST_OF_A_KIND}"
+                if not match or max(it) > "\xff" or int(match[1]) > MAX_SIZE:
+                    cause = f"write namespaces' first letters and a rank up to {MAX_SIZE}"
                     raise InputError(f"{flag} {it}: {cause}, as in {flag} ab4")
         if any(len(it) != 2 or ":" in it for it in self.matrix_pairs):
             raise InputError("--rank takes only pairs of named namespaces, as in -q ui")
@@ -234,15 +198,18 @@ class Settings(NamedTuple):
         return self.bits - self.class_bits
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "recipe": self.recipe._asdict()}
+        return {**self.as_dict(), "recipe": self.recipe._asdict()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Settings:
         if "rule" not in stored:
             stored = _with_rule(stored)
+        if unknown := stored.keys() - _FIELDS:
+            raise ValueError(f"the setting '{min(unknown)}' is unknown")
         return cls(**{**_with_tuples(stored), "recipe": Recipe(**_with_tuples(stored["recipe"]))})
 
 
+_FIELDS = (*Settings.__annotations__, *ModelOptions.options)
 _LISTS = "csoaa csoaa_ldf wap_ldf multilabel_oaa"
 #: For each flag, those that it cannot go with.
 _CONFLICTS = {
@@ -257,36 +224,6 @@ _CONFLICTS = {
     "rank": f"{_LISTS} oaa ect bootstrap lrq lrqfa nn ftrl coin pistol adaptive normalized"
     " ignore_linear",
 }
-_RANGES: dict[str, tuple[float, float]] = {
-    "bits": (1, MAX_BITS),
-    "classes": (1, MAX_CLASSES),
-    "first_class": (0, 1),
-    "minibatch": (WHOLE_PASS, 1 << 62),
-    "quantile_tau": (0.0, 1.0),
-    "min_prediction": (-_LARGEST, _LARGEST),
-    "max_prediction": (-_LARGEST, _LARGEST),
-    "ftrl_alpha": (1e-30, _LARGEST),
-    "ftrl_beta": (0.0, _LARGEST),
-    "learning_rate": (0.0, _LARGEST),
-    "initial_t": (0.0, _LARGEST),
-    "power_t": (0.0, 5.0),
-    "decay_learning_rate": (0.0, _LARGEST),
-    "l1": (0.0, _LARGEST),
-    "l2": (0.0, _LARGEST),
-    "initial_weight": (-_LARGEST, _LARGEST),
-    "random_seed": (0, (1 << 64) - 1),
-    "expectile_q": (0.0, 0.5),
-    "errors": (0, 30),
-    "subsample": (0, MAX_CLASSES),
-    **dict.fromkeys(("bootstrap", "hidden_units", "matrix_rank", "memory"), (0, _MOST_OF_A_KIND)),
-    "termination": (0.0, _LARGEST),
-}
-
-
-def _is_like(value: object, example: float) -> bool:
-    return isinstance(value, int) or (
-        isinstance(example, float) and isinstance(value, float) and math.isfinite(value)
-    )
 
 
 def _with_rule(stored: dict[str, Any]) -> dict[str, Any]:

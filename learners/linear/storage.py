@@ -74,7 +74,7 @@ def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
     )
     kept += RANDOM_STATE * model.settings.draws
     header = {
-        "settings": model.settings._replace(initial_weight=blank_weight).to_json(),
+        "settings": model.settings.replace(initial_weight=blank_weight).to_json(),
         "state": {name: model.state_of(name) for name in kept},
         "namespaces_seen": sorted(model.namespaces_seen),
         "negative_label": model.negative_label,

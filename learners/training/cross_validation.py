@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,14 @@ from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.spans import offsets_of
 from learners.epochs import Log, silent
-from learners.estimators.fitting import Fit
 from learners.linear.metrics import measure_scores, merit
 from learners.linear.model import LinearModel
-from learners.linear.settings import Settings
 from learners.linear.state import SCALE, SQUARES, WEIGHT
 from learners.linear.tasks.task import Task, task_of
+from learners.options.table import UPDATE, UPDATE_SWITCHES
 from learners.solver import Solver, SparseMatrix, scores_of
-from learners.training.passes import PassRecord
+from learners.training.configuration import BaseDataset, Configuration
+from learners.training.passes import Callbacks, PassRecord, TrainingResult, TrialSummary
 from learners.training.sweep import rounded
 
 #: Past these, times the outputs, passes of the online learner are the better tool.
@@ -54,7 +54,7 @@ class SolverTargets(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts)))
 
 
-def _design_of(model: LinearModel, batches: list[Batch]) -> SparseMatrix | None:
+def _matrix_of(model: LinearModel, batches: list[Batch]) -> SparseMatrix | None:
     """The expanded examples, whose columns are the model's rows; None if they are too many."""
     columns, values, sizes, outputs = [], [], [], model.settings.classes
     for piece in itertools.chain(*(Expander(model.settings.recipe).pieces(it) for it in batches)):
@@ -71,16 +71,16 @@ def _design_of(model: LinearModel, batches: list[Batch]) -> SparseMatrix | None:
 
 
 def _assign_folds(
-    design: SparseMatrix, targets: SolverTargets, has_classes: bool, count: int, seed: int
+    matrix: SparseMatrix, targets: SolverTargets, has_classes: bool, count: int, seed: int
 ) -> Array:
     """Each example's fold. Each fold gets its share of every label, and copies stay together."""
     used = np.flatnonzero(targets.importances)
-    directions = np.random.default_rng(seed).random((design.width, 1))
-    fingerprints, labels = scores_of(design, directions)[used, 0], targets.values[used, 0]
+    directions = np.random.default_rng(seed).random((matrix.width, 1))
+    fingerprints, labels = scores_of(matrix, directions)[used, 0], targets.values[used, 0]
     order = np.argsort(fingerprints)
     order = order[np.argsort(labels[order], kind="stable")]
     used, fingerprints, labels = used[order], fingerprints[order], labels[order]
-    is_new = np.diff(design.offsets)[used] < _SURELY_A_COPY  # Short rows recur by chance.
+    is_new = np.diff(matrix.offsets)[used] < _SURELY_A_COPY  # Short rows recur by chance.
     is_new[1:] |= (np.diff(fingerprints) != 0) | (np.diff(labels) != 0)
     is_new[0] = True
     folds = np.full(len(targets.values), _NEVER_HELD_OUT)
@@ -113,9 +113,6 @@ class _Path:
         self.solutions: dict[float, Array] = {}
         self.results: dict[float, dict[str, float]] = {}
 
-    def has_tests(self) -> bool:
-        return bool(self._tested.any())
-
     def cost(self, strength: float) -> float:
         if strength not in self.results:
             self._try(strength)
@@ -123,7 +120,7 @@ class _Path:
         return -merit(result["loss"], {name: result[name] for name in self._metrics})
 
     def start_for(self, strength: float) -> Array:
-        shape = self._solver.design.width, self._learned.shape[1], self._solver.outputs
+        shape = self._solver.matrix.width, self._learned.shape[1], self._solver.outputs
         nearest = min(
             self.solutions, key=lambda it: abs(it - strength) / (it + strength), default=0
         )
@@ -131,7 +128,7 @@ class _Path:
 
     def _try(self, strength: float) -> None:
         solver, targets = self._solver, self._targets
-        tolerance = _ROUGH if solver.design.values.size > _FOLDS[8] // 1000 else _EXACT
+        tolerance = _ROUGH if solver.matrix.values.size > _FOLDS[8] // 1000 else _EXACT
         weights = solver.solve(self._learned, strength, self.start_for(strength), tolerance)
         loss = solver.loss_and_gradient(weights, self._tested)[0] / self._tested.sum()
         self.solutions[strength], self.results[strength] = weights, {"loss": float(loss)}
@@ -139,7 +136,7 @@ class _Path:
         self._log(f"l2 = {l2:.3g}: held-out loss {loss:.6f}")
         if self._metrics:
             rows, folds = np.nonzero(self._tested)
-            scores, truth = scores_of(solver.design, weights)[rows, folds], targets.values[rows]
+            scores, truth = scores_of(solver.matrix, weights)[rows, folds], targets.values[rows]
             given = scores, truth, targets.importances[rows]
             self.results[strength] |= measure_scores(self._task, self._metrics, *given)
 
@@ -166,61 +163,129 @@ class _Path:
         return best, best * _STEP ** min(max(steps, -0.5), 0.5)
 
 
-def fit_optimum(
-    settings: Settings,
-    batch: Batch,
-    validation: Batch | None,
-    l2: float | None,
-    metrics: tuple[str, ...],
-    seed: int,
-    is_judged: bool,
-    log: Log = silent,
-) -> Fit | None:
-    """None unless the loss is smooth and the data small enough. ``l2`` weighs the mean loss."""
-    if (loss := task_of(settings).smooth_loss()) is None:
-        return None
-    model = LinearModel(settings._replace(softmax=loss == "softmax"))
-    batches = [batch, validation] if validation else [batch]
-    if (design := _design_of(model, batches)) is None:
-        return None
-    targets = SolverTargets.of(model.task, batches)
-    is_training = np.arange(len(targets.values)) < batch.row_count
-    importances, outputs = targets.importances * is_training, settings.classes
-    constant = model.index.rows_of([CONSTANT_HASH])[0] if settings.recipe.constant else None
-    solver = Solver(design, loss, targets.values, outputs, importances, constant)
-    size, total = max(len(design.values), 50 * design.width) * outputs, float(importances.sum())
-    if validation:
-        if not validation.labels["importance"].any():
-            raise InputError("the validation data has no labelled example")
-        count, folds = 1, np.where(is_training, _NEVER_HELD_OUT, 0)
-    else:
-        count = next(it for it, most in _FOLDS.items() if size <= most)
-        folds = _assign_folds(design, targets, loss in ("logistic", "softmax"), max(count, 4), seed)
-    path = _Path(
-        solver, targets, folds, count, model.task, metrics, log if size > _SLOW_SIZE else silent
+def _asks_for_passes(configuration: Configuration) -> bool:
+    """Return whether an option is in use that only the online learner has."""
+    options, settings = configuration.options, configuration.settings
+    is_update_given = any(
+        option.name in UPDATE_SWITCHES or getattr(options, option.name) != option.default
+        for option in options.given_in(UPDATE)
+        if option.name != "l2"
     )
-    unit = _STEP ** math.floor(math.log(total / np.count_nonzero(importances), _STEP) + 0.1)
-    least, usual = (unit * it for it in _STRENGTHS.get(loss, _STRENGTHS[""]))
-    tried = strength = usual if l2 is None else max(l2 * total, _NO_STRENGTH * unit)
-    if l2 is None and path.has_tests():
-        tried, strength = path.best(_STEP * unit, least)
-        l2 = rounded(strength / total)
-        strength = l2 * total
-    elif path.has_tests() and (validation or metrics or is_judged):
-        path.cost(strength)
-    start = path.start_for(tried).mean(axis=1, keepdims=True)
-    weights = solver.solve(importances[:, None], strength, start, _FINE if count < 8 else _EXACT)
-    mean_loss = solver.loss_and_gradient(weights, importances[:, None])[0] / total
-    noise = max(mean_loss, _LEAST_NOISE) if loss == "squared" else 0.5
-    _install(model, solver, weights[:, 0], noise, total)
-    result = path.results.get(tried, {"loss": math.nan})
-    rows: list[dict[str, Any]] = [
-        {"params": {"l2": it / total}, **each} for it, each in sorted(path.results.items())
-    ]
-    measured = {name: result.get(name, math.nan) for name in metrics}
-    chosen = {"l2": strength / total if l2 is None else l2}
-    history = [PassRecord(mean_loss, result["loss"])]
-    return Fit(model, history, measured, chosen, rows, is_optimum=True)
+    return bool(
+        is_update_given or settings.reductions or settings.subsample or options.initial_constant
+    )
+
+
+class SolverProblem:
+    """A `SolverProblem` is some examples as the batch solver takes them, divided into folds."""
+
+    def __init__(
+        self,
+        configuration: Configuration,
+        model: LinearModel,
+        matrix: SparseMatrix,
+        batches: list[Batch],
+    ) -> None:
+        self._options, self._metrics = configuration.options, configuration.schedule.metrics
+        self._model, self._matrix, self._loss = model, matrix, model.task.smooth_loss() or ""
+        self._targets, self._is_validated = SolverTargets.of(model.task, batches), len(batches) > 1
+        is_training = np.arange(len(self._targets.values)) < batches[0].row_count
+        self._importances = self._targets.importances * is_training
+        self._size = max(len(matrix.values), 50 * matrix.width) * model.settings.classes
+        if self._is_validated:
+            if not batches[1].labels["importance"].any():
+                raise InputError("the validation data has no labelled example")
+            self._fold_count, self._folds = 1, np.where(is_training, _NEVER_HELD_OUT, 0)
+        else:
+            self._fold_count = next(count for count, most in _FOLDS.items() if self._size <= most)
+            has_classes, seed = self._loss in ("logistic", "softmax"), self._options.random_seed
+            count = max(self._fold_count, 4)
+            self._folds = _assign_folds(matrix, self._targets, has_classes, count, seed)
+        is_held_out = (self._folds != _NEVER_HELD_OUT) & (self._folds < self._fold_count)
+        #: Whether there are enough examples to hold some out.
+        self.can_validate = bool(self._targets.importances[is_held_out].any())
+
+    @classmethod
+    def of(
+        cls, configuration: Configuration, batch: Batch, validation: Batch | None
+    ) -> SolverProblem | None:
+        """Return the problem, or None unless the loss is smooth and the data is small enough."""
+        loss = task_of(configuration.settings).smooth_loss()
+        if loss is None or _asks_for_passes(configuration):
+            return None
+        model = LinearModel(configuration.settings.replace(l2=0.0, softmax=loss == "softmax"))
+        batches = [batch, validation] if validation else [batch]
+        matrix = _matrix_of(model, batches)
+        return None if matrix is None else cls(configuration, model, matrix, batches)
+
+    def solve(self, callbacks: Callbacks) -> TrainingResult:
+        """Return the model with the least mean loss plus L2. Unless given, L2 is chosen first."""
+        model, loss, importances = self._model, self._loss, self._importances
+        constant = (
+            model.index.rows_of([CONSTANT_HASH])[0] if model.settings.recipe.constant else None
+        )
+        targets, outputs, total = self._targets, model.settings.classes, float(importances.sum())
+        solver = Solver(self._matrix, loss, targets.values, outputs, importances, constant)
+        log = callbacks.log if self._size > _SLOW_SIZE else silent
+        path = _Path(solver, targets, self._folds, self._fold_count, model.task, self._metrics, log)
+        unit = _STEP ** math.floor(math.log(total / np.count_nonzero(importances), _STEP) + 0.1)
+        least, usual = (unit * strength for strength in _STRENGTHS.get(loss, _STRENGTHS[""]))
+        l2 = self._options.given.get("l2")
+        tried = strength = usual if l2 is None else max(l2 * total, _NO_STRENGTH * unit)
+        if l2 is None and self.can_validate:
+            tried, strength = path.best(_STEP * unit, least)
+            l2 = rounded(strength / total)
+            strength = l2 * total
+        elif self.can_validate and (self._is_validated or self._metrics or self._options.sweep):
+            path.cost(strength)
+        start = path.start_for(tried).mean(axis=1, keepdims=True)
+        tolerance = _FINE if self._fold_count < 8 else _EXACT
+        weights = solver.solve(importances[:, None], strength, start, tolerance)
+        mean_loss = solver.loss_and_gradient(weights, importances[:, None])[0] / total
+        noise = max(mean_loss, _LEAST_NOISE) if loss == "squared" else 0.5
+        _install(model, solver, weights[:, 0], noise, total)
+
+        def summary(strength: float) -> TrialSummary:
+            measures = path.results.get(strength, {})
+            metrics = {name: measures.get(name, math.nan) for name in self._metrics}
+            return TrialSummary({"l2": strength / total}, measures.get("loss", math.nan), metrics)
+
+        best, l2 = summary(tried), strength / total if l2 is None else l2
+        callbacks.log(f"chose l2={l2:g}")
+        trials = tuple(map(summary, sorted(path.results)))
+        return TrainingResult(
+            model, [PassRecord(mean_loss, best.loss)], best.metrics, {"l2": l2}, trials
+        )
+
+
+def _problem_in(dataset: BaseDataset, configuration: Configuration) -> SolverProblem | None:
+    batches = dataset.batches_to_tune(configuration)
+    return SolverProblem.of(configuration, *batches) if batches else None
+
+
+def suits_each(dataset: BaseDataset, configurations: list[Configuration]) -> bool:
+    """Return whether the solver can train all of a sweep's configurations, and compare them."""
+    problems = (_problem_in(dataset, configuration) for configuration in configurations)
+    has_one_loss = len({configuration.settings.loss for configuration in configurations}) == 1
+    return has_one_loss and all(problem and problem.can_validate for problem in problems)
+
+
+def solve_each(
+    dataset: BaseDataset, configurations: list[Configuration], callbacks: Callbacks
+) -> TrainingResult:
+    """Solve each configuration of a sweep as it would be solved alone, and return the best."""
+    best, highest, trials = None, -math.inf, []
+    for configuration in configurations:
+        problem = _problem_in(dataset, configuration)
+        assert problem
+        result = problem.solve(callbacks)
+        loss = result.history[0].held_out_loss
+        trials.append(TrialSummary(configuration.values, loss, result.metrics, best_pass=1))
+        if (score := merit(loss, result.metrics)) > highest or best is None:
+            best, highest = result._replace(chosen=configuration.values), score
+    assert best
+    marked = (trial._replace(is_best=trial.values is best.chosen) for trial in trials)
+    return best._replace(trials=tuple(marked))
 
 
 def _install(

@@ -1,11 +1,12 @@
-"""Several passes over the data, for one model or many, with a holdout set and early stopping."""
+"""This module passes over the data with one model or many, judges each pass, and stops early."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,37 +22,50 @@ from learners.linear.model import LinearModel
 from learners.linear.results import HELD_OUT, IN_USE
 from learners.linear.runner import Diverged, Runner
 from learners.linear.tasks.task import task_of
+from learners.options.table import Options
+from learners.training.configuration import Configuration, Schedule
 from learners.training.example_cache import ExampleCache
 
+NOTHING_TO_LEARN = "no example has a label and a weight above zero"
 _TOO_UNLIKELY = 1e-3
 
 
-class Schedule(NamedTuple):
-    passes: int = 1
-    holdout_period: int = 0  # 0 for none.
-    holdout_after: int = 0
-    patience: int = 3  # Passes without a new best on the held-out examples, before stopping.
-    folds: bool = False  # Apply L1 and L2 to the table after each pass.
-    metrics: tuple[str, ...] = ()  # The first, if there is one, judges in place of the loss.
+class Callbacks:
+    """`Callbacks` let a front end follow training. These ones only pass its progress to a log."""
 
+    #: Whether `run` needs the examples' tags, and whether it needs their whole text in each pass.
+    needs_tags = needs_text = False
+    #: Whether the best pass's model is wanted. Keeping it takes a copy.
+    needs_model = True
 
-class Resources(NamedTuple):
-    """How training may use the machine, and whom it tells. No result depends on these."""
+    def __init__(self, log: Log = silent) -> None:
+        self.log = log
 
-    threads: int | None = None
-    budget: int | None = None  # Bytes, for the examples that are kept between passes.
-    log: Log = silent
-    on_piece: Callable[[IndexedBatch], object] = id  # Before it is learned.
+    def before_batch(self, indexed: IndexedBatch) -> None:
+        """Note a batch of training examples, before any model learns it."""
+
+    def run(
+        self, runner: Runner, indexed: IndexedBatch, on_bad_line: Callable[[InputError], object]
+    ) -> None:
+        """Run one model over a batch."""
+        for _ in runner.run_checked(indexed, on_bad_line):
+            pass
+
+    def after_pass(self, progress: str, model: LinearModel) -> None:
+        """Note the end of a pass. In a sweep, the model is the first of several."""
+        self.log(progress)
 
 
 class PassRecord(NamedTuple):
-    """Mean losses; NaN where there was nothing to measure."""
+    """A `PassRecord` has the mean losses of a pass, with NaN where there was nothing to measure."""
 
-    loss: float  # Progressive: each example is scored before it is learned.
+    loss: float  # It is progressive: each example is scored before it is learned.
     held_out_loss: float
 
 
 class Sample(NamedTuple):
+    """A `Sample` has the outcomes of some examples, drawn evenly from a pass."""
+
     outcomes: Array
     is_whole: bool
 
@@ -63,18 +77,18 @@ class Sample(NamedTuple):
 
 
 class Trial:
-    """How one model's settings have fared.
+    """A `Trial` records how one model's settings have fared.
 
-    ``loss`` and ``metrics`` are those of the best pass on held-out examples, if there ``is_tested``
-    on any. Otherwise the loss is progressive, over all passes, and the metrics are the last pass's.
+    If the model ``is_tested`` on held-out examples, ``loss`` and ``metrics`` are those of its best
+    pass. Otherwise the loss is progressive, over all passes, and the metrics are the last pass's.
     """
 
     def __init__(self, runner: Runner, variant: int = 0, patience: int = 0) -> None:
-        self.settings, self.totals = runner.model.variants[variant], runner.results.totals[variant]
+        self.totals = runner.results.totals[variant]
         self.history: list[PassRecord] = []
         self.loss, self.score, self.best_pass = math.nan, -math.inf, 0
         self.metrics: dict[str, float] = {}
-        self.sample: Sample | None = None  # Of the held-out examples.
+        self.sample: Sample | None = None  # It is of the held-out examples.
         self.is_tested = self.has_diverged = self.has_converged = False
         self.stopping = EarlyStopping[None](patience)
 
@@ -83,7 +97,7 @@ class Trial:
         return not (self.has_diverged or self.has_converged or self.stopping.should_stop)
 
     def add(self, record: PassRecord, metrics: dict[str, float]) -> bool:
-        """Note a pass, and return whether it is now the one that counts."""
+        """Note a pass, and return whether it is now the pass that counts."""
         self.history.append(record)
         self.is_tested |= not math.isnan(record.held_out_loss)
         loss = record.held_out_loss if self.is_tested else _mean_loss(self.totals[IN_USE])
@@ -97,22 +111,69 @@ class Trial:
         return True
 
 
-class Winner(NamedTuple):
-    trial: Trial
+class TrialSummary(NamedTuple):
+    """A `TrialSummary` is one row in the table of all that a search has tried."""
+
+    values: dict[str, Any]
+    loss: float
+    metrics: dict[str, float]
+    best_pass: int | None = None  # It is None for the batch solver, which makes no passes.
+    pass_count: int = 1
+    has_diverged: bool = False
+    is_best: bool = False
+
+
+class TrainingResult(NamedTuple):
+    """A `TrainingResult` is what every method of training returns."""
+
     model: LinearModel
+    history: list[PassRecord]
+    metrics: dict[str, float]
+    chosen: dict[str, Any] = {}  # noqa: RUF012 (the values that a search chose; never changed)
+    trials: tuple[TrialSummary, ...] = ()
+    trial: Trial | None = None  # This is the model's own, unless the batch solver found the model.
+    notes: tuple[str, ...] = ()  # These are for the end of the summary.
 
 
 class BestModel:
-    """Keeps the best pass of any trial. Of equals the earliest wins, whichever is met first."""
+    """This keeps the best pass of any trial. Of equal scores, the one with fewer passes wins."""
 
     def __init__(self) -> None:
-        self.best: Winner | None = None
+        self.found: tuple[Trial, LinearModel] | None = None
         self._rank = -math.inf, 0
 
-    def enter(self, trial: Trial, model: Callable[[], LinearModel]) -> None:
+    def offer(self, trial: Trial, copy_model: Callable[[], LinearModel]) -> None:
         if (rank := (trial.score, -trial.best_pass)) > self._rank:
-            self.best = None  # Makes room for the next.
-            self.best, self._rank = Winner(trial, model()), rank
+            self.found = None  # This makes room for the next model.
+            self.found, self._rank = (trial, copy_model()), rank
+
+
+def run_passes(
+    runner: Runner,
+    data: Data,
+    validation: Data | None,
+    configuration: Configuration,
+    callbacks: Callbacks,
+) -> TrainingResult:
+    """Train one model by passes over the data, in this process or on a Dask cluster."""
+    options, schedule = configuration.options, configuration.schedule
+    caches = schedule.passes > 1 and not (options.dask or callbacks.needs_text)
+    trainer = Trainer(data, validation, runner.indexers, options, callbacks, caches)
+    best, notes = BestModel() if callbacks.needs_model else None, []
+    with contextlib.ExitStack() as stack:
+        if options.dask:
+            from learners.cluster import connect
+            from learners.training.cluster import ClusterTrainer
+
+            cluster = ClusterTrainer(stack.enter_context(connect(options.dask)), runner, data)
+            (trial,) = trainer.train([runner], schedule, best, cluster.one_pass)
+            notes.append(
+                f"bytes sent per pass = {sum(cluster.bytes_sent) // len(cluster.bytes_sent)}"
+            )
+        else:
+            (trial,) = trainer.train([runner], schedule, best)
+    model = best.found[1] if best and best.found else runner.model
+    return TrainingResult(model, trial.history, trial.metrics, trial=trial, notes=tuple(notes))
 
 
 def _mean_loss(totals: np.void, before: np.void | None = None) -> float:
@@ -123,161 +184,157 @@ def _mean_loss(totals: np.void, before: np.void | None = None) -> float:
 
 
 class Trainer:
-    """Trains models that share one `IndexerPool`. If it ``keeps`` the data, that is read once."""
+    """A `Trainer` trains models that share their features. If it ``caches``, it reads them once."""
 
     def __init__(
         self,
         data: Data,
         validation: Data | None,
         indexers: IndexerPool,
-        resources: Resources,
-        keeps: bool,
-        keeps_tags: bool = False,
+        options: Options,
+        callbacks: Callbacks,
+        caches: bool,
     ) -> None:
-        self.indexers, self._resources, budget = indexers, resources, resources.budget
+        self.indexers, self._callbacks, self._threads = indexers, callbacks, options.threads
         self._on_bad_line = data.on_bad_line if isinstance(data, InFile) else refuse
+        budget = None if options.pass_memory is None else options.pass_memory << 20
         self._validation = None
         if validation is not None:
-            self._validation, self._for_validation = _read_validation(validation, indexers, budget)
-            budget = max(0, self._validation.budget)
-        is_shuffled = not isinstance(data, InFile) and data.seed is not None
-        self.data: Passable = (
-            ExampleCache(data, budget, keeps_tags) if keeps and not is_shuffled else data
-        )
-        indexers.adds_rows |= self.data is not data
-        #: Whether a model that diverges only loses.
+            self._validation = _read_validation(validation, indexers, budget)
+            budget = max(0, self._validation[0].budget)
+        self._data: Passable = data
+        if caches and data.is_same_each_pass:
+            self._data, indexers.adds_rows = ExampleCache(data, budget, callbacks.needs_tags), True
+        #: In a sweep, a model that diverges only loses. Otherwise that is an error.
         self.is_sweep = False
 
     def train(
         self,
         runners: list[Runner],
         schedule: Schedule,
-        winner: BestModel | None = None,
+        best: BestModel | None = None,
         one_pass: Callable[[], object] | None = None,
     ) -> list[Trial]:
-        """A trial for each variant of each runner's model. Their best passes go to ``winner``.
+        """Return a trial for each variant of each runner's model, and offer their best passes.
 
-        ``one_pass`` replaces the usual one.
+        On a cluster, ``one_pass`` replaces the pass over the training data.
         """
-        entrants = [_ModelRun(it, schedule, self._validation is not None) for it in runners]
-        trials = [trial for entrant in entrants for trial in entrant.trials]
+        runs = [_ModelRun(runner, schedule, self._validation is not None) for runner in runners]
+        trials = [trial for run in runs for trial in run.trials]
         for number in range(1, schedule.passes + 1):
-            if not (active := [it for it in entrants if any(trial.goes_on for trial in it.trials)]):
+            if not (active := [run for run in runs if any(trial.goes_on for trial in run.trials)]):
                 break
-            for entrant in active:
-                entrant.begin_pass(number)
+            for run in active:
+                run.begin_pass(number)
             if one_pass:
                 one_pass()
             else:
-                self._pass(self.data, self.indexers, [it.runner for it in active], number)
-            for entrant in active:
-                entrant.end_pass(number)
+                for indexed in self._data.indexed(self.indexers, number - 1):
+                    self._callbacks.before_batch(indexed)
+                    self._run_all([run.runner for run in active], indexed, self._callbacks)
+            for run in active:
+                run.end_pass(number)
             if self._validation:
-                checkers = [it.checker for it in active if it.checker]
-                self._pass(self._validation, self._for_validation, checkers, 0)
-            for entrant in active:
-                entrant.judge(number, winner)
-            if self._resources.log is not silent:
-                self._resources.log(_progress(number, trials))
+                validators = [run.validator for run in active if run.validator]
+                for indexed in self._validation[0].indexed(self._validation[1]):
+                    self._run_all(validators, indexed, Callbacks())
+            for run in active:
+                run.judge(number, best)
+            self._callbacks.after_pass(_progress(number, trials), runners[0].model)
         for runner in runners:
             runner.observers = []
         return trials
 
-    def _pass(
-        self,
-        data: Passable,
-        indexers: IndexerPool,
-        runners: list[Runner],
-        number: int,
-    ) -> None:
-        def run(runner: Runner, indexed: IndexedBatch) -> None:
+    def _run_all(self, runners: list[Runner], indexed: IndexedBatch, callbacks: Callbacks) -> None:
+        """Run several models over one batch, side by side."""
+
+        def run(runner: Runner) -> None:
             if len(runner.model.variants) == 1 and runner.has_overflowed(0):
                 return
-            skips = self._on_bad_line is not refuse and runner is not runners[0]
+            is_reported = runner is runners[0] or self._on_bad_line is refuse  # Once is enough.
             try:
-                for _ in runner.run_checked(indexed, id if skips else self._on_bad_line):
-                    pass
+                callbacks.run(runner, indexed, self._on_bad_line if is_reported else lambda _: None)
             except Diverged:
                 if not self.is_sweep:
                     raise
                 runner.give_up()
 
-        threads = self._resources.threads or available_cores()
-        for indexed in data.indexed(indexers, number - 1):
-            if data is self.data:
-                self._resources.on_piece(indexed)
-            run_together([functools.partial(run, it, indexed) for it in runners], threads)
+        threads = 1 if len(runners) == 1 else self._threads or available_cores()
+        run_together([functools.partial(run, runner) for runner in runners], threads)
 
 
 def _read_validation(
     data: Data, like: IndexerPool, budget: int | None
 ) -> tuple[ExampleCache, IndexerPool]:
-    """Before any training, so that its faults are met at once."""
+    """Read the validation data before any training, so that its faults are met at once."""
     indexers = IndexerPool(like.settings, like.index, finds_repeats=False, is_training=False)
-    indexers.adds_rows, kept, has_labels = True, ExampleCache(data, budget), False
-    for indexed in kept.indexed(indexers):
+    indexers.adds_rows, cache, has_labels = True, ExampleCache(data, budget), False
+    for indexed in cache.indexed(indexers):
         has_labels |= not np.isnan(task_of(like.settings).labels_in(indexed.batch)).all()
     if not has_labels:
         source = data.source.name if isinstance(data, InFile) else None
         raise InputError("the validation data has no labelled example", source)
-    return kept, indexers
+    return cache, indexers
 
 
 class _ModelRun:
-    """A runner's trials; and the runner that scores its model on the validation data."""
+    """This holds one model's runner, its trials, and the runner that validates the model."""
 
     def __init__(self, runner: Runner, schedule: Schedule, is_validated: bool) -> None:
         self.runner, self._schedule, model = runner, schedule, runner.model
         runner.job["holdout_period"] = schedule.holdout_period
         runner.job["holdout_after"] = schedule.holdout_after
-        self.trials = [Trial(runner, it, schedule.patience) for it in range(len(model.variants))]
-        self.checker = Runner(model, False, runner.threads, True) if is_validated else None
-        self._evaluations = [Evaluation(model, schedule.metrics) for _ in self.trials]
-        if schedule.metrics:
-            (self.checker or runner).observers = [it.add for it in self._evaluations]
+        variants = range(len(model.variants))
+        self.trials = [Trial(runner, variant, schedule.patience) for variant in variants]
+        self.validator = Runner(model, False, runner.threads, True) if is_validated else None
+        self._evaluations = [
+            Evaluation(model, schedule.metrics) for _ in variants if schedule.metrics
+        ]
+        (self.validator or runner).observers = [evaluation.add for evaluation in self._evaluations]
 
     def begin_pass(self, number: int) -> None:
         self.runner.model.state["lines_seen"] += number > 1  # VW marks a pass's end with a line.
         self.runner.model.take_step()
         self._before = self.runner.results.totals.copy()
         self.runner.results.sampled_from[0] = 0
-        if self.checker:
-            self.checker.results.totals[:] = self.checker.results.sampled_from[0] = 0
+        if self.validator:
+            self.validator.results.totals[:] = self.validator.results.sampled_from[0] = 0
 
     def end_pass(self, number: int) -> None:
         if self.runner.job["learns"][0]:
             if self._schedule.holdout_period and number == 1:
                 _require_fair_holdout(self.runner, self._schedule.holdout_period)
             self.runner.model.finish_pass()
-            if not self.runner.totals["labeled_weight"][HELD_OUT]:  # Or keep the weights it judged.
+            # With a holdout, the weights that it has just judged must stay until they are copied.
+            if not self.runner.totals["labeled_weight"][HELD_OUT]:
                 self.runner.model.take_step()
             self.runner.note_labels()
         if self._schedule.folds:
             self.runner.model.fold()
 
-    def judge(self, number: int, winner: BestModel | None) -> None:
-        runner, checker = self.runner, self.checker
+    def judge(self, number: int, best: BestModel | None) -> None:
+        """Add the pass to each trial that goes on, and offer the model if that was its best."""
+        runner, validator = self.runner, self.validator
         is_last = number == self._schedule.passes or runner.model.rule.has_converged
         for variant, trial in enumerate(self.trials):
-            metrics = self._evaluations[variant].take() if self._schedule.metrics else {}
+            metrics = self._evaluations[variant].take() if self._evaluations else {}
             if trial.goes_on:
-                trial.has_diverged = any(
-                    it and it.has_overflowed(variant) for it in (runner, checker)
-                )
+                runners = filter(None, (runner, validator))
+                trial.has_diverged = any(each.has_overflowed(variant) for each in runners)
             if not trial.goes_on:
                 continue
             trial.totals = runner.results.totals[variant].copy()
             trial.has_converged = runner.model.rule.has_converged
             losses = [*map(_mean_loss, trial.totals, self._before[variant])]
-            if checker:
-                losses[HELD_OUT] = _mean_loss(checker.results.totals[variant, IN_USE])
+            if validator:
+                losses[HELD_OUT] = _mean_loss(validator.results.totals[variant, IN_USE])
             if not trial.add(PassRecord(*losses), metrics):
                 continue
             if variant == 0 and trial.is_tested:
-                trial.sample = Sample.of(checker or runner, not checker)
-            if winner and (trial.is_tested or is_last):
+                trial.sample = Sample.of(validator or runner, not validator)
+            if best and (trial.is_tested or is_last):
                 is_final = is_last and len(self.trials) == 1
-                winner.enter(trial, functools.partial(self._model_of, variant, is_final))
+                best.offer(trial, functools.partial(self._model_of, variant, is_final))
 
     def _model_of(self, variant: int, is_final: bool) -> LinearModel:
         return self.runner.model if is_final else self.runner.model.copy(variant)

@@ -1,4 +1,7 @@
-"""For data too large for the solver: chooses the rate, L2 and the passes, and then calibrates."""
+"""This module trains on data in memory that does not suit the batch solver.
+
+A held-out tenth chooses the rate, L2 and the number of passes, and calibrates the probabilities.
+"""
 
 from __future__ import annotations
 
@@ -8,81 +11,98 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import Batch
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
-from learners.estimators.fitting import Fit, fit_once, trial_rows
-from learners.linear.data import InMemory, scored_pass
+from learners.linear.data import Data, InMemory, scored_pass
 from learners.linear.model import LinearModel
 from learners.linear.runner import Runner
 from learners.linear.state import WEIGHT
 from learners.linear.tasks.task import task_of
 from learners.solver import Solver, SparseMatrix
+from learners.training.configuration import BaseDataset, Configuration, Schedule
 from learners.training.cross_validation import SolverTargets
-from learners.training.passes import Resources, Schedule
-from learners.training.sweep import Configuration, Search, Sweep, rounded
+from learners.training.passes import Callbacks, TrainingResult, run_passes
+from learners.training.sweep import Search, Sweep, rounded
 
-#: With fewer examples, a tenth of them would tell nothing.
-FEWEST_TO_TUNE = 300
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 100_000
 _MOST_PASSES = 12
-#: Past so many features times lanes, the settings are tried on a sample.
+#: Past this many features times lanes, the settings are tried on a sample.
 _WORK_OF_A_TRIAL = 10_000_000
 _BISECTIONS, _EXAMPLES_A_PARAMETER, _ROWS_AT_ONCE = 12, 30, 1 << 14
-#: Powers of 2. One score tries eight settings at once, in lanes; classes fill the lanes themselves.
-_RATES = {1: (-5, -4, -3, -2, -1, 0, 1, 2), 2: (-1, 1)}
-#: Times the number of examples.
-_STRENGTHS = {1: (0.01, 0.03, 0.1, 0.3), 2: (0.1,)}
+#: These are the rates to try, as powers of 2, for a model with one score and for one with classes.
+#: The first tries eight at once, in lanes. The classes of the second fill the lanes themselves.
+_RATES = {True: (-5, -4, -3, -2, -1, 0, 1, 2), False: (-1, 1)}
+#: These are the strengths of L2 to try, times the number of examples.
+_STRENGTHS = {True: (0.01, 0.03, 0.1, 0.3), False: (0.1,)}
 
 
-def fit_tuned(
-    combine: Callable[[dict[str, Any]], Configuration],
-    batch: Batch,
-    validation: Batch | None,
-    free: set[str],
-    seed: int | None,
-    resources: Resources,
-) -> Fit:
-    """``free`` has those of "learning_rate" and "l2" that were not given."""
-    first, count, random = combine({}), batch.group_count, np.random.default_rng(seed or 0)
-    order = np.arange(count) if seed is None else random.permutation(count)
+class _Split(BaseDataset):
+    """This is another data set with a schedule of its own, and some examples held out."""
+
+    def __init__(self, whole: BaseDataset, schedule: Schedule, data: Data, held_out: Data) -> None:
+        self._whole, self._schedule, self._data = whole, schedule, (data, held_out)
+        self.rate_name = whole.rate_name
+
+    def configure(self, values: dict[str, Any]) -> Configuration:
+        return self._whole.configure(values)._replace(schedule=self._schedule)
+
+    def data_for(self, configuration: Configuration) -> tuple[Data, Data | None]:
+        return self._data
+
+
+def train_tuned(dataset: BaseDataset, first: Configuration, callbacks: Callbacks) -> TrainingResult:
+    """Choose the rate and L2, unless they are given, and the passes. Return a calibrated model."""
+    options, (data, validation) = first.options, dataset.data_for(first)
+    assert isinstance(data, InMemory) and isinstance(validation, InMemory | None)
+    batch, count = data.batch, data.batch.group_count
+    random = np.random.default_rng(options.random_seed if options.shuffle else 0)
+    order = random.permutation(count) if options.shuffle else np.arange(count)
     size = 0 if validation else min(int(count * _HELD_OUT_SHARE), _MOST_HELD_OUT)
     is_held_out = random.permutation(count) < size
-    held_out = InMemory(validation) if validation else InMemory(batch, chosen=order[is_held_out])
+    held_out = validation or InMemory(batch, chosen=order[is_held_out])
     learned, passes = order[~is_held_out], max(first.schedule.passes, _MOST_PASSES)
     schedule = first.schedule._replace(passes=passes, patience=passes // 10)
     if not schedule.metrics and task_of(first.settings).smooth_loss() == "softmax":
         schedule = schedule._replace(metrics=("logloss",))  # The error rate is too coarse.
-    work = len(batch.hashes) * max(first.settings.weight_count, len(_RATES[1]))
+    work = len(batch.hashes) * max(first.settings.weight_count, len(_RATES[True]))
     sample = learned[: max(len(learned) // 4, len(learned) * _WORK_OF_A_TRIAL // work)]
-    sweep = Sweep(lambda _: (InMemory(batch, chosen=sample), held_out), resources, goes_on=True)
-    search = Search(sweep, lambda it: combine(it)._replace(schedule=schedule), "learning_rate")
-    lanes = min(first.settings.weight_count, 2)
-    if "learning_rate" in free:
-        search.find_rate(_RATES[lanes], further=[2])
-    else:
-        sweep.run([search.best()])
-    if "l2" in free and "l2" in search.rule.tuned_values:
-        search.attempt(("l2", it / len(sample)) for it in _STRENGTHS[lanes])
-    winner, trial, model = sweep.winner()
-    fit = Fit(
-        model, trial.history, trial.metrics, winner.values, trial_rows(sweep), trial.best_pass
-    )
+    split = _Split(dataset, schedule, InMemory(batch, chosen=sample), held_out)
+    result = _search(split, first, len(sample), callbacks)
     if len(sample) < len(learned):
-        values = dict(fit.values)
-        if "l2" in values:
-            values["l2"] = rounded(values["l2"] * len(sample) / len(learned))
-        runner, whole = Runner(combine(values).new_model()), InMemory(batch, chosen=learned)
-        again = fit_once(runner, whole, held_out, schedule, resources)
-        fit = again._replace(values=values, rows=fit.rows)
-    calibration = _calibration(fit.model, held_out)
-    if not validation:  # Once, so that no example goes to waste, and these few do not prevail.
-        fit_once(Runner(fit.model), held_out, None, Schedule(), resources, may_learn_nothing=True)
-    return fit._replace(
-        model=calibration(fit.model) if calibration else fit.model,
-        metrics={name: fit.metrics[name] for name in first.schedule.metrics},
-        values=fit.values | {"passes": fit.best_pass},
+        chosen = dict(result.chosen)
+        if "l2" in chosen:
+            chosen["l2"] = rounded(chosen["l2"] * len(sample) / len(learned))
+        best, all_learned = split.configure(chosen), InMemory(batch, chosen=learned)
+        again = run_passes(Runner(split.new_model(best)), all_learned, held_out, best, callbacks)
+        result = again._replace(chosen=chosen, trials=result.trials)
+    calibrate = _calibration(result.model, held_out)
+    if not validation:  # One pass wastes no example, and does not let these few prevail.
+        once = first._replace(schedule=Schedule())
+        run_passes(Runner(result.model), held_out, None, once, callbacks)
+    assert result.trial
+    chosen = result.chosen | {"passes": result.trial.best_pass}
+    callbacks.log(f"chose {', '.join(f'{name}={value:g}' for name, value in chosen.items())}")
+    return result._replace(
+        model=calibrate(result.model) if calibrate else result.model,
+        metrics={name: result.metrics[name] for name in first.schedule.metrics},
+        chosen=chosen,
     )
+
+
+def _search(
+    split: BaseDataset, first: Configuration, count: int, callbacks: Callbacks
+) -> TrainingResult:
+    """Try some rates and then some strengths of L2, on ``count`` examples."""
+    options, has_one_score = first.options, first.settings.weight_count == 1
+    sweep = Sweep(split, options, callbacks, goes_on=True)
+    search = Search(sweep, split)
+    if options.given.keys() & {"learning_rate", search.rule.rate_setting}:
+        sweep.run([search.best()])
+    else:
+        search.find_rate(_RATES[has_one_score], further=[2])
+    if "l2" not in options.given and "l2" in search.rule.tuned_values:
+        search.attempt(("l2", strength / count) for strength in _STRENGTHS[has_one_score])
+    return sweep.result()
 
 
 def _calibration(
@@ -107,8 +127,8 @@ def _calibration(
     rows, width = logits.shape
     columns = np.tile(np.arange(width + 1, dtype=np.uint32), rows)
     values = np.hstack([logits, np.full((rows, 1), settings.recipe.constant, np.float32)])
-    design = SparseMatrix(columns, values.reshape(-1), np.arange(rows + 1) * (width + 1), width + 1)
-    solver = Solver(design, loss, targets, width, importances, None)
+    matrix = SparseMatrix(columns, values.reshape(-1), np.arange(rows + 1) * (width + 1), width + 1)
+    solver = Solver(matrix, loss, targets, width, importances, None)
     identity, low, high = np.eye(width + 1, width)[:, None], 0.25, 4.0
     for _ in range(_BISECTIONS):  # The loss is convex in the factor.
         factor = (low * high) ** 0.5
@@ -130,4 +150,4 @@ def _mixed(model: LinearModel, mixture: Array, softmax: bool) -> LinearModel:
         values[:, WEIGHT] = values[:, WEIGHT] @ mixture[:-1].astype(np.float32)
         values[rows == constant, WEIGHT] += mixture[-1]
         model.set_rows(rows, values)
-    return model.copy(0, [model.settings._replace(softmax=softmax)])
+    return model.copy(0, [model.settings.replace(softmax=softmax)])

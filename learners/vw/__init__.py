@@ -1,1 +1,1 @@
-"""VW's outward forms: its flags, its reports, its prediction files and its models."""
+"""This package has VW's outward forms: its text data, reports, model files and `Workspace`."""

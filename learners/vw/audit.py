@@ -8,12 +8,14 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from features.kernels import Array, jit, kernel
+from features.names import Namer
 from features.spans import owners_of, take_spans
-from features.vw.names import encode, text_namer
+from features.vw.names import encode
 from learners.linear.lines import (
     FIXED,
     GENERAL,
     LONGEST_ITEM,
+    USUAL_DECIMALS,
     write_byte,
     write_bytes,
     write_decimal,
@@ -59,7 +61,7 @@ def _write_entry(lines: _Scorings, entry: int, out: Array, at: int) -> int:
     for column in range(2 + lines.has_squares):
         number = lines.weights[entry, column - 1] if column else lines.values[entry]
         at = write_byte(out, at, _AT if column == 2 else _COLON)
-        at = write_value(out, at, np.float64(number), GENERAL)
+        at = write_value(out, at, np.float64(number), GENERAL, USUAL_DECIMALS)
     return at
 
 
@@ -67,7 +69,10 @@ def _write_entry(lines: _Scorings, entry: int, out: Array, at: int) -> int:
 def _write_scorings(lines: _Scorings, text: Array, out: Array) -> int:
     at = 0
     for line in range(len(lines.scores)):
-        at, label = write_value(out, at, np.float64(lines.scores[line]), FIXED), lines.labels[line]
+        at, label = (
+            write_value(out, at, np.float64(lines.scores[line]), FIXED, USUAL_DECIMALS),
+            lines.labels[line],
+        )
         if label.tag_end > label.tag_start:
             at = write_bytes(out, write_byte(out, at, _SPACE), text, label.tag_start, label.tag_end)
         at = write_byte(out, at, _NEWLINE)
@@ -80,29 +85,43 @@ def _write_scorings(lines: _Scorings, text: Array, out: Array) -> int:
 class Auditor:
     """For one piece: call `look_before` and `add` around each group, and `flush` at the end."""
 
-    def __init__(self, runner: Runner, indexed: IndexedBatch, stream: IO[bytes]) -> None:
-        piece = indexed.piece
-        assert piece
-        self._runner, self._piece, self._stream = runner, piece, stream
+    def __init__(
+        self, runner: Runner, indexed: IndexedBatch, namer: Namer, first_row: int, stream: IO[bytes]
+    ) -> None:
+        """Audit a batch, whose first row is at ``first_row`` of the namer's own batch."""
+        self._runner, self._indexed, self._batch, self._stream = (
+            runner,
+            indexed,
+            indexed.batch,
+            stream,
+        )
         self._model = model = runner.model
-        self._namer = text_namer(model.settings.recipe, piece)
+        self._namer, self._first_row = namer, first_row
         self._learns = bool(runner.job["learns"][0])
         self._has_squares = self._learns and model.rule.takes_switches and model.settings.adaptive
         self._fields = [WEIGHT, SQUARES if self._has_squares else WEIGHT]
         self._table_rows = indexed.lookup.rows
-        self._slots = piece.batch.hashes.astype(np.int64) & (model.index.slot_count - 1)
-        self._features = list(itertools.starmap(slice, itertools.pairwise(piece.batch.row_offsets)))
-        self._is_shared = piece.batch.labels["is_shared"].tolist()
+        self._slots = self._batch.hashes.astype(np.int64) & (model.index.slot_count - 1)
+        self._features = list(itertools.starmap(slice, itertools.pairwise(self._batch.row_offsets)))
+        self._is_shared = self._batch.labels["is_shared"].tolist()
         self._before: dict[int, Array] = {}
         self._scorings: list[_Scoring] = []
         self._waiting_features = 0
-        size = max(len(piece.batch.hashes), piece.batch.row_count)
+        size = max(len(self._batch.hashes), self._batch.row_count)
         runner.results = runner.results._replace(trace=np.zeros((size, 3), np.float32))
+
+    def run_all(self) -> None:
+        """Run the whole batch, and print its audit."""
+        for group in range(self._batch.group_count):
+            self.look_before(group)
+            for scored in self._runner.run_checked(self._indexed, start=group, end=group + 1):
+                self.add(scored)
+        self.flush()
 
     def look_before(self, group: int) -> None:
         """Copy the weights that a group is about to change."""
         self._before.clear()
-        for row in range(*self._piece.batch.group_offsets[group : group + 2].tolist()):
+        for row in range(*self._batch.group_offsets[group : group + 2].tolist()):
             if not self._is_shared[row]:
                 fields = self._model.get_rows(self._table_rows[self._features[row]])
                 self._before[row] = self._effective(fields.take(self._fields, 1))
@@ -115,7 +134,7 @@ class Auditor:
         """Note the group that `look_before` was given, now that it has run."""
         if scored.end == scored.start:
             return
-        batch, model, outcome = self._piece.batch, self._model, scored.outcomes[0]
+        batch, model, outcome = self._batch, self._model, scored.outcomes[0]
         first, state = batch.group_offsets[scored.start], model.state[0]
         count = model.settings.classes
         has_learned = self._learns and not (outcome["is_held_out"] or np.isnan(outcome["target"]))
@@ -123,7 +142,7 @@ class Auditor:
         # VW gives the first candidate the tag of the shared line.
         tag_rows = dict(zip(self._before, [first, *list(self._before)[1:]]))
         for row, fields in self._before.items():
-            for position in model.task.scored_classes(batch, row, outcome["first_class"]):
+            for position in model.task.output.scored_classes(batch, row, outcome["first_class"]):
                 score = min(max(scores[(row - first) * count + position], lowest), highest)
                 for _ in range(2 if has_learned and model.rule.predicts_first else 1):
                     self._note(_Scoring(row, tag_rows[row], position, score, fields[..., position]))
@@ -145,15 +164,15 @@ class Auditor:
             tags = (lines.labels["tag_end"] - lines.labels["tag_start"]).sum()
             numbers = 2 * len(lines.slots) + len(lines.scores)
             out = np.empty(len(lines.names) + tags + numbers * LONGEST_ITEM, np.uint8)
-            self._stream.write(out[: _write_scorings(lines, self._piece.parser.text, out)].data)
+            self._stream.write(out[: _write_scorings(lines, self._indexed.text, out)].data)
         self._scorings, self._waiting_features = [], 0
 
     def _lines(self, *columns: tuple) -> _Scorings:
         rows, tag_rows, positions, scores, weights_by_scoring = columns
-        batch, weights = self._piece.batch, np.concatenate(weights_by_scoring)
+        batch, weights = self._batch, np.concatenate(weights_by_scoring)
         features, offsets = take_spans(batch.row_offsets, np.array(rows))
         values, slots = batch.values[features], self._slots[features]
-        by_row = {row: self._namer.names(self._piece.first_row + row) for row in set(rows)}
+        by_row = {row: self._namer.names(self._first_row + row) for row in set(rows)}
         listed = "\n".join(itertools.chain(*(by_row[row] for row in rows), [""]))
         names = np.frombuffer(encode(listed), np.uint8)
         owners = owners_of(offsets)

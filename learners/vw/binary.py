@@ -22,8 +22,8 @@ from learners.linear.settings import Settings
 from learners.linear.state import UNDECIDED, WEIGHT
 from learners.linear.storage import KIND
 from learners.model_file import StoredModel
-from learners.vw.flags import parse_flags
-from learners.vw.options import penalties_from, settings_from, stored_options
+from learners.options.flags import parse_flags
+from learners.vw.settings import penalties_from, stored_flags, text_settings
 
 VERSION = "9.11.9"
 _CHECKSUM_SIZE = 4
@@ -106,7 +106,7 @@ def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, Any], int]:
     cursor.take(1)  # A letter for the kind of model.
     state = {"lowest": cursor.number("<f"), "highest": cursor.number("<f")}
     bits, topics = cursor.number(), cursor.number()
-    ngrams, skips, options = cursor.short_strings(), cursor.short_strings(), cursor.string()
+    ngrams, skips, flags = cursor.short_strings(), cursor.short_strings(), cursor.string()
     expected = cursor.checksum
     if version == (8, 0, 1):  # It took the header whole.
         expected = add_to_checksum(0, cursor.content[: cursor.position])
@@ -114,13 +114,13 @@ def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, Any], int]:
         raise InputError("the VW model was altered or damaged: its checksum is wrong")
     if topics:
         raise InputError("--lda is not supported")
-    flags = parse_flags(options.split())
-    flags.bit_precision, flags.ngram, flags.skips, flags.id = bits, ngrams, skips, model_id
-    settings = settings_from(flags)
+    options = parse_flags(flags.split())
+    header = {"bits": bits, "ngram": tuple(ngrams), "skips": tuple(skips), "model_id": model_id}
+    settings = text_settings(options.replace(**header), reads_files=False)
     _require_same_factors(settings)
     if version < (8, 10) and any(it.count(WILDCARD) > 2 for it in settings.recipe.interactions):
         raise InputError(f"VW {written_by} hashed three wildcards otherwise: train the model again")
-    return settings, state | penalties_from(flags), version[0]
+    return settings, state | penalties_from(options), version[0]
 
 
 def _require_same_factors(settings: Settings) -> None:
@@ -233,7 +233,7 @@ def settings_for_vw(model: LinearModel) -> Settings:
     _require_same_factors(settings)
     letters = _first_bytes(settings.recipe, model.namespaces_seen)
     interactions = tuple(it.translate(letters) for it in settings.recipe.interactions)
-    return settings._replace(
+    return settings.replace(
         recipe=settings.recipe._replace(whole_names=(), interactions=interactions),
         low_rank=tuple(it.translate(letters) for it in settings.low_rank),
         field_aware=settings.field_aware.translate(letters),
@@ -258,14 +258,14 @@ def export_vw(model: LinearModel, path: FilePath, weights_only: bool = False) ->
     settings, state = settings_for_vw(model), model.state[0]
     is_resumable = bool(model.rule.vw_fields()) and not (weights_only or settings.matrix_rank)
     entries = vw_rows(model, is_resumable)
-    options = stored_options(settings, is_resumable, model.state_of("random"))
+    flags = stored_flags(settings, is_resumable, model.state_of("random"))
     fields = [*_string(settings.model_id), b"m"]
     fields += [struct.pack("<f", state[it]) for it in ("lowest", "highest")]
     fields += [struct.pack("<I", settings.bits), struct.pack("<I", 0)]
     for arguments in (settings.recipe.ngrams, settings.recipe.skips):
         fields.append(struct.pack("<I", len(arguments)))
         fields += [struct.pack("3s", argument.encode("latin-1")) for argument in arguments]
-    fields += _string(options)
+    fields += _string(flags)
     checksum = functools.reduce(add_to_checksum, fields, 0)
     fields.append(struct.pack("<II", _CHECKSUM_SIZE, checksum))
     fields += [bytes([is_resumable])] * (not settings.matrix_rank)

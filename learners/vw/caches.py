@@ -11,7 +11,6 @@ import io
 import json
 import os
 import select
-from argparse import Namespace
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -21,8 +20,9 @@ from features.errors import InputError
 from features.files import Source, blocks_in, open_input, stamp_of
 from features.outputs import atomic_output, check_outputs, is_stream
 from features.vw.records import header_of, read_header
-from learners.vw.files import OUTPUTS
+from learners.options.table import Options
 from learners.vw.logs import Logs
+from learners.vw.paths import OUTPUTS
 
 _OUR_HEADER = header_of("9.11.9", bits=0)
 _SIZE_BYTES, _LONGEST_HEADER = 8, 1 << 16
@@ -40,33 +40,30 @@ class _Contents(NamedTuple):
     checksum: str | None = None  # Of the other fields and the text. Release 0.4.0 wrote none.
 
 
-def cache_paths(flags: Namespace) -> list[str]:
-    is_implied = flags.cache and not (flags.data and is_stream(flags.data))
-    paths = [*flags.cache_file, *[f"{flags.data or ''}.cache"] * is_implied]
+def cache_paths(options: Options) -> list[str]:
+    is_implied = options.cache and not (options.data and is_stream(options.data))
+    paths = [*options.cache_file, *[f"{options.data or ''}.cache"] * is_implied]
     return [path for path in paths if not is_stream(path)]
 
 
-def reads_caches(flags: Namespace, logs: Logs) -> bool:
+def reads_caches(options: Options, logs: Logs) -> bool:
     """Whether they stand in for the data: they exist, and it does not."""
-    paths = cache_paths(flags)
-    if flags.kill_cache or not (paths and all(map(os.path.exists, paths))):
+    paths = cache_paths(options)
+    if options.kill_cache or not (paths and all(map(os.path.exists, paths))):
         return False
-    if flags.data:
-        return flags.data != "-" and not os.path.exists(flags.data)
-    return flags.no_stdin or not _has_standard_input(logs)
+    if options.data:
+        return options.data != "-" and not os.path.exists(options.data)
+    return options.no_stdin or not _has_standard_input(logs)
 
 
 def _has_standard_input(logs: Logs) -> bool:
-    """A silent pipe is waited for, unless it is only the one that our parent has."""
+    """Return whether standard input has any data. A silent pipe is waited for."""
     import fcntl
     import termios
 
     if os.isatty(0):
         return False
     if not select.select([0], [], [], _STDIN_SECONDS)[0]:
-        with contextlib.suppress(OSError):
-            if os.path.samestat(os.fstat(0), os.stat(f"/proc/{os.getppid()}/fd/0")):
-                return False
         logs.note("waiting for standard input; with --no_stdin, the cache is read at once", "warn")
         select.select([0], [], [])
     try:
@@ -127,18 +124,18 @@ def _inspect(path: str, bits: int) -> _Contents | None:
     return contents
 
 
-def cached_data(flags: Namespace, bits: int) -> Source:
+def cached_data(options: Options, bits: int) -> Source:
     """All the caches, one after another."""
-    paths, outputs = cache_paths(flags), [getattr(flags, name) for name in OUTPUTS]
+    paths, outputs = cache_paths(options), [getattr(options, name) for name in OUTPUTS]
     check_outputs(outputs, paths)
     found = [_inspect(path, bits) for path in paths]
     if any(found) and not all(found):
         raise InputError("caches of VW's and of Leveret's cannot be read in one run")
     origins = [it.origin for it in found if it and it.origin]
     names = [*map(os.path.basename, origins)]  # The data's folder may have moved.
-    if flags.data and len(names) == len(paths) and os.path.basename(flags.data) not in names:
+    if options.data and len(names) == len(paths) and os.path.basename(options.data) not in names:
         cause = f"there is no such file, and the cache {paths[0]} was made from {origins[0]}"
-        raise InputError(cause, flags.data)
+        raise InputError(cause, options.data)
     check_outputs(outputs, origins)
     first = found[0]
     origin = first.origin if len(paths) == 1 and first and first.lines is None else None
@@ -162,23 +159,25 @@ def _joined(paths: list[str]) -> Iterator[bytes]:
 
 
 @contextlib.contextmanager
-def caching(flags: Namespace, source: Source) -> Iterator[Source]:
+def caching(options: Options, source: Source) -> Iterator[Source]:
     """The same data. If the block succeeds, the first cache holds what was read of it."""
-    path, is_file = cache_paths(flags)[0], not is_stream(source.name)
+    path, is_file = cache_paths(options)[0], not is_stream(source.name)
     # A copy costs time and space, which is worth it only if a later run is likely to want it.
-    has_text = not flags.dask and (bool(flags.cache_file) or not is_file)
+    has_text = not options.dask and (bool(options.cache_file) or not is_file)
     origin, stamp = (
         (os.path.abspath(source.name), [*stamp_of(source.name)]) if is_file else [None] * 2
     )
-    contents = _Contents(origin, stamp, flags.examples, has_text or flags.examples is not None)
+    contents = _Contents(origin, stamp, options.examples, has_text or options.examples is not None)
     can_write = os.access(os.path.dirname(os.path.abspath(path)), os.W_OK)
     # The copy is as private as the data. Nothing says who may read a stream, so only its owner may.
     mode = os.stat(source.name).st_mode & 0o666 | 0o600 if is_file else 0o600
-    if _is_current(path, contents, mode, flags.kill_cache) or not (can_write or flags.cache_file):
+    if _is_current(path, contents, mode, options.kill_cache) or not (
+        can_write or options.cache_file
+    ):
         yield source
         return
-    inputs = [source.name, flags.validate, flags.initial_regressor]
-    check_outputs([path], [*inputs, *(getattr(flags, name) for name in OUTPUTS)])
+    inputs = [source.name, options.validate, options.initial_regressor]
+    check_outputs([path], [*inputs, *(getattr(options, name) for name in OUTPUTS)])
     with atomic_output(path, mode) as file:
         copy = _Copy(file, contents)
         yield source.through(copy.blocks) if contents.has_text else source

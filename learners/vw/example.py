@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from features.errors import InputError
+from features.vw.parser import Namespaces
 from features.vw.syntax import LARGEST_FLOAT
-from learners.vw.feeding import Namespaces
 from learners.vw.labels import AbstractLabel, LabelType, PredictionType, get_label_class_from_enum
 
 _HASH_MASK = (1 << 64) - 1

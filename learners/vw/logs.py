@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import re
 import sys
-from argparse import Namespace
 from collections.abc import Callable
 
-from learners.vw.flags.running import LOG_LEVELS
+from features.errors import InputError
+from learners.options.table import LOG_LEVELS, Options
+
+_BAD_LINES_SHOWN = 5
 
 
 def _print_error(text: str) -> None:
@@ -22,8 +24,12 @@ def _print_output(text: str) -> None:
 class Logs:
     """Follows the logging flags. One that ``keeps`` its lines prints none."""
 
-    def __init__(self, flags: Namespace, keeps: bool = False) -> None:
-        self._flags, self.keeps, self._notes_left = flags, keeps, flags.limit_output or math.inf
+    def __init__(self, options: Options, keeps: bool = False) -> None:
+        self._options, self.keeps, self._notes_left = (
+            options,
+            keeps,
+            options.limit_output or math.inf,
+        )
         self.reported: list[str] = []
         self.noted: list[str] = []
         #: A progress bar replaces this, to keep its own line apart.
@@ -33,15 +39,18 @@ class Logs:
 
     def say(self, text: str) -> None:
         """Add to the report."""
-        if self._flags.dont_output_best_constant:
+        if self._options.dont_output_best_constant:
             text = re.sub(r"\nbest constant.*", "", text)
-        self._write(text, self._flags.driver_output, self.reported)
+        self._write(text, self._options.driver_output, self.reported)
 
     def note(self, text: str, level: str = "info") -> None:
         """Add to the log."""
-        if LOG_LEVELS.index(level) >= LOG_LEVELS.index(self._flags.log_level) and self._notes_left:
+        if (
+            LOG_LEVELS.index(level) >= LOG_LEVELS.index(self._options.log_level)
+            and self._notes_left
+        ):
             self._notes_left -= 1
-            self._write(text, self._flags.log_output, self.noted)
+            self._write(text, self._options.log_output, self.noted)
 
     def _write(self, text: str, stream: str | None, kept: list[str]) -> None:
         if self.keeps:
@@ -52,3 +61,21 @@ class Logs:
         except OSError:
             if self.may_fail:
                 raise
+
+
+class BadLines:
+    """For ``--skip_bad_lines``: counts them once, however often the data is read."""
+
+    def __init__(self) -> None:
+        self.first: list[InputError] = []
+        self.count, self.is_counting = 0, True
+
+    def skip(self, error: InputError) -> None:
+        self.count += self.is_counting
+        if self.is_counting and len(self.first) < _BAD_LINES_SHOWN:
+            self.first.append(error)
+
+    def report(self, logs: Logs) -> None:
+        if self.count:
+            first = map(str, sorted(self.first, key=lambda it: it.line or 0))
+            logs.note("\n".join([f"skipped {self.count} bad line(s); the first:", *first]), "error")

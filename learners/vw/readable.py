@@ -15,7 +15,7 @@ from features.outputs import atomic_output
 from features.vw.names import encode
 from learners.linear.model import LinearModel
 from learners.vw.binary import VERSION, add_to_checksum, resume_state, vw_rows
-from learners.vw.options import stored_options
+from learners.vw.settings import stored_flags
 
 
 def as_json(model: LinearModel) -> str:
@@ -81,9 +81,7 @@ def _header(model: LinearModel, weights_only: bool) -> str:
     fields += [f"Max label:{state['highest']:g}\n", f"bits:{settings.bits}\n", "lda:0\n"]
     for name, arguments in (("ngram", settings.recipe.ngrams), ("skip", settings.recipe.skips)):
         fields += [f"{len(arguments)} {name}:", *(f"{argument} " for argument in arguments), "\n"]
-    fields.append(
-        f"options:{stored_options(settings, not weights_only, model.state_of('random'))}\n"
-    )
+    fields.append(f"options:{stored_flags(settings, not weights_only, model.state_of('random'))}\n")
     checksum = functools.reduce(add_to_checksum, map(encode, fields[1:]), 0)
     fields.append(f"Checksum: {checksum}\n:{int(not weights_only)}\n")
     if not weights_only:

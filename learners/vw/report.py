@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 import sys
 import time
-from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,10 +24,11 @@ from learners.linear.model import LinearModel
 from learners.linear.results import HELD_OUT, IN_USE, ScoredGroups
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
-from learners.linear.settings import MAX_BITS, Settings
+from learners.linear.settings import Settings
 from learners.linear.tasks.task import Task
+from learners.options.table import MAX_BITS, Options
 from learners.training.passes import Sample, Schedule, Trial
-from learners.vw.options import output_from
+from learners.vw.settings import output_from
 
 _STANDARD_ERRORS, _ROUNDING, _LARGE_LABEL = 2, 1e-6, 10
 _CROWDED = 0.3  # From here on, about a third of the features share their weight.
@@ -38,7 +38,7 @@ def constant_lines(task: Task, sample: Sample) -> list[str]:
     """Say so if always predicting one value has a lower loss than the model had."""
     settings, outcomes = task.settings, sample.outcomes[sample.outcomes["weight"] > 0]
     labels, weights = outcomes["target"].astype(np.float64), outcomes["weight"].astype(np.float64)
-    if not (len(outcomes) and (baseline := task.constant_losses(labels, weights))):
+    if not (len(outcomes) and (baseline := task.metrics.constant_losses(labels, weights))):
         return []
     constant, losses = baseline[0], weights * baseline[1]
     if not np.isfinite(outcomes["loss"].sum() + losses.sum()):
@@ -48,7 +48,7 @@ def constant_lines(task: Task, sample: Sample) -> list[str]:
     if not gains.mean() > noise + _ROUNDING * losses.mean():
         return []
     remedy, size = "more --passes, another -l, or other features", np.abs(labels).mean()
-    if not task.is_comparable() and settings.loss != "poisson" and size > _LARGE_LABEL:
+    if not task.metrics.is_comparable() and settings.loss != "poisson" and size > _LARGE_LABEL:
         remedy = f"a rate as large as the labels, -l {size:.0f}, or smaller labels"
     names = settings.class_names
     shown = names[int(constant) - 1] if names else f"{constant:g}"
@@ -116,17 +116,17 @@ loss     last          counter         weight          label        predict feat
 
 
 class Report:
-    def __init__(self, flags: Namespace, runner: Runner, schedule: Schedule) -> None:
-        self._flags, self._runner, self._schedule = flags, runner, schedule
-        self._settings, self._interval = runner.model.settings, flags.progress or 2.0
+    def __init__(self, options: Options, runner: Runner, schedule: Schedule) -> None:
+        self._options, self._runner, self._schedule = options, runner, schedule
+        self._settings, self._interval = runner.model.settings, options.progress or 2.0
         self._at_last_row = runner.totals.copy()
         self._task, self._log_loss = runner.model.task, None
-        if flags.probabilities and "chance" in self._task.columns():
+        if options.probabilities and "chance" in self._task.metrics.columns():
             self._log_loss = 0.0
         self.bar = ProgressBar(schedule.passes)
         self.say = runner.model.rule.log = self.bar.say
         self.passes_done, self._has_begun = 0, False
-        resumes = flags.preserve_performance_counters
+        resumes = options.preserve_performance_counters
         self._past_passes = int(runner.model.past_totals.get("passes", 0)) * resumes
         self._plan_next_row()
 
@@ -134,8 +134,10 @@ class Report:
         """Once: the settings, notes on the first examples, and the table's heading."""
         if not self._has_begun:
             self._has_begun = True
-            lines = _settings_lines(self._flags, self._settings, self._schedule)
-            lines += [f"note: {note}" for note in self._task.notes_on(first)] if first else []
+            lines = _settings_lines(self._options, self._settings, self._schedule)
+            lines += (
+                [f"note: {note}" for note in self._task.output.notes_on(first)] if first else []
+            )
             lines += [f"note: {note}" for note in settings_notes(self._settings)]
             self.say("\n".join(lines) + _HEADING * (not self._runner.model.rule.needs_passes))
 
@@ -145,7 +147,9 @@ class Report:
         if scored.is_report_due:
             group = scored.end - 1
             first, end = batch.row_offsets[batch.group_offsets[group : group + 2]]
-            self.row(*self._task.shown(output_from(self._flags), batch, scored), end - first)
+            self.row(
+                *self._task.output.shown(output_from(self._options), batch, scored), end - first
+            )
 
     def row(self, label: str = "", prediction: str = "", features: object = "") -> None:
         totals, last = self._runner.totals, self._at_last_row
@@ -167,7 +171,7 @@ class Report:
     def _log_loss_of(self, batch: Batch, scored: ScoredGroups) -> float:
         outcomes = scored.outcomes
         counts = ~(np.isnan(outcomes["target"]) | outcomes["is_held_out"])
-        chances = self._task.observe("chance", batch, scored)[counts]
+        chances = self._task.metrics.observe("chance", batch, scored)[counts]
         return float(-(np.log(chances) * outcomes["weight"][counts]).sum())
 
     def finish(self, trial: Trial) -> None:
@@ -187,13 +191,13 @@ class Report:
         if self._log_loss is not None:
             log_loss = _mean(self._log_loss, totals["labeled_weight"])
             lines.append(f"average multiclass log loss = {log_loss}")
-        lines += self._task.summary_lines(totals)
+        lines += self._task.output.summary_lines(totals)
         lines.append(f"total feature number = {totals['features']}")
         lines += [
             f"{name} = {_mean(value, value == value)}" for name, value in trial.metrics.items()
         ]
         lines += constant_lines(self._task, trial.sample or Sample.of(self._runner, False))
-        if not self._flags.testonly:
+        if not self._options.testonly:
             lines += occupancy_lines(self._runner.model)
         self.say("\n".join(lines))
 
@@ -202,7 +206,7 @@ def _mean(total: float, weight: float) -> str:
     return f"{total / weight:.6f}" if weight > 0 else "n.a."
 
 
-def _settings_lines(flags: Namespace, settings: Settings, schedule: Schedule) -> list[str]:
+def _settings_lines(options: Options, settings: Settings, schedule: Schedule) -> list[str]:
     recipe, rule = settings.recipe, rule_of(settings)
 
     def crossing(*orders: int) -> str:
@@ -220,13 +224,13 @@ def _settings_lines(flags: Namespace, settings: Settings, schedule: Schedule) ->
         "using namespaces beginning with: ": " ".join(map(escaped, recipe.keep)),
         "using l1 regularization = ": settings.l1 and f"{settings.l1:g}",
         "using l2 regularization = ": settings.l2 and f"{settings.l2:g}",
-        "only ": flags.testonly and "testing",
-        "final_regressor = ": flags.final_regressor,
-        "predictions = ": flags.predictions,
-        "raw predictions = ": flags.raw_predictions,
+        "only ": options.testonly and "testing",
+        "final_regressor = ": options.final_regressor,
+        "predictions = ": options.predictions,
+        "raw predictions = ": options.raw_predictions,
         **{f"{name} = ": f"{rule.value_of(name):g}" for name in rule.defaults},
         "using ": "no cache",
-        "Reading datafile = ": flags.data or "stdin",
+        "Reading datafile = ": options.data or "stdin",
         "num sources = ": 1,
         "Num weight bits = ": settings.bits,
         "learning rate = ": f"{rule.start_rate():g}",

@@ -1,11 +1,11 @@
-"""One run of the ``leveret`` command: load, pass over the data, write the outputs."""
+"""This module holds the `Session`, which has the outputs of one run on VW text."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, Any
 
@@ -13,82 +13,114 @@ from features.batch import Batch
 from features.errors import InputError
 from features.files import FilePath, Source
 from features.outputs import check_outputs, descriptor_named, text_output
-from features.vw.reader import refuse
-from learners.linear.data import InFile
+from features.vw.parser import RequestParser
+from features.vw.reader import Piece, refuse
+from learners.linear.data import InFile, grammar_for
+from learners.linear.formatter import Formatter
 from learners.linear.lookup import IndexedBatch
 from learners.linear.metrics import metrics_for
 from learners.linear.model import LinearModel
-from learners.linear.results import IN_USE, SUMMED, ScoredGroups
+from learners.linear.predictor import OVERSIZED, Predictor
+from learners.linear.results import IN_USE, SUMMED, ScoredGroups, Status
 from learners.linear.runner import Diverged, Runner, SaveLine
 from learners.linear.storage import streamed
 from learners.model_file import write_model
-from learners.training.passes import BestModel, Resources, Trainer, Trial
-from learners.vw.files import (
-    MODEL_OUTPUTS,
-    BadLines,
-    check_files,
-    inputs_of,
-    load_model,
-    path_to_save,
-    save_model,
-)
-from learners.vw.logs import Logs
-from learners.vw.options import output_from, schedule_from
+from learners.options.table import Options
+from learners.training.configuration import Configuration, FixedDataset
+from learners.training.methods import train
+from learners.training.passes import Callbacks, Trial
+from learners.vw.logs import BadLines, Logs
+from learners.vw.model_files import load_model, save_model
+from learners.vw.paths import MODEL_OUTPUTS, check_files, inputs_of, path_to_save
 from learners.vw.report import Report
-from learners.vw.sources import pass_sources
+from learners.vw.settings import output_from, schedule_from
+from learners.vw.text_data import open_text
 
 if TYPE_CHECKING:
     from features.names import NameIndex
     from learners.vw.audit import Auditor
-    from learners.vw.predictions import PredictionWriter
 
-#: Runs a piece's groups from a start to an end.
-Spans = Callable[[int, int], Iterator[ScoredGroups]]
-
-
-def resources_from(flags: Namespace) -> Resources:
-    return Resources(flags.threads, None if flags.pass_memory is None else flags.pass_memory << 20)
+#: Such a function runs the groups of a batch, from a start to an end.
+RunGroups = Callable[[int, int], Iterator[ScoredGroups]]
+_REPORT_DUE = int(Status.REPORT_DUE)
 
 
-def in_file(flags: Namespace, source: Source, bad_lines: BadLines) -> InFile:
-    on_bad_line = bad_lines.skip if flags.skip_bad_lines else refuse
-    return InFile(source, threads=flags.threads, on_bad_line=on_bad_line)
+def train_on_text(
+    session: Session,
+    source: Source | None = None,
+    opened: tuple[InFile, InFile | None] | None = None,
+) -> None:
+    """Make all the passes with the session's model, which ends as the best pass's.
+
+    The data is what the options name, unless a ``source`` is given, or data that is ``opened``.
+    """
+    options, runner = session.options, session.runner
+    if options.dry_run:
+        return
+    settings, schedule = runner.model.settings, schedule_from(options)
+    rereads = bool(options.dask) or (schedule.passes > 1 and session.needs_text)
+    with contextlib.ExitStack() as stack:
+        data, validation = opened or stack.enter_context(
+            open_text(options, settings.bits, session.logs, session.bad_lines, rereads, source)
+        )
+        schedule = schedule._replace(passes=len(data.source_by_pass) or schedule.passes)
+        dataset = FixedDataset(Configuration({}, options, settings, schedule), data, validation)
+        result = train(dataset, options, session, runner)
+        session.require_examples()
+    assert result.trial
+    session.trial = result.trial
+    for note in result.notes if session.report else ():
+        session.logs.say(note)
+    if result.model is not runner.model:
+        runner.use(result.model)
 
 
-class Session:
-    """Use it in a ``with`` block. ``goes_on`` says that more examples may follow the data."""
+class Session(Callbacks):
+    """A `Session` writes all that the options ask for: predictions, the report and the model.
+
+    Use it in a ``with`` block. If it ``goes_on``, more examples may follow the data file, as
+    in a `Workspace` and in the daemon.
+    """
 
     def __init__(
         self,
-        flags: Namespace,
+        options: Options,
         goes_on: bool = False,
         model: LinearModel | None = None,
         logs: Logs | None = None,
     ) -> None:
-        check_files(flags)
-        self.flags, self.schedule, self.goes_on = flags, schedule_from(flags), goes_on
-        self.logs, self.bad_lines = logs or Logs(flags), BadLines()
+        super().__init__()
+        check_files(options)
+        self.options, self._goes_on = options, goes_on
+        self.logs, self.bad_lines = logs or Logs(options), BadLines()
+        self.needs_tags, self.needs_text = (
+            bool(options.predictions or options.raw_predictions),
+            options.audit,
+        )
+        self.needs_model = goes_on or any(getattr(options, name) for name in MODEL_OUTPUTS)
         #: Whether the model was given its weights, and so is worth saving before it learns.
-        self.has_weights = bool(flags.initial_regressor)
+        self.has_weights = bool(options.initial_regressor)
         self._names: NameIndex | None = None
-        self._writers: list[PredictionWriter] = []
+        self._outputs: list[tuple[Formatter, IO[bytes]]] = []
         self._streams: dict[str | int, IO[bytes]] = {}
-        self._passes_done, self._parts = 0, list[Source]()
-        self.use(model or load_model(flags))
+        self._passes_done = 0
+        self.use(model or load_model(options))
 
     def use(self, model: LinearModel) -> None:
         """Start afresh with this model. Open outputs stay open."""
-        flags = self.flags
-        self.runner = Runner(model, not flags.testonly, flags.threads)
-        metrics_for(model.task, self.schedule.metrics)
-        if flags.preserve_performance_counters:
+        options = self.options
+        self.runner = Runner(model, not options.testonly, options.threads)
+        metrics_for(model.task, options.metrics)
+        if options.preserve_performance_counters:
             for name in SUMMED:
                 self.runner.totals[name][IN_USE] = model.past_totals.get(name, 0)
-        self.report = None if flags.quiet else Report(flags, self.runner, self.schedule)
+        self.report = (
+            None if options.quiet else Report(options, self.runner, schedule_from(options))
+        )
         if self.report:
             self.logs.to_stderr, self.report.say = self.report.bar.say, self.logs.say
         self.trial = Trial(self.runner)
-        if self.needs_text:
+        if self.writes_examples:
             self._open_outputs(self._stack)
 
     def __enter__(self) -> Session:
@@ -100,118 +132,77 @@ class Session:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        """Without an error, save the models and let the outputs replace older files."""
+        """Save the model, and let the outputs replace older files; but not after an error."""
         if error[0]:
             self._stack.__exit__(*error)
             return
         with self._stack:
-            if not self.flags.testonly:
+            if not self.options.testonly:
                 self.runner.model.finish_minibatch()
             self.flush()
-            self.note_run()
-            self.require_weights([getattr(self.flags, name) for name in MODEL_OUTPUTS])
-            save_model(self.flags, self.runner.model, self._names)
+            self._note_run()
+            self._require_weights([getattr(self.options, name) for name in MODEL_OUTPUTS])
+            save_model(self.options, self.runner.model, self._names.names if self._names else {})
         if self.report:
             self.report.finish(self.trial)
         self.bad_lines.report(self.logs)
 
-    def run(self, source: Source | None = None, validation: Source | None = None) -> None:
-        with self:
-            self.pass_over_data(source, validation)
-
-    def pass_over_data(
-        self, source: Source | None = None, validation: Source | None = None
+    def run(
+        self, runner: Runner, indexed: IndexedBatch, on_bad_line: Callable[[InputError], object]
     ) -> None:
-        """All the passes, after which the model is the best pass's. The flags name the sources."""
-        flags, runner, winner = self.flags, self.runner, BestModel()
-        if flags.dry_run:
-            return
-        if flags.dask:
-            from learners.vw.dask import check_flags
+        self.take(indexed)
 
-            check_flags(flags)
-        # An audit needs the text itself.
-        rereads = flags.dask or (self.schedule.passes > 1 and flags.audit)
-        with contextlib.ExitStack() as stack:
-            bits = runner.model.settings.bits
-            sources = (
-                [source]
-                if source
-                else stack.enter_context(pass_sources(flags, bits, rereads, self.logs))
-            )
-            if len(sources) > 1:
-                self.schedule = self.schedule._replace(passes=len(sources))
-            if len({*sources}) > 1:
-                self._parts, rereads = sources, True
-            data, held_out = in_file(flags, sources[0], self.bad_lines), None
-            if flags.validate:
-                held_out = in_file(flags, validation or Source(flags.validate), self.bad_lines)
-            resources = resources_from(flags)._replace(log=self._after_pass)
-            keeps = self.schedule.passes > 1 and not rereads
-            trainer = Trainer(
-                data, held_out, runner.indexers, resources, keeps, bool(self._writers)
-            )
-            one_pass = functools.partial(self._one_pass, trainer)
-            if flags.dask:
-                from learners.vw.dask import cluster_passes
-
-                one_pass = stack.enter_context(
-                    cluster_passes(flags.dask, runner, data, self.report)
-                )
-            saves = self.goes_on or any(getattr(flags, name) for name in MODEL_OUTPUTS)
-            (self.trial,) = trainer.train(
-                [runner], self.schedule, winner if saves else None, one_pass
-            )
-            self.require_examples()
-        if winner.best:
-            runner.use(winner.best.model)
-
-    def _after_pass(self, progress: str) -> None:
-        flags = self.flags
-        if self.report and flags.validate:
-            self.report.say(progress)
-        self._passes_done += 1
-        if flags.save_per_pass:
-            path = f"{flags.final_regressor}.{self._passes_done}"
-            check_outputs([path], inputs_of(flags))
+    def after_pass(self, progress: str, model: LinearModel) -> None:
+        options, report = self.options, self.report
+        self._passes_done, self.bad_lines.is_counting = self._passes_done + 1, False
+        if report and options.dask:  # No example has passed through here, to make a row due.
+            report.begin()
+            report.row()
+        if report:
+            report.passes_done = self._passes_done
+            if options.validate:
+                report.say(progress)
+        if options.save_per_pass:
+            path = f"{options.final_regressor}.{self._passes_done}"
+            check_outputs([path], inputs_of(options))
             self.save(path)
 
     def require_examples(self) -> None:
-        flags = self.flags
+        options = self.options
         if not self.runner.totals["examples"].any():
             for first in self.bad_lines.first:
                 raise InputError(f"every line is bad: {first.cause}", first.source, first.line)
-            for path in () if flags.data else sorted(flags.cache_file, key=os.path.exists):
+            for path in () if options.data else sorted(options.cache_file, key=os.path.exists):
                 raise InputError("there are no examples in a cache here, nor in any data", path)
 
-    def require_weights(self, paths: list[str | None]) -> None:
+    def _require_weights(self, paths: list[str | None]) -> None:
         """Refuse to save a model that has learned nothing, unless that is meant and harmless."""
-        flags, totals = self.flags, self.runner.totals
-        if self.has_weights or (totals["labeled_weight"][IN_USE] and not flags.testonly):
+        options, totals = self.options, self.runner.totals
+        if self.has_weights or (totals["labeled_weight"][IN_USE] and not options.testonly):
             return
         has_examples = totals["examples"].any()
-        is_listing = has_examples and not (flags.final_regressor or flags.export_vw)
+        is_listing = has_examples and not (options.final_regressor or options.export_vw)
         for path in filter(None, paths):
             is_taken = (
                 descriptor_named(path) is None and os.path.isfile(path) and os.path.getsize(path)
             )
-            if is_taken or not (flags.no_stdin or flags.dry_run or self.goes_on or is_listing):
+            if is_taken or not (options.no_stdin or options.dry_run or self._goes_on or is_listing):
                 lack = (
                     "no labelled example was learned" if has_examples else "there are no examples"
                 )
-                source = flags.data or (None if flags.no_stdin or self.goes_on else "-")
+                source = options.data or (None if options.no_stdin or self._goes_on else "-")
                 raise InputError(f"{lack}, so there is no model to save in {path}", source)
 
     def save(self, path: FilePath) -> None:
         """Write the model as it is now. An open mini-batch is closed, or the file would lack it."""
         self.runner.model.finish_minibatch()
-        self.require_weights([os.fspath(path)])
-        self.note_run()
-        write_model(path, streamed(self.runner.model, self.flags.predict_only_model))
+        self._require_weights([os.fspath(path)])
+        self._note_run()
+        write_model(path, streamed(self.runner.model, self.options.predict_only_model))
 
     def save_as_told(self, tag: str) -> None:
         """For a line of the data that is ``save`` or ``save_NAME``."""
-        self.save(path_to_save(self.flags, tag))
+        self.save(path_to_save(self.options, tag))
 
     def bind_learner(self) -> None:
         """Load the kernels that come after the reader's, without running an example."""
@@ -220,9 +211,9 @@ class Session:
         indexer.lookup.summary["is_unit"] = True  # As most text is.
         self.runner.bind(IndexedBatch(empty, empty, indexer.lookup), 0, 0)
 
-    def note_run(self) -> None:
+    def _note_run(self) -> None:
         """Let the model remember this run's totals, and its name for the negative class."""
-        if not self.flags.testonly:
+        if not self.options.testonly:
             self.runner.note_labels()
         totals = {name: self.runner.totals[name][IN_USE].item() for name in SUMMED}
         self.runner.model.past_totals = {**totals, "passes": len(self.trial.history)}
@@ -232,12 +223,12 @@ class Session:
             stream.flush()
 
     @property
-    def needs_text(self) -> bool:
-        """Whether anything is written or named for each example."""
+    def writes_examples(self) -> bool:
+        """Return whether anything is written or named for each example."""
         return bool(self._streams or self._names)
 
     def _open_outputs(self, stack: contextlib.ExitStack) -> None:
-        flags, model, self._writers = self.flags, self.runner.model, []
+        options, model, self._outputs = self.options, self.runner.model, []
 
         def stream(path: str) -> IO[bytes]:
             key = descriptor_named(path) or path
@@ -246,82 +237,117 @@ class Session:
             return self._streams[key]
 
         for path, output in (
-            (flags.predictions, output_from(flags)),
-            (flags.raw_predictions, "raw"),
+            (options.predictions, output_from(options)),
+            (options.raw_predictions, "raw"),
         ):
             if path:
-                from learners.vw.predictions import PredictionWriter
-
-                self._writers.append(PredictionWriter(stream(path), model.task, output))
-        if flags.audit:
+                self._outputs.append((Formatter(model.task, output), stream(path)))
+        if options.audit:
             stream("/dev/stdout")
-        if flags.invert_hash or flags.audit_regressor:
+        if options.invert_hash or options.audit_regressor:
             from features.names import NameIndex
 
             self._names = NameIndex(model.index.slot_count)
 
-    def _one_pass(self, trainer: Trainer) -> None:
-        self.bad_lines.is_counting = self._passes_done == 0  # Through the validation data too.
-        data = trainer.data
-        if self._parts:
-            data = in_file(self.flags, self._parts[self._passes_done], self.bad_lines)
-        for indexed in data.indexed(trainer.indexers):
-            self.take(indexed)
-        if self.report:
-            self.report.passes_done = self._passes_done + 1
+    def take(self, indexed: IndexedBatch, run_groups: RunGroups | None = None) -> None:
+        """Run a batch, and write all that the options ask about it.
 
-    def take(self, indexed: IndexedBatch, spans: Spans | None = None) -> None:
-        """Run a piece, and write all that the flags ask about it.
-
-        ``spans`` stands in for the runner's own, and then deals with each refusal.
+        If ``run_groups`` is given, it runs the groups, and deals with each one that is refused.
         """
-        piece = indexed.piece
-        if piece and self._names and (self.goes_on or self._parts or self._passes_done == 0):
+        piece, auditor = indexed.piece, None
+        if piece and (self._names or self.options.audit):
             from features.vw.names import text_namer
+            from learners.vw.audit import Auditor
 
             namer = text_namer(self.runner.model.settings.recipe, piece)
-            self._names.add(piece.batch, namer, piece.first_row)
+            if self._names:
+                self._names.add(piece.batch, namer, piece.first_row)
+            if self.options.audit:
+                auditor = Auditor(self.runner, indexed, namer, piece.first_row, self._streams[1])
         if self.report:
             self.report.begin(piece)
             self.report.bar.move_to(indexed)
-        if self.flags.audit:
-            from learners.vw.audit import Auditor
-
-            auditor = Auditor(self.runner, indexed, self._streams[1])
-            try:
-                self._run_groups(indexed, auditor, spans)
-            finally:  # What came before a bad line is printed too.
+        try:
+            self._run_groups(indexed, auditor, run_groups)
+        finally:
+            if auditor:  # What came before a bad line is printed too.
                 auditor.flush()
-        else:
-            self._run_groups(indexed, None, spans)
         if piece and piece.is_urgent:
             self.flush()
 
     def _run_groups(
-        self, indexed: IndexedBatch, auditor: Auditor | None, spans: Spans | None
+        self, indexed: IndexedBatch, auditor: Auditor | None, run_groups: RunGroups | None
     ) -> None:
-        batch, skips = indexed.batch, self.flags.skip_bad_lines or bool(spans)
+        batch, skips = indexed.batch, self.options.skip_bad_lines or bool(run_groups)
         handlers = self.bad_lines.skip if skips else refuse, self.save_as_told
-        spans = spans or functools.partial(self.runner.run_checked, indexed, *handlers)
+        run_groups = run_groups or functools.partial(self.runner.run_checked, indexed, *handlers)
         # Outputs that share a stream take turns, an example at a time.
-        take_turns = len(self._writers) + bool(auditor) > len(self._streams)
+        take_turns = len(self._outputs) + bool(auditor) > len(self._streams)
         step = 1 if auditor or take_turns else batch.group_count
         for start in range(0, batch.group_count, step):
             if auditor:
                 auditor.look_before(start)
-            for scored in spans(start, start + step):
+            for scored in run_groups(start, start + step):
                 if auditor:
                     auditor.add(scored)
                     if take_turns:
                         auditor.flush()
-                for writer in self._writers if scored.end > scored.start else ():
-                    writer.write(batch, scored, indexed.text)
+                for formatter, stream in self._outputs if scored.end > scored.start else ():
+                    stream.write(formatter.of_groups(batch, scored, indexed.text))
                 if (
                     skips
                     and scored.refusal
                     and not isinstance(scored.refusal, (SaveLine, Diverged))
                 ):
-                    for writer in self._writers:
-                        writer.write_gap(batch, scored.end)
+                    for formatter, stream in self._outputs:
+                        stream.write(formatter.of_skipped_group(batch, scored.end))
                 if self.report:
                     self.report.add(batch, scored)
+
+
+class RequestRunner:
+    """A `RequestRunner` gives a session some lines from memory, through a `Predictor`.
+
+    Give the lines to the `parser`. If they are one example that the predictor can `prepare_one`,
+    call `run_one`. Otherwise, let the session `take` each of the `batches`.
+    """
+
+    def __init__(self, session: Session, learns: bool, skips_bad_lines: bool = False) -> None:
+        self.session, self.predictor, model = (
+            session,
+            Predictor(session.runner, learns),
+            session.runner.model,
+        )
+        grammar = grammar_for(model.settings, learns, skips_bad_lines)
+        self.parser = RequestParser(grammar, bool(model.settings.recipe.dictionaries))
+        self.formatter = Formatter(model.task, output_from(session.options))
+        self._has_log_loss = session.options.probabilities
+
+    @property
+    def is_oversized(self) -> bool:
+        """Return whether unusual text has left buffers that are worth giving back."""
+        return self.predictor.is_oversized or self.parser.capacity > OVERSIZED
+
+    def run_one(self) -> InputError | None:
+        """Run the example that is prepared, and report it. Return the reason if it is refused."""
+        predictor, report = self.predictor, self.session.report
+        if (status := predictor.run_one()) > _REPORT_DUE:
+            return predictor.refusal(status)
+        if report and (status or (self._has_log_loss and not math.isnan(predictor.last.target[0]))):
+            report.add(
+                predictor.expanded, predictor.last_scored()._replace(is_report_due=bool(status))
+            )
+        return None
+
+    def batches(
+        self, on_bad_line: Callable[[InputError], object] = refuse
+    ) -> Iterator[IndexedBatch]:
+        """Yield all that the parser holds, with its text."""
+        parser, predictor = self.parser, self.predictor
+        if not (count := parser.group_count[0]):
+            return
+        binds = not (self.session.writes_examples or self.is_oversized)  # `run_one` writes nothing.
+        parsed = parser.arrays.first_groups(count)
+        for indexed, first_row in predictor.indexed(parser.arrays, count, on_bad_line, binds):
+            piece = Piece(indexed.batch, predictor.indexer, parser, parsed, True, first_row)
+            yield indexed._replace(text=parser.text, piece=piece)

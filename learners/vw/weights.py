@@ -9,6 +9,7 @@ import numpy as np
 
 from features.errors import InputError
 from features.vw.syntax import LARGEST_FLOAT
+from learners.cluster import Changes, average
 from learners.linear.model import LinearModel
 from learners.linear.rules.rule import rule_of
 from learners.linear.state import SQUARES, UNDECIDED, WEIGHT
@@ -79,12 +80,16 @@ def merged(base: LinearModel | None, models: Sequence[LinearModel], shares: Any)
         return values
 
     start = values_of(base) if base else 0
-    gains = np.stack([values_of(it) - start for it in models])
-    mass = gains[:, :, SQUARES, None] if settings.adaptive else np.reshape(shares, (-1, 1, 1, 1))
-    total = mass.sum(axis=0)
+    mean = Changes(
+        slots, np.zeros_like(values_of(models[0])), np.zeros((len(slots), 1, models[0].lane_count))
+    )
+    for model, share in zip(models, shares):
+        gain = values_of(model) - start
+        mean = average(
+            mean, Changes(slots, gain, gain[:, SQUARES, None] if settings.adaptive else share)
+        )
     result = LinearModel(settings)
-    values = start + (gains * (mass / np.where(total > 0, total, 1))).sum(axis=0)
-    result.set_rows(result.index.rows_of(slots, adds=True), values.astype(np.float32))
+    result.set_rows(result.index.rows_of(slots, adds=True), start + mean.values)
     first = base or LinearModel(settings)
     norms, time = first.normalisers, first.state["time"]
     result.normalisers[:] = norms + sum(it.normalisers - norms for it in models)

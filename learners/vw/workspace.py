@@ -2,40 +2,69 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import functools
 import os
 import re
+import sys
+import threading
 import weakref
-from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from features.batch import tag_of
 from features.errors import InputError
 from features.files import FilePath
+from features.vw.syntax import LabelKind
 from learners.linear.model import LinearModel
-from learners.linear.results import IN_USE, SUMMED
+from learners.linear.results import HELD_OUT, IN_USE, SUMMED
+from learners.linear.rules.rule import rule_of
 from learners.linear.runner import SaveLine
 from learners.linear.storage import restore, snapshot
-from learners.vw.describing import Description
-from learners.vw.dropping import Finisher
+from learners.options.flags import BY_FLAG, flags_by_section, parse_flags
+from learners.options.option import Option
+from learners.options.table import Options
 from learners.vw.example import Example, LastRun, NotAnExample
-from learners.vw.feeding import Feeder
-from learners.vw.files import without_outputs
-from learners.vw.flags import parse_flags
-from learners.vw.inspecting import SOURCE, read_examples, read_text
-from learners.vw.labels import LabelType
+from learners.vw.inspector import SOURCE, Inspector, name_hasher, read_examples, read_text
+from learners.vw.labels import LabelType, PredictionType
 from learners.vw.logs import Logs
-from learners.vw.options import output_from
-from learners.vw.session import Session
-from learners.vw.weights import merged
+from learners.vw.paths import without_outputs
+from learners.vw.readable import as_json
+from learners.vw.session import RequestRunner, Session, train_on_text
+from learners.vw.settings import output_from, stored_flags
+from learners.vw.weights import Weights, merged
 
 #: Under ``--csoaa_ldf``, a list of the others is a group.
 Given = str | Example | Mapping[Any, Any] | Sequence[Any]
 _BLANK_ENDS = re.compile(r"\A\s*\n|\n\s*\Z")
+_LABEL_TYPES = {
+    LabelKind.NUMBER: LabelType.SIMPLE,
+    LabelKind.CLASS: LabelType.MULTICLASS,
+    LabelKind.COSTS: LabelType.COST_SENSITIVE,
+    LabelKind.CANDIDATE: LabelType.COST_SENSITIVE,
+}
 
 
-class Workspace(Description):
+class VWOption(NamedTuple):
+    """A flag, as `Workspace.get_config` lists it."""
+
+    name: str
+    help_str: str
+    short_name: str
+    value: Any
+    value_supplied: bool
+
+    def is_flag(self) -> bool:
+        return isinstance(self.value, bool)
+
+    def __str__(self) -> str:
+        values = self.value if isinstance(self.value, list) else [self.value]
+        words = [f"--{self.name}" if it is True else f"--{self.name}={it}" for it in values]
+        return " ".join(words) * self.value_supplied
+
+
+class Workspace:
     """Learns from one example at a time.
 
     It takes VW's flags in the string ``arg_str``, in ``arg_list``, or as keyword ``flags``. With
@@ -47,6 +76,12 @@ class Workspace(Description):
     ...     workspace.predict("| sun")
     2
     """
+
+    #: VW's older names for the kinds of label and prediction.
+    lDefault, lBinary = 0, LabelType.SIMPLE
+    lSimple, lMulticlass, lCostSensitive, lMultilabel = tuple(LabelType)
+    pSCALAR, pSCALARS, pACTION_SCORES, pACTION_PROBS = tuple(PredictionType)[:4]
+    pMULTICLASS, pMULTILABELS, pPROB, pMULTICLASSPROBS = tuple(PredictionType)[4:]
 
     def __init__(
         self,
@@ -67,38 +102,40 @@ class Workspace(Description):
 
     def _start(
         self,
-        flags: Namespace,
+        options: Options,
         words: list[str],
         model: LinearModel | None = None,
         keeps_logs: bool = False,
     ) -> None:
-        if flags.sweep or flags.tune:
+        if options.sweep or options.tune:
             raise InputError("a Workspace has one model: sweep with the command or an estimator")
-        if flags.daemon:
+        if options.daemon:
             raise InputError("a Workspace does not serve: run leveret --daemon")
-        is_cached = flags.passes != 1 or all(map(os.path.exists, flags.cache_file))
-        has_data = bool(flags.data or (flags.cache_file and flags.passes and is_cached))
+        is_cached = options.passes != 1 or all(map(os.path.exists, options.cache_file))
+        has_data = bool(options.data or (options.cache_file and options.passes and is_cached))
         for name in ("passes", "validate", "metrics"):
-            if getattr(flags, name) not in (None, 1) and not has_data:
+            if options.given.get(name, 1) != 1 and not has_data:
                 raise InputError(f"--{name} needs a data file, as -d FILE")
-        flags.no_stdin = True
-        session = Session(flags, True, model, Logs(flags, keeps_logs)).__enter__()
-        try:
+        options.no_stdin = True
+        with contextlib.ExitStack() as stack:
+            session = stack.enter_context(Session(options, True, model, Logs(options, keeps_logs)))
             if has_data:
-                session.pass_over_data()
+                train_on_text(session)
                 session.flush()
             elif keeps_logs and session.report:
                 session.report.begin()
-        except BaseException as error:
-            session.__exit__(type(error), error, error.__traceback__)
-            raise
-        self._describe(session, words)
+            stack.pop_all()
         session.runner.job["holdout_period"] = session.runner.job["holdout_after"] = 0
-        self._may_learn, self._output = not flags.testonly, output_from(flags)
+        self._session, self._words, self._model = session, words, session.runner.model
+        self._lock = threading.RLock()  # Kernels release the GIL, and all calls share their arrays.
+        self._weights, settings = Weights(self._model, options.testonly), self._model.settings
+        self._hash_space = name_hasher(settings.recipe, 32)
+        self.feature_hasher = name_hasher(settings.recipe, settings.bits)
+        self._may_learn, self._output = not options.testonly, output_from(options)
         self._task, self._needs_passes = self._model.task, self._model.rule.needs_passes
-        self._feeders, self._aside = [Feeder(session, it) for it in (False, True)], list[Feeder]()
+        self._runners = [RequestRunner(session, learns) for learns in (False, True)]
         self.finished, self.parser_ran = False, has_data
-        self._finalizer = weakref.finalize(self, Finisher(session))
+        self._finalizer = weakref.finalize(self, _finish_dropped, session, os.getpid())
 
     def learn(self, ec: Given, label: object = None) -> None:
         """From a line of VW text, an `Example`, or a dict of namespaces with its ``label``."""
@@ -107,8 +144,8 @@ class Workspace(Description):
             if learns and self._needs_passes:
                 raise InputError(f"--{self._model.settings.rule} learns only from the file of -d")
             if isinstance(text := self._text_or_examples(ec, label), str):
-                read_text(self._feeders[learns], text)
-                self._run(self._feeders[learns])
+                read_text(self._runners[learns].parser, text)
+                self._run(self._runners[learns])
             else:
                 self._run_examples(text, learns and not any(it.is_test_only for it in text))
 
@@ -117,9 +154,12 @@ class Workspace(Description):
         with self._lock:
             given = self._text_or_examples(ec)
             if isinstance(given, str) and prediction_type is None:
-                read_text(self._feeders[False], given)
-                self._run(self._feeders[False])
-                return self._answer(self._feeders[False])
+                runner = self._runners[False]
+                read_text(runner.parser, given)
+                self._run(runner)
+                return runner.formatter.value_of_last_example(
+                    runner.predictor, runner.parser.arrays
+                )
             is_own = isinstance(ec[0] if ec and isinstance(ec, list) else ec, Example)
             lines = self._lines_of(given)
             self._run_examples(lines, learns=False, counts=not is_own)
@@ -158,25 +198,25 @@ class Workspace(Description):
             raise NotAnExample(f"expected one example, and the text holds {len(lines)}")
         return [Example(self, line, label_type) for line in lines]
 
-    def _run(self, feeder: Feeder) -> None:
-        if not feeder.is_ready():
-            for indexed in feeder.pieces():
-                feeder.session.take(indexed._replace(source=SOURCE))
-        elif refusal := feeder.run():
+    def _run(self, runner: RequestRunner) -> None:
+        """Run the one example that the runner's parser has just read."""
+        if not runner.predictor.prepare_one(runner.parser.arrays):
+            for indexed in runner.batches():
+                runner.session.take(indexed._replace(source=SOURCE))
+        elif refusal := runner.run_one():
             if not isinstance(refusal, SaveLine):
                 raise refusal
-            self._session.save_as_told(tag_of(feeder.buffers.labels[0], feeder.parser.text))
-
-    def _answer(self, feeder: Feeder) -> Any:
-        prediction, scores = feeder.views.prediction[0], feeder.session.runner.results.scores
-        return self._task.answer(self._output, feeder.parser.arrays, prediction, scores)
+            self._session.save_as_told(
+                tag_of(runner.predictor.expanded.labels[0], runner.parser.text)
+            )
 
     def _run_examples(self, lines: list[Example], learns: bool, counts: bool = True) -> None:
         """One that ``counts`` goes into the totals and the outputs."""
-        feeder = self._feeders[learns] if counts else self._feeder_aside()
-        read_examples(feeder, lines, self._task.is_grouped)
-        self._run(feeder)
-        views, answer, lanes = feeder.views, self._answer(feeder), feeder.session.runner.score_count
+        runner = self._runners[learns] if counts else self._runner_aside
+        read_examples(runner.parser, lines, self._task.is_grouped)
+        self._run(runner)
+        answer = runner.formatter.value_of_last_example(runner.predictor, runner.parser.arrays)
+        views, lanes = runner.predictor.last, runner.session.runner.score_count
         prediction, number = views.prediction[0], views.examples[IN_USE] - 1 if counts else 0
         classes = self._model.settings.classes
         for row, line in enumerate(lines):
@@ -191,13 +231,12 @@ class Workspace(Description):
 
     def _session_aside(self, audits: bool = False) -> Session:
         """On the same model, with totals of its own and no outputs."""
-        flags = without_outputs(self._session.flags)
-        flags.quiet, flags.testonly, flags.audit = True, flags.testonly or audits, audits
-        return Session(flags, True, self._model)
+        options = without_outputs(self._session.options).replace(quiet=True, audit=audits)
+        return Session(options.replace(testonly=options.testonly or audits), True, self._model)
 
-    def _feeder_aside(self) -> Feeder:
-        self._aside = self._aside or [Feeder(self._session_aside(), learns=False)]
-        return self._aside[0]
+    @functools.cached_property
+    def _runner_aside(self) -> RequestRunner:
+        return RequestRunner(self._session_aside(), learns=False)
 
     def scored_now(self, example: Example) -> Example:
         """A copy that has been predicted, as if it stood alone."""
@@ -236,8 +275,9 @@ class Workspace(Description):
         """Print what ``--audit`` would, by the weights as they are now."""
         lines = self._lines_of(self._text_or_examples(example))
         with self._lock, self._session_aside(audits=True) as session:
-            read_examples(feeder := Feeder(session, learns=False), lines, self._task.is_grouped)
-            self._run(feeder)
+            runner = RequestRunner(session, learns=False)
+            read_examples(runner.parser, lines, self._task.is_grouped)
+            self._run(runner)
 
     def run_parser(self) -> None:
         """There is nothing left to do: the data was read at the start."""
@@ -248,16 +288,147 @@ class Workspace(Description):
             self._weights.page = None
             self._session.save(filename)
 
+    @functools.cached_property
+    def inspector(self) -> Inspector:
+        return Inspector(self._model)
+
+    def hash_space(self, name: str) -> int:
+        """The seed that a namespace gives its features."""
+        return self._hash_space(name, self._model.settings.recipe.hash_seed)
+
+    def hash_feature(self, name: str, namespace_hash: int) -> int:
+        """Without classes, this is the index of the feature's weight."""
+        return self.feature_hasher(name, namespace_hash)
+
+    def namespace_id(self, name: str) -> int:
+        """The code of its first letter, unless it is crossed by its whole name."""
+        recipe = self._model.settings.recipe
+        return recipe.namespace_id(name) if name in recipe.whole_names else name.encode()[0]
+
+    def num_weights(self) -> int:
+        return 1 << self._model.settings.bits
+
+    def get_stride(self) -> int:
+        """The numbers that VW keeps for each weight."""
+        return self._weights.stride
+
+    def get_weight(self, index: int, offset: int = 0) -> float:
+        """As it is stored: pending L1 and L2 are not applied, as in VW."""
+        with self._lock:
+            return self._weights.get(index, offset)
+
+    def set_weight(self, index: int, offset: int, value: float) -> None:
+        with self._lock:
+            self._weights.set(index, offset, value)
+            self._session.has_weights = True
+
+    def _index_of(self, feature_name: str, namespace_name: str) -> int:
+        hash_ = self.hash_feature(feature_name, self.hash_space(namespace_name))
+        return hash_ << self._model.settings.class_bits
+
+    def get_weight_from_name(self, feature_name: str, namespace_name: str = " ") -> float:
+        """With classes, the first one's."""
+        return self.get_weight(self._index_of(feature_name, namespace_name))
+
+    def set_weight_from_name(self, feature_name: str, namespace_name: str, value: float) -> None:
+        self.set_weight(self._index_of(feature_name, namespace_name), 0, value)
+
+    def json_weights(self) -> str:
+        """Those that are not 0, with their indices."""
+        with self._lock:
+            return as_json(self._model)
+
+    def get_label_type(self) -> LabelType:
+        return _LABEL_TYPES.get(self._model.task.label_kind, LabelType.MULTILABEL)
+
+    def get_prediction_type(self) -> PredictionType:
+        if self._model.settings.ldf_ranks and self._model.task.is_grouped:
+            return PredictionType.ACTION_SCORES
+        if output_from(self._session.options) != "predictions":
+            return PredictionType.SCALARS
+        return {
+            LabelType.SIMPLE: PredictionType.SCALAR,
+            LabelType.MULTILABEL: PredictionType.MULTILABELS,
+        }.get(self.get_label_type(), PredictionType.MULTICLASS)
+
+    def get_sum_loss(self) -> float:
+        return float(self._session.runner.totals["loss"][IN_USE])
+
+    def get_holdout_sum_loss(self) -> float:
+        return float(self._session.runner.totals["loss"][HELD_OUT])
+
+    def get_weighted_examples(self) -> float:
+        return float(self._session.runner.totals["weight"][IN_USE])
+
+    def get_id(self) -> str:
+        return self._model.settings.model_id
+
+    def get_arguments(self) -> str:
+        """Return the flags that were given, and then those that a loaded model adds."""
+        stored = stored_flags(self._model.settings, False).split(" --")[1:]
+        added = [
+            f"--{flag}" for flag in stored if not self._is_typed(BY_FLAG[f"--{flag.split()[0]}"])
+        ]
+        return "".join(f" {word}" for word in (*self._words, *added))
+
+    def _is_typed(self, option: Option) -> bool:
+        return any(word.partition("=")[0] in option.flags for word in self._words)
+
+    def get_config(self, filtered_enabled_reductions_only: bool = True) -> dict[str, Any]:
+        """Return the flags of each section of ``--help``, in VW's shape."""
+
+        def described(option: Option) -> VWOption:
+            short, is_given = option.flags[0][1:] * (len(option.flags) > 1), self._is_typed(option)
+            value: Any = option.name in self._session.options.given
+            if option.value.metavar:
+                value = getattr(self._session.options, option.name)
+            value = list(value) if option.value.repeats else value
+            return VWOption(option.flag[2:], option.help, short, value, is_given)
+
+        return {
+            title: [(title, [*map(described, options)])]
+            for title, options in flags_by_section().items()
+        }
+
+    def get_enabled_learners(self) -> list[str]:
+        """VW's names for the update rule, the link, the task and the reductions between them."""
+        settings = self._model.settings
+        rule = "gd" if rule_of(settings).takes_switches else settings.rule
+        tasks = [flag for flag, value in self._model.task.vw_options()[:1] if value]
+        return [rule, f"scorer-{settings.link}", *reversed(settings.reductions), *tasks]
+
+    get_enabled_reductions = get_enabled_learners
+
+    def get_learner_metrics(self) -> dict[str, float]:
+        """Those of ``--metrics``."""
+        return dict(self._session.trial.metrics)
+
+    def get_driver_output(self) -> list[str]:
+        """The lines of the report so far."""
+        if not self._session.logs.keeps:
+            raise InputError("lines are kept only with enable_logging=True")
+        return list(self._session.logs.reported)
+
+    def get_log_output(self) -> list[str]:
+        """The notes and warnings so far."""
+        return self.get_log()[len(self._session.logs.reported) :]
+
+    def get_log(self) -> list[str]:
+        return self.get_driver_output() + self._session.logs.noted
+
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy goes on from the model and the totals, and writes none of the flags' files."""
         with self._lock:
             self._model.finish_minibatch()
-            flags, totals = without_outputs(self._session.flags), self._session.runner.totals.copy()
-            return flags, self._words, snapshot(self._model), totals, self._session.has_weights
+            options, totals = (
+                without_outputs(self._session.options),
+                self._session.runner.totals.copy(),
+            )
+            return options, self._words, snapshot(self._model), totals, self._session.has_weights
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        flags, words, stored, totals, has_weights = state
-        self._start(flags, words, restore(stored, can_learn=not flags.testonly))
+        options, words, stored, totals, has_weights = state
+        self._start(options, words, restore(stored, can_learn=not options.testonly))
         self._session.runner.totals[:], self._session.has_weights = totals, has_weights
 
     def finish(self) -> None:
@@ -275,6 +446,19 @@ class Workspace(Description):
                 self._session.__exit__(*error)
 
 
+def _finish_dropped(session: Session, process: int) -> None:
+    """Finish a workspace that was dropped, as VW does, unless an exception is ending the program.
+
+    A forked child leaves its parent's files alone.
+    """
+    has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")  # A prompt goes on.
+    error = SystemExit() if has_crashed or os.getpid() != process else None
+    try:
+        session.__exit__(error and type(error), error, None)
+    except InputError as refusal:  # Nobody is there to catch it.
+        print(refusal, file=sys.stderr)
+
+
 def merge_models(base_model: Workspace | None, models: Sequence[Workspace]) -> Workspace:
     """A workspace with the average of ``models``, which all started from ``base_model``, if any.
 
@@ -290,13 +474,13 @@ def merge_models(base_model: Workspace | None, models: Sequence[Workspace]) -> W
 
     def gain(workspace: Workspace, name: str) -> Any:
         total = workspace._session.runner.totals[name]
-        has_base = workspace._session.flags.preserve_performance_counters
+        has_base = workspace._session.options.preserve_performance_counters
         return total - base_model._session.runner.totals[name] if base_model and has_base else total
 
     weights = [gain(it, "labeled_weight")[IN_USE] for it in models]
     model = merged(base_model._model if base_model else None, [it._model for it in models], weights)
     result, first = Workspace.__new__(Workspace), models[0]
-    result._start(without_outputs(first._session.flags), first._words, model)
+    result._start(without_outputs(first._session.options), first._words, model)
     result._session.has_weights = True
     for name in SUMMED:
         start = base_model._session.runner.totals[name] if base_model else 0

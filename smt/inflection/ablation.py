@@ -72,7 +72,7 @@ class _SystemOutput(NamedTuple):
 def _inflectors(seed: int, lang: str | None) -> Iterator[tuple[str, Inflector]]:
     for name, (added, is_crossed) in THESIS_SETS.items():
         # As `vw --csoaa_ldf m`. The thesis has a form's spelling in t, and we keep it in w.
-        settings = Settings(Recipe(("st", "sw") * is_crossed), "ldf")
+        settings = Settings(recipe=Recipe(("st", "sw") * is_crossed), task="ldf")
         templates = thesis_templates(*added)
         yield (
             f"thesis: {name}",

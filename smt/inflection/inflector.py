@@ -368,7 +368,7 @@ class Inflector(Model):
     def _trainer(self, tokens: int, epochs: int) -> WordTrainer | SentenceTrainer | EnsembleTrainer:
         bits, rules = table_bits(tokens, 24), self.paradigms.rules
         if self.learner == "ldf":
-            return WordTrainer(self.templates, self.ldf._replace(bits=bits))
+            return WordTrainer(self.templates, self.ldf.replace(bits=bits))
         if self.learner == "ensemble":
             return ensemble_trainer(self.templates, _CRF, rules, tokens, epochs, self.seed)
         options = _PERCEPTRON if self.learner == "perceptron" else _CRF

@@ -34,7 +34,7 @@ from smt.templates import Term, template_set
 
 #: Shared features add the same to every form's score, so they matter only when crossed.
 CROSSED = Settings(
-    Recipe(interactions=("st",), ignore_linear="s"),
+    recipe=Recipe(interactions=("st",), ignore_linear="s"),
     task="ldf",
     ldf_classifier=True,
     learning_rate=0.15,

@@ -8,6 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+if TYPE_CHECKING:
+    from features.kernels import Array
+    from smt.languages.tagging import TaggingRules
+    from smt.morphology import Dictionary, Form
+    from smt.templates import Tokens
+
 
 class TranslationCues(NamedTuple):
     """`TranslationCues` lists the source words that hint at the endings in a translation.
@@ -35,12 +41,6 @@ class TranslationCues(NamedTuple):
     past_forms: tuple[str, ...]
     participles: tuple[str, ...]
 
-
-if TYPE_CHECKING:
-    from features.kernels import Array
-    from smt.languages.tagging import TaggingRules
-    from smt.morphology import Dictionary, Form
-    from smt.templates import Tokens
 
 #: The values of the fact ``group``, which `Language.link_tokens` gives each token.
 GROUPS = ("noun", "adjective", "verb", "other")

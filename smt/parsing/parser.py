@@ -40,8 +40,8 @@ from smt.parsing.transitions import (
     ARC_HYBRID,
     RELATIONS,
     TRANSITIONS,
-    Configuration,
     DynamicOracle,
+    ParserState,
     TaggedTokens,
     find_heads,
     transition_plan,
@@ -123,7 +123,7 @@ def train_parser(
     learner = GreedyLearner(ARC_HYBRID, bits_for(corpus.token_count, 22), _MARGIN, seed)
 
     def learn() -> None:
-        state, oracle = Configuration.initial(plan, tokens), DynamicOracle.initial(gold)
+        state, oracle = ParserState.initial(plan, tokens), DynamicOracle.initial(gold)
         learner.learn(state, oracle, len(corpus), len(templates))
 
     judge = None

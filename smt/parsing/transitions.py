@@ -97,8 +97,8 @@ class TaggedTokens(NamedTuple):
     offsets: Array  # int64, of sentences, counting tokens from 0
 
 
-class Configuration(NamedTuple):
-    """A `Configuration` holds the parser's state during one pass through the sentences."""
+class ParserState(NamedTuple):
+    """A `ParserState` holds the parser's state during one pass through the sentences."""
 
     plan: TemplatePlan
     tokens: TaggedTokens
@@ -111,7 +111,7 @@ class Configuration(NamedTuple):
     values: Array  # uint32, the value of each of the templates' terms
 
     @classmethod
-    def initial(cls, plan: TemplatePlan, tokens: TaggedTokens) -> Configuration:
+    def initial(cls, plan: TemplatePlan, tokens: TaggedTokens) -> ParserState:
         return cls(
             plan,
             tokens,
@@ -126,21 +126,21 @@ class Configuration(NamedTuple):
 
 
 @jit
-def _start(state: Configuration, sentence: int) -> None:
+def _start(state: ParserState, sentence: int) -> None:
     cursor, offsets = state.cursor[0], state.tokens.offsets
     cursor["first"], cursor["end"] = offsets[sentence] + 1, offsets[sentence + 1] + 1
     cursor["top"], cursor["front"] = _EMPTY, cursor["first"]
 
 
 @jit
-def _legal(state: Configuration) -> int:
+def _legal(state: ParserState) -> int:
     cursor = state.cursor[0]
     has_front, depth = cursor["front"] < cursor["end"], cursor["top"] - _EMPTY
     return has_front << SHIFT | (has_front and depth > 0) << LEFT | (depth > 1) << RIGHT
 
 
 @jit
-def _find_places(state: Configuration) -> None:
+def _find_places(state: ParserState) -> None:
     places, cursor, lefts, rights = state.places, state.cursor[0], state.lefts, state.rights
     front, end = cursor["front"], cursor["end"]
     for depth in range(3):
@@ -159,7 +159,7 @@ def _find_places(state: Configuration) -> None:
 
 
 @jit
-def _features(state: Configuration, hashes: Array) -> None:
+def _features(state: ParserState, hashes: Array) -> None:
     _find_places(state)
     plan, tokens, s0 = state.plan, state.tokens, state.places[_S0]
     for term in range(len(plan.facts)):
@@ -179,7 +179,7 @@ def _features(state: Configuration, hashes: Array) -> None:
 
 
 @jit
-def _take(state: Configuration, action: int) -> None:
+def _take(state: ParserState, action: int) -> None:
     stack, cursor = state.stack, state.cursor[0]
     top, front = cursor["top"], cursor["front"]
     if action == SHIFT:
@@ -206,7 +206,7 @@ class DynamicOracle(NamedTuple):
 
 
 @jit
-def _cheapest(oracle: DynamicOracle, state: Configuration, actions: int) -> int:
+def _cheapest(oracle: DynamicOracle, state: ParserState, actions: int) -> int:
     """Return a bit set of the actions that lose the fewest gold arcs (Goldberg and Nivre, 2013)."""
     s0, s1, b0 = state.places[_S0], state.places[_S1], state.places[_B0]
     head, front_head, front = oracle.heads[s0], oracle.heads[b0], state.cursor[0]["front"]
@@ -226,7 +226,7 @@ def _cheapest(oracle: DynamicOracle, state: Configuration, actions: int) -> int:
 
 
 @jit
-def _observe(oracle: DynamicOracle, state: Configuration, action: int) -> None:
+def _observe(oracle: DynamicOracle, state: ParserState, action: int) -> None:
     cursor = state.cursor[0]
     if action == SHIFT:
         oracle.waiting[oracle.heads[cursor["front"]]] -= 1
@@ -243,6 +243,6 @@ def transition_plan(templates: list[str]) -> TemplatePlan:
 
 
 def find_heads(weights: Array, plan: TemplatePlan, tokens: TaggedTokens) -> Array:
-    state = Configuration.initial(plan, tokens)
+    state = ParserState.initial(plan, tokens)
     ARC_HYBRID.decode(weights, state, len(tokens.offsets) - 1, len(plan.seeds))
     return state.heads

@@ -25,7 +25,7 @@ from smt.rerank.features.parts import Events, distinct_events, template_hashes
 from smt.rerank.preparation import as_model_reads, extract_all
 from smt.rerank.reranker import Reranker
 from smt.rerank.selection import DecisionRule
-from smt.rerank.training import Development, TrainingResult
+from smt.rerank.training import Development, TrainedRanker
 from smt.templates import template_set
 from smt.text.sentences import TextInput
 from smt.text.vocabulary import Vocabulary, unescape
@@ -94,7 +94,7 @@ def ablate(
     # The best row on held-out lists decides whether all rows choose by minimum risk. Otherwise
     # the gain of minimum risk would be credited to the features of the rows that use it.
     by_sharpness = {rule.sharpness: [first] for rule in (DecisionRule(None), *training.rules)}
-    results: list[tuple[int, TrainingResult]] = []
+    results: list[tuple[int, TrainedRanker]] = []
     for row, (name, sets) in enumerate(combinations.items(), 1):
         reranker.log(f"{reranker.learner} on {name}")
         development = held and Development(
@@ -236,7 +236,7 @@ def _changes(
 
 
 def _strongest_features(
-    result: TrainingResult,
+    result: TrainedRanker,
     extractor: Extractor,
     sets: Sequence[str],
     pieces: Iterable[RawChunk],

@@ -223,10 +223,6 @@ def system_labels(dataset: Dataset) -> list[str]:
     return [label for label in scores if label.startswith(SYSTEM)]
 
 
-if TYPE_CHECKING:
-    from smt.parsing import Parser
-    from smt.tagging import Tagger
-
 FeatureChoice: TypeAlias = str | Sequence[str | FeatureFunction]
 
 #: These sets are used by default, as far as the input allows.

@@ -7,7 +7,6 @@ workers can extract them. The epochs stay with the client, so a cluster gives th
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -236,7 +235,7 @@ def extract_on_cluster(
 
     ``dask`` is a client, an address or ``local:N``. Workers need none of the files.
     """
-    with connect(dask) if isinstance(dask, str) else contextlib.nullcontext(dask) as client:
+    with connect(dask) as client:
         ahead = _CHUNKS_AHEAD_PER_WORKER * worker_count(client)
         stored = config.to_stored(with_folds=True)
         job = upload(client, _WorkerConfig(stored, list(config.functions.values())))

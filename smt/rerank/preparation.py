@@ -32,7 +32,7 @@ from smt.rerank.counted_models import (
     leads_of,
     output_stems,
 )
-from smt.rerank.extraction import Extracted, Extractor, RankedChunk
+from smt.rerank.extraction import Extracted, Extractor, RankedChunk, extract_on_cluster
 from smt.rerank.features import MONO, REFERENCES, counted
 from smt.rerank.features.decoder import scores_named
 from smt.rerank.features.parts import View
@@ -252,8 +252,6 @@ def extract_all(
 
     def run(config: FeatureConfig) -> list[list[_Chunk]]:
         if dask is not None:
-            from smt.rerank.extraction import extract_on_cluster
-
             return extract_on_cluster(config, jobs, extract, dask)
         bound = functools.partial(extract, Extractor(config))
         return [list(part.map(lambda piece: bound(piece, fold))) for part, fold in jobs]  # noqa: B023 (used at once)

@@ -42,7 +42,7 @@ from smt.rerank.training import (
     Development,
     Gain,
     RerankerTraining,
-    TrainingResult,
+    TrainedRanker,
     method_for,
     method_named,
 )
@@ -78,7 +78,7 @@ class Reranker(Model):
 
     kind, version = "reranker", 3
     config_: FeatureConfig
-    result_: TrainingResult
+    result_: TrainedRanker
 
     def __init__(
         self,
@@ -283,7 +283,7 @@ class Reranker(Model):
             weights = np.zeros(size, np.float32)
             weights[stored.arrays["slots"]] = stored.arrays["weights"]
         settings["gain"] = settings.get("gain") and Gain(*settings["gain"])
-        self.result_ = TrainingResult(DecisionRule(weights, **settings.pop("rule")), **settings)
+        self.result_ = TrainedRanker(DecisionRule(weights, **settings.pop("rule")), **settings)
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:

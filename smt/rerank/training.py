@@ -232,8 +232,8 @@ def gains_on_new_data(trials: Trials, score: Callable[[Array], Array]) -> Array:
 _FEWEST_BITS, _MOST_BITS = 18, 24
 
 
-class TrainingResult(NamedTuple):
-    """A `TrainingResult` holds the chosen decision rule, and how it did on held-out lists."""
+class TrainedRanker(NamedTuple):
+    """A `TrainedRanker` holds the chosen decision rule, and how it did on held-out lists."""
 
     rule: DecisionRule
     dense_names: list[str]
@@ -293,7 +293,7 @@ class RerankerTraining(NamedTuple):
 
     def run(
         self, folds: Sequence[Sequence[RankedChunk]], development: Development | None
-    ) -> TrainingResult:
+    ) -> TrainedRanker:
         """Train, rescaling the examples in place. Without ``development``, folds are held out."""
         training = list(itertools.chain(*folds))
         held = development.examples if development else ()
@@ -326,7 +326,7 @@ class RerankerTraining(NamedTuple):
             epoch, rule, gains = 0, DecisionRule(None), np.zeros(1)
         sparse_names = sorted({name for example in training for name in example.sparse_names})
         names, estimate = training[0].dense_names, (Gain.of(gains), len(trials.models))
-        return TrainingResult(
+        return TrainedRanker(
             rule, names, scales.tolist(), sparse_names, epoch, curve, curve[epoch], *estimate
         )
 

@@ -58,8 +58,16 @@ def test_drawn_flags(here, seed):
     vw(f"-d data {flags} -p vw.p -r vw.r")
     if "--oaa" not in flags or not re.search("--scores|--probabilities", flags):
         assert_same_text((here / "ours.r").read_text(), (here / "vw.r").read_text(), 1e-3)
-    if "nan" not in (here / "vw.p").read_text():  # VW's probabilities can underflow to 0/0.
-        assert_same_text((here / "ours.p").read_text(), (here / "vw.p").read_text(), 1e-3)
+    lines, vw_lines = ((here / name).read_text().splitlines() for name in ("ours.p", "vw.p"))
+    pairs = [*zip(lines, vw_lines, strict=True)]
+    # VW's probabilities can underflow to 0/0. Ours must then still be probabilities.
+    for line in (line for line, vw_line in pairs if "nan" in vw_line):
+        chances = [float(item.rpartition(":")[2]) for item in line.split() if re.match(r"\d", item)]
+        assert chances and all(0 <= chance <= 1 for chance in chances)
+        assert len(chances) == 1 or sum(chances) == pytest.approx(1, abs=1e-4)
+    sound = [pair for pair in pairs if "nan" not in pair[1]]
+    assert sound
+    assert_same_text(*map("\n".join, zip(*sound)), 1e-3)
 
 
 @pytest.mark.parametrize("classes", [1, 2, 7, 20, 70])

@@ -18,8 +18,8 @@ from features.files import open_bytes
 from learners import LDFClassifier, LinearRegressor, OneAgainstAll, Workspace
 from learners.linear.model import LinearModel
 from learners.linear.storage import restore
-from learners.vw.flags import parse_flags
-from learners.vw.opening import open_linear
+from learners.options.flags import parse_flags
+from learners.vw.model_files import open_linear
 from tests.learners.tools import MODES, assert_same_text, ours, random_examples, vw
 
 
@@ -58,21 +58,16 @@ def test_a_workspace_that_dies_or_learns_nothing_saves_nothing(here, trained, bo
 
 
 @pytest.mark.parametrize(
-    ("ending", "written"),
-    [
-        ("sys.exit(1)", set()),
-        ("(lambda w: sys.exit('failed'))(globals().pop('w'))", set()),
-        ("raise SystemExit(1)", {"model.unfinished"}),
-        ("sys.exit()", {"model"}),
-        ("with contextlib.suppress(SystemExit): sys.exit(1)", {"model"}),
-    ],
+    ("ending", "is_written"),
+    [("sys.exit()", True), ("sys.exit(1)", True), ("del w; 1 / 0", True), ("1 / 0", False)],
 )
-def test_an_open_workspace_replaces_a_model_only_if_its_program_succeeds(
-    here, trained, ending, written
+def test_a_dropped_workspace_saves_unless_an_exception_ends_the_program(
+    here, trained, ending, is_written
 ):
-    program = "import contextlib, sys, learners; w = learners.Workspace('--quiet -f model')\n"
+    program = "import sys, learners; w = learners.Workspace('--quiet -f model')\n"
     subprocess.run([sys.executable, "-c", f"{program}w.learn('1 | z')\n{ending}"], check=False)
-    assert {it.name for it in here.glob("model*") if it.read_bytes() != trained} == written
+    changed = [path.name for path in here.glob("*model*") if path.read_bytes() != trained]
+    assert changed == ["model"] * is_written
 
 
 def test_a_forked_child_leaves_a_workspace_alone(here):
@@ -298,7 +293,7 @@ def test_the_data_file_may_follow_a_list(here):
     (here / "data").touch()
     for name in ("data", "absent.vw", "-"):
         flags = parse_flags(["--ignore", "a", "b", name])
-        assert (flags.ignore, flags.data) == (["a", "b"], name)
+        assert (flags.ignore, flags.data) == (("a", "b"), name)
 
 
 @pytest.mark.parametrize("interval", ["1e1", "0", "0.5", "1.5e0"])

@@ -38,7 +38,7 @@ def test_rows_and_repeats_equal_a_plain_count(seed):
     hashes, offsets = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
     batch = Batch.of(hashes, np.full(len(hashes), 1 if is_unit else 2), offsets)
     index = RowIndex(bits)
-    indexer = IndexerPool(Settings(Recipe(constant=False)), index, True, True).new_indexer()
+    indexer = IndexerPool(Settings(recipe=Recipe(constant=False)), index, True, True).new_indexer()
     for _ in range(2):  # At first all rows are missing, and then none.
         (piece,) = indexer.pieces(batch)
         lookup = indexer.complete(piece).lookup

@@ -21,7 +21,7 @@ from learners.cli import server
 from learners.cli.server import Requests
 from learners.cli.table_service import TableService
 from learners.cli.text_service import TextService
-from learners.vw.flags import parse_flags
+from learners.options.flags import parse_flags
 from learners.vw.logs import Logs
 from tests.learners.tools import ours, random_examples
 

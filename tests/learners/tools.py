@@ -9,9 +9,7 @@ import sys
 
 import numpy as np
 
-from learners.cli.sweeps import run_sweep
-from learners.vw.flags import parse_flags
-from learners.vw.session import Session
+from learners import cli
 
 NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]\d+)?(?![\w.])")
 
@@ -23,9 +21,8 @@ def words_of(flags):
 def ours(flags):
     """Run `leveret` in this process, and return its report."""
     with contextlib.redirect_stderr(io.StringIO()) as report:
-        flags = parse_flags(words_of(flags))
-        run_sweep(flags) if flags.sweep or flags.tune else Session(flags).run()
-    return report.getvalue()
+        cli.run(words_of(flags))
+    return re.sub(r"Compiling for this processor.*\n", "", report.getvalue())
 
 
 def vw(flags):

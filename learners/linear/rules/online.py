@@ -39,7 +39,6 @@ from learners.linear.rows import (
     work_place,
 )
 from learners.linear.rules.rule import Rule
-from learners.linear.settings import SWITCHES
 from learners.linear.state import (
     ONE_LANE,
     SCALE,
@@ -57,6 +56,7 @@ from learners.linear.state import (
     write_field,
 )
 from learners.linear.vector_math import double, power_of, single
+from learners.options.table import UPDATE_SWITCHES
 
 _DIRECTION = 3  # In the scratch space, after the new fields: the weight's move for a step of 1.
 
@@ -298,9 +298,9 @@ class Online(Rule):
 
     def vw_options(self, is_resumable: bool) -> list[tuple[str, Any]]:
         settings = self.settings
-        switches = [name for name in SWITCHES if getattr(settings, name)]
+        switches = [name for name in UPDATE_SWITCHES if getattr(settings, name)]
         options: list[tuple[str, Any]] = [
-            *((name, len(switches) < len(SWITCHES)) for name in switches or ["sgd"]),
+            *((name, len(switches) < len(UPDATE_SWITCHES)) for name in switches or ["sgd"]),
             ("learning_rate", settings.learning_rate is not None and _text(settings.learning_rate)),
             ("power_t", settings.power_t != 0.5 and _text(settings.power_t)),
         ]

@@ -12,12 +12,19 @@ from features.kernels import Array, jit
 from features.spans import owners_of
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.lines import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.lines import (
+    GENERAL,
+    OMITTED,
+    Lines,
+    ShortCut,
+    lines_of,
+    number_line,
+)
 from learners.linear.lookup import Lookup
 from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.state import Learner, clip, widen_range
 from learners.linear.tasks.oaa import numbering, own_classes, unknown_class
-from learners.linear.tasks.task import Task
+from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput
 
 
 @jit
@@ -61,9 +68,38 @@ def _finish(
         _choose_cheapest(costs, scores[at * count :][:count], outcomes[at])
 
 
+class CsoaaOutput(TaskOutput):
+    """This says how the answers for classes with costs are shown."""
+
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        if output == "predictions":
+            return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
+        costs, offsets = batch.costs_listed_by(labels)
+        rows, scores = owners_of(offsets), scored.scores.reshape(len(labels), -1)
+        listed = np.ascontiguousarray(costs["label"])
+        values = scores[rows, listed - scored.outcomes["first_class"][rows]]
+        return lines_of(labels, GENERAL, listed, values, offsets)
+
+    def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:
+        listed = (batch.costs_of(row)["label"] - first_class).tolist()
+        return listed or super().scored_classes(batch, row, first_class)
+
+    def short_cut(self, output: str) -> ShortCut | None:
+        return number_line if output == "predictions" else None
+
+
+class CsoaaMetrics(TaskMetrics):
+    """This gives the metrics what they need of classes with costs."""
+
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        costs = targets[np.arange(len(scores)), scores.argmin(axis=1)]
+        return {"is_right": costs == targets.min(axis=1)}
+
+
 class Csoaa(Task):
+    output_class, metrics_class = CsoaaOutput, CsoaaMetrics
     label_kind, finish = LabelKind.COSTS, _finish
-    outputs = ("csoaa_rank",)  # VW takes it, to no effect.
+    outputs = ("ldf_ranks",)  # VW takes it, to no effect.
     smooth_losses: ClassVar[dict[str, str]] = {"squared": "squared"}
     has_indexing = True
 
@@ -139,23 +175,6 @@ class Csoaa(Task):
 
     def is_regression(self) -> bool:
         return self.settings.link == "identity"
-
-    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
-        if output == "predictions":
-            return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
-        costs, offsets = batch.costs_listed_by(labels)
-        rows, scores = owners_of(offsets), scored.scores.reshape(len(labels), -1)
-        listed = np.ascontiguousarray(costs["label"])
-        values = scores[rows, listed - scored.outcomes["first_class"][rows]]
-        return lines_of(labels, GENERAL, listed, values, offsets)
-
-    def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:
-        listed = (batch.costs_of(row)["label"] - first_class).tolist()
-        return listed or super().scored_classes(batch, row, first_class)
-
-    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
-        costs = targets[np.arange(len(scores)), scores.argmin(axis=1)]
-        return {"is_right": costs == targets.min(axis=1)}
 
 
 TASK = Csoaa

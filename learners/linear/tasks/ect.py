@@ -16,14 +16,20 @@ from features.batch import Batch
 from features.kernels import Array, jit
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.lines import OMITTED, Lines, lines_of
+from learners.linear.lines import (
+    OMITTED,
+    Lines,
+    ShortCut,
+    lines_of,
+    number_line,
+)
 from learners.linear.lookup import Lookup
 from learners.linear.losses import Float
 from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.rows import Row
 from learners.linear.state import Learner, clip, narrowed, widen_range
 from learners.linear.tasks.oaa import unknown_class
-from learners.linear.tasks.task import Task, commonest
+from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput, commonest
 
 #: A class or, after those, a match: the two that meet, and the next matches, which are 0 if none.
 NODE = np.dtype([(name, "i4") for name in ("left", "right", "winner", "loser", "is_final")])
@@ -93,7 +99,36 @@ def _player_for(base: BaseLearner) -> tuple[Callable[..., Float], Callable[..., 
     return predict, learn
 
 
+class EctOutput(TaskOutput):
+    """This says how the answers for a tournament are shown."""
+
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
+
+    def short_cut(self, output: str) -> ShortCut | None:
+        return number_line
+
+
+class EctMetrics(TaskMetrics):
+    """This gives the metrics what they need of a tournament."""
+
+    def columns(self) -> tuple[str, ...]:
+        return "truth", "predicted"
+
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
+        numbers = scored.outcomes["target" if column == "truth" else "prediction"]
+        return np.nan_to_num(numbers - 1).astype(np.int32)
+
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        """Return the columns. A tournament scores no class, so ``scores`` has the winners."""
+        return {"truth": targets[:, 0].astype(int), "predicted": scores[:, 0].astype(int)}
+
+    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
+        return commonest(labels, weights)
+
+
 class Ect(Task):
+    output_class, metrics_class = EctOutput, EctMetrics
     label_kind, finish = LabelKind.CLASS, _count_mistakes
     picks_problems, scores_each, is_parallel, can_audit = True, False, False, False
 
@@ -203,19 +238,6 @@ class Ect(Task):
 
     def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
         return unknown_class([int(batch.labels["target"][group])], 1, self.settings.classes)
-
-    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
-        return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
-
-    def columns(self) -> tuple[str, ...]:
-        return "truth", "predicted"
-
-    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
-        numbers = scored.outcomes["target" if column == "truth" else "prediction"]
-        return np.nan_to_num(numbers - 1).astype(np.int32)
-
-    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
-        return commonest(labels, weights)
 
 
 TASK = Ect

@@ -15,14 +15,27 @@ from features.spans import offsets_of, owners_of
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.lines import FIXED, GENERAL, OMITTED, TRIMMED, Lines, lines_of
+from learners.linear.lines import (
+    FIXED,
+    GENERAL,
+    LARGEST_SHORT_NUMBER,
+    MOST_SHORT_ITEMS,
+    OMITTED,
+    TRIMMED,
+    Lines,
+    ShortCut,
+    cost_shares,
+    fixed_number,
+    line_end,
+    lines_of,
+)
 from learners.linear.lookup import Lookup
 from learners.linear.probabilities import candidate_probabilities
-from learners.linear.results import Results, ScoredGroups, Status
+from learners.linear.results import LastExample, Results, ScoredGroups, Status
 from learners.linear.rows import Row, place_of
 from learners.linear.state import SQUARES, Learner, clip, lanes_of, widen_range
-from learners.linear.tasks import TASKS
-from learners.linear.tasks.task import Task
+from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput
+from learners.options.table import TASKS
 
 
 @jit
@@ -73,9 +86,114 @@ class _CandidateRows:
         return candidate_probabilities(self.scores, self.offsets)
 
 
+def _few_candidates(last: LastExample) -> range:
+    """Return the rows of the candidates, or none if they are too many for a short cut."""
+    rows = range(last.is_shared[0], last.group_offsets[1])
+    return rows if len(rows) <= MOST_SHORT_ITEMS else range(0)
+
+
+def _choice_lines(last: LastExample, text: Array) -> bytes:
+    actions, rows = last.actions, _few_candidates(last)
+    chosen = actions[int(last.prediction[0])]
+    lines = [
+        b"%d%b" % (chosen * (actions[row] == chosen), line_end(last, text, row)) for row in rows
+    ]
+    return b"".join(lines) + b"\n" if rows else b""
+
+
+def _probability_lines(last: LastExample, text: Array) -> bytes:
+    rows, ending = _few_candidates(last), line_end(last, text)
+    shares = cost_shares(last.scores[rows.start : rows.stop])
+    return ending.join([*map(fixed_number, shares), b"\n"]) if rows else b""
+
+
+def _ranking_line(last: LastExample, text: Array) -> bytes:
+    ranked = sorted([(last.scores[row], last.actions[row]) for row in _few_candidates(last)])
+    if not ranked or max(-ranked[0][0], ranked[-1][0]) >= LARGEST_SHORT_NUMBER:
+        return b""
+    items = [
+        (b"%d:%.6f" % (action, score + 0)).rstrip(b"0").rstrip(b".") for score, action in ranked
+    ]
+    return b",".join(items) + line_end(last, text) + b"\n"
+
+
+class LdfOutput(TaskOutput):
+    """This says how the answers for groups of candidates are shown."""
+
+    def notes_on(self, first: Piece) -> Iterator[str]:
+        parsed, recipe = first.parsed, self.settings.recipe
+        is_shared = np.repeat(parsed.labels["is_shared"], np.diff(parsed.run_offsets))
+        shared, own = (parsed.runs["namespace"][it].tolist() for it in (is_shared, ~is_shared))
+        crossed = "".join(recipe.expanded_interactions({*shared, *own})).encode("latin-1")
+        if shared and own and not (recipe.cross_shared or set(shared) & set(crossed)):
+            pair = escaped(chr(shared[0]) + chr(own[0]))
+            pair = pair if pair.isalnum() else f"'{pair}'"
+            yield (
+                "shared features add the same to every candidate's score, so they cannot affect"
+                f" the ranking; -q {pair} would cross them with the candidates' features"
+            )
+
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        if output == "raw":
+            return lines_of(labels, GENERAL, labels["action"], scored.scores)
+        rows = _CandidateRows(batch, scored)
+        actions, groups = rows.labels["action"], rows.groups
+        if self.settings.ldf_ranks:
+            order = np.lexsort((actions, rows.scores, groups))
+            ends = np.ones(len(rows.chosen), bool)
+            ranked = actions[order], rows.scores[order], rows.offsets
+            return lines_of(rows.first_labels, TRIMMED, *ranked, ends)._replace(separator=ord(","))
+        ends = np.diff(groups, append=-1) != 0
+        if output == "probabilities":
+            return lines_of(
+                rows.first_labels[groups], FIXED, values=rows.probabilities(), ends=ends
+            )
+        keys = np.where(actions == rows.chosen[groups], actions, 0)
+        return lines_of(rows.labels, OMITTED, keys, ends=ends)
+
+    def gap(self, output: str, labels: Array) -> bytes:
+        if output == "raw":
+            return b"nan\n" * len(labels)
+        count = 1 if self.settings.ldf_ranks else max(1, len(labels) - labels["is_shared"][0])
+        return b"nan\n" * count + b"\n"
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        if not (self.settings.ldf_ranks or output == "probabilities"):
+            return int(batch.labels["action"][int(prediction)])
+        scores = scores[int(batch.labels["is_shared"][0]) : batch.group_offsets[1]]
+        if self.settings.ldf_ranks:
+            return scores.tolist()
+        return candidate_probabilities(scores, np.array([0, len(scores)])).tolist()
+
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
+        label, place = super().shown(output, batch, scored)
+        action = batch.labels["action"][batch.group_offsets[scored.end - 1] + int(place)]
+        return label, f"{action}....." if self.settings.ldf_ranks else str(action)
+
+    def short_cut(self, output: str) -> ShortCut | None:
+        if self.settings.ldf_ranks:
+            return _ranking_line
+        return _choice_lines if output == "predictions" else _probability_lines
+
+
+class LdfMetrics(TaskMetrics):
+    """This gives the metrics what they need of groups of candidates."""
+
+    def columns(self) -> tuple[str, ...]:
+        return "is_right", "chance"
+
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
+        rows = _CandidateRows(batch, scored)
+        cheapest = np.lexsort((rows.labels["target"], rows.groups))[rows.offsets[:-1]]
+        if column == "chance":
+            return rows.probabilities()[cheapest]
+        return scored.outcomes["loss"] == rows.labels["target"][cheapest]
+
+
 class Ldf(Task):
+    output_class, metrics_class = LdfOutput, LdfMetrics
     label_kind, is_grouped, finish = LabelKind.CANDIDATE, True, _finish
-    outputs, has_clock = ("probabilities", "csoaa_rank"), False
+    outputs, has_clock = ("probabilities", "ldf_ranks"), False
 
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:
@@ -150,66 +268,6 @@ class Ldf(Task):
     def vw_options(self) -> list[tuple[str, Any]]:
         mode = "mc" if self.settings.ldf_classifier else "m"
         return [(TASKS[self.settings.task].flag, mode), ("csoaa_rank", self.settings.ldf_ranks)]
-
-    def notes_on(self, first: Piece) -> Iterator[str]:
-        parsed, recipe = first.parsed, self.settings.recipe
-        is_shared = np.repeat(parsed.labels["is_shared"], np.diff(parsed.run_offsets))
-        shared, own = (parsed.runs["namespace"][it].tolist() for it in (is_shared, ~is_shared))
-        crossed = "".join(recipe.expanded_interactions({*shared, *own})).encode("latin-1")
-        if shared and own and not (recipe.cross_shared or set(shared) & set(crossed)):
-            pair = escaped(chr(shared[0]) + chr(own[0]))
-            pair = pair if pair.isalnum() else f"'{pair}'"
-            yield (
-                "shared features add the same to every candidate's score, so they cannot affect"
-                f" the ranking; -q {pair} would cross them with the candidates' features"
-            )
-
-    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
-        if output == "raw":
-            return lines_of(labels, GENERAL, labels["action"], scored.scores)
-        rows = _CandidateRows(batch, scored)
-        actions, groups = rows.labels["action"], rows.groups
-        if self.settings.ldf_ranks:
-            order = np.lexsort((actions, rows.scores, groups))
-            ends = np.ones(len(rows.chosen), bool)
-            ranked = actions[order], rows.scores[order], rows.offsets
-            return lines_of(rows.first_labels, TRIMMED, *ranked, ends)._replace(separator=ord(","))
-        ends = np.diff(groups, append=-1) != 0
-        if output == "probabilities":
-            return lines_of(
-                rows.first_labels[groups], FIXED, values=rows.probabilities(), ends=ends
-            )
-        keys = np.where(actions == rows.chosen[groups], actions, 0)
-        return lines_of(rows.labels, OMITTED, keys, ends=ends)
-
-    def gap(self, output: str, labels: Array) -> bytes:
-        if output == "raw":
-            return b"nan\n" * len(labels)
-        count = 1 if self.settings.ldf_ranks else max(1, len(labels) - labels["is_shared"][0])
-        return b"nan\n" * count + b"\n"
-
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
-        if not (self.settings.ldf_ranks or output == "probabilities"):
-            return int(batch.labels["action"][int(prediction)])
-        scores = scores[int(batch.labels["is_shared"][0]) : batch.group_offsets[1]]
-        if self.settings.ldf_ranks:
-            return scores.tolist()
-        return candidate_probabilities(scores, np.array([0, len(scores)])).tolist()
-
-    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
-        label, place = super().shown(output, batch, scored)
-        action = batch.labels["action"][batch.group_offsets[scored.end - 1] + int(place)]
-        return label, f"{action}....." if self.settings.ldf_ranks else str(action)
-
-    def columns(self) -> tuple[str, ...]:
-        return "is_right", "chance"
-
-    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
-        rows = _CandidateRows(batch, scored)
-        cheapest = np.lexsort((rows.labels["target"], rows.groups))[rows.offsets[:-1]]
-        if column == "chance":
-            return rows.probabilities()[cheapest]
-        return scored.outcomes["loss"] == rows.labels["target"][cheapest]
 
 
 TASK = Ldf

@@ -12,13 +12,18 @@ from features.kernels import Array, jit
 from features.spans import offsets_of, owners_of
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.lines import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.lines import (
+    GENERAL,
+    OMITTED,
+    Lines,
+    lines_of,
+)
 from learners.linear.lookup import Lookup
 from learners.linear.probabilities import linked
 from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.state import Learner, clip, widen_range
 from learners.linear.tasks.oaa import own_classes, unknown_class
-from learners.linear.tasks.task import Task
+from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput
 
 
 @jit
@@ -45,9 +50,48 @@ def _count_differences(
         outcomes[at].loss = outcomes[at].weight * wrong
 
 
+class MultilabelOutput(TaskOutput):
+    """This says how the answers for sets of labels are shown."""
+
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        scores, count = scored.scores.reshape(len(labels), -1), self.settings.classes
+        if output == "predictions":
+            offsets, chosen = offsets_of((scores > 0).sum(axis=1)), np.nonzero(scores > 0)[1]
+            lines = lines_of(labels, OMITTED, chosen, offsets=offsets)
+            return lines._replace(separator=ord(","), is_padded=np.ones(len(labels), bool))
+        keys, offsets = np.tile(np.arange(count), len(labels)), np.arange(len(labels) + 1) * count
+        if output == "raw":
+            return lines_of(labels, GENERAL, keys, scores, offsets)
+        # After the probabilities VW writes its usual line, without any label.
+        chances, offsets = linked("logistic", scores), offsets.repeat(2)[1:]
+        lines = lines_of(labels.repeat(2), GENERAL, keys, chances, offsets)
+        return lines._replace(is_padded=np.diff(offsets) == 0)
+
+    def gap(self, output: str, labels: Array) -> bytes:
+        return b"nan\n" + b" \n" * (output == "probabilities")
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        scores = scores[: self.settings.classes]
+        is_chance = output == "probabilities"
+        return (linked("logistic", scores) if is_chance else np.flatnonzero(scores > 0)).tolist()
+
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
+        given = batch.costs_of(scored.end - 1)["label"].tolist()
+        chosen = self.answer("predictions", batch, 0, scored.scores[-self.settings.classes :])
+        return _listed(given) or "unknown", _listed(chosen)
+
+
+class MultilabelMetrics(TaskMetrics):
+    """This gives the metrics what they need of sets of labels."""
+
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        return {"is_right": ((scores > 0) == (targets > 0)).all(axis=1)}
+
+
 class Multilabel(Task):
     """A row's labels are in its cost list, and its ``target`` only says whether it is labeled."""
 
+    output_class, metrics_class = MultilabelOutput, MultilabelMetrics
     label_kind, finish, outputs = LabelKind.LABELS, _count_differences, ("probabilities",)
     smooth_losses: ClassVar[dict[str, str]] = {"logistic": "logistic"}
 
@@ -97,36 +141,6 @@ class Multilabel(Task):
         listed, offsets = batch.costs_listed_by(batch.labels)
         targets[owners_of(offsets), listed["label"]] = 1
         return targets
-
-    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
-        scores, count = scored.scores.reshape(len(labels), -1), self.settings.classes
-        if output == "predictions":
-            offsets, chosen = offsets_of((scores > 0).sum(axis=1)), np.nonzero(scores > 0)[1]
-            lines = lines_of(labels, OMITTED, chosen, offsets=offsets)
-            return lines._replace(separator=ord(","), is_padded=np.ones(len(labels), bool))
-        keys, offsets = np.tile(np.arange(count), len(labels)), np.arange(len(labels) + 1) * count
-        if output == "raw":
-            return lines_of(labels, GENERAL, keys, scores, offsets)
-        # After the probabilities VW writes its usual line, without any label.
-        chances, offsets = linked("logistic", scores), offsets.repeat(2)[1:]
-        lines = lines_of(labels.repeat(2), GENERAL, keys, chances, offsets)
-        return lines._replace(is_padded=np.diff(offsets) == 0)
-
-    def gap(self, output: str, labels: Array) -> bytes:
-        return b"nan\n" + b" \n" * (output == "probabilities")
-
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
-        scores = scores[: self.settings.classes]
-        is_chance = output == "probabilities"
-        return (linked("logistic", scores) if is_chance else np.flatnonzero(scores > 0)).tolist()
-
-    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
-        given = batch.costs_of(scored.end - 1)["label"].tolist()
-        chosen = self.answer("predictions", batch, 0, scored.scores[-self.settings.classes :])
-        return _listed(given) or "unknown", _listed(chosen)
-
-    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
-        return {"is_right": ((scores > 0) == (targets > 0)).all(axis=1)}
 
 
 def _listed(labels: list[int]) -> str:

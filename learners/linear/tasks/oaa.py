@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -12,13 +13,24 @@ from features.kernels import Array, jit
 from features.kernels.lanes import lane_count
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.lines import GENERAL, OMITTED, Lines, lines_of
+from learners.linear.lines import (
+    GENERAL,
+    MOST_SHORT_ITEMS,
+    OMITTED,
+    Lines,
+    ShortCut,
+    cost_shares,
+    line_end,
+    lines_of,
+    number_line,
+)
 from learners.linear.lookup import Lookup
 from learners.linear.probabilities import class_probabilities, linked
-from learners.linear.results import Results, ScoredGroups, Status
+from learners.linear.results import LastExample, Results, ScoredGroups, Status
 from learners.linear.rows import Row
+from learners.linear.settings import Settings
 from learners.linear.state import UNDECIDED, Learner, clip, widen_range
-from learners.linear.tasks.task import Task, class_columns, commonest
+from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput, class_columns, commonest
 
 
 @jit
@@ -62,7 +74,90 @@ def _finish(
         outcome.loss = outcome.weight * (outcome.prediction != outcome.target)
 
 
+def _class_values(settings: Settings, output: str, scores: Array) -> Array:
+    """Return the probabilities, or the scores after the link, by example and class."""
+    scores = scores.reshape(-1, settings.classes)
+    if output == "probabilities":
+        return class_probabilities(scores, settings.softmax)
+    return linked(settings.link, scores)
+
+
+@functools.cache
+def _class_template(first: int, count: int) -> bytes:
+    return b" ".join(b"%d:%%g" % label for label in range(first, first + count))
+
+
+def _class_line(count: int, as_probabilities: bool, last: LastExample, text: Array) -> bytes:
+    scores = last.scores[:count]
+    # Adding zero turns -0 into 0.
+    values = cost_shares([-x for x in scores]) if as_probabilities else [x + 0 for x in scores]
+    return _class_template(last.first_class[0], count) % tuple(values) + line_end(last, text)
+
+
+class OaaOutput(TaskOutput):
+    """This says how the answers for one class of several are shown."""
+
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        if output == "predictions":
+            return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
+        count = self.settings.classes
+        keys = scored.outcomes["first_class"][:, None] + np.arange(count)
+        offsets = np.arange(len(labels) + 1) * count
+        lines = lines_of(
+            labels, GENERAL, keys, _class_values(self.settings, output, scored.scores), offsets
+        )
+        return lines._replace(starts_with_separator=output == "raw")
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        if output == "predictions":
+            return int(prediction)
+        return _class_values(self.settings, output, scores[: self.settings.classes])[0].tolist()
+
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
+        label, prediction = super().shown(output, batch, scored)
+        if output == "probabilities":
+            chances = _class_values(self.settings, output, scored.scores[-self.settings.classes :])
+            prediction += f"({100 * chances.max():2.0f}%)"
+        return label, prediction
+
+    def short_cut(self, output: str) -> ShortCut | None:
+        settings, wants_probabilities = self.settings, output == "probabilities"
+        if output == "predictions":
+            return number_line
+        is_plain = not settings.softmax if wants_probabilities else settings.link == "identity"
+        if is_plain and settings.classes <= MOST_SHORT_ITEMS:
+            return functools.partial(_class_line, settings.classes, wants_probabilities)
+        return None
+
+
+class OaaMetrics(TaskMetrics):
+    """This gives the metrics what they need of one class of several."""
+
+    def columns(self) -> tuple[str, ...]:
+        return "truth", "predicted", "scores", "chance"
+
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
+        outcomes = scored.outcomes
+        if column == "predicted":
+            return (outcomes["prediction"] - outcomes["first_class"]).astype(np.int32)
+        truth = np.nan_to_num(outcomes["target"] - outcomes["first_class"]).astype(np.int32)
+        truth %= self.settings.classes  # A first 0 takes the place of the last class, also unseen.
+        if column == "truth":
+            return truth
+        chances = _class_values(self.settings, "probabilities", scored.scores)
+        return chances if column == "scores" else chances[np.arange(len(truth)), truth]
+
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        return class_columns(
+            _class_values(self.settings, "probabilities", scores), scores.argmax(axis=1), targets
+        )
+
+    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
+        return commonest(labels, weights)
+
+
 class Oaa(Task):
+    output_class, metrics_class = OaaOutput, OaaMetrics
     label_kind, finish = LabelKind.CLASS, _finish
     outputs: ClassVar[tuple[str, ...]] = ("scores", "probabilities")
     smooth_losses: ClassVar[dict[str, str]] = {"logistic": "softmax"}
@@ -136,53 +231,6 @@ class Oaa(Task):
 
     def targets_in(self, batch: Batch) -> Array:
         return super().targets_in(batch) - self.settings.lowest_class
-
-    def _values(self, output: str, scores: Array) -> Array:
-        scores = scores.reshape(-1, self.settings.classes)
-        if output == "probabilities":
-            return class_probabilities(scores, self.settings.softmax)
-        return linked(self.settings.link, scores)
-
-    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
-        if output == "predictions":
-            return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
-        count = self.settings.classes
-        keys = scored.outcomes["first_class"][:, None] + np.arange(count)
-        offsets = np.arange(len(labels) + 1) * count
-        lines = lines_of(labels, GENERAL, keys, self._values(output, scored.scores), offsets)
-        return lines._replace(starts_with_separator=output == "raw")
-
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
-        if output == "predictions":
-            return int(prediction)
-        return self._values(output, scores[: self.settings.classes])[0].tolist()
-
-    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
-        label, prediction = super().shown(output, batch, scored)
-        if output == "probabilities":
-            chances = self._values(output, scored.scores[-self.settings.classes :])
-            prediction += f"({100 * chances.max():2.0f}%)"
-        return label, prediction
-
-    def columns(self) -> tuple[str, ...]:
-        return "truth", "predicted", "scores", "chance"
-
-    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
-        outcomes = scored.outcomes
-        if column == "predicted":
-            return (outcomes["prediction"] - outcomes["first_class"]).astype(np.int32)
-        truth = np.nan_to_num(outcomes["target"] - outcomes["first_class"]).astype(np.int32)
-        truth %= self.settings.classes  # A first 0 takes the place of the last class, also unseen.
-        if column == "truth":
-            return truth
-        chances = self._values("probabilities", scored.scores)
-        return chances if column == "scores" else chances[np.arange(len(truth)), truth]
-
-    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
-        return class_columns(self._values("probabilities", scores), scores.argmax(axis=1), targets)
-
-    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
-        return commonest(labels, weights)
 
 
 TASK = Oaa

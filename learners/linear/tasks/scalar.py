@@ -19,11 +19,17 @@ from features.kernels.lanes import broadcast, load, store, where
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.lines import FIXED, Lines, lines_of
+from learners.linear.lines import (
+    FIXED,
+    Lines,
+    ShortCut,
+    lines_of,
+    number_line,
+)
 from learners.linear.lookup import Lookup
 from learners.linear.losses import HINGE, LOGISTIC, POISSON, apply_link, loss_value
 from learners.linear.results import Results, ScoredGroups, Status
-from learners.linear.settings import LOSSES, Settings
+from learners.linear.settings import Settings
 from learners.linear.state import (
     ONE_LANE,
     WIDE,
@@ -34,9 +40,10 @@ from learners.linear.state import (
     lanes_of,
     widen_range,
 )
-from learners.linear.tasks.task import Task, class_columns, commonest
+from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput, class_columns, commonest
 from learners.linear.vector_math import double
 from learners.logistic import sigmoid
+from learners.options.table import LOSSES
 
 _MOST_STEPS = 20
 
@@ -116,7 +123,103 @@ def _finish(
             some[at].prediction, some[at].loss = spare[at], some[at].weight * spare[WIDEST + at]
 
 
+class ScalarOutput(TaskOutput):
+    """This says how the answers for one score are shown."""
+
+    def notes_on(self, first: Piece) -> Iterator[str]:
+        line = first.parser.text[first.parsed.labels["text_start"][0] :].data
+        if re.match(rb"[ \t]*[0-9]+:[-+.0-9]+ ", line):
+            yield (
+                "the labels look like class:cost, whose cost is unused without --csoaa"
+                " or --csoaa_ldf"
+            )
+
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        if self.settings.reductions:
+            from learners.linear.reductions.stack import top_reduction
+
+            if lines := top_reduction(self.settings).lines(output, scored, labels):
+                return lines
+        values = scored.scores if output == "raw" else scored.outcomes["prediction"]
+        return lines_of(labels, FIXED, values=values)
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        return prediction
+
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
+        target, prediction = scored.outcomes[["target", "prediction"]][-1].tolist()
+        return "unknown" if math.isnan(target) else f"{target:.4f}", f"{prediction:.4f}"
+
+    def summary_lines(self, totals: np.void) -> list[str]:
+        """VW's, which it gives only where the totals tell."""
+        settings, distinct = self.settings, totals["distinct_labels"]
+        low, high = sorted(totals["labels"].tolist())  # With one label, the other counts as 0.
+        if low == high or not totals["labeled_weight"]:
+            return []
+        mean = totals["label_sum"] / totals["labeled_weight"]
+        if distinct > 2 or settings.loss == "poisson":
+            return [f"best constant = {mean:.6f}"] * (settings.loss in ("squared", "classic"))
+        share = (mean - low) / (high - low)  # Of the higher label.
+        labels, shares = np.array([low, high]), np.array([1 - share, share])
+        constant = best_constant(settings, labels, shares)
+        loss = shares @ losses_at(settings, constant, labels)
+        return [f"best constant = {constant:.6f}", f"best constant's loss = {loss:.6f}"]
+
+    def short_cut(self, output: str) -> ShortCut | None:
+        return number_line
+
+
+class ScalarMetrics(TaskMetrics):
+    """This gives the metrics what they need of one score."""
+
+    def columns(self) -> tuple[str, ...]:
+        has_chances = "logistic" in (self.settings.loss, self.settings.link)
+        return ("truth", "predicted", "scores", "error") + ("chance",) * has_chances
+
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
+        outcomes = scored.outcomes
+        scores = outcomes["clipped"].astype(np.float64)
+        labels = batch.labels["target"][scored.start : scored.end]  # As written: 0 is still 0.
+        if column == "error":
+            return outcomes["prediction"].astype(np.float64) - labels
+        if len(others := labels[(np.abs(labels) % 1 > 0) | (np.abs(labels) > 1)]):
+            raise InputError(f"these metrics need the labels 1 and -1 (or 0), not {others[0]:g}")
+        if column == "chance":
+            return sigmoid(np.where(labels > 0, scores, -scores))
+        if column == "truth":
+            return (labels > 0).astype(np.int8)
+        if column == "scores":
+            return outcomes["clipped"][:, None]
+        # The classes meet halfway between their targets: at a half, where one is learned as 0.
+        halfway = np.where(outcomes["target"] == 0, 0.5, 0)
+        return np.column_stack([outcomes["clipped"], halfway.astype(np.float32)])
+
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        link, score, target = self.settings.link, scores[:, 0], targets[:, 0]
+        if link != "logistic" and not self.settings.binary:
+            return {
+                "error": (np.exp(np.minimum(score, 50)) if link == "poisson" else score) - target
+            }
+        chances = sigmoid(scores * [-1, 1])
+        error = (chances[:, 1] if link == "logistic" else score) - target
+        return class_columns(chances, (score > 0).astype(int), targets) | {"error": error}
+
+    def predicted_classes(self, observed: Array, lowest: float) -> Array:
+        (scores, halfway), learned_zero = observed.T, lowest >= 0 and not self.settings.binary
+        return (scores > halfway.max(initial=0.5 * learned_zero)).astype(np.int8)
+
+    def is_comparable(self) -> bool:
+        return self.settings.binary
+
+    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
+        if self.settings.binary:
+            return commonest(labels, weights)
+        constant = best_constant(self.settings, labels, weights)
+        return constant, losses_at(self.settings, constant, labels)
+
+
 class Scalar(Task):
+    output_class, metrics_class = ScalarOutput, ScalarMetrics
     label_kind, finish, has_one_score = LabelKind.NUMBER, _finish, True
     smooth_losses: ClassVar[dict[str, str]] = {it: it for it in ("squared", "logistic", "poisson")}
 
@@ -193,90 +296,6 @@ class Scalar(Task):
 
     def is_regression(self) -> bool:
         return self.settings.link == "identity" and not self.settings.binary
-
-    def notes_on(self, first: Piece) -> Iterator[str]:
-        line = first.parser.text[first.parsed.labels["text_start"][0] :].data
-        if re.match(rb"[ \t]*[0-9]+:[-+.0-9]+ ", line):
-            yield (
-                "the labels look like class:cost, whose cost is unused without --csoaa"
-                " or --csoaa_ldf"
-            )
-
-    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
-        if self.settings.reductions:
-            from learners.linear.reductions.stack import top_reduction
-
-            if lines := top_reduction(self.settings).lines(output, scored, labels):
-                return lines
-        values = scored.scores if output == "raw" else scored.outcomes["prediction"]
-        return lines_of(labels, FIXED, values=values)
-
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
-        return prediction
-
-    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
-        target, prediction = scored.outcomes[["target", "prediction"]][-1].tolist()
-        return "unknown" if math.isnan(target) else f"{target:.4f}", f"{prediction:.4f}"
-
-    def columns(self) -> tuple[str, ...]:
-        has_chances = "logistic" in (self.settings.loss, self.settings.link)
-        return ("truth", "predicted", "scores", "error") + ("chance",) * has_chances
-
-    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
-        outcomes = scored.outcomes
-        scores = outcomes["clipped"].astype(np.float64)
-        labels = batch.labels["target"][scored.start : scored.end]  # As written: 0 is still 0.
-        if column == "error":
-            return outcomes["prediction"].astype(np.float64) - labels
-        if len(others := labels[(np.abs(labels) % 1 > 0) | (np.abs(labels) > 1)]):
-            raise InputError(f"these metrics need the labels 1 and -1 (or 0), not {others[0]:g}")
-        if column == "chance":
-            return sigmoid(np.where(labels > 0, scores, -scores))
-        if column == "truth":
-            return (labels > 0).astype(np.int8)
-        if column == "scores":
-            return outcomes["clipped"][:, None]
-        # The classes meet halfway between their targets: at a half, where one is learned as 0.
-        halfway = np.where(outcomes["target"] == 0, 0.5, 0)
-        return np.column_stack([outcomes["clipped"], halfway.astype(np.float32)])
-
-    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
-        link, score, target = self.settings.link, scores[:, 0], targets[:, 0]
-        if link != "logistic" and not self.settings.binary:
-            return {
-                "error": (np.exp(np.minimum(score, 50)) if link == "poisson" else score) - target
-            }
-        chances = sigmoid(scores * [-1, 1])
-        error = (chances[:, 1] if link == "logistic" else score) - target
-        return class_columns(chances, (score > 0).astype(int), targets) | {"error": error}
-
-    def predicted_classes(self, observed: Array, lowest: float) -> Array:
-        (scores, halfway), learned_zero = observed.T, lowest >= 0 and not self.settings.binary
-        return (scores > halfway.max(initial=0.5 * learned_zero)).astype(np.int8)
-
-    def is_comparable(self) -> bool:
-        return self.settings.binary
-
-    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
-        if self.settings.binary:
-            return commonest(labels, weights)
-        constant = best_constant(self.settings, labels, weights)
-        return constant, losses_at(self.settings, constant, labels)
-
-    def summary_lines(self, totals: np.void) -> list[str]:
-        """VW's, which it gives only where the totals tell."""
-        settings, distinct = self.settings, totals["distinct_labels"]
-        low, high = sorted(totals["labels"].tolist())  # With one label, the other counts as 0.
-        if low == high or not totals["labeled_weight"]:
-            return []
-        mean = totals["label_sum"] / totals["labeled_weight"]
-        if distinct > 2 or settings.loss == "poisson":
-            return [f"best constant = {mean:.6f}"] * (settings.loss in ("squared", "classic"))
-        share = (mean - low) / (high - low)  # Of the higher label.
-        labels, shares = np.array([low, high]), np.array([1 - share, share])
-        constant = best_constant(settings, labels, shares)
-        loss = shares @ losses_at(settings, constant, labels)
-        return [f"best constant = {constant:.6f}", f"best constant's loss = {loss:.6f}"]
 
 
 TASK = Scalar

@@ -1,7 +1,8 @@
-"""How a task describes itself: its labels, its kernels, and how its answers are shown."""
+"""This module says what a task must give: its kernels, its output, and its part in the metrics."""
 
 from __future__ import annotations
 
+import functools
 import importlib
 import math
 from collections.abc import Callable, Iterator
@@ -14,153 +15,183 @@ from features.kernels import Array
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
 from learners.linear.base import BaseLearner
-from learners.linear.lines import Lines
+from learners.linear.lines import Lines, ShortCut
 from learners.linear.results import ScoredGroups, Status
 from learners.linear.settings import Settings
-from learners.linear.tasks import TASKS
+from learners.options.table import TASKS
+
+
+class TaskOutput:
+    """A `TaskOutput` says how a task's answers are shown. The `Formatter` and the report use it.
+
+    An ``output`` is "predictions", "raw", or one of the task's `Task.outputs`.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.settings, self._has_class_labels = task.settings, task.label_kind == LabelKind.CLASS
+
+    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
+        """Return what ``-p`` or ``-r`` writes for some groups, whose rows have these labels."""
+        raise NotImplementedError
+
+    def short_cut(self, output: str) -> ShortCut | None:
+        """Return a function that gives the `lines` of one example sooner, if there is one."""
+        return None
+
+    def gap(self, output: str, labels: Array) -> bytes:
+        """Return the lines for a skipped group, with ``nan`` wherever an answer would be."""
+        return b"nan\n"
+
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+        """Return what a `Workspace` gives for a batch's first group."""
+        return int(prediction)
+
+    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
+        """Return the last group's label and prediction, as the progress table shows them."""
+        outcome = scored.outcomes[-1]
+        label = "unknown"
+        if not math.isnan(target := outcome["target"]):
+            label = self._class_name(target) if self._has_class_labels else "known"
+        return label, self._class_name(outcome["prediction"])
+
+    def _class_name(self, number: float) -> str:
+        names = self.settings.class_names
+        return names[int(number) - 1] if names else str(int(number))
+
+    def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:
+        """Return the classes that ``--audit`` lists for a row, counted from 0, in VW's order."""
+        return list(range(self.settings.classes))
+
+    def notes_on(self, first: Piece) -> Iterator[str]:
+        """Yield a note for each sign, in the first examples, that a flag is missing."""
+        return iter(())
+
+    def summary_lines(self, totals: np.void) -> list[str]:
+        """Return the task's own lines for the summary of a run."""
+        return []
+
+
+class TaskMetrics:
+    """A `TaskMetrics` turns a task's results into the columns that `metrics` measures."""
+
+    def __init__(self, task: Task) -> None:
+        self.settings = task.settings
+
+    def columns(self) -> tuple[str, ...]:
+        """Return the columns that `observe` can give. They decide which metrics the task has."""
+        return ("is_right",)
+
+    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
+        """Return a column's entry for each group. That of an unlabelled group means nothing."""
+        return scored.outcomes["loss"] == 0
+
+    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
+        """Return all the columns, from scores by example and class, and `Task.targets_in`."""
+        raise NotImplementedError
+
+    def predicted_classes(self, observed: Array, lowest: float) -> Array:
+        """Return classes for the whole column "predicted", given the model's lowest prediction."""
+        return observed
+
+    def is_comparable(self) -> bool:
+        """Return whether the reported loss is the same measure under every loss function."""
+        return True
+
+    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array] | None:
+        """Return the one prediction that would do best on these labels, and its loss on each."""
+        return None
 
 
 class Task:
-    """A task under some settings.
-
-    An ``output`` is ``"predictions"``, ``"raw"``, or one of `outputs`, which flags ask for.
-    """
+    """A `Task` reads a kind of label, asks a base learner for scores, and gives it targets."""
 
     label_kind: ClassVar[LabelKind]
+    output_class: ClassVar[type[TaskOutput]]
+    metrics_class: ClassVar[type[TaskMetrics]]
+    #: This jit function takes ``batch, learner, start, outcomes, scores, variant``. It sets one
+    #: variant's predictions and losses, for some groups that have been run.
+    finish: ClassVar[Callable[..., None]]
+
     #: Whether an example is a group of rows.
     is_grouped: ClassVar[bool] = False
-    #: Whether an example has one score, of a regression or of two classes.
+    #: Whether an example has one score, as in a regression or with two classes.
     has_one_score: ClassVar[bool] = False
     #: Whether every class, or candidate, gets a score of its own.
     scores_each: ClassVar[bool] = True
-    #: The losses that the batch solver can take, and its names for them.
+    #: The losses that the batch solver can take, and the solver's names for them.
     smooth_losses: ClassVar[dict[str, str]] = {}
+    #: The options for other outputs, such as "probabilities", that the task takes.
     outputs: ClassVar[tuple[str, ...]] = ()
-    #: Whether examples move the time that plain SGD's rate falls with. In VW, some tasks' do not.
+    #: Whether examples advance the time that plain SGD's rate falls with. In VW, not all do.
     has_clock: ClassVar[bool] = True
-    #: Whether an example needs few of the problems. Each then has a block of its own.
+    #: Whether an example needs only a few of the scores. Each score then has a block of its own.
     picks_problems: ClassVar[bool] = False
     #: Whether threads can share out the blocks.
     is_parallel: ClassVar[bool] = True
-    #: Whether the data decides if classes count from 0 or 1.
+    #: Whether the data decides if classes count from 0 or from 1.
     has_indexing: ClassVar[bool] = False
     can_audit: ClassVar[bool] = True
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
+    @functools.cached_property
+    def output(self) -> TaskOutput:
+        return self.output_class(self)
+
+    @functools.cached_property
+    def metrics(self) -> TaskMetrics:
+        return self.metrics_class(self)
+
     @classmethod
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
-        """A jit function of ``batch, lookup, group, scores, learner, may_learn, results``.
+        """Return a jit function of ``batch, lookup, group, scores, learner, may_learn, results``.
 
-        It scores a group and lets the base learn, in the learner's blocks alone. It sets the first
-        variant's target and weight.
+        That function scores a group and lets the base learn it, in the learner's own blocks. It
+        sets the first variant's target and weight.
         """
         raise NotImplementedError
 
-    #: A jit function of ``batch, learner, start, outcomes, scores, variant``, for some groups that
-    #: have been run. It sets one variant's predictions and losses.
-    finish: ClassVar[Callable[..., None]]
-
     def score_count(self) -> int:
-        """For each row."""
+        """Return the number of scores that each row gets."""
         return self.settings.classes if self.scores_each else 1
 
     def room_for(self, longest_row: int) -> int:
-        """The features in the longest row that the task stages."""
+        """Return the number of features in the longest row that the task may stage."""
         return longest_row
 
     def workings(self, room: int) -> Any:
-        """`Learner.task`."""
+        """Return the task's own arrays, which its kernels find in `Learner.task`."""
         return ()
 
     @classmethod
     def settings_for(cls, value: Any) -> dict[str, Any]:
-        """What the value of the task's flag means."""
+        """Return the settings that the value of the task's flag stands for."""
         return {"classes": value}
 
     def vw_options(self) -> list[tuple[str, Any]]:
-        """The flags that VW keeps in a model, with their values."""
+        """Return the task's flags that VW keeps in a model, with their values."""
         return [(TASKS[self.settings.task].flag, self.settings.classes)]
 
     def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
-        """The cause of `Status.BAD_LABEL`."""
+        """Return the reason why a group got `Status.BAD_LABEL`."""
         raise NotImplementedError
 
     def labels_in(self, batch: Batch) -> Array:
-        """All the numbers or classes that a batch names."""
+        """Return all the numbers or classes that a batch's labels name."""
         return batch.labels["target"]
 
     def targets_in(self, batch: Batch) -> Array:
-        """For the batch solver, by example and score. Of a class, only its number from 0."""
+        """Return the batch solver's targets, by example and score. A class is its number from 0."""
         return batch.labels["target"][:, None].astype(float)
 
     def smooth_loss(self) -> str | None:
-        """The batch solver's name for the loss, if it can take it."""
+        """Return the batch solver's name for the loss, or None if the solver cannot take it."""
         return self.smooth_losses.get(self.settings.loss)
 
     def is_regression(self) -> bool:
-        """Whether the scores are in the labels' own units."""
+        """Return whether the scores are in the labels' own units."""
         return False
-
-    def notes_on(self, first: Piece) -> Iterator[str]:
-        """Signs, in the first examples, that a flag is missing."""
-        return iter(())
-
-    def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
-        """What ``-p`` or ``-r`` writes for a scored, whose rows have these labels."""
-        raise NotImplementedError
-
-    def gap(self, output: str, labels: Array) -> bytes:
-        """For a group that is skipped: ``nan`` on each line where it would have had an answer."""
-        return b"nan\n"
-
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
-        """What a `Workspace` gives for a batch's first group."""
-        return int(prediction)
-
-    def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
-        """The last group's label and prediction, for the progress table."""
-        outcome = scored.outcomes[-1]
-        label = "unknown"
-        if not math.isnan(target := outcome["target"]):
-            label = self.class_name(target) if self.label_kind == LabelKind.CLASS else "known"
-        return label, self.class_name(outcome["prediction"])
-
-    def class_name(self, number: float) -> str:
-        names = self.settings.class_names
-        return names[int(number) - 1] if names else str(int(number))
-
-    def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:
-        """Their places, from 0, in the order in which VW scores them."""
-        return list(range(self.settings.classes))
-
-    def columns(self) -> tuple[str, ...]:
-        """Those that `observe` can give, which decide the metrics."""
-        return ("is_right",)
-
-    def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
-        """An entry for each group, which means nothing if that is unlabeled. See `metrics`."""
-        return scored.outcomes["loss"] == 0
-
-    def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
-        """As `observe`, from the scores by example and class, and what `targets_in` gives."""
-        raise NotImplementedError
-
-    def predicted_classes(self, observed: Array, lowest: float) -> Array:
-        """From the whole of the column ``"predicted"``, and the model's lowest prediction."""
-        return observed
-
-    def is_comparable(self) -> bool:
-        """Whether the reported loss is the same measure under every loss function."""
-        return True
-
-    def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array] | None:
-        """The one prediction that would do best on these labels, and its loss on each."""
-        return None
-
-    def summary_lines(self, totals: np.void) -> list[str]:
-        return []
 
 
 def task_class(name: str) -> type[Task]:
@@ -173,14 +204,14 @@ def task_of(settings: Settings) -> Task:
 
 
 def commonest(labels: Array, weights: Array) -> tuple[float, Array]:
-    """`Task.constant_losses`, where the loss counts mistakes."""
+    """`TaskMetrics.constant_losses`, where the loss counts mistakes."""
     distinct, places = np.unique(labels, return_inverse=True)
     constant = distinct[np.bincount(places, weights).argmax()]
     return constant, labels != constant
 
 
 def class_columns(chances: Array, predicted: Array, targets: Array) -> dict[str, Array]:
-    """`Task.columns_from`, for classes. One that has no score had no chance."""
+    """`TaskMetrics.columns_from`, for classes. One that has no score had no chance."""
     truth = targets[:, 0].clip(-1, 1 << 30).astype(int)
     chance = (chances * (truth[:, None] == np.arange(chances.shape[1]))).sum(axis=1)
     return {"truth": truth, "predicted": predicted, "scores": chances, "chance": chance}

@@ -22,6 +22,9 @@ from smt.rerank.counted_models import CountedModels
 from smt.templates import HERE, Term, Tokens, template_set
 from smt.text.language_model import extend_keys
 
+if TYPE_CHECKING:
+    from smt.trees import Trees
+
 ANY_SOURCE = Term("any_source", HERE)
 #: This term names the column that holds the events' values.
 VALUE = Term("", HERE)
@@ -199,9 +202,6 @@ def join_parts(sets: Sequence[SharedParts], list_offsets: Array) -> tuple[Batch,
     narrowest = np.uint16 if earlier_parts.max() < 1 << 16 else np.int32
     return parts, members.astype(narrowest), member_offsets
 
-
-if TYPE_CHECKING:
-    from smt.trees import Trees
 
 BOUNDARY = "<s>"
 

@@ -133,8 +133,3 @@ def test_threads_can_predict_at_once(name):
     with ThreadPoolExecutor(4) as threads:
         results = list(threads.map(lambda _: scores(model, many), range(8)))
     assert all(np.array_equal(result, scores(model, many)) for result in results)
-
-
-def test_a_pickle_of_plain_attributes_is_refused_with_the_remedy(name):
-    with pytest.raises(ValueError, match="earlier release"):
-        new(name).__setstate__({"passes": None, "_model": None})

@@ -147,10 +147,13 @@ def test_scaling_again_changes_no_prediction():
     frame, price = shop()
     model = LinearRegressor().partial_fit(frame, price)
     before = model.predict(frame)
-    old = model._preprocessing
-    far = LinearRegressor().fit(frame.assign(size=frame["size"] * 100), price * 100)._preprocessing
-    model._model = rescaled(model.model_, old, far)
-    model._use(far)
+    old = model.pipeline_.preprocessing
+    far = (
+        LinearRegressor()
+        .fit(frame.assign(size=frame["size"] * 100), price * 100)
+        .pipeline_.preprocessing
+    )
+    model.pipeline_.model, model.pipeline_.preprocessing = rescaled(model.model_, old, far), far
     np.testing.assert_allclose(model.predict(frame), before, atol=0.02)
 
 

@@ -51,7 +51,7 @@ def test_predictions_carry_the_users_labels(sales, run):
 def test_sweeps_validation_weights_and_dask(sales, run):
     sales.assign(w=np.arange(len(sales)) % 3).to_csv("weighted.csv", index=False)
     flags = "weighted.csv --label price --weight w --validate sales.csv --metrics rmse"
-    assert "best flags: --l2 0.0\n" in run(f"{flags} --sweep l2=0,1").stdout
+    assert "best flags: --l2 0\n" in run(f"{flags} --sweep l2=0,1").stdout
     assert "--learning_rate" in run(f"{flags} --tune").stdout
     run(f"{flags} --dask local:2 --passes 9 -f m")
     assert learners.load("m").score(sales, sales.price) > 0.9
@@ -62,7 +62,6 @@ def test_sweeps_validation_weights_and_dask(sales, run):
     [
         ("sales.csv -f m", "--label"),
         ("sales.csv --label prize -f m", "did you mean 'price'"),
-        ("sales.csv --label price --audit", "--audit is for VW text"),
         ("sales.csv --label city --binary -f m", "has 3 classes"),
         ("sales.csv --label price -p sales.csv", "input"),
     ],

@@ -17,7 +17,7 @@ import pytest
 from features import InputError
 from learners import LinearRegressor, LogisticRegression
 from learners.cli.table_service import TableService
-from learners.vw.flags import parse_flags
+from learners.options.flags import parse_flags
 
 WORDS = ["good", "bad", "tea", "Żółw", "7", "007", 'a "quote"', "line\nbreak", "so,", "NA"]
 OPTIONS = {"categorical": ["shop", "opened", "dose"], "bins": {"size": 4}}

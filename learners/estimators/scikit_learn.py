@@ -1,4 +1,4 @@
-"""What scikit-learn asks of an estimator. That library is imported only when it does the asking."""
+"""This module answers what scikit-learn asks of an estimator, and imports it only then."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _error_of_both(theirs: type) -> type[NotFittedError]:
 
 
 class ForScikitLearn:
-    """A mixin for estimators. ``_estimator_type`` is "classifier" or "regressor"."""
+    """This mixin adds scikit-learn's protocols to a classifier or a regressor."""
 
     _estimator_type: str
     is_fitted: Any
@@ -48,7 +48,7 @@ class ForScikitLearn:
 
     def __setstate__(self, state: Any) -> None:
         super().__setstate__(state)  # type: ignore[misc]
-        if any(isinstance(requests, dict) and requests for requests in state[2:]):
+        if state[2]:
             self._requests = state[2]
 
     def get_metadata_routing(self) -> Any:
@@ -78,15 +78,6 @@ class ForScikitLearn:
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Ask for metadata for `score`, as `set_fit_request` does for `fit`."""
         return self._request("score", requests)
-
-    def __repr__(self) -> str:
-        defaults = type(self)().get_params()
-        given = (
-            f"{name}={value!r}"
-            for name, value in self.get_params().items()
-            if repr(value) != repr(defaults[name])
-        )
-        return f"{type(self).__name__}({', '.join(given)})"
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.is_fitted

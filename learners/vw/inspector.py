@@ -16,41 +16,40 @@ from features.kernels import Array, kernel
 from features.names import Name, Namer
 from features.recipe import Recipe
 from features.vw.names import encode
+from features.vw.parser import Namespaces, RequestParser
 from features.vw.reader import MAX_LINE_BYTES
 from features.vw.syntax import LARGEST_FLOAT
+from learners.linear.data import grammar_for
+from learners.linear.model import LinearModel
 from learners.vw.example import Example, Head, NotAnExample
-from learners.vw.feeding import Feeder, Namespaces
-from learners.vw.session import Session
 
 SOURCE = "<example>"
 _SHORT_NAME, _NAMES_KEPT = 256, 1 << 16
 
 
-def read_text(feeder: Feeder, text: str) -> None:
-    """One example, or an error."""
+def read_text(parser: RequestParser, text: str) -> None:
+    """Parse text that must be one example."""
     encoded = f"{text}\n".encode(errors="surrogateescape")
     if len(encoded) > MAX_LINE_BYTES:
         raise InputError(f"the example is longer than {MAX_LINE_BYTES >> 20} MB, the limit")
-    feeder.read(encoded)
-    if feeder.faults[0] or feeder.groups[0] != 1:
-        _refuse(feeder)
+    if not parser.parse_lines(encoded):
+        _refuse(parser)
 
 
-def read_examples(feeder: Feeder, lines: list[Example], is_grouped: bool) -> None:
-    """As `read_text`. Candidates that were given no label are known by their places."""
-    if all(it.text is not None for it in lines):
-        return read_text(feeder, "\n".join([f"{it.head}{it.bar}{it.text}" for it in lines]))
-    rows = [it.given() for it in lines]
-    heads = [it.head or f"{at} " * is_grouped for at, it in enumerate(lines)]
-    feeder.read_hashed(encode("|\n".join([*heads, ""])), rows)
-    if feeder.faults[0] or feeder.groups[0] != 1:
-        _refuse(feeder)
+def read_examples(parser: RequestParser, lines: list[Example], is_grouped: bool) -> None:
+    """Parse the lines of one example. A candidate with no label is known by its position."""
+    if all(line.text is not None for line in lines):
+        return read_text(parser, "\n".join([f"{line.head}{line.bar}{line.text}" for line in lines]))
+    rows = [line.given() for line in lines]
+    heads = [line.head or f"{position} " * is_grouped for position, line in enumerate(lines)]
+    if not parser.parse_hashed(encode("|\n".join([*heads, ""])), rows):
+        _refuse(parser)
 
 
-def _refuse(feeder: Feeder) -> None:
-    if feeder.faults[0]:
-        raise feeder.parser.explain(feeder.parser.faults[0], SOURCE, 0)
-    raise NotAnExample(f"expected one example, and the text holds {feeder.groups[0]}")
+def _refuse(parser: RequestParser) -> None:
+    if parser.fault_count[0]:
+        raise parser.explain(parser.faults[0], SOURCE, 0)
+    raise NotAnExample(f"expected one example, and the text holds {parser.group_count[0]}")
 
 
 @kernel
@@ -84,22 +83,28 @@ def name_hasher(recipe: Recipe, bits: int) -> Callable[[str, int], int]:
 class Inspector:
     """It has arrays of its own, so that it disturbs no example that is running."""
 
-    def __init__(self, session: Session) -> None:
-        self._feeder, self._lock = Feeder(session, learns=False), threading.RLock()
-        self._model, self._expander = session.runner.model, functools.cache(Expander)
+    def __init__(self, model: LinearModel) -> None:
+        self._parser = RequestParser(
+            grammar_for(model.settings, False), bool(model.settings.recipe.dictionaries)
+        )
+        self._model, self._expander, self._lock = (
+            model,
+            functools.cache(Expander),
+            threading.RLock(),
+        )
 
     def _read(self, example: Example) -> Batch:
         """The example is the first row. A candidate follows a line that may be a shared one."""
         is_grouped, lines = self._model.task.is_grouped, [example]
         if is_grouped:
             lines.append(Example(example.vw, "0 |"))
-        read_examples(self._feeder, lines, is_grouped)
-        parsed = self._feeder.parser.arrays.first_groups(1)
+        read_examples(self._parser, lines, is_grouped)
+        parsed = self._parser.arrays.first_groups(1)
         return parsed._replace(group_offsets=np.arange(parsed.row_count + 1)).first_groups(1)
 
     def head(self, example: Example) -> Head:
         with self._lock:
-            parsed, text = self._read(example), self._feeder.parser.text
+            parsed, text = self._read(example), self._parser.text
             label, costs = parsed.labels[0], parsed.costs.tolist()
             target, importance, initial = label[["target", "importance", "initial"]].item()
             if self._model.task.is_grouped:

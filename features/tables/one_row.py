@@ -1,4 +1,7 @@
-"""Predicts one dict at a time, with the usual kernels bound to fixed arrays."""
+"""This module encodes one dict at a time into fixed arrays, without Arrow.
+
+It gives the features that `TableEncoder.examples` gives, and declines any row that is unusual.
+"""
 
 from __future__ import annotations
 
@@ -12,26 +15,22 @@ import numpy as np
 
 from features.batch import Batch
 from features.hashing import TEXT_PADDING
-from features.kernels import Array
+from features.recipe import Recipe
 from features.tables.assembly import Assembler, Cells
 from features.tables.columns import DAY_SECONDS, NUMERIC, STRINGS, Kind, numbers_among
 from features.tables.encoder import TableEncoder
-from learners.linear.model import LinearModel
-from learners.linear.one_example import OneExample
-from learners.linear.runner import Runner
 
-_TEXT_ROOM, _FEATURE_ROOM = 1 << 15, 1 << 15
+_TEXT_ROOM = 1 << 15
 _EPOCH = datetime.datetime(1970, 1, 1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?")
-_ONE_GROUP = np.array([0, 1])
 
 
-class RowScorer:
-    """For one thread, and a model that no longer changes. It leaves unusual rows to its caller."""
+class RowEncoder:
+    """A `RowEncoder` serves one thread. Each row replaces the last in its `batch`."""
 
-    def __init__(self, model: LinearModel, encoder: TableEncoder) -> None:
+    def __init__(self, encoder: TableEncoder, recipe: Recipe, keeps_apart: bool) -> None:
         schema = encoder.schema
-        assembler = Assembler(schema, model.settings.recipe, model.settings.is_nonlinear)
+        assembler = Assembler(schema, recipe, keeps_apart)
         columns = assembler.columns
         numeric = [column for column in columns if column.kind in NUMERIC]
         self._numbers = [
@@ -58,27 +57,17 @@ class RowScorer:
         )
         # Views, as NumPy's own indexing takes as long as a kernel.
         self._cells: Any = numbers.data, text.data, offsets.data
-        self._assemble, batch = assembler.bind(cells)
-        self._assemble()
-        runner = Runner(model, learns=False, threads=1)
-        indexer = runner.indexers.new_indexer()
-        indexed = indexer.complete(next(indexer.pieces(batch)))
-        self._example = OneExample(runner, indexer, batch, indexed, _FEATURE_ROOM)
-        runner.job["end"] = 1
-        self._outcome = runner.results.outcomes[0, :1]
-        self._scores = runner.results.scores[None, : model.settings.classes]
+        self._assemble, self.batch = assembler.bind(cells)
 
-    def score(self, row: dict[Any, Any]) -> tuple[Array, Array, Array] | None:
-        """As an estimator's `_run`, but the outcome is valid only until the next call."""
+    def encode(self, row: dict[Any, Any]) -> bool:
+        """Put a row into `batch`. Return False if it needs the encoder's usual path."""
         try:
             if self._allowed is None or not self._required <= row.keys() <= self._allowed:
-                return None
+                return False
             self._fill(row)
         except (TypeError, ValueError, OverflowError):
-            return None
-        if self._assemble() >= 0 or not self._example.prepare() or self._example.run():
-            return None
-        return self._outcome, self._scores.astype(np.float64), _ONE_GROUP
+            return False
+        return self._assemble() < 0
 
     def _fill(self, row: dict[Any, Any]) -> None:
         (numbers, text, offsets), size, place = self._cells, 0, 0

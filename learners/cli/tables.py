@@ -1,0 +1,360 @@
+"""This module runs the command on a table: it trains a pipeline, or predicts with one."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import pyarrow as pa
+
+from features.errors import InputError
+from features.memory import recycle_freed_memory
+from features.outputs import check_outputs, text_output
+from features.tables.columns import Kind
+from features.tables.encoder import TableEncoder, Targets
+from features.tables.formats import open_source
+from features.tables.labels import LabelType, RowCounts
+from features.tables.options import INPUT_OPTIONS, TableOptions
+from features.tables.sources import FirstRows, TableSource
+from features.threads import limit_cores
+from learners.cli.sweeps import print_trials
+from learners.cli.table_outputs import inspect_rows, predict_file, wants_probabilities
+from learners.datasets.inputs import Inputs, LabelledData
+from learners.datasets.preprocessing import has_raw_units, in_raw_units
+from learners.epochs import Log, silent
+from learners.estimators.classifiers import LogisticRegression
+from learners.estimators.linear import LinearEstimator
+from learners.estimators.loader import load
+from learners.estimators.pipeline import Pipeline
+from learners.estimators.regression import LinearRegressor
+from learners.linear.storage import restore, snapshot
+from learners.options.flags import BY_FLAG, FlagOptions
+from learners.options.parameters import parameters_from
+from learners.options.table import (
+    FEATURES,
+    NONLINEAR,
+    PASSES,
+    SEARCH,
+    TASK,
+    UPDATE,
+    Options,
+    column_names,
+)
+from learners.training.configuration import check_settings, settings_from
+from learners.training.passes import PassRecord
+from learners.vw.logs import Logs
+from learners.vw.model_files import export_weights
+from learners.vw.paths import MODEL_OUTPUTS, check_files, inputs_of
+
+_CLASS_LOSSES = ("logistic", "hinge")
+_COLUMNS_SHOWN = 40
+_PROGRESS_SECONDS = 3
+#: On a table, these options say only what the labels are, or what to print.
+_NOT_SETTINGS = ("binary", "oaa", "link", "probabilities", "scores", "classweight")
+#: These options are settled once, when the table is read.
+_NOT_SWEPT = ("ignore", "keep", "classweight")
+#: These options may change when training goes on from a model, as those of the update may.
+_MAY_CHANGE = ("binary", "oaa", "ect", "passes", "holdout_off", "pass_memory", "metrics")
+
+
+class _TableFlags(FlagOptions):
+    """These flags are for a table, where a value with commas names columns."""
+
+    def varied(self, values: Mapping[str, Any]) -> Self:
+        """Return one trial's options, with the columns' names as Python would give them."""
+        options = super().varied(values)
+        crossed = [
+            *map(_names_or_letters, (*options.quadratic, *options.cubic, *options.interactions))
+        ]
+        crossed += [tuple(names.split("|")) for names in options.named_interactions]
+        changes: dict[str, Any] = {
+            "interactions": crossed,
+            "low_rank": tuple(map(_names_or_letters, options.low_rank)),
+            "field_aware": _names_or_letters(options.field_aware),
+            "ignore_linear": _columns(options.ignore_linear),
+            "passes_input": bool(options.hidden_units),  # As `hidden_units` has it in Python.
+        }
+        return options.replace(**{name: value for name, value in changes.items() if value})
+
+
+def _columns(arguments: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names in arguments that were read as namespaces, one for each byte."""
+    typed = (ids.encode("latin-1").decode(errors="replace") for ids in arguments)
+    return tuple(itertools.chain(*map(column_names, typed)))
+
+
+def _names_or_letters(ids: str) -> tuple[str, ...] | str:
+    return _columns((ids,)) if "," in ids else ids
+
+
+def run_table(options: FlagOptions) -> None:
+    """Train or predict, and write all that the options ask for."""
+    _check_flags(options)
+    check_files(options)
+    if options.dry_run:
+        return
+    if options.threads:
+        limit_cores(options.threads)
+        pa.set_cpu_count(options.threads)
+    recycle_freed_memory()
+    logs = Logs(options)
+    run = _go_on if options.initial_regressor else _fit
+    estimator, source, test_label, has_learned = run(options, logs)
+    pipeline = estimator.pipeline_
+    with contextlib.ExitStack() as stack:
+        paths = options.predictions, options.raw_predictions
+        outputs = [stack.enter_context(text_output(path)) if path else None for path in paths]
+        if any(outputs) or not has_learned:
+            summary, counts = predict_file(pipeline, source, options, outputs, test_label)
+            if not has_learned:
+                _report(summary, counts, options, logs)
+        for output in (*filter(None, outputs), sys.stdout):
+            output.flush()
+        _export(pipeline, inspect_rows(pipeline, source, options), options, logs)
+        if options.final_regressor:  # It comes last, so that any failure leaves the old model.
+            _save(estimator, options.final_regressor, options)
+
+
+def _check_flags(options: Options) -> None:
+    """Refuse the flags that would have no effect on a table."""
+    swept = [BY_FLAG[f"--{name}"] for name in options.choices()]
+    for option in (*map(options.options.__getitem__, options.given), *swept):
+        if option.data == "text":
+            raise InputError(f"{option.flag} is for VW text, and cannot go with a table")
+        if option in swept and option.name in _NOT_SWEPT:
+            raise InputError(f"{option.flag} cannot be swept on a table")
+    if options.sweep or options.tune:
+        options.refuse(("daemon", "save_per_pass"), "--sweep" if options.sweep else "--tune")
+    if options.link not in ("identity", "logistic"):
+        raise InputError("for a table, the link follows from --loss_function")
+    if options.testonly and not options.initial_regressor:
+        raise InputError(
+            f"{'--audit_regressor' if options.audit_regressor else '-t'} needs a model: give -i"
+        )
+    if not (options.initial_regressor or options.label):
+        cause = "to learn from a table, name the column to predict with --label COLUMN"
+        raise InputError(cause, options.data)
+    if options.initial_regressor and not options.testonly:
+        names = [
+            option.name for option in options.given_in(TASK, NONLINEAR, FEATURES, PASSES, SEARCH)
+        ]
+        names += options.given.keys() & {"categorical", "text", "bins", "dask"}
+        for name in sorted({*names} - {*_MAY_CHANGE}):
+            flag = options.options[name].flag
+            raise InputError(f"{flag} cannot go with -i, as the model of a table has its own")
+
+
+#: A run gives the estimator, the table, the column to test on if any, and whether it has learned.
+_Run = tuple[LinearEstimator, TableSource, str | None, bool]
+
+
+def _fit(flags: FlagOptions, logs: Logs) -> _Run:
+    """Train a new model. The labels decide the task, unless the flags do."""
+    reading = TableOptions.of(flags.given | {"ignore": _columns(flags.ignore)})
+    weights = [flags.weight] if flags.weight else []
+    source = _limited(open_source(flags.data or "-", reading, weights, flags.label), flags)
+    if flags.keep:
+        kept = {*map(source.require, (*_columns(flags.keep), flags.label or "", *weights))}
+        source.options = reading._replace(
+            ignore=tuple(name for name in source.names if name not in kept)
+        )
+    training = TableEncoder.fit(source, Targets(flags.label, flags.weight, _label_type(flags)))
+    assert training and training.encoder.label
+    encoder = training.encoder
+    if len(encoder.classes) > (
+        most := flags.given.get("oaa")
+        or flags.given.get("ect")
+        or (2 if flags.binary else sys.maxsize)
+    ):
+        cause = f"the column '{flags.label}' has {len(encoder.classes)} classes, and not {most}"
+        raise InputError(cause, source.name)
+    kind: type[LinearEstimator] = (
+        LinearRegressor if training.encoder.label.kind == Kind.NUMBER else LogisticRegression
+    )
+    options = _TableFlags(**flags.without(*_NOT_SETTINGS).given, log=_progress(flags, logs))
+    if kind is LogisticRegression:
+        options.loss = flags.given.get("loss", "logistic")
+        options.class_weight = _class_weight(flags, encoder)
+        if "quantile_tau" in flags.given:
+            raise InputError(
+                f"--quantile_tau does not suit the classes of the column '{flags.label}'"
+            )
+
+    def estimator_of(pipeline: Pipeline, chosen: Mapping[str, Any] = {}) -> LinearEstimator:
+        unsaved = "sweep", "tune", "log", *INPUT_OPTIONS
+        used = (
+            options.varied(chosen).without(*unsaved).replace(ignored_columns=source.options.ignore)
+        )
+        return kind.from_pipeline(
+            pipeline,
+            **{name: value for name, value in parameters_from(used).items() if value is not None},
+        )
+
+    validation = None
+    if flags.validate:
+        validation = LabelledData(Inputs(encoder.open(flags.validate, source.options)), None)
+    data = LabelledData(Inputs(training), flags.label)
+    pipeline, result = Pipeline.fit(
+        kind.scheme, data, validation, options, _pass_saver(flags, estimator_of)
+    )
+    is_search = bool(flags.sweep or flags.tune)
+    if is_search:  # Python shows these under the parameters' names.
+        pipeline.findings["best_params"] = parameters_from(_TableFlags().varied(result.chosen))
+        for trial in pipeline.findings["trials"]:
+            trial["params"] = parameters_from(_TableFlags().varied(trial["params"]))
+    is_one_pass = bool(training.source) and flags.passes is None
+    summary = itertools.chain(_summary(pipeline, result.chosen, is_one_pass), result.notes)
+    _report(summary, pipeline.row_counts, flags, logs)
+    if is_search:
+        print_trials(result, flags)
+    return estimator_of(pipeline, result.chosen if is_search else {}), source, None, True
+
+
+def _go_on(flags: FlagOptions, logs: Logs) -> _Run:
+    """Load the model of ``-i``. Without ``-t``, let it learn the table, if that has labels."""
+    estimator = load(path := flags.initial_regressor or "")
+    if getattr(estimator, "encoder_", None) is None:
+        cause = "the model was not trained on a table's columns, so it reads only VW text"
+        raise InputError(cause, path)
+    pipeline, label = estimator.pipeline_, flags.label or estimator.label_
+    # The flags say only how this file is written. The model says what its columns are.
+    written = {name: flags.given.get(name) for name in (*INPUT_OPTIONS, "missing")}
+    opened = estimator.encoder_.open(
+        flags.data or "-", TableOptions.of(estimator.get_params() | written), label
+    )
+    source = _limited(opened, flags)
+    if not flags.testonly and (flags.label or flags.final_regressor):
+        source.require(label or "--label")
+    label = label if label and source.find(label) else None
+    changes = Options(
+        **{option.name: getattr(flags, option.name) for option in flags.given_in(UPDATE)},
+        audit=flags.audit,
+    )
+    settings = settings_from(changes, pipeline.model.settings.recipe, pipeline.model.settings)
+    if flags.testonly or not label:
+        check_settings(Options(audit=flags.audit), pipeline.model.settings)
+        if not flags.testonly:
+            logs.note("the table has no column of labels, so nothing is learned", "warn")
+        return estimator, source, label, False
+    check_settings(changes, settings)
+    if flags.given_in(UPDATE):
+        pipeline.model = restore(snapshot(pipeline.model), settings)
+    options = estimator.options().replace(log=_progress(flags, logs), pass_memory=flags.pass_memory)
+    options.metrics = flags.metrics or options.metrics
+    saver = _pass_saver(
+        flags, lambda new: type(estimator).from_pipeline(new, **estimator.get_params())
+    )
+    data = LabelledData(Inputs(source, is_partial=True), label, flags.weight)
+    pipeline.update(data, options, flags.passes or 1, saver)
+    _report(_training_summary(pipeline, pipeline.history[-1:]), pipeline.row_counts, flags, logs)
+    return estimator, source, None, True
+
+
+def _limited(source: TableSource, options: Options) -> TableSource:
+    return source if options.examples is None else FirstRows(source, options.examples)
+
+
+def _label_type(options: Options) -> LabelType:
+    """Return what the flags say of the labels: that they are classes, numbers, or nothing."""
+    loss = options.choices().get("loss_function", [options.given.get("loss")])[0]
+    names_classes = options.given.keys() & {"binary", "oaa", "ect", "classweight", "scores"}
+    if names_classes or wants_probabilities(options) or loss in _CLASS_LOSSES:
+        return "class"
+    return "number" if loss else "auto"
+
+
+def _class_weight(options: Options, encoder: TableEncoder) -> dict[Any, float] | None:
+    by_name = {str(label): label for label in encoder.classes}
+    for name in sorted(dict(options.classweight).keys() - by_name.keys()):
+        raise InputError(f"--classweight names '{name}', and the classes are {', '.join(by_name)}")
+    return {by_name[name]: factor for name, factor in options.classweight} or None
+
+
+def _pass_saver(
+    options: Options, estimator_of: Callable[[Pipeline], LinearEstimator]
+) -> Callable[[Pipeline], None] | None:
+    """Return the function that saves each pass's model, for ``--save_per_pass``."""
+    numbers = itertools.count(1)
+
+    def save(pipeline: Pipeline) -> None:
+        path = f"{options.final_regressor}.{next(numbers)}"
+        check_outputs([path], inputs_of(options))
+        _save(estimator_of(pipeline), path, options)
+
+    return save if options.save_per_pass else None
+
+
+def _save(estimator: LinearEstimator, path: str, options: Options) -> None:
+    if options.predict_only_model:
+        model = restore(snapshot(estimator.model_, weights_only=True), can_learn=False)
+        pipeline = dataclasses.replace(estimator.pipeline_, model=model)
+        estimator = type(estimator).from_pipeline(pipeline, **estimator.get_params())
+    estimator.save(path)
+
+
+def _export(pipeline: Pipeline, names: dict[int, str], options: Options, logs: Logs) -> None:
+    """Write the weights in VW's forms. They are for the table's own units, where such exist."""
+    if not any(getattr(options, name) for name in MODEL_OUTPUTS if name != "final_regressor"):
+        return
+    model = pipeline.model
+    if options.export_vw or has_raw_units(model, pipeline.preprocessing):
+        model = in_raw_units(model, pipeline.preprocessing)
+    else:
+        logs.note(
+            "the model multiplies scaled numbers, so the weights written are for those", "warn"
+        )
+    export_weights(options, model, names)
+
+
+def _report(lines: Iterator[str], counts: RowCounts | None, options: Options, logs: Logs) -> None:
+    """Print a summary. Rows that were skipped are told of even under --quiet."""
+    if counts and counts.notes:
+        logs.note("\n".join(counts.notes), "error" if counts.skipped else "info")
+    for line in () if options.quiet else lines:
+        logs.say(line)
+
+
+def _progress(options: Options, logs: Logs) -> Log:
+    """Return a log that shows a line every few seconds, and so none for a quick run."""
+    due = time.monotonic() + _PROGRESS_SECONDS
+
+    def show(line: str) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + _PROGRESS_SECONDS
+            logs.say(line)
+
+    return silent if options.quiet else show
+
+
+def _summary(pipeline: Pipeline, chosen: Mapping[str, Any], is_one_pass: bool) -> Iterator[str]:
+    """Yield the schema, the task, what training chose, and how it went."""
+    encoder = pipeline.preprocessing.encoder
+    assert encoder and encoder.label
+    columns = str(encoder.schema).splitlines()
+    yield from columns[:_COLUMNS_SHOWN]
+    if len(columns) > _COLUMNS_SHOWN:
+        yield f"and {len(columns) - _COLUMNS_SHOWN} more columns"
+    task = f"{len(pipeline.classes)} classes" if pipeline.classes else "regression"
+    yield f"predicting {encoder.label.name}: {task}"
+    if chosen:
+        yield "chose " + ", ".join(f"{name} = {value}" for name, value in chosen.items())
+    elif is_one_pass:
+        yield "one pass, as the file is large; --passes or --tune may do better"
+    yield from _training_summary(pipeline, pipeline.history)
+
+
+def _training_summary(pipeline: Pipeline, history: list[PassRecord]) -> Iterator[str]:
+    """Yield the counts of the rows, and the best held-out loss or else the last pass's."""
+    yield str(pipeline.row_counts)
+    held_out = [record.held_out_loss for record in history if not math.isnan(record.held_out_loss)]
+    if pipeline.row_counts and pipeline.row_counts.learned:
+        loss = f"{min(held_out):.6g} h" if held_out else f"{history[-1].loss:.6g}"
+        yield f"average loss = {loss} ({pipeline.findings['loss_name']})"
+        yield from (f"{name} = {value:.6f}" for name, value in pipeline.findings["metrics"].items())

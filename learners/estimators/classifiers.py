@@ -1,0 +1,447 @@
+"""This module holds the classifiers: of one class, of costs, and of sets of labels."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from features.batch import COST
+from features.errors import InputError
+from features.kernels import Array
+from features.objects import Examples, finite_floats
+from features.spans import offsets_of, owners_of
+from features.tables.labels import positions_of, sorted_if_possible
+from learners.datasets.inputs import Inputs, LabelledData, importances_of, require_count
+from learners.datasets.labels import coded, listed_classes
+from learners.datasets.objects import LabelScheme, unclipped
+from learners.estimators.explanations import Explanation
+from learners.estimators.linear import LinearEstimator
+from learners.estimators.scikit_learn import ForScikitLearn
+from learners.linear.data import InFile
+from learners.linear.model import LinearModel
+from learners.linear.settings import Settings
+from learners.linear.tasks.task import task_of
+from learners.model_file import StoredModel
+from learners.options.parameters import plain, with_parameters
+from learners.options.table import Options
+
+_MANY_CLASSES = 20
+_FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*(e-?\d+)?")
+
+
+def _labels_in_text(inputs: Inputs, settings: Settings) -> list[int]:
+    """Return the distinct labels, or listed classes, of VW text."""
+    if inputs.labels is None:
+        examples, task, found = inputs.examples(settings, True), task_of(settings), set()
+        batches = [examples.batch] if examples else InFile(inputs.source()).batches(settings, True)
+        for batch in batches:
+            labels = batch.costs["label"] if len(batch.costs) else task.labels_in(batch)
+            found.update(np.unique(labels[~np.isnan(labels)]).tolist())
+        if not found or any(label % 1 for label in found):
+            raise InputError(
+                "the lines need classes for labels: whole numbers, or the names in `classes`"
+            )
+        inputs.labels = sorted(map(int, found))
+    return inputs.labels
+
+
+def _numbered_classes(labels: list[int]) -> list[int]:
+    """Return VW's classes for these labels, which count from 1, or from 0 if that is among them."""
+    if labels[0] < 0:
+        raise InputError(f"VW text numbers its classes from 0 or 1, and this has {labels[0]}")
+    return list(range(min(labels[0], 1), labels[-1] + 1))
+
+
+def _with_classes(settings: Settings, task: str, classes: list[Any]) -> Settings:
+    """Return settings under which the command reads and prints these classes."""
+    names, has_indexing = tuple(map(str, classes)), task != "ect"
+    settings = settings.replace(
+        task=task, classes=len(classes), first_class=1 if has_indexing else None
+    )
+    for first in (0, 1) if has_indexing else (1,):
+        if names == tuple(map(str, range(first, first + len(classes)))):
+            return settings.replace(first_class=first) if has_indexing else settings
+    are_usable = len(set(names)) == len(names) and all(names)
+    return settings.replace(class_names=names) if are_usable else settings
+
+
+class ClassLabels(LabelScheme):
+    """Each label is one class. Each class has a score of its own."""
+
+    tasks: ClassVar[tuple[str, ...]] = ("oaa", "ect")
+    label_type, has_classes = "class", True
+    two_share_a_score = False
+
+    def task_for(
+        self, data: LabelledData, options: Options, settings: Settings
+    ) -> tuple[Settings, list[Any]]:
+        classes = sorted_if_possible(listed_classes(data.classes)) or self._find_classes(
+            data, settings
+        )
+        is_binary = len(classes) == 2
+        if data.targets is None:
+            is_binary = classes in ([-1, 1], [0, 1], [-1, 0, 1])
+        if is_binary and self.two_share_a_score and settings.task != "ect":
+            link = "logistic" if settings.loss == "logistic" else "identity"
+            return settings.replace(link=link, binary=link == "identity"), classes
+        if len(classes) < 2:
+            cause = f"the labels have {len(classes)} class, and 2 or more are needed"
+            raise InputError(cause + ": list them all as `classes`" * data.inputs.is_partial)
+        return _with_classes(settings, "ect" if settings.task == "ect" else "oaa", classes), classes
+
+    def _find_classes(self, data: LabelledData, settings: Settings) -> list[Any]:
+        is_in_text, may_share = data.targets is None, self.two_share_a_score
+        if is_in_text:
+            classes = _labels_in_text(data.inputs, settings)
+            if not (may_share and set(classes) <= {-1, 0, 1}):
+                classes = _numbered_classes(classes)
+        else:
+            classes, positions = coded(data.targets)
+            _refuse_continuous(classes, len(positions))
+        if may_share and data.inputs.is_partial and classes in ([-1], [0], [1]):
+            return [-1 if classes == [-1] or (is_in_text and classes == [1]) else 0, 1]
+        return classes
+
+    def attach(
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
+    ) -> Examples:
+        (distinct, positions), batch = coded(targets), examples.batch
+        numbers = positions_of(distinct, classes)
+        require_count(batch.row_count, len(positions))
+        if not task_of(settings).has_one_score:
+            numbers += settings.lowest_class
+        elif (
+            settings.loss != "logistic"
+        ):  # Logistic loss reads 0 as -1, and its metrics need the 0.
+            numbers = 2 * numbers - 1
+        batch.labels["target"] = numbers[positions]
+        return examples
+
+
+class BinaryOrClassLabels(ClassLabels):
+    """Each label is one class. If there are only two, they share one score."""
+
+    tasks, two_share_a_score = ("scalar", "oaa"), True
+
+
+def _refuse_continuous(classes: list[Any], examples: int) -> None:
+    if len(classes) > max(_MANY_CLASSES, examples / 2):
+        fractions = sum(bool(_FRACTION.fullmatch(str(label))) for label in classes)
+        if 2 * fractions > len(classes):
+            raise InputError("Unknown label type: the labels are continuous, as for a regression")
+
+
+def _leads(by_score: Array) -> Array:
+    """Return one row for two classes, as scikit-learn expects: the second's less the first's."""
+    return by_score[1:] - by_score[:1] if len(by_score) == 2 else by_score
+
+
+@with_parameters("all", "linear", "table", "classifier", loss="logistic")
+class OneAgainstAll(ForScikitLearn, LinearEstimator):
+    """This classifier gives each class a score, and the highest wins. A label can be any value.
+
+    X is a table, a matrix, a list of dicts, of token lists or of VW lines, or a file's path. With a
+    table, y and ``sample_weight`` may be names of columns. VW text carries its own labels.
+
+    >>> examples = [{"user": "ann", "item": "tea"}, {"user": "ann", "item": "jam"},
+    ...             {"user": "bob", "item": "tea"}, {"user": "bob", "item": "jam"}]
+    >>> model = OneAgainstAll(interactions=[("user", "item")])
+    >>> model.fit(examples, ["buy", "skip", "skip", "view"]).predict(examples).tolist()
+    ['buy', 'skip', 'skip', 'view']
+    >>> model.explain(examples[0])[0][0]
+    'user^ann*item^tea'
+    """
+
+    scheme: ClassVar[LabelScheme] = ClassLabels()
+    _estimator_type = "classifier"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        classes: Any = None,
+        validation: Any = None,
+        client: Any = None,
+    ) -> Self:
+        """Learn afresh. ``validation`` is ``(X, y)``, or text. A Dask ``client`` spreads the work.
+
+        ``classes`` lists all the labels. It names those of VW text, and saves searching a file.
+        """
+        return self._fit(LabelledData(Inputs(X), y, sample_weight, classes), validation, client)
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Make one more pass, in order. The first call needs every class in y or ``classes``."""
+        if self.is_fitted and classes is not None:
+            old, new = self.pipeline_.classes, [*map(plain, classes)]
+            if {*old} != {*new}:
+                raise InputError(f"the classes cannot change from {old} to {new}")
+        return self._fit(LabelledData(Inputs(X, is_partial=True), y, sample_weight, classes))
+
+    def predict(self, X: Any) -> Array:
+        """Return one of `classes_` for each example."""
+        return self.classes_.take(self.pipeline_.class_numbers(self._predictions(X)))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return probabilities by example and class. Only logistic loss calibrates them."""
+        return self.pipeline_.probabilities(self._predictions(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the scores by example and class; or of two classes, the second one's lead."""
+        scores = self.raw_scores(X)
+        return scores if scores.shape[1] > 2 else _leads(scores.T)[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy, over the examples that have a label."""
+        (distinct, positions), predicted = coded(y), self.predict(X)
+        require_count(len(predicted), len(positions))
+        is_right = np.fromiter(distinct, object)[positions] == predicted
+        weights = (positions >= 0) * (
+            1 if sample_weight is None else importances_of(sample_weight, len(positions))
+        )
+        return float(np.average(is_right, weights=weights))
+
+    def explain(self, example: Any, label: Any = None) -> Explanation:
+        """Return each feature's name and its weight times its value, largest first.
+
+        They sum to the score of ``label``: by default the predicted class or, of two, the second.
+        """
+        if label is None and not self.model_.task.has_one_score:
+            label = plain(self.predict(self._as_sequence(example))[0])
+        return self._explanation(example, label)
+
+    @property
+    def coef_(self) -> Array:
+        """Return the weight of one unit of each column, by score; NaN if it is not a number."""
+        return _leads(self.pipeline_.coefficients(self.n_features_in_)[0])
+
+    @property
+    def intercept_(self) -> Array:
+        """Return the scores of a row of zeros, if all the columns are numbers."""
+        return _leads(self.pipeline_.coefficients(self.n_features_in_)[1])
+
+
+@with_parameters()
+class LogisticRegression(OneAgainstAll):
+    """This classifier gives two classes one score. With more classes, it is `OneAgainstAll`.
+
+    >>> model = LogisticRegression().fit([["good", "tea"], ["bad", "tea"]], ["yes", "no"])
+    >>> model.predict([["good", "jam"]]).tolist()
+    ['yes']
+    >>> sorted(name for name, weight in model.top_features(2))
+    ['bad', 'good']
+    """
+
+    scheme = BinaryOrClassLabels()
+
+
+def _cost_matrix(costs: Any) -> Array:
+    if (matrix := finite_floats(costs, "the costs")).ndim != 2:
+        raise InputError(f"the costs must be an array of examples by classes, not {matrix.shape}")
+    return matrix
+
+
+class CostLabels(LabelScheme):
+    """Each label is a cost for every class."""
+
+    tasks, has_classes = ("csoaa",), True
+
+    def task_for(
+        self, data: LabelledData, options: Options, settings: Settings
+    ) -> tuple[Settings, list[Any]]:
+        if data.classes is not None:
+            classes = [*map(plain, data.classes)]
+        elif data.targets is None:
+            classes = _numbered_classes(
+                _labels_in_text(data.inputs, settings.replace(task="csoaa"))
+            )
+        else:
+            classes = list(range(_cost_matrix(data.targets).shape[1]))
+        return _with_classes(unclipped(settings, data.inputs), "csoaa", classes), classes
+
+    def attach(
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
+    ) -> Examples:
+        batch, matrix, count = examples.batch, _cost_matrix(targets), len(classes)
+        if matrix.shape != (batch.row_count, count):
+            expected = f"{batch.row_count} examples by {count} classes"
+            raise InputError(f"the costs must be {expected}, not of shape {matrix.shape}")
+        if matrix.size >= 1 << 31:
+            raise InputError("more than 2**31 costs at once: use partial_fit")
+        listed = np.empty(matrix.shape, COST)
+        listed["label"], listed["cost"] = np.arange(count) + settings.lowest_class, matrix
+        batch.labels["cost_start"] = np.arange(batch.row_count) * count
+        batch.labels["cost_end"] = batch.labels["cost_start"] + count
+        return examples._replace(batch=batch._replace(costs=listed.reshape(-1)))
+
+
+@with_parameters("all", "linear", "table")
+class CostSensitiveOneAgainstAll(LinearEstimator):
+    """This classifier predicts each class's cost, and chooses the cheapest.
+
+    ``costs`` is an array of examples by classes, and a prediction is the number of a column.
+
+    >>> model = CostSensitiveOneAgainstAll().fit([["rain"], ["sun"]], [[0, 5, 1], [3, 0, 1]])
+    >>> model.predict([["rain"], ["sun"]]).tolist()
+    [0, 1]
+    """
+
+    scheme = CostLabels()
+
+    def fit(
+        self,
+        X: Any,
+        costs: Any = None,
+        sample_weight: Any = None,
+        *,
+        classes: Any = None,
+        validation: Any = None,
+        client: Any = None,
+    ) -> Self:
+        """Learn afresh. ``classes`` gives the columns, or VW's classes, labels of your own."""
+        return self._fit(LabelledData(Inputs(X), costs, sample_weight, classes), validation, client)
+
+    def partial_fit(
+        self, X: Any, costs: Any = None, sample_weight: Any = None, *, classes: Any = None
+    ) -> Self:
+        """Make one more pass, over these examples in their order."""
+        return self._fit(LabelledData(Inputs(X, is_partial=True), costs, sample_weight, classes))
+
+    def predict(self, X: Any) -> Array:
+        """Return the cheapest of `classes_` for each example."""
+        return self.classes_.take(self.pipeline_.class_numbers(self._predictions(X)))
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the costs by example and class. A class that a VW line omits costs infinity."""
+        return self.raw_scores(X)
+
+    def explain(self, example: Any, label: Any = None) -> Explanation:
+        """Return each feature's part in the cost of ``label``: by default, of the cheapest."""
+        if label is None:
+            label = plain(self.predict(self._as_sequence(example))[0])
+        return self._explanation(example, label)
+
+
+def _is_matrix(labels: Any) -> bool:
+    return getattr(labels, "ndim", 1) == 2
+
+
+def _label_sets(labels: Any, classes: list[Any]) -> list[list[Any]]:
+    if _is_matrix(labels):
+        matrix = np.asarray(labels.toarray() if hasattr(labels, "toarray") else labels)
+        if matrix.shape[1] != len(classes) or not np.isin(matrix, (0, 1)).all():
+            raise InputError(f"a matrix of labels needs {len(classes)} columns of 0 and 1")
+        return [[classes[at] for at in np.flatnonzero(row)] for row in matrix]
+    if not all(isinstance(row, (list, tuple, set, frozenset, np.ndarray)) for row in labels):
+        raise InputError("each example needs a list or a set of labels")
+    return [list(dict.fromkeys(row)) for row in labels]
+
+
+class SetLabels(LabelScheme):
+    """Each label is a set of classes, or a row of a matrix of 0 and 1."""
+
+    tasks, has_classes = ("multilabel",), True
+
+    def task_for(
+        self, data: LabelledData, options: Options, settings: Settings
+    ) -> tuple[Settings, list[Any]]:
+        settings, targets = settings.replace(task="multilabel"), data.targets
+        if data.classes is not None:
+            classes = listed_classes(data.classes)
+        elif targets is None:
+            classes = list(range(_labels_in_text(data.inputs, settings)[-1] + 1))
+        elif _is_matrix(targets):
+            classes = [*map(plain, getattr(targets, "columns", range(targets.shape[1])))]
+        else:
+            classes = coded([label for row in _label_sets(targets, []) for label in row]).distinct
+        if not classes:
+            raise InputError("no example has any label")
+        return settings.replace(classes=len(classes)), classes
+
+    def attach(
+        self, examples: Examples, targets: Any, settings: Settings, classes: list[Any]
+    ) -> Examples:
+        batch, sets = examples.batch, _label_sets(targets, classes)
+        require_count(batch.row_count, len(sets), "sets of labels")
+        offsets = offsets_of([*map(len, sets)])
+        positions = positions_of([label for row in sets for label in row], classes)
+        listed = np.zeros(len(positions), COST)
+        listed["label"] = positions[np.lexsort((positions, owners_of(offsets)))]
+        batch.labels["cost_start"], batch.labels["cost_end"] = offsets[:-1], offsets[1:]
+        batch.labels["target"] = 0  # So that an empty set is learned too.
+        return examples._replace(batch=batch._replace(costs=listed))
+
+    def classes_of(self, model: LinearModel) -> list[Any]:
+        return list(range(model.settings.classes))
+
+
+@with_parameters("all", "linear", "table", loss="logistic")
+class MultiLabelClassifier(LinearEstimator):
+    """This classifier gives each label a score, and chooses all the labels that score above 0.
+
+    The labels are a list or a set for each example, or an array of 0 and 1 by example and label.
+    Predictions have the same form.
+
+    >>> X, y = [["tea"], ["jam"], ["tea", "jam"], ["ink"]], [{"hot"}, {"red"}, {"hot", "red"}, []]
+    >>> MultiLabelClassifier().fit(X, y).predict(X)
+    [['hot'], ['red'], ['hot', 'red'], []]
+    """
+
+    scheme = SetLabels()
+    _gives_matrix = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        classes: Any = None,
+        validation: Any = None,
+        client: Any = None,
+    ) -> Self:
+        """Learn afresh. ``classes`` lists all the labels, or names the columns of a matrix."""
+        self._fit(LabelledData(Inputs(X), y, sample_weight, classes), validation, client)
+        self._gives_matrix = _is_matrix(y)
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Make one more pass, in order. The first call needs every label in y or ``classes``."""
+        self._fit(LabelledData(Inputs(X, is_partial=True), y, sample_weight, classes))
+        self._gives_matrix = _is_matrix(y)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return the labels of each example."""
+        is_chosen = self.raw_scores(X) > 0
+        if self._gives_matrix:
+            return is_chosen.astype(int)
+        return [self.classes_[row].tolist() for row in is_chosen]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return each label's own probability, by example and label."""
+        return self.pipeline_.probabilities(self._predictions(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the scores by example and label."""
+        return self.raw_scores(X)
+
+    def explain(self, example: Any, label: Any = None) -> Explanation:
+        """Return each feature's part in the score of ``label``: by default, of the likeliest."""
+        if label is None:
+            label = self.pipeline_.classes[self.raw_scores(self._as_sequence(example)).argmax()]
+        return self._explanation(example, label)
+
+    def _learned(self) -> dict[str, Any]:
+        return super()._learned() | {"gives_matrix": self._gives_matrix}
+
+    def _restore(self, stored: StoredModel) -> None:
+        super()._restore(stored)
+        self._gives_matrix = stored.settings.get("estimator", {}).get("gives_matrix", False)

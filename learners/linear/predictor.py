@@ -1,0 +1,208 @@
+"""This module holds the `Predictor`, which runs a model over one example or over many."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from features.batch import BAD_LINE, Batch
+from features.errors import InputError
+from features.expansion import IN_ORDER, TooManyFeatures, expand_groups
+from features.kernels import Array
+from features.vw.reader import refuse
+from learners.linear.data import Data, scored_pass
+from learners.linear.lookup import IndexedBatch, Indexer, IndexerPool
+from learners.linear.model import LinearModel
+from learners.linear.results import OUTCOME, LastExample, ScoredGroups, Status
+from learners.linear.runner import Runner
+
+_FIRST_GROUP = np.array([0, 1])
+_FIRST_ROW_SIZE = 1 << 10
+#: Buffers with room for more features than this are worth giving back.
+OVERSIZED = 1 << 22
+_REPORT_DUE = int(Status.REPORT_DUE)
+
+
+class Predictions(NamedTuple):
+    """`Predictions` are a model's answers for some examples, as arrays."""
+
+    outcomes: Array  # An OUTCOME for each group. A group's prediction counts only its candidates.
+    scores: Array  # The scores by row and class. A shared row has none.
+    offsets: Array  # Each group's span of the rows.
+
+
+class Predictor:
+    """A `Predictor` runs a model over examples, and also learns from them if it ``learns``.
+
+    It serves one thread. Many examples go through `predict`, or through `indexed` and the runner.
+    For one example, setting up the kernels would take far longer than running them. So `indexed`
+    binds the kernels to the arrays of a single example. When the caller puts another into the same
+    arrays, `prepare_one` and `run_one` cost three plain calls.
+    """
+
+    def __init__(self, runner: Runner, learns: bool = False) -> None:
+        self.runner, self._model, self._learns = runner, runner.model, learns
+        model, job = runner.model, runner.job
+        finds_repeats = learns and model.rule.needs_running_sums()
+        self._indexers = IndexerPool(model.settings, model.index, finds_repeats, learns)
+        # These are views, as NumPy's own indexing takes as long as a kernel.
+        self._start, self._end, self._runner_learns = (
+            job[name].data for name in ("start", "end", "learns")
+        )
+        self._source: Batch | None = None  # The kernels are bound to this batch, if to any.
+        #: This has the answer for a single example, once it has run.
+        self.last: LastExample
+
+    @classmethod
+    def of(cls, model: LinearModel, threads: int | None = None) -> Predictor:
+        """Return a predictor that never learns, with a runner of its own."""
+        return cls(Runner(model, learns=False, threads=threads))
+
+    @functools.cached_property
+    def indexer(self) -> Indexer:
+        return self._indexers.new_indexer()
+
+    @property
+    def expanded(self) -> Batch:
+        """Return the arrays that hold the latest examples, with their n-grams and interactions."""
+        return self.indexer.out
+
+    @property
+    def is_oversized(self) -> bool:
+        return len(self.indexer.out.hashes) > OVERSIZED
+
+    def predict(self, data: Data) -> Predictions:
+        """Return the predictions for all of some data."""
+        task = self._model.task
+        outcomes, scores, sizes = (
+            [np.zeros(0, OUTCOME)],
+            [np.zeros(0, np.float32)],
+            [np.zeros(1, int)],
+        )
+        for batch, scored in scored_pass(data, self.runner):
+            offsets = batch.group_offsets[scored.start : scored.end + 1]
+            is_shared = batch.labels_of(scored.start, scored.end)["is_shared"]
+            starts_shared = is_shared[offsets[:-1] - offsets[0]]
+            outcomes.append(scored.outcomes.copy())
+            outcomes[-1]["prediction"] -= starts_shared
+            scores.append(scored.scores[~is_shared] if task.is_grouped else scored.scores.copy())
+            sizes.append(np.diff(offsets) - starts_shared)
+        by_class = np.concatenate(scores).reshape(-1, task.score_count()).astype(np.float64)
+        return Predictions(np.concatenate(outcomes), by_class, np.cumsum(np.concatenate(sizes)))
+
+    def predict_one(self, source: Batch) -> Predictions:
+        """Return the prediction for the one row in ``source``. The next call reuses the outcome."""
+        if not self.prepare_one(source):
+            for indexed, _ in self.indexed(source, 1):
+                for _ in self.runner.run_checked(indexed):
+                    pass
+        elif (status := self.run_one()) > _REPORT_DUE:
+            raise self.refusal(status)
+        results, count = self.runner.results, self._model.task.score_count()
+        scores = results.scores[None, :count].astype(np.float64)
+        return Predictions(results.outcomes[0, :1], scores, _FIRST_GROUP)
+
+    def indexed(
+        self,
+        source: Batch,
+        group_count: int,
+        on_bad_line: Callable[[InputError], object] = refuse,
+        binds: bool = True,
+    ) -> Iterator[tuple[IndexedBatch, int]]:
+        """Yield the first groups of ``source`` for the runner, in pieces, each with its first row.
+
+        A group with too many features becomes a bad line. If it ``binds``, a single group makes
+        the predictor ready for others like it.
+        """
+        indexer, self._source, self._runner_learns[0] = self.indexer, None, self._learns
+        groups, remaining = source.first_groups(group_count), np.array([0, group_count])
+        indexer.prepare(groups)
+        while remaining[0] < remaining[1]:
+            first, end = groups.group_offsets[remaining[0] : remaining[0] + 2]
+            try:
+                batch = indexer.expand(source, IN_ORDER, remaining)._replace(costs=groups.costs)
+            except TooManyFeatures as error:
+                on_bad_line(InputError(error.cause, line=groups.labels["line"][first] + 1))
+                groups.labels["role"][first:end] = BAD_LINE
+                continue
+            indexed = indexer.complete(batch)
+            if binds and group_count == 1 and not self.is_oversized:
+                self._bind(source, groups, indexed)
+            yield indexed, first
+        self._view_results(source)
+
+    def _bind(self, source: Batch, example: Batch, indexed: IndexedBatch) -> None:
+        """Bind the kernels to ``source``, with room for examples like the one just indexed."""
+        model, indexer, summary = self._model, self.indexer, indexed.lookup.summary
+        self._most_rows, self._most_runs = len(indexer.out.labels), len(indexer.plan.next_run)
+        self._most_features = max(_FIRST_ROW_SIZE, 2 * int(summary["longest_row"][0]))
+        self._expand = expand_groups.bind(source, IN_ORDER, _FIRST_GROUP, indexer.plan, indexer.out)
+        self._look_up = indexer.bind(1, looks_ahead=True, completes=True)
+        self._run = self.runner.bind(indexed, self._most_rows, self._most_features)
+        self._source, self._results = source, self.runner.results
+        self._table, self._index, self._ready_rows = (
+            model.table,
+            model.index.arrays,
+            model.row_count,
+        )
+        self._namespaces = example.runs["namespace"].tobytes()  # Wildcards stand for these.
+        self._needs_unit_values = self._learns and not model.has_scales
+        self._group_offsets, self._run_offsets = source.group_offsets.data, source.run_offsets.data
+        self._longest_row, self._is_unit = summary["longest_row"].data, summary["is_unit"].data
+        self._index_rows = self._index.row_count.data
+        self._view_results(source)
+
+    def _view_results(self, source: Batch) -> None:
+        results = self.runner.results
+        outcome = results.outcomes[0, :1]
+        arrays = [outcome[name] for name in ("prediction", "target", "loss", "first_class")]
+        arrays += [source.labels[name] for name in ("tag_start", "tag_end", "action", "is_shared")]
+        arrays += [results.scores, source.group_offsets, self.indexer.out.row_offsets]
+        self.last = LastExample(
+            *(array.data for array in (*arrays, self.runner.totals["examples"]))
+        )
+
+    def prepare_one(self, source: Batch) -> bool:
+        """Index the first group of ``source``. Return False if the bound kernels do not suit it."""
+        model = self._model
+        if source is not self._source or self._results is not self.runner.results:
+            return False
+        rows = self._group_offsets[1]
+        runs = self._run_offsets[rows] if self._run_offsets else 0
+        if (
+            rows > self._most_rows
+            or runs > self._most_runs
+            or self._index is not model.index.arrays
+        ):
+            return False
+        if self.indexer.has_wildcards and source.runs["namespace"][:runs].tobytes().translate(
+            None, self._namespaces
+        ):
+            return False
+        if self._expand() != 1 or self._look_up() or self._longest_row[0] > self._most_features:
+            return False
+        if self._needs_unit_values and not self._is_unit[0]:
+            return False
+        if self._index_rows[0] > self._ready_rows:
+            model.make_room()
+            self._ready_rows = model.row_count
+        return self._table is model.table
+
+    def run_one(self) -> int:
+        """Run the example that `prepare_one` has accepted, and return the kernel's `Status`."""
+        # Two predictors may share the runner, so each says again whether to learn.
+        self._start[0], self._end[0], self._runner_learns[0] = 0, 1, self._learns
+        return self._run()
+
+    def refusal(self, status: int) -> InputError:
+        """Return the error for a status with which `run_one` has refused its example."""
+        error = self.runner.explain(status, self.expanded, 0)
+        assert error
+        return error
+
+    def last_scored(self) -> ScoredGroups:
+        """Return the results of `run_one` in the form that a batch's have."""
+        return self.runner.last_scored(self.expanded)

@@ -1,0 +1,243 @@
+"""This module reads `Options` from the words of a command line, by VW's rules, and lists them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from features.errors import InputError
+from learners.options.option import Option
+from learners.options.table import SECTIONS, Options
+
+#: Each option is here under its short flag and its long one.
+BY_FLAG = {flag: option for option in Options.options.values() for flag in option.flags}
+#: As in VW, these flags may be given twice, and the first value counts.
+_FIRST_VALUE_COUNTS = ("learning_rate", "power_t")
+#: These patterns match the start of VW's flags for what Leveret lacks.
+_REFUSED = {
+    r"cb|ccb_|slates|cats|warm_cb|explore_eval|epsilon|dsjson|multiworld_test|automl": (
+        "Leveret has no contextual bandits"
+    ),
+    r"search": "Leveret has no learning to search; for sequences, see learners.SequenceLabeler",
+    r"lda": "Leveret has no topic models",
+    r"(ksvm|kernel|reprocess)$": "Leveret has no kernel SVM; -q, --lrq and --nn fit curves too",
+    r"span_server|(unique_id|total|node)$": "to train on several machines, use --dask",
+    r"active|cs_active": "Leveret has no active learning",
+    r"dump_json_weights_include": "--invert_hash has the names and the optimiser's state",
+    r"(json|flatbuffer)$": "the data must be VW text or a table",
+}
+_SWITCH_WORDS = dict.fromkeys(("on", "true", "yes", "1"), "on")
+_SWITCH_WORDS |= dict.fromkeys(("off", "false", "no", "0"), "off")
+_HELP_WIDTH, _HELP_INDENT = 100, 36
+
+
+class FlagOptions(Options):
+    """These options came from flags, so a sweep names flags and has their values as text."""
+
+    def choices(self) -> dict[str, list[Any]]:
+        choices: dict[str, list[Any]] = {}
+        for argument in self.sweep:
+            option, values = _swept(argument)
+            if (name := option.flag.removeprefix("--")) in choices:
+                raise InputError(f"--sweep names {name} twice: list all its values at once")
+            choices[name] = list(dict.fromkeys(values))
+        return choices
+
+    def varied(self, values: Mapping[str, Any]) -> Self:
+        """Return options in which a swept value replaces its flag's, or adds to a repeated one."""
+        options = self.replace()
+        for name, value in values.items():
+            option, texts = BY_FLAG[f"--{name}"], _texts_of(name, value)
+            if not option.value.repeats:
+                options = options.without(option.name)
+            for text in texts:
+                options.add(option, text)
+        return options
+
+    def add(self, option: Option, text: str) -> None:
+        """Take one flag, with the text of its value."""
+        value = option.parse(text)
+        if option.value.repeats:
+            value = (*getattr(self, option.name), *(value if isinstance(value, list) else [value]))
+        setattr(self, option.name, value)
+
+
+def _swept(argument: str) -> tuple[Option, list[str]]:
+    """Return the option and the values in an argument of ``--sweep``, such as ``l2=0,1e-6``."""
+    typed, equals, listed = argument.partition("=")
+    name, values = typed.strip().lstrip("-"), [value.strip() for value in listed.split(",")]
+    if not (equals and listed.strip()):
+        raise InputError(f"--sweep {argument}: write a flag and its values, as in l2=0,1e-6")
+    sweepable = {flag: option for flag, option in BY_FLAG.items() if option.can_sweep}
+    if not (option := sweepable.get(f"-{name}") or sweepable.get(f"--{name.lower()}")):
+        cause = _unknown_flag(f"--{name}", sweepable, "is not a setting that can be swept")
+        raise InputError(f"--sweep {argument}: {cause}")
+    if option.value.metavar:
+        return option, ["none" if value.lower() in ("", "none") else value for value in values]
+    if not {value.lower() for value in values} <= _SWITCH_WORDS.keys():
+        raise InputError(f"--sweep {argument}: a switch is on or off")
+    return option, [_SWITCH_WORDS[value.lower()] for value in values]
+
+
+def _texts_of(name: str, value: object) -> list[str]:
+    """Return the text of each flag that a swept value stands for. A switch's text is empty."""
+    kind = BY_FLAG[f"--{name}"].value
+    if not kind.metavar or value == "none":
+        return [""] * (value == "on")
+    return str(value).split() if kind.repeats else [str(value)]
+
+
+def words_for(values: Mapping[str, object]) -> list[str]:
+    """Return the flags that give one trial of a sweep.
+
+    >>> words_for({"l2": 1e-06, "ftrl": "on", "quadratic": "ab ac", "ngram": "none"})
+    ['--l2', '1e-06', '--ftrl', '--quadratic', 'ab', '--quadratic', 'ac']
+    """
+    pairs = ((f"--{name}", text) for name in values for text in _texts_of(name, values[name]))
+    return [word for pair in pairs for word in pair if word]
+
+
+def parse_flags(words: Sequence[str]) -> FlagOptions:
+    """Return the options that a command line gives.
+
+    >>> parse_flags("a.vw -q ab ac --passes 3".split()).given
+    {'data': 'a.vw', 'quadratic': ('ab', 'ac'), 'passes': 3}
+    """
+    options, first_texts = FlagOptions(), dict[str, str]()
+    for option, text in _with_data_file(_flags_in(words)):
+        if text is None:
+            raise InputError(f"{option.flag}: expected one argument")
+        first = first_texts.setdefault(option.name, text)
+        if option.value.repeats or option.name not in options.given:
+            options.add(option, text)
+        elif option.parse(text) != option.parse(first) and option.name not in _FIRST_VALUE_COUNTS:
+            what = (
+                "two data files are given,"
+                if option.name == "data"
+                else f"{option.flag} is given twice,"
+            )
+            raise InputError(f"{what} as {first} and as {text}")
+    _add_implied(options)
+    return options
+
+
+def _add_implied(options: Options) -> None:
+    if options.noop or options.audit_regressor:
+        options.testonly = True
+    if options.daemon or options.given.keys() & {"port", "pid_file"}:
+        options.daemon = not (options.no_daemon or options.dry_run)
+    if options.quiet and "log_level" not in options.given:
+        options.log_level = "error"
+    if options.driver_output_off:
+        options.quiet = True
+
+
+def _flags_in(words: Sequence[str]) -> list[tuple[Option, str | None, bool]]:
+    """Return each flag, the text of its value, and whether that was a later word of a list.
+
+    As in VW, a flag that may repeat takes all the words up to the next flag.
+    """
+    flags: list[tuple[Option, str | None, bool]] = []
+    waiting = list(reversed(words))
+    while waiting:
+        word, (option, text, _) = waiting.pop(), flags[-1] if flags else (BY_FLAG["-h"], "", False)
+        is_long = word.startswith("--")
+        if text is None and not is_long and word not in BY_FLAG:
+            flags[-1] = (
+                option,
+                word,
+                False,
+            )  # It may start with a minus, as the -2a of --affix does.
+        elif word.startswith("-") and word != "-":
+            flag, equals, rest = word.partition("=") if is_long else (word[:2], word[2:3], word[2:])
+            if flag not in BY_FLAG:
+                raise InputError(_unknown_flag(flag, BY_FLAG))
+            option, rest = BY_FLAG[flag], rest if is_long else rest.removeprefix("=")
+            if option.value.metavar:
+                flags.append((option, rest if equals else None, False))
+                continue
+            if equals and (is_long or f"-{rest[:1]}" not in BY_FLAG):
+                raise InputError(f"{flag} is a switch, and takes no value such as '{rest}'")
+            flags.append((option, "", False))
+            waiting += [f"-{rest}"] * bool(rest)  # Short switches may be joined, as in -kc.
+        elif option.value.repeats and (option.name != "sweep" or "=" in word):
+            flags.append((option, word, option.name != "dictionary" or word[1:2] != ":"))
+        else:
+            flags.append((BY_FLAG["--data"], word, False))
+    return flags
+
+
+def _with_data_file(
+    flags: list[tuple[Option, str | None, bool]],
+) -> list[tuple[Option, str | None]]:
+    """Return the flags. If none names the data, the last path at the end of a list is the data."""
+    pairs = [(option, text) for option, text, _ in flags]
+    if not any(option.name == "data" for option, _ in pairs):
+        for position, (_, text, is_later_word) in reversed([*enumerate(flags)]):
+            if is_later_word and _looks_like_a_path(text or ""):
+                pairs[position] = BY_FLAG["--data"], text
+                break
+    return pairs
+
+
+def _looks_like_a_path(word: str) -> bool:
+    is_file = os.path.exists(word) and not os.path.isdir(word)
+    return word == "-" or bool(re.search(r"\w[./]|/\w", word)) or is_file
+
+
+def _unknown_flag(flag: str, known: Collection[str], fault: str = "is not supported") -> str:
+    import difflib
+
+    for pattern, reason in _REFUSED.items():
+        if re.match(pattern, flag.removeprefix("--")):
+            return f"{flag} {fault}: {reason}"
+    similar = difflib.get_close_matches(flag, known, n=1, cutoff=0.8)
+    advice = f"did you mean {similar[0]}?" if similar else "see leveret --help"
+    return f"{flag} {fault}; {advice}"
+
+
+def flags_by_section() -> dict[str, list[Option]]:
+    """Return the options that have flags, under the titles of their sections."""
+    with_flags = [option for option in Options.options.values() if option.flags]
+    return {
+        section.title: [option for option in with_flags if option.section == section.title]
+        for section in SECTIONS
+    }
+
+
+def _usage_and_help(option: Option) -> tuple[str, str]:
+    has_default = option.value.metavar and option.default
+    usage = f"{', '.join(option.flags)} {option.value.metavar}".rstrip()
+    return usage, f"{option.help} ({option.default})" if has_default else option.help
+
+
+def help_lines() -> Iterator[str]:
+    """Yield the lines of ``leveret --help``."""
+    import textwrap
+
+    yield "usage: leveret [FILE] [flags]\n"
+    yield "Linear learning on text and tables, with Vowpal Wabbit's flags and its answers."
+    for title, options in flags_by_section().items():
+        yield f"\n{title}:"
+        for usage, text in map(_usage_and_help, options):
+            first = f"  {usage} ".ljust(_HELP_INDENT)
+            yield textwrap.fill(
+                text, _HELP_WIDTH, initial_indent=first, subsequent_indent=" " * _HELP_INDENT
+            )
+    yield "\nExample: leveret train.vw --oaa 3 -f model && leveret test.vw -t -i model -p out"
+
+
+def manual_lines() -> Iterator[str]:
+    """Yield the tables of docs/flags.md."""
+    for title, options in flags_by_section().items():
+        yield from (f"## {title[0].upper()}{title[1:]}", "")
+        yield from ("| Flag | Meaning | Only for | In Python |", "| --- | --- | --- | --- |")
+        for option in options:
+            usage, text = _usage_and_help(option)
+            parameter = f"`{option.parameter.name}`" if option.parameter else ""
+            only_for = {"any": "", "text": "VW text", "table": "tables"}[option.data]
+            cells = f"`{usage}`", text, only_for, parameter
+            yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+        yield ""

@@ -1,0 +1,153 @@
+"""This module gives the estimators their parameters, and reads `Options` from those."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from features.errors import InputError
+from learners.options.option import Parameter
+from learners.options.table import RULES, UPDATE_SWITCHES, WHOLE_PASS, Options
+
+Estimator = TypeVar("Estimator", bound=type)
+
+#: Each option that has a parameter is here under that parameter's name.
+BY_PARAMETER = {
+    option.parameter.name: (option, option.parameter)
+    for option in Options.options.values()
+    if option.parameter
+}
+#: A parameter may set these options besides its own.
+_ALSO_SETS = {
+    "update": (*UPDATE_SWITCHES, *filter(RULES.get, RULES)),
+    "hidden_units": ("passes_input",),
+}
+_PLAIN_TYPES = (int, float, str, bool, tuple)
+
+
+def plain(value: Any) -> Any:
+    """Return a scalar of NumPy's, which searches over parameters pass, as one of Python's."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+class ParameterOptions(Options):
+    """These options came from an estimator, so a sweep names parameters."""
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Self:
+        """Return the options that some parameters give. One at its default gives none.
+
+        >>> ParameterOptions.of({"l1": 0.0, "l2": 0.0, "update": "ftrl", "ngrams": 2}).given
+        {'l2': 0.0, 'ftrl': True, 'ngram': ('2',)}
+        """
+        options = cls()
+        for name, value in parameters.items():
+            if name in BY_PARAMETER and value is not BY_PARAMETER[name][1].default:
+                vars(options).update(_options_for(name, plain(value)))
+        return options
+
+    def choices(self) -> dict[str, list[Any]]:
+        if not isinstance(sweep := self.sweep or {}, Mapping):
+            raise InputError("sweep must be a dict of lists, as in {'l2': [0, 1e-6]}")
+        names = [name for name, (option, _) in BY_PARAMETER.items() if option.can_sweep]
+        for name, values in sweep.items():
+            if name not in names:
+                raise InputError(f"sweep takes {', '.join(sorted(names))}; not {name!r}")
+            if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+                raise InputError(f"sweep needs a list of values for {name}, not {values!r}")
+        return {name: [*map(plain, values)] for name, values in sweep.items()}
+
+    def varied(self, values: Mapping[str, Any]) -> Self:
+        options = self
+        for name, value in values.items():
+            options = options.without(BY_PARAMETER[name][0].name, *_ALSO_SETS.get(name, ()))
+            options = options.replace(**_options_for(name, value))
+        return options
+
+
+def _options_for(name: str, value: Any) -> dict[str, Any]:
+    option, parameter = BY_PARAMETER[name]
+    if value is None or (type(value) in _PLAIN_TYPES and value == parameter.default):
+        return {}
+    options = parameter.to_options(value) if parameter.to_options else {option.name: value}
+    if option.name in options:
+        option.check(options[option.name], name)
+    return options
+
+
+def parameters_from(options: Options) -> dict[str, Any]:
+    """Return the parameters that come nearest to some options, for the estimator of a command.
+
+    >>> parameters_from(Options(l2=0.1, ftrl=True, ngram=("2",), quiet=True))
+    {'l2': 0.1, 'ngrams': 2, 'update': 'ftrl'}
+    """
+    given = options.given
+    parameters = {
+        name: given[option.name]
+        for name, (option, _) in BY_PARAMETER.items()
+        if option.name in given
+    }
+    for name in parameters.keys() & {"ngrams", "skips"}:
+        parameters[name] = int(parameters[name][-1])
+    if options.minibatch == WHOLE_PASS:
+        parameters["minibatch"] = "all"
+    if updates := [name for name in _ALSO_SETS["update"] if name in given] or ["sgd"] * options.sgd:
+        parameters["update"] = "+".join(updates)
+    return parameters
+
+
+def _require_known(kind: type, unknown: set[str]) -> None:
+    if unknown:
+        raise TypeError(f"{kind.__name__} has no parameter '{min(unknown)}'")
+
+
+def set_parameters(estimator: object, parameters: Mapping[str, Any]) -> None:
+    """Give an estimator other values for some of its parameters."""
+    kind = type(estimator)
+    _require_known(kind, parameters.keys() - inspect.signature(kind).parameters.keys())
+    vars(estimator).update(parameters)
+
+
+def with_parameters(*groups: str | Parameter, **defaults: Any) -> Callable[[Estimator], Estimator]:
+    """Return a decorator that gives a class the table's parameters of some groups, as keywords.
+
+    The decorator writes the constructor, and adds the parameters' help to the docstring. The class
+    keeps the parameters of its base. A `Parameter` among the groups is the class's own, and
+    ``defaults`` replace those of the table.
+    """
+
+    def decorate(cls: Any) -> Any:
+        parameters = [*getattr(cls, "_parameter_list", ())]
+        parameters += [
+            parameter._replace(help=parameter.help or option.help)
+            for option, parameter in BY_PARAMETER.values()
+            if parameter.group in groups
+        ]
+        parameters += [group for group in groups if isinstance(group, Parameter)]
+        parameters = [
+            parameter._replace(default=defaults.get(parameter.name, parameter.default))
+            for parameter in parameters
+        ]
+        values = {parameter.name: parameter.default for parameter in parameters}
+
+        def __init__(self: Any, **given: Any) -> None:
+            _require_known(cls, given.keys() - values.keys())
+            vars(self).update(values | given)
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        own = [inspect.Parameter(name, keyword, default=value) for name, value in values.items()]
+        first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        __init__.__signature__ = inspect.Signature([first, *own])  # type: ignore[attr-defined]
+        helps = (
+            textwrap.fill(f"{parameter.name}: {parameter.help}.", 96, subsequent_indent="    ")
+            for parameter in parameters
+        )
+        lines = inspect.cleandoc(cls.__doc__), "", "Parameters, all keywords:", "", *helps
+        cls.__init__, cls.__doc__, cls._parameter_list = __init__, "\n".join(lines), parameters
+        return cls
+
+    return decorate

@@ -1,0 +1,235 @@
+"""This module turns `Options` into what training needs: `Settings`, a `Schedule` and data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from features.batch import Batch
+from features.errors import InputError
+from features.hashing import CONSTANT_HASH
+from features.recipe import WILDCARD, Recipe
+from learners.linear.data import Data
+from learners.linear.index import RowIndex
+from learners.linear.model import Constant, LinearModel
+from learners.linear.rules.rule import rule_of
+from learners.linear.settings import Settings
+from learners.linear.tasks.task import task_class, task_of
+from learners.options.table import (
+    RANDOM_STARTS,
+    RULES,
+    TASKS,
+    UPDATE_SWITCHES,
+    ModelOptions,
+    Options,
+)
+
+#: This is the holdout's period where one is needed and none is given.
+USUAL_HOLDOUT_PERIOD = 10
+_OUTPUTS_NEED = {
+    "scores": "--oaa",
+    "probabilities": "--oaa, --multilabel_oaa or --csoaa_ldf; for two classes use --link logistic",
+    "ldf_ranks": "--csoaa_ldf",
+}
+
+
+class Schedule(NamedTuple):
+    """A `Schedule` says how many passes to make, and how to judge them."""
+
+    passes: int = 1
+    holdout_period: int = 0  # With 0, no example is held out by its number.
+    holdout_after: int = 0
+    patience: int = 3  # Training stops after this many passes without a better held-out score.
+    folds: bool = False  # The pending L1 and L2 are applied to the table after each pass.
+    metrics: tuple[str, ...] = ()  # The first, if there is one, judges in place of the loss.
+
+
+class Configuration(NamedTuple):
+    """A `Configuration` is one model to train. A sweep has one for each combination of values."""
+
+    values: dict[str, Any]  # These were swept or tuned, and have the names that the user knows.
+    options: Options  # These include the values.
+    settings: Settings
+    schedule: Schedule
+    constant: Constant | None = None
+
+
+class BaseDataset:
+    """A `BaseDataset` is what `methods.train` learns from: VW text, objects or a table."""
+
+    #: Tuning gives the learning rate this name. With None, it uses that of the rule's own setting.
+    rate_name: str | None = None
+
+    def configure(self, values: dict[str, Any]) -> Configuration:
+        """Return the configuration for this data, with some swept or tuned values."""
+        raise NotImplementedError
+
+    def data_for(self, configuration: Configuration) -> tuple[Data, Data | None]:
+        """Return the examples to pass over, and any examples to validate on."""
+        raise NotImplementedError
+
+    def batches_to_tune(self, configuration: Configuration) -> tuple[Batch, Batch | None] | None:
+        """Return the same examples in memory, or None unless training may choose its own method."""
+        return None
+
+    def new_model(self, configuration: Configuration, index: RowIndex | None = None) -> LinearModel:
+        return LinearModel(configuration.settings, index=index).starting_from(
+            configuration.constant
+        )
+
+
+class FixedDataset(BaseDataset):
+    """This data set has one configuration, as it is for a model that exists already."""
+
+    def __init__(
+        self, configuration: Configuration, data: Data, validation: Data | None = None
+    ) -> None:
+        self._configuration, self._data = configuration, (data, validation)
+
+    def configure(self, values: dict[str, Any]) -> Configuration:
+        return self._configuration
+
+    def data_for(self, configuration: Configuration) -> tuple[Data, Data | None]:
+        return self._data
+
+
+def settings_from(options: Options, recipe: Recipe, stored: Settings | None = None) -> Settings:
+    """Return the settings that the options give, on top of those of a loaded model.
+
+    They are not yet checked, as the labels may still change the task. See `check_settings`.
+    """
+    base = stored or Settings()
+    changes = {name: options.given[name] for name in options.given.keys() & ModelOptions.options}
+    changes |= _task_settings(options) | _rule_settings(options, base) | _other_settings(options)
+    settings = base.replace(recipe=recipe, **changes)
+    if settings.matrix_rank:
+        settings = _for_matrix_factorisation(options, settings)
+    if stored:
+        _refuse_changes(stored, settings)
+        if rule_of(settings).is_plain_descent():
+            # As in VW, --initial_t scales the plain rate only in the runs that name it.
+            settings = settings.replace(initial_t=options.initial_t)
+    return settings
+
+
+def check_settings(options: Options, settings: Settings) -> None:
+    """Refuse settings that contradict each other, and options that would have no effect on them."""
+    settings.check()
+    task = task_of(settings)
+    for name, needs in _OUTPUTS_NEED.items():
+        if getattr(options, name) and name not in task.outputs:
+            raise InputError(f"{options.options[name].flag} needs {needs}")
+    for option in map(options.options.__getitem__, options.given):
+        if option.needs and not {settings.rule, *settings.reductions} & {*option.needs}:
+            raise InputError(f"{option.flag} needs --{' or --'.join(option.needs)}")
+    if "first_class" in options.given and not TASKS[settings.task].flag:
+        raise InputError("--indexing needs classes")
+    if "expectile_q" in options.given and settings.loss != "expectile":
+        raise InputError("--expectile_q needs --loss_function expectile")
+    if options.minibatch and "invariant" in options.given:
+        raise InputError("--minibatch cannot go with --invariant")
+    if options.audit and (settings.reductions or not task.can_audit):
+        flag = (*settings.reductions, TASKS[settings.task].flag)[0]
+        raise InputError(f"--audit cannot go with --{flag}")
+
+
+def constant_from(options: Options, settings: Settings) -> Constant | None:
+    """Return the slot and the weights that ``-C`` sets.
+
+    With classes, VW sets only the one weight that the constant would have without them.
+    """
+    if not (value := options.initial_constant):
+        return None
+    slot, lane = divmod(CONSTANT_HASH % (1 << settings.bits), 1 << settings.class_bits)
+    return slot, tuple(
+        value if other == lane else math.nan for other in range(settings.weight_count)
+    )
+
+
+def _only_one(options: Options, names: Iterable[str]) -> str | None:
+    """Return the one of some options that is given, if any is."""
+    chosen = [name for name in names if options.given.get(name)]
+    if len(chosen) > 1:
+        raise InputError(f"--{chosen[0]} cannot go with --{chosen[1]}")
+    return chosen[0] if chosen else None
+
+
+def _task_settings(options: Options) -> dict[str, Any]:
+    by_flag = {task.flag: name for name, task in TASKS.items()}
+    if not (flag := _only_one(options, by_flag)):
+        return {}
+    return {"task": by_flag[flag], **task_class(by_flag[flag]).settings_for(options.given[flag])}
+
+
+def _rule_settings(options: Options, base: Settings) -> dict[str, Any]:
+    rule = _only_one(options, (*RULES, "conjugate_gradient")) or base.rule
+    if rule == "conjugate_gradient":
+        rule = "bfgs"
+    if not (named := [name for name in ("sgd", *UPDATE_SWITCHES) if name in options.given]):
+        return {"rule": rule}
+    if not rule_of(base.replace(rule=rule)).takes_switches:
+        raise InputError(f"--{named[0]} cannot go with --{rule}")
+    stored = [name for name in UPDATE_SWITCHES if getattr(base, name)]
+    if len(stored) < len(UPDATE_SWITCHES):  # A loaded model's own count as named again.
+        named += stored
+    return {"rule": rule} | {name: name in named for name in UPDATE_SWITCHES}
+
+
+def _other_settings(options: Options) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    if options.classweight:
+        try:
+            factors = {int(label): factor for label, factor in options.classweight}
+        except ValueError:
+            raise InputError("--classweight takes the classes' numbers, as in 1:2,-1:0.5") from None
+        changes["class_weights"] = tuple(factors.items())
+    if options.low_rank:
+        changes["low_rank"] = tuple(sorted({*options.low_rank}))
+    if start := _only_one(options, RANDOM_STARTS):
+        changes["random_start"] = start
+    if options.feature_mask:
+        changes["masked"] = True
+    if options.conjugate_gradient:
+        changes |= {"memory": 0, "termination": 0.0}
+    if options.meanfield:
+        changes["dropout"] = False
+    return changes
+
+
+def _for_matrix_factorisation(options: Options, settings: Settings) -> Settings:
+    """Return the settings under --rank, which factorises the interactions by plain SGD."""
+    if any(WILDCARD in pattern for pattern in settings.recipe.interactions):
+        raise InputError("--rank takes only pairs of named namespaces, as in -q ui")
+    return settings.replace(
+        recipe=settings.recipe._replace(interactions=()),
+        matrix_pairs=tuple(settings.recipe.expanded_interactions(())) or settings.matrix_pairs,
+        adaptive="adaptive" in options.given,
+        normalized="normalized" in options.given,
+    )
+
+
+def _refuse_changes(stored: Settings, new: Settings) -> None:
+    """Refuse to change a setting of a loaded model that decides what its weights mean."""
+    pairs = [
+        ("the task", stored.task, new.task),
+        ("the number of classes", stored.classes, new.classes),
+        ("the LDF mode (is it mc?)", stored.ldf_classifier, new.ldf_classifier),
+        ("--hash all", stored.recipe.hash_all, new.recipe.hash_all),
+        ("--hash_seed", stored.recipe.hash_seed, new.recipe.hash_seed),
+        # A model that lacks one of these may gain it.
+        ("--affix", stored.recipe.affixes or new.recipe.affixes, new.recipe.affixes),
+        ("--named_labels", stored.class_names or new.class_names, new.class_names),
+        ("--link", new.link if stored.link == "identity" else stored.link, new.link),
+    ]
+    for name, option in ModelOptions.options.items():
+        if option.is_fixed:
+            pairs.append((option.flags[0], getattr(stored, name), getattr(new, name)))
+    for what, was, now in pairs:
+        if was != now:
+            was, now = (
+                " ".join(value) if isinstance(value, tuple) else value for value in (was, now)
+            )
+            raise InputError(
+                f"{what} is {'None' if was == '' else was} in the model, and cannot become {now}"
+            )

@@ -1,0 +1,147 @@
+"""This module turns options into settings for VW text, and settings into VW's stored flags."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from features.errors import InputError
+from features.recipe import DEFAULT_NAMESPACE, WILDCARD, Recipe, escaped
+from learners.linear.rules.rule import rule_of
+from learners.linear.settings import Settings
+from learners.linear.tasks.task import task_of
+from learners.options.table import ModelOptions, Options
+from learners.training.configuration import (
+    USUAL_HOLDOUT_PERIOD,
+    Schedule,
+    check_settings,
+    settings_from,
+)
+
+
+def text_settings(
+    options: Options, stored: Settings | None = None, reads_files: bool = True
+) -> Settings:
+    """Return the checked settings that the options give, on top of those of a loaded model."""
+    settings = settings_from(
+        options, _recipe_from(options, stored.recipe if stored else Recipe()), stored
+    )
+    check_settings(options, settings)
+    recipe = settings.recipe
+    if not (reads_files and (recipe.sorts or recipe.limits or recipe.dictionaries)):
+        return settings
+    texts = _dictionary_texts(recipe, options)
+    return settings.replace(recipe=recipe._replace(sort_bits=settings.bits, dictionary_texts=texts))
+
+
+def _recipe_from(options: Options, base: Recipe) -> Recipe:
+    """Return the recipe. A flag that may repeat adds to what a loaded model has."""
+    changes = {}
+    for name, value in options.given.items():
+        if field := options.options[name].recipe_field:
+            if options.options[name].value.repeats:
+                stored = getattr(base, field)
+                join: Any = "".join if isinstance(stored, str) else tuple
+                value = join(dict.fromkeys([*stored, *join(value)]))
+            changes[field] = value
+    recipe = base._replace(**changes)
+    if interactions := (*options.quadratic, *options.cubic, *options.interactions):
+        for pattern in (*options.quadratic, *options.cubic):
+            if "," in pattern and len(pattern) > 2 + (pattern in options.cubic):
+                raise InputError(f"'{pattern}' names columns, and VW text needs first letters")
+        recipe = recipe._replace(interactions=interactions, whole_names=())
+    crossed = options.named_interactions
+    return _with_whole_names(recipe, crossed, interactions) if crossed else recipe
+
+
+def _with_whole_names(
+    recipe: Recipe, crossed: tuple[str, ...], by_letter: tuple[str, ...]
+) -> Recipe:
+    """Return the recipe with interactions of whole names, which no flag may also name by letter."""
+    named = Recipe.of([*by_letter, *(names.split("|") for names in crossed)])
+    counts = (*recipe.ngrams, *recipe.skips, *recipe.limits)
+    lists = recipe.spelling, recipe.ignore, recipe.keep, recipe.ignore_linear, recipe.affixes
+    letters = "".join((*by_letter, *lists, *recipe.redefinitions))
+    letters += "".join(count[0] for count in counts if not count.isdecimal())
+    for name in named.whole_names:
+        if chr(Recipe().namespace_id(name)) in letters or WILDCARD in letters:
+            raise InputError(
+                f"'{name}' is crossed by its whole name, so no flag can use its letter"
+            )
+    return recipe._replace(interactions=named.interactions, whole_names=named.whole_names)
+
+
+def _dictionary_texts(recipe: Recipe, options: Options) -> tuple[str, ...]:
+    """Return each dictionary's text: a model's own copy, unless a flag names the file again."""
+    from features.vw.dictionaries import read_dictionary
+
+    copies = dict(zip(recipe.dictionaries, recipe.dictionary_texts))
+    return tuple(
+        copies[name]
+        if name in copies and name not in options.dictionary
+        else read_dictionary(name, options.dictionary_path)
+        for name in recipe.dictionaries
+    )
+
+
+def output_from(options: Options) -> str:
+    """Return what ``-p`` writes."""
+    return (
+        "probabilities" if options.probabilities else "scores" if options.scores else "predictions"
+    )
+
+
+def schedule_from(options: Options) -> Schedule:
+    """Return VW's schedule, in which several passes hold out every tenth example by default."""
+    passes, holds_out = options.passes or 1, not (options.holdout_off or options.validate)
+    after = options.holdout_after * holds_out
+    period = (options.holdout_period or USUAL_HOLDOUT_PERIOD) * (
+        holds_out and passes > 1 and not after
+    )
+    patience, folds = options.early_terminate, options.predict_only_model
+    return Schedule(passes, period, after, patience, folds, options.metrics)
+
+
+def penalties_from(options: Options) -> dict[str, float]:
+    """Return the pending L1 and L2 that the options set, as fields of a learner's state."""
+    penalties = {"gravity": options.l1_state, "contraction": options.l2_state}
+    return {name: value for name, value in penalties.items() if value is not None}
+
+
+def stored_flags(settings: Settings, is_resumable: bool, random_state: int = 0) -> str:
+    """Return the flags that VW keeps as text in a model with these settings, in its order."""
+    recipe = settings.recipe
+    flags: list[tuple[str, Any]] = [
+        ("affix", recipe.affixes),
+        *task_of(settings).vw_options(),
+        *rule_of(settings).vw_options(is_resumable and not settings.matrix_rank),
+        ("bs_type", settings.bootstrap_votes and "vote"),
+        ("hash", recipe.hash_all and "all"),
+        ("hash_seed", recipe.hash_seed),
+        ("indexing", settings.first_class is not None and str(settings.first_class)),
+        ("leave_duplicate_interactions", recipe.duplicate_interactions),
+        ("link", settings.link != "identity" and settings.link),
+        ("named_labels", ",".join(settings.class_names)),
+        ("noconstant", not recipe.constant),
+        ("permutations", recipe.permutations),
+    ]
+    for name, option in ModelOptions.options.items():
+        values = getattr(settings, name) if option.value.repeats else [getattr(settings, name)]
+        for value in values if option.in_vw_model else ():
+            flags.append((option.flag[2:], escaped(value) if isinstance(value, str) else value))
+    for pattern in (*recipe.interactions, *settings.matrix_pairs):
+        flags.append(
+            ({2: "quadratic", 3: "cubic"}.get(len(pattern), "interactions"), escaped(pattern))
+        )
+    flags += [
+        ("spelling", escaped(letter.replace(DEFAULT_NAMESPACE, "_"))) for letter in recipe.spelling
+    ]
+    flags += [("redefine", escaped(redefinition)) for redefinition in recipe.redefinitions]
+    flags += [("dictionary", dictionary) for dictionary in recipe.dictionaries]
+    flags.sort(key=lambda flag: flag[0])
+    flags += [
+        (name, escaped(getattr(recipe, name))) for name in ("ignore", "ignore_linear", "keep")
+    ]
+    flags.append(("random_seed", random_state))
+    return "".join(
+        f" --{flag}" if value is True else f" --{flag} {value}" for flag, value in flags if value
+    )
