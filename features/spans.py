@@ -86,3 +86,10 @@ def are_offsets(offsets: Array, total: int, shortest: int = 0) -> bool:
 def are_below(numbers: Array, limit: int) -> bool:
     """Return whether all numbers are from 0 to ``limit - 1``, and so are safe as indices."""
     return not numbers.size or bool(numbers.min() >= 0 and numbers.max() < limit)
+
+
+def shuffled_within(keys: Array, random: np.random.Generator) -> Array:
+    """Return a random permutation that moves each item only among the items with the same key."""
+    places = np.empty(len(keys), np.int64)
+    places[np.argsort(keys, kind="stable")] = np.lexsort((random.random(len(keys)), keys))
+    return places

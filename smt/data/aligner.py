@@ -17,7 +17,7 @@ from features.key_table import KeyTable, clear, find, insert, ngram_key
 from features.spans import offsets_of, places_in_spans
 from learners.model_file import StoredModel
 from smt.nbest.lists import Links
-from smt.text.language_model import table_of
+from smt.text.keys import table_of
 from smt.text.sentences import Sentences
 from smt.text.vocabulary import Vocabulary
 

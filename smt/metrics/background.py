@@ -12,7 +12,7 @@ import numpy as np
 
 from features.kernels import Array, jit
 from features.kernels.lanes import Lanes, Vector, convert, first_lane, lane_bits, load, sqrt, store
-from learners.structured.ranking import Candidates
+from learners.structured.ranking import Candidates, RankerEnsemble
 from learners.structured.ranking.perceptron import Metric, Mira
 from learners.structured.ranking.ranker import prefetch_span
 from smt.metrics import bleu
@@ -101,15 +101,19 @@ def _remember(state: BackgroundState, hope: int) -> None:
 BACKGROUND_BLEU = Metric(_fill_gains, _remember, _foresee)
 
 
-def mira_for(
+def mira_epochs(
     metric: CorpusMetric,
     size: int,
     step: float,
     chunks: Sequence[Candidates],
     statistics: Iterable[Array],
+    seed: int,
     decay: float = DECAY,
-) -> tuple[Mira, list[BackgroundState] | list[Array]]:
-    """Return a MIRA ranker and its state per chunk. Metrics other than BLEU use chunks' costs."""
+) -> Iterator[Array]:
+    """Yield MIRA's averaged weights after each epoch. Metrics other than BLEU use chunks' costs."""
+    states: Sequence[object]
     if metric is bleu.METRIC:
-        return Mira(size, step, BACKGROUND_BLEU), list(background_states(statistics, decay))
-    return Mira(size, step), [chunk.costs * _USUAL_WORDS for chunk in chunks]
+        ranker, states = Mira(size, step, BACKGROUND_BLEU), [*background_states(statistics, decay)]
+    else:
+        ranker, states = Mira(size, step), [chunk.costs * _USUAL_WORDS for chunk in chunks]
+    return RankerEnsemble([ranker], chunks, seed, states=lambda: states)

@@ -12,10 +12,9 @@ from features.errors import InputError
 from features.files import FilePath
 from features.kernels import Array
 from smt.languages import language_for
-from smt.metrics import bleu
-from smt.metrics.chrf import characters_of, chrf, chrf_statistics
+from smt.metrics import bleu, chrf
 from smt.metrics.metric import OWN_TOKENIZERS, cleaner_for, tokenizer_named
-from smt.text.vocabulary import Vocabulary, composed, unescape
+from smt.text.vocabulary import composed, unescape
 
 Lines: TypeAlias = Sequence[str]
 Tally: TypeAlias = Callable[[Lines, Sequence[Lines]], Array]
@@ -54,7 +53,11 @@ class MetricSettings(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """A `Measure` is a metric as the ``score`` command computes and prints it."""
+    """A `Measure` adds to a metric what ``score`` prints: a signature, and details.
+
+    BLEU and chrF take their statistics and score from their `CorpusMetric`. The other measures are
+    counted in Python, a sentence at a time, and so serve only for scoring.
+    """
 
     name: str
     signature: str
@@ -102,10 +105,6 @@ def _signature(settings: MetricSettings, lowercase: bool = False) -> str:
     return _signed(f"nrefs:{count}|case:{case}|tok:{settings.tokenize}", settings)
 
 
-def _bleu_statistics(hypotheses: Lines, references: Sequence[Lines]) -> Array:
-    return bleu.line_statistics(hypotheses, references, Vocabulary(str))
-
-
 def _bleu_details(totals: Array) -> dict[str, Any]:
     length, reference_length = int(totals[bleu.LENGTH]), int(totals[bleu.REFERENCE_LENGTH])
     return {
@@ -127,7 +126,7 @@ def _bleu_remark(details: dict[str, Any]) -> str:
 def _bleu(settings: MetricSettings) -> Measure:
     from sacrebleu import BLEU
 
-    count, references = _on_words(_bleu_statistics, settings), _stand_in_references(settings)
+    count, references = _on_words(bleu.METRIC.of_lines, settings), _stand_in_references(settings)
     metric = BLEU(settings.lowercase, tokenize=settings.tokenize, references=references)
     signature = _signed(metric.get_signature(), settings)
     return Measure("BLEU", signature, count, bleu.bleu, _bleu_details, _bleu_remark)
@@ -136,7 +135,7 @@ def _bleu(settings: MetricSettings) -> Measure:
 def _multi_bleu(settings: MetricSettings) -> Measure:
     """Imitate multi-bleu.perl, which lowercases only ASCII, and neither tokenizes nor unescapes."""
     table = _ASCII_LOWER_CASE if settings.lowercase else {}
-    count = _on_prepared(_bleu_statistics, lambda line: composed(line).translate(table))
+    count = _on_prepared(bleu.METRIC.of_lines, lambda line: composed(line).translate(table))
     return Measure("BLEU", "", count, lambda t: bleu.bleu(t, False), _bleu_details, _bleu_remark)
 
 
@@ -157,13 +156,9 @@ def _by_best_reference(
 def _chrf(settings: MetricSettings) -> Measure:
     from sacrebleu import CHRF
 
-    def count(hypotheses: Lines, references: Sequence[Lines]) -> Array:
-        ours, *theirs = map(characters_of, (hypotheses, *references))
-        return chrf_statistics(ours, theirs, np.arange(len(hypotheses) + 1))
-
-    metric = CHRF(lowercase=settings.lowercase, references=_stand_in_references(settings))
-    counter = _on_prepared(count, settings.normalise)
-    return Measure("chrF2", _signed(metric.get_signature(), settings), counter, chrf)
+    peer = CHRF(lowercase=settings.lowercase, references=_stand_in_references(settings))
+    count = _on_prepared(chrf.METRIC.of_lines, settings.normalise)
+    return Measure(chrf.METRIC.name, _signed(peer.get_signature(), settings), count, chrf.chrf)
 
 
 def _error_rate(totals: Array) -> Array:
@@ -190,7 +185,7 @@ def _ter(settings: MetricSettings) -> Measure:
 def _f_measure(settings: MetricSettings) -> Measure:
     def count(hypotheses: Lines, references: Lines) -> Array:
         columns = [bleu.MATCHES, bleu.LENGTH, bleu.REFERENCE_LENGTH]
-        return _bleu_statistics(hypotheses, [references])[:, columns]
+        return bleu.METRIC.of_lines(hypotheses, [references])[:, columns]
 
     def score(totals: Array) -> Array:
         return 200 * totals[..., 0] / np.maximum(totals[..., 1] + totals[..., 2], 1)

@@ -13,7 +13,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -105,6 +105,17 @@ class CorpusMetric(NamedTuple):
     #: it, minimum risk asks for the `statistics` of every pair.
     pairwise: tuple[Callable[..., None], int] | None = None
 
+    def of_lines(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> Array:
+        """Return a row for each hypothesis. All lines are counted as they are, with no cleaning."""
+        ours, *theirs = self.encode_together([hypotheses, *references])
+        return self.statistics(ours, theirs, np.arange(len(hypotheses) + 1))
+
+    def encode_together(self, texts: Sequence[Sequence[str]]) -> list[Sentences]:
+        """Encode all the ``texts`` in one call, so that they share their ids."""
+        everything = self.encode([*chain.from_iterable(texts)])
+        ends = np.cumsum([0, *map(len, texts)])
+        return [everything.take(np.arange(start, end)) for start, end in pairwise(ends)]
+
     def sentence_scores(self, statistics: Array) -> Array:
         """Return a score from 0 to 1 for each row of statistics."""
         return self.smoothed(statistics) if self.smoothed else self.score(statistics) / 100
@@ -163,15 +174,15 @@ class Scoring(NamedTuple):
         return self.metric.statistics(*self.encode(lists, references), lists.offsets)
 
     def of_lines(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> Array:
-        ours, *theirs = self._encoded([hypotheses, *references])
-        return self.metric.statistics(ours, theirs, np.arange(len(hypotheses) + 1))
+        return self.metric.of_lines(self._prepared(hypotheses), [*map(self._prepared, references)])
 
     def _encoded(self, texts: Sequence[Sequence[str]]) -> list[Sentences]:
-        """Encode all the ``texts`` in one call, so that they share their ids."""
-        lines = list(map(cleaner_for(self.tokenizer), chain.from_iterable(texts)))
-        if self.metric.encode is word_ids:
-            tokenize, skips_words = tokenizer_named(self.tokenizer), self.tokenizer == "13a"
-            lines = [line if skips_words and line.isalnum() else tokenize(line) for line in lines]
-        everything = self.metric.encode(lines)
-        ends = np.cumsum(list(map(len, texts)))
-        return [everything.take(span) for span in np.split(np.arange(len(lines)), ends[:-1])]
+        return self.metric.encode_together([*map(self._prepared, texts)])
+
+    def _prepared(self, lines: Sequence[str]) -> list[str]:
+        """Return the lines cleaned and, if the metric counts words, tokenized."""
+        lines = list(map(cleaner_for(self.tokenizer), lines))
+        if self.metric.encode is not word_ids:
+            return lines
+        tokenize, skips_words = tokenizer_named(self.tokenizer), self.tokenizer == "13a"
+        return [line if skips_words and line.isalnum() else tokenize(line) for line in lines]

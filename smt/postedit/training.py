@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from features.kernels import Array
-from features.spans import owners_of
+from features.spans import owners_of, shuffled_within
 from learners.epochs import Log
 from learners.structured.network import NetworkLearner, NetworkOptions
 from learners.structured.sequence import Beam, UpdateOptions
@@ -40,7 +40,6 @@ from smt.postedit.proposals import (
     repaired_lines,
 )
 from smt.postedit.trust import learn_trust
-from smt.text.language_model import shuffled_within
 from smt.text.sentences import Sentences
 
 _OPTIONS = SequenceOptions("crf", Beam(8, 6.0), UpdateOptions(rate=0.05, margin=0, tolerance=0.01))

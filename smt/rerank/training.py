@@ -29,7 +29,7 @@ from learners.structured.ranking import (
 )
 from learners.structured.ranking.gradient import SPARSE, GradientRanker
 from smt.data.dataset import thread_count, usual_size
-from smt.metrics.background import mira_for
+from smt.metrics.background import mira_epochs
 from smt.metrics.bootstrap import SEED
 from smt.metrics.metric import CorpusMetric
 from smt.rerank.extraction import RankedChunk
@@ -63,11 +63,6 @@ class Method(NamedTuple):
         return [DecisionRule(None, beta, bonus, sharp) for sharp, beta, bonus in grid]
 
 
-def _weights_of(ensemble: RankerEnsemble) -> Iterator[Array]:
-    while True:
-        yield ensemble.run_epoch()
-
-
 def _gradient_descent(
     make: Callable[[int, int], GradientRanker], growth: float, copies: int = 1
 ) -> Epochs:
@@ -81,7 +76,7 @@ def _gradient_descent(
     ) -> Iterator[Array]:
         rankers = [make(size, seed) for _ in range(copies)]
         chunks = [example.candidates for example in examples]
-        for weights in _weights_of(RankerEnsemble(rankers, chunks, seed, thread_count())):
+        for weights in RankerEnsemble(rankers, chunks, seed, thread_count()):
             yield weights
             for ranker in rankers:
                 ranker.steps[SPARSE] = min(ranker.steps[SPARSE] * growth, _LARGEST_STEP)
@@ -106,17 +101,15 @@ def _perceptron(
     """Train several perceptrons on the lists in different orders, and average their weights."""
     rankers = [Perceptron(size) for _ in range(_PERCEPTRONS)]
     chunks = [example.candidates for example in examples]
-    return _weights_of(RankerEnsemble(rankers, chunks, seed, thread_count()))
+    return RankerEnsemble(rankers, chunks, seed, thread_count())
 
 
 def _mira(
     examples: Sequence[RankedChunk], size: int, metric: CorpusMetric, seed: int
 ) -> Iterator[Array]:
     chunks = [example.candidates for example in examples]
-    ranker, states = mira_for(
-        metric, size, 0.05, chunks, (example.statistics for example in examples)
-    )
-    return _weights_of(RankerEnsemble([ranker], chunks, seed, states=lambda: states))
+    statistics = (example.statistics for example in examples)
+    return mira_epochs(metric, size, 0.05, chunks, statistics, seed)
 
 
 def _mert(

@@ -9,7 +9,7 @@ import numpy as np
 
 from features.hashing import hash_names
 from features.kernels import Array
-from features.spans import offsets_of, padded_rows, places_in_spans, take_spans
+from features.spans import offsets_of, padded_rows, places_in_spans, shuffled_within, take_spans
 from learners.model_file import StoredModel
 from learners.structured.network import Network, NetworkInput, NetworkLearner, NetworkOptions
 from learners.structured.sequence import Lattice
@@ -18,7 +18,6 @@ from smt.morphology import Tag, parse_tag
 from smt.tagging.lattices import FACTS, LatticeBuilder, WordTable, sure_candidates
 from smt.tagging.tagset import Tagset, commonest_attributes
 from smt.templates import HERE, TemplateSet, hash_tables
-from smt.text.language_model import shuffled_within
 from smt.text.sentences import Sentences
 
 _OPTIONS = NetworkOptions(

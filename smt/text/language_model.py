@@ -1,8 +1,7 @@
 """This module holds an n-gram language model over symbols, such as hashes of words or tags.
 
 The model is interpolated modified Kneser-Ney (Chen and Goodman, 1999), kept in backoff form. Each
-n-gram is known by a 64-bit key. Other models share the functions that make such keys and put them
-in a table that kernels can search.
+n-gram is known by a 64-bit key.
 """
 
 from __future__ import annotations
@@ -12,49 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from features.errors import InputError
-from features.kernels import Array, jit, kernel
-from features.key_table import KeyTable, clear, find, insert
+from features.kernels import Array, kernel
+from features.key_table import KeyTable, find
 from features.spans import offsets_of, owners_of, places_in_spans
 from learners.model_file import StoredModel
-
-_MIXER, _HALF = np.uint64(0xD6E8FEB86659FD93), np.uint64(32)
-
-
-@jit
-def extended_key(key: np.uint64, symbol: np.uint64) -> np.uint64:
-    """Return the key of a sequence with one more symbol. Stored models depend on this formula."""
-    mixed = (key ^ symbol) * _MIXER
-    return mixed ^ (mixed >> _HALF)
-
-
-@kernel
-def extend_keys(keys: Array, symbols: Array) -> None:
-    for at in range(len(keys)):
-        keys[at] = extended_key(keys[at], np.uint64(symbols[at]))
-
-
-@kernel
-def _insert_all(table: KeyTable, keys: Array) -> None:
-    clear(table, len(keys) + 1)
-    for key in keys:
-        insert(table, key)
-
-
-def table_of(keys: Array) -> KeyTable:
-    """Return a table that maps each of the uint64 ``keys`` to its position, counted from 1."""
-    table = KeyTable.with_room(len(keys) + 1)
-    _insert_all(table, keys)
-    if table.size < len(keys):
-        raise InputError("the model has a key twice")
-    return table
-
-
-def shuffled_within(keys: Array, random: np.random.Generator) -> Array:
-    """Return a random permutation that moves each item only among the items with the same key."""
-    places = np.empty(len(keys), np.int64)
-    places[np.argsort(keys, kind="stable")] = np.lexsort((random.random(len(keys)), keys))
-    return places
-
+from smt.text.keys import extend_keys, extended_key, table_of
 
 MAX_ORDER = 12
 _START, _END = np.uint64(1 << 32), np.uint64(2 << 32)  # No symbol is so large.

@@ -6,7 +6,7 @@ import argparse
 import math
 import sys
 from collections.abc import Callable
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NoReturn
 
@@ -129,8 +129,9 @@ def run_program() -> None:
     name, *words = sys.argv[1:] or [""]
     if name not in PROGRAMS:
         raise InputError(f"name one of {', '.join(PROGRAMS)}; 'leveret-smt mertdir' sets them up")
-    if name == "pro" and "-o" in words[:-1]:
-        _remove_result(Path(words[words.index("-o") + 1]))
+    for flag, value in pairwise(words):  # Before parsing, which may refuse another flag.
+        if name == "pro" and flag in ("-o", "--output-file"):
+            _remove_result(Path(value))
     parser = _ProgramParser(prog=name, allow_abbrev=False)
     adders = (_extractor, _mert, _kbmira, _pro, _evaluator, _megam)
     adders[PROGRAMS.index(name)](parser.add_argument)

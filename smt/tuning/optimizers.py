@@ -12,6 +12,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from learners.structured.ranking import (
     score_candidates,
 )
 from smt.metrics import bleu
-from smt.metrics.background import mira_for
+from smt.metrics.background import mira_epochs
 from smt.metrics.metric import CorpusMetric, metric_named
 from smt.text.lines import read_lines
 from smt.tuning.folder import MERT_RESULT, PRO_HEADER
@@ -178,11 +179,9 @@ def kbmira(arguments: argparse.Namespace) -> None:
     candidates.costs[:] = 1 - metric.sentence_scores(pool.statistics)
     judge = _judge(pool, candidates, metric)
     chunks = [candidates._replace(priors=score_candidates(start, candidates))]
-    ranker, states = mira_for(
-        metric, len(start), arguments.cparam, chunks, [pool.statistics], arguments.decay
-    )
-    ensemble = RankerEnsemble([ranker], chunks, arguments.seed, states=lambda: states)
-    best = max((start + ensemble.run_epoch() for _ in range(arguments.iters)), key=judge)
+    step, seed, decay = arguments.cparam, arguments.seed, arguments.decay
+    changes = mira_epochs(metric, len(start), step, chunks, [pool.statistics], seed, decay)
+    best = max((start + change for change in islice(changes, arguments.iters)), key=judge)
     _write(arguments.output_file, _weight_lines(pool, best, sparse))
     print(f"Best BLEU = {judge(best) / 100:.6f}", file=sys.stderr)
 
@@ -210,9 +209,8 @@ def pro(arguments: argparse.Namespace) -> None:
     spreads = _spreads(candidates).astype(np.float32)
     candidates.dense[:] /= spreads[:, None]
     ranker = Pro(pool.slots + len(spreads), _PRO_STEP, seed=arguments.seed)
-    ensemble = RankerEnsemble([ranker], [candidates], arguments.seed)
-    for _ in range(_PRO_EPOCHS):
-        weights = ensemble.run_epoch()
+    epochs = RankerEnsemble([ranker], [candidates], arguments.seed)
+    weights = next(islice(epochs, _PRO_EPOCHS - 1, None))
     weights[pool.slots :] += _length_correction(pool, candidates, weights, metric)
     weights[pool.slots :] /= spreads
     _write(arguments.output_file, PRO_HEADER + _weight_lines(pool, weights, {}))

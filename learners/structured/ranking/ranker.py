@@ -279,11 +279,12 @@ class RankerEnsemble:
     """A `RankerEnsemble` trains ``rankers`` on the same ``chunks``, each shuffled by the ``seed``.
 
     Each ranker gets a different order. ``states`` is called for each ranker, and gives the state
-    of its metric for each chunk. The result does not depend on ``threads``.
+    of its metric for each chunk. The ensemble is an endless iterator, and each step is an epoch.
+    The result does not depend on ``threads``.
 
     >>> from learners.structured.ranking import Perceptron
     >>> ensemble = RankerEnsemble([Perceptron(2)], [Candidates.plain([[0], [1]], [1, 0], [0, 2])])
-    >>> ensemble.run_epoch().tolist()
+    >>> next(ensemble).tolist()
     [-1.0, 1.0]
     """
 
@@ -303,7 +304,10 @@ class RankerEnsemble:
         self._threads = min(threads, len(rankers)) if len(rankers) > 1 else 0
         self._size = len(rankers[0].weights.current)
 
-    def run_epoch(self) -> Array:
+    def __iter__(self) -> Iterator[Array]:
+        return self
+
+    def __next__(self) -> Array:
         """Run an epoch, and return the mean of the rankers' averaged weights as a new array."""
         weights = np.zeros(self._size, np.float32)
         for averaged in map_ahead(next, self._members, self._threads):

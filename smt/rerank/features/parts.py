@@ -20,7 +20,7 @@ from features.spans import offsets_of, owners_of, take_spans
 from smt.nbest import Lists, Sentences, Vocabulary
 from smt.rerank.counted_models import CountedModels
 from smt.templates import HERE, Term, Tokens, template_set
-from smt.text.language_model import extend_keys
+from smt.text.keys import extend_keys
 
 if TYPE_CHECKING:
     from smt.trees import Trees
