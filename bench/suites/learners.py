@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench.suites.linear import LOGISTIC, beside_vw
+from bench.suites.linear import LOGISTIC, beside_vw, worse_loss
 from bench.synthetic import SHAPES, Random, generate, topics
-from bench.timing import Run, Setting, Workload, reported
+from bench.timing import Setting, Workload
 from features.kernels import Array
 
 _USERS, _ITEMS, _GENRES = 2_000, 500, 40
@@ -65,13 +65,6 @@ GENERATED = [
 ]
 
 
-def _worse_loss(ours: Run, theirs: Run) -> str | None:
-    """For learners whose paths part with the rounding, as VW's own do after a nudge."""
-    our_loss, their_loss = (reported(run, "average loss") for run in (ours, theirs))
-    is_as_good = our_loss <= 1e-4 + 1.02 * their_loss
-    return None if is_as_good else f"our loss is {our_loss}, and VW's is {their_loss}"
-
-
 def workloads(setting: Setting) -> Iterator[Workload]:
     cache = shlex.quote(str(setting.folder / "learners.cache"))
     for shape, megabytes, flags in GENERATED:
@@ -81,5 +74,5 @@ def workloads(setting: Setting) -> Iterator[Workload]:
             if "subsample" in flags:  # VW reports no loss there.
                 workload = workload._replace(disagreement=None)
             elif flags.startswith(("--nn", "--lrq", "--ect")):
-                workload = workload._replace(disagreement=_worse_loss)
+                workload = workload._replace(disagreement=worse_loss)
             yield workload

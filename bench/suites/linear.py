@@ -47,6 +47,13 @@ def different_loss(ours: Run, theirs: Run) -> str | None:
     return None if is_equal else f"our loss is {our_loss}, and VW's is {their_loss}"
 
 
+def worse_loss(ours: Run, theirs: Run) -> str | None:
+    """Object if our loss is over 2% above VW's. This suits runs that need not match VW's."""
+    our_loss, their_loss = (reported(run, "average loss") for run in (ours, theirs))
+    is_as_good = our_loss <= 1e-4 + 1.02 * their_loss
+    return None if is_as_good else f"our loss is {our_loss}, and VW's is {their_loss}"
+
+
 def beside_vw(name: str, data: Path | str, flags: str, vw_flags: str = "") -> Workload:
     words = ["-d", str(data), *shlex.split(flags)]
     peer = [*VW, *words, *shlex.split(vw_flags)]

@@ -18,10 +18,11 @@ _FITS = [("SGDClassifier", "logistic"), ("SGDClassifier", "hinge"), ("vowpalwabb
 note_once = functools.lru_cache(maxsize=1)(print)
 
 
-def accuracies(ours: Run, theirs: Run) -> str | None:
+def lower_accuracy(ours: Run, theirs: Run) -> str | None:
     our_accuracy, their_accuracy = (reported(run, "accuracy") for run in (ours, theirs))
     note_once(f"<!-- accuracy: ours {our_accuracy:.3f}, the peer's {their_accuracy:.3f} -->")
-    return None
+    is_lower = our_accuracy < their_accuracy - 0.01
+    return f"our accuracy is {our_accuracy}, and the peer's {their_accuracy}" if is_lower else None
 
 
 def _different_prediction(ours: Run, theirs: Run) -> str | None:
@@ -40,7 +41,9 @@ def workloads(setting: Setting) -> Iterator[Workload]:
             if setting.wants(name := f"fit, {classes} classes, {loss} loss, beside {peer}"):
                 data = file(shape, real_name, 25)
                 ours, theirs = ([*_CALLS, f"{it}/{loss}", data] for it in ("leveret", peer))
-                yield Workload(name, ours, theirs, peer, disagreement=accuracies, times_itself=True)
+                yield Workload(
+                    name, ours, theirs, peer, disagreement=lower_accuracy, times_itself=True
+                )
     for method in ("learn", "predict"):
         if setting.wants(name := f"Workspace.{method}"):
             data = file("short_lines", "obd_ctr", 10)
