@@ -27,13 +27,15 @@ def _run(arguments: argparse.Namespace) -> None:
     from smt.metrics.bleu import bleu, line_statistics
     from smt.nbest import read_nbest
     from smt.rerank.reranker import Reranker
-    from smt.rerank.synthetic import sample
+    from smt.rerank.synthetic import sample, write_extras
 
-    samples = {"train": sample(_TRAINING, 1), "dev": sample(_TEST, 2), "test": sample(_TEST, 3)}
+    recipes = {"train": (_TRAINING, 1), "dev": (_TEST, 2), "test": (_TEST, 3)}  # Size and seed.
+    samples = {name: sample(*recipe) for name, recipe in recipes.items()}
     if arguments.write:
         Path(arguments.write).mkdir(parents=True)
         for name, data in samples.items():
             data.write(Path(arguments.write), name)
+            write_extras(Path(arguments.write), name, *recipes[name])
     train, dev, test = samples.values()
     print(
         "The sample is synthetic: a tiny grammar wrote it, and a mock decoder spoiled its Polish\n"

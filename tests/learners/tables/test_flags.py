@@ -131,9 +131,8 @@ def test_flags_choose_rows_and_columns(flats):
     expected = learners.LinearRegressor().fit(flats[["area"]][:100], flats.price[:100])
     assert "100 rows read" in report
     np.testing.assert_allclose(learners.load("model").predict(flats), expected.predict(flats))
-    ours(
-        "flats.csv --label price -q area,town --ignore_linear town --invert_hash names --predict_only_model"
-    )
+    flags = "-q area,town --ignore_linear town --invert_hash names --predict_only_model"
+    ours(f"flats.csv --label price {flags}")
     assert "area*town^A" in named_weights("names") and "town^A" not in named_weights("names")
 
 
