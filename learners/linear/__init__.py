@@ -1,1 +1,1 @@
-"""Linear learners under VW's reductions: regression, one-against-all, costs, candidates."""
+"""This package holds linear learners under VW's reductions, such as one-against-all and LDF."""

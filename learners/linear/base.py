@@ -1,4 +1,4 @@
-"""What a task asks for scores and hands its targets to: VW's *base learner*."""
+"""This module defines VW's *base learner*, which gives a task scores and learns its targets."""
 
 from __future__ import annotations
 
@@ -24,13 +24,16 @@ def _clipped_score(learner: Learner, lane: int) -> Float:
 
 
 @jit
-def _given_importance(learner: Learner, label: Any, learns: bool) -> Float:
+def _given_importance(learner: Learner, label: np.record, learns: bool) -> Float:
     return label.importance
 
 
 @jit
-def weighted_importance(learner: Learner, label: Any, learns: bool) -> Float:
-    """As in VW, a label's class is its whole part, and only learning is weighted."""
+def weighted_importance(learner: Learner, label: np.record, learns: bool) -> Float:
+    """Return a label's importance, times its class's weight if the learner ``learns``.
+
+    As in VW, a label's class is its whole part.
+    """
     importance = label.importance
     for at in range(len(learner.class_weights) if learns else 0):
         is_match = learner.class_weights[at].label == np.trunc(label.target)
@@ -39,27 +42,30 @@ def weighted_importance(learner: Learner, label: Any, learns: bool) -> Float:
 
 
 class BaseLearner(NamedTuple):
-    """Jit functions. For a linear model they are the rule's; `reductions` wrap them."""
+    """A `BaseLearner` holds the jit functions with which a task scores rows and learns from them.
 
-    #: As `Rule` has them.
+    A linear model takes them from its update rule. The package `reductions` wraps them.
+    """
+
+    #: These four mean the same as in `Rule`.
     update: Callable[..., bool]
     after_example: Callable[..., None]
     predicts_first: bool
     scores_itself: bool
-    #: Whether `update` widens the range by each target in its turn, so the task must not.
+    #: Whether `update` widens the prediction range by each target itself, so the task must not.
     widens: bool = False
     stage: Callable[..., Row] = stage_row
     score: Callable[..., bool] = score_row
-    #: Of ``learner, lane``: the clipped prediction that the last `score` or `update` made.
+    #: It takes ``learner, lane``, and returns the last `score` or `update`'s clipped prediction.
     predicted: Callable[..., Float] = _clipped_score
-    #: Of ``learner, label, learns``.
+    #: It takes ``learner, label, learns``.
     importance_of: Callable[..., Float] = _given_importance
-    #: The rest are None unless there is something to do. Of ``learner, batch, group, is_grouped``.
+    #: The rest are optional hooks. This one takes ``learner, batch, group, is_grouped``.
     before_group: Any = None
-    #: Of ``learner, details``, for a task with one score: what `Reduction.lines` prints beside it.
-    describe: Any = None
-    #: Of ``learner, outcomes, scores``, after that task's `finish`.
-    finish: Any = None
+    #: It takes ``learner, details``, and fills in what `Reduction.lines` prints by a lone score.
+    describe: Callable[..., None] | None = None
+    #: It takes ``learner, outcomes, scores``, and runs after the `finish` of a one-score task.
+    finish: Callable[..., None] | None = None
 
 
 @functools.cache

@@ -1,4 +1,7 @@
-"""Examples to pass over, in memory or in a file. Both can be cut into shards for workers."""
+"""This module holds the sources of examples: a batch in memory, a file, or a stream of parts.
+
+A learner can pass over each source many times, and each can be cut into shards for workers.
+"""
 
 from __future__ import annotations
 
@@ -28,8 +31,10 @@ from learners.linear.tasks.task import task_of
 
 
 class Passable(Protocol):
+    """A `Passable` is any data that a learner can make passes over."""
+
     def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
-        """One pass. Each piece is valid until the next is asked for."""
+        """Yield one pass over the data. Each piece is valid until the next is asked for."""
 
 
 def grammar_for(settings: Settings, is_training: bool, skips_bad_lines: bool = False) -> Grammar:
@@ -38,13 +43,16 @@ def grammar_for(settings: Settings, is_training: bool, skips_bad_lines: bool = F
 
 
 class InMemory(NamedTuple):
-    """For the holdout, a group's number is the ``line`` of its rows. See `numbered`."""
+    """`InMemory` data is one batch of examples.
+
+    The holdout goes by a group's number, which `numbered` stores as its first row's ``line``.
+    """
 
     batch: Batch  # Not yet expanded.
-    seed: int | None = None  # Each pass is shuffled, unless this is None.
+    seed: int | None = None  # Each pass is shuffled, unless the seed is None.
     holdout_period: int = 0
-    expanders: list[Expander] | None = None  # For `batches` to keep from pass to pass.
-    chosen: Array = IN_ORDER  # Some groups, in the order for every pass; or else all.
+    expanders: list[Expander] | None = None  # `batches` keeps these from pass to pass.
+    chosen: Array = IN_ORDER  # The groups that every pass takes, in order. The default is all.
 
     @property
     def is_same_each_pass(self) -> bool:
@@ -61,10 +69,11 @@ class InMemory(NamedTuple):
         ]
 
     def order(self, pass_index: int) -> Array:
+        """Return the groups of one pass in order. An empty array means all groups, as they are."""
         order, count = self.chosen, self.batch.group_count
         if self.seed is not None:
             order = np.random.default_rng([self.seed, pass_index]).permutation(count)
-        if self.holdout_period:  # Those that are held out come after the others.
+        if self.holdout_period:  # The held-out groups come last.
             order = order if len(order) else np.arange(count)
             numbers = self.batch.labels["line"][self.batch.group_offsets[order]] + 1
             order = order[np.argsort(numbers % self.holdout_period == 0, kind="stable")]
@@ -80,7 +89,10 @@ class InMemory(NamedTuple):
         self, settings: Settings, _is_training: bool, pass_index: int = 0
     ) -> Iterator[Batch]:
         idle = [] if self.expanders is None else self.expanders
-        return (it for it, _ in self._expanded(lambda: Expander(settings.recipe), idle, pass_index))
+        return (
+            batch
+            for batch, _ in self._expanded(lambda: Expander(settings.recipe), idle, pass_index)
+        )
 
     def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
         for batch, indexer in self._expanded(indexers.new_indexer, indexers.idle, pass_index):
@@ -88,14 +100,14 @@ class InMemory(NamedTuple):
 
 
 class InFile(NamedTuple):
-    """VW text, read in order: all of a file, or the bytes ``start:end`` of its text."""
+    """`InFile` data is VW text, read in order: a whole file, or its bytes ``start:end``."""
 
     source: Source
     start: int = 0
     end: int | None = None
     threads: int | None = None
-    on_bad_line: Callable[[InputError], object] = refuse  # Any other skips them.
-    source_by_pass: tuple[Source, ...] = ()  # If the passes read different lines.
+    on_bad_line: Callable[[InputError], object] = refuse  # Any other handler skips bad lines.
+    source_by_pass: tuple[Source, ...] = ()  # Given if the passes read different lines.
 
     @property
     def is_same_each_pass(self) -> bool:
@@ -121,7 +133,7 @@ class InFile(NamedTuple):
 
     @contextlib.contextmanager
     def numbering_lines(self) -> Iterator[None]:
-        """Within the block, errors get their line in the whole file."""
+        """Give errors inside the block their line number in the whole file, not in the shard."""
         try:
             yield
         except InputError as error:
@@ -152,7 +164,7 @@ class InFile(NamedTuple):
 
 
 class InParts(NamedTuple):
-    """Batches that are made as they are needed, in order: ``convert`` makes one of each item."""
+    """`InParts` data is made on demand: ``convert`` turns each item of ``read()`` into a batch."""
 
     read: Callable[[], Iterable[Any]]
     convert: Callable[[Any], Batch]
@@ -169,12 +181,12 @@ class InParts(NamedTuple):
     def _parts(self) -> Iterator[InMemory]:
         items = islice(self.read(), self.share[0], None, self.share[1])
         batches = map_ahead(self.convert, items, default_threads() - 1, helps=True)
-        return (InMemory(it).numbered() for it in batches)
+        return (InMemory(batch).numbered() for batch in batches)
 
     def batches(
         self, settings: Settings, is_training: bool, _pass_index: int = 0
     ) -> Iterator[Batch]:
-        return (it for part in self._parts() for it in part.batches(settings, is_training))
+        return (batch for part in self._parts() for batch in part.batches(settings, is_training))
 
     def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
         before, indexer = 0, indexers.new_indexer()
@@ -192,7 +204,7 @@ Data = InMemory | InFile | InParts
 def scored_pass(
     data: Data, runner: Runner, pass_index: int = 0
 ) -> Iterator[tuple[Batch, ScoredGroups]]:
-    """One pass of one model."""
+    """Run one model over one pass of the data, and yield each batch with its results."""
     with data.numbering_lines() if isinstance(data, InFile) else contextlib.nullcontext():
         for indexed in data.indexed(runner.indexers, pass_index):
             yield from ((indexed.batch, scored) for scored in runner.run_checked(indexed))

@@ -24,7 +24,7 @@ _MOST_DECIMALS = 20
 
 
 class Formatter:
-    """A `Formatter` writes one ``output`` of a task: "predictions", "raw", "probabilities" or so.
+    """A `Formatter` writes one ``output`` of a task: "predictions", "raw", "probabilities", etc.
 
     The classes have their numbers, or the model's named labels, unless ``names`` are given.
     """
@@ -55,7 +55,7 @@ class Formatter:
         return bytes(self.of_groups(predictor.expanded, predictor.last_scored(), text))
 
     def value_of_last_example(self, predictor: Predictor, source: Batch) -> Any:
-        """Return that example's answer as a `Workspace` gives it: a number, a class or a list."""
+        """Return the last example's answer as a `Workspace` gives it: a number, class or list."""
         scores = predictor.runner.results.scores
         return self._task.answer(self._output, source, predictor.last.prediction[0], scores)
 

@@ -1,7 +1,7 @@
-"""Gives each slot of the hash space that is in use a row of the table, in order of first use.
+"""This module maps each hash slot in use to a row of the weight table, in order of first use.
 
-So memory follows the weights in use, and common features share cache lines. Any thread may look
-rows up, even while one thread adds some: a row that it misses is found by `find_or_add`.
+Memory therefore grows with the weights in use, and common features share cache lines. Any thread
+may look rows up, even while one thread adds rows. `find_or_add` finds any row that a lookup missed.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from features.kernels import Array, jit, kernel
 from features.kernels.lanes import Lanes, Vector, lane_bits, load, prefetch, trailing_zeros
 from features.memory import HUGE_PAGE, claim_pages, reserve
 
-#: The row of every slot that has none. It holds the weight that all start with.
+#: Every unused slot maps to this row, which holds the initial weight.
 BLANK = 0
 
 # A bucket fills one cache line: eight keys, then their rows. The last of the eight stays free.
@@ -23,12 +23,14 @@ _GOLDEN_RATIO = 0x9E3779B1
 _KEYS: Vector = Lanes(np.uint32, _BUCKET)
 _BUCKET_BYTES, _ROWS_IN_BUCKET, _FEWEST_BUCKET_BITS = 8 * _BUCKET, 4, 10
 _SMALL_BYTES = 64 << 20
-_AHEAD = 24  # Features.
+_AHEAD = 24  # The prefetch distance, in features.
 
 
 class IndexArrays(NamedTuple):
+    """`IndexArrays` are the contents of a `RowIndex`, in the form that kernels take."""
+
     entries: Array  # uint32: buckets or, if `bucket_bits` is 0, simply each slot's row.
-    slots: Array  # uint32, each row's slot. No more rows than these can be added.
+    slots: Array  # uint32, each row's slot. Its length limits the number of rows.
     row_count: Array  # int64, one element
     slot_mask: int
     bucket_bits: int
@@ -36,7 +38,7 @@ class IndexArrays(NamedTuple):
 
 @jit
 def spread_key(number: int) -> np.uint32:
-    """Each number has its own key, whose high bits are well mixed (Fibonacci hashing)."""
+    """Return a number's unique key, whose high bits are well mixed (Fibonacci hashing)."""
     return np.uint32(number * _GOLDEN_RATIO)
 
 
@@ -52,9 +54,9 @@ def _bucket_of(index: IndexArrays, key: np.uint32) -> int:
 
 @jit
 def find_rows(index: IndexArrays, hashes: Array, keys: Array) -> None:
-    """Replace the hashes' keys by their rows. There must be some entries to spare after them.
+    """Replace each hash's key in ``keys`` by its row. ``keys`` needs spare entries at its end.
 
-    It has no branch, so it misses the few keys that have overflowed their bucket.
+    The loop has no branch, so it misses the few keys that have overflowed their bucket.
     """
     entries, rows = index.entries, keys
     if not index.bucket_bits:
@@ -75,20 +77,22 @@ def _first_place(index: IndexArrays, hash_: int) -> int:
 
 @jit
 def _place_of_row(index: IndexArrays, hash_: int) -> int:
-    """Where in the entries a hash's row is, or else would go."""
+    """Return the place in the entries where a hash's row is stored, or would be stored."""
     entries, place = index.entries, _first_place(index, hash_)
     while index.bucket_bits:
         is_free = load(entries, place + _BUCKET, _KEYS) == BLANK
-        found = lane_bits((load(entries, place, _KEYS) == key_of(index, hash_)) | is_free) & ~_LAST
-        if found:
-            return place + _BUCKET + trailing_zeros(found)
+        matches = (
+            lane_bits((load(entries, place, _KEYS) == key_of(index, hash_)) | is_free) & ~_LAST
+        )
+        if matches:
+            return place + _BUCKET + trailing_zeros(matches)
         place = (place + 2 * _BUCKET) & (len(entries) - 1)
     return place
 
 
 @jit
 def find_or_add(index: IndexArrays, hashes: Array, chosen: Array, rows: Array, adds: bool) -> None:
-    """Set the rows of the chosen hashes. There must be room for all of them to be new."""
+    """Set ``rows`` for the chosen hashes. If it ``adds``, the index needs room for all of them."""
     entries, count = index.entries, index.row_count[0]
     for at in range(len(chosen)):
         prefetch(entries, _first_place(index, hashes[chosen[min(at + _AHEAD, len(chosen) - 1)]]))
@@ -111,7 +115,7 @@ _AT_ONCE = 1 << 16
 
 
 class RowIndex:
-    """Several models of the same features can share one.
+    """A `RowIndex` finds each hash's row. Models of the same features can share one index.
 
     >>> index = RowIndex(bits=30)
     >>> index.rows_of([7, 900_000_000, 7], adds=True).tolist(), index.rows_of([8, 7]).tolist()
@@ -126,7 +130,7 @@ class RowIndex:
 
     @property
     def row_count(self) -> int:
-        """With the blank row."""
+        """Return the number of rows, including the blank row."""
         return int(self.arrays.row_count[0])
 
     @property
@@ -134,18 +138,19 @@ class RowIndex:
         return self.arrays.slots[: self.row_count]
 
     def rows_of(self, hashes: Array | list[int], adds: bool = False) -> Array:
-        """The hashes are sliced a part at a time, so they may be an array on disk."""
+        """Return each hash's row. The hashes are read in parts, so they may be an array on disk."""
         self.make_room(len(hashes) * adds)
         return _all_rows(self.arrays, hashes, adds)
 
     def make_room(self, more: int) -> None:
-        """For so many more rows. Threads that still read the old arrays just miss more."""
+        """Make room for ``more`` rows. Threads that still read the old arrays just miss more."""
         needed = min(self.row_count + more, self.slot_count + 1)
         if needed < len(self.arrays.slots):
             return
         bits = max(_FEWEST_BUCKET_BITS, (2 * needed // _ROWS_IN_BUCKET).bit_length())
         size, room = _BUCKET_BYTES << bits, _ROWS_IN_BUCKET << bits
-        if 4 * self.slot_count <= max(2 * size, min(16 * size, _SMALL_BYTES)):  # And it is faster.
+        # A plain array of each slot's row is faster than buckets, so it may be somewhat larger.
+        if 4 * self.slot_count <= max(2 * size, min(16 * size, _SMALL_BYTES)):
             bits, size, room = 0, 4 * self.slot_count, self.slot_count + 2
         entries = reserve(size // 4, np.uint32, huge_pages=True)
         slots = reserve(room, np.uint32, huge_pages=4 * needed > HUGE_PAGE)

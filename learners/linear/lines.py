@@ -1,6 +1,6 @@
 """This module writes lines of predictions, with numbers as C's printf gives them.
 
-A kernel writes the lines of a batch. Describing those takes dozens of NumPy calls, which would
+A kernel writes the lines of a batch. Describing the lines takes dozens of NumPy calls, which would
 double a daemon's round trip. So the usual lines of a single example also have *short cuts* in plain
 Python, which a test holds equal to the kernel's lines.
 """
@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from array import array
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,14 @@ from features.kernels import Array, jit, kernel
 from features.numbers import power_of_ten
 from learners.linear.results import LastExample
 
-#: A value's styles: not at all; %.0f if whole, else %.6f; %g; %.6f without trailing zeros; %.6f.
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+#: The styles of a value: left out; %.0f if whole, else %.6f; %g; %.6f without trailing zeros; %.6f.
 OMITTED, FIXED, GENERAL, TRIMMED, DECIMALS = range(5)
-#: Keys that are not written. Before the second, a comma takes the separator's place.
+#: These keys are not written. An item with `AFTER_COMMA` follows a comma, not the separator.
 NO_KEY, AFTER_COMMA = -1, -2
-LONGEST_ITEM = 64  # Besides a key's name.
+LONGEST_ITEM = 64  # In bytes, not counting a key's name.
 
 _NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _COLON, _LOWER_E, _COMMA = b"\n +-.0:e,"
 _INFINITY = np.frombuffer(b"inf", np.uint8)
@@ -36,7 +39,10 @@ MOST_SHORT_ITEMS = 100
 
 
 class Lines(NamedTuple):
-    """Lines of items, each ``key``, ``value`` or ``key:value``, and then the line's tag."""
+    """`Lines` describe text to write. Each line has items, and then its tag.
+
+    An item is ``key``, ``value`` or ``key:value``.
+    """
 
     offsets: Array  # Each line's span of items.
     keys: Array  # int64; empty if there are none
@@ -44,16 +50,21 @@ class Lines(NamedTuple):
     style: int
     tag_starts: Array
     tag_ends: Array
-    ends_group: Array  # An empty line follows; empty if none does.
+    ends_group: Array  # Whether an empty line follows each line; empty if none does.
     separator: int = _SPACE
     starts_with_separator: bool = False
     items_after_tag: int = 0
-    is_padded: Array = np.zeros(0, bool)  # A space follows the items; empty if none does.
+    is_padded: Array = np.zeros(0, bool)  # Whether a space follows a line's items; may be empty.
     decimals: int = USUAL_DECIMALS
 
 
 def lines_of(
-    tags: Array, style: int, keys: Any = (), values: Any = (), offsets: Any = None, ends: Any = ()
+    tags: Array,
+    style: int,
+    keys: ArrayLike = (),
+    values: ArrayLike = (),
+    offsets: ArrayLike | None = None,
+    ends: ArrayLike = (),
 ) -> Lines:
     """Return a line for each label in ``tags``. Without ``offsets``, each line has one item."""
     return Lines(
@@ -147,7 +158,10 @@ def _write_tag(lines: Lines, line: int, text: Array, out: Array, at: int) -> int
 
 @kernel
 def write_lines(lines: Lines, text: Array, names: Array, name_offsets: Array, out: Array) -> int:
-    """Tags come from ``text``. If there are names, key ``k`` is the ``k``-th. Returns the size."""
+    """Write the lines to ``out``, and return their size in bytes.
+
+    The tags come from ``text``. If there are ``names``, key ``k`` is written as the ``k``-th name.
+    """
     at = 0
     for line in range(len(lines.offsets) - 1):
         start, end = lines.offsets[line], lines.offsets[line + 1]

@@ -1,9 +1,11 @@
-"""Does ahead of the learner all that needs no weights: finds each feature's row, and repeats.
+"""This module does the work that needs no weights, so that other threads can do it in advance.
 
-Finds the features of a row that share a slot, given `index.key_of` each.
+It finds each feature's row of the weight table. It also finds *repeats*, which are features in one
+row of a batch that share a slot.
 
-A count is kept for each slot. Counts start from the number of features before the row, so that
-those of earlier rows look like none, and nothing needs clearing.
+To find repeats, a count is kept for each slot, under its `index.key_of`. A row's counts start from
+the number of features before that row. Counts from earlier rows therefore look like zero, and
+nothing needs clearing.
 """
 
 from __future__ import annotations
@@ -24,15 +26,17 @@ from features.vw.reader import Piece
 from learners.linear.index import BLANK, IndexArrays, RowIndex, find_or_add, find_rows, key_of
 from learners.linear.settings import Settings
 
-#: Two features of one row, by their places in it, that share a slot. None between them does.
+#: The places in a row of a feature and of the next feature that has the same slot.
 REPEAT = np.dtype([("earlier", "u4"), ("later", "u4")], align=True)
 
 _SPARSENESS, _CACHED_PAIRS = 32, 8192
 
 
 class SlotCounts(NamedTuple):
+    """`SlotCounts` are the scratch table in which the features of a row are counted by slot."""
+
     entries: Array  # uint32: a hash table of pairs, each a count and a key.
-    features_before: Array  # int64, one element: in the earlier batches
+    features_before: Array  # int64, one element: the number of features in earlier batches
 
     @classmethod
     def with_room(cls, features: int) -> SlotCounts:
@@ -49,7 +53,7 @@ def _bits_for(features: int) -> int:
 
 @jit
 def _begin(counts: SlotCounts, features: int) -> int:
-    """Returns the number of features before this batch."""
+    """Start counting a batch, and return the number of features before it."""
     if counts.features_before[0] + features >= 1 << 32:
         counts.entries[:] = counts.features_before[0] = 0
     counts.features_before[0] += features
@@ -58,13 +62,12 @@ def _begin(counts: SlotCounts, features: int) -> int:
 
 @jit
 def _claim(counts: SlotCounts, key: int, bits: int, floor: int) -> tuple[int, int]:
-    """The place of a key's count, and that count; which is ``floor`` if the key is new."""
+    """Return the place of a key's count, and the count, which is ``floor`` if the key is new."""
     entries, place = counts.entries, key >> (32 - bits & 31)
     while True:
         count, owner = max(int(np.int64(entries[2 * place])), floor), entries[2 * place + 1]
-        if (np.int64(owner) ^ key) * (
-            count - floor
-        ) == 0:  # Ours or free, in one predictable branch.
+        # One predictable branch tests whether the entry is this key's or is free.
+        if (np.int64(owner) ^ key) * (count - floor) == 0:
             entries[2 * place + 1] = key
             return 2 * place, count
         place = (place + 1) & ((1 << bits) - 1)
@@ -72,7 +75,10 @@ def _claim(counts: SlotCounts, key: int, bits: int, floor: int) -> tuple[int, in
 
 @jit
 def has_none(hashes: Array, offsets: Array, slot_mask: int) -> bool:
-    """A quick test that suits a matrix: in each row the slots rise, but for the constant's."""
+    """Return True if a quick test, which suits a matrix, proves that no row has repeats.
+
+    The test is that each row's slots rise, except for the last slot, which is the constant's.
+    """
     for row in range(len(offsets) - 1):
         slots, is_plain = hashes[offsets[row] : offsets[row + 1]], True
         last = slots[len(slots) - 1] & slot_mask if len(slots) else 0
@@ -88,6 +94,7 @@ def has_none(hashes: Array, offsets: Array, slot_mask: int) -> bool:
 
 @jit
 def count_copies(keys: Array, offsets: Array, counts: SlotCounts, copies: Array) -> None:
+    """Set each feature's ``copies`` to the number of features so far in its row with its slot."""
     before = _begin(counts, offsets[len(offsets) - 1])
     for row in range(len(offsets) - 1):
         start, end = offsets[row], offsets[row + 1]
@@ -101,8 +108,8 @@ def count_copies(keys: Array, offsets: Array, counts: SlotCounts, copies: Array)
 def list_repeats(
     keys: Array, offsets: Array, counts: SlotCounts, repeats: Array, ends: Array
 ) -> None:
-    """Here a slot's count runs to the end of its last feature."""
-    before, found = _begin(counts, offsets[len(offsets) - 1]), 0
+    """List each row's repeats. Here a slot's count marks the end of its latest feature."""
+    before, repeat_count = _begin(counts, offsets[len(offsets) - 1]), 0
     for row in range(len(offsets) - 1):
         start, end = offsets[row], offsets[row + 1]
         bits, floor = _bits_for(end - start), before + start
@@ -110,12 +117,15 @@ def list_repeats(
             place, count = _claim(counts, int(np.int64(keys[at])), bits, floor)
             counts.entries[place] = before + at + 1
             if count > floor:
-                repeats[found].earlier, repeats[found].later = count - 1 - floor, at - start
-                found += 1
-        ends[row + 1] = found
+                repeats[repeat_count].earlier, repeats[repeat_count].later = (
+                    count - 1 - floor,
+                    at - start,
+                )
+                repeat_count += 1
+        ends[row + 1] = repeat_count
 
 
-#: Learners read this many of the rows past the last feature.
+#: Learners may read this many entries of `Lookup.rows` past the last feature.
 SPARE_ROWS = 2048
 #: What `_prepare` is asked to do, and what it has found.
 _PROGRESS = np.dtype(
@@ -137,53 +147,53 @@ _MOST_COPIES = np.iinfo(np.uint16).max
 
 
 class Lookup(NamedTuple):
-    """What a learner needs beside a batch.
+    """A `Lookup` holds the table rows and the repeats of a batch's features.
 
-    If all values are 1 (``is_unit``), `copies` tells of any repeats; or else `repeats` does.
+    If all values are 1 (``is_unit``), `copies` describes the repeats. Otherwise `repeats` does.
     """
 
     rows: Array  # uint32, each feature's row of the table
     copies: Array  # uint16: how many features so far in its row have this one's slot
     repeats: Array  # REPEAT
-    repeat_offsets: Array  # int64, each row's span of those
+    repeat_offsets: Array  # int64, each row's span of `repeats`
     summary: Array  # SUMMARY, one element
-    spans: Any = 0  # By row and `Settings.factored_ids`: its start and end in the batch.
+    spans: Any = 0  # By row and `Settings.factored_ids`: the namespace's start and end.
 
 
 class IndexedBatch(NamedTuple):
-    """Some groups that are ready for a learner, and their place in the data."""
+    """An `IndexedBatch` holds groups that are ready for a learner, and their place in the data."""
 
     batch: Batch
     buffers: Batch  # The long-lived arrays that `batch` is the start of.
     lookup: Lookup
     lines_before: int = 0
     groups_before: int | None = None  # Given where the holdout counts groups, and not lines.
-    text: Array = np.zeros(0, np.uint8)  # That the tags are in.
+    text: Array = np.zeros(0, np.uint8)  # The text that holds the tags.
     source: str | None = None  # The file's name.
-    progress: tuple[int, float] = (0, np.inf)  # The bytes read before these, and the file's size.
+    progress: tuple[int, float] = (0, np.inf)  # The bytes read earlier, and the file's size.
     piece: Piece | None = None  # Only while the text is being read.
 
 
 @jit
-def _summarise(batch: Batch, rows: int, summary: Any) -> None:
-    longest, others = 0, False
+def _summarise(batch: Batch, rows: int, summary: np.record) -> None:
+    longest, has_other_values = 0, False
     for row in range(rows):
         longest = max(longest, batch.row_offsets[row + 1] - batch.row_offsets[row])
     for at in range(batch.row_offsets[rows]):
-        others |= batch.values[at] != 1
-    summary.longest_row, summary.is_unit = longest, not others and longest <= _MOST_COPIES
+        has_other_values |= batch.values[at] != 1
+    summary.longest_row, summary.is_unit = longest, not has_other_values and longest <= _MOST_COPIES
 
 
 @jit
 def _list_missing(rows: Array, count: int, missing: Array) -> int:
-    found = 0
+    missing_count = 0
     for start in range(0, count, _WIDTH):
         are_blank = lane_bits(load(rows, start, _ROWS) == BLANK)
         while are_blank:
-            missing[found] = at = start + trailing_zeros(are_blank)
-            found += at < count
+            missing[missing_count] = at = start + trailing_zeros(are_blank)
+            missing_count += at < count
             are_blank &= are_blank - np.uint64(1)
-    return found
+    return missing_count
 
 
 @kernel
@@ -195,7 +205,7 @@ def _prepare(
     missing: Array,
     progress: Array,
 ) -> int:
-    """Returns how many rows are still missing."""
+    """Fill the lookup as ``progress`` asks, and return how many features still lack a row."""
     work = progress[0]
     rows = batch.group_offsets[work.groups]
     hashes = batch.hashes[: batch.row_offsets[rows]]
@@ -220,7 +230,7 @@ def _prepare(
 
 @kernel
 def _count_products(batch: Batch, lookup: Lookup, products: Array, progress: Array) -> None:
-    """Let the longest row allow for them."""
+    """Raise the summary's longest row to allow for the products of factors."""
     summary = lookup.summary[0]
     for row in range(batch.group_offsets[progress[0].groups]):
         size, spans = batch.row_offsets[row + 1] - batch.row_offsets[row], lookup.spans[row]
@@ -231,7 +241,7 @@ def _count_products(batch: Batch, lookup: Lookup, products: Array, progress: Arr
 
 
 class _CountsOfThread(threading.local):
-    """Gives each thread its own `SlotCounts`, which so stay in its cache."""
+    """This callable gives each thread its own `SlotCounts`, which stay in that thread's cache."""
 
     room = -1
 
@@ -242,7 +252,7 @@ class _CountsOfThread(threading.local):
 
 
 class IndexerPool:
-    """What some models, which share their features and their index, want of their data."""
+    """An `IndexerPool` makes and keeps the indexers for models that share features and an index."""
 
     def __init__(
         self, settings: Settings, index: RowIndex, finds_repeats: bool, is_training: bool
@@ -251,7 +261,7 @@ class IndexerPool:
         self.finds_repeats, self.is_training = finds_repeats, is_training
         #: Predicting leaves the index alone, unless the examples are kept while it grows.
         self.adds_rows = is_training
-        self.idle: list[Any] = []  # Preparers, kept from pass to pass as new memory is slow.
+        self.idle: list[Expander] = []  # Indexers are kept between passes, as new memory is slow.
         self.counts = _CountsOfThread()
 
     def new_indexer(self) -> Indexer:
@@ -259,7 +269,10 @@ class IndexerPool:
 
 
 class Indexer(Expander):
-    """An expander that also looks up each piece. Any thread can; the learner's completes it."""
+    """An `Indexer` is an expander that also looks up the table rows of each piece.
+
+    Any thread can call `expand`. The learner's thread then calls `complete`.
+    """
 
     def __init__(self, indexers: IndexerPool) -> None:
         super().__init__(indexers.settings.recipe)
@@ -270,12 +283,12 @@ class Indexer(Expander):
         self._progress["adds_rows"] = indexers.adds_rows
         self._has_spans = bool(indexers.settings.factorised or indexers.settings.matrix_rank)
         self._room, ids = (0, 0), indexers.settings.factored_ids
-        #: Rows grow by the products of factors: the places in `ids` of two namespaces, and a rank.
+        #: Products of factors lengthen rows. Each is two namespaces' places in `ids`, and a rank.
         self._products = np.array(
             [
                 (ids.index(left), ids.index(right), rank)
-                for some, rank in indexers.settings.factorised
-                for left, right in itertools.combinations(some, 2)
+                for namespaces, rank in indexers.settings.factorised
+                for left, right in itertools.combinations(namespaces, 2)
                 if not indexers.settings.matrix_rank
             ]
         )
@@ -293,14 +306,14 @@ class Indexer(Expander):
         return piece
 
     def complete(self, piece: Batch) -> IndexedBatch:
-        """Find the rest of the last piece's rows. In the data's order, their numbers never vary."""
+        """Find the last piece's missing rows. Pieces come in order, so row numbers never vary."""
         if self._missing:
             self._index.make_room(self._missing * int(self._progress["adds_rows"][0]))
             self.bind(piece.group_count, looks_ahead=False, completes=True)()
         return IndexedBatch(piece, self.out, self.lookup)
 
     def bind(self, groups: int, looks_ahead: bool, completes: bool) -> Callable[[], int]:
-        """The kernel on the first groups of `out`. It gives the number of rows still missing."""
+        """Bind the kernel to the first groups of `out`. A call returns how many rows it lacks."""
         features, rows = room = len(self.out.hashes), len(self.out.row_offsets)
         if room != self._room:
             self._room = room

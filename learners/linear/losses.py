@@ -1,7 +1,8 @@
-"""Each loss: its value, its slope, and its importance-aware step (Karampatziakis and Langford).
+"""This module gives each loss's value, slope and importance-aware step.
 
-Predictions and labels are vectors, with a lane for each class. The arithmetic is float32 on
-purpose. VW's is, and where its terms cancel, the rounding is part of the answer.
+The steps are those of Karampatziakis and Langford. Predictions and labels are vectors, with a lane
+for each class. The arithmetic is float32 on purpose: so is VW's, and where its terms cancel, the
+rounding is part of the answer.
 """
 
 from __future__ import annotations
@@ -13,10 +14,9 @@ from features.kernels import jit
 from features.kernels.lanes import Vector, broadcast, lane_bits, where
 from learners.linear.vector_math import double, exp, expm1, log, log1p, single
 
-SQUARED, CLASSIC, HINGE, QUANTILE, LOGISTIC, POISSON, EXPECTILE = range(
-    7
-)  # As `options.table.LOSSES`.
-IDENTITY_LINK, LOGISTIC_LINK, GLF1_LINK, POISSON_LINK = range(4)  # As `options.table.LINKS`.
+#: The losses and the links are in the order of `options.table.LOSSES` and `options.table.LINKS`.
+SQUARED, CLASSIC, HINGE, QUANTILE, LOGISTIC, POISSON, EXPECTILE = range(7)
+IDENTITY_LINK, LOGISTIC_LINK, GLF1_LINK, POISSON_LINK = range(4)
 
 Float = Any  # np.float32
 _TINY = 1e-6
@@ -41,7 +41,7 @@ def _sign(label: Vector) -> Vector:
 
 @jit
 def _share(label: Vector, sign: Vector) -> Vector:
-    """A logistic label between -1 and 1 is a mixture of the two; this is the part of ``sign``."""
+    """Return the share of ``sign`` in a logistic label, which is a mixture of -1 and 1."""
     return (1 + sign * label) * 0.5
 
 
@@ -82,7 +82,7 @@ def loss_value(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vect
 
 @jit
 def has_loss(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vector:
-    """Where `loss_value` is above zero. The usual logistic case needs no logarithm for that."""
+    """Return the lanes where `loss_value` is above zero. The usual logistic case needs no log."""
     if loss == LOGISTIC and not _any_mixed(label):
         return label * prediction < _LOSSLESS_MARGIN
     return loss_value(loss, tau, prediction, label) > 0
@@ -95,7 +95,7 @@ def _logistic_slope(prediction: Vector, label: Vector, sign: Vector) -> Vector:
 
 @jit
 def loss_slope(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vector:
-    """The derivative by the prediction."""
+    """Return the derivative of the loss with respect to the prediction."""
     if loss == LOGISTIC:
         total = _logistic_slope(prediction, label, _sign(label))
         if _any_mixed(label):
@@ -115,7 +115,7 @@ def loss_slope(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vect
 
 @jit
 def loss_curvature(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vector:
-    """The second derivative."""
+    """Return the second derivative of the loss with respect to the prediction."""
     if loss == LOGISTIC:
         chance = 1 / (1 + _exp(_sign(label) * prediction))
         return chance * (1 - chance)
@@ -128,7 +128,7 @@ def loss_curvature(loss: int, tau: Float, prediction: Vector, label: Vector) -> 
 
 @jit
 def _lambert_gap(z: Vector) -> Vector:
-    """LambertW(exp(z)) - z by one Fritsch iteration. VW stops there, so we do."""
+    """Return LambertW(exp(z)) - z. As in VW, only one Fritsch iteration is made."""
     guess = residual = 0.86 * z + 0.01
     if lane_bits(z >= 1):
         residual = z - log(guess) - guess
@@ -168,7 +168,7 @@ def _poisson_step(prediction: Vector, label: Vector, rate: Vector, sensitivity: 
 def invariant_step(
     loss: int, tau: Float, prediction: Vector, label: Vector, rate: Vector, sensitivity: Vector
 ) -> Vector:
-    """The sum of infinitely many small steps, which never overshoots the label.
+    """Return the sum of infinitely many small steps, which never overshoots the label.
 
     ``sensitivity`` is how far the prediction moves for a step of 1.
     """

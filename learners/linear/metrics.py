@@ -1,8 +1,12 @@
-"""Measures of a pass's predictions, as scikit-learn defines them, with importances as weights.
+"""This module measures predictions as scikit-learn does, with importances as the weights.
 
-A task gives the columns that they need, with an entry for each example: the ``truth`` and the
-``predicted`` class, from 0; ``scores`` that rank examples, for each class or for the second of two;
-the ``chance`` that the truth was given; whether the choice ``is_right``; a number's ``error``.
+A task supplies the columns that a metric needs, each with an entry for each example:
+
+- ``truth`` and ``predicted`` are classes, counted from 0.
+- ``scores`` rank the examples, for each class or for the second of two classes.
+- ``chance`` is the probability that the model gave to the true class.
+- ``is_right`` says whether the model's choice is correct.
+- ``error`` is the error of a predicted number.
 """
 
 from __future__ import annotations
@@ -23,9 +27,11 @@ from learners.options.table import METRICS
 
 
 def _area_under_curve(weights: Array, is_positive: Array, scores: Array) -> float:
-    """The chance that a positive example outranks a negative one. A tie counts half."""
+    """Return the chance that a positive example outranks a negative one. A tie counts half."""
     ranks = np.unique(scores, return_inverse=True)[1]
-    positives, negatives = (np.bincount(ranks, weights * it) for it in (is_positive, ~is_positive))
+    positives, negatives = (
+        np.bincount(ranks, weights * mask) for mask in (is_positive, ~is_positive)
+    )
     pairs = positives.sum() * negatives.sum()
     return positives @ (np.cumsum(negatives) - negatives / 2) / pairs if pairs else math.nan
 
@@ -33,12 +39,14 @@ def _area_under_curve(weights: Array, is_positive: Array, scores: Array) -> floa
 def _auc(weights: Array, truth: Array, scores: Array) -> float:
     if scores.shape[1] <= 2:
         return _area_under_curve(weights, truth == 1, scores[:, -1])
-    areas = [_area_under_curve(weights, truth == it, scores[:, it]) for it in np.unique(truth)]
+    areas = [
+        _area_under_curve(weights, truth == label, scores[:, label]) for label in np.unique(truth)
+    ]
     return float(np.mean(areas))
 
 
 def _f1(weights: Array, truth: Array, predicted: Array) -> float:
-    """Of the second of two classes; or else the mean over those that occur."""
+    """Return the F1 of the second of two classes, or else the mean F1 of the classes that occur."""
     size = max(truth.max(), predicted.max(), 1) + 1
     hits = np.bincount(truth, weights * (truth == predicted), size)
     sizes = np.bincount(truth, weights, size) + np.bincount(predicted, weights, size)
@@ -73,7 +81,9 @@ _HIGHER_IS_BETTER = ("auc", "accuracy", "f1")
 
 
 def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
-    possible = {it.name: it for it in _METRICS if {*it.columns} <= {*task.metrics.columns()}}
+    possible = {
+        metric.name: metric for metric in _METRICS if {*metric.columns} <= {*task.metrics.columns()}
+    }
     for name in names:
         if name not in METRICS:
             raise InputError(f"the metric '{name}' is not one of {', '.join(METRICS)}")
@@ -84,7 +94,7 @@ def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
 
 
 def merit(loss: float, metrics: dict[str, float]) -> float:
-    """The first metric, or else the loss, with the sign that makes higher better."""
+    """Return the first metric, or else the loss, with the sign that makes higher better."""
     name, value = next(iter(metrics.items()), ("", math.nan))
     return -loss if math.isnan(value) else value if name in _HIGHER_IS_BETTER else -value
 
@@ -92,13 +102,16 @@ def merit(loss: float, metrics: dict[str, float]) -> float:
 def _measured(
     metrics: list[_Metric], columns: dict[str, Array], weights: Array
 ) -> dict[str, float]:
-    return {it.name: float(it.measure(weights, *map(columns.get, it.columns))) for it in metrics}
+    return {
+        metric.name: float(metric.measure(weights, *map(columns.get, metric.columns)))
+        for metric in metrics
+    }
 
 
 def measure_scores(
     task: Task, names: Sequence[str], scores: Array, targets: Array, weights: Array
 ) -> dict[str, float]:
-    """For scores by example and class, and targets as `Task.targets_in` gives them."""
+    """Return the named metrics of scores by example and class, against `Task.targets_in`."""
     columns = task.metrics.columns_from(scores, targets)
     if columns.keys() == {"error"} and (others := {*names} - {"rmse", "mae"}):
         raise InputError(f"a regression has rmse and mae, and no {min(others)}")
@@ -106,11 +119,11 @@ def measure_scores(
 
 
 class Evaluation:
-    """Collects what the metrics need of one variant's labeled examples."""
+    """An `Evaluation` collects the columns that metrics need from a variant's labeled examples."""
 
     def __init__(self, model: LinearModel, names: Sequence[str]) -> None:
         self._model, self._task, self._metrics = model, model.task, metrics_for(model.task, names)
-        self._columns = {column for it in self._metrics for column in it.columns}
+        self._columns = {column for metric in self._metrics for column in metric.columns}
         self._parts: dict[bool, list[dict[str, Array]]] = {False: [], True: []}
 
     def add(self, batch: Batch, scored: ScoredGroups) -> None:
@@ -120,13 +133,13 @@ class Evaluation:
         counts = ~np.isnan(outcomes["target"]) & (outcomes["weight"] > 0)
         for is_held_out, parts in self._parts.items():
             if (chosen := counts & (outcomes["is_held_out"] == is_held_out)).any():
-                parts.append({name: it[chosen] for name, it in columns.items()})
+                parts.append({name: column[chosen] for name, column in columns.items()})
 
     def take(self) -> dict[str, float]:
-        """The metrics of the held-out examples so far, or without any, of all; and start again."""
+        """Return the metrics of the held-out examples, or of all if none is held out, and reset."""
         parts, self._parts = self._parts[True] or self._parts[False], {False: [], True: []}
         if not parts:
-            return {it.name: math.nan for it in self._metrics}
+            return {metric.name: math.nan for metric in self._metrics}
         whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if "predicted" in whole:
             lowest = self._model.state_of("lowest")

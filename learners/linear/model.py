@@ -1,10 +1,9 @@
-"""A linear model: its settings, its weight table and its optimiser's state.
+"""This module holds `LinearModel`: the settings, the weight table and the optimiser's state.
 
-Finds, reads and writes rows of a weight table, ``table[block, row, field, lane]``.
+Its functions find, read and write rows of the weight table, ``table[block, row, field, lane]``.
+They also turn the settings into the parts and the arguments of the model's kernel.
 
-From a model's settings to what its kernel is made of, and given.
-
-`reductions` is imported only where there are some, as a linear model's start-up time counts.
+The package `reductions` is imported only for models that use it, to keep start-up quick.
 """
 
 from __future__ import annotations
@@ -46,14 +45,16 @@ _PART_BYTES = 2 << 20
 
 
 @kernel
-def _find_rows(words: Array, blank: Array, width: int, first: int, end: int, found: Array) -> int:
+def _find_rows(
+    words: Array, blank: Array, width: int, first: int, end: int, changed_rows: Array
+) -> int:
     count = 0
     for row in range(first, end):
         difference = np.uint32(0)
         for block in range(len(words)):
             for column in range(width):
                 difference |= words[block, row, column] ^ blank[block, column]
-        found[count] = row
+        changed_rows[count] = row
         count += difference != 0
     return count
 
@@ -66,29 +67,35 @@ def _copy_rows(
         first = block * lanes
         for entry in range(len(rows)):
             for field in range(fields):
-                stored, given = table[block][rows[entry]][field], values[entry][field]
-                for lane in range(1 if lanes == 1 else min(lanes, len(given) - first)):
+                stored, outside = table[block][rows[entry]][field], values[entry][field]
+                for lane in range(1 if lanes == 1 else min(lanes, len(outside) - first)):
                     if into_table:
-                        stored[lane] = given[first + lane]
+                        stored[lane] = outside[first + lane]
                     else:
-                        given[first + lane] = stored[lane]
+                        outside[first + lane] = stored[lane]
 
 
 def _fixed_if(usual: int, number: int) -> int:
-    """Loops this short are several times as fast when their length is compiled in."""
+    """Return ``number``, as a compile-time constant if it is ``usual``.
+
+    Very short loops are several times as fast when their length is compiled in.
+    """
     return Fixed(number) if number == usual else number
 
 
 def rows_unlike(table: Array, fields: Array, part: slice) -> Array:
-    """Those of some rows whose first fields are not ``fields[block, field, lane]``."""
+    """Return the rows in ``part`` whose first fields differ from ``fields[block, field, lane]``."""
     words = table.reshape(*table.shape[:2], -1).view(np.uint32)
     blank = np.ascontiguousarray(fields).reshape(len(table), -1).view(np.uint32)
-    found, width = np.empty(part.stop - part.start + 1, np.uint32), _fixed_if(2, blank.shape[1])
-    return found[: _find_rows(words, blank, width, part.start, part.stop, found)]
+    changed_rows, width = (
+        np.empty(part.stop - part.start + 1, np.uint32),
+        _fixed_if(2, blank.shape[1]),
+    )
+    return changed_rows[: _find_rows(words, blank, width, part.start, part.stop, changed_rows)]
 
 
 def copy_rows(table: Array, rows: Array, values: Array, into_table: bool) -> None:
-    """Between some rows' first fields and ``values[row, field, class]``."""
+    """Copy the first fields of ``rows`` to ``values[row, field, class]``, or the other way."""
     fields = min(values.shape[1], table.shape[2])
     _copy_rows(table, rows, values, fields, _fixed_if(1, table.shape[3]), into_table)
 
@@ -96,13 +103,13 @@ def copy_rows(table: Array, rows: Array, values: Array, into_table: bool) -> Non
 def map_parts(
     function: Callable[[slice], Result], start: int, end: int, row_bytes: int
 ) -> Iterator[Result]:
-    """Work through some rows in parts that fit a cache, on several cores."""
+    """Map ``function`` over slices of the rows ``start:end`` that fit a cache, on all cores."""
     step = max(1, _PART_BYTES // row_bytes)
     parts = [slice(at, min(at + step, end)) for at in range(start, end, step)]
     return map_on_all_cores(function, parts)
 
 
-#: In a block, until wider ones too are enough for two cores to share.
+#: A block has at most this many lanes, unless wider blocks would still give two cores one each.
 MOST_LANES = 8
 
 
@@ -122,7 +129,7 @@ def is_parallel(task: Task) -> bool:
 
 
 def score_count(task: Task) -> int:
-    """For each row, of one variant. A lone score is followed by `ScoredGroups.details`."""
+    """Return one variant's scores per row, counting the `ScoredGroups.details` of a lone score."""
     if not (task.has_one_score and task.settings.reductions):
         return task.score_count()
     from learners.linear.reductions.stack import top_reduction
@@ -140,6 +147,7 @@ def base_of(task: Task, rule: type[Rule]) -> BaseLearner:
 
 
 def for_task(plain: Learner, task: Task, index: RowIndex, is_training: bool) -> Learner:
+    """Return the learner with the task's arrays, and with any reductions and class weights."""
     learner, settings = plain, task.settings
     if settings.reductions:
         from learners.linear.reductions.stack import stacked
@@ -153,7 +161,7 @@ def for_task(plain: Learner, task: Task, index: RowIndex, is_training: bool) -> 
 def config_of(variants: Sequence[Settings], rule: Rule, table: Array, has_scales: bool) -> Config:
     settings, row_size, field_size = variants[0], table[0, 0].size, table.shape[3]
     # The commonest switches are compiled in; the others share one kernel.
-    has_usual_power = all(it.power_t == 0.5 for it in variants)
+    has_usual_power = all(variant.power_t == 0.5 for variant in variants)
     switch = Fixed if settings.adaptive and settings.normalized and has_usual_power else int
     size = int if settings.is_nonlinear else Fixed
     return Config(
@@ -179,13 +187,13 @@ def config_of(variants: Sequence[Settings], rule: Rule, table: Array, has_scales
         normalized=switch(settings.normalized),
         invariant=bool(settings.invariant),
         has_usual_power=switch(has_usual_power),
-        regularises=any(it.l1 or it.l2 for it in variants),
+        regularises=any(variant.l1 or variant.l2 for variant in variants),
         couples_classes=rule.couples_classes(),
         minibatch=settings.minibatch,
     )
 
 
-#: The constant feature's slot, and its first weights, of which NaN leaves one as it is.
+#: The constant feature's slot and initial weights. A NaN leaves that weight unchanged.
 Constant = tuple[int, tuple[float, ...]]
 
 _LOGIT_LIMIT, _SOFTMAX_LIMIT = 50, 1e30
@@ -195,10 +203,10 @@ _fold = kernel(fold_regularisation)
 
 
 class LinearModel:
-    """``table[block, row, field, lane]`` holds the weights, and ``index`` finds a hash's row.
+    """A `LinearModel` holds weights in ``table[block, row, field, lane]``.
 
-    A model that ``can_learn`` is false has room for the weights alone. One without classes can
-    train several ``variants`` of its settings at once, each in a lane.
+    Its ``index`` finds a hash's row. Unless the model ``can_learn``, it has room only for weights.
+    A model without classes can train several ``variants`` of its settings at once, each in a lane.
     """
 
     def __init__(
@@ -225,11 +233,11 @@ class LinearModel:
             self.table[:, BLANK, field] = is_used * value
 
         self.state, self._parameters = np.zeros(1, STATE), np.zeros(1, PARAMETERS)
-        rules = [rule_of(it) for it in self.variants]
+        rules = [rule_of(variant) for variant in self.variants]
         rules += rules[:1] * (min(self._width, WIDEST) - len(rules))
         for name in PARAMETERS.names or ():
-            self._parameters[name] = np.resize([it.value_of(name) for it in rules], WIDEST)
-        self.state["rate"] = np.resize([it.start_rate() for it in rules], WIDEST)
+            self._parameters[name] = np.resize([rule.value_of(name) for rule in rules], WIDEST)
+        self.state["rate"] = np.resize([rule.start_rate() for rule in rules], WIDEST)
         self.state["time"], self.state["contraction"] = rules[0].start_time(), 1
         self.state["first_class"] = 1 if settings.class_names else UNDECIDED
         if settings.loss in ("logistic", "poisson"):
@@ -245,11 +253,11 @@ class LinearModel:
         self.negative_label = -1
         #: The totals of the runs so far, for --preserve_performance_counters.
         self.past_totals: dict[str, float] = {}
-        #: A loaded model's first rate, and what it has decayed to. Any other starts afresh.
+        #: Maps a loaded model's initial rate to its decayed rate. Any other rate starts afresh.
         self.resumed_rates: dict[float, float] = {}
 
     def impose_settings(self) -> None:
-        """Put into the state what the settings fix."""
+        """Copy into the state the prediction range and first class, where the settings fix them."""
         if self.settings.softmax:  # Only the scores' differences count, which clipping would erase.
             self.state["lowest"], self.state["highest"] = -_SOFTMAX_LIMIT, _SOFTMAX_LIMIT
         for name, value in (
@@ -273,7 +281,7 @@ class LinearModel:
 
     @property
     def row_count(self) -> int:
-        """The rows that are ready for use."""
+        """Return the number of rows that are ready for use."""
         return int(self._extent["row_count"][0])
 
     @property
@@ -284,7 +292,7 @@ class LinearModel:
         return self.rule.row_fields(self._width) if self.has_scales else SCALE
 
     def add_scales(self) -> None:
-        """Make room for them in each row. `table` changes."""
+        """Add a scale field to each row, unless the rows have one. `table` is then replaced."""
         if not self.has_scales:
             self.has_scales = True
             self._grow(self.row_count)
@@ -292,7 +300,7 @@ class LinearModel:
             used[:, :, SCALE] = used[:, :, SQUARES] > 0
 
     def make_room(self) -> None:
-        """Get ready the rows that the index has given out, and a few more. `table` may change."""
+        """Initialise the rows that the index has given out, and a few more. `table` may change."""
         ready, needed = self.row_count, self.index.row_count
         if ready >= needed:
             return
@@ -311,12 +319,15 @@ class LinearModel:
                 table[:, part] = 0
 
         list(map_parts(blank, ready, needed, self.row_bytes))
-        # Measured: far enough to span an update, and near enough to stay in the cache.
+        # These measured prefetch distances span an update, yet keep the rows in the cache.
         distance = 1536 if self.task.is_grouped else 512 if self._width == 1 else 192
         self._extent[0] = needed, distance * (table[0, :needed].nbytes > _CACHED_BYTES)
 
     def _grow(self, needed: int) -> None:
-        """Room costs nothing until it is used, but for the rest of each block's last huge page."""
+        """Move to a table with room for at least ``needed`` rows.
+
+        Unused room costs no memory, except for the rest of each block's last huge page.
+        """
         old, fields = self.table, self._row_fields()
         row_bytes = self.row_bytes // old.shape[2] * fields
         size = needed * row_bytes
@@ -340,29 +351,31 @@ class LinearModel:
         list(map_parts(take, 0, count, self.row_bytes))
 
     def copy(self, variant: int = 0, variants: Sequence[Settings] = ()) -> LinearModel:
-        """One variant as a model of its own; or as the start of several. The index is shared."""
+        """Return one variant as a model, or as the start of ``variants``. The index is shared."""
         self.finish_minibatch()
-        own = self.variants[variant]
-        model = LinearModel((variants or [own])[0], self.can_learn, self.index, variants)
+        settings = self.variants[variant]
+        model = LinearModel((variants or [settings])[0], self.can_learn, self.index, variants)
         lanes = slice(variant, variant + 1) if self.settings.weight_count == 1 else slice(None)
         model.has_scales = self.has_scales
         model._grow(self.row_count)
         model._take_rows(self.table, self.row_count, lanes)
         model._extent[:], model.normalisers[:] = self._extent, self.normalisers[lanes]
         model.state[:] = self.state
-        if model.settings.softmax != own.softmax:
+        if model.settings.softmax != settings.softmax:
             model.impose_settings()
         for name in ("gravity", "contraction"):
             model.state[name] = self.state_of(name, variant)
-        reached = self.resumed_rates | {rule_of(own).start_rate(): self.state_of("rate", variant)}
-        rates = [rule_of(it).start_rate() for it in model.variants]
-        model.state["rate"] = np.resize([reached.get(it, it) for it in rates], WIDEST)
+        reached = self.resumed_rates | {
+            rule_of(settings).start_rate(): self.state_of("rate", variant)
+        }
+        rates = [rule_of(variant_settings).start_rate() for variant_settings in model.variants]
+        model.state["rate"] = np.resize([reached.get(rate, rate) for rate in rates], WIDEST)
         model.namespaces_seen, model.negative_label = {*self.namespaces_seen}, self.negative_label
         model.past_totals = self.past_totals
         return model
 
     def learner(self, longest_row: int = 0) -> Learner:
-        """The table for a rule. Each has its own scratch, so that threads can predict at once."""
+        """Return a `Learner` for a rule. It has its own scratch, so threads can predict at once."""
         blocks, width = len(self.table), 1 if self.settings.is_nonlinear else self._width
         return Learner(
             first_block=0 if blocks > 1 else Fixed(0),
@@ -381,7 +394,7 @@ class LinearModel:
         )
 
     def task_learner(self, longest_row: int, is_training: bool) -> Learner:
-        """The whole model, for the task."""
+        """Return a `Learner` for the task, which includes any reductions."""
         plain = self.learner(self.task.room_for(longest_row) + self.settings.hidden_units)
         return for_task(plain, self.task, self.index, is_training)
 
@@ -390,7 +403,7 @@ class LinearModel:
         return values
 
     def get_rows(self, rows: Array | list[int], fields: int = 0) -> Array:
-        """A copy of some rows' first fields, or of all stored ones, by row, field and class."""
+        """Return the rows' first ``fields``, or all stored fields, by row, field and class."""
         self.make_room()
         shape = len(rows), fields or self.rule.stored_fields(), self.lane_count
         values = self._copy(rows, np.empty(shape, np.float32), False)
@@ -425,13 +438,13 @@ class LinearModel:
                 rows = rows[len(part) :]
         if constant and rule_of(settings).takes_switches and not settings.matrix_rank:
             row = self.index.rows_of([constant[0]], adds=True)
-            weights, given = self.get_rows(row, 1), np.array(constant[1])
-            np.copyto(weights[0, 0, : len(given)], given, where=~np.isnan(given))
+            weights, initial = self.get_rows(row, 1), np.array(constant[1])
+            np.copyto(weights[0, 0, : len(initial)], initial, where=~np.isnan(initial))
             self.set_rows(row, weights)
         return self
 
     def used_rows(self) -> Array:
-        """Those that are no longer as the blank one."""
+        """Return the rows that differ from the blank row."""
         self.make_room()
         table, count = self.table, self.index.row_count
         blank = table[:, BLANK, : self.rule.stored_fields()]
@@ -439,12 +452,14 @@ class LinearModel:
         return np.concatenate(list(parts))
 
     def weights_of(self, hashes: Array) -> Array:
-        """As they count in a score, by hash and class."""
+        """Return the weights as they count in a score, by hash and class."""
         return self.effective(self.get_rows(self.index.rows_of(hashes), 1)[:, WEIGHT])
 
     def effective(self, weights: Array) -> Array:
-        """Stored weights with the pending L1 and L2 applied."""
-        gravity, contraction = (np.float32(self.state_of(it)) for it in ("gravity", "contraction"))
+        """Return stored weights with the pending L1 and L2 applied."""
+        gravity, contraction = (
+            np.float32(self.state_of(name)) for name in ("gravity", "contraction")
+        )
         if gravity:
             weights = np.sign(weights) * np.maximum(np.abs(weights) - gravity, 0)
         return weights * contraction + np.float32(0)  # Adding zero turns -0 into 0.
@@ -461,12 +476,12 @@ class LinearModel:
 
     def finish_pass(self) -> None:
         self.finish_minibatch()
-        decays = np.array([it.decay_learning_rate for it in self.variants], np.float32)
+        decays = np.array([variant.decay_learning_rate for variant in self.variants], np.float32)
         self.state["rate"][0, : len(decays)] *= decays
         self.rule.finish_pass(
             self.table[:, : self.row_count], self.index, self.state, self.normalisers
         )
 
     def take_step(self) -> None:
-        """The one that a rule has planned from a whole pass, if any."""
+        """Take the step that the rule has planned from a whole pass, if there is one."""
         self.rule.take_step(self.table)

@@ -114,8 +114,8 @@ class Predictor:
     ) -> Iterator[tuple[IndexedBatch, int]]:
         """Yield the first groups of ``source`` for the runner, in pieces, each with its first row.
 
-        A group with too many features becomes a bad line. If it ``binds``, a single group makes
-        the predictor ready for others like it.
+        A group with too many features becomes a bad line. If it ``binds``, a single group prepares
+        the predictor for later examples of a similar size.
         """
         indexer, self._source, self._runner_learns[0] = self.indexer, None, self._learns
         groups, remaining = source.first_groups(group_count), np.array([0, group_count])
@@ -204,5 +204,5 @@ class Predictor:
         return error
 
     def last_scored(self) -> ScoredGroups:
-        """Return the results of `run_one` in the form that a batch's have."""
+        """Return the results of `run_one` in the same form as a batch's results."""
         return self.runner.last_scored(self.expanded)

@@ -1,4 +1,4 @@
-"""From scores to what users see: links and probabilities."""
+"""This module turns scores into what users see, by link functions or as probabilities."""
 
 from __future__ import annotations
 
@@ -35,9 +35,10 @@ def _softmax_rows(scores: Array) -> None:
 
 
 def class_probabilities(scores: Array, by_softmax: bool = False, is_binary: bool = False) -> Array:
-    """For scores by example and class: each sigmoid, or exponential, as a share of their sum.
+    """Return probabilities for scores by example and class.
 
-    If the model ``is_binary``, its single score is the log odds of the second.
+    Each is the score's sigmoid, or with ``by_softmax`` its exponential, as a share of the example's
+    sum. If the model ``is_binary``, its single score is the log odds of the second class.
     """
     if is_binary:
         return sigmoid(scores * _SIGNS)
@@ -49,7 +50,7 @@ def class_probabilities(scores: Array, by_softmax: bool = False, is_binary: bool
 
 
 def candidate_probabilities(costs: Array, offsets: Array) -> Array:
-    """The same for predicted costs, where lower is better, in groups of any size."""
+    """Return sigmoid(-cost) for each candidate, as a share of its group's sum."""
     chances = 1 / (1 + np.exp(np.minimum(costs, 700), dtype=np.float64))
     if len(chances):
         chances /= np.repeat(np.add.reduceat(chances, offsets[:-1]), np.diff(offsets))

@@ -1,4 +1,4 @@
-"""VW's random numbers, and the weights that start from them."""
+"""This module reproduces VW's random numbers, and the initial weights that VW draws from them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _WEIGHTS_AT_ONCE = 1 << 20
 
 @jit
 def draw(state: np.uint64) -> tuple[np.uint64, np.float32]:
-    """The generator's next state, and a number from 0 up to 1."""
+    """Return the generator's next state, and a number from 0 up to 1."""
     state = np.uint64(state) * _MULTIPLIER + _INCREMENT
     return state, np.float32(np.int32(state >> _DROPPED_BITS & _FRACTION)) * np.float32(2.0**-23)
 
@@ -32,7 +32,7 @@ def _fill_uniform(state: Array, numbers: Array) -> None:
 
 @kernel
 def _fill_normal(first: int, stride: int, numbers: Array) -> None:
-    """By the polar method. Each weight's place in VW's memory is its seed."""
+    """Draw normal numbers by the polar method. Each weight's place in VW's memory is its seed."""
     for at in range(len(numbers)):
         state, x, square = np.uint64((first + at) * stride), np.float32(0), np.float32(0)
         while not 0 < square < 1:
@@ -53,7 +53,7 @@ def _fill_factors(first: int, stride: int, numbers: Array) -> None:
 
 
 def shuffled_classes(settings: Settings) -> tuple[Array, int]:
-    """The order in which classes are sampled, and the generator's state after finding it."""
+    """Return the order in which classes are sampled, and the generator's state after shuffling."""
     state, count = np.array([settings.random_seed], np.uint64), settings.classes
     order, numbers = [*range(count)], np.empty(count, np.float32)
     _fill_uniform(state, numbers)
@@ -64,14 +64,14 @@ def shuffled_classes(settings: Settings) -> tuple[Array, int]:
 
 
 def first_states(settings: Settings) -> dict[str, int]:
-    """Of the generators in a learner's state."""
+    """Return the initial state of each random generator, by its field in a learner's state."""
     is_sampled = 0 < settings.subsample < settings.classes
     state = shuffled_classes(settings)[1] if is_sampled else settings.random_seed
     return {"random": state, "unit_random": state, "factor_random": state | _FACTOR_SEED}
 
 
 def random_weights(settings: Settings, state: Array) -> Iterator[Array]:
-    """By slot and weight, for all slots in turn. ``state`` is the shared generator's."""
+    """Yield all initial weights in parts, by slot and weight. ``state`` is the shared generator."""
     count, slots = settings.weight_count, 1 << settings.slot_bits
     width = count if settings.matrix_rank else 1 << settings.class_bits
     step, stride = max(1, _WEIGHTS_AT_ONCE // width), rule_of(settings).vw_stride()
@@ -82,8 +82,8 @@ def random_weights(settings: Settings, state: Array) -> Iterator[Array]:
             if settings.matrix_rank:
                 _fill_factors(first, 1 << (count - 1).bit_length(), part)
             elif settings.random_start == "random_weights":
-                _fill_uniform(own := state.copy(), part.reshape(-1))
-                state[:] = own  # A field of a record is not contiguous.
+                _fill_uniform(state_copy := state.copy(), part.reshape(-1))
+                state[:] = state_copy  # A field of a record is not contiguous.
                 part -= np.float32(0.5)
             else:
                 _fill_normal(first * width, stride, part.reshape(-1))
@@ -91,7 +91,9 @@ def random_weights(settings: Settings, state: Array) -> Iterator[Array]:
 
     limit = math.inf
     if settings.random_start == "truncated_normal_weights":
-        sums = sum(np.array([it.sum(dtype=float), (it * it).sum(dtype=float)]) for it in parts())
+        sums = sum(
+            np.array([part.sum(dtype=float), (part * part).sum(dtype=float)]) for part in parts()
+        )
         mean, mean_square = np.divide(sums, slots * width)
         limit = 2 * math.sqrt(mean_square - mean**2)
     for part in parts():

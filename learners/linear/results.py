@@ -1,4 +1,4 @@
-"""What the learning kernel is told to do, and what it gives back."""
+"""This module defines the job that the learning kernel is given, and the kernel's results."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from features.kernels import Array
 
 
 class Status(IntEnum):
+    """A `Status` says why the learning kernel has returned."""
+
     DONE = 0
     REPORT_DUE = 1
     DIVERGED = 2
@@ -29,8 +31,8 @@ JOB = np.dtype(
         ("runs", "?"),  # Score and learn the learner's own blocks.
         ("finishes", "?"),  # From the scores of all blocks, find the outcomes and add them up.
         ("learns", "?"),
-        ("counts_groups", "?"),  # For the holdout; or else it counts lines.
-        ("counted_before", "i8"),  # Those before this batch in the pass.
+        ("counts_groups", "?"),  # Whether the holdout counts groups, and not lines.
+        ("counted_before", "i8"),  # The groups or lines before this batch in the pass.
         ("holdout_period", "i8"),  # 0 for none.
         ("holdout_after", "i8"),  # 0 for none.
         ("report_at", "f8"),  # Return once the examples weigh this much.
@@ -44,13 +46,13 @@ OUTCOME = np.dtype(
         ("clipped", "f4"),  # A number's score, before the link.
         ("target", "f4"),  # NaN if unlabeled.
         ("weight", "f4"),
-        ("loss", "f4"),  # Times the weight.
+        ("loss", "f4"),  # Already multiplied by the weight.
         ("first_class", "i1"),
         ("is_held_out", "?"),
     ],
     align=True,
 )
-#: Running totals: one for the examples in use, one for those held out.
+#: Running totals. There are two *accounts*: the examples in use, and the held-out examples.
 TOTALS = np.dtype(
     [
         ("examples", "i8"),
@@ -70,35 +72,37 @@ SUMMED = ("examples", "features", "weight", "labeled_weight", "label_sum", "loss
 
 
 class Results(NamedTuple):
+    """`Results` are the arrays that the learning kernel writes to."""
+
     outcomes: Array  # OUTCOME, by variant and group
     scores: Array  # By row, and then by class or variant.
     totals: Array  # TOTALS, by variant and account
     negatives_seen: Array  # Whether the labels 0 and -1 have occurred.
-    label_counts: Array  # For the examples in use and those held out: by whole label, from -1.
+    label_counts: Array  # By account, and then by whole-number label, from -1.
     sample: Array  # OUTCOME, a uniform sample of the first variant's labeled examples
-    sampled_from: Array  # int64, one element: how many there have been
+    sampled_from: Array  # int64, one element: how many examples the sample was drawn from
     trace: Array  # For --audit: each LDF row's score, weights and squares just before it learns.
 
 
 class LastExample(NamedTuple):
-    """These are views of the single example that has just run, quicker to index than arrays."""
+    """A `LastExample` holds views of the example just run, which index faster than arrays."""
 
-    prediction: Any
-    target: Any
-    loss: Any
-    first_class: Any
-    tag_starts: Any  # These four have an entry for each row.
-    tag_ends: Any
-    actions: Any
-    is_shared: Any
-    scores: Any
-    group_offsets: Any
-    row_offsets: Any  # These are of the expanded rows.
-    examples: Any  # The runner's counts of the examples in use and held out.
+    prediction: memoryview[Any]
+    target: memoryview[Any]
+    loss: memoryview[Any]
+    first_class: memoryview
+    tag_starts: memoryview  # These four have an entry for each row.
+    tag_ends: memoryview
+    actions: memoryview
+    is_shared: memoryview
+    scores: memoryview[Any]
+    group_offsets: memoryview
+    row_offsets: memoryview  # These are of the expanded rows.
+    examples: memoryview  # The runner's counts of the examples in use and held out.
 
 
 class ScoredGroups(NamedTuple):
-    """Groups that have been run, as one variant saw them. The next span reuses the arrays."""
+    """`ScoredGroups` are a variant's results for a span of groups. Later spans reuse the arrays."""
 
     start: int
     end: int
@@ -106,4 +110,4 @@ class ScoredGroups(NamedTuple):
     scores: Array  # By row of these groups, then by class.
     refusal: InputError | None = None  # Why the group at `end` was not run.
     is_report_due: bool = False
-    details: Array = np.zeros(0, np.float32)  # By row: what a reduction tells beside one score.
+    details: Array = np.zeros(0, np.float32)  # By row: what a reduction adds to a lone score.

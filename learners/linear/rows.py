@@ -1,6 +1,6 @@
-"""Lays out one row of features for the loops that follow, and scores it.
+"""This module stages one row of features for the update rules' loops, and scores that row.
 
-The arrays that a learner works in, which no two threads or views may share.
+It also makes a learner's scratch arrays, which no two threads or views may share.
 """
 
 from __future__ import annotations
@@ -56,7 +56,7 @@ from learners.linear.vector_math import double, single
 _SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
 WIDE_ROWS: Vector = Lanes(np.uint32, WIDEST)
 
-_STREAM_AHEAD = 256  # Features. They come from another core's cache, or from memory.
+_STREAM_AHEAD = 256  # In features, which come from another core's cache or from memory.
 _COPIES: Vector = Lanes(np.uint16, WIDEST)
 LANE_NUMBERS = np.arange(WIDEST, dtype=np.float32)
 _PAIR: Vector = Lanes(np.float32, 2)
@@ -64,22 +64,22 @@ _FLOATS_IN_CACHE_LINE = 16
 
 
 class Row(NamedTuple):
-    """An entry for each feature, padded to whole vectors with zeros and the blank row.
+    """A `Row` has an entry for each feature, padded to whole vectors with zeros and the blank row.
 
-    The last four run over the features so far that share this one's weight. With them, a rule can
-    give every feature what it would get in its turn, while it works on whole vectors.
+    The last four arrays are running values over the features so far that share a weight. They let a
+    rule work on whole vectors, and still give each feature the update it would get in its turn.
     """
 
     size: int
     learns: bool  # Whether an update may follow.
-    rows: Array  # Of the table.
+    rows: Array  # Each feature's row of the weight table.
     upcoming: Array  # The rows of features some way ahead.
     values: Array
     sizes: Array  # The absolute values, kept from vanishing.
     sums: Array
     squares: Array
-    largest: Array  # Of the sizes.
-    earliest: Array  # The first of those.
+    largest: Array  # The largest of the sizes.
+    earliest: Array  # The first of the sizes.
 
 
 STAGED_ARRAYS = 6
@@ -87,6 +87,7 @@ STAGED_ARRAYS = 6
 
 @jit
 def are_first(count: int) -> Vector:
+    """Return a wide mask that is true in the first ``count`` lanes."""
     return load(LANE_NUMBERS, 0, WIDE) < count
 
 
@@ -97,7 +98,7 @@ def sizes_of(values: Vector) -> Vector:
 
 @jit
 def carry_sums(row: Row, earlier: int, later: int) -> None:
-    """From one feature to the next that shares its weight."""
+    """Carry the running values from one feature to the next that shares its weight."""
     row.sums[later] += row.sums[earlier]
     row.squares[later] += row.squares[earlier]
     row.largest[later] = max(row.largest[later], row.largest[earlier])
@@ -117,7 +118,7 @@ def _stage_running_sums(repeats: Array, row: Row) -> None:
 
 @jit
 def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learns: bool) -> Row:
-    """A row of the batch. It is valid until the next is staged."""
+    """Return a row of the batch as a `Row`, which is valid until the next row is staged."""
     first, is_unit = batch.row_offsets[number], lookup.summary[0].is_unit
     size, distance = batch.row_offsets[number + 1] - first, learner.extent[0].prefetch_distance
     needs_sums = learns and learner.config.needs_running_sums
@@ -140,9 +141,9 @@ def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learn
                 )
         else:
             prefetch(batch.values, first + at + _STREAM_AHEAD)
-            given = load_first(batch.values, first + at, size - at, WIDE)
-            magnitudes = where(is_feature, sizes_of(given), 0)
-            store(values, at, given)
+            loaded = load_first(batch.values, first + at, size - at, WIDE)
+            magnitudes = where(is_feature, sizes_of(loaded), 0)
+            store(values, at, loaded)
             store(sizes, at, magnitudes)
             store(squares, at, magnitudes * magnitudes)
     upcoming, ends = lookup.rows[first + distance :], lookup.repeat_offsets
@@ -158,19 +159,19 @@ def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learn
 
 @jit
 def features_at_once(learner: Learner) -> int:
-    """How many features fill a wide vector, each with the lanes of a block."""
+    """Return how many features fill a wide vector, when each takes the lanes of a block."""
     return WIDEST // lane_count(learner.lanes)
 
 
 @jit
 def of_features(learner: Learner, array: Array, first: int) -> Vector:
-    """A wide vector with each feature's entry in all of its lanes."""
+    """Return a wide vector that repeats each feature's entry in all of that feature's lanes."""
     return spread(load(array, first, WIDE), learner.lanes)
 
 
 @jit
 def prefetch_rows(learner: Learner, table: Array, row: Row, first: int, count: int) -> None:
-    """Ask for the rows of some upcoming features, unless the table is small enough to be cached."""
+    """Prefetch the rows of upcoming features, unless the table is small enough to be cached."""
     size, is_due = learner.config.row_size, learner.extent[0].prefetch_distance > 0
     for feature in range(count if is_due and not learner.config.is_flat else 0):
         for offset in range(0, size, _FLOATS_IN_CACHE_LINE):
@@ -179,13 +180,13 @@ def prefetch_rows(learner: Learner, table: Array, row: Row, first: int, count: i
 
 @jit
 def place_of(learner: Learner, row: Row, feature: int) -> int:
-    """Where a feature's row starts in a block's table."""
+    """Return where a feature's row starts in a block's table."""
     return row.rows[feature] * learner.config.row_step
 
 
 @jit
 def work_place(learner: Learner, first: int, field: int) -> int:
-    """Where ``learner.work`` has a field of a wide vector of features. It has room for four."""
+    """Return where ``learner.work`` keeps one of the four fields of a wide vector of features."""
     return 4 * first * lane_count(learner.lanes) + field * WIDEST
 
 
@@ -213,7 +214,7 @@ def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector
 
 @jit
 def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Vector) -> None:
-    """The inverse of `fetch_fields`. Of features that share a row, the last one's fields stay."""
+    """Write back what `fetch_fields` copied. If features share a row, the last feature wins."""
     lanes, width, size = learner.lanes, learner.config.field_size, learner.config.row_step
     rows = row.rows[first:]
     squares = load(learner.work, work_place(learner, first, SQUARES), WIDE)
@@ -232,11 +233,11 @@ def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Ve
 
 
 @jit
-def score_row(learner: Learner, row: Row, initial: Float, precision: Any) -> bool:
-    """Fill ``per_lane.raw`` for the wanted classes. False if a score is not finite.
+def score_row(learner: Learner, row: Row, initial: Float, precision: type[np.floating]) -> bool:
+    """Fill ``per_lane.raw`` for the wanted classes. Return False if a score is not finite.
 
     ``precision`` is the type of the sum. In float64, rows tie if they differ only in features that
-    have no weight, as they do in VW. With one lane, it can also fetch the fields for the update.
+    have no weight, as they do in VW. With one lane, scoring can also fetch the update's fields.
     """
     lanes, state, is_finite = learner.lanes, learner.state[0], True
     keeps_fields = learner.config.fetches_early and learner.config.needs_running_sums and row.learns
@@ -267,7 +268,7 @@ def score_row(learner: Learner, row: Row, initial: Float, precision: Any) -> boo
 
 
 def scratch_for(longest_row: int, width: int, blocks: int) -> dict[str, Any]:
-    """Those fields of a `Learner`."""
+    """Return new scratch arrays for a `Learner`, by the names of its fields."""
     room = -(-longest_row // WIDEST) * WIDEST + 2 * WIDEST
     per_lane = PerLane(*np.zeros((len(PerLane._fields), max(blocks * width, 3 * WIDEST)), "f4"))
     per_lane.wanted[:], per_lane.target[:] = 1, np.nan
@@ -281,5 +282,5 @@ def scratch_for(longest_row: int, width: int, blocks: int) -> dict[str, Any]:
 
 
 def view_of(learner: Learner, width: int, blocks: int = 1) -> Learner:
-    """Another learner on the same table."""
+    """Return another learner on the same table, with its own scratch."""
     return learner._replace(**scratch_for(len(learner.rows), width, blocks))

@@ -1,6 +1,7 @@
-"""Runs a model over prepared examples, to learn or to predict.
+"""This module runs a model over indexed examples, to learn or to predict.
 
-The kernel that takes a batch's groups in order: holds some out, runs the task, keeps totals.
+Its kernel takes a batch's groups in order. It decides which are held out, runs the task on each
+group, and keeps the totals. A `Runner` binds that kernel to its arrays and calls it.
 """
 
 from __future__ import annotations
@@ -8,7 +9,6 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -41,12 +41,12 @@ from learners.linear.tasks.task import Task
 
 
 @jit
-def _account_of(outcome: Any) -> int:
+def _account_of(outcome: np.record) -> int:
     return HELD_OUT if outcome.is_held_out and not np.isnan(outcome.target) else IN_USE
 
 
 @jit
-def _add_to_totals(totals: Any, outcome: Any, features: int) -> None:
+def _add_to_totals(totals: np.record, outcome: np.record, features: int) -> None:
     totals.examples += 1
     totals.features += features
     totals.weight += outcome.weight
@@ -64,8 +64,8 @@ def _add_to_totals(totals: Any, outcome: Any, features: int) -> None:
 
 
 @jit
-def _note_label(results: Results, outcome: Any) -> None:
-    """Count it, and let it into the sample by reservoir sampling (Vitter, 1985)."""
+def _note_label(results: Results, outcome: np.record) -> None:
+    """Count an outcome's label, and add the outcome to the reservoir sample (Vitter, 1985)."""
     counts, target = results.label_counts[_account_of(outcome)], outcome.target
     if -1 <= target < len(counts) - 1 and target == int(target):
         counts[int(target) + 1] += 1
@@ -86,7 +86,7 @@ def _status_of_lines(batch: Batch, group: int) -> Status:
 
 
 @jit
-def _is_held_out(batch: Batch, group: int, job: Any) -> bool:
+def _is_held_out(batch: Batch, group: int, job: np.record) -> bool:
     in_batch = group if job.counts_groups else batch.labels[batch.group_offsets[group]].line
     number = job.counted_before + in_batch + 1
     is_periodic = job.holdout_period > 0 and number % job.holdout_period == 0
@@ -95,7 +95,7 @@ def _is_held_out(batch: Batch, group: int, job: Any) -> bool:
 
 @jit
 def _share_facts(first: Array, others: Array) -> None:
-    """Give a variant's outcomes what is the same for all."""
+    """Copy the fields that all variants share from the first variant's outcomes to another's."""
     for at in range(len(first)):
         known, outcome = first[at], others[at]
         outcome.target, outcome.weight = known.target, known.weight
@@ -104,14 +104,14 @@ def _share_facts(first: Array, others: Array) -> None:
 
 @functools.cache
 def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
-    """A run compiles only the pair that it uses."""
+    """Return the kernel for a task and a base learner. A run compiles only the pair it uses."""
     run_group, finish, is_grouped = task.runner_for(base), task.finish, task.is_grouped
     after_example, has_clock = base.after_example, task.has_clock
     before_group, finish_base = base.before_group, base.finish
 
     @jit
     def run_until_due(
-        batch: Batch, lookup: Lookup, learner: Learner, job: Any, results: Results
+        batch: Batch, lookup: Lookup, learner: Learner, job: np.record, results: Results
     ) -> Status:
         job.stop, weight = job.start, results.totals[0][IN_USE].weight
         per_row = learner.config.score_count
@@ -144,7 +144,7 @@ def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
     ) -> int:
         job, rows = jobs[0], batch.group_offsets
         status = run_until_due(batch, lookup, learner, job, results) if job.runs else Status.DONE
-        # Each update waits for the one before. Apart from them, these overlap with each other.
+        # Each update waits for the last. In a loop of their own, the steps below can overlap.
         for variant in range(learner.config.variants if job.finishes else 0):
             outcomes = results.outcomes[variant][job.start : job.stop]
             if variant:
@@ -165,28 +165,28 @@ def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
 
 _SCORES_AT_ONCE = 1 << 18
 _SAMPLE_SIZE = 1 << 14
-_LABELS_COUNTED = 100  # Of a regression, where small whole labels may well be classes.
+_LABELS_COUNTED = 100  # For a regression, whose small whole labels may well be classes.
 _WORTH_SHARING = 1 << 16  # Features times blocks.
 _BINDINGS_KEPT = 4096  # One for each piece that is kept between passes.
 
 
 class SaveLine(InputError):
-    """The data asks for the model to be saved here."""
+    """A `SaveLine` is a line of the data that asks for the model to be saved."""
 
 
 class Diverged(InputError):
-    """The numbers overflowed. Unlike a bad line, this cannot be skipped."""
+    """`Diverged` means that the numbers overflowed. Unlike a bad line, this cannot be skipped."""
 
 
 class BadLine(InputError):
-    """A line that is being skipped, and that the reader reports."""
+    """A `BadLine` is a malformed line that is being skipped. The reader reports it."""
 
 
 class Runner:
-    """Keeps the totals of a run, and the arrays that results come back in.
+    """A `Runner` runs a model's kernel, and keeps the totals and the arrays of results.
 
-    Up to ``threads`` threads share out the classes. One that never ``learns`` can have a lighter
-    kernel, unless it ``shares_kernel`` with one that does.
+    Up to ``threads`` threads share out the classes. A runner that never ``learns`` can have a
+    lighter kernel, unless it ``shares_kernel`` with a runner that does.
     """
 
     def __init__(
@@ -215,7 +215,7 @@ class Runner:
             trace=np.zeros((0, 3), np.float32),
         )
         self.totals = self.results.totals[0]
-        #: Called with each variant's scored, as metrics need.
+        #: Each variant's observer is called with that variant's results, to collect metrics.
         self.observers: list[Callable[[Batch, ScoredGroups], None]] = []
         self.use(model)
 
@@ -223,12 +223,12 @@ class Runner:
         """Go on with another model of the same settings."""
         self.model, self._table, self._longest_row = model, model.table[:0], 0
         self._overflowed = np.zeros(1, np.uint64)
-        # Whatever is bound keeps its buffers alive.
+        # Bindings keep their buffers alive, so the old model's are dropped.
         self._learner: Learner | None = None
         self._bindings, self._shares = Bindings(self._kernel), list[_Share]()
 
     def forget(self) -> None:
-        """Start another run, with the kernels still bound."""
+        """Reset the totals and label counts for another run, and keep the kernels bound."""
         results = self.results
         for array in (
             results.totals,
@@ -246,7 +246,7 @@ class Runner:
         )
 
     def has_overflowed(self, variant: int) -> bool:
-        """Which, in a sweep, is no error."""
+        """Return whether a variant's numbers have overflowed. In a sweep, that is not an error."""
         return bool(int(self._overflowed[0]) >> variant & 1)
 
     def note_labels(self) -> None:
@@ -255,10 +255,11 @@ class Runner:
             self.model.negative_label = 0
 
     def give_up(self) -> None:
+        """Mark the first variant as having overflowed."""
         self._overflowed[0] = 1
 
     def bind(self, indexed: IndexedBatch, rows: int, longest_row: int) -> Callable[[], int]:
-        """The kernel on these buffers, with room for the scores of ``rows`` rows."""
+        """Return the kernel bound to these buffers, with room for the scores of ``rows`` rows."""
         model, results, groups = self.model, self.results, indexed.buffers.group_count
         if self.job["learns"][0] and not indexed.lookup.summary["is_unit"][0]:
             model.add_scales()
@@ -283,7 +284,7 @@ class Runner:
     def run(
         self, indexed: IndexedBatch, start: int = 0, end: int | None = None
     ) -> Iterator[ScoredGroups]:
-        """Run the groups ``start:end``. A refused one is skipped if the caller goes on."""
+        """Run the groups ``start:end``. A refused group is skipped if the caller goes on."""
         batch, model, job = indexed.batch, self.model, self.job[0]
         end = batch.group_count if end is None else end
         counts_groups = job["counts_groups"] = indexed.groups_before is not None
@@ -306,7 +307,7 @@ class Runner:
             start = stop + (refusal is not None)
 
     def last_scored(self, batch: Batch) -> ScoredGroups:
-        """The groups that the kernel has just run."""
+        """Return the results of the groups that the kernel has just run."""
         return self._scored(batch, 0)
 
     def _scored(
@@ -331,7 +332,7 @@ class Runner:
         start: int = 0,
         end: int | None = None,
     ) -> Iterator[ScoredGroups]:
-        """As `run`, with each refusal given its place. ``save`` gets each save line's tag."""
+        """Call `run`, and report each refusal with its line. ``save`` gets each save line's tag."""
         for scored in self.run(indexed, start, end):
             yield scored
             refusal = scored.refusal
@@ -349,7 +350,7 @@ class Runner:
             handle(type(refusal)(refusal.cause, indexed.source, line))
 
     def explain(self, status: int, batch: Batch, group: int) -> InputError | None:
-        """The error that a status stands for, if any."""
+        """Return the error that a status stands for, if any."""
         if status <= Status.REPORT_DUE:
             return None
         if status == Status.DIVERGED:
@@ -369,7 +370,7 @@ class Runner:
         return groups * blocks * batch.row_offsets[-1] > _WORTH_SHARING * batch.group_count
 
     def _run_shared(self, indexed: IndexedBatch, run_whole: Callable[[], int]) -> int:
-        """Each thread takes some blocks. The state depends on the labels alone, so theirs agree."""
+        """Split the blocks among threads. Their states agree, as state depends only on labels."""
         if not self._shares:
             blocks = len(self._table)
             cuts = np.linspace(0, blocks, min(self.threads, blocks) + 1).astype(int).tolist()
@@ -385,7 +386,7 @@ class Runner:
 
 
 class _Share:
-    """One thread's blocks, with its own copy of all else that the kernel writes to but scores."""
+    """A `_Share` holds one thread's blocks, and its own job, state, scratch and outcomes."""
 
     def __init__(self, runner: Runner, first_block: int, end_block: int) -> None:
         learner = runner.model.task_learner(runner._longest_row, runner._is_training)

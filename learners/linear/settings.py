@@ -22,7 +22,7 @@ from learners.options.table import (
 class Settings(ModelOptions):
     """`Settings` are all that a model's file stores besides numbers. They never change in place.
 
-    Most are rows of the table of options. Those below follow from several flags, or from the data.
+    Most come from the table of options. The fields below follow from several flags or the data.
     """
 
     recipe: Recipe = Recipe()
@@ -51,7 +51,7 @@ class Settings(ModelOptions):
 
     @property
     def tau(self) -> float:
-        """The loss's parameter."""
+        """Return the parameter of the quantile or expectile loss."""
         return self.expectile_q if self.loss == "expectile" else self.quantile_tau
 
     @property
@@ -60,36 +60,36 @@ class Settings(ModelOptions):
 
     @property
     def problems(self) -> int:
-        """The scores that the task asks for: one for each class, or each match of a tournament."""
+        """Return how many scores the task needs: one for each class, or each tournament match."""
         if self.task == "ect":
             return max(1, self.classes * (self.errors + 1) - 1)
         return self.classes
 
     @property
     def factorised(self) -> list[tuple[str, int]]:
-        """Namespaces of which every two interact through factors, and how many those are."""
-        given = sorted({*self.low_rank, self.field_aware} - {""})
-        ids = [it[:2] if it in self.low_rank else it.rstrip("0123456789") for it in given]
-        ranks = [int(it[len(start) :]) for it, start in zip(given, ids)]
-        return [*zip(ids, ranks), *((it, self.matrix_rank) for it in self.matrix_pairs)]
+        """Return each set of namespaces whose pairs interact through factors, with its rank."""
+        specs = sorted({*self.low_rank, self.field_aware} - {""})
+        ids = [spec[:2] if spec in self.low_rank else spec.rstrip("0123456789") for spec in specs]
+        ranks = [int(spec[len(start) :]) for spec, start in zip(specs, ids)]
+        return [*zip(ids, ranks), *((pair, self.matrix_rank) for pair in self.matrix_pairs)]
 
     @property
     def factored_ids(self) -> str:
-        return "".join(sorted({it for ids, _ in self.factorised for it in ids}))
+        return "".join(sorted({letter for ids, _ in self.factorised for letter in ids}))
 
     @property
     def draws(self) -> bool:
-        """Whether the model uses random numbers."""
+        """Return whether the model uses random numbers."""
         return bool(self.reductions or self.random_start or self.subsample)
 
     @property
     def is_nonlinear(self) -> bool:
-        """Whether the table is: see `learners.linear.state`."""
+        """Return whether the model has a network or factors, and so a flat table (see `state`)."""
         return bool(self.hidden_units or self.low_rank or self.field_aware or self.matrix_rank)
 
     @property
     def problem_size(self) -> int:
-        """The weights that a feature has in one bootstrap round of one problem."""
+        """Return how many weights a feature has in one bootstrap round of one problem."""
         if self.matrix_rank:
             return 1 + 2 * self.matrix_rank
         sizes = (rank * (len(ids) if self.field_aware else 1) for ids, rank in self.factorised)
@@ -97,21 +97,30 @@ class Settings(ModelOptions):
 
     @property
     def weight_count(self) -> int:
-        """A feature's weights. VW puts a network's output layer anywhere up to a power of two."""
+        """Return how many weights a feature has.
+
+        A network's count is rounded up to a power of two, as VW may put its output layer that far.
+        """
         count = self.problems * max(self.bootstrap, 1) * self.problem_size
         return 1 << (count - 1).bit_length() if self.hidden_units else count
 
     @property
     def class_bits(self) -> int:
-        """The low bits of a slot's number in VW, which say which of a feature's weights it is."""
+        """Return how many low bits of VW's slot number choose among a feature's weights."""
         return 0 if self.matrix_rank else (self.weight_count - 1).bit_length()
 
     @property
     def reductions(self) -> tuple[str, ...]:
-        """The flags of those that stand between the task and the rule, from the top."""
-        given = self.bootstrap, self.field_aware, self.low_rank, self.hidden_units, self.matrix_rank
+        """Return the flags of the reductions between the task and the rule, from the top down."""
+        values = (
+            self.bootstrap,
+            self.field_aware,
+            self.low_rank,
+            self.hidden_units,
+            self.matrix_rank,
+        )
         flags = "bootstrap", "lrqfa", "lrq", "nn", "rank"
-        return tuple(flag for flag, it in zip(flags, given) if it)
+        return tuple(flag for flag, value in zip(flags, values) if value)
 
     def check(self) -> None:
         """Refuse settings that are out of range or contradict each other."""
@@ -166,20 +175,20 @@ class Settings(ModelOptions):
                 raise InputError(f"--{flag} cannot go with --{clashing[0]}")
 
     def _check_factors(self) -> None:
-        for flag, pattern, given in (
+        for flag, pattern, specs in (
             ("--lrq", "[^:]{2}", self.low_rank),
             ("--lrqfa", "[^:]+[^:0-9]", [self.field_aware] * bool(self.field_aware)),
         ):
-            for it in given:
-                match = re.fullmatch(f"{pattern}([1-9][0-9]*)", it)
-                if not match or max(it) > "\xff" or int(match[1]) > MAX_SIZE:
+            for spec in specs:
+                match = re.fullmatch(f"{pattern}([1-9][0-9]*)", spec)
+                if not match or max(spec) > "\xff" or int(match[1]) > MAX_SIZE:
                     cause = f"write namespaces' first letters and a rank up to {MAX_SIZE}"
-                    raise InputError(f"{flag} {it}: {cause}, as in {flag} ab4")
-        if any(len(it) != 2 or ":" in it for it in self.matrix_pairs):
+                    raise InputError(f"{flag} {spec}: {cause}, as in {flag} ab4")
+        if any(len(pair) != 2 or ":" in pair for pair in self.matrix_pairs):
             raise InputError("--rank takes only pairs of named namespaces, as in -q ui")
 
     def _flags(self) -> Iterator[str]:
-        """Those in use that do not go with everything."""
+        """Yield the flags in use that may conflict with other flags."""
         yield from (TASKS[self.task].flag, self.rule, *self.reductions)
         for flag, value in (
             ("classweight", self.class_weights),
@@ -194,7 +203,7 @@ class Settings(ModelOptions):
 
     @property
     def slot_bits(self) -> int:
-        """The low bits of a hash that choose its weights."""
+        """Return how many low bits of a hash choose its slot."""
         return self.bits - self.class_bits
 
     def to_json(self) -> dict[str, Any]:
@@ -211,7 +220,7 @@ class Settings(ModelOptions):
 
 _FIELDS = (*Settings.__annotations__, *ModelOptions.options)
 _LISTS = "csoaa csoaa_ldf wap_ldf multilabel_oaa"
-#: For each flag, those that it cannot go with.
+#: For each flag, the flags that it cannot go with.
 _CONFLICTS = {
     "classweight": _LISTS,
     "multilabel_oaa": "named_labels indexing",
@@ -227,7 +236,10 @@ _CONFLICTS = {
 
 
 def _with_rule(stored: dict[str, Any]) -> dict[str, Any]:
-    """The first release had a switch for FTRL, and stored FTRL's defaults under any rule."""
+    """Return settings from the first release with a ``rule`` added.
+
+    That release had a switch for FTRL, and stored FTRL's defaults under any rule.
+    """
     stored = dict(stored)
     if stored.pop("ftrl", False):
         return stored | {"rule": "ftrl"}
@@ -236,8 +248,8 @@ def _with_rule(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: _frozen(it) for name, it in stored.items()}
+    return {name: _frozen(value) for name, value in stored.items()}
 
 
-def _frozen(value: Any) -> Any:
+def _frozen(value: object) -> object:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value

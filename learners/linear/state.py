@@ -1,4 +1,4 @@
-"""A linear learner as its kernels see it, and the small steps that all update rules share.
+"""This module defines a linear learner as kernels see it, and the steps that all rules share.
 
 Kernels work on vectors with a *lane* for each class or, in a sweep, for each *variant* of a model.
 A *block* is as many lanes as one vector has. The table is ``[block, row, field, lane]``: a weight
@@ -51,7 +51,7 @@ STATE = np.dtype(
         ("unit_random", "u8"),
         ("factor_random", "u8"),
         ("lines_seen", "i8"),  # They decide which side of a pair of factors learns first.
-        ("stage", "i8"),  # What a pass is for, under L-BFGS.
+        ("stage", "i8"),  # The purpose of the current pass, under L-BFGS.
         ("next_sample", "i8"),  # Where the next sample of classes starts.
     ],
     align=True,
@@ -62,12 +62,12 @@ PARAMETERS = np.dtype(
     [(name, "f4", WIDEST) for name in ("power_t", "l1", "l2", "ftrl_alpha", "ftrl_beta")],
     align=True,
 )
-#: How much of the table is in use, and how far ahead its rows are fetched, in features; or 0.
+#: The table's rows in use, and how many features ahead they are prefetched (0 for no prefetch).
 EXTENT = np.dtype([("row_count", "i8"), ("prefetch_distance", "i8")])
 
 
 class Config(NamedTuple):
-    """The settings that all lanes share."""
+    """A `Config` holds the settings that all lanes share."""
 
     row_size: int
     field_size: int
@@ -86,18 +86,18 @@ class Config(NamedTuple):
     widens_down: bool
     widens_up: bool
     needs_running_sums: int
-    has_scales: int  # Or else every value so far has been 1, and rows leave their scale out.
+    has_scales: int  # If not, every value so far has been 1, and rows leave their scale out.
     adaptive: int
     normalized: int
     invariant: bool
-    has_usual_power: int  # 0.5, in every lane.
+    has_usual_power: int  # Whether ``power_t`` is 0.5 in every lane.
     regularises: bool
     couples_classes: bool
     minibatch: int
 
 
 class PerLane(NamedTuple):
-    """Scratch arrays with an entry for each lane of every block."""
+    """`PerLane` holds scratch arrays with an entry for each lane of every block."""
 
     wanted: Array  # Non-zero for the classes to score.
     raw: Array
@@ -107,9 +107,11 @@ class PerLane(NamedTuple):
 
 
 class Learner(NamedTuple):
+    """A `Learner` holds all that a kernel needs of a model: its table, state and scratch arrays."""
+
     first_block: int  # The blocks that this learner works on.
     end_block: int
-    first_lane: int  # Of a view, in `norm_sums` and `importance_sums`.
+    first_lane: int  # Where a view starts in `norm_sums` and `importance_sums`.
     table: Array  # By block; then its rows, end to end.
     config: Config
     parameters: Array  # PARAMETERS, one element
@@ -121,9 +123,9 @@ class Learner(NamedTuple):
     rows: Array  # Scratch for a staged row: see `rows.Row`.
     staging: Array
     work: Array  # Scratch for a rule: four vectors of lanes for each feature.
-    overflowed: Array  # uint64, one element: a bit for each variant whose numbers have.
+    overflowed: Array  # uint64, one element: a bit for each variant that has overflowed.
     lanes: Vector  # Zeros, one for each lane of a block.
-    # What only some models need. Every array here adds to the time that compiling takes.
+    # Only some models need the rest. They default to (), as each array makes compiling slower.
     touched: Any = ()  # The places of the rows that the open mini-batch has touched.
     task: Any = ()
     reduction: Any = ()
@@ -132,7 +134,7 @@ class Learner(NamedTuple):
 
 @jit
 def narrowed(learner: Learner, block: int, first_lane: int) -> Learner:
-    """The learner on one of its blocks alone."""
+    """Return the learner restricted to one of its blocks."""
     return Learner(block, block + 1, first_lane, *learner[3:])
 
 
@@ -143,19 +145,19 @@ def blocks_of(learner: Learner) -> range:
 
 @jit
 def lanes_of(learner: Learner, array: Array, block: int) -> Vector:
-    """One block's part of an array of floats that has an entry for each lane."""
+    """Return one block's part of an array of floats that has an entry for each lane."""
     return load(array, block * lane_count(learner.lanes), learner.lanes)
 
 
 @jit
 def of_variants(learner: Learner, array: Array, like: Vector) -> Vector:
-    """For each lane, its variant's entry in one of the state's arrays."""
+    """Return, for each lane, its variant's entry in one of the state's arrays."""
     return load(array, 0, like) if learner.config.variants > 1 else broadcast(array[0], like)
 
 
 @jit
 def read_field(learner: Learner, table: Array, place: int, field: int) -> Vector:
-    """From the row that starts at a place in one block's table."""
+    """Return a field of the row that starts at ``place`` in one block's table."""
     return load(table, place + field * learner.config.field_size, learner.lanes)
 
 
@@ -166,7 +168,7 @@ def write_field(learner: Learner, table: Array, place: int, field: int, vector: 
 
 @jit
 def survives(learner: Learner, has_overflowed: Vector) -> bool:
-    """Whether to go on. A variant that overflows is only noted, as the others are unharmed."""
+    """Return whether to go on. In a sweep, an overflow is only noted: other variants are fine."""
     if learner.config.variants == 1:
         return lane_bits(has_overflowed) == 0
     learner.overflowed[0] |= lane_bits(has_overflowed)
@@ -175,7 +177,7 @@ def survives(learner: Learner, has_overflowed: Vector) -> bool:
 
 @jit
 def shrink(weights: Vector, amount: Float | Vector) -> Vector:
-    """Move towards zero by ``amount``, and no further."""
+    """Move the weights towards zero by ``amount``, but not past zero."""
     return weights - min(max(weights, -amount), amount)
 
 
@@ -195,7 +197,7 @@ def clip(learner: Learner, score: Float | Vector) -> Float | Vector:
 
 @jit
 def fold_regularisation(learner: Learner, only_extreme: bool) -> None:
-    """Apply the pending L1 and L2 to every weight; or only where their numbers near overflow."""
+    """Apply the pending L1 and L2 to the weights: in all lanes, or only in lanes near overflow."""
     state, size, doubles = learner.state[0], learner.config.row_size, double(learner.lanes)
     gravity = of_variants(learner, state.gravity, doubles)
     contraction = of_variants(learner, state.contraction, doubles)

@@ -1,4 +1,4 @@
-"""A linear model to and from the model container. Only the rows in use are stored.
+"""This module converts a linear model to and from a `StoredModel`. Only rows in use are stored.
 
 The array ``rows`` has their slots, in any order, and ``values`` is ``[row, field, weight]``.
 """
@@ -29,14 +29,14 @@ DIVERGED = (
     "training diverged: lower the learning rate (-l), leave out --sgd, or scale down the"
     " largest feature values, labels and importances"
 )
-_FIRST_ROWS = 1 << 12  # They usually tell whether the model has values other than 1.
+_FIRST_ROWS = 1 << 12  # These rows usually show whether the model has values other than 1.
 _PREDICTING_STATE = ("lowest", "highest", "first_class")
 _LEARNING_STATE = ("time", "gravity", "contraction", "rate")
 RANDOM_STATE = ("random", "unit_random", "factor_random", "lines_seen", "next_sample")
 
 
 def snapshot(model: LinearModel, weights_only: bool = False) -> StoredModel:
-    """A copy of all that the model needs to predict and, unless ``weights_only``, to train on."""
+    """Return a copy of what the model needs to predict and, unless ``weights_only``, to learn."""
     stored = streamed(model, weights_only)
     arrays: dict[str, Any] = stored.arrays
     for name in ("rows", "values"):
@@ -45,13 +45,13 @@ def snapshot(model: LinearModel, weights_only: bool = False) -> StoredModel:
 
 
 def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
-    """As `snapshot`, without the copy: it must be written before the model changes."""
+    """Return a `snapshot` that copies no rows. It must be written before the model changes."""
     weights_only, rows = weights_only or not model.can_learn, model.used_rows()
     fields = 1 if weights_only else model.rule.stored_fields()
     shape = fields, model.settings.weight_count
 
-    def values_of(some: Array | list[int]) -> Array:
-        values = model.get_rows(some, fields)
+    def values_of(chosen_rows: Array | list[int]) -> Array:
+        values = model.get_rows(chosen_rows, fields)
         if not np.isfinite(values[:, WEIGHT]).all():
             raise InputError(DIVERGED)
         return model.effective(values) if weights_only else values
@@ -61,7 +61,11 @@ def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
 
     blank_weight = values_of([BLANK])[0, WEIGHT, 0].item()  # L1 and L2 change it too.
     if weights_only:
-        kept_rows = in_parts(lambda some: some[(values_of(some) != blank_weight).any(axis=(1, 2))])
+        kept_rows = in_parts(
+            lambda chosen_rows: chosen_rows[
+                (values_of(chosen_rows) != blank_weight).any(axis=(1, 2))
+            ]
+        )
         rows = np.concatenate([rows[:0], *kept_rows])
     arrays: dict[str, Any] = {
         "rows": Streamed(rows.dtype, rows.shape, lambda: in_parts(model.index.slots.take)),
@@ -93,7 +97,7 @@ def restore(
     can_learn: bool = True,
     index: RowIndex | None = None,
 ) -> LinearModel:
-    """The model again; with other ``settings`` if it is to go on differently.
+    """Return the model that was stored. Other ``settings`` make it go on differently.
 
     The values are read a part at a time, so that a file is never whole in memory.
     """
@@ -105,12 +109,12 @@ def restore(
         model.add_scales()
 
     def restore_part(part: slice) -> bool:
-        """False if the table must change first, which no thread may do while others write."""
-        given = values[part][:, :fields]
-        if not np.isfinite(given[:, WEIGHT]).all():
+        """Load the rows, or return False if they need scales, which no thread may add mid-load."""
+        part_values = values[part][:, :fields]
+        if not np.isfinite(part_values[:, WEIGHT]).all():
             raise InputError("the model is malformed: it holds impossible numbers")
-        if fits := not model.needs_scales_for(given):
-            model.set_rows(rows[part], given)
+        if fits := not model.needs_scales_for(part_values):
+            model.set_rows(rows[part], part_values)
         return fits
 
     rows = model.index.rows_of(stored.arrays["rows"], adds=True)
@@ -136,7 +140,7 @@ def restore(
 
 
 def check_stored(stored: StoredModel) -> None:
-    """Raise `ValueError`, or another error of malformed data, unless `restore` can trust it."""
+    """Raise `ValueError`, or another error of bad data, if `restore` cannot trust a model."""
     require_kind(stored, KIND)
     settings, state = settings_of(stored), stored.settings["state"]
     settings.check()
@@ -158,7 +162,7 @@ def check_stored(stored: StoredModel) -> None:
         and state.get("next_sample", 0) < settings.classes
         and all(abs(value) < 3.5e38 for value in state.values())
         and not any(
-            map_parts(lambda it: int(rows[it].max()) >> settings.slot_bits, 0, len(rows), 4)
+            map_parts(lambda part: int(rows[part].max()) >> settings.slot_bits, 0, len(rows), 4)
         )
     ):
         raise ValueError("it holds impossible numbers")

@@ -1,6 +1,7 @@
-"""Exponentials and logarithms of whole vectors. For one lane, the C library's are quicker.
+"""This module computes exponentials and logarithms of whole vectors.
 
-They return float64 with nine or ten right digits, which nearly always rounds to the best float32.
+The results are float64 with nine or ten correct digits, which nearly always rounds to the best
+float32. For a single lane, `exp` and `log` call the C library, which is quicker.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def single(vector: Vector) -> Vector:
 
 @jit
 def _exp_parts(power: Vector) -> tuple[Vector, Vector]:
-    """A power of two, and what must be added to it to give the exponential."""
+    """Return a power of two, and what must be added to it to give the exponential."""
     power = min(max(power, -_LARGEST_POWER), _LARGEST_POWER)
     rounded = power * (1 / _LOG_2) + _ROUNDER
     exponent = reinterpret(rounded, np.uint64) + _EXPONENT_BIAS
@@ -80,7 +81,7 @@ def _wide_log(number: Vector) -> Vector:
 
 @jit
 def log(number: Vector) -> Vector:
-    """Of positive numbers. In a wide vector, zero gives about -709, and infinity about 710."""
+    """Return the log of positive numbers. A wide vector gives about -709 for 0, and 710 for inf."""
     if lane_count(number) == 1:
         return broadcast(math.log(first_lane(number)), double(number))
     return _wide_log(double(number))
