@@ -74,7 +74,7 @@ def _claim(counts: SlotCounts, key: int, bits: int, floor: int) -> tuple[int, in
 
 
 @jit
-def has_none(hashes: Array, offsets: Array, slot_mask: int) -> bool:
+def rules_out_repeats(hashes: Array, offsets: Array, slot_mask: int) -> bool:
     """Return True if a quick test, which suits a matrix, proves that no row has repeats.
 
     The test is that each row's slots rise, except for the last slot, which is the constant's.
@@ -212,7 +212,9 @@ def _prepare(
     if work.looks_ahead:
         _summarise(batch, rows, lookup.summary[0])
         keys, offsets, summary = lookup.rows, batch.row_offsets[: rows + 1], lookup.summary[0]
-        summary.has_repeats = work.finds_repeats and not has_none(hashes, offsets, index.slot_mask)
+        summary.has_repeats = work.finds_repeats and not rules_out_repeats(
+            hashes, offsets, index.slot_mask
+        )
         for at in range(len(hashes) if summary.has_repeats or index.bucket_bits else 0):
             keys[at] = key_of(index, hashes[at])
         if summary.has_repeats and summary.is_unit:

@@ -94,7 +94,7 @@ def _is_held_out(batch: Batch, group: int, job: np.record) -> bool:
 
 
 @jit
-def _share_facts(first: Array, others: Array) -> None:
+def _copy_shared_fields(first: Array, others: Array) -> None:
     """Copy the fields that all variants share from the first variant's outcomes to another's."""
     for at in range(len(first)):
         known, outcome = first[at], others[at]
@@ -148,7 +148,7 @@ def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
         for variant in range(learner.config.variants if job.finishes else 0):
             outcomes = results.outcomes[variant][job.start : job.stop]
             if variant:
-                _share_facts(results.outcomes[0][job.start : job.stop], outcomes)
+                _copy_shared_fields(results.outcomes[0][job.start : job.stop], outcomes)
             finish(batch, learner, job.start, outcomes, results.scores, variant)
             if finish_base is not None:
                 finish_base(learner, outcomes, results.scores)
