@@ -93,10 +93,16 @@ def main() -> None:
                 results.append(_result(workload, arguments.repeats))
                 print(_row(results[-1]), flush=True)
         (arguments.out / f"{title}.json").write_text(json.dumps(results, indent=1))
-        if ratios := {it["workload"]: it["ratio"] for it in results if "ratio" in it}:
-            peers = {it["peer_name"] for it in results if "ratio" in it}
+        if ratios := {
+            result["workload"]: result["ratio"] for result in results if "ratio" in result
+        }:
+            peers = {result["peer_name"] for result in results if "ratio" in result}
             for peer in sorted(peers):
-                alike = [it["ratio"] for it in results if "ratio" in it and it["peer_name"] == peer]
+                alike = [
+                    result["ratio"]
+                    for result in results
+                    if "ratio" in result and result["peer_name"] == peer
+                ]
                 print(f"\nGeometric mean beside {peer}: {statistics.geometric_mean(alike):.1f}")
             draw_chart(
                 ratios,

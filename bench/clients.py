@@ -66,7 +66,7 @@ def _stream(port: int, text: bytes) -> bytes:
 def main() -> None:
     text, clients = Path(sys.argv[1]).read_bytes(), int(sys.argv[2])
     end = b"\n\n" if text.startswith(b"shared") else b"\n"
-    lines = [it + end for it in text.split(end, _ROUND_TRIPS)[:-1]]
+    lines = [line + end for line in text.split(end, _ROUND_TRIPS)[:-1]]
     with _daemon(sys.argv[3:]) as port, ThreadPoolExecutor(clients or 1) as pool:
         _round_trips(port, lines[:100], end)
         if clients:
@@ -75,7 +75,11 @@ def main() -> None:
             seconds = time.perf_counter() - start
         else:
             seconds, answers = _round_trips(port, lines, end)
-    numbers = [abs(float(it.split()[0].rpartition(b":")[2])) for it in answers.splitlines() if it]
+    numbers = [
+        abs(float(answer.split()[0].rpartition(b":")[2]))
+        for answer in answers.splitlines()
+        if answer
+    ]
     print(f"seconds = {seconds}\nanswers = {len(numbers)}\nmean = {statistics.fmean(numbers)}")
 
 

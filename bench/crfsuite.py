@@ -32,7 +32,9 @@ _SETTINGS = {"c2": 0.1, "max_iterations": 100, "feature.possible_transitions": T
 def _contexts(task: str, tagger: Tagger, bound: BoundTagger, corpus: Corpus) -> Array:
     if task == "chunks":
         assert tagger.chunker_
-        return np.vstack([it for _, _, it in chunk_contexts(tagger.chunker_.contexts, corpus)])
+        return np.vstack(
+            [contexts for _, _, contexts in chunk_contexts(tagger.chunker_.contexts, corpus)]
+        )
     words, sentences = bound.look_up(words_of(corpus, bound.vocabulary))
     plan = TemplateSet(tagger.model.features[0].contexts).plan(FACTS, list(map(str, STEPS)))
     return hash_tables(plan, words.facts, follow_links(*sentences, OUTSIDE, STEPS))

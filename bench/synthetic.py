@@ -52,7 +52,7 @@ def short_lines(rng: Random) -> str:
     """A dozen categories, as in click logs."""
     ids = _zipf(rng, 100_000, 12).tolist()
     label = 1 if rng.random() < (0.3 if ids[0] % 3 == 0 else 0.05) else -1
-    names = [f"{field}={it:x}" for field, it in zip("abcdefghijkl", ids)]
+    names = [f"{field}={value:x}" for field, value in zip("abcdefghijkl", ids)]
     return f"{label} |u {' '.join(names[:4])} |i {' '.join(names[4:8])} |c {' '.join(names[8:])}\n"
 
 
@@ -76,23 +76,23 @@ def topics(classes: int, rng: Random) -> str:
 
 def costs(rng: Random) -> str:
     topic = int(rng.integers(10))
-    listed = " ".join(f"{it + 1}:{min(abs(it - topic), 3) / 2}" for it in range(10))
+    listed = " ".join(f"{label + 1}:{min(abs(label - topic), 3) / 2}" for label in range(10))
     return f"{listed} |w {_words(rng, int(rng.integers(20, 200)), topic)}\n"
 
 
 def candidates(rng: Random) -> str:
     topic, count = int(rng.integers(10)), int(rng.integers(2, 11))
     rows = [
-        f"{it + 1}:{int(it != topic % count)} |t form{it} {_words(rng, 4, size=300)}\n"
-        for it in range(count)
+        f"{label + 1}:{int(label != topic % count)} |t form{label} {_words(rng, 4, size=300)}\n"
+        for label in range(count)
     ]
     return f"shared |s {_words(rng, 20, topic)}\n{''.join(rows)}\n"
 
 
 SHAPES: dict[str, Callable[[Random], str]] = {
     **{
-        it.__name__: it
-        for it in (text, long_lines, short_lines, two_fields, dense, costs, candidates)
+        shape.__name__: shape
+        for shape in (text, long_lines, short_lines, two_fields, dense, costs, candidates)
     },
     **{f"topics{count}": functools.partial(topics, count) for count in (10, 20, 1000)},
 }

@@ -36,7 +36,7 @@ def pipeline(X: Any, has_classes: bool) -> Any:
         ),
         (
             preprocessing.OneHotEncoder(handle_unknown="ignore"),
-            [it for it in X if it not in numbers],
+            [column for column in X if column not in numbers],
         ),
     )
     if has_classes:
@@ -86,7 +86,9 @@ def time_fit(who: str, name: str) -> None:
 
 def documents(path: Path) -> tuple[Any, Any]:
     """VW text as a frame with one column."""
-    labels, _, words = zip(*(it.partition(" ") for it in read_bytes(path).decode().splitlines()))
+    labels, _, words = zip(
+        *(line.partition(" ") for line in read_bytes(path).decode().splitlines())
+    )
     return pd.DataFrame(
         {"text": pd.Series(words).str.replace(r"\|\S* ", "", regex=True)}
     ), np.array(labels)
@@ -115,7 +117,7 @@ def time_dicts(_who: str, name: str) -> None:
         later[:10_000].to_dict("records"),
     )
     model.predict(rows[:1])
-    timed(lambda: [model.predict([it]) for it in rows])
+    timed(lambda: [model.predict([row]) for row in rows])
 
 
 if __name__ == "__main__":

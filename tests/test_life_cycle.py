@@ -64,17 +64,17 @@ EXAMPLES = {
     "SequenceLabeler": (
         {"epochs": 2},
         lambda: (GROUPS, [["a", "b"]] * 2),
-        lambda it: it.predict(GROUPS),
+        lambda model: model.predict(GROUPS),
     ),
-    "Tagger": ({"epochs": 1}, lambda: (corpus(),), lambda it: it.predict(["Widzę kota."])),
-    "Parser": ({"epochs": 1}, trees, lambda it: it.predict(["cats sleep"])),
-    "Reranker": ({"epochs": 2}, lists, lambda it: list(it.predict(lists()[0]))),
+    "Tagger": ({"epochs": 1}, lambda: (corpus(),), lambda model: model.predict(["Widzę kota."])),
+    "Parser": ({"epochs": 1}, trees, lambda model: model.predict(["cats sleep"])),
+    "Reranker": ({"epochs": 2}, lists, lambda model: list(model.predict(lists()[0]))),
     "Inflector": (
         {"learner": "crf"},
         lambda: (corpus(),),
-        lambda it: it.annotate(corpus()).conllu(),
+        lambda model: model.annotate(corpus()).conllu(),
     ),
-    "PostEditor": ({"tagger": tagger}, lists, lambda it: list(it.predict(lists()[1]))),
+    "PostEditor": ({"tagger": tagger}, lists, lambda model: list(model.predict(lists()[1]))),
 }
 
 
@@ -89,21 +89,26 @@ for package in (learners, smt):
     for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         if not found.name.endswith("__main__"):
             importlib.import_module(found.name)
-KINDS = sorted(set(concrete(Model)), key=lambda it: it.__name__)
+KINDS = sorted(set(concrete(Model)), key=lambda kind: kind.__name__)
 
 
 def test_every_exported_class_that_fits_is_a_model():
     exports = [getattr(package, name) for package in (learners, smt) for name in package.__all__]
-    assert {it for it in exports if hasattr(it, "fit")} == set(KINDS)
+    assert {export for export in exports if hasattr(export, "fit")} == set(KINDS)
 
 
-@pytest.mark.parametrize("kind", KINDS, ids=lambda it: it.__name__)
+@pytest.mark.parametrize("kind", KINDS, ids=lambda model_class: model_class.__name__)
 def test_the_life_cycle(tmp_path, monkeypatch, kind):
     monkeypatch.chdir(tmp_path)
     parameters, given, answers = EXAMPLES[kind.__name__]
-    model = kind(**{name: it() if callable(it) else it for name, it in parameters.items()})
+    model = kind(
+        **{
+            name: setting() if callable(setting) else setting
+            for name, setting in parameters.items()
+        }
+    )
     for unfitted in (model, pickle.loads(pickle.dumps(model))):
-        for use in (answers, lambda it: it.save("model")):
+        for use in (answers, lambda estimator: estimator.save("model")):
             with pytest.raises(NotFittedError):
                 use(unfitted)
 

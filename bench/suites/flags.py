@@ -26,9 +26,9 @@ FLAGS = {
     ],
     ("short_lines", 95): ["-q ::"],
     ("topics10", 95): [
-        f"--oaa 10 {it} -p OUT" for it in (f"{LOGISTIC} --probabilities", "--scores")
+        f"--oaa 10 {output} -p OUT" for output in (f"{LOGISTIC} --probabilities", "--scores")
     ],
-    ("candidates", 95): [f"--csoaa_ldf mc {it} -p OUT" for it in ("", "--csoaa_rank")],
+    ("candidates", 95): [f"--csoaa_ldf mc {output} -p OUT" for output in ("", "--csoaa_rank")],
     ("two_fields", 10): ["--invert_hash OUT", "--audit"],
 }
 

@@ -44,7 +44,9 @@ class Token(NamedTuple):
 @functools.cache
 def _cells(lemma: str, word_class: str) -> dict[str, str]:
     forms = sorted(Dictionary().paradigm(lemma), key=lambda form: not form.qualifiers)
-    return {tag: it.text for it in forms for tag in it.tags if tag.startswith(f"{word_class}:")}
+    return {
+        tag: entry.text for entry in forms for tag in entry.tags if tag.startswith(f"{word_class}:")
+    }
 
 
 def inflected(lemma: str, tag: str, gloss: str = "") -> Token:
@@ -81,7 +83,9 @@ def sentence(chance: random.Random) -> list[Token]:
 def generated_corpus(count: int, seed: int) -> Corpus:
     chance = random.Random(seed)
     sentences = [sentence(chance) for _ in range(count)]
-    forms, lemmas, tags = ([[token[at] for token in it] for it in sentences] for at in range(3))
+    forms, lemmas, tags = (
+        [[token[at] for token in tokens] for tokens in sentences] for at in range(3)
+    )
     return Corpus.of(forms, lemma=lemmas, xpos=tags)
 
 
@@ -91,7 +95,9 @@ def generated_lists(count: int, seed: int) -> tuple[list[str], list[str], list[s
 
     def garbled(token: Token) -> str:
         cells = _cells(token.lemma, token.tag.partition(":")[0])
-        forms = sorted({it for tag, it in cells.items() if not tag.endswith((":com", ":sup"))})
+        forms = sorted(
+            {spelling for tag, spelling in cells.items() if not tag.endswith((":com", ":sup"))}
+        )
         return chance.choice(forms) if forms and chance.random() < 0.2 else token.form
 
     for number in range(count):
@@ -113,7 +119,9 @@ def _corpus(setting: Setting, count: int) -> Corpus:
 
 
 def workloads(setting: Setting) -> Iterator[Workload]:
-    corpus_file, ldf, model = (setting.folder / f"inflect.{it}" for it in ("conllu", "vw", "model"))
+    corpus_file, ldf, model = (
+        setting.folder / f"inflect.{suffix}" for suffix in ("conllu", "vw", "model")
+    )
     corpus = _corpus(setting, max(50, round(_SENTENCES * setting.scale)))
     corpus_file.write_text(corpus.conllu(), encoding="utf-8")
 

@@ -25,7 +25,7 @@ def ratings(rng: Random) -> str:
     """Stars that depend on how a user's tastes meet an item's, which no linear model sees."""
     user, item = int(rng.integers(_USERS)), int(rng.integers(_ITEMS))
     stars = np.clip(3 + _tastes()[user] @ _tastes()[_USERS + item] + rng.normal(0, 0.3), 1, 5)
-    genres = " ".join(f"genre{item * it % _GENRES}" for it in (1, 7))
+    genres = " ".join(f"genre{item * factor % _GENRES}" for factor in (1, 7))
     return f"{stars:.1f} |user u{user} |item i{item} {genres} |context hour{rng.integers(24)}\n"
 
 
@@ -38,11 +38,11 @@ def rings(rng: Random) -> str:
 
 def several_topics(rng: Random) -> str:
     labels, texts = zip(*(topics(20, rng).split(" |w") for _ in range(rng.integers(1, 3))))
-    listed = ",".join(map(str, sorted({int(it) - 1 for it in labels})))
-    return f"{listed} |w{''.join(it.rstrip() for it in texts)}\n"
+    listed = ",".join(map(str, sorted({int(label) - 1 for label in labels})))
+    return f"{listed} |w{''.join(text.rstrip() for text in texts)}\n"
 
 
-SHAPES.update({it.__name__: it for it in (ratings, rings, several_topics)})
+SHAPES.update({shape.__name__: shape for shape in (ratings, rings, several_topics)})
 
 #: Shape, megabytes at scale 1, and flags. CACHE is a file to write.
 GENERATED = [

@@ -37,14 +37,16 @@ def _lists(setting: Setting, name: str, count: int) -> list[Path]:
         parts = (lists, *(itertools.islice(text, count) for text in texts))
     else:
         parts = generated_lists(count, len(name))
-    return [_write(setting.folder / f"postedit-{name}.{at}", it) for at, it in enumerate(parts)]
+    return [_write(setting.folder / f"postedit-{name}.{at}", part) for at, part in enumerate(parts)]
 
 
 def workloads(setting: Setting) -> Iterator[Workload]:
     if not any(map(setting.wants, ("postedit train", "postedit apply"))):
         return
     sizes = {name: max(50, round(size * setting.scale)) for name, size in _SIZES.items()}
-    corpus, editor, text = (setting.folder / f"postedit.{it}" for it in ("conllu", "model", "text"))
+    corpus, editor, text = (
+        setting.folder / f"postedit.{suffix}" for suffix in ("conllu", "model", "text")
+    )
     tagger = setting.folder / f"postedit-{'real' if setting.data else setting.scale}.tagger"
     if setting.data:
         corpus = setting.data / "polish/train.conllu.gz"
@@ -55,7 +57,9 @@ def workloads(setting: Setting) -> Iterator[Workload]:
         run_once((*LEVERET_SMT, "tagger", "train", corpus, *options))
     _write(text, _text(setting, sizes["text"]))
     tokens = sum(len(line.split()) for line in read_lines(text))
-    (lists, references, sources), dev = (_lists(setting, it, sizes[it]) for it in ("train", "dev"))
+    (lists, references, sources), dev = (
+        _lists(setting, split, sizes[split]) for split in ("train", "dev")
+    )
     training: Command = (
         *(*LEVERET_SMT, "postedit", "train", lists, "-r", references, "--tagger", tagger),
         *("--mono", text, "--dev", dev[0], "--dev-ref", dev[1], "-o", editor),

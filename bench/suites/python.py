@@ -40,7 +40,9 @@ def workloads(setting: Setting) -> Iterator[Workload]:
         for peer, loss in _FITS:
             if setting.wants(name := f"fit, {classes} classes, {loss} loss, beside {peer}"):
                 data = file(shape, real_name, 25)
-                ours, theirs = ([*_CALLS, f"{it}/{loss}", data] for it in ("leveret", peer))
+                ours, theirs = (
+                    [*_CALLS, f"{library}/{loss}", data] for library in ("leveret", peer)
+                )
                 yield Workload(
                     name, ours, theirs, peer, disagreement=lower_accuracy, times_itself=True
                 )
@@ -48,7 +50,7 @@ def workloads(setting: Setting) -> Iterator[Workload]:
         if setting.wants(name := f"Workspace.{method}"):
             data = file("short_lines", "obd_ctr", 10)
             ours, theirs = (
-                [*_CALLS, f"{it}:{method}", data] for it in ("learners", "vowpalwabbit")
+                [*_CALLS, f"{library}:{method}", data] for library in ("learners", "vowpalwabbit")
             )
             calls = Path(data).read_bytes().count(b"\n")
             yield Workload(

@@ -56,7 +56,9 @@ def _written(setting: Setting, name: str) -> _Files:
     list_count, count = max(10, round(_LISTS[name] * setting.scale)), 0
     sentences = itertools.islice(_sentences(setting, name), list_count)
     with contextlib.ExitStack() as stack:
-        files = {it: stack.enter_context(paths[it].open("w", encoding="utf-8")) for it in paths}
+        files = {
+            role: stack.enter_context(paths[role].open("w", encoding="utf-8")) for role in paths
+        }
         for at, (rests, reference, source) in enumerate(sentences):
             texts = [rest.split("|||")[1].strip() + "\n" for rest in rests]
             files["lists"].writelines(f"{at} {rest}\n" for rest in rests)

@@ -47,6 +47,7 @@ def workloads(setting: Setting) -> Iterator[Workload]:
             run_once([*VW, "-d", data, *training.split(), "--examples", "5000", "-f", model])
             flags = ["-i", str(model), *serving.split(), "--num_children", str(max(clients, 1))]
             ours, theirs = (
-                [*_CLIENTS, str(data), str(clients), *it, *flags] for it in (LEVERET, _VW_DAEMON)
+                [*_CLIENTS, str(data), str(clients), *daemon, *flags]
+                for daemon in (LEVERET, _VW_DAEMON)
             )
             yield Workload(name, ours, theirs, disagreement=_different_answers, times_itself=True)

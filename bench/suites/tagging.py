@@ -35,7 +35,7 @@ def _generated_treebank(count: int, seed: int) -> Corpus:
         tops = [0, *(at for at, tag in enumerate(numbers[:-1], 1) if tag % 3 == 0), len(numbers)]
         above = [0, *tops[1:]]
         spans = zip(itertools.pairwise(tops), above)
-        heads.append([str(it) for (a, b), up in spans for it in [b] * (b - a - 1) + [up]])
+        heads.append([str(head) for (a, b), up in spans for head in [b] * (b - a - 1) + [up]])
     return Corpus.of(forms, xpos=tags, head=heads, deprel=tags)
 
 

@@ -11,10 +11,10 @@ from features.numbers import read_number
 def test_murmur_equals_scikit_learns_at_every_length(tmp_path):
     rng = np.random.default_rng(0)
     names = [bytes(rng.integers(125, 256, size).tolist()) for size in rng.permutation(70) + 1]
-    assert hash_names(names, 7).tolist() == [murmurhash3_32(it, 7, True) for it in names]
+    assert hash_names(names, 7).tolist() == [murmurhash3_32(name, 7, True) for name in names]
     # The reader hashes several names at once.
     batch = FeatureHasher(bits=32).transform([b"| " + b" ".join(names)])
-    assert batch.hashes.tolist() == [murmurhash3_32(it, 0, True) for it in names]
+    assert batch.hashes.tolist() == [murmurhash3_32(name, 0, True) for name in names]
 
 
 @pytest.mark.parametrize("name", ["0", "007", "12345678", "123456789", "98765432109876543210"])
@@ -50,11 +50,15 @@ def test_numbers_equal_pythons():
     rng, result = np.random.default_rng(0), np.zeros(1)
     numbers = rng.normal(size=300) * 10.0 ** rng.integers(-30, 30, 300)
     forms = ["{:e}", "{:+E}", "{:.20f}", "{:.0f}", "{!r}", "{:.3g}"]
-    texts = [form.format(it) for it in numbers.tolist() for form in forms] + [".5", "5.", "-.5e1"]
+    texts = [form.format(number) for number in numbers.tolist() for form in forms] + [
+        ".5",
+        "5.",
+        "-.5e1",
+    ]
     for text in texts:
         assert _read(padded(text.encode() + b" 1"), result) == len(text)
         assert result[0] == pytest.approx(float(text), rel=1e-14, abs=0)
-    assert [_read(padded(it), result) for it in (b"-", b".", b"e5", b"0x", b"0x1F")] == [
+    assert [_read(padded(literal), result) for literal in (b"-", b".", b"e5", b"0x", b"0x1F")] == [
         0,
         0,
         0,

@@ -61,7 +61,7 @@ def test_a_second_process_needs_no_numba_and_never_runs_stale_code(program):
 
 
 def test_two_first_runs_at_once_and_a_damaged_cache(program, tmp_path):
-    assert [output(it)[0] for it in (program(), program())] == ["6", "6"]
+    assert [output(process)[0] for process in (program(), program())] == ["6", "6"]
     (compiled,) = (tmp_path / "cache").glob("*.o")
     compiled.write_bytes(compiled.read_bytes()[:-50])
     assert output(program()) == "6 True"
@@ -89,8 +89,11 @@ print(kernel(largest)(np.arange(4)), numba.njit(largest)(np.arange(4)))
 
 
 def test_bindings_follow_the_arguments_and_let_old_ones_go():
-    bindings, arrays = Bindings(kernel(lambda it: it[0])), [np.array([it]) for it in range(99)]
-    assert [bindings.bind(it)() for it in arrays * 2] == [*range(99)] * 2
+    bindings, arrays = (
+        Bindings(kernel(lambda array: array[0])),
+        [np.array([number]) for number in range(99)],
+    )
+    assert [bindings.bind(array)() for array in arrays * 2] == [*range(99)] * 2
     assert bindings.bind(arrays[0]) is bindings.bind(arrays[0])
     forgotten = weakref.ref(arrays.pop(1))
     assert forgotten() is None

@@ -27,13 +27,13 @@ def read(tmp_path):
         batches = list(read_vw(tmp_path / "data", recipe, kind, threads))
         parts = [
             (
-                it.hashes,
-                it.values,
-                np.diff(it.row_offsets),
-                np.diff(it.group_offsets),
-                it.labels["target"],
+                batch.hashes,
+                batch.values,
+                np.diff(batch.row_offsets),
+                np.diff(batch.group_offsets),
+                batch.labels["target"],
             )
-            for it in batches
+            for batch in batches
         ]
         return [np.concatenate(arrays).tobytes() for arrays in zip(*parts)]
 
@@ -83,7 +83,8 @@ def test_long_runs_of_features_equal_the_same_read_one_by_one(read):
         "{:.0f}000000000",
     ]
     values = [
-        rng.choice(forms, p=[0.4, 0.39, *[0.03] * 7]).format(it) for it in rng.normal(0, 99, 3000)
+        rng.choice(forms, p=[0.4, 0.39, *[0.03] * 7]).format(number)
+        for number in rng.normal(0, 99, 3000)
     ]
     names = rng.choice(["7", "0123456789012", "7b", "tea", "żółw", "x" * 40], 3000)
     lines = [" ".join(names), " ".join(map("{}:{}".format, names, values))]
@@ -91,7 +92,7 @@ def test_long_runs_of_features_equal_the_same_read_one_by_one(read):
     actual, expected = read(text), read(text.replace(" ", "\t"))  # Tabs keep to the general path.
     assert actual[0] == expected[0]
     np.testing.assert_allclose(
-        *(np.frombuffer(it[1], "f4") for it in (actual, expected)), rtol=2e-7
+        *(np.frombuffer(parsed[1], "f4") for parsed in (actual, expected)), rtol=2e-7
     )
 
 
@@ -102,13 +103,17 @@ def test_strides_of_decimals_equal_pythons(tmp_path):
         for most in (12, 16)
     )
     signs, points = rng.choice(["", "-"], 4000), rng.choice([".", ".", ""], 4000)
-    values = [it for it in map("".join, zip(signs, wholes, points, fractions)) if it.strip("-.")]
+    values = [
+        value for value in map("".join, zip(signs, wholes, points, fractions)) if value.strip("-.")
+    ]
     lines = np.split(values, np.sort(rng.integers(len(values), size=150)))
-    text = "".join(f"1 |{''.join(f' x:{it}' for it in line)}\n" for line in lines)
+    text = "".join(f"1 |{''.join(f' x:{value}' for value in line)}\n" for line in lines)
     (tmp_path / "data").write_text(text)
     batches = read_vw(tmp_path / "data", Recipe(constant=False))
-    expected = [float(it) for it in values if float(it)]
-    np.testing.assert_allclose(np.concatenate([it.values for it in batches]), expected, rtol=1e-7)
+    expected = [float(value) for value in values if float(value)]
+    np.testing.assert_allclose(
+        np.concatenate([batch.values for batch in batches]), expected, rtol=1e-7
+    )
 
 
 @pytest.mark.parametrize("value", ["nancy", "info", "e5", "-", "http://a.b"])
@@ -184,7 +189,7 @@ def test_noise_stays_in_bounds(tmp_path, kind):
         b"x" * 70,
         b"1:1 |",
     ]
-    atoms = [it if isinstance(it, bytes) else bytes([it]) for it in atoms]
+    atoms = [atom if isinstance(atom, bytes) else bytes([atom]) for atom in atoms]
     texts = [
         b"".join(atoms[at] for at in rng.integers(len(atoms), size=size)) for size in (9, 50_000)
     ]

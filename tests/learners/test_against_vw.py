@@ -135,7 +135,7 @@ def test_invert_hash(here, mode):
     flags = f"-d train {mode} -q bc --ngram 2 --affix -2a --spelling b --predict_only_model -b 24"
     ours(f"{flags} --invert_hash ours")
     vw(f"{flags} --invert_hash vw")
-    assert_same_text(*((here / it).read_text("latin-1") for it in ("ours", "vw")))
+    assert_same_text(*((here / name).read_text("latin-1") for name in ("ours", "vw")))
 
 
 @pytest.mark.parametrize(
@@ -146,14 +146,14 @@ def test_readable_model(here, flags):
     ours(f"-d data {flags} --readable_model ours")
     vw(f"-d data {flags} --readable_model vw")
     unshared = r"(dump_interval|sum_loss_since|sd::oec).*"  # Of VW's progress table.
-    assert_same_text(*(re.sub(unshared, "", (here / it).read_text()) for it in ("ours", "vw")))
+    assert_same_text(*(re.sub(unshared, "", (here / name).read_text()) for name in ("ours", "vw")))
 
 
 def test_audit(mode, leveret):
     flags = f"-d train {mode} --cubic abb --audit --quiet -b 24"
 
     def entries(text):  # Features of nearly equal effect may swap places.
-        return "\n".join(it for line in text.splitlines() for it in sorted(line.split("\t")))
+        return "\n".join(field for line in text.splitlines() for field in sorted(line.split("\t")))
 
     assert_same_text(entries(leveret(*flags.split()).stdout), entries(vw(flags).stdout), 1e-3)
 

@@ -133,7 +133,7 @@ def test_a_save_line_saves_what_vw_saves(here, mode, line):
         program(f"-d data {flags} {allowed} -p {name}.p")
         program(f"-d test -t -i half -r {name}.r")
     for suffix in "pr":
-        assert_same_text(*((here / f"{it}.{suffix}").read_text() for it in ("ours", "vw")))
+        assert_same_text(*((here / f"{export}.{suffix}").read_text() for export in ("ours", "vw")))
 
 
 def test_a_save_line_writes_only_where_it_is_allowed(here):
@@ -160,7 +160,7 @@ def test_fitting_on_a_pipe_equals_fitting_on_a_file(here, kind, task, passes):
     (here / "data").write_text(text)
     os.mkfifo("fifo")
     threading.Thread(target=(here / "fifo").write_text, args=[text], daemon=True).start()
-    piped, read = (kind(passes=passes).fit(it) for it in ("fifo", "data"))
+    piped, read = (kind(passes=passes).fit(path) for path in ("fifo", "data"))
     assert piped.top_features(5, "data") == read.top_features(5)
     with pytest.raises(InputError, match="stream"):
         piped.top_features()
@@ -196,8 +196,8 @@ def test_a_model_that_is_cut_while_it_is_read_is_refused(trained):
 @pytest.mark.parametrize(
     ("labels", "flags"),
     [
-        ([f"{it}" for it in range(1, 11)], "--oaa 10"),
-        ([f"{it}:0" for it in range(1, 6)], "--csoaa 5 --holdout_period 5"),
+        ([f"{label}" for label in range(1, 11)], "--oaa 10"),
+        ([f"{label}:0" for label in range(1, 6)], "--csoaa 5 --holdout_period 5"),
         (["-1", "1"], "--binary --holdout_period 2"),
     ],
 )
@@ -300,7 +300,9 @@ def test_the_data_file_may_follow_a_list(here):
 def test_progress_intervals_are_vws(here, interval):
     (here / "data").write_text("1 | a\n" * 40)
     reports = ours(f"data -P {interval}"), vw(f"-d data -P {interval}").stderr
-    assert_same_text(*(it.split("predict features")[1].split("finished")[0] for it in reports))
+    assert_same_text(
+        *(report.split("predict features")[1].split("finished")[0] for report in reports)
+    )
 
 
 @pytest.mark.parametrize("flags", ["--oaa 3", "--predict_only_model -q ab", "--ftrl"])

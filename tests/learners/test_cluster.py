@@ -74,9 +74,9 @@ def test_a_pass_averages_by_the_accumulators(client, tmp_path):
 
 def test_estimators_learn_on_a_cluster(client):
     best = np.random.default_rng(0).integers(3, size=300)
-    X = [{"key": f"k{it}"} for it in best]
+    X = [{"key": f"k{key}"} for key in best]
     assert (OneAgainstAll(passes=3).fit(X, best, client=client).predict(X) == best).all()
-    groups = [[[f"k{it}-{option}"] for option in range(3)] for it in best]
+    groups = [[[f"k{key}-{option}"] for option in range(3)] for key in best]
     model = StructuredPerceptron(passes=3).fit(groups, 1 - np.eye(3)[best], client=client)
     assert (model.predict(groups) == best).all()
 
@@ -86,7 +86,9 @@ def test_mixing_equal_shards_gives_one_shards_perceptron(client):
     groups, costs = list(rng.integers(3, size=(30, 4, 5))), list(rng.random((30, 4)))
     alone = StructuredPerceptron(passes=3, shuffle=False).fit(groups, costs)
     mixed = StructuredPerceptron(passes=3, shuffle=False).fit(groups * 2, costs * 2, client=client)
-    np.testing.assert_allclose(*(it.decision_function(groups) for it in (mixed, alone)), atol=1e-4)
+    np.testing.assert_allclose(
+        *(model.decision_function(groups) for model in (mixed, alone)), atol=1e-4
+    )
 
 
 def test_a_bad_line_has_its_number_in_the_whole_file(client, tmp_path):
@@ -98,9 +100,12 @@ def test_a_bad_line_has_its_number_in_the_whole_file(client, tmp_path):
 def test_a_local_cluster_listens_on_loopback_only(client):
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [
-        it for process in processes for it in process.net_connections() if it.status == "LISTEN"
+        connection
+        for process in processes
+        for connection in process.net_connections()
+        if connection.status == "LISTEN"
     ]
-    assert {it.laddr.ip for it in sockets} == {"127.0.0.1"}
+    assert {connection.laddr.ip for connection in sockets} == {"127.0.0.1"}
 
 
 class DiesOnce(InFile):
@@ -136,7 +141,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
 
 def test_news20_is_within_a_point_of_one_process(shared_data, leveret, here):
     train, test = (
-        next((shared_data / "vw-bench").glob(f"news20.{it}.*")) for it in ("train", "test")
+        next((shared_data / "vw-bench").glob(f"news20.{split}.*")) for split in ("train", "test")
     )
     errors = []
     for cluster in ([], ["--dask", "local:2"]):

@@ -109,7 +109,10 @@ def test_a_refusal_replaces_nothing(run, here, text, flags, cause):
     before = {name: (here / name).read_bytes() for name in ("model", "out")}
     with pytest.raises(InputError, match=cause):
         run(text, f"{flags} -f model")
-    assert {it.name: it.read_bytes() for it in here.iterdir()} == {**before, "data": text.encode()}
+    assert {path.name: path.read_bytes() for path in here.iterdir()} == {
+        **before,
+        "data": text.encode(),
+    }
 
 
 def test_skipped_lines_are_counted_and_have_no_effect(run):
@@ -119,7 +122,7 @@ def test_skipped_lines_are_counted_and_have_no_effect(run):
         "nan\n", ""
     ) == run(clean, "--oaa 2 --passes 2", "-r")
     run(noisy, "--oaa 2 --skip_bad_lines --quiet --passes 2")
-    assert [it.split(": ")[0] for it in run.report.splitlines()[1:]] == [
+    assert [line.split(": ")[0] for line in run.report.splitlines()[1:]] == [
         "data:2",
         "data:4",
         "data:5",
@@ -128,18 +131,18 @@ def test_skipped_lines_are_counted_and_have_no_effect(run):
 
 
 def test_a_crowded_table_gets_advice(run):
-    run("1 | " + " ".join(f"w{it}" for it in range(200)), "-b 8")
+    run("1 | " + " ".join(f"w{number}" for number in range(200)), "-b 8")
     assert "try -b 11" in run.report or "try -b 12" in run.report
 
 
 def test_numbers_print_as_printf_does(run, here):
     rng = np.random.default_rng(0)
     scores = (rng.normal(size=500) * 10.0 ** rng.integers(-12, 12, 500)).astype(np.float32).tolist()
-    fixed = run("".join(f"0 0 {it!r} |\n" for it in scores), "--noconstant", "-r").split()
-    assert fixed == [f"{it:.0f}" if it % 1 == 0 else f"{it:.6f}" for it in scores]
-    groups = "".join(f"1 | x:{it!r}\n\n" for it in scores)
+    fixed = run("".join(f"0 0 {score!r} |\n" for score in scores), "--noconstant", "-r").split()
+    assert fixed == [f"{score:.0f}" if score % 1 == 0 else f"{score:.6f}" for score in scores]
+    groups = "".join(f"1 | x:{score!r}\n\n" for score in scores)
     general = run(groups, "--noconstant --csoaa_ldf m --initial_weight 1", "-r").split()
-    assert general == [f"1:{it:g}" for it in scores]
+    assert general == [f"1:{score:g}" for score in scores]
 
 
 def test_bad_input_is_one_line_and_status_one(leveret):

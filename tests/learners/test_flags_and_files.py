@@ -57,8 +57,8 @@ def test_reshaped_features_have_vws_names_and_their_models_cross(here):
     ours(f"{flags} --invert_hash ours -f model --export_vw exported")
     vw(f"{flags} --invert_hash theirs -f vws")
     names = [
-        re.findall(r"(?m)^(.*):(\d+):\S+ \S+ \S+$", Path(it).read_text())
-        for it in ("ours", "theirs")
+        re.findall(r"(?m)^(.*):(\d+):\S+ \S+ \S+$", Path(name).read_text())
+        for name in ("ours", "theirs")
     ]
     assert names[0] == names[1] and any("dictionary^" in name for name, _ in names[0])
     testing = "-d data -t --feature_limit c1 -i"
@@ -74,7 +74,9 @@ def test_a_dictionary_as_people_save_it_gives_the_same_or_its_bad_line(here):
     (here / "plain").write_text(DICTIONARY)
     untidy = "\ufeff" + DICTIONARY.replace("\n", "\r\n\r\n").strip()
     (here / "untidy").write_bytes(gzip.compress(untidy.encode()))
-    plain, other = (predictions(ours, f"data --dictionary a:{it}") for it in ("plain", "untidy"))
+    plain, other = (
+        predictions(ours, f"data --dictionary a:{name}") for name in ("plain", "untidy")
+    )
     assert plain == other != predictions(ours, "data")
     (here / "bad").write_text("red a\n\nblue b:1,5\n")
     with pytest.raises(InputError, match=r"bad:3: .*decimal comma"):
@@ -139,7 +141,7 @@ def test_our_cache_is_as_private_as_its_data_and_notices_any_change(here):
 def test_our_cache_outlives_its_data_and_is_never_stale(here, leveret):
     write_data()
     write_data(name="other", seed=1)
-    first, second = (predictions(ours, it) for it in ("data", "other"))
+    first, second = (predictions(ours, name) for name in ("data", "other"))
     alone = "--no_stdin --cache_file cache"
     assert predictions(ours, "data --cache_file cache") == predictions(ours, alone) == first
     (here / "data").write_text((here / "other").read_text())
@@ -184,10 +186,10 @@ def test_each_pass_is_saved_under_vws_name(here):
     write_data()
     flags = "-d data -c -k --passes 3 --holdout_off --decay_learning_rate 0.9 --save_per_pass -f"
     ours(f"{flags} a"), vw(f"{flags} b")
-    saved = sorted(it.name[1:] for it in here.glob("a*"))
-    assert saved == sorted(it.name[1:] for it in here.glob("b*"))
+    saved = sorted(path.name[1:] for path in here.glob("a*"))
+    assert saved == sorted(path.name[1:] for path in here.glob("b*"))
     for ending in saved:
-        assert_same_text(*(predictions(ours, f"data -t -i {it}{ending}") for it in "ab"))
+        assert_same_text(*(predictions(ours, f"data -t -i {prefix}{ending}") for prefix in "ab"))
     assert "finished run" in ours(f"-i a.2 {flags} a")
 
 
@@ -232,4 +234,4 @@ def test_the_weights_as_json_are_vws(here):
     write_data()
     ours("data --dump_json_weights_experimental ours")
     vw("-d data --dump_json_weights_experimental theirs")
-    assert_same_text(*(Path(it).read_text().replace(" ", "") for it in ("ours", "theirs")))
+    assert_same_text(*(Path(name).read_text().replace(" ", "") for name in ("ours", "theirs")))

@@ -139,7 +139,7 @@ def test_a_workspace_learns_as_the_command_does(here):
     with Workspace("--lrq ab3 --quiet --readable_model python") as workspace:
         for line in (here / "data").read_text().splitlines():
             workspace.learn(line)
-    texts = [(here / it).read_text().partition("l2_state")[2] for it in ("command", "python")]
+    texts = [(here / name).read_text().partition("l2_state")[2] for name in ("command", "python")]
     assert texts[0] == texts[1] != ""
 
 
@@ -152,7 +152,7 @@ def test_factors_and_a_hidden_layer_fit_what_a_linear_model_cannot(here):
     )
     (here / "ratings").write_text("".join(lines))
     for linear, extra in (f"rings {LOGISTIC}", "--nn 8"), ("ratings", "--lrq ui4"):
-        losses = [loss_in(ours(f"{linear} --passes 20 {it}")) for it in ("", extra)]
+        losses = [loss_in(ours(f"{linear} --passes 20 {added}")) for added in ("", extra)]
         assert losses[1] < 0.6 * losses[0]
 
 
@@ -203,7 +203,7 @@ def test_the_layouts_of_vw_8(here, version):
 
     number, checksum = tuple(map(int, version.split("."))), 0
     fields = [*string("") * (number > (8, 0, 2)), b"m", struct.pack("<f", -9), struct.pack("<f", 9)]
-    fields += [struct.pack("<I", it) for it in (18, 0, 0, 0)] + string(" --link logistic")
+    fields += [struct.pack("<I", integer) for integer in (18, 0, 0, 0)] + string(" --link logistic")
     head = b"".join(string(version) + fields)
     for field in [head] if version == "8.0.1" else fields:
         checksum = add_to_checksum(checksum, field)
@@ -247,7 +247,7 @@ def test_labels_are_a_set(here):
         ("1 |a x", "--lrq ab3 -q ab --export_vw out", "cannot pass between them"),
         (f"1 |a {'x ' * 3000}", "--lrq aa9", "the limit"),
     ],
-    ids=lambda it: it[:24],
+    ids=lambda text: text[:24],
 )
 def test_refusals(here, line, flags, cause):
     (here / "data").write_text(f"{line}\n")

@@ -12,7 +12,7 @@ def naive(X, targets, importances, size, is_sgd, loss, passes, rate=0.5, power=0
     weights, squares = np.zeros((2, X.shape[1], targets.shape[1]))
     scale, batches = np.zeros((X.shape[1], 1)), 0
     for start in list(range(0, len(X), size)) * passes:
-        x, y, h = (it[start : start + size] for it in (X, targets, importances[:, None]))
+        x, y, h = (array[start : start + size] for array in (X, targets, importances[:, None]))
         slopes = (
             2 * (x @ weights - y) if loss == "squared" else -y / (1 + np.exp(y * (x @ weights)))
         )

@@ -125,7 +125,7 @@ def test_a_full_disk_leaves_the_old_model_whole(here, model):
     )
     assert (result.returncode, result.stderr) == (1, "model: File too large\n")
     assert (here / "model").read_bytes() == model
-    assert {it.name for it in here.iterdir()} == {"data", "model", "other"}
+    assert {path.name for path in here.iterdir()} == {"data", "model", "other"}
 
 
 @pytest.mark.parametrize(("name", "rule"), [("linear", ""), ("ftrl", "--ftrl --ftrl_alpha 0.2")])

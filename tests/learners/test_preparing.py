@@ -24,8 +24,8 @@ def test_the_index_numbers_slots_in_order_of_first_use(bits, stride):
     for size in (5, 3000, 40_000):
         hashes = (rng.integers(2 * size, size=size) * stride % (1 << 32)).astype(np.uint32)
         slots = (hashes.astype(np.int64) % (1 << bits)).tolist()
-        assert index.rows_of(hashes).tolist() == [expected.get(it, BLANK) for it in slots]
-        rows = [expected.setdefault(it, len(expected) + 1) for it in slots]
+        assert index.rows_of(hashes).tolist() == [expected.get(slot, BLANK) for slot in slots]
+        rows = [expected.setdefault(slot, len(expected) + 1) for slot in slots]
         assert index.rows_of(hashes, adds=True).tolist() == rows
     assert index.slots[1:].tolist() == list(expected)
 
@@ -34,7 +34,7 @@ def test_the_index_numbers_slots_in_order_of_first_use(bits, stride):
 def test_rows_and_repeats_equal_a_plain_count(seed):
     rng, bits, is_unit = np.random.default_rng(seed), [4, 18, 31][seed % 3], seed % 2
     rows = [rng.zipf(1.2, size) * 77 % 2**32 for size in rng.choice([0, 1, 2, 17, 300, 9000], 12)]
-    rows = [np.unique(it % 2**bits) for it in rows] if seed > 9 else rows
+    rows = [np.unique(row_hashes % 2**bits) for row_hashes in rows] if seed > 9 else rows
     hashes, offsets = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
     batch = Batch.of(hashes, np.full(len(hashes), 1 if is_unit else 2), offsets)
     index = RowIndex(bits)
@@ -60,7 +60,9 @@ def words(rng, count, classes, values=False):
     for _ in range(count):
         label = rng.integers(classes)
         names = (rng.zipf(1.3, rng.integers(1, 60)) + label * (rng.random() < 0.7)) % 5000
-        features = [f"w{it}:{rng.uniform(0.1, 3):.2f}" if values else f"w{it}" for it in names]
+        features = [
+            f"w{name}:{rng.uniform(0.1, 3):.2f}" if values else f"w{name}" for name in names
+        ]
         yield f"{label + 1} t{label}|a {' '.join(features[:9])} |b {' '.join(features[9:])}\n"
 
 
@@ -104,13 +106,13 @@ def test_no_result_depends_on_the_threads(here, monkeypatch, flags):
     monkeypatch.setattr(runner, "_WORTH_SHARING", 0)
     lines = words(np.random.default_rng(0), 3000, 20)
     if "csoaa" in flags:
-        lines = (f"{it.split()[0]}:0 20:2 1:1 9:1.5 {it.partition(' ')[2]}" for it in lines)
+        lines = (f"{line.split()[0]}:0 20:2 1:1 9:1.5 {line.partition(' ')[2]}" for line in lines)
     (here / "data").write_text("".join(lines))
     reports = [
         ours(f"data {flags} -q ab -b 26 --passes 2 --pass_memory 2 --threads {n} -r r{n} -f m{n}")
         for n in (1, 2, 5)
     ]
-    assert len({it.partition("Reading datafile")[2] for it in reports}) == 1
+    assert len({report.partition("Reading datafile")[2] for report in reports}) == 1
     for name in "rm":
         assert len({(here / f"{name}{n}").read_bytes() for n in (1, 2, 5)}) == 1
 
@@ -140,4 +142,4 @@ def test_a_full_disk_is_an_error_that_leaves_nothing(here):
     )
     assert result.returncode == 1
     assert result.stderr.startswith(f"a temporary file in {here}/scratch: File too large")
-    assert {it.name for it in here.rglob("*")} == {"data", "scratch"}
+    assert {path.name for path in here.rglob("*")} == {"data", "scratch"}

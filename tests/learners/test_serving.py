@@ -90,10 +90,10 @@ def test_the_answers_and_the_model_are_the_commands(here, task, flags):
     (here / "data").write_text(text)
     ours(f"data {flags} -p expected --predict_only_model --readable_model expected.w")
     end = "\n\n" if task == "ldf" else "\n"
-    examples = [it + end for it in text.split(end)[:-1]]
+    examples = [example + end for example in text.split(end)[:-1]]
     requests = [*examples[:30], "".join(examples[30:60]), "".join(examples[60:63]), *examples[63:]]
-    with service(f"{flags} --predict_only_model --readable_model actual.w") as it:
-        answers = b"".join(it.answer(request.encode()) for request in requests)
+    with service(f"{flags} --predict_only_model --readable_model actual.w") as responder:
+        answers = b"".join(responder.answer(request.encode()) for request in requests)
     assert answers == (here / "expected").read_bytes()
     assert (here / "actual.w").read_text() == (here / "expected.w").read_text()
 
@@ -101,8 +101,8 @@ def test_the_answers_and_the_model_are_the_commands(here, task, flags):
 def test_a_model_with_a_softmax_gives_its_own_probabilities(here):
     model = OneAgainstAll().fit([["a"], ["b"], ["c"]], [1, 2, 3])
     model.save("model")
-    with service("-t -i model --probabilities") as it:
-        answers = [it.answer(b"| a\n") for _ in range(3)]
+    with service("-t -i model --probabilities") as responder:
+        answers = [responder.answer(b"| a\n") for _ in range(3)]
     for answer in answers:
         chances = [float(item.split(b":")[1]) for item in answer.split()]
         np.testing.assert_allclose(chances, model.predict_proba([["a"]])[0], rtol=1e-4)
@@ -120,35 +120,37 @@ def test_a_bad_line_gets_one_error_and_changes_nothing(here, at_once):
         "save|": "needs -f",
         "save_../out|": "not a file inside",
     }
-    lines = [f"{it}\n".encode() for bad in cases for it in ("1 | a", bad)]
+    lines = [f"{line}\n".encode() for bad in cases for line in ("1 | a", bad)]
     flags = "--loss_function logistic --interactions \\x20\\x20\\x20\\x20"
-    with service(f"{flags} --save_folder folder") as it, service(flags) as spared:
-        answers = b"".join(map(it.answer, [b"".join(lines)] if at_once else lines)).splitlines()
+    with service(f"{flags} --save_folder folder") as responder, service(flags) as spared:
+        answers = b"".join(
+            map(responder.answer, [b"".join(lines)] if at_once else lines)
+        ).splitlines()
         assert answers[::2] == spared.answer(b"".join(lines[::2])).splitlines()
-        assert it.answer(b"save_in|\n") == b""
+        assert responder.answer(b"save_in|\n") == b""
     for answer, cause in zip(answers[1::2], cases.values(), strict=True):
         assert answer.startswith(b"error: ") and cause.encode() in answer
     assert sorted(map(str, Path().rglob("*"))) == ["folder", "folder/in"]
 
 
 def test_a_save_holds_the_open_minibatch(here):
-    with service("--minibatch 4 -l 0.05 -f model") as it:
-        it.answer(b"1 | a\nsave|\n")
+    with service("--minibatch 4 -l 0.05 -f model") as responder:
+        responder.answer(b"1 | a\nsave|\n")
         assert Workspace("-t -i model --quiet").predict("| a") == pytest.approx(0.1)
 
 
 def test_a_bad_group_gets_one_error(here):
-    with service("--csoaa_ldf m -r raw") as it:
-        answers = it.answer(b"1 | a\n2 | b\n\n1 | a:x:y:\n2 | b:1,5\n3 | c:1,5\n\n4 | d\n\n")
+    with service("--csoaa_ldf m -r raw") as responder:
+        answers = responder.answer(b"1 | a\n2 | b\n\n1 | a:x:y:\n2 | b:1,5\n3 | c:1,5\n\n4 | d\n\n")
     first, bad, last, _ = answers.split(b"\n\n")
     assert (first, bad[:6], bad.count(b"\n"), last) == (b"1\n0", b"error:", 0, b"4")
     assert (here / "raw").read_text().split() == ["1:0", "2:0", "nan", "nan", "nan", "4:0"]
 
 
 def test_an_error_has_as_many_lines_as_an_answer_of_several_labels(here):
-    with service("--multilabel_oaa 2 --probabilities") as it:
-        lines = it.answer(b"0 | a\n7 | a\n1 | b\n").splitlines()
-        assert it.error("too long") == b"error: too long\n\n"
+    with service("--multilabel_oaa 2 --probabilities") as responder:
+        lines = responder.answer(b"0 | a\n7 | a\n1 | b\n").splitlines()
+        assert responder.error("too long") == b"error: too long\n\n"
     assert [line[:2] for line in lines[::2]] == [b"0:", b"er", b"0:"] and len(lines) == 6
 
 
@@ -164,7 +166,7 @@ def test_requests_are_cut_right_however_they_arrive(end, monkeypatch):
             assert whole is None or whole.endswith(end)
             received += whole or b"!"
         text = text[size:]
-    assert received == b"".join(it if len(it) <= 60 else b"!" for it in sent)
+    assert received == b"".join(request if len(request) <= 60 else b"!" for request in sent)
 
 
 def test_200_clients_lose_no_update_beside_slow_silent_and_vanished_ones(here):
@@ -195,7 +197,7 @@ def test_200_clients_lose_no_update_beside_slow_silent_and_vanished_ones(here):
     for client in (silent, halting, deaf):
         client.close()
     trained = Workspace("-i model --quiet")
-    weights = [trained.get_weight_from_name(it) for it in ("half", "cut", "last", "w0", "w199")]
+    weights = [trained.get_weight_from_name(name) for name in ("half", "cut", "last", "w0", "w199")]
     assert weights[:2] == [0, 0] and weights[2:] == pytest.approx([weights[2]] * 3, rel=1e-5)
     assert "weighted label sum = 1005.0" in Path("log").read_text()
 
@@ -221,7 +223,7 @@ def test_sighup_loads_a_new_model_and_not_a_damaged_one(here):
         asking = [threads.submit(keep_asking) for _ in range(3)]
         os.replace("new", "model")
         process.send_signal(signal.SIGHUP)
-        assert all(it.result() for it in asking)
+        assert all(future.result() for future in asking)
         assert ask("POST / HTTP/1.1\r\n\r\n| a\n").startswith("error: this is not an HTTP")
         with connect() as client:  # The daemon closes it, though the client does not.
             client.sendall(b"\0binary")
@@ -250,7 +252,7 @@ def test_in_the_background_it_is_ready_when_the_command_returns(here, leveret):
 
 def test_the_model_of_a_table_takes_json(here, leveret):
     rng = np.random.default_rng(0)
-    rows = [{"plan": "ab"[it % 2], "months": int(rng.integers(40))} for it in range(200)]
+    rows = [{"plan": "ab"[number % 2], "months": int(rng.integers(40))} for number in range(200)]
     labels = ["left" if row["months"] < 20 else "stayed" for row in rows]
     lines = [f"{row['plan']},{row['months']},{label}\n" for row, label in zip(rows, labels)]
     (here / "rows.csv").write_text("".join(["plan,months,churn\n", *lines]))
@@ -271,7 +273,7 @@ def test_the_model_of_a_table_takes_json(here, leveret):
         process.send_signal(signal.SIGHUP)
         wait_until(lambda: "not the model of a table" in (here / "log").read_text())
         answers = ask("\n".join(requests)).splitlines()
-        assert all(it.startswith("error: ") for it in answers[9 : 9 + len(bad)])
+        assert all(answer.startswith("error: ") for answer in answers[9 : 9 + len(bad)])
         assert answers[:9] + answers[9 + len(bad) :] == expected.splitlines()
         assert ask(json.dumps(rows[0] | {"churn": "left"})) == expected.splitlines(True)[0]
     taught = load("kept").partial_fit(rows[:1], ["left"])

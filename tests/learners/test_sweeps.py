@@ -21,7 +21,7 @@ def learnable(rng, count, labels):
     lines = []
     for label in rng.integers(len(labels), size=count):
         words = rng.zipf(1.4, 12) % 300 + label * (rng.random(12) < 0.3)
-        text = " ".join(f"w{it}" for it in words)
+        text = " ".join(f"w{word}" for word in words)
         lines.append(
             f"{labels[label]} {rng.choice([1, 1, 2])} |a {text} |b u{label + rng.integers(5)}"
         )
@@ -46,7 +46,7 @@ def reported(report, name):
 
 def table_of(output):
     heading, *rows, flags = output.splitlines()
-    return [dict(zip([*heading.split(), "mark"], it.split())) for it in rows], flags.partition(
+    return [dict(zip([*heading.split(), "mark"], row.split())) for row in rows], flags.partition(
         ": "
     )[2]
 
@@ -77,10 +77,10 @@ def test_each_result_equals_that_of_a_separate_run(here, data, capsys, flags, sw
         (here / name).write_text(random_examples(np.random.default_rng(0), "ldf", 200))
     if "-i " in flags:
         ours(f"later --l1 1e-6 --decay_learning_rate 0.3 -f start {'--ftrl' * ('ftrl' in flags)}")
-    choices = dict(it.split("=") for it in swept.split())
-    ours(f"data {flags} {' '.join(f'--sweep {it}' for it in swept.split())} -f swept")
+    choices = dict(sweep.split("=") for sweep in swept.split())
+    ours(f"data {flags} {' '.join(f'--sweep {sweep}' for sweep in swept.split())} -f swept")
     rows, best_flags = table_of(capsys.readouterr().out)
-    combinations = list(itertools.product(*(it.split(",") for it in choices.values())))
+    combinations = list(itertools.product(*(listed.split(",") for listed in choices.values())))
     assert [tuple(row[name] for name in choices) for row in rows] == combinations
     for row in rows:
         own = " ".join(f"--{name} {row[name]}" for name in choices if row[name] != "none")
@@ -89,7 +89,7 @@ def test_each_result_equals_that_of_a_separate_run(here, data, capsys, flags, sw
         if "mark" in row:
             assert (
                 own == best_flags
-                and row["loss"] == min(rows, key=lambda it: float(it["loss"]))["loss"]
+                and row["loss"] == min(rows, key=lambda trial: float(trial["loss"]))["loss"]
             )
     ours(f"data {flags} {best_flags} -f alone")
     for name in ("swept", "alone"):  # Going on shows that the optimiser's state is right too.
@@ -110,7 +110,7 @@ def test_a_setting_that_diverges_only_loses(data, capsys):
 def test_unlike_losses_are_judged_by_a_metric_and_outputs_are_the_winners(here, data, capsys):
     ours("data --sweep loss_function=squared,hinge,logistic --sweep ftrl=off,on -p swept")
     rows, best_flags = table_of(capsys.readouterr().out)
-    assert "mark" in max(rows, key=lambda it: float(it["accuracy"]))
+    assert "mark" in max(rows, key=lambda trial: float(trial["accuracy"]))
     ours(f"data {best_flags} -p alone")
     assert (here / "swept").read_text() == (here / "alone").read_text()
 
@@ -126,7 +126,7 @@ def test_unlike_losses_are_judged_by_a_metric_and_outputs_are_the_winners(here, 
         ("--sweep l=1 --sweep learning_rate=2", "twice"),
         ("--sweep ftrl=maybe", "on or off"),
         (
-            " ".join(f"--sweep {it}={','.join('123456789')}" for it in ("l", "l1", "l2", "b")),
+            " ".join(f"--sweep {name}={','.join('123456789')}" for name in ("l", "l1", "l2", "b")),
             "too many",
         ),
         ("--sweep l=1,2 -t", "cannot go with --sweep"),
@@ -230,9 +230,11 @@ def test_an_estimators_sweep_equals_separate_fits(here, kind, validates):
     fit = {"X": X[:200], "y": y[:200], "validation": (X[200:], y[200:]) if validates else None}
     sweep = {"learning_rate": np.array([0.03, 0.3, 3]), "interactions": [(), ["  "]]}
     model = kind(passes=6, sweep=sweep, log=lines.append).fit(**fit)
-    alone = [kind(passes=6, holdout_period=10, **it["params"]).fit(**fit) for it in model.trials_]
-    losses = [min(record.held_out_loss for record in it.history_) for it in alone]
-    assert [it["loss"] for it in model.trials_] == pytest.approx(losses, rel=1e-4)
+    alone = [
+        kind(passes=6, holdout_period=10, **trial["params"]).fit(**fit) for trial in model.trials_
+    ]
+    losses = [min(record.held_out_loss for record in fitted.history_) for fitted in alone]
+    assert [trial["loss"] for trial in model.trials_] == pytest.approx(losses, rel=1e-4)
     assert model.best_params_ == model.trials_[np.argmin(losses)]["params"] and lines
     model.save("model")
     loaded, expected = learners.load("model"), alone[np.argmin(losses)].raw_scores(X)
@@ -243,7 +245,9 @@ def test_an_estimators_sweep_equals_separate_fits(here, kind, validates):
 def test_an_estimator_tunes_itself_and_refuses_a_bad_sweep(data):
     tuned = learners.LogisticRegression(tune=True).fit("data", validation="later")
     again = learners.LogisticRegression(**tuned.best_params_).fit("data", validation="later")
-    np.testing.assert_allclose(*(it.predict_proba("later") for it in (tuned, again)), atol=1e-4)
+    np.testing.assert_allclose(
+        *(fitted.predict_proba("later") for fitted in (tuned, again)), atol=1e-4
+    )
     for sweep, cause in (
         ({"rate": [1]}, "not 'rate'"),
         ({"l2": 1}, "a list"),
@@ -282,7 +286,7 @@ def test_threads_do_not_decide_a_tie(here, capsys):
 
 def test_the_table_keeps_out_of_predictions_on_standard_output(data, capfd):
     assert "best flags" in ours("data --sweep l=1,2 -p stdout")
-    assert len([float(it) for it in capfd.readouterr().out.splitlines()]) == 600
+    assert len([float(line) for line in capfd.readouterr().out.splitlines()]) == 600
 
 
 def test_the_best_flags_name_a_metric_that_chose_the_pass(data, capsys):
@@ -313,7 +317,7 @@ def matrix():
 
 def test_an_estimator_judges_all_settings_alike(here, matrix):
     model = learners.LogisticRegression(sweep={"loss": ["hinge", "logistic"]}).fit(*matrix)
-    assert all("accuracy" in it for it in model.trials_)
+    assert all("accuracy" in trial for trial in model.trials_)
     model = learners.LogisticRegression(sweep={"passes": range(1, 3)}, log=None).fit(*matrix)
     assert not np.isnan(model.history_[0].held_out_loss)
     assert model.trials_[1]["loss"] <= model.trials_[0]["loss"]

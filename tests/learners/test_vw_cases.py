@@ -52,7 +52,9 @@ def test_zero_is_what_vw_makes_of_minus_one(predictions, case):
         data = folder / case["steps"][0][1]
         lines = data.read_text().splitlines(keepends=True)
         data.unlink()
-        data.write_text("".join("-1" + it[1:] if it.startswith("0 ") else it for it in lines))
+        data.write_text(
+            "".join("-1" + line[1:] if line.startswith("0 ") else line for line in lines)
+        )
 
     assert_same_text(
         predictions(ours, case["steps"])[0], predictions(vw, case["steps"], relabel)[0]
@@ -94,7 +96,10 @@ def test_a_model_remembers_what_vw_must_be_told_again(predictions, case):
     else:
         forgotten = ("--l1", "--l2", "--ftrl_alpha", "--ftrl_beta")
         again = [
-            it for at, flag in enumerate(first) if flag in forgotten for it in first[at : at + 2]
+            word
+            for at, flag in enumerate(first)
+            if flag in forgotten
+            for word in first[at : at + 2]
         ]
         expected, _ = predictions(vw, [first, [*second, *again]])
     assert_same_text(actual, expected)

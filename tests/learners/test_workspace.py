@@ -38,7 +38,9 @@ os._exit(0)  # VW can abort while it frees its examples.
 )
 def test_it_answers_as_vws_workspace_does(task, flags):
     text = random_examples(np.random.default_rng(0), task, unlabeled=0).strip("\n")
-    examples = [it.split("\n") for it in text.split("\n\n")] if task == "ldf" else text.split("\n")
+    examples = (
+        [block.split("\n") for block in text.split("\n\n")] if task == "ldf" else text.split("\n")
+    )
     for group in examples if "--csoaa_rank" in flags else ():  # VW's list is indexed by id.
         first = int(group[0].startswith("shared"))
         group[first:] = [f"{at}{line[1:]}" for at, line in enumerate(group[first:])]
@@ -57,14 +59,16 @@ def test_it_answers_as_vws_workspace_does(task, flags):
 @pytest.mark.parametrize("writes", [False, True])
 def test_it_equals_the_command(here, writes, capsys):
     lines = random_examples(np.random.default_rng(0), "regression").splitlines()
-    lines.insert(9, "1 |a " + " ".join(f"long{it}" for it in range(20_000)) + "|b " + "x " * 40)
+    lines.insert(
+        9, "1 |a " + " ".join(f"long{number}" for number in range(20_000)) + "|b " + "x " * 40
+    )
     (here / "data").write_text("\n".join(lines))
     report = ours("data -q ab -f expected -p expected.p --predict_only_model")
     with Workspace(
         q=["ab"], f="actual", p="actual.p" if writes else None, predict_only_model=True
-    ) as it:
+    ) as workspace:
         for line in lines:
-            it.learn(line)
+            workspace.learn(line)
     assert (here / "actual").read_bytes() == (here / "expected").read_bytes()
     assert capsys.readouterr().err.split("\nfinished")[1] == report.split("\nfinished")[1]
     if writes:
@@ -92,7 +96,7 @@ def test_bad_examples_are_refused_and_harmless():
     for line, cause in [("7 | a", "class 7"), ("1 | a:1,5", "comma"), ("1 | a\n2 | b", "holds 2")]:
         with pytest.raises(ValueError, match=cause):
             workspace.learn(line)
-    assert [workspace.predict(it) for it in ("| a", "| b")] == [1, 2]
+    assert [workspace.predict(query) for query in ("| a", "| b")] == [1, 2]
     workspace.finish()
     with pytest.raises(ValueError, match="finished"):
         workspace.predict("| a")
@@ -119,7 +123,7 @@ def note(name, thing, *getters):
         seen[f"{len(seen)} {name}.{getter}"] = eval(f"thing.{getter}")
 def look(name, ex):
     bits = lambda index: index % ex.vw.num_weights()
-    seen[f"{len(seen)} {name}"] = [it for f, v in ex.iter_features() for it in (bits(f), v)]
+    seen[f"{len(seen)} {name}"] = [part for f, v in ex.iter_features() for part in (bits(f), v)]
     note(name, ex, "num_namespaces()", "namespace(0)", "num_features_in('a')", "get_tag()")
     note(name, ex, "sum_feat_sq('a')", "feature_weight('a', 0)", "setup_done")
 for flags, labels, getters in json.loads(sys.argv[1]):
@@ -159,10 +163,10 @@ note("totals", vw, "get_sum_loss()", "get_weighted_examples()", "get_weight_from
 note("state", vw, "get_weight(55432, 1)", "get_weight(55432, 2)")
 other.learn("-1 |a x z")
 both = pyvw.merge_models(None, [vw, other])
-note("merged", both, *(f"get_weight_from_name('{it}', 'a')" for it in "xyz"))
+note("merged", both, *(f"get_weight_from_name('{name}', 'a')" for name in "xyz"))
 vw = pyvw.Workspace("--csoaa_ldf m -q sa", quiet=True)
 for _ in range(2):
-    group = [vw.example(it) for it in ("shared |s u", "1:0 |a x", "2:1 |a y")]
+    group = [vw.example(line) for line in ("shared |s u", "1:0 |a x", "2:1 |a y")]
     vw.learn(group)
     for ex in group[1:]:
         note("ldf", ex, "get_costsensitive_class(0)", "get_label().costs[0].cost")
@@ -171,8 +175,8 @@ print(json.dumps(seen), flush=True)
 os._exit(0)
 """
 SCALAR = ["get_partial_prediction()", "get_loss()", "get_total_sum_feat_sq()"]
-SCALAR += [f"get_label().{it}" for it in ("label", "weight", "initial", "prediction")]
-COSTS = [f"get_label().costs[1].{it}" for it in ("label", "cost", "partial_prediction")]
+SCALAR += [f"get_label().{field}" for field in ("label", "weight", "initial", "prediction")]
+COSTS = [f"get_label().costs[1].{field}" for field in ("label", "cost", "partial_prediction")]
 CASES = [
     ("-q ab", ["1", "-2 3 0.5"], SCALAR),
     ("--ngram 2 --loss_function logistic --hash all --hash_seed 3 --ftrl", ["1", "-1"], SCALAR[3:]),
@@ -193,9 +197,9 @@ def test_examples_hashes_and_weights_are_as_in_vw():
     )
     assert actual.keys() == expected.keys()
     wrong = {
-        name: (it, expected[name])
-        for name, it in actual.items()
-        if it != pytest.approx(expected[name], abs=1e-4)
+        name: (value, expected[name])
+        for name, value in actual.items()
+        if value != pytest.approx(expected[name], abs=1e-4)
     }
     assert not wrong, "\n".join(map(str, wrong.items()))
 
@@ -206,7 +210,7 @@ def test_all_of_vws_public_names_are_there():
     elsewhere = r"_|.*(cb_|cbandits|ccb|slates|search|pdf|decision|active|topic|options)|[lpt][A-Z]"
     for name in ("Workspace", "Example", "ExampleNamespace"):
         lacking = set(dir(getattr(vowpalwabbit, name))) - set(dir(getattr(pyvw, name)))
-        assert [it for it in lacking if not re.match(elsewhere, it)] == []
+        assert [member for member in lacking if not re.match(elsewhere, member)] == []
     for name in ("LabelType", "PredictionType"):
         for kind in getattr(pyvw, name):
             assert kind == getattr(vowpalwabbit, name)[kind.name]
@@ -243,11 +247,13 @@ def test_every_offset_in_the_stride_can_be_read_and_set(flags, kept):
 
     actual, expected = Workspace(flags, quiet=True), vowpalwabbit.Workspace(flags, quiet=True)
     index, rows = actual.hash_feature("a", actual.hash_space("u")), []
-    for it in (actual, expected):
-        it.learn("1 |u a |i b")
-        rows.append([it.get_weight(index, offset) for offset in range(it.get_stride())])
-        for offset in range(it.get_stride()):
-            it.set_weight(index, offset, 0.1 + offset / 50)
+    for workspace in (actual, expected):
+        workspace.learn("1 |u a |i b")
+        rows.append(
+            [workspace.get_weight(index, offset) for offset in range(workspace.get_stride())]
+        )
+        for offset in range(workspace.get_stride()):
+            workspace.set_weight(index, offset, 0.1 + offset / 50)
     assert len(rows[0]) == len(rows[1]) and rows[0][:kept] == pytest.approx(rows[1][:kept], 1e-4)
     for line in ("|u a |i b", "", "\n"):
         assert actual.predict(line) == pytest.approx(expected.predict(line), 1e-4)
@@ -258,10 +264,10 @@ def test_a_tournaments_partial_prediction_is_vws():
     import vowpalwabbit
 
     scores = []
-    for it in (Workspace("--ect 5 --quiet"), vowpalwabbit.Workspace("--ect 5 --quiet")):
+    for workspace in (Workspace("--ect 5 --quiet"), vowpalwabbit.Workspace("--ect 5 --quiet")):
         for label in range(1, 6):
-            it.learn(f"{label} | w{label}")
-        it.predict(example := it.example("| w3"))
+            workspace.learn(f"{label} | w{label}")
+        workspace.predict(example := workspace.example("| w3"))
         scores.append(example.get_partial_prediction())
     assert scores[0] == pytest.approx(scores[1], 1e-4)
 

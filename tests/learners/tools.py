@@ -79,7 +79,7 @@ def random_examples(rng, task, count=40, classes=3, unlabeled=0.1):
             "binary": f"{rng.choice([-1, 1])} {rng.choice(['', '', '2'])}",
             "counts": f"{rng.integers(0, 5)}",
             "oaa": f"{listed[0]} {rng.choice(['', '', '2'])}",
-            "csoaa": " ".join(f"{it}:{rng.uniform(0, 2):.2f}" for it in listed),
+            "csoaa": " ".join(f"{candidate}:{rng.uniform(0, 2):.2f}" for candidate in listed),
             "labels": ",".join(map(str, sorted(listed - 1))),
         }[task]
         lines.append(f"{label if is_labeled else ''} {tag}{random_features(rng)}")

@@ -26,7 +26,8 @@ def test_matrices_of_any_layout_equal_their_vw_lines():
     X = rng.normal(size=(50, 6)).round(2) * (rng.random((50, 6)) < 0.6)
     y = rng.choice([-1, 1], 50)
     lines = [
-        f"{it} | " + " ".join(f"{at}:{x}" for at, x in enumerate(row)) for it, row in zip(y, X)
+        f"{label} | " + " ".join(f"{at}:{x}" for at, x in enumerate(row))
+        for label, row in zip(y, X)
     ]
     expected = LogisticRegression(**ONE_PASS).fit(lines).decision_function(lines)
     with_zeros = sparse.csr_matrix(np.ones_like(X))
@@ -59,7 +60,7 @@ def test_frames_and_dicts_equal_their_vw_lines():
     "labels", [[("a", 1), ("b", 2), None], [10, 30, 20], ["1", 1, 2.5], [True, False]]
 )
 def test_labels_may_be_any_hashable_values(labels, tmp_path):
-    X = [[f"w{it}"] for it in range(len(labels))]
+    X = [[f"w{row}"] for row in range(len(labels))]
     LogisticRegression().fit(X, labels).save(tmp_path / "model")
     assert learners.load(tmp_path / "model").predict(X).tolist() == labels
 
@@ -185,7 +186,9 @@ def test_pipeline_in_a_grid_search():
 
 
 def test_learners_import_neither_scipy_nor_scikit_learn():
-    program = "from learners import *; import sys; print(*{it.split('.')[0] for it in sys.modules})"
+    program = (
+        "from learners import *; import sys; print(*{name.split('.')[0] for name in sys.modules})"
+    )
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"scipy", "sklearn", "numba", "pandas"} & set(imported)
 

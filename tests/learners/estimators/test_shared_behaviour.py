@@ -9,16 +9,16 @@ import pytest
 
 import learners
 
-WORDS = [f"w{it}" for it in range(12)]
+WORDS = [f"w{number}" for number in range(12)]
 
 
 def problem(name, count=120, seed=0):
     """Arguments of `fit`, and a function that scores predictions from 0 to 1."""
     rng = np.random.default_rng(seed)
     best = rng.integers(3, size=count)
-    X = [{"key": f"k{it}", "noise": list(map(str, rng.choice(WORDS, 2)))} for it in best]
+    X = [{"key": f"k{key}", "noise": list(map(str, rng.choice(WORDS, 2)))} for key in best]
     costs = 1.0 - np.eye(3)[best]
-    groups = [[[f"k{it}-{option}"] for option in range(3)] for it in best]
+    groups = [[[f"k{key}-{option}"] for option in range(3)] for key in best]
     arguments, right = {
         "LinearRegressor": ((X, best * 1.0), best),
         "LogisticRegression": ((X, best == 1), best == 1),
@@ -32,9 +32,9 @@ def problem(name, count=120, seed=0):
 
 @pytest.fixture(
     params=[
-        it
-        for it in learners.__all__
-        if hasattr(getattr(learners, it), "top_features") and it != "MultiLabelClassifier"
+        export
+        for export in learners.__all__
+        if hasattr(getattr(learners, export), "top_features") and export != "MultiLabelClassifier"
     ]
 )
 def name(request):
@@ -76,7 +76,9 @@ def test_a_copy_predicts_and_trains_on_alike(name, way, tmp_path):
     assert type(copy) is type(model)
     assert not re.search(b"w1[01]|k1-0", stored)
     np.testing.assert_array_equal(copy.predict(X), model.predict(X))
-    np.testing.assert_array_equal(*(scores(it.partial_fit(X, y), X) for it in (copy, model)))
+    np.testing.assert_array_equal(
+        *(scores(estimator.partial_fit(X, y), X) for estimator in (copy, model))
+    )
     assert copy.top_features(3, X) == model.top_features(3)
 
 

@@ -37,8 +37,8 @@ def shop(count=300, seed=0):
             "sold": pd.Timestamp("2020-01-01")
             + pd.to_timedelta(rng.integers(9000, size=count), "h"),
             "review": [
-                " ".join([*rng.choice(PLAIN, 5), rng.choice(GOOD if it else BAD).title() + "!"])
-                for it in is_liked
+                " ".join([*rng.choice(PLAIN, 5), rng.choice(GOOD if liked else BAD).title() + "!"])
+                for liked in is_liked
             ],
         }
     )
@@ -92,7 +92,7 @@ def test_every_container_gives_the_same_answers(model, tmp_path):
     for form in forms:
         np.testing.assert_array_equal(model.predict(form), expected)
     for rows in (records, frame.assign(sold=frame.sold.astype(str)).to_dict("records")):
-        np.testing.assert_array_equal([model.predict([it])[0] for it in rows], expected)
+        np.testing.assert_array_equal([model.predict([row])[0] for row in rows], expected)
 
 
 def test_a_model_holds_no_cells(model, tmp_path):
@@ -109,9 +109,9 @@ def test_calendar_parts_equal_pandas():
     seconds = np.random.default_rng(0).integers(-5e9, 8e9, 300)
     frame = pd.DataFrame({"at": pd.to_datetime(seconds, unit="s")})
     model = LinearRegressor().fit(frame, seconds)
-    for it in frame["at"]:
-        parts = {it.month_name(), it.day_name(), f"day {it.day}", f"hour {it.hour}"}
-        assert {name[3:] for name, _ in model.explain({"at": it}) if "^" in name} == parts
+    for moment in frame["at"]:
+        parts = {moment.month_name(), moment.day_name(), f"day {moment.day}", f"hour {moment.hour}"}
+        assert {name[3:] for name, _ in model.explain({"at": moment}) if "^" in name} == parts
 
 
 @pytest.mark.parametrize("how", ["fit", "passes", "partial_fit", "sparse"])
@@ -179,7 +179,7 @@ def test_a_category_is_the_same_however_it_is_spelled():
 
 
 def test_a_number_is_the_same_however_it_is_spelled():
-    rows = [{"x": float(it), "v": [10.0, it / 2]} for it in range(6)]
+    rows = [{"x": float(number), "v": [10.0, number / 2]} for number in range(6)]
     model = LinearRegressor().fit(rows, range(6))
     for x in ("4.0", Decimal("4"), 4, np.float32(4)):
         assert model.predict([{"x": x, "v": [10, 2]}]) == model.predict(rows[4:5])
@@ -193,11 +193,11 @@ def test_a_number_is_the_same_however_it_is_spelled():
 def test_what_does_not_fit_the_schema_is_refused_by_name(model):
     frame, _ = shop(3)
     row = frame.to_dict("records")[0]
-    misspelt = {name.replace("year", "yeer"): it for name, it in row.items()}
+    misspelt = {name.replace("year", "yeer"): cell for name, cell in row.items()}
     for X, cause in [
         (frame.drop(columns="city"), "column 'city' is missing"),
         ([misspelt], "'yeer' is not a column; did you mean 'year'"),
-        ([{name: it for name, it in row.items() if name != "year"}], "'year' is missing"),
+        ([{name: cell for name, cell in row.items() if name != "year"}], "'year' is missing"),
         ([row | {"year": "soon"}], "row 0, column 'year': 'soon' is not a number"),
         ([row | {"year": datetime.date(2020, 1, 1)}], "'year': '2020-01-01' is not a number"),
         ([row, row | {"sold": "2020-02-30"}], "row 1, column 'sold'"),
@@ -225,7 +225,8 @@ def test_bins_bend_a_number_and_cross_it():
 @pytest.mark.parametrize("value", [1, True, 0.5])
 def test_bags_of_words_are_no_table_and_store_no_word(value):
     bags = [
-        dict.fromkeys(it.split(), value) for it in ("has Flu now", "had flu once", "is well today")
+        dict.fromkeys(text.split(), value)
+        for text in ("has Flu now", "had flu once", "is well today")
     ]
     streamed = LogisticRegression()
     for bag, label in zip(bags * 9, [1, 0, 0] * 9):
@@ -256,7 +257,7 @@ def test_intervals_periods_and_arrays_of_strings():
 @pytest.mark.parametrize("words", [["อร่อย", "แย่"], ["好吃", "难吃"], ["अच्छा।", "बुरा।"]])
 def test_text_without_spaces(words):
     frame = pd.DataFrame(
-        {"t": [f"{words[it % 2]}{words[it % 2][0] * (it // 2)}" for it in range(40)]}
+        {"t": [f"{words[row % 2]}{words[row % 2][0] * (row // 2)}" for row in range(40)]}
     )
     model = LogisticRegression(text="t").fit(frame[:30], np.arange(30) % 2)
     assert model.score(frame[30:], np.arange(10) % 2) == 1
@@ -277,7 +278,7 @@ def test_an_interrupted_partial_fit_leaves_single_predictions_alone():
     def interrupt(_line):
         raise KeyboardInterrupt
 
-    rows = [{"x": it / 2} for it in range(-9, 9)]
+    rows = [{"x": number / 2} for number in range(-9, 9)]
     model = LinearRegressor().fit(rows, range(-9, 9))
     before = model.predict(rows[:1])
     with pytest.raises(KeyboardInterrupt):

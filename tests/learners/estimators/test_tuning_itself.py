@@ -44,7 +44,9 @@ def test_it_says_what_it_chose_and_that_gives_the_same_model():
     said = []
     model = LinearRegressor(log=said.append, metrics=["rmse"]).fit(X, y)
     assert said == [f"chose l2={model.best_params_['l2']:g}"]
-    assert model.metrics_["rmse"] ** 2 == pytest.approx(min(it["loss"] for it in model.trials_))
+    assert model.metrics_["rmse"] ** 2 == pytest.approx(
+        min(trial["loss"] for trial in model.trials_)
+    )
     again = LinearRegressor(**model.best_params_).fit(X, y)
     np.testing.assert_allclose(again.predict(X), model.predict(X), rtol=1e-5)
 
@@ -73,7 +75,9 @@ def test_passes_tune_themselves_to_near_the_optimum_and_are_calibrated(monkeypat
     monkeypatch.setattr(cross_validation, "MOST_VALUES", 0)
     model = LogisticRegression().fit(X[:8000], y[:8000])
     assert {"learning_rate", "passes"} <= model.best_params_.keys()
-    losses = [metrics.log_loss(y[8000:], it.predict_proba(X[8000:])) for it in (model, best)]
+    losses = [
+        metrics.log_loss(y[8000:], fitted.predict_proba(X[8000:])) for fitted in (model, best)
+    ]
     assert losses[0] < 1.02 * losses[1]
     given = LogisticRegression(learning_rate=0.03, l2=1e-5).fit(X, y).settings_
     assert (given.learning_rate, given.l2) == (0.03, 1e-5)
@@ -98,6 +102,6 @@ def test_late_flights():
 
 def test_a_column_of_reviews(shared_data):
     train, test = (
-        documents(shared_data / "vw-bench" / f"imdb.{it}.vw.gz") for it in ("train", "test")
+        documents(shared_data / "vw-bench" / f"imdb.{split}.vw.gz") for split in ("train", "test")
     )
     assert LogisticRegression().fit(*train).score(*test) > 0.89

@@ -63,7 +63,9 @@ def naive_weights(items, gold, epochs):
             previous = 0
             for at in range(example * LENGTH, (example + 1) * LENGTH):
                 hashes = 1 + int(items[at]), 100 + int(previous)
-                slots = np.array([it * 0x9E3779B97F4A7C15 % 2**64 >> 64 - BITS for it in hashes])
+                slots = np.array(
+                    [hashed * 0x9E3779B97F4A7C15 % 2**64 >> 64 - BITS for hashed in hashes]
+                )
                 scores = [weights[slots + action].sum() for action in range(3)]
                 bad = max(sorted({0, 1, 2} - {gold[at]}), key=scores.__getitem__)
                 if scores[gold[at]] < scores[bad] + MARGIN:

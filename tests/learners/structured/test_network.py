@@ -25,7 +25,7 @@ def naive_states(from_input, from_state, bias, inputs):
     cell = state = np.zeros(len(from_state))
     for row in inputs:
         *gates, update = np.split(row @ from_input + state @ from_state + bias[0], 4)
-        admit, keep, show = (1 / (1 + np.exp(-2 * it)) for it in gates)
+        admit, keep, show = (1 / (1 + np.exp(-2 * gate)) for gate in gates)
         cell = admit * np.tanh(update) + keep * cell
         state = show * np.tanh(cell)
         yield state
@@ -85,7 +85,7 @@ def test_the_cloze_gradient_is_that_of_a_loss_that_never_reads_the_token_itself(
         return 0.5 * np.sum(np.logaddexp(0, scores) - np.eye(2)[labels[labels >= 0]] * scores)
 
     ordered = [own[[*batch.tokens[order], 5]] for own, order in zip(states, batch.orders)]
-    traces = [Trace(np.float32(it), None, None) for it in ordered]
+    traces = [Trace(np.float32(side_states), None, None) for side_states in ordered]
     gradient = cloze.learn(batch, traces, np.float32(1), rate=0)
     nudge = np.pad(random.normal(0, 1e-4, (2, 5, 4)), ((0, 0), (0, 1), (0, 0)))
     found = sum(
@@ -138,7 +138,9 @@ def test_it_learns_what_only_distant_tokens_tell():
 
 def test_batches_hold_each_token_once_whatever_the_lengths():
     given = two_way_input([0, 700, 1, 0, 250], np.zeros(951))
-    assert sorted(np.concatenate([it.tokens for it in given.batches(300)])) == list(range(951))
+    assert sorted(np.concatenate([batch.tokens for batch in given.batches(300)])) == list(
+        range(951)
+    )
     assert two_way_input([0], np.zeros(0)).batches(300) == []
 
 

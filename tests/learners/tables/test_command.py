@@ -76,7 +76,7 @@ def test_vws_own_csv_gives_vws_answers(here, run, flags):
     rng = np.random.default_rng(0)
     columns = {
         "_label": rng.integers(1, 4, 99),
-        "_tag": [f"t{it}" for it in range(99)],
+        "_tag": [f"t{row}" for row in range(99)],
         "a|sepal length": rng.normal(size=99).round(2),
         "b|place": rng.choice(["New York", "a:b", "Oslo", "", "3rd", "7", "1, 2"], 99),
         "plain": rng.choice(["x", "y"], 99),
@@ -84,7 +84,7 @@ def test_vws_own_csv_gives_vws_answers(here, run, flags):
     pd.DataFrame(columns).to_csv("data.csv", index=False)
     vw(f"--csv -d data.csv {flags} -p theirs")
     run(f"--csv -d data.csv {flags} -p ours")
-    assert_same_text(*((here / it).read_text() for it in ("ours", "theirs")))
+    assert_same_text(*((here / name).read_text() for name in ("ours", "theirs")))
 
 
 def test_vws_own_csv_takes_the_flags_of_tables(here, run):

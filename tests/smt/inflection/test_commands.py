@@ -23,7 +23,7 @@ def run(leveret_smt, folder):
 def test_apply_can_read_only_lemmas_and_classes_and_then_agrees_with_eval(run, folder):
     gold = read_corpus(folder / "test")
     hidden = gold.replace(
-        form=["_"] * gold.token_count, xpos=[it.partition(":")[0] for it in gold["xpos"]]
+        form=["_"] * gold.token_count, xpos=[tag.partition(":")[0] for tag in gold["xpos"]]
     )
     output = run("inflect apply inflector -", stdin="# sent_id = 1\n" + hidden.conllu()).stdout
     assert output == "# sent_id = 1\n" + run("inflect apply inflector test --given none").stdout
@@ -63,8 +63,8 @@ def test_vw_and_leveret_learn_the_same_from_the_ldf_text(run, folder, leveret):
         [sys.executable, "-m", "vowpalwabbit", *flags], capture_output=True, text=True
     )
     ours, theirs = (
-        float(re.search(r"average loss = (\S+)", it.stderr + it.stdout)[1])
-        for it in (leveret(*flags), peer)
+        float(re.search(r"average loss = (\S+)", process.stderr + process.stdout)[1])
+        for process in (leveret(*flags), peer)
     )
     assert ours == pytest.approx(theirs, abs=0.02) and ours < 0.6
 
@@ -79,7 +79,7 @@ def test_ablate_shows_that_uncrossed_shared_features_do_nothing(run, folder):
     ]
     bleu, accuracy = ({row[0]: float(row[at] or 0) for row in rows} for at in (1, 2))
     uncrossed = [
-        it for name, it in accuracy.items() if name.startswith("thesis") and "-q" not in name
+        value for name, value in accuracy.items() if name.startswith("thesis") and "-q" not in name
     ]
     assert len(uncrossed) == 5 and max(uncrossed) < 55 < 90 < accuracy["Leveret: crf"]
     assert (

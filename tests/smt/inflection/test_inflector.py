@@ -92,7 +92,13 @@ def test_no_gold_form_or_tag_reaches_the_features(learner, monkeypatch):
     runs = []
     for each in (corpus, scrambled):
         Inflector(learner, epochs=1).fit(each, each)
-        runs.append([table for it in seen for table in (it if isinstance(it, tuple) else [it])])
+        runs.append(
+            [
+                table
+                for result in seen
+                for table in (result if isinstance(result, tuple) else [result])
+            ]
+        )
         seen.clear()
     assert len(runs[0]) == len(runs[1]) > 0
     assert all(map(np.array_equal, *runs))
@@ -105,7 +111,9 @@ def test_predictions_do_not_depend_on_other_sentences_or_on_what_was_met_before(
     sentences = list(map(list, map(zip, corpus.sentences("lemma"), corpus.sentences("xpos"))))
     inflector.save(tmp_path / "model")
     fresh = Inflector.load(tmp_path / "model")
-    assert [fresh.predict([it])[0] for it in sentences[::-1]][::-1] == inflector.predict(sentences)
+    assert [fresh.predict([sentence])[0] for sentence in sentences[::-1]][
+        ::-1
+    ] == inflector.predict(sentences)
 
 
 def test_errors_are_sorted_by_category(inflector):
@@ -123,7 +131,7 @@ def test_errors_are_sorted_by_category(inflector):
         ("szkle", "subst:sg:loc:f"),
     ]
     forms, lemmas, tags = (
-        [[token[at] for token in phrase(*it)] for it in golds] for at in range(3)
+        [[token[at] for token in phrase(*gold)] for gold in golds] for at in range(3)
     )
     scores = inflector.evaluate(Corpus.of(forms, lemma=lemmas, xpos=tags))
     assert scores[:4] == (12, 9, 8, 5)
@@ -215,7 +223,7 @@ def test_text_ranges_and_feats_follow_the_new_forms(inflector, tmp_path):
 
 def test_a_decomposed_lemma_has_the_same_forms(inflector):
     lemmas = [unicodedata.normalize(form, "żabA") for form in ("NFC", "NFD")]
-    first, second = inflector.predict([[("przy", "prep"), (it, "subst")] for it in lemmas])
+    first, second = inflector.predict([[("przy", "prep"), (lemma, "subst")] for lemma in lemmas])
     assert first == second
 
 

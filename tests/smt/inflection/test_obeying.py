@@ -39,10 +39,10 @@ def test_every_learner_gives_each_cell_that_is_asked_for(learner):
     trained = Inflector(learner, epochs=1).fit(generated_corpus(40, 0))
     cells = itertools.product(CATEGORIES["number"], CATEGORIES["case"])
     tags = [f"subst:{number}:{case}:f" for number, case in cells]
-    usual = [it for it in Dictionary().paradigm("żaba") if not it.qualifiers]
+    usual = [entry for entry in Dictionary().paradigm("żaba") if not entry.qualifiers]
     found = trained.predict([[("przy", "prep"), ("żaba", tag)] for tag in tags])
     for (_, form), tag in zip(found, tags):
-        assert form in [it.text for it in usual if tag in it.tags]
+        assert form in [entry.text for entry in usual if tag in entry.tags]
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def test_an_abbreviation_is_spelled_as_in_the_corpus(toy_corpus):
 def test_the_command_names_the_line_and_keeps_the_feats_that_hold(inflector, leveret_smt, tmp_path):
     inflector.save(model := tmp_path / "model")
     rows = [("kot", "NOUN", "Case=Gen|Number=Plur"), ("drzwi", "NOUN", "Case=Dat|Number=Sing")]
-    lemmas, upos, feats = ([list(it)] for it in zip(*rows))
+    lemmas, upos, feats = ([list(column)] for column in zip(*rows))
     text = Corpus.of([["_"] * 2], lemma=lemmas, upos=upos, feats=feats).conllu()
     result = leveret_smt("inflect", "apply", model, "-", stdin=text)
     assert "warning: <stdin>:2: 'drzwi': it cannot have number sg" in result.stderr

@@ -15,7 +15,7 @@ RECORDED = json.loads((FOLDER / "predictions-1.json").read_text(encoding="utf-8"
 @pytest.mark.parametrize("learner", ["ensemble", "crf", "perceptron", "ldf"])
 def test_inflectors_predict_as_they_did(learner, tmp_path):
     """The ensemble's network was given 8 units a layer, so that its file is small."""
-    sentences = [[it.split("/") for it in line.split()] for line in RECORDED["lemmas"]]
+    sentences = [[token.split("/") for token in line.split()] for line in RECORDED["lemmas"]]
     released = Inflector.load(FOLDER / f"inflector-{learner}-1.model.xz")
     released.save(tmp_path / "model")
     for inflector in (released, Inflector.load(tmp_path / "model")):

@@ -40,7 +40,10 @@ def raw_lines(count, seed):
 
 @pytest.mark.parametrize(
     ("metric", "tokenizer", "peer"),
-    [("chrf", "13a", CHRF()), *(("bleu", it, BLEU(tokenize=it)) for it in ("13a", "zh", "intl"))],
+    [
+        ("chrf", "13a", CHRF()),
+        *(("bleu", tokenize, BLEU(tokenize=tokenize)) for tokenize in ("13a", "zh", "intl")),
+    ],
 )
 def test_raw_lists_score_as_in_sacrebleu(metric, tokenizer, peer):
     hypotheses = [*raw_lines(299, 0), ""]

@@ -72,7 +72,9 @@ def test_analyses_are_those_of_the_bindings(word):
         for _, _, (text, lemma, tag, _, _) in morfeusz2.Morfeusz(expand_tags=True).analyse(word)
         if text == word
     }
-    whole = [it for it in Dictionary("morfeusz").analyses(word) if "+" not in it.tag]
+    whole = [
+        analysis for analysis in Dictionary("morfeusz").analyses(word) if "+" not in analysis.tag
+    ]
     assert {analysis[:2] for analysis in whole} == expected
 
 
@@ -103,7 +105,9 @@ def test_words_made_with_clitics_analyse_back_to_their_tags(lemma):
     glued = [word for word in words if "+" in word.tags[0]]
     assert len(glued) >= 4
     for word in glued:
-        assert {(lemma, tag) for tag in word.tags} <= {it[:2] for it in polish.analyses(word.text)}
+        assert {(lemma, tag) for tag in word.tags} <= {
+            analysis[:2] for analysis in polish.analyses(word.text)
+        }
     assert "mogł" not in [word.text for word in words]
 
 
@@ -124,6 +128,8 @@ def test_without_morfeusz_only_the_dictionary_fails_and_says_why(tmp_path):
 
 def test_most_gold_tags_are_among_the_analyses(shared_data):
     corpus, polish = read_corpus(shared_data / "polish/dev.conllu.gz"), Dictionary()
-    known = {form: {it[:2] for it in polish.analyses(form)} for form in set(corpus["form"])}
+    known = {
+        form: {analysis[:2] for analysis in polish.analyses(form)} for form in set(corpus["form"])
+    }
     rows = zip(corpus["form"], corpus["lemma"], corpus["xpos"])
     assert np.mean([(lemma, tag) in known[form] for form, lemma, tag in rows]) > 0.95

@@ -34,7 +34,11 @@ def test_strings_come_back_as_they_were_given():
 
 def test_scores_may_be_any_number_and_some_lists_may_lack_them():
     lists = [["a", "b"], [("c", np.float32(-1.5)), ["d", -2]], [{"text": "e", "score": 3}]]
-    assert [[it.total for it in own] for own in read_nbest(lists)] == [[0, -1], [-1.5, -2], [3]]
+    assert [[hypothesis.total for hypothesis in own] for own in read_nbest(lists)] == [
+        [0, -1],
+        [-1.5, -2],
+        [3],
+    ]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\n\n"])
@@ -100,7 +104,12 @@ def test_merging_counts_votes_and_keeps_the_text():
         "c": [[("y.", -1), ("AT&T |x.", -3)], []],
     }
     (agreed, other), (said, empty) = read_nbest(list(merge(outputs)))
-    assert [it.text for it in (agreed, other, said, empty)] == [" AT&T |x. ", "y.", "b.", ""]
+    assert [hypothesis.text for hypothesis in (agreed, other, said, empty)] == [
+        " AT&T |x. ",
+        "y.",
+        "b.",
+        "",
+    ]
     votes = {"Votes": [2.5], "System.a": [1], "System.b-1": [1], "System.c": [0.5], "Gap.c": [-2]}
     assert agreed.scores == votes and agreed.total == pytest.approx(np.log(2.5))
 

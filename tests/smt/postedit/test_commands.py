@@ -25,7 +25,10 @@ def test_reranking_and_post_editing_chain_through_a_pipe(run, toy_folder):
     )
     assert len(explained) == sum(map(str.__ne__, " ".join(before).split(), " ".join(after).split()))
     for line, word, old, new in explained:
-        assert [it[int(line) - 1].split()[int(word) - 1] for it in (before, after)] == [old, new]
+        assert [lines[int(line) - 1].split()[int(word) - 1] for lines in (before, after)] == [
+            old,
+            new,
+        ]
 
 
 def test_text_as_people_save_it(run):

@@ -96,17 +96,21 @@ def test_only_inflection_changes_whatever_the_text(editor):
         assert re.split(r"[^\W\d]+", before) == re.split(r"[^\W\d]+", after)
         pairs = zip(re.findall(r"\w+", before), re.findall(r"\w+", after), strict=True)
         differing += [(old, new) for old, new in pairs if old != new]
-    assert differing == [(it.before, it.after) for it in changes] and len(differing) > 100
+    assert (
+        differing == [(change.before, change.after) for change in changes] and len(differing) > 100
+    )
     for old, new in differing:
-        assert {it.lemma for it in polish.analyses(old)} & {it.lemma for it in polish.analyses(new)}
-    assert all(editor.margin_ < it.lead <= it.confidence < 1.001 for it in changes)
+        assert {analysis.lemma for analysis in polish.analyses(old)} & {
+            analysis.lemma for analysis in polish.analyses(new)
+        }
+    assert all(editor.margin_ < change.lead <= change.confidence < 1.001 for change in changes)
 
 
 def test_chunks_and_forgetting_change_nothing(editor, monkeypatch):
     expected = editor.explain(FIRST)
     monkeypatch.setattr(posteditor, "_LINES_AT_ONCE", 40)
     monkeypatch.setattr(posteditor, "_MOST_WORDS", 0)
-    assert [it[:6] for it in editor.explain(FIRST)] == [it[:6] for it in expected]
+    assert [change[:6] for change in editor.explain(FIRST)] == [change[:6] for change in expected]
 
 
 def test_sentences_without_a_list_stay_as_empty_lines(source_editor):
@@ -208,7 +212,7 @@ def test_columns_are_never_taken_for_text(editor, tmp_path):
 
 def test_first_entries_keep_their_bytes_but_for_escapes():
     (text,) = decomposed(["żółw &amp; kot"])
-    lists = [f"1 ||| {it} ||| LM0= 0 ||| 0" for it in (text, "pies")]
+    lists = [f"1 ||| {hypothesis} ||| LM0= 0 ||| 0" for hypothesis in (text, "pies")]
     assert first_entries(Nbest(lists)) == ["", text.replace("&amp;", "&")]
 
 

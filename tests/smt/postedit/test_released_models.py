@@ -23,7 +23,7 @@ def test_the_post_editor_predicts_as_it_did(tmp_path):
     released = PostEditor.load(FOLDER / "posteditor-1.model.xz")
     released.save(tmp_path / "model")
     stored = released.to_stored()
-    settings = {name: it for name, it in stored.settings.items() if name != "trust"}
+    settings = {name: value for name, value in stored.settings.items() if name != "trust"}
     second_version = PostEditor.from_stored(stored._replace(settings=settings | {"version": 2}))
     for editor in (released, second_version, PostEditor.load(tmp_path / "model")):
         assert not editor.judges_input_

@@ -27,16 +27,16 @@ def test_a_grammatical_tense_stays_though_the_decoder_always_gets_it_wrong(polis
     chance, polish, lists, references, present = random.Random(0), Dictionary(), [], [], []
     while len(references) < 500:
         tokens = sentence(chance)
-        verb = next(it for it in tokens if it.tag.startswith(("fin", "praet")))
+        verb = next(token for token in tokens if token.tag.startswith(("fin", "praet")))
         if verb.tag.startswith("fin"):
-            present += [" ".join(it.form for it in tokens)] * (":ter:" in verb.tag)
+            present += [" ".join(token.form for token in tokens)] * (":ter:" in verb.tag)
             continue
         tag = f"fin:{verb.tag.split(':')[1]}:ter:imperf"
-        wrong = {verb: next(it.text for it in polish.paradigm(verb.lemma) if tag in it.tags)}
-        wrong |= {it: it.lemma + "ch" for it in tokens if it.tag.startswith("adj")}
-        words = " ".join(wrong.get(it, it.form) for it in tokens)
+        wrong = {verb: next(form.text for form in polish.paradigm(verb.lemma) if tag in form.tags)}
+        wrong |= {token: token.lemma + "ch" for token in tokens if token.tag.startswith("adj")}
+        words = " ".join(wrong.get(token, token.form) for token in tokens)
         lists.append(f"{len(lists)} ||| {words} ||| LM0= 0 ||| 0")
-        references.append(" ".join(it.form for it in tokens))
+        references.append(" ".join(token.form for token in tokens))
     editor = PostEditor(polish_tagger).fit(lists[:400], references[:400], mono=present[:-100] * 3)
     assert changed_share(present[-100:], editor.predict(present[-100:])) <= 0.005
     assert changed_share(references[400:], editor.predict(lists[400:])) < 0.1
@@ -59,8 +59,12 @@ def test_training_reports_the_harm_to_the_references(polish_tagger):
 
 def test_a_margin_overrides_the_stored_one(editor):
     every = editor.explain(FIRST, margin=0)
-    middle = float(np.median([it.lead for it in every]))
-    assert editor.explain(FIRST, margin=middle) == [it for it in every if it.lead > middle] != []
+    middle = float(np.median([change.lead for change in every]))
+    assert (
+        editor.explain(FIRST, margin=middle)
+        == [change for change in every if change.lead > middle]
+        != []
+    )
     assert editor.predict(FIRST, margin=1) == FIRST
     for margin in (-0.1, 2, float("nan")):
         with pytest.raises(InputError, match="from 0 to 1"):

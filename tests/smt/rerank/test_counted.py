@@ -38,8 +38,8 @@ def naive_kneser_ney(text, order):
     @functools.cache
     def probability(ngram):
         if not ngram:
-            return 1 / (sum(len(it) == 1 for it in counts) + 1)
-        rivals = [n for it, n in counts.items() if it[:-1] == ngram[:-1]]
+            return 1 / (sum(len(gram) == 1 for gram in counts) + 1)
+        rivals = [n for gram, n in counts.items() if gram[:-1] == ngram[:-1]]
         count, lower = counts.get(ngram, 0), probability(ngram[1:])
         spare = sum(min(n, 3) / 2 for n in rivals)
         return (count - min(count, 3) / 2 + spare * lower) / sum(rivals) if rivals else lower
@@ -51,7 +51,7 @@ def naive_kneser_ney(text, order):
 def test_the_language_model_equals_a_naive_one(order):
     text, new = [[1, 2, 3], [1, 2, 2, 3], [], [4, 1, 2, 4]], [[1, 2, 3], [9, 1, 2, 2], [], [3, 4]]
     probability, expected = naive_kneser_ney(text, order), []
-    for line in (("<s>", *it, "</s>") for it in new):
+    for line in (("<s>", *words, "</s>") for words in new):
         expected += [probability(line[max(0, at - order) : at]) for at in range(2, len(line) + 1)]
     logs, _ = LanguageModel.fit(*arrays(text), order).score(*arrays(new))
     assert np.exp(logs) == pytest.approx(expected, rel=1e-5)
@@ -74,12 +74,12 @@ def test_probabilities_add_up_to_one(prunes):
 
 def test_learned_links_are_mostly_the_decoders(train):
     vocabulary, firsts = Vocabulary(), [entries[0] for entries in read_nbest(train.lists)]
-    sides = train.sources, [it.text for it in firsts]
+    sides = train.sources, [first.text for first in firsts]
     pair = [stems_of(Sentences.of(lines, vocabulary), vocabulary) for lines in sides]
     links = Aligner.from_stored(Aligner.fit(*pair).to_stored()).links(*pair, np.arange(301))
     owners = np.repeat(np.arange(300), np.diff(links.offsets))
     found = set(zip(owners.tolist(), links.sources.tolist(), links.targets.tolist()))
-    true = {(it.id, *link) for it in firsts for link in it.alignment}
+    true = {(first.id, *link) for first in firsts for link in first.alignment}
     assert len(found & true) > 0.9 * len(true)
 
 

@@ -187,8 +187,11 @@ def test_an_older_model_reads_only_the_tags_of_trees(tmp_path):
     extractor, piece = extractor_for("morph", lines("kočka"), trees=tmp_path / "trees")
     stored = extractor.config.to_stored()
     del stored.settings["reads_tree_feats"]
-    views = [it.view(piece) for it in (extractor, Extractor(FeatureConfig.from_stored(stored, [])))]
-    assert [(it["is_noun"].any(), it["grammar"].any()) for it in views] == [(1, 1), (0, 0)]
+    views = [
+        viewer.view(piece)
+        for viewer in (extractor, Extractor(FeatureConfig.from_stored(stored, [])))
+    ]
+    assert [(view["is_noun"].any(), view["grammar"].any()) for view in views] == [(1, 1), (0, 0)]
 
 
 def test_trees_must_fit_the_lists(from_trees):

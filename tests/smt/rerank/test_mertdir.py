@@ -41,7 +41,7 @@ def run(tmp_path, monkeypatch, capsys, train, lists):
     monkeypatch.chdir(tmp_path)
     files = {"ref": train.references, "init": ["0.3 0.3 0.4", "0 0 0", "1 1 1"]}
     files |= {
-        name: [it for at, it in enumerate(lists) if at % 10 not in left_out]
+        name: [nbest for at, nbest in enumerate(lists) if at % 10 not in left_out]
         for name, left_out in (("a", (8, 9)), ("b", (0, 1)))
     }
     files["dense"] = [f"{label}= 3e-1" for label in LABELS]
@@ -118,8 +118,8 @@ def test_the_evaluator_scores_first_choices_as_configured(run):
     Path("two").write_text("a b c d e f g h i\n")
     Path("c").write_text("0 ||| A b c d e f g h ||| F= 1 ||| 1\n")
     scores = [
-        float(run(f"evaluator --reference one,two --sctype BLEU --scconfig {it} --nbest c").out)
-        for it in ("case:false", "reflen:shortest,case:false", "reflen:average,case:true")
+        float(run(f"evaluator --reference one,two --sctype BLEU --scconfig {config} --nbest c").out)
+        for config in ("case:false", "reflen:shortest,case:false", "reflen:average,case:true")
     ]
     assert scores == pytest.approx([np.exp(1 - 9 / 8), 1, 0.5**0.25], abs=1e-4)
 

@@ -22,7 +22,15 @@ def raw(lines):
 
 def pairs(data, spell=raw):
     lists = list(read_nbest(data.lists))
-    return [list(zip(spell([it.text for it in own]), (it.total for it in own))) for own in lists]
+    return [
+        list(
+            zip(
+                spell([hypothesis.text for hypothesis in own]),
+                (hypothesis.total for hypothesis in own),
+            )
+        )
+        for own in lists
+    ]
 
 
 def in_pieces(lines):
@@ -119,7 +127,9 @@ def test_merged_systems_beat_the_best_of_them(train, dev):
     lists, outputs = list(merge(systems(train, rates))), systems(dev, rates)
     reranker = Reranker("dense,systems", log=said.append).fit(lists, raw(train.references))
     ours = reranker.predict(list(merge(dict(reversed(outputs.items())))))
-    best, combined = (corpus_bleu(it, [raw(dev.references)]).score for it in (outputs["b"], ours))
+    best, combined = (
+        corpus_bleu(texts, [raw(dev.references)]).score for texts in (outputs["b"], ours)
+    )
     assert combined > best + 10 and "over the system b" in said[-1]
     with pytest.raises(
         InputError, match="merges the systems a, b, c, d, and these lists have a, b"
@@ -141,8 +151,11 @@ def test_the_best_of_many_useless_models_is_announced_as_useless():
         flattered.append(rows[:, 1:, 0].mean(axis=0).max())
         gains = gains_on_new_data(trials, lambda sums: sums[..., 0] / sums[..., 1])
         announced.append(Gain.of(gains + rows[:, 0, 0].mean()))
-    assert np.mean(flattered) > 0.12 and abs(np.mean([it.expected for it in announced])) < 0.05
-    assert all(it.low < 0 < it.high for it in announced)
+    assert (
+        np.mean(flattered) > 0.12
+        and abs(np.mean([estimate.expected for estimate in announced])) < 0.05
+    )
+    assert all(estimate.low < 0 < estimate.high for estimate in announced)
 
 
 def test_the_announced_gain_holds_on_new_lists(train):

@@ -89,7 +89,9 @@ def with_network():
 def test_the_network_can_be_left_out(with_network):
     trained, vocabulary = with_network, Vocabulary()
     sentences = Sentences.of(["mały młyn zasłania duży samochód"], vocabulary)
-    both, alone = (trained.bind(vocabulary, it).tag(sentences) for it in (True, False))
+    both, alone = (
+        trained.bind(vocabulary, use_network).tag(sentences) for use_network in (True, False)
+    )
     assert both.tags.tolist() == alone.tags.tolist() and both.scores != alone.scores
 
 
@@ -100,8 +102,8 @@ def test_a_sentence_gets_the_same_tags_beside_others_that_start_or_end_like_it(w
     bound = with_network.bind(Vocabulary())
     each = [bound.tag(Sentences.of([line], bound.vocabulary)) for line in lines]
     together = bound.tag(Sentences.of(lines, bound.vocabulary))
-    assert together.tags.tolist() == [tag for it in each for tag in it.tags]
-    assert together.scores == pytest.approx([it.scores[0] for it in each], abs=1e-4)
+    assert together.tags.tolist() == [tag for tagged in each for tag in tagged.tags]
+    assert together.scores == pytest.approx([tagged.scores[0] for tagged in each], abs=1e-4)
 
 
 def test_the_dictionary_keeps_its_abbreviations_whole(leveret_smt, tmp_path):

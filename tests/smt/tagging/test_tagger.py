@@ -176,7 +176,7 @@ def accented(form):
     corpus, accents = treebank(40, chunks=True), str.maketrans("aeN", "ąéŃ")
     return corpus.replace(
         **{
-            name: [unicodedata.normalize(form, it.translate(accents)) for it in corpus[name]]
+            name: [unicodedata.normalize(form, word.translate(accents)) for word in corpus[name]]
             for name in ("form", "lemma", "xpos", "chunk")
         }
     )

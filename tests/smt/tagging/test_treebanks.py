@@ -48,7 +48,7 @@ def test_it_fills_and_scores_just_the_columns_of_its_corpus(names):
 
 def test_feats_come_out_sorted_however_the_corpus_has_them(tagger):
     def jumbled(corpus):
-        return corpus.replace(feats=["|".join(it.split("|")[::-1]) for it in corpus["feats"]])
+        return corpus.replace(feats=["|".join(feats.split("|")[::-1]) for feats in corpus["feats"]])
 
     gold = treebank(5, 1)
     assert jumbled(gold)["feats"] != gold["feats"]
@@ -78,7 +78,11 @@ def test_dev_and_test_may_have_fewer_columns():
 
 def test_the_unigram_tagger_gives_unseen_words_a_valid_upos():
     found = Tagger(learner="unigram").fit(treebank(9)).annotate([["zzz", "."]])
-    assert [found[it] for it in TAG_COLUMNS] == [["<UNK>", "Punct"], ["X", "PUNCT"], ["_", "_"]]
+    assert [found[column] for column in TAG_COLUMNS] == [
+        ["<UNK>", "Punct"],
+        ["X", "PUNCT"],
+        ["_", "_"],
+    ]
 
 
 def test_commands_write_conllu_that_reads_back(tagger, leveret_smt, tmp_path):
@@ -110,13 +114,13 @@ def test_swapped_columns_are_refused():
 
 def test_rules_take_off_prefixes_and_refuse_words_that_do_not_fit():
     rule = EditRule.between("gemacht", "machen")
-    assert [rule.apply(it) for it in ("gesagt", "sagt", "get")] == ["sagen", None, None]
+    assert [rule.apply(form) for form in ("gesagt", "sagt", "get")] == ["sagen", None, None]
     assert EditRule.between("went", "go") is None
 
 
 def test_feats_agree_in_any_case():
     def agrees(left, right):
-        return agreement(*(grammar(f"X{WITH_FEATS}{it}") for it in (left, right)))
+        return agreement(*(grammar(f"X{WITH_FEATS}{feats}") for feats in (left, right)))
 
     assert agrees("Case=Ine|Number=Dual", "Case=Ine|Number=Plur") == CLASHES | AGREES << 2
     assert agrees("Case=Ine", "Case=Ela") == CLASHES << 2 == agrees("Case=Tem", "Case=Nom")
@@ -135,7 +139,7 @@ def test_the_reranker_learns_agreement_from_feats(tagger):
             other = other if not words[3].endswith("lle") else other[:-3] + "ssa"
             both = [words, [*words[:3], lemmas[3] + other, *words[4:]]]
             chance.shuffle(both)
-            lines += [f"{number} ||| {' '.join(it)} ||| LM= 0 ||| 0" for it in both]
+            lines += [f"{number} ||| {' '.join(hypothesis)} ||| LM= 0 ||| 0" for hypothesis in both]
             references.append(" ".join(words))
         return lines, references
 
