@@ -1,4 +1,4 @@
-"""The daemon's life: going to the background, saying that it is ready, and obeying signals."""
+"""This module runs the daemon, which goes to the background, serves, and obeys signals."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from learners.vw.paths import OUTPUTS
 
 
 def serve(options: Options) -> None:
-    """Until SIGTERM or SIGINT. In the background, the command returns once clients can connect."""
+    """Serve until SIGTERM or SIGINT. In the background, the command returns once it listens."""
     options.refuse(("dask", "validate", "metrics", "save_per_pass"), "--daemon")
     logs = Logs(options)
     if options.data:
@@ -58,7 +58,7 @@ def _service(options: Options, logs: Logs) -> Service:
 
 
 def _reload(options: Options, service: Service, logs: Logs, loaded: object) -> object:
-    """Returns the stamp of the file that is now in use."""
+    """Load the model of ``-i`` again if possible. Return the stamp of the file now in use."""
     path, stamp = options.initial_regressor, stamp_if_any(options.initial_regressor)
     try:
         if not stamp:
@@ -67,8 +67,8 @@ def _reload(options: Options, service: Service, logs: Logs, loaded: object) -> o
         if not options.testonly and stamp in (loaded, service.last_saved):
             raise InputError("this is no new model, and would undo what has been learned", path)
         if (is_of_table := holds_table_model(path)) == isinstance(service, TextService):
-            found, served = ("the", "VW text") if is_of_table else ("not the", "JSON")
-            raise InputError(f"this is {found} model of a table, and clients send {served}", path)
+            article, served = ("the", "VW text") if is_of_table else ("not the", "JSON")
+            raise InputError(f"this is {article} model of a table, and clients send {served}", path)
         service.reload()
     except (InputError, OSError, MemoryError) as error:
         logs.note(f"{error}; the old model goes on serving", "error")
@@ -78,7 +78,7 @@ def _reload(options: Options, service: Service, logs: Logs, loaded: object) -> o
 
 
 class _Signals:
-    """Queues them in a pipe, so that none interrupts loading or saving."""
+    """`_Signals` queues signals in a pipe, so that no signal interrupts loading or saving."""
 
     def __init__(self) -> None:
         self._queue, wakeup = os.pipe()
@@ -95,7 +95,10 @@ class _Signals:
 
 
 def _go_to_background(options: Options) -> Callable[[], None]:
-    """Returns in a new process. The old one waits until that is ready, or fails as it does."""
+    """Fork, and return in the child a function that tells the parent that the daemon is ready.
+
+    The parent exits when it is told. If the child fails first, the parent fails too.
+    """
     waiting, ready = os.pipe()
     sys.stdout.flush()
     if child := os.fork():
@@ -111,7 +114,7 @@ def _go_to_background(options: Options) -> Callable[[], None]:
 
     def say_ready() -> None:
         # Whoever reads the command's output from a pipe waits for that pipe to close.
-        in_use = {descriptor_named(it) for name in OUTPUTS if (it := getattr(options, name))}
+        in_use = {descriptor_named(path) for name in OUTPUTS if (path := getattr(options, name))}
         in_use |= {1} if options.audit else set()
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in {0, 1, 2} - in_use:

@@ -1,4 +1,4 @@
-"""``python -m learners.cli.demo``: the command on a table, with nothing to download."""
+"""``python -m learners.cli.demo`` runs the command on a table that it generates itself."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _TOWNS = {"Gdansk": 30, "Lodz": 0, "Nowy Sacz": -20}
 
 
 def _flats(count: int, seed: int) -> list[str]:
-    """A price that follows from the other columns, but for noise of about 4."""
+    """Return the CSV lines of flats whose prices follow from the other columns, plus noise."""
     random, lines = np.random.default_rng(seed), ["built,area,town,listed,remarks,price"]
     for _ in range(count):
         built, area = random.integers(1950, 2025), random.integers(25, 120)

@@ -1,4 +1,4 @@
-"""The sockets: a thread for each client, which alone waits when that client is slow."""
+"""This module is the TCP server. Each client has a thread, so a slow client delays no other."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from features.errors import InputError
 from features.files import stamp_if_any
 from features.vw.parser import WHOLE_GROUPS, WHOLE_LINES
 
-#: The longest line, or group of lines.
+#: A line, or a group of lines, may be at most this long.
 MAX_REQUEST_BYTES = 16 << 20
 MAX_CLIENTS = 4096
 
@@ -30,7 +30,7 @@ _HTTP_POST = re.compile(rb"POST /")
 
 
 class Service(abc.ABC):
-    """What answers the requests. Any thread may call `answer`."""
+    """A `Service` answers the requests of a `Server`. Any thread may call `answer`."""
 
     #: Whether an empty line ends a request, and its answer.
     is_grouped = False
@@ -39,10 +39,10 @@ class Service(abc.ABC):
 
     @abc.abstractmethod
     def answer(self, text: bytes) -> bytes:
-        """To whole requests."""
+        """Return the answers to a text of one or more complete requests."""
 
     def error(self, cause: object) -> bytes:
-        """An answer that says so, and ends as the others do."""
+        """Return an answer that reports an error, with the same ending as any other answer."""
         return error_line(cause)
 
     @abc.abstractmethod
@@ -51,7 +51,7 @@ class Service(abc.ABC):
 
     @contextlib.contextmanager
     def saving(self, loaded: str | None) -> Iterator[None]:
-        """Notes whether the block replaces the file that was ``loaded``."""
+        """Update `last_saved` if the ``with`` block replaces the file that was ``loaded``."""
         before = stamp_if_any(loaded)
         yield
         if (after := stamp_if_any(loaded)) != before:
@@ -61,8 +61,8 @@ class Service(abc.ABC):
         return self
 
     @abc.abstractmethod
-    def __exit__(self, *error: Any) -> None:
-        """Without an error, save the model."""
+    def __exit__(self, *error: object) -> None:
+        """Save the model, unless there was an error."""
 
 
 def error_line(cause: object) -> bytes:
@@ -70,18 +70,18 @@ def error_line(cause: object) -> bytes:
 
 
 class Requests:
-    """Cuts what a client sends after whole lines or groups, and holds the rest up to the limit."""
+    """`Requests` splits a client's bytes into whole lines or groups, and buffers the rest."""
 
     def __init__(self, is_grouped: bool) -> None:
         self._is_grouped = is_grouped
         self._end = _GROUP_END if is_grouped else _LINE_END
         self._whole = WHOLE_GROUPS if is_grouped else WHOLE_LINES
         self._held, self._tail = bytearray(), b""  # The tail is a line end that may end a group.
-        #: Of the request that has begun.
+        #: This many bytes of the unfinished request have arrived.
         self.size = 0
 
     def cut(self, data: bytes) -> Iterator[bytes | None]:
-        """None stands for a request past the limit, once that has ended."""
+        """Yield the requests that ``data`` completes, with None for any that is over the limit."""
         begun = b""
         if self.size:
             end = self._end.search(self._tail + data)
@@ -122,10 +122,10 @@ class _Connection(socketserver.BaseRequestHandler):
         self._requests = requests = Requests(service.is_grouped)
         self._is_listening, ending = True, b"\n\n" if service.is_grouped else b"\n"
         data = self._receive(_SMALL_READ)
-        if data and _HTTP_POST.match(data):  # Any web page can have a browser send one to loopback.
+        if data and _HTTP_POST.match(data):  # Any web page can make a browser POST to loopback.
             self._send(error_line("this is not an HTTP server: send lines over plain TCP"))
             return
-        if data and data.startswith(b"\0"):  # It would wait for ever for answers in binary.
+        if data and data.startswith(b"\0"):  # This client would wait for ever for binary answers.
             self._send(error_line("this is the binary format of vw --sendto: send lines of text"))
             return
         while data:
@@ -157,7 +157,7 @@ class _Connection(socketserver.BaseRequestHandler):
             return None
 
     def _send(self, answers: bytes) -> None:
-        """What a client sent before it left is still learned."""
+        """Send answers, unless the client has left. Its remaining requests are still learned."""
         try:
             if answers and self._is_listening:
                 self.request.sendall(answers)
@@ -166,7 +166,7 @@ class _Connection(socketserver.BaseRequestHandler):
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """Has its port from the start. Clients are let in once it has a `service`, and is started."""
+    """A `Server` binds its port at once, but accepts clients only after `start`."""
 
     allow_reuse_address, daemon_threads, request_queue_size = True, True, MAX_CLIENTS
     service: Service
@@ -207,7 +207,7 @@ class Server(socketserver.ThreadingTCPServer):
         """Answer what has arrived. Clients that are still busy after a moment are cut off."""
         self.shutdown()
         self.timeout = 0
-        for _ in range(MAX_CLIENTS):  # Those that have connected, and were not yet let in.
+        for _ in range(MAX_CLIENTS):  # Accept the clients that are still in the queue.
             waiting = select.poll()
             waiting.register(self, select.POLLIN)
             if not waiting.poll(0):
@@ -224,7 +224,7 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 def _room_for_clients() -> int:
-    """Each takes a file descriptor, of which a process often starts with too few."""
+    """Raise the limit on file descriptors if it is too low, and return how many clients fit."""
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MAX_CLIENTS + _SPARE_DESCRIPTORS
     if 0 <= allowed < wanted:

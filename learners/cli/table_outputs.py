@@ -97,7 +97,7 @@ def _with_gaps(lines: bytes, is_skipped: Array) -> bytes:
 
 
 class _Tested(NamedTuple):
-    """These are the rows that have a label and some weight, as `measure_scores` takes them."""
+    """`_Tested` holds the rows that have a label and a weight, as `measure_scores` takes them."""
 
     scores: Array
     targets: Array
@@ -110,7 +110,7 @@ def _tested(
     encoder = encoder_of(pipeline).with_targets(label, options.weight)
     rows = encoder.labelled(table)
     if isinstance(targets := rows.labels, CodedLabels):
-        # A class that training never saw counts as an error, with no chance.
+        # A class that training never saw counts as an error, and has a probability of 0.
         known = {label: position for position, label in enumerate(encoder.classes)}
         numbers = [known.get(label, len(known)) for label in targets.distinct]
         targets = np.array(numbers, float)[targets.positions]
@@ -220,7 +220,7 @@ def _summary(
 
 
 def inspect_rows(pipeline: Pipeline, source: TableSource, options: Options) -> dict[int, str]:
-    """Print the audit of each row, if that is asked for. Return the slots' names, if they are."""
+    """Print each row's audit under ``--audit``. Return the slots' names if an output needs them."""
     wants_names = options.invert_hash or options.audit_regressor
     if not (options.audit or wants_names):
         return {}

@@ -1,4 +1,4 @@
-"""Answers a JSON object a line, for the model of a table, with what ``-p`` would write for it."""
+"""This module serves a table's model. It answers each line of JSON as ``-p`` would that row."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _HEAVIEST, _MOST_GROWTH = 1000, 10
 
 
 def _parse(line: bytes) -> dict[str, Any] | str | InputError:
-    """A row, the tag of a save line, or why it is neither."""
+    """Return a line's row, or the tag of a save line, or an error if the line is neither."""
     if save := _SAVE_LINE.fullmatch(line):
         return save[1].decode(errors="surrogateescape")
     try:
@@ -84,16 +84,16 @@ def _growth(pipeline: Pipeline, row: dict[str, Any]) -> float:
 
 
 class TableService(Service):
-    """Without ``-t``, it learns from each row that has the label's column."""
+    """A `TableService` answers rows of JSON. Without ``-t``, it learns those that have a label."""
 
     def __init__(self, options: Options) -> None:
-        unserved = (it for it in (*OUTPUTS, "audit") if it != "final_regressor")
+        unserved = (name for name in (*OUTPUTS, "audit") if name != "final_regressor")
         options.refuse(unserved, "a daemon for a table")
         check_files(options)
         self._options, self._lock = options, threading.Lock()
         self.reload()
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, *error: object) -> None:
         if self._options.final_regressor and not error[0]:
             self._save("save")
 
@@ -126,15 +126,15 @@ class TableService(Service):
     def answer(self, text: bytes) -> bytes:
         requests = [_parse(line) for line in text.split(b"\n") if line.strip()]
         answers: list[bytes] = []
-        for is_query, some in itertools.groupby(requests, self._is_query):
-            alike = list(some)
+        for is_query, group in itertools.groupby(requests, self._is_query):
+            alike = list(group)
             answers += [self._predict(alike)] if is_query else map(self._learn_or_save, alike)
         return b"".join(answers)
 
     def _label(self) -> str:
         return self._options.label or self._model.label_
 
-    def _is_query(self, request: Any) -> bool:
+    def _is_query(self, request: object) -> bool:
         return isinstance(request, dict) and (
             self._options.testonly or request.get(self._label()) is None
         )
@@ -163,7 +163,7 @@ class TableService(Service):
         return features
 
     def _predict(self, rows: list[Any]) -> bytes:
-        """All at once; or if one is bad, by halves."""
+        """Return the answers for rows as one batch. If a row is bad, answer each half apart."""
         try:
             with self._lock:
                 return self._lines([*map(self._features, rows)])
@@ -172,7 +172,7 @@ class TableService(Service):
                 return _error(error)
         return self._predict(rows[:half]) + self._predict(rows[half:])
 
-    def _learn_or_save(self, request: Any) -> bytes:
+    def _learn_or_save(self, request: dict[str, Any] | str | InputError) -> bytes:
         try:
             if isinstance(request, InputError):
                 raise request
@@ -191,7 +191,7 @@ class TableService(Service):
             return _error(error)
 
     def _importance(self, request: dict[str, Any], row: dict[str, Any]) -> float:
-        """Return a row's weight. One that is far from all others counts for less, or is refused."""
+        """Return a row's weight. An outlier counts for less, and an extreme outlier is refused."""
         model, name = self._model, self._weight()
         weight = 1.0
         if name and request.get(name) is not None:

@@ -261,7 +261,7 @@ def _limited(source: TableSource, options: Options) -> TableSource:
 
 
 def _label_type(options: Options) -> LabelType:
-    """Return what the flags say of the labels: that they are classes, numbers, or nothing."""
+    """Return whether the flags make the labels classes or numbers, or leave that open."""
     loss = options.choices().get("loss_function", [options.given.get("loss")])[0]
     names_classes = options.given.keys() & {"binary", "oaa", "ect", "classweight", "scores"}
     if names_classes or wants_probabilities(options) or loss in _CLASS_LOSSES:
@@ -313,7 +313,7 @@ def _export(pipeline: Pipeline, names: dict[int, str], options: Options, logs: L
 
 
 def _report(lines: Iterator[str], counts: RowCounts | None, options: Options, logs: Logs) -> None:
-    """Print a summary. Rows that were skipped are told of even under --quiet."""
+    """Print a summary. Skipped rows are reported even under --quiet."""
     if counts and counts.notes:
         logs.note("\n".join(counts.notes), "error" if counts.skipped else "info")
     for line in () if options.quiet else lines:

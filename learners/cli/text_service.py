@@ -29,7 +29,7 @@ from learners.vw.session import RequestRunner, Session
 
 _LARGEST_GRADIENT = 1e18  # Its square nearly fills 32 bits.
 _TOO_LARGE = "the label, the importance and the values are too large to learn from in 32 bits"
-_FEW = 10  # Examples, which are quicker one by one than as a batch.
+_FEW = 10  # Up to this many examples are answered faster one by one than as a batch.
 _LINE, _GROUP = re.compile(rb".*\n"), re.compile(rb"(?s).*?\n[ \t\r]*\n|.+")
 
 
@@ -48,7 +48,7 @@ def _gradient_bound(batch: Batch, row: int) -> float:
 
 @kernel
 def _refuse_overflows(batch: Batch, groups: Array) -> None:
-    """One such example would spoil the model for every client."""
+    """Mark as bad each row whose gradient could overflow, as it would spoil the shared model."""
     for row in range(batch.group_offsets[groups[0]]):
         if _gradient_bound(batch, row) > _LARGEST_GRADIENT:
             batch.labels[row].role = BAD_LINE
@@ -143,7 +143,10 @@ class _Worker:
 
 
 class TextService(Service):
-    """One worker learns, so that no update is lost. Several can predict with one model."""
+    """A `TextService` answers VW text.
+
+    To learn, it has only one worker, so that no update is lost. Several workers can predict.
+    """
 
     def __init__(self, options: Options, logs: Logs) -> None:
         self._options, self._session = options, Session(options, goes_on=True, logs=logs)
@@ -191,12 +194,12 @@ class TextService(Service):
         return _Worker(Session(options.replace(quiet=True), True, model), self._save)
 
     def _warm_up(self, model: LinearModel) -> None:
-        """No client should wait for a kernel to be compiled."""
+        """Answer a dummy request with a blank model, so that no client waits for compilation."""
         if model.rule.needs_passes and not self._options.testonly:
             raise InputError(f"--{model.settings.rule} learns between passes, so serve it with -t")
         stand_in = LinearModel(model.settings, model.can_learn)  # Even predicting can draw numbers.
         if not self._options.testonly:
-            model.add_scales()  # Now, as they change the kernel.
+            model.add_scales()  # Scales change the kernel, so they are added first.
         if model.has_scales:
             stand_in.add_scales()
         worker = self._silent_worker(stand_in)

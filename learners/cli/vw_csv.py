@@ -1,6 +1,6 @@
-"""``--csv``: VW's own convention, with _label, _tag and namespace|name columns.
+"""This module runs ``--csv``, which reads VW's CSV, with _label, _tag and namespace|name columns.
 
-The rows become VW text, so every flag and task works as it does on that.
+The rows become VW text, so every flag and task works as it does on VW text.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ import contextlib
 import io
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +30,7 @@ from learners.vw.session import Session, train_on_text
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _RESERVED = r"[\s:|]"
-#: In VW text, a word that starts so would be taken for a mistake.
+#: In VW text, a value that starts like this would be taken for a malformed number.
 _LIKE_A_NUMBER = r"(?i)^([-+.\d]|nan|inf)"
 _FIRST_CELLS = 16
 _BAD_LINE = "the row does not fit the header\n"
@@ -51,15 +50,15 @@ def _filled(cells: pa.Array, text: str) -> pa.Array:
     return pc.coalesce(cells, _text(text)) if cells.null_count else cells
 
 
-def _are_plain_words(cells: Any) -> bool:
-    """Whether all can follow a colon as they are. It looks at bytes, as patterns are slow."""
+def _are_plain_words(cells: pa.Array) -> bool:
+    """Return whether every cell can follow a colon as it is. Bytes are faster than patterns."""
     text, offsets = bytes_of(cells)
     firsts = text[offsets[:-1][np.diff(offsets) > 0]]
     is_reserved = (text <= ord(" ")) | (text == ord(":")) | (text == ord("|"))
     if (firsts < ord("A")).any() or is_reserved.any():
         return False
-    may_spell_one = ((firsts | 32 == ord("n")) | (firsts | 32 == ord("i"))).any()
-    return not (may_spell_one and pc.match_substring_regex(cells, _LIKE_A_NUMBER).true_count)
+    may_be_nan_or_inf = ((firsts | 32 == ord("n")) | (firsts | 32 == ord("i"))).any()
+    return not (may_be_nan_or_inf and pc.match_substring_regex(cells, _LIKE_A_NUMBER).true_count)
 
 
 def _opened(options: Options, source: Source) -> CsvFile:
@@ -79,13 +78,15 @@ def _opened(options: Options, source: Source) -> CsvFile:
 
 def _factors(listed: str | None) -> dict[str, float]:
     try:
-        pairs = (it.split(":") for it in listed.split(",")) if listed else ()
+        pairs = (pair.split(":") for pair in listed.split(",")) if listed else ()
         return {name: float(factor) for name, factor in pairs}
     except ValueError:
         raise InputError(f"--csv_ns_value {listed}: write it as a:0.5,b:2") from None
 
 
 class _Converter:
+    """A `_Converter` turns the rows of VW's CSV into lines of VW text."""
+
     def __init__(self, names: list[str], recipe: Recipe, factors: dict[str, float]) -> None:
         self._names, self._recipe, self._factors = names, recipe, factors
         self._namespaces: dict[str, list[tuple[int, str]]] = {}
@@ -97,7 +98,7 @@ class _Converter:
                 self._namespaces.setdefault(namespace, []).append((at, name))
 
     def _by_number(self, namespace: str, name: str, values: list[str] | None = None) -> list[str]:
-        """Names with the same hashes, for those that VW text cannot spell."""
+        """Return numeric names that hash like a name, or its values, that VW text cannot spell."""
         if self._recipe.hash_all:
             raise InputError("with --hash all, names and cells cannot hold a space, : or |")
         seed = namespace_seeds([namespace], self._recipe)
@@ -105,11 +106,11 @@ class _Converter:
         hashes = hashes if values is None else hash_names(values, hashes[0], False)
         return list(map(str, (hashes - seed).tolist()))
 
-    def _features(self, namespace: str, name: str, cells: Any) -> list[Any]:
-        """What to join for a column. A blank gets the value 0, and so is no feature."""
+    def _features(self, namespace: str, name: str, cells: pa.Array) -> list[pa.Array | str]:
+        """Return the pieces of text for a column. A blank gets the value 0, so is no feature."""
         spelled = self._by_number(namespace, name)[0] if re.search(_RESERVED, name) else name
 
-        def numbers(strings: Any) -> Any:
+        def numbers(strings: pa.Array) -> pa.Array:
             values = strings.cast(pa.float32())
             if pc.all(pc.is_finite(values)).as_py() is False:
                 raise pa.ArrowInvalid
@@ -119,7 +120,7 @@ class _Converter:
         if name and _are_plain_words(cells):
             return [f" {spelled}:", _filled(cells, "0")]
         with contextlib.suppress(pa.ArrowInvalid):
-            numbers(cells[:_FIRST_CELLS])  # Failing on all would take long.
+            numbers(cells[:_FIRST_CELLS])  # A cast of the whole column is slow to fail.
             return [f" {spelled}:", numbers(_filled(cells, "0"))]
         encoded = cells.dictionary_encode()
         distinct = encoded.dictionary
