@@ -1,4 +1,4 @@
-"""What a caller passes as X, y and weights, checked and turned into a batch."""
+"""This module checks what a caller passes as X, y and weights, and turns it into a batch."""
 
 from __future__ import annotations
 
@@ -47,27 +47,27 @@ _ONLY_THE_PATH = "a file has its own labels and importances: pass only its path"
 
 
 class LabelledData(NamedTuple):
-    """What `fit` is given."""
+    """`LabelledData` holds the arguments of `fit`, and what preprocessing has added to them."""
 
     inputs: Inputs
-    targets: Any  # None where the text has them.
+    targets: Any  # This is None where VW text carries its own labels.
     sample_weight: Any = None
     classes: Any = None
     preprocessing: Preprocessing = Preprocessing()
-    class_factors: Mapping[Any, float] = {}  # Already in the weights.
-    count_rows: Callable[[], RowCounts] | None = None  # Of a table, once it has been learned.
-    must_shuffle: bool = False  # Even in `partial_fit`, as a file is sorted by its labels.
-    #: Of a table too large for memory, the inputs are a sample; this gives all, a part at a time.
+    class_factors: Mapping[Any, float] = {}  # The weights already include these factors.
+    count_rows: Callable[[], RowCounts] | None = None  # It is called after a table is learned.
+    must_shuffle: bool = False  # A file that is sorted by label is shuffled even in `partial_fit`.
+    #: If a table is too large for memory, `inputs` is a sample, and this loads all of it in parts.
     parts: Callable[[], Iterable[Callable[[], LabelledData]]] | None = None
 
 
 class Inputs:
-    """X is a path, VW lines, or other objects; with ``is_grouped``, groups of those.
+    """`Inputs` wraps X: a path, VW lines or other objects, or with ``is_grouped``, their groups.
 
     A table stays as it was given, until it has an encoder and so becomes `TableInputs`.
     """
 
-    #: Only `TableInputs` have one.
+    #: Only `TableInputs` have an encoder.
     encoder: TableEncoder | None = None
 
     def __init__(
@@ -90,7 +90,7 @@ class Inputs:
         if is_grouped and not self.is_text:
             self.X, self._sizes = _flatten_groups(self.X, shared)
 
-    def is_vw_text_for(self, targets: Any, encoder: TableEncoder | None) -> bool:
+    def is_vw_text_for(self, targets: object, encoder: TableEncoder | None) -> bool:
         """Return whether X is VW text, given ``y`` as ``targets``, and the model's encoder."""
         if not self.is_path or self.is_grouped:
             return self.is_text
@@ -102,7 +102,7 @@ class Inputs:
             raise InputError("the model was not fitted on a table, so it cannot read this one")
 
     def source(self, is_last_read: bool = False) -> Source:
-        """The path. Unless one read will do, a stream is copied for as long as this lasts."""
+        """Return the file that X names. A stream that must be read again is copied first."""
         if self._source is None:
             if is_last_read:
                 return Source(os.fspath(self.X))
@@ -112,14 +112,16 @@ class Inputs:
         return self._source
 
     def shares_features(self) -> bool:
-        """Whether groups have shared features. Of a file, only the start is searched."""
+        """Return whether the groups have shared features. Only the start of a file is searched."""
         if not (self.is_grouped and self.is_text):
             return self.has_shared
         if self.is_path:
             with self.source().open() as file:
                 return bool(_SHARED_LINE.search(file.read(_BYTES_SEARCHED)))
         lines = self.X if is_vw_text(self.X) else (group[0] for group in self.X if group)
-        return any(_SHARED_LINE.search(it.encode() if isinstance(it, str) else it) for it in lines)
+        return any(
+            _SHARED_LINE.search(line.encode() if isinstance(line, str) else line) for line in lines
+        )
 
     def namespace_names(self) -> set[str] | None:
         return None if self.is_text else namespace_names(self.X)
@@ -128,12 +130,12 @@ class Inputs:
         """Return whether digits must be hashed. Otherwise 1 in column 0 would be 0 in column 1."""
         first = self.X[0] if isinstance(self.X, list) and self.X else {}
         items = first.items() if isinstance(first, Mapping) else ()
-        return any(str(key).isdigit() and not isinstance(it, Real) for key, it in items)
+        return any(str(key).isdigit() and not isinstance(value, Real) for key, value in items)
 
     def examples(
         self, settings: Settings, is_training: bool, columns: Columns = None
     ) -> Examples | None:
-        """The batch, or None for a path. It must have the ``columns`` that the model had."""
+        """Return the examples, or None for a path. They must have the model's ``columns``."""
         if self.is_path:
             return None
         if self.is_text:
@@ -161,7 +163,7 @@ class Inputs:
 
 
 class TableInputs(Inputs):
-    """The rows of a table, and the encoder that reads them."""
+    """`TableInputs` holds the rows of a table, and the encoder that reads them."""
 
     encoder: TableEncoder
 
@@ -179,13 +181,13 @@ class TableInputs(Inputs):
         return self.encoder.examples(self.X, settings.recipe, settings.is_nonlinear)
 
 
-def _holds_lines(groups: Any) -> bool:
+def _holds_lines(groups: object) -> bool:
     first = groups[0] if isinstance(groups, list) and groups else None
     return isinstance(first, (list, tuple)) and is_vw_text(list(first)) and "|" in str(first[0])
 
 
-def _as_record(candidate: Any, namespace: str) -> Any:
-    """A row of numbers, or a single word, as a dict, so that it can stand beside others."""
+def _as_record(candidate: Any, namespace: str) -> Mapping[Any, Any]:
+    """Return a candidate or a context as a dict, so that rows of all kinds fit in one list."""
     if isinstance(candidate, Mapping):
         return candidate
     if hasattr(candidate, "tocsr"):
@@ -202,7 +204,7 @@ def _rows_of(examples: Any) -> Any:
 
 
 def _flatten_groups(groups: Any, shared: Any) -> tuple[Any, list[int]]:
-    """One sequence of rows, in which a context comes before its candidates."""
+    """Return all groups' rows, with each context before its candidates, and the groups' sizes."""
     groups = [_rows_of(as_sequence(group)) for group in groups]
     sizes = [group.shape[0] if hasattr(group, "shape") else len(group) for group in groups]
     if 0 in sizes:
@@ -222,20 +224,20 @@ def _flatten_groups(groups: Any, shared: Any) -> tuple[Any, list[int]]:
     return rows, [size + 1 for size in sizes]
 
 
-def _require_columns(found: Any, expected: Any) -> None:
-    def described(columns: Any) -> str:
+def _require_columns(actual: Columns, expected: Columns) -> None:
+    def described(columns: Columns) -> str:
         if isinstance(columns, list):
             return f"a data frame with the columns {', '.join(sorted(columns))}"
         return f"a matrix with {columns} features"
 
     # Dicts can stand for a frame's rows, but not for a matrix's.
-    if found is None and isinstance(expected, list):
+    if actual is None and isinstance(expected, list):
         return
-    if isinstance(found, int) and isinstance(expected, int) and found != expected:
-        raise wrong_width(found, expected)
-    if found is None or described(found) != described(expected):
-        given = "not a matrix" if found is None else described(found)
-        raise InputError(f"X is {given}, but the model was fitted on {described(expected)}")
+    if isinstance(actual, int) and isinstance(expected, int) and actual != expected:
+        raise wrong_width(actual, expected)
+    if actual is None or described(actual) != described(expected):
+        description = "not a matrix" if actual is None else described(actual)
+        raise InputError(f"X is {description}, but the model was fitted on {described(expected)}")
 
 
 def require_count(examples: int, labels: int, what: str = "labels") -> None:
@@ -243,21 +245,21 @@ def require_count(examples: int, labels: int, what: str = "labels") -> None:
         raise InputError(f"there are {examples} examples, but {labels} {what}")
 
 
-def one_per_example(numbers: Any, count: int, what: str) -> Array:
+def one_per_example(numbers: object, count: int, what: str) -> Array:
     floats = finite_floats(numbers, what)
     if floats.shape not in ((count,), (count, 1)):
         raise InputError(f"there are {count} examples, but {what} have shape {floats.shape}")
     return floats.reshape(-1)
 
 
-def importances_of(sample_weight: Any, count: int) -> Array:
+def importances_of(sample_weight: object, count: int) -> Array:
     weights = one_per_example(sample_weight, count, "the sample weights")
     if (weights < 0).any():
         raise InputError("the sample weights must not be negative")
     return weights
 
 
-def weigh(examples: Examples | None, sample_weight: Any) -> None:
+def weigh(examples: Examples | None, sample_weight: object) -> None:
     """Multiply each example's importance by its weight."""
     if sample_weight is None:
         return
@@ -283,7 +285,7 @@ def set_candidate_costs(examples: Examples, costs: Any) -> None:
         batch.labels["target"][is_candidate] = one_per_example(flat, len(flat), "the costs")
 
 
-def require_targets(inputs: Inputs, targets: Any) -> None:
+def require_targets(inputs: Inputs, targets: object) -> None:
     if targets is None and not inputs.is_vw_text_for(None, None):
         if inputs.is_source:
             raise InputError("for a table in a file, y is the name of the column of labels")

@@ -1,4 +1,4 @@
-"""Labels and class weights, as callers give them."""
+"""This module checks and converts the labels and the class weights that callers give."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from features.tables.scaling import LARGEST
 from learners.options.parameters import plain
 
 
-def _is_series(labels: Any) -> bool:
-    """Return whether they are a column of pandas, polars, Arrow or Dask, which can have nulls."""
+def _is_series(labels: object) -> bool:
+    """Return whether labels are a pandas, polars, Arrow or Dask column, which can have nulls."""
     return getattr(labels, "ndim", 1) == 1 and any(
         hasattr(labels, name) for name in ("isna", "is_null")
     )
@@ -47,12 +47,12 @@ def _as_list(labels: Any) -> list[Any]:
     return list(labels)
 
 
-def _is_null(label: Any) -> bool:
+def _is_null(label: object) -> bool:
     return type(label).__name__ in NULL_TYPES
 
 
 def coded(labels: Any) -> CodedLabels:
-    """Return classes by their positions. A null leaves its row unlabelled, as in a table."""
+    """Return the classes, and each label's position in them. A null leaves its row unlabelled."""
     if isinstance(labels, CodedLabels):
         return labels
     if isinstance(labels, str):
@@ -67,21 +67,21 @@ def coded(labels: Any) -> CodedLabels:
         return CodedLabels(_finite(values.tolist()), positions)
     try:
         labels = _as_list(labels)
-        found = [*dict.fromkeys(labels)]
+        seen = [*dict.fromkeys(labels)]
     except TypeError as error:
         raise InputError(f"the labels must be a sequence of hashable values: {error}") from None
     # Among tuples and other objects, which no column holds, None is a class like any other.
-    are_cells = all(_is_null(label) or np.isscalar(label) for label in found) or is_series
-    may_be_nan = is_series or any(isinstance(label, str) for label in found)
+    are_cells = all(_is_null(label) or np.isscalar(label) for label in seen) or is_series
+    may_be_nan = is_series or any(isinstance(label, str) for label in seen)
     classes = {
         label: storable(label) if isinstance(label, Decimal) else plain(label)
-        for label in found
+        for label in seen
         if not (are_cells and _is_null(label))
         and not (may_be_nan and label != label)
         and not (is_series and isinstance(label, str) and not label.strip())
     }
     distinct = _finite(sorted_if_possible(classes.values()))
-    position_of = dict.fromkeys(found, -1) | dict(
+    position_of = dict.fromkeys(seen, -1) | dict(
         zip(classes, positions_of([*classes.values()], distinct).tolist())
     )
     return CodedLabels(distinct, np.fromiter(map(position_of.get, labels), int, len(labels)))
@@ -112,7 +112,7 @@ def listed_classes(classes: Any) -> list[Any]:
     return [] if classes is None else [*map(plain, dict.fromkeys(classes))]
 
 
-def class_factors(class_weight: Any, totals: Mapping[Any, float]) -> dict[Any, float]:
+def class_factors(class_weight: object, totals: Mapping[Any, float]) -> dict[Any, float]:
     """Return each class's factor, as in scikit-learn. ``totals`` are their summed weights."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         present = {label: total for label, total in totals.items() if total > 0}

@@ -210,7 +210,7 @@ class ObjectDataset(BaseDataset):
 
 
 def _features_of(settings: Settings) -> Hashable:
-    """Return all that the hashed examples depend on. A sweep may vary it."""
+    """Return the settings that the hashed examples depend on. A sweep may vary them."""
     return settings.recipe, settings.is_nonlinear
 
 

@@ -1,4 +1,4 @@
-"""What stands between a user's data and a model; and its weights under another scaling."""
+"""This module holds the fitted `Preprocessing`, and converts weights to another scaling."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ _ENOUGH_VALUES = 10
 
 
 class Preprocessing(NamedTuple):
-    """What an estimator has fitted besides its weights."""
+    """`Preprocessing` holds what an estimator has fitted to its data, besides the weights."""
 
     encoder: TableEncoder | None = None
-    labels: Scaling | None = None  # Of a regression.
-    centres: Centres | None = None  # Of a sparse matrix.
+    labels: Scaling | None = None  # This scales the labels of a regression.
+    centres: Centres | None = None  # These centre the columns of a sparse matrix.
 
     @property
     def schema(self) -> Schema | None:
@@ -42,11 +42,11 @@ class Preprocessing(NamedTuple):
 
     @property
     def is_identity(self) -> bool:
-        """Whether the weights are for the data as it is given."""
+        """Return whether the weights are for the data as it is given."""
         return not any(self)
 
     def with_classes(self, classes: Sequence[Any]) -> Preprocessing:
-        """Return the same, with an encoder that knows the model's classes."""
+        """Return a copy with an encoder that knows the model's classes."""
         encoder = self.encoder and dataclasses.replace(self.encoder, classes=tuple(classes))
         return self._replace(encoder=encoder)
 
@@ -78,16 +78,16 @@ class Preprocessing(NamedTuple):
 
 
 def _changes(before: Schema, after: Schema | None) -> tuple[Array, Array]:
-    """For each column: the old scale over the new, and the centre's move in units of the old."""
+    """Return each column's old scale over its new one, and its centre's move in old scales."""
     old, width = before.scaling, len(before.columns)
     new = after.scaling if after else Scaling.identity(width)
     return old.scale / new.scale[:width], (new.centre[:width] - old.centre) / old.scale
 
 
 def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) -> LinearModel:
-    """The model that predicts the same from numbers that are scaled as ``after`` says.
+    """Return a model that predicts the same from numbers that are scaled as ``after`` says.
 
-    Only the weights of products cannot follow, and must be learned again.
+    The weights of products cannot be converted, and must be learned again.
     """
     growth, shift = before.label_scale / after.label_scale, before.label_centre - after.label_centre
     factors, moves = _changes(before.schema, after.schema) if before.schema else np.zeros((2, 0))
@@ -106,23 +106,25 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
         fields, factors = assembler.layout.fields, factors[assembler.positions]
         moves = moves[assembler.positions]
         for at in np.flatnonzero((factors != 1) | (moves != 0)):
-            own, missing = model.index.rows_of([fields["seed"][at], fields["parts"][at, MISSING]])
-            if own == BLANK:  # The column has only ever been at its centre.
+            row, missing = model.index.rows_of([fields["seed"][at], fields["parts"][at, MISSING]])
+            if row == BLANK:  # The column has only ever been at its centre.
                 continue
-            moved = values[own, WEIGHT] * moves[at]
+            moved = values[row, WEIGHT] * moves[at]
             values[constant, WEIGHT] += moved
             values[missing, WEIGHT] -= moved
-            values[own, WEIGHT] /= factors[at]
+            values[row, WEIGHT] /= factors[at]
             if has_sums:
-                values[own, SQUARES] *= factors[at] ** 2
-                values[own, SCALE] = (values[own, SCALE] + abs(moves[at])) * factors[at]
+                values[row, SQUARES] *= factors[at] ** 2
+                values[row, SCALE] = (values[row, SCALE] + abs(moves[at])) * factors[at]
     if uncentred:
         columns = np.array(uncentred.columns, np.uint32)
-        own = model.index.rows_of(column_hashes(columns, columns.max() + 1, model.settings.recipe))
-        values[constant, WEIGHT] -= np.array(uncentred.means) @ values[own, WEIGHT]
+        centred = model.index.rows_of(
+            column_hashes(columns, columns.max() + 1, model.settings.recipe)
+        )
+        values[constant, WEIGHT] -= np.array(uncentred.means) @ values[centred, WEIGHT]
     values[:, WEIGHT] *= growth
     values[constant, WEIGHT] += shift / after.label_scale
-    if has_sums and model.settings.loss != "quantile":  # Its slopes have no unit.
+    if has_sums and model.settings.loss != "quantile":  # Quantile loss's slope has no unit.
         values[:, SQUARES] *= growth**2
     model.set_rows(rows[1:], np.clip(values[1:], -1e36, 1e36).astype(np.float32))
     return model
@@ -175,7 +177,7 @@ def has_raw_units(model: LinearModel, preprocessing: Preprocessing) -> bool:
 
 
 def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearModel:
-    """Return the model for numbers that are not scaled, as those of VW text are not."""
+    """Return the model converted for unscaled numbers, such as those in VW text."""
     if not has_raw_units(model, preprocessing):
         raise InputError(
             "this model multiplies numbers that it has scaled, so it needs a table, not VW text"

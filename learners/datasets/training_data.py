@@ -1,4 +1,4 @@
-"""Gets what `fit` was given ready for a learner: it fits the preprocessing, and then applies it."""
+"""This module fits the preprocessing to the data that `fit` was given, and then applies it."""
 
 from __future__ import annotations
 
@@ -27,20 +27,19 @@ _ROWS_FOR_CENTRES = 20
 
 
 class DataNeeds(NamedTuple):
-    """What an estimator needs of its data."""
+    """`DataNeeds` says how an estimator wants its data to be preprocessed."""
 
     table_options: TableOptions
     label_type: LabelType | None  # None for costs and sets of labels, which no one column holds.
-    class_weight: Any
+    class_weight: Mapping[Any, float] | str | None
     scales_labels: bool
     centres: bool  # Numbers are centred only if a constant feature makes up for it.
     has_interactions: bool  # A sparse matrix is then not centred, which would change its products.
     #: Unless this is true, numbers are scaled only where they are far from a fair size.
     scales_exactly: bool
     shuffle_seed: int | None  # This is None if the order must be kept.
-    #: What `partial_fit` goes on from; and whether its scaling must stay, as it must for a network.
-    before: Preprocessing | None = None
-    keeps_scaling: bool = False
+    before: Preprocessing | None = None  # `partial_fit` goes on from this preprocessing.
+    keeps_scaling: bool = False  # The scaling of `before` must stay, as it must for a network.
 
 
 def preprocessed(data: LabelledData, needs: DataNeeds) -> LabelledData:
@@ -132,7 +131,7 @@ def _table_in(data: LabelledData, needs: DataNeeds) -> Table | TableSource | Non
 
 
 def _without_blanks(targets: Targets) -> tuple[Labels | None, Array | None]:
-    """Return the labels and weights of what is no table. An unlabelled row gets no weight."""
+    """Return the labels and weights of data that is not a table. An unlabelled row weighs 0."""
     labels, weights = targets[:2]
     if isinstance(labels, str) or isinstance(weights, str):
         raise InputError("only a table's numbers or classes can be given by a column's name")
