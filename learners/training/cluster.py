@@ -1,16 +1,17 @@
-"""A linear model on a cluster: weights are averaged by what each worker's accumulators gained.
+"""This module trains a linear model or a structured perceptron on a Dask cluster.
 
-Every task is a pure function of the first model, the changes since, and a shard. Dask can
-therefore redo the work of a lost worker, with the same result.
+The perceptron uses iterative parameter mixing (McDonald et al., 2010). A linear model averages
+the workers' weights, each in proportion to what that worker's accumulators gained.
 
-The structured perceptron on a cluster: iterative parameter mixing (McDonald et al., 2010).
+Each task of a linear model is a pure function of the first model, the changes since, and a shard.
+Dask can therefore redo the work of a lost worker, with the same result.
 """
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -40,13 +41,16 @@ from learners.linear.tasks.task import task_of
 from learners.model_file import StoredModel
 from learners.structured.weights import AveragedWeights
 
-#: Trains the weights on a shard for the pass with this index, and returns a summable report.
-Epoch = Callable[[AveragedWeights, Any, int], Any]
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+#: An `Epoch` takes weights, a shard and a pass's index. It trains, and returns summable counts.
+Epoch = Callable[[AveragedWeights, Data, int], Array]
 
 
 def _train_perceptron_shard(
-    epoch: Epoch, size: int, start: Changes, shard: Any, pass_index: int
-) -> Any:
+    epoch: Epoch, size: int, start: Changes, shard: Data, pass_index: int
+) -> tuple[Changes, int, Array]:
     weights = AveragedWeights.zeros(size)
     weights.current[start.rows] = start.values
     before = weights.current.copy()
@@ -60,13 +64,15 @@ def _train_perceptron_shard(
     )
 
 
-def _merge_moves(left: Any, right: Any) -> Any:
+def _merge_moves(
+    left: tuple[Changes, int, Array], right: tuple[Changes, int, Array]
+) -> tuple[Changes, int, Array]:
     return average(left[0], right[0]), left[1] + right[1], left[2] + right[2]
 
 
 def mixed_epoch(
-    client: Any, epoch: Epoch, weights: AveragedWeights, shards: list[Any], pass_index: int
-) -> Any:
+    client: Client, epoch: Epoch, weights: AveragedWeights, shards: list[Future], pass_index: int
+) -> Array:
     """Move the weights, and their running average, by the mean of the shards' moves."""
     rows = np.flatnonzero(weights.current).astype(np.uint32)
     start = upload(client, Changes(rows, weights.current[rows], np.zeros(0)))
@@ -77,7 +83,7 @@ def mixed_epoch(
     ]
     changes, steps, report = merge_in_tree(client, tasks, _merge_moves).result()
     final, mean = (changes.values * changes.mass / len(shards)).T.astype(np.float64)
-    # The stamps that would make this pass's mean move what the shards' was.
+    # These stamps make the averaged weights move in this pass as the shards' did on average.
     weights.stamped[changes.rows] += (weights.steps[0] + steps) * final - steps * mean
     weights.current[changes.rows] += final
     weights.steps[0] += steps
@@ -89,11 +95,11 @@ _LEAST_MASS = np.float32(1e-20)
 
 
 class _Work(NamedTuple):
-    """What some shards did in one pass."""
+    """`_Work` holds the results of one pass over one or more shards."""
 
     changes: Changes
     states: list[Array]
-    normalisers: Array  # What they gained.
+    normalisers: Array  # This is what the normalisers gained in the pass.
     totals: list[Array]
     namespaces_seen: set[int]
     negatives_seen: Array
@@ -103,7 +109,7 @@ class _Work(NamedTuple):
 
 
 class _Start(NamedTuple):
-    """The small things that a pass starts from."""
+    """`_Start` holds the state that a pass starts from, apart from the weights."""
 
     state: Array
     normalisers: Array
@@ -156,7 +162,7 @@ def _merge(left: _Work, right: _Work) -> _Work:
 
 
 def _overlay(since: Changes | None, work: _Work) -> Changes:
-    """All that has changed since the first model."""
+    """Return all the changes since the first model, including those of the latest pass."""
     rows, values, mass = work.changes
     if since is not None:
         rows = union(since.rows, rows)
@@ -166,8 +172,8 @@ def _overlay(since: Changes | None, work: _Work) -> Changes:
 
 
 def _first_class(shards: list[Data], settings: Settings) -> int:
-    """Shards must agree on the numbering, so find what a single process would decide."""
-    for batch in (it for shard in shards for it in shard.batches(settings, True)):
+    """Return the first class's number as one process would decide it, so that shards agree."""
+    for batch in (batch for shard in shards for batch in shard.batches(settings, True)):
         labels = task_of(settings).labels_in(batch)
         telling = labels[(labels == 0) | (labels == settings.classes)]
         if len(telling):
@@ -175,8 +181,8 @@ def _first_class(shards: list[Data], settings: Settings) -> int:
     return 1
 
 
-def on_cluster(client: Any, data: Data, settings: Settings) -> list[Any]:
-    """A future of one shard for each worker. Files are cut by a worker, which can see them."""
+def on_cluster(client: Client, data: Data, settings: Settings) -> list[Future]:
+    """Return a shard for each worker, as a future. A file is split by a worker, which sees it."""
     count = worker_count(client)
     if isinstance(data, InFile):
         if is_stream(data.source.name):
@@ -190,17 +196,17 @@ def on_cluster(client: Any, data: Data, settings: Settings) -> list[Any]:
 
 
 class ClusterTrainer:
-    """Each `one_pass` brings the runner's model and totals up to date."""
+    """A `ClusterTrainer` runs passes on a cluster, and updates a runner's model and totals."""
 
-    def __init__(self, client: Any, runner: Runner, data: Data) -> None:
+    def __init__(self, client: Client, runner: Runner, data: Data) -> None:
         self._client, self._runner, model = client, runner, runner.model
         if model.rule.needs_passes:
             raise InputError(f"--{model.settings.rule} cannot go with --dask")
         self._source = data.source.name if isinstance(data, InFile) else None
         self._shards = on_cluster(client, data, model.settings)
         if model.task.has_indexing and model.state["first_class"][0] == UNDECIDED:
-            found = client.submit(_first_class, self._shards, upload(client, model.settings))
-            model.state["first_class"] = found.result()
+            first_class = client.submit(_first_class, self._shards, upload(client, model.settings))
+            model.state["first_class"] = first_class.result()
         model.fold()
         self._first, self._since = upload(client, snapshot(model)), None
         #: For each pass, the bytes of weights that moved between processes.
@@ -233,10 +239,12 @@ class ClusterTrainer:
         model.namespaces_seen |= work.namespaces_seen
         results.negatives_seen[:] |= work.negatives_seen
         results.label_counts[:] += work.label_counts
-        sample = np.concatenate([it[: len(results.sample) // len(tasks)] for it in work.samples])
+        sample = np.concatenate(
+            [part[: len(results.sample) // len(tasks)] for part in work.samples]
+        )
         results.sample[: len(sample)], results.sampled_from[0] = sample, len(sample)
         for name in SUMMED:
             runner.totals[name] += sum(totals[name] for totals in work.totals)
-        # Up the tree and to this process; then down to the workers that lack the result.
+        # Changes go up the tree to this process, and then down to the workers that lack them.
         down = (work.changes.size_in_bytes - work.changes.mass.nbytes) * (len(tasks) - 1)
         self.bytes_sent.append(work.bytes_sent + work.changes.size_in_bytes + down)

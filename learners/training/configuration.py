@@ -62,7 +62,7 @@ class BaseDataset:
     rate_name: str | None = None
 
     def configure(self, values: dict[str, Any]) -> Configuration:
-        """Return the configuration for this data, with some swept or tuned values."""
+        """Return the configuration for this data, with these swept or tuned values."""
         raise NotImplementedError
 
     def data_for(self, configuration: Configuration) -> tuple[Data, Data | None]:
@@ -70,7 +70,7 @@ class BaseDataset:
         raise NotImplementedError
 
     def batches_to_tune(self, configuration: Configuration) -> tuple[Batch, Batch | None] | None:
-        """Return the same examples in memory, or None unless training may choose its own method."""
+        """Return the training and validation batches, if training may choose its own method."""
         return None
 
     def new_model(self, configuration: Configuration, index: RowIndex | None = None) -> LinearModel:
@@ -148,7 +148,7 @@ def constant_from(options: Options, settings: Settings) -> Constant | None:
 
 
 def _only_one(options: Options, names: Iterable[str]) -> str | None:
-    """Return the one of some options that is given, if any is."""
+    """Return which of these mutually exclusive options is given, or None."""
     chosen = [name for name in names if options.given.get(name)]
     if len(chosen) > 1:
         raise InputError(f"--{chosen[0]} cannot go with --{chosen[1]}")
@@ -171,7 +171,7 @@ def _rule_settings(options: Options, base: Settings) -> dict[str, Any]:
     if not rule_of(base.replace(rule=rule)).takes_switches:
         raise InputError(f"--{named[0]} cannot go with --{rule}")
     stored = [name for name in UPDATE_SWITCHES if getattr(base, name)]
-    if len(stored) < len(UPDATE_SWITCHES):  # A loaded model's own count as named again.
+    if len(stored) < len(UPDATE_SWITCHES):  # A loaded model's switches count as named too.
         named += stored
     return {"rule": rule} | {name: name in named for name in UPDATE_SWITCHES}
 

@@ -1,4 +1,4 @@
-"""Fits the regularised optimum, and chooses the strength of L2 by cross-validation."""
+"""This module fits the regularised optimum, and chooses the L2 strength by cross-validation."""
 
 from __future__ import annotations
 
@@ -26,17 +26,17 @@ from learners.training.configuration import BaseDataset, Configuration
 from learners.training.passes import Callbacks, PassRecord, TrainingResult, TrialSummary
 from learners.training.sweep import rounded
 
-#: Past these, times the outputs, passes of the online learner are the better tool.
+#: With more values or weights than this, counted over all outputs, online passes are better.
 MOST_VALUES, MOST_WEIGHTS = 100_000_000, 120_000
-#: The folds that are solved at once, up to so many values. One fold holds out a quarter.
+#: This maps a number of folds to the largest problem that gets it. A lone fold holds out a quarter.
 _FOLDS = {8: 600_000, 4: 2_500_000, 1: math.inf}
 _FEWEST_TO_VALIDATE = 16
 _STEP, _MOST_STEPS = 4.0, 16
-#: The least strength, and the one for data too small to choose by.
+#: Each loss has a least strength, and a default strength for data that is too small to validate.
 _STRENGTHS = {"squared": (1e-7, 1e-3), "poisson": (1e-4, 1e-2), "": (1e-4, 0.1)}
 _ROUGH, _FINE, _EXACT = 1e-6, 1e-9, 1e-22
-_NO_STRENGTH = 1e-9  # For an l2 of 0, under which separable classes have no optimum.
-_SURELY_A_COPY = 10  # Features.
+_NO_STRENGTH = 1e-9  # This replaces an l2 of 0, under which separable classes have no optimum.
+_SURELY_A_COPY = 10  # Equal rows with at least this many features are taken for copies.
 _NEVER_HELD_OUT = -1
 #: A smaller problem is solved before anyone could read its progress.
 _SLOW_SIZE = 100_000
@@ -45,19 +45,25 @@ _LEAST_NOISE = 0.1
 
 
 class SolverTargets(NamedTuple):
+    """`SolverTargets` holds the examples' targets and importances, as the solver takes them."""
+
     values: Array  # As `Task.targets_in` gives them.
     importances: Array
 
     @classmethod
     def of(cls, task: Task, batches: Iterable[Batch]) -> SolverTargets:
-        parts = ((task.targets_in(it), it.labels["importance"].astype(float)) for it in batches)
+        parts = (
+            (task.targets_in(batch), batch.labels["importance"].astype(float)) for batch in batches
+        )
         return cls(*map(np.concatenate, zip(*parts)))
 
 
 def _matrix_of(model: LinearModel, batches: list[Batch]) -> SparseMatrix | None:
-    """The expanded examples, whose columns are the model's rows; None if they are too many."""
+    """Return the expanded examples, with a column for each model row, or None if too large."""
     columns, values, sizes, outputs = [], [], [], model.settings.classes
-    for piece in itertools.chain(*(Expander(model.settings.recipe).pieces(it) for it in batches)):
+    for piece in itertools.chain(
+        *(Expander(model.settings.recipe).pieces(batch) for batch in batches)
+    ):
         columns.append(model.index.rows_of(piece.hashes, adds=True))
         values.append(piece.values.copy())
         sizes.append(np.diff(piece.row_offsets))
@@ -73,7 +79,7 @@ def _matrix_of(model: LinearModel, batches: list[Batch]) -> SparseMatrix | None:
 def _assign_folds(
     matrix: SparseMatrix, targets: SolverTargets, has_classes: bool, count: int, seed: int
 ) -> Array:
-    """Each example's fold. Each fold gets its share of every label, and copies stay together."""
+    """Return each example's fold. Folds are stratified by label, and copies stay together."""
     used = np.flatnonzero(targets.importances)
     directions = np.random.default_rng(seed).random((matrix.width, 1))
     fingerprints, labels = scores_of(matrix, directions)[used, 0], targets.values[used, 0]
@@ -93,7 +99,7 @@ def _assign_folds(
 
 
 class _Path:
-    """The folds' solutions for some strengths, each started from its neighbour's."""
+    """A `_Path` holds the folds' solutions by L2 strength. Each starts from the nearest one."""
 
     def __init__(
         self,
@@ -122,7 +128,7 @@ class _Path:
     def start_for(self, strength: float) -> Array:
         shape = self._solver.matrix.width, self._learned.shape[1], self._solver.outputs
         nearest = min(
-            self.solutions, key=lambda it: abs(it - strength) / (it + strength), default=0
+            self.solutions, key=lambda tried: abs(tried - strength) / (tried + strength), default=0
         )
         return self.solutions.get(nearest, np.zeros(shape))
 
@@ -137,11 +143,11 @@ class _Path:
         if self._metrics:
             rows, folds = np.nonzero(self._tested)
             scores, truth = scores_of(solver.matrix, weights)[rows, folds], targets.values[rows]
-            given = scores, truth, targets.importances[rows]
-            self.results[strength] |= measure_scores(self._task, self._metrics, *given)
+            tested = scores, truth, targets.importances[rows]
+            self.results[strength] |= measure_scores(self._task, self._metrics, *tested)
 
     def best(self, first: float, least: float) -> tuple[float, float]:
-        """Walk downhill. Returns the best strength tried, and the bottom of a parabola there."""
+        """Search downhill. Return the best strength tried, and a parabola's minimum near it."""
         best = first
         # A metric such as accuracy is flat in places, so it gets more patience than a loss.
         patience = 3 if self._metrics else 1
@@ -177,7 +183,7 @@ def _asks_for_passes(configuration: Configuration) -> bool:
 
 
 class SolverProblem:
-    """A `SolverProblem` is some examples as the batch solver takes them, divided into folds."""
+    """A `SolverProblem` holds examples as the batch solver takes them, divided into folds."""
 
     def __init__(
         self,
@@ -291,7 +297,7 @@ def solve_each(
 def _install(
     model: LinearModel, solver: Solver, weights: Array, noise: float, total: float
 ) -> None:
-    """Also give AdaGrad the sums of one pass, so that `partial_fit` goes on with small steps."""
+    """Set the model's weights, and AdaGrad's sums of one pass, so later steps are small."""
     values = np.zeros((len(weights), 3, weights.shape[1]), np.float32)
     squares = 2 * noise * solver.powers(solver.curvatures)[:, 2]
     values[:, WEIGHT], values[:, SQUARES] = weights, np.clip(squares, 1e-30, 1e30)[:, None]

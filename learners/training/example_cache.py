@@ -1,4 +1,4 @@
-"""Keeps prepared examples between passes: in memory up to a budget, and past it in a file."""
+"""This module keeps indexed examples between passes: in memory up to a budget, then in a file."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ _READING_BUFFERS = 3  # `map_ahead` has at most two results besides the one in u
 
 
 class _Packed(NamedTuple):
-    """A piece whose arrays lie end to end in some bytes."""
+    """A `_Packed` describes an indexed batch whose arrays lie end to end in one buffer."""
 
-    empty: IndexedBatch  # Without its arrays.
-    shapes: list[tuple[Any, tuple[int, ...]]]  # Each one's type and shape.
+    empty: IndexedBatch  # This is the batch without its arrays.
+    shapes: list[tuple[np.dtype, tuple[int, ...]]]  # Each array's type and shape.
     offsets: list[int]
 
     def arrays_in(self, content: Array) -> list[Array]:
@@ -62,7 +62,10 @@ def _needed_arrays(indexed: IndexedBatch, keeps_tags: bool) -> list[Array]:
 
 
 class ExampleCache:
-    """Data that is read and prepared once, for one `IndexerPool`. ``budget`` is the bytes left."""
+    """An `ExampleCache` reads and indexes data once, for one `IndexerPool`, and then replays it.
+
+    ``budget`` is the number of bytes that it may still keep in memory.
+    """
 
     def __init__(self, data: Passable, budget: int | None = None, keeps_tags: bool = False) -> None:
         self._data, self._keeps_tags, self._is_whole = data, keeps_tags, False
@@ -84,12 +87,17 @@ class ExampleCache:
 
     def _keep(self, indexed: IndexedBatch) -> None:
         arrays = _needed_arrays(indexed, self._keeps_tags)
-        offsets = offsets_of([it.nbytes + -it.nbytes % _ALIGNMENT for it in arrays]).tolist()
+        offsets = offsets_of(
+            [array.nbytes + -array.nbytes % _ALIGNMENT for array in arrays]
+        ).tolist()
         nothing: Any = None
         empty = indexed._replace(
             **dict.fromkeys(("batch", "buffers", "lookup", "text", "piece"), nothing)
         )
-        packed, size = _Packed(empty, [(it.dtype, it.shape) for it in arrays], offsets), offsets[-1]
+        packed, size = (
+            _Packed(empty, [(array.dtype, array.shape) for array in arrays], offsets),
+            offsets[-1],
+        )
         self.budget -= size
         if self.budget >= 0:
             if len(self._slab) < size:
@@ -110,7 +118,7 @@ class ExampleCache:
     def _read_file(self, file: IO[bytes]) -> Iterator[IndexedBatch]:
         file.flush()
         stored = FileBytes(file.fileno(), file.name)
-        sizes = [it.offsets[-1] for it in self._in_file]
+        sizes = [packed.offsets[-1] for packed in self._in_file]
         starts = offsets_of(sizes).tolist()
         buffers = [reserve(max(sizes), np.uint8, huge_pages=True) for _ in range(_READING_BUFFERS)]
 

@@ -31,7 +31,7 @@ _TOO_UNLIKELY = 1e-3
 
 
 class Callbacks:
-    """`Callbacks` let a front end follow training. These ones only pass its progress to a log."""
+    """`Callbacks` let a front end follow training. This base class only logs the progress."""
 
     #: Whether `run` needs the examples' tags, and whether it needs their whole text in each pass.
     needs_tags = needs_text = False
@@ -64,7 +64,7 @@ class PassRecord(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """A `Sample` has the outcomes of some examples, drawn evenly from a pass."""
+    """A `Sample` has the outcomes of examples that were drawn evenly from a pass."""
 
     outcomes: Array
     is_whole: bool
@@ -88,7 +88,7 @@ class Trial:
         self.history: list[PassRecord] = []
         self.loss, self.score, self.best_pass = math.nan, -math.inf, 0
         self.metrics: dict[str, float] = {}
-        self.sample: Sample | None = None  # It is of the held-out examples.
+        self.sample: Sample | None = None  # The sample is drawn from the held-out examples.
         self.is_tested = self.has_diverged = self.has_converged = False
         self.stopping = EarlyStopping[None](patience)
 
@@ -136,7 +136,7 @@ class TrainingResult(NamedTuple):
 
 
 class BestModel:
-    """This keeps the best pass of any trial. Of equal scores, the one with fewer passes wins."""
+    """`BestModel` keeps the model of the best pass of any trial. In a tie, fewer passes win."""
 
     def __init__(self) -> None:
         self.found: tuple[Trial, LinearModel] | None = None
@@ -278,7 +278,7 @@ def _read_validation(
 
 
 class _ModelRun:
-    """This holds one model's runner, its trials, and the runner that validates the model."""
+    """A `_ModelRun` holds one model's runner, its trials, and the runner that validates it."""
 
     def __init__(self, runner: Runner, schedule: Schedule, is_validated: bool) -> None:
         self.runner, self._schedule, model = runner, schedule, runner.model
@@ -320,7 +320,7 @@ class _ModelRun:
             metrics = self._evaluations[variant].take() if self._evaluations else {}
             if trial.goes_on:
                 runners = filter(None, (runner, validator))
-                trial.has_diverged = any(each.has_overflowed(variant) for each in runners)
+                trial.has_diverged = any(checked.has_overflowed(variant) for checked in runners)
             if not trial.goes_on:
                 continue
             trial.totals = runner.results.totals[variant].copy()

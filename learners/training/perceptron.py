@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from learners.structured.ranking import Candidates, perceptron_epoch
 from learners.structured.weights import AveragedWeights
 from learners.training.passes import PassRecord
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 #: A search takes the current weights and an example's position. It returns a group of two rows:
 #: the output that it has found, and the right one.
 Rivals = Callable[[Array, int], Batch]
@@ -27,11 +30,11 @@ def train_perceptron(
     settings: Settings,
     data: Data,
     passes: int,
-    client: Any = None,
+    client: Client | None = None,
     rivals_of: Rivals | None = None,
     stops_early: bool = False,
 ) -> list[PassRecord]:
-    """Change the weights by some passes, and return each pass's share of mistakes.
+    """Train the weights in place, and return each pass's share of mistakes.
 
     If it ``stops_early``, a pass without a mistake is the last.
     """
@@ -66,16 +69,15 @@ def _one_search_pass(
 
 
 def _learn(weights: AveragedWeights, batches: Iterator[Batch]) -> Array:
-    """Learn some batches. Return the number of mistakes, and the number of labelled groups."""
+    """Learn the batches. Return the number of mistakes, and the number of labelled groups."""
     counts = np.zeros(2, int)
     for batch in batches:
         candidates = Candidates.of(batch)
         importances = batch.labels["importance"][batch.group_offsets[1:] - 1]
         is_labelled = ~np.isnan(np.add.reduceat(candidates.costs, candidates.group_offsets[:-1]))
         order = np.flatnonzero(is_labelled & (importances > 0))
-        if (
-            importances != 1
-        ).any():  # This scales the update, and leaves the group's ranking alone.
+        # Scaling a group's values scales its update, and leaves its ranking alone.
+        if (importances != 1).any():
             sizes = np.diff(batch.row_offsets[batch.group_offsets])
             batch.values[:] *= np.repeat(importances, sizes)
         counts += perceptron_epoch(weights, candidates, order), len(order)

@@ -272,7 +272,7 @@ class Search:
         self.attempt((self._rate_name, rate * 2**power) for power in powers)
 
     def find_rate(self, powers: Iterable[float], further: Sequence[float]) -> None:
-        """Try some rates. While the best is the highest or the lowest, go ``further`` that way."""
+        """Try rates. While the best is the highest or the lowest, go ``further`` that way."""
         self._attempt_rates(powers)
         for _ in range(_MOST_WIDENINGS):
             rates = [self._rate_of(tried) for tried, _ in self._sweep.trials]

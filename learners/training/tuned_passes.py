@@ -37,7 +37,7 @@ _STRENGTHS = {True: (0.01, 0.03, 0.1, 0.3), False: (0.1,)}
 
 
 class _Split(BaseDataset):
-    """This is another data set with a schedule of its own, and some examples held out."""
+    """A `_Split` wraps a data set, to give it another schedule and to hold examples out."""
 
     def __init__(self, whole: BaseDataset, schedule: Schedule, data: Data, held_out: Data) -> None:
         self._whole, self._schedule, self._data = whole, schedule, (data, held_out)
@@ -76,7 +76,7 @@ def train_tuned(dataset: BaseDataset, first: Configuration, callbacks: Callbacks
         again = run_passes(Runner(split.new_model(best)), all_learned, held_out, best, callbacks)
         result = again._replace(chosen=chosen, trials=result.trials)
     calibrate = _calibration(result.model, held_out)
-    if not validation:  # One pass wastes no example, and does not let these few prevail.
+    if not validation:  # One pass learns the held-out examples too, without overfitting them.
         once = first._replace(schedule=Schedule())
         run_passes(Runner(result.model), held_out, None, once, callbacks)
     assert result.trial
@@ -92,7 +92,7 @@ def train_tuned(dataset: BaseDataset, first: Configuration, callbacks: Callbacks
 def _search(
     split: BaseDataset, first: Configuration, count: int, callbacks: Callbacks
 ) -> TrainingResult:
-    """Try some rates and then some strengths of L2, on ``count`` examples."""
+    """Try several rates and then several strengths of L2, on ``count`` examples."""
     options, has_one_score = first.options, first.settings.weight_count == 1
     sweep = Sweep(split, options, callbacks, goes_on=True)
     search = Search(sweep, split)
@@ -108,10 +108,11 @@ def _search(
 def _calibration(
     model: LinearModel, held_out: InMemory
 ) -> Callable[[LinearModel], LinearModel] | None:
-    """Finds the factor for the scores (a temperature) with the least held-out log loss.
+    """Return a function that calibrates a model's probabilities, or None if that is impossible.
 
-    With enough examples it is a matrix and an offset, which also turns one-against-all's scores
-    nearly into a softmax's.
+    The function multiplies the scores by the factor (a temperature) with the least held-out log
+    loss. With enough examples it applies a matrix and an offset instead, which also turns
+    one-against-all's scores nearly into a softmax's.
     """
     settings, loss = model.settings, model.task.smooth_loss()
     # Other rules would work their weights out afresh at the next update.
@@ -141,7 +142,7 @@ def _calibration(
 
 
 def _mixed(model: LinearModel, mixture: Array, softmax: bool) -> LinearModel:
-    """The model whose scores are these, and a last one of 1, times the matrix."""
+    """Return the model changed so that its scores are ``[*old_scores, 1] @ mixture``."""
     model.fold()
     constant = model.index.rows_of([CONSTANT_HASH], adds=True)
     for start in range(1, model.index.row_count, _ROWS_AT_ONCE):
