@@ -34,16 +34,16 @@ _FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*(e-?\d+)?")
 def _labels_in_text(inputs: Inputs, settings: Settings) -> list[int]:
     """Return the distinct labels, or listed classes, of VW text."""
     if inputs.labels is None:
-        examples, task, found = inputs.examples(settings, True), task_of(settings), set()
+        examples, task, seen = inputs.examples(settings, True), task_of(settings), set()
         batches = [examples.batch] if examples else InFile(inputs.source()).batches(settings, True)
         for batch in batches:
             labels = batch.costs["label"] if len(batch.costs) else task.labels_in(batch)
-            found.update(np.unique(labels[~np.isnan(labels)]).tolist())
-        if not found or any(label % 1 for label in found):
+            seen.update(np.unique(labels[~np.isnan(labels)]).tolist())
+        if not seen or any(label % 1 for label in seen):
             raise InputError(
                 "the lines need classes for labels: whole numbers, or the names in `classes`"
             )
-        inputs.labels = sorted(map(int, found))
+        inputs.labels = sorted(map(int, seen))
     return inputs.labels
 
 
@@ -68,7 +68,7 @@ def _with_classes(settings: Settings, task: str, classes: list[Any]) -> Settings
 
 
 class ClassLabels(LabelScheme):
-    """Each label is one class. Each class has a score of its own."""
+    """Under `ClassLabels`, each label is one class, and each class has a score of its own."""
 
     tasks: ClassVar[tuple[str, ...]] = ("oaa", "ect")
     label_type, has_classes = "class", True
@@ -112,16 +112,14 @@ class ClassLabels(LabelScheme):
         require_count(batch.row_count, len(positions))
         if not task_of(settings).has_one_score:
             numbers += settings.lowest_class
-        elif (
-            settings.loss != "logistic"
-        ):  # Logistic loss reads 0 as -1, and its metrics need the 0.
+        elif settings.loss != "logistic":  # Logistic loss reads 0 as -1; its metrics need the 0.
             numbers = 2 * numbers - 1
         batch.labels["target"] = numbers[positions]
         return examples
 
 
 class BinaryOrClassLabels(ClassLabels):
-    """Each label is one class. If there are only two, they share one score."""
+    """Under `BinaryOrClassLabels`, each label is one class. Just two classes share one score."""
 
     tasks, two_share_a_score = ("scalar", "oaa"), True
 
@@ -240,14 +238,14 @@ class LogisticRegression(OneAgainstAll):
     scheme = BinaryOrClassLabels()
 
 
-def _cost_matrix(costs: Any) -> Array:
+def _cost_matrix(costs: object) -> Array:
     if (matrix := finite_floats(costs, "the costs")).ndim != 2:
         raise InputError(f"the costs must be an array of examples by classes, not {matrix.shape}")
     return matrix
 
 
 class CostLabels(LabelScheme):
-    """Each label is a cost for every class."""
+    """Under `CostLabels`, an example's label is a cost for every class."""
 
     tasks, has_classes = ("csoaa",), True
 
@@ -327,7 +325,7 @@ class CostSensitiveOneAgainstAll(LinearEstimator):
         return self._explanation(example, label)
 
 
-def _is_matrix(labels: Any) -> bool:
+def _is_matrix(labels: object) -> bool:
     return getattr(labels, "ndim", 1) == 2
 
 
@@ -343,7 +341,7 @@ def _label_sets(labels: Any, classes: list[Any]) -> list[list[Any]]:
 
 
 class SetLabels(LabelScheme):
-    """Each label is a set of classes, or a row of a matrix of 0 and 1."""
+    """Under `SetLabels`, each label is a set of classes, or a row of a matrix of 0 and 1."""
 
     tasks, has_classes = ("multilabel",), True
 
@@ -418,7 +416,7 @@ class MultiLabelClassifier(LinearEstimator):
         self._gives_matrix = _is_matrix(y)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> Array | list[list[Any]]:
         """Return the labels of each example."""
         is_chosen = self.raw_scores(X) > 0
         if self._gives_matrix:

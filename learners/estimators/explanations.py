@@ -20,7 +20,7 @@ from learners.linear.settings import Settings
 
 #: An explanation lists features' names and their numbers, with the largest in size first.
 Explanation = list[tuple[str, float]]
-#: Such a function gives the weights of some slots, by slot and class.
+#: Such a function gives the weights of the given slots, by slot and class.
 WeightsOf = Callable[[Array], Array]
 #: Past these sizes, a stream of `partial_fit` calls is named at once, so that memory stays bounded.
 _MOST_PENDING, _MOST_PENDING_FEATURES = 1000, 1 << 22
@@ -35,7 +35,7 @@ class SeenNames:
         self._index: NameIndex | None = None
 
     def remember(self, inputs: Inputs, examples: Examples | None, settings: Settings) -> None:
-        """Note some training data, unless its names can be had without it, or not at all."""
+        """Keep training data for its names, unless it is all numbers or is a stream."""
         if inputs.encoder and inputs.encoder.schema.is_all_numbers():
             return
         if examples and isinstance(examples.columns, int):
@@ -49,7 +49,7 @@ class SeenNames:
     def by_slot(
         self, settings: Settings, columns: Columns, data: Examples | FilePath | None
     ) -> dict[int, str]:
-        """Return the name of each slot that some ``data`` touches, or else the training data."""
+        """Return the name of each slot that ``data``, or else the training data, touches."""
         if data is None and (self._pending or self._index):
             return self._by_slot(settings)
         if isinstance(columns, int) and not isinstance(data, str | os.PathLike):

@@ -20,7 +20,7 @@ from learners.options.table import Options
 
 
 class CandidateLabels(LabelScheme):
-    """Each label is a cost for every candidate of a group."""
+    """Under `CandidateLabels`, a group's label is a cost for every candidate."""
 
     tasks, is_grouped = ("ldf", "wap"), True
 

@@ -211,9 +211,8 @@ class LinearEstimator(Model):
             return example
         if hasattr(example, "to_frame") and columns is None and example.index.dtype != int:
             return [example.to_dict()]
-        if hasattr(example, "to_frame") and isinstance(
-            columns, list
-        ):  # A row forgets its categories.
+        if hasattr(example, "to_frame") and isinstance(columns, list):
+            # A row that is taken from a frame forgets which columns were categorical.
             categories = [name for name in example.index if f"{name}{CATEGORY_MARK}" in columns]
             return example.to_frame().T.astype(dict.fromkeys(categories, "category"))
         return [example]

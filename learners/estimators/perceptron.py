@@ -40,7 +40,7 @@ from learners.training.perceptron import train_perceptron
 
 
 class _Learned(NamedTuple):
-    """This is all that a perceptron has learned."""
+    """`_Learned` holds all that a perceptron has learned."""
 
     settings: Settings
     weights: AveragedWeights
@@ -57,7 +57,7 @@ class _Learned(NamedTuple):
     Parameter("search", None, "a function that finds the best output, as above"),
 )
 class StructuredPerceptron(Model):
-    """This learns to score the cheapest candidate of each group highest, and predicts its index.
+    """This estimator learns to score each group's cheapest candidate highest, and gives its index.
 
     >>> groups = [[["she", "go"], ["she", "goes"]], [["they", "go"], ["they", "goes"]]]
     >>> StructuredPerceptron(ngrams=2).fit(groups, [[1, 0], [0, 1]]).predict(groups).tolist()
@@ -181,10 +181,10 @@ class StructuredPerceptron(Model):
     ) -> Batch:
         """Return a group of the output that the search finds for an input, and the right output."""
         assert self.search and self.features
-        found = self.search(X[position], functools.partial(_score_descriptions, expander, weights))
+        guess = self.search(X[position], functools.partial(_score_descriptions, expander, weights))
         # The output that was found goes first, so that it wins a tie with the right one.
         batch = _describe(
-            expander, [self.features(X[position], output) for output in (found, y[position])]
+            expander, [self.features(X[position], output) for output in (guess, y[position])]
         )
         batch.labels["target"] = not _same_rows(batch), 0
         batch.labels["importance"] = examples.batch.labels["importance"][position]

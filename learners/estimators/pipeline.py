@@ -275,9 +275,7 @@ class Pipeline:
                 return self._predict_parts(source)
         if (examples := self.examples(X, shared, reading)) is None:
             return Predictor.of(model).predict(InFile(Source(os.fspath(X))))
-        examples.batch.labels["target"] = (
-            np.nan
-        )  # Labels that came with VW lines are of no concern.
+        examples.batch.labels["target"] = np.nan  # Any labels in VW lines are ignored.
         return Predictor.of(model).predict(InMemory(examples.batch))
 
     def _predict_parts(self, source: TableSource) -> Predictions:
@@ -338,7 +336,7 @@ class Pipeline:
         return weights.T.astype(float), intercepts.astype(float)
 
     def _weights(self, label: Any, slots: Array) -> Array:
-        """Return some slots' weights in a label's score, or in every score if it is None."""
+        """Return the slots' weights in a label's score, or in every score if it is None."""
         settings, task = self.model.settings, self.model.task
         if settings.weight_count != settings.classes or not task.scores_each:
             raise InputError("only a linear model's score is a sum of its features' weights")
@@ -456,7 +454,7 @@ class _Checkpoint:
         self._parts: list[tuple[Array, Array]] = []
 
     def keep(self, rows: Array) -> None:
-        """Remember some rows of the model's table, which are about to change."""
+        """Remember the rows of the model's table that are about to change."""
         if not self._is_copy:
             self._parts.append((rows.copy(), self._model.get_rows(rows)))
 

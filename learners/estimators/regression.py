@@ -27,7 +27,7 @@ from learners.options.table import Options
 
 
 class NumberLabels(LabelScheme):
-    """Each label is a number."""
+    """Under `NumberLabels`, each label is a number."""
 
     tasks, label_type = ("scalar",), "number"
 

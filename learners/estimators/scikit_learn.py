@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from learners.model import NotFittedError
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
+    from sklearn.utils.metadata_routing import MetadataRequest
 
 #: The metadata that scikit-learn can route to each method.
 _ROUTED = {
@@ -17,10 +21,10 @@ _ROUTED = {
 
 
 @functools.cache
-def _error_of_both(theirs: type) -> type[NotFittedError]:
+def _error_of_both(sklearn_error: type) -> type[NotFittedError]:
     return type(
         "NotFittedError",
-        (NotFittedError, theirs),
+        (NotFittedError, sklearn_error),
         {"__reduce__": lambda error: (NotFittedError, error.args)},
     )
 
@@ -43,15 +47,15 @@ class ForScikitLearn:
             twin._requests = self._requests
         return twin
 
-    def __getstate__(self) -> Any:
+    def __getstate__(self) -> tuple[Any, ...]:
         return *super().__getstate__(), self._requests  # type: ignore[misc]
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         super().__setstate__(state)  # type: ignore[misc]
         if state[2]:
             self._requests = state[2]
 
-    def get_metadata_routing(self) -> Any:
+    def get_metadata_routing(self) -> MetadataRequest:
         """Return the metadata that each method wants from a pipeline or a search."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
@@ -82,7 +86,7 @@ class ForScikitLearn:
     def __sklearn_is_fitted__(self) -> bool:
         return self.is_fitted
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         from sklearn import utils
 
         is_classifier = self._estimator_type == "classifier"
@@ -97,6 +101,6 @@ class ForScikitLearn:
     def require_fitted(self) -> None:
         """Raise `NotFittedError`, which is scikit-learn's too if that is in use."""
         if not self.is_fitted:
-            theirs = sys.modules.get("sklearn.exceptions")
-            error = _error_of_both(theirs.NotFittedError) if theirs else NotFittedError
+            exceptions = sys.modules.get("sklearn.exceptions")
+            error = _error_of_both(exceptions.NotFittedError) if exceptions else NotFittedError
             raise error(f"this {type(self).__name__} is not fitted: call fit or load first")

@@ -57,6 +57,6 @@ def stored_parameters(stored: StoredModel, kind: type) -> dict[str, Any]:
     return parameters
 
 
-def hashable(label: Any) -> Any:
+def hashable(label: object) -> object:
     """Return a label that JSON has given back, with tuples in place of its lists."""
     return tuple(map(hashable, label)) if isinstance(label, list) else label
