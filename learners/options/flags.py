@@ -145,11 +145,8 @@ def _flags_in(words: Sequence[str]) -> list[tuple[Option, str | None, bool]]:
         word, (option, text, _) = waiting.pop(), flags[-1] if flags else (BY_FLAG["-h"], "", False)
         is_long = word.startswith("--")
         if text is None and not is_long and word not in BY_FLAG:
-            flags[-1] = (
-                option,
-                word,
-                False,
-            )  # It may start with a minus, as the -2a of --affix does.
+            # A value may start with a minus, as the -2a of --affix does.
+            flags[-1] = (option, word, False)
         elif word.startswith("-") and word != "-":
             flag, equals, rest = word.partition("=") if is_long else (word[:2], word[2:3], word[2:])
             if flag not in BY_FLAG:

@@ -185,11 +185,11 @@ class OptionSet:
         return vars(self)
 
     def replace(self, **changes: Any) -> Self:
-        """Return a copy with other values for some options."""
+        """Return a copy with other values for the named options."""
         return type(self)(**vars(self) | changes)
 
     def without(self, *names: str) -> Self:
-        """Return a copy in which some options are at their defaults again."""
+        """Return a copy in which the named options are at their defaults again."""
         return type(self)(
             **{name: value for name, value in vars(self).items() if name not in names}
         )

@@ -39,7 +39,7 @@ class ParameterOptions(Options):
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
-        """Return the options that some parameters give. One at its default gives none.
+        """Return the options that the parameters set. A parameter at its default sets none.
 
         >>> ParameterOptions.of({"l1": 0.0, "l2": 0.0, "update": "ftrl", "ngrams": 2}).given
         {'l2': 0.0, 'ftrl': True, 'ngram': ('2',)}
@@ -80,7 +80,7 @@ def _options_for(name: str, value: Any) -> dict[str, Any]:
 
 
 def parameters_from(options: Options) -> dict[str, Any]:
-    """Return the parameters that come nearest to some options, for the estimator of a command.
+    """Return the parameters that come nearest to the options, for the estimator of a command.
 
     >>> parameters_from(Options(l2=0.1, ftrl=True, ngram=("2",), quiet=True))
     {'l2': 0.1, 'ngrams': 2, 'update': 'ftrl'}
@@ -113,7 +113,7 @@ def set_parameters(estimator: object, parameters: Mapping[str, Any]) -> None:
 
 
 def with_parameters(*groups: str | Parameter, **defaults: Any) -> Callable[[Estimator], Estimator]:
-    """Return a decorator that gives a class the table's parameters of some groups, as keywords.
+    """Return a decorator that gives a class the table's parameters in ``groups``, as keywords.
 
     The decorator writes the constructor, and adds the parameters' help to the docstring. The class
     keeps the parameters of its base. A `Parameter` among the groups is the class's own, and
@@ -134,14 +134,16 @@ def with_parameters(*groups: str | Parameter, **defaults: Any) -> Callable[[Esti
         ]
         values = {parameter.name: parameter.default for parameter in parameters}
 
-        def __init__(self: Any, **given: Any) -> None:
-            _require_known(cls, given.keys() - values.keys())
-            vars(self).update(values | given)
+        def __init__(self: object, **arguments: object) -> None:
+            _require_known(cls, arguments.keys() - values.keys())
+            vars(self).update(values | arguments)
 
         keyword = inspect.Parameter.KEYWORD_ONLY
-        own = [inspect.Parameter(name, keyword, default=value) for name, value in values.items()]
+        keywords = [
+            inspect.Parameter(name, keyword, default=value) for name, value in values.items()
+        ]
         first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-        __init__.__signature__ = inspect.Signature([first, *own])  # type: ignore[attr-defined]
+        __init__.__signature__ = inspect.Signature([first, *keywords])  # type: ignore[attr-defined]
         helps = (
             textwrap.fill(f"{parameter.name}: {parameter.help}.", 96, subsequent_indent="    ")
             for parameter in parameters
