@@ -131,6 +131,8 @@ def _check_flags(options: Options) -> None:
             raise InputError(f"{option.flag} cannot be swept on a table")
     if options.sweep or options.tune:
         options.refuse(("daemon", "save_per_pass"), "--sweep" if options.sweep else "--tune")
+    if options.save_per_pass and not (options.passes or options.initial_regressor):
+        raise InputError("--save_per_pass needs --passes, as a small table could get hundreds")
     if options.link not in ("identity", "logistic"):
         raise InputError("for a table, the link follows from --loss_function")
     if options.testonly and not options.initial_regressor:

@@ -62,6 +62,7 @@ def test_sweeps_validation_weights_and_dask(sales, run):
     [
         ("sales.csv -f m", "--label"),
         ("sales.csv --label prize -f m", "did you mean 'price'"),
+        ("sales.csv --label price --save_per_pass -f m", "needs --passes"),
         ("sales.csv --label city --binary -f m", "has 3 classes"),
         ("sales.csv --label price -p sales.csv", "input"),
     ],
