@@ -1,6 +1,7 @@
 """Every command that writes notices when it cannot, and leaves nothing behind when stopped."""
 
 import os
+import re
 import resource
 import signal
 import stat
@@ -9,8 +10,10 @@ import sys
 
 import pytest
 
+import smt
 from features import InputError
 from features.outputs import atomic_output
+from learners import Workspace
 
 # The first input is the one that is left waiting for a signal. OUT is a file to write.
 TRAINING = {
@@ -23,31 +26,41 @@ TRAINING = {
     "inflect": "smt inflect train {pl.conllu} --epochs 1 -o OUT",
     "postedit": "smt postedit train {a.nbest} -r a.ref --tagger polish --epochs 1 -o OUT",
 }
-COMMANDS = [
-    *TRAINING.values(),
-    *(f"learners {{data.vw}} --quiet {flag} OUT" for flag in ("-p", "-r", "--export_vw")),
-    *(f"learners {{data.vw}} --quiet {flag} OUT" for flag in ("--readable_model", "--invert_hash")),
-    "learners {data.vw} --quiet -p -",
-    "learners {data.vw} --quiet --audit",
-    "learners --help",
-    "smt demo",
-    "smt score {a.ref} -r a.ref",
-    "smt oracle {a.nbest} -r a.ref",
-    "smt rerank apply rerank {a.nbest} -s a.src",
-    "smt rerank apply rerank {a.nbest} -s a.src --nbest",
-    "smt rerank mbr {a.nbest}",
-    "smt rerank export dense {moses.ini}",
-    "smt ablate {a.nbest} -r a.ref --features ngram --epochs 1",
-    "smt ablate {a.nbest} -r a.ref --features ngram --epochs 1 --report OUT",
-    "smt tagger apply tagger {a.src}",
-    "smt tagger eval tagger {en.conllu}",
-    "smt parser apply parser {a.src}",
-    "smt parser eval parser {en.conllu}",
-    "smt inflect apply inflect {pl.conllu}",
-    "smt inflect eval inflect {pl.conllu}",
-    "smt inflect ldf {pl.conllu}",
-    "smt postedit apply postedit {a.ref}",
-]
+# Each command has a pattern that all its output must match. None stands for a model, which
+# must load. "hypotheses" and "lists" stand for output that is compared with the n-best lists.
+FLOAT = r"-?[\d.]+(e-\d+)?"
+NAMED = r"(a\^[xy]|Constant):\d+:.*\n"
+ABLATE = "smt ablate {a.nbest} -r a.ref --features ngram --epochs 1"
+CONLLU = r"((#.*\n)*(\d+(\t[^\t\n]+){9}\n)+\n){60}"
+RESULTS = {
+    **dict.fromkeys(TRAINING.values()),
+    "learners {data.vw} --quiet -p OUT": rf"0\n({FLOAT}\n){{17}}",
+    "learners {data.vw} --quiet -r OUT": rf"0\n({FLOAT}\n){{17}}",
+    "learners {data.vw} --quiet --export_vw OUT": None,
+    "learners {data.vw} --quiet --readable_model OUT": r"Version 9(.*\n)+(\d+:.*\n){3}",
+    "learners {data.vw} --quiet --invert_hash OUT": rf"Version 9(.*\n)+({NAMED}){{3}}",
+    "learners {data.vw} --quiet -p -": rf"0\n({FLOAT}\n){{17}}",
+    "learners {data.vw} --quiet --audit": rf"({FLOAT}\n\t.*a\^[xy]:.*\n){{18}}",
+    "learners --help": r"usage: leveret(.*\n)+.*--learning_rate(.*\n)+",
+    "smt demo": r"(.*\n)+  BLEU before: 4.*\n  BLEU after:  [67](.*\n)+",
+    "smt score {a.ref} -r a.ref": r"BLEU = 100.00 .*\n",
+    "smt oracle {a.nbest} -r a.ref": "hypotheses",
+    "smt rerank apply rerank {a.nbest} -s a.src": "hypotheses",
+    "smt rerank apply rerank {a.nbest} -s a.src --nbest": "lists",
+    "smt rerank mbr {a.nbest}": "hypotheses",
+    "smt rerank export dense {moses.ini}": rf"\[weight\]\n(\w+0= {FLOAT}\n){{3}}",
+    ABLATE: r"(.*\n)*.*decoder.*\n.*ngram.*\n.*oracle(.*\n)+",
+    f"{ABLATE} --report OUT": r"(?is)<!doctype html>.*ngram.*</html>\s*",
+    "smt tagger apply tagger {a.src}": CONLLU,
+    "smt tagger eval tagger {en.conllu}": r"tag +100.00\nxpos +100.00\n(lemma.* 100.00\n){2}",
+    "smt parser apply parser {a.src}": CONLLU,
+    "smt parser eval parser {en.conllu}": r"uas +100.00\nlas +100.00\n",
+    "smt inflect apply inflect {pl.conllu}": CONLLU,
+    "smt inflect eval inflect {pl.conllu}": r"accuracy +[789]\S+  of 414 tokens\n(.*\n){8}",
+    "smt inflect ldf {pl.conllu}": r"(shared \|s .*\n(\d+:[01] .*\|t .*\n)+\n)+",
+    "smt postedit apply postedit {a.ref}": r"([\w ]+ \.\n){60}",
+}
+COMMANDS = [*RESULTS]
 
 
 def start(command, folder, output="out", source=None, limit=None, **streams):
@@ -57,9 +70,11 @@ def start(command, folder, output="out", source=None, limit=None, **streams):
         if limit:
             resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
-    words = [str(source) if source and it[0] == "{" else it.strip("{}") for it in command.split()]
+    words = [
+        str(source) if source and word[0] == "{" else word.strip("{}") for word in command.split()
+    ]
     return subprocess.Popen(
-        [sys.executable, "-B", "-m", *(str(output) if it == "OUT" else it for it in words)],
+        [sys.executable, "-B", "-m", *(str(output) if word == "OUT" else word for word in words)],
         cwd=folder,
         env={**os.environ, "PYTHONUNBUFFERED": "1"},
         preexec_fn=prepare,
@@ -99,7 +114,27 @@ def inputs(tmp_path_factory):
 def test_a_command_writes_its_result(command, inputs, tmp_path):
     status, output, errors = finish(start(command, inputs, tmp_path / "out"))
     assert status == 0, errors
-    assert len((tmp_path / "out").read_bytes() if "OUT" in command else output) > 10
+    expected, lists = RESULTS[command], (inputs / "a.nbest").read_text().splitlines()
+    if expected is None:
+        return check_model(command, tmp_path / "out")
+    text = (tmp_path / "out").read_text() if "OUT" in command else output.decode()
+    if expected == "lists":
+        assert sorted(text.splitlines()) == sorted(lists)
+    elif expected == "hypotheses":
+        chosen = [f"{number} ||| {line} " for number, line in enumerate(text.splitlines())]
+        assert len(chosen) == 60 and {*chosen} <= {line.partition(" ||| LM")[0] for line in lists}
+    else:
+        assert re.fullmatch(expected, text), text
+
+
+def check_model(command, path):
+    if command.startswith("learners"):
+        workspace = Workspace(f"-i {path} --quiet")
+        assert workspace.predict("|a x") > 0.5 > -0.5 > workspace.predict("|a y")
+    else:
+        kinds = {"rerank": "Reranker", "inflect": "Inflector", "postedit": "PostEditor"}
+        job = command.split()[1]
+        assert getattr(smt, kinds.get(job, job.title())).load(path).is_fitted
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -115,6 +150,10 @@ def test_a_failed_write_is_an_error(command, inputs, tmp_path):
     )
     assert old.read_text() == "old" and len(os.listdir(tmp_path)) == 2
 
+
+# All commands write through one function. The test above shows that each of them uses it.
+@pytest.mark.parametrize("command", [TRAINING["learn"], "smt rerank mbr {a.nbest}"])
+def test_a_full_disk_or_a_closed_pipe_is_noticed(command, inputs):
     with open("/dev/full", "wb") as full:
         status, _, errors = finish(start(command, inputs, "-", stdout=full))
     assert (status, errors.splitlines()[-1]) == (1, "<stdout>: No space left on device")
@@ -126,7 +165,7 @@ def test_a_failed_write_is_an_error(command, inputs, tmp_path):
     assert status == 128 + signal.SIGPIPE and "pipe" not in errors
 
 
-@pytest.mark.parametrize("command", [it for it in COMMANDS if "OUT" in it])
+@pytest.mark.parametrize("command", [command for command in COMMANDS if "OUT" in command])
 def test_a_signal_leaves_the_old_file_and_no_other(command, inputs, tmp_path):
     number = (signal.SIGTERM, signal.SIGHUP)[COMMANDS.index(command) % 2]
     (tmp_path / "out").write_text("old")
