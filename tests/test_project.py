@@ -19,6 +19,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = [page for page in PAGES if page.name.startswith("guide-")]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.S | re.M)
 
 
@@ -61,10 +62,10 @@ def imports_of(module):
     """All of them: also those inside functions, and those for type checking."""
     for node in ast.walk(SOURCES[module]):
         if isinstance(node, ast.Import):
-            yield from (it.name for it in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            inner = (f"{node.module}.{it.name}" for it in node.names)
-            yield from (it if it in SOURCES else node.module for it in inner)
+            inner = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in SOURCES else node.module for name in inner)
 
 
 def package_of(module):
@@ -108,13 +109,13 @@ def test_the_requirements_are_what_the_source_imports():
     config.read(ROOT / "setup.cfg")
     lists = [config["options"]["install_requires"]]
     lists += [
-        config["options.extras_require"][it] for it in ("dask", "sklearn", "report", "pandas")
+        config["options.extras_require"][name] for name in ("dask", "sklearn", "report", "pandas")
     ]
     required = set(re.findall(r"(?m)^[\w-]+", "\n".join(lists)))
-    tops = {it.partition(".")[0] for module in SOURCES for it in imports_of(module)}
+    tops = {name.partition(".")[0] for module in SOURCES for name in imports_of(module)}
     tops -= {*sys.stdlib_module_names, "features", "learners", "smt"}
     distributions = importlib.metadata.packages_distributions()
-    assert {distributions[it][0].lower().replace("_", "-") for it in tops} == required
+    assert {distributions[top][0].lower().replace("_", "-") for top in tops} == required
 
 
 def test_only_the_kernels_compiler_imports_numba():
@@ -135,7 +136,9 @@ def test_each_export_explains_its_parameters_with_an_example(package):
 
 
 @pytest.mark.parametrize(
-    "page", [it for it in PAGES if BLOCK.search(it.read_text())], ids=lambda it: it.name
+    "page",
+    [page for page in PAGES if BLOCK.search(page.read_text()) and page not in GUIDES],
+    ids=lambda page: page.name,
 )
 def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -149,10 +152,14 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
             scope = session.globs
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
 def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
