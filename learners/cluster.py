@@ -1,8 +1,7 @@
-"""Training on a Dask cluster: each worker takes a shard, and weights merge after each pass.
+"""This module has the tools for training on a Dask cluster, which it connects to or starts.
 
-Sparse changes to a weight table, and how those of several workers merge.
-
-Reaches a Dask cluster, or starts one.
+Each worker learns from a shard of the data. After each pass, the workers' sparse changes to the
+weight table are merged.
 """
 
 from __future__ import annotations
@@ -10,16 +9,22 @@ from __future__ import annotations
 import contextlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from features.errors import InputError
 from features.kernels import Array
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
 
 class Changes(NamedTuple):
-    """Some rows of a table. ``mass`` is each value's say in an average, and broadcasts to it."""
+    """`Changes` holds the new values of selected rows of a table.
+
+    ``mass`` is the weight of each value in an average, and broadcasts to the shape of ``values``.
+    """
 
     rows: Array  # Ascending.
     values: Array
@@ -30,8 +35,11 @@ class Changes(NamedTuple):
         return sum(array.nbytes for array in self)
 
 
-def spread(rows: Array, values: Array, over: Array, blank: Any = 0) -> Array:
-    """Values for each row of ``over``, which includes ``rows``; ``blank`` for the others."""
+def spread(rows: Array, values: Array, over: Array, blank: float = 0) -> Array:
+    """Return a value for each row of ``over``: ``values`` at ``rows``, and ``blank`` elsewhere.
+
+    ``over`` must be sorted, and must include all of ``rows``.
+    """
     result = np.full((len(over), *values.shape[1:]), blank, values.dtype)
     result[np.searchsorted(over, rows)] = values
     return result
@@ -43,7 +51,7 @@ def union(left: Array, right: Array) -> Array:
 
 
 def average(left: Changes, right: Changes) -> Changes:
-    """The weighted mean. A row that only one side changed keeps that side's values."""
+    """Return the weighted mean. A row that only one side changed keeps that side's values."""
     rows = union(left.rows, right.rows)
     values, mass = spread(left.rows, left.values, rows), spread(left.rows, left.mass, rows)
     places = np.searchsorted(rows, right.rows)
@@ -53,8 +61,10 @@ def average(left: Changes, right: Changes) -> Changes:
     return Changes(rows, values, mass)
 
 
-def merge_in_tree(client: Any, futures: Sequence[Any], merge: Callable[[Any, Any], Any]) -> Any:
-    """Merge in pairs, on the workers. The shape is fixed, so the result is repeatable."""
+def merge_in_tree(
+    client: Client, futures: Sequence[Future], merge: Callable[[Any, Any], object]
+) -> Future:
+    """Merge the futures in pairs on the workers, in a fixed order so that the result repeats."""
     while len(futures) > 1:
         pairs = zip(futures[::2], futures[1::2])
         merged = [client.submit(merge, *pair, pure=False) for pair in pairs]
@@ -62,22 +72,22 @@ def merge_in_tree(client: Any, futures: Sequence[Any], merge: Callable[[Any, Any
     return futures[0]
 
 
-def _unwrap(wrapped: Sealed) -> Any:
+def _unwrap(wrapped: Sealed) -> object:
     return wrapped.content
 
 
 class Sealed:
-    """Keeps Dask from taking a named tuple apart in search of futures."""
+    """`Sealed` wraps a named tuple, so that Dask does not take it apart in search of futures."""
 
     def __init__(self, content: Any) -> None:
         self.content = content
 
 
-def upload(client: Any, content: Any) -> Any:
-    """A future that, unlike a scattered one, outlives the worker that holds it."""
+def upload(client: Client, content: object) -> Future:
+    """Return a future of ``content``. Unlike scattered data, it survives the loss of a worker."""
     import warnings
 
-    with warnings.catch_warnings():  # Dask warns of large tasks; the scheduler's copy is the point.
+    with warnings.catch_warnings():  # Dask warns of large tasks, but the scheduler needs the copy.
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.submit(_unwrap, Sealed(content), pure=False)
 
@@ -88,7 +98,7 @@ _SECONDS_TO_WAIT = 30
 
 
 @contextlib.contextmanager
-def connect(address: Any) -> Iterator[Any]:
+def connect(address: str | Client) -> Iterator[Client]:
     """Yield a client of the scheduler at an address. ``local:N`` starts N workers on loopback.
 
     If ``address`` is a client already, it is yielded, and stays open.
@@ -101,7 +111,7 @@ def connect(address: Any) -> Iterator[Any]:
     except ImportError:
         raise InputError("--dask needs Dask: install Leveret with its [dask] extra") from None
     with contextlib.ExitStack() as stack:
-        target: Any = address
+        target: object = address
         if address.startswith("local:"):
             count = address.removeprefix("local:")
             if not (count.isdecimal() and 1 <= int(count) <= MAX_LOCAL_WORKERS):
@@ -126,30 +136,30 @@ def connect(address: Any) -> Iterator[Any]:
         yield stack.enter_context(client)
 
 
-def worker_count(client: Any) -> int:
-    """How many workers there are. All of them, and the scheduler, must run this very code."""
+def worker_count(client: Client) -> int:
+    """Return the number of workers, after checking that they and the scheduler run this code."""
     try:
         client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT)
     except TimeoutError:
         raise InputError("the Dask cluster has no workers") from None
 
-    def installed() -> tuple[str, str] | None:  # Local, so that it travels whole.
+    def installed() -> tuple[str, str] | None:  # Nested, so that Dask pickles its code.
         import hashlib
         import pathlib
         from importlib.metadata import distributions
         from importlib.util import find_spec
 
         specs = [find_spec(name) for name in ("features", "learners", "smt", "numba")]
-        origins = [pathlib.Path(it.origin) for it in specs if it and it.origin]
+        origins = [pathlib.Path(spec.origin) for spec in specs if spec and spec.origin]
         if len(origins) < len(specs):
             return None
-        sources = (path for it in origins[:-1] for path in sorted(it.parent.rglob("*.py")))
+        sources = (path for origin in origins[:-1] for path in sorted(origin.parent.rglob("*.py")))
         digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-        return next((it.version for it in distributions(name="leveret")), ""), digest
+        return next((package.version for package in distributions(name="leveret")), ""), digest
 
     ours, workers = installed(), client.run(installed)
-    found = {f"the worker at {address}": theirs for address, theirs in workers.items()}
-    for name, theirs in {"the scheduler": client.run_on_scheduler(installed), **found}.items():
+    by_worker = {f"the worker at {address}": theirs for address, theirs in workers.items()}
+    for name, theirs in {"the scheduler": client.run_on_scheduler(installed), **by_worker}.items():
         if not theirs:
             raise InputError(f"Dask: {name} lacks Leveret: install it there")
         if ours and (theirs[1] != ours[1] or "" != theirs[0] != ours[0] != ""):

@@ -1,4 +1,4 @@
-"""What both commands share: how they start, fail and stop."""
+"""This module starts and stops both commands, and reports their failures."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from features.outputs import writer
 
 
 class _Signalled(BaseException):
-    """Unwinds the command, so that it leaves no draft and no worker behind."""
+    """`_Signalled` unwinds the command, so that no temporary file or worker is left behind."""
 
 
 def _stop(number: int, _frame: object) -> None:
@@ -24,7 +24,7 @@ def _stop(number: int, _frame: object) -> None:
 
 
 def run_command(command: Callable[[], object]) -> NoReturn:
-    """Run a command and end the process: one line for bad input, silence for a closed pipe."""
+    """Run a command and end the process. Bad input prints one line, and a closed pipe nothing."""
     # NumPy's BLAS starts a thread per core on import: that costs time, and our matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
@@ -60,13 +60,14 @@ def run_command(command: Callable[[], object]) -> NoReturn:
 
 
 def _prepare_streams() -> None:
-    """Make standard output UTF-8, and have every failure of it, or of standard input, raise."""
-    # The next file opened would take a closed stream's place. Opened the wrong way, it still fails.
+    """Make standard output UTF-8, and make every failure of standard input or output raise."""
+    # The next file opened would take a closed stream's descriptor. So fill the descriptor with the
+    # null device, in the wrong mode, so that using the stream still fails.
     for stream, mode in ((sys.stdin, os.O_WRONLY), (sys.stdout, os.O_RDONLY)):
         if stream is None:
             os.open(os.devnull, mode)
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
-    # Under PYTHONUNBUFFERED, Python's own drops the rest of a short write.
+    # Under PYTHONUNBUFFERED, Python's own stream drops the rest of a short write.
     is_prompt = os.isatty(1) or getattr(sys.stdout, "write_through", False)
     output = writer(1, "<stdout>", closes=False)
     sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogateescape", line_buffering=is_prompt)
@@ -81,7 +82,7 @@ def release() -> str:
 
 def at_least(lowest: int) -> Callable[[str], int]:
     """Return argparse's ``type`` for a whole number of ``lowest`` or more."""
-    import argparse  # The command ``leveret`` reads its flags without it, and starts sooner.
+    import argparse  # The command ``leveret`` starts sooner by not importing argparse.
 
     def convert(text: str) -> int:
         if not (text.isdecimal() and lowest <= int(text) < 1 << 62):

@@ -1,4 +1,4 @@
-"""Choosing the epoch on held-out data, and saying how training goes."""
+"""This module chooses the best epoch on held-out data, and logs the progress of training."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Generic, TypeAlias, TypeVar
 
 from features.errors import InputError
 
-#: Progress is a line of text at a time. Whatever trains for long takes one of these as ``log``.
+#: A `Log` receives progress a line at a time. Code that trains for long takes one as ``log``.
 Log: TypeAlias = Callable[[str], object]
 Snapshot = TypeVar("Snapshot")
 
 
 def silent(_line: str) -> None:
-    """The `Log` that is the default in Python."""
+    """Discard a line of progress. This function is the default `Log` in Python."""
 
 
 def check_epochs(epochs: int | None, seed: int) -> None:
@@ -23,9 +23,10 @@ def check_epochs(epochs: int | None, seed: int) -> None:
 
 
 class EarlyStopping(Generic[Snapshot]):
-    """Keeps the epoch with the highest score, and says when ``patience`` more have not beaten it.
+    """`EarlyStopping` keeps the best epoch, and stops after ``patience`` epochs without a gain.
 
-    To count, an epoch must beat the ``baseline``. Without ``prefers_later``, a tie is no gain.
+    An epoch counts only if its score beats the ``baseline``. A tie is a gain only with
+    ``prefers_later``.
     """
 
     def __init__(
@@ -37,10 +38,10 @@ class EarlyStopping(Generic[Snapshot]):
         self.best_epoch, self.best_score = 0, baseline
 
     def add(self, score: float, snapshot: Callable[[], Snapshot]) -> None:
-        """Note an epoch. ``snapshot`` is called only if it is the best so far, which NaN is not."""
+        """Record an epoch's score, and call ``snapshot`` if it is the best so far. NaN never is."""
         self.scores.append(score)
         if score > self.best_score or (self._prefers_later and score == self.best_score):
-            self.best = None  # Makes room for the next.
+            self.best = None  # Frees memory for the next snapshot.
             self.best, self.best_epoch, self.best_score = snapshot(), len(self.scores), score
 
     @property
@@ -57,9 +58,10 @@ def best_epoch(
     log: Log = silent,
     stopping: EarlyStopping[Snapshot] | None = None,
 ) -> Snapshot:
-    """Learn for some epochs, and return the snapshot that is judged highest, or else the last.
+    """Learn for ``epochs`` epochs, and return the snapshot that ``judge`` scores highest.
 
-    Pass ``stopping`` to give it a baseline, or to read its scores afterwards.
+    Without a judge, or if no epoch beats the baseline, return the last snapshot. Pass ``stopping``
+    to set the baseline, or to read the scores afterwards.
 
     >>> steps = []
     >>> best_epoch(5, lambda: steps.append(1), lambda: len(steps), lambda n: -abs(n - 2), "fit")

@@ -1,4 +1,4 @@
-"""L-BFGS: finds the least value of a smooth convex function, given its gradient."""
+"""This module implements L-BFGS, which minimises a smooth convex function from its gradient."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from features.kernels import Array
 
-#: Multiplies by a guess at the inverse of the Hessian.
+#: A preconditioner multiplies a vector by an estimate of the inverse of the Hessian.
 Preconditioner = Callable[[Array], Array]
 
 _ENOUGH_DECREASE = 1e-4
@@ -17,20 +17,20 @@ _MOST_HALVINGS = 40
 
 
 class History:
-    """The last ``size`` steps, and how the gradient changed over each."""
+    """A `History` holds the last ``size`` steps, and the change in the gradient over each step."""
 
     def __init__(self, size: int) -> None:
         self._pairs = collections.deque[tuple[Array, Array, float]](maxlen=size)
 
     def add(self, step: Array, change: Array) -> bool:
-        """False, with nothing added, unless the function curved upwards along the step."""
+        """Record a step only if the function curved upwards along it. Return whether it did."""
         curvature = float(np.vdot(step, change))
         if curvature > 0:
             self._pairs.append((step, change, curvature))
         return curvature > 0
 
     def direction(self, gradient: Array, precondition: Preconditioner) -> Array:
-        """An estimate of Newton's step, by the two-loop recursion."""
+        """Return an estimate of Newton's step, by the two-loop recursion."""
         direction, shares = -gradient, []
         for step, change, curvature in reversed(self._pairs):
             shares.append(float(np.vdot(step, direction)) / curvature)
@@ -52,7 +52,9 @@ def minimise(
     most_steps: int,
     history_size: int = 10,
 ) -> Array:
-    """Stops when the next step promises less than ``tolerance`` times the value.
+    """Return the point at which ``objective``, which gives a value and a gradient, is lowest.
+
+    The search stops when the next step promises to gain less than ``tolerance`` times the value.
 
     >>> def bowl(point):
     ...     return 1 + float((point - 3) @ (point - 3)), 2 * (point - 3)

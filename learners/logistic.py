@@ -1,6 +1,6 @@
-"""The logistic function, and logistic regression on a table small enough to invert.
+"""This module turns scores into probabilities, and fits small, dense logistic regressions.
 
-Scores as probabilities, for every learner that needs them.
+A regression must have few enough features that a matrix of features by features can be inverted.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import numpy as np
 from features.kernels import Array, jit
 from learners.lbfgs import minimise
 
-#: A log probability that is too small to be worth its exponential, or an update.
+#: A log probability below this is not worth an exponential or an update.
 NEGLIGIBLE = -20.0
 
 
@@ -41,14 +41,16 @@ _TOLERANCE, _MOST_STEPS = 1e-9, 100
 
 
 def sigmoid(scores: Array) -> Array:
-    """It keeps its precision near 0, and never overflows."""
+    """Return the logistic function of the scores. It is precise near 0, and never overflows."""
     return np.exp(-np.logaddexp(0, -scores))
 
 
 def logistic_regression(
     table: Array, labels: Array, importance: Array, offset: Array, l2: float
 ) -> Array:
-    """The weights for a ``table`` of features by examples, whose log odds start at ``offset``.
+    """Fit and return the weights for a ``table`` that has features by examples.
+
+    Each example's log odds start at its ``offset``.
 
     >>> table, labels = np.ones((1, 4)), np.array([1, 1, 1, 0])
     >>> sigmoid(logistic_regression(table, labels, np.ones(4), np.zeros(4), 1e-9)).round(3)

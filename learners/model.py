@@ -1,4 +1,4 @@
-"""The life cycle that every model shares: parameters, fitting, saving, loading and pickling."""
+"""This module has `Model`, which gives every model its parameters, saving, loading and pickling."""
 
 from __future__ import annotations
 
@@ -17,24 +17,25 @@ from learners.model_file import (
 
 
 class NotFittedError(InputError, AttributeError):
-    """The model was asked for what only ``fit`` or ``load`` gives it."""
+    """A `NotFittedError` says that a model was used before it was fitted or loaded."""
 
 
 class Model:
-    """A subclass keeps each parameter of its constructor in an attribute of the same name.
+    """`Model` is the base class of everything that can be fitted, saved and loaded.
 
-    Its ``fit`` changes nothing until it has succeeded, and then sets `is_fitted`. It says what it
-    has learned in `_stored`, and takes that back in `_restore`.
+    A subclass keeps each parameter of its constructor in an attribute of the same name. Its ``fit``
+    changes nothing until it has succeeded, and then sets `is_fitted`. Its `_stored` returns what
+    was learned, and its `_restore` loads that again.
     """
 
-    #: What a file calls this sort of model.
+    #: The name of this kind of model in a model file.
     kind: ClassVar[str]
-    #: Rises when what is stored changes its meaning. `_migrated` then brings older files up to it.
+    #: Raise this number when stored data changes its meaning. `_migrated` then upgrades old files.
     version: ClassVar[int] = 1
     is_fitted = False
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's parameters by name. ``deep`` is there for scikit-learn."""
+        """Return the constructor's parameters by name. ``deep`` exists only for scikit-learn."""
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def __repr__(self) -> str:
@@ -60,19 +61,19 @@ class Model:
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """The model that `save` wrote to ``path``, in this release or an earlier one."""
+        """Return the model that `save` wrote to ``path``, in this release or an earlier one."""
         with refusing_malformed(path):
             return cls.from_stored(read_model(path))
 
     def to_stored(self) -> StoredModel:
-        """The model as `save` writes it, for another model to carry."""
+        """Return the model as `save` writes it, so that another model can include it as a part."""
         self.require_fitted()
         stored = self._stored()
         return stored._replace(settings={**stored.settings, "version": self.version})
 
     @classmethod
     def from_stored(cls, stored: StoredModel, **parameters: Any) -> Self:
-        """The inverse of `to_stored`. ``parameters`` are those that a file cannot hold."""
+        """Rebuild a model from `to_stored`. ``parameters`` adds what a file cannot hold."""
         require_kind(stored, cls.kind)
         settings = dict(stored.settings)
         version, stored = settings.pop("version", 1), stored._replace(settings=settings)
@@ -87,7 +88,7 @@ class Model:
 
     def __getstate__(self) -> tuple[dict[str, Any], StoredModel | None]:
         parameters = self.get_params()
-        parameters.pop("log", None)  # It belongs to this process, and is often a lambda.
+        parameters.pop("log", None)  # The log belongs to this process, and is often a lambda.
         return parameters, self._stored() if self.is_fitted else None
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -105,10 +106,10 @@ class Model:
 
     @classmethod
     def _parameters(cls, stored: StoredModel) -> dict[str, Any]:
-        """The constructor's arguments for a stored model."""
+        """Return the constructor's arguments for a stored model."""
         raise NotImplementedError
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
-        """A model of an earlier version, as this one would have stored it."""
+        """Convert a stored model from an earlier ``version`` to the current version."""
         raise NotImplementedError

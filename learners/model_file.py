@@ -1,7 +1,8 @@
-"""The one model container: JSON settings and named arrays under a checksum. It holds no pickle.
+"""This module reads and writes the file format of every model. The format uses no pickle.
 
-The layout, little-endian: the magic bytes; u32 format version; u32 header size; u64 file size;
-the JSON header; each array, padded to a multiple of 64 bytes; u32 CRC-32 of all that.
+A file holds JSON settings and named arrays, under a checksum. It is little-endian, and has in
+order: the magic bytes; u32 format version; u32 header size; u64 file size; the JSON header; each
+array, padded to a multiple of 64 bytes; and a u32 CRC-32 of all the bytes before it.
 """
 
 from __future__ import annotations
@@ -22,7 +23,8 @@ from features.kernels import Array
 from features.outputs import atomic_output
 
 MAGIC = b"LEVERET\0"
-FORMAT_VERSION = 2  # As 1, but a model's settings give its own version, which 1 would not check.
+#: Format 2 adds each model's own version to its settings. A reader of format 1 would not check it.
+FORMAT_VERSION = 2
 
 _PREFIX = struct.Struct("<8sIIQ")
 _CHECKSUM = struct.Struct("<I")
@@ -31,7 +33,7 @@ _CHECKED_AT_ONCE = 1 << 19
 
 
 class Streamed(NamedTuple):
-    """An array to be written that is made a few rows at a time, and so is never whole in memory."""
+    """A `Streamed` array is produced and written a few rows at a time, to save memory."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
@@ -50,7 +52,7 @@ class Streamed(NamedTuple):
 
 
 class OnDisk:
-    """An array of an open model file, which reads the rows that a slice asks for."""
+    """An `OnDisk` array stays in an open model file. Slicing it reads only the rows asked for."""
 
     def __init__(self, file: FileBytes, start: int, dtype: np.dtype[Any], shape: list[int]) -> None:
         self._file, self._start, self.dtype, self.shape = file, start, dtype, tuple(shape)
@@ -67,14 +69,14 @@ class OnDisk:
         return part
 
 
-#: NumPy raises the last for a type such as ",4".
+#: NumPy raises SyntaxError for a dtype such as ",4".
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError, SyntaxError
 
 
 class StoredModel(NamedTuple):
-    """A model as it is stored. ``parts`` are the models that it carries, such as a tagger.
+    """A `StoredModel` is the content of a model file. ``parts`` are its nested models.
 
-    One that will only be written may have `Streamed` arrays, and one being read `OnDisk` ones.
+    Its arrays may be `Streamed` if it will only be written, and `OnDisk` while it is being read.
     """
 
     kind: str
@@ -115,7 +117,7 @@ def read_model(path: FilePath, kind: str | None = None) -> StoredModel:
 
 
 def parse_model(content: Any, path: FilePath, kind: str | None = None) -> StoredModel:
-    """As `read_model`, from the file's bytes or `FileBytes`. The arrays are not copied."""
+    """Do what `read_model` does, from a file's bytes or `FileBytes`. Arrays are not copied."""
     if not is_model(content):
         raise InputError("this is not a Leveret model", path)
     if len(content) < _PREFIX.size:
@@ -146,7 +148,7 @@ def require_kind(model: StoredModel, kind: str, path: FilePath | None = None) ->
 
 @contextlib.contextmanager
 def refusing_malformed(path: FilePath) -> Iterator[None]:
-    """While a stored model is taken apart, any error of malformed data refuses its file."""
+    """Turn any error that malformed data causes in the block into an `InputError` for ``path``."""
     try:
         yield
     except InputError as error:
@@ -188,7 +190,7 @@ def _rebuild(header: dict[str, Any], content: Any, payload: int) -> StoredModel:
 
 
 def pack_strings(strings: Iterable[str]) -> Array:
-    """Strings without line breaks, such as a vocabulary, as an array to store."""
+    """Return strings without line breaks, such as a vocabulary, as an array of bytes to store."""
     return np.frombuffer("".join(f"{string}\n" for string in strings).encode(), np.uint8)
 
 

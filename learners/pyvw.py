@@ -1,4 +1,4 @@
-"""Stands in for ``vowpalwabbit.pyvw``, with the names that VW 8 had too."""
+"""This module stands in for ``vowpalwabbit.pyvw``. It also has the older names of VW 8."""
 
 from learners.vw.example import Example, ExampleNamespace, NamespaceId
 from learners.vw.labels import (

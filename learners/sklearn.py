@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
@@ -13,10 +13,13 @@ from learners.options.option import Parameter
 from learners.options.parameters import with_parameters
 from learners.options.table import Options
 
+if TYPE_CHECKING:
+    from numpy.random import RandomState
+
 _RANDOM_STATE = Parameter("random_state", 0, "scikit-learn's kind of seed, in place of ``seed``")
 
 
-def _seeded(options: Options, random_state: Any) -> Options:
+def _seeded(options: Options, random_state: int | RandomState | None) -> Options:
     return options.replace(random_seed=int(check_random_state(random_state).randint(1 << 31)))
 
 

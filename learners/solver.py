@@ -1,6 +1,6 @@
-"""The weights with the least penalised loss, for data small enough to pass over a hundred times.
+"""This module minimises a penalised loss, for data small enough to pass over a hundred times.
 
-The objective is the sum of the weighted losses, plus ``strength / 2`` times that of the squared
+The objective is the sum of the weighted losses, plus ``strength / 2`` times the sum of the squared
 weights. Several *folds*, which weigh the examples differently, are solved at once, side by side.
 """
 
@@ -9,7 +9,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,15 +24,15 @@ _SQUARED, _LOGISTIC, _POISSON, _SOFTMAX = range(4)
 #: The commonest features are preconditioned by their whole Hessian, the others by its diagonal.
 _MOST_COUPLED, _PAIRS_SUMMED = 256, 2e7
 _SHARE_SIZE, _MOST_SHARES = 200_000, 4
-#: Many classes that hardly overlap converge slowly, and each step is dear. So one solution may work
-#: out about this many scores, within these limits on its steps.
+#: Many classes that hardly overlap converge slowly, and each step is costly. So one solution may
+#: compute about this many scores, within these limits on the number of steps.
 _SCORES_AFFORDED, _FEWEST_STEPS, _MOST_STEPS = 250_000_000, 100, 1000
 _VANISHING = -40.0  # The exponential of less than this is lost in a sum of doubles.
 _USUAL_VALUES = 1e-3, 30
 
 
 class SparseMatrix(NamedTuple):
-    """A sparse matrix of examples by features."""
+    """A `SparseMatrix` holds examples by features, in compressed sparse rows."""
 
     columns: Array  # uint32
     values: Array  # float32
@@ -49,7 +50,7 @@ class _Objective(NamedTuple):
 
 @jit
 def _loss(loss: int, scores: Array, targets: Array, row: int, outputs: int) -> tuple[float, float]:
-    """Replaces the scores by the loss's slopes. Returns the loss and its mean curvature."""
+    """Replace the scores by the loss's derivatives. Return the loss and its mean curvature."""
     if loss == _SOFTMAX:
         right = int(targets[row, 0])
         value = -scores[right]
@@ -110,21 +111,27 @@ def _add_gradient(
     curvatures: Array,
     scores: Array,
 ) -> float:
-    """Returns the loss of the rows ``start:end``. Lanes go by fold, then by output."""
+    """Add the gradient of the rows ``start:end``, and return their loss.
+
+    A feature has a weight (a *lane*) for each fold and output, ordered by fold first.
+    """
     total, lanes = 0.0, objective.folds * objective.outputs
     for row in range(start, end):
         _score(matrix, row, weights, scores, lanes)
         curvatures[row] = 0
         for fold in range(objective.folds):
-            own, importance = scores[fold * objective.outputs :], objective.importances[row, fold]
+            fold_scores, importance = (
+                scores[fold * objective.outputs :],
+                objective.importances[row, fold],
+            )
             if importance:
                 loss, curvature = _loss(
-                    objective.loss, own, objective.targets, row, objective.outputs
+                    objective.loss, fold_scores, objective.targets, row, objective.outputs
                 )
                 total += importance * loss
                 curvatures[row] += importance * curvature / objective.folds
             for output in range(objective.outputs):
-                own[output] *= importance
+                fold_scores[output] *= importance
         for at in range(matrix.offsets[row], matrix.offsets[row + 1]):
             value, first = matrix.values[at], matrix.columns[at] * lanes
             for lane in range(lanes):
@@ -134,21 +141,21 @@ def _add_gradient(
 
 @kernel
 def _add_powers(matrix: SparseMatrix, importances: Array, sums: Array) -> None:
-    """For each feature: the sums of its values to the powers 0, 1 and 2, and its largest."""
+    """Sum each feature's values to the powers 0, 1 and 2, and record its largest magnitude."""
     for row in range(len(importances)):
         for at in range(matrix.offsets[row], matrix.offsets[row + 1]):
-            value, own = np.float64(matrix.values[at]), sums[matrix.columns[at]]
-            own[0] += importances[row]
-            own[1] += importances[row] * value
-            own[2] += importances[row] * value * value
-            own[3] = max(own[3], abs(value))
+            value, totals = np.float64(matrix.values[at]), sums[matrix.columns[at]]
+            totals[0] += importances[row]
+            totals[1] += importances[row] * value
+            totals[2] += importances[row] * value * value
+            totals[3] = max(totals[3], abs(value))
 
 
 @kernel
 def _add_products(
     matrix: SparseMatrix, curvatures: Array, step: int, places: Array, half: Array
 ) -> None:
-    """Adds half of the Hessian of the features that have ``places``, from every so many rows."""
+    """Add half of the Hessian of the features with ``places``, sampling every ``step`` rows."""
     for row in range(0, len(curvatures), step):
         for left in range(matrix.offsets[row], matrix.offsets[row + 1]):
             place, factor = (
@@ -162,14 +169,17 @@ def _add_products(
 
 
 def scores_of(matrix: SparseMatrix, weights: Array) -> Array:
-    """By example, and then as a feature's weights are."""
+    """Return the scores of each example, in the same shape as the weights of one feature."""
     scores = np.empty((len(matrix.offsets) - 1, weights[0].size))
     _all_scores(matrix, np.ascontiguousarray(weights).reshape(-1), scores)
     return scores.reshape(-1, *weights.shape[1:])
 
 
 class Solver:
-    """Weights are by feature, fold and output. The feature ``constant`` has no penalty."""
+    """A `Solver` finds the weights with the lowest penalised loss on one matrix.
+
+    Weights are indexed by feature, fold and output. The feature ``constant`` has no penalty.
+    """
 
     def __init__(
         self,
@@ -191,12 +201,13 @@ class Solver:
         self._coupled = commonest[: min(_MOST_COUPLED, np.count_nonzero(counts))]
 
     def powers(self, importances: Array) -> Array:
+        """Return each feature's weighted count, sum and sum of squares, and largest magnitude."""
         sums = np.zeros((self.matrix.width, 4))
         _add_powers(self.matrix, importances, sums)
         return sums
 
     def loss_and_gradient(self, weights: Array, importances: Array) -> tuple[float, Array]:
-        """Without the penalty. It notes each example's curvature, for the preconditioner."""
+        """Return the unpenalised loss and gradient, and record curvatures for preconditioning."""
         folds, rows = importances.shape[1], len(importances)
         sizes = (Fixed(folds), Fixed(1)) if self.outputs == 1 else (folds, self.outputs)
         objective = _Objective(self._loss, self._targets, importances, *sizes)
@@ -207,15 +218,17 @@ class Solver:
             arrays = weights.reshape(-1), gradient.reshape(-1), self.curvatures, np.zeros(lanes + 8)
             return _add_gradient(self.matrix, objective, start, end, *arrays), gradient
 
-        # The shares follow from the data alone, so the sum does not depend on the threads.
+        # The rows are split by the data's size alone, so the sum does not depend on the threads.
         count = min(1 + len(self.matrix.values) * lanes // _SHARE_SIZE, _MOST_SHARES)
         cuts = np.linspace(0, rows, count + 1).astype(int).tolist()
-        calls: list[Any] = [functools.partial(share, *ends) for ends in itertools.pairwise(cuts)]
+        calls: list[Callable[[], tuple[float, Array]]] = [
+            functools.partial(share, *ends) for ends in itertools.pairwise(cuts)
+        ]
         losses, gradients = zip(*run_together(calls, available_cores()))
         return sum(losses), functools.reduce(np.add, gradients)
 
     def solve(self, importances: Array, strength: float, start: Array, tolerance: float) -> Array:
-        """``importances`` are by example and fold."""
+        """Return the best weights. ``importances`` is indexed by example and fold."""
         penalties = strength * self.penalties[:, None, None]
 
         def objective(weights: Array) -> tuple[float, Array]:
@@ -223,7 +236,7 @@ class Solver:
             pull = penalties * weights
             return loss + float(np.vdot(pull, weights)) / 2, gradient + pull
 
-        # It is made on first use, when the objective has found the curvatures at the start.
+        # The preconditioner is made on first use, once the objective has recorded the curvatures.
         preconditioner = functools.cache(lambda: self._preconditioner(strength))
         affordable = _SCORES_AFFORDED // (importances.size * self.outputs)
         steps = (
@@ -239,7 +252,7 @@ class Solver:
         step = 1 + int((np.diff(matrix.offsets) ** 2).sum() / _PAIRS_SUMMED)
         _add_products(matrix, self.curvatures, step, places, half)
         hessian, exact = half[:, :size] + half[:, :size].T, diagonal[coupled]
-        missed = np.where(hessian.diagonal() < exact / 2, exact, 0)  # By the rows left out.
+        missed = np.where(hessian.diagonal() < exact / 2, exact, 0)  # Lost by sampling rows.
         penalties = strength * self.penalties + 1e-12 * (diagonal + self._units)
         hessian += np.diag(missed + penalties[coupled])
         units = np.outer(*[hessian.diagonal() ** -0.5] * 2)
@@ -254,9 +267,10 @@ class Solver:
 
 
 def _units(counts: Array, sums: Array, squares: Array, total: float) -> Array:
-    """The square of each feature's natural unit, so that its penalty is as if it were scaled.
+    """Return the square of each feature's natural unit, to penalise it as if it were scaled.
 
-    A schema has scaled its own numbers already; these are in sparse matrices, and products.
+    A schema has scaled its own numbers already. Unscaled numbers come from sparse matrices and from
+    products of features.
     """
     mean_square = squares / np.where(counts > 0, counts, 1)
     low, high = np.square(_USUAL_VALUES)
