@@ -1,1 +1,1 @@
-"""This package has VW's outward forms: its text data, reports, model files and `Workspace`."""
+"""This package has VW's interfaces: its text data, reports, model files and `Workspace`."""

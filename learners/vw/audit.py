@@ -1,4 +1,4 @@
-"""``--audit``: each scoring of an example, with its features and the weights that they had."""
+"""This module prints ``--audit``: each score of an example, with its features and their weights."""
 
 from __future__ import annotations
 
@@ -39,12 +39,12 @@ class _Scoring(NamedTuple):
 
 
 class _Scorings(NamedTuple):
-    """Many scorings, as columns."""
+    """`_Scorings` holds many scorings as columns. An *entry* is one feature of one scoring."""
 
-    offsets: Array  # Each one's span of the entries.
+    offsets: Array  # Each scoring's span of the entries.
     scores: Array
-    labels: Array  # Of the rows with their tags.
-    order: Array  # The entries, with the largest part in each score first.
+    labels: Array  # The labels of the rows that hold the tags.
+    order: Array  # The entries, with the largest contribution to each score first.
     slots: Array
     values: Array
     weights: Array
@@ -83,7 +83,10 @@ def _write_scorings(lines: _Scorings, text: Array, out: Array) -> int:
 
 
 class Auditor:
-    """For one piece: call `look_before` and `add` around each group, and `flush` at the end."""
+    """An `Auditor` prints the audit of one batch.
+
+    Call `look_before` before each group runs, `add` after it, and `flush` at the end.
+    """
 
     def __init__(
         self, runner: Runner, indexed: IndexedBatch, namer: Namer, first_row: int, stream: IO[bytes]
@@ -131,7 +134,7 @@ class Auditor:
         return fields
 
     def add(self, scored: ScoredGroups) -> None:
-        """Note the group that `look_before` was given, now that it has run."""
+        """Record the scorings of the group that `look_before` was given, now that it has run."""
         if scored.end == scored.start:
             return
         batch, model, outcome = self._batch, self._model, scored.outcomes[0]
@@ -158,7 +161,7 @@ class Auditor:
             self.flush()
 
     def flush(self) -> None:
-        """Print what has been noted."""
+        """Print the scorings that have been recorded."""
         if self._scorings:
             lines = self._lines(*zip(*self._scorings))
             tags = (lines.labels["tag_end"] - lines.labels["tag_start"]).sum()

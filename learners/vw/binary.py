@@ -1,4 +1,4 @@
-"""VW's binary model files: those of versions 8 and 9 are read, and those of 9 written."""
+"""This module reads the binary model files of VW 8 and 9, and writes those of VW 9."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _CHECKSUM_SIZE = 4
 
 
 class ResumeState(NamedTuple):
-    """What follows the header of a resumable model."""
+    """A `ResumeState` holds the counters that follow the header of a resumable VW model."""
 
     initial_t: float
     norm_sum: float
@@ -57,7 +57,7 @@ _NO_PENALTY = struct.pack("<2d", 0, 1)  # The last two fields, which VW 8 lacks.
 
 
 class _Cursor:
-    """Reads fields, and keeps the running checksum that VW takes over them one by one."""
+    """A `_Cursor` reads a header's fields, and updates VW's running checksum with each field."""
 
     def __init__(self, content: bytes) -> None:
         self.content, self.position, self.checksum = content, 0, 0
@@ -85,7 +85,7 @@ def add_to_checksum(checksum: int, field: bytes) -> int:
 
 
 def _row_fields(settings: Settings, is_resumable: bool) -> list[int]:
-    """Which of our fields a row of VW's holds, in its order."""
+    """Return the numbers of our fields that a row of VW's holds, in VW's order."""
     return (is_resumable and rule_of(settings).vw_fields()) or [WEIGHT]
 
 
@@ -94,8 +94,8 @@ def _row_type(settings: Settings, fields: int) -> np.dtype[Any]:
     return np.dtype([("slot", "<u8" if is_long else "<u4"), ("values", "<f4", (fields,))])
 
 
-def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, Any], int]:
-    """The settings, some of the learner's state, and VW's major version."""
+def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, float], int]:
+    """Return the settings, part of the learner's state, and VW's major version."""
     if not re.match(rb"(?s).\0\0\0[0-9]+\.[0-9]+\.[0-9]+\0", cursor.content):
         raise InputError("this is not a model of Leveret's or of VW's, or it is cut short")
     version = tuple(map(int, (written_by := cursor.string()).split(".")))
@@ -108,7 +108,7 @@ def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, Any], int]:
     bits, topics = cursor.number(), cursor.number()
     ngrams, skips, flags = cursor.short_strings(), cursor.short_strings(), cursor.string()
     expected = cursor.checksum
-    if version == (8, 0, 1):  # It took the header whole.
+    if version == (8, 0, 1):  # This version hashed the whole header at once.
         expected = add_to_checksum(0, cursor.content[: cursor.position])
     if version > (8, 0, 0) and (cursor.number(), cursor.number()) != (_CHECKSUM_SIZE, expected):
         raise InputError("the VW model was altered or damaged: its checksum is wrong")
@@ -118,7 +118,9 @@ def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, Any], int]:
     header = {"bits": bits, "ngram": tuple(ngrams), "skips": tuple(skips), "model_id": model_id}
     settings = text_settings(options.replace(**header), reads_files=False)
     _require_same_factors(settings)
-    if version < (8, 10) and any(it.count(WILDCARD) > 2 for it in settings.recipe.interactions):
+    if version < (8, 10) and any(
+        pattern.count(WILDCARD) > 2 for pattern in settings.recipe.interactions
+    ):
         raise InputError(f"VW {written_by} hashed three wildcards otherwise: train the model again")
     return settings, state | penalties_from(options), version[0]
 
@@ -137,11 +139,13 @@ def parse_vw_model(content: bytes) -> StoredModel:
     settings, state, version = _read_header(cursor)
     if is_resumable := not settings.matrix_rank and bool(cursor.number("B")):
         lacking = _NO_PENALTY * (version == 8)
-        given = cursor.take(struct.calcsize(_RESUME_LAYOUT) - len(lacking))
-        resume = ResumeState(*struct.unpack(_RESUME_LAYOUT, given + lacking))
+        packed = cursor.take(struct.calcsize(_RESUME_LAYOUT) - len(lacking))
+        resume = ResumeState(*struct.unpack(_RESUME_LAYOUT, packed + lacking))
         penalties = {"gravity": resume.gravity, "contraction": resume.contraction}
         state = (
-            penalties | state | {it: getattr(resume, it) for it in ("lowest", "highest", "time")}
+            penalties
+            | state
+            | {name: getattr(resume, name) for name in ("lowest", "highest", "time")}
         )
         arrays["normalisers"] = np.zeros((settings.weight_count, 2))
         arrays["normalisers"][0] = resume.norm_sum, resume.importance_sum
@@ -184,7 +188,7 @@ def _read_rows(content: memoryview, settings: Settings, is_resumable: bool) -> d
 
 
 def vw_rows(model: LinearModel, is_resumable: bool) -> Array:
-    """The slots that are not all zero, in order, with their values as VW lists them."""
+    """Return the slots that are not all zero, in order, with their values as VW lists them."""
     is_resumable, settings, index = is_resumable and model.can_learn, model.settings, model.index
     if model.get_rows([BLANK]).any():
         slots = np.arange(index.slot_count, dtype=np.uint32)
@@ -224,7 +228,7 @@ def resume_state(model: LinearModel) -> ResumeState:
 
 
 def settings_for_vw(model: LinearModel) -> Settings:
-    """Settings that make VW predict what the model predicts."""
+    """Return settings that make VW predict what the model predicts."""
     settings = model.settings
     if settings.recipe.cross_shared:
         raise InputError(
@@ -232,19 +236,19 @@ def settings_for_vw(model: LinearModel) -> Settings:
         )
     _require_same_factors(settings)
     letters = _first_bytes(settings.recipe, model.namespaces_seen)
-    interactions = tuple(it.translate(letters) for it in settings.recipe.interactions)
+    interactions = tuple(pattern.translate(letters) for pattern in settings.recipe.interactions)
     return settings.replace(
         recipe=settings.recipe._replace(whole_names=(), interactions=interactions),
-        low_rank=tuple(it.translate(letters) for it in settings.low_rank),
+        low_rank=tuple(pair.translate(letters) for pair in settings.low_rank),
         field_aware=settings.field_aware.translate(letters),
-        matrix_pairs=tuple(it.translate(letters) for it in settings.matrix_pairs),
+        matrix_pairs=tuple(pair.translate(letters) for pair in settings.matrix_pairs),
         first_class=0 if model.state["first_class"][0] == 0 else settings.first_class,
         link="identity" if settings.binary else settings.link,  # VW would decide after the link.
     )
 
 
 def _first_bytes(recipe: Recipe, others_seen: set[int]) -> dict[int, int]:
-    """For the id of each whole name, the one that it has in VW."""
+    """Map the id of each namespace that is crossed by its whole name to its id in VW."""
     letters = [Recipe().namespace_id(name) for name in recipe.whole_names]
     for name, letter in zip(recipe.whole_names, letters):
         if letters.count(letter) > 1 or letter in others_seen:
@@ -260,7 +264,7 @@ def export_vw(model: LinearModel, path: FilePath, weights_only: bool = False) ->
     entries = vw_rows(model, is_resumable)
     flags = stored_flags(settings, is_resumable, model.state_of("random"))
     fields = [*_string(settings.model_id), b"m"]
-    fields += [struct.pack("<f", state[it]) for it in ("lowest", "highest")]
+    fields += [struct.pack("<f", state[name]) for name in ("lowest", "highest")]
     fields += [struct.pack("<I", settings.bits), struct.pack("<I", 0)]
     for arguments in (settings.recipe.ngrams, settings.recipe.skips):
         fields.append(struct.pack("<I", len(arguments)))

@@ -1,7 +1,8 @@
-"""``--cache_file``. Passes need no cache, so one serves only a later run that is given no data.
+"""This module reads and writes the caches of ``-c`` and ``--cache_file``.
 
-Ours is a header that names the data, and then the text as it was read. A checksum covers both.
-The header starts as that of a VW cache with too few bits, so that VW builds its own in its place.
+Passes need no cache, so a cache serves only a later run that is given no data. Leveret's cache has
+a header that names the data, and then the text as it was read. A checksum covers both. The header
+starts like that of a VW cache with too few bits, so that VW replaces the file with its own cache.
 """
 
 from __future__ import annotations
@@ -31,11 +32,11 @@ _DAMAGED = "the cache is cut short or damaged: build it again"
 
 
 class _Contents(NamedTuple):
-    """What a cache of ours says of itself."""
+    """`_Contents` is the header of a Leveret cache, which describes the cached data."""
 
     origin: str | None  # The data's path, unless that was a stream.
     stamp: list[int] | None
-    lines: int | None  # By --examples.
+    lines: int | None  # The limit that --examples set.
     has_text: bool
     checksum: str | None = None  # Of the other fields and the text. Release 0.4.0 wrote none.
 
@@ -47,7 +48,7 @@ def cache_paths(options: Options) -> list[str]:
 
 
 def reads_caches(options: Options, logs: Logs) -> bool:
-    """Whether they stand in for the data: they exist, and it does not."""
+    """Return whether the caches are read, which they are if they exist and the data does not."""
     paths = cache_paths(options)
     if options.kill_cache or not (paths and all(map(os.path.exists, paths))):
         return False
@@ -73,7 +74,7 @@ def _has_standard_input(logs: Logs) -> bool:
 
 
 def _read_contents(file: io.BufferedReader, path: str) -> _Contents:
-    """After the header that VW shares. The file is left at its text."""
+    """Read Leveret's header, which follows VW's. Leave the file at the start of its text."""
     size = int.from_bytes(file.read(_SIZE_BYTES), "little")
     with contextlib.suppress(ValueError, TypeError):
         contents = _Contents(*json.loads(file.readline(_LONGEST_HEADER)))
@@ -102,7 +103,7 @@ def _require_fresh(path: str, origin: str, is_stale: bool) -> None:
 
 
 def _inspect(path: str, bits: int) -> _Contents | None:
-    """Refuse a cache that cannot be used. None stands for one of VW's."""
+    """Return a cache's header, or None if VW wrote the cache. Refuse a cache that is unusable."""
     with open_input(path) as file:
         if not (header := read_header(file)):
             raise InputError("this is not a cache of Leveret's or of VW's", path)
@@ -125,19 +126,19 @@ def _inspect(path: str, bits: int) -> _Contents | None:
 
 
 def cached_data(options: Options, bits: int) -> Source:
-    """All the caches, one after another."""
+    """Return a source that reads all the caches, one after another."""
     paths, outputs = cache_paths(options), [getattr(options, name) for name in OUTPUTS]
     check_outputs(outputs, paths)
-    found = [_inspect(path, bits) for path in paths]
-    if any(found) and not all(found):
+    headers = [_inspect(path, bits) for path in paths]
+    if any(headers) and not all(headers):
         raise InputError("caches of VW's and of Leveret's cannot be read in one run")
-    origins = [it.origin for it in found if it and it.origin]
+    origins = [header.origin for header in headers if header and header.origin]
     names = [*map(os.path.basename, origins)]  # The data's folder may have moved.
     if options.data and len(names) == len(paths) and os.path.basename(options.data) not in names:
         cause = f"there is no such file, and the cache {paths[0]} was made from {origins[0]}"
         raise InputError(cause, options.data)
     check_outputs(outputs, origins)
-    first = found[0]
+    first = headers[0]
     origin = first.origin if len(paths) == 1 and first and first.lines is None else None
     if origin and os.path.exists(origin):
         return Source(origin)
@@ -160,7 +161,10 @@ def _joined(paths: list[str]) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def caching(options: Options, source: Source) -> Iterator[Source]:
-    """The same data. If the block succeeds, the first cache holds what was read of it."""
+    """Yield a source of the same data. If the block succeeds, the first cache file is written.
+
+    The cache holds a copy of the text that was read, or only the name of the data file.
+    """
     path, is_file = cache_paths(options)[0], not is_stream(source.name)
     # A copy costs time and space, which is worth it only if a later run is likely to want it.
     has_text = not options.dask and (bool(options.cache_file) or not is_file)
@@ -169,7 +173,7 @@ def caching(options: Options, source: Source) -> Iterator[Source]:
     )
     contents = _Contents(origin, stamp, options.examples, has_text or options.examples is not None)
     can_write = os.access(os.path.dirname(os.path.abspath(path)), os.W_OK)
-    # The copy is as private as the data. Nothing says who may read a stream, so only its owner may.
+    # The copy is as private as the data. Nothing says who may read a stream, so only the owner may.
     mode = os.stat(source.name).st_mode & 0o666 | 0o600 if is_file else 0o600
     if _is_current(path, contents, mode, options.kill_cache) or not (
         can_write or options.cache_file
@@ -185,7 +189,7 @@ def caching(options: Options, source: Source) -> Iterator[Source]:
 
 
 class _Copy:
-    """Writes a cache while its data is read, once or several times."""
+    """A `_Copy` writes a cache while the data is being read, once or several times."""
 
     def __init__(self, file: IO[bytes], contents: _Contents) -> None:
         self._file, self._contents = file, contents
@@ -200,7 +204,7 @@ class _Copy:
         self._file.write(json.dumps(contents).encode() + b"\n")
 
     def blocks(self, data: io.BufferedReader) -> Iterator[bytes]:
-        """Yield the data's bytes, and add to the cache those that it does not have yet."""
+        """Yield the data's bytes, and append to the cache any bytes that it does not have yet."""
         position = self._start
         for block in blocks_in(data):
             new = block[max(0, self._end - position) :]
@@ -219,11 +223,11 @@ def _is_current(path: str, wanted: _Contents, mode: int, kills: bool) -> bool:
     with open_input(path) as file:
         if not (header := read_header(file)):
             raise InputError("this is not a cache, and would be lost: name another file", path)
-        if header[1] and not kills:  # VW's stays, if its name shows its age.
+        if header[1] and not kills:  # Keep a VW cache that is named for the data and is no older.
             is_named = os.path.abspath(path) == f"{wanted.origin}.cache"
             return is_named and stamp_of(wanted.origin or "")[1] <= stamp_of(path)[1]
         with contextlib.suppress(InputError):
             if not header[1] and wanted.origin and not os.stat(path).st_mode & 0o777 & ~mode:
-                _require_whole(file, found := _read_contents(file, path), path)
-                return found._replace(checksum=None) in (wanted, wanted._replace(has_text=True))
+                _require_whole(file, contents := _read_contents(file, path), path)
+                return contents._replace(checksum=None) in (wanted, wanted._replace(has_text=True))
     return False

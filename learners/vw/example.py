@@ -1,6 +1,6 @@
-"""VW's `Example`: a line's label and features, and what the model last made of them.
+"""This module has VW's `Example`, which holds a line's label, features and latest prediction.
 
-The features of an `Example`: reading them, pushing them and popping them, as in VW.
+As in VW, an example's features can be read, pushed and popped.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ _HASH_MASK = (1 << 64) - 1
 
 
 class NamespaceId:
-    """A namespace of the example ``ex``. Its ``id`` is a name, or its place among them.
+    """A `NamespaceId` picks a namespace of the example ``ex``. ``id`` is its name or position.
 
     >>> NamespaceId(None, "user").ord_ns
     117
@@ -35,7 +35,9 @@ Namespace: TypeAlias = NamespaceId | str | int
 
 
 class ExampleNamespace:
-    """What ``ex[ns]`` gives. ``ns_hash`` seeds the names that are pushed, in place of its own.
+    """An `ExampleNamespace` is a view of the namespace ``ns`` of an example, as ``ex[ns]`` gives.
+
+    If ``ns_hash`` is given, `push_feature` hashes names with that seed in place of the namespace's.
 
     >>> from learners import Workspace
     >>> list(Workspace(quiet=True).example("|a x:2")["a"].iter_features())
@@ -60,15 +62,18 @@ class ExampleNamespace:
     def pop_feature(self) -> bool:
         return self.ex.pop_feature(self.ns)
 
-    def push_features(self, feature_list: Any, feature_list_legacy: Any = None) -> None:
+    def push_features(
+        self, feature_list: Iterable[Any], feature_list_legacy: Iterable[Any] | None = None
+    ) -> None:
         self.ex.push_features(self.ns, feature_list_legacy or feature_list)
 
 
 class Features:
-    """They stay text, which is quickest, until one is changed.
+    """`Features` holds an example's features. They stay as text, for speed, until changed.
 
-    Once the example is *set up*, they are shown as the model sees them: with n-grams and the
-    constant, without those that are ignored, and by the index of the first class's weight.
+    Once the example is *set up*, the features are shown as the model sees them. N-grams and the
+    constant are added, ignored features are removed, and each index is that of the first class's
+    weight.
     """
 
     def __init__(self, vw: Any, text: str | None) -> None:
@@ -77,6 +82,7 @@ class Features:
         self._set_up: Namespaces | None = None
 
     def given(self) -> Namespaces:
+        """Return the features as the user gave them, before the example is set up."""
         if self._given is None:
             self._given = self.vw.inspector.given_features(self)
         return self._given
@@ -89,9 +95,9 @@ class Features:
         return self._set_up
 
     def _to_change(self) -> Namespaces:
-        given = self.given()
+        namespaces = self.given()
         self.text, self._set_up, self.setup_done = None, None, False
-        return given
+        return namespaces
 
     def setup_example(self) -> None:
         self.setup_done = True
@@ -124,7 +130,7 @@ class Features:
         return self._members(ns)[i][0]
 
     def feature_weight(self, ns: Namespace, i: int) -> float:
-        """The feature's value, which VW so calls."""
+        """Return the feature's value, which VW calls its weight."""
         return self._members(ns)[i][1]
 
     def sum_feat_sq(self, ns: Namespace) -> float:
@@ -153,13 +159,16 @@ class Features:
         self.push_feature(ns, f, v, 0)
 
     def push_features(self, ns: Namespace, featureList: Iterable[Any]) -> None:
-        """Each is a name or an index, alone or with its value. A dict of values will do too."""
+        """Add features to a namespace, from a list or from a dict of values.
+
+        An item of the list is a name or an index, either alone or paired with its value.
+        """
         self._push(self._identity(ns), self._seed(ns), featureList)
 
-    def push_feature_list(self, vw: Any, ns: int, ns_hash: int, features: Iterable[Any]) -> None:
+    def push_feature_list(self, vw: object, ns: int, ns_hash: int, features: Iterable[Any]) -> None:
         self._push(ns, ns_hash, features)
 
-    def push_feature_dict(self, vw: Any, namespaces: Mapping[str | int, Any]) -> None:
+    def push_feature_dict(self, vw: object, namespaces: Mapping[str | int, Any]) -> None:
         for name, features in namespaces.items():
             name = name or " " if isinstance(name, str) else chr(name)
             self._push(self.vw.namespace_id(name), self.vw.hash_space(name), features)
@@ -186,7 +195,7 @@ class Features:
         self._to_change().setdefault(identity, []).extend(hashed)
 
     def pop_feature(self, ns: Namespace) -> bool:
-        """Whether there was one."""
+        """Remove the namespace's last feature, and return whether there was one."""
         identity = self._identity(ns)
         members = self._to_change().get(identity)
         return bool(members and members.pop())
@@ -197,12 +206,12 @@ class Features:
     push_namespace = ensure_namespace_exists
 
     def pop_namespace(self) -> bool:
-        """Whether there was one."""
-        given = self._to_change()
-        return bool(given and given.popitem())
+        """Remove the last namespace, and return whether there was one."""
+        namespaces = self._to_change()
+        return bool(namespaces and namespaces.popitem())
 
     def erase_namespace(self, ns: int | str) -> None:
-        """Empty it. Here a number is the code of its letter, as in VW."""
+        """Empty a namespace. As in VW, a number here is the code of the namespace's letter."""
         self._to_change().get(ns if isinstance(ns, int) else self._identity(ns), []).clear()
 
 
@@ -210,11 +219,11 @@ _NO_CLASS = (1 << 32) - 1
 
 
 class NotAnExample(InputError, TypeError):
-    """VW raises a `TypeError` for these."""
+    """`NotAnExample` says that an input is not one example. As in VW, it is a `TypeError`."""
 
 
 class Head(NamedTuple):
-    """What stands before a line's first bar."""
+    """A `Head` holds the label and the tag, which stand before a line's first bar."""
 
     target: float
     importance: float
@@ -224,7 +233,7 @@ class Head(NamedTuple):
 
 
 class LastRun(NamedTuple):
-    """What a run has made of a line."""
+    """A `LastRun` holds the results of the last time that the model scored a line."""
 
     answer: Any = 0  # As `Workspace.predict` gives it.
     prediction: float = 0.0
@@ -232,17 +241,18 @@ class LastRun(NamedTuple):
     first_class: int = 1
     scores: Sequence[float] = (0.0,)  # By class.
     feature_count: int = 0
-    number: int = 0  # The examples before it.
+    number: int = 0  # How many examples came before this line.
 
 
 _NOT_SCORED = LastRun()
 
 
 class Example(Features):
-    """A line for the workspace ``vw``.
+    """An `Example` is one line of data for the workspace ``vw``.
 
     ``initStringOrDictOrRawExample`` is VW text, or a dict of each namespace's features, or nothing.
-    ``labelType`` says what `get_label` gives, if that is not to be the task's own kind.
+    ``labelType`` chooses the kind of label that `get_label` returns. The default is the task's
+    kind.
 
     >>> from learners import Workspace
     >>> workspace = Workspace(quiet=True)
@@ -256,24 +266,24 @@ class Example(Features):
     def __init__(
         self,
         vw: Any,
-        initStringOrDictOrRawExample: Any = None,
+        initStringOrDictOrRawExample: object = None,
         labelType: int | None = None,
     ) -> None:
-        given = initStringOrDictOrRawExample
-        while callable(given):
-            given = given()
+        content = initStringOrDictOrRawExample
+        while callable(content):
+            content = content()
         #: The line before its first bar, and that bar if it has one. `text` is the rest.
         self.head, self.bar, text = "", "|", None
-        if isinstance(given, str):
-            self.head, self.bar, text = (given.rstrip("\r\n") or "|").partition("|")
+        if isinstance(content, str):
+            self.head, self.bar, text = (content.rstrip("\r\n") or "|").partition("|")
         super().__init__(vw, text)
-        if isinstance(given, Mapping):
-            self.push_feature_dict(vw, given)
-        elif text is None and given is not None:
+        if isinstance(content, Mapping):
+            self.push_feature_dict(vw, content)
+        elif text is None and content is not None:
             raise NotAnExample("an example is a line of VW text, or a dict of namespaces")
         self.labelType = LabelType(labelType) if labelType else vw.get_label_type()
         self.scored, self.is_test_only = _NOT_SCORED, False
-        #: Whether it has been predicted, and is yet to be counted and written.
+        #: Whether the example has been predicted, and is yet to be counted and written.
         self.is_pending = self.finished = False
         self._parsed: Head | None = None
 
@@ -285,7 +295,7 @@ class Example(Features):
         self.vw.learn(self)
 
     def set_label_string(self, string: object) -> None:
-        """The label as VW text has it, or as an object. The tag stays."""
+        """Set the label from VW text or from a label object. The tag is kept."""
         string = string.as_text() if isinstance(string, AbstractLabel) else string
         if {*str(string)} & {*"|\n"}:
             raise InputError(f"{string!r} is more than a label")
@@ -308,13 +318,13 @@ class Example(Features):
         return label_class.from_example(self)
 
     def get_prediction(self, prediction_type: int | None = None) -> Any:
-        """As `Workspace.predict` gives it; for `PredictionType.MULTICLASS`, the class alone."""
+        """Return what `Workspace.predict` does, or only the class if the type is ``MULTICLASS``."""
         if prediction_type == PredictionType.MULTICLASS:
             return self.get_multiclass_prediction()
         return self.scored.answer
 
     def get_simplelabel_label(self) -> float:
-        """As in VW, the largest float stands for none."""
+        """Return the label. As in VW, the largest float means that there is no label."""
         return _or_largest(self._head().target)
 
     def get_simplelabel_weight(self) -> float:
@@ -363,26 +373,27 @@ class Example(Features):
     get_action_scores = get_multilabel_predictions = get_scalars
 
     def get_prob(self) -> float:
-        """A candidate's probability, under ``--csoaa_ldf --probabilities``."""
+        """Return a candidate's probability, under ``--csoaa_ldf --probabilities``."""
         return self.scored.prediction
 
     def get_partial_prediction(self) -> float:
-        """The score before clipping and the link. With classes, it is the predicted one's.
+        """Return the score before clipping and the link function.
 
-        Under ``--ect``, it is that of the last match on the way to the class.
+        With classes, this is the predicted class's score. Under ``--ect``, it is the score of the
+        last match on the way to that class.
         """
         scores, place = self.scored.scores, int(self.scored.prediction) - self.scored.first_class
         return scores[place if 1 < len(scores) > place else 0]
 
     def get_updated_prediction(self) -> float:
-        """`get_partial_prediction` by the weights as they are now."""
+        """Return what `get_partial_prediction` would give with the current weights."""
         return self.vw.scored_now(self).get_partial_prediction()
 
     def get_loss(self) -> float:
         return self.scored.loss
 
     def get_feature_number(self) -> int:
-        """As in VW, interactions count once the example has run."""
+        """Return the number of features. As in VW, interactions count once the example has run."""
         return self.scored.feature_count or sum(1 for _ in self.iter_features())
 
     def get_total_sum_feat_sq(self) -> float:

@@ -1,4 +1,4 @@
-"""Reads examples for a `Workspace`, and looks inside them without running them."""
+"""This module parses examples for a `Workspace`, and inspects them without running them."""
 
 from __future__ import annotations
 
@@ -58,7 +58,10 @@ def _hash_one(text: Array, size_and_seed: Array, hash_all: bool) -> int:
 
 
 def name_hasher(recipe: Recipe, bits: int) -> Callable[[str, int], int]:
-    """VW's hash of one name from a seed. Names come again, and a call takes microseconds."""
+    """Return a function that gives VW's hash of a name from a seed.
+
+    The function caches its results, because names repeat and a kernel call takes microseconds.
+    """
     text = np.zeros(_SHORT_NAME + TEXT_PADDING, np.uint8)
     job, lock = np.zeros(2, int), threading.Lock()
     bound = functools.cache(lambda: _hash_one.bind(text, job, recipe.hash_all))
@@ -81,7 +84,10 @@ def name_hasher(recipe: Recipe, bits: int) -> Callable[[str, int], int]:
 
 
 class Inspector:
-    """It has arrays of its own, so that it disturbs no example that is running."""
+    """An `Inspector` reads an example's label and features.
+
+    It has arrays of its own, so that it does not disturb an example that is running.
+    """
 
     def __init__(self, model: LinearModel) -> None:
         self._parser = RequestParser(
@@ -94,7 +100,11 @@ class Inspector:
         )
 
     def _read(self, example: Example) -> Batch:
-        """The example is the first row. A candidate follows a line that may be a shared one."""
+        """Return a batch whose only row is the example.
+
+        In a grouped task, a dummy candidate is parsed after it, as the example may be a shared
+        line.
+        """
         is_grouped, lines = self._model.task.is_grouped, [example]
         if is_grouped:
             lines.append(Example(example.vw, "0 |"))
@@ -113,14 +123,14 @@ class Inspector:
 
     def given_features(self, example: Example) -> Namespaces:
         with self._lock:
-            parsed, given, start = self._read(example), Namespaces(), 0
+            parsed, namespaces, start = self._read(example), Namespaces(), 0
             hashes = parsed.hashes & (1 << self._model.settings.bits) - 1
             features = list(zip(hashes.tolist(), parsed.values.tolist()))
             for end, identity in parsed.runs.tolist():
                 if end > start:
-                    given.setdefault(identity, []).extend(features[start:end])
+                    namespaces.setdefault(identity, []).extend(features[start:end])
                 start = end
-            return given
+            return namespaces
 
     def _expanded(self, example: Example, recipe: Recipe) -> tuple[Batch, Batch]:
         parsed = self._read(example).copy()

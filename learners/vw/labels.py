@@ -1,4 +1,4 @@
-"""The kinds of label and of prediction in VW's Python interface, with its numbers for them."""
+"""This module has the label and prediction types of VW's Python interface, with VW's numbers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 class LabelType(IntEnum):
-    """What `Workspace.get_label_type` gives.
+    """A `LabelType` is a kind of label, as `Workspace.get_label_type` returns it.
 
     >>> LabelType(2).name
     'MULTICLASS'
@@ -21,7 +21,7 @@ class LabelType(IntEnum):
 
 
 class PredictionType(IntEnum):
-    """What `Workspace.get_prediction_type` gives.
+    """A `PredictionType` is a kind of prediction, as `Workspace.get_prediction_type` returns it.
 
     >>> PredictionType(0).name
     'SCALAR'
@@ -38,10 +38,10 @@ class PredictionType(IntEnum):
 
 
 class AbstractLabel:
-    """An example's label. Its ``str`` is VW's."""
+    """`AbstractLabel` is the base class of labels. ``str`` formats a label as VW does."""
 
     def as_text(self) -> str:
-        """As it stands before a line's first bar."""
+        """Return the label as it is written before a line's first bar."""
         return str(self)
 
     @staticmethod
@@ -55,7 +55,9 @@ def _weighted(label: float, weight: float) -> str:
 
 @dataclass
 class SimpleLabel(AbstractLabel):
-    """A number: the ``label``, its ``weight``, an ``initial`` score, and the ``prediction``.
+    """A `SimpleLabel` has a numeric ``label``, a ``weight`` and an ``initial`` score.
+
+    It also holds the model's ``prediction``.
 
     >>> str(SimpleLabel(1.0, weight=2.0))
     '1.0:2.0'
@@ -69,7 +71,7 @@ class SimpleLabel(AbstractLabel):
     @staticmethod
     def from_example(example: Any) -> SimpleLabel:
         parts = ("label", "weight", "initial", "prediction")
-        return SimpleLabel(*(getattr(example, f"get_simplelabel_{it}")() for it in parts))
+        return SimpleLabel(*(getattr(example, f"get_simplelabel_{part}")() for part in parts))
 
     def __str__(self) -> str:
         return _weighted(self.label, self.weight)
@@ -80,7 +82,7 @@ class SimpleLabel(AbstractLabel):
 
 @dataclass
 class MulticlassLabel(AbstractLabel):
-    """A class: the ``label``, its ``weight``, and the ``prediction``.
+    """A `MulticlassLabel` has a class as its ``label``, a ``weight``, and the ``prediction``.
 
     >>> str(MulticlassLabel(3))
     '3'
@@ -93,7 +95,7 @@ class MulticlassLabel(AbstractLabel):
     @staticmethod
     def from_example(example: Any) -> MulticlassLabel:
         parts = ("label", "weight", "prediction")
-        return MulticlassLabel(*(getattr(example, f"get_multiclass_{it}")() for it in parts))
+        return MulticlassLabel(*(getattr(example, f"get_multiclass_{part}")() for part in parts))
 
     def __str__(self) -> str:
         return _weighted(self.label, self.weight)
@@ -104,7 +106,7 @@ class MulticlassLabel(AbstractLabel):
 
 @dataclass
 class MulticlassProbabilitiesLabel(AbstractLabel):
-    """A ``prediction`` of each class's probability.
+    """A `MulticlassProbabilitiesLabel` has each class's probability as its ``prediction``.
 
     >>> str(MulticlassProbabilitiesLabel([0.25, 0.75]))
     '1:0.25 2:0.75'
@@ -117,12 +119,16 @@ class MulticlassProbabilitiesLabel(AbstractLabel):
         return MulticlassProbabilitiesLabel(example.get_scalars())
 
     def __str__(self) -> str:
-        return " ".join(f"{label}:{it}" for label, it in enumerate(self.prediction, 1))
+        return " ".join(
+            f"{label}:{probability}" for label, probability in enumerate(self.prediction, 1)
+        )
 
 
 @dataclass
 class CostSensitiveElement:
-    """A class's ``label``, ``cost`` and ``partial_prediction``. Its ``wap_value`` is always 0.
+    """A `CostSensitiveElement` has one class's ``label``, ``cost`` and ``partial_prediction``.
+
+    Leveret always leaves ``wap_value`` at 0.
 
     >>> CostSensitiveElement(2, 0.5).cost
     0.5
@@ -136,7 +142,7 @@ class CostSensitiveElement:
 
 @dataclass
 class CostSensitiveLabel(AbstractLabel):
-    """Classes with their ``costs``, and the ``prediction``.
+    """A `CostSensitiveLabel` has the ``costs`` of the classes, and the ``prediction``.
 
     >>> str(CostSensitiveLabel([CostSensitiveElement(1, 0.5), CostSensitiveElement(2)]))
     '1:0.5 2:0.0'
@@ -149,18 +155,20 @@ class CostSensitiveLabel(AbstractLabel):
     def from_example(example: Any) -> CostSensitiveLabel:
         parts = ("class", "cost", "partial_prediction")
         costs = [
-            CostSensitiveElement(*(getattr(example, f"get_costsensitive_{it}")(at) for it in parts))
+            CostSensitiveElement(
+                *(getattr(example, f"get_costsensitive_{part}")(at) for part in parts)
+            )
             for at in range(example.get_costsensitive_num_costs())
         ]
         return CostSensitiveLabel(costs, example.get_costsensitive_prediction())
 
     def __str__(self) -> str:
-        return " ".join(f"{it.label}:{it.cost}" for it in self.costs)
+        return " ".join(f"{element.label}:{element.cost}" for element in self.costs)
 
 
 @dataclass
 class MultilabelLabel(AbstractLabel):
-    """Any number of ``labels``.
+    """A `MultilabelLabel` has any number of ``labels``.
 
     >>> str(MultilabelLabel([0, 2]))
     '0,2'

@@ -1,4 +1,4 @@
-"""Where a run's words go: the report, which VW calls the driver's output, and the log."""
+"""This module directs a run's messages: the log, and the report (VW's "driver output")."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def _print_output(text: str) -> None:
 
 
 class Logs:
-    """Follows the logging flags. One that ``keeps`` its lines prints none."""
+    """`Logs` writes messages as the logging flags ask. With ``keeps``, it stores them instead."""
 
     def __init__(self, options: Options, keeps: bool = False) -> None:
         self._options, self.keeps, self._notes_left = (
@@ -32,9 +32,9 @@ class Logs:
         )
         self.reported: list[str] = []
         self.noted: list[str] = []
-        #: A progress bar replaces this, to keep its own line apart.
+        #: A progress bar replaces this function, so that messages do not overwrite the bar.
         self.to_stderr: Callable[[str], None] = _print_error
-        #: A daemon goes on when its terminal or its disk fails.
+        #: Whether a failed write raises. A daemon must go on when its terminal or its disk fails.
         self.may_fail = True
 
     def say(self, text: str) -> None:
@@ -64,7 +64,7 @@ class Logs:
 
 
 class BadLines:
-    """For ``--skip_bad_lines``: counts them once, however often the data is read."""
+    """`BadLines` counts each line that ``--skip_bad_lines`` skips once, even over many passes."""
 
     def __init__(self) -> None:
         self.first: list[InputError] = []
@@ -77,5 +77,5 @@ class BadLines:
 
     def report(self, logs: Logs) -> None:
         if self.count:
-            first = map(str, sorted(self.first, key=lambda it: it.line or 0))
+            first = map(str, sorted(self.first, key=lambda error: error.line or 0))
             logs.note("\n".join([f"skipped {self.count} bad line(s); the first:", *first]), "error")

@@ -20,7 +20,7 @@ from learners.vw.settings import penalties_from, text_settings
 
 
 def parse_any(content: Any, path: FilePath) -> StoredModel:
-    """A model of ours, of any kind, or one of VW's."""
+    """Parse a model file's content, which is a Leveret model of any kind or a VW model."""
     if is_model(content):
         return parse_model(content, path)
     from learners.vw.binary import parse_vw_model
@@ -30,17 +30,17 @@ def parse_any(content: Any, path: FilePath) -> StoredModel:
 
 
 def holds_table_model(path: str | None) -> bool:
-    """Whether there is such a file, and its model has a schema."""
+    """Return whether the file exists, and holds a model that has a table's schema."""
     if not stamp_if_any(path):
         return False
     with open_bytes(path or "") as content:
         settings = parse_model(content, path or "").settings if is_model(content) else {}
-    return isinstance(own := settings.get("estimator"), dict) and "table" in own
+    return isinstance(estimator := settings.get("estimator"), dict) and "table" in estimator
 
 
 @contextlib.contextmanager
 def open_linear(path: FilePath) -> Iterator[StoredModel]:
-    """A linear model, to `restore` within the block. It is for VW text, so it scales nothing."""
+    """Yield a linear model to `restore` within the block, converted to read unscaled VW text."""
     with open_bytes(path) as content:
         stored = parse_any(content, path)
         with refusing_malformed(path):
@@ -53,7 +53,10 @@ def open_linear(path: FilePath) -> Iterator[StoredModel]:
 
 
 def load_model(options: Options, index: RowIndex | None = None) -> LinearModel:
-    """Return the model that ``-i`` names, or else a new one. As in VW, a mask is also a start."""
+    """Return the model that ``-i`` names, or else a new model.
+
+    As in VW, a new model starts from the weights of ``--feature_mask``, if that is given.
+    """
     can_learn = not options.testonly or bool(options.final_regressor or options.export_vw)
     if options.audit_regressor and not options.initial_regressor:
         raise InputError("--audit_regressor needs a model, as -i FILE")
@@ -81,7 +84,7 @@ def load_model(options: Options, index: RowIndex | None = None) -> LinearModel:
 
 
 def _require_fit(settings: Settings, mask: StoredModel, path: FilePath) -> None:
-    if len({(it.bits, it.weight_count) for it in (settings, settings_of(mask))}) > 1:
+    if len({(side.bits, side.weight_count) for side in (settings, settings_of(mask))}) > 1:
         raise InputError("the mask was made with another -b, task or number of classes", path)
 
 
@@ -104,7 +107,7 @@ def save_model(options: Options, model: LinearModel, names: dict[int, str]) -> N
 
 
 def export_weights(options: Options, model: LinearModel, names: dict[int, str]) -> None:
-    """Write the model in each of VW's forms that is asked for. ``names`` are those of its slots."""
+    """Write the model in each VW format that is asked for. ``names`` maps slots to features."""
     texts = (
         options.readable_model,
         options.invert_hash,

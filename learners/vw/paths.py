@@ -26,12 +26,12 @@ def data_path(options: Options) -> str:
 
 
 def inputs_of(options: Options) -> list[str | None]:
-    """The files that not even a model may replace."""
+    """Return the input files, which no output may replace, not even a model."""
     inputs = [options.data or "-", options.validate]
     if options.dictionary:
         from features.vw.dictionaries import find_dictionary
 
-        inputs += [find_dictionary(it, options.dictionary_path) for it in options.dictionary]
+        inputs += [find_dictionary(name, options.dictionary_path) for name in options.dictionary]
     return inputs
 
 
@@ -42,7 +42,7 @@ def without_outputs(options: Options) -> Options:
 
 
 def stream_for_results(options: Options) -> TextIO:
-    """Standard output, unless an output has taken it."""
+    """Return standard output, or standard error if another output already writes there."""
     paths = filter(None, (getattr(options, name) for name in OUTPUTS))
     return sys.stderr if options.audit or 1 in map(descriptor_named, paths) else sys.stdout
 
@@ -55,7 +55,7 @@ def check_files(options: Options) -> None:
     for name in OUTPUTS if options.dry_run else ():
         if name not in MODEL_OUTPUTS or os.path.isfile(getattr(options, name) or ""):
             setattr(options, name, None)
-    outputs = [getattr(options, it) for it in OUTPUTS]
+    outputs = [getattr(options, name) for name in OUTPUTS]
     outputs += [options.pid_file, options.port_file] * options.daemon
     if options.save_per_pass and not (options.final_regressor or options.dry_run):
         raise InputError("--save_per_pass needs -f, to say where")
@@ -69,9 +69,8 @@ def check_files(options: Options) -> None:
     if options.save_folder and not os.path.isdir(options.save_folder):
         raise InputError("--save_folder needs a folder that exists", options.save_folder)
     check_outputs(outputs, inputs_of(options))
-    check_outputs(
-        outputs[1:], [options.initial_regressor, options.feature_mask]
-    )  # -f may update them.
+    # Only -f, the first output, may replace a model that was loaded.
+    check_outputs(outputs[1:], [options.initial_regressor, options.feature_mask])
     if options.validate and options.testonly:
         raise InputError("--validate judges training, and -t learns nothing: give the file with -d")
     if options.validate == data_path(options) and is_stream(options.validate):
@@ -79,7 +78,7 @@ def check_files(options: Options) -> None:
 
 
 def path_to_save(options: Options, tag: str) -> str:
-    """For a line of the data that is ``save`` or ``save_NAME``."""
+    """Return the checked path at which a data line ``save`` or ``save_NAME`` saves the model."""
     name = tag.partition("_")[2]
     if not (name or options.final_regressor):
         raise InputError("a save line needs -f, to say where")
@@ -90,7 +89,10 @@ def path_to_save(options: Options, tag: str) -> str:
 
 
 def _inside(folder: str | None, name: str) -> str:
-    """Data may name a file only in the folder, by its path from here or from there."""
+    """Return the real path of a file that the data names, which must lie inside ``folder``.
+
+    The name may be relative to the working directory or to the folder.
+    """
     if folder is None:
         raise InputError("the data may name a file to save only with --save_folder FOLDER")
     allowed = os.path.join(os.path.realpath(folder), "")

@@ -1,6 +1,6 @@
-"""Weights as text: ``--readable_model``, ``--invert_hash`` and ``--audit_regressor``.
+"""This module writes weights as text, in VW's formats.
 
-The weights in VW's JSON.
+It serves ``--readable_model``, ``--invert_hash``, ``--audit_regressor`` and VW's JSON weights.
 """
 
 from __future__ import annotations
@@ -21,10 +21,10 @@ from learners.vw.settings import stored_flags
 def as_json(model: LinearModel) -> str:
     rows = vw_rows(model, is_resumable=False)
     pairs = zip(rows["slot"].tolist(), rows["values"][:, 0].tolist())
-    return json.dumps({"weights": [{"index": index, "value": it} for index, it in pairs]})
+    return json.dumps({"weights": [{"index": index, "value": value} for index, value in pairs]})
 
 
-# What VW calls each field of `ResumeState`.
+# These are VW's names for the fields of `ResumeState`.
 _STATE_NAMES = (
     *("initial_t", "norm normalizer", "t", "sum_loss", "sum_loss_since_last_dump", "dump_interval"),
     *("min_label", "max_label", "weighted_labeled_examples", "weighted_labels"),
@@ -37,7 +37,7 @@ _ROWS_AT_ONCE = 1 << 16
 def write_readable(
     model: LinearModel, path: FilePath, weights_only: bool, names: dict[int, str] | None = None
 ) -> None:
-    """VW's text form of a model. ``names`` has the name of each row of the table."""
+    """Write a model in VW's text format. ``names`` has the name of each row of the table."""
     entries, class_bits = vw_rows(model, not weights_only), model.settings.class_bits
     template = "%s%d:" + " ".join(["%g"] * entries["values"].shape[1]) + "\n"
 
@@ -58,7 +58,7 @@ def write_readable(
 
 
 def write_audited(model: LinearModel, path: FilePath, names: dict[int, str]) -> None:
-    """The weights that are not zero, in the order in which the data named them."""
+    """Write the weights that are not zero, in the order in which the data named them."""
     settings, slots = model.settings, np.fromiter(names, np.int64, len(names))
     weights, listed = model.weights_of(slots), [*names.values()]
     places, lanes = np.nonzero(weights)

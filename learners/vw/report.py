@@ -1,8 +1,7 @@
-"""What a run says on standard error: VW's settings, progress table and summary, and our advice.
+"""This module writes a run's report to standard error.
 
-Advice on flags that a run is probably missing.
-
-The bar that appears on a terminal once a run proves slow.
+The report has VW's settings, progress table and summary, and advice on flags that the run is
+probably missing. On a terminal, a progress bar appears once the run proves slow.
 """
 
 from __future__ import annotations
@@ -11,7 +10,7 @@ import math
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -30,12 +29,15 @@ from learners.options.table import MAX_BITS, Options
 from learners.training.passes import Sample, Schedule, Trial
 from learners.vw.settings import output_from
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
 _STANDARD_ERRORS, _ROUNDING, _LARGE_LABEL = 2, 1e-6, 10
-_CROWDED = 0.3  # From here on, about a third of the features share their weight.
+_CROWDED = 0.3  # In a table this full, about a third of the features share their weight.
 
 
 def constant_lines(task: Task, sample: Sample) -> list[str]:
-    """Say so if always predicting one value has a lower loss than the model had."""
+    """Return a line of advice if predicting a constant has a lower loss than the model had."""
     settings, outcomes = task.settings, sample.outcomes[sample.outcomes["weight"] > 0]
     labels, weights = outcomes["target"].astype(np.float64), outcomes["weight"].astype(np.float64)
     if not (len(outcomes) and (baseline := task.metrics.constant_losses(labels, weights))):
@@ -52,8 +54,10 @@ def constant_lines(task: Task, sample: Sample) -> list[str]:
         remedy = f"a rate as large as the labels, -l {size:.0f}, or smaller labels"
     names = settings.class_names
     shown = names[int(constant) - 1] if names else f"{constant:g}"
-    loss, own = losses.sum() / weights.sum(), outcomes["loss"].sum() / weights.sum()
-    return [f"the constant {shown} would do better (loss {loss:.4g}, not {own:.4g}): try {remedy}"]
+    loss, actual = losses.sum() / weights.sum(), outcomes["loss"].sum() / weights.sum()
+    return [
+        f"the constant {shown} would do better (loss {loss:.4g}, not {actual:.4g}): try {remedy}"
+    ]
 
 
 def settings_notes(settings: Settings) -> Iterator[str]:
@@ -64,6 +68,7 @@ def settings_notes(settings: Settings) -> Iterator[str]:
 
 
 def occupancy_lines(model: LinearModel) -> list[str]:
+    """Return lines that say how full the weight table is, and may suggest a larger ``-b``."""
     if model.settings.matrix_rank or model.settings.random_start:  # Every slot has a weight.
         return []
     rows, bits, used = model.index.slot_count, model.settings.bits, len(model.used_rows())
@@ -79,13 +84,13 @@ _DELAY = 0.5  # Seconds.
 
 
 class ProgressBar:
-    """It counts the bytes of text in some passes, and then starts again."""
+    """A `ProgressBar` counts the bytes of text read in ``passes`` passes, and then starts again."""
 
     def __init__(self, passes: int) -> None:
         self._passes, self._started = passes, time.monotonic()
         self._is_terminal = sys.stderr.isatty()
         self._pass = self._last = 0
-        self._bar: Any = None
+        self._bar: tqdm | None = None
 
     def say(self, text: str) -> None:
         (self._bar.write if self._bar is not None else print)(text, file=sys.stderr)
@@ -116,6 +121,8 @@ loss     last          counter         weight          label        predict feat
 
 
 class Report:
+    """A `Report` prints a run's settings, progress table and summary, in VW's format."""
+
     def __init__(self, options: Options, runner: Runner, schedule: Schedule) -> None:
         self._options, self._runner, self._schedule = options, runner, schedule
         self._settings, self._interval = runner.model.settings, options.progress or 2.0
@@ -131,7 +138,7 @@ class Report:
         self._plan_next_row()
 
     def begin(self, first: Piece | None = None) -> None:
-        """Once: the settings, notes on the first examples, and the table's heading."""
+        """Print the settings, notes on the first examples and the table's heading, only once."""
         if not self._has_begun:
             self._has_begun = True
             lines = _settings_lines(self._options, self._settings, self._schedule)
@@ -210,7 +217,9 @@ def _settings_lines(options: Options, settings: Settings, schedule: Schedule) ->
     recipe, rule = settings.recipe, rule_of(settings)
 
     def crossing(*orders: int) -> str:
-        return " ".join(escaped(it) for it in recipe.interactions if min(len(it), 4) in orders)
+        return " ".join(
+            escaped(pattern) for pattern in recipe.interactions if min(len(pattern), 4) in orders
+        )
 
     facts = {
         "creating quadratic features for pairs: ": crossing(2),

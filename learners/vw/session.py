@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from features.names import NameIndex
     from learners.vw.audit import Auditor
 
-#: Such a function runs the groups of a batch, from a start to an end.
+#: A `RunGroups` function runs the groups of a batch, from a start to an end.
 RunGroups = Callable[[int, int], Iterator[ScoredGroups]]
 _REPORT_DUE = int(Status.REPORT_DUE)
 
@@ -50,9 +50,9 @@ def train_on_text(
     source: Source | None = None,
     opened: tuple[InFile, InFile | None] | None = None,
 ) -> None:
-    """Make all the passes with the session's model, which ends as the best pass's.
+    """Make all the passes, and leave the session with the model of the best pass.
 
-    The data is what the options name, unless a ``source`` is given, or data that is ``opened``.
+    The data is what the options name, unless a ``source`` or already ``opened`` data is given.
     """
     options, runner = session.options, session.runner
     if options.dry_run:
@@ -132,7 +132,7 @@ class Session(Callbacks):
         return self
 
     def __exit__(self, *error: Any) -> None:
-        """Save the model, and let the outputs replace older files; but not after an error."""
+        """Save the model and let the outputs replace older files, unless the block failed."""
         if error[0]:
             self._stack.__exit__(*error)
             return
@@ -194,25 +194,25 @@ class Session(Callbacks):
                 raise InputError(f"{lack}, so there is no model to save in {path}", source)
 
     def save(self, path: FilePath) -> None:
-        """Write the model as it is now. An open mini-batch is closed, or the file would lack it."""
+        """Write the model as it is now. An open mini-batch is closed first, so that it is saved."""
         self.runner.model.finish_minibatch()
         self._require_weights([os.fspath(path)])
         self._note_run()
         write_model(path, streamed(self.runner.model, self.options.predict_only_model))
 
     def save_as_told(self, tag: str) -> None:
-        """For a line of the data that is ``save`` or ``save_NAME``."""
+        """Save the model where a data line ``save`` or ``save_NAME`` asks."""
         self.save(path_to_save(self.options, tag))
 
     def bind_learner(self) -> None:
-        """Load the kernels that come after the reader's, without running an example."""
+        """Load the kernels that index and learn from a batch, without running an example."""
         empty, indexer = Batch.of([], [], [0]), self.runner.indexers.new_indexer()
         indexer.bind(0, looks_ahead=False, completes=False)
         indexer.lookup.summary["is_unit"] = True  # As most text is.
         self.runner.bind(IndexedBatch(empty, empty, indexer.lookup), 0, 0)
 
     def _note_run(self) -> None:
-        """Let the model remember this run's totals, and its name for the negative class."""
+        """Store in the model this run's totals, and the data's label for the negative class."""
         if not self.options.testonly:
             self.runner.note_labels()
         totals = {name: self.runner.totals[name][IN_USE].item() for name in SUMMED}
@@ -325,7 +325,7 @@ class RequestRunner:
 
     @property
     def is_oversized(self) -> bool:
-        """Return whether unusual text has left buffers that are worth giving back."""
+        """Return whether unusually large text has left buffers that are worth freeing."""
         return self.predictor.is_oversized or self.parser.capacity > OVERSIZED
 
     def run_one(self) -> InputError | None:
@@ -342,7 +342,7 @@ class RequestRunner:
     def batches(
         self, on_bad_line: Callable[[InputError], object] = refuse
     ) -> Iterator[IndexedBatch]:
-        """Yield all that the parser holds, with its text."""
+        """Yield everything that the parser holds as indexed batches, each with its text."""
         parser, predictor = self.parser, self.predictor
         if not (count := parser.group_count[0]):
             return

@@ -84,7 +84,7 @@ def _dictionary_texts(recipe: Recipe, options: Options) -> tuple[str, ...]:
 
 
 def output_from(options: Options) -> str:
-    """Return what ``-p`` writes."""
+    """Return the kind of output that ``-p`` writes."""
     return (
         "probabilities" if options.probabilities else "scores" if options.scores else "predictions"
     )
@@ -110,7 +110,7 @@ def penalties_from(options: Options) -> dict[str, float]:
 def stored_flags(settings: Settings, is_resumable: bool, random_state: int = 0) -> str:
     """Return the flags that VW keeps as text in a model with these settings, in its order."""
     recipe = settings.recipe
-    flags: list[tuple[str, Any]] = [
+    flags: list[tuple[str, object]] = [
         ("affix", recipe.affixes),
         *task_of(settings).vw_options(),
         *rule_of(settings).vw_options(is_resumable and not settings.matrix_rank),

@@ -71,7 +71,7 @@ def _for_dask(options: Options) -> Options:
 
 @contextlib.contextmanager
 def _sources(options: Options, bits: int, rereads: bool, logs: Logs) -> Iterator[list[Source]]:
-    """The data; or under ``--initial_pass_length``, each pass's part of it."""
+    """Yield the data as one source, or under ``--initial_pass_length`` as a source per pass."""
     source, is_cached, writes_cache = Source(data_path(options)), False, False
     with contextlib.ExitStack() as stack:
         if options.cache or options.cache_file:
@@ -96,7 +96,11 @@ def _sources(options: Options, bits: int, rereads: bool, logs: Logs) -> Iterator
 
 
 def _parts(options: Options, source: Source, is_cached: bool, logs: Logs) -> list[Source]:
-    """After each round of passes VW doubles their length, but only a whole cache has more lines."""
+    """Return the part of the data that each pass reads under ``--initial_pass_length``.
+
+    VW doubles the length after each round of passes. A cache that it writes in the same run holds
+    only the first round's lines, so later rounds get no more.
+    """
     with source.open() as file:
         total = sum(count for _, count in _counted(file))
     length, passes, start = options.initial_pass_length or 0, options.passes or 1, 0
@@ -113,7 +117,7 @@ def _parts(options: Options, source: Source, is_cached: bool, logs: Logs) -> lis
 
 
 def _counted(file: io.BufferedReader) -> Iterator[tuple[bytes, int]]:
-    """Blocks, each with the number of lines that end in it."""
+    """Yield the file's blocks, each with the number of lines that end in it."""
     if isinstance(file, RecordStream):
         from features.vw.records import records_in
 
@@ -131,7 +135,7 @@ def _part(source: Source, start: int, end: int) -> Source:
 
 
 def _lines(start: int, end: int, file: io.BufferedReader) -> Iterator[bytes]:
-    """Those before ``start`` become empty, so that the rest keep their numbers."""
+    """Yield the lines before ``end``. Blank the lines before ``start``, to keep the numbering."""
     done = 0
     for block, count in _counted(file) if end else ():
         if done + count >= end and not isinstance(file, RecordStream):

@@ -1,4 +1,4 @@
-"""A `Workspace`'s weights by VW's indices, and merging those of several."""
+"""This module gets and sets a `Workspace`'s weights by VW's indices, and merges models."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from features.errors import InputError
+from features.kernels import Array
 from features.vw.syntax import LARGEST_FLOAT
 from learners.cluster import Changes, average
 from learners.linear.model import LinearModel
@@ -18,15 +19,18 @@ _PAGE = 256  # Slots. Scripts often read every weight in turn, and a look-up tak
 
 
 class Weights:
-    """An ``offset`` past 0 chooses one of the optimiser's numbers, or a factor of ``--rank``."""
+    """`Weights` gets and sets a model's weights by VW's index and offset.
+
+    An ``offset`` above 0 selects part of the optimiser's state, or a factor of ``--rank``.
+    """
 
     def __init__(self, model: LinearModel, only_tests: bool) -> None:
         self._model, self._fields = model, model.rule.vw_fields() or [WEIGHT]
         #: The number of the page that was last read, and its rows. Learning must reset it.
-        self.page: tuple[int, Any] | None = None
+        self.page: tuple[int, Array] | None = None
         settings = model.settings
         count = len(rule_of(settings).vw_fields())
-        #: The numbers that VW keeps for each weight. We lack its scratch ones, which read as 0.
+        #: How many numbers VW keeps for each weight. Its scratch numbers read as 0 here.
         self.stride = 4 if count <= 4 else 8
         if settings.matrix_rank:
             self.stride = 1 << (model.lane_count - 1).bit_length()
@@ -55,26 +59,31 @@ class Weights:
         (slot, field, lane), model, self.page = self._place(index, offset), self._model, None
         if not abs(value) <= LARGEST_FLOAT:
             raise InputError(f"a weight must be a finite number, not {value!r}")
-        if lane < model.lane_count:  # The others belong to no class.
+        if lane < model.lane_count:  # Higher lanes belong to no class.
             rows = model.index.rows_of([slot], adds=True)
             values = model.get_rows(rows)
             values[0, field, lane] = value
             model.set_rows(rows, values)
 
 
-def merged(base: LinearModel | None, models: Sequence[LinearModel], shares: Any) -> LinearModel:
-    """VW's average of what each model has added to the base.
+def merged(
+    base: LinearModel | None, models: Sequence[LinearModel], shares: Sequence[Any]
+) -> LinearModel:
+    """Return the base plus the average of each model's change from the base, as VW merges.
 
-    A weight's share is that of its adaptive accumulator's gain, or else the model's own.
+    With adaptive updates, each change is weighted by the growth of that weight's accumulator.
+    Otherwise it is weighted by the model's entry in ``shares``.
     """
-    everyone, settings = [*models, *filter(None, [base])], models[0].settings
-    if any(it.settings != settings or not it.can_learn for it in everyone):
+    all_models, settings = [*models, *filter(None, [base])], models[0].settings
+    if any(model.settings != settings or not model.can_learn for model in all_models):
         raise InputError("only models with the same settings, and without -t, can be merged")
     if not models[0].rule.takes_switches:
         raise InputError(f"as in VW, models of --{settings.rule} cannot be merged")
-    slots = np.unique(np.concatenate([it.index.slots[it.used_rows()] for it in everyone]))
+    slots = np.unique(
+        np.concatenate([model.index.slots[model.used_rows()] for model in all_models])
+    )
 
-    def values_of(model: LinearModel) -> Any:
+    def values_of(model: LinearModel) -> Array:
         values = model.get_rows(model.index.rows_of(slots))
         values[:, WEIGHT] = model.effective(values[:, WEIGHT])
         return values
@@ -92,11 +101,11 @@ def merged(base: LinearModel | None, models: Sequence[LinearModel], shares: Any)
     result.set_rows(result.index.rows_of(slots, adds=True), start + mean.values)
     first = base or LinearModel(settings)
     norms, time = first.normalisers, first.state["time"]
-    result.normalisers[:] = norms + sum(it.normalisers - norms for it in models)
-    result.state["time"] = time + sum(it.state["time"] - time for it in models)
-    result.state["lowest"] = min(it.state_of("lowest") for it in everyone)
-    result.state["highest"] = max(it.state_of("highest") for it in everyone)
+    result.normalisers[:] = norms + sum(model.normalisers - norms for model in models)
+    result.state["time"] = time + sum(model.state["time"] - time for model in models)
+    result.state["lowest"] = min(model.state_of("lowest") for model in all_models)
+    result.state["highest"] = max(model.state_of("highest") for model in all_models)
     result.state["first_class"] = min(
-        {it.state_of("first_class") for it in everyone} - {UNDECIDED}, default=UNDECIDED
+        {model.state_of("first_class") for model in all_models} - {UNDECIDED}, default=UNDECIDED
     )
     return result

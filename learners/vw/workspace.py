@@ -1,4 +1,4 @@
-"""VW's line-by-line Python interface."""
+"""This module has `Workspace`, which is VW's Python interface for learning line by line."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 from features.batch import tag_of
 from features.errors import InputError
 from features.files import FilePath
+from features.kernels import Array
 from features.vw.syntax import LabelKind
 from learners.linear.model import LinearModel
 from learners.linear.results import HELD_OUT, IN_USE, SUMMED
@@ -35,7 +36,7 @@ from learners.vw.session import RequestRunner, Session, train_on_text
 from learners.vw.settings import output_from, stored_flags
 from learners.vw.weights import Weights, merged
 
-#: Under ``--csoaa_ldf``, a list of the others is a group.
+#: An example is VW text, an `Example` or a dict. Under ``--csoaa_ldf``, a list of them is a group.
 Given = str | Example | Mapping[Any, Any] | Sequence[Any]
 _BLANK_ENDS = re.compile(r"\A\s*\n|\n\s*\Z")
 _LABEL_TYPES = {
@@ -47,7 +48,7 @@ _LABEL_TYPES = {
 
 
 class VWOption(NamedTuple):
-    """A flag, as `Workspace.get_config` lists it."""
+    """A `VWOption` describes one flag, as `Workspace.get_config` lists it."""
 
     name: str
     help_str: str
@@ -60,12 +61,14 @@ class VWOption(NamedTuple):
 
     def __str__(self) -> str:
         values = self.value if isinstance(self.value, list) else [self.value]
-        words = [f"--{self.name}" if it is True else f"--{self.name}={it}" for it in values]
+        words = [
+            f"--{self.name}" if value is True else f"--{self.name}={value}" for value in values
+        ]
         return " ".join(words) * self.value_supplied
 
 
 class Workspace:
-    """Learns from one example at a time.
+    """A `Workspace` learns from and predicts one example at a time.
 
     It takes VW's flags in the string ``arg_str``, in ``arg_list``, or as keyword ``flags``. With
     ``enable_logging``, it keeps its report for `get_log`, and does not print it.
@@ -88,14 +91,14 @@ class Workspace:
         arg_str: str | None = None,
         enable_logging: bool = False,
         arg_list: Sequence[str] | None = None,
-        **flags: Any,
+        **flags: object,
     ) -> None:
         if not isinstance(enable_logging, int):
             raise InputError("give a list of flags by its keyword, as arg_list=[...]")
         words = [*(arg_str or "").split(), *(arg_list or ())]
-        for name, given in flags.items():
+        for name, argument in flags.items():
             flag = f"-{name}" if len(name) == 1 else f"--{name}"
-            for value in given if isinstance(given, (list, tuple)) else [given]:
+            for value in argument if isinstance(argument, (list, tuple)) else [argument]:
                 if value is not False and value is not None:
                     words += [flag] if value is True else [flag, str(value)]
         self._start(parse_flags(words), words, keeps_logs=enable_logging)
@@ -138,7 +141,7 @@ class Workspace:
         self._finalizer = weakref.finalize(self, _finish_dropped, session, os.getpid())
 
     def learn(self, ec: Given, label: object = None) -> None:
-        """From a line of VW text, an `Example`, or a dict of namespaces with its ``label``."""
+        """Learn from a line of VW text, an `Example`, or a dict of namespaces with a ``label``."""
         with self._lock:
             self._weights.page, learns = None, self._may_learn
             if learns and self._needs_passes:
@@ -147,39 +150,39 @@ class Workspace:
                 read_text(self._runners[learns].parser, text)
                 self._run(self._runners[learns])
             else:
-                self._run_examples(text, learns and not any(it.is_test_only for it in text))
+                self._run_examples(text, learns and not any(line.is_test_only for line in text))
 
     def predict(self, ec: Given, prediction_type: int | None = None) -> Any:
-        """A number or a class; a list if the flags ask for probabilities, scores or a ranking."""
+        """Return a number, a class, or a list of probabilities, scores, candidates or labels."""
         with self._lock:
-            given = self._text_or_examples(ec)
-            if isinstance(given, str) and prediction_type is None:
+            content = self._text_or_examples(ec)
+            if isinstance(content, str) and prediction_type is None:
                 runner = self._runners[False]
-                read_text(runner.parser, given)
+                read_text(runner.parser, content)
                 self._run(runner)
                 return runner.formatter.value_of_last_example(
                     runner.predictor, runner.parser.arrays
                 )
-            is_own = isinstance(ec[0] if ec and isinstance(ec, list) else ec, Example)
-            lines = self._lines_of(given)
-            self._run_examples(lines, learns=False, counts=not is_own)
+            is_example = isinstance(ec[0] if ec and isinstance(ec, list) else ec, Example)
+            lines = self._lines_of(content)
+            self._run_examples(lines, learns=False, counts=not is_example)
             return lines[0].get_prediction(prediction_type)
 
     learn_multi, predict_multi = learn, predict
 
-    def _text_or_examples(self, given: Any, label: object = None) -> str | list[Example]:
+    def _text_or_examples(self, content: Any, label: object = None) -> str | list[Example]:
         if self.finished:
             raise InputError("the workspace is finished")
-        if isinstance(given, str) and label is None:
-            return given if given.strip("\r\n") or self._task.is_grouped else "|"  # As in VW.
-        if isinstance(given, Example) and label is None:
-            return [given]
-        items = given if isinstance(given, (list, tuple)) else [given]
-        if any(it is None for it in items):
+        if isinstance(content, str) and label is None:
+            return content if content.strip("\r\n") or self._task.is_grouped else "|"  # As in VW.
+        if isinstance(content, Example) and label is None:
+            return [content]
+        items = content if isinstance(content, (list, tuple)) else [content]
+        if any(item is None for item in items):
             raise NotAnExample("None is not an example")
-        if label is None and all(isinstance(it, str) for it in items):
+        if label is None and all(isinstance(item, str) for item in items):
             return "\n".join([line.rstrip("\r\n") for line in items])
-        lines = [it if isinstance(it, Example) else Example(self, it) for it in items]
+        lines = [item if isinstance(item, Example) else Example(self, item) for item in items]
         if label is not None:
             labels = label if isinstance(label, (list, tuple)) else [label]
             if self.get_label_type() == LabelType.MULTILABEL:
@@ -190,10 +193,12 @@ class Workspace:
                 line.set_label_string(text)
         return lines
 
-    def _lines_of(self, given: str | list[Example], label_type: int | None = None) -> list[Example]:
-        if not isinstance(given, str):
-            return given
-        lines = _BLANK_ENDS.sub("", given).split("\n")
+    def _lines_of(
+        self, content: str | list[Example], label_type: int | None = None
+    ) -> list[Example]:
+        if not isinstance(content, str):
+            return content
+        lines = _BLANK_ENDS.sub("", content).split("\n")
         if len(lines) > 1 and not self._task.is_grouped:
             raise NotAnExample(f"expected one example, and the text holds {len(lines)}")
         return [Example(self, line, label_type) for line in lines]
@@ -211,7 +216,7 @@ class Workspace:
             )
 
     def _run_examples(self, lines: list[Example], learns: bool, counts: bool = True) -> None:
-        """One that ``counts`` goes into the totals and the outputs."""
+        """Run the lines of one example. If it ``counts``, add it to the totals and the outputs."""
         runner = self._runners[learns] if counts else self._runner_aside
         read_examples(runner.parser, lines, self._task.is_grouped)
         self._run(runner)
@@ -230,7 +235,7 @@ class Workspace:
             line.is_pending, line.setup_done = not counts, True
 
     def _session_aside(self, audits: bool = False) -> Session:
-        """On the same model, with totals of its own and no outputs."""
+        """Return a second session on the same model, with its own totals and no output files."""
         options = without_outputs(self._session.options).replace(quiet=True, audit=audits)
         return Session(options.replace(testonly=options.testonly or audits), True, self._model)
 
@@ -239,28 +244,30 @@ class Workspace:
         return RequestRunner(self._session_aside(), learns=False)
 
     def scored_now(self, example: Example) -> Example:
-        """A copy that has been predicted, as if it stood alone."""
+        """Return a copy of the example, predicted on its own with the current weights."""
         with self._lock:
             self._run_examples([example := copy.copy(example)], learns=False, counts=False)
         return example
 
     def parse(self, str_ex: Given, labelType: int | None = None) -> Any:
-        """An `Example`; or under ``--csoaa_ldf`` a list, with one for each line."""
+        """Return an `Example`, or under ``--csoaa_ldf`` a list with an `Example` for each line."""
         lines = self._lines_of(self._text_or_examples(str_ex), labelType)
         return lines if self._task.is_grouped else lines[0]
 
     def example(self, stringOrDict: Any = None, labelType: int | None = None) -> Any:
-        """An `Example` of a line, of a dict of namespaces, or of nothing yet."""
+        """Return an `Example` made from a line or a dict of namespaces, or an empty one."""
         has_lines = isinstance(stringOrDict, str) and "\n" in stringOrDict.strip()
         if has_lines or isinstance(stringOrDict, (list, tuple)):
             return self.parse(stringOrDict, labelType)
         return Example(self, stringOrDict, labelType)
 
     def finish_example(self, ex: Given) -> None:
-        """One that was only predicted now goes into the totals and the outputs."""
-        lines = [it for it in (ex if isinstance(ex, list) else [ex]) if isinstance(it, Example)]
+        """Finish an example. If it was only predicted, add it to the totals and the outputs now."""
+        lines = [
+            item for item in (ex if isinstance(ex, list) else [ex]) if isinstance(item, Example)
+        ]
         with self._lock:
-            if any(it.is_pending for it in lines) and not self.finished:
+            if any(line.is_pending for line in lines) and not self.finished:
                 self._run_examples([*map(copy.copy, lines)], learns=False)
         for line in lines:
             line.is_pending, line.finished = False, True
@@ -272,7 +279,7 @@ class Workspace:
         example.unsetup_example()
 
     def audit_example(self, example: Given) -> None:
-        """Print what ``--audit`` would, by the weights as they are now."""
+        """Print what ``--audit`` would print for the example, with the current weights."""
         lines = self._lines_of(self._text_or_examples(example))
         with self._lock, self._session_aside(audits=True) as session:
             runner = RequestRunner(session, learns=False)
@@ -280,7 +287,7 @@ class Workspace:
             self._run(runner)
 
     def run_parser(self) -> None:
-        """There is nothing left to do: the data was read at the start."""
+        """Do nothing, because the data file was read when the workspace was created."""
 
     def save(self, filename: FilePath) -> None:
         """Write the model, for ``-i`` or `learners.load`. An open mini-batch is closed first."""
@@ -293,15 +300,15 @@ class Workspace:
         return Inspector(self._model)
 
     def hash_space(self, name: str) -> int:
-        """The seed that a namespace gives its features."""
+        """Return the seed with which a namespace's features are hashed."""
         return self._hash_space(name, self._model.settings.recipe.hash_seed)
 
     def hash_feature(self, name: str, namespace_hash: int) -> int:
-        """Without classes, this is the index of the feature's weight."""
+        """Return a feature's hash. In a model without classes, this is the index of its weight."""
         return self.feature_hasher(name, namespace_hash)
 
     def namespace_id(self, name: str) -> int:
-        """The code of its first letter, unless it is crossed by its whole name."""
+        """Return a namespace's id: its first byte, unless it is crossed by its whole name."""
         recipe = self._model.settings.recipe
         return recipe.namespace_id(name) if name in recipe.whole_names else name.encode()[0]
 
@@ -309,11 +316,11 @@ class Workspace:
         return 1 << self._model.settings.bits
 
     def get_stride(self) -> int:
-        """The numbers that VW keeps for each weight."""
+        """Return how many numbers VW keeps for each weight."""
         return self._weights.stride
 
     def get_weight(self, index: int, offset: int = 0) -> float:
-        """As it is stored: pending L1 and L2 are not applied, as in VW."""
+        """Return a weight as it is stored. As in VW, pending L1 and L2 are not applied."""
         with self._lock:
             return self._weights.get(index, offset)
 
@@ -327,14 +334,14 @@ class Workspace:
         return hash_ << self._model.settings.class_bits
 
     def get_weight_from_name(self, feature_name: str, namespace_name: str = " ") -> float:
-        """With classes, the first one's."""
+        """Return a feature's weight. In a model with classes, return the first class's weight."""
         return self.get_weight(self._index_of(feature_name, namespace_name))
 
     def set_weight_from_name(self, feature_name: str, namespace_name: str, value: float) -> None:
         self.set_weight(self._index_of(feature_name, namespace_name), 0, value)
 
     def json_weights(self) -> str:
-        """Those that are not 0, with their indices."""
+        """Return the weights that are not 0, with their indices, as JSON."""
         with self._lock:
             return as_json(self._model)
 
@@ -391,7 +398,7 @@ class Workspace:
         }
 
     def get_enabled_learners(self) -> list[str]:
-        """VW's names for the update rule, the link, the task and the reductions between them."""
+        """Return VW's names for the update rule, the link, the reductions and the task."""
         settings = self._model.settings
         rule = "gd" if rule_of(settings).takes_switches else settings.rule
         tasks = [flag for flag, value in self._model.task.vw_options()[:1] if value]
@@ -400,24 +407,24 @@ class Workspace:
     get_enabled_reductions = get_enabled_learners
 
     def get_learner_metrics(self) -> dict[str, float]:
-        """Those of ``--metrics``."""
+        """Return the value of each metric that ``--metrics`` names."""
         return dict(self._session.trial.metrics)
 
     def get_driver_output(self) -> list[str]:
-        """The lines of the report so far."""
+        """Return the lines of the report so far."""
         if not self._session.logs.keeps:
             raise InputError("lines are kept only with enable_logging=True")
         return list(self._session.logs.reported)
 
     def get_log_output(self) -> list[str]:
-        """The notes and warnings so far."""
+        """Return the notes and warnings so far."""
         return self.get_log()[len(self._session.logs.reported) :]
 
     def get_log(self) -> list[str]:
         return self.get_driver_output() + self._session.logs.noted
 
     def __getstate__(self) -> tuple[Any, ...]:
-        """A copy goes on from the model and the totals, and writes none of the flags' files."""
+        """Return the state to pickle. A copy keeps the model and totals, but writes no outputs."""
         with self._lock:
             self._model.finish_minibatch()
             options, totals = (
@@ -451,16 +458,18 @@ def _finish_dropped(session: Session, process: int) -> None:
 
     A forked child leaves its parent's files alone.
     """
-    has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")  # A prompt goes on.
+    has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")  # A REPL survives errors.
     error = SystemExit() if has_crashed or os.getpid() != process else None
     try:
         session.__exit__(error and type(error), error, None)
-    except InputError as refusal:  # Nobody is there to catch it.
+    except InputError as refusal:  # A finalizer has no caller to catch the error.
         print(refusal, file=sys.stderr)
 
 
 def merge_models(base_model: Workspace | None, models: Sequence[Workspace]) -> Workspace:
-    """A workspace with the average of ``models``, which all started from ``base_model``, if any.
+    """Return a workspace with the average of ``models``.
+
+    If ``base_model`` is given, all the models must have started from it.
 
     >>> first, second = Workspace(quiet=True), Workspace(quiet=True)
     >>> first.learn("1 | tea"), second.learn("-1 | jam")
@@ -472,17 +481,23 @@ def merge_models(base_model: Workspace | None, models: Sequence[Workspace]) -> W
     if not models:
         raise InputError("there are no models to merge")
 
-    def gain(workspace: Workspace, name: str) -> Any:
+    def gain(workspace: Workspace, name: str) -> Array:
         total = workspace._session.runner.totals[name]
         has_base = workspace._session.options.preserve_performance_counters
         return total - base_model._session.runner.totals[name] if base_model and has_base else total
 
-    weights = [gain(it, "labeled_weight")[IN_USE] for it in models]
-    model = merged(base_model._model if base_model else None, [it._model for it in models], weights)
+    weights = [gain(workspace, "labeled_weight")[IN_USE] for workspace in models]
+    model = merged(
+        base_model._model if base_model else None,
+        [workspace._model for workspace in models],
+        weights,
+    )
     result, first = Workspace.__new__(Workspace), models[0]
     result._start(without_outputs(first._session.options), first._words, model)
     result._session.has_weights = True
     for name in SUMMED:
         start = base_model._session.runner.totals[name] if base_model else 0
-        result._session.runner.totals[name] = start + sum(gain(it, name) for it in models)
+        result._session.runner.totals[name] = start + sum(
+            gain(workspace, name) for workspace in models
+        )
     return result
