@@ -31,7 +31,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--size", action="append", choices=SCALES, help="default: small and large")
     parser.add_argument("--only", default="", metavar="REGEX", help="the workloads to run")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each program (3)")
-    parser.add_argument("--data", type=Path, help="a folder of real data; see docs/speed.md")
+    parser.add_argument("--data", type=Path, help="a folder of real data; see docs/results.md")
     parser.add_argument("--file", type=Path, help="time your own VW file, instead of the suites")
     parser.add_argument("--flags", default="", help="VW's flags for it, as --flags='--oaa 3'")
     parser.add_argument("--work", type=Path, help="keep generated inputs here for later runs")

@@ -35,12 +35,12 @@ class Changes(NamedTuple):
         return sum(array.nbytes for array in self)
 
 
-def spread(rows: Array, values: Array, over: Array, blank: float = 0) -> Array:
-    """Return a value for each row of ``over``: ``values`` at ``rows``, and ``blank`` elsewhere.
+def spread(rows: Array, values: Array, over: Array) -> Array:
+    """Return a value for each row of ``over``: ``values`` at ``rows``, and 0 elsewhere.
 
     ``over`` must be sorted, and must include all of ``rows``.
     """
-    result = np.full((len(over), *values.shape[1:]), blank, values.dtype)
+    result = np.zeros((len(over), *values.shape[1:]), values.dtype)
     result[np.searchsorted(over, rows)] = values
     return result
 
