@@ -1,4 +1,4 @@
-"""Writing outputs that are whole or absent, and that never replace an input."""
+"""This module writes output files that are either whole or absent, and never replace an input."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from features.errors import FilePath, InputError
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 _MOST_LINKS = 40
 _SPREADSHEET_NAME = re.compile(r"(?i)\.[ct]sv$")
@@ -21,14 +24,14 @@ _FORMULA = re.compile(rb'(?m)(?:^|(?<=[,;\t]))"?(?= *(?:[=@]|[-+](?!%b)))' % _HA
 
 
 def is_stream(path: FilePath) -> bool:
-    """Whether an input can be read only once, as a pipe can."""
+    """Return whether an input can be read only once, as a pipe can."""
     return path == "-" or (os.path.exists(path) and not os.path.isfile(path))
 
 
 class _NamedFile(io.FileIO):
-    """Says which file a failed write was to."""
+    """A `_NamedFile` adds the file's name to the error from a failed write."""
 
-    def write(self, content: Any) -> int:
+    def write(self, content: ReadableBuffer) -> int:
         try:
             return super().write(content)
         except OSError as error:
@@ -37,14 +40,14 @@ class _NamedFile(io.FileIO):
 
 
 def writer(descriptor: int, name: FilePath, closes: bool = True) -> io.BufferedWriter:
-    """A buffered file, which unlike a raw one goes on after a short write."""
+    """Return a buffered file for a descriptor. Unlike a raw file, it completes a short write."""
     raw = _NamedFile(descriptor, "w", closefd=closes)
     raw.name = os.fspath(name)
     return io.BufferedWriter(raw)
 
 
 def scratch_file() -> io.BufferedWriter:
-    """A file without a name in the temporary folder. Its descriptor can be read too."""
+    """Return a nameless file in the temporary folder. Its descriptor can be read too."""
     import tempfile
 
     with tempfile.TemporaryFile() as file:
@@ -52,7 +55,7 @@ def scratch_file() -> io.BufferedWriter:
 
 
 def descriptor_named(path: FilePath) -> int | None:
-    """The open descriptor that a path such as ``-``, ``/dev/stdout`` or ``/dev/fd/3`` means."""
+    """Return the descriptor that a path such as ``-`` or ``/dev/fd/3`` names, or else None."""
     if path == "-":
         return 1
     for _ in range(_MOST_LINKS):
@@ -87,12 +90,12 @@ def atomic_output(path: FilePath, widest_mode: int = 0o777) -> Iterator[IO[bytes
 
 
 class _SpreadsheetText(io.RawIOBase):
-    """Takes whole lines, and puts an apostrophe before each cell that looks like a formula."""
+    """A `_SpreadsheetText` takes whole lines, and puts an apostrophe before each formula cell."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
-    def write(self, lines: Any) -> int:
+    def write(self, lines: ReadableBuffer) -> int:
         text = bytes(lines)
         is_only_numbers = not text.translate(None, b"0123456789.-+e:, \n")
         self._file.write(text if is_only_numbers else _FORMULA.sub(rb"\g<0>'", text))
@@ -105,7 +108,7 @@ class _SpreadsheetText(io.RawIOBase):
 
 @contextlib.contextmanager
 def text_output(path: FilePath) -> Iterator[Any]:
-    """As `atomic_output`, for lines that hold users' text. In a .csv or a .tsv, that stays text."""
+    """Open an `atomic_output` for lines of users' text. In a .csv or .tsv, escape formulas."""
     with atomic_output(path) as file:
         yield _SpreadsheetText(file) if _SPREADSHEET_NAME.search(os.fspath(path)) else file
 
@@ -144,13 +147,13 @@ def _copy_permissions(old: os.stat_result, descriptor: int, widest_mode: int) ->
 
 
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None]) -> None:
-    """Refuse, before any work, outputs that would replace an input or each other, or must fail."""
+    """Refuse outputs that would replace an input or each other, or that cannot be written."""
     paths = [*filter(None, inputs)]
     taken = {_identity(0 if path == "-" else path): "an input" for path in paths}
     folders = tuple(
         os.path.join(os.path.realpath(path), "") for path in paths if os.path.isdir(path)
     )
-    for path in (it for it in outputs if it is not None):
+    for path in (output for output in outputs if output is not None):
         descriptor = descriptor_named(path)
         if descriptor is None:
             _require_writable(path)
@@ -179,7 +182,7 @@ def _require_writable(path: FilePath) -> None:
 
 
 def _identity(file: FilePath | int) -> object:
-    """What tells regular files apart, also before they exist; None for anything else."""
+    """Return a key for a regular file, even one not yet made, or None for any other file."""
     try:
         status = os.stat(file)
     except OSError:

@@ -1,4 +1,4 @@
-"""Which features a model makes from its input: hashing, n-grams, interactions and the rest."""
+"""This module holds the settings that make a model's features, such as n-grams and interactions."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ DEFAULT_NAMESPACE = " "
 WILDCARD = ":"
 CONSTANT_ID, SHARED_ID, CANDIDATE_ID, AFFIX_ID, SPELLING_ID = 0x80, 0x82, 0x83, 0x84, 0x85
 DICTIONARY_ID = 0x87
-#: Ids for whole names. No UTF-8 text starts with one of these bytes.
+#: These ids stand for whole names. No UTF-8 text starts with one of these bytes.
 WHOLE_NAME_IDS = range(0x86, 0xC0)
 
-MAX_ORDER = 32  # Of an interaction or an n-gram, and the most skips.
+MAX_ORDER = 32  # This limits the length of an interaction or an n-gram, and the number of skips.
 MAX_INTERACTIONS = 1_000_000
 _NO_LIMIT = (1 << 31) - 1
 
 
 class Recipe(NamedTuple):
-    """The feature settings of a model. Namespaces are written as their ids.
+    """A `Recipe` holds the feature settings of a model. Namespaces are written as their ids.
 
     Most fields mean what VW's flags do: ``interactions``, ``ngrams``, ``skips``, ``affixes``,
     ``spelling``, ``ignore``, ``keep``, ``ignore_linear``, ``hash_all``, ``hash_seed``,
@@ -54,9 +54,9 @@ class Recipe(NamedTuple):
     redefinitions: tuple[str, ...] = ()  # As VW's --redefine: "n:=abc".
     sorts: bool = False
     limits: tuple[str, ...] = ()  # As `ngrams`.
-    sort_bits: int = 32  # VW sorts, also for a limit, by the bits that -b keeps.
+    sort_bits: int = 32  # VW sorts features, also for `limits`, by the bits that -b keeps.
     dictionaries: tuple[str, ...] = ()  # As VW's --dictionary: "w:FILE".
-    dictionary_texts: tuple[str, ...] = ()  # What those files hold, so that a model needs none.
+    dictionary_texts: tuple[str, ...] = ()  # The files' contents, so that a model needs no files.
 
     @classmethod
     def of(
@@ -67,14 +67,15 @@ class Recipe(NamedTuple):
         constant: bool = True,
         namespaces: Iterable[str] | None = None,
     ) -> Recipe:
-        """From Python's terms: an interaction is a tuple of whole names, or VW's first letters.
+        """Return a checked recipe. An interaction is a tuple of whole names, or VW's letters.
 
-        Of the data's ``namespaces``, those whose merging would matter are kept apart too.
+        Any of the data's ``namespaces`` that share a first letter are kept apart too, if merging
+        them would change the n-grams or a wildcard.
         """
         if isinstance(interactions, str):
             raise InputError("interactions must be a list, such as [('user', 'item')]")
-        given = [it if isinstance(it, str) else tuple(map(str, it)) for it in interactions]
-        named = {name for it in given if not isinstance(it, str) for name in it}
+        terms = [term if isinstance(term, str) else tuple(map(str, term)) for term in interactions]
+        named = {name for term in terms if not isinstance(term, str) for name in term}
         if namespaces and (ngrams != 1 or WILDCARD in named):
             letters = collections.Counter(map(cls().namespace_id, namespaces))
             named |= {name for name in namespaces if letters[cls().namespace_id(name)] > 1}
@@ -86,7 +87,8 @@ class Recipe(NamedTuple):
         )
         recipe.check()
         ids = (
-            it if isinstance(it, str) else map(chr, map(recipe.namespace_id, it)) for it in given
+            term if isinstance(term, str) else map(chr, map(recipe.namespace_id, term))
+            for term in terms
         )
         recipe = recipe._replace(interactions=tuple(map("".join, ids)))
         recipe.check()
@@ -125,7 +127,10 @@ class Recipe(NamedTuple):
         return self.renamed_ids()[first] if self.redefinitions else first
 
     def renamed_ids(self) -> list[int]:
-        """The id of a name with each first byte. As in VW, the default namespace keeps its own."""
+        """Return the namespace id for each first byte of a name, after ``--redefine``.
+
+        As in VW, the default namespace is never renamed.
+        """
         ids = list(range(256))
         for argument in self.redefinitions:
             new, is_sound, olds = argument.partition(":=")
@@ -141,7 +146,7 @@ class Recipe(NamedTuple):
         return per_namespace("--feature_limit", self.limits, _NO_LIMIT, _NO_LIMIT)
 
     def affix_rules(self) -> list[tuple[int, int]]:
-        """Pairs of a namespace and a length, negative for a suffix, in the order they apply."""
+        """Return (namespace, length) pairs in order of use. A negative length is a suffix."""
         rules = []
         for item in self.affixes.split(",") if self.affixes else ():
             match = re.fullmatch(r"([-+]?[1-7])([^|:]?)", item)
@@ -151,11 +156,11 @@ class Recipe(NamedTuple):
         return rules[::-1]
 
     def expanded_interactions(self, present: Iterable[int]) -> list[str]:
-        """The interactions in VW's order, with wildcards standing for the given namespaces."""
+        """Return the interactions in VW's order, filling wildcards from the ``present`` ids."""
         if self.cross_shared:
             return [chr(SHARED_ID) + chr(CANDIDATE_ID)]
         whole = WHOLE_NAME_IDS[: len(self.whole_names) if self.dictionaries else None]
-        choices = [chr(it) for it in sorted(present) if 0x20 <= it <= 0x7E or it in whole]
+        choices = [chr(byte) for byte in sorted(present) if 0x20 <= byte <= 0x7E or byte in whole]
         patterns = self._tidy(self.interactions)
         filled = (self._fill_wildcards(pattern, choices) for pattern in patterns)
         expanded = list(itertools.islice(itertools.chain(*filled), MAX_INTERACTIONS + 1))
@@ -173,7 +178,7 @@ class Recipe(NamedTuple):
 
     def _tidy(self, interactions: Iterable[str]) -> list[str]:
         tidy, seen = [], set()
-        for interaction in sorted(interactions, key=lambda it: (len(it), it)):
+        for interaction in sorted(interactions, key=lambda ids: (len(ids), ids)):
             ascending = "".join(sorted(interaction))
             if self.duplicate_interactions or ascending not in seen:
                 seen.add(ascending)
@@ -185,7 +190,7 @@ class Recipe(NamedTuple):
 def per_namespace(
     flag: str, arguments: Iterable[str], default: int = 0, most: int = MAX_ORDER
 ) -> list[int]:
-    """The number that a flag such as ``--ngram`` gives each of the 256 namespace ids."""
+    """Return the number that a flag such as ``--ngram`` gives each of the 256 namespace ids."""
     numbers = [default] * 256
     for argument in arguments:
         match = re.fullmatch(r"([^0-9]?)([0-9]+)", argument)
@@ -204,5 +209,5 @@ def per_namespace(
 
 
 def escaped(ids: str) -> str:
-    """Namespace ids as a flag's argument."""
+    """Return namespace ids as a flag's argument, with hex escapes for all but visible ASCII."""
     return re.sub(r"[^!-~]", lambda byte: f"\\x{ord(byte[0]):02x}", ids)

@@ -1,4 +1,4 @@
-"""Work ahead on threads, and hand the results over in order."""
+"""This module runs work ahead on threads, and hands the results over in order."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from features.limits import container_cores
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,7 +22,7 @@ _core_limits: list[int] = []
 
 
 def limit_cores(count: int) -> None:
-    """For the rest of the process."""
+    """Use at most ``count`` cores for the rest of the process."""
     _core_limits.append(count)
 
 
@@ -29,7 +32,7 @@ def available_cores() -> int:
 
 
 def default_threads() -> int:
-    """Work that one thread must take in order keeps few others busy."""
+    """Return the available cores, up to 4. Work that is consumed in order cannot use many more."""
     return min(available_cores(), 4)
 
 
@@ -38,17 +41,18 @@ def map_on_all_cores(function: Callable[[Item], Result], items: list[Item]) -> I
 
 
 @functools.cache
-def _pool(_process: int, threads: int) -> Any:
-    """Threads that wait for short calls. Those of a parent are gone in a forked child."""
+def _pool(_process: int, threads: int) -> ThreadPoolExecutor:
+    """Return a cached pool for short calls. Each process has its own, as a fork loses threads."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(threads)
 
 
 def run_together(calls: list[Callable[[], Result]], threads: int | None = None) -> list[Result]:
-    """On so many threads, of which the caller is one; by default, one each.
+    """Run the calls on ``threads`` threads, counting the caller's, and return the results.
 
-    No call is still running when this returns or raises.
+    By default there is a thread for each call. No call is still running when this function returns
+    or raises.
     """
     if len(calls) == 1:
         return [calls[0]()]
@@ -62,8 +66,8 @@ def run_together(calls: list[Callable[[], Result]], threads: int | None = None) 
                 return
             results[at] = call()
 
-    others = min(threads or len(calls), len(calls)) - 1
-    helpers = [_pool(os.getpid(), others).submit(work) for _ in range(others)]
+    helper_count = min(threads or len(calls), len(calls)) - 1
+    helpers = [_pool(os.getpid(), helper_count).submit(work) for _ in range(helper_count)]
     try:
         work()
     finally:
@@ -78,11 +82,11 @@ def run_together(calls: list[Callable[[], Result]], threads: int | None = None) 
 def map_ahead(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, helps: bool = False
 ) -> Generator[Result, None, None]:
-    """Like `map`, with ``threads`` threads taking items and staying a few results ahead.
+    """Yield what `map` would, while ``threads`` threads work a few results ahead.
 
     A result is yielded as soon as it is ready, even while the next item blocks on a pipe, and an
-    error is raised at its place in the order. With 0 threads the caller does the work. If it
-    ``helps``, it works on an item that has been taken instead of waiting.
+    error is raised at its place in the order. With 0 threads the caller does the work. With
+    ``helps``, the caller works on a queued item instead of waiting.
     """
     if threads == 0:
         yield from map(function, items)
@@ -98,7 +102,7 @@ def map_ahead(
 
 
 class _Pipeline:
-    """Items are taken by one thread at a time, and worked on by any."""
+    """A `_Pipeline` lets one thread at a time take an item, and any thread work on the item."""
 
     def __init__(
         self, function: Callable[[Any], Any], source: Iterator[Any], room: int, helps: bool
@@ -115,7 +119,7 @@ class _Pipeline:
             while self._waiting or not self._has_ended:
                 has_room = self._taken < max(self._in_use, 0) + self._room
                 may_take = has_room and not (self._is_taking or self._has_ended)
-                # Taking, such as decompressing, cannot be shared; so with help it goes first.
+                # Taking an item, as by decompressing, is serial, so it has priority with `helps`.
                 if may_take and (self._helps or not self._waiting):
                     self._take()
                 elif self._waiting:
@@ -156,8 +160,13 @@ class _Pipeline:
         position, item = self._waiting.popleft()
         self._outcomes[position] = self._unlocked(self._function, item)
 
-    def _unlocked(self, function: Callable[..., Any], *args: Any) -> tuple[Any, Exception | None]:
-        """A result or an error. The others wake once the caller has noted it and let go."""
+    def _unlocked(
+        self, function: Callable[..., Any], *args: object
+    ) -> tuple[Any, Exception | None]:
+        """Call a function without the lock, and return its result and its error.
+
+        The other threads wake once the caller has recorded the outcome and released the lock.
+        """
         self._changed.release()
         try:
             return function(*args), None

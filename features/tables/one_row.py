@@ -1,6 +1,6 @@
 """This module encodes one dict at a time into fixed arrays, without Arrow.
 
-It gives the features that `TableEncoder.examples` gives, and declines any row that is unusual.
+The features are the same as from `TableEncoder.examples`. Any unusual row is declined.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+
 
 
 class RowEncoder:
-    """A `RowEncoder` serves one thread. Each row replaces the last in its `batch`."""
+    """A `RowEncoder` encodes one row at a time into its `batch`, and serves only one thread."""
 
     def __init__(self, encoder: TableEncoder, recipe: Recipe, keeps_apart: bool) -> None:
         schema = encoder.schema
@@ -55,7 +55,7 @@ class RowEncoder:
         cells = Cells(
             numbers[None], text, offsets, nested.hashes, nested.values, nested.row_offsets
         )
-        # Views, as NumPy's own indexing takes as long as a kernel.
+        # These are memoryviews, because indexing a NumPy array takes as long as a kernel call.
         self._cells: Any = numbers.data, text.data, offsets.data
         self._assemble, self.batch = assembler.bind(cells)
 
@@ -97,9 +97,9 @@ def _seconds(value: Any) -> float:
     return seconds + value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
 
 
-def _string(value: Any, is_text: bool) -> str:
+def _string(value: object, is_text: bool) -> str:
     if isinstance(value, str):
-        if is_text and not {"Σ", "İ"}.isdisjoint(value):  # Arrow lowers these otherwise.
+        if is_text and not {"Σ", "İ"}.isdisjoint(value):  # Arrow's lower case differs here.
             raise ValueError
         return unicodedata.normalize("NFC", value)
     if value is None or (isinstance(value, float) and math.isnan(value)):

@@ -1,8 +1,8 @@
-"""What a user can say about a table, where the table itself cannot say it."""
+"""This module holds the options that tell how to read a table, where its data cannot tell."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from features.errors import InputError
@@ -12,16 +12,17 @@ DECIMAL_MARKS, DATE_ORDERS = (".", ","), ("dmy", "mdy")
 
 
 class TableOptions(NamedTuple):
-    """The options for tables, under the names of their flags. `of` makes them from looser values.
+    """`TableOptions` holds the options for tables, under the names of their flags.
 
-    The first group shapes the schema. The second says how one file, or one frame, is written.
+    The first group of fields shapes the schema. The second group says how one file, or one frame,
+    is written. `of` makes the options from looser values.
     """
 
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     bins: Mapping[str, int | Sequence[float]] = {}  # For each column, a count or the edges.
     ignore: tuple[str, ...] = ()
-    missing: tuple[str, ...] | None = None  # None leaves the marks to be worked out.
+    missing: tuple[str, ...] | None = None  # The marks for a missing cell; None to infer them.
 
     encoding: str | None = None
     csv_separator: str | None = None
@@ -33,20 +34,20 @@ class TableOptions(NamedTuple):
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> TableOptions:
-        """Return checked options. Keys that are not options are passed over.
+        """Return checked options. Keys that are not options are ignored.
 
         >>> TableOptions.of({"ignore": "id", "bins": ["age"], "passes": 3})[2:4]
         ({'age': 10}, ('id',))
         """
-        given = {name: values[name] for name in cls._fields if values.get(name) is not None}
-        for name in given.keys() & {"categorical", "text", "ignore", "missing", "csv_header"}:
-            given[name] = _strings(given[name])
-        if not isinstance(bins := given.get("bins", {}), Mapping):
+        fields = {name: values[name] for name in cls._fields if values.get(name) is not None}
+        for name in fields.keys() & {"categorical", "text", "ignore", "missing", "csv_header"}:
+            fields[name] = _strings(fields[name])
+        if not isinstance(bins := fields.get("bins", {}), Mapping):
             bins = dict.fromkeys(_strings(bins), DEFAULT_BINS)
-        given["bins"] = {str(name): count for name, count in bins.items()}
-        if "csv_separator" in given:
-            given["csv_separator"] = str(given["csv_separator"]).replace("\\t", "\t")
-        options = cls(**given)
+        fields["bins"] = {str(name): count for name, count in bins.items()}
+        if "csv_separator" in fields:
+            fields["csv_separator"] = str(fields["csv_separator"]).replace("\\t", "\t")
+        options = cls(**fields)
         options._check()
         return options
 
@@ -65,7 +66,7 @@ class TableOptions(NamedTuple):
 
     @property
     def named_columns(self) -> tuple[str, ...]:
-        """The columns that these options name."""
+        """Return the columns that these options name."""
         return (*self.categorical, *self.text, *self.bins, *self.ignore)
 
 
@@ -73,6 +74,6 @@ class TableOptions(NamedTuple):
 INPUT_OPTIONS = TableOptions._fields[TableOptions._fields.index("encoding") :]
 
 
-def _strings(given: Any) -> tuple[str, ...]:
+def _strings(names: str | float | Iterable[object]) -> tuple[str, ...]:
     """Return one name, or several, as a tuple of strings."""
-    return (str(given),) if isinstance(given, (str, int, float)) else tuple(map(str, given))
+    return (str(names),) if isinstance(names, (str, int, float)) else tuple(map(str, names))
