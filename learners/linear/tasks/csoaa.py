@@ -1,9 +1,9 @@
-"""Cost-sensitive one against all: each class's cost is predicted, and the cheapest wins."""
+"""This module holds cost-sensitive one-against-all, which picks the lowest predicted cost."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,7 +29,10 @@ from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput
 
 @jit
 def _want_independent(learner: Learner, costs: Array, start: int, lowest: int) -> int:
-    """Want the listed classes from ``start`` for as long as none can affect another's score."""
+    """Mark classes for scoring, from the entry ``start`` on, and return the first entry left.
+
+    The marking stops before a class whose score an earlier class's update could change.
+    """
     per_lane, end = learner.per_lane, start
     for place in range(learner.config.classes):
         per_lane.wanted[place], per_lane.target[place] = len(costs) == 0, np.nan
@@ -42,7 +45,7 @@ def _want_independent(learner: Learner, costs: Array, start: int, lowest: int) -
 
 
 @jit
-def _choose_cheapest(costs: Array, scores: Array, outcome: Any) -> None:
+def _choose_cheapest(costs: Array, scores: Array, outcome: np.record) -> None:
     best, cost, least_cost, lowest = 0, np.float32(0), np.float32(np.inf), outcome.first_class
     for place in range(0 if len(costs) else len(scores)):
         best = place if scores[place] < scores[best] else best
@@ -69,7 +72,7 @@ def _finish(
 
 
 class CsoaaOutput(TaskOutput):
-    """This says how the answers for classes with costs are shown."""
+    """A `CsoaaOutput` formats the predictions for classes with costs."""
 
     def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
         if output == "predictions":
@@ -89,7 +92,7 @@ class CsoaaOutput(TaskOutput):
 
 
 class CsoaaMetrics(TaskMetrics):
-    """This gives the metrics what they need of classes with costs."""
+    """A `CsoaaMetrics` tells the metrics whether the predicted class has the lowest cost."""
 
     def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
         costs = targets[np.arange(len(scores)), scores.argmin(axis=1)]
@@ -99,7 +102,7 @@ class CsoaaMetrics(TaskMetrics):
 class Csoaa(Task):
     output_class, metrics_class = CsoaaOutput, CsoaaMetrics
     label_kind, finish = LabelKind.COSTS, _finish
-    outputs = ("ldf_ranks",)  # VW takes it, to no effect.
+    outputs = ("ldf_ranks",)  # VW accepts this option, and ignores it.
     smooth_losses: ClassVar[dict[str, str]] = {"squared": "squared"}
     has_indexing = True
 
@@ -170,7 +173,7 @@ class Csoaa(Task):
         return batch.costs["label"]
 
     def targets_in(self, batch: Batch) -> Array:
-        """Each example must list every class, in order."""
+        """Return the costs by example and class. Each example must list every class, in order."""
         return batch.costs["cost"].reshape(batch.row_count, self.settings.classes).astype(float)
 
     def is_regression(self) -> bool:

@@ -1,4 +1,4 @@
-"""Error-correcting tournaments (Beygelzimer, Langford and Ravikumar, 2009).
+"""This module holds error-correcting tournaments (Beygelzimer, Langford and Ravikumar, 2009).
 
 Classes play knock-out matches, each of which is a problem with two classes. A match's loser goes
 on to the next tournament, if there is one, and a play-off chooses among the tournaments' winners.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,20 +31,23 @@ from learners.linear.state import Learner, clip, narrowed, widen_range
 from learners.linear.tasks.oaa import unknown_class
 from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput, commonest
 
-#: A class or, after those, a match: the two that meet, and the next matches, which are 0 if none.
+#: A node is a class or a match, and the classes come first. "left" and "right" are the nodes that
+#: meet. "winner" and "loser" are the matches that follow, or 0 if there is none.
 NODE = np.dtype([(name, "i4") for name in ("left", "right", "winner", "loser", "is_final")])
 
 
 class Bracket(NamedTuple):
+    """A `Bracket` holds the matches of all the tournaments."""
+
     nodes: Array  # NODE
     finals: Array  # Each tournament's last match.
-    height: int  # Of the play-off, whose problems follow the matches'.
+    height: int  # The play-off's height. Its problems are numbered after the matches.
     has_won: Array  # Scratch, by tournament.
 
 
 @functools.lru_cache(maxsize=8)
 def _draw_up(classes: int, tournaments: int) -> tuple[Array, Array]:
-    """Round by round, neighbours meet in each tournament."""
+    """Return the nodes and the finals. In each round, a tournament pairs off its neighbours."""
     nodes = [dict.fromkeys(NODE.names or (), 0) for _ in range(classes)]
     homes, finals = [0] * classes, []
     fields = [[*range(classes)], *([] for _ in range(tournaments - 1))]
@@ -65,7 +68,7 @@ def _draw_up(classes: int, tournaments: int) -> tuple[Array, Array]:
                 following[number + 1].append(match)
             following[number] += field[len(field) // 2 * 2 :]
         fields = following[:-1]
-    return np.array([tuple(it.values()) for it in nodes], NODE), np.array(finals or [0])
+    return np.array([tuple(node.values()) for node in nodes], NODE), np.array(finals or [0])
 
 
 @jit
@@ -77,14 +80,14 @@ def _count_mistakes(
 
 
 def _player_for(base: BaseLearner) -> tuple[Callable[..., Float], Callable[..., Float]]:
-    """Jit functions that give one problem's prediction, or NaN after an overflow."""
+    """Return jit functions that predict and learn one problem. They give NaN after an overflow."""
     score, update = base.score, base.update
     predicted, scores_itself = base.predicted, base.scores_itself
 
     @jit
     def predict(learner: Learner, row: Row, problem: int, learns: bool) -> Float:
-        one, own = narrowed(learner, problem, 0), Row(row.size, learns, *row[2:])
-        is_finite = score(one, own, np.float32(0), np.float32)
+        view, problem_row = narrowed(learner, problem, 0), Row(row.size, learns, *row[2:])
+        is_finite = score(view, problem_row, np.float32(0), np.float32)
         return predicted(learner, problem) if is_finite else np.float32(np.nan)
 
     @jit
@@ -100,7 +103,7 @@ def _player_for(base: BaseLearner) -> tuple[Callable[..., Float], Callable[..., 
 
 
 class EctOutput(TaskOutput):
-    """This says how the answers for a tournament are shown."""
+    """An `EctOutput` formats the class that wins the tournaments."""
 
     def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
         return lines_of(labels, OMITTED, keys=scored.outcomes["prediction"])
@@ -110,7 +113,7 @@ class EctOutput(TaskOutput):
 
 
 class EctMetrics(TaskMetrics):
-    """This gives the metrics what they need of a tournament."""
+    """An `EctMetrics` gives the metrics the true class and the predicted class."""
 
     def columns(self) -> tuple[str, ...]:
         return "truth", "predicted"
@@ -138,7 +141,7 @@ class Ect(Task):
 
         @jit
         def champion(learner: Learner, row: Row) -> int:
-            """From the play-off down to a class's place; or -1 after an overflow."""
+            """Return the winning class, counted from 0, or -1 after an overflow."""
             bracket, classes, total, chosen = learner.task, learner.config.classes, np.float32(0), 0
             for level in range(bracket.height - 1, -1, -1):
                 if chosen | 1 << level < len(bracket.finals):
@@ -153,7 +156,7 @@ class Ect(Task):
 
         @jit
         def play_tournaments(learner: Learner, row: Row, place: int, importance: Float) -> int:
-            """Returns how many of them the right class has ended; or -1 after an overflow."""
+            """Learn the class's matches. Return how many tournaments it ends, or -1 on overflow."""
             nodes, has_won, classes = (
                 learner.task.nodes,
                 learner.task.has_won,
@@ -176,7 +179,7 @@ class Ect(Task):
 
         @jit
         def play_off(learner: Learner, row: Row, count: int, importance: Float) -> bool:
-            """In VW's order. Its clock goes by the importance of the last match."""
+            """Learn the play-off in VW's order. The last match's importance advances the clock."""
             bracket, has_won, last = learner.task, learner.task.has_won, importance
             first = (learner.config.classes - 1) * len(bracket.finals)
             for level in range(bracket.height):
@@ -233,7 +236,7 @@ class Ect(Task):
         nodes, finals = _draw_up(self.settings.classes, errors + 1)
         return Bracket(nodes, finals, errors.bit_length(), np.zeros(2 * errors + 2, bool))
 
-    def vw_options(self) -> list[tuple[str, Any]]:
+    def vw_options(self) -> list[tuple[str, object]]:
         return [*super().vw_options(), ("error", self.settings.errors)]
 
     def label_fault(self, batch: Batch, group: int, first_class: int) -> str:

@@ -1,9 +1,8 @@
-"""Label-dependent features: a score for each row of a group, of which the lowest wins."""
+"""This module holds label-dependent features (LDF): a group's lowest-scoring row wins."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -70,7 +69,7 @@ def _finish(
 
 
 class _CandidateRows:
-    """The rows of some groups that are candidates, which leaves out the shared ones."""
+    """`_CandidateRows` holds the rows of the scored groups, without the shared rows."""
 
     def __init__(self, batch: Batch, scored: ScoredGroups) -> None:
         row_offsets = batch.group_offsets[scored.start : scored.end + 1]
@@ -118,15 +117,17 @@ def _ranking_line(last: LastExample, text: Array) -> bytes:
 
 
 class LdfOutput(TaskOutput):
-    """This says how the answers for groups of candidates are shown."""
+    """An `LdfOutput` formats each group's chosen candidate, ranking or probabilities."""
 
     def notes_on(self, first: Piece) -> Iterator[str]:
         parsed, recipe = first.parsed, self.settings.recipe
         is_shared = np.repeat(parsed.labels["is_shared"], np.diff(parsed.run_offsets))
-        shared, own = (parsed.runs["namespace"][it].tolist() for it in (is_shared, ~is_shared))
-        crossed = "".join(recipe.expanded_interactions({*shared, *own})).encode("latin-1")
-        if shared and own and not (recipe.cross_shared or set(shared) & set(crossed)):
-            pair = escaped(chr(shared[0]) + chr(own[0]))
+        shared, unshared = (
+            parsed.runs["namespace"][mask].tolist() for mask in (is_shared, ~is_shared)
+        )
+        crossed = "".join(recipe.expanded_interactions({*shared, *unshared})).encode("latin-1")
+        if shared and unshared and not (recipe.cross_shared or set(shared) & set(crossed)):
+            pair = escaped(chr(shared[0]) + chr(unshared[0]))
             pair = pair if pair.isalnum() else f"'{pair}'"
             yield (
                 "shared features add the same to every candidate's score, so they cannot affect"
@@ -157,7 +158,9 @@ class LdfOutput(TaskOutput):
         count = 1 if self.settings.ldf_ranks else max(1, len(labels) - labels["is_shared"][0])
         return b"nan\n" * count + b"\n"
 
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+    def answer(
+        self, output: str, batch: Batch, prediction: float, scores: Array
+    ) -> int | list[float]:
         if not (self.settings.ldf_ranks or output == "probabilities"):
             return int(batch.labels["action"][int(prediction)])
         scores = scores[int(batch.labels["is_shared"][0]) : batch.group_offsets[1]]
@@ -177,7 +180,7 @@ class LdfOutput(TaskOutput):
 
 
 class LdfMetrics(TaskMetrics):
-    """This gives the metrics what they need of groups of candidates."""
+    """An `LdfMetrics` tells the metrics how each group's cheapest candidate fared."""
 
     def columns(self) -> tuple[str, ...]:
         return "is_right", "chance"
@@ -197,12 +200,14 @@ class Ldf(Task):
 
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:
-        """A jit function that learns from a group's candidates, of which the first is scored."""
+        """Return a jit function that learns from a group whose first candidate was just scored."""
         stage, score = base.stage, base.score
         update, scores_itself = base.update, base.scores_itself
 
         @jit
-        def teach(batch: Batch, lookup: Lookup, rows: Any, learner: Learner, trace: Array) -> bool:
+        def teach(
+            batch: Batch, lookup: Lookup, rows: range, learner: Learner, trace: Array
+        ) -> bool:
             per_lane, labels = learner.per_lane, batch.labels
             cheapest, dearest = np.float32(np.inf), np.float32(-np.inf)
             for number in rows:
@@ -215,7 +220,7 @@ class Ldf(Task):
                     target = np.float32(-1) if target == cheapest else np.float32(1)
                 widen_range(learner, target)
                 row = stage(learner, batch, lookup, number, True)
-                # Later rows are scored again, as those before have moved the weights.
+                # Later rows are scored again, as earlier rows have moved the weights.
                 needs_score = importance <= 0 if scores_itself else number > rows.start
                 if needs_score and not score(learner, row, labels[number].initial, np.float32):
                     return False
@@ -246,7 +251,8 @@ class Ldf(Task):
             labels, variants, is_labeled = batch.labels, learner.config.variants, True
             first, rows = batch.group_offsets[group], _candidates(batch, group)
             scores[:variants] = 0
-            for number in range(rows.stop - 1, rows.start - 1, -1):  # So the first is ready.
+            # Going backwards leaves the first candidate's score ready for `teach`.
+            for number in range(rows.stop - 1, rows.start - 1, -1):
                 row = stage(learner, batch, lookup, number, may_learn and number == rows.start)
                 if not score(learner, row, labels[number].initial, np.float64):
                     return Status.DIVERGED
@@ -262,10 +268,10 @@ class Ldf(Task):
         return run
 
     @classmethod
-    def settings_for(cls, value: Any) -> dict[str, Any]:
+    def settings_for(cls, value: object) -> dict[str, object]:
         return {"ldf_classifier": value in ("mc", "multiline-classifier")}
 
-    def vw_options(self) -> list[tuple[str, Any]]:
+    def vw_options(self) -> list[tuple[str, object]]:
         mode = "mc" if self.settings.ldf_classifier else "m"
         return [(TASKS[self.settings.task].flag, mode), ("csoaa_rank", self.settings.ldf_ranks)]
 

@@ -1,4 +1,4 @@
-"""Several labels at once: each has a score, and is predicted where that is above zero."""
+"""This module holds multilabel classification, which predicts each label that scores above 0."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput
 
 
 @jit
-def _set_targets(batch: Batch, label: Any, targets: Array, count: int) -> bool:
-    """False if a label is out of range."""
+def _set_targets(batch: Batch, label: np.record, targets: Array, count: int) -> bool:
+    """Set the target 1 for listed labels and -1 for the rest. Return False on a bad label."""
     targets[:count] = -1
     for entry in range(label.cost_start, label.cost_end):
         if not 0 <= batch.costs[entry].label < count:
@@ -51,7 +51,7 @@ def _count_differences(
 
 
 class MultilabelOutput(TaskOutput):
-    """This says how the answers for sets of labels are shown."""
+    """A `MultilabelOutput` formats the predicted labels, or each label's score or probability."""
 
     def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
         scores, count = scored.scores.reshape(len(labels), -1), self.settings.classes
@@ -70,19 +70,19 @@ class MultilabelOutput(TaskOutput):
     def gap(self, output: str, labels: Array) -> bytes:
         return b"nan\n" + b" \n" * (output == "probabilities")
 
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> list[Any]:
         scores = scores[: self.settings.classes]
         is_chance = output == "probabilities"
         return (linked("logistic", scores) if is_chance else np.flatnonzero(scores > 0)).tolist()
 
     def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
-        given = batch.costs_of(scored.end - 1)["label"].tolist()
+        true_labels = batch.costs_of(scored.end - 1)["label"].tolist()
         chosen = self.answer("predictions", batch, 0, scored.scores[-self.settings.classes :])
-        return _listed(given) or "unknown", _listed(chosen)
+        return _listed(true_labels) or "unknown", _listed(chosen)
 
 
 class MultilabelMetrics(TaskMetrics):
-    """This gives the metrics what they need of sets of labels."""
+    """A `MultilabelMetrics` tells the metrics whether the whole set of labels is right."""
 
     def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
         return {"is_right": ((scores > 0) == (targets > 0)).all(axis=1)}
@@ -144,7 +144,7 @@ class Multilabel(Task):
 
 
 def _listed(labels: list[int]) -> str:
-    """Cut to fit a column of the progress table."""
+    """Join labels with commas, and cut the text to fit a column of the progress table."""
     text = ",".join(map(str, labels))
     return text if len(text) <= 14 else f"{text[:11]}..."
 

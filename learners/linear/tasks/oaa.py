@@ -1,10 +1,10 @@
-"""One against all: a score for each class, of which the highest wins."""
+"""This module holds one-against-all, which scores each class and predicts the highest."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -30,12 +30,21 @@ from learners.linear.results import LastExample, Results, ScoredGroups, Status
 from learners.linear.rows import Row
 from learners.linear.settings import Settings
 from learners.linear.state import UNDECIDED, Learner, clip, widen_range
-from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput, class_columns, commonest
+from learners.linear.tasks.task import (
+    Task,
+    TaskMetrics,
+    TaskOutput,
+    class_columns,
+    commonest,
+)
 
 
 @jit
 def numbering(first_class: int, label: int, classes: int) -> tuple[int, bool]:
-    """Classes count from 1 unless 0 is met before the last. Also says if the label is a class."""
+    """Return the first class's number, updated for a label, and whether the label is a class.
+
+    Classes count from 1, unless the label 0 occurs before the label ``classes``.
+    """
     if first_class == UNDECIDED and (label == 0 or label == classes):
         first_class = min(label, 1)
     lowest = 0 if first_class == 0 else 1
@@ -43,6 +52,7 @@ def numbering(first_class: int, label: int, classes: int) -> tuple[int, bool]:
 
 
 def unknown_class(listed: list[int], first_class: int, classes: int) -> str:
+    """Return the error message for the first listed label that is not a class."""
     for label in listed:
         first_class, is_known = numbering(first_class, label, classes)
         if not is_known:
@@ -53,7 +63,7 @@ def unknown_class(listed: list[int], first_class: int, classes: int) -> str:
 
 @jit
 def own_classes(learner: Learner) -> range:
-    """The places of those in the learner's blocks."""
+    """Return the classes in the learner's blocks, counted from 0."""
     width = lane_count(learner.lanes)
     return range(
         learner.first_block * width, min(learner.end_block * width, learner.config.classes)
@@ -95,7 +105,7 @@ def _class_line(count: int, as_probabilities: bool, last: LastExample, text: Arr
 
 
 class OaaOutput(TaskOutput):
-    """This says how the answers for one class of several are shown."""
+    """An `OaaOutput` formats the predicted class, or every class's score or probability."""
 
     def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
         if output == "predictions":
@@ -108,7 +118,9 @@ class OaaOutput(TaskOutput):
         )
         return lines._replace(starts_with_separator=output == "raw")
 
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+    def answer(
+        self, output: str, batch: Batch, prediction: float, scores: Array
+    ) -> int | list[float]:
         if output == "predictions":
             return int(prediction)
         return _class_values(self.settings, output, scores[: self.settings.classes])[0].tolist()
@@ -131,7 +143,7 @@ class OaaOutput(TaskOutput):
 
 
 class OaaMetrics(TaskMetrics):
-    """This gives the metrics what they need of one class of several."""
+    """An `OaaMetrics` gives the metrics the true and predicted classes, and the probabilities."""
 
     def columns(self) -> tuple[str, ...]:
         return "truth", "predicted", "scores", "chance"
@@ -141,7 +153,8 @@ class OaaMetrics(TaskMetrics):
         if column == "predicted":
             return (outcomes["prediction"] - outcomes["first_class"]).astype(np.int32)
         truth = np.nan_to_num(outcomes["target"] - outcomes["first_class"]).astype(np.int32)
-        truth %= self.settings.classes  # A first 0 takes the place of the last class, also unseen.
+        # A 0 met while classes still count from 1 maps to the last class, which is unseen too.
+        truth %= self.settings.classes
         if column == "truth":
             return truth
         chances = _class_values(self.settings, "probabilities", scored.scores)
@@ -165,17 +178,17 @@ class Oaa(Task):
 
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:
-        """A jit function that learns from a scored row, given the place of the right class."""
+        """Return a jit function that learns from a scored row, given the right class's place."""
         update, predicts_first, widens = base.update, base.predicts_first, base.widens
 
         @jit
-        def teach(learner: Learner, row: Row, right: int, outcome: Any) -> bool:
+        def teach(learner: Learner, row: Row, right: int, outcome: np.record) -> bool:
             per_lane = learner.per_lane
             for place in range(learner.config.classes):
                 per_lane.target[place] = 1 if place == right else -1
                 if not widens or outcome.weight <= 0:
                     widen_range(learner, per_lane.target[place])
-                if predicts_first:  # Then VW clips again, to the range as it is by now.
+                if predicts_first:  # VW then clips again, to the widened range.
                     per_lane.prediction[place] = clip(learner, per_lane.raw[place])
             return outcome.weight <= 0 or update(learner, row, outcome.weight)
 

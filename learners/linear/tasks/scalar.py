@@ -1,6 +1,6 @@
-"""One score: regression, and two classes.
+"""This module holds the task with one score: regression, and classification into two classes.
 
-The baseline of every regression: the one score with the least loss.
+The module also finds the best constant prediction, which is the baseline of every regression.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from learners.linear.lines import (
     number_line,
 )
 from learners.linear.lookup import Lookup
-from learners.linear.losses import HINGE, LOGISTIC, POISSON, apply_link, loss_value
+from learners.linear.losses import HINGE, LOGISTIC, POISSON, Float, apply_link, loss_value
 from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.settings import Settings
 from learners.linear.state import (
@@ -49,7 +49,7 @@ _MOST_STEPS = 20
 
 
 def best_constant(settings: Settings, labels: Array, weights: Array) -> float:
-    """The one score with the least loss on these labels."""
+    """Return the constant score that has the least loss on these labels."""
     mean = float(labels @ weights / weights.sum())
     if settings.loss == "quantile":
         order = np.argsort(labels)
@@ -74,6 +74,7 @@ def _fill_losses(loss: int, tau: float, score: float, labels: Array, losses: Arr
 
 
 def losses_at(settings: Settings, score: float, labels: Array) -> Array:
+    """Return the loss of a constant score on each label."""
     losses, loss = np.empty(len(labels)), LOSSES.index(settings.loss)
     _fill_losses(loss, float(settings.tau), float(score), labels.astype("f4"), losses)
     return losses
@@ -83,8 +84,8 @@ ZERO_AND_MINUS_ONE = "the data has both 0 and -1: use one as the negative class"
 
 
 @jit
-def _checked(config: Config, target: Any, negatives_seen: Array) -> tuple[Any, bool]:
-    """The label as the loss wants it, and whether it is allowed."""
+def _checked(config: Config, target: Float, negatives_seen: Array) -> tuple[Float, bool]:
+    """Return the label in the form that the loss needs, and whether the label is allowed."""
     if config.loss == POISSON and target < 0:
         return target, False
     if not (config.binary or config.loss == LOGISTIC or config.loss == HINGE):
@@ -103,13 +104,13 @@ def _checked(config: Config, target: Any, negatives_seen: Array) -> tuple[Any, b
 def _finish(
     batch: Batch, learner: Learner, start: int, outcomes: Array, scores: Array, variant: int
 ) -> None:
-    """No later example waits for the loss and the link, so they take a vector of examples."""
+    """Find the losses and apply the link, a vector at a time, as no later example needs them."""
     config, spare = learner.config, learner.per_lane.spare
     for first in range(0, len(outcomes), WIDEST):
-        some = outcomes[first : first + WIDEST]
-        for at in range(len(some)):
-            spare[at], spare[WIDEST + at] = some[at].clipped, some[at].target
-            spare[2 * WIDEST + at] = some[at].prediction
+        chunk = outcomes[first : first + WIDEST]
+        for at in range(len(chunk)):
+            spare[at], spare[WIDEST + at] = chunk[at].clipped, chunk[at].target
+            spare[2 * WIDEST + at] = chunk[at].prediction
         clipped, targets = load(spare, 0, WIDE), load(spare, WIDEST, WIDE)
         losses = loss_value(config.loss, config.tau, clipped, targets)
         if config.binary:
@@ -119,12 +120,12 @@ def _finish(
             predictions = apply_link(config.link, load(spare, 2 * WIDEST, WIDE))
         store(spare, 0, predictions)
         store(spare, WIDEST, losses)
-        for at in range(len(some)):
-            some[at].prediction, some[at].loss = spare[at], some[at].weight * spare[WIDEST + at]
+        for at in range(len(chunk)):
+            chunk[at].prediction, chunk[at].loss = spare[at], chunk[at].weight * spare[WIDEST + at]
 
 
 class ScalarOutput(TaskOutput):
-    """This says how the answers for one score are shown."""
+    """A `ScalarOutput` formats the predictions of a regression, or of two classes."""
 
     def notes_on(self, first: Piece) -> Iterator[str]:
         line = first.parser.text[first.parsed.labels["text_start"][0] :].data
@@ -143,7 +144,7 @@ class ScalarOutput(TaskOutput):
         values = scored.scores if output == "raw" else scored.outcomes["prediction"]
         return lines_of(labels, FIXED, values=values)
 
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> float:
         return prediction
 
     def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
@@ -151,7 +152,7 @@ class ScalarOutput(TaskOutput):
         return "unknown" if math.isnan(target) else f"{target:.4f}", f"{prediction:.4f}"
 
     def summary_lines(self, totals: np.void) -> list[str]:
-        """VW's, which it gives only where the totals tell."""
+        """Return VW's lines on the best constant, where the totals are enough to find it."""
         settings, distinct = self.settings, totals["distinct_labels"]
         low, high = sorted(totals["labels"].tolist())  # With one label, the other counts as 0.
         if low == high or not totals["labeled_weight"]:
@@ -159,7 +160,7 @@ class ScalarOutput(TaskOutput):
         mean = totals["label_sum"] / totals["labeled_weight"]
         if distinct > 2 or settings.loss == "poisson":
             return [f"best constant = {mean:.6f}"] * (settings.loss in ("squared", "classic"))
-        share = (mean - low) / (high - low)  # Of the higher label.
+        share = (mean - low) / (high - low)  # The higher label's share of the weight.
         labels, shares = np.array([low, high]), np.array([1 - share, share])
         constant = best_constant(settings, labels, shares)
         loss = shares @ losses_at(settings, constant, labels)
@@ -170,7 +171,7 @@ class ScalarOutput(TaskOutput):
 
 
 class ScalarMetrics(TaskMetrics):
-    """This gives the metrics what they need of one score."""
+    """A `ScalarMetrics` gives the metrics' columns for a regression, or for two classes."""
 
     def columns(self) -> tuple[str, ...]:
         has_chances = "logistic" in (self.settings.loss, self.settings.link)
@@ -182,15 +183,15 @@ class ScalarMetrics(TaskMetrics):
         labels = batch.labels["target"][scored.start : scored.end]  # As written: 0 is still 0.
         if column == "error":
             return outcomes["prediction"].astype(np.float64) - labels
-        if len(others := labels[(np.abs(labels) % 1 > 0) | (np.abs(labels) > 1)]):
-            raise InputError(f"these metrics need the labels 1 and -1 (or 0), not {others[0]:g}")
+        if len(invalid := labels[(np.abs(labels) % 1 > 0) | (np.abs(labels) > 1)]):
+            raise InputError(f"these metrics need the labels 1 and -1 (or 0), not {invalid[0]:g}")
         if column == "chance":
             return sigmoid(np.where(labels > 0, scores, -scores))
         if column == "truth":
             return (labels > 0).astype(np.int8)
         if column == "scores":
             return outcomes["clipped"][:, None]
-        # The classes meet halfway between their targets: at a half, where one is learned as 0.
+        # The threshold is halfway between the targets: 0.5 if a class is learned as 0, or else 0.
         halfway = np.where(outcomes["target"] == 0, 0.5, 0)
         return np.column_stack([outcomes["clipped"], halfway.astype(np.float32)])
 
@@ -219,9 +220,13 @@ class ScalarMetrics(TaskMetrics):
 
 
 class Scalar(Task):
+    """The `Scalar` task predicts one number for each example. It is the default task."""
+
     output_class, metrics_class = ScalarOutput, ScalarMetrics
     label_kind, finish, has_one_score = LabelKind.NUMBER, _finish, True
-    smooth_losses: ClassVar[dict[str, str]] = {it: it for it in ("squared", "logistic", "poisson")}
+    smooth_losses: ClassVar[dict[str, str]] = {
+        loss: loss for loss in ("squared", "logistic", "poisson")
+    }
 
     @classmethod
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
@@ -275,7 +280,7 @@ class Scalar(Task):
 
         return run
 
-    def vw_options(self) -> list[tuple[str, Any]]:
+    def vw_options(self) -> list[tuple[str, object]]:
         return [("binary", self.settings.binary)]
 
     def label_fault(self, batch: Batch, group: int, first_class: int) -> str:

@@ -1,9 +1,8 @@
-"""One against some: beside the right class, only a sample of the wrong ones learns."""
+"""This module holds subsampled one-against-all: only a sample of the wrong classes learns."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from learners.linear.tasks.oaa import Oaa
 
 @jit
 def _take_sample(learner: Learner, right: int) -> None:
-    """The next wrong classes, going round and round their shuffled order."""
+    """Fill the sample with the right class, then the next wrong classes in a shuffled cycle."""
     (order, sample), state = learner.task, learner.state[0]
     sample[0], taken = right, 1
     while taken < len(sample):
@@ -34,7 +33,7 @@ class Subsample(Oaa):
         update = base.update
 
         @jit
-        def teach(learner: Learner, row: Row, right: int, outcome: Any) -> bool:
+        def teach(learner: Learner, row: Row, right: int, outcome: np.record) -> bool:
             per_lane, sample, is_finite = learner.per_lane, learner.task[1], True
             _take_sample(learner, right)
             for is_right in (True, False):

@@ -1,12 +1,12 @@
-"""This module says what a task must give: its kernels, its output, and its part in the metrics."""
+"""This module defines what a task provides: its kernels, its output and its metrics' columns."""
 
 from __future__ import annotations
 
 import functools
 import importlib
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -31,18 +31,20 @@ class TaskOutput:
         self.settings, self._has_class_labels = task.settings, task.label_kind == LabelKind.CLASS
 
     def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
-        """Return what ``-p`` or ``-r`` writes for some groups, whose rows have these labels."""
+        """Return what ``-p`` or ``-r`` writes for scored groups, whose rows have ``labels``."""
         raise NotImplementedError
 
     def short_cut(self, output: str) -> ShortCut | None:
-        """Return a function that gives the `lines` of one example sooner, if there is one."""
+        """Return a faster function for the `lines` of a single example, if there is one."""
         return None
 
     def gap(self, output: str, labels: Array) -> bytes:
         """Return the lines for a skipped group, with ``nan`` wherever an answer would be."""
         return b"nan\n"
 
-    def answer(self, output: str, batch: Batch, prediction: float, scores: Array) -> Any:
+    def answer(
+        self, output: str, batch: Batch, prediction: float, scores: Array
+    ) -> float | Sequence[float]:
         """Return what a `Workspace` gives for a batch's first group."""
         return int(prediction)
 
@@ -82,7 +84,7 @@ class TaskMetrics:
         return ("is_right",)
 
     def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
-        """Return a column's entry for each group. That of an unlabelled group means nothing."""
+        """Return a column's entry for each group. An unlabelled group's entry is meaningless."""
         return scored.outcomes["loss"] == 0
 
     def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
@@ -90,7 +92,7 @@ class TaskMetrics:
         raise NotImplementedError
 
     def predicted_classes(self, observed: Array, lowest: float) -> Array:
-        """Return classes for the whole column "predicted", given the model's lowest prediction."""
+        """Turn the whole column "predicted" into classes, given the model's lowest prediction."""
         return observed
 
     def is_comparable(self) -> bool:
@@ -98,7 +100,7 @@ class TaskMetrics:
         return True
 
     def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array] | None:
-        """Return the one prediction that would do best on these labels, and its loss on each."""
+        """Return the best constant prediction for these labels, and its loss on each label."""
         return None
 
 
@@ -109,7 +111,7 @@ class Task:
     output_class: ClassVar[type[TaskOutput]]
     metrics_class: ClassVar[type[TaskMetrics]]
     #: This jit function takes ``batch, learner, start, outcomes, scores, variant``. It sets one
-    #: variant's predictions and losses, for some groups that have been run.
+    #: variant's predictions and losses, for the groups that have been run.
     finish: ClassVar[Callable[..., None]]
 
     #: Whether an example is a group of rows.
@@ -122,7 +124,7 @@ class Task:
     smooth_losses: ClassVar[dict[str, str]] = {}
     #: The options for other outputs, such as "probabilities", that the task takes.
     outputs: ClassVar[tuple[str, ...]] = ()
-    #: Whether examples advance the time that plain SGD's rate falls with. In VW, not all do.
+    #: Whether examples advance the clock that decays plain SGD's rate. In VW, this varies by task.
     has_clock: ClassVar[bool] = True
     #: Whether an example needs only a few of the scores. Each score then has a block of its own.
     picks_problems: ClassVar[bool] = False
@@ -160,16 +162,16 @@ class Task:
         """Return the number of features in the longest row that the task may stage."""
         return longest_row
 
-    def workings(self, room: int) -> Any:
-        """Return the task's own arrays, which its kernels find in `Learner.task`."""
+    def workings(self, room: int) -> tuple[object, ...]:
+        """Return the task's working arrays, which its kernels find in `Learner.task`."""
         return ()
 
     @classmethod
-    def settings_for(cls, value: Any) -> dict[str, Any]:
+    def settings_for(cls, value: object) -> dict[str, object]:
         """Return the settings that the value of the task's flag stands for."""
         return {"classes": value}
 
-    def vw_options(self) -> list[tuple[str, Any]]:
+    def vw_options(self) -> list[tuple[str, object]]:
         """Return the task's flags that VW keeps in a model, with their values."""
         return [(TASKS[self.settings.task].flag, self.settings.classes)]
 
@@ -204,14 +206,14 @@ def task_of(settings: Settings) -> Task:
 
 
 def commonest(labels: Array, weights: Array) -> tuple[float, Array]:
-    """`TaskMetrics.constant_losses`, where the loss counts mistakes."""
+    """Return the class with the most weight, and for each label whether it is another class."""
     distinct, places = np.unique(labels, return_inverse=True)
     constant = distinct[np.bincount(places, weights).argmax()]
     return constant, labels != constant
 
 
 def class_columns(chances: Array, predicted: Array, targets: Array) -> dict[str, Array]:
-    """`TaskMetrics.columns_from`, for classes. One that has no score had no chance."""
+    """Return the metrics' columns for classes. A class without a score has probability 0."""
     truth = targets[:, 0].clip(-1, 1 << 30).astype(int)
     chance = (chances * (truth[:, None] == np.arange(chances.shape[1]))).sum(axis=1)
     return {"truth": truth, "predicted": predicted, "scores": chances, "chance": chance}

@@ -1,9 +1,12 @@
-"""Weighted all pairs (Beygelzimer and others, 2005): learns which of two candidates is cheaper."""
+"""This module holds weighted all pairs (Beygelzimer and others, 2005).
+
+For each pair of candidates in a group, the task learns which is cheaper.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from features.memory import reserve
 from learners.linear.base import BaseLearner
 from learners.linear.index import spread_key
 from learners.linear.lookup import REPEAT, SPARE_ROWS, SUMMARY, Lookup, SlotCounts, list_repeats
+from learners.linear.losses import Float
 from learners.linear.state import Learner, clip, lanes_of, widen_range
 from learners.linear.tasks.ldf import Ldf
 
@@ -21,17 +25,20 @@ _MOST_CANDIDATES, _LEAST_IMPORTANCE = 1 << 24, 1e-6
 
 
 class PairRow(NamedTuple):
-    """One candidate's features less another's, as a batch of one row."""
+    """A `PairRow` holds one candidate's features minus another's, as a batch of one row."""
 
     batch: Batch
     lookup: Lookup
     counts: SlotCounts
-    worths: Array  # By candidate. A pair's importance is the difference of theirs.
+    worths: Array  # By candidate. A pair's importance is the difference of two worths.
 
 
 @jit
 def _find_worths(labels: Array, worths: Array) -> None:
-    """Each rise in cost counts in inverse proportion to the candidates that are cheaper."""
+    """Set each candidate's worth: the sum of the steps in cost up to that candidate's cost.
+
+    Each step is divided by the number of candidates below the step.
+    """
     level, worth, cheaper = np.float32(-np.inf), np.float32(0), 0
     while cheaper < len(labels):
         following = np.float32(np.inf)
@@ -47,7 +54,7 @@ def _find_worths(labels: Array, worths: Array) -> None:
 
 
 @jit
-def _append(batch: Batch, lookup: Lookup, number: int, sign: Any, pair: PairRow, at: int) -> int:
+def _append(batch: Batch, lookup: Lookup, number: int, sign: Float, pair: PairRow, at: int) -> int:
     start, end = batch.row_offsets[number], batch.row_offsets[number + 1]
     rows, keys, values = pair.lookup.rows[at:], pair.batch.hashes[at:], pair.batch.values[at:]
     for feature in range(end - start):
@@ -67,7 +74,7 @@ class Wap(Ldf):
         update, scores_itself = base.update, base.scores_itself
 
         @jit
-        def learn(learner: Learner, target: Any, importance: Any) -> bool:
+        def learn(learner: Learner, target: Float, importance: Float) -> bool:
             pair, per_lane = learner.task, learner.per_lane
             offsets, lookup = pair.batch.row_offsets, pair.lookup
             if learner.config.needs_running_sums:
@@ -83,7 +90,9 @@ class Wap(Ldf):
             return update(learner, row, importance)
 
         @jit
-        def teach(batch: Batch, lookup: Lookup, rows: Any, learner: Learner, trace: Array) -> bool:
+        def teach(
+            batch: Batch, lookup: Lookup, rows: range, learner: Learner, trace: Array
+        ) -> bool:
             pair, labels = learner.task, batch.labels[rows.start : rows.stop][:_MOST_CANDIDATES]
             _find_worths(labels, pair.worths)
             for first in range(len(labels) - 1):
