@@ -1,8 +1,6 @@
-"""L-BFGS with VW's line search. A pass only adds up the gradient; the step is taken after it."""
+"""This module holds L-BFGS with VW's line search. A pass sums the gradient, and a step follows."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +16,9 @@ from learners.linear.settings import Settings
 from learners.linear.state import WEIGHT, Learner, blocks_of, lanes_of, read_field, write_field
 from learners.linear.vector_math import double
 
-_GRADIENT, _DIRECTION, _DIAGONAL = range(1, 4)  # The last is the Hessian's.
-# What a pass adds up: the gradient and that diagonal; the gradient; the curvature in the direction.
+_GRADIENT, _DIRECTION, _DIAGONAL = range(1, 4)  # The diagonal is the Hessian's.
+# These are the kinds of pass. The first sums the gradient and the diagonal, and later passes sum
+# only the gradient. A curvature pass sums the curvature along the search direction.
 _FIRST, _LATER, _CURVATURE = range(3)
 _NOTHING: Array = np.zeros(0)
 _MOST_CONDITIONING, _ENOUGH_DECREASE = 1e4, 0.01
@@ -38,7 +37,7 @@ def _add_to_field(learner: Learner, table: Array, place: int, field: int, terms:
 
 @jit
 def _update(learner: Learner, row: Row, importance: Float) -> bool:
-    """`Learner.norm_sums` gets the loss, or the curvature."""
+    """Add a row to the pass's sums. `Learner.norm_sums` collects the loss, or the curvature."""
     config, stage = learner.config, learner.state[0].stage
     for block in blocks_of(learner):
         table, targets = learner.table[block], lanes_of(learner, learner.per_lane.target, block)
@@ -72,14 +71,14 @@ class Bfgs(Rule):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._history, self._passes, self._planned = History(settings.memory), 0, 0.0
-        # Where the line search started, the objective and its gradient there, and where it heads.
+        # The line search's starting weights, the objective and gradient there, and its direction.
         self._start = self._gradient = self._direction = self._conditioner = _NOTHING
         self._objective = self._step = 0.0
 
     def row_fields(self, lanes: int) -> int:
         return 4
 
-    def vw_options(self, is_resumable: bool) -> list[tuple[str, Any]]:
+    def vw_options(self, is_resumable: bool) -> list[tuple[str, object]]:
         return []  # With the flag, VW would load the weights only under --predict_only_model.
 
     def take_step(self, table: Array) -> None:
@@ -92,13 +91,13 @@ class Bfgs(Rule):
         (total, weight), stage, self._passes = sums.sum(axis=0), state["stage"][0], self._passes + 1
         if self.has_converged or not (weight or stage == _CURVATURE):
             return
-        if stage != _FIRST:  # Rows that have been added since are not part of the problem.
+        if stage != _FIRST:  # Rows added since the first pass are not part of the problem.
             table = table[:, : self._start.shape[1]]
         state["stage"], sums[:] = _LATER, 0
         if stage == _CURVATURE:
             self._step_by_curvature(total)
             return
-        weights, gradient = (table[:, :, it].astype(np.float64) for it in (WEIGHT, _GRADIENT))
+        weights, gradient = (table[:, :, field].astype(np.float64) for field in (WEIGHT, _GRADIENT))
         penalised, table[:, :, _GRADIENT] = weights.copy(), 0
         penalised[:, BLANK] = 0
         if not self.settings.regularises_constant:
@@ -123,7 +122,7 @@ class Bfgs(Rule):
             (diagonal > 0) / np.where(diagonal > 0, diagonal, 1), largest
         )
         self._direction = -self._conditioner * gradient
-        if self.settings.l2:  # VW forgets the diagonal here, and so without L2 stops short.
+        if self.settings.l2:  # VW always drops the diagonal here, so without L2 it stops early.
             self._conditioner = np.array(1 / self.settings.l2)
 
     def _step_by_curvature(self, curvature: float) -> None:
@@ -135,7 +134,7 @@ class Bfgs(Rule):
             self._stop("the loss is flat, or has no curvature")
 
     def _turn(self, weights: Array, gradient: Array, objective: float) -> bool:
-        """Find a new direction; unless the last step was too long, or there is none."""
+        """Find a new direction. Return False if that fails, or if the last step was too long."""
         decrease = self._objective - objective
         if not decrease >= max(
             0, -_ENOUGH_DECREASE * self._step * np.vdot(self._gradient, self._direction)

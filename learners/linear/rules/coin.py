@@ -1,4 +1,7 @@
-"""Coin betting: each weight bets a share of what it has won (Orabona and Tommasi, 2017)."""
+"""This module holds coin betting (Orabona and Tommasi, 2017), in which each weight is a bet.
+
+A weight bets a share of what it has won so far.
+"""
 
 from __future__ import annotations
 
@@ -21,15 +24,15 @@ from learners.linear.state import (
     write_field,
 )
 
-# The sums of minus the gradients and of their sizes, the largest value, the winnings, and the
-# largest slope.
+# The fields are the sum of the negated gradients, the sum of the absolute gradients, the largest
+# absolute feature value, the winnings, and the largest slope.
 _DESCENT, _SIZES, _SCALE, _WEALTH, _STEEPEST = range(1, 6)
 _LEAST_NORM = 1e-6
 
 
 @jit
 def _bet(learner: Learner, table: Array, place: int, bound: Vector) -> Vector:
-    """``bound`` is the largest gradient to expect."""
+    """Return a weight's bet. ``bound`` is the largest gradient to expect."""
     capital = learner.parameters[0].ftrl_alpha[0] + read_field(learner, table, place, _WEALTH)
     share = capital / (bound * (bound + read_field(learner, table, place, _SIZES)))
     return where(bound > 0, share * read_field(learner, table, place, _DESCENT), 0)
@@ -50,7 +53,7 @@ def _score_and_norm(learner: Learner, table: Array, row: Row) -> tuple[Vector, V
 
 @jit
 def _mean_norms(learner: Learner, block: int, norms: Vector, importance: Float) -> Vector:
-    """Over all updates so far. Classes share the sums, and so take turns."""
+    """Add the norms to the sums, and return the running means. Classes share the sums."""
     spare, width = learner.per_lane.spare, lane_count(norms)
     store(spare, 0, norms)
     store(spare, WIDEST, learner.lanes + importance)
@@ -85,7 +88,7 @@ def _settle(
 
 @jit
 def _update(learner: Learner, row: Row, importance: Float) -> bool:
-    """It learns from a prediction of its own, in which this row's values count in the scales."""
+    """Learn from a row, after scoring it again with scales that include the row's values."""
     is_finite = True
     for block in blocks_of(learner):
         table, targets = learner.table[block], lanes_of(learner, learner.per_lane.target, block)

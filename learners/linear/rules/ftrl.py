@@ -1,4 +1,4 @@
-"""Follow the regularised leader, proximal form (McMahan and others, 2013)."""
+"""This module holds FTRL-Proximal: follow the regularised leader (McMahan and others, 2013)."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ from learners.linear.state import (
     write_field,
 )
 
-_DUAL, _ROOT = 2, 3  # The paper's z; and the root of SQUARES, kept to save taking it again.
+_DUAL, _ROOT = 2, 3  # These fields hold the paper's z, and the cached square root of SQUARES.
 _SMALLEST = np.finfo(np.float32).tiny
 
 
@@ -52,10 +52,10 @@ def _add_squares(learner: Learner, table: Array, row: Row, slopes: Vector, copie
 
 @jit
 def _take_roots(learner: Learner, count: int, roots: Array, rates: Array) -> bool:
-    """Replace the squares by their roots, and find the rates. False if a root is infinite."""
-    given, total = learner.parameters[0], WIDE
-    l2, beta = load(given.l2, 0, WIDE), load(given.ftrl_beta, 0, WIDE)
-    per_alpha = 1 / load(given.ftrl_alpha, 0, WIDE)
+    """Replace the squares by their roots, and find the rates. Return False after an overflow."""
+    parameters, total = learner.parameters[0], WIDE
+    l2, beta = load(parameters.l2, 0, WIDE), load(parameters.ftrl_beta, 0, WIDE)
+    per_alpha = 1 / load(parameters.ftrl_alpha, 0, WIDE)
     for at in range(0, count, WIDEST):
         root = sqrt(load_first(roots, at, count - at, WIDE))
         store(roots, at, root)
@@ -66,7 +66,7 @@ def _take_roots(learner: Learner, count: int, roots: Array, rates: Array) -> boo
 
 @jit
 def _update(learner: Learner, row: Row, importance: Float) -> bool:
-    """Features that share a weight must take turns. Only the roots and divisions need not."""
+    """Learn feature by feature, as features may share a weight. Only `_take_roots` is batched."""
     lanes, width, is_finite = learner.lanes, lane_count(learner.lanes), True
     roots, rates = learner.work, learner.work[row.size * width + WIDEST :]
     l1 = load(learner.parameters[0].l1, 0, lanes)

@@ -1,8 +1,6 @@
-"""Mini-batch gradient descent: sum gradients at fixed weights, then move each weight once."""
+"""This module holds mini-batch descent, which sums gradients and then moves each weight once."""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
@@ -25,13 +23,17 @@ from learners.linear.state import (
     write_field,
 )
 
-# A batch may be a whole pass, so its float32 sum carries the rounding error along (Kahan).
+# A batch may be a whole pass, so its float32 gradient uses Kahan's compensated summation.
 _GRADIENT, _ROUNDING, _IS_TOUCHED = 3, 4, 5
 
 
 @jit
 def _touch_rows(learner: Learner, row: Row) -> None:
-    """List the new rows. In one loop, each read of the table would wait for the list to grow."""
+    """Append the table rows that this mini-batch has not yet touched to `Learner.touched`.
+
+    There are two loops, because in a single loop each read of the table would wait for the list to
+    grow.
+    """
     table, were_touched, touched = learner.table[0], learner.work, learner.state[0].touched_count
     for feature in range(row.size):
         prefetch_rows(learner, table, row, feature, lane_count(learner.lanes) == 1)
@@ -67,27 +69,27 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
 def _adaptive_step(
     learner: Learner, table: Array, place: int, weights: Vector, gradient: Vector
 ) -> Vector:
-    """Each weight has its own rate, so L1 and L2 are a proximal step at that rate."""
+    """Return the weights after an AdaGrad step. L1 and L2 are a proximal step at the same rate."""
     squares = read_field(learner, table, place, SQUARES) + gradient * gradient
     write_field(learner, table, place, SQUARES, squares)
     rate = learner.state[0].rate[0] / (sqrt(squares) * read_field(learner, table, place, SCALE))
-    moved, given = weights - rate * gradient, learner.parameters[0]
+    moved, parameters = weights - rate * gradient, learner.parameters[0]
     if learner.config.regularises:
-        moved = shrink(moved, rate * given.l1[0]) / (1 + rate * given.l2[0])
+        moved = shrink(moved, rate * parameters.l1[0]) / (1 + rate * parameters.l2[0])
     return where(squares > 0, moved, weights)
 
 
 @jit
 def _close(learner: Learner) -> None:
-    config, given, state = learner.config, learner.parameters[0], learner.state[0]
+    config, parameters, state = learner.config, learner.parameters[0], learner.state[0]
     state.time += 1
     is_plain = not (config.adaptive or config.normalized)
-    rate = state.rate[0] * state.time ** -given.power_t[0]
+    rate = state.rate[0] * state.time ** -parameters.power_t[0]
     if is_plain:
-        state.contraction[0] *= max(1 - given.l2[0] * rate, 1e-30)
+        state.contraction[0] *= max(1 - parameters.l2[0] * rate, 1e-30)
         fold_regularisation(learner, True)
         rate /= state.contraction[0]
-        state.gravity[0] += given.l1[0] * rate
+        state.gravity[0] += parameters.l1[0] * rate
     per_example, count = np.float32(1 / state.batch_size), state.touched_count
     for block in blocks_of(learner):
         table = learner.table[block]
@@ -123,7 +125,7 @@ class Minibatch(Rule):
     def row_fields(self, lanes: int) -> int:
         return 6
 
-    def vw_options(self, is_resumable: bool) -> list[tuple[str, Any]]:
+    def vw_options(self, is_resumable: bool) -> list[tuple[str, object]]:
         return []
 
     def couples_classes(self) -> bool:

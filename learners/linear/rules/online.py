@@ -1,15 +1,16 @@
-"""VW's default update: plain SGD, with adaptive, normalized and invariant as switches.
+"""This module holds VW's default update: SGD, with adaptive, normalized and invariant switches.
 
-Each weight's own learning rate: AdaGrad's, over the largest value that the weight has met.
+By default, a weight's learning rate is AdaGrad's rate divided by the weight's *scale*, which is the
+largest absolute feature value that the weight has met.
 
 Rows are read once and written once, a wide vector of features at a time. Features that share a
-weight all start from its old row, with their running sums, and the last one's result stays.
+weight all start from its old row, with their running sums, and the last feature's result stays.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -58,12 +59,12 @@ from learners.linear.state import (
 from learners.linear.vector_math import double, power_of, single
 from learners.options.table import UPDATE_SWITCHES
 
-_DIRECTION = 3  # In the scratch space, after the new fields: the weight's move for a step of 1.
+_DIRECTION = 3  # This scratch field holds the weight's move for a step of 1.
 
 
 @jit
 def scale_power(learner: Learner, like: Vector) -> Vector:
-    """A feature's rate goes with its largest value to minus this power."""
+    """Return the power p for which a feature's rate is proportional to ``scale ** -p``."""
     power = load(learner.parameters[0].power_t, 0, like)
     return 2 * (1 - power) if learner.config.adaptive else where(power == 0.5, 2, 2 * (1 - power))
 
@@ -72,10 +73,10 @@ def scale_power(learner: Learner, like: Vector) -> Vector:
 def _rate_and_share(
     learner: Learner, squares: Vector, scale: Vector, size: Vector
 ) -> tuple[Vector, Vector]:
-    """The rate, and the size as a share of the scale."""
+    """Return each feature's learning rate, and its size divided by its scale."""
     if learner.config.has_usual_power:
         root = sqrt(squares)
-        inverse = 1 / (root * scale)  # One division serves both.
+        inverse = 1 / (root * scale)  # One division serves both results.
         return inverse if learner.config.adaptive else inverse * inverse, size * (inverse * root)
     rate = power_of(squares, -load(learner.parameters[0].power_t, 0, WIDE))
     if lane_bits((scale != 1) & (scale > 0)):
@@ -85,7 +86,7 @@ def _rate_and_share(
 
 @jit
 def _grow_scales(learner: Learner, row: Row, first: int, learns: Vector) -> Vector:
-    """Returns the new scales. A weight whose scale has grown shrinks to match."""
+    """Update the scales and return them. A weight whose scale has grown shrinks to match."""
     work, largest = learner.work, of_features(learner, row.largest, first)
     scales = load(work, work_place(learner, first, SCALE), WIDE)
     grows = scales < largest * learns
@@ -105,10 +106,10 @@ def _grow_scales(learner: Learner, row: Row, first: int, learns: Vector) -> Vect
 
 @jit
 def find_rates(learner: Learner, table: Array, row: Row, gains: Vector) -> tuple[Vector, Vector]:
-    """Add ``gains``, the squared slopes, to the rows, and leave these for `move_at_rates`.
+    """Add ``gains``, the squared slopes, to scratch copies of the rows, for `move_at_rates`.
 
-    Returns for each lane how far a step of 1 moves the prediction, and the row's squared norm over
-    the scales.
+    Return two vectors of lanes: how far a step of 1 moves the prediction, and the squared norm of
+    the features after each is divided by its scale.
     """
     config, lanes, work = learner.config, learner.lanes, learner.work
     gains, ones, sensitivity, norm = repeat(gains, WIDE), WIDE + 1, WIDE, WIDE
@@ -137,8 +138,8 @@ def find_rates(learner: Learner, table: Array, row: Row, gains: Vector) -> tuple
         rate, share = _rate_and_share(learner, squares, scales, size)
         store(work, work_place(learner, first, _DIRECTION), where(rate < np.inf, rate, 0) * sums)
         sensitivity += where(is_feature, rate * (size * size), 0)
-        if config.has_scales:
-            norm += where(is_feature, min(1, share * share), 0)  # Also if a tiny root underflows.
+        if config.has_scales:  # The cap of 1 matters where a tiny root has underflowed.
+            norm += where(is_feature, min(1, share * share), 0)
     return sum_pieces(sensitivity, lanes), sum_pieces(
         norm, lanes
     ) if config.has_scales else lanes + row.size
@@ -146,7 +147,7 @@ def find_rates(learner: Learner, table: Array, row: Row, gains: Vector) -> tuple
 
 @jit
 def move_at_rates(learner: Learner, table: Array, row: Row, steps: Vector) -> None:
-    """As in VW, features that share a weight all move it at the last one's rate."""
+    """Move the weights. As in VW, features that share a weight use the last feature's rate."""
     steps, work = repeat(steps, WIDE), learner.work
     for first in range(0, row.size, features_at_once(learner)):
         if lane_count(learner.lanes) == 1:
@@ -172,7 +173,7 @@ def _sum_of_squares(learner: Learner, row: Row) -> Vector:
 
 @jit
 def _normaliser(learner: Learner, block: int, importances: Vector, norm: Vector) -> Vector:
-    """What scales each lane's steps to the mean norm of its rows so far."""
+    """Update each lane's mean norm of rows, and return the factor that normalises its steps."""
     added, first = double(importances), learner.first_lane + block * lane_count(norm)
     norms = load(learner.norm_sums, first, added) + where(added > 0, added * double(norm), 0)
     weights = load(learner.importance_sums, first, added) + added
@@ -186,8 +187,8 @@ def _normaliser(learner: Learner, block: int, importances: Vector, norm: Vector)
 
 @jit
 def _regularise(learner: Learner, steps: Vector, slopes: Vector) -> Vector:
-    """Add to the pending L1 and L2. Classes share them, and so take turns."""
-    given, state, spare = learner.parameters[0], learner.state[0], learner.per_lane.spare
+    """Add to the pending L1 and L2, and rescale the steps. Classes do this in turn."""
+    parameters, state, spare = learner.parameters[0], learner.state[0], learner.per_lane.spare
     store(spare, 0, steps)
     store(spare, WIDEST, slopes)
     for lane in range(lane_count(steps)):
@@ -198,8 +199,8 @@ def _regularise(learner: Learner, steps: Vector, slopes: Vector) -> Vector:
         )
         if abs(step) > _NEGLIGIBLE:
             effective_rate = -np.float64(step) / slope if abs(slope) > _NEGLIGIBLE else 0.0
-            state.contraction[variant] *= 1 - given.l2[lane] * effective_rate
-            state.gravity[variant] += given.l1[lane] * effective_rate
+            state.contraction[variant] *= 1 - parameters.l2[lane] * effective_rate
+            state.gravity[variant] += parameters.l1[lane] * effective_rate
             spare[lane] /= np.float32(state.contraction[variant])
     return load(spare, 0, steps)
 
@@ -280,7 +281,7 @@ class Online(Rule):
         return 1 if self.is_plain_descent() else 3
 
     def row_fields(self, lanes: int) -> int:
-        """With one lane, a row is padded to be read as one short vector."""
+        """Return a row's number of fields. With one lane, a row is padded to a short vector."""
         return 4 if lanes == 1 and not self.is_plain_descent() else self.stored_fields()
 
     def can_imply_scales(self) -> bool:
@@ -296,10 +297,10 @@ class Online(Rule):
     def vw_fields(self) -> list[int]:
         return [WEIGHT] + [SQUARES] * self.settings.adaptive + [SCALE] * self.settings.normalized
 
-    def vw_options(self, is_resumable: bool) -> list[tuple[str, Any]]:
+    def vw_options(self, is_resumable: bool) -> list[tuple[str, object]]:
         settings = self.settings
         switches = [name for name in UPDATE_SWITCHES if getattr(settings, name)]
-        options: list[tuple[str, Any]] = [
+        options: list[tuple[str, object]] = [
             *((name, len(switches) < len(UPDATE_SWITCHES)) for name in switches or ["sgd"]),
             ("learning_rate", settings.learning_rate is not None and _text(settings.learning_rate)),
             ("power_t", settings.power_t != 0.5 and _text(settings.power_t)),
@@ -307,8 +308,8 @@ class Online(Rule):
         return options if is_resumable else []
 
     def start_time(self) -> float:
-        given = self.settings.initial_t
-        return float(self.is_plain_descent()) if given is None else given
+        initial_t = self.settings.initial_t
+        return float(self.is_plain_descent()) if initial_t is None else initial_t
 
     def start_norm(self) -> float:
         return self.start_time() * self.settings.normalized
@@ -320,7 +321,7 @@ class Online(Rule):
         )
 
     def start_rate(self) -> float:
-        """VW's eta: the plain schedule is scaled so that its first step is about the base rate."""
+        """Return VW's eta, which is scaled so that plain SGD starts at about the base rate."""
         time = self.start_time() if self.is_plain_descent() else 1
         return float(self.base_rate() * time**self.settings.power_t)
 

@@ -1,4 +1,7 @@
-"""PiSTOL: each weight follows from its gradients so far, without a rate (Orabona, 2014)."""
+"""This module holds PiSTOL (Orabona, 2014), which derives each weight from its past gradients.
+
+The rule needs no learning rate.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +36,7 @@ from learners.linear.state import (
 )
 from learners.linear.vector_math import exp, single
 
-# The sums of minus the gradients and of their sizes, and the largest value.
+# The fields are the sums of the negated and of the absolute gradients, and the largest value.
 _DESCENT, _SIZES, _SCALE = range(1, 4)
 _LARGEST_POWER = 88
 
@@ -53,9 +56,9 @@ def _fields(learner: Learner, table: Array, rows: Array) -> tuple[Vector, Vector
 
 @jit
 def _score(learner: Learner, table: Array, row: Row) -> Vector:
-    """With weights in which this row's values count in the scales. They are left in ``work``."""
-    given, total = learner.parameters[0], WIDE
-    alpha, beta = load(given.ftrl_alpha, 0, WIDE), load(given.ftrl_beta, 0, WIDE)
+    """Score a row with scales that include its values, and leave the weights in ``work``."""
+    parameters, total = learner.parameters[0], WIDE
+    alpha, beta = load(parameters.ftrl_alpha, 0, WIDE), load(parameters.ftrl_beta, 0, WIDE)
     for first in range(0, row.size, features_at_once(learner)):
         prefetch_rows(learner, table, row, first, features_at_once(learner))
         descent, sizes, scales = _fields(learner, table, row.rows[first:])
