@@ -1,5 +1,5 @@
-"""What can stand between a task and its rule: a bootstrap, factors, and a hidden layer.
+"""This package holds the layers between a task and its rule: bootstrap, factors and a network.
 
-Each wraps a `BaseLearner` or a `flat.Step`, and so goes with every task, rule and loss. `stack`
-puts them together in VW's order.
+Each reduction wraps a `BaseLearner` or a `flat.Step`, and so works with every task, rule and loss.
+The module `stack` puts the reductions together in VW's order.
 """

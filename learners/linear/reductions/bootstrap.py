@@ -1,12 +1,13 @@
-"""``--bootstrap``: a problem's answer is the mean or the vote of several *rounds*, as lanes.
+"""This module holds ``--bootstrap``, which answers by the mean or the vote of several *rounds*.
 
-Each round learns from an example a Poisson number of times (Oza and Russell, 2001).
+A round is a copy of the model, and has a lane for each problem. Each round learns from an example a
+Poisson number of times (Oza and Russell, 2001).
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,23 +25,23 @@ from learners.linear.results import ScoredGroups
 from learners.linear.rows import Row
 from learners.linear.state import ONE_LANE, WIDEST, Learner, clip, lanes_of, narrowed
 
-#: The chances of at most 0, 1, 2 and so on, as far as the generator's numbers tell them from 1.
-_AT_MOST = np.cumsum([1 / (math.e * math.factorial(it)) for it in range(9)])
+#: This is the Poisson distribution function at 0, 1, 2 and so on, to the generator's 23 bits.
+_AT_MOST = np.cumsum([1 / (math.e * math.factorial(count)) for count in range(9)])
 _AT_MOST = (np.floor(_AT_MOST * 2**23) / 2**23).astype(np.float32)
 
 
 class Rounds(NamedTuple):
-    """`Learner.reduction`, under a bootstrap."""
+    """`Rounds` holds a bootstrap's state, which kernels find in `Learner.reduction`."""
 
     below: Learner
     size: int
     votes: bool
     is_training: bool
-    problems: Array  # By lane of the learner below; -1 past the last.
-    by_round: Array  # Likewise: the clipped predictions.
+    problems: Array  # The problem of each lane of `below`, or -1 for padding.
+    by_round: Array  # The clipped prediction of each lane of `below`.
     predictions: Array  # By problem.
     numbers: Array  # Scratch, by lane of a block.
-    initial: Array  # One element: the current row's.
+    initial: Array  # One element: the current row's initial score.
 
 
 @jit
@@ -61,7 +62,10 @@ def _votes_for(vote: Float, votes: Array) -> int:
 
 @jit
 def _elected(votes: Array) -> Float:
-    """Boyer and Moore's majority. Without one VW takes the commonest vote, but for the highest."""
+    """Return the majority vote, by Boyer and Moore's algorithm.
+
+    Without a majority, VW takes the commonest vote, but leaves the highest value out of the count.
+    """
     leader, highest, lead, is_split = votes[0], votes[0], 0, False
     for at in range(len(votes)):
         is_split |= votes[0] != leader and votes[at] != leader and votes[at] != votes[0]
@@ -99,7 +103,7 @@ def _is_chosen(learner: Learner, problem: int, learns: bool) -> bool:
 
 @jit
 def _draw_counts(learner: Learner, block: int, learns: bool) -> Vector:
-    """And set the block's targets. VW also draws when it only predicts."""
+    """Draw each lane's Poisson count, and set the block's targets. VW draws even to predict."""
     rounds, state, width = (
         learner.reduction,
         learner.state[0],
@@ -134,7 +138,7 @@ def _describe(learner: Learner, details: Array) -> None:
 
 @jit
 def _finish(learner: Learner, outcomes: Array, scores: Array) -> None:
-    """VW links each round's prediction, and counts a vote's mistakes."""
+    """Redo the outcomes as VW does: link each round's prediction, and give a vote 0/1 loss."""
     rounds, config = learner.reduction, learner.config
     is_due = not config.binary and (rounds.votes or config.link != IDENTITY_LINK)
     for at in range(len(outcomes) if is_due else 0):
@@ -145,6 +149,7 @@ def _finish(learner: Learner, outcomes: Array, scores: Array) -> None:
 
 
 def bootstrapped(base: BaseLearner, has_one_score: bool) -> BaseLearner:
+    """Return a base learner that runs ``base`` for each round, and combines the predictions."""
     stage_below, score_below = base.stage, base.score
     update_below, predicted = base.update, base.predicted
     scores_itself, before_below = base.scores_itself, base.before_group
@@ -188,7 +193,7 @@ def bootstrapped(base: BaseLearner, has_one_score: bool) -> BaseLearner:
         return True
 
     @jit
-    def score(learner: Learner, row: Row, initial: Float, precision: Any) -> bool:
+    def score(learner: Learner, row: Row, initial: Float, precision: type) -> bool:
         return run(learner, row, np.float32(0), False)
 
     @jit
@@ -233,8 +238,8 @@ class Bootstrap(Reduction):
         if output == "raw":
             keys = np.tile(np.arange(count) + 1, len(labels))
             return lines_of(labels, GENERAL, keys, scored.details[:, :count], offsets * count)
-        each = linked(self.settings.link, scored.details[:, count:])
+        by_round = linked(self.settings.link, scored.details[:, count:])
         values = np.column_stack(
-            [scored.outcomes["prediction"], each.min(axis=1), each.max(axis=1)]
+            [scored.outcomes["prediction"], by_round.min(axis=1), by_round.max(axis=1)]
         )
         return lines_of(labels, DECIMALS, (), values, offsets * 3)._replace(items_after_tag=2)

@@ -1,11 +1,11 @@
-"""``--lrq`` and ``--lrqfa``: two namespaces interact through the products of a few factors.
+"""This module holds the reductions that learn latent factors.
 
-With one side's factors held fixed, the products are linear in the other's, and so are features like
-any others. Each example is learned twice, once for each side.
+Under ``--lrq`` and ``--lrqfa``, two namespaces interact through the products of a few factors. With
+one side's factors held fixed, the products are linear in the other side's factors, and so act as
+ordinary features. Each example is learned twice, once for each side.
 
-``--rank``: matrix factorisation by plain SGD.
-
-A feature's weights are a linear one, then its factors for the left of a pair, and for the right.
+``--rank`` is matrix factorisation by plain SGD. A feature has a linear weight, then its factors for
+the left side of a pair, and then its factors for the right side.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,10 +52,12 @@ from learners.linear.state import ONE_LANE, WIDE, WIDEST, clip
 
 
 class Matrix(NamedTuple):
-    pairs: Array  # Of places in `Settings.factored_ids`.
+    """A `Matrix` holds the pairs of namespaces and the scratch arrays for ``--rank``."""
+
+    pairs: Array  # Each is two places in `Settings.factored_ids`.
     spans: Array  # As `Factors.spans`.
     rank: int
-    sums: Array  # By pair, side and factor: over the side's features.
+    sums: Array  # The sum over a side's features, by pair, side and factor.
 
 
 @jit
@@ -98,8 +100,9 @@ def _move_factors(flat: ReductionState, row: Row, pair: int, step: Float, decay:
 def matrix_step(
     flat: ReductionState, row: Row, offset: int, target: Float, importance: Float
 ) -> tuple[Float, Float]:
+    """Predict and learn by matrix factorisation. This function is the `Step` for ``--rank``."""
     view, matrix, current = flat.single, flat.factors, flat.current[0]
-    config, given, state, table = view.config, view.parameters[0], view.state[0], view.table[0]
+    config, parameters, state, table = view.config, view.parameters[0], view.state[0], view.table[0]
     score_row(view, row, current.initial, np.float32)
     raw = view.per_lane.raw[0] + _sum_of_products(flat, row)
     prediction = clip(view, raw)
@@ -107,13 +110,17 @@ def matrix_step(
         if flat.is_training:  # Here VW's clock also counts the examples that are not learned.
             state.time += current.importance
         return raw, prediction
-    slowing = (np.float32(state.time) + importance) ** given.power_t[0] if given.power_t[0] else 1
+    slowing = (
+        (np.float32(state.time) + importance) ** parameters.power_t[0]
+        if parameters.power_t[0]
+        else 1
+    )
     rate = state.rate[0] / np.float32(slowing) / np.float32(3) * importance
     ends = ONE_LANE + prediction, ONE_LANE + target
     step = first_lane(
         invariant_step(config.loss, config.tau, ends[0], ends[1], ONE_LANE + rate, ONE_LANE + 1)
     )
-    decay = rate * given.l2[0]
+    decay = rate * parameters.l2[0]
     for feature in range(row.size):
         place = row.rows[feature]
         table[place] += step * row.values[feature] - decay * table[place]
@@ -125,29 +132,29 @@ def matrix_step(
 
 
 def matrix_field_size(settings: Settings) -> int:
-    """With room for the last vector of factors."""
+    """Return the lanes that ``--rank`` needs, with room for the last vector of factors."""
     return 1 + settings.matrix_rank + -(-settings.matrix_rank // WIDEST) * WIDEST
 
 
 def matrix_for(settings: Settings) -> Matrix:
     ids, pairs = settings.factored_ids, settings.matrix_pairs
     return Matrix(
-        np.array([[*map(ids.index, it)] for it in pairs], np.int64).reshape(-1, 2),
+        np.array([[*map(ids.index, pair)] for pair in pairs], np.int64).reshape(-1, 2),
         np.zeros((len(ids), 2), np.int64),
         settings.matrix_rank,
         np.zeros((len(pairs), 2, settings.matrix_rank + WIDEST), np.float32),
     )
 
 
-#: Up to a wide vector of the factors of two namespaces. Those of the left one are held fixed.
+#: A product covers up to a wide vector of two namespaces' factors. The left factors are held fixed.
 PRODUCT = np.dtype(
     [
-        ("left", "i8"),  # In `Settings.factored_ids`.
+        ("left", "i8"),  # A place in `Settings.factored_ids`.
         ("right", "i8"),
         ("left_lane", "i8"),  # Where these factors start among a feature's weights.
         ("right_lane", "i8"),
         ("count", "i8"),
-        ("rest", "i8"),  # The pair's factors from these on.
+        ("rest", "i8"),  # How many factors the pair has left, including this product's.
         ("tally", "i8"),  # Products with the same `right_lane` add up their running sums here.
     ]
 )
@@ -156,12 +163,14 @@ _TALLY_SIZE = 4 * WIDEST
 
 
 class Factors(NamedTuple):
+    """`Factors` holds the products and the scratch arrays for ``--lrq`` and ``--lrqfa``."""
+
     products: Array  # PRODUCT, for each of the two sides
     spans: Array  # By namespace: where it starts and ends in the current row.
     hashes: Array  # By feature of that row. They seed its factors.
-    owners: Array  # Likewise: the first feature with the same weights.
+    owners: Array  # By feature: the first feature with the same weights.
     tallies: Array  # By that feature and `tally`: a vector of each of a `Row`'s running sums.
-    places: Array  # Of the row with the products.
+    places: Array  # The table places of the row that includes the products.
     staging: Array
     chances: Array  # Scratch, by factor.
     follows_problem: bool  # Under --lrqfa, all of VW's problems read the first one's left factors.
@@ -174,16 +183,18 @@ class Factors(NamedTuple):
 
 @jit
 def note_spans(flat: ReductionState, batch: Batch, lookup: Lookup, number: int, row: Row) -> None:
+    """Record where each factored namespace starts and ends in the current row."""
     for namespace in range(len(flat.factors.spans)):
-        span, given = flat.factors.spans[namespace], lookup.spans[number][namespace]
-        span[0] = max(given[0] - batch.row_offsets[number], 0)
-        span[1] = span[0] + given[1] - given[0]
+        span, batch_span = flat.factors.spans[namespace], lookup.spans[number][namespace]
+        span[0] = max(batch_span[0] - batch.row_offsets[number], 0)
+        span[1] = span[0] + batch_span[1] - batch_span[0]
 
 
 @jit
 def note_features(
     flat: ReductionState, batch: Batch, lookup: Lookup, number: int, row: Row
 ) -> None:
+    """Record the row's spans and, if the row learns, `Factors.hashes` and `Factors.owners`."""
     factors = flat.factors
     note_spans(flat, batch, lookup, number, row)
     for namespace in range(len(factors.spans) if row.learns else 0):
@@ -200,9 +211,12 @@ def note_features(
 
 @jit
 def _left_factors(
-    flat: ReductionState, row: Row, feature: int, lane: int, count: int, seeds: Any
+    flat: ReductionState, row: Row, feature: int, lane: int, count: int, seeds: np.uint64
 ) -> Vector:
-    """Those that ``seeds`` has bits for leave the saddle point at zero, for a random number."""
+    """Return a feature's left factors. Randomise any zero factor that has a bit in ``seeds``.
+
+    Zero is a saddle point, which the factors could not otherwise leave.
+    """
     factors, table, place = flat.factors, flat.single.table[0], row.rows[feature] + lane
     zeros = lane_bits(load_first(table, place, count, WIDE) == 0) & seeds
     while zeros:
@@ -213,7 +227,7 @@ def _left_factors(
 
 
 @jit
-def _tally_of(factors: Factors, feature: int, product: Any) -> int:
+def _tally_of(factors: Factors, feature: int, product: np.record) -> int:
     return (factors.owners[feature] * len(factors.products[0]) + product.tally) * _TALLY_SIZE
 
 
@@ -253,9 +267,9 @@ def _kept_factors(flat: ReductionState, count: int, drops: bool) -> Vector:
 
 @jit
 def _add_products(
-    flat: ReductionState, row: Row, left: int, product: Any, offset: int, out: Row, size: int
+    flat: ReductionState, row: Row, left: int, product: np.record, offset: int, out: Row, size: int
 ) -> int:
-    """Those of one left feature. Returns the new size of ``out``."""
+    """Append the products of one left feature to ``out``, and return the new size of ``out``."""
     factors, learns, count = flat.factors, out.learns, product.count
     drops, needs_sums = learns and factors.drops, learns and flat.single.config.needs_running_sums
     kept, lane = (
@@ -265,7 +279,8 @@ def _add_products(
     fixed = _left_factors(flat, row, left, lane, count, lane_bits(kept) * np.uint64(learns))
     fixed = where(kept, fixed * (0.5 if factors.drops and not learns else 1) * row.values[left], 0)
     lanes, span = load(_LANES, 0, WIDE_ROWS) + product.right_lane, factors.spans[product.right]
-    if drops and not needs_sums:  # Other rules pass over a size of 0, which is quicker than this.
+    # Rules with running sums skip a feature of size 0, which is quicker than removing it.
+    if drops and not needs_sums:
         lanes, fixed, count = (
             compress(lanes, kept),
             compress(fixed, kept),
@@ -301,11 +316,13 @@ def _with_products(flat: ReductionState, row: Row, offset: int, side: int, learn
 
 
 def factor_step(below: Step) -> Step:
+    """Return a `Step` that adds the products of factors to a row, and then calls ``below``."""
+
     @jit
     def step(
         flat: ReductionState, row: Row, offset: int, target: Float, importance: Float
     ) -> tuple[Float, Float]:
-        """As in VW, the prediction is the first turn's, and the raw score the second's."""
+        """Return the second turn's raw score and the first turn's prediction, as VW does."""
         learns, raw, prediction = target == target, NO_TARGET, NO_TARGET
         for turn in range(1 + learns):
             side = (flat.current[0].line + turn) & learns
@@ -322,7 +339,9 @@ def factor_step(below: Step) -> Step:
 def _products(settings: Settings, side: int) -> Iterator[tuple[int, ...]]:
     tallies: dict[int, int] = {}
     for ids, rank in settings.factorised:
-        fields = {it: at * rank * bool(settings.field_aware) for at, it in enumerate(ids)}
+        fields = {
+            namespace: at * rank * bool(settings.field_aware) for at, namespace in enumerate(ids)
+        }
         for pair in itertools.combinations(ids, 2):
             left, right = pair[::-1] if side != bool(settings.field_aware) else pair
             for done in range(0, rank, WIDEST):

@@ -1,6 +1,6 @@
-"""Solves a task's problems one after another, in a flat table: see `learners.linear.state`.
+"""This module holds what the reductions share, and solves a task's problems one after another.
 
-How a reduction describes itself to Python.
+The problems' weights lie in a flat table, which `learners.linear.state` describes.
 """
 
 from __future__ import annotations
@@ -33,17 +33,17 @@ from learners.linear.state import (
 
 
 class Reduction:
-    """A reduction under some settings."""
+    """A `Reduction` says what a reduction adds to the output. This base class adds nothing."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
     def detail_count(self) -> int:
-        """The numbers that `BaseLearner.describe` gives."""
+        """Return how many numbers `BaseLearner.describe` gives."""
         return 0
 
     def lines(self, output: str, scored: ScoredGroups, labels: Array) -> Lines | None:
-        """What VW writes for a task with one score, if that is not the usual."""
+        """Return what VW writes for a task with one score, or None for the usual lines."""
         return None
 
 
@@ -53,13 +53,13 @@ class Reduction:
 Step = Callable[..., tuple[Float, Float]]
 
 NO_TARGET = np.float32(np.nan)
-#: The row that is being solved.
+#: This record describes the row that is being solved.
 CURRENT = np.dtype(
     [
         ("initial", "f4"),
         ("importance", "f4"),
-        ("line", "i8"),  # Among all that the model has seen.
-        ("first_line", "i8"),  # What the batch's first row would have, going by this group.
+        ("line", "i8"),  # The row's number among all lines that the model has seen.
+        ("first_line", "i8"),  # Adding a row's place in the batch to this gives its "line".
     ],
     align=True,
 )
@@ -67,20 +67,20 @@ _FLOATS_IN_CACHE_LINE, _FEATURES_AHEAD, _MOST_PREFETCHED = 16, 48, 64
 
 
 class ReductionState(NamedTuple):
-    """`Learner.reduction`, for a flat table."""
+    """A `ReductionState` is what kernels find in `Learner.reduction` if the table is flat."""
 
     single: Learner  # A view with one lane.
     current: Array  # CURRENT, one element
     predictions: Array  # By problem.
     problem_size: int
-    is_training: bool  # Or else nothing in the model may change.
-    factors: Any = 0
-    network: Any = 0
+    is_training: bool  # If False, nothing in the model may change.
+    factors: Any = 0  # A `Factors` or a `Matrix`, or 0 if there is none.
+    network: Any = 0  # A `Layers`, or 0.
 
 
 @jit
 def moved(view: Learner, row: Row, offset: int) -> Row:
-    """The row for a view, on the weights that lie so many lanes on."""
+    """Return the row with its places shifted by ``offset`` lanes, in the view's scratch array."""
     for at in range(0, row.size, WIDEST):
         store(view.rows, at, load(row.rows, at, WIDE_ROWS) + offset)
     return Row(row.size, row.learns, view.rows, *row[3:])
@@ -88,7 +88,7 @@ def moved(view: Learner, row: Row, offset: int) -> Row:
 
 @jit
 def row_over(places: Array, staging: Array, size: int, learns: bool) -> Row:
-    """For a reduction to fill with features of its own, and then to `pad`."""
+    """Return a row over scratch arrays, for a reduction to fill with features and then `pad`."""
     values, sizes, sums = staging[0], staging[1], staging[2]
     return Row(
         size, learns, places, places, values, sizes, sums, staging[3], staging[4], staging[5]
@@ -97,7 +97,7 @@ def row_over(places: Array, staging: Array, size: int, learns: bool) -> Row:
 
 @jit
 def put_features(row: Row, at: int, places: Vector, values: Vector) -> None:
-    """A wide vector of them, each with a weight of its own."""
+    """Write a wide vector of features into a row. No two of them may share a weight."""
     sizes = sizes_of(values)
     store(row.rows, at, places)
     store(row.values, at, values)
@@ -135,7 +135,10 @@ def pad(row: Row) -> None:
 
 
 def solver_for(update: Callable[..., bool]) -> Callable[..., tuple[Float, Float]]:
-    """As a `Step`, but of a view with one lane and a row that is in place, and ``initial`` last."""
+    """Return a jit function that predicts and learns as a `Step` does, on a view with one lane.
+
+    The row must already point at the problem's weights. The last argument is the initial score.
+    """
 
     @jit
     def solve(
@@ -185,8 +188,14 @@ def _prefetch_upcoming(learner: Learner, rows: Array) -> None:
             prefetch(learner.table[0], rows[at] * size + offset)
 
 
-def in_turn(step: Step, rule: BaseLearner, note_row: Any = None) -> BaseLearner:
-    """``note_row`` is a jit function of ``flat, batch, lookup, number, row``."""
+def in_turn(
+    step: Step, rule: BaseLearner, note_row: Callable[..., None] | None = None
+) -> BaseLearner:
+    """Return a base learner that calls ``step`` for each problem in turn.
+
+    ``note_row`` is a jit function of ``flat, batch, lookup, number, row``, which sees each row
+    after it is staged.
+    """
 
     @jit
     def stage(learner: Learner, batch: Batch, lookup: Lookup, number: int, learns: bool) -> Row:
@@ -211,7 +220,7 @@ def in_turn(step: Step, rule: BaseLearner, note_row: Any = None) -> BaseLearner:
         return abs(raw) < np.inf
 
     @jit
-    def score(learner: Learner, row: Row, initial: Float, precision: Any) -> bool:
+    def score(learner: Learner, row: Row, initial: Float, precision: type) -> bool:
         for problem in blocks_of(learner):
             is_wanted = learner.per_lane.wanted[problem] != 0
             if is_wanted and not solve(learner, row, problem, NO_TARGET, np.float32(0)):

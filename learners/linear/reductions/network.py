@@ -1,7 +1,7 @@
-"""``--nn``: one hidden layer of tanh units, which are the lanes of a view.
+"""This module holds ``--nn``: one hidden layer of tanh units, which are the lanes of a view.
 
-As in VW, each layer learns by the ordinary rule. A unit's target is its input, less the slope of
-the loss by that input. The output layer's weights have slots in the table, like any others.
+As in VW, each layer learns by the ordinary rule. A unit's target is its input minus the loss's
+slope with respect to that input. The output layer's weights have ordinary slots in the table.
 """
 
 from __future__ import annotations
@@ -48,13 +48,15 @@ from learners.linear.vector_math import double
 
 _OUTPUT_SLOT = 533357803
 _MOST_INPUT = 3
-_ROUNDER, _DOUBLE_ROUNDER = 1.5 * 2**23, 1.5 * 2**52  # Adding one leaves a whole number.
-# The arrays that have an entry for each unit. `_KEPT` is 0 for a unit that is dropped, and
-# otherwise the factor that makes up for those.
+_ROUNDER, _DOUBLE_ROUNDER = 1.5 * 2**23, 1.5 * 2**52  # Adding either rounds to an integer.
+# These are the rows of `Layers.by_unit`. `_KEPT` is 0 for a dropped unit, and otherwise the factor
+# that makes up for the dropped units.
 _INPUT, _ACTIVATION, _KEPT, _OUTGOING, _TARGET = range(5)
 
 
 class Layers(NamedTuple):
+    """`Layers` holds a network's settings, its views of the table and its scratch arrays."""
+
     hidden: Learner  # These two views have squared loss.
     seeder: Learner
     units: int
@@ -69,7 +71,7 @@ class Layers(NamedTuple):
 
 @jit
 def _tanh(x: Vector) -> Vector:
-    """By Mineiro's approximation of a power of two, whose errors are part of VW's answers."""
+    """Return tanh by Mineiro's approximate power of two, whose errors are part of VW's answers."""
     power = (-2 * x) * 1.442695040
     nearest = (power + _ROUNDER) - _ROUNDER
     whole = where(abs(nearest) > abs(power), where(power < 0, nearest + 1, nearest - 1), nearest)
@@ -84,8 +86,8 @@ def _forward(flat: ReductionState, row: Row, first: int) -> bool:
     layers, is_finite = flat.network, True
     view, inputs = layers.hidden, layers.by_unit[_INPUT]
     for unit in range(0, layers.units, lane_count(view.lanes)):
-        own = moved(view, row, first + unit) if first + unit else row
-        is_finite &= score_row(view, own, flat.current[0].initial, np.float32)
+        unit_row = moved(view, row, first + unit) if first + unit else row
+        is_finite &= score_row(view, unit_row, flat.current[0].initial, np.float32)
         raw = load(view.per_lane.raw, 0, view.lanes)
         store(inputs, unit, min(max(raw, -_MOST_INPUT), _MOST_INPUT))
     for unit in range(0, layers.units, WIDEST):
@@ -97,7 +99,7 @@ def _forward(flat: ReductionState, row: Row, first: int) -> bool:
 
 @jit
 def _drop_half(flat: ReductionState, is_first: bool) -> None:
-    """A random half of the units learns from the example, and then the other half."""
+    """Keep a random half of the units on the first call, and the other half on the second."""
     kept, state = flat.network.by_unit[_KEPT], flat.single.state[0]
     for unit in range(flat.network.units):
         if is_first:
@@ -108,27 +110,27 @@ def _drop_half(flat: ReductionState, is_first: bool) -> None:
 
 
 @jit
-def _carry_shared(output: Row, count: int, own: Array) -> None:
-    """A passed feature may happen to have one of the output layer's own weights."""
-    low = high = own[0]
-    for unit in range(len(own)):
-        low, high = min(low, own[unit]), max(high, own[unit])
+def _carry_shared(output: Row, count: int, output_places: Array) -> None:
+    """Carry the running sums over from any passed feature that collides with an output weight."""
+    low = high = output_places[0]
+    for unit in range(len(output_places)):
+        low, high = min(low, output_places[unit]), max(high, output_places[unit])
     for at in range(0, count, WIDEST):
         if lane_bits(load(output.rows, at, WIDE_ROWS) - low <= high - low):
             break
     else:
         return
-    for unit in range(len(own)):
+    for unit in range(len(output_places)):
         for feature in range(count - 1, -1, -1):
-            if output.rows[feature] == own[unit]:
+            if output.rows[feature] == output_places[unit]:
                 carry_sums(output, feature, count + unit)
                 break
 
 
 @jit
 def _output_row(flat: ReductionState, row: Row, offset: int) -> Row:
-    """The activations; and either the features before them, or a constant after them."""
-    layers, units, own = flat.network, flat.network.units, flat.network.output_places[offset:]
+    """Return the output layer's row: the activations, after the features or before a constant."""
+    layers, units, places = flat.network, flat.network.units, flat.network.output_places[offset:]
     passed = row.size if layers.passes_input else 0
     size = passed + units + (not layers.passes_input)
     output = row_over(flat.single.rows, flat.single.staging, size, True)
@@ -137,10 +139,10 @@ def _output_row(flat: ReductionState, row: Row, offset: int) -> Row:
     for unit in range(0, units + 1, WIDEST):
         values = load(layers.by_unit[_ACTIVATION], unit, WIDE)
         values = where(are_first(units - unit), values * load(layers.by_unit[_KEPT], unit, WIDE), 1)
-        put_features(output, passed + unit, load(own, unit, WIDE_ROWS), values)
+        put_features(output, passed + unit, load(places, unit, WIDE_ROWS), values)
     pad(output)
     if passed:
-        _carry_shared(output, passed, own[:units])
+        _carry_shared(output, passed, places[:units])
     return output
 
 
@@ -164,11 +166,12 @@ def _propagate(flat: ReductionState, offset: int, prediction: Float, target: Flo
 
 
 def network_step(update: Callable[..., bool]) -> Step:
+    """Return the `Step` that predicts and learns with a hidden layer."""
     solve = solver_for(update)
 
     @jit
     def seed(flat: ReductionState, first: int, is_bias: bool) -> None:
-        """Weights leave the saddle point at zero by learning a random target."""
+        """Move zero weights off the saddle point, by making them learn a random target."""
         layers, view = flat.network, flat.network.seeder
         places, state = layers.bias_places if is_bias else layers.output_places, view.state[0]
         size = int(layers.has_constant or not is_bias)
@@ -192,8 +195,8 @@ def network_step(update: Callable[..., bool]) -> Step:
         for unit in range(0, layers.units, lane_count(view.lanes)):
             store(view.per_lane.prediction, 0, load(layers.by_unit[_INPUT], unit, view.lanes))
             store(view.per_lane.target, 0, load(layers.by_unit[_TARGET], unit, view.lanes))
-            own = moved(view, row, first + unit) if first + unit else row
-            is_finite &= update(narrowed(view, 0, first + unit), own, importance)
+            unit_row = moved(view, row, first + unit) if first + unit else row
+            is_finite &= update(narrowed(view, 0, first + unit), unit_row, importance)
         return is_finite
 
     @jit
@@ -245,19 +248,19 @@ def describe_units(learner: Learner, details: Array) -> None:
 
 class HiddenLayer(Reduction):
     def width(self) -> int:
-        """Of the hidden view. Under factors, the units' weights overlap, so they take turns."""
+        """Return the hidden view's number of lanes: 1 under factors, where units share weights."""
         units = self.settings.hidden_units
         return 1 if self.settings.factorised else min(max(1 << (units - 1).bit_length(), 4), WIDEST)
 
     def field_size(self) -> int:
-        """With room for the last vector of units."""
+        """Return the flat table's number of lanes, with room for the last vector of units."""
         settings, width = self.settings, self.width()
         last = (settings.problems * max(settings.bootstrap, 1) - 1) * settings.problem_size
         size = max(settings.weight_count, last + -(-settings.hidden_units // width) * width)
         return -(-size // width) * width
 
     def own_weights(self, index: RowIndex) -> tuple[Array, Array]:
-        """The rows and lanes of `Layers.bias_places` and `Layers.output_places`."""
+        """Return the rows and lanes of `Layers.bias_places` and `Layers.output_places`."""
         settings = self.settings
         starts = (
             CONSTANT_HASH // rule_of(settings).vw_stride(),

@@ -1,4 +1,4 @@
-"""Puts a model's reductions together: their jit functions, and the learner that those take."""
+"""This module stacks a model's reductions, and builds the `Learner` that their kernels take."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from learners.linear.state import Learner
 
 @functools.cache
 def stacked_base(rule: BaseLearner, flags: tuple[str, ...], has_one_score: bool) -> BaseLearner:
-    """``flags`` are `Settings.reductions`."""
+    """Wrap a rule in the reductions that ``flags``, which is `Settings.reductions`, names."""
     base, has_factors = rule, "lrq" in flags or "lrqfa" in flags
     if "rank" in flags:
         base = in_turn(matrix_step, rule, note_spans)
@@ -43,13 +43,13 @@ def stacked_base(rule: BaseLearner, flags: tuple[str, ...], has_one_score: bool)
 
 
 def top_reduction(settings: Settings) -> Reduction:
-    """The one that decides what is printed."""
+    """Return the outermost reduction, which decides what is printed."""
     kind = Bootstrap if settings.bootstrap else HiddenLayer if settings.hidden_units else Reduction
     return kind(settings)
 
 
 def flat_field_size(settings: Settings, index: RowIndex) -> int:
-    """The lanes of a flat table. Weights that belong to no feature get their rows."""
+    """Return a flat table's number of lanes, and add rows for a network's own weights."""
     if settings.hidden_units:
         HiddenLayer(settings).own_weights(index)
         return HiddenLayer(settings).field_size()
@@ -57,7 +57,7 @@ def flat_field_size(settings: Settings, index: RowIndex) -> int:
 
 
 def stacked(plain: Learner, settings: Settings, index: RowIndex, is_training: bool) -> Learner:
-    """The learner that a task sees, which has one lane, and a block for each problem."""
+    """Return the learner that a task sees. Reductions give it one lane and a block per problem."""
     learner = plain
     if settings.is_nonlinear:
         problems, room = settings.problems * max(settings.bootstrap, 1), len(plain.rows)
