@@ -30,13 +30,7 @@ from learners.linear.results import LastExample, Results, ScoredGroups, Status
 from learners.linear.rows import Row
 from learners.linear.settings import Settings
 from learners.linear.state import UNDECIDED, Learner, clip, widen_range
-from learners.linear.tasks.task import (
-    Task,
-    TaskMetrics,
-    TaskOutput,
-    class_columns,
-    commonest,
-)
+from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput, class_columns, commonest
 
 
 @jit
