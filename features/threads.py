@@ -102,7 +102,11 @@ def map_ahead(
 
 
 class _Pipeline:
-    """A `_Pipeline` lets one thread at a time take an item, and any thread work on the item."""
+    """A `_Pipeline` lets one thread at a time take an item, and any thread work on the item.
+
+    With `concurrent.futures`, the caller cannot help, and a pass over a large file takes 1.4 times
+    as long on two cores. Its threads would also keep the process alive while a pipe is silent.
+    """
 
     def __init__(
         self, function: Callable[[Any], Any], source: Iterator[Any], room: int, helps: bool

@@ -183,7 +183,7 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
 
     def predict(self, X: Any) -> Array:
         """Return one of `classes_` for each example."""
-        return self.classes_.take(self.pipeline_.class_numbers(self._predictions(X)))
+        return self.pipeline_.predict_classes(X, vars(self))
 
     def predict_proba(self, X: Any) -> Array:
         """Return probabilities by example and class. Only logistic loss calibrates them."""
@@ -312,7 +312,7 @@ class CostSensitiveOneAgainstAll(LinearEstimator):
 
     def predict(self, X: Any) -> Array:
         """Return the cheapest of `classes_` for each example."""
-        return self.classes_.take(self.pipeline_.class_numbers(self._predictions(X)))
+        return self.pipeline_.predict_classes(X, vars(self))
 
     def decision_function(self, X: Any) -> Array:
         """Return the costs by example and class. A class that a VW line omits costs infinity."""

@@ -253,14 +253,11 @@ class Pipeline:
 
     def predict(self, X: Any, shared: Any = None, reading: Mapping[str, Any] = {}) -> Predictions:
         """Return the predictions for any data. A regression's are still scaled: see `unscaled`."""
-        (encoder, _, centres), model = self.preprocessing, self.model
-        if encoder and type(X) is list and len(X) == 1 and type(X[0]) is dict:
-            if not hasattr(self._of_thread, "row"):
-                row = RowEncoder(encoder, model.settings.recipe, model.settings.is_nonlinear)
-                self._of_thread.row = row, Predictor.of(model, threads=1)
-            row, predictor = self._of_thread.row
+        if type(X) is list and len(X) == 1 and type(X[0]) is dict and self.preprocessing.encoder:
+            row, predictor = getattr(self._of_thread, "row", None) or self._start_one_row()
             if row.encode(X[0]):
                 return predictor.predict_one(row.batch)
+        (encoder, _, centres), model = self.preprocessing, self.model
         if encoder or centres:
             inputs = Inputs(X)
             X = inputs.X
@@ -277,6 +274,18 @@ class Pipeline:
             return Predictor.of(model).predict(InFile(Source(os.fspath(X))))
         examples.batch.labels["target"] = np.nan  # Any labels in VW lines are ignored.
         return Predictor.of(model).predict(InMemory(examples.batch))
+
+    def predict_classes(self, X: Any, reading: Mapping[str, Any]) -> Array:
+        """Return each example's predicted class, as the caller's labels spell it."""
+        return self.class_array.take(self.class_numbers(self.predict(X, None, reading)))
+
+    def _start_one_row(self) -> tuple[RowEncoder, Predictor]:
+        """Give this thread its own encoder and predictor for one dict at a time."""
+        encoder, settings = self.preprocessing.encoder, self.model.settings
+        assert encoder
+        row = RowEncoder(encoder, settings.recipe, settings.is_nonlinear)
+        self._of_thread.row = row, Predictor.of(self.model, threads=1)
+        return self._of_thread.row
 
     def _predict_parts(self, source: TableSource) -> Predictions:
         parts = []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -48,6 +47,7 @@ class Predictor:
         model, job = runner.model, runner.job
         finds_repeats = learns and model.rule.needs_running_sums()
         self._indexers = IndexerPool(model.settings, model.index, finds_repeats, learns)
+        self._indexer: Indexer | None = None
         # These are views, as NumPy's own indexing takes as long as a kernel.
         self._start, self._end, self._runner_learns = (
             job[name].data for name in ("start", "end", "learns")
@@ -61,9 +61,11 @@ class Predictor:
         """Return a predictor that never learns, with a runner of its own."""
         return cls(Runner(model, learns=False, threads=threads))
 
-    @functools.cached_property
+    @property
     def indexer(self) -> Indexer:
-        return self._indexers.new_indexer()
+        # With `cached_property`, Python would look up every attribute of the predictor more slowly.
+        self._indexer = self._indexer or self._indexers.new_indexer()
+        return self._indexer
 
     @property
     def expanded(self) -> Batch:
@@ -101,9 +103,8 @@ class Predictor:
                     pass
         elif (status := self.run_one()) > _REPORT_DUE:
             raise self.refusal(status)
-        results, count = self.runner.results, self._model.task.score_count()
-        scores = results.scores[None, :count].astype(np.float64)
-        return Predictions(results.outcomes[0, :1], scores, _FIRST_GROUP)
+        outcome, scores = self._first_row
+        return Predictions(outcome, scores.astype(np.float64), _FIRST_GROUP)
 
     def indexed(
         self,
@@ -148,6 +149,7 @@ class Predictor:
             model.index.arrays,
             model.row_count,
         )
+        self._has_wildcards = indexer.has_wildcards
         self._namespaces = example.runs["namespace"].tobytes()  # Wildcards stand for these.
         self._needs_unit_values = self._learns and not model.has_scales
         self._group_offsets, self._run_offsets = source.group_offsets.data, source.run_offsets.data
@@ -158,6 +160,7 @@ class Predictor:
     def _view_results(self, source: Batch) -> None:
         results = self.runner.results
         outcome = results.outcomes[0, :1]
+        self._first_row = outcome, results.scores[None, : self._model.task.score_count()]
         arrays = [outcome[name] for name in ("prediction", "target", "loss", "first_class")]
         arrays += [source.labels[name] for name in ("tag_start", "tag_end", "action", "is_shared")]
         arrays += [results.scores, source.group_offsets, self.indexer.out.row_offsets]
@@ -178,7 +181,7 @@ class Predictor:
             or self._index is not model.index.arrays
         ):
             return False
-        if self.indexer.has_wildcards and source.runs["namespace"][:runs].tobytes().translate(
+        if self._has_wildcards and source.runs["namespace"][:runs].tobytes().translate(
             None, self._namespaces
         ):
             return False

@@ -60,7 +60,7 @@ _STREAM_AHEAD = 256  # In features, which come from another core's cache or from
 _COPIES: Vector = Lanes(np.uint16, WIDEST)
 LANE_NUMBERS = np.arange(WIDEST, dtype=np.float32)
 _PAIR: Vector = Lanes(np.float32, 2)
-_FLOATS_IN_CACHE_LINE = 16
+FLOATS_IN_CACHE_LINE = 16
 
 
 class Row(NamedTuple):
@@ -174,7 +174,7 @@ def prefetch_rows(learner: Learner, table: Array, row: Row, first: int, count: i
     """Prefetch the rows of upcoming features, unless the table is small enough to be cached."""
     size, is_due = learner.config.row_size, learner.extent[0].prefetch_distance > 0
     for feature in range(count if is_due and not learner.config.is_flat else 0):
-        for offset in range(0, size, _FLOATS_IN_CACHE_LINE):
+        for offset in range(0, size, FLOATS_IN_CACHE_LINE):
             prefetch(table, row.upcoming[first + feature] * size + offset)
 
 

@@ -20,7 +20,7 @@ from learners.linear.lookup import Lookup
 from learners.linear.losses import IDENTITY_LINK, Float, apply_link
 from learners.linear.probabilities import linked
 from learners.linear.randomness import draw
-from learners.linear.reductions.flat import Reduction
+from learners.linear.reductions.flat import Reduction, last_prediction
 from learners.linear.results import ScoredGroups
 from learners.linear.rows import Row
 from learners.linear.state import ONE_LANE, WIDEST, Learner, clip, lanes_of, narrowed
@@ -125,11 +125,6 @@ def _draw_counts(learner: Learner, block: int, learns: bool) -> Vector:
 
 
 @jit
-def _predicted(learner: Learner, problem: int) -> Float:
-    return learner.reduction.predictions[problem]
-
-
-@jit
 def _describe(learner: Learner, details: Array) -> None:
     rounds = learner.reduction
     for at in range(rounds.size):
@@ -207,7 +202,7 @@ def bootstrapped(base: BaseLearner, has_one_score: bool) -> BaseLearner:
         scores_itself=True,
         stage=stage,
         score=score,
-        predicted=_predicted,
+        predicted=last_prediction,
         before_group=before_below and before_group,
         describe=_describe,
         finish=_finish if has_one_score else None,

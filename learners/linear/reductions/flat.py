@@ -18,7 +18,14 @@ from learners.linear.lines import Lines
 from learners.linear.lookup import Lookup
 from learners.linear.losses import Float
 from learners.linear.results import ScoredGroups
-from learners.linear.rows import WIDE_ROWS, Row, score_row, sizes_of, stage_row
+from learners.linear.rows import (
+    FLOATS_IN_CACHE_LINE,
+    WIDE_ROWS,
+    Row,
+    score_row,
+    sizes_of,
+    stage_row,
+)
 from learners.linear.settings import Settings
 from learners.linear.state import (
     ONE_LANE,
@@ -63,7 +70,7 @@ CURRENT = np.dtype(
     ],
     align=True,
 )
-_FLOATS_IN_CACHE_LINE, _FEATURES_AHEAD, _MOST_PREFETCHED = 16, 48, 64
+_FEATURES_AHEAD, _MOST_PREFETCHED = 48, 64
 
 
 class ReductionState(NamedTuple):
@@ -176,7 +183,7 @@ def _count_lines(learner: Learner, batch: Batch, group: int, is_grouped: bool) -
 
 
 @jit
-def _predicted(learner: Learner, problem: int) -> Float:
+def last_prediction(learner: Learner, problem: int) -> Float:
     return learner.reduction.predictions[problem]
 
 
@@ -184,7 +191,7 @@ def _predicted(learner: Learner, problem: int) -> Float:
 def _prefetch_upcoming(learner: Learner, rows: Array) -> None:
     size = learner.config.row_size
     for at in range(len(rows) if size <= _MOST_PREFETCHED else 0):
-        for offset in range(0, size, _FLOATS_IN_CACHE_LINE):
+        for offset in range(0, size, FLOATS_IN_CACHE_LINE):
             prefetch(learner.table[0], rows[at] * size + offset)
 
 
@@ -240,7 +247,7 @@ def in_turn(
         stage=stage,
         score=score,
         update=update,
-        predicted=_predicted,
+        predicted=last_prediction,
         before_group=_count_lines,
         scores_itself=True,
         widens=True,
