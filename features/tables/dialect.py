@@ -1,7 +1,7 @@
 """This module finds the layout of a CSV: its separator, its header, and where its data ends.
 
 The separator and the header are found from the first lines and the column names that are wanted.
-General sniffers must do without those names; `docs/architecture.md` says how they compare. Below
+A general sniffer, such as `csv.Sniffer`, lacks those names, and so misreads more files. Below
 the data may come a footer of totals, notes and empty rows.
 """
 
