@@ -193,7 +193,9 @@ class ObjectDataset(BaseDataset):
         data = self.training_data(settings, configuration.schedule.holdout_period)
         return data, self._validation_data(settings)
 
-    def batches_to_tune(self, configuration: Configuration) -> tuple[Batch, Batch | None] | None:
+    def batches_if_method_is_free(
+        self, configuration: Configuration
+    ) -> tuple[Batch, Batch | None] | None:
         options, inputs, settings = configuration.options, self._data.inputs, configuration.settings
         has_holdout = options.holdout_period and not (self._validation or options.holdout_off)
         if has_holdout or options.given.keys() & _SCHEDULE_OPTIONS or inputs.is_partial:

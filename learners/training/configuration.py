@@ -69,7 +69,9 @@ class BaseDataset:
         """Return the examples to pass over, and any examples to validate on."""
         raise NotImplementedError
 
-    def batches_to_tune(self, configuration: Configuration) -> tuple[Batch, Batch | None] | None:
+    def batches_if_method_is_free(
+        self, configuration: Configuration
+    ) -> tuple[Batch, Batch | None] | None:
         """Return the training and validation batches, if training may choose its own method."""
         return None
 

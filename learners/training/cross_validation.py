@@ -265,7 +265,7 @@ class SolverProblem:
 
 
 def _problem_in(dataset: BaseDataset, configuration: Configuration) -> SolverProblem | None:
-    batches = dataset.batches_to_tune(configuration)
+    batches = dataset.batches_if_method_is_free(configuration)
     return SolverProblem.of(configuration, *batches) if batches else None
 
 

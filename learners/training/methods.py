@@ -36,7 +36,9 @@ def _choose_method(dataset: BaseDataset, configuration: Configuration) -> Method
     from learners.training.cross_validation import SolverProblem
     from learners.training.tuned_passes import train_tuned
 
-    if not configuration.options.dask and (batches := dataset.batches_to_tune(configuration)):
+    if not configuration.options.dask and (
+        batches := dataset.batches_if_method_is_free(configuration)
+    ):
         if problem := SolverProblem.of(configuration, *batches):
             return problem.solve
         if batches[0].group_count >= _FEWEST_TO_TUNE:

@@ -44,7 +44,7 @@ class Callbacks:
     def before_batch(self, indexed: IndexedBatch) -> None:
         """Note a batch of training examples, before any model learns it."""
 
-    def run(
+    def run_batch(
         self, runner: Runner, indexed: IndexedBatch, on_bad_line: Callable[[InputError], object]
     ) -> None:
         """Run one model over a batch."""
@@ -253,7 +253,9 @@ class Trainer:
                 return
             is_reported = runner is runners[0] or self._on_bad_line is refuse  # Once is enough.
             try:
-                callbacks.run(runner, indexed, self._on_bad_line if is_reported else lambda _: None)
+                callbacks.run_batch(
+                    runner, indexed, self._on_bad_line if is_reported else lambda _: None
+                )
             except Diverged:
                 if not self.is_sweep:
                     raise

@@ -147,7 +147,7 @@ class Session(Callbacks):
             self.report.finish(self.trial)
         self.bad_lines.report(self.logs)
 
-    def run(
+    def run_batch(
         self, runner: Runner, indexed: IndexedBatch, on_bad_line: Callable[[InputError], object]
     ) -> None:
         self.take(indexed)
