@@ -43,7 +43,7 @@ def _run_with(options: FlagOptions) -> None:
         from learners.cli.vw_csv import run_vw_csv
 
         run_vw_csv(options)
-    elif is_search and not options.dry_run:
+    elif is_search:
         from learners.cli.sweeps import run_text_sweep
 
         run_text_sweep(options)

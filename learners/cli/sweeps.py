@@ -95,6 +95,9 @@ def run_text_sweep(options: Options) -> None:
         options.passes = MOST_TUNED_PASSES
     dataset, progress = _TextDataset(options), _SweepProgress(options)
     configurations = configurations_of(dataset, options)
+    if options.dry_run:
+        with Session(options):  # A session prints the settings.
+            return
     runs_again = any(getattr(options, name) for name in _NEED_A_RUN)
     rereads = runs_again or len({*map(features_of, configurations)}) > 1
     bits = max(configuration.settings.bits for configuration in configurations)

@@ -17,6 +17,7 @@ from features.tables.labels import numbers_in, weights_in
 from features.tables.table import ColumnNames, as_table, nearest
 from learners.cli.server import Service, error_line
 from learners.cli.table_outputs import answer_lines, check_model, encoder_of, formatter_for
+from learners.cli.tables import apply_update_flags, save_estimator
 from learners.estimators.loader import load
 from learners.estimators.pipeline import Pipeline
 from learners.linear.index import BLANK
@@ -101,6 +102,8 @@ class TableService(Service):
         model, options = load(self._options.initial_regressor or ""), self._options
         pipeline, formatter = model.pipeline_, formatter_for(model.pipeline_)
         check_model(pipeline, options)
+        if not options.testonly:
+            apply_update_flags(pipeline, options)
         if not (options.testonly or options.label or model.label_):
             raise InputError("to learn, name the key of the labels with --label; or else give -t")
         with contextlib.suppress(InputError):  # No client should wait for a kernel to be loaded.
@@ -217,4 +220,4 @@ class TableService(Service):
 
     def _save(self, tag: str) -> None:
         with self._lock, self.saving(self._options.initial_regressor):
-            self._model.save(path_to_save(self._options, tag))
+            save_estimator(self._model, path_to_save(self._options, tag), self._options)

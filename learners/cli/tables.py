@@ -118,7 +118,7 @@ def run_table(options: FlagOptions) -> None:
             output.flush()
         _export(pipeline, inspect_rows(pipeline, source, options), options, logs)
         if options.final_regressor:  # It comes last, so that any failure leaves the old model.
-            _save(estimator, options.final_regressor, options)
+            save_estimator(estimator, options.final_regressor, options)
 
 
 def _check_flags(options: Options) -> None:
@@ -234,19 +234,12 @@ def _go_on(flags: FlagOptions, logs: Logs) -> _Run:
     if not flags.testonly and (flags.label or flags.final_regressor):
         source.require(label or "--label")
     label = label if label and source.find(label) else None
-    changes = Options(
-        **{option.name: getattr(flags, option.name) for option in flags.given_in(UPDATE)},
-        audit=flags.audit,
-    )
-    settings = settings_from(changes, pipeline.model.settings.recipe, pipeline.model.settings)
     if flags.testonly or not label:
         check_settings(Options(audit=flags.audit), pipeline.model.settings)
         if not flags.testonly:
             logs.note("the table has no column of labels, so nothing is learned", "warn")
         return estimator, source, label, False
-    check_settings(changes, settings)
-    if flags.given_in(UPDATE):
-        pipeline.model = restore(snapshot(pipeline.model), settings)
+    apply_update_flags(pipeline, flags)
     options = estimator.options().replace(log=_progress(flags, logs), pass_memory=flags.pass_memory)
     options.metrics = flags.metrics or options.metrics
     saver = _pass_saver(
@@ -256,6 +249,15 @@ def _go_on(flags: FlagOptions, logs: Logs) -> _Run:
     pipeline.update(data, options, flags.passes or 1, saver)
     _report(_training_summary(pipeline, pipeline.history[-1:]), pipeline.row_counts, flags, logs)
     return estimator, source, None, True
+
+
+def apply_update_flags(pipeline: Pipeline, flags: Options) -> None:
+    """Make a loaded model go on learning with the flags of the update, such as ``-l``."""
+    given = {option.name: getattr(flags, option.name) for option in flags.given_in(UPDATE)}
+    changes, stored = Options(**given, audit=flags.audit), pipeline.model.settings
+    check_settings(changes, settings := settings_from(changes, stored.recipe, stored))
+    if given:
+        pipeline.model = restore(snapshot(pipeline.model), settings)
 
 
 def _limited(source: TableSource, options: Options) -> TableSource:
@@ -287,12 +289,12 @@ def _pass_saver(
     def save(pipeline: Pipeline) -> None:
         path = f"{options.final_regressor}.{next(numbers)}"
         check_outputs([path], inputs_of(options))
-        _save(estimator_of(pipeline), path, options)
+        save_estimator(estimator_of(pipeline), path, options)
 
     return save if options.save_per_pass else None
 
 
-def _save(estimator: LinearEstimator, path: str, options: Options) -> None:
+def save_estimator(estimator: LinearEstimator, path: str, options: Options) -> None:
     if options.predict_only_model:
         model = restore(snapshot(estimator.model_, weights_only=True), can_learn=False)
         pipeline = dataclasses.replace(estimator.pipeline_, model=model)

@@ -50,6 +50,19 @@ class Preprocessing(NamedTuple):
         encoder = self.encoder and dataclasses.replace(self.encoder, classes=tuple(classes))
         return self._replace(encoder=encoder)
 
+    def without_scaling(self) -> Preprocessing:
+        """Return the preprocessing for a model `in_raw_units`. It still reads a table's columns."""
+        if not self.encoder:
+            return Preprocessing()
+        schema = self.encoder.schema
+        unscaled = Scaling.identity(len(schema.columns))
+        scaling = schema.scaling._replace(centre=unscaled.centre, scale=unscaled.scale)
+        schema = dataclasses.replace(schema, scaling=scaling)
+        labels = self.labels and self.labels._replace(
+            centre=_UNSCALED.centre, scale=_UNSCALED.scale
+        )
+        return Preprocessing(dataclasses.replace(self.encoder, schema=schema), labels)
+
     @property
     def label_scale(self) -> float:
         return (self.labels or _UNSCALED).scale.item()

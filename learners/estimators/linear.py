@@ -136,11 +136,6 @@ class LinearEstimator(Model):
         return self.pipeline_.history
 
     @property
-    def loss_name_(self) -> str:
-        """Return what the last losses in `history_` measure, such as "log loss" or "error rate"."""
-        return self.pipeline_.findings["loss_name"]
-
-    @property
     def metrics_(self) -> dict[str, float]:
         """Return the values of the ``metrics``, on held-out data if there was any."""
         return self.pipeline_.findings["metrics"]

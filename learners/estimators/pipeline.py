@@ -142,6 +142,8 @@ class Pipeline:
         if isinstance(data.inputs.X, Table) and not data.inputs.X.row_count:
             self.row_counts = data.count_rows() if data.count_rows else None
             return
+        if data.inputs.is_text:
+            data = data._replace(preprocessing=self.preprocessing.without_scaling())
         model = self._model_for(data, options)
         settings = model.settings.replace(first_class=int(model.state_of("first_class") != 0))
         dataset = ObjectDataset(self.scheme, data, options)
@@ -400,16 +402,23 @@ class Pipeline:
 
 
 def _needs(scheme: LabelScheme, options: Options, inputs: Inputs) -> DataNeeds:
+    """Return how to preprocess. A sweep does so only once, in a way that suits each trial."""
+    swept = options.choices() if options.sweep and not inputs.is_partial else {}
+    trials = [options.varied({name: value}) for name in swept for value in swept[name]] or [options]
     # A limit or a first weight is in the labels' own units, so they must keep those.
-    is_in_units = options.given.keys() & {"min_prediction", "max_prediction", "initial_constant"}
+    in_units = {"min_prediction", "max_prediction", "initial_constant"}
+    keeps_units = any(
+        trial.loss in _UNSCALED_LOSSES or in_units & {*trial.given} for trial in trials
+    )
     return DataNeeds(
         TableOptions.of(options.given | {"ignore": options.ignored_columns}),
         scheme.label_type,
         class_weight=options.class_weight,
-        scales_labels=scheme.label_type == "number"
-        and not (options.loss in _UNSCALED_LOSSES or is_in_units),
-        centres=bool(options.has_constant),
-        has_interactions=bool(options.interactions) or options.ngram not in ((), ("1",)),
+        scales_labels=scheme.label_type == "number" and not keeps_units,
+        centres=all(trial.has_constant for trial in trials),
+        has_interactions=any(
+            trial.interactions or trial.ngram not in ((), ("1",)) for trial in trials
+        ),
         scales_exactly=options.passes is None and not inputs.is_partial,
         shuffle_seed=options.random_seed if options.shuffle else None,
     )

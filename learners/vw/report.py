@@ -131,7 +131,7 @@ class Report:
         if options.probabilities and "chance" in self._task.metrics.columns():
             self._log_loss = 0.0
         self.bar = ProgressBar(schedule.passes)
-        self.say = runner.model.rule.log = self.bar.say
+        self.say = self.bar.say
         self.passes_done, self._has_begun = 0, False
         resumes = options.preserve_performance_counters
         self._past_passes = int(runner.model.past_totals.get("passes", 0)) * resumes

@@ -119,6 +119,7 @@ class Session(Callbacks):
         )
         if self.report:
             self.logs.to_stderr, self.report.say = self.report.bar.say, self.logs.say
+            model.rule.log = self.logs.say
         self.trial = Trial(self.runner)
         if self.writes_examples:
             self._open_outputs(self._stack)

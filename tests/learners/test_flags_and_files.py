@@ -235,3 +235,9 @@ def test_the_weights_as_json_are_vws(here):
     ours("data --dump_json_weights_experimental ours")
     vw("-d data --dump_json_weights_experimental theirs")
     assert_same_text(*(Path(name).read_text().replace(" ", "") for name in ("ours", "theirs")))
+
+
+def test_the_progress_of_bfgs_goes_where_the_report_goes(here, capsys):
+    (here / "data").write_text("1 | a\n-1 | b\n" * 9)
+    assert ours("data --bfgs --l2 1 --passes 3 --driver_output stdout") == ""
+    assert "objective" in capsys.readouterr().out

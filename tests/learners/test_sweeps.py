@@ -124,6 +124,7 @@ def test_unlike_losses_are_judged_by_a_metric_and_outputs_are_the_winners(here, 
         ("--sweep l2=0,x", "l2=x: .* is not a number"),
         ("--sweep l2=0,-1", "l2=-1: .* is not a number from 0"),
         ("--sweep l=1 --sweep learning_rate=2", "twice"),
+        ("--sweep bogus=1 --dry_run", "bogus"),
         ("--sweep ftrl=maybe", "on or off"),
         (
             " ".join(f"--sweep {name}={','.join('123456789')}" for name in ("l", "l1", "l2", "b")),

@@ -6,6 +6,8 @@ import pytest
 
 import learners
 from features import InputError
+from learners.cli.table_service import TableService
+from learners.options.flags import parse_flags
 from learners.options.table import Options
 from tests.learners.tools import ours, vw
 
@@ -173,3 +175,31 @@ def test_a_flag_for_text_alone_is_refused_by_name(flats, option):
     )
     with pytest.raises(InputError, match=f"{option.flag} is for VW text"):
         ours(["flats.csv", "--label", "price", option.flag, *[value] * bool(option.value.metavar)])
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("loss", ["squared", "poisson"]), ("constant", [False])]
+)
+def test_a_sweep_scales_only_what_every_trial_allows(flats, name, values):
+    swept = learners.LinearRegressor(sweep={name: values}).fit(flats, "price")
+    row = flats.drop(columns="price")[:1]
+    assert len(swept.trials_) == len(values)
+    assert sum(dict(swept.explain(row)).values()) == pytest.approx(flats.price[0], rel=0.05)
+
+
+def test_a_tables_model_keeps_its_schema_after_learning_vw_text(flats):
+    model = learners.LinearRegressor().fit(flats, "price")
+    before = model.predict(flats)
+    model.partial_fit([f"{before[0]} |area :{flats.area[0]} |town {flats.town[0]}"]).save("model")
+    np.testing.assert_allclose(learners.load("model").predict("flats.csv"), before, rtol=1e-3)
+    np.testing.assert_allclose(model.partial_fit(flats, "price").predict(flats), before, rtol=0.01)
+
+
+def test_a_daemon_learns_a_table_with_the_flags_that_it_is_given(flats):
+    ours("flats.csv --label price -f model")
+    with TableService(
+        parse_flags(["--daemon", "-i", "model", "-l", "0", "-f", "later"])
+    ) as service:
+        service.answer(b'{"area": 50, "town": "A", "price": 1300}\n')
+    later, model = learners.load("later"), learners.load("model")
+    np.testing.assert_allclose(later.predict(flats), model.predict(flats), rtol=1e-6)
