@@ -1,9 +1,10 @@
 """This module parses feature templates, follows the links between tokens, and hashes features.
 
-A template is a list of terms, such as ``"class lemma[verb.-1]"``. A term is a *fact* at a *place*.
-Without brackets the place is the token itself. In brackets it is a path of *links*, each an offset
-or a name: ``lemma[verb.-1]`` is the lemma of the token before this token's verb. A link leads to
-the token at an offset, or to the nearest token of a given kind. `Tokens` holds the named facts and
+A template is a list of terms, such as ``"class lemma[verb.-1]"``. A term reads a *fact*, which is a
+property of a token such as its lemma, at a *place*, which says which token to read. Without
+brackets the place is the current token. In brackets it is a path of *links*, each an offset or a
+name: ``lemma[verb.-1]`` is the lemma of the token before this token's verb. A link leads to the
+token at an offset, or to the nearest token of a given kind. `Tokens` holds the named facts and
 links of many sentences, each as one array over all their tokens.
 
 A template's hash starts from its seed, and mixes in the value of each term in turn. Models store
@@ -35,7 +36,9 @@ _SEED = re.compile(r"(.*?) ?#([0-9]{1,10})")
 
 
 class Term(NamedTuple):
-    """A `Term` is a fact at a place.
+    """A `Term` is one item of a feature template, such as ``word[-1]``.
+
+    ``fact`` is the property to read, and ``place`` says which token to read it from.
 
     >>> parse_template("word[-1]")[0] == [Term("word", "-1")]
     True
@@ -55,7 +58,7 @@ def listed(text: str) -> list[str]:
 
 
 def parse_template(template: str, prefix: str = "") -> tuple[list[Term], int]:
-    """Return a template's terms and its seed.
+    """Return a feature template's `Term`s, and the seed from which its hash starts.
 
     The seed is the hash of ``prefix + template``, unless the template ends in ``#seed``.
 
@@ -71,7 +74,9 @@ def parse_template(template: str, prefix: str = "") -> tuple[list[Term], int]:
 
 
 def with_seed_of(old_text: str, template: str) -> str:
-    """Return ``template`` with the seed that ``old_text`` had, for migrating a stored model.
+    """Return ``template`` with a ``#seed`` appended, which is the hash of ``old_text``.
+
+    A template can thus be rewritten without changing the hashes that stored models depend on.
 
     >>> with_seed_of("bias", "0")
     '0 #2999287691'
@@ -131,11 +136,14 @@ def follow_links(
     sides: Sequence[int] = (),
     roles: Array | None = None,
 ) -> Array:
-    """Return, for each token, the row that each step and then each search leads to.
+    """Find each token's neighbours at fixed offsets, and its nearest tokens of wanted kinds.
 
-    ``rows`` (int32) has each token's row in a table of facts. A link that finds nothing in its
-    sentence leads to ``nowhere``. A side is -1 to search left, 1 to search right, or 0 to leave
-    that column unset.
+    ``rows`` (int32) has each token's row in some table of words. The result holds such rows, with a
+    column for each offset in ``steps`` and then one for each search in ``sides``. It holds the
+    value ``nowhere`` if the sentence has no such token.
+
+    A side is -1 to search left, 1 to search right, or 0 to leave that column unset. ``roles`` has
+    two bits for each search in each row: `WANTED` for a match, and `BARRIER` to give up.
 
     >>> rows, roles = np.arange(4, dtype=np.int32), np.array([WANTED, 0, BARRIER, 0])
     >>> follow_links(rows, np.array([0, 4]), 9, [1], [-1], roles).T.tolist()
@@ -191,7 +199,10 @@ class TemplateSet:
         )
 
     def plan(self, facts: Sequence[str], places: Sequence[str]) -> TemplatePlan:
-        """Return a plan for `hash_tables` and `hash_template`, given the tables' column names."""
+        """Compile the templates into a `TemplatePlan`, for `hash_tables` and `hash_template`.
+
+        ``facts`` and ``places`` name the columns of the two arrays that `hash_tables` will get.
+        """
         for fact, place in self.terms:
             if fact not in facts or place not in places:
                 raise InputError(f"a feature uses {fact}[{place}], which is unknown")
@@ -201,7 +212,10 @@ class TemplateSet:
         )
 
     def hash_columns(self, read: Callable[[Term], Array], count: int) -> Array:
-        """Return each template's hash for ``count`` items. ``read`` gives a term's values."""
+        """Return a matrix of hashes, with ``count`` rows and a column for each template.
+
+        ``read(term)`` must return an array with that term's value for each row.
+        """
         columns = np.zeros((len(self.terms), count + _AT_ONCE), np.uint32)
         for column, term in zip(columns, self.terms):
             column[:count] = read(term)
@@ -223,9 +237,11 @@ def template_set(*templates: str, prefix: str = "") -> TemplateSet:
 def hash_tables(
     plan: TemplatePlan, facts: Array, places: Array, tokens: Array | None = None
 ) -> Array:
-    """Return each template's hash for each token. ``places[token, place]`` is a row of ``facts``.
+    """Return a matrix of hashes, with a row for each token and a column for each template.
 
-    If ``tokens`` is given, the rows of all other tokens are left unset.
+    ``facts`` has a row of properties for each word. ``places[token, place]`` is the row of the word
+    at that place, such as the token's left neighbour. If ``tokens`` is given, only those tokens are
+    hashed, and the other rows of the result are left unset.
 
     >>> plan, facts = TemplateSet(["word"]).plan(["word"], ["0"]), np.array([[7]], np.uint32)
     >>> hash_tables(plan, facts, np.zeros((3, 1), np.int32)).shape
@@ -238,13 +254,20 @@ def hash_tables(
 
 
 def _scratch(plan: TemplatePlan) -> Array:
-    """Return room for a vector per term, a vector of zeros, and a vector per template's result."""
+    """Return the working buffer for hashing `_AT_ONCE` tokens at a time.
+
+    It has one SIMD vector for each term, then one of zeros, then one for each template's hash.
+    """
     return np.zeros((len(plan.facts) + 1 + len(plan.seeds)) * _AT_ONCE, np.uint32)
 
 
 @jit
 def hash_template(plan: TemplatePlan, template: int, values: Array, zeros: Vector) -> Vector:
-    """Hash one template for a token in each lane. ``values`` has such a vector for each term."""
+    """Return a SIMD vector of one template's hashes, with a different token in each lane.
+
+    ``values`` has each term's values for those tokens, one vector after another. ``zeros`` is a
+    vector of zeros, which sets the number of lanes.
+    """
     hashed = zeros + plan.seeds[template]
     for member in range(plan.offsets[template], plan.offsets[template + 1]):
         value = load(values, plan.members[member] * lane_count(zeros), zeros)
@@ -296,11 +319,12 @@ def _hashes(texts: tuple[str, ...]) -> list[int]:
 
 
 class Tokens:
-    """`Tokens` holds the named facts and links of all the tokens of a batch of sentences.
+    """`Tokens` holds what feature templates read, for all the tokens of a batch of sentences.
 
-    Facts are hashes or small numbers, and links are positions among the tokens. Each array has an
-    extra last entry, ``nowhere``. A link that finds nothing leads there, and every fact there is
-    ``outside``.
+    A *fact* is an array with a hash or a small number for each token, such as its lemma's hash. A
+    *link* is an array with the index of a related token, such as the nearest verb. Each array ends
+    with a dummy token, whose index is ``nowhere``. A link that finds nothing leads there, and every
+    fact there has the value ``outside``.
 
     >>> tokens = Tokens(np.array([0, 3]), outside=0)
     >>> tokens.add_fact("word", hash_names(["nie", "mam", "kota"]))
@@ -317,7 +341,7 @@ class Tokens:
 
     @functools.cached_property
     def sentence(self) -> Array:
-        """Return the number of each token's sentence, and -1 for ``nowhere``."""
+        """Return the index of each token's sentence, and -1 for the dummy token at the end."""
         return np.append(owners_of(self.offsets), -1)
 
     def add_fact(self, name: str, values: Array) -> None:
@@ -325,26 +349,40 @@ class Tokens:
         fact[:-1], fact[-1] = values[: self.nowhere], self.outside
 
     def has(self, fact: str, *texts: str) -> Array:
-        """Return whether each token's fact is the hash of one of the texts."""
+        """Return a mask of the tokens whose ``fact``, such as "lemma", is one of the ``texts``."""
         matches = np.zeros(self.nowhere + 1, bool)
         for hashed in _hashes(texts):
             matches |= self.facts[fact] == hashed
         return matches
 
     def before(self, wanted: Array, barrier: Array | None = None) -> Array:
-        """Link to the nearest wanted token on the left, in the sentence and past no barrier."""
+        """Return, for each token, the index of the nearest token on its left that is ``wanted``.
+
+        Both arguments are masks. If the search first meets a ``barrier`` token or the start of the
+        sentence, the index is `nowhere`, that of the dummy token.
+        """
         return self._nearest(-1, wanted, barrier)
 
     def after(self, wanted: Array, barrier: Array | None = None) -> Array:
-        """Link to the nearest wanted token on the right, in the sentence and past no barrier."""
+        """Return, for each token, the index of the nearest token on its right that is ``wanted``.
+
+        Both arguments are masks. If the search first meets a ``barrier`` token or the end of the
+        sentence, the index is `nowhere`, that of the dummy token.
+        """
         return self._nearest(1, wanted, barrier)
 
     def first_of(self, *links: Array) -> Array:
-        """Return, for each token, the first of the links that leads somewhere."""
+        """Return, for each token, its entry in the first of the ``links`` that found a token.
+
+        Each link is an array of token indices. If none found a token, the entry is `nowhere`.
+        """
         return np.select([link != self.nowhere for link in links], links, self.nowhere)
 
     def follow(self, place: str) -> Array:
-        """Return where a path of links leads from each token."""
+        """Return, for each token, the index of the token that ``place`` refers to.
+
+        For example, "verb.-1" follows the link "verb" and then steps one token to the left.
+        """
         if place not in self.links:
             path, dot, last = place.rpartition(".")
             if dot:  # This is not cached, since a link on the way may yet be replaced.

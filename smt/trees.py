@@ -33,7 +33,11 @@ _ABSENT, _MALFORMED = -1, -2
 
 
 def to_running(heads: Array, offsets: Array) -> Array:
-    """Convert CoNLL-U's heads, which restart in each sentence, to running heads."""
+    """Convert CoNLL-U's heads, which restart in each sentence, to count through all sentences.
+
+    Tokens count from 1, and a root's head stays 0. The result starts with a dummy entry 0, so that
+    a head can index it.
+    """
     running = np.where(heads > 0, heads + offsets[owners_of(offsets)], 0)
     return np.append(0, running).astype(np.int32)
 
@@ -83,7 +87,9 @@ _PHRASE_OF = {name: phrase for phrase, names in _HEADED_BY.items() for name in n
 
 
 class Trees(NamedTuple):
-    """`Trees` holds a node for each word, and then the phrases' nodes, sentence by sentence.
+    """`Trees` holds the phrase-structure trees of many sentences, as flat arrays of nodes.
+
+    The first nodes are the words of all the sentences, in order. The phrases' nodes follow.
 
     >>> heads, tags, offsets = np.array([2, 0]), np.array([0, 1]), np.array([0, 2])
     >>> trees = from_dependencies(heads, tags, ["DT", "NN"], offsets, np.array([True]))
@@ -98,7 +104,11 @@ class Trees(NamedTuple):
     is_parsed: Array  # Per sentence. The words of an unparsed sentence have no parents.
 
     def families(self) -> tuple[Array, Array, Array]:
-        """Return the phrases, their children from left to right, and each phrase's span of them."""
+        """List the children of every phrase, as node indices.
+
+        Return ``phrases``, ``children`` and ``offsets``. The children of ``phrases[n]``, from left
+        to right, are ``children[offsets[n] : offsets[n + 1]]``.
+        """
         nodes = np.flatnonzero(self.parents != NO_PARENT)
         children = nodes[np.argsort(self.parents[nodes] * len(self.parents) + self.anchors[nodes])]
         parents = self.parents[children]
@@ -156,8 +166,9 @@ def from_dependencies(
 ) -> Trees:
     """Build phrase structure from dependency trees.
 
-    Each head with its dependents is a phrase, named after the head's class; so is a lone root.
-    ``heads`` count from 1 in each sentence, with 0 for the root, as in CoNLL-U.
+    A word and its dependents form a phrase that is named after the word's class, such as NP for a
+    noun. A root forms a phrase even if it has no dependents. ``heads`` count from 1 in each
+    sentence, with 0 for the root, as in CoNLL-U.
     """
     class_names = list(map(class_of, tag_names))
     count, owners = len(heads), owners_of(offsets)
@@ -258,7 +269,11 @@ def _rank(label: str, starts: tuple[str, ...]) -> int:
 
 
 def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -> Annotation:
-    """Parse a tree from each record. A failed parse (``(())``, ``null`` or blank) has no words."""
+    """Parse strings that each hold one bracketed tree, such as ``(NP (DT the) (NN sky))``.
+
+    ``(())``, ``null`` or a blank string is a failed parse, and gives a sentence without words.
+    ``fail(index, cause)`` makes the error to raise for a malformed tree.
+    """
     vocabulary = Vocabulary(clean=str)
     vocabulary.add(["(", ")", "-NONE-", "ROOT"])
     texts = ("" if record.strip() == "null" else record for record in records)
@@ -297,7 +312,8 @@ def parse_brackets(records: list[str], fail: Callable[[int, str], InputError]) -
 def read_trees(path: FilePath) -> Annotation:
     """Read all the trees at ``path``, which are bracketed or in CoNLL-U.
 
-    If each bracketed tree takes one line, a blank line is a failed parse.
+    In a file with one bracketed tree on each line, a blank line stands for a sentence that the
+    parser failed on, unless every second line is blank.
 
     >>> from pathlib import Path
     >>> _ = Path("trees.txt").write_text("(NP (DT the) (NN sky))")
@@ -311,7 +327,10 @@ def read_trees(path: FilePath) -> Annotation:
 
 
 def _records(lines: Iterable[str]) -> tuple[list[str], list[int]]:
-    """Join lines until their brackets balance. Return these records, and the first line of each."""
+    """Group lines into one string for each tree, by joining them until their brackets balance.
+
+    Return these strings, and the line number at which each starts.
+    """
     records: list[list[str]] = []
     starts, depth = [], 0
     for number, line in enumerate(lines, 1):
@@ -337,7 +356,9 @@ def parse_trees(
     lengths: Array | None = None,
     with_feats: bool = False,
 ) -> Annotation:
-    """Parse a tree from each record. ``lines`` says where each record starts in the file.
+    """Parse ``records``, which are strings that each hold one tree, bracketed or in CoNLL-U.
+
+    ``lines`` has the line number at which each record starts in the file, for error messages.
 
     Given the ``lengths`` of the sentences that were parsed, a tree of another length is refused,
     and a sentence without a tree gets that many words tagged ``<UNK>``. If ``with_feats`` is set, a
@@ -386,7 +407,10 @@ def _of_corpus(original: Corpus, with_feats: bool = False) -> Annotation:
 
 
 def _padded(annotation: Annotation, offsets: Array) -> Annotation:
-    """Return the annotation with each sentence that has no words filled with unknown words."""
+    """Return the annotation with placeholder words, tagged ``<UNK>``, in its empty sentences.
+
+    ``offsets`` gives the lengths that the sentences should have.
+    """
     names, labels, parents, anchors, is_parsed = annotation.trees
     words = np.flatnonzero((np.diff(annotation.offsets) > 0)[owners_of(offsets)])
     places = np.append(words, offsets[-1] + np.arange(len(labels) - len(words)))

@@ -1,7 +1,7 @@
 """This module prepares the input of a tagger or a parser, and tidies a corpus for its output.
 
-Text, n-best lists or a corpus are checked and cut into pieces. When a model rewrites columns, the
-rest of the corpus is kept from contradicting them.
+Text, n-best lists or a corpus are turned into word ids, checked, and cut into batches. When a model
+rewrites columns, values elsewhere that would contradict them are cleared or updated.
 """
 
 from __future__ import annotations
@@ -32,7 +32,10 @@ _TEXT = re.compile(r"# *text *=")
 
 
 def differs(old: Corpus, new: Corpus, name: str, view: Callable[[str], str] = str) -> Array:
-    """Return which tokens had a value in a column of ``old``, and have another value in ``new``."""
+    """Return a mask of the tokens whose value in the column ``name`` changed from old to new.
+
+    Values are compared after ``view`` is applied. A token that had no value in ``old`` is unmarked.
+    """
     (old_names, old_ids), (new_names, new_ids) = old.coded(name), new.coded(name)
     numbers = Vocabulary(lambda value: view(composed(value))).add([*old_names, *new_names])
     was_given = np.fromiter(map(MISSING.__ne__, old_names), np.bool_, len(old_names))
@@ -40,7 +43,7 @@ def differs(old: Corpus, new: Corpus, name: str, view: Callable[[str], str] = st
 
 
 def cleared(corpus: Corpus, name: str, is_stale: Array) -> Corpus:
-    """Return the corpus with the stale tokens' values removed from a column."""
+    """Return the corpus with ``_`` in the column ``name`` wherever ``is_stale`` is true."""
     if name not in corpus.columns or not is_stale.any():
         return corpus
     names, ids = corpus.coded(name)
@@ -48,7 +51,7 @@ def cleared(corpus: Corpus, name: str, is_stale: Array) -> Corpus:
 
 
 def without_enhanced_graph(corpus: Corpus) -> Corpus:
-    """Return the corpus without DEPS, and without the empty nodes that only DEPS attach."""
+    """Return the corpus without CoNLL-U's enhanced dependencies: DEPS and the empty nodes."""
     columns = {name: column for name, column in corpus.columns.items() if name != "deps"}
     others = corpus.others
     if others and "deps" in corpus.columns:
@@ -59,9 +62,10 @@ def without_enhanced_graph(corpus: Corpus) -> Corpus:
 
 
 def with_forms(corpus: Corpus, forms: list[str]) -> Corpus:
-    """Replace a corpus's forms, also in the ranges and the ``# text`` comments that spell them.
+    """Return the corpus with its word forms replaced by ``forms``.
 
-    A form that is canonically equal to the old one keeps its bytes.
+    CoNLL-U's multiword tokens (such as ``1-2``) and ``# text`` comments are updated to match. A
+    form that differs from the old one only in Unicode normalization keeps its old bytes.
     """
     old = np.array(corpus["form"], object)
     is_new = differs(corpus, corpus.replace(form=forms), "form") | (old == MISSING)
@@ -111,9 +115,11 @@ def words_of(corpus: Corpus, vocabulary: Vocabulary, column: str = "form") -> Se
 def token_chunks(
     path: FilePath, vocabulary: Vocabulary, kind: str = "auto", attested: Attestation | None = None
 ) -> Iterator[tuple[Corpus, Sentences]]:
-    """Iterate over chunks of sentences, both as spelled and as ids of canonical words.
+    """Read a file of text, n-best lists or annotated sentences, many sentences at a time.
 
-    ``kind`` is ``"raw"`` or ``"tokenized"`` for text and lists, ``"corpus"``, or ``"auto"``.
+    Each item is a `Corpus` with the tokens as they are spelled, and the same sentences as ids in
+    ``vocabulary``. ``kind`` is ``"raw"`` or ``"tokenized"`` for text and n-best lists, ``"corpus"``
+    for an annotated corpus, or ``"auto"`` to detect which.
     """
     opened = open_any(path)
     if kind == "corpus" or (kind == "auto" and opened.format in ANNOTATED):
@@ -145,7 +151,10 @@ def _lines(block: LineBlock, tokenizer: Tokenizer, kind: str) -> tuple[Corpus, S
 def _hypotheses(
     opened: Opened, tokenizer: Tokenizer, kind: str
 ) -> Iterator[tuple[Corpus, Sentences]]:
-    """Yield hypotheses with a ``sent_id`` of list id and rank: ``12-1`` is a first choice."""
+    """Yield the hypotheses of n-best lists in batches, as `token_chunks` does.
+
+    Each gets a ``sent_id`` comment: ``12-1`` is the first hypothesis of the list with id 12.
+    """
     for lists in opened.lists().chunks(tokenizer.spellings):
         tokens = tokenizer.split(lists.hypotheses, kind)
         sizes, sentences = np.diff(lists.offsets).tolist(), tokens.sentences
@@ -181,7 +190,10 @@ def corpus_of(sentences: SentencesInput) -> Corpus:
 
 
 def checked(sentences: Sentences, vocabulary: Vocabulary) -> Sentences:
-    """Return the sentences as contiguous arrays, checked so that a kernel can trust them."""
+    """Return the sentences as contiguous arrays, after checking their offsets and word ids.
+
+    Numba kernels do not check bounds, so a bad value raises `InputError` here.
+    """
     words = np.ascontiguousarray(sentences.words, np.int32)
     offsets = np.ascontiguousarray(sentences.offsets, np.int64)
     if not are_offsets(offsets, len(words)):
@@ -192,7 +204,11 @@ def checked(sentences: Sentences, vocabulary: Vocabulary) -> Sentences:
 
 
 def pieces(sentences: Sentences) -> Iterator[tuple[slice, slice, Sentences]]:
-    """Yield pieces that fit the cache: a slice of sentences, a slice of tokens, and the piece."""
+    """Cut the sentences into batches whose lattices fit in the processor's cache.
+
+    For each batch, yield its slice of the sentences, its slice of the tokens, and the batch itself
+    as `Sentences`.
+    """
     words, offsets = sentences
     cuts = np.searchsorted(offsets, np.arange(0, len(words), _PIECE_TOKENS))
     for first, last in pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist()):

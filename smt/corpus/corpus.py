@@ -48,7 +48,10 @@ class Corpus:
 
     @classmethod
     def of(cls, forms: Iterable[Sequence[str]], **columns: Iterable[Sequence[str]]) -> Corpus:
-        """Build a corpus from a list of sentences for each column."""
+        """Build a corpus from nested lists: ``Corpus.of([["a", "b"]], xpos=[["X", "Y"]])``.
+
+        ``forms`` and each other column is a list of sentences, with a value for each token.
+        """
         nested = {name: list(column) for name, column in {"form": forms, **columns}.items()}
         sizes = list(map(len, nested["form"]))
         for name, sentences in nested.items():
@@ -65,7 +68,10 @@ class Corpus:
 
     @classmethod
     def joined(cls, parts: Sequence[Corpus]) -> Corpus:
-        """Concatenate corpora. Line numbers and other lines survive if all the parts have them."""
+        """Concatenate corpora.
+
+        Line numbers are kept if all the parts have them, and so are comments and other such lines.
+        """
         names = dict.fromkeys(name for part in parts for name in part.columns)
         numbers = [part.line_numbers for part in parts if part.line_numbers is not None]
         others, joined_others = [part.others for part in parts if part.others], None
@@ -96,7 +102,7 @@ class Corpus:
         return self._decoded[name]
 
     def coded(self, name: str) -> Coded:
-        """Return a column as ids into its distinct values."""
+        """Return the column ``name`` as `Coded`: its distinct values, and each token's index."""
         return coded(self.columns.get(name) or self[name])
 
     @property
@@ -121,7 +127,7 @@ class Corpus:
         return dataclasses.replace(self, columns={**self.columns, **columns})
 
     def composed(self) -> Corpus:
-        """Return the corpus in Unicode's NFC, as models learn and score it."""
+        """Return the corpus in Unicode's NFC, in which models are trained and evaluated."""
         changed: dict[str, Column] = {}
         for name in self.columns:
             if spellings := {old: new for old in set(self[name]) if (new := composed(old)) != old}:
@@ -129,16 +135,17 @@ class Corpus:
         return self.replace(**changed) if changed else self
 
     def take(self, chosen: Array) -> Corpus:
-        """Return the sentences with the given numbers, without their comments."""
+        """Return a corpus of the sentences at the indices ``chosen``, without their comments."""
         tokens, offsets = take_spans(self.offsets, chosen)
         columns = {name: named(self[name], tokens) for name in self.columns}
         lines = None if self.line_numbers is None else self.line_numbers[tokens]
         return Corpus(columns, offsets, self.source, lines)
 
     def set_aside(self) -> tuple[Corpus, Corpus | None]:
-        """Return a training part, and evenly spread held-out sentences to choose the epoch on.
+        """Split the corpus into training sentences and held-out ones, for choosing the best epoch.
 
-        One sentence in 20 is held out, or about 500 of a large corpus, or none of a tiny corpus.
+        Every 20th sentence is held out, or about 500 evenly spread ones in a large corpus. With
+        fewer than 200 sentences, the held-out part is None.
         """
         if len(self) < 200:
             return self, None
@@ -146,7 +153,7 @@ class Corpus:
         return self.take(np.flatnonzero(~is_held)), self.take(np.flatnonzero(is_held))
 
     def error(self, token: int, cause: str) -> InputError:
-        """Return an error that names a token's line or, failing that, its sentence."""
+        """Return an `InputError` that names the token's line, or else its sentence."""
         if self.line_numbers is not None:
             return InputError(cause, self.source, int(self.line_numbers[token]))
         return InputError(f"sentence {owners_of(self.offsets)[token] + 1}: {cause}", self.source)
@@ -180,9 +187,10 @@ def _with_chunk(misc: str, chunk: str) -> str:
 
 
 def factors(corpus: Corpus, tag_column: str = "xpos") -> bytes:
-    """Return a line of ``word|lemma|tag`` for each sentence, in UTF-8.
+    """Return the corpus in Moses' factored format, as UTF-8: ``word|lemma|tag`` for each token.
 
-    Words keep their spelling, but for bars and spaces. The other factors are escaped.
+    Each sentence is a line. In every factor, ``|`` is escaped and a space becomes ``_``. In lemmas
+    and tags, ``&``, ``<``, ``>`` and square brackets are escaped too.
 
     >>> factors(Corpus.of([["a", "|"]], lemma=[["a", "|"]], xpos=[["DT", "SYM"]]))
     b'a|a|DT &#124;|&#124;|SYM\\n'

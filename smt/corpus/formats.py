@@ -1,11 +1,11 @@
-"""This module tells formats apart by their content, and reads annotated corpora in any of them.
+"""This module detects a file's format from its content, and reads annotated corpora.
 
-A file of *columns* has a token a line: a form and a tag, perhaps with a lemma or, as in CoNLL-2000,
-a chunk label. The JSON of Polish taggers has sentences of
-``{"orth": ..., "lexes": [{"base", "CTag"}]}``.
+A corpus is in CoNLL-U, columns or JSON. A file of *columns* has one token on each line: a form and
+a tag, perhaps with a lemma or, as in CoNLL-2000, a chunk label. The JSON of Polish taggers is a
+list of sentences, each a list of ``{"orth": ..., "lexes": [{"base": ..., "CTag": ...}]}``.
 
-CoNLL-U is read a block at a time. The conllu package is not used, as it makes an object of each
-token and takes six times as long on Polish PDB.
+CoNLL-U is read many lines at a time. The conllu package is not used, as it makes an object of each
+token and takes six times as long on the Polish PDB treebank.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ _TAG = re.compile(r"[A-Z][A-Z\d$-]\S*|[a-z]+\d*:\w\S*")
 
 
 def _split(line: str) -> list[str]:
-    """Split a line into cells. Forms and lemmas may contain spaces, if tabs separate the cells."""
+    """Split a line into fields at tabs, or at spaces if it has no tab."""
     return (_TABS if "\t" in line else _SPACES).split(line)
 
 
@@ -58,12 +58,12 @@ def is_tabbed(lines: list[str]) -> bool:
 
 
 def is_quoted(lines: list[str]) -> bool:
-    """Return whether most lines have cells in quotation marks."""
+    """Return whether most lines have fields in quotation marks, as spreadsheets export them."""
     return 2 * sum(bool(_QUOTED_CELLS.fullmatch(line[:1000])) for line in lines) > len(lines)
 
 
 def has_tag_column(lines: list[str]) -> bool:
-    """Return whether most lines are a few words, with what looks like a tag in the same place."""
+    """Return whether most lines have a few fields, with a tag such as NNS in the same column."""
     rows = [_split(line) for line in lines if any(map(str.isalpha, line))]
     rows = [cells if len(cells) > 1 else _DELIMITERS.split(cells[0]) for cells in rows]
     places = Counter(
@@ -77,13 +77,19 @@ def has_tag_column(lines: list[str]) -> bool:
 
 
 def may_be_columns(lines: list[str]) -> bool:
-    """Return whether most lines have tags, or the same number of tabs."""
+    """Return whether the lines look like a table rather than like sentences.
+
+    They do if most have the same number of tab-separated fields, or if `has_tag_column` holds.
+    """
     widths = Counter(len(_split(line)) for line in lines if "\t" in line)
     return 2 * max(widths.values(), default=0) > max(2, len(lines)) or has_tag_column(lines)
 
 
 def column_names(lines: list[str]) -> tuple[str, ...] | None:
-    """Return the names of these lines' two or three columns, or None for any other layout."""
+    """Guess what the lines' columns hold, and return names such as ``("form", "xpos")``.
+
+    Return None unless the lines are a form and a tag, perhaps with a lemma or a chunk label.
+    """
     rows = [_split(line) for line in map(str.strip, lines) if line not in _SEPARATORS]
     pairs, triples = ([row for row in rows if len(row) == width] for width in (2, 3))
     if 2 * len(pairs) > len(rows):
@@ -115,7 +121,10 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _is_title(lines: list[str], tags: list[str]) -> bool:
-    """Return whether the first row is unlike all others: it has no tab, or words for a tag."""
+    """Return whether the first line looks like a title or a header rather than a token.
+
+    It does if it alone has no tab, or if its tag is ordinary words, unlike the other ``tags``.
+    """
     if len(lines) > 1 and "\t" not in lines[0] and all("\t" in line for line in lines[1:]):
         return True
     first, others = tags[0], set(tags[1:])
@@ -128,7 +137,10 @@ def _shape(tag: str) -> tuple[bool, ...]:
 
 
 def parse_columns(block: LineBlock, names: tuple[str, ...]) -> Corpus:
-    """Parse a block of stripped lines, one token a line, that ends at the end of a sentence."""
+    """Parse lines that each hold one token, in the columns ``names``, into a `Corpus`.
+
+    The block's lines must be stripped, and the last must end a sentence.
+    """
     is_token = ~np.fromiter(map(_SEPARATORS.__contains__, block.lines), np.bool_, len(block.lines))
     token_lines = np.flatnonzero(is_token)
     if block.first_line == 1 and "<s>" in block.lines:
@@ -225,7 +237,10 @@ _CELL = re.compile(r"[^\t\r\n\ud800-\udfff]+")
 
 
 def parse_json(lines: Iterable[str], source: FilePath) -> Corpus:
-    """Parse the JSON of Polish taggers. Lines that are comments are skipped."""
+    """Parse the JSON that Polish taggers write into a `Corpus`, skipping comment lines.
+
+    It is a list of sentences, each a list of tokens with ``"orth"`` and ``"lexes"``.
+    """
     text = "\n".join("" if line.lstrip().startswith(COMMENT_MARKS) else line for line in lines)
     try:
         sentences = json.loads(text)
@@ -249,7 +264,10 @@ def parse_json(lines: Iterable[str], source: FilePath) -> Corpus:
 
 
 def _reading(token: Any) -> tuple[str, ...]:
-    """Return a token's form, and the lemma and tag of the first reading that the tagger chose."""
+    """Return a JSON token's form, lemma and tag.
+
+    The last two are from the first analysis that is marked ``"disamb"``, or from the only one.
+    """
     try:
         readings = token["lexes"]
         chosen = [reading for reading in readings if reading.get("disamb") is True]
@@ -274,7 +292,7 @@ _JSON_START = re.compile(r'(\[\s*)+(\]\s*,\s*\[\s*)*\{\s*"')
 
 
 class Opened(NamedTuple):
-    """An `Opened` file has had its format detected from its first lines."""
+    """An `Opened` is a file that is ready to read, with the format that its first lines suggest."""
 
     #: One of `ANNOTATED`, ``"nbest"``, ``"text"``, or ``"table"`` for columns that
     #: could as well be sentences.
@@ -284,7 +302,10 @@ class Opened(NamedTuple):
     path: FilePath
 
     def lists(self) -> nbest.Nbest:
-        """Return the file as n-best lists. A file that can be opened again is not copied."""
+        """Return the file as `Nbest` lists.
+
+        A regular file is opened again by its path. A pipe is read from `blocks`.
+        """
         can_reopen = self.path != "-" and os.path.isfile(self.path)
         return nbest.Nbest(self.path if can_reopen else lines_of(self.blocks), name=self.path)
 
@@ -319,7 +340,10 @@ def _format_of(sample: list[str]) -> str:
 
 
 def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
-    """Iterate over chunks of whole sentences from a file that is known to be a corpus."""
+    """Read an opened file as an annotated corpus, and iterate over it a `Corpus` at a time.
+
+    Each `Corpus` has whole sentences. A file in any other format raises `InputError`.
+    """
     if opened.format == "json":
         return iter([parse_json(lines_of(opened.blocks), opened.path)])
     if is_quoted(opened.sample):
@@ -338,7 +362,10 @@ def annotated_chunks(opened: Opened) -> Iterator[Corpus]:
 def _whole_sentences(
     blocks: Iterable[LineBlock], ends: tuple[str, ...] = ("",)
 ) -> Iterator[LineBlock]:
-    """Yield blocks of stripped lines, cut anew so that each ends with a line in ``ends``."""
+    """Regroup blocks of lines so that no sentence is split between two, and strip the lines.
+
+    ``ends`` are the lines that end a sentence. One is added if the last sentence lacks it.
+    """
     held: list[str] = []
     for lines, first_line, source in blocks:
         lines = list(map(str.strip, lines))
@@ -364,7 +391,9 @@ def corpus_chunks(path: FilePath) -> Iterator[Corpus]:
 
 
 def read_corpus(source: CorpusInput) -> Corpus:
-    """Return a whole annotated corpus, from a path or as given. Refuse a corpus without tokens.
+    """Read a whole annotated corpus from a path, or return a given `Corpus` as it is.
+
+    A corpus without tokens raises `InputError`.
 
     >>> read_corpus(Corpus.of([["Hares", "run"]])).token_count
     2

@@ -1,4 +1,4 @@
-"""This package parses dependencies, and shows any parser's trees as phrases, heads and chunks."""
+"""This package has the dependency parser, and exports `Trees` for reading any parser's output."""
 
 from typing import TYPE_CHECKING
 

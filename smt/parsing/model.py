@@ -1,4 +1,4 @@
-"""This module holds a trained parser's parts, and parses arrays of word ids with them.
+"""This module holds a trained parser's weights and templates, and parses arrays of word ids.
 
 Once a tree is finished, a second model labels each arc with a relation, such as subject or object.
 """
@@ -37,12 +37,15 @@ _FACTS = (*TOKEN_FACTS, "side", "distance", "dependents", "agreement")
 
 
 def relation_labels(count: int) -> Labels:
-    """Return labels without edge features, since each arc is labelled independently."""
+    """Return `Labels` for ``count`` dependency relations, each chosen independently of the next."""
     return Labels.plain(count, edge_features=0)
 
 
 def relation_names(learned: list[str]) -> list[str]:
-    """Return a treebank's relations, followed by any missing relations that CoNLL-U needs."""
+    """Return the ``learned`` relations, with "root" added if they lack it.
+
+    "dep" is added too if they have no relation for the tokens that are not roots.
+    """
     return learned + [ROOT] * (ROOT not in learned) + [UNSPECIFIED] * all(map(_is_root, learned))
 
 
@@ -51,7 +54,10 @@ def _is_root(name: str) -> bool:
 
 
 def name_arcs(model: SequenceModel, learned: list[str], lattice: Lattice, heads: Array) -> Array:
-    """Return each token's index in `relation_names`. Exactly the tokens with head 0 get `ROOT`."""
+    """Predict each token's dependency relation, as an index into ``relation_names(learned)``.
+
+    The tokens with head 0 get `ROOT`, and no others do.
+    """
     names, is_root = relation_names(learned), np.array(list(map(_is_root, learned)))
     relations = lattice.labels[model.decode(lattice).chosen]
     wrong, others = np.flatnonzero(is_root[relations] & (heads > 0)), np.flatnonzero(~is_root)
@@ -72,7 +78,8 @@ def relation_plan(templates: list[str]) -> TemplatePlan:
 def relation_lattice(plan: TemplatePlan, count: int, tokens: TaggedTokens, heads: Array) -> Lattice:
     """Return a lattice in which each token has all ``count`` relations as candidates.
 
-    ``heads`` are numbered as `TaggedTokens` are, with a first entry for no token.
+    ``heads`` has each token's head as a row number of ``tokens``. Like ``tokens``, it starts with a
+    dummy entry 0, so the first token is 1.
     """
     numbers = np.arange(len(heads), dtype=np.int32)
     gaps = np.where(heads > 0, heads - numbers, 0)
@@ -119,7 +126,7 @@ class ParseModel(NamedTuple):
 
 
 class TokenFacts:
-    """A `TokenFacts` turns a bound tagger's results into `TaggedTokens`."""
+    """A `TokenFacts` turns a `BoundTagger`'s results into `TaggedTokens`, the parser's input."""
 
     def __init__(self, tagging: BoundTagger) -> None:
         tagset = tagging.model.tagset
@@ -130,7 +137,10 @@ class TokenFacts:
         self._suffixes = _hashed(tagging.vocabulary, lambda word: fold(word)[-3:])
 
     def tokens(self, sentences: Sentences, tags: Array, lemmas: Array) -> TaggedTokens:
-        """Return the tokens' hashed facts and grammars. ``tags`` are ids of full tags."""
+        """Return the parser's input: each token's hashed `TOKEN_FACTS`, and its `grammar` bits.
+
+        ``tags`` and ``lemmas`` are the ids in `Tagged.full_tags` and `Tagged.lemmas`.
+        """
         columns = {
             "word": self._words.rows().take(sentences.words),
             "lemma": self._lemmas.rows().take(lemmas),
@@ -144,7 +154,10 @@ class TokenFacts:
 
 
 def _views(tagset: Tagset, at: int) -> tuple[str, str]:
-    """Return a full tag's facts ``tag`` and ``class``, as `TOKEN_FACTS` describes them."""
+    """Return what the parser's templates read as ``tag`` and ``class`` for full tag number ``at``.
+
+    For example, ``subst:sg:nom:f`` gives "subst nom" and "subst". See `TOKEN_FACTS`.
+    """
     tag, described = tagset.tags[at], tagset.described[at]
     if described != tag:
         return f"{tagset.fine_class(at)} {parse_tag(described).case}", class_of(described)
@@ -174,7 +187,7 @@ class Parsed(NamedTuple):
 
 
 class BoundParser:
-    """A `BoundParser` parses the ids of one vocabulary, which may keep growing.
+    """A `BoundParser` parses sentences of word ids from one `Vocabulary`, which may keep growing.
 
     `Parser.bind` makes a bound parser. Threads may share it.
 

@@ -60,7 +60,7 @@ _RELATION_EPOCHS = 4
 
 
 def with_trees(corpus: Corpus) -> Corpus:
-    """Return the sentences that have a tree, in NFC."""
+    """Return a corpus of only the sentences that have a dependency tree, in Unicode's NFC."""
     corpus = corpus.composed()
     _, is_parsed = read_heads(corpus)
     if not is_parsed.any():
@@ -194,9 +194,10 @@ class Parser(Model):
         return relation_names(self.model.relations)
 
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Parser:
-        """Learn from a treebank's HEAD and DEPREL. ``dev`` chooses the epoch.
+        """Learn from a treebank's HEAD and DEPREL columns.
 
-        If training fails, the parser stays as it was.
+        The model is kept from the epoch that scores best on ``dev``, or by default on sentences
+        held out of the corpus. If training fails, the parser stays as it was.
         """
         check_epochs(self.epochs, self.seed)
         corpus = with_trees(read_corpus(corpus))
@@ -209,19 +210,26 @@ class Parser(Model):
         return self
 
     def bind(self, vocabulary: Vocabulary, network: bool = True) -> BoundParser:
-        """Return a fast parser for arrays of ids. ``network`` is as in `Tagger.bind`."""
+        """Return a `BoundParser`, which quickly parses arrays of word ids from ``vocabulary``.
+
+        ``network`` is as in `Tagger.bind`.
+        """
         return BoundParser(self.model, self.tagger.bind(vocabulary, network))
 
     def annotate(self, sentences: SentencesInput) -> Corpus:
-        """Return the sentences with new heads and relations, and any lemmas and tags they lack."""
+        """Parse the sentences, and return a `Corpus` with the predicted heads and relations.
+
+        The tagger also fills in the lemma and tag columns that the input lacks.
+        """
         corpus, bound = corpus_of(sentences), self.bind(Vocabulary())
         parsed = bound.parse(words_of(corpus, bound.tagging.vocabulary), relations=True)
         return self.fill(corpus, bound, parsed)
 
     def fill(self, corpus: Corpus, bound: BoundParser, parsed: Parsed) -> Corpus:
-        """Return the corpus with the bound parser's results, which must include relations.
+        """Return the corpus with ``parsed``, a result of ``bound.parse``, written into its columns.
 
-        DEPS and empty nodes are removed, since they enhance a different tree.
+        ``parsed`` must include relations. CoNLL-U's enhanced dependencies (DEPS and empty nodes)
+        are removed, since they belong to the old tree.
         """
         assert parsed.relations is not None
         corpus = without_enhanced_graph(corpus)

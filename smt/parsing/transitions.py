@@ -1,7 +1,7 @@
 """This module does greedy arc-hybrid parsing (Kuhlmann et al., 2011), with a dynamic oracle.
 
-Tokens are numbered from 1 within a piece of text, and 0 is no token. The root comes last: it is the
-one word left on the stack when the buffer is empty. Every step takes constant time.
+Tokens are numbered from 1 through a whole batch of sentences, and 0 means no token. The root comes
+last: it is the one word left on the stack when the buffer is empty. Every step takes constant time.
 
 The feature templates here are for new parsers, since a trained parser carries its own copy. The
 template ``0`` is the bias.
@@ -90,7 +90,10 @@ _EMPTY = 2  # The top of an empty stack.
 
 
 class TaggedTokens(NamedTuple):
-    """A `TaggedTokens` holds the parser's input: a row per token, after a row 0 for no token."""
+    """A `TaggedTokens` holds the parser's input, with a row for each token.
+
+    The tokens start at row 1. Row 0 is a dummy, which features read where there is no token.
+    """
 
     facts: Array  # uint32 (tokens + 1, TOKEN_FACTS)
     grammars: Array  # uint32 (tokens + 1,)
@@ -98,7 +101,7 @@ class TaggedTokens(NamedTuple):
 
 
 class ParserState(NamedTuple):
-    """A `ParserState` holds the parser's state during one pass through the sentences."""
+    """A `ParserState` holds the stack, the buffer and the arcs so far, for a batch of sentences."""
 
     plan: TemplatePlan
     tokens: TaggedTokens

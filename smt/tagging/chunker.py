@@ -29,7 +29,11 @@ CONTEXTS = listed("""
 
 
 def chunk_contexts(templates: list[str], corpus: Corpus) -> Iterator[tuple[slice, Array, Array]]:
-    """Yield the tokens, sentence offsets and hashed contexts of each piece of a corpus."""
+    """Hash the chunker's feature templates for a corpus, a batch of sentences at a time.
+
+    Yield the batch's slice of the corpus' tokens, its sentence offsets, and a matrix of hashes with
+    a row for each token and a column for each template.
+    """
     plan = TemplateSet(templates).plan((*SPELLING_FACTS, "tag"), list(map(str, STEPS)))
     words, tags = Vocabulary(), Vocabulary(clean=str)
     word_ids, tag_ids = words_of(corpus, words).words, words_of(corpus, tags, "xpos").words
@@ -40,7 +44,10 @@ def chunk_contexts(templates: list[str], corpus: Corpus) -> Iterator[tuple[slice
 
 
 def with_ends(corpus: Corpus) -> list[str]:
-    """Return BIOES labels, which are learned better: E ends a chunk, and S is a one-word chunk."""
+    """Return the corpus' chunk labels converted from BIO to BIOES, which is learned better.
+
+    E marks the last word of a chunk, and S marks a one-word chunk.
+    """
     labels = ["O"] * corpus.token_count
     for start, end, kind in chunk_spans(corpus["chunk"], corpus.offsets):
         marks = "S" if end - start == 1 else "B" + "I" * (end - start - 2) + "E"

@@ -1,11 +1,11 @@
 """This module turns sentences into a lattice of candidate tags, with their features.
 
 A `WordTable` has a row for each word, with everything that depends on that word alone. A
-`LatticeBuilder` makes one pass's lattice from such rows.
+`LatticeBuilder` makes a lattice from such rows.
 
-Between two passes, a *shortlist* is a `WordTable` with a row for each token. The row holds the
-first pass's likely tags and its best guess. The second pass then has few candidates to weigh, and
-sees the probable tags of a token's neighbours.
+A tagger may tag the text twice, in two *passes*. The first pass leaves a *shortlist*: a `WordTable`
+with a row for each token, which holds the token's likely tags and the best of them. The second pass
+then has few candidates to weigh, and sees the probable tags of a token's neighbours.
 """
 
 from __future__ import annotations
@@ -58,7 +58,11 @@ _ONLY_CASE = {grammar(f":{case}"): case for case in CATEGORIES["case"]}
 
 
 class WordTable(NamedTuple):
-    """A `WordTable` has a row for each word, with the word's facts and its candidate tags."""
+    """A `WordTable` has a row for each word, with the word's facts and its candidate tags.
+
+    The *facts* are the values that feature templates read, such as the hash of the word's suffix.
+    `FACTS` names them.
+    """
 
     facts: Array  # uint32 (words, FACTS)
     roles: Array  # int64, see `follow_links`
@@ -72,9 +76,10 @@ class WordTable(NamedTuple):
 
 
 def sure_candidates(candidates: Array, offsets: Array, totals: Array) -> Array:
-    """Return a mask of the candidates that the dictionary or repeated corpus counts attest.
+    """Return a mask of the candidates whose tag the word can surely have.
 
-    Guesses are not marked, nor is a tag that may come from the training token itself.
+    Such a tag is from the dictionary, or the corpus gives it at least twice to a word that occurs
+    at least `_TRUSTED` times. Once is too few, as that may be the very token being trained on.
     """
     is_sure = np.repeat(totals >= _TRUSTED, np.diff(offsets)) & (candidates["count"] > 1)
     return is_sure | (candidates["origin"] == DICTIONARY)
@@ -112,10 +117,10 @@ class GrowingTable:
 
 
 class WordAnalyser:
-    """A `WordAnalyser` makes the rows of a `WordTable`.
+    """A `WordAnalyser` finds words' candidate tags and `FACTS`, as rows of a `WordTable`.
 
-    `tag_facts` and `tag_roles` hold, for each tag, what a shortlist's row gets when the first pass
-    guesses that tag.
+    `tag_facts` and `tag_roles` have an entry for each tag. `shortlist` copies the entries of a
+    token's best tag in the first pass into that token's row.
     """
 
     def __init__(self, finder: CandidateFinder, links: Iterable[NearestWord]) -> None:
@@ -135,7 +140,10 @@ class WordAnalyser:
         )
 
     def analyse(self, words: Sequence[str]) -> tuple[WordTable, list[str]]:
-        """Return the words' rows, and each candidate's lemma (empty if it must be guessed)."""
+        """Return a `WordTable` of the words, and the lemma of each candidate tag in that table.
+
+        A lemma that is unknown, and must be guessed later, is the empty string.
+        """
         folded = list(map(fold, words))
         by_word = list(map(self._finder.find, words, folded))
         offsets, flat = offsets_of(list(map(len, by_word))), list(chain.from_iterable(by_word))
@@ -239,7 +247,7 @@ def _magnitude(count: int) -> int:
 
 @jit
 def _prior(count: int, total: int) -> int:
-    """Return a bucket that combines a count's rough share of a total with the total's magnitude."""
+    """Return one small integer that encodes both ``count / total`` and ``total``, on log scales."""
     share = 1 + _magnitude(int(2 * total / count)) if count > 0 else 0
     return min(share, 10) * 16 + min(_magnitude(total), 7)
 
@@ -248,9 +256,10 @@ def _prior(count: int, total: int) -> int:
 def _list_candidates(
     words: WordTable, tokens: Array, gold: Array, offsets: Array, entries: Array
 ) -> None:
-    """List each token's candidates, except one that only this token put in the lexicon.
+    """Fill ``entries`` with each token's candidates, as indices into ``words.candidates``.
 
-    In new text, such a candidate would be missing.
+    In training, a token's gold tag is left out if the word has it only thanks to this token, and
+    has other candidates. In new text, such a tag would be missing too.
     """
     count = 0
     for token in range(len(tokens)):
@@ -325,9 +334,10 @@ def _describe_candidates(
     lattice: Lattice,
     scratch: _KeyValues,
 ) -> None:
-    """Fill in the candidates' labels and features.
+    """Fill in the label and the hashed features of each candidate in the lattice.
 
-    Counts leave out the training token itself, so that they mean the same as on new text.
+    In training, a token is subtracted from the corpus counts that its own features use, so that the
+    counts mean the same as on new text.
     """
     offsets, keys = lattice.candidate_offsets, scratch.keys
     for token, gold in enumerate(tokens.gold):
@@ -357,7 +367,7 @@ def _describe_candidates(
 
 
 class LatticeBuilder:
-    """A `LatticeBuilder` compiles one pass's feature templates, and builds lattices with them."""
+    """A `LatticeBuilder` builds lattices of candidate tags from one set of feature templates."""
 
     def __init__(self, features: TagFeatures, tagset: Tagset) -> None:
         tags = tagset.described
@@ -394,9 +404,10 @@ class LatticeBuilder:
     def build(
         self, words: WordTable, sentences: Sentences, gold: Array | None = None
     ) -> tuple[Lattice, Array]:
-        """Return the lattice, and the place of each of its candidates in ``words.candidates``.
+        """Return the sentences' lattice, and its candidates' indices in ``words.candidates``.
 
-        ``gold`` has the tags of the sentences, if the lexicon was counted from them.
+        ``sentences`` holds row numbers of ``words``. Give each token's ``gold`` tag if the lexicon
+        was counted from these sentences, so that a token's own count can be left out.
         """
         rows = sentences.words
         gold = np.full(len(rows), -1, np.int32) if gold is None else gold
@@ -417,7 +428,7 @@ class LatticeBuilder:
 
 
 class Shortlists(NamedTuple):
-    """A `Shortlists` holds the candidates that survive the first pass, with a row per token."""
+    """A `Shortlists` holds each token's candidate tags that survive the first tagging pass."""
 
     words: WordTable
     sentences: Sentences  # As rows of `words`.
@@ -450,7 +461,11 @@ def shortlist(
     marginals: Array,
     least: float,
 ) -> Shortlists:
-    """Keep each token's best candidate, and any other whose probability is above ``least``."""
+    """Prune the first tagging pass's lattice to the candidates that the second pass will weigh.
+
+    A token keeps its best candidate, and any other whose probability in ``marginals`` is above
+    ``least``. ``lattice`` and ``entries`` are the results of `LatticeBuilder.build`.
+    """
     rows = np.append(np.int32(OUTSIDE), sentences.words)
     by_word = set(WordTable._fields) - {"offsets", "candidates"}
     by_token = {name: getattr(words, name).take(rows, axis=0) for name in by_word}

@@ -1,4 +1,4 @@
-"""This module guesses lemmas for the words and readings that the training corpus lacks."""
+"""This module guesses the lemma of a word that the training corpus lacks, or lacks with its tag."""
 
 from __future__ import annotations
 
@@ -26,9 +26,10 @@ _LONGEST_SUFFIX = 8
 
 
 class LemmaGuesser:
-    """A `LemmaGuesser` applies the edit rules of corpus words with a similar ending and tag.
+    """A `LemmaGuesser` guesses a lemma by analogy with corpus words of a similar ending and tag.
 
-    ``classes`` has the word class of each full tag.
+    If "hares" has the lemma "hare", then "bears" gets "bear". ``classes`` has the word class of
+    each full tag.
     """
 
     def __init__(self, lexicon: TagLexicon, classes: list[str]) -> None:
@@ -70,7 +71,10 @@ class LemmaGuesser:
         return EditRule.between(form, lemma)
 
     def _find_shares(self, ending: str, tag: int) -> list[tuple[EditRule, float]]:
-        """Return the likeliest rules with their shares, smoothed by the shorter ending's shares."""
+        """Return the likeliest `EditRule`s for this ending and tag, each with its probability.
+
+        The probabilities are smoothed with those of the ending that is one letter shorter.
+        """
         if not ending:
             return []
         shorter, (readings, tags) = self._shares(ending[:-1], tag), self._lexicon.examples(ending)

@@ -42,7 +42,12 @@ _SMOOTHING = 4
 
 
 def endings_of(words: list[str]) -> list[str]:
-    """Return each word backwards, after a mark of its kind, so that like endings sort together."""
+    """Return a key for each word, such that words with the same ending sort together.
+
+    The key is the word in lower case and backwards, with 0 for every digit: "Cats" gives "Astac".
+    Its first character is "0" for a word with digits, "A" for a capitalized word, "a" for any other
+    word, and "." for punctuation.
+    """
     backwards = _DIGIT.sub("0", fold("\t".join(words)))[::-1].split("\t")[::-1]
     return [_kind(word, ending) + ending for word, ending in zip(words, backwards)]
 
@@ -63,7 +68,8 @@ class Reading(NamedTuple):
 class TagLexicon:
     """A `TagLexicon` counts the corpus' *readings*, each a form with a tag and a lemma.
 
-    The readings are sorted by the folded form, and then from the commonest to the rarest.
+    The readings are sorted by the form in lower case (see `fold`), and then from the commonest to
+    the rarest.
     """
 
     def __init__(self, forms: list[str], lemmas: list[str], tags: Array, counts: Array) -> None:
@@ -94,20 +100,27 @@ class TagLexicon:
 
     @functools.cached_property
     def _examples(self) -> tuple[list[str], Array, Array]:
-        """Return the sorted endings of the rare readings, their places, and their tags."""
+        """Return the rare readings, which serve as examples for guessing about unknown words.
+
+        The results are their sorted `endings_of` keys, their indices in the lexicon, and their
+        tags, all in the same order.
+        """
         rare = np.flatnonzero(self.counts <= max(_RARE, np.quantile(self.counts, 0.9)))
         endings = endings_of(named(self.forms, rare))
         order = np.array(sorted(range(len(rare)), key=endings.__getitem__))
         return named(endings, order), rare[order], self.tags[rare[order]]
 
     def _similar(self, ending: str) -> slice:
-        """Return the slice of the examples whose reversed spelling starts with ``ending``."""
+        """Return the slice of `_examples` whose `endings_of` keys start with ``ending``."""
         endings = self._examples[0]
         start = bisect.bisect_left(endings, ending)
         return slice(start, bisect.bisect_left(endings, ending + "\U0010ffff", start))
 
     def examples(self, ending: str) -> tuple[Array, Array]:
-        """Return the places and tags of the rare readings with an ending; see `endings_of`."""
+        """Return the indices and the tags of the lexicon's rare readings that have this ending.
+
+        ``ending`` is the start of a key from `endings_of`, so it is spelled backwards.
+        """
         (_, places, tags), similar = self._examples, self._similar(ending)
         return places[similar], tags[similar]
 
@@ -116,9 +129,10 @@ class TagLexicon:
         return list(self._starts)
 
     def kin(self, folded: str) -> tuple[int, int]:
-        """Return the likeliest tag of the other word with the longest shared prefix.
+        """Find the other corpus word that shares the longest prefix with the word ``folded``.
 
-        Also return by how many letters the two words differ. Both are -1 if no word is close.
+        Return that word's likeliest tag, and how many letters the two words have after the prefix,
+        in total. Both are -1 if no word shares at least `_SHORTEST_STEM` letters.
         """
         words, nearest, longest = self._sorted, (-1, -1), _SHORTEST_STEM - 1
         at = bisect.bisect_left(words, folded)
@@ -130,7 +144,11 @@ class TagLexicon:
         return nearest
 
     def _find_shares(self, ending: str, tag_count: int, excluded: range) -> Array:
-        """Return tag probabilities, smoothed by the shorter ending, leaving out ``excluded``."""
+        """Return each tag's probability among the rare readings that have this ending.
+
+        The probabilities are smoothed with those of the ending that is one letter shorter. The
+        readings with indices in ``excluded`` are left out, unless the ending is very common.
+        """
         _, places, tags = self._examples
         if not ending:
             return np.bincount(tags, minlength=tag_count) / len(tags)
@@ -153,20 +171,24 @@ class TagLexicon:
     def guess_tags(self, word: str, tag_count: int) -> Array:
         """Return a probability for each tag, from the word's suffixes.
 
-        The word's own readings are left out, so that training words are guessed as new words are.
+        The word's own occurrences in the corpus are left out, so that training words are guessed as
+        new words are.
         """
         folded = fold(word)
         own_readings = range(self._starts.get(folded, 0), self._ends.get(folded, 0))
         return self._shares(endings_of([word])[0][: 1 + _LONGEST_SUFFIX], tag_count, own_readings)
 
     def _find_voters(self, ending: str, tag: int) -> list[int]:
-        """Return the places of a few evenly spread readings with this ending and this tag."""
+        """Return the lexicon indices of a sample of the rare readings with this ending and tag."""
         places, tags = self.examples(ending)
         examples = places[tags == tag]
         return examples[:: 1 + len(examples) // _MOST_VOTERS].tolist()
 
     def guess_lemma(self, word: str, tag: int) -> str:
-        """Guess a lemma from the most similar words with this tag, as before version 3."""
+        """Guess a lemma by analogy with the corpus words that have this tag and end most alike.
+
+        Only taggers stored in a format before version 3 use this. Others use `LemmaGuesser`.
+        """
         ending = endings_of([word])[0]
         for size in range(min(len(ending), 1 + _LONGEST_SUFFIX), 0, -1):
             voters = self._voters(ending[:size], tag)
@@ -240,7 +262,8 @@ def candidate_records(candidates: Sequence[TagCandidate], lemmas: Sequence[str])
 class CandidateFinder:
     """A `CandidateFinder` lists the tags that a word may have.
 
-    ``name_kinds`` are the kinds of proper names that the dictionary's ``analyse`` tells apart.
+    ``analyse`` looks a word up in the language's dictionary, if there is one. ``name_kinds`` are
+    the kinds of proper names that this dictionary tells apart.
     """
 
     def __init__(
@@ -266,9 +289,10 @@ class CandidateFinder:
                 self._lemma_counts[lemma, self.classes[tag]] += count
 
     def find(self, word: str, folded: str) -> list[TagCandidate]:
-        """Return a candidate for each possible tag, with that tag's best lemma.
+        """Return a `TagCandidate` for each tag that the word may have, with the best known lemma.
 
-        Words may share candidates, so the caller must not change them.
+        ``folded`` is ``fold(word)``. Words may share candidates, so the caller must not change
+        them.
         """
         by_tag = self._analysed(word)
         is_in_dictionary = bool(by_tag)
@@ -304,7 +328,11 @@ class CandidateFinder:
         return by_tag
 
     def _fitting(self, lemma: str, full_tags: list[int]) -> int:
-        """Among full tags with one XPOS, pick the nearest to the lemma's, else the commonest."""
+        """Choose among ``full_tags`` that share an XPOS, since the dictionary gives only XPOS.
+
+        Prefer the one whose UPOS and FEATS differ least from the lemma's usual ones in the corpus.
+        Break ties by taking the commonest.
+        """
         by_lemma, kinds = self._usual_tags
         usual, parts = by_lemma.get((lemma, self.classes[full_tags[0]])), self.tagset.parts
         return max(
@@ -317,9 +345,10 @@ class CandidateFinder:
 
     @functools.cached_property
     def _usual_tags(self) -> tuple[dict[tuple[str, str], int], Counter[tuple[int, bool]]]:
-        """Return each lemma's commonest full tag in a class, and each tag's count of readings.
+        """Return the two tables by which `_fitting` chooses a full tag.
 
-        Names and other words are counted separately.
+        The first maps a lemma and a word class to the full tag of their commonest reading. The
+        second counts the lexicon's readings by full tag and by whether the lemma is capitalized.
         """
         order = np.argsort(self.lexicon.counts, kind="stable")
         readings = list(zip(named(self.lexicon.lemmas, order), self.lexicon.tags[order].tolist()))
@@ -327,7 +356,11 @@ class CandidateFinder:
         return by_lemma, Counter((tag, lemma[:1].isupper()) for lemma, tag in readings)
 
     def _add_readings(self, word: str, folded: str, by_tag: dict[int, TagCandidate]) -> int:
-        """Add the corpus' readings, the exact spelling first, and return the word's count."""
+        """Add the word's tags, lemmas and counts in the corpus to the candidates in ``by_tag``.
+
+        A lemma seen with this exact spelling is preferred. Return how often the corpus has the
+        word, in any letter case.
+        """
         readings, total = self.lexicon.readings(folded), 0
         for form, tag, lemma, times in sorted(readings, key=lambda reading: reading.form != word):
             if (candidate := by_tag.get(tag)) is None:

@@ -1,4 +1,4 @@
-"""This module holds a trained tagger's parts, and tags arrays of word ids with them.
+"""This module holds a trained tagger's models and lexicon, and tags arrays of word ids.
 
 A `TagModel` has the parts and their stored form. A `BoundTagger` does the tagging, and analyses
 each distinct word once, when the word first appears.
@@ -40,7 +40,10 @@ LEAST_BY_FIRST_PASS, _LEAST_BY_NETWORK = 0.002, 0.02
 
 @dataclasses.dataclass
 class TagModel:
-    """A `TagModel` holds the trained parts that predict full tags and lemmas."""
+    """A `TagModel` holds a trained tagger's tagset, lexicon and sequence models.
+
+    It predicts lemmas and *full tags*, which join a token's XPOS, UPOS and FEATS.
+    """
 
     language: Language
     tagset: Tagset
@@ -88,7 +91,11 @@ class TagModel:
     def last_lattice(
         self, words: WordTable, sentences: Sentences, network: bool
     ) -> tuple[Lattice, Array]:
-        """Return the last pass's lattice, and its candidates' places in ``words.candidates``."""
+        """Build the lattice of the last tagging pass, after running the first if there are two.
+
+        Return the lattice, and its candidates' indices in ``words.candidates``. With ``network``,
+        the model's neural network, if it has one, serves as the first pass.
+        """
         if len(self.passes) == 1:
             return self.builders[0].build(words, sentences)
         if advisor := self.network if network else None:
@@ -105,7 +112,11 @@ class TagModel:
         return lattice, entries[kept]
 
     def choose(self, words: WordTable, sentences: Sentences, network: bool) -> tuple[Array, Array]:
-        """Return each token's best candidate in ``words.candidates``, and each sentence's score."""
+        """Tag sentences that are given as row numbers of ``words``.
+
+        Return the index in ``words.candidates`` of each token's best candidate, and each sentence's
+        score.
+        """
         lattice, entries = self.last_lattice(words, sentences, network)
         paths = self._quick_passes[-1].decode(lattice)
         return entries[paths.chosen], paths.scores
@@ -167,7 +178,7 @@ def _grown(array: Array, size: int) -> Array:
 
 
 class BoundTagger:
-    """A `BoundTagger` tags the ids of one vocabulary, which may keep growing.
+    """A `BoundTagger` tags sentences of word ids from one `Vocabulary`, which may keep growing.
 
     `Tagger.bind` makes a bound tagger. Threads may share it.
 
@@ -190,7 +201,7 @@ class BoundTagger:
         self._unigrams = PerWord(vocabulary, functools.partial(_unigrams, model, self.lemmas))
 
     def tag(self, sentences: Sentences) -> Tagged:
-        """Tag sentences of ids in `vocabulary`."""
+        """Tag and lemmatize sentences whose words are ids in `vocabulary`."""
         sentences = checked(sentences, self.vocabulary)
         scores = np.zeros(len(sentences.offsets) - 1)
         if not self.model.passes:
@@ -215,7 +226,10 @@ class BoundTagger:
         return sum(reading.times for reading in self.model.lexicon.readings(fold(word)))
 
     def look_up(self, sentences: Sentences) -> tuple[WordTable, Sentences]:
-        """Return a table that has the sentences' words, and the sentences as rows of that table."""
+        """Add the sentences' new words to this tagger's `WordTable`.
+
+        Return the table, and the sentences with each word id replaced by its row number there.
+        """
         with self._lock:
             self._rows = _grown(self._rows, len(self.vocabulary))
             new = np.unique(sentences.words[self._rows[sentences.words] < 0])
@@ -249,7 +263,11 @@ def _unigrams(model: TagModel, lemmas: Vocabulary, words: list[str]) -> Array:
 
 
 def _commonest(model: TagModel, word: str) -> tuple[int, str]:
-    """Return the commonest full tag with a word's commonest tag, and its commonest lemma."""
+    """Return the full tag and the lemma that the unigram tagger gives a word.
+
+    It takes the word's commonest tag, then the commonest full tag with that tag, and then the
+    commonest lemma with that full tag. An unknown word gets ``<UNK>`` and is its own lemma.
+    """
     readings = model.lexicon.readings(fold(word))
     readings = [reading for reading in readings if reading.form == word] or readings
     if not readings:

@@ -1,4 +1,7 @@
-"""This module has the tagger's recurrent network, which makes a better first pass than the CRF."""
+"""This module has the tagger's recurrent network, which gives candidate tags probabilities.
+
+In a tagger with two passes, the network replaces the first pass's CRF, and is more accurate.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,10 @@ _MOST_TRAITS = 24
 
 
 def _traits(tag: Tag) -> set[str]:
-    """Return what a tag tells about any word that can have that tag."""
+    """Return the features that a word gets because it can have this tag.
+
+    They are the word class, the aspect, and pairs of values such as the number with the case.
+    """
     telling = (tag.person or tag.gender) if tag.number else tag.case
     pairs = tag.word_class + telling, tag.number + tag.case, tag.number + tag.gender
     return {tag.word_class, tag.aspect, *pairs} - {""}
@@ -53,7 +59,10 @@ def _attributes(tag: Tag) -> list[str]:
 
 
 class NetworkReader:
-    """A `NetworkReader` makes the network's input. ``attributes`` has a row for each full tag."""
+    """A `NetworkReader` turns words and their candidate tags into a `NetworkInput`.
+
+    ``attributes`` is the result of `scored_attributes`, with a row for each full tag.
+    """
 
     def __init__(self, features: NetworkFeatures, tagset: Tagset, attributes: Array) -> None:
         self.features, self.attributes = features, attributes
@@ -66,7 +75,10 @@ class NetworkReader:
         self._traits = np.packbits(np.array(has_trait, bool), axis=1)
 
     def input_for(self, words: WordTable, sentences: Sentences, lattice: Lattice) -> NetworkInput:
-        """Return the network's input for ``sentences`` of table rows and `builder`'s lattice."""
+        """Return the network's input for ``sentences``, which hold row numbers of ``words``.
+
+        ``lattice`` is the lattice that `builder` built for the same sentences.
+        """
         rows, which = np.unique(sentences.words, return_inverse=True)
         spelled = hash_tables(self._plan, words.facts, rows[:, None].copy())
         features = np.hstack([spelled, self._possible(words, rows)])
@@ -74,7 +86,7 @@ class NetworkReader:
         return NetworkInput(sentences.offsets, which, features, *candidates, self.attributes)
 
     def _possible(self, words: WordTable, rows: Array) -> Array:
-        """Return, for each word, the hashed traits of all the tags that it surely can have."""
+        """Return, for each word in ``rows``, the hashed `_traits` of its `sure_candidates`."""
         entries, offsets = take_spans(words.offsets, rows)
         candidates = words.candidates.take(entries)
         is_sure = sure_candidates(candidates, offsets, words.totals[rows])
@@ -108,9 +120,9 @@ class TagNetwork(NamedTuple):
 
 
 class TagNetworkTrainer:
-    """A `TagNetworkTrainer` trains the network on sentences whose words are swapped at random.
+    """A `TagNetworkTrainer` trains the network, randomly replacing words by others of their tag.
 
-    ``gold`` has each token's full tag, and ``is_open`` marks the tags whose words may be swapped.
+    ``gold`` has each token's full tag, and ``is_open`` marks the tags whose words may be replaced.
     """
 
     def __init__(
@@ -152,7 +164,11 @@ class TagNetworkTrainer:
 
 
 def scored_attributes(tagset: Tagset, counts: Array) -> Array:
-    """Return the attributes that the network scores for each full tag, given the tags' counts."""
+    """Return a matrix with a padded row of attribute ids for each full tag.
+
+    An *attribute* is a part of a tag that the network scores, such as its case, or its number with
+    its gender. Only the commonest are kept, going by the tags' ``counts`` in the corpus.
+    """
     names = [_attributes(parse_tag(tag)) for tag in tagset.described]
     rows = commonest_attributes(names, counts, _ATTRIBUTES)
     return padded_rows(list(chain(*rows)), list(map(len, rows)), _ATTRIBUTES, np.int32)

@@ -40,7 +40,7 @@ def _canonical(corpus: CorpusInput) -> Corpus:
 
 
 def _gold(corpus: CorpusInput, column: str) -> Corpus:
-    """Return a canonical corpus to learn from, or raise an error if ``column`` is empty."""
+    """Return the `_canonical` form of a corpus, or raise an error if its ``column`` is empty."""
     corpus = _canonical(corpus)
     if not corpus.has(column):
         raise InputError(f"the corpus has no tags in {column.upper()}", corpus.source)
@@ -48,7 +48,10 @@ def _gold(corpus: CorpusInput, column: str) -> Corpus:
 
 
 def accuracy(found: Sequence[str], gold: Sequence[str], view: Callable[[str], str] = str) -> float:
-    """Return the percentage of correct values among the tokens that have a gold value."""
+    """Return the percentage of correct values among the tokens that have a gold value.
+
+    Both values go through ``view`` before they are compared, so `str.lower` ignores letter case.
+    """
     hits = [view(guess) == view(right) for guess, right in zip(found, gold) if right != MISSING]
     return 100 * sum(hits) / max(1, len(hits))
 
@@ -103,9 +106,10 @@ class Tagger(Model):
         return self.tagset.columns[0]
 
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Tagger:
-        """Learn whichever of XPOS, UPOS, FEATS and LEMMA the corpus has. ``dev`` chooses the epoch.
+        """Learn to predict whichever of XPOS, UPOS, FEATS, LEMMA and chunks the corpus has.
 
-        If training fails, the tagger stays as it was.
+        The model is kept from the epoch that scores best on ``dev``, or by default on sentences
+        held out of the corpus. If training fails, the tagger stays as it was.
         """
         check_epochs(self.epochs, self.seed)
         corpus, language = read_corpus(corpus), language_for(self.lang)
@@ -123,14 +127,15 @@ class Tagger(Model):
         return self
 
     def bind(self, vocabulary: Vocabulary, network: bool = True) -> BoundTagger:
-        """Return a fast tagger for arrays of ids, which analyses each distinct word once.
+        """Return a `BoundTagger`, which quickly tags arrays of word ids from ``vocabulary``.
 
-        With ``network=False``, a tagger that has a network is quicker and a little less accurate.
+        It analyses each distinct word once. ``network=False`` skips the tagger's neural network, if
+        it has one, which is quicker and a little less accurate.
         """
         return BoundTagger(self.model, vocabulary, network)
 
     def require_lang(self, lang: str | None) -> None:
-        """Refuse a tagger that was trained for another language than ``lang``."""
+        """Raise `InputError` if this tagger is for a language other than ``lang``."""
         if lang and self.lang not in (None, language_code(lang)):
             raise InputError(f"the tagger is for '{self.lang}', not for '{lang}'")
 
@@ -139,14 +144,18 @@ class Tagger(Model):
         return self.model.lexicon.likeliest_tag(fold(word)) is not None
 
     def annotate(self, sentences: SentencesInput) -> Corpus:
-        """Return the sentences as a corpus, with their lemmas and tags replaced."""
+        """Tag the sentences, and return a `Corpus` with the predicted lemmas and tags in it.
+
+        Predictions replace any values that the input had in the same columns.
+        """
         corpus, bound = corpus_of(sentences), self.bind(Vocabulary())
         return self.fill(corpus, bound, bound.tag(words_of(corpus, bound.vocabulary)))
 
     def fill(self, corpus: Corpus, bound: BoundTagger, tagged: Tagged) -> Corpus:
-        """Return the corpus with the bound tagger's results in the columns that were learned.
+        """Return the corpus with ``tagged``, a result of ``bound.tag``, written into its columns.
 
-        Where a tag is replaced, the values that went with the old tag in other columns are cleared.
+        A tag column that the tagger did not learn is cleared where it may contradict the new tag.
+        For example, a token's old FEATS are removed if its XPOS changes.
         """
         learned, tagset = self.tagset.columns, self.tagset
         columns: dict[str, Column] = {
@@ -174,9 +183,10 @@ class Tagger(Model):
         return split_spans(list(pairs), corpus.offsets)
 
     def evaluate(self, corpus: CorpusInput) -> dict[str, float]:
-        """Return percentages on gold tokens, for each column that the corpus and tagger share.
+        """Tag the corpus' tokens, and return accuracies and chunk scores by name, in percent.
 
-        Chunks are predicted from the corpus' own tags, as in CoNLL-2000.
+        Each column that the corpus has and the tagger predicts is scored. Chunks are predicted from
+        the corpus' own tags, as in CoNLL-2000, except in ``chunk_f1_from_predicted_tags``.
         """
         gold = _canonical(corpus)
         shared = [
@@ -219,7 +229,7 @@ class Tagger(Model):
 
     @classmethod
     def from_stored(cls, stored: StoredModel, **parameters: Any) -> Self:
-        """Return the stored tagger, or the one that a stored parser or post-editor carries."""
+        """Rebuild a stored tagger, or the tagger inside a stored parser or post-editor."""
         return super().from_stored(stored.parts.get("tagger", stored), **parameters)
 
     def _stored(self) -> StoredModel:

@@ -1,9 +1,12 @@
-"""This module describes the *full tags* that a tagger chooses among, and makes labels of them.
+"""This module describes the *full tags* that a tagger chooses among.
 
-A full tag has a value for every column that the tagger learns. It is one string, with tabs between
-its values. The first value is the *tag*: XPOS if the corpus has that, and otherwise UPOS.
+A full tag has a value for every column that the tagger learns, of XPOS, UPOS and FEATS. It is one
+string, with tabs between its values. The first value is the *tag*: XPOS if the corpus has that, and
+otherwise UPOS.
 
-For the sequence learner, `labels_for` finds the attributes that tags share and their edge features.
+`labels_for` describes the full tags to the sequence learner. Tags share weights through their
+*attributes*, such as a case. *Edge features* score two adjacent tags, from parts of each tag that
+are called its *views*. Tags with the same views form an *edge class*.
 """
 
 from __future__ import annotations
@@ -42,7 +45,10 @@ def full_tags(corpus: Corpus, columns: Sequence[str]) -> list[str]:
 
 
 def unknown_tag(columns: Sequence[str]) -> str:
-    """Return the full tag of an unknown word. A UPOS that follows an XPOS is ``X``."""
+    """Return the full tag that the unigram tagger gives an unknown word.
+
+    Its first column is ``<UNK>``. Of the other ``columns``, UPOS is ``X`` and FEATS is ``_``.
+    """
     return _BETWEEN.join([UNKNOWN, *("X" if name == "upos" else MISSING for name in columns[1:])])
 
 
@@ -62,9 +68,11 @@ def glued(stem: str, clitic: str, columns: Sequence[str]) -> str:
 
 
 class Tagset:
-    """A `Tagset` holds the ``names`` of the full tags over the given ``columns``.
+    """A `Tagset` lists the full tags that a tagger can give.
 
-    ``is_positional`` says that the tags themselves spell out the word class and the categories.
+    Each of the ``names`` is a full tag: a value for each of the ``columns``, joined by tabs.
+    ``is_positional`` says that XPOS spells out the word class and categories, as ``subst:sg:nom:f``
+    does.
 
     >>> tagset = Tagset(["NNS\\tNOUN\\tNumber=Plur"], TAG_COLUMNS, is_positional=False)
     >>> tagset.tags, tagset.fine_class(0)
@@ -95,18 +103,27 @@ class Tagset:
         return Coded(self.values[name].names, self.values[name].ids[ids])
 
     def fine_class(self, at: int) -> str:
-        """Return a full tag's word class, followed by its XPOS if that is a finer class."""
+        """Return the word class of full tag number ``at``, with its XPOS if that is a subclass.
+
+        An example is "NOUN NNS". XPOS is added only in a small tagset, such as the Penn Treebank's.
+        """
         word_class, tag = class_of(self.described[at]), self.tags[at]
         is_finer = self.is_coarse and self.described[at] != tag != word_class
         return f"{word_class} {tag}" if is_finer else word_class
 
     @functools.cached_property
     def parts(self) -> list[frozenset[str]]:
-        """Return, for each full tag, the set of its UPOS and the items of its FEATS."""
+        """Return each full tag's UPOS and FEATS as a set, such as ``{"NOUN", "Number=Plur"}``.
+
+        The first column is left out, so a tagset without XPOS gives only FEATS.
+        """
         return [frozenset(name.replace(_BETWEEN, "|").split("|")[1:]) for name in self.names]
 
     def completed(self, tags: Iterable[str]) -> list[str]:
-        """Return full tags for new positional tags, each modelled on the nearest known tag."""
+        """Make full tags of XPOS ``tags`` that the tagset lacks, such as ``subst:pl:voc:n``.
+
+        UPOS and FEATS are adapted from the known full tag whose XPOS is the most similar.
+        """
         if len(self.columns) == 1:
             return list(tags)
         complete, glue = (
@@ -139,7 +156,10 @@ class Tagset:
         return _BETWEEN.join(values.values())
 
     def _implied(self, field: str) -> set[str]:
-        """Return the FEATS that occur in most tags with this field, and in fewer of the others."""
+        """Return the FEATS that a field of XPOS implies, as ``pl`` implies ``Number=Plur``.
+
+        They occur in most of the full tags with this field, and in fewer of the others.
+        """
         having, counts = self._by_field
         total, item_counts = having[field], counts.get(field, Counter())
         return {
@@ -177,7 +197,10 @@ _FIELD = re.compile(r"[^:|+,;]+")
 
 
 def labels_for(tagset: Tagset, counts: Array) -> Labels:
-    """Return the sequence learner's labels. ``counts`` has each full tag's count in the corpus."""
+    """Return the full tags as the sequence learner's `Labels`, with attributes and edge features.
+
+    ``counts`` has each full tag's count in the corpus.
+    """
     tags = tagset.described
     if tagset.is_positional:
         parsed = list(map(parse_tag, tags))
@@ -202,14 +225,22 @@ def _fields(tag: str, is_lettered: bool) -> list[str]:
 
 
 def _fields_of_tags(tagset: Tagset) -> list[list[str]]:
-    """Split every tag into fields. Tags of one length, as Prague's, have a letter per field."""
+    """Split every tag into its word class and categories, with `_fields`.
+
+    If the tags are many and nearly all of one length, as in the Prague tagset, each letter is a
+    category. Otherwise tags are split at separators such as ``:``.
+    """
     sizes = Counter(map(len, tagset.tags))
     is_lettered = not tagset.is_coarse and sizes.most_common(1)[0][1] > 0.9 * len(tagset)
     return [_fields(tag, is_lettered) for tag in tagset.tags]
 
 
 def _of_fields(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
-    """Return the attributes and the views of tags that are known only by their spelling."""
+    """Return each tag's attributes and its views, for a tagset with only one column.
+
+    The attributes are the whole tag and its `_fields`. The views, which edge features compare
+    between adjacent tags, are the word class, the whole tag and the first three categories.
+    """
     pairs = list(zip(tagset.tags, _fields_of_tags(tagset)))
     views: list[_Views] = [
         (fields[0], tag, *("".join(fields[at : at + 1]) for at in (1, 2, 3)))
@@ -219,9 +250,11 @@ def _of_fields(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
 
 
 def _of_feats(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
-    """Return the attributes and the views of full tags that have several columns.
+    """Return each full tag's attributes and its views, for a tagset with several columns.
 
-    Edges see the class, the categories that agree, a verb's form, and XPOS if that is coarse.
+    The attributes are the word class, UPOS and FEATS. The views, which edge features compare
+    between adjacent tags, are made of the word class and `_EDGE_FEATS`. Both also use XPOS if it
+    has few values, or if there are no FEATS.
     """
     names: list[list[str]] = []
     views: list[_Views] = []
@@ -239,9 +272,10 @@ def _of_feats(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
 
 
 def _edge_classes(views: list[_Views], counts: Array) -> tuple[list[_Views], list[int]]:
-    """Return the distinct edge classes, and the class of each tag.
+    """Group the tags into *edge classes*, whose members look the same to edge features.
 
-    Edges take room for each pair of classes, so a rare view keeps only its word class.
+    Return each class's views, and the index of each tag's class. Memory grows with the square of
+    the number of classes, so tags with rare views are grouped by their word class alone.
     """
     common = _commonest([[view] for view in views], counts, _MOST_EDGE_CLASSES)
     classes = _commonest([view[:1] for view in views], counts, _MOST_EDGE_CLASSES // 4)
@@ -263,7 +297,10 @@ def _commonest(names: Sequence[Sequence[_Name]], counts: Array, most: int) -> di
 def commonest_attributes(
     names: list[list[str]], counts: Array, most: int = _MOST_ATTRIBUTES
 ) -> list[list[int]]:
-    """Return each tag's attributes as numbers, keeping only the ``most`` commonest attributes."""
+    """Number the ``most`` commonest attributes, and return the numbers that each tag has.
+
+    ``names`` lists each tag's attributes, such as its case, and ``counts`` has each tag's count.
+    """
     numbers = _commonest(names, counts, most)
     return [[numbers[name] for name in tag_names if name in numbers] for tag_names in names]
 
@@ -273,10 +310,10 @@ def _positional_attributes(tag: Tag) -> list[str]:
 
 
 def _positional_edges(tags: list[Tag]) -> tuple[Array, list[int]]:
-    """Return the edge features, and the edge class of each tag.
+    """Return the hashed features of pairs of adjacent tags, and each tag's index into them.
 
-    Edges see only the word class and the categories that agree. That leaves a third as many edge
-    classes as tags.
+    The features use only the word class and the categories that agree, such as case. Tags that are
+    equal in these share an index, which leaves a third as many indices as tags.
     """
     cores = [Tag(*tag[:5]) for tag in tags]
     numbers = {core: at for at, core in enumerate(dict.fromkeys(cores))}
@@ -297,6 +334,6 @@ def _agreement_edges(tags: list[str]) -> list[Array]:
 
 
 def _pairs(name: str, views: Sequence[str]) -> Array:
-    """Return a hash for each pair of a left and a right view."""
+    """Return a square matrix with a hash for each ordered pair of ``views``, salted by ``name``."""
     left = hash_names(f"{name} {view}" for view in views)
     return left[:, None] * np.uint32(INTERACTION_PRIME) ^ hash_names(views)

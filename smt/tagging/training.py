@@ -1,7 +1,7 @@
-"""This module trains a tagger's parts from a corpus: its tags, lexicon, passes and chunker.
+"""This module trains a tagger's tagset, lexicon, sequence models and chunker from a corpus.
 
-The training sentences are also cased and split as translations would be, so that one model reads
-both corpus text and translations.
+MT output is truecased, and is tokenized differently from a treebank. Some training sentences are
+changed to look like it, so that one model tags both corpus text and translations.
 """
 
 from __future__ import annotations
@@ -48,7 +48,11 @@ _NEGATIONS = ALL_WORDS.negative_clitics
 
 
 def truecased(corpus: Corpus) -> Corpus:
-    """Lower the first word of every other sentence, if the corpus has that word in lower case."""
+    """Lower-case the first word of every second sentence, as truecased MT output would have it.
+
+    A word is changed only if its lemma is in lower case or, when it has no lemma, if the corpus
+    also has the word in lower case.
+    """
     forms = list(corpus["form"])
     known, lemmas = set(forms), corpus["lemma"]
     for first in corpus.offsets[:-1][np.diff(corpus.offsets) > 0][::2].tolist():
@@ -64,9 +68,10 @@ def respelled(
     rules: TaggingRules | None,
     analyse: DictionaryLookup | None,
 ) -> tuple[Corpus, list[Token]]:
-    """Return copies of the sentences that translations split differently, and their new tokens.
+    """Retokenize the corpus' sentences as they would be tokenized in MT output.
 
-    Moses cuts ``did n't`` as ``didn 't``, and leaves ``chciał by m`` as ``chciałbym``.
+    Moses cuts ``did n't`` as ``didn 't``, and leaves ``chciał by m`` as ``chciałbym``. Return a
+    corpus of only the sentences that changed, and the form, lemma and full tag of each new token.
     """
     tokens = list(zip(corpus["form"], corpus["lemma"], corpus["xpos"]))
     clitics = (
@@ -125,7 +130,7 @@ _SECOND_RATE = 0.04
 
 
 class _CorpusLattice:
-    """A `_CorpusLattice` holds a corpus as the lattice of one pass.
+    """A `_CorpusLattice` holds a corpus' lattice of candidate tags for the current tagging pass.
 
     ``gold`` has the corpus' full tags, if the lexicon was counted from this corpus.
     """
@@ -158,7 +163,10 @@ class _CorpusLattice:
 
 
 class TagTrainer(NamedTuple):
-    """A `TagTrainer` trains tag models and chunkers. A chunker's corpora have tags in XPOS."""
+    """A `TagTrainer` trains a `TagModel` or a `Chunker` with the given settings.
+
+    The corpora for a chunker must have their part-of-speech tags in the XPOS column.
+    """
 
     language: Language
     learner: str
@@ -167,7 +175,7 @@ class TagTrainer(NamedTuple):
     log: Log
 
     def tag_model(self, corpus: Corpus, dev: Corpus | None, columns: Sequence[str]) -> TagModel:
-        """Train and return a model whose full tags are made of ``columns``."""
+        """Train and return a `TagModel` that predicts ``columns``, such as XPOS and FEATS."""
         rules = self.language.tagging_rules()
         is_whole = dev is not None or self.learner == "unigram"
         dev = dev if is_whole else corpus.set_aside()[1]
@@ -204,7 +212,11 @@ class TagTrainer(NamedTuple):
     def _dictionary(
         self, corpus: Corpus, names: list[str]
     ) -> tuple[str | None, DictionaryLookup | None]:
-        """Return the tagset in which to ask the language's dictionary, and the look-up function."""
+        """Open the language's dictionary, so that it answers in the tagset that ``names`` are in.
+
+        Return that tagset's name, and a cached function from a word to its analyses. The function
+        is None if there is no dictionary, and both are None for a language without tagging rules.
+        """
         if not self.language.tagging_rules():
             return None, None
         tags = list(map(tag_of, names))
@@ -245,7 +257,10 @@ class TagTrainer(NamedTuple):
     def _with_passes(
         self, draft: TagModel, corpus: Corpus, dev: Corpus | None
     ) -> tuple[TagModel, int]:
-        """Train the passes of ``draft``. Return the trained model, and the epoch that was kept."""
+        """Train the sequence models that ``draft`` lacks, one for each tagging pass.
+
+        Return the complete model, and the number of the epoch that was kept.
+        """
         counts = np.bincount(draft.lexicon.tags, draft.lexicon.counts, len(draft.tagset))
         labels, tagger = labels_for(draft.tagset, counts), BoundTagger(draft, Vocabulary())
         tags = numbered(corpus["xpos"], draft.tagset.names)
@@ -289,10 +304,10 @@ class TagTrainer(NamedTuple):
     def _first_pass(
         self, labels: Labels, corpus: Corpus, gold: _CorpusLattice, held: _CorpusLattice | None
     ) -> SequenceModel:
-        """Train the first pass, and advance the lattices to the second pass.
+        """Train and return the first tagging pass's model, and prepare for the second pass.
 
-        The second pass must learn from guesses as poor as the guesses on new text, so each third of
-        the corpus is guessed by a model of the other two thirds.
+        ``gold`` and ``held`` get their second lattices. The second pass must learn from guesses as
+        poor as those on new text, so each third of the corpus is guessed by a model of the rest.
         """
 
         def train_quickly(sentences: Array) -> SequenceModel:
@@ -315,7 +330,7 @@ class TagTrainer(NamedTuple):
 
 
 def _with_full_tags(corpus: Corpus, columns: Sequence[str], is_positional: bool) -> Corpus:
-    """Return the corpus with full tags in XPOS.
+    """Return the corpus with each token's full tag, joined from ``columns``, in the XPOS column.
 
     With ``is_positional``, a token without an XPOS gets no full tag, as the dictionary needs XPOS.
     """
@@ -344,7 +359,10 @@ def _count(corpus: Corpus, more: list[Token], tags: list[str]) -> TagLexicon:
 
 
 def _unseen_tags(tags: list[str], words: set[str], analyse: DictionaryLookup) -> list[str]:
-    """Return the dictionary's tags for ``words`` that the corpus lacks, in classes that it has."""
+    """Return the tags that the dictionary gives to ``words``, but that are not among ``tags``.
+
+    A tag is left out if none of ``tags`` has its word class.
+    """
     unseen = {analysis.tag for word in words for analysis in analyse(word)}.difference(tags)
     classes = {class_of(tag.partition(GLUE)[0]) for tag in tags}
     return sorted(tag for tag in unseen if class_of(tag.partition(GLUE)[0]) in classes)

@@ -1,4 +1,4 @@
-"""This module gives a sequence of symbols a 64-bit key, and puts keys in a table for kernels."""
+"""This module hashes sequences of integers, such as n-grams, to 64-bit keys for a `KeyTable`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ _MIXER, _HALF = np.uint64(0xD6E8FEB86659FD93), np.uint64(32)
 
 @jit
 def extended_key(key: np.uint64, symbol: np.uint64) -> np.uint64:
-    """Return the key of a sequence with one more symbol. Stored models depend on this formula."""
+    """Return the 64-bit hash of a sequence, from the ``key`` so far and one more ``symbol``.
+
+    Stored models depend on this formula.
+    """
     mixed = (key ^ symbol) * _MIXER
     return mixed ^ (mixed >> _HALF)
 

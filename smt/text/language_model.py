@@ -36,7 +36,8 @@ def _score(
 ) -> None:
     """Fill in each token's log probability and the order of its longest known n-gram.
 
-    ``backoffs[n]`` is the backoff of the n-gram of ``n + 1`` symbols that ends at the last token.
+    ``backoffs`` is working space. Its entry ``n`` is the log backoff weight of the n-gram of
+    ``n + 1`` symbols that ends at the previous token.
     """
     start_backoff = model.logs[find(model.table, extended_key(_SEED, _START)), 1]
     for sentence in range(len(offsets) - 1):
@@ -125,7 +126,7 @@ class LanguageModel:
 
     @classmethod
     def fit(cls, symbols: Array, offsets: Array, order: int, prunes: bool = False) -> LanguageModel:
-        """Learn from sentences, each a span of uint32 ``symbols``.
+        """Estimate a model from sentences of uint32 ``symbols``, which ``offsets`` delimits.
 
         ``prunes`` leaves out the n-grams of order 3 or more that occur once, as most n-grams do.
         """

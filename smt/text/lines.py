@@ -1,4 +1,4 @@
-"""This module reads a file in blocks, so that readers stream but work on many lines at once."""
+"""This module reads a text file in blocks of many lines, so that a large file can be streamed."""
 
 from __future__ import annotations
 

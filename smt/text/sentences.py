@@ -42,9 +42,11 @@ def single_spaced(lines: Iterable[str]) -> list[str]:
 
 
 def word_spans_of(text: Array) -> tuple[Array, Array, Array]:
-    """Return each word's start and length, and each line's span of words.
+    """Find the words in an array of bytes, splitting at ASCII white space and control characters.
 
-    The text must be padded, and have a line feed before each line and after the last.
+    Return each word's first byte index, each word's length in bytes, and offsets that group the
+    words into lines. The text must come from `padded`, and have a line feed before each line and
+    after the last.
     """
     is_word = text > 32
     edges = np.flatnonzero(is_word[1:] != is_word[:-1]) + 1
@@ -86,7 +88,10 @@ class Sentences(NamedTuple):
         return Sentences(self.words[positions], offsets)
 
     def expanded(self, parts: Sentences) -> Sentences:
-        """Return the sentences with each word id ``n`` replaced by sentence ``n`` of ``parts``."""
+        """Replace each word by a sequence of words, as when splitting words into tokens.
+
+        The word with id ``n`` becomes the words of sentence ``n`` of ``parts``.
+        """
         words, offsets = parts.take(self.words)
         return Sentences(words, offsets[self.offsets])
 
@@ -129,7 +134,9 @@ TextInput: TypeAlias = FilePath | Text | Iterable[str]
 
 
 def read_text(source: TextInput, name: str = "<text>") -> Text:
-    """Read one sentence a line from a path, or from strings that messages then call ``name``.
+    """Return a `Text` with one sentence on each line, from a path or from an iterable of strings.
+
+    Error messages refer to a file by its path, and to strings by ``name``.
 
     >>> read_text(["a\\nb\\n", "c"])
     Text(lines=['a b', 'c'], name='<text>')

@@ -20,7 +20,7 @@ _FEWEST_RARE_PIECES = 4
 
 
 def subword_scheme(lines: Sequence[bytes]) -> int:
-    """Return the scheme that the lines are in: `SENTENCEPIECE`, `BPE` or `WHOLE_WORDS`.
+    """Detect how the lines are split into subwords: `SENTENCEPIECE`, `BPE` or `WHOLE_WORDS`.
 
     >>> subword_scheme([b"sle@@ eps"]) == BPE, subword_scheme([b"@@ -1 +1 @@ a"]) == WHOLE_WORDS
     (True, True)

@@ -57,7 +57,8 @@ _FIRST_INDIC = "\u0900"  # No letter below it forms a cluster with a mark that f
 def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
     """Return where each token of a raw line starts and ends, never inside a grapheme cluster.
 
-    A word with stops or hyphens inside stays whole if it is ``attested``.
+    A word with full stops or hyphens inside stays whole if ``attested(word)`` is not zero, which
+    means that a dictionary or a corpus has it.
 
     >>> token_spans(" Ala,  kot"), token_spans("m.in.", {"m.in"}.__contains__)
     ([(1, 4), (4, 5), (7, 10)], [(0, 4), (4, 5)])
@@ -88,7 +89,9 @@ def token_spans(line: str, attested: Attestation | None = None) -> list[Span]:
 
 
 def word_spans(line: str) -> list[Span]:
-    """Return spans as `token_spans` does, but split off only prose punctuation at a word's ends.
+    """Return where each token of a raw line starts and ends, without ever splitting a word.
+
+    Unlike `token_spans`, this splits off only the quotes, commas and the like around a word.
 
     >>> line = "(plik.txt), @kot 10-go..."
     >>> [line[start:end] for start, end in word_spans(line)]
@@ -145,18 +148,19 @@ class Tokenizer:
         self.start_text()
 
     def start_text(self) -> None:
-        """Forget how earlier lines were punctuated."""
+        """Start a new text, so that earlier lines no longer sway the guess of raw or tokenized."""
         self._totals = np.zeros(3, np.int64)
 
     def read(self, lines: Sequence[str], kind: str = "auto") -> Tokenized:
         """Tokenize lines whose ``kind`` is ``"raw"``, ``"tokenized"`` or ``"auto"``.
 
-        With ``"auto"`` a line's own punctuation decides, or failing that, all the text so far.
+        With ``"auto"``, a line counts as raw if its punctuation is mostly attached to words. An
+        unclear line is judged by all the text since `start_text`.
         """
         return self.split(Sentences.of(lines, self.spellings), kind)
 
     def split(self, runs: Sentences, kind: str = "auto") -> Tokenized:
-        """Tokenize as `read` does, given runs as ids in `spellings`."""
+        """Tokenize as `read` does, given ``runs``: lines split at spaces, as `spellings` ids."""
         is_raw = self._guess(runs) if kind == "auto" else np.full(len(runs.lengths), kind == "raw")
         (words, offsets), sizes = runs, np.ones(len(runs.words), np.int32)
         is_glued = np.zeros(len(words), np.int8)
@@ -171,7 +175,7 @@ class Tokenizer:
         return Tokenized(Sentences(self._ids.rows().take(words), offsets), words, is_glued, sizes)
 
     def _guess(self, runs: Sentences) -> Array:
-        """Return whether each sentence is raw."""
+        """Guess from the punctuation whether each sentence is raw, that is, not yet tokenized."""
         by_spelling = self._marks.rows()
         places = np.flatnonzero(by_spelling.view(np.uint64).astype(bool).take(runs.words))
         marks = by_spelling[runs.words[places]]
@@ -217,7 +221,9 @@ class Tokenizer:
 
 
 def tokenized(runs: Sentences, vocabulary: Vocabulary) -> Sentences:
-    """Tokenize raw sentences within their vocabulary. Each Han or kana character is a token.
+    """Tokenize sentences that were split only at spaces. Each Han or kana character is a token.
+
+    Both ``runs`` and the result hold ids in ``vocabulary``, to which new tokens are added.
 
     >>> runs = Sentences.of(["Yes, 我有"], vocabulary := Vocabulary())
     >>> tokenized(runs, vocabulary).lines(vocabulary)
@@ -229,13 +235,16 @@ def tokenized(runs: Sentences, vocabulary: Vocabulary) -> Sentences:
 
 
 def _cut(spans: Callable[[str], list[Span]], run: str) -> list[tuple[str, bool]]:
-    """Return a run's tokens, and whether each token is glued to the next."""
+    """Tokenize ``run``, which has no spaces. Pair each token with whether the next touches it."""
     pairs = pairwise([*spans(run), (-1, -1)])
     return [(run[start:end], end == following) for (start, end), (following, _) in pairs]
 
 
 def _simplified(run: str) -> str:
-    """Replace a plain word before final marks by a stand-in, so such runs share a cache entry."""
+    """Replace the word in a string such as "hares," by a fixed word, keeping the punctuation.
+
+    Such strings all split alike, so they can share a cache entry. Others are returned unchanged.
+    """
     word = run.rstrip('.,:;!?")“”')
     is_plain = len(word) >= len(_STAND_IN) and word.isalpha() and word[-1] < _FIRST_INDIC
     return _STAND_IN + run[len(word) :] if is_plain else run

@@ -1,7 +1,7 @@
-"""This module gives words integer ids, so that kernels can compare them.
+"""This module gives words integer ids, so that Numba kernels can compare them.
 
-Facts about a word are then computed only once. Columns of strings are also held as ids, and a
-kernel joins such columns into the text of a table.
+`Vocabulary` assigns the ids, and `PerWord` caches whatever is computed from each word. `Coded`
+holds a column of strings as ids, and `table_text` joins such columns into text.
 """
 
 from __future__ import annotations
@@ -107,7 +107,11 @@ def _hash_all(text: Array, starts: Array, lengths: Array, hashes: Array) -> None
 def _number_spans(
     known: _Spellings, text: Array, starts: Array, lengths: Array, numbers: Array, first: int
 ) -> int:
-    """Replace hashes by numbers, adding new spellings. Return how many spans are done."""
+    """Replace each word's hash in ``numbers`` by its index in ``known``, adding new spellings.
+
+    Start at the word ``first``, and stop early if ``known`` is full. Return the index of the first
+    word that is not done.
+    """
     table, pool, places = known
     count = key_count(table)
     for span in range(first, len(starts) - SPANS_AT_ONCE):
@@ -170,7 +174,10 @@ class Vocabulary:
         return self.hashes.take(ids)
 
     def add_spans(self, text: Array, starts: Array, lengths: Array) -> Array:
-        """Do as `add` does for spans of padded bytes. Raise `UnicodeDecodeError` if not UTF-8."""
+        """Add the words ``text[start : start + length]`` as `add` does, and return their ids.
+
+        ``text`` is bytes from `padded`. Raise `UnicodeDecodeError` if a word is not UTF-8.
+        """
         with self._lock:
             known = len(self._id_of_spelling)
             numbers = self._number(text, starts, lengths)
@@ -226,14 +233,17 @@ class PerWord:
 
 
 class Coded(NamedTuple):
-    """A `Coded` column's cell ``n`` is ``names[ids[n]]``, so cells need no Python objects."""
+    """A `Coded` is a column of strings held as ids, so that its rows need no Python objects.
+
+    The string in row ``n`` is ``names[ids[n]]``.
+    """
 
     names: Sequence[str]
     ids: Array
 
     @classmethod
     def numbers(cls, numbers: Array) -> Coded:
-        """Return a column that spells small whole numbers in decimal."""
+        """Return a column with each of the small, non-negative ``numbers`` as a decimal string."""
         return cls(list(map(str, range(numbers.max(initial=0) + 1))), numbers)
 
     @classmethod
@@ -255,7 +265,7 @@ class OtherLines(NamedTuple):
 
 
 def named(names: Sequence[str], ids: Array) -> list[str]:
-    """Return the name of each id."""
+    """Return the list of ``names[i]`` for each ``i`` in ``ids``."""
     if len(ids) > len(names):  # Then an array of the names is worth building.
         return np.array(names[:], object)[ids].tolist()
     return list(map(names.__getitem__, ids.tolist()))
@@ -268,7 +278,7 @@ def numbered(values: list[str], names: list[str]) -> Array:
 
 
 def coded(column: Column) -> Coded:
-    """Return any column as ids into only the names that the column uses."""
+    """Return a list of strings or a `Coded` column as a `Coded` that has no unused names."""
     if isinstance(column, Coded):
         is_used = np.zeros(len(column.names), bool)
         is_used[column.ids] = True
@@ -279,7 +289,10 @@ def coded(column: Column) -> Coded:
 
 
 class _Pool(NamedTuple):
-    """A `_Pool` holds the bytes of a table's `OtherLines`, and then of each column's names."""
+    """A `_Pool` holds the strings that `table_text` copies from, as one array of bytes.
+
+    The table's `OtherLines` come first, and then each column's names.
+    """
 
     text: Array  # uint8, padded
     starts: Array  # Where each line or name starts in the text.
@@ -305,7 +318,9 @@ def _write_table(pool: _Pool, cells: Array, places: Array, text: Array) -> None:
 
 
 def table_text(columns: Sequence[Coded], others: OtherLines) -> bytes:
-    """Return a table's rows and other lines as UTF-8. The names must include any separators.
+    """Join the columns row by row into UTF-8 text, with the lines of ``others`` between rows.
+
+    Nothing is put between values, so the columns' strings must include any tabs and line ends.
 
     >>> ends = Coded([" ", "\\n"], np.array([0, 1, 1]))
     >>> table_text([coded(["a", "b", "a"]), ends], OtherLines(["#"], np.array([2])))
