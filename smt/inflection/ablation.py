@@ -92,11 +92,11 @@ def ablate(
     given: str = "none",
     lang: str | None = None,
 ) -> Comparison:
-    """Train and compare inflectors, each trained on the features that it is tested with.
+    """Train inflectors with the thesis' feature sets and with Leveret's learners, and compare them.
 
-    BLEU is measured on the translations, with every word replaced. Without translations, every word
-    of the test corpus is replaced, and the result is scored against that corpus, ignoring case. The
-    categories that are ``given`` are read from the tags of whichever text is replaced.
+    BLEU is measured on the translations, after every word is inflected anew from its lemma. Without
+    translations, the test corpus is inflected anew and scored against itself, ignoring letter case.
+    The categories that are ``given`` are read from the tags of whichever text is inflected.
     """
     if translations:
         translations = translations.tokenized()

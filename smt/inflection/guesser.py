@@ -30,7 +30,7 @@ def _key(lemma: str, word_class: str) -> str:
 
 
 class Precedents(NamedTuple):
-    """A `Precedents` holds the corpus' lemmas and spellings on which guesses are modelled."""
+    """A `Precedents` holds the training words used to guess the forms of unknown lemmas."""
 
     #: The sorted `_key` of each lemma of the corpus that the dictionary inflects.
     lemmas: list[str] = []  # noqa: RUF012 (never changed in place)
@@ -39,7 +39,10 @@ class Precedents(NamedTuple):
 
     @classmethod
     def of(cls, corpus: Corpus, paradigms: Paradigms, words: Array) -> Precedents:
-        """Collect precedents. ``words`` are the tokens' ids in ``paradigms`` that do not guess."""
+        """Collect the corpus' inflected lemmas, and its usual spellings of uninflected words.
+
+        ``words`` has each token's word id in ``paradigms``, which must not have guessed any forms.
+        """
         sizes = np.diff(paradigms.form_offsets)
         _, firsts = np.unique(words, return_index=True)
         lemmas, classes = corpus["lemma"], paradigms.spell(paradigms.word_facts["class"][words])
@@ -56,7 +59,11 @@ class Precedents(NamedTuple):
         return cls(keys, spellings)
 
     def most_similar(self, lemma: str, word_class: str) -> str | None:
-        """Return the middle one of the lemmas that share the longest ending, or None."""
+        """Return a known lemma that shares the longest ending with ``lemma``, to inflect it alike.
+
+        Only lemmas of the same class and capitalisation count. A tie goes to the middle one in
+        sorted order. Return None if no lemma shares `_SHORTEST_ENDING` letters.
+        """
         key, place = _key(lemma, word_class), functools.partial(bisect.bisect_left, self.lemmas)
         neighbours = self.lemmas[max(place(key) - 1, 0) : place(key) + 1]
         size = max((shared_length(key, neighbour) for neighbour in neighbours), default=0)
@@ -86,7 +93,10 @@ class GuessingParadigms(Paradigms):
         self.precedents = Precedents()
 
     def follow(self, precedents: Precedents) -> None:
-        """Guess by ``precedents`` from now on. Words that have one cell so far get new ids."""
+        """Use ``precedents`` to guess the forms of unknown words from now on.
+
+        Words stored with only one form and tag are forgotten, so they get new ids when next met.
+        """
         self.precedents, cells = precedents, np.diff(self.cell_offsets[self.form_offsets]).tolist()
         self._word_ids = {word: at for word, at in self._word_ids.items() if cells[at] > 1}
 

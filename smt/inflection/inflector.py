@@ -148,7 +148,10 @@ _USUAL_SHARE, _RANDOM_SHARE = 0.25, 0.12
 
 
 class _HalfTimeTrainer(SentenceTrainer):
-    """This trainer skips every other chunk, as a CRF overfits in the epochs a network needs."""
+    """This CRF trainer skips every other chunk of sentences.
+
+    The ensemble's networks need many epochs, and the CRF would overfit if it saw them in full.
+    """
 
     _rests = True
 
@@ -179,7 +182,10 @@ def ensemble_trainer(
 def random_constraints(
     paradigms: Paradigms, gold: Lemmatized, random: np.random.Generator
 ) -> Array:
-    """Return constraints that reveal random parts of the gold categories, as users' input will."""
+    """Return a constraint for each token that reveals a random subset of its gold categories.
+
+    This imitates users, who give some categories, such as a noun's number, and omit the rest.
+    """
     categories, usual = (
         categories_of(paradigms.language),
         GivenCategories(_USUAL, paradigms.language),
@@ -297,8 +303,8 @@ class Inflector(Model):
         """Return the corpus with FORM and XPOS filled, obeying the categories in XPOS and FEATS.
 
         ``given`` says which categories to read, as ``--given`` does. ``report`` is called with an
-        `InputError` for each word that cannot have its categories. Ranges and ``# text`` follow the
-        new forms. FEATS are cleared where they may no longer hold.
+        `InputError` for each word that cannot have its categories. CoNLL-U's multiword tokens and
+        ``# text`` comments are updated to the new forms. FEATS that may no longer hold are cleared.
         """
         if corpus.columns.keys() == {"form", "xpos"}:  # Two-column input has lemmas as its words.
             corpus = corpus.replace(lemma=corpus["form"])
@@ -356,7 +362,10 @@ class Inflector(Model):
         return spelled_out(paradigms, corpus, requests, *chosen)
 
     def _paradigms_for(self, corpus: Corpus) -> GuessingParadigms:
-        """Return new paradigms, unless `ablate` handed on paradigms that follow this corpus."""
+        """Return the table of paradigms with which to train on ``corpus``.
+
+        The table is new, unless `ablate` has supplied one with precedents from the same corpus.
+        """
         tagset, known = detect_tagset(set(corpus["xpos"])), self.paradigms
         is_usable = tagset == known.dictionary.tagset and not self.is_fitted
         return (
@@ -424,7 +433,10 @@ def _examples(
     order: Array | None = None,
     random: np.random.Generator | None = None,
 ) -> Iterator[tuple[Choices, Array]]:
-    """Yield chunks with their correct candidates. With ``random``, reveal gold categories."""
+    """Yield the `Choices` of each chunk of sentences, with a mask of its correct candidates.
+
+    With ``random``, some tokens are given their gold categories, by `random_constraints`.
+    """
     for part in map(gold.take, chunks_of(gold.offsets, order)):
         constraints = (
             random_constraints(paradigms, part, random)

@@ -57,9 +57,11 @@ class Categories:
         return self.bits([*fields, parse_tag(tag).person, *self.rules.implied(tag)])
 
     def narrowed(self, constraints: Array, offsets: Array, bits: Array) -> tuple[Array, Array]:
-        """Return a mask of the cells to keep, and each constraint's part that no cell meets.
+        """Filter each token's candidate tags by its constraint, one category at a time.
 
-        Each constraint has a span of cells, whose tags have these ``bits``. No span is left empty.
+        ``bits`` has the tags' bit sets, and ``offsets`` divides them among the tokens. A category
+        that would leave a token no tag is skipped. Return a mask of the tags to keep, and each
+        constraint's bits in the skipped categories.
         """
         is_kept, unmet = np.ones(len(bits), bool), np.zeros_like(constraints)
         owners, used = owners_of(offsets), np.bitwise_or.reduce(constraints)
@@ -75,9 +77,10 @@ class Categories:
         return np.fromiter(map(self.of_tag, tags), np.int64)
 
     def share(self, tokens: Tokens, constraints: Array, asked: Array) -> None:
-        """Add to each token's constraint what the constraints of agreeing words imply.
+        """Copy given categories between words that agree, updating ``constraints`` in place.
 
-        ``asked`` also has the values that no candidate meets, such as the person of a past verb.
+        For example, an adjective with no given number takes its noun's. ``asked`` has the original
+        constraints, including values that no candidate has, such as the person of a past verb.
         """
 
         def may_be(value: str) -> Array:
@@ -105,9 +108,9 @@ def categories_of(language: Language) -> Categories:
 class ConstrainedChoices(Choices):
     """A `ConstrainedChoices` keeps only the candidates that meet the tokens' constraints.
 
-    The constraints also become facts of the tokens. A word stays in the chain even with one
-    candidate left, so that its neighbours agree with it. With ``shares``, words that surely agree
-    also take each other's constraints.
+    Features see the constraints as facts, such as ``given_case``. A word stays in the lattice even
+    with one candidate left, so that its neighbours agree with it. With ``shares``, words that
+    surely agree also take each other's constraints.
     """
 
     def __init__(
@@ -134,7 +137,10 @@ class ConstrainedChoices(Choices):
             self.tokens.add_fact(f"given_{name}", constraints & categories.masks[name])
 
     def _keep(self, constraints: Array) -> Array:
-        """Drop the unfit candidates, and return the unmet part of each position's constraint."""
+        """Drop the candidates whose tags break their token's constraint.
+
+        Return, for each of `positions`, the bits of its constraint that no candidate could meet.
+        """
         categories, cells = categories_of(self.paradigms.language), self.candidate_offsets
         bits, spans = categories.of_tags(self.paradigms.tags)[self.tags], cells[self.option_offsets]
         is_kept, unmet = categories.narrowed(constraints[self.positions], spans, bits)
@@ -160,7 +166,7 @@ class GivenCategories:
     """A `GivenCategories` says which categories to read from the input, for each word class.
 
     The ``text`` is ``all``, ``none``, or a list such as ``case,verb:number+person``. The name
-    before a colon is a word class, or one of the roles of `WordClasses`.
+    before a colon is a word class, or a field of `WordClasses` that stands for several classes.
     """
 
     def __init__(self, text: str, language: Language) -> None:
@@ -189,7 +195,7 @@ class GivenCategories:
 
 
 class Request(NamedTuple):
-    """A `Request` holds what one combination of XPOS, UPOS and FEATS asks of a word."""
+    """A `Request` holds the classes and categories that a token's XPOS, UPOS and FEATS ask for."""
 
     classes: tuple[str, ...]  # The first class that the lemma has is used.
     constraint: int
@@ -264,7 +270,11 @@ class RequestReader:
     def _hints(
         self, name: str, feats: dict[str, str], in_tag: list[tuple[str, str]]
     ) -> dict[str, str]:
-        """Return the FEATS that may choose the class: all for a UPOS, else only the given FEATS."""
+        """Return the FEATS that help to choose a word class, as a past tense chooses ``praet``.
+
+        If ``name`` is a UPOS, all FEATS count. If it is already a class of the tagset, tense and
+        mood count only where `GivenCategories` lets them be read. With neither, no FEATS count.
+        """
         masks, mask = self._categories.masks, self._given.mask(name)
         hidden = {category.title() for category in _CLASS_CHANGING if not mask & masks[category]}
         tagged = {
@@ -308,9 +318,10 @@ class RequestReader:
     def _endings(
         self, corpus: Corpus, classes: Array, constraints: Array, problems: dict[int, list[str]]
     ) -> Array:
-        """Remove the values that need a clitic from ``constraints``, and return those values.
+        """Remove from ``constraints`` the values that only a clitic can show, and return them.
 
-        Where the clitic is a separate token, that token gets the values instead.
+        An example is the first person in ``czytała+m``. Where the corpus has the clitic as a
+        separate token, the person goes to that token's constraint instead.
         """
         categories, rules = self._categories, self._categories.rules
         is_host, sentences = np.isin(classes, rules.hosts), owners_of(corpus.offsets)

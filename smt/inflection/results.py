@@ -1,4 +1,4 @@
-"""This module turns the inflector's chosen cells into words, and measures their accuracy.
+"""This module turns the inflector's chosen forms and tags into words, and measures their accuracy.
 
 `spelled_out` joins clitics on, and explains each request that could not be obeyed. `FormAccuracy`
 says how many forms are right, and in which categories the wrong forms err.
@@ -98,7 +98,10 @@ class Inflected(NamedTuple):
 def spelled_out(
     paradigms: GuessingParadigms, corpus: Corpus, requests: TokenRequests, forms: Array, tags: Array
 ) -> Inflected:
-    """Spell the chosen ``forms`` and ``tags``, which are ids, and explain the unmet requests."""
+    """Turn the ids of the chosen ``forms`` and ``tags`` into text, joining clitics to their verbs.
+
+    The result also has a message for each token whose ``requests`` could not be met.
+    """
     categories, lemmas = categories_of(paradigms.language), corpus["lemma"]
     spellings, names = (
         paradigms.spell(paradigms.form_facts["spelling"][forms]),
@@ -131,10 +134,10 @@ def spelled_out(
 def _persons_of_subjects(
     paradigms: GuessingParadigms, corpus: Corpus, requests: TokenRequests, bits: Array
 ) -> Array:
-    """Return the endings that verbs take from a nominative pronoun before them: ``ja czytałam``.
+    """Return, for each token, the bits of the person that it takes from its subject pronoun, or 0.
 
-    The pronoun or the verb must be given a category, and their sentence must have no ending that is
-    a separate token.
+    So ``ja`` turns the next verb, ``czytała``, into ``czytałam``. This happens only if the pronoun
+    or the verb is given some category, and no clitic in their sentence is a separate token.
     """
     categories, classes = categories_of(paradigms.language), paradigms.language.classes
     rules, person = categories.rules, categories.masks["person"]
@@ -160,8 +163,8 @@ def _persons_of_subjects(
 def _unmet_message(paradigms: GuessingParadigms, lemma: str, tag: str, unmet: int) -> str:
     """Return a message about the ``unmet`` categories, or an empty string if none matters.
 
-    A word that never changes is not held to lexical values, such as a particle's polarity. A number
-    or a symbol is held to no values at all.
+    For a word that the dictionary does not inflect, only number, case, gender, person and a degree
+    above the positive matter. If such a word has no letters, as with ``42``, none matters.
     """
     categories = categories_of(paradigms.language)
     if class_of(tag) == tag:
@@ -176,7 +179,10 @@ def _unmet_message(paradigms: GuessingParadigms, lemma: str, tag: str, unmet: in
 def _with_ending(
     paradigms: GuessingParadigms, lemma: str, tag: str, ending: int
 ) -> tuple[str, str] | None:
-    """Return the whole word and its tag, from the stem's tag and an ending's bits, or None."""
+    """Join a clitic to a verb's stem, and return the whole word and its tag, or None if none fits.
+
+    ``tag`` is the stem's tag. ``ending`` has the bits of the person or mood that the clitic shows.
+    """
     categories, dictionary = categories_of(paradigms.language), paradigms.dictionary
     shared = sum(categories.masks[name] for name in ("number", "gender", "aspect"))
     by_clitics, stem = categories.bits(categories.rules.by_clitics), categories.of_tag(tag)

@@ -20,7 +20,10 @@ from smt.text.vocabulary import Vocabulary
 
 
 def inflecting_tagger(path: FilePath, lang: str | None = None) -> Tagger:
-    """Load a tagger, and refuse it unless its language can be inflected, and is ``lang``."""
+    """Load a tagger for use in inflection.
+
+    Raise an error if its language has no dictionary of forms, or differs from a given ``lang``.
+    """
     tagger = Tagger.load(path)
     tagger_language(tagger.lang, path)
     tagger.require_lang(lang)
@@ -37,7 +40,10 @@ def tagged_text(path: FilePath, tagger: Tagger) -> Corpus:
 
 
 def split_clitics(corpus: Corpus, language: Language) -> tuple[Corpus, Array]:
-    """Split words with glued tags as corpora do. Return the corpus and each word's span in it."""
+    """Split each word whose tags are joined by ``+`` into a stem and clitics: ``miał`` and ``em``.
+
+    Return the new corpus, and the offsets of each original word's tokens in it.
+    """
     dictionary = language.dictionary(detect_tagset(set(corpus["xpos"])))
 
     @functools.cache

@@ -1,9 +1,9 @@
 """This module chooses each form separately, by cost-sensitive learning with LDF.
 
-LDF stands for label-dependent features. A group's shared row has the contexts, in namespace ``s``.
-Each form has a row with the attributes of all its tags in ``t``, and the features of its spelling
-in ``w``. `ldf_groups` writes the same problem as Vowpal Wabbit's multi-line text, for
-``--csoaa_ldf``.
+LDF stands for label-dependent features. Each token is a multi-line example, called a *group*. Its
+shared row has the context features, in namespace ``s``. Each form has a row with the attributes of
+all its tags in ``t``, and the features of its spelling in ``w``. `ldf_groups` writes the same
+problem as Vowpal Wabbit's text, for ``--csoaa_ldf``.
 """
 
 from __future__ import annotations
@@ -42,7 +42,10 @@ CROSSED = Settings(
 
 
 class Groups(NamedTuple):
-    """A `Groups` holds the positions that have several forms and, in training, a correct form."""
+    """A `Groups` holds the LDF examples of a `Choices`: one for each token with several forms.
+
+    In training, a token is left out if none of its forms is correct.
+    """
 
     positions: Array  # Indices into the positions of the choices.
     options: Array
@@ -62,7 +65,10 @@ class Groups(NamedTuple):
 
 
 def attribute_sets(choices: Choices, options: Array) -> tuple[list[list[str]], Array]:
-    """Return the distinct sets of attributes among the options, and each option's set."""
+    """Find the attributes, such as ``sg`` and ``gen``, of all the tags of each form in ``options``.
+
+    Return the distinct sets of attributes, and the index of each option's set among them.
+    """
     names, places = choices.paradigms.rules.attributes, choices.labels.attributes.astype(np.int64)
     bits = np.bitwise_or.reduce((places < len(names)) << places, axis=1)[choices.tags]
     unions = np.bitwise_or.reduceat(bits, choices.candidate_offsets[:-1])
@@ -100,7 +106,10 @@ def _batch(choices: Choices, templates: ChoiceTemplates, groups: Groups) -> Batc
 
 
 def _run(runner: Runner, choices: Choices, templates: ChoiceTemplates, groups: Groups) -> Array:
-    """Run the groups through the learner, and return the predicted cost of each option."""
+    """Run the LDF examples in ``groups`` through the learner, and return each form's cost.
+
+    These are the predicted costs, in the order of ``groups.options``.
+    """
     if not len(groups.positions):
         return np.empty(0)
     batch = _batch(choices, templates, groups)
@@ -109,7 +118,10 @@ def _run(runner: Runner, choices: Choices, templates: ChoiceTemplates, groups: G
 
 
 class WordChooser:
-    """A `WordChooser` rates the first candidate of each position's best form 1, and the rest 0."""
+    """A `WordChooser` chooses each token's form separately, with a linear LDF model.
+
+    `rate` gives 1 to the best form with its first tag, and 0 to every other candidate.
+    """
 
     def __init__(self, stored: StoredModel, templates: ChoiceTemplates) -> None:
         storage.check_stored(stored)
@@ -148,7 +160,10 @@ def escape(word: str) -> str:
 
 
 def _symbols_of(choices: Choices, fact: str) -> Array:
-    """Return a fact of each token, and of nowhere, as symbols. Unlike hashes, symbols have text."""
+    """Return each token's value of ``fact`` as an id in `Paradigms.symbols`.
+
+    Unlike a hash, such an id can be turned back into text. The last entry is for `Tokens.nowhere`.
+    """
     paradigms = choices.paradigms
     if fact in paradigms.word_facts:
         return np.append(paradigms.word_facts[fact][choices.words], NOTHING)
@@ -160,9 +175,10 @@ def _symbols_of(choices: Choices, fact: str) -> Array:
 def ldf_groups(
     choices: Choices, templates: ChoiceTemplates, correct: Array, as_thesis: bool
 ) -> Iterator[str]:
-    """Yield each group's text, with its closing blank line. Correct forms cost 0, and others 1.
+    """Yield VW's multi-line example for each token with several forms, ending in a blank line.
 
-    The thesis' layout has bare words as features, and a form's spelling in ``t`` with its tags.
+    Correct forms cost 0, and others 1. With ``as_thesis``, features have no template number in
+    front, and a form's spelling is in namespace ``t`` with its tags, as in Szklarska's thesis.
     """
     groups, paradigms = Groups.of(choices, correct), choices.paradigms
     symbols_of = functools.cache(functools.partial(_symbols_of, choices))
@@ -176,7 +192,7 @@ def ldf_groups(
         return read_tokens(term, choices.option_tokens[groups.options])
 
     def spell(names: Sequence[str], read: Callable[[Term], Array]) -> list[str]:
-        """Return each item's features as one string. Each distinct feature is spelled once."""
+        """Return the features of the templates ``names`` as VW text, a string per token or form."""
         columns = []
         for number, terms in enumerate(template_set(*names).terms_of):
             symbols = list(map(read, terms))

@@ -1,4 +1,7 @@
-"""This module describes English as a source. As a target, it is learned from a corpus alone."""
+"""This module lists the English words that, in a source, hint at the translation's endings.
+
+English has no dictionary here, so its tagger learns from a corpus alone.
+"""
 
 from smt.languages.language import FunctionWords, Language, TranslationCues
 

@@ -1,4 +1,4 @@
-"""This module defines what the tools ask of a language, and the records that hold the answers.
+"""This module defines `Language`, and the records of word lists and rules that it provides.
 
 The base class `Language` serves any language that has no module of its own.
 """
@@ -47,7 +47,9 @@ GROUPS = ("noun", "adjective", "verb", "other")
 
 
 class WordClasses(NamedTuple):
-    """`WordClasses` lists classes by role. A class is a tag's first field, or all of a plain tag.
+    """`WordClasses` says which of a tagset's word classes are verbs, nouns, prepositions and so on.
+
+    A class is a positional tag's first field, such as ``subst``, or a whole tag such as ``NN``.
 
     >>> Language().classes.infinitive
     ('VB',)
@@ -79,7 +81,7 @@ class WordClasses(NamedTuple):
 
 
 class FunctionWords(NamedTuple):
-    """`FunctionWords` lists lemmas by role, for the roles that word classes do not show.
+    """`FunctionWords` lists the lemmas that tags do not single out, such as negations and copulas.
 
     >>> FunctionWords(negation=("ne",)).copula
     ()
@@ -135,7 +137,9 @@ class Agreement(NamedTuple):
 
 
 class CategoryRules(NamedTuple):
-    """`CategoryRules` holds what is needed to give a lemma the categories that a user asks for.
+    """`CategoryRules` holds a language's rules for inflecting a lemma as a user asks.
+
+    The user asks for grammatical categories, such as the plural or the past tense.
 
     >>> from smt.languages import POLISH
     >>> POLISH.category_rules().classes_for("verb", {"Tense": "Past"})
@@ -163,10 +167,11 @@ class CategoryRules(NamedTuple):
 
 
 class Language:
-    """A plain `Language` is known only from a corpus, with Penn's or the universal tags.
+    """A `Language` provides a language's word classes, function words, dictionary and rules.
 
-    A subclass adds what is known of one language, and is listed in `LANGUAGES`. ``code`` is the
-    language's name for ``--lang``.
+    This base class has only the classes of the Penn and universal tagsets, so models learn the rest
+    from a corpus. A subclass adds what is known of one language, and is listed in `LANGUAGES`.
+    ``code`` is the language's name for ``--lang``.
 
     >>> class Czech(Language):
     ...     words = FunctionWords(reflexive=("se", "si"))
@@ -214,8 +219,9 @@ class Language:
         return None
 
     def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:
-        """Add a rough syntax: the links and facts that `smt.paradigms.choices` reads.
+        """Add a rough syntax to ``tokens``, such as a link from each word to its likely verb.
 
-        The tokens have a lemma, a class and `LemmaFacts`. ``has_choice`` marks the tokens with
-        several forms or tags. The link ``previous`` leads to the nearest such token on the left.
+        The templates of `smt.paradigms.choices` read the added links and facts. The tokens already
+        have a lemma, a class and `LemmaFacts`. ``has_choice`` marks the tokens with several forms
+        or tags. The link ``previous`` leads to the nearest such token on the left.
         """

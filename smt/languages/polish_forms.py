@@ -1,4 +1,4 @@
-"""This module holds what features know of Polish, for choosing among the forms of a lemma.
+"""This module holds the Polish rules behind the features for choosing among a lemma's forms.
 
 `link_tokens` guesses a rough syntax from lemmas and word classes: what may govern each word, and
 what the word agrees with. Templates name both ends of a link, so the learner finds out when to
@@ -94,7 +94,11 @@ def link_tokens(tokens: Tokens, has_choice: Array) -> None:
 
 
 def _link_chain(tokens: Tokens, is_member: Array) -> None:
-    """Link each token to the previous member of a chain, and record what most divides the two."""
+    """Add the link ``previous``, to the nearest token on the left that ``is_member`` marks.
+
+    Also add the fact ``gap``, which says what stands between the two tokens, such as a preposition
+    or a comma. If several kinds do, the first in ``dividers`` counts.
+    """
     tokens.links["previous"] = tokens.before(is_member)
     dividers = [
         *(tokens.has("class", *classes) for classes in _DIVIDERS),
@@ -108,7 +112,7 @@ def _link_chain(tokens: Tokens, is_member: Array) -> None:
 
 
 def _add_number(tokens: Tokens, fact: str, digits: Array) -> None:
-    """Add a fact whose values are single digits. Stored models know each digit by its hash."""
+    """Add a ``fact`` with each token's value in ``digits``, hashed as stored models expect."""
     tokens.add_fact(fact, hash_names("0123456789").take(digits))
 
 
@@ -117,7 +121,10 @@ def _either_side(tokens: Tokens, wanted: Array, barrier: Array | None = None) ->
 
 
 def _near(tokens: Tokens, wanted: Array, barrier: Array) -> Array:
-    """Return 1 if a wanted token is on the left, 2 if on the right, 3 if on both sides, or 0."""
+    """Return, for each token, on which sides it has a ``wanted`` token with no ``barrier`` between.
+
+    The result is 0 for neither side, 1 for the left, 2 for the right and 3 for both.
+    """
     left, right = _either_side(tokens, wanted, barrier)
     return (left != tokens.nowhere) + 2 * (right != tokens.nowhere)
 
@@ -236,7 +243,9 @@ def _describe(
 
 
 def _cluster(lemma: str) -> str:
-    """Classify the first consonants that give a preposition an e: we wsi, ze szkoły, ode mnie.
+    """Classify a lemma's first consonants by how they change the preposition before the word.
+
+    Some clusters add an e to it: we wsi, ze szkoły, ode mnie. Any other start gives ``""``.
 
     >>> list(map(_cluster, ["francja", "szkoła", "szafa", "ja", "wszystko", "woda"]))
     ['w', 'z', '', 'mn', 'ws', '']

@@ -1,6 +1,6 @@
-"""This module defines the features of new taggers, and the rules that a language may add.
+"""This module defines default feature templates for taggers, and a language's `TaggingRules`.
 
-A trained tagger carries its own copy of its features.
+A trained tagger carries its own copy of its templates, so these affect only new training.
 """
 
 from __future__ import annotations
@@ -12,7 +12,10 @@ from smt.templates import listed
 
 
 class NearestWord(NamedTuple):
-    """A `NearestWord` defines a link to the nearest word of a given kind."""
+    """A `NearestWord` defines a search for a nearby word, such as the last preposition on the left.
+
+    Feature templates refer to the word that it finds by its key in `TagFeatures.links`.
+    """
 
     side: int  # -1 for left, 1 for right.
     finds: str  # Words, classes, or classes with a case; after "not", all but these.
@@ -32,7 +35,10 @@ class TagFeatures(NamedTuple):
 
 
 class NetworkFeatures(NamedTuple):
-    """`NetworkFeatures` holds the templates that a network reads besides a word's possible tags."""
+    """`NetworkFeatures` holds the feature templates of a tagger's neural network.
+
+    The network also reads each word's possible tags, which need no template.
+    """
 
     #: Templates of the word alone.
     words: list[str]

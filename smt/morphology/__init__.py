@@ -1,4 +1,4 @@
-"""This package holds the Polish dictionary, positional tags, agreement and facts of spelling.
+"""This package has the Polish dictionary, and code for tags, agreement and spelling features.
 
 Only `Dictionary` needs morfeusz2; tags and agreement work without it.
 """

@@ -22,7 +22,7 @@ _CLITIC_CLASSES = ("aglt", "part", "qub", "ppron3")
 
 
 class Analysis(NamedTuple):
-    """An `Analysis` is one reading of a word.
+    """An `Analysis` is one possible lemma and tag of a word, with the dictionary's labels.
 
     >>> Dictionary().analyses("kotu")[0].lemma
     'kot'
@@ -42,7 +42,7 @@ class Segment(NamedTuple):
 
 
 class Form(NamedTuple):
-    """A `Form` is a cell of a paradigm. A form that serves several tags has them all.
+    """A `Form` is one inflected form of a lemma, with all the tags that the form can have.
 
     >>> Dictionary().paradigm("rzeka")[0].text
     'rzeka'
@@ -68,15 +68,19 @@ def _morfeusz(generate: bool) -> Any:
 
 
 def _bare(lemma: str) -> str:
-    """Return a lemma as corpora write it. A colon and an underscore are themselves lemmas."""
+    """Drop Morfeusz's homonym suffix from a lemma (``kot:Sm1``), and turn underscores into spaces.
+
+    The first character always stays, because ``:`` and ``_`` are themselves lemmas.
+    """
     return lemma[0] + lemma[1:].partition(":")[0].replace("_", " ")
 
 
 class Dictionary:
-    """A `Dictionary` looks words up in SGJP, with the ``"nkjp"`` or the ``"morfeusz"`` tagset.
+    """A `Dictionary` analyses and inflects Polish words, using Morfeusz and its dictionary, SGJP.
 
-    A look-up takes tens of microseconds and is not cached, so look each distinct word up only once.
-    Use a dictionary from one thread at a time. Unknown words have no analyses and no forms.
+    Tags are in the ``"nkjp"`` or the ``"morfeusz"`` tagset. Unknown words have no analyses and no
+    forms. A look-up takes tens of microseconds and is not cached, so look each distinct word up
+    only once. Use a dictionary from one thread at a time.
 
     >>> polish = Dictionary("nkjp")
     >>> [analysis[:2] for analysis in polish.analyses("informację")]
@@ -92,7 +96,10 @@ class Dictionary:
         self._meanings: dict[tuple[int, int, int], tuple[tuple[str, ...], str, str]] = {}
 
     def _meaning(self, entry: Any, morfeusz: Any) -> tuple[tuple[str, ...], str, str]:
-        """Return the tags, qualifiers and name of a Morfeusz entry. Unknown words have no tags."""
+        """Return a Morfeusz entry's tags, qualifiers and kind of name, such as a surname.
+
+        An unknown word has no tags.
+        """
         ids = (entry.tagId, entry.labelsId, entry.nameId)
         if ids not in self._meanings:
             tags = () if entry.isIgn() else expand_tag(entry.getTag(morfeusz), self.tagset)
@@ -142,7 +149,9 @@ class Dictionary:
         return list(distinct.values())
 
     def paradigm(self, lemma: str) -> list[Form]:
-        """Return the forms of a lemma and its homonyms, split as in corpora. Letter case matters.
+        """Return the forms of a lemma and its homonyms. Letter case matters.
+
+        Clitics are left off, since corpora treat them as separate tokens.
 
         >>> [form.text for form in Dictionary().paradigm("kot") if "subst:pl:inst:m2" in form.tags]
         ['kotami']

@@ -81,7 +81,7 @@ _SHAPES = _Shapes()
 
 
 def fold(word: str) -> str:
-    """Return the spelling under which a word is counted: `lowered`, with one kind of apostrophe."""
+    """Return a word in lower case and with straight apostrophes, so its variants count as one."""
     return lowered(word).replace("’", "'")
 
 

@@ -54,7 +54,9 @@ def format_feats(feats: Mapping[str, str]) -> str:
 
 
 def in_order(feats: str) -> str:
-    """Sort the items of ``feats``, unless an item has no name, as its position may then matter.
+    """Sort the ``Name=Value`` items of ``feats``.
+
+    If any item lacks a name, nothing is sorted, since the items' order may then carry meaning.
 
     >>> in_order("Number=Sing|Case=Nom"), in_order("sg|nom")
     ('Case=Nom|Number=Sing', 'sg|nom')
@@ -64,7 +66,7 @@ def in_order(feats: str) -> str:
 
 
 def categories_in(feats: Mapping[str, str]) -> dict[str, str]:
-    """Return the categories of `Tag` that parsed ``feats`` give. Dots join alternative values.
+    """Translate parsed UD ``feats`` into the fields of a `Tag`. Dots join alternative values.
 
     Values that positional tags lack, such as the inessive, are only put in lower case.
 
@@ -126,7 +128,9 @@ class Tag(NamedTuple):
 
 @functools.lru_cache(maxsize=1 << 14)
 def parse_tag(tag: str) -> Tag:
-    """Return a tag's fields. A glued tag reads as its first part, with the person of its ending.
+    """Split a tag into its named fields.
+
+    A tag that joins a stem and clitics by ``+`` gives the stem's fields, with the clitic's person.
 
     >>> tag = parse_tag("praet:sg:f:imperf+aglt:sg:pri:imperf:nwok")
     >>> tag.word_class, tag.gender, tag.person, tag.case
@@ -161,8 +165,8 @@ def class_of(tag: str) -> str:
 def convert_tag(tag: str, tagset: str) -> str:
     """Convert one of Morfeusz's tags to the given tagset.
 
-    The NKJP tags a number or a symbol as the word that is read for it, which no dictionary can
-    tell, so ``dig``, ``romandig``, ``sym`` and ``ign`` stay as they are.
+    ``dig``, ``romandig``, ``sym`` and ``ign`` stay as they are. The NKJP tags digits and symbols as
+    the words that are spoken for them, and a dictionary cannot tell which those are.
 
     >>> convert_tag("num:pl:nom:n:rec:col", "nkjp")
     'numcol:pl:nom:n:rec'
@@ -234,7 +238,7 @@ _Bits = TypeVar("_Bits", int, Array)
 
 @functools.lru_cache(maxsize=1 << 14)
 def grammar(tag: str) -> int:
-    """Return the bits of a tag's number, case, gender and person.
+    """Return a bit set with one bit each for a tag's number, case, gender and person.
 
     >>> grammar("subst:sg:acc:f") & CASE == grammar("prep:acc")
     True
@@ -252,7 +256,7 @@ def _bit(category: str, value: str) -> int:
 
 
 def grammar_table(tags: Iterable[str]) -> Array:
-    """Return the grammar of each of the ``tags``, for a kernel to index by tag id.
+    """Return an array with the `grammar` bit set of each of the ``tags``, to index by tag id.
 
     >>> grammar_table(["interp", "adj:pl"]).tolist()
     [0, 2]
@@ -261,8 +265,9 @@ def grammar_table(tags: Iterable[str]) -> Array:
 
 
 def cell_table(tags: Sequence[str]) -> Array:
-    """Return one bit for each tag, which stands for its number, case and gender together.
+    """Return a uint64 for each tag, with one bit for its combination of number, case and gender.
 
+    So two tags agree in all three if they share a bit. A tag that lacks any of the three gets 0.
     The vocative counts as nominative.
     """
     numbers, cases, genders = (CATEGORIES[name] for name in ("number", "case", "gender"))
@@ -282,9 +287,11 @@ def _agreement_in(category: int, left: _Bits, right: _Bits) -> _Bits:
 
 @jit
 def agreement(left: _Bits, right: _Bits) -> _Bits:
-    """Return how two grammars agree: two bits each for number (lowest), case, gender and person.
+    """Compare two `grammar` bit sets, and return a two-bit code for each category.
 
-    The function works in kernels, on integers and on arrays.
+    From the lowest bits up, the categories are number, case, gender and person. A code is `AGREES`,
+    `CLASHES`, or 0 if either side lacks the category. This works in kernels, on integers and on
+    arrays.
 
     >>> f"{agreement(grammar('adj:sg:acc:f:pos'), grammar('subst:sg:gen:f')):08b}"
     '00011001'

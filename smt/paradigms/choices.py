@@ -1,9 +1,9 @@
 """This module turns tokens into a lattice of candidate forms, with their features.
 
 `labels_of` describes tags to the learners: attributes share weights between tags, and edge features
-test agreement. `Choices` finds the words that have a choice, and their candidates. The feature
-templates of lemmas come last. `smt.templates` explains their notation, and a language makes the
-links that they follow.
+test agreement. `Choices` finds the words that have a choice, and their candidates. The module ends
+with `FROM_LEMMAS`, the feature templates for choosing forms from lemmas. `smt.templates` explains
+their notation, and `Language.link_tokens` makes the links that they follow.
 """
 
 from __future__ import annotations
@@ -31,7 +31,11 @@ COMPARISONS = ("agreement", "agreement", "case agreement", "cases", "cases", "nu
 
 @functools.lru_cache(maxsize=2)
 def labels_of(rules: FormRules, tags: tuple[str, ...] = ()) -> Labels:
-    """Return the labels of a table's tags. A label's features do not depend on the other tags."""
+    """Describe ``tags`` to the sequence learner, as `Labels`.
+
+    Each tag has attributes, such as ``sg`` and ``gen``, and each pair of tags has edge features
+    that test agreement. Adding tags does not change the features of the others.
+    """
     attributes = [list(map(rules.attributes.index, rules.attributes_of(tag))) for tag in tags]
     keys = [_edge_class(rules, tag) for tag in tags]
     classes = {key: at for at, key in enumerate(dict.fromkeys([*keys, _edge_class(rules, "")]))}
@@ -96,7 +100,11 @@ def migrated(template: str) -> str:
 
 
 class Lemmatized(NamedTuple):
-    """A `Lemmatized` holds sentences as word ids, with form symbols and tag ids where known."""
+    """A `Lemmatized` holds sentences as flat arrays, with an entry for each token.
+
+    ``words`` has the `Paradigms` id of each token's lemma and class. ``forms`` has the id of its
+    lower-case form in `Paradigms.symbols`. ``tags`` has its tag's id, or -1 for an unknown tag.
+    """
 
     words: Array
     offsets: Array
@@ -122,7 +130,10 @@ class Lemmatized(NamedTuple):
 
 
 def chunks_of(offsets: Array, order: Array | None = None) -> list[Array]:
-    """Divide sentences into chunks whose lattices take tens of megabytes each."""
+    """Divide sentences into chunks, and return the indices of each chunk's sentences.
+
+    A chunk is small enough for its lattice to take only tens of megabytes.
+    """
     if (longest := np.diff(offsets).max(initial=0)) > LONGEST_SENTENCE:
         raise InputError(f"a sentence has {longest:,} tokens; the limit is {LONGEST_SENTENCE:,}")
     order = np.arange(len(offsets) - 1) if order is None else order
@@ -132,9 +143,10 @@ def chunks_of(offsets: Array, order: Array | None = None) -> list[Array]:
 class Choices:
     """A `Choices` holds the forms and tags to choose among in a chunk of sentences.
 
-    The *positions* are the tokens with several cells. The other tokens are left out of the chain.
-    An *option* is one form at one position, and a *candidate* is one cell of an option. Features
-    see only what lemmas and classes tell, and the symbols in ``facts``.
+    The *positions* are the tokens with several possible forms or tags. The other tokens are left
+    out of the lattice. An *option* is one form at one position, and a *candidate* is an option with
+    one of its tags. Features see only what lemmas and classes tell, and the tokens' ``facts``,
+    which are ids in `Paradigms.symbols`.
     """
 
     def __init__(
@@ -156,7 +168,10 @@ class Choices:
         self.option_facts = {name: fact[self.forms] for name, fact in paradigms.form_facts.items()}
 
     def groups(self, templates: ChoiceTemplates) -> list[tuple[Array, Sequence[str]]]:
-        """Return each group's mask of positions, paired with the group's context templates."""
+        """Return a pair for each group of word classes, such as the nouns or the verbs.
+
+        The pair is a mask of the `positions` in that group, and the group's context templates.
+        """
         group = self.tokens.facts["group"][self.positions]
         names = hash_names(templates.contexts)
         return [(group == name, texts) for name, texts in zip(names, templates.contexts.values())]
@@ -205,14 +220,18 @@ class Choices:
         return np.repeat(by_option, np.diff(self.candidate_offsets), axis=0)
 
     def spelled(self, forms: Array) -> Array:
-        """Return whether each option is its token's form. ``forms`` has a symbol per token."""
+        """Return a mask of the options that are spelled as their token is in ``forms``.
+
+        ``forms`` has an id in `Paradigms.symbols` for each token.
+        """
         return self.option_facts["form"] == forms[self.option_tokens]
 
     def correct_candidates(self, is_right: Array, tags: Array) -> Array:
-        """Return a mask of the candidates of the options that ``is_right`` marks.
+        """Return a mask of the correct candidates, which pair a form with a tag.
 
-        Where any of a position's right candidates has the tag in ``tags``, only the candidates with
-        that tag are marked.
+        ``is_right`` marks the correct forms (options), and ``tags`` has a gold tag for each form.
+        If some candidates of a token match in both form and tag, only they are marked. Otherwise,
+        its correct forms are marked with all their tags.
         """
         has_form = self.per_candidate(is_right)
         has_both = has_form & (self.tags == self.per_candidate(tags))
@@ -228,11 +247,15 @@ class Choices:
         return np.logical_or.reduceat(by_option, self.option_offsets[:-1])
 
     def totals(self, by_candidate: Array) -> Array:
-        """Return each option's sum over its candidates."""
+        """Sum the candidates' values for each option, that is, over all the tags of each form."""
         return np.add.reduceat(by_candidate, self.candidate_offsets[:-1])
 
     def likeliest(self, by_candidate: Array) -> tuple[Array, Array, Array]:
-        """Return each option's total, each position's best option, and that option's best tag."""
+        """Choose a form and a tag at each position, from the candidates' probabilities.
+
+        Return three arrays: each option's probability summed over its tags, the index of each
+        position's likeliest option, and the id of that option's likeliest tag.
+        """
         totals = self.totals(by_candidate)
         options = best_of_groups(totals, self.option_offsets)
         candidates, offsets = take_spans(self.candidate_offsets, options)

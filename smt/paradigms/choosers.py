@@ -38,7 +38,10 @@ class SequenceOptions(NamedTuple):
 
 
 def table_bits(tokens: int, most: int) -> int:
-    """Return the bits of a weight table, with extra room since lemmas have many candidates."""
+    """Return log2 of the size of a weight table for ``tokens`` training tokens, up to ``most``.
+
+    The table has extra room, since each lemma has many candidates.
+    """
     return bits_for(tokens, most, spare=8)
 
 
@@ -67,7 +70,7 @@ class SentenceChooser:
 
 
 class SentenceTrainer:
-    """A `SentenceTrainer` hands chunks of choices to the sequence learner, as lattices."""
+    """A `SentenceTrainer` trains a `SentenceChooser`'s CRF or perceptron, a `Choices` at a time."""
 
     def __init__(
         self,
@@ -81,9 +84,9 @@ class SentenceTrainer:
         self._learner = SequenceLearner(labels_of(rules), learner, bits, beam, updates, seed)
 
     def learn(self, choices: Choices, correct: Array) -> None:
-        """Learn from the positions that have a correct candidate.
+        """Learn from the tokens that have a candidate marked in ``correct``.
 
-        At any other position, the learner would only reinforce its own guess.
+        At any other token, the learner would only reinforce its own guess.
         """
         lattice = choices.lattice(self.templates)
         kept = np.flatnonzero(np.logical_or.reduceat(correct, lattice.candidate_offsets[:-1]))
@@ -100,7 +103,7 @@ class SentenceTrainer:
         self._learner.learn(labelled, correct[candidates])
 
     def switch_task(self, templates: ChoiceTemplates) -> None:
-        """Continue with other features, starting from the average of the weights so far."""
+        """Continue training with new ``templates``, starting from the averaged weights so far."""
         self.templates, self._learner.weights = templates, self._learner.weights.restarted()
 
     def set_rate(self, rate: float, dropout: float) -> None:
@@ -128,7 +131,10 @@ def _network_input(
 
 
 class EnsembleChooser:
-    """An `EnsembleChooser` rates by a weighted geometric mean of a CRF and its networks."""
+    """An `EnsembleChooser` rates candidates with a CRF and recurrent networks together.
+
+    A candidate's rating is a weighted geometric mean of the probabilities that they give it.
+    """
 
     def __init__(self, stored: StoredModel, templates: ChoiceTemplates, rules: FormRules) -> None:
         self._crf = SentenceChooser(stored.parts["crf"], templates, "crf", rules)
@@ -175,7 +181,10 @@ class EnsembleTrainer:
     def switch_task(
         self, templates: ChoiceTemplates, embedded: Sequence[str], tokens: int, epochs: int
     ) -> None:
-        """Continue with other features, for ``epochs`` passes over ``tokens`` tokens."""
+        """Continue training with new feature ``templates``, and new ``embedded`` templates.
+
+        The networks plan their learning rates anew, for ``epochs`` passes over ``tokens`` tokens.
+        """
         self._crf.switch_task(templates)
         for network in self._networks:
             network.restart(tokens, epochs)

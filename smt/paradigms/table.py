@@ -45,12 +45,14 @@ def tagger_language(lang: str | None, tagger: object) -> Language:
 
 
 class Paradigms:
-    """A `Paradigms` is a table of words, forms and cells, which grows as words are met.
+    """A `Paradigms` is a table of each word's forms and tags, which grows as words are met.
 
-    With ``whole_words``, forms include their clitics, as in running text. A class may fix
-    categories, as ``adj:pos`` does. A word that the dictionary lacks has one cell: its lemma, with
-    its class as the tag. Facts are *symbols*, which are ids in `symbols`. Features use the symbols'
-    hashes, so a model does not depend on the ids.
+    A word is a lemma in a word class. The class may fix categories, as ``adj:pos`` does. With
+    ``whole_words``, forms include their clitics, as in running text. A word that the dictionary
+    lacks has one form, its lemma, with its class as the tag.
+
+    Strings such as lemmas and forms are stored as *symbols*, which are ids in `symbols`. Features
+    use the strings' hashes, so a model does not depend on the ids.
     """
 
     def __init__(self, language: Language, tagset: str, whole_words: bool = False) -> None:
@@ -77,7 +79,10 @@ class Paradigms:
         self.cell_offsets = np.zeros(1, np.int64)  # Each form's span of cells.
 
     def forget_if_full(self) -> None:
-        """Empty a full table, to bound memory. Ids then change, so call this between chunks."""
+        """Empty the table if it has grown too large, to bound memory.
+
+        Ids then change, so call this only between chunks of input.
+        """
         if len(self._word_ids) > _MOST_WORDS or len(self.symbols) > 20 * _MOST_WORDS:
             self._clear()
 
@@ -98,7 +103,7 @@ class Paradigms:
         return self.symbols.add(named(self.tags, tags))
 
     def find_tags(self, tags: Sequence[str]) -> Array:
-        """Return the id of each tag, or -1 for a tag that no cell has."""
+        """Return the id of each tag, or -1 for a tag that no form in the table has."""
         return np.fromiter(map(self._tag_ids.get, tags, itertools.repeat(-1)), np.int32, len(tags))
 
     def _add(self, classes_by_lemma: dict[str, list[str]]) -> None:
@@ -187,7 +192,11 @@ def _fits(tag: str, word_class: str, conjugation: tuple[str, ...]) -> bool:
 
 
 def _merge(forms: list[Form]) -> list[tuple[str, str, str, str, tuple[str, ...]]]:
-    """Return each distinct form's facts and tags. Qualifiers stay only if every use has some."""
+    """Merge the forms that are spelled alike, ignoring letter case.
+
+    Each result has the lower-case form, its spelling, its last two letters, its qualifiers and its
+    tags. Qualifiers, such as "archaic", stay only if every merged form has some.
+    """
     merged: dict[str, tuple[str, str, str, str, tuple[str, ...]]] = {}
     for text, tags, qualifiers, _ in forms:
         folded = text.lower()

@@ -60,7 +60,11 @@ _UNLINKED = 9
 def source_facts(
     paradigms: Paradigms, offsets: Array, sources: Sentences, links: Links
 ) -> dict[str, Array]:
-    """Return each token's facts from the source, as symbols. ``sources`` has symbols too."""
+    """Describe each target token by its aligned source word and by the words around that word.
+
+    Return an array for each fact, such as ``source_word`` or ``source_preposition``. The values,
+    like the words of ``sources``, are ids in ``paradigms.symbols``.
+    """
     symbols, words = paradigms.symbols, np.append(sources.words, NOTHING)
     distinct, which = np.unique(sources.words, return_inverse=True)
 
@@ -96,10 +100,11 @@ def source_facts(
 def borrow_source(
     paradigms: Paradigms, references: Lemmatized, entries: Lemmatized, lines: Array
 ) -> tuple[Lemmatized, Array]:
-    """Return the references with source facts, and the numbers of the mostly aligned references.
+    """Give the references' words the `source_facts` of the n-best ``entries``.
 
-    A reference has no alignments, so each word takes the facts of its lemma in one of the
-    ``entries``. ``lines`` says which reference each entry belongs to.
+    A reference has no alignments, so each word copies from an aligned word with the same lemma in
+    an entry for the same sentence. ``lines`` says which reference each entry belongs to. Return the
+    new references, and the indices of those in which at least 3/4 of the words found a match.
     """
     lemmas = paradigms.word_facts["lemma"]
     linked = np.flatnonzero(entries.facts["source_word"] != NOTHING)
@@ -116,7 +121,10 @@ def borrow_source(
 
 
 def find_in_lines(wanted: tuple[Array, Array], present: tuple[Array, Array]) -> Array:
-    """Return the first index in ``present`` of each ``wanted`` pair of line and symbol, or -1.
+    """Find each ``wanted`` word among the ``present`` words of the same line.
+
+    Each argument is a pair of arrays: line numbers and word ids. Return the index of each word's
+    first match in ``present``, or -1 if it has none.
 
     >>> find_in_lines((np.array([0, 1]), np.array([7, 7])), (np.array([1, 1]), np.array([5, 7])))
     array([-1,  1])
@@ -128,7 +136,10 @@ def find_in_lines(wanted: tuple[Array, Array], present: tuple[Array, Array]) -> 
 
 
 def _linked(offsets: Array, words: Array, sketches: Array) -> Tokens:
-    """Return the source as linked `Tokens`. Each array ends with the hash for nowhere."""
+    """Return the source as `Tokens`, with links from each word to its likely subject and the like.
+
+    ``words`` and ``sketches`` have a hash for each token, and a last one for `Tokens.nowhere`.
+    """
     source = Tokens(offsets, outside=words[-1])
     source.add_fact("word", words)
     source.add_fact("sketch", sketches)
@@ -160,7 +171,7 @@ def _ending(word: str) -> str:
 
 
 def _sketch(word: str) -> str:
-    """Return a function word unchanged, and the kind of any other word.
+    """Return a function word unchanged, and reduce any other word to its grammatical ending.
 
     >>> list(map(_sketch, ["will", "went", "walked", "cats", "cat", "?"]))
     ['will', '-ed', '-ed', '-s', '-', '?']
@@ -178,7 +189,10 @@ class Drafts(NamedTuple):
 
 
 class DraftReader:
-    """A `DraftReader` tags sentences, and finds their words in paradigms of whole words."""
+    """A `DraftReader` tokenizes and tags translations, and looks up each word's possible forms.
+
+    Clitics stay joined to their words, as in running text.
+    """
 
     def __init__(self, tagger: Tagger) -> None:
         self.vocabulary = Vocabulary()
@@ -212,10 +226,10 @@ class DraftReader:
         )
 
     def read_entries(self, piece: RawChunk, ranks: Sequence[int], kind: str = "raw") -> Drafts:
-        """Read each list's entry of each rank in turn. A list that is too short gives its last.
+        """Return the n-best entries at the given ``ranks`` as drafts, one rank after another.
 
-        ``kind`` is passed to the tokenizer, whose own guess would make an entry depend on the other
-        entries.
+        A list that is too short for a rank gives its last entry. ``kind`` tells the tokenizer
+        whether the text is raw. If it had to guess, an entry's tokens would depend on the others.
         """
         lists = piece.raw.parse(self.tokenizer.spellings)
         chosen = np.minimum(lists.offsets[:-1] + np.c_[list(ranks)], lists.offsets[1:] - 1).ravel()
@@ -237,6 +251,9 @@ class DraftReader:
 
 @functools.cache
 def _fixed_part(tag: str) -> str:
-    """Return a tag's class, with the categories that change meaning and so are never edited."""
+    """Return a tag's class, degree and negation, as in ``adj:sup``.
+
+    Degree and negation change a word's meaning, so the post-editor never edits them.
+    """
     parsed = parse_tag(tag)
     return ":".join(filter(None, (parsed.word_class, parsed.degree, parsed.negation)))

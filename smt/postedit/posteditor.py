@@ -44,10 +44,12 @@ class PostEditor(Model):
     """A `PostEditor` changes a word's form where the line suggests that another form is right.
 
     ``tagger`` is a tagger with a dictionary, or its path. A saved model carries its tagger. Each of
-    the ``epochs`` learns from a different entry of each list, in an order that ``seed`` sets.
-    ``log`` is given each line of progress. After `fit`, ``margin_`` is the margin that did best on
-    dev, among the margins that leave correct text alone. If no margin helped, ``margin_`` is None
-    and the model changes nothing.
+    the ``epochs`` learns from a different entry of each n-best list, in an order that ``seed``
+    sets. ``log`` is given each line of progress.
+
+    A word changes if its new form's probability exceeds the old form's by more than a *margin*.
+    After `fit`, ``margin_`` is the margin that did best on dev, among the margins that leave
+    correct text alone. If no margin helped, ``margin_`` is None and the model changes nothing.
 
     >>> from smt.corpus import Corpus
     >>> corpus = Corpus.of(
@@ -79,7 +81,10 @@ class PostEditor(Model):
 
     @property
     def judges_input_(self) -> bool:
-        """Return False for an older model, which takes all text for a poor translation."""
+        """Return whether the model weighs how poor a line looks before it changes a word there.
+
+        A model of version 1 or 2 does not: it treats all text as a poor translation.
+        """
         self.require_fitted()
         return self._proposer.trust is not None
 
@@ -97,8 +102,8 @@ class PostEditor(Model):
         """Learn from n-best ``lists`` and their ``references``.
 
         Each input is a path or its lines. With a ``source``, the lists need word alignments.
-        ``mono`` is target-side text, a sentence a line. The ``dev`` inputs teach the model how far
-        to trust a line, and choose the margin. Without them, some lists are set aside.
+        ``mono`` is target-side text, a sentence a line. The ``dev`` inputs calibrate the confidence
+        of changes, and choose the margin. Without them, some lists are set aside.
         """
         held = open_development(dev, dev_references, dev_source)
         return self.fit_dataset(open_dataset(lists, references, source), held, mono)

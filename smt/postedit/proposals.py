@@ -101,7 +101,7 @@ def repair_templates(with_source: bool, with_counts: bool) -> ChoiceTemplates:
 
 
 def embedded_templates(with_source: bool) -> list[str]:
-    """Return the templates that the network embeds for every token."""
+    """Return the feature templates whose values the recurrent network embeds for every token."""
     return [*EMBEDDED, "written", "tag", *_SOURCE_EMBEDDED * with_source]
 
 
@@ -122,14 +122,18 @@ class FormCounts:
         return cls(contexts, np.zeros(1 << bits, np.uint8))
 
     def add(self, choices: Choices) -> None:
-        """Count the written form at each position."""
+        """Count each word's form in each of its contexts, skipping words with no choice."""
         forms = choices.tokens.facts["written"][choices.positions]
         slots = [self._slots(context, forms) for context in self._contexts(choices)]
         distinct, counts = np.unique(np.concatenate(slots), return_counts=True)
         self.table[distinct] = np.minimum(self.table[distinct] + counts, 255)
 
     def describe(self, choices: Choices, is_written: Array) -> None:
-        """Give each option two facts per context: its count's level, and the written form's."""
+        """Add the counts to ``choices.option_facts``, on a log2 scale, for use in features.
+
+        For each context, such as ``left``, the fact ``left`` is the count of the possible form
+        there, and ``written_left`` is the count of the form that the translation has.
+        """
         forms = choices.paradigms.symbols.hashes[choices.option_facts["form"]]
         for name, context in zip(self.contexts, self._contexts(choices)):
             levels = _LEVELS[self.table[self._slots(choices.per_option(context), forms)]]
@@ -185,10 +189,11 @@ class Proposals(NamedTuple):
 
 
 class Proposer(NamedTuple):
-    """A `Proposer` holds everything that the post-editor learns, except the margin.
+    """A `Proposer` finds words whose form is likely wrong, and proposes a new form for each.
 
-    A model of version 1 or 2 has no network and no ``trust``. Such a model uses its CRF's
-    probabilities as its confidence.
+    It holds everything that the post-editor learns, except the margin. ``trust`` has the weights of
+    the logistic model that gives each proposal its confidence. A model of version 1 or 2 has no
+    network and no ``trust``, and uses its CRF's probabilities as its confidence.
     """
 
     chooser: EnsembleChooser | SentenceChooser
@@ -257,7 +262,10 @@ class Proposer(NamedTuple):
 
 
 def judged(proposals: Proposals, trust: Mapping[str, float]) -> Proposals:
-    """Return the proposals with the confidence and the lead that ``trust`` gives their evidence."""
+    """Return the proposals with their confidence recomputed by the logistic weights ``trust``.
+
+    Each ``lead`` becomes the probability that the change is right, minus that of its being wrong.
+    """
     confidence = chances(trust, proposals.evidence)
     return proposals._replace(confidence=confidence, lead=2 * confidence - 1)
 
@@ -287,7 +295,11 @@ class Change(NamedTuple):
 def changes_of(
     reader: DraftReader, drafts: Drafts, proposals: Proposals, margin: float
 ) -> Iterator[Change]:
-    """Yield a change for each proposal whose lead is above the margin and whose word may change."""
+    """Yield a `Change` for each accepted proposal.
+
+    A proposal is accepted if its new form's probability exceeds the old form's by more than
+    ``margin``, and `_may_change` allows it.
+    """
     paradigms, words, surface = reader.paradigms, drafts.words, drafts.tokens.sentences.words
     picked = np.flatnonzero(proposals.lead > margin)
     tokens = proposals.tokens[picked]

@@ -1,7 +1,7 @@
 """This module trains the post-editor, and tunes it on held-out data.
 
-The choosers learn first from target-side text, and then from translations. The held-out data sets
-how far to trust each proposal, and then the margin.
+The CRF and the network learn first from target-side text, and then from translations. The held-out
+data calibrates the confidence of proposed changes, and then chooses the margin.
 """
 
 from __future__ import annotations
@@ -56,7 +56,10 @@ _UNCHANGED = 0.6
 
 
 class TaggedLists(NamedTuple):
-    """A `TaggedLists` holds tagged n-best entries, and references as inputs needing no change."""
+    """A `TaggedLists` holds n-best entries and their references, both tagged.
+
+    The references give the correct forms, and also serve as examples of input that needs no change.
+    """
 
     entries: Lemmatized
     lines: Array  # Each entry's line among the references.
@@ -87,10 +90,10 @@ def reference_lines(dataset: Dataset) -> list[list[str]]:
 def train_proposer(
     reader: DraftReader, dataset: Dataset, mono: list[str], epochs: int, seed: int
 ) -> Proposer:
-    """Train a proposer on target-side text, and then on the lists.
+    """Train a proposer on target-side text, and then on the n-best lists.
 
-    Without ``mono``, the references are the text. Forms are then not counted, since the counts
-    would leak the answers.
+    The text is ``mono``, or the references if ``mono`` is empty. In that case there are no
+    `FormCounts`, since counts taken from the references would leak the answers.
     """
     rules, random = reader.paradigms.rules, np.random.default_rng(seed)
     # Lower entries make other mistakes, and a reranker may choose them. Rank 0 is learned last.
@@ -123,7 +126,10 @@ def _learn_text(
     counts: FormCounts | None,
     random: np.random.Generator,
 ) -> None:
-    """Learn the text in one pass. A chunk is counted after it is learned, to leak no answers."""
+    """Train on target-side text in one pass: first to inflect lemmas, then to repair garbled text.
+
+    A chunk is added to ``counts`` only after it is learned, so that the counts leak no answers.
+    """
     paradigms, order = reader.paradigms, random.permutation(len(text.offsets) - 1)
     plain, mended = np.split(order, [int(len(order) * _FROM_LEMMAS)])
     donors = garbling_donors(paradigms.word_facts["lemma"][text.words], text.offsets, random)
@@ -145,9 +151,10 @@ def _learn_text(
 
 
 def garbling_donors(lemmas: Array, offsets: Array, random: np.random.Generator) -> Array:
-    """Return, for each token, a token with the same lemma to take a form from: mostly itself.
+    """Choose how to garble correct text, by replacing forms with other forms of the same lemma.
 
-    Some pairs of words are taken together, like a decoder's phrases, and so agree with each other.
+    Return, for each token, the index of the token whose form it takes: usually its own index. Some
+    adjacent pairs are copied together, like a decoder's phrases, and so agree with each other.
     """
     shares = random.choice(_GARBLED, len(offsets) - 1).repeat(np.diff(offsets))
     is_single, is_paired = random.random((2, len(lemmas))) < np.outer((0.6, 0.4), shares)
@@ -166,7 +173,10 @@ def _learn_lists(
     epochs: int,
     random: np.random.Generator,
 ) -> None:
-    """Learn from the lists. Each epoch takes another entry of each, and a share of references."""
+    """Train on the n-best lists, taking a different entry of each list in each epoch.
+
+    Each epoch also has a random sample of the references, as input that needs no change.
+    """
     entries, lines, turns, references, usable = examples
     with_source, unchanged = "source_word" in entries.facts, references[0].take(usable)
     size = round(len(entries.words) / epochs + len(unchanged.words) * _UNCHANGED)
@@ -182,7 +192,10 @@ def _learn_lists(
 
 
 def find_in_references(lines: Array, forms: Array, references: Sequence[Lemmatized]) -> Array:
-    """Return each form's index among all the references' words, matching its line, or -1."""
+    """Find each form in its own sentence's references. ``lines`` has each form's sentence number.
+
+    Return its index in all the references' words joined together, or -1 if it is absent.
+    """
     owners = np.concatenate([owners_of(reference.offsets) for reference in references])
     return find_in_lines(
         (lines, forms), (owners, np.concatenate([reference.forms for reference in references]))
@@ -190,10 +203,10 @@ def find_in_references(lines: Array, forms: Array, references: Sequence[Lemmatiz
 
 
 def reference_candidates(choices: Choices, references: Sequence[Lemmatized]) -> Array:
-    """Return a mask of the correct candidates.
+    """Return a mask of the candidates that the references show to be correct.
 
-    The written form is correct if a reference has it. Otherwise, any form in a reference is
-    correct.
+    If a reference of the sentence has the decoder's form of a word, only that form is correct.
+    Otherwise, any form of the word that such a reference has is correct.
     """
     lines = choices.tokens.sentence[choices.option_tokens]
     matches = find_in_references(lines, choices.option_facts["form"], references)
@@ -218,7 +231,11 @@ _RANKS = (0, 1, 2, 4, 8)
 def tune(
     proposer: Proposer, reader: DraftReader, held: Dataset, text: list[str], log: Log
 ) -> tuple[Proposer, float | None]:
-    """Return the proposer with learned trust, and a margin. ``text`` is correct, held-out text."""
+    """Calibrate the proposer's confidence on the ``held`` lists, and choose the margin.
+
+    ``text`` is correct, held-out text, which should not be changed. Return the proposer with its
+    ``trust`` weights, and the margin, which is None if no safe margin raises BLEU.
+    """
     paradigms, examples = reader.paradigms, TaggedLists.read(reader, held, _RANKS)
     correct = reader.read_lines(reference_lines(held)[0])._replace(words=examples.references[0])
     is_usable = np.isin(owners_of(correct.words.offsets), examples.usable)
@@ -247,9 +264,9 @@ def tune(
 
 
 def _decided(proposals: Proposals, examples: TaggedLists) -> tuple[Proposals, Array]:
-    """Return the proposals that the references decide, and whether each new form is right.
+    """Return the proposals that the references can label, and whether each new form is right.
 
-    The references decide a proposal if they have exactly one of its old and new forms.
+    A proposal can be labelled if its sentence's references have the old or new form, but not both.
     """
     entries = examples.entries
     lines = examples.lines[owners_of(entries.offsets)[proposals.tokens]]

@@ -1,8 +1,8 @@
-"""This module judges how far to trust a proposed change, by a logistic model of its line.
+"""This module estimates the probability that a proposed change is right, by logistic regression.
 
-A poor translation has several doubtful words close together, while good text has at most a lone
-doubtful word. Evidence is gathered in windows of tokens, so that it does not pile up in a long
-line.
+The regression's features are called *evidence*, and its weights are called *trust*. A poor
+translation has several doubtful words close together, while good text has at most a lone doubtful
+word. Evidence is gathered in windows of tokens, so that it does not pile up in a long line.
 """
 
 from __future__ import annotations
@@ -33,7 +33,10 @@ _RIDGE = 2.0
 
 
 def logarithm(probabilities: Array) -> Array:
-    """Return smoothed logarithms, which are finite even for a candidate that fell off the beam."""
+    """Return the logarithms of probabilities, smoothed so that 0 also gives a finite value.
+
+    A candidate has the probability 0 if the beam search pruned it.
+    """
     return np.log(probabilities + _LEAST_PROBABILITY)
 
 
@@ -45,18 +48,21 @@ def gather_evidence(
     rivals: Array,
     tags: Array,
 ) -> dict[str, Array]:
-    """Return the evidence for a change at each of the ``picked`` positions.
+    """Return the features, by name, from which the confidence of each proposed change is computed.
 
-    Each position has a rival option in ``rivals``, and a row in ``tags`` with the symbols of its
-    old and new tags. ``opinions`` has each model's probabilities of all options, and ``counted``
-    names the contexts that options have counts for.
+    ``picked`` indexes ``choices.positions``. For each change, ``rivals`` has the index of the new
+    form's option, and ``tags`` has a row with the symbol ids of the old and new tags. ``opinions``
+    has each model's probabilities of all options. ``counted`` names the contexts of `FormCounts`.
     """
     tokens, starts = choices.positions[picked], choices.option_offsets[:-1]
     is_written = choices.option_facts["same"] > 0
     is_known, windows = choices.any_option(is_written), _windows(choices, tokens)
 
     def nearby(by_position: Array, size: int) -> Array:
-        """Sum over the other positions within ``size`` tokens whose written form is an option."""
+        """Sum ``by_position`` over the neighbours within ``size`` tokens of each changed word.
+
+        A neighbour counts only if its form in the translation is among its possible forms.
+        """
         by_token = np.zeros(choices.tokens.nowhere + 1)
         by_token[choices.positions] = by_position * is_known
         return by_token[windows[:, : 2 * size]].sum(axis=1)
@@ -86,7 +92,10 @@ def gather_evidence(
 
 
 def _windows(choices: Choices, tokens: Array) -> Array:
-    """Return each token's neighbours on both sides, nearest first, or nowhere beyond its line."""
+    """Return a row for each token with the indices of its neighbours on both sides, nearest first.
+
+    A neighbour outside the sentence is ``choices.tokens.nowhere``.
+    """
     steps = np.outer(np.arange(1, _WINDOWS[-1] + 1), (-1, 1)).ravel()
     sentence, nowhere = choices.tokens.sentence, choices.tokens.nowhere
     others = (tokens[:, None] + steps).clip(-1, nowhere)
@@ -94,7 +103,7 @@ def _windows(choices: Choices, tokens: Array) -> Array:
 
 
 def _kinds_of_change(choices: Choices, tokens: Array, tags: Array) -> dict[str, Array]:
-    """Return which categories each change alters, for each group of word classes.
+    """Return Boolean features such as ``"noun case"``, which marks the changes of a noun's case.
 
     A change of case mends grammar more often than a change of number or tense does.
     """
@@ -115,12 +124,12 @@ def chances(weights: Mapping[str, float], evidence: Evidence) -> Array:
 
 
 def learn_trust(evidence: Evidence, is_right: Array) -> dict[str, float]:
-    """Learn and return a weight for each name in the evidence.
+    """Fit the logistic model of whether a change is right, and return each feature's weight.
 
-    The first proposals are for translations, and ``is_right`` has their labels. The rest are for
-    correct text, and count as wrong. Correct text weighs much while the weights are learned, so
-    that the weights tell the two kinds of text apart. Correct text weighs little in the bias, so
-    that a threshold of a half suits input like the translations.
+    The first rows of ``evidence`` are proposals for translations, and ``is_right`` has their
+    labels. The rest are proposals for correct text, and count as wrong. These get a high importance
+    in the main fit, so that the model tells the two kinds of text apart. The bias is then refitted
+    with their importance low, so that a threshold of a half suits input like the translations.
     """
     judged, needless = len(is_right), len(evidence["prior"]) - len(is_right)
 
@@ -138,7 +147,11 @@ def learn_trust(evidence: Evidence, is_right: Array) -> dict[str, float]:
 def _regression(
     evidence: Evidence, is_right: Array, importance: Array, names: Sequence[str] = ()
 ) -> dict[str, float]:
-    """Fit a logistic regression from the ``prior``. With few examples, it stays near the prior."""
+    """Fit a logistic regression on the features ``names``, or on all, and return their weights.
+
+    ``evidence["prior"]`` is a fixed offset to the log-odds. The weights are regularised, so with
+    few examples the predictions stay near that offset.
+    """
     names = names or list(evidence)
     table = np.array([evidence[name] for name in names], float)
     weights = logistic_regression(table, is_right, importance, evidence["prior"], _RIDGE)
