@@ -24,7 +24,10 @@ _CORPUS = "CoNLL-U, two or three columns, or JSON; it may be compressed, and - i
 def _add_actions(
     parser: argparse.ArgumentParser, name: str, formats: list[str]
 ) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
-    """Add ``train``, ``apply`` and ``eval``. Return the first two, which get more arguments."""
+    """Add the subcommands ``train``, ``apply`` and ``eval`` for a tagger or a parser.
+
+    Return the argument parsers of ``train`` and ``apply``, so that the caller can add options.
+    """
     summaries = {
         "train": f"train a {name} on an annotated corpus",
         "apply": f"run a {name} on text, n-best lists or a corpus",

@@ -70,7 +70,7 @@ def add_report(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_of(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """Return a model's parameters: ``log``, and each named option that the user gave."""
+    """Return keyword arguments for a model: ``log``, and each option in ``names`` that is set."""
     values = {name: vars(arguments).get(name) for name in names}
     return {name: value for name, value in values.items() if value is not None} | {"log": note}
 
@@ -94,7 +94,10 @@ def add_tokenize(parser: argparse.ArgumentParser) -> None:
 
 
 def add_lists(parser: argparse.ArgumentParser, trees: bool = False) -> None:
-    """Add NBEST, its reading options and its source; with ``trees``, also trees and scores."""
+    """Add the argument NBEST, ``--source``, and the options that say how to read n-best lists.
+
+    With ``trees``, also add ``--trees`` and ``--scores``.
+    """
     add = parser.add_argument
     add("lists", metavar="NBEST", help="n-best lists, which may be compressed; - is standard input")
     add("-s", "--source", metavar="SRC", help="the sentences that were translated")
@@ -124,7 +127,10 @@ def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees
 
 
 def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Dataset:
-    """Open the dataset of `add_lists`, or the dataset that `add_held_out` added as ``name``."""
+    """Open the `Dataset` that the command line names: the lists, references, source and so on.
+
+    With a ``name`` such as ``"dev"``, open that of ``--dev``, ``--dev-ref`` and so on instead.
+    """
     from smt.data.dataset import open_dataset
     from smt.nbest import read_nbest
     from smt.text.sentences import read_text
@@ -162,7 +168,11 @@ def refuse_second_stdin(paths: list[str]) -> None:
 
 
 def check_paths(arguments: argparse.Namespace) -> None:
-    """Refuse, before any work is done, inputs that clash and outputs that cannot be written."""
+    """Check the command line's file arguments before any work is done.
+
+    Refuse standard input given twice, an output that is also an input or cannot be written, and a
+    ``--report`` whose libraries are missing.
+    """
     options = vars(arguments)
     values = [
         [named_file(text)[1] for text in value or ()] if name.endswith("scores") else value

@@ -41,7 +41,10 @@ class _Lexicon(NamedTuple):
 
 
 class _Pairs(NamedTuple):
-    """A `_Pairs` holds source sentences, each with a span of target sentences."""
+    """A `_Pairs` holds source sentences, each paired with any number of target sentences.
+
+    Source ``i`` has the targets ``target_offsets[i]:target_offsets[i + 1]``.
+    """
 
     sources: Sentences
     targets: Sentences
@@ -51,7 +54,10 @@ class _Pairs(NamedTuple):
 
 @jit
 def _window(width: int, source_count: int, target: int, target_count: int) -> tuple[int, int]:
-    """Return the span of source words that a target word may be linked to."""
+    """Return the start and the end of the source positions that a target word may be linked to.
+
+    They are up to ``width`` positions around the diagonal.
+    """
     middle = target * source_count // target_count
     first = max(0, min(middle - width // 2, source_count - width))
     return first, min(first + width, source_count)
@@ -67,7 +73,11 @@ def _nearness(source: int, source_count: int, target: int, target_count: int) ->
 def _list_choices(
     pairs: _Pairs, table: KeyTable, keys: Array, pair_ids: Array, priors: Array
 ) -> None:
-    """List, for each target word, its pairs with the null word and with each source word nearby."""
+    """List each target word's possible links: to the null word, and to each nearby source word.
+
+    For each link, ``pair_ids`` gets the id of its pair of words, and ``priors`` its prior weight.
+    ``keys`` gets the hash key of each distinct pair.
+    """
     clear(table, len(pair_ids))
     count = 0
     sources, targets, target_offsets, width = pairs
@@ -124,7 +134,10 @@ def _sum_logs(lexicon: _Lexicon, pairs: _Pairs, logs: Array) -> None:
 
 
 def stems_of(sentences: Sentences, vocabulary: Vocabulary) -> Sentences:
-    """Return each word as a hash of its first letters in lower case, which helps on little data."""
+    """Return the sentences with each word replaced by a hash of its first 5 letters, lowercased.
+
+    Such crude stems pool the forms of a word, which helps when there is little data.
+    """
     words, places = sentences.distinct(vocabulary)
     hashes = hash_names(word[:_STEM_LETTERS].lower() for word in words)
     return Sentences(hashes.take(places.words), sentences.offsets)
@@ -135,15 +148,15 @@ def _choice_counts(sources: Sentences) -> Array:
 
 
 def pair_counts(sources: Sentences, targets: Sentences) -> Array:
-    """Return how many pairs of words training looks at in each pair of sentences."""
+    """Return, for each sentence pair, how many word pairs `Aligner.fit` would have to consider."""
     return _choice_counts(sources) * targets.lengths
 
 
 class Aligner:
     """An `Aligner` links each target word to at most one source word.
 
-    ``keys`` and ``probabilities`` are the lexicon that `fit` learns. A word's link lies in a
-    ``window`` of source words.
+    ``keys`` and ``probabilities`` are the word pairs and their translation probabilities, which
+    `fit` learns. A word can link only to the ``window`` source words nearest the diagonal.
 
     >>> vocabulary = Vocabulary()
     >>> sources = Sentences.of(["a big red house", *["red", "house"] * 9], vocabulary)
@@ -186,9 +199,10 @@ class Aligner:
         return cls(keys[is_kept], probabilities[is_kept])
 
     def log_likelihoods(self, sources: Sentences, targets: Sentences, offsets: Array) -> Array:
-        """Return each target's log likelihood. ``offsets`` gives each source's span of targets.
+        """Return the IBM Model 1 log likelihood of each target sentence, given its source.
 
-        Word order does not matter, except where a source is longer than the window.
+        Source ``i`` has the targets ``offsets[i]:offsets[i + 1]``. Word order does not matter,
+        except where a source is longer than the window.
         """
         logs = np.zeros(len(targets.offsets) - 1)
         _sum_logs(self._lexicon, _Pairs(sources, targets, offsets, self._window), logs)

@@ -42,7 +42,10 @@ _MOST_RATIO, _FEW_LISTS = 4, 8
 
 
 def _cells(line: str) -> list[str]:
-    """Split a line into cells. It may hold a whole list's numbers, as JSON or between spaces."""
+    """Split a line of a score file into its numbers, as strings.
+
+    The line may have one number, several between spaces, or a JSON list of them.
+    """
     line = line.strip()
     if line.startswith("[") and line.endswith("]"):
         return line[1:-1].replace(",", " ").split()
@@ -80,7 +83,10 @@ def _check_sizes(rows: list[list[Any]], nbest: Nbest, path: FilePath) -> None:
 
 
 def read_scores(name: str, given: FilePath | Iterable[Any], nbest: Nbest) -> Array:
-    """Return a float64 for each hypothesis, in the order in which the lists were written.
+    """Read external scores, such as a quality estimator's, as a float64 for each hypothesis.
+
+    ``given`` is a path or the numbers, which may be grouped by list. They follow the order of the
+    lines in ``nbest``'s file, and so does the result.
 
     >>> read_scores("qe", [[0.5, 2], [1]], Nbest([["a", "b"], ["c"]])).tolist()
     [0.5, 2.0, 1.0]
@@ -108,7 +114,10 @@ def read_scores(name: str, given: FilePath | Iterable[Any], nbest: Nbest) -> Arr
 
 
 def usual_size(differences: Array) -> float:
-    """Return the median size of the non-zero differences. One penalty could dwarf a mean."""
+    """Return the median absolute value of the non-zero ``differences``, or 1 if there are none.
+
+    A mean would be dominated by a single huge value, such as a penalty.
+    """
     sizes = np.abs(differences)
     return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
 
@@ -119,12 +128,15 @@ def _differences(scores: Array, nbest: Nbest) -> Array:
 
 
 def unit_of(scores: Array, nbest: Nbest) -> float:
-    """Return the usual difference between a hypothesis' score and that of its list's first."""
+    """Return the scale of external ``scores``: how much they typically differ within a list.
+
+    That is the `usual_size` of each score minus the score of its list's first hypothesis.
+    """
     return usual_size(_differences(scores, nbest))
 
 
 def require_unit(name: str, scores: Array, nbest: Nbest, unit: float) -> None:
-    """Refuse scores that are plainly in other units than those that a model was trained on."""
+    """Refuse external scores whose scale, by `unit_of`, is far from the training ``unit``."""
     differences = _differences(scores, nbest)
     count = np.logical_or.reduceat(differences != 0, nbest.list_offsets()[:-1]).sum()
     ratio = usual_size(differences) / unit
@@ -155,7 +167,10 @@ class TreeLines(NamedTuple):
 
 
 class TreeFile:
-    """A `TreeFile` reads bracketed trees, one a line, or CoNLL-U. Only offsets stay in memory."""
+    """A `TreeFile` reads a file of parse trees, which has one tree for each hypothesis.
+
+    The trees are bracketed, one a line, or in CoNLL-U. Only their byte offsets stay in memory.
+    """
 
     def __init__(self, path: FilePath, nbest: Nbest) -> None:
         file = with_random_access(path)
@@ -192,7 +207,10 @@ _Result = TypeVar("_Result")
 
 
 def thread_count() -> int:
-    """Return how many threads to use. NumPy holds the GIL, so many would only take memory."""
+    """Return how many threads to use: one for each core, up to `_MOST_THREADS`.
+
+    Much of the NumPy work holds the GIL, so more threads would only take more memory.
+    """
     return min(available_cores(), _MOST_THREADS)
 
 
@@ -233,7 +251,7 @@ class Dataset(NamedTuple):
         return map(self.piece, self.nbest.plan(self.chosen))
 
     def map(self, function: Callable[[RawChunk], _Result]) -> Iterator[_Result]:
-        """Yield ``function`` of each of the `pieces`, computed ahead on threads."""
+        """Apply ``function`` to each `RawChunk` on threads, and yield the results in order."""
         return map_ahead(function, self.pieces(), thread_count())
 
     def sampled_choices(self) -> list[str]:
@@ -242,7 +260,10 @@ class Dataset(NamedTuple):
     def scoring(
         self, metric: str = "bleu", tokenizer: str | None = None, lang: str | None = None
     ) -> Scoring:
-        """Return a `Scoring`, by default with the tokenizer that ``score`` would choose."""
+        """Return a `Scoring` for ``metric``. Without a ``tokenizer``, guess one from the text.
+
+        The guess is the same as that of ``leveret-smt score``.
+        """
         if tokenizer is None:
             texts = [*(text.lines for text in self.references), self.sampled_choices()]
             tokenizer = default_tokenizer(texts, lang)
@@ -261,13 +282,19 @@ class Dataset(NamedTuple):
             raise InputError(cause, self.nbest.path)
 
     def folds(self) -> list[Dataset]:
-        """Return up to `FOLDS` folds. Neighbours stay together, as they may share a document."""
+        """Split the lists into up to `FOLDS` datasets, for cross-validation.
+
+        Blocks of consecutive sentences go into the same fold, as they may share a document.
+        """
         block = min(max(len(self.chosen) // (2 * FOLDS), 1), _LISTS_TOGETHER)
         folds = np.arange(len(self.chosen)) // block % FOLDS
         return [self._replace(chosen=self.chosen[folds == fold]) for fold in np.unique(folds)]
 
     def split(self, seed: int) -> tuple[Dataset, Dataset]:
-        """Return the training lists, and development lists: usually a tenth, at most 2,000."""
+        """Split the lists at random into a training dataset and a development dataset.
+
+        The development dataset usually gets a tenth of the lists, and at most 2,000.
+        """
         self.require_lists(has_development=False)
         shuffled = np.random.default_rng(seed).permutation(self.chosen)
         aside = min(max(len(shuffled) // 10, min(len(shuffled) // 3, 50), 1), 2000)
@@ -332,7 +359,10 @@ def open_development(
 
 
 def read_references(references: ReferenceInput) -> list[Text]:
-    """Return the sets of references. In a sequence, a string is a sentence, never a path."""
+    """Read one set of references or several, and return a `Text` for each set.
+
+    A lone string is a path, but a string inside a sequence is always a sentence.
+    """
     if isinstance(references, (str, os.PathLike, Text)):
         return [read_text(references)]
     items: list[Any] = list(references)

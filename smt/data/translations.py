@@ -33,9 +33,10 @@ _SAMPLE_LINES = 200
 def open_translations(
     translations: NbestInput, clip_infinity: bool = False, expects_lists: bool = False
 ) -> Nbest | Iterator[str]:
-    """Return n-best lists in any format, or else lines of text, which are read lazily.
+    """Open translations as an `Nbest` if they are n-best lists, and else as an iterator of lines.
 
-    Python lists of single words are probably tokens, so they are refused unless ``expects_lists``.
+    Input such as ``[["a", "cat"], ["it", "is"]]`` is probably tokenized sentences and not n-best
+    lists, so it is refused unless ``expects_lists``.
     """
     if isinstance(translations, Nbest):
         return translations
@@ -93,7 +94,10 @@ def _sentences_of(text: TextInput) -> list[str]:
 
 
 def without_answers(lines: Iterable[str], answers: Iterable[str]) -> list[str]:
-    """Return the lines that are not references, which would give the answers away in training."""
+    """Return the ``lines`` that are not among the reference translations in ``answers``.
+
+    A model trained on those would know the answers. Letter case and spacing are ignored.
+    """
 
     def letters(line: str) -> str:
         return "".join(canonical(line).lower().split())
@@ -116,9 +120,10 @@ def _without_line_end(line: object) -> str:
 
 
 def first_entries(lists: Nbest, source: TextInput | None = None) -> list[str]:
-    """Return the decoder's choice for each sentence, unescaped, or "" if it has no list.
+    """Return each sentence's first hypothesis, unescaped, or "" if it has no list.
 
-    A ``source`` says how many sentences there are, and so allows ids that start again.
+    A ``source`` says how many sentences there are. Without it, a file in which the sentence ids
+    start over is refused as ambiguous.
     """
     lines, vocabulary = np.full(open_dataset(lists, None, source).size, "", object), Vocabulary()
     for chosen in lists.plan():
@@ -147,7 +152,9 @@ class _System(NamedTuple):
 
 
 def system_names(paths: Sequence[str]) -> list[str]:
-    """Name each path by the parts that set it apart, so training and test files get equal names.
+    """Name each system by the parts of its path that the paths do not all share.
+
+    A system thus gets the same name from its training file as from its test file.
 
     >>> system_names(["train/hyp.A.gz", "train/hyp.B"]), system_names(["a/dev.txt", "b/dev.txt"])
     (['A', 'B'], ['a', 'b'])
@@ -161,7 +168,10 @@ def system_names(paths: Sequence[str]) -> list[str]:
 
 
 def _label(name: str) -> str:
-    """Replace the characters of a name that would end a label, or make Moses take it as sparse."""
+    """Turn a system's name into a score label, by replacing spaces, ``=``, ``|`` and ``_``.
+
+    The first three would end the label, and Moses takes a label with an underscore as sparse.
+    """
     return re.sub(r"[\s=|_]", "-", composed(str(name)))
 
 

@@ -1,6 +1,7 @@
 """This module gives MIRA the objective of Moses' ``kbmira``: BLEU against a background.
 
-The background is a decaying sum of the BLEU statistics of earlier hope hypotheses.
+The background is a decaying sum of the BLEU statistics of earlier sentences' *hope* hypotheses,
+those that MIRA updated towards. Adding it to one sentence's statistics imitates corpus BLEU.
 """
 
 from __future__ import annotations
@@ -27,7 +28,11 @@ _USUAL_WORDS = 10
 
 
 class BackgroundState(NamedTuple):
-    """A `BackgroundState` holds one chunk's BLEU statistics, and the background of all chunks."""
+    """A `BackgroundState` holds what MIRA needs to compute BLEU for one chunk's hypotheses.
+
+    That is their BLEU statistics, and the background: a decaying sum of earlier sentences'
+    statistics, which all chunks share.
+    """
 
     #: uint16, columns by hypotheses, padded by one vector. N-gram counts follow from the length.
     statistics: Array
@@ -36,7 +41,7 @@ class BackgroundState(NamedTuple):
 
 
 def background_states(chunks: Iterable[Array], decay: float = DECAY) -> Iterator[BackgroundState]:
-    """Yield a state for each chunk's BLEU statistics. All the states share one background."""
+    """Yield a `BackgroundState` for each chunk's BLEU statistics, all sharing one background."""
     background = np.ones(COLUMNS)
     for statistics in chunks:
         columns = np.zeros((NGRAMS, len(statistics) + _AT_ONCE), np.uint16)
@@ -51,7 +56,10 @@ def _column(state: BackgroundState, column: int, start: int) -> Vector:
 
 @jit
 def _brevity_penalty(length: Vector, reference_length: Vector) -> Vector:
-    """Return the brevity penalty. Its exp(x) is a short series at x / 64, squared six times."""
+    """Return BLEU's brevity penalty for a vector of lengths.
+
+    For speed, exp(x) is approximated by a short Taylor series of exp(x / 64), squared six times.
+    """
     x = max(min(1 - reference_length / length, 0.0), -30.0) * (1 / 64)
     power = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24))))
     for _ in range(6):
@@ -63,7 +71,8 @@ def _brevity_penalty(length: Vector, reference_length: Vector) -> Vector:
 def _fill_gains(state: BackgroundState, start: int, size: int, gains: Array) -> None:
     """Fill ``gains`` with each candidate's background BLEU, less that of the first candidate.
 
-    Background BLEU is BLEU with the background added, times the reference length.
+    Background BLEU is the BLEU of the candidate's statistics plus ``state.background``, times the
+    reference length of that sum.
     """
     background, first = state.background, 0.0
     for at in range(start, start + size, _AT_ONCE):
@@ -110,7 +119,11 @@ def mira_epochs(
     seed: int,
     decay: float = DECAY,
 ) -> Iterator[Array]:
-    """Yield MIRA's averaged weights after each epoch. Metrics other than BLEU use chunks' costs."""
+    """Train MIRA on the ``chunks``, and yield its averaged weights after each epoch.
+
+    For BLEU, the objective is that of ``kbmira``, computed from each chunk's ``statistics``. For
+    any other ``metric``, it is the costs that the chunks already hold.
+    """
     states: Sequence[object]
     if metric is bleu.METRIC:
         ranker, states = Mira(size, step, BACKGROUND_BLEU), [*background_states(statistics, decay)]

@@ -41,7 +41,7 @@ def _fill_rows(
 def bleu_statistics(
     hypotheses: Sentences, references: Sequence[Sentences], list_offsets: Array | None = None
 ) -> Array:
-    """Return a row of int32 statistics for each hypothesis.
+    """Return a row of BLEU's counts (lengths, matches and n-grams) for each hypothesis, as int32.
 
     Each set of ``references`` has a sentence for each list. Without ``list_offsets``, each
     hypothesis is its own list. All word ids must come from one vocabulary.
@@ -62,7 +62,8 @@ def line_statistics(
 ) -> Array:
     """Return the `bleu_statistics` of tokenized lines against one or more sets of references.
 
-    The ``vocabulary`` says which spellings are one word. By default, canonical equivalents are.
+    The ``vocabulary`` says which spellings count as the same word. By default, spellings that
+    differ only in Unicode normalization or in Moses' escapes do.
 
     >>> line_statistics(["a b"], [["a c"]]).tolist()
     [[2, 2, 1, 0, 0, 0, 2, 1, 0, 0]]
@@ -83,9 +84,10 @@ def precisions(totals: Array) -> Array:
 
 
 def bleu(totals: Array, smooth: bool = True) -> Array:
-    """Return BLEU, from 0 to 100, for a sum of rows or for each of many such sums.
+    """Return BLEU, from 0 to 100, from summed rows of statistics, or from an array of such sums.
 
-    As in sacrebleu, the k-th order without a match counts ``2 ** -k`` matches if ``smooth``.
+    ``smooth`` is sacrebleu's default smoothing: the first n-gram order without a match counts as
+    1/2 match, the next such order as 1/4, and so on.
 
     >>> round(float(bleu(line_statistics(["a b c d e"], [["a b c d f"]]).sum(0))), 2)
     66.87
@@ -99,7 +101,9 @@ def bleu(totals: Array, smooth: bool = True) -> Array:
 
 
 def sentence_bleu(statistics: Array) -> Array:
-    """Return each row's BLEU+1 from 0 to 1. As in Moses' ``sentence-bleu``, each order gets +1.
+    """Return the smoothed sentence BLEU (BLEU+1), from 0 to 1, of each row of ``statistics``.
+
+    As in Moses' ``sentence-bleu``, 1 is added to the matches and the n-gram count of every order.
 
     >>> sentence_bleu(line_statistics(["a b"], [["a b"]])).tolist()
     [1.0]

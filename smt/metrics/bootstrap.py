@@ -1,4 +1,7 @@
-"""This module does paired bootstrap resampling (Koehn, 2004), with sacrebleu's seed and count."""
+"""This module does paired bootstrap resampling (Koehn, 2004).
+
+The random seed and the number of resamples are sacrebleu's.
+"""
 
 from __future__ import annotations
 

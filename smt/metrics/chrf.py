@@ -28,7 +28,7 @@ def characters_of(lines: Sequence[str]) -> Sentences:
 
 
 def chrf(totals: Array) -> Array:
-    """Return chrF, from 0 to 100, for a sum of rows or for each of many such sums."""
+    """Return chrF, from 0 to 100, from summed rows of statistics, or from an array of such sums."""
     ours, theirs, common = (totals[..., column::3] for column in range(3))
     orders = np.maximum(((ours > 0) & (theirs > 0)).sum(axis=-1), 1)
     precision, recall = ((common / np.maximum(n, 1)).sum(axis=-1) / orders for n in (ours, theirs))
@@ -48,7 +48,9 @@ def _rows(hypotheses: Sentences, references: Sentences, list_offsets: Array) -> 
 def chrf_statistics(
     hypotheses: Sentences, references: Sequence[Sentences], list_offsets: Array
 ) -> Array:
-    """Return a row for each hypothesis against its best reference. Blank references are ignored.
+    """Return a row of chrF's n-gram counts for each hypothesis.
+
+    Of several references, the one that gives the highest chrF is used. Blank ones are ignored.
 
     >>> ours, theirs = characters_of(["a cat"]), characters_of(["a hat"])
     >>> chrf(chrf_statistics(ours, [theirs], np.array([0, 1]))).round(2).tolist()

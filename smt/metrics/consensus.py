@@ -1,4 +1,8 @@
-"""This module computes each hypothesis' expected score, with its list as pseudo-references."""
+"""This module scores each hypothesis against the hypotheses of its own n-best list.
+
+They stand in for the unknown reference, as *pseudo-references*. The mean score against them,
+weighted by their probabilities, is the expected score that minimum risk decoding maximizes.
+"""
 
 from __future__ import annotations
 
@@ -47,7 +51,10 @@ def _count_reference(
 
 @jit
 def _count_matches(hypotheses: Sentences, hypothesis: int, buffers: _NgramBuffers) -> None:
-    """Count the matches with all references at once. The loops over references are vectorized."""
+    """Fill ``buffers.matches`` with a hypothesis' n-gram matches against each pseudo-reference.
+
+    The loops over the pseudo-references are vectorized.
+    """
     matches, end = buffers.matches, hypotheses.offsets[hypothesis + 1]
     for order in range(len(matches)):
         for reference in range(PSEUDO_REFERENCES):
@@ -99,9 +106,11 @@ def _expectation_kernel(fill_gains: Callable[..., None]) -> Kernel[..., None]:
 def expected_scores(
     metric: CorpusMetric, hypotheses: Sentences, list_offsets: Array, beliefs: Array
 ) -> Array:
-    """Return each hypothesis' expected score, from 0 to 1, under each row of ``beliefs``.
+    """Return each hypothesis' weighted mean score, from 0 to 1, against its list's hypotheses.
 
-    Beliefs are unnormalized log probabilities. The first row picks a long list's pseudo-references.
+    Each row of ``beliefs`` weights the hypotheses by unnormalized log probabilities, and gives one
+    row of the result. Only the `PSEUDO_REFERENCES` likeliest of a list, by the first row, serve as
+    references.
     """
     owners, starts = owners_of(list_offsets), list_offsets[:-1]
     by_belief = np.lexsort((-beliefs[0], owners))

@@ -1,4 +1,7 @@
-"""This module defines each metric of ``score`` as sentence statistics and a score of their sum."""
+"""This module defines the metrics that ``leveret-smt score`` prints.
+
+Each is a `Measure`, which counts statistics for each sentence and scores their sum.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,10 @@ _ASCII_LOWER_CASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase
 
 
 class MetricSettings(NamedTuple):
-    """`MetricSettings` say how text is prepared for scoring, and what the signature must report."""
+    """`MetricSettings` say how text is prepared for scoring, such as its tokenizer and case.
+
+    They also hold what is reported in the signature, the sacrebleu-style summary after a score.
+    """
 
     reference_count: int | None = 1  # None if it differs between sentences.
     lowercase: bool = False
@@ -42,7 +48,10 @@ class MetricSettings(NamedTuple):
         return (lambda line: clean(line).lower()) if self.lowercase else clean
 
     def describing(self, systems: Sequence[Lines], references: Sequence[Lines]) -> MetricSettings:
-        """Return these settings, with the facts about the text that a signature reports."""
+        """Return a copy with the fields that describe the text, which a score's signature reports.
+
+        They are the number of references, and whether there are escapes or decomposed characters.
+        """
         counts = {len(_non_blank(lines)) for lines in zip(*references)}
         text = "\n".join("\n".join(lines) for lines in (*systems, *references))
         return self._replace(
@@ -53,7 +62,7 @@ class MetricSettings(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """A `Measure` adds to a metric what ``score`` prints: a signature, and details.
+    """A `Measure` is a metric as ``leveret-smt score`` prints it, with a signature and details.
 
     BLEU and chrF take their statistics and score from their `CorpusMetric`. The other measures are
     counted in Python, a sentence at a time, and so serve only for scoring.

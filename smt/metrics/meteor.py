@@ -55,7 +55,8 @@ def _roots_in(lang: str | None) -> Callable[[str], Iterable[str]]:
 class Meteor:
     """A `Meteor` aligns a hypothesis with a reference, and counts the matches.
 
-    Words match if they are equal, share a lemma or stem, or share a line of the synonyms.
+    Words match if they are equal, share a lemma or stem, or are on the same line of the
+    ``synonyms`` file. Phrases match if the ``paraphrases`` file pairs them.
 
     >>> round(float(meteor(Meteor("en").statistics("the cats sat", "the cat sat"))), 1)
     98.1
@@ -82,7 +83,11 @@ class Meteor:
         self._longest = max(map(len, self._paraphrases), default=0)
 
     def statistics(self, hypothesis: str, reference: str) -> Array:
-        """Return both sentences' lengths, their counts of matched words, and the chunk count."""
+        """Align the two sentences, and return the five counts that `meteor` needs.
+
+        They are the lengths of the hypothesis and the reference, the number of matched words in
+        each, and the number of chunks, which are unbroken sequences of matches.
+        """
         ours, theirs = (tuple(lowered(line).split()) for line in (hypothesis, reference))
         return np.array([len(ours), len(theirs), *_align(self._matches(ours, theirs))])
 
@@ -112,7 +117,8 @@ def _near(places: list[int], expected: int) -> list[int]:
 def _align(matches: Iterable[list[_Match]]) -> tuple[int, int, int]:
     """Find by beam search the matches that cover the most words in the fewest chunks.
 
-    Return the covered words of the hypothesis, those of the reference, and the number of chunks.
+    A chunk is an unbroken sequence of matches. Return the number of covered words in the
+    hypothesis, that in the reference, and the number of chunks.
     """
     # A state is the reference's covered words, as bits, and where the current chunk would go on.
     # Its rank is a tuple: words covered on both sides, -chunks, words covered in the hypothesis.
@@ -151,7 +157,7 @@ def _read_paraphrases(path: FilePath) -> dict[_Phrase, list[_Phrase]]:
 
 
 def meteor(totals: Array) -> Array:
-    """Return METEOR, from 0 to 100, for summed statistics or for each of many such sums."""
+    """Return METEOR, from 0 to 100, from summed `Meteor.statistics`, or an array of such sums."""
     ours, theirs, ours_matched, theirs_matched, chunks = np.moveaxis(totals, -1, 0)
     precision, recall = ours_matched / np.maximum(ours, 1), theirs_matched / np.maximum(theirs, 1)
     mean = precision * recall / np.maximum(ALPHA * precision + (1 - ALPHA) * recall, 1e-30)

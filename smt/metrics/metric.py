@@ -1,8 +1,8 @@
-"""This module defines the metrics' interface for rerankers, the oracle and minimum risk.
+"""This module defines `CorpusMetric` and `Scoring`, by which hypotheses in lists are scored.
 
-A metric is a file in this folder that sets ``METRIC``, and users choose it by the file's name. A
-`Scoring` pairs a metric with the sacrebleu tokenizer that suits the text. It scores a list's
-hypotheses as ``score`` would score them once they are printed.
+Rerankers, the oracle and minimum risk decoding all use them. A metric is a file in this folder that
+sets ``METRIC``, and users choose it by the file's name. A `Scoring` pairs a metric with the
+sacrebleu tokenizer that suits the text, so that its scores agree with ``leveret-smt score``.
 """
 
 from __future__ import annotations
@@ -33,7 +33,9 @@ _HAN_OR_KANA = re.compile("[\u3041-\u30ff\u3400-\u9fff]+")
 
 
 def default_tokenizer(texts: Sequence[Sequence[str]], lang: str | None) -> str:
-    """Return sacrebleu's tokenizer for the language if any text is raw, and otherwise "none".
+    """Return the name of the sacrebleu tokenizer for ``lang``, or "none" for tokenized ``texts``.
+
+    One untokenized text is enough to need a tokenizer. Chinese and Japanese are also detected.
 
     >>> default_tokenizer([["It is."]], None), default_tokenizer([["我有一只猫"]], None)
     ('13a', 'zh')
@@ -51,7 +53,10 @@ def default_tokenizer(texts: Sequence[Sequence[str]], lang: str | None) -> str:
 
 
 def is_raw(lines: Sequence[str]) -> bool:
-    """Return whether punctuation clings to words, or Chinese or Japanese text has no spaces."""
+    """Return whether the lines look untokenized.
+
+    They do if punctuation is attached to words, or if Chinese or Japanese text has no spaces.
+    """
     return default_tokenizer([lines], None) != "none"
 
 
@@ -106,12 +111,12 @@ class CorpusMetric(NamedTuple):
     pairwise: tuple[Callable[..., None], int] | None = None
 
     def of_lines(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> Array:
-        """Return a row for each hypothesis. All lines are counted as they are, with no cleaning."""
+        """Return a row of statistics for each hypothesis, without normalizing or tokenizing it."""
         ours, *theirs = self.encode_together([hypotheses, *references])
         return self.statistics(ours, theirs, np.arange(len(hypotheses) + 1))
 
     def encode_together(self, texts: Sequence[Sequence[str]]) -> list[Sentences]:
-        """Encode all the ``texts`` in one call, so that they share their ids."""
+        """Convert several ``texts`` to ids, so that a word or character has one id in them all."""
         everything = self.encode([*chain.from_iterable(texts)])
         ends = np.cumsum([0, *map(len, texts)])
         return [everything.take(np.arange(start, end)) for start, end in pairwise(ends)]
@@ -122,7 +127,7 @@ class CorpusMetric(NamedTuple):
 
 
 def metric_named(name: str) -> CorpusMetric:
-    """Return the metric of the file with this ``name``, in any letter case.
+    """Return the ``METRIC`` of the module ``smt.metrics.<name>``. The name's case is ignored.
 
     >>> metric_named("chrf").name
     'chrF2'
@@ -155,7 +160,10 @@ class Scoring(NamedTuple):
     def encode(
         self, lists: Lists, references: Sequence[Sequence[str]] = ()
     ) -> tuple[Sentences, list[Sentences]]:
-        """Return the hypotheses and each set of references as ids of the metric's units."""
+        """Return the hypotheses and each set of references as ids of what the metric counts.
+
+        BLEU counts words, and chrF counts characters.
+        """
         hypotheses, vocabulary = lists.hypotheses, lists.vocabulary
         counts_words = self.metric.encode is word_ids
         has_plain_words = not (vocabulary.has_spaced_words or lists.layout.keeps_spacing)
@@ -170,7 +178,10 @@ class Scoring(NamedTuple):
         return hypotheses, encoded
 
     def statistics(self, lists: Lists, references: Sequence[Sequence[str]]) -> Array:
-        """Return a row for each hypothesis. Each set of ``references`` has a line per list."""
+        """Return a row of the metric's statistics for each hypothesis of ``lists``.
+
+        Each set of ``references`` has a line for each list.
+        """
         return self.metric.statistics(*self.encode(lists, references), lists.offsets)
 
     def of_lines(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> Array:

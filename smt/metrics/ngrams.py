@@ -13,7 +13,7 @@ from smt.text.sentences import Sentences
 
 
 class _ReferenceCounts(NamedTuple):
-    """A `_ReferenceCounts` holds the counts that clip each n-gram of a list's references."""
+    """A `_ReferenceCounts` tracks how often each reference n-gram may match, and has matched."""
 
     allowed: Array  # Its highest count in one reference.
     used: Array  # Its count so far in the sentence named by `user`.
@@ -74,7 +74,7 @@ def _fill_matches(
 def clipped_matches(
     hypotheses: Sentences, references: Sequence[Sentences], list_offsets: Array, orders: int
 ) -> Array:
-    """Return the counts of matching n-grams, as an array of hypotheses by orders.
+    """Count matching n-grams, with a row for each hypothesis and a column for each n-gram order.
 
     An n-gram matches at most as often as a single reference has it. Each set of ``references`` has
     a sentence for each list. All word ids must come from one vocabulary.

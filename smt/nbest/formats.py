@@ -60,12 +60,18 @@ def starts_like_json_lists(head: bytes) -> bool:
 
 
 def has_text_key(line: str) -> bool:
-    """Return whether a line of JSON holds hypotheses as objects, rather than a tagger's tokens."""
+    """Return whether a line of JSON has a key for a hypothesis' text, such as ``"text"``.
+
+    A line with ``"lexes"`` does not count, since it belongs to a tagged corpus.
+    """
     return any(f'"{key}"' in line for key in _TEXT_KEYS) and '"lexes"' not in line
 
 
 def json_lines(lists: Iterable[Any], path: FilePath) -> Iterator[bytes]:
-    """Yield Python's lists as the lines of a JSON file. Scores may be any library's numbers."""
+    """Yield each n-best list of ``lists`` as one line of JSON.
+
+    A score may be anything that ``float`` takes, such as a NumPy scalar.
+    """
     for number, hypotheses in enumerate(lists, 1):
         try:
             if isinstance(hypotheses, (str, bytes, dict)):
@@ -89,7 +95,10 @@ def is_too_long(text: str) -> bool:
 
 
 def checked_entry(text: str, score: float | None, clips: bool) -> Entry:
-    """Return a hypothesis with its score, or raise `ValueError` if either is past its limit."""
+    """Return ``(text, score)``, or raise `ValueError` for too many words or too large a score.
+
+    NaN and infinities are refused too, except that ``clips`` allows ``-inf``.
+    """
     if is_too_long(text):
         raise ValueError(TOO_LONG)
     if score is not None and not (abs(score) <= LARGEST_SCORE or (clips and score == -math.inf)):
@@ -122,8 +131,8 @@ def _lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[list[Entry]
 def count_lists(file: IO[bytes], path: FilePath) -> int:
     """Count the lists of a file that has one list a line, from the file's current position.
 
-    A stray blank line is refused: whether it stands for a sentence decides where all later lists
-    belong. A blank line after every list is only spacing.
+    A stray blank line is refused. It may or may not stand for a sentence, and a wrong guess would
+    shift all later lists. A blank line after every list is allowed as spacing.
     """
     start = file.tell()
     filled = (at for at, line in enumerate(file, 1) if line.removeprefix(codecs.BOM_UTF8).strip())
@@ -145,7 +154,10 @@ def from_json_lists(file: IO[bytes], path: FilePath, clips: bool) -> Iterator[by
 
 
 def moses_lines(lists: Iterable[list[Entry]], is_scored: bool) -> Iterator[bytes]:
-    """Yield each hypothesis as a line. If ``is_scored``, a missing score is minus the rank."""
+    """Yield each hypothesis as a line of Moses' n-best format.
+
+    If ``is_scored``, hypotheses without a score get 0, -1, -2 and so on down their list.
+    """
     for sentence, entries in enumerate(lists):
         for place, (text, stated_score) in enumerate(entries):
             score = -place if stated_score is None else stated_score
@@ -165,7 +177,7 @@ SIZE_HINT = "if each sentence has N lines, give --list-size N"
 
 
 def _pattern_of(lines: list[str]) -> re.Pattern[str] | None:
-    """Return the pattern by which most of these lines give a score, or None if there is none."""
+    """Return the regex that splits most of these lines into a text and a score, or None."""
     filled = [line for line in lines if line.strip()]
     for pattern in (_SCORE_LAST, _SCORE_FIRST):
         if 2 * sum(bool(pattern.match(line)) for line in filled) > len(filled):
@@ -179,7 +191,10 @@ def has_scored_lines(head: bytes) -> bool:
 
 
 class _FlatFile:
-    """A `_FlatFile` gives the hypotheses of a flat file, which it reads anew on each pass."""
+    """A `_FlatFile` reads a file of hypotheses without sentence ids, and groups them in lists.
+
+    It keeps no lines in memory, but reads the file again on each pass.
+    """
 
     def __init__(self, file: IO[bytes], path: FilePath, clips: bool) -> None:
         self._file, self._start, self._path, self._clips = file, file.tell(), path, clips
@@ -211,7 +226,10 @@ class _FlatFile:
             position = match.end()
 
     def rows(self) -> Iterator[tuple[int, list[Entry]]]:
-        """Yield each line's number and hypotheses. Among scored lines, a blank line has none."""
+        """Yield each line's number, and the (text, score) pairs on that line.
+
+        If the file has scores, a blank line has no pairs. Otherwise it is an empty hypothesis.
+        """
         for number, line in self._lines():
             try:
                 yield number, list(self._entries_in(line))
@@ -267,7 +285,11 @@ class _FlatFile:
 def from_flat_lists(
     file: IO[bytes], path: FilePath, clips: bool, size: int | None
 ) -> Iterator[bytes]:
-    """Rewrite flat lists as Moses' lines. Without a ``size``, the scores must show the size."""
+    """Rewrite n-best lists that have no sentence ids as lines of Moses' format.
+
+    ``size`` is the number of hypotheses in each list. A file with scores may do without it: scores
+    fall within a list, so the lines at which they rise show the size.
+    """
     flat = _FlatFile(file, path, clips)
     if flat.pattern:
         return moses_lines(flat.scored_lists(size), is_scored=True)
@@ -295,9 +317,10 @@ def looks_like_lists(head: bytes) -> bool:
 
 
 def converter_for(head: bytes, prefers_finished: bool, list_size: int | None) -> Converter | None:
-    """Return the converter for a file that starts with ``head``, or None if it needs none.
+    """Return the function that rewrites a file as Moses' lines, or None if it needs no rewriting.
 
-    ``prefers_finished`` takes fairseq's text after its own joining and detokenizing.
+    The format is detected from ``head``, the file's first bytes. For fairseq, ``prefers_finished``
+    takes the detokenized text of the ``D-`` lines rather than the tokens of the ``H-`` lines.
     """
     if _MOSES_LINE.match(head):
         return None
@@ -311,7 +334,10 @@ def converter_for(head: bytes, prefers_finished: bool, list_size: int | None) ->
 
 
 def holds_strings(converter: Converter | None) -> bool:
-    """Return whether a format has a list for every sentence, and keeps each hypothesis' spacing."""
+    """Return whether ``converter`` reads lists of plain strings: JSON lists or flat lists.
+
+    These formats have a list for every sentence, and each hypothesis' spacing is kept exactly.
+    """
     return getattr(converter, "func", converter) in (from_json_lists, from_flat_lists)
 
 
@@ -324,7 +350,10 @@ def _moses_line(sentence: int, words: bytes, scores: list[float], clips: bool) -
 
 
 def _is_finished_apart(file: IO[bytes]) -> bool:
-    """Return whether fairseq's D- lines differ from the H- lines, which its alignments refer to."""
+    """Return whether any detokenized ``D-`` line of fairseq has other words than its ``H-`` line.
+
+    The file's alignments refer to the ``H-`` lines, so they would not fit such a ``D-`` line.
+    """
     start, hypothesis, differs = file.tell(), b"", False
     for match in filter(None, map(_FAIRSEQ_LINE.match, file)):
         if differs := match[1] == b"D" and match[3].split()[1:] != hypothesis.split()[1:]:

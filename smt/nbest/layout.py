@@ -43,9 +43,9 @@ class Layout(NamedTuple):
     subwords: int = WHOLE_WORDS
 
     def with_subwords(self, lines: list[bytes]) -> Layout:
-        """Return the layout that joins subword pieces, if these lines have any.
+        """Return a copy that joins subword pieces into words, if the sample ``lines`` have pieces.
 
-        Alignments are then dropped, since links between pieces say nothing of words.
+        The copy ignores the file's alignments, since their positions count pieces and not words.
         """
         by_sentence = defaultdict[bytes, list[bytes]](list)
         for sentence, text, _ in (

@@ -40,7 +40,10 @@ class Links(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """`Scores` holds the decoder's scores. A hypothesis has labels, and each label has values."""
+    """`Scores` holds the decoder's feature scores for the hypotheses of a chunk.
+
+    In ``LM0= -3 TM0= -1 -2``, the labels are ``LM0`` and ``TM0``, with one value and two values.
+    """
 
     label_offsets: Array  # int64, each hypothesis' span of labels
     label_starts: Array  # int32, where in the text each label lies
@@ -51,9 +54,10 @@ class Scores(NamedTuple):
 
 @kernel
 def _find_new_labels(text: Array, scores: Scores, places: Array, firsts: Array) -> int:
-    """Put in ``firsts`` the labels that differ from the line before, and return their count.
+    """Find the score labels that differ from the label in their position on the line before.
 
-    ``places`` gets, for every label, the index in ``firsts`` of a label with the same text.
+    Put their indices in ``firsts``, and return their count. ``places`` gets, for every label, the
+    index in ``firsts`` of a label with the same text.
     """
     count, starts, lengths = 0, scores.label_starts, scores.label_lengths
     for line in range(len(scores.label_offsets) - 1):
@@ -70,7 +74,7 @@ def _find_new_labels(text: Array, scores: Scores, places: Array, firsts: Array) 
 
 
 class Origin(NamedTuple):
-    """An `Origin` holds the lines that a chunk was read from."""
+    """An `Origin` holds a chunk's raw bytes, and the path and line numbers for error messages."""
 
     path: FilePath
     text: Array  # uint8, padded
@@ -83,7 +87,7 @@ class Origin(NamedTuple):
         return InputError(cause, self.path, int(self.run_lines[run] + lines_before))
 
     def intern(self, vocabulary: Vocabulary, starts: Array, lengths: Array) -> Array:
-        """Add spans of the text to the vocabulary, and return their ids."""
+        """Add the words at the byte positions ``starts`` to the vocabulary; return their ids."""
         try:
             return vocabulary.add_spans(self.text, starts, lengths)
         except UnicodeDecodeError:
@@ -142,7 +146,10 @@ class Lists(NamedTuple):
         return [text[start:end].partition(b"\n")[0].rstrip(b"\r") for start, end in spans]
 
     def texts(self, chosen: Array) -> list[str]:
-        """Return the chosen hypotheses unescaped, in their original spelling, which ids lose."""
+        """Return the text of the hypotheses at the indices ``chosen``, with escapes undone.
+
+        The text is taken from the input lines, since the vocabulary normalizes spellings.
+        """
         if self.layout.keeps_spacing:
             fields = (line.split(b"|||", 2)[1].decode() for line in self.lines(chosen))
             return [restored(field.removeprefix(" ").removesuffix(" ")) for field in fields]
@@ -152,7 +159,10 @@ class Lists(NamedTuple):
         return Sentences(ids, offsets).lines(spellings)
 
     def label_ids(self, labels: Vocabulary) -> Array:
-        """Return each label's id. Only labels that differ from the line before are looked up."""
+        """Return the id in the vocabulary ``labels`` of every score label of every hypothesis.
+
+        To save time, only the labels that differ from the line before are looked up.
+        """
         scores, places = self.scores, np.empty(len(self.scores.label_starts), np.int32)
         firsts = np.empty_like(places)
         firsts = firsts[: _find_new_labels(self.origin.text, scores, places, firsts)]
@@ -187,7 +197,7 @@ class Lists(NamedTuple):
     def named_scores(
         self, chosen: Array, is_composed: bool = False
     ) -> list[dict[str, list[float]]]:
-        """Return the chosen hypotheses' scores by label."""
+        """Return a dict from score label to values for each hypothesis index in ``chosen``."""
         labels, scores = Vocabulary(composed if is_composed else str), self.scores
         ids = self.label_ids(labels)
 

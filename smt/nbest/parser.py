@@ -82,10 +82,10 @@ def read_digits(text: Array, at: int) -> tuple[int, int]:
 
 @jit
 def read_short_decimal(text: Array, at: int) -> tuple[float, int]:
-    """Return the value and the end of a token such as ``-12.345``. For others, the end is ``at``.
+    """Parse a short decimal such as ``-12.345`` at ``at``, and return its value and its end.
 
-    The token may have up to 8 bytes after its sign, as most scores do. No branch depends on the
-    digits, which a processor could not predict.
+    It may have up to 8 bytes after its sign, as most scores do. For any other token, the end
+    returned is ``at``. No branch depends on the digits, which a processor could not predict.
     """
     is_negative = text[at] == MINUS
     start = at + is_negative
@@ -121,9 +121,10 @@ def _write_lines(text: Array, starts: Array, lengths: Array, offsets: Array, lin
 def joined_words(
     origin: Origin, starts: Array, lengths: Array, offsets: Array, scheme: int
 ) -> tuple[Origin, tuple[Array, Array], Array]:
-    """Join subword pieces into words, which are appended to the origin's text.
+    """Join subword pieces into words, and append the words to a copy of the ``origin``'s text.
 
-    Return the new origin, the words' spans in its text, and each hypothesis' span of words.
+    Return that copy, the words' (starts, lengths) in its text, and the offsets that divide the
+    words among the hypotheses.
     """
     lines = np.empty(lengths.sum() + len(lengths) + len(offsets), np.uint8)
     _write_lines(origin.text, starts, lengths, offsets, lines)
@@ -152,7 +153,11 @@ _LINES, _WORDS, _LABELS, _VALUES, _LINKS, FAULT = range(6)
 
 
 class Fields(NamedTuple):
-    """`Fields` holds a text's spans and numbers. ``_offsets`` arrays give each line's items."""
+    """`Fields` holds the arrays that `parse_lines` fills with words, scores and alignments.
+
+    Words and labels are given as starts and lengths in the text. Line ``i`` has the words
+    ``word_offsets[i]:word_offsets[i + 1]``, and likewise for labels and links.
+    """
 
     ids: Array
     line_starts: Array
@@ -172,7 +177,10 @@ class Fields(NamedTuple):
 
     @classmethod
     def room_for(cls, size: int, lines: int) -> Fields:
-        """Allocate room for an item in every two bytes of text. Untouched memory costs nothing."""
+        """Allocate arrays that are large enough for any text of ``size`` bytes and ``lines`` lines.
+
+        At worst there is a token in every two bytes. Memory that is never written costs nothing.
+        """
         arrays: dict[str, Array] = {name: np.empty(size // 2 + 1, np.int32) for name in cls._fields}
         arrays["values"] = arrays["values"].view(np.float32)
         for name in ("ids", "line_starts", "word_offsets", "label_offsets", "link_offsets"):
@@ -190,7 +198,10 @@ def _field_end(text: Array, at: int) -> int:
 
 @jit
 def _source_span_end(text: Array, start: int, limit: int) -> int:
-    """Return the end of Moses' ``|0-1|`` or ``|0-1,wa=0-0 1-1 ,...|``, or else ``start``."""
+    """Return the end of the phrase marker at ``start``, or ``start`` if there is none.
+
+    Moses marks the source words of each phrase as ``|0-1|`` or ``|0-1,wa=0-0 1-1 ,...|``.
+    """
     _, dash = read_digits(text, start + 1)
     if dash == start + 1 or text[dash] != MINUS or not is_digit(text[dash + 1]):
         return start
@@ -218,7 +229,10 @@ def _read_words(text: Array, at: int, limit: int, layout: Layout, out: Fields) -
 
 @jit
 def _read_score(text: Array, at: int, limit: int, layout: Layout) -> tuple[float, int]:
-    """Return the value and the end of a token that is a number. For others, the end is ``at``."""
+    """Parse the number at ``at``, and return its value and the position after it.
+
+    If the token is no number, or too large a one, the position returned is ``at``.
+    """
     if text[at] > COLON:  # Most labels are ruled out here.
         return 0.0, at
     value, end = read_short_decimal(text, at)
@@ -321,7 +335,11 @@ def _read_links(text: Array, at: int, limit: int, out: Fields) -> int:
 
 @kernel
 def parse_lines(text: Array, size: int, layout: Layout, out: Fields) -> int:
-    """Parse lines whose ids are known to be sound. Return 0, or a key of `CAUSES`."""
+    """Parse the n-best lines in ``text[:size]`` into the arrays of ``out``.
+
+    Return 0, or an error code that is a key of `CAUSES`. The sentence ids are not checked, since
+    `index_runs` has done that.
+    """
     at, line, counts = skip_to_id(text, 0, size), 0, out.counts
     out.word_offsets[0] = out.label_offsets[0] = out.link_offsets[0] = 0
     while at < size:
@@ -415,7 +433,11 @@ def _cause(status: int, text: Array, place: int) -> str:
 
 
 def _stand_in_totals(lists: Lists) -> Array:
-    """Return totals for lines without one: Nematus' first bare number, or else minus the rank."""
+    """Return a substitute total score for each hypothesis of a file that has no totals.
+
+    If every line has only unlabelled scores, as Nematus writes, it is the first of them. Otherwise
+    the hypotheses get 0, -1, -2 and so on down their list.
+    """
     scores = lists.scores
     if scores.label_lengths.any() or (np.diff(scores.label_offsets) != 1).any():
         return -places_in_spans(lists.offsets)

@@ -57,9 +57,9 @@ class _Progress(NamedTuple):
 
 @kernel
 def _find_runs(text: Array, size: int, progress: _Progress, runs: Array) -> int:
-    """Record the runs in the whole lines of ``text[:size]``.
+    """Record in ``runs`` each run of adjacent lines with one sentence id in ``text[:size]``.
 
-    Return the number of runs, or -1 at a line without an id.
+    Return the number of runs, or -1 at a line without an id. An unfinished last line is not read.
     """
     count = start = 0
     text[size] = LINE_FEED
@@ -87,7 +87,10 @@ def _find_runs(text: Array, size: int, progress: _Progress, runs: Array) -> int:
 
 
 def index_runs(descriptor: int, start: int, path: FilePath) -> Array:
-    """Return the file's runs from byte ``start`` on, ordered by id and then by position."""
+    """Scan a file from byte ``start`` for its runs: adjacent lines with the same sentence id.
+
+    Return a `RUN` record for each, ordered by id and then by position in the file.
+    """
     text = np.zeros(MAX_LINE_BYTES + TEXT_PADDING, np.uint8)
     room = np.empty(MAX_LINE_BYTES // _SHORTEST_LINE + 1, RUN)
     progress = _Progress(np.array([start]), np.array([1]))
@@ -197,7 +200,7 @@ class Nbest:
             raise InputError(cause, self.path, run["line"])
 
     def __len__(self) -> int:
-        """Return the number of sentences up to the last one with a list, even an empty list."""
+        """Return the number of sentences: the highest id plus 1, or the number of JSON lists."""
         return max(int(self.ids[-1]) + 1 if len(self.ids) else 0, self._least_size)
 
     def __iter__(self) -> Iterator[list[Hypothesis]]:
@@ -226,9 +229,10 @@ class Nbest:
         return int(self._runs["size"].sum())
 
     def refuse_restarts(self) -> None:
-        """Refuse ids that start again, for callers that cannot tell how many sentences there are.
+        """Raise `InputError` if the sentence ids start over, as in files joined with ``cat``.
 
-        Shards that were joined look just like several runs over the same sentences.
+        The repeated ids could be new sentences, or more hypotheses for the same ones. Call this
+        when no source or references tell how many sentences there are.
         """
         runs = self._runs[np.argsort(self._runs["start"])]
         runs = runs[np.diff(runs["id"], prepend=-1) != 0]  # Indexing splits runs at block ends.
@@ -253,7 +257,11 @@ class Nbest:
         return map_ahead(lambda chosen: self.read(chosen, vocabulary), self.plan(), threads=1)
 
     def plan(self, chosen: Array | None = None) -> list[Array]:
-        """Divide rising positions in `ids`, by default all, into chunks to `read`."""
+        """Divide lists into chunks of about `CHUNK_BYTES`, and return each chunk's indices.
+
+        ``chosen`` has the lists' indices into `ids` in rising order, by default all of them. Pass
+        each chunk's indices to `read`.
+        """
         chosen = np.arange(len(self.ids)) if chosen is None else chosen
         return split_by_size(chosen, self._list_bytes[chosen], CHUNK_BYTES) if len(chosen) else []
 
@@ -274,7 +282,10 @@ class Nbest:
         return take_spans(offsets, places[take_spans(self._run_offsets, chosen)[0]])[0]
 
     def list_offsets(self) -> Array:
-        """Return each list's span of the hypotheses, in order of id."""
+        """Return offsets such that list ``i`` has the hypotheses ``offsets[i]:offsets[i + 1]``.
+
+        Lists and hypotheses are counted in order of sentence id, not in file order.
+        """
         return offsets_of(self._runs["size"])[self._run_offsets]
 
     def list_sizes_in_file(self) -> Array:
@@ -285,7 +296,11 @@ class Nbest:
 
     @functools.cached_property
     def _runs_in_file(self) -> tuple[Array, Array]:
-        """Return the runs' spans of hypotheses in file order, and each run's rank in the file."""
+        """Locate in the file each run of adjacent lines with one sentence id.
+
+        Return the offsets that divide the file's hypotheses among the runs, in file order, and the
+        index in that order of each of `_runs`.
+        """
         order = np.argsort(self._runs["start"])
         return offsets_of(self._runs["size"][order]), np.argsort(order)
 
@@ -340,7 +355,10 @@ def head_of(file: IO[bytes]) -> bytes:
 
 
 def _spread_lines(descriptor: int) -> list[bytes]:
-    """Return all the lines of a small file, or a sample of a large file's, which may be cut off."""
+    """Return all the lines of a small file, or lines sampled from all over a large one.
+
+    The last line of each sampled block may be incomplete.
+    """
     size = os.fstat(descriptor).st_size
     if size <= _SAMPLES * _SAMPLE_BYTES:
         return os.pread(descriptor, size, 0).split(b"\n")

@@ -36,7 +36,10 @@ class Difference(NamedTuple):
     remark: str = ""
 
     def marked(self, side: int) -> Iterator[tuple[str, bool]]:
-        """Yield each stretch of ``before`` (0) or ``after`` (1), and whether it was changed."""
+        """Split one sentence into changed and unchanged phrases, and yield (text, is_changed).
+
+        ``side`` is 0 for the sentence ``before``, and 1 for the sentence ``after``.
+        """
         sides = (self.before.split(), self.after.split())
         for action, *bounds in difflib.SequenceMatcher(None, *sides, False).get_opcodes():
             if words := sides[side][bounds[2 * side] : bounds[2 * side + 1]]:

@@ -44,7 +44,10 @@ class _AblationRow(NamedTuple):
 
 
 def default_rows(reranker: Reranker, dataset: Dataset, has_mono: bool = False) -> list[str]:
-    """Return each feature set that the inputs allow, and then the default combination."""
+    """Return the feature choices that `ablate` compares by default, one for each table row.
+
+    They are each feature set that the inputs allow, and then the default sets joined by ``+``.
+    """
     combination = "+".join(reranker.default_features(dataset, has_mono))
     return [*reranker.usable_features(dataset, has_mono), combination]
 
@@ -63,10 +66,12 @@ def ablate(
     base: str | None = None,
     mono: TextInput | None = None,
 ) -> Comparison:
-    """Train a model like ``reranker`` for each row, such as ``"ngram+pos"``, and compare them.
+    """Train a model like ``reranker`` on each choice of features in ``rows``, and compare them.
 
-    ``base`` is added to every row, and the rows are tested against it instead of the decoder.
-    ``with_details`` adds the features and changes of the row that does best on held-out lists.
+    A row names feature sets, as in ``"ngram+pos"``. The sets in ``base`` are added to every row,
+    and gains are then measured against ``base`` alone instead of the decoder. ``with_details`` also
+    reports the strongest features and some changed sentences of the row that does best on held-out
+    lists.
     """
     if base:
         rows = [base, *(f"{base}+{row}" for row in rows)]
@@ -218,7 +223,7 @@ def _changes(
     dataset: Dataset,
     metric: CorpusMetric,
 ) -> list[Difference]:
-    """Return the first sentences that changed, whether for better or for worse."""
+    """Return the first few sentences on which the choices of ``system`` and ``first`` differ."""
     changes: list[Difference] = []
     for chunk, before, after in zip(testing, first.picks, system.picks):
         if len(changes) >= _CHANGES_SHOWN:
@@ -242,10 +247,11 @@ def _strongest_features(
     pieces: Iterable[RawChunk],
     count: int,
 ) -> list[tuple[str, float]]:
-    """Return up to ``count`` strongest positive features and as many negative, with weights.
+    """Return (name, weight) for the ``count`` most positive and ``count`` most negative features.
 
-    Their names are found by hashing the training input again. A dense weight is multiplied by its
-    feature's usual difference within a list. A shared slot is named after its commonest feature.
+    A model stores no names of sparse features, so they are found by hashing the training input
+    again. Where hashes collide, the commonest feature gives the name. A dense weight is multiplied
+    by its feature's usual difference within a list.
     """
     weights = result.rule.weights
     if weights is None:

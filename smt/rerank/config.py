@@ -56,7 +56,10 @@ ListSample: TypeAlias = Sequence[tuple[float, dict[str, list[float]]]]
 
 
 class FeatureConfig(NamedTuple):
-    """A `FeatureConfig` holds all that extraction needs. Training sets it, and a model saves it."""
+    """A `FeatureConfig` names a reranker's feature sets, and holds the models that they use.
+
+    It is all that an `Extractor` needs. Training makes it, and it is saved with the reranker.
+    """
 
     features: list[str]
     functions: dict[str, FeatureFunction]
@@ -111,10 +114,10 @@ class FeatureConfig(NamedTuple):
         return self._replace(tagger=None, parser=None, dictionary_lang=None)
 
     def for_input(self, dataset: Dataset) -> FeatureConfig:
-        """Return a copy that tokenizes the dataset's lists or source if they are raw text.
+        """Return a copy that tokenizes the dataset's lists or source if they are untokenized.
 
-        Nothing changes if given links, given trees or Moses depend on the words as they are
-        written.
+        Nothing changes if the tokens must stay as written: when the features use the input's own
+        alignments or trees, or are only ``dense``, whose weights may be exported to Moses.
         """
         is_fixed = self.uses_given_links or self.uses_tree_file or self.features == [DENSE]
         if is_fixed or not self.reads_words or not len(dataset.chosen):
@@ -161,7 +164,10 @@ class FeatureConfig(NamedTuple):
     def with_missed_scores(
         self, chunks: Iterable[Mapping[str, int]], dataset: Dataset
     ) -> FeatureConfig:
-        """Add the decoder's scores that later chunks have and the first lists lacked."""
+        """Return a copy that also uses the decoder's scores that were missing from the first lists.
+
+        Each of ``chunks`` maps the new labels of one chunk to their numbers of values.
+        """
         missed: dict[str, int] = {}
         for label, width in (item for chunk in chunks for item in chunk.items()):
             missed[label] = max(width, missed.get(label, 0))
@@ -245,7 +251,10 @@ _REMEDIES = {
 
 
 def _total_samples(dataset: Dataset) -> list[ListSample]:
-    """Return the first, middle and last hypothesis of lists from all over the dataset."""
+    """Sample the decoder's totals and scores, against which `export_weights` checks a moses.ini.
+
+    The sample has the first, middle and last hypothesis of lists from all over the dataset.
+    """
     chosen = dataset.chosen[:: max(1, len(dataset.chosen) // _SAMPLED_LISTS)]
     lists = dataset.nbest.read(dataset.nbest.plan(chosen)[0], Vocabulary())
     firsts, lasts = lists.offsets[:-1], lists.offsets[1:] - 1
@@ -255,7 +264,9 @@ def _total_samples(dataset: Dataset) -> list[ListSample]:
 
 
 def split_features(choice: FeatureChoice) -> tuple[list[str], dict[str, FeatureFunction]]:
-    """Return the names of the chosen sets and functions, and the functions by name.
+    """Parse a choice of features into a list of names, and a dict of the user's own functions.
+
+    The list names both the built-in feature sets and the functions, without repeats.
 
     >>> split_features("ngram, POS+ngram")
     (['ngram', 'pos'], {})
@@ -308,9 +319,10 @@ def make_config(
     parser: Parser | None,
     has_mono: bool = False,
 ) -> FeatureConfig:
-    """Return the configuration to train with. It keeps only the tools that its features use.
+    """Return the `FeatureConfig` to train with, for a ``choice`` of features.
 
-    External scores and monolingual text are always used if given, even if ``choice`` omits them.
+    It keeps the tagger, parser and dictionary only if the features use them. External scores and
+    monolingual text are always used if given, even if ``choice`` omits them.
     """
     if parser is not None and dataset.trees is not None:
         raise InputError("give a parser or a file of trees, not both")

@@ -1,8 +1,9 @@
 """This module holds the models that a reranker learns from text before it learns its weights.
 
-They are language models, lexicons, and the `Strengths` of merged systems. One system may know a
-shop's terms and another the news. Ridge regression finds that without labels of domains. It
-predicts each system's lead on a sentence from the tf-idf of the stems in all systems' outputs.
+They are language models, lexicons, and the `Strengths` of the systems whose outputs were merged.
+One system may know a shop's terms and another the news. Ridge regression finds that without labels
+of domains. From the tf-idf of the stems in all systems' outputs for a sentence, it predicts each
+system's *lead*: by how many points of the metric it beats the systems' weighted mean.
 """
 
 from __future__ import annotations
@@ -30,12 +31,18 @@ _HALF = np.uint64(32)
 
 
 def choices_of(lists: Lists, votes: Array) -> Array:
-    """Return each system's first choice, by list and system. ``votes`` has a row per system."""
+    """Return the index of each merged system's top hypothesis, as an array of lists by systems.
+
+    ``votes`` has a row for each system, with its vote for every hypothesis.
+    """
     return np.stack([best_of_groups(row, lists.offsets) for row in votes], axis=1)
 
 
 def output_stems(lists: Lists, choices: Array) -> Sentences:
-    """Return, for each list, the distinct stems of the systems' ``choices``."""
+    """Return, for each list, the distinct word stems in the systems' top hypotheses.
+
+    ``choices`` has the indices of those hypotheses, from `choices_of`.
+    """
     stems, offsets = stems_of(lists.hypotheses.take(choices.ravel()), lists.vocabulary)
     owners = owners_of(offsets[:: choices.shape[1]]).astype(np.uint64)
     pairs = np.unique(owners << _HALF | stems.astype(np.uint64))
@@ -44,10 +51,11 @@ def output_stems(lists: Lists, choices: Array) -> Sentences:
 
 
 def leads_of(statistics: Array, metric: CorpusMetric, shares: Array) -> Array:
-    """Return each system's lead in points over the systems' weighted mean, by list and system.
+    """Return by how many points of the ``metric`` each system beats the mean on each sentence.
 
-    ``statistics`` are by list and system too. Each is scored by swapping it into the first system's
-    corpus, so long sentences count for more.
+    The result and ``statistics`` are indexed by list and system, and ``shares`` weights the mean.
+    An output is scored by the corpus score of the first system with that one sentence swapped in,
+    so long sentences count for more.
     """
     swapped = statistics[:, 0].sum(axis=0) - statistics[:, :1] + statistics
     scores = metric.score(swapped) * len(statistics)
@@ -75,7 +83,10 @@ class Strengths(NamedTuple):
         return model._replace(weights=weights[:, 0].astype(np.float32))
 
     def extra_leads(self, topics: Sentences) -> Array:
-        """Return the predicted lead beyond each system's usual lead, by list and system."""
+        """Predict how much better than usual each system does on each sentence, in metric points.
+
+        ``topics`` has each sentence's stems, from `output_stems`. The result is lists by systems.
+        """
         return scores_of(self._design(topics), self.weights)
 
     def _design(self, topics: Sentences) -> SparseMatrix:
@@ -96,9 +107,11 @@ class Strengths(NamedTuple):
 def calibrated(
     topics: Sentences, leads: Array, shares: Array, subsets: list[Array]
 ) -> list[Strengths]:
-    """Fit `Strengths` to each subset, shrunk as far as they exaggerate on held-out lists.
+    """Fit `Strengths` to each of the ``subsets`` of lists, and shrink them to undo overfitting.
 
-    So where no system has a domain of its own, the systems keep nearly their usual ``shares``.
+    All weights are scaled by the factor, from 0 to 1, that best predicts the ``leads`` of the lists
+    outside each subset. So if no system has a domain of its own, the factor is near 0, and the
+    systems keep nearly their usual weights, ``shares``.
     """
     models = [Strengths.fit(topics.take(subset), leads[subset]) for subset in subsets]
     extra, covariance, variance = leads - leads.mean(axis=0), 0.0, 0.0
@@ -113,7 +126,10 @@ def calibrated(
 
 
 class CountedModels(NamedTuple):
-    """`CountedModels` holds the language models, lexicons and strengths learned from one text."""
+    """`CountedModels` holds the language models, lexicons and `Strengths` learned from one text.
+
+    The text is either monolingual target-language text or the training references.
+    """
 
     language_models: Mapping[str, LanguageModel] = {}  # By their symbols, such as "lemma".
     frequent_words: Array = np.empty(0, np.uint32)  # Hashes, in lower case.

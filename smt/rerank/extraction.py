@@ -1,7 +1,8 @@
 """This module turns a chunk of input into candidates that a ranker can score or learn from.
 
 Tagging, parsing and hashing take most of training's time, and chunks are independent, so Dask
-workers can extract them. The epochs stay with the client, so a cluster gives the same model.
+workers can extract them. Learning itself stays in the calling process, so a cluster gives the same
+model as one machine.
 """
 
 from __future__ import annotations
@@ -94,7 +95,10 @@ class Extracted(NamedTuple):
 
 
 class Extractor:
-    """An `Extractor` makes features. It caches facts about each word, and threads may share it."""
+    """An `Extractor` computes the features that a `FeatureConfig` names, a chunk at a time.
+
+    It caches what it learns about each distinct word, and threads may share it.
+    """
 
     def __init__(self, config: FeatureConfig) -> None:
         self.config, self.vocabulary, self.symbols = config, Vocabulary(), Vocabulary(composed)
@@ -111,7 +115,10 @@ class Extractor:
         return FEATURE_SETS[name]
 
     def bare_view(self, piece: RawChunk) -> View:
-        """Return a view of a chunk's tokens and links, without tags, trees or counted models."""
+        """Parse a chunk into a `View` that has only its tokens and word alignments.
+
+        Unlike `view`, this adds no tags, trees, external scores or `CountedModels`.
+        """
         config, raw, vocabulary = self.config, piece.raw, self.vocabulary
         if not config.negates_costs:
             raw = raw._replace(layout=raw.layout._replace(has_costs=False))
@@ -133,7 +140,11 @@ class Extractor:
         return view
 
     def view(self, piece: RawChunk, fold: int | None = None) -> View:
-        """Return a full view. Training lists give their ``fold``, to hide their own references."""
+        """Parse and annotate a chunk, and return a `View` with all that the feature sets read.
+
+        For training lists, give their ``fold``. The view then gets the `CountedModels` that were
+        learned without that fold's references.
+        """
         config, view = self.config, self.bare_view(piece)
         self._annotator.annotate(view, piece.trees)
         offsets = view.lists.offsets
@@ -186,7 +197,7 @@ class Extractor:
         )
 
     def spellings(self) -> dict[int, str]:
-        """Return the text behind each hash of a word or a symbol that was met so far."""
+        """Return a dict from hash to text, for every word, tag or other string hashed so far."""
         both = self.vocabulary, self.symbols
         return {
             hashed: text
@@ -231,9 +242,10 @@ def extract_on_cluster(
     extract: Callable[..., Any],
     dask: Client | str,
 ) -> list[list[Any]]:
-    """Run ``extract`` on Dask workers for each chunk of ``parts``, datasets with their folds.
+    """Run ``extract`` on every chunk on Dask workers, and return a list of results per dataset.
 
-    ``dask`` is a client, an address or ``local:N``. Workers need none of the files.
+    ``parts`` has pairs of a dataset and its fold number, which is None for held-out lists. ``dask``
+    is a client, an address or ``local:N``. Workers need none of the files.
     """
     with connect(dask) as client:
         ahead = _CHUNKS_AHEAD_PER_WORKER * worker_count(client)

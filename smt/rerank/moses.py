@@ -95,7 +95,11 @@ def _read_weights(ini: Text) -> dict[str, _Weights]:
 
 
 def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, float]]:
-    """Return, by label, what to add to the dense and sparse weights that made the totals."""
+    """Return the amounts that the reranker adds to the decoder's original weights.
+
+    The first dict maps each dense label to a list of amounts, and the second maps each sparse label
+    to one amount.
+    """
     config, result = reranker.config_, reranker.result_
     weights, beta, bonus, _ = result.rule
     if config.features != [DENSE] or config.scores is None:
@@ -123,7 +127,10 @@ def _changes(reranker: Reranker) -> tuple[dict[str, list[float]], dict[str, floa
 
 
 def _tunable_places(function: _Function | None, count: int) -> list[int]:
-    """Return the places of a function's tunable weights, whose scores the lists print."""
+    """Return the indices of a Moses feature function's tunable weights.
+
+    The n-best lists have scores only for these.
+    """
     flags = function and function.components
     return [at for at, flag in enumerate(flags or [True] * count) if flag]
 
@@ -142,12 +149,16 @@ def _has_unprinted_scores(functions: dict[str, _Function], weights: dict[str, _W
 def _check_totals(
     samples: Sequence[ListSample], weights: dict[str, list[float]], ini: Text
 ) -> None:
-    """Refuse weights that do not give the totals' differences in a list, up to unknown words."""
+    """Refuse an ``ini`` whose ``weights`` do not reproduce the totals of the training lists.
+
+    Only differences within a list are compared. They may be off by multiples of the unknown word
+    penalty, whose score the lists do not print.
+    """
     penalties = (values[0] for name, values in weights.items() if "UnknownWordPenalty" in name)
     per_unknown = _UNKNOWN_WORD * next(penalties, 1.0)
 
     def unexplained(total: float, scores: dict[str, list[float]]) -> tuple[float, float]:
-        """Return the total less the weighted scores, and how much of that rounding may explain."""
+        """Return the total minus the weighted sum of scores, and a bound on its rounding error."""
         pairs = [
             pair for name in scores for pair in zip(weights.get(composed(name), ()), scores[name])
         ]
@@ -175,9 +186,11 @@ def _match_labels(
     weights: dict[str, _Weights],
     ini: Text,
 ) -> dict[str, list[int]]:
-    """Return, for each dense label, the places of its scores in its line of ``weights``.
+    """Match the lists' dense score labels to the lines of ``weights`` from a ``moses.ini``.
 
-    Moses' defaults are added to ``weights``. Labels that Moses takes as sparse move to ``sparse``.
+    Return, for each label, the indices in its line of the weights that its scores belong to. A
+    feature function without a line gets Moses' default in ``weights``. Labels that Moses takes as
+    sparse are moved from ``dense`` to ``sparse``.
     """
     places = {}
     for label, changes in list(dense.items()):
@@ -256,7 +269,10 @@ def export_weights(
 
 
 def _with_weight_file(lines: list[str], ini: Text, path: FilePath) -> list[str]:
-    """Return ``lines``, which are numbered as in ``ini``, with ``path`` as the only weight file."""
+    """Return ``lines`` with a new ``[weight-file]`` section that names only ``path``.
+
+    ``lines`` is an edited copy of ``ini``, in which every line still has its old number.
+    """
     old = {number for section, number, _ in _sections(ini) if section == "weight-file"}
     lines = ["" if number in old else line for number, line in enumerate(lines, 1)]
     lines = [line for line in lines if line.partition("#")[0].strip() != "[weight-file]"]

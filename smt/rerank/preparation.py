@@ -1,6 +1,6 @@
 """This module prepares a reranker's training, and extracts the features of all its lists.
 
-First come the units of external scores, the word aligner, and the models counted from text.
+Preparing measures the scale of external scores, and fits the word aligner and the `CountedModels`.
 Features are then extracted fold by fold, and last for the held-out lists.
 """
 
@@ -52,7 +52,11 @@ _MOST_OUTPUTS = 100_000
 
 
 def as_model_reads(config: FeatureConfig, dataset: Dataset) -> Dataset:
-    """Return the dataset with its source's subwords joined, or for older models, none joined."""
+    """Return the dataset with its subword pieces treated as they were when the model was trained.
+
+    The source's pieces are joined into words, unless the lists' own alignments refer to them. Older
+    models were trained on pieces, so for them not even the hypotheses' pieces are joined.
+    """
     if not config.reads_words:
         return dataset._replace(nbest=dataset.nbest.verbatim())
     if dataset.source is None or config.uses_given_links:
@@ -67,7 +71,11 @@ def prepared(
     mono: TextInput | None,
     log: Log,
 ) -> FeatureConfig:
-    """Return ``config`` with all that is learned before the weights. ``others`` are held out."""
+    """Fit what feature extraction needs, and return a copy of ``config`` that holds it.
+
+    That is the scales of external scores, the merged systems' weights, the word aligner and the
+    `CountedModels`. ``others`` are the held-out datasets, which are checked but not learned from.
+    """
     learns_links = "source" in config.features and (
         not dataset.nbest.has_alignments
         or (is_raw(dataset.sampled_choices()) and not config.uses_tree_file)
@@ -149,7 +157,11 @@ def _with_strengths(config: FeatureConfig, dataset: Dataset) -> FeatureConfig:
 
 
 def _aligner(config: FeatureConfig, dataset: Dataset) -> Aligner:
-    """Fit an aligner to the hypotheses. References would get better links than new lists can."""
+    """Fit a word aligner to the sources and a few hypotheses of each list.
+
+    References are not used. Training hypotheses that resemble them would be aligned better than
+    those of new lists can be.
+    """
     extractor = Extractor(config.without_annotation())
     sources, targets, size = [], [], 0
     for view in map(extractor.bare_view, dataset.pieces()):
@@ -165,7 +177,7 @@ def _aligner(config: FeatureConfig, dataset: Dataset) -> Aligner:
 
 
 class _TextReader:
-    """A `_TextReader` tokenizes and tags other text in the same way as hypotheses."""
+    """A `_TextReader` tokenizes and tags references or monolingual text just like hypotheses."""
 
     def __init__(self, config: FeatureConfig) -> None:
         tagger = config.tagger or (config.parser.tagger if config.parser else None)
@@ -202,7 +214,10 @@ def _mono_lines(mono: TextInput, datasets: Sequence[Dataset], log: Log) -> list[
 
 
 def _without_each_fold(dataset: Dataset, ids: list[int], references: list[str]) -> list[Array]:
-    """Return, for each fold, the places in ``ids`` that it may learn from, and last all places."""
+    """Return, for each fold, the indices of the ``references`` that do not occur in that fold.
+
+    ``ids`` gives each reference's sentence. One more array, the last, has all the indices.
+    """
     fold_of = np.full(dataset.size, -1)
     for number, fold in enumerate(folds := dataset.folds()):
         fold_of[dataset.nbest.ids[fold.chosen]] = number
@@ -217,7 +232,10 @@ def _without_each_fold(dataset: Dataset, ids: list[int], references: list[str]) 
 def _reference_models(
     config: FeatureConfig, dataset: Dataset, reader: _TextReader
 ) -> list[CountedModels]:
-    """Return models of the references without each fold in turn, and last of all references."""
+    """Fit language models and lexicons to the references, leaving out each fold in turn.
+
+    Return a `CountedModels` for each fold, and a last one that is fitted to all the references.
+    """
     ids = np.sort(dataset.nbest.ids[dataset.chosen]).tolist()
     pairs = [(at, text.lines[at]) for at in ids for text in dataset.references if text.lines[at]]
     ids, lines = [at for at, _ in pairs], [line for _, line in pairs]
@@ -242,9 +260,11 @@ def extract_all(
     extract: Callable[[Extractor, RawChunk, int | None], _Chunk],
     dask: Client | str | None = None,
 ) -> tuple[FeatureConfig, list[list[_Chunk]], list[list[_Chunk]]]:
-    """Return the configuration, the chunks of each fold, and the chunks of each of ``others``.
+    """Run ``extract`` on every chunk of the training ``dataset`` and of the held-out ``others``.
 
-    If later lists have scores that the first lists lacked, the configuration gains them.
+    Return the configuration, a list of results for each training fold, and a list for each of
+    ``others``. If later lists have decoder scores that the first lists lacked, the configuration
+    gains them, and everything is extracted again.
     """
     folds = as_model_reads(config, dataset).folds()
     jobs: list[tuple[Dataset, int | None]] = [(fold, at) for at, fold in enumerate(folds)]

@@ -1,7 +1,8 @@
-"""This module gives a chunk's words their readings and trees, by the tools of a configuration.
+"""This module annotates a chunk's hypotheses with lemmas, tags and trees.
 
-A word's reading is its tag, or all the tags that a dictionary allows. The facts that feature sets
-need are computed once for each distinct reading.
+They come from a tagger, a parser, a dictionary or a file of trees. A word's *reading* is its tag,
+or all the tags that a dictionary allows. Attributes such as word class and case are computed once
+for each distinct reading.
 """
 
 from __future__ import annotations
@@ -42,7 +43,11 @@ def _inflection(tag: Tag) -> str:
 
 
 def reading_table(tag_sets: Sequence[Sequence[str]], symbols: Vocabulary) -> dict[str, Array]:
-    """Return facts by name, with a row for each set of tags. Alternatives are joined by ``|``."""
+    """Return a table of grammatical attributes, with a row for each set of tags in ``tag_sets``.
+
+    The table maps names such as ``"case"`` and ``"is_verb"`` to arrays. Where the tags of a set
+    differ, their values are joined before hashing, as in ``"acc|nom"``.
+    """
     parsed = [[parse_tag(tag) for tag in tags] for tags in tag_sets]
     classes = [{tag.word_class or ":" for tag in tags} for tags in parsed]
     choices = {
@@ -66,7 +71,10 @@ def _tag_table(tags: Sequence[str], symbols: Vocabulary) -> dict[str, Array]:
 
 
 def _tagset_table(tagset: Tagset, symbols: Vocabulary) -> dict[str, Array]:
-    """Return a row for each of a tagger's full tags. Classes and categories use UPOS and FEATS."""
+    """Return the `reading_table` of a tagger's tagset: a row for `BOUNDARY`, then one per tag.
+
+    Where a tag does not spell out its word class and categories, UPOS and FEATS supply them.
+    """
     table = _tag_table(tagset.described, symbols)
     if tagset.described != tagset.tags:
         table["tag"] = symbols.hash([BOUNDARY, *tagset.tags])
@@ -75,17 +83,22 @@ def _tagset_table(tagset: Tagset, symbols: Vocabulary) -> dict[str, Array]:
 
 
 def _table_of_trees(full_tags: Sequence[str], symbols: Vocabulary) -> dict[str, Array]:
-    """Return a row for each tag of another parser. UPOS and FEATS may follow a tag after tabs."""
+    """Return the `reading_table` of the tags in a file of trees, after a row for `BOUNDARY`.
+
+    Each of ``full_tags`` is a tag, which may be followed by UPOS and FEATS, with tabs between.
+    """
     rows = [full_tag.split("\t") for full_tag in full_tags]
     table = _tag_table([_described(*row) for row in rows], symbols)
     return table | {"tag": symbols.hash([BOUNDARY, *(row[0] for row in rows)])}
 
 
 def _described(tag: str, upos: str = MISSING, feats: str = MISSING) -> str:
-    """Return the tag if it is positional, and otherwise its word class joined with FEATS.
+    """Return a form of the tag from which `parse_tag` can read case, number and so on.
 
-    UPOS stands in for a class that no language lists. Unlike a tagger's `Tagset`, this decides for
-    each token alone, since a chunk shows only a part of the tagset.
+    A positional tag such as ``subst:sg:nom:f`` is returned as it is. Any other becomes its word
+    class joined with FEATS, and UPOS stands in for a class that no language lists. Unlike a
+    tagger's `Tagset`, this decides for each tag alone, since a chunk shows only a part of the
+    tagset.
     """
     if grammar(tag) or upos == feats == MISSING:
         return tag
@@ -94,7 +107,10 @@ def _described(tag: str, upos: str = MISSING, feats: str = MISSING) -> str:
 
 
 class DictionaryReadings:
-    """`DictionaryReadings` looks up all the tags of each word in a growing vocabulary."""
+    """`DictionaryReadings` gives words their lemma and all their possible tags from a dictionary.
+
+    Each word of the vocabulary is looked up only once, and the vocabulary may keep growing.
+    """
 
     def __init__(self, dictionary: Dictionary, vocabulary: Vocabulary, symbols: Vocabulary) -> None:
         self._dictionary, self._symbols = dictionary, symbols
@@ -107,7 +123,7 @@ class DictionaryReadings:
         return Readings(rows[sentences.words].view(np.int32), self._table, lemmas[sentences.words])
 
     def _look_up(self, words: list[str]) -> Array:
-        """Return each word's row in the table, and the hash of its lemma."""
+        """Return each word's row index in the `reading_table`, and the hash of its lemma."""
         known, rows, lemmas = len(self._row_of_tags), [], []
         for word in words:
             analyses = self._dictionary.analyses(word)
@@ -122,10 +138,10 @@ class DictionaryReadings:
 
 
 class Annotator:
-    """An `Annotator` adds readings and trees to a `View`.
+    """An `Annotator` adds lemmas, tags and trees to a `View`.
 
     Tags come from the tagger, or else with the trees. Without either, a dictionary gives them. A
-    tagger's network is left out, since it would double the time on so many hypotheses.
+    tagger runs without its neural network, which would double the time on so many hypotheses.
     """
 
     def __init__(self, config: FeatureConfig, vocabulary: Vocabulary, symbols: Vocabulary) -> None:

@@ -160,7 +160,10 @@ class Reranker(Model):
         return self
 
     def usable_features(self, dataset: Dataset, has_mono: bool) -> list[str]:
-        """Return the feature sets that the inputs allow and the learner can weigh."""
+        """Return the names of the feature sets that the inputs allow and the learner can train.
+
+        MERT can train only the sets of dense features.
+        """
         possible = possible_features(dataset, self.lang, self.tagger, self.parser, has_mono)
         return list(filter(is_dense, possible)) if method_named(self.learner).is_dense else possible
 
@@ -175,7 +178,11 @@ class Reranker(Model):
         others: dict[str, Dataset],
         mono: TextInput | None,
     ) -> FeatureConfig:
-        """Check the inputs, of which ``others`` are held out, and learn what needs no weights."""
+        """Check the inputs, and return a `FeatureConfig` that is ready for feature extraction.
+
+        This fits any word aligner and language models that the ``features`` need. ``others`` has
+        the held-out datasets by name.
+        """
         dataset.require_lists("dev" in others)
         features = features or self.default_features(dataset, mono is not None)
         config = make_config(
@@ -202,7 +209,10 @@ class Reranker(Model):
 
     @property
     def keeps_decoder_order(self) -> bool:
-        """Return whether nothing in training beat the decoder, or the best merged system."""
+        """Return whether training gained nothing, so that `predict` gives the decoder's choices.
+
+        For merged lists, it then gives the choices of the best single system.
+        """
         self.require_fitted()
         return self.result_.rule.weights is None
 
@@ -218,7 +228,7 @@ class Reranker(Model):
         )
 
     def scored(self, dataset: Dataset) -> Iterator[Scored]:
-        """Stream a dataset's chunks with their scores."""
+        """Yield a `Scored` for each chunk of a dataset, with the model's hypothesis scores."""
         self.require_fitted()
         dataset = as_model_reads(self.config_, dataset)
         self.config_.check(dataset)

@@ -44,7 +44,10 @@ class DecisionRule(NamedTuple):
 def scores_under(
     rules: Sequence[DecisionRule], weights: Array, example: RankedChunk, metric: CorpusMetric
 ) -> list[Array]:
-    """Return each rule's scores under the same ``weights``, at little more than one rule's cost."""
+    """Return the hypotheses' scores under each of the ``rules``, all with the same ``weights``.
+
+    The features are weighted only once, so many rules take little more time than one.
+    """
     candidates, first_beta = example.candidates, rules[0].beta
     priors = candidates.priors
     first = (
@@ -92,7 +95,11 @@ def best_lines(chunks: Iterable[Scored], size: int) -> Iterator[str]:
 
 
 def oracle_chunks(dataset: Dataset, scoring: Scoring, totals: Array) -> Iterator[Scored]:
-    """Score by the references. Add the first choices' and the oracle's statistics to ``totals``."""
+    """Yield the dataset's chunks, with each hypothesis scored against its references.
+
+    As a side effect, the metric's statistics of each list's first hypothesis are added to
+    ``totals[0]``, and those of its best hypothesis to ``totals[1]``.
+    """
     vocabulary = Vocabulary()
 
     def score(piece: RawChunk) -> tuple[Scored, Array]:
@@ -109,9 +116,11 @@ def oracle_chunks(dataset: Dataset, scoring: Scoring, totals: Array) -> Iterator
 def minimum_risk_chunks(
     dataset: Dataset, scoring: Scoring, sharpness: float | None = None
 ) -> Iterator[Scored]:
-    """Score each hypothesis by its expected metric against its list, weighted by the totals.
+    """Yield the dataset's chunks, with each hypothesis scored against those of its own list.
 
-    Without a ``sharpness``, merged systems count by their votes, and unscored hypotheses equally.
+    The score is the metric's weighted mean. The weights are the softmax of ``sharpness`` times the
+    decoder's `standardized` totals. The default is `USUAL_SHARPNESS`, except that merged lists are
+    then weighted by their votes, and lists without scores equally.
     """
     vocabulary, layout = Vocabulary(), dataset.nbest.layout
     usual = USUAL_SHARPNESS if layout.has_scores else 0.0

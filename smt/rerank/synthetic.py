@@ -159,10 +159,11 @@ def sample(sentences: int, seed: int = 0, list_size: int = _LIST_SIZE) -> Synthe
 
 
 def write_extras(folder: Path, name: str, sentences: int, seed: int) -> None:
-    """Write what goes with the `sample` of the same ``sentences`` and ``seed``.
+    """Write a tagged corpus and three systems' outputs, for the sentences that `sample` makes.
 
-    ``name.conllu`` has the references with their lemmas and tags. ``name.a``, ``name.b`` and
-    ``name.c`` have the translations of three other systems, which make independent mistakes.
+    Give the same ``sentences`` and ``seed`` as to `sample`. ``name.conllu`` has the references with
+    their lemmas and tags. ``name.a``, ``name.b`` and ``name.c`` have the translations of the three
+    systems, which make independent mistakes.
     """
     made = [words for words, _ in _decoded(sentences, seed, _LIST_SIZE)]
     polish = [[word for word in words if word.forms] for words in made]

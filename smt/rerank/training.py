@@ -1,10 +1,11 @@
 """This module trains a ranker on extracted lists, and estimates its gain on new lists.
 
 `METHODS` has the learners by name, each with the settings that did best on development data. The
-epoch and the decision rule are chosen on development lists or by cross-validation.
+epoch and the `DecisionRule` are chosen on development lists or by cross-validation.
 
-The best of many tries has an optimistic score. So the choice is made again on each of many
-resamples, and is scored on the sentences that the resample left out (Tsamardinos et al., 2018).
+The held-out score of the best of many models is too optimistic. So to estimate the gain, the choice
+is made again on each of many bootstrap resamples, and is scored on the sentences that the resample
+left out (Tsamardinos et al., 2018).
 """
 
 from __future__ import annotations
@@ -66,9 +67,10 @@ class Method(NamedTuple):
 def _gradient_descent(
     make: Callable[[int, int], GradientRanker], growth: float, copies: int = 1
 ) -> Epochs:
-    """Return epochs of gradient descent, in which sparse steps grow by ``growth`` each epoch.
+    """Return a function that trains by gradient descent, and yields the weights after each epoch.
 
-    The steps start small, so choosing the epoch also settles how far sparse features are trusted.
+    The step size of sparse features starts small, and is multiplied by ``growth`` after each epoch.
+    So stopping at an earlier epoch also regularizes those features more.
     """
 
     def run(
@@ -187,7 +189,10 @@ class Gain(NamedTuple):
 
 
 class Trials(NamedTuple):
-    """`Trials` holds the metric's statistics of each model's choice for each held-out sentence."""
+    """`Trials` holds the metric's statistics of the hypotheses picked for the held-out sentences.
+
+    It has the baseline's picks, and those of every combination of an epoch and a `DecisionRule`.
+    """
 
     baseline: Array  # Sentences by columns.
     models: Array  # Sentences by epochs by rules by columns.
@@ -198,17 +203,22 @@ class Trials(NamedTuple):
 
 
 def choose(scores: Array) -> tuple[int, int]:
-    """Return the best epoch and rule, given ``scores`` as epochs by rules. Ties go to the first.
+    """Return the indices of the best epoch and the best `DecisionRule`. Ties go to the first.
 
-    An epoch is judged by its mean over the rules, and a rule by its mean over the nearby epochs.
-    That is steadier than taking the highest score.
+    ``scores`` has a row for each epoch and a column for each rule. An epoch is judged by its mean
+    over the rules, and a rule by its mean over the nearby epochs. That is steadier than taking the
+    highest score.
     """
     epoch = int(scores.mean(axis=1).argmax())
     return epoch, int(scores[max(0, epoch - 2) : epoch + 3].mean(axis=0).argmax())
 
 
 def gains_on_new_data(trials: Trials, score: Callable[[Array], Array]) -> Array:
-    """Return, for each resample, the gain in ``score`` of the model that `choose` picks."""
+    """Return bootstrap estimates of the gain in ``score`` over the baseline on unseen sentences.
+
+    On each resample of the sentences, `choose` picks an epoch and a rule. Their gain is measured on
+    the sentences that the resample left out.
+    """
     count = len(trials.models)
     starts = np.arange(0, count, min(max(count // _FEWEST_BLOCKS, 1), _MOST_TOGETHER))
     baseline, models = (np.add.reduceat(statistics, starts, dtype=float) for statistics in trials)
@@ -245,7 +255,11 @@ class Development(NamedTuple):
 
 
 def _rescale(training: Sequence[RankedChunk], others: Sequence[RankedChunk]) -> tuple[Array, float]:
-    """Bring dense features and totals to a spread of 1 in place, and return the divisors."""
+    """Divide the dense features and the decoder's totals by their typical sizes, in place.
+
+    The sizes are measured on ``training``, and applied to ``others`` too. Return the divisor of
+    each dense feature, and that of the totals.
+    """
     squares = sum(
         np.einsum("ij,ij->i", *[chunk.candidates.dense] * 2, dtype=float) for chunk in training
     )
@@ -269,7 +283,10 @@ def _list_count(examples: Sequence[RankedChunk]) -> int:
 
 
 def _chosen_rows(example: RankedChunk, scores: Sequence[Array]) -> Array:
-    """Return the statistics of the best hypotheses, as lists by rules by columns."""
+    """Return the metric's statistics of the hypothesis that each rule picks from each list.
+
+    ``scores`` has an array for each `DecisionRule`. The result is indexed by list, then by rule.
+    """
     picks = [best_of_groups(row, example.candidates.group_offsets) for row in scores]
     return example.statistics[np.array(picks).T]
 
@@ -287,7 +304,11 @@ class RerankerTraining(NamedTuple):
     def run(
         self, folds: Sequence[Sequence[RankedChunk]], development: Development | None
     ) -> TrainedRanker:
-        """Train, rescaling the examples in place. Without ``development``, folds are held out."""
+        """Train on the ``folds``, and choose the epoch and the decision rule on held-out lists.
+
+        Without ``development`` lists, the choice is by cross-validation. The chunks' dense features
+        and totals are rescaled in place.
+        """
         training = list(itertools.chain(*folds))
         held = development.examples if development else ()
         scales, prior_scale = _rescale(training, held)
@@ -325,7 +346,7 @@ class RerankerTraining(NamedTuple):
 
     @property
     def _first_candidate(self) -> int:
-        """Return the number of early epochs that may not be kept."""
+        """Return the index of the first epoch whose weights may be chosen as the final model."""
         return 0 if self.method.chooses_epoch else self.epochs - 1
 
     def _epochs(self, examples: Sequence[RankedChunk], size: int) -> Iterator[Array]:
@@ -340,7 +361,10 @@ class RerankerTraining(NamedTuple):
     def _validate(
         self, training: Sequence[RankedChunk], development: Development, size: int, log: Log
     ) -> tuple[Trials, Array]:
-        """Return each epoch's held-out trials, and the weights of the epoch that `choose` picks."""
+        """Train on ``training``, and evaluate every epoch and decision rule on ``development``.
+
+        Return the `Trials`, and the weights of the epoch that `choose` picks.
+        """
         metric, stopping, by_epoch = self.metric, EarlyStopping[Array](), []
         held, gaps = development
         baseline = np.concatenate([*(chunk.statistics[chunk.baseline] for chunk in held), gaps])

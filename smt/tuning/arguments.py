@@ -107,7 +107,10 @@ def _megam(add: Callable[..., argparse.Action]) -> None:
 
 
 def _remove_result(path: Path) -> None:
-    """Remove an earlier ``pro`` result, which the driver would still use if this run failed."""
+    """Delete ``path`` if it holds the weights from an earlier run of ``pro``.
+
+    Otherwise ``mert-moses.pl`` would use those stale weights if this run failed.
+    """
     if path.is_file():
         with path.open("rb") as file:
             is_result = file.read(len(PRO_HEADER)) == PRO_HEADER.encode()

@@ -58,9 +58,10 @@ class _Scorer(NamedTuple):
 
 
 def _scores_of(lists: Lists) -> tuple[list[str], list[str], list[Array]]:
-    """Return the dense names, the sparse names, and the arrays of scores that a `Pool` holds.
+    """Split the decoder's scores into dense and sparse ones, in the form that a `Pool` holds.
 
-    As in Moses, a label with an underscore is sparse.
+    As in Moses, a label with an underscore is sparse. Return the dense names, the sparse names, and
+    a list of the arrays ``dense``, ``sparse_sizes``, ``sparse_ids`` and ``sparse_values``.
     """
     scores, labels = lists.scores, Vocabulary(str)
     ids, sizes = lists.label_ids(labels), np.diff(scores.value_offsets)
@@ -116,7 +117,7 @@ def extractor(arguments: argparse.Namespace) -> None:
 
 
 def evaluator(arguments: argparse.Namespace) -> None:
-    """Print the score of each list's first hypothesis, from 0 to 1."""
+    """Print the corpus score, from 0 to 1, of the lists' first hypotheses or of plain text."""
     scorer, references = _Scorer.of(arguments), list(map(read_text, arguments.reference))
     scoring, opened = Scoring.named(scorer.metric), open_translations(arguments.nbest)
     lines = first_entries(opened, references[0]) if isinstance(opened, Nbest) else list(opened)

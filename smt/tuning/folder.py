@@ -1,4 +1,7 @@
-"""This module writes the folder of programs. Each is a script that runs this installation."""
+"""This module writes the scripts that ``mert-moses.pl`` calls.
+
+Each script runs ``python -m smt.tuning`` with the Python and the Leveret that wrote it.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ def _is_ours(path: Path) -> bool:
 
 
 def write_programs(folder: FilePath) -> Path:
-    """Make or update the ``folder``, and return the absolute path that the driver needs."""
+    """Write the scripts into ``folder``, and return its absolute path for ``--mertdir``."""
     absolute = Path(folder).absolute()
     if odd := re.search(r"[^\w/.,+@%:=-]", str(absolute)):
         cause = f"mert-moses.pl does not quote paths, so this one cannot have '{odd[0]}' in it"

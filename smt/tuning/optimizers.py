@@ -1,7 +1,7 @@
 """This module has ``mert``, ``kbmira`` and ``pro``, which find the next round's weights.
 
-They learn from the pool of hypotheses. Weights are read and written in the formats of Moses and its
-tuning driver.
+They learn from the `Pool` of all rounds' hypotheses. Weights are read and written in the formats of
+Moses and ``mert-moses.pl``.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ WORD_PENALTY = re.compile(r"WordPenalty\d*|w")
 
 
 def decimal(value: float) -> str:
-    """Format a number without an exponent, which the driver would misread."""
+    """Format a number without an exponent, since ``mert-moses.pl`` would misread one."""
     return np.format_float_positional(value, 9, fractional=False, trim="-")
 
 
@@ -67,9 +67,10 @@ def read_sparse_weights(path: FilePath) -> dict[str, float]:
 
 
 def read_dense_weights(path: FilePath, count: int) -> list[list[float]]:
-    """Return rows of ``count`` weights.
+    """Read a file of dense weights, and return rows of ``count`` numbers each.
 
-    A file of ``Name= value`` lines gives one row. In ``init.opt``, each line is a row.
+    A file of ``Name= value`` lines gives one row. In a file of bare numbers, such as Moses'
+    ``init.opt``, each line is a row.
     """
     lines = [
         (number, line.split()) for number, line in enumerate(read_lines(path), 1) if line.strip()
@@ -109,7 +110,10 @@ def _table(pool: Pool, dense: Array, sparse: Mapping[str, float]) -> Array:
 
 
 def _weight_lines(pool: Pool, weights: Array, earlier: Mapping[str, float]) -> str:
-    """Return the text of a weight file. Sparse scores not in the pool keep ``earlier`` weights."""
+    """Return the text of a weight file, with a ``name value`` line for each weight.
+
+    Sparse features that do not occur in the pool keep their weights from ``earlier``.
+    """
     if not np.isfinite(weights).all() or not weights[pool.slots :].any():
         raise InputError("no weights can be learned: no hypothesis is better than its rivals")
     dense = {f"F{at}": value for at, value in enumerate(weights[pool.slots :].tolist())}
@@ -127,7 +131,10 @@ def _judge(pool: Pool, candidates: Candidates, metric: CorpusMetric) -> Callable
 
 
 def _spreads(candidates: Candidates) -> Array:
-    """Return each dense score's root mean square distance from its list's first value."""
+    """Return the scale of each dense score: the root mean square of its differences within lists.
+
+    The differences are from each list's first hypothesis. A scale of 0 is replaced by 1.
+    """
     spreads = np.sqrt(np.square(candidates.dense, dtype=float).mean(axis=1))
     return np.where(spreads > 0, spreads, 1)
 
@@ -200,7 +207,11 @@ def _length_correction(
 
 
 def pro(arguments: argparse.Namespace) -> None:
-    """Run PRO. Unlike Moses' program, this also fits the classifier; `megam` only prints it."""
+    """Run PRO (pairwise ranking optimization), and write the weights that it learns.
+
+    Moses' ``pro`` only samples pairs, and leaves the classifier to MegaM. This one fits the
+    classifier too, so our stand-in for MegaM, `megam`, only prints the weights.
+    """
     pool, metric = _open(arguments)
     candidates, rows = pool.candidates(), pool.statistics.copy()
     if arguments.smooth_brevity_penalty and metric is bleu.METRIC:

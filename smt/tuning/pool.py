@@ -1,6 +1,6 @@
 """This module keeps the hypotheses of all tuning rounds so far, in two files for each round.
 
-The driver never opens these files, so they are in Leveret's own container.
+``mert-moses.pl`` never opens these files, so they are in Leveret's format for model files.
 """
 
 from __future__ import annotations
@@ -51,7 +51,10 @@ class Pool(NamedTuple):
 
     @classmethod
     def joined(cls, pools: Sequence[Pool]) -> Pool:
-        """Join pools in order of sentence. Of hypotheses equal in all numbers, keep the first."""
+        """Merge pools into one that is sorted by sentence and has no duplicates.
+
+        Of a sentence's hypotheses with equal scores and statistics, only the first is kept.
+        """
         names = Vocabulary(str)
         pools = [
             part._replace(sparse_ids=names.add(part.sparse_names)[part.sparse_ids])
@@ -70,7 +73,10 @@ class Pool(NamedTuple):
 
     @property
     def slots(self) -> int:
-        """Return the size of the weight table's sparse part, which sparse ids index directly."""
+        """Return how many entries at the start of a weight vector are set aside for sparse scores.
+
+        It is a power of 2. `sparse_ids` index these entries directly, without hashing.
+        """
         return 1 << len(self.sparse_names).bit_length()
 
     def candidates(self) -> Candidates:

@@ -1,4 +1,7 @@
-"""The sets ``lm``, ``references`` and ``lexicon`` score hypotheses by models counted from text."""
+"""This module has the feature sets ``lm``, ``references`` and ``lexicon``.
+
+They score hypotheses by n-gram language models and IBM Model 1 lexicons, learned from text.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +36,10 @@ def endings_of(view: View) -> Array:
 
 
 def _symbols(view: View, name: str, words: Array, frequent: Array, has_readings: bool) -> Sentences:
-    """Return the sentences as the symbols of the model ``name``. Stored models depend on these."""
+    """Return the sentences as the language model ``name`` sees them, such as lemmas or tags.
+
+    Saved models hold n-grams of these symbols, so their definitions must not change.
+    """
     offsets = view.lists.hypotheses.offsets
 
     def fact(name: str) -> Array:
@@ -67,7 +73,11 @@ def _lowered(view: View) -> Array:
 def language_models(
     text: View, orders: tuple[Mapping[str, int], ...], subsets: list[Array], prunes: bool = False
 ) -> list[CountedModels]:
-    """Fit the language models of ``orders`` to each of the ``subsets`` of a text's sentences."""
+    """Fit language models to each of the ``subsets`` of a text's sentences.
+
+    ``orders`` has two dicts from model name to n-gram order. The first is used if the text has
+    lemmas and tags, and the second if not. Return a `CountedModels` for each subset.
+    """
     words, has_readings = _lowered(text), text.readings is not None
     distinct, counts = np.unique(words, return_counts=True)
     frequent = distinct[np.argsort(-counts, kind="stable")[:_FREQUENT_WORDS]]
@@ -111,7 +121,10 @@ def _sides(view: View, uses_lemmas: bool) -> tuple[Sentences, Sentences]:
 def with_lexicons(
     text: View, subsets: list[Array], known: list[CountedModels]
 ) -> list[CountedModels]:
-    """Add to each of ``known`` the lexicons learned from its subset of the sentence pairs."""
+    """Return a copy of each `CountedModels` in ``known``, with IBM Model 1 lexicons added.
+
+    Those of ``known[i]`` are learned, in both directions, from the sentence pairs ``subsets[i]``.
+    """
     uses_lemmas, extended = text.readings is not None, []
     sources, targets = _sides(text, uses_lemmas)
     for subset, counts in zip(subsets, known):
@@ -122,7 +135,10 @@ def with_lexicons(
 
 
 def lexicon(view: View) -> Iterator[Dense]:
-    """Yield IBM Model 1 scores. Forward scores detect added words, and backward omitted words."""
+    """Yield each hypothesis' IBM Model 1 scores in both directions.
+
+    Source to target detects added words, and target to source detects omitted words.
+    """
     lists, lexicons = view.lists, view.references.lexicons
     sources, targets = _sides(view, view.references.has_readings)
     repeated, singly = sources.take(owners_of(lists.offsets)), np.arange(len(lists.totals) + 1)

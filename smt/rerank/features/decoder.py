@@ -1,6 +1,7 @@
-"""The set ``dense`` holds the decoder's own scores, dense and sparse, and the length.
+"""This module has the feature sets ``dense`` and ``scores``.
 
-The set ``scores``, for external scores, is here too.
+``dense`` is the hypothesis' length and the decoder's own scores, including its sparse ones.
+``scores`` is the external scores that are given beside the lists.
 """
 
 from __future__ import annotations
@@ -43,7 +44,10 @@ class DecoderScores(NamedTuple):
         return [f"{label}[{at}]" for label, width in self.widths.items() for at in range(width)]
 
     def extended(self, missed: Mapping[str, int]) -> DecoderScores:
-        """Return a copy with the labels in ``missed``, which maps to widths. Width 0 is sparse."""
+        """Return a copy that also has the score labels in ``missed``.
+
+        ``missed`` maps each label to its number of values, or to 0 if the label is sparse.
+        """
         dense = {label: width for label, width in missed.items() if width}
         return self._replace(
             widths=self.widths | dense,
@@ -78,7 +82,11 @@ class _Survey(NamedTuple):
         ]
 
     def families(self) -> list[str]:
-        """Return each label's family: Moses' sparse producer, up to an underscore, or the label."""
+        """Return each label's prefix up to its first underscore, such as ``wt_`` for ``wt_a~b``.
+
+        The prefix names the Moses feature function that produces these sparse scores. A label
+        without an underscore, or one written ``name=1`` as cdec does, is returned whole.
+        """
         return [
             label if is_attached else "".join(label.partition("_")[:2])
             for label, is_attached in zip(self.labels, self.is_attached)
@@ -86,7 +94,7 @@ class _Survey(NamedTuple):
 
 
 def survey_scores(lists: Lists) -> DecoderScores:
-    """Learn the decoder's scores from a sample of its lists."""
+    """Work out from a sample of lists which score labels are dense, and their numbers of values."""
     survey, count = _Survey.of(lists), len(lists.totals)
     owners = owners_of(lists.scores.label_offsets).astype(np.int64)
     families, family_ids = np.unique(np.array(survey.families(), str), return_inverse=True)
@@ -146,8 +154,8 @@ def _fill_columns(
 ) -> None:
     """Copy the dense scores into ``values``, and count each label's values in ``counts``.
 
-    ``places`` gives each label's row of ``counts``, or -1. ``firsts`` gives that row's first
-    column.
+    Both have a column for each hypothesis. ``places`` gives each label's row of ``counts``, or -1
+    to skip it. The label with row ``r`` fills the rows ``firsts[r]:firsts[r + 1]`` of ``values``.
     """
     for hypothesis in range(len(scores.label_offsets) - 1):
         for label in range(scores.label_offsets[hypothesis], scores.label_offsets[hypothesis + 1]):
@@ -167,7 +175,10 @@ def sparse_hashes(names: list[str]) -> Array:
 
 
 def scores_named(lists: Lists, labels: Sequence[str]) -> Array:
-    """Return scores as labels by hypotheses. Every line must have one value for each label."""
+    """Return the decoder's scores, with a row for each of ``labels`` and a column per hypothesis.
+
+    Every line must have exactly one value for each of these labels.
+    """
     needed = DecoderScores(dict.fromkeys(labels, 1), [], [], False)
     return _dense_scores(lists, needed, _Survey.of(lists))[:-1]
 
@@ -181,7 +192,10 @@ def _wrong_count(lists: Lists, hypothesis: int, label: str, count: int, width: i
 
 
 def _missed(scores: Scores, survey: _Survey, needed: DecoderScores) -> dict[str, int]:
-    """Return the widths of the labels whose values ``needed`` would otherwise drop."""
+    """Find the score labels of this chunk that ``needed`` does not cover.
+
+    Return a dict from each such label to its number of values, or to 0 if it is sparse.
+    """
     if all(map(needed.widths.__contains__, survey.labels)):
         return {}
     widths = np.zeros(len(survey.labels), np.int32)
@@ -228,5 +242,5 @@ def decoder_features(view: View, needed: DecoderScores) -> Iterator[Dense | Even
 
 
 def outside(view: View) -> Iterator[Dense]:
-    """Yield the set ``scores``: the external scores that were given beside the lists."""
+    """Yield the external scores that were given beside the lists, as the feature set ``scores``."""
     yield Dense(list(view.scores), np.stack(list(view.scores.values())))

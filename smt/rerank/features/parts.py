@@ -1,8 +1,9 @@
-"""This module turns feature templates into the parts that a list's hypotheses share.
+"""This module computes sparse features from templates, once for all hypotheses that share them.
 
 A feature set reads a `View`, which is a chunk of lists with all that is known of its words. It
-describes *events*, such as words or links, by named columns of hashes. Events of one list that are
-equal in every column become one part, and only parts get features.
+describes *events*, such as words or alignment links, by named columns of hashes. The hypotheses of
+a list have most events in common. So events of one list that are equal in every column are merged
+into one *part*, and only parts get features.
 """
 
 from __future__ import annotations
@@ -31,9 +32,10 @@ VALUE = Term("", HERE)
 
 
 class Events(NamedTuple):
-    """`Events` are words, links or the like. Each template gives each event one sparse feature.
+    """`Events` are the things in hypotheses that get sparse features, such as words or links.
 
-    A template names the terms that it joins, as in ``"word[-1] word"``.
+    Each template gives each event one feature, by joining the values that it names. For example,
+    ``"word[-1] word"`` joins the previous word and this one.
     """
 
     offsets: Array  # int64, each hypothesis' span of events
@@ -47,7 +49,10 @@ class Events(NamedTuple):
 
     @classmethod
     def of(cls, offsets: Array, templates: Sequence[str], columns: dict[str, Array]) -> Events:
-        """Return events that are not tokens, whose templates name ``columns`` and use no links."""
+        """Return `Events` whose values are given directly, as arrays by name in ``columns``.
+
+        The ``templates`` may use only those names, and no neighbours such as ``word[-1]``.
+        """
         return cls(offsets, templates, lambda term: columns[term.fact])
 
 
@@ -61,7 +66,11 @@ class Dense(NamedTuple):
 
 
 class SharedParts(NamedTuple):
-    """`SharedParts` is the sparse half of `Candidates`: parts, and which hypotheses have them."""
+    """`SharedParts` holds a chunk's sparse features, in the form that `Candidates` needs.
+
+    A part is the features of one event, such as a word in its context. It is stored once for each
+    list, and ``members`` says which parts each hypothesis has.
+    """
 
     hashes: Array  # uint32
     values: Array  # float32
@@ -92,7 +101,7 @@ def _share(
 
 
 class DistinctEvents(NamedTuple):
-    """`DistinctEvents` holds each list's events without repeats. Each is called a part."""
+    """`DistinctEvents` holds each list's `Events`, with equal events merged into one *part*."""
 
     columns: dict[Term, Array]
     row_offsets: Array  # Each part's span of the columns: one row, unless there is a context.
@@ -127,9 +136,10 @@ def distinct_events(events: Events, list_offsets: Array) -> DistinctEvents:
 def template_hashes(
     feature_set: str, templates: Sequence[str], columns: dict[Term, Array]
 ) -> Array:
-    """Return feature hashes, as parts by templates.
+    """Return feature hashes, with a row for each entry of ``columns`` and a column per template.
 
-    Stored models depend on these hashes, and so on the set's name and the templates' text.
+    The hashes include the feature set's name and the templates' text, so changing either would
+    break saved models.
     """
     count = len(next(iter(columns.values())))
     hashing = template_set(*templates, prefix=f"{feature_set}: ")
@@ -173,7 +183,11 @@ def _append_spans(items: Array, offsets: Array, shifts: Array, ends: Array, join
 def _interleave(
     spans: int, pieces: Sequence[tuple[Array, Array]], shifts: Sequence[Array] | None = None
 ) -> tuple[Array, Array]:
-    """Join the first span of every (items, offsets), then the second, and so on, as uint32."""
+    """Interleave arrays of ``spans`` slices each: all first slices, then all second, and so on.
+
+    ``pieces`` has an (items, offsets) pair for each array, and the result is such a pair, with
+    uint32 items. ``shifts`` has, for each array, a number to add to the items of each slice.
+    """
     offsets = sum((piece[1] for piece in pieces), np.zeros(spans + 1, np.int64))
     joined, ends = np.empty(offsets[-1], np.uint32), offsets[:-1].copy()
     for (items, item_offsets), shift in zip(pieces, shifts or [np.zeros_like(ends)] * len(pieces)):
@@ -182,7 +196,11 @@ def _interleave(
 
 
 def join_parts(sets: Sequence[SharedParts], list_offsets: Array) -> tuple[Batch, Array, Array]:
-    """Join several sets, and return the first three fields of their `Candidates`."""
+    """Merge the `SharedParts` of several feature sets into the sparse fields of `Candidates`.
+
+    Return a `Batch` of all the parts' features, the indices of the parts that the hypotheses have,
+    and the offsets that divide those indices among the hypotheses.
+    """
     lists, sizes = len(list_offsets) - 1, np.diff(list_offsets)
     hashes, _ = _interleave(lists, [(shared.hashes, shared.feature_offsets) for shared in sets])
     values, _ = _interleave(lists, [(shared.values, shared.feature_offsets) for shared in sets])
@@ -216,10 +234,11 @@ class Readings(NamedTuple):
 
 
 class View(Tokens):
-    """A `View` shows feature sets a chunk of lists, with all that is known of its words.
+    """A `View` is what a feature set reads: a chunk of lists, with all that is known of its words.
 
-    The tokens are each hypothesis' words and then its end, which has the facts of `BOUNDARY`.
-    ``symbols`` hashes strings other than words, and keeps them so that features can be named.
+    Its tokens are each hypothesis' words and then an end marker, `BOUNDARY`. A *fact* is an array
+    with a value for each token, such as ``view["lemma"]``. ``symbols`` hashes strings other than
+    words, and keeps them so that features can be named.
     """
 
     def __init__(self, lists: Lists, sources: Sentences | None, symbols: Vocabulary) -> None:
@@ -256,14 +275,17 @@ class View(Tokens):
         self.add_word_fact("reading", readings.rows, 0)
 
     def __getitem__(self, name: str) -> Array:
-        """Return a fact for every token. Facts from the readings' table are made on first use."""
+        """Return the attribute ``name``, such as ``"lemma"`` or ``"case"``, of every token.
+
+        Attributes that follow from a word's tags are computed on first use.
+        """
         if name not in self.facts:
             assert self.readings is not None, name
             self.facts[name] = self.readings.table[name].take(self.facts["reading"])
         return self.facts[name]
 
     def column(self, term: Term) -> Array:
-        """Return a term's value for every token."""
+        """Return the value of a template's term, such as ``lemma[-1]``, at every token."""
         fact = self[term.fact]
         return fact[:-1] if term.place == HERE else fact.take(self.follow(term.place)[:-1])
 
@@ -273,6 +295,9 @@ class View(Tokens):
         return Events(self.offsets, templates, column or self.column)
 
     def chosen_words(self, is_chosen: Array) -> tuple[Array, Array]:
-        """Return the words where ``is_chosen`` is true, and each hypothesis' span of them."""
+        """Return the token indices of the words where ``is_chosen`` is true.
+
+        Also return the offsets that divide those indices among the hypotheses.
+        """
         chosen = self.words[is_chosen[self.words]]
         return chosen, np.searchsorted(chosen, self.offsets)

@@ -1,7 +1,8 @@
 """This module has the feature sets that read tags or trees.
 
-``morph`` describes the lemmas, classes and agreement of neighbouring words. The other sets are
-Carter and Monz's. Each set over trees also marks the hypotheses that have no parse.
+``morph`` describes the lemmas, word classes and agreement of neighbouring words. The other sets are
+Carter and Monz's syntactic reranking features. Each set that reads trees also has a feature for
+hypotheses that could not be parsed.
 """
 
 from __future__ import annotations
@@ -97,12 +98,12 @@ def _count_with_length(view: View, is_counted: Array) -> Iterator[Events]:
 
 
 def vn(view: View) -> Iterator[Events]:
-    """Yield the number of verbs, together with the length."""
+    """Yield one feature per hypothesis, which pairs its length with its number of verbs."""
     return _count_with_length(view, view["is_verb"])
 
 
 def dn(view: View) -> Iterator[Events]:
-    """Yield the number of determiners, together with the length."""
+    """Yield one feature per hypothesis, which pairs its length with its number of determiners."""
     is_listed = view.has("lemma", *ALL_WORDS.determiners) | view.has("word", *ALL_WORDS.possessives)
     return _count_with_length(view, view["is_determiner"] | (is_listed & (view["grammar"] != 0)))
 
@@ -118,7 +119,10 @@ def _class_counts(view: View) -> tuple[Array, Array]:
 
 
 def allnum(view: View) -> Iterator[Events]:
-    """Yield each word class' count with the length. The length alone stands for zero counts."""
+    """Yield a feature (length, word class, count) for each word class that a hypothesis has.
+
+    One more feature, the length alone, stands in for all the classes whose count is 0.
+    """
     classes, counts = _class_counts(view)
     owners, present = np.nonzero(counts)
     lengths, everyone = view.lists.hypotheses.lengths, np.arange(len(counts) + 1)
@@ -132,7 +136,7 @@ def allnum(view: View) -> Iterator[Events]:
 
 
 def noall(view: View) -> Iterator[Events]:
-    """Yield the word classes that a hypothesis lacks, except those that its whole list lacks."""
+    """Yield a feature for each word class that a hypothesis lacks but another in its list has."""
     classes, counts = _class_counts(view)
     offsets = view.lists.offsets
     is_in_list = np.add.reduceat(counts, offsets[:-1]) > 0
@@ -192,7 +196,7 @@ def seq_b(view: View) -> Iterator[Events]:
 
 
 def seq_c(view: View) -> Iterator[Events]:
-    """Yield n-grams of tags paired with chunk tags, and each word with both its tags."""
+    """Yield n-grams of (part-of-speech tag, chunk tag) pairs, and each word with its pair."""
     _add_chunks(view)
     for terms in (["tag", "chunk"], ["word", "tag", "chunk"]):
         yield view.at_each_token([" ".join(terms)])
@@ -254,7 +258,10 @@ def head(view: View) -> Iterator[Events]:
 
 
 def _spans(view: View, tokens: Array) -> Array:
-    """Return each hypothesis' span of the events at ``tokens``, which come in hypothesis order."""
+    """Return the offsets that divide events among the hypotheses.
+
+    ``tokens`` has the token index of each event. The events must be in order of hypothesis.
+    """
     return offsets_of(
         np.bincount(owners_at(view.offsets, tokens), minlength=len(view.lists.totals))
     )

@@ -99,7 +99,7 @@ def source(view: View) -> Iterator[Events]:
 
 
 def context(view: View) -> Iterator[Events]:
-    """Cross the target's words or endings with each source word and each source bigram.
+    """Yield features that pair each target word or ending with every source word and bigram.
 
     A bigram such as "didn 't" tells a tense or a mood that neither word does alone.
     """
@@ -126,9 +126,10 @@ def _context(hashes: Array, offsets: Array) -> tuple[Array, Array]:
 
 
 def _add_order(view: View, source_words: Array, link_sources: Array, link_targets: Array) -> None:
-    """Add the facts ``jump`` and ``origin``, and the link ``aligned``, to the view.
+    """Add to the view what the reordering templates read: ``origin``, ``aligned`` and ``jump``.
 
-    ``origin`` is a word's last aligned source word. ``aligned`` leads to the previous aligned word.
+    ``origin`` is the last source word that a target word is aligned to. ``aligned`` points to the
+    previous target word that is aligned. ``jump`` is the distance between these two words' origins.
     """
     origins = np.full(view.nowhere + 1, -1)
     np.maximum.at(origins, link_targets, link_sources)
@@ -163,7 +164,10 @@ def consensus(view: View) -> Iterator[Dense]:
 
 
 def _similarities(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
-    """Yield each metric's name and expected scores, weighting references by each row of votes."""
+    """Yield, for BLEU and for chrF, the name and each hypothesis' mean score against its list.
+
+    Each row of ``votes`` weights the hypotheses in that mean, and gives one row of scores.
+    """
     for metric in (bleu.METRIC, chrf.METRIC):
         hypotheses, _ = Scoring(metric, "none").encode(lists)
         beliefs = np.log(np.maximum(votes, _NO_VOTE))
@@ -173,7 +177,8 @@ def _similarities(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
 def weighted_consensus(view: View, weights: Mapping[str, float]) -> Array:
     """Return each hypothesis' similarity to the systems' outputs, weighting better systems more.
 
-    The weights are adjusted for each sentence. Older models have only the overall ``weights``.
+    ``weights`` has each system's overall weight. If the model has `Strengths`, which older models
+    lack, they adjust the weights for each sentence.
     """
     lists, votes = view.lists, np.stack([view.votes[label] for label in weights])
     shares = np.array(list(weights.values()))
@@ -187,7 +192,10 @@ def weighted_consensus(view: View, weights: Mapping[str, float]) -> Array:
 
 
 def systems(view: View) -> Iterator[Dense]:
-    """Yield each hypothesis' similarity to each system's output, for a learned consensus."""
+    """Yield each hypothesis' BLEU and chrF against each merged system's output, and against all.
+
+    The reranker can thus learn how much it is worth to agree with each system.
+    """
     votes = np.stack(list(view.votes.values()))
     for name, scores in _similarities(view.lists, np.vstack([votes.sum(axis=0), votes])):
         yield Dense([f"{name} against {label}" for label in ("all systems", *view.votes)], scores)
