@@ -51,6 +51,7 @@ class Batch(NamedTuple):
     ``group_offsets[g]:group_offsets[g + 1]``. An ordinary example is a group of one row; an LDF
     example or an n-best list has a row for each candidate. ``hashes`` and ``values`` describe the
     features, ``labels`` and ``costs`` the answers, and ``runs`` and ``run_offsets`` the namespaces.
+    A run is a stretch of consecutive features that belong to one namespace.
 
     >>> batch = Batch.of(hashes=[7, 9, 7], values=[1, 0.5, 2], row_offsets=[0, 2, 3])
     >>> batch.row_count, batch.part(1, 2).values.tolist()
@@ -95,7 +96,10 @@ class Batch(NamedTuple):
 
     @classmethod
     def with_room(cls, features: int, rows: int, costs: int = 0, runs: int = 0) -> Batch:
-        """Return a batch for a kernel to fill. `first_groups` then gives the filled part."""
+        """Return an empty batch with room for this many features, rows, costs and runs.
+
+        A kernel fills it, and `first_groups` then gives the filled part.
+        """
         return cls(
             reserve(features + SPARE_FEATURES, np.uint32),
             reserve(features + SPARE_FEATURES, np.float32),
@@ -131,8 +135,9 @@ class Batch(NamedTuple):
         return self.costs[self.labels["cost_start"][row] : self.labels["cost_end"][row]]
 
     def costs_listed_by(self, labels: Array) -> tuple[Array, Array]:
-        """Return the costs of the rows with these labels end to end, and each row's offset.
+        """Collect the `costs` entries that belong to these `LABEL` records.
 
+        Return the entries as one array, and the offsets at which each row's entries start.
         Shuffling moves rows and leaves `costs` alone, so a slice of `costs` would be wrong.
         """
         sizes = labels["cost_end"] - labels["cost_start"]

@@ -9,7 +9,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 
 class InputError(ValueError):
-    """An `InputError` refuses input. It prints as ``FILE:LINE: cause``, as far as known."""
+    """An `InputError` reports bad input as ``FILE:LINE: cause``, omitting unknown parts."""
 
     def __init__(self, cause: str, source: FilePath | None = None, line: int | None = None) -> None:
         super().__init__(cause, source, line)

@@ -2,8 +2,8 @@
 
 The kernel `expand_groups` merges namespaces, drops the ignored ones, and adds n-grams, the
 constant, shared features and interactions, in VW's order. It also sorts a namespace's features for
-``--sort_features`` and ``--feature_limit``. An `Expander` runs the kernel on a piece of bounded
-size at a time.
+``--sort_features`` and ``--feature_limit``. Expansion can multiply a batch's size, so an `Expander`
+gives its result in pieces: batches of bounded size, each with some of the groups.
 """
 
 from __future__ import annotations
@@ -128,7 +128,11 @@ def _add_products(
     out: Batch,
     size: int,
 ) -> int:
-    """Add the product of one feature with each of ``source``'s. Hash 0 and value 1 copy them."""
+    """Append to ``out`` the product of one feature with each feature ``start:end`` of ``source``.
+
+    The one feature has ``hash_`` and ``value``; with hash 0 and value 1, the others are just
+    copied. ``size`` is the number of features in ``out``. Return the new number.
+    """
     mixed = interact(hash_, 0)
     if end + _WIDTH <= len(source.hashes):
         # Whole vectors: what they write past the end is overwritten next.
@@ -225,7 +229,11 @@ def _list(plan: Plan, identity: int, listed: int) -> int:
 
 @jit
 def _chain_runs(batch: Batch, row: int, side: int, plan: Plan, listed: int) -> int:
-    """List a row's namespaces, each with its chain of runs. A row without runs is one run."""
+    """Add a row's namespace ids to ``plan.listed``, and return the list's new length.
+
+    A namespace may occur in several runs (stretches of consecutive features), which are linked
+    through ``plan.next_run``. If the batch records no runs, the whole row is one run.
+    """
     has_runs = len(batch.run_offsets) > 0
     first, end = (
         (batch.run_offsets[row], batch.run_offsets[row + 1]) if has_runs else (row, row + 1)
@@ -327,8 +335,9 @@ def _prefetch_group(batch: Batch, group: int) -> None:
 def expand_groups(batch: Batch, order: Array, span: Array, plan: Plan, out: Batch) -> int:
     """Expand the groups ``order[span[0]:span[1]]`` into ``out``, as many as fit.
 
-    An empty ``order`` means the batch's own order. A shared row stays, without features. Return the
-    number of groups done or, if the first does not fit, minus a lower bound on its features.
+    An empty ``order`` means the batch's own order. A row of shared features is kept, but is left
+    empty. Return the number of groups expanded. If even the first does not fit, return ``-n``,
+    where that group needs room for at least ``n`` features.
     """
     size = rows = 0
     for done in range(span[1] - span[0]):
@@ -365,7 +374,10 @@ class TooManyFeatures(InputError):
 
 
 class Expander:
-    """An `Expander` applies a recipe to batches. Each piece that it makes overwrites the last."""
+    """An `Expander` applies a `Recipe` to batches, which adds n-grams, interactions and so on.
+
+    The result comes in pieces, which are batches of bounded size. Each overwrites the last.
+    """
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -389,7 +401,7 @@ class Expander:
         self._given = self._order = IN_ORDER
 
     def prepare(self, batch: Batch) -> None:
-        """Fit the plan and the arrays to a batch."""
+        """Get ready to expand a batch: fill in wildcard interactions, and grow the buffers."""
         if self.has_wildcards:
             # VW's wildcards mean "seen so far". Any set with the row's own gives the same features.
             present = namespaces_in(batch)
@@ -409,7 +421,10 @@ class Expander:
             yield self.expand(batch, order, span)
 
     def expand(self, batch: Batch, order: Array, span: Array) -> Batch:
-        """Return a piece from the start of ``span``, and advance ``span``. Call `prepare` first."""
+        """Expand as many of the groups ``order[span[0]:span[1]]`` as fit, and return them.
+
+        ``span[0]`` is advanced past those groups. Call `prepare` on the batch first.
+        """
         self._span[:] = span
         if order is not self._given:  # A copy, which stays bound to the kernel from pass to pass.
             self._order = self._order if len(order) == len(self._order) else np.empty_like(order)
@@ -434,9 +449,10 @@ class Expander:
 def expand_ahead(
     make: Callable[[], Expander], batch: Batch, order: Array, threads: int, idle: list[Expander]
 ) -> Iterator[tuple[Batch, Expander]]:
-    """Yield the pieces of `Expander.pieces`, each with its expander, while threads work ahead.
+    """Expand a batch as `Expander.pieces` does, while ``threads`` threads work ahead.
 
-    The list ``idle`` keeps the expanders between passes.
+    Yield each expanded piece with the `Expander` that made it. Expanders are taken from the list
+    ``idle``, or else made by ``make``, and are put in ``idle`` afterwards for reuse.
     """
     groups_at_once = max(1, _FIRST_PIECE * batch.group_count // max(len(batch.hashes), 1))
 

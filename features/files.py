@@ -54,7 +54,10 @@ class _Decompressed(io.RawIOBase):
 
 
 class JoinedBlocks(io.RawIOBase):
-    """This stream reads blocks of bytes. It has ``file``'s descriptor, to poll for input."""
+    """`JoinedBlocks` turns an iterator of byte blocks into a readable stream.
+
+    Its `fileno` is that of ``file``, the blocks' origin, so that callers can poll for input.
+    """
 
     def __init__(self, blocks: Iterator[bytes], file: io.BufferedReader | None = None) -> None:
         self._blocks, self._file, self._rest = filter(None, blocks), file, memoryview(b"")
@@ -103,7 +106,11 @@ View = Callable[[io.BufferedReader], Iterator[bytes]]
 
 
 class Source(NamedTuple):
-    """A `Source` is an input with its name for messages. `rereadable` sets `copy` and `stamp`."""
+    """A `Source` is an input file or stream that can be opened, with its name for messages.
+
+    `rereadable` sets `copy`, the path of a stream's temporary copy, or `stamp`, the size and
+    modification time that a file must keep.
+    """
 
     name: str
     copy: str | None = None
@@ -133,9 +140,10 @@ class Source(NamedTuple):
 
 @contextlib.contextmanager
 def rereadable(path: FilePath | Source) -> Iterator[Source]:
-    """Yield a source that has the same bytes each time it is opened, or else raises an error.
+    """Yield a `Source` that can be opened many times, and gives the same bytes each time.
 
-    A stream is first copied to an unnamed temporary file.
+    A pipe is first copied to an unnamed temporary file. If a regular file changes meanwhile,
+    opening or closing it raises an `InputError`.
     """
     source = path if isinstance(path, Source) else Source(os.fspath(path))
     with source.open() as file:
@@ -172,7 +180,10 @@ class FileBytes:
 
 @contextlib.contextmanager
 def open_bytes(path: FilePath) -> Iterator[Any]:
-    """Yield an input's bytes, as `read_bytes` does. A plain file stays on disk, as `FileBytes`."""
+    """Yield an input's decompressed contents, as an object that can be sliced like bytes.
+
+    An uncompressed file stays on disk, as `FileBytes`. Any other input is read into memory.
+    """
     with open_input(path) as file:
         is_plain = file.seekable() and not file.tell() and os.fstat(file.fileno()).st_size
         yield FileBytes(file.fileno(), path) if is_plain else file.read()

@@ -65,7 +65,11 @@ def _scramble(word: Vector) -> Vector:
 def _murmur_lanes(
     text: Array, starts: Vector, lengths: Vector, state: Vector, words: tuple[Vector, ...]
 ) -> Vector:
-    """Hash one name per lane, given its first four words. Masks replace branches on length."""
+    """Return the MurmurHash3 of several names at once, one in each lane of the vectors.
+
+    ``state`` has the seeds, and ``words`` the first 16 bytes of each name as four 32-bit words. The
+    names differ in length, which is handled by masks instead of branches.
+    """
     offset, tail = 0, words[0]
     while True:
         for index in range(4):
@@ -123,7 +127,10 @@ def hash_spans(
     end: int,
     hash_all: bool = True,
 ) -> None:
-    """Replace the seeds ``hashes[start:end]`` by the hashes of their spans."""
+    """Hash the names numbered ``start:end``, which ``starts`` and ``lengths`` locate in ``text``.
+
+    ``hashes`` holds each name's seed on entry, and its hash on return.
+    """
     store(starts, end, _MANY_NAMES)
     store(lengths, end, _MANY_NAMES)
     for at in range(start, end, SPANS_AT_ONCE):
@@ -143,7 +150,10 @@ def _hash_nothing(text: Array, seed: int) -> int:
 
 
 def default_namespace_hash(seed: int) -> int:
-    """Return the default namespace's hash. VW hashes its empty name, though not a feature's."""
+    """Return the hash of the default namespace, which is the MurmurHash3 of the empty string.
+
+    `hash_name` would not do: as VW does for features, it gives an empty name the seed itself.
+    """
     return _hash_nothing(padded(b""), seed) if seed else 0
 
 

@@ -12,7 +12,10 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class KeyTable(NamedTuple):
-    """A `KeyTable` numbers 64-bit keys from 1, in order of arrival. It probes linearly."""
+    """A `KeyTable` is a hash table that numbers 64-bit keys from 1, in order of arrival.
+
+    It resolves collisions by linear probing.
+    """
 
     keys: Array  # uint64
     numbers: Array  # int32; 0 in a free slot
@@ -28,7 +31,10 @@ class KeyTable(NamedTuple):
         return int(self.state[1])
 
     def copied(self, count: int, room: int) -> KeyTable:
-        """Return a table with ``room`` for more keys. The first ``count`` keep their numbers."""
+        """Return a new table with this one's first ``count`` keys, and space for ``room`` in all.
+
+        The copied keys keep their numbers.
+        """
         used = np.flatnonzero(self.numbers[: self.state[0] + 1] if count else [])
         keys = self.keys[used[np.argsort(self.numbers[used])][:count]]
         table = KeyTable.with_room(room)
@@ -86,5 +92,8 @@ def key_count(table: KeyTable) -> int:
 
 @jit
 def ngram_key(prefix: int, word: int) -> np.uint64:
-    """Return the key of a word after the n-gram numbered ``prefix``. Prefix 0 is the empty one."""
+    """Return the key of the n-gram that is made by appending ``word`` to a shorter n-gram.
+
+    ``prefix`` is the shorter n-gram's number in the table, or 0 for the empty n-gram.
+    """
     return np.uint64(np.int64(prefix) << 32 | word)

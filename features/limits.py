@@ -17,7 +17,7 @@ def _words_in(path: str) -> list[str]:
 
 
 def _folders(controller: str) -> Iterator[str]:
-    """Yield the folder of this process's group and those above it, since each may set a limit."""
+    """Yield the folders of this process's cgroup and of its ancestors, as each may set a limit."""
     for line in _words_in(_MEMBERSHIP):
         _, _, rest = line.partition(":")
         controllers, _, path = rest.partition(":")

@@ -25,10 +25,10 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # Options of mallopt.
 
 
 def reserve(count: int, dtype: DTypeLike, huge_pages: bool = False) -> Array:
-    """Return ``count`` zeros. Only touched pages take memory, so size buffers for the worst case.
+    """Return an array of ``count`` zeros, whose pages take memory only once they are touched.
 
-    Huge pages suit a table that is read at random, where address translation costs as much as
-    the cache miss.
+    A buffer can therefore be sized for the worst case. ``huge_pages`` suits a table that is read at
+    random, where address translation costs as much as the cache miss.
     """
     size = count * np.dtype(dtype).itemsize
     if size < mmap.PAGESIZE:
@@ -46,10 +46,10 @@ def reserve(count: int, dtype: DTypeLike, huge_pages: bool = False) -> Array:
 
 
 def claim_pages(array: Array) -> None:
-    """Have Linux supply an array's huge pages now, on all cores.
+    """Have Linux allocate an array's huge pages now, using all cores, instead of on first use.
 
-    A virtual machine can need seconds for a gigabyte. And before Linux 6.13, a huge page that is
-    read before it is first written is broken up into small ones.
+    Allocating a gigabyte can take seconds on a virtual machine. Also, before Linux 6.13, a huge
+    page that is read before it is first written is broken up into small ones.
     """
     if sys.platform == "linux" and array.nbytes >= HUGE_PAGE:
         advise, start = ctypes.CDLL(None).madvise, array.ctypes.data
@@ -59,7 +59,10 @@ def claim_pages(array: Array) -> None:
 
 
 def recycle_freed_memory() -> None:
-    """Make glibc keep freed memory. It would return each large array, and fault in the next."""
+    """Make glibc keep freed memory for reuse, instead of returning it to the system.
+
+    Otherwise each new large array would pay for its page faults again.
+    """
     if tune := getattr(ctypes.CDLL(None), "mallopt", None):
         tune(_TRIM_THRESHOLD, 128 << 20)
         tune(_MMAP_THRESHOLD, 16 << 20)

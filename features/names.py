@@ -24,7 +24,10 @@ class Name(NamedTuple):
 
 
 class _Ngram(tuple[int, ...]):
-    """An `_Ngram` holds the positions of its words. A plain tuple of origins is a product."""
+    """An `_Ngram` is a tuple of the indices of an n-gram's words in the unexpanded batch.
+
+    It has its own class because a plain tuple stands for an interaction: see `Namer.origins`.
+    """
 
 
 _CONSTANT = -1
@@ -32,7 +35,10 @@ _MOST_RECENT = 1 << 20
 
 
 class Namer:
-    """A `Namer` traces expanded features back to their source batch, whose features have names."""
+    """A `Namer` names the features of expanded rows, including n-grams and interactions.
+
+    It traces them back to ``source``, the batch before expansion, whose features ``name_of`` names.
+    """
 
     def __init__(self, recipe: Recipe, source: Batch, name_of: Callable[[int], Name]) -> None:
         self._recipe, self._source, self._name_of = recipe, source, name_of
@@ -40,19 +46,27 @@ class Namer:
     def origins(self, row: int) -> list[Any]:
         """Return what each feature of an expanded row is made of, in the row's order.
 
-        An origin is a position in the source batch, `_CONSTANT`, an `_Ngram`, or a tuple of these.
+        Each such origin is a feature's index in the unexpanded batch, `_CONSTANT` or an `_Ngram`.
+        For an interaction, it is a tuple of these.
         """
         return self._expand(self.members(row), tuple)
 
     def names(self, row: int) -> list[str]:
-        """Return `describe` of each of a row's `origins`. Each factor is described only once."""
+        """Return the names of an expanded row's features, in the row's order.
+
+        This is faster than calling `describe` on each of the `origins`, since a feature that takes
+        part in many interactions is described only once.
+        """
         members = self.members(row).items()
         return self._expand(
             {key: [*map(self.describe, origins)] for key, origins in members}, "*".join
         )
 
     def members(self, row: int) -> dict[int, list[Any]]:
-        """Return the origins of the features in each of a row's namespaces, by namespace id."""
+        """Return a dict from each namespace id of a row to the `origins` of its features.
+
+        N-grams, the constant and shared features are included, but interactions are not.
+        """
         recipe, source = self._recipe, self._source
         if source.labels["is_shared"][row]:
             return {}
@@ -94,7 +108,7 @@ class Namer:
         return namespaces
 
     def _distinct(self, members: list[Any]) -> list[Any]:
-        """Return the members sorted and without repeats, as `sort_distinct` leaves them."""
+        """Sort a namespace's `origins` by hash and drop the repeats, as `sort_distinct` does."""
         source, mask, by_key = self._source, (1 << self._recipe.sort_bits) - 1, dict[int, Any]()
         for member in members:
             words = source.hashes[[*member] if isinstance(member, _Ngram) else [member]].tolist()
@@ -139,7 +153,7 @@ def _ngrams(words: list[int], longest: int, skips: int) -> Iterator[_Ngram]:
 
 
 class NameIndex:
-    """A `NameIndex` keeps the first feature name that is seen for each of the weights' slots."""
+    """A `NameIndex` maps each index in the weight table to the first feature name seen for it."""
 
     def __init__(self, slot_count: int) -> None:
         self.names: dict[int, str] = {}
@@ -148,7 +162,10 @@ class NameIndex:
         self._recent = np.full(min(slot_count, _MOST_RECENT), -1)
 
     def add(self, expanded: Batch, namer: Namer, first_row: int = 0) -> None:
-        """Name the new slots of a piece, which starts at ``first_row`` of the namer's batch."""
+        """Record the names of the features in ``expanded`` whose weights have no name yet.
+
+        ``first_row`` is the row of the namer's batch at which ``expanded`` starts.
+        """
         slots: Array = expanded.hashes & self._slot_mask
         places = slots & np.uint32(len(self._recent) - 1)
         unknown = np.flatnonzero(self._recent[places] != slots)

@@ -1,4 +1,8 @@
-"""These kernels read numbers from padded text: one of any form, or a vector of plain decimals."""
+"""These kernels parse numbers in text, which must be padded as `hashing.padded` does.
+
+`read_number` parses one number of any form. The others use SIMD vectors to parse several plain
+numbers at once, one in each lane.
+"""
 
 from __future__ import annotations
 
@@ -56,9 +60,10 @@ def _append_digits(text: Array, at: int, number: float) -> tuple[int, float]:
 def whole_number_lanes(
     text: Array, starts: Vector, lengths: Vector, word: Vector
 ) -> tuple[Vector, Vector]:
-    """Return each lane's span as a number modulo 2**32, and whether the span is all digits.
+    """Parse several strings as whole numbers at once, one in each lane of the vectors.
 
-    ``word`` has the first four bytes of each span.
+    ``starts`` and ``lengths`` locate the strings in ``text``, and ``word`` has their first four
+    bytes. Return the numbers modulo 2**32, and a mask of the strings that are all digits.
     """
     number, is_number, offset = lengths * 0, lengths > 0, 0
     while True:
@@ -84,15 +89,19 @@ def _divided(digits: Vector, decimals: Vector) -> Vector:
 
 @jit
 def decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector, Vector]:
-    """Return each lane's span as a float32, and whether it is a plain decimal such as -12.5."""
+    """Parse several strings as decimals at once, one in each lane of the vectors.
+
+    Return the numbers as float32, and a mask of the strings that are plain decimals such as -12.5.
+    """
     number, is_decimal, _ = _decimal_lanes(text, starts, lengths)
     return convert(number, np.float32), is_decimal
 
 
 @kernel
 def read_decimals(text: Array, starts: Array, lengths: Array, numbers: Array) -> int:
-    """Read spans such as -12.5 exactly. Return 1 if each is empty or a short decimal, else 0.
+    """Parse strings such as -12.5, which ``starts`` and ``lengths`` locate, into ``numbers``.
 
+    Return 1 if each string is empty or is a decimal short enough to be read exactly, and else 0.
     The arrays' lengths must be a multiple of `DECIMALS_AT_ONCE`.
     """
     for at in range(0, len(numbers), DECIMALS_AT_ONCE):
@@ -106,7 +115,10 @@ def read_decimals(text: Array, starts: Array, lengths: Array, numbers: Array) ->
 
 @jit
 def _decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector, Vector, Vector]:
-    """Return what `decimal_lanes` does, but in float64, and whether every digit was used."""
+    """Parse several decimals at once, as `decimal_lanes` does, but into float64.
+
+    Return the numbers, a mask of the plain decimals, and a mask of those short enough to be exact.
+    """
     words, lengths = gather_words(text, starts), where(lengths <= _LONGEST_DECIMAL, lengths, 0)
     is_negative = words[0] & 0xFF == _MINUS
     digits = digit_count = last_used = lengths * 0
@@ -144,7 +156,10 @@ def _read_hexadecimal(text: Array, at: int) -> tuple[int, float]:
 
 @jit
 def read_number(text: Array, start: int) -> tuple[int, float]:
-    """Return the end and the value of the number at ``start``, or ``start, 0.0`` if it has none."""
+    """Parse the number at ``text[start]``, and return the offset after it and its value.
+
+    Return ``start, 0.0`` if there is no number there.
+    """
     sign = text[start]
     first_digit = start + ((sign == _MINUS) | (sign == _PLUS))  # A branch would be mispredicted.
     at, number = _append_digits(text, first_digit, 0.0)

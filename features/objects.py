@@ -96,7 +96,10 @@ class Centres(NamedTuple):
 
     @classmethod
     def of(cls, data: Any, weights: Array | None) -> Centres | None:
-        """Return the centres of a sparse matrix; None if it needs none, and for other data."""
+        """Find the columns of a sparse matrix that need centring, and their means.
+
+        Return None if no column needs it, or if ``data`` is not a sparse matrix.
+        """
         if not hasattr(data, "tocsr") or data.ndim != 2:
             return None
         weights = np.ones(data.shape[0]) if weights is None else weights[: data.shape[0]]
@@ -157,7 +160,7 @@ def from_dense(data: Any, recipe: Recipe) -> Examples:
 
 
 def _checked(data: Any) -> Any:
-    """Return a sparse matrix by rows. SciPy does not check the offsets that it is built from."""
+    """Return a sparse matrix in CSR format, and refuse corrupt row offsets, which SciPy allows."""
     matrix = data.tocsr()
     offsets = matrix.indptr
     if offsets[0] != 0 or offsets[-1] > len(matrix.indices) or (np.diff(offsets) < 0).any():
@@ -198,7 +201,10 @@ CATEGORY_MARK = " (category)"
 
 
 class _Collector:
-    """A `_Collector` gathers features in flat lists, with a run for each example's namespace."""
+    """A `_Collector` gathers the features of dicts and token lists into flat lists.
+
+    It also records the runs: where each namespace of each example ends.
+    """
 
     def __init__(self) -> None:
         self.names: list[str] = []
@@ -233,7 +239,11 @@ class _Collector:
 
 
 def _as_pairs(tokens: Any) -> Iterable[Any]:
-    """Return tokens as (name, value) pairs. Numbers are a vector, but a list of ints is ids."""
+    """Return a list of tokens as (name, value) pairs.
+
+    Floats, or a NumPy array of numbers, are values that are named by their positions. Words and
+    Python ints are names with the value 1.
+    """
     numbers = sum(isinstance(token, Real) for token in tokens)
     if 0 < numbers < len(tokens):
         raise ValueError("it mixes words and numbers; give numbers a name, as in {'age': 30}")
@@ -301,7 +311,7 @@ def _is_category(column: Any) -> bool:
 
 
 def frame_records(frame: Any) -> list[dict[Any, Any]]:
-    """Return a frame's rows as the dicts that have the same features."""
+    """Convert a frame to one dict per row, such that the dicts give the frame's features."""
     records = frame.to_dict("records")
     for name, column in frame.infer_objects().items():
         for record, is_missing in zip(records, column.isna() if _is_category(column) else ()):
@@ -311,7 +321,11 @@ def frame_records(frame: Any) -> list[dict[Any, Any]]:
 
 
 def from_frame(frame: Any, recipe: Recipe) -> Examples:
-    """Convert a frame. Numbers are values, and other cells are categories, which may be null."""
+    """Convert a pandas frame to `Examples`, in which each column is a namespace.
+
+    A number becomes a feature's value. Any other cell is a category, and a null category gives no
+    feature.
+    """
     columns = [str(name) for name in frame.columns]
     if len(set(columns)) < len(columns):
         raise InputError("two columns have the same name")
@@ -378,7 +392,10 @@ SOURCE = "<lines>"
 
 
 def from_lines(lines: list[Any], recipe: Recipe, grammar: Grammar) -> Examples:
-    """Parse strings as the lines of a VW file. For candidates, a list of lines is a group."""
+    """Parse strings as the lines of a VW file, and return them as `Examples`.
+
+    For multiline (LDF) examples, each item may be a list of lines, which makes one group.
+    """
     is_grouped = grammar.label_kind == LabelKind.CANDIDATE
     if not isinstance(lines[0], (str, bytes)):
         lines = [line for group in lines for line in (*group, "")]
@@ -433,7 +450,10 @@ def is_vw_text(data: object) -> bool:
 
 
 def namespace_names(data: object) -> set[str] | None:
-    """Return the namespaces of a sequence of examples, or None for VW text, which is not read."""
+    """Return the names of the examples' namespaces: a frame's columns, or the dicts' keys.
+
+    Return None for VW text, which would have to be parsed first.
+    """
     if is_vw_text(data):
         return None
     if is_frame(data):
@@ -457,7 +477,7 @@ def to_examples(data: Any, recipe: Recipe) -> Examples:
 
 @dataclass
 class FeatureHasher:
-    """A `FeatureHasher` gives examples the columns that VW would. It has nothing to fit.
+    """A `FeatureHasher` hashes features to the same indices as VW does. It needs no fitting.
 
     There are ``2**bits`` columns. ``interactions`` lists namespaces to cross, by whole name or by
     VW's first letters. ``ngrams`` is the length of the longest n-gram, and ``skips`` is the most

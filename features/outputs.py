@@ -40,7 +40,10 @@ class _NamedFile(io.FileIO):
 
 
 def writer(descriptor: int, name: FilePath, closes: bool = True) -> io.BufferedWriter:
-    """Return a buffered file for a descriptor. Unlike a raw file, it completes a short write."""
+    """Return a buffered binary file that writes to a descriptor, and has ``name`` in its errors.
+
+    A raw file may write only some of the bytes that it is given; a buffered one writes them all.
+    """
     raw = _NamedFile(descriptor, "w", closefd=closes)
     raw.name = os.fspath(name)
     return io.BufferedWriter(raw)
@@ -90,7 +93,10 @@ def atomic_output(path: FilePath, widest_mode: int = 0o777) -> Iterator[IO[bytes
 
 
 class _SpreadsheetText(io.RawIOBase):
-    """A `_SpreadsheetText` takes whole lines, and puts an apostrophe before each formula cell."""
+    """A `_SpreadsheetText` writes CSV lines, and escapes cells that a spreadsheet would run.
+
+    It puts an apostrophe before a formula such as ``=A1``. Each write must be of whole lines.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -108,16 +114,19 @@ class _SpreadsheetText(io.RawIOBase):
 
 @contextlib.contextmanager
 def text_output(path: FilePath) -> Iterator[Any]:
-    """Open an `atomic_output` for lines of users' text. In a .csv or .tsv, escape formulas."""
+    """Open an `atomic_output` for lines that may hold text from the user's data.
+
+    If the file is a .csv or a .tsv, cells that a spreadsheet would run as formulas are escaped.
+    """
     with atomic_output(path) as file:
         yield _SpreadsheetText(file) if _SPREADSHEET_NAME.search(os.fspath(path)) else file
 
 
 @contextlib.contextmanager
 def _replacement(path: FilePath, widest_mode: int) -> Iterator[IO[bytes]]:
-    """Write a draft beside the file, and then rename it.
+    """Yield a temporary file beside ``path``, and rename it to ``path`` if the block succeeds.
 
-    `tempfile` would make the draft private, where a new file must follow the user's umask.
+    `tempfile` would make the file private, whereas a new file must follow the user's umask.
     """
     target, process = os.path.realpath(path), os.getpid()
     draft = os.path.join(os.path.dirname(target), f".leveret-{os.urandom(6).hex()}.tmp")
@@ -182,7 +191,10 @@ def _require_writable(path: FilePath) -> None:
 
 
 def _identity(file: FilePath | int) -> object:
-    """Return a key for a regular file, even one not yet made, or None for any other file."""
+    """Return a key that is equal for any two paths or descriptors of the same regular file.
+
+    A file that does not exist yet is keyed by its real path. Pipes and devices give None.
+    """
     try:
         status = os.stat(file)
     except OSError:

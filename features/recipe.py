@@ -67,10 +67,11 @@ class Recipe(NamedTuple):
         constant: bool = True,
         namespaces: Iterable[str] | None = None,
     ) -> Recipe:
-        """Return a checked recipe. An interaction is a tuple of whole names, or VW's letters.
+        """Build and check a recipe from the parameters of the Python API.
 
-        Any of the data's ``namespaces`` that share a first letter are kept apart too, if merging
-        them would change the n-grams or a wildcard.
+        An interaction is a tuple of namespaces' whole names, or a string of first letters as in VW.
+        VW merges namespaces that share a first letter. Those listed in ``namespaces`` are kept
+        apart instead, if merging them would change the n-grams or a wildcard interaction.
         """
         if isinstance(interactions, str):
             raise InputError("interactions must be a list, such as [('user', 'item')]")
@@ -146,7 +147,10 @@ class Recipe(NamedTuple):
         return per_namespace("--feature_limit", self.limits, _NO_LIMIT, _NO_LIMIT)
 
     def affix_rules(self) -> list[tuple[int, int]]:
-        """Return (namespace, length) pairs in order of use. A negative length is a suffix."""
+        """Parse ``affixes`` into (namespace id, length) pairs, in the order in which they apply.
+
+        A positive length means a prefix, and a negative length means a suffix.
+        """
         rules = []
         for item in self.affixes.split(",") if self.affixes else ():
             match = re.fullmatch(r"([-+]?[1-7])([^|:]?)", item)
@@ -190,7 +194,10 @@ class Recipe(NamedTuple):
 def per_namespace(
     flag: str, arguments: Iterable[str], default: int = 0, most: int = MAX_ORDER
 ) -> list[int]:
-    """Return the number that a flag such as ``--ngram`` gives each of the 256 namespace ids."""
+    """Parse the arguments of a flag such as ``--ngram`` into a number for each namespace id.
+
+    The argument ``2`` sets all 256 ids, and ``a2`` sets only the namespace ``a``.
+    """
     numbers = [default] * 256
     for argument in arguments:
         match = re.fullmatch(r"([^0-9]?)([0-9]+)", argument)

@@ -1,4 +1,7 @@
-"""This module handles ragged arrays: items lie end to end, and offsets say where spans start."""
+"""This module handles ragged arrays: lists of lists that are stored as one flat array.
+
+Each inner list is called a span. Span ``i`` is ``items[offsets[i]:offsets[i + 1]]``.
+"""
 
 from __future__ import annotations
 
@@ -19,12 +22,12 @@ def offsets_of(sizes: Sequence[int] | Array) -> Array:
 
 
 def owners_of(offsets: Array) -> Array:
-    """Return the number of the span that each item lies in."""
+    """Return the index of each item's span: the offsets 0, 2, 3 give 0, 0, 1."""
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
 
 
 def owners_at(offsets: Array, positions: Any) -> Any:
-    """Return the number of the span that the item at each of the ``positions`` lies in."""
+    """Return the index of the span that contains each of the ``positions`` in the flat array."""
     return np.searchsorted(offsets, positions, "right") - 1
 
 
@@ -34,7 +37,10 @@ def places_in_spans(offsets: Array) -> Array:
 
 
 def less_firsts(values: Array, offsets: Array) -> Array:
-    """Subtract from each value the first of its span, along the last axis. No span may be empty."""
+    """Subtract each span's first value from all of the span's values.
+
+    The spans lie along the last axis, and none may be empty.
+    """
     return values - np.repeat(values[..., offsets[:-1]], np.diff(offsets), axis=-1)
 
 

@@ -102,10 +102,11 @@ def map_ahead(
 
 
 class _Pipeline:
-    """A `_Pipeline` lets one thread at a time take an item, and any thread work on the item.
+    """A `_Pipeline` is the work queue behind `map_ahead`.
 
-    With `concurrent.futures`, the caller cannot help, and a pass over a large file takes 1.4 times
-    as long on two cores. Its threads would also keep the process alive while a pipe is silent.
+    One thread at a time takes an item from the iterator, and any thread may then process it. With
+    `concurrent.futures` the caller could not help, and a pass over a large file took 1.4 times as
+    long on two cores. Its threads would also keep the process alive while a pipe is silent.
     """
 
     def __init__(

@@ -60,7 +60,10 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def load_entry(function: Callable[..., Any], layout: Hashable) -> Entry:
-    """Return the machine code of ``function`` for arguments of a layout. Compile it if need be."""
+    """Load the machine code of ``function`` from the cache, compiling it first if need be.
+
+    ``layout`` describes the types of the arguments, as `calling._flatten` returns it.
+    """
     from features.kernels.machine import link
 
     with _lock:
@@ -83,7 +86,10 @@ def load_entry(function: Callable[..., Any], layout: Hashable) -> Entry:
 
 @contextlib.contextmanager
 def _turn_to_compile(symbol: str) -> Iterator[None]:
-    """Wait for any other process that is compiling this kernel. Each kernel locks its own byte."""
+    """Hold a lock for the block, so that only one process at a time compiles this kernel.
+
+    All kernels share one lock file, in which each locks a byte chosen by its ``symbol``.
+    """
     import fcntl
 
     with contextlib.ExitStack() as stack:
@@ -112,7 +118,11 @@ def before_compiling(action: Callable[[], None]) -> Iterator[None]:
 def compiling_alongside(
     bind_kernels: Callable[[], object],
 ) -> contextlib.AbstractContextManager[None]:
-    """Return a context in which, if anything is compiled, a second process compiles these too."""
+    """Return a context that compiles further kernels in parallel, if the cache turns out cold.
+
+    When the first kernel in the block has to be compiled, a forked process calls ``bind_kernels``.
+    The kernels which that call compiles are then in the cache by the time they are needed.
+    """
 
     def start() -> None:
         if is_cache_usable() and threading.active_count() == 1 and os.fork() == 0:
@@ -182,10 +192,10 @@ def _layout_facts(layout: Any) -> Iterator[object]:
 
 
 def _code_facts(value: object, helpers: dict[FunctionType, None]) -> Iterator[object]:
-    """Yield facts that describe a value that a kernel uses, and all that the value uses in turn.
+    """Yield all that defines a function or a constant, to be digested into a kernel's cache key.
 
-    Numba freezes globals into the code, so they count too, from any module. The functions that are
-    met are collected in ``helpers``.
+    That includes the globals that a function uses, from any module, since Numba freezes them into
+    the code. The kernel and the `jit` functions that it calls are collected in ``helpers``.
     """
     if isinstance(value, FunctionType):
         yield value.__qualname__

@@ -22,7 +22,10 @@ _FLOAT, _WORD = struct.Struct("d"), struct.Struct("q")
 
 
 class Fixed(int):
-    """A `Fixed` integer argument is compiled in. Each value compiles anew, so use few values."""
+    """A `Fixed` is an integer argument that is compiled into the kernel as a constant.
+
+    Each distinct value compiles the kernel anew, so use few values.
+    """
 
 
 def jit(function: Function) -> Function:
@@ -48,7 +51,10 @@ class Kernel(Generic[Parameters, Result]):
         return self.bind(*args, **kwargs)()
 
     def bind(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Callable[[], Result]:
-        """Fix the arguments, so that each later call costs under a microsecond."""
+        """Return a function that runs the kernel on these arguments, as `functools.partial` would.
+
+        The arguments are converted only once, so each call's overhead is under a microsecond.
+        """
         if kwargs:
             raise TypeError("kernels take positional arguments only")
         words: list[int] = []
@@ -89,7 +95,11 @@ class Bindings(Generic[Parameters, Result]):
 
 
 def _flatten(value: object, words: list[int]) -> Hashable:
-    """Append a value's addresses, sizes and numbers to ``words``, and describe its type."""
+    """Encode a kernel's argument as 64-bit integers, which are appended to ``words``.
+
+    An array gives its address and shape, and a number gives its bits. Return the argument's layout:
+    a nested tuple that describes its type.
+    """
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:
             raise TypeError("kernels take C-contiguous arrays")

@@ -36,7 +36,11 @@ def compile_kernel(
     symbol: str,
     checked: bool,
 ) -> bytes:
-    """Return one byte for the type of the result (``i`` or ``f``), and then the object file."""
+    """Compile a kernel for the argument types in ``layout``, and export it as ``symbol``.
+
+    Return one byte for the type of the result (``i`` or ``f``), followed by the object file.
+    ``helpers`` are the functions that the kernel calls, and ``checked`` turns on bounds checks.
+    """
     for helper in helpers:
         if helper not in _registered:
             register_jitable(boundscheck=checked, **JIT_OPTIONS)(helper)
@@ -91,7 +95,7 @@ def _numba_type(layout: Any) -> types.Type:
 
 
 def _unpacker(layout: Any) -> Any:
-    """Return an intrinsic that rebuilds the arguments from the words of `calling._flatten`."""
+    """Return a Numba intrinsic that decodes a kernel's arguments, undoing `calling._flatten`."""
 
     def generate(
         context: Any, builder: ir.IRBuilder, _signature: Any, args: Sequence[ir.Value]

@@ -16,7 +16,10 @@ _Array: TypeAlias = np.ndarray[Any, Any]
 
 
 class Lanes:
-    """`Lanes` is a vector of ``width`` zeros. A function that takes it compiles to any width."""
+    """A `Lanes` is a SIMD vector of ``width`` zeros. Each element of a vector is called a lane.
+
+    It serves as a template: a kernel that is passed one is compiled for its type and width.
+    """
 
     def __init__(self, dtype: type[np.generic], width: int) -> None:
         self.dtype = np.dtype(dtype)
@@ -51,12 +54,19 @@ def store(array: _Array, start: int, vector: Vector) -> None:
 
 
 def gather(table: _Array, rows: _Array, row_size: int, piece: Vector, like: Vector) -> Vector:
-    """Fill a vector like ``like`` with a ``piece`` from the start of each of the ``rows``."""
+    """Load the first few items of several rows of ``table``, and join them into one vector.
+
+    ``rows`` has the rows' indices. Each row gives as many items as ``piece`` has lanes, and the
+    result is as wide as ``like``. The values in those two vectors are not used.
+    """
     return _only_in_kernels()
 
 
 def scatter(table: _Array, rows: _Array, row_size: int, piece: Vector, vector: Vector) -> None:
-    """Write pieces back to the rows that `gather` reads. A repeated row keeps its last piece."""
+    """Store a vector into the starts of several rows of ``table``, as the reverse of `gather`.
+
+    Each row gets as many items as ``piece`` has lanes. If a row is repeated, the last write wins.
+    """
     _only_in_kernels()
 
 
@@ -66,12 +76,18 @@ def gather_columns(table: _Array, rows: _Array, row_size: int, like: Vector) -> 
 
 
 def scatter_columns(table: _Array, rows: _Array, row_size: int, four: tuple[Vector, ...]) -> None:
-    """Write back the columns that `gather_columns` reads. A repeated row keeps its last lane."""
+    """Store four vectors as the first four columns of the ``rows``, undoing `gather_columns`.
+
+    If a row is repeated, the last write wins.
+    """
     _only_in_kernels()
 
 
 def gather_words(text: _Array, starts: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """Return the four little-endian 32-bit words at ``text[start:start + 16]`` for each lane."""
+    """Load 16 bytes of ``text`` at each of the ``starts``, as four little-endian 32-bit words.
+
+    Return four vectors: the first has every start's first word, and so on.
+    """
     return _only_in_kernels()
 
 
@@ -86,7 +102,10 @@ def broadcast(number: float | np.number, like: Vector) -> Vector:
 
 
 def spread(vector: Vector, piece: Vector) -> Vector:
-    """Repeat each lane in turn to the width of ``piece``, until the vector's width is filled."""
+    """Repeat each of a vector's first lanes as many times as ``piece`` has lanes.
+
+    The width stays the same: with a ``piece`` of two lanes, ``a b c d`` becomes ``a a b b``.
+    """
     return _only_in_kernels()
 
 
@@ -96,7 +115,10 @@ def repeat(piece: Vector, like: Vector) -> Vector:
 
 
 def sum_pieces(vector: Vector, piece: Vector) -> Vector:
-    """Return the sum of a vector's consecutive pieces, each as wide as ``piece``."""
+    """Cut a vector into pieces as wide as ``piece``, and add the pieces up lane by lane.
+
+    With a ``piece`` of two lanes, ``a b c d`` becomes ``a+c b+d``.
+    """
     return _only_in_kernels()
 
 

@@ -89,7 +89,11 @@ lower_builtin(operator.setitem, PlainArray, types.Integer, types.Any)(
 def define(
     function: Callable[..., object], result: Callable[..., types.Type], *patterns: tuple[type, ...]
 ) -> Callable[[Callable[..., Value]], None]:
-    """Register a code generator for ``function``; ``result`` maps argument types to its type."""
+    """Return a decorator that registers the LLVM code generator for ``function``.
+
+    Each of the ``patterns`` is a tuple of the classes of Numba types that the arguments may have.
+    ``result`` takes the arguments' types, and returns the result's type.
+    """
 
     def signature_for(args: tuple[types.Type, ...]) -> Any:
         fits = (
@@ -162,7 +166,10 @@ def _arithmetic(on_floats: str, on_integers: str, *comparison: str) -> Callable[
 
 
 def _extreme(symbol: str) -> Callable[..., Value]:
-    """Return a generator for `min` or `max`. As in Python, a tie or a NaN gives the first."""
+    """Return the code generator for `min` or `max` on vectors.
+
+    As in Python, a tie or a NaN gives the first operand.
+    """
 
     def generate(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
         first, second = as_vectors(context, builder, signature.args, args)
@@ -271,7 +278,11 @@ def _address(
     args: Sequence[Value],
     vector: ir.VectorType | None = None,
 ) -> Value:
-    """Return the address of ``args[0][args[1]]``. For a ``vector``, it is checked and typed."""
+    """Emit code for the address of an array's item. ``args`` are the array and the index.
+
+    If a ``vector`` type is given, the address is a pointer to that type, and any bounds check
+    covers the whole vector.
+    """
     array = context.make_array(kinds[0])(context, builder, args[0])
     start = context.cast(builder, args[1], kinds[1], types.intp)
     if vector is None:
@@ -402,7 +413,10 @@ def _transpose(builder: IRBuilder, rows: list[Value]) -> list[Value]:
 
 
 def _deal(builder: IRBuilder, left: Value, right: Value) -> list[Value]:
-    """Return the even lanes of two vectors, and the odd lanes, within each block of four."""
+    """Split two vectors into their even and their odd lanes, in blocks of four lanes.
+
+    The blocks ``a b c d`` and ``e f g h`` give ``a c e g`` and ``b d f h``.
+    """
     width = left.type.count
     even = [at + offset for at in range(0, width, 4) for offset in (0, 2, width, width + 2)]
     return [shuffle(builder, left, right, [lane + odd for lane in even]) for odd in range(2)]

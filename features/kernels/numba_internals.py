@@ -27,7 +27,10 @@ JIT_OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True, "no_c
 
 
 class _PartOfKernel(JITCodeLibrary):
-    """This library skips optimising and emitting each helper. Only the whole kernel needs that."""
+    """A `_PartOfKernel` is a Numba code library that skips optimising and emitting machine code.
+
+    Numba would do both for every helper function, but only the whole kernel needs them.
+    """
 
     def _optimize_final_module(self) -> None:
         pass
@@ -65,7 +68,10 @@ def compile_to_bitcode(
 def declare_types(
     function: Callable[..., object], signature_for: Callable[[tuple[types.Type, ...]], object]
 ) -> None:
-    """Declare a function's types. `type_callable` lacks operators on new types, and overloads."""
+    """Tell Numba's type inference that ``signature_for`` gives the signatures of ``function``.
+
+    The public `type_callable` supports neither operators on new types nor overloads.
+    """
 
     class Typing(AbstractTemplate):
         def generic(self, args: tuple[types.Type, ...], _keywords: object) -> object:

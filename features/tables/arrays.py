@@ -36,7 +36,7 @@ def from_strings(texts: Sequence[str]) -> pa.Array:
 
 @functools.lru_cache(maxsize=1024)
 def string_scalar(text: str, of_type: pa.DataType) -> pa.Scalar:
-    """Return a string as an argument for Arrow's functions."""
+    """Return a Python string as an Arrow scalar of the given type."""
     return from_strings([text]).cast(of_type)[0]
 
 
@@ -76,7 +76,10 @@ def is_string(of_type: pa.DataType) -> bool:
 
 
 def single_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Return a column as one array, with any strings in a layout that Arrow computes on."""
+    """Return an Arrow column as one array, with its chunks joined.
+
+    String and binary views, which many of Arrow's functions reject, are cast to the ordinary types.
+    """
     if pa.types.is_string_view(cells.type):
         cells = cells.cast(pa.large_string())
     elif pa.types.is_binary_view(cells.type):
@@ -124,7 +127,10 @@ def with_nulls(cells: pa.Array, is_null: Array) -> pa.Array:
 
 
 def arrow_column(rows: pa.Table, position: int) -> pa.Array | list[str | None]:
-    """Return a column of Arrow's, with pandas' periods and intervals as pandas prints them."""
+    """Return the column at ``position`` of an Arrow table, as one array.
+
+    A column of pandas' periods or intervals becomes a list of strings, as pandas prints them.
+    """
     field, cells = rows.field(position), single_array(rows.column(position))
     name, metadata = (
         (field.metadata or {}).get(b"ARROW:extension:" + key, b"") for key in (b"name", b"metadata")

@@ -35,7 +35,10 @@ def _rows_in_a_part(names: Sequence[str]) -> int:
 
 
 class ArrowSource(TableSource):
-    """An `ArrowSource` has the rows that ``read`` yields. For Parquet, ``name`` is the path."""
+    """An `ArrowSource` is a `TableSource` over the Arrow batches that calling ``read`` yields.
+
+    ``name`` is the path of a Parquet file or folder, or None for a lazy frame.
+    """
 
     def __init__(
         self,
@@ -183,7 +186,7 @@ def _mixed_types(error: Exception, name: str | None) -> InputError:
 
 
 def _as_arrow(table: Table) -> pa.Table:
-    """Return a table's columns, and a last one with the rows' positions."""
+    """Convert a `Table` to an Arrow table, with `Table.positions` as an extra last column."""
     assert table.positions is not None
     columns = [*map(table.cells, table.names), from_numpy(table.positions)]
     arrays = [

@@ -83,7 +83,10 @@ _SPACE, _POINT, _MINUS, _ZERO, _APOSTROPHE = b" .-0'"
 
 
 class FieldLayout(NamedTuple):
-    """A `FieldLayout` holds a schema in the form that the kernel reads."""
+    """A `FieldLayout` holds a `Schema` as arrays, which the kernel `assemble` can read.
+
+    A field is a column that gives features.
+    """
 
     fields: Array  # FIELD
     edges: Array
@@ -96,7 +99,11 @@ class FieldLayout(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """`Cells` holds rows of a table. Strings and nested cells are stored column by column."""
+    """`Cells` holds a table's contents as arrays, which the kernel `assemble` can read.
+
+    Numbers are a matrix. Strings, and the features of lists and dicts, lie end to end, one whole
+    column after another.
+    """
 
     numbers: Array  # By row and column.
     text: Array
@@ -116,7 +123,10 @@ class Spans(NamedTuple):
 
 @jit
 def _category_span(text: Array, start: int, end: int) -> tuple[int, int]:
-    """Return a cell's span without the spaces around it, and without the zeros of 200.0."""
+    """Trim the category ``text[start:end]``, and return its new start and end.
+
+    Surrounding spaces are dropped, and so is a zero fraction, so that 200.0 is the category 200.
+    """
     while start < end and text[start] <= _SPACE:
         start += 1
     while start < end and text[end - 1] <= _SPACE:
@@ -161,7 +171,11 @@ def _hash_categories(layout: FieldLayout, cells: Cells, spans: Spans) -> None:
 
 @jit
 def _character(text: Array, at: int) -> tuple[int, bool, bool | np.bool_]:
-    """Return a character's size, whether it belongs in a word, and whether it is a word alone."""
+    """Classify the UTF-8 character at ``text[at]``, for splitting text into words.
+
+    Return its length in bytes; whether it can be part of a word; and whether it is a word by
+    itself, as an emoji or a Chinese character is.
+    """
     lead = text[at]
     if lead < 0x80:  # The text is in lower case.
         is_inner = lead == _APOSTROPHE and at > 0 and 97 <= text[at + 1] <= 122
@@ -256,7 +270,10 @@ def _add_number(
 
 @jit
 def _meaning(layout: FieldLayout, place: int, hash_: np.uint32) -> np.uint32:
-    """Return the hash that a cell's hash stands for, which for most cells is that hash itself."""
+    """Map the hash of a synonym, such as NA or TRUE, to the hash of its standard spelling.
+
+    ``place`` is the column's index among the columns of strings. Other hashes are unchanged.
+    """
     synonyms = layout.synonyms[place]
     for first in range(0, len(synonyms), _SYNONYMS_AT_ONCE):
         matches = lane_bits(load(synonyms, first, _SYNONYM_LANES) == hash_)
@@ -308,7 +325,11 @@ def _add_words(
 def assemble(
     layout: FieldLayout, cells: Cells, categories: Spans, words: Spans, out: Batch, origins: Array
 ) -> int:
-    """Fill ``out``, and any ``origins``. Return -1, or a field that has too large a value."""
+    """Turn a table's ``cells`` into hashed features in ``out``.
+
+    Unless ``origins`` is empty, record there where each feature came from, so that it can be named.
+    Return -1 on success, or else the index in ``layout.fields`` of a column with too large a value.
+    """
     _hash_categories(layout, cells, categories)
     rows, size, runs = cells.numbers.shape[0], 0, 0
     for row in range(rows):
@@ -342,10 +363,11 @@ def assemble(
 
 
 class Assembler:
-    """An `Assembler` makes the features of a schema's columns, under a recipe.
+    """An `Assembler` turns a table's rows into hashed features, given a schema and a recipe.
 
     A column is a namespace: as VW text, ``|age :0.3`` (once scaled) or ``|city Rome``. With
-    ``keeps_apart``, the batch tells the namespaces even where the recipe has no use for them.
+    ``keeps_apart``, the batch records each feature's namespace even if the recipe has no
+    interactions or n-grams that need it.
     """
 
     def __init__(self, schema: Schema, recipe: Recipe, keeps_apart: bool = False) -> None:
@@ -389,12 +411,19 @@ class Assembler:
         self._has_text = any(column.kind == Kind.TEXT for column in columns)
 
     def _hashed(self, words: Sequence[Sequence[str]], seeds: Array, width: int) -> Array:
-        """Return the hashes of each seed's words, in rows that "(missing)" pads to a width."""
+        """Hash each list in ``words`` with its own seed, and return a matrix with a row for each.
+
+        Rows shorter than ``width`` are padded with the hash of "(missing)".
+        """
         padded = [word for row in words for word in (*row, *PART_NAMES[:1] * (width - len(row)))]
         return hash_names(padded, seeds.repeat(width), self.recipe.hash_all).reshape(-1, width)
 
     def _namespace_of(self, column: Column, keeps_apart: bool) -> int:
-        """Return a column's namespace. Columns share one if they can, as fewer expand faster."""
+        """Return a column's namespace id.
+
+        Columns that need not be told apart share the default one, as fewer namespaces expand
+        faster.
+        """
         by_letter = self.schema.container != "matrix" and (self.recipe.interactions or keeps_apart)
         has_words = column.kind in (Kind.TEXT, *NESTED)
         if by_letter or has_words or column.name in self.recipe.whole_names:
@@ -418,7 +447,10 @@ class Assembler:
         return Examples(batch, lambda feature: name_of()(feature))
 
     def bind(self, cells: Cells, origins: Array = NO_ORIGINS) -> tuple[Callable[[], int], Batch]:
-        """Return the kernel on these cells, and the batch that it fills, with room to spare."""
+        """Allocate a batch for the features of ``cells``, and bind the kernel `assemble` to both.
+
+        Return a function that runs the kernel, and the batch, whose arrays are longer than needed.
+        """
         rows, words = len(cells.numbers), len(cells.text) * self._has_text
         room = rows * self._width + words + len(cells.nested_hashes) + SPARE_FEATURES
         # Any byte of text may be a word, but few are. Without text, recycled memory is faster.
@@ -445,7 +477,10 @@ class Assembler:
         return np.concatenate([*texts, np.zeros(TEXT_PADDING, np.uint8)]), np.concatenate(offsets)
 
     def _nested(self, table: Table) -> Examples | None:
-        """Return the features of each list or dict as a row, a whole column after another."""
+        """Hash the cells of the columns that hold lists or dicts, or return None if there are none.
+
+        The result has a row for each cell: all of the first such column, then all of the next.
+        """
         records = []
         for column in (column for column in self.columns if column.kind in NESTED):
             from features.tables.cells import nested_of
@@ -472,7 +507,10 @@ class Assembler:
 
 
 class _LastAssembler:
-    """This cache keeps the last assembler, since each part of a file or a stream needs the same."""
+    """A `_LastAssembler` makes an `Assembler`, and reuses it while the arguments stay the same.
+
+    They do stay the same from one chunk of a file or a stream to the next.
+    """
 
     def __init__(self) -> None:
         self._last: tuple[object, Assembler] | None = None
@@ -490,7 +528,10 @@ assembler_for = _LastAssembler()
 
 
 def _synonyms(column: Column) -> dict[str, str]:
-    """Return the cells of a column of strings that stand for others, as the kernel hashes them."""
+    """Return a dict from a string column's special cells to their standard spellings.
+
+    For example, "NA" maps to "(missing)" and, in a category, "TRUE" maps to "1".
+    """
     marks = [re.sub(r"^(-?\d+)\.0+$", r"\1", mark) for mark in column.missing]
     if column.kind == Kind.TEXT:
         return dict.fromkeys([*map(str.lower, marks), PART_NAMES[MISSING]], PART_NAMES[MISSING])

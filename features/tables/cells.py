@@ -83,7 +83,10 @@ _SOUND, _UNREADABLE, _AMBIGUOUS, _OTHER_ORDER = range(4)
 
 
 class TypedCells(NamedTuple):
-    """`TypedCells` holds a column's cells of one type. Only Python objects mix several types."""
+    """`TypedCells` holds those cells of a column that have one type, and their rows' indices.
+
+    A column needs several of these only if it holds Python objects of mixed types.
+    """
 
     rows: Array | slice
     cells: pa.Array
@@ -97,7 +100,10 @@ class NestedCells(NamedTuple):
 
 
 def stored_cells(table: Table, name: str) -> list[TypedCells] | NestedCells:
-    """Return a column as Arrow's arrays; or as Python's objects, if it holds lists or dicts."""
+    """Return a column's cells, converted once and then cached in the table.
+
+    A column of lists or dicts gives `NestedCells`. Any other gives a `TypedCells` for each type.
+    """
     if (key := ("cells", name)) not in table.cache:
         try:
             table.cache[key] = _converted(table.cells(name))
@@ -160,7 +166,7 @@ def _array_of(values: list[Any]) -> pa.Array:
 
 
 def pieces_of(table: Table, column: Column) -> list[TypedCells]:
-    """Return the cells of a column that must hold neither lists nor dicts."""
+    """Return a column's cells as one `TypedCells` for each type. Refuse lists and dicts."""
     if isinstance(stored := stored_cells(table, column.name), NestedCells):
         is_nested = np.array([isinstance(cell, COLLECTIONS) for cell in stored.cells], bool)
         cause = f"it holds a list or a dict, and not a {column.kind}"
@@ -172,7 +178,11 @@ def pieces_of(table: Table, column: Column) -> list[TypedCells]:
 
 
 def _plain_cells(table: Table, column: Column, types: tuple[type, ...]) -> list[Any] | None:
-    """Return the cells of a few dicts, if they have these types and need no conversion."""
+    """Return a column as a Python list, if it can skip the conversion to Arrow, or else None.
+
+    It can if the table is just a few dicts, each cell has one of the ``types``, and the column has
+    no `Column.value_type`.
+    """
     if column.value_type or not 0 < len(table.dicts) <= _FEW_DICTS:
         return None
     cells = table.cells(column.name)
@@ -190,7 +200,10 @@ def is_number_type(of_type: pa.DataType) -> bool:
 
 
 def is_missing_number(strings: pa.Array, marks: tuple[str, ...]) -> Array:
-    """Return which trimmed strings stand for no value among numbers or dates."""
+    """Return which trimmed strings mean "missing" in a column of numbers or dates.
+
+    Those are nulls, `MISSING_AMONG_NUMBERS`, and the further spellings in ``marks``.
+    """
     is_missing = are_among(pc.ascii_lower(strings), MISSING_AMONG_NUMBERS)
     is_missing |= flags_of(strings.is_null())
     return is_missing | are_among(strings, marks) if marks else is_missing
@@ -201,7 +214,10 @@ def has_byte(strings: pa.Array, character: str) -> bool:
 
 
 def marks_shown(table: Table, column: Column) -> set[str]:
-    """Return the decimal marks of the column's strings that can be read in only one way."""
+    """Return the decimal marks ("." or ",") that a column's unambiguous numbers use.
+
+    For example, 10,50 shows a decimal comma, but 2.500 shows nothing.
+    """
     if (key := ("marks", column.name)) not in table.cache:
         table.cache[key] = set()
         for strings in _string_pieces(table, column):
@@ -225,10 +241,10 @@ def has_commas(table: Table, columns: list[Column]) -> bool:
 
 
 def as_written_in(table: Table, columns: list[Column]) -> list[Column]:
-    """Return the columns, each with the decimal mark for this table's ambiguous numbers.
+    """Return the columns, each with the decimal mark by which to read this table's 2.500 or 2,500.
 
-    That is the schema's, unless the user gives another. If the table's other numbers have another
-    mark, the ambiguous ones are refused. So no cell ever gets a second reading.
+    The mark is the one from training, unless the user gives another. If the table's unambiguous
+    numbers contradict it, the ambiguous ones will be refused, and not read in a different way.
     """
     if user_mark := table.options.decimal_mark:
         return [column._replace(decimal_mark=user_mark) for column in columns]
@@ -259,7 +275,10 @@ def as_written_in(table: Table, columns: list[Column]) -> list[Column]:
 
 
 def plain_numbers(strings: pa.Array, decimal_mark: str | None = ".") -> Array | None:
-    """Return the strings as numbers if all are written plainly, which is far faster to read."""
+    """Parse strings quickly if all are plain numbers such as -12.5, or else return None.
+
+    Numbers with a currency or with separated thousands need the far slower `read_numbers`.
+    """
     if decimal_mark in (",", _IN_DOUBT) and has_byte(strings, "."):
         return None
     if decimal_mark == ",":
@@ -274,7 +293,10 @@ def plain_numbers(strings: pa.Array, decimal_mark: str | None = ".") -> Array | 
 
 
 def _short_decimals(strings: pa.Array) -> Array | None:
-    """Return the numbers if all are such as -12.5, which a kernel reads five times as fast."""
+    """Parse strings that are all short decimals such as -12.5, or else return None.
+
+    This uses a kernel that is five times as fast as Arrow's cast.
+    """
     (text, offsets), count = bytes_of(strings), len(strings)
     starts, lengths = np.zeros((2, count + -count % DECIMALS_AT_ONCE), np.uint32)
     starts[:count], lengths[:count], numbers = offsets[:-1], np.diff(offsets), np.empty(len(starts))
@@ -288,7 +310,10 @@ def _short_decimals(strings: pa.Array) -> Array | None:
 
 
 def _numbers_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array | int]:
-    """Return the numbers, and each cell's fault."""
+    """Parse strings as numbers. Return the numbers, and an error code for each cell.
+
+    The codes are `_SOUND` (no error), `_UNREADABLE` and `_AMBIGUOUS`. One code may stand for all.
+    """
     if (numbers := plain_numbers(strings, column.decimal_mark)) is not None:
         return numbers, _SOUND
     strings = pc.utf8_trim_whitespace(strings)
@@ -312,7 +337,10 @@ def _numbers_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array
 
 
 def _seconds_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array | int]:
-    """Return the dates as seconds, and each cell's fault."""
+    """Parse strings as dates. Return the seconds since 1970, and an error code for each cell.
+
+    The code `_SOUND` means no error, and `_cause` explains the others. One code may stand for all.
+    """
     strings = pc.utf8_trim_whitespace(strings)
     strings = with_nulls(strings, is_missing_number(strings, column.missing))
     with contextlib.suppress(pa.ArrowInvalid):
@@ -333,7 +361,7 @@ def _seconds_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array
 
 
 def _seconds_of(cells: pa.Array) -> Array:
-    """Return durations as seconds, and dates as the seconds since 1970 by their own clocks."""
+    """Return durations as seconds, and dates as the seconds since 1970 in their local time."""
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
     if getattr(cells.type, "tz", None):
@@ -344,7 +372,10 @@ def _seconds_of(cells: pa.Array) -> Array:
 
 
 def _numbers_in(cells: pa.Array, column: Column) -> tuple[Array, Array | int]:
-    """Return cells of one type as numbers, and each cell's fault."""
+    """Convert cells of one type to numbers; dates become the seconds since 1970.
+
+    Return the numbers, and an error code for each cell or one for all. `_SOUND` means no error.
+    """
     cells, wants_dates = decoded(cells), column.kind == Kind.DATE
     is_typed = is_date_type if wants_dates else is_number_type
     if is_typed(cells.type) and not pa.types.is_time(cells.type):
@@ -357,7 +388,7 @@ def _numbers_in(cells: pa.Array, column: Column) -> tuple[Array, Array | int]:
 
 
 def _gathered(pieces: list[TypedCells], column: Column, count: int) -> tuple[Array, Array | int]:
-    """Return the numbers of all of a column's pieces, and each cell's fault."""
+    """Run `_numbers_in` on each of a column's `TypedCells`, and merge the results in row order."""
     if len(pieces) == 1 and isinstance(pieces[0].rows, slice):
         return _numbers_in(pieces[0].cells, column)
     numbers, faults = np.full(count, np.nan), np.zeros(count, np.int8)
@@ -401,7 +432,7 @@ def _as_float32(numbers: Array) -> Array:
 
 
 def _cause(column: Column, cell: str, fault: int, number: float) -> str:
-    """Return why a cell was not read, and the remedy."""
+    """Return the message that explains a cell's error code, ``fault``, and gives the remedy."""
     if fault == _SOUND:
         return "infinity is not allowed" if np.isinf(number) else f"{cell} is too large"
     if cell.startswith('"') and cell.count('"') == 1:
@@ -444,7 +475,10 @@ def _printed_object(value: object) -> str:
 
 
 def _spelled(cells: pa.Array, column: Column) -> pa.Array:
-    """Return cells of one type as strings, in the one spelling that their `value_type` has."""
+    """Return cells of one type as strings, in the standard spelling for `Column.value_type`.
+
+    A date, a UUID or a float is then the same category whether it came typed or as a string.
+    """
     cells = decoded(cells)
     if column.value_type == "uuid" and "binary" in str(cells.type):
         values = (
@@ -482,7 +516,10 @@ def strings_of(table: Table, column: Column) -> pa.Array:
 
 
 def text_of(table: Table, column: Column) -> tuple[Array, Array]:
-    """Return the bytes and the offsets of a category's or a text's cells, as they are hashed."""
+    """Return a category or text column as UTF-8 bytes end to end, and the cells' offsets.
+
+    The strings are ready for hashing: they are normalised to NFC, and text is in lower case.
+    """
     is_text, cells = column.kind == Kind.TEXT, _plain_cells(table, column, (str,))
     if cells and (text := "".join(cells)).isascii():
         encoded = np.frombuffer((text.lower() if is_text else text).encode(), np.uint8)
@@ -503,7 +540,10 @@ _CELLS_SAMPLED = 2000
 
 
 def holds_vectors(column: NestedCells) -> bool:
-    """Return whether the cells are vectors. Lists of whole numbers are ids, unless they line up."""
+    """Return whether a column's lists are numeric vectors, and not lists of ids or words.
+
+    Python lists of ints count as ids, unless the column's type gives all lists one length.
+    """
     cells = [cell for cell in column.cells[:_CELLS_SAMPLED] if isinstance(cell, COLLECTIONS)]
     if not all(isinstance(cell, _SEQUENCES) for cell in cells):
         return False
@@ -538,7 +578,10 @@ def _is_pair(item: object) -> bool:
 
 
 def _pairs(value: Any, path: str) -> Iterator[tuple[str, float | str]]:
-    """Yield the features of a value, named by the keys that lead to them, as in ``size.inch``."""
+    """Flatten nested dicts and lists into (name, value) features.
+
+    A name joins the keys that lead to the value, after ``path``, as in ``size.inch``.
+    """
     prefix = path and f"{path}."
     if isinstance(value, Mapping):
         for key, inner in value.items():
@@ -607,7 +650,10 @@ def _features(cell: object, column: Column) -> Any:
 
 
 def nested_of(table: Table, column: Column) -> list[Any]:
-    """Return a column's cells as the values of a dict of features; None for a blank."""
+    """Return a column of lists or dicts with each cell in a form that `from_records` takes.
+
+    Strings of JSON are parsed, nesting is flattened, and a blank cell gives None.
+    """
     if isinstance(stored := stored_cells(table, column.name), NestedCells):
         cells = stored.cells
     else:

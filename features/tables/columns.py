@@ -1,4 +1,4 @@
-"""This module defines what fitting settles about a column, and words that all tables share."""
+"""This module defines `Column` and `Kind`, and the spellings of missing, true and false."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class Column(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def numbers_among(marks: tuple[str, ...]) -> list[float]:
-    """Return the marks for missing values that are numbers themselves, such as -999."""
+    """Return as floats those spellings of "missing" in ``marks`` that are numbers, such as -999."""
     numbers = []
     for mark in marks:
         with contextlib.suppress(ValueError):

@@ -1,7 +1,8 @@
 """This module reads a CSV a block at a time, and accounts for each of its lines.
 
-Arrow parses the cells. It counts no lines, and it lets a stray quote swallow the rows that follow.
-So blocks are cut here, and one that is not simply a row on each line is first put in order.
+Arrow parses the cells, but it gives no line numbers, and it lets a stray quote swallow the rows
+that follow. So this module cuts the file into blocks itself, and repairs any block that does not
+simply have one row on each line before Arrow sees it.
 """
 
 from __future__ import annotations
@@ -81,10 +82,10 @@ class _Rows(NamedTuple):
 
 
 class CsvFile(TableSource):
-    """A `CsvFile` is a file of separated values, which can be read many times.
+    """A `CsvFile` is a `TableSource` that reads a CSV, with any separator.
 
-    The header is the row that names the ``wanted`` columns, of which ``label`` is one. If the file
-    ``follows_vw``, its first line is the header, and every other row is data.
+    The header is taken to be the row that names the ``wanted`` columns, of which ``label`` is one.
+    With ``follows_vw`` nothing is guessed: the first line is the header, and the rest is data.
     """
 
     def __init__(
@@ -201,7 +202,11 @@ class CsvFile(TableSource):
         yield self._cut(text + b"\n", line, is_last=True)[0]
 
     def _cut(self, text: bytes, line: int, is_last: bool = False) -> tuple[_Block, bytes]:
-        """Return the whole rows that the text starts with, and the rest."""
+        """Cut ``text``, which starts on line number ``line``, after its last complete row.
+
+        Return a `_Block` of the complete rows, without any header, and the bytes that are left
+        over.
+        """
         end = text.rfind(b"\n") + 1
         if len(text) - end > MAX_ROW_BYTES:
             cause = f"the row is past the limit of {MAX_ROW_BYTES >> 20} MB"
@@ -229,7 +234,7 @@ class CsvFile(TableSource):
         return bool(is_boundary[before].all() and is_boundary[after].all())
 
     def _parse(self, text: bytes, columns: Sequence[str], null_values: Sequence[str]) -> pa.Table:
-        """Return the named columns of proper rows, as strings."""
+        """Parse well-formed CSV rows with Arrow, and return the named ``columns`` as strings."""
         return pyarrow.csv.read_csv(
             pa.BufferReader(text + b"\n" if len(text) < 2 else text),
             pyarrow.csv.ReadOptions(
@@ -247,7 +252,10 @@ class CsvFile(TableSource):
         )
 
     def _table(self, block: _Block, first_columns: Sequence[str] = ()) -> Table:
-        """Return a block's rows. If ``first_columns`` are named, others are parsed on first use."""
+        """Parse a block into a `Table`.
+
+        If ``first_columns`` are named, only those are parsed now, and the others on first use.
+        """
         columns, cells = self.names if block.is_last else first_columns or self.names, None
         lines = block.first_line + np.arange(block.line_count)
         if not block.text.isascii():
@@ -301,7 +309,10 @@ class CsvFile(TableSource):
             raise BadRow(*error.args) from None
 
     def _with_quoted_marks(self, labels: pa.Array, text: bytes) -> pa.Array:
-        """Return the labels, in which a quoted "NA" keeps its quotes, since that is a class."""
+        """Put the quotes back around labels such as "NA" that were quoted in the CSV ``text``.
+
+        A quoted "NA" is a class, whereas a bare NA may mean that the label is missing.
+        """
         if b'"' not in text or not (is_mark := are_among(labels, USUAL_MISSING)).any():
             return labels
         unless_bare = self._parse(text, [self._label or ""], ["", *USUAL_MISSING]).column(0)
@@ -317,7 +328,11 @@ class CsvFile(TableSource):
         return pc.equal(last, string_scalar(name, last.type)).true_count > 0
 
     def _put_in_order(self, block: _Block) -> _Rows:
-        """Return the block's rows without blank lines, and with any improper ones mended."""
+        """Rewrite a block so that every row is well-formed CSV with the header's number of cells.
+
+        Blank lines and repeats of the header are dropped. A row that cannot be repaired is left
+        empty, and is recorded in `_Rows.bad`.
+        """
         separator, width = self._dialect.separator, len(self.names)
         kept, lines, bad, repeats = list[bytes](), list[int](), dict[int, list[str]](), list[int]()
         line = block.first_line
@@ -340,7 +355,10 @@ class CsvFile(TableSource):
         return _Rows(b"\n".join([*kept, b""]), np.array(lines, np.int64), bad, repeats)
 
     def _split(self, text: bytes) -> Iterator[tuple[bytes, _Form]]:
-        """Yield each proper row, and each line that is not part of one."""
+        """Split text into rows, and yield each with its `_Form`.
+
+        A well-formed row may span several lines. Malformed text is yielded a line at a time.
+        """
         while text:
             matches, text = self._row.findall(text), b""
             for row, unfinished, line in matches:
@@ -358,7 +376,7 @@ class CsvFile(TableSource):
                     yield row or line, _Form.PROPER if row else _Form.IMPROPER
 
     def _has_swallowed_rows(self, row: bytes) -> bool:
-        """Return whether a row of several lines is more likely whole rows between stray quotes."""
+        """Return whether a row of several lines is probably several rows joined by stray quotes."""
         separator, lines = (
             self._dialect.separator.encode(),
             [*filter(bytes.strip, row.split(b"\n"))],
@@ -368,7 +386,11 @@ class CsvFile(TableSource):
         return len(self.names) > 1 and not may_be_prose and counts == {len(self.names) - 1}
 
     def _mended(self, line: str) -> list[str]:
-        """Return the cells of an improper line, under the first reading that fits the header."""
+        """Split a malformed line into cells, trying several ways until one fits the header's width.
+
+        Quotes are tried with backslash escapes, then as usual, and then as ordinary characters. If
+        no way fits, return the cells from the first that was tried.
+        """
         separator, width = self._dialect.separator, len(self.names)
         read = functools.partial(csv.reader, [line], delimiter=separator, skipinitialspace=True)
         readings = [line.split(separator)]

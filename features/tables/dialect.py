@@ -53,9 +53,10 @@ def empty_rows(columns: Iterable[pa.Array], row_count: int) -> Array:
 
 
 def find_footer(rows: pa.Table, bad: dict[int, list[str]], lines: Array, is_whole: bool) -> Footer:
-    """Return the footer of the last rows of a file; ``is_whole`` if they are all of its rows.
+    """Find the notes, totals and empty rows that end a file, given its last ``rows``.
 
-    ``bad`` has the cells of rows that did not fit the header, and ``lines`` has each row's line.
+    ``is_whole`` says that these are all of the file's rows. ``bad`` has the cells of rows that did
+    not fit the header, and ``lines`` has each row's line number.
     """
     is_filled = ~empty_rows(rows.columns, rows.num_rows)
     is_filled[[*bad]] = True
@@ -93,7 +94,11 @@ def find_footer(rows: pa.Table, bad: dict[int, list[str]], lines: Array, is_whol
 
 
 def _is_note(cells: list[str], is_bad: bool, is_apart: bool, first_row: list[str]) -> bool:
-    """Return whether a last row is a remark. A row that was cut short is not, and is refused."""
+    """Return whether a row at the end of a file is a note, such as "Source: ...", and not data.
+
+    ``is_bad`` says that it does not fit the header, and ``is_apart`` that a blank line precedes it.
+    A data row that was merely cut short is not a note, so it is refused later.
+    """
     first, *others = cells
     if is_bad:
         return bool(_CREDIT.match(first) or _REMARK.match(first) or (is_apart and not others))
@@ -110,7 +115,7 @@ def _is_named_total(others: pa.Table, cells: list[str]) -> bool:
 
 
 def _are_sums(rows: pa.Table, cells: list[str], is_whole: bool) -> Iterator[bool]:
-    """Yield for each number among the last row's ``cells`` whether it may sum its column."""
+    """Yield, for each number in the last row's ``cells``, whether it may be its column's total."""
     for position, cell in enumerate(cells):
         if re.fullmatch(r"\D{0,4}\d[\d.,' ]*\D{0,4}", cell):
             yield _ends_in_sum(single_array(rows.column(position)), is_whole)
@@ -127,7 +132,10 @@ def _count_if_all(flags: Iterable[bool]) -> int:
 
 
 def _ends_in_sum(strings: pa.Array, is_whole: bool) -> bool:
-    """Return whether the last cell sums the others. Unless ``is_whole``, it may be larger."""
+    """Return whether a column's last cell is the sum of the cells above it.
+
+    Unless ``is_whole``, the column's earlier rows are not given, so a larger number counts too.
+    """
 
     def readings() -> Iterator[Array]:
         with contextlib.suppress(pa.ArrowInvalid):
@@ -205,9 +213,10 @@ def _width(cells: list[str]) -> int:
 def find_dialect(
     lines: list[str], options: TableOptions, wanted: Sequence[str], label: str | None = None
 ) -> Dialect:
-    """Return the dialect under which the first row names the most of the ``wanted`` columns.
+    """Detect a CSV's separator and header row from its first ``lines``.
 
-    If that leaves a choice, the rows below must have as many cells as that row.
+    The best header is the row that names the most of the ``wanted`` columns. In a tie, a row wins
+    if the rows below it have as many cells.
 
     >>> lines = ["Sales, 2024\\n", "net, in euros;y\\n", "1,5;a\\n"]
     >>> find_dialect(lines, TableOptions(), ["Y"])[:3]

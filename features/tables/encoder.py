@@ -74,7 +74,10 @@ class LabelledRows(NamedTuple):
 
 @dataclasses.dataclass
 class TrainingTable:
-    """A `TrainingTable` holds a fitted encoder, and the table that it was fitted on."""
+    """A `TrainingTable` holds a fitted encoder, and the table that it was fitted on.
+
+    A table too large for memory is streamed from `source`, and `rows` is then only a sample.
+    """
 
     encoder: TableEncoder
     rows: LabelledRows  # All the rows; or of a source that streams, a sample.
@@ -90,14 +93,17 @@ class TrainingTable:
         return vars(self) | {"rows": None}  # Dask's workers need only the parts.
 
     def shuffle(self, seed: int) -> None:
-        """Let the source stream in a random order from now on."""
+        """Make `parts` give the source's rows in a random order from now on."""
         from features.tables.arrow_sources import ShuffledSource
 
         assert self.source
         self._shuffled = ShuffledSource(self.source, self.size, seed)
 
     def parts(self) -> Iterator[Callable[[], LabelledRows]]:
-        """Yield a function for each part of the source, which any thread may call."""
+        """Yield, for each `Part` of the source, a function that loads its `LabelledRows`.
+
+        Any thread may call these functions.
+        """
         assert self.source
         for number, part in enumerate((self._shuffled or self.source).parts()):
             yield functools.partial(self._labelled, number, part)
@@ -108,7 +114,10 @@ class TrainingTable:
         return rows
 
     def counts(self) -> RowCounts:
-        """Return what became of the rows. A source that streams is counted as it is learned."""
+        """Return how many rows were learned from, were unlabelled or were skipped.
+
+        A streamed source is counted while `parts` is read, or else is read once more to count it.
+        """
         if not self.source:
             return self.rows.counts
         parts = [counts for _, counts in sorted(self._part_counts.items())]
@@ -120,7 +129,9 @@ class TrainingTable:
 
 @dataclasses.dataclass(frozen=True)
 class TableEncoder:
-    """A `TableEncoder` knows whether each column gives features, the label, or the weight.
+    """A `TableEncoder` turns a table's rows into hashed features, labels and weights.
+
+    `fit` decides how each column is read, and later tables are read in the same way.
 
     >>> rows = [{"price": "1.000,50", "sold": "yes"}, {"price": "2.000,50", "sold": "no"}]
     >>> encoder = TableEncoder.fit(as_table(rows), Targets("sold")).encoder
@@ -149,10 +160,11 @@ class TableEncoder:
         before: TableEncoder | None = None,
         is_partial: bool = False,
     ) -> TrainingTable | None:
-        """Settle all about a table's columns. Return None for dicts that are bags of features.
+        """Infer how to read each column, and return the fitted encoder in a `TrainingTable`.
 
-        A call that ``is_partial`` is one of several, and goes on from the encoder ``before`` it.
-        The numbers are not yet scaled: see `scaled`.
+        Return None for dicts whose keys are features, such as words, and not columns.
+        ``is_partial`` says that this call is one of several, as in ``partial_fit``; ``before`` is
+        the encoder from the previous call. The numbers are not yet scaled: see `scaled`.
         """
         options = data.options
         is_surely_a_table = options.named_columns or str in map(type, targets[:2])
@@ -196,12 +208,15 @@ class TableEncoder:
         return dataclasses.replace(self, schema=schema)
 
     def scaled(self, is_exact: bool, centres: bool, is_wary: bool) -> TableEncoder:
-        """Return the encoder that scales numbers by their moments, as `Scaling.settled` does."""
+        """Return a copy that centres and scales numbers. `Scaling.settled` explains the flags."""
         scaling = self.schema.scaling.settled(is_exact, centres, is_wary)
         return dataclasses.replace(self, schema=dataclasses.replace(self.schema, scaling=scaling))
 
     def with_targets(self, label: str | None, weight: str | None = None) -> TableEncoder:
-        """Return the encoder that finds the labels or the weights in the columns named, if any."""
+        """Return a copy that reads the labels and the weights from the columns with these names.
+
+        A name that is None leaves that column as it was.
+        """
 
         def renamed(column: Column | None, name: str | None, kind: Kind) -> Column | None:
             return (column or Column(name, kind))._replace(name=name) if name else column
@@ -213,7 +228,10 @@ class TableEncoder:
     def open(
         self, data: Any, options: TableOptions, label: str | None = None
     ) -> Table | TableSource:
-        """Return data as a table with this encoder's columns, or refuse it."""
+        """Return data as a `Table`, or as a `TableSource` if it is a file or a lazy frame.
+
+        Refuse data that is not a table, and a source that lacks one of this encoder's columns.
+        """
         if isinstance(data, (Table, TableSource)):
             return data
         if is_source(data):
@@ -232,7 +250,8 @@ class TableEncoder:
     def labelled(self, table: Table, targets: Targets | None = None) -> LabelledRows:
         """Return the rows that have a label and are not skipped, with their labels and weights.
 
-        Those come from this encoder's columns, unless the ``targets`` have them.
+        The labels and the weights are read from this encoder's columns, unless ``targets`` gives
+        them as arrays.
         """
         labels, weights, _, allowed, _ = targets or Targets()
         _require_one_each(table, labels.positions if isinstance(labels, CodedLabels) else labels)
@@ -291,18 +310,20 @@ class TableEncoder:
 
     @property
     def hashes_all(self) -> bool:
-        """Return whether digits must be hashed as any other string is.
+        """Return whether names made of digits must be hashed as strings, as by ``--hash all``.
 
-        VW takes them for the hash itself, under which 007 is 7, and some ids are always the same.
-        That suits only numbered columns of numbers, which so never collide.
+        By default VW uses such a name's number as its hash, so 007 and 7 would be one category.
+        That default is kept only for numeric columns with numbers for names, which then never
+        collide.
         """
         columns = self.schema.columns
         return not all(column.name.isdigit() and column.kind == Kind.NUMBER for column in columns)
 
     def spelled_out(self, interactions: Iterable[str | Sequence[str]]) -> list[str | Sequence[str]]:
-        """Return interactions in the schema's spelling.
+        """Return the interactions with their column names spelled as in the schema.
 
-        A product of centred numbers also needs the products of its parts, so those are added.
+        If one crosses three to five columns that include a number or a date, its lower-order
+        interactions are added, since centring a factor brings in those terms.
         """
         schema, listed = self.schema, list[str | Sequence[str]]()
         numbers = {schema.names[at] for at in schema.positions(Kind.NUMBER, Kind.DATE)}
@@ -317,7 +338,10 @@ class TableEncoder:
         return list(dict.fromkeys(listed))
 
     def with_ngrams(self, recipe: Recipe, ngrams: int | None, skips: int) -> Recipe:
-        """Return the recipe with n-grams for the columns that hold words; bigrams for text."""
+        """Return the recipe with ``ngrams`` and ``skips`` set for the columns of text or of lists.
+
+        If ``ngrams`` is None, text columns get bigrams, and the others get no n-grams.
+        """
         longest = {Kind.TEXT: 2} if ngrams is None else dict.fromkeys((Kind.TEXT, *NESTED), ngrams)
         columns = [column for column in self.schema.columns if column.kind not in LEFT_OUT]
         letters = [recipe.namespace_id(column.name) for column in columns]
@@ -335,7 +359,7 @@ class TableEncoder:
         return recipe
 
     def to_json(self) -> dict[str, Any]:
-        """Return all but the classes, which a model stores whatever its data was."""
+        """Return the encoder as a dict for JSON, without the classes, which the model stores."""
         roles = {"label": self.label, "weight": self.weight}
         return self.schema.to_json() | {
             role: column and column_to_json(column) for role, column in roles.items()
@@ -357,7 +381,10 @@ def _require_one_each(table: Table, values: Array | str | None, what: str = "lab
 
 
 def _migrated(stored: Mapping[str, Any], has_classes: bool) -> dict[str, Any]:
-    """Return an encoder of release 0.4.0 in today's form. It reads each cell as it did then."""
+    """Convert the JSON of an encoder that release 0.4.0 saved to the current format.
+
+    The converted encoder reads each cell as that release did.
+    """
     columns = [
         {
             "name": name,
@@ -394,7 +421,10 @@ def _in_memory_if_it_fits(source: TableSource, targets: Targets) -> Table | Tabl
 
 
 def _survey(table: Table, encoder: TableEncoder, targets: Targets) -> TrainingTable:
-    """Read every row's label and weight, and return the encoder that knows their columns."""
+    """Read every row's label and weight, and return them with their totals in a `TrainingTable`.
+
+    Its encoder is a copy that knows the label's column, the weight's column and the classes.
+    """
     encoder = _with_target_columns(encoder, table, table, targets)
     rows, totals = encoder.labelled(table, targets), LabelTotals()
     if rows.labels is not None:
@@ -407,7 +437,7 @@ def _survey(table: Table, encoder: TableEncoder, targets: Targets) -> TrainingTa
 def _survey_of_stream(
     source: TableSource, before: TableEncoder | None, targets: Targets
 ) -> TrainingTable:
-    """Survey a source as `_survey` does a table, but return a sample from all over the source.
+    """Do as `_survey` does for a source too large for memory, keeping only a sample of its rows.
 
     A sample may miss a rare class, or the first value of a column that starts out blank. So those
     columns are parsed in every part, for as long as they may bring something new.
@@ -454,7 +484,10 @@ def _survey_of_stream(
 
 
 def _is_regression(labels: Table, targets: Targets) -> bool:
-    """Return whether the distinct labels so far show that the rest need not be collected."""
+    """Return whether the distinct labels seen so far show that the task is a regression.
+
+    The caller can then stop collecting classes.
+    """
     from features.tables.cells import strings_of
     from features.tables.inference import guess_kind
     from features.tables.spellings import read_numbers
@@ -481,9 +514,9 @@ def _with_weight_column(encoder: TableEncoder, table: Table, targets: Targets) -
 def _with_target_columns(
     encoder: TableEncoder, table: Table, labels: Table, targets: Targets
 ) -> TableEncoder:
-    """Return the encoder that knows the columns of the label and the weight, and the classes.
+    """Return a copy of the encoder with its label column, weight column and classes filled in.
 
-    ``table`` may be only a sample. ``labels`` then has each distinct label.
+    ``table`` may be only a sample. ``labels`` is then a table with each distinct label.
     """
     encoder = _with_weight_column(encoder, table, targets)
     label, name = encoder.label, targets.labels
@@ -504,7 +537,10 @@ def _with_target_columns(
 
 
 def _holds_classes(table: Table, labels: Table, name: str, label_type: LabelType) -> bool:
-    """Return whether the labels are classes. Under "auto", words are, and so are two numbers."""
+    """Return whether the labels are classes, and not the targets of a regression.
+
+    If ``label_type`` is "auto", they are classes if they are not numbers, or take just two values.
+    """
     from features.tables.inference import guess_kind
 
     if label_type != "auto":
@@ -521,7 +557,10 @@ def _holds_classes(table: Table, labels: Table, name: str, label_type: LabelType
 
 
 def _target_column(table: Table, name: str, kind: Kind, before: Column | None) -> Column:
-    """Return the column of labels or of weights. It is the one ``before``, if that has its name."""
+    """Return the `Column` that says how to read the labels or the weights in the column ``name``.
+
+    ``before``, from an earlier fit, is reused if it has the same name and kind.
+    """
     from features.tables.inference import settle_conventions
 
     spelling = table.require(name)

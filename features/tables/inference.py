@@ -111,7 +111,11 @@ def _are_plain_numbers(strings: pa.Array) -> bool:
 
 
 def _kind_of_strings(sample: pa.Array, is_typed: bool, marks: tuple[str, ...]) -> Kind:
-    """Return the kind of a sample. ``is_typed`` says that someone chose to hold it as strings."""
+    """Guess a column's `Kind` from a sample of its strings. ``marks`` are spellings of "missing".
+
+    ``is_typed`` says that the data has types, unlike a CSV, so these are strings by choice. Strings
+    of digits are then categories, and not numbers.
+    """
     distinct = sample.unique()
     values = distinct.filter(from_numpy(~is_missing_number(distinct, marks)))
 
@@ -147,7 +151,7 @@ def _mean_words(strings: pa.Array) -> float:
 
 
 def is_prose(table: Table, column: Column) -> bool:
-    """Return whether later cells of a category show that it is text."""
+    """Return whether a column's cells have enough words, on average, to count as text."""
     sample = _sample(strings_of(table, column))
     return len(sample) > 0 and _mean_words(sample) >= _PROSE_WORDS
 
@@ -179,7 +183,10 @@ def value_type_of(table: Table, column: Column) -> str:
 
 
 def _are_fractions(strings: pa.Array) -> bool:
-    """Return whether strings spell fractions, each in one way. Versions 1.1 and 1.10 do not."""
+    """Return whether all strings are numbers, some not whole, and no number has two spellings.
+
+    Version numbers such as 1.1 and 1.10 fail the test, since parsing would merge them.
+    """
     numbers = plain_numbers(distinct := strings.unique())
     if numbers is None or not np.isfinite(numbers).all():
         return False
@@ -206,10 +213,10 @@ def is_identifier(table: Table, column: Column) -> bool:
 
 
 def settle_conventions(table: Table, columns: list[Column], others: list[str]) -> list[Column]:
-    """Return the columns with their decimal marks and date orders, where the table shows them.
+    """Infer the columns' decimal marks and date orders from the table, and return the columns.
 
-    A column that does not show its own takes that of the rest. The columns named in ``others`` are
-    asked too, if they hold numbers.
+    A column whose own cells are all ambiguous follows the other columns. ``others`` names further
+    columns whose numbers count as evidence.
     """
     settled = {column.name: column for column in columns}
     numbers = [column for column in columns if column.kind == Kind.NUMBER]
@@ -241,7 +248,11 @@ def _date_orders(table: Table, column: Column) -> set[str]:
 def _decimal_marks(
     table: Table, columns: list[Column], numbers: list[Column], others: list[str]
 ) -> list[str]:
-    """Return the decimal mark for each of the ``columns``, which are some of the ``numbers``."""
+    """Infer the decimal mark of each of the ``columns``, or `UNSETTLED` if nothing shows it.
+
+    A column with no evidence of its own follows ``numbers``, which are all the numeric columns, and
+    any numeric columns named in ``others``.
+    """
     more = (Column(name, Kind.NUMBER) for name in others if guess_kind(table, name) == Kind.NUMBER)
     witnesses = itertools.chain(numbers, more)
     if not (table.has_semicolons or has_commas(table, numbers)):

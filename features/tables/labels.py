@@ -111,7 +111,7 @@ def _distinct_cells(table: Table, column: Column) -> tuple[list[Any], Array]:
 
 
 def _spelling(label: object) -> Any:
-    """Return what is the same in the ways that files write one label: 1 and 1.0, True and TRUE."""
+    """Return a key that is equal for all spellings of a label, such as 1, 1.0 and TRUE."""
     text = str(label).strip()
     if whole := re.fullmatch(r"(0|-?[1-9][0-9]{0,30})([.,]0+)?", text):  # 007 is a name.
         return int(whole[1])
@@ -121,11 +121,11 @@ def _spelling(label: object) -> Any:
 def missing_labels(
     table: Table, column: Column, known: Sequence[Any], sample: Table | None = None
 ) -> tuple[str, ...]:
-    """Return the cells of a column of classes that stand for no label.
+    """Return the spellings that mean "no label" in a column of classes.
 
-    Only a CSV leaves a doubt. There, NA is missing if the other labels are numbers, or if the
-    file's numbers use it so. It is a class if it is quoted, or is ``known``. Otherwise it is
-    refused. If the table has only the labels, a ``sample`` has the numbers.
+    Only a CSV needs guessing. There, NA is a class if it is quoted or is among the ``known``
+    classes. It is missing if the other labels are numbers, or if a numeric column has NA too;
+    otherwise it is refused. ``sample`` supplies the other columns if ``table`` has only labels.
     """
     marks = (*column.missing, *(table.options.missing or ()))
     if table.container != "csv":
@@ -159,7 +159,10 @@ def has_cell(table: Table, name: str) -> Array:
 
 
 def _numbers_use(table: Table, mark: str, label: str) -> bool:
-    """Return whether some column of numbers or dates has this mark for a missing value."""
+    """Return whether a column of numbers or dates, other than ``label``, contains ``mark``.
+
+    If so, this file uses that mark, such as NA, for a missing value.
+    """
     import pyarrow.compute as pc
 
     from features.tables.arrays import are_among, single_array
@@ -174,7 +177,10 @@ def _numbers_use(table: Table, mark: str, label: str) -> bool:
 
 
 def classes_in(table: Table, column: Column, known: Sequence[Any] = ()) -> CodedLabels:
-    """Return a column of classes, spelled as the ``known`` ones are."""
+    """Read a column of classes as `CodedLabels`.
+
+    Another spelling of a ``known`` class, such as 1.0 for 1, is read as that class.
+    """
     table.require(column.name)
     values, positions = _cached_cells(table, column)
     missing = {"", *missing_labels(table, column, known)}
@@ -201,7 +207,10 @@ def classes_in(table: Table, column: Column, known: Sequence[Any] = ()) -> Coded
 
 
 class RowCounts(NamedTuple):
-    """`RowCounts` says what became of a table's rows. `read` is the sum of the other counts."""
+    """`RowCounts` says how many of a table's rows were learned from, and why others were not.
+
+    `read` is the sum of the other counts.
+    """
 
     read: int = 0
     learned: int = 0
@@ -245,7 +254,10 @@ class RowCounts(NamedTuple):
 
 
 class LabelTotals:
-    """`LabelTotals` adds up the labels of the rows that are learned from, a part at a time."""
+    """`LabelTotals` accumulates statistics of the training labels, a chunk of rows at a time.
+
+    It keeps each class's total weight, or the mean and variance of numeric labels.
+    """
 
     def __init__(self) -> None:
         #: The summed weights of each class; or the moments of labels that are numbers.
@@ -270,16 +282,19 @@ class LabelTotals:
 
     @property
     def are_sorted(self) -> bool:
-        """Return whether neighbouring rows differ less than half as much as random rows do."""
+        """Return whether the rows seem to be sorted by label.
+
+        They do if neighbouring labels differ less than half as much as those of random rows.
+        """
         shares = np.array([*self._counts.values()]) / max(1, self._row_count)
         spread = 1 - np.square(shares).sum() if self._counts else self.moments.variance.item()
         return bool(self._changes < self._row_count * spread / 2)
 
 
 class LabelCensus:
-    """A `LabelCensus` collects the distinct cells of a column of labels, a part at a time.
+    """A `LabelCensus` collects the distinct cells of a label column, a chunk of rows at a time.
 
-    What a cell such as ``?`` or ``1`` means can depend on all the others, so none is read yet.
+    The cells are kept raw, because what ``?`` or ``1`` means can depend on all the others.
     """
 
     def __init__(self, name: str) -> None:
@@ -303,7 +318,10 @@ class LabelCensus:
                     self._first_positions.setdefault(values[value], position)
 
     def as_table(self, like: Table) -> Table:
-        """Return a table with a row for each distinct cell, which knows where that first stood."""
+        """Return a one-column table with a row for each distinct cell.
+
+        For error messages, each row has the position at which its cell first occurred.
+        """
         cells = [*self._first_positions]
         table = Table([self._column.name], len(cells), lambda _position: cells, like.container)
         table.source, table.options = like.source, like.options

@@ -60,7 +60,10 @@ class RowEncoder:
         self._assemble, self.batch = assembler.bind(cells)
 
     def encode(self, row: dict[Any, Any]) -> bool:
-        """Put a row into `batch`. Return False if it needs the encoder's usual path."""
+        """Encode a dict into `batch`, and return True.
+
+        Return False if the row is unusual, and must go through `TableEncoder.examples` instead.
+        """
         try:
             if self._allowed is None or not self._required <= row.keys() <= self._allowed:
                 return False

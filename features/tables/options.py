@@ -1,4 +1,4 @@
-"""This module holds the options that tell how to read a table, where its data cannot tell."""
+"""This module defines `TableOptions`, the user's settings for how a table is read."""
 
 from __future__ import annotations
 

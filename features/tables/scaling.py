@@ -18,7 +18,11 @@ _FEW_VALUES, _LARGEST_AT_FIRST = 20, 10
 
 @kernel
 def _find_moments(numbers: Array, weights: Array, origins: Array, moments: Array) -> None:
-    """Fill a `Scaling`. Sums are about each column's first value, as those about zero cancel."""
+    """Compute each column's weighted moments into ``moments``, whose rows are `Scaling`'s fields.
+
+    Each column's first value is kept in ``origins`` and is subtracted before summing, since raw
+    sums of squares would lose the variance to rounding.
+    """
     counts, zeros, sums, squares = moments[0], moments[1], moments[2], moments[3]
     for column in range(numbers.shape[1]):
         for row in range(numbers.shape[0]):
@@ -64,14 +68,20 @@ class Scaling(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Array, weights: Array | None = None) -> Scaling:
-        """Return the moments of a matrix's columns, without NaNs, with centre 0 and scale 1."""
+        """Return a `Scaling` with the moments of a matrix's columns, ignoring NaNs.
+
+        Its centres are 0 and its scales are 1, until `settled` sets them.
+        """
         weights = np.zeros(0) if weights is None else np.ascontiguousarray(weights, np.float64)
         moments = np.zeros((len(cls._fields), numbers.shape[1]))
         _find_moments(numbers, weights, np.zeros(numbers.shape[1]), moments)
         return cls(*moments)
 
     def placed(self, places: Sequence[int], width: int) -> Scaling:
-        """Return a scaling of ``width`` columns, with these at ``places`` and the others empty."""
+        """Return a wider scaling, of ``width`` columns, with this one's at the indices ``places``.
+
+        The other columns have seen no values.
+        """
         wide = np.array(Scaling.identity(width))
         wide[:, places] = self
         return Scaling(*wide)
@@ -90,11 +100,11 @@ class Scaling(NamedTuple):
     def settled(
         self, is_exact: bool = True, centres: bool = True, is_wary: bool = False
     ) -> Scaling:
-        """Return the scaling whose centres and scales are set from the moments.
+        """Return a copy whose centres and scales are set from the means and standard deviations.
 
-        Unless ``is_exact``, only the columns that are far off are changed. A column that is mostly
-        zero is not centred, since its mean is less than its deviation. If ``is_wary``, a column
-        with few values is changed only if those would be far too large.
+        Unless ``is_exact``, a column is updated only if its current centre or scale is far off.
+        With ``is_wary`` too, a column with few values is updated only if they would otherwise be
+        far too large. Columns are centred only if ``centres``, and never if they are mostly zero.
         """
         deviation = np.sqrt(self.variance if centres else self.variance + self.mean**2)
         scale = np.where(deviation > 0, deviation, np.where(self.mean != 0, abs(self.mean), 1))
@@ -112,9 +122,10 @@ class Scaling(NamedTuple):
         )
 
     def deviations(self, values: Array) -> Array:
-        """Return how far a value for each column is from its mean, in its usual distances.
+        """Return how many standard deviations each of ``values`` is from its column's mean.
 
-        In a column that is mostly zero, the usual distance is the size of the other values.
+        In a column that is mostly zero, the unit is instead the root mean square of its nonzero
+        values.
         """
         share = 1 - self.zeros / np.where(self.weight > 0, self.weight, np.inf)
         squares = np.where(

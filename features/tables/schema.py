@@ -49,9 +49,9 @@ _DETAILS = {
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Schema:
-    """A `Schema` holds the columns that features are made from. It prints as a line for each.
+    """A `Schema` holds a `Column` for each of a table's columns, and the scaling of its numbers.
 
-    It holds names and moments, but no cell's text.
+    It prints as one line for each column. It holds names and moments, but no cell's text.
     """
 
     columns: tuple[Column, ...]
@@ -78,7 +78,10 @@ class Schema:
         return {column.name: column.kind.value for column in self.columns}
 
     def spelling_of(self, name: str) -> str:
-        """Return the name of the column that a name stands for, or else that name."""
+        """Return the schema's spelling of a column's name, which may differ in case or spacing.
+
+        A name that matches no column is returned as it is.
+        """
         return self._index.find(name) or name
 
     def positions(self, *kinds: Kind) -> list[int]:
@@ -86,12 +89,19 @@ class Schema:
         return [at for at, column in enumerate(self.columns) if column.kind in kinds]
 
     def is_all_numbers(self) -> bool:
-        """Return whether `examples_of_numbers` has every feature but products of missing values."""
+        """Return whether every column in use holds numbers or booleans, and has no bins.
+
+        `examples_of_numbers` then gives every possible feature, except products of missing values.
+        """
         kinds = (Kind.NUMBER, Kind.BOOLEAN, *LEFT_OUT)
         return all(column.kind in kinds and not column.edges for column in self.columns)
 
     def examples_of_numbers(self) -> Table:
-        """Return a row with a value in each column, and one without those that can be missing."""
+        """Return a made-up table of two rows that give every feature of the numeric columns.
+
+        The first row has a value in every column. The second has NaN in each column that had
+        missing values in training.
+        """
         rows = np.array([self.scaling.centre + self.scaling.scale] * 2)
         rows[1, self.scaling.weight < self.scaling.weight.max()] = np.nan
         table = Table(self.names, 2, lambda position: rows[:, position], self.container)
@@ -99,9 +109,10 @@ class Schema:
         return table
 
     def with_columns_of(self, table: Table, others: Collection[str], is_stream: bool) -> Schema:
-        """Return the schema with all that a table settles about its columns, but their moments.
+        """Return a copy with the table's new columns added, and their kinds and formats inferred.
 
-        ``others`` name the label and the weight, and `Table.options` has the user's wishes.
+        The moments are left to `with_moments_of`. ``others`` names the label's and the weight's
+        columns, which are left out. The user's choices come from `Table.options`.
         """
         if self.columns:
             self.check(table, others, may_grow=True)
@@ -133,7 +144,10 @@ class Schema:
         return dataclasses.replace(self, columns=tuple(columns), scaling=scaling)
 
     def _decided(self, column: Column, table: Table, user_kind: Kind | None) -> Column:
-        """Return a column with its kind. That stays open until the column has had a value."""
+        """Return the column with its `Kind` set to ``user_kind``, or else inferred from the table.
+
+        An inferred kind stays `Kind.EMPTY` until the column has had a value.
+        """
         if table.matrix is not None and not user_kind:
             is_open, marks = column.kind == Kind.EMPTY, table.options.missing or ()
             return column._replace(kind=Kind.NUMBER, missing=marks) if is_open else column
@@ -161,7 +175,10 @@ class Schema:
         return column
 
     def with_moments_of(self, table: Table, weights: Array | None) -> Schema:
-        """Return the schema with a table's numbers counted. `Scaling.settled` puts those to use."""
+        """Return a copy whose means, variances and date ranges also cover this table's rows.
+
+        The centres and scales do not change until `Scaling.settled` is called.
+        """
         numbers, positions = self.numbers(table), self.positions(*NUMERIC)
         moments = Scaling.of(numbers, weights).placed(positions, len(self.columns))
         if not (fits := abs(moments.mean) + moments.variance**0.5 < LARGEST).all():
@@ -182,7 +199,7 @@ class Schema:
         return Schema(tuple(columns), scaling, self.container, self.is_growing, row_count)
 
     def too_large(self, table: Table, position: int) -> InputError:
-        """Return the error for the largest number in a column."""
+        """Return an `InputError` that reports the largest number in a column as too large."""
         numbers = self.numbers(table)[:, self.positions(*NUMERIC).index(position)]
         row = int(np.nanargmax(abs(numbers)))
         is_infinite = np.isinf(numbers[row])
@@ -205,7 +222,10 @@ class Schema:
         return table.cache["numbers"]
 
     def mark_bad_cells(self, table: Table) -> None:
-        """Read the cells that can be bad. Under ``skip_bad_lines``, that marks their rows."""
+        """Parse the cells of numbers, dates, lists and dicts now, to find any that are unreadable.
+
+        Under ``skip_bad_lines`` their rows are marked as skipped; otherwise an error is raised.
+        """
         from features.tables.cells import nested_of
 
         self.numbers(table)
@@ -213,7 +233,7 @@ class Schema:
             nested_of(table, self.columns[position])
 
     def unlike(self) -> InputError:
-        """Return the error for data that is not even a table of the right sort."""
+        """Return the error for input that is not the sort of table that the model was fitted on."""
         fitted = f"the columns {', '.join(self.names[:20])}{', ...' * (len(self.names) > 20)}"
         if self.container == "matrix":
             fitted = f"a matrix with {len(self.columns)} features"
@@ -232,7 +252,7 @@ class Schema:
             self._check_keys(table, others, may_grow)
 
     def check_names(self, given: ColumnNames, source: str | None, advice: str = "") -> None:
-        """Refuse the names of a table's columns if one that gives features is not among them."""
+        """Raise an `InputError` if the ``given`` names lack a column that gives features."""
         known = self._index.positions
         for name in (column.name for column in self.columns if column.kind not in _UNUSED):
             if (spelling := given.find(name)) is None or (spelling != name and spelling in known):
@@ -254,7 +274,11 @@ class Schema:
             raise InputError(f"the key '{absent[0]}' is missing: give None if it has no value")
 
     def suits(self, table: Table) -> bool:
-        """Return false for dicts that are bags of features. A stream may show that only later."""
+        """Return whether the data can be read as a table with fixed columns.
+
+        Only dicts can fail, if their keys are features such as words. In a stream, that may become
+        clear only when later dicts bring many new keys.
+        """
         if not table.dicts or (self.columns and not self.is_growing):
             return True
         if not self.columns:

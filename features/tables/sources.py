@@ -16,7 +16,10 @@ from features.tables.table import ColumnNames, Container, Table, no_such_column
 
 
 class Part(NamedTuple):
-    """A `Part` holds rows that have been read. Any thread can `load` them, which may be slow."""
+    """A `Part` is a chunk of consecutive rows of a `TableSource`, read but perhaps not parsed.
+
+    `load` turns it into a `Table`. That may be slow, and any thread may do it.
+    """
 
     size: int  # In bytes.
     #: It may be given the columns that are needed first, so that it can put off parsing the rest.
@@ -43,11 +46,11 @@ class TableSource:
         return Table.joined([*self.tables()])
 
     def find(self, name: str) -> str | None:
-        """Return this table's spelling of a name."""
+        """Return the column name that matches ``name``, ignoring case and spacing, or else None."""
         return self._index.find(name)
 
     def require(self, name: str) -> str:
-        """Return this table's spelling of a name, or refuse the table before its rows are read."""
+        """Return the column name that `find` gives, or raise an `InputError` if there is none."""
         if (spelling := self.find(name)) is None:
             raise no_such_column(name, self.names, self.name, self.advice_on_missing_column())
         return spelling
@@ -87,7 +90,10 @@ class FirstRows(TableSource):
 
 
 def first_parts(parts: Iterator[Part], size: float) -> tuple[list[Part], bool]:
-    """Return the first parts, up to just past ``size`` bytes; and whether they are all there is."""
+    """Take parts from an iterator until their total size exceeds ``size`` bytes.
+
+    Return the parts taken, and whether the iterator ran out first.
+    """
     taken = []
     for part in parts:
         taken.append(part)
@@ -105,7 +111,10 @@ class SpreadSample:
         self._others: dict[int, Part] = {}
 
     def add(self, part: Part, must_keep: bool = False) -> None:
-        """Offer the next part. The last one is always kept, as a log's latest dates are there."""
+        """Consider the stream's next part for the sample; ``must_keep`` forces it in.
+
+        The stream's last part is always kept, because a log's latest dates are there.
+        """
         self._last = part
         if must_keep:
             self._others[self._count] = part

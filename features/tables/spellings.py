@@ -87,7 +87,7 @@ def read_numbers(strings: pa.Array, decimal_mark: str) -> Array:
 
 
 def decimal_marks_shown(strings: pa.Array) -> set[str]:
-    """Return the decimal marks of those numbers that can be read in only one way.
+    """Return the decimal marks ("." or ",") that the unambiguous numbers among the strings use.
 
     >>> decimal_marks_shown(pa.array(["2.500", "10,50", "7"]))
     {','}
@@ -108,7 +108,7 @@ def _day_number(year: str, month: str, day: str) -> float:
 
 
 def _days(text: str) -> tuple[float, float]:
-    """Return the day that a date names if the day comes first, and if the month does."""
+    """Parse a date into days since 1970 in two ways: as day first, and as month first."""
     if not (match := _DAY_PARTS.fullmatch(text)):  # Only a time is given.
         return 0, 0
     first, second, third = match.groups("1")
@@ -131,9 +131,10 @@ def _seconds(text: str) -> float:
 
 
 def read_dates(strings: pa.Array) -> dict[str, Array]:
-    """Return the seconds since 1970 under each order of day and month; NaN where there is no date.
+    """Parse dates into seconds since 1970, both day first ("dmy") and month first ("mdy").
 
-    A date is read by its own clock, so any zone is dropped.
+    Return a dict of the two arrays, with NaN where a string is not a date in that order. Times are
+    taken as written, and any time zone is ignored.
 
     >>> read_dates(pa.array(["2/1/1970, 1:00 PM", "1970-01-01T00:01+02:00", "13/1/70"]))["mdy"]
     array([2.7252e+06, 6.0000e+01,        nan])
@@ -154,7 +155,7 @@ def read_dates(strings: pa.Array) -> dict[str, Array]:
 
 
 def date_orders_shown(strings: pa.Array) -> set[str]:
-    """Return the orders of those dates that can be read in only one way."""
+    """Return the orders ("dmy" or "mdy") that the unambiguous dates use, as 13/1/70 uses "dmy"."""
     readings = read_dates(strings)
     day_first, month_first = (~np.isnan(seconds) for seconds in readings.values())
     is_shown = {"dmy": day_first & ~month_first, "mdy": month_first & ~day_first}

@@ -16,9 +16,9 @@ _NAMES_A_FEATURE = re.compile(rb"[^\n]*(\|[^\s|]+ [^\s|]|:)")
 
 
 def names_a_table(path: FilePath, is_expected: bool = False) -> bool:
-    """Return whether a path is named like a table, and does not hold VW text.
+    """Return whether a path has a table's suffix, such as .csv, and does not hold VW text.
 
-    If a table ``is_expected``, a folder or a file of any name counts too.
+    With ``is_expected``, the caller expects a table, so a folder or a file of any name counts too.
     """
     has_suffix = bool(_TABLE_NAME.search(os.fspath(path)))
     if not os.path.isfile(path):

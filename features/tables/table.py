@@ -36,7 +36,7 @@ _FEW_KEYS, _DICTS_SAMPLED = 16, 1000
 
 
 def folded(name: str) -> str:
-    """Return what is the same in names that differ only in letter case or spacing."""
+    """Return a name in lower case and with single spaces, so that names can be compared loosely."""
     return " ".join(name.casefold().split())
 
 
@@ -71,12 +71,18 @@ class ColumnNames:
         return names
 
     def find(self, name: str) -> str | None:
-        """Return the name itself, or else the only one that it may stand for."""
+        """Return the column name that matches ``name`` exactly, or else up to case and spacing.
+
+        Return None if no name matches, or if several match loosely.
+        """
         return name if name in self.positions else self._by_folded.get(folded(name))
 
 
 class Table:
-    """A `Table` holds rows. ``fetch`` gives the column at a position, as a list or an array."""
+    """A `Table` holds named columns in memory, from a frame, dicts, a matrix or part of a file.
+
+    ``fetch`` takes a column's index, and returns its cells as a list or an array.
+    """
 
     def __init__(
         self, names: list[str], row_count: int, fetch: Callable[[int], Any], container: Container
@@ -132,13 +138,16 @@ class Table:
         return table
 
     def find(self, name: str) -> str | None:
-        """Return this table's spelling of a name. The keys of dicts are taken as they are."""
+        """Return the column name that matches ``name``, ignoring case and spacing, or else None.
+
+        In a table of dicts, the key must match exactly.
+        """
         if self.dicts and name not in self._index.positions:
             return None
         return self._index.find(name)
 
     def require(self, name: str) -> str:
-        """Return this table's spelling of a name, or refuse the table."""
+        """Return the column name that `find` gives, or raise an `InputError` if there is none."""
         if (spelling := self.find(name)) is None:
             raise no_such_column(name, self.names, self.source)
         return spelling
@@ -157,7 +166,7 @@ class Table:
         return all(map(operator.contains, self.dicts, itertools.repeat(key)))
 
     def take(self, rows: Array) -> Table:
-        """Return the table of the chosen rows. Messages still give their places in the whole."""
+        """Return a table of the rows at these indices. Its errors cite their original numbers."""
         table = copy.copy(self)
         table.row_count, table.is_skipped = len(rows), self.is_skipped[rows]
         table.positions = rows if self.positions is None else self.positions[rows]
@@ -168,7 +177,7 @@ class Table:
         return table
 
     def error(self, row: int, cause: str, name: str | None = None) -> InputError:
-        """Return an error that says where a row, or a cell of it, is."""
+        """Return an `InputError` that cites the row's line or number, and any column ``name``."""
         position = int(row if self.positions is None else self.positions[row])
         cause = cause if name is None else f"column '{self.find(name) or name}': {cause}"
         if self.source:
@@ -200,7 +209,10 @@ def no_such_column(name: str, names: list[str], source: str | None, advice: str 
 
 
 def suggestion(name: str, others: list[str]) -> str:
-    """Return the end of a message about an unknown name."""
+    """Return a hint to append to an error about an unknown column name.
+
+    It offers the closest of the ``others``, or else lists them.
+    """
     if similar := nearest(name, others):
         return f"; did you mean '{similar}'?"
     listed = ", ".join(other[:40] for other in others[:20])
@@ -221,7 +233,10 @@ def wrong_width(found: int, expected: int) -> InputError:
 
 
 def is_too_sparse(key_count: int, dicts: list[Mapping[Any, Any]]) -> bool:
-    """Return whether dicts with ``key_count`` keys in all have too few each to be a table."""
+    """Return whether the dicts are too sparse to be a table's rows.
+
+    They are if ``key_count``, the number of distinct keys, is huge or far above a dict's mean size.
+    """
     keys_per_row = sum(map(len, dicts)) / len(dicts)
     return key_count > MOST_KEYS or key_count > max(_FEW_KEYS, 4 * keys_per_row)
 

@@ -58,7 +58,7 @@ NO_WORDS = DictionaryTable.of([], [], Batch.of([], [], [0]))
 
 @jit
 def entries_near(dictionary_table: DictionaryTable, text: Array, start: int, end: int) -> range:
-    """Return the entries in the bucket of the word ``text[start:end]``."""
+    """Return the indices of the entries in the hash bucket of the word ``text[start:end]``."""
     bucket = murmur(text, start, end, 0) & (len(dictionary_table.buckets) - 2)
     return range(dictionary_table.buckets[bucket], dictionary_table.buckets[bucket + 1])
 
@@ -101,7 +101,10 @@ def read_dictionary(argument: str, folders: Sequence[str]) -> str:
 
 
 def dictionary_table_of(recipe: Recipe, parse: Callable[[bytes, str], Batch]) -> DictionaryTable:
-    """Return the table of a recipe's dictionaries. ``parse`` takes VW text and its file's name."""
+    """Parse the recipe's ``--dictionary`` files into one `DictionaryTable`.
+
+    ``parse`` takes VW text and a file name for errors, and returns a `Batch`.
+    """
     if len(recipe.dictionary_texts) != len(recipe.dictionaries):
         raise InputError("this model of VW's needs its dictionaries: open it with -i")
     namespaces, words, hashes, values, sizes = list[int](), list[bytes](), [], [], []

@@ -51,7 +51,10 @@ _LARGEST_CLASS = 1 << 24  # Beyond it float32 skips whole numbers.
 
 @jit
 def _number(text: Array, start: int, end: int) -> float:
-    """Return a span as a number, or NaN unless the whole span is a number that fits float32."""
+    """Parse ``text[start:end]`` as a number.
+
+    Return NaN unless the whole of it is a number, and that number fits a float32.
+    """
     stop, number = read_number(text, start)
     return number if start < stop == end and abs(number) <= LARGEST_FLOAT else np.nan
 
@@ -75,7 +78,10 @@ def _read_labels(text: Array, start: int, end: int, label: np.record, costs: Arr
 def _read_word(
     text: Array, start: int, end: int, index: int, grammar: Grammar, label: np.record, costs: Array
 ) -> Fault:
-    """Put the ``index``-th word of a label into ``label``."""
+    """Parse ``text[start:end]``, the ``index``-th word of a line's label, into ``label``.
+
+    A ``class:cost`` word goes into ``costs``. Return the `Fault`, which is `Fault.NONE` on success.
+    """
     kind = grammar.label_kind
     if kind == LabelKind.LABELS:
         return _read_labels(text, start, end, label, costs) if index == 0 else Fault.TOO_MANY_WORDS
@@ -146,7 +152,10 @@ def _read_save(text: Array, at: int, label: np.record) -> bool:
 def read_head(
     text: Array, start: int, grammar: Grammar, label: np.record, costs: Array
 ) -> tuple[int, Fault]:
-    """Fill ``label`` from the line at ``start``. Return the head's end, or a fault's place."""
+    """Parse the label and the tag of the line at ``start``, up to its first bar, into ``label``.
+
+    Return the offset at which parsing stopped, and a `Fault`, which is `Fault.NONE` on success.
+    """
     label.target, label.importance, label.initial = np.nan, 1, 0
     label.action, label.is_shared, label.tag_start, label.tag_end = 0, False, 0, 0
     words, at, label.role = 0, skip_blanks(text, start), EXAMPLE
@@ -210,7 +219,11 @@ def _read_namespaces(
     row: int,
     counts: np.record,
 ) -> tuple[int, int, Fault]:
-    """Read from a line's first bar to its line feed. Return that place, or a fault's place."""
+    """Parse a line's namespaces and features, from its first bar on, into a ``row`` of ``out``.
+
+    Return the offset of the line feed, or of the error; the new ``cursor``, which is an index into
+    ``names.delimiters``; and a `Fault`, which is `Fault.NONE` on success.
+    """
     size, runs = out.row_offsets[row], out.run_offsets[row]
     while text[at] == BAR:
         while place_of(names.delimiters, cursor) <= at:
@@ -263,7 +276,7 @@ def record_fault(fault: Fault, line: int, position: int, faults: Array, counts: 
 
 @jit
 def _keep_place(out: Batch, row: int) -> None:
-    """Leave a bad line as an empty row, so that the answers still line up with the input."""
+    """Turn a bad line into an empty row, so that the predictions still line up with the input."""
     label = out.labels[row]
     label.role, label.target, label.cost_end = BAD_LINE, np.nan, label.cost_start
     out.row_offsets[row + 1], out.run_offsets[row + 1] = out.row_offsets[row], out.run_offsets[row]
@@ -271,7 +284,11 @@ def _keep_place(out: Batch, row: int) -> None:
 
 @jit
 def end_group(out: Batch, rows: int, grammar: Grammar, faults: Array, counts: np.record) -> int:
-    """Close the open group, if there is one. Return the number of rows that stay."""
+    """End the group of rows that is being read, if it has any, and return the new row count.
+
+    A shared line with no candidates is a fault. It is dropped, or becomes an empty row if bad lines
+    are being skipped.
+    """
     first = out.group_offsets[counts.groups]
     if rows == first + 1 and out.labels[first].is_shared and out.labels[first].role != BAD_LINE:
         label = out.labels[first]
@@ -300,7 +317,11 @@ def _hash_names(
 def read_lines(
     text: Array, grammar: Grammar, out: Batch, names: Names, faults: Array, tally: Array
 ) -> None:
-    """Read padded text that ends with a line feed. Stop at a bad line, unless skipping them."""
+    """Parse VW text into the batch ``out``. The text must be padded, and end with a line feed.
+
+    ``tally`` gives the text's size, and receives the counts. A bad line is recorded in ``faults``,
+    and stops the parsing unless the grammar skips bad lines.
+    """
     counts = tally[0]
     counts.lines = counts.groups = counts.faults = counts.entries = 0
     is_grouped = grammar.label_kind == LabelKind.CANDIDATE

@@ -47,7 +47,11 @@ def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[i
 
     @functools.cache
     def run_facts(run: int) -> tuple[str, int, int | None]:
-        """Return a run's namespace, the place of its bar, and its id if the run is derived."""
+        """Describe a run, which is a stretch of consecutive features in one namespace.
+
+        Return the namespace's name; the offset of its bar in the text; and the run's namespace id
+        if it holds affix, spelling or dictionary features, or else None.
+        """
         bar = text.rfind(b"|", 0, starts[run_ends[run] - 1])
         identity = parsed.runs["namespace"][run]
         # A written namespace may have such an id too, but two empty runs come before it.

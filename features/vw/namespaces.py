@@ -58,7 +58,10 @@ _AT_ONCE = 16
 
 
 class Delimiters(NamedTuple):
-    """`Delimiters` lists a text's delimiters in order. Spare entries are still valid places."""
+    """`Delimiters` lists the offsets and the bytes of a text's blanks, colons, bars and line ends.
+
+    Entries past the last delimiter are junk, but are still offsets that are safe to read at.
+    """
 
     places: Array  # uint32
     kinds: Array  # The bytes themselves.
@@ -73,7 +76,10 @@ def place_of(delimiters: Delimiters, cursor: int) -> int:
 def _add_window(
     text: Array, at: int, is_delimiter: Vector, delimiters: Delimiters, count: int
 ) -> int:
-    """List a window's delimiters. Writing spare entries is faster than a mispredicted loop."""
+    """Append the delimiters in the 64 bytes at ``at`` to ``delimiters``, and return the new count.
+
+    Junk may be written past the new count, since that is faster than a mispredicted loop.
+    """
     bits = lane_bits(is_delimiter)
     end = count + count_ones(bits)
     if compresses_bytes():
@@ -94,7 +100,10 @@ def _add_window(
 
 @jit
 def find_delimiters(text: Array, at: int, end: int, delimiters: Delimiters) -> int:
-    """Scan from ``at`` to the end of a line near ``end``, and return where the next line starts."""
+    """List in ``delimiters`` the delimiters from ``at`` to the end of a line near ``end``.
+
+    Return the offset at which the next line starts.
+    """
     count = 0
     while True:
         window = load(text, at, _BYTES)
@@ -138,7 +147,11 @@ def _add(
 
 @jit
 def _leading(is_plain: Vector, enders: Vector) -> tuple[int, bool]:
-    """Return how many plain features come first in the line, and whether more may follow."""
+    """Count how many of the next 16 features, from the first on, the fast path can take.
+
+    ``is_plain`` marks those of the expected form, and ``enders`` has the delimiter after each.
+    Return the count, and whether the fast path should go on to another 16.
+    """
     go_on = lane_bits(is_plain & (enders == SPACE))
     if go_on == (1 << _AT_ONCE) - 1:  # Guessing this lets the next vector start at once.
         return _AT_ONCE, True
@@ -150,7 +163,10 @@ def _leading(is_plain: Vector, enders: Vector) -> tuple[int, bool]:
 def add_words(
     cursor: int, seed: np.uint32, value: np.float32, out: Batch, names: Names, size: int
 ) -> int:
-    """Add features of the form ``name``, and return their number. Each takes one delimiter."""
+    """Add consecutive features of the form ``name`` to ``out``, and return how many there were.
+
+    The caller must advance ``cursor``, its index into the delimiters, by one for each.
+    """
     places, added, goes_on = names.delimiters.places, 0, True
     while goes_on:
         starts = load(places, cursor + added - 1, _WORDS) + 1
@@ -178,9 +194,10 @@ def add_pairs(
     names: Names,
     size: int,
 ) -> tuple[int, int]:
-    """Add features of the form ``name:decimal``. Return the number read, and the new size.
+    """Add consecutive features of the form ``name:decimal`` to ``out``, except those of value 0.
 
-    Each feature takes two delimiters. A feature whose value is zero is read, but is not added.
+    Return how many were read, and the new number of features in ``out``. The caller must advance
+    ``cursor``, its index into the delimiters, by two for each that was read.
     """
     read, goes_on = 0, True
     while goes_on:
@@ -212,7 +229,11 @@ for _first, _last, _shape in (b"090", b"aza", b"AZA", b"..."):
 def read_name(
     text: Array, start: int, end: int, grammar: Grammar
 ) -> tuple[int, int, np.uint32, float, Fault]:
-    """Read a namespace's name and any scale. Return their end, the id, hash, scale and fault."""
+    """Parse a namespace's name, ``text[start:end]``, and any ``:scale`` after it.
+
+    Return the offset at which parsing stopped, the namespace's id, the hash that seeds its
+    features, its scale (1 by default), and a `Fault`, which is `Fault.NONE` on success.
+    """
     identity = text[start] if end > start else SPACE
     if end - start > 1:
         seed = hash_name(text, start, end, grammar.hash_seed, grammar.hash_all)
@@ -261,7 +282,11 @@ def read_features(
     names: Names,
     size: int,
 ) -> tuple[int, int, int, Fault]:
-    """Add features until a bar or the line's end. Return that place, or a fault's place."""
+    """Parse one namespace's features into ``out``, from ``at`` up to a bar or the line's end.
+
+    Return the offset at which parsing stopped, the new ``cursor`` into the delimiters, the new
+    number of features in ``out``, and a `Fault`, which is `Fault.NONE` on success.
+    """
     delimiters, nameless = names.delimiters, 0
     tries_strides = _SAFE_SCALES[0] < abs(scale) < _SAFE_SCALES[1]
     while True:
@@ -305,7 +330,10 @@ def read_features(
 
 @jit
 def _name_of(text: Array, names: Names, feature: int) -> tuple[int, int]:
-    """Return the span of a feature's name. For a string value, that is not the hashed span."""
+    """Return the start and the end of a feature's name in the text.
+
+    For a string value, as in ``city:Rome``, ``names`` locates ``Rome``, but this finds ``city``.
+    """
     start = int(np.int64(names.starts[feature]))
     before = start - 1
     while is_blank(text[before]):
@@ -320,7 +348,10 @@ def _name_of(text: Array, names: Names, feature: int) -> tuple[int, int]:
 
 @jit
 def _hash_now(text: Array, span: tuple[int, int], hash_all: bool, out: Batch, names: Names) -> None:
-    """Hash derived names at once, and zero their lengths so that they are not hashed again."""
+    """Hash the names of the affix or spelling features ``span[0]:span[1]`` now.
+
+    Their lengths are then zeroed, so that the later hashing of all names leaves them alone.
+    """
     hash_spans(text, names.starts, names.lengths, out.hashes, span[0], span[1], hash_all)
     for feature in range(span[0], span[1]):
         names.lengths[feature] = 0
@@ -336,7 +367,10 @@ def add_affixes(
     out: Batch,
     names: Names,
 ) -> int:
-    """Add the prefixes and suffixes of the features in ``span``, which are the last so far."""
+    """Append the ``--affix`` features of the features ``span[0]:span[1]``; return the new size.
+
+    Those features must be the last ones in ``out``.
+    """
     size = span[1]
     for feature in range(span[0], span[1] if len(grammar.affixes) else span[0]):
         start, end = _name_of(text, names, feature)
@@ -362,7 +396,10 @@ def add_affixes(
 def add_spellings(
     text: Array, span: tuple[int, int], seed: np.uint32, out: Batch, names: Names, size: int
 ) -> int:
-    """Add the shape of each name in ``span``: ``Aa0.`` for letters, digits and dots, else ``#``."""
+    """Append a ``--spelling`` feature for each feature ``span[0]:span[1]``; return the new size.
+
+    Capitals become ``A``, small letters ``a`` and digits ``0``. Dots stay, and the rest is ``#``.
+    """
     first, end = size, 0
     for feature in range(span[0], span[1]):
         start, end = _name_of(text, names, feature)
@@ -384,7 +421,11 @@ def add_entries(
     size: int,
     counts: np.record,
 ) -> int:
-    """Add the dictionaries' features for the names in ``span``. Without room, only count them."""
+    """Append the ``--dictionary`` features of the features ``span[0]:span[1]``.
+
+    Return the new size of ``out``. Features that do not fit are only counted, in ``counts``, so
+    that the caller can make room and parse again.
+    """
     dictionary_table = grammar.dictionary
     for feature in range(span[0], span[1]):
         start, end = _name_of(text, names, feature)

@@ -100,7 +100,10 @@ def _known_names(names: Sequence[str], numbers: Iterable[int]) -> Array:
 
 
 class TextParser:
-    """A `TextParser` holds a buffer for text, and arrays with room for all that the text gives."""
+    """A `TextParser` parses the VW text in its buffer `text` into a `Batch`.
+
+    Its arrays are reused, and are sized for the most features that a full buffer could give.
+    """
 
     #: Whether `names` says where in the text the features' names are.
     has_names = True
@@ -138,13 +141,16 @@ class TextParser:
         )
 
     def whole_groups(self, size: int) -> int:
-        """Return how many of the buffer's first ``size`` bytes can be parsed before more arrive."""
+        """Return how many of the buffer's first ``size`` bytes make up complete examples.
+
+        An example ends with its line or, if it has several lines, with an empty line.
+        """
         is_grouped = self.grammar.label_kind == LabelKind.CANDIDATE
         whole = (WHOLE_GROUPS if is_grouped else WHOLE_LINES).match(self.text[:size].data)
         return whole.end() if whole else 0
 
     def end_text(self, size: int) -> int:
-        """End the last line, once no more text will arrive, and return the new size."""
+        """Add a line feed after the input's last line if it lacks one, and return the new size."""
         self.text[size] = NEWLINE
         return size + int(size > 0 and self.text[size - 1] != NEWLINE)
 
@@ -207,7 +213,7 @@ Namespaces = dict[int, list[tuple[int, float]]]
 
 
 class RequestParser(TextParser):
-    """This parser takes a few lines at a time from memory, as a `Workspace` and the daemon give."""
+    """A `RequestParser` parses a few lines at a time quickly, for a `Workspace` or the daemon."""
 
     def __init__(self, grammar: Grammar, has_dictionaries: bool) -> None:
         super().__init__(grammar, 1 << 16)
@@ -230,7 +236,11 @@ class RequestParser(TextParser):
         return self.group_count[0] == 1 and not self.fault_count[0]
 
     def parse_hashed(self, heads: bytes, rows: list[Namespaces]) -> bool:
-        """Do as `parse_lines` does, for lines of labels alone, with features that are hashed."""
+        """Do as `parse_lines` does, for examples whose features are already hashed.
+
+        ``heads`` has a line of VW text with only the label for each row, and ``rows`` has the
+        features.
+        """
         features = [feature for row in rows for members in row.values() for feature in members]
         self.make_room(2 * (len(features) + sum(map(len, rows))))
         is_one_group = self.parse_lines(heads)

@@ -57,7 +57,10 @@ class ByteRange(io.RawIOBase):
 
 
 def cut_points(path: FilePath, count: int, is_grouped: bool) -> list[int]:
-    """Return ``count + 1`` offsets from the text's start to its end, about evenly spaced."""
+    """Return ``count + 1`` byte offsets that cut a file into ``count`` shards of similar size.
+
+    No cut splits a line or, if ``is_grouped``, a multiline example.
+    """
     with open_input(path) as file:
         is_plain = file.seekable()
         size = file.seek(0, os.SEEK_END) if is_plain else sum(map(len, _blocks(file, float("inf"))))
@@ -90,7 +93,10 @@ _SMALLEST_CHUNK = 1 << 14
 
 
 class Piece(NamedTuple):
-    """A `Piece` holds expanded groups. Its arrays are reused once the next piece is asked for."""
+    """A `Piece` is a batch of expanded examples from a `Reader`, with where they came from.
+
+    Its arrays are reused once the next piece is asked for.
+    """
 
     batch: Batch
     expander: Expander  # Has the long-lived arrays that `batch` is the start of.
@@ -104,7 +110,7 @@ class Piece(NamedTuple):
 
 
 class _Chunk:
-    """A `_Chunk` holds the arrays that one thread works on."""
+    """A `_Chunk` holds a stretch of input in its own parser, with an expander, for one thread."""
 
     def __init__(self, expander: Expander, parser: TextParser) -> None:
         self.expander, self.parser = expander, parser
@@ -113,7 +119,11 @@ class _Chunk:
         self.error: InputError | None = None
 
     def expand(self, parsed: Batch, span: Array) -> Batch:
-        """Expand a piece from the parser's own arrays, which stay bound from chunk to chunk."""
+        """Expand as many of the groups ``span[0]:span[1]`` as fit, and advance ``span``.
+
+        This passes the parser's whole arrays, and not their slice ``parsed``, so that the kernel
+        need not be bound anew for each chunk.
+        """
         return self.expander.expand(self.parser.arrays, IN_ORDER, span)._replace(costs=parsed.costs)
 
 
@@ -122,7 +132,7 @@ def refuse(error: InputError) -> None:
 
 
 class Reader:
-    """A `Reader` reads any number of streams, one after another, with one set of buffers."""
+    """A `Reader` parses and expands streams of VW text on threads, reusing its buffers."""
 
     def __init__(
         self,
@@ -195,7 +205,11 @@ class Reader:
         return _Chunk(self._make_expander(), kind(self._grammar, 2 * CHUNK_BYTES))
 
     def _chunks(self, file: io.BufferedReader) -> Iterator[_Chunk]:
-        """Cut a stream after whole lines or groups, without waiting for more than one."""
+        """Read a stream into chunks that each end after a complete line, or group of lines.
+
+        If a pipe has no more input ready, a chunk is yielded as soon as it has one complete
+        example.
+        """
         is_grouped = self._grammar.label_kind == LabelKind.CANDIDATE
         is_waiting = _waiting_test(file)
         # Asking for more than is buffered would wait on a pipe, with whole lines in hand.

@@ -72,7 +72,10 @@ def _label_end(text: Array, at: int, kind: int) -> int:
 
 @jit
 def _flags_of(text: Array, at: int, end: int, kind: int) -> int:
-    """Return the place of a record's "is empty" flag and namespace count, or else ``end``."""
+    """Return the offset of a record's "is empty" flag, which its namespace count follows.
+
+    The record is ``text[at:end]``. Return ``end`` if it is too short to have the flag.
+    """
     tag = _label_end(text, at + _SIZE_BYTES, kind)
     return end if tag + _SIZE_BYTES > end else min(_end_of(text, tag), end)
 
