@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 
 
 class Changes(NamedTuple):
-    """`Changes` holds the new values of selected rows of a table.
+    """`Changes` holds new ``values`` for some ``rows`` of a weight table.
 
-    ``mass`` is the weight of each value in an average, and broadcasts to the shape of ``values``.
+    ``mass`` says how much each value counts in an average. It broadcasts to the shape of
+    ``values``.
     """
 
     rows: Array  # Ascending.
@@ -36,9 +37,9 @@ class Changes(NamedTuple):
 
 
 def spread(rows: Array, values: Array, over: Array) -> Array:
-    """Return a value for each row of ``over``: ``values`` at ``rows``, and 0 elsewhere.
+    """Return an array aligned with ``over``, which has ``values`` at ``rows`` and 0 elsewhere.
 
-    ``over`` must be sorted, and must include all of ``rows``.
+    Both ``rows`` and ``over`` list row numbers. ``over`` must be sorted, and include all ``rows``.
     """
     result = np.zeros((len(over), *values.shape[1:]), values.dtype)
     result[np.searchsorted(over, rows)] = values
@@ -51,7 +52,10 @@ def union(left: Array, right: Array) -> Array:
 
 
 def average(left: Changes, right: Changes) -> Changes:
-    """Return the weighted mean. A row that only one side changed keeps that side's values."""
+    """Return the mean of two `Changes`, weighted by their ``mass``.
+
+    A row that only one of them changed keeps the values of that one.
+    """
     rows = union(left.rows, right.rows)
     values, mass = spread(left.rows, left.values, rows), spread(left.rows, left.mass, rows)
     places = np.searchsorted(rows, right.rows)
@@ -64,7 +68,10 @@ def average(left: Changes, right: Changes) -> Changes:
 def merge_in_tree(
     client: Client, futures: Sequence[Future], merge: Callable[[Any, Any], object]
 ) -> Future:
-    """Merge the futures in pairs on the workers, in a fixed order so that the result repeats."""
+    """Reduce the futures to one, by calling ``merge`` on pairs of them on the workers.
+
+    The order is fixed, so that the result is reproducible.
+    """
     while len(futures) > 1:
         pairs = zip(futures[::2], futures[1::2])
         merged = [client.submit(merge, *pair, pure=False) for pair in pairs]

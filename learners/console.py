@@ -1,4 +1,4 @@
-"""This module starts and stops both commands, and reports their failures."""
+"""This module runs a command-line program: it sets up streams and signals, and reports errors."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from features.outputs import writer
 
 
 class _Signalled(BaseException):
-    """`_Signalled` unwinds the command, so that no temporary file or worker is left behind."""
+    """`_Signalled` is raised on SIGTERM or SIGHUP, so that files and workers are cleaned up."""
 
 
 def _stop(number: int, _frame: object) -> None:
@@ -24,7 +24,10 @@ def _stop(number: int, _frame: object) -> None:
 
 
 def run_command(command: Callable[[], object]) -> NoReturn:
-    """Run a command and end the process. Bad input prints one line, and a closed pipe nothing."""
+    """Call ``command``, and then exit the process with a suitable status.
+
+    Bad input is reported in one line, without a traceback. A broken pipe exits silently.
+    """
     # NumPy's BLAS starts a thread per core on import: that costs time, and our matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
@@ -93,7 +96,7 @@ def at_least(lowest: int) -> Callable[[str], int]:
 
 
 def announcing_compilation() -> contextlib.AbstractContextManager[None]:
-    """Return a context in which the first compilation says why the run is slow."""
+    """Return a context manager that prints a notice when a kernel first has to be compiled."""
     from features.kernels.cache import before_compiling, cache_folder, is_cache_usable
 
     def announce() -> None:

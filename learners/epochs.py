@@ -38,7 +38,10 @@ class EarlyStopping(Generic[Snapshot]):
         self.best_epoch, self.best_score = 0, baseline
 
     def add(self, score: float, snapshot: Callable[[], Snapshot]) -> None:
-        """Record an epoch's score, and call ``snapshot`` if it is the best so far. NaN never is."""
+        """Record an epoch's score. If it is the best so far, keep the result of ``snapshot()``.
+
+        A score of NaN is never the best.
+        """
         self.scores.append(score)
         if score > self.best_score or (self._prefers_later and score == self.best_score):
             self.best = None  # Frees memory for the next snapshot.

@@ -41,16 +41,17 @@ _TOLERANCE, _MOST_STEPS = 1e-9, 100
 
 
 def sigmoid(scores: Array) -> Array:
-    """Return the logistic function of the scores. It is precise near 0, and never overflows."""
+    """Return the logistic function of the scores, without overflow or loss of tiny results."""
     return np.exp(-np.logaddexp(0, -scores))
 
 
 def logistic_regression(
     table: Array, labels: Array, importance: Array, offset: Array, l2: float
 ) -> Array:
-    """Fit and return the weights for a ``table`` that has features by examples.
+    """Fit a logistic regression, and return its weights.
 
-    Each example's log odds start at its ``offset``.
+    ``table`` has a row for each feature and a column for each example. Each example's ``offset`` is
+    added to its log odds.
 
     >>> table, labels = np.ones((1, 4)), np.array([1, 1, 1, 0])
     >>> sigmoid(logistic_regression(table, labels, np.ones(4), np.zeros(4), 1e-9)).round(3)

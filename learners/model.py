@@ -73,7 +73,10 @@ class Model:
 
     @classmethod
     def from_stored(cls, stored: StoredModel, **parameters: Any) -> Self:
-        """Rebuild a model from `to_stored`. ``parameters`` adds what a file cannot hold."""
+        """Rebuild a model from the result of `to_stored`.
+
+        ``parameters`` are extra arguments for the constructor, which a file cannot hold.
+        """
         require_kind(stored, cls.kind)
         settings = dict(stored.settings)
         version, stored = settings.pop("version", 1), stored._replace(settings=settings)

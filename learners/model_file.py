@@ -112,7 +112,7 @@ def is_model(content: bytes) -> bool:
 
 
 def read_model(path: FilePath, kind: str | None = None) -> StoredModel:
-    """Load a model, refusing one that is cut, altered, newer, or not of the given kind."""
+    """Load a model file. Refuse one that is truncated, damaged, too new or of another ``kind``."""
     return parse_model(read_bytes(path), path, kind)
 
 
@@ -190,7 +190,10 @@ def _rebuild(header: dict[str, Any], content: Any, payload: int) -> StoredModel:
 
 
 def pack_strings(strings: Iterable[str]) -> Array:
-    """Return strings without line breaks, such as a vocabulary, as an array of bytes to store."""
+    """Pack strings, such as a vocabulary, into an array of bytes for a model file.
+
+    The strings must not contain line breaks.
+    """
     return np.frombuffer("".join(f"{string}\n" for string in strings).encode(), np.uint8)
 
 

@@ -1,4 +1,4 @@
-"""This module has the estimators on scikit-learn's base class, with its ``random_state``."""
+"""This module has estimators that subclass `BaseEstimator`, and take a ``random_state``."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""This module minimises a penalised loss, for data small enough to pass over a hundred times.
+"""This module is the batch solver, which minimises an L2-penalised loss by L-BFGS.
 
-The objective is the sum of the weighted losses, plus ``strength / 2`` times the sum of the squared
-weights. Several *folds*, which weigh the examples differently, are solved at once, side by side.
+It is for data that is small enough for about a hundred passes. The objective is the sum of the
+weighted losses, plus ``strength / 2`` times the sum of the squared weights. Several
+cross-validation folds are solved at once; each fold has its own importances for the examples.
 """
 
 from __future__ import annotations
@@ -50,7 +51,10 @@ class _Objective(NamedTuple):
 
 @jit
 def _loss(loss: int, scores: Array, targets: Array, row: int, outputs: int) -> tuple[float, float]:
-    """Replace the scores by the loss's derivatives. Return the loss and its mean curvature."""
+    """Return one example's loss, and its second derivative averaged over the outputs.
+
+    Each of the ``scores`` is overwritten with the derivative of the loss by that score.
+    """
     if loss == _SOFTMAX:
         right = int(targets[row, 0])
         value = -scores[right]
@@ -141,7 +145,10 @@ def _add_gradient(
 
 @kernel
 def _add_powers(matrix: SparseMatrix, importances: Array, sums: Array) -> None:
-    """Sum each feature's values to the powers 0, 1 and 2, and record its largest magnitude."""
+    """Add to ``sums`` each feature's weighted count, sum and sum of squares.
+
+    The fourth column of ``sums`` gets the feature's largest magnitude.
+    """
     for row in range(len(importances)):
         for at in range(matrix.offsets[row], matrix.offsets[row + 1]):
             value, totals = np.float64(matrix.values[at]), sums[matrix.columns[at]]
@@ -155,7 +162,11 @@ def _add_powers(matrix: SparseMatrix, importances: Array, sums: Array) -> None:
 def _add_products(
     matrix: SparseMatrix, curvatures: Array, step: int, places: Array, half: Array
 ) -> None:
-    """Add half of the Hessian of the features with ``places``, sampling every ``step`` rows."""
+    """Estimate the Hessian of the commonest features from every ``step``-th example.
+
+    ``places`` maps each feature to its index in the Hessian, or to ``len(half)`` to leave it out.
+    Each pair of features is added to ``half`` once, so the Hessian is that plus its transpose.
+    """
     for row in range(0, len(curvatures), step):
         for left in range(matrix.offsets[row], matrix.offsets[row + 1]):
             place, factor = (
@@ -169,7 +180,7 @@ def _add_products(
 
 
 def scores_of(matrix: SparseMatrix, weights: Array) -> Array:
-    """Return the scores of each example, in the same shape as the weights of one feature."""
+    """Return ``matrix @ weights``. Further axes of the weights, such as folds, are kept."""
     scores = np.empty((len(matrix.offsets) - 1, weights[0].size))
     _all_scores(matrix, np.ascontiguousarray(weights).reshape(-1), scores)
     return scores.reshape(-1, *weights.shape[1:])
@@ -267,10 +278,10 @@ class Solver:
 
 
 def _units(counts: Array, sums: Array, squares: Array, total: float) -> Array:
-    """Return the square of each feature's natural unit, to penalise it as if it were scaled.
+    """Return a factor for each feature's L2 penalty, which has the effect of standardising it.
 
-    A schema has scaled its own numbers already. Unscaled numbers come from sparse matrices and from
-    products of features.
+    The factor is 1 for a feature of ordinary size, and otherwise its variance or mean square. A
+    table's columns are scaled already, but sparse matrices and interactions are not.
     """
     mean_square = squares / np.where(counts > 0, counts, 1)
     low, high = np.square(_USUAL_VALUES)

@@ -20,7 +20,7 @@ def main() -> NoReturn:
 
 
 def run(words: Sequence[str]) -> None:
-    """Do what a command line says."""
+    """Run the ``leveret`` command, with ``words`` as its command-line arguments."""
     options = parse_flags(words)
     if options.help or options.version:
         print(*(help_lines() if options.help else [release()]), sep="\n")
@@ -57,7 +57,10 @@ def _run_with(options: FlagOptions) -> None:
 
 
 def _is_for_table(options: Options) -> bool:
-    """Return whether a schema reads the data, as it does every table but VW's own kind of CSV."""
+    """Return whether the data is to be read as a table, with a `Schema`, and not as VW's input.
+
+    VW's input is VW text, or under ``--csv`` VW's own kind of CSV.
+    """
     from features.tables.suffixes import names_a_table
     from learners.vw.model_files import holds_table_model
 

@@ -20,7 +20,10 @@ from learners.vw.paths import OUTPUTS
 
 
 def serve(options: Options) -> None:
-    """Serve until SIGTERM or SIGINT. In the background, the command returns once it listens."""
+    """Run the daemon until SIGTERM or SIGINT. SIGHUP makes it reload its model.
+
+    Without ``--foreground`` it forks, and the parent exits as soon as the daemon is listening.
+    """
     options.refuse(("dask", "validate", "metrics", "save_per_pass"), "--daemon")
     logs = Logs(options)
     if options.data:
@@ -58,7 +61,11 @@ def _service(options: Options, logs: Logs) -> Service:
 
 
 def _reload(options: Options, service: Service, logs: Logs, loaded: object) -> object:
-    """Load the model of ``-i`` again if possible. Return the stamp of the file now in use."""
+    """Reload the model file of ``-i``, or log why the old model must go on serving.
+
+    Return the stamp (size and modification time) of the file now in use. ``loaded`` is the stamp of
+    the file that was loaded before.
+    """
     path, stamp = options.initial_regressor, stamp_if_any(options.initial_regressor)
     try:
         if not stamp:

@@ -42,16 +42,19 @@ class Service(abc.ABC):
         """Return the answers to a text of one or more complete requests."""
 
     def error(self, cause: object) -> bytes:
-        """Return an answer that reports an error, with the same ending as any other answer."""
+        """Return the reply that reports an error, with the same line ending as a normal reply."""
         return error_line(cause)
 
     @abc.abstractmethod
     def reload(self) -> None:
-        """Load ``-i`` again, or raise and change nothing."""
+        """Load the model file of ``-i`` again. If that fails, raise and keep the old model."""
 
     @contextlib.contextmanager
     def saving(self, loaded: str | None) -> Iterator[None]:
-        """Update `last_saved` if the ``with`` block replaces the file that was ``loaded``."""
+        """Wrap a save, and note in `last_saved` if it overwrites the model file ``loaded``.
+
+        The daemon can then tell its own save from a new model that is worth reloading.
+        """
         before = stamp_if_any(loaded)
         yield
         if (after := stamp_if_any(loaded)) != before:
@@ -70,7 +73,10 @@ def error_line(cause: object) -> bytes:
 
 
 class Requests:
-    """`Requests` splits a client's bytes into whole lines or groups, and buffers the rest."""
+    """`Requests` cuts the bytes from a client into complete requests, and buffers the rest.
+
+    A request is one line or, if ``is_grouped``, a group of lines that ends with an empty line.
+    """
 
     def __init__(self, is_grouped: bool) -> None:
         self._is_grouped = is_grouped

@@ -36,7 +36,10 @@ _NEED_A_RUN = (
 
 
 class _TextDataset(BaseDataset):
-    """This data set is VW text, on which each trial is what a run with its flags would be."""
+    """A `_TextDataset` is the data set for a sweep over VW text.
+
+    Each trial gets the same settings as a separate run of the command with that trial's flags.
+    """
 
     data: tuple[InFile, InFile | None]
 
@@ -85,7 +88,10 @@ class _SweepProgress(Callbacks):
 
 
 def run_text_sweep(options: Options) -> None:
-    """Search on VW text, print the trials, and write the winner's outputs."""
+    """Run ``--sweep`` or ``--tune`` on VW text, and print a table of the trials.
+
+    Then write the files that the options ask for, such as ``-f``, from the best trial.
+    """
     options.refuse(
         ("testonly", "dask", "daemon", "initial_pass_length"),
         "--sweep" if options.sweep else "--tune",

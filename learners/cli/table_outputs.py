@@ -39,7 +39,7 @@ def encoder_of(pipeline: Pipeline) -> TableEncoder:
 
 
 def check_model(pipeline: Pipeline, options: Options) -> None:
-    """Refuse options that ask for what the model does not have."""
+    """Refuse ``--label``, or a request for probabilities, if the model cannot support it."""
     label_kind = pipeline.model.task.label_kind
     if wants_probabilities(options) and (label_kind == LabelKind.COSTS or not pipeline.classes):
         raise InputError("the model is a regression, so it has no probabilities")
@@ -48,7 +48,10 @@ def check_model(pipeline: Pipeline, options: Options) -> None:
 
 
 def formatter_for(pipeline: Pipeline) -> Formatter:
-    """Return a formatter that writes the classes as the table spells them, each on one line."""
+    """Return a `Formatter` that prints each predicted class by its name in the table.
+
+    Line breaks in a name become spaces, so that each prediction takes one line.
+    """
     names = [" ".join(str(label).splitlines()) for label in pipeline.classes]
     return Formatter(pipeline.model.task, "predictions", names)
 
@@ -60,7 +63,7 @@ def answer_lines(
     options: Options,
     is_raw: bool = False,
 ) -> bytes:
-    """Return the lines that ``-p``, or else ``-r``, writes for a table's rows."""
+    """Return the lines that ``-p`` writes for a table's rows, or ``-r`` if ``is_raw``."""
     task, labels = pipeline.model.task, pipeline.preprocessing.labels
     unit = (labels and labels.variance.item() ** 0.5) or pipeline.preprocessing.label_scale
     if is_raw or options.scores:
@@ -89,7 +92,7 @@ def answer_lines(
 
 
 def _with_gaps(lines: bytes, is_skipped: Array) -> bytes:
-    """Return the lines with ``nan`` in the place of each skipped row's."""
+    """Return the output lines, with the line of each skipped row replaced by ``nan``."""
     if not is_skipped.any():
         return lines
     pairs = zip(lines.split(b"\n"), is_skipped.tolist())
@@ -97,7 +100,10 @@ def _with_gaps(lines: bytes, is_skipped: Array) -> bytes:
 
 
 class _Tested(NamedTuple):
-    """`_Tested` holds the rows that have a label and a weight, as `measure_scores` takes them."""
+    """`_Tested` holds the scores, labels and weights of the test rows, for `measure_scores`.
+
+    Rows with no label, or with a weight of 0, are left out.
+    """
 
     scores: Array
     targets: Array
@@ -130,7 +136,10 @@ def _tested(
 
 
 def _means(pipeline: Pipeline, tested: _Tested) -> dict[str, float]:
-    """Return the loss and any accuracy. Unlike other metrics, these add up over parts."""
+    """Return the mean loss and, for a classifier, the accuracy, each under its name.
+
+    Unlike a metric such as AUC, these can be computed per chunk of a table and then averaged.
+    """
     task = pipeline.model.task
     if not pipeline.classes:
         return {"squared error": measure_scores(task, ["rmse"], *tested)["rmse"] ** 2}
@@ -141,7 +150,10 @@ def _means(pipeline: Pipeline, tested: _Tested) -> dict[str, float]:
 
 
 def _as_fitted(pipeline: Pipeline, table: Table, options: Options) -> Table | Array:
-    """Return the rows to predict. A matrix's columns have no names, so they are taken in order."""
+    """Return the table in the form that the model was fitted on, which is a table or a matrix.
+
+    A matrix has no column names, so it gets the table's feature columns in their order.
+    """
     encoder = encoder_of(pipeline)
     if encoder.schema.container != "matrix":
         if table.options.skip_bad_lines:
@@ -167,9 +179,10 @@ def predict_file(
     outputs: list[IO[bytes] | None],
     label: str | None,
 ) -> tuple[Iterator[str], RowCounts]:
-    """Write the predictions and the scores to the two ``outputs``, a part of the table at a time.
+    """Predict a table chunk by chunk, and write the lines of ``-p`` and ``-r`` to ``outputs``.
 
-    Return the summary, with the loss on the column ``label`` if there is one, and the counts.
+    Return the lines of the summary, and the `RowCounts`. If ``label`` names a column, the summary
+    includes the loss on that column.
     """
     check_model(pipeline, options)
     if options.metrics and not label and options.testonly:
@@ -220,7 +233,11 @@ def _summary(
 
 
 def inspect_rows(pipeline: Pipeline, source: TableSource, options: Options) -> dict[int, str]:
-    """Print each row's audit under ``--audit``. Return the slots' names if an output needs them."""
+    """Go through the table to print ``--audit`` and to collect the features' names, if asked.
+
+    Return a dict from hash slot to feature name. It is empty unless ``--invert_hash`` or
+    ``--audit_regressor`` needs it.
+    """
     wants_names = options.invert_hash or options.audit_regressor
     if not (options.audit or wants_names):
         return {}

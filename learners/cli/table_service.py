@@ -1,4 +1,7 @@
-"""This module serves a table's model. It answers each line of JSON as ``-p`` would that row."""
+"""This module serves a model that was trained on a table.
+
+A client sends each row as a line of JSON, and gets back the line that ``-p`` would write for it.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +35,11 @@ _HEAVIEST, _MOST_GROWTH = 1000, 10
 
 
 def _parse(line: bytes) -> dict[str, Any] | str | InputError:
-    """Return a line's row, or the tag of a save line, or an error if the line is neither."""
+    """Parse one line from a client, and return its JSON object as a dict.
+
+    For a command to save the model, ``save`` or ``save_NAME``, return that word. For any other
+    line, return an `InputError` without raising it.
+    """
     if save := _SAVE_LINE.fullmatch(line):
         return save[1].decode(errors="surrogateescape")
     try:
@@ -45,13 +52,16 @@ def _parse(line: bytes) -> dict[str, Any] | str | InputError:
 
 
 def _error(error: Exception) -> bytes:
-    """Return the answer for an error, in the words of JSON and of a single row."""
+    """Return the reply for an error, reworded for the client: no "row 0", and null for None."""
     cause = str(getattr(error, "cause", error)).removeprefix("row 0, ")
     return error_line(cause.replace("give None if", "give null if"))
 
 
 def _deviations(pipeline: Pipeline, row: dict[str, Any], label: str) -> dict[str, float]:
-    """Return how many deviations from its mean each number of a row is, and also its label."""
+    """Return how many standard deviations each number in a row is from its column's mean.
+
+    The result is keyed by column name. It includes the label of a regression.
+    """
     encoder, labels, table = encoder_of(pipeline), pipeline.preprocessing.labels, as_table([row])
     assert table
     schema, positions = encoder.schema, encoder.schema.positions(*NUMERIC)
@@ -73,7 +83,10 @@ def _deviations(pipeline: Pipeline, row: dict[str, Any], label: str) -> dict[str
 
 
 def _growth(pipeline: Pipeline, row: dict[str, Any]) -> float:
-    """Return how many times larger a value in a row's lists or dicts is than any before it."""
+    """Return the largest factor by which a value in the row exceeds its feature's maximum so far.
+
+    This catches outliers in columns of lists or dicts. Without such columns, the result is 0.
+    """
     encoder, table, model = encoder_of(pipeline), as_table([row]), pipeline.model
     assert table
     if not encoder.schema.positions(*NESTED):
@@ -166,7 +179,10 @@ class TableService(Service):
         return features
 
     def _predict(self, rows: list[Any]) -> bytes:
-        """Return the answers for rows as one batch. If a row is bad, answer each half apart."""
+        """Predict the rows as one batch, and return the replies.
+
+        If the batch fails, retry each half, so that only the bad rows get an error.
+        """
         try:
             with self._lock:
                 return self._lines([*map(self._features, rows)])

@@ -64,10 +64,10 @@ _MAY_CHANGE = ("binary", "oaa", "ect", "passes", "holdout_off", "pass_memory", "
 
 
 class _TableFlags(FlagOptions):
-    """These flags are for a table, where a value with commas names columns."""
+    """`_TableFlags` holds the flags of a run on a table, where ``-q age,city`` names columns."""
 
     def varied(self, values: Mapping[str, Any]) -> Self:
-        """Return one trial's options, with the columns' names as Python would give them."""
+        """Return one trial's options, with lists such as ``age,city`` split into column names."""
         options = super().varied(values)
         crossed = [
             *map(_names_or_letters, (*options.quadratic, *options.cubic, *options.interactions))
@@ -84,7 +84,10 @@ class _TableFlags(FlagOptions):
 
 
 def _columns(arguments: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the names in arguments that were read as namespaces, one for each byte."""
+    """Return the column names in the arguments of a flag such as ``--ignore age,city``.
+
+    The flag parser took each byte for a namespace's letter, so the text is first decoded again.
+    """
     typed = (ids.encode("latin-1").decode(errors="replace") for ids in arguments)
     return tuple(itertools.chain(*map(column_names, typed)))
 
@@ -157,7 +160,10 @@ _Run = tuple[LinearEstimator, TableSource, str | None, bool]
 
 
 def _fit(flags: FlagOptions, logs: Logs) -> _Run:
-    """Train a new model. The labels decide the task, unless the flags do."""
+    """Train a new model on the table.
+
+    The label column decides between regression and classification, unless a flag does.
+    """
     reading = TableOptions.of(flags.given | {"ignore": _columns(flags.ignore)})
     weights = [flags.weight] if flags.weight else []
     source = _limited(open_source(flags.data or "-", reading, weights, flags.label), flags)
@@ -265,7 +271,7 @@ def _limited(source: TableSource, options: Options) -> TableSource:
 
 
 def _label_type(options: Options) -> LabelType:
-    """Return whether the flags make the labels classes or numbers, or leave that open."""
+    """Return the type of label that the flags imply: "class", "number", or "auto" if neither."""
     loss = options.choices().get("loss_function", [options.given.get("loss")])[0]
     names_classes = options.given.keys() & {"binary", "oaa", "ect", "classweight", "scores"}
     if names_classes or wants_probabilities(options) or loss in _CLASS_LOSSES:
@@ -303,7 +309,10 @@ def save_estimator(estimator: LinearEstimator, path: str, options: Options) -> N
 
 
 def _export(pipeline: Pipeline, names: dict[int, str], options: Options, logs: Logs) -> None:
-    """Write the weights in VW's forms. They are for the table's own units, where such exist."""
+    """Write the weights in the VW formats that the options ask for, such as ``--readable_model``.
+
+    If the model allows it, the weights are first converted to apply to the unscaled columns.
+    """
     if not any(getattr(options, name) for name in MODEL_OUTPUTS if name != "final_regressor"):
         return
     model = pipeline.model
@@ -338,7 +347,7 @@ def _progress(options: Options, logs: Logs) -> Log:
 
 
 def _summary(pipeline: Pipeline, chosen: Mapping[str, Any], is_one_pass: bool) -> Iterator[str]:
-    """Yield the schema, the task, what training chose, and how it went."""
+    """Yield the lines of the summary: the columns, the task, the chosen settings and the loss."""
     encoder = pipeline.preprocessing.encoder
     assert encoder and encoder.label
     columns = str(encoder.schema).splitlines()
@@ -355,7 +364,10 @@ def _summary(pipeline: Pipeline, chosen: Mapping[str, Any], is_one_pass: bool) -
 
 
 def _training_summary(pipeline: Pipeline, history: list[PassRecord]) -> Iterator[str]:
-    """Yield the counts of the rows, and the best held-out loss or else the last pass's."""
+    """Yield the summary's lines for the row counts, the average loss and the metrics.
+
+    The loss is the best held-out loss or, if nothing was held out, that of the last pass.
+    """
     yield str(pipeline.row_counts)
     held_out = [record.held_out_loss for record in history if not math.isnan(record.held_out_loss)]
     if pipeline.row_counts and pipeline.row_counts.learned:

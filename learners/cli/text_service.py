@@ -1,4 +1,4 @@
-"""This module answers VW text, with what ``-p`` would write for it."""
+"""This module serves clients that send VW text. Each reply is what ``-p`` would write."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ class _Worker:
         return error_line(cause) + self._error_end
 
     def _answer_all(self) -> bytes:
-        """Return the answers to all that the parser holds, as a batch."""
+        """Run all the parsed requests as a batch, and return their replies."""
         parser, answers = self._runner.parser, io.BytesIO()
         errors = (parser.explain(fault, None, 0) for fault in parser.faults)
         faults, unanswered = {error.line: error for error in errors}, parser.group_count[0]
@@ -127,7 +127,10 @@ class _Worker:
     def _refuse(
         self, refusal: Exception, batch: Batch, group: int, faults: dict[int | None, InputError]
     ) -> bytes:
-        """Return the answer for a refused group. As in VW, a save line that succeeds has none."""
+        """Return the reply to an example that the learner did not run, which is usually an error.
+
+        A ``save`` line also ends up here. It saves the model and, as in VW, gets no reply.
+        """
         labels = batch.labels_of(group, group + 1)
         cause: object = refusal
         if isinstance(refusal, BadLine):
@@ -145,7 +148,8 @@ class _Worker:
 class TextService(Service):
     """A `TextService` answers VW text.
 
-    To learn, it has only one worker, so that no update is lost. Several workers can predict.
+    When it learns, it has only one worker, so that no update is lost. When it only predicts, it may
+    have several.
     """
 
     def __init__(self, options: Options, logs: Logs) -> None:

@@ -41,7 +41,7 @@ def _text(text: str) -> pa.Scalar:
 
 
 def _joined(*parts: pa.Array | str, **options: str) -> pa.Array:
-    """Return the parts end to end, row by row."""
+    """Concatenate strings row by row. A part is an Arrow column, or one string for all rows."""
     arguments = (_text(part) if isinstance(part, str) else part for part in (*parts, ""))
     return pc.binary_join_element_wise(*arguments, **options)
 
@@ -51,7 +51,10 @@ def _filled(cells: pa.Array, text: str) -> pa.Array:
 
 
 def _are_plain_words(cells: pa.Array) -> bool:
-    """Return whether every cell can follow a colon as it is. Bytes are faster than patterns."""
+    """Return whether every cell can be written unchanged as the word in VW's ``name:word``.
+
+    The test looks at the raw bytes, which is faster than a regular expression.
+    """
     text, offsets = bytes_of(cells)
     firsts = text[offsets[:-1][np.diff(offsets) > 0]]
     is_reserved = (text <= ord(" ")) | (text == ord(":")) | (text == ord("|"))
@@ -98,7 +101,11 @@ class _Converter:
                 self._namespaces.setdefault(namespace, []).append((at, name))
 
     def _by_number(self, namespace: str, name: str, values: list[str] | None = None) -> list[str]:
-        """Return numeric names that hash like a name, or its values, that VW text cannot spell."""
+        """Return a numeric feature name that hashes to the same index as ``name``.
+
+        It stands in for a name that VW text cannot hold, such as one with a space. The result is a
+        list of one name or, given ``values``, of a name for each feature ``name:value``.
+        """
         if self._recipe.hash_all:
             raise InputError("with --hash all, names and cells cannot hold a space, : or |")
         seed = namespace_seeds([namespace], self._recipe)
@@ -107,7 +114,10 @@ class _Converter:
         return list(map(str, (hashes - seed).tolist()))
 
     def _features(self, namespace: str, name: str, cells: pa.Array) -> list[pa.Array | str]:
-        """Return the pieces of text for a column. A blank gets the value 0, so is no feature."""
+        """Return a column's features as VW text, in pieces for `_joined` to concatenate.
+
+        An empty cell adds no feature: it is left out, or written with the value 0.
+        """
         spelled = self._by_number(namespace, name)[0] if re.search(_RESERVED, name) else name
 
         def numbers(strings: pa.Array) -> pa.Array:

@@ -62,9 +62,10 @@ class LabelledData(NamedTuple):
 
 
 class Inputs:
-    """`Inputs` wraps X: a path, VW lines or other objects, or with ``is_grouped``, their groups.
+    """`Inputs` wraps the X that a caller passed: a path, VW lines, a table or other objects.
 
-    A table stays as it was given, until it has an encoder and so becomes `TableInputs`.
+    With ``is_grouped``, each example is a group of candidates. A table is kept as it was given;
+    once it has a `TableEncoder`, it is wrapped in `TableInputs` instead.
     """
 
     #: Only `TableInputs` have an encoder.
@@ -91,7 +92,11 @@ class Inputs:
             self.X, self._sizes = _flatten_groups(self.X, shared)
 
     def is_vw_text_for(self, targets: object, encoder: TableEncoder | None) -> bool:
-        """Return whether X is VW text, given ``y`` as ``targets``, and the model's encoder."""
+        """Return whether X is to be read as VW text, and not as a table or as objects.
+
+        For a path, the file's name decides, unless ``targets`` (the caller's y) names a column. If
+        the model has an ``encoder``, more file names are taken for tables.
+        """
         if not self.is_path or self.is_grouped:
             return self.is_text
         return not (isinstance(targets, str) or names_a_table(self.X, encoder is not None))
@@ -127,7 +132,11 @@ class Inputs:
         return None if self.is_text else namespace_names(self.X)
 
     def hashes_all(self) -> bool:
-        """Return whether digits must be hashed. Otherwise 1 in column 0 would be 0 in column 1."""
+        """Return whether feature names made of digits must be hashed, as by ``--hash all``.
+
+        VW adds such a name to its namespace's number. With numbered columns, the category "1" in
+        column 0 would then collide with the category "0" in column 1.
+        """
         first = self.X[0] if isinstance(self.X, list) and self.X else {}
         items = first.items() if isinstance(first, Mapping) else ()
         return any(str(key).isdigit() and not isinstance(value, Real) for key, value in items)
@@ -135,7 +144,10 @@ class Inputs:
     def examples(
         self, settings: Settings, is_training: bool, columns: Columns = None
     ) -> Examples | None:
-        """Return the examples, or None for a path. They must have the model's ``columns``."""
+        """Return X as hashed `Examples`, or None if X is a path.
+
+        If the model's ``columns`` are given, refuse an X that has other columns.
+        """
         if self.is_path:
             return None
         if self.is_text:
@@ -187,7 +199,10 @@ def _holds_lines(groups: object) -> bool:
 
 
 def _as_record(candidate: Any, namespace: str) -> Mapping[Any, Any]:
-    """Return a candidate or a context as a dict, so that rows of all kinds fit in one list."""
+    """Return a candidate, or a group's shared features, as a dict of namespaces.
+
+    Rows that were given in different forms can then go in one list.
+    """
     if isinstance(candidate, Mapping):
         return candidate
     if hasattr(candidate, "tocsr"):
@@ -204,7 +219,10 @@ def _rows_of(examples: Any) -> Any:
 
 
 def _flatten_groups(groups: Any, shared: Any) -> tuple[Any, list[int]]:
-    """Return all groups' rows, with each context before its candidates, and the groups' sizes."""
+    """Join the rows of all groups into one sequence. Return it, and the size of each group.
+
+    If there are ``shared`` features, each group starts with an extra row that holds them.
+    """
     groups = [_rows_of(as_sequence(group)) for group in groups]
     sizes = [group.shape[0] if hasattr(group, "shape") else len(group) for group in groups]
     if 0 in sizes:
@@ -260,7 +278,7 @@ def importances_of(sample_weight: object, count: int) -> Array:
 
 
 def weigh(examples: Examples | None, sample_weight: object) -> None:
-    """Multiply each example's importance by its weight."""
+    """Multiply each example's VW importance by its ``sample_weight``, in place."""
     if sample_weight is None:
         return
     if examples is None:

@@ -28,7 +28,7 @@ def _is_series(labels: object) -> bool:
 
 
 def _flat(labels: Any) -> Any:
-    """Return a column as a vector, with the warning that scikit-learn's users expect."""
+    """Flatten labels of shape (n, 1) to shape (n,), with scikit-learn's usual warning."""
     if hasattr(labels, "__array__") and not _is_series(labels):
         labels = np.asarray(labels)
     if getattr(labels, "shape", ())[1:] != (1,):
@@ -40,7 +40,10 @@ def _flat(labels: Any) -> Any:
 
 
 def _as_list(labels: Any) -> list[Any]:
-    """Return labels as Python's values. Through NumPy, a null would make floats of integers."""
+    """Return the labels as a list of Python values.
+
+    This avoids converting to NumPy, which turns integers into floats if any label is null.
+    """
     for method in ("to_pylist", "to_list", "tolist"):
         if hasattr(labels, method):
             return getattr(labels, method)()
@@ -52,7 +55,7 @@ def _is_null(label: object) -> bool:
 
 
 def coded(labels: Any) -> CodedLabels:
-    """Return the classes, and each label's position in them. A null leaves its row unlabelled."""
+    """Return the distinct classes, and each label's index among them, or -1 for a null label."""
     if isinstance(labels, CodedLabels):
         return labels
     if isinstance(labels, str):
@@ -94,7 +97,7 @@ def _finite(classes: list[Any]) -> list[Any]:
 
 
 def numbers(labels: Any) -> Array:
-    """Return a regression's labels. A null leaves its row unlabelled, which is NaN here."""
+    """Return a regression's labels as floats, with NaN for each null (unlabelled) row."""
     labels = _flat(labels)
     may_have_nulls = _is_series(labels) or (isinstance(labels, list) and None in labels)
     if may_have_nulls and np.asarray(labels).dtype == object:
@@ -108,12 +111,15 @@ def numbers(labels: Any) -> Array:
 
 
 def listed_classes(classes: Any) -> list[Any]:
-    """Return the classes that a caller has given, if any, once each."""
+    """Return the caller's ``classes`` as a list without duplicates, which is empty for None."""
     return [] if classes is None else [*map(plain, dict.fromkeys(classes))]
 
 
 def class_factors(class_weight: object, totals: Mapping[Any, float]) -> dict[Any, float]:
-    """Return each class's factor, as in scikit-learn. ``totals`` are their summed weights."""
+    """Return each class's weight, from a ``class_weight`` that is a dict or "balanced".
+
+    ``totals`` maps each class to the sum of its examples' weights.
+    """
     if isinstance(class_weight, str) and class_weight == "balanced":
         present = {label: total for label, total in totals.items() if total > 0}
         mean = sum(present.values()) / max(1, len(present))

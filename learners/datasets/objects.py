@@ -49,7 +49,10 @@ _SCHEDULE_OPTIONS = {"passes", "holdout_after", "early_terminate", "save_per_pas
 
 
 class LabelScheme:
-    """A `LabelScheme` says what an estimator's labels are, and which task learns them."""
+    """A `LabelScheme` handles one kind of label, such as numbers, classes or costs.
+
+    Each estimator has one. It chooses the task, such as "oaa", and puts the labels in the batch.
+    """
 
     #: These are the tasks of the command's models that the estimator can load.
     tasks: ClassVar[tuple[str, ...]]
@@ -62,7 +65,10 @@ class LabelScheme:
     def task_for(
         self, data: LabelledData, options: Options, settings: Settings
     ) -> tuple[Settings, list[Any]]:
-        """Return the settings with the task that suits the labels, and the classes, if any."""
+        """Choose the task, such as "oaa", that suits the labels.
+
+        Return the settings with that task filled in, and the list of classes, which may be empty.
+        """
         raise NotImplementedError
 
     def attach(
@@ -72,7 +78,10 @@ class LabelScheme:
         raise NotImplementedError
 
     def classes_of(self, model: LinearModel) -> list[Any]:
-        """Return the classes of a model whose file does not list them, as the command's do not."""
+        """Work out the classes from a model's settings.
+
+        This is for model files that do not list their classes, such as those trained on VW text.
+        """
         if model.task.has_one_score:
             return [model.negative_label, 1]
         first, settings = int(model.state_of("first_class") != 0), model.settings
@@ -80,7 +89,7 @@ class LabelScheme:
 
 
 class ObjectDataset(BaseDataset):
-    """This data set has what `fit` or `partial_fit` was given, after its preprocessing."""
+    """An `ObjectDataset` is the preprocessed data of one call to `fit` or `partial_fit`."""
 
     rate_name = "learning_rate"
 
@@ -212,14 +221,17 @@ class ObjectDataset(BaseDataset):
 
 
 def _features_of(settings: Settings) -> Hashable:
-    """Return the settings that the hashed examples depend on. A sweep may vary them."""
+    """Return the settings that affect how examples are hashed, as a key for caching examples."""
     return settings.recipe, settings.is_nonlinear
 
 
 def data_of(
     inputs: Inputs, examples: Examples | None, seed: int | None, holdout_period: int, rereads: bool
 ) -> Data:
-    """Return the file, or the examples, which are shuffled unless ``seed`` is None."""
+    """Return the `Data` to train on: the examples in memory or, if they are None, the file.
+
+    Examples in memory are shuffled, unless ``seed`` is None.
+    """
     if examples is None:
         return InFile(inputs.source(is_last_read=not rereads))
     if examples.batch.group_count == 0:
@@ -228,7 +240,10 @@ def data_of(
 
 
 def pass_count(examples: Examples | None, examples_per_update: int = 1) -> int:
-    """Return one pass for data that streams, and for examples in memory enough to converge."""
+    """Return the default number of passes: 1 for streamed data, or 5 to 500 for data in memory.
+
+    A smaller data set gets more passes, so that it has enough updates to converge.
+    """
     if examples is None:
         return 1
     updates = max(1, examples.batch.group_count // examples_per_update)
@@ -238,7 +253,11 @@ def pass_count(examples: Examples | None, examples_per_update: int = 1) -> int:
 
 
 def bits_for(options: Options, settings: Settings, columns: Schema | Columns) -> int:
-    """Return the bits: a row for each column of a matrix, or else VW's size for each class."""
+    """Return the number of hash bits (``-b``): the one given, or else a default for the data.
+
+    A matrix without a `Schema` or interactions gets just enough bits for its columns not to
+    collide. Other data gets 18 to 24 bits, and usually more if there are classes.
+    """
     if "bits" in options.given:
         return options.bits
     recipe = settings.recipe
@@ -279,7 +298,10 @@ def settings_for(options: Options, inputs: Inputs) -> Settings:
 
 
 def recipe_for(options: Options, inputs: Inputs) -> Recipe:
-    """Return the recipe of features. In a table, only the columns that hold words get n-grams."""
+    """Return the `Recipe`, which says which interactions and n-grams to add to the features.
+
+    In a table, only the columns that hold words get n-grams.
+    """
     ngrams, skips = _count("ngram", options.ngram), _count("skips", options.skips) or 0
     interactions, encoder, names = options.interactions, inputs.encoder, inputs.namespace_names()
     if isinstance(interactions, str):
@@ -328,7 +350,11 @@ def _require_namespaces(recipe: Recipe, interactions: Sequence[Any], names: set[
 
 
 def _with_ids(group: str | tuple[str, ...], recipe: Recipe, inputs: Inputs) -> str:
-    """Return columns and a rank, given by names or by first letters, as ids and the rank."""
+    """Rewrite an argument of ``--lrq`` or ``--lrqfa`` in VW's form, such as "ui4".
+
+    That form has a one-character id for each column's namespace, and then the rank. ``group`` is a
+    tuple such as ``("user", "item", "4")``, or a string in that form, which is only checked.
+    """
     if isinstance(group, tuple):
         ids = (chr(recipe.namespace_id(_spelled(name, inputs))) for name in group[:-1])
         return "".join(ids) + group[-1]
@@ -339,9 +365,9 @@ def _with_ids(group: str | tuple[str, ...], recipe: Recipe, inputs: Inputs) -> s
 
 
 def unclipped(settings: Settings, inputs: Inputs) -> Settings:
-    """Return settings under which a regression may predict outside the labels that it has seen.
+    """Return settings that let a regression predict outside the range of the labels it has seen.
 
-    VW never does, so a model of VW text does not. Nobody expects that limit of other data.
+    VW clips predictions to that range, so the settings for VW text are returned unchanged.
     """
     if inputs.is_text:
         return settings
@@ -357,9 +383,10 @@ def unclipped(settings: Settings, inputs: Inputs) -> Settings:
 def _with_rate_for(
     examples: Examples, settings: Settings, is_automatic: bool, schema: Schema | None
 ) -> tuple[Settings, Constant | None]:
-    """Return settings with a rate that suits the examples, and a first weight for the constant.
+    """Choose a learning rate and an initial intercept that suit the examples.
 
-    VW's own rate suits only sparse features, and labels of about 1.
+    Return the settings with that rate, and the intercept as a `Constant`, or None. VW's default
+    rate suits only sparse features, and labels of about 1.
     """
     rule, batch, columns = rule_of(settings), examples.batch, examples.columns
     usual = rule.value_of(rule.rate_setting)
@@ -383,7 +410,7 @@ def _with_rate_for(
 
 
 def _require_learnable(batch: Batch) -> None:
-    """Refuse values whose squares would not fit the online learner's 32 bits."""
+    """Refuse feature values so large or so small that their squares would not fit a float32."""
     sizes = abs(batch.values)
     is_tiny = sizes < _SMALLEST_VALUE
     vanishes = is_tiny.any() and not np.isin(batch.hashes[is_tiny], batch.hashes[~is_tiny]).all()

@@ -30,7 +30,10 @@ _ENOUGH_VALUES = 10
 
 
 class Preprocessing(NamedTuple):
-    """`Preprocessing` holds what an estimator has fitted to its data, besides the weights."""
+    """`Preprocessing` holds an estimator's fitted transformations of its data.
+
+    These are the `TableEncoder`, the scaling of labels, and the centring of a sparse matrix.
+    """
 
     encoder: TableEncoder | None = None
     labels: Scaling | None = None  # This scales the labels of a regression.
@@ -42,7 +45,7 @@ class Preprocessing(NamedTuple):
 
     @property
     def is_identity(self) -> bool:
-        """Return whether the weights are for the data as it is given."""
+        """Return whether there is no preprocessing, so that the model sees the data unchanged."""
         return not any(self)
 
     def with_classes(self, classes: Sequence[Any]) -> Preprocessing:
@@ -72,7 +75,7 @@ class Preprocessing(NamedTuple):
         return (self.labels or _UNSCALED).centre.item()
 
     def to_json(self) -> dict[str, Any]:
-        """Return the entries for an estimator's part of a model file."""
+        """Return the preprocessing as a dict, to store in the estimator's entry of a model file."""
         entries = {
             "table": self.encoder and self.encoder.to_json(),
             "label_scaling": self.labels and self.labels.to_json(),
@@ -91,16 +94,20 @@ class Preprocessing(NamedTuple):
 
 
 def _changes(before: Schema, after: Schema | None) -> tuple[Array, Array]:
-    """Return each column's old scale over its new one, and its centre's move in old scales."""
+    """Return two arrays that say how each column's scaling differs between the two schemas.
+
+    They are ``old_scale / new_scale`` and ``(new_centre - old_centre) / old_scale``.
+    """
     old, width = before.scaling, len(before.columns)
     new = after.scaling if after else Scaling.identity(width)
     return old.scale / new.scale[:width], (new.centre[:width] - old.centre) / old.scale
 
 
 def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) -> LinearModel:
-    """Return a model that predicts the same from numbers that are scaled as ``after`` says.
+    """Return the model with its weights converted from the scaling ``before`` to ``after``.
 
-    The weights of products cannot be converted, and must be learned again.
+    It makes the same predictions, except that the weights of interactions cannot be converted, and
+    must be learned again. A nonlinear model is returned unchanged.
     """
     growth, shift = before.label_scale / after.label_scale, before.label_centre - after.label_centre
     factors, moves = _changes(before.schema, after.schema) if before.schema else np.zeros((2, 0))
@@ -146,10 +153,12 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
 def with_larger_scales(
     model: LinearModel, before: Schema, after: Schema, table: Table
 ) -> tuple[Array, Array] | None:
-    """Return the model's rows that must change, to take a table's largest numbers as seen already.
+    """Work out how to raise each numeric feature's recorded maximum to cover the new ``table``.
 
-    The normalized update shrinks a weight whenever it meets a larger value. That suits a new
-    weight, but it would let one unusual row undo an established one.
+    The normalized update shrinks a weight whenever its feature exceeds that maximum. That suits a
+    new weight, but it would let one unusual example undo an established one.
+
+    Return the indices of the weight table's rows to change and their new values, or None.
     """
     settings = model.settings
     is_normalized = model.rule.takes_switches and settings.normalized and model.has_scales
@@ -172,7 +181,10 @@ def with_larger_scales(
 
 
 def has_raw_units(model: LinearModel, preprocessing: Preprocessing) -> bool:
-    """Return whether there are weights that give the model's scores from unscaled numbers."""
+    """Return whether the model can be converted to give the same scores from unscaled numbers.
+
+    It cannot if scaled numbers go into interactions or into a nonlinear model.
+    """
     schema, settings = preprocessing.schema, model.settings
     is_lost = settings.is_nonlinear and (
         preprocessing.label_scale != 1 or preprocessing.label_centre or preprocessing.centres

@@ -114,7 +114,10 @@ def _count(labels: Labels) -> int:
 
 
 def _table_in(data: LabelledData, needs: DataNeeds) -> Table | TableSource | None:
-    """Return X as a table, if it is one, and if the model that goes on was fitted on one."""
+    """Return X as a table, or None if it is not to be read as one.
+
+    When `partial_fit` continues a model, X is a table only if that model was fitted on a table.
+    """
     inputs, options, before = data.inputs, needs.table_options, needs.before
     label = data.targets if isinstance(data.targets, str) else None
     if before and before.encoder:
@@ -131,7 +134,10 @@ def _table_in(data: LabelledData, needs: DataNeeds) -> Table | TableSource | Non
 
 
 def _without_blanks(targets: Targets) -> tuple[Labels | None, Array | None]:
-    """Return the labels and weights of data that is not a table. An unlabelled row weighs 0."""
+    """Return the labels and weights, with a placeholder and a weight of 0 for each null label.
+
+    This is for data that is not a table.
+    """
     labels, weights = targets[:2]
     if isinstance(labels, str) or isinstance(weights, str):
         raise InputError("only a table's numbers or classes can be given by a column's name")

@@ -1,4 +1,4 @@
-"""This module holds the classifiers: of one class, of costs, and of sets of labels."""
+"""This module holds the binary, multiclass, cost-sensitive and multilabel classifiers."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*(e-?\d+)?")
 
 
 def _labels_in_text(inputs: Inputs, settings: Settings) -> list[int]:
-    """Return the distinct labels, or listed classes, of VW text."""
+    """Return the sorted, distinct class numbers that occur in the labels of VW text."""
     if inputs.labels is None:
         examples, task, seen = inputs.examples(settings, True), task_of(settings), set()
         batches = [examples.batch] if examples else InFile(inputs.source()).batches(settings, True)
@@ -48,14 +48,18 @@ def _labels_in_text(inputs: Inputs, settings: Settings) -> list[int]:
 
 
 def _numbered_classes(labels: list[int]) -> list[int]:
-    """Return VW's classes for these labels, which count from 1, or from 0 if that is among them."""
+    """Return all class numbers up to the largest label, starting at 1, or at 0 if 0 is a label."""
     if labels[0] < 0:
         raise InputError(f"VW text numbers its classes from 0 or 1, and this has {labels[0]}")
     return list(range(min(labels[0], 1), labels[-1] + 1))
 
 
 def _with_classes(settings: Settings, task: str, classes: list[Any]) -> Settings:
-    """Return settings under which the command reads and prints these classes."""
+    """Return the settings with this task and these classes filled in.
+
+    Classes other than 0, 1, ... or 1, 2, ... are stored by name, as by ``--named_labels``, so that
+    the ``leveret`` command can read and print them.
+    """
     names, has_indexing = tuple(map(str, classes)), task != "ect"
     settings = settings.replace(
         task=task, classes=len(classes), first_class=1 if has_indexing else None
@@ -68,7 +72,7 @@ def _with_classes(settings: Settings, task: str, classes: list[Any]) -> Settings
 
 
 class ClassLabels(LabelScheme):
-    """Under `ClassLabels`, each label is one class, and each class has a score of its own."""
+    """`ClassLabels` is the `LabelScheme` for multiclass labels, with one score for each class."""
 
     tasks: ClassVar[tuple[str, ...]] = ("oaa", "ect")
     label_type, has_classes = "class", True
@@ -119,7 +123,7 @@ class ClassLabels(LabelScheme):
 
 
 class BinaryOrClassLabels(ClassLabels):
-    """Under `BinaryOrClassLabels`, each label is one class. Just two classes share one score."""
+    """`BinaryOrClassLabels` is like `ClassLabels`, but gives a two-class model a single score."""
 
     tasks, two_share_a_score = ("scalar", "oaa"), True
 
@@ -132,7 +136,10 @@ def _refuse_continuous(classes: list[Any], examples: int) -> None:
 
 
 def _leads(by_score: Array) -> Array:
-    """Return one row for two classes, as scikit-learn expects: the second's less the first's."""
+    """Reduce an array with a row for each of two classes to one row: the second minus the first.
+
+    scikit-learn expects that of a binary classifier. Any other array is returned unchanged.
+    """
     return by_score[1:] - by_score[:1] if len(by_score) == 2 else by_score
 
 
@@ -165,16 +172,20 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
         validation: Any = None,
         client: Any = None,
     ) -> Self:
-        """Learn afresh. ``validation`` is ``(X, y)``, or text. A Dask ``client`` spreads the work.
+        """Train a new model. ``validation`` is held-out data, as ``(X, y)`` or as VW text.
 
-        ``classes`` lists all the labels. It names those of VW text, and saves searching a file.
+        ``classes`` lists all possible labels. For VW text, it gives the classes their names, and
+        saves a scan of the file to find them. With a Dask ``client``, training runs on its cluster.
         """
         return self._fit(LabelledData(Inputs(X), y, sample_weight, classes), validation, client)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Make one more pass, in order. The first call needs every class in y or ``classes``."""
+        """Update the model with one pass over these examples, in their order.
+
+        On the first call, every class must appear in y or in ``classes``.
+        """
         if self.is_fitted and classes is not None:
             old, new = self.pipeline_.classes, [*map(plain, classes)]
             if {*old} != {*new}:
@@ -186,11 +197,18 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
         return self.pipeline_.predict_classes(X, vars(self))
 
     def predict_proba(self, X: Any) -> Array:
-        """Return probabilities by example and class. Only logistic loss calibrates them."""
+        """Return the probabilities, with a row for each example and a column for each class.
+
+        They are calibrated only if the loss is logistic.
+        """
         return self.pipeline_.probabilities(self._predictions(X))
 
     def decision_function(self, X: Any) -> Array:
-        """Return the scores by example and class; or of two classes, the second one's lead."""
+        """Return the scores, with a row for each example and a column for each class.
+
+        With two classes, return one number for each example. It is positive if the second class
+        wins.
+        """
         scores = self.raw_scores(X)
         return scores if scores.shape[1] > 2 else _leads(scores.T)[0]
 
@@ -207,7 +225,8 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
     def explain(self, example: Any, label: Any = None) -> Explanation:
         """Return each feature's name and its weight times its value, largest first.
 
-        They sum to the score of ``label``: by default the predicted class or, of two, the second.
+        These sum to the score of the class ``label``. The default is the predicted class or, in a
+        binary model with a single score, the second class.
         """
         if label is None and not self.model_.task.has_one_score:
             label = plain(self.predict(self._as_sequence(example))[0])
@@ -215,18 +234,24 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
 
     @property
     def coef_(self) -> Array:
-        """Return the weight of one unit of each column, by score; NaN if it is not a number."""
+        """Return the coefficients of the unscaled columns, with a row for each class.
+
+        Two classes have just one row, as in scikit-learn. A column that is not numeric gets NaN.
+        """
         return _leads(self.pipeline_.coefficients(self.n_features_in_)[0])
 
     @property
     def intercept_(self) -> Array:
-        """Return the scores of a row of zeros, if all the columns are numbers."""
+        """Return the intercept of each row of `coef_`.
+
+        If all columns are numeric, these are the scores of an example whose values are all 0.
+        """
         return _leads(self.pipeline_.coefficients(self.n_features_in_)[1])
 
 
 @with_parameters()
 class LogisticRegression(OneAgainstAll):
-    """This classifier gives two classes one score. With more classes, it is `OneAgainstAll`.
+    """This classifier learns a single score for two classes, and is `OneAgainstAll` for more.
 
     >>> model = LogisticRegression().fit([["good", "tea"], ["bad", "tea"]], ["yes", "no"])
     >>> model.predict([["good", "jam"]]).tolist()
@@ -245,7 +270,7 @@ def _cost_matrix(costs: object) -> Array:
 
 
 class CostLabels(LabelScheme):
-    """Under `CostLabels`, an example's label is a cost for every class."""
+    """`CostLabels` is the `LabelScheme` in which each example has a cost for every class."""
 
     tasks, has_classes = ("csoaa",), True
 
@@ -301,7 +326,11 @@ class CostSensitiveOneAgainstAll(LinearEstimator):
         validation: Any = None,
         client: Any = None,
     ) -> Self:
-        """Learn afresh. ``classes`` gives the columns, or VW's classes, labels of your own."""
+        """Train a new model on ``costs``, an array of examples by classes.
+
+        ``classes`` gives a name to each column of ``costs``, or to each class of VW text. `predict`
+        then returns these names.
+        """
         return self._fit(LabelledData(Inputs(X), costs, sample_weight, classes), validation, client)
 
     def partial_fit(
@@ -319,7 +348,10 @@ class CostSensitiveOneAgainstAll(LinearEstimator):
         return self.raw_scores(X)
 
     def explain(self, example: Any, label: Any = None) -> Explanation:
-        """Return each feature's part in the cost of ``label``: by default, of the cheapest."""
+        """Return each feature's name and its contribution to the cost of the class ``label``.
+
+        The default is the predicted class, which is the cheapest.
+        """
         if label is None:
             label = plain(self.predict(self._as_sequence(example))[0])
         return self._explanation(example, label)
@@ -341,7 +373,7 @@ def _label_sets(labels: Any, classes: list[Any]) -> list[list[Any]]:
 
 
 class SetLabels(LabelScheme):
-    """Under `SetLabels`, each label is a set of classes, or a row of a matrix of 0 and 1."""
+    """`SetLabels` is the `LabelScheme` for multilabel data, given as sets or as a 0/1 matrix."""
 
     tasks, has_classes = ("multilabel",), True
 
@@ -403,7 +435,10 @@ class MultiLabelClassifier(LinearEstimator):
         validation: Any = None,
         client: Any = None,
     ) -> Self:
-        """Learn afresh. ``classes`` lists all the labels, or names the columns of a matrix."""
+        """Train a new model.
+
+        ``classes`` lists all possible labels. If y is a 0/1 matrix, it names that matrix's columns.
+        """
         self._fit(LabelledData(Inputs(X), y, sample_weight, classes), validation, client)
         self._gives_matrix = _is_matrix(y)
         return self
@@ -411,7 +446,10 @@ class MultiLabelClassifier(LinearEstimator):
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Make one more pass, in order. The first call needs every label in y or ``classes``."""
+        """Update the model with one pass over these examples, in their order.
+
+        On the first call, every label must appear in y or in ``classes``.
+        """
         self._fit(LabelledData(Inputs(X, is_partial=True), y, sample_weight, classes))
         self._gives_matrix = _is_matrix(y)
         return self
@@ -432,7 +470,10 @@ class MultiLabelClassifier(LinearEstimator):
         return self.raw_scores(X)
 
     def explain(self, example: Any, label: Any = None) -> Explanation:
-        """Return each feature's part in the score of ``label``: by default, of the likeliest."""
+        """Return each feature's name and its contribution to the score of ``label``.
+
+        The default is the label with the highest score.
+        """
         if label is None:
             label = self.pipeline_.classes[self.raw_scores(self._as_sequence(example)).argmax()]
         return self._explanation(example, label)

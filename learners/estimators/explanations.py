@@ -1,4 +1,7 @@
-"""This module explains a model in its features' names, which are found only when asked for."""
+"""This module finds the feature names and contributions for `explain` and `top_features`.
+
+A model holds only hashes, so the names are recovered from the data when they are asked for.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ _MOST_PENDING, _MOST_PENDING_FEATURES = 1000, 1 << 22
 
 
 class SeenNames:
-    """`SeenNames` remembers the data that has a model's feature names."""
+    """`SeenNames` keeps the training data, or its path, to recover feature names from later."""
 
     def __init__(self) -> None:
         self._pending: list[Examples | FilePath] = []
@@ -35,7 +38,10 @@ class SeenNames:
         self._index: NameIndex | None = None
 
     def remember(self, inputs: Inputs, examples: Examples | None, settings: Settings) -> None:
-        """Keep training data for its names, unless it is all numbers or is a stream."""
+        """Keep this training data, so that `by_slot` can find its features' names.
+
+        Purely numeric data is not kept, as its columns name it. Nor is a stream, such as a pipe.
+        """
         if inputs.encoder and inputs.encoder.schema.is_all_numbers():
             return
         if examples and isinstance(examples.columns, int):
@@ -49,7 +55,10 @@ class SeenNames:
     def by_slot(
         self, settings: Settings, columns: Columns, data: Examples | FilePath | None
     ) -> dict[int, str]:
-        """Return the name of each slot that ``data``, or else the training data, touches."""
+        """Return a dict from hash slot to feature name, for the features in ``data``.
+
+        If ``data`` is None, use the training data that was remembered.
+        """
         if data is None and (self._pending or self._index):
             return self._by_slot(settings)
         if isinstance(columns, int) and not isinstance(data, str | os.PathLike):
@@ -85,7 +94,11 @@ def largest_first(parts: dict[str, float]) -> Explanation:
 def contributions(
     settings: Settings, examples: Examples | None, weights_of: WeightsOf
 ) -> list[dict[str, float]]:
-    """Return each feature's part in the score, for each row of one example."""
+    """Return each feature's contribution (weight times value) to the score of one example.
+
+    The result has a dict from name to contribution for each candidate, or a single dict if the
+    example is not a group of candidates.
+    """
     if examples is None or examples.batch.group_count != 1:
         raise InputError("explain takes one example")
     namer = Namer(settings.recipe, examples.batch, examples.name_of)
@@ -104,7 +117,11 @@ def contributions(
 def strongest(
     names: dict[int, str], weights_of: WeightsOf, count: int, suffixes: Sequence[str] = ("",)
 ) -> list[tuple[str, str, float]]:
-    """Return the name, the class's suffix and the weight of each of the largest weights."""
+    """Return the ``count`` weights of largest magnitude, as (feature name, suffix, weight).
+
+    ``names`` maps hash slots to feature names. ``suffixes`` has a string for each class, such as
+    "[spam]", which tells whose weight it is.
+    """
     weights, listed = weights_of(np.array(list(names), int)), list(names.values())
     largest = np.argsort(-np.abs(weights), axis=None, kind="stable")[:count]
     return [

@@ -20,7 +20,7 @@ from learners.options.table import Options
 
 
 class CandidateLabels(LabelScheme):
-    """Under `CandidateLabels`, a group's label is a cost for every candidate."""
+    """`CandidateLabels` is the `LabelScheme` in which each candidate of a group has a cost."""
 
     tasks, is_grouped = ("ldf", "wap"), True
 
@@ -61,7 +61,7 @@ class LDFClassifier(LinearEstimator):
         validation: Any = None,
         client: Any = None,
     ) -> Self:
-        """Learn afresh. ``validation`` is ``(groups, costs, shared)``, or text."""
+        """Train a new model. ``validation`` is ``(groups, costs, shared)``, or VW text."""
         data = LabelledData(Inputs(groups, shared, is_grouped=True), costs, sample_weight)
         return self._fit(data, validation, client)
 
@@ -82,10 +82,13 @@ class LDFClassifier(LinearEstimator):
         return split_spans(scores[:, 0], offsets)
 
     def predict_proba(self, groups: Any, shared: Any = None) -> list[Array]:
-        """Return each group's probabilities. Only "mc" with logistic loss calibrates them."""
+        """Return an array of the candidates' probabilities for each group.
+
+        They are calibrated only with ``mode="mc"`` and logistic loss.
+        """
         _, scores, offsets = self._predictions(groups, shared)
         return split_spans(candidate_probabilities(scores[:, 0], offsets), offsets)
 
     def explain(self, group: Any, shared: Any = None) -> list[Explanation]:
-        """Return each feature's name and its part in the score, for each candidate of one group."""
+        """Return a list of (feature name, contribution to the score) for each candidate."""
         return self.pipeline_.explain([group], None if shared is None else [shared], None, {})

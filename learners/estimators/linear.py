@@ -33,9 +33,9 @@ _NO_FINDINGS = {"metrics": {}, "best_params": {}, "trials": [], "loss_name": ""}
 
 
 class LinearEstimator(Model):
-    """A `LinearEstimator` has parameters, and once it is fitted, a `Pipeline`.
+    """`LinearEstimator` is the base of the linear estimators. Fitting gives it a `Pipeline`.
 
-    A subclass gives its `scheme` of labels, and takes its parameters from `with_parameters`.
+    A subclass sets `scheme` to its `LabelScheme`, and gets its constructor from `with_parameters`.
     """
 
     kind: ClassVar[str] = storage.KIND
@@ -44,11 +44,11 @@ class LinearEstimator(Model):
     _pipeline: Pipeline | None = None
 
     def __init__(self, **parameters: Any) -> None:
-        """Take the parameters. `with_parameters` writes the constructor that names them."""
+        """Do nothing. `with_parameters` replaces this constructor in each subclass."""
 
     @classmethod
     def from_pipeline(cls, pipeline: Pipeline, **parameters: Any) -> Self:
-        """Return the fitted estimator that has a pipeline, such as one that the command trained."""
+        """Wrap a trained `Pipeline`, such as one from the command, in a fitted estimator."""
         estimator = cls(**parameters)
         estimator._pipeline = pipeline
         return estimator
@@ -68,11 +68,14 @@ class LinearEstimator(Model):
 
     @is_fitted.setter
     def is_fitted(self, _value: bool) -> None:
-        """Do nothing, as scikit-learn lets `fit` add no public attribute of this name."""
+        """Ignore the assignment, since having a pipeline is what makes the estimator fitted.
+
+        scikit-learn forbids `fit` to add a public attribute whose name lacks a final underscore.
+        """
 
     @property
     def pipeline_(self) -> Pipeline:
-        """Return all that the estimator has learned."""
+        """Return the fitted `Pipeline`, which has the preprocessing, the model and the classes."""
         if self._pipeline is None:
             self.require_fitted()
         assert self._pipeline
@@ -80,7 +83,7 @@ class LinearEstimator(Model):
 
     @property
     def model_(self) -> LinearModel:
-        """Return the linear model, whose weights are for scaled numbers."""
+        """Return the `LinearModel`. Its weights apply to the data after preprocessing scales it."""
         return self.pipeline_.model
 
     @property
@@ -97,17 +100,17 @@ class LinearEstimator(Model):
 
     @property
     def encoder_(self) -> TableEncoder | None:
-        """Return the encoder of the model's tables, or None unless it was fitted on one."""
+        """Return the fitted `TableEncoder`, or None if the model was not fitted on a table."""
         return self.pipeline_.preprocessing.encoder
 
     @property
     def schema_(self) -> Schema | None:
-        """Return what each column was taken for, or None unless the model was fitted on a table."""
+        """Return the `Schema`, with each column's kind, or None if not fitted on a table."""
         return self.pipeline_.preprocessing.schema
 
     @property
     def row_counts_(self) -> RowCounts | None:
-        """Return what became of the rows of the table that the model last learned from."""
+        """Return how many rows of the last training table were learned, unlabelled or skipped."""
         return self.pipeline_.row_counts
 
     @property
@@ -147,7 +150,7 @@ class LinearEstimator(Model):
 
     @property
     def trials_(self) -> list[dict[str, Any]]:
-        """Return all the parameters that `fit` tried, with their held-out losses."""
+        """Return a dict for each set of parameters that `fit` tried, with its held-out loss."""
         return self.pipeline_.findings["trials"]
 
     def raw_scores(self, X: Any) -> Array:
@@ -159,15 +162,20 @@ class LinearEstimator(Model):
     ) -> Explanation:
         """Return the names and weights of the ``count`` strongest features, of either sign.
 
-        A number's weight is for one of its own units, or a date's for a day, but it is ranked by
-        that for one deviation. Names come from the training data. A saved model holds none but its
-        columns', so give it examples as ``X``. With several classes, a name ends in its class,
-        unless ``label`` picks one. ``shared`` is for estimators of groups.
+        A numeric column's weight is per unit of the column, or per day for a date, but it is ranked
+        by weight times standard deviation. With several classes, each name ends in its class, as in
+        "price[spam]", unless ``label`` picks one class.
+
+        Names come from the training data. A saved model holds only its columns' names, so pass it
+        some examples as ``X``, with their ``shared`` features if they are groups of candidates.
         """
         return self.pipeline_.top_features(count, X, shared, label, vars(self))
 
     def _fit(self, data: LabelledData, validation: Any = None, client: Any = None) -> Self:
-        """Learn afresh or, for `partial_fit`, go on. An error leaves the estimator as it was."""
+        """Train a new model or, for `partial_fit`, update the current one.
+
+        An error leaves the estimator as it was.
+        """
         options = self.options()
         if client is not None:
             options.dask = client
@@ -217,7 +225,10 @@ class LinearEstimator(Model):
         return explanation
 
     def _learned(self) -> dict[str, Any]:
-        """Return what the file stores besides weights and parameters. It has no feature names."""
+        """Return the fitted state to save besides the weights, such as classes and history.
+
+        It does not include the names of hashed features.
+        """
         pipeline = self.pipeline_
         learned = {"columns": pipeline.columns, "history": pipeline.history, **pipeline.findings}
         classes = {"classes": pipeline.classes} if self.scheme.has_classes else {}
@@ -241,7 +252,7 @@ class LinearEstimator(Model):
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:
-        """Return the model as it is. `TableEncoder.from_json` reads the older kind of schema."""
+        """Return an older stored model unchanged, as `TableEncoder.from_json` reads old schemas."""
         return stored
 
     def _restore(self, stored: StoredModel) -> None:

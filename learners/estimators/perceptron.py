@@ -57,7 +57,9 @@ class _Learned(NamedTuple):
     Parameter("search", None, "a function that finds the best output, as above"),
 )
 class StructuredPerceptron(Model):
-    """This estimator learns to score each group's cheapest candidate highest, and gives its index.
+    """This estimator picks one candidate from each group, and predicts its index.
+
+    It learns to give the highest score to the candidate with the lowest cost.
 
     >>> groups = [[["she", "go"], ["she", "goes"]], [["they", "go"], ["they", "goes"]]]
     >>> StructuredPerceptron(ngrams=2).fit(groups, [[1, 0], [0, 1]]).predict(groups).tolist()
@@ -82,7 +84,7 @@ class StructuredPerceptron(Model):
     _state: _Learned | None = None
 
     def __init__(self, **parameters: Any) -> None:
-        """Take the parameters. `with_parameters` writes the constructor that names them."""
+        """Do nothing. `with_parameters` replaces this constructor with one that has keywords."""
 
     def set_params(self, **parameters: Any) -> Self:
         """Change parameters, for the next `fit`."""
@@ -114,7 +116,7 @@ class StructuredPerceptron(Model):
         *,
         client: Any = None,
     ) -> Self:
-        """Learn afresh. A Dask ``client`` spreads the work."""
+        """Train a new model. With a Dask ``client``, training runs on its cluster."""
         return self._fit(groups, costs, shared, sample_weight, client, is_partial=False)
 
     def partial_fit(
@@ -179,7 +181,10 @@ class StructuredPerceptron(Model):
         weights: Array,
         position: int,
     ) -> Batch:
-        """Return a group of the output that the search finds for an input, and the right output."""
+        """Run the search on the input at ``position``, and return a batch to learn from.
+
+        The batch is a group of two candidates: the output that was found, and the correct output.
+        """
         assert self.search and self.features
         guess = self.search(X[position], functools.partial(_score_descriptions, expander, weights))
         # The output that was found goes first, so that it wins a tie with the right one.
@@ -204,7 +209,10 @@ class StructuredPerceptron(Model):
         return np.concatenate(scores), np.cumsum(np.concatenate(sizes))
 
     def predict(self, groups: Any, shared: Any = None) -> Any:
-        """Return the index of each group's best candidate; or with a search, each best output."""
+        """Return the index of each group's best candidate.
+
+        If the estimator has a ``search``, return the best output that it finds for each input.
+        """
         learned = self._learned
         if self.search:
             expander = Expander(learned.settings.recipe)
@@ -223,7 +231,7 @@ class StructuredPerceptron(Model):
         return split_spans(scores.astype(np.float64), offsets)
 
     def explain(self, group: Any, shared: Any = None) -> list[Explanation]:
-        """Return each feature's name and its part in the score, for each candidate of one group."""
+        """Return a list of (feature name, contribution to the score) for each candidate."""
         examples = self._examples([group], None if shared is None else [shared])
         return [*map(largest_first, contributions(self.settings_, examples, self._weights))]
 
@@ -282,7 +290,10 @@ def _blank_weights(settings: Settings) -> AveragedWeights:
 
 
 def _describe(expander: Expander, descriptions: Any) -> Batch:
-    """Return descriptions of outputs, or of their parts, as one expanded group."""
+    """Hash several results of the user's ``features`` function into one group of candidates.
+
+    The batch that is returned includes their n-grams and interactions.
+    """
     examples = Inputs([list(descriptions)], None, True).objects(expander.recipe)
     return next(expander.pieces(examples.batch))
 

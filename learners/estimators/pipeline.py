@@ -64,9 +64,10 @@ VALIDATION_FORMS = "validation is VW text, a tuple (X, y), or for groups (groups
 
 @dataclasses.dataclass
 class Pipeline:
-    """A `Pipeline` is a linear model, with the preprocessing before it and the classes after it.
+    """A `Pipeline` holds a linear model, the preprocessing of its input, and its class labels.
 
-    Where a method takes ``reading``, that has the parameters which say how a table is written.
+    Several methods take ``reading``: the estimator's parameters by name, from which they take those
+    for parsing a table, such as ``csv_separator``.
     """
 
     scheme: LabelScheme
@@ -85,7 +86,7 @@ class Pipeline:
         self._use(self.model, self.preprocessing)
 
     def _use(self, model: LinearModel, preprocessing: Preprocessing) -> None:
-        """Go on with this model, and drop all that was derived from an earlier state."""
+        """Switch to this model and preprocessing, and clear what was cached for the old ones."""
         self.model, self.preprocessing = model, preprocessing.with_classes(self.classes)
         self._of_thread = threading.local()
         self._text_model: LinearModel | None = None
@@ -176,7 +177,7 @@ class Pipeline:
         self._record(in_label_units(result, data.preprocessing.label_scale), data, examples)
 
     def _model_for(self, data: LabelledData, options: Options) -> LinearModel:
-        """Return the model to go on from, converted to the preprocessing of the new data."""
+        """Return the model to continue training, converted to the new data's preprocessing."""
         before, after = self.preprocessing, data.preprocessing
         if data.inputs.is_text:
             return in_raw_units(self.model, before)
@@ -254,7 +255,10 @@ class Pipeline:
         )
 
     def predict(self, X: Any, shared: Any = None, reading: Mapping[str, Any] = {}) -> Predictions:
-        """Return the predictions for any data. A regression's are still scaled: see `unscaled`."""
+        """Return the `Predictions` for X, which may be in any form that `fit` takes.
+
+        A regression predicts scaled labels, which `unscaled` converts back to the original units.
+        """
         if type(X) is list and len(X) == 1 and type(X[0]) is dict and self.preprocessing.encoder:
             row, predictor = getattr(self._of_thread, "row", None) or self._start_one_row()
             if row.encode(X[0]):
@@ -282,7 +286,7 @@ class Pipeline:
         return self.class_array.take(self.class_numbers(self.predict(X, None, reading)))
 
     def _start_one_row(self) -> tuple[RowEncoder, Predictor]:
-        """Give this thread its own encoder and predictor for one dict at a time."""
+        """Create and return this thread's encoder and predictor for the fast path of one dict."""
         encoder, settings = self.preprocessing.encoder, self.model.settings
         assert encoder
         row = RowEncoder(encoder, settings.recipe, settings.is_nonlinear)
@@ -310,7 +314,10 @@ class Pipeline:
         return self.unscaled(predictions.scores)
 
     def probabilities(self, predictions: Predictions) -> Array:
-        """Return the probabilities by example and class. In a set of labels, each has its own."""
+        """Return the probabilities, with a row for each example and a column for each class.
+
+        In a multilabel model the labels are independent, so a row need not sum to 1.
+        """
         scores, task = self.raw_scores(predictions), self.model.task
         if task.label_kind == LabelKind.LABELS:
             return sigmoid(scores)
@@ -326,13 +333,20 @@ class Pipeline:
 
     @functools.cached_property
     def class_array(self) -> Array:
-        """Return the classes as an array, of objects unless they all have one plain type."""
+        """Return the classes as an array.
+
+        Its dtype is object, unless the classes are all ints, all floats or all strings.
+        """
         types = set(map(type, self.classes))
         is_plain = len(types) == 1 and issubclass(types.pop(), (int, float, str))
         return np.array(self.classes) if is_plain else np.fromiter(self.classes, object)
 
     def coefficients(self, width: int) -> tuple[Array, Array]:
-        """Return the columns' weights by score, and the constant's, in the units of the data."""
+        """Return the coefficients and the intercepts, converted to apply to unscaled data.
+
+        Each has an entry for each of the model's scores. An entry of the coefficients is a row of
+        ``width`` numbers, one for each column.
+        """
         settings, schema = self.model.settings, self.preprocessing.schema
         if settings.reductions or settings.recipe.interactions or not self.model.task.scores_each:
             raise AttributeError("only a linear model without interactions has coefficients")
@@ -347,7 +361,7 @@ class Pipeline:
         return weights.T.astype(float), intercepts.astype(float)
 
     def _weights(self, label: Any, slots: Array) -> Array:
-        """Return the slots' weights in a label's score, or in every score if it is None."""
+        """Return the weights at these hash slots for the class ``label``, or if None for all."""
         settings, task = self.model.settings, self.model.task
         if settings.weight_count != settings.classes or not task.scores_each:
             raise InputError("only a linear model's score is a sum of its features' weights")
@@ -360,7 +374,10 @@ class Pipeline:
     def explain(
         self, X: Any, shared: Any, label: Any, reading: Mapping[str, Any]
     ) -> list[Explanation]:
-        """Return each feature's part in a label's score, for each row of the one example in X."""
+        """Return each feature's contribution to the score of ``label``, for the one example in X.
+
+        The result has an `Explanation` for each candidate, or just one if X has no candidates.
+        """
         preprocessing = self.preprocessing
         if (preprocessing.encoder or preprocessing.centres) and Inputs(X).is_text:
             raise InputError("the model was fitted on columns: give explain one of their rows")
@@ -425,7 +442,7 @@ def _needs(scheme: LabelScheme, options: Options, inputs: Inputs) -> DataNeeds:
 
 
 def in_label_units(result: TrainingResult, label_scale: float) -> TrainingResult:
-    """Return a result with its losses and errors in the units of labels that were scaled down."""
+    """Convert a result's losses, RMSE and MAE from scaled labels back to the labels' own units."""
     if label_scale == 1:
         return result
     unit = label_scale if result.model.settings.loss == "quantile" else label_scale**2
@@ -446,7 +463,11 @@ def in_label_units(result: TrainingResult, label_scale: float) -> TrainingResult
 
 
 def _loss_name(settings: Settings, is_solved: bool) -> str:
-    """Return what the losses of training measure. As in VW, passes over classes count mistakes."""
+    """Return the name of the loss that training reports, such as "log loss" or "error rate".
+
+    As in VW, online multiclass training reports the error rate, whatever loss it minimises.
+    ``is_solved`` says that the batch solver trained the model instead.
+    """
     if not is_solved and (settings.task != "scalar" or settings.binary):
         return "error rate" if settings.task in ("scalar", "oaa", "ect") else "cost"
     poisson = "half the Poisson deviance" if is_solved else "Poisson deviance"
@@ -459,9 +480,10 @@ def _is_small(data: Data) -> bool:
 
 
 class _Checkpoint:
-    """A checkpoint is a model as it was before it learned some data, in case that fails.
+    """A `_Checkpoint` lets a model be rolled back if an update fails.
 
-    For a batch that is smaller than the model, it keeps only the rows that the batch touches.
+    For a batch that is smaller than the model, it saves only the rows of weights that the batch
+    touches. Otherwise it copies the model.
     """
 
     def __init__(self, model: LinearModel, data: Data) -> None:
@@ -484,7 +506,10 @@ class _Checkpoint:
 
 
 class _Callbacks(Callbacks):
-    """These callbacks keep a checkpoint up to date, and hand on the model after each pass."""
+    """These callbacks update a `_Checkpoint` before each batch, and report each pass.
+
+    After a pass, they log its progress, and call ``on_model`` with the model.
+    """
 
     checkpoint: _Checkpoint | None = None
 

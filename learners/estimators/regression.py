@@ -27,7 +27,7 @@ from learners.options.table import Options
 
 
 class NumberLabels(LabelScheme):
-    """Under `NumberLabels`, each label is a number."""
+    """`NumberLabels` is the `LabelScheme` of regression, in which each label is a number."""
 
     tasks, label_type = ("scalar",), "number"
 
@@ -72,7 +72,10 @@ class LinearRegressor(ForScikitLearn, LinearEstimator):
         validation: Any = None,
         client: Any = None,
     ) -> Self:
-        """Learn afresh. ``validation`` is ``(X, y)``, or text. ``client`` is Dask's."""
+        """Train a new model. ``validation`` is held-out data, as ``(X, y)`` or as VW text.
+
+        With a Dask ``client``, training runs on its cluster.
+        """
         return self._fit(LabelledData(Inputs(X), y, sample_weight), validation, client)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -103,10 +106,10 @@ class LinearRegressor(ForScikitLearn, LinearEstimator):
 
     @property
     def coef_(self) -> Array:
-        """Return the weight of one unit of each column, or NaN for one that is not a number."""
+        """Return the coefficient of each unscaled column, or NaN if the column is not numeric."""
         return self.pipeline_.coefficients(self.n_features_in_)[0][0]
 
     @property
     def intercept_(self) -> float:
-        """Return the score of a row of zeros, if all the columns are numbers."""
+        """Return the intercept. If all columns are numeric, it is the score of a row of zeros."""
         return float(self.pipeline_.coefficients(self.n_features_in_)[1][0])

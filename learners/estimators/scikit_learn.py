@@ -1,4 +1,4 @@
-"""This module answers what scikit-learn asks of an estimator, and imports it only then."""
+"""This module adds scikit-learn's protocols to estimators, and imports that library lazily."""
 
 from __future__ import annotations
 
@@ -99,7 +99,10 @@ class ForScikitLearn:
         )
 
     def require_fitted(self) -> None:
-        """Raise `NotFittedError`, which is scikit-learn's too if that is in use."""
+        """Raise `NotFittedError` unless the estimator is fitted.
+
+        If scikit-learn has been imported, the error is also an instance of its `NotFittedError`.
+        """
         if not self.is_fitted:
             exceptions = sys.modules.get("sklearn.exceptions")
             error = _error_of_both(exceptions.NotFittedError) if exceptions else NotFittedError

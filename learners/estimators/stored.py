@@ -19,7 +19,10 @@ _MAPPINGS = ("class_weight", "bins")
 
 
 def with_estimator(stored: StoredModel, estimator: Model, learned: dict[str, Any]) -> StoredModel:
-    """Return a stored model with the estimator's entry. A user's subclass is stored as ours."""
+    """Return the stored model with the estimator's class name, parameters and ``learned`` added.
+
+    A user's subclass is stored under the name of its nearest Leveret base class.
+    """
     kind = next(base for base in type(estimator).__mro__ if base.__module__.startswith(__package__))
     values = {name: getattr(estimator, name) for name in inspect.signature(kind).parameters}
     parameters = {name: value for name, value in values.items() if not callable(value)}
@@ -31,7 +34,10 @@ def with_estimator(stored: StoredModel, estimator: Model, learned: dict[str, Any
 
 
 def as_plain_json(stored: StoredModel) -> StoredModel:
-    """Return a stored model whose settings JSON can write, or refuse labels that it cannot."""
+    """Return the stored model with its settings converted to plain JSON types.
+
+    Raise `InputError` if a class label is an object that JSON cannot hold.
+    """
 
     def listed(values: Any) -> Any:
         return list(values) if isinstance(values, (range, set)) else values.tolist()
@@ -44,7 +50,10 @@ def as_plain_json(stored: StoredModel) -> StoredModel:
 
 
 def stored_parameters(stored: StoredModel, kind: type) -> dict[str, Any]:
-    """Return the parameters in an estimator's entry, if its class suits ``kind``."""
+    """Return the constructor's parameters that were saved with an estimator.
+
+    Raise `InputError` unless the saved class is ``kind`` or one of its bases.
+    """
     entry = stored.settings["estimator"]
     if entry["class"] not in [base.__name__ for base in kind.__mro__]:
         raise InputError(f"this is a {entry['class']}, where a {kind.__name__} is needed")

@@ -1,4 +1,4 @@
-"""This module reads `Options` from the words of a command line, by VW's rules, and lists them."""
+"""This module parses a command line into `Options` by VW's rules, and formats ``--help``."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ _HELP_WIDTH, _HELP_INDENT = 100, 36
 
 
 class FlagOptions(Options):
-    """These options came from flags, so a sweep names flags and has their values as text."""
+    """`FlagOptions` are `Options` that came from a command line.
+
+    A sweep over them uses the flags' names, and keeps the values as text.
+    """
 
     def choices(self) -> dict[str, list[Any]]:
         choices: dict[str, list[Any]] = {}
@@ -46,7 +49,10 @@ class FlagOptions(Options):
         return choices
 
     def varied(self, values: Mapping[str, Any]) -> Self:
-        """Return options in which a swept value replaces its flag's, or adds to a repeated one."""
+        """Return a copy of the options with one trial's ``values``, which are keyed by flag.
+
+        A value replaces that of its flag. For a repeatable flag, such as ``-q``, it is added.
+        """
         options = self.replace()
         for name, value in values.items():
             option, texts = BY_FLAG[f"--{name}"], _texts_of(name, value)
@@ -57,7 +63,7 @@ class FlagOptions(Options):
         return options
 
     def add(self, option: Option, text: str) -> None:
-        """Take one flag, with the text of its value."""
+        """Parse ``text`` as the option's value, and set it, or append it if the flag may repeat."""
         value = option.parse(text)
         if option.value.repeats:
             value = (*getattr(self, option.name), *(value if isinstance(value, list) else [value]))
@@ -82,7 +88,11 @@ def _swept(argument: str) -> tuple[Option, list[str]]:
 
 
 def _texts_of(name: str, value: object) -> list[str]:
-    """Return the text of each flag that a swept value stands for. A switch's text is empty."""
+    """Return one argument for each time that the flag must be given to get this swept value.
+
+    For ``quadratic``, "ab ac" gives ``["ab", "ac"]``. "none" and "off" give ``[]``, and a switch
+    that is "on" gives ``[""]``.
+    """
     kind = BY_FLAG[f"--{name}"].value
     if not kind.metavar or value == "none":
         return [""] * (value == "on")
@@ -135,9 +145,10 @@ def _add_implied(options: Options) -> None:
 
 
 def _flags_in(words: Sequence[str]) -> list[tuple[Option, str | None, bool]]:
-    """Return each flag, the text of its value, and whether that was a later word of a list.
+    """Split a command line into tuples of (option, text of its value, is an extra value).
 
-    As in VW, a flag that may repeat takes all the words up to the next flag.
+    As in VW, a flag that may repeat takes all the words up to the next flag. In ``-q ab ac``, "ac"
+    is such an extra value.
     """
     flags: list[tuple[Option, str | None, bool]] = []
     waiting = list(reversed(words))
@@ -169,7 +180,11 @@ def _flags_in(words: Sequence[str]) -> list[tuple[Option, str | None, bool]]:
 def _with_data_file(
     flags: list[tuple[Option, str | None, bool]],
 ) -> list[tuple[Option, str | None]]:
-    """Return the flags. If none names the data, the last path at the end of a list is the data."""
+    """Return (option, text) pairs, after finding a data file that a repeatable flag swallowed.
+
+    In ``-q ab train.vw``, the file was parsed as an extra value of ``-q``. If no data is given
+    otherwise, the last extra value that looks like a path becomes ``--data``.
+    """
     pairs = [(option, text) for option, text, _ in flags]
     if not any(option.name == "data" for option, _ in pairs):
         for position, (_, text, is_later_word) in reversed([*enumerate(flags)]):

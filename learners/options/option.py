@@ -13,7 +13,7 @@ LARGEST = 3e38
 
 
 class Value(NamedTuple):
-    """A `Value` says what an option takes, and how a flag spells it."""
+    """A `Value` describes the type of an option's value: how to parse it, and what is allowed."""
 
     metavar: str = ""  # It is empty for a switch, which takes nothing.
     parse: Callable[[str], Any] = str  # It raises ValueError, with the cause, for bad text.
@@ -69,7 +69,10 @@ def one_of(*choices: str, metavar: str = "") -> Value:
 
 
 def several(metavar: str, parse: Callable[[str], Any] = str) -> Value:
-    """Return the value of a flag that may repeat. If ``parse`` gives a list, each item counts."""
+    """Return the `Value` of a flag that may be repeated, and so collects a tuple.
+
+    If ``parse`` returns a list, each of its items is added to that tuple.
+    """
     return Value(metavar, parse, repeats=True)
 
 
@@ -78,7 +81,7 @@ SAME_DEFAULT = math.nan
 
 
 class Parameter(NamedTuple):
-    """A `Parameter` is an option as the estimators take it."""
+    """A `Parameter` describes how an option appears as a keyword of an estimator's constructor."""
 
     name: str
     default: Any = SAME_DEFAULT
@@ -89,7 +92,10 @@ class Parameter(NamedTuple):
 
 
 class Option(NamedTuple):
-    """An `Option` is one row of the table. `Section.option` makes it."""
+    """An `Option` describes one option: its flags, help, default and type of value.
+
+    `Section.option` makes one for each declaration in `learners.options.table`.
+    """
 
     section: str
     flags: tuple[str, ...]  # The long flag comes last. An option of Python's alone has none.
@@ -121,14 +127,20 @@ class Option(NamedTuple):
         return value
 
     def check(self, value: object, name: str) -> None:
-        """Refuse a value from Python or from a model file. ``name`` is the one that is shown."""
+        """Raise `InputError` if a value from Python or from a model file is not allowed.
+
+        The message calls the option ``name``.
+        """
         is_default = value is self.default or (type(value) is int and value == self.default)
         if not is_default and (expected := self.value.expectation(value)):
             raise InputError(f"{name} must be {expected}, not {value!r}")
 
 
 class Section:
-    """A `Section` is a heading of ``--help``. Its ``traits`` are the defaults for its options."""
+    """A `Section` is a group of options under one heading of ``--help``.
+
+    Its ``traits`` are default values for the fields of each `Option` in it, such as ``can_sweep``.
+    """
 
     def __init__(self, title: str, **traits: Any) -> None:
         self.title, self._traits = title, traits

@@ -30,12 +30,15 @@ _PLAIN_TYPES = (int, float, str, bool, tuple)
 
 
 def plain(value: Any) -> Any:
-    """Return a scalar of NumPy's, which searches over parameters pass, as one of Python's."""
+    """Convert a NumPy scalar, as a grid search may pass, to a Python one. Leave other values."""
     return value.item() if isinstance(value, np.generic) else value
 
 
 class ParameterOptions(Options):
-    """These options came from an estimator, so a sweep names parameters."""
+    """`ParameterOptions` are `Options` that came from an estimator's parameters.
+
+    A sweep over them uses the parameters' names, and not the flags'.
+    """
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any]) -> Self:
@@ -80,7 +83,9 @@ def _options_for(name: str, value: Any) -> dict[str, Any]:
 
 
 def parameters_from(options: Options) -> dict[str, Any]:
-    """Return the parameters that come nearest to the options, for the estimator of a command.
+    """Translate options into the closest parameters of an estimator.
+
+    The command uses this to save a model that it has trained on a table as an estimator.
 
     >>> parameters_from(Options(l2=0.1, ftrl=True, ngram=("2",), quiet=True))
     {'l2': 0.1, 'ngrams': 2, 'update': 'ftrl'}
@@ -113,11 +118,11 @@ def set_parameters(estimator: object, parameters: Mapping[str, Any]) -> None:
 
 
 def with_parameters(*groups: str | Parameter, **defaults: Any) -> Callable[[Estimator], Estimator]:
-    """Return a decorator that gives a class the table's parameters in ``groups``, as keywords.
+    """Return a class decorator that generates an estimator's keyword-only constructor.
 
-    The decorator writes the constructor, and adds the parameters' help to the docstring. The class
-    keeps the parameters of its base. A `Parameter` among the groups is the class's own, and
-    ``defaults`` replace those of the table.
+    Each of ``groups`` names a group of parameters in `learners.options.table`, such as "linear", or
+    is an extra `Parameter` for this class. ``defaults`` override the parameters' defaults. The
+    class also keeps the parameters of its base, and their help is added to its docstring.
     """
 
     def decorate(cls: Any) -> Any:

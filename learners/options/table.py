@@ -1,8 +1,8 @@
-"""This module is the one table of options.
+"""This module declares every option of the command and of the estimators.
 
-A row gives an option's flags, help, range and default, and its name in the estimators. The flag,
-``--help``, docs/flags.md, the estimators' parameter and sweeps all follow from that row. So does
-the model file, for a row of `ModelOptions`. `option.Option` explains the other columns.
+A declaration gives an option's flags, help, range and default, and its name in the estimators. The
+flag, ``--help``, docs/flags.md, the estimators' parameter and sweeps all follow from it. So does
+the model file, for those in `ModelOptions`. `option.Option` explains the other fields.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ from learners.options.option import (
 
 
 class TaskFlag(NamedTuple):
-    """A `TaskFlag` is the flag that chooses a task."""
+    """A `TaskFlag` describes the flag that chooses a task, such as ``--oaa``."""
 
     flag: str = ""
     help: str = ""
@@ -77,13 +77,16 @@ MAX_SIZE = 1 << 12
 
 
 def namespace_ids(text: str) -> str:
-    r"""Return one character for each byte of an argument, after undoing escapes such as \x20."""
+    r"""Turn a flag's argument into namespace ids, which are one character for each of its bytes.
+
+    An escape such as \x20 stands for one byte.
+    """
     ids = text.encode(errors="surrogateescape").decode("latin-1")
     return re.sub(r"\\x([0-9a-fA-F]{2})", lambda escape: chr(int(escape[1], 16)), ids)
 
 
 def column_names(text: str) -> tuple[str, ...]:
-    """Return the names in a list with commas. A name that has a comma is written in quotes."""
+    """Split a comma-separated list of column names. A name that has a comma must be in quotes."""
     names = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
     return tuple(name.strip() for name in names if name.strip())
 
@@ -104,7 +107,7 @@ def _crossing(order: int) -> Callable[[str], str]:
 
 
 def _is(yes: str, no: str) -> Value:
-    """Return the value of a flag that takes one of two words, and holds True for the first."""
+    """Return the `Value` of a flag that takes the word ``yes``, for True, or ``no``, for False."""
 
     def parse(text: str) -> bool:
         if text not in (yes, no):
@@ -134,7 +137,11 @@ def _bins(text: str) -> dict[str, int]:
 
 
 def _interval(text: str) -> int | float:
-    """Return a number of examples or, as a float, a factor. As in VW, a point tells which."""
+    """Parse the argument of ``--progress``, which says how often to print a row.
+
+    As in VW, an integer means every so many examples. A number with a decimal point is returned as
+    a float: the factor by which the count of examples grows from one row to the next.
+    """
     if not re.fullmatch(r"\d*\.?\d*(e\d+)?", text) or not 0 <= (number := float(text)) < 1 << 62:
         raise ValueError(f"'{text}' is not a number of 0 or more")
     return number + (number <= 1) if "." in text else max(math.ceil(number), 1)
@@ -855,12 +862,12 @@ class Options(ModelOptions):
         raise NotImplementedError
 
     def given_in(self, *sections: Section) -> list[Option]:
-        """Return the options of these sections that were given."""
+        """Return the options in these sections of ``--help`` that were set explicitly."""
         titles = [section.title for section in sections]
         return [self.options[name] for name in self.given if self.options[name].section in titles]
 
     def refuse(self, names: Iterable[str], other: str) -> None:
-        """Raise an error if any of the options is in use, as it cannot go with ``other``."""
+        """Raise "FLAG cannot go with ``other``" if any of the named options is in use."""
         for name in names:
             if getattr(self, name):
                 raise InputError(f"{self.options[name].flag} cannot go with {other}")

@@ -1,1 +1,1 @@
-"""This package holds the only way to train a linear model. Start reading at `methods.train`."""
+"""This package trains linear models. All training goes through `methods.train`, so start there."""

@@ -1,10 +1,11 @@
 """This module trains a linear model or a structured perceptron on a Dask cluster.
 
-The perceptron uses iterative parameter mixing (McDonald et al., 2010). A linear model averages
-the workers' weights, each in proportion to what that worker's accumulators gained.
+The perceptron uses iterative parameter mixing (McDonald et al., 2010). A linear model averages the
+workers' weights. Each worker's weight counts in proportion to how much its accumulator, such as
+AdaGrad's sum of squared gradients, grew in the pass.
 
-Each task of a linear model is a pure function of the first model, the changes since, and a shard.
-Dask can therefore redo the work of a lost worker, with the same result.
+Each Dask task of a linear model is a pure function of the initial model, the changes to it so far,
+and a shard. Dask can therefore redo the work of a lost worker, with the same result.
 """
 
 from __future__ import annotations
@@ -73,7 +74,11 @@ def _merge_moves(
 def mixed_epoch(
     client: Client, epoch: Epoch, weights: AveragedWeights, shards: list[Future], pass_index: int
 ) -> Array:
-    """Move the weights, and their running average, by the mean of the shards' moves."""
+    """Run one perceptron epoch on each shard, and apply the mean of their changes to ``weights``.
+
+    The averaged weights are updated in the same way. Return the sum of the shards' results from
+    ``epoch``, such as counts of mistakes.
+    """
     rows = np.flatnonzero(weights.current).astype(np.uint32)
     start = upload(client, Changes(rows, weights.current[rows], np.zeros(0)))
     size = len(weights.current)
@@ -162,7 +167,7 @@ def _merge(left: _Work, right: _Work) -> _Work:
 
 
 def _overlay(since: Changes | None, work: _Work) -> Changes:
-    """Return all the changes since the first model, including those of the latest pass."""
+    """Lay the latest pass's changes over ``since``, to get all changes to the initial model."""
     rows, values, mass = work.changes
     if since is not None:
         rows = union(since.rows, rows)
@@ -172,7 +177,10 @@ def _overlay(since: Changes | None, work: _Work) -> Changes:
 
 
 def _first_class(shards: list[Data], settings: Settings) -> int:
-    """Return the first class's number as one process would decide it, so that shards agree."""
+    """Return the number of the first class, which is 0 or 1, as the labels show it.
+
+    It is decided once for all shards, as a single process would decide it, so that they agree.
+    """
     for batch in (batch for shard in shards for batch in shard.batches(settings, True)):
         labels = task_of(settings).labels_in(batch)
         telling = labels[(labels == 0) | (labels == settings.classes)]
@@ -182,7 +190,10 @@ def _first_class(shards: list[Data], settings: Settings) -> int:
 
 
 def on_cluster(client: Client, data: Data, settings: Settings) -> list[Future]:
-    """Return a shard for each worker, as a future. A file is split by a worker, which sees it."""
+    """Split the data into one shard for each worker, and return the shards as futures.
+
+    A file is split on a worker, since the workers are the ones that must be able to read it.
+    """
     count = worker_count(client)
     if isinstance(data, InFile):
         if is_stream(data.source.name):

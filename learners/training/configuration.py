@@ -72,7 +72,11 @@ class BaseDataset:
     def batches_if_method_is_free(
         self, configuration: Configuration
     ) -> tuple[Batch, Batch | None] | None:
-        """Return the training and validation batches, if training may choose its own method."""
+        """Return the training batch and any validation batch, for the solver or for tuning.
+
+        Return None if training must make plain passes, as when the data is streamed or the user has
+        set ``passes``.
+        """
         return None
 
     def new_model(self, configuration: Configuration, index: RowIndex | None = None) -> LinearModel:
@@ -82,7 +86,7 @@ class BaseDataset:
 
 
 class FixedDataset(BaseDataset):
-    """This data set has one configuration, as it is for a model that exists already."""
+    """A `FixedDataset` has ready-made data and one fixed `Configuration`, for an existing model."""
 
     def __init__(
         self, configuration: Configuration, data: Data, validation: Data | None = None
@@ -137,9 +141,10 @@ def check_settings(options: Options, settings: Settings) -> None:
 
 
 def constant_from(options: Options, settings: Settings) -> Constant | None:
-    """Return the slot and the weights that ``-C`` sets.
+    """Return the constant feature's hash slot and initial weights under ``-C``, or else None.
 
-    With classes, VW sets only the one weight that the constant would have without them.
+    As in VW, only one class's weight is set: the one at the index that the constant would have in a
+    model without classes. The other weights are NaN.
     """
     if not (value := options.initial_constant):
         return None
@@ -212,7 +217,7 @@ def _for_matrix_factorisation(options: Options, settings: Settings) -> Settings:
 
 
 def _refuse_changes(stored: Settings, new: Settings) -> None:
-    """Refuse to change a setting of a loaded model that decides what its weights mean."""
+    """Refuse a change, such as another ``-b``, that would invalidate a loaded model's weights."""
     pairs = [
         ("the task", stored.task, new.task),
         ("the number of classes", stored.classes, new.classes),

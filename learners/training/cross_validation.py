@@ -1,4 +1,4 @@
-"""This module fits the regularised optimum, and chooses the L2 strength by cross-validation."""
+"""This module trains with the batch `Solver`, and chooses the L2 strength by cross-validation."""
 
 from __future__ import annotations
 
@@ -59,7 +59,11 @@ class SolverTargets(NamedTuple):
 
 
 def _matrix_of(model: LinearModel, batches: list[Batch]) -> SparseMatrix | None:
-    """Return the expanded examples, with a column for each model row, or None if too large."""
+    """Return the examples, with their interactions and n-grams, as a `SparseMatrix`.
+
+    Column i is the feature in row i of the model's weight table. Return None if the problem is too
+    large for the solver.
+    """
     columns, values, sizes, outputs = [], [], [], model.settings.classes
     for piece in itertools.chain(
         *(Expander(model.settings.recipe).pieces(batch) for batch in batches)
@@ -79,7 +83,10 @@ def _matrix_of(model: LinearModel, batches: list[Batch]) -> SparseMatrix | None:
 def _assign_folds(
     matrix: SparseMatrix, targets: SolverTargets, has_classes: bool, count: int, seed: int
 ) -> Array:
-    """Return each example's fold. Folds are stratified by label, and copies stay together."""
+    """Return each example's fold number, or -1 if it is never to be held out.
+
+    Folds are stratified by label, and duplicate examples go in the same fold.
+    """
     used = np.flatnonzero(targets.importances)
     directions = np.random.default_rng(seed).random((matrix.width, 1))
     fingerprints, labels = scores_of(matrix, directions)[used, 0], targets.values[used, 0]
@@ -99,7 +106,10 @@ def _assign_folds(
 
 
 class _Path:
-    """A `_Path` holds the folds' solutions by L2 strength. Each starts from the nearest one."""
+    """A `_Path` is a regularisation path: it cross-validates L2 strengths, and keeps the results.
+
+    Each new strength is warm-started from the solution of the nearest strength already tried.
+    """
 
     def __init__(
         self,
@@ -147,7 +157,11 @@ class _Path:
             self.results[strength] |= measure_scores(self._task, self._metrics, *tested)
 
     def best(self, first: float, least: float) -> tuple[float, float]:
-        """Search downhill. Return the best strength tried, and a parabola's minimum near it."""
+        """Search for the best L2 strength, starting at ``first`` and never going below ``least``.
+
+        Return the best strength that was tried, and a refinement of it: the minimum of a parabola
+        through its held-out loss and those of its two neighbours.
+        """
         best = first
         # A metric such as accuracy is flat in places, so it gets more patience than a loss.
         patience = 3 if self._metrics else 1
@@ -225,7 +239,10 @@ class SolverProblem:
         return None if matrix is None else cls(configuration, model, matrix, batches)
 
     def solve(self, callbacks: Callbacks) -> TrainingResult:
-        """Return the model with the least mean loss plus L2. Unless given, L2 is chosen first."""
+        """Train the model that minimises the mean loss plus the L2 penalty, and return the result.
+
+        If the user gave no ``l2``, it is first chosen on held-out examples.
+        """
         model, loss, importances = self._model, self._loss, self._importances
         constant = (
             model.index.rows_of([CONSTANT_HASH])[0] if model.settings.recipe.constant else None
@@ -297,7 +314,10 @@ def solve_each(
 def _install(
     model: LinearModel, solver: Solver, weights: Array, noise: float, total: float
 ) -> None:
-    """Set the model's weights, and AdaGrad's sums of one pass, so later steps are small."""
+    """Copy the solver's weights into the model, and prepare it for further online learning.
+
+    AdaGrad's sums are set as if it had made one pass, so that later updates take small steps.
+    """
     values = np.zeros((len(weights), 3, weights.shape[1]), np.float32)
     squares = 2 * noise * solver.powers(solver.curvatures)[:, 2]
     values[:, WEIGHT], values[:, SQUARES] = weights, np.clip(squares, 1e-30, 1e30)[:, None]

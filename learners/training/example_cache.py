@@ -1,4 +1,4 @@
-"""This module keeps indexed examples between passes: in memory up to a budget, then in a file."""
+"""This module caches parsed examples between passes: in memory up to a budget, then in a file."""
 
 from __future__ import annotations
 
@@ -62,9 +62,10 @@ def _needed_arrays(indexed: IndexedBatch, keeps_tags: bool) -> list[Array]:
 
 
 class ExampleCache:
-    """An `ExampleCache` reads and indexes data once, for one `IndexerPool`, and then replays it.
+    """An `ExampleCache` keeps the `IndexedBatch` objects of the first pass, and replays them.
 
-    ``budget`` is the number of bytes that it may still keep in memory.
+    They are valid only for the `IndexerPool` that made them. ``budget`` is the number of bytes that
+    the cache may still keep in memory; the rest goes to a temporary file.
     """
 
     def __init__(self, data: Passable, budget: int | None = None, keeps_tags: bool = False) -> None:

@@ -22,7 +22,7 @@ Method = Callable[[Callbacks], TrainingResult]
 def train(
     dataset: BaseDataset, options: Options, callbacks: Callbacks, runner: Runner | None = None
 ) -> TrainingResult:
-    """Train a new model on the data set, or go on with the model of a ``runner``."""
+    """Train a new model on the data set or, given a ``runner``, continue training its model."""
     if runner:
         configuration = dataset.configure({})
         return run_passes(runner, *dataset.data_for(configuration), configuration, callbacks)
@@ -32,7 +32,11 @@ def train(
 
 
 def _choose_method(dataset: BaseDataset, configuration: Configuration) -> Method:
-    """Return the batch solver if it suits, or else passes that tune themselves, or plain passes."""
+    """Return the function that will train this configuration.
+
+    The first choice is the batch solver. The second is `train_tuned`, which makes online passes and
+    tunes their settings. If neither suits, plain online passes are made.
+    """
     from learners.training.cross_validation import SolverProblem
     from learners.training.tuned_passes import train_tuned
 
@@ -47,7 +51,10 @@ def _choose_method(dataset: BaseDataset, configuration: Configuration) -> Method
 
 
 def _choose_search(dataset: BaseDataset, options: Options) -> Method:
-    """Return the batch solver if it suits every trial of a sweep, or else a sweep of passes."""
+    """Return the function that will run ``--sweep`` or ``--tune``.
+
+    It uses the batch solver if that suits every trial of a sweep, and otherwise online passes.
+    """
     from learners.training.cross_validation import solve_each, suits_each
     from learners.training.sweep import configurations_of, train_sweep
 

@@ -31,9 +31,9 @@ _TOO_UNLIKELY = 1e-3
 
 
 class Callbacks:
-    """`Callbacks` let a front end follow training. This base class only logs the progress."""
+    """`Callbacks` run each batch for the trainer, and let a front end follow the progress."""
 
-    #: Whether `run` needs the examples' tags, and whether it needs their whole text in each pass.
+    #: Whether `run_batch` needs the examples' tags, and whether it needs their text in each pass.
     needs_tags = needs_text = False
     #: Whether the best pass's model is wanted. Keeping it takes a copy.
     needs_model = True
@@ -42,7 +42,7 @@ class Callbacks:
         self.log = log
 
     def before_batch(self, indexed: IndexedBatch) -> None:
-        """Note a batch of training examples, before any model learns it."""
+        """Receive a training batch before any model learns it. The default does nothing."""
 
     def run_batch(
         self, runner: Runner, indexed: IndexedBatch, on_bad_line: Callable[[InputError], object]
@@ -52,7 +52,7 @@ class Callbacks:
             pass
 
     def after_pass(self, progress: str, model: LinearModel) -> None:
-        """Note the end of a pass. In a sweep, the model is the first of several."""
+        """Log the line of ``progress`` after a pass. In a sweep, ``model`` is the first model."""
         self.log(progress)
 
 
@@ -64,7 +64,7 @@ class PassRecord(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """A `Sample` has the outcomes of examples that were drawn evenly from a pass."""
+    """A `Sample` has the labels, predictions and losses of a uniform sample from one pass."""
 
     outcomes: Array
     is_whole: bool
@@ -77,7 +77,7 @@ class Sample(NamedTuple):
 
 
 class Trial:
-    """A `Trial` records how one model's settings have fared.
+    """A `Trial` records the losses and metrics of one choice of settings, pass by pass.
 
     If the model ``is_tested`` on held-out examples, ``loss`` and ``metrics`` are those of its best
     pass. Otherwise the loss is progressive, over all passes, and the metrics are the last pass's.
@@ -97,7 +97,10 @@ class Trial:
         return not (self.has_diverged or self.has_converged or self.stopping.should_stop)
 
     def add(self, record: PassRecord, metrics: dict[str, float]) -> bool:
-        """Note a pass, and return whether it is now the pass that counts."""
+        """Record a pass, and return whether it becomes the trial's ``best_pass``.
+
+        Without held-out examples, the latest pass always does.
+        """
         self.history.append(record)
         self.is_tested |= not math.isnan(record.held_out_loss)
         loss = record.held_out_loss if self.is_tested else _mean_loss(self.totals[IN_USE])
@@ -136,7 +139,7 @@ class TrainingResult(NamedTuple):
 
 
 class BestModel:
-    """`BestModel` keeps the model of the best pass of any trial. In a tie, fewer passes win."""
+    """`BestModel` keeps the best model of any pass of any trial. In a tie, fewer passes win."""
 
     def __init__(self) -> None:
         self.found: tuple[Trial, LinearModel] | None = None
@@ -184,7 +187,10 @@ def _mean_loss(totals: np.void, before: np.void | None = None) -> float:
 
 
 class Trainer:
-    """A `Trainer` trains models that share their features. If it ``caches``, it reads them once."""
+    """A `Trainer` runs passes for one or more models that use the same features.
+
+    With ``caches``, it reads the data once, and replays it from an `ExampleCache` afterwards.
+    """
 
     def __init__(
         self,
@@ -215,9 +221,10 @@ class Trainer:
         best: BestModel | None = None,
         one_pass: Callable[[], object] | None = None,
     ) -> list[Trial]:
-        """Return a trial for each variant of each runner's model, and offer their best passes.
+        """Train the runners' models, and return a `Trial` for each variant of their settings.
 
-        On a cluster, ``one_pass`` replaces the pass over the training data.
+        Each trial's best model is offered to ``best``. On a cluster, ``one_pass`` replaces the pass
+        over the training data.
         """
         runs = [_ModelRun(runner, schedule, self._validation is not None) for runner in runners]
         trials = [trial for run in runs for trial in run.trials]
@@ -268,7 +275,10 @@ class Trainer:
 def _read_validation(
     data: Data, like: IndexerPool, budget: int | None
 ) -> tuple[ExampleCache, IndexerPool]:
-    """Read the validation data before any training, so that its faults are met at once."""
+    """Read and cache the validation data before training, so that its errors show at once.
+
+    Return the cache, and its own `IndexerPool`, which has the settings and index of ``like``.
+    """
     indexers = IndexerPool(like.settings, like.index, finds_repeats=False, is_training=False)
     indexers.adds_rows, cache, has_labels = True, ExampleCache(data, budget), False
     for indexed in cache.indexed(indexers):
@@ -315,7 +325,10 @@ class _ModelRun:
             self.runner.model.fold()
 
     def judge(self, number: int, best: BestModel | None) -> None:
-        """Add the pass to each trial that goes on, and offer the model if that was its best."""
+        """Record the losses of pass ``number`` in each trial that is still running.
+
+        If it is a trial's best pass, offer the model to ``best``.
+        """
         runner, validator = self.runner, self.validator
         is_last = number == self._schedule.passes or runner.model.rule.has_converged
         for variant, trial in enumerate(self.trials):

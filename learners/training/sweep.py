@@ -1,7 +1,8 @@
 """This module trains many configurations on the same data, and searches for the best.
 
-Configurations with the same features share one reading and one index. Those that differ only in the
-rule's `lane_settings` also share one weight table, as its lanes. The models run on all cores.
+Configurations with the same features read the data together, and share one `RowIndex`. Those that
+differ only in the rule's `lane_settings`, such as the learning rate, are also trained as one model,
+each in a lane of its SIMD vectors. The models run on all cores.
 """
 
 from __future__ import annotations
@@ -48,7 +49,10 @@ def train_sweep(
     configurations: list[Configuration],
     callbacks: Callbacks,
 ) -> TrainingResult:
-    """Train each configuration, tune on from the best if asked to, and return the best."""
+    """Train each configuration of a sweep, and return the result of the best.
+
+    Under ``--tune``, a `Search` then tries to improve on the best one.
+    """
     sweep = Sweep(dataset, options, callbacks, goes_on=options.tune)
     if options.sweep:
         sweep.run(configurations)
@@ -108,7 +112,10 @@ def features_of(configuration: Configuration) -> Hashable:
 
 
 def _in_lanes(configurations: list[Configuration]) -> Iterator[list[Configuration]]:
-    """Yield lists of configurations, each of which can be the lanes of one model."""
+    """Split the configurations into lists that can each be trained as one model.
+
+    Each configuration in a list takes one lane of that model's SIMD vectors.
+    """
 
     def all_but_lanes(configuration: Configuration) -> Hashable:
         settings = configuration.settings
@@ -125,7 +132,10 @@ def _in_lanes(configurations: list[Configuration]) -> Iterator[list[Configuratio
 
 
 class Sweep:
-    """A `Sweep` adds to its ``trials`` in each `run`. If it ``goes_on``, it keeps the data."""
+    """A `Sweep` trains configurations, records them in ``trials``, and keeps the best model.
+
+    Pass ``goes_on`` if `run` will be called more than once, so that the data stays cached.
+    """
 
     def __init__(
         self, dataset: BaseDataset, options: Options, callbacks: Callbacks, goes_on: bool
@@ -221,14 +231,15 @@ class Sweep:
 
 
 def rounded(value: float) -> float:
-    """Return the value with three digits, so that a user can type what was chosen."""
+    """Round to three significant digits, so that a user can retype a value that was chosen."""
     return float(f"{value:.3g}")
 
 
 class Search:
-    """A `Search` changes one setting at a time in the best configuration of a sweep so far.
+    """A `Search` tunes a sweep's best configuration, by changing one setting at a time.
 
-    Early stopping chooses the passes. Most rounds try a multiple of eight values, which fill lanes.
+    Early stopping chooses the number of passes. Most rounds try a multiple of eight values, since a
+    model trains that many at once in the lanes of its SIMD vectors.
     """
 
     def __init__(self, sweep: Sweep, dataset: BaseDataset) -> None:
@@ -252,14 +263,17 @@ class Search:
         return rule_of(configuration.settings).value_of(self.rule.rate_setting)
 
     def best(self) -> Configuration:
-        """Return the sweep's winner; or while all have diverged, the one with the lowest rate."""
+        """Return the best configuration so far or, if all diverged, that with the lowest rate."""
         if self._sweep.has_winner:
             return self._sweep.winner()[0]
         tried = (configuration for configuration, _ in self._sweep.trials[self._earlier :])
         return min(tried, key=self._rate_of, default=self._start)
 
     def attempt(self, changes: Iterable[tuple[str, float]]) -> None:
-        """Run one round, in which each trial changes one setting of the best. None is repeated."""
+        """Run a trial for each (name, value) in ``changes``, applied to the best configuration.
+
+        A configuration that has been tried already is skipped.
+        """
         known, best = [tried.values for tried, _ in self._sweep.trials], self.best().values
         candidates = (best | {name: rounded(value)} for name, value in changes)
         untried = [self._dataset.configure(values) for values in candidates if values not in known]
@@ -272,7 +286,11 @@ class Search:
         self.attempt((self._rate_name, rate * 2**power) for power in powers)
 
     def find_rate(self, powers: Iterable[float], further: Sequence[float]) -> None:
-        """Try rates. While the best is the highest or the lowest, go ``further`` that way."""
+        """Search for the learning rate, starting with the current rate times 2 to these ``powers``.
+
+        While the best rate is the highest or the lowest one tried, extend the range on that side by
+        the powers in ``further``.
+        """
         self._attempt_rates(powers)
         for _ in range(_MOST_WIDENINGS):
             rates = [self._rate_of(tried) for tried, _ in self._sweep.trials]

@@ -1,6 +1,7 @@
-"""This module trains on data in memory that does not suit the batch solver.
+"""This module trains by online passes on data in memory that does not suit the batch solver.
 
-A held-out tenth chooses the rate, L2 and the number of passes, and calibrates the probabilities.
+A tenth of the examples is held out to choose the learning rate, L2 and the number of passes, and to
+calibrate the probabilities.
 """
 
 from __future__ import annotations
@@ -51,7 +52,10 @@ class _Split(BaseDataset):
 
 
 def train_tuned(dataset: BaseDataset, first: Configuration, callbacks: Callbacks) -> TrainingResult:
-    """Choose the rate and L2, unless they are given, and the passes. Return a calibrated model."""
+    """Train by online passes, using held-out examples to tune and to calibrate the model.
+
+    The number of passes is tuned, and so are the learning rate and L2 unless the user gave them.
+    """
     options, (data, validation) = first.options, dataset.data_for(first)
     assert isinstance(data, InMemory) and isinstance(validation, InMemory | None)
     batch, count = data.batch, data.batch.group_count

@@ -39,7 +39,10 @@ class _Scoring(NamedTuple):
 
 
 class _Scorings(NamedTuple):
-    """`_Scorings` holds many scorings as columns. An *entry* is one feature of one scoring."""
+    """`_Scorings` holds the audit of many scores as parallel arrays, for the kernel that prints.
+
+    A *scoring* is one score of one example or candidate, and an *entry* is one of its features.
+    """
 
     offsets: Array  # Each scoring's span of the entries.
     scores: Array
@@ -83,15 +86,16 @@ def _write_scorings(lines: _Scorings, text: Array, out: Array) -> int:
 
 
 class Auditor:
-    """An `Auditor` prints the audit of one batch.
+    """An `Auditor` prints the output of ``--audit`` for one batch.
 
-    Call `look_before` before each group runs, `add` after it, and `flush` at the end.
+    Call `look_before` before each group (an example, with all its lines) runs, `add` after it, and
+    `flush` at the end.
     """
 
     def __init__(
         self, runner: Runner, indexed: IndexedBatch, namer: Namer, first_row: int, stream: IO[bytes]
     ) -> None:
-        """Audit a batch, whose first row is at ``first_row`` of the namer's own batch."""
+        """Prepare to audit ``indexed``, which starts at row ``first_row`` of the namer's batch."""
         self._runner, self._indexed, self._batch, self._stream = (
             runner,
             indexed,
@@ -134,7 +138,10 @@ class Auditor:
         return fields
 
     def add(self, scored: ScoredGroups) -> None:
-        """Record the scorings of the group that `look_before` was given, now that it has run."""
+        """Record the scores and weights to print for the group that has just run.
+
+        `look_before` must have been called for that group.
+        """
         if scored.end == scored.start:
             return
         batch, model, outcome = self._batch, self._model, scored.outcomes[0]
@@ -161,7 +168,7 @@ class Auditor:
             self.flush()
 
     def flush(self) -> None:
-        """Print the scorings that have been recorded."""
+        """Print all that `add` has recorded since the last flush."""
         if self._scorings:
             lines = self._lines(*zip(*self._scorings))
             tags = (lines.labels["tag_end"] - lines.labels["tag_start"]).sum()

@@ -85,7 +85,10 @@ def add_to_checksum(checksum: int, field: bytes) -> int:
 
 
 def _row_fields(settings: Settings, is_resumable: bool) -> list[int]:
-    """Return the numbers of our fields that a row of VW's holds, in VW's order."""
+    """Return the indices of the fields, such as `WEIGHT`, that VW's file has for each weight.
+
+    They are in VW's order. A model that is not resumable has only the weight itself.
+    """
     return (is_resumable and rule_of(settings).vw_fields()) or [WEIGHT]
 
 
@@ -95,7 +98,11 @@ def _row_type(settings: Settings, fields: int) -> np.dtype[Any]:
 
 
 def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, float], int]:
-    """Return the settings, part of the learner's state, and VW's major version."""
+    """Read the header of a VW model file.
+
+    Return the `Settings`, a dict with the range of labels and any pending L1 and L2, and VW's major
+    version.
+    """
     if not re.match(rb"(?s).\0\0\0[0-9]+\.[0-9]+\.[0-9]+\0", cursor.content):
         raise InputError("this is not a model of Leveret's or of VW's, or it is cut short")
     version = tuple(map(int, (written_by := cursor.string()).split(".")))
@@ -188,7 +195,11 @@ def _read_rows(content: memoryview, settings: Settings, is_resumable: bool) -> d
 
 
 def vw_rows(model: LinearModel, is_resumable: bool) -> Array:
-    """Return the slots that are not all zero, in order, with their values as VW lists them."""
+    """Return the model's nonzero weights as VW stores them: records sorted by VW's index.
+
+    A record has that index as "slot", and the weight as "values", followed by the optimiser's state
+    if ``is_resumable``.
+    """
     is_resumable, settings, index = is_resumable and model.can_learn, model.settings, model.index
     if model.get_rows([BLANK]).any():
         slots = np.arange(index.slot_count, dtype=np.uint32)
@@ -248,7 +259,10 @@ def settings_for_vw(model: LinearModel) -> Settings:
 
 
 def _first_bytes(recipe: Recipe, others_seen: set[int]) -> dict[int, int]:
-    """Map the id of each namespace that is crossed by its whole name to its id in VW."""
+    """Map the ids of namespaces that interactions name in full to VW's ids, their first bytes.
+
+    Refuse a namespace that VW would confuse with another one that has the same first byte.
+    """
     letters = [Recipe().namespace_id(name) for name in recipe.whole_names]
     for name, letter in zip(recipe.whole_names, letters):
         if letters.count(letter) > 1 or letter in others_seen:

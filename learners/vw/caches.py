@@ -1,8 +1,9 @@
 """This module reads and writes the caches of ``-c`` and ``--cache_file``.
 
-Passes need no cache, so a cache serves only a later run that is given no data. Leveret's cache has
-a header that names the data, and then the text as it was read. A checksum covers both. The header
-starts like that of a VW cache with too few bits, so that VW replaces the file with its own cache.
+Unlike VW, Leveret needs no cache to make several passes, so a cache serves only a later run that is
+given no data. Leveret's cache has a header that names the data, and then the text as it was read. A
+checksum covers both. The header starts like that of a VW cache with too few bits, so that VW
+replaces the file with its own cache.
 """
 
 from __future__ import annotations
@@ -48,7 +49,7 @@ def cache_paths(options: Options) -> list[str]:
 
 
 def reads_caches(options: Options, logs: Logs) -> bool:
-    """Return whether the caches are read, which they are if they exist and the data does not."""
+    """Return whether to read the cache files, which is so if they exist and the data does not."""
     paths = cache_paths(options)
     if options.kill_cache or not (paths and all(map(os.path.exists, paths))):
         return False
@@ -58,7 +59,7 @@ def reads_caches(options: Options, logs: Logs) -> bool:
 
 
 def _has_standard_input(logs: Logs) -> bool:
-    """Return whether standard input has any data. A silent pipe is waited for."""
+    """Return whether standard input has any data. Wait until a pipe has data or is closed."""
     import fcntl
     import termios
 
@@ -88,7 +89,7 @@ def _first_checksum(contents: _Contents) -> int:
 
 
 def _require_whole(file: io.BufferedReader, contents: _Contents, path: str) -> None:
-    """Refuse a cache that has been altered. The file must be at its text."""
+    """Refuse a cache whose checksum is wrong. ``file`` must be positioned just after the header."""
     checksum = _first_checksum(contents)
     for block in blocks_in(file) if contents.checksum else ():
         checksum = crc32(block, checksum)
@@ -161,9 +162,10 @@ def _joined(paths: list[str]) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def caching(options: Options, source: Source) -> Iterator[Source]:
-    """Yield a source of the same data. If the block succeeds, the first cache file is written.
+    """Yield a `Source` that reads ``source``, and save a cache if the ``with`` block succeeds.
 
-    The cache holds a copy of the text that was read, or only the name of the data file.
+    Only the first cache file is written. It holds a copy of the text that was read, or only the
+    name of the data file.
     """
     path, is_file = cache_paths(options)[0], not is_stream(source.name)
     # A copy costs time and space, which is worth it only if a later run is likely to want it.

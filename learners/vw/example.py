@@ -71,9 +71,9 @@ class ExampleNamespace:
 class Features:
     """`Features` holds an example's features. They stay as text, for speed, until changed.
 
-    Once the example is *set up*, the features are shown as the model sees them. N-grams and the
-    constant are added, ignored features are removed, and each index is that of the first class's
-    weight.
+    After `setup_example`, or once the example is parsed from text or run, the features are shown as
+    the model sees them. N-grams and the constant are added, ignored features are removed, and each
+    index is that of the first class's weight.
     """
 
     def __init__(self, vw: Any, text: str | None) -> None:
@@ -82,7 +82,7 @@ class Features:
         self._set_up: Namespaces | None = None
 
     def given(self) -> Namespaces:
-        """Return the features as the user gave them, before the example is set up."""
+        """Return the hashed features by namespace, without n-grams or the constant added."""
         if self._given is None:
             self._given = self.vw.inspector.given_features(self)
         return self._given
@@ -318,7 +318,10 @@ class Example(Features):
         return label_class.from_example(self)
 
     def get_prediction(self, prediction_type: int | None = None) -> Any:
-        """Return what `Workspace.predict` does, or only the class if the type is ``MULTICLASS``."""
+        """Return the example's latest prediction, in the form that `Workspace.predict` gives.
+
+        If ``prediction_type`` is ``MULTICLASS``, return only the predicted class.
+        """
         if prediction_type == PredictionType.MULTICLASS:
             return self.get_multiclass_prediction()
         return self.scored.answer

@@ -37,7 +37,11 @@ def read_text(parser: RequestParser, text: str) -> None:
 
 
 def read_examples(parser: RequestParser, lines: list[Example], is_grouped: bool) -> None:
-    """Parse the lines of one example. A candidate with no label is known by its position."""
+    """Parse the `Example` objects that are the lines of one example, such as a group.
+
+    If any of them was built or edited in Python, an unlabelled candidate is given its position in
+    the group as its class.
+    """
     if all(line.text is not None for line in lines):
         return read_text(parser, "\n".join([f"{line.head}{line.bar}{line.text}" for line in lines]))
     rows = [line.given() for line in lines]

@@ -38,13 +38,13 @@ class Logs:
         self.may_fail = True
 
     def say(self, text: str) -> None:
-        """Add to the report."""
+        """Write to the report (VW's "driver output"), which has the progress and the summary."""
         if self._options.dont_output_best_constant:
             text = re.sub(r"\nbest constant.*", "", text)
         self._write(text, self._options.driver_output, self.reported)
 
     def note(self, text: str, level: str = "info") -> None:
-        """Add to the log."""
+        """Log a message, unless ``--log_level`` or ``--limit_output`` suppresses it."""
         if (
             LOG_LEVELS.index(level) >= LOG_LEVELS.index(self._options.log_level)
             and self._notes_left
@@ -64,7 +64,7 @@ class Logs:
 
 
 class BadLines:
-    """`BadLines` counts each line that ``--skip_bad_lines`` skips once, even over many passes."""
+    """`BadLines` counts the lines that ``--skip_bad_lines`` skips, in the first pass only."""
 
     def __init__(self) -> None:
         self.first: list[InputError] = []

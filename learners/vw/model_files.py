@@ -40,7 +40,10 @@ def holds_table_model(path: str | None) -> bool:
 
 @contextlib.contextmanager
 def open_linear(path: FilePath) -> Iterator[StoredModel]:
-    """Yield a linear model to `restore` within the block, converted to read unscaled VW text."""
+    """Open a linear model's file, and yield its `StoredModel`, which is valid inside the block.
+
+    If the model was fitted on scaled numbers, its weights are converted to suit unscaled VW text.
+    """
     with open_bytes(path) as content:
         stored = parse_any(content, path)
         with refusing_malformed(path):
@@ -89,7 +92,7 @@ def _require_fit(settings: Settings, mask: StoredModel, path: FilePath) -> None:
 
 
 def _keep_masked(model: LinearModel, path: FilePath) -> None:
-    """Zero the weights that the mask lacks."""
+    """Zero each weight that is zero in the ``--feature_mask`` model at ``path``."""
     with open_linear(path) as stored:
         _require_fit(model.settings, stored, path)
         mask = restore(stored, can_learn=False)
@@ -99,7 +102,10 @@ def _keep_masked(model: LinearModel, path: FilePath) -> None:
 
 
 def save_model(options: Options, model: LinearModel, names: dict[int, str]) -> None:
-    """Write all the model's outputs. ``-f`` comes last, so a failure leaves the old model."""
+    """Write the model to ``-f``, and in any other format that the options ask for.
+
+    ``-f`` is written last, so that any failure leaves the old model file in place.
+    """
     stored = streamed(model, options.predict_only_model) if options.final_regressor else None
     export_weights(options, model, names)
     if stored and options.final_regressor:

@@ -26,7 +26,7 @@ def data_path(options: Options) -> str:
 
 
 def inputs_of(options: Options) -> list[str | None]:
-    """Return the input files, which no output may replace, not even a model."""
+    """Return the paths that no output may overwrite: the data, validation and dictionaries."""
     inputs = [options.data or "-", options.validate]
     if options.dictionary:
         from features.vw.dictionaries import find_dictionary
@@ -36,13 +36,13 @@ def inputs_of(options: Options) -> list[str | None]:
 
 
 def without_outputs(options: Options) -> Options:
-    """Return the options of a run on the same model that reads no data, and writes no file."""
+    """Return a copy of the options without those that read data or write files."""
     inputs = "data", "passes", "validate", "metrics", "feature_mask", "cache", "cache_file"
     return options.without(*OUTPUTS, *inputs, "save_folder", "save_per_pass", "daemon")
 
 
 def stream_for_results(options: Options) -> TextIO:
-    """Return standard output, or standard error if another output already writes there."""
+    """Return the stream for a sweep's results: stdout, or stderr if another output uses stdout."""
     paths = filter(None, (getattr(options, name) for name in OUTPUTS))
     return sys.stderr if options.audit or 1 in map(descriptor_named, paths) else sys.stdout
 
@@ -78,7 +78,10 @@ def check_files(options: Options) -> None:
 
 
 def path_to_save(options: Options, tag: str) -> str:
-    """Return the checked path at which a data line ``save`` or ``save_NAME`` saves the model."""
+    """Return the path to which a line ``save`` or ``save_NAME`` in the data saves the model.
+
+    That is the file of ``-f``, or NAME in ``--save_folder``. Refuse a path that is an input.
+    """
     name = tag.partition("_")[2]
     if not (name or options.final_regressor):
         raise InputError("a save line needs -f, to say where")
@@ -89,7 +92,7 @@ def path_to_save(options: Options, tag: str) -> str:
 
 
 def _inside(folder: str | None, name: str) -> str:
-    """Return the real path of a file that the data names, which must lie inside ``folder``.
+    """Resolve the NAME of a line ``save_NAME`` to a real path, which must lie inside ``folder``.
 
     The name may be relative to the working directory or to the folder.
     """

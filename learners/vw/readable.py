@@ -37,7 +37,10 @@ _ROWS_AT_ONCE = 1 << 16
 def write_readable(
     model: LinearModel, path: FilePath, weights_only: bool, names: dict[int, str] | None = None
 ) -> None:
-    """Write a model in VW's text format. ``names`` has the name of each row of the table."""
+    """Write a model in the text format of VW's ``--readable_model``.
+
+    For ``--invert_hash``, pass ``names``, which maps hash slots to feature names.
+    """
     entries, class_bits = vw_rows(model, not weights_only), model.settings.class_bits
     template = "%s%d:" + " ".join(["%g"] * entries["values"].shape[1]) + "\n"
 
@@ -58,7 +61,10 @@ def write_readable(
 
 
 def write_audited(model: LinearModel, path: FilePath, names: dict[int, str]) -> None:
-    """Write the weights that are not zero, in the order in which the data named them."""
+    """Write the file of ``--audit_regressor``, with the name, index and value of each weight.
+
+    It has the nonzero weights of the features in ``names``, in the order of that dict.
+    """
     settings, slots = model.settings, np.fromiter(names, np.int64, len(names))
     weights, listed = model.weights_of(slots), [*names.values()]
     places, lanes = np.nonzero(weights)

@@ -84,7 +84,10 @@ _DELAY = 0.5  # Seconds.
 
 
 class ProgressBar:
-    """A `ProgressBar` counts the bytes of text read in ``passes`` passes, and then starts again."""
+    """A `ProgressBar` shows how many bytes of text have been read, over all ``passes``.
+
+    If reading goes on after the last pass, as it can in a sweep, the bar starts again.
+    """
 
     def __init__(self, passes: int) -> None:
         self._passes, self._started = passes, time.monotonic()
@@ -138,7 +141,10 @@ class Report:
         self._plan_next_row()
 
     def begin(self, first: Piece | None = None) -> None:
-        """Print the settings, notes on the first examples and the table's heading, only once."""
+        """Print the settings, any notes on the ``first`` batch, and the progress table's heading.
+
+        Only the first call prints anything.
+        """
         if not self._has_begun:
             self._has_begun = True
             lines = _settings_lines(self._options, self._settings, self._schedule)

@@ -1,4 +1,4 @@
-"""This module holds the `Session`, which has the outputs of one run on VW text."""
+"""This module holds `Session`, which runs a model over VW text and writes the run's outputs."""
 
 from __future__ import annotations
 
@@ -76,10 +76,10 @@ def train_on_text(
 
 
 class Session(Callbacks):
-    """A `Session` writes all that the options ask for: predictions, the report and the model.
+    """A `Session` runs a model over VW text, and writes the predictions, report and model files.
 
-    Use it in a ``with`` block. If it ``goes_on``, more examples may follow the data file, as
-    in a `Workspace` and in the daemon.
+    Use it in a ``with`` block. Pass ``goes_on`` if more examples may follow the data file, as in a
+    `Workspace` and in the daemon.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class Session(Callbacks):
         self.use(model or load_model(options))
 
     def use(self, model: LinearModel) -> None:
-        """Start afresh with this model. Open outputs stay open."""
+        """Switch to this model, with a new runner and report. Output files stay open."""
         options = self.options
         self.runner = Runner(model, not options.testonly, options.threads)
         metrics_for(model.task, options.metrics)
@@ -133,7 +133,7 @@ class Session(Callbacks):
         return self
 
     def __exit__(self, *error: Any) -> None:
-        """Save the model and let the outputs replace older files, unless the block failed."""
+        """Save the model and move the finished output files into place, unless the block failed."""
         if error[0]:
             self._stack.__exit__(*error)
             return
@@ -177,7 +177,11 @@ class Session(Callbacks):
                 raise InputError("there are no examples in a cache here, nor in any data", path)
 
     def _require_weights(self, paths: list[str | None]) -> None:
-        """Refuse to save a model that has learned nothing, unless that is meant and harmless."""
+        """Refuse to write a model that has learned nothing to any of these paths.
+
+        It is allowed only where it is plainly intended, as under ``--no_stdin``, and would
+        overwrite no existing file.
+        """
         options, totals = self.options, self.runner.totals
         if self.has_weights or (totals["labeled_weight"][IN_USE] and not options.testonly):
             return
@@ -195,25 +199,25 @@ class Session(Callbacks):
                 raise InputError(f"{lack}, so there is no model to save in {path}", source)
 
     def save(self, path: FilePath) -> None:
-        """Write the model as it is now. An open mini-batch is closed first, so that it is saved."""
+        """Save the model as it is now, after applying the update of any unfinished mini-batch."""
         self.runner.model.finish_minibatch()
         self._require_weights([os.fspath(path)])
         self._note_run()
         write_model(path, streamed(self.runner.model, self.options.predict_only_model))
 
     def save_as_told(self, tag: str) -> None:
-        """Save the model where a data line ``save`` or ``save_NAME`` asks."""
+        """Save the model for a line of the data whose ``tag`` is ``save`` or ``save_NAME``."""
         self.save(path_to_save(self.options, tag))
 
     def bind_learner(self) -> None:
-        """Load the kernels that index and learn from a batch, without running an example."""
+        """Compile or load the training kernels ahead of time, without running an example."""
         empty, indexer = Batch.of([], [], [0]), self.runner.indexers.new_indexer()
         indexer.bind(0, looks_ahead=False, completes=False)
         indexer.lookup.summary["is_unit"] = True  # As most text is.
         self.runner.bind(IndexedBatch(empty, empty, indexer.lookup), 0, 0)
 
     def _note_run(self) -> None:
-        """Store in the model this run's totals, and the data's label for the negative class."""
+        """Copy this run's totals into the model, and whether the negative label was 0 or -1."""
         if not self.options.testonly:
             self.runner.note_labels()
         totals = {name: self.runner.totals[name][IN_USE].item() for name in SUMMED}
@@ -225,7 +229,7 @@ class Session(Callbacks):
 
     @property
     def writes_examples(self) -> bool:
-        """Return whether anything is written or named for each example."""
+        """Return whether examples have to be output one by one, or their feature names kept."""
         return bool(self._streams or self._names)
 
     def _open_outputs(self, stack: contextlib.ExitStack) -> None:
@@ -251,9 +255,10 @@ class Session(Callbacks):
             self._names = NameIndex(model.index.slot_count)
 
     def take(self, indexed: IndexedBatch, run_groups: RunGroups | None = None) -> None:
-        """Run a batch, and write all that the options ask about it.
+        """Learn or predict a batch, and write its predictions, audit and progress.
 
-        If ``run_groups`` is given, it runs the groups, and deals with each one that is refused.
+        If ``run_groups`` is given, it is called to run the examples in place of the session's
+        runner, and must itself handle bad lines and ``save`` lines.
         """
         piece, auditor = indexed.piece, None
         if piece and (self._names or self.options.audit):
@@ -307,10 +312,10 @@ class Session(Callbacks):
 
 
 class RequestRunner:
-    """A `RequestRunner` gives a session some lines from memory, through a `Predictor`.
+    """A `RequestRunner` runs text from a `Workspace` or a daemon's client through a `Session`.
 
-    Give the lines to the `parser`. If they are one example that the predictor can `prepare_one`,
-    call `run_one`. Otherwise, let the session `take` each of the `batches`.
+    Give the text to its `parser`. If that is a single example, and `Predictor.prepare_one` accepts
+    it, call `run_one`. Otherwise, pass each of the `batches` to `Session.take`.
     """
 
     def __init__(self, session: Session, learns: bool, skips_bad_lines: bool = False) -> None:
@@ -330,7 +335,10 @@ class RequestRunner:
         return self.predictor.is_oversized or self.parser.capacity > OVERSIZED
 
     def run_one(self) -> InputError | None:
-        """Run the example that is prepared, and report it. Return the reason if it is refused."""
+        """Run the example that `Predictor.prepare_one` accepted, and add it to the report.
+
+        Return None, or the error if the example could not be run.
+        """
         predictor, report = self.predictor, self.session.report
         if (status := predictor.run_one()) > _REPORT_DUE:
             return predictor.refusal(status)

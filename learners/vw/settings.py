@@ -34,7 +34,10 @@ def text_settings(
 
 
 def _recipe_from(options: Options, base: Recipe) -> Recipe:
-    """Return the recipe. A flag that may repeat adds to what a loaded model has."""
+    """Return the `Recipe` of features that the flags give, on top of a loaded model's ``base``.
+
+    A repeatable flag, such as ``--ngram``, adds to the model's values. Interactions replace them.
+    """
     changes = {}
     for name, value in options.given.items():
         if field := options.options[name].recipe_field:
@@ -56,7 +59,10 @@ def _recipe_from(options: Options, base: Recipe) -> Recipe:
 def _with_whole_names(
     recipe: Recipe, crossed: tuple[str, ...], by_letter: tuple[str, ...]
 ) -> Recipe:
-    """Return the recipe with interactions of whole names, which no flag may also name by letter."""
+    """Add the interactions that name namespaces in full, such as "user|item", to the recipe.
+
+    Refuse such a namespace if another flag also refers to it by its first letter.
+    """
     named = Recipe.of([*by_letter, *(names.split("|") for names in crossed)])
     counts = (*recipe.ngrams, *recipe.skips, *recipe.limits)
     lists = recipe.spelling, recipe.ignore, recipe.keep, recipe.ignore_linear, recipe.affixes
@@ -71,7 +77,10 @@ def _with_whole_names(
 
 
 def _dictionary_texts(recipe: Recipe, options: Options) -> tuple[str, ...]:
-    """Return each dictionary's text: a model's own copy, unless a flag names the file again."""
+    """Return the content of each ``--dictionary`` file.
+
+    A loaded model has its own copy, which is used unless the flags name that file again.
+    """
     from features.vw.dictionaries import read_dictionary
 
     copies = dict(zip(recipe.dictionaries, recipe.dictionary_texts))
@@ -84,7 +93,7 @@ def _dictionary_texts(recipe: Recipe, options: Options) -> tuple[str, ...]:
 
 
 def output_from(options: Options) -> str:
-    """Return the kind of output that ``-p`` writes."""
+    """Return what ``-p`` writes: "predictions", "probabilities" or "scores"."""
     return (
         "probabilities" if options.probabilities else "scores" if options.scores else "predictions"
     )
@@ -102,7 +111,10 @@ def schedule_from(options: Options) -> Schedule:
 
 
 def penalties_from(options: Options) -> dict[str, float]:
-    """Return the pending L1 and L2 that the options set, as fields of a learner's state."""
+    """Return ``--l1_state`` and ``--l2_state``, if given, under their names in a model's state.
+
+    They are the L1 ("gravity") and the L2 ("contraction") that are yet to be applied to weights.
+    """
     penalties = {"gravity": options.l1_state, "contraction": options.l2_state}
     return {name: value for name, value in penalties.items() if value is not None}
 

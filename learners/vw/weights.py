@@ -69,9 +69,9 @@ class Weights:
 def merged(
     base: LinearModel | None, models: Sequence[LinearModel], shares: Sequence[Any]
 ) -> LinearModel:
-    """Return the base plus the average of each model's change from the base, as VW merges.
+    """Merge models as VW does: return ``base`` plus the average of their changes from it.
 
-    With adaptive updates, each change is weighted by the growth of that weight's accumulator.
+    With adaptive updates, each change is weighted by how much AdaGrad's sum for that weight grew.
     Otherwise it is weighted by the model's entry in ``shares``.
     """
     all_models, settings = [*models, *filter(None, [base])], models[0].settings

@@ -153,7 +153,11 @@ class Workspace:
                 self._run_examples(text, learns and not any(line.is_test_only for line in text))
 
     def predict(self, ec: Given, prediction_type: int | None = None) -> Any:
-        """Return a number, a class, or a list of probabilities, scores, candidates or labels."""
+        """Predict one example without learning from it.
+
+        Depending on the flags, the result is a number, a class, or a list of probabilities, scores,
+        candidates or labels.
+        """
         with self._lock:
             content = self._text_or_examples(ec)
             if isinstance(content, str) and prediction_type is None:
@@ -216,7 +220,10 @@ class Workspace:
             )
 
     def _run_examples(self, lines: list[Example], learns: bool, counts: bool = True) -> None:
-        """Run the lines of one example. If it ``counts``, add it to the totals and the outputs."""
+        """Learn or predict the lines of one example, and store the results in those `Example`s.
+
+        With ``counts``, the example is also added to the totals and written to the outputs.
+        """
         runner = self._runners[learns] if counts else self._runner_aside
         read_examples(runner.parser, lines, self._task.is_grouped)
         self._run(runner)
@@ -290,7 +297,7 @@ class Workspace:
         """Do nothing, because the data file was read when the workspace was created."""
 
     def save(self, filename: FilePath) -> None:
-        """Write the model, for ``-i`` or `learners.load`. An open mini-batch is closed first."""
+        """Save the model, for ``-i`` or `learners.load`, after finishing any open mini-batch."""
         with self._lock:
             self._weights.page = None
             self._session.save(filename)
@@ -308,7 +315,10 @@ class Workspace:
         return self.feature_hasher(name, namespace_hash)
 
     def namespace_id(self, name: str) -> int:
-        """Return a namespace's id: its first byte, unless it is crossed by its whole name."""
+        """Return a namespace's id, which is normally the first byte of its name.
+
+        A namespace that an interaction names in full, and not by its letter, has a special id.
+        """
         recipe = self._model.settings.recipe
         return recipe.namespace_id(name) if name in recipe.whole_names else name.encode()[0]
 
@@ -320,7 +330,7 @@ class Workspace:
         return self._weights.stride
 
     def get_weight(self, index: int, offset: int = 0) -> float:
-        """Return a weight as it is stored. As in VW, pending L1 and L2 are not applied."""
+        """Return a weight as it is stored, which as in VW is before lazy L1 and L2 are applied."""
         with self._lock:
             return self._weights.get(index, offset)
 
@@ -382,7 +392,10 @@ class Workspace:
         return any(word.partition("=")[0] in option.flags for word in self._words)
 
     def get_config(self, filtered_enabled_reductions_only: bool = True) -> dict[str, Any]:
-        """Return the flags of each section of ``--help``, in VW's shape."""
+        """Return all flags as VW does: ``{section: [(section, [VWOption, ...])]}``.
+
+        The sections are the headings of ``--help``.
+        """
 
         def described(option: Option) -> VWOption:
             short, is_given = option.flags[0][1:] * (len(option.flags) > 1), self._is_typed(option)
@@ -454,9 +467,10 @@ class Workspace:
 
 
 def _finish_dropped(session: Session, process: int) -> None:
-    """Finish a workspace that was dropped, as VW does, unless an exception is ending the program.
+    """Finish a workspace that is garbage-collected or still open at exit, as VW does.
 
-    A forked child leaves its parent's files alone.
+    Nothing is saved if an exception is ending the program, or in a forked child, which must leave
+    its parent's files alone.
     """
     has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")  # A REPL survives errors.
     error = SystemExit() if has_crashed or os.getpid() != process else None
