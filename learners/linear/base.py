@@ -1,4 +1,7 @@
-"""This module defines VW's *base learner*, which gives a task scores and learns its targets."""
+"""This module defines `BaseLearner`, VW's name for the learner underneath a task.
+
+A task, such as one-against-all, asks the base learner for scores and gives it targets to learn.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +35,7 @@ def _given_importance(learner: Learner, label: np.record, learns: bool) -> Float
 def weighted_importance(learner: Learner, label: np.record, learns: bool) -> Float:
     """Return a label's importance, times its class's weight if the learner ``learns``.
 
-    As in VW, a label's class is its whole part.
+    The class weights come from ``--classweight``. As in VW, the label 2.7 counts as the class 2.
     """
     importance = label.importance
     for at in range(len(learner.class_weights) if learns else 0):

@@ -1,4 +1,4 @@
-"""This module holds the sources of examples: a batch in memory, a file, or a stream of parts.
+"""This module holds the sources of examples: `InMemory`, `InFile` and `InParts`.
 
 A learner can pass over each source many times, and each can be cut into shards for workers.
 """
@@ -34,7 +34,7 @@ class Passable(Protocol):
     """A `Passable` is any data that a learner can make passes over."""
 
     def indexed(self, indexers: IndexerPool, pass_index: int = 0) -> Iterator[IndexedBatch]:
-        """Yield one pass over the data. Each piece is valid until the next is asked for."""
+        """Yield the batches of one pass. Each is valid only until the next is asked for."""
 
 
 def grammar_for(settings: Settings, is_training: bool, skips_bad_lines: bool = False) -> Grammar:
@@ -45,7 +45,8 @@ def grammar_for(settings: Settings, is_training: bool, skips_bad_lines: bool = F
 class InMemory(NamedTuple):
     """`InMemory` data is one batch of examples.
 
-    The holdout goes by a group's number, which `numbered` stores as its first row's ``line``.
+    Whether a group is held out depends on its original index, so shuffling does not change the
+    holdout. `numbered` stores that index in the ``line`` field of the group's first label.
     """
 
     batch: Batch  # Not yet expanded.
@@ -69,7 +70,10 @@ class InMemory(NamedTuple):
         ]
 
     def order(self, pass_index: int) -> Array:
-        """Return the groups of one pass in order. An empty array means all groups, as they are."""
+        """Return the groups' indices in the order in which this pass visits them.
+
+        An empty array stands for all the groups in their stored order.
+        """
         order, count = self.chosen, self.batch.group_count
         if self.seed is not None:
             order = np.random.default_rng([self.seed, pass_index]).permutation(count)
@@ -133,7 +137,7 @@ class InFile(NamedTuple):
 
     @contextlib.contextmanager
     def numbering_lines(self) -> Iterator[None]:
-        """Give errors inside the block their line number in the whole file, not in the shard."""
+        """Make errors in a ``with`` block count lines from the file's start, not the shard's."""
         try:
             yield
         except InputError as error:

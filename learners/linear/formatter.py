@@ -26,7 +26,8 @@ _MOST_DECIMALS = 20
 class Formatter:
     """A `Formatter` writes one ``output`` of a task: "predictions", "raw", "probabilities", etc.
 
-    The classes have their numbers, or the model's named labels, unless ``names`` are given.
+    Classes are written as ``names`` if those are given. Otherwise they are written as the model's
+    ``--named_labels``, or as numbers.
     """
 
     def __init__(self, task: Task, output: str, names: Sequence[str] | None = None) -> None:
@@ -41,7 +42,10 @@ class Formatter:
         self._buffer = _NO_TEXT
 
     def of_groups(self, batch: Batch, scored: ScoredGroups, text: Array) -> memoryview:
-        """Return VW's lines for some groups, whose tags are in ``text``, in a reused buffer."""
+        """Return VW's output lines for the scored groups, in a buffer that the next call reuses.
+
+        ``text`` is the input text, from which the examples' tags are copied.
+        """
         labels = batch.labels_of(scored.start, scored.end)
         return self._written(self._task.lines(self._output, batch, scored, labels), text)
 
@@ -66,10 +70,10 @@ class Formatter:
         offsets: Array | None = None,
         unit: float = 1.0,
     ) -> bytes:
-        """Return a line for each row of a table, of ``class``, ``value`` or ``class:value`` items.
+        """Format a table's predictions as lines of ``class``, ``value`` or ``class:value`` items.
 
-        Classes count from 0. A row has one item, unless ``offsets`` give it a span of them. Values
-        are rounded to the digits that mean something, where ``unit`` is their usual size.
+        ``classes`` count from 0. Each line has one item, unless ``offsets`` say where each line's
+        items start. ``values`` are rounded to float32's precision for numbers of the size ``unit``.
         """
         decimals = _DIGITS - 1 - math.floor(math.log10(unit))
         keys = np.zeros(0, np.int64) if classes is None else classes.reshape(-1) + np.int64(1)

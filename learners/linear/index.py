@@ -38,7 +38,10 @@ class IndexArrays(NamedTuple):
 
 @jit
 def spread_key(number: int) -> np.uint32:
-    """Return a number's unique key, whose high bits are well mixed (Fibonacci hashing)."""
+    """Scramble a 32-bit number into a key with well-mixed high bits (Fibonacci hashing).
+
+    Different numbers always get different keys.
+    """
     return np.uint32(number * _GOLDEN_RATIO)
 
 
@@ -54,9 +57,10 @@ def _bucket_of(index: IndexArrays, key: np.uint32) -> int:
 
 @jit
 def find_rows(index: IndexArrays, hashes: Array, keys: Array) -> None:
-    """Replace each hash's key in ``keys`` by its row. ``keys`` needs spare entries at its end.
+    """Look up each hash's row of the weight table quickly, and write the rows over ``keys``.
 
-    The loop has no branch, so it misses the few keys that have overflowed their bucket.
+    ``keys`` must hold each hash's `key_of`, and then spare entries for prefetching. To avoid
+    branches, the few keys that have overflowed their bucket get `BLANK`, as unknown keys do.
     """
     entries, rows = index.entries, keys
     if not index.bucket_bits:
@@ -77,7 +81,7 @@ def _first_place(index: IndexArrays, hash_: int) -> int:
 
 @jit
 def _place_of_row(index: IndexArrays, hash_: int) -> int:
-    """Return the place in the entries where a hash's row is stored, or would be stored."""
+    """Return the position in ``index.entries`` where a hash's row is stored, or would be stored."""
     entries, place = index.entries, _first_place(index, hash_)
     while index.bucket_bits:
         is_free = load(entries, place + _BUCKET, _KEYS) == BLANK
@@ -92,7 +96,11 @@ def _place_of_row(index: IndexArrays, hash_: int) -> int:
 
 @jit
 def find_or_add(index: IndexArrays, hashes: Array, chosen: Array, rows: Array, adds: bool) -> None:
-    """Set ``rows`` for the chosen hashes. If it ``adds``, the index needs room for all of them."""
+    """Look up ``hashes[chosen]``, and write their table rows to the same entries of ``rows``.
+
+    An unknown hash gets a new row if ``adds`` is true, and otherwise `BLANK`. The caller must first
+    make room in the index for any new rows.
+    """
     entries, count = index.entries, index.row_count[0]
     for at in range(len(chosen)):
         prefetch(entries, _first_place(index, hashes[chosen[min(at + _AHEAD, len(chosen) - 1)]]))
@@ -115,7 +123,10 @@ _AT_ONCE = 1 << 16
 
 
 class RowIndex:
-    """A `RowIndex` finds each hash's row. Models of the same features can share one index.
+    """A `RowIndex` maps feature hashes to rows of the weight table.
+
+    Unknown hashes get row 0, the *blank row*, which holds the initial weight. Models of the same
+    features can share one index.
 
     >>> index = RowIndex(bits=30)
     >>> index.rows_of([7, 900_000_000, 7], adds=True).tolist(), index.rows_of([8, 7]).tolist()
@@ -138,12 +149,18 @@ class RowIndex:
         return self.arrays.slots[: self.row_count]
 
     def rows_of(self, hashes: Array | list[int], adds: bool = False) -> Array:
-        """Return each hash's row. The hashes are read in parts, so they may be an array on disk."""
+        """Return each hash's row of the weight table. With ``adds``, unknown hashes get new rows.
+
+        The hashes are read a slice at a time, so they may be an array on disk.
+        """
         self.make_room(len(hashes) * adds)
         return _all_rows(self.arrays, hashes, adds)
 
     def make_room(self, more: int) -> None:
-        """Make room for ``more`` rows. Threads that still read the old arrays just miss more."""
+        """Grow the index, if need be, so that it can take ``more`` new rows.
+
+        Other threads may safely go on reading the old arrays, where they only miss the newer rows.
+        """
         needed = min(self.row_count + more, self.slot_count + 1)
         if needed < len(self.arrays.slots):
             return

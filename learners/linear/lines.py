@@ -1,8 +1,8 @@
 """This module writes lines of predictions, with numbers as C's printf gives them.
 
-A kernel writes the lines of a batch. Describing the lines takes dozens of NumPy calls, which would
-double a daemon's round trip. So the usual lines of a single example also have *short cuts* in plain
-Python, which a test holds equal to the kernel's lines.
+A kernel writes a batch's lines from a `Lines` tuple. Building that tuple takes dozens of NumPy
+calls, which would double a daemon's round trip. So the usual outputs also have *short cuts*: plain
+Python functions that format a single example. A test checks that both ways give the same text.
 """
 
 from __future__ import annotations
@@ -39,9 +39,10 @@ MOST_SHORT_ITEMS = 100
 
 
 class Lines(NamedTuple):
-    """`Lines` describe text to write. Each line has items, and then its tag.
+    """`Lines` describes the output lines that `write_lines` is to write.
 
-    An item is ``key``, ``value`` or ``key:value``.
+    A line has items, each of the form ``key``, ``value`` or ``key:value``, and then an example's
+    tag.
     """
 
     offsets: Array  # Each line's span of items.
@@ -66,7 +67,11 @@ def lines_of(
     offsets: ArrayLike | None = None,
     ends: ArrayLike = (),
 ) -> Lines:
-    """Return a line for each label in ``tags``. Without ``offsets``, each line has one item."""
+    """Build `Lines` with a line for each label record in ``tags``, which locates the line's tag.
+
+    ``offsets`` say where each line's ``keys`` and ``values`` start. Without ``offsets``, each line
+    has one item.
+    """
     return Lines(
         np.arange(len(tags) + 1) if offsets is None else np.ascontiguousarray(offsets, np.int64),
         np.ascontiguousarray(keys, np.int64).reshape(-1),
@@ -93,7 +98,7 @@ def write_bytes(out: Array, at: int, text: Array, start: int, end: int) -> int:
 
 @jit
 def write_decimal(out: Array, at: int, number: int, decimals: int, trims: bool) -> int:
-    """Write ``number / 10**decimals``."""
+    """Write ``number / 10**decimals`` as text at ``out[at]``, and return where the text ends."""
     rest, ten = np.uint64(number), np.uint64(10)
     while trims and decimals > 0 and rest % ten == 0:
         rest, decimals = rest // ten, decimals - 1
@@ -189,7 +194,7 @@ def write_lines(lines: Lines, text: Array, names: Array, name_offsets: Array, ou
 
 
 def fixed_number(number: float) -> bytes:
-    """Return a number in the style `FIXED`."""
+    """Format a number in the style `FIXED`: with six decimals, or with none if it is whole."""
     return b"%d" % number if number.is_integer() else b"%.6f" % number
 
 
@@ -200,14 +205,20 @@ def line_end(last: LastExample, text: Array, row: int = 0) -> bytes:
 
 
 def cost_shares(costs: Iterable[float]) -> array[float]:
-    """Return `probabilities.candidate_probabilities` for one group, rounded to 32 bits."""
+    """Turn one group's costs into float32 probabilities, in plain Python.
+
+    The formula is that of `probabilities.candidate_probabilities`.
+    """
     chances = [1 / (1 + math.exp(min(cost, 700))) for cost in costs]
     total = sum(chances)
     return array("f", [chance / total for chance in chances])
 
 
 def number_line(last: LastExample, text: Array) -> bytes:
-    """Return the line of a prediction that is a number, or a class's number."""
+    """Format the last example's prediction, a number or a class's number, as a line with its tag.
+
+    Return empty bytes if the number is so large that `write_lines` must format it.
+    """
     number = last.prediction[0]
     return (
         fixed_number(number) + line_end(last, text) if abs(number) < LARGEST_SHORT_NUMBER else b""

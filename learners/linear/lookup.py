@@ -1,7 +1,7 @@
-"""This module does the work that needs no weights, so that other threads can do it in advance.
+"""This module prepares batches for a learner. It needs no weights, so other threads can work ahead.
 
 It finds each feature's row of the weight table. It also finds *repeats*, which are features in one
-row of a batch that share a slot.
+row of a batch that share a hash slot, and so a weight.
 
 To find repeats, a count is kept for each slot, under its `index.key_of`. A row's counts start from
 the number of features before that row. Counts from earlier rows therefore look like zero, and
@@ -33,7 +33,7 @@ _SPARSENESS, _CACHED_PAIRS = 32, 8192
 
 
 class SlotCounts(NamedTuple):
-    """`SlotCounts` are the scratch table in which the features of a row are counted by slot."""
+    """`SlotCounts` is a scratch hash table that counts each slot's features in one example."""
 
     entries: Array  # uint32: a hash table of pairs, each a count and a key.
     features_before: Array  # int64, one element: the number of features in earlier batches
@@ -53,7 +53,7 @@ def _bits_for(features: int) -> int:
 
 @jit
 def _begin(counts: SlotCounts, features: int) -> int:
-    """Start counting a batch, and return the number of features before it."""
+    """Add a batch's number of ``features`` to the running total, and return the previous total."""
     if counts.features_before[0] + features >= 1 << 32:
         counts.entries[:] = counts.features_before[0] = 0
     counts.features_before[0] += features
@@ -62,7 +62,10 @@ def _begin(counts: SlotCounts, features: int) -> int:
 
 @jit
 def _claim(counts: SlotCounts, key: int, bits: int, floor: int) -> tuple[int, int]:
-    """Return the place of a key's count, and the count, which is ``floor`` if the key is new."""
+    """Find or add a key in the hash table, and return its count's position and the count.
+
+    Counts up to ``floor`` are left over from earlier rows, so a new key has the count ``floor``.
+    """
     entries, place = counts.entries, key >> (32 - bits & 31)
     while True:
         count, owner = max(int(np.int64(entries[2 * place])), floor), entries[2 * place + 1]
@@ -75,9 +78,10 @@ def _claim(counts: SlotCounts, key: int, bits: int, floor: int) -> tuple[int, in
 
 @jit
 def rules_out_repeats(hashes: Array, offsets: Array, slot_mask: int) -> bool:
-    """Return True if a quick test, which suits a matrix, proves that no row has repeats.
+    """Return True if a quick test proves that no row has two features with the same slot.
 
-    The test is that each row's slots rise, except for the last slot, which is the constant's.
+    The test is that each row's slots rise, except for the last slot, which is the constant's. Rows
+    made from a matrix usually pass. False proves nothing.
     """
     for row in range(len(offsets) - 1):
         slots, is_plain = hashes[offsets[row] : offsets[row + 1]], True
@@ -94,7 +98,10 @@ def rules_out_repeats(hashes: Array, offsets: Array, slot_mask: int) -> bool:
 
 @jit
 def count_copies(keys: Array, offsets: Array, counts: SlotCounts, copies: Array) -> None:
-    """Set each feature's ``copies`` to the number of features so far in its row with its slot."""
+    """Set each feature's ``copies`` to how often its slot has occurred so far in its row.
+
+    For example, a row with the slots 7, 9, 7 gets 1, 1, 2.
+    """
     before = _begin(counts, offsets[len(offsets) - 1])
     for row in range(len(offsets) - 1):
         start, end = offsets[row], offsets[row + 1]
@@ -108,7 +115,11 @@ def count_copies(keys: Array, offsets: Array, counts: SlotCounts, copies: Array)
 def list_repeats(
     keys: Array, offsets: Array, counts: SlotCounts, repeats: Array, ends: Array
 ) -> None:
-    """List each row's repeats. Here a slot's count marks the end of its latest feature."""
+    """Fill ``repeats`` with the pairs of positions in each row whose features share a slot.
+
+    ``ends`` gets the offset at which each row's pairs end. Here ``counts`` does not count: it
+    remembers the position just after each slot's latest feature.
+    """
     before, repeat_count = _begin(counts, offsets[len(offsets) - 1]), 0
     for row in range(len(offsets) - 1):
         start, end = offsets[row], offsets[row + 1]
@@ -147,9 +158,10 @@ _MOST_COPIES = np.iinfo(np.uint16).max
 
 
 class Lookup(NamedTuple):
-    """A `Lookup` holds the table rows and the repeats of a batch's features.
+    """A `Lookup` holds the row of the weight table for each feature of a batch.
 
-    If all values are 1 (``is_unit``), `copies` describes the repeats. Otherwise `repeats` does.
+    It also records *repeats*, which are features of one example that share a weight. They are in
+    `copies` if all feature values are 1 (``is_unit``), and otherwise in `repeats`.
     """
 
     rows: Array  # uint32, each feature's row of the table
@@ -161,7 +173,7 @@ class Lookup(NamedTuple):
 
 
 class IndexedBatch(NamedTuple):
-    """An `IndexedBatch` holds groups that are ready for a learner, and their place in the data."""
+    """An `IndexedBatch` holds an expanded batch, its `Lookup`, and where in the data it is from."""
 
     batch: Batch
     buffers: Batch  # The long-lived arrays that `batch` is the start of.
@@ -205,7 +217,11 @@ def _prepare(
     missing: Array,
     progress: Array,
 ) -> int:
-    """Fill the lookup as ``progress`` asks, and return how many features still lack a row."""
+    """Fill ``lookup`` for a batch, and return how many features still lack a table row.
+
+    Flags in ``progress`` choose the stages. ``looks_ahead`` finds the repeats and the known rows,
+    and ``completes`` finds or adds the missing rows if the index has room.
+    """
     work = progress[0]
     rows = batch.group_offsets[work.groups]
     hashes = batch.hashes[: batch.row_offsets[rows]]
@@ -232,7 +248,10 @@ def _prepare(
 
 @kernel
 def _count_products(batch: Batch, lookup: Lookup, products: Array, progress: Array) -> None:
-    """Raise the summary's longest row to allow for the products of factors."""
+    """Raise ``longest_row`` in the lookup's summary to count the features that ``--lrq`` adds.
+
+    The same goes for ``--lrqfa``.
+    """
     summary = lookup.summary[0]
     for row in range(batch.group_offsets[progress[0].groups]):
         size, spans = batch.row_offsets[row + 1] - batch.row_offsets[row], lookup.spans[row]
@@ -254,7 +273,10 @@ class _CountsOfThread(threading.local):
 
 
 class IndexerPool:
-    """An `IndexerPool` makes and keeps the indexers for models that share features and an index."""
+    """An `IndexerPool` makes and reuses `Indexer`s, which expand features and find their weights.
+
+    Models with the same features and the same `RowIndex` can share a pool.
+    """
 
     def __init__(
         self, settings: Settings, index: RowIndex, finds_repeats: bool, is_training: bool
@@ -271,9 +293,10 @@ class IndexerPool:
 
 
 class Indexer(Expander):
-    """An `Indexer` is an expander that also looks up the table rows of each piece.
+    """An `Indexer` is an `Expander` that also finds each feature's row of the weight table.
 
-    Any thread can call `expand`. The learner's thread then calls `complete`.
+    Any thread can call `expand`, which finds the rows that the index already has. The learner's
+    thread then calls `complete` for the rest.
     """
 
     def __init__(self, indexers: IndexerPool) -> None:
@@ -308,14 +331,20 @@ class Indexer(Expander):
         return piece
 
     def complete(self, piece: Batch) -> IndexedBatch:
-        """Find the last piece's missing rows. Pieces come in order, so row numbers never vary."""
+        """Find or add the table rows that `expand` missed in ``piece``, the batch it last returned.
+
+        Batches are completed in the data's order, so row numbers do not depend on threads' timing.
+        """
         if self._missing:
             self._index.make_room(self._missing * int(self._progress["adds_rows"][0]))
             self.bind(piece.group_count, looks_ahead=False, completes=True)()
         return IndexedBatch(piece, self.out, self.lookup)
 
     def bind(self, groups: int, looks_ahead: bool, completes: bool) -> Callable[[], int]:
-        """Bind the kernel to the first groups of `out`. A call returns how many rows it lacks."""
+        """Return a function that runs `_prepare` on the first ``groups`` groups of `out`.
+
+        That function returns how many features still lack a row of the weight table.
+        """
         features, rows = room = len(self.out.hashes), len(self.out.row_offsets)
         if room != self._room:
             self._room = room

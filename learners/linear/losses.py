@@ -41,7 +41,10 @@ def _sign(label: Vector) -> Vector:
 
 @jit
 def _share(label: Vector, sign: Vector) -> Vector:
-    """Return the share of ``sign`` in a logistic label, which is a mixture of -1 and 1."""
+    """Return the weight of the class ``sign`` in a logistic label between -1 and 1.
+
+    For example, the label 0.5 is three quarters class 1 and one quarter class -1.
+    """
     return (1 + sign * label) * 0.5
 
 
@@ -82,7 +85,10 @@ def loss_value(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vect
 
 @jit
 def has_loss(loss: int, tau: Float, prediction: Vector, label: Vector) -> Vector:
-    """Return the lanes where `loss_value` is above zero. The usual logistic case needs no log."""
+    """Return a mask of the lanes where `loss_value` is above zero.
+
+    For logistic loss with the labels -1 and 1, this is quicker than computing the loss.
+    """
     if loss == LOGISTIC and not _any_mixed(label):
         return label * prediction < _LOSSLESS_MARGIN
     return loss_value(loss, tau, prediction, label) > 0
@@ -168,8 +174,9 @@ def _poisson_step(prediction: Vector, label: Vector, rate: Vector, sensitivity: 
 def invariant_step(
     loss: int, tau: Float, prediction: Vector, label: Vector, rate: Vector, sensitivity: Vector
 ) -> Vector:
-    """Return the sum of infinitely many small steps, which never overshoots the label.
+    """Return the size of VW's importance-invariant update, which never overshoots the label.
 
+    It is the sum of infinitely many small gradient steps whose rates add up to ``rate``.
     ``sensitivity`` is how far the prediction moves for a step of 1.
     """
     error = label - prediction

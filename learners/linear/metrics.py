@@ -94,7 +94,11 @@ def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
 
 
 def merit(loss: float, metrics: dict[str, float]) -> float:
-    """Return the first metric, or else the loss, with the sign that makes higher better."""
+    """Return a number for comparing models, where higher is better.
+
+    It is the first of the ``metrics``, or the loss if that is absent or NaN. Losses and errors are
+    negated.
+    """
     name, value = next(iter(metrics.items()), ("", math.nan))
     return -loss if math.isnan(value) else value if name in _HIGHER_IS_BETTER else -value
 
@@ -111,7 +115,10 @@ def _measured(
 def measure_scores(
     task: Task, names: Sequence[str], scores: Array, targets: Array, weights: Array
 ) -> dict[str, float]:
-    """Return the named metrics of scores by example and class, against `Task.targets_in`."""
+    """Compute the metrics in ``names`` from ``scores[example, class]``.
+
+    ``targets`` has the right answers, in the form that `Task.targets_in` returns.
+    """
     columns = task.metrics.columns_from(scores, targets)
     if columns.keys() == {"error"} and (others := {*names} - {"rmse", "mae"}):
         raise InputError(f"a regression has rmse and mae, and no {min(others)}")
@@ -119,7 +126,10 @@ def measure_scores(
 
 
 class Evaluation:
-    """An `Evaluation` collects the columns that metrics need from a variant's labeled examples."""
+    """An `Evaluation` collects a model's results on labeled examples, and computes metrics.
+
+    In a sweep, each variant of the model has its own.
+    """
 
     def __init__(self, model: LinearModel, names: Sequence[str]) -> None:
         self._model, self._task, self._metrics = model, model.task, metrics_for(model.task, names)

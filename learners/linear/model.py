@@ -1,7 +1,7 @@
 """This module holds `LinearModel`: the settings, the weight table and the optimiser's state.
 
 Its functions find, read and write rows of the weight table, ``table[block, row, field, lane]``.
-They also turn the settings into the parts and the arguments of the model's kernel.
+They also build the `BaseLearner` and the `Config` that the model's kernel needs.
 
 The package `reductions` is imported only for models that use it, to keep start-up quick.
 """
@@ -84,7 +84,10 @@ def _fixed_if(usual: int, number: int) -> int:
 
 
 def rows_unlike(table: Array, fields: Array, part: slice) -> Array:
-    """Return the rows in ``part`` whose first fields differ from ``fields[block, field, lane]``."""
+    """Return the indices of the table rows in the slice ``part`` that differ from ``fields``.
+
+    ``fields[block, field, lane]`` is one row. Only as many fields as it has are compared.
+    """
     words = table.reshape(*table.shape[:2], -1).view(np.uint32)
     blank = np.ascontiguousarray(fields).reshape(len(table), -1).view(np.uint32)
     changed_rows, width = (
@@ -95,7 +98,10 @@ def rows_unlike(table: Array, fields: Array, part: slice) -> Array:
 
 
 def copy_rows(table: Array, rows: Array, values: Array, into_table: bool) -> None:
-    """Copy the first fields of ``rows`` to ``values[row, field, class]``, or the other way."""
+    """Copy the table's ``rows`` to ``values[row, field, class]``, or back if ``into_table``.
+
+    Only the leading fields that both arrays have are copied.
+    """
     fields = min(values.shape[1], table.shape[2])
     _copy_rows(table, rows, values, fields, _fixed_if(1, table.shape[3]), into_table)
 
@@ -103,7 +109,7 @@ def copy_rows(table: Array, rows: Array, values: Array, into_table: bool) -> Non
 def map_parts(
     function: Callable[[slice], Result], start: int, end: int, row_bytes: int
 ) -> Iterator[Result]:
-    """Map ``function`` over slices of the rows ``start:end`` that fit a cache, on all cores."""
+    """Cut the rows ``start:end`` into cache-sized slices, and map ``function`` on all cores."""
     step = max(1, _PART_BYTES // row_bytes)
     parts = [slice(at, min(at + step, end)) for at in range(start, end, step)]
     return map_on_all_cores(function, parts)
@@ -129,7 +135,11 @@ def is_parallel(task: Task) -> bool:
 
 
 def score_count(task: Task) -> int:
-    """Return one variant's scores per row, counting the `ScoredGroups.details` of a lone score."""
+    """Return how many numbers the kernel writes to `Results.scores` for each row and variant.
+
+    These are the task's scores and, if it has only one, any `ScoredGroups.details` after that
+    score.
+    """
     if not (task.has_one_score and task.settings.reductions):
         return task.score_count()
     from learners.linear.reductions.stack import top_reduction
@@ -147,7 +157,7 @@ def base_of(task: Task, rule: type[Rule]) -> BaseLearner:
 
 
 def for_task(plain: Learner, task: Task, index: RowIndex, is_training: bool) -> Learner:
-    """Return the learner with the task's arrays, and with any reductions and class weights."""
+    """Return ``plain`` extended by the task's arrays, and by any reductions and class weights."""
     learner, settings = plain, task.settings
     if settings.reductions:
         from learners.linear.reductions.stack import stacked
@@ -205,7 +215,10 @@ _fold = kernel(fold_regularisation)
 class LinearModel:
     """A `LinearModel` holds weights in ``table[block, row, field, lane]``.
 
-    Its ``index`` finds a hash's row. Unless the model ``can_learn``, it has room only for weights.
+    A row belongs to a hash slot, and ``index`` finds it. The fields are the weight and, if the
+    model ``can_learn``, the optimiser's accumulators. A lane (of a SIMD vector) is a class, and a
+    block is one vector of lanes.
+
     A model without classes can train several ``variants`` of its settings at once, each in a lane.
     """
 
@@ -257,7 +270,7 @@ class LinearModel:
         self.resumed_rates: dict[float, float] = {}
 
     def impose_settings(self) -> None:
-        """Copy into the state the prediction range and first class, where the settings fix them."""
+        """Overwrite the state's prediction range and first class with any that the settings fix."""
         if self.settings.softmax:  # Only the scores' differences count, which clipping would erase.
             self.state["lowest"], self.state["highest"] = -_SOFTMAX_LIMIT, _SOFTMAX_LIMIT
         for name, value in (
@@ -281,7 +294,7 @@ class LinearModel:
 
     @property
     def row_count(self) -> int:
-        """Return the number of rows that are ready for use."""
+        """Return the number of rows of the weight table that have been initialised."""
         return int(self._extent["row_count"][0])
 
     @property
@@ -292,7 +305,11 @@ class LinearModel:
         return self.rule.row_fields(self._width) if self.has_scales else SCALE
 
     def add_scales(self) -> None:
-        """Add a scale field to each row, unless the rows have one. `table` is then replaced."""
+        """Replace `table` by one whose rows have a scale field, unless they already have one.
+
+        A weight's scale is the largest absolute feature value that it has met. The field can be
+        left out for as long as all values are 1.
+        """
         if not self.has_scales:
             self.has_scales = True
             self._grow(self.row_count)
@@ -300,7 +317,10 @@ class LinearModel:
             used[:, :, SCALE] = used[:, :, SQUARES] > 0
 
     def make_room(self) -> None:
-        """Initialise the rows that the index has given out, and a few more. `table` may change."""
+        """Initialise the table rows that the index has newly assigned, and a few spare ones.
+
+        `table` may be replaced by a larger array.
+        """
         ready, needed = self.row_count, self.index.row_count
         if ready >= needed:
             return
@@ -351,7 +371,10 @@ class LinearModel:
         list(map_parts(take, 0, count, self.row_bytes))
 
     def copy(self, variant: int = 0, variants: Sequence[Settings] = ()) -> LinearModel:
-        """Return one variant as a model, or as the start of ``variants``. The index is shared."""
+        """Return a copy of the ``variant``-th variant as a separate model that shares the index.
+
+        If ``variants`` are given, the copy trains those settings, all from the copied weights.
+        """
         self.finish_minibatch()
         settings = self.variants[variant]
         model = LinearModel((variants or [settings])[0], self.can_learn, self.index, variants)
@@ -375,7 +398,10 @@ class LinearModel:
         return model
 
     def learner(self, longest_row: int = 0) -> Learner:
-        """Return a `Learner` for a rule. It has its own scratch, so threads can predict at once."""
+        """Return the model as a `Learner`, the tuple that an update rule's kernels take.
+
+        Each `Learner` has its own scratch arrays, so several threads can predict at once.
+        """
         blocks, width = len(self.table), 1 if self.settings.is_nonlinear else self._width
         return Learner(
             first_block=0 if blocks > 1 else Fixed(0),
@@ -394,7 +420,7 @@ class LinearModel:
         )
 
     def task_learner(self, longest_row: int, is_training: bool) -> Learner:
-        """Return a `Learner` for the task, which includes any reductions."""
+        """Return the `Learner` that the task's kernel takes, with any reductions stacked on it."""
         plain = self.learner(self.task.room_for(longest_row) + self.settings.hidden_units)
         return for_task(plain, self.task, self.index, is_training)
 
@@ -403,7 +429,10 @@ class LinearModel:
         return values
 
     def get_rows(self, rows: Array | list[int], fields: int = 0) -> Array:
-        """Return the rows' first ``fields``, or all stored fields, by row, field and class."""
+        """Return a copy of these rows of the weight table, as ``values[row, field, class]``.
+
+        ``fields`` is how many leading fields to copy. By default, all the stored fields are copied.
+        """
         self.make_room()
         shape = len(rows), fields or self.rule.stored_fields(), self.lane_count
         values = self._copy(rows, np.empty(shape, np.float32), False)
@@ -425,7 +454,11 @@ class LinearModel:
         return is_lacking and bool((values[:, SCALE] != (values[:, SQUARES] > 0)).any())
 
     def starting_from(self, constant: Constant | None) -> LinearModel:
-        """Give a new model its first weights. As in VW, only gradient descent takes a constant."""
+        """Set a new model's random initial weights, if any, and return the model.
+
+        ``constant`` has the constant feature's slot and initial weights. As in VW, it is ignored
+        unless the rule is gradient descent.
+        """
         settings = self.settings
         if settings.matrix_rank or (settings.random_start and not settings.initial_weight):
             from learners.linear.randomness import random_weights
@@ -444,7 +477,7 @@ class LinearModel:
         return self
 
     def used_rows(self) -> Array:
-        """Return the rows that differ from the blank row."""
+        """Return the indices of the table rows that no longer hold their default initial values."""
         self.make_room()
         table, count = self.table, self.index.row_count
         blank = table[:, BLANK, : self.rule.stored_fields()]
@@ -452,11 +485,14 @@ class LinearModel:
         return np.concatenate(list(parts))
 
     def weights_of(self, hashes: Array) -> Array:
-        """Return the weights as they count in a score, by hash and class."""
+        """Return ``weights[hash, class]`` for these hashes, with the pending L1 and L2 applied."""
         return self.effective(self.get_rows(self.index.rows_of(hashes), 1)[:, WEIGHT])
 
     def effective(self, weights: Array) -> Array:
-        """Return stored weights with the pending L1 and L2 applied."""
+        """Return stored weights as predictions use them, with the pending L1 and L2 applied.
+
+        Regularisation is lazy: training sums it in the state, and leaves the table as it is.
+        """
         gravity, contraction = (
             np.float32(self.state_of(name)) for name in ("gravity", "contraction")
         )
@@ -465,7 +501,7 @@ class LinearModel:
         return weights * contraction + np.float32(0)  # Adding zero turns -0 into 0.
 
     def fold(self) -> None:
-        """Apply the pending L1 and L2 to the table itself."""
+        """Apply to the table's weights the L1 and L2 shrinkage that training has put off so far."""
         pending = self.state["gravity"] != 0, self.state["contraction"] != 1
         if np.any(pending, axis=0)[0, : len(self.variants)].any():
             _fold(self.learner(), False)
@@ -483,5 +519,5 @@ class LinearModel:
         )
 
     def take_step(self) -> None:
-        """Take the step that the rule has planned from a whole pass, if there is one."""
+        """Apply the update that a rule such as L-BFGS planned at the end of a pass, if any."""
         self.rule.take_step(self.table)

@@ -96,7 +96,10 @@ class Predictor:
         return Predictions(np.concatenate(outcomes), by_class, np.cumsum(np.concatenate(sizes)))
 
     def predict_one(self, source: Batch) -> Predictions:
-        """Return the prediction for the one row in ``source``. The next call reuses the outcome."""
+        """Return the prediction for the one row in ``source``.
+
+        The next call overwrites the result's ``outcomes`` array.
+        """
         if not self.prepare_one(source):
             for indexed, _ in self.indexed(source, 1):
                 for _ in self.runner.run_checked(indexed):
@@ -113,10 +116,11 @@ class Predictor:
         on_bad_line: Callable[[InputError], object] = refuse,
         binds: bool = True,
     ) -> Iterator[tuple[IndexedBatch, int]]:
-        """Yield the first groups of ``source`` for the runner, in pieces, each with its first row.
+        """Expand and index the first ``group_count`` groups of ``source``, a batch at a time.
 
-        A group with too many features becomes a bad line. If it ``binds``, a single group prepares
-        the predictor for later examples of a similar size.
+        Yield each `IndexedBatch` with the index of its first row in ``source``. A group with too
+        many features goes to ``on_bad_line``. If ``binds`` is true and there is a single group,
+        also bind the kernels, so that `prepare_one` can take later examples of a similar size.
         """
         indexer, self._source, self._runner_learns[0] = self.indexer, None, self._learns
         groups, remaining = source.first_groups(group_count), np.array([0, group_count])
@@ -169,7 +173,11 @@ class Predictor:
         )
 
     def prepare_one(self, source: Batch) -> bool:
-        """Index the first group of ``source``. Return False if the bound kernels do not suit it."""
+        """Expand and index the first group of ``source`` for `run_one`, with the bound kernels.
+
+        Return False if they do not suit it, as when it is too large. The caller then uses
+        `indexed`.
+        """
         model = self._model
         if source is not self._source or self._results is not self.runner.results:
             return False
@@ -201,7 +209,7 @@ class Predictor:
         return self._run()
 
     def refusal(self, status: int) -> InputError:
-        """Return the error for a status with which `run_one` has refused its example."""
+        """Return the error that explains a failing `Status` from `run_one`."""
         error = self.runner.explain(status, self.expanded, 0)
         assert error
         return error

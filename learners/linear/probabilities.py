@@ -35,10 +35,10 @@ def _softmax_rows(scores: Array) -> None:
 
 
 def class_probabilities(scores: Array, by_softmax: bool = False, is_binary: bool = False) -> Array:
-    """Return probabilities for scores by example and class.
+    """Turn ``scores[example, class]`` into probabilities that sum to 1 for each example.
 
-    Each is the score's sigmoid, or with ``by_softmax`` its exponential, as a share of the example's
-    sum. If the model ``is_binary``, its single score is the log odds of the second class.
+    The scores' sigmoids are normalised, or with ``by_softmax`` their exponentials. If the model
+    ``is_binary``, its single score is the log odds of the second class.
     """
     if is_binary:
         return sigmoid(scores * _SIGNS)
@@ -50,7 +50,7 @@ def class_probabilities(scores: Array, by_softmax: bool = False, is_binary: bool
 
 
 def candidate_probabilities(costs: Array, offsets: Array) -> Array:
-    """Return sigmoid(-cost) for each candidate, as a share of its group's sum."""
+    """Return sigmoid(-cost) for each candidate, normalised to sum to 1 within its group."""
     chances = 1 / (1 + np.exp(np.minimum(costs, 700), dtype=np.float64))
     if len(chances):
         chances /= np.repeat(np.add.reduceat(chances, offsets[:-1]), np.diff(offsets))

@@ -32,7 +32,10 @@ def _fill_uniform(state: Array, numbers: Array) -> None:
 
 @kernel
 def _fill_normal(first: int, stride: int, numbers: Array) -> None:
-    """Draw normal numbers by the polar method. Each weight's place in VW's memory is its seed."""
+    """Fill ``numbers`` with normally distributed initial weights, by the polar method.
+
+    As in VW, each weight's seed is its offset in VW's array of weights.
+    """
     for at in range(len(numbers)):
         state, x, square = np.uint64((first + at) * stride), np.float32(0), np.float32(0)
         while not 0 < square < 1:
@@ -53,7 +56,10 @@ def _fill_factors(first: int, stride: int, numbers: Array) -> None:
 
 
 def shuffled_classes(settings: Settings) -> tuple[Array, int]:
-    """Return the order in which classes are sampled, and the generator's state after shuffling."""
+    """Shuffle the classes for ``--oaa_subsample``, as VW does.
+
+    Return their order, and the random generator's state after the shuffle.
+    """
     state, count = np.array([settings.random_seed], np.uint64), settings.classes
     order, numbers = [*range(count)], np.empty(count, np.float32)
     _fill_uniform(state, numbers)
@@ -64,14 +70,17 @@ def shuffled_classes(settings: Settings) -> tuple[Array, int]:
 
 
 def first_states(settings: Settings) -> dict[str, int]:
-    """Return the initial state of each random generator, by its field in a learner's state."""
+    """Return the initial state of each random generator, keyed by its field's name in `STATE`."""
     is_sampled = 0 < settings.subsample < settings.classes
     state = shuffled_classes(settings)[1] if is_sampled else settings.random_seed
     return {"random": state, "unit_random": state, "factor_random": state | _FACTOR_SEED}
 
 
 def random_weights(settings: Settings, state: Array) -> Iterator[Array]:
-    """Yield all initial weights in parts, by slot and weight. ``state`` is the shared generator."""
+    """Yield VW's random initial weights as arrays ``[slot, weight]``, some slots at a time.
+
+    ``state`` holds the state of VW's shared generator, which ``--random_weights`` advances.
+    """
     count, slots = settings.weight_count, 1 << settings.slot_bits
     width = count if settings.matrix_rank else 1 << settings.class_bits
     step, stride = max(1, _WEIGHTS_AT_ONCE // width), rule_of(settings).vw_stride()

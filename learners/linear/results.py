@@ -1,4 +1,4 @@
-"""This module defines the job that the learning kernel is given, and the kernel's results."""
+"""This module defines the learning kernel's request (`JOB`), its `Status` and its `Results`."""
 
 from __future__ import annotations
 
@@ -85,7 +85,10 @@ class Results(NamedTuple):
 
 
 class LastExample(NamedTuple):
-    """A `LastExample` holds views of the example just run, which index faster than arrays."""
+    """A `LastExample` holds the results and the labels of the single example that has just run.
+
+    Its fields are memoryviews, which Python indexes faster than NumPy arrays.
+    """
 
     prediction: memoryview[Any]
     target: memoryview[Any]
@@ -102,7 +105,10 @@ class LastExample(NamedTuple):
 
 
 class ScoredGroups(NamedTuple):
-    """`ScoredGroups` are a variant's results for a span of groups. Later spans reuse the arrays."""
+    """`ScoredGroups` holds one model variant's results for the groups ``start:end`` of a batch.
+
+    The kernel's next call may overwrite the arrays.
+    """
 
     start: int
     end: int

@@ -1,6 +1,6 @@
-"""This module stages one row of features for the update rules' loops, and scores that row.
+"""This module *stages* a row of a batch, by copying it into a padded `Row`, and scores that row.
 
-It also makes a learner's scratch arrays, which no two threads or views may share.
+It also makes a `Learner`'s scratch arrays, which no two learners may share.
 """
 
 from __future__ import annotations
@@ -64,10 +64,13 @@ FLOATS_IN_CACHE_LINE = 16
 
 
 class Row(NamedTuple):
-    """A `Row` has an entry for each feature, padded to whole vectors with zeros and the blank row.
+    """A `Row` holds one example's features, in arrays padded to whole SIMD vectors.
 
-    The last four arrays are running values over the features so far that share a weight. They let a
-    rule work on whole vectors, and still give each feature the update it would get in its turn.
+    The padding has the value 0, and points at the weight table's blank row.
+
+    The last four arrays are *running sums* and the like: each entry covers a feature and the
+    earlier features that share its weight. They let a rule work on whole vectors, and still give
+    each feature the update it would get in its turn.
     """
 
     size: int
@@ -87,7 +90,7 @@ STAGED_ARRAYS = 6
 
 @jit
 def are_first(count: int) -> Vector:
-    """Return a wide mask that is true in the first ``count`` lanes."""
+    """Return a mask of `WIDEST` lanes that is true in the first ``count`` of them."""
     return load(LANE_NUMBERS, 0, WIDE) < count
 
 
@@ -98,7 +101,7 @@ def sizes_of(values: Vector) -> Vector:
 
 @jit
 def carry_sums(row: Row, earlier: int, later: int) -> None:
-    """Carry the running values from one feature to the next that shares its weight."""
+    """Merge the running sums of the feature ``earlier`` into ``later``, which shares its weight."""
     row.sums[later] += row.sums[earlier]
     row.squares[later] += row.squares[earlier]
     row.largest[later] = max(row.largest[later], row.largest[earlier])
@@ -118,7 +121,10 @@ def _stage_running_sums(repeats: Array, row: Row) -> None:
 
 @jit
 def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learns: bool) -> Row:
-    """Return a row of the batch as a `Row`, which is valid until the next row is staged."""
+    """Copy row ``number`` of the batch into the learner's scratch arrays, and return it as a `Row`.
+
+    The result is valid until the next call.
+    """
     first, is_unit = batch.row_offsets[number], lookup.summary[0].is_unit
     size, distance = batch.row_offsets[number + 1] - first, learner.extent[0].prefetch_distance
     needs_sums = learns and learner.config.needs_running_sums
@@ -159,13 +165,16 @@ def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learn
 
 @jit
 def features_at_once(learner: Learner) -> int:
-    """Return how many features fill a wide vector, when each takes the lanes of a block."""
+    """Return how many features fit in `WIDEST` lanes, when each needs a whole block of lanes."""
     return WIDEST // lane_count(learner.lanes)
 
 
 @jit
 def of_features(learner: Learner, array: Array, first: int) -> Vector:
-    """Return a wide vector that repeats each feature's entry in all of that feature's lanes."""
+    """Load the entries of ``array`` from ``first`` on, repeating each for every lane of a block.
+
+    With blocks of 4 lanes, the vector has 4 copies each of 4 features' entries.
+    """
     return spread(load(array, first, WIDE), learner.lanes)
 
 
@@ -180,19 +189,26 @@ def prefetch_rows(learner: Learner, table: Array, row: Row, first: int, count: i
 
 @jit
 def place_of(learner: Learner, row: Row, feature: int) -> int:
-    """Return where a feature's row starts in a block's table."""
+    """Return the offset in ``learner.table[block]`` at which a feature's table row starts."""
     return row.rows[feature] * learner.config.row_step
 
 
 @jit
 def work_place(learner: Learner, first: int, field: int) -> int:
-    """Return where ``learner.work`` keeps one of the four fields of a wide vector of features."""
+    """Return the offset in ``learner.work`` of one ``field`` of the features from ``first`` on.
+
+    ``work`` keeps four fields, each a vector of `WIDEST` lanes, for every `features_at_once`
+    features.
+    """
     return 4 * first * lane_count(learner.lanes) + field * WIDEST
 
 
 @jit
 def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector:
-    """Copy a wide vector of features' fields to ``learner.work``, and return their weights."""
+    """Copy the weights and accumulators of the next few features to ``learner.work``.
+
+    These are the `features_at_once` features from ``first`` on. Return their weights.
+    """
     lanes, width, size = learner.lanes, learner.config.field_size, learner.config.row_step
     rows, scales = row.rows[first:], WIDE
     if learner.config.is_flat or width > 1:
@@ -214,7 +230,10 @@ def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector
 
 @jit
 def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Vector) -> None:
-    """Write back what `fetch_fields` copied. If features share a row, the last feature wins."""
+    """Write ``weights``, and the accumulators that `fetch_fields` copied out, back to the table.
+
+    If features share a table row, the last feature's values stay.
+    """
     lanes, width, size = learner.lanes, learner.config.field_size, learner.config.row_step
     rows = row.rows[first:]
     squares = load(learner.work, work_place(learner, first, SQUARES), WIDE)
@@ -234,10 +253,11 @@ def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Ve
 
 @jit
 def score_row(learner: Learner, row: Row, initial: Float, precision: type[np.floating]) -> bool:
-    """Fill ``per_lane.raw`` for the wanted classes. Return False if a score is not finite.
+    """Score a row into ``per_lane.raw``, for the classes that ``per_lane.wanted`` marks.
 
-    ``precision`` is the type of the sum. In float64, rows tie if they differ only in features that
-    have no weight, as they do in VW. With one lane, scoring can also fetch the update's fields.
+    Return False if a score is not finite. With `Config.fetches_early`, also run `fetch_fields` for
+    the coming update. ``precision`` is the type of the sum. In float64, rows tie if they differ
+    only in features that have no weight, as they do in VW.
     """
     lanes, state, is_finite = learner.lanes, learner.state[0], True
     keeps_fields = learner.config.fetches_early and learner.config.needs_running_sums and row.learns
@@ -282,5 +302,5 @@ def scratch_for(longest_row: int, width: int, blocks: int) -> dict[str, Any]:
 
 
 def view_of(learner: Learner, width: int, blocks: int = 1) -> Learner:
-    """Return another learner on the same table, with its own scratch."""
+    """Return a *view*: a `Learner` on the same table, with its own scratch and ``width`` lanes."""
     return learner._replace(**scratch_for(len(learner.rows), width, blocks))

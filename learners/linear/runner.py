@@ -95,7 +95,7 @@ def _is_held_out(batch: Batch, group: int, job: np.record) -> bool:
 
 @jit
 def _copy_shared_fields(first: Array, others: Array) -> None:
-    """Copy the fields that all variants share from the first variant's outcomes to another's."""
+    """Copy the outcome fields that are the same in all variants from ``first`` to ``others``."""
     for at in range(len(first)):
         known, outcome = first[at], others[at]
         outcome.target, outcome.weight = known.target, known.weight
@@ -104,7 +104,10 @@ def _copy_shared_fields(first: Array, others: Array) -> None:
 
 @functools.cache
 def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
-    """Return the kernel for a task and a base learner. A run compiles only the pair it uses."""
+    """Return the kernel that runs a batch's groups through this task and base learner.
+
+    Each pair has its own kernel, so only the pairs in use are compiled.
+    """
     run_group, finish, is_grouped = task.runner_for(base), task.finish, task.is_grouped
     after_example, has_clock = base.after_example, task.has_clock
     before_group, finish_base = base.before_group, base.finish
@@ -171,7 +174,7 @@ _BINDINGS_KEPT = 4096  # One for each piece that is kept between passes.
 
 
 class SaveLine(InputError):
-    """A `SaveLine` is a line of the data that asks for the model to be saved."""
+    """A `SaveLine` error stands for a line of the data that asks for the model to be saved."""
 
 
 class Diverged(InputError):
@@ -179,14 +182,15 @@ class Diverged(InputError):
 
 
 class BadLine(InputError):
-    """A `BadLine` is a malformed line that is being skipped. The reader reports it."""
+    """A `BadLine` error stands for a skipped malformed line, which the reader itself reports."""
 
 
 class Runner:
     """A `Runner` runs a model's kernel, and keeps the totals and the arrays of results.
 
-    Up to ``threads`` threads share out the classes. A runner that never ``learns`` can have a
-    lighter kernel, unless it ``shares_kernel`` with a runner that does.
+    The classes are divided among up to ``threads`` threads. Unless the runner ``learns``, it uses a
+    lighter kernel without the update rule. ``shares_kernel`` makes it use the learning kernel
+    anyway, so that only one is compiled.
     """
 
     def __init__(
@@ -220,7 +224,7 @@ class Runner:
         self.use(model)
 
     def use(self, model: LinearModel) -> None:
-        """Go on with another model of the same settings."""
+        """Switch the runner to another model, which must have the same settings."""
         self.model, self._table, self._longest_row = model, model.table[:0], 0
         self._overflowed = np.zeros(1, np.uint64)
         # Bindings keep their buffers alive, so the old model's are dropped.
@@ -246,20 +250,26 @@ class Runner:
         )
 
     def has_overflowed(self, variant: int) -> bool:
-        """Return whether a variant's numbers have overflowed. In a sweep, that is not an error."""
+        """Return whether the ``variant``-th settings of a sweep have diverged.
+
+        A sweep does not raise an error then, as its other variants can go on.
+        """
         return bool(int(self._overflowed[0]) >> variant & 1)
 
     def note_labels(self) -> None:
-        """Let the model remember what the training data called the negative class."""
+        """Set the model's ``negative_label`` to 0 if the data wrote the negative class as 0."""
         if self.results.negatives_seen[0]:
             self.model.negative_label = 0
 
     def give_up(self) -> None:
-        """Mark the first variant as having overflowed."""
+        """Record that the model has diverged, so that ``has_overflowed(0)`` is true."""
         self._overflowed[0] = 1
 
     def bind(self, indexed: IndexedBatch, rows: int, longest_row: int) -> Callable[[], int]:
-        """Return the kernel bound to these buffers, with room for the scores of ``rows`` rows."""
+        """Return a function without arguments that runs the kernel on the arrays of ``indexed``.
+
+        First make room for the scores of ``rows`` rows, and for ``longest_row`` features in a row.
+        """
         model, results, groups = self.model, self.results, indexed.buffers.group_count
         if self.job["learns"][0] and not indexed.lookup.summary["is_unit"][0]:
             model.add_scales()
@@ -284,7 +294,11 @@ class Runner:
     def run(
         self, indexed: IndexedBatch, start: int = 0, end: int | None = None
     ) -> Iterator[ScoredGroups]:
-        """Run the groups ``start:end``. A refused group is skipped if the caller goes on."""
+        """Score, and perhaps learn, the groups ``start:end``, and yield a series of results.
+
+        A `ScoredGroups` ends early at a group that cannot be run, and its ``refusal`` says why. If
+        the caller goes on iterating, that group is skipped.
+        """
         batch, model, job = indexed.batch, self.model, self.job[0]
         end = batch.group_count if end is None else end
         counts_groups = job["counts_groups"] = indexed.groups_before is not None
@@ -332,7 +346,11 @@ class Runner:
         start: int = 0,
         end: int | None = None,
     ) -> Iterator[ScoredGroups]:
-        """Call `run`, and report each refusal with its line. ``save`` gets each save line's tag."""
+        """Yield what `run` yields, and pass each bad group's error and line to ``on_bad_line``.
+
+        A line that asks for the model to be saved calls ``save`` with its tag. Divergence and
+        failed saves always raise.
+        """
         for scored in self.run(indexed, start, end):
             yield scored
             refusal = scored.refusal
@@ -350,7 +368,7 @@ class Runner:
             handle(type(refusal)(refusal.cause, indexed.source, line))
 
     def explain(self, status: int, batch: Batch, group: int) -> InputError | None:
-        """Return the error that a status stands for, if any."""
+        """Return the error that the kernel's `Status` stands for, or None if all went well."""
         if status <= Status.REPORT_DUE:
             return None
         if status == Status.DIVERGED:
@@ -370,7 +388,11 @@ class Runner:
         return groups * blocks * batch.row_offsets[-1] > _WORTH_SHARING * batch.group_count
 
     def _run_shared(self, indexed: IndexedBatch, run_whole: Callable[[], int]) -> int:
-        """Split the blocks among threads. Their states agree, as state depends only on labels."""
+        """Run the job with the table's blocks of classes split among threads; return its `Status`.
+
+        Each thread has a copy of the model's state. The copies stay equal, as they depend only on
+        the labels. ``run_whole`` then finds the outcomes from all the classes' scores.
+        """
         if not self._shares:
             blocks = len(self._table)
             cuts = np.linspace(0, blocks, min(self.threads, blocks) + 1).astype(int).tolist()
@@ -386,7 +408,10 @@ class Runner:
 
 
 class _Share:
-    """A `_Share` holds one thread's blocks, and its own job, state, scratch and outcomes."""
+    """A `_Share` is one thread's part of a job: some blocks of classes, with its own arrays.
+
+    It has its own job record, model state, scratch and outcomes.
+    """
 
     def __init__(self, runner: Runner, first_block: int, end_block: int) -> None:
         learner = runner.model.task_learner(runner._longest_row, runner._is_training)

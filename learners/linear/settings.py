@@ -20,9 +20,9 @@ from learners.options.table import (
 
 
 class Settings(ModelOptions):
-    """`Settings` are all that a model's file stores besides numbers. They never change in place.
+    """`Settings` are a linear model's options, as its file stores them. They never change in place.
 
-    Most come from the table of options. The fields below follow from several flags or the data.
+    Most are inherited from `ModelOptions`. The fields below follow from several flags or the data.
     """
 
     recipe: Recipe = Recipe()
@@ -67,7 +67,10 @@ class Settings(ModelOptions):
 
     @property
     def factorised(self) -> list[tuple[str, int]]:
-        """Return each set of namespaces whose pairs interact through factors, with its rank."""
+        """Return (namespaces' letters, rank) for each ``--lrq``, ``--lrqfa`` or ``--rank`` term.
+
+        For example, ``--lrq ab4`` gives ``[("ab", 4)]``.
+        """
         specs = sorted({*self.low_rank, self.field_aware} - {""})
         ids = [spec[:2] if spec in self.low_rank else spec.rstrip("0123456789") for spec in specs]
         ranks = [int(spec[len(start) :]) for spec, start in zip(specs, ids)]
@@ -84,12 +87,18 @@ class Settings(ModelOptions):
 
     @property
     def is_nonlinear(self) -> bool:
-        """Return whether the model has a network or factors, and so a flat table (see `state`)."""
+        """Return whether the model uses ``--nn``, ``--lrq``, ``--lrqfa`` or ``--rank``.
+
+        Such a model has a flat weight table, which the module `state` describes.
+        """
         return bool(self.hidden_units or self.low_rank or self.field_aware or self.matrix_rank)
 
     @property
     def problem_size(self) -> int:
-        """Return how many weights a feature has in one bootstrap round of one problem."""
+        """Return how many weights a feature has for one score, such as one class's.
+
+        It is 1 unless there are factors or hidden units. Each bootstrap round has this many.
+        """
         if self.matrix_rank:
             return 1 + 2 * self.matrix_rank
         sizes = (rank * (len(ids) if self.field_aware else 1) for ids, rank in self.factorised)
@@ -97,9 +106,9 @@ class Settings(ModelOptions):
 
     @property
     def weight_count(self) -> int:
-        """Return how many weights a feature has.
+        """Return how many weights a feature has, over all classes, rounds, factors and units.
 
-        A network's count is rounded up to a power of two, as VW may put its output layer that far.
+        With ``--nn`` it is rounded up to a power of two, as VW's output layer may use the padding.
         """
         count = self.problems * max(self.bootstrap, 1) * self.problem_size
         return 1 << (count - 1).bit_length() if self.hidden_units else count
@@ -236,7 +245,7 @@ _CONFLICTS = {
 
 
 def _with_rule(stored: dict[str, Any]) -> dict[str, Any]:
-    """Return settings from the first release with a ``rule`` added.
+    """Upgrade settings that the first release saved, by adding the key ``rule``.
 
     That release had a switch for FTRL, and stored FTRL's defaults under any rule.
     """

@@ -1,11 +1,13 @@
 """This module defines a linear learner as kernels see it, and the steps that all rules share.
 
-Kernels work on vectors with a *lane* for each class or, in a sweep, for each *variant* of a model.
-A *block* is as many lanes as one vector has. The table is ``[block, row, field, lane]``: a weight
-lies beside its accumulators, and threads that take different blocks share no cache line.
+Kernels work on SIMD vectors with a *lane* for each class or, in a sweep, for each *variant* of a
+model's settings. A *block* is as many lanes as one vector has. The weight table is
+``[block, row, field, lane]``. A row belongs to a hash slot, and its *fields* are the weight and its
+accumulators, side by side. Threads that take different blocks share no cache line.
 
-A *flat* table, for `reductions`, is one block that has all lanes. Its learners are views, whose
-vectors can start at any lane, and whose rows of features give places in the table.
+Networks and factors (see `reductions`) use a *flat* table, which is one block that has all lanes.
+Several `Learner`s, called *views*, share it, and their vectors can start at any lane. There
+`Row.rows` holds *places*, which are offsets into the table, in place of row numbers.
 """
 
 from __future__ import annotations
@@ -67,7 +69,7 @@ EXTENT = np.dtype([("row_count", "i8"), ("prefetch_distance", "i8")])
 
 
 class Config(NamedTuple):
-    """A `Config` holds the settings that all lanes share."""
+    """A `Config` holds the settings that kernels read and that all classes and variants share."""
 
     row_size: int
     field_size: int
@@ -145,19 +147,22 @@ def blocks_of(learner: Learner) -> range:
 
 @jit
 def lanes_of(learner: Learner, array: Array, block: int) -> Vector:
-    """Return one block's part of an array of floats that has an entry for each lane."""
+    """Load one block's vector from an array that has a float for each lane of every block."""
     return load(array, block * lane_count(learner.lanes), learner.lanes)
 
 
 @jit
 def of_variants(learner: Learner, array: Array, like: Vector) -> Vector:
-    """Return, for each lane, its variant's entry in one of the state's arrays."""
+    """Load a state array that has an entry for each variant, as a vector of the type of ``like``.
+
+    If the model has only one variant, every lane gets that variant's entry.
+    """
     return load(array, 0, like) if learner.config.variants > 1 else broadcast(array[0], like)
 
 
 @jit
 def read_field(learner: Learner, table: Array, place: int, field: int) -> Vector:
-    """Return a field of the row that starts at ``place`` in one block's table."""
+    """Load one field, such as `WEIGHT`, of the table row that starts at the offset ``place``."""
     return load(table, place + field * learner.config.field_size, learner.lanes)
 
 
@@ -168,7 +173,10 @@ def write_field(learner: Learner, table: Array, place: int, field: int, vector: 
 
 @jit
 def survives(learner: Learner, has_overflowed: Vector) -> bool:
-    """Return whether to go on. In a sweep, an overflow is only noted: other variants are fine."""
+    """Return False if a lane of the mask ``has_overflowed`` is set, so that the run must stop.
+
+    In a sweep, record those lanes in `Learner.overflowed` and return True, as the others can go on.
+    """
     if learner.config.variants == 1:
         return lane_bits(has_overflowed) == 0
     learner.overflowed[0] |= lane_bits(has_overflowed)
@@ -197,7 +205,10 @@ def clip(learner: Learner, score: Float | Vector) -> Float | Vector:
 
 @jit
 def fold_regularisation(learner: Learner, only_extreme: bool) -> None:
-    """Apply the pending L1 and L2 to the weights: in all lanes, or only in lanes near overflow."""
+    """Apply to the table's weights the L1 and L2 shrinkage that training has put off so far.
+
+    With ``only_extreme``, do so only in lanes where so much is pending that numbers could overflow.
+    """
     state, size, doubles = learner.state[0], learner.config.row_size, double(learner.lanes)
     gravity = of_variants(learner, state.gravity, doubles)
     contraction = of_variants(learner, state.contraction, doubles)

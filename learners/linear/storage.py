@@ -1,6 +1,7 @@
 """This module converts a linear model to and from a `StoredModel`. Only rows in use are stored.
 
-The array ``rows`` has their slots, in any order, and ``values`` is ``[row, field, weight]``.
+The array ``rows`` has each stored row's hash slot, in any order. The array ``values`` has the rows'
+contents, as ``[row, field, weight]``.
 """
 
 from __future__ import annotations
@@ -45,7 +46,10 @@ def snapshot(model: LinearModel, weights_only: bool = False) -> StoredModel:
 
 
 def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
-    """Return a `snapshot` that copies no rows. It must be written before the model changes."""
+    """Return a `StoredModel` like `snapshot`'s, but one that reads the rows only as it is saved.
+
+    It must therefore be saved before the model changes.
+    """
     weights_only, rows = weights_only or not model.can_learn, model.used_rows()
     fields = 1 if weights_only else model.rule.stored_fields()
     shape = fields, model.settings.weight_count
@@ -97,9 +101,9 @@ def restore(
     can_learn: bool = True,
     index: RowIndex | None = None,
 ) -> LinearModel:
-    """Return the model that was stored. Other ``settings`` make it go on differently.
+    """Rebuild a `LinearModel` from ``stored``. Any given ``settings`` replace the stored ones.
 
-    The values are read a part at a time, so that a file is never whole in memory.
+    The values are read a slice at a time, so that a file is never whole in memory.
     """
     original, state = settings_of(stored), dict(stored.settings["state"])
     model = LinearModel(settings or original, can_learn, index)
@@ -109,7 +113,10 @@ def restore(
         model.add_scales()
 
     def restore_part(part: slice) -> bool:
-        """Load the rows, or return False if they need scales, which no thread may add mid-load."""
+        """Load a slice of the rows, or return False if the table first needs a scale field.
+
+        Adding that field replaces the table, which is unsafe while other threads are loading.
+        """
         part_values = values[part][:, :fields]
         if not np.isfinite(part_values[:, WEIGHT]).all():
             raise InputError("the model is malformed: it holds impossible numbers")
@@ -140,7 +147,10 @@ def restore(
 
 
 def check_stored(stored: StoredModel) -> None:
-    """Raise `ValueError`, or another error of bad data, if `restore` cannot trust a model."""
+    """Check that a stored model is well formed, so that `restore` can safely load it.
+
+    Raise `ValueError` if not. Missing or mistyped entries may raise `KeyError` or `TypeError`.
+    """
     require_kind(stored, KIND)
     settings, state = settings_of(stored), stored.settings["state"]
     settings.check()

@@ -40,7 +40,7 @@ def single(vector: Vector) -> Vector:
 
 @jit
 def _exp_parts(power: Vector) -> tuple[Vector, Vector]:
-    """Return a power of two, and what must be added to it to give the exponential."""
+    """Return ``exp(power)`` as two terms to be added: a power of two, and the remainder."""
     power = min(max(power, -_LARGEST_POWER), _LARGEST_POWER)
     rounded = power * (1 / _LOG_2) + _ROUNDER
     exponent = reinterpret(rounded, np.uint64) + _EXPONENT_BIAS
@@ -81,7 +81,10 @@ def _wide_log(number: Vector) -> Vector:
 
 @jit
 def log(number: Vector) -> Vector:
-    """Return the log of positive numbers. A wide vector gives about -709 for 0, and 710 for inf."""
+    """Return the natural log of each lane, which should be positive and finite.
+
+    With several lanes, 0 gives about -709 and infinity gives about 710.
+    """
     if lane_count(number) == 1:
         return broadcast(math.log(first_lane(number)), double(number))
     return _wide_log(double(number))

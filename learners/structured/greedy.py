@@ -30,7 +30,11 @@ _ROW = Lanes(np.float32, ROW_WIDTH)
 
 
 class TransitionSystem(NamedTuple):
-    """A `TransitionSystem` holds ``@jit`` functions of its own *state* and *oracle* tuples."""
+    """A `TransitionSystem` holds the ``@jit`` functions that define a search, such as a parser's.
+
+    They work on two tuples whose contents are up to the system: the *state* of the search, and the
+    *oracle*, which knows the right answers in training.
+    """
 
     start: Callable[..., None]  # (state, number of an example)
     legal: Callable[..., int]  # (state) -> actions; none once the example is done
@@ -51,7 +55,7 @@ def _best(scores: Array, actions: int) -> int:
 
 @jit
 def _score(weights: Array, slots: Array, scores: Array) -> None:
-    """Turn hashes into slots, and score every action."""
+    """Replace the feature hashes in ``slots`` by their slots, and fill in each action's score."""
     for at in range(len(slots)):
         slots[at] = slot_of(weights, ROW_WIDTH, slots[at])
         prefetch(weights, slots[at])
@@ -59,7 +63,10 @@ def _score(weights: Array, slots: Array, scores: Array) -> None:
 
 
 class GreedySearch:
-    """A `GreedySearch` compiles a system's functions into its kernels, so a step makes no calls."""
+    """A `GreedySearch` runs a `TransitionSystem`, always taking the best-scoring legal action.
+
+    The system's functions are compiled into the search's kernels, so a step has no cost for calls.
+    """
 
     def __init__(self, system: TransitionSystem) -> None:
         start, legal, features, take, cheapest, observe = system
@@ -108,13 +115,18 @@ class GreedySearch:
         self._decode, self.learning_kernel = decode, learn
 
     def decode(self, weights: Array, state: object, examples: int, features: int) -> None:
-        """Take the best actions through each example. Each step has ``features`` features."""
+        """Search each example greedily, and leave the results in ``state``.
+
+        ``examples`` is the number of examples, and ``features`` the number of features at each
+        step.
+        """
         self._decode(weights, state, examples, *_scratch(features))
 
 
 class GreedyLearner:
-    """A `GreedyLearner` learns ``2 ** bits`` weights, so that a cheapest action wins by ``margin``.
+    """A `GreedyLearner` trains ``2 ** bits`` weights for a `GreedySearch`, as a perceptron.
 
+    It updates unless an action that the oracle finds cheapest outscores the rest by ``margin``.
     After its first pass it follows its own mistakes, and so learns to recover from them (Goldberg
     and Nivre, 2013).
     """
@@ -125,7 +137,11 @@ class GreedyLearner:
         self._random = np.random.default_rng(seed)
 
     def learn(self, state: object, oracle: object, examples: int, features: int) -> None:
-        """Make one shuffled pass. The counts are as for `GreedySearch.decode`."""
+        """Learn from one shuffled pass over the examples.
+
+        ``examples`` is the number of examples, and ``features`` the number of features at each
+        step.
+        """
         order = self._random.permutation(examples)
         self._learn(self.weights, state, oracle, order, self.margin, *_scratch(features))
 

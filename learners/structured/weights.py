@@ -28,7 +28,10 @@ def table_size(bits: int, width: int) -> int:
 
 
 def bits_for(positions: int, most: int, spare: int = 5) -> int:
-    """Return the bits, up to ``most``, of a table with ``2 ** spare`` slots for each position."""
+    """Choose a hash table's number of bits for training data with ``positions`` tokens.
+
+    The table gets at least ``2 ** spare`` slots for each token, unless that exceeds ``most`` bits.
+    """
     return min(most, max(9, positions.bit_length()) + spare)
 
 
@@ -68,7 +71,10 @@ def checked_weights(weights: Array, width: int) -> Array:
 
 @jit
 def slot_of(weights: Array, width: int, hashed: np.uint32) -> Any:
-    """Return the first slot of a hash's row. The hash is scrambled, so a weak hash will do."""
+    """Return the index in ``weights`` at which a hash's row of ``width`` weights starts.
+
+    The hash is scrambled first, so a weak hash will do.
+    """
     scrambled = np.uint64(hashed) * _GOLDEN_RATIO >> np.uint64(32)
     return np.int64(scrambled * np.uint64(len(weights) - width) >> np.uint64(32))
 
@@ -81,7 +87,10 @@ def prefetch_row(weights: Array, width: int, slot: int) -> None:
 
 @jit
 def sum_rows(weights: Array, width: int, slots: Array, sums: Array, zeros: Vector) -> None:
-    """Add up the rows that start at the slots, a vector like ``zeros`` at a time."""
+    """Set ``sums`` to the sum of the rows ``weights[slot : slot + width]`` over all ``slots``.
+
+    ``zeros`` is a SIMD vector of zeros, whose size says how many columns are added at a time.
+    """
     for column in range(0, width, lane_count(zeros)):
         total = zeros
         for at in range(len(slots)):
@@ -91,7 +100,7 @@ def sum_rows(weights: Array, width: int, slots: Array, sums: Array, zeros: Vecto
 
 @jit
 def adagrad_rate(squares: Array, slot: int, square: float, rate: float) -> float:
-    """Add a squared gradient to a weight's sum of them, and return that weight's rate now.
+    """Add the squared gradient ``square`` to ``squares[slot]``, and return AdaGrad's new rate.
 
     The sums must start above zero. Their initial value damps the first steps.
     """
@@ -118,7 +127,7 @@ class AveragedWeights(NamedTuple):
         return cls(np.zeros(size, np.float32), np.zeros(size, np.float64), np.zeros(1, np.int64))
 
     def averaged(self) -> Array:
-        """Return the mean of the weights after each finished step."""
+        """Return the weights averaged over all the steps that have finished so far."""
         mean, steps = np.empty_like(self.current), max(1, self.steps[0])
         for start in range(0, len(mean), _BLOCK):
             block = slice(start, start + _BLOCK)

@@ -1,7 +1,7 @@
 """This module holds ``--bootstrap``, which answers by the mean or the vote of several *rounds*.
 
-A round is a copy of the model, and has a lane for each problem. Each round learns from an example a
-Poisson number of times (Oza and Russell, 2001).
+A round is a copy of the model, with a lane for each *problem*: a score that the task needs, such as
+a class's. Each round learns from an example a Poisson number of times (Oza and Russell, 2001).
 """
 
 from __future__ import annotations
@@ -103,7 +103,11 @@ def _is_chosen(learner: Learner, problem: int, learns: bool) -> bool:
 
 @jit
 def _draw_counts(learner: Learner, block: int, learns: bool) -> Vector:
-    """Draw each lane's Poisson count, and set the block's targets. VW draws even to predict."""
+    """Draw and return how many times each lane of a block learns this example (a Poisson count).
+
+    Also set the lanes' targets, to NaN where the count is 0. As in VW, predicting draws numbers
+    too.
+    """
     rounds, state, width = (
         learner.reduction,
         learner.state[0],
@@ -133,7 +137,10 @@ def _describe(learner: Learner, details: Array) -> None:
 
 @jit
 def _finish(learner: Learner, outcomes: Array, scores: Array) -> None:
-    """Redo the outcomes as VW does: link each round's prediction, and give a vote 0/1 loss."""
+    """Recompute the outcomes as VW does, applying the link to each round before combining them.
+
+    If the rounds vote, the loss becomes 0/1 loss.
+    """
     rounds, config = learner.reduction, learner.config
     is_due = not config.binary and (rounds.votes or config.link != IDENTITY_LINK)
     for at in range(len(outcomes) if is_due else 0):

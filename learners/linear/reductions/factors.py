@@ -132,7 +132,10 @@ def matrix_step(
 
 
 def matrix_field_size(settings: Settings) -> int:
-    """Return the lanes that ``--rank`` needs, with room for the last vector of factors."""
+    """Return how many lanes a field of the weight table needs under ``--rank``.
+
+    They hold the linear weight, the left factors, and the right factors padded to whole vectors.
+    """
     return 1 + settings.matrix_rank + -(-settings.matrix_rank // WIDEST) * WIDEST
 
 
@@ -163,7 +166,7 @@ _TALLY_SIZE = 4 * WIDEST
 
 
 class Factors(NamedTuple):
-    """`Factors` holds the products and the scratch arrays for ``--lrq`` and ``--lrqfa``."""
+    """`Factors` says which factors ``--lrq`` or ``--lrqfa`` multiplies, and has scratch arrays."""
 
     products: Array  # PRODUCT, for each of the two sides
     spans: Array  # By namespace: where it starts and ends in the current row.
@@ -194,7 +197,11 @@ def note_spans(flat: ReductionState, batch: Batch, lookup: Lookup, number: int, 
 def note_features(
     flat: ReductionState, batch: Batch, lookup: Lookup, number: int, row: Row
 ) -> None:
-    """Record the row's spans and, if the row learns, `Factors.hashes` and `Factors.owners`."""
+    """Call `note_spans` and, if the row will be learned, record its factored features.
+
+    `Factors.hashes` gets their hashes. `Factors.owners` gets, for each of them, the row's first
+    feature that has the same weights.
+    """
     factors = flat.factors
     note_spans(flat, batch, lookup, number, row)
     for namespace in range(len(factors.spans) if row.learns else 0):
@@ -213,9 +220,10 @@ def note_features(
 def _left_factors(
     flat: ReductionState, row: Row, feature: int, lane: int, count: int, seeds: np.uint64
 ) -> Vector:
-    """Return a feature's left factors. Randomise any zero factor that has a bit in ``seeds``.
+    """Return ``count`` of a feature's factors, from ``lane`` on, for the side that is held fixed.
 
-    Zero is a saddle point, which the factors could not otherwise leave.
+    A zero factor whose bit is set in ``seeds`` first gets a random value. Zero is a saddle point,
+    which the factors could not otherwise leave.
     """
     factors, table, place = flat.factors, flat.single.table[0], row.rows[feature] + lane
     zeros = lane_bits(load_first(table, place, count, WIDE) == 0) & seeds
@@ -269,7 +277,11 @@ def _kept_factors(flat: ReductionState, count: int, drops: bool) -> Vector:
 def _add_products(
     flat: ReductionState, row: Row, left: int, product: np.record, offset: int, out: Row, size: int
 ) -> int:
-    """Append the products of one left feature to ``out``, and return the new size of ``out``."""
+    """Append to ``out`` the features that cross the feature ``left`` with the right namespace.
+
+    There is one for each right feature and factor. Its value is the left factor times both
+    features' values, and its weight is the right factor. Return the new size of ``out``.
+    """
     factors, learns, count = flat.factors, out.learns, product.count
     drops, needs_sums = learns and factors.drops, learns and flat.single.config.needs_running_sums
     kept, lane = (
@@ -322,7 +334,10 @@ def factor_step(below: Step) -> Step:
     def step(
         flat: ReductionState, row: Row, offset: int, target: Float, importance: Float
     ) -> tuple[Float, Float]:
-        """Return the second turn's raw score and the first turn's prediction, as VW does."""
+        """Predict and, given a target, learn in two turns, each with one side's factors fixed.
+
+        As in VW, return the last turn's raw score and the first turn's clipped prediction.
+        """
         learns, raw, prediction = target == target, NO_TARGET, NO_TARGET
         for turn in range(1 + learns):
             side = (flat.current[0].line + turn) & learns

@@ -1,6 +1,7 @@
 """This module holds what the reductions share, and solves a task's problems one after another.
 
-The problems' weights lie in a flat table, which `learners.linear.state` describes.
+A *problem* is one score that the task needs, such as a class's. The problems' weights lie in a flat
+table, which `learners.linear.state` describes.
 """
 
 from __future__ import annotations
@@ -46,11 +47,14 @@ class Reduction:
         self.settings = settings
 
     def detail_count(self) -> int:
-        """Return how many numbers `BaseLearner.describe` gives."""
+        """Return how many extra numbers `BaseLearner.describe` records for each example."""
         return 0
 
     def lines(self, output: str, scored: ScoredGroups, labels: Array) -> Lines | None:
-        """Return what VW writes for a task with one score, or None for the usual lines."""
+        """Return VW's output lines for a one-score task under this reduction.
+
+        Return None if the reduction does not change the task's own lines.
+        """
         return None
 
 
@@ -74,7 +78,10 @@ _FEATURES_AHEAD, _MOST_PREFETCHED = 48, 64
 
 
 class ReductionState(NamedTuple):
-    """A `ReductionState` is what kernels find in `Learner.reduction` if the table is flat."""
+    """A `ReductionState` holds the state of ``--nn``, ``--lrq``, ``--lrqfa`` and ``--rank``.
+
+    Kernels find it in `Learner.reduction`.
+    """
 
     single: Learner  # A view with one lane.
     current: Array  # CURRENT, one element
@@ -87,7 +94,10 @@ class ReductionState(NamedTuple):
 
 @jit
 def moved(view: Learner, row: Row, offset: int) -> Row:
-    """Return the row with its places shifted by ``offset`` lanes, in the view's scratch array."""
+    """Return the row with each feature pointing at the weight ``offset`` lanes further on.
+
+    The new positions in the table are kept in the scratch array ``view.rows``.
+    """
     for at in range(0, row.size, WIDEST):
         store(view.rows, at, load(row.rows, at, WIDE_ROWS) + offset)
     return Row(row.size, row.learns, view.rows, *row[3:])
@@ -95,7 +105,10 @@ def moved(view: Learner, row: Row, offset: int) -> Row:
 
 @jit
 def row_over(places: Array, staging: Array, size: int, learns: bool) -> Row:
-    """Return a row over scratch arrays, for a reduction to fill with features and then `pad`."""
+    """Return a `Row` that uses the scratch arrays ``places`` and ``staging`` as its storage.
+
+    The caller fills it with features, and then calls `pad`.
+    """
     values, sizes, sums = staging[0], staging[1], staging[2]
     return Row(
         size, learns, places, places, values, sizes, sums, staging[3], staging[4], staging[5]
@@ -104,7 +117,10 @@ def row_over(places: Array, staging: Array, size: int, learns: bool) -> Row:
 
 @jit
 def put_features(row: Row, at: int, places: Vector, values: Vector) -> None:
-    """Write a wide vector of features into a row. No two of them may share a weight."""
+    """Write `WIDEST` features into a row from the index ``at`` on. No two may share a weight.
+
+    ``places`` are their weights' positions in the table.
+    """
     sizes = sizes_of(values)
     store(row.rows, at, places)
     store(row.values, at, values)
@@ -142,9 +158,10 @@ def pad(row: Row) -> None:
 
 
 def solver_for(update: Callable[..., bool]) -> Callable[..., tuple[Float, Float]]:
-    """Return a jit function that predicts and learns as a `Step` does, on a view with one lane.
+    """Return a jit function that scores a row and, unless the target is NaN, calls ``update``.
 
-    The row must already point at the problem's weights. The last argument is the initial score.
+    It takes ``view, row, lane, target, importance, initial``, and returns what a `Step` does.
+    ``view`` is a `Learner` with one lane, and the row must already point at the weights to use.
     """
 
     @jit
@@ -198,7 +215,7 @@ def _prefetch_upcoming(learner: Learner, rows: Array) -> None:
 def in_turn(
     step: Step, rule: BaseLearner, note_row: Callable[..., None] | None = None
 ) -> BaseLearner:
-    """Return a base learner that calls ``step`` for each problem in turn.
+    """Return a base learner that calls ``step`` for each problem, such as each class, in turn.
 
     ``note_row`` is a jit function of ``flat, batch, lookup, number, row``, which sees each row
     after it is staged.

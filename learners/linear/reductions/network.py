@@ -1,4 +1,4 @@
-"""This module holds ``--nn``: one hidden layer of tanh units, which are the lanes of a view.
+"""This module holds ``--nn``: one hidden layer of tanh units, computed a SIMD vector at a time.
 
 As in VW, each layer learns by the ordinary rule. A unit's target is its input minus the loss's
 slope with respect to that input. The output layer's weights have ordinary slots in the table.
@@ -55,7 +55,7 @@ _INPUT, _ACTIVATION, _KEPT, _OUTGOING, _TARGET = range(5)
 
 
 class Layers(NamedTuple):
-    """`Layers` holds a network's settings, its views of the table and its scratch arrays."""
+    """`Layers` holds a network's settings, its scratch arrays, and `Learner`s on its weights."""
 
     hidden: Learner  # These two views have squared loss.
     seeder: Learner
@@ -71,7 +71,7 @@ class Layers(NamedTuple):
 
 @jit
 def _tanh(x: Vector) -> Vector:
-    """Return tanh by Mineiro's approximate power of two, whose errors are part of VW's answers."""
+    """Approximate tanh with Mineiro's fast ``2 ** x``, so that even the errors match VW's."""
     power = (-2 * x) * 1.442695040
     nearest = (power + _ROUNDER) - _ROUNDER
     whole = where(abs(nearest) > abs(power), where(power < 0, nearest + 1, nearest - 1), nearest)
@@ -111,7 +111,11 @@ def _drop_half(flat: ReductionState, is_first: bool) -> None:
 
 @jit
 def _carry_shared(output: Row, count: int, output_places: Array) -> None:
-    """Carry the running sums over from any passed feature that collides with an output weight."""
+    """Fix the output row's running sums where an input feature shares a hidden unit's weight.
+
+    Under ``--inpass``, the row starts with ``count`` input features, whose hashes may collide with
+    the units' outgoing weights at ``output_places``.
+    """
     low = high = output_places[0]
     for unit in range(len(output_places)):
         low, high = min(low, output_places[unit]), max(high, output_places[unit])
@@ -129,7 +133,10 @@ def _carry_shared(output: Row, count: int, output_places: Array) -> None:
 
 @jit
 def _output_row(flat: ReductionState, row: Row, offset: int) -> Row:
-    """Return the output layer's row: the activations, after the features or before a constant."""
+    """Return the `Row` that the output layer reads, whose features are the units' activations.
+
+    Under ``--inpass`` the input features come before them. Otherwise a constant follows them.
+    """
     layers, units, places = flat.network, flat.network.units, flat.network.output_places[offset:]
     passed = row.size if layers.passes_input else 0
     size = passed + units + (not layers.passes_input)
@@ -148,7 +155,10 @@ def _output_row(flat: ReductionState, row: Row, offset: int) -> Row:
 
 @jit
 def _propagate(flat: ReductionState, offset: int, prediction: Float, target: Float) -> None:
-    """Set the targets of the units that are kept."""
+    """Backpropagate the output's error, by setting the hidden units' targets.
+
+    Units that dropout has removed get no target.
+    """
     layers, config, state = flat.network, flat.single.config, flat.single.state[0]
     by_unit, table = layers.by_unit, flat.single.table[0]
     slope = loss_slope(config.loss, config.tau, ONE_LANE + prediction, ONE_LANE + target)
@@ -248,19 +258,26 @@ def describe_units(learner: Learner, details: Array) -> None:
 
 class HiddenLayer(Reduction):
     def width(self) -> int:
-        """Return the hidden view's number of lanes: 1 under factors, where units share weights."""
+        """Return how many hidden units are computed at once, in the lanes of one vector.
+
+        Under ``--lrq`` and ``--lrqfa`` it is 1, because there the units share weights.
+        """
         units = self.settings.hidden_units
         return 1 if self.settings.factorised else min(max(1 << (units - 1).bit_length(), 4), WIDEST)
 
     def field_size(self) -> int:
-        """Return the flat table's number of lanes, with room for the last vector of units."""
+        """Return how many lanes a field of the weight table needs, padded to whole vectors."""
         settings, width = self.settings, self.width()
         last = (settings.problems * max(settings.bootstrap, 1) - 1) * settings.problem_size
         size = max(settings.weight_count, last + -(-settings.hidden_units // width) * width)
         return -(-size // width) * width
 
     def own_weights(self, index: RowIndex) -> tuple[Array, Array]:
-        """Return the rows and lanes of `Layers.bias_places` and `Layers.output_places`."""
+        """Add the hidden biases and the output layer's weights to the index, and locate them.
+
+        Return their table rows and their lanes. In both arrays, entry 0 is for `Layers.bias_places`
+        and entry 1 is for `Layers.output_places`.
+        """
         settings = self.settings
         starts = (
             CONSTANT_HASH // rule_of(settings).vw_stride(),

@@ -28,7 +28,7 @@ from learners.linear.state import Learner
 
 @functools.cache
 def stacked_base(rule: BaseLearner, flags: tuple[str, ...], has_one_score: bool) -> BaseLearner:
-    """Wrap a rule in the reductions that ``flags``, which is `Settings.reductions`, names."""
+    """Wrap ``rule`` in the reductions named in ``flags``, which is `Settings.reductions`."""
     base, has_factors = rule, "lrq" in flags or "lrqfa" in flags
     if "rank" in flags:
         base = in_turn(matrix_step, rule, note_spans)
@@ -49,7 +49,10 @@ def top_reduction(settings: Settings) -> Reduction:
 
 
 def flat_field_size(settings: Settings, index: RowIndex) -> int:
-    """Return a flat table's number of lanes, and add rows for a network's own weights."""
+    """Return how many lanes a field of the weight table needs for a network or for factors.
+
+    For a network, also add its biases and output weights to ``index``.
+    """
     if settings.hidden_units:
         HiddenLayer(settings).own_weights(index)
         return HiddenLayer(settings).field_size()
@@ -57,7 +60,10 @@ def flat_field_size(settings: Settings, index: RowIndex) -> int:
 
 
 def stacked(plain: Learner, settings: Settings, index: RowIndex, is_training: bool) -> Learner:
-    """Return the learner that a task sees. Reductions give it one lane and a block per problem."""
+    """Wrap ``plain`` in the state of the model's reductions, and return the task's `Learner`.
+
+    The result has a block of one lane for each score that the task needs.
+    """
     learner = plain
     if settings.is_nonlinear:
         problems, room = settings.problems * max(settings.bootstrap, 1), len(plain.rows)

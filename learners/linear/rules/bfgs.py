@@ -1,4 +1,4 @@
-"""This module holds L-BFGS with VW's line search. A pass sums the gradient, and a step follows."""
+"""This module holds L-BFGS with VW's line search. The weights move only between passes."""
 
 from __future__ import annotations
 
@@ -37,7 +37,11 @@ def _add_to_field(learner: Learner, table: Array, place: int, field: int, terms:
 
 @jit
 def _update(learner: Learner, row: Row, importance: Float) -> bool:
-    """Add a row to the pass's sums. `Learner.norm_sums` collects the loss, or the curvature."""
+    """Add one example's gradient and loss to the pass's sums, without moving the weights.
+
+    `Learner.norm_sums` collects the loss. A curvature pass collects there only the curvature along
+    the search direction.
+    """
     config, stage = learner.config, learner.state[0].stage
     for block in blocks_of(learner):
         table, targets = learner.table[block], lanes_of(learner, learner.per_lane.target, block)
@@ -134,7 +138,10 @@ class Bfgs(Rule):
             self._stop("the loss is flat, or has no curvature")
 
     def _turn(self, weights: Array, gradient: Array, objective: float) -> bool:
-        """Find a new direction. Return False if that fails, or if the last step was too long."""
+        """Choose the next search direction, and return whether there is one.
+
+        If the last step lowered the objective too little, plan to undo half of it and return False.
+        """
         decrease = self._objective - objective
         if not decrease >= max(
             0, -_ENOUGH_DECREASE * self._step * np.vdot(self._gradient, self._direction)

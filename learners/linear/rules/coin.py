@@ -32,7 +32,10 @@ _LEAST_NORM = 1e-6
 
 @jit
 def _bet(learner: Learner, table: Array, place: int, bound: Vector) -> Vector:
-    """Return a weight's bet. ``bound`` is the largest gradient to expect."""
+    """Return the bet, or unnormalised weight, of the table row at ``place``.
+
+    ``bound`` is the largest gradient to expect.
+    """
     capital = learner.parameters[0].ftrl_alpha[0] + read_field(learner, table, place, _WEALTH)
     share = capital / (bound * (bound + read_field(learner, table, place, _SIZES)))
     return where(bound > 0, share * read_field(learner, table, place, _DESCENT), 0)
@@ -53,7 +56,10 @@ def _score_and_norm(learner: Learner, table: Array, row: Row) -> tuple[Vector, V
 
 @jit
 def _mean_norms(learner: Learner, block: int, norms: Vector, importance: Float) -> Vector:
-    """Add the norms to the sums, and return the running means. Classes share the sums."""
+    """Add an example's squared norm to the running mean, and return that mean for each lane.
+
+    All classes share one mean, which is weighted by importance. They update it in turn.
+    """
     spare, width = learner.per_lane.spare, lane_count(norms)
     store(spare, 0, norms)
     store(spare, WIDEST, learner.lanes + importance)
@@ -70,7 +76,7 @@ def _mean_norms(learner: Learner, block: int, norms: Vector, importance: Float) 
 def _settle(
     learner: Learner, table: Array, place: int, value: Float, slopes: Vector, learns: Vector
 ) -> Vector:
-    """Learn from one feature, and return its bet."""
+    """Update one feature's winnings and gradient sums, and return its bet (unnormalised weight)."""
     scale = read_field(learner, table, place, _SCALE)
     scale = where(learns, max(scale, abs(value)), scale)
     steepest, least = (
@@ -88,7 +94,10 @@ def _settle(
 
 @jit
 def _update(learner: Learner, row: Row, importance: Float) -> bool:
-    """Learn from a row, after scoring it again with scales that include the row's values."""
+    """Learn from a row. First score it again, as its values may raise the weights' scales.
+
+    A weight's scale is the largest absolute feature value that it has met.
+    """
     is_finite = True
     for block in blocks_of(learner):
         table, targets = learner.table[block], lanes_of(learner, learner.per_lane.target, block)

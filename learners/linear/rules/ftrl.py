@@ -52,7 +52,10 @@ def _add_squares(learner: Learner, table: Array, row: Row, slopes: Vector, copie
 
 @jit
 def _take_roots(learner: Learner, count: int, roots: Array, rates: Array) -> bool:
-    """Replace the squares by their roots, and find the rates. Return False after an overflow."""
+    """Replace the sums of squared gradients in ``roots`` by their square roots.
+
+    Also fill ``rates`` with the learning rates that follow. Return False after an overflow.
+    """
     parameters, total = learner.parameters[0], WIDE
     l2, beta = load(parameters.l2, 0, WIDE), load(parameters.ftrl_beta, 0, WIDE)
     per_alpha = 1 / load(parameters.ftrl_alpha, 0, WIDE)
@@ -66,7 +69,10 @@ def _take_roots(learner: Learner, count: int, roots: Array, rates: Array) -> boo
 
 @jit
 def _update(learner: Learner, row: Row, importance: Float) -> bool:
-    """Learn feature by feature, as features may share a weight. Only `_take_roots` is batched."""
+    """Learn from a row one feature at a time, because features may share a weight.
+
+    Only `_take_roots` works on many features at once. Return False after an overflow.
+    """
     lanes, width, is_finite = learner.lanes, lane_count(learner.lanes), True
     roots, rates = learner.work, learner.work[row.size * width + WIDEST :]
     l1 = load(learner.parameters[0].l1, 0, lanes)

@@ -3,8 +3,9 @@
 By default, a weight's learning rate is AdaGrad's rate divided by the weight's *scale*, which is the
 largest absolute feature value that the weight has met.
 
-Rows are read once and written once, a wide vector of features at a time. Features that share a
-weight all start from its old row, with their running sums, and the last feature's result stays.
+An update reads each table row once and writes it once, for a SIMD vector of features at a time. If
+features share a weight, each starts from the old table row and uses the running sums in `Row`, so
+the last one's result, which is the one that stays, includes them all.
 """
 
 from __future__ import annotations
@@ -73,7 +74,7 @@ def scale_power(learner: Learner, like: Vector) -> Vector:
 def _rate_and_share(
     learner: Learner, squares: Vector, scale: Vector, size: Vector
 ) -> tuple[Vector, Vector]:
-    """Return each feature's learning rate, and its size divided by its scale."""
+    """Return each feature's learning rate, and its absolute value ``size`` over its ``scale``."""
     if learner.config.has_usual_power:
         root = sqrt(squares)
         inverse = 1 / (root * scale)  # One division serves both results.
@@ -86,7 +87,10 @@ def _rate_and_share(
 
 @jit
 def _grow_scales(learner: Learner, row: Row, first: int, learns: Vector) -> Vector:
-    """Update the scales and return them. A weight whose scale has grown shrinks to match."""
+    """Raise each weight's scale to the largest absolute value it has met, and return the scales.
+
+    A weight whose scale has grown shrinks to match. The changes are made in ``learner.work``.
+    """
     work, largest = learner.work, of_features(learner, row.largest, first)
     scales = load(work, work_place(learner, first, SCALE), WIDE)
     grows = scales < largest * learns
@@ -106,10 +110,11 @@ def _grow_scales(learner: Learner, row: Row, first: int, learns: Vector) -> Vect
 
 @jit
 def find_rates(learner: Learner, table: Array, row: Row, gains: Vector) -> tuple[Vector, Vector]:
-    """Add ``gains``, the squared slopes, to scratch copies of the rows, for `move_at_rates`.
+    """Work out each feature's learning rate in ``learner.work``, ready for `move_at_rates`.
 
-    Return two vectors of lanes: how far a step of 1 moves the prediction, and the squared norm of
-    the features after each is divided by its scale.
+    ``gains`` are the loss's squared slopes times the importance, which feed AdaGrad's sums. Return
+    two vectors of lanes: how far a step of 1 moves the prediction, and the squared norm of the
+    features after each is divided by its scale.
     """
     config, lanes, work = learner.config, learner.lanes, learner.work
     gains, ones, sensitivity, norm = repeat(gains, WIDE), WIDE + 1, WIDE, WIDE
@@ -147,7 +152,10 @@ def find_rates(learner: Learner, table: Array, row: Row, gains: Vector) -> tuple
 
 @jit
 def move_at_rates(learner: Learner, table: Array, row: Row, steps: Vector) -> None:
-    """Move the weights. As in VW, features that share a weight use the last feature's rate."""
+    """Move the weights by ``steps``, at the learning rates that `find_rates` has worked out.
+
+    As in VW, features that share a weight use the last feature's rate.
+    """
     steps, work = repeat(steps, WIDE), learner.work
     for first in range(0, row.size, features_at_once(learner)):
         if lane_count(learner.lanes) == 1:
@@ -173,7 +181,10 @@ def _sum_of_squares(learner: Learner, row: Row) -> Vector:
 
 @jit
 def _normaliser(learner: Learner, block: int, importances: Vector, norm: Vector) -> Vector:
-    """Update each lane's mean norm of rows, and return the factor that normalises its steps."""
+    """Return the factor by which ``--normalized`` multiplies each lane's step.
+
+    It comes from the mean squared norm of the examples so far, to which ``norm`` is first added.
+    """
     added, first = double(importances), learner.first_lane + block * lane_count(norm)
     norms = load(learner.norm_sums, first, added) + where(added > 0, added * double(norm), 0)
     weights = load(learner.importance_sums, first, added) + added
@@ -187,7 +198,11 @@ def _normaliser(learner: Learner, block: int, importances: Vector, norm: Vector)
 
 @jit
 def _regularise(learner: Learner, steps: Vector, slopes: Vector) -> Vector:
-    """Add to the pending L1 and L2, and rescale the steps. Classes do this in turn."""
+    """Add these steps' L1 and L2 shrinkage to the totals in the state, which are applied lazily.
+
+    Return the steps divided by the pending L2 factor, to suit the stored weights. Classes share the
+    totals, and update them in turn.
+    """
     parameters, state, spare = learner.parameters[0], learner.state[0], learner.per_lane.spare
     store(spare, 0, steps)
     store(spare, WIDEST, slopes)
@@ -281,7 +296,7 @@ class Online(Rule):
         return 1 if self.is_plain_descent() else 3
 
     def row_fields(self, lanes: int) -> int:
-        """Return a row's number of fields. With one lane, a row is padded to a short vector."""
+        """Return a table row's number of fields. With one lane, 3 is padded to a vector of 4."""
         return 4 if lanes == 1 and not self.is_plain_descent() else self.stored_fields()
 
     def can_imply_scales(self) -> bool:

@@ -56,7 +56,11 @@ def _fields(learner: Learner, table: Array, rows: Array) -> tuple[Vector, Vector
 
 @jit
 def _score(learner: Learner, table: Array, row: Row) -> Vector:
-    """Score a row with scales that include its values, and leave the weights in ``work``."""
+    """Compute a row's weights from their past gradients, and return the row's score.
+
+    Each weight's scale (largest absolute value) takes this row into account. The weights are left
+    in ``learner.work``.
+    """
     parameters, total = learner.parameters[0], WIDE
     alpha, beta = load(parameters.ftrl_alpha, 0, WIDE), load(parameters.ftrl_beta, 0, WIDE)
     for first in range(0, row.size, features_at_once(learner)):

@@ -67,31 +67,33 @@ class Rule:
         """Take the step that `finish_pass` planned, unless it has already been taken."""
 
     def stored_fields(self) -> int:
-        """Return how many of a row's fields are kept from one example to the next."""
+        """Return how many fields of a table row (the weight and its accumulators) a model saves."""
         return 1
 
     def row_fields(self, lanes: int) -> int:
         return self.stored_fields()
 
     def can_imply_scales(self) -> bool:
-        """Return whether rows can omit their scales while all feature values are 1.
+        """Return whether the table can leave out the scale field while all feature values are 1.
 
-        A row's scale must then be 1 if the row has a sum of squares, and otherwise 0.
+        A scale is the largest absolute value that a weight has met. It must then be 1 if the
+        weight's sum of squared gradients is above 0, and otherwise 0.
         """
         return False
 
     def blank_fields(self) -> list[float]:
-        """Return the first fields of a row that no example has touched."""
+        """Return the initial values of a table row's leading fields. The rest start at 0."""
         return [self.settings.initial_weight]
 
     def with_derived_fields(self, values: Array) -> Array:
-        """Return the stored ``values[row, field, class]``, with any fields derived from them."""
+        """Return ``values[row, field, class]`` with any cached fields, such as FTRL's roots."""
         return values
 
     def evidence(self, values: Array) -> Array:
-        """Return a field that grows as a weight learns, for weighting the workers' average.
+        """Return how much each weight has learned, such as its sum of squared gradients.
 
-        The result has the shape ``[row, 1, class]``.
+        When workers' models are averaged, each worker counts by how much it has raised this number.
+        The shape is ``[row, 1, class]``.
         """
         return values[:, SQUARES, None] if values.shape[1] > 1 else np.zeros_like(values)
 
@@ -100,7 +102,10 @@ class Rule:
         return 4
 
     def vw_fields(self) -> list[int]:
-        """Return the fields that VW stores to resume, in order, or none if VW cannot resume."""
+        """Return the indices of the fields that VW saves to resume training, in VW's order.
+
+        The list is empty if VW cannot resume this rule.
+        """
         return []
 
     def vw_options(self, is_resumable: bool) -> list[tuple[str, object]]:
@@ -123,7 +128,7 @@ class Rule:
         return self.settings.initial_t or 0.0
 
     def start_norm(self) -> float:
-        """Return the initial value of the first class's sums of norms and of importances."""
+        """Return the value at which both of the first class's `LinearModel.normalisers` start."""
         return 0.0
 
     def base_rate(self) -> float:
@@ -147,7 +152,10 @@ def rule_of(settings: Settings) -> Rule:
 def weighted_slopes(
     learner: Learner, block: int, predictions: Vector, importance: Float
 ) -> tuple[Vector, Vector]:
-    """Return importance times slope for a block's lanes, and which lanes have a target."""
+    """Return the loss's slope times ``importance`` for each lane of a block.
+
+    Also return a mask of the lanes that have a target. The other lanes' slopes are 0.
+    """
     targets = lanes_of(learner, learner.per_lane.target, block)
     slopes = loss_slope(learner.config.loss, learner.config.tau, predictions, targets)
     return where(targets == targets, slopes * importance, 0), targets == targets

@@ -29,9 +29,10 @@ from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput
 
 @jit
 def _want_independent(learner: Learner, costs: Array, start: int, lowest: int) -> int:
-    """Mark classes for scoring, from the entry ``start`` on, and return the first entry left.
+    """Mark in ``per_lane.wanted`` the next classes in ``costs`` that can be scored together.
 
-    The marking stops before a class whose score an earlier class's update could change.
+    Begin at the index ``start``, and stop before a class whose score an earlier class's update
+    could change. Return the index at which the marking stopped.
     """
     per_lane, end = learner.per_lane, start
     for place in range(learner.config.classes):

@@ -47,7 +47,10 @@ class Bracket(NamedTuple):
 
 @functools.lru_cache(maxsize=8)
 def _draw_up(classes: int, tournaments: int) -> tuple[Array, Array]:
-    """Return the nodes and the finals. In each round, a tournament pairs off its neighbours."""
+    """Build the bracket, and return its `NODE` records and the index of each tournament's final.
+
+    In each round, a tournament pairs its first player with its second, and so on.
+    """
     nodes = [dict.fromkeys(NODE.names or (), 0) for _ in range(classes)]
     homes, finals = [0] * classes, []
     fields = [[*range(classes)], *([] for _ in range(tournaments - 1))]
@@ -80,7 +83,10 @@ def _count_mistakes(
 
 
 def _player_for(base: BaseLearner) -> tuple[Callable[..., Float], Callable[..., Float]]:
-    """Return jit functions that predict and learn one problem. They give NaN after an overflow."""
+    """Return two jit functions: one predicts a match's winner, and the other learns a match.
+
+    Both return the match's score, or NaN after an overflow.
+    """
     score, update = base.score, base.update
     predicted, scores_itself = base.predicted, base.scores_itself
 
@@ -123,7 +129,10 @@ class EctMetrics(TaskMetrics):
         return np.nan_to_num(numbers - 1).astype(np.int32)
 
     def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
-        """Return the columns. A tournament scores no class, so ``scores`` has the winners."""
+        """Return the true and the predicted classes. Here ``scores`` holds the predicted classes.
+
+        That is because tournaments give a winner, but no score for each class.
+        """
         return {"truth": targets[:, 0].astype(int), "predicted": scores[:, 0].astype(int)}
 
     def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array]:
@@ -156,7 +165,11 @@ class Ect(Task):
 
         @jit
         def play_tournaments(learner: Learner, row: Row, place: int, importance: Float) -> int:
-            """Learn the class's matches. Return how many tournaments it ends, or -1 on overflow."""
+            """Learn each match that the true class, ``place``, plays in the bracket.
+
+            Record in ``has_won`` whether it won each tournament that it finished. Return the number
+            of those tournaments, or -1 after an overflow.
+            """
             nodes, has_won, classes = (
                 learner.task.nodes,
                 learner.task.has_won,
@@ -179,7 +192,11 @@ class Ect(Task):
 
         @jit
         def play_off(learner: Learner, row: Row, count: int, importance: Float) -> bool:
-            """Learn the play-off in VW's order. The last match's importance advances the clock."""
+            """Learn the play-off among the tournaments' winners. Return False after an overflow.
+
+            As in VW, the time that decays the learning rate advances by the last match's
+            importance, and not by the example's.
+            """
             bracket, has_won, last = learner.task, learner.task.has_won, importance
             first = (learner.config.classes - 1) * len(bracket.finals)
             for level in range(bracket.height):

@@ -86,7 +86,10 @@ class _CandidateRows:
 
 
 def _few_candidates(last: LastExample) -> range:
-    """Return the rows of the candidates, or none if they are too many for a short cut."""
+    """Return the range of the last example's candidate rows, which omits a shared row.
+
+    The range is empty if there are too many candidates to format in plain Python.
+    """
     rows = range(last.is_shared[0], last.group_offsets[1])
     return rows if len(rows) <= MOST_SHORT_ITEMS else range(0)
 
@@ -180,7 +183,10 @@ class LdfOutput(TaskOutput):
 
 
 class LdfMetrics(TaskMetrics):
-    """An `LdfMetrics` tells the metrics how each group's cheapest candidate fared."""
+    """An `LdfMetrics` tells the metrics whether a group's cheapest candidate was chosen.
+
+    It also gives the probability that the model gave to that candidate.
+    """
 
     def columns(self) -> tuple[str, ...]:
         return "is_right", "chance"

@@ -89,7 +89,10 @@ class MultilabelMetrics(TaskMetrics):
 
 
 class Multilabel(Task):
-    """A row's labels are in its cost list, and its ``target`` only says whether it is labeled."""
+    """The `Multilabel` task predicts a set of labels for each example.
+
+    An example's labels are in `Batch.costs`. Its ``target`` only says whether it is labeled.
+    """
 
     output_class, metrics_class = MultilabelOutput, MultilabelMetrics
     label_kind, finish, outputs = LabelKind.LABELS, _count_differences, ("probabilities",)

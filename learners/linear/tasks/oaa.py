@@ -35,9 +35,10 @@ from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput, class_colu
 
 @jit
 def numbering(first_class: int, label: int, classes: int) -> tuple[int, bool]:
-    """Return the first class's number, updated for a label, and whether the label is a class.
+    """Work out from one more label whether classes count from 0 or from 1.
 
-    Classes count from 1, unless the label 0 occurs before the label ``classes``.
+    Return the updated ``first_class``, and whether the label is a valid class. Classes count from
+    1, unless the data has the label 0 before it has the highest label, ``classes``.
     """
     if first_class == UNDECIDED and (label == 0 or label == classes):
         first_class = min(label, 1)
@@ -57,7 +58,7 @@ def unknown_class(listed: list[int], first_class: int, classes: int) -> str:
 
 @jit
 def own_classes(learner: Learner) -> range:
-    """Return the classes in the learner's blocks, counted from 0."""
+    """Return the range of classes, counted from 0, that this learner (one thread's) works on."""
     width = lane_count(learner.lanes)
     return range(
         learner.first_block * width, min(learner.end_block * width, learner.config.classes)
@@ -172,7 +173,7 @@ class Oaa(Task):
 
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:
-        """Return a jit function that learns from a scored row, given the right class's place."""
+        """Return a jit function that learns from a scored row, given the true class's index."""
         update, predicts_first, widens = base.update, base.predicts_first, base.widens
 
         @jit

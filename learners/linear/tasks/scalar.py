@@ -85,7 +85,10 @@ ZERO_AND_MINUS_ONE = "the data has both 0 and -1: use one as the negative class"
 
 @jit
 def _checked(config: Config, target: Float, negatives_seen: Array) -> tuple[Float, bool]:
-    """Return the label in the form that the loss needs, and whether the label is allowed."""
+    """Return the label as the loss needs it, and whether the label is allowed.
+
+    For two classes, 0 becomes -1. ``negatives_seen`` records both, as the data may not mix them.
+    """
     if config.loss == POISSON and target < 0:
         return target, False
     if not (config.binary or config.loss == LOGISTIC or config.loss == HINGE):
@@ -104,7 +107,10 @@ def _checked(config: Config, target: Float, negatives_seen: Array) -> tuple[Floa
 def _finish(
     batch: Batch, learner: Learner, start: int, outcomes: Array, scores: Array, variant: int
 ) -> None:
-    """Find the losses and apply the link, a vector at a time, as no later example needs them."""
+    """Compute the outcomes' losses, and apply the link function to their predictions.
+
+    Learning does not need either, so they are done afterwards, for many examples at a time.
+    """
     config, spare = learner.config, learner.per_lane.spare
     for first in range(0, len(outcomes), WIDEST):
         chunk = outcomes[first : first + WIDEST]
@@ -152,7 +158,7 @@ class ScalarOutput(TaskOutput):
         return "unknown" if math.isnan(target) else f"{target:.4f}", f"{prediction:.4f}"
 
     def summary_lines(self, totals: np.void) -> list[str]:
-        """Return VW's lines on the best constant, where the totals are enough to find it."""
+        """Return VW's "best constant" lines for a run's summary, if ``totals`` suffice."""
         settings, distinct = self.settings, totals["distinct_labels"]
         low, high = sorted(totals["labels"].tolist())  # With one label, the other counts as 0.
         if low == high or not totals["labeled_weight"]:
@@ -171,7 +177,7 @@ class ScalarOutput(TaskOutput):
 
 
 class ScalarMetrics(TaskMetrics):
-    """A `ScalarMetrics` gives the metrics' columns for a regression, or for two classes."""
+    """A `ScalarMetrics` gives the metrics the errors of a regression, or two classes' results."""
 
     def columns(self) -> tuple[str, ...]:
         has_chances = "logistic" in (self.settings.loss, self.settings.link)

@@ -16,7 +16,10 @@ from learners.linear.tasks.oaa import Oaa
 
 @jit
 def _take_sample(learner: Learner, right: int) -> None:
-    """Fill the sample with the right class, then the next wrong classes in a shuffled cycle."""
+    """Choose the classes that learn from this example, and write them to ``learner.task[1]``.
+
+    The true class ``right`` comes first. The others are the next ones in a fixed shuffled cycle.
+    """
     (order, sample), state = learner.task, learner.state[0]
     sample[0], taken = right, 1
     while taken < len(sample):

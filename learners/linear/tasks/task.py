@@ -1,4 +1,4 @@
-"""This module defines what a task provides: its kernels, its output and its metrics' columns."""
+"""This module defines `Task`, `TaskOutput` and `TaskMetrics`, the base classes of every task."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class TaskOutput:
         raise NotImplementedError
 
     def short_cut(self, output: str) -> ShortCut | None:
-        """Return a faster function for the `lines` of a single example, if there is one."""
+        """Return a plain Python function that formats one example faster than `lines`, or None."""
         return None
 
     def gap(self, output: str, labels: Array) -> bytes:
@@ -45,7 +45,7 @@ class TaskOutput:
     def answer(
         self, output: str, batch: Batch, prediction: float, scores: Array
     ) -> float | Sequence[float]:
-        """Return what a `Workspace` gives for a batch's first group."""
+        """Return the prediction for a batch's first group as `Workspace.predict` returns it."""
         return int(prediction)
 
     def shown(self, output: str, batch: Batch, scored: ScoredGroups) -> tuple[str, str]:
@@ -65,7 +65,7 @@ class TaskOutput:
         return list(range(self.settings.classes))
 
     def notes_on(self, first: Piece) -> Iterator[str]:
-        """Yield a note for each sign, in the first examples, that a flag is missing."""
+        """Yield a hint for the user if the ``first`` examples suggest that a flag is missing."""
         return iter(())
 
     def summary_lines(self, totals: np.void) -> list[str]:
@@ -74,29 +74,48 @@ class TaskOutput:
 
 
 class TaskMetrics:
-    """A `TaskMetrics` turns a task's results into the columns that `metrics` measures."""
+    """A `TaskMetrics` turns a task's results into the inputs of the module `metrics`.
+
+    These are *columns*: named arrays, such as "truth" or "error", with an entry for each example.
+    """
 
     def __init__(self, task: Task) -> None:
         self.settings = task.settings
 
     def columns(self) -> tuple[str, ...]:
-        """Return the columns that `observe` can give. They decide which metrics the task has."""
+        """Return the names of the metrics' inputs, such as "truth", that `observe` can give.
+
+        They decide which metrics the task has.
+        """
         return ("is_right",)
 
     def observe(self, column: str, batch: Batch, scored: ScoredGroups) -> Array:
-        """Return a column's entry for each group. An unlabelled group's entry is meaningless."""
+        """Return one input of the metrics, such as "truth", with an entry for each scored group.
+
+        An unlabelled group's entry is meaningless.
+        """
         return scored.outcomes["loss"] == 0
 
     def columns_from(self, scores: Array, targets: Array) -> dict[str, Array]:
-        """Return all the columns, from scores by example and class, and `Task.targets_in`."""
+        """Return all the metrics' input columns, by name, computed from ``scores[example, class]``.
+
+        ``targets`` has the right answers, in the form that `Task.targets_in` returns.
+        """
         raise NotImplementedError
 
     def predicted_classes(self, observed: Array, lowest: float) -> Array:
-        """Turn the whole column "predicted" into classes, given the model's lowest prediction."""
+        """Turn all that `observe` gave for the column "predicted" into classes, counted from 0.
+
+        ``lowest`` is the bottom of the model's prediction range. With two classes, it helps to tell
+        whether the threshold is 0 or 0.5.
+        """
         return observed
 
     def is_comparable(self) -> bool:
-        """Return whether the reported loss is the same measure under every loss function."""
+        """Return whether reported losses can be compared across ``--loss_function`` values.
+
+        They can if the task reports a measure of its own, such as the error rate.
+        """
         return True
 
     def constant_losses(self, labels: Array, weights: Array) -> tuple[float, Array] | None:
@@ -105,7 +124,10 @@ class TaskMetrics:
 
 
 class Task:
-    """A `Task` reads a kind of label, asks a base learner for scores, and gives it targets."""
+    """A `Task` reduces one kind of prediction, such as multiclass, to the base learner's scores.
+
+    It reads its own kind of label, asks a `BaseLearner` for scores, and gives it targets to learn.
+    """
 
     label_kind: ClassVar[LabelKind]
     output_class: ClassVar[type[TaskOutput]]
@@ -147,10 +169,11 @@ class Task:
 
     @classmethod
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
-        """Return a jit function of ``batch, lookup, group, scores, learner, may_learn, results``.
+        """Return a jit function that scores one group and, if it may, lets ``base`` learn it.
 
-        That function scores a group and lets the base learn it, in the learner's own blocks. It
-        sets the first variant's target and weight.
+        It takes ``batch, lookup, group, scores, learner, may_learn, results``, and covers only the
+        classes in the learner's blocks. It sets the target and weight in the first variant's
+        outcome.
         """
         raise NotImplementedError
 
@@ -159,7 +182,7 @@ class Task:
         return self.settings.classes if self.scores_each else 1
 
     def room_for(self, longest_row: int) -> int:
-        """Return the number of features in the longest row that the task may stage."""
+        """Return how many features the task's own rows may have, given the data's longest row."""
         return longest_row
 
     def workings(self, room: int) -> tuple[object, ...]:
@@ -168,7 +191,7 @@ class Task:
 
     @classmethod
     def settings_for(cls, value: object) -> dict[str, object]:
-        """Return the settings that the value of the task's flag stands for."""
+        """Return the settings that follow from the task flag's value, such as 3 in ``--oaa 3``."""
         return {"classes": value}
 
     def vw_options(self) -> list[tuple[str, object]]:
@@ -184,11 +207,15 @@ class Task:
         return batch.labels["target"]
 
     def targets_in(self, batch: Batch) -> Array:
-        """Return the batch solver's targets, by example and score. A class is its number from 0."""
+        """Return a batch's labels as ``targets[example, column]``, for `learners.solver`.
+
+        A number or a class takes one column, and classes count from 0. Costs and sets of labels
+        take a column for each class.
+        """
         return batch.labels["target"][:, None].astype(float)
 
     def smooth_loss(self) -> str | None:
-        """Return the batch solver's name for the loss, or None if the solver cannot take it."""
+        """Return the loss's name in `learners.solver`, or None if the solver lacks that loss."""
         return self.smooth_losses.get(self.settings.loss)
 
     def is_regression(self) -> bool:
@@ -206,14 +233,17 @@ def task_of(settings: Settings) -> Task:
 
 
 def commonest(labels: Array, weights: Array) -> tuple[float, Array]:
-    """Return the class with the most weight, and for each label whether it is another class."""
+    """Return the class with the most total weight, and its 0/1 loss on each of the labels."""
     distinct, places = np.unique(labels, return_inverse=True)
     constant = distinct[np.bincount(places, weights).argmax()]
     return constant, labels != constant
 
 
 def class_columns(chances: Array, predicted: Array, targets: Array) -> dict[str, Array]:
-    """Return the metrics' columns for classes. A class without a score has probability 0."""
+    """Return the metrics' input columns for a classifier, given ``chances[example, class]``.
+
+    A true class that has no column in ``chances`` gets the probability 0.
+    """
     truth = targets[:, 0].clip(-1, 1 << 30).astype(int)
     chance = (chances * (truth[:, None] == np.arange(chances.shape[1]))).sum(axis=1)
     return {"truth": truth, "predicted": predicted, "scores": chances, "chance": chance}

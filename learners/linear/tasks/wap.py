@@ -35,9 +35,10 @@ class PairRow(NamedTuple):
 
 @jit
 def _find_worths(labels: Array, worths: Array) -> None:
-    """Set each candidate's worth: the sum of the steps in cost up to that candidate's cost.
+    """Fill ``worths``. The difference of two candidates' worths is their pair's importance.
 
-    Each step is divided by the number of candidates below the step.
+    The cheapest is worth 0. Each rise to the next cost adds that rise divided by the number of
+    cheaper candidates, so the costs 0, 1 and 3 give the worths 0, 1 and 2.
     """
     level, worth, cheaper = np.float32(-np.inf), np.float32(0), 0
     while cheaper < len(labels):

@@ -24,7 +24,10 @@ _SPARE = -1 << 32  # The key of word 0, after the row of zeros.
 
 
 class PackedSequences(NamedTuple):
-    """`PackedSequences` has a row for each token, without padding: all first tokens, and so on."""
+    """`PackedSequences` lays out a batch of sequences by time step, with a row for each token.
+
+    All the first tokens come first, then all the second tokens, and so on, without padding.
+    """
 
     tokens: Array  # Each row's token.
     mirrors: Array  # The row as far from its sequence's end as this one is from the start.
@@ -45,12 +48,18 @@ class PackedSequences(NamedTuple):
 
     @property
     def orders(self) -> tuple[Array, Array]:
-        """Return the order in which each direction reads the rows. Each is its own inverse."""
+        """Return the rows' indices in the order for the rightward LSTM, and for the leftward one.
+
+        The second order reverses each sequence. Both permutations are their own inverses.
+        """
         return np.arange(len(self.tokens)), self.mirrors
 
 
 class PrefixTree(NamedTuple):
-    """A `PrefixTree` packs sequences with a row for each distinct prefix. N-best lists have few."""
+    """A `PrefixTree` is like `PackedSequences`, but sequences share the rows of a common prefix.
+
+    This saves much of the LSTM's work on an n-best list, whose sentences mostly begin alike.
+    """
 
     words: Array  # Each row's word.
     previous: Array  # As in `PackedSequences`.
@@ -61,7 +70,8 @@ class PrefixTree(NamedTuple):
     def of(cls, batch: PackedSequences, words: Array, wanted: Array) -> PrefixTree:
         """Return the tree of a batch. ``words`` has a word's number for each row of the batch.
 
-        The rows after a sequence's last ``wanted`` row, such as its full stop, share a spare row.
+        ``wanted`` lists the rows whose LSTM states are needed. Rows after a sequence's last wanted
+        row, such as its full stop, are merged into one dummy row for each time step.
 
         >>> batch = PackedSequences.of(np.array([0, 2]), np.array([2, 2]))
         >>> PrefixTree.of(batch, np.array([7, 7, 5, 6]), np.arange(4)).rows.tolist()
@@ -111,7 +121,10 @@ class Lstm(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """A `Trace` records a forward pass by row. The states and the cells end in a row of zeros."""
+    """A `Trace` holds the LSTM's states, cells and gates at each token of a forward pass.
+
+    The states and the cells have an extra last row of zeros, from which every sequence starts.
+    """
 
     states: Array
     cells: Array
@@ -121,7 +134,11 @@ class Trace(NamedTuple):
 def forward(
     lstm: Lstm, batch: PackedSequences | PrefixTree, projected: Array, inputs: Array, learns: bool
 ) -> Trace:
-    """Run the LSTM over a batch. ``inputs`` has each row's place in ``projected``."""
+    """Run the LSTM over a batch. Keep all the gates for `backward` only if it ``learns``.
+
+    ``projected`` comes from `Lstm.projected`, and ``inputs`` has an index into it for each row of
+    the batch.
+    """
     units = len(lstm.from_state)
     states, cells = np.empty((2, len(inputs) + 1, units), np.float32)
     states[-1] = cells[-1] = 0
@@ -134,7 +151,11 @@ def forward(
 def backward(
     lstm: Lstm, batch: PackedSequences, inputs: Array, trace: Trace, by_state: Array
 ) -> tuple[Lstm, Array]:
-    """Return the weights' and the inputs' gradients. The gates and ``by_state`` are overwritten."""
+    """Backpropagate ``by_state``, the loss's gradient with respect to the states, through time.
+
+    Return the gradients of the weights and of the inputs. ``trace.gates`` and ``by_state`` are
+    overwritten.
+    """
     by_cell, by_gate = np.zeros((batch.steps[1], len(lstm.from_state)), np.float32), trace.gates
     _backward(np.ascontiguousarray(lstm.from_state.T), batch, trace, by_state, by_cell)
     gradients = Lstm(
@@ -147,7 +168,10 @@ def backward(
 
 @jit
 def _add_products(sums: Array, vectors: Array, matrix: Array, count: int) -> None:
-    """Do ``sums[:count] += vectors[:count] @ matrix``, in fours padded with the last row."""
+    """Do ``sums[:count] += vectors[:count] @ matrix``, four rows at a time.
+
+    If fewer than four rows are left, the last row is repeated, which does not change the result.
+    """
     for column in range(0, matrix.shape[1], COLUMN_STEP):
         for a in range(0, count, 4):
             b, c, d = min(a + 1, count - 1), min(a + 2, count - 1), min(a + 3, count - 1)
@@ -227,7 +251,10 @@ def _forward(
 
 @jit
 def _retreat(gates: Array, old_cell: Array, cell: Array, by_state: Array, by_cell: Array) -> None:
-    """Replace gates with their gradients, and take ``by_cell`` a step back."""
+    """Backpropagate through one time step of one sequence, in place.
+
+    ``gates`` become their gradients, and ``by_cell`` becomes the gradient of the previous cell.
+    """
     units = len(cell)
     for at in range(0, units, UNIT_STEP):
         input_gate, forget_gate, output_gate, update = _gates_at(gates, at)

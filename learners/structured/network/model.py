@@ -42,14 +42,20 @@ class Embeddings(NamedTuple):
         return np.where(hashes, self.rows.take(slots_of(hashes, len(self.rows))), NO_ROW)
 
     def summed(self, rows: Array) -> Array:
-        """Return, for each line of ``rows``, the sum of the vectors that the line names."""
+        """Return each token's sum of embeddings.
+
+        ``rows`` has a row for each token, which holds indices into `vectors`, or `NO_ROW`.
+        """
         sums = np.zeros((len(rows), self.vectors.shape[1]), np.float32)
         _add_vectors(self.vectors, rows, sums)
         return sums
 
 
 class EmbeddingLearner:
-    """An `EmbeddingLearner` gives vectors to features as it counts them, and trains by AdaGrad."""
+    """An `EmbeddingLearner` trains `Embeddings` by AdaGrad.
+
+    A feature gets a vector once `count` has seen it twice.
+    """
 
     def __init__(self, bits: int, inputs: int) -> None:
         index = np.full(1 << bits, NO_ROW, np.int32)
@@ -141,7 +147,7 @@ class NetworkInput(NamedTuple):
         return [PackedSequences.of(starts[part], lengths[part]) for part in parts if len(part)]
 
     def ambiguous(self, batch: PackedSequences) -> Array:
-        """Return the rows of a batch that have several candidates."""
+        """Return the indices of the batch's rows whose tokens have several candidates."""
         offsets = self.candidate_offsets
         return np.flatnonzero(offsets[batch.tokens + 1] - offsets[batch.tokens] > 1)
 
@@ -176,7 +182,7 @@ class Network(NamedTuple):
         return new
 
     def to_stored(self) -> StoredModel:
-        """Return the network for a model file. A table is stored in 16 bits if that is exact."""
+        """Return the network as a `StoredModel`. Hashed tables become float16 if that is exact."""
         index, vectors = self.embeddings
         slots = np.flatnonzero(index != NO_ROW).astype(np.uint32)
         tables = {"embeddings": vectors[index[slots]], "feature_weights": self.feature_weights}
@@ -231,10 +237,10 @@ class Network(NamedTuple):
         return probabilities
 
     def rate(self, given: NetworkInput, tokens: Array, hidden: Array, probabilities: Array) -> None:
-        """Fill in the probabilities of the candidates of these ``tokens``.
+        """Run the layers above the LSTMs, and fill in the candidates' ``probabilities``.
 
-        ``hidden`` has each token's two states and its input, times `to_hidden`. It is overwritten
-        with the hidden layer's activations.
+        For each of the ``tokens``, ``hidden`` has its two LSTM states and its input, joined and
+        multiplied by `to_hidden`. It is overwritten with the hidden layer's activations.
         """
         hidden += self.hidden_bias
         np.maximum(hidden, 0, out=hidden)

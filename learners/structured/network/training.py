@@ -63,7 +63,11 @@ _RARELY = -3.0  # The initial log odds of an attribute.
 
 
 class ClozeLearner:
-    """A `ClozeLearner` has a logistic model of each attribute. ``weight`` scales its loss."""
+    """A `ClozeLearner` predicts a token's attributes from its neighbours' LSTM states alone.
+
+    This is a side task in training, with a logistic model for each attribute. ``weight`` scales its
+    loss.
+    """
 
     def __init__(self, units: int, attributes: int, weight: float) -> None:
         self.weights = np.zeros((2 * units, attributes), np.float32)
@@ -79,7 +83,10 @@ class ClozeLearner:
         self._has_attribute = np.ascontiguousarray(has[:, :width])
 
     def learn(self, batch: PackedSequences, traces: list[Trace], kept: Array, rate: float) -> Array:
-        """Take a step, and return the gradient of both traces' states. ``kept`` is the dropout."""
+        """Update the cloze's weights on a batch, and return the gradient of both LSTMs' states.
+
+        ``kept`` is the dropout mask for those states.
+        """
         labels, sources = (
             self._labels[batch.tokens],
             [batch.previous[order] for order in batch.orders],
@@ -113,7 +120,10 @@ class Activations(NamedTuple):
 
 
 def _both_ways(function: Callable[..., Result], *by_way: Iterable[object]) -> list[Result]:
-    """Call a function for each direction, on a thread each, since the two share nothing."""
+    """Call ``function`` for the rightward and the leftward LSTM, each on its own thread.
+
+    Each of ``by_way`` is a pair of arguments, one for each direction.
+    """
     calls = [functools.partial(function, *arguments) for arguments in zip(*by_way)]
     return run_together([*calls], available_cores())
 
@@ -149,7 +159,8 @@ def backward(
 ) -> tuple[list[Array], Array]:
     """Return the gradients of `Network.matrices` and of the inputs, given the scores' gradient.
 
-    ``by_states`` has the cloze's gradient of each trace's states, or zeros. It is overwritten.
+    ``by_states`` has the LSTM states' gradient from `ClozeLearner.learn`, or zeros if there is no
+    cloze task. It is overwritten.
     """
     inputs, traces, rows, kept, seen, hidden = activations
     by_hidden, units = by_score @ network.to_attributes.T * (hidden > 0), by_states.shape[2]
@@ -245,11 +256,17 @@ class NetworkLearner:
         self._masks = (self._noise >= options.dropout) / np.float32(1 - options.dropout)
 
     def restart(self, tokens: int, epochs: int) -> None:
-        """Start ``epochs`` over other ``tokens``. Their features are counted, and rates reset."""
+        """Begin a new schedule of ``epochs`` passes over ``tokens`` tokens, keeping the weights.
+
+        The learning rates return to their full values, and the next pass counts features again.
+        """
         self._tokens, self._total, self._seen = tokens, max(1, tokens * epochs), 0
 
     def learn(self, given: NetworkInput, correct: Array) -> None:
-        """Make one pass. A token may have several correct candidates; with none it has no loss."""
+        """Learn from one pass over ``given``. ``correct`` has a boolean for each candidate.
+
+        A token may have several correct candidates. A token with none adds no loss.
+        """
         if self._seen < self._tokens:
             self._features.count(given.word_features[given.words])
         self._network = self._network._replace(embeddings=self._features.embeddings)
@@ -319,7 +336,11 @@ def _learn_candidates(
     squares: Array,
     rate: float,
 ) -> None:
-    """Fill ``by_score`` and update ``weights``. The loss is -log P(any correct candidate)."""
+    """Update the ``weights`` of the candidates' own features, and fill in ``by_score``.
+
+    ``by_score`` is the gradient of each token's attribute scores. The loss is -log P(any correct
+    candidate).
+    """
     for row in range(len(tokens)):
         first = given.candidate_offsets[tokens[row]]
         last = given.candidate_offsets[tokens[row] + 1]

@@ -1,11 +1,11 @@
 """This module has the rankers that follow the gradient of a loss, with AdaGrad.
 
-The gradient is a sum of a group's candidates, each times an amount. `Listwise` and `Pro` differ in
-how they find the amounts.
+The gradient is a weighted sum of the feature vectors of a group's candidates. `Listwise` and `Pro`
+differ in how they find that sum's coefficients, which the code calls *amounts*.
 
 `Listwise` minimises ``-log E[exp(-sharpness * cost)]`` under the model's softmax. The gradient is
-that of the cross-entropy between the softmax and the same softmax reweighted by ``exp(-sharpness *
-cost)``, so every candidate of a group takes part in each update.
+that of the cross-entropy between the softmax and the same softmax reweighted by
+``exp(-sharpness * cost)``, so every candidate of a group takes part in each update.
 
 `Pro` is pairwise ranking optimisation (Hopkins and May, 2011), which is logistic regression on
 sampled pairs.
@@ -76,7 +76,10 @@ def descend(
     steps: Array,
     buffers: GroupBuffers,
 ) -> None:
-    """Move along the sum of a group's candidates, each times its entry in ``buffers.amounts``."""
+    """Take an AdaGrad step along a weighted sum of the feature vectors of a group's candidates.
+
+    ``buffers.amounts`` has each candidate's coefficient in that sum.
+    """
     parts, per_part, amounts = candidates.parts, buffers.per_part, buffers.amounts
     start, end = candidates.group_offsets[group], candidates.group_offsets[group + 1]
     dense_slot = first_dense_slot(weights.current, candidates)
@@ -129,9 +132,10 @@ def _listwise_epoch(
 
 
 class Listwise(GradientRanker):
-    """`Listwise` ranks by a softmax. ``sharpness`` is how strongly the costs reweight it.
+    """`Listwise` trains a softmax over each group's candidates to favour those of low cost.
 
-    ``size``, ``step``, ``damping`` and ``dense_step`` are as for `GradientRanker`.
+    The higher the ``sharpness``, the more it aims at the very cheapest. ``size``, ``step``,
+    ``damping`` and ``dense_step`` are as for `GradientRanker`.
 
     >>> ranker = Listwise(2)
     >>> ranker.learn(Candidates.plain([[0], [1]], costs=[1, 0], group_offsets=[0, 2]))
@@ -165,7 +169,11 @@ _POOL = 1 << 16
 def _keep_widest(
     candidates: Candidates, draws: Array, firsts: Array, gaps: Array, pairs: Array
 ) -> None:
-    """Keep each group's pairs with the largest cost gaps. ``draws`` has random 32-bit pairs."""
+    """Fill ``pairs`` with each group's sampled pairs of candidates whose costs differ most.
+
+    ``draws`` is a pool of pairs of random 32-bit numbers, which a group reads from
+    ``firsts[group]``.
+    """
     for group in range(len(pairs)):
         start = candidates.group_offsets[group]
         size, kept = candidates.group_offsets[group + 1] - start, pairs[group]
@@ -186,9 +194,9 @@ def _keep_widest(
 
 
 def sample_pairs(candidates: Candidates, random: np.random.Generator) -> Array:
-    """Return the places of better and worse candidates in each group, as (groups, `KEPT`, 2).
+    """Sample (better, worse) pairs of candidates for PRO, in the shape (groups, `KEPT`, 2).
 
-    A group with too few pairs is padded with (0, 0).
+    The entries are indices within the group. A group with too few pairs is padded with (0, 0).
     """
     draws = random.integers(1 << 32, size=(_POOL + DRAWS, 2))
     firsts = random.integers(_POOL, size=candidates.group_count)

@@ -30,7 +30,11 @@ class _Envelopes(NamedTuple):
 
 @kernel
 def _trace(scores: Array, slopes: Array, group_offsets: Array, envelopes: _Envelopes) -> int:
-    """Walk along each group's upper envelope. It has few pieces, so this beats sorting."""
+    """Find the steps along a line at which each group's best candidate changes.
+
+    Record them in ``envelopes``, and return their number. A group has few such changes, so walking
+    from one to the next is faster than sorting its candidates.
+    """
     count = 0
     for group in range(len(envelopes.firsts)):
         start, end = group_offsets[group], group_offsets[group + 1]
@@ -58,10 +62,11 @@ def _trace(scores: Array, slopes: Array, group_offsets: Array, envelopes: _Envel
 
 
 class Mert:
-    """`Mert` tunes the dense weights of ``chunks`` of candidates. It ignores their parts.
+    """`Mert` tunes the dense features' weights to maximise a corpus-level measure, such as BLEU.
 
-    Each chunk has ``statistics``, a row for each candidate. ``measure`` takes sums of rows, one
-    from each group, and gives a score for each sum; higher is better.
+    ``chunks`` holds the `Candidates`, whose sparse features are ignored. ``statistics`` has an
+    array for each chunk, with a row for each candidate. The rows of the groups' best candidates are
+    summed, and ``measure`` turns each such sum into a score; higher is better.
 
     >>> two = Candidates.plain([[0], [0]], [0, 0], [0, 2])._replace(dense=np.float32([[0, 1]]))
     >>> mert = Mert([two], [np.array([[3], [5]])], lambda sums: sums[..., 0])
@@ -84,12 +89,18 @@ class Mert:
         self._statistics, self._measure = np.concatenate(statistics), measure
 
     def score(self, weights: Array) -> float:
-        """Return the measure of the groups' best candidates. Narrow intervals need float64."""
+        """Return the corpus-level measure of the candidates that ``weights`` rank first.
+
+        Scores are compared in float64, as a line search may end very close to a tie.
+        """
         winners = best_of_groups(self._priors + weights @ self._dense, self._offsets, np.float64)
         return float(self._measure(self._statistics[winners].sum(axis=0)))
 
     def line_search(self, scores: Array, slopes: Array) -> tuple[float, float]:
-        """Return the step at which ``scores + step * slopes`` measures best, and that measure."""
+        """Find the step for which ranking by ``scores + step * slopes`` gives the best measure.
+
+        Return that step and its measure.
+        """
         groups, room, rows = len(self._offsets) - 1, len(scores), self._statistics
         envelopes = _Envelopes(
             np.empty(groups, np.int64), np.empty(room), *np.empty((2, room), np.int64)
@@ -110,7 +121,10 @@ class Mert:
         return float(tied[np.abs(tied).argmin()]), float(measures.max())
 
     def climb(self, start: Array, directions: Array) -> tuple[Array, float]:
-        """Search along each row of ``directions`` in turn, until none of them gains."""
+        """Improve the weights ``start`` by a line search along each row of ``directions`` in turn.
+
+        Repeat until no direction improves the measure. Return the weights and their measure.
+        """
         weights, best, idle = np.array(start, np.float64), self.score(start), 0
         scores = self._priors + weights @ self._dense
         for turn in range(_MOST_SWEEPS * len(directions)):

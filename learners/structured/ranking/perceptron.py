@@ -44,7 +44,10 @@ from learners.structured.weights import AveragedWeights, add_to_weight, finish_s
 
 @jit
 def subtract_parts(candidates: Candidates, group: int, good: int, bad: int, per_part: Array) -> int:
-    """Set ``per_part`` to the parts of ``good`` minus ``bad``. Return the number of parts."""
+    """Set ``per_part`` to each part's count in candidate ``good`` minus its count in ``bad``.
+
+    A part is a set of features that `Candidates` share. Return the group's number of parts.
+    """
     count = clear_parts(candidates, group, per_part)
     add_to_parts(candidates, good, np.float32(1), per_part)
     add_to_parts(candidates, bad, np.float32(-1), per_part)
@@ -106,9 +109,10 @@ def perceptron_epoch(
     order: Sequence[int] | Array | None = None,
     step: float = 1.0,
 ) -> int:
-    """Learn from the groups in ``order``, and return in how many the pick was not the cheapest.
+    """Make a perceptron pass over the groups in ``order``, and return the number of mistakes.
 
-    Of equally cheap candidates, the weights move towards the one that scores highest.
+    A mistake is a group whose top-scoring candidate is not among its cheapest. Of equally cheap
+    candidates, the weights move towards the one that scores highest.
 
     >>> perceptron_epoch(AveragedWeights.zeros(2), Candidates.plain([[0], [1]], [1, 0], [0, 2]))
     1
@@ -136,7 +140,11 @@ class Perceptron(Ranker):
 
 
 class Metric(NamedTuple):
-    """A `Metric` holds `jit` functions that rate candidates, possibly by earlier choices."""
+    """A `Metric` holds the `jit` functions that give MIRA each candidate's gain (higher is better).
+
+    A gain may depend on the candidates that earlier updates chose, as with BLEU's background
+    corpus.
+    """
 
     #: ``(state, start, size, gains)`` fills in the gains of a span of candidates. It may write
     #: any finite numbers to a vector's worth after them.
@@ -191,7 +199,10 @@ def _squared_distance(
 
 @jit
 def _first_highest(buffers: GroupBuffers, size: int, sign: int) -> int:
-    """Return the first argmax of ``scores + sign * gains``. Scores must be padded with -inf."""
+    """Return the first argmax of ``scores + sign * gains``: MIRA's hope for 1, and fear for -1.
+
+    Both arrays are in ``buffers``, and the scores must be padded with -inf after ``size``.
+    """
     scores, gains, _ = buffers
     highest = broadcast(-np.inf, SCORES)
     for at in range(0, size, AT_ONCE):
@@ -249,9 +260,10 @@ def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
 
 
 class Mira(Ranker):
-    """`Mira` learns ``size`` weights. ``step`` is the paper's C, the largest step of one update.
+    """`Mira` learns ``size`` weights by k-best MIRA. ``step`` is C, the cap on an update's step.
 
-    ``metric`` reads the state that `learn` is given. The default one reads the candidates' costs.
+    ``metric`` computes the candidates' gains from the ``state`` that is passed to `learn`. By
+    default, a candidate's gain is its negated cost.
 
     >>> ranker = Mira(2, step=0.25)
     >>> ranker.learn(Candidates.plain([[0], [1]], costs=[1, 0], group_offsets=[0, 2]))

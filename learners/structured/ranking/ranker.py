@@ -1,8 +1,9 @@
-"""This module has what all rankers share: candidates, their scores, an interface, and epochs.
+"""This module has what all rankers share: `Candidates`, their scoring, `Ranker` and ensembles.
 
-Candidates come in groups, and share parts within a group. An epoch runs over chunks of groups. A
-weight table has a power of two of slots for hashed features, and then a slot for each dense
-feature.
+Candidates come in *groups*, such as one sentence's n-best list. A *part* is a set of sparse
+features that a group's candidates can share. A *chunk* is one `Candidates`, and an epoch may run
+over many. A weight table has ``2 ** bits`` slots for hashed features, and then a slot for each
+dense feature.
 """
 
 from __future__ import annotations
@@ -28,9 +29,10 @@ SCORES = Lanes(np.float32, AT_ONCE)
 
 
 class Candidates(NamedTuple):
-    """`Candidates` holds groups of candidates. Each is a sum of parts, plus dense features.
+    """`Candidates` holds groups of candidates to rank, such as n-best lists, with their costs.
 
-    A part is a row of a batch. A group's candidates usually differ in few parts, so each part is
+    A candidate has dense features, and sparse features that are the sum of its *parts*. A part is a
+    row of the batch ``parts``. A group's candidates usually differ in few parts, so each part is
     stored, scored and updated once per group.
 
     >>> two = Candidates.plain([[1], [2, 3]], costs=[1, 0], group_offsets=[0, 2])
@@ -48,7 +50,10 @@ class Candidates(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch) -> Candidates:
-        """Return a candidate for each row but the shared rows, which cannot change a ranking."""
+        """Make a candidate of each row of a batch, with the row's label as its cost.
+
+        Shared rows are left out, since they cannot change a ranking.
+        """
         rows = np.flatnonzero(~batch.labels["is_shared"])
         group_offsets = np.searchsorted(rows, batch.group_offsets)
         first_rows = np.repeat(batch.group_offsets[:-1], np.diff(group_offsets))
@@ -69,7 +74,7 @@ class Candidates(NamedTuple):
         costs: Sequence[float] | Array,
         group_offsets: Sequence[int] | Array,
     ) -> Candidates:
-        """Return candidates that share no parts. ``features`` has each candidate's hashes."""
+        """Build `Candidates` from ``features``, which has a list of hashes for each candidate."""
         hashes = np.concatenate(features).astype(np.uint32)
         offsets = offsets_of(list(map(len, features))), np.array(group_offsets)
         return cls.of(Batch.of(hashes, np.ones(len(hashes), np.float32), *offsets, np.array(costs)))
@@ -80,7 +85,10 @@ class Candidates(NamedTuple):
 
 
 class GroupBuffers(NamedTuple):
-    """`GroupBuffers` has scratch for the largest group, and for one more vector after it."""
+    """`GroupBuffers` holds scratch arrays for one group at a time.
+
+    They fit the largest group, and the candidates' arrays have one SIMD vector's room to spare.
+    """
 
     scores: Array  # float32, per candidate
     amounts: Array  # float32, per candidate
@@ -96,7 +104,10 @@ class GroupBuffers(NamedTuple):
 def checked_order(
     weights: Array, candidates: Candidates, order: Sequence[int] | Array | None = None
 ) -> Array:
-    """Return the groups to visit, by default all, after checking that kernels stay in bounds."""
+    """Return ``order`` as an array of group indices, or all the indices if it is None.
+
+    Raise an error if it, or the size of ``weights``, would lead a kernel out of bounds.
+    """
     slots = len(weights) - len(candidates.dense)
     if slots < 1 or slots & (slots - 1):
         raise ValueError("a weight table needs a power of two of slots, then the dense weights")
@@ -122,7 +133,7 @@ def prefetch_span(array: Array, start: int, end: int, per_cache_line: int) -> No
 
 @jit
 def prefetch_group(candidates: Candidates, group: int) -> None:
-    """Prefetch a group's priors and dense features. The processor cannot predict a shuffle."""
+    """Prefetch a group's priors and dense features, as the CPU cannot foresee a shuffled order."""
     start, end = candidates.group_offsets[group], candidates.group_offsets[group + 1]
     prefetch_span(candidates.priors, start, end, FLOATS_PER_CACHE_LINE)
     for feature in range(len(candidates.dense)):
@@ -163,7 +174,7 @@ def score_group(weights: Array, candidates: Candidates, group: int, buffers: Gro
 
 @jit
 def clear_parts(candidates: Candidates, group: int, per_part: Array) -> int:
-    """Zero the amount of each of a group's parts, and return their number."""
+    """Zero ``per_part`` for each of a group's parts, and return the number of parts."""
     count = candidates.parts.group_offsets[group + 1] - candidates.parts.group_offsets[group]
     for part in range(count):
         per_part[part] = 0
@@ -181,7 +192,10 @@ def add_to_parts(
 
 @jit
 def part_features(candidates: Candidates, group: int, part: int, per_part: Array) -> range:
-    """Return the positions of a part's features, or an empty range if its amount is zero."""
+    """Return the range of a part's features in ``candidates.parts``.
+
+    The range is empty if ``per_part[part]`` is zero, so that an update skips the part.
+    """
     parts = candidates.parts
     row = parts.group_offsets[group] + part
     return range(parts.row_offsets[row], parts.row_offsets[row + (per_part[part] != 0)])
@@ -234,7 +248,9 @@ def best_of_groups(scores: Array, group_offsets: Array, dtype: type = np.float32
 
 
 class Ranker:
-    """A `Ranker` learns ``size`` weights: a power of two, plus one for each dense feature.
+    """A `Ranker` learns ``size`` weights that score candidates. It is the rankers' base class.
+
+    ``size`` must be a power of two, for the hashed features, plus the number of dense features.
 
     >>> Ranker(2).weights.averaged().tolist()
     [0.0, 0.0]
@@ -276,11 +292,11 @@ def _shuffled_epochs(
 
 
 class RankerEnsemble:
-    """A `RankerEnsemble` trains ``rankers`` on the same ``chunks``, each shuffled by the ``seed``.
+    """A `RankerEnsemble` trains several ``rankers`` on the same ``chunks``, and averages them.
 
-    Each ranker gets a different order. ``states`` is called for each ranker, and gives the state
-    of its metric for each chunk. The ensemble is an endless iterator, and each step is an epoch.
-    The result does not depend on ``threads``.
+    It is an endless iterator: each step runs an epoch and gives the mean weights. Each ranker has
+    its own shuffle, drawn from the ``seed``. ``states`` is called once for each ranker, and gives
+    the ``state`` of `Ranker.learn` for each chunk. The result does not depend on ``threads``.
 
     >>> from learners.structured.ranking import Perceptron
     >>> ensemble = RankerEnsemble([Perceptron(2)], [Candidates.plain([[0], [1]], [1, 0], [0, 2])])

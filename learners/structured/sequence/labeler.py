@@ -77,7 +77,10 @@ class SequenceLabeler(Model):
         return split_spans(names, lattice.sequence_offsets)
 
     def predict_proba(self, X: Named) -> list[np.ndarray]:
-        """Return each sequence's matrix of positions by `classes_`. Only a CRF is calibrated."""
+        """Return for each sequence the probabilities ``[position, label]``, in `classes_` order.
+
+        They are calibrated only if the learner is the CRF.
+        """
         self.require_fitted()
         lattice = _lattice(X, len(self.classes_))
         table = self.model_.marginals(lattice).reshape(-1, len(self.classes_))
@@ -109,7 +112,10 @@ def _are_all(items: Iterable[object], wanted: type | UnionType) -> bool:
 
 
 def _require_lists(lists: Any, message: str, item_type: type | UnionType = object) -> Any:
-    """Return ``lists`` if each of them is a list of ``item_type``. A string is no list."""
+    """Return ``lists`` if it is a list of lists of ``item_type``, or else raise ``message``.
+
+    The error is an `InputError`. A string does not count as an inner list.
+    """
     if not (
         isinstance(lists, Collection)
         and _are_all(lists, Collection)

@@ -33,7 +33,10 @@ if TYPE_CHECKING:
 
 
 class Labels(NamedTuple):
-    """`Labels` holds each label's attributes and edge features. Build it with `of` or `plain`.
+    """`Labels` describes a set of labels to a sequence model. Build it with `of` or `plain`.
+
+    A label's *attributes*, such as its case and gender, let similar labels share weights. *Edge
+    features* are the hashes that score one label following another.
 
     >>> Labels.of([[0, 1], [0, 2]], edges=[[[1], [2]], [[3], [4]]]).attributes.tolist()
     [[0, 1], [0, 2]]
@@ -51,10 +54,12 @@ class Labels(NamedTuple):
         edges: ArrayLike,
         edge_classes: Any = None,
     ) -> Labels:
-        """Return labels whose attributes are small numbers, such as one for each case and gender.
+        """Build `Labels` from each label's ``attributes`` and the hashes ``edges[left, right]``.
 
-        A context costs a weight for every number up to the largest. Labels that edge features
-        do not tell apart may share an edge class; by default each has its own.
+        Attributes should be small numbers, such as one for each case and gender, because each
+        context feature takes a weight for every number up to the largest. ``edge_classes`` maps
+        each label to its index in ``edges``, so labels can share edges; by default each has its
+        own.
         """
         items, sizes = (
             [attribute for row in attributes for attribute in row],
@@ -73,7 +78,10 @@ class Labels(NamedTuple):
 
     @classmethod
     def plain(cls, count: int, edge_features: int = 1) -> Labels:
-        """Return unrelated labels. Each is its own attribute, and each pair has its own edges."""
+        """Return ``count`` labels that share no weights, as in an ordinary linear-chain CRF.
+
+        Each label is its own attribute, and each pair of labels has its own edge features.
+        """
         edges = np.arange(1, 1 + count * count * edge_features)
         return cls.of([[at] for at in range(count)], edges.reshape(count, count, edge_features))
 
@@ -147,7 +155,10 @@ class Lattice(NamedTuple):
         return self.labels == np.repeat(gold_labels, np.diff(self.candidate_offsets))
 
     def numbers(self, sequences: ArrayLike | None = None) -> Array:
-        """Return a checked copy of these sequence numbers, or by default all the numbers."""
+        """Return the indices ``sequences`` as a new array, or all sequences' indices if it is None.
+
+        Raise `InputError` if an index is out of range.
+        """
         count = len(self.sequence_offsets) - 1
         numbers = np.arange(count) if sequences is None else np.array(sequences, np.int64)
         if numbers.ndim != 1 or not are_below(numbers, count):
@@ -173,7 +184,10 @@ class Lattice(NamedTuple):
 
 
 class Beam(NamedTuple):
-    """A `Beam` keeps a position's ``width`` best candidates, if within ``window`` of the best.
+    """A `Beam` says how many candidates the search keeps at each position.
+
+    It keeps the ``width`` best, except for any whose path scores more than ``window`` below the
+    best.
 
     >>> Beam(width=4)
     Beam(width=4, window=inf)
@@ -184,7 +198,10 @@ class Beam(NamedTuple):
 
 
 class Trellis(NamedTuple):
-    """A `Trellis` is the scratch for one sequence. A *state* is a place in a position's beam."""
+    """A `Trellis` holds the scratch arrays for searching one sequence.
+
+    A *state* is one entry of a position's beam: a candidate, with the best path that reaches it.
+    """
 
     scores: Array  # float32, of each candidate by itself
     slots: Array  # int64, the rows of one position's contexts
@@ -233,9 +250,10 @@ class SearchSpace(NamedTuple):
 
 @jit
 def find_rows(space: SearchSpace, position: int, dropout: float, salt: int) -> int:
-    """List the weight rows of a position's contexts, and return their number.
+    """Write to ``trellis.slots`` where the weights of each of a position's context features start.
 
-    A share ``dropout`` of the contexts is left out, and ``salt`` picks which.
+    Return how many were written. A share ``dropout`` of the contexts is left out, and ``salt``
+    picks which.
     """
     contexts, count = space.lattice.contexts, 0
     dropped_below = np.int64(dropout * 65536)
@@ -262,7 +280,10 @@ def _prefetch_position(space: SearchSpace, position: int) -> None:
 
 @jit
 def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, salt: int) -> None:
-    """Score the candidates of a sequence. A position's only candidate has no rival, and gets 0."""
+    """Fill ``trellis.scores`` for the candidates at the positions ``start:end``, without edges.
+
+    A position's only candidate gets 0, as its score cannot change the best path.
+    """
     weights, labels, lattice, _, trellis, _ = space
     base = lattice.candidate_offsets[start]
     for position in range(start, end):
@@ -288,7 +309,10 @@ def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, s
 
 @jit
 def edge_slot(space: SearchSpace, position: int, left: int, right: int, column: int) -> int:
-    """Return the slot of one feature of the edge between two edge classes, or -1 for padding."""
+    """Return the weight's slot for the edge feature ``labels.edges[left, right, column]``.
+
+    The feature is first crossed with the position's edge context, if any. Padding gives -1.
+    """
     feature = space.labels.edges[left, right, column]
     if feature == 0:
         return -1
@@ -334,7 +358,10 @@ def _offer(
 
 @jit
 def search(space: SearchSpace, start: int, end: int) -> None:
-    """Fill the beams. The best path ends in the last position's first state."""
+    """Run beam search over the positions ``start:end``, and leave the beams in the trellis.
+
+    The best path ends in the first entry of the last position's beam.
+    """
     _, labels, lattice, beam, trellis, _ = space
     offsets, base = lattice.candidate_offsets, lattice.candidate_offsets[start]
     for at in range(end - start):
@@ -380,7 +407,11 @@ def best_path(trellis: Trellis, length: int, path: Array) -> None:
 
 @jit
 def sum_paths(space: SearchSpace, start: int, end: int) -> None:
-    """Run forward-backward over the beams, and fill the trellis's shares and arrivals."""
+    """Run forward-backward over the beams that `search` has filled.
+
+    ``trellis.shares`` gets each beam entry's marginal probability. ``trellis.arrivals`` gets, for
+    each entry, the probability of having come from each entry of the previous beam.
+    """
     trellis, last = space.trellis, end - start - 1
     counts, totals, shares = trellis.counts, trellis.totals, trellis.shares
     base = space.lattice.candidate_offsets[start]

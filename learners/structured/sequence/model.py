@@ -1,7 +1,8 @@
 """This module trains weights on lattices, and applies the trained weights to other lattices.
 
-The learners are the averaged perceptron and the CRF. They differ only in the paths that they move
-away from.
+The learners are the averaged perceptron and the CRF. Both move the weights towards the gold path.
+The perceptron moves them away from the best-scoring path, and the CRF away from all paths in
+proportion to their probabilities.
 """
 
 from __future__ import annotations
@@ -49,7 +50,10 @@ class Paths(NamedTuple):
 
 @kernel
 def _infer(space: SearchSpace, sequences: Array, paths: Paths, marginals: Array) -> None:
-    """Fill the marginals or, if they are empty, the paths. Two kernels would compile for longer."""
+    """Search the ``sequences``, and fill in ``marginals``, or ``paths`` if ``marginals`` is empty.
+
+    One kernel does both jobs, because two would take longer to compile.
+    """
     offsets, trellis = space.lattice.sequence_offsets, space.trellis
     for sequence in sequences:
         start, end = offsets[sequence], offsets[sequence + 1]
@@ -79,7 +83,10 @@ def _sum_edges(weights: Array, labels: Labels, sums: Array) -> None:
 def prepare(
     weights: Array, labels: Labels, lattice: Lattice, beam: Beam, summing: bool
 ) -> SearchSpace:
-    """Check what a kernel will be given, and make its scratch."""
+    """Check the weights, lattice and beam, and return a `SearchSpace` with a new `Trellis`.
+
+    ``summing`` also makes room for forward-backward.
+    """
     lattice.check(labels)
     if len(weights) <= labels.width:
         raise InputError("the weights have no room for a row")
@@ -104,7 +111,10 @@ class SequenceModel(NamedTuple):
     summed_edges: Array | None = None
 
     def with_summed_edges(self) -> SequenceModel:
-        """Return the same model, made faster on lattices without edge contexts."""
+        """Return the model with each pair of labels' edge score computed in advance.
+
+        That speeds up the search of lattices that have no edge contexts.
+        """
         sums = np.zeros(self.labels.edges.shape[:2], np.float32)
         _sum_edges(self.weights, self.labels, sums)
         return self._replace(summed_edges=sums)
@@ -123,7 +133,10 @@ class SequenceModel(NamedTuple):
         return paths
 
     def marginals(self, lattice: Lattice, sequences: ArrayLike | None = None) -> Array:
-        """Return each candidate's CRF probability; 0 off the beam, or outside ``sequences``."""
+        """Return each candidate's marginal probability under the CRF.
+
+        It is 0 for candidates that the beam drops, and for those outside the given ``sequences``.
+        """
         marginals, unasked = np.zeros(len(lattice.labels)), Paths(np.empty(0, int), np.empty(0))
         _infer(self._space(lattice, summing=True), lattice.numbers(sequences), unasked, marginals)
         return marginals
@@ -184,7 +197,10 @@ def _step(updater: _Updater, slot: int, gradient: float) -> None:
 def _set_scores(
     space: SearchSpace, updater: _Updater, correct: Array, start: int, end: int, bonus: float
 ) -> None:
-    """Add a bonus to wrong candidates. Where none is marked correct, none is wrong."""
+    """Set the trellis's scores to the saved scores, plus ``bonus`` for each wrong candidate.
+
+    At a position where no candidate is marked correct, none counts as wrong.
+    """
     offsets, base = space.lattice.candidate_offsets, space.lattice.candidate_offsets[start]
     for position in range(start, end):
         is_labelled = False
