@@ -274,10 +274,8 @@ def from_records(records: list[Any], recipe: Recipe) -> Examples:
             ) from None
         run_offsets.append(len(collector.run_ends))
     namespaces = [str(name) for name in collector.namespaces]
-    run_namespaces, ends = (
-        np.array(collector.run_namespaces, int),
-        np.array(collector.run_ends, int),
-    )
+    run_namespaces = np.array(collector.run_namespaces, int)
+    ends = np.array(collector.run_ends, int)
     owners = np.repeat(run_namespaces, np.diff(ends, prepend=0))
     hashes = hash_names(
         collector.names, namespace_seeds(namespaces, recipe)[owners], recipe.hash_all

@@ -124,10 +124,8 @@ def _add_gradient(
         _score(matrix, row, weights, scores, lanes)
         curvatures[row] = 0
         for fold in range(objective.folds):
-            fold_scores, importance = (
-                scores[fold * objective.outputs :],
-                objective.importances[row, fold],
-            )
+            fold_scores = scores[fold * objective.outputs :]
+            importance = objective.importances[row, fold]
             if importance:
                 loss, curvature = _loss(
                     objective.loss, fold_scores, objective.targets, row, objective.outputs
@@ -169,10 +167,8 @@ def _add_products(
     """
     for row in range(0, len(curvatures), step):
         for left in range(matrix.offsets[row], matrix.offsets[row + 1]):
-            place, factor = (
-                places[matrix.columns[left]],
-                curvatures[row] * step * matrix.values[left],
-            )
+            place = places[matrix.columns[left]]
+            factor = curvatures[row] * step * matrix.values[left]
             if place < len(half):
                 half[place, place] += factor * matrix.values[left] / 2
                 for right in range(matrix.offsets[row], left):

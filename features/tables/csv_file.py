@@ -377,10 +377,8 @@ class CsvFile(TableSource):
 
     def _has_swallowed_rows(self, row: bytes) -> bool:
         """Return whether a row of several lines is probably several rows joined by stray quotes."""
-        separator, lines = (
-            self._dialect.separator.encode(),
-            [*filter(bytes.strip, row.split(b"\n"))],
-        )
+        separator = self._dialect.separator.encode()
+        lines = [*filter(bytes.strip, row.split(b"\n"))]
         may_be_prose = separator != b"\t" and (len(lines) < 3 or separator + b" " in row)
         counts = {line.count(separator) for line in lines}
         return len(self.names) > 1 and not may_be_prose and counts == {len(self.names) - 1}

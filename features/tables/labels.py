@@ -192,10 +192,8 @@ def classes_in(table: Table, column: Column, known: Sequence[Any] = ()) -> Coded
         if all(re.fullmatch("0|-?[1-9][0-9]*", value) for value in values):
             values = [*map(_spelling, values)]
     if table.container == "csv" or known:
-        exact, spellings = (
-            {*known},
-            {_spelling(label): label for label in sorted_if_possible(known)},
-        )
+        exact = {*known}
+        spellings = {_spelling(label): label for label in sorted_if_possible(known)}
         values = [
             value if value in exact else spellings.setdefault(_spelling(value), value)
             for value in values

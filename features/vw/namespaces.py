@@ -431,10 +431,8 @@ def add_entries(
         start, end = _name_of(text, names, feature)
         for entry in entries_near(dictionary_table, text, start, end):
             if is_entry_of(dictionary_table, entry, identity, text, (start, end)):
-                first, last = (
-                    dictionary_table.feature_offsets[entry],
-                    dictionary_table.feature_offsets[entry + 1],
-                )
+                first = dictionary_table.feature_offsets[entry]
+                last = dictionary_table.feature_offsets[entry + 1]
                 counts.entries += last - first
                 for at in range(first, last if counts.entries <= counts.entry_room else first):
                     hash_, value = dictionary_table.hashes[at], dictionary_table.values[at]

@@ -124,11 +124,9 @@ class TableService(Service):
                 pipeline, formatter, pipeline.predict([dict.fromkeys(model.schema_.names)]), options
             )
         with self._lock:
-            self._model, self._formatter, self._names = (
-                model,
-                formatter,
-                ColumnNames(model.schema_.names),
-            )
+            self._model = model
+            self._formatter = formatter
+            self._names = ColumnNames(model.schema_.names)
 
     def _lines(self, rows: list[dict[str, Any]]) -> bytes:
         pipeline = self._model.pipeline_

@@ -100,12 +100,10 @@ class ObjectDataset(BaseDataset):
         options: Options,
         validation: LabelledData | None = None,
     ) -> None:
-        self._scheme, self._data, self._options, self._validation = (
-            scheme,
-            data,
-            options,
-            validation,
-        )
+        self._scheme = scheme
+        self._data = data
+        self._options = options
+        self._validation = validation
         self._is_sweep = bool(options.sweep or options.tune)
         self._examples: dict[Hashable, Examples | None] = {}
         #: `configure` finds the classes, unless the caller has set those of an existing model.

@@ -166,10 +166,8 @@ def with_larger_scales(
         return None
     assembler = assembler_for(after, settings.recipe, False)
     is_number = assembler.layout.fields["reading"] <= AS_DATE
-    fields, positions = (
-        assembler.layout.fields[is_number],
-        np.compress(is_number, assembler.positions),
-    )
+    fields = assembler.layout.fields[is_number]
+    positions = np.compress(is_number, assembler.positions)
     numbers = np.clip(after.numbers(table), fields["lowest"], fields["highest"])
     sizes = np.fmax.reduce(abs(numbers - fields["centre"]) * fields["factor"], initial=0)
     counts = np.pad(before.scaling.weight, (0, len(after.columns)))[positions]
@@ -190,10 +188,8 @@ def has_raw_units(model: LinearModel, preprocessing: Preprocessing) -> bool:
         preprocessing.label_scale != 1 or preprocessing.label_centre or preprocessing.centres
     )
     if schema:
-        assembler, (factors, moves) = (
-            Assembler(schema, settings.recipe, True),
-            _changes(schema, None),
-        )
+        assembler = Assembler(schema, settings.recipe, True)
+        factors, moves = _changes(schema, None)
         is_scaled = ((factors != 1) | (moves != 0))[assembler.positions]
         ids = {*map(chr, assembler.layout.fields["namespace"][is_scaled])}
         crossed = {*"".join(settings.recipe.interactions)}

@@ -148,10 +148,8 @@ class StructuredPerceptron(Model):
         seed = options.random_seed if options.shuffle and not is_partial else None
         data = data_of(inputs, examples, seed, 0, rereads=passes > 1)
         if before:  # Training changes a copy, so that an error changes nothing.
-            weights, columns = (
-                AveragedWeights(*(array.copy() for array in before.weights)),
-                before.columns,
-            )
+            weights = AveragedWeights(*(array.copy() for array in before.weights))
+            columns = before.columns
         else:
             columns = examples and examples.columns
             settings = settings.replace(bits=bits_for(options, settings, columns))

@@ -232,10 +232,8 @@ class Pipeline:
 
     def examples(self, X: Any, shared: Any, reading: Mapping[str, Any]) -> Examples | None:
         """Return the features of examples to predict, or None for a file of VW text."""
-        inputs, (encoder, _, centres) = (
-            Inputs(X, shared, self.scheme.is_grouped),
-            self.preprocessing,
-        )
+        inputs = Inputs(X, shared, self.scheme.is_grouped)
+        encoder, _, centres = self.preprocessing
         if not inputs.is_vw_text_for(None, encoder):
             if encoder:
                 table = self._opened(inputs.X, reading)

@@ -128,10 +128,8 @@ def list_repeats(
             place, count = _claim(counts, int(np.int64(keys[at])), bits, floor)
             counts.entries[place] = before + at + 1
             if count > floor:
-                repeats[repeat_count].earlier, repeats[repeat_count].later = (
-                    count - 1 - floor,
-                    at - start,
-                )
+                repeats[repeat_count].earlier = count - 1 - floor
+                repeats[repeat_count].later = at - start
                 repeat_count += 1
         ends[row + 1] = repeat_count
 

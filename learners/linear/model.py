@@ -90,10 +90,8 @@ def rows_unlike(table: Array, fields: Array, part: slice) -> Array:
     """
     words = table.reshape(*table.shape[:2], -1).view(np.uint32)
     blank = np.ascontiguousarray(fields).reshape(len(table), -1).view(np.uint32)
-    changed_rows, width = (
-        np.empty(part.stop - part.start + 1, np.uint32),
-        _fixed_if(2, blank.shape[1]),
-    )
+    changed_rows = np.empty(part.stop - part.start + 1, np.uint32)
+    width = _fixed_if(2, blank.shape[1])
     return changed_rows[: _find_rows(words, blank, width, part.start, part.stop, changed_rows)]
 
 

@@ -79,11 +79,9 @@ class Predictor:
     def predict(self, data: Data) -> Predictions:
         """Return the predictions for all of some data."""
         task = self._model.task
-        outcomes, scores, sizes = (
-            [np.zeros(0, OUTCOME)],
-            [np.zeros(0, np.float32)],
-            [np.zeros(1, int)],
-        )
+        outcomes = [np.zeros(0, OUTCOME)]
+        scores = [np.zeros(0, np.float32)]
+        sizes = [np.zeros(1, int)]
         for batch, scored in scored_pass(data, self.runner):
             offsets = batch.group_offsets[scored.start : scored.end + 1]
             is_shared = batch.labels_of(scored.start, scored.end)["is_shared"]
@@ -148,11 +146,9 @@ class Predictor:
         self._look_up = indexer.bind(1, looks_ahead=True, completes=True)
         self._run = self.runner.bind(indexed, self._most_rows, self._most_features)
         self._source, self._results = source, self.runner.results
-        self._table, self._index, self._ready_rows = (
-            model.table,
-            model.index.arrays,
-            model.row_count,
-        )
+        self._table = model.table
+        self._index = model.index.arrays
+        self._ready_rows = model.row_count
         self._has_wildcards = indexer.has_wildcards
         self._namespaces = example.runs["namespace"].tobytes()  # Wildcards stand for these.
         self._needs_unit_values = self._learns and not model.has_scales

@@ -128,11 +128,9 @@ def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learn
     first, is_unit = batch.row_offsets[number], lookup.summary[0].is_unit
     size, distance = batch.row_offsets[number + 1] - first, learner.extent[0].prefetch_distance
     needs_sums = learns and learner.config.needs_running_sums
-    has_repeats, rows, staging = (
-        needs_sums and lookup.summary[0].has_repeats,
-        learner.rows,
-        learner.staging,
-    )
+    has_repeats = needs_sums and lookup.summary[0].has_repeats
+    rows = learner.rows
+    staging = learner.staging
     values, sizes, sums, squares = staging[0], staging[1], staging[2], staging[3]
     for at in range(0, size, WIDEST):
         is_feature = are_first(size - at)
@@ -261,10 +259,8 @@ def score_row(learner: Learner, row: Row, initial: Float, precision: type[np.flo
     """
     lanes, state, is_finite = learner.lanes, learner.state[0], True
     keeps_fields = learner.config.fetches_early and learner.config.needs_running_sums and row.learns
-    gravity, size = (
-        single(of_variants(learner, state.gravity, double(lanes))),
-        learner.config.row_step,
-    )
+    gravity = single(of_variants(learner, state.gravity, double(lanes)))
+    size = learner.config.row_step
     contraction = single(of_variants(learner, state.contraction, double(lanes)))
     for block in blocks_of(learner):
         if lane_bits(lanes_of(learner, learner.per_lane.wanted, block) != 0):

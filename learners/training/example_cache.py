@@ -95,10 +95,8 @@ class ExampleCache:
         empty = indexed._replace(
             **dict.fromkeys(("batch", "buffers", "lookup", "text", "piece"), nothing)
         )
-        packed, size = (
-            _Packed(empty, [(array.dtype, array.shape) for array in arrays], offsets),
-            offsets[-1],
-        )
+        packed = _Packed(empty, [(array.dtype, array.shape) for array in arrays], offsets)
+        size = offsets[-1]
         self.budget -= size
         if self.budget >= 0:
             if len(self._slab) < size:

@@ -42,10 +42,8 @@ def train_perceptron(
     if client is not None:
         from learners.training.cluster import mixed_epoch, on_cluster
 
-        one_pass, shards = (
-            functools.partial(mixed_epoch, client, one_pass),
-            on_cluster(client, data, settings),
-        )
+        one_pass = functools.partial(mixed_epoch, client, one_pass)
+        shards = on_cluster(client, data, settings)
     elif rivals_of:
         one_pass = functools.partial(_one_search_pass, rivals_of)
     history = []

@@ -72,10 +72,8 @@ def _write_entry(lines: _Scorings, entry: int, out: Array, at: int) -> int:
 def _write_scorings(lines: _Scorings, text: Array, out: Array) -> int:
     at = 0
     for line in range(len(lines.scores)):
-        at, label = (
-            write_value(out, at, np.float64(lines.scores[line]), FIXED, USUAL_DECIMALS),
-            lines.labels[line],
-        )
+        at = write_value(out, at, np.float64(lines.scores[line]), FIXED, USUAL_DECIMALS)
+        label = lines.labels[line]
         if label.tag_end > label.tag_start:
             at = write_bytes(out, write_byte(out, at, _SPACE), text, label.tag_start, label.tag_end)
         at = write_byte(out, at, _NEWLINE)
@@ -96,12 +94,10 @@ class Auditor:
         self, runner: Runner, indexed: IndexedBatch, namer: Namer, first_row: int, stream: IO[bytes]
     ) -> None:
         """Prepare to audit ``indexed``, which starts at row ``first_row`` of the namer's batch."""
-        self._runner, self._indexed, self._batch, self._stream = (
-            runner,
-            indexed,
-            indexed.batch,
-            stream,
-        )
+        self._runner = runner
+        self._indexed = indexed
+        self._batch = indexed.batch
+        self._stream = stream
         self._model = model = runner.model
         self._namer, self._first_row = namer, first_row
         self._learns = bool(runner.job["learns"][0])

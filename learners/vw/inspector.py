@@ -97,11 +97,9 @@ class Inspector:
         self._parser = RequestParser(
             grammar_for(model.settings, False), bool(model.settings.recipe.dictionaries)
         )
-        self._model, self._expander, self._lock = (
-            model,
-            functools.cache(Expander),
-            threading.RLock(),
-        )
+        self._model = model
+        self._expander = functools.cache(Expander)
+        self._lock = threading.RLock()
 
     def _read(self, example: Example) -> Batch:
         """Return a batch whose only row is the example.

@@ -25,11 +25,9 @@ class Logs:
     """`Logs` writes messages as the logging flags ask. With ``keeps``, it stores them instead."""
 
     def __init__(self, options: Options, keeps: bool = False) -> None:
-        self._options, self.keeps, self._notes_left = (
-            options,
-            keeps,
-            options.limit_output or math.inf,
-        )
+        self._options = options
+        self.keeps = keeps
+        self._notes_left = options.limit_output or math.inf
         self.reported: list[str] = []
         self.noted: list[str] = []
         #: A progress bar replaces this function, so that messages do not overwrite the bar.

@@ -93,10 +93,8 @@ class Session(Callbacks):
         check_files(options)
         self.options, self._goes_on = options, goes_on
         self.logs, self.bad_lines = logs or Logs(options), BadLines()
-        self.needs_tags, self.needs_text = (
-            bool(options.predictions or options.raw_predictions),
-            options.audit,
-        )
+        self.needs_tags = bool(options.predictions or options.raw_predictions)
+        self.needs_text = options.audit
         self.needs_model = goes_on or any(getattr(options, name) for name in MODEL_OUTPUTS)
         #: Whether the model was given its weights, and so is worth saving before it learns.
         self.has_weights = bool(options.initial_regressor)
@@ -319,11 +317,9 @@ class RequestRunner:
     """
 
     def __init__(self, session: Session, learns: bool, skips_bad_lines: bool = False) -> None:
-        self.session, self.predictor, model = (
-            session,
-            Predictor(session.runner, learns),
-            session.runner.model,
-        )
+        self.session = session
+        self.predictor = Predictor(session.runner, learns)
+        model = session.runner.model
         grammar = grammar_for(model.settings, learns, skips_bad_lines)
         self.parser = RequestParser(grammar, bool(model.settings.recipe.dictionaries))
         self.formatter = Formatter(model.task, output_from(session.options))

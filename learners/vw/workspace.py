@@ -440,10 +440,8 @@ class Workspace:
         """Return the state to pickle. A copy keeps the model and totals, but writes no outputs."""
         with self._lock:
             self._model.finish_minibatch()
-            options, totals = (
-                without_outputs(self._session.options),
-                self._session.runner.totals.copy(),
-            )
+            options = without_outputs(self._session.options)
+            totals = self._session.runner.totals.copy()
             return options, self._words, snapshot(self._model), totals, self._session.has_weights
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

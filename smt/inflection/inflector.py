@@ -186,10 +186,8 @@ def random_constraints(
 
     This imitates users, who give some categories, such as a noun's number, and omit the rest.
     """
-    categories, usual = (
-        categories_of(paradigms.language),
-        GivenCategories(_USUAL, paradigms.language),
-    )
+    categories = categories_of(paradigms.language)
+    usual = GivenCategories(_USUAL, paradigms.language)
     tags = (*paradigms.tags, "")  # The last stands for a tag that no cell has.
     lots, shares = random.random((2, len(gold.offsets) - 1))[:, owners_of(gold.offsets)]
     masks = np.array([usual.mask(class_of(tag)) for tag in tags])[gold.tags] * (lots < _USUAL_SHARE)

@@ -103,10 +103,8 @@ def spelled_out(
     The result also has a message for each token whose ``requests`` could not be met.
     """
     categories, lemmas = categories_of(paradigms.language), corpus["lemma"]
-    spellings, names = (
-        paradigms.spell(paradigms.form_facts["spelling"][forms]),
-        named(paradigms.tags, tags),
-    )
+    spellings = paradigms.spell(paradigms.form_facts["spelling"][forms])
+    names = named(paradigms.tags, tags)
     bits = categories.of_tags(paradigms.tags)[tags]
     unmet = categories.unmet(requests.constraints, bits)
     endings = requests.endings | _persons_of_subjects(paradigms, corpus, requests, bits)
@@ -116,10 +114,8 @@ def spelled_out(
             spellings[at], names[at] = whole
         else:
             unmet[at] |= requests.endings[at]
-    causes, describe = (
-        dict(requests.problems),
-        functools.cache(functools.partial(_unmet_message, paradigms)),
-    )
+    causes = dict(requests.problems)
+    describe = functools.cache(functools.partial(_unmet_message, paradigms))
     for at in np.flatnonzero(unmet).tolist():
         if cause := describe(lemmas[at], names[at], int(unmet[at])):
             causes[at] = [*causes.get(at, ()), cause]

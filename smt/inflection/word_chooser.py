@@ -213,10 +213,8 @@ def ldf_groups(
     spellings = spell(templates.forms, read_options)
     sets, which = attribute_sets(choices, groups.options)
     if as_thesis:
-        layout, sets = (
-            "{}:{} |t {} {}\n",
-            [[name for name in row if "." not in name] for row in sets],
-        )
+        layout = "{}:{} |t {} {}\n"
+        sets = [[name for name in row if "." not in name] for row in sets]
     else:
         layout, sets = "{0}:{1} |t {3} |w {2}\n", [[*row, "+".join(row)] for row in sets]
     attributes = np.array([" ".join(f"f^{name}" for name in row) for row in sets], object)

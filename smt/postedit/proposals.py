@@ -348,10 +348,8 @@ def repaired_lines(drafts: Drafts, reader: DraftReader, changes: list[Change]) -
     """Return the drafts' lines with only ``changes`` made. Line numbers must be ascending."""
     lines, spellings = list(drafts.lines), reader.tokenizer.spellings.words
     for number, edits in groupby(changes, lambda change: change.line):
-        at, afters = (
-            int(drafts.ids.searchsorted(number)),
-            {change.word: change.after for change in edits},
-        )
+        at = int(drafts.ids.searchsorted(number))
+        afters = {change.word: change.after for change in edits}
         line, pieces, end = lines[at], [], 0
         tokens = drafts.tokens.spellings[drafts.words.offsets[at] :][: max(afters) + 1]
         for word, token in enumerate(map(spellings.__getitem__, tokens.tolist())):

@@ -126,10 +126,8 @@ class Tagset:
         """
         if len(self.columns) == 1:
             return list(tags)
-        complete, glue = (
-            functools.cache(self._complete),
-            functools.partial(glued, columns=self.columns),
-        )
+        complete = functools.cache(self._complete)
+        glue = functools.partial(glued, columns=self.columns)
         return [functools.reduce(glue, map(complete, tag.split(GLUE))) for tag in tags]
 
     def _complete(self, tag: str) -> str:
@@ -146,10 +144,8 @@ class Tagset:
         nearest = max(range(len(self)), key=closeness)
         values = dict(zip(self.columns, [tag, *self.names[nearest].split(_BETWEEN)[1:]]))
         if "feats" in values:
-            nearest_fields, items = (
-                set(self.tags[nearest].split(":")),
-                set(values["feats"].split("|")),
-            )
+            nearest_fields = set(self.tags[nearest].split(":"))
+            items = set(values["feats"].split("|"))
             items = items.difference(*map(self._implied, nearest_fields - fields))
             items = items.union(*map(self._implied, sorted(fields - nearest_fields)))
             values["feats"] = format_feats(parse_feats("|".join(sorted(items))))

@@ -102,11 +102,9 @@ def word_spans(line: str) -> list[Span]:
     spans = []
     for run in _UNSPACED.finditer(line):
         run_spans = [(run.start() + start, run.start() + end) for start, end in token_spans(run[0])]
-        tokens, first, last = (
-            [unescape(line[start:end]) for start, end in run_spans],
-            0,
-            len(run_spans),
-        )
+        tokens = [unescape(line[start:end]) for start, end in run_spans]
+        first = 0
+        last = len(run_spans)
         while first < last and _OPENING.fullmatch(tokens[first]):
             first += 1
         while first < last and _CLOSING.fullmatch(tokens[last - 1]):

@@ -108,11 +108,9 @@ def _draw_counts(learner: Learner, block: int, learns: bool) -> Vector:
     Also set the lanes' targets, to NaN where the count is 0. As in VW, predicting draws numbers
     too.
     """
-    rounds, state, width = (
-        learner.reduction,
-        learner.state[0],
-        lane_count(learner.reduction.below.lanes),
-    )
+    rounds = learner.reduction
+    state = learner.state[0]
+    width = lane_count(learner.reduction.below.lanes)
     per_lane, random = rounds.below.per_lane, state.random
     for at in range(width):
         lane, problem = block * width + at, rounds.problems[block * width + at]

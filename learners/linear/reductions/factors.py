@@ -284,20 +284,16 @@ def _add_products(
     """
     factors, learns, count = flat.factors, out.learns, product.count
     drops, needs_sums = learns and factors.drops, learns and flat.single.config.needs_running_sums
-    kept, lane = (
-        _kept_factors(flat, count, drops),
-        product.left_lane + offset * factors.follows_problem,
-    )
+    kept = _kept_factors(flat, count, drops)
+    lane = product.left_lane + offset * factors.follows_problem
     fixed = _left_factors(flat, row, left, lane, count, lane_bits(kept) * np.uint64(learns))
     fixed = where(kept, fixed * (0.5 if factors.drops and not learns else 1) * row.values[left], 0)
     lanes, span = load(_LANES, 0, WIDE_ROWS) + product.right_lane, factors.spans[product.right]
     # Rules with running sums skip a feature of size 0, which is quicker than removing it.
     if drops and not needs_sums:
-        lanes, fixed, count = (
-            compress(lanes, kept),
-            compress(fixed, kept),
-            count_ones(lane_bits(kept)),
-        )
+        lanes = compress(lanes, kept)
+        fixed = compress(fixed, kept)
+        count = count_ones(lane_bits(kept))
     for right in range(span[0], span[1]):
         values = fixed * row.values[right]
         store(out.rows, size, lanes + row.rows[right])

@@ -193,10 +193,8 @@ def network_step(update: Callable[..., bool]) -> Step:
             row = row_over(view.rows, view.staging, size, True)
             put_features(row, 0, WIDE_ROWS + places[lane], WIDE + 1)
             pad(row)
-            target, owner = (
-                np.float32(number - 0.5) / spread,
-                lane if is_bias else first + layers.units,
-            )
+            target = np.float32(number - 0.5) / spread
+            owner = lane if is_bias else first + layers.units
             solve(view, row, owner, target, np.float32(1), np.float32(0))
 
     @jit
@@ -213,12 +211,10 @@ def network_step(update: Callable[..., bool]) -> Step:
     def step(
         flat: ReductionState, row: Row, offset: int, target: Float, importance: Float
     ) -> tuple[Float, Float]:
-        layers, state, learns, is_finite = (
-            flat.network,
-            flat.single.state[0],
-            target == target,
-            True,
-        )
+        layers = flat.network
+        state = flat.single.state[0]
+        learns = target == target
+        is_finite = True
         first, lowest, highest = offset * (not layers.shares_hidden), state.lowest, state.highest
         for is_bias in (True, False):
             if flat.is_training:
@@ -233,10 +229,8 @@ def network_step(update: Callable[..., bool]) -> Step:
                 _drop_half(flat, half == 0)
             output, lane = _output_row(flat, row, offset), offset + layers.units
             solved = solve(flat.single, output, lane, target, importance, flat.current[0].initial)
-            answer, is_finite = (
-                solved if half == 0 else answer,
-                is_finite & (solved[0] == solved[0]),
-            )
+            answer = solved if half == 0 else answer
+            is_finite = is_finite & (solved[0] == solved[0])
             if learns:
                 _propagate(flat, offset, solved[1], target)
         if learns:
@@ -314,8 +308,6 @@ class HiddenLayer(Reduction):
             return None
         units = np.arange(self.settings.hidden_units)
         keys = np.append(np.column_stack([units, np.full_like(units, AFTER_COMMA)]), NO_KEY)
-        values, offsets = (
-            np.column_stack([scored.details, scored.scores]),
-            np.arange(len(labels) + 1),
-        )
+        values = np.column_stack([scored.details, scored.scores])
+        offsets = np.arange(len(labels) + 1)
         return lines_of(labels, GENERAL, np.tile(keys, len(labels)), values, offsets * len(keys))

@@ -79,10 +79,8 @@ def _settle(
     """Update one feature's winnings and gradient sums, and return its bet (unnormalised weight)."""
     scale = read_field(learner, table, place, _SCALE)
     scale = where(learns, max(scale, abs(value)), scale)
-    steepest, least = (
-        read_field(learner, table, place, _STEEPEST),
-        learner.parameters[0].ftrl_beta[0],
-    )
+    steepest = read_field(learner, table, place, _STEEPEST)
+    least = learner.parameters[0].ftrl_beta[0]
     steepest = where(abs(slopes) > steepest, max(abs(slopes), least), steepest)
     bet, gradient = _bet(learner, table, place, steepest * scale), slopes * value
     write_field(learner, table, place, _SCALE, scale)

@@ -124,10 +124,8 @@ def find_rates(learner: Learner, table: Array, row: Row, gains: Vector) -> tuple
             prefetch_rows(learner, table, row, first, WIDEST // 2)
         else:
             fetch_fields(learner, table, row, first)
-        sums, squared = (
-            of_features(learner, row.sums, first),
-            of_features(learner, row.squares, first),
-        )
+        sums = of_features(learner, row.sums, first)
+        squared = of_features(learner, row.squares, first)
         size, scales, squares = ones, ones, ones
         if config.has_scales:
             size = of_features(learner, row.sizes, first)
@@ -207,11 +205,9 @@ def _regularise(learner: Learner, steps: Vector, slopes: Vector) -> Vector:
     store(spare, 0, steps)
     store(spare, WIDEST, slopes)
     for lane in range(lane_count(steps)):
-        step, slope, variant = (
-            spare[lane],
-            spare[WIDEST + lane],
-            lane * (learner.config.variants > 1),
-        )
+        step = spare[lane]
+        slope = spare[WIDEST + lane]
+        variant = lane * (learner.config.variants > 1)
         if abs(step) > _NEGLIGIBLE:
             effective_rate = -np.float64(step) / slope if abs(slope) > _NEGLIGIBLE else 0.0
             state.contraction[variant] *= 1 - parameters.l2[lane] * effective_rate

@@ -122,11 +122,9 @@ class Csoaa(Task):
             may_learn: bool,
             results: Results,
         ) -> Status:
-            per_lane, state, outcome = (
-                learner.per_lane,
-                learner.state[0],
-                results.outcomes[0][group],
-            )
+            per_lane = learner.per_lane
+            state = learner.state[0]
+            outcome = results.outcomes[0][group]
             label, first_class = batch.labels[group], state.first_class
             costs = batch.costs[label.cost_start : label.cost_end]
             outcome.target, outcome.weight = np.nan, 1

@@ -170,11 +170,9 @@ class Ect(Task):
             Record in ``has_won`` whether it won each tournament that it finished. Return the number
             of those tournaments, or -1 after an overflow.
             """
-            nodes, has_won, classes = (
-                learner.task.nodes,
-                learner.task.has_won,
-                learner.config.classes,
-            )
+            nodes = learner.task.nodes
+            has_won = learner.task.has_won
+            classes = learner.config.classes
             node, ended = nodes[place].winner, 0
             is_left = nodes[node].left == place
             while node:
@@ -232,10 +230,8 @@ class Ect(Task):
             if label.target < 1 or label.target > learner.config.classes:
                 return Status.BAD_LABEL
             learns = may_learn and not np.isnan(label.target)
-            importance, row = (
-                importance_of(learner, label, learns),
-                stage(learner, batch, lookup, number, learns),
-            )
+            importance = importance_of(learner, label, learns)
+            row = stage(learner, batch, lookup, number, learns)
             outcome.target, outcome.weight = label.target, importance
             place = champion(learner, row)
             last_match = max(learner.task.nodes[max(place, 0)].winner - learner.config.classes, 0)

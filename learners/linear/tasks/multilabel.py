@@ -113,11 +113,9 @@ class Multilabel(Task):
             may_learn: bool,
             results: Results,
         ) -> Status:
-            per_lane, label, outcome = (
-                learner.per_lane,
-                batch.labels[group],
-                results.outcomes[0][group],
-            )
+            per_lane = learner.per_lane
+            label = batch.labels[group]
+            outcome = results.outcomes[0][group]
             if not _set_targets(batch, label, per_lane.target, learner.config.classes):
                 return Status.BAD_LABEL
             outcome.target, outcome.weight = label.target, label.importance

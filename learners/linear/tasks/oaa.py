@@ -204,11 +204,9 @@ class Oaa(Task):
             may_learn: bool,
             results: Results,
         ) -> Status:
-            per_lane, state, outcome = (
-                learner.per_lane,
-                learner.state[0],
-                results.outcomes[0][group],
-            )
+            per_lane = learner.per_lane
+            state = learner.state[0]
+            outcome = results.outcomes[0][group]
             number, first_class = batch.group_offsets[group], state.first_class
             label = batch.labels[number]
             learns = may_learn and not np.isnan(label.target)

@@ -250,11 +250,9 @@ class Scalar(Task):
             may_learn: bool,
             results: Results,
         ) -> Status:
-            per_lane, outcomes, number = (
-                learner.per_lane,
-                results.outcomes,
-                batch.group_offsets[group],
-            )
+            per_lane = learner.per_lane
+            outcomes = results.outcomes
+            number = batch.group_offsets[group]
             label, variants = batch.labels[number], range(learner.config.variants)
             target, is_allowed = _checked(learner.config, label.target, results.negatives_seen)
             if not is_allowed:

@@ -87,10 +87,8 @@ class ClozeLearner:
 
         ``kept`` is the dropout mask for those states.
         """
-        labels, sources = (
-            self._labels[batch.tokens],
-            [batch.previous[order] for order in batch.orders],
-        )
+        labels = self._labels[batch.tokens]
+        sources = [batch.previous[order] for order in batch.orders]
         seen = np.hstack([trace.states.take(rows, 0) for trace, rows in zip(traces, sources)])
         seen *= kept
         by_score = np.tanh((seen @ self.weights + self.bias) / 2) / 2 + 0.5  # A quick sigmoid.

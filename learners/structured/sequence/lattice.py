@@ -61,10 +61,8 @@ class Labels(NamedTuple):
         each label to its index in ``edges``, so labels can share edges; by default each has its
         own.
         """
-        items, sizes = (
-            [attribute for row in attributes for attribute in row],
-            list(map(len, attributes)),
-        )
+        items = [attribute for row in attributes for attribute in row]
+        sizes = list(map(len, attributes))
         width = (int(max(items, default=0)) // ROW_STEP + 1) * ROW_STEP
         table = padded_rows(items, sizes, width, np.int32)
         classes = np.arange(len(table)) if edge_classes is None else edge_classes
