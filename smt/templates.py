@@ -87,7 +87,8 @@ def with_seed_of(old_text: str, template: str) -> str:
 def with_old_padding(templates: list[str]) -> list[str]:
     """Rewrite the templates of a version 1 tagger or parser, so that they hash as they did.
 
-    Version 1 padded each template with zeros to the length of the longest. Each term had brackets.
+    Version 1 padded each template with ``0`` terms until it had as many terms as the longest. Every
+    term had a ``[place]``, so counting the brackets counts the terms.
 
     >>> with_old_padding(["bias", "word[0]"])
     ['0 #2999287691', 'word[0] #2366326594']

@@ -102,7 +102,7 @@ class _Worker:
         errors = (parser.explain(fault, None, 0) for fault in parser.faults)
         faults, unanswered = {error.line: error for error in errors}, parser.group_count[0]
 
-        def run_groups(indexed: IndexedBatch, start: int, end: int) -> Iterator[ScoredGroups]:
+        def run_range(indexed: IndexedBatch, start: int, end: int) -> Iterator[ScoredGroups]:
             nonlocal unanswered
             for scored in self.session.runner.run(indexed, start, end):
                 if scored.end > scored.start:
@@ -118,7 +118,7 @@ class _Worker:
             for indexed in self._runner.batches(lambda error: faults.update({error.line: error})):
                 if self._learns:
                     _refuse_overflows(indexed.buffers, np.array([indexed.batch.group_count]))
-                self.session.take(indexed, functools.partial(run_groups, indexed))
+                self.session.take(indexed, functools.partial(run_range, indexed))
         except (InputError, MemoryError, OSError) as error:  # Under -p, the disk may be full.
             self.session.logs.note(str(error), "error")
             answers.write(self.error(error) * unanswered)

@@ -200,7 +200,7 @@ class ObjectDataset(BaseDataset):
         data = self.training_data(settings, configuration.schedule.holdout_period)
         return data, self._validation_data(settings)
 
-    def batches_if_method_is_free(
+    def batches_for_automatic_training(
         self, configuration: Configuration
     ) -> tuple[Batch, Batch | None] | None:
         options, inputs, settings = configuration.options, self._data.inputs, configuration.settings

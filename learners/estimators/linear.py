@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -25,7 +26,7 @@ from learners.linear.predictor import Predictions
 from learners.linear.settings import Settings
 from learners.model import Model
 from learners.model_file import StoredModel
-from learners.options.parameters import ParameterOptions, set_parameters
+from learners.options.parameters import BY_PARAMETER, ParameterOptions, set_parameters
 from learners.options.table import Options
 from learners.training.passes import PassRecord
 
@@ -248,7 +249,12 @@ class LinearEstimator(Model):
         settings = storage.settings_of(stored)  # The command has written this model.
         if settings.task not in cls.scheme.tasks:
             raise InputError(f"a {cls.__name__} cannot use this model: open it with learners.load")
-        return {name: getattr(settings, name) for name in ("bits", "loss", "l1", "l2")}
+        stored_values, accepted = settings.as_dict(), inspect.signature(cls).parameters
+        return {
+            name: stored_values[option.name]
+            for name, (option, parameter) in BY_PARAMETER.items()
+            if name in accepted and option.name in stored_values and not parameter.to_options
+        }
 
     @classmethod
     def _migrated(cls, stored: StoredModel, version: int) -> StoredModel:

@@ -41,7 +41,7 @@ class Schedule(NamedTuple):
     holdout_period: int = 0  # With 0, no example is held out by its number.
     holdout_after: int = 0
     patience: int = 3  # Training stops after this many passes without a better held-out score.
-    folds: bool = False  # The pending L1 and L2 are applied to the table after each pass.
+    applies_penalties: bool = False  # Whether each pass ends by applying the pending L1 and L2.
     metrics: tuple[str, ...] = ()  # The first, if there is one, judges in place of the loss.
 
 
@@ -69,7 +69,7 @@ class BaseDataset:
         """Return the examples to pass over, and any examples to validate on."""
         raise NotImplementedError
 
-    def batches_if_method_is_free(
+    def batches_for_automatic_training(
         self, configuration: Configuration
     ) -> tuple[Batch, Batch | None] | None:
         """Return the training batch and any validation batch, for the solver or for tuning.

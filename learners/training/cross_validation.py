@@ -282,7 +282,7 @@ class SolverProblem:
 
 
 def _problem_in(dataset: BaseDataset, configuration: Configuration) -> SolverProblem | None:
-    batches = dataset.batches_if_method_is_free(configuration)
+    batches = dataset.batches_for_automatic_training(configuration)
     return SolverProblem.of(configuration, *batches) if batches else None
 
 

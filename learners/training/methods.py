@@ -41,7 +41,7 @@ def _choose_method(dataset: BaseDataset, configuration: Configuration) -> Method
     from learners.training.tuned_passes import train_tuned
 
     if not configuration.options.dask and (
-        batches := dataset.batches_if_method_is_free(configuration)
+        batches := dataset.batches_for_automatic_training(configuration)
     ):
         if problem := SolverProblem.of(configuration, *batches):
             return problem.solve

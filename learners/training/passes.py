@@ -321,7 +321,7 @@ class _ModelRun:
             if not self.runner.totals["labeled_weight"][HELD_OUT]:
                 self.runner.model.take_step()
             self.runner.note_labels()
-        if self._schedule.folds:
+        if self._schedule.applies_penalties:
             self.runner.model.fold()
 
     def judge(self, number: int, best: BestModel | None) -> None:

@@ -40,8 +40,8 @@ if TYPE_CHECKING:
     from features.names import NameIndex
     from learners.vw.audit import Auditor
 
-#: A `RunGroups` function runs the groups of a batch, from a start to an end.
-RunGroups = Callable[[int, int], Iterator[ScoredGroups]]
+#: A `RunRange` function runs the groups of a batch, from a start to an end.
+RunRange = Callable[[int, int], Iterator[ScoredGroups]]
 _REPORT_DUE = int(Status.REPORT_DUE)
 
 
@@ -149,6 +149,7 @@ class Session(Callbacks):
     def run_batch(
         self, runner: Runner, indexed: IndexedBatch, on_bad_line: Callable[[InputError], object]
     ) -> None:
+        """Call `take`, which uses this session's own runner and its own handling of bad lines."""
         self.take(indexed)
 
     def after_pass(self, progress: str, model: LinearModel) -> None:
@@ -252,10 +253,10 @@ class Session(Callbacks):
 
             self._names = NameIndex(model.index.slot_count)
 
-    def take(self, indexed: IndexedBatch, run_groups: RunGroups | None = None) -> None:
+    def take(self, indexed: IndexedBatch, run_range: RunRange | None = None) -> None:
         """Learn or predict a batch, and write its predictions, audit and progress.
 
-        If ``run_groups`` is given, it is called to run the examples in place of the session's
+        If ``run_range`` is given, it is called to run the examples in place of the session's
         runner, and must itself handle bad lines and ``save`` lines.
         """
         piece, auditor = indexed.piece, None
@@ -272,26 +273,26 @@ class Session(Callbacks):
             self.report.begin(piece)
             self.report.bar.move_to(indexed)
         try:
-            self._run_groups(indexed, auditor, run_groups)
+            self._run_and_write(indexed, auditor, run_range)
         finally:
             if auditor:  # What came before a bad line is printed too.
                 auditor.flush()
         if piece and piece.is_urgent:
             self.flush()
 
-    def _run_groups(
-        self, indexed: IndexedBatch, auditor: Auditor | None, run_groups: RunGroups | None
+    def _run_and_write(
+        self, indexed: IndexedBatch, auditor: Auditor | None, run_range: RunRange | None
     ) -> None:
-        batch, skips = indexed.batch, self.options.skip_bad_lines or bool(run_groups)
+        batch, skips = indexed.batch, self.options.skip_bad_lines or bool(run_range)
         handlers = self.bad_lines.skip if skips else refuse, self.save_as_told
-        run_groups = run_groups or functools.partial(self.runner.run_checked, indexed, *handlers)
+        run_range = run_range or functools.partial(self.runner.run_checked, indexed, *handlers)
         # Outputs that share a stream take turns, an example at a time.
         take_turns = len(self._outputs) + bool(auditor) > len(self._streams)
         step = 1 if auditor or take_turns else batch.group_count
         for start in range(0, batch.group_count, step):
             if auditor:
                 auditor.look_before(start)
-            for scored in run_groups(start, start + step):
+            for scored in run_range(start, start + step):
                 if auditor:
                     auditor.add(scored)
                     if take_turns:

@@ -106,8 +106,8 @@ def schedule_from(options: Options) -> Schedule:
     period = (options.holdout_period or USUAL_HOLDOUT_PERIOD) * (
         holds_out and passes > 1 and not after
     )
-    patience, folds = options.early_terminate, options.predict_only_model
-    return Schedule(passes, period, after, patience, folds, options.metrics)
+    patience, applies_penalties = options.early_terminate, options.predict_only_model
+    return Schedule(passes, period, after, patience, applies_penalties, options.metrics)
 
 
 def penalties_from(options: Options) -> dict[str, float]:

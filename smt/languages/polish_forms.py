@@ -112,7 +112,10 @@ def _link_chain(tokens: Tokens, is_member: Array) -> None:
 
 
 def _add_number(tokens: Tokens, fact: str, digits: Array) -> None:
-    """Add a ``fact`` with each token's value in ``digits``, hashed as stored models expect."""
+    """Add ``fact``, whose value for token i is the number ``digits[i]``, from 0 to 9.
+
+    The number is hashed as a character, and stored models depend on that.
+    """
     tokens.add_fact(fact, hash_names("0123456789").take(digits))
 
 

@@ -291,7 +291,7 @@ def coded(column: Column) -> Coded:
 class _Pool(NamedTuple):
     """A `_Pool` holds the strings that `table_text` copies from, as one array of bytes.
 
-    The table's `OtherLines` come first, and then each column's names.
+    The table's `OtherLines` come first, and then each column's distinct strings (`Coded.names`).
     """
 
     text: Array  # uint8, padded

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import learners
 from features.errors import InputError
 from learners.linear import model as model_module
 from learners.model_file import StoredModel, pack_strings, read_model, unpack_strings, write_model
@@ -136,3 +137,11 @@ def test_format_1_still_opens(here, name, rule):
     vw(f"-d data -b 8 --oaa 3 -q ab {rule} --passes 2 -c -r both")
     second_pass = (here / "both").read_text().splitlines(keepends=True)[3:]
     assert_same_text((here / "resumed").read_text(), "".join(second_pass))
+
+
+def test_a_model_of_the_command_loads_with_its_settings_as_parameters(here):
+    (here / "data").write_text("1 | a\n2 | b\n")
+    ours("data -b 20 -l 0.1 --power_t 0.3 --l2 1e-6 -f model")
+    parameters = learners.load("model").get_params()
+    expected = {"bits": 20, "learning_rate": 0.1, "power_t": 0.3, "l2": 1e-6}
+    assert {name: parameters[name] for name in expected} == expected

@@ -60,9 +60,9 @@ def flat_field_size(settings: Settings, index: RowIndex) -> int:
 
 
 def stacked(plain: Learner, settings: Settings, index: RowIndex, is_training: bool) -> Learner:
-    """Wrap ``plain`` in the state of the model's reductions, and return the task's `Learner`.
+    """Wrap ``plain``, the update rule's `Learner`, in the state of the model's reductions.
 
-    The result has a block of one lane for each score that the task needs.
+    In the result, each score that the task needs has its own block, which has one lane.
     """
     learner = plain
     if settings.is_nonlinear:
