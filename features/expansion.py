@@ -233,6 +233,9 @@ def _chain_runs(batch: Batch, row: int, side: int, plan: Plan, listed: int) -> i
 
     A namespace may occur in several runs (stretches of consecutive features), which are linked
     through ``plan.next_run``. If the batch records no runs, the whole row is one run.
+
+    ``listed`` is the list's length so far. ``side`` is `SHARED` if the row is being read as another
+    row's shared features, and otherwise `OWN`.
     """
     has_runs = len(batch.run_offsets) > 0
     first, end = (
@@ -282,7 +285,10 @@ def _add_namespace(batch: Batch, identity: int, plan: Plan, out: Batch, size: in
 
 @jit
 def _drop_linear(plan: Plan, listed: int, out: Batch, size: int) -> int:
-    """Remove the features that were only there to take part in interactions."""
+    """Remove the features that are only in ``out`` for interactions, and return its new size.
+
+    ``listed`` is the number of the row's namespace ids in ``plan.listed``.
+    """
     for position in range(listed - 1, -1, -1):
         namespace = plan.namespaces[plan.listed[position]]
         if not namespace.is_linear:

@@ -98,7 +98,7 @@ def stamp_if_any(path: FilePath | None) -> tuple[int, int] | None:
 
 
 class RecordStream(io.BufferedReader):
-    """A `RecordStream` holds the records of a VW cache. Any other stream holds text."""
+    """A `RecordStream` is an open VW cache file. Any other class of stream holds text."""
 
 
 #: A view takes an open input, and yields the bytes that are to be read in its place.

@@ -97,8 +97,9 @@ def murmur(text: Array, start: int, end: int, seed: int) -> Any:
 def _hash_lanes(
     text: Array, starts: Vector, lengths: Vector, seeds: Vector, hash_all: bool
 ) -> Vector:
-    """Hash names as VW does. A whole number is added to its seed, unless ``hash_all`` is set.
+    """Hash several names at once as VW does, one in each lane of the vectors.
 
+    A name that is a whole number hashes to that number plus its seed, unless ``hash_all`` is set.
     An empty name hashes to its seed.
     """
     words = gather_words(text, starts)

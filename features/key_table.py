@@ -44,7 +44,7 @@ class KeyTable(NamedTuple):
 
 @jit
 def clear(table: KeyTable, room: int) -> None:
-    """Forget all keys, and use as few slots as suit ``room`` new ones."""
+    """Forget all keys, and from now on use only the slots that ``room`` keys need."""
     slots = 2
     while slots < 2 * room:
         slots *= 2

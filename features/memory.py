@@ -48,8 +48,8 @@ def reserve(count: int, dtype: DTypeLike, huge_pages: bool = False) -> Array:
 def claim_pages(array: Array) -> None:
     """Have Linux allocate an array's huge pages now, using all cores, instead of on first use.
 
-    Allocating a gigabyte can take seconds on a virtual machine. Also, before Linux 6.13, a huge
-    page that is read before it is first written is broken up into small ones.
+    Allocating a gigabyte can take seconds on a virtual machine. Allocating first also keeps the
+    pages huge: before Linux 6.13, one that is read before it is written is broken into small ones.
     """
     if sys.platform == "linux" and array.nbytes >= HUGE_PAGE:
         advise, start = ctypes.CDLL(None).madvise, array.ctypes.data

@@ -374,7 +374,10 @@ def _assemble(
     run_offsets: Array,
     name_of: Callable[[int], Name],
 ) -> Examples:
-    """Return the examples, without the features whose value is zero."""
+    """Build `Examples` from flat arrays, without the features whose value is zero.
+
+    ``run_ends`` and ``identities`` have each run's end and its namespace id.
+    """
     kept = np.flatnonzero(values)
     ends = offsets_of(values != 0)[np.concatenate([[0], run_ends])]
     runs = np.zeros(len(run_ends), RUN)

@@ -70,8 +70,9 @@ class Recipe(NamedTuple):
         """Build and check a recipe from the parameters of the Python API.
 
         An interaction is a tuple of namespaces' whole names, or a string of first letters as in VW.
-        VW merges namespaces that share a first letter. Those listed in ``namespaces`` are kept
-        apart instead, if merging them would change the n-grams or a wildcard interaction.
+        ``namespaces`` lists the names that occur in the data. VW merges names that share a first
+        letter, but these are kept apart if merging would change the n-grams or a wildcard
+        interaction.
         """
         if isinstance(interactions, str):
             raise InputError("interactions must be a list, such as [('user', 'item')]")

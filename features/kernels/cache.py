@@ -47,7 +47,7 @@ def cache_folder() -> str:
 
 
 def is_cache_usable() -> bool:
-    """Create the cache folder, and return whether it is private, as a folder of code must be."""
+    """Create the cache folder, and return whether it is safe from other users' writes."""
     try:
         os.makedirs(cache_folder(), mode=0o700, exist_ok=True)
         return _is_private(os.stat(cache_folder()))

@@ -404,7 +404,10 @@ def _columns_at(builder: IRBuilder, addresses: Iterator[Value]) -> list[Value]:
 
 
 def _transpose(builder: IRBuilder, rows: list[Value]) -> list[Value]:
-    """Transpose four vectors within each block of four lanes, which processors do fastest."""
+    """Transpose each 4x4 matrix that is formed by the same four lanes of the four ``rows``.
+
+    Processors move lanes fastest within such a block of four.
+    """
     even_01, odd_01 = _deal(builder, rows[0], rows[1])
     even_23, odd_23 = _deal(builder, rows[2], rows[3])
     word_0, word_2 = _deal(builder, even_01, even_23)

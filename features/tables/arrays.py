@@ -120,7 +120,7 @@ def _word_set(words: tuple[str, ...], of_type: pa.DataType) -> pa.Array:
 
 
 def with_nulls(cells: pa.Array, is_null: Array) -> pa.Array:
-    """Return the cells, with a null in the place of each chosen one."""
+    """Return the cells, with a null wherever ``is_null`` is true."""
     if not is_null.any():
         return cells
     return pc.if_else(from_numpy(is_null), pa.nulls(1, cells.type)[0], cells)

@@ -452,7 +452,7 @@ def _cause(column: Column, cell: str, fault: int, number: float) -> str:
 
 
 def _printed(cells: pa.Array) -> pa.Array:
-    """Return cells of one type as strings. A float that is a whole number has no point."""
+    """Return cells of one type as strings. A whole float, such as 3.0, becomes "3"."""
     if pa.types.is_floating(cells.type):
         numbers = to_numpy(cells)
         is_whole = (np.floor(numbers) == numbers) & (abs(numbers) < 2**63)

@@ -284,7 +284,7 @@ class TableEncoder:
         return LabelledRows(table.take(rows), labels.take(rows), weights, counts)
 
     def classes_in(self, table: Table, allowed: Sequence[Any] | None) -> CodedLabels:
-        """Return each row's class. One that is not ``allowed`` is refused, unless that is None."""
+        """Return each row's class. If ``allowed`` is given, refuse a class that is not in it."""
         assert self.label
         distinct, positions = labels = classes_in(table, self.label, self.classes)
         if allowed is not None and (unknown := {*distinct} - {*allowed}):
@@ -313,8 +313,8 @@ class TableEncoder:
         """Return whether names made of digits must be hashed as strings, as by ``--hash all``.
 
         By default VW uses such a name's number as its hash, so 007 and 7 would be one category.
-        That default is kept only for numeric columns with numbers for names, which then never
-        collide.
+        That default is kept only if every column is numeric and is named by a number, as in a
+        matrix. Those columns then never collide.
         """
         columns = self.schema.columns
         return not all(column.name.isdigit() and column.kind == Kind.NUMBER for column in columns)
@@ -439,8 +439,9 @@ def _survey_of_stream(
 ) -> TrainingTable:
     """Do as `_survey` does for a source too large for memory, keeping only a sample of its rows.
 
-    A sample may miss a rare class, or the first value of a column that starts out blank. So those
-    columns are parsed in every part, for as long as they may bring something new.
+    A sample may miss a rare class, or the first value of a column that starts out blank. So the
+    label column and the blank columns are parsed in every part, for as long as they may bring
+    something new.
     """
     from features.tables.inference import has_values
 

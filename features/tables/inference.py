@@ -102,7 +102,10 @@ def guess_kind(table: Table, name: str) -> Kind:
 
 
 def _are_plain_numbers(strings: pa.Array) -> bool:
-    """Return whether a CSV's column surely holds numbers. Most do, and this is quick."""
+    """Return whether the strings are all plain numbers, and none has a leading zero as in 007.
+
+    This quick test settles most columns of a CSV.
+    """
     if (numbers := plain_numbers(strings)) is None or np.isnan(numbers).all():
         return False
     text, offsets = bytes_of(strings)

@@ -37,7 +37,7 @@ class CodedLabels(NamedTuple):
     positions: Array
 
     def take(self, rows: Array) -> CodedLabels:
-        """Return the labels of the chosen rows, which may have fewer classes."""
+        """Return the labels of the chosen rows, keeping only the classes that those rows have."""
         used, positions = np.unique(self.positions[rows], return_inverse=True)
         return CodedLabels([self.distinct[at] for at in used.tolist()], positions)
 
@@ -85,7 +85,7 @@ def numbers_in(table: Table, column: Column) -> Array:
 
 
 def weights_in(table: Table, column: Column, is_needed: Array) -> Array:
-    """Return a column of weights. A row whose weight is not needed may leave it blank."""
+    """Return a column of weights. A blank is refused where ``is_needed``, and is 0 elsewhere."""
     weights = numbers_in(table, column)
     is_bad = is_needed & ~(weights >= 0)
     table.reject(is_bad, lambda _row: "a weight must be a number of 0 or more", column.name)
@@ -240,7 +240,7 @@ class RowCounts(NamedTuple):
         return RowCounts(*sums)._replace(notes=notes[:MOST_NOTES] + notes[MOST_NOTES:][-2:])
 
     def described(self, use: str) -> str:
-        """Return the counts in words. ``use`` says what was done with the labelled rows."""
+        """Return the counts in words. ``use``, such as "tested", follows the `learned` count."""
         weightless = f", {self.weightless} with a weight of 0" * bool(self.weightless)
         return (
             f"{self.read} rows read: {self.learned} {use}, {self.unlabelled} unlabelled"

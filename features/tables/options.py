@@ -14,8 +14,8 @@ DECIMAL_MARKS, DATE_ORDERS = (".", ","), ("dmy", "mdy")
 class TableOptions(NamedTuple):
     """`TableOptions` holds the options for tables, under the names of their flags.
 
-    The first group of fields shapes the schema. The second group says how one file, or one frame,
-    is written. `of` makes the options from looser values.
+    The fields up to `missing` shape the schema. The rest say how one file, or one frame, is
+    written. `of` also accepts shorthands, such as one name in place of a tuple.
     """
 
     categorical: tuple[str, ...] = ()

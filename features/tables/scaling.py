@@ -102,9 +102,10 @@ class Scaling(NamedTuple):
     ) -> Scaling:
         """Return a copy whose centres and scales are set from the means and standard deviations.
 
-        Unless ``is_exact``, a column is updated only if its current centre or scale is far off.
-        With ``is_wary`` too, a column with few values is updated only if they would otherwise be
-        far too large. Columns are centred only if ``centres``, and never if they are mostly zero.
+        Unless ``is_exact``, a column is updated only if its current centre or scale is far off. If
+        ``is_wary`` is then set, a column that has seen few values is updated only if its scaled
+        values would otherwise be far too large. Columns are centred only if ``centres``, and never
+        if they are mostly zero.
         """
         deviation = np.sqrt(self.variance if centres else self.variance + self.mean**2)
         scale = np.where(deviation > 0, deviation, np.where(self.mean != 0, abs(self.mean), 1))

@@ -240,7 +240,11 @@ class Schema:
         return InputError(f"the model was fitted on {fitted}, and X is not like that")
 
     def check(self, table: Table, others: Collection[str] = (), may_grow: bool = False) -> None:
-        """Refuse a table that lacks a column, and dicts with a key that is no column."""
+        """Refuse a table that lacks one of the schema's columns, or dicts with an unknown key.
+
+        The keys in ``others`` are allowed. With ``may_grow``, so are new keys, unless one looks
+        like a misspelling of a missing column.
+        """
         if table.names != self.names:
             if table.container == self.container == "matrix":
                 raise wrong_width(len(table.names), len(self.columns))
@@ -342,7 +346,7 @@ def column_from_json(stored: Mapping[str, Any]) -> Column:
 
 
 def _is_index(name: str, user_named: Collection[str] = ()) -> bool:
-    """Return whether a column is a saved frame's index, which the user has not asked for."""
+    """Return whether a column is a saved pandas index that is not among ``user_named``."""
     return bool(NO_NAME.fullmatch(name)) and name not in user_named
 
 
@@ -382,7 +386,10 @@ def _without_identifiers(
 
 
 def _with_bins(column: Column, table: Table, bins: int | Sequence[float]) -> Column:
-    """Return a column with the given edges, or with the edges of ``bins`` equally full bins."""
+    """Return the column with its bin edges set from ``bins``.
+
+    ``bins`` is either the list of edges, or the number of equally full bins to make.
+    """
     from features.tables.cells import as_written_in, numbers_of
     from features.tables.inference import value_type_of
 

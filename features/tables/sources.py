@@ -61,7 +61,7 @@ class TableSource:
     def table_of(
         self, fetch: Callable[[int], Any], positions: Array, container: Container
     ) -> Table:
-        """Return a part's table, whose rows have these ``positions`` in the source."""
+        """Return a part's `Table`. ``positions`` has each row's line or number in the source."""
         table = Table(self.names, len(positions), fetch, container)
         table.source, table.positions, table.options = self.name, positions, self.options
         return table

@@ -71,7 +71,7 @@ def _replaced(strings: pa.Array, pattern: str, replacement: str = "") -> pa.Arra
 
 
 def read_numbers(strings: pa.Array, decimal_mark: str) -> Array:
-    """Return the strings as numbers with this decimal mark, and NaN where they are none.
+    """Parse the strings as numbers with this decimal mark. Any other string gives NaN.
 
     A number may have separated thousands, a currency, a percent sign, or brackets for its minus.
 

@@ -118,7 +118,7 @@ class Table:
 
     @classmethod
     def joined(cls, tables: Sequence[Table]) -> Table:
-        """Return the parts of a file, which hold Arrow's arrays, as one table."""
+        """Join the tables of a file's parts, whose columns are Arrow arrays, into one table."""
         import pyarrow as pa
 
         def fetch(position: int) -> pa.Array | pa.ChunkedArray | list[object]:
@@ -220,7 +220,7 @@ def suggestion(name: str, others: list[str]) -> str:
 
 
 def nearest(name: str, others: list[str]) -> str | None:
-    """Return the name that a misspelt one may stand for."""
+    """Return the name in ``others`` that ``name`` may be a misspelling of, or else None."""
     import difflib
 
     return next(iter(difflib.get_close_matches(name, others, 1, 0.75)), None)

@@ -35,7 +35,7 @@ class DictionaryTable(NamedTuple):
 
     @classmethod
     def of(cls, namespaces: list[int], words: list[bytes], entries: Batch) -> DictionaryTable:
-        """Return the table of these words. ``entries`` has a row of features for each word."""
+        """Build the table from each entry's namespace id, word, and row of ``entries``."""
         ids, count = np.array(namespaces, np.uint8), 1 << len(words).bit_length()
         places = hash_names(words) & np.uint32(count - 1) if words else np.zeros(0, np.uint32)
         order = np.argsort(places, kind="stable")

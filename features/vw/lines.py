@@ -61,7 +61,7 @@ def _number(text: Array, start: int, end: int) -> float:
 
 @jit
 def _read_labels(text: Array, start: int, end: int, label: np.record, costs: Array) -> Fault:
-    """Read a list of labels, which are whole numbers with commas between them."""
+    """Parse comma-separated class numbers, such as ``1,4,7``, and append them to ``costs``."""
     number, label.target = -1, 0
     for at in range(start, end + 1):
         if at < end and text[at] != _COMMA:

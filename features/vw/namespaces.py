@@ -165,7 +165,8 @@ def add_words(
 ) -> int:
     """Add consecutive features of the form ``name`` to ``out``, and return how many there were.
 
-    The caller must advance ``cursor``, its index into the delimiters, by one for each.
+    Each gets ``value``, and they follow the ``size`` features already in ``out``. The caller must
+    advance ``cursor``, its index into the delimiters, by one for each.
     """
     places, added, goes_on = names.delimiters.places, 0, True
     while goes_on:
@@ -369,7 +370,7 @@ def add_affixes(
 ) -> int:
     """Append the ``--affix`` features of the features ``span[0]:span[1]``; return the new size.
 
-    Those features must be the last ones in ``out``.
+    Those features must be the last ones in ``out``. ``identity`` is their namespace id.
     """
     size = span[1]
     for feature in range(span[0], span[1] if len(grammar.affixes) else span[0]):

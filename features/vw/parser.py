@@ -155,7 +155,7 @@ class TextParser:
         return size + int(size > 0 and self.text[size - 1] != NEWLINE)
 
     def make_room(self, capacity: int, keep: int = 0) -> None:
-        """Grow the buffer, if need be, keeping its first bytes."""
+        """Grow the buffer to ``capacity`` bytes if need be, keeping its first ``keep`` bytes."""
         if capacity > self.capacity:
             kept = self.text[:keep]
             self._allocate(capacity)

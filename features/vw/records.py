@@ -32,7 +32,10 @@ def header_of(version: str, bits: int) -> bytes:
 
 
 def read_header(file: io.BufferedReader) -> tuple[str, int] | None:
-    """Read a cache's header, and return VW's version and ``-b``. Return None for another file."""
+    """Read a cache's header, and return the version and the ``-b`` of the VW that wrote it.
+
+    Return None if the file is not a cache.
+    """
     if not (match := _HEADER.match(file.peek())):
         return None
     file.read(match.end())

@@ -101,7 +101,7 @@ def skip_blanks(text: Array, at: int) -> int:
 
 @jit
 def look_up(table: Array, hash_: np.uint32) -> int:
-    """Return the number of the name with this hash in a table of `KNOWN_NAME`, or -1."""
+    """Return the ``number`` field of the `KNOWN_NAME` record that has this hash, or else -1."""
     low, high = 0, len(table)
     while low < high:
         middle = (low + high) >> 1
@@ -114,7 +114,10 @@ def look_up(table: Array, hash_: np.uint32) -> int:
 
 @jit
 def spells(text: Array, start: int, end: int, word: Array, case_bit: int) -> bool:
-    """Return whether a span is ``word``. Pass `numbers.LOWER_CASE_BIT` to ignore letter case."""
+    """Return whether ``text[start:end]`` is ``word``.
+
+    ``case_bit`` is `numbers.LOWER_CASE_BIT` to ignore the text's letter case, and otherwise 0.
+    """
     if end - start != len(word):
         return False
     matched = 0
