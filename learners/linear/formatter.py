@@ -73,7 +73,8 @@ class Formatter:
         """Format a table's predictions as lines of ``class``, ``value`` or ``class:value`` items.
 
         ``classes`` count from 0. Each line has one item, unless ``offsets`` say where each line's
-        items start. ``values`` are rounded to float32's precision for numbers of the size ``unit``.
+        items start. ``values`` are rounded to as many decimals as float32 keeps in a number as
+        large as ``unit``.
         """
         decimals = _DIGITS - 1 - math.floor(math.log10(unit))
         keys = np.zeros(0, np.int64) if classes is None else classes.reshape(-1) + np.int64(1)

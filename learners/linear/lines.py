@@ -67,10 +67,10 @@ def lines_of(
     offsets: ArrayLike | None = None,
     ends: ArrayLike = (),
 ) -> Lines:
-    """Build `Lines` with a line for each label record in ``tags``, which locates the line's tag.
+    """Build `Lines` with a line for each of ``tags``, the label records that locate the tags.
 
     ``offsets`` say where each line's ``keys`` and ``values`` start. Without ``offsets``, each line
-    has one item.
+    has one item. ``ends`` marks the lines that an empty line follows.
     """
     return Lines(
         np.arange(len(tags) + 1) if offsets is None else np.ascontiguousarray(offsets, np.int64),

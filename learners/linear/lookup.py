@@ -3,9 +3,9 @@
 It finds each feature's row of the weight table. It also finds *repeats*, which are features in one
 row of a batch that share a hash slot, and so a weight.
 
-To find repeats, a count is kept for each slot, under its `index.key_of`. A row's counts start from
-the number of features before that row. Counts from earlier rows therefore look like zero, and
-nothing needs clearing.
+To find repeats, a count is kept for each slot, under its `index.key_of`. Each example counts up
+from a *floor*, the number of features in all earlier examples. An earlier example's counts cannot
+exceed the floor, so they are read as zero, and nothing needs clearing.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ def _bits_for(features: int) -> int:
 
 @jit
 def _begin(counts: SlotCounts, features: int) -> int:
-    """Add a batch's number of ``features`` to the running total, and return the previous total."""
+    """Add ``features`` to the number of features seen so far, and return the previous number."""
     if counts.features_before[0] + features >= 1 << 32:
         counts.entries[:] = counts.features_before[0] = 0
     counts.features_before[0] += features
@@ -246,9 +246,9 @@ def _prepare(
 
 @kernel
 def _count_products(batch: Batch, lookup: Lookup, products: Array, progress: Array) -> None:
-    """Raise ``longest_row`` in the lookup's summary to count the features that ``--lrq`` adds.
+    """Increase ``longest_row`` in the lookup's summary to allow for the features a reduction adds.
 
-    The same goes for ``--lrqfa``.
+    ``--lrq`` and ``--lrqfa`` add a feature for each factor of each pair of interacting features.
     """
     summary = lookup.summary[0]
     for row in range(batch.group_offsets[progress[0].groups]):
@@ -339,7 +339,7 @@ class Indexer(Expander):
         return IndexedBatch(piece, self.out, self.lookup)
 
     def bind(self, groups: int, looks_ahead: bool, completes: bool) -> Callable[[], int]:
-        """Return a function that runs `_prepare` on the first ``groups`` groups of `out`.
+        """Return a function that runs `_prepare` on the first ``groups`` groups of the batch `out`.
 
         That function returns how many features still lack a row of the weight table.
         """

@@ -96,8 +96,8 @@ def metrics_for(task: Task, names: Sequence[str]) -> list[_Metric]:
 def merit(loss: float, metrics: dict[str, float]) -> float:
     """Return a number for comparing models, where higher is better.
 
-    It is the first of the ``metrics``, or the loss if that is absent or NaN. Losses and errors are
-    negated.
+    It is the first of the ``metrics``. If there is none, or it is NaN, ``loss`` is used instead.
+    Losses and errors are negated.
     """
     name, value = next(iter(metrics.items()), ("", math.nan))
     return -loss if math.isnan(value) else value if name in _HIGHER_IS_BETTER else -value

@@ -135,8 +135,8 @@ def is_parallel(task: Task) -> bool:
 def score_count(task: Task) -> int:
     """Return how many numbers the kernel writes to `Results.scores` for each row and variant.
 
-    These are the task's scores and, if it has only one, any `ScoredGroups.details` after that
-    score.
+    These are the task's scores. If the task has only one score, a reduction may write extra numbers
+    after it, which become `ScoredGroups.details`.
     """
     if not (task.has_one_score and task.settings.reductions):
         return task.score_count()
@@ -155,7 +155,7 @@ def base_of(task: Task, rule: type[Rule]) -> BaseLearner:
 
 
 def for_task(plain: Learner, task: Task, index: RowIndex, is_training: bool) -> Learner:
-    """Return ``plain`` extended by the task's arrays, and by any reductions and class weights."""
+    """Add the task's arrays, reductions and class weights to ``plain``, the rule's `Learner`."""
     learner, settings = plain, task.settings
     if settings.reductions:
         from learners.linear.reductions.stack import stacked
@@ -268,7 +268,7 @@ class LinearModel:
         self.resumed_rates: dict[float, float] = {}
 
     def impose_settings(self) -> None:
-        """Overwrite the state's prediction range and first class with any that the settings fix."""
+        """Copy to the state any prediction limits or first class number that the settings give."""
         if self.settings.softmax:  # Only the scores' differences count, which clipping would erase.
             self.state["lowest"], self.state["highest"] = -_SOFTMAX_LIMIT, _SOFTMAX_LIMIT
         for name, value in (
@@ -342,7 +342,7 @@ class LinearModel:
         self._extent[0] = needed, distance * (table[0, :needed].nbytes > _CACHED_BYTES)
 
     def _grow(self, needed: int) -> None:
-        """Move to a table with room for at least ``needed`` rows.
+        """Replace `table` by a copy that has room for at least ``needed`` rows.
 
         Unused room costs no memory, except for the rest of each block's last huge page.
         """
@@ -454,8 +454,8 @@ class LinearModel:
     def starting_from(self, constant: Constant | None) -> LinearModel:
         """Set a new model's random initial weights, if any, and return the model.
 
-        ``constant`` has the constant feature's slot and initial weights. As in VW, it is ignored
-        unless the rule is gradient descent.
+        ``constant`` has the constant feature's slot and initial weights. As in VW, ``constant`` is
+        ignored unless the rule is gradient descent.
         """
         settings = self.settings
         if settings.matrix_rank or (settings.random_start and not settings.initial_weight):

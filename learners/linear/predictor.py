@@ -38,8 +38,8 @@ class Predictor:
 
     It serves one thread. Many examples go through `predict`, or through `indexed` and the runner.
     For one example, setting up the kernels would take far longer than running them. So `indexed`
-    binds the kernels to the arrays of a single example. When the caller puts another into the same
-    arrays, `prepare_one` and `run_one` cost three plain calls.
+    binds the kernels to the arrays of a single example. When the caller puts another example into
+    the same arrays, `prepare_one` and `run_one` cost three plain calls.
     """
 
     def __init__(self, runner: Runner, learns: bool = False) -> None:
@@ -171,8 +171,8 @@ class Predictor:
     def prepare_one(self, source: Batch) -> bool:
         """Expand and index the first group of ``source`` for `run_one`, with the bound kernels.
 
-        Return False if they do not suit it, as when it is too large. The caller then uses
-        `indexed`.
+        Return False if the bound kernels cannot take the group, as when it is too large. The caller
+        then uses `indexed`.
         """
         model = self._model
         if source is not self._source or self._results is not self.runner.results:

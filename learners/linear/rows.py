@@ -68,9 +68,9 @@ class Row(NamedTuple):
 
     The padding has the value 0, and points at the weight table's blank row.
 
-    The last four arrays are *running sums* and the like: each entry covers a feature and the
-    earlier features that share its weight. They let a rule work on whole vectors, and still give
-    each feature the update it would get in its turn.
+    ``sums``, ``squares``, ``largest`` and ``earliest`` are called the *running sums*: each entry
+    covers the values of a feature and of the earlier features that share its weight. They let a
+    rule work on whole vectors, and still give each feature the update it would get in its turn.
     """
 
     size: int
@@ -254,8 +254,8 @@ def score_row(learner: Learner, row: Row, initial: Float, precision: type[np.flo
     """Score a row into ``per_lane.raw``, for the classes that ``per_lane.wanted`` marks.
 
     Return False if a score is not finite. With `Config.fetches_early`, also run `fetch_fields` for
-    the coming update. ``precision`` is the type of the sum. In float64, rows tie if they differ
-    only in features that have no weight, as they do in VW.
+    the coming update. ``precision`` is the type of the sum. With float64, two rows that differ only
+    in features of weight 0 get exactly equal scores, as they do in VW.
     """
     lanes, state, is_finite = learner.lanes, learner.state[0], True
     keeps_fields = learner.config.fetches_early and learner.config.needs_running_sums and row.learns

@@ -65,7 +65,7 @@ def _add_to_totals(totals: np.record, outcome: np.record, features: int) -> None
 
 @jit
 def _note_label(results: Results, outcome: np.record) -> None:
-    """Count an outcome's label, and add the outcome to the reservoir sample (Vitter, 1985)."""
+    """Count an outcome's label, and offer the outcome to a reservoir sample (Vitter, 1985)."""
     counts, target = results.label_counts[_account_of(outcome)], outcome.target
     if -1 <= target < len(counts) - 1 and target == int(target):
         counts[int(target) + 1] += 1
@@ -348,8 +348,8 @@ class Runner:
     ) -> Iterator[ScoredGroups]:
         """Yield what `run` yields, and pass each bad group's error and line to ``on_bad_line``.
 
-        A line that asks for the model to be saved calls ``save`` with its tag. Divergence and
-        failed saves always raise.
+        If a line of the data asks for the model to be saved, call ``save`` with that line's tag.
+        Divergence and failed saves always raise.
         """
         for scored in self.run(indexed, start, end):
             yield scored

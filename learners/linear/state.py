@@ -136,7 +136,7 @@ class Learner(NamedTuple):
 
 @jit
 def narrowed(learner: Learner, block: int, first_lane: int) -> Learner:
-    """Return the learner restricted to one of its blocks."""
+    """Return the learner restricted to one block, with its norm sums offset by ``first_lane``."""
     return Learner(block, block + 1, first_lane, *learner[3:])
 
 
@@ -175,7 +175,8 @@ def write_field(learner: Learner, table: Array, place: int, field: int, vector: 
 def survives(learner: Learner, has_overflowed: Vector) -> bool:
     """Return False if a lane of the mask ``has_overflowed`` is set, so that the run must stop.
 
-    In a sweep, record those lanes in `Learner.overflowed` and return True, as the others can go on.
+    In a sweep, record those lanes in `Learner.overflowed` and return True, as the other variants
+    can go on.
     """
     if learner.config.variants == 1:
         return lane_bits(has_overflowed) == 0

@@ -46,7 +46,7 @@ def snapshot(model: LinearModel, weights_only: bool = False) -> StoredModel:
 
 
 def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
-    """Return a `StoredModel` like `snapshot`'s, but one that reads the rows only as it is saved.
+    """Return a `StoredModel` like `snapshot`'s, but one that reads the table while being saved.
 
     It must therefore be saved before the model changes.
     """

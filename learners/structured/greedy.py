@@ -3,7 +3,7 @@
 Training uses the averaged perceptron with a dynamic oracle.
 
 A feature's hash names a row of weights, with a column for each action. A set of actions is an
-integer with a bit for each.
+integer with a bit for each action.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ def _score(weights: Array, slots: Array, scores: Array) -> None:
 class GreedySearch:
     """A `GreedySearch` runs a `TransitionSystem`, always taking the best-scoring legal action.
 
-    The system's functions are compiled into the search's kernels, so a step has no cost for calls.
+    The system's functions are compiled into the search's kernels, so calling them has no overhead.
     """
 
     def __init__(self, system: TransitionSystem) -> None:
@@ -127,8 +127,8 @@ class GreedyLearner:
     """A `GreedyLearner` trains ``2 ** bits`` weights for a `GreedySearch`, as a perceptron.
 
     It updates unless an action that the oracle finds cheapest outscores the rest by ``margin``.
-    After its first pass it follows its own mistakes, and so learns to recover from them (Goldberg
-    and Nivre, 2013).
+    After its first pass it takes its best-scoring action even if that is wrong, and so learns to
+    recover from mistakes (Goldberg and Nivre, 2013).
     """
 
     def __init__(self, search: GreedySearch, bits: int, margin: float, seed: int = 0) -> None:

@@ -23,7 +23,7 @@ _GOLDEN_RATIO, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint32(0x9E3779B1)
 
 
 def table_size(bits: int, width: int) -> int:
-    """Return the size of a table in which a row may start at any of ``2 ** bits`` slots."""
+    """Return a table size that lets a row of ``width`` weights start at ``2 ** bits`` places."""
     return (1 << bits) + width
 
 
@@ -59,7 +59,7 @@ def narrowed(weights: Array) -> Array:
 
 
 def checked_weights(weights: Array, width: int) -> Array:
-    """Return a model file's table as float32. It must be finite, and have room for a row."""
+    """Return a model file's weights as float32. There must be over ``width``, all finite."""
     is_table = (
         weights.dtype in (np.float16, np.float32) and weights.ndim == 1 and len(weights) > width
     )
@@ -114,7 +114,7 @@ _BLOCK = 1 << 15  # Weights are averaged in blocks, so that float64 intermediate
 class AveragedWeights(NamedTuple):
     """`AveragedWeights` can average weights over all steps, at no cost for untouched weights.
 
-    An update at step ``s`` of ``n`` is present for ``n - s`` of them, so the mean is
+    An update at step ``s`` of ``n`` stays in the weights for ``n - s`` steps, so the mean is
     ``current - sum(s * update) / n``. Averaging leaves the state alone: training can go on.
     """
 

@@ -64,7 +64,7 @@ def _votes_for(vote: Float, votes: Array) -> int:
 def _elected(votes: Array) -> Float:
     """Return the majority vote, by Boyer and Moore's algorithm.
 
-    Without a majority, VW takes the commonest vote, but leaves the highest value out of the count.
+    Without a majority, follow VW: take the commonest vote, ignoring votes for the highest value.
     """
     leader, highest, lead, is_split = votes[0], votes[0], 0, False
     for at in range(len(votes)):
@@ -105,8 +105,8 @@ def _is_chosen(learner: Learner, problem: int, learns: bool) -> bool:
 def _draw_counts(learner: Learner, block: int, learns: bool) -> Vector:
     """Draw and return how many times each lane of a block learns this example (a Poisson count).
 
-    Also set the lanes' targets, to NaN where the count is 0. As in VW, predicting draws numbers
-    too.
+    Also set the lanes' targets, to NaN where the count is 0. As in VW, random numbers are drawn
+    even when only predicting.
     """
     rounds = learner.reduction
     state = learner.state[0]

@@ -186,7 +186,7 @@ class Factors(NamedTuple):
 
 @jit
 def note_spans(flat: ReductionState, batch: Batch, lookup: Lookup, number: int, row: Row) -> None:
-    """Record where each factored namespace starts and ends in the current row."""
+    """Record where each namespace that has latent factors starts and ends in the current row."""
     for namespace in range(len(flat.factors.spans)):
         span, batch_span = flat.factors.spans[namespace], lookup.spans[number][namespace]
         span[0] = max(batch_span[0] - batch.row_offsets[number], 0)
@@ -197,7 +197,7 @@ def note_spans(flat: ReductionState, batch: Batch, lookup: Lookup, number: int, 
 def note_features(
     flat: ReductionState, batch: Batch, lookup: Lookup, number: int, row: Row
 ) -> None:
-    """Call `note_spans` and, if the row will be learned, record its factored features.
+    """Call `note_spans` and, if the row will be learned, record its features that have factors.
 
     `Factors.hashes` gets their hashes. `Factors.owners` gets, for each of them, the row's first
     feature that has the same weights.
@@ -222,8 +222,8 @@ def _left_factors(
 ) -> Vector:
     """Return ``count`` of a feature's factors, from ``lane`` on, for the side that is held fixed.
 
-    A zero factor whose bit is set in ``seeds`` first gets a random value. Zero is a saddle point,
-    which the factors could not otherwise leave.
+    ``seeds`` is a bit mask of the factors that first get a random value if they are zero. Zero is a
+    saddle point, which the factors could not otherwise leave.
     """
     factors, table, place = flat.factors, flat.single.table[0], row.rows[feature] + lane
     zeros = lane_bits(load_first(table, place, count, WIDE) == 0) & seeds
@@ -279,8 +279,8 @@ def _add_products(
 ) -> int:
     """Append to ``out`` the features that cross the feature ``left`` with the right namespace.
 
-    There is one for each right feature and factor. Its value is the left factor times both
-    features' values, and its weight is the right factor. Return the new size of ``out``.
+    There is one for each pair of a right feature and a factor. Its value is the left factor times
+    both features' values, and its weight is the right factor. Return the new size of ``out``.
     """
     factors, learns, count = flat.factors, out.learns, product.count
     drops, needs_sums = learns and factors.drops, learns and flat.single.config.needs_running_sums

@@ -51,7 +51,7 @@ class Reduction:
         return 0
 
     def lines(self, output: str, scored: ScoredGroups, labels: Array) -> Lines | None:
-        """Return VW's output lines for a one-score task under this reduction.
+        """Return VW's output lines under this reduction, for a task that has only one score.
 
         Return None if the reduction does not change the task's own lines.
         """
@@ -160,8 +160,9 @@ def pad(row: Row) -> None:
 def solver_for(update: Callable[..., bool]) -> Callable[..., tuple[Float, Float]]:
     """Return a jit function that scores a row and, unless the target is NaN, calls ``update``.
 
-    It takes ``view, row, lane, target, importance, initial``, and returns what a `Step` does.
-    ``view`` is a `Learner` with one lane, and the row must already point at the weights to use.
+    It takes ``view, row, lane, target, importance, initial``, and returns the raw score and the
+    clipped prediction. ``view`` is a `Learner` with one lane, and the row must already point at the
+    weights to use.
     """
 
     @jit

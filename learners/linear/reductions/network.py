@@ -1,7 +1,8 @@
 """This module holds ``--nn``: one hidden layer of tanh units, computed a SIMD vector at a time.
 
-As in VW, each layer learns by the ordinary rule. A unit's target is its input minus the loss's
-slope with respect to that input. The output layer's weights have ordinary slots in the table.
+As in VW, each layer learns by the model's update rule. A hidden unit's target is its input (the
+weighted sum before tanh) minus a step along the loss's slope with respect to that input. The output
+layer's weights have ordinary slots in the table.
 """
 
 from __future__ import annotations
@@ -71,7 +72,7 @@ class Layers(NamedTuple):
 
 @jit
 def _tanh(x: Vector) -> Vector:
-    """Approximate tanh with Mineiro's fast ``2 ** x``, so that even the errors match VW's."""
+    """Approximate tanh with Mineiro's fast ``2 ** x``, to get the same inexact values as VW."""
     power = (-2 * x) * 1.442695040
     nearest = (power + _ROUNDER) - _ROUNDER
     whole = where(abs(nearest) > abs(power), where(power < 0, nearest + 1, nearest - 1), nearest)
@@ -99,7 +100,7 @@ def _forward(flat: ReductionState, row: Row, first: int) -> bool:
 
 @jit
 def _drop_half(flat: ReductionState, is_first: bool) -> None:
-    """Keep a random half of the units on the first call, and the other half on the second."""
+    """Apply dropout: keep a random half of the units if ``is_first``, or else the other half."""
     kept, state = flat.network.by_unit[_KEPT], flat.single.state[0]
     for unit in range(flat.network.units):
         if is_first:

@@ -58,7 +58,7 @@ def _score_and_norm(learner: Learner, table: Array, row: Row) -> tuple[Vector, V
 def _mean_norms(learner: Learner, block: int, norms: Vector, importance: Float) -> Vector:
     """Add an example's squared norm to the running mean, and return that mean for each lane.
 
-    All classes share one mean, which is weighted by importance. They update it in turn.
+    All classes share one mean, which is weighted by importance. The classes update it in turn.
     """
     spare, width = learner.per_lane.spare, lane_count(norms)
     store(spare, 0, norms)

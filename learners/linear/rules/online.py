@@ -332,7 +332,7 @@ class Online(Rule):
         )
 
     def start_rate(self) -> float:
-        """Return VW's eta, which is scaled so that plain SGD starts at about the base rate."""
+        """Return VW's eta: the base rate, scaled under plain SGD to cancel the initial decay."""
         time = self.start_time() if self.is_plain_descent() else 1
         return float(self.base_rate() * time**self.settings.power_t)
 

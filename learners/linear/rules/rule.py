@@ -76,8 +76,8 @@ class Rule:
     def can_imply_scales(self) -> bool:
         """Return whether the table can leave out the scale field while all feature values are 1.
 
-        A scale is the largest absolute value that a weight has met. It must then be 1 if the
-        weight's sum of squared gradients is above 0, and otherwise 0.
+        A scale is the largest absolute value that a weight has met. A scale that is left out is
+        taken to be 1 if the weight's sum of squared gradients is above 0, and otherwise 0.
         """
         return False
 
@@ -86,7 +86,7 @@ class Rule:
         return [self.settings.initial_weight]
 
     def with_derived_fields(self, values: Array) -> Array:
-        """Return ``values[row, field, class]`` with any cached fields, such as FTRL's roots."""
+        """Return ``values[row, field, class]`` plus any cached fields, like FTRL's square roots."""
         return values
 
     def evidence(self, values: Array) -> Array:
@@ -128,7 +128,7 @@ class Rule:
         return self.settings.initial_t or 0.0
 
     def start_norm(self) -> float:
-        """Return the value at which both of the first class's `LinearModel.normalisers` start."""
+        """Return the initial value of the first class's sum of norms and sum of importances."""
         return 0.0
 
     def base_rate(self) -> float:

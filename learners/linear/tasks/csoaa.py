@@ -32,7 +32,8 @@ def _want_independent(learner: Learner, costs: Array, start: int, lowest: int) -
     """Mark in ``per_lane.wanted`` the next classes in ``costs`` that can be scored together.
 
     Begin at the index ``start``, and stop before a class whose score an earlier class's update
-    could change. Return the index at which the marking stopped.
+    could change. Return the index at which the marking stopped. ``lowest`` is the first class's
+    number, 0 or 1.
     """
     per_lane, end = learner.per_lane, start
     for place in range(learner.config.classes):

@@ -167,8 +167,8 @@ class Ect(Task):
         def play_tournaments(learner: Learner, row: Row, place: int, importance: Float) -> int:
             """Learn each match that the true class, ``place``, plays in the bracket.
 
-            Record in ``has_won`` whether it won each tournament that it finished. Return the number
-            of those tournaments, or -1 after an overflow.
+            Record in ``has_won`` whether the class won, for each tournament that it finished.
+            Return the number of those tournaments, or -1 after an overflow.
             """
             nodes = learner.task.nodes
             has_won = learner.task.has_won

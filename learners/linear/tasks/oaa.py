@@ -38,7 +38,8 @@ def numbering(first_class: int, label: int, classes: int) -> tuple[int, bool]:
     """Work out from one more label whether classes count from 0 or from 1.
 
     Return the updated ``first_class``, and whether the label is a valid class. Classes count from
-    1, unless the data has the label 0 before it has the highest label, ``classes``.
+    1, unless the label 0 occurs in the data before any label equal to ``classes``, the number of
+    classes.
     """
     if first_class == UNDECIDED and (label == 0 or label == classes):
         first_class = min(label, 1)

@@ -87,7 +87,8 @@ ZERO_AND_MINUS_ONE = "the data has both 0 and -1: use one as the negative class"
 def _checked(config: Config, target: Float, negatives_seen: Array) -> tuple[Float, bool]:
     """Return the label as the loss needs it, and whether the label is allowed.
 
-    For two classes, 0 becomes -1. ``negatives_seen`` records both, as the data may not mix them.
+    For two classes, 0 becomes -1. ``negatives_seen`` records which of the labels 0 and -1 have
+    occurred, because the data must not use both.
     """
     if config.loss == POISSON and target < 0:
         return target, False
@@ -158,7 +159,7 @@ class ScalarOutput(TaskOutput):
         return "unknown" if math.isnan(target) else f"{target:.4f}", f"{prediction:.4f}"
 
     def summary_lines(self, totals: np.void) -> list[str]:
-        """Return VW's "best constant" lines for a run's summary, if ``totals`` suffice."""
+        """Return VW's "best constant" summary lines, if ``totals`` determine that constant."""
         settings, distinct = self.settings, totals["distinct_labels"]
         low, high = sorted(totals["labels"].tolist())  # With one label, the other counts as 0.
         if low == high or not totals["labeled_weight"]:

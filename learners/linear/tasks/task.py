@@ -169,11 +169,11 @@ class Task:
 
     @classmethod
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
-        """Return a jit function that scores one group and, if it may, lets ``base`` learn it.
+        """Return a jit function that scores one group and, if ``may_learn``, learns from it.
 
         It takes ``batch, lookup, group, scores, learner, may_learn, results``, and covers only the
-        classes in the learner's blocks. It sets the target and weight in the first variant's
-        outcome.
+        classes in the learner's blocks. It writes the group's target and importance to the first
+        variant's entry of ``results.outcomes``.
         """
         raise NotImplementedError
 
@@ -182,7 +182,7 @@ class Task:
         return self.settings.classes if self.scores_each else 1
 
     def room_for(self, longest_row: int) -> int:
-        """Return how many features the task's own rows may have, given the data's longest row."""
+        """Return the most features in a row that the task builds, given the data's longest row."""
         return longest_row
 
     def workings(self, room: int) -> tuple[object, ...]:

@@ -37,8 +37,9 @@ class PairRow(NamedTuple):
 def _find_worths(labels: Array, worths: Array) -> None:
     """Fill ``worths``. The difference of two candidates' worths is their pair's importance.
 
-    The cheapest is worth 0. Each rise to the next cost adds that rise divided by the number of
-    cheaper candidates, so the costs 0, 1 and 3 give the worths 0, 1 and 2.
+    The cheapest is worth 0. From each cost to the next higher one, the worth grows by their
+    difference divided by the number of cheaper candidates. So the costs 0, 1 and 3 give the worths
+    0, 1 and 2.
     """
     level, worth, cheaper = np.float32(-np.inf), np.float32(0), 0
     while cheaper < len(labels):

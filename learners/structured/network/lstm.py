@@ -2,9 +2,10 @@
 
 The batch's sequences are laid out by time step, so that the LSTM advances many at once.
 
-A row of gates has the input, forget and output gates and then the update. All four go through tanh,
-since ``(1 + tanh(x)) / 2`` is a sigmoid. NumPy does the matrix products over a whole batch. The
-products of one time step are too small for NumPy, and stay in the kernels.
+A row of gates has the input, forget and output gates and then the *update*, the value proposed for
+the cell. All four go through tanh, since ``(1 + tanh(x)) / 2`` is a sigmoid. NumPy does the matrix
+products over a whole batch. The products of one time step are too small for NumPy, and stay in the
+kernels.
 
 Here and in the rest of the package, ``by_x`` is the gradient of the loss with respect to ``x``.
 """

@@ -2,8 +2,9 @@
 
 A token's input is the sum of its hashed features' embeddings. Only a feature that training saw at
 least twice has an embedding. An LSTM reads the inputs in each direction, and a hidden layer turns
-the two states and the input into a score for each attribute. A candidate's score is the sum of its
-label's attributes' scores and its own features' weights.
+the two states and the input into a score for each *attribute*, a property of labels such as a case
+or a gender. A candidate's score is the sum of its label's attributes' scores and its own features'
+weights.
 """
 
 from __future__ import annotations
@@ -77,7 +78,7 @@ class EmbeddingLearner:
         self.counts = np.append(self._by_slot[self._slots], 0).astype(np.float32)
 
     def commonest(self, count: int, scale: float) -> Embeddings:
-        """Return a copy of the ``count`` commonest features' embeddings, scaled and `rounded`."""
+        """Return the ``count`` commonest features' embeddings, times ``scale`` and `rounded`."""
         index, vectors = self.embeddings
         rows = np.argsort(-self.counts[:-1], kind="stable")[:count]
         vectors = rounded(vectors[rows] * scale).astype(np.float32)
@@ -172,7 +173,7 @@ class Network(NamedTuple):
 
     @classmethod
     def initial(cls, sizes: tuple[int, int, int, int], random: np.random.Generator) -> Network:
-        """Return a random network. ``sizes`` counts inputs, units, hidden units and attributes."""
+        """Return a random network. ``sizes`` is (inputs, LSTM units, hidden units, attributes)."""
         embeddings = Embeddings(np.full(2, NO_ROW, np.int32), np.zeros((0, sizes[0]), np.float32))
         arrays = (np.zeros(shape, np.float32) for shape in [(2,), *_shapes(*sizes)])
         new = cls(embeddings, *arrays)

@@ -213,7 +213,7 @@ class NetworkOptions(NamedTuple):
 
 
 class NetworkLearner:
-    """A `NetworkLearner` trains a `Network` that scores a number of ``attributes``.
+    """A `NetworkLearner` trains a `Network`. ``attributes`` is how many attributes it scores.
 
     It expects ``epochs`` passes over data that has ``tokens`` tokens. It counts features in the
     first epoch, and its rates fall to 0 over the second half of training. ``options`` sizes the

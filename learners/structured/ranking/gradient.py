@@ -171,8 +171,8 @@ def _keep_widest(
 ) -> None:
     """Fill ``pairs`` with each group's sampled pairs of candidates whose costs differ most.
 
-    ``draws`` is a pool of pairs of random 32-bit numbers, which a group reads from
-    ``firsts[group]``.
+    ``draws`` is a pool of pairs of random 32-bit numbers, and each group reads its pairs from the
+    index ``firsts[group]`` on.
     """
     for group in range(len(pairs)):
         start = candidates.group_offsets[group]

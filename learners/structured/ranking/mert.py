@@ -30,7 +30,7 @@ class _Envelopes(NamedTuple):
 
 @kernel
 def _trace(scores: Array, slopes: Array, group_offsets: Array, envelopes: _Envelopes) -> int:
-    """Find the steps along a line at which each group's best candidate changes.
+    """Find each ``step`` at which a group's best candidate by ``scores + step * slopes`` changes.
 
     Record them in ``envelopes``, and return their number. A group has few such changes, so walking
     from one to the next is faster than sorting its candidates.

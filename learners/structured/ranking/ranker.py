@@ -87,7 +87,7 @@ class Candidates(NamedTuple):
 class GroupBuffers(NamedTuple):
     """`GroupBuffers` holds scratch arrays for one group at a time.
 
-    They fit the largest group, and the candidates' arrays have one SIMD vector's room to spare.
+    They fit the largest group, and ``scores`` and ``amounts`` have one SIMD vector's room to spare.
     """
 
     scores: Array  # float32, per candidate
@@ -106,7 +106,7 @@ def checked_order(
 ) -> Array:
     """Return ``order`` as an array of group indices, or all the indices if it is None.
 
-    Raise an error if it, or the size of ``weights``, would lead a kernel out of bounds.
+    Raise an error if ``order``, or the size of ``weights``, would lead a kernel out of bounds.
     """
     slots = len(weights) - len(candidates.dense)
     if slots < 1 or slots & (slots - 1):

@@ -4,9 +4,11 @@ It has beam search, which is Viterbi's algorithm if the beam is wide, and forwar
 
 A path's score is a sum of three kinds of weights:
 
-- each context of a position, paired with each attribute of the chosen candidate's label;
+- each *context*, which is a feature of a position, paired with each attribute of the chosen
+  candidate's label;
 - each feature of the chosen candidate;
-- each edge feature of two neighbouring labels, paired with its edge context.
+- each edge feature of two neighbouring labels, paired with its *edge context*, if any, which is a
+  feature of the second label's position.
 
 Features are indicators, in tables of a fixed width where the hash 0 fills unused places.
 """
@@ -184,8 +186,8 @@ class Lattice(NamedTuple):
 class Beam(NamedTuple):
     """A `Beam` says how many candidates the search keeps at each position.
 
-    It keeps the ``width`` best, except for any whose path scores more than ``window`` below the
-    best.
+    It keeps the ``width`` best, except for any whose path's score is more than ``window`` below the
+    best path's.
 
     >>> Beam(width=4)
     Beam(width=4, window=inf)

@@ -111,7 +111,7 @@ class SequenceModel(NamedTuple):
     summed_edges: Array | None = None
 
     def with_summed_edges(self) -> SequenceModel:
-        """Return the model with each pair of labels' edge score computed in advance.
+        """Return the model with the edge score of each pair of labels computed in advance.
 
         That speeds up the search of lattices that have no edge contexts.
         """
@@ -197,7 +197,7 @@ def _step(updater: _Updater, slot: int, gradient: float) -> None:
 def _set_scores(
     space: SearchSpace, updater: _Updater, correct: Array, start: int, end: int, bonus: float
 ) -> None:
-    """Set the trellis's scores to the saved scores, plus ``bonus`` for each wrong candidate.
+    """Set the trellis's scores to ``updater.saved_scores``, plus ``bonus`` for wrong candidates.
 
     At a position where no candidate is marked correct, none counts as wrong.
     """
