@@ -63,8 +63,9 @@ def best_epoch(
 ) -> Snapshot:
     """Learn for ``epochs`` epochs, and return the snapshot that ``judge`` scores highest.
 
-    Without a judge, or if no epoch beats the baseline, return the last snapshot. Pass ``stopping``
-    to set the baseline, or to read the scores afterwards.
+    ``measure`` names the judge's score in the log. Pass ``stopping`` to set a baseline score, or to
+    read the scores afterwards. Without a judge, or if no epoch beats the baseline, return the last
+    snapshot.
 
     >>> steps = []
     >>> best_epoch(5, lambda: steps.append(1), lambda: len(steps), lambda n: -abs(n - 2), "fit")

@@ -54,7 +54,8 @@ def minimise(
 ) -> Array:
     """Return the point at which ``objective``, which gives a value and a gradient, is lowest.
 
-    The search stops when the next step promises to gain less than ``tolerance`` times the value.
+    ``precondition`` multiplies a vector by an estimate of the inverse Hessian. The search stops
+    when the next step promises to lower the value by less than ``tolerance`` times the value.
 
     >>> def bowl(point):
     ...     return 1 + float((point - 3) @ (point - 3)), 2 * (point - 3)

@@ -18,9 +18,9 @@ NEGLIGIBLE = -20.0
 
 @jit
 def softmax(scores: Array, count: int, negligible: float) -> float:
-    """Turn scores into probabilities, and return the log of the sum of their exponentials.
+    """Turn the first ``count`` scores into probabilities in place, and return their log-sum-exp.
 
-    A score that lies ``-negligible`` or more below the highest gets a probability of 0.
+    ``negligible`` is negative. A score of at most ``highest + negligible`` gets a probability of 0.
     """
     if count == 1:
         only, scores[0] = scores[0], 1

@@ -2,7 +2,8 @@
 
 It is for data that is small enough for about a hundred passes. The objective is the sum of the
 weighted losses, plus ``strength / 2`` times the sum of the squared weights. Several
-cross-validation folds are solved at once; each fold has its own importances for the examples.
+cross-validation folds are solved at once; each fold has its own importances for the examples. An
+*output* is one of the scores that the model gives an example, such as one class's score.
 """
 
 from __future__ import annotations
@@ -163,7 +164,7 @@ def _add_products(
     """Estimate the Hessian of the commonest features from every ``step``-th example.
 
     ``places`` maps each feature to its index in the Hessian, or to ``len(half)`` to leave it out.
-    Each pair of features is added to ``half`` once, so the Hessian is that plus its transpose.
+    Each pair of features is added to ``half`` once, so the Hessian is ``half + half.T``.
     """
     for row in range(0, len(curvatures), step):
         for left in range(matrix.offsets[row], matrix.offsets[row + 1]):
@@ -235,7 +236,10 @@ class Solver:
         return sum(losses), functools.reduce(np.add, gradients)
 
     def solve(self, importances: Array, strength: float, start: Array, tolerance: float) -> Array:
-        """Return the best weights. ``importances`` is indexed by example and fold."""
+        """Return the best weights for this L2 ``strength``, searching from the weights ``start``.
+
+        ``importances`` is indexed by example and fold.
+        """
         penalties = strength * self.penalties[:, None, None]
 
         def objective(weights: Array) -> tuple[float, Array]:

@@ -87,7 +87,7 @@ class Requests:
         self.size = 0
 
     def cut(self, data: bytes) -> Iterator[bytes | None]:
-        """Yield the requests that ``data`` completes, with None for any that is over the limit."""
+        """Yield the requests that ``data`` completes, with None for any that is too long."""
         begun = b""
         if self.size:
             end = self._end.search(self._tail + data)

@@ -60,7 +60,7 @@ def _error(error: Exception) -> bytes:
 def _deviations(pipeline: Pipeline, row: dict[str, Any], label: str) -> dict[str, float]:
     """Return how many standard deviations each number in a row is from its column's mean.
 
-    The result is keyed by column name. It includes the label of a regression.
+    The result is keyed by column name. For a regression it includes the column named ``label``.
     """
     encoder, labels, table = encoder_of(pipeline), pipeline.preprocessing.labels, as_table([row])
     assert table

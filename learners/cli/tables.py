@@ -86,7 +86,8 @@ class _TableFlags(FlagOptions):
 def _columns(arguments: tuple[str, ...]) -> tuple[str, ...]:
     """Return the column names in the arguments of a flag such as ``--ignore age,city``.
 
-    The flag parser took each byte for a namespace's letter, so the text is first decoded again.
+    The flag parser made a character of each byte, as namespace ids need, so the arguments are first
+    decoded as UTF-8.
     """
     typed = (ids.encode("latin-1").decode(errors="replace") for ids in arguments)
     return tuple(itertools.chain(*map(column_names, typed)))
@@ -258,7 +259,7 @@ def _go_on(flags: FlagOptions, logs: Logs) -> _Run:
 
 
 def apply_update_flags(pipeline: Pipeline, flags: Options) -> None:
-    """Make a loaded model go on learning with the flags of the update, such as ``-l``."""
+    """Apply the flags that control the update rule, such as ``-l``, to a loaded model."""
     given = {option.name: getattr(flags, option.name) for option in flags.given_in(UPDATE)}
     changes, stored = Options(**given, audit=flags.audit), pipeline.model.settings
     check_settings(changes, settings := settings_from(changes, stored.recipe, stored))

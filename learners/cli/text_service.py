@@ -48,7 +48,7 @@ def _gradient_bound(batch: Batch, row: int) -> float:
 
 @kernel
 def _refuse_overflows(batch: Batch, groups: Array) -> None:
-    """Mark as bad each row whose gradient could overflow, as it would spoil the shared model."""
+    """Mark as bad each row whose gradient could overflow, to protect the clients' shared model."""
     for row in range(batch.group_offsets[groups[0]]):
         if _gradient_bound(batch, row) > _LARGEST_GRADIENT:
             batch.labels[row].role = BAD_LINE

@@ -101,10 +101,10 @@ class _Converter:
                 self._namespaces.setdefault(namespace, []).append((at, name))
 
     def _by_number(self, namespace: str, name: str, values: list[str] | None = None) -> list[str]:
-        """Return a numeric feature name that hashes to the same index as ``name``.
+        """Return a feature name made of digits that hashes to the same index as ``name``.
 
         It stands in for a name that VW text cannot hold, such as one with a space. The result is a
-        list of one name or, given ``values``, of a name for each feature ``name:value``.
+        list of one name or, given ``values``, of a name for each string feature ``name:value``.
         """
         if self._recipe.hash_all:
             raise InputError("with --hash all, names and cells cannot hold a space, : or |")

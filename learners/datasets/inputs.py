@@ -95,7 +95,7 @@ class Inputs:
         """Return whether X is to be read as VW text, and not as a table or as objects.
 
         For a path, the file's name decides, unless ``targets`` (the caller's y) names a column. If
-        the model has an ``encoder``, more file names are taken for tables.
+        the model has an ``encoder``, a file of any name is a table unless it looks like VW text.
         """
         if not self.is_path or self.is_grouped:
             return self.is_text
@@ -134,8 +134,9 @@ class Inputs:
     def hashes_all(self) -> bool:
         """Return whether feature names made of digits must be hashed, as by ``--hash all``.
 
-        VW adds such a name to its namespace's number. With numbered columns, the category "1" in
-        column 0 would then collide with the category "0" in column 1.
+        By default VW reads such a name as a number, and adds it to its namespace's hash. With
+        numbered columns, the category "1" in column 0 would then collide with the category "0" in
+        column 1.
         """
         first = self.X[0] if isinstance(self.X, list) and self.X else {}
         items = first.items() if isinstance(first, Mapping) else ()

@@ -1,6 +1,6 @@
 """This module makes a `BaseDataset` of a caller's table, matrix, dicts or lines.
 
-Where the options leave a setting open, such as the bits or the rate, the data decides it.
+Where the options leave a setting open, such as ``-b`` or the learning rate, the data decides it.
 """
 
 from __future__ import annotations

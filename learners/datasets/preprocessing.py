@@ -155,10 +155,11 @@ def with_larger_scales(
 ) -> tuple[Array, Array] | None:
     """Work out how to raise each numeric feature's recorded maximum to cover the new ``table``.
 
-    The normalized update shrinks a weight whenever its feature exceeds that maximum. That suits a
-    new weight, but it would let one unusual example undo an established one.
+    The normalized update shrinks a weight whenever its feature exceeds that maximum. Shrinking
+    suits a new weight, but it would let one unusual example undo a well-trained weight.
 
-    Return the indices of the weight table's rows to change and their new values, or None.
+    Return the indices of the weight table's rows to change and their new values, or None if no row
+    needs to change.
     """
     settings = model.settings
     is_normalized = model.rule.takes_switches and settings.normalized and model.has_scales

@@ -175,7 +175,8 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
         """Train a new model. ``validation`` is held-out data, as ``(X, y)`` or as VW text.
 
         ``classes`` lists all possible labels. For VW text, it gives the classes their names, and
-        saves a scan of the file to find them. With a Dask ``client``, training runs on its cluster.
+        avoids a scan of the file to find them. With a Dask ``client``, training runs on its
+        cluster.
         """
         return self._fit(LabelledData(Inputs(X), y, sample_weight, classes), validation, client)
 
@@ -223,7 +224,7 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
         return float(np.average(is_right, weights=weights))
 
     def explain(self, example: Any, label: Any = None) -> Explanation:
-        """Return each feature's name and its weight times its value, largest first.
+        """Return (feature name, weight times value) for each feature, largest first.
 
         These sum to the score of the class ``label``. The default is the predicted class or, in a
         binary model with a single score, the second class.
@@ -462,7 +463,7 @@ class MultiLabelClassifier(LinearEstimator):
         return [self.classes_[row].tolist() for row in is_chosen]
 
     def predict_proba(self, X: Any) -> Array:
-        """Return each label's own probability, by example and label."""
+        """Return the probabilities by example and label. A row need not sum to 1."""
         return self.pipeline_.probabilities(self._predictions(X))
 
     def decision_function(self, X: Any) -> Array:

@@ -40,7 +40,8 @@ class SeenNames:
     def remember(self, inputs: Inputs, examples: Examples | None, settings: Settings) -> None:
         """Keep this training data, so that `by_slot` can find its features' names.
 
-        Purely numeric data is not kept, as its columns name it. Nor is a stream, such as a pipe.
+        Purely numeric data is not kept, as its features are named after its columns. Nor is a
+        stream, such as a pipe.
         """
         if inputs.encoder and inputs.encoder.schema.is_all_numbers():
             return

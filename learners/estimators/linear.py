@@ -141,7 +141,7 @@ class LinearEstimator(Model):
 
     @property
     def metrics_(self) -> dict[str, float]:
-        """Return the values of the ``metrics``, on held-out data if there was any."""
+        """Return each metric that ``metrics`` names, measured on held-out data if there was any."""
         return self.pipeline_.findings["metrics"]
 
     @property

@@ -65,9 +65,10 @@ class StructuredPerceptron(Model):
     >>> StructuredPerceptron(ngrams=2).fit(groups, [[1, 0], [0, 1]]).predict(groups).tolist()
     [1, 0]
 
-    Where candidates are too many to list, give ``features(x, y)``, which describes an output, and
-    ``search(x, score)``, which finds the best one; ``score`` maps a list of such descriptions, of
-    whole outputs or of parts, to their scores. Then `fit` takes inputs and their right outputs.
+    Where candidates are too many to list, give ``features(x, y)``, which returns the features of
+    output y for input x, and ``search(x, score)``, which finds the best output. ``score`` takes a
+    list of feature sets, each for a whole output or a part of one, and returns their scores. Then
+    `fit` takes inputs and their right outputs.
 
     >>> def features(words, tags):
     ...     return [f"{word}/{tag}" for word, tag in zip(words, tags)]

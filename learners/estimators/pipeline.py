@@ -66,8 +66,8 @@ VALIDATION_FORMS = "validation is VW text, a tuple (X, y), or for groups (groups
 class Pipeline:
     """A `Pipeline` holds a linear model, the preprocessing of its input, and its class labels.
 
-    Several methods take ``reading``: the estimator's parameters by name, from which they take those
-    for parsing a table, such as ``csv_separator``.
+    Several methods take ``reading``: the estimator's parameters by name, of which they use only the
+    ones for parsing a table, such as ``csv_separator``.
     """
 
     scheme: LabelScheme
@@ -284,7 +284,7 @@ class Pipeline:
         return self.class_array.take(self.class_numbers(self.predict(X, None, reading)))
 
     def _start_one_row(self) -> tuple[RowEncoder, Predictor]:
-        """Create and return this thread's encoder and predictor for the fast path of one dict."""
+        """Create and return this thread's encoder and predictor for predicting one dict quickly."""
         encoder, settings = self.preprocessing.encoder, self.model.settings
         assert encoder
         row = RowEncoder(encoder, settings.recipe, settings.is_nonlinear)
@@ -342,8 +342,8 @@ class Pipeline:
     def coefficients(self, width: int) -> tuple[Array, Array]:
         """Return the coefficients and the intercepts, converted to apply to unscaled data.
 
-        Each has an entry for each of the model's scores. An entry of the coefficients is a row of
-        ``width`` numbers, one for each column.
+        The coefficients have a row for each of the model's scores, and a column for each of the
+        data's ``width`` columns. There is one intercept for each score.
         """
         settings, schema = self.model.settings, self.preprocessing.schema
         if settings.reductions or settings.recipe.interactions or not self.model.task.scores_each:
@@ -359,7 +359,7 @@ class Pipeline:
         return weights.T.astype(float), intercepts.astype(float)
 
     def _weights(self, label: Any, slots: Array) -> Array:
-        """Return the weights at these hash slots for the class ``label``, or if None for all."""
+        """Return the weights at these hash slots for class ``label``. None means all classes."""
         settings, task = self.model.settings, self.model.task
         if settings.weight_count != settings.classes or not task.scores_each:
             raise InputError("only a linear model's score is a sum of its features' weights")
@@ -417,7 +417,7 @@ class Pipeline:
 
 
 def _needs(scheme: LabelScheme, options: Options, inputs: Inputs) -> DataNeeds:
-    """Return how to preprocess. A sweep does so only once, in a way that suits each trial."""
+    """Return how to preprocess the data. All of a sweep's trials share one preprocessing."""
     swept = options.choices() if options.sweep and not inputs.is_partial else {}
     trials = [options.varied({name: value}) for name in swept for value in swept[name]] or [options]
     # A limit or a first weight is in the labels' own units, so they must keep those.

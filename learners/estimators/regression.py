@@ -101,7 +101,7 @@ class LinearRegressor(ForScikitLearn, LinearEstimator):
         return float(1 - error / variance if variance else error == 0)
 
     def explain(self, example: Any) -> Explanation:
-        """Return each feature's name and its weight times its value, largest first."""
+        """Return (feature name, weight times value) for each feature, largest first."""
         return self._explanation(example)
 
     @property

@@ -122,7 +122,8 @@ def with_parameters(*groups: str | Parameter, **defaults: Any) -> Callable[[Esti
 
     Each of ``groups`` names a group of parameters in `learners.options.table`, such as "linear", or
     is an extra `Parameter` for this class. ``defaults`` override the parameters' defaults. The
-    class also keeps the parameters of its base, and their help is added to its docstring.
+    class also keeps the parameters of its base. Every parameter's help is added to the class's
+    docstring.
     """
 
     def decorate(cls: Any) -> Any:

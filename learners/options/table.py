@@ -1,8 +1,9 @@
 """This module declares every option of the command and of the estimators.
 
 A declaration gives an option's flags, help, range and default, and its name in the estimators. The
-flag, ``--help``, docs/flags.md, the estimators' parameter and sweeps all follow from it. So does
-the model file, for those in `ModelOptions`. `option.Option` explains the other fields.
+flag, ``--help``, docs/flags.md, the estimators' parameter and sweeps all follow from it. The
+options in `ModelOptions` are also stored in the model file. `option.Option` explains a
+declaration's other fields.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """This module trains a linear model or a structured perceptron on a Dask cluster.
 
 The perceptron uses iterative parameter mixing (McDonald et al., 2010). A linear model averages the
-workers' weights. Each worker's weight counts in proportion to how much its accumulator, such as
-AdaGrad's sum of squared gradients, grew in the pass.
+workers' weights. A worker's value for a weight counts in proportion to how much that weight's
+accumulator, such as AdaGrad's sum of squared gradients, grew on the worker in the pass.
 
 Each Dask task of a linear model is a pure function of the initial model, the changes to it so far,
 and a shard. Dask can therefore redo the work of a lost worker, with the same result.
@@ -167,7 +167,7 @@ def _merge(left: _Work, right: _Work) -> _Work:
 
 
 def _overlay(since: Changes | None, work: _Work) -> Changes:
-    """Lay the latest pass's changes over ``since``, to get all changes to the initial model."""
+    """Return the earlier passes' changes, ``since``, updated with the latest pass's ``work``."""
     rows, values, mass = work.changes
     if since is not None:
         rows = union(since.rows, rows)

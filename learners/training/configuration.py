@@ -144,7 +144,7 @@ def constant_from(options: Options, settings: Settings) -> Constant | None:
     """Return the constant feature's hash slot and initial weights under ``-C``, or else None.
 
     As in VW, only one class's weight is set: the one at the index that the constant would have in a
-    model without classes. The other weights are NaN.
+    model without classes. The other weights are NaN, which means that they are not set.
     """
     if not (value := options.initial_constant):
         return None

@@ -317,6 +317,7 @@ def _install(
     """Copy the solver's weights into the model, and prepare it for further online learning.
 
     AdaGrad's sums are set as if it had made one pass, so that later updates take small steps.
+    ``noise`` scales those sums, and ``total`` is the sum of the examples' importances.
     """
     values = np.zeros((len(weights), 3, weights.shape[1]), np.float32)
     squares = 2 * noise * solver.powers(solver.curvatures)[:, 2]

@@ -80,7 +80,8 @@ class Trial:
     """A `Trial` records the losses and metrics of one choice of settings, pass by pass.
 
     If the model ``is_tested`` on held-out examples, ``loss`` and ``metrics`` are those of its best
-    pass. Otherwise the loss is progressive, over all passes, and the metrics are the last pass's.
+    pass. Otherwise ``loss`` is the mean progressive loss over all passes, and ``metrics`` are the
+    last pass's.
     """
 
     def __init__(self, runner: Runner, variant: int = 0, patience: int = 0) -> None:

@@ -36,7 +36,8 @@ def train_perceptron(
 ) -> list[PassRecord]:
     """Train the weights in place, and return each pass's share of mistakes.
 
-    If it ``stops_early``, a pass without a mistake is the last.
+    With ``stops_early``, a pass without a mistake is the last. If given, ``rivals_of`` runs the
+    search on one input, and returns a group of two candidates: the output found and the right one.
     """
     one_pass: Callable[[AveragedWeights, Any, int], Array] = functools.partial(_one_pass, settings)
     if client is not None:

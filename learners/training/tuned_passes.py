@@ -1,4 +1,4 @@
-"""This module trains by online passes on data in memory that does not suit the batch solver.
+"""This module trains by online passes on in-memory data that does not suit the batch solver.
 
 A tenth of the examples is held out to choose the learning rate, L2 and the number of passes, and to
 calibrate the probabilities.
@@ -54,7 +54,8 @@ class _Split(BaseDataset):
 def train_tuned(dataset: BaseDataset, first: Configuration, callbacks: Callbacks) -> TrainingResult:
     """Train by online passes, using held-out examples to tune and to calibrate the model.
 
-    The number of passes is tuned, and so are the learning rate and L2 unless the user gave them.
+    ``first`` is the configuration to start from. The number of passes is tuned, and so are the
+    learning rate and L2 unless the user gave them.
     """
     options, (data, validation) = first.options, dataset.data_for(first)
     assert isinstance(data, InMemory) and isinstance(validation, InMemory | None)
@@ -96,7 +97,7 @@ def train_tuned(dataset: BaseDataset, first: Configuration, callbacks: Callbacks
 def _search(
     split: BaseDataset, first: Configuration, count: int, callbacks: Callbacks
 ) -> TrainingResult:
-    """Try several rates and then several strengths of L2, on ``count`` examples."""
+    """Try several learning rates and then L2 strengths on ``split``'s ``count`` examples."""
     options, has_one_score = first.options, first.settings.weight_count == 1
     sweep = Sweep(split, options, callbacks, goes_on=True)
     search = Search(sweep, split)
@@ -115,8 +116,8 @@ def _calibration(
     """Return a function that calibrates a model's probabilities, or None if that is impossible.
 
     The function multiplies the scores by the factor (a temperature) with the least held-out log
-    loss. With enough examples it applies a matrix and an offset instead, which also turns
-    one-against-all's scores nearly into a softmax's.
+    loss. With enough examples it applies a matrix and an offset instead, which can also make
+    one-against-all's independent scores behave nearly like the logits of a softmax.
     """
     settings, loss = model.settings, model.task.smooth_loss()
     # Other rules would work their weights out afresh at the next update.

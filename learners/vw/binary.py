@@ -259,9 +259,10 @@ def settings_for_vw(model: LinearModel) -> Settings:
 
 
 def _first_bytes(recipe: Recipe, others_seen: set[int]) -> dict[int, int]:
-    """Map the ids of namespaces that interactions name in full to VW's ids, their first bytes.
+    """Return a dict from our id to VW's id for each namespace that an interaction names in full.
 
-    Refuse a namespace that VW would confuse with another one that has the same first byte.
+    VW's id is the name's first byte. Refuse a namespace that shares that byte with another one, as
+    VW would confuse the two.
     """
     letters = [Recipe().namespace_id(name) for name in recipe.whole_names]
     for name, letter in zip(recipe.whole_names, letters):

@@ -72,8 +72,8 @@ class Features:
     """`Features` holds an example's features. They stay as text, for speed, until changed.
 
     After `setup_example`, or once the example is parsed from text or run, the features are shown as
-    the model sees them. N-grams and the constant are added, ignored features are removed, and each
-    index is that of the first class's weight.
+    the model sees them. N-grams and the constant are added, ignored features are removed, and a
+    feature's index is the index of its weight for the first class.
     """
 
     def __init__(self, vw: Any, text: str | None) -> None:
@@ -211,7 +211,7 @@ class Features:
         return bool(namespaces and namespaces.popitem())
 
     def erase_namespace(self, ns: int | str) -> None:
-        """Empty a namespace. As in VW, a number here is the code of the namespace's letter."""
+        """Empty a namespace. As in VW, an integer ``ns`` is ``ord`` of the name's first letter."""
         self._to_change().get(ns if isinstance(ns, int) else self._identity(ns), []).clear()
 
 

@@ -178,7 +178,7 @@ class Session(Callbacks):
     def _require_weights(self, paths: list[str | None]) -> None:
         """Refuse to write a model that has learned nothing to any of these paths.
 
-        It is allowed only where it is plainly intended, as under ``--no_stdin``, and would
+        Writing it is allowed only if that is plainly intended, as under ``--no_stdin``, and would
         overwrite no existing file.
         """
         options, totals = self.options, self.runner.totals

@@ -36,7 +36,8 @@ def text_settings(
 def _recipe_from(options: Options, base: Recipe) -> Recipe:
     """Return the `Recipe` of features that the flags give, on top of a loaded model's ``base``.
 
-    A repeatable flag, such as ``--ngram``, adds to the model's values. Interactions replace them.
+    A repeatable flag, such as ``--ngram``, adds to the model's values. Interaction flags, such as
+    ``-q``, replace the model's interactions.
     """
     changes = {}
     for name, value in options.given.items():

@@ -98,9 +98,9 @@ def _sources(options: Options, bits: int, rereads: bool, logs: Logs) -> Iterator
 def _parts(options: Options, source: Source, is_cached: bool, logs: Logs) -> list[Source]:
     """Return the part of the data that each pass reads under ``--initial_pass_length``.
 
-    A round is ``--passes`` passes, and VW doubles the number of lines after each round. If VW
-    writes its cache in the same run, that holds only the first round's lines, so later rounds read
-    only those too.
+    A round is ``--passes`` passes, and VW doubles the number of lines after each round. A cache
+    that VW writes in the same run holds only the first round's lines, so later rounds then read
+    only those lines too.
     """
     with source.open() as file:
         total = sum(count for _, count in _counted(file))

@@ -21,7 +21,8 @@ _PAGE = 256  # Slots. Scripts often read every weight in turn, and a look-up tak
 class Weights:
     """`Weights` gets and sets a model's weights by VW's index and offset.
 
-    An ``offset`` above 0 selects part of the optimiser's state, or a factor of ``--rank``.
+    An ``offset`` above 0 selects part of the optimiser's state, or one of the feature's latent
+    factors under ``--rank``.
     """
 
     def __init__(self, model: LinearModel, only_tests: bool) -> None:

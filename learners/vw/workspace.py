@@ -222,7 +222,7 @@ class Workspace:
     def _run_examples(self, lines: list[Example], learns: bool, counts: bool = True) -> None:
         """Learn or predict the lines of one example, and store the results in those `Example`s.
 
-        With ``counts``, the example is also added to the totals and written to the outputs.
+        If ``counts`` is true, the example is also added to the totals and written to the outputs.
         """
         runner = self._runners[learns] if counts else self._runner_aside
         read_examples(runner.parser, lines, self._task.is_grouped)
@@ -330,7 +330,7 @@ class Workspace:
         return self._weights.stride
 
     def get_weight(self, index: int, offset: int = 0) -> float:
-        """Return a weight as it is stored, which as in VW is before lazy L1 and L2 are applied."""
+        """Return a weight as it is stored. As in VW, pending L1 and L2 are not yet applied."""
         with self._lock:
             return self._weights.get(index, offset)
 
