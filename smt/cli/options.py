@@ -116,7 +116,10 @@ def add_clip_inf(parser: argparse.ArgumentParser) -> None:
 
 
 def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees: bool) -> None:
-    """Add ``--dev``, ``--dev-ref`` and so on, with ``name`` in the place of ``dev``."""
+    """Add ``--dev``, ``--dev-ref`` and so on, with ``name`` in the place of ``dev``.
+
+    ``purpose`` is their heading in ``--help``.
+    """
     add = parser.add_argument_group(purpose).add_argument
     add(f"--{name}", metavar="NBEST")
     add(f"--{name}-ref", metavar="REF", action="append")

@@ -1,6 +1,7 @@
 """This module links and scores words by IBM Model 1, with a prior that favours the diagonal.
 
-The words of the sentences are hashes, such as `stems_of` gives.
+The *diagonal* pairs each target word with the source word at the same relative position. The words
+of the sentences are hashes, such as `stems_of` gives.
 """
 
 from __future__ import annotations
@@ -98,7 +99,7 @@ def _list_choices(
 
 @kernel
 def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
-    """Fill ``origins`` with each target word's likeliest source word, or -1."""
+    """Fill ``origins`` with the position of each target word's likeliest source word, or -1."""
     table, probabilities = lexicon
     sources, targets, target_offsets, width = pairs
     for group in range(len(target_offsets) - 1):

@@ -136,7 +136,7 @@ def unit_of(scores: Array, nbest: Nbest) -> float:
 
 
 def require_unit(name: str, scores: Array, nbest: Nbest, unit: float) -> None:
-    """Refuse external scores whose scale, by `unit_of`, is far from the training ``unit``."""
+    """Refuse external scores whose `unit_of` is far from ``unit``, their scale in training."""
     differences = _differences(scores, nbest)
     count = np.logical_or.reduceat(differences != 0, nbest.list_offsets()[:-1]).sum()
     ratio = usual_size(differences) / unit
@@ -270,7 +270,7 @@ class Dataset(NamedTuple):
         return Scoring.named(metric, tokenizer)
 
     def gap_statistics(self, scoring: Scoring) -> Array:
-        """Return the statistics of an empty output for each sentence that has no list."""
+        """Return the metric's statistics for each sentence without a list, scored as empty."""
         gaps = np.setdiff1d(np.arange(self.size), self.nbest.ids)
         references = [named(text.lines, gaps) for text in self.references]
         return scoring.of_lines([""] * len(gaps), references)

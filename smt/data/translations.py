@@ -241,7 +241,8 @@ def merge(systems: Mapping[str, NbestInput], *, clip_infinity: bool = False) -> 
     """Return lines of n-best lists with the distinct hypotheses of ``systems``, most votes first.
 
     ``systems`` maps each name to a path, lines of output, or lists. A system gives each hypothesis
-    a vote of 1 / rank. The total is the log of the votes. ``clip_infinity`` is as for `read_nbest`.
+    a vote of 1 / its rank in that system's list. A line's total score is the log of its summed
+    votes. ``clip_infinity`` is as for `read_nbest`.
 
     >>> print(*merge({"a": ["Yes."], "b": ["Aye."], "c": ["Aye."]}), sep="\\n")
     0 ||| Aye. ||| Votes= 2 System.a= 0 System.b= 1 System.c= 1 ||| 0.693147

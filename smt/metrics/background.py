@@ -121,8 +121,9 @@ def mira_epochs(
 ) -> Iterator[Array]:
     """Train MIRA on the ``chunks``, and yield its averaged weights after each epoch.
 
-    For BLEU, the objective is that of ``kbmira``, computed from each chunk's ``statistics``. For
-    any other ``metric``, it is the costs that the chunks already hold.
+    ``size`` is the number of weights. For BLEU, the objective is that of ``kbmira``, computed from
+    each chunk's ``statistics``. For any other ``metric``, it is the costs that the chunks already
+    hold.
     """
     states: Sequence[object]
     if metric is bleu.METRIC:

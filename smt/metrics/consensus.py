@@ -1,7 +1,8 @@
 """This module scores each hypothesis against the hypotheses of its own n-best list.
 
-They stand in for the unknown reference, as *pseudo-references*. The mean score against them,
-weighted by their probabilities, is the expected score that minimum risk decoding maximizes.
+The list's hypotheses stand in for the unknown reference, as *pseudo-references*. The mean score
+against them, weighted by their probabilities, is the expected score that minimum risk decoding
+maximizes.
 """
 
 from __future__ import annotations
@@ -108,9 +109,9 @@ def expected_scores(
 ) -> Array:
     """Return each hypothesis' weighted mean score, from 0 to 1, against its list's hypotheses.
 
-    Each row of ``beliefs`` weights the hypotheses by unnormalized log probabilities, and gives one
-    row of the result. Only the `PSEUDO_REFERENCES` likeliest of a list, by the first row, serve as
-    references.
+    Each row of ``beliefs`` has an unnormalized log probability for every hypothesis. Their softmax
+    within a list weights the mean, and gives one row of the result. Only a list's
+    `PSEUDO_REFERENCES` likeliest hypotheses, by ``beliefs[0]``, serve as references.
     """
     owners, starts = owners_of(list_offsets), list_offsets[:-1]
     by_belief = np.lexsort((-beliefs[0], owners))
@@ -144,7 +145,7 @@ def expected_scores(
 
 
 def standardized(scores: Array, list_offsets: Array) -> Array:
-    """Rescale scores so that each list's best is 0 and its median -1, which suits any decoder."""
+    """Rescale each list's best score to 0 and its median to -1, whatever the decoder's scale."""
     owners = owners_of(list_offsets)
     falling = scores[np.lexsort((-scores, owners))]
     best = falling[list_offsets[:-1]]

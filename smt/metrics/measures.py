@@ -151,7 +151,10 @@ def _multi_bleu(settings: MetricSettings) -> Measure:
 def _by_best_reference(
     count: Callable[[Lines, Lines], Array], merit: Callable[[Array], Array]
 ) -> Tally:
-    """Wrap ``count`` so that each sentence is scored against its best non-blank reference."""
+    """Wrap ``count`` so that each sentence is scored against its best non-blank reference.
+
+    The best is the one whose row of statistics gets the highest ``merit``.
+    """
 
     def counted(hypotheses: Lines, references: Sequence[Lines]) -> Array:
         rows = np.stack([count(hypotheses, lines) for lines in references])

@@ -94,7 +94,7 @@ def word_ids(lines: Sequence[str]) -> Sentences:
 
 
 class CorpusMetric(NamedTuple):
-    """A `CorpusMetric` gives statistics per segment, and scores their sum. Higher is better."""
+    """A `CorpusMetric` gives statistics per sentence, and scores their sum. Higher is better."""
 
     name: str
     #: From hypotheses, sets of references with a sentence for each list, and each list's span of

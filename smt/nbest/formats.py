@@ -287,8 +287,8 @@ def from_flat_lists(
 ) -> Iterator[bytes]:
     """Rewrite n-best lists that have no sentence ids as lines of Moses' format.
 
-    ``size`` is the number of hypotheses in each list. A file with scores may do without it: scores
-    fall within a list, so the lines at which they rise show the size.
+    ``size`` is the number of hypotheses in each list. It may be None if the file has scores: they
+    decrease down each list, so the lines at which they rise show the size.
     """
     flat = _FlatFile(file, path, clips)
     if flat.pattern:

@@ -102,7 +102,7 @@ def detect_layout(
 
 
 def _are_costs(rows: list[list[bytes]], field: int, path: FilePath) -> bool:
-    """Return whether the scores are costs, as in early Nematus.
+    """Return whether the scores are costs, for which lower is better, as in early Nematus.
 
     Lists are best first, so bare unsigned numbers that rise within each list are costs.
     """

@@ -172,7 +172,8 @@ class Lists(NamedTuple):
     def checked_links(self, sources: Sentences) -> Links:
         """Return the links, checked to lie inside each list's source and each hypothesis.
 
-        Neural decoders also link the end of the sentence. Such links are dropped.
+        Neural decoders also link the end-of-sentence token, one past the last word. Such links are
+        dropped.
         """
         if self.links is None:
             raise self.error(0, "the lists have no word alignments")

@@ -32,7 +32,7 @@ _ONE, _ALL_BITS = np.uint64(1), np.uint64(2**64 - 1)
 
 @jit
 def find_either(text: Array, at: int, one: int, other: int) -> int:
-    """Return the next position of either byte. The text must contain one of the two."""
+    """Return the index of the next byte equal to ``one`` or ``other``. Such a byte must exist."""
     matches = np.uint64(0)
     while not matches:
         block = load(text, at, _BYTES)
@@ -435,8 +435,8 @@ def _cause(status: int, text: Array, place: int) -> str:
 def _stand_in_totals(lists: Lists) -> Array:
     """Return a substitute total score for each hypothesis of a file that has no totals.
 
-    If every line has only unlabelled scores, as Nematus writes, it is the first of them. Otherwise
-    the hypotheses get 0, -1, -2 and so on down their list.
+    If every line has only unlabelled scores, as Nematus writes, the total is the line's first
+    score. Otherwise the hypotheses get 0, -1, -2 and so on down their list.
     """
     scores = lists.scores
     if scores.label_lengths.any() or (np.diff(scores.label_offsets) != 1).any():

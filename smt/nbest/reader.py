@@ -298,8 +298,8 @@ class Nbest:
     def _runs_in_file(self) -> tuple[Array, Array]:
         """Locate in the file each run of adjacent lines with one sentence id.
 
-        Return the offsets that divide the file's hypotheses among the runs, in file order, and the
-        index in that order of each of `_runs`.
+        Return the offsets that divide the file's hypotheses among the runs, in file order, and for
+        each record of `_runs`, how many runs come before it in the file.
         """
         order = np.argsort(self._runs["start"])
         return offsets_of(self._runs["size"][order]), np.argsort(order)
@@ -327,12 +327,12 @@ def read_nbest(
     clip_infinity: bool = False,
     list_size: int | None = None,
 ) -> Nbest:
-    """Open the lists in ``source``: a file, standard input (``-``), lines, or Python's lists.
+    """Open the lists in ``source``: a file, standard input (``-``), lines, or nested lists.
 
-    A list holds strings or (string, score) pairs, best first, and a file may have one such list a
-    line in JSON. Otherwise the format is that of Moses, cdec, Joshua, Marian, Nematus, Sockeye or
-    fairseq. Subword pieces are joined. If words have factors, which ``factor_delimiter`` separates,
-    only the first factor is kept. ``clip_infinity`` reads a score of ``-inf`` as -100.
+    Each inner list holds strings or (string, score) pairs, best first, and a file may have one such
+    list a line in JSON. Otherwise the format is that of Moses, cdec, Joshua, Marian, Nematus,
+    Sockeye or fairseq. Subword pieces are joined. If words have factors, which ``factor_delimiter``
+    separates, only the first factor is kept. ``clip_infinity`` reads a score of ``-inf`` as -100.
     ``list_size`` is the number of lines for each sentence in a flat file, which has no ids.
 
     >>> [[entry.text for entry in entries] for entries in read_nbest(["0 ||| a|DT ||| F= 1 ||| 1"])]

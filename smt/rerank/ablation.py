@@ -223,7 +223,7 @@ def _changes(
     dataset: Dataset,
     metric: CorpusMetric,
 ) -> list[Difference]:
-    """Return the first few sentences on which the choices of ``system`` and ``first`` differ."""
+    """Return the first few sentences where the table rows ``first`` and ``system`` disagree."""
     changes: list[Difference] = []
     for chunk, before, after in zip(testing, first.picks, system.picks):
         if len(changes) >= _CHANGES_SHOWN:

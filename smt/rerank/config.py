@@ -164,9 +164,10 @@ class FeatureConfig(NamedTuple):
     def with_missed_scores(
         self, chunks: Iterable[Mapping[str, int]], dataset: Dataset
     ) -> FeatureConfig:
-        """Return a copy that also uses the decoder's scores that were missing from the first lists.
+        """Return a copy that also uses the decoder's scores that only later lists have.
 
-        Each of ``chunks`` maps the new labels of one chunk to their numbers of values.
+        `make_config` looks for score labels only in the first lists. Each of ``chunks`` maps the
+        new labels of one chunk to their numbers of values.
         """
         missed: dict[str, int] = {}
         for label, width in (item for chunk in chunks for item in chunk.items()):

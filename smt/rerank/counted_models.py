@@ -1,9 +1,10 @@
 """This module holds the models that a reranker learns from text before it learns its weights.
 
 They are language models, lexicons, and the `Strengths` of the systems whose outputs were merged.
-One system may know a shop's terms and another the news. Ridge regression finds that without labels
-of domains. From the tf-idf of the stems in all systems' outputs for a sentence, it predicts each
-system's *lead*: by how many points of the metric it beats the systems' weighted mean.
+One system may be best at product descriptions, and another at news. Ridge regression learns such
+strengths without domain labels. From the tf-idf of the stems in all systems' outputs for a
+sentence, it predicts each system's *lead*: by how many points of the metric the system beats the
+systems' weighted mean.
 """
 
 from __future__ import annotations
@@ -54,8 +55,8 @@ def leads_of(statistics: Array, metric: CorpusMetric, shares: Array) -> Array:
     """Return by how many points of the ``metric`` each system beats the mean on each sentence.
 
     The result and ``statistics`` are indexed by list and system, and ``shares`` weights the mean.
-    An output is scored by the corpus score of the first system with that one sentence swapped in,
-    so long sentences count for more.
+    An output is scored by swapping it into the first system's translation of the corpus, and
+    multiplying the corpus score by the number of sentences. So long sentences count for more.
     """
     swapped = statistics[:, 0].sum(axis=0) - statistics[:, :1] + statistics
     scores = metric.score(swapped) * len(statistics)
@@ -109,9 +110,10 @@ def calibrated(
 ) -> list[Strengths]:
     """Fit `Strengths` to each of the ``subsets`` of lists, and shrink them to undo overfitting.
 
-    All weights are scaled by the factor, from 0 to 1, that best predicts the ``leads`` of the lists
-    outside each subset. So if no system has a domain of its own, the factor is near 0, and the
-    systems keep nearly their usual weights, ``shares``.
+    ``topics`` comes from `output_stems`, and ``leads`` from `leads_of`. All regression weights are
+    scaled by the factor, from 0 to 1, that best predicts the ``leads`` of the lists outside each
+    subset. So if no system has a domain of its own, the factor is near 0, and the systems keep
+    nearly their usual weights, ``shares``.
     """
     models = [Strengths.fit(topics.take(subset), leads[subset]) for subset in subsets]
     extra, covariance, variance = leads - leads.mean(axis=0), 0.0, 0.0

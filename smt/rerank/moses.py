@@ -188,9 +188,9 @@ def _match_labels(
 ) -> dict[str, list[int]]:
     """Match the lists' dense score labels to the lines of ``weights`` from a ``moses.ini``.
 
-    Return, for each label, the indices in its line of the weights that its scores belong to. A
-    feature function without a line gets Moses' default in ``weights``. Labels that Moses takes as
-    sparse are moved from ``dense`` to ``sparse``.
+    Return a dict from each label to the positions, on its ``[weight]`` line, of its scores'
+    weights. A feature function without a line is added to ``weights`` with Moses' default of 1.
+    Labels that Moses takes as sparse are moved from ``dense`` to ``sparse``.
     """
     places = {}
     for label, changes in list(dense.items()):
@@ -222,8 +222,9 @@ def export_weights(
 ) -> tuple[list[str], list[str]]:
     """Return the lines of a new ``moses.ini`` and of its sparse weight file.
 
-    ``ini`` is the configuration that decoded the lists: the model holds changes to its weights.
-    Untunable weights and all other lines stay as they are.
+    ``ini`` is the configuration that decoded the lists. It is needed because the reranker holds
+    only the amounts to add to the decoder's weights. Untunable weights and all other lines stay as
+    they are.
     """
     dense, sparse = _changes(reranker)
     if not dense and not sparse:

@@ -159,8 +159,8 @@ def _with_strengths(config: FeatureConfig, dataset: Dataset) -> FeatureConfig:
 def _aligner(config: FeatureConfig, dataset: Dataset) -> Aligner:
     """Fit a word aligner to the sources and a few hypotheses of each list.
 
-    References are not used. Training hypotheses that resemble them would be aligned better than
-    those of new lists can be.
+    References are not used. Otherwise training hypotheses that resemble their references would get
+    better alignments than any hypothesis of a new list can.
     """
     extractor = Extractor(config.without_annotation())
     sources, targets, size = [], [], 0
@@ -216,7 +216,8 @@ def _mono_lines(mono: TextInput, datasets: Sequence[Dataset], log: Log) -> list[
 def _without_each_fold(dataset: Dataset, ids: list[int], references: list[str]) -> list[Array]:
     """Return, for each fold, the indices of the ``references`` that do not occur in that fold.
 
-    ``ids`` gives each reference's sentence. One more array, the last, has all the indices.
+    ``ids[i]`` is the sentence id of ``references[i]``. One more array, the last, has all the
+    indices.
     """
     fold_of = np.full(dataset.size, -1)
     for number, fold in enumerate(folds := dataset.folds()):

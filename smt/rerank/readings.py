@@ -96,9 +96,9 @@ def _described(tag: str, upos: str = MISSING, feats: str = MISSING) -> str:
     """Return a form of the tag from which `parse_tag` can read case, number and so on.
 
     A positional tag such as ``subst:sg:nom:f`` is returned as it is. Any other becomes its word
-    class joined with FEATS, and UPOS stands in for a class that no language lists. Unlike a
-    tagger's `Tagset`, this decides for each tag alone, since a chunk shows only a part of the
-    tagset.
+    class joined with FEATS. If Leveret knows that class in no language, UPOS replaces it. Unlike a
+    tagger's `Tagset`, this function judges each tag by itself, since a chunk shows only a part of
+    the tagset.
     """
     if grammar(tag) or upos == feats == MISSING:
         return tag
@@ -140,8 +140,9 @@ class DictionaryReadings:
 class Annotator:
     """An `Annotator` adds lemmas, tags and trees to a `View`.
 
-    Tags come from the tagger, or else with the trees. Without either, a dictionary gives them. A
-    tagger runs without its neural network, which would double the time on so many hypotheses.
+    Tags come from the tagger, or else from the parser or the file of trees. Failing those, a
+    dictionary gives them. A tagger runs without its neural network, which would double the time on
+    so many hypotheses.
     """
 
     def __init__(self, config: FeatureConfig, vocabulary: Vocabulary, symbols: Vocabulary) -> None:

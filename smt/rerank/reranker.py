@@ -61,13 +61,14 @@ class Reranker(Model):
     """A `Reranker` learns to pick better translations from a decoder's n-best lists.
 
     ``features`` names feature sets, and may hold functions from a `Hypothesis` and its source
-    sentence to a dict of values; by default it is the best that the inputs allow. ``learner`` is
-    ``"listwise"``, ``"mira"``, ``"perceptron"``, ``"mert"`` or ``"pro"``; of its ``epochs``, the
-    best on held-out lists is kept. ``metric`` is ``"bleu"`` or ``"chrf"``, and ``tokenize`` names
-    sacrebleu's tokenizer if the guess is wrong. ``tagger`` and ``parser`` are models or their
-    paths, and are saved with the reranker. Without them, ``lang`` brings in that language's
-    dictionary. ``minimum_risk`` lets the listwise learner choose by the expected metric where that
-    does better. ``seed`` settles the order of the lists. ``log`` receives lines of progress.
+    sentence to a dict of values; the default is the best sets that the inputs allow. ``learner``
+    is ``"listwise"``, ``"mira"``, ``"perceptron"``, ``"mert"`` or ``"pro"``; of its ``epochs``, the
+    best on held-out lists is kept. ``metric`` is ``"bleu"`` or ``"chrf"``, and ``tokenize`` names a
+    sacrebleu tokenizer, which is otherwise guessed from the text. ``tagger`` and ``parser`` are
+    models or their paths, and are saved with the reranker. Without them, ``lang`` brings in that
+    language's dictionary. ``minimum_risk`` lets the listwise learner pick the hypothesis with the
+    best expected metric against its own list, if that does better on held-out lists. ``seed`` sets
+    the order in which training visits the lists. ``log`` receives lines of progress.
 
     >>> from smt.rerank.synthetic import sample
     >>> train, test = sample(300, seed=1), sample(50, seed=2)
@@ -130,10 +131,11 @@ class Reranker(Model):
         """Learn from n-best ``lists``, one or more sets of ``references``, and their ``source``.
 
         Each is a path or its lines, and the lists may be anything that `smt.read_nbest` takes.
-        ``trees`` is a file with another parser's tree for each hypothesis. ``scores`` maps names to
-        a number for each hypothesis: in a file, flat, or list by list. ``mono`` is target-language
-        text. The ``dev`` inputs have the same forms, and choose the epoch. Without them,
-        cross-validation chooses it.
+        ``trees`` is a file with another parser's tree for each hypothesis. ``scores`` maps the name
+        of each external score to its values, one for each hypothesis: a path, a flat sequence, or a
+        sequence for each list. ``mono`` is target-language text to train language models on. The
+        ``dev`` inputs have the same forms, and choose the epoch. Without them, cross-validation
+        chooses it.
 
         With ``dask`` (a client, an address or ``local:N``), workers extract the features.
         """

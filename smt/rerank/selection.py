@@ -23,7 +23,7 @@ from smt.text.vocabulary import Vocabulary
 class DecisionRule(NamedTuple):
     """A `DecisionRule` says how a trained model scores hypotheses.
 
-    A hypothesis scores ``beta * the decoder's total + bonus * length + weights . features``.
+    A hypothesis scores ``beta * the decoder's total + bonus * length + weights @ features``.
     """
 
     weights: Array | None  # None keeps the decoder's choice, or the best system's.
@@ -119,8 +119,9 @@ def minimum_risk_chunks(
     """Yield the dataset's chunks, with each hypothesis scored against those of its own list.
 
     The score is the metric's weighted mean. The weights are the softmax of ``sharpness`` times the
-    decoder's `standardized` totals. The default is `USUAL_SHARPNESS`, except that merged lists are
-    then weighted by their votes, and lists without scores equally.
+    decoder's `standardized` totals. If ``sharpness`` is None, `USUAL_SHARPNESS` is used, except
+    that hypotheses are weighted by their votes in merged lists, and equally in lists without
+    scores.
     """
     vocabulary, layout = Vocabulary(), dataset.nbest.layout
     usual = USUAL_SHARPNESS if layout.has_scores else 0.0

@@ -144,7 +144,8 @@ def _decoded(count: int, seed: int, size: int) -> Iterator[tuple[list[_AlignedWo
 def sample(sentences: int, seed: int = 0, list_size: int = _LIST_SIZE) -> SyntheticLists:
     """Make up ``sentences`` lists of ``list_size`` hypotheses, with references and sources.
 
-    The same ``seed`` gives the same sample. The decoder's weights are 0.5, 0 and 0.5.
+    The same ``seed`` gives the same sample. In the decoder's total, ``LM0`` and
+    ``TranslationModel0`` each have the weight 0.5, and ``WordPenalty0`` has 0.
 
     >>> made = sample(2, list_size=3)
     >>> len(made.lists), len(made.references), len(made.sources)

@@ -70,7 +70,8 @@ def _gradient_descent(
     """Return a function that trains by gradient descent, and yields the weights after each epoch.
 
     The step size of sparse features starts small, and is multiplied by ``growth`` after each epoch.
-    So stopping at an earlier epoch also regularizes those features more.
+    So stopping at an earlier epoch also regularizes the sparse features more. The weights are
+    averaged over ``copies`` rankers, each built by ``make(number of weights, seed)``.
     """
 
     def run(

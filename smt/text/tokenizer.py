@@ -158,7 +158,10 @@ class Tokenizer:
         return self.split(Sentences.of(lines, self.spellings), kind)
 
     def split(self, runs: Sentences, kind: str = "auto") -> Tokenized:
-        """Tokenize as `read` does, given ``runs``: lines split at spaces, as `spellings` ids."""
+        """Tokenize as `read` does, given lines that are already split at spaces.
+
+        The words of ``runs`` are ids in the vocabulary ``self.spellings``.
+        """
         is_raw = self._guess(runs) if kind == "auto" else np.full(len(runs.lengths), kind == "raw")
         (words, offsets), sizes = runs, np.ones(len(runs.words), np.int32)
         is_glued = np.zeros(len(words), np.int8)

@@ -139,9 +139,9 @@ def _number_spans(
 class Vocabulary:
     """A `Vocabulary` gives each distinct word the next id.
 
-    Spellings share an id if ``clean`` makes them equal. The default is `canonical`, and `str` keeps
-    all spellings apart. A vocabulary only grows, and threads may share it: take ``len()`` once and
-    use that many entries.
+    Spellings share an id if ``clean`` makes them equal. The default is `canonical`, and
+    ``clean=str`` keeps all spellings apart. A vocabulary only grows, and threads may share it:
+    since another thread may add words, take ``len()`` once and read only that many entries.
 
     >>> vocabulary = Vocabulary()
     >>> vocabulary.add(["a", "&amp;", "a", "&"]).tolist(), vocabulary.words

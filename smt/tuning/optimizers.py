@@ -175,7 +175,7 @@ def mert(arguments: argparse.Namespace) -> None:
 
 
 def kbmira(arguments: argparse.Namespace) -> None:
-    """Run MIRA and write, as Moses does, the averaged weights of the best epoch on these lists."""
+    """Run MIRA and, as Moses does, write the averaged weights that score best on the pool."""
     pool, metric = _open(arguments)
     if arguments.decay > 1:
         raise InputError("--decay must be at most 1")
@@ -209,7 +209,7 @@ def _length_correction(
 def pro(arguments: argparse.Namespace) -> None:
     """Run PRO (pairwise ranking optimization), and write the weights that it learns.
 
-    Moses' ``pro`` only samples pairs, and leaves the classifier to MegaM. This one fits the
+    Moses' ``pro`` only samples pairs, and leaves the classifier to MegaM. This function fits the
     classifier too, so our stand-in for MegaM, `megam`, only prints the weights.
     """
     pool, metric = _open(arguments)

@@ -80,7 +80,7 @@ class Pool(NamedTuple):
         return 1 << len(self.sparse_names).bit_length()
 
     def candidates(self) -> Candidates:
-        """Return the hypotheses as a ranker's candidates, with priors and costs of 0."""
+        """Return the hypotheses as a ranker's candidates, whose ``priors`` and ``costs`` are 0."""
         count, rows = len(self.sentences), offsets_of(self.sparse_sizes)
         groups = np.append(np.flatnonzero(np.diff(self.sentences, prepend=-1)), count)
         ids, zeros = self.sparse_ids.astype(np.uint32), np.zeros(count, np.float32)

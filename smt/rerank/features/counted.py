@@ -36,7 +36,7 @@ def endings_of(view: View) -> Array:
 
 
 def _symbols(view: View, name: str, words: Array, frequent: Array, has_readings: bool) -> Sentences:
-    """Return the sentences as the language model ``name`` sees them, such as lemmas or tags.
+    """Return the sentences as the symbols that the language model ``name`` reads, such as tags.
 
     Saved models hold n-grams of these symbols, so their definitions must not change.
     """
@@ -137,7 +137,7 @@ def with_lexicons(
 def lexicon(view: View) -> Iterator[Dense]:
     """Yield each hypothesis' IBM Model 1 scores in both directions.
 
-    Source to target detects added words, and target to source detects omitted words.
+    P(hypothesis | source) detects added words, and P(source | hypothesis) detects omitted words.
     """
     lists, lexicons = view.lists, view.references.lexicons
     sources, targets = _sides(view, view.references.has_readings)

@@ -136,10 +136,11 @@ def distinct_events(events: Events, list_offsets: Array) -> DistinctEvents:
 def template_hashes(
     feature_set: str, templates: Sequence[str], columns: dict[Term, Array]
 ) -> Array:
-    """Return feature hashes, with a row for each entry of ``columns`` and a column per template.
+    """Return feature hashes, with a row for each event and a column for each template.
 
-    The hashes include the feature set's name and the templates' text, so changing either would
-    break saved models.
+    ``columns`` maps each term of the templates to an array of its value at every event. The hashes
+    include the feature set's name and the templates' text, so changing either would break saved
+    models.
     """
     count = len(next(iter(columns.values())))
     hashing = template_set(*templates, prefix=f"{feature_set}: ")

@@ -189,7 +189,7 @@ def _add_chunks(view: View) -> None:
 
 
 def seq_b(view: View) -> Iterator[Events]:
-    """Yield n-grams of chunk tags, and each word with its chunk tag."""
+    """Yield n-grams of chunk (shallow parse) tags, and each word with its chunk tag."""
     _add_chunks(view)
     yield from sequence(view, "chunk")
     yield _failures(view)

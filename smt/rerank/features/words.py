@@ -99,9 +99,9 @@ def source(view: View) -> Iterator[Events]:
 
 
 def context(view: View) -> Iterator[Events]:
-    """Yield features that pair each target word or ending with every source word and bigram.
+    """Yield features that pair target words or their endings with every source word and bigram.
 
-    A bigram such as "didn 't" tells a tense or a mood that neither word does alone.
+    A source bigram such as "didn 't" shows a tense or a mood that neither word shows alone.
     """
     sources = view.sources
     assert sources is not None
@@ -177,8 +177,8 @@ def _similarities(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
 def weighted_consensus(view: View, weights: Mapping[str, float]) -> Array:
     """Return each hypothesis' similarity to the systems' outputs, weighting better systems more.
 
-    ``weights`` has each system's overall weight. If the model has `Strengths`, which older models
-    lack, they adjust the weights for each sentence.
+    The similarity is the mean of BLEU and chrF. ``weights`` has each system's overall weight. If
+    the model has `Strengths`, which older models lack, they adjust the weights for each sentence.
     """
     lists, votes = view.lists, np.stack([view.votes[label] for label in weights])
     shares = np.array(list(weights.values()))
