@@ -137,14 +137,16 @@ def follow_links(
     sides: Sequence[int] = (),
     roles: Array | None = None,
 ) -> Array:
-    """Find each token's neighbours at fixed offsets, and its nearest tokens of wanted kinds.
+    """Find each token's neighbours at fixed distances, and its nearest tokens of wanted kinds.
 
-    ``rows`` (int32) has each token's row in some table of words. The result holds such rows, with a
-    column for each offset in ``steps`` and then one for each search in ``sides``. It holds the
-    value ``nowhere`` if the sentence has no such token.
+    ``rows`` (int32) has each token's row number in some table of words, and ``offsets`` divides the
+    tokens into sentences. The result holds the row numbers of the tokens found, with a column for
+    each distance in ``steps`` and then one for each search in ``sides``. It holds the value
+    ``nowhere`` if the sentence has no such token.
 
     A side is -1 to search left, 1 to search right, or 0 to leave that column unset. ``roles`` has
-    two bits for each search in each row: `WANTED` for a match, and `BARRIER` to give up.
+    an integer for each word in the table, with two bits for each search: `WANTED` if the word is a
+    match, and `BARRIER` if the search gives up there.
 
     >>> rows, roles = np.arange(4, dtype=np.int32), np.array([WANTED, 0, BARRIER, 0])
     >>> follow_links(rows, np.array([0, 4]), 9, [1], [-1], roles).T.tolist()

@@ -360,9 +360,9 @@ def parse_trees(
 
     ``lines`` has the line number at which each record starts in the file, for error messages.
 
-    Given the ``lengths`` of the sentences that were parsed, a tree of another length is refused,
-    and a sentence without a tree gets that many words tagged ``<UNK>``. If ``with_feats`` is set, a
-    tag from CoNLL-U is followed by UPOS and FEATS, with tabs between.
+    ``lengths``, if given, has each sentence's number of words. A tree of another length is then
+    refused, and a sentence without a tree is filled with words tagged ``<UNK>``. If ``with_feats``
+    is set, a tag from CoNLL-U is followed by UPOS and FEATS, with tabs between.
     """
 
     def fail(record: int, cause: str) -> InputError:

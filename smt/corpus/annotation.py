@@ -34,7 +34,7 @@ _TEXT = re.compile(r"# *text *=")
 def differs(old: Corpus, new: Corpus, name: str, view: Callable[[str], str] = str) -> Array:
     """Return a mask of the tokens whose value in the column ``name`` changed from old to new.
 
-    Values are compared after ``view`` is applied. A token that had no value in ``old`` is unmarked.
+    Values are compared after ``view`` is applied. The mask is false where ``old`` had no value.
     """
     (old_names, old_ids), (new_names, new_ids) = old.coded(name), new.coded(name)
     numbers = Vocabulary(lambda value: view(composed(value))).add([*old_names, *new_names])
@@ -119,7 +119,8 @@ def token_chunks(
 
     Each item is a `Corpus` with the tokens as they are spelled, and the same sentences as ids in
     ``vocabulary``. ``kind`` is ``"raw"`` or ``"tokenized"`` for text and n-best lists, ``"corpus"``
-    for an annotated corpus, or ``"auto"`` to detect which.
+    for an annotated corpus, or ``"auto"`` to detect which. In raw text, a word with full stops or
+    hyphens inside stays whole if ``attested(word)`` is not zero.
     """
     opened = open_any(path)
     if kind == "corpus" or (kind == "auto" and opened.format in ANNOTATED):

@@ -102,7 +102,7 @@ class Corpus:
         return self._decoded[name]
 
     def coded(self, name: str) -> Coded:
-        """Return the column ``name`` as `Coded`: its distinct values, and each token's index."""
+        """Return the column ``name`` as its distinct values, and each token's index among them."""
         return coded(self.columns.get(name) or self[name])
 
     @property

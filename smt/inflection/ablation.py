@@ -1,6 +1,7 @@
-"""This module repeats the experiment of Szklarska (2016), in which every word was inflected anew.
+"""This module repeats the experiment of Szklarska's 2016 thesis on inflecting translations.
 
-The features of that thesis are compared with Leveret's own learners.
+Every word is reduced to its lemma and inflected anew. Inflectors with the features of that thesis
+are compared with Leveret's own.
 """
 
 from __future__ import annotations
@@ -96,7 +97,8 @@ def ablate(
 
     BLEU is measured on the translations, after every word is inflected anew from its lemma. Without
     translations, the test corpus is inflected anew and scored against itself, ignoring letter case.
-    The categories that are ``given`` are read from the tags of whichever text is inflected.
+    ``given`` names the categories, such as number, that the inflectors may read from the text's
+    tags.
     """
     if translations:
         translations = translations.tokenized()

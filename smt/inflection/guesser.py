@@ -95,7 +95,8 @@ class GuessingParadigms(Paradigms):
     def follow(self, precedents: Precedents) -> None:
         """Use ``precedents`` to guess the forms of unknown words from now on.
 
-        Words stored with only one form and tag are forgotten, so they get new ids when next met.
+        Words stored with only one form and tag may be unknown ones, so they are forgotten. When
+        next met, they are looked up again and get new ids.
         """
         self.precedents, cells = precedents, np.diff(self.cell_offsets[self.form_offsets]).tolist()
         self._word_ids = {word: at for word, at in self._word_ids.items() if cells[at] > 1}

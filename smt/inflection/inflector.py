@@ -150,7 +150,8 @@ _USUAL_SHARE, _RANDOM_SHARE = 0.25, 0.12
 class _HalfTimeTrainer(SentenceTrainer):
     """This CRF trainer skips every other chunk of sentences.
 
-    The ensemble's networks need many epochs, and the CRF would overfit if it saw them in full.
+    The ensemble's networks need many epochs, and the CRF would overfit on that many passes over all
+    the data.
     """
 
     _rests = True
@@ -171,7 +172,7 @@ def ensemble_trainer(
 ) -> EnsembleTrainer:
     """Return the ensemble's trainer, sized to keep the model under 40 MB.
 
-    The CRF has half the usual table, and the networks have few embeddings.
+    The CRF's weight table is half the usual size, and the networks' embedding tables are small.
     """
     trainer = _HalfTimeTrainer(templates, crf, rules, table_bits(tokens, 23), seed)
     width, seeds = labels_of(rules).width, range(_NETWORKS * seed, _NETWORKS * (seed + 1))
@@ -300,9 +301,10 @@ class Inflector(Model):
     def annotate(self, corpus: Corpus, given: str = "all", report: Report = warn) -> Corpus:
         """Return the corpus with FORM and XPOS filled, obeying the categories in XPOS and FEATS.
 
-        ``given`` says which categories to read, as ``--given`` does. ``report`` is called with an
-        `InputError` for each word that cannot have its categories. CoNLL-U's multiword tokens and
-        ``# text`` comments are updated to the new forms. FEATS that may no longer hold are cleared.
+        ``given`` says which categories to obey: ``all``, ``none``, or a list such as
+        ``case,verb:number+person``. ``report`` is called with an `InputError` for each word that
+        cannot have its categories. CoNLL-U's multiword tokens and ``# text`` comments are updated
+        to the new forms. FEATS that may no longer hold are cleared.
         """
         if corpus.columns.keys() == {"form", "xpos"}:  # Two-column input has lemmas as its words.
             corpus = corpus.replace(lemma=corpus["form"])
@@ -338,10 +340,10 @@ class Inflector(Model):
         return FormAccuracy(len(words), correct, ambiguous, both, errors)
 
     def ldf_text(self, corpus: CorpusInput, as_thesis: bool = False) -> Iterator[str]:
-        """Yield a corpus as VW's ``--csoaa_ldf`` text, a group at a time. No training is needed.
+        """Yield a corpus as VW's ``--csoaa_ldf`` text, one multi-line example at a time.
 
-        ``as_thesis`` gives only the lemma and the class as features, in the layout of Szklarska's
-        thesis.
+        The inflector need not be trained. ``as_thesis`` gives only the lemma and the class as
+        features, in the layout of Szklarska's thesis.
         """
         corpus = read_corpus(corpus)
         paradigms = self.paradigms if self.is_fitted else self._paradigms_for(corpus)
@@ -362,7 +364,7 @@ class Inflector(Model):
     def _paradigms_for(self, corpus: Corpus) -> GuessingParadigms:
         """Return the table of paradigms with which to train on ``corpus``.
 
-        The table is new, unless `ablate` has supplied one with precedents from the same corpus.
+        The table is new, unless `ablate` has supplied one that was filled from the same corpus.
         """
         tagset, known = detect_tagset(set(corpus["xpos"])), self.paradigms
         is_usable = tagset == known.dictionary.tagset and not self.is_fitted

@@ -34,7 +34,7 @@ _PARTS = {"onset": slice(2), **{f"suffix{size}": slice(-size, None) for size in 
 class Categories:
     """A `Categories` encodes a language's grammatical categories as bit sets.
 
-    When a word cannot have all the categories that it is given, the earlier categories win.
+    When a word cannot have all the categories that it is given, those listed first in `values` win.
     """
 
     def __init__(self, language: Language) -> None:
@@ -203,7 +203,7 @@ class Request(NamedTuple):
 
 
 class TokenRequests(NamedTuple):
-    """A `TokenRequests` holds each token's word id, constraint, ending and input problems."""
+    """A `TokenRequests` holds each token's word id, constraint, clitic and errors in the input."""
 
     words: Array
     constraints: Array
@@ -273,7 +273,8 @@ class RequestReader:
         """Return the FEATS that help to choose a word class, as a past tense chooses ``praet``.
 
         If ``name`` is a UPOS, all FEATS count. If it is already a class of the tagset, tense and
-        mood count only where `GivenCategories` lets them be read. With neither, no FEATS count.
+        mood count only where `GivenCategories` lets them be read. If neither may be read, no FEATS
+        count.
         """
         masks, mask = self._categories.masks, self._given.mask(name)
         hidden = {category.title() for category in _CLASS_CHANGING if not mask & masks[category]}

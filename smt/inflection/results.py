@@ -67,6 +67,8 @@ class FormAccuracy(NamedTuple):
 def count_errors(tag_pairs: Iterable[tuple[str, str]], unreachable: int) -> dict[str, int]:
     """Count wrong forms by the categories in which the gold tag and the chosen tag differ.
 
+    ``unreachable`` is the number of tokens whose gold form was not among the candidates.
+
     >>> count_errors([("subst:sg:acc:f", "subst:pl:gen:f")], 0)["number"]
     1
     """

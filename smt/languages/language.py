@@ -215,7 +215,7 @@ class Language:
         return None
 
     def category_rules(self) -> CategoryRules | None:
-        """Return the rules by which the inflector reads the categories that it is given."""
+        """Return the inflector's rules for the categories that users ask for, such as tense."""
         return None
 
     def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:

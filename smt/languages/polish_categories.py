@@ -132,7 +132,8 @@ def _agreements(tokens: Tokens, may_be: Callable[[str], Array]) -> list[Agreemen
 
     An adjective agrees with the noun just after it, unless a noun also comes before it. A clause's
     first noun agrees in number with the verb that follows. A pronoun also gives that verb its
-    gender and person, and agrees with an adjective after być.
+    gender and person, and agrees with an adjective after być (to be). ``may_be(value)`` marks the
+    tokens whose given categories allow a value such as ``nom``.
     """
     links, in_class = tokens.links, functools.partial(tokens.has, "class")
     noun, relative = in_class("subst", "depr", "ger"), tokens.has("lemma", *WORDS.relative)

@@ -97,7 +97,7 @@ def _link_chain(tokens: Tokens, is_member: Array) -> None:
     """Add the link ``previous``, to the nearest token on the left that ``is_member`` marks.
 
     Also add the fact ``gap``, which says what stands between the two tokens, such as a preposition
-    or a comma. If several kinds do, the first in ``dividers`` counts.
+    or a comma. If several kinds stand there, the one that is listed first in ``dividers`` counts.
     """
     tokens.links["previous"] = tokens.before(is_member)
     dividers = [

@@ -1,6 +1,6 @@
 """This module defines default feature templates for taggers, and a language's `TaggingRules`.
 
-A trained tagger carries its own copy of its templates, so these affect only new training.
+A trained tagger carries its own copy of its templates, so edits here affect only new taggers.
 """
 
 from __future__ import annotations

@@ -96,7 +96,7 @@ class Dictionary:
         self._meanings: dict[tuple[int, int, int], tuple[tuple[str, ...], str, str]] = {}
 
     def _meaning(self, entry: Any, morfeusz: Any) -> tuple[tuple[str, ...], str, str]:
-        """Return a Morfeusz entry's tags, qualifiers and kind of name, such as a surname.
+        """Return an entry's tags, its qualifiers (such as archaic) and its kind of proper name.
 
         An unknown word has no tags.
         """
@@ -169,9 +169,10 @@ class Dictionary:
 def _paths(
     edges: dict[tuple[int, int, str], list[Analysis]], node: int, rest: str
 ) -> Iterator[tuple[Segment, ...]]:
-    """Yield the paths from a node of Morfeusz's graph that spell ``rest``.
+    """Yield each sequence of segments that starts at ``node`` and spells the text ``rest``.
 
-    Every segment after the word's first must be a clitic.
+    ``edges`` is Morfeusz's graph of the ways to split a word. Every segment after the word's first
+    must be a clitic.
     """
     for (start, end, text), analyses in edges.items():
         if start != node or not rest.startswith(text):

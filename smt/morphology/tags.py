@@ -35,7 +35,7 @@ _MASCULINES = {"Hum": "m1", "Anim": "m1.m2", "Nhum": "m2", "Inan": "m3"}
 
 
 def parse_feats(feats: str) -> dict[str, str]:
-    """Return the values of ``feats`` by name. An item without ``=`` has an empty value.
+    """Parse a CoNLL-U FEATS string into a dict. An item without ``=`` has an empty value.
 
     >>> parse_feats("Case=Ins|Gender=Fem,Neut"), parse_feats("_")
     ({'Case': 'Ins', 'Gender': 'Fem,Neut'}, {})

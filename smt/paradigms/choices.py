@@ -220,7 +220,7 @@ class Choices:
         return np.repeat(by_option, np.diff(self.candidate_offsets), axis=0)
 
     def spelled(self, forms: Array) -> Array:
-        """Return a mask of the options that are spelled as their token is in ``forms``.
+        """Return a mask of the options whose form equals their token's entry in ``forms``.
 
         ``forms`` has an id in `Paradigms.symbols` for each token.
         """

@@ -160,7 +160,10 @@ class EnsembleChooser:
 
 
 class EnsembleTrainer:
-    """An `EnsembleTrainer` trains a CRF, and networks that read the ``embedded`` templates."""
+    """An `EnsembleTrainer` trains a CRF and recurrent networks on the same sentences.
+
+    ``embedded`` lists the feature templates whose values the networks embed for every token.
+    """
 
     def __init__(
         self,

@@ -44,7 +44,7 @@ def relation_labels(count: int) -> Labels:
 def relation_names(learned: list[str]) -> list[str]:
     """Return the ``learned`` relations, with "root" added if they lack it.
 
-    "dep" is added too if they have no relation for the tokens that are not roots.
+    "dep" is added too if no learned relation can label a token that is not a root.
     """
     return learned + [ROOT] * (ROOT not in learned) + [UNSPECIFIED] * all(map(_is_root, learned))
 

@@ -84,8 +84,8 @@ def _has_seen(tagger: Tagger, corpus: Corpus) -> bool:
 def _unbiased_tokens(tagger: Tagger, corpus: Corpus, seed: int, log: Log) -> TaggedTokens:
     """Tag a training corpus with no more accuracy than new text would get.
 
-    A tagger is too good on its own corpus. Each fold of such a corpus is therefore tagged by a
-    tagger that is trained on the other folds.
+    A tagger is too accurate on its own training data. So if ``tagger`` seems to have been trained
+    on this corpus, each fold is tagged by a new tagger that is trained on the other folds.
     """
     tokens = _tokens(tagger, corpus)
     learned = tagger.tagset.columns

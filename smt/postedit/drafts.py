@@ -138,7 +138,8 @@ def find_in_lines(wanted: tuple[Array, Array], present: tuple[Array, Array]) -> 
 def _linked(offsets: Array, words: Array, sketches: Array) -> Tokens:
     """Return the source as `Tokens`, with links from each word to its likely subject and the like.
 
-    ``words`` and ``sketches`` have a hash for each token, and a last one for `Tokens.nowhere`.
+    ``words`` has each token's hash, and ``sketches`` has the hash of its `_sketch`. Both end with
+    an entry for `Tokens.nowhere`.
     """
     source = Tokens(offsets, outside=words[-1])
     source.add_fact("word", words)
@@ -229,7 +230,8 @@ class DraftReader:
         """Return the n-best entries at the given ``ranks`` as drafts, one rank after another.
 
         A list that is too short for a rank gives its last entry. ``kind`` tells the tokenizer
-        whether the text is raw. If it had to guess, an entry's tokens would depend on the others.
+        whether the text is raw. If the tokenizer had to guess that, an entry's tokens would depend
+        on which other entries were read with it.
         """
         lists = piece.raw.parse(self.tokenizer.spellings)
         chosen = np.minimum(lists.offsets[:-1] + np.c_[list(ranks)], lists.offsets[1:] - 1).ravel()

@@ -111,7 +111,10 @@ class PostEditor(Model):
     def fit_dataset(
         self, dataset: Dataset, held: Dataset | None, mono: TextInput | None
     ) -> PostEditor:
-        """Do as `fit` does, on opened inputs. If training fails, the model stays as it was."""
+        """Do as `fit` does, with the training and dev (``held``) inputs each given as a `Dataset`.
+
+        If training fails, the model stays as it was.
+        """
         uses_source = dataset.source is not None
         dataset, held = dataset.split(self.seed) if held is None else (dataset, held)
         dataset, held = _checked(dataset, uses_source), _checked(held, uses_source, "--dev-source")

@@ -108,7 +108,8 @@ def embedded_templates(with_source: bool) -> list[str]:
 class FormCounts:
     """A `FormCounts` is a hashed table of how often target-side text has a form in a context.
 
-    Counts stop at 255. ``contexts`` names the templates that are counted.
+    Counts stop at 255. ``contexts`` maps each context's name to the feature template that defines
+    it, such as ``left`` to ``written[-1]``, the previous word.
     """
 
     def __init__(self, contexts: Mapping[str, str], table: Array) -> None:
@@ -131,8 +132,8 @@ class FormCounts:
     def describe(self, choices: Choices, is_written: Array) -> None:
         """Add the counts to ``choices.option_facts``, on a log2 scale, for use in features.
 
-        For each context, such as ``left``, the fact ``left`` is the count of the possible form
-        there, and ``written_left`` is the count of the form that the translation has.
+        For each context, such as ``left``, the fact ``left`` is the count of the option's form in
+        that context, and ``written_left`` is the count of the form that the translation has.
         """
         forms = choices.paradigms.symbols.hashes[choices.option_facts["form"]]
         for name, context in zip(self.contexts, self._contexts(choices)):
@@ -331,7 +332,8 @@ def _may_change(
 ) -> bool:
     """Return whether a word may change. Abbreviations and words with digits never do.
 
-    A capitalised word is a name unless it starts a sentence, and only known names are inflected.
+    A capitalised word changes only if the dictionary gives ``before`` and ``after`` a shared lemma.
+    That lemma must be a name, unless ``may_be_common`` is set, as at the start of a sentence.
     """
     if tag.startswith(paradigms.language.classes.abbreviation) or any(map(str.isdigit, before)):
         return False

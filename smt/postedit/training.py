@@ -82,7 +82,7 @@ class TaggedLists(NamedTuple):
 
 
 def reference_lines(dataset: Dataset) -> list[list[str]]:
-    """Return, for each set of references, the lines that belong to the lists in use."""
+    """Return, for each set of references, its lines for the n-best lists in ``dataset.chosen``."""
     ids = dataset.nbest.ids[dataset.chosen].tolist()
     return [[text.lines[at] for at in ids] for text in dataset.references]
 
@@ -234,7 +234,8 @@ def tune(
     """Calibrate the proposer's confidence on the ``held`` lists, and choose the margin.
 
     ``text`` is correct, held-out text, which should not be changed. Return the proposer with its
-    ``trust`` weights, and the margin, which is None if no safe margin raises BLEU.
+    ``trust`` weights, and the margin, which is None if no margin raises BLEU while changing few
+    enough words of the references.
     """
     paradigms, examples = reader.paradigms, TaggedLists.read(reader, held, _RANKS)
     correct = reader.read_lines(reference_lines(held)[0])._replace(words=examples.references[0])
@@ -280,7 +281,7 @@ def _decided(proposals: Proposals, examples: TaggedLists) -> tuple[Proposals, Ar
 def _best_margin(
     proposer: Proposer, reader: DraftReader, held: Dataset, allowed: list[float], log: Log
 ) -> float | None:
-    """Return the margin with the best BLEU on first entries, or None if none raises BLEU."""
+    """Return the ``allowed`` margin that most raises the 1-best BLEU, or None if none raises it."""
     margins, scoring = (1.0, *allowed), held.scoring()
     totals = np.tile(held.gap_statistics(scoring).sum(axis=0), (len(margins), 1))
     counted = np.zeros(len(margins), np.int64)

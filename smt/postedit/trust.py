@@ -50,9 +50,10 @@ def gather_evidence(
 ) -> dict[str, Array]:
     """Return the features, by name, from which the confidence of each proposed change is computed.
 
-    ``picked`` indexes ``choices.positions``. For each change, ``rivals`` has the index of the new
-    form's option, and ``tags`` has a row with the symbol ids of the old and new tags. ``opinions``
-    has each model's probabilities of all options. ``counted`` names the contexts of `FormCounts`.
+    ``picked`` has each change's index in ``choices.positions``. For each change, ``rivals`` has the
+    index of the new form's option, and ``tags`` has a row with the symbol ids of the old and new
+    tags. ``opinions`` has each model's probabilities of all options. ``counted`` names the contexts
+    of `FormCounts`.
     """
     tokens, starts = choices.positions[picked], choices.option_offsets[:-1]
     is_written = choices.option_facts["same"] > 0
@@ -127,9 +128,10 @@ def learn_trust(evidence: Evidence, is_right: Array) -> dict[str, float]:
     """Fit the logistic model of whether a change is right, and return each feature's weight.
 
     The first rows of ``evidence`` are proposals for translations, and ``is_right`` has their
-    labels. The rest are proposals for correct text, and count as wrong. These get a high importance
-    in the main fit, so that the model tells the two kinds of text apart. The bias is then refitted
-    with their importance low, so that a threshold of a half suits input like the translations.
+    labels. The rest are proposals for correct text, and count as wrong. Those last rows get a high
+    sample weight in the main fit, so that the model tells the two kinds of text apart. The bias is
+    then refitted with a low weight on those rows, so that a probability threshold of 0.5 suits
+    input like the translations.
     """
     judged, needless = len(is_right), len(evidence["prior"]) - len(is_right)
 

@@ -119,8 +119,9 @@ class GrowingTable:
 class WordAnalyser:
     """A `WordAnalyser` finds words' candidate tags and `FACTS`, as rows of a `WordTable`.
 
-    `tag_facts` and `tag_roles` have an entry for each tag. `shortlist` copies the entries of a
-    token's best tag in the first pass into that token's row.
+    For each tag, `tag_facts` has facts such as its class, and `tag_roles` has its bits for the
+    searches of `follow_links`. After the first pass, `shortlist` copies both from each token's best
+    tag into that token's row.
     """
 
     def __init__(self, finder: CandidateFinder, links: Iterable[NearestWord]) -> None:
@@ -258,8 +259,9 @@ def _list_candidates(
 ) -> None:
     """Fill ``entries`` with each token's candidates, as indices into ``words.candidates``.
 
-    In training, a token's gold tag is left out if the word has it only thanks to this token, and
-    has other candidates. In new text, such a tag would be missing too.
+    In training, a token's gold tag is left out if this token is the only evidence that the word can
+    have that tag, unless it is the word's only candidate. In new text, such a tag would be missing
+    too.
     """
     count = 0
     for token in range(len(tokens)):

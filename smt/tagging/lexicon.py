@@ -131,8 +131,8 @@ class TagLexicon:
     def kin(self, folded: str) -> tuple[int, int]:
         """Find the other corpus word that shares the longest prefix with the word ``folded``.
 
-        Return that word's likeliest tag, and how many letters the two words have after the prefix,
-        in total. Both are -1 if no word shares at least `_SHORTEST_STEM` letters.
+        Return that word's likeliest tag, and the summed lengths of the two words' endings after the
+        shared prefix. Both are -1 if no word shares at least `_SHORTEST_STEM` letters.
         """
         words, nearest, longest = self._sorted, (-1, -1), _SHORTEST_STEM - 1
         at = bisect.bisect_left(words, folded)

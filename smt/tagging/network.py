@@ -120,7 +120,7 @@ class TagNetwork(NamedTuple):
 
 
 class TagNetworkTrainer:
-    """A `TagNetworkTrainer` trains the network, randomly replacing words by others of their tag.
+    """A `TagNetworkTrainer` trains the network, swapping some words for others with the same tag.
 
     ``gold`` has each token's full tag, and ``is_open`` marks the tags whose words may be replaced.
     """

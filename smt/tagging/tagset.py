@@ -154,7 +154,8 @@ class Tagset:
     def _implied(self, field: str) -> set[str]:
         """Return the FEATS that a field of XPOS implies, as ``pl`` implies ``Number=Plur``.
 
-        They occur in most of the full tags with this field, and in fewer of the others.
+        An item of FEATS counts if over 80% of the full tags with this field have it, and under 55%
+        of the other full tags do.
         """
         having, counts = self._by_field
         total, item_counts = having[field], counts.get(field, Counter())
@@ -214,7 +215,7 @@ def labels_for(tagset: Tagset, counts: Array) -> Labels:
 
 
 def _fields(tag: str, is_lettered: bool) -> list[str]:
-    """Split a tag into its word class, followed by its categories."""
+    """Split a tag into its word class and categories, letter by letter if ``is_lettered``."""
     if is_lettered:
         return [tag[:2], *(f"{at} {letter}" for at, letter in enumerate(tag) if letter != "-")]
     return [*dict.fromkeys(_FIELD.findall(tag))] or [tag]
@@ -308,8 +309,8 @@ def _positional_attributes(tag: Tag) -> list[str]:
 def _positional_edges(tags: list[Tag]) -> tuple[Array, list[int]]:
     """Return the hashed features of pairs of adjacent tags, and each tag's index into them.
 
-    The features use only the word class and the categories that agree, such as case. Tags that are
-    equal in these share an index, which leaves a third as many indices as tags.
+    The features use only the word class and the categories that agree, such as case. Tags that
+    differ only in other categories share an index, which leaves a third as many indices as tags.
     """
     cores = [Tag(*tag[:5]) for tag in tags]
     numbers = {core: at for at, core in enumerate(dict.fromkeys(cores))}

@@ -212,7 +212,7 @@ class TagTrainer(NamedTuple):
     def _dictionary(
         self, corpus: Corpus, names: list[str]
     ) -> tuple[str | None, DictionaryLookup | None]:
-        """Open the language's dictionary, so that it answers in the tagset that ``names`` are in.
+        """Open the language's dictionary, set to the tagset of the full tags ``names``.
 
         Return that tagset's name, and a cached function from a word to its analyses. The function
         is None if there is no dictionary, and both are None for a language without tagging rules.
@@ -257,7 +257,7 @@ class TagTrainer(NamedTuple):
     def _with_passes(
         self, draft: TagModel, corpus: Corpus, dev: Corpus | None
     ) -> tuple[TagModel, int]:
-        """Train the sequence models that ``draft`` lacks, one for each tagging pass.
+        """Train a sequence model for each tagging pass, to complete the `TagModel` ``draft``.
 
         Return the complete model, and the number of the epoch that was kept.
         """
@@ -306,8 +306,9 @@ class TagTrainer(NamedTuple):
     ) -> SequenceModel:
         """Train and return the first tagging pass's model, and prepare for the second pass.
 
-        ``gold`` and ``held`` get their second lattices. The second pass must learn from guesses as
-        poor as those on new text, so each third of the corpus is guessed by a model of the rest.
+        ``gold`` and ``held``, the training and dev lattices, are advanced to the second pass. The
+        second pass must learn from guesses as poor as those on new text, so each third of the
+        corpus is tagged by a model that was trained on the other two.
         """
 
         def train_quickly(sentences: Array) -> SequenceModel:
