@@ -229,10 +229,10 @@ def _list(plan: Plan, identity: int, listed: int) -> int:
 
 @jit
 def _chain_runs(batch: Batch, row: int, side: int, plan: Plan, listed: int) -> int:
-    """Add a row's namespace ids to ``plan.listed``, and return the list's new length.
+    """Link each namespace's runs (stretches of consecutive features) through ``plan.next_run``.
 
-    A namespace may occur in several runs (stretches of consecutive features), which are linked
-    through ``plan.next_run``. If the batch records no runs, the whole row is one run.
+    Also add the namespaces' ids to ``plan.listed``, and return that list's new length. If the batch
+    records no runs, the whole row is one run.
 
     ``listed`` is the list's length so far. ``side`` is `SHARED` if the row is being read as another
     row's shared features, and otherwise `OWN`.

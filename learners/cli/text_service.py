@@ -118,7 +118,7 @@ class _Worker:
             for indexed in self._runner.batches(lambda error: faults.update({error.line: error})):
                 if self._learns:
                     _refuse_overflows(indexed.buffers, np.array([indexed.batch.group_count]))
-                self.session.take(indexed, functools.partial(run_range, indexed))
+                self.session.run_and_report(indexed, functools.partial(run_range, indexed))
         except (InputError, MemoryError, OSError) as error:  # Under -p, the disk may be full.
             self.session.logs.note(str(error), "error")
             answers.write(self.error(error) * unanswered)

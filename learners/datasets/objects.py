@@ -112,6 +112,7 @@ class ObjectDataset(BaseDataset):
         self.columns: Columns = None
 
     def configure(self, values: dict[str, Any]) -> Configuration:
+        """Return one trial's configuration. This also finds the classes and hashes the examples."""
         options, inputs = self._options.varied(values), self._data.inputs
         settings, self.classes = self._scheme.task_for(
             self._data, options, settings_for(options, inputs)

@@ -309,10 +309,11 @@ class Runner:
         most = batch.row_count
         if not model.task.is_grouped:
             most = min(most, max(1, _SCORES_AT_ONCE // self.score_count))
-        run = self.bind(indexed, most, indexed.lookup.summary["longest_row"][0])
+        run_kernel = self.bind(indexed, most, indexed.lookup.summary["longest_row"][0])
         while start < end:
             job["start"], job["end"] = start, min(end, start + most)
-            status = self._run_shared(indexed, run) if self._is_worth_sharing(batch) else run()
+            is_shared = self._is_worth_sharing(batch)
+            status = self._run_shared(indexed, run_kernel) if is_shared else run_kernel()
             stop = int(job["stop"])
             for variant, observe in enumerate(self.observers if stop > start else ()):
                 observe(batch, self._scored(batch, variant))

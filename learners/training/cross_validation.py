@@ -183,7 +183,7 @@ class _Path:
         return best, best * _STEP ** min(max(steps, -0.5), 0.5)
 
 
-def _asks_for_passes(configuration: Configuration) -> bool:
+def _needs_online_learner(configuration: Configuration) -> bool:
     """Return whether an option is in use that only the online learner has."""
     options, settings = configuration.options, configuration.settings
     is_update_given = any(
@@ -231,7 +231,7 @@ class SolverProblem:
     ) -> SolverProblem | None:
         """Return the problem, or None unless the loss is smooth and the data is small enough."""
         loss = task_of(configuration.settings).smooth_loss()
-        if loss is None or _asks_for_passes(configuration):
+        if loss is None or _needs_online_learner(configuration):
             return None
         model = LinearModel(configuration.settings.replace(l2=0.0, softmax=loss == "softmax"))
         batches = [batch, validation] if validation else [batch]

@@ -149,8 +149,8 @@ class Session(Callbacks):
     def run_batch(
         self, runner: Runner, indexed: IndexedBatch, on_bad_line: Callable[[InputError], object]
     ) -> None:
-        """Call `take`, which uses this session's own runner and its own handling of bad lines."""
-        self.take(indexed)
+        """Call `run_and_report`, which uses this session's own runner and handling of bad lines."""
+        self.run_and_report(indexed)
 
     def after_pass(self, progress: str, model: LinearModel) -> None:
         options, report = self.options, self.report
@@ -253,7 +253,7 @@ class Session(Callbacks):
 
             self._names = NameIndex(model.index.slot_count)
 
-    def take(self, indexed: IndexedBatch, run_range: RunRange | None = None) -> None:
+    def run_and_report(self, indexed: IndexedBatch, run_range: RunRange | None = None) -> None:
         """Learn or predict a batch, and write its predictions, audit and progress.
 
         If ``run_range`` is given, it is called to run the examples in place of the session's
@@ -314,7 +314,7 @@ class RequestRunner:
     """A `RequestRunner` runs text from a `Workspace` or a daemon's client through a `Session`.
 
     Give the text to its `parser`. If that is a single example, and `Predictor.prepare_one` accepts
-    it, call `run_one`. Otherwise, pass each of the `batches` to `Session.take`.
+    it, call `run_one`. Otherwise, pass each of the `batches` to `Session.run_and_report`.
     """
 
     def __init__(self, session: Session, learns: bool, skips_bad_lines: bool = False) -> None:

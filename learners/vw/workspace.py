@@ -211,7 +211,7 @@ class Workspace:
         """Run the one example that the runner's parser has just read."""
         if not runner.predictor.prepare_one(runner.parser.arrays):
             for indexed in runner.batches():
-                runner.session.take(indexed._replace(source=SOURCE))
+                runner.session.run_and_report(indexed._replace(source=SOURCE))
         elif refusal := runner.run_one():
             if not isinstance(refusal, SaveLine):
                 raise refusal

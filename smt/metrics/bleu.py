@@ -84,7 +84,7 @@ def precisions(totals: Array) -> Array:
 
 
 def bleu(totals: Array, smooth: bool = True) -> Array:
-    """Return BLEU, from 0 to 100, from summed rows of statistics, or from an array of such sums.
+    """Return BLEU, from 0 to 100, from a corpus's summed statistics on the last axis.
 
     ``smooth`` is sacrebleu's default smoothing: the first n-gram order without a match counts as
     1/2 match, the next such order as 1/4, and so on.

@@ -28,7 +28,7 @@ def characters_of(lines: Sequence[str]) -> Sentences:
 
 
 def chrf(totals: Array) -> Array:
-    """Return chrF, from 0 to 100, from summed rows of statistics, or from an array of such sums."""
+    """Return chrF, from 0 to 100, from a corpus's summed n-gram counts on the last axis."""
     ours, theirs, common = (totals[..., column::3] for column in range(3))
     orders = np.maximum(((ours > 0) & (theirs > 0)).sum(axis=-1), 1)
     precision, recall = ((common / np.maximum(n, 1)).sum(axis=-1) / orders for n in (ours, theirs))

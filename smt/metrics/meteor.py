@@ -157,7 +157,7 @@ def _read_paraphrases(path: FilePath) -> dict[_Phrase, list[_Phrase]]:
 
 
 def meteor(totals: Array) -> Array:
-    """Return METEOR, from 0 to 100, from summed `Meteor.statistics`, or an array of such sums."""
+    """Return METEOR, from 0 to 100, from summed `Meteor.statistics` on the last axis."""
     ours, theirs, ours_matched, theirs_matched, chunks = np.moveaxis(totals, -1, 0)
     precision, recall = ours_matched / np.maximum(ours, 1), theirs_matched / np.maximum(theirs, 1)
     mean = precision * recall / np.maximum(ALPHA * precision + (1 - ALPHA) * recall, 1e-30)

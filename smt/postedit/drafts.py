@@ -102,9 +102,9 @@ def borrow_source(
 ) -> tuple[Lemmatized, Array]:
     """Give the references' words the `source_facts` of the n-best ``entries``.
 
-    A reference has no alignments, so each word copies from an aligned word with the same lemma in
-    an entry for the same sentence. ``lines`` says which reference each entry belongs to. Return the
-    new references, and the indices of those in which at least 3/4 of the words found a match.
+    References have no alignments. So each reference word takes the source facts of a word with the
+    same lemma in that sentence's n-best entries. ``lines`` says which reference each entry belongs
+    to. Return the new references, and the indices of those in which 3/4 of the words found a match.
     """
     lemmas = paradigms.word_facts["lemma"]
     linked = np.flatnonzero(entries.facts["source_word"] != NOTHING)

@@ -364,7 +364,7 @@ class RerankerTraining(NamedTuple):
     ) -> tuple[Trials, Array]:
         """Train on ``training``, and evaluate every epoch and decision rule on ``development``.
 
-        Return the `Trials`, and the weights of the epoch that `choose` picks.
+        Return the `Trials`, and the weights of the eligible epoch with the best mean score.
         """
         metric, stopping, by_epoch = self.metric, EarlyStopping[Array](), []
         held, gaps = development
