@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SHELL := bash
+# Each worker gets neighbouring tests, so two seldom wait for the same kernel to compile.
+ON_ALL_CORES := -n auto --dist worksteal
 
 .PHONY: demo test test-quick bench
 
@@ -13,8 +15,8 @@ test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	LEVERET_BOUNDSCHECK=0 $(BIN)/pytest -n auto -m shipped
-	$(BIN)/pytest -n auto
+	LEVERET_BOUNDSCHECK=0 $(BIN)/pytest $(ON_ALL_CORES) -m shipped
+	$(BIN)/pytest $(ON_ALL_CORES)
 
 # For another Python, as in `make test-quick PYTHON=python3.15 VENV=/tmp/venv`. It needs no peer.
 test-quick: $(VENV)/.installed

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -11,6 +12,8 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 # The whole suite runs on bounds-checked kernels, unless the caller asks otherwise.
 os.environ.setdefault("LEVERET_BOUNDSCHECK", "1")
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.getenv("PYTHONPATH")])])
+# Numba leaves millions of objects, which the usual threshold would have scanned again and again.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")

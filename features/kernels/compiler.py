@@ -5,7 +5,9 @@ It imports Numba, so it is itself imported only when a kernel is not in the cach
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
@@ -28,7 +30,20 @@ from features.kernels.numba_internals import (
 _registered: set[Callable[..., Any]] = set()
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Pause the garbage collector, which would take a quarter of Numba's time and free little."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @global_compiler_lock
+@_without_collecting()
 def compile_kernel(
     function: Callable[..., Any],
     layout: Any,

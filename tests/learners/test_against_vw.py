@@ -8,7 +8,6 @@ import pytest
 
 from tests.learners.tools import MODES, assert_same_text, ours, random_examples, vw
 
-pytestmark = pytest.mark.shipped
 DRAWS = int(os.environ.get("LEVERET_DRAWS", "80"))
 TASKS = [
     ("regression", ["", "--loss_function classic", "--loss_function quantile --quantile_tau 0.3"]),

@@ -14,7 +14,6 @@ import pytest
 import learners
 from tests.learners.tools import assert_same_text
 
-pytestmark = pytest.mark.shipped
 FORMATS = Path(__file__).parent / "formats"
 RELEASED = json.loads((FORMATS / "predictions-2.json").read_text("utf-8"))
 
