@@ -388,7 +388,7 @@ class Assembler:
         fields["factor"] = 1 / schema.scaling.scale[self.positions]
         ranges = [column.date_range or (-np.inf, np.inf) for column in columns]
         fields["lowest"], fields["highest"] = np.reshape(ranges, (-1, 2)).T
-        if recipe.interactions or recipe.ngrams or keeps_apart:
+        if recipe.interactions or recipe.ngrams or recipe.ignore_linear or keeps_apart:
             fields["namespace"] = [self._namespace_of(column, keeps_apart) for column in columns]
             fields["ends_run"] = np.diff(fields["namespace"].astype(int), append=-1) != 0
         strings = fields[np.array([column.kind in STRINGS for column in columns], bool)]

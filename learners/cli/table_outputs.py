@@ -130,6 +130,9 @@ def _tested(
         if has_scores
         else pipeline.class_numbers(predictions)[:, None]
     )
+    lowest, highest = pipeline.model.settings.min_prediction, pipeline.model.settings.max_prediction
+    if not pipeline.classes and lowest is not None and highest is not None:
+        scores = scores.clip(lowest, highest)  # The loss is that of the predictions.
     return _Tested(
         *(column[weights > 0] for column in (scores, targets[:, None], weights))
     ), rows.counts

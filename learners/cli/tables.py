@@ -16,7 +16,8 @@ import pyarrow as pa
 from features.errors import InputError
 from features.memory import recycle_freed_memory
 from features.outputs import check_outputs, text_output
-from features.tables.columns import Kind
+from features.recipe import Recipe
+from features.tables.columns import LEFT_OUT, Kind
 from features.tables.encoder import TableEncoder, Targets
 from features.tables.formats import open_source
 from features.tables.labels import LabelType, RowCounts
@@ -57,10 +58,12 @@ _COLUMNS_SHOWN = 40
 _PROGRESS_SECONDS = 3
 #: On a table, these options say only what the labels are, or what to print.
 _NOT_SETTINGS = ("binary", "oaa", "link", "probabilities", "scores", "classweight")
-#: These options are settled once, when the table is read.
-_NOT_SWEPT = ("ignore", "keep", "classweight")
+#: These options are settled once, when the table is read, or are no part of the held-out loss.
+_NOT_SWEPT = ("ignore", "keep", "classweight", "min_prediction", "max_prediction")
 #: These options may change when training goes on from a model, as those of the update may.
 _MAY_CHANGE = ("binary", "oaa", "ect", "passes", "holdout_off", "pass_memory", "metrics")
+#: With a loaded model, these options may only repeat its own values.
+_MUST_EQUAL = ("min_prediction", "max_prediction", "hidden_units", "matrix_rank", "bootstrap")
 
 
 class _TableFlags(FlagOptions):
@@ -101,7 +104,9 @@ def run_table(options: FlagOptions) -> None:
     """Train or predict, and write all that the options ask for."""
     _check_flags(options)
     check_files(options)
-    if options.dry_run:
+    if options.dry_run:  # The other flags cannot be checked without the table's columns.
+        if not options.initial_regressor:
+            check_settings(update := _update_flags(options), settings_from(update, Recipe()))
         return
     if options.threads:
         limit_cores(options.threads)
@@ -170,9 +175,8 @@ def _fit(flags: FlagOptions, logs: Logs) -> _Run:
     source = _limited(open_source(flags.data or "-", reading, weights, flags.label), flags)
     if flags.keep:
         kept = {*map(source.require, (*_columns(flags.keep), flags.label or "", *weights))}
-        source.options = reading._replace(
-            ignore=tuple(name for name in source.names if name not in kept)
-        )
+        others = (name for name in source.names if name not in kept)
+        source.options = reading._replace(ignore=(*reading.ignore, *others))
     training = TableEncoder.fit(source, Targets(flags.label, flags.weight, _label_type(flags)))
     assert training and training.encoder.label
     encoder = training.encoder
@@ -232,6 +236,7 @@ def _go_on(flags: FlagOptions, logs: Logs) -> _Run:
         cause = "the model was not trained on a table's columns, so it reads only VW text"
         raise InputError(cause, path)
     pipeline, label = estimator.pipeline_, flags.label or estimator.label_
+    _refuse_other_model(flags, pipeline)
     # The flags say only how this file is written. The model says what its columns are.
     written = {name: flags.given.get(name) for name in (*INPUT_OPTIONS, "missing")}
     opened = estimator.encoder_.open(
@@ -258,12 +263,36 @@ def _go_on(flags: FlagOptions, logs: Logs) -> _Run:
     return estimator, source, None, True
 
 
+def _refuse_other_model(flags: Options, pipeline: Pipeline) -> None:
+    """Refuse flags that contradict a loaded model. Flags that repeat its own are harmless."""
+    settings, given, schema = pipeline.model.settings, flags.given, pipeline.preprocessing.schema
+    assert schema
+    used = {column.name for column in schema.columns if column.kind not in LEFT_OUT}
+    ignored, kept = (
+        {*map(schema.spelling_of, _columns(names))} for names in (flags.ignore, flags.keep)
+    )
+    agrees = {name: given.get(name) == getattr(settings, name) for name in _MUST_EQUAL}
+    agrees |= {name: bool(getattr(settings, name)) for name in ("low_rank", "field_aware")}
+    agrees |= {"oaa": bool(pipeline.classes), "binary": len(pipeline.classes) == 2}
+    agrees |= {"ect": settings.task == "ect", "ignore_linear": bool(settings.recipe.ignore_linear)}
+    agrees |= {"ignore": not used & ignored, "keep": used <= kept}
+    for name in given:
+        if not agrees.get(name, True):
+            raise InputError(
+                f"{flags.options[name].flag} differs from the model, which has its own"
+            )
+
+
+def _update_flags(flags: Options) -> Options:
+    given = {option.name: getattr(flags, option.name) for option in flags.given_in(UPDATE)}
+    return Options(**given, audit=flags.audit)
+
+
 def apply_update_flags(pipeline: Pipeline, flags: Options) -> None:
     """Apply the flags that control the update rule, such as ``-l``, to a loaded model."""
-    given = {option.name: getattr(flags, option.name) for option in flags.given_in(UPDATE)}
-    changes, stored = Options(**given, audit=flags.audit), pipeline.model.settings
+    changes, stored = _update_flags(flags), pipeline.model.settings
     check_settings(changes, settings := settings_from(changes, stored.recipe, stored))
-    if given:
+    if flags.given_in(UPDATE):
         pipeline.model = restore(snapshot(pipeline.model), settings)
 
 
@@ -282,8 +311,10 @@ def _label_type(options: Options) -> LabelType:
 
 def _class_weight(options: Options, encoder: TableEncoder) -> dict[Any, float] | None:
     by_name = {str(label): label for label in encoder.classes}
+    classes = ", ".join(by_name)
+    by_name = {name.removesuffix(".0"): label for name, label in by_name.items()} | by_name
     for name in sorted(dict(options.classweight).keys() - by_name.keys()):
-        raise InputError(f"--classweight names '{name}', and the classes are {', '.join(by_name)}")
+        raise InputError(f"--classweight names '{name}', and the classes are {classes}")
     return {by_name[name]: factor for name, factor in options.classweight} or None
 
 
@@ -320,9 +351,7 @@ def _export(pipeline: Pipeline, names: dict[int, str], options: Options, logs: L
     if options.export_vw or has_raw_units(model, pipeline.preprocessing):
         model = in_raw_units(model, pipeline.preprocessing)
     else:
-        logs.note(
-            "the model multiplies scaled numbers, so the weights written are for those", "warn"
-        )
+        logs.note("the weights are for scaled numbers, as this model's cannot be converted", "warn")
     export_weights(options, model, names)
 
 

@@ -32,6 +32,7 @@ from learners.training.configuration import (
     Schedule,
     check_settings,
     constant_from,
+    require_passes,
     settings_from,
 )
 from learners.training.passes import NOTHING_TO_LEARN
@@ -129,6 +130,7 @@ class ObjectDataset(BaseDataset):
                 examples, settings, is_automatic and not self._data.parts, schema
             )
         schedule = self._schedule(options, settings, "passes" in values)
+        require_passes(settings, schedule.passes)
         return Configuration(
             values, options, settings, schedule, constant_from(options, settings) or constant
         )
@@ -146,6 +148,8 @@ class ObjectDataset(BaseDataset):
         period, after = options.holdout_period, options.holdout_after
         if self._is_sweep and (passes > 1 or sweeps_passes) and not (period or after):
             period = USUAL_HOLDOUT_PERIOD  # A single pass must then be judged as the others are.
+        if "early_terminate" in options.given and not (period or after):
+            period = USUAL_HOLDOUT_PERIOD
         if self._validation or options.holdout_off:
             period = after = 0
         return Schedule(passes, period, after, options.early_terminate, metrics=options.metrics)
@@ -209,6 +213,8 @@ class ObjectDataset(BaseDataset):
         if has_holdout or options.given.keys() & _SCHEDULE_OPTIONS or inputs.is_partial:
             return None
         if inputs.is_text or self._data.parts or self._scheme.is_grouped:
+            return None
+        if rule_of(settings).needs_passes:  # It has no rate to tune, and stops by itself.
             return None
         examples, validation = self.examples_for(settings), self._validation_data(settings)
         assert examples
@@ -340,12 +346,12 @@ def _spelled(name: str, inputs: Inputs) -> str:
 
 def _require_namespaces(recipe: Recipe, interactions: Sequence[Any], names: set[str]) -> None:
     for name in sorted(set(recipe.whole_names) - names - {WILDCARD}):
-        raise InputError(f"the interactions name '{name}', which is not a namespace of X")
+        raise InputError(f"'{name}' is not a namespace or a column of the data")
     letters = {WILDCARD, " ", *(chr(Recipe().namespace_id(name)) for name in names)}
     for pattern in interactions:
         if isinstance(pattern, str) and not set(pattern) <= letters:
             cause = f"the interaction '{pattern}' is not the first letters of namespaces"
-            raise InputError(f"{cause}: write whole names as [('user', 'item')]")
+            raise InputError(f"{cause}: write whole names, as -q user,item or [('user', 'item')]")
 
 
 def _with_ids(group: str | tuple[str, ...], recipe: Recipe, inputs: Inputs) -> str:
@@ -355,10 +361,12 @@ def _with_ids(group: str | tuple[str, ...], recipe: Recipe, inputs: Inputs) -> s
     tuple such as ``("user", "item", "4")``, or a string in that form, which is only checked.
     """
     if isinstance(group, tuple):
+        if len(group) < 3 or not (group[-1].isdecimal() and int(group[-1])):
+            raise InputError(f"'{','.join(group)}' is not columns and then a rank: write a,b,4")
         ids = (chr(recipe.namespace_id(_spelled(name, inputs))) for name in group[:-1])
         return "".join(ids) + group[-1]
     ids_in_use = {chr(recipe.namespace_id(name)) for name in inputs.namespace_names() or ()}
-    if not {*group.rstrip("0123456789")} <= ids_in_use:
+    if not (group[-1:].isdecimal() and {*group.rstrip("0123456789")} <= ids_in_use):
         raise InputError(f"'{group}' is not the first letters of columns and a rank: write a,b,4")
     return group
 

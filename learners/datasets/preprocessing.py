@@ -202,7 +202,8 @@ def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearMode
     """Return the model converted for unscaled numbers, such as those in VW text."""
     if not has_raw_units(model, preprocessing):
         raise InputError(
-            "this model multiplies numbers that it has scaled, so it needs a table, not VW text"
+            "this model multiplies numbers that it has scaled, or has factors or a hidden layer and"
+            " a scaled label, so it needs a table, not VW text"
         )
     return rescaled(model, preprocessing, Preprocessing())
 

@@ -51,7 +51,7 @@ from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.logistic import sigmoid
 from learners.options.table import Options
-from learners.training.configuration import Configuration, FixedDataset, Schedule
+from learners.training.configuration import Configuration, FixedDataset, Schedule, require_passes
 from learners.training.methods import train
 from learners.training.passes import Callbacks, PassRecord, TrainingResult
 
@@ -134,6 +134,7 @@ class Pipeline:
     ) -> None:
         """Learn more data, in its order. An error leaves the pipeline as it was."""
         require_targets(data.inputs, data.targets)
+        require_passes(self.model.settings, passes)
         is_established = self.model.state_of("time") >= _EXAMPLES_TO_FIX_A_NETWORK
         needs = _needs(self.scheme, options, data.inputs)._replace(
             before=self.preprocessing,

@@ -37,7 +37,9 @@ class Value(NamedTuple):
             return None
         if is_whole and highest == _MOST:
             return f"a whole number of {lowest} or more"
-        return f"a {'whole ' * is_whole}number from {lowest:.7g} to {highest:.7g}"
+        if is_whole:
+            return f"a whole number from {lowest} to {highest}"
+        return f"a number from {lowest:.7g} to {highest:.7g}"
 
 
 _MOST = 1 << 62

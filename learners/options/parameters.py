@@ -144,6 +144,7 @@ def with_parameters(*groups: str | Parameter, **defaults: Any) -> Callable[[Esti
             _require_known(cls, arguments.keys() - values.keys())
             vars(self).update(values | arguments)
 
+        __init__.__qualname__ = f"{cls.__name__}.__init__"
         keyword = inspect.Parameter.KEYWORD_ONLY
         keywords = [
             inspect.Parameter(name, keyword, default=value) for name, value in values.items()

@@ -119,6 +119,12 @@ def settings_from(options: Options, recipe: Recipe, stored: Settings | None = No
     return settings
 
 
+def require_passes(settings: Settings, passes: int) -> None:
+    """Refuse one pass of a rule, such as L-BFGS, that moves the weights only between passes."""
+    if rule_of(settings).needs_passes and passes < 2:
+        raise InputError(f"--{settings.rule} needs --passes 2 or more")
+
+
 def check_settings(options: Options, settings: Settings) -> None:
     """Refuse settings that contradict each other, and options that would have no effect on them."""
     settings.check()

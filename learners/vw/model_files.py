@@ -15,7 +15,7 @@ from learners.linear.settings import Settings
 from learners.linear.storage import check_stored, restore, settings_of, streamed
 from learners.model_file import StoredModel, is_model, parse_model, refusing_malformed, write_model
 from learners.options.table import Options
-from learners.training.configuration import constant_from
+from learners.training.configuration import constant_from, require_passes
 from learners.vw.settings import penalties_from, text_settings
 
 
@@ -81,8 +81,8 @@ def load_model(options: Options, index: RowIndex | None = None) -> LinearModel:
         model.fold()
     if options.initial_regressor and options.feature_mask not in (None, options.initial_regressor):
         _keep_masked(model, options.feature_mask or "")
-    if model.rule.needs_passes and not options.testonly and (options.passes or 1) < 2:
-        raise InputError(f"--{model.settings.rule} needs --passes 2 or more")
+    if not options.testonly:
+        require_passes(model.settings, options.passes or 1)
     return model
 
 

@@ -203,3 +203,57 @@ def test_a_daemon_learns_a_table_with_the_flags_that_it_is_given(flats):
         service.answer(b'{"area": 50, "town": "A", "price": 1300}\n')
     later, model = learners.load("later"), learners.load("model")
     np.testing.assert_allclose(later.predict(flats), model.predict(flats), rtol=1e-6)
+
+
+@pytest.mark.parametrize("flags", ["--ignore_linear town", "--keep area,town --ignore town"])
+def test_a_column_that_is_left_out_has_no_effect(flats, flags):
+    ours(f"flats.csv --label price {flags} -f model")
+    model = learners.load("model")
+    np.testing.assert_allclose(model.predict(flats), model.predict(flats.assign(town="A")))
+
+
+def test_the_loss_of_a_test_is_that_of_the_clipped_predictions(flats):
+    ours("flats.csv --label price --max_prediction 1300 -f model")
+    report = ours("flats.csv -t -i model --max_prediction 1300 -p out")
+    loss = float(report.partition("average loss = ")[2].split()[0])
+    assert loss == pytest.approx(np.mean((np.loadtxt("out") - flats.price) ** 2), rel=1e-3)
+
+
+def test_bfgs_chooses_its_passes_and_refuses_a_single_one(flats):
+    ours("flats.csv --label price --bfgs -f model")
+    assert learners.load("model").score(flats, flats.price) > 0.99
+    with pytest.raises(InputError, match="needs --passes"):
+        ours("flats.csv -i model -f later")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--max_prediction 9",
+        "--ignore town",
+        "--keep area",
+        "--nn 3",
+        "--lrq at2",
+        "--ect 3",
+        "--binary",
+    ],
+)
+def test_a_flag_that_contradicts_the_loaded_model_is_refused(flats, flags):
+    ours("flats.csv --label price -f model")
+    with pytest.raises(InputError, match="differs from the model"):
+        ours(f"flats.csv -t -i model {flags}")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        *(
+            (f"--lrq {value}", "write a,b,4")
+            for value in ("area,town", "area,3", "area,town,0", "at")
+        ),
+        ("--dry_run --ftrl --coin", "--coin"),
+    ],
+)
+def test_a_malformed_flag_is_refused_with_its_cause(flats, flags, cause):
+    with pytest.raises(InputError, match=cause):
+        ours(f"flats.csv --label price {flags}")
