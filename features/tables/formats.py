@@ -31,9 +31,9 @@ def is_source(data: object) -> bool:
 def open_source(
     data: Any, options: TableOptions, wanted: Sequence[str] = (), label: str | None = None
 ) -> TableSource:
-    """Return a path, a `Source` or a lazy frame as a source of tables.
+    """Open a path, a `Source` or a lazy frame as a `TableSource`.
 
-    The header of a CSV is the row that names the ``wanted`` columns and the ``label``.
+    In a CSV, the header is taken to be the row that names the most of ``wanted`` and ``label``.
     """
     from features.tables import arrow_sources
     from features.tables.csv_file import CsvFile

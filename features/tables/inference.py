@@ -253,8 +253,8 @@ def _decimal_marks(
 ) -> list[str]:
     """Infer the decimal mark of each of the ``columns``, or `UNSETTLED` if nothing shows it.
 
-    A column with no evidence of its own follows ``numbers``, which are all the numeric columns, and
-    any numeric columns named in ``others``.
+    If a column's own cells do not show its mark, use the mark that the other numeric columns agree
+    on. Those are the columns in ``numbers``, and the ones named in ``others``.
     """
     more = (Column(name, Kind.NUMBER) for name in others if guess_kind(table, name) == Kind.NUMBER)
     witnesses = itertools.chain(numbers, more)

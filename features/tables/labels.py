@@ -240,7 +240,7 @@ class RowCounts(NamedTuple):
         return RowCounts(*sums)._replace(notes=notes[:MOST_NOTES] + notes[MOST_NOTES:][-2:])
 
     def described(self, use: str) -> str:
-        """Return the counts in words. ``use``, such as "tested", follows the `learned` count."""
+        """Return a line like "9 rows read: 8 tested, 1 unlabelled" if ``use`` is "tested"."""
         weightless = f", {self.weightless} with a weight of 0" * bool(self.weightless)
         return (
             f"{self.read} rows read: {self.learned} {use}, {self.unlabelled} unlabelled"

@@ -120,7 +120,8 @@ class Pipeline:
         callbacks = _Callbacks(
             options, after_pass and (lambda model: after_pass(pipeline_of(model)))
         )
-        result = in_label_units(train(dataset, options, callbacks), data.preprocessing.label_scale)
+        result = train(dataset, options, callbacks)
+        result = in_label_units(result, data.preprocessing.label_scale)
         pipeline = pipeline_of(result.model)
         pipeline._record(result, data, dataset.examples_for(result.model.settings))
         return pipeline, result

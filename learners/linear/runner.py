@@ -1,7 +1,8 @@
 """This module runs a model over indexed examples, to learn or to predict.
 
-Its kernel takes a batch's groups in order. It decides which are held out, runs the task on each
-group, and keeps the totals. A `Runner` binds that kernel to its arrays and calls it.
+A *group* is one example or, under ``--csoaa_ldf``, one set of candidate lines. The kernel takes a
+batch's groups in order. It decides which are held out, runs the task on each group, and keeps the
+totals. A `Runner` binds that kernel to its arrays and calls it.
 """
 
 from __future__ import annotations

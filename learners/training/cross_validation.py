@@ -251,6 +251,7 @@ class SolverProblem:
         solver = Solver(self._matrix, loss, targets.values, outputs, importances, constant)
         log = callbacks.log if self._size > _SLOW_SIZE else silent
         path = _Path(solver, targets, self._folds, self._fold_count, model.task, self._metrics, log)
+        # A strength penalises the summed loss, and l2 the mean loss, so strength = l2 * total.
         unit = _STEP ** math.floor(math.log(total / np.count_nonzero(importances), _STEP) + 0.1)
         least, usual = (unit * strength for strength in _STRENGTHS.get(loss, _STRENGTHS[""]))
         l2 = self._options.given.get("l2")

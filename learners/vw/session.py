@@ -149,7 +149,7 @@ class Session(Callbacks):
     def run_batch(
         self, runner: Runner, indexed: IndexedBatch, on_bad_line: Callable[[InputError], object]
     ) -> None:
-        """Call `run_and_report`, which uses this session's own runner and handling of bad lines."""
+        """Learn the batch and write its outputs, with the session's own runner and handlers."""
         self.run_and_report(indexed)
 
     def after_pass(self, progress: str, model: LinearModel) -> None:
@@ -216,7 +216,7 @@ class Session(Callbacks):
         self.runner.bind(IndexedBatch(empty, empty, indexer.lookup), 0, 0)
 
     def _note_run(self) -> None:
-        """Copy this run's totals into the model, and whether the negative label was 0 or -1."""
+        """Record in the model both this run's totals and whether its negative label was 0."""
         if not self.options.testonly:
             self.runner.note_labels()
         totals = {name: self.runner.totals[name][IN_USE].item() for name in SUMMED}

@@ -213,11 +213,13 @@ class NetworkOptions(NamedTuple):
 
 
 class NetworkLearner:
-    """A `NetworkLearner` trains a `Network`. ``attributes`` is how many attributes it scores.
+    """A `NetworkLearner` trains a `Network`.
 
-    It expects ``epochs`` passes over data that has ``tokens`` tokens. It counts features in the
-    first epoch, and its rates fall to 0 over the second half of training. ``options`` sizes the
-    network, and ``seed`` sets the initial weights, the order and the dropout.
+    ``attributes`` is the number of label parts to score, such as cases and genders. The learner
+    expects ``epochs`` passes over data that has ``tokens`` tokens. The first epoch counts each
+    feature, so that rare ones can be dropped more often. The rates fall to 0 over the second half
+    of training. ``options`` sizes the network, and ``seed`` sets the initial weights, the order and
+    the dropout.
 
     >>> offsets, labels = np.array([0, 1]), np.array([0, 1], np.int32)
     >>> features, words = np.ones((2, 1), np.uint32), np.array([0])
