@@ -8,12 +8,9 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from features.errors import FilePath, InputError
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
 
 _MOST_LINKS = 40
 _SPREADSHEET_NAME = re.compile(r"(?i)\.[ct]sv$")
@@ -31,7 +28,7 @@ def is_stream(path: FilePath) -> bool:
 class _NamedFile(io.FileIO):
     """A `_NamedFile` adds the file's name to the error from a failed write."""
 
-    def write(self, content: ReadableBuffer) -> int:
+    def write(self, content: Any) -> int:
         try:
             return super().write(content)
         except OSError as error:
@@ -101,7 +98,7 @@ class _SpreadsheetText(io.RawIOBase):
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
-    def write(self, lines: ReadableBuffer) -> int:
+    def write(self, lines: Any) -> int:
         text = bytes(lines)
         is_only_numbers = not text.translate(None, b"0123456789.-+e:, \n")
         self._file.write(text if is_only_numbers else _FORMULA.sub(rb"\g<0>'", text))
