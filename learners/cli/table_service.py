@@ -19,8 +19,9 @@ from features.tables.columns import DAY_SECONDS, NESTED, NUMERIC, Column, Kind
 from features.tables.labels import numbers_in, weights_in
 from features.tables.table import ColumnNames, as_table, nearest
 from learners.cli.server import Service, error_line
+from learners.cli.table_flags import apply_update_flags, check_against_model
 from learners.cli.table_outputs import answer_lines, check_model, encoder_of, formatter_for
-from learners.cli.tables import apply_update_flags, save_estimator
+from learners.cli.tables import save_estimator
 from learners.estimators.loader import load
 from learners.estimators.pipeline import Pipeline
 from learners.linear.index import BLANK
@@ -115,6 +116,7 @@ class TableService(Service):
         model, options = load(self._options.initial_regressor or ""), self._options
         pipeline, formatter = model.pipeline_, formatter_for(model.pipeline_)
         check_model(pipeline, options)
+        check_against_model(options, pipeline)
         if not options.testonly:
             apply_update_flags(pipeline, options)
         if not (options.testonly or options.label or model.label_):

@@ -9,7 +9,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,7 +17,7 @@ from features.errors import InputError
 from features.memory import recycle_freed_memory
 from features.outputs import check_outputs, text_output
 from features.recipe import Recipe
-from features.tables.columns import LEFT_OUT, Kind
+from features.tables.columns import Kind
 from features.tables.encoder import TableEncoder, Targets
 from features.tables.formats import open_source
 from features.tables.labels import LabelType, RowCounts
@@ -25,6 +25,14 @@ from features.tables.options import INPUT_OPTIONS, TableOptions
 from features.tables.sources import FirstRows, TableSource
 from features.threads import limit_cores
 from learners.cli.sweeps import print_trials
+from learners.cli.table_flags import (
+    TableFlags,
+    apply_update_flags,
+    check_against_model,
+    check_table_flags,
+    columns_in,
+    update_flags,
+)
 from learners.cli.table_outputs import inspect_rows, predict_file, wants_probabilities
 from learners.datasets.inputs import Inputs, LabelledData
 from learners.datasets.preprocessing import has_raw_units, in_raw_units
@@ -35,17 +43,10 @@ from learners.estimators.loader import load
 from learners.estimators.pipeline import Pipeline
 from learners.estimators.regression import LinearRegressor
 from learners.linear.storage import restore, snapshot
-from learners.options.flags import BY_FLAG, FlagOptions
+from learners.options.flags import FlagOptions
 from learners.options.parameters import parameters_from
 from learners.options.table import (
-    FEATURES,
-    NONLINEAR,
-    PASSES,
-    SEARCH,
-    TASK,
-    UPDATE,
     Options,
-    column_names,
 )
 from learners.training.configuration import check_settings, settings_from
 from learners.training.passes import PassRecord
@@ -58,55 +59,15 @@ _COLUMNS_SHOWN = 40
 _PROGRESS_SECONDS = 3
 #: On a table, these options say only what the labels are, or what to print.
 _NOT_SETTINGS = ("binary", "oaa", "link", "probabilities", "scores", "classweight")
-#: These options are settled once, when the table is read, or are no part of the held-out loss.
-_NOT_SWEPT = ("ignore", "keep", "classweight", "min_prediction", "max_prediction")
-#: These options may change when training goes on from a model, as those of the update may.
-_MAY_CHANGE = ("binary", "oaa", "ect", "passes", "holdout_off", "pass_memory", "metrics")
-#: With a loaded model, these options may only repeat its own values.
-_MUST_EQUAL = ("min_prediction", "max_prediction", "hidden_units", "matrix_rank", "bootstrap")
-
-
-class _TableFlags(FlagOptions):
-    """`_TableFlags` holds the flags of a run on a table, where ``-q age,city`` names columns."""
-
-    def varied(self, values: Mapping[str, Any]) -> Self:
-        """Return one trial's options, with lists such as ``age,city`` split into column names."""
-        options = super().varied(values)
-        crossed = [
-            *map(_names_or_letters, (*options.quadratic, *options.cubic, *options.interactions))
-        ]
-        crossed += [tuple(names.split("|")) for names in options.named_interactions]
-        changes: dict[str, Any] = {
-            "interactions": crossed,
-            "low_rank": tuple(map(_names_or_letters, options.low_rank)),
-            "field_aware": _names_or_letters(options.field_aware),
-            "ignore_linear": _columns(options.ignore_linear),
-            "passes_input": bool(options.hidden_units),  # As `hidden_units` has it in Python.
-        }
-        return options.replace(**{name: value for name, value in changes.items() if value})
-
-
-def _columns(arguments: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the column names in the arguments of a flag such as ``--ignore age,city``.
-
-    The flag parser made a character of each byte, as namespace ids need, so the arguments are first
-    decoded as UTF-8.
-    """
-    typed = (ids.encode("latin-1").decode(errors="replace") for ids in arguments)
-    return tuple(itertools.chain(*map(column_names, typed)))
-
-
-def _names_or_letters(ids: str) -> tuple[str, ...] | str:
-    return _columns((ids,)) if "," in ids else ids
 
 
 def run_table(options: FlagOptions) -> None:
     """Train or predict, and write all that the options ask for."""
-    _check_flags(options)
+    check_table_flags(options)
     check_files(options)
     if options.dry_run:  # The other flags cannot be checked without the table's columns.
         if not options.initial_regressor:
-            check_settings(update := _update_flags(options), settings_from(update, Recipe()))
+            check_settings(update := update_flags(options), settings_from(update, Recipe()))
         return
     if options.threads:
         limit_cores(options.threads)
@@ -130,37 +91,6 @@ def run_table(options: FlagOptions) -> None:
             save_estimator(estimator, options.final_regressor, options)
 
 
-def _check_flags(options: Options) -> None:
-    """Refuse the flags that would have no effect on a table."""
-    swept = [BY_FLAG[f"--{name}"] for name in options.choices()]
-    for option in (*map(options.options.__getitem__, options.given), *swept):
-        if option.data == "text":
-            raise InputError(f"{option.flag} is for VW text, and cannot go with a table")
-        if option in swept and option.name in _NOT_SWEPT:
-            raise InputError(f"{option.flag} cannot be swept on a table")
-    if options.sweep or options.tune:
-        options.refuse(("daemon", "save_per_pass"), "--sweep" if options.sweep else "--tune")
-    if options.save_per_pass and not (options.passes or options.initial_regressor):
-        raise InputError("--save_per_pass needs --passes, as a small table could get hundreds")
-    if options.link not in ("identity", "logistic"):
-        raise InputError("for a table, the link follows from --loss_function")
-    if options.testonly and not options.initial_regressor:
-        raise InputError(
-            f"{'--audit_regressor' if options.audit_regressor else '-t'} needs a model: give -i"
-        )
-    if not (options.initial_regressor or options.label):
-        cause = "to learn from a table, name the column to predict with --label COLUMN"
-        raise InputError(cause, options.data)
-    if options.initial_regressor and not options.testonly:
-        names = [
-            option.name for option in options.given_in(TASK, NONLINEAR, FEATURES, PASSES, SEARCH)
-        ]
-        names += options.given.keys() & {"categorical", "text", "bins", "dask"}
-        for name in sorted({*names} - {*_MAY_CHANGE}):
-            flag = options.options[name].flag
-            raise InputError(f"{flag} cannot go with -i, as the model of a table has its own")
-
-
 #: A run gives the estimator, the table, the column to test on if any, and whether it has learned.
 _Run = tuple[LinearEstimator, TableSource, str | None, bool]
 
@@ -170,11 +100,11 @@ def _fit(flags: FlagOptions, logs: Logs) -> _Run:
 
     The label column decides between regression and classification, unless a flag does.
     """
-    reading = TableOptions.of(flags.given | {"ignore": _columns(flags.ignore)})
+    reading = TableOptions.of(flags.given | {"ignore": columns_in(flags.ignore)})
     weights = [flags.weight] if flags.weight else []
     source = _limited(open_source(flags.data or "-", reading, weights, flags.label), flags)
     if flags.keep:
-        kept = {*map(source.require, (*_columns(flags.keep), flags.label or "", *weights))}
+        kept = {*map(source.require, (*columns_in(flags.keep), flags.label or "", *weights))}
         others = (name for name in source.names if name not in kept)
         source.options = reading._replace(ignore=(*reading.ignore, *others))
     training = TableEncoder.fit(source, Targets(flags.label, flags.weight, _label_type(flags)))
@@ -190,7 +120,7 @@ def _fit(flags: FlagOptions, logs: Logs) -> _Run:
     kind: type[LinearEstimator] = (
         LinearRegressor if training.encoder.label.kind == Kind.NUMBER else LogisticRegression
     )
-    options = _TableFlags(**flags.without(*_NOT_SETTINGS).given, log=_progress(flags, logs))
+    options = TableFlags(**flags.without(*_NOT_SETTINGS).given, log=_progress(flags, logs))
     if kind is LogisticRegression:
         options.loss = flags.given.get("loss", "logistic")
         options.class_weight = _class_weight(flags, encoder)
@@ -218,9 +148,9 @@ def _fit(flags: FlagOptions, logs: Logs) -> _Run:
     )
     is_search = bool(flags.sweep or flags.tune)
     if is_search:  # Python shows these under the parameters' names.
-        pipeline.findings["best_params"] = parameters_from(_TableFlags().varied(result.chosen))
+        pipeline.findings["best_params"] = parameters_from(TableFlags().varied(result.chosen))
         for trial in pipeline.findings["trials"]:
-            trial["params"] = parameters_from(_TableFlags().varied(trial["params"]))
+            trial["params"] = parameters_from(TableFlags().varied(trial["params"]))
     is_one_pass = bool(training.source) and flags.passes is None
     summary = itertools.chain(_summary(pipeline, result.chosen, is_one_pass), result.notes)
     _report(summary, pipeline.row_counts, flags, logs)
@@ -236,7 +166,7 @@ def _go_on(flags: FlagOptions, logs: Logs) -> _Run:
         cause = "the model was not trained on a table's columns, so it reads only VW text"
         raise InputError(cause, path)
     pipeline, label = estimator.pipeline_, flags.label or estimator.label_
-    _refuse_other_model(flags, pipeline)
+    check_against_model(flags, pipeline)
     # The flags say only how this file is written. The model says what its columns are.
     written = {name: flags.given.get(name) for name in (*INPUT_OPTIONS, "missing")}
     opened = estimator.encoder_.open(
@@ -261,39 +191,6 @@ def _go_on(flags: FlagOptions, logs: Logs) -> _Run:
     pipeline.update(data, options, flags.passes or 1, saver)
     _report(_training_summary(pipeline, pipeline.history[-1:]), pipeline.row_counts, flags, logs)
     return estimator, source, None, True
-
-
-def _refuse_other_model(flags: Options, pipeline: Pipeline) -> None:
-    """Refuse flags that contradict a loaded model. Flags that repeat its own are harmless."""
-    settings, given, schema = pipeline.model.settings, flags.given, pipeline.preprocessing.schema
-    assert schema
-    used = {column.name for column in schema.columns if column.kind not in LEFT_OUT}
-    ignored, kept = (
-        {*map(schema.spelling_of, _columns(names))} for names in (flags.ignore, flags.keep)
-    )
-    agrees = {name: given.get(name) == getattr(settings, name) for name in _MUST_EQUAL}
-    agrees |= {name: bool(getattr(settings, name)) for name in ("low_rank", "field_aware")}
-    agrees |= {"oaa": bool(pipeline.classes), "binary": len(pipeline.classes) == 2}
-    agrees |= {"ect": settings.task == "ect", "ignore_linear": bool(settings.recipe.ignore_linear)}
-    agrees |= {"ignore": not used & ignored, "keep": used <= kept}
-    for name in given:
-        if not agrees.get(name, True):
-            raise InputError(
-                f"{flags.options[name].flag} differs from the model, which has its own"
-            )
-
-
-def _update_flags(flags: Options) -> Options:
-    given = {option.name: getattr(flags, option.name) for option in flags.given_in(UPDATE)}
-    return Options(**given, audit=flags.audit)
-
-
-def apply_update_flags(pipeline: Pipeline, flags: Options) -> None:
-    """Apply the flags that control the update rule, such as ``-l``, to a loaded model."""
-    changes, stored = _update_flags(flags), pipeline.model.settings
-    check_settings(changes, settings := settings_from(changes, stored.recipe, stored))
-    if flags.given_in(UPDATE):
-        pipeline.model = restore(snapshot(pipeline.model), settings)
 
 
 def _limited(source: TableSource, options: Options) -> TableSource:

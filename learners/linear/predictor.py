@@ -13,10 +13,10 @@ from features.expansion import IN_ORDER, TooManyFeatures, expand_groups
 from features.kernels import Array
 from features.vw.reader import refuse
 from learners.linear.data import Data, scored_pass
-from learners.linear.lookup import IndexedBatch, Indexer, IndexerPool
+from learners.linear.lookup import IndexedBatch, Indexer
 from learners.linear.model import LinearModel
 from learners.linear.results import OUTCOME, LastExample, ScoredGroups, Status
-from learners.linear.runner import Runner
+from learners.linear.runner import Runner, indexers_for
 
 _FIRST_GROUP = np.array([0, 1])
 _FIRST_ROW_SIZE = 1 << 10
@@ -44,13 +44,11 @@ class Predictor:
 
     def __init__(self, runner: Runner, learns: bool = False) -> None:
         self.runner, self._model, self._learns = runner, runner.model, learns
-        model, job = runner.model, runner.job
-        finds_repeats = learns and model.rule.needs_running_sums()
-        self._indexers = IndexerPool(model.settings, model.index, finds_repeats, learns)
+        self._indexers = indexers_for(runner.model, learns)
         self._indexer: Indexer | None = None
         # These are views, as NumPy's own indexing takes as long as a kernel.
         self._start, self._end, self._runner_learns = (
-            job[name].data for name in ("start", "end", "learns")
+            runner.job[name].data for name in ("start", "end", "learns")
         )
         self._source: Batch | None = None  # The kernels are bound to this batch, if to any.
         #: This has the answer for a single example, once it has run.
@@ -79,19 +77,25 @@ class Predictor:
     def predict(self, data: Data) -> Predictions:
         """Return the predictions for all of some data."""
         task = self._model.task
-        outcomes = [np.zeros(0, OUTCOME)]
-        scores = [np.zeros(0, np.float32)]
+        # NumPy copies plain bytes several times as fast as it copies records.
+        outcomes, scores = [np.zeros(0, np.uint8)], [np.zeros(0, np.float32)]
         sizes = [np.zeros(1, int)]
         for batch, scored in scored_pass(data, self.runner):
+            outcomes.append(scored.outcomes.view(np.uint8).copy())
+            if not task.is_grouped:
+                scores.append(scored.scores.copy())
+                continue
             offsets = batch.group_offsets[scored.start : scored.end + 1]
             is_shared = batch.labels_of(scored.start, scored.end)["is_shared"]
             starts_shared = is_shared[offsets[:-1] - offsets[0]]
-            outcomes.append(scored.outcomes.copy())
-            outcomes[-1]["prediction"] -= starts_shared
-            scores.append(scored.scores[~is_shared] if task.is_grouped else scored.scores.copy())
+            outcomes[-1].view(OUTCOME)["prediction"] -= starts_shared
+            scores.append(scored.scores[~is_shared])
             sizes.append(np.diff(offsets) - starts_shared)
-        by_class = np.concatenate(scores).reshape(-1, task.score_count()).astype(np.float64)
-        return Predictions(np.concatenate(outcomes), by_class, np.cumsum(np.concatenate(sizes)))
+        by_class = np.concatenate(scores, dtype=np.float64).reshape(-1, task.score_count())
+        offsets = (
+            np.cumsum(np.concatenate(sizes)) if task.is_grouped else np.arange(len(by_class) + 1)
+        )
+        return Predictions(np.concatenate(outcomes).view(OUTCOME), by_class, offsets)
 
     def predict_one(self, source: Batch) -> Predictions:
         """Return the prediction for the one row in ``source``.

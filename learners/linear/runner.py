@@ -186,6 +186,12 @@ class BadLine(InputError):
     """A `BadLine` error stands for a skipped malformed line, which the reader itself reports."""
 
 
+def indexers_for(model: LinearModel, learns: bool) -> IndexerPool:
+    """Return a pool of indexers for a model. They add new features to it only if it ``learns``."""
+    finds_repeats = learns and model.rule.needs_running_sums()
+    return IndexerPool(model.settings, model.index, finds_repeats, learns)
+
+
 class Runner:
     """A `Runner` runs a model's kernel, and keeps the totals and the arrays of results.
 
@@ -245,10 +251,7 @@ class Runner:
 
     @functools.cached_property
     def indexers(self) -> IndexerPool:
-        model, learns = self.model, bool(self.job["learns"][0])
-        return IndexerPool(
-            model.settings, model.index, learns and model.rule.needs_running_sums(), learns
-        )
+        return indexers_for(self.model, bool(self.job["learns"][0]))
 
     def has_overflowed(self, variant: int) -> bool:
         """Return whether the ``variant``-th settings of a sweep have diverged.

@@ -320,7 +320,9 @@ class Workspace:
         A namespace that an interaction names in full, and not by its letter, has a special id.
         """
         recipe = self._model.settings.recipe
-        return recipe.namespace_id(name) if name in recipe.whole_names else name.encode()[0]
+        return (
+            recipe.namespace_id(name) if name in recipe.whole_names else (name or " ").encode()[0]
+        )
 
     def num_weights(self) -> int:
         return 1 << self._model.settings.bits

@@ -236,12 +236,27 @@ def test_bfgs_chooses_its_passes_and_refuses_a_single_one(flats):
         "--lrq at2",
         "--ect 3",
         "--binary",
+        "-b 12",
+        "--loss_function quantile",
+        "--lrq area,town,3",
+        "--ignore_linear area",
     ],
 )
-def test_a_flag_that_contradicts_the_loaded_model_is_refused(flats, flags):
-    ours("flats.csv --label price -f model")
+@pytest.mark.parametrize("use", ["flats.csv -t", "flats.csv -f later"])
+def test_a_flag_that_contradicts_the_loaded_model_is_refused(flats, use, flags):
+    ours("flats.csv --label price --ignore_linear town -q area,town --passes 1 -f model")
     with pytest.raises(InputError, match="differs from the model"):
-        ours(f"flats.csv -t -i model {flags}")
+        ours(f"{use} -i model {flags}")
+
+
+def test_flags_that_repeat_the_loaded_model_are_harmless(flats):
+    flags = "--lrq Area,town,2 -b 20 --loss_function quantile --passes 2"
+    ours(f"flats.csv --label price {flags} -f model")
+    ours("flats.csv -t -i model -p plain")
+    ours(f"flats.csv -t -i model {flags} -p repeated")
+    assert np.array_equal(np.loadtxt("plain"), np.loadtxt("repeated"))
+    with pytest.raises(InputError, match="--lrq differs from the model"):
+        ours("flats.csv -t -i model --lrq area,town,3")
 
 
 @pytest.mark.parametrize(
