@@ -96,7 +96,7 @@ class Batch(NamedTuple):
 
     @classmethod
     def with_room(cls, features: int, rows: int, costs: int = 0, runs: int = 0) -> Batch:
-        """Return an empty batch with room for this many features, rows, costs and runs.
+        """Return an empty batch whose arrays have the capacities given.
 
         A kernel fills it, and `first_groups` then gives the filled part.
         """
@@ -135,10 +135,10 @@ class Batch(NamedTuple):
         return self.costs[self.labels["cost_start"][row] : self.labels["cost_end"][row]]
 
     def costs_listed_by(self, labels: Array) -> tuple[Array, Array]:
-        """Collect the `costs` entries that belong to these `LABEL` records.
+        """Return the class costs of some rows, given those rows' records from `Batch.labels`.
 
-        Return the entries as one array, and the offsets at which each row's entries start.
-        Shuffling moves rows and leaves `costs` alone, so a slice of `costs` would be wrong.
+        The result is one array of `costs` entries, and the offset at which each row's entries
+        start. The rows may be in any order, as they are after shuffling.
         """
         sizes = labels["cost_end"] - labels["cost_start"]
         offsets = offsets_of(sizes)

@@ -39,9 +39,9 @@ _GAPS = np.array([1, 4, 10, 23, 57, 132, 301, 701, *(int(701 * 2.25**n) for n in
 
 @jit
 def sort_distinct(batch: Batch, start: int, end: int, mask: int) -> int:
-    """Sort the features ``start:end`` by masked hash, drop repeats, and return the new end.
+    """Sort the features ``start:end`` by ``hash & mask``, merge repeats, and return the new end.
 
-    Features with the same masked hash become one feature, which has the least of their values.
+    Features that are equal in ``hash & mask`` become one, which has the least of their values.
     """
     hashes, values, gaps = batch.hashes, batch.values, 0
     while 2 * _GAPS[gaps + 1] < end - start:
@@ -94,7 +94,7 @@ _GROUPS_AHEAD, _MOST_PREFETCHED, _FEATURES_IN_A_CACHE_LINE = 3, 512, 16
 
 
 class Plan(NamedTuple):
-    """A `Plan` holds a recipe in the form that the kernel reads, and the kernel's scratch."""
+    """A `Plan` holds a `Recipe` as arrays that `expand_groups` can read, and its scratch space."""
 
     namespaces: Array  # NAMESPACE, one for each of the 256 ids
     terms: Array  # The ids of all interactions, end to end.
@@ -229,13 +229,12 @@ def _list(plan: Plan, identity: int, listed: int) -> int:
 
 @jit
 def _chain_runs(batch: Batch, row: int, side: int, plan: Plan, listed: int) -> int:
-    """Link each namespace's runs (stretches of consecutive features) through ``plan.next_run``.
+    """Find where each namespace's features are in a row, and return the new ``listed``.
 
-    Also add the namespaces' ids to ``plan.listed``, and return that list's new length. If the batch
-    records no runs, the whole row is one run.
-
-    ``listed`` is the list's length so far. ``side`` is `SHARED` if the row is being read as another
-    row's shared features, and otherwise `OWN`.
+    A namespace may come in several stretches, as ``a`` does in ``|a x |b y |a z``; these are linked
+    through ``plan.next_run``. New namespace ids are added to ``plan.listed``, whose length is
+    ``listed``. ``side`` is `SHARED` if the row supplies another row's shared features, or else
+    `OWN`.
     """
     has_runs = len(batch.run_offsets) > 0
     first, end = (
@@ -285,9 +284,9 @@ def _add_namespace(batch: Batch, identity: int, plan: Plan, out: Batch, size: in
 
 @jit
 def _drop_linear(plan: Plan, listed: int, out: Batch, size: int) -> int:
-    """Remove the features that are only in ``out`` for interactions, and return its new size.
+    """Remove the ``--ignore_linear`` namespaces from ``out``, and return its new feature count.
 
-    ``listed`` is the number of the row's namespace ids in ``plan.listed``.
+    ``plan.listed[:listed]`` holds the ids of the namespaces in the row that is being expanded.
     """
     for position in range(listed - 1, -1, -1):
         namespace = plan.namespaces[plan.listed[position]]
@@ -374,7 +373,7 @@ IN_ORDER = np.empty(0, np.int64)
 
 
 class TooManyFeatures(InputError):
-    """This error says that a group has too many features. ``row`` is the group's first row."""
+    """This error says that an example has too many features. ``row`` is its first row."""
 
     row = 0
 
@@ -420,7 +419,7 @@ class Expander:
             self.out = Batch.with_room(len(self.out.hashes) - SPARE_FEATURES, 2 * batch.row_count)
 
     def pieces(self, batch: Batch, order: Array = IN_ORDER) -> Iterator[Batch]:
-        """Yield a batch's expanded groups in pieces, in ``order`` or else in the batch's order."""
+        """Yield a batch expanded, in bounded pieces. ``order`` may list the groups to take."""
         self.prepare(batch)
         span = np.array([0, len(order) or batch.group_count])
         while span[0] < span[1]:
@@ -504,7 +503,7 @@ def _term_arrays(recipe: Recipe, present: tuple[int, ...]) -> tuple[Array, Array
 
 @functools.lru_cache(maxsize=64)
 def namespace_table(recipe: Recipe) -> Array:
-    """Return a `NAMESPACE` record of the recipe's settings for each of the 256 ids."""
+    """Return a table of the recipe's settings, such as n-gram length, for all 256 namespace ids."""
     table = np.zeros(256, NAMESPACE)
     ids = np.arange(256)
     table["merged_into"] = (CANDIDATE_ID, SHARED_ID) if recipe.cross_shared else ids[:, None]

@@ -65,10 +65,10 @@ def _scramble(word: Vector) -> Vector:
 def _murmur_lanes(
     text: Array, starts: Vector, lengths: Vector, state: Vector, words: tuple[Vector, ...]
 ) -> Vector:
-    """Return the MurmurHash3 of several names at once, one in each lane of the vectors.
+    """Return the MurmurHash3 of several names at once, one in each lane of the SIMD vectors.
 
-    ``state`` has the seeds, and ``words`` the first 16 bytes of each name as four 32-bit words. The
-    names differ in length, which is handled by masks instead of branches.
+    ``starts`` and ``lengths`` locate the names in ``text``, and ``state`` has their seeds.
+    ``words`` has the first 16 bytes of each name, already loaded as four 32-bit words.
     """
     offset, tail = 0, words[0]
     while True:
@@ -87,7 +87,7 @@ def _murmur_lanes(
 
 @jit
 def murmur(text: Array, start: int, end: int, seed: int) -> Any:
-    """Return the hash of ``text[start:end]``. The text must be padded."""
+    """Return the MurmurHash3 of ``text[start:end]``. The text must be padded as by `padded`."""
     zero: Vector = _ONE_NAME
     words = gather_words(text, zero + start)
     return first_lane(_murmur_lanes(text, zero + start, zero + (end - start), zero + seed, words))
@@ -113,7 +113,7 @@ def _hash_lanes(
 
 @jit
 def hash_name(text: Array, start: int, end: int, seed: int | np.uint32, hash_all: bool) -> Any:
-    """Return VW's hash of the name ``text[start:end]``. The text must be padded."""
+    """Return VW's hash of the name ``text[start:end]``. The text must be padded as by `padded`."""
     zero: Vector = _ONE_NAME
     return first_lane(_hash_lanes(text, zero + start, zero + (end - start), zero + seed, hash_all))
 
@@ -128,9 +128,10 @@ def hash_spans(
     end: int,
     hash_all: bool = True,
 ) -> None:
-    """Hash the names numbered ``start:end``, which ``starts`` and ``lengths`` locate in ``text``.
+    """Hash many names in ``text``: one for each index ``i`` from ``start`` to ``end - 1``.
 
-    ``hashes`` holds each name's seed on entry, and its hash on return.
+    Name ``i`` begins at ``starts[i]`` and has ``lengths[i]`` bytes. ``hashes[i]`` holds its seed on
+    entry, and its hash on return.
     """
     store(starts, end, _MANY_NAMES)
     store(lengths, end, _MANY_NAMES)
@@ -153,13 +154,13 @@ def _hash_nothing(text: Array, seed: int) -> int:
 def default_namespace_hash(seed: int) -> int:
     """Return the hash of the default namespace, which is the MurmurHash3 of the empty string.
 
-    `hash_name` would not do: as VW does for features, it gives an empty name the seed itself.
+    `hash_name` cannot be used for this, because it returns the seed unchanged for an empty name.
     """
     return _hash_nothing(padded(b""), seed) if seed else 0
 
 
 def padded(text: bytes) -> Array:
-    """Return bytes as an array with padding at the end, which kernels may read into."""
+    """Return bytes as an array with extra zeros, so that kernels can safely read past the end."""
     return np.frombuffer(text + bytes(TEXT_PADDING), np.uint8)
 
 

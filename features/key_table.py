@@ -44,7 +44,7 @@ class KeyTable(NamedTuple):
 
 @jit
 def clear(table: KeyTable, room: int) -> None:
-    """Forget all keys, and from now on use only the slots that ``room`` keys need."""
+    """Empty the table for up to ``room`` new keys. Only the slots that they need are cleared."""
     slots = 2
     while slots < 2 * room:
         slots *= 2

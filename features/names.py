@@ -37,7 +37,8 @@ _MOST_RECENT = 1 << 20
 class Namer:
     """A `Namer` names the features of expanded rows, including n-grams and interactions.
 
-    It traces them back to ``source``, the batch before expansion, whose features ``name_of`` names.
+    ``source`` is the batch before expansion, and ``name_of(i)`` gives the name of its feature
+    ``i``.
     """
 
     def __init__(self, recipe: Recipe, source: Batch, name_of: Callable[[int], Name]) -> None:
@@ -46,8 +47,8 @@ class Namer:
     def origins(self, row: int) -> list[Any]:
         """Return what each feature of an expanded row is made of, in the row's order.
 
-        Each such origin is a feature's index in the unexpanded batch, `_CONSTANT` or an `_Ngram`.
-        For an interaction, it is a tuple of these.
+        A plain feature gives its index in the unexpanded batch, the constant gives `_CONSTANT`, and
+        an n-gram gives an `_Ngram`. An interaction gives a tuple with one of these for each factor.
         """
         return self._expand(self.members(row), tuple)
 
@@ -63,9 +64,10 @@ class Namer:
         )
 
     def members(self, row: int) -> dict[int, list[Any]]:
-        """Return a dict from each namespace id of a row to the `origins` of its features.
+        """Return a dict from each namespace id in a row to a list of the namespace's features.
 
-        N-grams, the constant and shared features are included, but interactions are not.
+        Features are given as in `origins`. The lists include n-grams, the constant and shared
+        features, but not interactions.
         """
         recipe, source = self._recipe, self._source
         if source.labels["is_shared"][row]:
@@ -108,7 +110,7 @@ class Namer:
         return namespaces
 
     def _distinct(self, members: list[Any]) -> list[Any]:
-        """Sort a namespace's `origins` by hash and drop the repeats, as `sort_distinct` does."""
+        """Sort one namespace's features by hash and drop repeats, as ``--sort_features`` does."""
         source, mask, by_key = self._source, (1 << self._recipe.sort_bits) - 1, dict[int, Any]()
         for member in members:
             words = source.hashes[[*member] if isinstance(member, _Ngram) else [member]].tolist()
@@ -164,7 +166,7 @@ class NameIndex:
     def add(self, expanded: Batch, namer: Namer, first_row: int = 0) -> None:
         """Record the names of the features in ``expanded`` whose weights have no name yet.
 
-        ``first_row`` is the row of the namer's batch at which ``expanded`` starts.
+        ``expanded`` may cover only part of the batch that ``namer`` names, from ``first_row`` on.
         """
         slots: Array = expanded.hashes & self._slot_mask
         places = slots & np.uint32(len(self._recent) - 1)

@@ -47,7 +47,7 @@ def power_of_ten(exponent: int) -> float:
 
 @jit
 def _append_digits(text: Array, at: int, number: float) -> tuple[int, float]:
-    """Append the run of digits at ``at`` to a number. Return the run's end and the new number."""
+    """Return where the digits at ``text[at]`` end, and ``number`` with those digits appended."""
     whole, start = 0, at
     while is_digit(text[at]):
         whole, at = whole * 10 + (text[at] - _ZERO), at + 1
@@ -99,10 +99,11 @@ def decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector,
 
 @kernel
 def read_decimals(text: Array, starts: Array, lengths: Array, numbers: Array) -> int:
-    """Parse strings such as -12.5, which ``starts`` and ``lengths`` locate, into ``numbers``.
+    """Parse many strings such as -12.5 into the array ``numbers``, and return 1 on success.
 
-    Return 1 if each string is empty or is a decimal short enough to be read exactly, and else 0.
-    The arrays' lengths must be a multiple of `DECIMALS_AT_ONCE`.
+    ``starts`` and ``lengths`` locate the strings in ``text``. Return 0 if a non-empty string is not
+    a decimal, or is too long to read exactly. Array lengths must be multiples of
+    `DECIMALS_AT_ONCE`.
     """
     for at in range(0, len(numbers), DECIMALS_AT_ONCE):
         sizes = load(lengths, at, _SPANS)

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 class NotNumbers(InputError, TypeError):
-    """This error refuses non-numbers. It is a `TypeError` like NumPy's, as scikit-learn expects."""
+    """This error reports non-numeric input. It is also a `TypeError`, as scikit-learn expects."""
 
 
 class Examples(NamedTuple):
@@ -86,9 +86,10 @@ def is_numbers(data: list[Any]) -> bool:
 
 
 class Centres(NamedTuple):
-    """`Centres` holds the means to subtract from a sparse matrix's dense columns, such as a year.
+    """`Centres` holds the means to subtract from those columns of a sparse matrix that need it.
 
-    Uncentred, such a column is nearly a second constant, and the online learner barely sees it.
+    A column such as a year is far from zero and varies little. Unless it is centred, it acts like a
+    second intercept, and the online learner barely learns from it.
     """
 
     columns: list[int]
@@ -203,7 +204,7 @@ CATEGORY_MARK = " (category)"
 class _Collector:
     """A `_Collector` gathers the features of dicts and token lists into flat lists.
 
-    It also records the runs: where each namespace of each example ends.
+    It also records where each namespace of each example ends in those lists.
     """
 
     def __init__(self) -> None:
@@ -241,8 +242,8 @@ class _Collector:
 def _as_pairs(tokens: Any) -> Iterable[Any]:
     """Return a list of tokens as (name, value) pairs.
 
-    Floats, or a NumPy array of numbers, are values that are named by their positions. Words and
-    Python ints are names with the value 1.
+    Words and Python ints become names: ``["a", "b"]`` gives ``("a", 1), ("b", 1)``. Floats, and the
+    numbers in a NumPy array, are named by position: ``[0.5, 2.0]`` gives ``(0, 0.5), (1, 2.0)``.
     """
     numbers = sum(isinstance(token, Real) for token in tokens)
     if 0 < numbers < len(tokens):
@@ -376,7 +377,8 @@ def _assemble(
 ) -> Examples:
     """Build `Examples` from flat arrays, without the features whose value is zero.
 
-    ``run_ends`` and ``identities`` have each run's end and its namespace id.
+    A run is a stretch of features in one namespace. ``run_ends`` has each run's end, ``identities``
+    has its namespace id, and ``run_offsets`` has the index of each example's first run.
     """
     kept = np.flatnonzero(values)
     ends = offsets_of(values != 0)[np.concatenate([[0], run_ends])]

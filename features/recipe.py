@@ -24,13 +24,12 @@ _NO_LIMIT = (1 << 31) - 1
 
 
 class Recipe(NamedTuple):
-    """A `Recipe` holds the feature settings of a model. Namespaces are written as their ids.
+    """A `Recipe` holds a model's feature settings, in which each namespace is a one-byte id.
 
-    Most fields mean what VW's flags do: ``interactions``, ``ngrams``, ``skips``, ``affixes``,
-    ``spelling``, ``ignore``, ``keep``, ``ignore_linear``, ``hash_all``, ``hash_seed``,
-    ``constant``, ``permutations``, ``duplicate_interactions``, ``redefinitions``, ``sorts``,
-    ``limits`` and ``dictionaries``. ``whole_names``, ``cross_shared``, ``sort_bits`` and
-    ``dictionary_texts`` are our own.
+    The id is usually the name's first letter, as in VW. Most fields match a VW flag: ``ngrams`` is
+    ``--ngram``, ``sorts`` is ``--sort_features``, and ``limits`` is ``--feature_limit``. Only
+    ``whole_names``, ``cross_shared``, ``sort_bits`` and ``dictionary_texts`` have no VW flag; their
+    comments explain them.
 
     >>> Recipe(interactions=("a:",)).expanded_interactions(b"ab")
     ['aa', 'ab']
@@ -69,10 +68,9 @@ class Recipe(NamedTuple):
     ) -> Recipe:
         """Build and check a recipe from the parameters of the Python API.
 
-        An interaction is a tuple of namespaces' whole names, or a string of first letters as in VW.
-        ``namespaces`` lists the names that occur in the data. VW merges names that share a first
-        letter, but these are kept apart if merging would change the n-grams or a wildcard
-        interaction.
+        An interaction is a tuple of names, such as ``("user", "item")``, or VW's first letters,
+        such as ``"ui"``. ``namespaces`` lists the names in the data. VW would merge ``user`` and
+        ``url``, which share a first letter; with n-grams or a wildcard, they are kept apart.
         """
         if isinstance(interactions, str):
             raise InputError("interactions must be a list, such as [('user', 'item')]")
@@ -129,7 +127,7 @@ class Recipe(NamedTuple):
         return self.renamed_ids()[first] if self.redefinitions else first
 
     def renamed_ids(self) -> list[int]:
-        """Return the namespace id for each first byte of a name, after ``--redefine``.
+        """Return a list that maps each of the 256 namespace ids to its id after ``--redefine``.
 
         As in VW, the default namespace is never renamed.
         """
@@ -161,7 +159,7 @@ class Recipe(NamedTuple):
         return rules[::-1]
 
     def expanded_interactions(self, present: Iterable[int]) -> list[str]:
-        """Return the interactions in VW's order, filling wildcards from the ``present`` ids."""
+        """Return the interactions in VW's order, expanding ``:`` to each id in ``present``."""
         if self.cross_shared:
             return [chr(SHARED_ID) + chr(CANDIDATE_ID)]
         whole = WHOLE_NAME_IDS[: len(self.whole_names) if self.dictionaries else None]

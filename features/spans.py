@@ -84,7 +84,7 @@ def split_by_size(items: Array, sizes: Array, size: int) -> list[Array]:
 
 
 def are_offsets(offsets: Array, total: int, shortest: int = 0) -> bool:
-    """Return whether the offsets rise from 0 to ``total``, by at least ``shortest`` each step."""
+    """Return whether the offsets cut ``total`` items into spans of ``shortest`` items or more."""
     ends = offsets[:1].tolist() + offsets[-1:].tolist()
     return ends == [0, total] and bool((np.diff(offsets) >= shortest).all())
 

@@ -92,7 +92,7 @@ def single_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def decoded(cells: pa.Array) -> pa.Array:
-    """Return the values themselves of an array that may be dictionary-encoded."""
+    """Return a dictionary-encoded Arrow array as plain values, and any other array unchanged."""
     if pa.types.is_dictionary(cells.type):
         return single_array(cells.dictionary).take(cells.indices)
     return cells

@@ -135,9 +135,10 @@ def of_lazy_frame(frame: Any, options: TableOptions) -> TableSource:
 
 
 class ShuffledSource(TableSource):
-    """A `ShuffledSource` reads a source of ``size`` bytes in a random order, set by the ``seed``.
+    """A `ShuffledSource` yields another source's rows in a random order, which ``seed`` sets.
 
     The rows are dealt into buckets in a temporary file, and each bucket is shuffled in memory.
+    ``size``, the source's size in bytes, decides the number of buckets.
     """
 
     def __init__(self, source: TableSource, size: int, seed: int) -> None:

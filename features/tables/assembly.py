@@ -114,7 +114,7 @@ class Cells(NamedTuple):
 
 
 class Spans(NamedTuple):
-    """`Spans` is the kernel's scratch space for spans of the text, and their hashes."""
+    """`Spans` is scratch space in which `assemble` locates and hashes categories or words."""
 
     starts: Array
     lengths: Array
@@ -270,9 +270,10 @@ def _add_number(
 
 @jit
 def _meaning(layout: FieldLayout, place: int, hash_: np.uint32) -> np.uint32:
-    """Map the hash of a synonym, such as NA or TRUE, to the hash of its standard spelling.
+    """Return the hash of a cell's standard spelling, so that "NA" and "null" give one feature.
 
-    ``place`` is the column's index among the columns of strings. Other hashes are unchanged.
+    ``hash_`` is the cell's own hash, which is returned if the cell has no other spelling. ``place``
+    is the column's index among the category and text columns.
     """
     synonyms = layout.synonyms[place]
     for first in range(0, len(synonyms), _SYNONYMS_AT_ONCE):
@@ -413,7 +414,7 @@ class Assembler:
     def _hashed(self, words: Sequence[Sequence[str]], seeds: Array, width: int) -> Array:
         """Hash each list in ``words`` with its own seed, and return a matrix with a row for each.
 
-        Rows shorter than ``width`` are padded with the hash of "(missing)".
+        Lists shorter than ``width`` are padded with the word "(missing)".
         """
         padded = [word for row in words for word in (*row, *PART_NAMES[:1] * (width - len(row)))]
         return hash_names(padded, seeds.repeat(width), self.recipe.hash_all).reshape(-1, width)
@@ -421,8 +422,8 @@ class Assembler:
     def _namespace_of(self, column: Column, keeps_apart: bool) -> int:
         """Return a column's namespace id.
 
-        Columns that need not be told apart share the default one, as fewer namespaces expand
-        faster.
+        A column that needs no id of its own, for interactions or n-grams, gets the default
+        namespace's id, because a row with fewer namespaces is faster to expand.
         """
         by_letter = self.schema.container != "matrix" and (self.recipe.interactions or keeps_apart)
         has_words = column.kind in (Kind.TEXT, *NESTED)
@@ -447,9 +448,9 @@ class Assembler:
         return Examples(batch, lambda feature: name_of()(feature))
 
     def bind(self, cells: Cells, origins: Array = NO_ORIGINS) -> tuple[Callable[[], int], Batch]:
-        """Allocate a batch for the features of ``cells``, and bind the kernel `assemble` to both.
+        """Prepare a call of the kernel `assemble`, to turn ``cells`` into a batch of features.
 
-        Return a function that runs the kernel, and the batch, whose arrays are longer than needed.
+        Return a function that makes the call, and the batch that it fills, which has room to spare.
         """
         rows, words = len(cells.numbers), len(cells.text) * self._has_text
         room = rows * self._width + words + len(cells.nested_hashes) + SPARE_FEATURES
@@ -507,10 +508,7 @@ class Assembler:
 
 
 class _LastAssembler:
-    """A `_LastAssembler` makes an `Assembler`, and reuses it while the arguments stay the same.
-
-    They do stay the same from one chunk of a file or a stream to the next.
-    """
+    """A `_LastAssembler` caches the latest `Assembler`, for reuse on a file's next chunk."""
 
     def __init__(self) -> None:
         self._last: tuple[object, Assembler] | None = None

@@ -178,10 +178,10 @@ def pieces_of(table: Table, column: Column) -> list[TypedCells]:
 
 
 def _plain_cells(table: Table, column: Column, types: tuple[type, ...]) -> list[Any] | None:
-    """Return a column as a Python list, if it can skip the conversion to Arrow, or else None.
+    """Return a small, simple column as a Python list, which bypasses Arrow; otherwise None.
 
-    It can if the table is just a few dicts, each cell has one of the ``types``, and the column has
-    no `Column.value_type`.
+    The table must be just a few dicts, each cell must have one of the ``types``, and the column
+    must need no conversion to a `Column.value_type`.
     """
     if column.value_type or not 0 < len(table.dicts) <= _FEW_DICTS:
         return None
@@ -241,10 +241,10 @@ def has_commas(table: Table, columns: list[Column]) -> bool:
 
 
 def as_written_in(table: Table, columns: list[Column]) -> list[Column]:
-    """Return the columns, each with the decimal mark by which to read this table's 2.500 or 2,500.
+    """Return the columns with the decimal mark ("." or ",") that each should use for this table.
 
-    The mark is the one from training, unless the user gives another. If the table's unambiguous
-    numbers contradict it, the ambiguous ones will be refused, and not read in a different way.
+    That is the mark from training, unless the user gives another. If numbers such as 10,50
+    contradict the training mark, the column is set to refuse ambiguous numbers such as 2.500.
     """
     if user_mark := table.options.decimal_mark:
         return [column._replace(decimal_mark=user_mark) for column in columns]
@@ -312,7 +312,8 @@ def _short_decimals(strings: pa.Array) -> Array | None:
 def _numbers_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array | int]:
     """Parse strings as numbers. Return the numbers, and an error code for each cell.
 
-    The codes are `_SOUND` (no error), `_UNREADABLE` and `_AMBIGUOUS`. One code may stand for all.
+    The codes are `_SOUND` (no error), `_UNREADABLE` and `_AMBIGUOUS`. If no cell has an error, a
+    single `_SOUND` may replace the array of codes.
     """
     if (numbers := plain_numbers(strings, column.decimal_mark)) is not None:
         return numbers, _SOUND
@@ -339,7 +340,8 @@ def _numbers_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array
 def _seconds_in_strings(strings: pa.Array, column: Column) -> tuple[Array, Array | int]:
     """Parse strings as dates. Return the seconds since 1970, and an error code for each cell.
 
-    The code `_SOUND` means no error, and `_cause` explains the others. One code may stand for all.
+    `_cause` explains the codes. A single `_SOUND`, meaning no error, may replace the array of
+    codes.
     """
     strings = pc.utf8_trim_whitespace(strings)
     strings = with_nulls(strings, is_missing_number(strings, column.missing))
@@ -374,7 +376,7 @@ def _seconds_of(cells: pa.Array) -> Array:
 def _numbers_in(cells: pa.Array, column: Column) -> tuple[Array, Array | int]:
     """Convert cells of one type to numbers; dates become the seconds since 1970.
 
-    Return the numbers, and an error code for each cell or one for all. `_SOUND` means no error.
+    Return the numbers, and either an array of error codes or a single `_SOUND` (no error).
     """
     cells, wants_dates = decoded(cells), column.kind == Kind.DATE
     is_typed = is_date_type if wants_dates else is_number_type
@@ -388,7 +390,7 @@ def _numbers_in(cells: pa.Array, column: Column) -> tuple[Array, Array | int]:
 
 
 def _gathered(pieces: list[TypedCells], column: Column, count: int) -> tuple[Array, Array | int]:
-    """Run `_numbers_in` on each of a column's `TypedCells`, and merge the results in row order."""
+    """Return a column's numbers and error codes in row order, given its cells grouped by type."""
     if len(pieces) == 1 and isinstance(pieces[0].rows, slice):
         return _numbers_in(pieces[0].cells, column)
     numbers, faults = np.full(count, np.nan), np.zeros(count, np.int8)
@@ -400,7 +402,8 @@ def _gathered(pieces: list[TypedCells], column: Column, count: int) -> tuple[Arr
 def numbers_of(table: Table, column: Column) -> Array:
     """Return a column of numbers, booleans or dates, with NaN for a missing value.
 
-    A date is the seconds since 1970. ``column`` must have come from `as_written_in`.
+    A date is the seconds since 1970. First pass ``column`` through `as_written_in`, which sets its
+    decimal mark for this table.
     """
     numbers: Array | None = None
     faults: Array | int = _SOUND
@@ -475,9 +478,10 @@ def _printed_object(value: object) -> str:
 
 
 def _spelled(cells: pa.Array, column: Column) -> pa.Array:
-    """Return cells of one type as strings, in the standard spelling for `Column.value_type`.
+    """Return cells of one type as strings, with dates, UUIDs or floats spelled in one way.
 
-    A date, a UUID or a float is then the same category whether it came typed or as a string.
+    The float 2.5 and the string "2.50" are then one category. `Column.value_type` says which of
+    these types the column holds.
     """
     cells = decoded(cells)
     if column.value_type == "uuid" and "binary" in str(cells.type):
@@ -580,7 +584,8 @@ def _is_pair(item: object) -> bool:
 def _pairs(value: Any, path: str) -> Iterator[tuple[str, float | str]]:
     """Flatten nested dicts and lists into (name, value) features.
 
-    A name joins the keys that lead to the value, after ``path``, as in ``size.inch``.
+    For example, ``{"size": {"inch": 3}}`` gives ``("size.inch", 3.0)``. ``path`` is the name so
+    far.
     """
     prefix = path and f"{path}."
     if isinstance(value, Mapping):
@@ -636,7 +641,7 @@ def _parsed(text: str, column: Column) -> object:
 
 
 def _features(cell: object, column: Column) -> Any:
-    """Return one cell in a form that `from_records` takes."""
+    """Convert a list or dict cell to tokens, (name, value) pairs or a vector; None if blank."""
     cell = _parsed(cell, column) if isinstance(cell, str) else cell
     if not isinstance(cell, COLLECTIONS):
         return cell if isinstance(cell, (str, Real)) and cell == cell else None
@@ -650,7 +655,7 @@ def _features(cell: object, column: Column) -> Any:
 
 
 def nested_of(table: Table, column: Column) -> list[Any]:
-    """Return a column of lists or dicts with each cell in a form that `from_records` takes.
+    """Return the cells of a column of lists or dicts, as flat features that are ready to hash.
 
     Strings of JSON are parsed, nesting is flattened, and a blank cell gives None.
     """

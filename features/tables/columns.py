@@ -46,7 +46,7 @@ LEFT_OUT = (Kind.IDENTIFIER, Kind.IGNORED)
 
 
 class Column(NamedTuple):
-    """A `Column` says how to read a column. A cell's features depend only on the cell and this."""
+    """A `Column` holds all the settings that are needed to read one column's cells."""
 
     name: str
     kind: Kind

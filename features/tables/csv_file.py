@@ -84,8 +84,8 @@ class _Rows(NamedTuple):
 class CsvFile(TableSource):
     """A `CsvFile` is a `TableSource` that reads a CSV, with any separator.
 
-    The header is taken to be the row that names the ``wanted`` columns, of which ``label`` is one.
-    With ``follows_vw`` nothing is guessed: the first line is the header, and the rest is data.
+    The header is found by looking for the column names in ``wanted``; ``label`` names the label
+    column. With ``follows_vw``, the first line is always the header, and the rest is data.
     """
 
     def __init__(
@@ -155,7 +155,7 @@ class CsvFile(TableSource):
             raise self._wrong_encoding(first_line + text.count(b"\n", 0, error.start)) from None
 
     def _head(self) -> list[str]:
-        """Return the first lines, which are enough to find the dialect by."""
+        """Return the file's first lines, from which its separator and header are detected."""
         head = b""
         for chunk in self._chunks(_HEAD_BYTES):
             if head.count(b"\n") >= _FEWEST_HEAD_LINES or len(head) > MAX_ROW_BYTES:
@@ -187,7 +187,7 @@ class CsvFile(TableSource):
         return next(itertools.islice(lines, row, None), None)
 
     def _blocks(self) -> Iterator[_Block]:
-        """Yield the data in blocks. The last one has any footer, and all empty rows at the end."""
+        """Yield the file in blocks of whole rows, keeping any footer within the last block."""
         size = min(max(BLOCK_BYTES, _BYTES_A_COLUMN * len(self.names)), _MOST_BLOCK_BYTES)
         line, pending = 1, list[bytes]()
         blanks = b'\n \t"\x1a' + self._dialect.separator.encode()
@@ -286,7 +286,7 @@ class CsvFile(TableSource):
         return table
 
     def _account_for(self, table: Table, block: _Block, rows: _Rows, footer: Footer) -> None:
-        """Refuse or skip the bad rows, and note the lines that are not data."""
+        """Refuse or skip a block's bad rows, and explain in ``table.notes`` any lines left out."""
         notes = dict.fromkeys(rows.header_repeats, "left out: it repeats the header") | footer.notes
         table.dropped_count = len(rows.header_repeats) + footer.row_count
         if self._dialect.title_lines and block.first_line == self._dialect.header_lines + 1:

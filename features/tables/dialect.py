@@ -115,7 +115,7 @@ def _is_named_total(others: pa.Table, cells: list[str]) -> bool:
 
 
 def _are_sums(rows: pa.Table, cells: list[str], is_whole: bool) -> Iterator[bool]:
-    """Yield, for each number in the last row's ``cells``, whether it may be its column's total."""
+    """Yield, for each number in ``cells``, whether it may be the total of the column above it."""
     for position, cell in enumerate(cells):
         if re.fullmatch(r"\D{0,4}\d[\d.,' ]*\D{0,4}", cell):
             yield _ends_in_sum(single_array(rows.column(position)), is_whole)
@@ -134,7 +134,7 @@ def _count_if_all(flags: Iterable[bool]) -> int:
 def _ends_in_sum(strings: pa.Array, is_whole: bool) -> bool:
     """Return whether a column's last cell is the sum of the cells above it.
 
-    Unless ``is_whole``, the column's earlier rows are not given, so a larger number counts too.
+    If ``is_whole`` is false, earlier cells are missing, so a number above the sum also passes.
     """
 
     def readings() -> Iterator[Array]:

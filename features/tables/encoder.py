@@ -64,7 +64,7 @@ class Targets(NamedTuple):
 
 
 class LabelledRows(NamedTuple):
-    """`LabelledRows` holds a table's rows that have labels, and counts what became of all rows."""
+    """`LabelledRows` holds a table's labelled rows, and counts of the rows kept and left out."""
 
     table: Table
     labels: Labels | None  # None for costs and sets of labels, which no one column holds.
@@ -116,7 +116,7 @@ class TrainingTable:
     def counts(self) -> RowCounts:
         """Return how many rows were learned from, were unlabelled or were skipped.
 
-        A streamed source is counted while `parts` is read, or else is read once more to count it.
+        For a streamed source, this may read the data again, if `parts` has not already counted it.
         """
         if not self.source:
             return self.rows.counts
@@ -305,16 +305,15 @@ class TableEncoder:
 
     @property
     def namespaces(self) -> set[str]:
-        """Return the columns that interactions may name."""
+        """Return the names of the columns that give features, which interactions can use."""
         return {column.name for column in self.schema.columns if column.kind not in LEFT_OUT}
 
     @property
     def hashes_all(self) -> bool:
         """Return whether names made of digits must be hashed as strings, as by ``--hash all``.
 
-        By default VW uses such a name's number as its hash, so 007 and 7 would be one category.
-        That default is kept only if every column is numeric and is named by a number, as in a
-        matrix. Those columns then never collide.
+        By default VW hashes such a name to its number, which would make 007 and 7 one category. So
+        this is True unless the table is like a matrix: all numeric, with numbers for column names.
         """
         columns = self.schema.columns
         return not all(column.name.isdigit() and column.kind == Kind.NUMBER for column in columns)
@@ -322,8 +321,10 @@ class TableEncoder:
     def spelled_out(self, interactions: Iterable[str | Sequence[str]]) -> list[str | Sequence[str]]:
         """Return the interactions with their column names spelled as in the schema.
 
-        If one crosses three to five columns that include a number or a date, its lower-order
-        interactions are added, since centring a factor brings in those terms.
+        An interaction of three to five columns also brings its lower-order interactions, if one
+        column is a number or a date. For example, (a, b, c) adds (a, b), (a, c) and (b, c). These
+        are needed because numbers are centred: ``a * b * c`` is
+        ``(a - mean) * b * c + mean * b * c``.
         """
         schema, listed = self.schema, list[str | Sequence[str]]()
         numbers = {schema.names[at] for at in schema.positions(Kind.NUMBER, Kind.DATE)}
@@ -423,7 +424,8 @@ def _in_memory_if_it_fits(source: TableSource, targets: Targets) -> Table | Tabl
 def _survey(table: Table, encoder: TableEncoder, targets: Targets) -> TrainingTable:
     """Read every row's label and weight, and return them with their totals in a `TrainingTable`.
 
-    Its encoder is a copy that knows the label's column, the weight's column and the classes.
+    The result's encoder is a copy of ``encoder``, with the label and weight columns and classes
+    set.
     """
     encoder = _with_target_columns(encoder, table, table, targets)
     rows, totals = encoder.labelled(table, targets), LabelTotals()
@@ -437,11 +439,10 @@ def _survey(table: Table, encoder: TableEncoder, targets: Targets) -> TrainingTa
 def _survey_of_stream(
     source: TableSource, before: TableEncoder | None, targets: Targets
 ) -> TrainingTable:
-    """Do as `_survey` does for a source too large for memory, keeping only a sample of its rows.
+    """Scan a source too large for memory, and return a `TrainingTable` of sampled rows.
 
-    A sample may miss a rare class, or the first value of a column that starts out blank. So the
-    label column and the blank columns are parsed in every part, for as long as they may bring
-    something new.
+    A sample could miss a rare class, so class labels are read from the whole source. Likewise, a
+    column that starts out blank is read until its first value appears.
     """
     from features.tables.inference import has_values
 
@@ -517,7 +518,7 @@ def _with_target_columns(
 ) -> TableEncoder:
     """Return a copy of the encoder with its label column, weight column and classes filled in.
 
-    ``table`` may be only a sample. ``labels`` is then a table with each distinct label.
+    If ``table`` is only a sample, ``labels`` is a table of the distinct labels in all the data.
     """
     encoder = _with_weight_column(encoder, table, targets)
     label, name = encoder.label, targets.labels

@@ -116,8 +116,8 @@ def _are_plain_numbers(strings: pa.Array) -> bool:
 def _kind_of_strings(sample: pa.Array, is_typed: bool, marks: tuple[str, ...]) -> Kind:
     """Guess a column's `Kind` from a sample of its strings. ``marks`` are spellings of "missing".
 
-    ``is_typed`` says that the data has types, unlike a CSV, so these are strings by choice. Strings
-    of digits are then categories, and not numbers.
+    ``is_typed`` is true for a format that can store numbers as numbers, as a frame can and a CSV
+    cannot. In such a format, strings of digits are taken to be categories.
     """
     distinct = sample.unique()
     values = distinct.filter(from_numpy(~is_missing_number(distinct, marks)))
@@ -160,7 +160,10 @@ def is_prose(table: Table, column: Column) -> bool:
 
 
 def value_type_of(table: Table, column: Column) -> str:
-    """Return the `Column.value_type` that a column's cells call for."""
+    """Return "date", "uuid", "float32" or "float64" if a column needs converting to it, or "".
+
+    The conversion makes a value give the same feature in every format, such as CSV and Parquet.
+    """
     samples = [sample for _, cells in pieces_of(table, column) if len(sample := _sample(cells))]
     types = [sample.type for sample in samples]
     if column.kind == Kind.NUMBER:  # A bin's edge must stay equal to the number that it came from.
@@ -253,8 +256,8 @@ def _decimal_marks(
 ) -> list[str]:
     """Infer the decimal mark of each of the ``columns``, or `UNSETTLED` if nothing shows it.
 
-    If a column's own cells do not show its mark, use the mark that the other numeric columns agree
-    on. Those are the columns in ``numbers``, and the ones named in ``others``.
+    A column with only ambiguous cells, such as 2.500, takes the mark that the table's numeric
+    columns agree on. ``numbers`` lists those columns, and ``others`` names more to consult.
     """
     more = (Column(name, Kind.NUMBER) for name in others if guess_kind(table, name) == Kind.NUMBER)
     witnesses = itertools.chain(numbers, more)

@@ -123,9 +123,10 @@ def missing_labels(
 ) -> tuple[str, ...]:
     """Return the spellings that mean "no label" in a column of classes.
 
-    Only a CSV needs guessing. There, NA is a class if it is quoted or is among the ``known``
-    classes. It is missing if the other labels are numbers, or if a numeric column has NA too;
-    otherwise it is refused. ``sample`` supplies the other columns if ``table`` has only labels.
+    In a CSV, a label such as NA is a class if it is quoted or is among the ``known`` classes.
+    Failing that, it means "no label" if the other labels are numbers, or if a numeric column has NA
+    too. If neither rule applies, an error asks the user to choose. ``sample`` supplies the other
+    columns if ``table`` has only labels.
     """
     marks = (*column.missing, *(table.options.missing or ()))
     if table.container != "csv":
@@ -292,7 +293,7 @@ class LabelTotals:
 class LabelCensus:
     """A `LabelCensus` collects the distinct cells of a label column, a chunk of rows at a time.
 
-    The cells are kept raw, because what ``?`` or ``1`` means can depend on all the others.
+    The cells are not yet interpreted, since whether ``?`` is a class depends on the other labels.
     """
 
     def __init__(self, name: str) -> None:
@@ -327,7 +328,7 @@ class LabelCensus:
         return table
 
     def totals(self, classes: CodedLabels) -> LabelTotals:
-        """Return the totals by class, given the ``classes`` of the rows of `as_table`."""
+        """Return the totals by class. ``classes`` gives the class of each distinct cell."""
         totals, by_cell = copy.copy(self._totals), self._totals.class_weights
         totals.class_weights = Counter()
         for cell, position in zip(self._first_positions, classes.positions.tolist()):

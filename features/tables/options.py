@@ -14,8 +14,9 @@ DECIMAL_MARKS, DATE_ORDERS = (".", ","), ("dmy", "mdy")
 class TableOptions(NamedTuple):
     """`TableOptions` holds the options for tables, under the names of their flags.
 
-    The fields up to `missing` shape the schema. The rest say how one file, or one frame, is
-    written. `of` also accepts shorthands, such as one name in place of a tuple.
+    ``categorical``, ``text``, ``bins``, ``ignore`` and ``missing`` say how columns become features.
+    The other fields say how to parse one file or frame. `of` accepts shorthands, such as one name
+    in place of a tuple.
     """
 
     categorical: tuple[str, ...] = ()

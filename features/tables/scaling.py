@@ -18,10 +18,10 @@ _FEW_VALUES, _LARGEST_AT_FIRST = 20, 10
 
 @kernel
 def _find_moments(numbers: Array, weights: Array, origins: Array, moments: Array) -> None:
-    """Compute each column's weighted moments into ``moments``, whose rows are `Scaling`'s fields.
+    """Fill ``moments`` with each column's total weight, weight of zeros, mean and variance.
 
-    Each column's first value is kept in ``origins`` and is subtracted before summing, since raw
-    sums of squares would lose the variance to rounding.
+    ``moments`` has a row for each field of `Scaling`. ``origins`` is scratch space for each
+    column's first value, which is subtracted before summing to limit rounding error.
     """
     counts, zeros, sums, squares = moments[0], moments[1], moments[2], moments[3]
     for column in range(numbers.shape[1]):
@@ -78,7 +78,7 @@ class Scaling(NamedTuple):
         return cls(*moments)
 
     def placed(self, places: Sequence[int], width: int) -> Scaling:
-        """Return a wider scaling, of ``width`` columns, with this one's at the indices ``places``.
+        """Return a scaling of ``width`` columns, in which this one's column ``i`` is ``places[i]``.
 
         The other columns have seen no values.
         """
@@ -90,7 +90,7 @@ class Scaling(NamedTuple):
         return Scaling(*(field[places] for field in self))
 
     def merged(self, other: Scaling) -> Scaling:
-        """Return the scaling whose moments also count the other scaling's values."""
+        """Return a copy whose moments cover the values seen by both this scaling and ``other``."""
         count, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / np.where(count > 0, count, 1)
         variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
@@ -102,10 +102,10 @@ class Scaling(NamedTuple):
     ) -> Scaling:
         """Return a copy whose centres and scales are set from the means and standard deviations.
 
-        Unless ``is_exact``, a column is updated only if its current centre or scale is far off. If
-        ``is_wary`` is then set, a column that has seen few values is updated only if its scaled
-        values would otherwise be far too large. Columns are centred only if ``centres``, and never
-        if they are mostly zero.
+        - ``is_exact``: update every column. If false, update only those that have drifted far.
+        - ``centres``: subtract the mean, except from columns that are mostly zero.
+        - ``is_wary``: ignore drift in a column that has seen few values, unless its scaled values
+          would be far too large. This has no effect with ``is_exact``.
         """
         deviation = np.sqrt(self.variance if centres else self.variance + self.mean**2)
         scale = np.where(deviation > 0, deviation, np.where(self.mean != 0, abs(self.mean), 1))

@@ -91,13 +91,13 @@ class Schema:
     def is_all_numbers(self) -> bool:
         """Return whether every column in use holds numbers or booleans, and has no bins.
 
-        `examples_of_numbers` then gives every possible feature, except products of missing values.
+        If so, the features can be named from `examples_of_numbers`, without the training data.
         """
         kinds = (Kind.NUMBER, Kind.BOOLEAN, *LEFT_OUT)
         return all(column.kind in kinds and not column.edges for column in self.columns)
 
     def examples_of_numbers(self) -> Table:
-        """Return a made-up table of two rows that give every feature of the numeric columns.
+        """Return a made-up table of two rows, from which a numeric table's features can be named.
 
         The first row has a value in every column. The second has NaN in each column that had
         missing values in training.
@@ -242,8 +242,8 @@ class Schema:
     def check(self, table: Table, others: Collection[str] = (), may_grow: bool = False) -> None:
         """Refuse a table that lacks one of the schema's columns, or dicts with an unknown key.
 
-        The keys in ``others`` are allowed. With ``may_grow``, so are new keys, unless one looks
-        like a misspelling of a missing column.
+        ``others`` lists further keys to allow, such as the label's. ``may_grow`` allows any new key
+        that does not look like a misspelling of a missing column.
         """
         if table.names != self.names:
             if table.container == self.container == "matrix":
@@ -280,8 +280,8 @@ class Schema:
     def suits(self, table: Table) -> bool:
         """Return whether the data can be read as a table with fixed columns.
 
-        Only dicts can fail, if their keys are features such as words. In a stream, that may become
-        clear only when later dicts bring many new keys.
+        The answer is no only for dicts whose keys are features, such as word counts. In a stream,
+        that may become clear only when later dicts bring many new keys.
         """
         if not table.dicts or (self.columns and not self.is_growing):
             return True
@@ -346,7 +346,7 @@ def column_from_json(stored: Mapping[str, Any]) -> Column:
 
 
 def _is_index(name: str, user_named: Collection[str] = ()) -> bool:
-    """Return whether a column is a saved pandas index that is not among ``user_named``."""
+    """Return whether a column looks like a saved pandas index, and the user has not named it."""
     return bool(NO_NAME.fullmatch(name)) and name not in user_named
 
 
@@ -371,7 +371,7 @@ def _kinds_given(table: Table, must_exist: bool) -> dict[str, Kind]:
 def _without_identifiers(
     columns: list[Column], table: Table, user_named: Collection[str], is_stream: bool
 ) -> list[Column]:
-    """Return the columns with the identifiers left out, unless that would leave no other."""
+    """Return the columns with row ids marked as unused, unless nothing else would be left."""
     from features.tables.inference import is_identifier
 
     # In a stream, a user or an item may yet come again, and learning them does no harm.

@@ -103,7 +103,7 @@ def first_parts(parts: Iterator[Part], size: float) -> tuple[list[Part], bool]:
 
 
 class SpreadSample:
-    """A `SpreadSample` keeps evenly spaced parts of a stream, of about ``size`` bytes in all."""
+    """A `SpreadSample` samples about ``size`` bytes of a stream, in evenly spaced chunks."""
 
     def __init__(self, size: int) -> None:
         self._size, self._step, self._count = size, 1, 0

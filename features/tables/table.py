@@ -58,7 +58,7 @@ def numbered(names: Iterable[str]) -> list[str]:
 
 
 class ColumnNames:
-    """`ColumnNames` finds a column's name among others, in any letter case and spacing."""
+    """`ColumnNames` looks up a table's columns by name, ignoring letter case and spacing."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names, self.positions = names, {name: at for at, name in enumerate(names)}
@@ -159,7 +159,7 @@ class Table:
         return self._fetch(self._index.positions[spelling])
 
     def is_in_every_row(self, name: str) -> bool:
-        """Return whether the table has the column; or if it is dicts, whether each has the key."""
+        """Return whether the table has this column. If the rows are dicts, all must have it."""
         if self.find(name) is None:
             return False
         key = self.keys[self._index.positions[name]] if self.dicts else name
@@ -185,7 +185,10 @@ class Table:
         return InputError(f"row {position}, {cause}")
 
     def reject(self, is_bad: Array, cause_of: Callable[[int], str], name: str | None) -> None:
-        """Refuse the first bad row; or under ``skip_bad_lines``, mark them all as skipped."""
+        """Raise an error for the first bad row or, under ``skip_bad_lines``, skip all bad rows.
+
+        ``is_bad`` marks the rows, ``cause_of(row)`` gives the message, and ``name`` is the column.
+        """
         for row in np.flatnonzero(is_bad & ~self.is_skipped)[:MOST_NOTES].tolist():
             error = self.error(row, cause_of(row), name)
             if not self.options.skip_bad_lines:
@@ -235,7 +238,8 @@ def wrong_width(found: int, expected: int) -> InputError:
 def is_too_sparse(key_count: int, dicts: list[Mapping[Any, Any]]) -> bool:
     """Return whether the dicts are too sparse to be a table's rows.
 
-    They are if ``key_count``, the number of distinct keys, is huge or far above a dict's mean size.
+    They are if ``key_count``, the number of distinct keys in all the dicts, is huge or is far more
+    than the average dict has.
     """
     keys_per_row = sum(map(len, dicts)) / len(dicts)
     return key_count > MOST_KEYS or key_count > max(_FEW_KEYS, 4 * keys_per_row)

@@ -22,7 +22,7 @@ from features.spans import offsets_of, owners_of, take_spans
 
 
 class DictionaryTable(NamedTuple):
-    """A `DictionaryTable` holds (namespace, word, features) entries, in buckets by word hash."""
+    """A `DictionaryTable` is a hash table from a namespace and a word to the features they add."""
 
     has_words: Array  # For each namespace id.
     buckets: Array  # Each bucket's span of entries. The number of buckets is a power of two.
@@ -35,7 +35,7 @@ class DictionaryTable(NamedTuple):
 
     @classmethod
     def of(cls, namespaces: list[int], words: list[bytes], entries: Batch) -> DictionaryTable:
-        """Build the table from each entry's namespace id, word, and row of ``entries``."""
+        """Build the table. Row ``i`` of ``entries`` has the features that ``words[i]`` adds."""
         ids, count = np.array(namespaces, np.uint8), 1 << len(words).bit_length()
         places = hash_names(words) & np.uint32(count - 1) if words else np.zeros(0, np.uint32)
         order = np.argsort(places, kind="stable")

@@ -134,7 +134,7 @@ def _read_word(
 
 @jit
 def _read_save(text: Array, at: int, label: np.record) -> bool:
-    """Return whether a line has only the tag ``save`` or ``save_NAME``. If so, fill ``label``."""
+    """Return whether a line is VW's ``save`` or ``save_NAME`` command. If so, fill ``label``."""
     start = at + (text[at] == QUOTE)
     if not spells(text, start, start + len(_SAVE), _SAVE, 0):
         return False
@@ -284,10 +284,10 @@ def _keep_place(out: Batch, row: int) -> None:
 
 @jit
 def end_group(out: Batch, rows: int, grammar: Grammar, faults: Array, counts: np.record) -> int:
-    """End the group of rows that is being read, if it has any, and return the new row count.
+    """Close the example that is being read into ``out``, and return the new number of ``rows``.
 
-    A shared line with no candidates is a fault. It is dropped, or becomes an empty row if bad lines
-    are being skipped.
+    A ``shared`` line with no candidates after it is an error, which is recorded in ``faults``. Its
+    row is emptied if bad lines are being skipped, and is dropped otherwise.
     """
     first = out.group_offsets[counts.groups]
     if rows == first + 1 and out.labels[first].is_shared and out.labels[first].role != BAD_LINE:
@@ -319,8 +319,9 @@ def read_lines(
 ) -> None:
     """Parse VW text into the batch ``out``. The text must be padded, and end with a line feed.
 
-    ``tally`` gives the text's size, and receives the counts. A bad line is recorded in ``faults``,
-    and stops the parsing unless the grammar skips bad lines.
+    ``tally`` is one `COUNTS` record: it supplies the text's size, and receives the numbers of
+    lines, groups and faults. A bad line is recorded in ``faults``, and stops the parsing unless
+    ``grammar.skips_bad_lines`` is set.
     """
     counts = tally[0]
     counts.lines = counts.groups = counts.faults = counts.entries = 0

@@ -1,9 +1,9 @@
 """This module reads one namespace of a line of VW text: its name, its scale and its features.
 
-`find_delimiters` first lists the delimiters of a few lines, 64 bytes at a time. `add_words` and
-`add_pairs` then read the two commonest kinds of feature, ``name`` and ``name:decimal``, sixteen at
-a time. Both start from the delimiter ``cursor``, which ends a name, and take as many features as
-they can. They leave anything unusual to `read_features`, which also calls them.
+For speed, `find_delimiters` first lists the delimiters (blanks, colons, bars and line ends) of a
+few lines. ``cursor`` is always an index into that list. `read_features` then parses the features.
+It hands the two commonest forms, ``name`` and ``name:decimal``, to `add_words` and `add_pairs`,
+which read sixteen at a time.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ _AT_ONCE = 16
 
 
 class Delimiters(NamedTuple):
-    """`Delimiters` lists the offsets and the bytes of a text's blanks, colons, bars and line ends.
+    """`Delimiters` lists each blank, colon, bar and line end in a text, with its offset.
 
     Entries past the last delimiter are junk, but are still offsets that are safe to read at.
     """
@@ -78,7 +78,7 @@ def _add_window(
 ) -> int:
     """Append the delimiters in the 64 bytes at ``at`` to ``delimiters``, and return the new count.
 
-    Junk may be written past the new count, since that is faster than a mispredicted loop.
+    ``is_delimiter`` marks those bytes. For speed, junk may be written past the new count.
     """
     bits = lane_bits(is_delimiter)
     end = count + count_ones(bits)
@@ -100,9 +100,9 @@ def _add_window(
 
 @jit
 def find_delimiters(text: Array, at: int, end: int, delimiters: Delimiters) -> int:
-    """List in ``delimiters`` the delimiters from ``at`` to the end of a line near ``end``.
+    """Scan whole lines, and list their blanks, colons, bars and line ends in ``delimiters``.
 
-    Return the offset at which the next line starts.
+    The scan starts at ``at``, and stops at a line end near ``end``. Return the next line's offset.
     """
     count = 0
     while True:
@@ -147,10 +147,10 @@ def _add(
 
 @jit
 def _leading(is_plain: Vector, enders: Vector) -> tuple[int, bool]:
-    """Count how many of the next 16 features, from the first on, the fast path can take.
+    """Count the features at the front of the next 16 that are simple enough to read in bulk.
 
-    ``is_plain`` marks those of the expected form, and ``enders`` has the delimiter after each.
-    Return the count, and whether the fast path should go on to another 16.
+    ``is_plain`` marks the features of the expected form, and ``enders`` has the byte after each
+    feature. Return the count, and whether the caller should go on to another 16.
     """
     go_on = lane_bits(is_plain & (enders == SPACE))
     if go_on == (1 << _AT_ONCE) - 1:  # Guessing this lets the next vector start at once.
@@ -163,10 +163,10 @@ def _leading(is_plain: Vector, enders: Vector) -> tuple[int, bool]:
 def add_words(
     cursor: int, seed: np.uint32, value: np.float32, out: Batch, names: Names, size: int
 ) -> int:
-    """Add consecutive features of the form ``name`` to ``out``, and return how many there were.
+    """Append consecutive features that have no ``:value`` to ``out``, and return their number.
 
-    Each gets ``value``, and they follow the ``size`` features already in ``out``. The caller must
-    advance ``cursor``, its index into the delimiters, by one for each.
+    Each gets ``value``. ``size`` is the number of features already in ``out``, and ``cursor`` is
+    the index in ``names.delimiters`` of the delimiter that ends the first name.
     """
     places, added, goes_on = names.delimiters.places, 0, True
     while goes_on:
@@ -197,8 +197,8 @@ def add_pairs(
 ) -> tuple[int, int]:
     """Add consecutive features of the form ``name:decimal`` to ``out``, except those of value 0.
 
-    Return how many were read, and the new number of features in ``out``. The caller must advance
-    ``cursor``, its index into the delimiters, by two for each that was read.
+    ``cursor`` is the index of the first colon in ``names.delimiters``. Return how many features
+    were read, including the zeros, and the new number of features in ``out``.
     """
     read, goes_on = 0, True
     while goes_on:
@@ -333,7 +333,7 @@ def read_features(
 def _name_of(text: Array, names: Names, feature: int) -> tuple[int, int]:
     """Return the start and the end of a feature's name in the text.
 
-    For a string value, as in ``city:Rome``, ``names`` locates ``Rome``, but this finds ``city``.
+    For a feature with a string value, such as ``city:Rome``, the name is ``city``.
     """
     start = int(np.int64(names.starts[feature]))
     before = start - 1
@@ -349,9 +349,9 @@ def _name_of(text: Array, names: Names, feature: int) -> tuple[int, int]:
 
 @jit
 def _hash_now(text: Array, span: tuple[int, int], hash_all: bool, out: Batch, names: Names) -> None:
-    """Hash the names of the affix or spelling features ``span[0]:span[1]`` now.
+    """Hash the names of the features ``span[0]:span[1]`` now, and not later with all the others.
 
-    Their lengths are then zeroed, so that the later hashing of all names leaves them alone.
+    Their ``names.lengths`` are set to 0, which marks their hashes as final.
     """
     hash_spans(text, names.starts, names.lengths, out.hashes, span[0], span[1], hash_all)
     for feature in range(span[0], span[1]):
@@ -368,9 +368,10 @@ def add_affixes(
     out: Batch,
     names: Names,
 ) -> int:
-    """Append the ``--affix`` features of the features ``span[0]:span[1]``; return the new size.
+    """Append to ``out`` the ``--affix`` prefixes and suffixes of one namespace's features.
 
-    Those features must be the last ones in ``out``. ``identity`` is their namespace id.
+    ``span`` has the start and end of those features, which must be the last in ``out``, and
+    ``identity`` is their namespace id. Return the new number of features in ``out``.
     """
     size = span[1]
     for feature in range(span[0], span[1] if len(grammar.affixes) else span[0]):
@@ -422,7 +423,7 @@ def add_entries(
     size: int,
     counts: np.record,
 ) -> int:
-    """Append the ``--dictionary`` features of the features ``span[0]:span[1]``.
+    """Append to ``out`` what the ``--dictionary`` files list for the words ``span[0]:span[1]``.
 
     Return the new size of ``out``. Features that do not fit are only counted, in ``counts``, so
     that the caller can make room and parse again.

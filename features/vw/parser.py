@@ -143,7 +143,7 @@ class TextParser:
     def whole_groups(self, size: int) -> int:
         """Return how many of the buffer's first ``size`` bytes make up complete examples.
 
-        An example ends with its line or, if it has several lines, with an empty line.
+        An ordinary example ends at a line feed, and a multiline example ends at an empty line.
         """
         is_grouped = self.grammar.label_kind == LabelKind.CANDIDATE
         whole = (WHOLE_GROUPS if is_grouped else WHOLE_LINES).match(self.text[:size].data)
@@ -169,7 +169,7 @@ class TextParser:
         return self.arrays.first_groups(int(self.tally["groups"][0]))
 
     def fit_entries(self) -> None:
-        """If `read` had no room for the dictionaries' features, make room and read again."""
+        """If the last parse had no room for its ``--dictionary`` features, grow and parse again."""
         needed, room = self.tally[["entries", "entry_room"]].item()
         if needed > room:
             if needed > _MOST_ENTRY_FEATURES:
@@ -194,7 +194,7 @@ class TextParser:
         return self._faults[: self.tally["faults"][0]]
 
     def explain(self, entry: np.void, source: str | None, lines_before: int) -> InputError:
-        """Return the error for an entry of `faults`."""
+        """Return the `InputError` for a bad line, given the line's ``entry`` in `faults`."""
         fault, line, position = entry.tolist()
         context = self.text[position : position + 200].tobytes()
         match = _WORD.match(context)
@@ -223,7 +223,7 @@ class RequestParser(TextParser):
         self.group_count, self.fault_count = self.tally["groups"].data, self.tally["faults"].data
 
     def parse_lines(self, text: bytes) -> bool:
-        """Parse whole lines into `arrays`. Return whether they are one group, with no fault."""
+        """Parse whole lines into the batch `arrays`. Return whether they are one valid example."""
         size = len(text)
         if size > self.capacity:
             self.make_room(2 * size)
@@ -238,8 +238,8 @@ class RequestParser(TextParser):
     def parse_hashed(self, heads: bytes, rows: list[Namespaces]) -> bool:
         """Do as `parse_lines` does, for examples whose features are already hashed.
 
-        ``heads`` has a line of VW text with only the label for each row, and ``rows`` has the
-        features.
+        For each row, ``heads`` has a line of VW text that holds only the label, and ``rows`` has a
+        dict from namespace ids to (hash, value) pairs.
         """
         features = [feature for row in rows for members in row.values() for feature in members]
         self.make_room(2 * (len(features) + sum(map(len, rows))))

@@ -62,7 +62,7 @@ def _float(text: Array, at: int) -> Any:
 
 @jit
 def _end_of(text: Array, at: int) -> int:
-    """Return the end of a field that starts with its size."""
+    """Return the offset after the field at ``text[at]``, whose first 8 bytes give its length."""
     return at + _SIZE_BYTES + _word(text, at) + (1 << 32) * (_word(text, at + 4) > 0)
 
 
@@ -75,9 +75,10 @@ def _label_end(text: Array, at: int, kind: int) -> int:
 
 @jit
 def _flags_of(text: Array, at: int, end: int, kind: int) -> int:
-    """Return the offset of a record's "is empty" flag, which its namespace count follows.
+    """Return the offset of the byte in a cache record that says whether its line was empty.
 
-    The record is ``text[at:end]``. Return ``end`` if it is too short to have the flag.
+    The record is ``text[at:end]``, and ``kind`` is its `LabelKind`. Return ``end`` if the record is
+    too short to have that byte.
     """
     tag = _label_end(text, at + _SIZE_BYTES, kind)
     return end if tag + _SIZE_BYTES > end else min(_end_of(text, tag), end)
@@ -114,9 +115,10 @@ def _read_label(text: Array, at: int, kind: int, label: np.record, costs: Array)
 
 @jit
 def _read_features(text: Array, at: int, end: int, out: Batch, size: int) -> int:
-    """Read a namespace's features, and return the new size, or -1 if the record is damaged.
+    """Decode one namespace's cached features, ``text[at:end]``, and append them to ``out``.
 
-    Each hash is stored as its difference from the last, in zigzag code with 7 bits to a byte.
+    ``size`` is the number of features in ``out``. Return the new number, or -1 if the record is
+    damaged. VW stores each hash as its difference from the previous one, in a zigzag varint.
     """
     hash_: Any = 0
     while at < end:
@@ -190,7 +192,7 @@ def _whole_groups(text: Array, size: int, kind: int) -> int:
 
 
 class RecordParser(TextParser):
-    """A `RecordParser` reads a cache's records in place of text. They have no feature names."""
+    """A `RecordParser` parses a VW cache file, which has features' hashes but not their names."""
 
     has_names = False
 

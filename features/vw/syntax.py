@@ -57,7 +57,7 @@ AFFIX = np.dtype([("namespace", "i4"), ("length", "i4")])
 
 
 class Grammar(NamedTuple):
-    """A `Grammar` holds the settings that the kernels read a line by."""
+    """A `Grammar` holds the settings for parsing VW text, such as the kind of label to expect."""
 
     label_kind: int
     is_training: bool
@@ -101,7 +101,7 @@ def skip_blanks(text: Array, at: int) -> int:
 
 @jit
 def look_up(table: Array, hash_: np.uint32) -> int:
-    """Return the ``number`` field of the `KNOWN_NAME` record that has this hash, or else -1."""
+    """Return the class number or namespace id that ``table`` lists for a name's hash, or -1."""
     low, high = 0, len(table)
     while low < high:
         middle = (low + high) >> 1
