@@ -33,7 +33,7 @@ def _given_importance(learner: Learner, label: np.record, learns: bool) -> Float
 
 @jit
 def weighted_importance(learner: Learner, label: np.record, learns: bool) -> Float:
-    """Return a label's importance, times its class's weight if the learner ``learns``.
+    """Return a label's importance. If ``learns`` is true, multiply it by its class's weight.
 
     The class weights come from ``--classweight``. As in VW, the label 2.7 counts as the class 2.
     """

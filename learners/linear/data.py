@@ -43,10 +43,10 @@ def grammar_for(settings: Settings, is_training: bool, skips_bad_lines: bool = F
 
 
 class InMemory(NamedTuple):
-    """`InMemory` data is one batch of examples.
+    """`InMemory` is a source of examples that are all in one `Batch`.
 
-    Whether a group is held out depends on its original index, so shuffling does not change the
-    holdout. `numbered` stores that index in the ``line`` field of the group's first label.
+    The holdout goes by each example's original index, so shuffling does not change it. `numbered`
+    stores that index in the ``line`` field of the example's first label.
     """
 
     batch: Batch  # Not yet expanded.

@@ -70,11 +70,11 @@ class Formatter:
         offsets: Array | None = None,
         unit: float = 1.0,
     ) -> bytes:
-        """Format a table's predictions as lines of ``class``, ``value`` or ``class:value`` items.
+        """Format predictions for tabular data as lines of ``class``, ``value`` or ``class:value``.
 
         ``classes`` count from 0. Each line has one item, unless ``offsets`` say where each line's
-        items start. ``values`` are rounded to as many decimals as float32 keeps in a number as
-        large as ``unit``.
+        items start. ``unit`` is the values' typical size, and sets the rounding: a unit of 1 keeps
+        six decimals, and a unit of 100 keeps four.
         """
         decimals = _DIGITS - 1 - math.floor(math.log10(unit))
         keys = np.zeros(0, np.int64) if classes is None else classes.reshape(-1) + np.int64(1)

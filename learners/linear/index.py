@@ -57,10 +57,10 @@ def _bucket_of(index: IndexArrays, key: np.uint32) -> int:
 
 @jit
 def find_rows(index: IndexArrays, hashes: Array, keys: Array) -> None:
-    """Look up each hash's row of the weight table quickly, and write the rows over ``keys``.
+    """Overwrite ``keys`` with each hash's row of the weight table, or `BLANK` if none is found.
 
-    ``keys`` must hold each hash's `key_of`, and then spare entries for prefetching. To avoid
-    branches, the few keys that have overflowed their bucket get `BLANK`, as unknown keys do.
+    On entry, ``keys`` holds `key_of` for each hash, plus spare entries for prefetching. For speed,
+    only one hash bucket is searched, so a few known hashes are missed. `find_or_add` finds them.
     """
     entries, rows = index.entries, keys
     if not index.bucket_bits:

@@ -1,4 +1,4 @@
-"""This module writes lines of predictions, with numbers as C's printf gives them.
+"""This module writes lines of predictions, with numbers formatted as by C's printf.
 
 A kernel writes a batch's lines from a `Lines` tuple. Building that tuple takes dozens of NumPy
 calls, which would double a daemon's round trip. So the usual outputs also have *short cuts*: plain
@@ -67,10 +67,10 @@ def lines_of(
     offsets: ArrayLike | None = None,
     ends: ArrayLike = (),
 ) -> Lines:
-    """Build `Lines` with a line for each of ``tags``, the label records that locate the tags.
+    """Build `Lines` with one line for each label record in ``tags``, ending in that label's tag.
 
     ``offsets`` say where each line's ``keys`` and ``values`` start. Without ``offsets``, each line
-    has one item. ``ends`` marks the lines that an empty line follows.
+    has one item. ``ends`` is true for each line that is to be followed by an empty line.
     """
     return Lines(
         np.arange(len(tags) + 1) if offsets is None else np.ascontiguousarray(offsets, np.int64),
@@ -205,9 +205,9 @@ def line_end(last: LastExample, text: Array, row: int = 0) -> bytes:
 
 
 def cost_shares(costs: Iterable[float]) -> array[float]:
-    """Turn one group's costs into float32 probabilities, in plain Python.
+    """Return sigmoid(-cost) for each of one group's costs, normalised to sum to 1, as float32.
 
-    The formula is that of `probabilities.candidate_probabilities`.
+    This is `probabilities.candidate_probabilities` in plain Python.
     """
     chances = [1 / (1 + math.exp(min(cost, 700))) for cost in costs]
     total = sum(chances)

@@ -3,9 +3,9 @@
 It finds each feature's row of the weight table. It also finds *repeats*, which are features in one
 row of a batch that share a hash slot, and so a weight.
 
-To find repeats, a count is kept for each slot, under its `index.key_of`. Each example counts up
-from a *floor*, the number of features in all earlier examples. An earlier example's counts cannot
-exceed the floor, so they are read as zero, and nothing needs clearing.
+Repeats are found by counting each slot's features in a hash table that needs no clearing between
+rows. Each row counts up from a *floor*, the number of features in all earlier rows. A count left by
+an earlier row cannot exceed the floor, and so is read as zero.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ def _bits_for(features: int) -> int:
 
 @jit
 def _begin(counts: SlotCounts, features: int) -> int:
-    """Add ``features`` to the number of features seen so far, and return the previous number."""
+    """Add a batch's number of ``features`` to the total in ``counts``, and return the old total."""
     if counts.features_before[0] + features >= 1 << 32:
         counts.entries[:] = counts.features_before[0] = 0
     counts.features_before[0] += features
@@ -62,9 +62,9 @@ def _begin(counts: SlotCounts, features: int) -> int:
 
 @jit
 def _claim(counts: SlotCounts, key: int, bits: int, floor: int) -> tuple[int, int]:
-    """Find or add a key in the hash table, and return its count's position and the count.
+    """Find or add ``key`` in ``counts``, and return where its count is stored, and that count.
 
-    Counts up to ``floor`` are left over from earlier rows, so a new key has the count ``floor``.
+    ``floor`` stands for zero, as earlier rows' counts never exceed it. A new key gets that count.
     """
     entries, place = counts.entries, key >> (32 - bits & 31)
     while True:
@@ -117,8 +117,8 @@ def list_repeats(
 ) -> None:
     """Fill ``repeats`` with the pairs of positions in each row whose features share a slot.
 
-    ``ends`` gets the offset at which each row's pairs end. Here ``counts`` does not count: it
-    remembers the position just after each slot's latest feature.
+    For example, a row with the slots 7, 9, 7, 7 gives (0, 2) and (2, 3). ``ends`` gets the offset
+    at which each row's pairs end. ``counts`` is scratch space.
     """
     before, repeat_count = _begin(counts, offsets[len(offsets) - 1]), 0
     for row in range(len(offsets) - 1):
@@ -158,8 +158,8 @@ _MOST_COPIES = np.iinfo(np.uint16).max
 class Lookup(NamedTuple):
     """A `Lookup` holds the row of the weight table for each feature of a batch.
 
-    It also records *repeats*, which are features of one example that share a weight. They are in
-    `copies` if all feature values are 1 (``is_unit``), and otherwise in `repeats`.
+    It also records which features of an example share a weight. The record is in `copies` if all
+    the batch's feature values are 1, and otherwise in `repeats`.
     """
 
     rows: Array  # uint32, each feature's row of the table
@@ -217,8 +217,8 @@ def _prepare(
 ) -> int:
     """Fill ``lookup`` for a batch, and return how many features still lack a table row.
 
-    Flags in ``progress`` choose the stages. ``looks_ahead`` finds the repeats and the known rows,
-    and ``completes`` finds or adds the missing rows if the index has room.
+    Two flags in ``progress`` choose the work. ``looks_ahead`` asks for the features that share a
+    weight, and a quick search for rows. ``completes`` asks to find or add the rows still missing.
     """
     work = progress[0]
     rows = batch.group_offsets[work.groups]
@@ -246,7 +246,7 @@ def _prepare(
 
 @kernel
 def _count_products(batch: Batch, lookup: Lookup, products: Array, progress: Array) -> None:
-    """Increase ``longest_row`` in the lookup's summary to allow for the features a reduction adds.
+    """Raise ``longest_row`` in ``lookup.summary`` to cover the features that factors add to a row.
 
     ``--lrq`` and ``--lrqfa`` add a feature for each factor of each pair of interacting features.
     """
@@ -339,9 +339,10 @@ class Indexer(Expander):
         return IndexedBatch(piece, self.out, self.lookup)
 
     def bind(self, groups: int, looks_ahead: bool, completes: bool) -> Callable[[], int]:
-        """Return a function that runs `_prepare` on the first ``groups`` groups of the batch `out`.
+        """Return a function that fills `lookup` for the first groups of the expanded batch, `out`.
 
-        That function returns how many features still lack a row of the weight table.
+        ``groups`` is their number, and `_prepare` explains the two flags. The function returns how
+        many features still lack a row of the weight table.
         """
         features, rows = room = len(self.out.hashes), len(self.out.row_offsets)
         if room != self._room:

@@ -41,7 +41,7 @@ def _sign(label: Vector) -> Vector:
 
 @jit
 def _share(label: Vector, sign: Vector) -> Vector:
-    """Return the weight of the class ``sign`` in a logistic label between -1 and 1.
+    """Return the fraction of a soft logistic label that belongs to the class ``sign``, 1 or -1.
 
     For example, the label 0.5 is three quarters class 1 and one quarter class -1.
     """
@@ -134,7 +134,7 @@ def loss_curvature(loss: int, tau: Float, prediction: Vector, label: Vector) -> 
 
 @jit
 def _lambert_gap(z: Vector) -> Vector:
-    """Return LambertW(exp(z)) - z. As in VW, only one Fritsch iteration is made."""
+    """Return LambertW(exp(z)) - z, approximated as in VW by one step of Fritsch's method."""
     guess = residual = 0.86 * z + 0.01
     if lane_bits(z >= 1):
         residual = z - log(guess) - guess

@@ -46,7 +46,7 @@ def _auc(weights: Array, truth: Array, scores: Array) -> float:
 
 
 def _f1(weights: Array, truth: Array, predicted: Array) -> float:
-    """Return the F1 of the second of two classes, or else the mean F1 of the classes that occur."""
+    """Return the F1 of class 1 for two classes. For more, average over the classes that occur."""
     size = max(truth.max(), predicted.max(), 1) + 1
     hits = np.bincount(truth, weights * (truth == predicted), size)
     sizes = np.bincount(truth, weights, size) + np.bincount(predicted, weights, size)
@@ -146,7 +146,10 @@ class Evaluation:
                 parts.append({name: column[chosen] for name, column in columns.items()})
 
     def take(self) -> dict[str, float]:
-        """Return the metrics of the held-out examples, or of all if none is held out, and reset."""
+        """Return the metrics of the results collected so far, and discard those results.
+
+        If any examples were held out, only those are measured.
+        """
         parts, self._parts = self._parts[True] or self._parts[False], {False: [], True: []}
         if not parts:
             return {metric.name: math.nan for metric in self._metrics}

@@ -84,9 +84,9 @@ def _fixed_if(usual: int, number: int) -> int:
 
 
 def rows_unlike(table: Array, fields: Array, part: slice) -> Array:
-    """Return the indices of the table rows in the slice ``part`` that differ from ``fields``.
+    """Return the indices of the rows in ``table[:, part]`` that differ from a reference row.
 
-    ``fields[block, field, lane]`` is one row. Only as many fields as it has are compared.
+    That row is ``fields[block, field, lane]``. If it has fewer fields, only those are compared.
     """
     words = table.reshape(*table.shape[:2], -1).view(np.uint32)
     blank = np.ascontiguousarray(fields).reshape(len(table), -1).view(np.uint32)
@@ -107,7 +107,7 @@ def copy_rows(table: Array, rows: Array, values: Array, into_table: bool) -> Non
 def map_parts(
     function: Callable[[slice], Result], start: int, end: int, row_bytes: int
 ) -> Iterator[Result]:
-    """Cut the rows ``start:end`` into cache-sized slices, and map ``function`` on all cores."""
+    """Call ``function`` on each cache-sized slice of the rows ``start:end``, using all cores."""
     step = max(1, _PART_BYTES // row_bytes)
     parts = [slice(at, min(at + step, end)) for at in range(start, end, step)]
     return map_on_all_cores(function, parts)
@@ -155,7 +155,7 @@ def base_of(task: Task, rule: type[Rule]) -> BaseLearner:
 
 
 def for_task(plain: Learner, task: Task, index: RowIndex, is_training: bool) -> Learner:
-    """Add the task's arrays, reductions and class weights to ``plain``, the rule's `Learner`."""
+    """Return the `Learner` ``plain`` with a task's arrays, reductions and class weights added."""
     learner, settings = plain, task.settings
     if settings.reductions:
         from learners.linear.reductions.stack import stacked
@@ -268,7 +268,7 @@ class LinearModel:
         self.resumed_rates: dict[float, float] = {}
 
     def impose_settings(self) -> None:
-        """Copy to the state any prediction limits or first class number that the settings give."""
+        """Apply ``min_prediction``, ``max_prediction`` and ``first_class``, if set, to `state`."""
         if self.settings.softmax:  # Only the scores' differences count, which clipping would erase.
             self.state["lowest"], self.state["highest"] = -_SOFTMAX_LIMIT, _SOFTMAX_LIMIT
         for name, value in (
@@ -369,9 +369,9 @@ class LinearModel:
         list(map_parts(take, 0, count, self.row_bytes))
 
     def copy(self, variant: int = 0, variants: Sequence[Settings] = ()) -> LinearModel:
-        """Return a copy of the ``variant``-th variant as a separate model that shares the index.
+        """Return a separate model with a copy of one variant's weights. The `RowIndex` is shared.
 
-        If ``variants`` are given, the copy trains those settings, all from the copied weights.
+        If ``variants`` lists settings, the copy trains them all, each starting from those weights.
         """
         self.finish_minibatch()
         settings = self.variants[variant]
@@ -452,9 +452,9 @@ class LinearModel:
         return is_lacking and bool((values[:, SCALE] != (values[:, SQUARES] > 0)).any())
 
     def starting_from(self, constant: Constant | None) -> LinearModel:
-        """Set a new model's random initial weights, if any, and return the model.
+        """Give a new model any random initial weights and its initial bias, and return the model.
 
-        ``constant`` has the constant feature's slot and initial weights. As in VW, ``constant`` is
+        ``constant`` is the bias: the constant feature's slot and initial weights. As in VW, it is
         ignored unless the rule is gradient descent.
         """
         settings = self.settings

@@ -37,8 +37,8 @@ def _softmax_rows(scores: Array) -> None:
 def class_probabilities(scores: Array, by_softmax: bool = False, is_binary: bool = False) -> Array:
     """Turn ``scores[example, class]`` into probabilities that sum to 1 for each example.
 
-    The scores' sigmoids are normalised, or with ``by_softmax`` their exponentials. If the model
-    ``is_binary``, its single score is the log odds of the second class.
+    By default, each score's sigmoid is divided by their sum. ``by_softmax`` uses softmax instead.
+    With ``is_binary``, an example has a single score, the log odds of the second class.
     """
     if is_binary:
         return sigmoid(scores * _SIGNS)

@@ -77,7 +77,7 @@ def first_states(settings: Settings) -> dict[str, int]:
 
 
 def random_weights(settings: Settings, state: Array) -> Iterator[Array]:
-    """Yield VW's random initial weights as arrays ``[slot, weight]``, some slots at a time.
+    """Yield VW's random initial weights in chunks. Each has a row of weights for each hash slot.
 
     ``state`` holds the state of VW's shared generator, which ``--random_weights`` advances.
     """

@@ -66,11 +66,11 @@ FLOATS_IN_CACHE_LINE = 16
 class Row(NamedTuple):
     """A `Row` holds one example's features, in arrays padded to whole SIMD vectors.
 
-    The padding has the value 0, and points at the weight table's blank row.
+    The padding has the value 0, and points at row 0 of the weight table, which no feature owns.
 
-    ``sums``, ``squares``, ``largest`` and ``earliest`` are called the *running sums*: each entry
-    covers the values of a feature and of the earlier features that share its weight. They let a
-    rule work on whole vectors, and still give each feature the update it would get in its turn.
+    ``sums``, ``squares``, ``largest`` and ``earliest`` are the *running sums* over features that
+    share a weight. If two such features have the values 2 and 3, their ``sums`` are 2 and 5. So a
+    rule can update many features at once, and get the same result as if it took them in turn.
     """
 
     size: int
@@ -90,7 +90,7 @@ STAGED_ARRAYS = 6
 
 @jit
 def are_first(count: int) -> Vector:
-    """Return a mask of `WIDEST` lanes that is true in the first ``count`` of them."""
+    """Return a SIMD mask of 16 lanes (`WIDEST`), of which the first ``count`` are true."""
     return load(LANE_NUMBERS, 0, WIDE) < count
 
 
@@ -101,7 +101,7 @@ def sizes_of(values: Vector) -> Vector:
 
 @jit
 def carry_sums(row: Row, earlier: int, later: int) -> None:
-    """Merge the running sums of the feature ``earlier`` into ``later``, which shares its weight."""
+    """Include the feature ``earlier`` in the running sums (see `Row`) of the feature ``later``."""
     row.sums[later] += row.sums[earlier]
     row.squares[later] += row.squares[earlier]
     row.largest[later] = max(row.largest[later], row.largest[earlier])
@@ -163,22 +163,22 @@ def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learn
 
 @jit
 def features_at_once(learner: Learner) -> int:
-    """Return how many features fit in `WIDEST` lanes, when each needs a whole block of lanes."""
+    """Return how many features one 16-lane vector can hold: 4, say, if each has 4 classes."""
     return WIDEST // lane_count(learner.lanes)
 
 
 @jit
 def of_features(learner: Learner, array: Array, first: int) -> Vector:
-    """Load the entries of ``array`` from ``first`` on, repeating each for every lane of a block.
+    """Load a vector of per-feature numbers from ``array[first:]``, repeating each for every class.
 
-    With blocks of 4 lanes, the vector has 4 copies each of 4 features' entries.
+    For example, with 4 lanes (classes) to a block, a, b, c, d becomes aaaa bbbb cccc dddd.
     """
     return spread(load(array, first, WIDE), learner.lanes)
 
 
 @jit
 def prefetch_rows(learner: Learner, table: Array, row: Row, first: int, count: int) -> None:
-    """Prefetch the rows of upcoming features, unless the table is small enough to be cached."""
+    """Prefetch upcoming features' rows of the weight table, unless the table fits in the cache."""
     size, is_due = learner.config.row_size, learner.extent[0].prefetch_distance > 0
     for feature in range(count if is_due and not learner.config.is_flat else 0):
         for offset in range(0, size, FLOATS_IN_CACHE_LINE):
@@ -193,19 +193,18 @@ def place_of(learner: Learner, row: Row, feature: int) -> int:
 
 @jit
 def work_place(learner: Learner, first: int, field: int) -> int:
-    """Return the offset in ``learner.work`` of one ``field`` of the features from ``first`` on.
+    """Return the offset of one field, such as `WEIGHT`, in the scratch array ``learner.work``.
 
-    ``work`` keeps four fields, each a vector of `WIDEST` lanes, for every `features_at_once`
-    features.
+    That array holds copies of a row's fields. The offset is for the features from ``first`` on.
     """
     return 4 * first * lane_count(learner.lanes) + field * WIDEST
 
 
 @jit
 def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector:
-    """Copy the weights and accumulators of the next few features to ``learner.work``.
+    """Copy a few features' weights and accumulators to the scratch array ``learner.work``.
 
-    These are the `features_at_once` features from ``first`` on. Return their weights.
+    Take as many features as fit in a SIMD vector, from the index ``first``. Return their weights.
     """
     lanes, width, size = learner.lanes, learner.config.field_size, learner.config.row_step
     rows, scales = row.rows[first:], WIDE
@@ -251,11 +250,11 @@ def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Ve
 
 @jit
 def score_row(learner: Learner, row: Row, initial: Float, precision: type[np.floating]) -> bool:
-    """Score a row into ``per_lane.raw``, for the classes that ``per_lane.wanted`` marks.
+    """Score a row for each class marked in ``learner.per_lane.wanted``, into ``per_lane.raw``.
 
-    Return False if a score is not finite. With `Config.fetches_early`, also run `fetch_fields` for
-    the coming update. ``precision`` is the type of the sum. With float64, two rows that differ only
-    in features of weight 0 get exactly equal scores, as they do in VW.
+    Return False if a score is not finite. With `Config.fetches_early`, also load what the coming
+    update needs. ``precision`` is the float type of the sum. With float64, two rows that differ
+    only in features of weight 0 get exactly equal scores, as they do in VW.
     """
     lanes, state, is_finite = learner.lanes, learner.state[0], True
     keeps_fields = learner.config.fetches_early and learner.config.needs_running_sums and row.learns
@@ -298,5 +297,5 @@ def scratch_for(longest_row: int, width: int, blocks: int) -> dict[str, Any]:
 
 
 def view_of(learner: Learner, width: int, blocks: int = 1) -> Learner:
-    """Return a *view*: a `Learner` on the same table, with its own scratch and ``width`` lanes."""
+    """Return a `Learner` on the same weights, with new scratch arrays and ``width`` SIMD lanes."""
     return learner._replace(**scratch_for(len(learner.rows), width, blocks))

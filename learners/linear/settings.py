@@ -67,7 +67,7 @@ class Settings(ModelOptions):
 
     @property
     def factorised(self) -> list[tuple[str, int]]:
-        """Return (namespaces' letters, rank) for each ``--lrq``, ``--lrqfa`` or ``--rank`` term.
+        """Return the namespaces and the rank of each ``--lrq``, ``--lrqfa`` or ``--rank`` term.
 
         For example, ``--lrq ab4`` gives ``[("ab", 4)]``.
         """
@@ -115,7 +115,7 @@ class Settings(ModelOptions):
 
     @property
     def class_bits(self) -> int:
-        """Return how many low bits of VW's slot number choose among a feature's weights."""
+        """Return how many low bits of a VW weight index choose among one feature's weights."""
         return 0 if self.matrix_rank else (self.weight_count - 1).bit_length()
 
     @property

@@ -5,9 +5,9 @@ model's settings. A *block* is as many lanes as one vector has. The weight table
 ``[block, row, field, lane]``. A row belongs to a hash slot, and its *fields* are the weight and its
 accumulators, side by side. Threads that take different blocks share no cache line.
 
-Networks and factors (see `reductions`) use a *flat* table, which is one block that has all lanes.
-Several `Learner`s, called *views*, share it, and their vectors can start at any lane. There
-`Row.rows` holds *places*, which are offsets into the table, in place of row numbers.
+Networks and factors (see `reductions`) use a *flat* table, in which one block has all the lanes.
+Several `Learner`s, called *views*, share that table, and each can start at any lane. With a flat
+table, `Row.rows` holds offsets into the table, called *places*, instead of row numbers.
 """
 
 from __future__ import annotations
@@ -136,7 +136,10 @@ class Learner(NamedTuple):
 
 @jit
 def narrowed(learner: Learner, block: int, first_lane: int) -> Learner:
-    """Return the learner restricted to one block, with its norm sums offset by ``first_lane``."""
+    """Return a `Learner` that works on only one block of classes, and shares this one's arrays.
+
+    ``first_lane`` is where its entries start in `Learner.norm_sums` and `Learner.importance_sums`.
+    """
     return Learner(block, block + 1, first_lane, *learner[3:])
 
 
@@ -147,13 +150,13 @@ def blocks_of(learner: Learner) -> range:
 
 @jit
 def lanes_of(learner: Learner, array: Array, block: int) -> Vector:
-    """Load one block's vector from an array that has a float for each lane of every block."""
+    """Load one block of classes, as a SIMD vector, from an array with a float for each class."""
     return load(array, block * lane_count(learner.lanes), learner.lanes)
 
 
 @jit
 def of_variants(learner: Learner, array: Array, like: Vector) -> Vector:
-    """Load a state array that has an entry for each variant, as a vector of the type of ``like``.
+    """Load a per-variant array, such as a sweep's learning rates, as a vector typed like ``like``.
 
     If the model has only one variant, every lane gets that variant's entry.
     """
@@ -173,10 +176,10 @@ def write_field(learner: Learner, table: Array, place: int, field: int, vector: 
 
 @jit
 def survives(learner: Learner, has_overflowed: Vector) -> bool:
-    """Return False if a lane of the mask ``has_overflowed`` is set, so that the run must stop.
+    """Return whether the run can go on, given a mask of the lanes whose numbers have overflowed.
 
-    In a sweep, record those lanes in `Learner.overflowed` and return True, as the other variants
-    can go on.
+    A single model cannot go on after any overflow. A sweep always can, as its other variants are
+    unharmed. The failed variants are recorded in `Learner.overflowed`.
     """
     if learner.config.variants == 1:
         return lane_bits(has_overflowed) == 0

@@ -113,9 +113,9 @@ def restore(
         model.add_scales()
 
     def restore_part(part: slice) -> bool:
-        """Load a slice of the rows, or return False if the table first needs a scale field.
+        """Load a slice of the rows. Return False if `LinearModel.add_scales` must be called first.
 
-        Adding that field replaces the table, which is unsafe while other threads are loading.
+        That call replaces the table, which is unsafe while other threads are loading.
         """
         part_values = values[part][:, :fields]
         if not np.isfinite(part_values[:, WEIGHT]).all():

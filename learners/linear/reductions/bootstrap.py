@@ -1,7 +1,8 @@
-"""This module holds ``--bootstrap``, which answers by the mean or the vote of several *rounds*.
+"""This module holds ``--bootstrap``, which predicts the mean or the vote of several *rounds*.
 
-A round is a copy of the model, with a lane for each *problem*: a score that the task needs, such as
-a class's. Each round learns from an example a Poisson number of times (Oza and Russell, 2001).
+A round is one copy of the model. It learns each example a random number of times, drawn from a
+Poisson distribution (Oza and Russell, 2001). A *problem* is one score that the task needs, such as
+a class's. Each round of each problem has its own SIMD lane.
 """
 
 from __future__ import annotations
@@ -103,9 +104,9 @@ def _is_chosen(learner: Learner, problem: int, learns: bool) -> bool:
 
 @jit
 def _draw_counts(learner: Learner, block: int, learns: bool) -> Vector:
-    """Draw and return how many times each lane of a block learns this example (a Poisson count).
+    """Draw and return how many times each bootstrap round in a block learns this example.
 
-    Also set the lanes' targets, to NaN where the count is 0. As in VW, random numbers are drawn
+    Also set the rounds' targets, to NaN where the count is 0. As in VW, random numbers are drawn
     even when only predicting.
     """
     rounds = learner.reduction
@@ -135,7 +136,7 @@ def _describe(learner: Learner, details: Array) -> None:
 
 @jit
 def _finish(learner: Learner, outcomes: Array, scores: Array) -> None:
-    """Recompute the outcomes as VW does, applying the link to each round before combining them.
+    """Redo the predictions in ``outcomes`` as VW does: apply the link to each round, then combine.
 
     If the rounds vote, the loss becomes 0/1 loss.
     """

@@ -132,7 +132,7 @@ def matrix_step(
 
 
 def matrix_field_size(settings: Settings) -> int:
-    """Return how many lanes a field of the weight table needs under ``--rank``.
+    """Return how many floats each feature needs for its weights under ``--rank``.
 
     They hold the linear weight, the left factors, and the right factors padded to whole vectors.
     """
@@ -197,10 +197,10 @@ def note_spans(flat: ReductionState, batch: Batch, lookup: Lookup, number: int, 
 def note_features(
     flat: ReductionState, batch: Batch, lookup: Lookup, number: int, row: Row
 ) -> None:
-    """Call `note_spans` and, if the row will be learned, record its features that have factors.
+    """Record where the row's features with latent factors are and, if learning, which they are.
 
-    `Factors.hashes` gets their hashes. `Factors.owners` gets, for each of them, the row's first
-    feature that has the same weights.
+    `Factors.hashes` gets each such feature's hash. `Factors.owners` gets the position of the first
+    feature in the row that shares its weights.
     """
     factors = flat.factors
     note_spans(flat, batch, lookup, number, row)
@@ -220,10 +220,10 @@ def note_features(
 def _left_factors(
     flat: ReductionState, row: Row, feature: int, lane: int, count: int, seeds: np.uint64
 ) -> Vector:
-    """Return ``count`` of a feature's factors, from ``lane`` on, for the side that is held fixed.
+    """Return ``count`` latent factors of a feature on the side of the pair that is held fixed.
 
-    ``seeds`` is a bit mask of the factors that first get a random value if they are zero. Zero is a
-    saddle point, which the factors could not otherwise leave.
+    They start at the feature's weight number ``lane``. A factor that is zero, a saddle point, first
+    gets a random value if its bit is set in the mask ``seeds``.
     """
     factors, table, place = flat.factors, flat.single.table[0], row.rows[feature] + lane
     zeros = lane_bits(load_first(table, place, count, WIDE) == 0) & seeds
@@ -277,10 +277,10 @@ def _kept_factors(flat: ReductionState, count: int, drops: bool) -> Vector:
 def _add_products(
     flat: ReductionState, row: Row, left: int, product: np.record, offset: int, out: Row, size: int
 ) -> int:
-    """Append to ``out`` the features that cross the feature ``left`` with the right namespace.
+    """Append to ``out`` the products of the feature ``left`` with the other namespace's features.
 
-    There is one for each pair of a right feature and a factor. Its value is the left factor times
-    both features' values, and its weight is the right factor. Return the new size of ``out``.
+    Each pair gives one new feature per factor. Its value is the left feature's factor times both
+    features' values. Its weight is the right feature's factor. Return the new size of ``out``.
     """
     factors, learns, count = flat.factors, out.learns, product.count
     drops, needs_sums = learns and factors.drops, learns and flat.single.config.needs_running_sums

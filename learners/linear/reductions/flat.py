@@ -1,7 +1,7 @@
 """This module holds what the reductions share, and solves a task's problems one after another.
 
-A *problem* is one score that the task needs, such as a class's. The problems' weights lie in a flat
-table, which `learners.linear.state` describes.
+A *problem* is one score that the task needs, such as a class's. A feature's weights for all the
+problems lie side by side, in the *flat* table that `learners.linear.state` describes.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ class Reduction:
         self.settings = settings
 
     def detail_count(self) -> int:
-        """Return how many extra numbers `BaseLearner.describe` records for each example."""
+        """Return how many extra numbers, such as hidden units' outputs, to record per example."""
         return 0
 
     def lines(self, output: str, scored: ScoredGroups, labels: Array) -> Lines | None:
@@ -94,9 +94,9 @@ class ReductionState(NamedTuple):
 
 @jit
 def moved(view: Learner, row: Row, offset: int) -> Row:
-    """Return the row with each feature pointing at the weight ``offset`` lanes further on.
+    """Return the row with each feature's position in the weight table increased by ``offset``.
 
-    The new positions in the table are kept in the scratch array ``view.rows``.
+    This selects another class's or hidden unit's weights. The positions overwrite ``view.rows``.
     """
     for at in range(0, row.size, WIDEST):
         store(view.rows, at, load(row.rows, at, WIDE_ROWS) + offset)
@@ -117,9 +117,9 @@ def row_over(places: Array, staging: Array, size: int, learns: bool) -> Row:
 
 @jit
 def put_features(row: Row, at: int, places: Vector, values: Vector) -> None:
-    """Write `WIDEST` features into a row from the index ``at`` on. No two may share a weight.
+    """Write one SIMD vector of features into ``row``, starting at the index ``at``.
 
-    ``places`` are their weights' positions in the table.
+    ``places`` are their weights' positions in the table, which must all differ.
     """
     sizes = sizes_of(values)
     store(row.rows, at, places)
@@ -216,10 +216,10 @@ def _prefetch_upcoming(learner: Learner, rows: Array) -> None:
 def in_turn(
     step: Step, rule: BaseLearner, note_row: Callable[..., None] | None = None
 ) -> BaseLearner:
-    """Return a base learner that calls ``step`` for each problem, such as each class, in turn.
+    """Return a base learner that calls ``step`` once for each score, such as each class's, in turn.
 
-    ``note_row`` is a jit function of ``flat, batch, lookup, number, row``, which sees each row
-    after it is staged.
+    The optional jit function ``note_row(flat, batch, lookup, number, row)`` is called first, once
+    for each row, to record what ``step`` needs to know about that row.
     """
 
     @jit

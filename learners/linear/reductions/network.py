@@ -1,8 +1,8 @@
 """This module holds ``--nn``: one hidden layer of tanh units, computed a SIMD vector at a time.
 
-As in VW, each layer learns by the model's update rule. A hidden unit's target is its input (the
-weighted sum before tanh) minus a step along the loss's slope with respect to that input. The output
-layer's weights have ordinary slots in the table.
+As in VW, each layer learns by the model's update rule, so each hidden unit needs a target. That is
+the unit's weighted sum (before tanh), moved one gradient step towards a lower loss. The output
+layer's weights are hashed into the same table as the features' weights.
 """
 
 from __future__ import annotations
@@ -112,10 +112,10 @@ def _drop_half(flat: ReductionState, is_first: bool) -> None:
 
 @jit
 def _carry_shared(output: Row, count: int, output_places: Array) -> None:
-    """Fix the output row's running sums where an input feature shares a hidden unit's weight.
+    """Correct the running sums (see `Row`) of the output layer's row after any hash collision.
 
-    Under ``--inpass``, the row starts with ``count`` input features, whose hashes may collide with
-    the units' outgoing weights at ``output_places``.
+    Under ``--inpass``, the row starts with ``count`` input features. One of them may share a weight
+    with a hidden unit. ``output_places`` are the table positions of the units' outgoing weights.
     """
     low = high = output_places[0]
     for unit in range(len(output_places)):
@@ -182,7 +182,7 @@ def network_step(update: Callable[..., bool]) -> Step:
 
     @jit
     def seed(flat: ReductionState, first: int, is_bias: bool) -> None:
-        """Move zero weights off the saddle point, by making them learn a random target."""
+        """Randomise hidden biases or output weights that are 0, by teaching them random targets."""
         layers, view = flat.network, flat.network.seeder
         places, state = layers.bias_places if is_bias else layers.output_places, view.state[0]
         size = int(layers.has_constant or not is_bias)
@@ -261,7 +261,7 @@ class HiddenLayer(Reduction):
         return 1 if self.settings.factorised else min(max(1 << (units - 1).bit_length(), 4), WIDEST)
 
     def field_size(self) -> int:
-        """Return how many lanes a field of the weight table needs, padded to whole vectors."""
+        """Return how many floats each feature needs for its weights, padded to whole vectors."""
         settings, width = self.settings, self.width()
         last = (settings.problems * max(settings.bootstrap, 1) - 1) * settings.problem_size
         size = max(settings.weight_count, last + -(-settings.hidden_units // width) * width)
@@ -270,8 +270,8 @@ class HiddenLayer(Reduction):
     def own_weights(self, index: RowIndex) -> tuple[Array, Array]:
         """Add the hidden biases and the output layer's weights to the index, and locate them.
 
-        Return their table rows and their lanes. In both arrays, entry 0 is for `Layers.bias_places`
-        and entry 1 is for `Layers.output_places`.
+        Return two arrays: their rows of the weight table, and their lanes in those rows. In each
+        array, ``[0]`` is for the hidden biases and ``[1]`` is for the output layer.
         """
         settings = self.settings
         starts = (

@@ -28,7 +28,7 @@ from learners.linear.state import Learner
 
 @functools.cache
 def stacked_base(rule: BaseLearner, flags: tuple[str, ...], has_one_score: bool) -> BaseLearner:
-    """Wrap ``rule`` in the reductions named in ``flags``, which is `Settings.reductions`."""
+    """Wrap the base learner ``rule`` in the reductions that ``flags`` names, such as "nn"."""
     base, has_factors = rule, "lrq" in flags or "lrqfa" in flags
     if "rank" in flags:
         base = in_turn(matrix_step, rule, note_spans)
@@ -49,7 +49,7 @@ def top_reduction(settings: Settings) -> Reduction:
 
 
 def flat_field_size(settings: Settings, index: RowIndex) -> int:
-    """Return how many lanes a field of the weight table needs for a network or for factors.
+    """Return how many floats each feature needs for its weights in a network or a factor model.
 
     For a network, also add its biases and output weights to ``index``.
     """
@@ -60,9 +60,9 @@ def flat_field_size(settings: Settings, index: RowIndex) -> int:
 
 
 def stacked(plain: Learner, settings: Settings, index: RowIndex, is_training: bool) -> Learner:
-    """Wrap ``plain``, the update rule's `Learner`, in the state of the model's reductions.
+    """Return a `Learner` that adds the reductions' state to ``plain``, the update rule's `Learner`.
 
-    In the result, each score that the task needs has its own block, which has one lane.
+    The result has a one-lane block for each score that the task needs, such as each class's.
     """
     learner = plain
     if settings.is_nonlinear:

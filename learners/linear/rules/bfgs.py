@@ -39,8 +39,8 @@ def _add_to_field(learner: Learner, table: Array, place: int, field: int, terms:
 def _update(learner: Learner, row: Row, importance: Float) -> bool:
     """Add one example's gradient and loss to the pass's sums, without moving the weights.
 
-    `Learner.norm_sums` collects the loss. In a *curvature pass*, which finds the step size, it
-    collects only the loss's second derivative along the search direction.
+    The loss is summed in `Learner.norm_sums`. Some passes only find the step size. They sum there
+    the loss's second derivative along the search direction instead, and skip the gradient.
     """
     config, stage = learner.config, learner.state[0].stage
     for block in blocks_of(learner):

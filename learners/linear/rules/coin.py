@@ -32,9 +32,9 @@ _LEAST_NORM = 1e-6
 
 @jit
 def _bet(learner: Learner, table: Array, place: int, bound: Vector) -> Vector:
-    """Return the bet, or unnormalised weight, of the table row at ``place``.
+    """Return a feature's *bet*, which is its weight before division by the examples' mean norm.
 
-    ``bound`` is the largest gradient to expect.
+    The feature's row starts at ``table[place]``. ``bound`` is the largest gradient to expect.
     """
     capital = learner.parameters[0].ftrl_alpha[0] + read_field(learner, table, place, _WEALTH)
     share = capital / (bound * (bound + read_field(learner, table, place, _SIZES)))
@@ -92,9 +92,9 @@ def _settle(
 
 @jit
 def _update(learner: Learner, row: Row, importance: Float) -> bool:
-    """Learn from a row. First score it again, as its values may raise the weights' scales.
+    """Learn from a row by coin betting, and return False after an overflow.
 
-    A weight's scale is the largest absolute feature value that it has met.
+    The row is first scored again, as each bet depends on the feature's largest value so far.
     """
     is_finite = True
     for block in blocks_of(learner):

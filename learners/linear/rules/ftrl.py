@@ -54,7 +54,7 @@ def _add_squares(learner: Learner, table: Array, row: Row, slopes: Vector, copie
 def _take_roots(learner: Learner, count: int, roots: Array, rates: Array) -> bool:
     """Replace the sums of squared gradients in ``roots`` by their square roots.
 
-    Also fill ``rates`` with the learning rates for those roots. Return False after an overflow.
+    Also fill ``rates`` with each weight's resulting learning rate. Return False after an overflow.
     """
     parameters, total = learner.parameters[0], WIDE
     l2, beta = load(parameters.l2, 0, WIDE), load(parameters.ftrl_beta, 0, WIDE)

@@ -29,10 +29,9 @@ _GRADIENT, _ROUNDING, _IS_TOUCHED = 3, 4, 5
 
 @jit
 def _touch_rows(learner: Learner, row: Row) -> None:
-    """Append the table rows that this mini-batch has not yet touched to `Learner.touched`.
+    """Add the example's rows of the weight table to `Learner.touched`, unless they are listed.
 
-    There are two loops, because in a single loop each read of the table would wait for the list to
-    grow.
+    Only the listed rows are updated when the mini-batch ends. Two loops are faster here than one.
     """
     table, were_touched, touched = learner.table[0], learner.work, learner.state[0].touched_count
     for feature in range(row.size):
@@ -69,7 +68,7 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
 def _adaptive_step(
     learner: Learner, table: Array, place: int, weights: Vector, gradient: Vector
 ) -> Vector:
-    """Return the weights after an AdaGrad step. L1 and L2 are a proximal step at the same rate."""
+    """Return the weights after an AdaGrad step, followed by a proximal step for L1 and L2."""
     squares = read_field(learner, table, place, SQUARES) + gradient * gradient
     write_field(learner, table, place, SQUARES, squares)
     rate = learner.state[0].rate[0] / (sqrt(squares) * read_field(learner, table, place, SCALE))

@@ -4,8 +4,8 @@ By default, a weight's learning rate is AdaGrad's rate divided by the weight's *
 largest absolute feature value that the weight has met.
 
 An update reads each table row once and writes it once, for a SIMD vector of features at a time. If
-features share a weight, each starts from the old table row and uses the running sums in `Row`, so
-the last one's result, which is the one that stays, includes them all.
+several features share a weight, only the last one's write survives. That write includes the earlier
+features' updates too, through the running sums in `Row`.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ _DIRECTION = 3  # This scratch field holds the weight's move for a step of 1.
 
 @jit
 def scale_power(learner: Learner, like: Vector) -> Vector:
-    """Return the power p for which a feature's rate is proportional to ``scale ** -p``."""
+    """Return the power of a feature's largest value by which ``--normalized`` divides its rate."""
     power = load(learner.parameters[0].power_t, 0, like)
     return 2 * (1 - power) if learner.config.adaptive else where(power == 0.5, 2, 2 * (1 - power))
 
@@ -74,7 +74,10 @@ def scale_power(learner: Learner, like: Vector) -> Vector:
 def _rate_and_share(
     learner: Learner, squares: Vector, scale: Vector, size: Vector
 ) -> tuple[Vector, Vector]:
-    """Return each feature's learning rate, and its absolute value ``size`` over its ``scale``."""
+    """Return two vectors: the features' learning rates, and ``size / scale``.
+
+    ``size`` is each feature's absolute value, and ``scale`` is the largest such value so far.
+    """
     if learner.config.has_usual_power:
         root = sqrt(squares)
         inverse = 1 / (root * scale)  # One division serves both results.
@@ -87,9 +90,9 @@ def _rate_and_share(
 
 @jit
 def _grow_scales(learner: Learner, row: Row, first: int, learns: Vector) -> Vector:
-    """Raise each weight's scale to the largest absolute value it has met, and return the scales.
+    """Update and return the *scales* of a few features: their largest absolute values so far.
 
-    A weight whose scale has grown shrinks to match. The changes are made in ``learner.work``.
+    If a scale grows, the weight shrinks to match. Only the copies in ``learner.work`` are changed.
     """
     work, largest = learner.work, of_features(learner, row.largest, first)
     scales = load(work, work_place(learner, first, SCALE), WIDE)
@@ -113,8 +116,8 @@ def find_rates(learner: Learner, table: Array, row: Row, gains: Vector) -> tuple
     """Work out each feature's learning rate in ``learner.work``, ready for `move_at_rates`.
 
     ``gains`` are the loss's squared slopes times the importance, which feed AdaGrad's sums. Return
-    two vectors of lanes: how far a step of 1 moves the prediction, and the squared norm of the
-    features after each is divided by its scale.
+    two numbers for each class. One is how far a step of 1 moves the prediction. The other is the
+    row's squared norm, with each feature divided by its largest absolute value so far.
     """
     config, lanes, work = learner.config, learner.lanes, learner.work
     gains, ones, sensitivity, norm = repeat(gains, WIDE), WIDE + 1, WIDE, WIDE
@@ -181,7 +184,7 @@ def _sum_of_squares(learner: Learner, row: Row) -> Vector:
 def _normaliser(learner: Learner, block: int, importances: Vector, norm: Vector) -> Vector:
     """Return the factor by which ``--normalized`` multiplies each lane's step.
 
-    It comes from the mean squared norm of the examples so far, to which ``norm`` is first added.
+    It falls as the examples' mean squared norm rises. This example's ``norm`` first joins the mean.
     """
     added, first = double(importances), learner.first_lane + block * lane_count(norm)
     norms = load(learner.norm_sums, first, added) + where(added > 0, added * double(norm), 0)
@@ -196,10 +199,10 @@ def _normaliser(learner: Learner, block: int, importances: Vector, norm: Vector)
 
 @jit
 def _regularise(learner: Learner, steps: Vector, slopes: Vector) -> Vector:
-    """Add these steps' L1 and L2 shrinkage to the totals in the state, which are applied lazily.
+    """Record the L1 and L2 shrinkage due for these steps, to be applied to the weights later.
 
-    Return the steps divided by the pending L2 factor, to suit the stored weights. Classes share the
-    totals, and update them in turn.
+    A stored weight still lacks its L2 factor, so return the steps divided by that factor. All
+    classes share the pending shrinkage, and add to it in turn.
     """
     parameters, state, spare = learner.parameters[0], learner.state[0], learner.per_lane.spare
     store(spare, 0, steps)
@@ -292,7 +295,7 @@ class Online(Rule):
         return 1 if self.is_plain_descent() else 3
 
     def row_fields(self, lanes: int) -> int:
-        """Return a table row's number of fields. With one lane, 3 is padded to a vector of 4."""
+        """Return how many fields a table row has. With one lane, 3 are padded to 4, for SIMD."""
         return 4 if lanes == 1 and not self.is_plain_descent() else self.stored_fields()
 
     def can_imply_scales(self) -> bool:
@@ -332,7 +335,7 @@ class Online(Rule):
         )
 
     def start_rate(self) -> float:
-        """Return VW's eta: the base rate, scaled under plain SGD to cancel the initial decay."""
+        """Return VW's eta: the ``-l`` rate, times ``initial_t ** power_t`` under plain SGD."""
         time = self.start_time() if self.is_plain_descent() else 1
         return float(self.base_rate() * time**self.settings.power_t)
 

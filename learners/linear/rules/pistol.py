@@ -58,8 +58,8 @@ def _fields(learner: Learner, table: Array, rows: Array) -> tuple[Vector, Vector
 def _score(learner: Learner, table: Array, row: Row) -> Vector:
     """Compute a row's weights from their past gradients, and return the row's score.
 
-    Each weight's scale (largest absolute value) takes this row into account. The weights are left
-    in ``learner.work``.
+    Each weight also depends on its feature's largest absolute value so far, counting this row. The
+    weights are left in ``learner.work``.
     """
     parameters, total = learner.parameters[0], WIDE
     alpha, beta = load(parameters.ftrl_alpha, 0, WIDE), load(parameters.ftrl_beta, 0, WIDE)

@@ -61,7 +61,7 @@ class Rule:
         self.log: Log = silent
 
     def finish_pass(self, table: Array, index: RowIndex, state: Array, sums: Array) -> None:
-        """End a pass. ``table`` has the rows in use, and ``sums`` is `LinearModel.normalisers`."""
+        """End a pass, given the weight rows in use and, in ``sums``, `LinearModel.normalisers`."""
 
     def take_step(self, table: Array) -> None:
         """Take the step that `finish_pass` planned, unless it has already been taken."""
@@ -74,9 +74,9 @@ class Rule:
         return self.stored_fields()
 
     def can_imply_scales(self) -> bool:
-        """Return whether the table can leave out the scale field while all feature values are 1.
+        """Return whether the table can omit the weights' scales while all feature values are 1.
 
-        A scale is the largest absolute value that a weight has met. A scale that is left out is
+        A scale is the largest absolute feature value that a weight has met. An omitted scale is
         taken to be 1 if the weight's sum of squared gradients is above 0, and otherwise 0.
         """
         return False
@@ -86,19 +86,19 @@ class Rule:
         return [self.settings.initial_weight]
 
     def with_derived_fields(self, values: Array) -> Array:
-        """Return ``values[row, field, class]`` plus any cached fields, like FTRL's square roots."""
+        """Return ``values[row, field, class]`` plus unsaved fields, such as FTRL's cached roots."""
         return values
 
     def evidence(self, values: Array) -> Array:
         """Return how much each weight has learned, such as its sum of squared gradients.
 
-        When workers' models are averaged, each worker counts by how much it has raised this number.
+        When parallel workers' models are averaged, each is weighted by its increase in this number.
         The shape is ``[row, 1, class]``.
         """
         return values[:, SQUARES, None] if values.shape[1] > 1 else np.zeros_like(values)
 
     def vw_stride(self) -> int:
-        """Return how many floats a weight takes in VW, whose random seeds depend on this."""
+        """Return how many floats VW stores per weight. This is needed to match its random seeds."""
         return 4
 
     def vw_fields(self) -> list[int]:
@@ -113,7 +113,7 @@ class Rule:
         return [(self.settings.rule, True)]
 
     def needs_running_sums(self) -> bool:
-        """Return whether `update` uses the running sums of a `Row`."""
+        """Return whether `update` needs a `Row`'s sums over the features that share a weight."""
         return False
 
     def couples_classes(self) -> bool:
@@ -128,7 +128,7 @@ class Rule:
         return self.settings.initial_t or 0.0
 
     def start_norm(self) -> float:
-        """Return the initial value of the first class's sum of norms and sum of importances."""
+        """Return the initial value of the sums that ``--normalized`` keeps, for the first class."""
         return 0.0
 
     def base_rate(self) -> float:

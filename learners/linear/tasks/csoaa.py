@@ -31,9 +31,8 @@ from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput
 def _want_independent(learner: Learner, costs: Array, start: int, lowest: int) -> int:
     """Mark in ``per_lane.wanted`` the next classes in ``costs`` that can be scored together.
 
-    Begin at the index ``start``, and stop before a class whose score an earlier class's update
-    could change. Return the index at which the marking stopped. ``lowest`` is the first class's
-    number, 0 or 1.
+    Begin at ``costs[start]``, and return the index of the first class left out. A class must wait
+    if learning an earlier class could change its score. Classes count from ``lowest``, 0 or 1.
     """
     per_lane, end = learner.per_lane, start
     for place in range(learner.config.classes):

@@ -192,8 +192,8 @@ class Ect(Task):
         def play_off(learner: Learner, row: Row, count: int, importance: Float) -> bool:
             """Learn the play-off among the tournaments' winners. Return False after an overflow.
 
-            As in VW, the time that decays the learning rate advances by the last match's
-            importance, and not by the example's.
+            As in VW, the clock for learning-rate decay advances by the importance of the last match
+            learned, instead of the example's importance.
             """
             bracket, has_won, last = learner.task, learner.task.has_won, importance
             first = (learner.config.classes - 1) * len(bracket.finals)

@@ -206,7 +206,10 @@ class Ldf(Task):
 
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:
-        """Return a jit function that learns from a group whose first candidate was just scored."""
+        """Return a jit function that learns from a group's candidates.
+
+        The first candidate must be the row that was scored most recently, as its score is reused.
+        """
         stage, score = base.stage, base.score
         update, scores_itself = base.update, base.scores_itself
 

@@ -35,11 +35,10 @@ from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput, class_colu
 
 @jit
 def numbering(first_class: int, label: int, classes: int) -> tuple[int, bool]:
-    """Work out from one more label whether classes count from 0 or from 1.
+    """Update the guess ``first_class``, which says if classes count from 0 or 1, from one label.
 
-    Return the updated ``first_class``, and whether the label is a valid class. Classes count from
-    1, unless the label 0 occurs in the data before any label equal to ``classes``, the number of
-    classes.
+    Return the new guess, and whether the label is a valid class. The guess stays `UNDECIDED` until
+    a label settles it: with 3 classes, the label 0 makes it 0, and the label 3 makes it 1.
     """
     if first_class == UNDECIDED and (label == 0 or label == classes):
         first_class = min(label, 1)

@@ -159,7 +159,7 @@ class ScalarOutput(TaskOutput):
         return "unknown" if math.isnan(target) else f"{target:.4f}", f"{prediction:.4f}"
 
     def summary_lines(self, totals: np.void) -> list[str]:
-        """Return VW's "best constant" summary lines, if ``totals`` determine that constant."""
+        """Return VW's summary lines on the best constant prediction, if ``totals`` can give it."""
         settings, distinct = self.settings, totals["distinct_labels"]
         low, high = sorted(totals["labels"].tolist())  # With one label, the other counts as 0.
         if low == high or not totals["labeled_weight"]:

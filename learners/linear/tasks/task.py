@@ -65,7 +65,7 @@ class TaskOutput:
         return list(range(self.settings.classes))
 
     def notes_on(self, first: Piece) -> Iterator[str]:
-        """Yield a hint for the user if the ``first`` examples suggest that a flag is missing."""
+        """Yield a hint for the user if ``first``, the data's start, suggests a missing flag."""
         return iter(())
 
     def summary_lines(self, totals: np.void) -> list[str]:
@@ -104,7 +104,7 @@ class TaskMetrics:
         raise NotImplementedError
 
     def predicted_classes(self, observed: Array, lowest: float) -> Array:
-        """Turn all that `observe` gave for the column "predicted" into classes, counted from 0.
+        """Turn the predictions that `observe` has collected into classes, counted from 0.
 
         ``lowest`` is the bottom of the model's prediction range. With two classes, it helps to tell
         whether the threshold is 0 or 0.5.
@@ -171,9 +171,9 @@ class Task:
     def runner_for(cls, base: BaseLearner) -> Callable[..., Status]:
         """Return a jit function that scores one group and, if ``may_learn``, learns from it.
 
-        It takes ``batch, lookup, group, scores, learner, may_learn, results``, and covers only the
-        classes in the learner's blocks. It writes the group's target and importance to the first
-        variant's entry of ``results.outcomes``.
+        It takes ``batch, lookup, group, scores, learner, may_learn, results``, and handles only the
+        classes assigned to ``learner``. It writes the group's target and importance to
+        ``results.outcomes[0][group]``.
         """
         raise NotImplementedError
 
@@ -182,7 +182,7 @@ class Task:
         return self.settings.classes if self.scores_each else 1
 
     def room_for(self, longest_row: int) -> int:
-        """Return the most features in a row that the task builds, given the data's longest row."""
+        """Return the most features that the task may put in a row, given the data's longest row."""
         return longest_row
 
     def workings(self, room: int) -> tuple[object, ...]:
@@ -215,7 +215,7 @@ class Task:
         return batch.labels["target"][:, None].astype(float)
 
     def smooth_loss(self) -> str | None:
-        """Return the loss's name in `learners.solver`, or None if the solver lacks that loss."""
+        """Return `learners.solver`'s name for the model's loss, or None if it lacks that loss."""
         return self.smooth_losses.get(self.settings.loss)
 
     def is_regression(self) -> bool:

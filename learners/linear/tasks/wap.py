@@ -35,11 +35,10 @@ class PairRow(NamedTuple):
 
 @jit
 def _find_worths(labels: Array, worths: Array) -> None:
-    """Fill ``worths``. The difference of two candidates' worths is their pair's importance.
+    """Give each candidate a *worth*, such that a pair's importance is the gap between two worths.
 
-    The cheapest is worth 0. From each cost to the next higher one, the worth grows by their
-    difference divided by the number of cheaper candidates. So the costs 0, 1 and 3 give the worths
-    0, 1 and 2.
+    The cheapest is worth 0. Each rise in cost adds that rise divided by the number of cheaper
+    candidates. So the costs 0, 1 and 3 give the worths 0, 1 and 2.
     """
     level, worth, cheaper = np.float32(-np.inf), np.float32(0), 0
     while cheaper < len(labels):
