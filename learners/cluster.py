@@ -37,9 +37,10 @@ class Changes(NamedTuple):
 
 
 def spread(rows: Array, values: Array, over: Array) -> Array:
-    """Return an array aligned with ``over``, which has ``values`` at ``rows`` and 0 elsewhere.
+    """Return an array with an entry for each row number in ``over``, to align sparse rows.
 
-    Both ``rows`` and ``over`` list row numbers. ``over`` must be sorted, and include all ``rows``.
+    The row numbers that are also in ``rows`` get their ``values``, and the others get 0. ``over``
+    must be sorted, and include all ``rows``.
     """
     result = np.zeros((len(over), *values.shape[1:]), values.dtype)
     result[np.searchsorted(over, rows)] = values
@@ -54,7 +55,7 @@ def union(left: Array, right: Array) -> Array:
 def average(left: Changes, right: Changes) -> Changes:
     """Return the mean of two `Changes`, weighted by their ``mass``.
 
-    A row that only one of them changed keeps the values of that one.
+    A row that appears in only one of the two keeps its values.
     """
     rows = union(left.rows, right.rows)
     values, mass = spread(left.rows, left.values, rows), spread(left.rows, left.mass, rows)
@@ -91,7 +92,7 @@ class Sealed:
 
 
 def upload(client: Client, content: object) -> Future:
-    """Return a future of ``content``. Unlike scattered data, it survives the loss of a worker."""
+    """Send ``content`` to the cluster, and return a future that survives a worker's loss."""
     import warnings
 
     with warnings.catch_warnings():  # Dask warns of large tasks, but the scheduler needs the copy.

@@ -25,8 +25,8 @@ def check_epochs(epochs: int | None, seed: int) -> None:
 class EarlyStopping(Generic[Snapshot]):
     """`EarlyStopping` keeps the best epoch, and stops after ``patience`` epochs without a gain.
 
-    An epoch counts only if its score beats the ``baseline``. A tie is a gain only with
-    ``prefers_later``.
+    A gain is a score above both the ``baseline`` and every earlier score. If ``prefers_later`` is
+    true, equalling the best score is a gain too.
     """
 
     def __init__(

@@ -75,7 +75,7 @@ class Model:
     def from_stored(cls, stored: StoredModel, **parameters: Any) -> Self:
         """Rebuild a model from the result of `to_stored`.
 
-        ``parameters`` are extra arguments for the constructor, which a file cannot hold.
+        ``parameters`` are constructor arguments that a file cannot hold, such as functions.
         """
         require_kind(stored, cls.kind)
         settings = dict(stored.settings)

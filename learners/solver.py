@@ -116,9 +116,9 @@ def _add_gradient(
     curvatures: Array,
     scores: Array,
 ) -> float:
-    """Add the gradient of the rows ``start:end``, and return their loss.
+    """Add the gradient of the examples ``start:end`` to ``gradient``, and return their loss.
 
-    A feature has a weight (a *lane*) for each fold and output, ordered by fold first.
+    ``weights`` and ``gradient`` are flattened arrays, indexed by feature, fold and output.
     """
     total, lanes = 0.0, objective.folds * objective.outputs
     for row in range(start, end):
@@ -161,7 +161,7 @@ def _add_powers(matrix: SparseMatrix, importances: Array, sums: Array) -> None:
 def _add_products(
     matrix: SparseMatrix, curvatures: Array, step: int, places: Array, half: Array
 ) -> None:
-    """Estimate the Hessian of the commonest features from every ``step``-th example.
+    """Add up an estimate of the commonest features' Hessian, from one example in every ``step``.
 
     ``places`` maps each feature to its index in the Hessian, or to ``len(half)`` to leave it out.
     Each pair of features is added to ``half`` once, so the Hessian is ``half + half.T``.
@@ -278,7 +278,7 @@ class Solver:
 
 
 def _units(counts: Array, sums: Array, squares: Array, total: float) -> Array:
-    """Return a factor for each feature's L2 penalty, which has the effect of standardising it.
+    """Return a factor for each feature's L2 penalty that acts like standardising the feature.
 
     The factor is 1 for a feature of ordinary size, and otherwise its variance or mean square. A
     table's columns are scaled already, but sparse matrices and interactions are not.

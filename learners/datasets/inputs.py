@@ -94,8 +94,8 @@ class Inputs:
     def is_vw_text_for(self, targets: object, encoder: TableEncoder | None) -> bool:
         """Return whether X is to be read as VW text, and not as a table or as objects.
 
-        For a path, the file's name decides, unless ``targets`` (the caller's y) names a column. If
-        the model has an ``encoder``, a file of any name is a table unless it looks like VW text.
+        A file is a table if ``targets`` (the caller's y) names a column, or if it has a suffix like
+        .csv and does not look like VW text. If the model has an ``encoder``, any suffix will do.
         """
         if not self.is_path or self.is_grouped:
             return self.is_text
@@ -107,7 +107,7 @@ class Inputs:
             raise InputError("the model was not fitted on a table, so it cannot read this one")
 
     def source(self, is_last_read: bool = False) -> Source:
-        """Return the file that X names. A stream that must be read again is copied first."""
+        """Return the file that X names. Unless this is its last read, a pipe is copied first."""
         if self._source is None:
             if is_last_read:
                 return Source(os.fspath(self.X))
@@ -147,7 +147,7 @@ class Inputs:
     ) -> Examples | None:
         """Return X as hashed `Examples`, or None if X is a path.
 
-        If the model's ``columns`` are given, refuse an X that has other columns.
+        ``columns``, if given, are those that the model was fitted on, and X must have the same.
         """
         if self.is_path:
             return None

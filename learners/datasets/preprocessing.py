@@ -54,7 +54,7 @@ class Preprocessing(NamedTuple):
         return self._replace(encoder=encoder)
 
     def without_scaling(self) -> Preprocessing:
-        """Return the preprocessing for a model `in_raw_units`. It still reads a table's columns."""
+        """Return a copy that encodes tables but scales nothing, to go with `in_raw_units`."""
         if not self.encoder:
             return Preprocessing()
         schema = self.encoder.schema
@@ -153,13 +153,11 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
 def with_larger_scales(
     model: LinearModel, before: Schema, after: Schema, table: Table
 ) -> tuple[Array, Array] | None:
-    """Work out how to raise each numeric feature's recorded maximum to cover the new ``table``.
+    """Return new rows for the weight table, so that large numbers in ``table`` shrink no weight.
 
-    The normalized update shrinks a weight whenever its feature exceeds that maximum. Shrinking
-    suits a new weight, but it would let one unusual example undo a well-trained weight.
-
-    Return the indices of the weight table's rows to change and their new values, or None if no row
-    needs to change.
+    The normalized update records each feature's largest value, and shrinks the weight when a larger
+    one comes. One outlier could thus undo a well-trained weight, so the new rows raise that record
+    in advance. The result is (row numbers, new rows), or None if no row needs to change.
     """
     settings = model.settings
     is_normalized = model.rule.takes_switches and settings.normalized and model.has_scales

@@ -134,9 +134,9 @@ def _table_in(data: LabelledData, needs: DataNeeds) -> Table | TableSource | Non
 
 
 def _without_blanks(targets: Targets) -> tuple[Labels | None, Array | None]:
-    """Return the labels and weights, with a placeholder and a weight of 0 for each null label.
+    """Return the labels and weights of data that is not a table, with no null labels left.
 
-    This is for data that is not a table.
+    An unlabelled example gets a placeholder label and a weight of 0.
     """
     labels, weights = targets[:2]
     if isinstance(labels, str) or isinstance(weights, str):

@@ -121,7 +121,7 @@ def strongest(
     """Return the ``count`` weights of largest magnitude, as (feature name, suffix, weight).
 
     ``names`` maps hash slots to feature names. ``suffixes`` has a string for each class, such as
-    "[spam]", which tells whose weight it is.
+    "[spam]", to show which class a weight belongs to.
     """
     weights, listed = weights_of(np.array(list(names), int)), list(names.values())
     largest = np.argsort(-np.abs(weights), axis=None, kind="stable")[:count]

@@ -40,8 +40,8 @@ class CandidateLabels(LabelScheme):
 class LDFClassifier(LinearEstimator):
     """This classifier chooses the cheapest of a group of candidates, and predicts its index.
 
-    Unless ``interactions`` are named, ``shared`` features are crossed with the candidates': by
-    themselves they could not affect the choice.
+    ``shared`` features describe the whole group, so alone they cannot affect the choice. They are
+    therefore crossed with each candidate's features, unless you set ``interactions``.
 
     >>> groups, contexts = [[["coat"], ["hat"]]] * 2, [["rain"], ["sun"]]
     >>> model = LDFClassifier().fit(groups, [[0, 1], [1, 0]], shared=contexts)

@@ -237,7 +237,7 @@ class StructuredPerceptron(Model):
     def top_features(self, count: int = 10, X: Any = None, *, shared: Any = None) -> Explanation:
         """Return the names and weights of the ``count`` strongest features, of either sign.
 
-        Names come from the training data. A saved model holds none, so give it groups as ``X``.
+        Names come from the training data. A loaded model lacks them, so pass some groups as ``X``.
         """
         learned, data = self._learned, None if X is None else self._examples(X, shared) or X
         names = learned.names.by_slot(learned.settings, learned.columns, data)

@@ -66,8 +66,8 @@ VALIDATION_FORMS = "validation is VW text, a tuple (X, y), or for groups (groups
 class Pipeline:
     """A `Pipeline` holds a linear model, the preprocessing of its input, and its class labels.
 
-    Several methods take ``reading``: the estimator's parameters by name, of which they use only the
-    ones for parsing a table, such as ``csv_separator``.
+    Several methods take ``reading``, a dict of the estimator's parameters. They use only the
+    parameters that say how to parse a table, such as ``csv_separator``.
     """
 
     scheme: LabelScheme
@@ -286,7 +286,7 @@ class Pipeline:
         return self.class_array.take(self.class_numbers(self.predict(X, None, reading)))
 
     def _start_one_row(self) -> tuple[RowEncoder, Predictor]:
-        """Create and return this thread's encoder and predictor for predicting one dict quickly."""
+        """Create this thread's encoder and predictor for the fast path that predicts one dict."""
         encoder, settings = self.preprocessing.encoder, self.model.settings
         assert encoder
         row = RowEncoder(encoder, settings.recipe, settings.is_nonlinear)

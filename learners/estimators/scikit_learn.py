@@ -72,7 +72,7 @@ class ForScikitLearn:
         return self
 
     def set_fit_request(self, **requests: bool | str | None) -> Self:
-        """Ask for metadata, as in ``sample_weight=True``, under scikit-learn's routing."""
+        """Ask scikit-learn to route metadata to `fit`, as in ``sample_weight=True``."""
         return self._request("fit", requests)
 
     def set_partial_fit_request(self, **requests: bool | str | None) -> Self:

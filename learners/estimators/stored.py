@@ -19,9 +19,10 @@ _MAPPINGS = ("class_weight", "bins")
 
 
 def with_estimator(stored: StoredModel, estimator: Model, learned: dict[str, Any]) -> StoredModel:
-    """Return the stored model with the estimator's class name, parameters and ``learned`` added.
+    """Return the stored model with an entry added for the estimator's class and parameters.
 
-    A user's subclass is stored under the name of its nearest Leveret base class.
+    The entry also has the items of ``learned``, such as the class labels. A user's subclass is
+    stored under the name of its nearest Leveret base class.
     """
     kind = next(base for base in type(estimator).__mro__ if base.__module__.startswith(__package__))
     values = {name: getattr(estimator, name) for name in inspect.signature(kind).parameters}
@@ -67,5 +68,5 @@ def stored_parameters(stored: StoredModel, kind: type) -> dict[str, Any]:
 
 
 def hashable(label: object) -> object:
-    """Return a label that JSON has given back, with tuples in place of its lists."""
+    """Return a class label that was read from JSON, with its lists turned back into tuples."""
     return tuple(map(hashable, label)) if isinstance(label, list) else label

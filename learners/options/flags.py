@@ -49,9 +49,10 @@ class FlagOptions(Options):
         return choices
 
     def varied(self, values: Mapping[str, Any]) -> Self:
-        """Return a copy of the options with one trial's ``values``, which are keyed by flag.
+        """Return a copy of the options with the ``values`` of one trial of a sweep, keyed by flag.
 
-        A value replaces that of its flag. For a repeatable flag, such as ``-q``, it is added.
+        Each value replaces the flag's old value, except that a repeatable flag, such as ``-q``,
+        keeps its old values too.
         """
         options = self.replace()
         for name, value in values.items():
@@ -88,7 +89,7 @@ def _swept(argument: str) -> tuple[Option, list[str]]:
 
 
 def _texts_of(name: str, value: object) -> list[str]:
-    """Return one argument for each time that the flag must be given to get this swept value.
+    """Turn a swept value into the flag's arguments, one for each use of the flag.
 
     For ``quadratic``, "ab ac" gives ``["ab", "ac"]``. "none" and "off" give ``[]``, and a switch
     that is "on" gives ``[""]``.
@@ -100,7 +101,7 @@ def _texts_of(name: str, value: object) -> list[str]:
 
 
 def words_for(values: Mapping[str, object]) -> list[str]:
-    """Return the flags that give one trial of a sweep.
+    """Return the command-line words that set these ``values``, such as those of a sweep's trial.
 
     >>> words_for({"l2": 1e-06, "ftrl": "on", "quadratic": "ab ac", "ngram": "none"})
     ['--l2', '1e-06', '--ftrl', '--quadratic', 'ab', '--quadratic', 'ac']

@@ -167,7 +167,7 @@ class Section:
 
 
 class OptionSet:
-    """An `OptionSet` holds the values that were given. Any other attribute is at its default.
+    """An `OptionSet` has an attribute for each option, with the value given or else the default.
 
     >>> class Example(OptionSet):
     ...     size: int = Section("sizes").option("--size", "the size", whole(1), 8)

@@ -855,11 +855,11 @@ class Options(ModelOptions):
     )
 
     def choices(self) -> dict[str, list[Any]]:
-        """Return the values to sweep, under the names that the user gave."""
+        """Return a dict from each swept option's name, as the user knows it, to its values."""
         raise NotImplementedError
 
     def varied(self, values: Mapping[str, Any]) -> Self:
-        """Return the options of one trial, which has one of the `choices` for each name."""
+        """Return the options of one trial of a sweep. ``values`` picks from each of `choices`."""
         raise NotImplementedError
 
     def given_in(self, *sections: Section) -> list[Option]:

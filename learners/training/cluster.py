@@ -167,7 +167,7 @@ def _merge(left: _Work, right: _Work) -> _Work:
 
 
 def _overlay(since: Changes | None, work: _Work) -> Changes:
-    """Return the earlier passes' changes, ``since``, updated with the latest pass's ``work``."""
+    """Merge the weights changed in the latest pass (``work``) into those changed before it."""
     rows, values, mass = work.changes
     if since is not None:
         rows = union(since.rows, rows)
@@ -177,9 +177,9 @@ def _overlay(since: Changes | None, work: _Work) -> Changes:
 
 
 def _first_class(shards: list[Data], settings: Settings) -> int:
-    """Return the number of the first class, which is 0 or 1, as the labels show it.
+    """Return 0 if the labels number the classes from 0, and 1 if they number them from 1.
 
-    It is decided once for all shards, as a single process would decide it, so that they agree.
+    This is decided once for all shards, as a single process would decide it, so that they agree.
     """
     for batch in (batch for shard in shards for batch in shard.batches(settings, True)):
         labels = task_of(settings).labels_in(batch)

@@ -120,7 +120,7 @@ def settings_from(options: Options, recipe: Recipe, stored: Settings | None = No
 
 
 def require_passes(settings: Settings, passes: int) -> None:
-    """Refuse one pass of a rule, such as L-BFGS, that moves the weights only between passes."""
+    """Refuse fewer than 2 passes if the update rule, like L-BFGS, steps only between passes."""
     if rule_of(settings).needs_passes and passes < 2:
         raise InputError(f"--{settings.rule} needs --passes 2 or more")
 
@@ -149,8 +149,8 @@ def check_settings(options: Options, settings: Settings) -> None:
 def constant_from(options: Options, settings: Settings) -> Constant | None:
     """Return the constant feature's hash slot and initial weights under ``-C``, or else None.
 
-    As in VW, only one class's weight is set: the one at the index that the constant would have in a
-    model without classes. The other weights are NaN, which means that they are not set.
+    There is a weight for each class. As in VW, ``-C`` sets only one of them, which the low bits of
+    the constant's hash select. The others are NaN, which means that they are not set.
     """
     if not (value := options.initial_constant):
         return None

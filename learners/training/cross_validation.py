@@ -159,8 +159,9 @@ class _Path:
     def best(self, first: float, least: float) -> tuple[float, float]:
         """Search for the best L2 strength, starting at ``first`` and never going below ``least``.
 
-        Return the best strength that was tried, and a refinement of it: the minimum of a parabola
-        through its held-out loss and those of its two neighbours.
+        Return the best strength that was tried, and an estimate of the optimum. That estimate is
+        the minimum of a parabola through the held-out losses at that strength and its two
+        neighbours.
         """
         best = first
         # A metric such as accuracy is flat in places, so it gets more patience than a loss.
@@ -317,8 +318,8 @@ def _install(
 ) -> None:
     """Copy the solver's weights into the model, and prepare it for further online learning.
 
-    AdaGrad's sums are set as if it had made one pass, so that later updates take small steps.
-    ``noise`` scales those sums, and ``total`` is the sum of the examples' importances.
+    AdaGrad's sums of squared gradients are set as if after one pass, so that later steps are small.
+    They are proportional to ``noise``. ``total`` is the sum of the examples' importances.
     """
     values = np.zeros((len(weights), 3, weights.shape[1]), np.float32)
     squares = 2 * noise * solver.powers(solver.curvatures)[:, 2]

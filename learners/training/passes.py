@@ -79,9 +79,9 @@ class Sample(NamedTuple):
 class Trial:
     """A `Trial` records the losses and metrics of one choice of settings, pass by pass.
 
-    If the model ``is_tested`` on held-out examples, ``loss`` and ``metrics`` are those of its best
-    pass. Otherwise ``loss`` is the mean progressive loss over all passes, and ``metrics`` are the
-    last pass's.
+    With held-out examples, ``is_tested`` is true, and ``loss`` and ``metrics`` are those of the
+    best pass. Without them, ``loss`` is the mean progressive loss over all passes, and ``metrics``
+    are the last pass's.
     """
 
     def __init__(self, runner: Runner, variant: int = 0, patience: int = 0) -> None:
@@ -100,7 +100,7 @@ class Trial:
     def add(self, record: PassRecord, metrics: dict[str, float]) -> bool:
         """Record a pass, and return whether it becomes the trial's ``best_pass``.
 
-        Without held-out examples, the latest pass always does.
+        Without held-out examples, the latest pass always counts as the best.
         """
         self.history.append(record)
         self.is_tested |= not math.isnan(record.held_out_loss)
@@ -190,7 +190,7 @@ def _mean_loss(totals: np.void, before: np.void | None = None) -> float:
 class Trainer:
     """A `Trainer` runs passes for one or more models that use the same features.
 
-    With ``caches``, it reads the data once, and replays it from an `ExampleCache` afterwards.
+    If ``caches`` is true, it reads the data once, and then replays it from an `ExampleCache`.
     """
 
     def __init__(
@@ -222,10 +222,10 @@ class Trainer:
         best: BestModel | None = None,
         one_pass: Callable[[], object] | None = None,
     ) -> list[Trial]:
-        """Train the runners' models, and return a `Trial` for each variant of their settings.
+        """Train the runners' models, and return a `Trial` for each choice of settings in them.
 
-        Each trial's best model is offered to ``best``. On a cluster, ``one_pass`` replaces the pass
-        over the training data.
+        In a sweep, one model may train several choices at once. ``best`` keeps the best model seen.
+        On a cluster, ``one_pass`` is called in place of each pass over the training data.
         """
         runs = [_ModelRun(runner, schedule, self._validation is not None) for runner in runners]
         trials = [trial for run in runs for trial in run.trials]
@@ -278,7 +278,8 @@ def _read_validation(
 ) -> tuple[ExampleCache, IndexerPool]:
     """Read and cache the validation data before training, so that its errors show at once.
 
-    Return the cache, and its own `IndexerPool`, which has the settings and index of ``like``.
+    Return the cache, and a new `IndexerPool` for replaying it. ``like`` is the training data's
+    pool, whose settings and index the new pool shares.
     """
     indexers = IndexerPool(like.settings, like.index, finds_repeats=False, is_training=False)
     indexers.adds_rows, cache, has_labels = True, ExampleCache(data, budget), False
@@ -328,7 +329,7 @@ class _ModelRun:
     def judge(self, number: int, best: BestModel | None) -> None:
         """Record the losses of pass ``number`` in each trial that is still running.
 
-        If it is a trial's best pass, offer the model to ``best``.
+        If this is a trial's best pass so far, let ``best`` consider keeping that trial's model.
         """
         runner, validator = self.runner, self.validator
         is_last = number == self._schedule.passes or runner.model.rule.has_converged

@@ -36,8 +36,8 @@ def train_perceptron(
 ) -> list[PassRecord]:
     """Train the weights in place, and return each pass's share of mistakes.
 
-    With ``stops_early``, a pass without a mistake is the last. If given, ``rivals_of`` runs the
-    search on one input, and returns a group of two candidates: the output found and the right one.
+    If ``stops_early`` is true, training ends after a pass without a mistake. ``rivals_of``, if
+    given, searches for one input's best output, and returns that and the right one as a group.
     """
     one_pass: Callable[[AveragedWeights, Any, int], Array] = functools.partial(_one_pass, settings)
     if client is not None:

@@ -1,8 +1,8 @@
 """This module trains many configurations on the same data, and searches for the best.
 
-Configurations with the same features read the data together, and share one `RowIndex`. Those that
-differ only in the rule's `lane_settings`, such as the learning rate, are also trained as one model,
-each in a lane of its SIMD vectors. The models run on all cores.
+Configurations with the same features read the data together, and share one `RowIndex`. If they
+differ only in settings such as the learning rate (the `lane_settings`), one model trains several at
+once, each in one element (a *lane*) of its SIMD vectors. The models run on all cores.
 """
 
 from __future__ import annotations
@@ -134,7 +134,7 @@ def _in_lanes(configurations: list[Configuration]) -> Iterator[list[Configuratio
 class Sweep:
     """A `Sweep` trains configurations, records them in ``trials``, and keeps the best model.
 
-    Pass ``goes_on`` if `run` will be called more than once, so that the data stays cached.
+    Set ``goes_on`` to true if `run` will be called more than once, so that the data stays cached.
     """
 
     def __init__(
@@ -249,7 +249,7 @@ class Search:
         self._rate_name = dataset.rate_name or self.rule.rate_setting
 
     def tune(self) -> None:
-        """Search for the rate, then for L2 and L1, and then for each again more finely."""
+        """Search for the learning rate, then for L2 and L1, and then refine each of them."""
         self.find_rate(range(-9, 7), further=range(1, 9))
         for name, values in self.rule.tuned_values.items():
             self.attempt((name, value) for value in values)
@@ -281,15 +281,15 @@ class Search:
             self._sweep.run([new._replace(schedule=self._start.schedule) for new in untried])
 
     def _attempt_rates(self, powers: Iterable[float]) -> None:
-        """Try the best rate times these powers of 2."""
+        """Try the best learning rate so far, multiplied by ``2 ** power`` for each power."""
         rate = self._rate_of(self.best()) or 1
         self.attempt((self._rate_name, rate * 2**power) for power in powers)
 
     def find_rate(self, powers: Iterable[float], further: Sequence[float]) -> None:
-        """Search for the learning rate, starting with the current rate times 2 to these ``powers``.
+        """Search for the learning rate, first trying the current rate times each ``2 ** power``.
 
-        While the best rate is the highest or the lowest one tried, extend the range on that side by
-        the powers in ``further``.
+        While the best rate is the highest or the lowest one tried, search beyond it. ``further``
+        has the exponents of 2 by which that rate is then multiplied or divided.
         """
         self._attempt_rates(powers)
         for _ in range(_MOST_WIDENINGS):

@@ -97,7 +97,7 @@ def train_tuned(dataset: BaseDataset, first: Configuration, callbacks: Callbacks
 def _search(
     split: BaseDataset, first: Configuration, count: int, callbacks: Callbacks
 ) -> TrainingResult:
-    """Try several learning rates and then L2 strengths on ``split``'s ``count`` examples."""
+    """Try several learning rates, then L2 strengths. ``count`` is the training set's size."""
     options, has_one_score = first.options, first.settings.weight_count == 1
     sweep = Sweep(split, options, callbacks, goes_on=True)
     search = Search(sweep, split)
@@ -115,9 +115,9 @@ def _calibration(
 ) -> Callable[[LinearModel], LinearModel] | None:
     """Return a function that calibrates a model's probabilities, or None if that is impossible.
 
-    The function multiplies the scores by the factor (a temperature) with the least held-out log
-    loss. With enough examples it applies a matrix and an offset instead, which can also make
-    one-against-all's independent scores behave nearly like the logits of a softmax.
+    Calibration multiplies all scores by the factor that minimises the held-out log loss
+    (temperature scaling). With enough held-out examples, it fits a matrix and an offset instead
+    (matrix scaling).
     """
     settings, loss = model.settings, model.task.smooth_loss()
     # Other rules would work their weights out afresh at the next update.
@@ -147,7 +147,7 @@ def _calibration(
 
 
 def _mixed(model: LinearModel, mixture: Array, softmax: bool) -> LinearModel:
-    """Return the model changed so that its scores are ``[*old_scores, 1] @ mixture``."""
+    """Apply a calibration matrix: return a model that scores ``[*old_scores, 1] @ mixture``."""
     model.fold()
     constant = model.index.rows_of([CONSTANT_HASH], adds=True)
     for start in range(1, model.index.row_count, _ROWS_AT_ONCE):

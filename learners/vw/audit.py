@@ -39,7 +39,7 @@ class _Scoring(NamedTuple):
 
 
 class _Scorings(NamedTuple):
-    """`_Scorings` holds the audit of many scores as parallel arrays, for the kernel that prints.
+    """`_Scorings` holds many scores and their features as arrays, for the kernel that prints.
 
     A *scoring* is one score of one example or candidate, and an *entry* is one of its features.
     """
@@ -86,14 +86,17 @@ def _write_scorings(lines: _Scorings, text: Array, out: Array) -> int:
 class Auditor:
     """An `Auditor` prints the output of ``--audit`` for one batch.
 
-    Call `look_before` before each group (an example, with all its lines) runs, `add` after it, and
-    `flush` at the end.
+    A *group* is one example with all its lines. Call `look_before` before running each group, `add`
+    after running it, and `flush` at the end of the batch.
     """
 
     def __init__(
         self, runner: Runner, indexed: IndexedBatch, namer: Namer, first_row: int, stream: IO[bytes]
     ) -> None:
-        """Prepare to audit ``indexed``, which starts at row ``first_row`` of the namer's batch."""
+        """Prepare to audit the batch ``indexed``, with feature names from ``namer``.
+
+        ``indexed`` may be part of a larger batch that ``namer`` covers, starting at ``first_row``.
+        """
         self._runner = runner
         self._indexed = indexed
         self._batch = indexed.batch

@@ -85,9 +85,9 @@ def add_to_checksum(checksum: int, field: bytes) -> int:
 
 
 def _row_fields(settings: Settings, is_resumable: bool) -> list[int]:
-    """Return the indices of the fields, such as `WEIGHT`, that VW's file has for each weight.
+    """Return which of a weight's numbers, such as `WEIGHT` and `SQUARES`, VW's file stores.
 
-    They are in VW's order. A model that is not resumable has only the weight itself.
+    They are given as indices, in VW's order. A model that is not resumable stores only the weight.
     """
     return (is_resumable and rule_of(settings).vw_fields()) or [WEIGHT]
 
@@ -98,10 +98,9 @@ def _row_type(settings: Settings, fields: int) -> np.dtype[Any]:
 
 
 def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, float], int]:
-    """Read the header of a VW model file.
+    """Read the header of a VW model file, and return (settings, state, VW's major version).
 
-    Return the `Settings`, a dict with the range of labels and any pending L1 and L2, and VW's major
-    version.
+    The state is a dict with the range of labels, and any L1 and L2 penalties not yet applied.
     """
     if not re.match(rb"(?s).\0\0\0[0-9]+\.[0-9]+\.[0-9]+\0", cursor.content):
         raise InputError("this is not a model of Leveret's or of VW's, or it is cut short")
@@ -259,10 +258,10 @@ def settings_for_vw(model: LinearModel) -> Settings:
 
 
 def _first_bytes(recipe: Recipe, others_seen: set[int]) -> dict[int, int]:
-    """Return a dict from our id to VW's id for each namespace that an interaction names in full.
+    """Return a dict from Leveret's namespace ids to VW's, for interactions that use full names.
 
-    VW's id is the name's first byte. Refuse a namespace that shares that byte with another one, as
-    VW would confuse the two.
+    VW identifies a namespace by its first byte alone, so refuse a name that starts with the same
+    byte as another namespace. ``others_seen`` has the ids of the other namespaces in the data.
     """
     letters = [Recipe().namespace_id(name) for name in recipe.whole_names]
     for name, letter in zip(recipe.whole_names, letters):

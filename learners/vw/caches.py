@@ -49,7 +49,7 @@ def cache_paths(options: Options) -> list[str]:
 
 
 def reads_caches(options: Options, logs: Logs) -> bool:
-    """Return whether to read the cache files, which is so if they exist and the data does not."""
+    """Return whether to read the cache files: they must all exist, and the data must be absent."""
     paths = cache_paths(options)
     if options.kill_cache or not (paths and all(map(os.path.exists, paths))):
         return False
@@ -164,8 +164,8 @@ def _joined(paths: list[str]) -> Iterator[bytes]:
 def caching(options: Options, source: Source) -> Iterator[Source]:
     """Yield a `Source` that reads ``source``, and save a cache if the ``with`` block succeeds.
 
-    Only the first cache file is written. It holds a copy of the text that was read, or only the
-    name of the data file.
+    If the options name several cache files, only the first is written. The cache holds either a
+    copy of the text that was read, or just the name of the data file.
     """
     path, is_file = cache_paths(options)[0], not is_stream(source.name)
     # A copy costs time and space, which is worth it only if a later run is likely to want it.

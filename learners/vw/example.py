@@ -71,9 +71,9 @@ class ExampleNamespace:
 class Features:
     """`Features` holds an example's features. They stay as text, for speed, until changed.
 
-    After `setup_example`, or once the example is parsed from text or run, the features are shown as
-    the model sees them. N-grams and the constant are added, ignored features are removed, and a
-    feature's index is the index of its weight for the first class.
+    An example is *set up* once it is parsed from text, run, or given to `setup_example`. It then
+    shows its features as the model sees them: with n-grams and the constant, without ignored
+    features, and each under the index of its weight (for the first class, if there are several).
     """
 
     def __init__(self, vw: Any, text: str | None) -> None:
@@ -383,7 +383,7 @@ class Example(Features):
         """Return the score before clipping and the link function.
 
         With classes, this is the predicted class's score. Under ``--ect``, it is the score of the
-        last match on the way to that class.
+        last binary decision in the tournament that chose the class.
         """
         scores, place = self.scored.scores, int(self.scored.prediction) - self.scored.first_class
         return scores[place if 1 < len(scores) > place else 0]

@@ -37,10 +37,10 @@ def read_text(parser: RequestParser, text: str) -> None:
 
 
 def read_examples(parser: RequestParser, lines: list[Example], is_grouped: bool) -> None:
-    """Parse the `Example` objects that are the lines of one example, such as a group.
+    """Load ``parser`` with `Example` objects that together form one example, such as a group.
 
-    If any of them was built or edited in Python, an unlabelled candidate is given its position in
-    the group as its class.
+    If any of the lines was built or edited in Python, each candidate without a label gets its
+    position in the group as its class.
     """
     if all(line.text is not None for line in lines):
         return read_text(parser, "\n".join([f"{line.head}{line.bar}{line.text}" for line in lines]))
@@ -104,8 +104,8 @@ class Inspector:
     def _read(self, example: Example) -> Batch:
         """Return a batch whose only row is the example.
 
-        In a grouped task, a dummy candidate is parsed after it, as the example may be a shared
-        line.
+        The example may be a group's shared line, which cannot be parsed alone. In a task with
+        groups, a dummy candidate is therefore parsed after it.
         """
         is_grouped, lines = self._model.task.is_grouped, [example]
         if is_grouped:

@@ -22,7 +22,7 @@ def _print_output(text: str) -> None:
 
 
 class Logs:
-    """`Logs` writes messages as the logging flags ask. With ``keeps``, it stores them instead."""
+    """`Logs` writes messages as the logging flags ask, or only stores them if ``keeps`` is true."""
 
     def __init__(self, options: Options, keeps: bool = False) -> None:
         self._options = options

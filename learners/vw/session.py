@@ -52,7 +52,8 @@ def train_on_text(
 ) -> None:
     """Make all the passes, and leave the session with the model of the best pass.
 
-    The data is what the options name, unless a ``source`` or already ``opened`` data is given.
+    The options name the data, but a ``source`` replaces the data file, and ``opened`` replaces both
+    the training and the validation data.
     """
     options, runner = session.options, session.runner
     if options.dry_run:
@@ -78,8 +79,8 @@ def train_on_text(
 class Session(Callbacks):
     """A `Session` runs a model over VW text, and writes the predictions, report and model files.
 
-    Use it in a ``with`` block. Pass ``goes_on`` if more examples may follow the data file, as in a
-    `Workspace` and in the daemon.
+    Use it in a ``with`` block. Set ``goes_on`` to true if more examples may follow the data file,
+    as in a `Workspace` and in the daemon.
     """
 
     def __init__(
@@ -176,10 +177,10 @@ class Session(Callbacks):
                 raise InputError("there are no examples in a cache here, nor in any data", path)
 
     def _require_weights(self, paths: list[str | None]) -> None:
-        """Refuse to write a model that has learned nothing to any of these paths.
+        """Raise `InputError` if the model has learned nothing and would be saved to these paths.
 
-        Writing it is allowed only if that is plainly intended, as under ``--no_stdin``, and would
-        overwrite no existing file.
+        An empty model may still be saved if that is plainly intended, as under ``--no_stdin``, but
+        never over an existing file.
         """
         options, totals = self.options, self.runner.totals
         if self.has_weights or (totals["labeled_weight"][IN_USE] and not options.testonly):
@@ -216,7 +217,7 @@ class Session(Callbacks):
         self.runner.bind(IndexedBatch(empty, empty, indexer.lookup), 0, 0)
 
     def _note_run(self) -> None:
-        """Record in the model both this run's totals and whether its negative label was 0."""
+        """Store this run's totals in the model, and whether the negative class was written as 0."""
         if not self.options.testonly:
             self.runner.note_labels()
         totals = {name: self.runner.totals[name][IN_USE].item() for name in SUMMED}
@@ -228,7 +229,7 @@ class Session(Callbacks):
 
     @property
     def writes_examples(self) -> bool:
-        """Return whether examples have to be output one by one, or their feature names kept."""
+        """Return whether an output needs each example, as ``-p`` and ``--invert_hash`` do."""
         return bool(self._streams or self._names)
 
     def _open_outputs(self, stack: contextlib.ExitStack) -> None:
@@ -313,8 +314,8 @@ class Session(Callbacks):
 class RequestRunner:
     """A `RequestRunner` runs text from a `Workspace` or a daemon's client through a `Session`.
 
-    Give the text to its `parser`. If that is a single example, and `Predictor.prepare_one` accepts
-    it, call `run_one`. Otherwise, pass each of the `batches` to `Session.run_and_report`.
+    First give the text to the `parser`. `run_one` is the fast path, for a single example that
+    `Predictor.prepare_one` accepts. Otherwise pass each of `batches` to `Session.run_and_report`.
     """
 
     def __init__(self, session: Session, learns: bool, skips_bad_lines: bool = False) -> None:

@@ -62,7 +62,8 @@ def _with_whole_names(
 ) -> Recipe:
     """Add the interactions that name namespaces in full, such as "user|item", to the recipe.
 
-    Refuse such a namespace if another flag also refers to it by its first letter.
+    These are ``crossed``; ``by_letter`` has the ordinary ones, such as "ui". Refuse a namespace
+    that is named in full if any flag also refers to it by its first letter.
     """
     named = Recipe.of([*by_letter, *(names.split("|") for names in crossed)])
     counts = (*recipe.ngrams, *recipe.skips, *recipe.limits)
@@ -112,16 +113,16 @@ def schedule_from(options: Options) -> Schedule:
 
 
 def penalties_from(options: Options) -> dict[str, float]:
-    """Return ``--l1_state`` and ``--l2_state``, if given, under their names in a model's state.
+    """Return ``--l1_state`` and ``--l2_state``, if given, as "gravity" and "contraction".
 
-    They are the L1 ("gravity") and the L2 ("contraction") that are yet to be applied to weights.
+    These are the model's names for the L1 and L2 penalties that are not yet applied to the weights.
     """
     penalties = {"gravity": options.l1_state, "contraction": options.l2_state}
     return {name: value for name, value in penalties.items() if value is not None}
 
 
 def stored_flags(settings: Settings, is_resumable: bool, random_state: int = 0) -> str:
-    """Return the flags that VW keeps as text in a model with these settings, in its order."""
+    """Return the string of flags that VW would store in a model file with these settings."""
     recipe = settings.recipe
     flags: list[tuple[str, object]] = [
         ("affix", recipe.affixes),

@@ -39,7 +39,7 @@ def open_text(
 ) -> Iterator[tuple[InFile, InFile | None]]:
     """Yield the training data and any validation data. A ``source`` stands in for the data file.
 
-    If the caller ``rereads`` them, a pipe is first copied to a temporary file.
+    If ``rereads`` is true, a pipe is copied to a temporary file, so that it can be read again.
     """
     if options.dask:
         options = _for_dask(options)
@@ -98,9 +98,9 @@ def _sources(options: Options, bits: int, rereads: bool, logs: Logs) -> Iterator
 def _parts(options: Options, source: Source, is_cached: bool, logs: Logs) -> list[Source]:
     """Return the part of the data that each pass reads under ``--initial_pass_length``.
 
-    A round is ``--passes`` passes, and VW doubles the number of lines after each round. A cache
-    that VW writes in the same run holds only the first round's lines, so later rounds then read
-    only those lines too.
+    As in VW, ``--passes`` passes are made over that many lines, and then over about twice as many,
+    and so on. The part does not grow if VW would be writing a cache in this run, since that cache
+    would hold only the first part.
     """
     with source.open() as file:
         total = sum(count for _, count in _counted(file))
@@ -136,7 +136,10 @@ def _part(source: Source, start: int, end: int) -> Source:
 
 
 def _lines(start: int, end: int, file: io.BufferedReader) -> Iterator[bytes]:
-    """Yield the lines before ``end``. Blank the lines before ``start``, to keep the numbering."""
+    """Yield the file's bytes up to line ``end``, with the lines before ``start`` left empty.
+
+    The empty lines keep the line numbers in error messages right.
+    """
     done = 0
     for block, count in _counted(file) if end else ():
         if done + count >= end and not isinstance(file, RecordStream):
