@@ -55,7 +55,7 @@ def _best(scores: Array, actions: int) -> int:
 
 @jit
 def _score(weights: Array, slots: Array, scores: Array) -> None:
-    """Replace the feature hashes in ``slots`` by their slots, and fill in each action's score."""
+    """Fill in each action's score. The feature hashes in ``slots`` become indices of weights."""
     for at in range(len(slots)):
         slots[at] = slot_of(weights, ROW_WIDTH, slots[at])
         prefetch(weights, slots[at])
@@ -126,7 +126,7 @@ class GreedySearch:
 class GreedyLearner:
     """A `GreedyLearner` trains ``2 ** bits`` weights for a `GreedySearch`, as a perceptron.
 
-    It updates unless an action that the oracle finds cheapest outscores the rest by ``margin``.
+    It updates whenever the oracle's best action fails to outscore the worse actions by ``margin``.
     After its first pass it takes its best-scoring action even if that is wrong, and so learns to
     recover from mistakes (Goldberg and Nivre, 2013).
     """

@@ -23,14 +23,17 @@ _GOLDEN_RATIO, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint32(0x9E3779B1)
 
 
 def table_size(bits: int, width: int) -> int:
-    """Return a table size that lets a row of ``width`` weights start at ``2 ** bits`` places."""
+    """Return a weight table's length, if each of ``2 ** bits`` slots starts ``width`` weights.
+
+    These runs of weights overlap, so the table needs only ``width`` extra weights at its end.
+    """
     return (1 << bits) + width
 
 
 def bits_for(positions: int, most: int, spare: int = 5) -> int:
-    """Choose a hash table's number of bits for training data with ``positions`` tokens.
+    """Return how many hash bits a weight table needs for training data of ``positions`` tokens.
 
-    The table gets at least ``2 ** spare`` slots for each token, unless that exceeds ``most`` bits.
+    The aim is at least ``2 ** spare`` slots for each token, but the result never exceeds ``most``.
     """
     return min(most, max(9, positions.bit_length()) + spare)
 
@@ -52,14 +55,14 @@ def rounded(weights: Array) -> Array:
 
 
 def narrowed(weights: Array) -> Array:
-    """Return the weights as float16 if that loses nothing, as after `rounded`, or else as is."""
+    """Return the weights as float16 if that changes no value, and otherwise unchanged."""
     with np.errstate(over="ignore"):
         halves = weights.astype(np.float16)
     return halves if np.array_equal(halves, weights) else weights
 
 
 def checked_weights(weights: Array, width: int) -> Array:
-    """Return a model file's weights as float32. There must be over ``width``, all finite."""
+    """Return a model file's weights as float32, if they are finite and outnumber ``width``."""
     is_table = (
         weights.dtype in (np.float16, np.float32) and weights.ndim == 1 and len(weights) > width
     )
@@ -112,10 +115,10 @@ _BLOCK = 1 << 15  # Weights are averaged in blocks, so that float64 intermediate
 
 
 class AveragedWeights(NamedTuple):
-    """`AveragedWeights` can average weights over all steps, at no cost for untouched weights.
+    """`AveragedWeights` holds weights, and what is needed to average them over all training steps.
 
     An update at step ``s`` of ``n`` stays in the weights for ``n - s`` steps, so the mean is
-    ``current - sum(s * update) / n``. Averaging leaves the state alone: training can go on.
+    ``current - sum(s * update) / n``. Weights that a step leaves alone therefore cost no time.
     """
 
     current: Array  # float32
@@ -147,5 +150,5 @@ def add_to_weight(weights: AveragedWeights, slot: int, amount: float) -> None:
 
 @jit
 def finish_step(weights: AveragedWeights) -> None:
-    """Count a step. Call this after each example, whether or not a weight has changed."""
+    """Count one training step for the average. Call this after every example, updated or not."""
     weights.steps[0] += 1

@@ -1,4 +1,4 @@
-"""This module lists the English words that, in a source, hint at the translation's endings.
+"""This module lists the English words that hint at the word endings in their translation.
 
 English has no dictionary here, so its tagger learns from a corpus alone.
 """

@@ -99,7 +99,7 @@ class FunctionWords(NamedTuple):
 
 
 class LemmaFacts(NamedTuple):
-    """`LemmaFacts` holds what the dictionary alone tells of a lemma in a word class."""
+    """`LemmaFacts` holds what the dictionary says of a lemma, such as a noun's gender."""
 
     kind: str  # The class, with what governs other words: a noun's gender, a preposition's cases.
     sketch: str  # The lemma of a function word, or the class of any other word.
@@ -221,7 +221,7 @@ class Language:
     def link_tokens(self, tokens: Tokens, has_choice: Array) -> None:
         """Add a rough syntax to ``tokens``, such as a link from each word to its likely verb.
 
-        The templates of `smt.paradigms.choices` read the added links and facts. The tokens already
-        have a lemma, a class and `LemmaFacts`. ``has_choice`` marks the tokens with several forms
-        or tags. The link ``previous`` leads to the nearest such token on the left.
+        The features in `smt.paradigms.choices` use this syntax to choose word forms. The tokens
+        already have a lemma, a class and `LemmaFacts`. ``has_choice`` marks the tokens with several
+        forms or tags, and the link ``previous`` leads to the nearest of those on the left.
         """

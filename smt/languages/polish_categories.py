@@ -1,6 +1,6 @@
-"""This module maps the categories that users ask for to Polish tags.
+"""This module maps the grammatical categories that users ask for to Polish tags.
 
-The tags show tense and mood only by the word class.
+These tags have no field for tense or mood. The word class shows both: ``praet`` is the past.
 """
 
 from __future__ import annotations
@@ -132,8 +132,8 @@ def _agreements(tokens: Tokens, may_be: Callable[[str], Array]) -> list[Agreemen
 
     An adjective agrees with the noun just after it, unless a noun also comes before it. A clause's
     first noun agrees in number with the verb that follows. A pronoun also gives that verb its
-    gender and person, and agrees with an adjective after być (to be). ``may_be(value)`` marks the
-    tokens whose given categories allow a value such as ``nom``.
+    gender and person, and agrees with an adjective after być (to be). ``may_be("nom")``, for
+    example, marks the tokens that the user's request allows to be nominative.
     """
     links, in_class = tokens.links, functools.partial(tokens.has, "class")
     noun, relative = in_class("subst", "depr", "ger"), tokens.has("lemma", *WORDS.relative)

@@ -94,10 +94,10 @@ def link_tokens(tokens: Tokens, has_choice: Array) -> None:
 
 
 def _link_chain(tokens: Tokens, is_member: Array) -> None:
-    """Add the link ``previous``, to the nearest token on the left that ``is_member`` marks.
+    """Link each token, as ``previous``, to the nearest token on its left that ``is_member`` marks.
 
     Also add the fact ``gap``, which says what stands between the two tokens, such as a preposition
-    or a comma. If several kinds stand there, the one that is listed first in ``dividers`` counts.
+    or a comma.
     """
     tokens.links["previous"] = tokens.before(is_member)
     dividers = [
@@ -112,9 +112,9 @@ def _link_chain(tokens: Tokens, is_member: Array) -> None:
 
 
 def _add_number(tokens: Tokens, fact: str, digits: Array) -> None:
-    """Add ``fact``, whose value for token i is the number ``digits[i]``, from 0 to 9.
+    """Give each token a value from 0 to 9 for features to read, under the name ``fact``.
 
-    The number is hashed as a character, and stored models depend on that.
+    The ``digits`` are hashed as characters, and stored models depend on that.
     """
     tokens.add_fact(fact, hash_names("0123456789").take(digits))
 
@@ -124,9 +124,10 @@ def _either_side(tokens: Tokens, wanted: Array, barrier: Array | None = None) ->
 
 
 def _near(tokens: Tokens, wanted: Array, barrier: Array) -> Array:
-    """Return, for each token, on which sides it has a ``wanted`` token with no ``barrier`` between.
+    """Return, for each token, which of its sides have a token that the mask ``wanted`` marks.
 
-    The result is 0 for neither side, 1 for the left, 2 for the right and 3 for both.
+    The result is 0 for neither side, 1 for the left, 2 for the right and 3 for both. The search on
+    each side stops at a token that the mask ``barrier`` marks.
     """
     left, right = _either_side(tokens, wanted, barrier)
     return (left != tokens.nowhere) + 2 * (right != tokens.nowhere)
@@ -201,7 +202,7 @@ def _with_endings(
 
 @functools.lru_cache(maxsize=1 << 14)
 def _attributes_of(tag: str) -> tuple[str, ...]:
-    """Return the `_ATTRIBUTES` that a tag has.
+    """Return the parts of a tag by which it shares weights with other tags, such as its number.
 
     >>> _attributes_of("fin:sg:pri:perf")
     ('sg', 'pri', 'sg.pri')

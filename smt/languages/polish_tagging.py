@@ -1,6 +1,7 @@
 """This module holds the features for tagging Polish.
 
-A quick first pass shortlists the tags, and a careful second pass tests agreement.
+A quick first pass picks each word's likely tags. A second pass chooses among them, with features
+that test agreement between words.
 """
 
 from smt.languages.polish_words import CLASSES, PERSONAL_VERBS

@@ -23,7 +23,7 @@ class NearestWord(NamedTuple):
 
 
 class TagFeatures(NamedTuple):
-    """`TagFeatures` holds the templates of one pass of a tagger. The template ``0`` is the bias."""
+    """`TagFeatures` holds the feature templates of one tagging pass. Template ``0`` is the bias."""
 
     #: These templates are paired with each attribute of a candidate's tag.
     contexts: list[str]

@@ -131,7 +131,7 @@ class Dictionary:
     def analyses(self, word: str) -> list[Analysis]:
         """Return the analyses of a whole word, with each pair of lemma and tag once.
 
-        Words that corpora split have their stem's lemma and their parts' tags:
+        A word with clitics gets its stem's lemma, and the tags of all its parts joined by ``+``:
 
         >>> [analysis[:2] for analysis in Dictionary().analyses("chciałabym")]
         [('chcieć', 'praet:sg:f:imperf+qub+aglt:sg:pri:imperf:nwok')]

@@ -86,7 +86,7 @@ def fold(word: str) -> str:
 
 
 def spelling_facts(words: Sequence[str]) -> Array:
-    """Return the hashes of `SPELLING_FACTS`, with a row for each word."""
+    """Return a row for each word with the hashes of its form, shape, length and affixes."""
     folded = list(map(fold, words))
     outlines = [composed(word).translate(_SHAPES) for word in words]
     shapes = {outline: _REPEATS.sub(r"\1\1", outline)[:12] for outline in set(outlines)}

@@ -165,8 +165,8 @@ def class_of(tag: str) -> str:
 def convert_tag(tag: str, tagset: str) -> str:
     """Convert one of Morfeusz's tags to the given tagset.
 
-    ``dig``, ``romandig``, ``sym`` and ``ign`` stay as they are. The NKJP tags digits and symbols as
-    the words that are spoken for them, and a dictionary cannot tell which those are.
+    The tags of numbers in digits, symbols and unknown words stay as they are. The NKJP tags a
+    number or symbol as the word that is spoken for it, which a dictionary cannot tell.
 
     >>> convert_tag("num:pl:nom:n:rec:col", "nkjp")
     'numcol:pl:nom:n:rec'
@@ -182,7 +182,7 @@ def convert_tag(tag: str, tagset: str) -> str:
 
 
 def class_in(tagset: str, tag: str) -> str:
-    """Return the word class of a tag from either tagset, under its name in ``tagset``.
+    """Return the name that ``tagset`` has for the word class of a Morfeusz or NKJP tag.
 
     >>> class_in("morfeusz", "qub:wok"), class_in("nkjp", "PART")
     ('part', 'qub')

@@ -42,9 +42,9 @@ def relation_labels(count: int) -> Labels:
 
 
 def relation_names(learned: list[str]) -> list[str]:
-    """Return the ``learned`` relations, with "root" added if they lack it.
+    """Return the relations that a parser can give: those ``learned``, and always "root".
 
-    "dep" is added too if no learned relation can label a token that is not a root.
+    If the only learned relations are for roots, "dep" is added to label the other tokens.
     """
     return learned + [ROOT] * (ROOT not in learned) + [UNSPECIFIED] * all(map(_is_root, learned))
 
@@ -76,10 +76,9 @@ def relation_plan(templates: list[str]) -> TemplatePlan:
 
 
 def relation_lattice(plan: TemplatePlan, count: int, tokens: TaggedTokens, heads: Array) -> Lattice:
-    """Return a lattice in which each token has all ``count`` relations as candidates.
+    """Return a lattice in which each token may take any of the ``count`` dependency relations.
 
-    ``heads`` has each token's head as a row number of ``tokens``. Like ``tokens``, it starts with a
-    dummy entry 0, so the first token is 1.
+    ``heads[i]`` is the row in ``tokens`` of token ``i``'s head. Row 0 of both is a dummy.
     """
     numbers = np.arange(len(heads), dtype=np.int32)
     gaps = np.where(heads > 0, heads - numbers, 0)
@@ -137,7 +136,7 @@ class TokenFacts:
         self._suffixes = _hashed(tagging.vocabulary, lambda word: fold(word)[-3:])
 
     def tokens(self, sentences: Sentences, tags: Array, lemmas: Array) -> TaggedTokens:
-        """Return the parser's input: each token's hashed `TOKEN_FACTS`, and its `grammar` bits.
+        """Return the parser's input: each token's hashed word, lemma and tag, and agreement bits.
 
         ``tags`` and ``lemmas`` are the ids in `Tagged.full_tags` and `Tagged.lemmas`.
         """
@@ -154,9 +153,9 @@ class TokenFacts:
 
 
 def _views(tagset: Tagset, at: int) -> tuple[str, str]:
-    """Return what the parser's templates read as ``tag`` and ``class`` for full tag number ``at``.
+    """Return a finer and a coarser summary of full tag number ``at``, for the parser's features.
 
-    For example, ``subst:sg:nom:f`` gives "subst nom" and "subst". See `TOKEN_FACTS`.
+    For example, ``subst:sg:nom:f`` gives "subst nom" and "subst".
     """
     tag, described = tagset.tags[at], tagset.described[at]
     if described != tag:

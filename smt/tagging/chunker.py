@@ -44,7 +44,7 @@ def chunk_contexts(templates: list[str], corpus: Corpus) -> Iterator[tuple[slice
 
 
 def with_ends(corpus: Corpus) -> list[str]:
-    """Return the corpus' chunk labels converted from BIO to BIOES, which is learned better.
+    """Return the corpus' chunk labels converted from BIO to BIOES, which gives better accuracy.
 
     E marks the last word of a chunk, and S marks a one-word chunk.
     """

@@ -76,17 +76,17 @@ class WordTable(NamedTuple):
 
 
 def sure_candidates(candidates: Array, offsets: Array, totals: Array) -> Array:
-    """Return a mask of the candidates whose tag the word can surely have.
+    """Return a mask of the candidate tags that are well attested for their words.
 
-    Such a tag is from the dictionary, or the corpus gives it at least twice to a word that occurs
-    at least `_TRUSTED` times. Once is too few, as that may be the very token being trained on.
+    A tag qualifies if the dictionary gives it. It also qualifies if the corpus has the word at
+    least `_TRUSTED` times, and at least twice with this tag. ``totals`` has the words' counts.
     """
     is_sure = np.repeat(totals >= _TRUSTED, np.diff(offsets)) & (candidates["count"] > 1)
     return is_sure | (candidates["origin"] == DICTIONARY)
 
 
 class GrowingTable:
-    """A `GrowingTable` keeps spare room in a `WordTable`, so that adding words seldom copies."""
+    """A `GrowingTable` is a `WordTable` with spare capacity, so appending words is cheap."""
 
     def __init__(self) -> None:
         self.table = self._room = WordTable(  # Only `OUTSIDE`.
@@ -119,9 +119,8 @@ class GrowingTable:
 class WordAnalyser:
     """A `WordAnalyser` finds words' candidate tags and `FACTS`, as rows of a `WordTable`.
 
-    For each tag, `tag_facts` has facts such as its class, and `tag_roles` has its bits for the
-    searches of `follow_links`. After the first pass, `shortlist` copies both from each token's best
-    tag into that token's row.
+    ``links`` are the searches for nearby words that the feature templates use. The analyser marks
+    the words and the tags that each search looks for or stops at.
     """
 
     def __init__(self, finder: CandidateFinder, links: Iterable[NearestWord]) -> None:
@@ -248,7 +247,7 @@ def _magnitude(count: int) -> int:
 
 @jit
 def _prior(count: int, total: int) -> int:
-    """Return one small integer that encodes both ``count / total`` and ``total``, on log scales."""
+    """Return a small integer, for use as a feature, that bins ``count / total`` and ``total``."""
     share = 1 + _magnitude(int(2 * total / count)) if count > 0 else 0
     return min(share, 10) * 16 + min(_magnitude(total), 7)
 
@@ -257,11 +256,10 @@ def _prior(count: int, total: int) -> int:
 def _list_candidates(
     words: WordTable, tokens: Array, gold: Array, offsets: Array, entries: Array
 ) -> None:
-    """Fill ``entries`` with each token's candidates, as indices into ``words.candidates``.
+    """Fill ``entries`` with each token's candidate tags, as indices into ``words.candidates``.
 
-    In training, a token's gold tag is left out if this token is the only evidence that the word can
-    have that tag, unless it is the word's only candidate. In new text, such a tag would be missing
-    too.
+    In training, a gold tag is left out if this token is the only evidence that the word can have
+    it, since new text would lack such a tag too. A word's only candidate is always kept.
     """
     count = 0
     for token in range(len(tokens)):
@@ -338,8 +336,8 @@ def _describe_candidates(
 ) -> None:
     """Fill in the label and the hashed features of each candidate in the lattice.
 
-    In training, a token is subtracted from the corpus counts that its own features use, so that the
-    counts mean the same as on new text.
+    Some features use counts from the training corpus. In training, those counts leave out the token
+    itself, so that they mean the same as on new text.
     """
     offsets, keys = lattice.candidate_offsets, scratch.keys
     for token, gold in enumerate(tokens.gold):

@@ -71,9 +71,9 @@ class LemmaGuesser:
         return EditRule.between(form, lemma)
 
     def _find_shares(self, ending: str, tag: int) -> list[tuple[EditRule, float]]:
-        """Return the likeliest `EditRule`s for this ending and tag, each with its probability.
+        """Return the likeliest rules for making the lemma of a word with this ending and tag.
 
-        The probabilities are smoothed with those of the ending that is one letter shorter.
+        Each `EditRule` has a probability, smoothed with that for the ending one letter shorter.
         """
         if not ending:
             return []

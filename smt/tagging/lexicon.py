@@ -100,10 +100,10 @@ class TagLexicon:
 
     @functools.cached_property
     def _examples(self) -> tuple[list[str], Array, Array]:
-        """Return the rare readings, which serve as examples for guessing about unknown words.
+        """Return the corpus' rare entries, from which unknown words' tags and lemmas are guessed.
 
-        The results are their sorted `endings_of` keys, their indices in the lexicon, and their
-        tags, all in the same order.
+        The result is three parallel sequences: the entries' `endings_of` keys in sorted order,
+        their indices in the lexicon, and their tags.
         """
         rare = np.flatnonzero(self.counts <= max(_RARE, np.quantile(self.counts, 0.9)))
         endings = endings_of(named(self.forms, rare))
@@ -129,10 +129,10 @@ class TagLexicon:
         return list(self._starts)
 
     def kin(self, folded: str) -> tuple[int, int]:
-        """Find the other corpus word that shares the longest prefix with the word ``folded``.
+        """Find the corpus word, other than ``folded`` itself, with the longest prefix in common.
 
-        Return that word's likeliest tag, and the summed lengths of the two words' endings after the
-        shared prefix. Both are -1 if no word shares at least `_SHORTEST_STEM` letters.
+        Return its likeliest tag, and the number of letters outside that prefix: 5 for "walked" and
+        "walking". Both are -1 if no word shares at least `_SHORTEST_STEM` letters.
         """
         words, nearest, longest = self._sorted, (-1, -1), _SHORTEST_STEM - 1
         at = bisect.bisect_left(words, folded)
@@ -144,10 +144,10 @@ class TagLexicon:
         return nearest
 
     def _find_shares(self, ending: str, tag_count: int, excluded: range) -> Array:
-        """Return each tag's probability among the rare readings that have this ending.
+        """Return each tag's probability among the corpus' rare words that have this ending.
 
         The probabilities are smoothed with those of the ending that is one letter shorter. The
-        readings with indices in ``excluded`` are left out, unless the ending is very common.
+        lexicon entries in ``excluded`` are not counted, unless the ending is very common.
         """
         _, places, tags = self._examples
         if not ending:
@@ -179,7 +179,7 @@ class TagLexicon:
         return self._shares(endings_of([word])[0][: 1 + _LONGEST_SUFFIX], tag_count, own_readings)
 
     def _find_voters(self, ending: str, tag: int) -> list[int]:
-        """Return the lexicon indices of a sample of the rare readings with this ending and tag."""
+        """Sample the rare words with this ending and tag for `guess_lemma`, as lexicon indices."""
         places, tags = self.examples(ending)
         examples = places[tags == tag]
         return examples[:: 1 + len(examples) // _MOST_VOTERS].tolist()
@@ -212,7 +212,7 @@ class TagLexicon:
 
 
 def _by_analogy(word: str, form: str, lemma: str) -> str | None:
-    """Edit ``word`` the way that turns ``form`` into ``lemma``, or return None if that fails."""
+    """Apply to ``word`` the edit that turns ``form`` into ``lemma``, or return None if it can't."""
     if lemma == MISSING:
         return word
     shared = shared_length(form.lower(), lemma.lower())
@@ -345,10 +345,10 @@ class CandidateFinder:
 
     @functools.cached_property
     def _usual_tags(self) -> tuple[dict[tuple[str, str], int], Counter[tuple[int, bool]]]:
-        """Return the two tables by which `_fitting` chooses a full tag.
+        """Return two tables of corpus statistics, for choosing UPOS and FEATS to go with an XPOS.
 
-        The first maps a lemma and a word class to the full tag of their commonest reading. The
-        second counts the lexicon's readings by full tag and by whether the lemma is capitalized.
+        The first maps (lemma, word class) to the full tag of its commonest lexicon entry. The
+        second maps (full tag, whether the lemma is capitalized) to the number of such entries.
         """
         order = np.argsort(self.lexicon.counts, kind="stable")
         readings = list(zip(named(self.lexicon.lemmas, order), self.lexicon.tags[order].tolist()))

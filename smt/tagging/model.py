@@ -91,10 +91,10 @@ class TagModel:
     def last_lattice(
         self, words: WordTable, sentences: Sentences, network: bool
     ) -> tuple[Lattice, Array]:
-        """Build the lattice of the last tagging pass, after running the first if there are two.
+        """Build the lattice of candidate tags from which the final tags are chosen.
 
-        Return the lattice, and its candidates' indices in ``words.candidates``. With ``network``,
-        the model's neural network, if it has one, serves as the first pass.
+        Return the lattice, and its candidates' indices in ``words.candidates``. A two-pass tagger
+        prunes the candidates first, with its neural network if it has one and ``network`` is true.
         """
         if len(self.passes) == 1:
             return self.builders[0].build(words, sentences)
@@ -265,8 +265,8 @@ def _unigrams(model: TagModel, lemmas: Vocabulary, words: list[str]) -> Array:
 def _commonest(model: TagModel, word: str) -> tuple[int, str]:
     """Return the full tag and the lemma that the unigram tagger gives a word.
 
-    It takes the word's commonest tag, then the commonest full tag with that tag, and then the
-    commonest lemma with that full tag. An unknown word gets ``<UNK>`` and is its own lemma.
+    The word's commonest XPOS is chosen first, then the commonest UPOS and FEATS to go with it, and
+    then the lemma. An unknown word gets ``<UNK>`` and is its own lemma.
     """
     readings = model.lexicon.readings(fold(word))
     readings = [reading for reading in readings if reading.form == word] or readings

@@ -61,7 +61,7 @@ def _attributes(tag: Tag) -> list[str]:
 class NetworkReader:
     """A `NetworkReader` turns words and their candidate tags into a `NetworkInput`.
 
-    ``attributes`` is the result of `scored_attributes`, with a row for each full tag.
+    ``attributes``, from `scored_attributes`, lists the parts of each tag that the network scores.
     """
 
     def __init__(self, features: NetworkFeatures, tagset: Tagset, attributes: Array) -> None:
@@ -86,7 +86,7 @@ class NetworkReader:
         return NetworkInput(sentences.offsets, which, features, *candidates, self.attributes)
 
     def _possible(self, words: WordTable, rows: Array) -> Array:
-        """Return, for each word in ``rows``, the hashed `_traits` of its `sure_candidates`."""
+        """Return hashed features of the tags that each word in ``rows`` is known to allow."""
         entries, offsets = take_spans(words.offsets, rows)
         candidates = words.candidates.take(entries)
         is_sure = sure_candidates(candidates, offsets, words.totals[rows])
@@ -103,7 +103,7 @@ class TagNetwork(NamedTuple):
     network: Network
 
     def rate(self, words: WordTable, sentences: Sentences) -> tuple[Lattice, Array, Array]:
-        """Return the results of `LatticeBuilder.build`, and each candidate's probability."""
+        """Return a lattice, its candidates' indices in ``words``, and their probabilities."""
         lattice, entries = self.reader.builder.build(words, sentences)
         inputs = self.reader.input_for(words, sentences, lattice)
         return lattice, entries, self.network.probabilities(inputs)
@@ -120,9 +120,9 @@ class TagNetwork(NamedTuple):
 
 
 class TagNetworkTrainer:
-    """A `TagNetworkTrainer` trains the network, swapping some words for others with the same tag.
+    """A `TagNetworkTrainer` trains the tagger's network on randomly varied copies of a corpus.
 
-    ``gold`` has each token's full tag, and ``is_open`` marks the tags whose words may be replaced.
+    It swaps words for others with the same ``gold`` tag, if ``is_open`` is true for that tag.
     """
 
     def __init__(

@@ -40,7 +40,7 @@ def _canonical(corpus: CorpusInput) -> Corpus:
 
 
 def _gold(corpus: CorpusInput, column: str) -> Corpus:
-    """Return the `_canonical` form of a corpus, or raise an error if its ``column`` is empty."""
+    """Read a corpus as `_canonical` does, and raise `InputError` if its ``column`` has no tags."""
     corpus = _canonical(corpus)
     if not corpus.has(column):
         raise InputError(f"the corpus has no tags in {column.upper()}", corpus.source)

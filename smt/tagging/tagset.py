@@ -103,9 +103,9 @@ class Tagset:
         return Coded(self.values[name].names, self.values[name].ids[ids])
 
     def fine_class(self, at: int) -> str:
-        """Return the word class of full tag number ``at``, with its XPOS if that is a subclass.
+        """Return the word class of full tag number ``at``, followed by its XPOS, as in "NOUN NNS".
 
-        An example is "NOUN NNS". XPOS is added only in a small tagset, such as the Penn Treebank's.
+        XPOS is added only if it refines the class and the tagset is small, as Penn's is.
         """
         word_class, tag = class_of(self.described[at]), self.tags[at]
         is_finer = self.is_coarse and self.described[at] != tag != word_class
@@ -120,9 +120,9 @@ class Tagset:
         return [frozenset(name.replace(_BETWEEN, "|").split("|")[1:]) for name in self.names]
 
     def completed(self, tags: Iterable[str]) -> list[str]:
-        """Make full tags of XPOS ``tags`` that the tagset lacks, such as ``subst:pl:voc:n``.
+        """Add UPOS and FEATS to XPOS ``tags`` that the tagset lacks, such as ``subst:pl:voc:n``.
 
-        UPOS and FEATS are adapted from the known full tag whose XPOS is the most similar.
+        The added values are adapted from the known full tag whose XPOS is the most similar.
         """
         if len(self.columns) == 1:
             return list(tags)
@@ -215,7 +215,7 @@ def labels_for(tagset: Tagset, counts: Array) -> Labels:
 
 
 def _fields(tag: str, is_lettered: bool) -> list[str]:
-    """Split a tag into its word class and categories, letter by letter if ``is_lettered``."""
+    """Split a tag into its word class and categories: by letter if ``is_lettered`` is true."""
     if is_lettered:
         return [tag[:2], *(f"{at} {letter}" for at, letter in enumerate(tag) if letter != "-")]
     return [*dict.fromkeys(_FIELD.findall(tag))] or [tag]
@@ -233,10 +233,10 @@ def _fields_of_tags(tagset: Tagset) -> list[list[str]]:
 
 
 def _of_fields(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
-    """Return each tag's attributes and its views, for a tagset with only one column.
+    """Return each tag's *attributes* and *views*, for a tagset with only one column.
 
-    The attributes are the whole tag and its `_fields`. The views, which edge features compare
-    between adjacent tags, are the word class, the whole tag and the first three categories.
+    Attributes let tags share weights: they are the whole tag and its fields. Views are what is
+    compared between adjacent tags: the word class, the whole tag and the first three categories.
     """
     pairs = list(zip(tagset.tags, _fields_of_tags(tagset)))
     views: list[_Views] = [
@@ -247,11 +247,11 @@ def _of_fields(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
 
 
 def _of_feats(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
-    """Return each full tag's attributes and its views, for a tagset with several columns.
+    """Return each full tag's *attributes* and *views*, for a tagset with several columns.
 
-    The attributes are the word class, UPOS and FEATS. The views, which edge features compare
-    between adjacent tags, are made of the word class and `_EDGE_FEATS`. Both also use XPOS if it
-    has few values, or if there are no FEATS.
+    Attributes let tags share weights: they are the word class, UPOS and FEATS. Views are what is
+    compared between adjacent tags: the word class and a few FEATS, such as the case. XPOS joins
+    both if it has few values, or if there are no FEATS.
     """
     names: list[list[str]] = []
     views: list[_Views] = []
@@ -269,10 +269,10 @@ def _of_feats(tagset: Tagset) -> tuple[list[list[str]], list[_Views]]:
 
 
 def _edge_classes(views: list[_Views], counts: Array) -> tuple[list[_Views], list[int]]:
-    """Group the tags into *edge classes*, whose members look the same to edge features.
+    """Group the tags that look the same to the features of adjacent tags, to save memory.
 
-    Return each class's views, and the index of each tag's class. Memory grows with the square of
-    the number of classes, so tags with rare views are grouped by their word class alone.
+    ``views`` has the parts of each tag that those features read. Return each group's parts, and
+    each tag's group number. Rare tags are grouped by their word class alone.
     """
     common = _commonest([[view] for view in views], counts, _MOST_EDGE_CLASSES)
     classes = _commonest([view[:1] for view in views], counts, _MOST_EDGE_CLASSES // 4)
@@ -294,9 +294,10 @@ def _commonest(names: Sequence[Sequence[_Name]], counts: Array, most: int) -> di
 def commonest_attributes(
     names: list[list[str]], counts: Array, most: int = _MOST_ATTRIBUTES
 ) -> list[list[int]]:
-    """Number the ``most`` commonest attributes, and return the numbers that each tag has.
+    """Return a list of attribute ids for each tag, leaving out the rare attributes.
 
     ``names`` lists each tag's attributes, such as its case, and ``counts`` has each tag's count.
+    ``most`` is the number of distinct attributes to keep.
     """
     numbers = _commonest(names, counts, most)
     return [[numbers[name] for name in tag_names if name in numbers] for tag_names in names]
@@ -307,10 +308,10 @@ def _positional_attributes(tag: Tag) -> list[str]:
 
 
 def _positional_edges(tags: list[Tag]) -> tuple[Array, list[int]]:
-    """Return the hashed features of pairs of adjacent tags, and each tag's index into them.
+    """Return the hashed features of adjacent tags as ``edges[left, right]``, and each tag's index.
 
-    The features use only the word class and the categories that agree, such as case. Tags that
-    differ only in other categories share an index, which leaves a third as many indices as tags.
+    The features read only the word class, number, case, gender and person. Tags that are equal in
+    these share an index, which keeps the table small.
     """
     cores = [Tag(*tag[:5]) for tag in tags]
     numbers = {core: at for at, core in enumerate(dict.fromkeys(cores))}
@@ -331,6 +332,6 @@ def _agreement_edges(tags: list[str]) -> list[Array]:
 
 
 def _pairs(name: str, views: Sequence[str]) -> Array:
-    """Return a square matrix with a hash for each ordered pair of ``views``, salted by ``name``."""
+    """Return a matrix whose entry ``[i, j]`` hashes ``name``, ``views[i]`` and ``views[j]``."""
     left = hash_names(f"{name} {view}" for view in views)
     return left[:, None] * np.uint32(INTERACTION_PRIME) ^ hash_names(views)

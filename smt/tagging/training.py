@@ -132,7 +132,7 @@ _SECOND_RATE = 0.04
 class _CorpusLattice:
     """A `_CorpusLattice` holds a corpus' lattice of candidate tags for the current tagging pass.
 
-    ``gold`` has the corpus' full tags, if the lexicon was counted from this corpus.
+    ``gold`` has each training token's correct full tag. It is None for a dev corpus.
     """
 
     def __init__(self, tagger: BoundTagger, corpus: Corpus, gold: Array | None = None) -> None:
@@ -212,7 +212,7 @@ class TagTrainer(NamedTuple):
     def _dictionary(
         self, corpus: Corpus, names: list[str]
     ) -> tuple[str | None, DictionaryLookup | None]:
-        """Open the language's dictionary, set to the tagset of the full tags ``names``.
+        """Open the language's dictionary, set to the tagset that the tags in ``names`` are from.
 
         Return that tagset's name, and a cached function from a word to its analyses. The function
         is None if there is no dictionary, and both are None for a language without tagging rules.
@@ -306,7 +306,7 @@ class TagTrainer(NamedTuple):
     ) -> SequenceModel:
         """Train and return the first tagging pass's model, and prepare for the second pass.
 
-        ``gold`` and ``held``, the training and dev lattices, are advanced to the second pass. The
+        ``gold`` and ``held``, the training and dev lattices, are pruned to the likely tags. The
         second pass must learn from guesses as poor as those on new text, so each third of the
         corpus is tagged by a model that was trained on the other two.
         """

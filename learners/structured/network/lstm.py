@@ -49,9 +49,9 @@ class PackedSequences(NamedTuple):
 
     @property
     def orders(self) -> tuple[Array, Array]:
-        """Return the rows' indices in the order for the rightward LSTM, and for the leftward one.
+        """Return two permutations of the rows: one for the rightward LSTM, one for the leftward.
 
-        The second order reverses each sequence. Both permutations are their own inverses.
+        The first changes nothing, and the second reverses each sequence. Each is its own inverse.
         """
         return np.arange(len(self.tokens)), self.mirrors
 
@@ -69,10 +69,10 @@ class PrefixTree(NamedTuple):
 
     @classmethod
     def of(cls, batch: PackedSequences, words: Array, wanted: Array) -> PrefixTree:
-        """Return the tree of a batch. ``words`` has a word's number for each row of the batch.
+        """Merge the common prefixes of a batch's sequences. ``words`` has each row's word id.
 
-        ``wanted`` lists the rows whose LSTM states are needed. Rows after a sequence's last wanted
-        row, such as its full stop, are merged into one dummy row for each time step.
+        ``wanted`` lists the rows whose LSTM states are needed. To save work, the rows after a
+        sequence's last wanted row are replaced by a shared dummy.
 
         >>> batch = PackedSequences.of(np.array([0, 2]), np.array([2, 2]))
         >>> PrefixTree.of(batch, np.array([7, 7, 5, 6]), np.arange(4)).rows.tolist()
@@ -135,10 +135,10 @@ class Trace(NamedTuple):
 def forward(
     lstm: Lstm, batch: PackedSequences | PrefixTree, projected: Array, inputs: Array, learns: bool
 ) -> Trace:
-    """Run the LSTM over a batch. Keep all the gates for `backward` only if it ``learns``.
+    """Run the LSTM over a batch. If ``learns`` is true, keep the gates that `backward` needs.
 
-    ``projected`` comes from `Lstm.projected`, and ``inputs`` has an index into it for each row of
-    the batch.
+    ``projected`` is the result of `Lstm.projected`. Row ``i`` of the batch takes
+    ``projected[inputs[i]]`` as its input.
     """
     units = len(lstm.from_state)
     states, cells = np.empty((2, len(inputs) + 1, units), np.float32)
@@ -200,7 +200,7 @@ def _tanh(x: Vector) -> Vector:
 
 @jit
 def _gates_at(gates: Array, at: int) -> tuple[Vector, Vector, Vector, Vector]:
-    """Return the input, forget and output gates and the update, for the units from ``at`` on."""
+    """Load the input, forget and output gates and the proposed cell value, from unit ``at`` on."""
     units = len(gates) // GATES
     input_gate = load(gates, at, _UNITS) * _HALF + _HALF
     forget_gate = load(gates, units + at, _UNITS) * _HALF + _HALF

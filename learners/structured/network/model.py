@@ -78,14 +78,14 @@ class EmbeddingLearner:
         self.counts = np.append(self._by_slot[self._slots], 0).astype(np.float32)
 
     def commonest(self, count: int, scale: float) -> Embeddings:
-        """Return the ``count`` commonest features' embeddings, times ``scale`` and `rounded`."""
+        """Return the ``count`` commonest features' embeddings times ``scale``, rounded to store."""
         index, vectors = self.embeddings
         rows = np.argsort(-self.counts[:-1], kind="stable")[:count]
         vectors = rounded(vectors[rows] * scale).astype(np.float32)
         return Embeddings.at_slots(self._slots[rows], len(index), vectors)
 
     def learn(self, rows: Array, by_sum: Array, rate: float) -> None:
-        """Update the vectors, given the gradients of the sums from `Embeddings.summed`."""
+        """Update the vectors, given ``by_sum``, the gradient of ``embeddings.summed(rows)``."""
         mean_squares = np.einsum("ij,ij->i", by_sum, by_sum) / np.float32(by_sum.shape[1])
         _move_vectors(self.embeddings.vectors, self._squares, rows, by_sum, mean_squares, rate)
 
@@ -148,7 +148,7 @@ class NetworkInput(NamedTuple):
         return [PackedSequences.of(starts[part], lengths[part]) for part in parts if len(part)]
 
     def ambiguous(self, batch: PackedSequences) -> Array:
-        """Return the indices of the batch's rows whose tokens have several candidates."""
+        """Return the positions in ``batch`` of the tokens that have more than one candidate."""
         offsets = self.candidate_offsets
         return np.flatnonzero(offsets[batch.tokens + 1] - offsets[batch.tokens] > 1)
 
@@ -238,10 +238,10 @@ class Network(NamedTuple):
         return probabilities
 
     def rate(self, given: NetworkInput, tokens: Array, hidden: Array, probabilities: Array) -> None:
-        """Run the layers above the LSTMs, and fill in the candidates' ``probabilities``.
+        """Run the layers above the LSTMs, and fill in ``probabilities`` for the tokens' candidates.
 
-        For each of the ``tokens``, ``hidden`` has its two LSTM states and its input, joined and
-        multiplied by `to_hidden`. It is overwritten with the hidden layer's activations.
+        ``hidden`` has a row for each of the ``tokens``: the hidden layer's values before its bias
+        and ReLU. It is overwritten with the values after them.
         """
         hidden += self.hidden_bias
         np.maximum(hidden, 0, out=hidden)

@@ -30,7 +30,7 @@ _MEAN_PACE, _SQUARE_PACE, _EPSILON = np.float32(0.1), np.float32(0.01), np.float
 
 
 class Adam:
-    """`Adam` updates the ``arrays`` in place. An array of one row is a bias, and does not decay."""
+    """`Adam` is the optimiser for ``arrays``, in place. Biases are spared the weight ``decay``."""
 
     def __init__(self, arrays: Iterable[Array], decay: float) -> None:
         self._states = [
@@ -63,10 +63,10 @@ _RARELY = -3.0  # The initial log odds of an attribute.
 
 
 class ClozeLearner:
-    """A `ClozeLearner` predicts a token's attributes from its neighbours' LSTM states alone.
+    """A `ClozeLearner` predicts a token's attributes, such as its case, without seeing the token.
 
-    This is a side task in training, with a logistic model for each attribute. ``weight`` scales its
-    loss.
+    This side task helps to train the LSTMs, as it reads only their states at the neighbouring
+    tokens. ``weight`` scales its loss.
     """
 
     def __init__(self, units: int, attributes: int, weight: float) -> None:
@@ -83,9 +83,9 @@ class ClozeLearner:
         self._has_attribute = np.ascontiguousarray(has[:, :width])
 
     def learn(self, batch: PackedSequences, traces: list[Trace], kept: Array, rate: float) -> Array:
-        """Update the cloze's weights on a batch, and return the gradient of both LSTMs' states.
+        """Update this task's weights on a batch, and return the gradient of both LSTMs' states.
 
-        ``kept`` is the dropout mask for those states.
+        ``traces`` holds those states, and ``kept`` is their dropout mask.
         """
         labels = self._labels[batch.tokens]
         sources = [batch.previous[order] for order in batch.orders]
@@ -120,7 +120,7 @@ class Activations(NamedTuple):
 def _both_ways(function: Callable[..., Result], *by_way: Iterable[object]) -> list[Result]:
     """Call ``function`` for the rightward and the leftward LSTM, each on its own thread.
 
-    Each of ``by_way`` is a pair of arguments, one for each direction.
+    Given the pairs ``(a, b), (c, d)``, the calls are ``function(a, c)`` and ``function(b, d)``.
     """
     calls = [functools.partial(function, *arguments) for arguments in zip(*by_way)]
     return run_together([*calls], available_cores())
@@ -155,10 +155,10 @@ def backward(
     by_score: Array,
     by_states: Array,
 ) -> tuple[list[Array], Array]:
-    """Return the gradients of `Network.matrices` and of the inputs, given the scores' gradient.
+    """Backpropagate ``by_score``, and return the gradients of `Network.matrices` and the inputs.
 
-    ``by_states`` has the LSTM states' gradient from `ClozeLearner.learn`, or zeros if there is no
-    cloze task. It is overwritten.
+    ``by_score`` is the gradient of the output scores. ``by_states``, which is overwritten, is an
+    extra gradient of the LSTM states: the result of `ClozeLearner.learn`, or zeros.
     """
     inputs, traces, rows, kept, seen, hidden = activations
     by_hidden, units = by_score @ network.to_attributes.T * (hidden > 0), by_states.shape[2]
@@ -215,11 +215,10 @@ class NetworkOptions(NamedTuple):
 class NetworkLearner:
     """A `NetworkLearner` trains a `Network`.
 
-    ``attributes`` is the number of label parts to score, such as cases and genders. The learner
-    expects ``epochs`` passes over data that has ``tokens`` tokens. The first epoch counts each
-    feature, so that rare ones can be dropped more often. The rates fall to 0 over the second half
-    of training. ``options`` sizes the network, and ``seed`` sets the initial weights, the order and
-    the dropout.
+    ``attributes`` is the number of label parts to score, such as cases and genders. ``tokens`` is
+    the data's size and ``epochs`` the planned number of passes, so that the learning rates can fall
+    to 0 over the second half of training. ``options`` sizes the network, and ``seed`` sets the
+    initial weights, the order and the dropout.
 
     >>> offsets, labels = np.array([0, 1]), np.array([0, 1], np.int32)
     >>> features, words = np.ones((2, 1), np.uint32), np.array([0])

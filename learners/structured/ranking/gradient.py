@@ -134,7 +134,7 @@ def _listwise_epoch(
 class Listwise(GradientRanker):
     """`Listwise` trains a softmax over each group's candidates to favour those of low cost.
 
-    The higher the ``sharpness``, the more it aims at the very cheapest. ``size``, ``step``,
+    A higher ``sharpness`` puts more of the aim on the very cheapest candidate. ``size``, ``step``,
     ``damping`` and ``dense_step`` are as for `GradientRanker`.
 
     >>> ranker = Listwise(2)
@@ -169,10 +169,9 @@ _POOL = 1 << 16
 def _keep_widest(
     candidates: Candidates, draws: Array, firsts: Array, gaps: Array, pairs: Array
 ) -> None:
-    """Fill ``pairs`` with each group's sampled pairs of candidates whose costs differ most.
+    """Sample pairs of candidates in each group, and keep in ``pairs`` those most unequal in cost.
 
-    ``draws`` is a pool of pairs of random 32-bit numbers, and each group reads its pairs from the
-    index ``firsts[group]`` on.
+    ``draws`` holds pairs of random 32-bit numbers. Each group starts at ``draws[firsts[group]]``.
     """
     for group in range(len(pairs)):
         start = candidates.group_offsets[group]
@@ -230,9 +229,10 @@ def _pairwise_epoch(
 
 
 class Pro(GradientRanker):
-    """`Pro` learns from pairs of candidates, which are drawn once for all epochs by ``seed``.
+    """`Pro` does pairwise ranking optimisation: logistic regression on pairs of candidates.
 
-    ``size``, ``step``, ``damping`` and ``dense_step`` are as for `GradientRanker`.
+    ``seed`` sets the sample of pairs, which is the same in all epochs. ``size``, ``step``,
+    ``damping`` and ``dense_step`` are as for `GradientRanker`.
 
     >>> ranker = Pro(2)
     >>> ranker.learn(Candidates.plain([[0], [1]], costs=[1, 0], group_offsets=[0, 2]))

@@ -64,9 +64,9 @@ def _trace(scores: Array, slopes: Array, group_offsets: Array, envelopes: _Envel
 class Mert:
     """`Mert` tunes the dense features' weights to maximise a corpus-level measure, such as BLEU.
 
-    ``chunks`` holds the `Candidates`, whose sparse features are ignored. ``statistics`` has an
-    array for each chunk, with a row for each candidate. The rows of the groups' best candidates are
-    summed, and ``measure`` turns each such sum into a score; higher is better.
+    ``chunks`` is a list of `Candidates`, whose sparse features are ignored. ``statistics`` has an
+    array for each chunk, with a row for each candidate, such as its n-gram counts. ``measure``
+    turns the sum of the top-ranked candidates' rows into a score; higher is better.
 
     >>> two = Candidates.plain([[0], [0]], [0, 0], [0, 2])._replace(dense=np.float32([[0, 1]]))
     >>> mert = Mert([two], [np.array([[3], [5]])], lambda sums: sums[..., 0])
@@ -144,9 +144,9 @@ class Mert:
     def restarts(
         self, tries: Iterable[tuple[Array, Array]], threads: int = 1
     ) -> Iterator[tuple[Array, float]]:
-        """Climb from each (start, directions), and yield the best weights so far and their measure.
+        """Run `climb` on each pair of arguments in ``tries``, and yield the best result so far.
 
-        The result does not depend on ``threads``.
+        A result is the weights and their measure. It does not depend on ``threads``.
         """
         best = None
         for result in map_ahead(

@@ -46,7 +46,7 @@ from learners.structured.weights import AveragedWeights, add_to_weight, finish_s
 def subtract_parts(candidates: Candidates, group: int, good: int, bad: int, per_part: Array) -> int:
     """Set ``per_part`` to each part's count in candidate ``good`` minus its count in ``bad``.
 
-    A part is a set of features that `Candidates` share. Return the group's number of parts.
+    A *part* is a set of features that a group's candidates share. Return the group's part count.
     """
     count = clear_parts(candidates, group, per_part)
     add_to_parts(candidates, good, np.float32(1), per_part)
@@ -142,8 +142,8 @@ class Perceptron(Ranker):
 class Metric(NamedTuple):
     """A `Metric` holds the `jit` functions that give MIRA each candidate's gain (higher is better).
 
-    A gain may depend on the candidates that earlier updates chose, as with BLEU's background
-    corpus.
+    A gain may depend on earlier updates. For example, sentence BLEU may be smoothed with the
+    statistics of the translations that those updates favoured.
     """
 
     #: ``(state, start, size, gains)`` fills in the gains of a span of candidates. It may write
@@ -178,9 +178,9 @@ FIXED_COSTS = Metric(_negate_costs, _forget, _foresee_costs)
 def _squared_distance(
     candidates: Candidates, group: int, hope: int, fear: int, per_part: Array, difference: Array
 ) -> float:
-    """Return the squared distance between two candidates' features.
+    """Return the squared distance between the features of the candidates ``hope`` and ``fear``.
 
-    ``difference`` is a table of zeros in which repeated features add up. It is left as zeros.
+    ``per_part`` and ``difference`` are scratch arrays. ``difference`` starts and ends as zeros.
     """
     parts, total = candidates.parts, 0.0
     mask = first_dense_slot(difference, candidates) - 1
@@ -199,9 +199,9 @@ def _squared_distance(
 
 @jit
 def _first_highest(buffers: GroupBuffers, size: int, sign: int) -> int:
-    """Return the first argmax of ``scores + sign * gains``: MIRA's hope for 1, and fear for -1.
+    """Return the index of MIRA's hope candidate if ``sign`` is 1, or of its fear candidate if -1.
 
-    Both arrays are in ``buffers``, and the scores must be padded with -inf after ``size``.
+    That is the argmax of ``scores + sign * gains``. Scores after the first ``size`` must be -inf.
     """
     scores, gains, _ = buffers
     highest = broadcast(-np.inf, SCORES)

@@ -52,7 +52,7 @@ class Candidates(NamedTuple):
     def of(cls, batch: Batch) -> Candidates:
         """Make a candidate of each row of a batch, with the row's label as its cost.
 
-        Shared rows are left out, since they cannot change a ranking.
+        VW's ``shared`` rows are left out, since features of a whole group cannot change a ranking.
         """
         rows = np.flatnonzero(~batch.labels["is_shared"])
         group_offsets = np.searchsorted(rows, batch.group_offsets)
@@ -85,9 +85,9 @@ class Candidates(NamedTuple):
 
 
 class GroupBuffers(NamedTuple):
-    """`GroupBuffers` holds scratch arrays for one group at a time.
+    """`GroupBuffers` holds scratch arrays for scoring and updating one group of candidates.
 
-    They fit the largest group, and ``scores`` and ``amounts`` have one SIMD vector's room to spare.
+    They fit the largest group. The per-candidate arrays are padded so that SIMD code may overrun.
     """
 
     scores: Array  # float32, per candidate
@@ -133,7 +133,7 @@ def prefetch_span(array: Array, start: int, end: int, per_cache_line: int) -> No
 
 @jit
 def prefetch_group(candidates: Candidates, group: int) -> None:
-    """Prefetch a group's priors and dense features, as the CPU cannot foresee a shuffled order."""
+    """Load a group's base scores and dense features into the CPU's cache before they are needed."""
     start, end = candidates.group_offsets[group], candidates.group_offsets[group + 1]
     prefetch_span(candidates.priors, start, end, FLOATS_PER_CACHE_LINE)
     for feature in range(len(candidates.dense)):
@@ -142,7 +142,7 @@ def prefetch_group(candidates: Candidates, group: int) -> None:
 
 @jit
 def score_group(weights: Array, candidates: Candidates, group: int, buffers: GroupBuffers) -> int:
-    """Fill ``buffers.scores``, and return the number of candidates."""
+    """Write the scores of a group's candidates to ``buffers.scores``, and return their number."""
     parts, scores = candidates.parts, buffers.scores
     start = candidates.group_offsets[group]
     size = candidates.group_offsets[group + 1] - start
@@ -174,7 +174,7 @@ def score_group(weights: Array, candidates: Candidates, group: int, buffers: Gro
 
 @jit
 def clear_parts(candidates: Candidates, group: int, per_part: Array) -> int:
-    """Zero ``per_part`` for each of a group's parts, and return the number of parts."""
+    """Zero the scratch array ``per_part`` for a group's shared feature sets, and count the sets."""
     count = candidates.parts.group_offsets[group + 1] - candidates.parts.group_offsets[group]
     for part in range(count):
         per_part[part] = 0
@@ -192,9 +192,9 @@ def add_to_parts(
 
 @jit
 def part_features(candidates: Candidates, group: int, part: int, per_part: Array) -> range:
-    """Return the range of a part's features in ``candidates.parts``.
+    """Return the indices in ``candidates.parts`` of the features in one shared set, or *part*.
 
-    The range is empty if ``per_part[part]`` is zero, so that an update skips the part.
+    ``per_part`` has each part's coefficient in an update. A part with 0 there gives an empty range.
     """
     parts = candidates.parts
     row = parts.group_offsets[group] + part
@@ -265,18 +265,18 @@ class Ranker:
         order: Sequence[int] | Array | None = None,
         state: object = None,
     ) -> None:
-        """Learn from the groups in ``order``, by default all. ``state`` is for MIRA's metric."""
+        """Learn from the groups in ``order``, by default all. `Mira`'s `Metric` gets ``state``."""
         self._bind(candidates, checked_order(self.weights.current, candidates, order), state)()
 
     def _bind(self, candidates: Candidates, order: Array, state: object) -> Callable[[], object]:
-        """Return a function that learns from the groups that ``order`` holds when it is called."""
+        """Return a function that runs one epoch. ``order`` may be shuffled between its calls."""
         raise NotImplementedError
 
 
 def _shuffled_epochs(
     ranker: Ranker, chunks: Iterable[tuple[Candidates, object]], random: np.random.Generator
 ) -> Iterator[Array]:
-    """Yield the averaged weights after each epoch. Chunks, and groups in them, are shuffled."""
+    """Train on the ``chunks`` of data in ever new orders, and yield each epoch's mean weights."""
     # On a few dense features, passing the arguments anew would be a large share of each epoch.
     calls = []
     for candidates, state in chunks:
@@ -292,11 +292,12 @@ def _shuffled_epochs(
 
 
 class RankerEnsemble:
-    """A `RankerEnsemble` trains several ``rankers`` on the same ``chunks``, and averages them.
+    """A `RankerEnsemble` trains several ``rankers`` on the same data, and averages their weights.
 
-    It is an endless iterator: each step runs an epoch and gives the mean weights. Each ranker has
-    its own shuffle, drawn from the ``seed``. ``states`` is called once for each ranker, and gives
-    the ``state`` of `Ranker.learn` for each chunk. The result does not depend on ``threads``.
+    It is an endless iterator: each step runs an epoch over the ``chunks`` and gives the mean
+    weights. Each ranker has its own shuffle, drawn from the ``seed``. Each ranker also calls
+    ``states`` once, to get a ``state`` argument of `Ranker.learn` for each chunk. The result does
+    not depend on ``threads``.
 
     >>> from learners.structured.ranking import Perceptron
     >>> ensemble = RankerEnsemble([Perceptron(2)], [Candidates.plain([[0], [1]], [1, 0], [0, 2])])

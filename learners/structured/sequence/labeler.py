@@ -26,10 +26,10 @@ _BAD_POSITION = "a position must be a list of feature names, such as ['word=time
 
 
 class SequenceLabeler(Model):
-    """A `SequenceLabeler` gives each position one of the labels seen in training.
+    """A `SequenceLabeler` gives each position of a sequence one of the labels seen in training.
 
-    It makes ``epochs`` passes, and tells ``log`` the mistakes of each. ``learner``, ``bits``,
-    ``beam``, ``training`` and ``seed`` are as for `SequenceLearner`.
+    Training makes ``epochs`` passes, and reports each pass's mistakes to ``log``. ``learner``,
+    ``bits``, ``beam``, ``training`` and ``seed`` are as for `SequenceLearner`.
 
     >>> X = [[["w=time"], ["w=flies"]], [["w=flies"], ["w=bite"]]]
     >>> SequenceLabeler().fit(X, [["noun", "verb"], ["noun", "verb"]]).predict(X[:1])
@@ -52,7 +52,7 @@ class SequenceLabeler(Model):
         self.beam, self.training, self.seed, self.log = beam, training, seed, log
 
     def fit(self, X: Named, y: Sequence[Sequence[str]]) -> SequenceLabeler:
-        """Learn ``y``, a label for each position. If it fails, the labeler stays as it was."""
+        """Learn the labels ``y`` of the sequences ``X``. A failure leaves the labeler as it was."""
         check_epochs(self.epochs, self.seed)
         lengths = list(map(len, _require_lists(X, _BAD_SEQUENCE)))
         _require_lists(y, "y must have a list of labels for each sequence", _LABEL_TYPES)

@@ -56,12 +56,12 @@ class Labels(NamedTuple):
         edges: ArrayLike,
         edge_classes: Any = None,
     ) -> Labels:
-        """Build `Labels` from each label's ``attributes`` and the hashes ``edges[left, right]``.
+        """Build `Labels` from each label's ``attributes``, and the features of label pairs.
 
-        Attributes should be small numbers, such as one for each case and gender, because each
-        context feature takes a weight for every number up to the largest. ``edge_classes`` maps
-        each label to its index in ``edges``, so labels can share edges; by default each has its
-        own.
+        Number the attributes, such as cases and genders, from 0 without gaps, as every number up to
+        the largest takes up weights. ``edges[left, right]`` has the feature hashes for label
+        ``right`` after label ``left``. To let labels share these features, give ``edge_classes``,
+        which maps each label to its index in ``edges``.
         """
         items = [attribute for row in attributes for attribute in row]
         sizes = list(map(len, attributes))
@@ -155,7 +155,7 @@ class Lattice(NamedTuple):
         return self.labels == np.repeat(gold_labels, np.diff(self.candidate_offsets))
 
     def numbers(self, sequences: ArrayLike | None = None) -> Array:
-        """Return the indices ``sequences`` as a new array, or all sequences' indices if it is None.
+        """Return the sequence indices ``sequences`` as a new array. None means all the sequences.
 
         Raise `InputError` if an index is out of range.
         """
@@ -186,8 +186,8 @@ class Lattice(NamedTuple):
 class Beam(NamedTuple):
     """A `Beam` says how many candidates the search keeps at each position.
 
-    It keeps the ``width`` best, except for any whose path's score is more than ``window`` below the
-    best path's.
+    It keeps at most ``width`` candidates. It also drops any candidate whose path scores more than
+    ``window`` below the best path.
 
     >>> Beam(width=4)
     Beam(width=4, window=inf)
@@ -250,10 +250,10 @@ class SearchSpace(NamedTuple):
 
 @jit
 def find_rows(space: SearchSpace, position: int, dropout: float, salt: int) -> int:
-    """Write to ``trellis.slots`` where the weights of each of a position's context features start.
+    """Find where the weights of each of a position's features start, and return how many it found.
 
-    Return how many were written. A share ``dropout`` of the contexts is left out, and ``salt``
-    picks which.
+    The indices go into ``trellis.slots``. ``dropout`` is the fraction of the features to skip, and
+    ``salt`` is the random seed that picks them.
     """
     contexts, count = space.lattice.contexts, 0
     dropped_below = np.int64(dropout * 65536)
@@ -280,9 +280,10 @@ def _prefetch_position(space: SearchSpace, position: int) -> None:
 
 @jit
 def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, salt: int) -> None:
-    """Fill ``trellis.scores`` for the candidates at the positions ``start:end``, without edges.
+    """Set ``trellis.scores`` to the score of each candidate at the positions ``start:end``.
 
-    A position's only candidate gets 0, as its score cannot change the best path.
+    Scores for pairs of neighbouring labels are not included. A position's only candidate gets 0, as
+    its score cannot change the best path. ``dropout`` and ``salt`` are as for `find_rows`.
     """
     weights, labels, lattice, _, trellis, _ = space
     base = lattice.candidate_offsets[start]
@@ -309,9 +310,10 @@ def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, s
 
 @jit
 def edge_slot(space: SearchSpace, position: int, left: int, right: int, column: int) -> int:
-    """Return the weight's slot for the edge feature ``labels.edges[left, right, column]``.
+    """Return the index of the weight for one feature of a pair of neighbouring labels.
 
-    The feature is first crossed with the position's edge context, if any. Padding gives -1.
+    The feature is ``labels.edges[left, right, column]``, crossed with the position's entry in
+    ``lattice.edge_contexts`` if there is one. Padding in ``edges`` gives -1.
     """
     feature = space.labels.edges[left, right, column]
     if feature == 0:
@@ -346,7 +348,7 @@ def _place(
 def _offer(
     trellis: Trellis, at: int, width: int, candidate: int, total: float, origin: int
 ) -> None:
-    """Insert a candidate into a beam, which is sorted with the best first."""
+    """Insert a candidate into the sorted beam at position ``at``, and keep the ``width`` best."""
     state = trellis.counts[at]
     trellis.counts[at] = min(state + 1, width)
     while state and total > trellis.totals[at, state - 1]:

@@ -50,9 +50,9 @@ class Paths(NamedTuple):
 
 @kernel
 def _infer(space: SearchSpace, sequences: Array, paths: Paths, marginals: Array) -> None:
-    """Search the ``sequences``, and fill in ``marginals``, or ``paths`` if ``marginals`` is empty.
+    """Find the best ``paths`` through the ``sequences``, or their candidates' ``marginals``.
 
-    One kernel does both jobs, because two would take longer to compile.
+    An empty ``marginals`` asks for the paths. One kernel does both jobs, to save compile time.
     """
     offsets, trellis = space.lattice.sequence_offsets, space.trellis
     for sequence in sequences:
@@ -85,7 +85,7 @@ def prepare(
 ) -> SearchSpace:
     """Check the weights, lattice and beam, and return a `SearchSpace` with a new `Trellis`.
 
-    ``summing`` also makes room for forward-backward.
+    If ``summing`` is true, the trellis also gets the scratch space that forward-backward needs.
     """
     lattice.check(labels)
     if len(weights) <= labels.width:
@@ -197,9 +197,10 @@ def _step(updater: _Updater, slot: int, gradient: float) -> None:
 def _set_scores(
     space: SearchSpace, updater: _Updater, correct: Array, start: int, end: int, bonus: float
 ) -> None:
-    """Set the trellis's scores to ``updater.saved_scores``, plus ``bonus`` for wrong candidates.
+    """Restore a sequence's saved candidate scores, and add ``bonus`` to each wrong candidate's.
 
-    At a position where no candidate is marked correct, none counts as wrong.
+    A margin makes wrong candidates harder to beat, and -inf rules them out. At a position where no
+    candidate is marked ``correct``, none counts as wrong.
     """
     offsets, base = space.lattice.candidate_offsets, space.lattice.candidate_offsets[start]
     for position in range(start, end):
