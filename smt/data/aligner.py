@@ -1,7 +1,7 @@
 """This module links and scores words by IBM Model 1, with a prior that favours the diagonal.
 
-The *diagonal* pairs each target word with the source word at the same relative position. The words
-of the sentences are hashes, such as `stems_of` gives.
+The *diagonal* pairs each target word with the source word at the same relative position. Sentences
+are passed in with each word replaced by a hash, as `stems_of` returns them.
 """
 
 from __future__ import annotations
@@ -76,8 +76,8 @@ def _list_choices(
 ) -> None:
     """List each target word's possible links: to the null word, and to each nearby source word.
 
-    For each link, ``pair_ids`` gets the id of its pair of words, and ``priors`` its prior weight.
-    ``keys`` gets the hash key of each distinct pair.
+    For each link, ``pair_ids`` gets the id of its (source word, target word) pair, and ``priors``
+    gets the link's prior weight. ``keys[id]`` gets the hash of the word pair with that id.
     """
     clear(table, len(pair_ids))
     count = 0
@@ -176,7 +176,10 @@ class Aligner:
 
     @classmethod
     def fit(cls, sources: Sentences, targets: Sentences) -> Aligner:
-        """Learn by EM from the first pairs of sentences, up to `MOST_WORD_PAIRS` word pairs."""
+        """Learn word translation probabilities by EM, from a limited number of sentence pairs.
+
+        Sentence pairs are taken in order, up to a total of `MOST_WORD_PAIRS` pairs of words.
+        """
         kept = np.flatnonzero(np.cumsum(pair_counts(sources, targets)) <= MOST_WORD_PAIRS)
         sources, targets = sources.take(kept), targets.take(kept)
         sizes = np.repeat(_choice_counts(sources), targets.lengths)
@@ -210,7 +213,7 @@ class Aligner:
         return logs
 
     def links(self, sources: Sentences, hypotheses: Sentences, list_offsets: Array) -> Links:
-        """Return the word links of ``hypotheses``. Each list has one sentence of ``sources``."""
+        """Align each hypothesis with the source sentence of its list, and return the links."""
         origins = np.empty(len(hypotheses.words), np.int32)
         _link(self._lexicon, _Pairs(sources, hypotheses, list_offsets, self._window), origins)
         linked = np.flatnonzero(origins >= 0)

@@ -136,7 +136,7 @@ def unit_of(scores: Array, nbest: Nbest) -> float:
 
 
 def require_unit(name: str, scores: Array, nbest: Nbest, unit: float) -> None:
-    """Refuse external scores whose `unit_of` is far from ``unit``, their scale in training."""
+    """Refuse external scores whose scale is far from ``unit``, the scale they had in training."""
     differences = _differences(scores, nbest)
     count = np.logical_or.reduceat(differences != 0, nbest.list_offsets()[:-1]).sum()
     ratio = usual_size(differences) / unit
@@ -270,7 +270,7 @@ class Dataset(NamedTuple):
         return Scoring.named(metric, tokenizer)
 
     def gap_statistics(self, scoring: Scoring) -> Array:
-        """Return the metric's statistics for each sentence without a list, scored as empty."""
+        """Return the metric's statistics of an empty translation of each sentence with no list."""
         gaps = np.setdiff1d(np.arange(self.size), self.nbest.ids)
         references = [named(text.lines, gaps) for text in self.references]
         return scoring.of_lines([""] * len(gaps), references)
@@ -311,7 +311,7 @@ def open_dataset(
 ) -> Dataset:
     """Read the inputs, and check that they agree.
 
-    The number of sentences comes from the source if there is one, and otherwise from the last id.
+    The number of sentences comes from the source, or without one from the highest sentence id.
     """
     nbest = read_nbest(lists)
     size = len(nbest)
@@ -352,7 +352,7 @@ def open_dataset(
 def open_development(
     lists: NbestInput | None, references: ReferenceInput | None, *others: Any
 ) -> Dataset | None:
-    """Return `open_dataset` of the development inputs, or None if there are none."""
+    """Open the development inputs as a `Dataset`, or return None if there are none."""
     if (lists is None) != (references is None):
         raise InputError("development lists and their references go together")
     return None if lists is None else open_dataset(lists, references, *others)

@@ -122,8 +122,8 @@ def _without_line_end(line: object) -> str:
 def first_entries(lists: Nbest, source: TextInput | None = None) -> list[str]:
     """Return each sentence's first hypothesis, unescaped, or "" if it has no list.
 
-    A ``source`` says how many sentences there are. Without it, a file in which the sentence ids
-    start over is refused as ambiguous.
+    ``source`` tells how many sentences there are. Without it, a file whose sentence ids start over
+    is refused, since a repeated id could be a new sentence or more hypotheses for an old one.
     """
     lines, vocabulary = np.full(open_dataset(lists, None, source).size, "", object), Vocabulary()
     for chosen in lists.plan():
@@ -168,9 +168,9 @@ def system_names(paths: Sequence[str]) -> list[str]:
 
 
 def _label(name: str) -> str:
-    """Turn a system's name into a score label, by replacing spaces, ``=``, ``|`` and ``_``.
+    """Make a score label from a system's name: spaces, ``=``, ``|`` and ``_`` become ``-``.
 
-    The first three would end the label, and Moses takes a label with an underscore as sparse.
+    In an n-best line, the first three would end the label, and ``_`` would mark it as sparse.
     """
     return re.sub(r"[\s=|_]", "-", composed(str(name)))
 
@@ -182,7 +182,7 @@ def _numbered_entries(nbest: Nbest) -> Iterator[tuple[int, _Entries]]:
 
 
 def _refuse_structure(lines: list[str], path: FilePath) -> None:
-    """Refuse lists in an unknown format, which would otherwise be merged as sentences."""
+    """Refuse lines that look like data, such as JSON, so they are not merged as translations."""
     structured = sum(bool(_STRUCTURE.fullmatch(line)) for line in lines)
     if lines[:1] in (["["], ["{"]) or 2 * structured > sum(map(bool, lines)):
         cause = f"this is neither a translation a line nor lists that can be read: {JSON_LINES}"

@@ -69,10 +69,10 @@ def _brevity_penalty(length: Vector, reference_length: Vector) -> Vector:
 
 @jit
 def _fill_gains(state: BackgroundState, start: int, size: int, gains: Array) -> None:
-    """Fill ``gains`` with each candidate's background BLEU, less that of the first candidate.
+    """Fill ``gains`` with each hypothesis' background BLEU minus that of its list's first one.
 
-    Background BLEU is the BLEU of the candidate's statistics plus ``state.background``, times the
-    reference length of that sum.
+    Background BLEU adds the hypothesis' statistics to ``state.background``, takes the BLEU of the
+    sum, and multiplies that BLEU by the sum's reference length.
     """
     background, first = state.background, 0.0
     for at in range(start, start + size, _AT_ONCE):
@@ -121,9 +121,9 @@ def mira_epochs(
 ) -> Iterator[Array]:
     """Train MIRA on the ``chunks``, and yield its averaged weights after each epoch.
 
-    ``size`` is the number of weights. For BLEU, the objective is that of ``kbmira``, computed from
-    each chunk's ``statistics``. For any other ``metric``, it is the costs that the chunks already
-    hold.
+    ``size`` is the number of weights. For BLEU, MIRA maximizes the objective of Moses' ``kbmira``,
+    computed from each chunk's BLEU ``statistics``. For any other ``metric``, MIRA minimizes the
+    ``costs`` stored in the chunks.
     """
     states: Sequence[object]
     if metric is bleu.METRIC:

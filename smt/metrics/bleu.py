@@ -116,7 +116,7 @@ def sentence_bleu(statistics: Array) -> Array:
 
 @jit
 def _pairwise_bleu(matches: Array, length: int, lengths: Array, count: int, gains: Array) -> None:
-    """Fill ``gains`` with a hypothesis' BLEU+1 against each of ``count`` references."""
+    """Fill ``gains`` with one hypothesis' `sentence_bleu` against each of ``count`` references."""
     ngrams = 1.0
     for order in range(ORDERS):
         ngrams *= max(0, length - order) + 1

@@ -27,10 +27,10 @@ class Estimate(NamedTuple):
 
 
 def paired_bootstrap(systems: Sequence[Array], score: Callable[[Array], Array]) -> list[Estimate]:
-    """Compare each system with the first. A system is given as a row of statistics per sentence.
+    """Compare each system with the first, on `RESAMPLES` random resamples of the sentences.
 
-    ``score`` takes rows of summed statistics and gives a score for each. The sentences are drawn
-    anew `RESAMPLES` times.
+    Each system is an array with a row of the metric's statistics for each sentence. ``score`` takes
+    rows of summed statistics and gives a score for each row.
 
     >>> _, ours = paired_bootstrap([np.zeros((5, 1)), np.ones((5, 1))], lambda sums: sums[:, 0])
     >>> ours.gain_low, ours.p_value < 0.05

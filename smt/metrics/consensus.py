@@ -109,9 +109,9 @@ def expected_scores(
 ) -> Array:
     """Return each hypothesis' weighted mean score, from 0 to 1, against its list's hypotheses.
 
-    Each row of ``beliefs`` has an unnormalized log probability for every hypothesis. Their softmax
-    within a list weights the mean, and gives one row of the result. Only a list's
-    `PSEUDO_REFERENCES` likeliest hypotheses, by ``beliefs[0]``, serve as references.
+    Each row of ``beliefs`` has a score for every hypothesis, and gives one row of the result. The
+    mean's weights are the softmax of those scores within each list. Only the `PSEUDO_REFERENCES`
+    hypotheses of a list that ``beliefs[0]`` ranks highest serve as references.
     """
     owners, starts = owners_of(list_offsets), list_offsets[:-1]
     by_belief = np.lexsort((-beliefs[0], owners))
@@ -145,7 +145,7 @@ def expected_scores(
 
 
 def standardized(scores: Array, list_offsets: Array) -> Array:
-    """Rescale each list's best score to 0 and its median to -1, whatever the decoder's scale."""
+    """Shift and scale each list's scores so that its best score is 0 and its median is -1."""
     owners = owners_of(list_offsets)
     falling = scores[np.lexsort((-scores, owners))]
     best = falling[list_offsets[:-1]]

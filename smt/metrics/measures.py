@@ -48,9 +48,10 @@ class MetricSettings(NamedTuple):
         return (lambda line: clean(line).lower()) if self.lowercase else clean
 
     def describing(self, systems: Sequence[Lines], references: Sequence[Lines]) -> MetricSettings:
-        """Return a copy with the fields that describe the text, which a score's signature reports.
+        """Return a copy that records the facts about these texts that a score's signature reports.
 
-        They are the number of references, and whether there are escapes or decomposed characters.
+        The facts are the number of references, and whether the texts have Moses' escapes or
+        decomposed Unicode characters.
         """
         counts = {len(_non_blank(lines)) for lines in zip(*references)}
         text = "\n".join("\n".join(lines) for lines in (*systems, *references))
@@ -90,7 +91,7 @@ def _on_prepared(count: Tally, prepare: Callable[[str], str]) -> Tally:
 
 
 def _on_words(count: Tally, settings: MetricSettings) -> Tally:
-    """Wrap ``count`` so that it gets lines tokenized as for sacrebleu's BLEU, one space apart."""
+    """Return a function that normalizes and tokenizes its lines, then passes them to ``count``."""
     tokenize, normalise = tokenizer_named(settings.tokenize), settings.normalise
     return _on_prepared(count, lambda line: tokenize(normalise(line)))
 
@@ -153,7 +154,7 @@ def _by_best_reference(
 ) -> Tally:
     """Wrap ``count`` so that each sentence is scored against its best non-blank reference.
 
-    The best is the one whose row of statistics gets the highest ``merit``.
+    ``merit`` turns a row of statistics into a number, and the reference with the highest wins.
     """
 
     def counted(hypotheses: Lines, references: Sequence[Lines]) -> Array:

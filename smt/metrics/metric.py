@@ -63,7 +63,8 @@ def is_raw(lines: Sequence[str]) -> bool:
 def cleaner_for(tokenizer: str) -> Callable[[str], str]:
     """Return the function that normalizes a line before the ``tokenizer`` sees it.
 
-    Only Moses' tokenized text is unescaped. Raw text keeps its escapes, as in sacrebleu.
+    Moses' escapes, such as ``&amp;``, are undone only for the tokenizer "none", which means that
+    the text is already tokenized. Raw text keeps its escapes, as in sacrebleu.
     """
     return canonical if tokenizer == "none" else composed
 

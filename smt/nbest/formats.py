@@ -97,7 +97,7 @@ def is_too_long(text: str) -> bool:
 def checked_entry(text: str, score: float | None, clips: bool) -> Entry:
     """Return ``(text, score)``, or raise `ValueError` for too many words or too large a score.
 
-    NaN and infinities are refused too, except that ``clips`` allows ``-inf``.
+    NaN and infinite scores are refused too, but ``-inf`` is allowed if ``clips`` is true.
     """
     if is_too_long(text):
         raise ValueError(TOO_LONG)
@@ -228,7 +228,7 @@ class _FlatFile:
     def rows(self) -> Iterator[tuple[int, list[Entry]]]:
         """Yield each line's number, and the (text, score) pairs on that line.
 
-        If the file has scores, a blank line has no pairs. Otherwise it is an empty hypothesis.
+        In a file with scores, a blank line has no pairs. In other files it is an empty hypothesis.
         """
         for number, line in self._lines():
             try:
@@ -258,7 +258,7 @@ class _FlatFile:
         return self._grouped((entry for _, row in self.rows() for entry in row), count, size)
 
     def plain_lists(self, size: int) -> Iterator[list[Entry]]:
-        """Return the lists of a file without scores.
+        """Return the lists of a file without scores, which have ``size`` hypotheses each.
 
         A blank line is an empty hypothesis, unless blank lines follow every list or end the file.
         """
@@ -287,8 +287,8 @@ def from_flat_lists(
 ) -> Iterator[bytes]:
     """Rewrite n-best lists that have no sentence ids as lines of Moses' format.
 
-    ``size`` is the number of hypotheses in each list. It may be None if the file has scores: they
-    decrease down each list, so the lines at which they rise show the size.
+    ``size`` is the number of hypotheses in each list. It may be None if the file has scores. Scores
+    fall within a list, so a rise in score shows where a new list starts.
     """
     flat = _FlatFile(file, path, clips)
     if flat.pattern:
@@ -350,9 +350,10 @@ def _moses_line(sentence: int, words: bytes, scores: list[float], clips: bool) -
 
 
 def _is_finished_apart(file: IO[bytes]) -> bool:
-    """Return whether any detokenized ``D-`` line of fairseq has other words than its ``H-`` line.
+    """Return whether fairseq's detokenization changed the words of any hypothesis.
 
-    The file's alignments refer to the ``H-`` lines, so they would not fit such a ``D-`` line.
+    fairseq prints the tokens on an ``H-`` line and the detokenized text on a ``D-`` line. Its
+    alignments refer to the tokens, so they would not fit a changed text.
     """
     start, hypothesis, differs = file.tell(), b"", False
     for match in filter(None, map(_FAIRSEQ_LINE.match, file)):

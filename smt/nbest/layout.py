@@ -104,7 +104,7 @@ def detect_layout(
 def _are_costs(rows: list[list[bytes]], field: int, path: FilePath) -> bool:
     """Return whether the scores are costs, for which lower is better, as in early Nematus.
 
-    Lists are best first, so bare unsigned numbers that rise within each list are costs.
+    Lists are best first, so unlabelled, unsigned scores are costs if they rise down each list.
     """
     if any(b"=" in row[field] or b":" in row[field] for row in rows):
         return False

@@ -54,10 +54,10 @@ class Scores(NamedTuple):
 
 @kernel
 def _find_new_labels(text: Array, scores: Scores, places: Array, firsts: Array) -> int:
-    """Find the score labels that differ from the label in their position on the line before.
+    """Find the score labels that need a look-up: those that do not repeat the line before.
 
-    Put their indices in ``firsts``, and return their count. ``places`` gets, for every label, the
-    index in ``firsts`` of a label with the same text.
+    Put the indices of these new labels in ``firsts``, and return their count. Afterwards, label
+    ``i`` has the same text as label ``firsts[places[i]]``.
     """
     count, starts, lengths = 0, scores.label_starts, scores.label_lengths
     for line in range(len(scores.label_offsets) - 1):
@@ -132,7 +132,7 @@ class Lists(NamedTuple):
 
     @property
     def everything(self) -> Array:
-        """Return the index of every hypothesis, for the methods that take ``chosen``."""
+        """Return the indices of all hypotheses, to pass to methods such as `texts` and `lines`."""
         return np.arange(len(self.totals))
 
     def error(self, hypothesis: int, cause: str) -> InputError:
@@ -159,7 +159,7 @@ class Lists(NamedTuple):
         return Sentences(ids, offsets).lines(spellings)
 
     def label_ids(self, labels: Vocabulary) -> Array:
-        """Return the id in the vocabulary ``labels`` of every score label of every hypothesis.
+        """Return an id for each score label on each line, using the vocabulary ``labels``.
 
         To save time, only the labels that differ from the line before are looked up.
         """
@@ -170,7 +170,7 @@ class Lists(NamedTuple):
         return self.origin.intern(labels, *spans).take(places)
 
     def checked_links(self, sources: Sentences) -> Links:
-        """Return the links, checked to lie inside each list's source and each hypothesis.
+        """Return the word alignments, and raise if a link points outside its source or hypothesis.
 
         Neural decoders also link the end-of-sentence token, one past the last word. Such links are
         dropped.
@@ -212,7 +212,7 @@ class Lists(NamedTuple):
         return list(map(scores_of, chosen.tolist()))
 
     def as_objects(self, is_composed: bool = False) -> Iterator[list[Hypothesis]]:
-        """Yield each list as `Hypothesis` objects. ``is_composed`` puts words and labels in NFC."""
+        """Yield each list as `Hypothesis` objects, with text in Unicode NFC if ``is_composed``."""
         everything = self.everything
         texts = self.hypotheses.lines(self.vocabulary) if is_composed else self.texts(everything)
         scores = self.named_scores(everything, is_composed)

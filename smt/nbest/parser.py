@@ -59,7 +59,7 @@ def skip_spaces(text: Array, at: int, limit: int) -> int:
 
 @jit
 def skip_to_id(text: Array, at: int, limit: int) -> int:
-    """Skip spaces, and the byte order marks that files joined with `cat` have inside them."""
+    """Return the position of a line's sentence id, after any spaces and byte order marks."""
     while at < limit:
         if text[at] <= SPACE:
             at += 1
@@ -72,7 +72,7 @@ def skip_to_id(text: Array, at: int, limit: int) -> int:
 
 @jit
 def read_digits(text: Array, at: int) -> tuple[int, int]:
-    """Return a whole number and where it ends. The number is capped so that it cannot overflow."""
+    """Parse the digits at ``at``; return their value, capped against overflow, and their end."""
     number = 0
     while is_digit(text[at]):
         number = min(number * 10 + (text[at] - ZERO), _HUGE)
@@ -84,8 +84,8 @@ def read_digits(text: Array, at: int) -> tuple[int, int]:
 def read_short_decimal(text: Array, at: int) -> tuple[float, int]:
     """Parse a short decimal such as ``-12.345`` at ``at``, and return its value and its end.
 
-    It may have up to 8 bytes after its sign, as most scores do. For any other token, the end
-    returned is ``at``. No branch depends on the digits, which a processor could not predict.
+    This is the fast path for numbers of up to 8 bytes after the sign, as most scores are. For any
+    other token, the end returned is ``at``.
     """
     is_negative = text[at] == MINUS
     start = at + is_negative
@@ -121,10 +121,10 @@ def _write_lines(text: Array, starts: Array, lengths: Array, offsets: Array, lin
 def joined_words(
     origin: Origin, starts: Array, lengths: Array, offsets: Array, scheme: int
 ) -> tuple[Origin, tuple[Array, Array], Array]:
-    """Join subword pieces into words, and append the words to a copy of the ``origin``'s text.
+    """Join the subword pieces at the byte positions ``starts`` into whole words.
 
-    Return that copy, the words' (starts, lengths) in its text, and the offsets that divide the
-    words among the hypotheses.
+    Return three things: a copy of ``origin`` with the words appended to its text, the words'
+    (starts, lengths) in that text, and the offsets that divide the words among the hypotheses.
     """
     lines = np.empty(lengths.sum() + len(lengths) + len(offsets), np.uint8)
     _write_lines(origin.text, starts, lengths, offsets, lines)
@@ -267,7 +267,7 @@ def _is_word_scores(text: Array, at: int, end: int) -> bool:
 
 @jit
 def _skip_numbers(text: Array, at: int, limit: int) -> int:
-    """Skip to the next label, and return its position."""
+    """Return the position of the next score label, such as ``LM0=``, skipping any numbers."""
     at = skip_spaces(text, at, limit)
     while at < limit and find_either(text, at, EQUALS, LINE_FEED) >= token_end(text, at, limit):
         at = skip_spaces(text, token_end(text, at, limit), limit)

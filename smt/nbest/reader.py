@@ -134,7 +134,7 @@ _SAMPLES, _SAMPLE_BYTES = 32, 1 << 15
 
 
 class _Verbatim(NamedTuple):
-    """A `_Verbatim` marks an open file of lists that is read again without joining subwords."""
+    """A `_Verbatim` wraps an open file of lists, to tell `Nbest` not to join its subword pieces."""
 
     file: IO[bytes]
 
@@ -277,7 +277,7 @@ class Nbest:
         return RawLists(origin, self.layout, self.ids[chosen], int(runs["size"].sum()))
 
     def line_positions(self, chosen: Array) -> Array:
-        """Return, for each hypothesis of the chosen lists, how many come before it in the file."""
+        """Return the index of each hypothesis of the chosen lists among all those in the file."""
         offsets, places = self._runs_in_file
         return take_spans(offsets, places[take_spans(self._run_offsets, chosen)[0]])[0]
 
@@ -289,17 +289,18 @@ class Nbest:
         return offsets_of(self._runs["size"])[self._run_offsets]
 
     def list_sizes_in_file(self) -> Array:
-        """Return the number of hypotheses in each stretch of the file that has one id."""
+        """Return, in file order, the size of each run of adjacent lines with one sentence id."""
         runs = self._runs[np.argsort(self._runs["start"])]
         firsts = np.flatnonzero(np.diff(runs["id"], prepend=-1))
         return np.diff(offsets_of(runs["size"])[np.append(firsts, len(runs))])
 
     @functools.cached_property
     def _runs_in_file(self) -> tuple[Array, Array]:
-        """Locate in the file each run of adjacent lines with one sentence id.
+        """Return the file order of the runs: the groups of adjacent lines with one sentence id.
 
-        Return the offsets that divide the file's hypotheses among the runs, in file order, and for
-        each record of `_runs`, how many runs come before it in the file.
+        The result is ``(offsets, places)``. The file's run ``i`` has the file's hypotheses
+        ``offsets[i]:offsets[i + 1]``. `_runs` is sorted by id, and ``_runs[j]`` is run
+        ``places[j]``.
         """
         order = np.argsort(self._runs["start"])
         return offsets_of(self._runs["size"][order]), np.argsort(order)

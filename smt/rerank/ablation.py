@@ -69,9 +69,9 @@ def ablate(
     """Train a model like ``reranker`` on each choice of features in ``rows``, and compare them.
 
     A row names feature sets, as in ``"ngram+pos"``. The sets in ``base`` are added to every row,
-    and gains are then measured against ``base`` alone instead of the decoder. ``with_details`` also
-    reports the strongest features and some changed sentences of the row that does best on held-out
-    lists.
+    and gains are then measured against ``base`` alone instead of the decoder. If ``with_details``
+    is true, the report also describes the row that does best on held-out lists: its strongest
+    features, and some sentences that it changed.
     """
     if base:
         rows = [base, *(f"{base}+{row}" for row in rows)]

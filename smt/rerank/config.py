@@ -114,10 +114,10 @@ class FeatureConfig(NamedTuple):
         return self._replace(tagger=None, parser=None, dictionary_lang=None)
 
     def for_input(self, dataset: Dataset) -> FeatureConfig:
-        """Return a copy that tokenizes the dataset's lists or source if they are untokenized.
+        """Return a copy that is set to tokenize the dataset's lists or source, if they need it.
 
-        Nothing changes if the tokens must stay as written: when the features use the input's own
-        alignments or trees, or are only ``dense``, whose weights may be exported to Moses.
+        Nothing changes if the features use the input's own alignments or trees, which refer to the
+        tokens as written. Nor does it if ``dense`` is the only set, as its weights may go to Moses.
         """
         is_fixed = self.uses_given_links or self.uses_tree_file or self.features == [DENSE]
         if is_fixed or not self.reads_words or not len(dataset.chosen):
@@ -164,10 +164,10 @@ class FeatureConfig(NamedTuple):
     def with_missed_scores(
         self, chunks: Iterable[Mapping[str, int]], dataset: Dataset
     ) -> FeatureConfig:
-        """Return a copy that also uses the decoder's scores that only later lists have.
+        """Return a copy that also uses the decoder's scores that `make_config` missed.
 
-        `make_config` looks for score labels only in the first lists. Each of ``chunks`` maps the
-        new labels of one chunk to their numbers of values.
+        `make_config` looks for score labels only in the first lists. ``chunks`` has a dict for each
+        chunk of lists, from each label that was missed to its number of values.
         """
         missed: dict[str, int] = {}
         for label, width in (item for chunk in chunks for item in chunk.items()):
@@ -252,7 +252,7 @@ _REMEDIES = {
 
 
 def _total_samples(dataset: Dataset) -> list[ListSample]:
-    """Sample the decoder's totals and scores, against which `export_weights` checks a moses.ini.
+    """Sample the decoder's total and feature scores, to check a ``moses.ini`` against later.
 
     The sample has the first, middle and last hypothesis of lists from all over the dataset.
     """

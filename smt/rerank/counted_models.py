@@ -32,9 +32,10 @@ _HALF = np.uint64(32)
 
 
 def choices_of(lists: Lists, votes: Array) -> Array:
-    """Return the index of each merged system's top hypothesis, as an array of lists by systems.
+    """Return the index of each system's top hypothesis in each merged list.
 
-    ``votes`` has a row for each system, with its vote for every hypothesis.
+    The result has a row for each list and a column for each system. ``votes`` has a row for each
+    system, with that system's vote for every hypothesis.
     """
     return np.stack([best_of_groups(row, lists.offsets) for row in votes], axis=1)
 
@@ -54,9 +55,9 @@ def output_stems(lists: Lists, choices: Array) -> Sentences:
 def leads_of(statistics: Array, metric: CorpusMetric, shares: Array) -> Array:
     """Return by how many points of the ``metric`` each system beats the mean on each sentence.
 
-    The result and ``statistics`` are indexed by list and system, and ``shares`` weights the mean.
-    An output is scored by swapping it into the first system's translation of the corpus, and
-    multiplying the corpus score by the number of sentences. So long sentences count for more.
+    The result and ``statistics`` are indexed by list, then by system. ``shares`` has each system's
+    weight in the mean. A translation is scored by its effect on the corpus score, times the number
+    of sentences, so long sentences count for more.
     """
     swapped = statistics[:, 0].sum(axis=0) - statistics[:, :1] + statistics
     scores = metric.score(swapped) * len(statistics)
@@ -86,7 +87,8 @@ class Strengths(NamedTuple):
     def extra_leads(self, topics: Sentences) -> Array:
         """Predict how much better than usual each system does on each sentence, in metric points.
 
-        ``topics`` has each sentence's stems, from `output_stems`. The result is lists by systems.
+        ``topics`` has each sentence's stems, from `output_stems`. The result has a row for each
+        sentence and a column for each system.
         """
         return scores_of(self._design(topics), self.weights)
 
@@ -110,10 +112,10 @@ def calibrated(
 ) -> list[Strengths]:
     """Fit `Strengths` to each of the ``subsets`` of lists, and shrink them to undo overfitting.
 
-    ``topics`` comes from `output_stems`, and ``leads`` from `leads_of`. All regression weights are
-    scaled by the factor, from 0 to 1, that best predicts the ``leads`` of the lists outside each
-    subset. So if no system has a domain of its own, the factor is near 0, and the systems keep
-    nearly their usual weights, ``shares``.
+    ``topics`` has each list's word stems, ``leads`` has how far each system beats the mean on each
+    list, and ``shares`` has the systems' overall weights. All models are multiplied by one factor
+    from 0 to 1, chosen to best predict the leads of the lists that each model did not see. The
+    factor is near 0 if the stems do not tell which system is better.
     """
     models = [Strengths.fit(topics.take(subset), leads[subset]) for subset in subsets]
     extra, covariance, variance = leads - leads.mean(axis=0), 0.0, 0.0

@@ -59,7 +59,7 @@ class RankedChunk(NamedTuple):
 
 
 class Extracted(NamedTuple):
-    """An `Extracted` holds a chunk's features set by set, so that any sets can be combined."""
+    """An `Extracted` holds each feature set of a chunk apart, so that any can be combined."""
 
     sets: dict[str, list[SharedParts | Dense]]
     ids: Array
@@ -142,8 +142,8 @@ class Extractor:
     def view(self, piece: RawChunk, fold: int | None = None) -> View:
         """Parse and annotate a chunk, and return a `View` with all that the feature sets read.
 
-        For training lists, give their ``fold``. The view then gets the `CountedModels` that were
-        learned without that fold's references.
+        For training lists, give their cross-validation ``fold``. The view then gets language models
+        and lexicons (`CountedModels`) that were learned without that fold's references.
         """
         config, view = self.config, self.bare_view(piece)
         self._annotator.annotate(view, piece.trees)
@@ -214,7 +214,7 @@ _building = threading.Lock()
 
 
 class _WorkerConfig:
-    """A `_WorkerConfig` is a picklable configuration. A worker builds one extractor from it."""
+    """A `_WorkerConfig` carries a `FeatureConfig` to a Dask worker, and caches its `Extractor`."""
 
     def __init__(self, stored: StoredModel, functions: list[FeatureFunction]) -> None:
         self.stored, self.functions = stored, functions

@@ -136,7 +136,7 @@ def _tunable_places(function: _Function | None, count: int) -> list[int]:
 
 
 def _has_unprinted_scores(functions: dict[str, _Function], weights: dict[str, _Weights]) -> bool:
-    """Return whether the totals include scores that the lists lack, and so cannot be checked."""
+    """Return whether the decoder's totals include untunable scores, which the lists omit."""
     for name, (is_tunable, components) in functions.items():
         values = weights[name].values if name in weights else [1.0] * len(components or [True])
         flags = components or [is_tunable] * len(values)
@@ -186,10 +186,10 @@ def _match_labels(
     weights: dict[str, _Weights],
     ini: Text,
 ) -> dict[str, list[int]]:
-    """Match the lists' dense score labels to the lines of ``weights`` from a ``moses.ini``.
+    """Return, for each dense score label, which weights on its ``[weight]`` line are tunable.
 
-    Return a dict from each label to the positions, on its ``[weight]`` line, of its scores'
-    weights. A feature function without a line is added to ``weights`` with Moses' default of 1.
+    The weights are given as positions on that line of the ``moses.ini``. There are two side
+    effects. A feature function without a line is added to ``weights``, with Moses' default of 1.
     Labels that Moses takes as sparse are moved from ``dense`` to ``sparse``.
     """
     places = {}

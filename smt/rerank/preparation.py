@@ -52,10 +52,10 @@ _MOST_OUTPUTS = 100_000
 
 
 def as_model_reads(config: FeatureConfig, dataset: Dataset) -> Dataset:
-    """Return the dataset with its subword pieces treated as they were when the model was trained.
+    """Return the dataset with subword pieces joined or kept, to match the model's training.
 
     The source's pieces are joined into words, unless the lists' own alignments refer to them. Older
-    models were trained on pieces, so for them not even the hypotheses' pieces are joined.
+    models were trained on pieces, so for those models all pieces are kept.
     """
     if not config.reads_words:
         return dataset._replace(nbest=dataset.nbest.verbatim())

@@ -71,9 +71,9 @@ def _tag_table(tags: Sequence[str], symbols: Vocabulary) -> dict[str, Array]:
 
 
 def _tagset_table(tagset: Tagset, symbols: Vocabulary) -> dict[str, Array]:
-    """Return the `reading_table` of a tagger's tagset: a row for `BOUNDARY`, then one per tag.
+    """Return a table of each tag's attributes, such as its case, for a tagger's tagset.
 
-    Where a tag does not spell out its word class and categories, UPOS and FEATS supply them.
+    Row 0 is for `BOUNDARY`. Attributes that a tag does not spell out come from its UPOS and FEATS.
     """
     table = _tag_table(tagset.described, symbols)
     if tagset.described != tagset.tags:
@@ -83,9 +83,9 @@ def _tagset_table(tagset: Tagset, symbols: Vocabulary) -> dict[str, Array]:
 
 
 def _table_of_trees(full_tags: Sequence[str], symbols: Vocabulary) -> dict[str, Array]:
-    """Return the `reading_table` of the tags in a file of trees, after a row for `BOUNDARY`.
+    """Return a table of each tag's attributes, such as its case, for tags from a file of trees.
 
-    Each of ``full_tags`` is a tag, which may be followed by UPOS and FEATS, with tabs between.
+    Row 0 is for `BOUNDARY`. Each of ``full_tags`` is ``tag`` or ``tag<TAB>UPOS<TAB>FEATS``.
     """
     rows = [full_tag.split("\t") for full_tag in full_tags]
     table = _tag_table([_described(*row) for row in rows], symbols)
@@ -95,10 +95,8 @@ def _table_of_trees(full_tags: Sequence[str], symbols: Vocabulary) -> dict[str, 
 def _described(tag: str, upos: str = MISSING, feats: str = MISSING) -> str:
     """Return a form of the tag from which `parse_tag` can read case, number and so on.
 
-    A positional tag such as ``subst:sg:nom:f`` is returned as it is. Any other becomes its word
-    class joined with FEATS. If Leveret knows that class in no language, UPOS replaces it. Unlike a
-    tagger's `Tagset`, this function judges each tag by itself, since a chunk shows only a part of
-    the tagset.
+    A positional tag such as ``subst:sg:nom:f`` is returned as it is. Any other tag becomes its word
+    class followed by ``feats``. If the word class is unknown to Leveret, ``upos`` takes its place.
     """
     if grammar(tag) or upos == feats == MISSING:
         return tag
@@ -123,7 +121,7 @@ class DictionaryReadings:
         return Readings(rows[sentences.words].view(np.int32), self._table, lemmas[sentences.words])
 
     def _look_up(self, words: list[str]) -> Array:
-        """Return each word's row index in the `reading_table`, and the hash of its lemma."""
+        """Return, for each word, its tags' row in the attribute table, and its lemma's hash."""
         known, rows, lemmas = len(self._row_of_tags), [], []
         for word in words:
             analyses = self._dictionary.analyses(word)

@@ -205,7 +205,7 @@ class Reranker(Model):
 
     @property
     def gain_(self) -> Gain | None:
-        """Return the `Gain` to expect on new data over the decoder or the best merged system."""
+        """Return the expected `Gain` on new data, relative to the decoder or best merged system."""
         self.require_fitted()
         return self.result_.gain
 

@@ -23,7 +23,7 @@ from smt.text.vocabulary import Vocabulary
 class DecisionRule(NamedTuple):
     """A `DecisionRule` says how a trained model scores hypotheses.
 
-    A hypothesis scores ``beta * the decoder's total + bonus * length + weights @ features``.
+    A hypothesis' score is ``beta * decoder_total + bonus * length + weights @ features``.
     """
 
     weights: Array | None  # None keeps the decoder's choice, or the best system's.
@@ -118,10 +118,10 @@ def minimum_risk_chunks(
 ) -> Iterator[Scored]:
     """Yield the dataset's chunks, with each hypothesis scored against those of its own list.
 
-    The score is the metric's weighted mean. The weights are the softmax of ``sharpness`` times the
-    decoder's `standardized` totals. If ``sharpness`` is None, `USUAL_SHARPNESS` is used, except
-    that hypotheses are weighted by their votes in merged lists, and equally in lists without
-    scores.
+    The score is a weighted mean of the metric, with each hypothesis of the list as the reference.
+    The weights are the softmax of ``sharpness`` times the decoder's `standardized` totals. If
+    ``sharpness`` is None, the weights depend on the input: merged lists are weighted by their
+    votes, lists without scores are weighted equally, and other lists use `USUAL_SHARPNESS`.
     """
     vocabulary, layout = Vocabulary(), dataset.nbest.layout
     usual = USUAL_SHARPNESS if layout.has_scores else 0.0

@@ -69,9 +69,9 @@ def _gradient_descent(
 ) -> Epochs:
     """Return a function that trains by gradient descent, and yields the weights after each epoch.
 
-    The step size of sparse features starts small, and is multiplied by ``growth`` after each epoch.
-    So stopping at an earlier epoch also regularizes the sparse features more. The weights are
-    averaged over ``copies`` rankers, each built by ``make(number of weights, seed)``.
+    The step size of sparse features starts small, and is multiplied by ``growth`` after each epoch,
+    so stopping early regularizes those features more. ``make(number of weights, seed)`` builds a
+    ranker. ``copies`` is how many rankers are trained; their weights are averaged.
     """
 
     def run(
@@ -364,7 +364,8 @@ class RerankerTraining(NamedTuple):
     ) -> tuple[Trials, Array]:
         """Train on ``training``, and evaluate every epoch and decision rule on ``development``.
 
-        Return the `Trials`, and the weights of the eligible epoch with the best mean score.
+        Return the `Trials`, and the weights of the epoch with the best mean score over the rules.
+        If the learner's `Method` does not choose an epoch, the weights are those of the last epoch.
         """
         metric, stopping, by_epoch = self.metric, EarlyStopping[Array](), []
         held, gaps = development

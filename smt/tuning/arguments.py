@@ -128,7 +128,7 @@ def _check_paths(program: str, arguments: argparse.Namespace) -> None:
 
 
 def run_program() -> None:
-    """Run the program of `PROGRAMS` that the first argument names."""
+    """Run the tuning program, such as ``mert``, that the first command-line argument names."""
     name, *words = sys.argv[1:] or [""]
     if name not in PROGRAMS:
         raise InputError(f"name one of {', '.join(PROGRAMS)}; 'leveret-smt mertdir' sets them up")

@@ -61,7 +61,7 @@ def _scores_of(lists: Lists) -> tuple[list[str], list[str], list[Array]]:
     """Split the decoder's scores into dense and sparse ones, in the form that a `Pool` holds.
 
     As in Moses, a label with an underscore is sparse. Return the dense names, the sparse names, and
-    a list of the arrays ``dense``, ``sparse_sizes``, ``sparse_ids`` and ``sparse_values``.
+    the `Pool` fields ``[dense, sparse_sizes, sparse_ids, sparse_values]``.
     """
     scores, labels = lists.scores, Vocabulary(str)
     ids, sizes = lists.label_ids(labels), np.diff(scores.value_offsets)

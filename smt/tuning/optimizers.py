@@ -196,7 +196,7 @@ def kbmira(arguments: argparse.Namespace) -> None:
 def _length_correction(
     pool: Pool, candidates: Candidates, weights: Array, metric: CorpusMetric
 ) -> Array:
-    """Return a change of the word penalty's weight, found by one line search.
+    """Return a change to the dense weights that retunes only the word penalty, by a line search.
 
     The change makes up for sentence BLEU's bias towards short output (Nakov et al., 2012).
     """

@@ -36,9 +36,9 @@ def endings_of(view: View) -> Array:
 
 
 def _symbols(view: View, name: str, words: Array, frequent: Array, has_readings: bool) -> Sentences:
-    """Return the sentences as the symbols that the language model ``name`` reads, such as tags.
+    """Return the hypotheses as input for the language model ``name``: as tags, for example.
 
-    Saved models hold n-grams of these symbols, so their definitions must not change.
+    Saved language models hold n-grams of this input, so its definition must not change.
     """
     offsets = view.lists.hypotheses.offsets
 
@@ -123,7 +123,8 @@ def with_lexicons(
 ) -> list[CountedModels]:
     """Return a copy of each `CountedModels` in ``known``, with IBM Model 1 lexicons added.
 
-    Those of ``known[i]`` are learned, in both directions, from the sentence pairs ``subsets[i]``.
+    The lexicons for ``known[i]``, one in each direction, are learned from the sentence pairs of
+    ``text`` at the indices ``subsets[i]``.
     """
     uses_lemmas, extended = text.readings is not None, []
     sources, targets = _sides(text, uses_lemmas)

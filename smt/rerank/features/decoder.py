@@ -136,7 +136,7 @@ def check_width(widths: dict[str, int], path: FilePath) -> None:
 
 
 def require_scores(needed: DecoderScores, lists: Lists) -> None:
-    """Refuse a sample of lists in which scores that the model uses never occur."""
+    """Refuse a sample of lists if one of the decoder's scores that the model uses is absent."""
     present = set(_Survey.of(lists).families())
     if missing := [family for family in needed.expected if family not in present]:
         names = ", ".join(map(_quoted_label, missing))
@@ -152,10 +152,11 @@ def _quoted_label(label: str) -> str:
 def _fill_columns(
     scores: Scores, places: Array, firsts: Array, counts: Array, values: Array
 ) -> None:
-    """Copy the dense scores into ``values``, and count each label's values in ``counts``.
+    """Copy the decoder's dense scores into ``values``, which has a column for each hypothesis.
 
-    Both have a column for each hypothesis. ``places`` gives each label's row of ``counts``, or -1
-    to skip it. The label with row ``r`` fills the rows ``firsts[r]:firsts[r + 1]`` of ``values``.
+    ``places`` numbers the label of each score, with -1 for labels to skip. Label number ``r`` fills
+    the rows ``firsts[r]:firsts[r + 1]``. ``counts[r]`` gets how many values that label has on each
+    line, so that the caller can detect missing or extra values.
     """
     for hypothesis in range(len(scores.label_offsets) - 1):
         for label in range(scores.label_offsets[hypothesis], scores.label_offsets[hypothesis + 1]):
@@ -192,7 +193,7 @@ def _wrong_count(lists: Lists, hypothesis: int, label: str, count: int, width: i
 
 
 def _missed(scores: Scores, survey: _Survey, needed: DecoderScores) -> dict[str, int]:
-    """Find the score labels of this chunk that ``needed`` does not cover.
+    """Find the score labels that this chunk has but the model's list, ``needed``, lacks.
 
     Return a dict from each such label to its number of values, or to 0 if it is sparse.
     """
@@ -209,7 +210,7 @@ def _missed(scores: Scores, survey: _Survey, needed: DecoderScores) -> dict[str,
 
 
 def _dense_scores(lists: Lists, needed: DecoderScores, survey: _Survey) -> Array:
-    """Return a row for each dense score, and a last row for the length."""
+    """Return a column per hypothesis, which holds its dense scores and then its length."""
     place_of = {label: place for place, label in enumerate(needed.widths)}
     places = np.array([place_of.get(label, -1) for label in survey.labels], np.int32)[survey.ids]
     firsts = offsets_of(np.array(list(needed.widths.values()), np.int64))

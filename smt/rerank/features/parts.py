@@ -101,7 +101,7 @@ def _share(
 
 
 class DistinctEvents(NamedTuple):
-    """`DistinctEvents` holds each list's `Events`, with equal events merged into one *part*."""
+    """`DistinctEvents` holds each list's `Events`, such as words or links, without duplicates."""
 
     columns: dict[Term, Array]
     row_offsets: Array  # Each part's span of the columns: one row, unless there is a context.
@@ -138,9 +138,9 @@ def template_hashes(
 ) -> Array:
     """Return feature hashes, with a row for each event and a column for each template.
 
-    ``columns`` maps each term of the templates to an array of its value at every event. The hashes
-    include the feature set's name and the templates' text, so changing either would break saved
-    models.
+    ``columns`` maps each term of the templates, such as ``word[-1]``, to its value at every event.
+    The hashes include the feature set's name and the templates' text, so changing either would
+    break saved models.
     """
     count = len(next(iter(columns.values())))
     hashing = template_set(*templates, prefix=f"{feature_set}: ")
@@ -153,7 +153,7 @@ def _ones_up_to(bits: int) -> Array:
 
 
 def _ones(count: int) -> Array:
-    """Return ``count`` ones from an array that all chunks share, since most features are 1."""
+    """Return ``count`` ones to use as feature values. All chunks share them, to save memory."""
     return _ones_up_to(count.bit_length())[:count]
 
 
@@ -184,10 +184,10 @@ def _append_spans(items: Array, offsets: Array, shifts: Array, ends: Array, join
 def _interleave(
     spans: int, pieces: Sequence[tuple[Array, Array]], shifts: Sequence[Array] | None = None
 ) -> tuple[Array, Array]:
-    """Interleave arrays of ``spans`` slices each: all first slices, then all second, and so on.
+    """Join ragged arrays row by row: ``[[1], [2]]`` and ``[[7], []]`` give ``[[1, 7], [2]]``.
 
-    ``pieces`` has an (items, offsets) pair for each array, and the result is such a pair, with
-    uint32 items. ``shifts`` has, for each array, a number to add to the items of each slice.
+    Each of ``pieces`` is an (items, offsets) pair, and ``spans`` is its number of rows. The result
+    is such a pair, of uint32. ``shifts[a][r]`` is added to the items in row ``r`` of array ``a``.
     """
     offsets = sum((piece[1] for piece in pieces), np.zeros(spans + 1, np.int64))
     joined, ends = np.empty(offsets[-1], np.uint32), offsets[:-1].copy()
@@ -199,8 +199,8 @@ def _interleave(
 def join_parts(sets: Sequence[SharedParts], list_offsets: Array) -> tuple[Batch, Array, Array]:
     """Merge the `SharedParts` of several feature sets into the sparse fields of `Candidates`.
 
-    Return a `Batch` of all the parts' features, the indices of the parts that the hypotheses have,
-    and the offsets that divide those indices among the hypotheses.
+    A part is the features of one event, such as a word. Return a `Batch` with a row for each part,
+    the indices of the hypotheses' parts, and the offsets that divide those among the hypotheses.
     """
     lists, sizes = len(list_offsets) - 1, np.diff(list_offsets)
     hashes, _ = _interleave(lists, [(shared.hashes, shared.feature_offsets) for shared in sets])
@@ -237,9 +237,9 @@ class Readings(NamedTuple):
 class View(Tokens):
     """A `View` is what a feature set reads: a chunk of lists, with all that is known of its words.
 
-    Its tokens are each hypothesis' words and then an end marker, `BOUNDARY`. A *fact* is an array
-    with a value for each token, such as ``view["lemma"]``. ``symbols`` hashes strings other than
-    words, and keeps them so that features can be named.
+    Its tokens are each hypothesis' words and then an end marker, `BOUNDARY`. Indexing, as in
+    ``view["lemma"]``, gives a *fact*: an array with a value for each token. ``symbols`` is a
+    vocabulary for tags and other non-words, which lets reports turn their hashes back into text.
     """
 
     def __init__(self, lists: Lists, sources: Sentences | None, symbols: Vocabulary) -> None:

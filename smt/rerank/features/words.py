@@ -59,7 +59,7 @@ _FIRST, _UNALIGNED = _JUMPS.index("first"), _JUMPS.index("unaligned")
 
 
 def source(view: View) -> Iterator[Events]:
-    """Yield features of word links, reordering, unaligned source words and the whole source."""
+    """Yield features of aligned and unaligned word pairs, reordering, and skipped source words."""
     lists, sources = view.lists, view.sources
     assert sources is not None
     has_readings = view.readings is not None
@@ -126,10 +126,11 @@ def _context(hashes: Array, offsets: Array) -> tuple[Array, Array]:
 
 
 def _add_order(view: View, source_words: Array, link_sources: Array, link_targets: Array) -> None:
-    """Add to the view what the reordering templates read: ``origin``, ``aligned`` and ``jump``.
+    """Add three facts about each target word to the view, for the reordering features.
 
-    ``origin`` is the last source word that a target word is aligned to. ``aligned`` points to the
-    previous target word that is aligned. ``jump`` is the distance between these two words' origins.
+    ``origin`` is the last source word that the word is aligned to. ``aligned`` points to the
+    nearest earlier target word that has an alignment. ``jump`` is how far apart the origins of
+    these two target words lie in the source.
     """
     origins = np.full(view.nowhere + 1, -1)
     np.maximum.at(origins, link_targets, link_sources)
@@ -164,9 +165,10 @@ def consensus(view: View) -> Iterator[Dense]:
 
 
 def _similarities(lists: Lists, votes: Array) -> Iterator[tuple[str, Array]]:
-    """Yield, for BLEU and for chrF, the name and each hypothesis' mean score against its list.
+    """Yield (metric name, scores) for BLEU and chrF, scoring each hypothesis against its list.
 
-    Each row of ``votes`` weights the hypotheses in that mean, and gives one row of scores.
+    A score is a weighted mean over the list's hypotheses, each used as the reference. Each row of
+    ``votes`` is one set of weights, and gives one row of scores.
     """
     for metric in (bleu.METRIC, chrf.METRIC):
         hypotheses, _ = Scoring(metric, "none").encode(lists)
