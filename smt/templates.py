@@ -1,14 +1,13 @@
 """This module parses feature templates, follows the links between tokens, and hashes features.
 
 A template is a list of terms, such as ``"class lemma[verb.-1]"``. A term reads a *fact*, which is a
-property of a token such as its lemma, at a *place*, which says which token to read. Without
-brackets the place is the current token. In brackets it is a path of *links*, each an offset or a
-name: ``lemma[verb.-1]`` is the lemma of the token before this token's verb. A link leads to the
-token at an offset, or to the nearest token of a given kind. `Tokens` holds the named facts and
-links of many sentences, each as one array over all their tokens.
+property of a token such as its lemma. Brackets give the *place*, which says which token to read: by
+default, the current one. A place is a path of *links*, each an offset or a name, so
+``lemma[verb.-1]`` is the lemma of the token before this token's verb. `Tokens` holds the facts and
+the named links of many sentences, each as one array over all their tokens.
 
-A template's hash starts from its seed, and mixes in the value of each term in turn. Models store
-the text of their templates, so the syntax is part of the file format.
+A template's hash starts from a number, its *seed*, and mixes in the value of each term in turn.
+Models store the text of their templates, so the syntax is part of the file format.
 """
 
 from __future__ import annotations
@@ -85,10 +84,10 @@ def with_seed_of(old_text: str, template: str) -> str:
 
 
 def with_old_padding(templates: list[str]) -> list[str]:
-    """Rewrite the templates of a version 1 tagger or parser, so that they hash as they did.
+    """Rewrite the templates of a version 1 tagger or parser, so that their hashes stay the same.
 
-    Version 1 padded each template with ``0`` terms until it had as many terms as the longest. Every
-    term had a ``[place]``, so counting the brackets counts the terms.
+    Version 1 padded short templates with ``0`` terms, up to the length of the longest template. The
+    rewritten templates spell that padding out, and end in their old ``#seed``.
 
     >>> with_old_padding(["bias", "word[0]"])
     ['0 #2999287691', 'word[0] #2366326594']
@@ -137,16 +136,16 @@ def follow_links(
     sides: Sequence[int] = (),
     roles: Array | None = None,
 ) -> Array:
-    """Find each token's neighbours at fixed distances, and its nearest tokens of wanted kinds.
+    """Find each token's neighbours at fixed distances, and search for others, such as its verb.
 
-    ``rows`` (int32) has each token's row number in some table of words, and ``offsets`` divides the
-    tokens into sentences. The result holds the row numbers of the tokens found, with a column for
-    each distance in ``steps`` and then one for each search in ``sides``. It holds the value
-    ``nowhere`` if the sentence has no such token.
+    Tokens are given, and returned, as row numbers in a table of words. ``rows`` (int32) has each
+    token's row number, and ``offsets`` divides the tokens into sentences. The result has a column
+    for each distance in ``steps``, and then one for each search. An entry is ``nowhere`` if the
+    sentence has no such token.
 
-    A side is -1 to search left, 1 to search right, or 0 to leave that column unset. ``roles`` has
-    an integer for each word in the table, with two bits for each search: `WANTED` if the word is a
-    match, and `BARRIER` if the search gives up there.
+    ``sides`` has each search's direction: -1 for left, 1 for right, or 0 to leave its column unset.
+    A search finds the nearest word that is marked `WANTED`, but gives up at a `BARRIER`. ``roles``
+    has these marks as an integer for each word in the table, with two bits for each search.
 
     >>> rows, roles = np.arange(4, dtype=np.int32), np.array([WANTED, 0, BARRIER, 0])
     >>> follow_links(rows, np.array([0, 4]), 9, [1], [-1], roles).T.tolist()
@@ -175,9 +174,9 @@ class TemplatePlan(NamedTuple):
 
 
 class TemplateSet:
-    """A `TemplateSet` holds templates that are hashed together.
+    """A `TemplateSet` holds parsed feature templates, and hashes them for many tokens at once.
 
-    ``prefix`` keeps their hashes apart from those of other templates with the same text.
+    ``prefix`` seeds the hashes, so that the same template can hash differently in two sets.
 
     >>> templates = TemplateSet(["word", "word[-1] word"])
     >>> templates.terms
@@ -204,7 +203,7 @@ class TemplateSet:
     def plan(self, facts: Sequence[str], places: Sequence[str]) -> TemplatePlan:
         """Compile the templates into a `TemplatePlan`, for `hash_tables` and `hash_template`.
 
-        ``facts`` and ``places`` name the columns of the two arrays that `hash_tables` will get.
+        ``facts`` and ``places`` name the columns of `hash_tables`' arrays, like "tag" and "-1".
         """
         for fact, place in self.terms:
             if fact not in facts or place not in places:
@@ -257,7 +256,7 @@ def hash_tables(
 
 
 def _scratch(plan: TemplatePlan) -> Array:
-    """Return the working buffer for hashing `_AT_ONCE` tokens at a time.
+    """Return the working buffer in which a batch of tokens is hashed, one token per SIMD lane.
 
     It has one SIMD vector for each term, then one of zeros, then one for each template's hash.
     """
@@ -266,10 +265,10 @@ def _scratch(plan: TemplatePlan) -> Array:
 
 @jit
 def hash_template(plan: TemplatePlan, template: int, values: Array, zeros: Vector) -> Vector:
-    """Return a SIMD vector of one template's hashes, with a different token in each lane.
+    """Hash one template for several tokens at once, and return a SIMD vector of their hashes.
 
-    ``values`` has each term's values for those tokens, one vector after another. ``zeros`` is a
-    vector of zeros, which sets the number of lanes.
+    ``template`` is an index into ``plan``. ``values`` has a vector for each term, with that term's
+    value for each token. ``zeros`` is a vector of zeros, whose length is the number of tokens.
     """
     hashed = zeros + plan.seeds[template]
     for member in range(plan.offsets[template], plan.offsets[template + 1]):
@@ -359,25 +358,25 @@ class Tokens:
         return matches
 
     def before(self, wanted: Array, barrier: Array | None = None) -> Array:
-        """Return, for each token, the index of the nearest token on its left that is ``wanted``.
+        """Return, for each token, the index of the nearest token to its left in ``wanted``.
 
-        Both arguments are masks. If the search first meets a ``barrier`` token or the start of the
-        sentence, the index is `nowhere`, that of the dummy token.
+        ``wanted`` and ``barrier`` are masks of tokens. The search gives up at a barrier or at the
+        start of the sentence, and the index is then `nowhere`, that of the dummy token.
         """
         return self._nearest(-1, wanted, barrier)
 
     def after(self, wanted: Array, barrier: Array | None = None) -> Array:
-        """Return, for each token, the index of the nearest token on its right that is ``wanted``.
+        """Return, for each token, the index of the nearest token to its right in ``wanted``.
 
-        Both arguments are masks. If the search first meets a ``barrier`` token or the end of the
-        sentence, the index is `nowhere`, that of the dummy token.
+        ``wanted`` and ``barrier`` are masks of tokens. The search gives up at a barrier or at the
+        end of the sentence, and the index is then `nowhere`, that of the dummy token.
         """
         return self._nearest(1, wanted, barrier)
 
     def first_of(self, *links: Array) -> Array:
-        """Return, for each token, its entry in the first of the ``links`` that found a token.
+        """Merge ``links`` into one link, in which each is a fallback for the links before it.
 
-        Each link is an array of token indices. If none found a token, the entry is `nowhere`.
+        A link has the index of a related token for each token, or `nowhere` if it found none.
         """
         return np.select([link != self.nowhere for link in links], links, self.nowhere)
 

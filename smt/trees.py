@@ -4,8 +4,8 @@
 parser or in CoNLL-U, or from the Penn Treebank's brackets: ``(S (NP (PRP it)) (VP (VBZ is)))``.
 
 Dependency heads have two numberings. CoNLL-U counts from 1 in each sentence. Kernels use *running*
-heads, which count from 1 through all sentences, in an array with a first entry for no token. In
-both numberings, the head of a root is 0.
+heads, which count from 1 through all sentences, in an array whose entry 0 is a dummy. In both
+numberings, the head of a root is 0.
 """
 
 from __future__ import annotations
@@ -116,9 +116,9 @@ class Trees(NamedTuple):
         return parents[starts], children, np.append(starts, len(children))
 
     def chunks(self, word_count: int) -> tuple[list[str], Array]:
-        """Return chunk labels such as ``NP-b``, and each word's index among the labels.
+        """Return a list of chunk labels, and the index of each word's label in that list.
 
-        A word's chunk is the lowest phrase above it, which it begins (b) or continues (c).
+        ``NP-b`` begins a noun phrase, and ``NP-c`` continues it. A word's lowest phrase counts.
         """
         phrases = self.parents[:word_count]
         continues = np.append(False, phrases[1:] == phrases[:-1])[:word_count]
@@ -220,7 +220,7 @@ def _is_leaf(items: Array, at: int, end: int) -> bool:
 
 @kernel
 def _build(trees: Sentences, nodes: _Nodes, opened: Array, orphans: Array) -> int:
-    """Fill ``nodes`` from bracketed trees. Return the number of the first malformed tree, or -1."""
+    """Parse bracketed trees into ``nodes``. Return the index of the first malformed tree, or -1."""
     items, count = trees.words, 0
     for tree in range(len(trees.offsets) - 1):
         at, end, depth, waiting = trees.offsets[tree], trees.offsets[tree + 1], 0, 0

@@ -1,7 +1,7 @@
-"""This package is the ``leveret-smt`` command. It imports a subcommand's module only if named.
+"""This package is the ``leveret-smt`` command. It imports only the subcommand that is being run.
 
-Such a module has ``add_NAME(parser)``, which adds the arguments and sets ``run`` to a function of
-them. It imports NumPy and the rest inside that function, so that ``--help`` is quick.
+A subcommand's module has ``add_NAME(parser)``, which adds its arguments and sets ``run`` to the
+function to call. NumPy and the rest are imported inside that function, so that ``--help`` is quick.
 """
 
 from __future__ import annotations

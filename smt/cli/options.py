@@ -70,7 +70,7 @@ def add_report(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_of(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """Return keyword arguments for a model: ``log``, and each option in ``names`` that is set."""
+    """Return a model's keyword arguments: ``log``, and those options in ``names`` that are set."""
     values = {name: vars(arguments).get(name) for name in names}
     return {name: value for name, value in values.items() if value is not None} | {"log": note}
 
@@ -116,7 +116,7 @@ def add_clip_inf(parser: argparse.ArgumentParser) -> None:
 
 
 def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees: bool) -> None:
-    """Add ``--dev``, ``--dev-ref`` and so on, with ``name`` in the place of ``dev``.
+    """Add the options for a held-out set: if ``name`` is "dev", ``--dev``, ``--dev-ref`` and so on.
 
     ``purpose`` is their heading in ``--help``.
     """
@@ -132,7 +132,7 @@ def add_held_out(parser: argparse.ArgumentParser, name: str, purpose: str, trees
 def open_lists(arguments: argparse.Namespace, name: str | None = None) -> Dataset:
     """Open the `Dataset` that the command line names: the lists, references, source and so on.
 
-    With a ``name`` such as ``"dev"``, open that of ``--dev``, ``--dev-ref`` and so on instead.
+    ``name`` selects a held-out set instead: "dev" reads ``--dev``, ``--dev-ref`` and so on.
     """
     from smt.data.dataset import open_dataset
     from smt.nbest import read_nbest
@@ -173,8 +173,8 @@ def refuse_second_stdin(paths: list[str]) -> None:
 def check_paths(arguments: argparse.Namespace) -> None:
     """Check the command line's file arguments before any work is done.
 
-    Refuse standard input given twice, an output that is also an input or cannot be written, and a
-    ``--report`` whose libraries are missing.
+    Standard input may be named only once. An output must be writable, and must not also be an
+    input. ``--report`` needs its libraries to be installed.
     """
     options = vars(arguments)
     values = [

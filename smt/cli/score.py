@@ -61,7 +61,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _read(arguments: argparse.Namespace) -> tuple[list[list[str]], list[list[str]]]:
-    """Return the lines of the systems, with any baseline first, and the sets of references."""
+    """Return the lines of each system's output (any baseline first), and of each reference file."""
     from smt.nbest.formats import looks_like_lists
     from smt.text.punctuation import looks_untokenized
     from smt.text.sentences import read_text

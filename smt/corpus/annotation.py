@@ -34,7 +34,7 @@ _TEXT = re.compile(r"# *text *=")
 def differs(old: Corpus, new: Corpus, name: str, view: Callable[[str], str] = str) -> Array:
     """Return a mask of the tokens whose value in the column ``name`` changed from old to new.
 
-    Values are compared after ``view`` is applied. The mask is false where ``old`` had no value.
+    Two values are equal if the function ``view`` maps them alike. A ``_`` in ``old`` never counts.
     """
     (old_names, old_ids), (new_names, new_ids) = old.coded(name), new.coded(name)
     numbers = Vocabulary(lambda value: view(composed(value))).add([*old_names, *new_names])

@@ -70,7 +70,7 @@ class Corpus:
     def joined(cls, parts: Sequence[Corpus]) -> Corpus:
         """Concatenate corpora.
 
-        Line numbers are kept if all the parts have them, and so are comments and other such lines.
+        Line numbers are kept only if every part has them. The same goes for comment lines.
         """
         names = dict.fromkeys(name for part in parts for name in part.columns)
         numbers = [part.line_numbers for part in parts if part.line_numbers is not None]

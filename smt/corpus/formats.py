@@ -123,7 +123,7 @@ def _is_header(cells: list[str]) -> bool:
 def _is_title(lines: list[str], tags: list[str]) -> bool:
     """Return whether the first line looks like a title or a header rather than a token.
 
-    It does if it alone has no tab, or if its tag is ordinary words, unlike the other ``tags``.
+    A title is the only line without a tab, or has ordinary words where the other lines have tags.
     """
     if len(lines) > 1 and "\t" not in lines[0] and all("\t" in line for line in lines[1:]):
         return True
@@ -266,7 +266,7 @@ def parse_json(lines: Iterable[str], source: FilePath) -> Corpus:
 def _reading(token: Any) -> tuple[str, ...]:
     """Return a JSON token's form, lemma and tag.
 
-    The last two are from the first analysis that is marked ``"disamb"``, or from the only one.
+    If the token has several analyses, the first one marked ``"disamb"`` is used.
     """
     try:
         readings = token["lexes"]

@@ -93,12 +93,11 @@ def ablate(
     given: str = "none",
     lang: str | None = None,
 ) -> Comparison:
-    """Train inflectors with the thesis' feature sets and with Leveret's learners, and compare them.
+    """Train and compare inflectors with the features of Szklarska's 2016 thesis, and with ours.
 
     BLEU is measured on the translations, after every word is inflected anew from its lemma. Without
     translations, the test corpus is inflected anew and scored against itself, ignoring letter case.
-    ``given`` names the categories, such as number, that the inflectors may read from the text's
-    tags.
+    ``given`` names the categories, such as number, that the inflectors may read from the tags.
     """
     if translations:
         translations = translations.tokenized()

@@ -59,10 +59,10 @@ class Precedents(NamedTuple):
         return cls(keys, spellings)
 
     def most_similar(self, lemma: str, word_class: str) -> str | None:
-        """Return a known lemma that shares the longest ending with ``lemma``, to inflect it alike.
+        """Return the known lemma that shares the longest ending with ``lemma``, as a model for it.
 
-        Only lemmas of the same class and capitalisation count. A tie goes to the middle one in
-        sorted order. Return None if no lemma shares `_SHORTEST_ENDING` letters.
+        Only lemmas of the same class and capitalisation count. Of several that tie, the middle one
+        in sorted order wins. Return None if the shared ending is shorter than `_SHORTEST_ENDING`.
         """
         key, place = _key(lemma, word_class), functools.partial(bisect.bisect_left, self.lemmas)
         neighbours = self.lemmas[max(place(key) - 1, 0) : place(key) + 1]
@@ -93,10 +93,10 @@ class GuessingParadigms(Paradigms):
         self.precedents = Precedents()
 
     def follow(self, precedents: Precedents) -> None:
-        """Use ``precedents`` to guess the forms of unknown words from now on.
+        """Use ``precedents``, words from the training corpus, to guess unknown words from now on.
 
-        Words stored with only one form and tag may be unknown ones, so they are forgotten. When
-        next met, they are looked up again and get new ids.
+        Words that are already stored with only one form and tag are forgotten, since guessing may
+        give them more. They get new ids when they are next met.
         """
         self.precedents, cells = precedents, np.diff(self.cell_offsets[self.form_offsets]).tolist()
         self._word_ids = {word: at for word, at in self._word_ids.items() if cells[at] > 1}
@@ -105,7 +105,7 @@ class GuessingParadigms(Paradigms):
         return self.dictionary.paradigm(lemma) or self.dictionary.paradigm(lemma.lower())
 
     def doubts(self, words: Array, forms: Array) -> dict[int, str]:
-        """Return a reason for each token whose form is a guess that is likely to be wrong."""
+        """Return a warning, by token index, for each guessed form that is likely to be wrong."""
         is_guess = self.form_facts["qualifiers"][forms] == self.symbols.add([_GUESSED])
         tokens, doubt = np.flatnonzero(is_guess), functools.cache(self._doubt)
         described = (

@@ -1,7 +1,7 @@
 """This module has `Inflector`, which chooses forms from lemmas, classes and given categories.
 
-The module also migrates inflectors that earlier versions stored, and sets up the default learner,
-the ensemble. That learner is shown some gold categories in training, so that it learns to use them.
+The module also sets up the default learner, an ensemble of a CRF and recurrent networks, and
+converts the models that earlier versions saved.
 """
 
 from __future__ import annotations
@@ -170,9 +170,9 @@ def ensemble_trainer(
     epochs: int,
     seed: int,
 ) -> EnsembleTrainer:
-    """Return the ensemble's trainer, sized to keep the model under 40 MB.
+    """Return the trainer of the default learner, a CRF with recurrent networks.
 
-    The CRF's weight table is half the usual size, and the networks' embedding tables are small.
+    The CRF's weight table and the networks' embeddings are kept small, for a model under 40 MB.
     """
     trainer = _HalfTimeTrainer(templates, crf, rules, table_bits(tokens, 23), seed)
     width, seeds = labels_of(rules).width, range(_NETWORKS * seed, _NETWORKS * (seed + 1))
@@ -183,7 +183,7 @@ def ensemble_trainer(
 def random_constraints(
     paradigms: Paradigms, gold: Lemmatized, random: np.random.Generator
 ) -> Array:
-    """Return a constraint for each token that reveals a random subset of its gold categories.
+    """Choose a random subset of each token's gold categories to reveal in training, as a bit set.
 
     This imitates users, who give some categories, such as a noun's number, and omit the rest.
     """
@@ -256,7 +256,7 @@ class Inflector(Model):
     def fit(self, corpus: CorpusInput, dev: CorpusInput | None = None) -> Inflector:
         """Learn from the forms, lemmas and tags of ``corpus``, which may be a path.
 
-        ``dev`` chooses the epoch; without it, some sentences are set aside.
+        The epoch that does best on ``dev`` is kept. Without it, some sentences are set aside.
         """
         check_epochs(self.epochs, self.seed)
         corpus = read_corpus(corpus)
@@ -291,10 +291,10 @@ class Inflector(Model):
     def predict(
         self, sentences: Iterable[Sequence[Word]], given: str = "all", report: Report = warn
     ) -> list[list[str]]:
-        """Return the forms for ``sentences`` of (lemma, tag) or (lemma, tag, FEATS).
+        """Return the inflected words of ``sentences``, each a list of (lemma, tag) pairs.
 
-        A tag is a word class with any of its categories, such as ``subst:pl``. ``given`` and
-        ``report`` are as in `annotate`.
+        A tag is a word class with any of its categories, such as ``subst:pl``. CoNLL-U's FEATS may
+        follow as a third item. ``given`` and ``report`` are as in `annotate`.
         """
         return self.annotate(corpus_of_words(sentences), given, report).sentences()
 
@@ -435,7 +435,7 @@ def _examples(
 ) -> Iterator[tuple[Choices, Array]]:
     """Yield the `Choices` of each chunk of sentences, with a mask of its correct candidates.
 
-    With ``random``, some tokens are given their gold categories, by `random_constraints`.
+    If ``random`` is passed, some tokens reveal some of their gold categories, such as number.
     """
     for part in map(gold.take, chunks_of(gold.offsets, order)):
         constraints = (

@@ -1,8 +1,8 @@
-"""This module reads what the input asks of each word, and keeps the candidates that comply.
+"""This module reads the categories, such as case, that the input asks each word to have.
 
-A *request* is a word's class, with the categories in its XPOS and FEATS. The given categories
-become the token's *constraint*: an int64 with a bit for each value that the token may have, in each
-category that is given. A category without bits is left to the model.
+A *request* is a word's class, with the categories in its XPOS and FEATS. These categories become
+the token's *constraint*: an int64 with a bit set for each allowed value, such as ``sg`` or ``gen``.
+Forms that break the constraint are dropped. A category with no bit set is left to the model.
 """
 
 from __future__ import annotations
@@ -32,9 +32,9 @@ _PARTS = {"onset": slice(2), **{f"suffix{size}": slice(-size, None) for size in 
 
 
 class Categories:
-    """A `Categories` encodes a language's grammatical categories as bit sets.
+    """A `Categories` encodes grammatical values, such as ``sg`` and ``gen``, as bits of an int.
 
-    When a word cannot have all the categories that it is given, those listed first in `values` win.
+    If a word cannot have all the categories asked of it, those earlier in ``self.values`` win.
     """
 
     def __init__(self, language: Language) -> None:
@@ -57,11 +57,11 @@ class Categories:
         return self.bits([*fields, parse_tag(tag).person, *self.rules.implied(tag)])
 
     def narrowed(self, constraints: Array, offsets: Array, bits: Array) -> tuple[Array, Array]:
-        """Filter each token's candidate tags by its constraint, one category at a time.
+        """Keep each token's candidate tags that have the values, such as ``sg``, asked of it.
 
-        ``bits`` has the tags' bit sets, and ``offsets`` divides them among the tokens. A category
-        that would leave a token no tag is skipped. Return a mask of the tags to keep, and each
-        constraint's bits in the skipped categories.
+        ``constraints`` has the values asked of each token, and ``bits`` those of each tag, as bit
+        sets. ``offsets`` divides the tags among the tokens. A category is ignored if it would leave
+        a token no tag. Return a mask of the tags to keep, and the ignored bits of each constraint.
         """
         is_kept, unmet = np.ones(len(bits), bool), np.zeros_like(constraints)
         owners, used = owners_of(offsets), np.bitwise_or.reduce(constraints)
@@ -77,10 +77,10 @@ class Categories:
         return np.fromiter(map(self.of_tag, tags), np.int64)
 
     def share(self, tokens: Tokens, constraints: Array, asked: Array) -> None:
-        """Copy given categories between words that agree, updating ``constraints`` in place.
+        """Copy requested categories between words that agree, updating ``constraints`` in place.
 
         For example, an adjective with no given number takes its noun's. ``asked`` has the original
-        constraints, including values that no candidate has, such as the person of a past verb.
+        requests, even for values that no form can have, such as a past verb's person.
         """
 
         def may_be(value: str) -> Array:
@@ -96,7 +96,7 @@ class Categories:
                     constraints[takers[is_open]] |= constraints[givers[is_open]] & mask
 
     def unmet(self, constraints: Array, bits: Array) -> Array:
-        """Return the part of each constraint that a tag with these ``bits`` does not meet."""
+        """Return, for each token, the requested values that its tag lacks. All are bit sets."""
         return self.narrowed(constraints, np.arange(len(bits) + 1), bits)[1]
 
 
@@ -106,11 +106,11 @@ def categories_of(language: Language) -> Categories:
 
 
 class ConstrainedChoices(Choices):
-    """A `ConstrainedChoices` keeps only the candidates that meet the tokens' constraints.
+    """A `ConstrainedChoices` keeps only the forms and tags that have the requested categories.
 
-    Features see the constraints as facts, such as ``given_case``. A word stays in the lattice even
-    with one candidate left, so that its neighbours agree with it. With ``shares``, words that
-    surely agree also take each other's constraints.
+    ``constraints`` has each token's requested values as a bit set, which features read as facts
+    such as ``given_case``. A word stays in the lattice even with one candidate left, so that its
+    neighbours agree with it. If ``shares`` is set, requests are copied between words that agree.
     """
 
     def __init__(
@@ -137,9 +137,9 @@ class ConstrainedChoices(Choices):
             self.tokens.add_fact(f"given_{name}", constraints & categories.masks[name])
 
     def _keep(self, constraints: Array) -> Array:
-        """Drop the candidates whose tags break their token's constraint.
+        """Drop the candidates whose tags lack the requested values, such as ``sg``.
 
-        Return, for each of `positions`, the bits of its constraint that no candidate could meet.
+        Return, for each token in `positions`, the requested bits that no candidate could meet.
         """
         categories, cells = categories_of(self.paradigms.language), self.candidate_offsets
         bits, spans = categories.of_tags(self.paradigms.tags)[self.tags], cells[self.option_offsets]
@@ -165,8 +165,8 @@ _NAMES = {name.title(): name for name in ("VerbForm", "PrepCase", "SubGender")}
 class GivenCategories:
     """A `GivenCategories` says which categories to read from the input, for each word class.
 
-    The ``text`` is ``all``, ``none``, or a list such as ``case,verb:number+person``. The name
-    before a colon is a word class, or a field of `WordClasses` that stands for several classes.
+    The ``text`` is ``all``, ``none``, or a list such as ``case,verb:number+person``, where the
+    colon limits number and person to verbs. Any class or `WordClasses` field can set such a limit.
     """
 
     def __init__(self, text: str, language: Language) -> None:
@@ -203,7 +203,7 @@ class Request(NamedTuple):
 
 
 class TokenRequests(NamedTuple):
-    """A `TokenRequests` holds each token's word id, constraint, clitic and errors in the input."""
+    """A `TokenRequests` holds what the input asks of each token, and any errors in the requests."""
 
     words: Array
     constraints: Array
@@ -270,11 +270,11 @@ class RequestReader:
     def _hints(
         self, name: str, feats: dict[str, str], in_tag: list[tuple[str, str]]
     ) -> dict[str, str]:
-        """Return the FEATS that help to choose a word class, as a past tense chooses ``praet``.
+        """Return the FEATS that may decide a word's class, as ``Tense=Past`` selects ``praet``.
 
-        If ``name`` is a UPOS, all FEATS count. If it is already a class of the tagset, tense and
-        mood count only where `GivenCategories` lets them be read. If neither may be read, no FEATS
-        count.
+        If the class ``name`` is a UPOS, return all FEATS. If it is a class of the tagset, leave out
+        tense and mood unless `GivenCategories` allows them, and return nothing if it allows
+        neither.
         """
         masks, mask = self._categories.masks, self._given.mask(name)
         hidden = {category.title() for category in _CLASS_CHANGING if not mask & masks[category]}
@@ -321,8 +321,8 @@ class RequestReader:
     ) -> Array:
         """Remove from ``constraints`` the values that only a clitic can show, and return them.
 
-        An example is the first person in ``czytała+m``. Where the corpus has the clitic as a
-        separate token, the person goes to that token's constraint instead.
+        An example is the first person, which ``m`` shows in ``czytała+m``. If the corpus has the
+        clitic as a separate token, the person is moved to that token's constraint instead.
         """
         categories, rules = self._categories, self._categories.rules
         is_host, sentences = np.isin(classes, rules.hosts), owners_of(corpus.offsets)

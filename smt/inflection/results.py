@@ -86,7 +86,7 @@ Report: TypeAlias = Callable[[InputError], object]
 
 
 def warn(error: InputError) -> None:
-    """Issue the error as a warning. This is the default `Report` in Python."""
+    """Issue the error as a warning. This is the default ``report`` of `Inflector.annotate`."""
     warnings.warn(str(error), stacklevel=3)
 
 
@@ -132,10 +132,10 @@ def spelled_out(
 def _persons_of_subjects(
     paradigms: GuessingParadigms, corpus: Corpus, requests: TokenRequests, bits: Array
 ) -> Array:
-    """Return, for each token, the bits of the person that it takes from its subject pronoun, or 0.
+    """Return, for each verb, the person that it takes from its subject pronoun, as a bit set.
 
-    So ``ja`` turns the next verb, ``czytała``, into ``czytałam``. This happens only if the pronoun
-    or the verb is given some category, and no clitic in their sentence is a separate token.
+    So ``ja`` (I) turns ``czytała`` (read) into ``czytałam``. Other tokens get 0. So does a verb if
+    the input gives no category for it or its pronoun, or if its sentence has a clitic as a token.
     """
     categories, classes = categories_of(paradigms.language), paradigms.language.classes
     rules, person = categories.rules, categories.masks["person"]
@@ -159,10 +159,10 @@ def _persons_of_subjects(
 
 
 def _unmet_message(paradigms: GuessingParadigms, lemma: str, tag: str, unmet: int) -> str:
-    """Return a message about the ``unmet`` categories, or an empty string if none matters.
+    """Explain that a word cannot have the requested values in the bit set ``unmet``.
 
-    For a word that the dictionary does not inflect, only number, case, gender, person and a degree
-    above the positive matter. If such a word has no letters, as with ``42``, none matters.
+    For a word that the dictionary does not inflect, the message may be empty. Such a word is
+    reported only if it has letters, and only for number, case, gender, person, ``com`` or ``sup``.
     """
     categories = categories_of(paradigms.language)
     if class_of(tag) == tag:

@@ -40,9 +40,9 @@ def tagged_text(path: FilePath, tagger: Tagger) -> Corpus:
 
 
 def split_clitics(corpus: Corpus, language: Language) -> tuple[Corpus, Array]:
-    """Split each word whose tags are joined by ``+`` into a stem and clitics: ``miał`` and ``em``.
+    """Split clitics off as separate tokens, so that ``miałem`` becomes ``miał`` and ``em``.
 
-    Return the new corpus, and the offsets of each original word's tokens in it.
+    Split only words with ``+`` in their tag. Return the corpus, and each old word's token offsets.
     """
     dictionary = language.dictionary(detect_tagset(set(corpus["xpos"])))
 

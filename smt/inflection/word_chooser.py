@@ -65,9 +65,9 @@ class Groups(NamedTuple):
 
 
 def attribute_sets(choices: Choices, options: Array) -> tuple[list[list[str]], Array]:
-    """Find the attributes, such as ``sg`` and ``gen``, of all the tags of each form in ``options``.
+    """Collect the attributes, such as ``sg`` and ``gen``, that each form has in any of its tags.
 
-    Return the distinct sets of attributes, and the index of each option's set among them.
+    Return the distinct sets of attributes, and an index into them for each form in ``options``.
     """
     names, places = choices.paradigms.rules.attributes, choices.labels.attributes.astype(np.int64)
     bits = np.bitwise_or.reduce((places < len(names)) << places, axis=1)[choices.tags]
@@ -192,7 +192,7 @@ def ldf_groups(
         return read_tokens(term, choices.option_tokens[groups.options])
 
     def spell(names: Sequence[str], read: Callable[[Term], Array]) -> list[str]:
-        """Return the features of the templates ``names`` as VW text, a string per token or form."""
+        """Return a string of VW features for each token or form. ``names`` lists the templates."""
         columns = []
         for number, terms in enumerate(template_set(*names).terms_of):
             symbols = list(map(read, terms))

@@ -1,9 +1,9 @@
 """This module turns tokens into a lattice of candidate forms, with their features.
 
-`labels_of` describes tags to the learners: attributes share weights between tags, and edge features
-test agreement. `Choices` finds the words that have a choice, and their candidates. The module ends
-with `FROM_LEMMAS`, the feature templates for choosing forms from lemmas. `smt.templates` explains
-their notation, and `Language.link_tokens` makes the links that they follow.
+`Choices` finds the words that have several possible forms or tags, and lists their candidates.
+`labels_of` gives the learners the features of tags, and of pairs of tags. `FROM_LEMMAS` has the
+feature templates for choosing forms from lemmas. `smt.templates` explains their notation, and
+`Language.link_tokens` makes the links that they follow, such as from a word to its verb.
 """
 
 from __future__ import annotations
@@ -33,8 +33,8 @@ COMPARISONS = ("agreement", "agreement", "case agreement", "cases", "cases", "nu
 def labels_of(rules: FormRules, tags: tuple[str, ...] = ()) -> Labels:
     """Describe ``tags`` to the sequence learner, as `Labels`.
 
-    Each tag has attributes, such as ``sg`` and ``gen``, and each pair of tags has edge features
-    that test agreement. Adding tags does not change the features of the others.
+    Tags share weights through their attributes, such as ``sg`` and ``gen``. Each pair of tags has
+    edge features that test agreement. A tag's features do not depend on the rest of ``tags``.
     """
     attributes = [list(map(rules.attributes.index, rules.attributes_of(tag))) for tag in tags]
     keys = [_edge_class(rules, tag) for tag in tags]
@@ -145,8 +145,8 @@ class Choices:
 
     The *positions* are the tokens with several possible forms or tags. The other tokens are left
     out of the lattice. An *option* is one form at one position, and a *candidate* is an option with
-    one of its tags. Features see only what lemmas and classes tell, and the tokens' ``facts``,
-    which are ids in `Paradigms.symbols`.
+    one of its tags. ``words`` has the `Paradigms` id of each token's lemma and class. ``facts`` has
+    any other token properties for features to read, as ids in `Paradigms.symbols`.
     """
 
     def __init__(
@@ -170,7 +170,7 @@ class Choices:
     def groups(self, templates: ChoiceTemplates) -> list[tuple[Array, Sequence[str]]]:
         """Return a pair for each group of word classes, such as the nouns or the verbs.
 
-        The pair is a mask of the `positions` in that group, and the group's context templates.
+        The pair is a mask of the group's tokens among `positions`, and its feature templates.
         """
         group = self.tokens.facts["group"][self.positions]
         names = hash_names(templates.contexts)
@@ -220,9 +220,9 @@ class Choices:
         return np.repeat(by_option, np.diff(self.candidate_offsets), axis=0)
 
     def spelled(self, forms: Array) -> Array:
-        """Return a mask of the options whose form equals their token's entry in ``forms``.
+        """Return a mask of the options (possible forms) that match the given ``forms``.
 
-        ``forms`` has an id in `Paradigms.symbols` for each token.
+        ``forms`` has one form for each token, as an id in `Paradigms.symbols`.
         """
         return self.option_facts["form"] == forms[self.option_tokens]
 
@@ -243,18 +243,18 @@ class Choices:
         return self.correct_candidates(self.spelled(gold.forms), gold.tags[self.option_tokens])
 
     def any_option(self, by_option: Array) -> Array:
-        """Return, for each position, whether ``by_option`` is true for any of its options."""
+        """Reduce a mask of possible forms to a mask of `positions`: true if any form is marked."""
         return np.logical_or.reduceat(by_option, self.option_offsets[:-1])
 
     def totals(self, by_candidate: Array) -> Array:
-        """Sum the candidates' values for each option, that is, over all the tags of each form."""
+        """Sum values for candidates (a form with a tag) into one total for each possible form."""
         return np.add.reduceat(by_candidate, self.candidate_offsets[:-1])
 
     def likeliest(self, by_candidate: Array) -> tuple[Array, Array, Array]:
-        """Choose a form and a tag at each position, from the candidates' probabilities.
+        """Choose a form and a tag for each ambiguous token, from the probabilities of such pairs.
 
-        Return three arrays: each option's probability summed over its tags, the index of each
-        position's likeliest option, and the id of that option's likeliest tag.
+        Return three arrays: each possible form's probability summed over its tags, the index of
+        each token's likeliest form in that first array, and the id of that form's likeliest tag.
         """
         totals = self.totals(by_candidate)
         options = best_of_groups(totals, self.option_offsets)
@@ -338,5 +338,5 @@ EMBEDDED = listed(
 
 
 def thesis_templates(*added: str) -> ChoiceTemplates:
-    """Return Szklarska's (2016) features: the lemma and the class as context, and the form."""
+    """Return the features of Szklarska's 2016 thesis: lemma, class and form, plus any ``added``."""
     return ChoiceTemplates(dict.fromkeys(GROUPS, ("lemma", "class", *added)), forms=["form"])

@@ -38,15 +38,15 @@ class SequenceOptions(NamedTuple):
 
 
 def table_bits(tokens: int, most: int) -> int:
-    """Return log2 of the size of a weight table for ``tokens`` training tokens, up to ``most``.
+    """Return how many hash bits the weight table needs for this number of training ``tokens``.
 
-    The table has extra room, since each lemma has many candidates.
+    ``most`` is the upper limit. The table gets extra room, since each lemma has many forms.
     """
     return bits_for(tokens, most, spare=8)
 
 
 class SentenceChooser:
-    """A `SentenceChooser` rates candidates with a sequence model.
+    """A `SentenceChooser` scores each word's candidates (a form with a tag) with a sequence model.
 
     A CRF gives each candidate its probability. A perceptron gives 1 on its best path, and 0
     elsewhere.
@@ -70,7 +70,7 @@ class SentenceChooser:
 
 
 class SentenceTrainer:
-    """A `SentenceTrainer` trains a `SentenceChooser`'s CRF or perceptron, a `Choices` at a time."""
+    """A `SentenceTrainer` trains a `SentenceChooser`'s CRF or perceptron on chunks of sentences."""
 
     def __init__(
         self,
@@ -84,9 +84,9 @@ class SentenceTrainer:
         self._learner = SequenceLearner(labels_of(rules), learner, bits, beam, updates, seed)
 
     def learn(self, choices: Choices, correct: Array) -> None:
-        """Learn from the tokens that have a candidate marked in ``correct``.
+        """Learn from a chunk of sentences. ``correct`` is a mask of the correct candidates.
 
-        At any other token, the learner would only reinforce its own guess.
+        Tokens with no correct candidate are skipped, or the learner would reinforce its own guess.
         """
         lattice = choices.lattice(self.templates)
         kept = np.flatnonzero(np.logical_or.reduceat(correct, lattice.candidate_offsets[:-1]))
@@ -184,9 +184,9 @@ class EnsembleTrainer:
     def switch_task(
         self, templates: ChoiceTemplates, embedded: Sequence[str], tokens: int, epochs: int
     ) -> None:
-        """Continue training with new feature ``templates``, and new ``embedded`` templates.
+        """Continue training with new features. ``embedded`` is the networks' new input templates.
 
-        The networks plan their learning rates anew, for ``epochs`` passes over ``tokens`` tokens.
+        ``tokens`` (the data's size) and ``epochs`` set the networks' new learning rate schedules.
         """
         self._crf.switch_task(templates)
         for network in self._networks:

@@ -1,7 +1,7 @@
-"""This module holds the dictionary's paradigms as arrays, filled once for each distinct word.
+"""This module holds the dictionary's paradigms (tables of inflected forms) as arrays.
 
-A *word* is a lemma in a class. Its *forms* are the distinct spellings of its paradigm, and its
-*cells* pair each form with each tag that the form can have.
+A *word* is a lemma in a word class, such as a noun. Its *forms* are the distinct spellings in its
+paradigm. A *cell* is one form with one of the tags that the form can have.
 """
 
 from __future__ import annotations
@@ -47,9 +47,9 @@ def tagger_language(lang: str | None, tagger: object) -> Language:
 class Paradigms:
     """A `Paradigms` is a table of each word's forms and tags, which grows as words are met.
 
-    A word is a lemma in a word class. The class may fix categories, as ``adj:pos`` does. With
-    ``whole_words``, forms include their clitics, as in running text. A word that the dictionary
-    lacks has one form, its lemma, with its class as the tag.
+    A word is a lemma in a word class, such as ``adj``, or in a narrower class, such as ``adj:pos``.
+    With ``whole_words``, forms include their clitics, as in running text. A word that the
+    dictionary lacks has one form, its lemma, with its class as the tag.
 
     Strings such as lemmas and forms are stored as *symbols*, which are ids in `symbols`. Features
     use the strings' hashes, so a model does not depend on the ids.
@@ -157,7 +157,7 @@ class Paradigms:
     def _describe(
         self, lemma: str, word_class: str, class_forms: list[Form], paradigm: list[Form]
     ) -> tuple[str, ...]:
-        """Return a word's `WORD_FACTS`, from the lemma and the dictionary alone."""
+        """Return the properties of a word that features may read, in the order of `WORD_FACTS`."""
         folded, word_class = lowered(lemma), word_class.partition(":")[0]
         known = self.rules.describe(folded, word_class, class_forms, paradigm)
         shape = "upper" if lemma.isupper() else "title" if lemma[:1].isupper() else "lower"
@@ -195,7 +195,7 @@ def _merge(forms: list[Form]) -> list[tuple[str, str, str, str, tuple[str, ...]]
     """Merge the forms that are spelled alike, ignoring letter case.
 
     Each result has the lower-case form, its spelling, its last two letters, its qualifiers and its
-    tags. Qualifiers, such as "archaic", stay only if every merged form has some.
+    tags. Qualifiers, such as "archaic", are dropped if any of the merged forms has none.
     """
     merged: dict[str, tuple[str, str, str, str, tuple[str, ...]]] = {}
     for text, tags, qualifiers, _ in forms:

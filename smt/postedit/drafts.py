@@ -100,11 +100,11 @@ def source_facts(
 def borrow_source(
     paradigms: Paradigms, references: Lemmatized, entries: Lemmatized, lines: Array
 ) -> tuple[Lemmatized, Array]:
-    """Give the references' words the `source_facts` of the n-best ``entries``.
+    """Give each reference word the `source_facts` of a word with its lemma in the n-best lists.
 
-    References have no alignments. So each reference word takes the source facts of a word with the
-    same lemma in that sentence's n-best entries. ``lines`` says which reference each entry belongs
-    to. Return the new references, and the indices of those in which 3/4 of the words found a match.
+    References have no alignments of their own. ``entries`` are the hypotheses, and ``lines`` has
+    the index of each one's reference. Return the new references, and the indices of the references
+    in which at least 3/4 of the words found a match.
     """
     lemmas = paradigms.word_facts["lemma"]
     linked = np.flatnonzero(entries.facts["source_word"] != NOTHING)
@@ -121,7 +121,7 @@ def borrow_source(
 
 
 def find_in_lines(wanted: tuple[Array, Array], present: tuple[Array, Array]) -> Array:
-    """Find each ``wanted`` word among the ``present`` words of the same line.
+    """Look up each word of ``wanted`` among the words of ``present`` that are on the same line.
 
     Each argument is a pair of arrays: line numbers and word ids. Return the index of each word's
     first match in ``present``, or -1 if it has none.
@@ -136,10 +136,10 @@ def find_in_lines(wanted: tuple[Array, Array], present: tuple[Array, Array]) -> 
 
 
 def _linked(offsets: Array, words: Array, sketches: Array) -> Tokens:
-    """Return the source as `Tokens`, with links from each word to its likely subject and the like.
+    """Return the source as `Tokens`, linking each word to its likely subject, auxiliary and so on.
 
-    ``words`` has each token's hash, and ``sketches`` has the hash of its `_sketch`. Both end with
-    an entry for `Tokens.nowhere`.
+    ``words`` has each token's hash, and ``sketches`` has the hash of its ending (see `_sketch`).
+    Both arrays end with an entry for the dummy token, `Tokens.nowhere`.
     """
     source = Tokens(offsets, outside=words[-1])
     source.add_fact("word", words)
@@ -227,11 +227,11 @@ class DraftReader:
         )
 
     def read_entries(self, piece: RawChunk, ranks: Sequence[int], kind: str = "raw") -> Drafts:
-        """Return the n-best entries at the given ``ranks`` as drafts, one rank after another.
+        """Tokenize and tag the hypotheses at the given ``ranks`` of the n-best lists in ``piece``.
 
-        A list that is too short for a rank gives its last entry. ``kind`` tells the tokenizer
-        whether the text is raw. If the tokenizer had to guess that, an entry's tokens would depend
-        on which other entries were read with it.
+        The result is ordered by rank, and then by list. A list that is too short for a rank gives
+        its last entry. ``kind`` says whether the text is raw or tokenized. It is not guessed by
+        default, since a guess would depend on which other entries were read.
         """
         lists = piece.raw.parse(self.tokenizer.spellings)
         chosen = np.minimum(lists.offsets[:-1] + np.c_[list(ranks)], lists.offsets[1:] - 1).ravel()

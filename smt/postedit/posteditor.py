@@ -81,9 +81,9 @@ class PostEditor(Model):
 
     @property
     def judges_input_(self) -> bool:
-        """Return whether the model weighs how poor a line looks before it changes a word there.
+        """Return whether the model is slower to change a word in a line that otherwise looks good.
 
-        A model of version 1 or 2 does not: it treats all text as a poor translation.
+        A model of version 1 or 2 is not: it treats all text as a poor translation.
         """
         self.require_fitted()
         return self._proposer.trust is not None
@@ -102,8 +102,8 @@ class PostEditor(Model):
         """Learn from n-best ``lists`` and their ``references``.
 
         Each input is a path or its lines. With a ``source``, the lists need word alignments.
-        ``mono`` is target-side text, a sentence a line. The ``dev`` inputs calibrate the confidence
-        of changes, and choose the margin. Without them, some lists are set aside.
+        ``mono`` is target-side text, a sentence a line. The ``dev`` inputs are used to choose how
+        sure the model must be to change a word. Without them, some lists are set aside.
         """
         held = open_development(dev, dev_references, dev_source)
         return self.fit_dataset(open_dataset(lists, references, source), held, mono)
@@ -139,8 +139,8 @@ class PostEditor(Model):
     ) -> list[str]:
         """Return a repaired line for each line of text, or for each n-best list's first entry.
 
-        ``translations`` and ``source`` are paths or lines. A ``margin``, from 0 to 1, replaces
-        ``margin_``. The higher the margin is, the fewer words change.
+        ``translations`` and ``source`` are paths or lines. A word changes if the new form is more
+        probable than the old by over ``margin``, which is from 0 to 1 and defaults to ``margin_``.
         """
         return [line for edited in self.edit(translations, source, margin) for line in edited.lines]
 
@@ -248,7 +248,7 @@ class PostEditor(Model):
 
 
 def _checked(dataset: Dataset, uses_source: bool, flag: str = "-s") -> Dataset:
-    """Return the dataset with its source if the features use the source, and otherwise without."""
+    """Check that the dataset has a source and alignments, or drop its source if none is used."""
     if not uses_source:
         return dataset._replace(source=None)
     if dataset.source is None:

@@ -1,8 +1,8 @@
-"""This module proposes changes to the forms in drafts, and applies the accepted changes.
+"""This module proposes new forms for the words of translations, and applies accepted changes.
 
 The post-editor's features are the inflector's features, plus what a translation adds. ``written``
-is the decoder's form, and ``tag`` is the tagger's tag of that form. ``same`` is whether an option
-is the written form. `smt.postedit.drafts` has the facts ``source_...`` and ``sketch_...``.
+is the decoder's form, and ``tag`` is the tagger's tag of that form. ``same`` is whether a possible
+form is the written form. `smt.postedit.drafts` has the facts ``source_...`` and ``sketch_...``.
 
 A `Proposer` finds the words whose form is likely wrong, and gives each change a confidence.
 `changes_of` leaves out the words that may never change, and `repaired_lines` makes the changes.
@@ -123,7 +123,7 @@ class FormCounts:
         return cls(contexts, np.zeros(1 << bits, np.uint8))
 
     def add(self, choices: Choices) -> None:
-        """Count each word's form in each of its contexts, skipping words with no choice."""
+        """Count each word's form in each of its contexts, if the word has several forms or tags."""
         forms = choices.tokens.facts["written"][choices.positions]
         slots = [self._slots(context, forms) for context in self._contexts(choices)]
         distinct, counts = np.unique(np.concatenate(slots), return_counts=True)
@@ -132,8 +132,8 @@ class FormCounts:
     def describe(self, choices: Choices, is_written: Array) -> None:
         """Add the counts to ``choices.option_facts``, on a log2 scale, for use in features.
 
-        For each context, such as ``left``, the fact ``left`` is the count of the option's form in
-        that context, and ``written_left`` is the count of the form that the translation has.
+        Each context gives two facts. For the context ``left``, the fact ``left`` is the count of
+        each possible form, and ``written_left`` is the count of the form that the translation has.
         """
         forms = choices.paradigms.symbols.hashes[choices.option_facts["form"]]
         for name, context in zip(self.contexts, self._contexts(choices)):
@@ -192,9 +192,9 @@ class Proposals(NamedTuple):
 class Proposer(NamedTuple):
     """A `Proposer` finds words whose form is likely wrong, and proposes a new form for each.
 
-    It holds everything that the post-editor learns, except the margin. ``trust`` has the weights of
-    the logistic model that gives each proposal its confidence. A model of version 1 or 2 has no
-    network and no ``trust``, and uses its CRF's probabilities as its confidence.
+    ``chooser`` rates the forms, and ``counts`` says how often target-side text has them. ``trust``
+    has the weights of the logistic model that gives each proposal its confidence. A model of
+    version 1 or 2 has no ``trust``, and uses its CRF's probabilities as its confidence.
     """
 
     chooser: EnsembleChooser | SentenceChooser
@@ -263,9 +263,9 @@ class Proposer(NamedTuple):
 
 
 def judged(proposals: Proposals, trust: Mapping[str, float]) -> Proposals:
-    """Return the proposals with their confidence recomputed by the logistic weights ``trust``.
+    """Recompute the proposals' confidence with the logistic model whose weights are ``trust``.
 
-    Each ``lead`` becomes the probability that the change is right, minus that of its being wrong.
+    The field ``lead`` becomes P(the change is right) - P(the change is wrong).
     """
     confidence = chances(trust, proposals.evidence)
     return proposals._replace(confidence=confidence, lead=2 * confidence - 1)
@@ -332,8 +332,8 @@ def _may_change(
 ) -> bool:
     """Return whether a word may change. Abbreviations and words with digits never do.
 
-    A capitalised word changes only if the dictionary gives ``before`` and ``after`` a shared lemma.
-    That lemma must be a name, unless ``may_be_common`` is set, as at the start of a sentence.
+    A capitalised word may change only if its old and new forms share a dictionary lemma. That lemma
+    must be a proper name, unless ``may_be_common`` is set, as at the start of a sentence.
     """
     if tag.startswith(paradigms.language.classes.abbreviation) or any(map(str.isdigit, before)):
         return False

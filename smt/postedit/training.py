@@ -1,7 +1,7 @@
 """This module trains the post-editor, and tunes it on held-out data.
 
-The CRF and the network learn first from target-side text, and then from translations. The held-out
-data calibrates the confidence of proposed changes, and then chooses the margin.
+The CRF and the network learn first from target-side text, and then from translations. Held-out data
+calibrates the confidence of changes, and chooses the *margin*, the threshold for accepting one.
 """
 
 from __future__ import annotations
@@ -82,7 +82,7 @@ class TaggedLists(NamedTuple):
 
 
 def reference_lines(dataset: Dataset) -> list[list[str]]:
-    """Return, for each set of references, its lines for the n-best lists in ``dataset.chosen``."""
+    """Return the references of the n-best lists that ``dataset`` uses, a list for each file."""
     ids = dataset.nbest.ids[dataset.chosen].tolist()
     return [[text.lines[at] for at in ids] for text in dataset.references]
 
@@ -90,10 +90,10 @@ def reference_lines(dataset: Dataset) -> list[list[str]]:
 def train_proposer(
     reader: DraftReader, dataset: Dataset, mono: list[str], epochs: int, seed: int
 ) -> Proposer:
-    """Train a proposer on target-side text, and then on the n-best lists.
+    """Train a `Proposer` of new word forms on target-side text, and then on the n-best lists.
 
-    The text is ``mono``, or the references if ``mono`` is empty. In that case there are no
-    `FormCounts`, since counts taken from the references would leak the answers.
+    The text is ``mono``. If that is empty, the references are used instead, but their forms are not
+    counted (`FormCounts`), since such counts would leak the answers.
     """
     rules, random = reader.paradigms.rules, np.random.default_rng(seed)
     # Lower entries make other mistakes, and a reranker may choose them. Rank 0 is learned last.
@@ -128,7 +128,7 @@ def _learn_text(
 ) -> None:
     """Train on target-side text in one pass: first to inflect lemmas, then to repair garbled text.
 
-    A chunk is added to ``counts`` only after it is learned, so that the counts leak no answers.
+    A chunk's forms are added to ``counts`` only after training on it, or they would leak answers.
     """
     paradigms, order = reader.paradigms, random.permutation(len(text.offsets) - 1)
     plain, mended = np.split(order, [int(len(order) * _FROM_LEMMAS)])
@@ -153,8 +153,8 @@ def _learn_text(
 def garbling_donors(lemmas: Array, offsets: Array, random: np.random.Generator) -> Array:
     """Choose how to garble correct text, by replacing forms with other forms of the same lemma.
 
-    Return, for each token, the index of the token whose form it takes: usually its own index. Some
-    adjacent pairs are copied together, like a decoder's phrases, and so agree with each other.
+    Return, for each token, the index of the token whose form it takes: usually its own index.
+    Sometimes two adjacent words are copied together, to imitate a decoder's phrases.
     """
     shares = random.choice(_GARBLED, len(offsets) - 1).repeat(np.diff(offsets))
     is_single, is_paired = random.random((2, len(lemmas))) < np.outer((0.6, 0.4), shares)
@@ -203,10 +203,10 @@ def find_in_references(lines: Array, forms: Array, references: Sequence[Lemmatiz
 
 
 def reference_candidates(choices: Choices, references: Sequence[Lemmatized]) -> Array:
-    """Return a mask of the candidates that the references show to be correct.
+    """Return a mask of the candidates (forms with tags) that the references show to be correct.
 
-    If a reference of the sentence has the decoder's form of a word, only that form is correct.
-    Otherwise, any form of the word that such a reference has is correct.
+    If the decoder's form of a word occurs in the sentence's references, only that form is correct.
+    Otherwise, every form of the word that occurs in those references is correct.
     """
     lines = choices.tokens.sentence[choices.option_tokens]
     matches = find_in_references(lines, choices.option_facts["form"], references)
@@ -231,11 +231,11 @@ _RANKS = (0, 1, 2, 4, 8)
 def tune(
     proposer: Proposer, reader: DraftReader, held: Dataset, text: list[str], log: Log
 ) -> tuple[Proposer, float | None]:
-    """Calibrate the proposer's confidence on the ``held`` lists, and choose the margin.
+    """Calibrate the proposer's confidence on the dev lists ``held``, and choose the margin.
 
-    ``text`` is correct, held-out text, which should not be changed. Return the proposer with its
-    ``trust`` weights, and the margin, which is None if no margin raises BLEU while changing few
-    enough words of the references.
+    The margin is how much likelier a new form must be to replace the old. ``text`` is correct,
+    held-out text. Return the calibrated proposer and the margin. The margin is None if every margin
+    either fails to raise BLEU or changes too many words of the references.
     """
     paradigms, examples = reader.paradigms, TaggedLists.read(reader, held, _RANKS)
     correct = reader.read_lines(reference_lines(held)[0])._replace(words=examples.references[0])
@@ -281,7 +281,10 @@ def _decided(proposals: Proposals, examples: TaggedLists) -> tuple[Proposals, Ar
 def _best_margin(
     proposer: Proposer, reader: DraftReader, held: Dataset, allowed: list[float], log: Log
 ) -> float | None:
-    """Return the ``allowed`` margin that most raises the 1-best BLEU, or None if none raises it."""
+    """Return the margin (the threshold for changing a word) that gives ``held`` the best BLEU.
+
+    ``allowed`` lists the margins to try, highest first. Return None if none beats changing nothing.
+    """
     margins, scoring = (1.0, *allowed), held.scoring()
     totals = np.tile(held.gap_statistics(scoring).sum(axis=0), (len(margins), 1))
     counted = np.zeros(len(margins), np.int64)

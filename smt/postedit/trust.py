@@ -2,7 +2,7 @@
 
 The regression's features are called *evidence*, and its weights are called *trust*. A poor
 translation has several doubtful words close together, while good text has at most a lone doubtful
-word. Evidence is gathered in windows of tokens, so that it does not pile up in a long line.
+word. So the features describe a word's neighbours, in windows that do not grow with the line.
 """
 
 from __future__ import annotations
@@ -50,19 +50,19 @@ def gather_evidence(
 ) -> dict[str, Array]:
     """Return the features, by name, from which the confidence of each proposed change is computed.
 
-    ``picked`` has each change's index in ``choices.positions``. For each change, ``rivals`` has the
-    index of the new form's option, and ``tags`` has a row with the symbol ids of the old and new
-    tags. ``opinions`` has each model's probabilities of all options. ``counted`` names the contexts
-    of `FormCounts`.
+    Three arrays have an entry for each change: ``picked`` is the word's index in
+    ``choices.positions``, ``rivals`` is the new form's index in ``choices.forms``, and ``tags`` is
+    the old and new tag, as symbol ids. ``opinions`` has each model's probability of every form.
+    ``counted`` names the contexts, such as ``left``, in which `FormCounts` has counted forms.
     """
     tokens, starts = choices.positions[picked], choices.option_offsets[:-1]
     is_written = choices.option_facts["same"] > 0
     is_known, windows = choices.any_option(is_written), _windows(choices, tokens)
 
     def nearby(by_position: Array, size: int) -> Array:
-        """Sum ``by_position`` over the neighbours within ``size`` tokens of each changed word.
+        """Sum the values ``by_position`` over the words up to ``size`` tokens from each change.
 
-        A neighbour counts only if its form in the translation is among its possible forms.
+        A word is skipped if its form in the translation is not among its possible forms.
         """
         by_token = np.zeros(choices.tokens.nowhere + 1)
         by_token[choices.positions] = by_position * is_known
@@ -127,11 +127,10 @@ def chances(weights: Mapping[str, float], evidence: Evidence) -> Array:
 def learn_trust(evidence: Evidence, is_right: Array) -> dict[str, float]:
     """Fit the logistic model of whether a change is right, and return each feature's weight.
 
-    The first rows of ``evidence`` are proposals for translations, and ``is_right`` has their
-    labels. The rest are proposals for correct text, and count as wrong. Those last rows get a high
-    sample weight in the main fit, so that the model tells the two kinds of text apart. The bias is
-    then refitted with a low weight on those rows, so that a probability threshold of 0.5 suits
-    input like the translations.
+    The first rows of ``evidence`` are changes to translations, and ``is_right`` has their labels.
+    The remaining rows are changes to correct text, so they count as wrong. They get a high sample
+    weight at first, so that the model learns to spare correct text. The bias is then refitted with
+    a low weight on them, so that the probabilities are calibrated for translations.
     """
     judged, needless = len(is_right), len(evidence["prior"]) - len(is_right)
 

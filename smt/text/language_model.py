@@ -34,10 +34,9 @@ class _Ngrams(NamedTuple):
 def _score(
     model: _Ngrams, symbols: Array, offsets: Array, backoffs: Array, logs: Array, orders: Array
 ) -> None:
-    """Fill in each token's log probability and the order of its longest known n-gram.
+    """Write each token's log probability to ``logs``, and its longest n-gram match to ``orders``.
 
-    ``backoffs`` is working space. Its entry ``n`` is the log backoff weight of the n-gram of
-    ``n + 1`` symbols that ends at the previous token.
+    ``backoffs`` is working space, for the backoff weights of n-grams ending at the previous token.
     """
     start_backoff = model.logs[find(model.table, extended_key(_SEED, _START)), 1]
     for sentence in range(len(offsets) - 1):
@@ -128,7 +127,7 @@ class LanguageModel:
     def fit(cls, symbols: Array, offsets: Array, order: int, prunes: bool = False) -> LanguageModel:
         """Estimate a model from sentences of uint32 ``symbols``, which ``offsets`` delimits.
 
-        ``prunes`` leaves out the n-grams of order 3 or more that occur once, as most n-grams do.
+        If ``prunes`` is set, n-grams of order 3 or more are left out if they occur only once.
         """
         levels = _count_ngrams(symbols, offsets, order)
         # The start symbol is never predicted, so the unknown symbol takes its share.

@@ -111,9 +111,9 @@ class Text(NamedTuple):
     name: FilePath
 
     def fitted(self, count: int, expectation: str) -> Text:
-        """Return exactly ``count`` lines. Drop extra blank lines, and refuse any other mismatch.
+        """Return the text with exactly ``count`` lines, dropping blank lines at its end if need be.
 
-        ``expectation`` completes the message "has 5 lines, but ...".
+        Any other mismatch raises an error such as "has 5 lines, but ``expectation``".
         """
         actual = len(self.lines)
         if actual < count or any(line.strip() for line in self.lines[count:]):

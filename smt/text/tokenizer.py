@@ -124,9 +124,9 @@ class Tokenized(NamedTuple):
 # sacremoses is no faster (0.14 s against 0.13 for 2,000 lines of Czech, and 0.3 s to load), gives
 # no spans, and cuts flags and emoji sequences apart.
 class Tokenizer:
-    """A `Tokenizer` splits raw lines, and leaves tokenized lines alone.
+    """A `Tokenizer` splits raw lines into tokens, and leaves tokenized lines alone.
 
-    A *run* is what stands between spaces. Each distinct run is examined only once.
+    A *run* is a string between spaces, such as ``kota.``. Each distinct run is split only once.
 
     >>> tokenizer = Tokenizer(vocabulary := Vocabulary())
     >>> tokenizer.read(["an e-mail , Mr. Hare", "Mam kota."]).sentences.lines(vocabulary)
@@ -146,7 +146,7 @@ class Tokenizer:
         self.start_text()
 
     def start_text(self) -> None:
-        """Start a new text, so that earlier lines no longer sway the guess of raw or tokenized."""
+        """Forget earlier lines, so that they do not affect the guess of whether a line is raw."""
         self._totals = np.zeros(3, np.int64)
 
     def read(self, lines: Sequence[str], kind: str = "auto") -> Tokenized:
@@ -236,13 +236,13 @@ def tokenized(runs: Sentences, vocabulary: Vocabulary) -> Sentences:
 
 
 def _cut(spans: Callable[[str], list[Span]], run: str) -> list[tuple[str, bool]]:
-    """Tokenize ``run``, which has no spaces. Pair each token with whether the next touches it."""
+    """Split a string without spaces into pairs: a token, and whether the next token touches it."""
     pairs = pairwise([*spans(run), (-1, -1)])
     return [(run[start:end], end == following) for (start, end), (following, _) in pairs]
 
 
 def _simplified(run: str) -> str:
-    """Replace the word in a string such as "hares," by a fixed word, keeping the punctuation.
+    """Replace the word before trailing punctuation by a stand-in: "hares," becomes "word,".
 
     Such strings all split alike, so they can share a cache entry. Others are returned unchanged.
     """

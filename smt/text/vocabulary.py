@@ -52,7 +52,7 @@ def unescape(text: str) -> str:
 
 
 def composed(text: str) -> str:
-    """Return the text in Unicode's NFC, the one spelling that canonically equal texts share."""
+    """Return the text in Unicode's NFC, which joins letters and their accents where it can."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -78,7 +78,7 @@ class _Spellings(NamedTuple):
     starts: Array  # int64, each one's place in the pool
 
     def copied(self, count: int, size: int) -> _Spellings:
-        """Copy the first ``count`` spellings, with room for at least one more of ``size`` bytes."""
+        """Copy the first ``count`` strings to a table with room for a new one of ``size`` bytes."""
         used, room = self.starts[count], max(4 * count, _LEAST_ROOM)
         pool = np.zeros(max(4 * used, 16 * room) + size + TEXT_PADDING, np.uint8)
         starts = np.zeros(room + 1, np.int64)
@@ -107,10 +107,10 @@ def _hash_all(text: Array, starts: Array, lengths: Array, hashes: Array) -> None
 def _number_spans(
     known: _Spellings, text: Array, starts: Array, lengths: Array, numbers: Array, first: int
 ) -> int:
-    """Replace each word's hash in ``numbers`` by its index in ``known``, adding new spellings.
+    """Look up the words of ``text`` in the table ``known``, adding those that are new.
 
-    Start at the word ``first``, and stop early if ``known`` is full. Return the index of the first
-    word that is not done.
+    ``numbers`` has each word's hash, which is overwritten by its index in the table. Start at index
+    ``first``, and return the index at which to resume: the work stops early if the table is full.
     """
     table, pool, places = known
     count = key_count(table)
@@ -137,7 +137,7 @@ def _number_spans(
 
 
 class Vocabulary:
-    """A `Vocabulary` gives each distinct word the next id.
+    """A `Vocabulary` numbers distinct words from 0, in the order in which they are added.
 
     Spellings share an id if ``clean`` makes them equal. The default is `canonical`, and
     ``clean=str`` keeps all spellings apart. A vocabulary only grows, and threads may share it:
@@ -278,7 +278,7 @@ def numbered(values: list[str], names: list[str]) -> Array:
 
 
 def coded(column: Column) -> Coded:
-    """Return a list of strings or a `Coded` column as a `Coded` that has no unused names."""
+    """Return the column as a `Coded`: the distinct strings that it uses, and each row's index."""
     if isinstance(column, Coded):
         is_used = np.zeros(len(column.names), bool)
         is_used[column.ids] = True
