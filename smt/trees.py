@@ -118,7 +118,8 @@ class Trees(NamedTuple):
     def chunks(self, word_count: int) -> tuple[list[str], Array]:
         """Return a list of chunk labels, and the index of each word's label in that list.
 
-        ``NP-b`` begins a noun phrase, and ``NP-c`` continues it. A word's lowest phrase counts.
+        A word's chunk is the lowest phrase above it. Its label is ``NP-c``, say, if the previous
+        word is in the same noun phrase, and otherwise ``NP-b``.
         """
         phrases = self.parents[:word_count]
         continues = np.append(False, phrases[1:] == phrases[:-1])[:word_count]
