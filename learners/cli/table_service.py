@@ -53,7 +53,10 @@ def _parse(line: bytes) -> dict[str, Any] | str | InputError:
 
 
 def _error(error: Exception) -> bytes:
-    """Return the reply for an error, reworded for the client: no "row 0", and null for None."""
+    """Return the reply for an error, in the client's terms.
+
+    A request has only one row, so the prefix "row 0" is dropped. JSON's null replaces None.
+    """
     cause = str(getattr(error, "cause", error)).removeprefix("row 0, ")
     return error_line(cause.replace("give None if", "give null if"))
 

@@ -45,8 +45,8 @@ def grammar_for(settings: Settings, is_training: bool, skips_bad_lines: bool = F
 class InMemory(NamedTuple):
     """`InMemory` is a source of examples that are all in one `Batch`.
 
-    The holdout goes by each example's original index, so shuffling does not change it. `numbered`
-    stores that index in the ``line`` field of the example's first label.
+    Examples are held out by their original index, so the same ones are held out after a shuffle.
+    The method `numbered` stores that index in the ``line`` field of each example's first label.
     """
 
     batch: Batch  # Not yet expanded.

@@ -351,10 +351,11 @@ class Runner:
         start: int = 0,
         end: int | None = None,
     ) -> Iterator[ScoredGroups]:
-        """Yield what `run` yields, and pass each bad group's error and line to ``on_bad_line``.
+        """Yield what `run` yields, and act on the groups that it could not run.
 
-        If a line of the data asks for the model to be saved, call ``save`` with that line's tag.
-        Divergence and failed saves always raise.
+        If the task refuses a group, call ``on_bad_line`` with an error that names the line. Skip a
+        malformed line, which the reader reports. For a save line, call ``save`` with its tag.
+        Divergence, a failed save, and a save line without ``save`` raise.
         """
         for scored in self.run(indexed, start, end):
             yield scored

@@ -52,8 +52,8 @@ def train_on_text(
 ) -> None:
     """Make all the passes, and leave the session with the model of the best pass.
 
-    The options name the data, but a ``source`` replaces the data file, and ``opened`` replaces both
-    the training and the validation data.
+    By default, read the files that ``session.options`` names. If ``source`` is given, read it in
+    place of the data file. ``opened``, if given, is the training and validation data, already open.
     """
     options, runner = session.options, session.runner
     if options.dry_run:
@@ -217,7 +217,7 @@ class Session(Callbacks):
         self.runner.bind(IndexedBatch(empty, empty, indexer.lookup), 0, 0)
 
     def _note_run(self) -> None:
-        """Store this run's totals in the model, and whether the negative class was written as 0."""
+        """Record in the model this run's totals, and whether the data's negative label is 0."""
         if not self.options.testonly:
             self.runner.note_labels()
         totals = {name: self.runner.totals[name][IN_USE].item() for name in SUMMED}
