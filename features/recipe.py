@@ -26,10 +26,12 @@ _NO_LIMIT = (1 << 31) - 1
 class Recipe(NamedTuple):
     """A `Recipe` holds a model's feature settings, in which each namespace is a one-byte id.
 
-    The id is usually the name's first letter, as in VW. Most fields match a VW flag: ``ngrams`` is
-    ``--ngram``, ``sorts`` is ``--sort_features``, and ``limits`` is ``--feature_limit``. Only
-    ``whole_names``, ``cross_shared``, ``sort_bits`` and ``dictionary_texts`` have no VW flag; their
-    comments explain them.
+    The id is usually the name's first letter, as in VW. These fields mean what VW's flags of the
+    same or a like name do: ``interactions``, ``ngrams``, ``skips``, ``affixes``, ``spelling``,
+    ``ignore``, ``keep``, ``ignore_linear``, ``hash_all``, ``hash_seed``, ``constant``,
+    ``permutations``, ``duplicate_interactions``, ``redefinitions`` and ``dictionaries``. ``sorts``
+    is ``--sort_features``, and ``limits`` is ``--feature_limit``. VW has nothing like
+    ``whole_names``, ``cross_shared``, ``sort_bits`` and ``dictionary_texts``; see their comments.
 
     >>> Recipe(interactions=("a:",)).expanded_interactions(b"ab")
     ['aa', 'ab']
