@@ -30,6 +30,8 @@ def run_command(command: Callable[[], object]) -> NoReturn:
     """
     # NumPy's BLAS starts a thread per core on import: that costs time, and our matrices are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Numba would spend a tenth of a compilation on colouring errors that it then discards.
+    os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     _prepare_streams()
     for number in (signal.SIGTERM, signal.SIGHUP):

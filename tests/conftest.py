@@ -11,6 +11,7 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 
 # The whole suite runs on bounds-checked kernels, unless the caller asks otherwise.
 os.environ.setdefault("LEVERET_BOUNDSCHECK", "1")
+os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")  # As the commands do.
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.getenv("PYTHONPATH")])])
 # Numba leaves millions of objects, which the usual threshold would have scanned again and again.
 gc.set_threshold(100_000)

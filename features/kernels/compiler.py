@@ -9,7 +9,6 @@ import contextlib
 import ctypes
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -18,12 +17,11 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
-from features.kernels.lowering import I32, LanesType, PlainArray
+from features.kernels.arguments import unpacker
 from features.kernels.machine import target_machine
 from features.kernels.numba_internals import (
     JIT_OPTIONS,
-    array_at,
-    compile_to_bitcode,
+    compile_to_llvm,
     global_compiler_lock,
 )
 
@@ -38,6 +36,10 @@ def _without_collecting() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # These two calls count Numba's objects as old, or the next collection would scan them.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 
@@ -60,14 +62,13 @@ def compile_kernel(
         if helper not in _registered:
             register_jitable(boundscheck=checked, **JIT_OPTIONS)(helper)
             _registered.add(helper)
-    unpack = _unpacker(layout)
+    unpack = unpacker(layout)
 
     def entry(block: Any) -> Any:
         return _widen(function(*unpack(block)))
 
     dispatcher = numba.njit(no_cpython_wrapper=True, **JIT_OPTIONS)(entry)
-    bitcode, name, result = compile_to_bitcode(dispatcher, (types.CPointer(types.int64),))
-    module = llvm.parse_bitcode(bitcode)
+    module, name, result = compile_to_llvm(dispatcher, (types.CPointer(types.int64),))
     _export_only(module, name, symbol)
     _optimise(module, machine := target_machine())
     _require_self_contained(module, function)
@@ -96,49 +97,6 @@ def _require_self_contained(module: llvm.ModuleRef, function: Callable[..., Any]
         is_external = value.is_declaration and not value.name.startswith("llvm.")
         if is_external and not hasattr(process, value.name):
             raise TypeError(f"kernel {function.__name__} needs Numba's {value.name} at run time")
-
-
-def _numba_type(layout: Any) -> types.Type:
-    kind, *details = layout
-    if kind == "array":
-        return PlainArray(numba.from_dtype(details[0]), details[1], "C")
-    if kind == "tuple":
-        return types.BaseTuple.from_types([_numba_type(item) for item in details[1]], details[0])
-    if kind == "lanes":
-        return LanesType(numba.from_dtype(details[0]), details[1])
-    return getattr(types, details[0])
-
-
-def _unpacker(layout: Any) -> Any:
-    """Return a Numba intrinsic that decodes a kernel's arguments, undoing `calling._flatten`."""
-
-    def generate(
-        context: Any, builder: ir.IRBuilder, _signature: Any, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        words = (builder.load(builder.gep(args[0], [I32(index)])) for index in count())
-        return _rebuild(context, builder, layout, words)
-
-    return intrinsic(lambda _typing, block: (_numba_type(layout)(block), generate))
-
-
-def _rebuild(
-    context: Any, builder: ir.IRBuilder, layout: Any, words: Iterator[ir.Value]
-) -> ir.Value:
-    kind = _numba_type(layout)
-    if layout[0] == "scalar" and len(layout) > 2:
-        return context.get_constant(kind, layout[2])
-    if isinstance(kind, types.BaseTuple):
-        items = [_rebuild(context, builder, item, words) for item in layout[2]]
-        return context.make_tuple(builder, kind, items)
-    if isinstance(kind, LanesType):
-        return context.get_constant_null(kind)
-    if isinstance(kind, types.Float):
-        number = builder.bitcast(next(words), ir.DoubleType())
-        return context.cast(builder, number, types.float64, kind)
-    if not isinstance(kind, types.Array):
-        return context.cast(builder, next(words), types.int64, kind)
-    address, *shape = (next(words) for _ in range(1 + kind.ndim))
-    return array_at(context, builder, kind, address, shape)
 
 
 @intrinsic

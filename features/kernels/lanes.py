@@ -190,3 +190,8 @@ def trailing_zeros(bits: np.uint64) -> int:
 def count_ones(bits: np.uint64) -> int:
     """Return the number of set bits."""
     return _only_in_kernels()
+
+
+def as_tuple(fields: Any) -> Any:
+    """Return a named tuple that came from Python as a plain value, to slice or unpack it."""
+    return _only_in_kernels()

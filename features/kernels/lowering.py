@@ -19,6 +19,7 @@ from numba.extending import lower_builtin, models, register_model, typeof_impl
 from features.kernels import lanes
 from features.kernels.machine import processor
 from features.kernels.numba_internals import (
+    array_part,
     declare_types,
     do_boundscheck,
     get_or_insert_function,
@@ -28,30 +29,10 @@ from features.kernels.numba_internals import (
 I32 = ir.IntType(32)
 
 
-class PlainArray(types.Array):
-    """A `PlainArray` has no indices that count from the end, which saves a test on each access."""
-
-    def __init__(self, dtype: types.Type, ndim: int, layout: str) -> None:
-        super().__init__(dtype, ndim, layout, name=f"plain({dtype}, {ndim}d, {layout})")
-
-    def copy(
-        self,
-        dtype: types.Type | None = None,
-        ndim: int | None = None,
-        layout: str | None = None,
-        **_: object,
-    ) -> PlainArray:
-        ndim = self.ndim if ndim is None else ndim
-        return PlainArray(dtype or self.dtype, ndim, layout or self.layout)
-
-
 class LanesType(types.Type):
     def __init__(self, dtype: types.Type, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(name=f"lanes({dtype}, {width})")
-
-
-register_model(PlainArray)(models.ArrayModel)
 
 
 @register_model(LanesType)
@@ -65,25 +46,6 @@ typeof_impl.register(lanes.Lanes)(
     lambda zeros, _: LanesType(numba.from_dtype(zeros.dtype), zeros.width)
 )
 lower_constant(LanesType)(lambda context, _builder, kind, _value: context.get_constant_null(kind))
-
-
-def _index_unsigned(operation: Callable[..., object]) -> Callable[..., Value]:
-    def generate(context: Any, builder: IRBuilder, signature: Any, args: Sequence[Value]) -> Value:
-        array, index, *value = signature.args
-        ordinary = types.Array(array.dtype, array.ndim, array.layout)
-        access = context.get_function(
-            operation, signature.return_type(ordinary, types.uintp, *value)
-        )
-        position = context.cast(builder, args[1], index, types.intp)
-        return access(builder, (args[0], position, *args[2:]))
-
-    return generate
-
-
-lower_builtin(operator.getitem, PlainArray, types.Integer)(_index_unsigned(operator.getitem))
-lower_builtin(operator.setitem, PlainArray, types.Integer, types.Any)(
-    _index_unsigned(operator.setitem)
-)
 
 
 def define(
@@ -124,8 +86,9 @@ def as_vectors(
     for kind, value in zip(kinds, values, strict=True):
         if not isinstance(kind, LanesType):
             scalar = context.cast(builder, value, kind, vector.dtype)
-            first = builder.insert_element(context.get_constant_null(vector), scalar, I32(0))
-            value = shuffle(builder, first, first, [0] * vector.width)
+            zeros = ir.VectorType(I32, vector.width)(None)
+            first = builder.insert_element(context.get_value_type(vector)(None), scalar, I32(0))
+            value = builder.shuffle_vector(first, first, zeros)
         operands.append(value)
     return operands
 
@@ -283,16 +246,17 @@ def _address(
     If a ``vector`` type is given, the address is a pointer to that type, and any bounds check
     covers the whole vector.
     """
-    array = context.make_array(kinds[0])(context, builder, args[0])
     start = context.cast(builder, args[1], kinds[1], types.intp)
+    address = builder.gep(array_part(context, builder, kinds[0], args[0], "data"), [start])
     if vector is None:
-        return builder.gep(array.data, [start])
+        return address
     if context.enable_boundscheck:
-        item_size = context.get_abi_sizeof(array.data.type.pointee)
+        item_size = context.get_abi_sizeof(address.type.pointee)
         last = start.type((context.get_abi_sizeof(vector) - 1) // item_size)
+        size = array_part(context, builder, kinds[0], args[0], "nitems")
         for index in (start, builder.add(start, last)):
-            do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
+            do_boundscheck(context, builder, index, size)
+    return builder.bitcast(address, vector.as_pointer())
 
 
 @define(lanes.load, vector_among, (*_PLACE, LanesType))

@@ -20,6 +20,7 @@ from features.kernels import Array, jit
 from features.kernels.lanes import (
     Lanes,
     Vector,
+    as_tuple,
     broadcast,
     lane_bits,
     lane_count,
@@ -140,7 +141,7 @@ def narrowed(learner: Learner, block: int, first_lane: int) -> Learner:
 
     ``first_lane`` is where its entries start in `Learner.norm_sums` and `Learner.importance_sums`.
     """
-    return Learner(block, block + 1, first_lane, *learner[3:])
+    return Learner(block, block + 1, first_lane, *as_tuple(learner)[3:])
 
 
 @jit

@@ -81,13 +81,13 @@ def _list_choices(
     """
     clear(table, len(pair_ids))
     count = 0
-    sources, targets, target_offsets, width = pairs
+    sources, targets, target_offsets = pairs.sources, pairs.targets, pairs.target_offsets
     for group in range(len(target_offsets) - 1):
         source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
         for sentence in range(target_offsets[group], target_offsets[group + 1]):
             target = targets.words[targets.offsets[sentence] : targets.offsets[sentence + 1]]
             for place in range(len(target)):
-                first, last = _window(width, len(source), place, len(target))
+                first, last = _window(pairs.window, len(source), place, len(target))
                 for at in range(first - 1, last):
                     key = ngram_key(source[at] if at >= first else _NO_WORD, target[place])
                     pair_ids[count] = insert(table, key) - 1
@@ -100,8 +100,8 @@ def _list_choices(
 @kernel
 def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
     """Fill ``origins`` with the position of each target word's likeliest source word, or -1."""
-    table, probabilities = lexicon
-    sources, targets, target_offsets, width = pairs
+    table, probabilities = lexicon.table, lexicon.probabilities
+    sources, targets, target_offsets = pairs.sources, pairs.targets, pairs.target_offsets
     for group in range(len(target_offsets) - 1):
         source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
         for sentence in range(target_offsets[group], target_offsets[group + 1]):
@@ -109,7 +109,7 @@ def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
             for token in range(start, end):
                 stem, origins[token] = targets.words[token], -1
                 best = _NO_WORD_PRIOR * probabilities[find(table, ngram_key(_NO_WORD, stem))]
-                first, last = _window(width, len(source), token - start, end - start)
+                first, last = _window(pairs.window, len(source), token - start, end - start)
                 for at in range(first, last):
                     likelihood = np.float64(probabilities[find(table, ngram_key(source[at], stem))])
                     likelihood += _SPELLED_ALIKE * (source[at] == stem)
@@ -120,14 +120,14 @@ def _link(lexicon: _Lexicon, pairs: _Pairs, origins: Array) -> None:
 
 @kernel
 def _sum_logs(lexicon: _Lexicon, pairs: _Pairs, logs: Array) -> None:
-    sources, targets, target_offsets, width = pairs
+    sources, targets, target_offsets = pairs.sources, pairs.targets, pairs.target_offsets
     for group in range(len(target_offsets) - 1):
         source = sources.words[sources.offsets[group] : sources.offsets[group + 1]]
         for sentence in range(target_offsets[group], target_offsets[group + 1]):
             start, end = targets.offsets[sentence], targets.offsets[sentence + 1]
             for token in range(start, end):
                 likelihood = _FLOOR
-                first, last = _window(width, len(source), token - start, end - start)
+                first, last = _window(pairs.window, len(source), token - start, end - start)
                 for word in source[first:last]:
                     pair = find(lexicon.table, ngram_key(word, targets.words[token]))
                     likelihood += lexicon.probabilities[pair]

@@ -99,7 +99,7 @@ def _foresee(state: BackgroundState, start: int, end: int) -> None:
 
 @jit
 def _remember(state: BackgroundState, hope: int) -> None:
-    statistics, background, decay = state
+    statistics, background, decay = state.statistics, state.background, state.decay
     for column in range(NGRAMS):
         background[column] = decay * background[column] + statistics[column, hope]
     for order in range(ORDERS):

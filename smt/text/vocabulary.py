@@ -112,7 +112,7 @@ def _number_spans(
     ``numbers`` has each word's hash, which is overwritten by its index in the table. Start at index
     ``first``, and return the index at which to resume: the work stops early if the table is full.
     """
-    table, pool, places = known
+    table, pool, places = known.table, known.pool, known.starts
     count = key_count(table)
     for span in range(first, len(starts) - SPANS_AT_ONCE):
         key, start, size = np.uint64(numbers[span]), starts[span], lengths[span]

@@ -1,20 +1,31 @@
 """What we assume of Numba's lower layers. A failure here means: adapt numba_internals.py."""
 
-import inspect
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
-from numba.core.codegen import JITCodeLibrary
 from numba.core.cpu import CPUTargetOptions
 from numba.core.registry import cpu_target
 
-from features.kernels import numba_internals
+from features.kernels import kernel, numba_internals
 
 
-@pytest.mark.parametrize("method", ["_optimize_final_module", "_finalize_final_module"])
-def test_the_steps_that_we_skip_are_still_part_of_finalizing(method):
-    assert method in inspect.getsource(JITCodeLibrary.finalize), f"Numba has dropped {method}"
+@pytest.mark.parametrize(
+    "ours", [numba_internals._PartOfKernel, numba_internals._Lowerer, numba_internals._Lowering]
+)
+def test_what_we_override_still_exists(ours):
+    overridden = {name for name in vars(ours) if not name.startswith("__")} - {"linked"}
+    assert not {name for name in overridden if not hasattr(ours.__base__, name)}
+
+
+def test_our_passes_are_among_numbas_and_in_its_order():
+    ordinary = numba.njit(lambda: 0)
+    ordinary()
+    (compiled,) = ordinary.overloads.values()
+    steps = (step.partition("_")[2] for step in compiled.metadata["pipeline_times"]["nopython"])
+    ours = [step.name().replace("kernel_", "native_") for step in numba_internals._PASSES]
+    assert all(name in steps for name in ours)
 
 
 @pytest.mark.parametrize("name", ["_library_class", "set_env"])
@@ -22,20 +33,33 @@ def test_the_code_generator_has_what_we_replace(name):
     assert hasattr(type(cpu_target.target_context.codegen()), name), f"Numba has dropped {name}"
 
 
-@pytest.mark.parametrize("option", numba_internals.JIT_OPTIONS)
+@pytest.mark.parametrize("option", sorted({*numba_internals.JIT_OPTIONS} - {"pipeline_class"}))
 def test_our_options_exist(option):
     assert hasattr(CPUTargetOptions, option), f"Numba has dropped the option {option}"
 
 
-def test_bitcode_comes_without_machine_code_and_numba_is_left_as_it_was():
+def test_llvm_code_comes_without_machine_code_and_numba_is_left_as_it_was():
     dispatcher = numba.njit(no_cpython_wrapper=True, **numba_internals.JIT_OPTIONS)(lambda x: x / 2)
     codegen = dispatcher.targetctx.codegen()
     with numba_internals.global_compiler_lock:
         with numba_internals._leaving_machine_code_to_us(codegen):  # As from a finalizer.
-            bitcode, name, result = numba_internals.compile_to_bitcode(dispatcher, (numba.int64,))
+            module, name, result = numba_internals.compile_to_llvm(dispatcher, (numba.int64,))
         assert not {"_library_class", "set_env"} & vars(codegen).keys()
-    assert bitcode.startswith(b"BC") and name.encode() in bitcode and result == numba.float64
+    assert not module.get_function(name).is_declaration and result == numba.float64
     assert not codegen._engine.get_function_address(name)
+
+
+def _mixed(whole, real, small):
+    total = whole // 3 + (whole % 5 << 2) - (small & whole) + small**2
+    total += real / whole + real**3 + (small < whole) + np.float32(real) * small
+    return total
+
+
+def test_operators_give_what_they_give_in_numba():
+    ours, theirs = kernel(_mixed), numba.njit(_mixed)
+    for whole, real, small in np.random.default_rng(0).integers(-50, 50, (200, 3)).tolist():
+        arguments = whole or 1, real / 7, small
+        assert ours(*arguments) == theirs(*arguments)
 
 
 def test_no_other_file_reaches_below_the_documented_interface():

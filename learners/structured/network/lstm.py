@@ -235,7 +235,7 @@ def _forward(
     trace: Trace,
     gathered: Array,
 ) -> None:
-    states, cells, gates = trace
+    states, cells, gates = trace.states, trace.cells, trace.gates
     keeps_gates = len(gates) == len(inputs)
     for step in range(len(steps) - 1):
         for start in range(steps[step], steps[step + 1], _BLOCK):

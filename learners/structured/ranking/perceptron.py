@@ -203,7 +203,7 @@ def _first_highest(buffers: GroupBuffers, size: int, sign: int) -> int:
 
     That is the argmax of ``scores + sign * gains``. Scores after the first ``size`` must be -inf.
     """
-    scores, gains, _ = buffers
+    scores, gains = buffers.scores, buffers.amounts
     highest = broadcast(-np.inf, SCORES)
     for at in range(0, size, AT_ONCE):
         highest = max(highest, load(scores, at, SCORES) + load(gains, at, SCORES) * sign)
@@ -235,7 +235,7 @@ def _epoch_kernel(metric: Metric) -> Kernel[..., None]:
         buffers: GroupBuffers,
         difference: Array,
     ) -> None:
-        scores, gains, per_part = buffers
+        scores, gains, per_part = buffers.scores, buffers.amounts, buffers.per_part
         for turn in range(len(order)):
             group = order[turn]
             following, offsets = order[min(turn + 1, len(order) - 1)], candidates.group_offsets

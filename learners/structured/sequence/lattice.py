@@ -285,7 +285,7 @@ def score_candidates(space: SearchSpace, start: int, end: int, dropout: float, s
     Scores for pairs of neighbouring labels are not included. A position's only candidate gets 0, as
     its score cannot change the best path. ``dropout`` and ``salt`` are as for `find_rows`.
     """
-    weights, labels, lattice, _, trellis, _ = space
+    weights, labels, lattice, trellis = space.weights, space.labels, space.lattice, space.trellis
     base = lattice.candidate_offsets[start]
     for position in range(start, end):
         if position + 1 < end:
@@ -364,7 +364,7 @@ def search(space: SearchSpace, start: int, end: int) -> None:
 
     The best path ends in the first entry of the last position's beam.
     """
-    _, labels, lattice, beam, trellis, _ = space
+    labels, lattice, beam, trellis = space.labels, space.lattice, space.beam, space.trellis
     offsets, base = lattice.candidate_offsets, lattice.candidate_offsets[start]
     for at in range(end - start):
         position, gold_total, gold_origin = start + at, 0.0, 0

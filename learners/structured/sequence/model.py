@@ -230,7 +230,7 @@ def _share_best_path(space: SearchSpace, length: int) -> None:
 def _update_candidates(
     space: SearchSpace, updater: _Updater, start: int, at: int, salt: int
 ) -> None:
-    weights, labels, lattice, _, trellis, _ = space
+    weights, labels, lattice, trellis = space.weights, space.labels, space.lattice, space.trellis
     by_attribute, tolerance, is_wrong = updater.by_attribute, updater.training.tolerance, False
     for place in range(trellis.counts[at]):
         candidate = trellis.candidates[at, place]
