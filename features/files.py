@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from features import system
 from features.errors import FilePath, InputError
 from features.outputs import is_stream, scratch_file
 
@@ -19,12 +20,16 @@ _CHANGED = "the file changed while it was being read"
 
 
 @contextlib.contextmanager
-def open_input(path: FilePath) -> Iterator[io.BufferedReader]:
-    """Open a file, or standard input for ``-``, as decompressed bytes."""
+def open_input(path: FilePath, opener: Any = None) -> Iterator[io.BufferedReader]:
+    """Open a file, or standard input for ``-``, as decompressed bytes.
+
+    ``opener`` is as for `open`.
+    """
     # Closing a buffer, and not the raw file, would wait for any thread that is blocked reading it.
     with contextlib.ExitStack() as stack:
         try:
-            raw = stack.enter_context(io.FileIO(0 if path == "-" else path, closefd=path != "-"))
+            name = 0 if path == "-" else path
+            raw = stack.enter_context(open(name, "rb", 0, closefd=path != "-", opener=opener))
             file: Any = io.BufferedReader(raw)
             head = file.peek()
         except OSError as error:
@@ -123,7 +128,8 @@ class Source(NamedTuple):
 
     @contextlib.contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
-        with open_input(self.copy or self.name) as file:
+        opener = system.open_temporary if self.copy else None
+        with open_input(self.copy or self.name, opener) as file:
             if self.copy:
                 file.seek(0)  # Some systems share the position among a descriptor's names.
             self._check()
@@ -150,10 +156,17 @@ def rereadable(path: FilePath | Source) -> Iterator[Source]:
         if not is_stream(source.name):
             yield source._replace(stamp=stamp_of(source.name))
             return
-        with scratch_file() as copy:
+        copy, path_of_copy = scratch_file()
+        with copy:
             copy.writelines(blocks_in(file))
             copy.flush()
-            yield Source(source.name, f"/dev/fd/{copy.fileno()}")
+            yield Source(source.name, path_of_copy)
+
+
+def bytes_at(descriptor: int, start: int, size: int) -> bytes:
+    """Return up to ``size`` bytes of a file from byte ``start``, and keep the file's position."""
+    buffer = memoryview(bytearray(max(0, min(size, os.fstat(descriptor).st_size - start))))
+    return bytes(buffer[: system.read_at(descriptor, buffer, start)])
 
 
 class FileBytes:
@@ -172,7 +185,7 @@ class FileBytes:
         return content
 
     def read_into(self, buffer: memoryview, start: int) -> None:
-        while buffer.nbytes and (count := os.preadv(self._descriptor, [buffer], start)):
+        while buffer.nbytes and (count := system.read_at(self._descriptor, buffer, start)):
             buffer, start = buffer[count:], start + count
         if buffer.nbytes or stamp_of(self._descriptor) != self._stamp:
             raise InputError(_CHANGED, self._path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import os
 import re
@@ -10,9 +11,11 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+from features import system
 from features.errors import FilePath, InputError
 
 _MOST_LINKS = 40
+_STANDARD_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}  # These work on Windows too.
 _SPREADSHEET_NAME = re.compile(r"(?i)\.[ct]sv$")
 #: This finds the start of each cell that a spreadsheet would run. A lone sign is not run, and
 #: nor are numbers, even with the classes' numbers or a plain tag beside them.
@@ -32,6 +35,8 @@ class _NamedFile(io.FileIO):
         try:
             return super().write(content)
         except OSError as error:
+            if system.is_broken_pipe(error, self.fileno()):
+                raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE), self.name) from None
             error.filename = self.name
             raise
 
@@ -41,23 +46,25 @@ def writer(descriptor: int, name: FilePath, closes: bool = True) -> io.BufferedW
 
     A raw file may write only some of the bytes that it is given; a buffered one writes them all.
     """
+    if os.isatty(descriptor):  # `open` turns UTF-8 into what a Windows console takes.
+        return open(descriptor, "wb", closefd=closes)
     raw = _NamedFile(descriptor, "w", closefd=closes)
     raw.name = os.fspath(name)
     return io.BufferedWriter(raw)
 
 
-def scratch_file() -> io.BufferedWriter:
-    """Return a nameless file in the temporary folder. Its descriptor can be read too."""
+def scratch_file() -> tuple[io.BufferedWriter, str]:
+    """Return a `system.temporary_file` to write, and its path. Its descriptor can be read too."""
     import tempfile
 
-    with tempfile.TemporaryFile() as file:
-        return writer(os.dup(file.fileno()), f"a temporary file in {tempfile.gettempdir()}")
+    descriptor, path = system.temporary_file()
+    return writer(descriptor, f"a temporary file in {tempfile.gettempdir()}"), path
 
 
 def descriptor_named(path: FilePath) -> int | None:
     """Return the descriptor that a path such as ``-`` or ``/dev/fd/3`` names, or else None."""
-    if path == "-":
-        return 1
+    if descriptor := _STANDARD_STREAMS.get(os.fspath(path)):
+        return descriptor
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(path)
         folder = os.path.realpath(folder)
@@ -131,10 +138,10 @@ def _replacement(path: FilePath, widest_mode: int) -> Iterator[IO[bytes]]:
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 & widest_mode)
         with writer(descriptor, path) as file:
             if os.path.exists(target):
-                _copy_permissions(os.stat(target), descriptor, widest_mode)
+                system.copy_permissions(target, draft, descriptor, widest_mode)
             yield file
         if os.getpid() == process:  # A forked child must leave its parent's files alone.
-            os.replace(draft, target)
+            system.replace_file(draft, target)
     except OSError as error:
         if draft in (error.filename, error.filename2):
             error.filename = os.fspath(path)
@@ -143,13 +150,6 @@ def _replacement(path: FilePath, widest_mode: int) -> Iterator[IO[bytes]]:
         if os.getpid() == process:
             with contextlib.suppress(OSError):
                 os.unlink(draft)
-
-
-def _copy_permissions(old: os.stat_result, descriptor: int, widest_mode: int) -> None:
-    for owners in ((-1, old.st_gid), (old.st_uid, -1)):
-        with contextlib.suppress(OSError):  # Only root may give a file away.
-            os.fchown(descriptor, *owners)
-    os.fchmod(descriptor, stat.S_IMODE(old.st_mode) & widest_mode)
 
 
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None]) -> None:
@@ -175,7 +175,7 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath 
 def _require_writable(path: FilePath) -> None:
     if not os.fspath(path):
         raise InputError("the name of an output file is empty")
-    if os.path.isdir(path) or os.fspath(path).endswith("/"):
+    if os.path.isdir(path) or os.fspath(path).endswith(("/", os.sep)):
         raise InputError("this is a folder, where a file is needed", path)
     if is_stream(path):
         return
@@ -195,5 +195,5 @@ def _identity(file: FilePath | int) -> object:
     try:
         status = os.stat(file)
     except OSError:
-        return None if isinstance(file, int) else os.path.realpath(file)
+        return None if isinstance(file, int) else os.path.normcase(os.path.realpath(file))
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import io
 import os
@@ -11,8 +10,11 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
+from features import system
 from features.errors import InputError
 from features.outputs import writer
+
+_BROKEN_PIPE = 141  # A shell gives this status to a program that SIGPIPE has ended.
 
 
 class _Signalled(BaseException):
@@ -34,7 +36,7 @@ def run_command(command: Callable[[], object]) -> NoReturn:
     os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     _prepare_streams()
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (*system.TERMINATE, *system.HANG_UP):
         if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, it stays ignored.
             signal.signal(number, _stop)
     status, message = 0, None
@@ -47,7 +49,7 @@ def run_command(command: Callable[[], object]) -> NoReturn:
     except InputError as error:
         status, message = 1, str(error)
     except BrokenPipeError:
-        status = 128 + signal.SIGPIPE
+        status = _BROKEN_PIPE
     except OSError as error:
         status, message = 1, str(InputError(error.strerror or str(error), error.filename))
     except MemoryError as error:
@@ -65,17 +67,21 @@ def run_command(command: Callable[[], object]) -> NoReturn:
 
 
 def _prepare_streams() -> None:
-    """Make standard output UTF-8, and make every failure of standard input or output raise."""
+    """Make output UTF-8 with line feeds, and make every failure of a standard stream raise."""
     # The next file opened would take a closed stream's descriptor. So fill the descriptor with the
     # null device, in the wrong mode, so that using the stream still fails.
     for stream, mode in ((sys.stdin, os.O_WRONLY), (sys.stdout, os.O_RDONLY)):
         if stream is None:
             os.open(os.devnull, mode)
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     # Under PYTHONUNBUFFERED, Python's own stream drops the rest of a short write.
     is_prompt = os.isatty(1) or getattr(sys.stdout, "write_through", False)
     output = writer(1, "<stdout>", closes=False)
-    sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogateescape", line_buffering=is_prompt)
+    sys.stdout = io.TextIOWrapper(
+        output, "utf-8", "surrogateescape", "\n", line_buffering=is_prompt
+    )
 
 
 def release() -> str:
@@ -95,18 +101,3 @@ def at_least(lowest: int) -> Callable[[str], int]:
         return int(text)
 
     return convert
-
-
-def announcing_compilation() -> contextlib.AbstractContextManager[None]:
-    """Return a context manager that prints a notice when a kernel first has to be compiled."""
-    from features.kernels.cache import before_compiling, cache_folder, is_cache_usable
-
-    def announce() -> None:
-        outlook = "later runs start at once"
-        if not is_cache_usable():
-            outlook = (
-                f"so will each run, as {cache_folder()} is not a folder that only you can write"
-            )
-        print(f"Compiling for this processor; {outlook}.", file=sys.stderr)
-
-    return before_compiling(announce)

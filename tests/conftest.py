@@ -17,6 +17,16 @@ os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.getenv(
 gc.set_threshold(100_000)
 
 
+def pytest_runtest_setup(item):
+    os.environ.pop("PYTHONUTF8", None)  # The commands must write UTF-8 by themselves.
+    for marker in item.iter_markers("unix") if sys.platform == "win32" else ():
+        pytest.skip(f"Windows has no {marker.args[0]}")
+    if item.get_closest_marker("cluster") and "WINELOADER" in os.environ:
+        pytest.skip(
+            "Dask's scheduler never starts under Wine, whose clock is finer than it expects"
+        )
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
@@ -33,7 +43,7 @@ def _command(module):
             cwd=cwd,
             env={**os.environ, **(env or {})},
             capture_output=True,
-            text=True,
+            encoding="utf-8",
         )
         assert result.returncode == status, result.stderr
         assert "Traceback" not in result.stderr

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 
 import pytest
 
@@ -74,6 +75,24 @@ def test_estimators_inherit_through_at_most_two_levels():
                 base for base in kind.__mro__[1:] if issubclass(base, Model) and base is not Model
             ]
             assert len(bases) <= 2, name
+
+
+def test_only_one_module_knows_which_system_it_runs_on():
+    unportable = re.compile(
+        r"sys\.platform|os\.(name|f?ch(own|mod)|geteuid|preadv?|sysconf)|signal\.SIG(HUP|PIPE)"
+    )
+    packages = "features", "learners", "smt"
+    users = {
+        module
+        for module, node in nodes_in(packages, ast.Attribute)
+        if unportable.fullmatch(ast.unparse(node))
+    }
+    users |= {
+        module
+        for module, node in nodes_in(packages, ast.alias)
+        if node.name in ("fcntl", "termios", "resource", "select", "msvcrt", "platform")
+    }
+    assert users == {"features.system"}
 
 
 def test_no_variable_is_called_it():

@@ -38,6 +38,7 @@ def starts_like(printed, shown):
     return all(float(ours) == pytest.approx(float(page), rel=0.02) for ours, page in pairs)
 
 
+@pytest.mark.unix("bash")
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda page: page.name)
 def test_a_guide_runs_and_prints_what_it_shows(guide, tmp_path, monkeypatch):
     pytest.importorskip("morfeusz2" if "translation" in guide.name else "vowpalwabbit")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import signal
 import stat
 import subprocess
@@ -14,6 +13,7 @@ import smt
 from features import InputError
 from features.outputs import atomic_output
 from learners import Workspace
+from tests.learners.tools import limit_file_size
 
 # The first input is the one that is left waiting for a signal. OUT is a file to write.
 TRAINING = {
@@ -68,7 +68,7 @@ def start(command, folder, output="out", source=None, limit=None, **streams):
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
         if limit:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+            limit_file_size(limit)
 
     words = [
         str(source) if source and word[0] == "{" else word.strip("{}") for word in command.split()
@@ -77,7 +77,7 @@ def start(command, folder, output="out", source=None, limit=None, **streams):
         [sys.executable, "-B", "-m", *(str(output) if word == "OUT" else word for word in words)],
         cwd=folder,
         env={**os.environ, "PYTHONUNBUFFERED": "1"},
-        preexec_fn=prepare,
+        preexec_fn=prepare if os.name == "posix" else None,
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
     )
 
@@ -137,6 +137,7 @@ def check_model(command, path):
         assert getattr(smt, kinds.get(job, job.title())).load(path).is_fitted
 
 
+@pytest.mark.unix("limit on a file's size")
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_failed_write_is_an_error(command, inputs, tmp_path):
     old, to_file = tmp_path / "out", "OUT" in command
@@ -152,19 +153,27 @@ def test_a_failed_write_is_an_error(command, inputs, tmp_path):
 
 
 # All commands write through one function. The test above shows that each of them uses it.
-@pytest.mark.parametrize("command", [TRAINING["learn"], "smt rerank mbr {a.nbest}"])
-def test_a_full_disk_or_a_closed_pipe_is_noticed(command, inputs):
+WRITERS = [TRAINING["learn"], "smt rerank mbr {a.nbest}"]
+
+
+@pytest.mark.unix("/dev/full")
+@pytest.mark.parametrize("command", WRITERS)
+def test_a_full_disk_is_noticed(command, inputs):
     with open("/dev/full", "wb") as full:
         status, _, errors = finish(start(command, inputs, "-", stdout=full))
     assert (status, errors.splitlines()[-1]) == (1, "<stdout>: No space left on device")
 
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_a_closed_pipe_is_noticed(command, inputs):
     reader, pipe = os.pipe()
     os.close(reader)
     status, _, errors = finish(start(command, inputs, "-", stdout=pipe))
     os.close(pipe)
-    assert status == 128 + signal.SIGPIPE and "pipe" not in errors
+    assert status == 141 and "pipe" not in errors
 
 
+@pytest.mark.unix("SIGTERM")
 @pytest.mark.parametrize("command", [command for command in COMMANDS if "OUT" in command])
 def test_a_signal_leaves_the_old_file_and_no_other(command, inputs, tmp_path):
     number = (signal.SIGTERM, signal.SIGHUP)[COMMANDS.index(command) % 2]
@@ -178,6 +187,7 @@ def test_a_signal_leaves_the_old_file_and_no_other(command, inputs, tmp_path):
     assert (tmp_path / "out").read_text() == "old"
 
 
+@pytest.mark.unix("/dev/fd")
 @pytest.mark.parametrize("name", ["/dev/fd/1", "/proc/self/fd/1", "/dev/stdout", "link"])
 def test_an_open_descriptor_is_appended_to(tmp_path, name):
     (tmp_path / "data").write_text("1 |a x\n")
@@ -188,6 +198,7 @@ def test_an_open_descriptor_is_appended_to(tmp_path, name):
     assert (tmp_path / "log").read_text() == "before\n0\n"
 
 
+@pytest.mark.unix("shell that closes streams")
 @pytest.mark.parametrize(
     ("redirection", "message"),
     [
@@ -208,6 +219,7 @@ def test_an_empty_name_is_refused(leveret, leveret_smt):
     assert "empty" in leveret_smt("tagger", "train", "-", "--dev", "", "-o", "m", status=1).stderr
 
 
+@pytest.mark.unix("owners and mode bits")
 def test_replacing_keeps_the_owner_and_respects_the_mode(tmp_path):
     path, owner = tmp_path / "model", os.geteuid() or 4321
     path.write_text("old")

@@ -115,6 +115,7 @@ def test_the_requirements_are_what_the_source_imports():
     tops = {name.partition(".")[0] for module in SOURCES for name in imports_of(module)}
     tops -= {*sys.stdlib_module_names, "features", "learners", "smt"}
     distributions = importlib.metadata.packages_distributions()
+    tops.add("tzdata")  # `zoneinfo` imports it.
     assert {distributions[top][0].lower().replace("_", "-") for top in tops} == required
 
 

@@ -20,7 +20,7 @@ _ROWS_IN_A_GIGABYTE, _ROWS_AT_ONCE = 7_400_000, 100_000
 _MOST_LOSS_OVER_PEERS = 1.05
 
 
-def _generated_csv(folder: Path, rows: int) -> Path:
+def generated_csv(folder: Path, rows: int) -> Path:
     """Ten numbers and ten categories, of which the label is a noisy sum."""
     import pyarrow as pa
     import pyarrow.csv
@@ -51,7 +51,7 @@ def workloads(setting: Setting) -> Iterator[Workload]:
     for words, check in checks.items():
         flags = words.split()
         if setting.wants(name := f"one pass over a CSV, {flags[0]}"):
-            path = _generated_csv(setting.folder, round(_ROWS_IN_A_GIGABYTE * setting.scale))
+            path = generated_csv(setting.folder, round(_ROWS_IN_A_GIGABYTE * setting.scale))
             peer = [*VW, "--csv", "-d", str(path)]
             yield Workload(name, [*LEVERET, path, *flags], peer, "vw --csv", disagreement=check)
     if setting.scale != 1:  # Real tables have one size.

@@ -11,6 +11,7 @@ from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 
 from features.kernels import cache
+from features.kernels.keys import note_source
 from features.kernels.lanes import Lanes
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -30,7 +31,7 @@ class Fixed(int):
 
 def jit(function: Function) -> Function:
     """Mark a function as callable from kernels, which inline it."""
-    function.__dict__[cache.JIT_MARK] = True
+    note_source(function)
     return function
 
 
@@ -44,7 +45,7 @@ class Kernel(Generic[Parameters, Result]):
 
     def __init__(self, function: Callable[Parameters, Result]) -> None:
         functools.update_wrapper(self, function)
-        self._function = function
+        self._function = jit(function)
         self._entries: dict[Hashable, cache.Entry] = {}
 
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:

@@ -6,7 +6,6 @@ It imports Numba, so it is itself imported only when a kernel is not in the cach
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -17,8 +16,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
+from features import system
 from features.kernels.arguments import unpacker
-from features.kernels.machine import target_machine
+from features.kernels.lowering import settle_for
+from features.kernels.machine import Target, target_machine
 from features.kernels.numba_internals import (
     JIT_OPTIONS,
     compile_to_llvm,
@@ -52,10 +53,11 @@ def compile_kernel(
     helpers: Iterable[Callable[..., Any]],
     symbol: str,
     checked: bool,
-) -> bytes:
+    targets: Iterable[Target],
+) -> list[bytes]:
     """Compile a kernel for the argument types in ``layout``, and export it as ``symbol``.
 
-    Return one byte for the type of the result (``i`` or ``f``), followed by the object file.
+    For each target, return a byte for the result's type (``i`` or ``f``) and then the object file.
     ``helpers`` are the functions that the kernel calls, and ``checked`` turns on bounds checks.
     """
     for helper in helpers:
@@ -70,9 +72,13 @@ def compile_kernel(
     dispatcher = numba.njit(no_cpython_wrapper=True, **JIT_OPTIONS)(entry)
     module, name, result = compile_to_llvm(dispatcher, (types.CPointer(types.int64),))
     _export_only(module, name, symbol)
-    _optimise(module, machine := target_machine())
-    _require_self_contained(module, function)
-    return (b"f" if result == types.float64 else b"i") + bytes(machine.emit_object(module))
+    compiled, result_kind = [], b"f" if result == types.float64 else b"i"
+    for target in targets:
+        code, machine = settle_for(target, module), target_machine(target)
+        _optimise(code, machine)
+        _require_self_contained(code, function)
+        compiled.append(result_kind + bytes(machine.emit_object(code)))
+    return compiled
 
 
 def _export_only(module: llvm.ModuleRef, entry_name: str, symbol: str) -> None:
@@ -92,10 +98,10 @@ def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
 
 def _require_self_contained(module: llvm.ModuleRef, function: Callable[..., Any]) -> None:
     """Refuse code that needs Numba's run time. Only the C library is there when it is loaded."""
-    process = ctypes.CDLL(None)
+    c_library = system.c_library()
     for value in module.functions:
         is_external = value.is_declaration and not value.name.startswith("llvm.")
-        if is_external and not hasattr(process, value.name):
+        if is_external and not hasattr(c_library, value.name):
             raise TypeError(f"kernel {function.__name__} needs Numba's {value.name} at run time")
 
 

@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from llvmlite.ir import IRBuilder, Value
@@ -17,7 +18,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, typeof_impl
 
 from features.kernels import lanes
-from features.kernels.machine import processor
+from features.kernels.machine import Target
 from features.kernels.numba_internals import (
     array_part,
     declare_types,
@@ -476,8 +477,21 @@ def _compress(_context: Any, builder: IRBuilder, signature: Any, args: Sequence[
     return call_llvm(builder, name, args[0].type, *args, args[0])
 
 
+_COMPRESSES_BYTES = "compresses_bytes"
+
+
 @define(lanes.compresses_bytes, lambda: types.boolean, ())
 def _compresses_bytes(
-    _context: Any, _builder: IRBuilder, _signature: Any, _args: Sequence[Value]
+    _context: Any, builder: IRBuilder, _signature: Any, _args: Sequence[Value]
 ) -> Value:
-    return ir.IntType(1)("+avx512vbmi2" in processor()[1])
+    return call_llvm(builder, _COMPRESSES_BYTES, ir.IntType(1))  # `settle_for` defines it.
+
+
+def settle_for(target: Target, module: llvm.ModuleRef) -> llvm.ModuleRef:
+    """Return a copy of a kernel's code in which its questions about the processor are answered."""
+    answer, code = int("+avx512vbmi2" in target.features), module.clone()
+    definition = f"define linkonce_odr i1 @{_COMPRESSES_BYTES}() {{ ret i1 {answer} }}"
+    answers = llvm.parse_assembly(definition)
+    answers.data_layout, answers.triple = code.data_layout, code.triple
+    code.link_in(answers)
+    return code

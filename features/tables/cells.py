@@ -42,6 +42,7 @@ from features.tables.arrays import (
     with_nulls,
 )
 from features.tables.columns import (
+    DAY_SECONDS,
     MISSING_AMONG_NUMBERS,
     NULL_TYPES,
     UNSETTLED,
@@ -75,6 +76,8 @@ _ARROW_TYPES = (
 )
 #: These types of pandas are read as it prints them, since dicts and files hold them so.
 _PRINTED_TYPES = re.compile("interval|period")
+#: Python's dates cover these seconds since 1970 in any time zone.
+_YEARS_2_TO_9998 = -62_104_060_800, 253_370_764_800
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UUID_BYTES, _CELLS_PROBED, _LONG_COLUMN = 16, 8, 2000
 #: With this for its decimal mark, a column's ambiguous numbers are all refused.
@@ -366,11 +369,38 @@ def _seconds_of(cells: pa.Array) -> Array:
     """Return durations as seconds, and dates as the seconds since 1970 in their local time."""
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
-    if getattr(cells.type, "tz", None):
-        cells = pc.local_timestamp(cells)
     ticks = _TICKS[cells.type.unit]
     seconds, rest = np.divmod(to_numpy(cells.view(pa.int64()), np.int64, 0), ticks)
+    if zone := getattr(cells.type, "tz", None):
+        seconds = seconds + _offsets_from_utc(seconds, zone)
     return np.where(flags_of(cells.is_valid()), seconds + rest / ticks, np.nan)
+
+
+def _offsets_from_utc(seconds: Array, zone_name: str) -> Array:
+    """Return a time zone's offset at each of these moments, which are seconds since 1970.
+
+    Python's time zones are used, as Arrow has none on Windows. They are slow, so a moment is looked
+    up by itself only on a day when the clocks change.
+    """
+    import zoneinfo
+
+    utc, is_fixed = datetime.datetime.fromtimestamp(0, datetime.UTC), zone_name[0] in "+-"
+    zone = (
+        datetime.time.fromisoformat(f"00{zone_name}").tzinfo
+        if is_fixed
+        else zoneinfo.ZoneInfo(zone_name)
+    )
+
+    def offsets_at(moments: Array) -> Array:
+        times = (utc + datetime.timedelta(0, at) for at in moments.clip(*_YEARS_2_TO_9998).tolist())
+        offsets = [time.astimezone(zone).utcoffset() or datetime.timedelta() for time in times]
+        return np.array([offset.total_seconds() for offset in offsets], np.int64)
+
+    days, day_of = np.unique(seconds // DAY_SECONDS, return_inverse=True)
+    at_start, at_end = offsets_at(days * DAY_SECONDS), offsets_at((days + 1) * DAY_SECONDS)
+    offsets, is_changing = at_start[day_of], (at_start != at_end)[day_of]
+    offsets[is_changing] = offsets_at(seconds[is_changing])
+    return offsets
 
 
 def _numbers_in(cells: pa.Array, column: Column) -> tuple[Array, Array | int]:

@@ -9,13 +9,13 @@ import contextlib
 import io
 import os
 import re
-import select
 import stat
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from features import system
 from features.batch import BAD_LINE, Batch
 from features.errors import InputError
 from features.expansion import IN_ORDER, PIECE_FEATURES, Expander, TooManyFeatures
@@ -282,11 +282,8 @@ def _waiting_test(file: io.BufferedReader) -> Callable[[], bool]:
         descriptor = file.fileno()
     except OSError:
         return lambda: True
-    with contextlib.suppress(OSError, AttributeError):  # Only Linux has it, and only for pipes.
-        import fcntl
-
-        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, CHUNK_BYTES)
-    return lambda: bool(select.select([descriptor], [], [], 0)[0])
+    system.widen_pipe(descriptor, CHUNK_BYTES)
+    return lambda: system.can_read(descriptor)
 
 
 def read_vw(

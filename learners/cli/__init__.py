@@ -5,12 +5,12 @@ Each kind of run is imported only when it is chosen, as start-up time counts.
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from learners.console import announcing_compilation, release, run_command
+from features.errors import InputError
+from learners.console import release, run_command
 from learners.options.flags import FlagOptions, help_lines, parse_flags
 from learners.options.table import TABLES, Options
 
@@ -25,8 +25,17 @@ def run(words: Sequence[str]) -> None:
     if options.help or options.version:
         print(*(help_lines() if options.help else [release()]), sep="\n")
         return
-    with contextlib.nullcontext() if options.quiet else announcing_compilation():
+    from features.kernels.cache import notice
+
+    notice.is_wanted = not options.quiet
+    if not options.compile:
         _run_with(options)
+    elif len(words) > 1 + options.quiet:
+        raise InputError("--compile takes no data, and no other flag than --quiet")
+    else:
+        from learners.cli.precompiling import compile_usual_work
+
+        compile_usual_work(options.quiet)
 
 
 def _run_with(options: FlagOptions) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import signal
+import socket
 import stat
 import sys
 from collections.abc import Callable
 
+from features import system
 from features.errors import InputError
 from features.files import stamp_if_any
 from features.outputs import atomic_output, descriptor_named
@@ -23,17 +25,21 @@ def serve(options: Options) -> None:
     """Run the daemon until SIGTERM or SIGINT. SIGHUP makes it reload its model.
 
     Without ``--foreground`` it forks, and the parent exits as soon as the daemon is listening.
+    Windows cannot fork, so there the daemon always stays in the foreground.
     """
     options.refuse(("dask", "validate", "metrics", "save_per_pass"), "--daemon")
     logs = Logs(options)
     if options.data:
         logs.note(f"as in VW, a daemon does not read {options.data}", "warn")
-    say_ready = (lambda: None) if options.foreground else _go_to_background(options)
+    if not (options.foreground or system.CAN_FORK):
+        logs.note("on Windows, the daemon runs in the foreground; Ctrl+C stops it", "warn")
+    forks = system.CAN_FORK and not options.foreground
+    say_ready = _go_to_background(options) if forks else lambda: None
     signals = _Signals()
     with Server(options.bind, options.port) as server:
         loaded: object = stamp_if_any(options.initial_regressor)
         with _service(options, logs) as service:
-            signals.catch(signal.SIGINT, signal.SIGTERM)
+            signals.catch(signal.SIGINT, *system.TERMINATE)
             server.start(service)
             try:
                 host, port = server.server_address[:2]
@@ -44,7 +50,7 @@ def serve(options: Options) -> None:
                 logs.note(f"listening on {host!s}, port {port}")
                 logs.may_fail = False
                 say_ready()
-                while signals.next() == signal.SIGHUP:
+                while signals.next() in system.HANG_UP:
                     loaded = _reload(options, service, logs, loaded)
             finally:
                 server.stop()
@@ -85,20 +91,20 @@ def _reload(options: Options, service: Service, logs: Logs, loaded: object) -> o
 
 
 class _Signals:
-    """`_Signals` queues signals in a pipe, so that no signal interrupts loading or saving."""
+    """`_Signals` queues signals in a socket, so that no signal interrupts loading or saving."""
 
     def __init__(self) -> None:
-        self._queue, wakeup = os.pipe()
-        os.set_blocking(wakeup, False)
-        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-        self.catch(signal.SIGHUP)
+        self._queue, self._wakeup = socket.socketpair()
+        self._wakeup.setblocking(False)
+        signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
+        self.catch(*system.HANG_UP)
 
     def catch(self, *numbers: int) -> None:
         for number in numbers:
             signal.signal(number, lambda *_: None)
 
     def next(self) -> int:
-        return os.read(self._queue, 1)[0]
+        return self._queue.recv(1)[0]
 
 
 def _go_to_background(options: Options) -> Callable[[], None]:

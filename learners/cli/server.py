@@ -5,14 +5,14 @@ from __future__ import annotations
 import abc
 import contextlib
 import re
-import resource
-import select
+import selectors
 import socket
 import socketserver
 import threading
 from collections.abc import Iterator
 from typing import Any, Self
 
+from features import system
 from features.errors import InputError
 from features.files import stamp_if_any
 from features.vw.parser import WHOLE_GROUPS, WHOLE_LINES
@@ -174,12 +174,15 @@ class _Connection(socketserver.BaseRequestHandler):
 class Server(socketserver.ThreadingTCPServer):
     """A `Server` binds its port at once, but accepts clients only after `start`."""
 
-    allow_reuse_address, daemon_threads, request_queue_size = True, True, MAX_CLIENTS
+    allow_reuse_address = system.REUSES_ADDRESSES
+    daemon_threads, request_queue_size = True, MAX_CLIENTS
     service: Service
 
     def __init__(self, host: str, port: int) -> None:
         self.is_stopping, self._clients = False, set[socket.socket]()
-        self._change, self._most_clients = threading.Condition(), _room_for_clients()
+        descriptors = system.allow_descriptors(MAX_CLIENTS + _SPARE_DESCRIPTORS)
+        self._most_clients = max(1, descriptors - _SPARE_DESCRIPTORS)
+        self._change = threading.Condition()
         try:
             family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
             self.address_family = family
@@ -213,27 +216,17 @@ class Server(socketserver.ThreadingTCPServer):
         """Answer what has arrived. Clients that are still busy after a moment are cut off."""
         self.shutdown()
         self.timeout = 0
-        for _ in range(MAX_CLIENTS):  # Accept the clients that are still in the queue.
-            waiting = select.poll()
-            waiting.register(self, select.POLLIN)
-            if not waiting.poll(0):
-                break
-            self.handle_request()
+        with selectors.DefaultSelector() as waiting:
+            waiting.register(self, selectors.EVENT_READ)
+            for _ in range(MAX_CLIENTS):  # Accept the clients that are still in the queue.
+                if not waiting.select(0):
+                    break
+                self.handle_request()
         self.server_close()
         with self._change:
             self.is_stopping = True
-            for ends, seconds in ((socket.SHUT_RD, _GRACE_SECONDS), (socket.SHUT_RDWR, None)):
+            for end, seconds in ((system.end_input, _GRACE_SECONDS), (system.cut_off, None)):
                 for client in self._clients:
                     with contextlib.suppress(OSError):
-                        client.shutdown(ends)
+                        end(client)
                 self._change.wait_for(lambda: not self._clients, seconds)
-
-
-def _room_for_clients() -> int:
-    """Raise the limit on file descriptors if it is too low, and return how many clients fit."""
-    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MAX_CLIENTS + _SPARE_DESCRIPTORS
-    if 0 <= allowed < wanted:
-        wanted = wanted if most == resource.RLIM_INFINITY else min(wanted, most)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
-    return max(1, wanted - _SPARE_DESCRIPTORS)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
-import shlex
 from typing import Any
 
 from features.errors import InputError
+from features.system import command_line
 from learners.linear.data import Data, InFile
 from learners.linear.index import RowIndex
 from learners.linear.lookup import IndexedBatch
@@ -148,7 +148,7 @@ def print_trials(result: TrainingResult, options: Options) -> None:
     words = words_for(result.chosen)
     if result.metrics and not options.metrics and len(result.history) > 1:  # It chose the pass.
         words += ["--metrics", *result.metrics]
-    print(f"best flags: {shlex.join(words)}".rstrip(), file=stream, flush=True)
+    print(f"best flags: {command_line(words)}".rstrip(), file=stream, flush=True)
 
 
 def _shown(number: float) -> str:

@@ -14,9 +14,9 @@ from typing import Any
 import pyarrow as pa
 
 from features.errors import InputError
-from features.memory import recycle_freed_memory
 from features.outputs import check_outputs, text_output
 from features.recipe import Recipe
+from features.system import recycle_freed_memory
 from features.tables.columns import Kind
 from features.tables.encoder import TableEncoder, Targets
 from features.tables.formats import open_source

@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 from features.errors import InputError
 from features.files import JoinedBlocks, Source, rereadable
 from features.hashing import hash_names
-from features.memory import recycle_freed_memory
 from features.objects import namespace_seeds
 from features.recipe import Recipe
+from features.system import recycle_freed_memory
 from features.tables.arrays import bytes_of, flags_of, from_numpy, from_strings, string_scalar
 from features.tables.csv_file import BadRow, CsvFile
 from features.tables.options import TableOptions

@@ -397,6 +397,9 @@ class Options(ModelOptions):
 
     help: bool = INPUT.option("-h --help", "print this list")
     version: bool = INPUT.option("--version", "print the version")
+    compile: bool = INPUT.option(
+        "--compile", "compile the kernels of the usual work now, as when building a container"
+    )
     data: str | None = INPUT.option(
         "-d --data", "VW text or a table, maybe compressed; -d is optional (default: stdin)", _FILE
     )

@@ -107,7 +107,7 @@ class ExampleCache:
             self._in_memory.append(packed.unpack(content))
             return
         if self._file is None:
-            self._file = scratch_file()
+            self._file, _ = scratch_file()
             weakref.finalize(self, self._file.raw.close)  # What is not yet written is not needed.
         for array in arrays:
             self._file.write(array.reshape(-1).view(np.uint8).data)

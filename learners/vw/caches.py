@@ -12,12 +12,12 @@ import contextlib
 import io
 import json
 import os
-import select
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from zlib_ng.zlib_ng import crc32
 
+from features import system
 from features.errors import InputError
 from features.files import Source, blocks_in, open_input, stamp_of
 from features.outputs import atomic_output, check_outputs, is_stream
@@ -60,16 +60,13 @@ def reads_caches(options: Options, logs: Logs) -> bool:
 
 def _has_standard_input(logs: Logs) -> bool:
     """Return whether standard input has any data. Wait until a pipe has data or is closed."""
-    import fcntl
-    import termios
-
     if os.isatty(0):
         return False
-    if not select.select([0], [], [], _STDIN_SECONDS)[0]:
+    if not system.can_read(0, _STDIN_SECONDS):
         logs.note("waiting for standard input; with --no_stdin, the cache is read at once", "warn")
-        select.select([0], [], [])
+        system.can_read(0, None)
     try:
-        return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+        return system.bytes_waiting(0) > 0
     except OSError:  # As for /dev/null.
         return False
 

@@ -12,7 +12,7 @@ import sys
 from typing import NoReturn
 
 from features.errors import InputError
-from learners.console import announcing_compilation, release, run_command
+from learners.console import release, run_command
 from smt.cli.options import add_action, check_paths
 
 COMMANDS = {
@@ -51,8 +51,10 @@ def _run() -> None:
         if value == "" or (isinstance(value, list) and "" in value):
             raise InputError(f"the argument '{name.replace('_', '-')}' is empty")
     check_paths(arguments)
-    with announcing_compilation():
-        arguments.run(arguments)
+    from features.kernels.cache import notice
+
+    notice.is_wanted = True
+    arguments.run(arguments)
 
 
 def main() -> NoReturn:

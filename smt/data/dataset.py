@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath
+from features.files import FilePath, bytes_at
 from features.kernels import Array
 from features.spans import less_firsts
 from features.threads import available_cores, map_ahead
@@ -193,7 +193,7 @@ class TreeFile:
 
     def fetch(self, positions: Array) -> TreeLines:
         starts, chosen = self._starts, positions.tolist()
-        records = [os.pread(self._descriptor, starts[n + 1] - starts[n], starts[n]) for n in chosen]
+        records = [bytes_at(self._descriptor, starts[n], starts[n + 1] - starts[n]) for n in chosen]
         return TreeLines(self._path, self._is_conllu, records, [self._lines[n] for n in chosen])
 
 

@@ -159,7 +159,8 @@ def system_names(paths: Sequence[str]) -> list[str]:
     >>> system_names(["train/hyp.A.gz", "train/hyp.B"]), system_names(["a/dev.txt", "b/dev.txt"])
     (['A', 'B'], ['a', 'b'])
     """
-    parts = [re.split(r"[/._-]", _COMPRESSION.sub("", os.path.normpath(path))) for path in paths]
+    plain = (os.path.normpath(path).replace(os.sep, "/") for path in paths)
+    parts = [re.split(r"[/._-]", _COMPRESSION.sub("", path)) for path in plain]
     shared = Counter(parts[0])
     for pieces in parts[1:]:
         shared &= Counter(pieces)

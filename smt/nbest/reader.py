@@ -18,11 +18,12 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from features.errors import InputError
-from features.files import FilePath, open_input
+from features.files import FilePath, bytes_at, open_input
 from features.hashing import TEXT_PADDING
 from features.kernels import Array, kernel
 from features.outputs import scratch_file
 from features.spans import offsets_of, split_by_size, take_spans
+from features.system import read_at
 from features.threads import map_ahead
 from smt.nbest.formats import converter_for, count_lists, from_json_lists, holds_strings, json_lines
 from smt.nbest.layout import ABSENT, detect_layout
@@ -95,13 +96,13 @@ def index_runs(descriptor: int, start: int, path: FilePath) -> Array:
     room = np.empty(MAX_LINE_BYTES // _SHORTEST_LINE + 1, RUN)
     progress = _Progress(np.array([start]), np.array([1]))
     blocks = [room[:0]]
-    while size := os.preadv(descriptor, [text[:MAX_LINE_BYTES].data], start):
+    while size := read_at(descriptor, text[:MAX_LINE_BYTES].data, start):
         if size < MAX_LINE_BYTES and text[size - 1] != LINE_FEED:
             text[size] = LINE_FEED
             size += 1
         count = _find_runs(text, size, progress, room)
         if count < 0:
-            line = os.pread(descriptor, 200, progress.position[0]).split(b"\n")[0]
+            line = bytes_at(descriptor, progress.position[0], 200).split(b"\n")[0]
             raise InputError(_why_no_id(line), path, int(progress.line[0]))
         if progress.position[0] == start:
             cause = f"the line is longer than {MAX_LINE_BYTES} bytes, which is the limit"
@@ -311,7 +312,7 @@ class Nbest:
         jumps = np.flatnonzero(runs["start"][1:] != runs["end"][:-1]) + 1
         for first, end in zip([0, *jumps], [*jumps, len(runs)]):
             piece = text[places[first] : places[end]]
-            if os.preadv(self._descriptor, [piece.data], runs["start"][first]) < len(piece) - 1:
+            if read_at(self._descriptor, piece.data, runs["start"][first]) < len(piece) - 1:
                 raise InputError(CAUSES[CHANGED], self.path)
             piece[-1] = 10  # The file's last line may lack its line feed.
         return text
@@ -351,7 +352,7 @@ def read_nbest(
 
 def head_of(file: IO[bytes]) -> bytes:
     """Return a file's first bytes. Leave the file at its start, or just after a byte order mark."""
-    head = os.pread(file.fileno(), MAX_LINE_BYTES, 0)
+    head = bytes_at(file.fileno(), 0, MAX_LINE_BYTES)
     return head[file.seek(len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)) :]
 
 
@@ -362,10 +363,10 @@ def _spread_lines(descriptor: int) -> list[bytes]:
     """
     size = os.fstat(descriptor).st_size
     if size <= _SAMPLES * _SAMPLE_BYTES:
-        return os.pread(descriptor, size, 0).split(b"\n")
+        return bytes_at(descriptor, 0, size).split(b"\n")
     starts = range(0, size, size // _SAMPLES + 1)
     return [
-        line for at in starts for line in os.pread(descriptor, _SAMPLE_BYTES, at).split(b"\n")[1:]
+        line for at in starts for line in bytes_at(descriptor, at, _SAMPLE_BYTES).split(b"\n")[1:]
     ]
 
 
@@ -388,7 +389,8 @@ def _as_line(line: object) -> str:
 
 
 def _spooled(pieces: Iterable[bytes]) -> IO[bytes]:
-    with scratch_file() as spool:
+    spool, _ = scratch_file()
+    with spool:
         spool.writelines(pieces)
         spool.flush()
         return open(os.dup(spool.fileno()), "rb")

@@ -63,7 +63,7 @@ class SyntheticLists(NamedTuple):
 
 
 def _write_lines(path: Path, lines: Iterable[str]) -> None:
-    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")
 
 
 class _AlignedWord(NamedTuple):
@@ -173,7 +173,7 @@ def write_extras(folder: Path, name: str, sentences: int, seed: int) -> None:
         lemma=[[word.lemma for word in words] for words in polish],
         xpos=[[word.tag for word in words] for words in polish],
     )
-    (folder / f"{name}.conllu").write_text(corpus.conllu(), encoding="utf-8")
+    (folder / f"{name}.conllu").write_text(corpus.conllu(), encoding="utf-8", newline="\n")
     for system in "abc":
         chance = random.Random(f"{system}{seed}")
         entries = (_decode(0, words, 1, chance)[0] for words in made)

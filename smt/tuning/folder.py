@@ -13,6 +13,7 @@ from pathlib import Path
 from features.errors import InputError
 from features.files import FilePath
 from features.outputs import atomic_output
+from features.system import require_unix
 
 MERT_RESULT, PRO_HEADER = "weights.txt", "# Weights from Leveret's pro\n"
 #: Without ``megam_i686.opt``, the driver would try to download MegaM.
@@ -29,6 +30,7 @@ def _is_ours(path: Path) -> bool:
 
 def write_programs(folder: FilePath) -> Path:
     """Write the scripts into ``folder``, and return its absolute path for ``--mertdir``."""
+    require_unix("mertdir, which writes shell scripts for mert-moses.pl,")
     absolute = Path(folder).absolute()
     if odd := re.search(r"[^\w/.,+@%:=-]", str(absolute)):
         cause = f"mert-moses.pl does not quote paths, so this one cannot have '{odd[0]}' in it"

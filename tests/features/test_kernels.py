@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from features.kernels import Bindings, kernel
+from features.kernels import Bindings, kernel, machine
 from features.kernels.lanes import Lanes, lane_bits, load, sqrt, store, where
+from features.kernels.machine import portable_targets
 
 PROGRAM = """
 import sys
@@ -60,6 +61,38 @@ def test_a_second_process_needs_no_numba_and_never_runs_stale_code(program):
     assert output(program(operator="+")) == "5 True"
 
 
+def test_a_cache_serves_each_level_that_it_was_filled_for(program, tmp_path):
+    levels = portable_targets()
+    assert output(program(LEVERET_CPU=",".join(levels))) == "6 True"
+    assert len(list((tmp_path / "cache").glob("*.o"))) == len(levels)
+    (tmp_path / "cache").chmod(0o555)
+    assert output(program()) == output(program(LEVERET_CPU=levels[-1])) == "6 False"
+    assert output(program(LEVERET_CPU="native")) == "6 True"
+
+
+@pytest.mark.skipif(machine.ARCHITECTURE != "x86_64", reason="only x86-64 has levels")
+@pytest.mark.parametrize(
+    ("processor_lacks", "level"),
+    [("sse4a", "v4-vbmi2"), ("avx512vbmi2", "v4"), ("avx512bw", "v3"), ("bmi2", "v2")],
+)
+def test_the_best_level_that_the_processor_supports_is_chosen(monkeypatch, processor_lacks, level):
+    present = {name: name != processor_lacks for name in machine.llvm.get_host_cpu_features()}
+    monkeypatch.setattr(machine.llvm, "get_host_cpu_features", lambda: present)
+    assert portable_targets()[0] == f"x86-64-{level}"
+
+
+def test_an_interactive_python_says_what_it_compiles(program, tmp_path):
+    (tmp_path / "program.py").write_text(f"import sys; sys.ps1 = '>>> '{PROGRAM}")
+    assert output(program()).splitlines() == [
+        "Compiling the kernels that this run lacks. "
+        f"They are kept in {tmp_path / 'cache'} for later runs of the same kind.",
+        "  compiling __main__.last",
+        "6 True",
+    ]
+    assert output(program()) == "6 False"
+    assert "cannot be kept" in output(program(LEVERET_CACHE_DIR=str(tmp_path / "program.py")))
+
+
 def test_two_first_runs_at_once_and_a_damaged_cache(program, tmp_path):
     assert [output(process)[0] for process in (program(), program())] == ["6", "6"]
     (compiled,) = (tmp_path / "cache").glob("*.o")
@@ -85,7 +118,9 @@ def largest(numbers):
 print(kernel(largest)(np.arange(4)), numba.njit(largest)(np.arange(4)))
 """
     environment = {**os.environ, "LEVERET_CACHE_DIR": str(tmp_path)}
-    assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"6 6\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], env=environment).strip() == b"6 6"
+    )
 
 
 def test_bindings_follow_the_arguments_and_let_old_ones_go():
@@ -132,6 +167,7 @@ def test_arguments_arrive_and_vectors_work_at_any_width(width):
         )
 
 
+@pytest.mark.unix("mode bits")
 def test_a_cache_that_others_can_write_is_not_used(program, tmp_path):
     assert [output(program()) for _ in range(2)] == ["6 True", "6 False"]
     (compiled,) = (tmp_path / "cache").glob("*.o")

@@ -56,6 +56,7 @@ def whole_table(model):
     return model.get_rows(model.index.rows_of(np.arange(model.index.slot_count)))
 
 
+@pytest.mark.cluster
 def test_a_pass_averages_by_the_accumulators(client, tmp_path):
     (tmp_path / "data").write_text(random_examples(np.random.default_rng(0), "regression", 200))
     data, settings = InFile(Source(str(tmp_path / "data"))), Settings(bits=10)
@@ -72,6 +73,7 @@ def test_a_pass_averages_by_the_accumulators(client, tmp_path):
     assert 0 < trainer.bytes_sent[0] <= 3 * 20 * np.count_nonzero(squares.sum(0))
 
 
+@pytest.mark.cluster
 def test_estimators_learn_on_a_cluster(client):
     best = np.random.default_rng(0).integers(3, size=300)
     X = [{"key": f"k{key}"} for key in best]
@@ -81,6 +83,7 @@ def test_estimators_learn_on_a_cluster(client):
     assert (model.predict(groups) == best).all()
 
 
+@pytest.mark.cluster
 def test_mixing_equal_shards_gives_one_shards_perceptron(client):
     rng = np.random.default_rng(0)
     groups, costs = list(rng.integers(3, size=(30, 4, 5))), list(rng.random((30, 4)))
@@ -91,12 +94,14 @@ def test_mixing_equal_shards_gives_one_shards_perceptron(client):
     )
 
 
+@pytest.mark.cluster
 def test_a_bad_line_has_its_number_in_the_whole_file(client, tmp_path):
     (tmp_path / "data").write_text("1 | a\n" * 90 + "oops | a\n")
     with pytest.raises(InputError, match="data:91: the label 'oops'"):
         LinearRegressor().fit(tmp_path / "data", client=client)
 
 
+@pytest.mark.cluster
 def test_a_local_cluster_listens_on_loopback_only(client):
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [
@@ -126,6 +131,7 @@ class DiesOnce(InFile):
             yield step
 
 
+@pytest.mark.cluster
 def test_a_killed_worker_changes_nothing(client, tmp_path):
     (tmp_path / "data").write_text(random_examples(np.random.default_rng(0), "oaa", 300))
     tables = []
@@ -139,6 +145,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     np.testing.assert_array_equal(*tables)
 
 
+@pytest.mark.cluster
 def test_news20_is_within_a_point_of_one_process(shared_data, leveret, here):
     train, test = (
         next((shared_data / "vw-bench").glob(f"news20.{split}.*")) for split in ("train", "test")
@@ -150,6 +157,7 @@ def test_news20_is_within_a_point_of_one_process(shared_data, leveret, here):
     assert errors[1] < errors[0] + 0.01
 
 
+@pytest.mark.cluster
 def test_zero_and_minus_one_in_different_shards_are_refused(client, tmp_path):
     (tmp_path / "data").write_text("0 | a\n1 | b\n" * 9 + "1 | b\n" * 50 + "-1 | a\n" * 9)
     with pytest.raises(InputError, match="both 0 and -1"):
@@ -157,6 +165,7 @@ def test_zero_and_minus_one_in_different_shards_are_refused(client, tmp_path):
 
 
 @pytest.mark.parametrize("cause", ["lacks Leveret", "another release"])
+@pytest.mark.cluster
 def test_a_cluster_without_this_release_is_refused(tmp_path, cause):
     def replace_smt(folder):
         import importlib.machinery

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -173,7 +172,20 @@ def test_a_generic_processor_gives_vws_answers(leveret, here, task, mode):
     assert_same_text(generic.stdout, vw(flags).stdout)
 
 
-def test_it_answers_a_line_at_a_time_and_stops_on_ctrl_c(here):
+def test_it_answers_a_line_at_a_time_in_utf_8_with_line_feeds(here):
+    environment = {**os.environ, "PYTHONIOENCODING": "cp437"}
+    with subprocess.Popen(
+        [*COMMAND, "--quiet", "-p", "stdout"], 0, stdin=-1, stdout=-1, stderr=-1, env=environment
+    ) as process:
+        for expected in ("0 żółw\n", "0.506931 żółw\n"):
+            process.stdin.write("1 żółw|a x\r\n".encode())
+            assert process.stdout.readline() == expected.encode()
+        errors = process.communicate("ż |a\n".encode())[1]
+    assert errors == "<stdin>:3: the label 'ż' is not a number\n".encode()
+
+
+@pytest.mark.unix("signals between processes")
+def test_ctrl_c_stops_it_and_leaves_no_file(here):
     def listen():  # A shell's background jobs ignore Ctrl-C.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
@@ -181,9 +193,8 @@ def test_it_answers_a_line_at_a_time_and_stops_on_ctrl_c(here):
     with subprocess.Popen(
         [*COMMAND, *flags], stdin=-1, stdout=-1, stderr=-1, bufsize=0, preexec_fn=listen
     ) as process:
-        for expected in (b"0\n", b"0.506931\n"):
-            process.stdin.write(b"1 |a x\n")
-            assert process.stdout.readline() == expected
+        process.stdin.write(b"1 |a x\n")
+        assert process.stdout.readline() == b"0\n"
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
         assert process.stderr.read() == b"interrupted\n"
@@ -200,9 +211,10 @@ def test_a_closed_pipe_ends_the_run_quietly(here):
         assert process.stderr.read() == b""
 
 
+@pytest.mark.unix("pseudo-terminals")
 def test_a_terminal_gets_a_bar_with_the_time_left(here):
     (here / "data").write_text("1 |a x\n" * 1000)
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     command = [*COMMAND, "data", "--passes", "100000000", "--holdout_off"]
     with subprocess.Popen(
         command, stderr=terminal, env={**os.environ, "TQDM_NCOLS": "80", "TQDM_NROWS": "24"}

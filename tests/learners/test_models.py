@@ -1,7 +1,6 @@
 """Model files: resuming, size, damage, and formats that releases have written."""
 
 import gzip
-import resource
 import struct
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import learners
 from features.errors import InputError
 from learners.linear import model as model_module
 from learners.model_file import StoredModel, pack_strings, read_model, unpack_strings, write_model
-from tests.learners.tools import MODES, assert_same_text, ours, random_examples, vw
+from tests.learners.tools import MODES, assert_same_text, limit_file_size, ours, random_examples, vw
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -120,7 +119,7 @@ def test_a_full_disk_leaves_the_old_model_whole(here, model):
     ours("data --oaa 3 --quiet -f other")  # Compiles what the limited process could not cache.
     result = subprocess.run(
         [sys.executable, "-B", "-m", "learners", *["data", "--oaa", "3", "--quiet", "-f", "model"]],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+        preexec_fn=lambda: limit_file_size(500),
         capture_output=True,
         text=True,
     )

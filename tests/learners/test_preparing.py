@@ -1,7 +1,6 @@
 """Compact rows, repeats and kept passes, beside plain Python and beside each other."""
 
 import os
-import resource
 import subprocess
 import sys
 
@@ -14,7 +13,7 @@ from learners.linear import runner
 from learners.linear.index import BLANK, RowIndex
 from learners.linear.lookup import IndexerPool
 from learners.linear.settings import Settings
-from tests.learners.tools import MODES, assert_same_text, ours, random_examples, vw
+from tests.learners.tools import MODES, assert_same_text, limit_file_size, ours, random_examples, vw
 
 
 @pytest.mark.parametrize("bits", [0, 3, 12, 19, 22, 32])
@@ -135,7 +134,7 @@ def test_a_full_disk_is_an_error_that_leaves_nothing(here):
     ours(flags)  # Compiles what the limited process could not cache.
     result = subprocess.run(
         [sys.executable, "-B", "-m", "learners", *flags.split(), "-f", "model"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+        preexec_fn=lambda: limit_file_size(100_000),
         env=os.environ | {"TMPDIR": str(here / "scratch")},
         capture_output=True,
         text=True,

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from features import system
 from learners import LinearRegressor, OneAgainstAll, Workspace, load
 from learners.cli import server
 from learners.cli.server import Requests
@@ -27,6 +28,19 @@ from tests.learners.tools import ours, random_examples
 
 PATIENCE = 240  # Seconds; a first run compiles.
 COMMAND = [sys.executable, "-m", "learners", "--port", "0", "--port_file", "port"]
+# On Windows, only a console can send a signal. So this daemon signals itself when its input ends.
+_STOPPING = """
+import signal, threading, time
+from features import system
+from learners.cli import main
+def stop():
+    while not system.can_read(0):
+        time.sleep(0.05)
+    signal.raise_signal(signal.SIGBREAK)
+threading.Thread(target=stop, daemon=True).start()
+main()
+"""
+STOPPED_BY_INPUT = [sys.executable, "-c", _STOPPING, *COMMAND[3:]]
 
 
 def wait_until(condition):
@@ -40,12 +54,15 @@ def wait_until(condition):
 def daemon(flags):
     """It must end well on SIGTERM. What it says is in the file `log`."""
     with open("log", "w") as log:
-        process = subprocess.Popen([*COMMAND, "--foreground", *flags.split()], stderr=log)
+        command = [*(STOPPED_BY_INPUT if os.name == "nt" else COMMAND), "--foreground"]
+        process = subprocess.Popen([*command, *flags.split()], stdin=subprocess.PIPE, stderr=log)
     try:
         wait_until(lambda: os.path.exists("port") or process.poll() is not None)
         yield process
-        process.terminate()
-        assert process.wait(PATIENCE) == 0
+        if os.name != "nt":
+            process.terminate()
+        process.communicate(timeout=PATIENCE)
+        assert process.returncode == 0
     finally:
         process.kill()
         process.wait()
@@ -202,6 +219,7 @@ def test_200_clients_lose_no_update_beside_slow_silent_and_vanished_ones(here):
     assert "weighted label sum = 1005.0" in Path("log").read_text()
 
 
+@pytest.mark.unix("SIGHUP")
 def test_sighup_loads_a_new_model_and_not_a_damaged_one(here):
     for name, label in (("model", 1), ("new", -1)):
         (here / "data").write_text(f"{label} | a\n")
@@ -230,6 +248,7 @@ def test_sighup_loads_a_new_model_and_not_a_damaged_one(here):
             assert "--sendto" in client.makefile().read()
 
 
+@pytest.mark.unix("fork")
 def test_in_the_background_it_is_ready_when_the_command_returns(here, leveret):
     assert "No such file" in leveret("--port", 0, "-i", "missing", status=1).stderr
     flags = ["--pid_file", "pid", "-f", "model"]
@@ -270,8 +289,9 @@ def test_the_model_of_a_table_takes_json(here, leveret):
     with daemon("-i model -f taught --probabilities") as process:
         os.replace("model", "kept")
         (here / "model").write_text("junk")
-        process.send_signal(signal.SIGHUP)
-        wait_until(lambda: "not the model of a table" in (here / "log").read_text())
+        for number in system.HANG_UP:
+            process.send_signal(number)
+            wait_until(lambda: "not the model of a table" in (here / "log").read_text())
         answers = ask("\n".join(requests)).splitlines()
         assert all(answer.startswith("error: ") for answer in answers[9 : 9 + len(bad)])
         assert answers[:9] + answers[9 + len(bad) :] == expected.splitlines()

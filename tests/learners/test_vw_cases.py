@@ -1,6 +1,7 @@
 """Command sequences over the files of VW's own test suite."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,8 @@ def predictions(shared_data, tmp_path, monkeypatch):
         folder = tmp_path / str(len(list(tmp_path.iterdir())))
         folder.mkdir()
         for file in (shared_data / "vw-cases/files").iterdir():
-            (folder / file.name).symlink_to(file)
+            if file.name in str(steps):
+                shutil.copyfile(file, folder / file.name)
         monkeypatch.chdir(folder)
         if edit:
             edit(folder)

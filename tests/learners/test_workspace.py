@@ -37,6 +37,7 @@ os._exit(0)  # VW can abort while it frees its examples.
     ],
 )
 def test_it_answers_as_vws_workspace_does(task, flags):
+    pytest.importorskip("vowpalwabbit")
     text = random_examples(np.random.default_rng(0), task, unlabeled=0).strip("\n")
     examples = (
         [block.split("\n") for block in text.split("\n\n")] if task == "ldf" else text.split("\n")
@@ -187,6 +188,7 @@ CASES = [
 
 
 def test_examples_hashes_and_weights_are_as_in_vw():
+    pytest.importorskip("vowpalwabbit")
     actual, expected = (
         json.loads(
             subprocess.check_output(
@@ -205,8 +207,7 @@ def test_examples_hashes_and_weights_are_as_in_vw():
 
 
 def test_all_of_vws_public_names_are_there():
-    import vowpalwabbit
-
+    vowpalwabbit = pytest.importorskip("vowpalwabbit")
     elsewhere = r"_|.*(cb_|cbandits|ccb|slates|search|pdf|decision|active|topic|options)|[lpt][A-Z]"
     for name in ("Workspace", "Example", "ExampleNamespace"):
         lacking = set(dir(getattr(vowpalwabbit, name))) - set(dir(getattr(pyvw, name)))
@@ -243,8 +244,7 @@ def test_dicts_take_several_labels_and_whole_names():
 
 @pytest.mark.parametrize(("flags", "kept"), [("--rank 2 -q ui -l 0.05", 5), ("", 3)])
 def test_every_offset_in_the_stride_can_be_read_and_set(flags, kept):
-    import vowpalwabbit
-
+    vowpalwabbit = pytest.importorskip("vowpalwabbit")
     actual, expected = Workspace(flags, quiet=True), vowpalwabbit.Workspace(flags, quiet=True)
     index, rows = actual.hash_feature("a", actual.hash_space("u")), []
     for workspace in (actual, expected):
@@ -261,8 +261,7 @@ def test_every_offset_in_the_stride_can_be_read_and_set(flags, kept):
 
 
 def test_a_tournaments_partial_prediction_is_vws():
-    import vowpalwabbit
-
+    vowpalwabbit = pytest.importorskip("vowpalwabbit")
     scores = []
     for workspace in (Workspace("--ect 5 --quiet"), vowpalwabbit.Workspace("--ect 5 --quiet")):
         for label in range(1, 6):

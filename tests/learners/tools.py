@@ -1,6 +1,7 @@
 """Runs Leveret and VW with the same flags, and compares what they write."""
 
 import contextlib
+import importlib.util
 import io
 import re
 import shlex
@@ -8,6 +9,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from learners import cli
 
@@ -22,14 +24,27 @@ def ours(flags):
     """Run `leveret` in this process, and return its report."""
     with contextlib.redirect_stderr(io.StringIO()) as report:
         cli.run(words_of(flags))
-    return re.sub(r"Compiling for this processor.*\n", "", report.getvalue())
+    return re.sub(r"(?m)^(Compiling the kernels|  compiling ).*\n", "", report.getvalue())
 
 
 def vw(flags):
+    if not importlib.util.find_spec("vowpalwabbit"):
+        pytest.skip("needs Vowpal Wabbit, which the extra 'dev' installs")
     command = [sys.executable, "-m", "vowpalwabbit", *words_of(flags)]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result
+
+
+def in_polars(make):
+    """A list of what `make` builds with polars. It is empty under Wine, which cannot load that."""
+    return [make(importlib.import_module("polars"))] if importlib.util.find_spec("polars") else []
+
+
+def limit_file_size(size):
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def numbers_in(text):

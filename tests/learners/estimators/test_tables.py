@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
@@ -16,6 +15,7 @@ import learners
 from features import InputError
 from learners import LinearRegressor, LogisticRegression
 from learners.datasets.preprocessing import rescaled
+from tests.learners.tools import in_polars
 
 GOOD, BAD, PLAIN = (
     ["superb", "lovely", "żywy"],
@@ -79,7 +79,7 @@ def test_every_container_gives_the_same_answers(model, tmp_path):
     frame.to_parquet(tmp_path / "rows.parquet")
     forms = [
         records,
-        pl.from_pandas(frame).with_columns(pl.col("city").cast(pl.Categorical)),
+        *in_polars(lambda pl: pl.from_pandas(frame).cast({"city": pl.Categorical})),
         pa.table(frame),
         frame[frame.columns[::-1]].assign(extra=1).rename(columns=str.upper),
         frame.astype(object),

@@ -48,6 +48,7 @@ def test_predictions_carry_the_users_labels(sales, run):
     assert {*run("sales.csv --label is_new -p -").stdout.split()} == {"True", "False"}
 
 
+@pytest.mark.cluster
 def test_sweeps_validation_weights_and_dask(sales, run):
     sales.assign(w=np.arange(len(sales)) % 3).to_csv("weighted.csv", index=False)
     flags = "weighted.csv --label price --weight w --validate sales.csv --metrics rmse"

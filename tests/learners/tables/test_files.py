@@ -8,7 +8,6 @@ from decimal import Decimal
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -19,6 +18,7 @@ from features.tables.cells import plain_numbers
 from features.tables.formats import open_source
 from features.tables.options import TableOptions
 from learners import LinearRegressor, LogisticRegression
+from tests.learners.tools import in_polars
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* rows read", "ignore:.* left out")
 
@@ -315,7 +315,10 @@ def test_nested_parquet_is_read_and_decimal_classes_are_saved(here, name):
     model = learners.load("model")
     assert model.predict("rows.parquet").tolist() == [1.5, 2]
     expected = model.decision_function("rows.parquet")
-    for rows in (pd.read_parquet("rows.parquet"), pl.read_parquet("rows.parquet")):
+    for rows in (
+        pd.read_parquet("rows.parquet"),
+        *in_polars(lambda pl: pl.read_parquet("rows.parquet")),
+    ):
         np.testing.assert_array_equal(model.decision_function(rows), expected)
 
 
@@ -330,7 +333,12 @@ def test_folders_and_lazy_frames_are_read_a_part_at_a_time(here, request, stream
     frame = signs(3000)
     dd.from_pandas(frame, 3).to_parquet("folder")
     frame.to_parquet("by class", partition_cols=["y"])
-    for rows in ("folder", "by class", dd.from_pandas(frame, 3), pl.from_pandas(frame).lazy()):
+    for rows in (
+        "folder",
+        "by class",
+        dd.from_pandas(frame, 3),
+        *in_polars(lambda pl: pl.from_pandas(frame).lazy()),
+    ):
         model = LogisticRegression().fit(rows, "y")
         assert (model.schema_.names, model.row_counts_.learned) == (["x"], 3000)
         assert bool(model.best_params_) != streams and model.score(frame, frame.y) > 0.95

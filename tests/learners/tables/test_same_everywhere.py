@@ -9,7 +9,6 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -18,6 +17,7 @@ from features import InputError
 from learners import LinearRegressor, LogisticRegression
 from learners.cli.table_service import TableService
 from learners.options.flags import parse_flags
+from tests.learners.tools import in_polars
 
 WORDS = ["good", "bad", "tea", "Żółw", "7", "007", 'a "quote"', "line\nbreak", "so,", "NA"]
 OPTIONS = {"categorical": ["shop", "opened", "dose"], "bins": {"size": 4}}
@@ -88,7 +88,7 @@ def containers(rows, schema, folder, seed):
     yield "Arrow", arrow
     yield "pandas", pd.DataFrame(rows)
     yield "pandas from Arrow", arrow.to_pandas()
-    yield "polars", pl.from_arrow(arrow)
+    yield from in_polars(lambda pl: ("polars", pl.from_arrow(arrow)))
     yield "Parquet", parquet
     yield "CSV", write_csv(folder / "rows.csv", rows, seed)
 
@@ -184,7 +184,7 @@ def test_a_category_is_the_same_in_every_container(name, here):
     stored = frame.assign(c=[value.bytes for value in IDS]) if name == "uuids" else frame
     stored.to_parquet("rows.parquet")
     forms = [frame, frame.to_dict("records"), "rows.parquet", pd.read_parquet("rows.parquet")]
-    forms += [pq.read_table("rows.parquet"), pl.read_parquet("rows.parquet")]
+    forms += [pq.read_table("rows.parquet"), *in_polars(lambda pl: pl.read_parquet("rows.parquet"))]
     forms += [frame.astype("datetime64[ns]")] if name == "dates" else []
     for training in forms:
         model = LinearRegressor(categorical=["c"]).fit(training, [1, 5, 9])
@@ -214,12 +214,23 @@ def test_a_saved_index_is_left_out_in_every_container(here):
     frame = pd.DataFrame({"x": [3, 1, 2, 5], "y": [0, 0, 1, 1]}, index=[1, 2, 8, 9])
     frame.to_parquet("rows.parquet")
     frame.to_csv("rows.csv")
-    forms = [pq.read_table("rows.parquet"), pl.read_parquet("rows.parquet"), "rows.parquet"]
-    for rows in (*forms, "rows.csv", pd.read_csv("rows.csv"), pl.read_csv("rows.csv")):
+    forms = [
+        pq.read_table("rows.parquet"),
+        *in_polars(lambda pl: pl.read_parquet("rows.parquet")),
+        "rows.parquet",
+    ]
+    for rows in (
+        *forms,
+        "rows.csv",
+        pd.read_csv("rows.csv"),
+        *in_polars(lambda pl: pl.read_csv("rows.csv")),
+    ):
         assert LogisticRegression().fit(rows, "y").schema_.names == ["x"]
 
 
-@pytest.mark.parametrize("series", [pl.Series, pd.Series, pa.array, list, np.array])
+@pytest.mark.parametrize(
+    "series", [*in_polars(lambda pl: pl.Series), pd.Series, pa.array, list, np.array]
+)
 def test_a_null_label_is_no_class(series):
     rows = [{"x": word} for word in "abc"]
     for X in (rows, [[word] for word in "abc"]):

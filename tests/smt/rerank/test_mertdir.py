@@ -1,5 +1,6 @@
 """The programs of ``mertdir``, given the command lines that mert-moses.pl builds."""
 
+import os
 import re
 import subprocess
 import sys
@@ -157,6 +158,13 @@ def test_what_we_cannot_do_is_refused(run, command, message):
     assert before == {path: path.read_bytes() for path in Path().iterdir()}
 
 
+@pytest.mark.skipif(os.name != "nt", reason="only Windows refuses")
+def test_windows_refuses_to_write_the_scripts(leveret_smt, tmp_path):
+    assert "not work on Windows" in leveret_smt("mertdir", "bin", cwd=tmp_path, status=1).stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.unix("/bin/sh")
 def test_the_scripts_run_from_anywhere_and_replace_only_their_own(run, leveret_smt, tmp_path):
     assert str(tmp_path / "bin") in leveret_smt("mertdir", "bin", cwd=tmp_path).stderr
     assert sorted(path.name for path in write_programs("bin").iterdir()) == sorted(PROGRAMS)

@@ -162,6 +162,7 @@ def test_a_model_that_beats_nothing_keeps_the_order(train, dev, tmp_path):
     assert reloaded(reranker, tmp_path).predict(unsorted) == first_choices(unsorted)
 
 
+@pytest.mark.cluster
 def test_threads_and_dask_give_the_same_model(train, toy_parser, tmp_path, monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr(reader, "CHUNK_BYTES", 50_000)
