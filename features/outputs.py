@@ -15,7 +15,8 @@ from features import system
 from features.errors import FilePath, InputError
 
 _MOST_LINKS = 40
-_STANDARD_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}  # These work on Windows too.
+#: These names of outputs work on Windows too.
+_STANDARD_STREAMS, _NOWHERE = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}, "/dev/null"
 _SPREADSHEET_NAME = re.compile(r"(?i)\.[ct]sv$")
 #: This finds the start of each cell that a spreadsheet would run. A lone sign is not run, and
 #: nor are numbers, even with the classes' numbers or a plain tag beside them.
@@ -25,7 +26,7 @@ _FORMULA = re.compile(rb'(?m)(?:^|(?<=[,;\t]))"?(?= *(?:[=@]|[-+](?!%b)))' % _HA
 
 def is_stream(path: FilePath) -> bool:
     """Return whether an input can be read only once, as a pipe can."""
-    return path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+    return path in ("-", _NOWHERE) or (os.path.exists(path) and not os.path.isfile(path))
 
 
 class _NamedFile(io.FileIO):
@@ -87,7 +88,7 @@ def atomic_output(path: FilePath, widest_mode: int = 0o777) -> Iterator[IO[bytes
     if (descriptor := descriptor_named(path)) is not None:
         direct = writer(descriptor, "<stdout>" if descriptor == 1 else path, closes=False)
     elif is_stream(path):
-        direct = writer(os.open(path, os.O_WRONLY), path)
+        direct = writer(os.open(os.devnull if path == _NOWHERE else path, os.O_WRONLY), path)
     else:
         with _replacement(path, widest_mode) as file:
             yield file

@@ -94,7 +94,11 @@ def replace_file(draft: str, target: str) -> None:
         with contextlib.suppress(PermissionError):
             return os.replace(draft, target)
         time.sleep(_PAUSE_SECONDS)
-    os.replace(draft, target)
+    try:
+        os.replace(draft, target)
+    except PermissionError as error:
+        error.strerror = f"{error.strerror}{'; another program may have it open' * _IS_WINDOWS}"
+        raise
 
 
 def copy_permissions(old_path: str, new_path: str, descriptor: int, widest_mode: int) -> None:
@@ -274,10 +278,5 @@ def end_input(connection: socket.socket) -> None:
         connection.shutdown(SHUT_RD)
 
 
-def cut_off(connection: socket.socket) -> None:
-    """End a connection, and wake any thread that waits on it."""
-    from socket import SHUT_RDWR
-
-    connection.shutdown(SHUT_RDWR)
-    if _IS_WINDOWS:
-        connection.close()
+#: How long to wait for the threads of connections that were cut off. Windows may never wake them.
+CUT_OFF_SECONDS = 2 if _IS_WINDOWS else None

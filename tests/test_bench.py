@@ -11,6 +11,7 @@ from bench.synthetic import generate
 from bench.timing import compare
 
 
+@pytest.mark.unix("wait4")
 def test_a_users_file_gives_a_table_json_and_a_chart(tmp_path):
     data = generate(tmp_path, "topics10", 0.05)
     command = [sys.executable, "-m", "bench", "--file", data, "--flags=--oaa 10", "--repeats", "1"]
@@ -20,6 +21,7 @@ def test_a_users_file_gives_a_table_json_and_a_chart(tmp_path):
     assert data.name in (tmp_path / "own.svg").read_text()
 
 
+@pytest.mark.unix("wait4")
 def test_no_time_is_reported_for_a_different_answer(tmp_path):
     with pytest.raises(RuntimeError, match="our loss"):
         compare(beside_vw("unequal", generate(tmp_path, "text", 0.05), "", vw_flags="-l 0.01"), 1)

@@ -163,6 +163,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
+@pytest.mark.unix("bin folder")
 def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     ignored = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "bench-results")
     source, target = (

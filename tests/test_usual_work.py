@@ -34,7 +34,7 @@ def test_the_usual_work_compiles_nothing_afterwards(leveret, tmp_path):
 
     # As a wheel does, put the object files in a copy of the packages, and start with no cache.
     for package in ("features", "learners", "smt"):
-        shutil.copytree(ROOT / package, tmp_path / "site" / package)
+        shutil.copytree(ROOT / package, tmp_path / "site" / package, copy_function=shutil.copyfile)
     cache.rename(tmp_path / "site/features/kernels/compiled")
     result = subprocess.run(
         [sys.executable, "-P", "-c", OTHER_WORK, tmp_path],

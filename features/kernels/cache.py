@@ -52,8 +52,10 @@ class _Notice:
         if not self._has_begun:
             self._has_begun, folder = True, cache_folder()
             outlook = f"They are kept in {folder} for later runs of the same kind."
-            if not is_cache_writable():
+            if not _is_cache_trusted():
                 outlook = f"They cannot be kept, as {folder} is not a folder only you can write."
+            elif not is_cache_writable():
+                outlook = f"They cannot be kept, as {folder} is read-only."
             print(f"Compiling the kernels that this run lacks. {outlook}", file=sys.stderr)
         print(f"  compiling {kernel_name}", file=sys.stderr, flush=True)
 

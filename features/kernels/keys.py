@@ -19,6 +19,7 @@ import numpy as np
 from features import system
 
 _SOURCE_DIGEST = "source_digest"
+_FOLDER = os.path.dirname(__file__)
 
 
 def note_source(function: Callable[..., Any]) -> None:
@@ -43,6 +44,14 @@ def _file_digest(path: str, *_stamp: int) -> bytes:
         return hashlib.sha256(file.read()).digest()
 
 
+#: This package's own source shapes the code of every kernel.
+_COMPILER_DIGESTS = [
+    _file_digest(os.path.join(_FOLDER, name))
+    for name in sorted(os.listdir(_FOLDER))
+    if name.endswith(".py")
+]
+
+
 def symbol_of(
     function: Callable[..., Any], layout: Any, checked: bool
 ) -> tuple[str, list[FunctionType]]:
@@ -50,19 +59,13 @@ def symbol_of(
 
     ``layout`` describes the arguments' types, and ``checked`` says whether indices are checked.
     """
-    helpers: dict[FunctionType, None] = {}
-    facts = [*_compiler_facts(), checked, *_layout_facts(layout), *_code_facts(function, helpers)]
-    digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
-    return f"{function.__name__.strip('<>')}_{digest}", [*helpers]
-
-
-@functools.cache
-def _compiler_facts() -> list[object]:
     from features.kernels.machine import ARCHITECTURE
 
-    files = os.scandir(os.path.dirname(__file__))
-    sources = sorted(file.path for file in files if file.name.endswith(".py"))
-    return [*map(_file_digest, sources), ARCHITECTURE, system.NAME]
+    helpers: dict[FunctionType, None] = {}
+    facts = [_COMPILER_DIGESTS, ARCHITECTURE, system.NAME, checked]
+    facts += [*_layout_facts(layout), *_code_facts(function, helpers)]
+    digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+    return f"{function.__name__.strip('<>')}_{digest}", [*helpers]
 
 
 def _layout_facts(layout: Any) -> Iterator[object]:

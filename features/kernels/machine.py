@@ -9,9 +9,12 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import re
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
+
+from features.errors import InputError
 
 ARCHITECTURE = llvm.get_process_triple().partition("-")[0]
 
@@ -35,14 +38,16 @@ _LEVELS = {
     Target("x86-64-v4", "x86-64-v4"): _V4,
     Target("x86-64-v3", "x86-64-v3"): _V3,
 }
+_OLDEST = Target("x86-64-v2", "x86-64-v2")  # NumPy and Arrow need this much too.
 
 
-def _best_level() -> Target:
+def _supported_levels() -> list[Target]:
+    """Return the levels that this machine can run, best first."""
     if ARCHITECTURE != "x86_64":
-        return Target("generic", "generic")
+        return [Target("generic", "generic")]
     present = llvm.get_host_cpu_features()
-    supported = (level for level, needs in _LEVELS.items() if all(map(present.get, needs.split())))
-    return next(supported, Target("x86-64-v2", "x86-64-v2"))  # NumPy and Arrow need v2 too.
+    levels = [level for level, needs in _LEVELS.items() if all(map(present.get, needs.split()))]
+    return [*levels, _OLDEST]
 
 
 def _target_named(name: str) -> Target:
@@ -50,7 +55,10 @@ def _target_named(name: str) -> Target:
         processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
         digest = hashlib.sha256(features.encode()).hexdigest()[:8]
         return Target(f"{processor}-{digest}", processor, features)
-    return next((level for level in _LEVELS if level.name == name), Target(name, name))
+    levels = {level.name: level for level in (*_LEVELS, _OLDEST)}
+    if name not in levels and re.match(r"x86.64.|v\d", name):
+        raise InputError(f"LEVERET_CPU has '{name}', and the levels are {', '.join(levels)}")
+    return levels.get(name, Target(name, name))
 
 
 @functools.cache
@@ -59,13 +67,16 @@ def targets() -> list[Target]:
 
     That is the best level that the machine supports, unless ``LEVERET_CPU`` lists others.
     """
-    names = os.environ.get("LEVERET_CPU", "").replace(",", " ").split()
-    return [*map(_target_named, names)] or [_best_level()]
+    names = os.environ.get("LEVERET_CPU", "").lower().replace(",", " ").split()
+    chosen, supported = [*map(_target_named, names)], _supported_levels()
+    if chosen and chosen[0] in _LEVELS and chosen[0] not in supported:
+        raise InputError(f"LEVERET_CPU starts with {names[0]}, which this processor cannot run")
+    return chosen or supported[:1]
 
 
 def portable_targets() -> list[str]:
     """Return the names of this machine's level, and of the other levels of its architecture."""
-    levels = [_best_level(), *(_LEVELS if ARCHITECTURE == "x86_64" else ())]
+    levels = [_supported_levels()[0], *(_LEVELS if ARCHITECTURE == "x86_64" else ())]
     return [*dict.fromkeys(level.name for level in levels)]
 
 

@@ -384,12 +384,14 @@ def _offsets_from_utc(seconds: Array, zone_name: str) -> Array:
     """
     import zoneinfo
 
-    utc, is_fixed = datetime.datetime.fromtimestamp(0, datetime.UTC), zone_name[0] in "+-"
-    zone = (
-        datetime.time.fromisoformat(f"00{zone_name}").tzinfo
-        if is_fixed
-        else zoneinfo.ZoneInfo(zone_name)
-    )
+    utc = datetime.datetime.fromtimestamp(0, datetime.UTC)
+    try:
+        if zone_name[0] in "+-":
+            zone = datetime.time.fromisoformat(f"00{zone_name}").tzinfo
+        else:
+            zone = zoneinfo.ZoneInfo(zone_name)
+    except (KeyError, ValueError):
+        raise InputError(f"a column has the unknown time zone '{zone_name}'") from None
 
     def offsets_at(moments: Array) -> Array:
         times = (utc + datetime.timedelta(0, at) for at in moments.clip(*_YEARS_2_TO_9998).tolist())

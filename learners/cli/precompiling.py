@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from features.errors import InputError
 from features.kernels.cache import cache_folder, is_cache_writable
-from features.kernels.machine import portable_targets
-from features.threads import default_threads, run_together
+from features.kernels.machine import portable_targets, targets
+from features.threads import default_threads
 
-#: A worker starts a line with this when it has finished a job.
-READY = "  ready: "
+_WORKER = "learners.cli.usual_work"
 
 
 def compile_usual_work(is_quiet: bool) -> None:
@@ -22,36 +22,28 @@ def compile_usual_work(is_quiet: bool) -> None:
 
     A process compiles only one kernel at a time, so several processes share the work.
     """
+    targets()  # This checks LEVERET_CPU.
     if not is_cache_writable():
         raise InputError("the cache must be a folder that only you can write", cache_folder())
     levels, folder = os.environ.get("LEVERET_CPU") or ",".join(portable_targets()), cache_folder()
     environment = os.environ | {"LEVERET_CPU": levels, "LEVERET_CACHE_DIR": os.path.abspath(folder)}
-    count = default_threads()
-
-    def say(line: str) -> None:
-        if not is_quiet:
-            print(line, end="", file=sys.stderr, flush=True)
-
-    def run_worker(number: int) -> None:
-        command = [sys.executable, "-P", "-m", "learners.cli.usual_work", str(number), str(count)]
-        with (
-            tempfile.TemporaryDirectory() as scratch,
-            subprocess.Popen(
-                [*command, scratch],
+    if not is_quiet:
+        print(f"Compiling the usual work for {levels} into {folder}", file=sys.stderr, flush=True)
+    count, workers = default_threads(), {}
+    with contextlib.ExitStack() as stack:
+        for number in range(count):
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            log = Path(scratch, "log")
+            worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", _WORKER, str(number), str(count), scratch],
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-            ) as worker,
-        ):
-            line = ""
-            for line in worker.stdout or ():
-                if line.startswith(READY):
-                    say(line)
-        if worker.returncode:
-            raise InputError(f"compiling failed with status {worker.returncode}: {line.strip()}")
-
-    say(f"Compiling the usual work for {levels.replace(',', ', ')} into {folder}\n")
-    run_together([functools.partial(run_worker, number) for number in range(count)])
+                stdout=subprocess.DEVNULL if is_quiet else sys.__stderr__,
+                stderr=stack.enter_context(log.open("wb")),
+            )
+            workers[stack.enter_context(worker)] = log
+            stack.callback(worker.terminate)
+        for worker, log in workers.items():
+            if status := worker.wait():
+                cause = log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+                raise InputError(f"compiling failed with status {status}: {cause}")

@@ -225,7 +225,10 @@ class Server(socketserver.ThreadingTCPServer):
         self.server_close()
         with self._change:
             self.is_stopping = True
-            for end, seconds in ((system.end_input, _GRACE_SECONDS), (system.cut_off, None)):
+            for end, seconds in (
+                (system.end_input, _GRACE_SECONDS),
+                (lambda client: client.shutdown(socket.SHUT_RDWR), system.CUT_OFF_SECONDS),
+            ):
                 for client in self._clients:
                     with contextlib.suppress(OSError):
                         end(client)

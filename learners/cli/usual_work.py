@@ -20,7 +20,6 @@ import pyarrow as pa
 import learners
 from learners import LDFClassifier, LinearRegressor, Workspace
 from learners.cli import run
-from learners.cli.precompiling import READY
 from learners.console import run_command
 
 #: Each of these numbers of classes has its own shape of weight table: see `model.block_width`.
@@ -68,7 +67,8 @@ def _leveret(command: str) -> None:
 
 
 def _leveret_smt(command: str) -> None:
-    subprocess.run([sys.executable, "-P", "-m", "smt", *command.split()], check=True)
+    words = [sys.executable, "-P", "-m", "smt", *command.split()]
+    subprocess.run(words, stdout=subprocess.DEVNULL, check=True)
 
 
 def _learn_text(task: str, label: str, made_up: MadeUpData) -> None:
@@ -151,7 +151,11 @@ def _score_and_rerank(_: MadeUpData) -> None:
     _leveret_smt("demo --write lists")
     train, test = "lists/train.nbest -r lists/train.ref", "lists/test.nbest"
     dev = "--dev lists/dev.nbest --dev-ref lists/dev.ref"
+    # Lists without alignments are aligned to the source by a model.
+    lines = Path("lists/train.nbest").read_text("utf-8").splitlines()
+    Path("bare").write_text("\n".join("|||".join(line.split("|||")[:4]) for line in lines), "utf-8")
     for command in (
+        "rerank train bare -r lists/train.ref -s lists/train.src -o model",
         "score lists/test.a -r lists/test.ref --baseline lists/test.b",
         f"oracle {test} -r lists/test.ref",
         f"rerank mbr {test}",
@@ -192,7 +196,7 @@ def _do_share(number: int, count: int, scratch: Path) -> None:
         (folder := scratch / str(at)).mkdir()
         with contextlib.chdir(folder):
             job.do()
-        print(f"{READY}{name}", flush=True)
+        print(f"  ready: {name}", flush=True)
 
 
 if __name__ == "__main__":

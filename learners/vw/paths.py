@@ -19,8 +19,6 @@ MODEL_OUTPUTS = (
     "json_weights",
 )
 OUTPUTS = (*MODEL_OUTPUTS, "predictions", "raw_predictions")
-#: These names of a file for predictions mean the same on every system.
-_ALIASES = {"stdout": "/dev/stdout", "/dev/null": os.devnull}
 
 
 def data_path(options: Options) -> str:
@@ -52,8 +50,8 @@ def stream_for_results(options: Options) -> TextIO:
 def check_files(options: Options) -> None:
     """Before any work, refuse outputs that cannot be written or that would destroy something."""
     for name in ("predictions", "raw_predictions"):
-        if getattr(options, name) in _ALIASES:
-            setattr(options, name, _ALIASES[getattr(options, name)])
+        if getattr(options, name) == "stdout":
+            setattr(options, name, "/dev/stdout")
     for name in OUTPUTS if options.dry_run else ():
         if name not in MODEL_OUTPUTS or os.path.isfile(getattr(options, name) or ""):
             setattr(options, name, None)

@@ -81,6 +81,10 @@ def test_the_best_level_that_the_processor_supports_is_chosen(monkeypatch, proce
     assert portable_targets()[0] == f"x86-64-{level}"
 
 
+def test_a_misspelt_level_is_named(program):
+    assert "LEVERET_CPU has 'v3', and the levels are" in output(program(LEVERET_CPU="V3"))
+
+
 def test_an_interactive_python_says_what_it_compiles(program, tmp_path):
     (tmp_path / "program.py").write_text(f"import sys; sys.ps1 = '>>> '{PROGRAM}")
     assert output(program()).splitlines() == [

@@ -70,6 +70,7 @@ def test_a_dropped_workspace_saves_unless_an_exception_ends_the_program(
     assert changed == ["model"] * is_written
 
 
+@pytest.mark.unix("fork")
 def test_a_forked_child_leaves_a_workspace_alone(here):
     program = """
 import os, sys
@@ -136,6 +137,7 @@ def test_a_save_line_saves_what_vw_saves(here, mode, line):
         assert_same_text(*((here / f"{export}.{suffix}").read_text() for export in ("ours", "vw")))
 
 
+@pytest.mark.unix("symbolic links for ordinary users")
 def test_a_save_line_writes_only_where_it_is_allowed(here):
     (here / "folder").mkdir()
     (here / "folder/link").symlink_to(here / "outside")
@@ -150,6 +152,7 @@ def test_a_save_line_writes_only_where_it_is_allowed(here):
         Workspace("--quiet").learn("save|")
 
 
+@pytest.mark.unix("mkfifo")
 @pytest.mark.parametrize(
     ("kind", "task"),
     [(LinearRegressor, "regression"), (OneAgainstAll, "oaa"), (LDFClassifier, "ldf")],

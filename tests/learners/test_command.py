@@ -110,7 +110,7 @@ def test_a_refusal_replaces_nothing(run, here, text, flags, cause):
         run(text, f"{flags} -f model")
     assert {path.name: path.read_bytes() for path in here.iterdir()} == {
         **before,
-        "data": text.encode(),
+        "data": text.replace("\n", os.linesep).encode(),
     }
 
 

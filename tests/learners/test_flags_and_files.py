@@ -122,6 +122,7 @@ def test_a_cache_that_cannot_be_trusted_is_refused(here):
         ours(flags)
 
 
+@pytest.mark.unix("mode bits")
 def test_our_cache_is_as_private_as_its_data_and_notices_any_change(here):
     write_data()
     ours("data --cache_file cache")

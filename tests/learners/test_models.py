@@ -115,6 +115,7 @@ def test_noise_in_a_model_is_refused_or_harmless(here, model, writer):
     assert 0 < refused < 400
 
 
+@pytest.mark.unix("limit on a file's size")
 def test_a_full_disk_leaves_the_old_model_whole(here, model):
     ours("data --oaa 3 --quiet -f other")  # Compiles what the limited process could not cache.
     result = subprocess.run(
@@ -132,7 +133,7 @@ def test_a_full_disk_leaves_the_old_model_whole(here, model):
 def test_format_1_still_opens(here, name, rule):
     """The first release wrote each file, from these lines and the flags that VW gets."""
     (here / "data").write_text("1 |a rain |b coat\n2 |a sun |b hat\n3 |a fog |b lamp:2\n")
-    ours(f"data -i {Path(__file__).parent / 'formats' / name}-1.model -r resumed")
+    ours(f"data -i {Path(__file__).parent.as_posix()}/formats/{name}-1.model -r resumed")
     vw(f"-d data -b 8 --oaa 3 -q ab {rule} --passes 2 -c -r both")
     second_pass = (here / "both").read_text().splitlines(keepends=True)[3:]
     assert_same_text((here / "resumed").read_text(), "".join(second_pass))

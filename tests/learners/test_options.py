@@ -90,7 +90,7 @@ def test_short_switches_may_be_joined_and_take_no_value():
 
 def test_one_new_row_makes_a_flag_a_parameter_a_sweep_and_a_stored_setting(here):
     for package in ("features", "learners"):
-        shutil.copytree(ROOT / package, here / package)
+        shutil.copytree(ROOT / package, here / package, copy_function=shutil.copyfile)
     table = here / "learners" / "options" / "table.py"
     row = '    gusto: float = UPDATE.option("--gusto", "a trial", real(0, 9), 1.0, "gusto")\n'
     table.write_text(table.read_text().replace("    l1: float = ", f"{row}    l1: float = "))

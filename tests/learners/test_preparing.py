@@ -116,6 +116,7 @@ def test_no_result_depends_on_the_threads(here, monkeypatch, flags):
         assert len({(here / f"{name}{n}").read_bytes() for n in (1, 2, 5)}) == 1
 
 
+@pytest.mark.unix("getrusage")
 def test_memory_follows_the_weights_in_use(here):
     (here / "data").write_text("".join(words(np.random.default_rng(0), 3000, 2)))
     measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
@@ -127,6 +128,7 @@ def test_memory_follows_the_weights_in_use(here):
         assert peak * (1 if sys.platform == "darwin" else 1024) < 200e6
 
 
+@pytest.mark.unix("limit on a file's size")
 def test_a_full_disk_is_an_error_that_leaves_nothing(here):
     (here / "data").write_text("".join(words(np.random.default_rng(0), 3000, 2)))
     (here / "scratch").mkdir()

@@ -147,7 +147,7 @@ def test_a_bad_line_gets_one_error_and_changes_nothing(here, at_once):
         assert responder.answer(b"save_in|\n") == b""
     for answer, cause in zip(answers[1::2], cases.values(), strict=True):
         assert answer.startswith(b"error: ") and cause.encode() in answer
-    assert sorted(map(str, Path().rglob("*"))) == ["folder", "folder/in"]
+    assert sorted(path.as_posix() for path in Path().rglob("*")) == ["folder", "folder/in"]
 
 
 def test_a_save_holds_the_open_minibatch(here):
@@ -200,8 +200,12 @@ def test_200_clients_lose_no_update_beside_slow_silent_and_vanished_ones(here):
         with pytest.raises(TimeoutError):  # It reads no answer, so the daemon stops reading it.
             for _ in range(1000):
                 deaf.sendall(b"'" + b"t" * 100_000 + b"| a\n")
-        vanishing.sendall(b"1 | cut")
-        vanishing.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        vanishing.sendall(b"1 | cut" if os.name != "nt" else b" ")  # Wine cannot reset a socket.
+        vanishing.setsockopt(
+            socket.SOL_SOCKET,
+            socket.SO_LINGER,
+            struct.pack("ii", 1, 0),
+        )
         vanishing.close()
         clients = [connect() for _ in range(200)]
         with ThreadPoolExecutor(200) as threads:

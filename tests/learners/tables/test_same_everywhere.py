@@ -97,7 +97,8 @@ def containers(rows, schema, folder, seed):
 def test_every_container_and_every_order_gives_the_same_answers(seed, here, small_parts):
     training, rows = drawn_rows(seed, 150), drawn_rows(seed + 6, 30)
     schema, labels = pa.Table.from_pylist(training).schema, np.random.default_rng(seed).random(150)
-    _, fitted_on = [*containers(training, schema, here, seed)][seed]
+    *typed, _csv = containers(training, schema, here, seed)
+    _, fitted_on = typed[seed % len(typed)]
     # One fast pass leaves every feature a weight of its own, so any misreading shows.
     model = LinearRegressor(passes=1, **OPTIONS).fit(fitted_on, labels)
     assert model.schema_.kinds() == KINDS
