@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import marshal
 import os
 from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
@@ -31,10 +30,11 @@ def note_source(function: Callable[..., Any]) -> None:
     try:
         status = os.stat(code.co_filename)
         source = _file_digest(code.co_filename, status.st_size, status.st_mtime_ns)
-    except OSError:  # The function was typed in, so it has only bytecode.
-        source = hashlib.sha256(marshal.dumps(code, 2)).digest()
-    is_lambda = code.co_name == "<lambda>"  # A line may hold several.
-    body = (code.co_code, code.co_names, code.co_consts) if is_lambda else None
+    except OSError:
+        source = None
+    # Only bytecode defines a function that was typed in, or tells the lambdas on one line apart.
+    needs_bytecode = source is None or code.co_name == "<lambda>"
+    body = (code.co_code, code.co_names, code.co_consts) if needs_bytecode else None
     function.__dict__[_SOURCE_DIGEST] = source, code.co_firstlineno, body
 
 
