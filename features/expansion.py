@@ -10,14 +10,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from features.batch import EXAMPLE, SPARE_FEATURES, Batch
 from features.errors import InputError
 from features.hashing import CONSTANT_HASH, extend_ngram, interact
-from features.kernels import Array, Bindings, jit, kernel
+from features.kernels import Array, Bindings, Kernel, jit, kernel
 from features.kernels.lanes import Lanes, load, prefetch, store
 from features.memory import reserve
 from features.recipe import (
@@ -109,12 +109,13 @@ class Plan(NamedTuple):
     levels: Array  # Scratch: LEVEL
     marked: Array = np.zeros(0, np.uint8)  # The ids whose place in each row the caller wants.
     spans: Array = np.zeros((0, 0, 2), np.int32)  # Filled by row and marked id: start and end.
+    grid_maker: Any = ()  # Only for `grids.expand_with_grids`.
 
 
 # Each `_add` function takes the number of features in `out`, and returns the new number. Past
-# `_room` it only counts, so that the caller learns how much is needed before anything is made.
+# `room_in` it only counts, so that the caller learns how much is needed before anything is made.
 @jit
-def _room(out: Batch) -> int:
+def room_in(out: Batch) -> int:
     return len(out.hashes) - SPARE_FEATURES
 
 
@@ -155,7 +156,7 @@ def _add_ngrams(start: int, namespace: np.record, gaps: Array, out: Batch, size:
         skipped, most_skipped = 0, min(namespace.skips, count - gap_count - 1)
         while True:
             made = count - gap_count - skipped
-            if size + made > _room(out):
+            if size + made > room_in(out):
                 return size + made
             grams, offset = out.hashes[size : size + made], start
             for at in range(made):
@@ -193,9 +194,9 @@ def _count_products(plan: Plan, terms: Array) -> int:
 
 
 @jit
-def _add_interaction(plan: Plan, terms: Array, out: Batch, size: int) -> int:
+def add_interaction(plan: Plan, terms: Array, out: Batch, size: int) -> int:
     count = _count_products(plan, terms)
-    if count == 0 or size + count > _room(out):
+    if count == 0 or size + count > room_in(out):
         return size + count
     depth, first = 0, plan.levels[0]
     first.position, first.hash, first.value = plan.namespaces[terms[0]].start, 0, 1
@@ -217,7 +218,7 @@ def _add_interaction(plan: Plan, terms: Array, out: Batch, size: int) -> int:
 
 
 @jit
-def _list(plan: Plan, identity: int, listed: int) -> int:
+def list_namespace(plan: Plan, identity: int, listed: int) -> int:
     namespace = plan.namespaces[identity]
     if namespace.is_listed:
         return listed
@@ -228,7 +229,7 @@ def _list(plan: Plan, identity: int, listed: int) -> int:
 
 
 @jit
-def _chain_runs(batch: Batch, row: int, side: int, plan: Plan, listed: int) -> int:
+def chain_runs(batch: Batch, row: int, side: int, plan: Plan, listed: int) -> int:
     """Find where each namespace's features are in a row, and return the new ``listed``.
 
     A namespace may come in several stretches, as ``a`` does in ``|a x |b y |a z``; these are linked
@@ -244,7 +245,7 @@ def _chain_runs(batch: Batch, row: int, side: int, plan: Plan, listed: int) -> i
         written = batch.runs[run].namespace if has_runs else _DEFAULT_ID
         identity = plan.namespaces[written].merged_into[side]
         if identity != DROPPED:
-            listed = _list(plan, identity, listed)
+            listed = list_namespace(plan, identity, listed)
             namespace = plan.namespaces[identity]
             if namespace.first_run[side] == NO_RUN:
                 namespace.first_run[side] = run
@@ -255,7 +256,7 @@ def _chain_runs(batch: Batch, row: int, side: int, plan: Plan, listed: int) -> i
 
 
 @jit
-def _add_namespace(batch: Batch, identity: int, plan: Plan, out: Batch, size: int) -> int:
+def add_namespace(batch: Batch, identity: int, plan: Plan, out: Batch, size: int) -> int:
     namespace = plan.namespaces[identity]
     namespace.start = size
     for side in range(OWN, SHARED + 1):
@@ -265,17 +266,17 @@ def _add_namespace(batch: Batch, identity: int, plan: Plan, out: Batch, size: in
                 start, end = batch.runs[run - 1].end if run else 0, batch.runs[run].end
             else:
                 start, end = batch.row_offsets[run], batch.row_offsets[run + 1]
-            if size + end - start > _room(out):
+            if size + end - start > room_in(out):
                 return size + end - start
             size = _add_products(batch, start, end, 0, np.float32(1), out, size)
             run = plan.next_run[run]
         if namespace.ngram > 1:
             size = _add_ngrams(side_start, namespace, plan.levels, out, size)
-        if (plan.sorts or size - side_start > namespace.limit) and size <= _room(out):
+        if (plan.sorts or size - side_start > namespace.limit) and size <= room_in(out):
             size = sort_distinct(out, side_start, size, plan.sort_mask)
             size = min(size, side_start + namespace.limit)
     if identity == CONSTANT_ID and plan.has_constant:
-        if size < _room(out):
+        if size < room_in(out):
             out.hashes[size], out.values[size] = CONSTANT_HASH, 1
         size += 1
     namespace.end = size
@@ -299,29 +300,35 @@ def _drop_linear(plan: Plan, listed: int, out: Batch, size: int) -> int:
 
 
 @jit
+def forget_namespaces(plan: Plan, first: int, end: int) -> None:
+    """Mark the namespaces ``plan.listed[first:end]`` as absent, ready for the next row."""
+    for position in range(first, end):
+        namespace = plan.namespaces[plan.listed[position]]
+        namespace.is_listed, namespace.start, namespace.end = False, 0, 0
+
+
+@jit
 def _add_row(
     batch: Batch, row: int, shared_row: int, plan: Plan, out: Batch, out_row: int, size: int
 ) -> int:
-    listed = _chain_runs(batch, row, OWN, plan, 0)
+    listed = chain_runs(batch, row, OWN, plan, 0)
     if plan.has_constant:
-        listed = _list(plan, CONSTANT_ID, listed)
+        listed = list_namespace(plan, CONSTANT_ID, listed)
     if shared_row >= 0:
-        listed = _chain_runs(batch, shared_row, SHARED, plan, listed)
+        listed = chain_runs(batch, shared_row, SHARED, plan, listed)
     for position in range(listed):
-        if size <= _room(out):
-            size = _add_namespace(batch, plan.listed[position], plan, out, size)
+        if size <= room_in(out):
+            size = add_namespace(batch, plan.listed[position], plan, out, size)
     for interaction in range(len(plan.term_offsets) - 1):
-        if size <= _room(out):
+        if size <= room_in(out):
             terms = plan.terms[plan.term_offsets[interaction] : plan.term_offsets[interaction + 1]]
-            size = _add_interaction(plan, terms, out, size)
-    if plan.drops_linear and size <= _room(out):
+            size = add_interaction(plan, terms, out, size)
+    if plan.drops_linear and size <= room_in(out):
         size = _drop_linear(plan, listed, out, size)
     for at in range(len(plan.marked)):
         namespace, span = plan.namespaces[plan.marked[at]], plan.spans[out_row][at]
         span[0], span[1] = namespace.start, namespace.end
-    for position in range(listed):
-        namespace = plan.namespaces[plan.listed[position]]
-        namespace.is_listed, namespace.start, namespace.end = False, 0, 0
+    forget_namespaces(plan, 0, listed)
     return size
 
 
@@ -336,34 +343,48 @@ def _prefetch_group(batch: Batch, group: int) -> None:
     prefetch(batch.labels, batch.group_offsets[group])
 
 
-@kernel
-def expand_groups(batch: Batch, order: Array, span: Array, plan: Plan, out: Batch) -> int:
-    """Expand the groups ``order[span[0]:span[1]]`` into ``out``, as many as fit.
+def expansion_kernel(add_whole_group: Callable[..., int] | None = None) -> Kernel[..., int]:
+    """Return the kernel that expands groups. It offers each to ``add_whole_group`` first.
 
-    An empty ``order`` means the batch's own order. A row of shared features is kept, but is left
-    empty. Return the number of groups expanded. If even the first does not fit, return ``-n``,
-    where that group needs room for at least ``n`` features.
+    That `jit` function appends a group in a form of its own, or returns -1 to decline it.
     """
-    size = rows = 0
-    for done in range(span[1] - span[0]):
-        group = order[span[0] + done] if len(order) else span[0] + done
-        if span[0] + done + _GROUPS_AHEAD < len(order):
-            _prefetch_group(batch, order[span[0] + done + _GROUPS_AHEAD])
-        first, end = batch.group_offsets[group], batch.group_offsets[group + 1]
-        if rows + end - first > len(out.labels):
-            return done
-        shared_row = first if first < end and batch.labels[first].is_shared else -1
-        for row in range(first, end):
-            if row != shared_row and batch.labels[row].role == EXAMPLE:
-                size = _add_row(batch, row, shared_row, plan, out, rows, size)
-                if size > _room(out):
-                    return done if done else -size
-            out.labels[rows] = batch.labels[row]
-            rows += 1
-            out.row_offsets[rows] = size
-        out.group_offsets[done + 1] = rows
-    return span[1] - span[0]
 
+    @kernel
+    def expand_groups(batch: Batch, order: Array, span: Array, plan: Plan, out: Batch) -> int:
+        """Expand the groups ``order[span[0]:span[1]]`` into ``out``, as many as fit.
+
+        An empty ``order`` means the batch's own order. A row of shared features is kept, but is
+        left empty. Return the number of groups expanded. If even the first does not fit, return
+        ``-n``, where that group needs room for at least ``n`` features.
+        """
+        size = rows = 0
+        for done in range(span[1] - span[0]):
+            group = order[span[0] + done] if len(order) else span[0] + done
+            if span[0] + done + _GROUPS_AHEAD < len(order):
+                _prefetch_group(batch, order[span[0] + done + _GROUPS_AHEAD])
+            first, end = batch.group_offsets[group], batch.group_offsets[group + 1]
+            if rows + end - first > len(out.labels):
+                return done
+            shared_row, whole = first if first < end and batch.labels[first].is_shared else -1, -1
+            if add_whole_group is not None:
+                whole = add_whole_group(batch, first, end, plan, out, rows, size)
+            for row in range(first, end):
+                if whole >= 0:
+                    size = whole if row == end - 1 else size
+                elif row != shared_row and batch.labels[row].role == EXAMPLE:
+                    size = _add_row(batch, row, shared_row, plan, out, rows, size)
+                if size > room_in(out):
+                    return done if done else -size
+                out.labels[rows] = batch.labels[row]
+                rows += 1
+                out.row_offsets[rows] = size
+            out.group_offsets[done + 1] = rows
+        return span[1] - span[0]
+
+    return expand_groups
+
+
+expand_groups = expansion_kernel()
 
 #: The most features in one example or group, after n-grams and interactions.
 MAX_FEATURES = 50_000_000
@@ -384,7 +405,7 @@ class Expander:
     The result comes in pieces, which are batches of bounded size. Each overwrites the last.
     """
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, expand: Kernel[..., int] = expand_groups) -> None:
         self.recipe = recipe
         self.has_wildcards = any(WILDCARD in pattern for pattern in recipe.interactions)
         terms, term_offsets = _term_arrays(recipe, ())
@@ -402,7 +423,7 @@ class Expander:
             levels=np.zeros(MAX_ORDER, LEVEL),
         )
         self.out = Batch.with_room(PIECE_FEATURES, 0)
-        self._bindings, self._span = Bindings(expand_groups), np.zeros(2, np.int64)
+        self._bindings, self._span = Bindings(expand), np.zeros(2, np.int64)
         self._given = self._order = IN_ORDER
 
     def prepare(self, batch: Batch) -> None:
@@ -434,9 +455,7 @@ class Expander:
         if order is not self._given:  # A copy, which stays bound to the kernel from pass to pass.
             self._order = self._order if len(order) == len(self._order) else np.empty_like(order)
             self._given, self._order[:] = order, order
-        while (
-            done := self._bindings.bind(batch, self._order, self._span, self.plan, self.out)()
-        ) < 0:
+        while (done := self._expand_once(batch)) < 0:
             if -done > MAX_FEATURES:
                 error = TooManyFeatures(
                     f"the example has more than {MAX_FEATURES:,} features after n-grams and"
@@ -449,6 +468,9 @@ class Expander:
         if self.out.costs is not batch.costs and len(batch.costs):  # Avoid binding anew.
             self.out = self.out._replace(costs=batch.costs)
         return self.out.first_groups(done)._replace(costs=batch.costs)
+
+    def _expand_once(self, batch: Batch) -> int:
+        return self._bindings.bind(batch, self._order, self._span, self.plan, self.out)()
 
 
 def expand_ahead(

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from features.batch import Batch
 from features.kernels import jit
+from learners.linear.lookup import Lookup
 from learners.linear.losses import Float
 from learners.linear.rows import Row, score_row, stage_row
 from learners.linear.rules.rule import Rule
@@ -29,6 +31,12 @@ def _clipped_score(learner: Learner, lane: int) -> Float:
 @jit
 def _given_importance(learner: Learner, label: np.record, learns: bool) -> Float:
     return label.importance
+
+
+@jit
+def _count_features(batch: Batch, lookup: Lookup, group: int) -> int:
+    rows = batch.group_offsets
+    return batch.row_offsets[rows[group + 1]] - batch.row_offsets[rows[group]]
 
 
 @jit
@@ -63,8 +71,13 @@ class BaseLearner(NamedTuple):
     predicted: Callable[..., Float] = _clipped_score
     #: It takes ``learner, label, learns``.
     importance_of: Callable[..., Float] = _given_importance
+    #: It takes ``batch, lookup, group``.
+    count_features: Callable[..., int] = _count_features
     #: The rest are optional hooks. This one takes ``learner, batch, group, is_grouped``.
     before_group: Any = None
+    #: These two take ``learner, batch, lookup, group, learns``, before and after a group is run.
+    open_group: Any = None
+    close_group: Any = None
     #: It takes ``learner, details``, and fills in what `Reduction.lines` prints by a lone score.
     describe: Callable[..., None] | None = None
     #: It takes ``learner, outcomes, scores``, and runs after the `finish` of a one-score task.

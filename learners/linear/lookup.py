@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from features.batch import Batch
-from features.expansion import Expander
+from features.expansion import Expander, expand_groups
+from features.grids import STRIP, GridMaker, Grids, expand_with_grids, is_grid, strips_in
 from features.kernels import Array, Bindings, jit, kernel
 from features.kernels.lanes import Lanes, Vector, lane_bits, load, trailing_zeros
 from features.memory import reserve
@@ -30,6 +31,7 @@ from learners.linear.settings import Settings
 REPEAT = np.dtype([("earlier", "u4"), ("later", "u4")], align=True)
 
 _SPARSENESS, _CACHED_PAIRS = 32, 8192
+_BUCKET_SHIFT = 18
 
 
 class SlotCounts(NamedTuple):
@@ -37,10 +39,12 @@ class SlotCounts(NamedTuple):
 
     entries: Array  # uint32: a hash table of pairs, each a count and a key.
     features_before: Array  # int64, one element: the number of features in earlier batches
+    latest: Array  # uint16: scratch for `_mark_shared_cells`
 
     @classmethod
     def with_room(cls, features: int) -> SlotCounts:
-        return cls(reserve(2 << _bits_for(features), np.uint32), np.zeros(1, np.int64))
+        entries = reserve(2 << _bits_for(features), np.uint32)
+        return cls(entries, np.zeros(1, np.int64), np.zeros(1 << 32 - _BUCKET_SHIFT, np.uint16))
 
 
 @jit
@@ -97,34 +101,33 @@ def rules_out_repeats(hashes: Array, offsets: Array, slot_mask: int) -> bool:
 
 
 @jit
-def count_copies(keys: Array, offsets: Array, counts: SlotCounts, copies: Array) -> None:
-    """Set each feature's ``copies`` to how often its slot has occurred so far in its row.
+def count_copies(keys: Array, offsets: Array, counts: SlotCounts, lookup: Lookup) -> None:
+    """Set each feature's `Lookup.copies` to how often its slot has occurred so far in its row.
 
-    For example, a row with the slots 7, 9, 7 gets 1, 1, 2.
+    For example, a row with the slots 7, 9, 7 gets 1, 1, 2. Grids are skipped.
     """
-    before = _begin(counts, offsets[len(offsets) - 1])
+    before, copies = _begin(counts, offsets[len(offsets) - 1]), lookup.copies
     for row in range(len(offsets) - 1):
         start, end = offsets[row], offsets[row + 1]
         bits, floor = _bits_for(end - start), before + start
-        for at in range(start, end):
+        for at in range(start, start if is_grid(lookup.grids, row, row + 1) else end):
             place, count = _claim(counts, int(np.int64(keys[at])), bits, floor)
             counts.entries[place], copies[at] = count + 1, count + 1 - floor
 
 
 @jit
-def list_repeats(
-    keys: Array, offsets: Array, counts: SlotCounts, repeats: Array, ends: Array
-) -> None:
-    """Fill ``repeats`` with the pairs of positions in each row whose features share a slot.
+def list_repeats(keys: Array, offsets: Array, counts: SlotCounts, lookup: Lookup) -> None:
+    """Fill `Lookup.repeats` with the pairs of positions in each row whose features share a slot.
 
-    For example, a row with the slots 7, 9, 7, 7 gives (0, 2) and (2, 3). ``ends`` gets the offset
-    at which each row's pairs end. ``counts`` is scratch space.
+    For example, a row with the slots 7, 9, 7, 7 gives (0, 2) and (2, 3). Grids are skipped.
+    ``counts`` is scratch space.
     """
+    repeats, ends = lookup.repeats, lookup.repeat_offsets
     before, repeat_count = _begin(counts, offsets[len(offsets) - 1]), 0
     for row in range(len(offsets) - 1):
         start, end = offsets[row], offsets[row + 1]
         bits, floor = _bits_for(end - start), before + start
-        for at in range(start, end):
+        for at in range(start, start if is_grid(lookup.grids, row, row + 1) else end):
             place, count = _claim(counts, int(np.int64(keys[at])), bits, floor)
             counts.entries[place] = before + at + 1
             if count > floor:
@@ -148,7 +151,16 @@ _PROGRESS = np.dtype(
     ],
     align=True,
 )
-SUMMARY = np.dtype([("longest_row", "i8"), ("is_unit", "?"), ("has_repeats", "?")], align=True)
+SUMMARY = np.dtype(
+    [
+        ("longest_row", "i8"),
+        ("shared_weights", "i8"),  # The most weights that the cells of one grid share.
+        ("is_unit", "?"),
+        ("has_repeats", "?"),
+        ("has_grids", "?"),
+    ],
+    align=True,
+)
 
 _WIDTH = 16
 _ROWS: Vector = Lanes(np.uint32, _WIDTH)
@@ -167,6 +179,7 @@ class Lookup(NamedTuple):
     repeats: Array  # REPEAT
     repeat_offsets: Array  # int64, each row's span of `repeats`
     summary: Array  # SUMMARY, one element
+    grids: Grids = Grids.with_room(0, 0)
     spans: Any = 0  # By row and `Settings.factored_ids`: the namespace's start and end.
 
 
@@ -192,6 +205,61 @@ def _summarise(batch: Batch, rows: int, summary: np.record) -> None:
     for at in range(batch.row_offsets[rows]):
         has_other_values |= batch.values[at] != 1
     summary.longest_row, summary.is_unit = longest, not has_other_values and longest <= _MOST_COPIES
+
+
+@jit
+def _longest_in_strips(grids: Grids, rows: int) -> int:
+    """Return the most room that any row of a grid, or any whole grid, takes as padded strips."""
+    longest = 0
+    for row in range(rows):
+        strips = 0
+        for number in range(grids.offsets[row], grids.offsets[row + 1]):
+            column = grids.columns[number]
+            strips += strips_in(column.size)
+            longest = max(longest, strips, column.strip + strips_in(column.size))
+    return STRIP * longest
+
+
+@jit
+def _mark_shared_cells(keys: Array, marks: Array, latest: Array, waiting: Array) -> int:
+    """Fill a grid's ``marks`` as `learners.linear.grids` describes, and return the highest.
+
+    Few cells share a weight, so they are found in rounds that seldom branch. Every cell writes its
+    number into a bucket of ``latest``. A cell that finds its own number there is settled, and so is
+    one that finds a cell with its key. The few others wait for the next round.
+    """
+    count, highest = len(keys), 0
+    for cell in range(count):
+        marks[cell], waiting[cell] = 0, cell
+    while count:
+        for at in range(count):
+            latest[keys[waiting[at]] >> _BUCKET_SHIFT] = waiting[at]
+        overwritten = 0
+        for at in range(count):
+            waiting[overwritten] = cell = waiting[at]
+            overwritten += latest[keys[cell] >> _BUCKET_SHIFT] != cell
+        count = 0
+        for at in range(overwritten):
+            waiting[count] = cell = waiting[at]
+            other = latest[keys[cell] >> _BUCKET_SHIFT]
+            if keys[other] == keys[cell]:
+                highest += marks[other] == 0
+                marks[cell] = marks[other] = marks[other] or highest
+            else:
+                count += 1
+    return highest
+
+
+@jit
+def _mark_grids(batch: Batch, groups: int, lookup: Lookup, latest: Array, scratch: Array) -> None:
+    summary = lookup.summary[0]
+    for group in range(groups):
+        first, end = batch.group_offsets[group], batch.group_offsets[group + 1]
+        if is_grid(lookup.grids, first, end):
+            start, stop = batch.row_offsets[first], batch.row_offsets[end]
+            keys, marks = lookup.rows[start:stop], lookup.copies[start:stop]
+            highest = _mark_shared_cells(keys, marks, latest, scratch)
+            summary.shared_weights = max(summary.shared_weights, highest)
 
 
 @jit
@@ -226,15 +294,20 @@ def _prepare(
     if work.looks_ahead:
         _summarise(batch, rows, lookup.summary[0])
         keys, offsets, summary = lookup.rows, batch.row_offsets[: rows + 1], lookup.summary[0]
+        summary.has_grids, summary.shared_weights = is_grid(lookup.grids, 0, rows), 0
+        if summary.has_grids:
+            summary.longest_row = max(summary.longest_row, _longest_in_strips(lookup.grids, rows))
         summary.has_repeats = work.finds_repeats and not rules_out_repeats(
             hashes, offsets, index.slot_mask
         )
         for at in range(len(hashes) if summary.has_repeats or index.bucket_bits else 0):
             keys[at] = key_of(index, hashes[at])
         if summary.has_repeats and summary.is_unit:
-            count_copies(keys, offsets, counts, lookup.copies)
+            count_copies(keys, offsets, counts, lookup)
         elif summary.has_repeats:
-            list_repeats(keys, offsets, counts, lookup.repeats, lookup.repeat_offsets)
+            list_repeats(keys, offsets, counts, lookup)
+        if summary.has_repeats and summary.has_grids:
+            _mark_grids(batch, work.groups, lookup, counts.latest, missing)
         find_rows(index, hashes, lookup.rows)
         work.missing = _list_missing(lookup.rows, len(hashes), missing)
     needed = min(index.row_count[0] + work.missing * work.adds_rows, index.slot_mask + 2)
@@ -283,6 +356,8 @@ class IndexerPool:
         self.finds_repeats, self.is_training = finds_repeats, is_training
         #: Predicting leaves the index alone, unless the examples are kept while it grows.
         self.adds_rows = is_training
+        #: Whether groups may become grids. Only a model that `takes_grids` can run those.
+        self.makes_grids = False
         self.idle: list[Expander] = []  # Indexers are kept between passes, as new memory is slow.
         self.counts = _CountsOfThread()
 
@@ -297,8 +372,12 @@ class Indexer(Expander):
     thread then calls `complete` for the rest.
     """
 
+    lookup: Lookup
+
     def __init__(self, indexers: IndexerPool) -> None:
-        super().__init__(indexers.settings.recipe)
+        self._makes_grids, self._grids = indexers.makes_grids, Grids.with_room(0, 0)
+        expand = expand_with_grids if self._makes_grids else expand_groups
+        super().__init__(indexers.settings.recipe, expand)
         self._index, self._kernel = indexers.index, Bindings(_prepare, room=4)
         self._counts = indexers.counts
         self._progress = np.zeros(1, _PROGRESS)
@@ -323,6 +402,13 @@ class Indexer(Expander):
             shape = len(self.out.labels), len(self.plan.marked), 2
             self.plan = self.plan._replace(spans=np.zeros(shape, np.int32))
 
+    def _expand_once(self, batch: Batch) -> int:
+        room = len(self.out.hashes), len(self.out.row_offsets)
+        if self._makes_grids and room != tuple(map(len, self._grids)):
+            self._grids = Grids.with_room(room[0], room[1] - 1)
+            self.plan = self.plan._replace(grid_maker=GridMaker.of(self._grids))
+        return super()._expand_once(batch)
+
     def expand(self, batch: Batch, order: Array, span: Array) -> Batch:
         piece = super().expand(batch, order, span)
         self._missing = self.bind(piece.group_count, looks_ahead=True, completes=False)()
@@ -345,7 +431,7 @@ class Indexer(Expander):
         many features still lack a row of the weight table.
         """
         features, rows = room = len(self.out.hashes), len(self.out.row_offsets)
-        if room != self._room:
+        if room != self._room or self.lookup.grids is not self._grids:
             self._room = room
             self._missing_features = reserve(features + _WIDTH, np.uint32)
             self.lookup = Lookup(
@@ -354,6 +440,7 @@ class Indexer(Expander):
                 reserve(features, REPEAT),
                 reserve(rows, np.int64),
                 np.zeros(1, SUMMARY),
+                self._grids,
                 self.plan.spans if self._has_spans else 0,
             )
         work = self._progress[0]

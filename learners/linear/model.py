@@ -145,8 +145,12 @@ def score_count(task: Task) -> int:
     return 1 + top_reduction(task.settings).detail_count()
 
 
-def base_of(task: Task, rule: type[Rule]) -> BaseLearner:
-    settings, base = task.settings, linear_base(rule)  # type: ignore[arg-type]
+def base_of(model: LinearModel, rule: type[Rule]) -> BaseLearner:
+    task, settings, base = model.task, model.settings, linear_base(rule)  # type: ignore[arg-type]
+    if model.takes_grids:
+        from learners.linear.grids import with_grids
+
+        base = with_grids(base)
     if settings.reductions:
         from learners.linear.reductions.stack import stacked_base
 
@@ -166,7 +170,8 @@ def for_task(plain: Learner, task: Task, index: RowIndex, is_training: bool) -> 
     return learner._replace(task=task.workings(len(plain.rows)))
 
 
-def config_of(variants: Sequence[Settings], rule: Rule, table: Array, has_scales: bool) -> Config:
+def config_of(model: LinearModel) -> Config:
+    variants, rule, table = model.variants, model.rule, model.table
     settings, row_size, field_size = variants[0], table[0, 0].size, table.shape[3]
     # The commonest switches are compiled in; the others share one kernel.
     has_usual_power = all(variant.power_t == 0.5 for variant in variants)
@@ -190,7 +195,8 @@ def config_of(variants: Sequence[Settings], rule: Rule, table: Array, has_scales
         widens_down=settings.min_prediction is None,
         widens_up=settings.max_prediction is None,
         needs_running_sums=switch(rule.needs_running_sums()),
-        has_scales=Fixed(has_scales),
+        has_scales=Fixed(model.has_scales),
+        takes_grids=Fixed(model.takes_grids),
         adaptive=switch(settings.adaptive),
         normalized=switch(settings.normalized),
         invariant=bool(settings.invariant),
@@ -234,6 +240,13 @@ class LinearModel:
         self.lane_count = settings.weight_count * len(self.variants)
         self._width = block_width(self.task, self.lane_count, self.index)
         blocks = -(-self.lane_count // self._width)
+        #: Whether the model can run groups as grids. Of the update rules, only the default can.
+        self.takes_grids = (
+            self.task.takes_grids
+            and self.lane_count == 1
+            and not settings.reductions
+            and (not can_learn or (self.rule.takes_switches and self.rule.needs_running_sums()))
+        )
         #: Until a value other than 1 is learned from, rows are a third or a half shorter.
         self.has_scales = settings.is_nonlinear or not self.rule.can_imply_scales()
         self.table = np.zeros((blocks, 1, self._row_fields(), self._width), np.float32)
@@ -406,7 +419,7 @@ class LinearModel:
             end_block=blocks if blocks > 1 else Fixed(1),
             first_lane=Fixed(0),
             table=self.table.reshape(blocks, -1),
-            config=config_of(self.variants, self.rule, self.table, self.has_scales),
+            config=config_of(self),
             parameters=self._parameters,
             extent=self._extent,
             state=self.state,

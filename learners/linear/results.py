@@ -35,6 +35,7 @@ JOB = np.dtype(
         ("counted_before", "i8"),  # The groups or lines before this batch in the pass.
         ("holdout_period", "i8"),  # 0 for none.
         ("holdout_after", "i8"),  # 0 for none.
+        ("features", "i8"),  # How many the last finished group has.
         ("report_at", "f8"),  # Return once the examples weigh this much.
     ],
     align=True,

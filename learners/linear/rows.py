@@ -57,7 +57,10 @@ _SMALLEST_SIZE = 1.084202e-19  # Its square is the smallest normal float32.
 WIDE_ROWS: Vector = Lanes(np.uint32, WIDEST)
 
 _STREAM_AHEAD = 256  # In features, which come from another core's cache or from memory.
-_COPIES: Vector = Lanes(np.uint16, WIDEST)
+COPIES: Vector = Lanes(np.uint16, WIDEST)
+#: In `Row.rows`, this starts a vector of features whose fields are in `Learner.grid`. The next
+#: entry says where.
+IN_GRID = (1 << 32) - 1
 LANE_NUMBERS = np.arange(WIDEST, dtype=np.float32)
 _PAIR: Vector = Lanes(np.float32, 2)
 FLOATS_IN_CACHE_LINE = 16
@@ -141,7 +144,7 @@ def stage_row(learner: Learner, batch: Batch, lookup: Lookup, number: int, learn
             if has_repeats:
                 prefetch(lookup.copies, first + at + _STREAM_AHEAD)
                 store(
-                    sums, at, where(is_feature, single(load(lookup.copies, first + at, _COPIES)), 0)
+                    sums, at, where(is_feature, single(load(lookup.copies, first + at, COPIES)), 0)
                 )
         else:
             prefetch(batch.values, first + at + _STREAM_AHEAD)
@@ -177,10 +180,21 @@ def of_features(learner: Learner, array: Array, first: int) -> Vector:
 
 
 @jit
+def _is_in_grid(learner: Learner, row: Row, first: int) -> bool:
+    return learner.config.takes_grids != 0 and row.rows[first] == IN_GRID
+
+
+@jit
+def _place_in_grid(row: Row, first: int) -> int:
+    return int(np.int64(row.rows[first + 1]))
+
+
+@jit
 def prefetch_rows(learner: Learner, table: Array, row: Row, first: int, count: int) -> None:
     """Prefetch upcoming features' rows of the weight table, unless the table fits in the cache."""
     size, is_due = learner.config.row_size, learner.extent[0].prefetch_distance > 0
-    for feature in range(count if is_due and not learner.config.is_flat else 0):
+    is_due &= not (learner.config.is_flat or _is_in_grid(learner, row, first - first % WIDEST))
+    for feature in range(count if is_due else 0):
         for offset in range(0, size, FLOATS_IN_CACHE_LINE):
             prefetch(table, row.upcoming[first + feature] * size + offset)
 
@@ -201,13 +215,29 @@ def work_place(learner: Learner, first: int, field: int) -> int:
 
 
 @jit
-def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector:
-    """Copy a few features' weights and accumulators to the scratch array ``learner.work``.
+def _store_fields(
+    learner: Learner, fields: Array, at: int, vectors: tuple[Vector, Vector, Vector]
+) -> None:
+    store(fields, at + WEIGHT * WIDEST, vectors[WEIGHT])
+    store(fields, at + SQUARES * WIDEST, vectors[SQUARES])
+    if learner.config.has_scales:
+        store(fields, at + SCALE * WIDEST, vectors[SCALE])
 
-    Take as many features as fit in a SIMD vector, from the index ``first``. Return their weights.
-    """
+
+@jit
+def _load_fields(fields: Array, at: int) -> tuple[Vector, Vector, Vector]:
+    weights, squares = (
+        load(fields, at + WEIGHT * WIDEST, WIDE),
+        load(fields, at + SQUARES * WIDEST, WIDE),
+    )
+    return weights, squares, load(fields, at + SCALE * WIDEST, WIDE)
+
+
+@jit
+def gather_fields(learner: Learner, table: Array, rows: Array, fields: Array, at: int) -> None:
+    """Copy the first few ``rows`` of the table to ``fields[at:]``, as a vector for each field."""
     lanes, width, size = learner.lanes, learner.config.field_size, learner.config.row_step
-    rows, scales = row.rows[first:], WIDE
+    scales = WIDE
     if learner.config.is_flat or width > 1:
         weights = gather(table, rows, size, lanes, WIDE)
         squares = gather(table[SQUARES * width :], rows, size, lanes, WIDE)
@@ -218,23 +248,15 @@ def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector
     else:
         low = gather(table, rows, size, _PAIR, WIDE)
         weights, squares = unzip(low, gather(table, rows[WIDEST // 2 :], size, _PAIR, WIDE))
-    store(learner.work, work_place(learner, first, WEIGHT), weights)
-    store(learner.work, work_place(learner, first, SQUARES), squares)
-    if learner.config.has_scales:
-        store(learner.work, work_place(learner, first, SCALE), scales)
-    return weights
+    _store_fields(learner, fields, at, (weights, squares, scales))
 
 
 @jit
-def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Vector) -> None:
-    """Write ``weights``, and the accumulators that `fetch_fields` copied out, back to the table.
-
-    If features share a table row, the last feature's values stay.
-    """
+def _scatter(
+    learner: Learner, table: Array, rows: Array, vectors: tuple[Vector, Vector, Vector]
+) -> None:
     lanes, width, size = learner.lanes, learner.config.field_size, learner.config.row_step
-    rows = row.rows[first:]
-    squares = load(learner.work, work_place(learner, first, SQUARES), WIDE)
-    scales = load(learner.work, work_place(learner, first, SCALE), WIDE)
+    weights, squares, scales = vectors
     if learner.config.is_flat or width > 1:
         scatter(table, rows, size, lanes, weights)
         scatter(table[SQUARES * width :], rows, size, lanes, squares)
@@ -246,6 +268,39 @@ def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Ve
         low, high = interleave(weights, squares)
         scatter(table, rows, size, _PAIR, low)
         scatter(table, rows[WIDEST // 2 :], size, _PAIR, high)
+
+
+@jit
+def scatter_fields(learner: Learner, table: Array, rows: Array, fields: Array, at: int) -> None:
+    """Undo `gather_fields`. If a row is repeated, its last values stay."""
+    _scatter(learner, table, rows, _load_fields(fields, at))
+
+
+@jit
+def fetch_fields(learner: Learner, table: Array, row: Row, first: int) -> Vector:
+    """Copy a few features' weights and accumulators to the scratch array ``learner.work``.
+
+    Take as many features as fit in a SIMD vector, from the index ``first``. Return their weights.
+    """
+    work, at = learner.work, work_place(learner, first, WEIGHT)
+    if _is_in_grid(learner, row, first):
+        _store_fields(learner, work, at, _load_fields(learner.grid, _place_in_grid(row, first)))
+    else:
+        gather_fields(learner, table, row.rows[first:], work, at)
+    return load(work, at, WIDE)
+
+
+@jit
+def put_fields(learner: Learner, table: Array, row: Row, first: int, weights: Vector) -> None:
+    """Write back ``weights``, and the accumulators that `fetch_fields` copied out.
+
+    If features share a table row, the last feature's values stay.
+    """
+    _, squares, scales = _load_fields(learner.work, work_place(learner, first, WEIGHT))
+    if _is_in_grid(learner, row, first):
+        _store_fields(learner, learner.grid, _place_in_grid(row, first), (weights, squares, scales))
+    else:
+        _scatter(learner, table, row.rows[first:], (weights, squares, scales))
 
 
 @jit
@@ -269,6 +324,8 @@ def score_row(learner: Learner, row: Row, initial: Float, precision: type[np.flo
                     prefetch_rows(learner, table, row, first, features_at_once(learner))
                 if keeps_fields:
                     weights = fetch_fields(learner, table, row, first)
+                elif _is_in_grid(learner, row, first):
+                    weights = load(learner.grid, _place_in_grid(row, first), WIDE)
                 else:
                     weights = gather(table, row.rows[first:], size, lanes, WIDE)
                 if lane_bits(gravity != 0):
@@ -292,6 +349,7 @@ def scratch_for(longest_row: int, width: int, blocks: int) -> dict[str, Any]:
         "rows": reserve(room, np.uint32),
         "staging": reserve(STAGED_ARRAYS * room, np.float32).reshape(-1, room),
         "work": reserve(4 * room * width, np.float32),
+        "grid": reserve(4 * room, np.float32),
         "lanes": Lanes(np.float32, width),
     }
 

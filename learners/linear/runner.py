@@ -112,6 +112,7 @@ def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
     run_group, finish, is_grouped = task.runner_for(base), task.finish, task.is_grouped
     after_example, has_clock = base.after_example, task.has_clock
     before_group, finish_base = base.before_group, base.finish
+    open_group, close_group, count_features = base.open_group, base.close_group, base.count_features
 
     @jit
     def run_until_due(
@@ -129,7 +130,11 @@ def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
                 before_group(learner, batch, group, is_grouped)
             if status == Status.DONE:
                 scores = results.scores[place:]
+                if open_group is not None:
+                    open_group(learner, batch, lookup, group, may_learn)
                 status = run_group(batch, lookup, group, scores, learner, may_learn, results)
+                if close_group is not None:
+                    close_group(learner, batch, lookup, group, may_learn)
             if status != Status.DONE:
                 return status
             outcome.is_held_out = is_held_out
@@ -146,7 +151,7 @@ def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
     def run_groups(
         batch: Batch, lookup: Lookup, learner: Learner, jobs: Array, results: Results
     ) -> int:
-        job, rows = jobs[0], batch.group_offsets
+        job = jobs[0]
         status = run_until_due(batch, lookup, learner, job, results) if job.runs else Status.DONE
         # Each update waits for the last. In a loop of their own, the steps below can overlap.
         for variant in range(learner.config.variants if job.finishes else 0):
@@ -158,7 +163,7 @@ def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
                 finish_base(learner, outcomes, results.scores)
             for at in range(len(outcomes)):
                 outcome, group = outcomes[at], job.start + at
-                features = batch.row_offsets[rows[group + 1]] - batch.row_offsets[rows[group]]
+                job.features = features = count_features(batch, lookup, group)
                 _add_to_totals(results.totals[variant][_account_of(outcome)], outcome, features)
                 if variant == 0 and not np.isnan(outcome.target):
                     _note_label(results, outcome)
@@ -208,7 +213,7 @@ class Runner:
         shares_kernel: bool = False,
     ) -> None:
         rule = model.rule if learns or shares_kernel else Rule(model.settings)
-        self._kernel = loop_kernel(type(model.task), base_of(model.task, type(rule)))  # type: ignore[arg-type]
+        self._kernel = loop_kernel(type(model.task), base_of(model, type(rule)))  # type: ignore[arg-type]
         is_serial = (learns and rule.couples_classes()) or not is_parallel(model.task)
         self.threads, self._is_training = 1 if is_serial else threads or available_cores(), learns
         self.score_count = score_count(model.task) * len(model.variants)
@@ -251,7 +256,9 @@ class Runner:
 
     @functools.cached_property
     def indexers(self) -> IndexerPool:
-        return indexers_for(self.model, bool(self.job["learns"][0]))
+        indexers = indexers_for(self.model, bool(self.job["learns"][0]))
+        indexers.makes_grids = self.model.takes_grids
+        return indexers
 
     def has_overflowed(self, variant: int) -> bool:
         """Return whether the ``variant``-th settings of a sweep have diverged.

@@ -90,6 +90,7 @@ class Config(NamedTuple):
     widens_up: bool
     needs_running_sums: int
     has_scales: int  # If not, every value so far has been 1, and rows leave their scale out.
+    takes_grids: int
     adaptive: int
     normalized: int
     invariant: bool
@@ -126,6 +127,7 @@ class Learner(NamedTuple):
     rows: Array  # Scratch for a staged row: see `rows.Row`.
     staging: Array
     work: Array  # Scratch for a rule: four vectors of lanes for each feature.
+    grid: Array  # Scratch, laid out like `work`: the weights of a whole group. See `grids`.
     overflowed: Array  # uint64, one element: a bit for each variant that has overflowed.
     lanes: Vector  # Zeros, one for each lane of a block.
     # Only some models need the rest. They default to (), as each array makes compiling slower.

@@ -10,6 +10,7 @@ import numpy as np
 
 from features.batch import SAVE_LINE, Batch
 from features.files import FileBytes
+from features.grids import Grids
 from features.kernels import Array
 from features.memory import physical_memory, reserve
 from features.outputs import scratch_file
@@ -22,6 +23,7 @@ from learners.linear.state import WIDEST
 _DEFAULT_BUDGET = 1 << 30
 _SLAB_BYTES, _ALIGNMENT = 64 << 20, 64
 _READING_BUFFERS = 3  # `map_ahead` has at most two results besides the one in use.
+_BATCH, _BEFORE_GRIDS = len(Batch._fields), Lookup._fields.index("grids")
 
 
 class _Packed(NamedTuple):
@@ -37,14 +39,16 @@ class _Packed(NamedTuple):
 
     def unpack(self, content: Array) -> IndexedBatch:
         text, *arrays = self.arrays_in(content)
-        batch, lookup = Batch(*arrays[: len(Batch._fields)]), Lookup(*arrays[len(Batch._fields) :])
+        batch, (columns, offsets, *rest) = Batch(*arrays[:_BATCH]), arrays[_BATCH:]
+        lookup = Lookup(*rest[:_BEFORE_GRIDS], Grids(columns, offsets), *rest[_BEFORE_GRIDS:])  # type: ignore[call-arg, arg-type]
         return self.empty._replace(batch=batch, buffers=batch, lookup=lookup, text=text)
 
 
 def _needed_arrays(indexed: IndexedBatch, keeps_tags: bool) -> list[Array]:
     batch, lookup = indexed.batch, indexed.lookup
     size, is_unit, labels = len(batch.hashes), lookup.summary["is_unit"][0], batch.labels
-    has_repeats = lookup.summary["has_repeats"][0]
+    has_repeats, has_grids = lookup.summary["has_repeats"][0], lookup.summary["has_grids"][0]
+    column_offsets = lookup.grids.offsets[: batch.row_count + 1 if has_grids else 0]
     offsets = lookup.repeat_offsets[: batch.row_count + 1 if has_repeats and not is_unit else 0]
     needs_text = labels["tag_end"].any() and (keeps_tags or SAVE_LINE in labels["role"])
     spans = [lookup.spans[: batch.row_count]] if np.ndim(lookup.spans) else []
@@ -52,8 +56,10 @@ def _needed_arrays(indexed: IndexedBatch, keeps_tags: bool) -> list[Array]:
     return [
         indexed.text[: None if needs_text else 0],
         *batch._replace(hashes=hashes, values=batch.values[: 0 if is_unit else size]),
+        lookup.grids.columns[: column_offsets[-1] if has_grids else 0],
+        column_offsets,
         lookup.rows[: size + SPARE_ROWS],
-        lookup.copies[: size + WIDEST if is_unit and has_repeats else 0],
+        lookup.copies[: size + WIDEST if (is_unit or has_grids) and has_repeats else 0],
         lookup.repeats[: offsets[-1] if len(offsets) else 0],
         offsets,
         lookup.summary,

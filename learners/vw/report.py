@@ -158,11 +158,8 @@ class Report:
         if self._log_loss is not None and scored.end > scored.start:
             self._log_loss += self._log_loss_of(batch, scored)
         if scored.is_report_due:
-            group = scored.end - 1
-            first, end = batch.row_offsets[batch.group_offsets[group : group + 2]]
-            self.row(
-                *self._task.output.shown(output_from(self._options), batch, scored), end - first
-            )
+            shown = self._task.output.shown(output_from(self._options), batch, scored)
+            self.row(*shown, self._runner.job["features"][0])
 
     def row(self, label: str = "", prediction: str = "", features: object = "") -> None:
         totals, last = self._runner.totals, self._at_last_row

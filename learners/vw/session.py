@@ -109,6 +109,8 @@ class Session(Callbacks):
         """Switch to this model, with a new runner and report. Output files stay open."""
         options = self.options
         self.runner = Runner(model, not options.testonly, options.threads)
+        if options.audit or options.invert_hash or options.audit_regressor:
+            self.runner.indexers.makes_grids = False  # These name each row's features in turn.
         metrics_for(model.task, options.metrics)
         if options.preserve_performance_counters:
             for name in SUMMED:

@@ -146,9 +146,12 @@ def find_rates(learner: Learner, table: Array, row: Row, gains: Vector) -> tuple
         sensitivity += where(is_feature, rate * (size * size), 0)
         if config.has_scales:  # The cap of 1 matters where a tiny root has underflowed.
             norm += where(is_feature, min(1, share * share), 0)
+        elif config.takes_grids:  # The size of a grid's row includes padding.
+            norm += where(is_feature, ones, 0)
+    is_summed = config.has_scales or config.takes_grids
     return sum_pieces(sensitivity, lanes), sum_pieces(
         norm, lanes
-    ) if config.has_scales else lanes + row.size
+    ) if is_summed else lanes + row.size
 
 
 @jit
@@ -268,7 +271,7 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
             move_at_rates(learner, table, row, steps)
         else:
             _move_evenly(learner, table, row, steps)
-    if config.regularises:
+    if config.regularises and not config.takes_grids:
         fold_regularisation(learner, True)
     return is_finite
 

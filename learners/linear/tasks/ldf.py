@@ -202,7 +202,7 @@ class LdfMetrics(TaskMetrics):
 class Ldf(Task):
     output_class, metrics_class = LdfOutput, LdfMetrics
     label_kind, is_grouped, finish = LabelKind.CANDIDATE, True, _finish
-    outputs, has_clock = ("probabilities", "ldf_ranks"), False
+    outputs, has_clock, takes_grids = ("probabilities", "ldf_ranks"), False, True
 
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:

@@ -154,6 +154,8 @@ class Task:
     is_parallel: ClassVar[bool] = True
     #: Whether the data decides if classes count from 0 or from 1.
     has_indexing: ClassVar[bool] = False
+    #: Whether the task gets each candidate through `BaseLearner.stage`, so that grids will do.
+    takes_grids: ClassVar[bool] = False
     can_audit: ClassVar[bool] = True
 
     def __init__(self, settings: Settings) -> None:

@@ -67,7 +67,7 @@ def _append(batch: Batch, lookup: Lookup, number: int, sign: Float, pair: PairRo
 
 
 class Wap(Ldf):
-    can_audit = False
+    can_audit = takes_grids = False
 
     @staticmethod
     def teacher_for(base: BaseLearner) -> Callable[..., bool]:
@@ -79,9 +79,7 @@ class Wap(Ldf):
             pair, per_lane = learner.task, learner.per_lane
             offsets, lookup = pair.batch.row_offsets, pair.lookup
             if learner.config.needs_running_sums:
-                list_repeats(
-                    pair.batch.hashes, offsets, pair.counts, lookup.repeats, lookup.repeat_offsets
-                )
+                list_repeats(pair.batch.hashes, offsets, pair.counts, lookup)
             widen_range(learner, target)
             row = stage(learner, pair.batch, lookup, 0, True)
             if not (scores_itself or score(learner, row, np.float32(0), np.float32)):
