@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+import threading
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,7 @@ TEXT_PADDING = 256
 #: `hash_spans` works on this many names at once; its arrays need as many spare entries.
 SPANS_AT_ONCE = 32
 
+_SHORT_NAME, _NAMES_KEPT = 256, 1 << 16
 _DIGIT_ZERO = ord("0")
 _ONE_NAME = Lanes(np.uint32, 1)
 _MANY_NAMES = Lanes(np.uint32, SPANS_AT_ONCE)
@@ -157,6 +160,38 @@ def default_namespace_hash(seed: int) -> int:
     `hash_name` cannot be used for this, because it returns the seed unchanged for an empty name.
     """
     return _hash_nothing(padded(b""), seed) if seed else 0
+
+
+@kernel
+def _hash_one(text: Array, size_and_seed: Array, hash_all: bool) -> int:
+    return hash_name(text, 0, size_and_seed[0], np.uint32(size_and_seed[1]), hash_all)
+
+
+def name_hasher(hash_all: bool, bits: int = 32) -> Callable[[str, int], int]:
+    """Return a function that gives VW's hash of a name from a seed.
+
+    The function caches its results, because names repeat and a kernel call takes microseconds.
+    """
+    text = np.zeros(_SHORT_NAME + TEXT_PADDING, np.uint8)
+    job, lock = np.zeros(2, int), threading.Lock()
+    bound = functools.cache(lambda: _hash_one.bind(text, job, hash_all))
+    text_view, job_view = text.data, job.data
+
+    @functools.lru_cache(maxsize=_NAMES_KEPT)
+    def hash_of(name: str, seed: int) -> int:
+        encoded, seed = name.encode(errors="surrogateescape"), seed % (1 << 32)
+        encoded = encoded if hash_all else encoded.strip()
+        if not encoded and hash_all:
+            hash_ = default_namespace_hash(seed)
+        elif len(encoded) > _SHORT_NAME:
+            hash_ = hash_names([encoded], seed, hash_all).item()
+        else:
+            with lock:
+                text_view[: len(encoded)], job_view[0], job_view[1] = encoded, len(encoded), seed
+                hash_ = bound()()
+        return hash_ % (1 << bits)
+
+    return hash_of
 
 
 def padded(text: bytes) -> Array:

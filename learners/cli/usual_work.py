@@ -134,6 +134,14 @@ def _classify(made_up: MadeUpData) -> None:
         _fit(estimator, names, made_up)
 
 
+def _learn_streams(made_up: MadeUpData) -> None:
+    """Learn dicts one at a time. The classifier meets every number of classes on its way."""
+    for model in (LinearRegressor(), learners.LogisticRegression()):
+        for row, label in zip(made_up.dicts, made_up.labels):
+            model.predict_one(row)
+            model.learn_one(row, label)
+
+
 def _weigh_costs(made_up: MadeUpData) -> None:
     _learn_text(f"--csoaa {made_up.labels.max()}", "{0}:0.5 1:1", made_up)
     costs = abs(made_up.labels[:, None] - np.unique(made_up.labels))
@@ -184,6 +192,7 @@ USUAL_WORK = {
     "regression": Job(_regress),
     "two classes": Job(_tell_two_classes_apart),
     "large tables": Job(_learn_large_tables, rows=40_000),
+    "learn_one": Job(_learn_streams, max(_CLASS_COUNTS)),
     "--csoaa_ldf": Job(_rank_candidates),
     **{f"--oaa {count}": Job(_classify, count) for count in _CLASS_COUNTS},
     **{f"--csoaa {count}": Job(_weigh_costs, count) for count in _CLASS_COUNTS},

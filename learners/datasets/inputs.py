@@ -128,6 +128,15 @@ class Inputs:
             _SHARED_LINE.search(line.encode() if isinstance(line, str) else line) for line in lines
         )
 
+    def as_dicts(self) -> list[Any]:
+        """Return the rows of a frame, or a list of dicts, as dicts. Refuse any other X."""
+        if is_frame(self.X):
+            frame = as_pandas(self.X)
+            return frame.astype(object).where(frame.notna(), None).to_dict("records")
+        if not isinstance(self.X, list) or self.is_text:
+            raise InputError("learn_one started this model, so it takes a list of dicts or a frame")
+        return self.X
+
     def namespace_names(self) -> set[str] | None:
         return None if self.is_text else namespace_names(self.X)
 

@@ -78,6 +78,10 @@ class LabelScheme:
         """Return the examples with the caller's labels in their batch."""
         raise NotImplementedError
 
+    def with_classes(self, settings: Settings, classes: list[Any]) -> Settings:
+        """Return the settings with the task that suits these classes, if the labels are classes."""
+        raise NotImplementedError
+
     def classes_of(self, model: LinearModel) -> list[Any]:
         """Work out the classes from a model's settings.
 

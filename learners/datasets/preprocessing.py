@@ -11,8 +11,9 @@ import numpy as np
 from features.errors import InputError
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
-from features.objects import Centres, column_hashes
+from features.objects import Centres, column_hashes, namespace_seeds
 from features.recipe import WILDCARD
+from features.streams import StreamEncoder
 from features.tables.assembly import AS_DATE, MISSING, Assembler, assembler_for
 from features.tables.encoder import TableEncoder
 from features.tables.scaling import Scaling
@@ -20,10 +21,13 @@ from features.tables.schema import Schema
 from features.tables.table import Table
 from learners.linear.index import BLANK
 from learners.linear.model import LinearModel
+from learners.linear.settings import Settings
 from learners.linear.state import SCALE, SQUARES, WEIGHT
-from learners.linear.storage import restore, snapshot
+from learners.linear.storage import restore, settings_of, snapshot
 from learners.model_file import StoredModel
 
+#: A model file has these entries for the parts of a `Preprocessing`.
+STORED_PARTS = "table", "label_scaling", "centres", "stream"
 _UNSCALED = Scaling.identity(1)
 #: After this many values, a number's weight is taken to be about right.
 _ENOUGH_VALUES = 10
@@ -32,12 +36,14 @@ _ENOUGH_VALUES = 10
 class Preprocessing(NamedTuple):
     """`Preprocessing` holds an estimator's fitted transformations of its data.
 
-    These are the `TableEncoder`, the scaling of labels, and the centring of a sparse matrix.
+    These are the `TableEncoder`, the scaling of labels, the centring of a sparse matrix, and the
+    `StreamEncoder` of a model that `learn_one` started.
     """
 
     encoder: TableEncoder | None = None
     labels: Scaling | None = None  # This scales the labels of a regression.
     centres: Centres | None = None  # These centre the columns of a sparse matrix.
+    stream: StreamEncoder | None = None
 
     @property
     def schema(self) -> Schema | None:
@@ -80,16 +86,18 @@ class Preprocessing(NamedTuple):
             "table": self.encoder and self.encoder.to_json(),
             "label_scaling": self.labels and self.labels.to_json(),
             "centres": self.centres,
+            "stream": self.stream and self.stream.to_json(),
         }
         return {name: entry for name, entry in entries.items() if entry}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Preprocessing:
-        table, labels, centres = map(stored.get, ("table", "label_scaling", "centres"))
+    def from_json(cls, stored: dict[str, Any], settings: Settings) -> Preprocessing:
+        table, labels, centres, stream = map(stored.get, STORED_PARTS)
         return cls(
             TableEncoder.from_json(table, stored.get("classes", ())) if table else None,
             Scaling.from_json(labels, 1) if labels else None,
             Centres([*map(int, centres[0])], [*map(float, centres[1])]) if centres else None,
+            stream and StreamEncoder(settings.recipe, settings.is_nonlinear).restore(stream),
         )
 
 
@@ -113,7 +121,8 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
     factors, moves = _changes(before.schema, after.schema) if before.schema else np.zeros((2, 0))
     is_same = growth == 1 and not shift and (factors == 1).all() and not moves.any()
     uncentred = None if after.centres else before.centres
-    if (is_same and not uncentred) or model.settings.is_nonlinear:
+    unstreamed = None if after.stream else before.stream
+    if (is_same and not (uncentred or unstreamed)) or model.settings.is_nonlinear:
         return model
     model = model.copy()
     model.fold()
@@ -142,6 +151,11 @@ def rescaled(model: LinearModel, before: Preprocessing, after: Preprocessing) ->
             column_hashes(columns, columns.max() + 1, model.settings.recipe)
         )
         values[constant, WEIGHT] -= np.array(uncentred.means) @ values[centred, WEIGHT]
+    if unstreamed:
+        scaled = model.index.rows_of(namespace_seeds(unstreamed.names, model.settings.recipe))
+        moments, scaled = unstreamed.moments[scaled != BLANK], scaled[scaled != BLANK]
+        values[scaled, WEIGHT] *= moments["factor"][:, None]
+        values[constant, WEIGHT] -= moments["centre"] @ values[scaled, WEIGHT]
     values[:, WEIGHT] *= growth
     values[constant, WEIGHT] += shift / after.label_scale
     if has_sums and model.settings.loss != "quantile":  # Quantile loss's slope has no unit.
@@ -193,6 +207,8 @@ def has_raw_units(model: LinearModel, preprocessing: Preprocessing) -> bool:
         ids = {*map(chr, assembler.layout.fields["namespace"][is_scaled])}
         crossed = {*"".join(settings.recipe.interactions)}
         is_lost = is_lost or bool(ids and (settings.is_nonlinear or crossed & {WILDCARD, *ids}))
+    if preprocessing.stream and preprocessing.stream.names:
+        is_lost = settings.is_nonlinear or bool(settings.recipe.interactions)
     return not is_lost
 
 
@@ -207,7 +223,7 @@ def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearMode
 
 
 def stored_in_raw_units(stored: StoredModel) -> StoredModel:
-    preprocessing = Preprocessing.from_json(stored.settings["estimator"])
+    preprocessing = Preprocessing.from_json(stored.settings["estimator"], settings_of(stored))
     if preprocessing.is_identity:
         return stored
     return snapshot(in_raw_units(restore(stored), preprocessing))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from learners.datasets.objects import LabelScheme, unclipped
 from learners.estimators.explanations import Explanation
 from learners.estimators.linear import LinearEstimator
 from learners.estimators.scikit_learn import ForScikitLearn
+from learners.estimators.streams import checked_class, with_class
 from learners.linear.data import InFile
 from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
@@ -87,13 +89,21 @@ class ClassLabels(LabelScheme):
         is_binary = len(classes) == 2
         if data.targets is None:
             is_binary = classes in ([-1, 1], [0, 1], [-1, 0, 1])
-        if is_binary and self.two_share_a_score and settings.task != "ect":
-            link = "logistic" if settings.loss == "logistic" else "identity"
-            return settings.replace(link=link, binary=link == "identity"), classes
         if len(classes) < 2:
             cause = f"the labels have {len(classes)} class, and 2 or more are needed"
             raise InputError(cause + ": list them all as `classes`" * data.inputs.is_partial)
-        return _with_classes(settings, "ect" if settings.task == "ect" else "oaa", classes), classes
+        return self._with_task(settings, classes, is_binary), classes
+
+    def with_classes(self, settings: Settings, classes: list[Any]) -> Settings:
+        blank = settings.replace(link="identity", binary=False, class_names=(), first_class=None)
+        task = "ect" if settings.task == "ect" else "scalar"
+        return self._with_task(blank.replace(task=task, classes=1), classes, len(classes) == 2)
+
+    def _with_task(self, settings: Settings, classes: list[Any], is_binary: bool) -> Settings:
+        if is_binary and self.two_share_a_score and settings.task != "ect":
+            link = "logistic" if settings.loss == "logistic" else "identity"
+            return settings.replace(link=link, binary=link == "identity")
+        return _with_classes(settings, "ect" if settings.task == "ect" else "oaa", classes)
 
     def _find_classes(self, data: LabelledData, settings: Settings) -> list[Any]:
         is_in_text, may_share = data.targets is None, self.two_share_a_score
@@ -203,6 +213,42 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
         They are calibrated only if the loss is logistic.
         """
         return self.pipeline_.probabilities(self._predictions(X))
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
+        """Learn from the dict ``x``, whose class is ``y`` and whose weight is ``w``, as river does.
+
+        It needs no earlier `fit`, and keys and classes may appear at any time.
+        """
+        stream = self._stream or self._stream_if_any()
+        if stream and y.__hash__ and (known := stream.targets.get(y)):
+            stream.learn(x, known[0], w if known[1] == 1 else w * known[1])
+        elif not self._pipeline:
+            label = checked_class(y)
+            self._learn_first(x, y, w, [False, True] if type(label) is bool else [label])
+        elif not stream and y in self._pipeline.classes:
+            self.partial_fit([x], [y], sample_weight=[w])
+        else:
+            before = self._pipeline, stream
+            self._pipeline, self._stream = with_class(self._pipeline, checked_class(y)), None
+            try:
+                self.learn_one(x, y, w)
+            except BaseException:
+                self._pipeline, self._stream = before
+                raise
+
+    def predict_one(self, x: Mapping[Any, Any]) -> Any:
+        """Return the class of the dict ``x``, or None if nothing has been learned."""
+        if stream := self._stream or self._stream_if_any():
+            return stream.predict(x)
+        return plain(self.predict([x])[0]) if self._pipeline else None
+
+    def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+        """Return the probability of each class seen so far, for the dict ``x``."""
+        if stream := self._stream or self._stream_if_any():
+            return stream.probabilities(x)
+        if not self._pipeline:
+            return {}
+        return dict(zip(self._pipeline.classes, self.predict_proba([x])[0].tolist()))
 
     def decision_function(self, X: Any) -> Array:
         """Return the scores, with a row for each example and a column for each class.

@@ -14,12 +14,13 @@ from features.objects import CATEGORY_MARK, is_frame
 from features.tables.encoder import TableEncoder
 from features.tables.labels import RowCounts
 from features.tables.schema import Schema
-from learners.datasets.inputs import Inputs, LabelledData
+from learners.datasets.inputs import Inputs, LabelledData, importances_of, require_count
 from learners.datasets.objects import LabelScheme
 from learners.datasets.preprocessing import Preprocessing
 from learners.estimators.explanations import Explanation
 from learners.estimators.pipeline import VALIDATION_FORMS, Pipeline
 from learners.estimators.stored import as_plain_json, hashable, stored_parameters, with_estimator
+from learners.estimators.streams import Stream, start_stream
 from learners.linear import storage
 from learners.linear.model import LinearModel
 from learners.linear.predictor import Predictions
@@ -43,6 +44,7 @@ class LinearEstimator(Model):
     version: ClassVar[int] = 2
     scheme: ClassVar[LabelScheme]
     _pipeline: Pipeline | None = None
+    _stream: Stream | None = None
 
     def __init__(self, **parameters: Any) -> None:
         """Do nothing. `with_parameters` replaces this constructor in each subclass."""
@@ -182,16 +184,48 @@ class LinearEstimator(Model):
             options.dask = client
         if data.inputs.is_partial and (options.sweep or options.tune):
             raise InputError("sweep and tune need fit, and cannot go with partial_fit")
+        if data.inputs.is_partial and self._stream_if_any():
+            return self._learn_each(data)
         if data.inputs.is_partial and self._pipeline:
             self._pipeline.update(data, options)
         else:
             self._pipeline, result = Pipeline.fit(
                 self.scheme, data, self._validation(validation), options
             )
+            self._stream = None
             for note in result.notes:
                 options.log(note)
         if (counts := self._pipeline.row_counts) and counts.notes:
             warnings.warn("\n".join([str(counts), *counts.notes]), stacklevel=3)
+        return self
+
+    def _stream_if_any(self) -> Stream | None:
+        """Return the `Stream` of a model that `learn_one` started, or None for any other."""
+        if not self._stream and self._pipeline and self._pipeline.preprocessing.stream:
+            self._stream = Stream(self._pipeline, self.options())
+        return self._stream
+
+    def _learn_first(self, x: Any, y: Any, w: float, classes: list[Any]) -> None:
+        """Start a stream with its first example. An error leaves the estimator unfitted."""
+        self._pipeline = start_stream(self.scheme, self.options(), x, classes)
+        self._pipeline.findings = dict(_NO_FINDINGS)
+        try:
+            self.learn_one(x, y, w)  # type: ignore[attr-defined]
+        except BaseException:
+            self._pipeline = self._stream = None
+            raise
+
+    def _learn_each(self, data: LabelledData) -> Self:
+        """Do `partial_fit` on a model that `learn_one` started."""
+        rows, labels = data.inputs.as_dicts(), data.targets
+        if labels is None or isinstance(labels, str):
+            raise InputError("learn_one started this model, so y must be a list of labels")
+        require_count(len(rows), len(labels))
+        weights = [1.0] * len(rows)
+        if data.sample_weight is not None:
+            weights = importances_of(data.sample_weight, len(rows)).tolist()
+        for example in zip(rows, labels, weights):
+            self.learn_one(*example)  # type: ignore[attr-defined]
         return self
 
     def _validation(self, validation: Any) -> LabelledData | None:
@@ -266,10 +300,11 @@ class LinearEstimator(Model):
         classes = self.scheme.classes_of(model) if self.scheme.has_classes else []
         if len(learned.get("classes") or classes) != len(classes):
             raise ValueError("its classes do not fit its weights")
+        self._stream = None
         self._pipeline = Pipeline(
             self.scheme,
             model,
-            Preprocessing.from_json(learned),
+            Preprocessing.from_json(learned, model.settings),
             [*map(hashable, learned.get("classes") or classes)],
             learned.get("columns"),
             [PassRecord(*record) for record in learned.get("history", ())],

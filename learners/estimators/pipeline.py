@@ -235,8 +235,10 @@ class Pipeline:
     def examples(self, X: Any, shared: Any, reading: Mapping[str, Any]) -> Examples | None:
         """Return the features of examples to predict, or None for a file of VW text."""
         inputs = Inputs(X, shared, self.scheme.is_grouped)
-        encoder, _, centres = self.preprocessing
+        encoder, _, centres, stream = self.preprocessing
         if not inputs.is_vw_text_for(None, encoder):
+            if stream:
+                return stream.examples(inputs.as_dicts())
             if encoder:
                 table = self._opened(inputs.X, reading)
                 inputs = TableInputs(
@@ -263,14 +265,13 @@ class Pipeline:
             row, predictor = getattr(self._of_thread, "row", None) or self._start_one_row()
             if row.encode(X[0]):
                 return predictor.predict_one(row.batch)
-        (encoder, _, centres), model = self.preprocessing, self.model
-        if encoder or centres:
+        (encoder, _, centres, stream), model = self.preprocessing, self.model
+        if encoder or centres or stream:
             inputs = Inputs(X)
             X = inputs.X
             if inputs.is_vw_text_for(None, encoder):
-                self._text_model = self._text_model or in_raw_units(
-                    model, self.preprocessing._replace(labels=None)
-                )
+                if stream or not self._text_model:  # A stream changes the model in place.
+                    self._text_model = in_raw_units(model, self.preprocessing._replace(labels=None))
                 model = self._text_model
             elif inputs.is_source and isinstance(
                 source := encoder and self._opened(X, reading), TableSource
@@ -379,7 +380,7 @@ class Pipeline:
         The result has an `Explanation` for each candidate, or just one if X has no candidates.
         """
         preprocessing = self.preprocessing
-        if (preprocessing.encoder or preprocessing.centres) and Inputs(X).is_text:
+        if any(preprocessing._replace(labels=None)) and Inputs(X).is_text:
             raise InputError("the model was fitted on columns: give explain one of their rows")
         weights_of, explanations = functools.partial(self._weights, label), []
         for scaled in contributions(
@@ -400,6 +401,8 @@ class Pipeline:
             X = schema.examples_of_numbers()
         for column, scale in zip(schema.columns, schema.scaling.scale) if schema else ():
             units[column.name] = scale / (DAY_SECONDS if column.kind == Kind.DATE else 1)
+        if stream := preprocessing.stream:
+            units = dict(zip(stream.names, 1 / stream.moments["factor"].clip(1e-300)))
         data = None if X is None else self.examples(X, shared, reading) or X
         names = self.names.by_slot(self.model.settings, self.columns, data)
         suffixes: Sequence[str] = [f"[{name}]" for name in self.classes]

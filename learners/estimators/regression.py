@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -85,6 +86,24 @@ class LinearRegressor(ForScikitLearn, LinearEstimator):
     def predict(self, X: Any) -> Array:
         """Return a number for each example."""
         return self.pipeline_.unscaled(self._predictions(X).outcomes["prediction"])
+
+    def learn_one(self, x: Mapping[Any, Any], y: float, w: float = 1.0) -> None:
+        """Learn from the dict ``x``, whose label is ``y`` and whose weight is ``w``, as river does.
+
+        It needs no earlier `fit`, and keys may appear at any time.
+        """
+        if stream := self._stream or self._stream_if_any():
+            stream.learn(x, y, w)
+        elif self._pipeline:
+            self.partial_fit([x], [y], [w])
+        else:
+            self._learn_first(x, y, w, [])
+
+    def predict_one(self, x: Mapping[Any, Any]) -> float:
+        """Return the number for the dict ``x``, which is 0 if nothing has been learned."""
+        if stream := self._stream or self._stream_if_any():
+            return stream.predict(x)
+        return self.predict([x]).item() if self._pipeline else 0.0
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R²: the share of the labels' variance that the predictions account for."""

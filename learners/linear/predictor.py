@@ -102,14 +102,19 @@ class Predictor:
 
         The next call overwrites the result's ``outcomes`` array.
         """
+        self.answer_one(source)
+        outcome, scores = self._first_row
+        return Predictions(outcome, scores.astype(np.float64), _FIRST_GROUP)
+
+    def answer_one(self, source: Batch) -> LastExample:
+        """Run the one row in ``source``, and return views of the results."""
         if not self.prepare_one(source):
             for indexed, _ in self.indexed(source, 1):
                 for _ in self.runner.run_checked(indexed):
                     pass
         elif (status := self.run_one()) > _REPORT_DUE:
             raise self.refusal(status)
-        outcome, scores = self._first_row
-        return Predictions(outcome, scores.astype(np.float64), _FIRST_GROUP)
+        return self.last
 
     def indexed(
         self,
@@ -207,6 +212,11 @@ class Predictor:
         # Two predictors may share the runner, so each says again whether to learn.
         self._start[0], self._end[0], self._runner_learns[0] = 0, 1, self._learns
         return self._run()
+
+    @property
+    def run_again(self) -> Callable[[], int]:
+        """Return a faster `run_one`, which is valid until another predictor uses the runner."""
+        return self._run
 
     def refusal(self, status: int) -> InputError:
         """Return the error that explains a failing `Status` from `run_one`."""

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable
 
 import numpy as np
 
 from features.batch import Batch, tag_of
 from features.errors import InputError
 from features.expansion import Expander
-from features.hashing import TEXT_PADDING, default_namespace_hash, hash_name, hash_names
-from features.kernels import Array, kernel
 from features.names import Name, Namer
 from features.recipe import Recipe
 from features.vw.names import encode
@@ -24,7 +21,6 @@ from learners.linear.model import LinearModel
 from learners.vw.example import Example, Head, NotAnExample
 
 SOURCE = "<example>"
-_SHORT_NAME, _NAMES_KEPT = 256, 1 << 16
 
 
 def read_text(parser: RequestParser, text: str) -> None:
@@ -54,37 +50,6 @@ def _refuse(parser: RequestParser) -> None:
     if parser.fault_count[0]:
         raise parser.explain(parser.faults[0], SOURCE, 0)
     raise NotAnExample(f"expected one example, and the text holds {parser.group_count[0]}")
-
-
-@kernel
-def _hash_one(text: Array, size_and_seed: Array, hash_all: bool) -> int:
-    return hash_name(text, 0, size_and_seed[0], np.uint32(size_and_seed[1]), hash_all)
-
-
-def name_hasher(recipe: Recipe, bits: int) -> Callable[[str, int], int]:
-    """Return a function that gives VW's hash of a name from a seed.
-
-    The function caches its results, because names repeat and a kernel call takes microseconds.
-    """
-    text = np.zeros(_SHORT_NAME + TEXT_PADDING, np.uint8)
-    job, lock = np.zeros(2, int), threading.Lock()
-    bound = functools.cache(lambda: _hash_one.bind(text, job, recipe.hash_all))
-    text_view, job_view = text.data, job.data
-
-    @functools.lru_cache(maxsize=_NAMES_KEPT)
-    def hash_of(name: str, seed: int) -> int:
-        encoded, seed = encode(name) if recipe.hash_all else encode(name).strip(), seed % (1 << 32)
-        if not encoded and recipe.hash_all:
-            hash_ = default_namespace_hash(seed)
-        elif len(encoded) > _SHORT_NAME:
-            hash_ = hash_names([encoded], seed, recipe.hash_all).item()
-        else:
-            with lock:
-                text_view[: len(encoded)], job_view[0], job_view[1] = encoded, len(encoded), seed
-                hash_ = bound()()
-        return hash_ % (1 << bits)
-
-    return hash_of
 
 
 class Inspector:

@@ -48,7 +48,12 @@ def open_linear(path: FilePath) -> Iterator[StoredModel]:
         stored = parse_any(content, path)
         with refusing_malformed(path):
             check_stored(stored)
-            if stored.settings.get("estimator", {}).keys() & {"table", "label_scaling", "centres"}:
+            if stored.settings.get("estimator", {}).keys() & {
+                "table",
+                "label_scaling",
+                "centres",
+                "stream",
+            }:
                 from learners.datasets.preprocessing import stored_in_raw_units
 
                 stored = stored_in_raw_units(stored)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 from features.batch import tag_of
 from features.errors import InputError
 from features.files import FilePath
+from features.hashing import name_hasher
 from features.kernels import Array
 from features.vw.syntax import LabelKind
 from learners.linear.model import LinearModel
@@ -27,7 +28,7 @@ from learners.options.flags import BY_FLAG, flags_by_section, parse_flags
 from learners.options.option import Option
 from learners.options.table import Options
 from learners.vw.example import Example, LastRun, NotAnExample
-from learners.vw.inspector import SOURCE, Inspector, name_hasher, read_examples, read_text
+from learners.vw.inspector import SOURCE, Inspector, read_examples, read_text
 from learners.vw.labels import LabelType, PredictionType
 from learners.vw.logs import Logs
 from learners.vw.paths import without_outputs
@@ -132,8 +133,8 @@ class Workspace:
         self._session, self._words, self._model = session, words, session.runner.model
         self._lock = threading.RLock()  # Kernels release the GIL, and all calls share their arrays.
         self._weights, settings = Weights(self._model, options.testonly), self._model.settings
-        self._hash_space = name_hasher(settings.recipe, 32)
-        self.feature_hasher = name_hasher(settings.recipe, settings.bits)
+        self._hash_space = name_hasher(settings.recipe.hash_all)
+        self.feature_hasher = name_hasher(settings.recipe.hash_all, settings.bits)
         self._may_learn, self._output = not options.testonly, output_from(options)
         self._task, self._needs_passes = self._model.task, self._model.rule.needs_passes
         self._runners = [RequestRunner(session, learns) for learns in (False, True)]
