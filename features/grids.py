@@ -122,6 +122,11 @@ def _list_new(maker: GridMaker, start: int, end: int) -> None:
 
 
 @jit
+def _seen_at(maker: GridMaker, hash_: int) -> np.record:
+    return maker.seen[interact(hash_, 0) >> (32 - _SEEN_BITS)]
+
+
+@jit
 def _add_crossed(plan: Plan, interaction: int, out: Batch, size: int) -> int:
     """List a column for each of the row's features in a pair of one own and one shared namespace.
 
@@ -135,7 +140,7 @@ def _add_crossed(plan: Plan, interaction: int, out: Batch, size: int) -> int:
     for at in range(own.start, own.end):
         hash_ = out.hashes[at]
         key = interaction << 32 | np.int64(hash_)
-        seen = maker.seen[interact(hash_ + interaction, 0) >> (32 - _SEEN_BITS)]
+        seen = _seen_at(maker, hash_ + interaction)
         is_known = seen.group == tally.group and seen.key == key
         # A feature that a row has twice gets a second column, whose cells then count as repeats.
         is_listed = is_known and seen.column >= tally.row_start
@@ -203,6 +208,19 @@ def _add_part(
 
 
 @jit
+def _repeats_enough(batch: Batch, first: int, end: int, plan: Plan) -> bool:
+    """Return whether few enough of these rows' features are distinct for a grid to be tried."""
+    tally, hashes = plan.grid_maker.tally[0], batch.hashes[batch.row_offsets[first] :]
+    count, distinct = batch.row_offsets[end] - batch.row_offsets[first], 0
+    tally.group += 1
+    for at in range(count):
+        seen = _seen_at(plan.grid_maker, hashes[at])
+        distinct += (seen.group != tally.group) | (seen.key != hashes[at])
+        seen.group, seen.key = tally.group, hashes[at]
+    return distinct <= _MOST_DISTINCT * count
+
+
+@jit
 def _may_suit(batch: Batch, first: int, end: int, plan: Plan) -> bool:
     """Return whether the rows are a shared row and several candidates, with only values of 1."""
     if end - first < 3 or not batch.labels[first].is_shared or plan.drops_linear:
@@ -212,7 +230,7 @@ def _may_suit(batch: Batch, first: int, end: int, plan: Plan) -> bool:
         is_plain &= batch.labels[row].role == EXAMPLE
     for at in range(batch.row_offsets[first], batch.row_offsets[end]):
         is_plain &= batch.values[at] == 1
-    return is_plain
+    return is_plain and (len(plan.terms) == 0 or _repeats_enough(batch, first + 1, end, plan))
 
 
 @jit
