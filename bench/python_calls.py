@@ -61,6 +61,32 @@ def time_calls(package: str, method: str, lines: list[str]) -> None:
     print("prediction =", workspace.predict(lines[0]))
 
 
+def time_stream(package: str, lines: list[str]) -> None:
+    """Predict and then learn dicts of eight numbers, as many as there are lines."""
+    if package == "river":
+        from river import linear_model, preprocessing
+
+        model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
+    else:
+        model = importlib.import_module(package).LogisticRegression()
+    random = np.random.default_rng(0)
+    numbers, weights = random.normal(size=(len(lines), 8)), random.normal(size=(2, 8))
+    drift = np.linspace(0, 1, len(lines))[:, None]
+    scores = (numbers * (weights[0] * drift + weights[1] * (1 - drift))).sum(axis=1)
+    rows = [dict(zip("abcdefgh", row)) for row in (numbers * np.logspace(-2, 3, 8) + 7).tolist()]
+    examples = [*zip(rows, (scores + random.logistic(size=len(lines)) / 4 > 0).tolist())]
+    right = []
+
+    def run(part: list[tuple[dict[str, float], bool]]) -> None:
+        for row, label in part:
+            right.append(model.predict_one(row) == label)
+            model.learn_one(row, label)
+
+    run(examples[:100])
+    timed(lambda: run(examples[100:]))
+    print("accuracy =", np.mean(right))
+
+
 def timed(work: Callable[[], object]) -> None:
     start = time.perf_counter()
     work()
@@ -70,7 +96,9 @@ def timed(work: Callable[[], object]) -> None:
 def main(name: str, path: str) -> None:
     with open(path, encoding="utf-8") as file:
         lines = file.read().splitlines()
-    if ":" in name:
+    if name.endswith(":stream"):
+        time_stream(name.partition(":")[0], lines)
+    elif ":" in name:
         package, method = name.split(":")
         time_calls(package, method, lines)
     else:

@@ -11,7 +11,7 @@ once, in *columns*:
 For example, ``shared |s a b``, ``|t x y`` and ``|t x`` under ``-q st`` give the columns
 ``a b Constant``, ``x y``, ``a*x b*x``, ``a*y b*y`` and ``x``. The second candidate is the first,
 the fifth and the third of them. The features of all the columns are called *cells*, and are stored
-in the group's last row, so that `Batch.row_offsets` has their start for every row of the group.
+in the group's last row. Its other rows are empty, so every row starts at the first cell.
 
 Whether a group becomes a grid depends on that group alone, and not on how the data is cut up.
 """
@@ -240,7 +240,8 @@ def _add_grid(
     """Append the rows ``first:end`` to ``out`` as a grid, and return its new number of features.
 
     Return -1 if they must be expanded one by one. That is also done if the grid does not fit into
-    ``out``, for then the rows will not fit either.
+    ``out``, for then the rows will not fit either. If the list of columns is what lacks room,
+    return more than `room_in` ``out``, so that the caller makes a new piece.
     """
     maker = plan.grid_maker
     tally, offsets = maker.tally[0], maker.grids.offsets[out_row : out_row + end - first + 1]

@@ -2,7 +2,8 @@
 
 Each key is a namespace, as in `features.objects`. A string is a category, and None or NaN gives no
 feature. A number is standardised by the mean and deviation of its key's values so far. A key that
-most dicts lack, such as a word, is only divided by its root mean square, as its absence means 0.
+over a tenth of the dicts lack, such as a word, is only divided by its root mean square, as its
+absence means 0.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from features.kernels import Array, jit, kernel
 from features.names import Name
 from features.objects import Examples, from_records, namespace_seeds
 from features.recipe import Recipe
+from features.tables.columns import NULL_TYPES
 
 #: The moments of a key's numbers, which are mapped to ``(number - centre) * factor``.
 MOMENTS = np.dtype(
@@ -38,8 +40,8 @@ _LARGEST, _FIRST_ROOM = 1e18, 64
 _USUAL, _PROBATION = 0.9, 2
 
 
-class Coded(NamedTuple):
-    """`Coded` holds the features of some dicts, before they are scaled."""
+class Unscaled(NamedTuple):
+    """`Unscaled` holds the features of some dicts, with their numbers as they were given."""
 
     codes: Array  # int64
     numbers: Array  # float64
@@ -62,20 +64,20 @@ def _observe(key: np.record, number: float, rows: float) -> None:
 
 
 @kernel
-def _scale(coded: Coded, moments: Array, learns: bool, values: Array) -> int:
+def _scale(unscaled: Unscaled, moments: Array, learns: bool, values: Array) -> int:
     """Fill ``values`` with the scaled numbers. A NaN gives 0.
 
     If it ``learns``, each number first joins its key's moments. The entry 0 of ``moments`` counts
     the dicts. Return 0, or else 1 more than the place of a number that is too large; nothing is
     then changed.
     """
-    count = coded.offsets[len(coded.offsets) - 1]
+    count = unscaled.offsets[len(unscaled.offsets) - 1]
     for at in range(count):
-        if abs(coded.numbers[at]) > _LARGEST:
+        if abs(unscaled.numbers[at]) > _LARGEST:
             return at + 1
     for at in range(count):
-        number, key = coded.numbers[at], moments[coded.codes[at] >> _KEY_SHIFT]
-        if coded.codes[at] >> _KEY_SHIFT and number == number:
+        number, key = unscaled.numbers[at], moments[unscaled.codes[at] >> _KEY_SHIFT]
+        if unscaled.codes[at] >> _KEY_SHIFT and number == number:
             if learns:
                 _observe(key, number, moments[0].seen)
             number = min(max((number - key.centre) * key.factor, -_LARGEST), _LARGEST)
@@ -85,15 +87,15 @@ def _scale(coded: Coded, moments: Array, learns: bool, values: Array) -> int:
 
 
 @kernel
-def _assemble(coded: Coded, values: Array, out: Batch) -> int:
+def _assemble(unscaled: Unscaled, values: Array, out: Batch) -> int:
     """Fill ``out`` with the features whose scaled ``values`` are not 0, and return their number."""
     size = 0
-    for row in range(len(coded.offsets) - 1):
-        for at in range(coded.offsets[row], coded.offsets[row + 1]):
-            out.hashes[size], out.values[size] = coded.codes[at], values[at]
+    for row in range(len(unscaled.offsets) - 1):
+        for at in range(unscaled.offsets[row], unscaled.offsets[row + 1]):
+            out.hashes[size], out.values[size] = unscaled.codes[at], values[at]
             if len(out.run_offsets):
                 run = out.runs[size]
-                run.end, run.namespace = size + 1, coded.codes[at] >> _NAMESPACE_SHIFT & 0xFF
+                run.end, run.namespace = size + 1, unscaled.codes[at] >> _NAMESPACE_SHIFT & 0xFF
             size += values[at] != 0
         out.row_offsets[row + 1] = size
         if len(out.run_offsets):
@@ -178,9 +180,12 @@ class StreamEncoder:
                     continue
             elif isinstance(value, str):
                 seed, namespace = self._namespace(name)
-                codes.append(self._hash(value, seed) | namespace)
+                try:
+                    codes.append(self._hash(value, seed) | namespace)
+                except UnicodeError:
+                    raise InputError(f"'{name}' has half of a character") from None
                 numbers.append(1.0)
-            elif value is not None:
+            elif kind.__name__ not in NULL_TYPES:
                 inner = self._inner_features(name, value).batch
                 codes += (inner.hashes.astype(np.int64) | self._namespace(name)[1]).tolist()
                 numbers += inner.values.tolist()
@@ -190,7 +195,7 @@ class StreamEncoder:
     def _inner_features(self, name: str, value: object) -> Examples:
         if not isinstance(value, Iterable) or isinstance(value, bytes):
             kinds = "a number, a string, a list, a dict or None"
-            raise InputError(f"'{name}' is a {type(value).__name__}, and must be {kinds}")
+            raise InputError(f"'{name}' has the type {type(value).__name__}, and must be {kinds}")
         return from_records([{name: value}], self._recipe)
 
     def _name_of(self, row: Mapping[Any, Any], position: int) -> Name:
@@ -223,36 +228,40 @@ class StreamEncoder:
             self._code(row, False, codes, numbers)
             ends.append(len(codes))
         try:
-            coded = Coded(np.array(codes, np.int64), np.array(numbers, float), np.array(ends))
+            unscaled = Unscaled(np.array(codes, np.int64), np.array(numbers, float), np.array(ends))
         except OverflowError:
             raise _too_large("a number") from None
         batch, values = self._batch_for(len(codes), len(rows)), np.zeros(len(codes), np.float32)
 
         def name_at(place: int) -> Name:
-            row = int(coded.offsets.searchsorted(place, "right")) - 1
+            row = int(unscaled.offsets.searchsorted(place, "right")) - 1
             return self._name_of(rows[row], place - ends[row])
 
-        if failure := _scale(coded, self._moments, False, values):
+        if failure := _scale(unscaled, self._moments, False, values):
             raise _too_large(f"'{name_at(failure - 1).name}'")
-        _assemble(coded, values, batch)
+        _assemble(unscaled, values, batch)
         kept = np.flatnonzero(values)
         return Examples(batch.first_groups(len(rows)), lambda at: name_at(kept[at]))
 
     def _make_room(self, features: int) -> None:
         """Make the arrays of `encode_one`, and bind the kernels to them."""
         self._room = room = max(_FIRST_ROOM, 2 * features)
-        self._coded = coded = Coded(np.zeros(room, np.int64), np.zeros(room), np.zeros(2, np.int64))
+        self._unscaled = unscaled = Unscaled(
+            np.zeros(room, np.int64), np.zeros(room), np.zeros(2, np.int64)
+        )
         self._batch, values = self._batch_for(room, 1), np.zeros(room, np.float32)
         self._scalers = self.scalers_into(values)
-        self._assemble = _assemble.bind(coded, values, self._batch)
-        self._views = coded.codes.data, coded.numbers.data, coded.offsets.data
+        self._assemble = _assemble.bind(unscaled, values, self._batch)
+        self._views = unscaled.codes.data, unscaled.numbers.data, unscaled.offsets.data
 
     def scalers_into(self, values: Array) -> list[Callable[[], int]]:
         """Return two calls that scale the latest dict's numbers into ``values``. The second learns.
 
         They give 0 on success, and are valid for as long as `encode_one` returns the same batch.
         """
-        return [_scale.bind(self._coded, self._moments, learns, values) for learns in (False, True)]
+        return [
+            _scale.bind(self._unscaled, self._moments, learns, values) for learns in (False, True)
+        ]
 
     def encode_one(self, row: Mapping[Any, Any], learns: bool) -> Batch:
         """Return a batch whose one row is this dict. Later calls usually reuse the same batch."""
@@ -292,6 +301,8 @@ class StreamEncoder:
 
 
 def _is_number(value: object) -> bool:
+    if isinstance(value, np.timedelta64):  # NumPy counts it among the integers.
+        return False
     return isinstance(value, (Real, np.bool_)) or hasattr(value, "as_integer_ratio")
 
 

@@ -1,4 +1,4 @@
-"""The Python classes beside scikit-learn's and VW's, imports not counted; and Dask."""
+"""The Python classes beside scikit-learn's, river's and VW's, imports not counted; and Dask."""
 
 from __future__ import annotations
 
@@ -56,6 +56,11 @@ def workloads(setting: Setting) -> Iterator[Workload]:
             yield Workload(
                 name, ours, theirs, "VW", calls, "calls", _different_prediction, None, True
             )
+    if setting.wants(name := "predict_one and learn_one"):
+        data = file("short_lines", "obd_ctr", 10)
+        ours, theirs = ([*_CALLS, f"{library}:stream", data] for library in ("learners", "river"))
+        calls = Path(data).read_bytes().count(b"\n")
+        yield Workload(name, ours, theirs, "river", calls, "dicts", lower_accuracy, None, True)
     if setting.wants(name := "--dask local:2, 5 passes"):
         flags = ["--oaa", "20", "-b", "22", "--passes", "5", "--holdout_off"]
         alone = [*LEVERET, file("topics20", "news20", 400), *flags]

@@ -57,6 +57,8 @@ class RowEncoder:
         )
         # These are memoryviews, because indexing a NumPy array takes as long as a kernel call.
         self._cells: Any = numbers.data, text.data, offsets.data
+        #: The latest row's numbers and dates, before scaling.
+        self.numbers = numbers.data
         self._assemble, self.batch = assembler.bind(cells)
 
     def encode(self, row: dict[Any, Any]) -> bool:

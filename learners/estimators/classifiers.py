@@ -197,7 +197,7 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
 
         On the first call, every class must appear in y or in ``classes``.
         """
-        if self.is_fitted and classes is not None:
+        if self.is_fitted and classes is not None and not self._stream_if_any():
             old, new = self.pipeline_.classes, [*map(plain, classes)]
             if {*old} != {*new}:
                 raise InputError(f"the classes cannot change from {old} to {new}")
@@ -220,16 +220,17 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
         It needs no earlier `fit`, and keys and classes may appear at any time.
         """
         stream = self._stream or self._stream_if_any()
-        if stream and y.__hash__ and (known := stream.targets.get(y)):
+        y = y if type(y) in (bool, int, str) else checked_class(y)
+        if stream and (known := stream.targets.get(y)):
             stream.learn(x, known[0], w if known[1] == 1 else w * known[1])
         elif not self._pipeline:
-            label = checked_class(y)
-            self._learn_first(x, y, w, [False, True] if type(label) is bool else [label])
+            self._learn_first(x, y, w, [False, True] if type(y) is bool else [y])
         elif not stream and y in self._pipeline.classes:
             self.partial_fit([x], [y], sample_weight=[w])
         else:
+            self._pipeline.settle(self.options())
             before = self._pipeline, stream
-            self._pipeline, self._stream = with_class(self._pipeline, checked_class(y)), None
+            self._pipeline, self._stream = with_class(self._pipeline, y), None
             try:
                 self.learn_one(x, y, w)
             except BaseException:

@@ -32,6 +32,7 @@ from learners.options.table import Options
 from learners.training.passes import PassRecord
 
 _NO_FINDINGS = {"metrics": {}, "best_params": {}, "trials": [], "loss_name": ""}
+_NEED_A_WHOLE_UPDATE = "class_weight", "metrics", "sweep", "tune"
 
 
 class LinearEstimator(Model):
@@ -172,6 +173,7 @@ class LinearEstimator(Model):
         Names come from the training data. A saved model holds only its columns' names, so pass it
         some examples as ``X``, with their ``shared`` features if they are groups of candidates.
         """
+        self.pipeline_.settle(self.options())
         return self.pipeline_.top_features(count, X, shared, label, vars(self))
 
     def _fit(self, data: LabelledData, validation: Any = None, client: Any = None) -> Self:
@@ -179,6 +181,8 @@ class LinearEstimator(Model):
 
         An error leaves the estimator as it was.
         """
+        if data.inputs.is_partial and self._learns_row(data):
+            return self
         options = self.options()
         if client is not None:
             options.dask = client
@@ -198,6 +202,23 @@ class LinearEstimator(Model):
         if (counts := self._pipeline.row_counts) and counts.notes:
             warnings.warn("\n".join([str(counts), *counts.notes]), stacklevel=3)
         return self
+
+    def _learns_row(self, data: LabelledData) -> bool:
+        """Do `partial_fit` quickly and return True, if the data is one ordinary row of a table."""
+        rows, labels, weights = data.inputs.X, data.targets, data.sample_weight
+        encoder = self._pipeline and self._pipeline.preprocessing.encoder
+        if not (encoder and type(rows) is list and len(rows) == 1 and type(rows[0]) is dict):
+            return False
+        row = rows[0]
+        if isinstance(labels, str) and encoder.label and labels == encoder.label.name:
+            row = dict(row)
+            labels = [row.pop(labels, None)]
+        weights = [1.0] if weights is None else weights
+        is_one = all(type(given) is list and len(given) == 1 for given in (labels, weights))
+        is_plain = row.keys().isdisjoint(encoder.target_names) and not any(
+            map(vars(self).get, _NEED_A_WHOLE_UPDATE)
+        )
+        return is_one and is_plain and self.pipeline_.update_one(row, labels[0], weights[0])
 
     def _stream_if_any(self) -> Stream | None:
         """Return the `Stream` of a model that `learn_one` started, or None for any other."""

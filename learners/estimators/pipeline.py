@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import os
 import threading
 import warnings
@@ -42,6 +43,7 @@ from learners.estimators.explanations import (
     largest_first,
     strongest,
 )
+from learners.estimators.rows import RowLearner
 from learners.linear.data import Data, InFile, InMemory
 from learners.linear.lookup import IndexedBatch
 from learners.linear.model import LinearModel
@@ -59,6 +61,9 @@ _UNSCALED_LOSSES = ("poisson", "logistic", "hinge")
 _EXAMPLES_TO_FIX_A_NETWORK = 100
 #: For a batch with fewer features than this, setting up takes longer than learning.
 _FEW_FEATURES = 10_000
+#: A `RowLearner` takes at most this many rows. If it took few, the next is made only after a wait.
+_MOST_PENDING, _FEW_PENDING, _WAIT = 2000, 4, 32
+_ONE_ROW = RowCounts(read=1, learned=1)
 VALIDATION_FORMS = "validation is VW text, a tuple (X, y), or for groups (groups, costs, shared)"
 
 
@@ -83,6 +88,7 @@ class Pipeline:
 
     def __post_init__(self) -> None:
         self._runner: Runner | None = None  # It is kept between small calls of `update`.
+        self._rows_to_wait = 0  # So many rows take the usual path before a `RowLearner` is made.
         self._use(self.model, self.preprocessing)
 
     def _use(self, model: LinearModel, preprocessing: Preprocessing) -> None:
@@ -90,6 +96,7 @@ class Pipeline:
         self.model, self.preprocessing = model, preprocessing.with_classes(self.classes)
         self._of_thread = threading.local()
         self._text_model: LinearModel | None = None
+        self._row_learner: RowLearner | None = None
 
     @classmethod
     def fit(
@@ -126,6 +133,42 @@ class Pipeline:
         pipeline._record(result, data, dataset.examples_for(result.model.settings))
         return pipeline, result
 
+    def update_one(self, row: dict[Any, Any], label: Any, weight: Any) -> bool:
+        """Learn an ordinary row of a table quickly. Return False if it must go through `update`."""
+        if not self._row_learner:
+            self._rows_to_wait -= 1
+            parts = self.model, self.preprocessing, self.classes
+            if self._rows_to_wait > 0 or not RowLearner.suits(*parts):
+                return False
+            self._row_learner, self._rows_to_wait = RowLearner(*parts), 0
+        if len(self._row_learner.pending) >= _MOST_PENDING:
+            return False
+        if (loss := self._row_learner.learn(row, label, weight)) is None:
+            self._rows_to_wait = _WAIT * (len(self._row_learner.pending) < _FEW_PENDING)
+            return False
+        unit = _loss_unit(self.model.settings, self.preprocessing.label_scale)
+        self.history.append(PassRecord(loss * unit, math.nan))
+        self.row_counts, self._text_model = _ONE_ROW, None
+        return True
+
+    def settle(self, options: Options) -> None:
+        """Let the schema, the scaling and the names cover the rows that `update_one` learned."""
+        if self._row_learner and self._row_learner.pending:
+            rows, labels, weights = map(list, zip(*self._row_learner.pending))
+            data = LabelledData(Inputs(rows, is_partial=True), labels, weights)
+            data = self._preprocessed(data, options)
+            self._use(self._model_for(data, options), data.preprocessing)
+            settings = self.model.settings
+            self.names.remember(data.inputs, data.inputs.examples(settings, False), settings)
+
+    def _preprocessed(self, data: LabelledData, options: Options) -> LabelledData:
+        is_established = self.model.state_of("time") >= _EXAMPLES_TO_FIX_A_NETWORK
+        needs = _needs(self.scheme, options, data.inputs)._replace(
+            before=self.preprocessing,
+            keeps_scaling=is_established and self.model.settings.is_nonlinear,
+        )
+        return preprocessed(data._replace(classes=self.classes or None), needs)
+
     def update(
         self,
         data: LabelledData,
@@ -136,12 +179,8 @@ class Pipeline:
         """Learn more data, in its order. An error leaves the pipeline as it was."""
         require_targets(data.inputs, data.targets)
         require_passes(self.model.settings, passes)
-        is_established = self.model.state_of("time") >= _EXAMPLES_TO_FIX_A_NETWORK
-        needs = _needs(self.scheme, options, data.inputs)._replace(
-            before=self.preprocessing,
-            keeps_scaling=is_established and self.model.settings.is_nonlinear,
-        )
-        data = preprocessed(data._replace(classes=self.classes or None), needs)
+        self.settle(options)
+        data = self._preprocessed(data, options)
         if isinstance(data.inputs.X, Table) and not data.inputs.X.row_count:
             self.row_counts = data.count_rows() if data.count_rows else None
             return
@@ -444,11 +483,15 @@ def _needs(scheme: LabelScheme, options: Options, inputs: Inputs) -> DataNeeds:
     )
 
 
+def _loss_unit(settings: Settings, label_scale: float) -> float:
+    return label_scale if settings.loss == "quantile" else label_scale**2
+
+
 def in_label_units(result: TrainingResult, label_scale: float) -> TrainingResult:
     """Convert a result's losses, RMSE and MAE from scaled labels back to the labels' own units."""
     if label_scale == 1:
         return result
-    unit = label_scale if result.model.settings.loss == "quantile" else label_scale**2
+    unit = _loss_unit(result.model.settings, label_scale)
 
     def errors(metrics: dict[str, float]) -> dict[str, float]:
         return metrics | {

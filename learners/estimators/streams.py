@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import struct
@@ -20,8 +21,9 @@ from learners.datasets.labels import class_factors
 from learners.datasets.objects import LabelScheme, settings_for
 from learners.datasets.preprocessing import Preprocessing
 from learners.estimators.pipeline import Pipeline
+from learners.estimators.rows import targets_for
 from learners.linear.model import LinearModel
-from learners.linear.predictor import Predictor
+from learners.linear.predictor import Predictor, label_views
 from learners.linear.results import LastExample, Status
 from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner
@@ -45,6 +47,15 @@ def start_stream(scheme: LabelScheme, options: Options, first: Any, classes: lis
     """Return an untrained pipeline for a stream, given its ``first`` dict and first classes."""
     if options.sweep or options.tune:
         raise InputError("sweep and tune need fit, and cannot go with learn_one")
+    if (
+        options.categorical
+        or options.text
+        or options.bins
+        or options.ignored_columns
+        or options.missing
+    ):
+        cause = "categorical, text, bins, ignore and missing describe a table"
+        raise InputError(f"{cause}: call fit before learn_one, or prepare the dicts yourself")
     # Keys may appear at any time, so an interaction's keys need not be in the first dict.
     named = (name for names in options.interactions for name in names)
     data = LabelledData(Inputs([dict.fromkeys(named, 0)], is_partial=True), [0])
@@ -71,11 +82,14 @@ def start_stream(scheme: LabelScheme, options: Options, first: Any, classes: lis
 def with_class(pipeline: Pipeline, label: Any) -> Pipeline:
     """Return the pipeline with one more class, whose weights start afresh. Classes stay sorted."""
     old, classes = pipeline.model, sorted_if_possible([*pipeline.classes, label])
-    if old.settings.reductions or not old.task.scores_each:
+    is_linear = old.task.scores_each and not old.settings.reductions
+    if not is_linear and len(classes) > 2:
         cause = f"a network, factors or a tournament cannot take the new class {label!r}"
         raise InputError(f"{cause}: use partial_fit, and list all the classes in its first call")
     settings = pipeline.scheme.with_classes(old.settings, classes)
     settings = settings.replace(bits=old.settings.slot_bits + settings.class_bits)
+    if not is_linear:  # One class alone has taught it nothing about how classes differ.
+        return dataclasses.replace(pipeline, model=LinearModel(settings), classes=classes)
     old = old.copy()
     old.fold()
     model, rows = LinearModel(settings, index=old.index), np.arange(1, old.index.row_count)
@@ -99,10 +113,10 @@ def with_class(pipeline: Pipeline, label: Any) -> Pipeline:
 
 
 def checked_class(label: Any) -> Any:
-    label = plain(label)
-    if label is None or label != label or not getattr(label, "__hash__", None):
-        raise InputError(f"{label!r} cannot be a class")
-    return label
+    with contextlib.suppress(TypeError, ValueError):
+        if (label := plain(label)) is not None and label in {label} and label == label:
+            return label
+    raise InputError(f"{label!r} cannot be a class")
 
 
 class Stream:
@@ -133,7 +147,7 @@ class Stream:
         self._importance: Any
         self._batch: Batch | None = None
         self._has_one_score, self._first = model.task.has_one_score, model.settings.lowest_class
-        targets = [-1, 1] if self._has_one_score else range(self._first, len(pipeline.classes) + 1)
+        targets = targets_for(model, len(pipeline.classes))
         #: Each class's target for the kernel, and the factor for its examples' weights.
         self.targets = {label: (target, 1.0) for label, target in zip(pipeline.classes, targets)}
         if options.class_weight is not None:
@@ -160,7 +174,7 @@ class Stream:
             pass
         self._short_cut_keys, batch = None, self._encoder.encode_one(row, learns)
         if batch is not self._batch:  # Indexing a NumPy array takes as long as a kernel.
-            self._batch, self._label = batch, _label_views(batch)
+            self._batch, self._label = batch, label_views(batch)
         self._label[0][0], self._label[1][0] = target, importance
         last = (self._learner if learns else self._predictor).answer_one(batch)
         if learns and self._encoder.plain_keys and self._may_cut_short:
@@ -174,15 +188,16 @@ class Stream:
         if self._bound[0] is not expanded or self._bound[1] is not self._batch:
             self._bound = expanded, self._batch
             self._scalers = self._encoder.scalers_into(expanded.values)
-            self._target, self._importance = _label_views(expanded)
+            self._target, self._importance = label_views(expanded)
         self._set_numbers, self._table = self._encoder.number_setter(), self._model.table
         self._short_cut_keys, self._run_again = self._encoder.plain_keys, self._learner.run_again
 
     def learn(self, row: Mapping[Any, Any], target: float, weight: float) -> None:
-        """Learn from a dict. ``target`` is a number, or a class's entry in `targets`."""
+        """Learn from a dict. ``target`` is the label, or the kernel's number for a class."""
         try:
             is_sound = self._lowest_label <= target <= _LARGEST_LABEL
             has_weight = 0 <= weight <= _LARGEST_LABEL
+            target, weight = float(target), float(weight)
         except (TypeError, ValueError):
             is_sound = has_weight = False
         if not (is_sound and has_weight):
@@ -190,7 +205,7 @@ class Stream:
             raise InputError(f"the weight must be 0 or more, and a regression's label {label}")
         with self._lock:
             if weight:
-                self._run(row, float(target), float(weight))
+                self._run(row, target, weight)
 
     def predict(self, row: Mapping[Any, Any]) -> Any:
         """Return a dict's predicted number or class."""
@@ -212,10 +227,6 @@ class Stream:
             chances = [*map(_sigmoid, scores[: len(classes)])]
         total = sum(chances)
         return {label: chance / total for label, chance in zip(classes, chances)}
-
-
-def _label_views(batch: Batch) -> tuple[Any, Any]:
-    return batch.labels["target"].data, batch.labels["importance"].data
 
 
 def _sigmoid(score: float) -> float:

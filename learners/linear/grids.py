@@ -42,7 +42,7 @@ from learners.linear.rows import (
     stage_row,
     work_place,
 )
-from learners.linear.state import WEIGHT, WIDE, Learner, fold_regularisation
+from learners.linear.state import WEIGHT, WIDE, Learner
 
 
 @jit
@@ -94,8 +94,6 @@ def _open_grid(learner: Learner, batch: Batch, lookup: Lookup, group: int, learn
 def _close_grid(learner: Learner, batch: Batch, lookup: Lookup, group: int, learns: bool) -> None:
     if learns and is_grid(lookup.grids, batch.group_offsets[group], batch.group_offsets[group + 1]):
         _copy_grid(learner, batch, lookup, group, learns, True)
-    if learns and learner.config.regularises:  # The update could not, with weights in the copy.
-        fold_regularisation(learner, True)
 
 
 @jit

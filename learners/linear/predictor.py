@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,11 @@ class Predictions(NamedTuple):
     outcomes: Array  # An OUTCOME for each group. A group's prediction counts only its candidates.
     scores: Array  # The scores by row and class. A shared row has none.
     offsets: Array  # Each group's span of the rows.
+
+
+def label_views(batch: Batch) -> tuple[Any, Any]:
+    """Return views of a batch's targets and importances, which are faster to set than arrays."""
+    return batch.labels["target"].data, batch.labels["importance"].data
 
 
 class Predictor:

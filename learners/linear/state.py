@@ -22,6 +22,7 @@ from features.kernels.lanes import (
     Vector,
     as_tuple,
     broadcast,
+    first_lane,
     lane_bits,
     lane_count,
     load,
@@ -138,12 +139,12 @@ class Learner(NamedTuple):
 
 
 @jit
-def narrowed(learner: Learner, block: int, first_lane: int) -> Learner:
+def narrowed(learner: Learner, block: int, lane: int) -> Learner:
     """Return a `Learner` that works on only one block of classes, and shares this one's arrays.
 
-    ``first_lane`` is where its entries start in `Learner.norm_sums` and `Learner.importance_sums`.
+    ``lane`` is where its entries start in `Learner.norm_sums` and `Learner.importance_sums`.
     """
-    return Learner(block, block + 1, first_lane, *as_tuple(learner)[3:])
+    return Learner(block, block + 1, lane, *as_tuple(learner)[3:])
 
 
 @jit
@@ -230,5 +231,9 @@ def fold_regularisation(learner: Learner, only_extreme: bool) -> None:
                 weights = load(table, place, learner.lanes)
                 folded = shrink(weights, single(gravity)) * single(contraction)
                 store(table, place, where(folds, folded, weights))
+    for first in range(0, len(learner.grid) * learner.config.takes_grids, 4 * WIDEST):
+        copies = load(learner.grid, first, WIDE)  # These are a grid's weights, out of the table.
+        copies = shrink(copies, first_lane(single(gravity))) * first_lane(single(contraction))
+        store(learner.grid, first, copies)
     store(state.gravity, 0, where(folds, 0, gravity))
     store(state.contraction, 0, where(folds, 1, contraction))

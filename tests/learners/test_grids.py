@@ -59,6 +59,15 @@ def test_grids_give_vws_scores(here, flags, odd):
         assert_same_text(*((here / f"{name}.{part}").read_text() for name in ("ours", "vw")), 5e-4)
 
 
+def test_pending_shrinkage_is_applied_within_a_long_group(here):
+    shared = "shared |s " + " ".join(f"w{number}" for number in range(30))
+    group = [shared, *(f"{at}:{at % 3} |t c{at % 5} n{at % 7}" for at in range(1, 3000)), "\n"]
+    (here / "data").write_text("\n".join(group) * 3)
+    for name, program in (("ours", ours), ("vw", vw)):
+        program(f"-d data --csoaa_ldf m -q st --l2 0.5 -r {name}")
+    assert_same_text((here / "ours").read_text(), (here / "vw").read_text())
+
+
 @pytest.mark.parametrize("interactions", [("st",), ("ts", "tw", "uu", "ut")])
 def test_a_grids_rows_have_the_features_of_ordinary_rows(interactions):
     settings = Settings(task="ldf", recipe=Recipe(interactions=interactions))

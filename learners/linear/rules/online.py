@@ -271,7 +271,7 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
             move_at_rates(learner, table, row, steps)
         else:
             _move_evenly(learner, table, row, steps)
-    if config.regularises and not config.takes_grids:
+    if config.regularises:
         fold_regularisation(learner, True)
     return is_finite
 

@@ -61,7 +61,7 @@ def test_the_order_of_keys_and_gaps_between_them_change_nothing():
     rows, labels = stream()
     rows[50]["area"], rows[60]["area"] = math.nan, None
     shuffled = [
-        dict([*row.items()][at % 3 :] + [*row.items()][: at % 3] + [("gap", None)] * (at % 2))
+        dict([*row.items()][at % 3 :] + [*row.items()][: at % 3] + [("gap", pd.NA)] * (at % 2))
         for at, row in enumerate(rows)
     ]
     plain, mixed = (taught(LinearRegressor(), given, labels) for given in (rows, shuffled))
@@ -142,11 +142,14 @@ def test_it_follows_drift():
     [
         ({"year": math.inf, "area": 0.1, "rooms": 1}, 1, 1, "'year' is infinite"),
         ({"year": 10**400, "area": 0.1, "rooms": 1}, 1, 1, "infinite or beyond"),
-        ({"year": object()}, 1, 1, "'year' is a object"),
+        ({"year": object()}, 1, 1, "'year' has the type object"),
         (["year", "area", "rooms"], 1, 1, "must be a dict"),
         ({"year": 1}, math.nan, 1, "cannot be a class|finite number"),
         ({"year": 1}, None, 1, "cannot be a class|finite number"),
         ({"year": 1}, [1], 1, "cannot be a class|finite number"),
+        ({"year": 1}, pd.NA, 1, "cannot be a class|finite number"),
+        ({"year": 1}, np.array([1, 2]), 1, "cannot be a class|finite number"),
+        ({"year": "\ud800"}, 1, 1, "half of a character"),
         ({"year": 1}, 5, -1, "weight"),
     ],
 )
@@ -160,6 +163,14 @@ def test_a_bad_example_is_refused_and_changes_nothing(kind, row, label, weight, 
             learner.learn_one(row, label, weight)
     assert before == ([*map(model.predict_one, rows)], model.raw_scores(rows).tolist())
     assert not fresh.is_fitted
+
+
+def test_what_a_stream_cannot_do_is_refused():
+    with pytest.raises(InputError, match="call fit before"):
+        LinearRegressor(ignore=["leak"]).learn_one({"leak": 1}, 1)
+    network = taught(LogisticRegression(hidden_units=2), [{"a": 1}, {"a": 2}], [0, 1])
+    with pytest.raises(InputError, match="cannot take the new class 2"):
+        network.learn_one({"a": 3}, 2)
 
 
 def test_weights_and_class_weights_multiply():
@@ -189,3 +200,22 @@ def test_threads_may_share_a_model():
     model = taught(LinearRegressor(), rows, labels)
     with ThreadPoolExecutor(4) as threads:
         assert [*threads.map(model.predict_one, rows)] == [*map(model.predict_one, rows)]
+
+
+@pytest.mark.parametrize("kind", [LinearRegressor, LogisticRegression, OneAgainstAll])
+@pytest.mark.parametrize("parameters", [{}, {"passes": 2, "interactions": [("year", "town")]}])
+def test_quick_rows_of_a_table_teach_what_slow_ones_do(kind, parameters):
+    rows, numbers = stream(500)
+    rows = [row | {"town": f"t{at // 90}"} for at, row in enumerate(rows)]
+    rows[450]["area"], rows[460]["year"] = None, 2100
+    labels = numbers if kind is LinearRegressor else [number > 0 for number in numbers]
+    quick = kind(**parameters).fit(rows[:300], labels[:300])
+    slow, passes = copy.deepcopy(quick), len(quick.history_)
+    for row, label in zip(rows[300:], labels[300:]):
+        quick.learn_one(row, label, 2)
+        slow.partial_fit([row], np.array([label]), sample_weight=[2])
+    assert quick.schema_.row_count < slow.schema_.row_count == 500
+    np.testing.assert_allclose(quick.raw_scores(rows), slow.raw_scores(rows), atol=1e-4)
+    np.testing.assert_allclose(quick.history_[passes:], slow.history_[passes:], atol=1e-4)
+    assert "town^t5" in " ".join(dict(quick.top_features(99)))
+    np.testing.assert_allclose(quick.schema_.scaling, slow.schema_.scaling, atol=1e-9)
