@@ -23,7 +23,8 @@ _GOLDEN_RATIO = 0x9E3779B1
 _KEYS: Vector = Lanes(np.uint32, _BUCKET)
 _BUCKET_BYTES, _ROWS_IN_BUCKET, _FEWEST_BUCKET_BITS = 8 * _BUCKET, 4, 10
 _SMALL_BYTES = 64 << 20
-_AHEAD = 24  # The prefetch distance, in features.
+_AHEAD, _FAR_AHEAD = 24, 96  # The prefetch distances, in features, for buckets and for an array.
+_CACHED_SLOTS = 1 << 20
 
 
 class IndexArrays(NamedTuple):
@@ -64,7 +65,11 @@ def find_rows(index: IndexArrays, hashes: Array, keys: Array) -> None:
     """
     entries, rows = index.entries, keys
     if not index.bucket_bits:
-        for at in range(len(hashes)):
+        fetched = max(0, len(hashes) - _FAR_AHEAD) if len(entries) > _CACHED_SLOTS else 0
+        for at in range(fetched):
+            prefetch(entries, hashes[at + _FAR_AHEAD] & index.slot_mask)
+            rows[at] = entries[hashes[at] & index.slot_mask]
+        for at in range(fetched, len(hashes)):
             rows[at] = entries[hashes[at] & index.slot_mask]
         return
     for at in range(len(hashes)):
