@@ -137,10 +137,11 @@ def _add_crossed(plan: Plan, interaction: int, out: Batch, size: int) -> int:
     is_own_left, tally = left.first_run[OWN] != NO_RUN, maker.tally[0]
     own, shared = (left, right) if is_own_left else (right, left)
     others = out.hashes[shared.start : shared.end]
+    # With wildcards, an interaction's number would depend on the rest of the batch.
+    pair = np.int64(plan.terms[first]) << 8 | np.int64(plan.terms[first + 1])
     for at in range(own.start, own.end):
         hash_ = out.hashes[at]
-        key = interaction << 32 | np.int64(hash_)
-        seen = _seen_at(maker, hash_ + interaction)
+        key, seen = pair << 32 | np.int64(hash_), _seen_at(maker, hash_ + pair)
         is_known = seen.group == tally.group and seen.key == key
         # A feature that a row has twice gets a second column, whose cells then count as repeats.
         is_listed = is_known and seen.column >= tally.row_start

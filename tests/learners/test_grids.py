@@ -46,15 +46,17 @@ def groups(seed, count=60, odd=0.1):
         "mc -q st --loss_function logistic --passes 3 -c -k --holdout_off",
         "m -q st --adaptive --power_t 0.4 -l 0.02",
         "mc -q st --ignore_linear s",
+        "m -q st -q st --leave_duplicate_interactions -l 0.1",
     ],
 )
 @pytest.mark.parametrize("odd", [0, 0.1])
 def test_grids_give_vws_scores(here, flags, odd):
     (here / "train").write_text(groups(0, odd=odd))
     (here / "test").write_text(groups(1, 20, odd))
+    forgotten = "--leave_duplicate_interactions" * ("duplicate" in flags)  # By VW's model file.
     for name, program in (("ours", ours), ("vw", vw)):
         program(f"-d train --csoaa_ldf {flags} -r {name}.train -f {name}.model")
-        program(f"-d test -t -i {name}.model -r {name}.test")
+        program(f"-d test -t -i {name}.model -r {name}.test {forgotten}")
     for part in ("train", "test"):
         assert_same_text(*((here / f"{name}.{part}").read_text() for name in ("ours", "vw")), 5e-4)
 
