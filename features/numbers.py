@@ -25,9 +25,8 @@ _LARGEST_EXPONENT = 300
 _POWERS_OF_TEN = 10.0 ** np.arange(-_LARGEST_EXPONENT, _LARGEST_EXPONENT + 1)
 _DIGITS_IN_A_WORD = 18
 _LONGEST_DECIMAL = 24
-_DECIMALS_BITS = _LONGEST_DECIMAL.bit_length()
-_MOST_DIGITS = 400_000_000  # Below this, another digit fits 32 bits. Later ones are beyond float32.
-_EXACT_DIGITS = 9
+_EXACT_DIGITS = 15  # In a float64.
+_IN_EACH_BYTE = 0x01010101
 DECIMALS_AT_ONCE = 16
 _SPANS: Vector = Lanes(np.uint32, DECIMALS_AT_ONCE)
 _PLUS, _MINUS, _POINT, _ZERO, _LOWER_A, _LOWER_E, _LOWER_X = b"+-.0aex"
@@ -78,13 +77,10 @@ def whole_number_lanes(
 
 
 @jit
-def _divided(digits: Vector, decimals: Vector) -> Vector:
-    """Return ``digits / 10 ** decimals``, which is rounded only once."""
-    number = convert(digits, np.float64)
-    power, factor = broadcast(1, number), 10.0
-    for bit in range(_DECIMALS_BITS):
-        power, factor = where(decimals & (1 << bit) != 0, power * factor, power), factor * factor
-    return number / power
+def _value_of_digits(word: Vector) -> Vector:
+    """Return the number whose four digits are a word's bytes. The lowest byte is the first."""
+    pairs = (word * (10 << 8 | 1) >> 8) & 0x00FF00FF
+    return pairs * (100 << 16 | 1) >> 16
 
 
 @jit
@@ -119,29 +115,37 @@ def _decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector
     """Parse several decimals at once, as `decimal_lanes` does, but into float64.
 
     Return the numbers, a mask of the plain decimals, and a mask of those short enough to be exact.
+    Each step takes four bytes of every string. For 12.5, the digits come to 125, and the divisor
+    comes to 10, as it is built in the same way from a 1 in the point's place.
     """
     words, lengths = gather_words(text, starts), where(lengths <= _LONGEST_DECIMAL, lengths, 0)
     is_negative = words[0] & 0xFF == _MINUS
-    digits = digit_count = last_used = lengths * 0
-    point, offset = lengths, 0
+    words = where(is_negative, words[0] + (_ZERO - _MINUS), words[0]), words[1], words[2], words[3]
+    faults = point_count = lengths * 0
+    digits = divisor = convert(faults, np.float64)
+    offset = 0
     while lane_bits(lengths > offset):
-        if offset == 16:
+        if offset and offset % 16 == 0:
             words = gather_words(text, starts + offset)
-        for shift in range(0, 32, 8):
-            byte, is_inside = (words[0] >> shift) & 0xFF, lengths > offset
-            is_digit_ = is_inside & (byte - _ZERO <= 9)
-            is_used = is_digit_ & (digits < _MOST_DIGITS)
-            digits = where(is_used, digits * 10 + (byte - _ZERO), digits)
-            digit_count = where(is_digit_, digit_count + 1, digit_count)
-            last_used = where(is_used, offset, last_used)
-            point = where(is_inside & (byte == _POINT), offset, point)
-            offset += 1
+        # Bytes past the end are shifted out, in two halves, as a shift by 32 is undefined.
+        half = 16 - 4 * min(max(lengths, offset) - offset, 4)
+        word = (words[0] ^ _ZERO * _IN_EACH_BYTE) << half << half
+        nines = broadcast(9 * _IN_EACH_BYTE, word) << half << half
+        point = (word >> 4) & _IN_EACH_BYTE  # A point has this bit, and no digit has.
+        word ^= point * (_POINT ^ _ZERO)
+        over_nine = (word | word + (0x7F - 9) * _IN_EACH_BYTE) & 0x80 * _IN_EACH_BYTE
+        faults |= over_nine | (word & point * 0xFF) | (point & point - 1)
+        has_point = min(point, 1)
+        word += (word & point - has_point) * 0xFF  # The digits before the point move up a byte.
+        shift = convert(_value_of_digits(nines << 8 * has_point) + 1, np.float64)
+        digits = digits * shift + convert(_value_of_digits(word), np.float64)
+        divisor = divisor * shift + convert(_value_of_digits(point), np.float64)
+        point_count, offset = point_count + has_point, offset + 4
         words = words[1], words[2], words[3], words[0]
-    known = where(point < lengths, digit_count + 1, digit_count)
-    is_decimal = (where(is_negative, known + 1, known) == lengths) & (digit_count > 0)
-    size = _divided(digits, max(last_used, point) - point)
-    is_decimal &= point <= last_used + 1
-    return where(is_negative, -size, size), is_decimal, digit_count <= _EXACT_DIGITS
+    others = where(is_negative, point_count + 1, point_count)
+    is_decimal = (faults == 0) & (point_count <= 1) & (lengths > others)
+    size = digits / max(divisor, 1)
+    return where(is_negative, -size, size), is_decimal, lengths <= others + _EXACT_DIGITS
 
 
 @jit

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from sklearn.utils import murmurhash3_32
@@ -5,7 +7,7 @@ from sklearn.utils import murmurhash3_32
 from features import FeatureHasher
 from features.hashing import hash_names, padded
 from features.kernels import kernel
-from features.numbers import read_number
+from features.numbers import read_decimals, read_number
 
 
 def test_murmur_equals_scikit_learns_at_every_length(tmp_path):
@@ -66,3 +68,18 @@ def test_numbers_equal_pythons():
         4,
     ]
     assert result[0] == 31
+
+
+def test_decimals_read_in_lanes_are_exact_or_are_declined():
+    rng, numbers = np.random.default_rng(0), np.zeros(16)
+    starts, lengths = np.zeros((2, 16), np.uint32)
+    for _ in range(5000):
+        text = bytearray(rng.integers(ord("0"), ord("9") + 1, rng.integers(1, 20), np.uint8))
+        for byte in (ord("."), rng.choice([*b"-./ +e"]), rng.integers(256)):
+            if rng.random() < 0.4:
+                text[rng.integers(len(text)) * (rng.random() < 0.7)] = byte
+        lengths[0] = len(text)
+        is_read = read_decimals(padded(bytes(text) + b"9.-"), starts, lengths, numbers)
+        is_plain = re.fullmatch(rb"-?(\d+\.?\d*|\.\d+)", text)
+        assert is_read == bool(is_plain and len(re.findall(rb"\d", text)) <= 15), text
+        assert not is_read or numbers[0] == float(text), text
