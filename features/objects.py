@@ -85,6 +85,14 @@ def is_numbers(data: list[Any]) -> bool:
     return not hasattr(first, "__len__") or not isinstance(next(iter(first)), (str, tuple))
 
 
+class SparseRows(NamedTuple):
+    """`SparseRows` are the arrays of a matrix in CSR format, in SciPy's order."""
+
+    values: Array
+    columns: Array
+    offsets: Array
+
+
 class Centres(NamedTuple):
     """`Centres` holds the means to subtract from those columns of a sparse matrix that need it.
 
@@ -131,9 +139,79 @@ class Centres(NamedTuple):
             return real_numbers(data, "the features") - np.bincount(
                 self.columns, self.means, shape[1]
             )
-        matrix, offsets = _checked(data), np.arange(shape[0] + 1) * len(self.columns)
-        entries = np.tile(self.means, shape[0]), np.tile(self.columns, shape[0]), offsets
-        return matrix - type(matrix)(entries, shape)
+        matrix = _checked(data)
+        rows = SparseRows(real_numbers(matrix.data, "the features"), matrix.indices, matrix.indptr)
+        return type(matrix)(self.subtracted_from_rows(rows), shape)
+
+    def subtracted_from_rows(self, rows: SparseRows) -> SparseRows:
+        """Return float32 rows in which the centred columns come last.
+
+        SciPy's own subtraction would take about as long as three passes of learning.
+
+        >>> rows = SparseRows(np.array([2021.0, 5]), np.array([0, 7]), np.array([0, 2]))
+        >>> [array.tolist() for array in Centres([0], [2020.0]).subtracted_from_rows(rows)]
+        [[5.0, 1.0], [7, 0], [0, 2]]
+        """
+        values = rows.values.astype(np.float64, copy=False)
+        rows = SparseRows(values, _unsigned(rows.columns), rows.offsets.astype(np.int64))
+        columns, size = _unsigned(np.array(self.columns)), 1
+        while len(np.unique(columns & size - 1)) < len(np.unique(columns)):
+            size *= 2
+        places = np.zeros(size, np.uint32)
+        places[columns & size - 1] = np.arange(len(columns))
+        room = rows.offsets[-1] + len(rows.offsets) * len(self.columns)
+        out = SparseRows(
+            np.empty(room, np.float32), np.empty(room, np.uint32), np.zeros_like(rows.offsets)
+        )
+        scratch = (
+            np.empty(np.diff(rows.offsets).max(initial=0), np.int64),
+            np.empty(len(self.means)),
+        )
+        _centre_rows(rows, columns, np.array(self.means), places, out, *scratch)
+        size = out.offsets[-1]
+        return SparseRows(out.values[:size], out.columns[:size], out.offsets)
+
+
+def _unsigned(columns: Array) -> Array:
+    """Return column numbers as uint32, without a copy if they have 32 bits."""
+    return columns.view(np.uint32) if columns.itemsize == 4 else columns.astype(np.uint32)
+
+
+@kernel
+def _centre_rows(
+    rows: SparseRows,
+    columns: Array,
+    means: Array,
+    places: Array,
+    out: SparseRows,
+    found: Array,
+    sums: Array,
+) -> None:
+    """Copy ``rows`` to ``out``, less the ``means`` of some ``columns``.
+
+    ``places`` is a hash table without collisions: a column's low bits give its position in
+    ``columns``, if it has one. ``found`` and ``sums`` are scratch space.
+    """
+    size, mask = 0, len(places) - 1
+    for row in range(len(rows.offsets) - 1):
+        count = 0
+        for at in range(rows.offsets[row], rows.offsets[row + 1]):
+            # Both lists get the entry and one keeps it, as a branch would be mispredicted.
+            out.columns[size], out.values[size], found[count] = (
+                rows.columns[at],
+                rows.values[at],
+                at,
+            )
+            is_centred = columns[places[rows.columns[at] & mask]] == rows.columns[at]
+            size, count = size + (not is_centred), count + is_centred
+        for place in range(len(columns)):
+            sums[place] = -means[place]
+        for at in found[:count]:
+            sums[places[rows.columns[at] & mask]] += rows.values[at]
+        for place in range(len(columns)):
+            out.columns[size], out.values[size] = columns[place], sums[place]
+            size += out.values[size] != 0
+        out.offsets[row + 1] = size
 
 
 @kernel

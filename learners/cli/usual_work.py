@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 import learners
+from features.objects import Centres, SparseRows
 from learners import LDFClassifier, LinearRegressor, Workspace
 from learners.cli import run
 from learners.console import run_command
@@ -108,6 +109,8 @@ def _regress(made_up: MadeUpData) -> None:
     _learn_text("", "{0}.5", made_up)
     _learn_table(made_up.numbers[:, 1], made_up)
     _fit("LinearRegressor", made_up.numbers[:, 1], made_up)
+    # This is the one kernel that only SciPy's matrices need, and SciPy may not be installed.
+    Centres([0], [1.0]).subtracted_from_rows(SparseRows(np.ones(1), np.arange(1), np.arange(2)))
 
 
 def _learn_large_tables(made_up: MadeUpData) -> None:

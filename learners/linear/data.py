@@ -29,6 +29,9 @@ from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.linear.tasks.task import task_of
 
+#: With this many examples, a new order for each pass gains nothing. One order can be cached.
+_SHUFFLED_ONCE = 5000
+
 
 class Passable(Protocol):
     """A `Passable` is any data that a learner can make passes over."""
@@ -50,14 +53,14 @@ class InMemory(NamedTuple):
     """
 
     batch: Batch  # Not yet expanded.
-    seed: int | None = None  # Each pass is shuffled, unless the seed is None.
+    seed: int | None = None  # The examples are shuffled, unless the seed is None.
     holdout_period: int = 0
     expanders: list[Expander] | None = None  # `batches` keeps these from pass to pass.
     chosen: Array = IN_ORDER  # The groups that every pass takes, in order. The default is all.
 
     @property
     def is_same_each_pass(self) -> bool:
-        return self.seed is None
+        return self.seed is None or self.batch.group_count >= _SHUFFLED_ONCE
 
     def numbered(self) -> InMemory:
         self.batch.labels["line"][self.batch.group_offsets[:-1]] = np.arange(self.batch.group_count)
@@ -76,7 +79,8 @@ class InMemory(NamedTuple):
         """
         order, count = self.chosen, self.batch.group_count
         if self.seed is not None:
-            order = np.random.default_rng([self.seed, pass_index]).permutation(count)
+            shuffling = 0 if self.is_same_each_pass else pass_index
+            order = np.random.default_rng([self.seed, shuffling]).permutation(count)
         if self.holdout_period:  # The held-out groups come last.
             order = order if len(order) else np.arange(count)
             numbers = self.batch.labels["line"][self.batch.group_offsets[order]] + 1

@@ -697,7 +697,7 @@ class Options(ModelOptions):
     )
     shuffle: bool = PASSES.option(
         "",
-        "whether data in memory is shuffled for each pass",
+        "whether data in memory is shuffled",
         Value(),
         True,
         Parameter("shuffle", group="all"),

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import learners
 from features import InputError
+from features.objects import Centres
 from learners import LinearRegressor, LogisticRegression, OneAgainstAll, Workspace
 from learners.training import cross_validation
 
@@ -146,6 +147,18 @@ def test_a_failed_partial_fit_leaves_no_trace_of_its_large_numbers():
 def test_a_softmax_keeps_large_scores_apart():
     y = np.arange(200) % 10
     assert OneAgainstAll().fit(y[:, None] * 1.0, y).score(y[:, None] * 1.0, y) == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_centring_a_sparse_matrix_equals_numpys_subtraction(seed):
+    rng = np.random.default_rng(seed)
+    offsets = np.cumsum([0, *rng.integers(12, size=30)])
+    # The entries are in no order, and some are repeated.
+    entries = rng.integers(-2, 3, offsets[-1]), rng.integers(40, size=offsets[-1]), offsets
+    X, columns = sparse.csr_matrix(entries, (30, 40)), np.unique(rng.integers(40, size=1 + seed))
+    means = rng.integers(1, 4, len(columns)) / 2
+    centred = Centres(columns.tolist(), means.tolist()).subtracted_from(X)
+    assert (centred.toarray() == X.toarray() - np.bincount(columns, means, 40)).all()
 
 
 @pytest.mark.parametrize(("low", "high"), [(1990, 2020), (0, 1)])
