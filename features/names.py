@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -38,11 +39,19 @@ class Namer:
     """A `Namer` names the features of expanded rows, including n-grams and interactions.
 
     ``source`` is the batch before expansion, and ``name_of(i)`` gives the name of its feature
-    ``i``.
+    ``i``. ``names_in(row)`` may give a faster way to the full names of some of a row's features.
     """
 
-    def __init__(self, recipe: Recipe, source: Batch, name_of: Callable[[int], Name]) -> None:
-        self._recipe, self._source, self._name_of = recipe, source, name_of
+    def __init__(
+        self,
+        recipe: Recipe,
+        source: Batch,
+        name_of: Callable[[int], Name],
+        names_in: Callable[[int], dict[int, str]] = lambda _: {},
+    ) -> None:
+        self._recipe, self._source = recipe, source
+        self._name_of, self._names_in = name_of, names_in
+        self._is_shared, self._group_starts = source.labels["is_shared"], source.group_offsets.data
 
     def origins(self, row: int) -> list[Any]:
         """Return what each feature of an expanded row is made of, in the row's order.
@@ -58,10 +67,17 @@ class Namer:
         This is faster than calling `describe` on each of the `origins`, since a feature that takes
         part in many interactions is described only once.
         """
-        members = self.members(row).items()
-        return self._expand(
-            {key: [*map(self.describe, origins)] for key, origins in members}, "*".join
-        )
+        known, describe = self._names_in(row), self.describe
+        if self._is_shared[first := self._first_of_group(row)]:
+            known |= self._names_in(first)
+        described = {
+            identity: [known.get(origin) or describe(origin) for origin in origins]
+            for identity, origins in self.members(row).items()
+        }
+        return self._expand(described, "*".join)
+
+    def _first_of_group(self, row: int) -> int:
+        return self._group_starts[bisect.bisect_right(self._group_starts, row) - 1]
 
     def members(self, row: int) -> dict[int, list[Any]]:
         """Return a dict from each namespace id in a row to a list of the namespace's features.
@@ -69,14 +85,12 @@ class Namer:
         Features are given as in `origins`. The lists include n-grams, the constant and shared
         features, but not interactions.
         """
-        recipe, source = self._recipe, self._source
-        if source.labels["is_shared"][row]:
+        if self._is_shared[row]:
             return {}
         namespaces = self._namespaces(row, OWN)
-        if recipe.constant:
+        if self._recipe.constant:
             namespaces.setdefault(CONSTANT_ID, []).append(_CONSTANT)
-        first = source.group_offsets[owners_at(source.group_offsets, row)]
-        if source.labels["is_shared"][first]:
+        if self._is_shared[first := self._first_of_group(row)]:
             for identity, shared in self._namespaces(first, SHARED).items():
                 namespaces.setdefault(identity, []).extend(shared)
         return namespaces
@@ -93,20 +107,21 @@ class Namer:
         return features
 
     def _namespaces(self, row: int, side: int) -> dict[int, list[Any]]:
-        source, table = self._source, namespace_table(self._recipe)
+        source, rules = self._source, _rules(self._recipe)
         start = int(source.row_offsets[row])
         runs = [(int(source.row_offsets[row + 1]), ord(DEFAULT_NAMESPACE))]
         if len(source.run_offsets):
             runs = source.runs[source.run_offsets[row] : source.run_offsets[row + 1]].tolist()
         namespaces: dict[int, list[Any]] = {}
         for end, written in runs:
-            if (identity := int(table["merged_into"][written, side])) != DROPPED:
+            if (identity := rules[written].merged_into[side]) != DROPPED:
                 namespaces.setdefault(identity, []).extend(range(start, end))
             start = end
         for identity, members in namespaces.items():
-            members += list(_ngrams(members, table["ngram"][identity], table["skips"][identity]))
-            if self._recipe.sorts or len(members) > table["limit"][identity]:
-                members[:] = self._distinct(members)[: table["limit"][identity]]
+            rule = rules[identity]
+            members += list(_ngrams(members, rule.ngram, rule.skips))
+            if self._recipe.sorts or len(members) > rule.limit:
+                members[:] = self._distinct(members)[: rule.limit]
         return namespaces
 
     def _distinct(self, members: list[Any]) -> list[Any]:
@@ -138,6 +153,21 @@ class Namer:
             return "*".join(map(self.describe, origin))
         prefix = name.namespace and f"{name.namespace}^"
         return prefix + name.name + (name.string_value and f"^{name.string_value}")
+
+
+class _Rule(NamedTuple):
+    """A `_Rule` has some fields of a row of `namespace_table`, which are faster to read here."""
+
+    merged_into: list[int]
+    ngram: int
+    skips: int
+    limit: int
+
+
+@functools.lru_cache(maxsize=64)
+def _rules(recipe: Recipe) -> list[_Rule]:
+    table = namespace_table(recipe)
+    return [*map(_Rule, *(table[field].tolist() for field in _Rule._fields))]
 
 
 @functools.lru_cache(maxsize=256)

@@ -16,6 +16,7 @@ from features.vw.reader import Piece
 from features.vw.syntax import COLON
 
 _NAME = re.compile(rb"[^ \t\r\n|:]*")
+_STRING_VALUE = re.compile(rb":(?!-?\.?[0-9])")  # It also matches some numbers.
 _NAME_BEFORE_VALUE = re.compile(rb"(?s).*[ \t|]([^ \t|]*):[ \t]*$")
 
 
@@ -29,7 +30,41 @@ def encode(text: str) -> bytes:
 
 
 def text_namer(recipe: Recipe, piece: Piece) -> Namer:
-    return Namer(recipe, piece.parsed, text_names(recipe, piece.parser, piece.parsed))
+    parser, parsed = piece.parser, piece.parsed
+    name_of = text_names(recipe, parser, parsed)
+    if not parser.has_names or parser.grammar.derives_features:
+        return Namer(recipe, parsed, name_of)
+    return Namer(recipe, parsed, name_of, _PlainNames(parser, parsed).in_row)
+
+
+class _PlainNames:
+    """`_PlainNames` names a whole run of features at once, unless one may have a string value."""
+
+    def __init__(self, parser: TextParser, parsed: Batch) -> None:
+        self._parser, self._parsed = parser, parsed
+        self._starts, self._lengths = parser.names.starts.data, parser.names.lengths.data
+        self._run_ends, self._run_offsets = parsed.runs["end"].data, parsed.run_offsets.data
+
+    @functools.cached_property
+    def _text(self) -> bytes:
+        return self._parser.text[: self._parser.size].tobytes()
+
+    def in_row(self, row: int) -> dict[int, str]:
+        names, text, starts, lengths = dict[int, str](), self._text, self._starts, self._lengths
+        for run in range(self._run_offsets[row], self._run_offsets[row + 1]):
+            start, end = self._run_ends[run - 1] if run else 0, self._run_ends[run]
+            bar = text.rfind(b"|", 0, starts[start])
+            if start < end and not _STRING_VALUE.search(text, bar, starts[end - 1] + 3):
+                prefix = (namespace := _name_at(text, bar + 1)) and namespace + b"^"
+                spans = zip(starts[start:end], lengths[start:end])
+                joined = (b"\n" + prefix).join([text[at : at + length] for at, length in spans])
+                names.update(enumerate(decode(prefix + joined).split("\n"), start))
+        return names
+
+
+def _name_at(text: bytes, start: int) -> bytes:
+    match = _NAME.match(text, start)
+    return match[0] if match else b""
 
 
 def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[int], Name]:
@@ -40,10 +75,6 @@ def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[i
     starts, lengths = parser.names.starts.data, parser.names.lengths.data
     run_ends = parsed.runs["end"].copy().data
     derived = [AFFIX_ID] * bool(rules) + [SPELLING_ID] * bool(recipe.spelling)
-
-    def read(pattern: re.Pattern[bytes], start: int) -> bytes:
-        match = pattern.match(text, start)
-        return match[0] if match else b""
 
     @functools.cache
     def run_facts(run: int) -> tuple[str, int, int | None]:
@@ -57,13 +88,13 @@ def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[i
         # A written namespace may have such an id too, but two empty runs come before it.
         is_derived = identity in derived and run_ends[run - 1] > (run > 2 and run_ends[run - 3])
         is_derived |= identity == DICTIONARY_ID and bool(recipe.dictionaries)
-        return decode(read(_NAME, bar + 1)), bar, identity if is_derived else None
+        return decode(_name_at(text, bar + 1)), bar, identity if is_derived else None
 
     def derived_name(feature: int, run: int) -> Name:
         (namespace, _, kind), start = run_facts(run), starts[feature]
         while text[start - 1] not in b" \t|":  # A suffix starts inside its name.
             start -= 1
-        name, letter = read(_NAME, start), namespace[:1]
+        name, letter = _name_at(text, start), namespace[:1]
         if kind == DICTIONARY_ID:
             hash_ = parsed.hashes[feature] & (1 << recipe.sort_bits) - 1
             return Name(

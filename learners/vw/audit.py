@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -105,10 +106,19 @@ class Auditor:
         self._namer, self._first_row = namer, first_row
         self._learns = bool(runner.job["learns"][0])
         self._has_squares = self._learns and model.rule.takes_switches and model.settings.adaptive
-        self._fields = [WEIGHT, SQUARES if self._has_squares else WEIGHT]
+        self._fields = 1 + (SQUARES if self._has_squares else WEIGHT)
+        settings, state = model.settings, model.state[0]
+        self._shrinks = (
+            settings.l1 or settings.l2 or state["gravity"][0] or state["contraction"][0] != 1
+        )
+        self._lowest, self._highest = model.state["lowest"].data, model.state["highest"].data
+        model.make_room()
         self._table_rows = indexed.lookup.rows
         self._slots = self._batch.hashes.astype(np.int64) & (model.index.slot_count - 1)
-        self._features = list(itertools.starmap(slice, itertools.pairwise(self._batch.row_offsets)))
+        self._features = [
+            *itertools.starmap(slice, itertools.pairwise(self._batch.row_offsets.tolist()))
+        ]
+        self._first_rows = self._batch.group_offsets.tolist()
         self._is_shared = self._batch.labels["is_shared"].tolist()
         self._before: dict[int, Array] = {}
         self._scorings: list[_Scoring] = []
@@ -127,13 +137,16 @@ class Auditor:
     def look_before(self, group: int) -> None:
         """Copy the weights that a group is about to change."""
         self._before.clear()
-        for row in range(*self._batch.group_offsets[group : group + 2].tolist()):
+        for row in range(*self._first_rows[group : group + 2]):
             if not self._is_shared[row]:
-                fields = self._model.get_rows(self._table_rows[self._features[row]])
-                self._before[row] = self._effective(fields.take(self._fields, 1))
+                # `LinearModel.get_rows` would take longer than all the rest of the audit.
+                by_block = self._model.table.take(self._table_rows[self._features[row]], 1)
+                self._before[row] = self._effective(by_block[:, :, : self._fields].swapaxes(2, 3))
 
     def _effective(self, fields: Array) -> Array:
-        fields[:, 0] = self._model.effective(fields[:, 0])
+        """Apply pending L1 and L2 to the weights in ``fields``, whose last axis is the field."""
+        if self._shrinks:
+            fields[..., WEIGHT] = self._model.effective(fields[..., WEIGHT])
         return fields
 
     def add(self, scored: ScoredGroups) -> None:
@@ -144,20 +157,21 @@ class Auditor:
         if scored.end == scored.start:
             return
         batch, model, outcome = self._batch, self._model, scored.outcomes[0]
-        first, state = batch.group_offsets[scored.start], model.state[0]
-        count = model.settings.classes
-        has_learned = self._learns and not (outcome["is_held_out"] or np.isnan(outcome["target"]))
-        lowest, highest, scores = state["lowest"], state["highest"], scored.scores.tolist()
+        first, count = self._first_rows[scored.start], model.settings.classes
+        has_learned = self._learns and not (outcome["is_held_out"] or math.isnan(outcome["target"]))
+        lowest, highest, scores = self._lowest[0], self._highest[0], scored.scores.tolist()
         # VW gives the first candidate the tag of the shared line.
         tag_rows = dict(zip(self._before, [first, *list(self._before)[1:]]))
         for row, fields in self._before.items():
             for position in model.task.output.scored_classes(batch, row, outcome["first_class"]):
                 score = min(max(scores[(row - first) * count + position], lowest), highest)
+                block, lane = divmod(position, fields.shape[2])
+                scoring = _Scoring(row, tag_rows[row], position, score, fields[block, :, lane])
                 for _ in range(2 if has_learned and model.rule.predicts_first else 1):
-                    self._note(_Scoring(row, tag_rows[row], position, score, fields[..., position]))
+                    self._note(scoring)
         for row in self._before if has_learned and model.task.is_grouped else ():
             trace = self._runner.results.trace
-            weights = self._effective(trace[self._features[row], :2].copy())
+            weights = self._effective(trace[self._features[row], : self._fields].copy())
             self._note(_Scoring(row, tag_rows[row], 0, trace[row, 2], weights))
 
     def _note(self, scoring: _Scoring) -> None:
