@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import re
+import struct
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +47,7 @@ _CAUSES = {
 }
 #: These match from the start of a text to the end of its last whole line, or group of lines.
 WHOLE_LINES, WHOLE_GROUPS = re.compile(rb"(?s).*\n"), re.compile(rb"(?s).*\n[ \t\r]*\n")
+_LOW_BITS = (1 << 32) - 1  # Only these bits of a hash matter.
 _MOST_ENTRY_FEATURES = 200_000_000
 _WORD = re.compile(rb"[^ \t\r\n|]{0,80}(?:(?<=:)[ \t]+[^ \t\r\n|]{1,80})?")
 
@@ -218,17 +221,20 @@ class RequestParser(TextParser):
     def __init__(self, grammar: Grammar, has_dictionaries: bool) -> None:
         super().__init__(grammar, 1 << 16)
         self._has_dictionaries = has_dictionaries
-        # These are views, as NumPy's own indexing takes as long as a kernel.
-        self._text, self._size = self.text.data, self.tally["bytes"].data
+        self._size = self.tally["bytes"].data
         self.group_count, self.fault_count = self.tally["groups"].data, self.tally["faults"].data
+
+    def _allocate(self, capacity: int) -> None:
+        super()._allocate(capacity)
+        # These are views, as NumPy's own indexing takes as long as a kernel.
+        self._text = self.text.data
+        self._views: Any = Batch(*(array.data for array in self.arrays))  # type: ignore[arg-type]
 
     def parse_lines(self, text: bytes) -> bool:
         """Parse whole lines into the batch `arrays`. Return whether they are one valid example."""
         size = len(text)
         if size > self.capacity:
             self.make_room(2 * size)
-        if self._text.obj is not self.text:
-            self._text = self.text.data
         self._text[:size], self._size[0], self.has_names = text, size, True
         self.read()
         if self._has_dictionaries:
@@ -241,16 +247,20 @@ class RequestParser(TextParser):
         For each row, ``heads`` has a line of VW text that holds only the label, and ``rows`` has a
         dict from namespace ids to (hash, value) pairs.
         """
-        features = [feature for row in rows for members in row.values() for feature in members]
-        self.make_room(2 * (len(features) + sum(map(len, rows))))
-        is_one_group = self.parse_lines(heads)
-        arrays, self.has_names, size, runs = self.arrays, False, 0, []
-        for number, row in enumerate(rows, 1):
+        features, runs, ends = list[tuple[int, float]](), list[int](), []
+        for row in rows:
             for identity, members in row.items():
-                runs.append((size := size + len(members), identity))
-            arrays.row_offsets[number], arrays.run_offsets[number] = size, len(runs)
-        arrays.runs[: len(runs)] = runs
-        if features:
-            hashes, arrays.values[:size] = zip(*features)
-            arrays.hashes[:size] = np.array(hashes, np.uint64)  # Only the low bits matter.
+                features += members
+                runs += len(features), identity
+            ends.append((len(features), len(runs) // 2))
+        self.make_room(2 * len(features) + len(runs))
+        is_one_group = self.parse_lines(heads)
+        arrays, self.has_names, size = self._views, False, len(features)
+        for number, (end, run_end) in enumerate(ends, 1):
+            arrays.row_offsets[number], arrays.run_offsets[number] = end, run_end
+        # `struct` writes a few numbers several times as fast as NumPy does.
+        hashes, values = zip(*features) if features else ((), ())
+        struct.pack_into("qB7x" * (len(runs) // 2), arrays.runs, 0, *runs)
+        struct.pack_into(f"{size}I", arrays.hashes, 0, *[hash_ & _LOW_BITS for hash_ in hashes])
+        struct.pack_into(f"{size}f", arrays.values, 0, *values)
         return is_one_group

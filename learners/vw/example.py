@@ -76,10 +76,11 @@ class Features:
     features, and each under the index of its weight (for the first class, if there are several).
     """
 
+    _set_up: Namespaces | None = None
+
     def __init__(self, vw: Any, text: str | None) -> None:
         self.vw, self.text, self.setup_done = vw, text, text is not None
         self._given: Namespaces | None = {} if text is None else None
-        self._set_up: Namespaces | None = None
 
     def given(self) -> Namespaces:
         """Return the hashed features by namespace, without n-grams or the constant added."""
@@ -109,7 +110,8 @@ class Features:
         return id if isinstance(id, NamespaceId) else NamespaceId(self, id)
 
     def _identity(self, ns: Namespace) -> int:
-        return self.vw.namespace_id(ns.full) if (ns := self.get_ns(ns)).full else ns.ord_ns
+        name = ns or " " if isinstance(ns, str) else self.get_ns(ns).full
+        return self.vw.namespace_id(name) if name else self.get_ns(ns).ord_ns
 
     def __getitem__(self, id: Namespace) -> ExampleNamespace:
         return ExampleNamespace(self, self.get_ns(id))
@@ -146,6 +148,8 @@ class Features:
         return self.vw.hash_feature(feature, self._seed(ns) if ns_hash is None else ns_hash)
 
     def _seed(self, ns: Namespace) -> int:
+        if isinstance(ns, str):
+            return self.vw.hash_space(ns or " ")
         return self.vw.hash_space((ns := self.get_ns(ns)).full or ns.ns)
 
     def push_feature(
@@ -244,9 +248,6 @@ class LastRun(NamedTuple):
     number: int = 0  # How many examples came before this line.
 
 
-_NOT_SCORED = LastRun()
-
-
 class Example(Features):
     """An `Example` is one line of data for the workspace ``vw``.
 
@@ -263,6 +264,13 @@ class Example(Features):
     (0.0, True)
     """
 
+    #: These are the fields of a `LastRun`. Few programs read them, and a plain tuple is faster.
+    last_run: tuple[Any, ...] = ()
+    #: Whether the example has been predicted, and is yet to be counted and written.
+    is_pending = False
+    finished = is_test_only = False
+    _parsed: Head | None = None
+
     def __init__(
         self,
         vw: Any,
@@ -277,15 +285,15 @@ class Example(Features):
         if isinstance(content, str):
             self.head, self.bar, text = (content.rstrip("\r\n") or "|").partition("|")
         super().__init__(vw, text)
-        if isinstance(content, Mapping):
+        if text is None and content is not None:
+            if not isinstance(content, Mapping):
+                raise NotAnExample("an example is a line of VW text, or a dict of namespaces")
             self.push_feature_dict(vw, content)
-        elif text is None and content is not None:
-            raise NotAnExample("an example is a line of VW text, or a dict of namespaces")
         self.labelType = LabelType(labelType) if labelType else vw.get_label_type()
-        self.scored, self.is_test_only = _NOT_SCORED, False
-        #: Whether the example has been predicted, and is yet to be counted and written.
-        self.is_pending = self.finished = False
-        self._parsed: Head | None = None
+
+    @property
+    def scored(self) -> LastRun:
+        return LastRun(*self.last_run)
 
     @property
     def stride(self) -> int:
@@ -297,10 +305,10 @@ class Example(Features):
     def set_label_string(self, string: object) -> None:
         """Set the label from VW text or from a label object. The tag is kept."""
         string = string.as_text() if isinstance(string, AbstractLabel) else string
-        if {*str(string)} & {*"|\n"}:
+        if "|" in (text := str(string)) or "\n" in text:
             raise InputError(f"{string!r} is more than a label")
         tag = self.get_tag()
-        self.head, self._parsed = f"{string} '{tag}" if tag else f"{string} ", None
+        self.head, self._parsed = f"{text} '{tag}" if tag else f"{text} ", None
 
     def set_test_only(self, test_only: bool) -> None:
         self.is_test_only = test_only
@@ -324,7 +332,7 @@ class Example(Features):
         """
         if prediction_type == PredictionType.MULTICLASS:
             return self.get_multiclass_prediction()
-        return self.scored.answer
+        return self.last_run[0] if self.last_run else 0
 
     def get_simplelabel_label(self) -> float:
         """Return the label. As in VW, the largest float means that there is no label."""

@@ -38,8 +38,9 @@ def read_examples(parser: RequestParser, lines: list[Example], is_grouped: bool)
     If any of the lines was built or edited in Python, each candidate without a label gets its
     position in the group as its class.
     """
-    if all(line.text is not None for line in lines):
-        return read_text(parser, "\n".join([f"{line.head}{line.bar}{line.text}" for line in lines]))
+    texts = [f"{line.head}{line.bar}{line.text}" for line in lines if line.text is not None]
+    if len(texts) == len(lines):
+        return read_text(parser, "\n".join(texts))
     rows = [line.given() for line in lines]
     heads = [line.head or f"{position} " * is_grouped for position, line in enumerate(lines)]
     if not parser.parse_hashed(encode("|\n".join([*heads, ""])), rows):

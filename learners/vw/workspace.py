@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import operator
 import os
 import re
 import sys
@@ -27,7 +28,7 @@ from learners.linear.storage import restore, snapshot
 from learners.options.flags import BY_FLAG, flags_by_section, parse_flags
 from learners.options.option import Option
 from learners.options.table import Options
-from learners.vw.example import Example, LastRun, NotAnExample
+from learners.vw.example import Example, NotAnExample
 from learners.vw.inspector import SOURCE, Inspector, read_examples, read_text
 from learners.vw.labels import LabelType, PredictionType
 from learners.vw.logs import Logs
@@ -40,6 +41,7 @@ from learners.vw.weights import Weights, merged
 #: An example is VW text, an `Example` or a dict. Under ``--csoaa_ldf``, a list of them is a group.
 Given = str | Example | Mapping[Any, Any] | Sequence[Any]
 _BLANK_ENDS = re.compile(r"\A\s*\n|\n\s*\Z")
+_IS_TEST_ONLY, _IS_PENDING = map(operator.attrgetter, ("is_test_only", "is_pending"))
 _LABEL_TYPES = {
     LabelKind.NUMBER: LabelType.SIMPLE,
     LabelKind.CLASS: LabelType.MULTICLASS,
@@ -137,6 +139,7 @@ class Workspace:
         self.feature_hasher = name_hasher(settings.recipe.hash_all, settings.bits)
         self._may_learn, self._output = not options.testonly, output_from(options)
         self._task, self._needs_passes = self._model.task, self._model.rule.needs_passes
+        self._label_type = _LABEL_TYPES.get(self._task.label_kind, LabelType.MULTILABEL)
         self._runners = [RequestRunner(session, learns) for learns in (False, True)]
         self.finished, self.parser_ran = False, has_data
         self._finalizer = weakref.finalize(self, _finish_dropped, session, os.getpid())
@@ -151,7 +154,7 @@ class Workspace:
                 read_text(self._runners[learns].parser, text)
                 self._run(self._runners[learns])
             else:
-                self._run_examples(text, learns and not any(line.is_test_only for line in text))
+                self._run_examples(text, learns and not any(map(_IS_TEST_ONLY, text)))
 
     def predict(self, ec: Given, prediction_type: int | None = None) -> Any:
         """Predict one example without learning from it.
@@ -203,6 +206,8 @@ class Workspace:
     ) -> list[Example]:
         if not isinstance(content, str):
             return content
+        if "\n" not in content:
+            return [Example(self, content, label_type)]
         lines = _BLANK_ENDS.sub("", content).split("\n")
         if len(lines) > 1 and not self._task.is_grouped:
             raise NotAnExample(f"expected one example, and the text holds {len(lines)}")
@@ -231,15 +236,13 @@ class Workspace:
         answer = runner.formatter.value_of_last_example(runner.predictor, runner.parser.arrays)
         views, lanes = runner.predictor.last, runner.session.runner.score_count
         prediction, number = views.prediction[0], views.examples[IN_USE] - 1 if counts else 0
-        classes = self._model.settings.classes
+        width, offsets = min(lanes, self._model.settings.classes), views.row_offsets
         for row, line in enumerate(lines):
             if self._task.is_grouped and self._output == "probabilities":
                 prediction = [0.0, *answer][row + len(answer) + 1 - len(lines)]
-            scores = views.scores[row * lanes : row * lanes + min(lanes, classes)].tolist()
-            size = views.row_offsets[row + 1] - views.row_offsets[row]
-            line.scored = LastRun(
-                answer, prediction, views.loss[0], views.first_class[0], scores, size, number
-            )
+            scores = views.scores[row * lanes : row * lanes + width].tolist()
+            size, loss = offsets[row + 1] - offsets[row], views.loss[0]
+            line.last_run = answer, prediction, loss, views.first_class[0], scores, size, number
             line.is_pending, line.setup_done = not counts, True
 
     def _session_aside(self, audits: bool = False) -> Session:
@@ -271,12 +274,13 @@ class Workspace:
 
     def finish_example(self, ex: Given) -> None:
         """Finish an example. If it was only predicted, add it to the totals and the outputs now."""
-        lines = [
-            item for item in (ex if isinstance(ex, list) else [ex]) if isinstance(item, Example)
-        ]
-        with self._lock:
-            if any(line.is_pending for line in lines) and not self.finished:
-                self._run_examples([*map(copy.copy, lines)], learns=False)
+        given = ex if isinstance(ex, list) else [ex]
+        lines = [item for item in given if isinstance(item, Example)]
+        if any(map(_IS_PENDING, lines)):
+            with self._lock:
+                if not self.finished:
+                    read_examples(self._runners[False].parser, lines, self._task.is_grouped)
+                    self._run(self._runners[False])
         for line in lines:
             line.is_pending, line.finished = False, True
 
@@ -359,7 +363,7 @@ class Workspace:
             return as_json(self._model)
 
     def get_label_type(self) -> LabelType:
-        return _LABEL_TYPES.get(self._model.task.label_kind, LabelType.MULTILABEL)
+        return self._label_type
 
     def get_prediction_type(self) -> PredictionType:
         if self._model.settings.ldf_ranks and self._model.task.is_grouped:
