@@ -286,7 +286,7 @@ def plain_numbers(strings: pa.Array, decimal_mark: str | None = ".") -> Array | 
         return None
     if decimal_mark == ",":
         strings = pc.replace_substring(strings, ",", ".")
-    if len(strings) > _LONG_COLUMN and (numbers := _short_decimals(strings)) is not None:
+    if len(strings) > _LONG_COLUMN and (numbers := short_decimals(strings)) is not None:
         return numbers
     with contextlib.suppress(ValueError):
         if len(strings) > _LONG_COLUMN:  # Arrow takes long to fail on every cell.
@@ -295,7 +295,7 @@ def plain_numbers(strings: pa.Array, decimal_mark: str | None = ".") -> Array | 
     return None
 
 
-def _short_decimals(strings: pa.Array) -> Array | None:
+def short_decimals(strings: pa.Array) -> Array | None:
     """Parse strings that are all short decimals such as -12.5, or else return None.
 
     This uses a kernel that is five times as fast as Arrow's cast.

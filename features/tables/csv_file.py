@@ -40,12 +40,14 @@ from features.tables.dialect import (
 from features.tables.options import TableOptions
 from features.tables.sources import Part, TableSource
 from features.tables.table import MOST_NOTES, Table, numbered
+from features.tables.unquoted import split_unquoted
 
 BLOCK_BYTES = 2 << 20
 MAX_ROW_BYTES = 32 << 20
 #: Each column of each block costs a call, so the blocks of a wide file are larger.
 _BYTES_A_COLUMN, _MOST_BLOCK_BYTES = 2000, 128 << 20
 _HEAD_BYTES, _FEWEST_HEAD_LINES, _MOST_HEAD_LINES = 1 << 17, 4, MOST_TITLE_ROWS + 20
+_WORTH_A_KERNEL = 1 << 18  # In bytes.
 _QUOTE, _LINE_END = b'"\n'
 _BOM = "\ufeff".encode()
 
@@ -251,6 +253,13 @@ class CsvFile(TableSource):
             ),
         )
 
+    def _split_quickly(self, block: _Block) -> list[pa.Array] | None:
+        """Return the columns of a large block that has no quotes and no faults, or else None."""
+        text, width = block.text, len(self.names)
+        if len(text) < _WORTH_A_KERNEL or width == 1 or b'"' in text:
+            return None
+        return split_unquoted(text, self._dialect.separator, block.line_count, width)
+
     def _table(self, block: _Block, first_columns: Sequence[str] = ()) -> Table:
         """Parse a block into a `Table`.
 
@@ -261,7 +270,9 @@ class CsvFile(TableSource):
         if not block.text.isascii():
             self._decoded(block.text, block.first_line)
         rows = _Rows(block.text, lines, {}, [])
-        if block.is_plain and len(self.names) > 1:
+        if split := self._split_quickly(block):
+            columns, cells = self.names, pa.Table.from_arrays(split, self.names)
+        elif block.is_plain and len(self.names) > 1:
             with contextlib.suppress(pa.ArrowInvalid):
                 cells = self._parse(rows.text, columns, [""])
         if cells is None or cells.num_rows != len(lines) or self._may_repeat_header(cells):

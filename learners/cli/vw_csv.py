@@ -21,6 +21,7 @@ from features.objects import namespace_seeds
 from features.recipe import Recipe
 from features.system import recycle_freed_memory
 from features.tables.arrays import bytes_of, flags_of, from_numpy, from_strings, string_scalar
+from features.tables.cells import short_decimals
 from features.tables.csv_file import BadRow, CsvFile
 from features.tables.options import TableOptions
 from features.tables.sources import Part
@@ -128,6 +129,8 @@ class _Converter:
             return pc.multiply(values, factor).cast(pa.string()) if factor.as_py() != 1 else strings
 
         if name and _are_plain_words(cells):
+            return [f" {spelled}:", _filled(cells, "0")]
+        if namespace not in self._factors and short_decimals(cells) is not None:
             return [f" {spelled}:", _filled(cells, "0")]
         with contextlib.suppress(pa.ArrowInvalid):
             numbers(cells[:_FIRST_CELLS])  # A cast of the whole column is slow to fail.
