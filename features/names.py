@@ -39,7 +39,8 @@ class Namer:
     """A `Namer` names the features of expanded rows, including n-grams and interactions.
 
     ``source`` is the batch before expansion, and ``name_of(i)`` gives the name of its feature
-    ``i``. ``names_in(row)`` may give a faster way to the full names of some of a row's features.
+    ``i``. ``names_in(row)``, if given, quickly returns a dict from position to full name, for some
+    of a row's features.
     """
 
     def __init__(

@@ -115,8 +115,8 @@ def _decimal_lanes(text: Array, starts: Vector, lengths: Vector) -> tuple[Vector
     """Parse several decimals at once, as `decimal_lanes` does, but into float64.
 
     Return the numbers, a mask of the plain decimals, and a mask of those short enough to be exact.
-    Each step takes four bytes of every string. For 12.5, the digits come to 125, and the divisor
-    comes to 10, as it is built in the same way from a 1 in the point's place.
+    Each step takes four bytes of every string. The number is its digits, read as an integer,
+    over a power of ten: 12.5 is 125 / 10.
     """
     words, lengths = gather_words(text, starts), where(lengths <= _LONGEST_DECIMAL, lengths, 0)
     is_negative = words[0] & 0xFF == _MINUS

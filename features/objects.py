@@ -117,7 +117,8 @@ class Centres(NamedTuple):
         sample, shares = _checked(data)[rows], weights[rows] / weights[rows].sum()
         columns, owners = np.unique(sample.indices, return_inverse=True)
         columns = columns[np.bincount(owners, shares.repeat(np.diff(sample.indptr))) > _DENSE]
-        dense = finite_floats(sample[:, columns].toarray(), "the features").astype(np.float64)
+        dense = real_numbers(sample[:, columns].toarray(), "the features").astype(np.float64)
+        finite_floats(dense, "the features")  # Its float32 would hide the spread of a timestamp.
         means = shares @ dense
         deviations = np.sqrt(shares @ (dense - means) ** 2)
         varies = (dense != dense[:1]).any(axis=0)
@@ -152,7 +153,7 @@ class Centres(NamedTuple):
         >>> [array.tolist() for array in Centres([0], [2020.0]).subtracted_from_rows(rows)]
         [[5.0, 1.0], [7, 0], [0, 2]]
         """
-        values = rows.values.astype(np.float64, copy=False)
+        values = np.ascontiguousarray(rows.values, np.float64)
         rows = SparseRows(values, _unsigned(rows.columns), rows.offsets.astype(np.int64))
         columns, size = _unsigned(np.array(self.columns)), 1
         while len(np.unique(columns & size - 1)) < len(np.unique(columns)):
@@ -174,6 +175,7 @@ class Centres(NamedTuple):
 
 def _unsigned(columns: Array) -> Array:
     """Return column numbers as uint32, without a copy if they have 32 bits."""
+    columns = np.ascontiguousarray(columns)
     return columns.view(np.uint32) if columns.itemsize == 4 else columns.astype(np.uint32)
 
 
@@ -241,8 +243,8 @@ def from_dense(data: Any, recipe: Recipe) -> Examples:
 def _checked(data: Any) -> Any:
     """Return a sparse matrix in CSR format, and refuse corrupt row offsets, which SciPy allows."""
     matrix = data.tocsr()
-    offsets = matrix.indptr
-    if offsets[0] != 0 or offsets[-1] > len(matrix.indices) or (np.diff(offsets) < 0).any():
+    offsets, size = matrix.indptr, min(len(matrix.indices), len(matrix.data))
+    if offsets[0] != 0 or offsets[-1] > size or (np.diff(offsets) < 0).any():
         raise InputError("the sparse matrix is corrupt: its row offsets are out of order")
     return matrix
 

@@ -20,6 +20,8 @@ from features.tables.assembly import Assembler, Cells
 from features.tables.columns import DAY_SECONDS, NUMERIC, STRINGS, Kind, numbers_among
 from features.tables.encoder import TableEncoder
 
+#: Other types may convert to a float too, but only the usual path knows which of them are allowed.
+PLAIN_NUMBERS = float, int, np.floating, np.integer, np.bool_
 _TEXT_ROOM = 1 << 15
 _EPOCH = datetime.datetime(1970, 1, 1)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?")
@@ -78,7 +80,11 @@ class RowEncoder:
         (numbers, text, offsets), size, place = self._cells, 0, 0
         for at, name, is_date in self._numbers:
             value = row.get(name)
-            numbers[at] = math.nan if value is None else _seconds(value) if is_date else value
+            if value is None or is_date:
+                value = math.nan if value is None else _seconds(value)
+            elif not isinstance(value, PLAIN_NUMBERS):
+                raise TypeError
+            numbers[at] = value
         for name, is_text in self._strings:
             value = row.get(name)
             if type(value) is not str or not value.isascii():

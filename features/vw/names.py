@@ -16,7 +16,7 @@ from features.vw.reader import Piece
 from features.vw.syntax import COLON
 
 _NAME = re.compile(rb"[^ \t\r\n|:]*")
-_STRING_VALUE = re.compile(rb":(?!-?\.?[0-9])")  # It also matches some numbers.
+_STRING_VALUE = re.compile(rb":(?!-?\.?[0-9])")  # A number that it matches only takes longer.
 _NAME_BEFORE_VALUE = re.compile(rb"(?s).*[ \t|]([^ \t|]*):[ \t]*$")
 
 

@@ -291,6 +291,7 @@ class LinearEstimator(Model):
         return learned | pipeline.preprocessing.to_json() | classes
 
     def _stored(self) -> StoredModel:
+        self.pipeline_.settle(self.options())
         return with_estimator(storage.snapshot(self.model_), self, self._learned())
 
     def to_stored(self) -> StoredModel:

@@ -13,7 +13,7 @@ import numpy as np
 
 from features.tables.assembly import AS_DATE, assembler_for
 from features.tables.columns import Kind
-from features.tables.one_row import RowEncoder
+from features.tables.one_row import PLAIN_NUMBERS, RowEncoder
 from learners.datasets.preprocessing import Preprocessing
 from learners.linear.model import LinearModel
 from learners.linear.predictor import Predictor, label_views
@@ -66,6 +66,9 @@ class RowLearner:
 
     def learn(self, row: dict[Any, Any], label: Any, weight: Any) -> float | None:
         """Learn a row and return its loss, or else return None if the row is not ordinary."""
+        has_plain_label = self._targets or isinstance(label, PLAIN_NUMBERS)
+        if not (has_plain_label and isinstance(weight, PLAIN_NUMBERS)):
+            return None
         try:
             if self._targets:
                 target = self._targets[label]

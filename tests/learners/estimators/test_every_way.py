@@ -177,3 +177,11 @@ def test_a_dense_column_of_a_wide_sparse_matrix_is_centred(low, high, here):
     line = " ".join(f"{column}:{value}" for column, value in zip(X[0].indices, X[0].data))
     with Workspace("-t -i model --quiet") as workspace:
         assert workspace.predict(f"| {line}") == pytest.approx(expected, abs=1e-3)
+
+
+def test_timestamps_are_centred_in_a_sparse_matrix_whose_arrays_are_strided():
+    seconds = np.random.default_rng(0).integers(50, size=300)
+    plain = sparse.csr_matrix(1.7e9 + seconds[:, None])
+    data, indices = (np.stack([array] * 2, 1)[:, 0] for array in (plain.data, plain.indices))
+    X = sparse.csr_matrix((data, indices, plain.indptr), plain.shape)
+    assert LinearRegressor().fit(X, seconds).score(X, seconds) > 0.999

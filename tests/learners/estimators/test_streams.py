@@ -3,6 +3,8 @@
 import copy
 import math
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -219,3 +221,14 @@ def test_quick_rows_of_a_table_teach_what_slow_ones_do(kind, parameters):
     np.testing.assert_allclose(quick.history_[passes:], slow.history_[passes:], atol=1e-4)
     assert "town^t5" in " ".join(dict(quick.top_features(99)))
     np.testing.assert_allclose(quick.schema_.scaling, slow.schema_.scaling, atol=1e-9)
+
+
+def test_unusual_numbers_leave_the_quick_path_and_saving_counts_its_rows():
+    rows, labels = stream()
+    model = LinearRegressor().fit(rows, labels)
+    with pytest.raises(InputError, match="not a number"):
+        model.partial_fit([rows[0] | {"year": Fraction(4001, 2)}], [0.0])
+    model.partial_fit(rows[:1], labels[:1], [Decimal(2)])
+    for row, label in zip(rows[:50], labels):
+        model.learn_one(row, label)
+    assert copy.deepcopy(model).schema_.row_count == 351
