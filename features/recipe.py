@@ -15,6 +15,7 @@ DEFAULT_NAMESPACE = " "
 WILDCARD = ":"
 CONSTANT_ID, SHARED_ID, CANDIDATE_ID, AFFIX_ID, SPELLING_ID = 0x80, 0x82, 0x83, 0x84, 0x85
 DICTIONARY_ID = 0x87
+TERMS_ID = 0x81  # The features of a table's curves and pairs have this id, which nothing crosses.
 #: These ids stand for whole names. No UTF-8 text starts with one of these bytes.
 WHOLE_NAME_IDS = range(0x86, 0xC0)
 

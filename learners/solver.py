@@ -8,11 +8,12 @@ cross-validation folds are solved at once; each fold has its own importances for
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from features.kernels import Array, Fixed, jit, kernel
 from features.threads import available_cores, run_together
 from learners.lbfgs import Preconditioner, minimise
 from learners.logistic import softmax
+
+if TYPE_CHECKING:
+    from learners.term_matrix import TermMatrix
 
 SMOOTH_LOSSES = ("squared", "logistic", "poisson", "softmax")
 _SQUARED, _LOGISTIC, _POISSON, _SOFTMAX = range(4)
@@ -29,6 +33,8 @@ _SHARE_SIZE, _MOST_SHARES = 200_000, 4
 #: Many classes that hardly overlap converge slowly, and each step is costly. So one solution may
 #: compute about this many scores, within these limits on the number of steps.
 _SCORES_AFFORDED, _FEWEST_STEPS, _MOST_STEPS = 250_000_000, 100, 1000
+_ROWS_IN_A_SHARE = 5000  # With terms, each share of the rows needs its own copy of all the nodes.
+_NO_SCORES = np.zeros((0, 0))
 _VANISHING = -40.0  # The exponential of less than this is lost in a sum of doubles.
 _USUAL_VALUES = 1e-3, 30
 
@@ -115,14 +121,19 @@ def _add_gradient(
     gradient: Array,
     curvatures: Array,
     scores: Array,
+    others: Array,
 ) -> float:
     """Add the gradient of the examples ``start:end`` to ``gradient``, and return their loss.
 
-    ``weights`` and ``gradient`` are flattened arrays, indexed by feature, fold and output.
+    ``weights`` and ``gradient`` are flattened arrays, indexed by feature, fold and output. Unless
+    ``others`` is empty, it has a row for each of these examples, with scores to add to theirs.
+    Those are overwritten with the derivatives of the loss.
     """
     total, lanes = 0.0, objective.folds * objective.outputs
     for row in range(start, end):
         _score(matrix, row, weights, scores, lanes)
+        for lane in range(lanes if len(others) else 0):
+            scores[lane] += others[row - start, lane]
         curvatures[row] = 0
         for fold in range(objective.folds):
             fold_scores = scores[fold * objective.outputs :]
@@ -135,11 +146,19 @@ def _add_gradient(
                 curvatures[row] += importance * curvature / objective.folds
             for output in range(objective.outputs):
                 fold_scores[output] *= importance
+        for lane in range(lanes if len(others) else 0):
+            others[row - start, lane] = scores[lane]
         for at in range(matrix.offsets[row], matrix.offsets[row + 1]):
             value, first = matrix.values[at], matrix.columns[at] * lanes
             for lane in range(lanes):
                 gradient[first + lane] += value * scores[lane]
     return total
+
+
+@kernel
+def _find_losses(loss: int, scores: Array, targets: Array, losses: Array) -> None:
+    for row in range(len(scores)):
+        losses[row] = _loss(loss, scores[row], targets, row, scores.shape[1])[0]
 
 
 @kernel
@@ -187,6 +206,7 @@ class Solver:
     """A `Solver` finds the weights with the lowest penalised loss on one matrix.
 
     Weights are indexed by feature, fold and output. The feature ``constant`` has no penalty.
+    `with_terms` adds features after the matrix's own.
     """
 
     def __init__(
@@ -199,6 +219,8 @@ class Solver:
         constant: int | None,
     ) -> None:
         self.matrix, self.outputs = matrix, outputs
+        self.terms: TermMatrix | None = None
+        self._last_preconditioner: dict[bytes, Preconditioner] = {}
         self._loss, self._targets = SMOOTH_LOSSES.index(loss), np.ascontiguousarray(targets, float)
         self.curvatures = np.zeros(len(importances))
         counts, sums, squares, self.largest = self.powers(importances).T
@@ -208,39 +230,80 @@ class Solver:
         commonest = np.argsort(-counts, kind="stable")
         self._coupled = commonest[: min(_MOST_COUPLED, np.count_nonzero(counts))]
 
+    def with_terms(self, terms: TermMatrix) -> Solver:
+        """Return a solver of the same examples, which also has the features of these terms."""
+        solver = copy.copy(self)
+        solver.terms = terms
+        solver.penalties = np.append(self.penalties[: self.matrix.width], np.ones(terms.width))
+        return solver
+
+    def scores(self, weights: Array) -> Array:
+        """Return the scores by example, fold and output."""
+        scores = scores_of(self.matrix, weights[: self.matrix.width])
+        return scores + self.terms.scores(weights[self.matrix.width :]) if self.terms else scores
+
+    def losses(self, scores: Array, rows: Array) -> Array:
+        """Return the loss of each of these examples, given their scores by example and output."""
+        losses = np.empty(len(rows))
+        _find_losses(self._loss, scores.copy(), self._targets[rows], losses)
+        return losses
+
     def powers(self, importances: Array) -> Array:
         """Return each feature's weighted count, sum and sum of squares, and largest magnitude."""
         sums = np.zeros((self.matrix.width, 4))
         _add_powers(self.matrix, importances, sums)
         return sums
 
-    def loss_and_gradient(self, weights: Array, importances: Array) -> tuple[float, Array]:
-        """Return the unpenalised loss and gradient, and record curvatures for preconditioning."""
+    def loss_and_gradient(
+        self, weights: Array, importances: Array, slopes: Array | None = None
+    ) -> tuple[float, Array]:
+        """Return the unpenalised loss and gradient, and record curvatures for preconditioning.
+
+        With terms, any ``slopes`` get the loss's derivatives by example, fold and output.
+        """
         folds, rows = importances.shape[1], len(importances)
         sizes = (Fixed(folds), Fixed(1)) if self.outputs == 1 else (folds, self.outputs)
         objective = _Objective(self._loss, self._targets, importances, *sizes)
-        lanes = weights[0].size
+        lanes, width, terms = weights[0].size, self.matrix.width, self.terms
+        nodes = terms.to_nodes(weights[width:]) if terms else _NO_SCORES
 
-        def share(start: int, end: int) -> tuple[float, Array]:
-            gradient = np.zeros_like(weights)
-            arrays = weights.reshape(-1), gradient.reshape(-1), self.curvatures, np.zeros(lanes + 8)
-            return _add_gradient(self.matrix, objective, start, end, *arrays), gradient
+        def share(start: int, end: int) -> tuple[float, Array, Array]:
+            gradient, scores = np.zeros_like(weights[:width]), np.zeros(lanes + 8)
+            others = terms.gather(nodes, start, end) if terms else _NO_SCORES
+            arrays = weights.reshape(-1), gradient.reshape(-1), self.curvatures, scores, others
+            loss = _add_gradient(self.matrix, objective, start, end, *arrays)
+            if slopes is not None:
+                slopes[start:end] = others[:, :lanes].reshape(-1, *weights.shape[1:])
+            return loss, gradient, terms.scatter(others, start) if terms else _NO_SCORES
 
         # The rows are split by the data's size alone, so the sum does not depend on the threads.
-        count = min(1 + len(self.matrix.values) * lanes // _SHARE_SIZE, _MOST_SHARES)
-        cuts = np.linspace(0, rows, count + 1).astype(int).tolist()
-        calls: list[Callable[[], tuple[float, Array]]] = [
+        size = rows // _ROWS_IN_A_SHARE if terms else len(self.matrix.values) * lanes // _SHARE_SIZE
+        cuts = np.linspace(0, rows, min(1 + size, _MOST_SHARES) + 1).astype(int).tolist()
+        calls: list[Callable[[], tuple[float, Array, Array]]] = [
             functools.partial(share, *ends) for ends in itertools.pairwise(cuts)
         ]
-        losses, gradients = zip(*run_together(calls, available_cores()))
-        return sum(losses), functools.reduce(np.add, gradients)
+        loss, gradient, sums = (
+            functools.reduce(np.add, parts)
+            for parts in zip(*run_together(calls, available_cores()))
+        )
+        if terms:
+            gradient = np.concatenate([gradient, terms.from_nodes(sums, weights.shape[1:])])
+        return float(loss), gradient
 
-    def solve(self, importances: Array, strength: float, start: Array, tolerance: float) -> Array:
+    def solve(
+        self,
+        importances: Array,
+        strength: float | Array,
+        start: Array,
+        tolerance: float,
+        most_steps: int = _MOST_STEPS,
+    ) -> Array:
         """Return the best weights for this L2 ``strength``, searching from the weights ``start``.
 
-        ``importances`` is indexed by example and fold.
+        ``importances`` is indexed by example and fold. ``strength`` is one number, or an array by
+        feature and fold.
         """
-        penalties = strength * self.penalties[:, None, None]
+        penalties = (strength * self.penalties[:, None])[:, :, None]
 
         def objective(weights: Array) -> tuple[float, Array]:
             loss, gradient = self.loss_and_gradient(weights, importances)
@@ -248,14 +311,26 @@ class Solver:
             return loss + float(np.vdot(pull, weights)) / 2, gradient + pull
 
         # The preconditioner is made on first use, once the objective has recorded the curvatures.
-        preconditioner = functools.cache(lambda: self._preconditioner(strength))
-        affordable = _SCORES_AFFORDED // (importances.size * self.outputs)
-        steps = (
-            _MOST_STEPS if self.outputs == 1 else min(max(affordable, _FEWEST_STEPS), _MOST_STEPS)
-        )
+        preconditioner = functools.cache(lambda: self._preconditioner(penalties))
+        affordable = max(_SCORES_AFFORDED // (importances.size * self.outputs), _FEWEST_STEPS)
+        steps = most_steps if self.outputs == 1 else min(affordable, most_steps)
         return minimise(objective, start, lambda vector: preconditioner()(vector), tolerance, steps)
 
-    def _preconditioner(self, strength: float) -> Preconditioner:
+    def _preconditioner(self, penalties: Array) -> Preconditioner:
+        width, terms = self.matrix.width, self.terms
+        own = penalties[:width, 0, 0]
+        if not terms:
+            return self._matrix_preconditioner(own)
+        if (key := own.tobytes()) not in self._last_preconditioner:  # Most solves keep these.
+            self._last_preconditioner.clear()
+            self._last_preconditioner[key] = self._matrix_preconditioner(own)
+        of_matrix = self._last_preconditioner[key]
+        reciprocals = 1 / (terms.squares(self.curvatures[:, None, None]) + penalties[width:])
+        return lambda vector: np.concatenate(
+            [of_matrix(vector[:width]), vector[width:] * reciprocals]
+        )
+
+    def _matrix_preconditioner(self, penalties: Array) -> Preconditioner:
         matrix, coupled, size = self.matrix, self._coupled, len(self._coupled)
         diagonal = self.powers(self.curvatures)[:, 2]
         places, half = np.full(matrix.width, size), np.zeros((size, size + 1))
@@ -264,7 +339,7 @@ class Solver:
         _add_products(matrix, self.curvatures, step, places, half)
         hessian, exact = half[:, :size] + half[:, :size].T, diagonal[coupled]
         missed = np.where(hessian.diagonal() < exact / 2, exact, 0)  # Lost by sampling rows.
-        penalties = strength * self.penalties + 1e-12 * (diagonal + self._units)
+        penalties = penalties + 1e-12 * (diagonal + self._units)
         hessian += np.diag(missed + penalties[coupled])
         units = np.outer(*[hessian.diagonal() ** -0.5] * 2)
         inverse, reciprocals = np.linalg.inv(hessian * units) * units, 1 / (diagonal + penalties)

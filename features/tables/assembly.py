@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import calendar
 import functools
-import math
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -20,10 +18,9 @@ from features.memory import reserve
 from features.names import Name
 from features.numbers import is_digit
 from features.objects import Examples, from_records, namespace_seeds
-from features.recipe import DEFAULT_NAMESPACE, Recipe
-from features.spans import offsets_of
+from features.recipe import DEFAULT_NAMESPACE, TERMS_ID, Recipe
+from features.spans import offsets_of, owners_at
 from features.tables.columns import (
-    DAY_SECONDS,
     FALSE,
     NESTED,
     NUMERIC,
@@ -32,15 +29,27 @@ from features.tables.columns import (
     Column,
     Kind,
 )
+from features.tables.parts import (
+    BIN,
+    DATE_PARTS,
+    INNER,
+    MISSING,
+    MONTH,
+    PART_NAMES,
+    TERM,
+    VALUE,
+    WORD,
+    date_part_name,
+    date_parts,
+)
+from features.tables.positions import AxisLayout, find_positions, read_values
 from features.tables.schema import Schema
 from features.tables.table import Table
+from features.tables.terms import Axis, Corners, GridLayout, write_terms
 
 MAX_TEXT_BYTES = (1 << 31) - 1
 #: How a column is read.
 AS_NUMBER, AS_DATE, AS_CATEGORY, AS_TEXT, AS_NESTED = range(5)
-#: What a feature says of its cell. Those from `MISSING` to `HOUR` are hashed by these names.
-PART_NAMES = ("(missing)", "(bin)", "(month)", "(day)", "(weekday)", "(hour)")
-MISSING, BIN, MONTH, DAY, WEEKDAY, HOUR, VALUE, WORD, INNER = range(9)
 FIELD = np.dtype(
     [
         ("reading", "i4"),
@@ -72,13 +81,11 @@ _READINGS = {
     Kind.FEATURES: AS_NESTED,
     Kind.VECTOR: AS_NESTED,
 }
-_DATE_PARTS = 4
 _SYNONYMS_AT_ONCE = 16
 _SYNONYM_LANES: Vector = Lanes(np.uint32, _SYNONYMS_AT_ONCE)
 #: A longer text is not compared with the marks for missing values.
 _LONGEST_MARK = 64
 _LARGEST_VALUE = 1e18
-_HOUR_SECONDS = 3600
 _SPACE, _POINT, _MINUS, _ZERO, _APOSTROPHE = b" .-0'"
 
 
@@ -90,12 +97,15 @@ class FieldLayout(NamedTuple):
 
     fields: Array  # FIELD
     edges: Array
-    #: The rest has an entry, or a row, for each column of strings.
+    #: These have an entry, or a row, for each column of strings.
     seeds: Array
+    missing: Array  # The hash of a missing cell.
     is_category: Array
     synonyms: Array  # The hashes of cells such as NA and TRUE.
     meanings: Array  # The hashes that those stand for.
     hash_all: bool
+    term_width: int  # Each row ends with so many features of terms.
+    has_runs: bool
 
 
 class Cells(NamedTuple):
@@ -148,7 +158,23 @@ def _category_span(text: Array, start: int, end: int) -> tuple[int, int]:
 
 
 @jit
+def _meaning(layout: FieldLayout, place: int, hash_: np.uint32) -> np.uint32:
+    """Return the hash of a cell's standard spelling, so that "NA" and "null" give one feature.
+
+    ``hash_`` is the cell's own hash, which is returned if the cell has no other spelling. ``place``
+    is the column's index among the category and text columns.
+    """
+    synonyms = layout.synonyms[place]
+    for first in range(0, len(synonyms), _SYNONYMS_AT_ONCE):
+        matches = lane_bits(load(synonyms, first, _SYNONYM_LANES) == hash_)
+        if matches:
+            return layout.meanings[place, first + trailing_zeros(matches)]
+    return hash_
+
+
+@jit
 def _hash_categories(layout: FieldLayout, cells: Cells, spans: Spans) -> None:
+    """Fill ``spans`` with each string cell's place, and the hash of its standard spelling."""
     rows = cells.numbers.shape[0]
     for place in range(len(layout.seeds)):
         for cell in range(place * rows, (place + 1) * rows):
@@ -167,6 +193,16 @@ def _hash_categories(layout: FieldLayout, cells: Cells, spans: Spans) -> None:
         rows * len(layout.seeds),
         layout.hash_all,
     )
+    for place in range(len(layout.seeds)):
+        for cell in range(place * rows, (place + 1) * rows):
+            is_blank = layout.is_category[place] and spans.lengths[cell] == 0
+            meaning = _meaning(layout, place, spans.hashes[cell])
+            spans.hashes[cell] = layout.missing[place] if is_blank else meaning
+
+
+@kernel
+def _hash_only_categories(layout: FieldLayout, cells: Cells, spans: Spans) -> None:
+    _hash_categories(layout, cells, spans)
 
 
 @jit
@@ -209,17 +245,6 @@ def _find_words(text: Array, start: int, end: int, words: Spans) -> int:
 
 
 @jit
-def _month_and_day(days: int) -> tuple[int, int]:
-    """Return the month and the day of the date that is ``days`` days after 1 January 1970."""
-    # Counting from 1 March puts the leap day last, and the calendar repeats in 146,097 days.
-    day = (days + 719468) % 146097
-    year = (day - day // 1460 + day // 36524 - day // 146096) // 365
-    day -= 365 * year + year // 4 - year // 100
-    month = (5 * day + 2) // 153
-    return (month + 2) % 12 + 1, day - (153 * month + 2) // 5 + 1
-
-
-@jit
 def _add(
     out: Batch,
     origins: Array,
@@ -259,36 +284,17 @@ def _add_number(
             bin_ += number > layout.edges[edge]
         size = _add_part(out, origins, size, layout, at, BIN, bin_)
     if field.reading == AS_DATE:
-        days, seconds = divmod(math.floor(number), DAY_SECONDS)
-        month, day = _month_and_day(days)
-        size = _add_part(out, origins, size, layout, at, MONTH, month)
-        size = _add_part(out, origins, size, layout, at, DAY, day)
-        size = _add_part(out, origins, size, layout, at, WEEKDAY, (days + 3) % 7)
-        size = _add_part(out, origins, size, layout, at, HOUR, seconds // _HOUR_SECONDS)
+        for part, detail in enumerate(date_parts(number), MONTH):
+            size = _add_part(out, origins, size, layout, at, part, detail)
     return size
-
-
-@jit
-def _meaning(layout: FieldLayout, place: int, hash_: np.uint32) -> np.uint32:
-    """Return the hash of a cell's standard spelling, so that "NA" and "null" give one feature.
-
-    ``hash_`` is the cell's own hash, which is returned if the cell has no other spelling. ``place``
-    is the column's index among the category and text columns.
-    """
-    synonyms = layout.synonyms[place]
-    for first in range(0, len(synonyms), _SYNONYMS_AT_ONCE):
-        matches = lane_bits(load(synonyms, first, _SYNONYM_LANES) == hash_)
-        if matches:
-            return layout.meanings[place, first + trailing_zeros(matches)]
-    return hash_
 
 
 @jit
 def _add_category(
     out: Batch, origins: Array, size: int, layout: FieldLayout, at: int, spans: Spans, cell: int
 ) -> int:
-    hash_ = _meaning(layout, layout.fields[at].place, spans.hashes[cell])
-    if spans.lengths[cell] == 0 or hash_ == layout.fields[at].parts[MISSING]:
+    hash_ = spans.hashes[cell]
+    if hash_ == layout.fields[at].parts[MISSING]:
         return _add_part(out, origins, size, layout, at, MISSING, 0)
     start = np.int64(spans.starts[cell])
     return _add(out, origins, size, hash_, 1, (at, WORD, start, start + spans.lengths[cell]))
@@ -348,7 +354,7 @@ def assemble(
             elif field.reading == AS_CATEGORY:
                 size = _add_category(out, origins, size, layout, at, categories, cell)
             elif field.reading == AS_TEXT:
-                if _meaning(layout, field.place, categories.hashes[cell]) == field.parts[MISSING]:
+                if categories.hashes[cell] == field.parts[MISSING]:
                     size = _add_part(out, origins, size, layout, at, MISSING, 0)
                 else:
                     size = _add_words(out, origins, size, layout, at, cells, words, cell)
@@ -359,6 +365,11 @@ def assemble(
             if field.ends_run:
                 out.runs[runs].end, out.runs[runs].namespace = size, field.namespace
                 runs += 1
+        for feature in range(layout.term_width):  # `write_terms` fills in these features.
+            size = _add(out, origins, size, np.uint32(0), 0, (-1, TERM, feature, 0))
+        if layout.term_width and layout.has_runs:
+            out.runs[runs].end, out.runs[runs].namespace = size, TERMS_ID
+            runs += 1
         out.row_offsets[row + 1] = size
     return -1
 
@@ -395,21 +406,33 @@ class Assembler:
         strings = fields[np.array([column.kind in STRINGS for column in columns], bool)]
         tables = [_synonyms(column) for column in columns if column.kind in STRINGS]
         width = -(-max(map(len, tables), default=1) // _SYNONYMS_AT_ONCE) * _SYNONYMS_AT_ONCE
+        self._axes = self._axis_layout(schema.terms.axes, fields)
+        self._grids = GridLayout.of(schema.terms.axes, schema.terms.grids)
         self.layout = FieldLayout(
             fields,
             np.array([edge for column in columns for edge in column.edges], np.float64),
             strings["seed"].copy(),
+            strings["parts"][:, MISSING].copy(),
             strings["reading"] == AS_CATEGORY,
             self._hashed([[*table] for table in tables], strings["seed"], width),
             self._hashed([[*table.values()] for table in tables], strings["seed"], width),
             recipe.hash_all,
+            int(self._grids.corner_counts().sum()),
+            bool(fields["ends_run"].any()),
         )
         #: The most features in a row, not counting words and those of nested cells.
-        self._width = sum(
-            1 + bool(column.edges) + _DATE_PARTS * (column.kind == Kind.DATE) for column in columns
+        self._width = self.layout.term_width + sum(
+            1 + bool(column.edges) + len(DATE_PARTS) * (column.kind == Kind.DATE)
+            for column in columns
         )
-        self._runs = int(fields["ends_run"].sum())
+        self._runs = int(fields["ends_run"].sum()) + bool(
+            self.layout.has_runs and schema.terms.grids
+        )
         self._has_text = any(column.kind == Kind.TEXT for column in columns)
+
+    def _axis_layout(self, axes: Sequence[Axis], fields: Array) -> AxisLayout:
+        places = dict(zip((column.name for column in self.columns), fields["place"].tolist()))
+        return AxisLayout.of(axes, [places[axis.column] for axis in axes])
 
     def _hashed(self, words: Sequence[Sequence[str]], seeds: Array, width: int) -> Array:
         """Hash each list in ``words`` with its own seed, and return a matrix with a row for each.
@@ -431,19 +454,48 @@ class Assembler:
             return self.recipe.namespace_id(column.name)
         return ord(DEFAULT_NAMESPACE)
 
-    def examples(self, table: Table) -> Examples:
-        """Return the features of a table's rows."""
-        nested = self._nested(table)
-        inner = nested.batch if nested else _NO_ROWS
-        text = self._text(table)
-        cells = Cells(
+    def cells(self, table: Table) -> Cells:
+        """Return a table's contents as arrays."""
+        return self._cells(table, self._nested(table))
+
+    def _cells(self, table: Table, nested: Examples | None) -> Cells:
+        inner, text = nested.batch if nested else _NO_ROWS, self._text(table)
+        return Cells(
             self.schema.numbers(table), *text, inner.hashes, inner.values, inner.row_offsets
         )
+
+    def strings(self, cells: Cells, place: int, rows: Array) -> list[str]:
+        """Return these rows' cells in the column of strings at ``place``."""
+        starts = place * len(cells.numbers) + rows
+        spans = zip(cells.text_offsets[starts].tolist(), cells.text_offsets[starts + 1].tolist())
+        return [cells.text[start:end].tobytes().decode(errors="replace") for start, end in spans]
+
+    def category_hashes(self, cells: Cells) -> Array:
+        """Return the hashes of the cells of strings, by column and row."""
+        spans, shape = _spans(len(cells.text_offsets), np.empty), (-1, len(cells.numbers))
+        _hash_only_categories(self.layout, cells, spans)
+        return spans.hashes[: len(cells.text_offsets) - 1].reshape(shape)
+
+    def along(self, axes: Sequence[Axis], cells: Cells) -> Array:
+        """Return the positions by axis and row or, if the axes have no knots yet, their values."""
+        layout, shape = self._axis_layout(axes, self.layout.fields), (len(axes), len(cells.numbers))
+        fill, dtype = (find_positions, "f4") if len(layout.knots) else (read_values, "f8")
+        found = np.empty(shape, dtype)
+        fill(layout, cells.numbers, self.category_hashes(cells).reshape(-1), found)
+        return found
+
+    def examples(self, table: Table, by_column: bool = False) -> Examples:
+        """Return the features of a table's rows.
+
+        With ``by_column``, each feature but a word is named after its column or its term.
+        """
+        nested = self._nested(table)
+        cells = self._cells(table, nested)
         run, batch = self.bind(cells)
         if (field := run()) >= 0:
             raise self.schema.too_large(table, self.positions[field])
         size = batch.row_offsets[-1]
-        name_of = functools.cache(lambda: self._namer(cells, size, nested))
+        name_of = functools.cache(lambda: self._namer(cells, nested, by_column))
         batch = batch._replace(hashes=batch.hashes[:size], values=batch.values[:size])
         return Examples(batch, lambda feature: name_of()(feature))
 
@@ -453,7 +505,7 @@ class Assembler:
         Return a function that makes the call, and the batch that it fills, which has room to spare.
         """
         rows, words = len(cells.numbers), len(cells.text) * self._has_text
-        room = rows * self._width + words + len(cells.nested_hashes) + SPARE_FEATURES
+        room = self._room_for(cells)
         # Any byte of text may be a word, but few are. Without text, recycled memory is faster.
         allocate: Callable[..., Array] = reserve if words else np.empty
         batch = Batch.of(allocate(room, "u4"), allocate(room, "f4"), np.zeros(rows + 1, np.int64))
@@ -462,7 +514,35 @@ class Assembler:
             batch = batch._replace(runs=runs, run_offsets=run_offsets)
         categories = _spans(len(cells.text_offsets), np.empty)
         spans = _spans(words, allocate)
-        return assemble.bind(self.layout, cells, categories, spans, batch, origins), batch
+        run = assemble.bind(self.layout, cells, categories, spans, batch, origins)
+        if not self.layout.term_width:
+            return run, batch
+        positions = np.empty((len(self._axes.axes), rows), np.float32)
+        locate = find_positions.bind(self._axes, cells.numbers, categories.hashes, positions)
+        first_hash, corners = self.schema.terms.first_hash, Corners.blank()
+        write = write_terms.bind(self._grids, positions, first_hash, corners, batch)
+
+        def run_with_terms() -> int:
+            if (field := run()) < 0:
+                locate()
+                write()
+            return field
+
+        return run_with_terms, batch
+
+    def traced(self, cells: Cells) -> tuple[Batch, Array]:
+        """Return the features of ``cells``, and the `ORIGIN` of each."""
+        run, batch = self.bind(cells, origins := reserve(self._room_for(cells), ORIGIN))
+        run()
+        return batch.first_groups(batch.row_count), origins[: batch.row_offsets[-1]]
+
+    def _room_for(self, cells: Cells) -> int:
+        words = len(cells.text) * self._has_text
+        return len(cells.numbers) * self._width + words + len(cells.nested_hashes) + SPARE_FEATURES
+
+    def term_of(self, nodes: Array) -> Array:
+        """Return the index of the term that each of these nodes belongs to."""
+        return owners_at(self._grids.node_offsets, nodes)
 
     def _text(self, table: Table) -> tuple[Array, Array]:
         texts, offsets, size = [], [np.zeros(1, np.int64)], 0
@@ -489,13 +569,21 @@ class Assembler:
             records += [{column.name: cell} for cell in nested_of(table, column)]
         return from_records(records, self.recipe) if records else None
 
-    def _namer(self, cells: Cells, size: int, nested: Examples | None) -> Callable[[int], Name]:
-        origins = np.zeros(size, ORIGIN)
-        self.bind(cells, origins)[0]()
+    def _namer(
+        self, cells: Cells, nested: Examples | None, by_column: bool
+    ) -> Callable[[int], Name]:
+        (batch, origins), terms = self.traced(cells), self.schema.terms
 
         def name_of(feature: int) -> Name:
             field, part, start, end = origins[feature].item()
+            if part == TERM:
+                node = (int(batch.hashes[feature]) - terms.first_hash) % (1 << 32)
+                term = int(self.term_of(np.array([node]))[0])
+                name = terms.name_of(terms.grids[term])
+                return Name("", name) if by_column else Name(name, f"(node {node})")
             column = self.columns[field]
+            if by_column and column.kind not in (Kind.TEXT, *NESTED):
+                return Name("", column.name)
             if part == INNER and nested:
                 return nested.name_of(start)
             if part == WORD:
@@ -515,7 +603,7 @@ class _LastAssembler:
 
     def __call__(self, schema: Schema, recipe: Recipe, keeps_apart: bool) -> Assembler:
         centre, scale = schema.scaling.centre.tobytes(), schema.scaling.scale.tobytes()
-        key = (schema.columns, schema.container, centre, scale, recipe, keeps_apart)
+        key = (schema.columns, schema.terms, schema.container, centre, scale, recipe, keeps_apart)
         last = self._last
         if not last or last[0] != key:
             last = self._last = key, Assembler(schema, recipe, keeps_apart)
@@ -547,8 +635,4 @@ def _part_name(column: Column, part: int, number: int) -> str:
         edges = [np.datetime64(int(edge), "s") if is_date else f"{edge:g}" for edge in column.edges]
         low, high = ["-inf", *edges, "inf"][number : number + 2]
         return f"({low}, {high}]"
-    if part == MONTH:
-        return calendar.month_name[number]
-    if part == WEEKDAY:
-        return calendar.day_name[number]
-    return PART_NAMES[part] if part == MISSING else f"{PART_NAMES[part][1:-1]} {number}"
+    return PART_NAMES[part] if part == MISSING else date_part_name(part, number)

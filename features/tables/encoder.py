@@ -38,6 +38,7 @@ from features.tables.options import TableOptions
 from features.tables.schema import Schema, column_from_json, column_to_json
 from features.tables.sources import Part, SpreadSample, TableSource, first_parts
 from features.tables.table import ColumnNames, Table, as_table
+from features.tables.terms import Terms
 from features.threads import default_threads, map_ahead, map_on_all_cores
 
 #: A source with more bytes than this is not held in memory, and streams.
@@ -212,6 +213,10 @@ class TableEncoder:
         scaling = self.schema.scaling.settled(is_exact, centres, is_wary)
         return dataclasses.replace(self, schema=dataclasses.replace(self.schema, scaling=scaling))
 
+    def with_terms(self, terms: Terms) -> TableEncoder:
+        """Return a copy that also gives each row the features of these terms."""
+        return dataclasses.replace(self, schema=dataclasses.replace(self.schema, terms=terms))
+
     def with_targets(self, label: str | None, weight: str | None = None) -> TableEncoder:
         """Return a copy that reads the labels and the weights from the columns with these names.
 
@@ -296,12 +301,14 @@ class TableEncoder:
             table.reject(is_unknown[positions], cause_of, self.label.name)
         return labels
 
-    def examples(self, table: Table, recipe: Recipe, keeps_apart: bool = False) -> Examples:
-        """Return the features of each row of a table. See `Assembler` for ``keeps_apart``."""
+    def examples(
+        self, table: Table, recipe: Recipe, keeps_apart: bool = False, by_column: bool = False
+    ) -> Examples:
+        """Return the features of each row of a table. See `Assembler` for the two switches."""
         if not table.row_count:
             return to_examples([], recipe)
         self.schema.check(table, self.target_names)
-        return assembler_for(self.schema, recipe, keeps_apart).examples(table)
+        return assembler_for(self.schema, recipe, keeps_apart).examples(table, by_column)
 
     @property
     def namespaces(self) -> set[str]:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from features.errors import InputError
 
 DEFAULT_BINS = 10
+#: This value of ``bins`` or ``interactions`` lets training choose the curves or the pairs.
+AUTO = "auto"
 DECIMAL_MARKS, DATE_ORDERS = (".", ","), ("dmy", "mdy")
 
 
@@ -44,7 +46,8 @@ class TableOptions(NamedTuple):
         for name in fields.keys() & {"categorical", "text", "ignore", "missing", "csv_header"}:
             fields[name] = _strings(fields[name])
         if not isinstance(bins := fields.get("bins", {}), Mapping):
-            bins = dict.fromkeys(_strings(bins), DEFAULT_BINS)
+            is_auto = isinstance(bins, str) and bins == AUTO
+            bins = dict.fromkeys(() if is_auto else _strings(bins), DEFAULT_BINS)
         fields["bins"] = {str(name): count for name, count in bins.items()}
         if "csv_separator" in fields:
             fields["csv_separator"] = str(fields["csv_separator"]).replace("\\t", "\t")

@@ -20,6 +20,7 @@ from features.tables.columns import (
     Column,
     Kind,
 )
+from features.tables.parts import PARTS_OF_AXES
 from features.tables.scaling import LARGEST, Scaling
 from features.tables.table import (
     NO_NAME,
@@ -32,6 +33,7 @@ from features.tables.table import (
     suggestion,
     wrong_width,
 )
+from features.tables.terms import Terms
 
 MAX_BINS, MAX_COLUMNS = 1000, 1_000_000
 #: Until a stream has had this many rows, what they seemed to show may still be revised.
@@ -51,7 +53,8 @@ _DETAILS = {
 class Schema:
     """A `Schema` holds a `Column` for each of a table's columns, and the scaling of its numbers.
 
-    It prints as one line for each column. It holds names and moments, but no cell's text.
+    It prints as one line for each column. It holds names, moments and the model's `Terms`, but no
+    cell's text.
     """
 
     columns: tuple[Column, ...]
@@ -59,6 +62,7 @@ class Schema:
     container: Container  # What held the training data.
     is_growing: bool = False  # Whether it comes from a stream of dicts, which may bring new keys.
     row_count: int = 0
+    terms: Terms = dataclasses.field(default_factory=Terms)
 
     @classmethod
     def blank(cls, table: Table, is_stream: bool = False) -> Schema:
@@ -196,7 +200,9 @@ class Schema:
                     ends = (float(dates.min()), float(dates.max())) if len(dates) else ()
                     columns[position] = column._replace(date_range=ends)
         scaling, row_count = self.scaling.merged(moments), self.row_count + table.row_count
-        return Schema(tuple(columns), scaling, self.container, self.is_growing, row_count)
+        return dataclasses.replace(
+            self, columns=tuple(columns), scaling=scaling, row_count=row_count
+        )
 
     def too_large(self, table: Table, position: int) -> InputError:
         """Return an `InputError` that reports the largest number in a column as too large."""
@@ -314,14 +320,16 @@ class Schema:
             "container": self.container,
             "is_growing": self.is_growing,
             "row_count": self.row_count,
-        }
+        } | ({"terms": self.terms} if self.terms.grids else {})
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Schema:
         columns = tuple(map(column_from_json, stored["columns"]))
         scaling = Scaling.from_json(stored["scaling"], len(columns))
         is_growing, row_count = bool(stored["is_growing"]), int(stored["row_count"])
-        return cls(columns, scaling, stored["container"], is_growing, row_count)
+        parts = {column.name: PARTS_OF_AXES.get(column.kind, ()) for column in columns}
+        terms = Terms.from_json(stored.get("terms", Terms()), parts)
+        return cls(columns, scaling, stored["container"], is_growing, row_count, terms)
 
 
 def column_to_json(column: Column) -> dict[str, Any]:

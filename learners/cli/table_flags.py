@@ -8,11 +8,13 @@ from typing import Any, Self
 
 from features.errors import InputError
 from features.tables.columns import LEFT_OUT
+from features.tables.options import AUTO
 from learners.estimators.pipeline import Pipeline
 from learners.linear.storage import restore, snapshot
 from learners.options.flags import BY_FLAG, FlagOptions
 from learners.options.table import (
     FEATURES,
+    NONE,
     NONLINEAR,
     PASSES,
     SEARCH,
@@ -37,6 +39,13 @@ class TableFlags(FlagOptions):
     def varied(self, values: Mapping[str, Any]) -> Self:
         """Return one trial's options, with lists such as ``age,city`` split into column names."""
         options = super().varied(values)
+        word = "".join(options.interactions).lower() if len(options.interactions) == 1 else ""
+        if word in (AUTO, NONE):
+            options = (
+                options.replace(interactions=())
+                if word == NONE
+                else options.without("interactions")
+            )
         crossed = [
             *map(_names_or_letters, (*options.quadratic, *options.cubic, *options.interactions))
         ]

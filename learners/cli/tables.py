@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import itertools
@@ -14,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from features.errors import InputError
-from features.outputs import check_outputs, text_output
+from features.outputs import atomic_output, check_outputs, text_output
 from features.recipe import Recipe
 from features.system import recycle_freed_memory
 from features.tables.columns import Kind
@@ -38,7 +39,7 @@ from learners.datasets.inputs import Inputs, LabelledData
 from learners.datasets.preprocessing import has_raw_units, in_raw_units
 from learners.epochs import Log, silent
 from learners.estimators.classifiers import LogisticRegression
-from learners.estimators.linear import LinearEstimator
+from learners.estimators.linear import LinearEstimator, require_onnx
 from learners.estimators.loader import load
 from learners.estimators.pipeline import Pipeline
 from learners.estimators.regression import LinearRegressor
@@ -48,6 +49,7 @@ from learners.options.parameters import parameters_from
 from learners.options.table import (
     Options,
 )
+from learners.report.page import require_libraries, write_page
 from learners.training.configuration import check_settings, settings_from
 from learners.training.passes import PassRecord
 from learners.vw.logs import Logs
@@ -65,6 +67,10 @@ def run_table(options: FlagOptions) -> None:
     """Train or predict, and write all that the options ask for."""
     check_table_flags(options)
     check_files(options)
+    if options.report:
+        require_libraries()
+    if options.export_onnx:
+        require_onnx()
     if options.dry_run:  # The other flags cannot be checked without the table's columns.
         if not options.initial_regressor:
             check_settings(update := update_flags(options), settings_from(update, Recipe()))
@@ -87,6 +93,7 @@ def run_table(options: FlagOptions) -> None:
         for output in (*filter(None, outputs), sys.stdout):
             output.flush()
         _export(pipeline, inspect_rows(pipeline, source, options), options, logs)
+        _describe(estimator, source, options)
         if options.final_regressor:  # It comes last, so that any failure leaves the old model.
             save_estimator(estimator, options.final_regressor, options)
 
@@ -110,6 +117,10 @@ def _fit(flags: FlagOptions, logs: Logs) -> _Run:
     training = TableEncoder.fit(source, Targets(flags.label, flags.weight, _label_type(flags)))
     assert training and training.encoder.label
     encoder = training.encoder
+    if flags.export_onnx:  # Refuse before training, and not after.
+        from learners.estimators.onnx_export import require_exportable
+
+        require_exportable(encoder.schema.columns)
     if len(encoder.classes) > (
         most := flags.given.get("oaa")
         or flags.given.get("ect")
@@ -252,6 +263,18 @@ def _export(pipeline: Pipeline, names: dict[int, str], options: Options, logs: L
     export_weights(options, model, names)
 
 
+def _describe(estimator: LinearEstimator, source: TableSource, options: Options) -> None:
+    """Write the files of ``--export_onnx`` and ``--report``."""
+    if options.export_onnx:
+        graph = estimator.to_onnx(source).SerializeToString()
+        with atomic_output(options.export_onnx) as file:
+            file.write(graph)
+    if options.report:
+        write_page(
+            options.report, estimator.to_html(None if estimator.pipeline_.sample else source)
+        )
+
+
 def _report(lines: Iterator[str], counts: RowCounts | None, options: Options, logs: Logs) -> None:
     """Print a summary. Skipped rows are reported even under --quiet."""
     if counts and counts.notes:
@@ -283,6 +306,9 @@ def _summary(pipeline: Pipeline, chosen: Mapping[str, Any], is_one_pass: bool) -
         yield f"and {len(columns) - _COLUMNS_SHOWN} more columns"
     task = f"{len(pipeline.classes)} classes" if pipeline.classes else "regression"
     yield f"predicting {encoder.label.name}: {task}"
+    if grids := encoder.schema.terms.grids:
+        sizes = collections.Counter(map(len, grids))
+        yield f"terms: {sizes[1]} curves, {sizes[2]} pairs, {sizes[3]} triples"
     if chosen:
         yield "chose " + ", ".join(f"{name} = {value}" for name, value in chosen.items())
     elif is_one_pass:

@@ -5,6 +5,7 @@ Where the options leave a setting open, such as ``-b`` or the learning rate, the
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar
@@ -17,8 +18,11 @@ from features.hashing import CONSTANT_HASH
 from features.objects import Examples
 from features.recipe import WILDCARD, Recipe
 from features.tables.labels import LabelType
+from features.tables.parts import PARTS_OF_AXES
 from features.tables.schema import Schema
-from learners.datasets.inputs import Columns, Inputs, LabelledData, weigh
+from learners.datasets.inputs import Columns, Inputs, LabelledData, TableInputs, weigh
+from learners.datasets.preprocessing import Preprocessing
+from learners.datasets.table_rows import EncodedRows, TableRows
 from learners.linear.data import Data, InFile, InMemory, InParts
 from learners.linear.model import Constant, LinearModel
 from learners.linear.rules.rule import rule_of
@@ -44,6 +48,7 @@ _MOST_DEFAULT_BITS = 24
 _UNCLIPPED, _UNCLIPPED_RATE, _DENSE_RATE = 3e38, 0.05, 2.0
 _SMALLEST_VALUE = 1e-15
 _USUAL_LABELS = 0.1, 10
+_FEWEST_ROWS_FOR_TERMS, _FEWEST_BITS_FOR_TERMS = 80, 22
 _NO_EXAMPLES = "there are no examples to learn from"
 #: With any of these options, the user has said how to pass over the data.
 _SCHEDULE_OPTIONS = {"passes", "holdout_after", "early_terminate", "save_per_pass"}
@@ -107,6 +112,8 @@ class ObjectDataset(BaseDataset):
     ) -> None:
         self._scheme = scheme
         self._data = data
+        #: Training replaces this if it gives the model terms.
+        self.preprocessing = data.preprocessing
         self._options = options
         self._validation = validation
         self._is_sweep = bool(options.sweep or options.tune)
@@ -183,7 +190,11 @@ class ObjectDataset(BaseDataset):
             )
 
         def batch_of(load: Callable[[], LabelledData]) -> Batch:
-            examples = self._labelled(load(), settings)
+            part, encoder = load(), self.preprocessing.encoder
+            assert encoder
+            examples = self._labelled(
+                part._replace(inputs=TableInputs(encoder, part.inputs.X)), settings
+            )
             assert examples
             return examples.batch
 
@@ -227,6 +238,37 @@ class ObjectDataset(BaseDataset):
         if not isinstance(validation, InMemory | None):
             return None
         return examples.batch, validation.batch if validation else None
+
+    def rows_for_terms(self, configuration: Configuration) -> TableRows | None:
+        options, settings, data = configuration.options, configuration.settings, self._data
+        schema, examples = data.preprocessing.schema, self.examples_for(settings)
+        if not (schema and examples and schema.positions(*PARTS_OF_AXES)) or data.inputs.is_partial:
+            return None
+        is_wanted = (options.chooses_curves or options.chooses_crosses) and not options.export_vw
+        has_room = settings.slot_bits >= _FEWEST_BITS_FOR_TERMS or "bits" not in options.given
+        is_ordinary = settings.recipe.constant and not settings.recipe.ignore_linear
+        if not (is_wanted and has_room and is_ordinary) or "l2" in options.given:
+            return None
+        if examples.batch.row_count < _FEWEST_ROWS_FOR_TERMS:
+            return None
+        # Passes over a table in memory are a request for VW's way of learning.
+        if not (data.parts or options.dask or self.batches_for_automatic_training(configuration)):
+            return None
+        validation = None
+        if self._validation:
+            if (
+                not isinstance(held_out := self._validation_data(settings), InMemory)
+                or self._validation.inputs.is_text
+            ):
+                return None
+            validation = EncodedRows(self._validation.inputs.X, held_out.batch)
+
+        def adopt(preprocessing: Preprocessing) -> None:
+            self.preprocessing = preprocessing
+
+        stream = functools.partial(self.training_data, settings) if data.parts else None
+        training = EncodedRows(data.inputs.X, examples.batch)
+        return TableRows(data.preprocessing, settings, training, validation, stream, adopt)
 
 
 def _features_of(settings: Settings) -> Hashable:

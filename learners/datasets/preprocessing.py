@@ -14,8 +14,9 @@ from features.kernels import Array
 from features.objects import Centres, column_hashes, namespace_seeds
 from features.recipe import WILDCARD
 from features.streams import StreamEncoder
-from features.tables.assembly import AS_DATE, MISSING, Assembler, assembler_for
+from features.tables.assembly import AS_DATE, Assembler, assembler_for
 from features.tables.encoder import TableEncoder
+from features.tables.parts import MISSING
 from features.tables.scaling import Scaling
 from features.tables.schema import Schema
 from features.tables.table import Table
@@ -194,7 +195,7 @@ def with_larger_scales(
 def has_raw_units(model: LinearModel, preprocessing: Preprocessing) -> bool:
     """Return whether the model can be converted to give the same scores from unscaled numbers.
 
-    It cannot if scaled numbers go into interactions or into a nonlinear model.
+    It cannot if it has terms, or if scaled numbers go into interactions or a nonlinear model.
     """
     schema, settings = preprocessing.schema, model.settings
     is_lost = settings.is_nonlinear and (
@@ -209,11 +210,14 @@ def has_raw_units(model: LinearModel, preprocessing: Preprocessing) -> bool:
         is_lost = is_lost or bool(ids and (settings.is_nonlinear or crossed & {WILDCARD, *ids}))
     if preprocessing.stream and preprocessing.stream.names:
         is_lost = settings.is_nonlinear or bool(settings.recipe.interactions)
-    return not is_lost
+    return not (is_lost or (schema and schema.terms.grids))
 
 
 def in_raw_units(model: LinearModel, preprocessing: Preprocessing) -> LinearModel:
     """Return the model converted for unscaled numbers, such as those in VW text."""
+    if preprocessing.schema and preprocessing.schema.terms.grids:
+        cause = "this model has curves or pairs, so it needs a table, not VW text"
+        raise InputError(f"{cause}: train it with --bins none --interactions none")
     if not has_raw_units(model, preprocessing):
         raise InputError(
             "this model multiplies numbers that it has scaled, or has factors or a hidden layer and"

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import html
+import importlib.util
 import inspect
 import warnings
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,6 +24,7 @@ from learners.estimators.explanations import Explanation
 from learners.estimators.pipeline import VALIDATION_FORMS, Pipeline
 from learners.estimators.stored import as_plain_json, hashable, stored_parameters, with_estimator
 from learners.estimators.streams import Stream, start_stream
+from learners.estimators.terms import NoTerms, TermSummary
 from learners.linear import storage
 from learners.linear.model import LinearModel
 from learners.linear.predictor import Predictions
@@ -31,8 +35,24 @@ from learners.options.parameters import BY_PARAMETER, ParameterOptions, set_para
 from learners.options.table import Options
 from learners.training.passes import PassRecord
 
-_NO_FINDINGS = {"metrics": {}, "best_params": {}, "trials": [], "loss_name": ""}
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+_NO_FINDINGS: dict[str, Any] = {
+    "metrics": {},
+    "best_params": {},
+    "trials": [],
+    "loss_name": "",
+    "held_out": None,
+    "importances": {},
+}
+_CHARTS_IN_A_PAGE, _CHARTS_IN_A_NOTEBOOK = 100, 12
 _NEED_A_WHOLE_UPDATE = "class_weight", "metrics", "sweep", "tune"
+
+
+def require_onnx() -> None:
+    if not importlib.util.find_spec("onnx"):
+        raise InputError("ONNX export needs the package onnx: install Leveret's 'onnx' extra")
 
 
 class LinearEstimator(Model):
@@ -42,7 +62,7 @@ class LinearEstimator(Model):
     """
 
     kind: ClassVar[str] = storage.KIND
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3  # An earlier release would overlook a table's terms.
     scheme: ClassVar[LabelScheme]
     _pipeline: Pipeline | None = None
     _stream: Stream | None = None
@@ -176,6 +196,44 @@ class LinearEstimator(Model):
         self.pipeline_.settle(self.options())
         return self.pipeline_.top_features(count, X, shared, label, vars(self))
 
+    @property
+    def terms_(self) -> list[TermSummary]:
+        """Return what each column and each pair of a table adds to the score, strongest first.
+
+        A saved model holds no names of categories. `terms_on` finds them in some data.
+        """
+        return self.pipeline_.terms()
+
+    def terms_on(self, X: Any) -> list[TermSummary]:
+        """Return the terms, with their importances and points taken from the table X."""
+        return self.pipeline_.terms(next(self.pipeline_.tables(X, vars(self)), None))
+
+    def to_html(self, X: Any = None) -> str:
+        """Return a page that shows the held-out results and the terms. X is as for `terms_on`."""
+        from learners.report.table_model import report_on
+
+        terms = self.terms_ if X is None else self.terms_on(X)
+        return report_on(self.pipeline_, terms, _CHARTS_IN_A_PAGE)
+
+    def _repr_html_(self) -> str | None:
+        """Return the report for a notebook, or None to have the plain `repr` shown."""
+        from learners.report.page import has_libraries
+        from learners.report.table_model import report_on
+
+        if not (has_libraries() and (terms := getattr(self, "terms_", None))):
+            return None
+        # A frame keeps the page's style from the notebook.
+        page = html.escape(report_on(self.pipeline_, terms, _CHARTS_IN_A_NOTEBOOK))
+        style = "width: 100%; height: 40rem; border: 0"
+        return f'<iframe sandbox srcdoc="{page}" style="{style}"></iframe>'
+
+    def to_onnx(self, X: Any) -> ModelProto:
+        """Return the model in ONNX's form. It knows the categories and ids that occur in X."""
+        require_onnx()
+        from learners.estimators.onnx_export import to_onnx
+
+        return to_onnx(self.pipeline_, self.pipeline_.tables(X, vars(self)))
+
     def _fit(self, data: LabelledData, validation: Any = None, client: Any = None) -> Self:
         """Train a new model or, for `partial_fit`, update the current one.
 
@@ -287,6 +345,9 @@ class LinearEstimator(Model):
         """
         pipeline = self.pipeline_
         learned = {"columns": pipeline.columns, "history": pipeline.history, **pipeline.findings}
+        with contextlib.suppress(NoTerms):
+            if pipeline.sample:
+                learned["importances"] = pipeline.term_reader().importances()
         classes = {"classes": pipeline.classes} if self.scheme.has_classes else {}
         return learned | pipeline.preprocessing.to_json() | classes
 

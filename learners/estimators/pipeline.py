@@ -8,7 +8,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from features.files import Source
 from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.objects import Examples, column_hashes, namespace_seeds
-from features.tables.columns import DAY_SECONDS, LEFT_OUT, Kind
+from features.tables.assembly import Assembler, Cells, assembler_for
+from features.tables.columns import DAY_SECONDS, LEFT_OUT, NUMERIC, Kind
 from features.tables.labels import RowCounts, positions_of
 from features.tables.one_row import RowEncoder
 from features.tables.options import TableOptions
@@ -44,6 +45,7 @@ from learners.estimators.explanations import (
     strongest,
 )
 from learners.estimators.rows import RowLearner
+from learners.estimators.terms import NoTerms, TermReader, TermSummary, sample_of
 from learners.linear.data import Data, InFile, InMemory
 from learners.linear.lookup import IndexedBatch
 from learners.linear.model import LinearModel
@@ -85,6 +87,8 @@ class Pipeline:
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)
     row_counts: RowCounts | None = None
     names: SeenNames = dataclasses.field(default_factory=SeenNames)
+    #: These are some rows of the table that `fit` was given, to describe the terms by.
+    sample: Cells | None = None
 
     def __post_init__(self) -> None:
         self._runner: Runner | None = None  # It is kept between small calls of `update`.
@@ -93,6 +97,9 @@ class Pipeline:
 
     def _use(self, model: LinearModel, preprocessing: Preprocessing) -> None:
         """Switch to this model and preprocessing, and clear what was cached for the old ones."""
+        before, after = self.preprocessing.schema, preprocessing.schema
+        if self.sample and before and not (after and after.kinds() == before.kinds()):
+            self.sample = None
         self.model, self.preprocessing = model, preprocessing.with_classes(self.classes)
         self._of_thread = threading.local()
         self._text_model: LinearModel | None = None
@@ -121,7 +128,7 @@ class Pipeline:
         def pipeline_of(model: LinearModel) -> Pipeline:
             examples = dataset.examples_for(model.settings)
             return cls(
-                scheme, model, data.preprocessing, dataset.classes, examples and examples.columns
+                scheme, model, dataset.preprocessing, dataset.classes, examples and examples.columns
             )
 
         callbacks = _Callbacks(
@@ -131,6 +138,12 @@ class Pipeline:
         result = in_label_units(result, data.preprocessing.label_scale)
         pipeline = pipeline_of(result.model)
         pipeline._record(result, data, dataset.examples_for(result.model.settings))
+        if schema := dataset.preprocessing.schema:
+            assembler = assembler_for(schema, result.model.settings.recipe, False)
+            pipeline.sample = sample_of(data.inputs.X, assembler)
+        if schema and result.held_out:
+            units = data.preprocessing.label_centre, data.preprocessing.label_scale
+            pipeline.findings["held_out"] = result.held_out.summary(*units)
         return pipeline, result
 
     def update_one(self, row: dict[Any, Any], label: Any, weight: Any) -> bool:
@@ -263,10 +276,11 @@ class Pipeline:
         ]
         self.history = self.history + result.history
         self.findings = {
+            "importances": self.findings.get("importances", {}),
             "metrics": result.metrics,
             "best_params": dict(result.chosen),
             "trials": trials,
-            "loss_name": _loss_name(model.settings, is_solved=result.trial is None),
+            "loss_name": _loss_name(model.settings, result),
         }
         self.row_counts = data.count_rows() if data.count_rows else None
         self.names.remember(data.inputs, examples, model.settings)
@@ -279,10 +293,7 @@ class Pipeline:
             if stream:
                 return stream.examples(inputs.as_dicts())
             if encoder:
-                table = self._opened(inputs.X, reading)
-                inputs = TableInputs(
-                    encoder, table.whole() if isinstance(table, TableSource) else table
-                )
+                inputs = TableInputs(encoder, self._table(inputs.X, reading))
             else:
                 inputs.require_no_table_file()
                 inputs = Inputs(centres.subtracted_from(inputs.X)) if centres else inputs
@@ -294,6 +305,34 @@ class Pipeline:
         return self.preprocessing.encoder.open(
             data, TableOptions.of(reading)._replace(skip_bad_lines=False)
         )
+
+    def _table(self, data: Any, reading: Mapping[str, Any]) -> Table:
+        table = self._opened(Inputs(data).X, reading)
+        return table.whole() if isinstance(table, TableSource) else table
+
+    def tables(self, data: Any, reading: Mapping[str, Any]) -> Iterator[Table]:
+        """Yield a table in parts, once it is known to have the model's columns."""
+        encoder = self.preprocessing.encoder
+        if not encoder:
+            raise InputError("the model was not fitted on a table")
+        opened = self._opened(Inputs(data).X, reading)
+        for table in opened.tables() if isinstance(opened, TableSource) else [opened]:
+            if table.row_count:
+                encoder.schema.check(table, encoder.target_names)
+                yield table
+
+    def term_reader(self, table: Table | None = None) -> TermReader:
+        """Return a reader of the terms, on some rows of ``table`` or else of the training data."""
+        schema, settings = self.preprocessing.schema, self.model.settings
+        if not schema or settings.is_nonlinear or not self.model.task.scores_each:
+            raise NoTerms("only a table's model without hidden units, factors or --ect has terms")
+        sample = sample_of(table, Assembler(schema, settings.recipe)) if table else self.sample
+        return TermReader(self.model, self.preprocessing, sample)
+
+    def terms(self, table: Table | None = None) -> list[TermSummary]:
+        """Return the terms. Without any rows, they get the importances that were saved."""
+        saved = {} if table or self.sample else self.findings.get("importances", {})
+        return self.term_reader(table).summaries(saved)
 
     def predict(self, X: Any, shared: Any = None, reading: Mapping[str, Any] = {}) -> Predictions:
         """Return the `Predictions` for X, which may be in any form that `fit` takes.
@@ -390,7 +429,7 @@ class Pipeline:
         settings, schema = self.model.settings, self.preprocessing.schema
         if settings.reductions or settings.recipe.interactions or not self.model.task.scores_each:
             raise AttributeError("only a linear model without interactions has coefficients")
-        model = in_raw_units(self.model, self.preprocessing)
+        model = rescaled(self.model, self.preprocessing, Preprocessing())
         if schema:
             weights = model.weights_of(namespace_seeds(schema.names, settings.recipe))
             weights[~np.isin(range(width), schema.positions(Kind.NUMBER, Kind.BOOLEAN))] = np.nan
@@ -422,13 +461,20 @@ class Pipeline:
         if any(preprocessing._replace(labels=None)) and Inputs(X).is_text:
             raise InputError("the model was fitted on columns: give explain one of their rows")
         weights_of, explanations = functools.partial(self._weights, label), []
-        for scaled in contributions(
-            self.model.settings, self.examples(X, shared, reading), weights_of
-        ):
+        encoder, settings = preprocessing.encoder, self.model.settings
+        examples: Examples | None
+        zeros = {}
+        if encoder and encoder.schema.terms.grids:
+            examples = encoder.examples(self._table(X, reading), settings.recipe, by_column=True)
+            # A column whose value is 0 has no feature, but is listed all the same.
+            zeros = {encoder.schema.names[at]: 0.0 for at in encoder.schema.positions(*NUMERIC)}
+        else:
+            examples = self.examples(X, shared, reading)
+        for scaled in contributions(settings, examples, weights_of):
             parts = {name: part * preprocessing.label_scale for name, part in scaled.items()}
             if preprocessing.label_centre:
                 parts["Constant"] += preprocessing.label_centre
-            explanations.append(largest_first(parts))
+            explanations.append(largest_first(zeros | parts))
         return explanations
 
     def top_features(
@@ -444,6 +490,10 @@ class Pipeline:
             units = dict(zip(stream.names, 1 / stream.moments["factor"].clip(1e-300)))
         data = None if X is None else self.examples(X, shared, reading) or X
         names = self.names.by_slot(self.model.settings, self.columns, data)
+        if schema and schema.terms.grids:  # One node's weight says nothing by itself.
+            first, count = schema.terms.first_hash, schema.terms.node_offsets()[-1]
+            slots = self.model.index.slot_count
+            names = {slot: name for slot, name in names.items() if (slot - first) % slots >= count}
         suffixes: Sequence[str] = [f"[{name}]" for name in self.classes]
         if label is not None or self.model.task.has_one_score or not suffixes:
             suffixes = [""]
@@ -508,12 +558,14 @@ def in_label_units(result: TrainingResult, label_scale: float) -> TrainingResult
     )
 
 
-def _loss_name(settings: Settings, is_solved: bool) -> str:
+def _loss_name(settings: Settings, result: TrainingResult) -> str:
     """Return the name of the loss that training reports, such as "log loss" or "error rate".
 
     As in VW, online multiclass training reports the error rate, whatever loss it minimises.
-    ``is_solved`` says that the batch solver trained the model instead.
     """
+    is_solved = result.trial is None
+    if "loss" in result.chosen and not any("loss" in trial.values for trial in result.trials):
+        return "squared error"  # The search for terms chose the log link by this.
     if not is_solved and (settings.task != "scalar" or settings.binary):
         return "error rate" if settings.task in ("scalar", "oaa", "ect") else "cost"
     poisson = "half the Poisson deviance" if is_solved else "Poisson deviance"

@@ -83,7 +83,7 @@ class RowLearner:
             if number < lowest or number > highest:
                 return None
         loss = self._predictor.answer_one(self._row.batch).loss[0] / weight
-        self.pending.append((dict(row), label, weight))
+        self.pending.append((dict(row), label, float(weight)))
         return loss
 
 

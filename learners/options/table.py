@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from features.errors import InputError
-from features.tables.options import DATE_ORDERS, DECIMAL_MARKS, DEFAULT_BINS
+from features.tables.options import AUTO, DATE_ORDERS, DECIMAL_MARKS, DEFAULT_BINS
 from learners.epochs import Log, silent
 from learners.options.option import (
     OFF_SWITCH,
@@ -73,6 +73,8 @@ LOG_LEVELS = ("info", "warn", "error", "critical", "off")
 #: As a mini-batch size, this means the whole pass.
 WHOLE_PASS = -1
 MAX_BITS, MAX_CLASSES = 32, 1 << 20
+#: On a table, this argument of --bins or --interactions switches their automatic choice off.
+NONE = "none"
 #: This limits hidden units, factors, bootstrap rounds, and the steps that L-BFGS remembers.
 MAX_SIZE = 1 << 12
 
@@ -132,7 +134,9 @@ def _class_weights(text: str) -> list[tuple[str, float]]:
         raise ValueError(f"'{text}' is not like 1:2,-1:0.5") from None
 
 
-def _bins(text: str) -> dict[str, int]:
+def _bins(text: str) -> dict[str, int] | str:
+    if (word := text.strip().lower()) in (AUTO, NONE):
+        return AUTO if word == AUTO else {}
     items = (name if ":" in name else f"{name}:{DEFAULT_BINS}" for name in column_names(text))
     return {name: _count(count) for name, count in (item.rsplit(":", 1) for item in items)}
 
@@ -444,12 +448,14 @@ class Options(ModelOptions):
     )
     bins: Sequence[Any] | Mapping[Any, Any] = TABLES.option(
         "--bins",
-        f"the columns of numbers to cut into N quantile bins as well ({DEFAULT_BINS})",
-        Value("A,B:N", _bins),
+        f"learn a curve for each number (auto), or cut some into N quantile bins ({DEFAULT_BINS})",
+        Value("auto|none|A,B:N", _bins),
         (),
         Parameter(
             "bins",
-            help="numbers to cut into bins too, as in ['age'], {'age': 5} or {'age': [18, 65]}",
+            AUTO,
+            "'auto' to learn a curve for each number, None for no curves, or numbers to cut into"
+            " bins instead, as in ['age'], {'age': 5} or {'age': [18, 65]}",
             group="table",
         ),
     )
@@ -536,11 +542,13 @@ class Options(ModelOptions):
     cubic: tuple[str, ...] = FEATURES.option("--cubic", "cross three", several("ABC", _crossing(3)))
     interactions: Sequence[Any] = FEATURES.option(
         "--interactions",
-        "cross any number of namespaces or columns",
+        "cross any number of namespaces or columns; for a table, also auto (the default) or none",
         several("AB...", namespace_ids),
         parameter=Parameter(
             "interactions",
-            help="the namespaces to cross, as in [('user', 'item')], or VW's ['ui']",
+            AUTO,
+            "the namespaces to cross, as in [('user', 'item')], or VW's ['ui']. 'auto' chooses"
+            " pairs of a table's columns, and crosses nothing in other data",
             group="all",
         ),
     )
@@ -760,6 +768,12 @@ class Options(ModelOptions):
         "--predict_only_model", "save the weights without the optimiser's state"
     )
     export_vw: str | None = MODELS.option("--export_vw", "save a model that VW loads", _FILE)
+    export_onnx: str | None = MODELS.option(
+        "--export_onnx", "save a model that onnxruntime runs", _FILE, data="table"
+    )
+    report: str | None = MODELS.option(
+        "--report", "write a page of HTML on the model's results and terms", _FILE, data="table"
+    )
     readable_model: str | None = MODELS.option(
         "--readable_model", "write the weights as text", _FILE
     )
@@ -856,6 +870,17 @@ class Options(ModelOptions):
     example_queue_limit: int | None = UNNEEDED.option(
         "--example_queue_limit", "buffers size themselves", whole(1)
     )
+
+    @property
+    def chooses_curves(self) -> bool:
+        """Return whether training is to choose a table's curves."""
+        bins = self.given.get("bins", AUTO)
+        return isinstance(bins, str) and bins == AUTO
+
+    @property
+    def chooses_crosses(self) -> bool:
+        """Return whether training is to choose a table's pairs and triples."""
+        return "interactions" not in self.given
 
     def choices(self) -> dict[str, list[Any]]:
         """Return a dict from each swept option's name, as the user knows it, to its values."""

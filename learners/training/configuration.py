@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from features.batch import Batch
 from features.errors import InputError
@@ -24,6 +24,9 @@ from learners.options.table import (
     ModelOptions,
     Options,
 )
+
+if TYPE_CHECKING:
+    from learners.datasets.table_rows import TableRows
 
 #: This is the holdout's period where one is needed and none is given.
 USUAL_HOLDOUT_PERIOD = 10
@@ -77,6 +80,10 @@ class BaseDataset:
         Return None if training must make plain passes, as when the data is streamed or the user has
         set ``passes``.
         """
+        return None
+
+    def rows_for_terms(self, configuration: Configuration) -> TableRows | None:
+        """Return the rows of a table whose curves and pairs are to be chosen, or else None."""
         return None
 
     def new_model(self, configuration: Configuration, index: RowIndex | None = None) -> LinearModel:

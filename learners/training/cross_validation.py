@@ -16,14 +16,14 @@ from features.hashing import CONSTANT_HASH
 from features.kernels import Array
 from features.spans import offsets_of
 from learners.epochs import Log, silent
-from learners.linear.metrics import measure_scores, merit
+from learners.linear.metrics import merit
 from learners.linear.model import LinearModel
 from learners.linear.state import SCALE, SQUARES, WEIGHT
 from learners.linear.tasks.task import Task, task_of
 from learners.options.table import UPDATE, UPDATE_SWITCHES
 from learners.solver import Solver, SparseMatrix, scores_of
 from learners.training.configuration import BaseDataset, Configuration
-from learners.training.passes import Callbacks, PassRecord, TrainingResult, TrialSummary
+from learners.training.passes import Callbacks, HeldOut, PassRecord, TrainingResult, TrialSummary
 from learners.training.sweep import rounded
 
 #: With more values or weights than this, counted over all outputs, online passes are better.
@@ -58,11 +58,11 @@ class SolverTargets(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts)))
 
 
-def _matrix_of(model: LinearModel, batches: list[Batch]) -> SparseMatrix | None:
+def _matrix_of(model: LinearModel, batches: list[Batch], is_limited: bool) -> SparseMatrix | None:
     """Return the examples, with their interactions and n-grams, as a `SparseMatrix`.
 
-    Column i is the feature in row i of the model's weight table. Return None if the problem is too
-    large for the solver.
+    Column i is the feature in row i of the model's weight table. With ``is_limited``, return None
+    if the problem is too large for the solver.
     """
     columns, values, sizes, outputs = [], [], [], model.settings.classes
     for piece in itertools.chain(
@@ -72,7 +72,7 @@ def _matrix_of(model: LinearModel, batches: list[Batch]) -> SparseMatrix | None:
         values.append(piece.values.copy())
         sizes.append(np.diff(piece.row_offsets))
         is_large = model.index.row_count * outputs > MOST_WEIGHTS
-        if is_large or sum(map(len, values)) * outputs > MOST_VALUES:
+        if is_limited and (is_large or sum(map(len, values)) * outputs > MOST_VALUES):
             return None
     offsets = offsets_of(np.concatenate(sizes))
     return SparseMatrix(
@@ -151,10 +151,15 @@ class _Path:
         l2 = strength / targets.importances.sum()
         self._log(f"l2 = {l2:.3g}: held-out loss {loss:.6f}")
         if self._metrics:
-            rows, folds = np.nonzero(self._tested)
-            scores, truth = scores_of(solver.matrix, weights)[rows, folds], targets.values[rows]
-            tested = scores, truth, targets.importances[rows]
-            self.results[strength] |= measure_scores(self._task, self._metrics, *tested)
+            self.results[strength] |= self.held_out(strength).measure(self._metrics)
+
+    def held_out(self, strength: float) -> HeldOut:
+        """Return each held-out example's scores under a strength that has been tried."""
+        rows, folds = np.nonzero(self._tested)
+        scores = scores_of(self._solver.matrix, self.solutions[strength])[rows, folds]
+        return HeldOut(
+            self._task, scores, self._targets.values[rows], self._targets.importances[rows]
+        )
 
     def best(self, first: float, least: float) -> tuple[float, float]:
         """Search for the best L2 strength, starting at ``first`` and never going below ``least``.
@@ -208,27 +213,31 @@ class SolverProblem:
         batches: list[Batch],
     ) -> None:
         self._options, self._metrics = configuration.options, configuration.schedule.metrics
-        self._model, self._matrix, self._loss = model, matrix, model.task.smooth_loss() or ""
-        self._targets, self._is_validated = SolverTargets.of(model.task, batches), len(batches) > 1
-        is_training = np.arange(len(self._targets.values)) < batches[0].row_count
-        self._importances = self._targets.importances * is_training
+        self.model, self.matrix, self._loss = model, matrix, model.task.smooth_loss() or ""
+        self.targets, self.is_validated = SolverTargets.of(model.task, batches), len(batches) > 1
+        is_training = np.arange(len(self.targets.values)) < batches[0].row_count
+        self.importances = self.targets.importances * is_training
         self._size = max(len(matrix.values), 50 * matrix.width) * model.settings.classes
-        if self._is_validated:
+        if self.is_validated:
             if not batches[1].labels["importance"].any():
                 raise InputError("the validation data has no labelled example")
-            self._fold_count, self._folds = 1, np.where(is_training, _NEVER_HELD_OUT, 0)
+            self._fold_count, self.folds = 1, np.where(is_training, _NEVER_HELD_OUT, 0)
         else:
             self._fold_count = next(count for count, most in _FOLDS.items() if self._size <= most)
             has_classes, seed = self._loss in ("logistic", "softmax"), self._options.random_seed
             count = max(self._fold_count, 4)
-            self._folds = _assign_folds(matrix, self._targets, has_classes, count, seed)
-        is_held_out = (self._folds != _NEVER_HELD_OUT) & (self._folds < self._fold_count)
+            self.folds = _assign_folds(matrix, self.targets, has_classes, count, seed)
+        is_held_out = (self.folds != _NEVER_HELD_OUT) & (self.folds < self._fold_count)
         #: Whether there are enough examples to hold some out.
-        self.can_validate = bool(self._targets.importances[is_held_out].any())
+        self.can_validate = bool(self.targets.importances[is_held_out].any())
 
     @classmethod
     def of(
-        cls, configuration: Configuration, batch: Batch, validation: Batch | None
+        cls,
+        configuration: Configuration,
+        batch: Batch,
+        validation: Batch | None,
+        is_limited: bool = True,
     ) -> SolverProblem | None:
         """Return the problem, or None unless the loss is smooth and the data is small enough."""
         loss = task_of(configuration.settings).smooth_loss()
@@ -236,22 +245,35 @@ class SolverProblem:
             return None
         model = LinearModel(configuration.settings.replace(l2=0.0, softmax=loss == "softmax"))
         batches = [batch, validation] if validation else [batch]
-        matrix = _matrix_of(model, batches)
+        matrix = _matrix_of(model, batches, is_limited)
         return None if matrix is None else cls(configuration, model, matrix, batches)
+
+    def solver(self, loss: str = "", targets: Array | None = None) -> Solver:
+        """Return a `Solver` of these examples. It may be given another loss, and other targets."""
+        model, targets = self.model, self.targets.values if targets is None else targets
+        constant = (
+            model.index.rows_of([CONSTANT_HASH])[0] if model.settings.recipe.constant else None
+        )
+        outputs = model.settings.classes
+        return Solver(self.matrix, loss or self._loss, targets, outputs, self.importances, constant)
+
+    def log(self, callbacks: Callbacks) -> Log:
+        return callbacks.log if self._size > _SLOW_SIZE else silent
+
+    def noise(self, mean_loss: float) -> float:
+        """Return the mean square of the loss's derivative, over the mean of its curvature."""
+        return 2 * max(mean_loss, _LEAST_NOISE) if self._loss == "squared" else 1.0
 
     def solve(self, callbacks: Callbacks) -> TrainingResult:
         """Train the model that minimises the mean loss plus the L2 penalty, and return the result.
 
         If the user gave no ``l2``, it is first chosen on held-out examples.
         """
-        model, loss, importances = self._model, self._loss, self._importances
-        constant = (
-            model.index.rows_of([CONSTANT_HASH])[0] if model.settings.recipe.constant else None
+        model, loss, importances = self.model, self._loss, self.importances
+        solver, total, log = self.solver(), float(importances.sum()), self.log(callbacks)
+        path = _Path(
+            solver, self.targets, self.folds, self._fold_count, model.task, self._metrics, log
         )
-        targets, outputs, total = self._targets, model.settings.classes, float(importances.sum())
-        solver = Solver(self._matrix, loss, targets.values, outputs, importances, constant)
-        log = callbacks.log if self._size > _SLOW_SIZE else silent
-        path = _Path(solver, targets, self._folds, self._fold_count, model.task, self._metrics, log)
         # A strength penalises the summed loss, and l2 the mean loss, so strength = l2 * total.
         unit = _STEP ** math.floor(math.log(total / np.count_nonzero(importances), _STEP) + 0.1)
         least, usual = (unit * strength for strength in _STRENGTHS.get(loss, _STRENGTHS[""]))
@@ -261,14 +283,13 @@ class SolverProblem:
             tried, strength = path.best(_STEP * unit, least)
             l2 = rounded(strength / total)
             strength = l2 * total
-        elif self.can_validate and (self._is_validated or self._metrics or self._options.sweep):
+        elif self.can_validate and (self.is_validated or self._metrics or self._options.sweep):
             path.cost(strength)
         start = path.start_for(tried).mean(axis=1, keepdims=True)
         tolerance = _FINE if self._fold_count < 8 else _EXACT
         weights = solver.solve(importances[:, None], strength, start, tolerance)
         mean_loss = solver.loss_and_gradient(weights, importances[:, None])[0] / total
-        noise = max(mean_loss, _LEAST_NOISE) if loss == "squared" else 0.5
-        _install(model, solver, weights[:, 0], noise, total)
+        install(model, solver, weights[:, 0], self.noise(mean_loss), total)
 
         def summary(strength: float) -> TrialSummary:
             measures = path.results.get(strength, {})
@@ -278,9 +299,9 @@ class SolverProblem:
         best, l2 = summary(tried), strength / total if l2 is None else l2
         callbacks.log(f"chose l2={l2:g}")
         trials = tuple(map(summary, sorted(path.results)))
-        return TrainingResult(
-            model, [PassRecord(mean_loss, best.loss)], best.metrics, {"l2": l2}, trials
-        )
+        history = [PassRecord(mean_loss, best.loss)]
+        held_out = path.held_out(tried) if tried in path.solutions else None
+        return TrainingResult(model, history, best.metrics, {"l2": l2}, trials, held_out=held_out)
 
 
 def _problem_in(dataset: BaseDataset, configuration: Configuration) -> SolverProblem | None:
@@ -313,17 +334,22 @@ def solve_each(
     return best._replace(trials=tuple(marked))
 
 
-def _install(
-    model: LinearModel, solver: Solver, weights: Array, noise: float, total: float
-) -> None:
+def install(model: LinearModel, solver: Solver, weights: Array, noise: float, total: float) -> None:
     """Copy the solver's weights into the model, and prepare it for further online learning.
 
     AdaGrad's sums of squared gradients are set as if after one pass, so that later steps are small.
     They are proportional to ``noise``. ``total`` is the sum of the examples' importances.
     """
-    values = np.zeros((len(weights), 3, weights.shape[1]), np.float32)
-    squares = 2 * noise * solver.powers(solver.curvatures)[:, 2]
-    values[:, WEIGHT], values[:, SQUARES] = weights, np.clip(squares, 1e-30, 1e30)[:, None]
-    values[:, SCALE] = np.minimum(solver.largest, 1e18)[:, None]
-    model.set_rows(np.arange(1, len(weights)), values[1:])
+    squares = noise * solver.powers(solver.curvatures)[1:, 2]
+    set_weights(model, np.arange(1, len(weights)), weights[1:], squares, solver.largest[1:])
     model.state["time"] = total
+
+
+def set_weights(
+    model: LinearModel, rows: Array, weights: Array, squares: Array, largest: Array
+) -> None:
+    """Set some rows' weights, their sums of squared gradients, and their largest feature values."""
+    values = np.zeros((len(rows), 3, weights.shape[1]), np.float32)
+    values[:, WEIGHT], values[:, SQUARES] = weights, np.clip(squares, 1e-30, 1e30)[:, None]
+    values[:, SCALE] = np.minimum(largest, 1e18)[:, None]
+    model.set_rows(rows, values)

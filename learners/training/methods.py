@@ -28,7 +28,16 @@ def train(
         return run_passes(runner, *dataset.data_for(configuration), configuration, callbacks)
     if options.sweep or options.tune:
         return _choose_search(dataset, options)(callbacks)
-    return _choose_method(dataset, dataset.configure({}))(callbacks)
+    configuration = dataset.configure({})
+
+    def train_linear(callbacks: Callbacks) -> TrainingResult:
+        return _choose_method(dataset, configuration)(callbacks)
+
+    if table := dataset.rows_for_terms(configuration):
+        from learners.training.additive import train_additive
+
+        return train_additive(table, configuration, train_linear, callbacks)
+    return train_linear(callbacks)
 
 
 def _choose_method(dataset: BaseDataset, configuration: Configuration) -> Method:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +17,11 @@ from features.vw.reader import refuse
 from learners.epochs import EarlyStopping, Log, silent
 from learners.linear.data import Data, InFile, Passable
 from learners.linear.lookup import IndexedBatch, IndexerPool
-from learners.linear.metrics import Evaluation, merit
+from learners.linear.metrics import Evaluation, measure_scores, merit
 from learners.linear.model import LinearModel
 from learners.linear.results import HELD_OUT, IN_USE
 from learners.linear.runner import Diverged, Runner
-from learners.linear.tasks.task import task_of
+from learners.linear.tasks.task import Task, task_of
 from learners.options.table import Options
 from learners.training.configuration import Configuration, Schedule
 from learners.training.example_cache import ExampleCache
@@ -127,6 +127,53 @@ class TrialSummary(NamedTuple):
     is_best: bool = False
 
 
+class HeldOut(NamedTuple):
+    """`HeldOut` holds the scores that a model gave to examples that it had not learned."""
+
+    task: Task
+    scores: Array  # By example and class.
+    targets: Array  # As `Task.targets_in` gives them.
+    importances: Array
+
+    def measure(self, names: Sequence[str]) -> dict[str, float]:
+        return measure_scores(self.task, names, *self[1:]) if names else {}
+
+    def summary(self, centre: float, scale: float) -> dict[str, Any]:
+        """Return the usual metrics, and the mean prediction and label by tenths of the examples.
+
+        ``centre`` and ``scale`` are those of a regression's labels. With several classes, the
+        prediction is the probability of the likeliest, and the label is whether that is right.
+        """
+        columns, weights = (
+            self.task.metrics.columns_from(self.scores, self.targets),
+            self.importances,
+        )
+        if "chance" in columns:
+            chances, names = columns["scores"], ["logloss", "auc", "accuracy"]
+            chosen = 1 if chances.shape[1] == 2 else columns["predicted"]
+            predicted, observed = (
+                chances[np.arange(len(chances)), chosen],
+                columns["truth"] == chosen,
+            )
+            metrics = self.measure(
+                [name for name in names if name != "auc" or chances.shape[1] == 2]
+            )
+        elif "error" in columns:
+            observed = self.targets[:, 0] * scale + centre
+            predicted = observed + columns["error"] * scale
+            metrics = {name: value * scale for name, value in self.measure(["rmse", "mae"]).items()}
+        else:
+            return {"rows": len(weights), "metrics": self.measure(["accuracy"]), "calibration": []}
+        calibration = [
+            [
+                float(np.average(values[rows], weights=weights[rows]))
+                for values in (predicted, observed)
+            ]
+            for rows in np.array_split(np.argsort(predicted), min(10, len(predicted)))
+        ]
+        return {"rows": len(weights), "metrics": metrics, "calibration": calibration}
+
+
 class TrainingResult(NamedTuple):
     """A `TrainingResult` is what every method of training returns."""
 
@@ -137,6 +184,7 @@ class TrainingResult(NamedTuple):
     trials: tuple[TrialSummary, ...] = ()
     trial: Trial | None = None  # This is the model's own, unless the batch solver found the model.
     notes: tuple[str, ...] = ()  # These are for the end of the summary.
+    held_out: HeldOut | None = None  # Only cross-validation gives this.
 
 
 class BestModel:

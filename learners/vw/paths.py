@@ -18,7 +18,7 @@ MODEL_OUTPUTS = (
     "audit_regressor",
     "json_weights",
 )
-OUTPUTS = (*MODEL_OUTPUTS, "predictions", "raw_predictions")
+OUTPUTS = (*MODEL_OUTPUTS, "predictions", "raw_predictions", "export_onnx", "report")
 
 
 def data_path(options: Options) -> str:

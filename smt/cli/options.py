@@ -186,7 +186,7 @@ def check_paths(arguments: argparse.Namespace) -> None:
     refuse_second_stdin(paths)
     check_outputs([options.get("output"), options.get("report")], paths)
     if options.get("report"):
-        from smt.report.page import require_libraries
+        from learners.report.page import require_libraries
 
         require_libraries()
 

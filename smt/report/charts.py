@@ -2,51 +2,28 @@
 
 from __future__ import annotations
 
-import io
-from typing import Any
-
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from learners.report.drawing import ACCENT, GREY, STYLE, shortened, svg_of
 from smt.report.content import Comparison
 
-_ACCENT, _GREY = "#1f6f8b", "#8a8f98"
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "leveret",
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
-}
-_LONGEST_LABEL = 40
 _MOST_CURVES = 10
 #: A score this many times farther from the baseline than the chart's edge is drawn as an arrow.
 _FAR_CEILING = 2.5
-
-
-def _svg(figure: Figure) -> str:
-    text, no_metadata = io.StringIO(), dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    figure.savefig(text, format="svg", metadata=no_metadata)
-    return text.getvalue()[text.getvalue().index("<svg") :]
-
-
-def _label(name: str) -> str:
-    return name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
 
 
 def score_chart(report: Comparison) -> str:
     rows, baseline = report.rows, report.rows[report.baseline].score
     ends = [end for row in rows if not row.is_yardstick for end in row.interval or (row.score,)]
     edge = baseline + 1.2 * max(0.1, *(abs(end - baseline) for end in [baseline, *ends]))
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(5.6, max(2.8, 0.7 + 0.24 * len(rows))), layout="constrained")
         axes = figure.subplots()
-        axes.axvline(baseline, color=_GREY, linewidth=0.8, linestyle=":")
+        axes.axvline(baseline, color=GREY, linewidth=0.8, linestyle=":")
         for place, row in enumerate(rows):
-            colour = _GREY if row.is_yardstick else _ACCENT
+            colour = GREY if row.is_yardstick else ACCENT
             is_far = row.score - baseline > _FAR_CEILING * (edge - baseline)
             shown = edge if is_far else row.score
             if row.interval and not is_far:
@@ -55,21 +32,21 @@ def score_chart(report: Comparison) -> str:
             beside = (shown if is_far or not row.interval else row.interval[1], place)
             figures = f"{row.score:.2f}"
             axes.annotate(figures, beside, (7, 0), textcoords="offset points", va="center")
-        axes.set_yticks(range(len(rows)), [_label(row.name) for row in rows])
+        axes.set_yticks(range(len(rows)), [shortened(row.name) for row in rows])
         axes.set(xlabel=report.metric, ylim=(len(rows) - 0.5, -0.5), xmargin=0.15)
-        return _svg(figure)
+        return svg_of(figure)
 
 
 def curve_chart(report: Comparison) -> str | None:
     rows = sorted((row for row in report.rows if row.curve), key=lambda row: -max(row.curve))
     if not rows:
         return None
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(5.6, 2.8), layout="constrained")
         axes = figure.subplots()
         lines = [axes.plot(row.curve, marker=".")[0] for row in rows[:_MOST_CURVES]]
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set(xlabel="Epoch", ylabel=f"{report.metric} on dev")
-        labels = [_label(row.name) for row in rows[:_MOST_CURVES]]
+        labels = [shortened(row.name) for row in rows[:_MOST_CURVES]]
         figure.legend(lines, labels, loc="outside right upper", frameon=False, fontsize=8)
-        return _svg(figure)
+        return svg_of(figure)

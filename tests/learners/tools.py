@@ -16,6 +16,10 @@ from learners import cli
 NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]\d+)?(?![\w.])")
 
 
+#: With these parameters, a table gets no curves and no pairs.
+LINEAR = {"bins": None, "interactions": ()}
+
+
 def words_of(flags):
     return shlex.split(flags) if isinstance(flags, str) else list(flags)
 

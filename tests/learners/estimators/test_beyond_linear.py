@@ -8,13 +8,13 @@ from sklearn.multiclass import OneVsRestClassifier
 
 import learners
 from learners import LinearRegressor, LogisticRegression, MultiLabelClassifier
-from tests.learners.tools import ours
+from tests.learners.tools import LINEAR, ours
 
 
 def test_a_hidden_layer_learns_what_no_line_can(tmp_path):
     X = np.random.default_rng(0).normal(2000, 30, size=(4000, 2))
     y = (X[:, 0] > 2000) ^ (X[:, 1] > 2000)
-    assert LogisticRegression().fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) < 0.65
+    assert LogisticRegression(**LINEAR).fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) < 0.65
     LogisticRegression(hidden_units=8).fit(X[:3000], y[:3000]).save(tmp_path / "model")
     model = learners.load(tmp_path / "model")
     assert model.score(X[3000:], y[3000:]) > 0.9

@@ -16,6 +16,7 @@ from features import InputError
 from features.objects import Centres
 from learners import LinearRegressor, LogisticRegression, OneAgainstAll, Workspace
 from learners.training import cross_validation
+from tests.learners.tools import LINEAR
 
 #: Each estimator's labels for some classes, and the class that one of its predictions stands for.
 LABELS = {
@@ -113,7 +114,7 @@ def test_two_classes_are_scored_as_scikit_learn_expects(estimator):
 def test_coefficients_give_the_scores_and_rank_the_columns(estimator):
     X = np.random.default_rng(0).normal(7, 3, size=(300, 5))
     y = (X[:, 1] > X[:, 3]).astype(int)
-    model = estimator().fit(X, y)
+    model = estimator(**LINEAR).fit(X, y)
     scores = getattr(model, "decision_function", model.predict)(X)
     np.testing.assert_allclose((X @ model.coef_.T + model.intercept_).ravel(), scores, atol=2e-3)
     assert RFE(estimator(), n_features_to_select=2).fit(X, y).support_.tolist() == [0, 1, 0, 1, 0]

@@ -218,7 +218,7 @@ def test_bins_bend_a_number_and_cross_it():
     assert LinearRegressor(interactions=[("age", "sex")]).fit(frame, y).score(frame, y) < 0.8
     model = LinearRegressor(bins=["age"], interactions=[("age", "sex")]).fit(frame, y)
     assert model.score(frame, y) > 0.98
-    model = LinearRegressor(bins={"age": [18, 65]}).fit(frame, y)
+    model = LinearRegressor(bins={"age": [18, 65]}, interactions=()).fit(frame, y)
     assert "age^(18, 65]" in dict(model.explain({"age": 30, "sex": "f"}))
 
 

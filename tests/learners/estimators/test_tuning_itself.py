@@ -15,6 +15,7 @@ from bench.table_calls import documents
 from learners import LinearRegressor, LogisticRegression
 from learners.training import cross_validation
 from tests.learners.estimators.test_tables import shop
+from tests.learners.tools import LINEAR
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3}])
@@ -58,7 +59,7 @@ def test_validation_data_chooses_the_strength():
     X, later = rng.normal(size=(2, 200, 5))
     y = X[:, 0]
     stays = LinearRegressor().fit(X, y, validation=(later, later[:, 0]))
-    fades = LinearRegressor(metrics="rmse").fit(X, y, validation=(later, later[:, 0] / 2))
+    fades = LinearRegressor(metrics="rmse", **LINEAR).fit(X, y, validation=(later, later[:, 0] / 2))
     assert fades.predict(later).std() == pytest.approx(stays.predict(later).std() / 2, rel=0.35)
     rmse = metrics.root_mean_squared_error(later[:, 0] / 2, fades.predict(later))
     assert fades.metrics_["rmse"] == pytest.approx(rmse, rel=1e-3)
@@ -73,7 +74,7 @@ def test_copies_of_a_row_do_not_pass_for_held_out_data():
 @pytest.mark.parametrize("classes", [2, 4])
 def test_passes_tune_themselves_to_near_the_optimum_and_are_calibrated(monkeypatch, classes):
     X, y = datasets.make_classification(12000, n_informative=8, n_classes=classes, random_state=0)
-    best = LogisticRegression().fit(X[:8000], y[:8000])
+    best = LogisticRegression(**LINEAR).fit(X[:8000], y[:8000])
     monkeypatch.setattr(cross_validation, "MOST_VALUES", 0)
     model = LogisticRegression().fit(X[:8000], y[:8000])
     assert {"learning_rate", "passes"} <= model.best_params_.keys()
