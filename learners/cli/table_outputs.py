@@ -79,7 +79,7 @@ def answer_lines(
         ):
             return formatter.of_rows(values=values[:, 1])
     elif task.label_kind == LabelKind.LABELS:
-        is_chosen = predictions.scores > 0
+        is_chosen = pipeline.chosen_labels(predictions)
         return formatter.of_rows(
             np.nonzero(is_chosen)[1], offsets=offsets_of(is_chosen.sum(axis=1))
         )

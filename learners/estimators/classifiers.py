@@ -214,6 +214,10 @@ class OneAgainstAll(ForScikitLearn, LinearEstimator):
         """
         return self.pipeline_.probabilities(self._predictions(X))
 
+    def predict_top(self, X: Any, k: int = 5) -> Array:
+        """Return each example's ``k`` likeliest classes, best first, as a row of an array."""
+        return self.pipeline_.top_classes(X, k, vars(self))
+
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn from the dict ``x``, whose class is ``y`` and whose weight is ``w``, as river does.
 
@@ -391,6 +395,10 @@ class CostSensitiveOneAgainstAll(LinearEstimator):
         """Return the cheapest of `classes_` for each example."""
         return self.pipeline_.predict_classes(X, vars(self))
 
+    def predict_top(self, X: Any, k: int = 5) -> Array:
+        """Return each example's ``k`` cheapest classes, best first, as a row of an array."""
+        return self.pipeline_.top_classes(X, k, vars(self))
+
     def decision_function(self, X: Any) -> Array:
         """Return the costs by example and class. A class that a VW line omits costs infinity."""
         return self.raw_scores(X)
@@ -460,7 +468,9 @@ class SetLabels(LabelScheme):
 
 @with_parameters("all", "linear", "table", loss="logistic")
 class MultiLabelClassifier(LinearEstimator):
-    """This classifier gives each label a score, and chooses all the labels that score above 0.
+    """This classifier gives each label a score, and chooses those above a threshold.
+
+    The threshold is 0, unless `fit` finds one with a better F1 on held-out data.
 
     The labels are a list or a set for each example, or an array of 0 and 1 by example and label.
     Predictions have the same form.
@@ -504,7 +514,7 @@ class MultiLabelClassifier(LinearEstimator):
 
     def predict(self, X: Any) -> Array | list[list[Any]]:
         """Return the labels of each example."""
-        is_chosen = self.raw_scores(X) > 0
+        is_chosen = self.pipeline_.chosen_labels(self._predictions(X))
         if self._gives_matrix:
             return is_chosen.astype(int)
         return [self.classes_[row].tolist() for row in is_chosen]
@@ -512,6 +522,10 @@ class MultiLabelClassifier(LinearEstimator):
     def predict_proba(self, X: Any) -> Array:
         """Return the probabilities by example and label. A row need not sum to 1."""
         return self.pipeline_.probabilities(self._predictions(X))
+
+    def predict_top(self, X: Any, k: int = 5) -> Array:
+        """Return each example's ``k`` likeliest labels, best first, as a row of an array."""
+        return self.pipeline_.top_classes(X, k, vars(self))
 
     def decision_function(self, X: Any) -> Array:
         """Return the scores by example and label."""

@@ -45,6 +45,7 @@ _NO_FINDINGS: dict[str, Any] = {
     "loss_name": "",
     "held_out": None,
     "importances": {},
+    "threshold": (),
 }
 _CHARTS_IN_A_PAGE, _CHARTS_IN_A_NOTEBOOK = 100, 12
 _NEED_A_WHOLE_UPDATE = "class_weight", "metrics", "sweep", "tune"

@@ -46,6 +46,7 @@ from learners.estimators.explanations import (
 )
 from learners.estimators.rows import RowLearner
 from learners.estimators.terms import NoTerms, TermReader, TermSummary, sample_of
+from learners.estimators.thresholds import Threshold
 from learners.linear.data import Data, InFile, InMemory
 from learners.linear.lookup import IndexedBatch
 from learners.linear.model import LinearModel
@@ -141,6 +142,8 @@ class Pipeline:
         if schema := dataset.preprocessing.schema:
             assembler = assembler_for(schema, result.model.settings.recipe, False)
             pipeline.sample = sample_of(data.inputs.X, assembler)
+        if result.held_out and result.model.task.label_kind == LabelKind.LABELS:
+            pipeline.findings["threshold"] = Threshold.best_for(result.held_out)
         if schema and result.held_out:
             units = data.preprocessing.label_centre, data.preprocessing.label_scale
             pipeline.findings["held_out"] = result.held_out.summary(*units)
@@ -275,8 +278,7 @@ class Pipeline:
             for trial in result.trials
         ]
         self.history = self.history + result.history
-        self.findings = {
-            "importances": self.findings.get("importances", {}),
+        self.findings = self.findings | {
             "metrics": result.metrics,
             "best_params": dict(result.chosen),
             "trials": trials,
@@ -401,6 +403,24 @@ class Pipeline:
         if task.label_kind == LabelKind.LABELS:
             return sigmoid(scores)
         return class_probabilities(scores, task.settings.softmax, task.has_one_score)
+
+    def chosen_labels(self, predictions: Predictions) -> Array:
+        """Return whether a multilabel model predicts each label, by example and label."""
+        return Threshold(*self.findings.get("threshold", ())).chosen(self.raw_scores(predictions))
+
+    def top_classes(self, X: Any, count: int, reading: Mapping[str, Any]) -> Array:
+        """Return each example's ``count`` best classes, or all if there are fewer, best first."""
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise InputError(f"k must be a whole number of 1 or more, not {count!r}")
+        scores, task = self.raw_scores(self.predict(X, None, reading)), self.model.task
+        costs = (
+            scores * [0, -1]
+            if task.has_one_score
+            else scores
+            if task.label_kind == LabelKind.COSTS
+            else -scores
+        )
+        return self.class_array[np.argsort(costs, axis=1, kind="stable")[:, :count]]
 
     def class_numbers(self, predictions: Predictions) -> Array:
         """Return the position in `classes` of each example's predicted class."""
