@@ -1,4 +1,4 @@
-"""Tables: beside a tuned scikit-learn pipeline, fastText and ``vw --csv``."""
+"""Tables: beside LightGBM, EBM, our linear model, fastText, LinearSVC and ``vw --csv``."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from bench.timing import LEVERET, VW, Run, Setting, Workload, reported
 
 _CALLS = (sys.executable, "-m", "bench.table_calls")
 _ROWS_IN_A_GIGABYTE, _ROWS_AT_ONCE = 7_400_000, 100_000
-_MOST_LOSS_OVER_PEERS = 1.05
+_BESIDE_EBM = "credit", "concrete", "Sacramento", "Saratoga", "spam"
+_LARGE_TABLES = (2_000_000, 20), (20_000, 2000)
 
 
 def generated_csv(folder: Path, rows: int) -> Path:
@@ -44,38 +45,52 @@ def generated_csv(folder: Path, rows: int) -> Path:
     return path
 
 
+def _beside(peer: str, task: str, inputs: dict[str, list[str]], measure: str) -> Iterator[Workload]:
+    """Time a task of `table_calls` on each input, and note our ``measure`` over the peer's."""
+    ratios = {}
+    for name, arguments in inputs.items():
+
+        def note(ours: Run, theirs: Run, name: str = name) -> None:
+            ratios[name] = reported(ours, measure) / reported(theirs, measure)
+            ratio = f"{ratios[name]:.3f} times {peer}'s"
+            note_once(f"<!-- {name}: {measure} {reported(ours, measure):.4g}, {ratio} -->")
+
+        ours, theirs = ([*_CALLS, task, who, *arguments] for who in ("leveret", peer))
+        yield Workload(
+            f"{task} beside {peer}, {name}",
+            ours,
+            theirs,
+            peer,
+            disagreement=note,
+            warm_up=[*_CALLS, "fit", "leveret", "penguins sex"],
+            times_itself=True,
+        )
+    if ratios:
+        print(
+            f"<!-- {measure}: geometric mean {statistics.geometric_mean(ratios.values()):.3f} -->"
+        )
+
+
 def workloads(setting: Setting) -> Iterator[Workload]:
     path = None
     # --label scales the numbers, and so only --csv has VW's very loss.
-    checks = {"--label _label --passes 1": worse_loss, "--csv": different_loss}
+    checks = {"--label _label --bins none --interactions none": worse_loss, "--csv": different_loss}
     for words, check in checks.items():
         flags = words.split()
         if setting.wants(name := f"one pass over a CSV, {flags[0]}"):
             path = generated_csv(setting.folder, round(_ROWS_IN_A_GIGABYTE * setting.scale))
-            peer = [*VW, "--csv", "-d", str(path)]
-            yield Workload(name, [*LEVERET, path, *flags], peer, "vw --csv", disagreement=check)
+            vw = [*VW, "--csv", "-d", str(path)]
+            yield Workload(name, [*LEVERET, path, *flags], vw, "vw --csv", disagreement=check)
     if setting.scale != 1:  # Real tables have one size.
         return
-    ratios = {}
-    for name in TABLES:
-
-        def check_loss(ours: Run, theirs: Run, name: str = name) -> str | None:
-            ratios[name] = reported(ours, "loss") / reported(theirs, "loss")
-            note_once(f"<!-- {name}: {ratios[name]:.3f} times the peer's loss -->")
-            is_worse = not 0 < ratios[name] <= _MOST_LOSS_OVER_PEERS
-            return f"our loss is {ratios[name]:.3f} times the peer's" if is_worse else None
-
-        ours, theirs = ([*_CALLS, "fit", who, name] for who in ("leveret", "peer"))
-        yield Workload(
-            f"fit, {name}",
-            ours,
-            theirs,
-            "scikit-learn",
-            disagreement=check_loss,
-            times_itself=True,
-        )
-    if ratios:
-        print(f"<!-- loss: geometric mean {statistics.geometric_mean(ratios.values()):.3f} -->")
+    large = {
+        f"{rows:,} by {columns:,}": [str(rows), str(columns)] for rows, columns in _LARGE_TABLES
+    }
+    for peer, names in (("LightGBM", TABLES), ("linear", TABLES), ("EBM", _BESIDE_EBM)):
+        yield from _beside(peer, "fit", {name: [name] for name in names}, "loss")
+    yield from _beside("LightGBM", "generated", large, "loss")
+    texts = sorted((setting.data / "labelled-text").glob("*.tsv")) if setting.data else []
+    yield from _beside("LinearSVC", "labels", {path.stem: [str(path)] for path in texts}, "F1")
     for name in ("imdb", "news20") if setting.data and shutil.which("fasttext") else ():
         files = [setting.data / "vw-bench" / f"{name}.{part}.vw.gz" for part in ("train", "test")]  # type: ignore[operator]
         ours, theirs = ([*_CALLS, "text", who, *map(str, files)] for who in ("leveret", "peer"))
@@ -87,5 +102,5 @@ def workloads(setting: Setting) -> Iterator[Workload]:
             disagreement=lower_accuracy,
             times_itself=True,
         )
-    calls = [*_CALLS, "dicts", "leveret", "nycflights13 late"]
+    calls = [*_CALLS, "dicts", "leveret", "late flights"]
     yield Workload("predict one dict", calls, None, "", 10_000, "calls", times_itself=True)

@@ -120,6 +120,16 @@ def _learn_large_tables(made_up: MadeUpData) -> None:
         LinearRegressor().fit(np.tile(made_up.numbers, columns), made_up.labels)
 
 
+def _learn_curves(made_up: MadeUpData) -> None:
+    """Learn labels that no line fits, with few classes and with many."""
+    wave = np.sin(4 * made_up.numbers[:, 0])
+    for numbers in (made_up.numbers, made_up.numbers.astype(np.float32)):
+        LinearRegressor().fit(numbers, wave).predict(numbers)
+        for classes in (2, 3, 5):
+            labels = np.digitize(wave, np.linspace(-1, 1, classes + 1)[1:-1])
+            learners.LogisticRegression().fit(numbers, labels).predict(numbers)
+
+
 def _tell_two_classes_apart(made_up: MadeUpData) -> None:
     made_up.labels = made_up.labels % 2 * 2 - 1
     _learn_text("--loss_function logistic --link logistic", "{0}", made_up)
@@ -194,6 +204,7 @@ USUAL_WORK = {
     "scoring and reranking": Job(_score_and_rerank),
     "regression": Job(_regress),
     "two classes": Job(_tell_two_classes_apart),
+    "curves and pairs": Job(_learn_curves, rows=1000),
     "large tables": Job(_learn_large_tables, rows=40_000),
     "learn_one": Job(_learn_streams, max(_CLASS_COUNTS)),
     "--csoaa_ldf": Job(_rank_candidates),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable
@@ -64,19 +65,23 @@ def _matrix_of(model: LinearModel, batches: list[Batch], is_limited: bool) -> Sp
     Column i is the feature in row i of the model's weight table. With ``is_limited``, return None
     if the problem is too large for the solver.
     """
-    columns, values, sizes, outputs = [], [], [], model.settings.classes
+    # A bytearray grows in place, where joining arrays would take twice the memory.
+    columns, values, sizes, outputs = bytearray(), bytearray(), [], model.settings.classes
     for piece in itertools.chain(
         *(Expander(model.settings.recipe).pieces(batch) for batch in batches)
     ):
-        columns.append(model.index.rows_of(piece.hashes, adds=True))
-        values.append(piece.values.copy())
+        columns += model.index.rows_of(piece.hashes, adds=True).data
+        values += piece.values.data
         sizes.append(np.diff(piece.row_offsets))
         is_large = model.index.row_count * outputs > MOST_WEIGHTS
-        if is_limited and (is_large or sum(map(len, values)) * outputs > MOST_VALUES):
+        if is_limited and (is_large or len(values) // 4 * outputs > MOST_VALUES):
             return None
     offsets = offsets_of(np.concatenate(sizes))
     return SparseMatrix(
-        np.concatenate(columns), np.concatenate(values), offsets, model.index.row_count
+        np.frombuffer(columns, np.uint32),
+        np.frombuffer(values, np.float32),
+        offsets,
+        model.index.row_count,
     )
 
 
@@ -218,18 +223,25 @@ class SolverProblem:
         is_training = np.arange(len(self.targets.values)) < batches[0].row_count
         self.importances = self.targets.importances * is_training
         self._size = max(len(matrix.values), 50 * matrix.width) * model.settings.classes
+        if self.is_validated and not batches[1].labels["importance"].any():
+            raise InputError("the validation data has no labelled example")
+        counts = (count for count, most in _FOLDS.items() if self._size <= most)
+        self._fold_count = 1 if self.is_validated else next(counts)
+        self._is_training = is_training
+
+    @functools.cached_property
+    def folds(self) -> Array:
+        """Return the fold that holds out each example, or -1."""
         if self.is_validated:
-            if not batches[1].labels["importance"].any():
-                raise InputError("the validation data has no labelled example")
-            self._fold_count, self.folds = 1, np.where(is_training, _NEVER_HELD_OUT, 0)
-        else:
-            self._fold_count = next(count for count, most in _FOLDS.items() if self._size <= most)
-            has_classes, seed = self._loss in ("logistic", "softmax"), self._options.random_seed
-            count = max(self._fold_count, 4)
-            self.folds = _assign_folds(matrix, self.targets, has_classes, count, seed)
+            return np.where(self._is_training, _NEVER_HELD_OUT, 0)
+        has_classes, seed = self._loss in ("logistic", "softmax"), self._options.random_seed
+        return _assign_folds(self.matrix, self.targets, has_classes, max(self._fold_count, 4), seed)
+
+    @property
+    def can_validate(self) -> bool:
+        """Return whether there are enough examples to hold some out."""
         is_held_out = (self.folds != _NEVER_HELD_OUT) & (self.folds < self._fold_count)
-        #: Whether there are enough examples to hold some out.
-        self.can_validate = bool(self.targets.importances[is_held_out].any())
+        return bool(self.targets.importances[is_held_out].any())
 
     @classmethod
     def of(

@@ -34,9 +34,13 @@ def train(
         return _choose_method(dataset, configuration)(callbacks)
 
     if table := dataset.rows_for_terms(configuration):
+        from threadpoolctl import threadpool_limits
+
         from learners.training.additive import train_additive
 
-        return train_additive(table, configuration, train_linear, callbacks)
+        # The search multiplies only small matrices, for which more threads would just spin.
+        with threadpool_limits(1, "blas"):
+            return train_additive(table, configuration, train_linear, callbacks)
     return train_linear(callbacks)
 
 
