@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -98,10 +99,12 @@ def splits(name: str, is_for_peer: bool = False) -> Iterator[tuple[Any, Any, Any
         yield X[folds != fold], y[folds != fold], X[folds == fold], y[folds == fold]
 
 
-def time_fit(who: str, name: str) -> None:
+def time_fit(who: str, name: str, folds: str = "3") -> None:
     """The mean CPU time of a fit, and the mean held-out loss."""
     seconds, losses = list[float](), []
-    for X, y, later, later_y in splits(name, who in ("LightGBM", "EBM")):
+    for X, y, later, later_y in itertools.islice(
+        splits(name, who in ("LightGBM", "EBM")), int(folds)
+    ):
         model = model_for(who, y.dtype.kind not in "fi" or y.nunique() == 2)
         if who in ("leveret", "linear") and not seconds:  # As importing loads a peer's code.
             model.fit(X[:: len(X) // 200], y[:: len(X) // 200])

@@ -86,8 +86,9 @@ def workloads(setting: Setting) -> Iterator[Workload]:
     large = {
         f"{rows:,} by {columns:,}": [str(rows), str(columns)] for rows, columns in _LARGE_TABLES
     }
-    for peer, names in (("LightGBM", TABLES), ("linear", TABLES), ("EBM", _BESIDE_EBM)):
-        yield from _beside(peer, "fit", {name: [name] for name in names}, "loss")
+    for peer in ("LightGBM", "linear"):
+        yield from _beside(peer, "fit", {name: [name] for name in TABLES}, "loss")
+    yield from _beside("EBM", "fit", {name: [name, "1"] for name in _BESIDE_EBM}, "loss")
     yield from _beside("LightGBM", "generated", large, "loss")
     texts = sorted((setting.data / "labelled-text").glob("*.tsv")) if setting.data else []
     yield from _beside("LinearSVC", "labels", {path.stem: [str(path)] for path in texts}, "F1")
