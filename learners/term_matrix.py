@@ -33,49 +33,35 @@ _NO_BASIS = -1
 
 
 @kernel
-def _gather(
+def _exchange(
     grids: GridLayout,
     positions: Array,
     start: int,
     corners: Corners,
     vectors: int,
+    gathers: int,
     nodes: Array,
-    scores: Array,
+    rows: Array,
 ) -> None:
-    """Add to the flat ``scores`` of the rows from ``start`` on their shares of the ``nodes``."""
-    lanes = vectors * _WIDTH
-    for first in range(0, len(scores) // lanes, BLOCK_ROWS):
-        count, block = min(BLOCK_ROWS, len(scores) // lanes - first), scores[first * lanes :]
-        for term in range(len(grids.node_offsets) - 1):
-            for corner in range(
-                find_corners(grids, term, positions, start + first, count, corners)
-            ):
-                for row in range(count):
-                    node, share = corners.nodes[corner, row], corners.shares[corner, row]
-                    _add_scaled(block, row * lanes, nodes, node * lanes, np.float64(share), vectors)
+    """Add shares of the ``nodes`` to the ``rows`` if this ``gathers``, or else the other way round.
 
-
-@kernel
-def _scatter(
-    grids: GridLayout,
-    positions: Array,
-    start: int,
-    corners: Corners,
-    vectors: int,
-    nodes: Array,
-    values: Array,
-) -> None:
-    """Add to the flat ``nodes`` their shares of the ``values`` of the rows from ``start`` on."""
+    Both arrays are flat, with ``vectors`` for each node or row. The rows begin at ``start``.
+    """
     lanes = vectors * _WIDTH
-    for first in range(0, len(values) // lanes, BLOCK_ROWS):
-        count, block = min(BLOCK_ROWS, len(values) // lanes - first), values[first * lanes :]
+    for first in range(0, len(rows) // lanes, BLOCK_ROWS):
+        count, block = min(BLOCK_ROWS, len(rows) // lanes - first), rows[first * lanes :]
         for term in range(len(grids.node_offsets) - 1):
-            for corner in range(
-                find_corners(grids, term, positions, start + first, count, corners)
-            ):
+            found = find_corners(grids, term, positions, start + first, count, corners)
+            for corner in range(found):
                 for row in range(count):
-                    node, share = corners.nodes[corner, row], corners.shares[corner, row]
-                    _add_scaled(nodes, node * lanes, block, row * lanes, np.float64(share), vectors)
+                    node, share = (
+                        corners.nodes[corner, row],
+                        np.float64(corners.shares[corner, row]),
+                    )
+                    if gathers:
+                        _add_scaled(block, row * lanes, nodes, node * lanes, share, vectors)
+                    else:
+                        _add_scaled(nodes, node * lanes, block, row * lanes, share, vectors)
 
 
 @jit
@@ -231,19 +217,19 @@ class TermMatrix:
     def gather(self, nodes: Array, start: int, end: int) -> Array:
         """Return the scores of the rows ``start:end``, given the nodes' weights."""
         scores = np.zeros((end - start, nodes.shape[1]))
-        _gather(*self._arguments(start, nodes), nodes.reshape(-1), scores.reshape(-1))
+        self._exchange(nodes, scores, start, gathers=True)
         return scores
 
     def scatter(self, values: Array, start: int = 0) -> Array:
         """Return each node's sum of its shares of the ``values`` of the rows from ``start`` on."""
         sums = np.zeros((self._grids.node_offsets[-1], values.shape[1]))
-        _scatter(*self._arguments(start, values), sums.reshape(-1), values.reshape(-1))
+        self._exchange(sums, values, start, gathers=False)
         return sums
 
-    def _arguments(self, start: int, padded: Array) -> tuple[GridLayout, Array, int, Corners, int]:
-        vectors = padded.shape[1] // _WIDTH
-        vectors = Fixed(1) if vectors == 1 else vectors
-        return self._grids, self.rows.positions, start, Corners.blank(), vectors
+    def _exchange(self, nodes: Array, rows: Array, start: int, gathers: bool) -> None:
+        vectors = Fixed(1) if rows.shape[1] == _WIDTH else rows.shape[1] // _WIDTH
+        work = self._grids, self.rows.positions, start, Corners.blank(), vectors, Fixed(gathers)
+        _exchange(*work, nodes.reshape(-1), rows.reshape(-1))
 
     def scores(self, weights: Array) -> Array:
         """Return ``matrix @ weights``."""

@@ -43,6 +43,8 @@ def _readings(assembler: Assembler, cells: Cells) -> Iterator[tuple[Axis, Array]
 def _with_knots(axis: Axis, values: Array) -> list[Axis]:
     known = values[~np.isnan(values)]
     distinct, counts = np.unique(known, return_counts=True)
+    if axis.is_smooth and len(distinct) == 1 and len(known) < len(values):
+        distinct = np.append(distinct, abs(distinct) * 2 + 1)  # Only its blanks vary.
     if len(distinct) < 2:
         return []
     if not axis.is_smooth:

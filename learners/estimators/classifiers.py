@@ -355,7 +355,7 @@ class CostLabels(LabelScheme):
         return examples._replace(batch=batch._replace(costs=listed.reshape(-1)))
 
 
-@with_parameters("all", "linear", "table")
+@with_parameters("all", "linear", "table", loss="squared")
 class CostSensitiveOneAgainstAll(LinearEstimator):
     """This classifier predicts each class's cost, and chooses the cheapest.
 

@@ -36,7 +36,7 @@ class CandidateLabels(LabelScheme):
         return examples
 
 
-@with_parameters("all", "linear", "ldf")
+@with_parameters("all", "linear", "ldf", loss="squared")
 class LDFClassifier(LinearEstimator):
     """This classifier chooses the cheapest of a group of candidates, and predicts its index.
 

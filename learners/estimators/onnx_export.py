@@ -267,14 +267,15 @@ class _Exporter:
         """Add the nodes that do what `predict` and `predict_proba` do, and return the outputs."""
         pipeline, scores = self._pipeline, self._scores()
         model, classes, preprocessing = pipeline.model, pipeline.class_array, pipeline.preprocessing
+        limits = [float(model.state_of(name)) for name in ("lowest", "highest")]
         if not len(classes):
-            limits = (float(model.state_of(name)) for name in ("lowest", "highest"))
             numbers = self._op("Clip", scores, *limits)
             numbers = self._op("Exp", numbers) if model.settings.link == "poisson" else numbers
             numbers = self._op("Mul", numbers, preprocessing.label_scale)
             numbers = self._op("Add", numbers, preprocessing.label_centre)
             return [self._output("prediction", numbers, _DOUBLE, [None, 1])]
         if pipeline.scheme.label_type != "class":
+            scores = self._op("Clip", scores, *limits)
             return [self._output("scores", scores, _DOUBLE, [None, len(classes)])]
         if model.task.has_one_score:
             scores = self._op("Mul", scores, np.array([0.0, 1.0]))

@@ -53,6 +53,8 @@ class NumberLabels(LabelScheme):
 class LinearRegressor(ForScikitLearn, LinearEstimator):
     """This estimator predicts a number. Its ``loss`` is "squared", "quantile" or "poisson".
 
+    The default, "auto", is squared loss, but lets a table's model try a log link.
+
     X is a table, a matrix, a list of dicts, of token lists or of VW lines, or a file's path. With a
     table, y and ``sample_weight`` may be names of columns. VW text carries its own labels.
 

@@ -10,7 +10,6 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from features.errors import InputError
-from features.tables.options import AUTO
 from learners.options.option import Parameter
 from learners.options.table import RULES, UPDATE_SWITCHES, WHOLE_PASS, Options
 
@@ -75,7 +74,7 @@ class ParameterOptions(Options):
 
 def _options_for(name: str, value: Any) -> dict[str, Any]:
     option, parameter = BY_PARAMETER[name]
-    if value is None and parameter.default == AUTO:
+    if value is None and name in ("bins", "interactions"):
         return {option.name: ()}
     if value is None or (type(value) in _PLAIN_TYPES and value == parameter.default):
         return {}

@@ -237,7 +237,7 @@ class ModelOptions(OptionSet):
         f"the loss: {', '.join(LOSSES)}",
         one_of(*LOSSES, metavar="NAME"),
         "squared",
-        "loss",
+        Parameter("loss", AUTO),
     )
     quantile_tau: float = TASK.option(
         "--quantile_tau",

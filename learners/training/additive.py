@@ -22,6 +22,7 @@ from learners.linear.model import LinearModel
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
 from learners.options.table import MAX_BITS, Options
+from learners.solver import Solver
 from learners.term_matrix import PositionedRows, TermMatrix
 from learners.training.configuration import Configuration, Schedule
 from learners.training.cross_validation import MOST_VALUES, SolverProblem, set_weights
@@ -95,11 +96,8 @@ def train_additive(
     callbacks: Callbacks,
 ) -> TrainingResult:
     """Train a model with the terms that held-out rows choose, or else call ``train_linear``."""
-    options, settings, schedule = (
-        configuration.options,
-        configuration.settings,
-        configuration.schedule,
-    )
+    options, settings = configuration.options, configuration.settings
+    schedule = configuration.schedule
     size = min(_SAMPLE_CELLS // len(table.assembler.columns), _SAMPLE_SCORES // settings.classes)
     sample = table.sample(min(max(size, _FEWEST_SAMPLED), _MOST_SAMPLED), options.random_seed)
     problem = SolverProblem.of(configuration, *sample.batches)
@@ -155,7 +153,8 @@ def _search(
     strength = linear.chosen["l2"] * problem.importances.sum()
     link = None
     if may_link and preprocessing.labels and options.chooses_curves and "loss" not in options.given:
-        link = _LogLink.of(targets.values, preprocessing.label_centre, preprocessing.label_scale)
+        labels = targets.values[targets.importances > 0]
+        link = _LogLink.of(labels, preprocessing.label_centre, preprocessing.label_scale)
     folds = _folds(problem)
     fields = sample.assembler.layout.fields
     is_number = np.zeros(problem.matrix.width, bool)
@@ -204,10 +203,13 @@ def _search(
 
 def _folds(problem: SolverProblem) -> Folds:
     count, importances = 1 if problem.is_validated else _FOLD_COUNT, problem.targets.importances
-    rows = np.flatnonzero((problem.folds >= 0) & (importances > 0))
-    learned = np.tile(importances[:, None], count)
-    learned[rows, problem.folds[rows] % count] = 0
-    return Folds(learned, rows, problem.folds[rows] % count, importances[rows])
+    folds = problem.folds_without_copies()
+    rows, learned = (
+        np.flatnonzero((folds >= 0) & (importances > 0)),
+        np.tile(importances[:, None], count),
+    )
+    learned[rows, folds[rows] % count] = 0
+    return Folds(learned, rows, folds[rows] % count, importances[rows])
 
 
 def _solved(
@@ -225,7 +227,7 @@ def _solved(
     plain = final.solver()
     solver = final.solver("poisson", link.targets(final.targets.values)) if link else plain
     solver = solver.with_terms(matrix)
-    index, width = final.model.index, final.matrix.width
+    index = final.model.index
     old_rows = searched.model.index.rows_of(index.slots)
     old_rows[0] = 0
     linear = np.where(old_rows, fit.strengths[old_rows], np.median(fit.strengths))
@@ -239,33 +241,37 @@ def _solved(
     scores = solver.scores(weights)[:, 0]
     losses = plain.losses(link.predictions(scores) if link else scores, np.arange(len(scores)))
     loss = float(np.average(losses, weights=final.importances))
-
-    model, curvatures = (
-        final.model,
-        solver.powers(solver.curvatures)[:, 2] + linear * solver.penalties[:width],
-    )
+    model = final.model
     if link:
         model = LinearModel(link.settings(model.settings), index=index)
         weights[index.rows_of([CONSTANT_HASH])] += math.log(link.mean)
     terms = terms._replace(first_hash=_free_stretch(index.slots[1:], index.slot_count))
-    nodes = matrix.to_nodes(weights[width:])[:, : solver.outputs]
-    counts = np.diff(terms.node_offsets())
-    of_nodes = np.repeat(solver.curvatures.sum() / counts**0.25, counts)
-    # AdaGrad's usual steps would undo the fit, as all the terms take them at once. These sums make
-    # the steps of later online learning about as small as Newton's.
-    unit = _STEADINESS * (link.mean if link else 1)
-    set_weights(
-        model,
-        np.arange(1, width),
-        weights[1:width, 0],
-        (unit * curvatures[1:]) ** 2,
-        solver.largest[1:],
-    )
-    node_rows = index.rows_of((terms.first_hash + np.arange(len(nodes))).astype("u4"), adds=True)
-    nodes += model.get_rows(node_rows, 1)[:, 0]  # In a crowded table, a node may share its slot.
-    set_weights(model, node_rows, nodes, (unit * of_nodes) ** 2, np.ones(len(nodes)))
+    _install(model, solver, terms, weights[:, 0], linear, link.mean if link else 1)
     model.state["time"] = final.importances.sum()
     return model, terms, loss
+
+
+def _install(
+    model: LinearModel, solver: Solver, terms: Terms, weights: Array, strengths: Array, unit: float
+) -> None:
+    """Copy the solver's weights into the model, and prepare it for further online learning.
+
+    AdaGrad's usual steps would undo the fit, as all the terms take them at once. So its sums are
+    set to make the steps about as small as Newton's. The model's labels are the solver's times
+    ``unit``, and ``strengths`` are the linear features' L2.
+    """
+    assert solver.terms
+    width, unit = solver.matrix.width, unit * _STEADINESS
+    curvatures = solver.powers(solver.curvatures)[:, 2] + strengths * solver.penalties[:width]
+    rows = np.arange(1, width)
+    set_weights(model, rows, weights[rows], (unit * curvatures[rows]) ** 2, solver.largest[rows])
+    nodes = solver.terms.to_nodes(weights[width:])[:, : solver.outputs]
+    rows = model.index.rows_of((terms.first_hash + np.arange(len(nodes))).astype("u4"), adds=True)
+    nodes += model.get_rows(rows, 1)[:, 0]  # In a crowded table, a node may share its slot.
+    counts = np.diff(terms.node_offsets())
+    # A node has fewer rows than this says, but online steps are not smoothed across nodes.
+    curvatures = np.repeat(solver.curvatures.sum() / counts**0.25, counts)
+    set_weights(model, rows, nodes, (unit * curvatures) ** 2, np.ones(len(nodes)))
 
 
 def _free_stretch(used: Array, slot_count: int) -> int:

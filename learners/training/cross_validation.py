@@ -38,6 +38,7 @@ _STRENGTHS = {"squared": (1e-7, 1e-3), "poisson": (1e-4, 1e-2), "": (1e-4, 0.1)}
 _ROUGH, _FINE, _EXACT = 1e-6, 1e-9, 1e-22
 _NO_STRENGTH = 1e-9  # This replaces an l2 of 0, under which separable classes have no optimum.
 _SURELY_A_COPY = 10  # Equal rows with at least this many features are taken for copies.
+_PERHAPS_A_COPY, _FEWEST_ORIGINALS = 4, 50
 _NEVER_HELD_OUT = -1
 #: A smaller problem is solved before anyone could read its progress.
 _SLOW_SIZE = 100_000
@@ -86,19 +87,26 @@ def _matrix_of(model: LinearModel, batches: list[Batch], is_limited: bool) -> Sp
 
 
 def _assign_folds(
-    matrix: SparseMatrix, targets: SolverTargets, has_classes: bool, count: int, seed: int
+    matrix: SparseMatrix,
+    targets: SolverTargets,
+    has_classes: bool,
+    count: int,
+    seed: int,
+    is_wary: bool,
 ) -> Array:
     """Return each example's fold number, or -1 if it is never to be held out.
 
-    Folds are stratified by label, and duplicate examples go in the same fold.
+    Folds are stratified by label, and duplicate examples go in the same fold. Short examples also
+    recur by chance, so they count as duplicates only if ``is_wary``, and if their labels show it.
     """
     used = np.flatnonzero(targets.importances)
     directions = np.random.default_rng(seed).random((matrix.width, 1))
     fingerprints, labels = scores_of(matrix, directions)[used, 0], targets.values[used, 0]
     order = np.argsort(fingerprints)
+    is_copied = is_wary and _are_copies(fingerprints[order], labels[order])
     order = order[np.argsort(labels[order], kind="stable")]
     used, fingerprints, labels = used[order], fingerprints[order], labels[order]
-    is_new = np.diff(matrix.offsets)[used] < _SURELY_A_COPY  # Short rows recur by chance.
+    is_new = np.diff(matrix.offsets)[used] < (_PERHAPS_A_COPY if is_copied else _SURELY_A_COPY)
     is_new[1:] |= (np.diff(fingerprints) != 0) | (np.diff(labels) != 0)
     is_new[0] = True
     folds = np.full(len(targets.values), _NEVER_HELD_OUT)
@@ -108,6 +116,14 @@ def _assign_folds(
         classes = labels.astype(int)
         folds[used[np.bincount(classes, is_new)[classes] == 1]] = _NEVER_HELD_OUT
     return folds
+
+
+def _are_copies(fingerprints: Array, labels: Array) -> bool:
+    """Return whether equal examples, which are next to each other, nearly always share a label."""
+    is_equal, is_unlike = np.diff(fingerprints) == 0, np.diff(labels) != 0
+    if not is_equal.any() or (~is_equal).sum() < _FEWEST_ORIGINALS:
+        return False
+    return bool(is_unlike[is_equal].mean() < is_unlike[~is_equal].mean() / 4)
 
 
 class _Path:
@@ -232,10 +248,18 @@ class SolverProblem:
     @functools.cached_property
     def folds(self) -> Array:
         """Return the fold that holds out each example, or -1."""
+        return self._assigned(is_wary=False)
+
+    def folds_without_copies(self) -> Array:
+        """Return folds for a model that can memorise even a short example from its copy."""
+        return self._assigned(is_wary=True)
+
+    def _assigned(self, is_wary: bool) -> Array:
         if self.is_validated:
             return np.where(self._is_training, _NEVER_HELD_OUT, 0)
         has_classes, seed = self._loss in ("logistic", "softmax"), self._options.random_seed
-        return _assign_folds(self.matrix, self.targets, has_classes, max(self._fold_count, 4), seed)
+        count = max(self._fold_count, 4)
+        return _assign_folds(self.matrix, self.targets, has_classes, count, seed, is_wary)
 
     @property
     def can_validate(self) -> bool:

@@ -148,10 +148,26 @@ def test_whole_numbers_that_are_ids_need_no_hint():
     assert (run_onnx(model, X)[0] == model.predict(X)).all()
 
 
+def test_copies_of_short_rows_are_not_taken_for_held_out_rows():
+    X, y = np.random.default_rng(0).normal(size=(300, 3)), np.random.default_rng(1).normal(size=300)
+    model = LinearRegressor(metrics=["rmse"]).fit(X.repeat(4, axis=0), y.repeat(4))
+    assert model.metrics_["rmse"] > 0.9 and model.predict(X).std() < 0.3
+
+
+def test_a_number_that_is_only_there_or_missing_can_be_in_a_pair():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"size": rng.normal(size=600), "mark": rng.choice([1, np.nan], 600)})
+    y = X["size"] * np.where(X.mark == 1, 1, -1)
+    assert LinearRegressor().fit(X, y).score(X, y) > 0.95
+
+
 def test_causes_that_multiply_get_the_log_link():
     model, (X, score) = fitted("prices"), table(seed=1)
     assert model.best_params_["loss"] == "poisson" and "loss" not in fitted().best_params_
     assert model.score(X, LABELS["prices"](score)) > 0.97
+    assert (
+        LinearRegressor(loss="squared").fit(X, LABELS["prices"](score)).settings_.link == "identity"
+    )
     np.testing.assert_allclose(
         np.exp(model.raw_scores(X[:9])[:, 0]), model.predict(X[:9]), rtol=1e-5
     )
