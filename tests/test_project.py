@@ -31,6 +31,7 @@ learners.structured learners.linear
 learners.training
 learners.datasets
 learners.vw
+learners.report
 learners.estimators
 learners.cli
 smt.text
@@ -109,7 +110,8 @@ def test_the_requirements_are_what_the_source_imports():
     config.read(ROOT / "setup.cfg")
     lists = [config["options"]["install_requires"]]
     lists += [
-        config["options.extras_require"][name] for name in ("dask", "sklearn", "report", "pandas")
+        config["options.extras_require"][name]
+        for name in ("dask", "sklearn", "report", "pandas", "onnx")
     ]
     required = set(re.findall(r"(?m)^[\w-]+", "\n".join(lists)))
     tops = {name.partition(".")[0] for module in SOURCES for name in imports_of(module)}

@@ -27,7 +27,7 @@ print(number + 1, "numba" in sys.modules)
 
 
 def test_the_usual_work_compiles_nothing_afterwards(leveret, tmp_path):
-    cache, level = tmp_path / "cache", portable_targets()[-1]
+    cache, level = tmp_path / "cache", min(portable_targets())
     variables = {"LEVERET_CACHE_DIR": str(cache), "LEVERET_CPU": level, "LEVERET_BOUNDSCHECK": "0"}
     report = leveret("--compile", env=variables).stderr
     assert all(f"ready: {name}\n" in report for name in USUAL_WORK)

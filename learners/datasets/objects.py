@@ -17,12 +17,13 @@ from features.errors import InputError
 from features.hashing import CONSTANT_HASH
 from features.objects import Examples
 from features.recipe import WILDCARD, Recipe
+from features.tables.encoder import TableEncoder
 from features.tables.labels import LabelType
 from features.tables.parts import PARTS_OF_AXES
+from features.tables.scaling import Scaling
 from features.tables.schema import Schema
 from learners.datasets.inputs import Columns, Inputs, LabelledData, TableInputs, weigh
 from learners.datasets.preprocessing import Preprocessing
-from learners.datasets.table_rows import EncodedRows, TableRows
 from learners.linear.data import Data, InFile, InMemory, InParts
 from learners.linear.model import Constant, LinearModel
 from learners.linear.rules.rule import rule_of
@@ -41,6 +42,7 @@ from learners.training.configuration import (
 )
 from learners.training.passes import NOTHING_TO_LEARN
 from learners.training.sweep import MOST_TUNED_PASSES
+from learners.training.table_rows import EncodedRows, TableRows
 
 _FEWEST_PASSES, _MOST_PASSES, _UPDATES_WANTED = 5, 500, 50_000
 _FEATURES_AFFORDED = 20_000_000
@@ -241,8 +243,10 @@ class ObjectDataset(BaseDataset):
 
     def rows_for_terms(self, configuration: Configuration) -> TableRows | None:
         options, settings, data = configuration.options, configuration.settings, self._data
-        schema, examples = data.preprocessing.schema, self.examples_for(settings)
-        if not (schema and examples and schema.positions(*PARTS_OF_AXES)) or data.inputs.is_partial:
+        (encoder, labels, *_), examples = data.preprocessing, self.examples_for(settings)
+        if data.inputs.is_partial or not (
+            encoder and examples and encoder.schema.positions(*PARTS_OF_AXES)
+        ):
             return None
         is_wanted = (options.chooses_curves or options.chooses_crosses) and not options.export_vw
         has_room = settings.slot_bits >= _FEWEST_BITS_FOR_TERMS or "bits" not in options.given
@@ -263,12 +267,12 @@ class ObjectDataset(BaseDataset):
                 return None
             validation = EncodedRows(self._validation.inputs.X, held_out.batch)
 
-        def adopt(preprocessing: Preprocessing) -> None:
-            self.preprocessing = preprocessing
+        def adopt(encoder: TableEncoder, label_scaling: Scaling | None) -> None:
+            self.preprocessing = Preprocessing(encoder, label_scaling)
 
         stream = functools.partial(self.training_data, settings) if data.parts else None
         training = EncodedRows(data.inputs.X, examples.batch)
-        return TableRows(data.preprocessing, settings, training, validation, stream, adopt)
+        return TableRows(encoder, labels, settings, training, validation, stream, adopt)
 
 
 def _features_of(settings: Settings) -> Hashable:

@@ -21,7 +21,7 @@ from learners.datasets.inputs import Inputs, LabelledData, importances_of, requi
 from learners.datasets.objects import LabelScheme
 from learners.datasets.preprocessing import Preprocessing
 from learners.estimators.explanations import Explanation
-from learners.estimators.pipeline import VALIDATION_FORMS, Pipeline
+from learners.estimators.pipeline import NO_FINDINGS, VALIDATION_FORMS, Pipeline
 from learners.estimators.stored import as_plain_json, hashable, stored_parameters, with_estimator
 from learners.estimators.streams import Stream, start_stream
 from learners.estimators.terms import NoTerms, TermSummary
@@ -38,15 +38,6 @@ from learners.training.passes import PassRecord
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-_NO_FINDINGS: dict[str, Any] = {
-    "metrics": {},
-    "best_params": {},
-    "trials": [],
-    "loss_name": "",
-    "held_out": None,
-    "importances": {},
-    "threshold": (),
-}
 _CHARTS_IN_A_PAGE, _CHARTS_IN_A_NOTEBOOK = 100, 12
 _NEED_A_WHOLE_UPDATE = "class_weight", "metrics", "sweep", "tune"
 
@@ -211,15 +202,15 @@ class LinearEstimator(Model):
 
     def to_html(self, X: Any = None) -> str:
         """Return a page that shows the held-out results and the terms. X is as for `terms_on`."""
-        from learners.report.table_model import report_on
+        from learners.estimators.report import report_on
 
         terms = self.terms_ if X is None else self.terms_on(X)
         return report_on(self.pipeline_, terms, _CHARTS_IN_A_PAGE)
 
     def _repr_html_(self) -> str | None:
         """Return the report for a notebook, or None to have the plain `repr` shown."""
+        from learners.estimators.report import report_on
         from learners.report.page import has_libraries
-        from learners.report.table_model import report_on
 
         if not (has_libraries() and (terms := getattr(self, "terms_", None))):
             return None
@@ -288,7 +279,6 @@ class LinearEstimator(Model):
     def _learn_first(self, x: Any, y: Any, w: float, classes: list[Any]) -> None:
         """Start a stream with its first example. An error leaves the estimator unfitted."""
         self._pipeline = start_stream(self.scheme, self.options(), x, classes)
-        self._pipeline.findings = dict(_NO_FINDINGS)
         try:
             self.learn_one(x, y, w)  # type: ignore[attr-defined]
         except BaseException:
@@ -392,5 +382,5 @@ class LinearEstimator(Model):
             [*map(hashable, learned.get("classes") or classes)],
             learned.get("columns"),
             [PassRecord(*record) for record in learned.get("history", ())],
-            {name: learned.get(name, blank) for name, blank in _NO_FINDINGS.items()},
+            {name: learned.get(name, blank) for name, blank in NO_FINDINGS.items()},
         )

@@ -67,6 +67,15 @@ _FEW_FEATURES = 10_000
 #: A `RowLearner` takes at most this many rows. If it took few, the next is made only after a wait.
 _MOST_PENDING, _FEW_PENDING, _WAIT = 2000, 4, 32
 _ONE_ROW = RowCounts(read=1, learned=1)
+NO_FINDINGS: dict[str, Any] = {
+    "metrics": {},
+    "best_params": {},
+    "trials": [],
+    "loss_name": "",
+    "held_out": None,
+    "importances": {},
+    "threshold": (),
+}
 VALIDATION_FORMS = "validation is VW text, a tuple (X, y), or for groups (groups, costs, shared)"
 
 
@@ -84,8 +93,8 @@ class Pipeline:
     classes: list[Any]
     columns: Columns
     history: list[PassRecord] = dataclasses.field(default_factory=list)
-    #: This has the metrics, the best parameters, the trials and the loss's name of the last fit.
-    findings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    #: This has what training found out, such as the metrics and the best parameters.
+    findings: dict[str, Any] = dataclasses.field(default_factory=NO_FINDINGS.copy)
     row_counts: RowCounts | None = None
     names: SeenNames = dataclasses.field(default_factory=SeenNames)
     #: These are some rows of the table that `fit` was given, to describe the terms by.

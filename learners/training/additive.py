@@ -17,7 +17,6 @@ from features.kernels import Array
 from features.tables.assembly import AS_DATE
 from features.tables.axes import axes_for
 from features.tables.terms import Axis, Terms
-from learners.datasets.table_rows import TableRows
 from learners.linear.model import LinearModel
 from learners.linear.runner import Runner
 from learners.linear.settings import Settings
@@ -27,6 +26,7 @@ from learners.term_matrix import PositionedRows, TermMatrix
 from learners.training.configuration import Configuration, Schedule
 from learners.training.cross_validation import MOST_VALUES, SolverProblem, set_weights
 from learners.training.passes import Callbacks, HeldOut, PassRecord, TrainingResult, run_passes
+from learners.training.table_rows import TableRows
 from learners.training.term_search import SIGNIFICANT, Fit, Folds, TermSearch, strengths_of
 
 #: The sample has about this many cells or scores, within these limits on its rows.
@@ -149,12 +149,12 @@ def _search(
     if not (axes := axes_for(sample.assembler, sample.cells[0])):
         return None
     rows = PositionedRows(axes, _positions(sample, axes))
-    targets, solver, preprocessing = problem.targets, problem.solver(), sample.preprocessing
+    targets, solver, scaling = problem.targets, problem.solver(), sample.label_scaling
     strength = linear.chosen["l2"] * problem.importances.sum()
     link = None
-    if may_link and preprocessing.labels and options.chooses_curves and "loss" not in options.given:
+    if may_link and scaling and options.chooses_curves and "loss" not in options.given:
         labels = targets.values[targets.importances > 0]
-        link = _LogLink.of(labels, preprocessing.label_centre, preprocessing.label_scale)
+        link = _LogLink.of(labels, scaling.centre.item(), scaling.scale.item())
     folds = _folds(problem)
     fields = sample.assembler.layout.fields
     is_number = np.zeros(problem.matrix.width, bool)

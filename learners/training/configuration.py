@@ -26,7 +26,7 @@ from learners.options.table import (
 )
 
 if TYPE_CHECKING:
-    from learners.datasets.table_rows import TableRows
+    from learners.training.table_rows import TableRows
 
 #: This is the holdout's period where one is needed and none is given.
 USUAL_HOLDOUT_PERIOD = 10

@@ -99,7 +99,16 @@ class TermSearch:
             self.fit = self._solved(
                 solver, strengths + len(folds.learned) * _MUTED, variances, start
             )
-            scores = self._screen([self._term((axis,), 2) for axis in self._axes])[0].mean(axis=1)
+            singles, slopes = [self._term((axis,), 2) for axis in self._axes], self._slopes()
+            scores = self._screen(singles, slopes)[0].mean(axis=1)
+            if len(self._axes) > _MOST_AXES:
+                # A column that acts only in a pair still changes the size of the residuals.
+                sizes = (
+                    abs(slopes)
+                    - abs(slopes).sum(axis=0)
+                    * (folds.learned / folds.learned.sum(axis=0))[..., None]
+                )
+                scores = np.maximum(scores, self._screen(singles, sizes)[0].mean(axis=1))
             self._axes = np.argsort(-scores, kind="stable")[:_MOST_AXES].tolist()
         self.fit = self.linear = self._solved(solver, strengths, variances, start, is_thorough=True)
         self._pairs: list[Term] | None = None
@@ -133,7 +142,7 @@ class TermSearch:
             solver, strengths, variances = self.fit[:3]
             self._search(lambda step: (solver, strengths * np.where(is_number, 1, step), variances))
         exact = [self._term((axis,)) for axis in self._axes if not axes[axis].is_smooth]
-        scores, units = self._screen(exact)
+        scores, units = self._screen(exact, self._slopes())
         self._add(exact, units[:, None] * scores * (scores > SIGNIFICANT), "")
         self._report()
 
@@ -147,7 +156,7 @@ class TermSearch:
         pairs, triples = self._pairs, self._triples(used)
         if not (candidates := pairs + triples):
             return False
-        scores, units = self._screen(candidates)
+        scores, units = self._screen(candidates, self._slopes())
         best = np.argsort(-scores[: len(pairs)].max(axis=1), kind="stable")
         self._pairs = [pairs[at] for at in best[: max(_PAIRS_KEPT, len(pairs) // 2)]]
         is_chosen = scores >= np.sort(scores, axis=0)[-_ADDED:][0]
@@ -202,13 +211,13 @@ class TermSearch:
         solver.loss_and_gradient(weights, self._folds.learned, slopes)
         return slopes
 
-    def _screen(self, candidates: list[Term]) -> tuple[Array, Array]:
+    def _screen(self, candidates: list[Term], slopes: Array) -> tuple[Array, Array]:
         """Return the candidates' scores by fold, and the variance that a score of 1 stands for.
 
         A score is the size of the loss's gradient by the term's modes, in standard deviations above
         what noise alone would give.
         """
-        slopes, curvatures = self._slopes(), self.fit.solver.curvatures
+        curvatures = self.fit.solver.curvatures
         noise, outputs = (slopes**2).sum(axis=2).mean(axis=1), slopes.shape[2]
         dispersion = (noise.sum() + 1e-300) / (curvatures.sum() + 1e-300)
         # A node's own residuals allow for outliers, but may all be small by chance.

@@ -63,10 +63,11 @@ def test_a_second_process_needs_no_numba_and_never_runs_stale_code(program):
 
 def test_a_cache_serves_each_level_that_it_was_filled_for(program, tmp_path):
     levels = portable_targets()
+    oldest = min(levels)  # This machine can run it.
     assert output(program(LEVERET_CPU=",".join(levels))) == "6 True"
     assert len(list((tmp_path / "cache").glob("*.o"))) == len(levels)
     (tmp_path / "cache").chmod(0o555)
-    assert output(program()) == output(program(LEVERET_CPU=levels[-1])) == "6 False"
+    assert output(program()) == output(program(LEVERET_CPU=oldest)) == "6 False"
     assert output(program(LEVERET_CPU="native")) == "6 True"
 
 

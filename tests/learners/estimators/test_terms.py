@@ -161,6 +161,11 @@ def test_a_number_that_is_only_there_or_missing_can_be_in_a_pair():
     assert LinearRegressor().fit(X, y).score(X, y) > 0.95
 
 
+def test_a_wide_table_gets_a_pair_whose_columns_have_no_effect_alone():
+    X = np.random.default_rng(0).normal(size=(1500, 150))
+    assert LinearRegressor().fit(X, X[:, 140] * X[:, 77]).terms_[0].name == "77*140"
+
+
 def test_causes_that_multiply_get_the_log_link():
     model, (X, score) = fitted("prices"), table(seed=1)
     assert model.best_params_["loss"] == "poisson" and "loss" not in fitted().best_params_

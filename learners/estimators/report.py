@@ -18,7 +18,7 @@ _METRIC_NAMES = {
 def report_on(pipeline: Pipeline, terms: list[TermSummary], most_charts: int) -> str:
     """Return the HTML page, with charts of the ``most_charts`` most important columns and pairs."""
     require_libraries()
-    from learners.report.charts import calibration_chart, term_chart
+    from learners.estimators.charts import calibration_chart, term_chart
 
     encoder, classes = pipeline.preprocessing.encoder, [*map(str, pipeline.classes)]
     assert encoder
@@ -26,7 +26,7 @@ def report_on(pipeline: Pipeline, terms: list[TermSummary], most_charts: int) ->
     drawn = [term for term in terms if len(term.points) in (1, 2)][:most_charts]
     return rendered(
         __package__,
-        "table_model.html",
+        "report.html",
         title=f"A model of {encoder.label.name}" if encoder.label else "A model of a table",
         meaning=_meaning_of_scores(pipeline, classes),
         rows=encoder.schema.row_count,

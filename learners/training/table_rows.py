@@ -13,9 +13,9 @@ from features.batch import Batch
 from features.kernels import Array
 from features.tables.assembly import Assembler, Cells, assembler_for
 from features.tables.encoder import TableEncoder
+from features.tables.scaling import Scaling
 from features.tables.table import Table
 from features.tables.terms import Terms
-from learners.datasets.preprocessing import Preprocessing
 from learners.linear.data import Data, InMemory, InParts
 from learners.linear.settings import Settings
 
@@ -43,20 +43,16 @@ class TableRows:
     """`TableRows` holds a table's training rows, and any rows to validate on.
 
     If the table is streamed, `training` is only a sample, and `stream` gives all of it with the
-    features of some terms. `adopt` tells the data set what preprocessing the final model needs.
+    features of some terms. `adopt` tells the data set the final model's encoder and scaling.
     """
 
-    preprocessing: Preprocessing
+    encoder: TableEncoder
+    label_scaling: Scaling | None
     settings: Settings
     training: EncodedRows
     validation: EncodedRows | None
     stream: Callable[[], Data] | None
-    adopt: Callable[[Preprocessing], None]
-
-    @property
-    def encoder(self) -> TableEncoder:
-        assert self.preprocessing.encoder
-        return self.preprocessing.encoder
+    adopt: Callable[[TableEncoder, Scaling | None], None]
 
     @property
     def assembler(self) -> Assembler:
@@ -83,10 +79,9 @@ class TableRows:
         )
 
     def use(self, terms: Terms, scales_labels: bool) -> None:
-        """Make the preprocessing give the features of ``terms`` from now on."""
-        labels = self.preprocessing.labels if scales_labels else None
-        self.preprocessing = Preprocessing(self.encoder.with_terms(terms), labels)
-        self.adopt(self.preprocessing)
+        """Make the encoder give the features of ``terms`` from now on."""
+        self.encoder = self.encoder.with_terms(terms)
+        self.adopt(self.encoder, self.label_scaling if scales_labels else None)
 
     def online_data(self, seed: int) -> tuple[Data, Data | None]:
         """Return the rows to pass over and to validate on, with the features of the terms.
