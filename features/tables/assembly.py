@@ -479,7 +479,9 @@ class Assembler:
     def along(self, axes: Sequence[Axis], cells: Cells) -> Array:
         """Return the positions by axis and row or, if the axes have no knots yet, their values."""
         layout, shape = self._axis_layout(axes, self.layout.fields), (len(axes), len(cells.numbers))
-        fill, dtype = (find_positions, "f4") if len(layout.knots) else (read_values, "f8")
+        fill, dtype = (
+            (find_positions, "f4") if all(axis.knots for axis in axes) else (read_values, "f8")
+        )
         found = np.empty(shape, dtype)
         fill(layout, cells.numbers, self.category_hashes(cells).reshape(-1), found)
         return found
