@@ -22,7 +22,8 @@ test: $(VENV)/.installed-dev
 test-quick: $(VENV)/.installed
 	$(BIN)/pip install --quiet pytest pytest-xdist scipy
 	$(BIN)/pytest -n auto features tests/features/test_{kernels,lanes,numba_internals}.py \
-		learners/estimators learners/vw smt/metrics
+		learners/estimators learners/vw smt/metrics \
+		--ignore learners/estimators/charts.py --ignore learners/estimators/onnx_export.py
 
 # The demo and the tests on Windows' Python, under Wine. TESTS may name a part of them.
 test-windows:
