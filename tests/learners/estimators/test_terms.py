@@ -7,7 +7,6 @@ import html.parser
 
 import distributed
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -230,6 +229,7 @@ def test_large_data_chooses_its_terms_on_a_sample(way, monkeypatch, here):
 
 
 def run_onnx(model, X, graph=None):
+    onnxruntime = pytest.importorskip("onnxruntime", reason="the extra 'dev' installs it")
     session = onnxruntime.InferenceSession(graph or model.to_onnx(X).SerializeToString())
 
     def cells(column):
