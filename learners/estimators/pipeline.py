@@ -422,13 +422,9 @@ class Pipeline:
         if not isinstance(count, int | np.integer) or count < 1:
             raise InputError(f"k must be a whole number of 1 or more, not {count!r}")
         scores, task = self.raw_scores(self.predict(X, None, reading)), self.model.task
-        costs = (
-            scores * [0, -1]
-            if task.has_one_score
-            else scores
-            if task.label_kind == LabelKind.COSTS
-            else -scores
-        )
+        if task.has_one_score:
+            scores = scores * [0, 1]
+        costs = scores if task.label_kind == LabelKind.COSTS else -scores
         return self.class_array[np.argsort(costs, axis=1, kind="stable")[:, :count]]
 
     def class_numbers(self, predictions: Predictions) -> Array:

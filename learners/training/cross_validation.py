@@ -296,10 +296,6 @@ class SolverProblem:
     def log(self, callbacks: Callbacks) -> Log:
         return callbacks.log if self._size > _SLOW_SIZE else silent
 
-    def noise(self, mean_loss: float) -> float:
-        """Return the mean square of the loss's derivative, over the mean of its curvature."""
-        return 2 * max(mean_loss, _LEAST_NOISE) if self._loss == "squared" else 1.0
-
     def solve(self, callbacks: Callbacks) -> TrainingResult:
         """Train the model that minimises the mean loss plus the L2 penalty, and return the result.
 
@@ -325,7 +321,8 @@ class SolverProblem:
         tolerance = _FINE if self._fold_count < 8 else _EXACT
         weights = solver.solve(importances[:, None], strength, start, tolerance)
         mean_loss = solver.loss_and_gradient(weights, importances[:, None])[0] / total
-        install(model, solver, weights[:, 0], self.noise(mean_loss), total)
+        noise = 2 * max(mean_loss, _LEAST_NOISE) if loss == "squared" else 1.0
+        _install(model, solver, weights[:, 0], noise, total)
 
         def summary(strength: float) -> TrialSummary:
             measures = path.results.get(strength, {})
@@ -370,7 +367,9 @@ def solve_each(
     return best._replace(trials=tuple(marked))
 
 
-def install(model: LinearModel, solver: Solver, weights: Array, noise: float, total: float) -> None:
+def _install(
+    model: LinearModel, solver: Solver, weights: Array, noise: float, total: float
+) -> None:
     """Copy the solver's weights into the model, and prepare it for further online learning.
 
     AdaGrad's sums of squared gradients are set as if after one pass, so that later steps are small.

@@ -184,7 +184,7 @@ class TrainingResult(NamedTuple):
     trials: tuple[TrialSummary, ...] = ()
     trial: Trial | None = None  # This is the model's own, unless the batch solver found the model.
     notes: tuple[str, ...] = ()  # These are for the end of the summary.
-    held_out: HeldOut | None = None  # Only cross-validation gives this.
+    held_out: HeldOut | None = None  # Plain passes do not give this.
 
 
 class BestModel:

@@ -112,7 +112,7 @@ class TermSearch:
             self._axes = np.argsort(-scores, kind="stable")[:_MOST_AXES].tolist()
         self.fit = self.linear = self._solved(solver, strengths, variances, start, is_thorough=True)
         self._pairs: list[Term] | None = None
-        self._steps: dict[str, float] = {}
+        self._step = 1.0  # Each round starts from the multiple that the last one chose.
         self._rounds = 0
 
     def lead(self, fit: Fit, other: Fit) -> float:
@@ -130,7 +130,7 @@ class TermSearch:
         if curves := [self._term((axis,)) for axis in curved]:
             self._slopes()
             variance = 0.3 / self.fit.solver.curvatures.mean() / len(curves)
-            self._add(curves, np.full((len(curves), self.fit.variances.shape[1]), variance), "")
+            self._add(curves, np.full((len(curves), self.fit.variances.shape[1]), variance))
         if curves and is_heavy_tailed.any():
             # A slope can turn one outlier into a huge error, so the curves take over if they can.
             before, strengths = self.fit, self.fit.strengths * np.where(is_heavy_tailed, _MUTED, 1)
@@ -143,7 +143,7 @@ class TermSearch:
             self._search(lambda step: (solver, strengths * np.where(is_number, 1, step), variances))
         exact = [self._term((axis,)) for axis in self._axes if not axes[axis].is_smooth]
         scores, units = self._screen(exact, self._slopes())
-        self._add(exact, units[:, None] * scores * (scores > SIGNIFICANT), "")
+        self._add(exact, units[:, None] * scores * (scores > SIGNIFICANT))
         self._report()
 
     def add_crosses(self) -> bool:
@@ -160,7 +160,8 @@ class TermSearch:
         best = np.argsort(-scores[: len(pairs)].max(axis=1), kind="stable")
         self._pairs = [pairs[at] for at in best[: max(_PAIRS_KEPT, len(pairs) // 2)]]
         is_chosen = scores >= np.sort(scores, axis=0)[-_ADDED:][0]
-        self._add(candidates, np.median(units) * np.maximum(scores, 1) * is_chosen, "crosses")
+        variances = np.median(units) * np.maximum(scores, 1) * is_chosen
+        self._step = self._add(candidates, variances, self._step)
         if self.fit.loss < before.loss * (1 - _WORTH_A_STEP):
             self._rescale((0.5, 2), 2)
         self._report()
@@ -244,8 +245,11 @@ class TermSearch:
         scores, units = map(np.concatenate, zip(*run_together(calls, available_cores())))
         return scores, units
 
-    def _add(self, candidates: list[Term], variances: Array, kind: str) -> None:
-        """Add some multiple of these variances, if that lowers the held-out loss."""
+    def _add(self, candidates: list[Term], variances: Array, first: float = 1.0) -> float:
+        """Add a multiple of these variances, if that lowers the held-out loss.
+
+        Return the best multiple, which is searched for from ``first``.
+        """
         before, terms = self.fit, self.fit.matrix.terms
         added = dict.fromkeys(terms, np.zeros(variances.shape[1]))
         room = _MOST_WEIGHTS // before.solver.outputs - before.matrix.width
@@ -255,18 +259,17 @@ class TermSearch:
                 added[candidates[at]], room = variances[at], room - size
         new = np.array([*added.values()])
         if not new.any():
-            return
+            return first
         old = np.pad(before.variances, ((0, len(added) - len(terms)), (0, 0)))
         solver = before.solver.with_terms(TermMatrix(self._rows, [*added]))
         start = np.pad(
             before.weights, ((0, len(solver.penalties) - len(before.weights)), (0, 0), (0, 0))
         )
-        first = self._steps.get(kind, 1.0) if kind else 1.0
         self.fit = self._solved(solver, before.strengths, old + first * new, start)
         step = self._search(lambda step: (solver, before.strengths, old + step * first * new))
-        self._steps[kind] = first * step
         if self.fit.loss >= before.loss:
             self.fit = before
+        return first * step
 
     def _rescale(self, factors: Sequence[float], most: int) -> None:
         solver, strengths, variances = self.fit[:3]
