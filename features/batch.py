@@ -20,7 +20,8 @@ LABEL = np.dtype(
         ("target", "f4"),  # A number, a class or a candidate's cost; NaN if unlabeled.
         ("importance", "f4"),
         ("initial", "f4"),  # Added to the score.
-        ("action", "u4"),  # The id that an LDF line gives its candidate.
+        ("action", "u4"),  # The id that an LDF line gives its candidate, or a logged action.
+        ("probability", "f4"),  # With which a bandit chose the action whose cost is the target.
         ("cost_start", "i4"),  # The row's span of `Batch.costs`.
         ("cost_end", "i4"),
         ("text_start", "i4"),  # Where the row's line, and its tag, lie in the text it came from.

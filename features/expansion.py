@@ -4,6 +4,9 @@ The kernel `expand_groups` merges namespaces, drops the ignored ones, and adds n
 constant, shared features and interactions, in VW's order. It also sorts a namespace's features for
 ``--sort_features`` and ``--feature_limit``. Expansion can multiply a batch's size, so an `Expander`
 gives its result in pieces: batches of bounded size, each with some of the groups.
+
+A bandit whose events are single lines has no features of its actions. As in VW, it gets a *copy* of
+the line for each action, with other hashes. Each of its regressors has its own copies too.
 """
 
 from __future__ import annotations
@@ -104,6 +107,10 @@ class Plan(NamedTuple):
     drops_linear: bool
     sorts: bool
     sort_mask: int  # The bits of a hash that sorting goes by.
+    actions: int  # With 0, rows are not copied.
+    regressors: int
+    kept_bits: int  # The bits of a hash that its copies share.
+    regressor_bits: int
     listed: Array  # Scratch: the current row's ids, in order of appearance.
     next_run: Array  # Scratch: for each run, the row's next one with the same id.
     levels: Array  # Scratch: LEVEL
@@ -308,9 +315,17 @@ def forget_namespaces(plan: Plan, first: int, end: int) -> None:
 
 
 @jit
+def _move_to_action(hashes: Array, action: int, plan: Plan) -> None:
+    """Change hashes into those of one action's copy, whose number goes into their low bits."""
+    for at in range(len(hashes)):
+        hashes[at] = (hashes[at] << plan.regressor_bits & plan.kept_bits) + action * plan.regressors
+
+
+@jit
 def _add_row(
-    batch: Batch, row: int, shared_row: int, plan: Plan, out: Batch, out_row: int, size: int
+    batch: Batch, row: int, shared_row: int, copy: int, plan: Plan, out: Batch, out_row: int
 ) -> int:
+    start = size = out.row_offsets[out_row]
     listed = chain_runs(batch, row, OWN, plan, 0)
     if plan.has_constant:
         listed = list_namespace(plan, CONSTANT_ID, listed)
@@ -319,12 +334,16 @@ def _add_row(
     for position in range(listed):
         if size <= room_in(out):
             size = add_namespace(batch, plan.listed[position], plan, out, size)
+    if plan.actions and size <= room_in(out):
+        _move_to_action(out.hashes[start:size], copy // plan.regressors, plan)
     for interaction in range(len(plan.term_offsets) - 1):
         if size <= room_in(out):
             terms = plan.terms[plan.term_offsets[interaction] : plan.term_offsets[interaction + 1]]
             size = add_interaction(plan, terms, out, size)
     if plan.drops_linear and size <= room_in(out):
         size = _drop_linear(plan, listed, out, size)
+    for at in range(start, size if plan.regressors > 1 and size <= room_in(out) else start):
+        out.hashes[at] += copy % plan.regressors
     for at in range(len(plan.marked)):
         namespace, span = plan.namespaces[plan.marked[at]], plan.spans[out_row][at]
         span[0], span[1] = namespace.start, namespace.end
@@ -357,27 +376,28 @@ def expansion_kernel(add_whole_group: Callable[..., int] | None = None) -> Kerne
         left empty. Return the number of groups expanded. If even the first does not fit, return
         ``-n``, where that group needs room for at least ``n`` features.
         """
-        size = rows = 0
+        size, rows, copies = 0, 0, max(plan.actions, 1) * plan.regressors
         for done in range(span[1] - span[0]):
             group = order[span[0] + done] if len(order) else span[0] + done
             if span[0] + done + _GROUPS_AHEAD < len(order):
                 _prefetch_group(batch, order[span[0] + done + _GROUPS_AHEAD])
             first, end = batch.group_offsets[group], batch.group_offsets[group + 1]
-            if rows + end - first > len(out.labels):
+            if rows + (end - first) * copies > len(out.labels):
                 return done
             shared_row, whole = first if first < end and batch.labels[first].is_shared else -1, -1
             if add_whole_group is not None:
                 whole = add_whole_group(batch, first, end, plan, out, rows, size)
             for row in range(first, end):
-                if whole >= 0:
-                    size = whole if row == end - 1 else size
-                elif row != shared_row and batch.labels[row].role == EXAMPLE:
-                    size = _add_row(batch, row, shared_row, plan, out, rows, size)
-                if size > room_in(out):
-                    return done if done else -size
-                out.labels[rows] = batch.labels[row]
-                rows += 1
-                out.row_offsets[rows] = size
+                for copy in range(copies):
+                    if whole >= 0:
+                        size = whole if row == end - 1 else size
+                    elif row != shared_row and batch.labels[row].role == EXAMPLE:
+                        size = _add_row(batch, row, shared_row, copy, plan, out, rows)
+                    if size > room_in(out):
+                        return done if done else -size
+                    out.labels[rows] = batch.labels[row]
+                    rows += 1
+                    out.row_offsets[rows] = size
             out.group_offsets[done + 1] = rows
         return span[1] - span[0]
 
@@ -409,6 +429,7 @@ class Expander:
         self.recipe = recipe
         self.has_wildcards = any(WILDCARD in pattern for pattern in recipe.interactions)
         terms, term_offsets = _term_arrays(recipe, ())
+        actions, regressors = recipe.copies or (0, 1)
         self.plan = Plan(
             namespace_table(recipe).copy(),
             terms,
@@ -418,6 +439,10 @@ class Expander:
             bool(recipe.ignore_linear),
             recipe.sorts,
             (1 << recipe.sort_bits) - 1,
+            actions,
+            regressors,
+            kept_bits=-1 << recipe.rows_per_line.bit_length(),
+            regressor_bits=(regressors - 1).bit_length(),
             listed=np.zeros(256, np.int64),
             next_run=np.zeros(0, np.int64),
             levels=np.zeros(MAX_ORDER, LEVEL),
@@ -436,8 +461,10 @@ class Expander:
         runs = max(len(batch.runs), batch.row_count)
         if len(self.plan.next_run) < runs:
             self.plan = self.plan._replace(next_run=reserve(2 * runs, np.int64))
-        if len(self.out.labels) < batch.row_count:
-            self.out = Batch.with_room(len(self.out.hashes) - SPARE_FEATURES, 2 * batch.row_count)
+        copies = self.recipe.rows_per_line
+        rows = max(batch.row_count, copies, min(batch.row_count * copies, PIECE_FEATURES))
+        if len(self.out.labels) < rows:
+            self.out = Batch.with_room(len(self.out.hashes) - SPARE_FEATURES, 2 * rows)
 
     def pieces(self, batch: Batch, order: Array = IN_ORDER) -> Iterator[Batch]:
         """Yield a batch expanded, in bounded pieces. ``order`` may list the groups to take."""

@@ -50,7 +50,7 @@ class Namer:
         name_of: Callable[[int], Name],
         names_in: Callable[[int], dict[int, str]] = lambda _: {},
     ) -> None:
-        self._recipe, self._source = recipe, source
+        self._recipe, self._source, self.rows_per_line = recipe, source, recipe.rows_per_line
         self._name_of, self._names_in = name_of, names_in
         self._is_shared, self._group_starts = source.labels["is_shared"], source.group_offsets.data
 
@@ -212,5 +212,5 @@ class NameIndex:
             slots[features].tolist(),
         )
         for row, in_row in itertools.groupby(new_features, key=lambda new: new[0]):
-            origins = namer.origins(first_row + row)
+            origins = namer.origins(first_row + row // namer.rows_per_line)
             self.names.update((slot, namer.describe(origins[place])) for _, place, slot in in_row)

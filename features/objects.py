@@ -29,7 +29,7 @@ from features.names import Name
 from features.recipe import Recipe
 from features.spans import offsets_of
 from features.vw.parser import make_grammar, parse_text
-from features.vw.syntax import Grammar, LabelKind
+from features.vw.syntax import Grammar
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -479,7 +479,7 @@ def from_lines(lines: list[Any], recipe: Recipe, grammar: Grammar) -> Examples:
 
     For multiline (LDF) examples, each item may be a list of lines, which makes one group.
     """
-    is_grouped = grammar.label_kind == LabelKind.CANDIDATE
+    is_grouped = grammar.spans_lines
     if not isinstance(lines[0], (str, bytes)):
         lines = [line for group in lines for line in (*group, "")]
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -30,9 +31,9 @@ class Recipe(NamedTuple):
     The id is usually the name's first letter, as in VW. These fields mean what VW's flags of the
     same or a like name do: ``interactions``, ``ngrams``, ``skips``, ``affixes``, ``spelling``,
     ``ignore``, ``keep``, ``ignore_linear``, ``hash_all``, ``hash_seed``, ``constant``,
-    ``permutations``, ``duplicate_interactions``, ``redefinitions`` and ``dictionaries``. ``sorts``
-    is ``--sort_features``, and ``limits`` is ``--feature_limit``. VW has nothing like
-    ``whole_names``, ``cross_shared``, ``sort_bits`` and ``dictionary_texts``; see their comments.
+    ``chain_hash``, ``permutations``, ``duplicate_interactions``, ``redefinitions`` and
+    ``dictionaries``. ``sorts`` is ``--sort_features``, and ``limits`` is ``--feature_limit``. The
+    other fields are not flags of VW's; see their comments.
 
     >>> Recipe(interactions=("a:",)).expanded_interactions(b"ab")
     ['aa', 'ab']
@@ -59,6 +60,13 @@ class Recipe(NamedTuple):
     sort_bits: int = 32  # VW sorts features, also for `limits`, by the bits that -b keeps.
     dictionaries: tuple[str, ...] = ()  # As VW's --dictionary: "w:FILE".
     dictionary_texts: tuple[str, ...] = ()  # The files' contents, so that a model needs no files.
+    chain_hash: bool = False
+    copies: tuple[int, ...] = ()  # For a bandit on single lines: its actions, and its regressors.
+
+    @property
+    def rows_per_line(self) -> int:
+        """Return how many expanded rows each line gives: one for each of its ``copies``."""
+        return math.prod(self.copies)
 
     @classmethod
     def of(

@@ -19,6 +19,7 @@ _HOMES = {
     **dict.fromkeys(("LabelType", "PredictionType", "SimpleLabel", "MulticlassLabel"), "vw.labels"),
     **dict.fromkeys(("MulticlassProbabilitiesLabel", "MultilabelLabel"), "vw.labels"),
     **dict.fromkeys(("CostSensitiveLabel", "CostSensitiveElement"), "vw.labels"),
+    **dict.fromkeys(("CBLabel", "CBLabelElement", "CBEvalLabel"), "vw.labels"),
     "load": "estimators.loader",
 }
 __all__ = list(_HOMES)

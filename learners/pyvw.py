@@ -3,6 +3,9 @@
 from learners.vw.example import Example, ExampleNamespace, NamespaceId
 from learners.vw.labels import (
     AbstractLabel,
+    CBEvalLabel,
+    CBLabel,
+    CBLabelElement,
     CostSensitiveElement,
     CostSensitiveLabel,
     LabelType,
@@ -17,6 +20,9 @@ from learners.vw.workspace import VWOption, Workspace, merge_models
 
 __all__ = [
     "AbstractLabel",
+    "CBEvalLabel",
+    "CBLabel",
+    "CBLabelElement",
     "CostSensitiveElement",
     "CostSensitiveLabel",
     "Example",

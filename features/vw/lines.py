@@ -35,6 +35,7 @@ from features.vw.syntax import (
     Grammar,
     LabelKind,
     ends_word,
+    has_groups,
     is_blank,
     look_up,
     skip_blanks,
@@ -75,6 +76,46 @@ def _read_labels(text: Array, start: int, end: int, label: np.record, costs: Arr
 
 
 @jit
+def _field_end(text: Array, at: int, end: int) -> int:
+    while at < end and text[at] != COLON:
+        at += 1
+    return at
+
+
+@jit
+def _read_action(
+    text: Array, start: int, end: int, kind: int, label: np.record, costs: Array
+) -> Fault:
+    """Parse a bandit's ``action:cost:probability``, or an action alone, into ``label``.
+
+    An event on one line may name several actions, and they are also listed in ``costs``.
+    """
+    split, cost = _field_end(text, start, end), np.nan
+    if kind == LabelKind.ACTION and spells(text, start, split, _SHARED, LOWER_CASE_BIT):
+        label.is_shared = True
+        return Fault.NONE if split == end else Fault.SHARED_COST
+    action = hash_name(text, start, split, 0, False)
+    if split < end:
+        if not np.isnan(label.target):
+            return Fault.TWO_COSTS
+        cost_end = _field_end(text, split + 1, end)
+        cost = _number(text, split + 1, cost_end)
+        if np.isnan(cost):
+            return Fault.COST
+        label.action, label.target = action, cost
+        label.probability = _number(text, cost_end + 1, end)
+        if not 0 < label.probability <= 1:
+            return Fault.PROBABILITY
+    if kind != LabelKind.ACTION:
+        number = _number(text, start, split)
+        if not (abs(number) <= _LARGEST_CLASS and number == int(number)):
+            return Fault.ACTION
+        costs[label.cost_end].label, costs[label.cost_end].cost = int(number), cost
+        label.cost_end += 1
+    return Fault.NONE
+
+
+@jit
 def _read_word(
     text: Array, start: int, end: int, index: int, grammar: Grammar, label: np.record, costs: Array
 ) -> Fault:
@@ -83,13 +124,15 @@ def _read_word(
     A ``class:cost`` word goes into ``costs``. Return the `Fault`, which is `Fault.NONE` on success.
     """
     kind = grammar.label_kind
+    if kind == LabelKind.ACTION and index > 0:
+        return Fault.TOO_MANY_WORDS
+    if kind >= LabelKind.ACTION:
+        return _read_action(text, start, end, kind, label, costs)
     if kind == LabelKind.LABELS:
         return _read_labels(text, start, end, label, costs) if index == 0 else Fault.TOO_MANY_WORDS
     # VW's own tests give `class:cost` to a regression, which takes the class for its label.
     may_have_cost = kind > LabelKind.CLASS or (kind == LabelKind.NUMBER and index == 0)
-    split = start
-    while split < end and not (may_have_cost and text[split] == COLON):
-        split += 1
+    split = _field_end(text, start, end) if may_have_cost else end
     number, cost = _number(text, start, split), np.nan
     if split + 1 < end:
         cost = _number(text, split + 1, end)
@@ -149,6 +192,14 @@ def _read_save(text: Array, at: int, label: np.record) -> bool:
 
 
 @jit
+def clear_label(label: np.record) -> None:
+    """Make a row an example without a label or a tag."""
+    label.target, label.importance, label.initial, label.probability = np.nan, 1, 0, 0
+    label.action, label.is_shared, label.tag_start, label.tag_end = 0, False, 0, 0
+    label.role = EXAMPLE
+
+
+@jit
 def read_head(
     text: Array, start: int, grammar: Grammar, label: np.record, costs: Array
 ) -> tuple[int, Fault]:
@@ -156,9 +207,8 @@ def read_head(
 
     Return the offset at which parsing stopped, and a `Fault`, which is `Fault.NONE` on success.
     """
-    label.target, label.importance, label.initial = np.nan, 1, 0
-    label.action, label.is_shared, label.tag_start, label.tag_end = 0, False, 0, 0
-    words, at, label.role = 0, skip_blanks(text, start), EXAMPLE
+    clear_label(label)
+    words, at = 0, skip_blanks(text, start)
     if _read_save(text, at, label):
         return skip_blanks(text, label.tag_end), Fault.NONE
     first_word = at
@@ -170,7 +220,12 @@ def read_head(
         is_doubtful = is_tag and words == 0 and grammar.is_training and text[at] != QUOTE
         if is_doubtful or not is_tag:
             fault = _read_word(text, at, end, words, grammar, label, costs)
-            if is_doubtful and fault == Fault.NONE:
+            says_nothing = (
+                grammar.label_kind >= LabelKind.ACTION
+                and np.isnan(label.target)
+                and not label.is_shared
+            )
+            if is_doubtful and fault == Fault.NONE and not says_nothing:
                 return at, Fault.LABEL_OR_TAG
             if not is_tag and fault != Fault.NONE:
                 return at, fault
@@ -202,7 +257,7 @@ _BYTE_ORDER_MARK = np.frombuffer(b"\xef\xbb\xbf", np.uint8)
 
 
 @jit
-def _end_run(out: Batch, runs: int, identity: int, end: int) -> int:
+def end_run(out: Batch, runs: int, identity: int, end: int) -> int:
     run = out.runs[runs]
     run.namespace, run.end = identity, end
     return runs + 1
@@ -240,18 +295,18 @@ def _read_namespaces(
             return at, cursor, fault
         if size > first and grammar.derives_features:
             # VW lists derived namespaces before their source: empty runs claim their places.
-            runs = _end_run(out, _end_run(out, runs, AFFIX_ID, first), SPELLING_ID, first)
-            runs, span = _end_run(out, runs, identity, size), (first, size)
+            runs = end_run(out, end_run(out, runs, AFFIX_ID, first), SPELLING_ID, first)
+            runs, span = end_run(out, runs, identity, size), (first, size)
             size = add_affixes(text, span, identity, seed, grammar, out, names)
-            runs = _end_run(out, runs, AFFIX_ID, size)
+            runs = end_run(out, runs, AFFIX_ID, size)
             if grammar.spelled[identity]:
                 size = add_spellings(text, span, seed, out, names, size)
-                runs = _end_run(out, runs, SPELLING_ID, size)
+                runs = end_run(out, runs, SPELLING_ID, size)
             if grammar.dictionary.has_words[identity]:
                 size = add_entries(text, span, identity, grammar, out, names, size, counts)
-                runs = _end_run(out, runs, DICTIONARY_ID, size)
+                runs = end_run(out, runs, DICTIONARY_ID, size)
         elif size > first:
-            runs = _end_run(out, runs, identity, size)
+            runs = end_run(out, runs, identity, size)
     out.row_offsets[row + 1], out.run_offsets[row + 1] = size, runs
     while text[at] == RETURN:
         at += 1
@@ -275,7 +330,7 @@ def record_fault(fault: Fault, line: int, position: int, faults: Array, counts: 
 
 
 @jit
-def _keep_place(out: Batch, row: int) -> None:
+def keep_place(out: Batch, row: int) -> None:
     """Turn a bad line into an empty row, so that the predictions still line up with the input."""
     label = out.labels[row]
     label.role, label.target, label.cost_end = BAD_LINE, np.nan, label.cost_start
@@ -295,7 +350,7 @@ def end_group(out: Batch, rows: int, grammar: Grammar, faults: Array, counts: np
         record_fault(Fault.LONE_SHARED, label.line, label.text_start, faults, counts)
         if not grammar.skips_bad_lines:
             return first
-        _keep_place(out, first)
+        keep_place(out, first)
     if rows > first:
         counts.groups += 1
         out.group_offsets[counts.groups] = rows
@@ -303,7 +358,7 @@ def end_group(out: Batch, rows: int, grammar: Grammar, faults: Array, counts: np
 
 
 @jit
-def _hash_names(
+def hash_features(
     text: Array, grammar: Grammar, out: Batch, names: Names, done: int, rows: int, least: int
 ) -> int:
     size = out.row_offsets[rows]
@@ -325,7 +380,7 @@ def read_lines(
     """
     counts = tally[0]
     counts.lines = counts.groups = counts.faults = counts.entries = 0
-    is_grouped = grammar.label_kind == LabelKind.CANDIDATE
+    is_grouped, is_logged = has_groups(grammar.label_kind), False
     at = rows = hashed = cursor = scanned_to = 0
     while at < counts.bytes and (counts.faults == 0 or grammar.skips_bad_lines):
         if at >= scanned_to:
@@ -344,12 +399,14 @@ def read_lines(
                     text, at, cursor, grammar, out, names, rows, counts
                 )
             if rows == out.group_offsets[counts.groups]:
-                ends_group = label.role == SAVE_LINE
+                ends_group, is_logged = label.role == SAVE_LINE, False
             elif fault == Fault.NONE and (label.is_shared or label.role == SAVE_LINE):
                 fault = Fault.LATE_SHARED if label.is_shared else Fault.SAVE_IN_GROUP
+            if fault == Fault.NONE and label.probability:
+                fault, is_logged = Fault.TWO_COSTS if is_logged else fault, True
             if fault != Fault.NONE:
                 record_fault(fault, counts.lines, at, faults, counts)
-                _keep_place(out, rows)
+                keep_place(out, rows)
             rows += fault == Fault.NONE or grammar.skips_bad_lines
         while text[at] != NEWLINE:
             at += 1
@@ -358,5 +415,5 @@ def read_lines(
         is_refused = counts.faults > 0 and not grammar.skips_bad_lines
         if (ends_group or not is_grouped or at == counts.bytes) and not is_refused:
             rows = end_group(out, rows, grammar, faults, counts)
-            hashed = _hash_names(text, grammar, out, names, hashed, rows, _HASHED_AT_ONCE)
-    _hash_names(text, grammar, out, names, hashed, rows, 0)
+            hashed = hash_features(text, grammar, out, names, hashed, rows, _HASHED_AT_ONCE)
+    hash_features(text, grammar, out, names, hashed, rows, 0)

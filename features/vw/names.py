@@ -32,7 +32,7 @@ def encode(text: str) -> bytes:
 def text_namer(recipe: Recipe, piece: Piece) -> Namer:
     parser, parsed = piece.parser, piece.parsed
     name_of = text_names(recipe, parser, parsed)
-    if not parser.has_names or parser.grammar.derives_features:
+    if not parser.has_names or parser.grammar.derives_features or parser.grammar.syntax:
         return Namer(recipe, parsed, name_of)
     return Namer(recipe, parsed, name_of, _PlainNames(parser, parsed).in_row)
 
@@ -71,6 +71,8 @@ def text_names(recipe: Recipe, parser: TextParser, parsed: Batch) -> Callable[[i
     """Return a function that names each feature of the batch that the parser has just made."""
     if not parser.has_names:
         return lambda feature: Name("", str(parsed.hashes[feature]))
+    if parser.grammar.syntax:
+        return parser.name_of  # type: ignore[attr-defined]
     text, rules = parser.text[: parser.tally["bytes"][0]].tobytes(), recipe.affix_rules()
     starts, lengths = parser.names.starts.data, parser.names.lengths.data
     run_ends = parsed.runs["end"].copy().data

@@ -263,7 +263,7 @@ def _names_no_number(text: Array, start: int, end: int) -> bool:
 
 
 @jit
-def _add_feature(
+def add_feature(
     start: int, end: int, seed: np.uint32, value: np.float32, out: Batch, names: Names, size: int
 ) -> int:
     names.starts[size], names.lengths[size] = start, end - start
@@ -314,16 +314,16 @@ def read_features(
                     return at, cursor, size, Fault.VALUE
                 if not abs(value) <= LARGEST_FLOAT:
                     return at, cursor, size, Fault.NOT_FINITE
-                size = _add_feature(at, end, seed + nameless * (end == at), value, out, names, size)
+                size = add_feature(at, end, seed + nameless * (end == at), value, out, names, size)
                 nameless += end == at
             else:  # A string value is a name of its own, seeded by the feature's.
                 stop = word_end(text, value_start)
                 if _names_no_number(text, value_start, stop):
                     return at, cursor, size, Fault.NOT_FINITE
                 name_hash = hash_name(text, at, end, seed, hash_all)
-                size = _add_feature(value_start, stop, name_hash, np.float32(1), out, names, size)
+                size = add_feature(value_start, stop, name_hash, np.float32(1), out, names, size)
         elif end > at:
-            size = _add_feature(at, end, seed, scale, out, names, size)
+            size = add_feature(at, end, seed, scale, out, names, size)
         if not is_blank(text[stop]):
             return stop, cursor, size, Fault.NONE
         at, cursor = stop + 1, cursor + 1
@@ -380,7 +380,7 @@ def add_affixes(
             if affix.namespace == identity and end > start:
                 length = min(abs(affix.length), end - start)
                 first = start if affix.length > 0 else end - length
-                size = _add_feature(
+                size = add_feature(
                     first, first + length, seed, out.values[feature], out, names, size
                 )
     _hash_now(text, (span[1], size), grammar.hash_all, out, names)
@@ -405,7 +405,7 @@ def add_spellings(
     first, end = size, 0
     for feature in range(span[0], span[1]):
         start, end = _name_of(text, names, feature)
-        size = _add_feature(start, end, seed, out.values[feature], out, names, size)
+        size = add_feature(start, end, seed, out.values[feature], out, names, size)
     for at in range(names.starts[first], end):
         names.shape[at] = SHAPES[text[at]]
     _hash_now(names.shape, (first, size), False, out, names)
@@ -438,5 +438,5 @@ def add_entries(
                 counts.entries += last - first
                 for at in range(first, last if counts.entries <= counts.entry_room else first):
                     hash_, value = dictionary_table.hashes[at], dictionary_table.values[at]
-                    size = _add_feature(start, start, hash_, value, out, names, size)
+                    size = add_feature(start, start, hash_, value, out, names, size)
     return size

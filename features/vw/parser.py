@@ -19,10 +19,10 @@ from features.recipe import WHOLE_NAME_IDS, Recipe
 from features.vw.dictionaries import NO_WORDS, DictionaryTable
 from features.vw.lines import COUNTS, read_lines
 from features.vw.namespaces import Delimiters, Names
-from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, NEWLINE, Fault, Grammar, LabelKind
+from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, NEWLINE, Fault, Grammar, LabelKind, Syntax
 
 _TAG_ADVICE = "; a tag starts with ' or touches the |"
-_CAUSES = {
+CAUSES = {
     Fault.LABEL: "the label '{word}' is not a number",
     Fault.IMPORTANCE: "the importance '{word}' is not a number" + _TAG_ADVICE,
     Fault.INITIAL: "the initial value '{word}' is not a number" + _TAG_ADVICE,
@@ -32,7 +32,7 @@ _CAUSES = {
     Fault.NO_BAR: "'{word}' is not an example: write a label, a space, a | and features",
     Fault.CLASS: "the class in '{word}' is not a whole number; see --named_labels",
     Fault.UNKNOWN_NAME: "the class in '{word}' is not among the named labels",
-    Fault.COST: "the cost in '{word}' is not a number",
+    Fault.COST: "the cost in '{word}' is not a finite number",
     Fault.NO_ID: "the line has no id: write id:cost, or the id alone, and a space before the |",
     Fault.LABEL_DEFINITION: "'label:' lines are not supported: put the features on each candidate",
     Fault.LATE_SHARED: "a shared line must come first in its group; an empty line ends a group",
@@ -43,6 +43,10 @@ _CAUSES = {
     "a feature needs a space after the |",
     Fault.STRAY_RETURN: "a carriage return inside the line: lines must end with LF or CRLF",
     Fault.SAVE_IN_GROUP: "a save line must stand between groups, after an empty line",
+    Fault.PROBABILITY: "'{word}' needs a probability above 0 and at most 1, as in 2:0.5:0.25",
+    Fault.TWO_COSTS: "a second action of this event has a cost, and only the chosen one can",
+    Fault.SHARED_COST: "the shared line has a cost, which belongs on the chosen action's line",
+    Fault.ACTION: "the action in '{word}' is not a whole number",
     Fault.NUL_BYTE: "a NUL byte: the file is binary or UTF-16, and must be UTF-8 text",
 }
 #: These match from the start of a text to the end of its last whole line, or group of lines.
@@ -58,6 +62,7 @@ def make_grammar(
     class_names: Sequence[str] = (),
     is_training: bool = True,
     skips_bad_lines: bool = False,
+    syntax: Syntax = Syntax.TEXT,
 ) -> Grammar:
     letters = [bytes([byte]) for byte in range(256)]
     spelled = np.zeros(256, bool)
@@ -77,6 +82,8 @@ def make_grammar(
         derives_features=bool(recipe.affixes or recipe.spelling or recipe.dictionaries),
         renamed=np.array(recipe.renamed_ids(), np.uint8),
         dictionary=_dictionary_table(recipe) if recipe.dictionaries else NO_WORDS,
+        syntax=int(syntax),
+        chains_hashes=recipe.chain_hash,
     )
 
 
@@ -148,8 +155,8 @@ class TextParser:
 
         An ordinary example ends at a line feed, and a multiline example ends at an empty line.
         """
-        is_grouped = self.grammar.label_kind == LabelKind.CANDIDATE
-        whole = (WHOLE_GROUPS if is_grouped else WHOLE_LINES).match(self.text[:size].data)
+        pattern = WHOLE_GROUPS if self.grammar.spans_lines else WHOLE_LINES
+        whole = pattern.match(self.text[:size].data)
         return whole.end() if whole else 0
 
     def end_text(self, size: int) -> int:
@@ -202,9 +209,11 @@ class TextParser:
         context = self.text[position : position + 200].tobytes()
         match = _WORD.match(context)
         word = match[0].decode(errors="replace") if match else ""
-        cause = _CAUSES[Fault.NUL_BYTE if b"\0" in context.partition(b"\n")[0] else Fault(fault)]
+        cause = CAUSES[Fault.NUL_BYTE if b"\0" in context.partition(b"\n")[0] else Fault(fault)]
         cause = cause.format(word="".join(char if char.isprintable() else "?" for char in word))
-        if fault == Fault.NO_BAR and re.search("[,;]", word) and word.isprintable():
+        if context.startswith(b'{"') or context.startswith(b'{ "'):
+            cause = "the line looks like JSON, which needs --json or --dsjson"
+        elif fault == Fault.NO_BAR and re.search("[,;]", word) and word.isprintable():
             cause += "; a table such as a CSV file is not VW text"
         elif re.search(r"(^|:)\s*[-+]?[0-9]+,[0-9]+$", word):
             cause += "; it has a decimal comma, where a point is needed"

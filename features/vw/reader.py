@@ -197,12 +197,15 @@ class Reader:
         self._chunk_bytes = max(_SMALLEST_CHUNK, min(fitting, CHUNK_BYTES))
 
     def _new_chunk(self, file: io.BufferedReader) -> _Chunk:
-        kind = TextParser
         if isinstance(file, RecordStream):
             from features.vw.records import RecordParser
 
-            kind = RecordParser
-        return _Chunk(self._make_expander(), kind(self._grammar, 2 * CHUNK_BYTES))
+            return _Chunk(self._make_expander(), RecordParser(self._grammar, 2 * CHUNK_BYTES))
+        if self._grammar.syntax:
+            from features.vw.json_examples import JsonParser
+
+            return _Chunk(self._make_expander(), JsonParser(self._grammar, answers_requests=False))
+        return _Chunk(self._make_expander(), TextParser(self._grammar, 2 * CHUNK_BYTES))
 
     def _chunks(self, file: io.BufferedReader) -> Iterator[_Chunk]:
         """Read a stream into chunks that each end after a complete line, or group of lines.
@@ -210,7 +213,6 @@ class Reader:
         If a pipe has no more input ready, a chunk is yielded as soon as it has one complete
         example.
         """
-        is_grouped = self._grammar.label_kind == LabelKind.CANDIDATE
         is_waiting = _waiting_test(file)
         # Asking for more than is buffered would wait on a pipe, with whole lines in hand.
         rest, has_ended, buffered = b"", False, len(file.peek())
@@ -234,7 +236,7 @@ class Reader:
                     chunk.size = whole
                     break
                 if size > MAX_LINE_BYTES:
-                    unit = "group of lines" if is_grouped else "line"
+                    unit = "group of lines" if self._grammar.spans_lines else "line"
                     limit = f"{MAX_LINE_BYTES >> 20} MB, which is the limit"
                     chunk.error = InputError(f"the {unit} is longer than {limit}")
                     chunk.size, has_ended = 0, True
@@ -249,7 +251,12 @@ class Reader:
 def _is_table(chunk: _Chunk, parsed: Batch) -> bool:
     """Return whether the lines are table rows such as ``ann|31|tea``, which parse as mere tags."""
     labels = parsed.labels
-    if len(parsed.hashes) or len(labels) < 2 or not chunk.parser.has_names:
+    if (
+        len(parsed.hashes)
+        or len(labels) < 2
+        or chunk.parser.grammar.syntax
+        or not chunk.parser.has_names
+    ):
         return False
     if not (labels["tag_end"] > 0).all():
         return False

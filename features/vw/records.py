@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from features.batch import EXAMPLE, Batch
+from features.batch import Batch
 from features.errors import InputError
 from features.kernels import Array, jit, kernel
-from features.vw.lines import end_group, record_fault
+from features.vw.lines import clear_label, end_group, record_fault
 from features.vw.parser import TextParser
-from features.vw.syntax import LARGEST_FLOAT, Fault, Grammar, LabelKind
+from features.vw.syntax import LARGEST_FLOAT, Fault, Grammar, LabelKind, has_groups
 
 _HEADER = re.compile(rb"(?s).\0{7}([0-9]+\.[0-9]+\.[0-9]+)\0c(....)")
 _SIZE_BYTES, _COST_BYTES, _EMPTY_LINE = 8, 16, ord("1")
@@ -70,7 +70,9 @@ def _end_of(text: Array, at: int) -> int:
 def _label_end(text: Array, at: int, kind: int) -> int:
     if kind <= LabelKind.CLASS:
         return at + (12 if kind == LabelKind.NUMBER else 8)
-    return at + 4 + _word(text, at) * (4 if kind == LabelKind.LABELS else _COST_BYTES)
+    at += 4 * (kind == LabelKind.EVALUATED)
+    end = at + 4 + _word(text, at) * (4 if kind == LabelKind.LABELS else _COST_BYTES)
+    return end + 4 * (kind >= LabelKind.ACTION)
 
 
 @jit
@@ -85,9 +87,35 @@ def _flags_of(text: Array, at: int, end: int, kind: int) -> int:
 
 
 @jit
+def _list_cost(number: int, cost: Any, label: np.record, costs: Array) -> None:
+    costs[label.cost_end].label, costs[label.cost_end].cost = min(number, 1 << 24), cost
+    label.cost_end += 1
+
+
+@jit
+def _read_actions(text: Array, at: int, kind: int, label: np.record, costs: Array) -> bool:
+    """Decode a bandit's label: each action's cost, number and probability, and then a weight."""
+    if kind == LabelKind.EVALUATED:
+        _list_cost(_word(text, at), np.nan, label, costs)
+        at += 4
+    label.importance = _float(text, at + 4 + _COST_BYTES * _word(text, at))
+    for place in range(at + 4, at + 4 + _COST_BYTES * _word(text, at), _COST_BYTES):
+        cost, action = _float(text, place), _word(text, place + 4)
+        label.is_shared = _float(text, place + 8) == -1
+        if cost != LARGEST_FLOAT:
+            label.target, label.action, label.probability = cost, action, _float(text, place + 8)
+            if not (abs(cost) < np.inf and 0 < label.probability <= 1):
+                return False
+        if kind != LabelKind.ACTION:
+            _list_cost(action, np.nan if cost == LARGEST_FLOAT else cost, label, costs)
+    return 0 < label.importance < np.inf
+
+
+@jit
 def _read_label(text: Array, at: int, kind: int, label: np.record, costs: Array) -> bool:
-    label.target, label.importance, label.initial = np.nan, 1, 0
-    label.action, label.is_shared, label.role = 0, False, EXAMPLE
+    clear_label(label)
+    if kind >= LabelKind.ACTION:
+        return _read_actions(text, at, kind, label, costs)
     if kind <= LabelKind.CLASS:
         label.importance = _float(text, at + 4)
         if kind == LabelKind.NUMBER:
@@ -108,8 +136,7 @@ def _read_label(text: Array, at: int, kind: int, label: np.record, costs: Array)
         if kind == LabelKind.CANDIDATE:
             label.action, label.target, label.is_shared = number, known, cost == -LARGEST_FLOAT
         else:
-            costs[label.cost_end].label, costs[label.cost_end].cost = min(number, 1 << 24), known
-            label.cost_end += 1
+            _list_cost(number, known, label, costs)
     return kind != LabelKind.CANDIDATE or _word(text, at) == 1
 
 
@@ -141,10 +168,10 @@ def _read_features(text: Array, at: int, end: int, out: Batch, size: int) -> int
 def _read_row(text: Array, at: int, flags: int, end: int, kind: int, out: Batch, row: int) -> bool:
     label, size, runs = out.labels[row], out.row_offsets[row], out.run_offsets[row]
     label.cost_start = label.cost_end = out.labels[row - 1].cost_end if row else 0
-    label.text_start, label.tag_end = at, flags
-    label.tag_start = _label_end(text, at + _SIZE_BYTES, kind) + _SIZE_BYTES
     if not _read_label(text, at + _SIZE_BYTES, kind, label, out.costs):
         return False
+    label.text_start, label.tag_end = at, flags
+    label.tag_start = _label_end(text, at + _SIZE_BYTES, kind) + _SIZE_BYTES
     at = flags + 2
     for _ in range(text[flags + 1]):
         stop = _end_of(text, at + 1)
@@ -174,7 +201,7 @@ def _read_records(text: Array, grammar: Grammar, out: Batch, faults: Array, tall
             rows += 1
         if not is_sound:
             record_fault(Fault.VALUE, counts.lines, at, faults, counts)
-        elif is_empty or kind != LabelKind.CANDIDATE or end == counts.bytes:
+        elif is_empty or not has_groups(kind) or end == counts.bytes:
             rows = end_group(out, rows, grammar, faults, counts)
         at, counts.lines = end, counts.lines + 1
 
@@ -185,7 +212,7 @@ def _whole_groups(text: Array, size: int, kind: int) -> int:
     while at + _SIZE_BYTES <= size and _end_of(text, at) <= size:
         end = _end_of(text, at)
         flags = _flags_of(text, at, end, kind)
-        if kind != LabelKind.CANDIDATE or flags == end or text[flags] == _EMPTY_LINE:
+        if not has_groups(kind) or flags == end or text[flags] == _EMPTY_LINE:
             whole = end
         at = end
     return whole

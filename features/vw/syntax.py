@@ -21,6 +21,17 @@ class LabelKind(IntEnum):
     COSTS = 2  # class:cost ...
     CANDIDATE = 3  # id:cost, or "shared"; an empty line ends a group
     LABELS = 4  # label,label,...
+    ACTION = 5  # action:cost:probability, nothing, or "shared"; an empty line ends a group
+    LOGGED = 6  # action:cost:probability, among other actions
+    EVALUATED = 7  # the action to evaluate, and then as `LOGGED`
+
+
+class Syntax(IntEnum):
+    """A `Syntax` is one of the ways in which VW writes examples."""
+
+    TEXT = 0
+    JSON = 1
+    DSJSON = 2  # The logs of a decision service, which wrap a JSON example.
 
 
 class Fault(IntEnum):
@@ -46,6 +57,20 @@ class Fault(IntEnum):
     STRAY_RETURN = 17
     NUL_BYTE = 18
     SAVE_IN_GROUP = 19
+    PROBABILITY = 20
+    TWO_COSTS = 21
+    SHARED_COST = 22
+    ACTION = 23
+    # The rest are faults of JSON.
+    NOT_JSON = 24
+    WRONG_TYPE = 25
+    UNKNOWN_KEY = 26
+    TOO_DEEP = 27
+    LABEL_INDEX = 28
+    NO_ACTIONS = 29
+    UNWANTED_ACTIONS = 30
+    DROP = 31
+    WRONG_LABEL = 32
 
 
 #: A refused line: why, and where in the text.
@@ -73,6 +98,19 @@ class Grammar(NamedTuple):
     derives_features: bool
     renamed: Array = np.arange(256, dtype=np.uint8)  # Each named namespace's id, by --redefine.
     dictionary: Any = ()  # A `dictionaries.DictionaryTable`, which `make_grammar` always gives.
+    syntax: int = int(Syntax.TEXT)
+    chains_hashes: bool = False
+
+    @property
+    def spans_lines(self) -> bool:
+        """Return whether an example is several lines, and ends with an empty one."""
+        return self.syntax == Syntax.TEXT and has_groups(self.label_kind)
+
+
+@jit
+def has_groups(kind: int) -> bool:
+    """Return whether examples with this `LabelKind` are groups of rows."""
+    return kind == LabelKind.CANDIDATE or kind == LabelKind.ACTION
 
 
 @jit

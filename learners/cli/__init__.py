@@ -75,6 +75,8 @@ def _is_for_table(options: Options) -> bool:
 
     if options.given_in(TABLES):
         return True
+    if options.json or options.dsjson:
+        return False
     if options.csv:  # A model that has a schema uses it to read any CSV.
         return holds_table_model(options.initial_regressor)
     if options.encoding or options.csv_header or options.csv_no_file_header:

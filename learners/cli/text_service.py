@@ -15,7 +15,7 @@ from features.batch import BAD_LINE, Batch, tag_of
 from features.errors import InputError
 from features.kernels import Array, Bindings, jit, kernel
 from features.threads import available_cores
-from features.vw.syntax import LabelKind
+from features.vw.syntax import LabelKind, Syntax
 from learners.cli.server import Service, error_line
 from learners.linear.lookup import IndexedBatch
 from learners.linear.model import LinearModel
@@ -26,6 +26,7 @@ from learners.vw.logs import Logs
 from learners.vw.model_files import load_model
 from learners.vw.paths import without_outputs
 from learners.vw.session import RequestRunner, Session
+from learners.vw.settings import syntax_from
 
 _LARGEST_GRADIENT = 1e18  # Its square nearly fills 32 bits.
 _TOO_LARGE = "the label, the importance and the values are too large to learn from in 32 bits"
@@ -38,7 +39,7 @@ def _gradient_bound(batch: Batch, row: int) -> float:
     label, largest = batch.labels[row], np.float32(1)
     is_labeled, size = not np.isnan(label.target), 1.0
     if is_labeled:
-        size = max(size, abs(label.target))
+        size = max(size, abs(label.target)) / (label.probability or 1)
     for entry in batch.costs[label.cost_start : label.cost_end]:
         is_labeled, size = True, abs(entry.cost) if abs(entry.cost) > size else size
     for at in range(batch.row_offsets[row], batch.row_offsets[row + 1] * is_labeled):
@@ -59,12 +60,15 @@ class _Worker:
 
     def __init__(self, session: Session, save: Callable[[str], None]) -> None:
         self.session, self._save, self._learns = session, save, not session.options.testonly
-        self._runner = RequestRunner(session, self._learns, skips_bad_lines=True)
+        self._runner = self._new_runner()
         task = session.runner.model.task
         has_second_line = task.label_kind == LabelKind.LABELS and session.options.probabilities
-        self._error_end = b"\n" * (task.is_grouped or has_second_line)
-        self._request = _GROUP if task.is_grouped else _LINE
+        self._error_end = b"\n" * (task.output.ends_with_empty_line or has_second_line)
+        self._request = _GROUP if self._runner.parser.grammar.spans_lines else _LINE
         self._check, self._checked = Bindings(_refuse_overflows), np.ones(1, np.int64)
+
+    def _new_runner(self) -> RequestRunner:
+        return RequestRunner(self.session, self._learns, True, syntax_from(self.session.options))
 
     def answer(self, text: bytes) -> bytes:
         runner = self._runner
@@ -90,7 +94,7 @@ class _Worker:
         answers = self._answer_all()
         if runner.is_oversized:  # Its memory would otherwise be held for good.
             self.session.runner.use(self.session.runner.model)
-            self._runner = RequestRunner(self.session, self._learns, skips_bad_lines=True)
+            self._runner = self._new_runner()
         return answers
 
     def error(self, cause: object) -> bytes:
@@ -154,7 +158,8 @@ class TextService(Service):
 
     def __init__(self, options: Options, logs: Logs) -> None:
         self._options, self._session = options, Session(options, goes_on=True, logs=logs)
-        self.is_grouped = self._session.runner.model.task.is_grouped
+        self._takes_groups = self._session.runner.model.task.is_grouped
+        self.is_grouped = self._takes_groups and not syntax_from(options)
         self._idle = queue.SimpleQueue[_Worker]()
         self._workers: list[_Worker] = []
 
@@ -180,7 +185,7 @@ class TextService(Service):
 
     def reload(self) -> None:
         model = load_model(self._options)
-        if model.task.is_grouped != self.is_grouped:
+        if model.task.is_grouped != self._takes_groups:
             raise InputError("only one of the two models takes groups of lines")
         self._warm_up(model)
         self._stop_workers()
@@ -207,8 +212,14 @@ class TextService(Service):
         if model.has_scales:
             stand_in.add_scales()
         worker = self._silent_worker(stand_in)
+        example = b'{"_multi":[{}]}' if self._takes_groups else b"{}"
+        requests = {
+            Syntax.TEXT: b"1 | a\n\n" if self._takes_groups else b"| a\n",
+            Syntax.JSON: example + b"\n",
+            Syntax.DSJSON: b'{"c":%b}\n' % example,
+        }
         for _ in range(2):
-            worker.answer(b"1 | a\n\n" if self.is_grouped else b"| a\n")
+            worker.answer(requests[syntax_from(self._options)])
 
     def _start_workers(self) -> None:
         options, session = self._options, self._session

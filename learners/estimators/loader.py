@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from features.errors import InputError
 from features.files import FilePath, read_bytes
 from learners.estimators.classifiers import (
     CostSensitiveOneAgainstAll,
@@ -18,6 +19,7 @@ from learners.estimators.regression import LinearRegressor
 from learners.linear.storage import settings_of
 from learners.model import Model
 from learners.model_file import refusing_malformed, require_kind
+from learners.options.table import TASKS
 from learners.vw.model_files import parse_any
 
 #: A model that the command wrote opens as the first of these that has its task.
@@ -46,6 +48,10 @@ def load(path: FilePath) -> Any:
             return _BY_NAME[entry["class"]].from_stored(stored)
         require_kind(stored, LinearRegressor.kind)
         settings = settings_of(stored)
+        if TASKS[settings.task].is_bandit:
+            raise InputError(
+                "this model is a bandit: open it with Workspace(initial_regressor=...)"
+            )
         is_binary = settings.binary or {settings.loss, settings.link} & {"logistic", "hinge"}
         kind = next(kind for kind in _KINDS if settings.task in kind.scheme.tasks)
         if kind is LinearRegressor and is_binary:

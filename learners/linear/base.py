@@ -71,6 +71,8 @@ class BaseLearner(NamedTuple):
     predicted: Callable[..., Float] = _clipped_score
     #: It takes ``learner, label, learns``.
     importance_of: Callable[..., Float] = _given_importance
+    #: This means the same as in `Rule`.
+    sensitivity: Callable[..., Float] = Rule.sensitivity
     #: It takes ``batch, lookup, group``.
     count_features: Callable[..., int] = _count_features
     #: The rest are optional hooks. This one takes ``learner, batch, group, is_grouped``.
@@ -86,4 +88,5 @@ class BaseLearner(NamedTuple):
 
 @functools.cache
 def linear_base(rule: type[Rule]) -> BaseLearner:
-    return BaseLearner(rule.update, rule.after_example, rule.predicts_first, rule.scores_itself)
+    base = BaseLearner(rule.update, rule.after_example, rule.predicts_first, rule.scores_itself)
+    return base._replace(sensitivity=rule.sensitivity)

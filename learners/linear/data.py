@@ -19,9 +19,9 @@ from features.expansion import IN_ORDER, Expander, expand_ahead
 from features.files import Source
 from features.kernels import Array
 from features.threads import available_cores, default_threads, map_ahead
-from features.vw.parser import make_grammar
+from features.vw.parser import RequestParser, make_grammar
 from features.vw.reader import ByteRange, Piece, Reader, cut_points, lines_before, refuse
-from features.vw.syntax import Grammar
+from features.vw.syntax import Grammar, Syntax
 from learners.epochs import Log, silent
 from learners.linear.lookup import IndexedBatch, IndexerPool
 from learners.linear.results import ScoredGroups
@@ -40,9 +40,29 @@ class Passable(Protocol):
         """Yield the batches of one pass. Each is valid only until the next is asked for."""
 
 
-def grammar_for(settings: Settings, is_training: bool, skips_bad_lines: bool = False) -> Grammar:
-    kind = task_of(settings).label_kind
-    return make_grammar(settings.recipe, kind, settings.class_names, is_training, skips_bad_lines)
+def grammar_for(
+    settings: Settings,
+    is_training: bool,
+    skips_bad_lines: bool = False,
+    syntax: Syntax = Syntax.TEXT,
+) -> Grammar:
+    kind, names = task_of(settings).label_kind, settings.class_names
+    return make_grammar(settings.recipe, kind, names, is_training, skips_bad_lines, syntax)
+
+
+def request_parser(
+    settings: Settings,
+    is_training: bool,
+    skips_bad_lines: bool = False,
+    syntax: Syntax = Syntax.TEXT,
+) -> RequestParser:
+    """Return a parser for a few examples at a time."""
+    grammar = grammar_for(settings, is_training, skips_bad_lines, syntax)
+    if not syntax:
+        return RequestParser(grammar, bool(settings.recipe.dictionaries))
+    from features.vw.json_examples import JsonParser
+
+    return JsonParser(grammar, answers_requests=True)
 
 
 class InMemory(NamedTuple):
@@ -108,7 +128,7 @@ class InMemory(NamedTuple):
 
 
 class InFile(NamedTuple):
-    """`InFile` data is VW text, read in order: a whole file, or its bytes ``start:end``."""
+    """`InFile` data is VW text or JSON, read in order: a whole file, or its bytes ``start:end``."""
 
     source: Source
     start: int = 0
@@ -116,14 +136,18 @@ class InFile(NamedTuple):
     threads: int | None = None
     on_bad_line: Callable[[InputError], object] = refuse  # Any other handler skips bad lines.
     source_by_pass: tuple[Source, ...] = ()  # Given if the passes read different lines.
+    syntax: Syntax = Syntax.TEXT
 
     @property
     def is_same_each_pass(self) -> bool:
         return len({*self.source_by_pass}) <= 1
 
     def shards(self, count: int, settings: Settings) -> list[InFile]:
-        cuts = cut_points(self.source.name, count, task_of(settings).is_grouped)
-        return [InFile(self.source, start, end, threads=1) for start, end in pairwise(cuts)]
+        cuts = cut_points(self.source.name, count, task_of(settings).is_grouped and not self.syntax)
+        return [
+            InFile(self.source, start, end, threads=1, syntax=self.syntax)
+            for start, end in pairwise(cuts)
+        ]
 
     def pieces(
         self,
@@ -131,7 +155,7 @@ class InFile(NamedTuple):
         is_training: bool,
         make_expander: Callable[[], Expander] | None = None,
     ) -> Iterator[Piece]:
-        grammar = grammar_for(settings, is_training, self.on_bad_line is not refuse)
+        grammar = grammar_for(settings, is_training, self.on_bad_line is not refuse, self.syntax)
         reader = Reader(settings.recipe, grammar, self.threads, self.on_bad_line, make_expander)
         with self.source.open() as whole:
             file: Any = whole

@@ -204,6 +204,20 @@ def line_end(last: LastExample, text: Array, row: int = 0) -> bytes:
     return b" %b\n" % text[start:end].tobytes() if end > start else b"\n"
 
 
+def ranking_items(ranked: list[tuple[float, float]]) -> bytes:
+    """Format pairs of a value and a key as ``key:value,...`` in the style `TRIMMED`.
+
+    Return empty bytes if they are too many or too large for a short cut.
+    """
+    if not 0 < len(ranked) <= MOST_SHORT_ITEMS:
+        return b""
+    if max(max(ranked)[0], -min(ranked)[0]) >= LARGEST_SHORT_NUMBER:
+        return b""
+    return b",".join(
+        [(b"%d:%.6f" % (key, value + 0)).rstrip(b"0").rstrip(b".") for value, key in ranked]
+    )
+
+
 def cost_shares(costs: Iterable[float]) -> array[float]:
     """Return sigmoid(-cost) for each of one group's costs, normalised to sum to 1, as float32.
 

@@ -23,7 +23,7 @@ from features.kernels import Array
 from learners.linear.model import LinearModel
 from learners.linear.results import ScoredGroups
 from learners.linear.tasks.task import Task
-from learners.options.table import METRICS
+from learners.options.table import METRICS, POLICY_METRICS
 
 
 def _area_under_curve(weights: Array, is_positive: Array, scores: Array) -> float:
@@ -76,6 +76,8 @@ _METRICS = [
     _Metric("f1", ("truth", "predicted"), _f1),
     _Metric("rmse", ("error",), lambda weights, error: math.sqrt(_mean(weights, error**2))),
     _Metric("mae", ("error",), lambda weights, error: _mean(weights, np.abs(error))),
+    # These keep running sums instead of columns: see `bandits.evaluation`.
+    *(_Metric(name, ("propensity",), NotImplemented) for name in POLICY_METRICS),
 ]
 _HIGHER_IS_BETTER = ("auc", "accuracy", "f1")
 
@@ -130,6 +132,8 @@ class Evaluation:
 
     In a sweep, each variant of the model has its own.
     """
+
+    estimates = None  # Only a bandit's evaluation has these.
 
     def __init__(self, model: LinearModel, names: Sequence[str]) -> None:
         self._model, self._task, self._metrics = model, model.task, metrics_for(model.task, names)

@@ -234,8 +234,11 @@ class LinearModel:
         variants: Sequence[Settings] = (),
     ) -> None:
         settings.check()
-        self.settings, self.variants, self.can_learn = settings, variants or [settings], can_learn
+        self.settings, self.variants = settings, variants or [settings]
         self.index, self.task = index or RowIndex(settings.slot_bits), task_of(settings)
+        #: As in VW, only the default rule has a sensitivity that needs no accumulators under -t.
+        self.always_needs_rule = self.task.needs_sensitivity and settings.rule != "online"
+        self.can_learn = can_learn = can_learn or self.always_needs_rule
         self.rule = rule_of(settings) if can_learn else Rule(settings)
         self.lane_count = settings.weight_count * len(self.variants)
         self._width = block_width(self.task, self.lane_count, self.index)
@@ -248,7 +251,9 @@ class LinearModel:
             and (not can_learn or (self.rule.takes_switches and self.rule.needs_running_sums()))
         )
         #: Until a value other than 1 is learned from, rows are a third or a half shorter.
-        self.has_scales = settings.is_nonlinear or not self.rule.can_imply_scales()
+        self.has_scales = (
+            settings.is_nonlinear or self.task.needs_sensitivity or not self.rule.can_imply_scales()
+        )
         self.table = np.zeros((blocks, 1, self._row_fields(), self._width), np.float32)
         self._touched, self._extent = np.zeros(0, np.int64), np.zeros(1, EXTENT)
         self._extent["row_count"] = 1
@@ -269,7 +274,8 @@ class LinearModel:
         self.impose_settings()
         self.seed_generators()
         #: For each lane: the sums of its examples' norms, and of their importances.
-        self.normalisers = reserve(2 * blocks * self._width, np.float64).reshape(2, -1).T
+        lanes = max(blocks * self._width, settings.normaliser_count)
+        self.normalisers = reserve(2 * lanes, np.float64).reshape(2, -1).T
         self.normalisers[: len(self.variants)] = rules[0].start_norm()
         #: The ids of the namespaces in the training data; kept if whole names are in use.
         self.namespaces_seen: set[int] = set()
@@ -389,12 +395,12 @@ class LinearModel:
         self.finish_minibatch()
         settings = self.variants[variant]
         model = LinearModel((variants or [settings])[0], self.can_learn, self.index, variants)
-        lanes = slice(variant, variant + 1) if self.settings.weight_count == 1 else slice(None)
+        lanes = slice(variant, variant + 1) if self.settings.normaliser_count == 1 else slice(None)
         model.has_scales = self.has_scales
         model._grow(self.row_count)
         model._take_rows(self.table, self.row_count, lanes)
         model._extent[:], model.normalisers[:] = self._extent, self.normalisers[lanes]
-        model.state[:] = self.state
+        model.state[:], model.task.counters[:] = self.state, self.task.counters
         if model.settings.softmax != settings.softmax:
             model.impose_settings()
         for name in ("gravity", "contraction"):

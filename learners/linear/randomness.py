@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from features.kernels import Array, jit, kernel
+from features.kernels.lanes import Vector, where
 from learners.linear.rules.rule import rule_of
 from learners.linear.settings import Settings
 
@@ -15,6 +16,9 @@ _MULTIPLIER, _INCREMENT = np.uint64(0xEECE66D5DEECE66D), np.uint64(0x7FFFFFFF)
 _DROPPED_BITS, _FRACTION = np.uint64(25), np.uint64((1 << 23) - 1)
 _FACTOR_SEED = 8675309
 _WEIGHTS_AT_ONCE = 1 << 20
+#: This is the Poisson distribution function at 0, 1, 2 and so on, to the generator's 23 bits.
+_AT_MOST = np.cumsum([1 / (math.e * math.factorial(count)) for count in range(9)])
+_AT_MOST = (np.floor(_AT_MOST * 2**23) / 2**23).astype(np.float32)
 
 
 @jit
@@ -22,6 +26,15 @@ def draw(state: np.uint64) -> tuple[np.uint64, np.float32]:
     """Return the generator's next state, and a number from 0 up to 1."""
     state = np.uint64(state) * _MULTIPLIER + _INCREMENT
     return state, np.float32(np.int32(state >> _DROPPED_BITS & _FRACTION)) * np.float32(2.0**-23)
+
+
+@jit
+def poisson(numbers: Vector) -> Vector:
+    """Turn numbers from `draw` into counts that follow a Poisson distribution with a mean of 1."""
+    counts = numbers * 0
+    for at in range(len(_AT_MOST)):
+        counts = where(numbers > _AT_MOST[at], counts + 1, counts)
+    return counts
 
 
 @kernel

@@ -36,6 +36,7 @@ JOB = np.dtype(
         ("holdout_period", "i8"),  # 0 for none.
         ("holdout_after", "i8"),  # 0 for none.
         ("features", "i8"),  # How many the last finished group has.
+        ("rows_in_count", "i8"),  # See `Task.rows_in_count`.
         ("report_at", "f8"),  # Return once the examples weigh this much.
     ],
     align=True,
@@ -82,7 +83,7 @@ class Results(NamedTuple):
     label_counts: Array  # By account, and then by whole-number label, from -1.
     sample: Array  # OUTCOME, a uniform sample of the first variant's labeled examples
     sampled_from: Array  # int64, one element: how many examples the sample was drawn from
-    trace: Array  # For --audit: each LDF row's score, weights and squares just before it learns.
+    trace: Array  # For --audit: see the module `trace`.
 
 
 class LastExample(NamedTuple):

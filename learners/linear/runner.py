@@ -35,10 +35,12 @@ from learners.linear.results import (
     ScoredGroups,
     Status,
 )
-from learners.linear.rules.rule import Rule
+from learners.linear.rules.rule import Rule, rule_of
+from learners.linear.settings import Settings
 from learners.linear.state import Learner
 from learners.linear.storage import DIVERGED
-from learners.linear.tasks.task import Task
+from learners.linear.tasks.task import Task, task_of
+from learners.linear.trace import new_trace
 
 
 @jit
@@ -104,12 +106,14 @@ def _copy_shared_fields(first: Array, others: Array) -> None:
 
 
 @functools.cache
-def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
+def loop_kernel(
+    task: type[Task], run_group: Callable[..., Status], base: BaseLearner
+) -> Kernel[..., int]:
     """Return the kernel that runs a batch's groups through this task and base learner.
 
     Each pair has its own kernel, so only the pairs in use are compiled.
     """
-    run_group, finish, is_grouped = task.runner_for(base), task.finish, task.is_grouped
+    finish, is_grouped = task.finish, task.is_grouped
     after_example, has_clock = base.after_example, task.has_clock
     before_group, finish_base = base.before_group, base.finish
     open_group, close_group, count_features = base.open_group, base.close_group, base.count_features
@@ -163,7 +167,7 @@ def loop_kernel(task: type[Task], base: BaseLearner) -> Kernel[..., int]:
                 finish_base(learner, outcomes, results.scores)
             for at in range(len(outcomes)):
                 outcome, group = outcomes[at], job.start + at
-                job.features = features = count_features(batch, lookup, group)
+                job.features = features = count_features(batch, lookup, group) // job.rows_in_count
                 _add_to_totals(results.totals[variant][_account_of(outcome)], outcome, features)
                 if variant == 0 and not np.isnan(outcome.target):
                     _note_label(results, outcome)
@@ -191,9 +195,14 @@ class BadLine(InputError):
     """A `BadLine` error stands for a skipped malformed line, which the reader itself reports."""
 
 
+def needs_repeats(settings: Settings) -> bool:
+    """Return whether learning needs batches in which features that share a weight are marked."""
+    return rule_of(settings).needs_running_sums() and task_of(settings).needs_repeats
+
+
 def indexers_for(model: LinearModel, learns: bool) -> IndexerPool:
     """Return a pool of indexers for a model. They add new features to it only if it ``learns``."""
-    finds_repeats = learns and model.rule.needs_running_sums()
+    finds_repeats = learns and needs_repeats(model.settings)
     return IndexerPool(model.settings, model.index, finds_repeats, learns)
 
 
@@ -212,13 +221,19 @@ class Runner:
         threads: int | None = None,
         shares_kernel: bool = False,
     ) -> None:
-        rule = model.rule if learns or shares_kernel else Rule(model.settings)
-        self._kernel = loop_kernel(type(model.task), base_of(model, type(rule)))  # type: ignore[arg-type]
+        rule = (
+            model.rule
+            if learns or shares_kernel or model.always_needs_rule
+            else Rule(model.settings)
+        )
+        base = base_of(model, type(rule))
+        self._kernel = loop_kernel(type(model.task), model.task.run_function(base), base)  # type: ignore[arg-type]
         is_serial = (learns and rule.couples_classes()) or not is_parallel(model.task)
         self.threads, self._is_training = 1 if is_serial else threads or available_cores(), learns
         self.score_count = score_count(model.task) * len(model.variants)
         self.job = np.zeros(1, JOB)
         self.job[["runs", "finishes", "learns", "report_at"]] = True, True, learns, np.inf
+        self.job["rows_in_count"] = model.task.rows_in_count()
         variants, counted = len(model.variants), max(model.settings.classes, _LABELS_COUNTED)
         self.results = Results(
             outcomes=np.zeros((variants, 0), OUTCOME),
@@ -228,7 +243,7 @@ class Runner:
             label_counts=np.zeros((2, 2 + counted), np.int64),
             sample=reserve(_SAMPLE_SIZE, OUTCOME),
             sampled_from=np.zeros(1, np.int64),
-            trace=np.zeros((0, 3), np.float32),
+            trace=new_trace(0),
         )
         self.totals = self.results.totals[0]
         #: Each variant's observer is called with that variant's results, to collect metrics.
@@ -318,7 +333,7 @@ class Runner:
             seen = indexed.piece.parsed.runs["namespace"].tolist()
             model.namespaces_seen |= {*seen} - {*WHOLE_NAME_IDS}
         most = batch.row_count
-        if not model.task.is_grouped:
+        if batch.row_count == batch.group_count:
             most = min(most, max(1, _SCORES_AT_ONCE // self.score_count))
         run_kernel = self.bind(indexed, most, indexed.lookup.summary["longest_row"][0])
         while start < end:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from features.errors import InputError
@@ -63,7 +63,41 @@ class Settings(ModelOptions):
         """Return how many scores the task needs: one for each class, or each tournament match."""
         if self.task == "ect":
             return max(1, self.classes * (self.errors + 1) - 1)
-        return self.classes
+        return self.regressors if TASKS[self.task].is_bandit else self.classes
+
+    @property
+    def cost_type(self) -> str:
+        """Return a bandit's estimator of costs. As in VW, ``--eval`` has dr in place of mtr."""
+        given = self.cb_type or "mtr"
+        return "dr" if self.evaluates and given == "mtr" else given
+
+    @property
+    def explorer(self) -> str:
+        """Return how a bandit explores. The name is empty if it always takes the best action."""
+        explores = "cb_explore_adf" in (self.task, *TASKS[self.task].builds_on)
+        return next(iter(self.explorers), "greedy") if explores else ""
+
+    @property
+    def regressors(self) -> int:
+        """Return how many regressors VW sets aside for a bandit: its policies and cost models."""
+        for_each_policy = 2 if self.cost_type == "dr" else 1
+        if self.cover and self.explorer:
+            return (self.cover + 1) * (1 if self.cost_type == "ips" else 2)
+        if self.bag and self.explorer:
+            return self.bag * for_each_policy
+        return self.classes * for_each_policy if self.evaluates else for_each_policy
+
+    @property
+    def copies(self) -> tuple[int, ...]:
+        """Return the `Recipe.copies` that this task needs."""
+        task = TASKS[self.task]
+        is_copied = task.is_bandit and task.has_classes and not self.evaluates
+        return (self.classes, self.regressors) if is_copied else ()
+
+    @property
+    def normaliser_count(self) -> int:
+        """Return how many regressors keep the sums that ``--normalized`` needs."""
+        return max(self.weight_count, self.problems)
 
     @property
     def factorised(self) -> list[tuple[str, int]]:
@@ -83,7 +117,9 @@ class Settings(ModelOptions):
     @property
     def draws(self) -> bool:
         """Return whether the model uses random numbers."""
-        return bool(self.reductions or self.random_start or self.subsample)
+        return bool(
+            self.reductions or self.random_start or self.subsample or self.bag or self.explore_eval
+        )
 
     @property
     def is_nonlinear(self) -> bool:
@@ -110,6 +146,8 @@ class Settings(ModelOptions):
 
         With ``--nn`` it is rounded up to a power of two, as VW's output layer may use the padding.
         """
+        if self.copies:  # Each regressor has its own features instead.
+            return 1
         count = self.problems * max(self.bootstrap, 1) * self.problem_size
         return 1 << (count - 1).bit_length() if self.hidden_units else count
 
@@ -141,6 +179,7 @@ class Settings(ModelOptions):
             raise InputError(f"there are {self.classes} classes, and the limit is {MAX_CLASSES:,}")
         self.recipe.check()
         self._check_factors()
+        self._check_bandit()
         limits = self.min_prediction, self.max_prediction
         names, has_classes = self.class_names, TASKS[self.task].has_classes
         what = "classes" if self.weight_count == self.classes else "weights for each feature"
@@ -151,7 +190,10 @@ class Settings(ModelOptions):
             ),
             (not has_classes and self.classes > 1, "this task has no classes"),
             (self.binary and TASKS[self.task].flag, "--binary cannot go with several classes"),
-            (names and not has_classes, "--named_labels needs --oaa or --csoaa"),
+            (
+                names and (not has_classes or self.task in ("cb", "cb_explore")),
+                "--named_labels needs --oaa or --csoaa",
+            ),
             (
                 names and len(names) != self.classes,
                 f"{len(names)} names for {self.classes} classes",
@@ -178,10 +220,46 @@ class Settings(ModelOptions):
         ):
             if is_wrong:
                 raise InputError(cause)
-        flags = {*self._flags()}
+        flags = self.flags_in_use
         for flag, others in _CONFLICTS.items():
             if flag in flags and (clashing := sorted(flags & {*others.split()})):
-                raise InputError(f"--{flag} cannot go with --{clashing[0]}")
+                named = TASKS[self.task].flag if flag == "cb_adf" else flag
+                raise InputError(f"--{named} cannot go with --{clashing[0]}")
+
+    def _check_bandit(self) -> None:
+        explorers, cost_type, rows = self.explorers, self.cost_type, math.prod(self.copies)
+        refused_types = {
+            "cover": ("dm",),
+            "squarecb": ("ips", "dm", "dr"),
+            "regcb": ("ips", "dm", "dr"),
+        }
+        for is_wrong, cause in (
+            (explorers[1:], f"--{' cannot go with --'.join(explorers[:2])}"),
+            (
+                cost_type in refused_types.get(self.explorer, ()),
+                f"--{self.explorer} cannot go with --cb_type {cost_type}",
+            ),
+            (
+                self.evaluates and cost_type == "dm",
+                "--eval cannot go with --cb_type dm, which is biased",
+            ),
+            (self.evaluates and self.task != "cb", "--eval needs --cb"),
+            (
+                self.explore_eval and self.task != "cb_explore_adf",
+                "--explore_eval needs --cb_explore_adf",
+            ),
+            (
+                self.copies and rows.bit_length() > self.bits,
+                f"{self.classes} actions need -b {rows.bit_length()} or more",
+            ),
+            (
+                rows > MAX_CLASSES,
+                f"the actions times the policies are over {MAX_CLASSES:,}, the limit",
+            ),
+            (self.recipe.copies != self.copies, "the features do not suit the task"),
+        ):
+            if is_wrong:
+                raise InputError(cause)
 
     def _check_factors(self) -> None:
         for flag, pattern, specs in (
@@ -196,10 +274,13 @@ class Settings(ModelOptions):
         if any(len(pair) != 2 or ":" in pair for pair in self.matrix_pairs):
             raise InputError("--rank takes only pairs of named namespaces, as in -q ui")
 
-    def _flags(self) -> Iterator[str]:
-        """Yield the flags in use that may conflict with other flags."""
-        yield from (TASKS[self.task].flag, self.rule, *self.reductions)
+    @property
+    def flags_in_use(self) -> set[str]:
+        """Return the flags in use that other flags may need, or conflict with."""
+        task = TASKS[self.task]
+        flags = {task.flag, *task.builds_on, self.rule, *self.reductions, *self.explorers}
         for flag, value in (
+            ("explore_eval", self.explore_eval),
             ("classweight", self.class_weights),
             ("named_labels", self.class_names),
             ("indexing", self.first_class is not None),
@@ -208,7 +289,8 @@ class Settings(ModelOptions):
             ("adaptive", self.adaptive),
             ("normalized", self.normalized),
         ):
-            yield from [flag] * bool(value)
+            flags |= {flag} if value else set()
+        return flags
 
     @property
     def slot_bits(self) -> int:
@@ -231,6 +313,7 @@ _FIELDS = (*Settings.__annotations__, *ModelOptions.options)
 _LISTS = "csoaa csoaa_ldf wap_ldf multilabel_oaa"
 #: For each flag, the flags that it cannot go with.
 _CONFLICTS = {
+    "cb_adf": "classweight indexing minibatch bfgs bootstrap lrq lrqfa nn rank",
     "classweight": _LISTS,
     "multilabel_oaa": "named_labels indexing",
     "ect": "indexing",

@@ -19,6 +19,7 @@ from learners.linear.model import LinearModel, map_parts
 from learners.linear.rules.rule import rule_of
 from learners.linear.settings import Settings
 from learners.linear.state import WEIGHT
+from learners.linear.tasks.task import task_of
 from learners.model_file import (
     StoredModel,
     Streamed,
@@ -76,7 +77,9 @@ def streamed(model: LinearModel, weights_only: bool = False) -> StoredModel:
         "values": Streamed(np.dtype(np.float32), (len(rows), *shape), lambda: in_parts(values_of)),
     }
     if not weights_only:
-        arrays["normalisers"] = model.normalisers[: model.settings.weight_count].copy()
+        arrays["normalisers"] = model.normalisers[: model.settings.normaliser_count].copy()
+    if len(model.task.counters):
+        arrays["counters"] = model.task.counters.copy()
     kept: tuple[str, ...] = (
         _PREDICTING_STATE if weights_only else _PREDICTING_STATE + _LEARNING_STATE
     )
@@ -139,7 +142,9 @@ def restore(
     if model.settings.random_seed != original.random_seed:
         model.seed_generators()
     if "normalisers" in stored.arrays:
-        model.normalisers[: original.weight_count] = stored.arrays["normalisers"][:]
+        model.normalisers[: original.normaliser_count] = stored.arrays["normalisers"][:]
+    if "counters" in stored.arrays:
+        model.task.counters[:] = stored.arrays["counters"][:]
     model.namespaces_seen = set(stored.settings["namespaces_seen"])
     model.negative_label = 0 if stored.settings.get("negative_label") == 0 else -1
     model.past_totals = stored.settings["totals"]
@@ -156,17 +161,20 @@ def check_stored(stored: StoredModel) -> None:
     settings.check()
     rows, values = stored.arrays["rows"], stored.arrays["values"]
     all_fields = rule_of(settings).stored_fields()
-    normalisers = stored.arrays.get("normalisers", np.zeros((settings.weight_count, 2)))
+    normalisers = stored.arrays.get("normalisers", np.zeros((settings.normaliser_count, 2)))
+    counters = stored.arrays.get("counters", np.zeros(0))[:]
     if not (
         rows.dtype == np.uint32
         and values.shape
         in [(len(rows), fields, settings.weight_count) for fields in (1, all_fields)]
         and len(rows.shape) == 1
-        and normalisers.shape == (settings.weight_count, 2)
+        and normalisers.shape == (settings.normaliser_count, 2)
+        and counters.shape == task_of(settings).counters.shape
     ):
         raise ValueError("its arrays do not fit its settings")
     if not (
         set(state) <= {*_PREDICTING_STATE, *_LEARNING_STATE, *RANDOM_STATE}
+        and ((counters >= 0) & (counters < 1 << 64)).all()
         and state["first_class"] in (-1, 0, 1)
         and all(0 <= state.get(name, 0) < 1 << 64 for name in RANDOM_STATE)
         and state.get("next_sample", 0) < settings.classes

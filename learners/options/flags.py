@@ -17,8 +17,12 @@ BY_FLAG = {flag: option for option in Options.options.values() for flag in optio
 _FIRST_VALUE_COUNTS = ("learning_rate", "power_t")
 #: These patterns match the start of VW's flags for what Leveret lacks.
 _REFUSED = {
-    r"cb|ccb_|slates|cats|warm_cb|explore_eval|epsilon|dsjson|multiworld_test|automl": (
-        "Leveret has no contextual bandits"
+    r"ccb_|slates|all_slots": "Leveret has no conditional bandits or slates",
+    r"cats|cbify_reg|cb_discrete|cb_explore_pdf|cbzo": "Leveret has no continuous actions",
+    r"automl": "to choose a bandit's interactions, use --sweep",
+    r"cb_force_legacy": "Leveret has only the bandits that VW has used since 8.11",
+    r"cbify_|cb_dro|cb_sample|warm_cb|epsilon_decay|multiworld_test|rnd|synthcover|large_action": (
+        "Leveret's bandits lack this part"
     ),
     r"search": "Leveret has no learning to search; for sequences, see learners.SequenceLabeler",
     r"lda": "Leveret has no topic models",
@@ -26,7 +30,7 @@ _REFUSED = {
     r"span_server|(unique_id|total|node)$": "to train on several machines, use --dask",
     r"active|cs_active": "Leveret has no active learning",
     r"dump_json_weights_include": "--invert_hash has the names and the optimiser's state",
-    r"(json|flatbuffer)$": "the data must be VW text or a table",
+    r"flatbuffer$": "the data must be VW text, JSON or a table",
 }
 _SWITCH_WORDS = dict.fromkeys(("on", "true", "yes", "1"), "on")
 _SWITCH_WORDS |= dict.fromkeys(("off", "false", "no", "0"), "off")

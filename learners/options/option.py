@@ -179,6 +179,8 @@ class OptionSet:
     options: ClassVar[Mapping[str, Option]] = {}
 
     def __init_subclass__(cls) -> None:
+        inherited = (getattr(base, "options", {}).items() for base in cls.__bases__)
+        cls.options = {name: option for options in inherited for name, option in options}
         for name, declared in [*vars(cls).items()]:
             if isinstance(declared, Option):
                 cls.declare(name, declared)

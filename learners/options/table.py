@@ -17,10 +17,11 @@ from typing import Any, NamedTuple, Self
 from features.errors import InputError
 from features.tables.options import AUTO, DATE_ORDERS, DECIMAL_MARKS, DEFAULT_BINS
 from learners.epochs import Log, silent
+from learners.options.bandits import BANDITS, EXPLORATION, BanditOptions
 from learners.options.option import (
     OFF_SWITCH,
+    SWITCH,
     Option,
-    OptionSet,
     Parameter,
     Section,
     Value,
@@ -38,13 +39,21 @@ class TaskFlag(NamedTuple):
     help: str = ""
     modes: tuple[str, ...] = ()  # The flag takes one of these. Without any, it takes the classes.
     suits_tables: bool = False
+    is_switch: bool = False  # The flag takes nothing.
+    module: str = ""  # The task's file, if that has another name.
+    builds_on: tuple[str, ...] = ()  # VW stores these tasks' flags too, and they may be given.
+
+    @property
+    def is_bandit(self) -> bool:
+        return bool(self.builds_on)
 
     @property
     def has_classes(self) -> bool:
-        return bool(self.flag and not self.modes)
+        return bool(self.flag and not (self.modes or self.is_switch))
 
 
 _LDF_MODES = ("m", "mc", "multiline", "multiline-classifier")
+_ADF = ("cb_adf", "csoaa_ldf")
 #: Each task is a file of that name in learners/linear/tasks.
 TASKS = {
     "scalar": TaskFlag(),
@@ -54,6 +63,31 @@ TASKS = {
     "multilabel": TaskFlag("multilabel_oaa", "any number of the labels 0 to K-1"),
     "ldf": TaskFlag("csoaa_ldf", "candidates with costs: regress (m) or classify (mc)", _LDF_MODES),
     "wap": TaskFlag("wap_ldf", "candidates with costs: compare all pairs", _LDF_MODES),
+    "cb_adf": TaskFlag(
+        "cb_adf",
+        "choose among actions that have a line each",
+        is_switch=True,
+        builds_on=("csoaa_ldf",),
+    ),
+    "cb_explore_adf": TaskFlag(
+        "cb_explore_adf",
+        "give each of those actions a probability",
+        is_switch=True,
+        module="cb_adf",
+        builds_on=_ADF,
+    ),
+    "cb": TaskFlag("cb", "choose among the actions 1 to K", builds_on=_ADF),
+    "cb_explore": TaskFlag(
+        "cb_explore",
+        "give each of the actions 1 to K a probability",
+        module="cb",
+        builds_on=("cb_explore_adf", *_ADF),
+    ),
+    "cbify": TaskFlag(
+        "cbify",
+        "simulate a bandit on examples of K classes",
+        builds_on=("cb_explore", "cb_explore_adf", *_ADF),
+    ),
 }
 #: Each update rule is a file of that name in learners/linear/rules. One with help gets a flag.
 RULES = {
@@ -67,7 +101,8 @@ RULES = {
 UPDATE_SWITCHES = ("adaptive", "normalized", "invariant")
 LOSSES = ("squared", "classic", "hinge", "quantile", "logistic", "poisson", "expectile")
 LINKS = ("identity", "logistic", "glf1", "poisson")
-METRICS = ("auc", "logloss", "accuracy", "f1", "rmse", "mae")
+POLICY_METRICS = ("ips", "snips", "dr")
+METRICS = ("auc", "logloss", "accuracy", "f1", "rmse", "mae", *POLICY_METRICS)
 RANDOM_STARTS = ("random_weights", "normal_weights", "truncated_normal_weights")
 LOG_LEVELS = ("info", "warn", "error", "critical", "off")
 #: As a mini-batch size, this means the whole pass.
@@ -203,11 +238,11 @@ SERVING = Section("serving")
 LOGGING = Section("logging")
 UNNEEDED = Section("accepted for VW's sake; Leveret needs none of them")
 #: This is their order in ``--help``.
-SECTIONS = [INPUT, TABLES, CSV, TASK, NONLINEAR, FEATURES, UPDATE, PASSES, SEARCH]
-SECTIONS += [MODELS, OUTPUT, SERVING, LOGGING, UNNEEDED]
+SECTIONS = [INPUT, TABLES, CSV, TASK, BANDITS, EXPLORATION, NONLINEAR, FEATURES, UPDATE]
+SECTIONS += [PASSES, SEARCH, MODELS, OUTPUT, SERVING, LOGGING, UNNEEDED]
 
 
-class ModelOptions(OptionSet):
+class ModelOptions(BanditOptions):
     """These options become a model's `Settings`, and its file stores them under these names."""
 
     binary: bool = TASK.option("--binary", "two classes, 1 and -1 (or 0)", can_sweep=False)
@@ -407,6 +442,8 @@ class Options(ModelOptions):
     data: str | None = INPUT.option(
         "-d --data", "VW text or a table, maybe compressed; -d is optional (default: stdin)", _FILE
     )
+    json: bool = INPUT.option("--json", "read an example in JSON from each line", data="text")
+    dsjson: bool = INPUT.option("--dsjson", "read a decision service's log in JSON", data="text")
     skip_bad_lines: bool = INPUT.option(
         "--skip_bad_lines",
         "skip and count malformed lines or rows, instead of stopping at one",
@@ -659,6 +696,11 @@ class Options(ModelOptions):
         recipe_field="hash_all",
         data="text",
     )
+    chain_hash: bool = FEATURES.option(
+        "--chain_hash",
+        "hash a string in JSON as in text, apart from its key",
+        recipe_field="chain_hash",
+    )
     hash_seed: int = FEATURES.option(
         "--hash_seed", "the seed of the hash", whole(0, (1 << 32) - 1), 0, recipe_field="hash_seed"
     )
@@ -861,7 +903,7 @@ class Options(ModelOptions):
     save_resume: bool = UNNEEDED.option("--save_resume", "models can always be resumed")
     sparse_weights: bool = UNNEEDED.option("--sparse_weights", "memory follows the weights in use")
     strict_parse: bool = UNNEEDED.option("--strict_parse", "malformed lines are always refused")
-    chain_hash: bool = UNNEEDED.option("--chain_hash", "string values are always hashed this way")
+    no_predict: bool = UNNEEDED.option("--no_predict", "a bandit scores its actions only once")
     per_model_save_load: bool = UNNEEDED.option(
         "--per_model_save_load", "all state is always saved"
     )
@@ -906,7 +948,12 @@ for _task in filter(lambda task: task.flag, TASKS.values()):
     _value = whole(1, MAX_CLASSES, "K")
     if _task.modes:
         _value = one_of(*_task.modes, metavar="|".join(_task.modes[:2]))
-    _traits = {"can_sweep": bool(_task.modes), "data": "any" if _task.suits_tables else "text"}
-    Options.declare(_task.flag, TASK.option(f"--{_task.flag}", _task.help, _value, **_traits))  # type: ignore[arg-type]
+    _traits = {
+        "can_sweep": bool(_task.modes),
+        "data": "any" if _task.suits_tables else "text",
+        "needs": (),
+    }
+    _section, _value = BANDITS if _task.is_bandit else TASK, SWITCH if _task.is_switch else _value
+    Options.declare(_task.flag, _section.option(f"--{_task.flag}", _task.help, _value, **_traits))  # type: ignore[arg-type]
 for _rule in filter(RULES.get, RULES):
     Options.declare(_rule, UPDATE.option(f"--{_rule}", RULES[_rule]))

@@ -16,6 +16,7 @@ from learners.linear.model import Constant, LinearModel
 from learners.linear.rules.rule import rule_of
 from learners.linear.settings import Settings
 from learners.linear.tasks.task import task_class, task_of
+from learners.options.bandits import EXPLORERS
 from learners.options.table import (
     RANDOM_STARTS,
     RULES,
@@ -46,6 +47,7 @@ class Schedule(NamedTuple):
     patience: int = 3  # Training stops after this many passes without a better held-out score.
     applies_penalties: bool = False  # Whether each pass ends by applying the pending L1 and L2.
     metrics: tuple[str, ...] = ()  # The first, if there is one, judges in place of the loss.
+    chooses: bool = False  # Whether the results choose among passes or settings.
 
 
 class Configuration(NamedTuple):
@@ -114,8 +116,13 @@ def settings_from(options: Options, recipe: Recipe, stored: Settings | None = No
     """
     base = stored or Settings()
     changes = {name: options.given[name] for name in options.given.keys() & ModelOptions.options}
-    changes |= _task_settings(options) | _rule_settings(options, base) | _other_settings(options)
+    if options.explorers:  # A loaded bandit's way to explore gives way to the new one.
+        base = base.without(*EXPLORERS[2:], "first", "is_softmax", "regcbopt")
+    changes |= (
+        _task_settings(options, base) | _rule_settings(options, base) | _other_settings(options)
+    )
     settings = base.replace(recipe=recipe, **changes)
+    settings = settings.replace(recipe=recipe._replace(copies=settings.copies))
     if settings.matrix_rank:
         settings = _for_matrix_factorisation(options, settings)
     if stored:
@@ -140,7 +147,7 @@ def check_settings(options: Options, settings: Settings) -> None:
         if getattr(options, name) and name not in task.outputs:
             raise InputError(f"{options.options[name].flag} needs {needs}")
     for option in map(options.options.__getitem__, options.given):
-        if option.needs and not {settings.rule, *settings.reductions} & {*option.needs}:
+        if option.needs and not settings.flags_in_use & {*option.needs}:
             raise InputError(f"{option.flag} needs --{' or --'.join(option.needs)}")
     if "first_class" in options.given and not TASKS[settings.task].flag:
         raise InputError("--indexing needs classes")
@@ -175,11 +182,31 @@ def _only_one(options: Options, names: Iterable[str]) -> str | None:
     return chosen[0] if chosen else None
 
 
-def _task_settings(options: Options) -> dict[str, Any]:
+def _task_settings(options: Options, base: Settings) -> dict[str, Any]:
+    """Return the settings of the task that the options name, if any.
+
+    A bandit's flag overrides those of the tasks that it builds on, and so does a loaded bandit.
+    """
     by_flag = {task.flag: name for name, task in TASKS.items()}
-    if not (flag := _only_one(options, by_flag)):
+    given = {flag: options.given[flag] for flag in by_flag if options.given.get(flag)}
+    if options.explore_eval:
+        given["cb_explore_adf"] = True
+    if options.evaluates and given.get("csoaa") == given.get("cb"):  # VW's models have both.
+        given.pop("csoaa", None)
+    tasks = [TASKS[base.task], *(TASKS[by_flag[flag]] for flag in given)]
+    if (beneath := {flag for task in tasks for flag in task.builds_on}) and options.given.get(
+        "csoaa_ldf", "m"
+    ) not in ("m", "multiline"):
+        raise InputError("a bandit regresses its costs, and cannot go with --csoaa_ldf mc")
+    flags = [flag for flag in given if flag not in beneath]
+    if len(flags) > 1:
+        raise InputError(f"--{flags[0]} cannot go with --{flags[1]}")
+    if not flags:
         return {}
-    return {"task": by_flag[flag], **task_class(by_flag[flag]).settings_for(options.given[flag])}
+    return {
+        "task": by_flag[flags[0]],
+        **task_class(by_flag[flags[0]]).settings_for(given[flags[0]]),
+    }
 
 
 def _rule_settings(options: Options, base: Settings) -> dict[str, Any]:
@@ -231,9 +258,19 @@ def _for_matrix_factorisation(options: Options, settings: Settings) -> Settings:
 
 def _refuse_changes(stored: Settings, new: Settings) -> None:
     """Refuse a change, such as another ``-b``, that would invalidate a loaded model's weights."""
+    # A bandit's weights mean the same, whether it explores or not.
+    kinds = [TASKS[settings.task].module or settings.task for settings in (stored, new)]
     pairs = [
-        ("the task", stored.task, new.task),
+        ("the task", stored.task, stored.task if kinds[0] == kinds[1] else new.task),
+        ("--eval", stored.evaluates, new.evaluates),
         ("the number of classes", stored.classes, new.classes),
+        (
+            "--cb_type",
+            stored.cost_type,
+            stored.cost_type if stored.regressors == new.regressors else new.cost_type,
+        ),
+        ("--bag", stored.bag, new.bag),
+        ("--cover", stored.cover, new.cover),
         ("the LDF mode (is it mc?)", stored.ldf_classifier, new.ldf_classifier),
         ("--hash all", stored.recipe.hash_all, new.recipe.hash_all),
         ("--hash_seed", stored.recipe.hash_seed, new.recipe.hash_seed),

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from learners.linear.tasks.task import Task, task_of
 from learners.options.table import Options
 from learners.training.configuration import Configuration, Schedule
 from learners.training.example_cache import ExampleCache
+
+if TYPE_CHECKING:
+    from learners.linear.bandits.evaluation import PolicyEstimates, PolicyEvaluation
 
 NOTHING_TO_LEARN = "no example has a label and a weight above zero"
 _TOO_UNLIKELY = 1e-3
@@ -89,6 +92,7 @@ class Trial:
         self.history: list[PassRecord] = []
         self.loss, self.score, self.best_pass = math.nan, -math.inf, 0
         self.metrics: dict[str, float] = {}
+        self.estimates: PolicyEstimates | None = None  # A bandit has these with its metrics.
         self.sample: Sample | None = None  # The sample is drawn from the held-out examples.
         self.is_tested = self.has_diverged = self.has_converged = False
         self.stopping = EarlyStopping[None](patience)
@@ -339,6 +343,17 @@ def _read_validation(
     return cache, indexers
 
 
+def _evaluation_for(runner: Runner, schedule: Schedule) -> Evaluation | PolicyEvaluation:
+    if "propensity" not in runner.model.task.metrics.columns():
+        return Evaluation(runner.model, schedule.metrics)
+    from learners.linear.bandits.evaluation import PolicyEvaluation
+
+    settings, learns = runner.model.settings, bool(runner.job["learns"][0])
+    return PolicyEvaluation(
+        settings, schedule.metrics, runner.score_count, schedule.chooses, learns
+    )
+
+
 class _ModelRun:
     """A `_ModelRun` holds one model's runner, its trials, and the runner that validates it."""
 
@@ -350,7 +365,9 @@ class _ModelRun:
         self.trials = [Trial(runner, variant, schedule.patience) for variant in variants]
         self.validator = Runner(model, False, runner.threads, True) if is_validated else None
         self._evaluations = [
-            Evaluation(model, schedule.metrics) for _ in variants if schedule.metrics
+            _evaluation_for(self.validator or runner, schedule)
+            for _ in variants
+            if schedule.metrics
         ]
         (self.validator or runner).observers = [evaluation.add for evaluation in self._evaluations]
 
@@ -395,6 +412,7 @@ class _ModelRun:
                 losses[HELD_OUT] = _mean_loss(validator.results.totals[variant, IN_USE])
             if not trial.add(PassRecord(*losses), metrics):
                 continue
+            trial.estimates = self._evaluations[variant].estimates if self._evaluations else None
             if variant == 0 and trial.is_tested:
                 trial.sample = Sample.of(validator or runner, not validator)
             if best and (trial.is_tested or is_last):

@@ -20,7 +20,7 @@ from learners.linear.lookup import IndexerPool
 from learners.linear.metrics import metrics_for
 from learners.linear.model import MOST_LANES, LinearModel
 from learners.linear.rules.rule import rule_of
-from learners.linear.runner import Runner
+from learners.linear.runner import Runner, needs_repeats
 from learners.linear.storage import DIVERGED
 from learners.linear.tasks.task import task_of
 from learners.options.table import TASKS, Options
@@ -89,6 +89,8 @@ def configurations_of(dataset: BaseDataset, options: Options) -> list[Configurat
     if len(losses) > 1 and not (metrics or all(task.metrics.is_comparable() for task in tasks)):
         has_classes = any(loss in ("logistic", "hinge") for loss, _ in losses)
         metrics = ("accuracy" if has_classes else "rmse",)
+    if not metrics and "propensity" in tasks[0].metrics.columns():
+        metrics = ("dr",)  # Judged by its loss, the winning bandit would look too good.
     for task in tasks:
         metrics_for(task, metrics)
     return [
@@ -119,7 +121,8 @@ def _in_lanes(configurations: list[Configuration]) -> Iterator[list[Configuratio
 
     def all_but_lanes(configuration: Configuration) -> Hashable:
         settings = configuration.settings
-        are_lanes_taken = TASKS[settings.task].has_classes or settings.reductions
+        task = TASKS[settings.task]
+        are_lanes_taken = task.has_classes or task.is_bandit or settings.reductions
         names = () if are_lanes_taken else rule_of(settings).lane_settings
         shared = [value for name, value in settings.as_dict().items() if name not in names]
         return *shared, configuration.constant, names or id(configuration)
@@ -218,8 +221,9 @@ class Sweep:
             room, taken = room - 2 * rows * models[-1].row_bytes, taken + lanes
         if not trainer:
             self._trainers.clear()
-            rules = (rule_of(configuration.settings) for configuration in same_features)
-            finds_repeats = any(rule.needs_running_sums() for rule in rules)
+            finds_repeats = any(
+                needs_repeats(configuration.settings) for configuration in same_features
+            )
             indexers = IndexerPool(first.settings, index, finds_repeats, is_training=True)
             caches = self._goes_on or first.schedule.passes > 1 or len(taken) < len(same_features)
             data, validation = self._dataset.data_for(first)

@@ -26,6 +26,7 @@ from learners.linear.lookup import IndexedBatch
 from learners.linear.results import ScoredGroups
 from learners.linear.runner import Runner
 from learners.linear.state import SQUARES, WEIGHT
+from learners.linear.trace import new_trace, take_scores
 
 _TAB, _NEWLINE, _SPACE, _COLON, _AT = b"\t\n :@"
 _PRINTED_AT_ONCE = 1 << 16  # Features.
@@ -123,8 +124,10 @@ class Auditor:
         self._before: dict[int, Array] = {}
         self._scorings: list[_Scoring] = []
         self._waiting_features = 0
-        size = max(len(self._batch.hashes), self._batch.row_count)
-        runner.results = runner.results._replace(trace=np.zeros((size, 3), np.float32))
+        ends = self._batch.group_offsets
+        largest = np.diff(self._batch.row_offsets[ends] + ends).max(initial=0)
+        trace = new_trace(1 + largest * model.task.most_scorings())
+        runner.results = runner.results._replace(trace=trace)
 
     def run_all(self) -> None:
         """Run the whole batch, and print its audit."""
@@ -154,6 +157,7 @@ class Auditor:
 
         `look_before` must have been called for that group.
         """
+        traced = [*take_scores(self._runner.results.trace, self._batch)]
         if scored.end == scored.start:
             return
         batch, model, outcome = self._batch, self._model, scored.outcomes[0]
@@ -169,10 +173,9 @@ class Auditor:
                 scoring = _Scoring(row, tag_rows[row], position, score, fields[block, :, lane])
                 for _ in range(2 if has_learned and model.rule.predicts_first else 1):
                     self._note(scoring)
-        for row in self._before if has_learned and model.task.is_grouped else ():
-            trace = self._runner.results.trace
-            weights = self._effective(trace[self._features[row], : self._fields].copy())
-            self._note(_Scoring(row, tag_rows[row], 0, trace[row, 2], weights))
+        for row, block, score, weights in traced:
+            weights = self._effective(weights[:, : self._fields])
+            self._note(_Scoring(row, tag_rows[row], block, score, weights))
 
     def _note(self, scoring: _Scoring) -> None:
         self._scorings.append(scoring)
@@ -195,7 +198,8 @@ class Auditor:
         batch, weights = self._batch, np.concatenate(weights_by_scoring)
         features, offsets = take_spans(batch.row_offsets, np.array(rows))
         values, slots = batch.values[features], self._slots[features]
-        by_row = {row: self._namer.names(self._first_row + row) for row in set(rows)}
+        copies = self._namer.rows_per_line
+        by_row = {row: self._namer.names(self._first_row + row // copies) for row in set(rows)}
         listed = "\n".join(itertools.chain(*(by_row[row] for row in rows), [""]))
         names = np.frombuffer(encode(listed), np.uint8)
         owners = owners_of(offsets)

@@ -21,8 +21,10 @@ from learners.linear.rules.rule import rule_of
 from learners.linear.settings import Settings
 from learners.linear.state import UNDECIDED, WEIGHT
 from learners.linear.storage import KIND
+from learners.linear.tasks.task import task_of
 from learners.model_file import StoredModel
 from learners.options.flags import parse_flags
+from learners.options.table import TASKS
 from learners.vw.settings import penalties_from, stored_flags, text_settings
 
 VERSION = "9.11.9"
@@ -124,6 +126,11 @@ def _read_header(cursor: _Cursor) -> tuple[Settings, dict[str, float], int]:
     header = {"bits": bits, "ngram": tuple(ngrams), "skips": tuple(skips), "model_id": model_id}
     settings = text_settings(options.replace(**header), reads_files=False)
     _require_same_factors(settings)
+    has_changed = settings.copies or settings.explorer in ("first", "cover", "squarecb", "regcb")
+    if TASKS[settings.task].is_bandit and version < ((8, 11) if has_changed else (8, 3, 2)):
+        raise InputError(f"VW {written_by} stored this bandit otherwise: train the model again")
+    if options.per_model_save_load and settings.problems > 1:
+        raise InputError("Leveret cannot read what VW saves under --per_model_save_load")
     if version < (8, 10) and any(
         pattern.count(WILDCARD) > 2 for pattern in settings.recipe.interactions
     ):
@@ -143,6 +150,10 @@ def _require_same_factors(settings: Settings) -> None:
 def parse_vw_model(content: bytes) -> StoredModel:
     cursor, arrays, totals = _Cursor(content), {}, {}
     settings, state, version = _read_header(cursor)
+    task = task_of(settings)
+    if len(task.counters):
+        numbers = [cursor.number("<Q") for _ in task.vw_counters()]
+        arrays["counters"] = task.counters_from_vw(numbers) if numbers else task.counters
     if is_resumable := not settings.matrix_rank and bool(cursor.number("B")):
         lacking = _NO_PENALTY * (version == 8)
         packed = cursor.take(struct.calcsize(_RESUME_LAYOUT) - len(lacking))
@@ -153,7 +164,7 @@ def parse_vw_model(content: bytes) -> StoredModel:
             | state
             | {name: getattr(resume, name) for name in ("lowest", "highest", "time")}
         )
-        arrays["normalisers"] = np.zeros((settings.weight_count, 2))
+        arrays["normalisers"] = np.zeros((settings.normaliser_count, 2))
         arrays["normalisers"][0] = resume.norm_sum, resume.importance_sum
         kept = ("examples", "features", "labeled_weight", "label_sum", "loss", "passes")
         totals = {name: getattr(resume, name) for name in kept}
@@ -286,6 +297,7 @@ def export_vw(model: LinearModel, path: FilePath, weights_only: bool = False) ->
     fields += _string(flags)
     checksum = functools.reduce(add_to_checksum, fields, 0)
     fields.append(struct.pack("<II", _CHECKSUM_SIZE, checksum))
+    fields += [struct.pack("<Q", count) for count in model.task.vw_counters().values()]
     fields += [bytes([is_resumable])] * (not settings.matrix_rank)
     if is_resumable:  # VW applies pending L1 only if it is given --l1 again, so apply it here.
         entries["values"][:, 0] = model.effective(entries["values"][:, 0])

@@ -234,6 +234,7 @@ class Head(NamedTuple):
     initial: float
     costs: list[tuple[int, float]]
     tag: str
+    probability: float  # That of a bandit's logged action, or -1 on a shared line.
 
 
 class LastRun(NamedTuple):
@@ -269,6 +270,8 @@ class Example(Features):
     #: Whether the example has been predicted, and is yet to be counted and written.
     is_pending = False
     finished = is_test_only = False
+    #: A bandit's label has no place for this, which only a log's ``pdrop`` sets.
+    importance = 1.0
     _parsed: Head | None = None
 
     def __init__(
@@ -290,6 +293,13 @@ class Example(Features):
                 raise NotAnExample("an example is a line of VW text, or a dict of namespaces")
             self.push_feature_dict(vw, content)
         self.labelType = LabelType(labelType) if labelType else vw.get_label_type()
+
+    @classmethod
+    def of_hashed(cls, vw: Any, head: str, namespaces: Namespaces) -> Example:
+        """Return an example with this label and tag, and with features that are hashed already."""
+        example = cls(vw)
+        example.head, example._given, example.setup_done = head, namespaces, True
+        return example
 
     @property
     def scored(self) -> LastRun:
@@ -374,6 +384,17 @@ class Example(Features):
 
     def get_costsensitive_wap_value(self, i: int) -> float:
         return 0.0
+
+    get_cbandits_num_costs, get_cbandits_class = (
+        get_costsensitive_num_costs,
+        get_costsensitive_class,
+    )
+    get_cbandits_cost, get_cbandits_weight = get_costsensitive_cost, get_simplelabel_weight
+    get_cbandits_partial_prediction = get_costsensitive_wap_value
+
+    def get_cbandits_probability(self, i: int) -> float:
+        head = self._head()
+        return 0.0 if math.isnan(head.costs[i][1]) and head.probability > 0 else head.probability
 
     def get_multilabel_labels(self) -> list[int]:
         return [label for label, _ in self._head().costs]

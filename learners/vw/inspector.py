@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
+import re
 import threading
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,9 +19,10 @@ from features.recipe import Recipe
 from features.vw.names import encode
 from features.vw.parser import Namespaces, RequestParser
 from features.vw.reader import MAX_LINE_BYTES
-from features.vw.syntax import LARGEST_FLOAT
-from learners.linear.data import grammar_for
+from features.vw.syntax import LARGEST_FLOAT, LabelKind
+from learners.linear.data import request_parser
 from learners.linear.model import LinearModel
+from learners.linear.settings import Settings
 from learners.vw.example import Example, Head, NotAnExample
 
 SOURCE = "<example>"
@@ -25,6 +30,7 @@ SOURCE = "<example>"
 
 def read_text(parser: RequestParser, text: str) -> None:
     """Parse text that must be one example."""
+    text = text.replace("\n", " ") if parser.grammar.syntax else text  # JSON may be indented.
     encoded = f"{text}\n".encode(errors="surrogateescape")
     if len(encoded) > MAX_LINE_BYTES:
         raise InputError(f"the example is longer than {MAX_LINE_BYTES >> 20} MB, the limit")
@@ -45,6 +51,67 @@ def read_examples(parser: RequestParser, lines: list[Example], is_grouped: bool)
     heads = [line.head or f"{position} " * is_grouped for position, line in enumerate(lines)]
     if not parser.parse_hashed(encode("|\n".join([*heads, ""])), rows):
         _refuse(parser)
+    if lines[0].importance != 1:
+        parser.arrays.labels["importance"][: len(lines)] = lines[0].importance
+
+
+def _hashed_rows(parsed: Batch, bits: int) -> list[Namespaces]:
+    """Return the hashes and the values of each row's features, by namespace."""
+    hashes, runs, start = parsed.hashes & (1 << bits) - 1, parsed.runs.tolist(), 0
+    features, rows = list(zip(hashes.tolist(), parsed.values.tolist())), []
+    for first, last in itertools.pairwise(parsed.run_offsets.tolist()):
+        rows.append(namespaces := Namespaces())
+        for end, identity in runs[first:last]:
+            if end > start:
+                namespaces.setdefault(identity, []).extend(features[start:end])
+            start = end
+    return rows
+
+
+def _head_text(parsed: Batch, row: int, kind: int, names: Sequence[str]) -> str:
+    """Return a parsed row's label as VW text."""
+    label, costs = parsed.labels[row], parsed.costs_of(row).tolist()
+    target, importance, initial, action, probability = label[
+        ["target", "importance", "initial", "action", "probability"]
+    ].item()
+    if label["is_shared"]:
+        return "shared"
+    if kind >= LabelKind.ACTION:
+        evaluated = [str(number) for number, _ in costs[: kind == LabelKind.EVALUATED]]
+        return " ".join(evaluated + [f"{action}:{target}:{probability}"] * bool(probability))
+    if kind == LabelKind.LABELS:
+        return ",".join(str(number) for number, _ in costs)
+    if kind > LabelKind.CLASS:
+        listed = costs if kind == LabelKind.COSTS else [(action, target)]
+        return " ".join(
+            f"{names[number - 1] if names else number}:{cost}".removesuffix(":nan")
+            for number, cost in listed
+        )
+    if math.isnan(target):
+        return ""
+    if kind == LabelKind.CLASS:
+        return f"{names[int(target) - 1] if names else int(target)} {importance}"
+    return f"{target} {importance} {initial}"
+
+
+def examples_in_json(
+    workspace: object, parser: RequestParser, text: str, settings: Settings
+) -> list[Example]:
+    """Return an `Example` for each row of the one example that a text has in JSON."""
+    read_text(parser, text)
+    parsed, examples = parser.arrays.first_groups(1), []
+    for row, namespaces in enumerate(_hashed_rows(parsed, settings.bits)):
+        head = _head_text(parsed, row, parser.grammar.label_kind, settings.class_names)
+        tag = re.sub(r"[ |]", "_", tag_of(parsed.labels[row], parser.text))
+        examples.append(
+            Example.of_hashed(workspace, f"{head} '{tag}" if tag else f"{head} ", namespaces)
+        )
+        examples[-1].importance = (
+            parsed.labels["importance"][row].item()
+            if parser.grammar.label_kind >= LabelKind.ACTION
+            else 1
+        )
+    return examples
 
 
 def _refuse(parser: RequestParser) -> None:
@@ -60,9 +127,7 @@ class Inspector:
     """
 
     def __init__(self, model: LinearModel) -> None:
-        self._parser = RequestParser(
-            grammar_for(model.settings, False), bool(model.settings.recipe.dictionaries)
-        )
+        self._parser = request_parser(model.settings, False)
         self._model = model
         self._expander = functools.cache(Expander)
         self._lock = threading.RLock()
@@ -85,20 +150,21 @@ class Inspector:
             parsed, text = self._read(example), self._parser.text
             label, costs = parsed.labels[0], parsed.costs.tolist()
             target, importance, initial = label[["target", "importance", "initial"]].item()
-            if self._model.task.is_grouped:
-                costs = [(int(label["action"]), -LARGEST_FLOAT if label["is_shared"] else target)]
-            return Head(target, importance, initial, costs, tag_of(label, text))
+            kind, action, is_shared = (
+                self._model.task.label_kind,
+                int(label["action"]),
+                label["is_shared"],
+            )
+            if kind == LabelKind.CANDIDATE:
+                costs = [(action, -LARGEST_FLOAT if is_shared else target)]
+            elif kind == LabelKind.ACTION and (is_shared or label["probability"]):
+                costs = [(action, target)]
+            probability = -1.0 if is_shared else label["probability"].item()
+            return Head(target, importance, initial, costs, tag_of(label, text), probability)
 
     def given_features(self, example: Example) -> Namespaces:
         with self._lock:
-            parsed, namespaces, start = self._read(example), Namespaces(), 0
-            hashes = parsed.hashes & (1 << self._model.settings.bits) - 1
-            features = list(zip(hashes.tolist(), parsed.values.tolist()))
-            for end, identity in parsed.runs.tolist():
-                if end > start:
-                    namespaces.setdefault(identity, []).extend(features[start:end])
-                start = end
-            return namespaces
+            return _hashed_rows(self._read(example), self._model.settings.bits)[0]
 
     def _expanded(self, example: Example, recipe: Recipe) -> tuple[Batch, Batch]:
         parsed = self._read(example).copy()
@@ -108,7 +174,9 @@ class Inspector:
 
     def set_up_features(self, example: Example) -> Namespaces:
         settings, set_up, start = self._model.settings, Namespaces(), 0
-        recipe = settings.recipe._replace(interactions=(), ignore_linear="", cross_shared=False)
+        recipe = settings.recipe._replace(
+            interactions=(), ignore_linear="", cross_shared=False, copies=()
+        )
         with self._lock:
             parsed, expanded = self._expanded(example, recipe)
         indices = expanded.hashes.astype(np.int64) << settings.class_bits
@@ -121,5 +189,7 @@ class Inspector:
 
     def sum_of_squares(self, example: Example) -> float:
         with self._lock:
-            values = self._expanded(example, self._model.settings.recipe)[1].values
+            values = self._expanded(example, self._model.settings.recipe._replace(copies=()))[
+                1
+            ].values
         return float(values @ values)

@@ -17,6 +17,8 @@ class LabelType(IntEnum):
     SIMPLE = 1
     MULTICLASS = 2
     COST_SENSITIVE = 3
+    CONTEXTUAL_BANDIT = 4
+    CONTEXTUAL_BANDIT_EVAL = 9
     MULTILABEL = 10
 
 
@@ -184,10 +186,80 @@ class MultilabelLabel(AbstractLabel):
         return ",".join(map(str, self.labels))
 
 
+@dataclass
+class CBLabelElement:
+    """A `CBLabelElement` has one ``action``, with its ``cost`` and logged ``probability``.
+
+    Leveret always leaves ``partial_prediction`` at 0.
+
+    >>> CBLabelElement(2, 0.5, probability=0.25).cost
+    0.5
+    """
+
+    action: int = 0
+    cost: float = 0.0
+    partial_prediction: float = 0.0
+    probability: float = 0.0
+
+
+@dataclass
+class CBLabel(AbstractLabel):
+    """A `CBLabel` has the ``costs`` of a bandit's event, and the event's ``weight``.
+
+    >>> str(CBLabel([CBLabelElement(2, 0.5, probability=0.25)]))
+    '2:0.5:0.25'
+    """
+
+    costs: list[CBLabelElement] = field(default_factory=list)
+    weight: float = 1.0
+
+    @staticmethod
+    def from_example(example: Any) -> CBLabel:
+        parts = ("class", "cost", "partial_prediction", "probability")
+        costs = [
+            CBLabelElement(*(getattr(example, f"get_cbandits_{part}")(at) for part in parts))
+            for at in range(example.get_cbandits_num_costs())
+        ]
+        return CBLabel(costs, example.get_cbandits_weight())
+
+    def __str__(self) -> str:
+        return " ".join(f"{one.action}:{one.cost}:{one.probability}" for one in self.costs)
+
+    def as_text(self) -> str:
+        return " ".join(
+            "shared"
+            if one.probability == -1
+            else str(CBLabel([one]) if one.probability else one.action)
+            for one in self.costs
+        )
+
+
+@dataclass
+class CBEvalLabel(AbstractLabel):
+    """A `CBEvalLabel` has the ``action`` to evaluate, and the logged ``cb_label``.
+
+    >>> str(CBEvalLabel(1, CBLabel([CBLabelElement(2, 0.5, probability=0.25)])))
+    '1 2:0.5:0.25'
+    """
+
+    action: int
+    cb_label: CBLabel
+
+    @staticmethod
+    def from_example(example: Any) -> CBEvalLabel:
+        listed = CBLabel.from_example(example)
+        return CBEvalLabel(listed.costs[0].action, CBLabel(listed.costs[1:], listed.weight))
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.cb_label}"
+
+
 _CLASSES: dict[int, type[AbstractLabel]] = {
     LabelType.SIMPLE: SimpleLabel,
     LabelType.MULTICLASS: MulticlassLabel,
     LabelType.COST_SENSITIVE: CostSensitiveLabel,
+    LabelType.CONTEXTUAL_BANDIT: CBLabel,
+    LabelType.CONTEXTUAL_BANDIT_EVAL: CBEvalLabel,
     LabelType.MULTILABEL: MultilabelLabel,
 }
 

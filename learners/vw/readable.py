@@ -89,7 +89,9 @@ def _header(model: LinearModel, weights_only: bool) -> str:
         fields += [f"{len(arguments)} {name}:", *(f"{argument} " for argument in arguments), "\n"]
     fields.append(f"options:{stored_flags(settings, not weights_only, model.state_of('random'))}\n")
     checksum = functools.reduce(add_to_checksum, map(encode, fields[1:]), 0)
-    fields.append(f"Checksum: {checksum}\n:{int(not weights_only)}\n")
+    fields.append(f"Checksum: {checksum}\n")
+    fields += [f"{name} {count}\n" for name, count in model.task.vw_counters().items()]
+    fields.append(f":{int(not weights_only)}\n")
     if not weights_only:
         for name, value in zip(_STATE_NAMES, resume_state(model)):
             fields.append(f"{name} {value}\n" if isinstance(value, int) else f"{name} {value:g}\n")

@@ -203,9 +203,14 @@ class Report:
             lines.append(f"average multiclass log loss = {log_loss}")
         lines += self._task.output.summary_lines(totals)
         lines.append(f"total feature number = {totals['features']}")
-        lines += [
-            f"{name} = {_mean(value, value == value)}" for name, value in trial.metrics.items()
-        ]
+        lines += self._task.output.closing_lines()
+        lines += (
+            trial.estimates.lines()
+            if trial.estimates
+            else [
+                f"{name} = {_mean(value, value == value)}" for name, value in trial.metrics.items()
+            ]
+        )
         lines += constant_lines(self._task, trial.sample or Sample.of(self._runner, False))
         if not self._options.testonly:
             lines += occupancy_lines(self._runner.model)

@@ -13,9 +13,9 @@ from features.batch import Batch
 from features.errors import InputError
 from features.files import FilePath, Source
 from features.outputs import check_outputs, descriptor_named, text_output
-from features.vw.parser import RequestParser
 from features.vw.reader import Piece, refuse
-from learners.linear.data import InFile, grammar_for
+from features.vw.syntax import Syntax
+from learners.linear.data import InFile, request_parser
 from learners.linear.formatter import Formatter
 from learners.linear.lookup import IndexedBatch
 from learners.linear.metrics import metrics_for
@@ -320,12 +320,17 @@ class RequestRunner:
     `Predictor.prepare_one` accepts. Otherwise pass each of `batches` to `Session.run_and_report`.
     """
 
-    def __init__(self, session: Session, learns: bool, skips_bad_lines: bool = False) -> None:
+    def __init__(
+        self,
+        session: Session,
+        learns: bool,
+        skips_bad_lines: bool = False,
+        syntax: Syntax = Syntax.TEXT,
+    ) -> None:
         self.session = session
         self.predictor = Predictor(session.runner, learns)
         model = session.runner.model
-        grammar = grammar_for(model.settings, learns, skips_bad_lines)
-        self.parser = RequestParser(grammar, bool(model.settings.recipe.dictionaries))
+        self.parser = request_parser(model.settings, learns, skips_bad_lines, syntax)
         self.formatter = Formatter(model.task, output_from(session.options))
         self._has_log_loss = session.options.probabilities
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from features.errors import InputError
 from features.recipe import DEFAULT_NAMESPACE, WILDCARD, Recipe, escaped
+from features.vw.syntax import Syntax
 from learners.linear.rules.rule import rule_of
 from learners.linear.settings import Settings
 from learners.linear.tasks.task import task_of
-from learners.options.table import ModelOptions, Options
+from learners.options.table import TASKS, ModelOptions, Options
 from learners.training.configuration import (
     USUAL_HOLDOUT_PERIOD,
     Schedule,
@@ -25,8 +26,15 @@ def text_settings(
     settings = settings_from(
         options, _recipe_from(options, stored.recipe if stored else Recipe()), stored
     )
-    check_settings(options, settings)
+    # VW's models keep all the flags that they were given, even those that had no effect.
+    check_settings(options if reads_files else Options(), settings)
     recipe = settings.recipe
+    if syntax_from(options) and (
+        recipe.affixes or recipe.spelling or recipe.dictionaries or recipe.redefinitions
+    ):
+        raise InputError("--affix, --spelling, --dictionary and --redefine need text, and not JSON")
+    if options.dask and TASKS[settings.task].is_bandit:
+        raise InputError("--dask cannot go with a bandit, which must meet its events in order")
     if not (reads_files and (recipe.sorts or recipe.limits or recipe.dictionaries)):
         return settings
     texts = _dictionary_texts(recipe, options)
@@ -94,6 +102,10 @@ def _dictionary_texts(recipe: Recipe, options: Options) -> tuple[str, ...]:
     )
 
 
+def syntax_from(options: Options) -> Syntax:
+    return Syntax.DSJSON if options.dsjson else Syntax.JSON if options.json else Syntax.TEXT
+
+
 def output_from(options: Options) -> str:
     """Return what ``-p`` writes: "predictions", "probabilities" or "scores"."""
     return (
@@ -108,8 +120,11 @@ def schedule_from(options: Options) -> Schedule:
     period = (options.holdout_period or USUAL_HOLDOUT_PERIOD) * (
         holds_out and passes > 1 and not after
     )
+    chooses = bool(
+        options.sweep or options.tune or (passes > 1 and (period or after or options.validate))
+    )
     patience, applies_penalties = options.early_terminate, options.predict_only_model
-    return Schedule(passes, period, after, patience, applies_penalties, options.metrics)
+    return Schedule(passes, period, after, patience, applies_penalties, options.metrics, chooses)
 
 
 def penalties_from(options: Options) -> dict[str, float]:
@@ -129,6 +144,7 @@ def stored_flags(settings: Settings, is_resumable: bool, random_state: int = 0) 
         *task_of(settings).vw_options(),
         *rule_of(settings).vw_options(is_resumable and not settings.matrix_rank),
         ("bs_type", settings.bootstrap_votes and "vote"),
+        ("chain_hash", recipe.chain_hash),
         ("hash", recipe.hash_all and "all"),
         ("hash_seed", recipe.hash_seed),
         ("indexing", settings.first_class is not None and str(settings.first_class)),

@@ -20,6 +20,7 @@ from learners.linear.data import InFile
 from learners.options.table import Options
 from learners.vw.logs import BadLines, Logs
 from learners.vw.paths import data_path
+from learners.vw.settings import syntax_from
 
 #: These options need every example to pass through this process, in order.
 _NEED_ONE_PROCESS = (
@@ -48,7 +49,12 @@ def open_text(
         sources = (
             [source] if source else stack.enter_context(_sources(options, bits, rereads, logs))
         )
-        data = InFile(sources[0], threads=options.threads, on_bad_line=on_bad_line)
+        data = InFile(
+            sources[0],
+            threads=options.threads,
+            on_bad_line=on_bad_line,
+            syntax=syntax_from(options),
+        )
         validation = None
         if path := options.validate:
             validation = data._replace(

@@ -103,6 +103,8 @@ def merged(
     first = base or LinearModel(settings)
     norms, time = first.normalisers, first.state["time"]
     result.normalisers[:] = norms + sum(model.normalisers - norms for model in models)
+    counters = first.task.counters
+    result.task.counters[:] = counters + sum(model.task.counters - counters for model in models)
     result.state["time"] = time + sum(model.state["time"] - time for model in models)
     result.state["lowest"] = min(model.state_of("lowest") for model in all_models)
     result.state["highest"] = max(model.state_of("highest") for model in all_models)

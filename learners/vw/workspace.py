@@ -29,13 +29,13 @@ from learners.options.flags import BY_FLAG, flags_by_section, parse_flags
 from learners.options.option import Option
 from learners.options.table import Options
 from learners.vw.example import Example, NotAnExample
-from learners.vw.inspector import SOURCE, Inspector, read_examples, read_text
+from learners.vw.inspector import SOURCE, Inspector, examples_in_json, read_examples, read_text
 from learners.vw.labels import LabelType, PredictionType
 from learners.vw.logs import Logs
 from learners.vw.paths import without_outputs
 from learners.vw.readable import as_json
 from learners.vw.session import RequestRunner, Session, train_on_text
-from learners.vw.settings import output_from, stored_flags
+from learners.vw.settings import output_from, stored_flags, syntax_from
 from learners.vw.weights import Weights, merged
 
 #: An example is VW text, an `Example` or a dict. Under ``--csoaa_ldf``, a list of them is a group.
@@ -47,6 +47,9 @@ _LABEL_TYPES = {
     LabelKind.CLASS: LabelType.MULTICLASS,
     LabelKind.COSTS: LabelType.COST_SENSITIVE,
     LabelKind.CANDIDATE: LabelType.COST_SENSITIVE,
+    LabelKind.ACTION: LabelType.CONTEXTUAL_BANDIT,
+    LabelKind.LOGGED: LabelType.CONTEXTUAL_BANDIT,
+    LabelKind.EVALUATED: LabelType.CONTEXTUAL_BANDIT_EVAL,
 }
 
 
@@ -85,7 +88,8 @@ class Workspace:
 
     #: VW's older names for the kinds of label and prediction.
     lDefault, lBinary = 0, LabelType.SIMPLE
-    lSimple, lMulticlass, lCostSensitive, lMultilabel = tuple(LabelType)
+    lSimple, lMulticlass, lCostSensitive, lContextualBandit = tuple(LabelType)[:4]
+    lContextualBanditEval, lMultilabel = tuple(LabelType)[4:]
     pSCALAR, pSCALARS, pACTION_SCORES, pACTION_PROBS = tuple(PredictionType)[:4]
     pMULTICLASS, pMULTILABELS, pPROB, pMULTICLASSPROBS = tuple(PredictionType)[4:]
 
@@ -141,6 +145,11 @@ class Workspace:
         self._task, self._needs_passes = self._model.task, self._model.rule.needs_passes
         self._label_type = _LABEL_TYPES.get(self._task.label_kind, LabelType.MULTILABEL)
         self._runners = [RequestRunner(session, learns) for learns in (False, True)]
+        self._string_runners = self._runners  # Those take `Example`s, whose labels are always text.
+        if syntax := syntax_from(options):
+            self._string_runners = [
+                RequestRunner(session, learns, False, syntax) for learns in (False, True)
+            ]
         self.finished, self.parser_ran = False, has_data
         self._finalizer = weakref.finalize(self, _finish_dropped, session, os.getpid())
 
@@ -151,8 +160,8 @@ class Workspace:
             if learns and self._needs_passes:
                 raise InputError(f"--{self._model.settings.rule} learns only from the file of -d")
             if isinstance(text := self._text_or_examples(ec, label), str):
-                read_text(self._runners[learns].parser, text)
-                self._run(self._runners[learns])
+                read_text(self._string_runners[learns].parser, text)
+                self._run(self._string_runners[learns])
             else:
                 self._run_examples(text, learns and not any(map(_IS_TEST_ONLY, text)))
 
@@ -165,7 +174,7 @@ class Workspace:
         with self._lock:
             content = self._text_or_examples(ec)
             if isinstance(content, str) and prediction_type is None:
-                runner = self._runners[False]
+                runner = self._string_runners[False]
                 read_text(runner.parser, content)
                 self._run(runner)
                 return runner.formatter.value_of_last_example(
@@ -206,6 +215,9 @@ class Workspace:
     ) -> list[Example]:
         if not isinstance(content, str):
             return content
+        if (parser := self._string_runners[False].parser).grammar.syntax:
+            with self._lock:
+                return examples_in_json(self, parser, content, self._model.settings)
         if "\n" not in content:
             return [Example(self, content, label_type)]
         lines = _BLANK_ENDS.sub("", content).split("\n")
@@ -366,7 +378,10 @@ class Workspace:
         return self._label_type
 
     def get_prediction_type(self) -> PredictionType:
-        if self._model.settings.ldf_ranks and self._model.task.is_grouped:
+        settings = self._model.settings
+        if settings.explorer and settings.task != "cbify":
+            return PredictionType.ACTION_PROBS
+        if settings.task == "cb_adf" or (settings.ldf_ranks and self._model.task.is_grouped):
             return PredictionType.ACTION_SCORES
         if output_from(self._session.options) != "predictions":
             return PredictionType.SCALARS
@@ -427,8 +442,12 @@ class Workspace:
     get_enabled_reductions = get_enabled_learners
 
     def get_learner_metrics(self) -> dict[str, float]:
-        """Return the value of each metric that ``--metrics`` names."""
-        return dict(self._session.trial.metrics)
+        """Return the value of each metric that ``--metrics`` names.
+
+        A bandit also has each interval's ends, as in "ips_low", and the logging policy's cost.
+        """
+        trial = self._session.trial
+        return trial.estimates.as_numbers() if trial.estimates else dict(trial.metrics)
 
     def get_driver_output(self) -> list[str]:
         """Return the lines of the report so far."""

@@ -7,7 +7,6 @@ a class's. Each round of each problem has its own SIMD lane.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,15 +19,11 @@ from learners.linear.lines import DECIMALS, GENERAL, Lines, lines_of
 from learners.linear.lookup import Lookup
 from learners.linear.losses import IDENTITY_LINK, Float, apply_link
 from learners.linear.probabilities import linked
-from learners.linear.randomness import draw
+from learners.linear.randomness import draw, poisson
 from learners.linear.reductions.flat import Reduction, last_prediction
 from learners.linear.results import ScoredGroups
 from learners.linear.rows import Row
 from learners.linear.state import ONE_LANE, WIDEST, Learner, clip, lanes_of, narrowed
-
-#: This is the Poisson distribution function at 0, 1, 2 and so on, to the generator's 23 bits.
-_AT_MOST = np.cumsum([1 / (math.e * math.factorial(count)) for count in range(9)])
-_AT_MOST = (np.floor(_AT_MOST * 2**23) / 2**23).astype(np.float32)
 
 
 class Rounds(NamedTuple):
@@ -43,14 +38,6 @@ class Rounds(NamedTuple):
     predictions: Array  # By problem.
     numbers: Array  # Scratch, by lane of a block.
     initial: Array  # One element: the current row's initial score.
-
-
-@jit
-def _poisson(numbers: Vector) -> Vector:
-    counts = numbers * 0
-    for at in range(len(_AT_MOST)):
-        counts = where(numbers > _AT_MOST[at], counts + 1, counts)
-    return counts
 
 
 @jit
@@ -121,7 +108,7 @@ def _draw_counts(learner: Learner, block: int, learns: bool) -> Vector:
             per_lane.wanted[lane], per_lane.target[lane] = 1, learner.per_lane.target[problem]
     if rounds.is_training:
         state.random = random
-    counts = _poisson(load(rounds.numbers, 0, rounds.below.lanes))
+    counts = poisson(load(rounds.numbers, 0, rounds.below.lanes))
     targets = where(counts > 0, lanes_of(rounds.below, per_lane.target, block), np.nan)
     store(per_lane.target, block * width, targets)
     return counts

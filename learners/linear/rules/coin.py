@@ -11,7 +11,7 @@ from features.kernels import Array, jit
 from features.kernels.lanes import Vector, lane_bits, lane_count, load, store, where
 from learners.linear.losses import Float
 from learners.linear.rows import Row, place_of, prefetch_rows
-from learners.linear.rules.rule import Rule, weighted_slopes
+from learners.linear.rules.rule import Rule, leader_sensitivity, weighted_slopes
 from learners.linear.state import (
     WEIGHT,
     WIDEST,
@@ -118,7 +118,7 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
 
 
 class Coin(Rule):
-    update = _update
+    update, sensitivity = _update, leader_sensitivity(_SIZES)
     accumulators, predicts_first, rate_setting = "bets", True, "ftrl_alpha"
     defaults: ClassVar[dict[str, float]] = {"ftrl_alpha": 4.0, "ftrl_beta": 1.0}
 

@@ -21,7 +21,7 @@ from features.kernels.lanes import (
 )
 from learners.linear.losses import Float
 from learners.linear.rows import Row, place_of, prefetch_rows
-from learners.linear.rules.rule import Rule, weighted_slopes
+from learners.linear.rules.rule import Rule, leader_sensitivity, weighted_slopes
 from learners.linear.state import (
     SQUARES,
     WEIGHT,
@@ -99,7 +99,7 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
 
 
 class Ftrl(Rule):
-    update = _update
+    update, sensitivity = _update, leader_sensitivity(SQUARES)
     accumulators, predicts_first, rate_setting = "squares and duals", True, "ftrl_alpha"
     defaults: ClassVar[dict[str, float]] = {"ftrl_alpha": 0.5, "ftrl_beta": 1.0}
     lane_settings = ("ftrl_alpha", "ftrl_beta", "l1", "l2")

@@ -18,7 +18,6 @@ import numpy as np
 from features.kernels import Array, jit
 from features.kernels.lanes import (
     Vector,
-    broadcast,
     first_lane,
     lane_bits,
     lane_count,
@@ -40,9 +39,8 @@ from learners.linear.rows import (
     put_fields,
     work_place,
 )
-from learners.linear.rules.rule import Rule
+from learners.linear.rules.rule import Rule, decayed_rate, sum_of_squares
 from learners.linear.state import (
-    ONE_LANE,
     SCALE,
     SQUARES,
     WEIGHT,
@@ -175,12 +173,11 @@ _NEGLIGIBLE = 1e-8
 
 
 @jit
-def _sum_of_squares(learner: Learner, row: Row) -> Vector:
-    total = WIDE
-    for at in range(0, row.size, WIDEST):
-        values = load(row.values, at, WIDE)
-        total += values * values
-    return broadcast(first_lane(sum_pieces(total, ONE_LANE)), learner.lanes)
+def _norm_factor(learner: Learner, ratio: Vector) -> Vector:
+    """Return the factor of ``--normalized``, given 1 over the examples' mean squared norm."""
+    if learner.config.has_usual_power:
+        return sqrt(ratio) if learner.config.adaptive else ratio
+    return power_of(ratio, scale_power(learner, ratio) / 2)
 
 
 @jit
@@ -194,10 +191,7 @@ def _normaliser(learner: Learner, block: int, importances: Vector, norm: Vector)
     weights = load(learner.importance_sums, first, added) + added
     store(learner.norm_sums, first, norms)
     store(learner.importance_sums, first, weights)
-    ratio = single(weights / norms)
-    if learner.config.has_usual_power:
-        return sqrt(ratio) if learner.config.adaptive else ratio
-    return power_of(ratio, scale_power(learner, ratio) / 2)
+    return _norm_factor(learner, single(weights / norms))
 
 
 @jit
@@ -241,7 +235,7 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
     if not config.adaptive:
         time = single(double(lanes + importance) + state.time)
         rate *= power_of(time, -load(learner.parameters[0].power_t, 0, lanes))
-    squared_norm = _sum_of_squares(learner, row) if config.invariant and not has_rates else lanes
+    squared_norm = lanes + sum_of_squares(row) if config.invariant and not has_rates else lanes
     for block in blocks_of(learner):
         table = learner.table[block]
         predictions = lanes_of(learner, learner.per_lane.prediction, block)
@@ -276,8 +270,28 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
     return is_finite
 
 
+@jit
+def _sensitivity(
+    learner: Learner, row: Row, prediction: Float, target: Float, importance: Float
+) -> Float:
+    config, lanes, table = learner.config, learner.lanes, learner.table[0]
+    rate = learner.state[0].rate[0] if config.adaptive else decayed_rate(learner)
+    if not (config.adaptive or config.normalized):
+        return rate * sum_of_squares(row)
+    slope = loss_slope(config.loss, config.tau, lanes + prediction, lanes + target)
+    for first in range(0, row.size, features_at_once(learner)):
+        fetch_fields(learner, table, row, first)
+    sensitivity, norm = find_rates(learner, table, row, slope * slope * importance)
+    if config.normalized:
+        norms = norm * importance + np.float32(learner.norm_sums[0])
+        sensitivity *= _norm_factor(
+            learner, (np.float32(learner.importance_sums[0]) + importance) / norms
+        )
+    return rate * first_lane(sensitivity)
+
+
 class Online(Rule):
-    update = _update
+    update, sensitivity = _update, _sensitivity
     accumulators, takes_switches = "squares and scales", True
     lane_settings = ("learning_rate", "power_t", "decay_learning_rate", "l1", "l2")
     tuned_values: ClassVar[dict[str, Sequence[float]]] = {

@@ -22,7 +22,7 @@ from features.kernels.lanes import (
 )
 from learners.linear.losses import Float
 from learners.linear.rows import Row, features_at_once, of_features, place_of, prefetch_rows
-from learners.linear.rules.rule import Rule, weighted_slopes
+from learners.linear.rules.rule import Rule, leader_sensitivity, weighted_slopes
 from learners.linear.state import (
     WEIGHT,
     WIDE,
@@ -104,7 +104,7 @@ def _update(learner: Learner, row: Row, importance: Float) -> bool:
 
 
 class Pistol(Rule):
-    update = _update
+    update, sensitivity = _update, leader_sensitivity(_SIZES)
     accumulators, scores_itself, rate_setting = "descents and sizes", True, "ftrl_beta"
     defaults: ClassVar[dict[str, float]] = {"ftrl_alpha": 1.0, "ftrl_beta": 0.5}
     lane_settings = ("ftrl_alpha", "ftrl_beta")

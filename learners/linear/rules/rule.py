@@ -9,13 +9,14 @@ from typing import ClassVar
 import numpy as np
 
 from features.kernels import Array, Kernel, jit
-from features.kernels.lanes import Vector, where
+from features.kernels.lanes import Vector, broadcast, first_lane, load, sum_pieces, where
 from learners.epochs import Log, silent
 from learners.linear.index import RowIndex
 from learners.linear.losses import Float, loss_slope
-from learners.linear.rows import Row
+from learners.linear.rows import Row, place_of
 from learners.linear.settings import Settings
-from learners.linear.state import SQUARES, Learner, lanes_of
+from learners.linear.state import ONE_LANE, SQUARES, WIDE, WIDEST, Learner, lanes_of
+from learners.linear.vector_math import power_of
 
 
 @jit
@@ -28,6 +29,47 @@ def _advance_time(learner: Learner, importance: float) -> None:
     learner.state[0].time += importance
 
 
+@jit
+def sum_of_squares(row: Row) -> Float:
+    total = WIDE
+    for at in range(0, row.size, WIDEST):
+        values = load(row.values, at, WIDE)
+        total += values * values
+    return first_lane(sum_pieces(total, ONE_LANE))
+
+
+@jit
+def decayed_rate(learner: Learner) -> Float:
+    """Return the learning rate of plain SGD for an example of importance 1."""
+    time = broadcast(learner.state[0].time + 1, ONE_LANE)
+    decay = power_of(time, -load(learner.parameters[0].power_t, 0, ONE_LANE))
+    return learner.state[0].rate[0] * first_lane(decay)
+
+
+@jit
+def _plain_sensitivity(
+    learner: Learner, row: Row, prediction: Float, target: Float, importance: Float
+) -> Float:
+    return decayed_rate(learner) * sum_of_squares(row)
+
+
+def leader_sensitivity(field: int) -> Callable[..., Float]:
+    """Return VW's `Rule.sensitivity` for FTRL and its kin, whose rates fall with this ``field``."""
+
+    @jit
+    def sensitivity(
+        learner: Learner, row: Row, prediction: Float, target: Float, importance: Float
+    ) -> Float:
+        parameters, table, total = learner.parameters[0], learner.table[0], np.float32(0)
+        for feature in range(row.size):
+            root = np.sqrt(table[place_of(learner, row, feature) + field])
+            inertia = (parameters.ftrl_beta[0] + root) / parameters.ftrl_alpha[0] + parameters.l2[0]
+            total += np.sign(row.values[feature]) / inertia
+        return total
+
+    return sensitivity
+
+
 class Rule:
     """A `Rule` updates the weights. This base class learns nothing, and serves for predicting."""
 
@@ -35,6 +77,9 @@ class Rule:
     #: number, or a vector for a learner on one block. The result is False after an overflow.
     update: ClassVar[Callable[..., bool]] = _no_update
     after_example: ClassVar[Callable[..., None]] = _advance_time
+    #: This jit function takes ``learner, row, prediction, target, importance``, for one lane. It
+    #: returns how fast learning the target would move the prediction, and changes nothing.
+    sensitivity: ClassVar[Callable[..., Float]] = _plain_sensitivity
     #: A kernel that ends the open mini-batch. A rule that has one gets `Learner.touched`.
     close_minibatch: ClassVar[Kernel[[Learner], None] | None] = None
 

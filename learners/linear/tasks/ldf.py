@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from features.batch import Batch
 from features.kernels import Array, jit
-from features.kernels.lanes import broadcast, store
-from features.recipe import escaped
+from features.kernels.lanes import broadcast, lane_count, store
+from features.recipe import Recipe, escaped
 from features.spans import offsets_of, owners_of
 from features.vw.reader import Piece
 from features.vw.syntax import LabelKind
@@ -17,7 +18,6 @@ from learners.linear.base import BaseLearner
 from learners.linear.lines import (
     FIXED,
     GENERAL,
-    LARGEST_SHORT_NUMBER,
     MOST_SHORT_ITEMS,
     OMITTED,
     TRIMMED,
@@ -27,13 +27,16 @@ from learners.linear.lines import (
     fixed_number,
     line_end,
     lines_of,
+    ranking_items,
 )
 from learners.linear.lookup import Lookup
+from learners.linear.losses import Float
 from learners.linear.probabilities import candidate_probabilities
 from learners.linear.results import LastExample, Results, ScoredGroups, Status
-from learners.linear.rows import Row, place_of
-from learners.linear.state import SQUARES, Learner, clip, lanes_of, widen_range
+from learners.linear.rows import Row
+from learners.linear.state import Learner, clip, lanes_of, widen_range
 from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput
+from learners.linear.trace import trace_row
 from learners.options.table import TASKS
 
 
@@ -43,14 +46,36 @@ def _candidates(batch: Batch, group: int) -> range:
     return range(first + batch.labels[first].is_shared, batch.group_offsets[group + 1])
 
 
-@jit
-def _trace_row(learner: Learner, batch: Batch, number: int, row: Row, trace: Array) -> None:
-    table, first = learner.table[0], batch.row_offsets[number]
-    trace[number, 2] = clip(learner, learner.per_lane.raw[0])
-    for feature in range(row.size):
-        place = place_of(learner, row, feature)
-        trace[first + feature, 0] = table[place]
-        trace[first + feature, 1] = table[place + SQUARES] if learner.config.adaptive else 0
+@functools.cache
+def regression_for(base: BaseLearner) -> Callable[..., bool]:
+    """Return a jit function with which a learner on one block learns a staged row's ``target``.
+
+    The row is scored first, unless it ``is_scored`` already. The result is False after an overflow.
+    """
+    score, update, scores_itself = base.score, base.update, base.scores_itself
+
+    @jit
+    def regress(
+        learner: Learner,
+        row: Row,
+        target: Float,
+        importance: Float,
+        is_scored: bool,
+        number: int,
+        trace: Array,
+    ) -> bool:
+        per_lane, block = learner.per_lane, learner.first_block
+        widen_range(learner, target)
+        needs_score = importance <= 0 or len(trace) > 0 if scores_itself else not is_scored
+        if needs_score and not score(learner, row, np.float32(0), np.float32):
+            return False
+        trace_row(learner, row, number, trace)
+        place = block * lane_count(learner.lanes)
+        store(per_lane.prediction, place, clip(learner, lanes_of(learner, per_lane.raw, block)))
+        store(per_lane.target, place, broadcast(target, learner.lanes))
+        return importance <= 0 or update(learner, row, importance)
+
+    return regress
 
 
 @jit
@@ -110,32 +135,33 @@ def _probability_lines(last: LastExample, text: Array) -> bytes:
 
 
 def _ranking_line(last: LastExample, text: Array) -> bytes:
-    ranked = sorted([(last.scores[row], last.actions[row]) for row in _few_candidates(last)])
-    if not ranked or max(-ranked[0][0], ranked[-1][0]) >= LARGEST_SHORT_NUMBER:
-        return b""
-    items = [
-        (b"%d:%.6f" % (action, score + 0)).rstrip(b"0").rstrip(b".") for score, action in ranked
-    ]
-    return b",".join(items) + line_end(last, text) + b"\n"
+    items = ranking_items(
+        sorted([(last.scores[row], last.actions[row]) for row in _few_candidates(last)])
+    )
+    return items and items + line_end(last, text) + b"\n"
+
+
+def notes_on_shared(parsed: Batch, recipe: Recipe) -> Iterator[str]:
+    """Yield a hint if a batch has shared features that nothing crosses with the candidates'."""
+    is_shared = np.repeat(parsed.labels["is_shared"], np.diff(parsed.run_offsets))
+    shared, unshared = (parsed.runs["namespace"][mask].tolist() for mask in (is_shared, ~is_shared))
+    crossed = "".join(recipe.expanded_interactions({*shared, *unshared})).encode("latin-1")
+    if shared and unshared and not (recipe.cross_shared or set(shared) & set(crossed)):
+        pair = escaped(chr(shared[0]) + chr(unshared[0]))
+        pair = pair if pair.isalnum() else f"'{pair}'"
+        yield (
+            "shared features add the same to every candidate's score, so they cannot affect"
+            f" the ranking; -q {pair} would cross them with the candidates' features"
+        )
 
 
 class LdfOutput(TaskOutput):
     """An `LdfOutput` formats each group's chosen candidate, ranking or probabilities."""
 
+    ends_with_empty_line = True
+
     def notes_on(self, first: Piece) -> Iterator[str]:
-        parsed, recipe = first.parsed, self.settings.recipe
-        is_shared = np.repeat(parsed.labels["is_shared"], np.diff(parsed.run_offsets))
-        shared, unshared = (
-            parsed.runs["namespace"][mask].tolist() for mask in (is_shared, ~is_shared)
-        )
-        crossed = "".join(recipe.expanded_interactions({*shared, *unshared})).encode("latin-1")
-        if shared and unshared and not (recipe.cross_shared or set(shared) & set(crossed)):
-            pair = escaped(chr(shared[0]) + chr(unshared[0]))
-            pair = pair if pair.isalnum() else f"'{pair}'"
-            yield (
-                "shared features add the same to every candidate's score, so they cannot affect"
-                f" the ranking; -q {pair} would cross them with the candidates' features"
-            )
+        return notes_on_shared(first.parsed, self.settings.recipe)
 
     def lines(self, output: str, batch: Batch, scored: ScoredGroups, labels: Array) -> Lines:
         if output == "raw":
@@ -210,14 +236,13 @@ class Ldf(Task):
 
         The first candidate must be the row that was scored most recently, as its score is reused.
         """
-        stage, score = base.stage, base.score
-        update, scores_itself = base.update, base.scores_itself
+        stage, regress = base.stage, regression_for(base)
 
         @jit
         def teach(
             batch: Batch, lookup: Lookup, rows: range, learner: Learner, trace: Array
         ) -> bool:
-            per_lane, labels = learner.per_lane, batch.labels
+            labels = batch.labels
             cheapest, dearest = np.float32(np.inf), np.float32(-np.inf)
             for number in rows:
                 cost = labels[number].target
@@ -227,17 +252,11 @@ class Ldf(Task):
                 if learner.config.ldf_classifier:
                     importance *= (dearest if target == cheapest else target) - cheapest
                     target = np.float32(-1) if target == cheapest else np.float32(1)
-                widen_range(learner, target)
                 row = stage(learner, batch, lookup, number, True)
                 # Later rows are scored again, as earlier rows have moved the weights.
-                needs_score = importance <= 0 if scores_itself else number > rows.start
-                if needs_score and not score(learner, row, labels[number].initial, np.float32):
-                    return False
-                if len(trace):
-                    _trace_row(learner, batch, number, row, trace)
-                store(per_lane.prediction, 0, clip(learner, lanes_of(learner, per_lane.raw, 0)))
-                store(per_lane.target, 0, broadcast(target, learner.lanes))
-                if importance > 0 and not update(learner, row, importance):
+                if not regress(
+                    learner, row, target, importance, number == rows.start, number, trace
+                ):
                     return False
             return True
 

@@ -27,6 +27,9 @@ class TaskOutput:
     An ``output`` is "predictions", "raw", or one of the task's `Task.outputs`.
     """
 
+    #: Whether an empty line follows each example's prediction.
+    ends_with_empty_line = False
+
     def __init__(self, task: Task) -> None:
         self.settings, self._has_class_labels = task.settings, task.label_kind == LabelKind.CLASS
 
@@ -70,6 +73,10 @@ class TaskOutput:
 
     def summary_lines(self, totals: np.void) -> list[str]:
         """Return the task's own lines for the summary of a run."""
+        return []
+
+    def closing_lines(self) -> list[str]:
+        """Return those of the task's lines that VW prints after the number of features."""
         return []
 
 
@@ -155,8 +162,14 @@ class Task:
     #: Whether the data decides if classes count from 0 or from 1.
     has_indexing: ClassVar[bool] = False
     #: Whether the task gets each candidate through `BaseLearner.stage`, so that grids will do.
-    takes_grids: ClassVar[bool] = False
+    takes_grids: bool = False
     can_audit: ClassVar[bool] = True
+    #: Whether batches must come with their repeats marked: see `lookup`.
+    needs_repeats: bool = True
+    #: Whether predicting calls `BaseLearner.sensitivity`.
+    needs_sensitivity: bool = False
+    #: What the task itself has counted while learning. The model stores these numbers.
+    counters: Array = np.zeros(0)
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -179,6 +192,18 @@ class Task:
         """
         raise NotImplementedError
 
+    def run_function(self, base: BaseLearner) -> Callable[..., Status]:
+        """Return the function of `runner_for`. Equal tasks and bases get the same object."""
+        return _cached_runner(type(self), base)  # type: ignore[arg-type]
+
+    def most_scorings(self) -> int:
+        """Return how often a row may be traced, at most: see `trace`."""
+        return int(self.is_grouped)
+
+    def rows_in_count(self) -> int:
+        """Return how many rows the report's number of features is shared among."""
+        return 1
+
     def score_count(self) -> int:
         """Return the number of scores that each row gets."""
         return self.settings.classes if self.scores_each else 1
@@ -199,6 +224,14 @@ class Task:
     def vw_options(self) -> list[tuple[str, object]]:
         """Return the task's flags that VW keeps in a model, with their values."""
         return [(TASKS[self.settings.task].flag, self.settings.classes)]
+
+    def vw_counters(self) -> dict[str, int]:
+        """Return those `counters` that VW keeps in a model, under the names in its text format."""
+        return {}
+
+    def counters_from_vw(self, numbers: list[int]) -> Array:
+        """Return the `counters` that these values of `vw_counters` stand for."""
+        return self.counters
 
     def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
         """Return the reason why a group got `Status.BAD_LABEL`."""
@@ -225,13 +258,23 @@ class Task:
         return False
 
 
+@functools.cache
+def _cached_runner(task: type[Task], base: BaseLearner) -> Callable[..., Status]:
+    return task.runner_for(base)
+
+
 def task_class(name: str) -> type[Task]:
-    return importlib.import_module(f"{__package__}.{name}").TASK
+    module = TASKS[name].module if name in TASKS else ""
+    return importlib.import_module(f"{__package__}.{module or name}").TASK
 
 
 def task_of(settings: Settings) -> Task:
-    is_sampled = 0 < settings.subsample < settings.classes
-    return task_class("subsample" if is_sampled else settings.task)(settings)
+    variants = {
+        "subsample": 0 < settings.subsample < settings.classes,
+        "cb_eval": settings.evaluates,
+        "explore_eval": settings.explore_eval,
+    }
+    return task_class(next(filter(variants.get, variants), settings.task))(settings)
 
 
 def commonest(labels: Array, weights: Array) -> tuple[float, Array]:

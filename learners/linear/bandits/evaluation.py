@@ -1,0 +1,241 @@
+"""This module estimates what a policy would have cost on logged events, and how surely.
+
+An event's *weight* is the policy's probability of the logged action, over the logged probability.
+
+- ``ips`` is the mean of the weight times the cost.
+- ``snips`` divides by the sum of the weights, and not by the number of events.
+- ``dr`` is the cost that the policy predicts for itself, plus the weight times its error.
+
+Each estimate is a ratio of two sums, so its interval follows from running sums of powers, and
+memory stays flat. Weighted costs are very skewed, and the intervals correct for that (Hall, 1992).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from features.batch import Batch
+from features.hashing import uniform
+from features.kernels import Array, jit, kernel
+from learners.linear.bandits.events import CHANCE, COST, SCORES_OF_ACTION, feedback_of
+from learners.linear.results import ScoredGroups
+from learners.linear.settings import Settings
+from learners.options.table import POLICY_METRICS
+
+#: The ratios that are summed: the estimates, the logged cost, and the mean weight.
+_IPS, _SNIPS, _DR, _LOGGED, _WEIGHT = range(5)
+_POWERS = 5  # From 0 to 4.
+_CHOOSING, _REPORTING = range(2)
+_Z_95, _Z_9999 = 1.959964, 3.890592
+#: With fewer effective events than these, in all or in an estimate's variance, intervals fail.
+_FEWEST_EVENTS, _FEWEST_TELLING = 100, 10
+_SEEN = np.dtype([("events", "i8"), ("first_cost", "f8")])
+
+
+@jit
+def _add_powers(sums: Array, top: float, bottom: float, centre: float) -> None:
+    """Add ``(top - centre * bottom) ** i * bottom ** j`` to ``sums[i, j]``.
+
+    A centre near the ratio keeps rounding from swamping the higher powers.
+    """
+    power = 1.0
+    for first in range(_POWERS):
+        product = power
+        for second in range(_POWERS - first):
+            sums[first, second] += product
+            product *= bottom
+        power *= top - centre * bottom
+
+
+@kernel
+def _add_events(
+    batch: Batch,
+    start: int,
+    outcomes: Array,
+    scores: Array,
+    layout: Array,
+    seen: Array,
+    sums: Array,
+) -> None:
+    """Add the scored events to ``sums[is held out, half, ratio]``.
+
+    ``layout`` has the scores in a row, and the number of actions if they are numbered, or else 0.
+    """
+    for at in range(len(outcomes)):
+        first, end = batch.group_offsets[start + at], batch.group_offsets[start + at + 1]
+        own, first = (
+            scores[(first - batch.group_offsets[start]) * layout[0] :],
+            first + batch.labels[first].is_shared,
+        )
+        count = layout[1] or end - first
+        feedback, importance = (
+            feedback_of(batch, first, count, layout[1] > 0),
+            np.float64(outcomes[at].weight),
+        )
+        if not feedback.probability:
+            continue
+        # A few of VW's explorers give chances that must be normalised, as its sampler does.
+        total = expected = 0.0
+        for action in range(count):
+            chance = max(np.float64(own[SCORES_OF_ACTION * action + CHANCE]), 0.0)
+            total, expected = (
+                total + chance,
+                expected + chance * own[SCORES_OF_ACTION * action + COST],
+            )
+        logged, cost = own[SCORES_OF_ACTION * feedback.action :], np.float64(feedback.cost)
+        weight = max(logged[CHANCE], 0.0) / total / feedback.probability
+        seen[0].first_cost = cost if np.isnan(seen[0].first_cost) else seen[0].first_cost
+        seen[0].events += 1
+        centre, half = seen[0].first_cost, int(uniform(seen[0].events) < 0.5)
+        ratios, corrected = (
+            sums[int(outcomes[at].is_held_out)][half],
+            expected / total + weight * (cost - logged[COST]),
+        )
+        _add_powers(ratios[_IPS], importance * weight * cost, importance, centre)
+        _add_powers(ratios[_SNIPS], importance * weight * cost, importance * weight, centre)
+        _add_powers(ratios[_DR], importance * corrected, importance, centre)
+        _add_powers(ratios[_LOGGED], importance * cost, importance, centre)
+        _add_powers(ratios[_WEIGHT], importance * weight, importance, 0.0)
+
+
+class Estimate(NamedTuple):
+    """An `Estimate` is a mean cost with its interval."""
+
+    value: float
+    low: float
+    high: float
+    telling_events: float  # In effect, this many events make up the variance.
+
+    @classmethod
+    def of(cls, sums: Array, centre: float, z: float = _Z_95) -> Estimate:
+        """Return the ratio that `_add_powers` has summed, with ``z`` standard errors around it."""
+        if not (total := float(sums[0, 1])):
+            return cls(math.nan, math.nan, math.nan, 0)
+        ratio = float(sums[1, 0]) / total
+        second, third, fourth = (
+            sum(
+                math.comb(order, j) * (-ratio) ** j * float(sums[order - j, j])
+                for j in range(order + 1)
+            )
+            for order in (2, 3, 4)
+        )
+        value = centre + ratio
+        if not (second > 1e-12 * sums[2, 0] and fourth > 0):
+            return cls(value, value, value, 0)
+        error, skew = math.sqrt(second) / total, third / second**1.5
+
+        def end(normal: float) -> float:
+            bend = math.cbrt(1 + skew * (normal - skew / 6))
+            return value - error * (3 * (bend - 1) / skew if abs(skew) > 1e-6 else normal)
+
+        return cls(value, end(z), end(-z), second**2 / fourth)
+
+    def __str__(self) -> str:
+        if math.isnan(self.value):
+            return "n.a."
+        return f"{self.value:.6f} (95% interval {self.low:.6f} to {self.high:.6f})"
+
+
+class PolicyEstimates(NamedTuple):
+    """`PolicyEstimates` are the estimated costs of a policy, and how far the log bears them out."""
+
+    by_name: dict[str, Estimate]  # The last is the logging policy's, under the name "logged".
+    events: int
+    effective_events: float  # So many events of the policy's own would tell as much.
+    doubts: list[str]
+    is_half: bool  # Whether the other half of the events served to choose the policy.
+
+    def as_numbers(self) -> dict[str, float]:
+        numbers = {
+            "effective_sample_size": self.effective_events,
+            "is_supported": float(not self.doubts),
+        }
+        for name, estimate in self.by_name.items():
+            numbers |= {
+                name: estimate.value,
+                f"{name}_low": estimate.low,
+                f"{name}_high": estimate.high,
+            }
+        return numbers
+
+    def lines(self) -> list[str]:
+        lines = [
+            "these estimates use the half of the events that took no part in the choice"
+        ] * self.is_half
+        lines += [
+            f"{'logging policy' if name == 'logged' else name} = {estimate}"
+            for name, estimate in self.by_name.items()
+        ]
+        lines.append(f"effective sample size = {self.effective_events:.0f} of {self.events} events")
+        return lines + [f"the log cannot support these estimates: {doubt}" for doubt in self.doubts]
+
+
+class PolicyEvaluation:
+    """A `PolicyEvaluation` does for a bandit what `metrics.Evaluation` does for other models.
+
+    The best of several noisy estimates is too good. So if the results ``choose`` a policy or a
+    pass, a random half of the events gives the metrics that choose, and the rest gives `estimates`.
+    If the model ``learns`` the events that it is judged on, only its first pass can be trusted.
+    """
+
+    def __init__(
+        self, settings: Settings, names: Sequence[str], scores: int, chooses: bool, learns: bool
+    ) -> None:
+        self._names, self._chooses, self._learns, self._passes = names, chooses, learns, 0
+        self._layout = np.array(
+            [scores, settings.classes if settings.copies or settings.evaluates else 0]
+        )
+        self._seen = np.array([(0, np.nan)], _SEEN)
+        self._sums = np.zeros((2, 2, _WEIGHT + 1, _POWERS, _POWERS))
+        #: These are the estimates of the latest pass.
+        self.estimates: PolicyEstimates | None = None
+
+    def add(self, batch: Batch, scored: ScoredGroups) -> None:
+        _add_events(
+            batch,
+            scored.start,
+            scored.outcomes,
+            scored.scores,
+            self._layout,
+            self._seen,
+            self._sums,
+        )
+
+    def take(self) -> dict[str, float]:
+        """Return the metrics of the pass that has ended. Held-out events count alone."""
+        is_held_out = self._sums[1].any()
+        halves, centre = self._sums[int(is_held_out)].copy(), self._seen["first_cost"].item()
+        self._sums[:], self._seen["events"], self._passes = 0, 0, self._passes + 1
+        if not self._chooses:
+            halves[:] = halves.sum(axis=0)
+        is_learned = self._learns and self._passes > 1 and not is_held_out
+        self.estimates = self._estimates_from(halves[_REPORTING], centre, is_learned)
+        chosen_by = self._estimates_from(halves[_CHOOSING], centre, is_learned).by_name
+        return {name: chosen_by[name].value for name in self._names}
+
+    def _estimates_from(self, sums: Array, centre: float, is_learned: bool) -> PolicyEstimates:
+        by_name = {
+            name: Estimate.of(sums[POLICY_METRICS.index(name)], centre) for name in self._names
+        }
+        effective = sums[_SNIPS, 0, 1] ** 2 / sums[_SNIPS, 0, 2] if sums[_SNIPS, 0, 2] else 0.0
+        telling = min(estimate.telling_events for estimate in by_name.values())
+        weight = Estimate.of(sums[_WEIGHT], 0, _Z_9999)  # Its true mean is 1.
+        doubts = {
+            "later passes meet events that are already learned; hold some out": is_learned,
+            "the policy seldom takes the logged action; log more events, or explore more": effective
+            < _FEWEST_EVENTS,
+            "they rest on the costs of very few events": effective >= _FEWEST_EVENTS
+            and telling < _FEWEST_TELLING,
+            f"the mean weight is {weight.value:.3g} and not 1, so the policy takes actions that the"
+            " log never tried, or the logged probabilities are wrong": effective >= _FEWEST_EVENTS
+            and not weight.low - 1e-3 <= 1 <= weight.high + 1e-3,
+        }
+        by_name["logged"] = Estimate.of(sums[_LOGGED], centre)
+        events = int(sums[_LOGGED, 0, 0])
+        return PolicyEstimates(
+            by_name, events, float(effective), [*filter(doubts.get, doubts)], self._chooses
+        )
