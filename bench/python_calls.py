@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -61,6 +62,21 @@ def time_calls(package: str, method: str, lines: list[str]) -> None:
     print("prediction =", workspace.predict(lines[0]))
 
 
+def time_events(package: str, text: str) -> None:
+    """Predict and then learn each event of a bandit's log."""
+    workspace = importlib.import_module(package).Workspace("--quiet --cb_explore_adf -q ui")
+    events = [(re.sub(r"(?m)^0:\S+ ", "", event), event) for event in text.strip().split("\n\n")]
+
+    def run(part: list[tuple[str, str]]) -> None:
+        for request, logged in part:
+            workspace.predict(request)
+            workspace.learn(logged)
+
+    run(events[:20])
+    timed(lambda: run(events[20:]))
+    print("prediction =", max(workspace.predict(events[0][0])))
+
+
 def time_stream(package: str, lines: list[str]) -> None:
     """Predict and then learn dicts of eight numbers, as many as there are lines."""
     if package == "river":
@@ -98,6 +114,8 @@ def main(name: str, path: str) -> None:
         lines = file.read().splitlines()
     if name.endswith(":stream"):
         time_stream(name.partition(":")[0], lines)
+    elif name.endswith(":events"):
+        time_events(name.partition(":")[0], "\n".join(lines))
     elif ":" in name:
         package, method = name.split(":")
         time_calls(package, method, lines)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gzip
+import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -89,11 +90,49 @@ def candidates(rng: Random) -> str:
     return f"shared |s {_words(rng, 20, topic)}\n{''.join(rows)}\n"
 
 
+def _event(rng: Random) -> tuple[dict[str, str], list[dict[str, str]], int, int]:
+    """A visitor, 10 to 100 articles out of 5,000, the one shown at random, and -1 for a click."""
+    visitor = [*rng.integers(10, size=4).tolist(), *_zipf(rng, 1000, 8).tolist()]
+    ids = rng.choice(5000, rng.integers(10, 101), replace=False).tolist()
+    shown = int(rng.integers(len(ids)))
+    articles = [
+        {"id": f"{id_}", "topic": f"{id_ % 10}", "author": f"{id_ % 301}", "age": f"{id_ % 7}"}
+        for id_ in ids
+    ]
+    is_clicked = rng.random() < (0.5 if ids[shown] % 10 == visitor[0] else 0.05)
+    return dict(zip("abcdefghijkl", map(str, visitor))), articles, shown, -int(is_clicked)
+
+
+def events(rng: Random) -> str:
+    visitor, articles, shown, cost = _event(rng)
+    user, *items = (" ".join(map("=".join, one.items())) for one in (visitor, *articles))
+    labels = [f"0:{cost}:{1 / len(items):.6f} " * (at == shown) for at in range(len(items))]
+    rows = "".join(f"{label}|item {item}\n" for label, item in zip(labels, items))
+    return f"shared |user {user}\n{rows}\n"
+
+
+def events_in_dsjson(rng: Random) -> str:
+    visitor, articles, shown, cost = _event(rng)
+    chance, count = round(1 / len(articles), 6), len(articles)
+    event = {
+        "_label_cost": cost,
+        "_label_probability": chance,
+        "_label_Action": shown + 1,
+        "_labelIndex": shown,
+        "EventId": rng.bytes(16).hex(),
+        "a": [(shown + at) % count + 1 for at in range(count)],
+        "c": {"user": visitor, "_multi": [{"item": article} for article in articles]},
+        "p": [chance] * count,
+    }
+    return json.dumps(event, separators=(",", ":")) + "\n"
+
+
 SHAPES: dict[str, Callable[[Random], str]] = {
     **{
         shape.__name__: shape
         for shape in (text, long_lines, short_lines, two_fields, dense, costs, candidates)
     },
+    **{shape.__name__: shape for shape in (events, events_in_dsjson)},
     **{f"topics{count}": functools.partial(topics, count) for count in (10, 20, 1000)},
 }
 

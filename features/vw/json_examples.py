@@ -7,32 +7,29 @@ else it is ignored. A decision service's log has the example under the key ``c``
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import SPARE_FEATURES, Batch
+from features.batch import Batch
 from features.errors import InputError
 from features.hashing import hash_name, murmur, padded
-from features.kernels import Array, Bindings, jit, kernel
+from features.kernels import Array, jit, kernel
 from features.memory import reserve
 from features.names import Name
 from features.numbers import LOWER_CASE_BIT
-from features.vw.json_values import (
+from features.vw.json_tokens import (
     ARRAY,
     FALSE,
-    INVALID,
     NULL,
     NUMBER,
     OBJECT,
     STRING,
+    TOKEN,
     TRUE,
-    JsonToken,
-    end_of_value,
-    pack_lines,
-    token_at,
+    read_tokens,
+    syntax_errors,
 )
 from features.vw.lines import (
     clear_label,
@@ -50,6 +47,7 @@ from features.vw.syntax import (
     COLON,
     LARGEST_FLOAT,
     NEWLINE,
+    NUL,
     SPACE,
     Fault,
     Grammar,
@@ -88,9 +86,9 @@ _DEFAULT_NAME = padded(b" ")
 
 #: An object or an array that is being read, with the namespace that it stands for.
 _OPEN_VALUE = np.dtype(
-    [(name, "i8") for name in ("kind", "left", "start", "end", "seed", "identity", "index")]
+    [(name, "i8") for name in ("kind", "after", "start", "end", "seed", "identity", "index")]
 )
-#: What a line has said besides its rows. The offsets are those of tokens.
+#: What a line has said besides its rows. A message names the token `key`, and `actions` is _multi.
 _LINE = np.dtype(
     [("key", "i8"), ("actions", "i8"), ("label_index", "f8"), ("drop", "f8"), ("is_skipped", "?")],
     align=True,
@@ -106,6 +104,7 @@ class _Walk(NamedTuple):
     grammar: Grammar
     out: Batch
     names: Names
+    tokens: Array  # Those of the current line.
     origins: Array  # By feature.
     open_values: Array  # A stack, with the innermost last.
     line: Array  # One element.
@@ -128,10 +127,10 @@ def _trimmed(walk: _Walk, start: int, end: int) -> tuple[int, int]:
 
 
 @jit
-def _open(walk: _Walk, depth: int, token: JsonToken, start: int, end: int) -> None:
+def _open(walk: _Walk, depth: int, token: np.record, start: int, end: int) -> None:
     """Begin an object or an array as the namespace ``text[start:end]``, or as the default one."""
     opened, grammar = walk.open_values[depth], walk.grammar
-    opened.kind, opened.left, opened.index = token.kind, token.size, 0
+    opened.kind, opened.after, opened.index = token.kind, token.after, 0
     opened.start, opened.end = start, end
     if start == _NOWHERE:
         opened.identity = SPACE
@@ -169,7 +168,7 @@ def _add(
 
 
 @jit
-def _add_string(walk: _Walk, row: int, space: np.record, key: JsonToken, value: JsonToken) -> None:
+def _add_string(walk: _Walk, row: int, space: np.record, key: np.record, value: np.record) -> None:
     """Add the feature that a key and its string make. As in VW, separators become ``_``."""
     text, start, seed = walk.text, value.start, space.seed
     for at in range(value.start, value.end):
@@ -188,7 +187,7 @@ def _add_string(walk: _Walk, row: int, space: np.record, key: JsonToken, value: 
 
 
 @jit
-def _add_words(walk: _Walk, row: int, space: np.record, words: JsonToken) -> None:
+def _add_words(walk: _Walk, row: int, space: np.record, words: np.record) -> None:
     text, start = walk.text, words.start
     for at in range(words.start, words.end + 1):
         if at == words.end or is_blank(text[at]):
@@ -201,7 +200,7 @@ def _add_words(walk: _Walk, row: int, space: np.record, words: JsonToken) -> Non
 
 @jit
 def _read_label_part(
-    walk: _Walk, start: int, end: int, value: JsonToken, label: np.record
+    walk: _Walk, start: int, end: int, value: np.record, label: np.record
 ) -> Fault:
     """Read one part of a label, such as its cost. The part's name is ``text[start:end]``."""
     text, kind, number = walk.text, walk.grammar.label_kind, value.number
@@ -228,9 +227,9 @@ def _read_label_part(
 
 
 @jit
-def _read_label_string(walk: _Walk, value: JsonToken, label: np.record) -> Fault:
+def _read_label_string(walk: _Walk, value: np.record, label: np.record) -> Fault:
     """Read a label that is written as in VW text."""
-    head, size, tag = walk.names.shape, value.size, (label.tag_start, label.tag_end)
+    head, size, tag = walk.names.shape, value.end - value.start, (label.tag_start, label.tag_end)
     for at in range(size):
         head[at] = walk.text[value.start + at]
     head[size], head[size + 1], head[size + 2] = SPACE, BAR, NEWLINE
@@ -241,38 +240,37 @@ def _read_label_string(walk: _Walk, value: JsonToken, label: np.record) -> Fault
 
 
 @jit
-def _read_label(walk: _Walk, key: JsonToken, value: JsonToken, label: np.record) -> Fault:
-    """Read the value of a key that starts with ``_label``."""
-    text, rest, line = walk.text, key.start + 1 + len(_LABEL), walk.line[0]
-    if _is(text, rest, key.end, _INDEX):
+def _read_label(walk: _Walk, at: int, label: np.record) -> Fault:
+    """Read the value of the key ``tokens[at]``, which starts with ``_label``."""
+    line, key, value = walk.line[0], walk.tokens[at], walk.tokens[at + 1]
+    rest = key.start + 1 + len(_LABEL)
+    if _is(walk.text, rest, key.end, _INDEX):
         line.label_index = value.number if value.kind == NUMBER else np.nan
-        return Fault.NONE if value.kind in (NUMBER, NULL) else Fault.LABEL_INDEX
+        return Fault.NONE
     if rest == key.end and value.kind == STRING:
+        line.key = at + 1
         return _read_label_string(walk, value, label)
     # What is left is an object of parts, one part as in _label_cost, or the number of _label.
-    is_object, fault, at = rest == key.end and value.kind == OBJECT, Fault.NONE, value.end
-    start, end = rest + 1 if rest < key.end else key.start + 1, key.end
-    for _ in range(value.size if is_object else 1):
-        if is_object and fault == Fault.NONE:
-            name = token_at(text, at)
-            line.key, start, end, value = at, name.start, name.end, token_at(text, name.end)
-            at = value.end
-        if fault == Fault.NONE:
-            fault = _read_label_part(walk, start, end, value, label)
-    return fault
+    is_object = rest == key.end and value.kind == OBJECT
+    prefix = 0 if is_object else 1 if rest == key.end else len(_LABEL) + 2
+    for part in range(at + 2 * is_object, value.after, 2):
+        line.key, name = part, walk.tokens[part]
+        fault = _read_label_part(walk, name.start + prefix, name.end, walk.tokens[part + 1], label)
+        if fault != Fault.NONE:
+            return fault
+    return Fault.NONE
 
 
 @jit
-def _read_setting(
-    walk: _Walk, row: int, space: np.record, key: JsonToken, value: JsonToken, is_envelope: bool
-) -> Fault:
-    """Read a key that is not a feature, and its value."""
+def _read_setting(walk: _Walk, row: int, space: np.record, at: int, is_envelope: bool) -> Fault:
+    """Read the key ``tokens[at]``, which is not a feature, and its value."""
+    key, value = walk.tokens[at], walk.tokens[at + 1]
     text, line, label, name = walk.text, walk.line[0], walk.out.labels[row], key.start + 1
     if text[key.start] != _UNDERSCORE:
         if spells(text, key.start, key.end, _PDROP, 0) and value.kind != NULL:
             line.drop = value.number if value.kind == NUMBER else np.nan
     elif _is(text, name, min(key.end, name + len(_LABEL)), _LABEL):
-        return _read_label(walk, key, value, label)
+        return _read_label(walk, at, label)
     elif is_envelope:
         line.is_skipped |= _is(text, name, key.end, _SKIP_LEARN) and value.kind == TRUE
     elif value.kind == NULL:
@@ -280,7 +278,7 @@ def _read_setting(
     elif _is(text, name, key.end, _MULTI):
         if line.actions != _NOWHERE or not has_groups(walk.grammar.label_kind):
             return Fault.UNWANTED_ACTIONS
-        line.actions = key.end
+        line.actions = at + 1
         return Fault.NONE if value.kind == ARRAY else Fault.WRONG_TYPE
     elif _is(text, name, key.end, _TEXT) or _is(text, name, key.end, _TAG):
         if value.kind != STRING:
@@ -295,48 +293,45 @@ def _read_setting(
 
 
 @jit
-def _read_row(walk: _Walk, top: JsonToken, row: int, has_envelope: bool) -> tuple[int, Fault]:
-    """Read an object's features and label into a row. Return the offset after it, and a `Fault`."""
-    text, out, line = walk.text, walk.out, walk.line[0]
-    at, depth = top.end, 0
-    _open(walk, 0, top, _NOWHERE, _NOWHERE)
+def _read_row(walk: _Walk, top: int, row: int, has_envelope: bool) -> Fault:
+    """Read the features and the label of the object ``tokens[top]`` into a row."""
+    text, out, tokens, line = walk.text, walk.out, walk.tokens, walk.line[0]
+    at, depth = top + 1, 0
+    _open(walk, 0, tokens[top], _NOWHERE, _NOWHERE)
     while depth >= 0:
         space, is_envelope = walk.open_values[depth], has_envelope and depth == 0
-        if not space.left:
+        if at == space.after:
             _end_run(out, row, space.identity)
             depth -= 1
             continue
-        space.left -= 1
-        key = value = token_at(text, at)
+        key = value = tokens[at]
         if space.kind == OBJECT:
-            line.key, value = at, token_at(text, key.end)
-        at = value.end
+            line.key, value, at = at, tokens[at + 1], at + 1
+        at += 1
         is_context = is_envelope and spells(text, key.start, key.end, _CONTEXT, 0)
-        is_setting = space.kind == OBJECT and key.size > 0 and text[key.start] == _UNDERSCORE
+        is_setting = space.kind == OBJECT and key.end > key.start and text[key.start] == _UNDERSCORE
         if is_setting or (is_envelope and not is_context):
-            at = end_of_value(text, value)
-            fault = _read_setting(walk, row, space, key, value, is_envelope)
+            fault, at = _read_setting(walk, row, space, at - 2, is_envelope), value.after
             if fault != Fault.NONE:
-                return at, fault
+                return fault
         elif value.kind == OBJECT or (value.kind == ARRAY and space.kind == OBJECT):
             if depth + 1 == _DEEPEST:
-                return at, Fault.TOO_DEEP
+                return Fault.TOO_DEEP
             _end_run(out, row, space.identity)
             name = (key.start, key.end) if space.kind == OBJECT else (space.start, space.end)
             depth += 1
             _open(walk, depth, value, _NOWHERE if is_context else name[0], name[1])
         elif value.kind != NULL and (is_context or (space.kind == ARRAY and value.kind != NUMBER)):
-            return at, Fault.WRONG_TYPE
+            return Fault.WRONG_TYPE
         elif value.kind == STRING:
             _add_string(walk, row, space, key, value)
         elif value.kind not in (NULL, FALSE):
-            number = 1.0 if value.kind == TRUE else value.number
-            if not abs(number) <= LARGEST_FLOAT:
-                return at, Fault.NOT_FINITE
+            if not abs(value.number) <= LARGEST_FLOAT:
+                return Fault.NOT_FINITE
             # A number in an array has an empty name, and its place is added to the seed.
-            _add(walk, row, space, (key.start, key.end), space.seed + space.index, number)
+            _add(walk, row, space, (key.start, key.end), space.seed + space.index, value.number)
             space.index += space.kind == ARRAY
-    return at, Fault.NONE
+    return Fault.NONE
 
 
 @jit
@@ -365,111 +360,112 @@ def _settle_costs(walk: _Walk, labels: Array) -> Fault:
 
 
 @jit
-def _read_example(walk: _Walk, start: int, first: int, number: int) -> tuple[int, Fault]:
-    """Read the line ``number`` into the rows from ``first`` on. Return their end, and a `Fault`."""
-    text, out, line, kind = walk.text, walk.out, walk.line[0], walk.grammar.label_kind
-    line.key, line.actions, line.label_index = start, _NOWHERE, np.nan
+def _begin_row(out: Batch, row: int, line_number: int) -> None:
+    label = out.labels[row]
+    clear_label(label)
+    label.line, label.text_start = line_number, 0
+    label.cost_start = label.cost_end = out.labels[row - 1].cost_end if row else 0
+    out.row_offsets[row + 1], out.run_offsets[row + 1] = out.row_offsets[row], out.run_offsets[row]
+
+
+@jit
+def _read_example(walk: _Walk, first: int, line_number: int) -> tuple[int, Fault]:
+    """Read a line's tokens into the rows from ``first`` on. Return their end, and a `Fault`."""
+    out, tokens, line, kind = walk.out, walk.tokens, walk.line[0], walk.grammar.label_kind
+    line.key, line.actions, line.label_index = 0, _NOWHERE, np.nan
     line.drop, line.is_skipped = 0, False
-    is_log, row, end, at = walk.grammar.syntax == Syntax.DSJSON, first, first + 1, start
-    while row < end:
-        label, token = out.labels[row], token_at(text, at)
-        clear_label(label)
-        label.line, label.text_start = number, start
-        label.cost_start = label.cost_end = out.labels[row - 1].cost_end if row else 0
-        out.row_offsets[row + 1], out.run_offsets[row + 1] = (
-            out.row_offsets[row],
-            out.run_offsets[row],
-        )
-        if token.kind != OBJECT:  # A log's checkpoints are arrays.
-            is_checkpoint = (
-                is_log and row == first and token.kind == ARRAY and not walk.keeps_skipped
-            )
-            return (
-                first,
-                Fault.NONE
-                if is_checkpoint
-                else Fault.NOT_JSON
-                if row == first
-                else Fault.NO_ACTIONS,
-            )
-        at, fault = _read_row(walk, token, row, is_log and row == first)
+    is_log = walk.grammar.syntax == Syntax.DSJSON
+    if tokens[0].kind != OBJECT:
+        is_checkpoint = is_log and tokens[0].kind == ARRAY and not walk.keeps_skipped
+        return first, Fault.NONE if is_checkpoint else Fault.NOT_JSON
+    at, end, row = 0, 1, first
+    while at < end:  # The example itself comes first, and then each of its actions.
+        _begin_row(out, row, line_number)
+        if tokens[at].kind != OBJECT:
+            return first, Fault.NO_ACTIONS
+        fault = _read_row(walk, at, row, is_log and row == first)
         if fault != Fault.NONE:
             return first, fault
-        label.is_shared = row == first and has_groups(kind)
-        if row == first and line.actions != _NOWHERE:
-            actions = token_at(text, line.actions)
-            at, end = actions.end, end + actions.size
-        row += 1
-    lacks_actions = has_groups(kind) and end == first + 1
+        out.labels[row].is_shared = row == first and has_groups(kind)
+        at, row = tokens[at].after, row + 1
+        if row == first + 1 and line.actions != _NOWHERE:
+            at, end = line.actions + 1, tokens[line.actions].after
+    lacks_actions = has_groups(kind) and row == first + 1
     if (line.is_skipped or (is_log and lacks_actions)) and not walk.keeps_skipped:
         return first, Fault.NONE
     if lacks_actions or not 0 <= line.drop < 1:
         return first, Fault.NO_ACTIONS if lacks_actions else Fault.DROP
-    return end, _settle_costs(
-        walk, out.labels[first:end]
-    ) if kind >= LabelKind.ACTION else Fault.NONE
+    if kind >= LabelKind.ACTION:
+        return row, _settle_costs(walk, out.labels[first:row])
+    return row, Fault.NONE
 
 
 @kernel
-def _read_examples(walk: _Walk, offsets: Array, faults: Array, tally: Array) -> None:
-    counts, grammar, rows = tally[0], walk.grammar, 0
-    line_count, counts.groups, counts.faults = counts.lines, 0, 0
-    for number in range(line_count):
-        if offsets[number + 1] > offsets[number] and (grammar.skips_bad_lines or not counts.faults):
-            end, fault = _read_example(walk, offsets[number], rows, number)
-            if fault != Fault.NONE:
-                record_fault(fault, number, walk.line[0].key, faults, counts)
-                keep_place(walk.out, rows)
-                end = rows + grammar.skips_bad_lines
-            rows = end_group(walk.out, end, grammar, faults, counts)
-    hash_features(walk.text, grammar, walk.out, walk.names, 0, rows, 0)
+def _read_examples(walk: _Walk, is_sound: Array, faults: Array, tally: Array) -> None:
+    """Read lines of JSON as `lines.read_lines` reads text. ``is_sound`` has an entry for each."""
+    counts, grammar, text = tally[0], walk.grammar, walk.text
+    counts.lines = counts.groups = counts.faults = at = rows = 0
+    while at < counts.bytes and (grammar.skips_bad_lines or not counts.faults):
+        end, fault, key = rows, Fault.NOT_JSON, at
+        if is_sound[counts.lines]:
+            token_count, at = read_tokens(text, at, walk.tokens)
+            end, fault = (
+                _read_example(walk, rows, counts.lines) if token_count else (rows, Fault.NONE)
+            )
+        while text[at] != NEWLINE:
+            at += 1
+        if fault != Fault.NONE:
+            if fault != Fault.NOT_JSON:  # A zero ends the word that the message shows.
+                key, text[walk.tokens[walk.line[0].key].end] = (
+                    walk.tokens[walk.line[0].key].start,
+                    NUL,
+                )
+            record_fault(fault, counts.lines, key, faults, counts)
+            _begin_row(walk.out, rows, counts.lines)
+            keep_place(walk.out, rows)
+            end = rows + grammar.skips_bad_lines
+        rows, at = end_group(walk.out, end, grammar, faults, counts), at + 1
+        counts.lines += 1
+    hash_features(text, grammar, walk.out, walk.names, 0, rows, 0)
 
 
 class JsonParser(RequestParser):
-    """A `JsonParser` parses the JSON in its buffer `text`, and leaves the packed values there.
+    """A `JsonParser` parses the JSON in its buffer `text`, whose strings it changes in place.
 
     A parser for a log leaves out the events that say ``_skipLearn``. One that ``answers_requests``
     keeps them, as each request needs an answer.
     """
 
     def __init__(self, grammar: Grammar, answers_requests: bool) -> None:
-        self._answers_requests = answers_requests
+        self._answers_requests, self._causes = answers_requests, dict[int, str]()
         super().__init__(grammar, has_dictionaries=False)
 
     def _bind(self) -> Callable[[], None]:
-        self._origins = reserve(len(self.arrays.hashes) + SPARE_FEATURES, _ORIGIN)
-        self._offsets = reserve(self.capacity + 1, np.int64)
-        scratch = self._origins, np.zeros(_DEEPEST, _OPEN_VALUE), np.zeros(1, _LINE)
+        self._origins = reserve(len(self.arrays.hashes), _ORIGIN)
+        tokens, is_sound = reserve(self.capacity // 2 + 2, TOKEN), np.ones(self.capacity + 1, bool)
+        scratch = tokens, self._origins, np.zeros(_DEEPEST, _OPEN_VALUE), np.zeros(1, _LINE)
         walk = _Walk(
             self.text, self.grammar, self.arrays, self.names, *scratch, self._answers_requests
         )
-        self._bound = functools.partial(
-            Bindings(_read_examples).bind, walk, self._offsets, self._faults, self.tally
-        )
-        return self._read_json
+        read_examples = _read_examples.bind(walk, is_sound, self._faults, self.tally)
 
-    def _read_json(self) -> None:
-        packed = pack_lines(self.text[: self.size].tobytes())
-        size, self._causes = len(packed.content), packed.causes
-        if 2 * size > self.capacity:  # A packed feature or row may take only one byte.
-            self.make_room(3 * size)
-        self.text[:size], self._offsets[: len(packed.offsets)] = packed.content, packed.offsets
-        self.tally["bytes"], self.tally["lines"] = size, len(packed.offsets) - 1
-        self._bound()()
+        def read() -> None:
+            self._causes = syntax_errors(self.text[: self.size].tobytes())
+            is_sound[[*self._causes]] = False
+            read_examples()
+            is_sound[[*self._causes]] = True
+
+        return read
 
     def _string(self, start: int, end: int) -> str:
         return self.text[start:end].tobytes().decode(errors="replace") if start >= 0 else ""
 
     def explain(self, entry: np.void, source: str | None, lines_before: int) -> InputError:
         fault, line, position = entry.tolist()
+        word = self._string(position, position + 80).partition("\0")[0]
         if fault == Fault.NOT_JSON:
-            is_invalid = token_at(self.text, position).kind == INVALID
-            word = f": {self._causes[line]}" if is_invalid else ""
-        else:
-            key = token_at(self.text, position)
-            value = token_at(self.text, key.end)
-            shown = value if fault < Fault.NOT_JSON and value.kind == STRING else key
-            word = repr(self._string(shown.start, min(shown.end, shown.start + 80)))[1:-1]
+            word = f": {self._causes[line]}" if line in self._causes else ""
+        word = "".join(char if char.isprintable() else "?" for char in word)
         return InputError(_CAUSES[Fault(fault)].format(word=word), source, lines_before + line + 1)
 
     def name_of(self, feature: int) -> Name:

@@ -88,7 +88,8 @@ def _read_action(
 ) -> Fault:
     """Parse a bandit's ``action:cost:probability``, or an action alone, into ``label``.
 
-    An event on one line may name several actions, and they are also listed in ``costs``.
+    An event on one line may name other actions beside the logged one, with costs or without. All
+    are listed in ``costs``.
     """
     split, cost = _field_end(text, start, end), np.nan
     if kind == LabelKind.ACTION and spells(text, start, split, _SHARED, LOWER_CASE_BIT):
@@ -96,16 +97,17 @@ def _read_action(
         return Fault.NONE if split == end else Fault.SHARED_COST
     action = hash_name(text, start, split, 0, False)
     if split < end:
-        if not np.isnan(label.target):
-            return Fault.TWO_COSTS
         cost_end = _field_end(text, split + 1, end)
         cost = _number(text, split + 1, cost_end)
         if np.isnan(cost):
             return Fault.COST
-        label.action, label.target = action, cost
-        label.probability = _number(text, cost_end + 1, end)
-        if not 0 < label.probability <= 1:
-            return Fault.PROBABILITY
+        if cost_end < end or kind == LabelKind.ACTION:
+            if label.probability:
+                return Fault.TWO_COSTS
+            label.action, label.target = action, cost
+            label.probability = _number(text, cost_end + 1, end)
+            if not 0 < label.probability <= 1:
+                return Fault.PROBABILITY
     if kind != LabelKind.ACTION:
         number = _number(text, start, split)
         if not (abs(number) <= _LARGEST_CLASS and number == int(number)):
@@ -222,7 +224,7 @@ def read_head(
             fault = _read_word(text, at, end, words, grammar, label, costs)
             says_nothing = (
                 grammar.label_kind >= LabelKind.ACTION
-                and np.isnan(label.target)
+                and _field_end(text, at, end) == end
                 and not label.is_shared
             )
             if is_doubtful and fault == Fault.NONE and not says_nothing:
@@ -242,6 +244,10 @@ def read_head(
         return first_word, Fault.NO_BAR
     if words == 0 and grammar.label_kind == LabelKind.CANDIDATE:
         return at, Fault.NO_ID
+    if grammar.label_kind >= LabelKind.LOGGED and not label.probability:
+        for entry in range(label.cost_start, label.cost_end):
+            if not np.isnan(costs[entry].cost):
+                return first_word, Fault.PROBABILITY
     return at, Fault.NONE
 
 

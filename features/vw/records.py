@@ -102,7 +102,7 @@ def _read_actions(text: Array, at: int, kind: int, label: np.record, costs: Arra
     for place in range(at + 4, at + 4 + _COST_BYTES * _word(text, at), _COST_BYTES):
         cost, action = _float(text, place), _word(text, place + 4)
         label.is_shared = _float(text, place + 8) == -1
-        if cost != LARGEST_FLOAT:
+        if cost != LARGEST_FLOAT and (_float(text, place + 8) or kind == LabelKind.ACTION):
             label.target, label.action, label.probability = cost, action, _float(text, place + 8)
             if not (abs(cost) < np.inf and 0 < label.probability <= 1):
                 return False

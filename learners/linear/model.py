@@ -236,6 +236,7 @@ class LinearModel:
         settings.check()
         self.settings, self.variants = settings, variants or [settings]
         self.index, self.task = index or RowIndex(settings.slot_bits), task_of(settings)
+        self.task.variants = self.variants
         #: As in VW, only the default rule has a sensitivity that needs no accumulators under -t.
         self.always_needs_rule = self.task.needs_sensitivity and settings.rule != "online"
         self.can_learn = can_learn = can_learn or self.always_needs_rule

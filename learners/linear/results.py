@@ -49,6 +49,8 @@ OUTCOME = np.dtype(
         ("target", "f4"),  # NaN if unlabeled.
         ("weight", "f4"),
         ("loss", "f4"),  # Already multiplied by the weight.
+        ("chance_ratio", "f4"),  # A bandit's chance of the logged action, over the logged chance.
+        ("corrected_cost", "f4"),  # The doubly robust estimate of a bandit's cost.
         ("first_class", "i1"),
         ("is_held_out", "?"),
     ],

@@ -8,6 +8,7 @@ from typing import Any
 
 from features.errors import InputError
 from features.recipe import Recipe
+from learners.options.bandits import MAX_ACTIONS
 from learners.options.option import LARGEST
 from learners.options.table import (
     MAX_CLASSES,
@@ -255,6 +256,10 @@ class Settings(ModelOptions):
             (
                 rows > MAX_CLASSES,
                 f"the actions times the policies are over {MAX_CLASSES:,}, the limit",
+            ),
+            (
+                TASKS[self.task].is_bandit and self.classes > MAX_ACTIONS,
+                f"there are over {MAX_ACTIONS:,} actions, the limit",
             ),
             (self.recipe.copies != self.copies, "the features do not suit the task"),
         ):

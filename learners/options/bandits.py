@@ -12,7 +12,7 @@ from learners.options.option import OptionSet, Section, one_of, real, whole
 COST_TYPES = ("ips", "dm", "dr", "mtr")
 #: These flags choose a way to explore, in learners/linear/bandits. The default is epsilon-greedy.
 EXPLORERS = ("first", "softmax", "bag", "cover", "squarecb", "regcb")
-_MOST_POLICIES = 1 << 10
+MAX_ACTIONS, _MOST_POLICIES = 1 << 16, 1 << 10
 _EXPLORING = ("cb_explore_adf", "cb_explore", "cbify")
 _BY_RANGES = ("regcb", "squarecb")
 

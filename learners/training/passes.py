@@ -348,10 +348,7 @@ def _evaluation_for(runner: Runner, schedule: Schedule) -> Evaluation | PolicyEv
         return Evaluation(runner.model, schedule.metrics)
     from learners.linear.bandits.evaluation import PolicyEvaluation
 
-    settings, learns = runner.model.settings, bool(runner.job["learns"][0])
-    return PolicyEvaluation(
-        settings, schedule.metrics, runner.score_count, schedule.chooses, learns
-    )
+    return PolicyEvaluation(schedule.metrics, schedule.chooses, bool(runner.job["learns"][0]))
 
 
 class _ModelRun:

@@ -23,7 +23,7 @@ from learners.linear.rules.rule import rule_of
 from learners.linear.runner import Runner, needs_repeats
 from learners.linear.storage import DIVERGED
 from learners.linear.tasks.task import task_of
-from learners.options.table import TASKS, Options
+from learners.options.table import Options
 from learners.training.configuration import BaseDataset, Configuration
 from learners.training.passes import (
     BestModel,
@@ -121,11 +121,10 @@ def _in_lanes(configurations: list[Configuration]) -> Iterator[list[Configuratio
 
     def all_but_lanes(configuration: Configuration) -> Hashable:
         settings = configuration.settings
-        task = TASKS[settings.task]
-        are_lanes_taken = task.has_classes or task.is_bandit or settings.reductions
-        names = () if are_lanes_taken else rule_of(settings).lane_settings
+        of_rule, of_task = rule_of(settings).lane_settings, task_of(settings).lane_settings()
+        names = (*of_rule, *of_task) if of_rule and of_task is not None else ()
         shared = [value for name, value in settings.as_dict().items() if name not in names]
-        return *shared, configuration.constant, names or id(configuration)
+        return *shared, configuration.constant, settings.explorer, names or id(configuration)
 
     for alike in _grouped(configurations, all_but_lanes):
         alike.sort(key=lambda lane: lane.settings.power_t != 0.5)  # That power is much the fastest.

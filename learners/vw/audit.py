@@ -173,8 +173,10 @@ class Auditor:
                 scoring = _Scoring(row, tag_rows[row], position, score, fields[block, :, lane])
                 for _ in range(2 if has_learned and model.rule.predicts_first else 1):
                     self._note(scoring)
-        for row, block, score, weights in traced:
-            weights = self._effective(weights[:, : self._fields])
+        for row, block, score, weights in model.task.output.in_vw_order(
+            traced, has_learned, self._learns
+        ):
+            weights = self._effective(weights[:, : self._fields].copy())
             self._note(_Scoring(row, tag_rows[row], block, score, weights))
 
     def _note(self, scoring: _Scoring) -> None:

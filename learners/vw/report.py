@@ -193,7 +193,7 @@ class Report:
             lines.append(f"passes used = {passes}")
         lines.append(f"weighted example sum = {totals['weight']:.6f}")
         has_numbers = self._task.label_kind == LabelKind.NUMBER
-        lines.append(f"weighted label sum = {totals['label_sum'] * has_numbers:.6f}")
+        lines.append(f"weighted label sum = {totals['label_sum'] if has_numbers else 0:.6f}")
         if trial.is_tested:
             lines.append(f"average loss = {trial.loss:.6f} h")
         else:

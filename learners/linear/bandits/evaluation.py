@@ -19,11 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from features.batch import Batch
-from features.hashing import uniform
-from features.kernels import Array, jit, kernel
-from learners.linear.bandits.events import CHANCE, COST, SCORES_OF_ACTION, feedback_of
-from learners.linear.results import ScoredGroups
-from learners.linear.settings import Settings
+from features.kernels import Array
+from learners.linear.results import OUTCOME, ScoredGroups
 from learners.options.table import POLICY_METRICS
 
 #: The ratios that are summed: the estimates, the logged cost, and the mean weight.
@@ -33,73 +30,34 @@ _CHOOSING, _REPORTING = range(2)
 _Z_95, _Z_9999 = 1.959964, 3.890592
 #: With fewer effective events than these, in all or in an estimate's variance, intervals fail.
 _FEWEST_EVENTS, _FEWEST_TELLING = 100, 10
-_SEEN = np.dtype([("events", "i8"), ("first_cost", "f8")])
+_EVENTS_AT_ONCE = 1 << 13
 
 
-@jit
-def _add_powers(sums: Array, top: float, bottom: float, centre: float) -> None:
-    """Add ``(top - centre * bottom) ** i * bottom ** j`` to ``sums[i, j]``.
+def _power_sums(tops: Array, bottoms: Array, centre: float) -> Array:
+    """Return ``sums[i, j]``, the sum of ``(top - centre * bottom) ** i * bottom ** j``.
 
     A centre near the ratio keeps rounding from swamping the higher powers.
     """
-    power = 1.0
-    for first in range(_POWERS):
-        product = power
-        for second in range(_POWERS - first):
-            sums[first, second] += product
-            product *= bottom
-        power *= top - centre * bottom
+    left, right = (
+        np.vander(values, _POWERS, increasing=True) for values in (tops - centre * bottoms, bottoms)
+    )
+    return np.einsum("ei,ej->ij", left, right)
 
 
-@kernel
-def _add_events(
-    batch: Batch,
-    start: int,
-    outcomes: Array,
-    scores: Array,
-    layout: Array,
-    seen: Array,
-    sums: Array,
-) -> None:
-    """Add the scored events to ``sums[is held out, half, ratio]``.
-
-    ``layout`` has the scores in a row, and the number of actions if they are numbered, or else 0.
-    """
-    for at in range(len(outcomes)):
-        first, end = batch.group_offsets[start + at], batch.group_offsets[start + at + 1]
-        own, first = (
-            scores[(first - batch.group_offsets[start]) * layout[0] :],
-            first + batch.labels[first].is_shared,
-        )
-        count = layout[1] or end - first
-        feedback, importance = (
-            feedback_of(batch, first, count, layout[1] > 0),
-            np.float64(outcomes[at].weight),
-        )
-        if not feedback.probability:
-            continue
-        # A few of VW's explorers give chances that must be normalised, as its sampler does.
-        total = expected = 0.0
-        for action in range(count):
-            chance = max(np.float64(own[SCORES_OF_ACTION * action + CHANCE]), 0.0)
-            total, expected = (
-                total + chance,
-                expected + chance * own[SCORES_OF_ACTION * action + COST],
-            )
-        logged, cost = own[SCORES_OF_ACTION * feedback.action :], np.float64(feedback.cost)
-        weight = max(logged[CHANCE], 0.0) / total / feedback.probability
-        seen[0].first_cost = cost if np.isnan(seen[0].first_cost) else seen[0].first_cost
-        seen[0].events += 1
-        centre, half = seen[0].first_cost, int(uniform(seen[0].events) < 0.5)
-        ratios, corrected = (
-            sums[int(outcomes[at].is_held_out)][half],
-            expected / total + weight * (cost - logged[COST]),
-        )
-        _add_powers(ratios[_IPS], importance * weight * cost, importance, centre)
-        _add_powers(ratios[_SNIPS], importance * weight * cost, importance * weight, centre)
-        _add_powers(ratios[_DR], importance * corrected, importance, centre)
-        _add_powers(ratios[_LOGGED], importance * cost, importance, centre)
-        _add_powers(ratios[_WEIGHT], importance * weight, importance, 0.0)
+def _sums_of(outcomes: Array, centre: float) -> Array:
+    """Return the `_power_sums` of each ratio, over these events."""
+    importance, cost, weight, corrected = (
+        outcomes[name].astype(float)
+        for name in ("weight", "target", "chance_ratio", "corrected_cost")
+    )
+    ratios = {
+        _IPS: (importance * weight * cost, importance, centre),
+        _SNIPS: (importance * weight * cost, importance * weight, centre),
+        _DR: (importance * corrected, importance, centre),
+        _LOGGED: (importance * cost, importance, centre),
+        _WEIGHT: (importance * weight, importance, 0.0),
+    }
+    return np.array([_power_sums(*ratio) for ratio in ratios.values()])
 
 
 class Estimate(NamedTuple):
@@ -112,7 +70,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, sums: Array, centre: float, z: float = _Z_95) -> Estimate:
-        """Return the ratio that `_add_powers` has summed, with ``z`` standard errors around it."""
+        """Return the ratio that these `_power_sums` give, with ``z`` standard errors around it."""
         if not (total := float(sums[0, 1])):
             return cls(math.nan, math.nan, math.nan, 0)
         ratio = float(sums[1, 0]) / total
@@ -182,34 +140,37 @@ class PolicyEvaluation:
     If the model ``learns`` the events that it is judged on, only its first pass can be trusted.
     """
 
-    def __init__(
-        self, settings: Settings, names: Sequence[str], scores: int, chooses: bool, learns: bool
-    ) -> None:
+    def __init__(self, names: Sequence[str], chooses: bool, learns: bool) -> None:
         self._names, self._chooses, self._learns, self._passes = names, chooses, learns, 0
-        self._layout = np.array(
-            [scores, settings.classes if settings.copies or settings.evaluates else 0]
-        )
-        self._seen = np.array([(0, np.nan)], _SEEN)
-        self._sums = np.zeros((2, 2, _WEIGHT + 1, _POWERS, _POWERS))
+        self._waiting, self._centre = bytearray(), math.nan
+        self._begin_pass()
         #: These are the estimates of the latest pass.
         self.estimates: PolicyEstimates | None = None
 
+    def _begin_pass(self) -> None:
+        self._halving = np.random.default_rng(0)  # Every policy and pass gets the same halves.
+        self._sums = np.zeros((2, 2, _WEIGHT + 1, _POWERS, _POWERS))  # By holdout, half and ratio.
+
     def add(self, batch: Batch, scored: ScoredGroups) -> None:
-        _add_events(
-            batch,
-            scored.start,
-            scored.outcomes,
-            scored.scores,
-            self._layout,
-            self._seen,
-            self._sums,
-        )
+        self._waiting += scored.outcomes.view(np.uint8).data
+        if len(self._waiting) > _EVENTS_AT_ONCE * OUTCOME.itemsize:
+            self._add_waiting()
+
+    def _add_waiting(self) -> None:
+        outcomes, self._waiting = np.frombuffer(self._waiting, OUTCOME), bytearray()
+        outcomes = outcomes[~np.isnan(outcomes["target"])]
+        if math.isnan(self._centre) and len(outcomes):
+            self._centre = float(outcomes["target"][0])
+        parts = 2 * outcomes["is_held_out"] + (self._halving.random(len(outcomes)) < 0.5)
+        for part in np.unique(parts):
+            self._sums[divmod(part, 2)] += _sums_of(outcomes[parts == part], self._centre)
 
     def take(self) -> dict[str, float]:
         """Return the metrics of the pass that has ended. Held-out events count alone."""
-        is_held_out = self._sums[1].any()
-        halves, centre = self._sums[int(is_held_out)].copy(), self._seen["first_cost"].item()
-        self._sums[:], self._seen["events"], self._passes = 0, 0, self._passes + 1
+        self._add_waiting()
+        is_held_out, self._passes = self._sums[1].any(), self._passes + 1
+        halves, centre = self._sums[int(is_held_out)], self._centre
+        self._begin_pass()
         if not self._chooses:
             halves[:] = halves.sum(axis=0)
         is_learned = self._learns and self._passes > 1 and not is_held_out

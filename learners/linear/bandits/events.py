@@ -15,7 +15,7 @@ import numpy as np
 
 from features.batch import Batch
 from features.kernels import Array, jit
-from features.kernels.lanes import first_lane
+from features.kernels.lanes import first_lane, lane_count, store
 from learners.linear.base import BaseLearner
 from learners.linear.lookup import Lookup
 from learners.linear.losses import Float, apply_link
@@ -23,7 +23,6 @@ from learners.linear.own_row import OwnRow, append_row, find_repeats
 from learners.linear.state import Learner, clip, lanes_of, narrowed
 from learners.linear.tasks.ldf import regression_for
 from learners.linear.trace import trace_row
-from learners.options.table import MAX_CLASSES
 
 #: An event gets three scores for each action: its probability, its predicted cost, and the
 #: action that has this place in the ranking.
@@ -31,7 +30,7 @@ CHANCE, COST, RANKED = range(3)
 SCORES_OF_ACTION = 3
 #: `BanditState.counters` has the events learned. Then each policy has two sums, which "mtr" keeps.
 LEARNED, EVENT_SUM, ACTION_SUM = range(3)
-NOT_LOGGED, MOST_ACTIONS = -1, MAX_CLASSES
+NOT_LOGGED = -1
 
 
 class Event(NamedTuple):
@@ -43,6 +42,7 @@ class Event(NamedTuple):
     actions: int  # How many there are.
     importance: Float
     trace: Array
+    variant: int  # In a sweep, the lane whose answer is being worked out.
 
 
 class Feedback(NamedTuple):
@@ -60,10 +60,11 @@ class BanditState(NamedTuple):
     has_copies: int  # Whether regressors have rows of their own, and not blocks.
     policy_step: int  # From one policy's regressor to the next's.
     clip_p: Float
-    explorer: Any  # The explorer's own settings.
+    explorer: Array  # A record of the explorer's own settings, for each variant.
     protocol: Any  # The task's own settings and tallies.
     counters: Array  # float64, which the model stores.
     own_row: OwnRow
+    lane_costs: Array  # By action, and then by variant.
     # The rest have an entry for each action.
     costs: Array  # As the policy that was last asked predicts them.
     estimates: Array  # The costs that an estimator has worked out.
@@ -71,15 +72,17 @@ class BanditState(NamedTuple):
     chances: Array  # The explorer's probabilities.
     spare: Array  # Three more such arrays, for the explorer.
     order: Array  # The actions, as they are to be shown.
-    sorted: Array  # This and the two arrays of keys are scratch for `rankings`.
-    keys: Array
+    sorted: Array  # This and the three arrays of `sorting` are scratch for `rankings`.
+    sorting: Array
 
 
 @jit
-def event_of(batch: Batch, lookup: Lookup, group: int, row_step: int, trace: Array) -> Event:
+def event_of(
+    batch: Batch, lookup: Lookup, group: int, row_step: int, trace: Array, variant: int
+) -> Event:
     first = batch.group_offsets[group] + batch.labels[batch.group_offsets[group]].is_shared
     count = (batch.group_offsets[group + 1] - first) // row_step
-    return Event(batch, lookup, first, count, batch.labels[first].importance, trace)
+    return Event(batch, lookup, first, count, batch.labels[first].importance, trace, variant)
 
 
 @jit
@@ -106,7 +109,7 @@ class Regressors(NamedTuple):
     `Learner.overflowed`, which the task checks after each event.
     """
 
-    #: It fills its last argument, an array, with each action's raw predicted cost.
+    #: It fills its last argument, an array, with the raw predicted costs by action and lane.
     predict: Callable[..., None]
     #: It takes ``action``, and returns that action's cost, clipped and after the link.
     predict_one: Callable[..., Float]
@@ -150,7 +153,11 @@ def regressors_for(base: BaseLearner) -> Regressors:
         for action in range(event.actions):
             one, number = _locate(learner, event, regressor, action)
             score_action(one, event, number)
-            costs[action] = one.per_lane.raw[one.first_block]
+            store(
+                costs,
+                action * lane_count(one.lanes),
+                lanes_of(one, one.per_lane.raw, one.first_block),
+            )
 
     @jit
     def predict_one(learner: Learner, event: Event, regressor: int, action: int) -> Float:

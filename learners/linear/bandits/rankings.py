@@ -8,41 +8,37 @@ from __future__ import annotations
 import numpy as np
 
 from features.kernels import Array, jit
+from features.kernels.lanes import load, store, where
 from learners.linear.bandits.events import BanditState
 from learners.linear.losses import Float
+from learners.linear.rows import are_first
+from learners.linear.state import WIDE, WIDEST
 
 _TIE, _NEARLY_ONE = np.float32(1e-4), np.float32(0.999)
-_LOW_BITS, _SIGN = (1 << 32) - 1, 1 << 31
-
-
-@jit
-def _merge(source: Array, merged: Array, start: int, middle: int, end: int) -> None:
-    left, right = start, middle
-    for at in range(start, end):  # There are no branches, as they could not be predicted.
-        low, high = source[min(left, middle - 1)], source[min(right, end - 1)]
-        takes_left = (right == end) | ((left < middle) & (low < high))
-        merged[at] = low if takes_left else high
-        left, right = left + takes_left, right + 1 - takes_left
 
 
 @jit
 def sort_by(state: BanditState, order: Array, values: Array, sign: int) -> None:
-    """Sort the actions in ``order`` by their ``values`` times ``sign``. Equals keep their order."""
-    count, keys, merged = len(order), state.keys[0], state.keys[1]
-    for place in range(
-        count
-    ):  # A key has the value's bits in the order of integers, and the place.
-        bits = np.int64(np.float32(values[order[place]] * sign + 0.0).view(np.int32))
-        keys[place] = (bits ^ (bits >> 31 & _SIGN - 1)) << 32 | place
-    width = 1
-    while width < count:
-        for start in range(0, count, 2 * width):
-            _merge(keys, merged, start, min(start + width, count), min(start + 2 * width, count))
-        keys, merged, width = merged, keys, 2 * width
-    for place in range(count):
-        merged[place] = order[keys[place] & _LOW_BITS]
-    for place in range(count):
-        order[place] = merged[place]
+    """Sort the actions in ``order`` by their ``values`` times ``sign``. Equals keep their order.
+
+    An action's place is the number of actions that go before it. Counting those for 16 actions at
+    once beats a sort with branches, up to about a thousand actions.
+    """
+    count, keys, places, actions = len(order), state.sorting[0], state.sorting[1], state.sorting[2]
+    for at in range(count):
+        keys[at], actions[at] = values[order[at]] * np.float32(sign), order[at]
+    for first in range(0, count, WIDEST):
+        own, before, end = load(keys, first, WIDE), WIDE, min(first + WIDEST, count)
+        for other in range(first):
+            before += where(own >= keys[other], WIDE + 1, 0)
+        for other in range(first, end):
+            wins_ties = ~are_first(other - first + 1)
+            before += where((own > keys[other]) | ((own == keys[other]) & wins_ties), WIDE + 1, 0)
+        for other in range(end, count):
+            before += where(own > keys[other], WIDE + 1, 0)
+        store(places, first, before)
+    for at in range(count):
+        order[int(places[at])] = actions[at]
 
 
 @jit

@@ -25,7 +25,6 @@ from learners.linear.bandits.events import (
     COST,
     EVENT_SUM,
     LEARNED,
-    MOST_ACTIONS,
     NOT_LOGGED,
     RANKED,
     SCORES_OF_ACTION,
@@ -56,7 +55,7 @@ from learners.linear.settings import Settings
 from learners.linear.state import WIDEST, Learner
 from learners.linear.tasks.ldf import notes_on_shared
 from learners.linear.tasks.task import Task, TaskMetrics, TaskOutput
-from learners.options.bandits import BanditOptions
+from learners.options.bandits import MAX_ACTIONS, BanditOptions
 from learners.options.table import TASKS
 
 
@@ -68,21 +67,39 @@ def _finish(
 
 
 @jit
-def status_after(learner: Learner) -> Status:
-    """Return whether a regressor has overflowed since the last call."""
-    has_overflowed, learner.overflowed[0] = learner.overflowed[0] != 0, 0
-    return Status.DIVERGED if has_overflowed else Status.DONE
+def has_overflowed(learner: Learner) -> bool:
+    """Return whether a regressor has overflowed. A sweep's other lanes go on regardless."""
+    return learner.config.variants == 1 and learner.overflowed[0] != 0
 
 
 @jit
-def write_answer(state: BanditState, event: Event, scores: Array) -> None:
+def status_after(learner: Learner) -> Status:
+    if not has_overflowed(learner):
+        return Status.DONE
+    learner.overflowed[0] = 0
+    return Status.DIVERGED
+
+
+@jit
+def write_answer(
+    learner: Learner, event: Event, feedback: Feedback, scores: Array, outcome: np.record
+) -> None:
+    """Write an event's scores, and those fields of its outcome that `bandits.evaluation` needs."""
+    state, step, total, expected = learner.task, learner.config.variants, 0.0, 0.0
     for action in range(event.actions):
-        own = scores[SCORES_OF_ACTION * action :]
-        own[CHANCE], own[COST], own[RANKED] = (
-            state.chances[action],
-            state.costs[action],
-            state.order[action],
+        own = scores[SCORES_OF_ACTION * action * step + event.variant :]
+        own[CHANCE * step], own[COST * step] = state.chances[action], state.costs[action]
+        own[RANKED * step] = state.order[action]
+        # A few of VW's explorers give chances that must be normalised, as its sampler does.
+        chance = max(state.chances[action], 0.0)
+        total, expected = total + chance, expected + chance * state.costs[action]
+    outcome.target, outcome.weight = feedback.cost, event.importance
+    if feedback.action != NOT_LOGGED:
+        outcome.chance_ratio = (
+            max(state.chances[feedback.action], 0.0) / total / feedback.probability
         )
+        error = feedback.cost - state.costs[feedback.action]
+        outcome.corrected_cost = expected / total + outcome.chance_ratio * error
 
 
 @jit
@@ -168,6 +185,19 @@ class BanditOutput(TaskOutput):
     def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:
         return []  # All scores are in the trace.
 
+    def in_vw_order(self, traced: list[Any], has_learned: bool, learns: bool) -> list[Any]:
+        """Repeat the policy's scores where VW works them out again, and put dr's model first."""
+        explorer, cost_type = self.settings.explorer, self.settings.cost_type
+        is_one_call = explorer in ("", "cover") or (explorer == "greedy" and cost_type != "mtr")
+        if not has_learned:
+            return traced * (2 if learns and self._is_grouped and not is_one_call else 1)
+        if explorer in ("bag", "cover") or self.settings.evaluates:
+            return traced
+        count = len({row for row, *_ in traced}) // (self.settings.recipe.copies or (0, 1))[1]
+        first, rest, modelled = traced[:count], traced[count:], count * (cost_type == "dr")
+        again = first * (explorer not in ("", "greedy"))
+        return again + rest[:modelled] + first + rest[modelled:]
+
 
 class BanditMetrics(TaskMetrics):
     """A `BanditMetrics` says that the task's metrics are the estimates of `bandits.evaluation`."""
@@ -180,7 +210,10 @@ class Bandit(Task):
     output_class: ClassVar[type[TaskOutput]] = BanditOutput
     metrics_class: ClassVar[type[TaskMetrics]] = BanditMetrics
     label_kind, is_grouped, finish = LabelKind.ACTION, True, _finish
-    outputs, picks_problems, is_parallel = ("ldf_ranks",), True, False  # VW stores that option.
+    outputs, is_parallel = ("ldf_ranks",), False  # VW stores that option.
+
+    #: Whether what is learned is the same, whatever probabilities the policy gives.
+    learns_apart: ClassVar[bool] = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -189,6 +222,11 @@ class Bandit(Task):
         # Under mtr, one row of each event learns. The task finds that row's repeats itself.
         self.needs_repeats = settings.cost_type != "mtr" or settings.explorer == "cover"
         self.takes_grids = self.is_grouped and self.needs_repeats
+        self.picks_problems = settings.regressors > 1
+
+    def lane_settings(self) -> tuple[str, ...] | None:
+        is_plain = not (self.picks_problems or self.needs_sensitivity) and self.learns_apart
+        return (self.explorer.lane_settings or None) if is_plain else None
 
     def run_function(self, base: BaseLearner) -> Callable[..., Status]:
         policies = policies_for(regressors_for(base), self.settings.cost_type)
@@ -228,24 +266,26 @@ class Bandit(Task):
             may_learn: bool,
             results: Results,
         ) -> Status:
-            state, outcome = learner.task, results.outcomes[0][group]
-            event = event_of(batch, lookup, group, state.row_step, results.trace)
-            feedback = feedback_of(batch, event.first, event.actions, state.has_copies)
-            if not (event.actions <= MOST_ACTIONS and feedback.action < event.actions):
-                return Status.BAD_LABEL
-            learns = may_learn and feedback.action != NOT_LOGGED
-            if not (learns and predicts_in_learning):
-                predict(learner, event)
-            if learns and not learner.overflowed[0]:
-                teach(learner, event, feedback)
-            write_answer(state, event, scores)
-            outcome.prediction, outcome.target = state.order[0], feedback.cost
-            outcome.weight, outcome.loss = event.importance, 0
-            if learns and reports_dr:
-                outcome.loss = corrected_cost(state, state.order[0], feedback)
-            elif feedback.action != NOT_LOGGED:
-                loss = feedback.cost / feedback.probability * state.chances[feedback.action]
-                outcome.loss = loss * event.importance if explores else loss
+            state, variants = learner.task, learner.config.variants
+            for variant in range(variants):
+                event = event_of(batch, lookup, group, state.row_step, results.trace, variant)
+                feedback = feedback_of(batch, event.first, event.actions, state.has_copies)
+                if not (event.actions <= MAX_ACTIONS and feedback.action < event.actions):
+                    return Status.BAD_LABEL
+                # All lanes learn at once, when the last has its answer.
+                learns = may_learn and feedback.action != NOT_LOGGED and variant == variants - 1
+                if not (learns and predicts_in_learning):
+                    predict(learner, event)
+                if learns and not has_overflowed(learner):
+                    teach(learner, event, feedback)
+                outcome = results.outcomes[variant][group]
+                write_answer(learner, event, feedback, scores, outcome)
+                outcome.prediction, outcome.loss = state.order[0], 0
+                if learns and reports_dr:
+                    outcome.loss = corrected_cost(state, state.order[0], feedback)
+                elif feedback.action != NOT_LOGGED:
+                    loss = feedback.cost / feedback.probability * state.chances[feedback.action]
+                    outcome.loss = loss * event.importance if explores else loss
             return status_after(learner)
 
         return run
@@ -264,26 +304,30 @@ class Bandit(Task):
         return ()
 
     def workings(self, room: int) -> BanditState:
-        settings, size = self.settings, MOST_ACTIONS + WIDEST
-        numbers = reserve(7 * size, np.float32).reshape(7, size)
-        orders = reserve(4 * size, np.int64).reshape(4, size)
+        settings, size = (
+            self.settings,
+            MAX_ACTIONS + 13 * WIDEST,
+        )  # An odd multiple spreads them over the cache.
+        numbers = reserve(10 * size, np.float32).reshape(10, size)
+        orders = reserve(2 * size, np.int64).reshape(2, size)
         return BanditState(
             settings.regressors if settings.copies else 1,
             int(bool(settings.copies)),
             Fixed(2 if settings.cost_type == "dr" else 1),
             np.float32(settings.clip_p),
-            self.explorer.parameters(),
+            _records([explorer_of(variant).parameters() for variant in self.variants]),
             self.protocol(),
             self.counters,
             OwnRow.with_room(room),
+            lane_costs=reserve(WIDEST * size, np.float32),
             costs=numbers[0],
             estimates=numbers[1],
             predictions=numbers[2],
             chances=numbers[3],
-            spare=numbers[4:],
+            spare=numbers[4:7],
             order=orders[0],
             sorted=orders[1],
-            keys=orders[2:],
+            sorting=numbers[7:],
         )
 
     @classmethod
@@ -324,7 +368,14 @@ class Bandit(Task):
         return counters
 
     def label_fault(self, batch: Batch, group: int, first_class: int) -> str:
-        return f"the event has more than {MOST_ACTIONS:,} actions, which is the limit"
+        return f"the event has more than {MAX_ACTIONS:,} actions, which is the limit"
+
+
+def _records(rows: list[dict[str, float]]) -> Array:
+    """Return dicts with the same keys as an array of records, with the floats in 32 bits."""
+    types = {bool: "?", int: "i8", float: "f4"}
+    fields = [(name, types[type(value)]) for name, value in rows[0].items()]
+    return np.array([(*row.values(),) for row in rows], np.dtype(fields, align=True))
 
 
 @functools.cache

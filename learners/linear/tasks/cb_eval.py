@@ -36,7 +36,7 @@ class EvaluatedOutput(ActionOutput):
 
 
 class GivenPolicy(NumberedBandit):
-    output_class, label_kind = EvaluatedOutput, LabelKind.EVALUATED
+    output_class, label_kind, learns_apart = EvaluatedOutput, LabelKind.EVALUATED, False
 
     @classmethod
     def runner_with(cls, explorer: type[Explorer], policies: Policies) -> Callable[..., Status]:
@@ -55,7 +55,7 @@ class GivenPolicy(NumberedBandit):
         ) -> Status:
             state, outcome, label = learner.task, results.outcomes[0][group], batch.labels[group]
             event = Event(
-                batch, lookup, group, learner.config.classes, label.importance, results.trace
+                batch, lookup, group, learner.config.classes, label.importance, results.trace, 0
             )
             feedback = feedback_of(batch, group, event.actions, True)
             if feedback.action == event.actions or label.cost_end == label.cost_start:
@@ -72,9 +72,8 @@ class GivenPolicy(NumberedBandit):
                     cost = predict_one(learner, event, model, 0)
                 state.costs[action] = state.predictions[action] = cost
                 state.chances[action], state.order[action] = action == chosen, action
-            write_answer(state, event, scores)
-            outcome.prediction, outcome.target, outcome.weight = chosen + 1, feedback.cost, 1
-            outcome.loss = corrected_cost(state, chosen, feedback)
+            write_answer(learner, event, feedback, scores, outcome)
+            outcome.prediction, outcome.loss = chosen + 1, corrected_cost(state, chosen, feedback)
             return status_after(learner)
 
         return run

@@ -16,7 +16,7 @@ from features.hashing import hash_names
 from features.kernels import Array, jit
 from features.vw.syntax import LabelKind
 from learners.linear.bandits.costs import Policies
-from learners.linear.bandits.events import BanditState, Feedback, event_of
+from learners.linear.bandits.events import NOT_LOGGED, BanditState, Feedback, event_of
 from learners.linear.bandits.explorers.explorer import Explorer
 from learners.linear.lines import OMITTED, Lines, ShortCut, lines_of, number_line
 from learners.linear.lookup import Lookup
@@ -24,7 +24,13 @@ from learners.linear.losses import Float
 from learners.linear.randomness import draw
 from learners.linear.results import Results, ScoredGroups, Status
 from learners.linear.state import Learner
-from learners.linear.tasks.cb_adf import Bandit, BanditOutput, status_after, write_answer
+from learners.linear.tasks.cb_adf import (
+    Bandit,
+    BanditOutput,
+    has_overflowed,
+    status_after,
+    write_answer,
+)
 from learners.linear.tasks.task import TaskMetrics, TaskOutput
 
 
@@ -68,7 +74,7 @@ class ActionOutput(BanditOutput):
 
 class Cbify(Bandit):
     output_class, metrics_class = ActionOutput, TaskMetrics
-    label_kind, is_grouped = LabelKind.CLASS, False
+    label_kind, is_grouped, learns_apart = LabelKind.CLASS, False, False
 
     @classmethod
     def runner_with(cls, explorer: type[Explorer], policies: Policies) -> Callable[..., Status]:
@@ -85,17 +91,19 @@ class Cbify(Bandit):
             results: Results,
         ) -> Status:
             state, outcome = learner.task, results.outcomes[0][group]
-            event = event_of(batch, lookup, group, state.row_step, results.trace)
+            event = event_of(batch, lookup, group, state.row_step, results.trace, 0)
             truth = batch.labels[event.first].target
             if truth < 1 or truth > event.actions:
                 return Status.BAD_LABEL
             predict(learner, event)
-            write_answer(state, event, scores)
+            write_answer(
+                learner, event, Feedback(NOT_LOGGED, truth, np.float32(0)), scores, outcome
+            )
             action, probability = _draw_action(state, event.actions)
-            outcome.prediction, outcome.target, outcome.weight = action + 1, truth, event.importance
+            outcome.prediction = action + 1
             outcome.loss = event.importance * (action + 1 != truth)
             cost = state.protocol.right_cost if action + 1 == truth else state.protocol.wrong_cost
-            if may_learn and not (np.isnan(truth) or learner.overflowed[0]):
+            if may_learn and not (np.isnan(truth) or has_overflowed(learner)):
                 teach(learner, event, Feedback(action, cost, probability))
             return status_after(learner)
 

@@ -87,7 +87,7 @@ class ReplayOutput(BanditOutput):
 
 
 class ExploreEval(Bandit):
-    output_class = ReplayOutput
+    output_class, learns_apart = ReplayOutput, False
 
     @functools.cached_property
     def tally(self) -> Array:
@@ -117,7 +117,13 @@ class ExploreEval(Bandit):
                 sampling.tally[0].accepted += 1
                 sampling.tally[0].accepted_weight += importance
                 weighted = Event(
-                    event.batch, event.lookup, event.first, event.actions, importance, event.trace
+                    event.batch,
+                    event.lookup,
+                    event.first,
+                    event.actions,
+                    importance,
+                    event.trace,
+                    0,
                 )
                 teach(learner, weighted, Feedback(feedback.action, feedback.cost, own_chance))
 

@@ -6,7 +6,7 @@ import functools
 import importlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -66,6 +66,10 @@ class TaskOutput:
     def scored_classes(self, batch: Batch, row: int, first_class: int) -> list[int]:
         """Return the classes that ``--audit`` lists for a row, counted from 0, in VW's order."""
         return list(range(self.settings.classes))
+
+    def in_vw_order(self, traced: list[Any], has_learned: bool, learns: bool) -> list[Any]:
+        """Return a group's traced scores as VW audits them. ``learns`` is false under ``-t``."""
+        return traced
 
     def notes_on(self, first: Piece) -> Iterator[str]:
         """Yield a hint for the user if ``first``, the data's start, suggests a missing flag."""
@@ -156,7 +160,7 @@ class Task:
     #: Whether examples advance the clock that decays plain SGD's rate. In VW, this varies by task.
     has_clock: ClassVar[bool] = True
     #: Whether an example needs only a few of the scores. Each score then has a block of its own.
-    picks_problems: ClassVar[bool] = False
+    picks_problems: bool = False
     #: Whether threads can share out the blocks.
     is_parallel: ClassVar[bool] = True
     #: Whether the data decides if classes count from 0 or from 1.
@@ -173,6 +177,12 @@ class Task:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        #: In a sweep, these are the settings of each of the model's lanes.
+        self.variants: Sequence[Settings] = [settings]
+
+    def lane_settings(self) -> tuple[str, ...] | None:
+        """Return the task's settings that lanes may differ in, or None if no lanes are free."""
+        return None if TASKS[self.settings.task].has_classes or self.settings.reductions else ()
 
     @functools.cached_property
     def output(self) -> TaskOutput:

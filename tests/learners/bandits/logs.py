@@ -1,7 +1,5 @@
 """Generated logs of bandits."""
 
-import numpy as np
-
 
 def features_of(rng, namespace, names, count):
     """Each feature has its own value, so that near ties, which rounding decides, are rare."""
@@ -33,12 +31,14 @@ def numbered_log(rng, kind="cb", count=60, actions=3, unlabeled=0.1):
         label = {"cb": logged, "eval": f"{other} {logged}", "cbify": f"{action} {other / 2}"}[kind]
         label *= int(kind == "eval" or rng.random() >= unlabeled)
         tag = rng.choice(["", f"'e{event} "])
-        lines.append(f"{label} {tag}{features_of(rng, 'user', 8, 3)} {features_of(rng, 'item', 5, 1)}")
+        lines.append(
+            f"{label} {tag}{features_of(rng, 'user', 8, 3)} {features_of(rng, 'item', 5, 1)}"
+        )
     return "\n".join(lines) + "\n"
 
 
 def log_for(rng, flags, count=60):
-    if "adf" in flags and "cbify" not in flags or "explore_eval" in flags:
+    if ("adf" in flags and "cbify" not in flags) or "explore_eval" in flags:
         return adf_log(rng, count)
     kind = "cbify" if "cbify" in flags else "eval" if "--eval" in flags else "cb"
     return numbered_log(rng, kind, count)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,20 +12,14 @@ from learners.linear.bandits.costs import Policies
 from learners.linear.bandits.events import Event, Feedback
 from learners.linear.bandits.explorers.explorer import Explorer
 from learners.linear.bandits.rankings import fill, raise_to_floor, rank, sort_by, vote
-from learners.linear.losses import Float
 from learners.linear.randomness import draw, poisson
 from learners.linear.state import ONE_LANE, Learner
 
 
-class _BagSettings(NamedTuple):
-    epsilon: Float
-    size: int
-    greedify: bool
-    first_only: bool
-
-
 class Bag(Explorer):
     """`Bag` chooses an action as often as its policies find that action the cheapest."""
+
+    lane_settings = ()
 
     @classmethod
     def predictor_for(cls, policies: Policies) -> Callable[..., None]:
@@ -34,7 +27,7 @@ class Bag(Explorer):
 
         @jit
         def predict(learner: Learner, event: Event) -> None:
-            state, own, count = learner.task, learner.task.explorer, event.actions
+            state, own, count = learner.task, learner.task.explorer[event.variant], event.actions
             costs, sums, chances = (
                 state.spare[0][:count],
                 state.costs[:count],
@@ -42,7 +35,7 @@ class Bag(Explorer):
             )
             fill(sums, np.float32(0))
             fill(chances, np.float32(0))
-            for policy in range(own.size):
+            for policy in range(own.policies):
                 predict_costs(learner, event, policy * state.policy_step, costs)
                 vote(costs, np.float32(1), own.first_only, chances)
                 for action in range(count):
@@ -53,7 +46,7 @@ class Bag(Explorer):
                 votes += chances[action]
             for action in range(count):
                 chances[action] *= np.float32(1) / np.float32(votes)
-                sums[action] /= own.size
+                sums[action] /= own.policies
             raise_to_floor(state, chances, own.epsilon, True)
             sort_by(state, state.order[:count], chances, -1)
 
@@ -65,8 +58,8 @@ class Bag(Explorer):
 
         @jit
         def learn(learner: Learner, event: Event, feedback: Feedback) -> None:
-            own, state = learner.task.explorer, learner.state[0]
-            for policy in range(own.size):
+            own, state = learner.task.explorer[event.variant], learner.state[0]
+            for policy in range(own.policies):
                 times = 1
                 if policy or not own.greedify:
                     state.random, number = draw(state.random)
@@ -76,11 +69,11 @@ class Bag(Explorer):
 
         return learn
 
-    def parameters(self) -> _BagSettings:
-        settings = self.settings
-        return _BagSettings(
-            self.epsilon(), settings.bag or 1, settings.greedify, settings.first_only
-        )
+    def parameters(self) -> dict[str, float]:
+        return super().parameters() | {
+            "policies": self.settings.bag or 1,
+            "greedify": self.settings.greedify,
+        }
 
 
 EXPLORER = Bag

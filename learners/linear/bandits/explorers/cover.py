@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,31 +35,22 @@ from learners.linear.state import Learner
 _COST_MODEL = 1  # The further policies are the regressors after this one.
 
 
-class _CoverSettings(NamedTuple):
-    epsilon: Float
-    decays: bool
-    size: int
-    psi: Float
-    raises_zeros: bool
-    first_only: bool
-
-
 @jit
 def _floor(state: BanditState, count: int) -> Float:
     """Return the least probability of an action, which by default falls as events are learned."""
     root = (
         np.float32(math.sqrt(state.counters[LEARNED] * count))
-        if state.explorer.decays
+        if state.explorer[0].decays
         else np.float32(0)
     )
-    return state.explorer.epsilon / max(np.float32(count), root)
+    return state.explorer[0].epsilon / max(np.float32(count), root)
 
 
 @jit
 def _add_vote(state: BanditState, costs: Array, floor: Float, norm: Float) -> Float:
     """Add a policy's vote to the chances, and return their sum as if none were below the floor."""
-    own, best = state.explorer, cheapest(costs)
-    share = np.float32(1) / np.float32(own.size) / count_tied(costs, best, own.first_only)
+    own, best = state.explorer[0], cheapest(costs)
+    share = np.float32(1) / np.float32(own.policies) / count_tied(costs, best, own.first_only)
     for action in range(len(costs)):
         if is_tied(costs, action, best, own.first_only):
             norm += max(np.float32(0), share - max(floor - state.chances[action], np.float32(0)))
@@ -78,7 +68,7 @@ def _run_for(policies: Policies) -> Callable[..., None]:
 
     @jit
     def run(learner: Learner, event: Event, feedback: Feedback) -> None:
-        state, own, count = learner.task, learner.task.explorer, event.actions
+        state, own, count = learner.task, learner.task.explorer[event.variant], event.actions
         costs, estimates, tie_breaks = state.spare[0][:count], state.spare[1], state.spare[2]
         chances, order = state.chances[:count], state.order[:count]
         learns, floor, norm = feedback.action != NOT_LOGGED, _floor(state, count), np.float32(0)
@@ -88,7 +78,7 @@ def _run_for(policies: Policies) -> Callable[..., None]:
             estimate_by_propensity(event, feedback, np.float32(0), state.estimates)
         for action in range(count):
             estimates[action], chances[action], tie_breaks[action] = state.estimates[action], 0, 0
-        for policy in range(own.size):
+        for policy in range(own.policies):
             regressor = _COST_MODEL + policy if policy else 0
             predict(learner, event, regressor, costs)
             if learns and policy:
@@ -102,7 +92,9 @@ def _run_for(policies: Policies) -> Callable[..., None]:
                 learn_first(learner, event, 0, feedback)
             norm = _add_vote(state, costs, floor, norm)
             if not policy:  # VW counts the first vote as one action's, even if it is shared.
-                norm = floor * np.float32(count) + (np.float32(1) / np.float32(own.size) - floor)
+                norm = floor * np.float32(count) + (
+                    np.float32(1) / np.float32(own.policies) - floor
+                )
             rank(state, order, costs, 1)
             for place in range(count):  # VW adds up costs by their rank, and not by their action.
                 tie_breaks[place] += costs[order[place]]
@@ -117,7 +109,7 @@ def _run_for(policies: Policies) -> Callable[..., None]:
 class Cover(Explorer):
     """`Cover` chooses an action as often as its policies find that action the cheapest."""
 
-    predicts_in_learning, vw_counter = True, "cb cover adf"
+    predicts_in_learning, vw_counter, lane_settings = True, "cb cover adf", ()
 
     @classmethod
     def predictor_for(cls, policies: Policies) -> Callable[..., None]:
@@ -133,16 +125,15 @@ class Cover(Explorer):
     def teacher_for(cls, policies: Policies) -> Callable[..., None]:
         return _run_for(policies)
 
-    def parameters(self) -> _CoverSettings:
+    def parameters(self) -> dict[str, float]:
         settings = self.settings
-        return _CoverSettings(
-            self.epsilon(1.0),
-            settings.epsilon is None,
-            settings.cover or 1,
-            np.float32(settings.psi),
-            not settings.nounif,
-            settings.first_only,
-        )
+        return super().parameters() | {
+            "epsilon": 1.0 if settings.epsilon is None else settings.epsilon,
+            "decays": settings.epsilon is None,
+            "policies": settings.cover or 1,
+            "psi": settings.psi,
+            "raises_zeros": not settings.nounif,
+        }
 
 
 EXPLORER = Cover

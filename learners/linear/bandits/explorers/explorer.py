@@ -6,13 +6,11 @@ import importlib
 from collections.abc import Callable
 from typing import ClassVar
 
-import numpy as np
-
 from features.kernels import jit
+from features.kernels.lanes import lane_count
 from learners.linear.bandits.costs import Policies
 from learners.linear.bandits.events import Event, Feedback
 from learners.linear.bandits.rankings import rank
-from learners.linear.losses import Float
 from learners.linear.settings import Settings
 from learners.linear.state import Learner
 
@@ -32,6 +30,8 @@ class Explorer:
     spread: ClassVar[Callable[..., None]] = _take_the_best
     #: Whether learning from an event also gives its probabilities, so that they need no other call.
     predicts_in_learning: ClassVar[bool] = False
+    #: The settings that change only the probabilities, so that a sweep can give each value a lane.
+    lane_settings: ClassVar[tuple[str, ...]] = ("epsilon", "first_only")
     #: What VW's text model calls the explorer's count of events. It is empty if VW stores none.
     vw_counter: ClassVar[str] = ""
 
@@ -46,7 +46,12 @@ class Explorer:
         @jit
         def predict(learner: Learner, event: Event) -> None:
             state = learner.task
-            predict_costs(learner, event, 0, state.costs)
+            if event.variant == 0:
+                predict_costs(learner, event, 0, state.lane_costs)
+            for action in range(event.actions):
+                state.costs[action] = state.lane_costs[
+                    action * lane_count(learner.lanes) + event.variant
+                ]
             rank(state, state.order[: event.actions], state.costs, 1)
             spread(learner, event)
 
@@ -67,12 +72,9 @@ class Explorer:
 
         return learn
 
-    def parameters(self) -> tuple[object, ...]:
+    def parameters(self) -> dict[str, float]:
         """Return the settings that the explorer's kernels find in `BanditState.explorer`."""
-        return ()
-
-    def epsilon(self, default: float = 0.0) -> Float:
-        return np.float32(default if self.settings.epsilon is None else self.settings.epsilon)
+        return {"epsilon": self.settings.epsilon or 0.0, "first_only": self.settings.first_only}
 
     def needs_sensitivity(self) -> bool:
         """Return whether predicting asks how far learning would move a cost."""

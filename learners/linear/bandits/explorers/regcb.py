@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,20 +24,6 @@ from learners.linear.rows import are_first
 from learners.linear.state import WIDE, WIDEST, Learner
 
 _HALVINGS, _TOLERANCE, _LARGEST = 20, 1e-6, np.finfo(np.float32).max
-
-
-class CostRange(NamedTuple):
-    """A `CostRange` has the bounds on all costs, and the loss that a plausible cost may add."""
-
-    lowest: Float
-    highest: Float
-    mellowness: Float
-
-
-class _RegCbSettings(NamedTuple):
-    costs: CostRange
-    is_optimistic: bool
-    first_only: bool
 
 
 @jit
@@ -70,7 +56,8 @@ def plausible_costs_for(policies: Policies) -> Callable[..., None]:
     sensitivity_of = policies.regressors.sensitivity
 
     @jit
-    def find(learner: Learner, event: Event, bounds: CostRange, sides: int) -> None:
+    def find(learner: Learner, event: Event, sides: int) -> None:
+        bounds = learner.task.explorer[0]
         state, one, width = learner.task, np.float32(1), bounds.highest - bounds.lowest
         trials = np.float32(event.actions * state.counters[LEARNED])
         budget = bounds.mellowness * np.float32(math.log(trials)) * (width * width)
@@ -111,9 +98,9 @@ class RegCb(Explorer):
 
         @jit
         def spread(learner: Learner, event: Event) -> None:
-            state, own = learner.task, learner.task.explorer
+            state, own = learner.task, learner.task.explorer[event.variant]
             lowest, chances = state.spare[0][: event.actions], state.chances[: event.actions]
-            find_plausible_costs(learner, event, own.costs, 1 if own.is_optimistic else 2)
+            find_plausible_costs(learner, event, 1 if own.is_optimistic else 2)
             best = cheapest(lowest)
             ceiling = lowest[best] if own.is_optimistic else lowest_ceiling(learner, event)
             takes_one = own.is_optimistic and own.first_only
@@ -137,15 +124,18 @@ class RegCb(Explorer):
 
         return learn
 
-    def cost_range(self) -> CostRange:
+    def parameters(self) -> dict[str, float]:
         settings = self.settings
         given = settings.cb_min_cost, settings.cb_max_cost, settings.mellowness
-        defaults = settings.loss0, settings.loss1, self.usual_mellowness
-        values = (default if value is None else value for value, default in zip(given, defaults))
-        return CostRange(*map(np.float32, values))
-
-    def parameters(self) -> tuple[object, ...]:
-        return _RegCbSettings(self.cost_range(), self.settings.regcbopt, self.settings.first_only)
+        usual = {
+            "lowest": settings.loss0,
+            "highest": settings.loss1,
+            "mellowness": self.usual_mellowness,
+        }
+        bounds = {
+            name: usual[name] if value is None else value for name, value in zip(usual, given)
+        }
+        return super().parameters() | bounds | {"is_optimistic": settings.regcbopt}
 
     def needs_sensitivity(self) -> bool:
         return True

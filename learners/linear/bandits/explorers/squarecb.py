@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,28 +10,19 @@ from features.kernels import jit
 from learners.linear.bandits.costs import Policies
 from learners.linear.bandits.events import LEARNED, Event
 from learners.linear.bandits.explorers.regcb import (
-    CostRange,
     RegCb,
     lowest_ceiling,
     plausible_costs_for,
 )
 from learners.linear.bandits.rankings import raise_to_floor
-from learners.linear.losses import Float
 from learners.linear.state import Learner
-
-
-class _SquareCbSettings(NamedTuple):
-    costs: CostRange
-    eliminates: bool
-    epsilon: Float
-    gamma_scale: Float
-    gamma_exponent: Float
 
 
 class SquareCb(RegCb):
     """`SquareCb` chooses an action inversely to how much more it costs than the cheapest."""
 
     usual_mellowness = 0.001
+    lane_settings = (*RegCb.lane_settings, "gamma_scale", "gamma_exponent")
 
     @classmethod
     def spread_for(cls, policies: Policies) -> Callable[..., None]:
@@ -40,12 +30,12 @@ class SquareCb(RegCb):
 
         @jit
         def spread(learner: Learner, event: Event) -> None:
-            state, own, one = learner.task, learner.task.explorer, np.float32(1)
+            state, own, one = learner.task, learner.task.explorer[event.variant], np.float32(1)
             gamma = own.gamma_scale * np.float32(
                 state.counters[LEARNED] ** np.float64(own.gamma_exponent)
             )
             if own.eliminates:
-                find_plausible_costs(learner, event, own.costs, 2)
+                find_plausible_costs(learner, event, 2)
             ceiling = lowest_ceiling(learner, event) if own.eliminates else one
             # After eliminating, VW counts only the cheapest action here.
             actions, best, rest = (
@@ -69,10 +59,10 @@ class SquareCb(RegCb):
 
         return spread
 
-    def parameters(self) -> _SquareCbSettings:
+    def parameters(self) -> dict[str, float]:
         settings = self.settings
-        gamma = np.float32(settings.gamma_scale), np.float32(settings.gamma_exponent)
-        return _SquareCbSettings(self.cost_range(), settings.elim, self.epsilon(), *gamma)
+        gamma = {"gamma_scale": settings.gamma_scale, "gamma_exponent": settings.gamma_exponent}
+        return super().parameters() | gamma | {"eliminates": settings.elim}
 
     def needs_sensitivity(self) -> bool:
         return self.settings.elim
