@@ -155,6 +155,19 @@ def _add_products(
 
 
 @jit
+def _add_short_products(level: np.record, end: int, last: np.record, out: Batch, size: int) -> int:
+    """Do `_add_products` for each of a level's features, if the ``last`` namespace is one vector."""
+    hashes, values, count = out.hashes, out.values, last.end - last.start
+    last_hashes, last_values = load(hashes, last.start, _HASHES), load(values, last.start, _VALUES)
+    prefix, factor = level.hash, level.value
+    for at in range(level.position, end):
+        store(hashes, size, last_hashes ^ interact(interact(prefix, hashes[at]), 0))
+        store(values, size, last_values * (factor * values[at]))
+        size += count
+    return size
+
+
+@jit
 def _add_ngrams(start: int, namespace: np.record, gaps: Array, out: Batch, size: int) -> int:
     count = size - start
     for gap_count in range(1, min(namespace.ngram, count)):
@@ -211,7 +224,9 @@ def add_interaction(plan: Plan, terms: Array, out: Batch, size: int) -> int:
         level, following = plan.levels[depth], plan.namespaces[terms[depth + 1]]
         end = plan.namespaces[terms[depth]].end
         is_triangle = terms[depth] == terms[depth + 1] and not plan.permutations
-        descends = False
+        descends, is_short = False, following.end - following.start <= _WIDTH
+        if depth + 2 == len(terms) and is_short and not is_triangle:
+            size, end = _add_short_products(level, end, following, out, size), 0
         for at in range(level.position, end):
             hash_, value = interact(level.hash, out.hashes[at]), level.value * out.values[at]
             start = at if is_triangle else following.start

@@ -14,6 +14,7 @@ from learners.linear.lookup import IndexedBatch
 from learners.linear.model import LinearModel
 from learners.linear.settings import Settings
 from learners.linear.storage import settings_of
+from learners.linear.tasks.task import task_of
 from learners.options.flags import words_for
 from learners.options.table import Options
 from learners.training.configuration import BaseDataset, Configuration, constant_from
@@ -57,6 +58,10 @@ class _TextDataset(BaseDataset):
         except InputError as error:
             swept = " ".join(f"{name}={value}" for name, value in values.items())
             raise InputError(f"--sweep {swept}: {error}" if values else str(error)) from None
+        if "propensity" in task_of(settings).metrics.columns() and not options.metrics:
+            options = options.replace(
+                metrics=("dr",)
+            )  # By its loss, the winner would look too good.
         return Configuration(
             values, options, settings, schedule_from(options), constant_from(options, settings)
         )

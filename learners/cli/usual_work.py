@@ -168,6 +168,12 @@ def _rank_candidates(made_up: MadeUpData) -> None:
         _learn_text(f"--csoaa_ldf {mode}", "shared |s a{0}\n1:0 |w b\n2:1", made_up)
 
 
+def _explore(made_up: MadeUpData) -> None:
+    _learn_text("--cb_explore_adf", "shared |s a{0}\n|w b\n0:1:0.5", made_up)
+    Path("log.json").write_text('{"_multi":[{"a":1,"_label":"0:1:0.5"},{"b":1}]}', "utf-8")
+    _leveret("log.json --json --cb_explore_adf --metrics dr")
+
+
 def _score_and_rerank(_: MadeUpData) -> None:
     _leveret_smt("demo --write lists")
     train, test = "lists/train.nbest -r lists/train.ref", "lists/test.nbest"
@@ -208,6 +214,7 @@ USUAL_WORK = {
     "large tables": Job(_learn_large_tables, rows=40_000),
     "learn_one": Job(_learn_streams, max(_CLASS_COUNTS)),
     "--csoaa_ldf": Job(_rank_candidates),
+    "--cb_explore_adf": Job(_explore),
     **{f"--oaa {count}": Job(_classify, count) for count in _CLASS_COUNTS},
     **{f"--csoaa {count}": Job(_weigh_costs, count) for count in _CLASS_COUNTS},
 }

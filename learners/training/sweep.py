@@ -89,8 +89,6 @@ def configurations_of(dataset: BaseDataset, options: Options) -> list[Configurat
     if len(losses) > 1 and not (metrics or all(task.metrics.is_comparable() for task in tasks)):
         has_classes = any(loss in ("logistic", "hinge") for loss, _ in losses)
         metrics = ("accuracy" if has_classes else "rmse",)
-    if not metrics and "propensity" in tasks[0].metrics.columns():
-        metrics = ("dr",)  # Judged by its loss, the winning bandit would look too good.
     for task in tasks:
         metrics_for(task, metrics)
     return [
