@@ -156,7 +156,7 @@ def _add_products(
 
 @jit
 def _add_short_products(level: np.record, end: int, last: np.record, out: Batch, size: int) -> int:
-    """Do `_add_products` for each of a level's features, if the ``last`` namespace is one vector."""
+    """Do `_add_products` for all of a level's features, if the ``last`` ones fit in a vector."""
     hashes, values, count = out.hashes, out.values, last.end - last.start
     last_hashes, last_values = load(hashes, last.start, _HASHES), load(values, last.start, _VALUES)
     prefix, factor = level.hash, level.value

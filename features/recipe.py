@@ -32,8 +32,9 @@ class Recipe(NamedTuple):
     same or a like name do: ``interactions``, ``ngrams``, ``skips``, ``affixes``, ``spelling``,
     ``ignore``, ``keep``, ``ignore_linear``, ``hash_all``, ``hash_seed``, ``constant``,
     ``chain_hash``, ``permutations``, ``duplicate_interactions``, ``redefinitions`` and
-    ``dictionaries``. ``sorts`` is ``--sort_features``, and ``limits`` is ``--feature_limit``. The
-    other fields are not flags of VW's; see their comments.
+    ``dictionaries``. ``sorts`` is ``--sort_features``, and ``limits`` is ``--feature_limit``. VW
+    has no flags like ``whole_names``, ``cross_shared``, ``sort_bits``, ``dictionary_texts`` and
+    ``copies``; see their comments.
 
     >>> Recipe(interactions=("a:",)).expanded_interactions(b"ab")
     ['aa', 'ab']

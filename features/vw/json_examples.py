@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from features.batch import Batch
+from features.batch import SAVE_LINE, Batch
 from features.errors import InputError
 from features.hashing import hash_name, murmur, padded
 from features.kernels import Array, jit, kernel
@@ -36,8 +36,10 @@ from features.vw.lines import (
     end_group,
     end_run,
     hash_features,
+    is_save_tag,
     keep_place,
     read_head,
+    read_save,
     record_fault,
 )
 from features.vw.namespaces import Names, add_feature
@@ -46,6 +48,7 @@ from features.vw.syntax import (
     BAR,
     COLON,
     LARGEST_FLOAT,
+    LEAST_PROBABILITY,
     NEWLINE,
     NUL,
     SPACE,
@@ -55,28 +58,32 @@ from features.vw.syntax import (
     Syntax,
     has_groups,
     is_blank,
+    is_probability,
     look_up,
     spells,
 )
 
 _DEEPEST, _UNDERSCORE, _NOWHERE = 64, ord("_"), -1
+_CHECKPOINT = ord("[")  # A decision service starts its own notes in a log with this.
 _CAUSES = CAUSES | {
     Fault.NOT_JSON: "the line is not a JSON object{word}",
     Fault.WRONG_TYPE: "'{word}' has a value of the wrong type",
     Fault.UNKNOWN_KEY: "'{word}' is not a part of a label that this task takes",
     Fault.TOO_DEEP: f"'{{word}}' is nested more than {_DEEPEST} deep, which is the limit",
     Fault.LABEL_INDEX: "_labelIndex must give the chosen action's place in _multi, from 0",
-    Fault.NO_ACTIONS: "the example has no actions: list them in _multi",
+    Fault.NO_ACTIONS: "the example has no actions: list them in _multi, which --dsjson seeks in c",
     Fault.UNWANTED_ACTIONS: "only the top of an example can have _multi, under --cb_explore_adf"
     " or --cb_adf",
     Fault.DROP: "pdrop must be at least 0, and below 1",
     Fault.WRONG_LABEL: "the label in '{word}' does not suit this task",
     Fault.COST: "the cost is not a finite number",
-    Fault.PROBABILITY: "the cost needs a probability above 0 and at most 1",
+    Fault.PROBABILITY: "the cost needs a probability above 0 and at most 1; "
+    f"the least is {LEAST_PROBABILITY}",
+    Fault.SLOTS: "the example has _slots, and Leveret has no conditional bandits or slates",
 }
-_LABEL, _INDEX, _TEXT, _TAG, _MULTI, _SKIP_LEARN, _PDROP, _CONTEXT = (
+_LABEL, _INDEX, _TEXT, _TAG, _MULTI, _SLOTS, _SKIP_LEARN, _PDROP, _CONTEXT = (
     np.frombuffer(word.encode(), np.uint8)
-    for word in ("label", "index", "text", "tag", "multi", "skiplearn", "pdrop", "c")
+    for word in ("label", "index", "text", "tag", "multi", "slots", "skiplearn", "pdrop", "c")
 )
 _WEIGHT, _INITIAL, _ACTION, _COST, _PROBABILITY = (
     np.frombuffer(word.encode(), np.uint8)
@@ -240,6 +247,15 @@ def _read_label_string(walk: _Walk, value: np.record, label: np.record) -> Fault
 
 
 @jit
+def _is_label_key(text: Array, start: int, end: int) -> bool:
+    """Return whether the key ``text[start - 1 : end]`` holds a label, or a part of one."""
+    rest = start + len(_LABEL)
+    return _is(text, start, min(rest, end), _LABEL) and (
+        rest == end or text[rest] == _UNDERSCORE or _is(text, rest, end, _INDEX)
+    )
+
+
+@jit
 def _read_label(walk: _Walk, at: int, label: np.record) -> Fault:
     """Read the value of the key ``tokens[at]``, which starts with ``_label``."""
     line, key, value = walk.line[0], walk.tokens[at], walk.tokens[at + 1]
@@ -269,12 +285,16 @@ def _read_setting(walk: _Walk, row: int, space: np.record, at: int, is_envelope:
     if text[key.start] != _UNDERSCORE:
         if spells(text, key.start, key.end, _PDROP, 0) and value.kind != NULL:
             line.drop = value.number if value.kind == NUMBER else np.nan
-    elif _is(text, name, min(key.end, name + len(_LABEL)), _LABEL):
+    elif _is_label_key(text, name, key.end):
         return _read_label(walk, at, label)
     elif is_envelope:
+        if _is(text, name, key.end, _MULTI):
+            return Fault.NO_ACTIONS
         line.is_skipped |= _is(text, name, key.end, _SKIP_LEARN) and value.kind == TRUE
     elif value.kind == NULL:
         return Fault.NONE
+    elif _is(text, name, key.end, _SLOTS):
+        return Fault.SLOTS
     elif _is(text, name, key.end, _MULTI):
         if line.actions != _NOWHERE or not has_groups(walk.grammar.label_kind):
             return Fault.UNWANTED_ACTIONS
@@ -342,6 +362,8 @@ def _settle_costs(walk: _Walk, labels: Array) -> Fault:
         if not (0 <= line.label_index < len(labels) - 1 and line.label_index % 1 == 0):
             return Fault.LABEL_INDEX
         chosen = labels[1 + int(line.label_index)]
+        if not np.isnan(chosen.target):
+            return Fault.TWO_COSTS
         chosen.target, chosen.probability, chosen.action = (
             shared.target,
             shared.probability,
@@ -352,7 +374,7 @@ def _settle_costs(walk: _Walk, labels: Array) -> Fault:
         label = labels[row]
         if line.is_skipped or np.isnan(label.target):
             label.target, label.probability = np.nan, 0
-        elif not 0 < label.probability <= 1:
+        elif not is_probability(label.probability):
             return Fault.PROBABILITY
         costs += label.probability > 0
         label.importance /= np.float32(1) - np.float32(line.drop)
@@ -369,6 +391,18 @@ def _begin_row(out: Batch, row: int, line_number: int) -> None:
 
 
 @jit
+def _read_save_object(walk: _Walk, label: np.record) -> bool:
+    """Return whether the line is ``{"_tag": "save"}``, or the like. If so, fill ``label``."""
+    if walk.tokens[0].after != 3:
+        return False
+    text, key, tag = walk.text, walk.tokens[1], walk.tokens[2]
+    is_tag = text[key.start] == _UNDERSCORE and _is(text, key.start + 1, key.end, _TAG)
+    if is_tag and tag.kind == STRING and is_save_tag(text, tag.start, tag.end):
+        label.role, label.tag_start, label.tag_end = SAVE_LINE, tag.start, tag.end
+    return label.role == SAVE_LINE
+
+
+@jit
 def _read_example(walk: _Walk, first: int, line_number: int) -> tuple[int, Fault]:
     """Read a line's tokens into the rows from ``first`` on. Return their end, and a `Fault`."""
     out, tokens, line, kind = walk.out, walk.tokens, walk.line[0], walk.grammar.label_kind
@@ -376,8 +410,9 @@ def _read_example(walk: _Walk, first: int, line_number: int) -> tuple[int, Fault
     line.drop, line.is_skipped = 0, False
     is_log = walk.grammar.syntax == Syntax.DSJSON
     if tokens[0].kind != OBJECT:
-        is_checkpoint = is_log and tokens[0].kind == ARRAY and not walk.keeps_skipped
-        return first, Fault.NONE if is_checkpoint else Fault.NOT_JSON
+        return first, Fault.NOT_JSON
+    if _read_save_object(walk, out.labels[first]):
+        return first + 1, Fault.NONE
     at, end, row = 0, 1, first
     while at < end:  # The example itself comes first, and then each of its actions.
         _begin_row(out, row, line_number)
@@ -391,7 +426,8 @@ def _read_example(walk: _Walk, first: int, line_number: int) -> tuple[int, Fault
         if row == first + 1 and line.actions != _NOWHERE:
             at, end = line.actions + 1, tokens[line.actions].after
     lacks_actions = has_groups(kind) and row == first + 1
-    if (line.is_skipped or (is_log and lacks_actions)) and not walk.keeps_skipped:
+    is_no_event = is_log and lacks_actions and np.isnan(out.labels[first].target)
+    if (line.is_skipped or is_no_event) and not walk.keeps_skipped:
         return first, Fault.NONE
     if lacks_actions or not 0 <= line.drop < 1:
         return first, Fault.NO_ACTIONS if lacks_actions else Fault.DROP
@@ -405,9 +441,15 @@ def _read_examples(walk: _Walk, is_sound: Array, faults: Array, tally: Array) ->
     """Read lines of JSON as `lines.read_lines` reads text. ``is_sound`` has an entry for each."""
     counts, grammar, text = tally[0], walk.grammar, walk.text
     counts.lines = counts.groups = counts.faults = at = rows = 0
+    skips_checkpoints = grammar.syntax == Syntax.DSJSON and not walk.keeps_skipped
     while at < counts.bytes and (grammar.skips_bad_lines or not counts.faults):
         end, fault, key = rows, Fault.NOT_JSON, at
-        if is_sound[counts.lines]:
+        _begin_row(walk.out, rows, counts.lines)
+        if read_save(text, at, walk.out.labels[rows]):
+            end, fault = rows + 1, Fault.NONE
+        elif skips_checkpoints and text[at] == _CHECKPOINT:
+            fault = Fault.NONE
+        elif is_sound[counts.lines]:
             token_count, at = read_tokens(text, at, walk.tokens)
             end, fault = (
                 _read_example(walk, rows, counts.lines) if token_count else (rows, Fault.NONE)

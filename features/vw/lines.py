@@ -37,6 +37,7 @@ from features.vw.syntax import (
     ends_word,
     has_groups,
     is_blank,
+    is_probability,
     look_up,
     skip_blanks,
     spells,
@@ -106,7 +107,7 @@ def _read_action(
                 return Fault.TWO_COSTS
             label.action, label.target = action, cost
             label.probability = _number(text, cost_end + 1, end)
-            if not 0 < label.probability <= 1:
+            if not is_probability(label.probability):
                 return Fault.PROBABILITY
     if kind != LabelKind.ACTION:
         number = _number(text, start, split)
@@ -178,17 +179,25 @@ def _read_word(
 
 
 @jit
-def _read_save(text: Array, at: int, label: np.record) -> bool:
+def is_save_tag(text: Array, start: int, end: int) -> bool:
+    """Return whether a tag is ``save`` or ``save_NAME``."""
+    after = start + len(_SAVE)
+    return spells(text, start, min(after, end), _SAVE, 0) and (
+        end == after or text[after] == _UNDERSCORE
+    )
+
+
+@jit
+def read_save(text: Array, at: int, label: np.record) -> bool:
     """Return whether a line is VW's ``save`` or ``save_NAME`` command. If so, fill ``label``."""
     start = at + (text[at] == QUOTE)
-    if not spells(text, start, start + len(_SAVE), _SAVE, 0):
+    if text[start] != _SAVE[0]:
         return False
     end = rest = word_end(text, start)
     while is_blank(text[rest]) or text[rest] == BAR or text[rest] == RETURN:
         rest += 1
     is_tag = start > at or not is_blank(text[end])
-    is_save = end == start + len(_SAVE) or text[start + len(_SAVE)] == _UNDERSCORE
-    if is_tag and is_save and text[rest] == NEWLINE:
+    if is_tag and is_save_tag(text, start, end) and text[rest] == NEWLINE:
         label.role, label.tag_start, label.tag_end = SAVE_LINE, start, end
     return label.role == SAVE_LINE
 
@@ -211,7 +220,7 @@ def read_head(
     """
     clear_label(label)
     words, at = 0, skip_blanks(text, start)
-    if _read_save(text, at, label):
+    if read_save(text, at, label):
         return skip_blanks(text, label.tag_end), Fault.NONE
     first_word = at
     while not ends_word(text[at]):

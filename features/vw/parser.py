@@ -19,7 +19,17 @@ from features.recipe import WHOLE_NAME_IDS, Recipe
 from features.vw.dictionaries import NO_WORDS, DictionaryTable
 from features.vw.lines import COUNTS, read_lines
 from features.vw.namespaces import Delimiters, Names
-from features.vw.syntax import AFFIX, FAULT, KNOWN_NAME, NEWLINE, Fault, Grammar, LabelKind, Syntax
+from features.vw.syntax import (
+    AFFIX,
+    FAULT,
+    KNOWN_NAME,
+    LEAST_PROBABILITY,
+    NEWLINE,
+    Fault,
+    Grammar,
+    LabelKind,
+    Syntax,
+)
 
 _TAG_ADVICE = "; a tag starts with ' or touches the |"
 CAUSES = {
@@ -43,7 +53,8 @@ CAUSES = {
     "a feature needs a space after the |",
     Fault.STRAY_RETURN: "a carriage return inside the line: lines must end with LF or CRLF",
     Fault.SAVE_IN_GROUP: "a save line must stand between groups, after an empty line",
-    Fault.PROBABILITY: "'{word}' needs a probability above 0 and at most 1, as in 2:0.5:0.25",
+    Fault.PROBABILITY: "'{word}' needs a probability above 0 and at most 1, as in 2:0.5:0.25; "
+    f"the least is {LEAST_PROBABILITY}",
     Fault.TWO_COSTS: "a second action of this event has a cost, and only the chosen one can",
     Fault.SHARED_COST: "the shared line has a cost, which belongs on the chosen action's line",
     Fault.ACTION: "the action in '{word}' is not a whole number",
@@ -53,6 +64,7 @@ CAUSES = {
 WHOLE_LINES, WHOLE_GROUPS = re.compile(rb"(?s).*\n"), re.compile(rb"(?s).*\n[ \t\r]*\n")
 _LOW_BITS = (1 << 32) - 1  # Only these bits of a hash matter.
 _MOST_ENTRY_FEATURES = 200_000_000
+_GROUP_OR_BANDIT = re.compile(r"shared|\d+:[^:]+:[^:]+")
 _WORD = re.compile(rb"[^ \t\r\n|]{0,80}(?:(?<=:)[ \t]+[^ \t\r\n|]{1,80})?")
 
 
@@ -213,6 +225,8 @@ class TextParser:
         cause = cause.format(word="".join(char if char.isprintable() else "?" for char in word))
         if context.startswith(b'{"') or context.startswith(b'{ "'):
             cause = "the line looks like JSON, which needs --json or --dsjson"
+        elif fault in (Fault.LABEL, Fault.CLASS) and _GROUP_OR_BANDIT.fullmatch(word):
+            cause += "; it suits another task, such as --cb K, --cb_explore_adf or --csoaa_ldf"
         elif fault == Fault.NO_BAR and re.search("[,;]", word) and word.isprintable():
             cause += "; a table such as a CSV file is not VW text"
         elif re.search(r"(^|:)\s*[-+]?[0-9]+,[0-9]+$", word):

@@ -19,7 +19,7 @@ from features.errors import InputError
 from features.kernels import Array, jit, kernel
 from features.vw.lines import clear_label, end_group, record_fault
 from features.vw.parser import TextParser
-from features.vw.syntax import LARGEST_FLOAT, Fault, Grammar, LabelKind, has_groups
+from features.vw.syntax import LARGEST_FLOAT, Fault, Grammar, LabelKind, has_groups, is_probability
 
 _HEADER = re.compile(rb"(?s).\0{7}([0-9]+\.[0-9]+\.[0-9]+)\0c(....)")
 _SIZE_BYTES, _COST_BYTES, _EMPTY_LINE = 8, 16, ord("1")
@@ -104,7 +104,7 @@ def _read_actions(text: Array, at: int, kind: int, label: np.record, costs: Arra
         label.is_shared = _float(text, place + 8) == -1
         if cost != LARGEST_FLOAT and (_float(text, place + 8) or kind == LabelKind.ACTION):
             label.target, label.action, label.probability = cost, action, _float(text, place + 8)
-            if not (abs(cost) < np.inf and 0 < label.probability <= 1):
+            if not (abs(cost) < np.inf and is_probability(label.probability)):
                 return False
         if kind != LabelKind.ACTION:
             _list_cost(action, np.nan if cost == LARGEST_FLOAT else cost, label, costs)

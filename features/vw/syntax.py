@@ -11,6 +11,8 @@ from features.kernels import Array, jit
 
 NUL, TAB, NEWLINE, RETURN, SPACE, QUOTE, COLON, BAR = b"\0\t\n\r ':|"
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
+#: A cost is divided by its probability and then squared, which must fit in 32 bits.
+LEAST_PROBABILITY = 1e-15
 
 
 class LabelKind(IntEnum):
@@ -71,6 +73,7 @@ class Fault(IntEnum):
     UNWANTED_ACTIONS = 30
     DROP = 31
     WRONG_LABEL = 32
+    SLOTS = 33
 
 
 #: A refused line: why, and where in the text.
@@ -105,6 +108,12 @@ class Grammar(NamedTuple):
     def spans_lines(self) -> bool:
         """Return whether an example is several lines, and ends with an empty one."""
         return self.syntax == Syntax.TEXT and has_groups(self.label_kind)
+
+
+@jit
+def is_probability(number: float) -> bool:
+    """Return whether a bandit can learn from an action that was logged with this probability."""
+    return float(np.float32(LEAST_PROBABILITY)) <= number <= 1
 
 
 @jit

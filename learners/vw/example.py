@@ -366,7 +366,7 @@ class Example(Features):
         answer = self.scored.answer
         return answer if isinstance(answer, int) else int(self.scored.prediction)
 
-    get_costsensitive_prediction = get_multiclass_prediction
+    get_costsensitive_prediction = get_cbandits_prediction = get_multiclass_prediction
 
     def get_costsensitive_num_costs(self) -> int:
         return len(self._head().costs)

@@ -89,7 +89,7 @@ def test_ldf_holds_out_whole_groups_and_reports_the_right_loss(run):
         ("2 | a", "--loss_function hinge", "data:1: hinge"),
         ("shared | a\n\n1:0 | b", "--csoaa_ldf m", "data:1: .*no candidates"),
         ("1 | a:1e19\n-1 | a:1e19\n" * 9, "--sgd -l 1e19", r"data:\d: .*lower the learning rate"),
-        ("1 | a", "--cb 2", "--cb is not supported"),
+        ("1 | a", "--slates", "--slates is not supported"),
         ("1 | a", "--passe 2", "did you mean --passes"),
         ("1 | a", "-b 33", "from 1 to 32"),
         ("1 | a", "--oaa 2000000", "--oaa: .* from 1 to"),

@@ -213,7 +213,7 @@ def test_the_report_and_the_log_go_where_they_are_told(here, capsys):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--cb_explore_adf", "--cb_explore_adf is not supported: .*contextual bandits"),
+        ("--ccb_explore_adf", "--ccb_explore_adf is not supported: .*conditional bandits"),
         ("--search 4", "--search is not supported"),
         ("--lda 5", "--lda is not supported"),
         ("--ksvm", "--ksvm is not supported"),

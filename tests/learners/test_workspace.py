@@ -208,7 +208,9 @@ def test_examples_hashes_and_weights_are_as_in_vw():
 
 def test_all_of_vws_public_names_are_there():
     vowpalwabbit = pytest.importorskip("vowpalwabbit")
-    elsewhere = r"_|.*(cb_eval|ccb|slates|search|pdf|decision|active|topic|options)|[lpt][A-Z]"
+    elsewhere = (
+        r"_|.*(cb_eval|cb_cont|ccb|slates|search|pdf|decision|active|topic|options)|[lpt][A-Z]"
+    )
     for name in ("Workspace", "Example", "ExampleNamespace"):
         lacking = set(dir(getattr(vowpalwabbit, name))) - set(dir(getattr(pyvw, name)))
         assert [member for member in lacking if not re.match(elsewhere, member)] == []

@@ -29,7 +29,7 @@ _POWERS = 5  # From 0 to 4.
 _CHOOSING, _REPORTING = range(2)
 _Z_95, _Z_9999 = 1.959964, 3.890592
 #: With fewer effective events than these, in all or in an estimate's variance, intervals fail.
-_FEWEST_EVENTS, _FEWEST_TELLING = 100, 10
+_FEWEST_EVENTS, _FEWEST_TELLING = 100, 20
 _EVENTS_AT_ONCE = 1 << 13
 
 
@@ -60,8 +60,8 @@ def _sums_of(outcomes: Array, centre: float) -> Array:
     return np.array([_power_sums(*ratio) for ratio in ratios.values()])
 
 
-class Estimate(NamedTuple):
-    """An `Estimate` is a mean cost with its interval."""
+class CostEstimate(NamedTuple):
+    """A `CostEstimate` is a mean cost with its interval."""
 
     value: float
     low: float
@@ -69,7 +69,7 @@ class Estimate(NamedTuple):
     telling_events: float  # In effect, this many events make up the variance.
 
     @classmethod
-    def of(cls, sums: Array, centre: float, z: float = _Z_95) -> Estimate:
+    def of(cls, sums: Array, centre: float, z: float = _Z_95) -> CostEstimate:
         """Return the ratio that these `_power_sums` give, with ``z`` standard errors around it."""
         if not (total := float(sums[0, 1])):
             return cls(math.nan, math.nan, math.nan, 0)
@@ -101,7 +101,7 @@ class Estimate(NamedTuple):
 class PolicyEstimates(NamedTuple):
     """`PolicyEstimates` are the estimated costs of a policy, and how far the log bears them out."""
 
-    by_name: dict[str, Estimate]  # The last is the logging policy's, under the name "logged".
+    by_name: dict[str, CostEstimate]  # The last is the logging policy's, under the name "logged".
     events: int
     effective_events: float  # So many events of the policy's own would tell as much.
     doubts: list[str]
@@ -156,6 +156,7 @@ class PolicyEvaluation:
         if len(self._waiting) > _EVENTS_AT_ONCE * OUTCOME.itemsize:
             self._add_waiting()
 
+    @np.errstate(all="ignore")  # An overflow becomes a doubt.
     def _add_waiting(self) -> None:
         outcomes, self._waiting = np.frombuffer(self._waiting, OUTCOME), bytearray()
         outcomes = outcomes[~np.isnan(outcomes["target"])]
@@ -165,6 +166,7 @@ class PolicyEvaluation:
         for part in np.unique(parts):
             self._sums[divmod(part, 2)] += _sums_of(outcomes[parts == part], self._centre)
 
+    @np.errstate(all="ignore")
     def take(self) -> dict[str, float]:
         """Return the metrics of the pass that has ended. Held-out events count alone."""
         self._add_waiting()
@@ -180,12 +182,14 @@ class PolicyEvaluation:
 
     def _estimates_from(self, sums: Array, centre: float, is_learned: bool) -> PolicyEstimates:
         by_name = {
-            name: Estimate.of(sums[POLICY_METRICS.index(name)], centre) for name in self._names
+            name: CostEstimate.of(sums[POLICY_METRICS.index(name)], centre) for name in self._names
         }
         effective = sums[_SNIPS, 0, 1] ** 2 / sums[_SNIPS, 0, 2] if sums[_SNIPS, 0, 2] else 0.0
-        telling = min(estimate.telling_events for estimate in by_name.values())
-        weight = Estimate.of(sums[_WEIGHT], 0, _Z_9999)  # Its true mean is 1.
+        # Every estimate rests on the events that tell for ips, whether that is asked for or not.
+        telling = CostEstimate.of(sums[_IPS], centre).telling_events
+        weight = CostEstimate.of(sums[_WEIGHT], 0, _Z_9999)  # Its true mean is 1.
         doubts = {
+            "the weighted costs are too large for 32 bits": not np.isfinite(sums).all(),
             "later passes meet events that are already learned; hold some out": is_learned,
             "the policy seldom takes the logged action; log more events, or explore more": effective
             < _FEWEST_EVENTS,
@@ -195,7 +199,7 @@ class PolicyEvaluation:
             " log never tried, or the logged probabilities are wrong": effective >= _FEWEST_EVENTS
             and not weight.low - 1e-3 <= 1 <= weight.high + 1e-3,
         }
-        by_name["logged"] = Estimate.of(sums[_LOGGED], centre)
+        by_name["logged"] = CostEstimate.of(sums[_LOGGED], centre)
         events = int(sums[_LOGGED, 0, 0])
         return PolicyEstimates(
             by_name, events, float(effective), [*filter(doubts.get, doubts)], self._chooses

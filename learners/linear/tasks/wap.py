@@ -22,7 +22,7 @@ from learners.linear.tasks.ldf import Ldf, regression_for
 _MOST_CANDIDATES, _LEAST_IMPORTANCE = 1 << 24, 1e-6
 
 
-class _Pairs(NamedTuple):
+class _Comparisons(NamedTuple):
     difference: OwnRow  # One candidate's features minus another's.
     worths: Array  # By candidate. A pair's importance is the difference of two worths.
 
@@ -81,8 +81,8 @@ class Wap(Ldf):
     def room_for(self, longest_row: int) -> int:
         return 2 * longest_row
 
-    def workings(self, room: int) -> _Pairs:
-        return _Pairs(OwnRow.with_room(room), reserve(_MOST_CANDIDATES, np.float32))
+    def workings(self, room: int) -> _Comparisons:
+        return _Comparisons(OwnRow.with_room(room), reserve(_MOST_CANDIDATES, np.float32))
 
 
 TASK = Wap

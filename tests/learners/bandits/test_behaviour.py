@@ -50,6 +50,7 @@ def events_of(text, flags):
     [
         (ADF, "0:1:0 |i a\n\n", 5, "probability above 0"),
         (ADF, "|i a\n0:1:1.01 |i a\n\n", 6, "probability above 0"),
+        (ADF, "0:1:1e-40 |i a\n\n", 5, "the least is 1e-15"),
         (ADF, "0:1 |i a\n\n", 5, "probability above 0"),
         (ADF, "0:nan:0.5 |i a\n\n", 5, "not a finite number"),
         (ADF, "0:1e39:0.5 |i a\n\n", 5, "not a finite number"),

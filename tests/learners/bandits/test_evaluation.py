@@ -88,6 +88,7 @@ def test_the_winner_of_a_sweep_is_not_flattered(capfd):
         (5000, 0.5, (0.25,) * 4, "--validate log", None),
         (100, 0.5, (0.25,) * 4, "", "seldom takes the logged action"),
         (5000, 0.002, (0.25,) * 4, "", "very few events"),
+        (5000, 0.002, (0.25,) * 4, "--metrics dr", "very few events"),
         (5000, 0.5, (0.5, 0.5, 0, 0), "--epsilon 1", "mean weight is 0.5 and not 1"),
         (5000, 0.5, (0.25,) * 4, "--passes 2 --holdout_off", "already learned"),
     ],
@@ -96,7 +97,12 @@ def test_the_summary_says_when_the_log_cannot_support_an_estimate(
     count, rate, logging, flags, doubt
 ):
     simulate(np.random.default_rng(3), count, np.full((3, 4), rate), logging)
-    report = ours(f"log --cb_explore 4 --metrics snips {flags}")
-    assert re.search(r"snips = \S+ \(95% interval \S+ to \S+\)\nlogging policy = ", report)
+    report = ours(f"log --cb_explore 4 {'--metrics snips' * ('dr' not in flags)} {flags}")
+    assert re.search(r"\w = \S+ \(95% interval \S+ to \S+\)\nlogging policy = ", report)
     doubts = re.findall("the log cannot support these estimates: (.*)", report)
     assert [doubt in said for said in doubts] == [True] * bool(doubt)
+
+
+def test_an_estimate_that_overflows_is_not_supported():
+    Path("log").write_text("1:1:0.5 |u a\n" * 500 + "1:1e30:1e-15 |u a\n")
+    assert not estimates(f"{FLAGS} -t")["is_supported"]

@@ -128,6 +128,11 @@ GOOD = '{"_multi":[{"a":1,"_label":"0:1:0.5"},{"b":1}]}\n'
         ('{"_label_cost":1,"_labelIndex":0,"_multi":[{}]}', "probability above 0"),
         ('{"_label_cost":1,"_label_probability":1,"_labelIndex":1,"_multi":[{}]}', "_labelIndex"),
         ('{"_multi":[{"_label":"0:1:1"},{"_label":"0:1:1"}]}', "second action"),
+        (
+            '{"_label":"0:1:1","_labelIndex":0,"_multi":[{"_label":"0:1:1"}]}',
+            "second action",
+        ),
+        ('{"_multi":[{}],"_slots":[{}]}', "no conditional bandits"),
         ('{"a":' * 70 + "1" + "}" * 70, "nested more than 64"),
     ],
 )
@@ -137,6 +142,27 @@ def test_a_bad_line_is_refused_or_skipped(bad, cause):
         ours(f"log --json {ADF}")
     ours(f"log --json {ADF} --skip_bad_lines -p actual")
     assert Path("actual").read_text() == "0:0.5,1:0.5\n\nnan\n\n1:0.975,0:0.025\n\n"
+
+
+@pytest.mark.parametrize("bad", ['{"_label_cost":1,"c":{}}', GOOD])
+def test_a_decision_log_loses_only_lines_that_are_not_events(bad):
+    lines = f'[CHECKPOINT 1]\n{{"RewardValue":1}}\n{{"_labels":[],"c":{GOOD.strip()}}}\n'
+    Path("log").write_text(lines)
+    assert "number of examples = 1\n" in ours(f"log --dsjson {ADF}")
+    Path("log").write_text(lines + bad)
+    with pytest.raises(InputError, match=r"^log:4: .*no actions"):
+        ours(f"log --dsjson {ADF}")
+
+
+@pytest.mark.parametrize("line", [b"save|\n", b'{"_tag": "save"}\n'])
+@pytest.mark.parametrize(
+    ("flags", "event"), [("--json", '{"_label":1}\n'), (f"--json {ADF}", GOOD)]
+)
+def test_a_daemon_saves_when_told_to(flags, event, line):
+    with service(f"{flags} -f model") as served:
+        served.answer(event.encode())
+        assert served.answer(line) == b""
+        assert Path("model").exists()
 
 
 def test_json_without_its_flag_is_named():
